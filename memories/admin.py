@@ -1,0 +1,75 @@
+from django.contrib import admin
+
+from memories import models
+from memories.inspection import InspectionAdmin, choice_filter
+
+
+@admin.register(models.Project)
+class ProjectAdmin(InspectionAdmin):
+    list_display = ["name", "sharing", "exported_at"]
+    list_filter = ["sharing"]
+    search_fields = ["name", "=uid"]
+
+
+@admin.register(models.Alias)
+class AliasAdmin(InspectionAdmin):
+    list_display = ["value", "kind", "project"]
+    list_filter = ["kind", "project"]
+    search_fields = ["value"]
+
+
+@admin.register(models.Checkout)
+class CheckoutAdmin(InspectionAdmin):
+    list_display = ["path", "project"]
+    list_filter = ["project"]
+    search_fields = ["path"]
+
+
+@admin.register(models.Memory)
+class MemoryAdmin(InspectionAdmin):
+    list_display = ["id", "title", "type", "status", "origin", "author", "project", "created_at"]
+    list_filter = ["status", choice_filter("type", models.TYPES), "origin", "personal", "project"]
+    search_fields = ["=id", "=uid", "title", "author"]
+
+
+@admin.register(models.Replacement)
+class ReplacementAdmin(InspectionAdmin):
+    list_display = ["memory", "target"]
+    list_filter = ["memory__project"]
+    search_fields = ["=target"]
+
+
+@admin.register(models.Retraction)
+class RetractionAdmin(InspectionAdmin):
+    list_display = ["target", "reason", "author", "project", "created_at"]
+    list_filter = ["origin", "project"]
+    search_fields = ["=target", "reason", "author"]
+
+
+@admin.register(models.Source)
+class SourceAdmin(InspectionAdmin):
+    list_display = ["memory", "kind", "agent", "branch", "at"]
+    list_filter = [choice_filter("kind", ("prompt", "reply", "command", "edit", "read"))]
+    search_fields = ["excerpt", "=session"]
+
+
+@admin.register(models.ArchiveFile)
+class ArchiveFileAdmin(InspectionAdmin):
+    list_display = ["path", "project", "checkout", "problems"]
+    list_select_related = ["project", "checkout"]
+    list_filter = ["project", ("problems", admin.EmptyFieldListFilter)]
+    search_fields = ["path"]
+
+
+@admin.register(models.Change)
+class ChangeAdmin(InspectionAdmin):
+    list_display = ["id", "kind", "ref", "project"]
+    list_filter = [choice_filter("kind", ("memory", "evidence", "concept")), "project"]
+    search_fields = ["=ref"]
+
+
+@admin.register(models.Counter)
+class CounterAdmin(InspectionAdmin):
+    list_display = ["name", "value"]
+    list_filter = ["name"]
+    search_fields = ["name"]

@@ -1,0 +1,136 @@
+from dataclasses import asdict
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Any, Literal
+
+from django.http import HttpRequest
+from ninja import Body, Query, Router, Schema, Status
+from pydantic import Field
+
+from memories import history, recall
+from memories.errors import Refused
+from memories.projects import MAX_PATH_CHARS, checkout_for
+from memories.search import find, timeline
+from memories.search.kinds import Row
+from memories.search.ranking import Filters
+from memories.sharing import lines, switch
+from memories.text import parse_time, printable
+
+MAX_NARRATIVE_CHARS = 50_000
+MAX_REASON_CHARS = 2000
+
+router = Router(tags=["memories"])
+FilePath = Annotated[str, Field(max_length=1000)]
+Name = Annotated[str, Field(max_length=100, pattern=r"^[\w .@/:+-]*$")]
+
+
+class Here(Schema):
+    cwd: str = Field(
+        default="", max_length=MAX_PATH_CHARS, description="Any folder in a checkout. In the body or the query."
+    )
+
+
+def folder(request: HttpRequest, body: Here) -> str:
+    return body.cwd or request.GET.get("cwd", "")
+
+
+class SearchIn(Schema):
+    cwd: str
+    query: str = Field(default="", max_length=find.MAX_QUERY_CHARS)
+    limit: int = Field(default=10, ge=1, le=find.MAX_LIMIT)
+    offset: int = Field(default=0, ge=0, le=find.MAX_OFFSET)
+    scope: Literal["all", "memories", "knowledge"] = "all"
+    type: str = Field(default="", max_length=100)
+    author: str = Field(default="", max_length=320)
+    agent: str = Field(default="", max_length=100)
+    file: str = Field(default="", max_length=MAX_PATH_CHARS)
+    since: str = Field(default="", description="A day or a time, in UTC unless it names a zone")
+    until: str = Field(default="", description="A day is included whole")
+    include_inactive: bool = False
+
+
+class MemoryIn(Here):
+    type: Literal["decision", "discovery", "bugfix", "feature", "refactor", "change"]
+    title: str = Field(max_length=lines.MAX_TITLE_CHARS)
+    narrative: str = Field(max_length=MAX_NARRATIVE_CHARS)
+    facts: list[Annotated[str, Field(max_length=2000)]] = Field([], max_length=50)
+    files: list[FilePath] = Field([], max_length=100)
+    supersedes: list[int] = Field([], max_length=100)
+    personal: bool | None = None
+    agent: Name = ""
+
+
+class ReasonIn(Schema):
+    reason: str = Field(default="", max_length=MAX_REASON_CHARS)
+
+
+class SharingIn(Here):
+    enabled: bool
+
+
+@router.get("/search")
+def search(request: HttpRequest, params: Query[SearchIn]) -> Row:
+    return run_search(params)
+
+
+def run_search(params: SearchIn) -> Row:
+    labels = {name: printable(getattr(params, name)) for name in ("type", "author", "agent", "file")}
+    since, until = _bound("since", params.since, time.min), _bound("until", params.until, time.max)
+    filters = Filters(**labels, since=since, until=until, include_inactive=params.include_inactive)
+    checkout = checkout_for(params.cwd)
+    return asdict(
+        find.search(
+            checkout, params.query, scope=params.scope, limit=params.limit, offset=params.offset, filters=filters
+        )
+    )
+
+
+def _bound(name: str, value: str, time_of_day: time) -> datetime | None:
+    if not value:
+        return None
+    try:
+        return datetime.combine(date.fromisoformat(value), time_of_day, UTC)
+    except ValueError:
+        if moment := parse_time(value):
+            return moment
+    raise Refused(f"{name}: {value[:40]!r} is not a date such as 2026-03-14.")
+
+
+@router.get("/timeline")
+def get_timeline(
+    request: HttpRequest,
+    cwd: str,
+    anchor: str | None = None,
+    depth_before: Annotated[int, Field(ge=0, le=recall.MAX_DEPTH)] = 5,
+    depth_after: Annotated[int, Field(ge=0, le=recall.MAX_DEPTH)] = 5,
+) -> Row:
+    return {"results": timeline.timeline(checkout_for(cwd), anchor, depth_before, depth_after)}
+
+
+@router.post("/memories", response={201: dict})
+def save_memory(request: HttpRequest, body: MemoryIn) -> Status[Any]:
+    checkout = checkout_for(folder(request, body))
+    return Status(201, recall.detail(history.save(checkout, **body.model_dump(exclude={"cwd"})), checkout))
+
+
+@router.get("/memories/{id}")
+def get_memory(request: HttpRequest, id: str, cwd: str = "") -> Row:
+    return recall.open_by_id(id, checkout_for(cwd) if cwd else None)
+
+
+@router.delete("/memories/{id}")
+def forget_memory(
+    request: HttpRequest, id: str, params: Query[ReasonIn], cwd: str = "", body: Body[ReasonIn | None] = None
+) -> Row:
+    checkout = checkout_for(cwd) if cwd else None
+    memory = history.get(id, checkout.project if checkout else None)
+    return recall.detail(history.retract(memory, params.reason or (body.reason if body else ""), checkout), checkout)
+
+
+@router.get("/sharing")
+def get_sharing(request: HttpRequest, cwd: str) -> Row:
+    return switch.state(checkout_for(cwd))
+
+
+@router.put("/sharing")
+def set_sharing(request: HttpRequest, body: SharingIn) -> Row:
+    return switch.turn(checkout_for(folder(request, body)), body.enabled)

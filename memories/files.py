@@ -1,0 +1,104 @@
+"""Careful file access, for folders whose contents are other people's."""
+
+import errno
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from memories.errors import Refused
+
+
+def is_inside(path: str) -> bool:
+    """Whether a relative path stays below where it starts."""
+    return bool(path) and not path.startswith("/") and "\0" not in path and ".." not in path.split("/")
+
+
+def below(root: Path, relative: str) -> Path:
+    """The path under root, refused if it leads outside or through a symbolic link."""
+    if not is_inside(relative):
+        raise Refused(f"The path {relative!r} leads outside {root}.")
+    path = root
+    for part in PurePosixPath(relative).parts:
+        path = path / part
+        if path.is_symlink():
+            raise Refused(f"{path} is a symbolic link, which Pilot does not follow.")
+    return path
+
+
+def read_limited(path: Path, limit: int) -> bytes:
+    """A regular file's bytes. Raises OSError for a link, a pipe or a file past the limit."""
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:
+        info = os.fstat(file.fileno())
+        if not stat.S_ISREG(info.st_mode):
+            raise OSError(errno.EINVAL, "not a regular file")
+        if info.st_size > limit:
+            raise OSError(errno.EFBIG, f"larger than the limit of {limit:,} bytes")
+        return file.read(info.st_size)
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
+    """A file that exists keeps its permissions."""
+    with replacing(path, stat.S_IMODE(path.stat().st_mode) if path.exists() else mode) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing(path: Path, mode: int) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` whole or not at all."""
+    if path.exists() and not path.is_file():
+        raise Refused(f"{path} is not a regular file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".pilot-", suffix=".tmp")
+    try:
+        with open(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        os.chmod(draft, mode)
+        os.replace(draft, path)
+    except BaseException:
+        os.unlink(draft)
+        raise
+
+
+def signature(info: os.stat_result) -> str:
+    return f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
+
+
+def stamp(path: Path | str) -> str:
+    """Changes when the file does; empty when there is none."""
+    try:
+        return signature(os.stat(path))
+    except OSError:
+        return ""
+
+
+def walk(root: Path | str, suffix: str = "", prefix: str = "") -> Iterator[tuple[str, str]]:
+    """The relative path and signature of each regular file below root, without links and hidden names."""
+    folders = [(str(root), prefix)]
+    while folders:
+        folder, prefix = folders.pop()
+        try:
+            entries = list(os.scandir(folder))
+        except OSError:
+            continue
+        for entry in entries:
+            name = entry.name
+            if name.startswith(".") or not (name.isascii() or is_text(name)):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                folders.append((entry.path, f"{prefix}{name}/"))
+            elif name.endswith(suffix) and entry.is_file(follow_symlinks=False):
+                try:
+                    yield prefix + name, signature(entry.stat(follow_symlinks=False))
+                except OSError:
+                    continue
+
+
+def is_text(name: str) -> bool:
+    """False for a file name whose bytes are not UTF-8, which the database cannot hold."""
+    return not any("\ud800" <= letter <= "\udfff" for letter in name)

@@ -1,0 +1,141 @@
+"""Whether the code that a memory describes is still there."""
+
+import hashlib
+import os
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from memories import files, git
+from memories.models import Memory
+
+UNCHANGED, CHANGED, GONE = STATES = ("unchanged", "changed", "gone")
+MAX_FILE_BYTES = 2 << 20  # a larger file is compared by size
+MAX_FILES = 20
+MAX_NAMES = 20
+RENAME_COMMITS = 1000
+RENAME_SECONDS = 5
+
+# In backticks, followed by a bracket, or with an underscore or an inner capital.
+NAME = re.compile(
+    r"`(?:\w+\.)*([A-Za-z_]\w{2,80})[`(]|\b([A-Za-z_]\w{2,80})\(|\b((?=\w{0,80}?(?:_|[a-z][A-Z]))\w{3,80})\b"
+)
+
+
+class FileState(NamedTuple):
+    path: str
+    state: str
+    moved_to: str = ""
+    missing: tuple[str, ...] = ()
+
+
+def anchor(memory: Memory, root: Path) -> dict[str, Any]:
+    """Note the state of a memory's files, and which of the identifiers it names are in each."""
+    if not (paths := _cited(memory)):
+        return {}
+    named = dict.fromkeys("".join(groups) for groups in NAME.findall(f"{memory.title}\n{memory.body}"))
+    names = tuple(named)[: MAX_NAMES * 3]
+    looks = {path: _look(root, path, names) for path in paths}
+    return {path: {"hash": look[0], "names": list(look[1][:MAX_NAMES])} for path, look in looks.items() if look}
+
+
+def of(memory: Memory, root: Path | None) -> str | None:
+    """The worst state among a memory's files."""
+    return max((file.state for file in of_files(memory, root)), key=STATES.index, default=None)
+
+
+def of_files(memory: Memory, root: Path | None) -> list[FileState]:
+    if root is None:
+        return []
+    paths = _cited(memory)
+    # A file that was already absent says nothing against a memory whose other files were there.
+    paths = [path for path in paths if path in memory.anchors] or paths
+    noted = {path: memory.anchors.get(path, {"hash": "", "names": []}) for path in paths}
+    names = tuple(dict.fromkeys(name for then in noted.values() for name in then["names"]))
+    places = {path: path if os.path.lexists(f"{root}/{path}") else _moved_to(root, path) for path in paths}
+    looks = {path: _look(root, place, names) for path, place in places.items()}
+    present = {name for look in looks.values() if look for name in look[1]}
+
+    states = []
+    for path, look in looks.items():
+        missing = tuple(name for name in noted[path]["names"] if name not in present)
+        if look and look[0] == noted[path]["hash"]:
+            state, missing = UNCHANGED, ()
+        else:
+            state = GONE if missing or not look else CHANGED
+        states.append(FileState(path, state, places[path] if look and places[path] != path else "", missing))
+    return states
+
+
+def _cited(memory: Memory) -> list[str]:
+    """Pilot's own folder is left out: routine work opens no concept."""
+    return [path for path in memory.files if files.is_inside(path) and not path.startswith(("~", ".pilot/"))][
+        :MAX_FILES
+    ]
+
+
+def _look(root: Path, path: str, names: tuple[str, ...]) -> tuple[str, tuple[str, ...]] | None:
+    full = f"{root}/{path}"
+    return _read(str(root), full, stamp, names) if (stamp := files.stamp(full)) else None
+
+
+@lru_cache(maxsize=4096)
+def _read(root: str, path: str, stamp: str, names: tuple[str, ...]) -> tuple[str, tuple[str, ...]] | None:
+    real = Path(os.path.realpath(path))
+    if not real.is_relative_to(root):
+        return None
+    try:
+        if real.is_dir():
+            return "folder", ()
+        if (size := real.stat().st_size) > MAX_FILE_BYTES:
+            return f"size:{size}", names
+        content = files.read_limited(real, MAX_FILE_BYTES).replace(b"\r\n", b"\n")
+    except OSError:
+        return None
+    return hashlib.sha256(content).hexdigest()[:12], tuple(name for name in names if _occurs(name.encode(), content))
+
+
+def _occurs(name: bytes, content: bytes) -> bool:
+    position = content.find(name)
+    while position >= 0:
+        end = position + len(name)
+        neighbours = content[max(position - 1, 0) : position] + content[end : end + 1]
+        if not re.search(rb"\w", neighbours):
+            return True
+        position = content.find(name, position + 1)
+    return False
+
+
+def _moved_to(root: Path, path: str) -> str:
+    if not (repository := git.at(root)):
+        return path
+    commit = repository.commit()
+    renames = _committed_renames(repository, commit)
+    staged = _staged_renames(repository, commit, files.stamp(repository.git_dir / "index"))
+    seen = set()
+    while path not in seen and not os.path.lexists(f"{root}/{path}"):
+        seen.add(path)
+        path = staged.get(path) or renames.get(path, path)
+    return path
+
+
+@lru_cache(maxsize=32)
+def _committed_renames(repository: git.Repository, commit: str) -> dict[str, str]:
+    recent = repository.ask("rev-list", f"--max-count={RENAME_COMMITS}", "HEAD").encode() + b"\n"
+    return _renames(repository, "diff-tree", "--stdin", "-r", "--no-commit-id", stdin=recent)
+
+
+@lru_cache(maxsize=32)
+def _staged_renames(repository: git.Repository, commit: str, index_stamp: str) -> dict[str, str]:
+    return _renames(repository, "diff-index", "--cached", "HEAD")
+
+
+def _renames(repository: git.Repository, *command: str, stdin: bytes = b"") -> dict[str, str]:
+    options = ("-M", "--diff-filter=R", "--name-status", "-z")
+    try:
+        output = repository.run(*command, *options, stdin=stdin, timeout=RENAME_SECONDS)
+    except git.GitError:
+        return {}
+    fields = output.decode(errors="replace").split("\0")
+    return dict(reversed(list(zip(fields[1::3], fields[2::3], strict=False))))  # the latest rename wins

@@ -1,0 +1,30 @@
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from memories import history, work
+from memories.models import Memory, Origin, Project
+from memories.search import index
+from memories.sharing.lines import AnyLine
+
+
+@dataclass
+class Report:
+    added: int = 0
+    already_here: int = 0
+    collisions: dict[int, int] = field(default_factory=dict)  # the old id, and the new one
+    problems: list[str] = field(default_factory=list)
+    unplaced: list[str] = field(default_factory=list)  # project names that have no checkout yet
+
+    def take(self, project: Project, root: Path | None, found: Iterable[AnyLine]) -> None:
+        for batch in work.batched(found):
+            wanted = {line.uid: line.pk for line in batch if isinstance(line, Memory)}
+            for line in batch:
+                line.origin = Origin.IMPORTED
+            added = history.add_missing(project, batch, root)
+            for line in added:
+                if (old := wanted.get(line.uid)) and old != line.pk:
+                    self.collisions[old] = line.pk
+            self.added += len(added)
+            self.already_here += len(batch) - len(added)
+            index.update(project)

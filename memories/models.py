@@ -1,0 +1,239 @@
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+from django.db import models, transaction
+from django.utils import timezone
+
+TYPES = ("decision", "discovery", "bugfix", "feature", "refactor", "change")
+MAX_ID = 2**53  # what JSON readers can hold exactly
+
+
+def new_uid() -> str:
+    return uuid.uuid4().hex
+
+
+class Project(models.Model):
+    """A repository, however many checkouts it has."""
+
+    uid = models.CharField(max_length=32, unique=True, default=new_uid)
+    name = models.CharField(max_length=255)
+    sharing = models.BooleanField(default=False)
+    invited = models.BooleanField(default=False, help_text="This person was told that their team shares.")
+    exported_at = models.DateTimeField(null=True, blank=True)
+    default_tips = models.TextField(blank=True, help_text="The default branch's commits when archives were last read.")
+
+    def __str__(self) -> str:
+        return self.name
+
+    def present_checkouts(self) -> list[Checkout]:
+        return [checkout for checkout in self.checkouts.order_by("pk") if checkout.root.is_dir()]
+
+
+class Alias(models.Model):
+    """One sign by which a project is recognised. Old ones are kept."""
+
+    class Kind(models.TextChoices):
+        GIT_DIR = "git_dir"
+        REMOTE = "remote"
+        ROOT = "root"
+        PATH = "path"
+        NAME = "name"  # in an imported store
+        BACKUP = "backup"  # its uid in a restored backup
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="aliases")
+    kind = models.CharField(max_length=10, choices=Kind)
+    value = models.TextField()
+
+    class Meta:
+        verbose_name_plural = "aliases"
+        constraints = [models.UniqueConstraint(fields=["kind", "value", "project"], name="alias_once")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.value}"
+
+
+class Checkout(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="checkouts")
+    path = models.TextField(unique=True)
+    signature = models.TextField(blank=True, help_text="Changes when the project must be worked out again.")
+    archive_signature = models.TextField(blank=True, help_text="Changes when archives must be read again.")
+
+    def __str__(self) -> str:
+        return self.path
+
+    @property
+    def root(self) -> Path:
+        return Path(self.path)
+
+
+class Origin(models.TextChoices):
+    LOCAL = "local"
+    SHARED = "shared"
+    IMPORTED = "imported"
+
+
+class Line(models.Model):
+    """What can travel as one line of an archive. The first fields never change; the rest track its way through Git."""
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False)
+    uid = models.CharField(max_length=200, default=new_uid)
+    created_at = models.DateTimeField(default=timezone.now)
+    author = models.CharField(max_length=320, blank=True)
+    branch = models.CharField(max_length=255, blank=True)
+
+    origin = models.CharField(max_length=10, choices=Origin, default=Origin.LOCAL)
+    personal = models.BooleanField(default=False)
+    source_file = models.TextField(blank=True, help_text="The archive that it was read from or written to.")
+    held = models.BooleanField(default=False, help_text="A checkout, branch or stash has the line.")
+    settled = models.BooleanField(default=False, help_text="The line has reached the default branch.")
+    companions = models.JSONField(default=list, blank=True, help_text="Uncommitted lines that were beside it.")
+
+    class Meta:
+        abstract = True
+        constraints = [models.UniqueConstraint(fields=["uid", "project"], name="%(class)s_uid_once")]
+
+
+class Memory(Line):
+    class Status(models.TextChoices):
+        ACTIVE = "active"
+        SUPERSEDED = "superseded"
+        RETRACTED = "retracted"
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.ACTIVE)
+    purged = models.BooleanField(default=False)
+    type = models.CharField(max_length=100)
+    agent = models.CharField(max_length=100, blank=True)
+    session = models.CharField(max_length=255, blank=True)
+    commit = models.CharField(max_length=64, blank=True)
+    title = models.TextField()
+    subtitle = models.TextField(blank=True)
+    narrative = models.TextField(blank=True)
+    facts = models.JSONField(default=list, blank=True)
+    tags = models.JSONField(default=list, blank=True, help_text="`concepts` in an archive line.")
+    files_read = models.JSONField(default=list, blank=True)
+    files_modified = models.JSONField(default=list, blank=True)
+    anchors = models.JSONField(default=dict, blank=True, help_text="The state of its files when it was stored.")
+    supersedes = models.JSONField(default=list, blank=True, help_text="The uids that it replaces.")
+
+    class Meta(Line.Meta):
+        verbose_name_plural = "memories"
+        indexes = [
+            models.Index(fields=["project", "status", "created_at"], name="memory_timeline"),
+            models.Index(fields=["project", "session", "created_at"], name="memory_session"),
+            models.Index(fields=["project", "settled", "held"], name="memory_waiting"),
+            models.Index(fields=["uid"], condition=models.Q(purged=True), name="memory_purged"),
+        ]
+
+    def __str__(self) -> str:
+        return f"#{self.pk} {self.title}"
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys([*self.files_modified, *self.files_read]))
+
+    @property
+    def body(self) -> str:
+        return "\n".join(filter(None, [self.subtitle, self.narrative, *self.facts]))
+
+
+class Replacement(models.Model):
+    """`Memory.supersedes` turned around. By uid, since a correction can arrive before what it corrects."""
+
+    memory = models.ForeignKey(Memory, models.CASCADE, related_name="replacements")
+    target = models.CharField(max_length=200, db_index=True)
+
+    def __str__(self) -> str:
+        return f"#{self.memory_id} replaces {self.target}"
+
+
+class Retraction(Line):
+    target = models.CharField(max_length=200, db_index=True)
+    reason = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"Retraction of {self.target}"
+
+
+class Source(models.Model):
+    """An excerpt of the evidence that a memory cites. It outlives the evidence."""
+
+    memory = models.ForeignKey(Memory, models.CASCADE, related_name="sources")
+    digest = models.BigIntegerField(help_text="Of the evidence.")
+    kind = models.CharField(max_length=10)
+    excerpt = models.TextField()
+    agent = models.CharField(max_length=100)
+    session = models.CharField(max_length=255)
+    branch = models.CharField(max_length=255, blank=True)
+    commit = models.CharField(max_length=64, blank=True)
+    at = models.DateTimeField()
+
+    class Meta:
+        ordering = ["at", "pk"]
+        constraints = [models.UniqueConstraint(fields=["memory", "digest"], name="source_once")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} cited by #{self.memory_id}"
+
+
+class ArchiveFile(models.Model):
+    """A day file as it was last read, in a checkout or (with no checkout) on the default branch."""
+
+    project = models.ForeignKey(Project, models.CASCADE)
+    checkout = models.ForeignKey(Checkout, models.CASCADE, null=True, blank=True)
+    path = models.TextField()
+    signature = models.TextField(help_text="Size and times in a checkout; the blob's hash on the default branch.")
+    uids = models.JSONField(default=list, blank=True, help_text="Left empty where the default branch has them all.")
+    problems = models.JSONField(null=True, blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["project"], condition=models.Q(problems__isnull=False), name="archive_bad")]
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class Change(models.Model):
+    """The latest change to each searchable row. The index follows these ids, and is rebuilt by starting from 0."""
+
+    project = models.ForeignKey(Project, models.CASCADE)
+    kind = models.CharField(max_length=10)
+    ref = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["kind", "ref"], name="change_once")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.ref}"
+
+    @classmethod
+    def record(cls, project_id: int, kind: str, refs: Iterable[int]) -> None:
+        if refs := set(refs):
+            with transaction.atomic(savepoint=False):
+                cls.objects.filter(kind=kind, ref__in=refs).delete()
+                Change.objects.bulk_create(Change(project_id=project_id, kind=kind, ref=ref) for ref in sorted(refs))
+
+    @classmethod
+    def latest(cls, project_id: int) -> int:
+        return cls.objects.filter(project=project_id).order_by("-pk").values_list("pk", flat=True).first() or 0
+
+
+class Counter(models.Model):
+    name = models.CharField(max_length=50, primary_key=True)
+    value = models.BigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def add(cls, name: str, amount: int) -> None:
+        if amount:
+            with transaction.atomic(savepoint=False):
+                if not cls.objects.filter(name=name).update(value=models.F("value") + amount):
+                    cls.objects.create(name=name, value=amount)
+
+    @classmethod
+    def read(cls, name: str) -> int:
+        return cls.objects.filter(name=name).values_list("value", flat=True).first() or 0

@@ -1,0 +1,135 @@
+"""Best-effort removal of secrets.
+
+Every pattern starts at a literal or a word boundary and either consumes what it scans or scans a bounded stretch,
+so the time is linear in the text.
+"""
+
+import re
+
+MARK = "[REDACTED]"
+
+TOKENS = re.compile(
+    r"""(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt]))(?:
+        sk-(?:ant|proj|svcacct|admin|or)-[\w-]{12,}
+      | sk-(?=[\w-]{0,60}[A-Z0-9])(?=[\w-]{0,40}[A-Za-z0-9]{16})[\w-]{20,}
+      | [sr]k_(?:live|test)_\w{10,} | whsec_\w{20,}
+      | gh[pousr]_\w{20,} | github_pat_\w{20,} | gl(?:pat|rt|dt|ptt)-[\w.-]{16,}
+      | xox[abeprs]-[\w-]{10,} | xapp-\d-[\w-]{10,}
+      | (?:AKIA|ASIA)[A-Z0-9]{16}\b
+      | AIza[\w-]{30,} | ya29\.[\w.-]{20,} | GOCSPX-[\w-]{20,}
+      | (?:npm|hf|gsk|r8|shpat|shpss|sbp|lin_api|do[por]_v1)_[A-Za-z0-9]{30,}
+      | (?:xai|pplx)-[A-Za-z0-9]{30,} | pypi-AgE[\w-]{30,} | dckr_pat_[\w-]{20,} | hvs\.[\w-]{24,}
+      | SG\.[\w-]{16,64}\.[\w-]{16,} | AGE-SECRET-KEY-1[A-Z0-9]{50,}
+      | eyJ[\w-]{8,}+\.[\w-]{2,}+\.[\w-]*
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+# Output is often cut short, so a key with no END line loses the Base64 that follows its BEGIN.
+PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:(?:(?!-----).){0,20000}+-----END [A-Z0-9 ]{0,40}-----|(?:(?:\s|\\[nr]){0,20}+[A-Za-z0-9+/=]{16,}+)*+)",
+    re.DOTALL,
+)
+# Each has a cheap test for a word that it needs, and keeps its first group.
+PREFIXED = [
+    ("://", re.compile(r"(://[^\s:/@\"']{0,200}+:)(?![$<{*\[])[^\s/\"']{1,300}(?=@[\w\[])")),
+    ("hooks", re.compile(r"(hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/)[\w/-]{20,}")),
+    (
+        "authorization",
+        re.compile(
+            r"(authorization\\?[\"']?[ \t]{0,8}[:=,][ \t]{0,8}\\?[\"']?(?:bearer|basic|token|digest|apikey)[ \t]{1,8})"
+            r"[\w.~+/=:-]{4,}",
+            re.IGNORECASE,
+        ),
+    ),
+    ("bearer", re.compile(r"(\bbearer[ \t]{1,8})(?=[\w.~+/=-]{0,100}\d)[\w.~+/=-]{16,}", re.IGNORECASE)),
+    ("cookie:", re.compile(r"(\bcookie:[ \t]{0,8})[\w.-]{1,100}=[^\n\"']{8,}", re.IGNORECASE)),
+    ("curl", re.compile(r"(\s(?:-u|--user)[ =]?[\"']?[\w.@-]{1,100}:)(?![$<{\[]|\d+\s)[^\s\"']{3,}")),
+    ("mysql", re.compile(r"(\bmysql\w{0,8} [^\n]{0,200}? -p[\"']?)(?![$<{\[])[^\s\"']{3,}")),
+    ("sshpass", re.compile(r"(\bsshpass -p ?[\"']?)(?![$<{\[])[^\s\"']{3,}")),
+    ("password", re.compile(r"(\b(?:WITH|ENCRYPTED|LOGIN) PASSWORD ')[^'\n]{1,200}(?=')", re.IGNORECASE)),
+]
+
+# Run on lower-case text, where it is several times quicker than with IGNORECASE.
+SECRET_NAME = re.compile(
+    r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|auth(?:orization)?|key(?:_base)?)"
+    r"(?:[_-]?(?:value|prod|production|dev|test|\d))?(?=\\?[\"']?\]?[ \t]{0,8}[:=]| )"
+)
+NAME_BEFORE = re.compile(r"[\w.-]{0,60}\Z", re.ASCII)
+SECRET_WORDS = re.compile(
+    r"(?:password|passwd|passphrase|secret|token|credentials?|authorization|[_.-](?:pass|pwd|auth)"
+    r"|(?:api|access|secret|private|signing|encryption|master|license|account|auth|app|client|service|session)[_.-]?key"
+    r"(?:_base)?)(?:[_-]?(?:value|prod|production|dev|test|\d))?\Z"
+)
+VALUE = re.compile(
+    r"""(?P<sign>\\?["']?\]?[ \t]{0,8}(?::[ ]?str[ ]?=|:=|=>|[:=])[ \t]{0,8}|[ ])
+    (?: \\"(?P<escaped>[^"\\\n]{1,4000})\\" | "(?P<double>(?:[^"\\\n]|\\.){1,4000}+)" | '(?P<single>[^'\n]{1,4000}+)'
+      | ["']?(?P<bare>(?![=>:])[^\s"'`\\]{1,4000}+) )""",
+    re.VERBOSE,
+)
+PLACEHOLDER = re.compile(
+    r"\$\{?[A-Z_]+\b|\$[({]|\$[a-z_]+\Z|[<{\[(]|%[s(]|(?:\*+|x+|\.+|true|false|null|none|nil|undefined|yes|no)\Z",
+)
+CODE = re.compile(r"[!*&]?[A-Za-z_][\w.:?]*[(\[<].*|[A-Za-z_]+(?:\??\.[A-Za-z_]\w{0,30})+[,;)}]*\Z")
+WORD = re.compile(r"[A-Za-z_]+[,;:.)}\]]*\Z|\d{1,5}[,;)}]*\Z")
+ASCII_LOWER = {code: code + 32 for code in range(65, 91)}
+
+
+def redact(text: str) -> str:
+    if "PRIVATE KEY" in text:
+        text = PRIVATE_KEY.sub(MARK, text)
+    text = TOKENS.sub(MARK, text)
+    lower = text.lower()
+    for word, pattern in PREFIXED:
+        if word in lower:
+            text = pattern.sub(rf"\g<1>{MARK}", text)
+    return _redact_assignments(text)
+
+
+def _redact_assignments(text: str) -> str:
+    lower = text.lower()
+    if len(lower) != len(text):  # a few letters grow when lowered
+        lower = text.translate(ASCII_LOWER)
+    pieces, done = [], 0
+    for found in SECRET_NAME.finditer(lower):
+        if found.start() < done or not (assigned := VALUE.match(text, found.end())):
+            continue
+        before = NAME_BEFORE.search(text, max(found.start() - 60, 0), found.start())
+        start = before.start() if before else found.start()
+        group = assigned.lastgroup or "bare"
+        value = assigned[group]
+        if group == "bare" and text[start - 1 : start] in ("?", "&", ";"):
+            value = re.split(r"[&;]", value)[0]  # one field of a query or a connection string
+        starts_line = not text[max(start - 40, 0) : start].rpartition("\n")[2].strip(" \t-+")
+        if _is_secret(text[start : found.end()], assigned["sign"], value, group != "bare", starts_line, text, assigned):
+            pieces += [text[done : assigned.start(group)], MARK]
+            done = assigned.start(group) + len(value)
+    return "".join([*pieces, text[done:]])
+
+
+def _is_secret(
+    name: str, sign: str, value: str, quoted: bool, starts_line: bool, text: str, assigned: re.Match[str]
+) -> bool:
+    if not value or PLACEHOLDER.match(value) or PLACEHOLDER.match(value.lower().rstrip(",;)}")):
+        return False
+    if not SECRET_WORDS.search(name.lower()):
+        # STRIPE_KEY is a secret; CACHE_KEY and PRIMARY_KEY are not.
+        is_key = name.isupper() and name.endswith("_KEY") and not re.search(r"CACHE|PUBLIC|IDEMPOT", name)
+        return is_key and sign != " " and bool(re.fullmatch(r"(?=.*\d)[\w+/=-]{16,}", value))
+    if sign == " ":  # only as a command's option
+        return name.startswith("--") and not value.startswith("-") and (quoted or not WORD.match(value))
+    is_password = bool(re.search(r"pass|pwd|secret", name.lower()))
+    if name.lower().endswith("authorization"):  # with a scheme, it has been dealt with
+        return len(value) >= 16 and " " not in value and not CODE.match(value) and not WORD.match(value)
+    if quoted:
+        return is_password or (len(value) >= 8 and " " not in value)
+    if CODE.match(value):
+        return False
+    if not WORD.match(value):
+        return is_password or len(value) >= 8
+    # A plain word is a variable or a type in code, and a secret in a shell, dotenv or YAML line.
+    if sign == "=" and (name.isupper() or name.startswith("--")):
+        return not value.endswith((",", ")"))
+    ends_line = text[assigned.end() : assigned.end() + 1] in ("", "\n", "\r")
+    looks_like_code = re.search(r"(?i)pass|pwd|secret|token|key|str|text|bytes|bool|int|any|[,;:)}]", value)
+    return starts_line and ends_line and sign.rstrip() in (":", "=") and len(value) >= 6 and not looks_like_code

@@ -1,0 +1,109 @@
+"""Searching a project."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from memories import freshness, tasks, work
+from memories.errors import Refused
+from memories.models import Checkout
+from memories.projects import relative_path
+from memories.search import index, ranking, vectors, words
+from memories.search.kinds import KINDS, Row
+from memories.search.ranking import Filters, Hit
+from memories.text import printable
+
+MAX_QUERY_CHARS = 50_000
+MAX_LIMIT = 100
+MAX_OFFSET = 1000
+NO_FILTERS = Filters()
+PENDING_SHARE = 4  # a full page gives up to one row in this many to pending evidence
+GONE_FACTOR = 0.6
+RETIRED_FACTOR = 0.8  # for what is superseded, retracted, deprecated or stale
+SPARE = 10  # rows beyond the page, to take the place of those that rank lower once they are looked at
+
+
+@dataclass
+class Results:
+    results: list[Row] = field(default_factory=list)
+    has_more: bool = False
+    notices: list[str] = field(default_factory=list)
+
+
+def search(
+    checkout: Checkout,
+    text: str,
+    *,
+    scope: str = "all",
+    limit: int = 10,
+    offset: int = 0,
+    filters: Filters = NO_FILTERS,
+) -> Results:
+    if len(text) > MAX_QUERY_CHARS:
+        raise Refused(f"query: at most {MAX_QUERY_CHARS:,} characters.")
+    if not (1 <= limit <= MAX_LIMIT and 0 <= offset <= MAX_OFFSET):
+        raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset from 0 to {MAX_OFFSET}.")
+    if filters.file:
+        filters = replace(filters, file=relative_path(printable(filters.file), checkout.root))
+    kinds = [kind for kind in KINDS.values() if scope in ("all", kind.scope)]
+    notices = [str(notice) for kind in kinds if kind.refresh and checkout.pk and (notice := kind.refresh(checkout))]
+
+    wanted = offset + limit + 1
+    rows = ranked_rows(checkout, text, [kind.name for kind in kinds if not kind.secondary], wanted, filters)
+    pending = ranked_rows(checkout, text, [kind.name for kind in kinds if kind.secondary], wanted, filters)
+    # Meaning fills a page for almost any query, so the first page keeps its last rows for pending evidence.
+    room = min(len(pending), limit // PENDING_SHARE)
+    rows = [*rows[: limit - room], *pending[:room], *rows[limit - room :], *pending[room:]]
+    return Results(rows[offset : offset + limit], len(rows) >= wanted, notices)
+
+
+@index.recovering
+def hits(
+    checkout: Checkout,
+    query: words.Query,
+    kinds: Collection[str],
+    count: int,
+    filters: Filters = NO_FILTERS,
+) -> list[Hit]:
+    """The best document of each of the best rows."""
+    if not (kinds and checkout.project.pk):
+        return []
+    if not work.serving.is_set():
+        vectors.build_some(checkout.project)  # no server may have seen the latest ones
+    part = index.caught_up(checkout.project)
+    if not part.model:  # a new index
+        work.soon(tasks.update_index)
+    names = [name for name in kinds if part.has(name)]
+    if not names:
+        return []
+    allowed = ranking.where(names, checkout.pk or 0, filters)
+    if not query.text.strip():
+        return ranking.newest(part, allowed, count)
+    by_meaning = not any(KINDS[name].secondary for name in names)
+    best: dict[tuple[str, int], Hit] = {}
+    # A long concept has many passages, and they could fill the list.
+    for hit in ranking.rank(part, query, allowed, count * 4 if "concept" in names else count, by_meaning):
+        best.setdefault((hit.kind, hit.ref), hit)
+    return list(best.values())[:count]
+
+
+def ranked_rows(
+    checkout: Checkout, text: str, kinds: list[str], count: int, filters: Filters = NO_FILTERS
+) -> list[Row]:
+    """With no text, the newest first."""
+    query = words.parse(printable(text))
+    found = hits(checkout, query, kinds, count + SPARE, filters)
+    root = checkout.root if checkout.pk else None
+    loaded = {
+        kind: KINDS[kind].rows([hit.ref for hit in found if hit.kind == kind], root) for kind in {h.kind for h in found}
+    }
+    scored = [(hit.score * _factor(row), hit, row) for hit in found if (row := loaded[hit.kind].get(hit.ref))]
+    scored.sort(key=lambda entry: entry[0], reverse=True)
+    return [
+        row | {"snippet": words.snippet(row["snippet"] or hit.raw.partition("\n")[2], query)}
+        for _, hit, row in scored[:count]
+    ]
+
+
+def _factor(row: Row) -> float:
+    retired = row["status"] in ("superseded", "retracted", "deprecated") or row.get("stale")
+    return (GONE_FACTOR if row["freshness"] == freshness.GONE else 1) * (RETIRED_FACTOR if retired else 1)

@@ -1,0 +1,33 @@
+"""Memories, as search sees them."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from memories import recall
+from memories.models import Memory
+from memories.search.kinds import Document, Kind, Row
+from memories.sharing import incoming
+
+
+def documents(refs: Collection[int]) -> Iterator[Document]:
+    for memory in Memory.objects.filter(pk__in=refs, purged=False):
+        # A title that only repeats the first words would count them twice.
+        repeats = memory.body.lstrip().startswith(memory.title.rstrip("…"))
+        yield Document(
+            ref=memory.pk,
+            title="" if repeats else memory.title,
+            text="\n".join([memory.body, *memory.tags, *memory.files]),
+            created_at=memory.created_at,
+            type=memory.type,
+            author=memory.author,
+            agent=memory.agent,
+            files=memory.files,
+            active=memory.status == Memory.Status.ACTIVE,
+        )
+
+
+def rows(refs: Collection[int], root: Path | None) -> dict[int, Row]:
+    return {memory.pk: recall.row(memory, root) for memory in Memory.objects.filter(pk__in=refs)}
+
+
+KIND = Kind("memory", "memories", documents, rows, refresh=incoming.keep_up)

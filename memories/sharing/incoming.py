@@ -1,0 +1,266 @@
+"""Reading a repository's archives. This is automatic, and does not depend on the switch."""
+
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from django.db import transaction
+from django.dispatch import Signal
+
+from memories import files, git, history, work
+from memories.errors import Refused
+from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
+from memories.search import index
+from memories.sharing import lines
+from memories.sharing.lines import FOLDER, AnyLine
+
+INLINE_FILES = 200  # more changed files than this are read in the background
+INLINE_BYTES = 2 << 20
+STAT_FILES = 300  # up to this many, each search looks at every file
+FULL_LOOK_SECONDS = 30  # beyond it, folders and Git's state are watched, and every file only this often
+WAIT_SECONDS = 1
+GROUP_BYTES = 400_000
+MAX_PROBLEMS = 20  # kept for each file
+
+logger = logging.getLogger(__name__)
+deferred = Signal()  # with checkout_id: there is reading to do in the background
+_last_full_look: dict[str, float] = {}
+_large: set[str] = set()
+_in_bulk: set[int] = set()
+
+
+@dataclass
+class Pending:
+    """A file that has changed since it was read."""
+
+    path: str
+    signature: str
+    size: int
+
+
+def keep_up(checkout: Checkout) -> str:
+    """Read what has changed, before a search. Returns a notice if that goes on in the background."""
+    if not (repository := git.at(checkout.root)):
+        return ""
+    notice = "Coworkers' memories are still being read, so some may be missing."
+    if checkout.project_id in _in_bulk:
+        return notice
+    if _signature(repository) == checkout.archive_signature:
+        if checkout.path in _large and time.monotonic() - _last_full_look.get(checkout.path, 0) > FULL_LOOK_SECONDS:
+            _last_full_look[checkout.path] = time.monotonic()
+            deferred.send(Checkout, checkout_id=checkout.pk)
+        return ""
+    serving = work.serving.is_set()
+    if read(checkout, timeout=WAIT_SECONDS if serving else work.WAIT, only_if_small=serving):
+        return ""
+    deferred.send(Checkout, checkout_id=checkout.pk)
+    return notice
+
+
+def read(checkout: Checkout, timeout: float = work.WAIT, only_if_small: bool = False) -> bool:
+    """Bring the project's shared memories up to date with this checkout. Returns whether that was done."""
+    if not (repository := git.at(checkout.root)):
+        return True
+    with work.lock(f"archives-{checkout.project.uid}", timeout) as mine:
+        if not mine:
+            return False
+        project = Project.objects.get(pk=checkout.project_id)
+        signature = _signature(repository)
+        tips = " ".join(repository.tips(repository.default_branch()))
+        on_default = _changed_on_default(project, repository, tips)
+        known = dict(ArchiveFile.objects.filter(checkout=checkout).values_list("path", "signature"))
+        present = dict(_working_files(repository.root))
+        here = [Pending(path, now, int(now.split(":")[0])) for path, now in present.items() if known.get(path) != now]
+
+        if any(
+            len(some) > INLINE_FILES or sum(f.size for f in some) > INLINE_BYTES for some in (on_default or [], here)
+        ):
+            if only_if_small:
+                return False
+            _in_bulk.add(project.pk)
+        try:
+            if on_default is not None:
+                _read_default(project, repository, on_default, tips)
+            _read_working(project, checkout, here, [path for path in known if path not in present])
+        except git.GitError:
+            logger.exception("Could not read the archives")
+            return False
+        finally:
+            _in_bulk.discard(project.pk)
+        if not work.stopping.is_set() and signature != checkout.archive_signature:
+            Checkout.objects.filter(pk=checkout.pk).update(archive_signature=signature)
+            checkout.archive_signature = signature
+        _last_full_look[checkout.path] = time.monotonic()
+    return True
+
+
+def _folder(root: Path) -> Path | None:
+    try:
+        return files.below(root, FOLDER)
+    except Refused:
+        return None
+
+
+def _working_files(root: Path) -> Iterator[tuple[str, str]]:
+    if folder := _folder(root):
+        yield from files.walk(folder, ".jsonl", f"{FOLDER}/")
+
+
+def _signature(repository: git.Repository) -> str:
+    """Git replaces a file rather than rewriting it, so in a large tree a pull shows in the folders' own times."""
+    worktrees = repository.common_dir / "worktrees"
+    parts = [*repository.tips(repository.default_branch()), files.stamp(worktrees)]
+    folder = _folder(repository.root)
+    if folder and folder.is_dir():
+        key = str(repository.root)
+        found = [] if key in _large else list(islice(files.walk(folder, ".jsonl"), STAT_FILES + 1))
+        if key in _large or len(found) > STAT_FILES:
+            _large.add(key)
+            found = [(entry.name, files.stamp(entry.path)) for entry in os.scandir(folder)]
+            parts.append(repository.commit())
+        parts.append(ascii(sorted(found)))
+    # Another checkout may have left the branch whose lines it alone had.
+    parts += [files.stamp(path) for path in (repository.common_dir / "HEAD", *sorted(worktrees.glob("*/HEAD")))]
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()
+
+
+def _changed_on_default(project: Project, repository: git.Repository, tips: str) -> list[Pending] | None:
+    """The day files on the default branch that have not been read, or None if the branch has not moved."""
+    if tips == project.default_tips:
+        return None
+    seen = set(ArchiveFile.objects.filter(project=project, checkout=None).values_list("signature", flat=True))
+    try:
+        entries = {entry for tip in tips.split() for entry in repository.tree(tip, FOLDER)}
+    except git.GitError:
+        return None
+    return [Pending(*entry) for entry in sorted(entries) if entry[0].endswith(".jsonl") and entry[1] not in seen]
+
+
+def _groups(pending: list[Pending]) -> Iterator[list[Pending]]:
+    group: list[Pending] = []
+    for file in pending:
+        group.append(file)
+        if len(group) >= 100 or sum(one.size for one in group) > GROUP_BYTES:
+            yield group
+            group = []
+        if work.stopping.is_set():
+            return
+    if group:
+        yield group
+
+
+def _parse(record: ArchiveFile, content: bytes) -> list[AnyLine]:
+    found, problems = [], []
+    for entry in lines.read(lines.split(content), record.path):
+        if isinstance(entry, lines.Problem):
+            problems.append([entry.line, entry.message])
+        else:
+            entry.source_file = record.path
+            entry.author = entry.author or Path(record.path).parent.name
+            found.append(entry)
+    record.problems = problems[:MAX_PROBLEMS] or None
+    return found
+
+
+def _read_default(project: Project, repository: git.Repository, pending: list[Pending], tips: str) -> None:
+    for group in _groups([file for file in pending if file.size <= lines.MAX_FILE_BYTES]):
+        records = [ArchiveFile(project=project, path=file.path, signature=file.signature) for file in group]
+        contents = repository.blobs([file.signature for file in group])
+        found = [line for record, content in zip(records, contents, strict=True) for line in _parse(record, content)]
+        _take(project, repository.root, found, settled=True)
+        ArchiveFile.objects.bulk_create(records)
+    if not work.stopping.is_set():
+        Project.objects.filter(pk=project.pk).update(default_tips=tips)
+
+
+def _read_working(project: Project, checkout: Checkout, pending: list[Pending], removed: list[str]) -> None:
+    default = ArchiveFile.objects.filter(project=project, checkout=None)
+    on_default = dict(default.values_list("signature", "problems")) if pending else {}
+    mine = ArchiveFile.objects.filter(checkout=checkout)
+    earlier = dict(mine.values_list("path", "pk")) if pending or removed else {}
+    for group in _groups(pending):
+        records, found = [], []
+        for file in group:
+            records.append(record := ArchiveFile(project=project, checkout=checkout, path=file.path))
+            record.signature = file.signature
+            try:
+                content = files.read_limited(checkout.root / file.path, lines.MAX_FILE_BYTES)
+            except OSError as error:
+                record.problems = [[0, error.strerror]]
+                continue
+            blob = hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
+            if blob in on_default:
+                record.problems = on_default[blob]
+            else:
+                found += (parsed := _parse(record, content))
+                record.uids = [line.uid for line in parsed]
+        _take(project, checkout.root, found, settled=False)
+        with transaction.atomic():
+            ArchiveFile.objects.filter(pk__in=[earlier[f.path] for f in group if f.path in earlier]).delete()
+            ArchiveFile.objects.bulk_create(records)
+    for paths in work.batched(removed):
+        ArchiveFile.objects.filter(pk__in=[earlier[path] for path in paths]).delete()
+    if not work.stopping.is_set():
+        _let_go(project, checkout)
+
+
+def _take(project: Project, root: Path, found: list[AnyLine], settled: bool) -> None:
+    for batch in work.batched(found):
+        for line in batch:
+            line.origin, line.settled, line.held = Origin.SHARED, settled, True
+        if settled:
+            for model in (Memory, Retraction):
+                model.objects.filter(project=project, uid__in=[line.uid for line in batch]).update(settled=True)
+        history.add_missing(project, batch, root)
+        if project.pk in _in_bulk:
+            index.update(project)  # as it goes, so that no search has much to catch up on
+
+
+def _let_go(project: Project, checkout: Checkout) -> None:
+    """Drop coworkers' lines that never reached the default branch and are no longer checked out anywhere."""
+    passing = {"project": project, "origin": Origin.SHARED, "settled": False}
+    memories = dict(Memory.objects.filter(**passing, purged=False).values_list("uid", "pk"))
+    retractions = dict(Retraction.objects.filter(**passing).values_list("uid", "pk"))
+    if not (memories or retractions):
+        return
+    held: set[str] = set()
+    for other in project.present_checkouts():
+        records = ArchiveFile.objects.filter(checkout=other).exclude(uids=[])
+        for path, signature, uids in records.values_list("path", "signature", "uids"):
+            if other == checkout or files.stamp(other.root / path) == signature:
+                held.update(uids)
+            else:  # changed since that checkout was last read
+                held |= uids_in(other.root, path)
+    for gone in work.batched((memories.keys() | retractions.keys()) - held):
+        with transaction.atomic():
+            dropped = Memory.objects.filter(pk__in=[memories[uid] for uid in gone if uid in memories])
+            withdrawn = Retraction.objects.filter(pk__in=[retractions[uid] for uid in gone if uid in retractions])
+            named = {uid for uids in dropped.values_list("supersedes", flat=True) for uid in uids}
+            named |= set(withdrawn.values_list("target", flat=True))
+            Change.record(project.pk, "memory", dropped.values_list("pk", flat=True))
+            dropped.delete()
+            withdrawn.delete()
+            history.update_status(project, named)
+
+
+def uids_in(root: Path, path: str) -> frozenset[str]:
+    try:
+        return lines.uids(files.read_limited(files.below(root, path), lines.MAX_FILE_BYTES))
+    except (OSError, Refused):
+        return frozenset()
+
+
+def problems(project: Project | None = None) -> list[dict[str, object]]:
+    """The archive lines that could not be read."""
+    records = ArchiveFile.objects.filter(problems__isnull=False, checkout__isnull=False)
+    rows = (records.filter(project=project) if project else records).values_list("checkout__path", "path", "problems")
+    return [
+        {"checkout": checkout, "file": path, "line": line, "message": message}
+        for checkout, path, found in rows[:100]
+        for line, message in found or ()
+    ]

@@ -1,0 +1,60 @@
+"""What a repository says about sharing."""
+
+import json
+from pathlib import Path
+
+from memories import files, git
+from memories.errors import Refused
+from memories.sharing.lines import FOLDER
+
+SETTINGS = ".pilot/memory.json"
+ATTRIBUTES = ".pilot/.gitattributes"
+UNION = b"memories/**/*.jsonl merge=union"
+MAX_BYTES = 64 << 10
+
+
+def shares(root: Path) -> bool | None:
+    """What .pilot/memory.json says, if anything."""
+    try:
+        value = json.loads(files.read_limited(files.below(root, SETTINGS), MAX_BYTES))["shareMemories"]
+    except (OSError, Refused, ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return {"true": True, "false": False}.get(str(value).lower())
+
+
+def missing(root: Path) -> str:
+    """What sharing needs and does not have here."""
+    if not (repository := git.at(root)):
+        return f"Team sharing needs Git, and {root} is not in a repository."
+    if not repository.email():
+        return "Team sharing needs an author. Set one with `git config user.email you@example.com`."
+    return ""
+
+
+def obstacle(repository: git.Repository) -> str:
+    """Why lines cannot travel from this checkout, although the switch may be on."""
+    try:
+        files.below(repository.root, FOLDER)
+    except Refused as refusal:
+        return str(refusal)
+    if shares(repository.root) is False:
+        return f"{SETTINGS} says that this repository does not share, so nothing is written."
+    if repository.succeeds("check-ignore", "-q", "--no-index", f"{FOLDER}/author/2000-01-01.jsonl"):
+        return f"Git ignores {FOLDER}/, so coworkers would get nothing. Take .pilot/ out of .gitignore."
+    return ""
+
+
+def announce(root: Path) -> None:
+    """Write the two files that invite coworkers and let day files merge. What is there already stays."""
+    settings, attributes = files.below(root, SETTINGS), files.below(root, ATTRIBUTES)
+    if shares(root) is False:
+        return
+    if shares(root) is None:
+        try:
+            known = json.loads(files.read_limited(settings, MAX_BYTES)) if settings.exists() else {}
+            files.write_atomically(settings, json.dumps(known | {"shareMemories": True}).encode() + b"\n")
+        except (ValueError, TypeError) as error:
+            raise Refused(f"{settings} is not a JSON object. Mend or delete it, then try again.") from error
+    rules = files.read_limited(attributes, MAX_BYTES) if attributes.exists() else b""
+    if UNION not in rules:
+        files.write_atomically(attributes, rules + (b"\n" if rules[-1:] not in b"\n" else b"") + UNION + b"\n")

@@ -1,0 +1,46 @@
+from typing import Any
+
+from django.dispatch import receiver
+from huey.contrib.djhuey import db_task
+
+from memories import history, work
+from memories.models import Checkout, Project
+from memories.search import embedding, index, vectors
+from memories.sharing import incoming, outgoing
+
+
+@db_task()
+def update_index() -> None:
+    with work.lock("vectors", timeout=0) as mine:
+        if mine:
+            vectors.build_all()
+
+
+@db_task()
+def fetch_model() -> None:
+    embedding.download()
+    work.soon(update_index)
+
+
+@db_task()
+def read_archives(checkout_id: int) -> None:
+    if checkout := Checkout.objects.filter(pk=checkout_id).first():
+        incoming.read(checkout, timeout=0)
+        index.update(checkout.project)
+
+
+@db_task()
+def export(project_id: int) -> None:
+    if project := Project.objects.filter(pk=project_id, sharing=True).first():
+        outgoing.export(project)
+
+
+@receiver(history.changed)
+def follow_history(project_id: int, **kwargs: Any) -> None:
+    work.soon(update_index)
+    work.soon(export, project_id)
+
+
+@receiver(incoming.deferred)
+def read_later(checkout_id: int, **kwargs: Any) -> None:
+    work.soon(read_archives, checkout_id)

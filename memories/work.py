@@ -1,0 +1,81 @@
+"""Locks and wake-ups for background work. The work itself lives in rows, so a lost wake-up only costs time."""
+
+import logging
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Model, QuerySet
+from filelock import FileLock, Timeout
+
+T = TypeVar("T")
+M = TypeVar("M", bound=Model)
+Progress = Callable[[int, int], None]  # done, total
+WAIT = -1
+
+logger = logging.getLogger(__name__)
+serving = threading.Event()
+stopping = threading.Event()
+_queued: set[tuple[Any, ...]] = set()
+
+
+def silent(done: int, total: int) -> None:
+    """Progress that nobody watches."""
+
+
+@contextmanager
+def lock(name: str, timeout: float = WAIT) -> Iterator[bool]:
+    """One holder among all threads and processes. Yields whether it was had in time; a killed holder frees it."""
+    held = FileLock(settings.DATA_DIR / "locks" / name, timeout=timeout, poll_interval=0.01)
+    try:
+        held.acquire()
+    except Timeout:
+        yield False
+        return
+    try:
+        yield True
+    finally:
+        held.release()
+
+
+def soon(task: Any, *args: int, delay: float = 0) -> None:
+    """Queue a Huey task after this transaction, unless it is waiting already. Only the server has a queue."""
+
+    def enqueue() -> None:
+        key = (task.task_class, *args)
+        try:
+            if delay:
+                task.schedule(args, delay=delay)
+            elif key not in _queued:
+                _queued.add(key)
+                task(*args)
+        except sqlite3.Error:
+            _queued.discard(key)
+            logger.exception("Could not queue a task")
+
+    if serving.is_set():
+        transaction.on_commit(enqueue)
+
+
+def started(task: Any) -> None:
+    _queued.discard((type(task), *task.args))
+
+
+def pages(rows: QuerySet[M], size: int = 500) -> Iterator[list[M]]:
+    """A large table in short reads. One long read would keep writers waiting."""
+    page = list(rows.order_by("pk")[:size])
+    while page:
+        last = page[-1].pk
+        yield page
+        page = list(rows.filter(pk__gt=last).order_by("pk")[:size])
+
+
+def batched(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
