@@ -1,0 +1,165 @@
+"""Checking a provider's findings against the evidence, with no model, and storing those that hold."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+from pydantic import BaseModel, Field
+
+from capture import batches
+from capture.models import Evidence, Session
+from memories import history
+from memories.models import TYPES, Change, Counter, Memory, Source
+from memories.projects import relative_path
+from memories.search import find, words
+from memories.search.ranking import Filters
+from memories.text import clean, clip, one_line
+
+MAX_FINDINGS = 50
+MAX_SOURCES = 12
+EXCERPT_CHARS = 2000
+NARRATIVE_CHARS = 8000
+SAME_TITLE_OVERLAP = 0.3
+SAME_TEXT_OVERLAP = 0.85
+NEGATIONS = {"not", "no", "never", "without", "t"}
+REFUSED = "refused_findings"
+
+_TEXTS = {"type": "array", "items": {"type": "string"}}
+_NUMBERS = {"type": "array", "items": {"type": "integer"}}
+
+
+def _strict(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+SCHEMA = _strict(
+    findings={
+        "type": "array",
+        "items": _strict(
+            type={"type": "string", "enum": list(TYPES)},
+            title={"type": "string"},
+            narrative={"type": "string"},
+            facts=_TEXTS,
+            files=_TEXTS,
+            evidence=_NUMBERS,
+            supersedes=_NUMBERS,
+            personal={"type": "boolean"},
+        ),
+    }
+)
+
+
+class Finding(BaseModel):
+    type: str = Field(pattern=f"^({'|'.join(TYPES)})$")
+    title: str
+    narrative: str
+    facts: list[str] = []
+    files: list[str] = []
+    evidence: list[int] = []
+    supersedes: list[int] = []
+    personal: bool = False
+
+
+class Answer(BaseModel):
+    findings: list[Finding] = Field(max_length=MAX_FINDINGS)
+
+
+@dataclass
+class Grounded:
+    memory: Memory
+    cited: list[Evidence]
+    alike: list[Memory]
+
+
+def store(session: Session, batch: list[Evidence], request: batches.Request, answer: Answer) -> int:
+    """The evidence leaves the queue in the transaction that stores what came of it. Returns how many memories."""
+    grounded = [one for finding in answer.findings if (one := _ground(session, request, finding))]
+    new: list[Memory] = []
+    with transaction.atomic():
+        pks = [row.pk for row in batch]
+        pending = Evidence.objects.filter(pk__in=pks, state=Evidence.State.PENDING)
+        if not pending.update(state=Evidence.State.DONE, done_at=timezone.now()):
+            return 0
+        Change.record(session.project_id, "evidence", pks)
+        batches.carry_forward(session, batch)
+        session.save(update_fields=["goal", "last_prompt"])
+        if not session.evidence.filter(state=Evidence.State.PENDING).exists():
+            Session.objects.filter(pk=session.pk).update(closed=False)
+        Counter.add(REFUSED, len(answer.findings) - len(grounded))
+        for one in grounded:
+            same = next((old for old in [*one.alike, *new] if _repeats(one.memory, old)), None)
+            if not same:
+                history.store(session.project, [same := one.memory])
+                new.append(same)
+            Source.objects.bulk_create((_source(session, same, row) for row in one.cited), ignore_conflicts=True)
+    return len(new)
+
+
+def _ground(session: Session, request: batches.Request, finding: Finding) -> Grounded | None:
+    numbers = [number for number in dict.fromkeys(finding.evidence) if 1 <= number <= len(request.items)]
+    cited = [request.items[number - 1][0] for number in numbers][:MAX_SOURCES]
+    if not (cited and clean(finding.title + finding.narrative)):
+        return None
+    shown = "\n".join(text for rows in request.items for row in rows for text in (row.text, *row.files))
+    paths = [relative_path(path, session.checkout.root) for path in map(clean, finding.files[:50]) if path]
+    replaced = [memory for memory in request.shown if memory.pk in finding.supersedes]
+    last = max(cited, key=lambda row: row.at)
+    memory = history.draft(
+        session.checkout,
+        type=finding.type,
+        title=one_line(clean(finding.title), 300),
+        narrative=clip(clean(finding.narrative), NARRATIVE_CHARS),
+        facts=[clip(clean(fact), 1000) for fact in finding.facts[:20]],
+        files=[path for path in paths if re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", shown)],
+        supersedes=replaced,
+        personal=finding.personal,
+        agent=session.agent,
+        session=session.key,
+        branch=last.branch,
+        commit=last.commit,
+        created_at=min(last.at, timezone.now()),
+    )
+    if session.imported:  # an old session cannot correct what was learned after it
+        memory.supersedes = [old.uid for old in replaced if old.created_at <= memory.created_at]
+
+    hits = find.hits(session.checkout, words.parse(memory.title), ["memory"], 10, Filters(include_inactive=True))
+    alike = list(Memory.objects.filter(pk__in=[*(hit.ref for hit in hits), *(old.pk for old in request.shown)]))
+    excerpts = {clip(row.text, EXCERPT_CHARS) for row in cited}
+    active = [old for old in alike if old.status == Memory.Status.ACTIVE]
+    for old in alike:
+        if old.status == Memory.Status.RETRACTED and _repeats(memory, old):
+            if old.sources.filter(excerpt__in=excerpts).exists() and not any(_repeats(memory, one) for one in active):
+                return None
+    return Grounded(memory, cited, active)
+
+
+def _repeats(new: Memory, old: Memory) -> bool:
+    """Whether two say the same. A changed number or a "not" is a changed fact, however alike the rest is."""
+    mine, theirs = (
+        {word.lower() for word in words.split(f"{one.title} {one.body}")} - (words.STOP_WORDS - NEGATIONS)
+        for one in (new, old)
+    )
+    if new.supersedes:
+        return mine == theirs and new.supersedes == [old.uid]
+    if any(word.isdigit() for word in mine - theirs):
+        return False
+    overlap = len(mine & theirs) / max(len(mine | theirs), 1)
+    if words.flatten(new.title).rstrip(".") == words.flatten(old.title).rstrip("."):
+        return overlap >= SAME_TITLE_OVERLAP or mine <= theirs
+    return overlap >= SAME_TEXT_OVERLAP and not (mine ^ theirs) & NEGATIONS and (mine <= theirs or theirs <= mine)
+
+
+def _source(session: Session, memory: Memory, row: Evidence) -> Source:
+    return Source(
+        memory=memory,
+        digest=row.digest,
+        kind=row.kind,
+        excerpt=clip(row.text, EXCERPT_CHARS),
+        agent=session.agent,
+        session=session.key,
+        branch=row.branch,
+        commit=row.commit,
+        at=row.at,
+    )

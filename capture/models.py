@@ -1,0 +1,144 @@
+from django.db import models
+from django.utils import timezone
+
+from memories.models import Checkout, Project
+
+
+class Session(models.Model):
+    """One conversation with an agent, its subagents included."""
+
+    checkout = models.ForeignKey(Checkout, models.CASCADE)
+    project = models.ForeignKey(Project, models.CASCADE)
+    agent = models.CharField(max_length=100)
+    key = models.CharField(max_length=255, help_text="The agent's own id for it.")
+    goal = models.TextField(blank=True, help_text="What the user first asked for, to open later batches with.")
+    last_prompt = models.TextField(blank=True, help_text="The last prompt that was distilled.")
+    hinted = models.JSONField(default=list, blank=True)
+    heard_at = models.DateTimeField(default=timezone.now)
+    closed = models.BooleanField(default=False, help_text="It ended or compacted, so its evidence need not wait.")
+    imported = models.BooleanField(default=False, help_text="It is past history, and goes behind live work.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["key", "agent", "project"], name="session_once")]
+
+    def __str__(self) -> str:
+        return f"{self.agent} {self.key}"
+
+
+class Transcript(models.Model):
+    """A cursor in one transcript file."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="transcripts")
+    thread = models.CharField(max_length=255, help_text="Stays the same when the file moves.")
+    path = models.TextField()
+    offset = models.BigIntegerField(default=0)
+    head = models.CharField(max_length=64, blank=True, help_text="A hash of the first line, to notice a new file.")
+    signature = models.CharField(max_length=100, blank=True, help_text="Size and times when it was read to the end.")
+    state = models.JSONField(default=dict, blank=True, help_text="What the reader carries from line to line.")
+    watched_at = models.DateTimeField(null=True, blank=True, db_index=True, help_text="When a hook last named it.")
+    importing = models.BooleanField(default=False, db_index=True)
+    unreadable_lines = models.IntegerField(default=0)
+    unrecognised = models.BooleanField(default=False, help_text="It has lines, and none in a form that Pilot knows.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["session", "thread"], name="transcript_once")]
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class Evidence(models.Model):
+    class Kind(models.TextChoices):
+        PROMPT = "prompt"
+        REPLY = "reply"
+        COMMAND = "command"
+        EDIT = "edit"
+        READ = "read"
+
+    class State(models.TextChoices):
+        PENDING = "pending"
+        ASIDE = "aside", "Set aside"
+        DONE = "done"
+
+    SAID = (Kind.PROMPT, Kind.REPLY)
+    WAITING = (State.PENDING, State.ASIDE)
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="evidence")
+    digest = models.BigIntegerField(db_index=True)
+    kind = models.CharField(max_length=10, choices=Kind)
+    state = models.CharField(max_length=10, choices=State, default=State.PENDING)
+    part = models.CharField(max_length=40, blank=True, help_text="A digit for each time that its batch was split.")
+    size = models.IntegerField()
+    failed = models.BooleanField(default=False)
+    at = models.DateTimeField()
+    minute = models.BigIntegerField(default=0, help_text="The count of minutes awake when it was stored.")
+    done_at = models.DateTimeField(null=True, blank=True)
+    branch = models.CharField(max_length=255, blank=True)
+    commit = models.CharField(max_length=64, blank=True)
+    files = models.JSONField(default=list, blank=True)
+    text = models.TextField()
+
+    class Meta:
+        verbose_name_plural = "evidence"
+        indexes = [models.Index(fields=["state", "session", "size"], name="evidence_queue")]
+
+    def __str__(self) -> str:
+        return f"e{self.pk}"
+
+
+class Seen(models.Model):
+    """The digest of an event that was captured. It outlives the evidence, so that nothing is captured twice."""
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False)
+    digest = models.BigIntegerField()
+
+    class Meta:
+        verbose_name_plural = "seen"
+        constraints = [models.UniqueConstraint(fields=["project", "digest"], name="seen_once")]
+
+    def __str__(self) -> str:
+        return str(self.digest)
+
+
+class Provider(models.Model):
+    """One agent's CLI on this machine."""
+
+    class State(models.TextChoices):
+        READY = "ready"
+        MISSING = "missing", "Not installed"
+        SIGNED_OUT = "signed_out"
+        QUOTA = "quota", "At its limit"
+        TEMPORARY = "temporary", "Failing for now"
+        UNAVAILABLE = "unavailable"
+        DISCONNECTED = "disconnected", "Not connected"
+
+    name = models.CharField(max_length=20, primary_key=True)
+    allowed = models.BooleanField(default=True, help_text="False once disconnected, or left out of `connect`.")
+    environment = models.JSONField(default=dict, blank=True, help_text="Where it and its endpoint were at `connect`.")
+    state = models.CharField(max_length=20, choices=State, default=State.READY)
+    reason = models.TextField(blank=True)
+    failures = models.IntegerField(default=0, help_text="In a row.")
+    failed_at = models.DateTimeField(null=True, blank=True)
+    retry_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_resting(self) -> bool:
+        # A failure that lies in the future means that the clock was put back.
+        return bool(self.failed_at and self.retry_at and self.failed_at <= timezone.now() < self.retry_at)
+
+
+class Spend(models.Model):
+    day = models.DateField()
+    provider = models.CharField(max_length=20)
+    calls = models.IntegerField(default=0)
+    tokens = models.BigIntegerField(default=0)
+
+    class Meta:
+        verbose_name_plural = "spend"
+        constraints = [models.UniqueConstraint(fields=["day", "provider"], name="spend_once")]
+
+    def __str__(self) -> str:
+        return f"{self.provider} on {self.day}"

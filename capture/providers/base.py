@@ -1,0 +1,139 @@
+"""What the providers share: their failures, and running a child that cannot outlive its call."""
+
+import json
+import os
+import re
+import selectors
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from capture.models import Provider
+from memories import work
+
+CALL_SECONDS = 180
+PROBE_SECONDS = 30
+MAX_OUTPUT_BYTES = 8 << 20
+
+State = Provider.State
+
+
+class Failure(Exception):
+    """The provider could not do the work. It is no fault of the batch."""
+
+    def __init__(self, state: str, reason: str, retry_at: datetime | None = None) -> None:
+        super().__init__(reason)
+        self.state, self.reason, self.retry_at = state, reason, retry_at
+
+
+class BadAnswer(Exception):
+    """The provider ran, and this batch led to nothing usable."""
+
+
+@dataclass(frozen=True)
+class Output:
+    code: int
+    stdout: str
+    stderr: str
+
+    def objects(self) -> Iterator[dict[str, Any]]:
+        for line in self.stdout.split("\n"):
+            with suppress(ValueError, RecursionError):
+                if line.startswith("{"):
+                    yield json.loads(line)
+
+    def complaint(self) -> str:
+        return self.stderr.strip().rpartition("\n")[2] or f"It exited with status {self.code} and no answer."
+
+
+@dataclass(frozen=True)
+class Runner:
+    program: str
+    environment: dict[str, str]
+    folder: Path  # empty; files that the CLI needs go beside it
+
+    def file(self, name: str, content: str) -> str:
+        path = self.folder.parent / name
+        path.write_text(content, encoding="utf-8")
+        return str(path)
+
+    def without(self, *names: str) -> "Runner":
+        kept = {name: value for name, value in self.environment.items() if name not in names}
+        return Runner(self.program, kept, self.folder)
+
+    def run(self, *arguments: str, stdin: str = "", seconds: float = PROBE_SECONDS) -> Output:
+        # The group's leader waits on a pipe from this process. If Pilot is killed, it kills the group.
+        guard = subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0)
+        with guard, tempfile.TemporaryFile() as prompt:
+            prompt.write(stdin.encode())
+            prompt.seek(0)
+            with subprocess.Popen(
+                [self.program, *arguments],
+                stdin=prompt,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=self.folder,
+                env=self.environment,
+                process_group=guard.pid,
+            ) as child:
+                try:
+                    stdout, stderr = _collect(child, seconds)
+                finally:
+                    os.killpg(guard.pid, signal.SIGKILL)
+                    child.kill()
+                    _kill_strays(self.environment["PILOT_MEMORY_SYNTHESIS"])
+        return Output(child.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+
+
+def _collect(child: "subprocess.Popen[bytes]", seconds: float) -> tuple[bytearray, bytearray]:
+    deadline = time.monotonic() + seconds
+    stdout, stderr = bytearray(), bytearray()
+    with selectors.DefaultSelector() as selector:
+        assert child.stdout and child.stderr
+        selector.register(child.stdout, selectors.EVENT_READ, stdout)
+        selector.register(child.stderr, selectors.EVENT_READ, stderr)
+        while True:
+            has_ended = child.poll() is not None
+            ready = selector.select(0 if has_ended else 0.1 if selector.get_map() else 0.005)
+            if has_ended and not ready:  # a child of its own may hold the pipes open for ever
+                return stdout, stderr
+            for key, _ in ready:
+                if chunk := os.read(key.fd, 1 << 16):
+                    key.data.extend(chunk)
+                else:
+                    selector.unregister(key.fileobj)
+            if len(stdout) + len(stderr) > MAX_OUTPUT_BYTES:
+                raise Failure(State.TEMPORARY, f"It wrote more than {MAX_OUTPUT_BYTES:,} bytes.")
+            if time.monotonic() > deadline:
+                raise Failure(State.TEMPORARY, f"It gave no answer within {seconds:g} seconds.")
+            if work.stopping.is_set():
+                raise Failure(State.READY, "")
+
+
+def _kill_strays(mark: str) -> None:
+    """A descendant can leave the process group, but it still carries this call's mark."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get("PILOT_MEMORY_SYNTHESIS") == mark:
+                process.kill()
+
+
+def says_limit(message: str) -> bool:
+    """A notice of a limit has been known to come as an ordinary answer."""
+    return len(message) < 400 and bool(
+        re.search(r"(?:hit|reached) your.{0,30} limit|(?:usage|spend) limit reached", message)
+    )
+
+
+def count_tokens(usage: object, *names: str) -> int:
+    values = [usage.get(name) for name in names] if isinstance(usage, dict) else []
+    return sum(value for value in values if isinstance(value, int) and 0 < value < 1 << 40)

@@ -1,0 +1,63 @@
+"""The notes that hooks leave."""
+
+import json
+import logging
+import time
+from pathlib import Path
+
+from django.conf import settings
+from django.utils import timezone
+
+from capture import intake, providers
+from capture.models import Session, Transcript
+from capture.transcripts import READERS
+from capture.transcripts.reader import thread_of
+from memories import files
+from memories.errors import Refused
+from memories.projects import checkout_for
+from memories.text import printable
+
+MAX_NOTE_BYTES = 256 << 10
+ABANDONED_SECONDS = 3600
+CLOSING_EVENTS = ("SessionEnd", "PreCompact")
+
+logger = logging.getLogger(__name__)
+
+
+def take() -> list[int] | None:
+    """Turn notes into transcripts to watch. Returns the sessions that they close, or None if there was no note."""
+    closing, any_note = [], False
+    folder: Path = settings.DATA_DIR / "spool"
+    for name, _ in sorted(files.walk(folder), key=lambda entry: int(entry[1].split(":")[1])):
+        path = folder / name
+        try:
+            if path.suffix == ".json":
+                note = json.loads(files.read_limited(path, MAX_NOTE_BYTES))
+                session = _watch({key: printable(value) for key, value in note.items()})
+                any_note = True
+                if session and note["event"] in CLOSING_EVENTS:
+                    closing.append(session.pk)
+            elif abs(time.time() - path.stat().st_mtime) < ABANDONED_SECONDS:
+                continue  # a hook is writing it
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, Refused) as error:
+            logger.warning("Dropped an unusable note (%s)", type(error).__name__)
+        path.unlink(missing_ok=True)
+    return closing if any_note else None
+
+
+def _watch(note: dict[str, str]) -> Session | None:
+    agent = note["agent"]
+    # With no transcript it is an ephemeral run, such as Codex's own memory agent.
+    if agent not in READERS or not note["transcript"] or providers.is_own_run(note["cwd"]):
+        return None
+    # Claude's cwd follows the agent's `cd`, but a session stays with the project where it began.
+    session = Session.objects.filter(agent=agent, key=note["session"], imported=False).first()
+    session = session or intake.session_for(checkout_for(note["cwd"], must_exist=False), agent, note["session"])
+    now = timezone.now()
+    Session.objects.filter(pk=session.pk).update(heard_at=now, imported=False)
+    paths = [Path(path) for path in (note["transcript"], note.get("subagent_transcript")) if path]
+    for path in [*READERS[agent].children(paths[0]), *reversed(paths)]:
+        if path.is_absolute():
+            values = {"path": str(path), "watched_at": now}
+            Transcript.objects.update_or_create(session=session, thread=thread_of(path), defaults=values)
+    return session

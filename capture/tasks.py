@@ -1,0 +1,23 @@
+from django.utils import timezone
+from huey.contrib.djhuey import db_task
+
+from capture import providers, reading, synthesis
+from memories import work
+
+LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
+
+
+@db_task()
+def read_transcripts() -> None:
+    if reading.catch_up():
+        work.soon(read_transcripts, delay=LOOK_AGAIN_SECONDS)
+    else:
+        work.soon(synthesize)
+
+
+@db_task()
+def synthesize() -> None:
+    if synthesis.run(timeout=0).stopped_because:
+        rests = [one.retry_at - timezone.now() for one in providers.every() if one.retry_at and one.is_resting]
+        if rests and (seconds := min(rests).total_seconds()) < 60:  # the sweep comes only once a minute
+            work.soon(synthesize, delay=seconds + 0.1)
