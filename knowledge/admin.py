@@ -1,0 +1,11 @@
+from django.contrib import admin
+
+from knowledge import models, okf
+from memories.inspection import InspectionAdmin, choice_filter
+
+
+@admin.register(models.Concept)
+class ConceptAdmin(InspectionAdmin):
+    list_display = ["path", "title", "type", "scope", "status", "trust", "project", "problem"]
+    list_filter = [choice_filter("status", okf.STATUSES), "project"]
+    search_fields = ["path", "title"]

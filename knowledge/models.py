@@ -1,0 +1,48 @@
+from datetime import date
+
+from django.db import models
+
+from memories.models import Checkout, Project
+
+
+class Concept(models.Model):
+    """A concept file as it was last read. The file is the truth; this lets the index be built without opening it."""
+
+    project = models.ForeignKey(Project, models.CASCADE)
+    checkout = models.ForeignKey(Checkout, models.CASCADE, null=True, blank=True, help_text="None if it is personal.")
+    path = models.TextField()
+    signature = models.CharField(max_length=100)
+    type = models.TextField(blank=True)
+    title = models.TextField()
+    description = models.TextField(blank=True)
+    status = models.TextField()
+    trust = models.CharField(max_length=20)
+    author = models.TextField(blank=True)
+    changed_at = models.DateTimeField()
+    stale_after = models.DateField(null=True, blank=True)
+    problem = models.TextField(blank=True)
+    tags = models.JSONField(default=list, blank=True)
+    links = models.JSONField(default=list, blank=True)
+    body = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["project", "checkout", "path", "signature"], name="concept_seen"),
+            models.Index(fields=["project"], condition=~models.Q(problem=""), name="concept_broken"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
+        """Its id in the bundle."""
+        return self.path.removesuffix(".md")
+
+    @property
+    def scope(self) -> str:
+        return "project" if self.checkout_id else "personal"
+
+    @property
+    def stale(self) -> bool:
+        return self.stale_after is not None and date.today() >= self.stale_after
