@@ -1,0 +1,21 @@
+"""What the launchers run, by its path and with `python -I`, so that no package in a repository can shadow ours."""
+
+import sys
+
+if __name__ == "__main__":
+    root = __file__.rsplit("/", 2)[0]
+    if root not in sys.path:
+        sys.path.insert(0, root)
+
+    if sys.argv[1:2] == ["hook"]:
+        from pilot_site.client import hook
+
+        hook.main(*sys.argv[2:4])
+    elif sys.argv[1:2] == ["mcp"]:
+        from pilot_site.client import bridge
+
+        bridge.main(*sys.argv[2:4])
+    else:
+        from pilot_site import cli
+
+        cli.main()

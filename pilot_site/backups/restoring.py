@@ -1,0 +1,169 @@
+"""Merging a backup into the data folder, in short transactions that can each be repeated."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from django.conf import settings
+from django.db import connections, transaction
+from django.db.models import Model, QuerySet
+
+from capture import bounds, intake
+from capture.models import Evidence, Seen, Session, Spend
+from knowledge import bundles, okf
+from memories import files, history, work
+from memories.models import Alias, Checkout, Counter, Memory, Project, Retraction, Source
+from pilot_site.backups import verifying
+
+STRONG_SIGNS = (Alias.Kind.BACKUP, Alias.Kind.GIT_DIR, Alias.Kind.REMOTE)
+M = TypeVar("M", bound=Model)
+
+
+@dataclass
+class Report:
+    memories: int = 0
+    already_here: int = 0
+    evidence: int = 0
+    concepts: int = 0
+    collisions: dict[int, int] = field(default_factory=dict)  # the id in the backup, and the id here
+    put_aside: list[str] = field(default_factory=list)
+
+
+def theirs(model: type[M]) -> QuerySet[M]:
+    return model._default_manager.using(verifying.ALIAS)
+
+
+def adopted(row: M, keep_id: bool = False, **values: object) -> M:
+    """A row of the backup as a new, unsaved row here."""
+    fields = {
+        one.attname: getattr(row, one.attname) for one in row._meta.concrete_fields if keep_id or not one.primary_key
+    }
+    return type(row)(**fields | values)
+
+
+def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.silent) -> Report:
+    report = Report()
+    with verifying.opened(path) as folder:
+        total = theirs(Memory).count()
+        if not dry_run:
+            _reserve_ids()
+        for old in list(theirs(Project).order_by("pk")):
+            project = _same_project(old) or Project(name=old.name, sharing=old.sharing, invited=old.invited)
+            if not dry_run:
+                _restore_mappings(old, project)
+            for batch in work.pages(theirs(Memory).filter(project=old)):
+                _restore_memories(project, batch, report, dry_run)
+                progress(report.memories + report.already_here, total)
+            for retractions in work.pages(theirs(Retraction).filter(project=old)) if not dry_run else ():
+                history.add_missing(project, [adopted(row) for row in retractions], None)
+            _restore_capture(old, project, report, dry_run)
+            _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run)
+        if not dry_run:
+            _restore_totals()
+            for name, _ in files.walk(folder / "spool", ".json"):
+                files.write_atomically(
+                    settings.DATA_DIR / "spool" / name, (folder / "spool" / name).read_bytes(), 0o600
+                )
+    return report
+
+
+def _reserve_ids() -> None:
+    """Ids that are given out from now on, here or by the server, must not be ones that the backup still needs."""
+    with connections[verifying.ALIAS].cursor() as source, connections["default"].cursor() as target:
+        for table in (Memory._meta.db_table, Evidence._meta.db_table):
+            for (highest,) in source.execute("SELECT seq FROM sqlite_sequence WHERE name = %s", [table]).fetchall():
+                target.execute("UPDATE sqlite_sequence SET seq = max(seq, %s) WHERE name = %s", [highest, table])
+
+
+def _same_project(old: Project) -> Project | None:
+    if same := Project.objects.filter(uid=old.uid).first():
+        return same
+    signs = [(Alias.Kind.BACKUP, old.uid), *old.aliases.values_list("kind", "value")]
+    is_local = not old.aliases.filter(kind=Alias.Kind.REMOTE).exists()
+    has_commits = old.aliases.filter(kind=Alias.Kind.ROOT).exists()
+    # As when a checkout is first seen: a weaker sign counts only where there is no stronger one to contradict it.
+    weak = [] if not is_local else [Alias.Kind.ROOT] if has_commits else [Alias.Kind.PATH, Alias.Kind.NAME]
+    siblings = theirs(Project).exclude(pk=old.pk).values_list("uid", flat=True)
+    others = Project.objects.exclude(uid__in=list(siblings))
+    others = others.exclude(aliases__in=Alias.objects.filter(kind=Alias.Kind.BACKUP, value__in=list(siblings)))
+    for kind in [*STRONG_SIGNS, *weak]:
+        among = Project.objects.all() if kind in STRONG_SIGNS else others
+        values = [value for one, value in signs if one == kind]
+        if found := among.filter(aliases__kind=kind, aliases__value__in=values).first():
+            return found
+    return None
+
+
+def _restore_mappings(old: Project, project: Project) -> None:
+    with transaction.atomic():
+        project.save()
+        aliases = [adopted(alias, project_id=project.pk) for alias in old.aliases.all()]
+        aliases.append(Alias(project=project, kind=Alias.Kind.BACKUP, value=old.uid))
+        Alias.objects.bulk_create(aliases, ignore_conflicts=True)
+        # With no signature, each is checked against the repository that is at its path now.
+        checkouts = [Checkout(project=project, path=checkout.path) for checkout in old.checkouts.order_by("pk")]
+        Checkout.objects.bulk_create(checkouts, ignore_conflicts=True)
+
+
+def _restore_memories(project: Project, batch: list[Memory], report: Report, dry_run: bool) -> None:
+    uids = {memory.pk: memory.uid for memory in batch}
+    if dry_run:
+        known = history.with_uids(project, uids.values()).count() if project.pk else 0
+        report.memories, report.already_here = report.memories + len(batch) - known, report.already_here + known
+        return
+    sources = list(theirs(Source).filter(memory__in=list(uids)))
+    with transaction.atomic():
+        added = history.add_missing(project, [adopted(memory, keep_id=True) for memory in batch], None)
+        here = dict(history.with_uids(project, uids.values()).filter(purged=False).values_list("uid", "pk"))
+        restored = [adopted(row, memory_id=here[uids[row.memory_id]]) for row in sources if uids[row.memory_id] in here]
+        Source.objects.bulk_create(restored, ignore_conflicts=True)
+    ids = {uid: pk for pk, uid in uids.items()}
+    report.collisions |= {ids[memory.uid]: memory.pk for memory in added if ids[memory.uid] != memory.pk}
+    report.memories += len(added)
+    report.already_here += len(batch) - len(added)
+
+
+def _restore_capture(old: Project, project: Project, report: Report, dry_run: bool) -> None:
+    checkouts = {checkout.path: checkout for checkout in project.checkouts.all()} if project.pk else {}
+    for former in list(theirs(Session).filter(project=old).select_related("checkout")):
+        waiting = list(former.evidence.filter(state__in=Evidence.WAITING).order_by("pk"))
+        if dry_run:
+            report.evidence += len(intake.unseen(project.pk, waiting))
+            continue
+        checkout = checkouts.get(former.checkout.path) or Checkout.objects.get(path=former.checkout.path)
+        with transaction.atomic():
+            session = Session.objects.filter(project=project, agent=former.agent, key=former.key).first()
+            if not session:
+                (session := adopted(former, project_id=project.pk, checkout_id=checkout.pk)).save()
+            for transcript in former.transcripts.all():
+                if not session.transcripts.filter(thread=transcript.thread).exists():
+                    adopted(transcript, session_id=session.pk).save()
+            for batch in work.batched(waiting):
+                taken = set(Evidence.objects.filter(pk__in=[row.pk for row in batch]).values_list("pk", flat=True))
+                rows = [adopted(row, keep_id=row.pk not in taken, session_id=session.pk) for row in batch]
+                report.evidence += intake.store(session, rows)
+    # Last, since evidence that counts as seen is not stored.
+    for seen in work.pages(theirs(Seen).filter(project=old), 2000) if not dry_run else ():
+        Seen.objects.bulk_create([Seen(project=project, digest=row.digest) for row in seen], ignore_conflicts=True)
+
+
+def _restore_totals() -> None:
+    Spend.objects.bulk_create([adopted(row) for row in theirs(Spend).all()], ignore_conflicts=True)
+    counters = [adopted(row, keep_id=True) for row in theirs(Counter).exclude(name=bounds.MINUTES_AWAKE)]
+    Counter.objects.bulk_create(counters, ignore_conflicts=True)
+
+
+def _restore_concepts(source: Path, project: Project, report: Report, dry_run: bool) -> None:
+    root = bundles.personal_root(project)
+    with work.lock(f"saving-{project.uid}"):
+        for name, _ in sorted(files.walk(source)):
+            target, content = root / name, (source / name).read_bytes()
+            if target.is_file() and target.read_bytes() == content:
+                continue
+            if target.exists() or any(parent.is_file() for parent in target.parents):
+                target = Path(settings.DATA_DIR, "put-aside", project.uid, bundles.revision(content), name)
+                report.put_aside.append(str(target))
+            else:
+                report.concepts += okf.is_concept(name)
+            if not dry_run:
+                files.write_atomically(target, content)

@@ -1,0 +1,12 @@
+"""Where the data folder is."""
+
+import os
+
+VARIABLE = "PILOT_MEMORY_DATA_DIR"
+
+
+def data_dir() -> str:
+    path = os.path.expanduser(os.environ.get(VARIABLE) or "~/.pilot-memory")
+    if not os.path.isabs(path):
+        raise ValueError(f"{VARIABLE} must be an absolute path, not the relative path {path!r}.")
+    return os.path.normpath(path)

@@ -1,0 +1,106 @@
+"""One memory, and what can be done to it."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from knowledge import rendering
+from memories import freshness, history, recall
+from memories.api import MAX_NARRATIVE_CHARS
+from memories.models import TYPES, Memory
+from memories.sharing.lines import MAX_TITLE_CHARS
+from pilot_site.console import pages
+
+NEIGHBOURS = 3
+
+
+class CorrectionForm(forms.Form):
+    type = forms.ChoiceField(choices=[(name, name) for name in TYPES])
+    title = forms.CharField(max_length=MAX_TITLE_CHARS, widget=forms.TextInput({"dir": "auto"}))
+    narrative = forms.CharField(
+        max_length=MAX_NARRATIVE_CHARS, required=False, widget=forms.Textarea({"rows": 7, "dir": "auto"})
+    )
+    facts = forms.CharField(
+        max_length=MAX_NARRATIVE_CHARS,
+        required=False,
+        widget=forms.Textarea({"rows": 3, "dir": "auto"}),
+        help_text="One on each line.",
+    )
+    paths = forms.CharField(
+        max_length=MAX_NARRATIVE_CHARS,
+        required=False,
+        widget=forms.Textarea({"rows": 2}),
+        label="Files",
+        help_text="One on each line.",
+    )
+    personal = forms.BooleanField(required=False, label="Personal: never share it")
+
+
+@require_safe
+@pages.explaining
+def memory(request: HttpRequest, id: int) -> HttpResponse:
+    found = history.get(id)
+    checkout = history.checkout_of(found)
+    states = freshness.of_files(found, checkout.root if checkout else None)
+    in_session = Memory.objects.filter(project=found.project, session=found.session, purged=False)
+    neighbours = recall.around(found, in_session, NEIGHBOURS, NEIGHBOURS) if found.session else []
+    return pages.page(
+        request,
+        "memory.html",
+        found.project,
+        section="memories",
+        memory=found,
+        narrative=rendering.render(found.narrative),
+        files=states,
+        other_files=[path for path in found.files if path not in {state.path for state in states}],
+        sources=found.sources.all(),
+        replaced=history.with_uids(found.project, found.supersedes),
+        successors=recall.successors(found),
+        retraction=recall.retraction_of(found),
+        neighbours=neighbours if len(neighbours) > 1 else [],
+    )
+
+
+@require_safe
+@pages.explaining
+def evidence(request: HttpRequest, id: str) -> HttpResponse:
+    found = recall.open_by_id(id, None)
+    if found["kind"] == "memory":
+        return redirect("memory", found["id"])
+    return pages.page(request, "evidence.html", None, section="memories", evidence=found)
+
+
+@require_http_methods(["GET", "POST"])
+@pages.explaining
+def correct(request: HttpRequest, id: int) -> HttpResponse:
+    old = history.get(id)
+    initial = vars(old) | {"facts": "\n".join(old.facts), "paths": "\n".join(old.files)}
+    form = CorrectionForm(request.POST or None, initial=initial, label_suffix="")
+    if form.is_valid():
+        given = form.cleaned_data
+        lists = {"facts": given["facts"].splitlines(), "files": given.pop("paths").splitlines()}
+        new = history.revise(old, **given | lists | {"narrative": given["narrative"].replace("\r\n", "\n")})
+        messages.info(request, f"Saved. This replaces #{old.pk}.")
+        return redirect("memory", new.pk)
+    return pages.page(request, "correct.html", old.project, section="memories", memory=old, form=form)
+
+
+@require_POST
+@pages.explaining
+def forget(request: HttpRequest, id: int) -> HttpResponse:
+    return redirect("memory", history.retract(history.get(id)).pk)
+
+
+@require_POST
+@pages.explaining
+def undo(request: HttpRequest, id: int) -> HttpResponse:
+    old = history.get(id)
+    if old.status != Memory.Status.RETRACTED:
+        return redirect("memory", old.pk)
+    new = next((one for one in recall.successors(old) if one.status == Memory.Status.ACTIVE), None) or history.revise(
+        old
+    )
+    messages.info(request, "It is back in search, as a new memory.")
+    return redirect("memory", new.pk)

@@ -1,0 +1,32 @@
+from collections import Counter
+from datetime import date, timedelta
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST, require_safe
+
+from capture import synthesis, tasks
+from memories import work
+from pilot_site.console import pages
+from pilot_site.status import SPEND_DAYS, report
+
+
+@require_safe
+def status(request: HttpRequest) -> HttpResponse:
+    state = report()
+    tokens = Counter[str]()
+    for row in state["spend"]:
+        tokens[row["day"]] += row["tokens"]
+    days = [str(date.today() - timedelta(ago)) for ago in reversed(range(SPEND_DAYS))]
+    bars = pages.bars([(day, tokens[day]) for day in days], state["token_ceiling"])
+    return pages.page(request, "status.html", pages.chosen_project(request), section="status", state=state, bars=bars)
+
+
+@require_POST
+def retry(request: HttpRequest) -> HttpResponse:
+    synthesis.retry_set_aside()
+    synthesis.hurry()
+    work.soon(tasks.synthesize)
+    messages.info(request, "Trying again now.")
+    return redirect("status")

@@ -1,0 +1,62 @@
+"""An invented project, for `demo`."""
+
+import tomllib
+from datetime import date, timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.utils import timezone
+
+from capture import providers
+from capture.models import Spend
+from knowledge import concepts
+from memories import git, history
+from memories.models import Memory, Origin, Source
+from memories.projects import checkout_for
+
+MARK = "sample-data"
+
+
+def is_running() -> bool:
+    return bool((settings.DATA_DIR / MARK).exists())
+
+
+def fill(root: Path) -> None:
+    sample = tomllib.loads(Path(__file__).with_name("demo.toml").read_text(encoding="utf-8"))
+    (settings.DATA_DIR / MARK).touch()
+    for name in providers.CLIS:
+        providers.allow(name, False)
+    _write(root, sample["files"])
+    repository = git.Repository(root, root / ".git", root / ".git")
+    repository.run("init", "-b", "main")
+    repository.run("config", "user.email", "you@example.com")
+    checkout = checkout_for(str(root))
+
+    stored: dict[str, Memory] = {}
+    for entry in sample["memories"]:
+        at = timezone.now() - timedelta(hours=entry.pop("hours_ago"))
+        sources, replaced = entry.pop("sources", []), [stored[title] for title in entry.pop("replaces", [])]
+        if "author" in entry:
+            entry |= {"origin": Origin.SHARED, "settled": True, "held": True}
+            entry["source_file"] = f".pilot/memories/{entry['author']}/{at:%Y-%m-%d}.jsonl"
+        memory = history.draft(checkout, created_at=at, supersedes=replaced, **entry)
+        history.store(checkout.project, [memory])
+        stored[memory.title] = memory
+        for number, (kind, excerpt) in enumerate(sources):
+            where = {"agent": memory.agent, "session": memory.session, "branch": memory.branch}
+            Source.objects.create(memory=memory, digest=number, kind=kind, excerpt=excerpt, at=at, **where)
+    _write(root, sample["files_later"])
+
+    for concept in sample["concepts"]:
+        name, body, verify = concept.pop("id"), concept.pop("body"), concept.pop("verified", False)
+        concepts.save(checkout, name, "human:you@example.com", concept, body=body, verify=verify, scope="project")
+    for days_ago, tokens in enumerate(sample["tokens_per_day"]):
+        Spend.objects.create(
+            day=date.today() - timedelta(days_ago), provider="claude", calls=tokens // 6000, tokens=tokens
+        )
+
+
+def _write(root: Path, contents: dict[str, str]) -> None:
+    root.mkdir(exist_ok=True)
+    for name, text in contents.items():
+        (root / name).write_text(text)

@@ -1,0 +1,39 @@
+"""Rotating logs that hold no evidence."""
+
+import logging
+import sqlite3
+import traceback
+from logging.handlers import RotatingFileHandler
+from typing import Any
+
+from django.conf import settings
+from django.db import OperationalError
+
+from memories.redaction import redact
+
+MAX_BYTES = 1 << 20
+KEPT = 3
+
+
+class Formatter(logging.Formatter):
+    def formatException(self, exc_info: Any) -> str:
+        # Most exceptions' messages can quote the text that caused them. The system's do not.
+        kind, error, trace = exc_info
+        message = f": {error}" if isinstance(error, OSError | OperationalError | sqlite3.OperationalError) else ""
+        return "".join([*traceback.format_tb(trace), kind.__name__, message])
+
+    def format(self, record: logging.LogRecord) -> str:
+        record.exc_text = None
+        return redact(super().format(record))
+
+
+def start() -> None:
+    path = settings.DATA_DIR / "logs" / "pilot.log"
+    handler = RotatingFileHandler(path, maxBytes=MAX_BYTES, backupCount=KEPT, encoding="utf-8", delay=True)
+    handler.setFormatter(Formatter("%(asctime)s %(levelname)s %(name)s %(message)s"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.raiseExceptions = False
+    for name in ("pilot_site", "memories", "knowledge", "capture"):
+        logging.getLogger(name).setLevel(logging.INFO)
+    for name in ("django.request", "waitress.queue"):
+        logging.getLogger(name).setLevel(logging.ERROR)

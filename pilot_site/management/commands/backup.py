@@ -1,0 +1,19 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from pilot_site.backups import creating
+from pilot_site.management import base
+
+
+class Command(base.PilotCommand):
+    help = "Write history, personal knowledge and pending evidence to one zip"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", nargs="?", type=base.path, metavar="FILE", help="default: in the data folder")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        default, path = creating.default_path("manual"), options["file"]
+        with self.progress("Backing up") as progress:
+            path = creating.create(path / default.name if path and path.is_dir() else path or default, progress)
+        self.say(f"Backed up to {path}")

@@ -1,0 +1,49 @@
+import argparse
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import webbrowser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from pilot_site import demo, serving, storage
+from pilot_site.client import home, server
+from pilot_site.management.base import PilotCommand
+
+
+class Command(PilotCommand):
+    help = "Open a Console over sample data, in a temporary data folder"
+    prepares_storage = False
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--print", action="store_true", help="only print the link")
+        parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.opens = not options["print"] and sys.stdout.isatty()
+        if options["inside"]:
+            storage.prepare()
+            demo.fill(options["inside"])
+            serving.serve(0, self.announce)
+            return
+        # Settings name the data folder as they load, so the demo needs a process of its own.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with tempfile.TemporaryDirectory(prefix="pilot-demo-") as folder:
+            homes = {name: f"{folder}/{name.lower()}" for name in (home.VARIABLE, "CLAUDE_CONFIG_DIR", "CODEX_HOME")}
+            command = server.command("demo", "--inside", f"{folder}/shop", *["--print"] * options["print"])
+            with subprocess.Popen(command, env=os.environ | homes, process_group=0) as child:
+                try:
+                    child.wait()
+                except KeyboardInterrupt:
+                    child.terminate()
+                    child.wait()
+
+    def announce(self, link: str) -> None:
+        self.say(f"Sample data, gone when you press Ctrl-C. Console: {link}")
+        self.stdout.flush()
+        if self.opens:
+            webbrowser.open(link)

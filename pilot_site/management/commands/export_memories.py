@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from memories.importers import jsonl
+from memories.sharing import incoming
+from memories.text import plural
+from pilot_site.management import base
+
+
+class Command(base.PilotCommand):
+    help = "Write this project's memories, personal ones included, as JSONL"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("file", type=base.path, metavar="FILE")
+        base.add_project(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        incoming.keep_up(checkout := base.checkout(options))
+        self.say(f"Wrote {plural(jsonl.dump(options['file'], checkout), 'line')} to {options['file']}.")

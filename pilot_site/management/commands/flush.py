@@ -1,0 +1,17 @@
+from typing import Any
+
+from capture import synthesis
+from memories.text import plural
+from pilot_site.management.base import PilotCommand
+
+
+class Command(PilotCommand):
+    help = "Read new evidence and distil it now"
+    changes_history = True
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        outcome = synthesis.flush()
+        stored = plural(outcome.memories, "memory", "memories")
+        self.say(f"Stored {stored} from {plural(outcome.batches, 'batch', 'batches')}.")
+        if left := synthesis.pending().count():
+            self.say(f"{plural(left, 'piece')} of evidence pending. {outcome.stopped_because}")

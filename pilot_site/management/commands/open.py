@@ -1,0 +1,19 @@
+import webbrowser
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from pilot_site import serving
+from pilot_site.management.base import PilotCommand
+
+
+class Command(PilotCommand):
+    help = "Open the Console, signed in"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--print", action="store_true", help="print the link instead")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        link = serving.start()
+        if options["print"] or not webbrowser.open(link):
+            self.say(link)

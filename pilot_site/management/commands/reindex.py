@@ -1,0 +1,22 @@
+from typing import Any
+
+from memories.models import Project
+from memories.search import embedding, index, vectors
+from pilot_site.management.base import PilotCommand
+
+
+class Command(PilotCommand):
+    help = "Rebuild the search index, vectors included"
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        index.clear()
+        for project in Project.objects.all():
+            with self.progress("Words") as progress:
+                index.update(project, progress)
+        embedding.download()
+        with self.progress("Vectors") as progress:
+            vectors.build_all(progress)
+        if embedding.model():
+            self.say(f"The index is complete, with {vectors.counts()[0]:,} vectors.")
+        else:
+            self.say("The words are indexed. The model could not be downloaded, so search uses words alone for now.")

@@ -1,0 +1,28 @@
+import argparse
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from memories.errors import Conflict
+from pilot_site import serving
+from pilot_site.management.base import PilotCommand
+
+
+class Command(PilotCommand):
+    help = "Run in the foreground, and print the Console's sign-in link"
+    prepares_storage = False  # only the process that gets the lock does
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--port", type=int, help=f"default: {serving.PORT}, or a free one")
+        parser.add_argument("--background", action="store_true", help=argparse.SUPPRESS)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            serving.serve(options["port"], self.announce)
+        except Conflict:
+            if not options["background"]:
+                raise
+
+    def announce(self, link: str) -> None:
+        self.say(f"Console: {link}")
+        self.stdout.flush()

@@ -1,0 +1,11 @@
+from typing import Any
+
+from pilot_site import serving
+from pilot_site.management.base import PilotCommand
+
+
+class Command(PilotCommand):
+    help = "Start the server in the background"
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.say(f"Pilot is running. Console: {serving.start()}")

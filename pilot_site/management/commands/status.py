@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from memories.text import plural
+from pilot_site import status
+from pilot_site.management.base import PilotCommand, add_json
+
+
+class Command(PilotCommand):
+    help = "Show the state at a glance"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        add_json(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        report = status.report()
+        self.answer(options, report, *(f"{label:14}{text}" for label, text in rows(report)))
+
+
+def when(moment: str | None) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}" if moment else "never"
+
+
+def rows(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "Server", f"running at {report['server']['url']}" if report["server"] else "not running; it starts on demand"
+    yield "Memories", f"{report['memories']:,} in {plural(report['projects'], 'project')}"
+    counts = [
+        f"{report[f'{state}_evidence']:,} {state.replace('_', ' ')}" for state in ("pending", "set_aside", "dropped")
+    ]
+    yield "Evidence", ", ".join(counts)
+    if report["transcripts_to_import"]:
+        yield "Import", f"{plural(report['transcripts_to_import'], 'transcript')} to go"
+    if report["semantic_search"]:
+        yield "Search", "by words and meaning; {done:,} of {total:,} vectors built".format(**report["vectors"])
+    else:
+        yield "Search", "by words only, until the model is downloaded"
+    for agent in report["agents"]:
+        state = {True: "connected", False: "not connected", None: "uses the API"}[agent["connected"]]
+        yield "Agent", f"{agent['title']}: {state}; last heard from: {when(agent['heard_at'])}"
+    for provider in report["providers"]:
+        retry = f"Next try: {when(provider['retry_at'])}." if provider["retry_at"] else ""
+        yield (
+            "Provider",
+            " ".join(filter(None, [f"{provider['title']}: {provider['label'].lower()}.", provider["reason"], retry])),
+        )
+    yield "Tokens today", f"{report['tokens_today']:,} of {report['token_ceiling']:,}"
+    for day in report["spend"]:
+        yield "Spend", f"{day['day']} {day['provider']}: {plural(day['calls'], 'call')}, {day['tokens']:,} tokens"
+    yield "Last backup", when(report["last_backup"])
+    if report["unreadable_transcript_lines"]:
+        yield "Unreadable", plural(report["unreadable_transcript_lines"], "transcript line")
+    for line in report["unreadable_archive_lines"]:
+        yield "Unreadable", "{checkout}/{file}:{line}: {message}".format(**line)
+    yield from (("Unrecognised", path) for path in report["unrecognised_transcripts"])
+    yield from (("Attention", message) for message in report["needs_attention"])

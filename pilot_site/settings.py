@@ -1,0 +1,121 @@
+"""Loading this module writes nothing; `pilot_site.storage.prepare` makes the data folder."""
+
+import hashlib
+import os
+import secrets
+import sqlite3
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import tzlocal
+
+from pilot_site.client.home import data_dir
+
+# Native libraries read these as they load. Unasked, onnxruntime reports to Microsoft and BLAS spins a thread per core.
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_PROGRESS_BARS="1",
+    OPENBLAS_NUM_THREADS="1",
+)
+
+SITE_DIR = Path(__file__).resolve().parent
+DATA_DIR = Path(data_dir())
+HISTORY_FILE = DATA_DIR / "history.sqlite3"
+INDEX_FILE = DATA_DIR / "index.sqlite3"
+QUEUE_FILE = DATA_DIR / "queue.sqlite3"
+SECRET_FILE = DATA_DIR / "secret_key"
+
+try:
+    SECRET_KEY = SECRET_FILE.read_text() or secrets.token_urlsafe(50)
+except (OSError, ValueError):
+    SECRET_KEY = secrets.token_urlsafe(50)
+
+DEBUG = False
+ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+ROOT_URLCONF = "pilot_site.urls"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+USE_TZ = True
+USE_I18N = False
+try:
+    TIME_ZONE = ZoneInfo(tzlocal.get_localzone_name() or "UTC").key
+except (LookupError, ValueError, OSError):
+    TIME_ZONE = "UTC"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 8 << 20
+
+INSTALLED_APPS = [
+    "pilot_site",
+    "memories",
+    "knowledge",
+    "capture",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+]
+
+MIDDLEWARE = [
+    "pilot_site.access.guard",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "pilot_site.access.require_sign_in",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [SITE_DIR / "templates" if (SITE_DIR / "templates").is_dir() else SITE_DIR.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+WHITENOISE_ALLOW_ALL_ORIGINS = False
+
+# Cookies ignore ports, so two data folders need different names.
+_suffix = hashlib.sha256(os.fsencode(DATA_DIR)).hexdigest()[:10]
+SESSION_ENGINE = "django.contrib.sessions.backends.signed_cookies"
+SESSION_COOKIE_NAME = f"pilot_session_{_suffix}"
+CSRF_COOKIE_NAME = f"pilot_csrf_{_suffix}"
+CSRF_COOKIE_HTTPONLY = True
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+
+# Other versions can lose a commit when two connections checkpoint at once: sqlite.org/wal.html#the_wal_reset_bug
+_version = sqlite3.sqlite_version_info
+_wal_is_safe = _version >= (3, 51, 3) or (3, 50, 7) <= _version < (3, 51) or (3, 44, 6) <= _version < (3, 45)
+JOURNAL_MODE = "wal" if _wal_is_safe else "delete"
+
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": HISTORY_FILE,
+        "CONN_MAX_AGE": None,
+        "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA secure_delete=ON"},
+    }
+}
+
+HUEY = {
+    "name": "pilot",
+    "huey_class": "huey.SqliteHuey",
+    "immediate": False,
+    "results": False,
+    # The server makes a new queue at each start, since the work itself lives in rows.
+    "connection": {"filename": str(QUEUE_FILE), "create_tables": False, "journal_mode": "memory", "fsync": False},
+}
+
+LOGGING_CONFIG = None  # see pilot_site.logs

@@ -1,0 +1,102 @@
+"""State at a glance, for the API, the `status` command and the Console."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import psutil
+from django.db.models import Max, Sum
+
+from capture import bounds, findings, importing, providers, spend, synthesis
+from capture.models import Evidence, Provider, Session, Transcript
+from memories.models import Counter, Memory, Project
+from memories.search import embedding, vectors
+from memories.sharing import incoming
+from memories.text import iso, plural
+from pilot_site import __version__, serving
+from pilot_site.agents import connecting
+from pilot_site.backups import creating
+
+SPEND_DAYS = 14
+State = Provider.State
+
+
+def report() -> dict[str, Any]:
+    heard = dict(Session.objects.filter(imported=False).values_list("agent").annotate(last=Max("heard_at")))
+    backups = creating.known()
+    done, total = vectors.counts()
+    return {
+        "version": __version__,
+        "server": _server(),
+        "projects": Project.objects.count(),
+        "memories": Memory.objects.filter(status=Memory.Status.ACTIVE).count(),
+        "pending_evidence": synthesis.pending().count(),
+        "set_aside_evidence": Evidence.objects.filter(state=Evidence.State.ASIDE).count(),
+        "dropped_evidence": Counter.read(bounds.DROPPED),
+        "refused_findings": Counter.read(findings.REFUSED),
+        "transcripts_to_import": importing.remaining(),
+        "unrecognised_transcripts": list(
+            Transcript.objects.filter(unrecognised=True).values_list("path", flat=True)[:20]
+        ),
+        "unreadable_transcript_lines": Transcript.objects.aggregate(lines=Sum("unreadable_lines"))["lines"] or 0,
+        "unreadable_archive_lines": incoming.problems(),
+        "tokens_today": spend.today(),
+        "token_ceiling": spend.DAILY_TOKENS,
+        "spend": spend.recent(SPEND_DAYS),
+        "semantic_search": embedding.is_ready(),
+        "vectors": {"done": done, "total": total},
+        "providers": [_provider(one) for one in providers.every()],
+        "agents": [
+            {
+                "name": name,
+                "title": providers.CLIS[name].TITLE if name in providers.CLIS else name,
+                "connected": not connecting.fault(name) if name in providers.CLIS else None,
+                "heard_at": iso(heard[name]) if name in heard else None,
+            }
+            for name in dict.fromkeys([*providers.CLIS, *heard])
+        ],
+        "last_backup": iso(datetime.fromtimestamp(backups[-1].stat().st_mtime, UTC)) if backups else None,
+        "needs_attention": needs_attention(),
+    }
+
+
+def _server() -> dict[str, Any] | None:
+    if not (running := serving.address()):
+        return None
+    try:
+        size = psutil.Process(int(str(running["pid"]))).memory_info().rss
+    except psutil.Error:
+        size = None
+    return {"url": running["url"], "pid": running["pid"], "memory_bytes": size}
+
+
+def _provider(provider: Provider) -> dict[str, Any]:
+    state, reason = State(provider.state), provider.reason
+    if not provider.allowed:
+        state, reason = State.DISCONNECTED, f"Nothing is sent to it until `pilot-memory connect {provider.name}`."
+    elif not providers.program(provider):
+        state, reason = State.MISSING, f"`{provider.name}` is not on the PATH."
+    is_resting = provider.is_resting and state == provider.state
+    return {
+        "name": provider.name,
+        "title": providers.CLIS[provider.name].TITLE,
+        "state": state.value,
+        "label": state.label,
+        "reason": reason,
+        "retry_at": iso(provider.retry_at) if provider.retry_at and is_resting else None,
+    }
+
+
+def needs_attention() -> list[str]:
+    """Only what will not mend itself. Every page asks, so this stays cheap."""
+    messages = []
+    states = {_provider(one)["state"] for one in providers.every()}
+    if synthesis.pending().exists() and not states & {State.READY, State.QUOTA, State.TEMPORARY}:
+        messages.append("Evidence is waiting, and no provider can distil it. Connect or sign in to an agent.")
+    if aside := Evidence.objects.filter(state=Evidence.State.ASIDE).count():
+        messages.append(f"{plural(aside, 'piece of evidence was', 'pieces of evidence were')} set aside.")
+    if strange := Transcript.objects.filter(unrecognised=True).count():
+        messages.append(
+            f"Pilot recognised nothing in {plural(strange, 'transcript')}. An agent's format may have changed: "
+            "upgrade Pilot, then run `pilot-memory import_transcripts`."
+        )
+    return messages

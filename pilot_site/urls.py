@@ -1,0 +1,26 @@
+from django.contrib import admin
+from django.urls import path
+
+from pilot_site import access
+from pilot_site.api import api
+from pilot_site.console import concept_pages, memory_list, memory_pages, status_page
+
+urlpatterns = [
+    path("", memory_list.memories, name="memories"),
+    path("sharing/", memory_list.sharing, name="sharing"),
+    path("memories/<int:id>/", memory_pages.memory, name="memory"),
+    path("memories/<int:id>/correct/", memory_pages.correct, name="correct"),
+    path("memories/<int:id>/forget/", memory_pages.forget, name="forget"),
+    path("memories/<int:id>/undo/", memory_pages.undo, name="undo"),
+    path("evidence/<str:id>/", memory_pages.evidence, name="evidence"),
+    path("knowledge/", concept_pages.knowledge, name="knowledge"),
+    path("knowledge/new/", concept_pages.edit, name="new_concept"),
+    path("knowledge/read/<path:id>", concept_pages.concept, name="concept"),
+    path("knowledge/edit/<path:id>", concept_pages.edit, name="edit_concept"),
+    path("knowledge/mark/<path:id>", concept_pages.mark, name="mark_concept"),
+    path("status/", status_page.status, name="status"),
+    path("status/retry/", status_page.retry, name="retry"),
+    path("sign-in/", access.sign_in),
+    path("api/v1/", api.urls),
+    path("admin/", admin.site.urls),
+]
