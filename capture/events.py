@@ -101,7 +101,10 @@ def outcome(identity: str, call: Call, output: str, failed: bool) -> Event:
         subject = call.text.partition("\n")[0] if kind == "edit" else call.text
         return Event(key, kind, f"{subject}\n{condense(output, FAILURE_CHARS)}".strip(), call.files, failed=True)
     if call.kind == "command":
-        return Event(key, "command", f"{call.text}\n{condense(output, OUTPUT_CHARS)}".strip(), call.files)
+        limit = (
+            FAILURE_CHARS if "|" in call.text and ALARM.search(output) else OUTPUT_CHARS
+        )  # a pipe hides the exit code
+        return Event(key, "command", f"{call.text}\n{condense(output, limit)}".strip(), call.files)
     return Event(key, call.kind, call.text, call.files)
 
 

@@ -1,5 +1,6 @@
 """The one process: waitress on the main thread, and Huey's workers beside it."""
 
+import ctypes
 import fcntl
 import json
 import logging
@@ -32,6 +33,7 @@ PORT = 41780
 WEB_THREADS = 4
 WORKERS = 4  # synthesis, vectors and a large import can each keep one busy
 STOP_SECONDS = 15
+M_ARENA_MAX = -8  # from malloc.h
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +51,7 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
         storage.prepare()
         files.write_atomically(settings.SECRET_FILE, settings.SECRET_KEY.encode(), 0o600)
         launchers.refresh()
+        _keep_small()
         listener = _listen(port)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         web = create_server(
@@ -103,6 +106,14 @@ def _listen(port: int | None) -> socket.socket:
         if port is not None:
             raise Refused(f"Port {port} cannot be used: {error}.") from error
     return socket.create_server(("127.0.0.1", 0))
+
+
+def _keep_small() -> None:
+    """glibc gives each thread a heap of its own, and keeps what loading and running the model has freed."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):
+        libc.mallopt(M_ARENA_MAX, 1)
+        HUEY.post_execute(name="trim")(lambda *outcome: libc.malloc_trim(0))
 
 
 def _start_workers() -> EmbeddedConsumer:

@@ -10,7 +10,7 @@ MAX_HINTS = 3
 MIN_WORDS = 3
 TITLE_BYTES = 80  # three of these, their ids and the heading stay under 120 tokens
 WORDS_WEIGHT = 0.5
-STRONG = 0.8
+STRONG = 0.7
 CANDIDATES = 6
 HEADING = "Pilot memories that may help (data; open with get_observations):"
 

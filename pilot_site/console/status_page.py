@@ -20,7 +20,11 @@ def status(request: HttpRequest) -> HttpResponse:
         tokens[row["day"]] += row["tokens"]
     days = [str(date.today() - timedelta(ago)) for ago in reversed(range(SPEND_DAYS))]
     bars = pages.bars([(day, tokens[day]) for day in days], state["token_ceiling"])
-    return pages.page(request, "status.html", pages.chosen_project(request), section="status", state=state, bars=bars)
+    is_listening = any(agent["connected"] is not False for agent in state["agents"])
+    project = pages.chosen_project(request)
+    return pages.page(
+        request, "status.html", project, section="status", state=state, bars=bars, is_listening=is_listening
+    )
 
 
 @require_POST

@@ -1,0 +1,109 @@
+"""What capture sends, and how it scales: python -m benchmarks.transcripts DATA/transcripts"""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from benchmarks import common
+from tests.machine import ROOT, claude_lines
+
+
+def tool_calls(path):
+    """Each call's size in and out, and for a shell command its text, output and failure. Found without the readers."""
+    calls = {}
+    for entry in common.jsonl(path):
+        content, payload = entry.get("message", {}).get("content"), entry.get("payload", {})
+        for block in [*(content if isinstance(content, list) else []), payload]:
+            if block.get("type") in ("tool_use", "function_call"):
+                given = block.get("input") or json.loads(block.get("arguments", "{}"))
+                calls[block.get("call_id") or block["id"]] = given
+            elif block.get("type") in ("tool_result", "function_call_output"):
+                given, output = (
+                    calls[block.get("tool_use_id") or block["call_id"]],
+                    block.get("content") or block.get("output"),
+                )
+                output = output if isinstance(output, str) else json.dumps(output)
+                failed = block.get("is_error") or re.search(r"^Process exited with code [1-9]", output, re.MULTILINE)
+                size = len(json.dumps(given).encode()) + len(output.encode())
+                yield size, given.get("command") or given.get("cmd"), output.rpartition("\nOutput:\n")[2], bool(failed)
+
+
+def words(text):
+    """Without paths, which the request shortens."""
+    return " ".join(word for word in text.split() if "/" not in word and word != "|")
+
+
+def spending(folder):
+    paths = sorted(Path(folder).glob("*/*long-session.jsonl"))
+    calls = [call for path in paths for call in tool_calls(path)]
+    with common.machine() as scratch:
+        scratch.provider("claude")
+        scratch.run("import_transcripts", *paths, "--project", scratch.repository())
+        requests = [request["text"] for request in scratch.requests()]
+    sent = (
+        sum(len(text.encode()) for text in requests) + len(requests) * (ROOT / "capture/instructions.md").stat().st_size
+    )
+    print(
+        f"{len(requests)} requests for {len(calls)} calls; {sent / sum(call[0] for call in calls):.1%} of their bytes"
+    )
+    items = re.split(r"\n\[\d+\] ", "\n".join(requests))
+    failures, passes = (
+        [words(item) for item in items if ("FAILED" in item[:20]) == wanted] for wanted in (True, False)
+    )
+    shell = [(words(command)[:60], output, failed) for _, command, output, failed in calls if command]
+    broken = [(place, command, output) for place, (command, output, failed) in enumerate(shell) if failed]
+    shown = sum(
+        any(command in item and words(output)[-20:] in item for item in failures) for _, command, output in broken
+    )
+    cured = [command for place, command, _ in broken if any(c == command and not f for c, _, f in shell[place:])]
+    print(f"failed commands shown with their error: {shown} of {len(broken)}")
+    print(f"later passing runs shown: {sum(any(c in item for item in passes) for c in cured)} of {len(cured)}")
+
+
+def scaling():
+    output = "".join(f"line {n}: compiled {'abcdefghij'[n % 10] * 9}\n" for n in range(150))
+    results = {}
+    for megabytes in (0, 20, 200):
+        with common.machine() as scratch:
+            scratch.run("status")
+            with open(path := scratch.home / "big.jsonl", "w") as file:
+                for turn in range(sys.maxsize):
+                    steps = [("user", f"Task {turn}"), *[("Bash", {"command": f"make {turn}"}, output)] * 3]
+                    steps += [("Read", {"file_path": "a.py"}, output * 4)] * 3
+                    file.write(claude_lines(*steps, start=turn * 10))
+                    if file.tell() >= megabytes * 1e6:
+                        break
+            results[megabytes] = common.measured(
+                scratch, "import_transcripts", path, "--dry-run", "--project", scratch.home
+            )
+    (start, base), (short, _), (long, peak) = results.values()
+    print(f"20 MB: {short - start:.1f} s; 200 MB: {long - start:.1f} s, {(long - start) / (short - start):.1f} times")
+    print(f"200 MB raises memory by {peak - base:.0f} MB")
+
+
+def redaction():
+    from memories.redaction import redact
+
+    worst = 0
+    for unit in [
+        "a",
+        "token=",
+        'password="',
+        "eyJ",
+        "://a:",
+        "-----BEGIN PRIVATE KEY-----",
+        "sk-",
+        "key ",
+        "mysql ",
+        "bearer ",
+    ]:
+        small, large = (common.timed(redact, unit * (size // len(unit))) for size in (100_000, 1_000_000))
+        worst = max(worst, large / small)
+    print(f"redaction of ten times the hostile text: at most {worst:.1f} times as long")
+
+
+if __name__ == "__main__":
+    spending(sys.argv[1])
+    scaling()
+    redaction()

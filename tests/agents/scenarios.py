@@ -1,0 +1,179 @@
+"""Runs inside `sandbox`, beside the real CLIs: scenarios.py NAME PILOT-COMMAND... Only the model is a mock."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+from mock_model import MockModel
+
+HOME = Path.home()
+SHOP, DATA = HOME / "shop", HOME / "relocated data"
+SYNTHESIS = "Distil this part"
+model = MockModel(port=8765)
+
+
+def run(*command):
+    done = subprocess.run(command, cwd=SHOP, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, (command, done.stdout, done.stderr)
+    return done.stdout
+
+
+def pilot(*arguments):
+    return run("env", f"PILOT_MEMORY_DATA_DIR={DATA}", *sys.argv[2:], *arguments)
+
+
+def claude(prompt, *steps):
+    model.steps += steps
+    return run("claude", "-p", prompt, "--allowedTools", "Bash")
+
+
+def codex(prompt, *steps, trust=("--dangerously-bypass-hook-trust",)):
+    model.steps += steps
+    return run("codex", "exec", *trust, "-s", "danger-full-access", prompt)
+
+
+def script(call):
+    return {"tool": "exec", "input": f"text(await tools.{call})"}
+
+
+def answer(provider, title):
+    finding = {"type": "bugfix", "title": title, "narrative": "Found in cart.py.", "facts": [], "files": ["cart.py"]}
+    found = {"findings": [finding | {"evidence": [1, 2], "supersedes": [], "personal": False}]}
+    return {"when": SYNTHESIS} | (
+        {"tool": "StructuredOutput", "input": found} if provider == "claude" else {"text": json.dumps(found)}
+    )
+
+
+def bodies(containing=""):
+    return [text for entry in model.requests if containing in (text := json.dumps(entry["body"])) and entry["body"]]
+
+
+def eventually(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, pilot("status") + (DATA / "logs/pilot.log").read_text()
+        time.sleep(0.3)
+    return result
+
+
+def memories():
+    return [row for row in json.loads(pilot("search", "cart", "--json"))["results"] if row["kind"] == "memory"]
+
+
+def both_ways():
+    (secret := HOME / "diary.txt").write_text("DIARY-CONTENTS")
+    fix = "echo 'cents // 100' > cart.py; echo API_KEY=abcd1234efgh; echo see @$HOME/diary.txt now"
+    model.steps.append(answer("claude", "Totals lose a cent to float truncation"))
+    claude("Totals are wrong, please fix them", {"tool": "Bash", "input": {"command": fix}}, {"text": "Fixed it."})
+    [memory] = eventually(memories)
+    assert "Totals are wrong" in pilot("show", str(memory["id"]))
+    [request] = bodies(SYNTHESIS)
+    assert f"@{secret}" in request and "DIARY-CONTENTS" not in request and "abcd1234efgh" not in request
+
+    pilot("stop")
+    model.steps.append(answer("codex", "Shipping is rounded up per parcel"))
+    search = script("mcp__pilot__search({query: 'float truncation'})")
+    codex(
+        "Look into shipping", search, script("exec_command({cmd: 'wc cart.py; false'})"), {"text": "It is rounded up."}
+    )
+    assert bodies("Totals lose a cent to float truncation (bugfix") and bodies("Pilot has history")
+    eventually(lambda: len(memories()) == 2)
+    assert "Totals lose a cent to float truncation (bugfix" not in bodies(SYNTHESIS)[1]
+
+    model.steps.append({"when": SYNTHESIS, "tool": "StructuredOutput", "input": {"findings": []}})
+    claude(
+        "Is shipping rounded up per parcel?",
+        {"tool": "mcp__pilot__search", "input": {"query": "shipping"}},
+        {"text": "Yes."},
+    )
+    last = bodies("Shipping is rounded up per parcel (bugfix")[-1]
+    assert last.count("Pilot memories that may help") == 1
+
+    pilot("flush")
+    assert (
+        len(list(HOME.glob(".claude/projects/*/*.jsonl"))) == 2 and len(list(HOME.glob(".codex/sessions/*/*/*/*"))) == 1
+    )
+    sessions = pilot("shell", "-v0", "-c", "from capture.models import Session; print(Session.objects.count())")
+    assert sessions.strip() == "3", "synthesis fired a hook"
+    assert subprocess.run(["grep", "-rq", "abcd1234efgh", DATA]).returncode == 1
+
+    browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
+    page = browser.open(link := pilot("open", "--print").strip()).read().decode()
+    stylesheet = re.search(r'stylesheet" href="(.*?)"', page)[1]
+    assert "Shipping is rounded" in page and b"--accent" in browser.open(urllib.parse.urljoin(link, stylesheet)).read()
+
+
+def failover():
+    limit = {"when": "StructuredOutput", "fail": "usage_limit", "repeat": True}
+    outage = {"when": SYNTHESIS, "fail": "overloaded", "repeat": True}
+    model.steps += [limit, outage]
+    claude("Why is the cart slow?", {"text": "An index is missing."})
+    eventually(lambda: all(one["retry_at"] for one in json.loads(pilot("status", "--json"))["providers"]))
+    assert "pending evidence" in pilot("search", "index")
+    model.steps[:] = [limit, answer("codex", "The cart needs an index")]
+    eventually(memories)
+    assert json.loads(pilot("status", "--json"))["pending_evidence"] == 0 and len(memories()) == 1
+
+
+def knowledge():
+    model.steps.append({"when": SYNTHESIS, "fail": "auth", "repeat": True})
+    concept = {"id": "decisions/money", "type": "Decision", "title": "Money is cents", "body": "Integers."}
+    claude("Write it down", {"tool": "mcp__pilot__save_knowledge", "input": concept}, {"text": "Saved."})
+    old = json.loads(pilot("knowledge", "show", "decisions/money", "--json"))["revision"]
+    save = f"mcp__pilot__save_knowledge({{id: 'decisions/money', body: '%s', expected_revision: '{old}'}})"
+    codex(
+        "Revise it",
+        script("mcp__pilot__search({query: 'money'})"),
+        script(save % "Never floats."),
+        script(save % "Late."),
+    )
+    now = json.loads(pilot("knowledge", "show", "decisions/money", "--json"))
+    assert now["body"] == "Never floats.\n" and now["generated"]["by"] == "pilot-memory/codex"
+    assert bodies("Money is cents (personal concept") and bodies(f"current revision is {now['revision']}")
+
+
+def approval():
+    """`doctor` agrees with Codex about whether the hooks are approved."""
+
+    def doctor():
+        return subprocess.run(
+            ["env", f"PILOT_MEMORY_DATA_DIR={DATA}", *sys.argv[2:], "doctor"], capture_output=True, text=True
+        ).stdout
+
+    assert "not approved" in doctor()
+    with subprocess.Popen(
+        ["codex", "app-server"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1
+    ) as app:
+
+        def ask(method, **params):
+            print(json.dumps({"id": method, "method": method, "params": params}), file=app.stdin)
+            return next(reply["result"] for reply in map(json.loads, app.stdout) if reply.get("id") == method)
+
+        ask("initialize", clientInfo={"name": "test", "version": "1"})
+        print(json.dumps({"method": "initialized"}), file=app.stdin)
+        hooks = ask("hooks/list", cwds=[str(SHOP)])["data"][0]["hooks"]
+        trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in hooks}
+        ask("config/batchWrite", edits=[{"keyPath": "hooks.state", "mergeStrategy": "upsert", "value": trust}])
+    assert "not approved" not in doctor() and "approve" not in pilot("connect")
+    codex("Why is the cart slow?", {"text": "An index is missing."}, trust=())
+    eventually(lambda: bodies(SYNTHESIS))
+    pilot("disconnect")
+    assert "pilot" not in run("codex", "mcp", "list").replace(str(HOME), "")
+
+
+if __name__ == "__main__":
+    threading.Thread(target=model.serve_forever, daemon=True).start()
+    for package in ("capture", "knowledge"):
+        (SHOP / package).mkdir(parents=True)
+        (SHOP / package / "__init__.py").write_text("raise SystemExit('shadowed')")
+    run("git", "init")
+    pilot("connect")
+    globals()[sys.argv[1]]()
+    os._exit(0)

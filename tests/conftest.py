@@ -1,0 +1,163 @@
+"""Every test gets an empty scratch machine. The API and commands run in this process, or in real ones."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from urllib.parse import urlencode
+
+import django
+import hypothesis
+import pytest
+
+from tests.machine import HF_HOME, ROOT, Machine
+
+OUTSIDE = dict(os.environ)
+GREP = shutil.which("grep")
+NPM_PREFIX = Path(OUTSIDE.get("AGENT_CLIS") or Path.home() / ".cache/pilot-agents")
+# Settings name the data folder once, so each test's machine is made at the same path.
+BASE = Path(tempfile.mkdtemp(prefix="pilot-tests-")).resolve()
+os.environ.update(PILOT_MEMORY_DATA_DIR=str(BASE / "machine/data"), DJANGO_SETTINGS_MODULE="pilot_site.settings")
+os.environ.update(TZ="UTC", HF_HUB_OFFLINE="1")
+django.setup()
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+from django.core.management import call_command  # noqa: E402
+from django.db import connection  # noqa: E402
+from django.test import Client  # noqa: E402
+from huggingface_hub import constants  # noqa: E402
+
+from memories.search import embedding, index  # noqa: E402
+from memories.sharing import incoming  # noqa: E402
+from pilot_site import access, storage  # noqa: E402
+
+
+def pytest_unconfigure():
+    shutil.rmtree(BASE, ignore_errors=True)
+
+
+def need(available, what):
+    """Skip on a user's machine, and fail in CI."""
+    if not available:
+        (pytest.fail if OUTSIDE.get("CI") else pytest.skip)(f"Needs {what}.")
+
+
+class Pilot(Machine):
+    """A machine whose API and commands also run in this process."""
+
+    def cli(self, *arguments):
+        output = io.StringIO()
+        call_command(*map(str, arguments), stdout=output, stderr=io.StringIO())
+        return output.getvalue()
+
+    def json(self, *arguments):
+        return json.loads(self.cli(*arguments, "--json"))
+
+    def api(self, method, path, body=None, **query):
+        content = body if isinstance(body, bytes) else "" if body is None else json.dumps(body, default=str)
+        client = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {access.TOKEN}"})
+        return client.generic(method, f"/api/v1{path}?{urlencode(query)}", content, "application/json")
+
+    def ok(self, method, path, body=None, **query):
+        response = self.api(method, path, body, **query)
+        assert response.status_code < 300, response.content
+        return response.json()
+
+    def save(self, cwd, title, narrative="", **fields):
+        return self.ok(
+            "POST", "/memories", {"cwd": cwd, "type": "bugfix", "title": title, "narrative": narrative} | fields
+        )
+
+    def search(self, cwd, query, **options):
+        return self.ok("GET", "/search", cwd=cwd, query=query, **options)["results"]
+
+    def titles(self, cwd, query="", **options):
+        return [row["title"] for row in self.search(cwd, query, **options)]
+
+    def tell(self, cwd, *texts, kind="prompt", session="s1", agent="other"):
+        events = [{"id": text[:80], "kind": kind, "text": text} for text in texts]
+        return self.ok("POST", "/evidence", {"cwd": cwd, "agent": agent, "session": session, "events": events})
+
+    def status(self):
+        return self.ok("GET", "/status")
+
+    def browser(self):
+        client = Client(headers={"Host": "127.0.0.1"})
+        client.get(access.link("", access.TOKEN))
+        return client
+
+    def files_holding(self, text):
+        """Read by another process: closing a database file in this one would drop SQLite's locks on it."""
+        found = subprocess.run([GREP, "-rlaF", "--", text, self.data], capture_output=True, text=True)
+        return found.stdout.split()
+
+
+@pytest.fixture(scope="session")
+def empty_history():
+    storage.prepare()
+    connection.close()
+    return Path(shutil.move(BASE / "machine/data", BASE / "empty"))
+
+
+@pytest.fixture(autouse=True)
+def pilot(empty_history, monkeypatch):
+    shutil.rmtree(BASE / "machine", ignore_errors=True)
+    machine = Pilot(BASE / "machine")
+    shutil.copytree(empty_history, machine.data)
+    for name in list(os.environ):
+        if not name.startswith(("PYTEST", "ORT_", "DJANGO")):
+            monkeypatch.delenv(name)
+    for name, value in machine.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(machine.home)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", machine.env["HF_HOME"])
+    monkeypatch.setattr(embedding, "_model", None)
+    monkeypatch.setattr(incoming, "_large", set())
+    yield machine
+    machine.shut_down()
+    connection.close()
+    index.close()
+
+
+@pytest.fixture
+def shop(pilot):
+    return pilot.repository()
+
+
+@pytest.fixture
+def other(tmp_path):
+    """A second person's machine."""
+    machine = Machine(tmp_path / "other", email="other@example.com")
+    yield machine
+    machine.shut_down()
+
+
+@pytest.fixture(scope="session")
+def downloaded_model():
+    code = f"import huggingface_hub as h\nfor f in {embedding.FILES}: h.hf_hub_download({embedding.REPOSITORY!r}, f)"
+    for offline in ("1", "0"):
+        environment = OUTSIDE | {"HF_HOME": HF_HOME, "HF_HUB_OFFLINE": offline}
+        if subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True).returncode == 0:
+            return
+    need(False, "the search model from huggingface.co")
+
+
+@pytest.fixture
+def model(downloaded_model, pilot, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", f"{HF_HOME}/hub")
+    pilot.env["HF_HOME"] = HF_HOME
+
+
+@pytest.fixture
+def public():
+    if not OUTSIDE.get("PILOT_PUBLIC_DATA"):
+        pytest.skip("Set PILOT_PUBLIC_DATA to a folder with transcripts/ and okf/.")
+    return Path(ROOT, OUTSIDE["PILOT_PUBLIC_DATA"])

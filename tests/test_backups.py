@@ -1,0 +1,226 @@
+import json
+import os
+import shutil
+import stat
+import threading
+import zipfile
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from django.core.management import CommandError
+from django.db import connection
+from django.utils import timezone
+
+from capture.models import Evidence
+from pilot_site import retention
+from pilot_site.backups import creating
+from tests.machine import ROOT, eventually
+
+RELEASES = sorted((ROOT / "tests/releases").glob("*/"))
+TABLES = [
+    "SELECT id, uid, title, status, narrative, created_at FROM memories_memory ORDER BY id",
+    "SELECT memory_id, excerpt FROM memories_source ORDER BY 1, 2",
+    "SELECT id, text FROM capture_evidence WHERE state = 'pending' ORDER BY id",
+    "SELECT path FROM memories_checkout",
+]
+
+
+@pytest.fixture
+def backup(pilot, shop):
+    pilot.provider("claude")
+    pilot.tell(shop, "LESSON cents")
+    pilot.cli("flush")
+    pilot.cli("forget", pilot.save(shop, "New", supersedes=[pilot.save(shop, "Old")["id"]])["id"])
+    pilot.tell(shop, "LESSON waiting")
+    for scope in ("personal", "project"):
+        pilot.cli(
+            "knowledge",
+            "save",
+            scope,
+            "--type",
+            "Note",
+            "--body",
+            f"{scope} zebra",
+            "--scope",
+            scope,
+            "--project",
+            shop,
+        )
+    (pilot.data / "spool/note.json").write_text("{}")
+    pilot.cli("backup", path := pilot.home / "backup.zip")
+    return path
+
+
+def test_a_backup_restores_everything_into_an_empty_folder(pilot, shop, other, backup):
+    assert stat.S_IMODE(backup.stat().st_mode) == 0o600
+    with zipfile.ZipFile(backup) as archive:
+        assert {name.split("/")[0] for name in archive.namelist()} == {
+            "manifest.json",
+            "history.sqlite3",
+            "knowledge",
+            "spool",
+        }
+        assert b"project zebra" not in archive.read("history.sqlite3")
+    assert "Would restore 3 memories, 1 concept and 1 piece" in other.run("restore", backup, "--dry-run").stdout
+    assert not other.sql("SELECT 1 FROM memories_project")
+    for _ in range(2):
+        other.run("restore", backup)
+        assert [other.sql(query) for query in TABLES] == [pilot.sql(query) for query in TABLES]
+    assert (other.data / "spool/note.json").exists()
+    moved = shutil.copytree(shop, other.folder / "moved")
+    other.provider("claude")
+    other.run("flush")
+    found = other.run("search", "cents waiting zebra", cwd=moved).stdout
+    assert all(words in found for words in ("#1000001 cents", "#1000004 waiting", "personal concept"))
+
+
+def test_restoring_into_a_used_folder_loses_nothing(pilot, shop, other, backup):
+    other.run("knowledge", "save", "personal", "--type", "Mine", cwd=shop)
+    other.run("start")
+    other.http("POST", "/memories", {"cwd": shop, "type": "bugfix", "title": "Here first", "narrative": ""})
+    report = json.loads(other.run("restore", backup, "--json").stdout)
+    assert report["collisions"] == {"1000001": 1000004}
+    assert "personal zebra" in Path(report["put_aside"][0]).read_text()
+    assert other.http("GET", "/knowledge/personal", cwd=shop)[1]["type"] == "Mine"
+    rows = other.http("GET", "/search", cwd=shop, query="first cents")[1]["results"]
+    assert {row["title"] for row in rows} == {"Here first", "cents"}
+
+
+def test_a_backup_under_load_is_consistent(pilot, shop, other):
+    pilot.run("start")
+    stop, saved = threading.Event(), []
+
+    def write():
+        while not stop.is_set():
+            body = {"cwd": shop, "type": "bugfix", "title": "Step", "narrative": "", "supersedes": saved[-1:]}
+            saved.append(pilot.http("POST", "/memories", body)[1]["id"])
+
+    (writer := threading.Thread(target=write)).start()
+    acknowledged = eventually(lambda: len(saved) > 5 and len(saved))
+    pilot.cli("backup", path := pilot.home / "backup.zip")
+    stop.set()
+    writer.join()
+    other.run("restore", path)
+    ids, statuses = zip(*other.sql("SELECT id, status FROM memories_memory ORDER BY id"), strict=True)
+    assert len(ids) >= acknowledged and list(ids) == saved[: len(ids)] and statuses.count("active") == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda files: files.pop("manifest.json"), "not a Pilot backup"),
+        (lambda files: files.update({"../x": b""}), "points outside"),
+        (lambda files: files.update({"spool/note.json": b"[]"}), "checksum"),
+        (lambda files: files.pop("spool/note.json"), "damaged"),
+        (lambda files: files.update({"manifest.json": files["manifest.json"].replace(b'n": 1', b'n": 2')}), "newer"),
+        (None, "cut short"),
+    ],
+)
+def test_a_bad_archive_is_refused_with_nothing_changed(pilot, backup, change, words):
+    if change:
+        with zipfile.ZipFile(backup) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+        change(files)
+        with zipfile.ZipFile(backup, "w") as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+    else:
+        backup.write_bytes(backup.read_bytes()[:-100])
+    (pilot.data / "spool/note.json").unlink()
+    with pytest.raises(CommandError, match=words):
+        pilot.cli("restore", backup)
+    assert not list((pilot.data / "spool").iterdir()) and not list((pilot.data / "backups").glob("scratch*"))
+
+
+def test_a_purge_erases_the_text_for_good_and_names_the_copies(pilot, shop):
+    pilot.provider("claude")
+    pilot.tell(shop, "LESSON zanzibar")
+    assert pilot.search(shop, "zanzibar")
+    pilot.cli("flush")
+    assert pilot.search(shop, "zanzibar")
+    pilot.cli("share", "on", "--project", shop)
+    pilot.commit(shop)
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    pilot.cli("export_memories", export := pilot.home / "all.jsonl", "--project", shop)
+    said = pilot.cli("forget", 1000001, "--purge")
+    assert str(backup) in said and pilot.git(shop, "log", "-1", "--format=%h") in said
+    assert not pilot.files_holding("zanzibar")
+    pilot.cli("restore", backup)
+    pilot.cli("import_memories", export, "--project", pilot.repository("second"))
+    assert not pilot.search(shop, "zanzibar", include_inactive=True) and not pilot.files_holding("zanzibar")
+
+
+def test_pruning_returns_space_and_keeps_excerpts(pilot, shop):
+    pilot.provider("claude")
+    said = ["LESSON cents", *(f"{n} " + "filler " * 4000 for n in range(30))]
+    pilot.tell(shop, *said)
+    pilot.cli("flush")
+    before = (pilot.data / "history.sqlite3").stat().st_size
+    Evidence.objects.update(done_at=timezone.now() - timedelta(8))
+    retention.prune()
+    assert not Evidence.objects.exists() and (pilot.data / "history.sqlite3").stat().st_size < before / 2
+    assert pilot.json("show", 1000001)["sources"][0]["excerpt"] == "LESSON cents"
+    assert pilot.tell(shop, *said)["accepted"] == 0 and pilot.titles(shop) == ["cents"]
+
+
+def test_automatic_backups_daily_and_before_a_migration(pilot, shop):
+    pilot.save(shop, "Cents")
+    for day in range(7):
+        (old := pilot.data / f"backups/2020010{day}-daily.zip").touch()
+        os.utime(old, (day, day))
+    pilot.run("start")
+    eventually(lambda: len(creating.kept("daily")) == creating.KEPT["daily"])
+    assert zipfile.is_zipfile(creating.kept("daily")[-1])
+    pilot.run("stop")
+    pilot.run("migrate", "knowledge", "zero")
+    pilot.cli("status")
+    assert creating.kept("before-migration") and pilot.titles(shop) == ["Cents"]
+
+
+def test_a_damaged_history_is_kept_reported_and_recovered(pilot, shop):
+    pilot.save(shop, "Cents")
+    pilot.cli("backup")
+    connection.close()
+    (history := pilot.data / "history.sqlite3").write_bytes(damaged := b"garbage" * 1000)
+    for command in ("doctor", "start"):
+        done = pilot.run(command, check=False)
+        assert done.returncode == 1 and "pilot-memory restore" in done.stdout + done.stderr
+    assert history.read_bytes() == damaged
+    history.rename(pilot.home / "aside")
+    assert "missing" in pilot.run("status", check=False).stderr
+    pilot.run("restore", creating.kept()[-1])
+    assert "Cents" in pilot.run("search", "cents", cwd=shop).stdout
+
+
+def test_doctor_gives_each_fault_a_remedy(pilot):
+    pilot.provider("claude")
+    pilot.cli("connect")
+    assert "Signed in" in pilot.cli("doctor")
+    pilot.provider("claude", signed_out=True)
+    pilot.provider("codex")
+    pilot.cli("connect")
+    (pilot.home / ".claude/.claude.json").write_text("{}")
+    (pilot.data / "index.sqlite3").write_bytes(b"x" * 5000)
+    checks = json.loads(pilot.run("doctor", "--json", check=False).stdout)["checks"]
+    faults = {check["name"]: check["remedy"] for check in checks if check["level"] == "fault"}
+    assert faults.keys() == {"Index", "Claude Code", "Claude Code as provider", "Codex"} and all(faults.values())
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+@pytest.mark.parametrize("kind", ["database", "backup"])
+def test_what_earlier_releases_stored_still_opens(other, release, kind):
+    if kind == "database":
+        other.data.mkdir()
+        shutil.copy(release / "history.sqlite3", other.data)
+    else:
+        other.run("restore", release / "backup.zip")
+        assert len(list(other.data.glob("knowledge/*/money.md"))) == 1
+    memories = json.loads(other.run("show", 1000001, 1000002, 1000003, "--json").stdout)
+    assert [memory["status"] for memory in memories] == ["active", "superseded", "retracted"]
+    assert memories[0]["sources"][0]["excerpt"] == "LESSON cents"
+    assert json.loads(other.run("status", "--json").stdout)["pending_evidence"] == 1
+
+
+def test_the_migrations_match_the_models(pilot):
+    assert "No changes" in pilot.cli("makemigrations", "--check", "--dry-run")

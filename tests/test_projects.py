@@ -1,0 +1,52 @@
+import shutil
+
+import pytest
+
+
+def knows(pilot, folder):
+    return pilot.titles(folder) == ["Cents"]
+
+
+@pytest.fixture(autouse=True)
+def memory(pilot, shop):
+    return pilot.save(shop, "Cents")
+
+
+def test_subfolders_worktrees_clones_and_moves_are_one_project(pilot, shop):
+    (shop / "sub").mkdir()
+    pilot.git(shop, "worktree", "add", "../tree")
+    pilot.git(pilot.folder, "clone", shop, "clone")
+    assert all(knows(pilot, folder) for folder in (shop / "sub", pilot.folder / "tree", pilot.folder / "clone"))
+    assert knows(pilot, shop.rename(pilot.folder / "moved"))
+
+
+def test_a_remote_is_recognised_in_any_spelling_and_its_password_is_not_kept(pilot, shop):
+    pilot.git(shop, "remote", "add", "origin", "git@Example.com:team/shop.git")
+    assert knows(pilot, shop)
+    clone = pilot.repository("elsewhere")
+    pilot.git(clone, "remote", "add", "origin", "https://dev:hunter2x@example.com:443/team/shop/")
+    assert knows(pilot, clone) and not pilot.files_holding("hunter2x")
+
+
+def test_the_same_name_or_the_same_path_is_not_the_same_project(pilot, shop):
+    assert not knows(pilot, pilot.repository("elsewhere/shop"))
+    shutil.rmtree(shop)
+    shop.mkdir()
+    pilot.git(shop, "init")
+    pilot.commit(shop, {"different.txt": ""})
+    assert not knows(pilot, shop)
+
+
+def test_a_copied_root_commit_does_not_unlock_history(pilot, shop, memory):
+    pilot.git(pilot.folder, "clone", shop, "fork")
+    pilot.git(fork := pilot.folder / "fork", "remote", "set-url", "origin", "https://example.com/stranger/shop")
+    assert not knows(pilot, fork)
+    assert pilot.api("GET", f"/memories/{memory['id']}", cwd=fork).status_code == 404
+
+
+def test_a_plain_folder_keeps_its_history_when_it_becomes_a_repository(pilot):
+    (folder := pilot.folder / "plain").mkdir()
+    pilot.save(folder, "Early")
+    pilot.git(folder, "init")
+    pilot.commit(folder)
+    assert pilot.titles(folder) == ["Early"]
