@@ -33,8 +33,8 @@ def pruned_recall(scratch, sets, projects, sizes):
         shares = []
         for query in queries:
             scale = sizes[query["scope"]] / 100_000
-            ranking.MAX_POSTINGS = max(round(postings * scale), ranking.POOL)
-            vectors.EXACT_SCAN = vectors.SHORTLIST = max(round(shortlist * scale), ranking.POOL)
+            ranking.MAX_POSTINGS = max(round(postings * scale), ranking.POOLS[0])
+            vectors.EXACT_SCAN = vectors.SHORTLIST = max(round(shortlist * scale), ranking.POOLS[0])
             rows = find.search(checkout_for(str(projects[query["scope"]])), query["query"], limit=5).results
             shares.append(share([row["uid"] for row in rows], query))
         print(f"{name}, pruned as at 100,000: {statistics.mean(shares):.3f}")

@@ -10,7 +10,7 @@ from memories import work
 from memories.api import FilePath, Here, Name, folder
 from memories.errors import Refused
 from memories.projects import checkout_for, relative_path
-from memories.text import clean, clip, parse_time
+from memories.text import clean, parse_time
 
 MAX_EVENTS = 1000
 MAX_TEXT_CHARS = 1_000_000
@@ -47,11 +47,11 @@ def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Any]:
     for position, one in enumerate(body.events):
         if (at := parse_time(one.at)) is None and one.at is not None:
             raise Refused(f"events.{position}.at: not a time such as 2026-03-14T09:30:00Z.")
-        if one.kind in Evidence.SAID:
-            kind, text = str(one.kind), clip(clean(one.text), events.SAID_CHARS)
-        else:
-            kind, text = events.posted_tool(one.kind, one.text, one.failed)
         paths = [relative_path(path, checkout.root) for path in map(clean, one.files) if path]
+        if one.kind in Evidence.SAID:
+            kind, text = str(one.kind), "".join(event.text for event in events.said("", one.kind, one.text))
+        else:
+            kind, text = events.posted_tool(one.kind, one.text, paths, one.failed)
         if text:
             found.append(
                 events.Event(ascii([body.agent, body.session, str(one.id)]), kind, text, paths, one.failed, at)

@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from memories.text import clean, clip, one_line
+from memories.text import PRIVATE, clean, clip, one_line
 
 SAID_CHARS = 32_000
 COMMAND_CHARS = 600
@@ -30,6 +30,8 @@ LOOKING = re.compile(
     r"(?:cat|cd|echo|file|find|grep|head|less|ls|nl|pwd|rg|sed -n|sort|stat|tail|tree|wc|which"
     r"|git (?:add|blame|branch|diff|fetch|grep|log|ls-files|remote|rev-parse|show|status))(?:\s|$)"
 )
+FILING = re.compile(r"(?:apply_patch|cp|mkdir|mv|printf|rm|sed|tee|touch)\b")
+SECRET_FILE = re.compile(r"(?:\.env(?:rc)?(?:\.\w+)?|\.pem|\.key)$")  # its values follow no pattern
 PROGRESS = re.compile(r"[\s.=#*>\-─━█░▒▓\[\]|\u2800-\u28ff]{4,}(?:\d+%\]?)?$|npm warn |.{0,80}\d%\s?[|\[━█]")
 ALARM = re.compile(r"error|fail|fatal|panic|exception|denied|not found|cannot|assert", re.IGNORECASE)
 
@@ -60,16 +62,22 @@ def _key(identity: str, content: str) -> str:
 
 
 def said(identity: str, kind: str, words: str) -> Iterator[Event]:
-    if kept := clean(words):
+    # Someone who forgets to close the tag still means the rest to be private.
+    if kept := clean(PRIVATE.sub(lambda span: "" if span[1] else "[private]", words) if kind == "prompt" else words):
         yield Event(_key(identity, words.strip()), kind, clip(kept, SAID_CHARS))
 
 
 def shell(command: str) -> Call | None:
     unquoted = re.sub(r"'[^']*'|\"[^\"]*\"|\d?>\s?(?:/dev/null|&\d)", "", command[:10_000])
     steps = [step.strip() for step in re.split(r"&&|[;|\n]", unquoted) if step.strip()]
-    only_looks = ">" not in unquoted and all(LOOKING.match(step) for step in steps)
-    # `git add .pilot/memories && git commit` is about more than memory.
-    is_about_memory = MEMORY_FILES.search(command) and (only_looks or not re.search(r"\bgit ", unquoted))
+    only_looks = not re.search(r">| -delete| -exec|branch -[dDmM]", unquoted) and all(
+        LOOKING.match(step) for step in steps
+    )
+    # `cat AGENTS.md && pytest` is about more than memory.
+    first_line = steps[: len(re.split(r"&&|[;|]", unquoted.strip().partition("\n")[0]))]
+    is_about_memory = MEMORY_FILES.search(command) and all(
+        LOOKING.match(one) or FILING.match(one) for one in first_line
+    )
     if not command.strip() or is_about_memory or PILOT_COMMAND.search(unquoted):
         return None
     return Call("read" if only_looks else "command", f"$ {clip(clean(command), COMMAND_CHARS)}", [])
@@ -82,10 +90,12 @@ def read(tool: str, subject: str, paths: list[str]) -> Call | None:
 def edit(paths: list[str], change: str, verb: str = "Edited") -> Call | None:
     if not (kept := _paths([path for path in paths if not MEMORY_FILES.search(path)])):
         return None
-    # A file full of secrets has values that no pattern knows.
-    is_secret = any(re.search(r"(?:^|/)\.env(?:\.|$)|\.(?:pem|key)$", path) for path in kept)
-    brief = "" if is_secret or len(kept) < len(paths) else clip(clean(change), EDIT_CHARS)
+    brief = "" if holds_secrets(kept) or len(kept) < len(paths) else clip(clean(change), EDIT_CHARS)
     return Call("edit", f"{verb} {', '.join(kept)}\n{brief}".strip(), kept)
+
+
+def holds_secrets(paths: Sequence[str]) -> bool:
+    return any(map(SECRET_FILE.search, paths))
 
 
 def other_tool(name: str, arguments: str) -> Call | None:
@@ -97,6 +107,8 @@ def other_tool(name: str, arguments: str) -> Call | None:
 def outcome(identity: str, call: Call, output: str, failed: bool) -> Event:
     key = _key(identity, output)
     if failed:
+        if holds_secrets(call.files):  # the error quotes the text that did not match
+            output = output.strip().partition("\n")[0]
         kind = "edit" if call.kind == "edit" else "command"
         subject = call.text.partition("\n")[0] if kind == "edit" else call.text
         return Event(key, kind, f"{subject}\n{condense(output, FAILURE_CHARS)}".strip(), call.files, failed=True)
@@ -108,10 +120,11 @@ def outcome(identity: str, call: Call, output: str, failed: bool) -> Event:
     return Event(key, call.kind, call.text, call.files)
 
 
-def posted_tool(kind: str, text: str, failed: bool) -> tuple[str, str]:
+def posted_tool(kind: str, text: str, paths: list[str], failed: bool) -> tuple[str, str]:
     """The kind and text to keep of another agent's command or edit, whose first line says what was done."""
-    call = shell(text.strip().partition("\n")[0].removeprefix("$ "))
-    if call is None:
+    if kind == "edit" and paths and (holds_secrets(paths) or not text.strip() or any(map(MEMORY_FILES.search, paths))):
+        return kind, call.text if (call := edit(paths, "")) else ""
+    if not (call := shell(text.strip().partition("\n")[0].removeprefix("$ "))):
         return kind, ""
     is_read = kind == "command" and call.kind == "read" and not (failed or ALARM.search(text))
     return "read" if is_read else kind, condense(text, POSTED_CHARS)

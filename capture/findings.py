@@ -114,7 +114,7 @@ def _ground(session: Session, request: batches.Request, finding: Finding) -> Gro
         facts=[clip(clean(fact), 1000) for fact in finding.facts[:20]],
         files=[path for path in paths if re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", shown)],
         supersedes=replaced,
-        personal=finding.personal,
+        personal=finding.personal or any(old.personal for old in replaced),
         agent=session.agent,
         session=session.key,
         branch=last.branch,

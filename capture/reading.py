@@ -53,7 +53,11 @@ def steps(transcript: Transcript) -> Iterator[list[Evidence]]:
             if entry is None:
                 transcript.unreadable_lines += 1
             else:
-                events += reader.read(entry)
+                try:
+                    events += reader.read(entry)
+                except Exception:  # one line in a new shape must not hold up every session behind it
+                    logger.exception("Could not read a transcript line")
+                    transcript.unreadable_lines += 1
             if len(events) >= STEP_EVENTS:
                 yield intake.as_evidence(transcript.session, events)
                 events = []

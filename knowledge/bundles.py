@@ -64,6 +64,10 @@ def of(checkout: Checkout, scope: str | None = None) -> list[Bundle]:
     return [Bundle(checkout, one) for one in SCOPES if scope in (None, "", one)]
 
 
+def exist(checkout: Checkout) -> bool:
+    return (checkout.root / FOLDER).exists() or personal_root(checkout.project).exists()
+
+
 def for_new(checkout: Checkout, scope: str | None) -> Bundle:
     return Bundle(checkout, scope or ("project" if checkout.project.sharing else "personal"))
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Any
 
 from knowledge import bundles, frontmatter, okf, reserved, sync, tasks
@@ -88,7 +89,8 @@ def save(
         if changes.get("tags") == okf.tags(document):
             del changes["tags"]
         if memories:
-            changes["sources"] = _citing(checkout, changes.get("sources") or okf.sources(document), memories)
+            listed = changes.get("sources") or document.data.get("sources") or []
+            changes["sources"] = _citing(checkout, listed if isinstance(listed, list) else [listed], memories)
         stamp = {"by": actor, "at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
         if verify:
             changes["verified"] = [*okf.mappings(document, "verified"), stamp]
@@ -133,11 +135,21 @@ def _with_body(document: Document, body: str | None) -> Document:
     document = frontmatter.with_values(document, {})
     if body is None or body.replace("\r\n", "\n").strip("\n") == document.body.replace("\r\n", "\n").strip("\n"):
         return document
-    lines = scrub(body).replace("\r\n", "\n").removesuffix("\n").split("\n")
-    if re.match(r"\r?\n", document.body) and lines[0]:
+    old = re.findall(r"[^\n]*\n|[^\n]+", document.body)
+    before = [line.removesuffix("\n").removesuffix("\r") for line in old]
+    lines = body.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    if before[:1] == [""] and lines[0]:
         lines.insert(0, "")
+    # What is the same at either end keeps its bytes.
+    head = _shared(before if document.body.endswith("\n") else before[:-1], lines)
+    tail = _shared(before[head:][::-1], lines[head:][::-1])
+    middle = scrub("".join(line + "\n" for line in lines[head : len(lines) - tail])).replace("\n", document.newline)
     closing = document.closing.rstrip("\r\n") + document.newline
-    return replace(document, closing=closing, body="".join(line + document.newline for line in lines))
+    return replace(document, closing=closing, body="".join([*old[:head], middle, *old[len(old) - tail :]]))
+
+
+def _shared(first: list[str], second: list[str]) -> int:
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
 
 
 def _cleaned(value: Any, key: str = "", depth: int = 0) -> Any:
@@ -154,11 +166,11 @@ def _cleaned(value: Any, key: str = "", depth: int = 0) -> Any:
     return clean(value) if isinstance(value, str) else value
 
 
-def _citing(checkout: Checkout, sources: list[dict[str, Any]], memories: Sequence[int]) -> list[dict[str, Any]]:
+def _citing(checkout: Checkout, sources: list[Any], memories: Sequence[int]) -> list[Any]:
     """By uid, which means the same on a coworker's machine."""
     sources = list(sources)
     for memory in (history.get(one, checkout.project) for one in memories):
-        if all(source.get("resource") != MEMORY_RESOURCE + memory.uid for source in sources):
+        if MEMORY_RESOURCE + memory.uid not in str(sources):
             source = {"id": f"memory-{memory.uid[:8]}", "resource": MEMORY_RESOURCE + memory.uid}
             sources.append(source if memory.personal else source | {"title": memory.title})
     return sources

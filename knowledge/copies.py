@@ -92,9 +92,10 @@ def _is_record(value: Any, record: Record) -> bool:
 
 
 def _body_agrees(document: Document, record: Record) -> bool:
-    """Apart from the record and plain headings, the body has the record's texts, each once, or none of them."""
+    """Apart from the record and plain headings, it has the record's texts once and in order, or not at all."""
     body = okf.FENCE.sub(lambda block: "" if _is_record(block[3], record) else block[0], document.body)
-    said = Counter(line for line in _plain_lines(body) if not re.fullmatch(f"(?:{HEADINGS}):?", line, re.IGNORECASE))
+    order = [line for line in _plain_lines(body) if not re.fullmatch(f"(?:{HEADINGS}):?", line, re.IGNORECASE)]
+    said = Counter(order)
 
     def lines_of(*keys: str) -> Counter[str]:
         values = [
@@ -104,7 +105,11 @@ def _body_agrees(document: Document, record: Record) -> bool:
 
     if not said - lines_of("title"):
         return True
-    if lines_of("narrative", "facts") - said:
+    in_order = all(
+        [line for line in dict.fromkeys(order) if line in part] == list(part)
+        for part in map(lines_of, ("narrative", "facts"))
+    )
+    if lines_of("narrative", "facts") - said or not in_order:
         return False
     left = said - lines_of("narrative", "facts")
     for key in ("title", "subtitle", "filesRead", "filesModified", "concepts"):
@@ -114,5 +119,5 @@ def _body_agrees(document: Document, record: Record) -> bool:
 
 
 def _plain_lines(text: str) -> list[str]:
-    stripped = (re.sub(r"^(?:#{1,6}|[-*>]) +", "", line.strip()).strip("`*_") for line in text.splitlines())
+    stripped = (re.sub(r"^(?:#{1,6}|[-*]) +(?:`([^` ]+)`$)?", r"\1", line.strip()) for line in text.splitlines())
     return [line for line in stripped if line]

@@ -14,7 +14,7 @@ from memories.text import printable
 
 MAX_CHARS = 64 << 10
 MAX_DEPTH = 20
-TEXT_KEYS = ("type", "title", "description", "tags", "status", "okf_version")  # `1.10` and `null` are words here
+TEXT_KEYS = ("type", "title", "description", "tags", "status", "okf_version")  # `1.10` and `true` are words here
 OPENING = re.compile(r"\ufeff?---[ \t]*\r?\n")
 CLOSING = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
@@ -83,7 +83,7 @@ class _Builder:
     def mapping(self, depth: int, as_text: bool) -> dict[str, Any]:
         found: dict[str, Any] = {}
         while not isinstance(event := next(self.events), events.MappingEndEvent):
-            key = str(self.value(event, depth + 1, as_text=True))
+            key = str(self.value(event, depth + 2, as_text=True))
             if key in found:
                 raise Unreadable(event.start_mark.line + 2, f"The key {key} is there twice.", "Keep one.")
             found[key] = self.value(next(self.events), depth + 1, as_text or (depth == 0 and key in TEXT_KEYS))
@@ -109,7 +109,7 @@ class _Builder:
         self.reach(event)
         text = printable(event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
         if as_text or event.style:
-            return text
+            return "" if text in ("null", "~") and not event.style and depth == 1 else text
         return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text) else CONSTANTS.get(text, text)
 
     def reach(self, event: Any) -> None:
@@ -149,8 +149,9 @@ def _spliced(document: Document, key: str, value: Any) -> str:
             start, new = end, [f"{dash[0]}- {_inline(item)}" for item in value[len(old) :]]
         else:
             inner = [] if isinstance(old, str) else [line for line in lines[1:] if line.lstrip().startswith("#")]
-            comment = re.search(r"[ \t]+#[^\r\n]*", yaml[value_end:end])
-            new = [*inner, *([new[0] + comment[0], *new[1:]] if comment and new else new)]
+            on_key_line = re.match(r"[^:]+:(?: +[>|][\d+-]*)?([ \t]+#.*)", lines[0]) if len(lines) > 1 else None
+            comment = on_key_line or re.search(r"([ \t]+#[^\r\n]*)", yaml[value_end:end])
+            new = [*inner, *([new[0] + comment[1], *new[1:]] if comment and new else new)]
     return yaml[:start] + "".join(line + document.newline for line in new) + yaml[end:]
 
 

@@ -15,7 +15,7 @@ RESERVED = ("index.md", "log.md")
 STATUSES = ("draft", "stable", "deprecated")
 MAX_FILE_BYTES = 2 << 20
 MAX_LINKS = 1000
-FENCE = re.compile(r"^ {0,3}(```+|~~~+)([^\n]*)\n(.*?)(?:^ {0,3}\1[^\n]*$|\Z)", re.MULTILINE | re.DOTALL)
+FENCE = re.compile(r"^ {0,3}(```++|~~~++)([^\n]*+)\n(.*?)(?:^ {0,3}\1[^\n]*$|\Z)", re.MULTILINE | re.DOTALL)
 LINK = re.compile(
     r"\]\((?:<([^<>\n]{1,500})>|([^()\s]{1,500}+))(?: [^()\n]{0,200}+)?\)|^\[[^\]^][^\]\n]{0,200}+\]: +(\S{1,500})",
     re.MULTILINE,
@@ -32,7 +32,7 @@ def decode(content: bytes) -> Document:
 
 
 def is_concept(path: str) -> bool:
-    return path.endswith(".md") and path.rpartition("/")[2] not in RESERVED
+    return path.endswith(".md") and "\n" not in path and path.rpartition("/")[2] not in RESERVED
 
 
 def text(document: Document, key: str) -> str:

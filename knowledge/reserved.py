@@ -14,6 +14,7 @@ from memories.errors import Refused
 from memories.text import one_line
 
 BEGIN, END = "<!-- pilot:index begin (rewritten on each save) -->", "<!-- pilot:index end -->"
+NEW_INDEX = f'---\nokf_version: "{okf.VERSION}"\n---\n'
 
 logger = logging.getLogger(__name__)
 
@@ -30,13 +31,13 @@ def record(bundle: Bundle, event: str, path: str, title: str) -> None:
 
 def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
     old = (bundle.read("index.md") or b"").decode()
-    before, _, rest = old.partition(BEGIN)
-    if only_if_ours and not rest:
+    before, found, rest = old.rpartition(BEGIN)
+    if only_if_ours and not found:
         return
-    if END in rest:
+    if found and END in rest:
         after = rest.partition(END)[2]
     else:
-        before, after = (old or f'---\nokf_version: "{okf.VERSION}"\n---\n') + _newline(old), _newline(old)
+        before, after = (old or NEW_INDEX) + _newline(old), _newline(old)
     by_hand = {okf.resolve("".join(groups), "index.md") for groups in okf.LINK.findall(before + after)}
     rows = sorted(
         (posixpath.dirname(path), path, title, description)

@@ -1,6 +1,6 @@
 from huey.contrib.djhuey import db_task
 
-from knowledge import sync
+from knowledge import bundles, sync
 from knowledge.models import Concept
 from memories import tasks, work
 from memories.models import Checkout
@@ -16,6 +16,8 @@ def synchronize(checkout_id: int) -> None:
 
 def keep_up(checkout: Checkout) -> str:
     """Synchronize now if few files have changed, and in the background if many. Returns a notice, if one is due."""
+    if not (bundles.exist(checkout) or Concept.objects.filter(project=checkout.project_id).exists()):
+        return ""
     changed = sync.run(checkout, only_if_few=work.serving.is_set())
     if changed is None:
         work.soon(synchronize, checkout.pk)

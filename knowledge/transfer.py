@@ -124,7 +124,9 @@ def load(checkout: Checkout, path: Path, scope: str | None, progress: work.Progr
             report.notes.append(f"{fault.file}:{fault.line}: {fault.problem} {fault.remedy}")
     with work.lock(f"saving-{checkout.project.uid}"):
         for name, original in sorted(contents.files.items()):
-            content = redact(original.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+            content = original
+            if b"\0" not in original:
+                content = redact(original.decode(errors="surrogateescape")).encode(errors="surrogateescape")
             if content != original:
                 report.notes.append(f"{name}: a secret was redacted.")
             try:
@@ -163,6 +165,10 @@ def dump(checkout: Checkout, path: Path, scope: str | None) -> Report:
             old = target.read_bytes() if target.exists() else None
             put(report, name, old, content, partial(files.write_atomically, target))
         return report
+    if path.exists() and (there := read(path)) and (there.skipped or "index.md" not in there.files):
+        raise Refused(f"{path} exists and is not an exported bundle. Choose another name.")
+    # An index marks the root, so that an import does not take a lone folder for a wrapper.
+    everything.setdefault("index.md", reserved.NEW_INDEX.encode())
     with files.replacing(path, 0o644) as file:
         if mode:
             with tarfile.open(fileobj=file, mode=mode) as tarball:  # type: ignore[call-overload]

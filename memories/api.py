@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Literal
 
@@ -77,7 +76,7 @@ def run_search(params: SearchIn) -> Row:
     since, until = _bound("since", params.since, time.min), _bound("until", params.until, time.max)
     filters = Filters(**labels, since=since, until=until, include_inactive=params.include_inactive)
     checkout = checkout_for(params.cwd)
-    return asdict(
+    return vars(
         find.search(
             checkout, params.query, scope=params.scope, limit=params.limit, offset=params.offset, filters=filters
         )

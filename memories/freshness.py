@@ -17,9 +17,11 @@ MAX_NAMES = 20
 RENAME_COMMITS = 1000
 RENAME_SECONDS = 5
 
-# In backticks, followed by a bracket, or with an underscore or an inner capital.
 NAME = re.compile(
-    r"`(?:\w+\.)*([A-Za-z_]\w{2,80})[`(]|\b([A-Za-z_]\w{2,80})\(|\b((?=\w{0,80}?(?:_|[a-z][A-Z]))\w{3,80})\b"
+    r"`(?:\w+\.)*([A-Za-z_]\w{2,80})[`(]"  # in backticks
+    r"|\b([A-Za-z_]\w{2,80})\("  # called
+    r"|\b(?:class|def|func|fn|struct) ([A-Z_]\w{2,80})"
+    r"|\b((?=\w{0,80}?(?:_|[a-z][A-Z]))\w{3,80}|[A-Z]{6,40})\b"  # snake_case, camelCase, CONSTANT
 )
 
 
@@ -116,8 +118,16 @@ def _moved_to(root: Path, path: str) -> str:
     seen = set()
     while path not in seen and not os.path.lexists(f"{root}/{path}"):
         seen.add(path)
-        path = staged.get(path) or renames.get(path, path)
+        path = _renamed(path, renames | staged)
     return path
+
+
+def _renamed(path: str, renames: dict[str, str]) -> str:
+    """A folder goes where its files went."""
+    if path in renames:
+        return renames[path]
+    inside = ((old.removeprefix(path), new) for old, new in renames.items() if old.startswith(f"{path}/"))
+    return next((new.removesuffix(rest) for rest, new in inside if new.endswith(rest)), path)
 
 
 @lru_cache(maxsize=32)

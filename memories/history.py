@@ -35,7 +35,7 @@ def draft(
     if not (title := " ".join(clean(title).split()) or headline(narrative)):
         raise Refused("A memory needs a title or a narrative.")
     if repository := git.at(checkout.root):
-        fields = {"author": repository.email(), "branch": repository.branch(), "commit": repository.commit()} | fields
+        fields = _signature(repository) | {"commit": repository.commit()} | fields
     memory = Memory(
         project=checkout.project,
         type=type,
@@ -48,6 +48,10 @@ def draft(
     )
     memory.anchors = freshness.anchor(memory, checkout.root)
     return memory
+
+
+def _signature(repository: git.Repository) -> dict[str, Any]:
+    return {"author": repository.email(), "branch": repository.branch(), "clone": str(repository.common_dir)}
 
 
 def save(checkout: Checkout, *, supersedes: Iterable[int] = (), personal: bool | None = None, **fields: Any) -> Memory:
@@ -138,9 +142,9 @@ def get(memory_id: int | str, project: Project | None = None) -> Memory:
 def retract(memory: Memory, reason: str = "", checkout: Checkout | None = None) -> Memory:
     if memory.status != Memory.Status.RETRACTED:
         checkout = checkout or checkout_of(memory)
-        retraction = Retraction(project=memory.project, target=memory.uid, reason=clean(reason))
-        if checkout and (repository := git.at(checkout.root)):
-            retraction.author, retraction.branch = repository.email(), repository.branch()
+        repository = git.at(checkout.root) if checkout else None
+        signature = _signature(repository) if repository else {}
+        retraction = Retraction(project=memory.project, target=memory.uid, reason=clean(reason), **signature)
         store(memory.project, retractions=[retraction])
         memory.refresh_from_db()
     return memory

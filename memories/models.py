@@ -4,11 +4,11 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from django.db import models, transaction
+from django.db import connection, models, transaction
 from django.utils import timezone
 
 TYPES = ("decision", "discovery", "bugfix", "feature", "refactor", "change")
-MAX_ID = 2**53  # what JSON readers can hold exactly
+MAX_ID = 10**12  # for an imported id, so that later ones stay within what JSON readers hold exactly
 
 
 def new_uid() -> str:
@@ -33,7 +33,7 @@ class Project(models.Model):
 
 
 class Alias(models.Model):
-    """One sign by which a project is recognised. Old ones are kept."""
+    """One sign by which a project is recognised."""
 
     class Kind(models.TextChoices):
         GIT_DIR = "git_dir"
@@ -84,12 +84,13 @@ class Line(models.Model):
     author = models.CharField(max_length=320, blank=True)
     branch = models.CharField(max_length=255, blank=True)
 
+    clone = models.TextField(blank=True, help_text="The Git directory of the clone where it was made.")
     origin = models.CharField(max_length=10, choices=Origin, default=Origin.LOCAL)
     personal = models.BooleanField(default=False)
     source_file = models.TextField(blank=True, help_text="The archive that it was read from or written to.")
     held = models.BooleanField(default=False, help_text="A checkout, branch or stash has the line.")
     settled = models.BooleanField(default=False, help_text="The line has reached the default branch.")
-    companions = models.JSONField(default=list, blank=True, help_text="Uncommitted lines that were beside it.")
+    companions = models.JSONField(default=list, blank=True, help_text="Unstaged lines that were beside it.")
 
     class Meta:
         abstract = True
@@ -217,7 +218,9 @@ class Change(models.Model):
 
     @classmethod
     def latest(cls, project_id: int) -> int:
-        return cls.objects.filter(project=project_id).order_by("-pk").values_list("pk", flat=True).first() or 0
+        with connection.cursor() as cursor:  # every search asks twice, and the ORM takes ten times as long
+            cursor.execute("SELECT max(id) FROM memories_change WHERE project_id = %s", [project_id])
+            return int(cursor.fetchone()[0] or 0)
 
 
 class Counter(models.Model):

@@ -52,7 +52,7 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True) -> C
     name = _name(repository) if repository else root.name or str(root)
     if not create:
         return Checkout(path=str(root), project=_recognise(signs, name) or Project(name=name))
-    if signs.remote and not _having(Alias.Kind.REMOTE, signs.remote):
+    if signs.remote and not _having(Alias.Kind.GIT_DIR, signs.git_dir):
         _look_again_at_relatives(signs)
     with transaction.atomic():
         project = _recognise(signs, name) or Project.objects.create(name=name)
@@ -128,19 +128,26 @@ def _learn(project: Project, signs: Signs) -> None:
 
 
 def _look_again_at_relatives(signs: Signs) -> None:
-    """A known checkout may have gained this remote since Pilot last saw it."""
-    for project in _having(Alias.Kind.ROOT, signs.root):
-        for checkout in project.present_checkouts():
-            if checkout.path != signs.path and (repository := git.at(checkout.root)):
-                theirs = _signs(repository)
-                if project in _having(Alias.Kind.GIT_DIR, theirs.git_dir):
-                    _learn(project, theirs)
+    """A known checkout may have gained this remote since Pilot last saw it, or left it, as one does a starter's."""
+    for project in {*_having(Alias.Kind.ROOT, signs.root), *_having(Alias.Kind.REMOTE, signs.remote)}:
+        repositories = (
+            git.at(checkout.root) for checkout in project.present_checkouts() if checkout.path != signs.path
+        )
+        theirs = [
+            one
+            for one in map(_signs, filter(None, repositories))
+            if project in _having(Alias.Kind.GIT_DIR, one.git_dir)
+        ]
+        for one in theirs:
+            _learn(project, one)
+        if theirs and all(one.remote != signs.remote for one in theirs):
+            project.aliases.filter(kind=Alias.Kind.REMOTE, value=signs.remote).delete()
 
 
 def relative_path(path: str, root: Path | str) -> str:
     """A path as the repository spells it, if it is inside; otherwise as it was."""
     prefix = f"{root}/"
-    path = os.path.normpath(path)
+    path = os.path.normpath(re.sub(r"(?<=\w):\d+(?:[:-]\d+)?$", "", path))  # without a line number
     if os.path.isabs(path) and not path.startswith(prefix):
         real = os.path.realpath(path)
         return real.removeprefix(prefix) if real.startswith(prefix) else path

@@ -11,6 +11,10 @@ from memories.search.kinds import KINDS, Row
 from memories.text import iso
 
 MAX_DEPTH = 50
+ROW_FIELDS = (
+    *("uid", "type", "title", "subtitle", "narrative", "facts", "created_at", "author", "agent", "origin"),
+    *("source_file", "personal", "status", "files_read", "files_modified", "anchors"),
+)
 SOURCE_FIELDS = ("kind", "excerpt", "agent", "session", "branch", "commit")
 
 

@@ -13,7 +13,7 @@ from memories.redaction import redact
 
 ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\))")
 CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
-PRIVATE = re.compile(r"<private>.*?(?:</private>|\Z)", re.DOTALL | re.IGNORECASE)
+PRIVATE = re.compile(r"(?<!`)<private>.*?(</private>|\Z)", re.DOTALL | re.IGNORECASE)
 
 
 def printable(text: str) -> str:
@@ -23,7 +23,7 @@ def printable(text: str) -> str:
 
 def scrub(text: str) -> str:
     """What may be stored of a text."""
-    return redact(PRIVATE.sub("", printable(text)))
+    return redact(PRIVATE.sub(lambda span: "" if span[1] else span[0], printable(text)))
 
 
 def clean(text: str) -> str:

@@ -9,12 +9,13 @@ from django.db import connection, transaction
 from capture import bounds
 from capture.models import Evidence, Session
 from memories import git, history, recall
-from memories.models import Change, Memory, Project, Retraction, Source
+from memories.models import Change, Memory, Project, Retraction
 from memories.search import index
 from memories.sharing.lines import FOLDER
 from pilot_site.backups import creating, verifying
 
 FREE_SHARE = 0.2  # of a database's pages, before it is worth rewriting
+TELLING_CHARS = 20  # a shorter text turns up in unrelated evidence
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Copies:
     backups: list[str]
     commits: list[str]
     files: list[str]
-    memories: list[int]  # corrections and earlier versions, which may repeat it
+    memories: list[int]  # other versions of it, and those with excerpts of the same evidence
 
 
 def prune() -> None:
@@ -56,10 +57,11 @@ def purge(memory: Memory) -> Copies:
         cited = list(memory.sources.values_list("digest", flat=True))
         evidence = Evidence.objects.filter(session__in=sessions)
         bounds.remove(evidence.filter(digest__in=cited))
-        for text in filter(None, [memory.title, memory.narrative]) if not memory.purged else ():
+        for text in (text for text in (memory.title, memory.narrative) if len(text) >= TELLING_CHARS):
             bounds.remove(evidence.filter(state=Evidence.State.DONE, text__contains=text[:1000]))
         sessions.filter(key__in=memory.sources.values("session")).update(goal="", last_prompt="")
-        Source.objects.filter(memory__project=project, digest__in=cited).delete()
+        memory.sources.all().delete()
+        citing = list(Memory.objects.filter(project=project, sources__digest__in=cited))
         Retraction.objects.filter(project=project, target=memory.uid).update(reason="")
         texts = dict.fromkeys(("title", "subtitle", "narrative"), "")
         lists: dict[str, list[str]] = {name: [] for name in ("facts", "tags", "files_read", "files_modified")}
@@ -67,17 +69,17 @@ def purge(memory: Memory) -> Copies:
         Change.record(project.pk, "memory", [memory.pk])
     index.compact(project)
     _return_space(always=True)
-    return _copies(memory)
+    return _copies(memory, citing)
 
 
-def _copies(memory: Memory) -> Copies:
+def _copies(memory: Memory, citing: list[Memory]) -> Copies:
     commits, paths = set(), []
     for checkout in memory.project.present_checkouts():
         if repository := git.at(checkout.root):
             commits.update(repository.ask("log", "--all", "--format=%h", f"-S{memory.uid}", "--", FOLDER).split())
             found = repository.ask("grep", "-lF", "--untracked", "-e", memory.uid, "--", FOLDER)
             paths += [str(checkout.root / path) for path in found.splitlines()]
-    related = {*history.with_uids(memory.project, memory.supersedes), *recall.successors(memory)}
+    related = {*history.with_uids(memory.project, memory.supersedes), *recall.successors(memory), *citing}
     return Copies(
         backups=[str(path) for path in creating.known() if verifying.holds(path, memory.uid)],
         commits=sorted(commits),

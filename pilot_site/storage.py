@@ -30,15 +30,19 @@ def make_folders() -> None:
     logs.start()
 
 
-def prepare(may_start_anew: bool = False) -> None:
-    make_folders()
+def is_lost() -> bool:
     history: Path = settings.HISTORY_FILE
+    return not (history.exists() and history.stat().st_size) and bool(creating.kept())
+
+
+def prepare() -> None:
+    make_folders()
     try:
-        if not (may_start_anew or (history.exists() and history.stat().st_size)) and creating.kept():
+        if is_lost():
             raise sqlite3.DatabaseError("it is missing or empty, although there are backups")
-        _migrate()
+        migrate()
     except (DatabaseError, sqlite3.DatabaseError) as error:
-        raise Refused(f"The history in {history} cannot be opened: {error}. {remedy()}") from error
+        raise Refused(f"The history in {settings.HISTORY_FILE} cannot be opened: {error}. {remedy()}") from error
 
 
 def remedy() -> str:
@@ -55,7 +59,7 @@ def is_newer(executor: MigrationExecutor) -> bool:
     )
 
 
-def _migrate() -> None:
+def migrate() -> None:
     with work.lock("migrate"):
         if not settings.HISTORY_FILE.exists():  # closing a file would drop the locks that SQLite holds on it
             os.close(os.open(settings.HISTORY_FILE, os.O_CREAT, 0o600))

@@ -188,6 +188,8 @@ def test_a_damaged_history_is_kept_reported_and_recovered(pilot, shop):
         assert done.returncode == 1 and "pilot-memory restore" in done.stdout + done.stderr
     assert history.read_bytes() == damaged
     history.rename(pilot.home / "aside")
+    pilot.run("restore", "typo.zip", check=False)
+    pilot.run("restore", creating.kept()[-1], "--dry-run")
     assert "missing" in pilot.run("status", check=False).stderr
     pilot.run("restore", creating.kept()[-1])
     assert "Cents" in pilot.run("search", "cents", cwd=shop).stdout
@@ -224,3 +226,19 @@ def test_what_earlier_releases_stored_still_opens(other, release, kind):
 
 def test_the_migrations_match_the_models(pilot):
     assert "No changes" in pilot.cli("makemigrations", "--check", "--dry-run")
+
+
+def test_a_purge_leaves_other_memories_their_excerpts_and_names_them(pilot, shop):
+    pilot.provider("claude", findings=[{"type": "bugfix", "title": "Sibling", "narrative": "", "evidence": [1]}])
+    pilot.tell(shop, "LESSON cents")
+    pilot.cli("flush")
+    assert pilot.json("forget", 1000002, "--purge")["copies"]["memories"] == [1000001]
+    assert pilot.json("show", 1000001)["sources"]
+
+
+def test_another_zip_is_never_overwritten(pilot, shop, backup):
+    with zipfile.ZipFile(photos := pilot.home / "photos.zip", "w") as archive:
+        archive.writestr("cat.jpg", "")
+    for command in (["backup", photos], ["knowledge", "export", backup, "--project", shop]):
+        with pytest.raises(CommandError, match="Choose another name"):
+            pilot.cli(*command)

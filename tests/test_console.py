@@ -96,7 +96,19 @@ def test_hostile_text_stays_inert(pilot, shop):
         assert "default-src 'none'" in response["Content-Security-Policy"]
 
 
-@pytest.mark.parametrize("slow", ["[a](" * 4000, "`" * 9000 + "a", "> " * 2000 + "a", "x" * 300_000], ids=range(4))
+@pytest.mark.parametrize(
+    "slow",
+    [
+        "[a](" * 4000,
+        "`" * 9000 + "a",
+        "> " * 2000 + "a",
+        "x" * 300_000,
+        "~~~a\n\n" * 8000,
+        "a\n\n" * 60_000,
+        "|a" * 700 + "\n|x|" * 700,
+    ],
+    ids=range(7),
+)
 def test_slow_markdown_falls_back_to_text(slow):
     assert rendering.render(slow).startswith('<pre class="plain">')
 
@@ -152,3 +164,11 @@ def test_a_banner_appears_only_when_something_needs_the_user(pilot, shop):
     pilot.cli("flush")
     browser.post("/status/retry/")
     assert pilot.status()["pending_evidence"] == 1
+
+
+def test_everyday_markdown_is_rendered():
+    code, rows = "x[i] = y * z  # `a`\n" * 300, "| `a` | **b** | [c](d.md) |\n" * 150
+    html = rendering.render(
+        f"Steps:\n- a\n  - b\n- c\n  ```sh\n  ls\n  ```\n\n```\n{code}```\n\n# T\n\n|a|b|c|\n|-|-|-|\n{rows}"
+    )
+    assert (html.count("<ul>"), html.count("<pre"), html.count("<tr>")) == (2, 2, 151)

@@ -225,6 +225,12 @@ def copies(shop):
         write(shop, f"{name}.md", text)
 
 
+@pytest.mark.parametrize(("facts", "removed"), [("- A\n- B", 1), ("- B\n- A", 0), ("- **A**\n- B", 0), ("- A", 0)])
+def test_a_copy_must_say_exactly_what_its_record_says(pilot, shop, facts, removed):
+    write(shop, "a.md", copy_of("a", f"\n## Facts\n{facts}\n").replace('"facts": []', '"facts": ["A", "B"]'))
+    assert len(pilot.json("knowledge", "recover", "--project", shop)["removed"]) == removed
+
+
 def check_recovered(shop):
     assert sorted(path.stem for path in shop.glob(".pilot/knowledge/*")) == ["added", "own", "reworded", "verified"]
     lines = (shop / ".pilot/memories/other@example.com/2026-08-10.jsonl").read_text().splitlines()

@@ -50,3 +50,12 @@ def test_a_plain_folder_keeps_its_history_when_it_becomes_a_repository(pilot):
     pilot.git(folder, "init")
     pilot.commit(folder)
     assert pilot.titles(folder) == ["Early"]
+
+
+def test_two_repositories_from_one_starter_stay_apart(pilot, shop):
+    pilot.git(pilot.folder, "clone", shop, second := pilot.folder / "second")
+    pilot.git(shop, "remote", "add", "origin", "https://example.com/starter")
+    assert knows(pilot, shop)
+    pilot.git(shop, "remote", "set-url", "origin", "https://example.com/mine")
+    pilot.git(second, "remote", "set-url", "origin", "https://example.com/starter")
+    assert not knows(pilot, second) and knows(pilot, shop)

@@ -23,6 +23,17 @@ BODY = "Zx81Qw9LmN4vB7cK2pRt6YhU3sDf5GjA0eWi"
         *('{"clientSecret": "%s"}', '{\\"api_key\\": \\"%s\\"}', "  db_password: %s", "login --token %s"),
         *("SECRET_KEY = 'a b %s'", "Server=x;Password=%s;", 'env["API_TOKEN"] = "%s"'),
         "-----BEGIN RSA PRIVATE KEY-----\n%s\nab==\n-----END RSA PRIVATE KEY-----",
+        *(
+            "DB_PASSWORD_STAGING=%s",
+            "API_KEY_OPENAI=%s",
+            "PASS=%s",
+            "Uid=sa;Pwd=%s;",
+            '"auth":"%s"',
+            "secret_key_base: %s",
+        ),
+        *("https://%s@github.com", "postgres://app:p/%s@db", "password: >-\n  %s", "IDENTIFIED BY '%s'"),
+        *("DB_PASSWORD=Xk9(%s", "SECRET_KEY = '(k2#%s'", "- name: DB_PASSWORD\n  value: %s"),
+        "-----BEGIN RSA PRIVATE KEY-----\n2\tProc-Type: 4,ENCRYPTED\n3\t%s",
         "-----BEGIN OPENSSH PRIVATE KEY-----\n%s",
     ],
 )
@@ -32,7 +43,16 @@ def test_secrets_go(template):
 
 
 @pytest.mark.parametrize(
-    "text", ["password: hunter2", "DB_PASSWORD=swordfish", "password: swordfish", '"password": "a b"']
+    "text",
+    [
+        "password: hunter2",
+        "DB_PASSWORD=swordfish",
+        "password: swordfish",
+        "POSTGRES_PASSWORD: supersecret",
+        "DB_PASSWORD=a.b.c",
+        "--password swordfish",
+        '"password": "a b"',
+    ],
 )
 def test_weak_passwords_go_too(text):
     assert MARK in redact(text)
@@ -48,6 +68,14 @@ def test_weak_passwords_go_too(text):
         *("token = get_token(request)", "password = self.password", "def login(password: str, token: Token):"),
         *('api_key = os.environ["API_KEY"]', "max_tokens=4096", "connect(password=password)", "if token == other:"),
         *("PASSWORD=${DB_PASSWORD}", "token: ${{ secrets.TOKEN }}", "const token = await fetchToken();"),
+        *('"next-auth": "^4.24.11"', 'credentials: "same-origin"', "token = req->token;", "token = Token::Ident;"),
+        *("secret: process.env.JWT_SECRET!,", "password = new_password2", "Unexpected token: 'identifier'"),
+        *(
+            "http://localhost:3000?email=a@b.com",
+            "PASSWORD_FILE=/run/secrets/db",
+            "TOKEN_TTL=86400000",
+            "token_type: bearer",
+        ),
         *("git@github.com:a/b.git", "http://localhost:8000/a@b", "PWD=/home/dev", "task-list-of-twenty-letters"),
         *('"js-tokens": "^4.0.0"', "The token: it expires.", "--- PASS: TestToken (0.00s)", "password: string;"),
     ],

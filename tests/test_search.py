@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memories.search import embedding, ranking, vectors
+from tests.machine import archive_line
 
 CORPUS = {
     "lookup": "getUserById returns None for deleted accounts",
@@ -181,3 +182,14 @@ def test_hints_come_once_and_only_on_a_strong_match(pilot, shop, model):
     pilot.tell(shop, "Look at thumbnails", agent="claude", session="s3")
     pilot.cli("flush")
     assert not hint("thumbnails leak file handles", session="s3") and hint("thumbnails leak file handles")
+
+
+def test_pages_do_not_overlap_and_a_long_concept_hides_nothing(pilot, shop):
+    (archive := pilot.home / "a.jsonl").write_text(
+        "".join(archive_line(f"u{n}", "Kafka " + "lag " * n) for n in range(130))
+    )
+    pilot.cli("import_memories", archive, "--project", shop)
+    body = "".join(f"# Kafka {n}\n\n{'Kafka topics. ' * 30}\n\n" for n in range(120))
+    pilot.ok("PUT", "/knowledge/kafka", {"type": "Note", "title": "Kafka", "body": body}, cwd=shop)
+    ids = [row["id"] for offset in range(0, 140, 20) for row in pilot.search(shop, "kafka", limit=20, offset=offset)]
+    assert len(ids) == len(set(ids)) == 131

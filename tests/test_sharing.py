@@ -255,3 +255,38 @@ def test_no_line_breaks_the_reader_or_its_neighbour(fields, noise):
     ]
     *before, last = lines.read(content, "x.jsonl", private=True)
     assert before and last.uid == "last"
+
+
+def test_staging_or_resetting_is_not_deleting_by_hand(pilot, shared):
+    pilot.git(pilot.folder, "clone", "--bare", shared, "remote.git")
+    pilot.git(shared, "remote", "add", "-f", "origin", pilot.folder / "remote.git")
+    pilot.save(shared, "One")
+    export()
+    pilot.git(shared, "add", "-A")
+    pilot.save(shared, "Two")
+    pilot.cli("share", "now", "--project", shared)
+    pilot.git(shared, "commit", "-m", "Only the first")
+    for target in ("HEAD", "origin/main"):
+        pilot.git(shared, "reset", "--hard", target)
+        pilot.cli("share", "now", "--project", shared)
+        assert written(shared) == ["One", "Two"]
+
+
+def test_each_clone_gets_its_own_lines_under_its_own_address(pilot, shared):
+    pilot.git(pilot.folder, "clone", shared, work := pilot.folder / "work")
+    pilot.git(work, "config", "user.email", "work@example.com")
+    pilot.save(work, "Cents")
+    export()
+    assert not written(shared) and len(list(work.glob(".pilot/memories/work@example.com/*"))) == 1
+
+
+def test_a_version_that_nobody_saw_is_skipped_and_the_chain_holds(pilot, shared):
+    first = pilot.save(shared, "One")
+    export()
+    second = pilot.save(shared, "Two", supersedes=[first["id"]])
+    pilot.save(shared, "Three", supersedes=[second["id"]])
+    export()
+    assert (
+        written(shared) == ["One", "Three"]
+        and next(shared.glob(".pilot/memories/*/*")).read_text().count(first["uid"]) == 2
+    )

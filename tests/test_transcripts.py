@@ -267,3 +267,15 @@ def test_no_shape_of_line_breaks_a_reader(agent, data):
             entry[key] = mutated(entry[key], data)
         assert all(event.text.encode() for event in reader.read(entry))
     assert json.loads(json.dumps(reader.state)) == reader.state
+
+
+def test_mentioning_a_tag_or_an_instruction_file_loses_nothing(pilot, capture):
+    said = "Why do `<private>` and <system-reminder> break? Never use floats."
+    steps = [
+        ("user", said),
+        ("Bash", {"command": "cat AGENTS.md && pytest"}, "1 failed", True),
+        ("user", "Keep <private>this"),
+    ]
+    (path := pilot.home / "s1.jsonl").write_text(claude_lines(*steps))
+    capture(path)
+    assert texts() == [said, "$ cat AGENTS.md && pytest\n1 failed", "Keep [private]"]

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from capture import batches, findings, spend
 from capture.models import Provider
-from capture.providers import claude, codex
+from capture.providers import claude, codex, guard
 from capture.providers.base import BadAnswer, Failure, Runner, State
 from memories.text import clean, one_line
 
@@ -90,7 +90,7 @@ def runner(provider: Provider) -> Iterator[Runner]:
     try:
         with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as parent:
             (folder := Path(parent, "empty")).mkdir()
-            environment |= {"PATH": _search_path(provider), "PWD": str(folder), "PILOT_MEMORY_SYNTHESIS": parent}
+            environment |= {"PATH": _search_path(provider), "PWD": str(folder), guard.MARK: parent}
             yield Runner(found, environment, folder)
     except OSError as error:
         raise Failure(State.TEMPORARY, f"It could not be run: {error.strerror}.") from error

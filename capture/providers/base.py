@@ -6,6 +6,7 @@ import re
 import selectors
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -15,9 +16,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from capture.models import Provider
+from capture.providers import guard
 from memories import work
 
 CALL_SECONDS = 180
@@ -71,9 +71,9 @@ class Runner:
         return Runner(self.program, kept, self.folder)
 
     def run(self, *arguments: str, stdin: str = "", seconds: float = PROBE_SECONDS) -> Output:
-        # The group's leader waits on a pipe from this process. If Pilot is killed, it kills the group.
-        guard = subprocess.Popen(["/bin/sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0)
-        with guard, tempfile.TemporaryFile() as prompt:
+        mark = self.environment[guard.MARK]
+        leader = subprocess.Popen([sys.executable, "-I", guard.__file__, mark], stdin=subprocess.PIPE, process_group=0)
+        with leader, tempfile.TemporaryFile() as prompt:
             prompt.write(stdin.encode())
             prompt.seek(0)
             with subprocess.Popen(
@@ -83,14 +83,14 @@ class Runner:
                 stderr=subprocess.PIPE,
                 cwd=self.folder,
                 env=self.environment,
-                process_group=guard.pid,
+                process_group=leader.pid,
             ) as child:
                 try:
                     stdout, stderr = _collect(child, seconds)
                 finally:
-                    os.killpg(guard.pid, signal.SIGKILL)
+                    os.killpg(leader.pid, signal.SIGKILL)
                     child.kill()
-                    _kill_strays(self.environment["PILOT_MEMORY_SYNTHESIS"])
+                    guard.kill_marked(mark)
         return Output(child.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
 
 
@@ -117,14 +117,6 @@ def _collect(child: "subprocess.Popen[bytes]", seconds: float) -> tuple[bytearra
                 raise Failure(State.TEMPORARY, f"It gave no answer within {seconds:g} seconds.")
             if work.stopping.is_set():
                 raise Failure(State.READY, "")
-
-
-def _kill_strays(mark: str) -> None:
-    """A descendant can leave the process group, but it still carries this call's mark."""
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.environ().get("PILOT_MEMORY_SYNTHESIS") == mark:
-                process.kill()
 
 
 def says_limit(message: str) -> bool:

@@ -10,7 +10,7 @@ from capture.events import Call, Event
 from capture.transcripts.reader import Header, Reader, content_text, mapping, mappings, text, thread_of
 from capture.transcripts.stream import Entry
 
-INJECTED = re.compile(r"<(system-reminder|ide_opened_file|ide_selection|user-prompt-submit-hook)>.*?(?:</\1>|\Z)", re.S)
+INJECTED = re.compile(r"<(system-reminder|ide_opened_file|ide_selection|user-prompt-submit-hook)>.*?(</\1>|\Z)", re.S)
 NOT_TYPED = (
     "<local-command-",
     "<bash-stdout>",
@@ -65,7 +65,7 @@ class ClaudeReader(Reader):
             for block in results:
                 yield from self._result(block, mapping(entry.get("toolUseResult")))
             injected = entry.get("isMeta") or entry.get("isCompactSummary") or entry.get("isSidechain")
-            if not (results or injected) and _is_person(entry):
+            if not injected and _is_person(entry):
                 yield from _prompt(key, content_text(blocks))
         elif message or not _is_bookkeeping(text(entry.get("type"))):
             self.state["strange"] = True
@@ -81,7 +81,7 @@ class ClaudeReader(Reader):
                     yield from events.said(key, "reply", f"Proposed plan:\n{plan}")
 
     def _result(self, block: Entry, details: Entry) -> Iterator[Event]:
-        key, output = text(block.get("tool_use_id")), INJECTED.sub("", content_text(block.get("content")))
+        key, output = text(block.get("tool_use_id")), _uninjected(content_text(block.get("content")))
         call, failed = self.close_call(key), bool(block.get("is_error"))
         if failed and output.startswith("The user doesn't want") and (reason := REJECTION.search(output)):
             yield from events.said(key, "prompt", output[reason.end() :])
@@ -91,6 +91,11 @@ class ClaudeReader(Reader):
             yield from _report(content_text(details.get("content")))
         elif call and call.kind in ("command", "edit", "read"):
             yield events.outcome(key, call, output, failed)
+
+
+def _uninjected(words: str) -> str:
+    """A tag that is never closed was only mentioned."""
+    return INJECTED.sub(lambda span: "" if span[2] else span[0], words)
 
 
 def _is_person(entry: Entry) -> bool:
@@ -105,7 +110,7 @@ def _is_bookkeeping(kind: str) -> bool:
 
 
 def _prompt(key: str, typed: str) -> Iterator[Event]:
-    typed = INJECTED.sub("", typed).strip()
+    typed = _uninjected(typed).strip()
     if typed.startswith(("<command-name>", "<command-message>")):
         name, arguments = (
             typed.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0] for tag in ("command-name", "command-args")

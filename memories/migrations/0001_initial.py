@@ -46,6 +46,7 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("author", models.CharField(blank=True, max_length=320)),
                 ("branch", models.CharField(blank=True, max_length=255)),
+                ("clone", models.TextField(blank=True, help_text="The Git directory of the clone where it was made.")),
                 (
                     "origin",
                     models.CharField(
@@ -63,7 +64,7 @@ class Migration(migrations.Migration):
                 ("settled", models.BooleanField(default=False, help_text="The line has reached the default branch.")),
                 (
                     "companions",
-                    models.JSONField(blank=True, default=list, help_text="Uncommitted lines that were beside it."),
+                    models.JSONField(blank=True, default=list, help_text="Unstaged lines that were beside it."),
                 ),
                 (
                     "status",
@@ -208,6 +209,7 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("author", models.CharField(blank=True, max_length=320)),
                 ("branch", models.CharField(blank=True, max_length=255)),
+                ("clone", models.TextField(blank=True, help_text="The Git directory of the clone where it was made.")),
                 (
                     "origin",
                     models.CharField(
@@ -225,7 +227,7 @@ class Migration(migrations.Migration):
                 ("settled", models.BooleanField(default=False, help_text="The line has reached the default branch.")),
                 (
                     "companions",
-                    models.JSONField(blank=True, default=list, help_text="Uncommitted lines that were beside it."),
+                    models.JSONField(blank=True, default=list, help_text="Unstaged lines that were beside it."),
                 ),
                 ("target", models.CharField(db_index=True, max_length=200)),
                 ("reason", models.TextField(blank=True)),

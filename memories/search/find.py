@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from memories import freshness, tasks, work
 from memories.errors import Refused
@@ -77,13 +78,18 @@ def hits(
         return []
     allowed = ranking.where(names, checkout.pk or 0, filters)
     if not query.text.strip():
-        return ranking.newest(part, allowed, count)
+        return ranking.with_text(part, ranking.newest(part, allowed, count))
     by_meaning = not any(KINDS[name].secondary for name in names)
     best: dict[tuple[str, int], Hit] = {}
-    # A long concept has many passages, and they could fill the list.
-    for hit in ranking.rank(part, query, allowed, count * 4 if "concept" in names else count, by_meaning):
-        best.setdefault((hit.kind, hit.ref), hit)
-    return list(best.values())[:count]
+    # Scores depend on the pool, so a deeper one only adds to the end. That keeps pages from overlapping.
+    for depth, pool in enumerate(ranking.POOLS):
+        ranked = ranking.rank(part, query, allowed, pool, by_meaning)
+        for hit in ranked:
+            hit.score = (hit.score + 0.01) / 1000**depth
+            best.setdefault((hit.kind, hit.ref), hit)
+        if len(best) >= count or len(ranked) < pool:
+            break
+    return ranking.with_text(part, list(best.values())[:count])
 
 
 def ranked_rows(
@@ -93,15 +99,20 @@ def ranked_rows(
     query = words.parse(printable(text))
     found = hits(checkout, query, kinds, count + SPARE, filters)
     root = checkout.root if checkout.pk else None
-    loaded = {
-        kind: KINDS[kind].rows([hit.ref for hit in found if hit.kind == kind], root) for kind in {h.kind for h in found}
-    }
-    scored = [(hit.score * _factor(row), hit, row) for hit in found if (row := loaded[hit.kind].get(hit.ref))]
+    scored = _scored(found[:count], root)
+    if len(scored) < count or any(score < hit.score for score, hit, _ in scored):
+        scored += _scored(found[count:], root)
     scored.sort(key=lambda entry: entry[0], reverse=True)
     return [
         row | {"snippet": words.snippet(row["snippet"] or hit.raw.partition("\n")[2], query)}
         for _, hit, row in scored[:count]
     ]
+
+
+def _scored(found: list[Hit], root: Path | None) -> list[tuple[float, Hit, Row]]:
+    kinds = {hit.kind for hit in found}
+    loaded = {kind: KINDS[kind].rows([hit.ref for hit in found if hit.kind == kind], root) for kind in kinds}
+    return [(hit.score * _factor(row), hit, row) for hit in found if (row := loaded[hit.kind].get(hit.ref))]
 
 
 def _factor(row: Row) -> float:

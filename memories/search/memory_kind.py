@@ -27,7 +27,9 @@ def documents(refs: Collection[int]) -> Iterator[Document]:
 
 
 def rows(refs: Collection[int], root: Path | None) -> dict[int, Row]:
-    return {memory.pk: recall.row(memory, root) for memory in Memory.objects.filter(pk__in=refs)}
+    return {
+        memory.pk: recall.row(memory, root) for memory in Memory.objects.filter(pk__in=refs).only(*recall.ROW_FIELDS)
+    }
 
 
 KIND = Kind("memory", "memories", documents, rows, refresh=incoming.keep_up)

@@ -8,7 +8,7 @@ import numpy as np
 
 from memories.search import embedding, index, vectors, words
 
-POOL = 50  # candidates from each of words and meaning
+POOLS = (50, 300, 1200)  # candidates from each of words and meaning; more only when those give too few rows
 TITLE_WEIGHT = 3.0
 MEANING_WEIGHT = 0.7
 CENTRING = 0.5
@@ -67,9 +67,8 @@ def where(kinds: list[str], checkout: int, filters: Filters) -> Where:
     return Where(" AND ".join([*always, *given]), values, bool(given))
 
 
-def rank(part: index.Part, query: words.Query, allowed: Where, count: int, by_meaning: bool = True) -> list[Hit]:
-    """The best documents, best first."""
-    pool = max(POOL, count)
+def rank(part: index.Part, query: words.Query, allowed: Where, pool: int, by_meaning: bool) -> list[Hit]:
+    """The candidates, best first."""
     model = embedding.model() if by_meaning and query.is_latin and part.model else None
     model = model if model and model.name == part.model else None
     vector = model.embed(query.text) if model else None
@@ -96,7 +95,7 @@ def rank(part: index.Part, query: words.Query, allowed: Where, count: int, by_me
                 # In a long query a literal counts for more the rarer it is. In a short one it decides.
                 hit.score += 2 if query.is_exact else LITERAL_BONUS / len(found) ** 0.5
     hits.sort(key=lambda hit: (hit.score, hit.document), reverse=True)
-    return _filled(part, hits[:count])
+    return _filled(part, hits)
 
 
 def newest(part: index.Part, allowed: Where, count: int) -> list[Hit]:
@@ -204,12 +203,19 @@ def _count(part: index.Part, term: str) -> int:
 
 
 def _filled(part: index.Part, hits: list[Hit]) -> list[Hit]:
-    by_document = {hit.document: hit for hit in hits}
-    query = f"SELECT d.id, kind, ref, raw FROM documents d CROSS JOIN {part.table} w ON w.rowid = d.id"
-    for document, kind, ref, raw in part.db.execute(f"{query} WHERE d.id IN ({_list(list(by_document))})"):
-        hit = by_document[document]
-        hit.kind, hit.ref, hit.raw = kind, ref, raw
+    query = f"SELECT id, kind, ref FROM documents WHERE id IN ({_list([hit.document for hit in hits])})"
+    rows = {row[0]: row[1:] for row in part.db.execute(query)}
+    for hit in hits:
+        hit.kind, hit.ref = rows.get(hit.document, ("", 0))
     return [hit for hit in hits if hit.kind]
+
+
+def with_text(part: index.Part, hits: list[Hit]) -> list[Hit]:
+    query = f"SELECT rowid, raw FROM {part.table} WHERE rowid IN ({_list([hit.document for hit in hits])})"
+    texts = dict(part.db.execute(query).fetchall())
+    for hit in hits:
+        hit.raw = texts.get(hit.document, "")
+    return hits
 
 
 def _list(documents: list[int]) -> str:

@@ -47,10 +47,12 @@ class Matrix:
 
     def _reserve(self, size: int) -> None:
         if size > len(self.documents):
-            more = size + size // 4 - len(self.documents)
-            self.documents = np.pad(self.documents, (0, more))
-            self.values = np.pad(self.values, ((0, more), (0, 0)))
-            self.signs = np.pad(self.signs, ((0, 0), (0, more)))
+            room = size + size // 4  # it takes no memory until it is written to
+            documents, values = np.empty(room, np.int64), np.empty((room, DIMENSIONS), np.int8)
+            signs = np.empty((len(self.signs), room), np.uint64)
+            used = slice(self.size)
+            documents[used], values[used], signs[:, used] = self.documents[used], self.values[used], self.signs[:, used]
+            self.documents, self.values, self.signs = documents, values, signs
 
     def nearest(self, query: Vector, count: int, among: Collection[int] | None = None) -> list[int]:
         size = self.size

@@ -21,7 +21,9 @@ TRACE_NOISE = re.compile(
     r'|(?:\.py)?", line \d+(?:, in <module>)?'
 )
 HASH = re.compile(r"(?=[a-f]*\d)[0-9a-f]{7,64}")
-CODE = re.compile(r"\w[_./:\\]+\w|[a-z][A-Z]|[A-Za-z]-?\d|\d-?[A-Za-z]|\d-\d|\w(?:\+\+|#)|^--?\w|^[A-Z]{5,}$|\d{5}")
+CODE = re.compile(
+    r"\w[_./:\\]+\w|[a-z][A-Z]|[A-Za-z]-?\d|\d-?[A-Za-z]|\d-\d|\w(?:\+\+|#)|^--?\w|^\.\w|^[A-Z]{5,}$|\d{5}"
+)
 STOP_WORDS = frozenset(
     """a about after all also am an and any are as at be because been before being but by can could did do does doing
     for from had has have having he her here him his how i if in into is it its just me my of on or our s she should
@@ -61,10 +63,10 @@ def parts(words: list[str]) -> list[str]:
     """The pieces of camelCase words, and the short form of hashes."""
     pieces = []
     for word in words:
-        if not word.islower() and len(humps := HUMP.split(word)) > 1:
-            pieces += humps
-        elif len(word) > 7 and HASH.fullmatch(word):
+        if len(word) > 7 and HASH.fullmatch(word.lower()):
             pieces.append(word[:7])
+        elif not word.islower() and len(humps := HUMP.split(word)) > 1:
+            pieces += humps
     return pieces
 
 

@@ -24,10 +24,12 @@ def holdings(repository: git.Repository, checkouts: list[git.Repository], folder
     return found
 
 
-def committed(repository: git.Repository, folder: str) -> dict[str, frozenset[str]]:
-    """The uids in each day file as this checkout's last commit has it."""
-    trees = _trees(repository, {"HEAD"}, folder)
-    return {f"{folder}/{name}": uids for tree in trees for name, uids in _uids_in_tree(repository, tree).items()}
+def on_default(repository: git.Repository, folder: str) -> set[str]:
+    """The uids on the default branch: on origin's, if there is one, since a local commit can still be reset."""
+    default = repository.default_branch()
+    tip = repository.ref(f"refs/remotes/origin/{default}") or repository.ref(f"refs/heads/{default}")
+    trees = _trees(repository, {tip} - {""}, folder)
+    return {uid for tree in trees for uids in _uids_in_tree(repository, tree).values() for uid in uids}
 
 
 def is_merged(repository: git.Repository, branch: str, default: str) -> bool:

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from django.db import transaction
+from django.db.models import Q
 from django.dispatch import Signal
 
 from memories import files, git, history, work
@@ -215,7 +216,8 @@ def _take(project: Project, root: Path, found: list[AnyLine], settled: bool) -> 
             line.origin, line.settled, line.held = Origin.SHARED, settled, True
         if settled:
             for model in (Memory, Retraction):
-                model.objects.filter(project=project, uid__in=[line.uid for line in batch]).update(settled=True)
+                known = model.objects.filter(project=project, uid__in=[line.uid for line in batch])
+                known.filter(Q(origin=Origin.SHARED) | Q(held=False)).update(settled=True)  # export settles the rest
         history.add_missing(project, batch, root)
         if project.pk in _in_bulk:
             index.update(project)  # as it goes, so that no search has much to catch up on

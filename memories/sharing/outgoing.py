@@ -13,7 +13,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from memories import files, git, work
+from memories import files, git, history, work
 from memories.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, incoming, lines, team
@@ -39,8 +39,7 @@ def unsettled(project: Project, email: str) -> tuple[QuerySet[Any], QuerySet[Any
     """This person's lines that should reach the default branch and have not."""
     own = Q(origin=Origin.LOCAL) | (Q(origin=Origin.IMPORTED) & (Q(author="") | Q(author__iexact=email)))
     due = Q(project=project, settled__in=[False], personal=False) & own  # `in` lets SQLite use the index
-    # What was taken back before anyone saw it stays here, unless it carries a correction.
-    worth = Q(status=Memory.Status.ACTIVE) | (Q(status=Memory.Status.SUPERSEDED) & ~Q(supersedes=[])) | Q(held=True)
+    worth = Q(status=Memory.Status.ACTIVE) | Q(held=True)  # what was taken back before anyone saw it stays here
     published = Memory.objects.filter(Q(held=True) | Q(settled=True), project=project, uid=OuterRef("target"))
     return Memory.objects.filter(due, worth, purged=False), Retraction.objects.filter(due, Exists(published))
 
@@ -53,30 +52,36 @@ def export(project: Project, at_once: bool = False) -> Outcome:
     """Write the lines that can be written now. `at_once` writes them even where that dirties a clean tree."""
     checkouts = project.present_checkouts()
     repositories = [repository for checkout in checkouts if (repository := git.at(checkout.root))]
-    if not (project.sharing and repositories and (email := repositories[0].email())):
+    if not (project.sharing and repositories):
+        return Outcome()
+    clones = defaultdict(list)
+    for repository in repositories:
+        clones[str(repository.common_dir)].append(repository)
+    emails = {clone: group[0].email() for clone, group in clones.items()}
+    if not (usual := next(filter(emails.get, clones), None)):
         return Outcome()
     with work.lock(f"export-{project.uid}"):
-        if not any(some.exists() for some in unsettled(project, email)):
+        if not any(some.exists() for some in unsettled(project, emails[usual])):
             return Outcome()
         for checkout in checkouts:
             incoming.keep_up(checkout)
-        clones = defaultdict(list)
-        for repository in repositories:
-            clones[repository.common_dir].append(repository)
-        folder = author_folder(email)
         holdings: branches.Holdings = defaultdict(set)
-        for group in clones.values():
+        settled: set[str] = set()
+        for clone, group in clones.items():
+            settled |= branches.on_default(group[0], folder := author_folder(emails[clone]))
             for path, uids in branches.holdings(group[0], group, folder).items():
                 holdings[path] |= uids
+        _review(
+            project, emails[usual], [author_folder(email) for email in emails.values()], repositories, holdings, settled
+        )
 
-        waiting = _review(project, email, repositories, holdings)
-        outcome = Outcome()
-        by_branch = defaultdict(list)
-        for line in waiting:
-            by_branch[line.branch].append(line)
-        for branch, some in by_branch.items():
+        outcome, by_place = Outcome(), defaultdict(list)
+        waiting = [line for some in unsettled(project, emails[usual]) for line in some.filter(held=False)]
+        for line in sorted(waiting, key=lambda line: line.created_at):
+            by_place[line.clone if line.clone in clones else usual, line.branch].append(line)
+        for (clone, branch), some in by_place.items():
             try:
-                _write(project, _checkout_for(branch, repositories), email, some, holdings, at_once, outcome)
+                _write(project, _checkout_for(branch, clones[clone]), emails[clone], some, holdings, at_once, outcome)
             except (Refused, OSError) as reason:
                 outcome.waiting[str(reason)] += sum(not line.held for line in some)
         if outcome.written:
@@ -85,28 +90,34 @@ def export(project: Project, at_once: bool = False) -> Outcome:
 
 
 def _review(
-    project: Project, email: str, repositories: list[git.Repository], holdings: branches.Holdings
-) -> list[AnyLine]:
-    """Note where each unsettled line is by now, and return those that are nowhere."""
+    project: Project,
+    email: str,
+    folders: list[str],
+    repositories: list[git.Repository],
+    holdings: branches.Holdings,
+    settled: set[str],
+) -> None:
+    """Note where each unsettled line is by now."""
     places = {uid: path for path, uids in holdings.items() for uid in uids}
     for some in unsettled(project, email):
-        for line in list(some.only("uid", "held", "source_file", "companions")):
+        found = list(some.only("uid", "held", "source_file", "companions"))
+        for line in found:
             if line.uid in places:
                 if not line.held:  # written just before a crash
                     _note([line], held=True, source_file=places[line.uid])
-            elif line.held and (not line.source_file or line.source_file.startswith(f"{author_folder(email)}/")):
+            elif line.held and line.source_file.rpartition("/")[0] in folders:
                 _note([line], held=False, personal=any(_was_deleted_by_hand(line, one) for one in repositories))
-    waiting: list[AnyLine] = [line for some in unsettled(project, email) for line in some.filter(held=False)]
-    return sorted(waiting, key=lambda line: line.created_at)
+        _note([line for line in found if line.uid in settled], settled=True, companions=[])
 
 
 def _was_deleted_by_hand(line: AnyLine, repository: git.Repository) -> bool:
-    """Discarding changes takes every uncommitted line. Only a person takes one and leaves the rest."""
-    if not (line.source_file and (left := incoming.uids_in(repository.root, line.source_file))):
+    """Discarding changes takes every unstaged line. Only a person takes one and leaves the rest."""
+    if not (left := incoming.uids_in(repository.root, line.source_file)):
         return False
     if left & set(line.companions):
         return True
-    return bool(repository.ask("log", "-1", "--format=%H", f"-S{line.uid}", "HEAD", "--", line.source_file))
+    removal = repository.ask("log", "-1", "--format=%h %s", f"-S{line.uid}", "HEAD", "--", line.source_file)
+    return bool(removal) and not removal.partition(" ")[2].startswith("Revert ")
 
 
 def _checkout_for(branch: str, repositories: list[git.Repository]) -> git.Repository:
@@ -135,10 +146,9 @@ def _write(
 ) -> None:
     if repository.is_busy():
         raise Refused("A merge, rebase or bisect is under way.")
-    if obstacle := team.obstacle(repository):
+    if obstacle := team.missing(repository.root) or team.obstacle(repository):
         raise Refused(obstacle)
     folder = author_folder(email)
-    committed = branches.committed(repository, folder)
     tracked = set(repository.ask("ls-files", "-z", "--", folder).split("\0"))
     may_dirty = at_once or bool(repository.ask("status", "--porcelain", "-uno", "--", ".", ":(exclude).pilot"))
 
@@ -156,19 +166,34 @@ def _write(
             if (path in tracked or repository.is_linked()) and not may_dirty:
                 outcome.waiting["The tree is clean; they will ride along with the next change."] += len(some)
                 continue
-            for line in some:
-                line.author = email
-            append(
-                files.below(repository.root, path),
-                [lines.to_record(one, project.name, repository.root) for one in some],
-            )
+            _add_lines(project, repository, email, path, some, here)
             holdings[path] |= {line.uid for line in some}
-            uncommitted = sorted(holdings[path] - committed.get(path, frozenset()))
-            with transaction.atomic():
-                earlier = Memory.objects.filter(project=project, uid__in=here & set(uncommitted))
-                _note([*earlier], companions=uncommitted[:MAX_COMPANIONS])
-                _note(some, held=True, source_file=path, author=email, companions=uncommitted[:MAX_COMPANIONS])
             outcome.written += len(some)
+
+
+def _add_lines(
+    project: Project, repository: git.Repository, email: str, path: str, new: list[AnyLine], here: frozenset[str]
+) -> None:
+    for line in new:
+        line.author = email
+        if isinstance(line, Memory):
+            line.supersedes = _with_unpublished_ancestors(project, line.supersedes)
+    append(files.below(repository.root, path), [lines.to_record(line, project.name, repository.root) for line in new])
+    unstaged = here - lines.uids(repository.ask("show", f":{path}").encode())
+    companions = sorted({*unstaged, *(line.uid for line in new)})[:MAX_COMPANIONS]
+    with transaction.atomic():
+        _note([*history.with_uids(project, unstaged)], companions=companions)
+        _note(new, held=True, source_file=path, author=email, companions=companions)
+
+
+def _with_unpublished_ancestors(project: Project, uids: list[str]) -> list[str]:
+    """Coworkers never see a version that was replaced before it was written, so name what that one replaced too."""
+    found, latest = list(uids), uids
+    while latest:
+        skipped = history.with_uids(project, latest).filter(held=False, settled=False)
+        latest = [uid for some in skipped.values_list("supersedes", flat=True) for uid in some if uid not in found]
+        found += latest
+    return found
 
 
 def append(path: Path, records: list[lines.Record]) -> None:

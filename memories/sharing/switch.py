@@ -39,9 +39,12 @@ def in_words(state: dict[str, Any]) -> list[str]:
 
 def turn(checkout: Checkout, on: bool) -> dict[str, Any]:
     if on:
-        if missing := team.missing(checkout.root):
+        if (missing := team.missing(checkout.root)) or not (repository := git.at(checkout.root)):
             raise Refused(missing)
-        team.announce(checkout.root)
+        try:
+            team.announce(repository)
+        except OSError as error:
+            raise Refused(f"The files in {checkout.root}/.pilot cannot be written: {error.strerror}.") from error
     Project.objects.filter(pk=checkout.project_id).update(sharing=on, invited=True)
     checkout.project.refresh_from_db()
     return share_now(checkout) if on else state(checkout)

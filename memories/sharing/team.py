@@ -44,11 +44,16 @@ def obstacle(repository: git.Repository) -> str:
     return ""
 
 
-def announce(root: Path) -> None:
+def announce(repository: git.Repository) -> None:
     """Write the two files that invite coworkers and let day files merge. What is there already stays."""
+    root = repository.root
     settings, attributes = files.below(root, SETTINGS), files.below(root, ATTRIBUTES)
     if shares(root) is False:
         return
+    # An untracked copy of a file that is on its way would make the pull refuse.
+    if not settings.exists() and repository.ask("ls-tree", "@{upstream}", "--", SETTINGS):
+        if not repository.ask("ls-tree", "HEAD", "--", SETTINGS):
+            return
     if shares(root) is None:
         try:
             known = json.loads(files.read_limited(settings, MAX_BYTES)) if settings.exists() else {}

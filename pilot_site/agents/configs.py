@@ -17,6 +17,7 @@ from pilot_site.agents import jsontext, launchers
 EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SubagentStop", "PreCompact", "SessionEnd")
 HOOK_SECONDS = 3  # the most that Codex allows at SessionEnd
 PERMISSION = "mcp__pilot"
+THEIR_PERMISSION = "the permission was there before"  # a note in `Config.made`
 MAX_BYTES = 256 << 20  # ~/.claude.json has been known to reach tens of megabytes
 
 
@@ -59,11 +60,12 @@ def install(agent: str, hooks: Config, servers: Config) -> None:
         for event in missing:  # at the end: Codex ties its approval to a hook's position
             _add(hooks, ("hooks", event), None, group)
         hooks.changes.append(f"added hooks for {', '.join(missing)}")
-    if agent == "claude" and PERMISSION not in (jsontext.get(hooks.text, ("permissions", "allow")) or []):
+    allowed = jsontext.get(hooks.text, ("permissions", "allow"))
+    if agent == "claude" and not (isinstance(allowed, list) and PERMISSION in allowed):
         _add(hooks, ("permissions", "allow"), None, PERMISSION)
         hooks.changes.append("allowed Pilot's MCP tools")
     elif agent == "claude" and len(missing) == len(EVENTS) and not hooks.changes[:-1]:
-        hooks.made.append("not the permission")
+        hooks.made.append(THEIR_PERMISSION)
 
     command, existing = str(launchers.path("mcp")), server_entry(servers)
     if existing is not None and not launchers.is_bridge(existing.get("command")):
@@ -83,7 +85,7 @@ def install(agent: str, hooks: Config, servers: Config) -> None:
 def uninstall(agent: str, hooks: Config, servers: Config) -> None:
     allowed = jsontext.get(hooks.text, ("permissions", "allow")) if agent == "claude" else None
     was_connected = hook_places(hooks) or launchers.is_bridge((server_entry(servers) or {}).get("command"))
-    if was_connected and isinstance(allowed, list) and PERMISSION in allowed and "not the permission" not in hooks.made:
+    if was_connected and isinstance(allowed, list) and PERMISSION in allowed and THEIR_PERMISSION not in hooks.made:
         _remove(hooks, ("permissions", "allow", allowed.index(PERMISSION)))
         hooks.changes.append("removed the permission for Pilot's tools")
     _remove_hooks(hooks)

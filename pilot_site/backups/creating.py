@@ -65,7 +65,7 @@ def scratch() -> Iterator[Path]:
 
 
 def create(path: Path, progress: work.Progress = work.silent) -> Path:
-    if path.is_file() and path.stat().st_size and not zipfile.is_zipfile(path):
+    if path.is_file() and path.stat().st_size and not _is_backup(path):
         raise Refused(f"{path} exists and is not a backup. Choose another name.")
     data: Path = settings.DATA_DIR
     checksums = {}
@@ -79,10 +79,21 @@ def create(path: Path, progress: work.Progress = work.silent) -> Path:
             manifest = {"format": FORMAT, "version": VERSION, "pilot": __version__}
             manifest |= {"created_at": datetime.now(UTC).isoformat(timespec="seconds"), "files": checksums}
             archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
-    if path.parent != folder() and path not in known():
-        with open(folder() / "elsewhere.txt", "a", errors="replace") as listed:  # for `forget --purge` to name
-            print(path, file=listed)
+    remember(path)
     return path
+
+
+def remember(path: Path) -> None:
+    """Note a backup that is kept elsewhere, for `forget --purge` to name."""
+    if path not in known():
+        with open(folder() / "elsewhere.txt", "a", errors="replace") as listed:
+            print(path, file=listed)
+
+
+def _is_backup(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return {MANIFEST, HISTORY} <= set(archive.namelist())
+    return False
 
 
 def _snapshot(path: Path) -> Path:

@@ -1,5 +1,7 @@
 """Merging a backup into the data folder, in short transactions that can each be repeated."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +15,8 @@ from capture.models import Evidence, Seen, Session, Spend
 from knowledge import bundles, okf
 from memories import files, history, work
 from memories.models import Alias, Checkout, Counter, Memory, Project, Retraction, Source
-from pilot_site.backups import verifying
+from pilot_site import storage
+from pilot_site.backups import creating, verifying
 
 STRONG_SIGNS = (Alias.Kind.BACKUP, Alias.Kind.GIT_DIR, Alias.Kind.REMOTE)
 M = TypeVar("M", bound=Model)
@@ -43,7 +46,7 @@ def adopted(row: M, keep_id: bool = False, **values: object) -> M:
 
 def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.silent) -> Report:
     report = Report()
-    with verifying.opened(path) as folder:
+    with _history_for(path, dry_run) as folder:
         total = theirs(Memory).count()
         if not dry_run:
             _reserve_ids()
@@ -59,12 +62,30 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.si
             _restore_capture(old, project, report, dry_run)
             _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run)
         if not dry_run:
+            creating.remember(path)
             _restore_totals()
             for name, _ in files.walk(folder / "spool", ".json"):
                 files.write_atomically(
                     settings.DATA_DIR / "spool" / name, (folder / "spool" / name).read_bytes(), 0o600
                 )
     return report
+
+
+@contextmanager
+def _history_for(path: Path, dry_run: bool) -> Iterator[Path]:
+    """Where the history is lost, only a real restore of a sound backup may begin a new one."""
+    storage.make_folders()
+    if not (is_lost := storage.is_lost()):
+        storage.prepare()
+    with verifying.opened(path) as folder:
+        if is_lost:
+            storage.migrate()
+        try:
+            yield folder
+        finally:
+            if is_lost and dry_run:
+                connections["default"].close()
+                settings.HISTORY_FILE.unlink()
 
 
 def _reserve_ids() -> None:

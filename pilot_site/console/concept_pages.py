@@ -151,6 +151,8 @@ def edit(request: HttpRequest, id: str = "") -> HttpResponse:
     checkout = _checkout(request)
     is_posted = request.method == "POST"
     form = ConceptForm(request.POST if is_posted else None, initial=_initial(request, checkout, id), label_suffix="")
+    if (status := form.initial.get("status", "stable")) not in okf.STATUSES:
+        form.fields["status"] = forms.ChoiceField(choices=[(name, name) for name in (status, *okf.STATUSES)])
     if id:
         form.fields["id"].widget = form.fields["scope"].widget = forms.HiddenInput()
     context: dict[str, Any] = {"section": "knowledge", "form": form, "name": id}

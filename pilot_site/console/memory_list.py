@@ -1,13 +1,9 @@
 """The home page."""
 
-from datetime import date, datetime, time, timedelta
-from functools import lru_cache
-from itertools import islice, pairwise
-from pathlib import Path
-from typing import Any
+from datetime import datetime
+from itertools import islice
 
 from django.contrib import messages
-from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -16,19 +12,16 @@ from django.views.decorators.http import require_POST, require_safe
 from capture import context
 from memories import freshness, git, recall
 from memories.errors import NotFound
-from memories.models import Change, Checkout, Memory, Project
+from memories.models import Checkout
 from memories.search import find, words
 from memories.search.kinds import Row
 from memories.search.ranking import Filters
-from memories.sharing import incoming, outgoing, switch, team
+from memories.sharing import incoming, switch, team
 from memories.text import printable
 from pilot_site.agents import connecting
-from pilot_site.console import pages
+from pilot_site.console import pages, summaries
 
 PAGE = 40
-CHART_DAYS = 30
-FACETS = ("type", "author", "agent")
-MAX_CHOICES = 200
 FRESHNESS_SCAN = 2000  # freshness is not stored, so its filter looks at this many of the newest memories
 
 
@@ -40,7 +33,7 @@ def memories(request: HttpRequest) -> HttpResponse:
         return pages.page(request, "welcome.html", None, section="memories", connected=connected)
     checkout = pages.checkout_of(project)
     notice = incoming.keep_up(checkout)
-    summary = _summary(project, checkout.path, Change.latest(project.pk), project.exported_at, date.today())
+    summary = summaries.of(project)
     options = summary["options"] | {"freshness": list(freshness.STATES)}
     chosen = {name: value if (value := request.GET.get(name, "")) in options[name] else "" for name in options}
     query = printable(request.GET.get("q", "")).strip()
@@ -75,7 +68,7 @@ def memories(request: HttpRequest) -> HttpResponse:
 def _rows(checkout: Checkout, query: str, chosen: dict[str, str], number: int) -> list[Row]:
     """A page, and one row more if there is another page."""
     start, state = (number - 1) * PAGE, chosen["freshness"]
-    facets = {name: chosen[name] for name in FACETS if chosen[name]}
+    facets = {name: chosen[name] for name in summaries.FACETS if chosen[name]}
     root = checkout.root if checkout.pk else None
     if query:
         offset, limit = (0, find.MAX_LIMIT) if state else (min(start, find.MAX_OFFSET), PAGE + 1)
@@ -87,31 +80,6 @@ def _rows(checkout: Checkout, query: str, chosen: dict[str, str], number: int) -
         matching = (memory for memory in newest[:FRESHNESS_SCAN] if freshness.of(memory, root) == state)
         return [recall.short_row(memory, root) for memory in islice(matching, start, start + PAGE + 1)]
     return [recall.short_row(memory, root) for memory in newest[start : start + PAGE + 1]]
-
-
-@lru_cache(maxsize=16)
-def _summary(project: Project, path: str, change: int, exported_at: datetime | None, today: date) -> dict[str, Any]:
-    """What takes a pass over the whole project. The last three arguments say when it is out of date."""
-    active = Memory.objects.filter(project=project, status=Memory.Status.ACTIVE)
-    groups = list(active.values_list(*FACETS).annotate(count=Count("pk")))
-    days = [today - timedelta(ago) for ago in reversed(range(CHART_DAYS))]
-    starts = [datetime.combine(day, time.min).astimezone() for day in [*days, today + timedelta(1)]]
-    per_day = active.filter(created_at__gte=starts[0]).aggregate(
-        **{
-            str(day): Count("pk", filter=Q(created_at__gte=start, created_at__lt=end))
-            for day, (start, end) in zip(days, pairwise(starts), strict=True)
-        }
-    )
-    repository = git.at(Path(path))
-    return {
-        "count": sum(group[-1] for group in groups),
-        "options": {
-            name: sorted({group[place] for group in groups} - {""})[:MAX_CHOICES] for place, name in enumerate(FACETS)
-        },
-        "recent": sum(per_day.values()),
-        "bars": pages.bars(list(per_day.items()), max(per_day.values())),
-        "unshared": outgoing.count_waiting(project, repository.email() if repository else ""),
-    }
 
 
 @require_POST

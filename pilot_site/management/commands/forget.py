@@ -11,7 +11,7 @@ PLACES = {
     "backups": "Backups that still hold it",
     "commits": "Git commits that still hold it",
     "files": "Files that still hold it",
-    "memories": "Other versions of it, which were not purged",
+    "memories": "Memories that replace it, precede it or cite the same evidence",
 }
 
 

@@ -4,7 +4,6 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories.text import plural
-from pilot_site import storage
 from pilot_site.backups import restoring
 from pilot_site.management import base
 
@@ -19,7 +18,6 @@ class Command(base.PilotCommand):
         base.add_json(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        storage.prepare(may_start_anew=True)
         self.changes_history = not options["dry_run"]
         with self.progress("Restoring") as progress:
             report = restoring.restore(options["file"], options["dry_run"], progress)

@@ -26,4 +26,5 @@ class Command(base.PilotCommand):
             self.say(f"This shares {count}, and all new ones that are not personal, through the repository.")
             self.confirm("Turn Team sharing on?")
         state = switch.share_now(checkout) if action == "now" else switch.turn(checkout, action == "on")
-        self.answer(options, state, *switch.in_words(state))
+        advice = ["Commit .pilot/ soon, so that it is not in the way of a coworker's."] if action == "on" else []
+        self.answer(options, state, *switch.in_words(state), *([] if state["problem"] else advice))

@@ -1,0 +1,28 @@
+"""Leads a provider's process group, and waits on a pipe from Pilot. If Pilot is killed, it clears up."""
+
+import os
+import sys
+from contextlib import suppress
+
+MARK = "PILOT_MEMORY_SYNTHESIS"  # in a provider's environment; its value is the call's scratch folder
+
+
+def kill_marked(folder: str) -> None:
+    """A descendant can leave the process group, but it still carries the mark."""
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(MARK) == folder:
+                process.kill()
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    try:
+        import shutil
+
+        kill_marked(sys.argv[1])
+        shutil.rmtree(sys.argv[1], ignore_errors=True)
+    finally:
+        os.killpg(0, 9)
