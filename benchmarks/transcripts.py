@@ -11,22 +11,23 @@ from tests.machine import ROOT, claude_lines
 
 def tool_calls(path):
     """Each call's size in and out, and for a shell command its text, output and failure. Found without the readers."""
-    calls = {}
+    blocks = []
     for entry in common.jsonl(path):
-        content, payload = entry.get("message", {}).get("content"), entry.get("payload", {})
-        for block in [*(content if isinstance(content, list) else []), payload]:
-            if block.get("type") in ("tool_use", "function_call"):
-                given = block.get("input") or json.loads(block.get("arguments", "{}"))
-                calls[block.get("call_id") or block["id"]] = given
-            elif block.get("type") in ("tool_result", "function_call_output"):
-                given, output = (
-                    calls[block.get("tool_use_id") or block["call_id"]],
-                    block.get("content") or block.get("output"),
-                )
-                output = output if isinstance(output, str) else json.dumps(output)
-                failed = block.get("is_error") or re.search(r"^Process exited with code [1-9]", output, re.MULTILINE)
-                size = len(json.dumps(given).encode()) + len(output.encode())
-                yield size, given.get("command") or given.get("cmd"), output.rpartition("\nOutput:\n")[2], bool(failed)
+        content = entry.get("message", {}).get("content")
+        blocks += [*(content if isinstance(content, list) else []), entry.get("payload", {})]
+    calls = {
+        block.get("call_id") or block["id"]: block.get("input") or json.loads(block.get("arguments", "{}"))
+        for block in blocks
+        if block.get("type") in ("tool_use", "function_call")
+    }
+    for block in blocks:
+        if block.get("type") in ("tool_result", "function_call_output"):
+            given = calls[block.get("tool_use_id") or block["call_id"]]
+            output = block.get("content") or block.get("output")
+            output = output if isinstance(output, str) else json.dumps(output)
+            failed = block.get("is_error") or re.search(r"^Process exited with code [1-9]", output, re.MULTILINE)
+            size = len(json.dumps(given).encode()) + len(output.encode())
+            yield size, given.get("command") or given.get("cmd"), output.rpartition("\nOutput:\n")[2], bool(failed)
 
 
 def words(text):

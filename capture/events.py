@@ -105,7 +105,7 @@ def other_tool(name: str, arguments: str) -> Call | None:
 
 
 def outcome(identity: str, call: Call, output: str, failed: bool) -> Event:
-    key = _key(identity, output)
+    key = _key(identity, call.text)
     if failed:
         if holds_secrets(call.files):  # the error quotes the text that did not match
             output = output.strip().partition("\n")[0]

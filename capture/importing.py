@@ -52,8 +52,16 @@ def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:
         for path, header in members:
             transcript = transcripts[header.thread] = known.get(header.thread) or Transcript(thread=header.thread)
             transcript.session, transcript.path = session, str(path)
+            _reopen(transcript)
         found.sessions.append((session, list(transcripts.values())))
     return found
+
+
+def _reopen(transcript: Transcript) -> Transcript:
+    """This Pilot may know a format that the last one did not."""
+    if not transcript.state.get("recognised"):
+        transcript.head = transcript.signature = ""
+    return transcript
 
 
 def of_project(checkout: Checkout) -> list[Path]:
@@ -120,7 +128,8 @@ def begin(found: Plan) -> None:
             session = intake.session_for(planned.checkout, planned.agent, planned.key, imported=True)
             for one in transcripts:
                 values = {"path": one.path, "importing": True}
-                Transcript.objects.update_or_create(session=session, thread=one.thread, defaults=values)
+                stored, _ = Transcript.objects.update_or_create(session=session, thread=one.thread, defaults=values)
+                _reopen(stored).save(update_fields=["head", "signature"])
 
 
 def advance() -> None:

@@ -1,3 +1,4 @@
+import threading
 from typing import Any
 
 from django.dispatch import receiver
@@ -16,10 +17,15 @@ def update_index() -> None:
             vectors.build_all()
 
 
-@db_task()
 def fetch_model() -> None:
-    embedding.download()
-    work.soon(update_index)
+    """In a thread of its own, since the server waits for its workers when it stops, and a download can hang."""
+
+    def fetch() -> None:
+        with work.lock("model", timeout=0) as mine:
+            if mine and embedding.download():
+                work.soon(update_index)
+
+    threading.Thread(target=fetch, daemon=True).start()
 
 
 @db_task()

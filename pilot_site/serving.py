@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import gc
 import json
 import logging
 import os
@@ -65,9 +66,11 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
             max_request_header_size=1 << 20,
         )
         import_module(settings.ROOT_URLCONF)  # now, and not while a hook waits
+        gc.freeze()  # or each full collection walks all of Django, in the middle of some search
         consumer = _start_workers()
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            signal.signal(signal.SIGHUP, signal.default_int_handler)
         try:
             address = {"url": url, "token": access.TOKEN, "pid": os.getpid(), "version": __version__}
             files.write_atomically(data / "server.json", json.dumps(address).encode(), 0o600)

@@ -32,7 +32,7 @@ def look_for_work(everywhere: bool) -> None:
     global _last_change
     work.soon(capture_tasks.read_transcripts)
     if not embedding.is_ready():
-        work.soon(memory_tasks.fetch_model)
+        memory_tasks.fetch_model()
     if (latest := Change.objects.order_by("-pk").values_list("pk", flat=True).first() or 0) != _last_change:
         _last_change = latest
         work.soon(memory_tasks.update_index)

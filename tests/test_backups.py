@@ -75,6 +75,14 @@ def test_a_backup_restores_everything_into_an_empty_folder(pilot, shop, other, b
     assert all(words in found for words in ("#1000001 cents", "#1000004 waiting", "personal concept"))
 
 
+def test_restored_evidence_does_not_go_to_a_disconnected_agent(pilot, other, backup):
+    pilot.cli("disconnect", "codex")
+    pilot.cli("backup", backup)
+    other.provider("codex")
+    other.run("restore", backup)
+    assert "1 piece of evidence pending" in other.run("flush").stdout and not other.requests()
+
+
 def test_restoring_into_a_used_folder_loses_nothing(pilot, shop, other, backup):
     other.run("knowledge", "save", "personal", "--type", "Mine", cwd=shop)
     other.run("start")

@@ -61,6 +61,37 @@ def test_an_answer_written_after_stop_is_read(pilot, shop):
     eventually(lambda: len(pilot.sql("SELECT 1 FROM capture_evidence")) == 2, seconds=20)
 
 
+def test_a_hint_arrives_whole_under_a_locale_that_is_not_utf8(pilot, shop):
+    pilot.cli("connect", "claude")
+    pilot.save(shop, "Größe → 数据 breaks the parser")
+    pilot.env |= {"LC_ALL": "en_US.ISO-8859-1"}
+    pilot.run("start")
+    sessions = iter(range(1000))  # a hint that missed the hook's deadline is not given again in that session
+    hint = eventually(
+        lambda: pilot.hook("UserPromptSubmit", shop, session=str(next(sessions)), prompt="Größe 数据 breaks parser")
+    )
+    assert "Größe → 数据" in hint
+
+
+def test_a_hook_imports_nothing_slow(pilot, shop):
+    pilot.cli("connect", "claude")
+    (pilot.data / "server.starting").touch()
+    command = [
+        sys.executable,
+        "-I",
+        "-S",
+        "-X",
+        "importtime",
+        ROOT / "pilot_site/__main__.py",
+        "hook",
+        pilot.data,
+        "claude",
+    ]
+    payload = json.dumps({"session_id": "s", "cwd": str(shop), "hook_event_name": "Stop"})
+    imported = set(subprocess.run(command, input=payload, capture_output=True, text=True).stderr.split())
+    assert "pilot_site.client.hook" in imported and not imported & {"re", "json", "socket", "typing", "django"}
+
+
 def test_a_repository_cannot_shadow_our_packages(pilot, shop):
     for name in ("capture", "knowledge", "memories"):
         pilot.commit(shop, {f"{name}/__init__.py": "raise SystemExit('shadowed')"})

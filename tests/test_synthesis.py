@@ -69,6 +69,14 @@ def test_own_vendor_first_then_the_other(pilot, shop):
     assert "claude: 1 call, 120 tokens" in pilot.cli("status")
 
 
+def test_a_limit_that_comes_back_as_prose_is_a_limit(pilot, shop):
+    pilot.provider("claude", prose="You've hit your monthly spend limit.")
+    pilot.provider("codex")
+    pilot.tell(shop, "LESSON cents", agent="claude")
+    pilot.cli("flush")
+    assert state(pilot, "claude")["state"] == "quota" and pilot.titles(shop) == ["cents"]
+
+
 def test_a_session_waits_until_it_is_quiet_and_a_rest_ends_by_itself(pilot, shop):
     pilot.provider("claude", replay="overloaded")
     pilot.tell(shop, "LESSON cents")

@@ -120,6 +120,23 @@ def test_status_tells_of_a_format_that_is_not_recognised(pilot, capture, agent):
         pilot.cli("import_transcripts", path)
 
 
+def test_an_import_reads_again_what_an_older_reader_did_not_recognise(pilot, shop, capture, monkeypatch):
+    (path := pilot.home / "s1.jsonl").write_text(claude_lines(("user", "Why?"), cwd=shop))
+    with monkeypatch.context() as older:
+        older.setattr(READERS["claude"], "events", lambda self, entry: iter(()))
+        capture(path)
+    pilot.cli("import_transcripts", path)
+    assert texts() == ["Why?"]
+
+
+def test_a_result_written_before_its_call_is_kept(pilot, capture):
+    call, result = claude_lines(("Bash", {"command": "make"}, "no rule", True)).splitlines(keepends=True)
+    for lines in (result, result + call):
+        (path := pilot.home / "s1.jsonl").write_text(lines)
+        capture(path)
+    assert texts(failed=True) == ["$ make\nno rule"]
+
+
 def test_noise_is_collapsed_and_the_cure_is_kept(pilot, capture):
     pilot.provider("claude")
     noise = "".join(f"\x1b[32mCompiling part {n}\x1b[0m\n 5%\r 50%\r100% [====]\n" for n in range(500))

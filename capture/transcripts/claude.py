@@ -9,7 +9,9 @@ from capture import events
 from capture.events import Call, Event
 from capture.transcripts.reader import Header, Reader, content_text, mapping, mappings, text, thread_of
 from capture.transcripts.stream import Entry
+from memories.text import printable
 
+MAX_EARLY_RESULTS = 10
 INJECTED = re.compile(r"<(system-reminder|ide_opened_file|ide_selection|user-prompt-submit-hook)>.*?(</\1>|\Z)", re.S)
 NOT_TYPED = (
     "<local-command-",
@@ -76,20 +78,27 @@ class ClaudeReader(Reader):
         for block in blocks:
             if block.get("type") == "tool_use":
                 name, arguments = text(block.get("name")), mapping(block.get("input"))
-                self.open_call(block.get("id"), _call(name, arguments))
+                self.open_call(call_id := text(block.get("id")), _call(name, arguments) or Call("ignored", "", []))
+                if early := self.state.get("early", {}).pop(printable(call_id)[:200], None):
+                    yield from self._result(early | {"tool_use_id": call_id}, {})
                 if name == "ExitPlanMode" and (plan := text(arguments.get("plan"))):
                     yield from events.said(key, "reply", f"Proposed plan:\n{plan}")
 
     def _result(self, block: Entry, details: Entry) -> Iterator[Event]:
         key, output = text(block.get("tool_use_id")), _uninjected(content_text(block.get("content")))
         call, failed = self.close_call(key), bool(block.get("is_error"))
-        if failed and output.startswith("The user doesn't want") and (reason := REJECTION.search(output)):
+        if not call:  # a quick tool's result can be written before its call
+            early = self.state.setdefault("early", {})
+            early[printable(key)[:200]] = {"content": events.condense(output, events.FAILURE_CHARS), "is_error": failed}
+            if len(early) > MAX_EARLY_RESULTS:
+                del early[next(iter(early))]
+        elif failed and output.startswith("The user doesn't want") and (reason := REJECTION.search(output)):
             yield from events.said(key, "prompt", output[reason.end() :])
-        elif call and call.kind == "question" and not failed:
+        elif call.kind == "question" and not failed:
             yield from events.said(key, "prompt", output)
-        elif call and call.kind == "subagent" and not failed:
+        elif call.kind == "subagent" and not failed:
             yield from _report(content_text(details.get("content")))
-        elif call and call.kind in ("command", "edit", "read"):
+        elif call.kind in ("command", "edit", "read"):
             yield events.outcome(key, call, output, failed)
 
 

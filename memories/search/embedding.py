@@ -95,11 +95,11 @@ def _load(weights: Path, vocabulary: Path) -> Model:
     return Model(f"{REPOSITORY} {vocabulary.parent.name} {RECIPE}", tokenizer.compile(), session)
 
 
-def download() -> None:
-    """Fetch the model if it is missing or damaged, and it has not been tried lately."""
+def download() -> bool:
+    """Fetch the model if it is missing or damaged, and it has not been tried lately. Returns whether it came."""
     global _last_download, _broken
     if is_ready() or (_last_download and time.monotonic() - _last_download < RETRY_SECONDS):
-        return
+        return False
     _last_download = time.monotonic()
     from huggingface_hub import hf_hub_download
 
@@ -108,5 +108,6 @@ def download() -> None:
             hf_hub_download(REPOSITORY, name, token=False, force_download=bool(_broken))
     except Exception as error:  # offline, a proxy, a full disk: all mean "later"
         logger.info("The search model is not available yet (%s)", type(error).__name__)
-    else:
-        _broken = ""
+        return False
+    _broken = ""
+    return True

@@ -11,6 +11,13 @@ Holdings = dict[str, set[str]]  # the uids in each day file
 
 def holdings(repository: git.Repository, checkouts: list[git.Repository], folder: str) -> Holdings:
     found: Holdings = defaultdict(set)
+
+    def look_in_checkouts() -> None:
+        for checkout in checkouts:
+            for path, signature in files.walk(checkout.root / folder, ".jsonl", f"{folder}/"):
+                found[path] |= _uids_in_file(checkout, path, signature)
+
+    look_in_checkouts()  # and again below, so that a line which moves to or from a stash meanwhile is still seen
     listing = repository.run("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes")
     stashes = repository.ask("stash", "list", "--format=%H").split()
     # A stash's third parent has its untracked files.
@@ -18,9 +25,7 @@ def holdings(repository: git.Repository, checkouts: list[git.Repository], folder
     for tree in _trees(repository, commits | {one.commit() for one in checkouts} - {""}, folder):
         for name, uids in _uids_in_tree(repository, tree).items():
             found[f"{folder}/{name}"] |= uids
-    for checkout in checkouts:
-        for path, signature in files.walk(checkout.root / folder, ".jsonl", f"{folder}/"):
-            found[path] |= _uids_in_file(checkout, path, signature)
+    look_in_checkouts()
     return found
 
 

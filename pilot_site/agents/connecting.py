@@ -10,6 +10,7 @@ from typing import Any
 from django.conf import settings
 
 from capture import providers
+from capture.models import Transcript
 from memories import files
 from memories.errors import Refused
 from pilot_site.agents import configs, launchers
@@ -52,6 +53,7 @@ def connect(agents: list[str]) -> list[str]:
 def disconnect(agents: list[str]) -> list[str]:
     for agent in agents:  # first, so that no evidence goes there even if its files cannot be edited
         providers.allow(agent, False)
+        Transcript.objects.filter(session__agent=agent).update(watched_at=None)
     edited = {agent: _read(agent) for agent in agents}
     notes, report = _notes(), []
     for agent, pair in edited.items():

@@ -23,7 +23,7 @@ FOLDERS = ("spool", "knowledge")
 KEPT = {"daily": 5, "before-migration": 3}
 CHUNK = 1 << 20
 # Copies of files that Git keeps, and what belongs to this installation alone.
-LEFT_OUT = ("knowledge_concept", "memories_archivefile", "memories_change", "capture_provider", "django_admin_log")
+LEFT_OUT = ("knowledge_concept", "memories_archivefile", "memories_change", "django_admin_log")
 
 
 def folder() -> Path:

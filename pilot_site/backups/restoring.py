@@ -11,7 +11,7 @@ from django.db import connections, transaction
 from django.db.models import Model, QuerySet
 
 from capture import bounds, intake
-from capture.models import Evidence, Seen, Session, Spend
+from capture.models import Evidence, Provider, Seen, Session, Spend
 from knowledge import bundles, okf
 from memories import files, history, work
 from memories.models import Alias, Checkout, Counter, Memory, Project, Retraction, Source
@@ -50,6 +50,9 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.si
         total = theirs(Memory).count()
         if not dry_run:
             _reserve_ids()
+            # Before any evidence is back, so that none goes to an agent that was disconnected.
+            refused = [Provider(name=row.name, allowed=False) for row in theirs(Provider).filter(allowed=False)]
+            Provider.objects.bulk_create(refused, ignore_conflicts=True)
         for old in list(theirs(Project).order_by("pk")):
             project = _same_project(old) or Project(name=old.name, sharing=old.sharing, invited=old.invited)
             if not dry_run:

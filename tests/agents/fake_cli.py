@@ -48,7 +48,9 @@ for number, word in re.findall(r"\[(\d+)\] \w+\n\| LESSON (\w+)", request):
 if "POISON" in request:
     answer = {"findings": 7}
 usage = {"input_tokens": script.get("tokens", 100), "output_tokens": 20}
-if name == "claude":
+if "prose" in script:
+    print(json.dumps({"type": "result", "is_error": False, "result": script["prose"]}))
+elif name == "claude":
     print(json.dumps({"type": "result", "is_error": False, "structured_output": answer, "usage": usage}))
 else:
     print(json.dumps({"type": "item.completed", "item": {"type": "agent_message", "text": json.dumps(answer)}}))

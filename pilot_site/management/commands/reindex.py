@@ -13,7 +13,8 @@ class Command(PilotCommand):
         for project in Project.objects.all():
             with self.progress("Words") as progress:
                 index.update(project, progress)
-        embedding.download()
+        if not embedding.model():
+            embedding.download()
         with self.progress("Vectors") as progress:
             vectors.build_all(progress)
         if embedding.model():
