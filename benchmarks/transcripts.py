@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from functools import partial
 from pathlib import Path
 
 from benchmarks import common
@@ -12,7 +13,9 @@ from tests.machine import ROOT, claude_lines
 def tool_calls(path):
     """Each call's size in and out, and for a shell command its text, output and failure. Found without the readers."""
     blocks = []
-    for entry in common.jsonl(path):
+    # A request spells paths as the repository does.
+    cwd = re.search(r'"cwd":"(.*?)"', text := path.read_text())[1]
+    for entry in map(json.loads, text.replace(f"{cwd}/", "").splitlines()):
         content = entry.get("message", {}).get("content")
         blocks += [*(content if isinstance(content, list) else []), entry.get("payload", {})]
     calls = {
@@ -31,8 +34,8 @@ def tool_calls(path):
 
 
 def words(text):
-    """Without paths, which the request shortens."""
-    return " ".join(word for word in text.split() if "/" not in word and word != "|")
+    """Without the bars that a request puts in front of each line."""
+    return " ".join(word for word in text.split() if word != "|")
 
 
 def spending(folder):
@@ -52,7 +55,7 @@ def spending(folder):
     failures, passes = (
         [words(item) for item in items if ("FAILED" in item[:20]) == wanted] for wanted in (True, False)
     )
-    shell = [(words(command)[:60], output, failed) for _, command, output, failed in calls if command]
+    shell = [(words(command)[:200], output, failed) for _, command, output, failed in calls if command]
     broken = [(place, command, output) for place, (command, output, failed) in enumerate(shell) if failed]
     shown = sum(
         any(command in item and words(output)[-20:] in item for item in failures) for _, command, output in broken
@@ -99,7 +102,7 @@ def redaction():
         "mysql ",
         "bearer ",
     ]:
-        small, large = (common.timed(redact, unit * (size // len(unit))) for size in (100_000, 1_000_000))
+        small, large = (common.median_ms(partial(redact, unit * (size // len(unit))), 5) for size in (50_000, 500_000))
         worst = max(worst, large / small)
     print(f"redaction of ten times the hostile text: at most {worst:.1f} times as long")
 
