@@ -160,14 +160,17 @@ def test_a_purge_erases_the_text_for_good_and_names_the_copies(pilot, shop):
 
 
 def test_pruning_returns_space_and_keeps_excerpts(pilot, shop):
+    def size():
+        return sum(path.stat().st_size for path in pilot.data.glob("history.sqlite3*"))
+
     pilot.provider("claude")
     said = ["LESSON cents", *(f"{n} " + "filler " * 4000 for n in range(30))]
     pilot.tell(shop, *said)
     pilot.cli("flush")
-    before = (pilot.data / "history.sqlite3").stat().st_size
+    before = size()
     Evidence.objects.update(done_at=timezone.now() - timedelta(8))
     retention.prune()
-    assert not Evidence.objects.exists() and (pilot.data / "history.sqlite3").stat().st_size < before / 2
+    assert not Evidence.objects.exists() and size() < before / 2
     assert pilot.json("show", 1000001)["sources"][0]["excerpt"] == "LESSON cents"
     assert pilot.tell(shop, *said)["accepted"] == 0 and pilot.titles(shop) == ["cents"]
 
