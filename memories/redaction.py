@@ -69,7 +69,8 @@ SECRET_WORDS = re.compile(
 SECRET_SUFFIX = re.compile(r"(?:[_-]?(?:key|base|value|prod|production|staging|dev|test|\d))*\Z")
 # What follows the secret's name in a setting that is only about it.
 PLAIN_SUFFIX = re.compile(
-    r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|NAME|ID|TYPE|HEADER|FIELD|TTL|MIN|MAX|LEN|EXP|RESET|RE)"
+    r"_(?:FILE|PATH|DIR|URL|URI|ENDPOINT|HOST|NAME|ID|TYPE|HEADER|FIELD|TTL|MIN|MAX|LEN|LENGTH"
+    r"|EXP|EXPIR[A-Z]+|RESET|RE|REGEX)S?(?![A-Z])"
 )
 VALUE = re.compile(
     r"""(?P<sign>\\?["']?\]?[ \t]{0,8}(?::[ ]?str[ ]?=|:=|=>|[:=])[ \t]{0,8}|[ ])

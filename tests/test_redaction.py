@@ -32,6 +32,7 @@ BODY = "Zx81Qw9LmN4vB7cK2pRt6YhU3sDf5GjA0eWi"
             "secret_key_base: %s",
         ),
         *("https://%s@github.com", "postgres://app:p/%s@db", "password: >-\n  %s", "IDENTIFIED BY '%s'"),
+        *("DB_PASSWORD_REPLICA=%s", "SECRET_KEY_MINIO=%s"),
         *("DB_PASSWORD=Xk9(%s", "SECRET_KEY = '(k2#%s'", "- name: DB_PASSWORD\n  value: %s"),
         "-----BEGIN RSA PRIVATE KEY-----\n2\tProc-Type: 4,ENCRYPTED\n3\t%s",
         "-----BEGIN OPENSSH PRIVATE KEY-----\n%s",
