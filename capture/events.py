@@ -113,9 +113,8 @@ def outcome(identity: str, call: Call, output: str, failed: bool) -> Event:
         subject = call.text.partition("\n")[0] if kind == "edit" else call.text
         return Event(key, kind, f"{subject}\n{condense(output, FAILURE_CHARS)}".strip(), call.files, failed=True)
     if call.kind == "command":
-        limit = (
-            FAILURE_CHARS if "|" in call.text and ALARM.search(output) else OUTPUT_CHARS
-        )  # a pipe hides the exit code
+        may_have_failed = "|" in call.text and ALARM.search(output)  # a pipe hides the exit code
+        limit = FAILURE_CHARS if may_have_failed else OUTPUT_CHARS
         return Event(key, "command", f"{call.text}\n{condense(output, limit)}".strip(), call.files)
     return Event(key, call.kind, call.text, call.files)
 

@@ -105,13 +105,12 @@ def requests(found: Plan, progress: work.Progress = work.silent) -> Iterator[bat
     seen: set[tuple[str, int]] = set()
 
     def evidence(session: Session, transcripts: list[Transcript]) -> Iterator[Evidence]:
+        project = session.project.uid if session.project.pk else session.checkout.path
         for transcript in transcripts:
             for rows in reading.steps(transcript):
                 for row in intake.unseen(session.project.pk, rows):
-                    if (
-                        key := (session.project.uid if session.project.pk else session.checkout.path, row.digest)
-                    ) not in seen:
-                        seen.add(key)
+                    if (project, row.digest) not in seen:
+                        seen.add((project, row.digest))
                         yield row
 
     for done, (session, transcripts) in enumerate(found.sessions, 1):

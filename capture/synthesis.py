@@ -48,19 +48,15 @@ def run(timeout: float = work.WAIT, on_batch: Callable[[Outcome], None] = lambda
 def flush() -> Outcome:
     with work.lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
         reading.catch_up()
-        retry_set_aside()
         hurry()
     return run()
 
 
 def hurry() -> None:
-    """Make all pending evidence due, and end every provider's rest."""
+    """Make all waiting evidence due, what was set aside too, and end every provider's rest."""
+    Evidence.objects.filter(state=Evidence.State.ASIDE).update(state=Evidence.State.PENDING, part="")
     Session.objects.filter(pk__in=pending().values("session")).exclude(transcripts__importing=True).update(closed=True)
     providers.wake_all()
-
-
-def retry_set_aside() -> int:
-    return Evidence.objects.filter(state=Evidence.State.ASIDE).update(state=Evidence.State.PENDING, part="")
 
 
 def _next_session() -> Session | None:
@@ -83,8 +79,9 @@ def _distil(session: Session, outcome: Outcome) -> None:
     if batches.is_routine(batch):
         findings.store(session, batch, batches.Request(), findings.Answer(findings=[]))
         return
+    request = None
     for provider in providers.in_order(session.agent):
-        request = batches.request(session, batch)
+        request = request or batches.request(session, batch)  # it costs several searches
         if not spend.allows(request.tokens, session.imported):
             outcome.stopped_because = "Today's token ceiling is reached; the rest waits for tomorrow."
             return

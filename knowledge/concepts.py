@@ -60,7 +60,7 @@ def get(checkout: Checkout, concept_id: str, scope: str | None = None) -> dict[s
         "trust": okf.trust(document),
         "verified": okf.mappings(document, "verified"),
         "generated": {"by": author, "at": changed_at and iso(changed_at)},
-        "stale": stale_after is not None and datetime.now().date() >= stale_after,
+        "stale": okf.is_stale(stale_after),
         "stale_after": stale_after and stale_after.isoformat(),
         "sources": okf.sources(document),
         "links": okf.links(document, path),

@@ -1,7 +1,6 @@
-from datetime import date
-
 from django.db import models
 
+from knowledge import okf
 from memories.models import Checkout, Project
 
 
@@ -45,4 +44,4 @@ class Concept(models.Model):
 
     @property
     def stale(self) -> bool:
-        return self.stale_after is not None and date.today() >= self.stale_after
+        return okf.is_stale(self.stale_after)

@@ -76,6 +76,10 @@ def stale_after(document: Document) -> date | None:
     return moment.date() if (moment := parse_time(str(document.data.get("stale_after")))) else None
 
 
+def is_stale(stale_after: date | None) -> bool:
+    return stale_after is not None and date.today() >= stale_after
+
+
 def sources(document: Document) -> list[dict[str, Any]]:
     """From the frontmatter or, in 0.1, the list under `# Citations`."""
     if "sources" in document.data:

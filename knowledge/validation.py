@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date
 
 from knowledge import okf
 from knowledge.frontmatter import Document, Unreadable
@@ -71,7 +70,7 @@ def _field_advice(document: Document) -> Iterator[Remark]:
     for key, value in moments:
         if value is not None and not parse_time(str(value)):
             yield line(key), f"{key} has {value!r}, which is not a date.", "Write a real date as YYYY-MM-DD."
-    if (day := okf.stale_after(document)) and date.today() >= day:
+    if okf.is_stale(day := okf.stale_after(document)):
         yield line("stale_after"), f"It has been stale since {day}.", "Check it, then move stale_after on."
     if not all(source.get("resource") for source in okf.sources(document)):
         yield line("sources"), "A source has no resource.", "Give each one a URL, a path or a description."

@@ -113,12 +113,12 @@ def _moved_to(root: Path, path: str) -> str:
     if not (repository := git.at(root)):
         return path
     commit = repository.commit()
-    renames = _committed_renames(repository, commit)
     staged = _staged_renames(repository, commit, files.stamp(repository.git_dir / "index"))
+    renames = _committed_renames(repository, commit) | staged
     seen = set()
     while path not in seen and not os.path.lexists(f"{root}/{path}"):
         seen.add(path)
-        path = _renamed(path, renames | staged)
+        path = _renamed(path, renames)
     return path
 
 

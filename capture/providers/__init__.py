@@ -15,7 +15,7 @@ from django.utils import timezone
 from capture import batches, findings, spend
 from capture.models import Provider
 from capture.providers import claude, codex, guard
-from capture.providers.base import BadAnswer, Failure, Runner, State
+from capture.providers.base import Failure, Runner, State
 from memories.text import clean, one_line
 
 CLIS: dict[str, ModuleType] = {"claude": claude, "codex": codex}
@@ -100,16 +100,14 @@ def ask(provider: Provider, request: batches.Request) -> object:
     cli = CLIS[provider.name]
     with runner(provider) as plain:
         output = cli.call(cli.sign_in(plain), batches.INSTRUCTIONS, request.text, findings.SCHEMA)
-    tokens = cli.tokens(output)
+    estimate = request.tokens  # for a call that reports no usage
     try:
-        answer = cli.answer(output)
-        tokens = tokens or request.tokens
-    except BadAnswer:
-        tokens = tokens or request.tokens
+        return cli.answer(output)
+    except Failure:
+        estimate = 0
         raise
     finally:
-        spend.record(provider.name, tokens)
-    return answer
+        spend.record(provider.name, cli.tokens(output) or estimate)
 
 
 def rest(provider: Provider, failure: Failure) -> None:

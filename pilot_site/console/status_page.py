@@ -29,7 +29,6 @@ def status(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def retry(request: HttpRequest) -> HttpResponse:
-    synthesis.retry_set_aside()
     synthesis.hurry()
     work.soon(tasks.synthesize)
     messages.info(request, "Trying again now.")
