@@ -7,7 +7,8 @@ from pathlib import Path
 
 from knowledge import tasks
 from knowledge.models import Concept
-from memories.search.kinds import Document, Kind, Row
+from memories.search.kinds import Document, Kind
+from memories.search.rows import ConceptRow
 from memories.text import iso
 
 PASSAGE_CHARS = 900
@@ -41,7 +42,7 @@ def documents(refs: Collection[int]) -> Iterator[Document]:
             )
 
 
-def rows(refs: Collection[int], root: Path | None) -> dict[int, Row]:
+def rows(refs: Collection[int], root: Path | None) -> dict[int, ConceptRow]:
     return {
         concept.pk: {
             "kind": "concept",
@@ -58,6 +59,8 @@ def rows(refs: Collection[int], root: Path | None) -> dict[int, Row]:
             "stale": concept.stale,
             "trust": concept.trust,
             "freshness": None,
+            "session": "",
+            "branch": "",
         }
         for concept in Concept.objects.filter(pk__in=refs).defer("body", "links")
     }

@@ -2,23 +2,27 @@ from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Literal
 
 from django.http import HttpRequest
-from ninja import Body, Query, Router, Schema, Status
+from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
 from memories import history, recall
 from memories.errors import Refused
 from memories.projects import MAX_PATH_CHARS, checkout_for
 from memories.search import find, timeline
-from memories.search.kinds import Row
+from memories.search.kinds import Row, View
 from memories.search.ranking import Filters
+from memories.search.rows import MemoryDetail, Opened, Page
 from memories.sharing import lines, switch
 from memories.text import parse_time, printable
 
 MAX_NARRATIVE_CHARS = 50_000
 MAX_REASON_CHARS = 2000
+MAX_POSITION = 10**9
 
 router = Router(tags=["memories"])
 FilePath = Annotated[str, Field(max_length=1000)]
+Neighbours = Annotated[int, Field(ge=0, le=recall.MAX_DEPTH)]
+Offset = Annotated[int, Field(ge=0, le=MAX_POSITION)]
 Name = Annotated[str, Field(max_length=100, pattern=r"^[\w .@/:+-]*$")]
 
 
@@ -37,11 +41,12 @@ class SearchIn(Schema):
     query: str = Field(default="", max_length=find.MAX_QUERY_CHARS)
     limit: int = Field(default=10, ge=1, le=find.MAX_LIMIT)
     offset: int = Field(default=0, ge=0, le=find.MAX_OFFSET)
-    scope: Literal["all", "memories", "knowledge"] = "all"
+    scope: Literal["all", "memories", "knowledge", "history"] = "all"
     type: str = Field(default="", max_length=100)
     author: str = Field(default="", max_length=320)
     agent: str = Field(default="", max_length=100)
     file: str = Field(default="", max_length=MAX_PATH_CHARS)
+    branch: str = Field(default="", max_length=255)
     since: str = Field(default="", description="A day or a time, in UTC unless it names a zone")
     until: str = Field(default="", description="A day is included whole")
     include_inactive: bool = False
@@ -66,21 +71,20 @@ class SharingIn(Here):
     enabled: bool
 
 
-@router.get("/search")
-def search(request: HttpRequest, params: Query[SearchIn]) -> Row:
+@router.get("/search", response=Page)
+def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
     return run_search(params)
 
 
-def run_search(params: SearchIn) -> Row:
-    labels = {name: printable(getattr(params, name)) for name in ("type", "author", "agent", "file")}
+def run_search(params: SearchIn) -> Page:
+    labels = {name: printable(getattr(params, name)) for name in ("type", "author", "agent", "file", "branch")}
     since, until = _bound("since", params.since, time.min), _bound("until", params.until, time.max)
     filters = Filters(**labels, since=since, until=until, include_inactive=params.include_inactive)
     checkout = checkout_for(params.cwd)
-    return vars(
-        find.search(
-            checkout, params.query, scope=params.scope, limit=params.limit, offset=params.offset, filters=filters
-        )
+    found = find.search(
+        checkout, params.query, scope=params.scope, limit=params.limit, offset=params.offset, filters=filters
     )
+    return Page(results=found.results, has_more=found.has_more, notices=found.notices)
 
 
 def _bound(name: str, value: str, time_of_day: time) -> datetime | None:
@@ -94,32 +98,29 @@ def _bound(name: str, value: str, time_of_day: time) -> datetime | None:
     raise Refused(f"{name}: {value[:40]!r} is not a date such as 2026-03-14.")
 
 
-@router.get("/timeline")
 def get_timeline(
-    request: HttpRequest,
-    cwd: str,
-    anchor: str | None = None,
-    depth_before: Annotated[int, Field(ge=0, le=recall.MAX_DEPTH)] = 5,
-    depth_after: Annotated[int, Field(ge=0, le=recall.MAX_DEPTH)] = 5,
+    request: HttpRequest, cwd: str, anchor: str | None = None, depth_before: int = 5, depth_after: int = 5
 ) -> Row:
+    """`pilot_site.history_api` serves this, with the sessions added."""
     return {"results": timeline.timeline(checkout_for(cwd), anchor, depth_before, depth_after)}
 
 
-@router.post("/memories", response={201: dict})
+@router.post("/memories", response={201: MemoryDetail})
 def save_memory(request: HttpRequest, body: MemoryIn) -> Status[Any]:
     checkout = checkout_for(folder(request, body))
     return Status(201, recall.detail(history.save(checkout, **body.model_dump(exclude={"cwd"})), checkout))
 
 
-@router.get("/memories/{id}")
-def get_memory(request: HttpRequest, id: str, cwd: str = "") -> Row:
-    return recall.open_by_id(id, checkout_for(cwd) if cwd else None)
+@router.get("/memories/{id}", response=Opened)
+def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
+    """Also opens evidence and sessions."""
+    return recall.open_by_id(id, checkout_for(cwd) if cwd else None, view=View(context, offset))
 
 
-@router.delete("/memories/{id}")
 def forget_memory(
-    request: HttpRequest, id: str, params: Query[ReasonIn], cwd: str = "", body: Body[ReasonIn | None] = None
-) -> Row:
+    request: HttpRequest, id: str, params: ReasonIn, cwd: str = "", body: ReasonIn | None = None
+) -> MemoryDetail:
+    """`pilot_site.history_api` serves this, where the id can also name history."""
     checkout = checkout_for(cwd) if cwd else None
     memory = history.get(id, checkout.project if checkout else None)
     return recall.detail(history.retract(memory, params.reason or (body.reason if body else ""), checkout), checkout)

@@ -46,6 +46,12 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
         file.write(data)
 
 
+def write_if_changed(path: Path, data: bytes) -> None:
+    """For the small files that Pilot keeps for its hooks."""
+    if not path.exists() or path.read_bytes() != data:
+        write_atomically(path, data, 0o600)
+
+
 @contextmanager
 def replacing(path: Path, mode: int) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` whole or not at all."""

@@ -99,6 +99,10 @@ class Repository:
     def is_linked(self) -> bool:
         return self.git_dir != self.common_dir
 
+    def worktrees(self) -> list[Path]:
+        """The linked ones that Git has on record, whether or not their folders are still there."""
+        return [Path(_read(pointer)).parent for pointer in (self.common_dir / "worktrees").glob("*/gitdir")]
+
     def tree(self, revision: str, folder: str = ".") -> list[tuple[str, str, int]]:
         """The path, hash and size of each regular file in a folder of a commit."""
         found = []

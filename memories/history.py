@@ -14,7 +14,9 @@ from memories import freshness, git
 from memories.errors import NotFound, Refused
 from memories.models import Change, Checkout, Memory, Project, Replacement, Retraction, Source
 from memories.projects import relative_path
-from memories.text import clean, headline
+from memories.text import clean, headline, printable
+
+MIN_UID_CHARS = 8
 
 changed = Signal()  # with project_id, inside the transaction
 
@@ -129,14 +131,31 @@ def with_uids(project: Project, uids: Iterable[str]) -> QuerySet[Memory]:
 
 
 def get(memory_id: int | str, project: Project | None = None) -> Memory:
-    """A memory by id. Asked from a project, another project's stays closed; imported ones with no checkout open."""
+    """A memory by id, or by the start of its uid.
+
+    Asked from a project, another project's stays closed; imported ones with no checkout open.
+    """
     number = re.fullmatch(r"#?([0-9]{1,18})", str(memory_id))
     memory = Memory.objects.select_related("project").filter(pk=number[1]).first() if number else None
+    memory = memory or by_uid(str(memory_id), project)
     if memory and (project in (None, memory.project) or not memory.project.checkouts.exists()):
         return memory
     raise NotFound(
         f"There is no memory #{str(memory_id)[:40].removeprefix('#')}{' in this project' if project else ''}."
     )
+
+
+def by_uid(start: str, project: Project | None = None) -> Memory | None:
+    if len(start) < MIN_UID_CHARS or printable(start) != start:
+        return None
+    # A range, since LIKE would not use the index.
+    matches = Memory.objects.select_related("project").filter(uid__gte=start, uid__lt=start + "\U0010ffff")
+    if project:
+        matches = matches.filter(project=project.pk or 0)
+    found = list(matches.order_by("uid", "pk")[:2])
+    if len(found) > 1 and start != found[0].uid != found[1].uid:
+        raise Refused(f"More than one memory's uid starts with {start[:40]}. Give more of it.")
+    return found[0] if found else None
 
 
 def retract(memory: Memory, reason: str = "", checkout: Checkout | None = None) -> Memory:
@@ -148,6 +167,21 @@ def retract(memory: Memory, reason: str = "", checkout: Checkout | None = None) 
         store(memory.project, retractions=[retraction])
         memory.refresh_from_db()
     return memory
+
+
+def blank(project: Project, uids: Sequence[str]) -> None:
+    """Erase these memories' text. An empty row stays for each, here or not, so that nothing brings it back."""
+    texts = dict.fromkeys(("title", "subtitle", "narrative"), "")
+    lists: dict[str, list[str]] = {name: [] for name in ("facts", "tags", "files_read", "files_modified")}
+    with transaction.atomic():
+        memories = with_uids(project, uids)
+        absent = set(uids) - set(memories.values_list("uid", flat=True))
+        Memory.objects.bulk_create(Memory(project=project, uid=uid, personal=True) for uid in absent)
+        memories.update(purged=True, status=Memory.Status.RETRACTED, anchors={}, **texts, **lists)
+        Source.objects.filter(memory__in=memories).delete()
+        Retraction.objects.filter(project=project, target__in=uids).update(reason="")
+        Change.record(project.pk, "memory", memories.values_list("pk", flat=True))
+        changed.send(Memory, project_id=project.pk)
 
 
 def revise(memory: Memory, **changes: Any) -> Memory:

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from django.db import connection, models, transaction
@@ -24,6 +24,7 @@ class Project(models.Model):
     invited = models.BooleanField(default=False, help_text="This person was told that their team shares.")
     exported_at = models.DateTimeField(null=True, blank=True)
     default_tips = models.TextField(blank=True, help_text="The default branch's commits when archives were last read.")
+    erasures_read = models.BigIntegerField(default=0, help_text="How far the list of erasures has been applied.")
 
     def __str__(self) -> str:
         return self.name
@@ -159,10 +160,12 @@ class Retraction(Line):
 
 
 class Source(models.Model):
-    """An excerpt of the evidence that a memory cites. It outlives the evidence."""
+    """An excerpt of the evidence that a memory cites. It outlives the evidence, unless that is erased."""
+
+    ERASED = "[erased]"  # takes the excerpt's place
 
     memory = models.ForeignKey(Memory, models.CASCADE, related_name="sources")
-    digest = models.BigIntegerField(help_text="Of the evidence.")
+    digest = models.BigIntegerField(db_index=True, help_text="Of the evidence.")
     kind = models.CharField(max_length=10)
     excerpt = models.TextField()
     agent = models.CharField(max_length=100)
@@ -205,6 +208,7 @@ class Change(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["kind", "ref"], name="change_once")]
+        indexes = [models.Index(fields=["project", "kind"], name="change_latest")]
 
     def __str__(self) -> str:
         return f"{self.kind} {self.ref}"
@@ -212,14 +216,19 @@ class Change(models.Model):
     @classmethod
     def record(cls, project_id: int, kind: str, refs: Iterable[int]) -> None:
         if refs := set(refs):
-            with transaction.atomic(savepoint=False):
-                cls.objects.filter(kind=kind, ref__in=refs).delete()
-                Change.objects.bulk_create(Change(project_id=project_id, kind=kind, ref=ref) for ref in sorted(refs))
+            # REPLACE gives a row that is there a new id. The ORM has no word for it.
+            insert = "INSERT OR REPLACE INTO memories_change (project_id, kind, ref) VALUES (%s, %s, %s)"
+            with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+                cursor.executemany(insert, [(project_id, kind, ref) for ref in sorted(refs)])
 
     @classmethod
-    def latest(cls, project_id: int) -> int:
-        with connection.cursor() as cursor:  # every search asks twice, and the ORM takes ten times as long
-            cursor.execute("SELECT max(id) FROM memories_change WHERE project_id = %s", [project_id])
+    def latest(cls, project_id: int, kinds: Sequence[str] = ()) -> int:
+        """The id of the project's newest change, of these kinds or of any."""
+        newest = "SELECT max(id) AS id FROM memories_change WHERE project_id = %s"
+        selects = [f"{newest} AND kind = %s" for _ in kinds] or [newest]
+        values = [value for kind in kinds for value in (project_id, kind)] or [project_id]
+        with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
+            cursor.execute(f"SELECT max(id) FROM ({' UNION ALL '.join(selects)})", values)
             return int(cursor.fetchone()[0] or 0)
 
 

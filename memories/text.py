@@ -1,5 +1,6 @@
 """Making outside text fit to store and show."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -41,6 +42,13 @@ def clip(text: str, limit: int) -> str:
 def one_line(text: str, limit: int) -> str:
     flat = " ".join(text[: limit * 8].split())
     return flat if len(flat) <= limit else flat[: limit - 1].rstrip() + "…"
+
+
+def quoted(text: str, limit: int) -> str:
+    """Someone's words as data in a sentence: on one line, in about `limit` bytes, with no way out of the quotes."""
+    flat = one_line(printable(text), limit)
+    fitting = len(flat.encode()[:limit].decode(errors="ignore"))
+    return json.dumps(one_line(flat, fitting), ensure_ascii=False).replace("</", "<\\/")
 
 
 def headline(text: str) -> str:

@@ -2,22 +2,24 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from math import ceil
 from pathlib import Path
 
 from memories import freshness, tasks, work
 from memories.errors import Refused
 from memories.models import Checkout
 from memories.projects import relative_path
-from memories.search import index, ranking, vectors, words
-from memories.search.kinds import KINDS, Row
+from memories.search import history_ranking, index, ranking, vectors, words
+from memories.search.kinds import KINDS
 from memories.search.ranking import Filters, Hit
+from memories.search.rows import AnyRow
 from memories.text import printable
 
 MAX_QUERY_CHARS = 50_000
 MAX_LIMIT = 100
 MAX_OFFSET = 1000
 NO_FILTERS = Filters()
-PENDING_SHARE = 4  # a full page gives up to one row in this many to pending evidence
+PENDING_SHARE = 4  # a full first page gives about one row in this many to the history
 GONE_FACTOR = 0.6
 RETIRED_FACTOR = 0.8  # for what is superseded, retracted, deprecated or stale
 SPARE = 10  # rows beyond the page, to take the place of those that rank lower once they are looked at
@@ -25,7 +27,7 @@ SPARE = 10  # rows beyond the page, to take the place of those that rank lower o
 
 @dataclass
 class Results:
-    results: list[Row] = field(default_factory=list)
+    results: list[AnyRow] = field(default_factory=list)
     has_more: bool = False
     notices: list[str] = field(default_factory=list)
 
@@ -45,16 +47,39 @@ def search(
         raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset from 0 to {MAX_OFFSET}.")
     if filters.file:
         filters = replace(filters, file=relative_path(printable(filters.file), checkout.root))
-    kinds = [kind for kind in KINDS.values() if scope in ("all", kind.scope)]
+    kinds = [kind for kind in KINDS.values() if scope in ("all", kind.scope) and not kind.secondary]
     notices = [str(notice) for kind in kinds if kind.refresh and checkout.pk and (notice := kind.refresh(checkout))]
 
-    wanted = offset + limit + 1
-    rows = ranked_rows(checkout, text, [kind.name for kind in kinds if not kind.secondary], wanted, filters)
-    pending = ranked_rows(checkout, text, [kind.name for kind in kinds if kind.secondary], wanted, filters)
-    # Meaning fills a page for almost any query, so the first page keeps its last rows for pending evidence.
-    room = min(len(pending), limit // PENDING_SHARE)
-    rows = [*rows[: limit - room], *pending[:room], *rows[limit - room :], *pending[room:]]
-    return Results(rows[offset : offset + limit], len(rows) >= wanted, notices)
+    end = offset + limit
+    rows = ranked_rows(checkout, text, [kind.name for kind in kinds], end + 1, filters)
+    query = words.parse(printable(text))
+    is_asking = bool(text.strip()) or replace(filters, include_inactive=False) != NO_FILTERS
+    first: list[Hit] = []
+    later: list[Hit] = []
+    room = limit // PENDING_SHARE
+    if scope == "history" or (scope == "all" and is_asking):
+        found = history_ranking.everything(checkout, query, end + 1, filters, limit)
+        first, later = history_ranking.spread(found)
+        room = min(ceil(limit / PENDING_SHARE), limit - 1)
+    elif scope != "knowledge":  # what is not distilled yet stands in for the memories that it may become
+        first = history_ranking.pending(checkout, query, end + 1, filters)
+
+    # Meaning fills a page for almost any query, so the first page keeps its last rows for the history.
+    leading = rows[: limit - min(room, len(first))]
+    shown = first[: limit - len(leading)]
+    rest = sorted([*first[len(shown) :], *later], key=lambda hit: hit.score, reverse=True)
+    first_page: list[AnyRow | Hit] = [*leading, *shown]
+    following: list[AnyRow | Hit] = [*rows[len(leading) :], *rest]
+    page = first_page[offset:] + following[max(offset - limit, 0) : offset]
+    return Results(_loaded(checkout, query, page), len(following) > offset, notices)
+
+
+def _loaded(checkout: Checkout, query: words.Query, page: list[AnyRow | Hit]) -> list[AnyRow]:
+    """Of the history, only what reached the page is read."""
+    found = history_ranking.with_text(checkout, [one for one in page if isinstance(one, Hit)])
+    rows = {hit.document: _with_snippet(row, hit, query) for _, hit, row in _scored(found, None)}
+    filled = (rows.get(one.document) if isinstance(one, Hit) else one for one in page)
+    return [row for row in filled if row]
 
 
 @index.recovering
@@ -68,6 +93,8 @@ def hits(
     """The best document of each of the best rows."""
     if not (kinds and checkout.project.pk):
         return []
+    if all(KINDS[name].secondary for name in kinds):
+        return history_ranking.with_text(checkout, history_ranking.pending(checkout, query, count, filters))
     if not work.serving.is_set():
         vectors.build_some(checkout.project)  # no server may have seen the latest ones
     part = index.caught_up(checkout.project)
@@ -79,11 +106,10 @@ def hits(
     allowed = ranking.where(names, checkout.pk or 0, filters)
     if not query.text.strip():
         return ranking.with_text(part, ranking.newest(part, allowed, count))
-    by_meaning = not any(KINDS[name].secondary for name in names)
     best: dict[tuple[str, int], Hit] = {}
     # Scores depend on the pool, so a deeper one only adds to the end. That keeps pages from overlapping.
     for depth, pool in enumerate(ranking.POOLS):
-        ranked = ranking.rank(part, query, allowed, pool, by_meaning)
+        ranked = ranking.rank(part, query, allowed, pool, by_meaning=True)
         for hit in ranked:
             hit.score = (hit.score + 0.01) / 1000**depth
             best.setdefault((hit.kind, hit.ref), hit)
@@ -94,7 +120,7 @@ def hits(
 
 def ranked_rows(
     checkout: Checkout, text: str, kinds: list[str], count: int, filters: Filters = NO_FILTERS
-) -> list[Row]:
+) -> list[AnyRow]:
     """With no text, the newest first."""
     query = words.parse(printable(text))
     found = hits(checkout, query, kinds, count + SPARE, filters)
@@ -103,18 +129,20 @@ def ranked_rows(
     if len(scored) < count or any(score < hit.score for score, hit, _ in scored):
         scored += _scored(found[count:], root)
     scored.sort(key=lambda entry: entry[0], reverse=True)
-    return [
-        row | {"snippet": words.snippet(row["snippet"] or hit.raw.partition("\n")[2], query)}
-        for _, hit, row in scored[:count]
-    ]
+    return [_with_snippet(row, hit, query) for _, hit, row in scored[:count]]
 
 
-def _scored(found: list[Hit], root: Path | None) -> list[tuple[float, Hit, Row]]:
+def _with_snippet(row: AnyRow, hit: Hit, query: words.Query) -> AnyRow:
+    row["snippet"] = words.snippet(row["snippet"] or hit.raw.partition("\n")[2], query)
+    return row
+
+
+def _scored(found: list[Hit], root: Path | None) -> list[tuple[float, Hit, AnyRow]]:
     kinds = {hit.kind for hit in found}
     loaded = {kind: KINDS[kind].rows([hit.ref for hit in found if hit.kind == kind], root) for kind in kinds}
     return [(hit.score * _factor(row), hit, row) for hit in found if (row := loaded[hit.kind].get(hit.ref))]
 
 
-def _factor(row: Row) -> float:
+def _factor(row: AnyRow) -> float:
     retired = row["status"] in ("superseded", "retracted", "deprecated") or row.get("stale")
     return (GONE_FACTOR if row["freshness"] == freshness.GONE else 1) * (RETIRED_FACTOR if retired else 1)

@@ -1,4 +1,4 @@
-"""The index: a disposable SQLite file that follows `Change`, with a word table for each project."""
+"""The index: a disposable SQLite file that follows `Change`, with word tables for each project."""
 
 import functools
 import hashlib
@@ -15,17 +15,19 @@ from django.conf import settings
 
 from memories import work
 from memories.models import Change, Project, new_uid
-from memories.search import words
+from memories.search import kinds, words
 from memories.search.kinds import KINDS, Document
 
-VERSION = 1  # raise this when the tables or `words.for_index` change
+VERSION = 2  # raise this when the tables or `words.for_index` change
 BATCH = 500
+HISTORY = "-history"  # after a project's uid, in the name of its second part
 SCHEMA = [
     # `build` differs each time a project's part is made anew, which tells other processes to drop what they cached.
     "CREATE TABLE projects (id INTEGER PRIMARY KEY AUTOINCREMENT, uid UNIQUE, build, cursor, size, model)",
     """CREATE TABLE documents (id INTEGER PRIMARY KEY AUTOINCREMENT, project, kind, ref, digest, active, checkout,
-        type, author, agent, created, files)""",
+        type, author, agent, created, files, branch, session, weight)""",
     "CREATE INDEX documents_by_ref ON documents (project, kind, ref)",
+    "CREATE INDEX documents_active ON documents (project, active)",
     "CREATE TABLE vectors (id INTEGER PRIMARY KEY AUTOINCREMENT, project, document UNIQUE, vector)",
     "CREATE INDEX vectors_by_project ON vectors (project)",
     "CREATE TABLE unembedded (document INTEGER PRIMARY KEY, project)",
@@ -40,7 +42,7 @@ _local = threading.local()
 
 
 class Part:
-    """One project's part of the index. Separate word tables keep a small project quick beside a large one."""
+    """A project's memories and concepts, or its history. Apart, a small one stays quick beside a large one."""
 
     def __init__(self, db: sqlite3.Connection, row: tuple[int, str, int, int, str]) -> None:
         self.db = db
@@ -50,6 +52,11 @@ class Part:
     def has(self, kind: str) -> bool:
         query = "SELECT 1 FROM documents WHERE project = ? AND kind = ? LIMIT 1"
         return bool(self.db.execute(query, [self.id, kind]).fetchall())
+
+    def first_active(self) -> int | None:
+        query = "SELECT min(id) FROM documents WHERE project = ? AND active = 1"
+        first: int | None = self.db.execute(query, [self.id]).fetchone()[0]
+        return first
 
 
 def connect() -> sqlite3.Connection:
@@ -124,13 +131,13 @@ def recovering(function: Callable[P, T]) -> Callable[P, T]:
     return wrapper
 
 
-def part(project: Project) -> Part:
-    db = connect()
+def part(project: Project, history: bool = False) -> Part:
+    db, name = connect(), project.uid + (HISTORY if history else "")
     select = "SELECT id, build, cursor, size, model FROM projects WHERE uid = ?"
-    if not (row := db.execute(select, [project.uid]).fetchone()):
+    if not (row := db.execute(select, [name]).fetchone()):
         with writing(db):
-            db.execute("INSERT OR IGNORE INTO projects VALUES (NULL, ?, ?, 0, 0, '')", [project.uid, new_uid()])
-            row = db.execute(select, [project.uid]).fetchone()
+            db.execute("INSERT OR IGNORE INTO projects VALUES (NULL, ?, ?, 0, 0, '')", [name, new_uid()])
+            row = db.execute(select, [name]).fetchone()
             db.execute(
                 f"CREATE VIRTUAL TABLE IF NOT EXISTS words_{row[0]} "
                 "USING fts5(title, text, raw UNINDEXED, tokenize = 'porter unicode61 remove_diacritics 2')"
@@ -146,23 +153,25 @@ def drop(old: Part) -> None:
             old.db.execute(f"DELETE FROM {table} WHERE project = ?", [old.id])
 
 
-def caught_up(project: Project, progress: work.Progress = work.silent) -> Part:
-    """The project's part, with the words of everything that was stored before this call."""
-    current = part(project)
-    latest = Change.latest(project.pk)
+def caught_up(project: Project, progress: work.Progress = work.silent, history: bool = False) -> Part:
+    """One of the project's parts, with the words of everything that was stored before this call."""
+    current = part(project, history)
+    latest = Change.latest(project.pk, kinds.names(secondary=history))
     if current.cursor > latest:  # the history was put back to an earlier state
         drop(current)
-        current = part(project)
-    changes = Change.objects.filter(project=project).order_by("pk")
+        current = part(project, history)
+    if current.cursor == latest:
+        return current
+    changes = Change.objects.filter(project=project).exclude(kind__in=kinds.names(secondary=not history)).order_by("pk")
     total, done = changes.filter(pk__gt=current.cursor).count() if progress is not work.silent else 0, 0
     while current.cursor < latest:
-        with work.lock(f"index-{project.uid}"):  # so that callers share the work and do not repeat it
-            current = part(project)
+        with work.lock(f"index-{project.uid}{HISTORY if history else ''}"):  # so that callers share the work
+            current = part(project, history)
             batch = list(changes.filter(pk__gt=current.cursor).values_list("pk", "kind", "ref")[:BATCH])
             if not batch:
                 break
             _apply(current, batch)
-        current = part(project)
+        current = part(project, history)
         progress(done := done + len(batch), total)
     return current
 
@@ -191,12 +200,13 @@ def _put(current: Part, kind: str, ref: int, documents: list[Document]) -> int:
         known = old.pop(digest, None)
         paths = "".join(f"/{path}/\n" for path in one.files)
         facets = [one.active, one.checkout, one.type.lower(), one.author.lower(), one.agent, one.created_at.timestamp()]
-        insert = "INSERT OR REPLACE INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        document = db.execute(insert, [known, *key, digest, *facets, paths]).lastrowid
+        values = [known, *key, digest, *facets, paths, one.branch, one.session, one.weight]
+        insert = f"INSERT OR REPLACE INTO documents VALUES ({', '.join('?' * len(values))})"
+        document = db.execute(insert, values).lastrowid
         if not known:
             texts = [words.for_index(one.title), words.for_index(one.text), f"{one.title}\n{one.text}"]
             db.execute(f"INSERT INTO {current.table} (rowid, title, text, raw) VALUES (?, ?, ?, ?)", [document, *texts])
-            if not KINDS[kind].secondary:
+            if one.by_meaning:
                 db.execute("INSERT INTO unembedded VALUES (?, ?)", [document, current.id])
     for document in old.values():
         db.execute(f"DELETE FROM {current.table} WHERE rowid = ?", [document])
@@ -212,10 +222,27 @@ def update(project: Project, progress: work.Progress = work.silent) -> None:
 
 
 @recovering
+def update_history(project: Project, progress: work.Progress = work.silent) -> None:
+    caught_up(project, progress, history=True)
+
+
+@recovering
 def compact(project: Project) -> None:
     """Merge away the words of deleted documents, which FTS5 otherwise keeps in its older segments."""
-    current = caught_up(project)
-    current.db.execute(f"INSERT INTO {current.table} ({current.table}) VALUES ('optimize')")
+    for history in (False, True):
+        current = caught_up(project, history=history)
+        current.db.execute(f"INSERT INTO {current.table} ({current.table}) VALUES ('optimize')")
+
+
+@recovering
+def drop_strays() -> None:
+    """The parts of projects that the history does not have, as after a recovery."""
+    db = connect()
+    parts = db.execute("SELECT uid, id, build, cursor, size, model FROM projects").fetchall()
+    known = set(Project.objects.values_list("uid", flat=True))
+    for row in parts:
+        if row[0].removesuffix(HISTORY) not in known:
+            drop(Part(db, row[1:]))
 
 
 def is_sound() -> bool:

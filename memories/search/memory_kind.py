@@ -5,7 +5,8 @@ from pathlib import Path
 
 from memories import recall
 from memories.models import Memory
-from memories.search.kinds import Document, Kind, Row
+from memories.search.kinds import Document, Kind
+from memories.search.rows import MemoryRow
 from memories.sharing import incoming
 
 
@@ -23,10 +24,11 @@ def documents(refs: Collection[int]) -> Iterator[Document]:
             agent=memory.agent,
             files=memory.files,
             active=memory.status == Memory.Status.ACTIVE,
+            branch=memory.branch,
         )
 
 
-def rows(refs: Collection[int], root: Path | None) -> dict[int, Row]:
+def rows(refs: Collection[int], root: Path | None) -> dict[int, MemoryRow]:
     return {
         memory.pk: recall.row(memory, root) for memory in Memory.objects.filter(pk__in=refs).only(*recall.ROW_FIELDS)
     }

@@ -1,31 +1,35 @@
 """What happened in a project, in order."""
 
-from datetime import datetime, timedelta
-
 from memories import history, recall
 from memories.models import Checkout
-from memories.search import find
-from memories.search.kinds import KINDS, Row
-from memories.search.ranking import Filters
+from memories.search import find, kinds
+from memories.search.kinds import KINDS, View
+from memories.search.rows import AnyRow, EvidenceDetail
 from memories.sharing import incoming
 
 
-def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[Row]:
+def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[AnyRow]:
     """Oldest first. With no anchor it is the latest work, which includes what is not distilled yet."""
     incoming.keep_up(checkout)
-    if anchor and not anchor.startswith("e"):
-        memories = recall.around(history.get(anchor, checkout.project), recall.active(checkout), before, after)
-        return [recall.short_row(memory, checkout.root) for memory in memories]
-
-    pending = [kind.name for kind in KINDS.values() if kind.secondary]
     if not anchor:
         memories = list(recall.active(checkout).order_by("-created_at", "-pk")[: before + after])
-        rows = [recall.short_row(memory, checkout.root) for memory in reversed(memories)]
-        return rows + find.ranked_rows(checkout, "", pending, before + after)[::-1]
+        pending = find.ranked_rows(checkout, "", kinds.names(secondary=True), before + after)
+        return [*(recall.short_row(memory, checkout.root) for memory in reversed(memories)), *reversed(pending)]
 
-    centre = recall.open_by_id(anchor, checkout)
-    at = datetime.fromisoformat(centre["created_at"])
-    rows = find.ranked_rows(checkout, "", pending, find.MAX_OFFSET, Filters(since=at))[::-1]
-    later = [row for row in rows if row["id"] != centre["id"]][:after]
-    earlier = find.ranked_rows(checkout, "", pending, before, Filters(until=at - timedelta(milliseconds=1)))[::-1]
-    return [*earlier, *([row for row in rows if row["id"] == centre["id"]] or [centre]), *later]
+    centre = recall.open_by_id(anchor, checkout, view=View(context=max(before, after)))
+    if centre["kind"] == "session":
+        return list(centre["memories"])
+    if centre["kind"] == "evidence":
+        return _in_its_session(centre, before, after)
+    memories = recall.around(history.get(centre["id"], checkout.project), recall.active(checkout), before, after)
+    return [recall.short_row(memory, checkout.root) for memory in memories]
+
+
+def _in_its_session(centre: EvidenceDetail, before: int, after: int) -> list[AnyRow]:
+    earlier = centre["before"][::-1][:before][::-1]
+    ids = [*(piece["id"] for piece in earlier), centre["id"], *(piece["id"] for piece in centre["after"][:after])]
+    refs = [int(one.removeprefix("e")) for one in ids]
+    rows = KINDS[centre["kind"]].rows(refs, None)
+    for row in rows.values():
+        row["snippet"] = row["snippet"] or row["title"]
+    return [rows[ref] for ref in refs if ref in rows]

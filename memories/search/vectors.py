@@ -17,7 +17,7 @@ SCALE = 300  # hardly a component of a unit vector from this model passes 127 / 
 BLOCK = 1024
 EXACT_SCAN = 4000  # beyond this many vectors, their sign bits choose which to compare in full
 SHORTLIST = 1500
-CACHED_PROJECTS = 8
+CACHED_PROJECTS = 8  # each has two parts
 
 
 class Matrix:
@@ -68,7 +68,7 @@ class Matrix:
         return list(self.documents[best].tolist())
 
 
-@lru_cache(maxsize=CACHED_PROJECTS)
+@lru_cache(maxsize=2 * CACHED_PROJECTS)
 def _matrix(build: str) -> Matrix:
     return Matrix()
 
@@ -88,9 +88,9 @@ def stored(part: index.Part, documents: Collection[int]) -> dict[int, Vector]:
 
 
 @index.recovering
-def build_some(project: Project, limit: int = BATCH) -> int:
+def build_some(project: Project, limit: int = BATCH, history: bool = False) -> int:
     """Give the newest documents that lack a vector one. Returns how many."""
-    part = index.caught_up(project)
+    part = index.caught_up(project, history=history)
     if not (model := embedding.model()):
         return 0
     if part.model != model.name:
@@ -135,7 +135,8 @@ def build_all(progress: work.Progress = work.silent) -> None:
     rounds = 0
     while not work.stopping.is_set():
         looking_everywhere = not busy or rounds % 20 == 0
-        built = {project: build_some(project) for project in (Project.objects.all() if looking_everywhere else busy)}
+        projects = Project.objects.all() if looking_everywhere else busy
+        built = {project: build_some(project) + build_some(project, history=True) for project in projects}
         busy = [project for project, count in built.items() if count]
         progress(done := done + sum(built.values()), total)
         rounds += 1

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 MAX_TERMS = 48
 MAX_LITERALS = 12
 SNIPPET_CHARS = 200
+MAX_FOREIGN_SHARE = 0.05  # of a text's letters
 
 UNSPACED = "\u1100-\u11ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002fa1f"
 UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
@@ -109,6 +110,14 @@ def parse(text: str) -> Query:
     literals = list(dict.fromkeys(flatten(literal) for literal in literals if split(literal)))[-MAX_LITERALS:]
     is_exact = bool(literals) and (is_whole or len(chunks) <= 6)
     return Query(text, tuple(map(phrase, words)), tuple(words), tuple(literals), is_exact, is_latin)
+
+
+def is_english_enough(text: str) -> bool:
+    """Whether the English model can stand for a text. It takes all text in another script to mean the same."""
+    if text.isascii():
+        return True
+    letters = [letter for letter in fold(text) if letter.isalpha()]
+    return sum(not letter.isascii() for letter in letters) <= len(letters) * MAX_FOREIGN_SHARE
 
 
 def flatten(text: str) -> str:
