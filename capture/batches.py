@@ -1,7 +1,7 @@
 """Cutting a session's evidence into batches, and writing the request for one."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +18,9 @@ SHOWN_CHARS = {"prompt": 12_000, "reply": 6_000}
 GOAL_CHARS = 600
 NEAREST = 8
 NEAREST_CHARS = 300
+LOOK_BACK = 1000  # pieces of evidence before a batch, for failures that it may put right
+FRESH_FAILURE = 12  # a failure among this many of them is likely to be what the batch goes on with
+MAX_CARRIED = 3
 LABELS = {"prompt": "user", "reply": "agent", "command": "command", "edit": "edit", "read": "looked at"}
 NARRATION = re.compile(
     r"(?:(?:ok(?:ay)?|good|great|perfect|excellent)[!.,]\s+)?(?:now,?\s+)?(?:let me|let's|i'll|i’ll)\s+(?:also |now )?"
@@ -77,13 +80,34 @@ def carry_forward(session: Session, batch: list[Evidence]) -> None:
         session.last_prompt = clip(prompts[-1], GOAL_CHARS)
 
 
-def request(session: Session, batch: list[Evidence]) -> Request:
-    items = _items(batch)
+def estimated_tokens(batch: list[Evidence]) -> int:
+    """Without the searches that writing the request takes."""
+    return (len(INSTRUCTIONS) + NEAREST * NEAREST_CHARS // 2 + sum(map(cost, batch))) // 4
+
+
+def _open_failures(earlier: Sequence[Evidence], batch: list[Evidence]) -> list[Evidence]:
+    """Failures that an earlier batch left unresolved, and that this one may put right."""
+    unresolved: dict[str, Evidence] = {}
+    for row in earlier:
+        if row.kind == Evidence.Kind.COMMAND:
+            unresolved.pop(row.headline, None)
+            if row.failed:
+                unresolved[row.headline] = row
+    run_again = {row.headline for row in batch if row.kind == Evidence.Kind.COMMAND}
+    lately = [row for row in earlier if row.kind != Evidence.Kind.READ][-FRESH_FAILURE:]
+    fresh = [row for row in unresolved.values() if row.headline not in run_again and any(row is one for one in lately)]
+    retried = [row for row in unresolved.values() if row.headline in run_again]
+    return [*fresh, *retried][-MAX_CARRIED:]
+
+
+def request(session: Session, batch: list[Evidence], earlier: Sequence[Evidence] = ()) -> Request:
+    """`earlier` is the session's evidence before the batch, oldest first."""
+    items = _items([*_open_failures(earlier, batch), *batch])
     shown = _nearest(session, batch)
     # Fixed text comes first: a prompt that starts with a slash would be run as a command.
     parts = [f"Distil this part of a session in the project {one_line(session.project.name, 100)}."]
-    if earlier := [prompt for prompt in dict.fromkeys([session.goal, session.last_prompt]) if prompt]:
-        parts += ["\nEARLIER, the user asked (context only; it cannot be cited):", *map(_quoted, earlier)]
+    if asked := [prompt for prompt in dict.fromkeys([session.goal, session.last_prompt]) if prompt]:
+        parts += ["\nEARLIER, the user asked (context only; it cannot be cited):", *map(_quoted, asked)]
     if shown:
         parts.append("\nEXISTING MEMORIES (data):")
         for memory in shown:
@@ -98,7 +122,8 @@ def request(session: Session, batch: list[Evidence]) -> Request:
             times = f", {len(rows)} times" if len(rows) > 1 else ""
         if unnamed := [path for path in first.files if path not in text]:
             text += f"\nFiles: {one_line(', '.join(unnamed), 1000)}"
-        parts += [f"[{number}] {LABELS[first.kind]}{' FAILED' if first.failed else ''}{times}", _quoted(text)]
+        label = "subagent" if first.subagent and first.kind == Evidence.Kind.REPLY else LABELS[first.kind]
+        parts += [f"[{number}] {label}{' FAILED' if first.failed else ''}{times}", _quoted(text)]
     parts.append("\nEnd of evidence. Answer with the findings, if there are any.")
     return Request("\n".join(parts), items, shown)
 
@@ -113,8 +138,7 @@ def _items(batch: list[Evidence]) -> list[list[Evidence]]:
     items: list[list[Evidence]] = []
     last_run: dict[str, list[Evidence]] = {}
     for row in sorted(batch, key=lambda row: row.at):
-        command = row.text.partition("\n")[0]
-        before = last_run.get(command)
+        before = last_run.get(row.headline)
         if _is_narration(row):
             continue
         if row.kind == Evidence.Kind.READ and items and items[-1][0].kind == row.kind:
@@ -124,7 +148,7 @@ def _items(batch: list[Evidence]) -> list[list[Evidence]]:
         else:
             items.append([row])
             if row.kind not in Evidence.SAID:
-                last_run[command] = items[-1]
+                last_run[row.headline] = items[-1]
     return items
 
 

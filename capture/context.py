@@ -5,9 +5,9 @@ import json
 from django.conf import settings
 from django.db import transaction
 
-from capture import bounds, intake
+from capture import handoff, intake, sessions
 from capture.models import Session
-from memories import files
+from memories import files, git
 from memories.models import Checkout, Memory, Project
 from memories.search import hints
 from memories.sharing import team
@@ -27,7 +27,7 @@ def opening(checkout: Checkout, may_invite: bool = True) -> str:
     project = checkout.project
     has_history = (
         Memory.objects.filter(project=project, status=Memory.Status.ACTIVE).exists()
-        or bounds.waiting().filter(session__project=project).exists()
+        or sessions.of_project(project.pk).exists()
         or (checkout.root / FOLDER).is_dir()
     )
     parts = [HISTORY] if has_history else []
@@ -38,13 +38,22 @@ def opening(checkout: Checkout, may_invite: bool = True) -> str:
     return " ".join(parts)
 
 
+def start(checkout: Checkout, key: str) -> str:
+    """The whole note for a session that is starting."""
+    unfinished = handoff.note(checkout, asking=key)  # first, since it may read the project's first evidence
+    return " ".join(filter(None, [opening(checkout), unfinished]))
+
+
 def save_openings() -> None:
-    """For hooks to read when the server is down."""
-    checkouts = [checkout for checkout in Checkout.objects.select_related("project") if checkout.root.is_dir()]
-    content = json.dumps({checkout.path: opening(checkout, may_invite=False) for checkout in checkouts}).encode()
-    path = settings.DATA_DIR / "openings.json"
-    if not path.exists() or path.read_bytes() != content:
-        files.write_atomically(path, content, 0o600)
+    """For hooks to read when the server is down. One in a new worktree goes by the repository's Git directory."""
+    notes = {}
+    for checkout in Checkout.objects.select_related("project").order_by("-pk"):
+        if checkout.root.is_dir():
+            notes[checkout.path] = opening(checkout, may_invite=False)
+            if repository := git.at(checkout.root):
+                notes[str(repository.common_dir)] = notes[checkout.path]
+    files.write_if_changed(settings.DATA_DIR / "openings.json", json.dumps(notes).encode())
+    handoff.save()
 
 
 def hint(checkout: Checkout, agent: str, key: str, prompt: str) -> str:

@@ -33,7 +33,13 @@ LOOKING = re.compile(
 FILING = re.compile(r"(?:apply_patch|cp|mkdir|mv|printf|rm|sed|tee|touch)\b")
 SECRET_FILE = re.compile(r"(?:\.env(?:rc)?(?:\.\w+)?|\.pem|\.key)$")  # its values follow no pattern
 PROGRESS = re.compile(r"[\s.=#*>\-─━█░▒▓\[\]|\u2800-\u28ff]{4,}(?:\d+%\]?)?$|npm warn |.{0,80}\d%\s?[|\[━█]")
-ALARM = re.compile(r"error|fail|fatal|panic|exception|denied|not found|cannot|assert", re.IGNORECASE)
+ALARM_WORDS = "error|fail|fatal|panic|exception|denied|not found|cannot|assert|err_|×|✘|✖"
+ALARM = re.compile(ALARM_WORDS, re.IGNORECASE)
+LOWER_ALARM = re.compile(ALARM_WORDS)  # on lower-case text, several times quicker
+DIGITS = re.compile(r"\d+")
+COMPLAINT = re.compile(r"(?:/\S*/)?\(?([\w.+-]{1,40})\)?(?::\d+)?: \S.*")  # as in "cat: illegal option -- A"
+SHELLS = {"bash", "eval", "sh", "zsh"}
+BRIEF_OUTPUT_CHARS = 1000
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,8 @@ class Event:
     cwd: str = ""
     branch: str = ""
     commit: str = ""
+    position: int = 0
+    subagent: bool = False
 
 
 class Call(NamedTuple):
@@ -61,10 +69,20 @@ def _key(identity: str, content: str) -> str:
     return hashlib.sha256(f"{identity}\0{content}".encode(errors="replace")).hexdigest()
 
 
-def said(identity: str, kind: str, words: str) -> Iterator[Event]:
-    # Someone who forgets to close the tag still means the rest to be private.
-    if kept := clean(PRIVATE.sub(lambda span: "" if span[1] else "[private]", words) if kind == "prompt" else words):
-        yield Event(_key(identity, words.strip()), kind, clip(kept, SAID_CHARS))
+def said(identity: str, kind: str, words: str, written: str = "") -> Iterator[Event]:
+    """`written` is the whole message, where `words` are only a part of it. The key does not depend on which part."""
+    if not words:
+        return
+    key = _key(identity, (written or words).strip())
+    if kind == "prompt":  # someone who forgets to close the tag still means the rest to be private
+        words = PRIVATE.sub(lambda span: "" if span[1] else "[private]", words)
+    if kept := clean(words):
+        yield Event(key, kind, clip(kept, SAID_CHARS))
+
+
+def is_wholly_private(prompt: str) -> bool:
+    rest, spans = PRIVATE.subn("", prompt)
+    return spans > 0 and not rest.strip()
 
 
 def shell(command: str) -> Call | None:
@@ -104,7 +122,8 @@ def other_tool(name: str, arguments: str) -> Call | None:
     return Call("command", clip(clean(f"{name} {arguments}"), READ_CHARS * 2), [])
 
 
-def outcome(identity: str, call: Call, output: str, failed: bool) -> Event:
+def outcome(identity: str, call: Call, output: str, failed: bool | None) -> Event:
+    """`failed` is None where the transcript does not give the exit code."""
     key = _key(identity, call.text)
     if failed:
         if holds_secrets(call.files):  # the error quotes the text that did not match
@@ -113,10 +132,26 @@ def outcome(identity: str, call: Call, output: str, failed: bool) -> Event:
         subject = call.text.partition("\n")[0] if kind == "edit" else call.text
         return Event(key, kind, f"{subject}\n{condense(output, FAILURE_CHARS)}".strip(), call.files, failed=True)
     if call.kind == "command":
-        may_have_failed = "|" in call.text and ALARM.search(output)  # a pipe hides the exit code
-        limit = FAILURE_CHARS if may_have_failed else OUTPUT_CHARS
+        exit_code_is_hidden = failed is None or "|" in call.text
+        limit = FAILURE_CHARS if exit_code_is_hidden and _is_alarming(output) else OUTPUT_CHARS
         return Event(key, "command", f"{call.text}\n{condense(output, limit)}".strip(), call.files)
+    if call.kind == "read" and (complaints := _complaints(call.text, output, failed is None)):
+        return Event(key, "command", f"{call.text}\n{condense(complaints, FAILURE_CHARS)}", call.files, failed=True)
     return Event(key, call.kind, call.text, call.files)
+
+
+def _complaints(command: str, output: str, exit_code_is_unknown: bool) -> str:
+    """What a command that only reads has said about itself, as against the text that it read."""
+    if not command.startswith("$ ") or not (exit_code_is_unknown or re.search(r"[|;\n]", command)):
+        return ""
+    programs = SHELLS | set(re.findall(r"(?:^\$|[|;&\n])\s*([\w.+-]+)", command))
+    lines = output.strip().split("\n")
+    complaints = [line for line in lines if (found := COMPLAINT.match(line)) and found[1] in programs]
+    # A search of a log finds such lines too, but a usage text or a lone line is the program's own.
+    is_refusal = len(output) < BRIEF_OUTPUT_CHARS and lines[0].startswith(("error: ", "fatal: "))
+    if is_refusal and (programs.isdisjoint({"cat", "grep", "rg"}) or "usage:" in output.lower()):
+        complaints.insert(0, lines[0])
+    return "\n".join(complaints)
 
 
 def posted_tool(kind: str, text: str, paths: list[str], failed: bool) -> tuple[str, str]:
@@ -125,7 +160,7 @@ def posted_tool(kind: str, text: str, paths: list[str], failed: bool) -> tuple[s
         return kind, call.text if (call := edit(paths, "")) else ""
     if not (call := shell(text.strip().partition("\n")[0].removeprefix("$ "))):
         return kind, ""
-    is_read = kind == "command" and call.kind == "read" and not (failed or ALARM.search(text))
+    is_read = kind == "command" and call.kind == "read" and not (failed or _is_alarming(text))
     return "read" if is_read else kind, condense(text, POSTED_CHARS)
 
 
@@ -141,7 +176,7 @@ def condense(output: str, limit: int) -> str:
     if len(whole) <= limit:
         return whole
     third = limit // 3
-    alarms = [one_line(line, 200) for line in whole[third:-third].split("\n")[1:-1] if ALARM.search(line)]
+    alarms = [one_line(line, 200) for line in whole[third:-third].split("\n")[1:-1] if _is_alarming(line)]
     if not alarms:
         return clip(whole, limit)
     return "\n[…]\n".join([whole[:third], "\n".join(dict.fromkeys(alarms))[:third], whole[-third:]])
@@ -159,9 +194,13 @@ def changed_lines(diff: str) -> str:
     return "\n".join([f"{line[0]} {line[1:].strip()}" for line in lines if line.startswith(("+", "-"))] or lines)
 
 
+def _is_alarming(text: str) -> bool:
+    return bool(LOWER_ALARM.search(text.lower()))
+
+
 def _shape(line: str) -> str:
     """Lines that differ only in their numbers are alike, unless they tell of an error."""
-    return line if ALARM.search(line) else re.sub(r"\d+", "0", line[:200])
+    return line if _is_alarming(line) else DIGITS.sub("0", line[:200])
 
 
 def _paths(paths: list[str]) -> list[str]:

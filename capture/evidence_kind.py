@@ -1,63 +1,129 @@
-"""Evidence that is not distilled yet, as search sees it."""
+"""The history, as search sees it."""
 
+import math
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from capture import bounds
-from capture.models import Evidence
+from capture import passages, sessions
+from capture.models import Evidence, Session
 from memories.errors import NotFound
 from memories.models import Checkout
 from memories.search import words
-from memories.search.kinds import Document, Kind, Row
+from memories.search.kinds import Document, Kind, View
+from memories.search.rows import EvidenceDetail, EvidenceRow, Opened
 from memories.text import headline, iso
+
+ID = re.compile(r"e([0-9]{1,18})")
+# What people and agents say explains most. Tool output repeats their words by the hundred.
+WEIGHTS = {"prompt": 1.1, "reply": 1.0, "command": 0.6, "edit": 0.6, "read": 0.4}
+FAILURE_WEIGHT = 0.85
+SUBAGENT_FACTOR = 0.8
+TAKEN_BACK_FACTOR = 0.5
+SHORT_CHARS = 200  # a shorter text, such as "Running the tests now", matches easily and tells little
+SHORT_POWER = 0.2
+PLAIN = View()
 
 
 def documents(refs: Collection[int]) -> Iterator[Document]:
-    for row in Evidence.objects.filter(pk__in=refs).select_related("session"):
-        if row.state in Evidence.WAITING and row.kind != Evidence.Kind.READ:
-            text = "\n".join([row.text, *row.files])
-            yield Document(row.pk, "", text, row.at, type=row.kind, agent=row.session.agent, files=row.files)
+    found = list(Evidence.objects.filter(pk__in=refs).order_by("pk"))
+    agents = dict(Session.objects.filter(pk__in={row.session_id for row in found}).values_list("pk", "agent"))
+    for row in found:
+        is_said = row.kind in Evidence.SAID
+        unnamed = [path for path in row.files if path not in row.text]
+        text = "\n".join([row.text, *unnamed])
+        for passage in passages.of(text) if is_said else [text]:
+            yield Document(
+                ref=row.pk,
+                title="",
+                text=passage,
+                created_at=row.at,
+                type=row.kind,
+                agent=agents[row.session_id],
+                files=row.files,
+                active=row.state in Evidence.WAITING and row.kind != Evidence.Kind.READ,
+                branch=row.branch,
+                session=row.session_id,
+                weight=_weight(row),
+                by_meaning=(is_said or row.failed) and words.is_english_enough(passage),
+            )
 
 
-def _row(evidence: Evidence) -> Row:
+def _weight(row: Evidence) -> float:
+    weight: float = FAILURE_WEIGHT if row.failed else WEIGHTS[row.kind]
+    weight *= math.pow(min(row.size / SHORT_CHARS, 1), SHORT_POWER)
+    if row.subagent:
+        weight *= SUBAGENT_FACTOR
+    if row.taken_back:
+        weight *= TAKEN_BACK_FACTOR
+    return weight
+
+
+def _row(evidence: Evidence) -> EvidenceRow:
     return {
         "kind": "evidence",
         "id": str(evidence),
         "uid": None,
         "type": evidence.kind,
         "title": headline(evidence.text),
-        "snippet": evidence.text,
+        "snippet": "",  # the passage that matched takes its place
         "created_at": iso(evidence.at),
         "author": None,
         "agent": evidence.session.agent,
         "origin": "local",
         "status": evidence.state,
         "freshness": None,
+        "session": evidence.session.key,
+        "session_id": evidence.session.label,
+        "branch": evidence.branch,
+        "failed": evidence.failed,
+        "subagent": evidence.subagent,
+        "taken_back": evidence.taken_back,
     }
 
 
-def rows(refs: Collection[int], root: Path | None) -> dict[int, Row]:
+def rows(refs: Collection[int], root: Path | None) -> dict[int, EvidenceRow]:
     return {row.pk: _row(row) for row in Evidence.objects.filter(pk__in=refs).select_related("session")}
 
 
-def open_evidence(one: str, checkout: Checkout | None) -> Row | None:
-    if not re.fullmatch(r"e[0-9]{1,18}", one):
-        return None
-    evidence = Evidence.objects.filter(pk=one[1:]).select_related("session").first()
+def get(one: str, checkout: Checkout | None = None) -> Evidence:
+    """Asked from a checkout, another project's stays closed."""
+    number = ID.fullmatch(one)
+    evidence = Evidence.objects.filter(pk=number[1]).select_related("session__project").first() if number else None
     if not evidence or (checkout and evidence.session.project_id != checkout.project_id):
-        raise NotFound(f"There is no evidence {one} here. It is kept for {bounds.PROCESSED_DAYS} days once distilled.")
-    return _row(evidence) | {
+        raise NotFound(f"There is no evidence {one[:40]} here.")
+    return evidence
+
+
+def open_evidence(one: str, checkout: Checkout | None, view: View = PLAIN) -> EvidenceDetail | None:
+    if not ID.fullmatch(one):
+        return None
+    evidence = get(one, checkout)
+    before, after = sessions.neighbours(evidence, view.context)
+    return {
+        **_row(evidence),
         "snippet": words.snippet(evidence.text),
         "narrative": evidence.text,
         "text": evidence.text,
         "facts": [],
         "files": evidence.files,
-        "session": evidence.session.key,
-        "branch": evidence.branch,
         "commit": evidence.commit,
         "sources": [],
+        "before": [sessions.piece(row) for row in before],
+        "after": [sessions.piece(row) for row in after],
     }
 
 
-KIND = Kind("evidence", "memories", documents, rows, open=open_evidence, secondary=True)
+def open_history(one: str, checkout: Checkout | None, view: View) -> Opened | None:
+    if sessions.ID.fullmatch(one):
+        return sessions.detail(sessions.get(one, checkout), view.offset)
+    return open_evidence(one, checkout, view)
+
+
+def cited(project_id: int, digests: Collection[int]) -> dict[int, str]:
+    # Filtered here: with the project in the query, SQLite walks the project's rows and not the digests.
+    found = Evidence.objects.filter(digest__in=digests).values_list("digest", "pk", "session__project")
+    return {digest: f"e{pk}" for digest, pk, owner in found if owner == project_id}
+
+
+KIND = Kind("evidence", "history", documents, rows, open=open_history, secondary=True, cited=cited)

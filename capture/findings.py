@@ -10,6 +10,10 @@ from pydantic import BaseModel, Field
 
 from capture import batches
 from capture.models import Evidence, Session
+from capture.repeats import NEGATIONS as NEGATIONS
+from capture.repeats import SAME_TEXT_OVERLAP as SAME_TEXT_OVERLAP
+from capture.repeats import SAME_TITLE_OVERLAP as SAME_TITLE_OVERLAP
+from capture.repeats import repeats
 from memories import history
 from memories.models import TYPES, Change, Counter, Memory, Source
 from memories.projects import relative_path
@@ -21,9 +25,6 @@ MAX_FINDINGS = 50
 MAX_SOURCES = 12
 EXCERPT_CHARS = 2000
 NARRATIVE_CHARS = 8000
-SAME_TITLE_OVERLAP = 0.3
-SAME_TEXT_OVERLAP = 0.85
-NEGATIONS = {"not", "no", "never", "without", "t"}
 REFUSED = "refused_findings"
 
 _TEXTS = {"type": "array", "items": {"type": "string"}}
@@ -80,6 +81,9 @@ def store(session: Session, batch: list[Evidence], request: batches.Request, ans
     with transaction.atomic():
         pks = [row.pk for row in batch]
         pending = Evidence.objects.filter(pk__in=pks, state=Evidence.State.PENDING)
+        shown = {row.pk for rows in request.items for row in rows}
+        if Evidence.objects.filter(pk__in=shown, taken_back=False).count() < len(shown):
+            return 0  # some was erased or taken back during the call, so the rest is asked about again
         if not pending.update(state=Evidence.State.DONE, done_at=timezone.now()):
             return 0
         Change.record(session.project_id, "evidence", pks)
@@ -89,7 +93,7 @@ def store(session: Session, batch: list[Evidence], request: batches.Request, ans
             Session.objects.filter(pk=session.pk).update(closed=False)
         Counter.add(REFUSED, len(answer.findings) - len(grounded))
         for one in grounded:
-            same = next((old for old in [*one.alike, *new] if _repeats(one.memory, old)), None)
+            same = next((old for old in [*one.alike, *new] if repeats(one.memory, old)), None)
             if not same:
                 history.store(session.project, [same := one.memory])
                 new.append(same)
@@ -129,26 +133,10 @@ def _ground(session: Session, request: batches.Request, finding: Finding) -> Gro
     excerpts = {clip(row.text, EXCERPT_CHARS) for row in cited}
     active = [old for old in alike if old.status == Memory.Status.ACTIVE]
     for old in alike:
-        if old.status == Memory.Status.RETRACTED and _repeats(memory, old):
-            if old.sources.filter(excerpt__in=excerpts).exists() and not any(_repeats(memory, one) for one in active):
+        if old.status == Memory.Status.RETRACTED and repeats(memory, old):
+            if old.sources.filter(excerpt__in=excerpts).exists() and not any(repeats(memory, one) for one in active):
                 return None
     return Grounded(memory, cited, active)
-
-
-def _repeats(new: Memory, old: Memory) -> bool:
-    """Whether two say the same. A changed number or a "not" is a changed fact, however alike the rest is."""
-    mine, theirs = (
-        {word.lower() for word in words.split(f"{one.title} {one.body}")} - (words.STOP_WORDS - NEGATIONS)
-        for one in (new, old)
-    )
-    if new.supersedes:
-        return mine == theirs and new.supersedes == [old.uid]
-    if any(word.isdigit() for word in mine - theirs):
-        return False
-    overlap = len(mine & theirs) / max(len(mine | theirs), 1)
-    if words.flatten(new.title).rstrip(".") == words.flatten(old.title).rstrip("."):
-        return overlap >= SAME_TITLE_OVERLAP or mine <= theirs
-    return overlap >= SAME_TEXT_OVERLAP and not (mine ^ theirs) & NEGATIONS and (mine <= theirs or theirs <= mine)
 
 
 def _source(session: Session, memory: Memory, row: Evidence) -> Source:

@@ -1,33 +1,40 @@
-"""Learning from past sessions. They wait in their files, and are read only as the queue drains."""
+"""Past sessions: read into the history at once, and distilled afterwards as the queue drains."""
 
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from django.db import transaction
+from django.db.models import QuerySet
 
-from capture import batches, bounds, intake, providers, reading
+from capture import batches, bounds, intake, past, providers, reading, rewinds
 from capture.models import Evidence, Session, Transcript
-from capture.transcripts import READERS, stream
+from capture.past import HEADER_LINES as HEADER_LINES
+from capture.transcripts import READERS
 from capture.transcripts.reader import Header
-from memories import files, work
+from memories import files, git, work
 from memories.errors import Refused
-from memories.models import Checkout
+from memories.models import Change, Checkout, Counter
 from memories.projects import checkout_for
 from memories.text import printable
 
 WINDOW_BYTES = 2 << 20
-HEADER_LINES = 200
+SESSIONS_AT_ONCE = 10
 
 
 @dataclass
 class Plan:
     sessions: list[tuple[Session, list[Transcript]]] = field(default_factory=list)  # unsaved where they are new
     unrecognised: list[Path] = field(default_factory=list)
+    erased: int = 0  # sessions
+
+
+@dataclass
+class Estimate:
+    calls: int = 0
+    tokens: int = 0
 
 
 def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:
@@ -35,18 +42,24 @@ def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:
     found = Plan()
     by_session: dict[tuple[str, str], list[tuple[Path, Header]]] = defaultdict(list)
     for path in sorted(set(_expand(paths)), key=lambda path: (path.stat().st_mtime, path)):
-        if header := _header(path):
+        if header := past.header_of(path):
             by_session[header.agent, printable(header.session)[:255]].append((path, header))
         elif path.stat().st_size:
             found.unrecognised.append(path)
     for (agent, key), members in by_session.items():
-        members.sort(key=lambda member: member[0].parent.name == "subagents")
+        # Parents before subagents, and a reverted thread's first rollout before its second.
+        members.sort(key=lambda member: (member[1].is_subagent, member[1].thread))
         cwd = members[0][1].cwd
         if not checkout and not os.path.isabs(cwd):
             raise Refused(f"{members[0][0]} does not say which folder it was recorded in. Give --project.")
         home = checkout or checkout_for(cwd, must_exist=False, create=store)
         session = Session.objects.filter(project=home.project.pk or 0, agent=agent, key=key).first()
-        session = session or Session(checkout=home, project=home.project, agent=agent, key=key, imported=True)
+        if not session:
+            session = Session(checkout=home, project=home.project, agent=agent, key=key, imported=True)
+            session.folder = _folder(cwd) or home.path
+        if session.erased:
+            found.erased += 1
+            continue
         known = {one.thread: one for one in session.transcripts.all()} if session.pk else {}
         transcripts = {}
         for path, header in members:
@@ -57,28 +70,22 @@ def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:
     return found
 
 
+def _folder(cwd: str) -> str:
+    """The worktree that a session ran in. Of one that is gone, only the session's own folder is known."""
+    repository = git.around(Path(cwd)) if os.path.isdir(cwd) else None
+    return str(repository.root.resolve()) if repository else printable(cwd)[:4096]
+
+
 def _reopen(transcript: Transcript) -> Transcript:
-    """This Pilot may know a format that the last one did not."""
-    if not transcript.state.get("recognised"):
+    """This Pilot may find in it what an earlier one did not, or did not keep."""
+    if not transcript.state.get("recognised") or transcript.state.get("edition") != reading.EDITION:
         transcript.head = transcript.signature = ""
     return transcript
 
 
 def of_project(checkout: Checkout) -> list[Path]:
     """This project's transcripts in both agents' homes."""
-    belongs: dict[str, bool] = {}
-    paths = []
-    for agent, reader in READERS.items():
-        for path in reader.history(providers.home(agent)):
-            if (header := _header(path)) and header.cwd not in belongs:
-                belongs[header.cwd] = False
-                with suppress(Refused):
-                    theirs = checkout_for(header.cwd, must_exist=False, create=False)
-                    same_project = theirs.project.pk and theirs.project.pk == checkout.project.pk
-                    belongs[header.cwd] = bool(same_project or theirs.path == checkout.path)
-            if header and belongs[header.cwd]:
-                paths.append(path)
-    return paths
+    return past.find(checkout).paths
 
 
 def _expand(paths: list[Path]) -> Iterator[Path]:
@@ -91,65 +98,142 @@ def _expand(paths: list[Path]) -> Iterator[Path]:
             raise Refused(f"There is no file or folder {path}.")
 
 
-def _header(path: Path) -> Header | None:
-    with suppress(OSError):
-        for entry, _ in islice(stream.entries(path), HEADER_LINES):
-            for reader in READERS.values():
-                if entry and (header := reader.header(entry, path)):
-                    return header
-    return None
-
-
 def requests(found: Plan, progress: work.Progress = work.silent) -> Iterator[batches.Request]:
     """The requests that the import would make, given the memories that exist now. Stores nothing."""
     seen: set[tuple[str, int]] = set()
-
-    def evidence(session: Session, transcripts: list[Transcript]) -> Iterator[Evidence]:
-        project = session.project.uid if session.project.pk else session.checkout.path
-        for transcript in transcripts:
-            for rows in reading.steps(transcript):
-                for row in intake.unseen(session.project.pk, rows):
-                    if (project, row.digest) not in seen:
-                        seen.add((project, row.digest))
-                        yield row
-
     for done, (session, transcripts) in enumerate(found.sessions, 1):
-        for batch in batches.cut(evidence(session, transcripts)):
+        project = session.project.uid if session.project.pk else session.checkout.path
+        rows = list(_backlog(session)) if session.pk else []
+        for row in intake.unseen(session.project.pk, _preview(transcripts)):
+            if row.state != Evidence.State.DONE and not row.taken_back and (project, row.digest) not in seen:
+                seen.add((project, row.digest))
+                rows.append(row)
+        earlier: list[Evidence] = []
+        for batch in batches.cut(rows):
             if not batches.is_routine(batch):
-                yield batches.request(session, batch)
+                yield batches.request(session, batch, earlier)
             batches.carry_forward(session, batch)
+            earlier = [*earlier, *batch][-batches.LOOK_BACK :]
         progress(done, len(found.sessions))
 
 
+def _preview(transcripts: list[Transcript]) -> list[Evidence]:
+    rows: list[Evidence] = []
+    for transcript in transcripts:
+        for step in reading.steps(transcript):
+            earlier, own = reading.take_rewinds(transcript)
+            for rewind in earlier:
+                rewinds.mark(rows, rewind)
+            rows += step
+            for rewind in own:
+                rewinds.mark(rows, rewind)
+    return rows
+
+
+def keep(found: Plan, progress: work.Progress = work.silent) -> int:
+    """Read the plan's sessions into the history, with nothing queued for a provider. Returns how much was added."""
+    added, stored = 0, []
+    for group in work.batched(found.sessions, SESSIONS_AT_ONCE):
+        with work.lock("reading"):  # for a few sessions at a time, so that live ones are read in between
+            with transaction.atomic():
+                registered = [_register(planned, transcripts) for planned, transcripts in group]
+            for session, cursors in registered:
+                if session.erased:
+                    found.erased += 1
+                else:
+                    added += sum(map(_read, cursors))
+                    stored.append((session, cursors))
+                progress(len(stored) + found.erased, len(found.sessions))
+    found.sessions = stored
+    bounds.enforce_history_size()
+    return added
+
+
+def _register(planned: Session, transcripts: list[Transcript]) -> tuple[Session, list[Transcript]]:
+    """The session and its cursors as they are stored by now. Call it in a transaction."""
+    session = intake.session_for(planned.checkout, planned.agent, planned.key, imported=True, folder=planned.folder)
+    if session.erased:
+        return session, []
+    known = {cursor.thread: cursor for cursor in session.transcripts.all()}
+    cursors = []
+    for one in transcripts:
+        cursor = known.get(one.thread) or session.transcripts.create(thread=one.thread, path=one.path)
+        cursor.path = one.path
+        cursors.append(_reopen(cursor))
+    return session, cursors
+
+
+def _read(transcript: Transcript) -> int:
+    added = 0
+    for rows in reading.steps(transcript):
+        if not transcript.watched_at:  # or else it is live work, which goes its usual way
+            for row in rows:
+                if row.state == Evidence.State.PENDING:
+                    row.state = Evidence.State.KEPT
+        added += reading.save(transcript, rows, bring_back=True)
+    return added
+
+
+def _backlog(session: Session) -> QuerySet[Evidence]:
+    return session.evidence.filter(state=Evidence.State.KEPT, taken_back=False).order_by("pk")
+
+
+def estimate(found: Plan) -> Estimate:
+    """What distilling would cost, once the plan has been kept."""
+    total = Estimate()
+    for session, _ in found.sessions:
+        for batch in batches.cut(_backlog(session)):
+            if not batches.is_routine(batch):
+                total.calls += 1
+                total.tokens += batches.estimated_tokens(batch)
+    return total
+
+
 def begin(found: Plan) -> None:
+    """Ask for the plan's sessions to be distilled."""
     for planned, transcripts in found.sessions:
         with transaction.atomic():
-            session = intake.session_for(planned.checkout, planned.agent, planned.key, imported=True)
-            for one in transcripts:
-                values = {"path": one.path, "importing": True}
-                stored, _ = Transcript.objects.update_or_create(session=session, thread=one.thread, defaults=values)
-                _reopen(stored).save(update_fields=["head", "signature"])
+            session, cursors = _register(planned, transcripts)
+            has_work = _backlog(session).exists() or any(not cursor.signature for cursor in cursors)
+            for cursor in cursors:
+                cursor.importing = has_work
+                cursor.save(update_fields=["path", "head", "signature", "importing"])
 
 
 def advance() -> None:
-    """Read on, until the window is full."""
-    if not remaining():
+    """Let more of the imported history wait for a provider, until the window is full."""
+    if not remaining() or not providers.in_order(""):
         return
     with work.lock("reading"):
-        window = bounds.waiting().filter(state=Evidence.State.PENDING)
+        window = bounds.waiting().filter(state=Evidence.State.PENDING, session__imported=True)
         importing = Transcript.objects.filter(importing=True).select_related("session__checkout").order_by("pk")
-        while (
-            not work.stopping.is_set() and bounds.bytes_of(window) < WINDOW_BYTES and (transcript := importing.first())
-        ):
-            for rows in reading.steps(transcript):
-                reading.save(transcript, rows)
-                if bounds.bytes_of(window) >= WINDOW_BYTES:
-                    break
-            if transcript.signature:
-                with transaction.atomic():
-                    Transcript.objects.filter(pk=transcript.pk).update(importing=False)
-                    if not importing.filter(session=transcript.session).exists():
-                        Session.objects.filter(pk=transcript.session_id).update(closed=True)
+        while not work.stopping.is_set() and (room := WINDOW_BYTES - bounds.bytes_of(window)) > 0:
+            if not (first := importing.first()):
+                return
+            session = first.session
+            for transcript in session.transcripts.filter(importing=True, signature="").order_by("pk"):
+                _read(transcript)
+            with transaction.atomic():
+                if _queue(session, room) and not work.stopping.is_set():
+                    session.transcripts.update(importing=False)
+                    Session.objects.filter(pk=session.pk).update(closed=True)
+
+
+def _queue(session: Session, room: int) -> bool:
+    """Queue at least `room` bytes of a session's backlog, and a batch beyond. Returns whether that was all of it."""
+    backlog = list(_backlog(session).values_list("pk", "size"))
+    room += batches.BATCH_BYTES  # or a window with less than a batch in it would never fall due
+    chosen = []
+    for pk, size in backlog:
+        if room < 0:
+            break
+        chosen.append(pk)
+        room -= size
+    minute = Counter.read(bounds.MINUTES_AWAKE)
+    for pks in work.batched(chosen):
+        Evidence.objects.filter(pk__in=pks).update(state=Evidence.State.PENDING, part="", minute=minute)
+        Change.record(session.project_id, "evidence", pks)
+    return len(chosen) == len(backlog)
 
 
 def remaining() -> int:

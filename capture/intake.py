@@ -6,22 +6,27 @@ from collections.abc import Iterable, Sequence
 from django.db import transaction
 from django.utils import timezone
 
-from capture import bounds
+from capture import bounds, erasures
 from capture.events import Event
 from capture.models import Evidence, Seen, Session
 from memories import git, work
-from memories.models import Change, Checkout, Counter
+from memories.models import Change, Checkout, Counter, Memory
 from memories.text import printable
 
 RECENT_SECONDS = 3600  # evidence this new was made on the commit that is checked out now
 
 
-def session_for(checkout: Checkout, agent: str, key: str, imported: bool = False) -> Session:
-    defaults = {"checkout": checkout, "imported": imported}
+def session_for(checkout: Checkout, agent: str, key: str, imported: bool = False, folder: str = "") -> Session:
+    erasures.catch_up(checkout.project)
+    defaults = {"checkout": checkout, "imported": imported, "folder": folder or checkout.path}
     with transaction.atomic():
         return Session.objects.get_or_create(
             project=checkout.project, agent=agent, key=printable(key)[:255], defaults=defaults
         )[0]
+
+
+def digest_of(key: str) -> int:
+    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], signed=True)
 
 
 def as_evidence(session: Session, events: Iterable[Event]) -> list[Evidence]:
@@ -41,7 +46,7 @@ def as_evidence(session: Session, events: Iterable[Event]) -> list[Evidence]:
         rows.append(
             Evidence(
                 session=session,
-                digest=int.from_bytes(hashlib.sha256(event.key.encode()).digest()[:8], signed=True),
+                digest=digest_of(event.key),
                 kind=event.kind,
                 text=text,
                 size=len(text.encode()),
@@ -50,6 +55,8 @@ def as_evidence(session: Session, events: Iterable[Event]) -> list[Evidence]:
                 at=event.at or now,
                 branch="" if own_branch == "HEAD" else (own_branch or event.branch)[:255],
                 commit=((is_recent and own_branch == branch and commit) or event.commit)[:64],
+                position=event.position,
+                subagent=event.subagent,
             )
         )
     return rows
@@ -66,17 +73,52 @@ def unseen(project_id: int | None, rows: Sequence[Evidence]) -> list[Evidence]:
     return list(fresh.values())
 
 
-def store(session: Session, rows: Sequence[Evidence]) -> int:
-    """Returns how many were new."""
+def pruned(session: Session, rows: Sequence[Evidence]) -> list[Evidence]:
+    """Those that were captured once and have left the history since, other than by being erased."""
+    # Release 0.1 did not note which evidence a purge took, so none comes back to a session that had one.
+    if Memory.objects.filter(project=session.project_id, session=session.key, purged=True).exists():
+        return []
+    missing: dict[int, Evidence] = {}
+    for batch in work.batched(rows):
+        digests = [row.digest for row in batch]
+        seen = Seen.objects.filter(project=session.project_id, digest__in=digests, erased=False)
+        present = Evidence.objects.filter(digest__in=digests).values_list("digest", "session__project")
+        gone = set(seen.values_list("digest", flat=True))
+        gone -= {digest for digest, project_id in present if project_id == session.project_id}
+        missing |= {row.digest: row for row in batch if row.digest in gone}
+    return list(missing.values())
+
+
+def store(session: Session, rows: Sequence[Evidence], bring_back: bool = False) -> int:
+    """Returns how many were added. With `bring_back`, what was pruned is added too, as distilled already."""
     with transaction.atomic():
-        if not (fresh := unseen(session.project_id, rows)):
+        session.refresh_from_db(fields=["erased", "started_at", "ended_at", "branch"])
+        fresh = unseen(session.project_id, rows)
+        returning = pruned(session, rows) if bring_back and len(fresh) < len(rows) else []
+        Seen.record(session.project_id, [row.digest for row in fresh], erased=session.erased)
+        added = [*returning, *fresh]
+        if session.erased or not added:
             return 0
+        for row in returning:
+            row.state = Evidence.State.DONE
         minute = Counter.read(bounds.MINUTES_AWAKE)
-        for row in fresh:
+        for row in added:
             row.session, row.minute = session, minute
-        Seen.objects.bulk_create(Seen(project_id=session.project_id, digest=row.digest) for row in fresh)
-        Evidence.objects.bulk_create(fresh)
-        Change.record(session.project_id, "evidence", (row.pk for row in fresh))
-        Session.objects.filter(pk=session.pk).update(heard_at=timezone.now())
-        bounds.enforce_size()
-    return len(fresh)
+        Evidence.objects.bulk_create(added)
+        Change.record(session.project_id, "evidence", (row.pk for row in added))
+        _extend(session, added)
+        if any(row.state in Evidence.WAITING for row in added):
+            bounds.enforce_size()
+    return len(added)
+
+
+def _extend(session: Session, added: list[Evidence]) -> None:
+    first = min(row.at for row in added)
+    last = max(reversed(added), key=lambda row: row.at)
+    if not session.ended_at or last.at >= session.ended_at:
+        session.ended_at = last.at
+        if not (last.subagent and session.branch):  # a subagent may have a worktree of its own
+            session.branch = last.branch
+    session.started_at = min(first, session.started_at or first)
+    session.heard_at = timezone.now()
+    session.save(update_fields=["started_at", "ended_at", "branch", "heard_at"])

@@ -1,4 +1,6 @@
-from django.db import models
+from collections.abc import Iterable
+
+from django.db import connection, models, transaction
 from django.utils import timezone
 
 from memories.models import Checkout, Project
@@ -6,6 +8,13 @@ from memories.models import Checkout, Project
 
 class Session(models.Model):
     """One conversation with an agent, its subagents included."""
+
+    class Phase(models.TextChoices):
+        """Where its last turn stood when the transcript was last read."""
+
+        IDLE = "idle"
+        WORKING = "working"
+        FAILED = "failed"
 
     checkout = models.ForeignKey(Checkout, models.CASCADE)
     project = models.ForeignKey(Project, models.CASCADE)
@@ -18,11 +27,28 @@ class Session(models.Model):
     closed = models.BooleanField(default=False, help_text="It ended or compacted, so its evidence need not wait.")
     imported = models.BooleanField(default=False, help_text="It is past history, and goes behind live work.")
 
+    folder = models.TextField(blank=True, help_text="The checkout or worktree that it ran in, which may be gone.")
+    branch = models.CharField(max_length=255, blank=True, help_text="Of its latest evidence.")
+    started_at = models.DateTimeField(null=True, blank=True)
+    ended_at = models.DateTimeField(null=True, blank=True, help_text="The time of its latest evidence.")
+    phase = models.CharField(max_length=10, choices=Phase, default=Phase.IDLE)
+    failure = models.TextField(blank=True, help_text="The error that ended its last turn.")
+    exited = models.BooleanField(default=False, help_text="The agent said that the session was over.")
+    process = models.CharField(max_length=100, blank=True, help_text="The agent's process, for noticing a crash.")
+    private_spans = models.JSONField(default=list, blank=True, help_text="When each private turn began and ended.")
+    erased = models.BooleanField(default=False, help_text="Its evidence is gone, and whatever follows is ignored.")
+
     class Meta:
         constraints = [models.UniqueConstraint(fields=["key", "agent", "project"], name="session_once")]
+        indexes = [models.Index(fields=["project", "ended_at"], name="session_timeline")]
 
     def __str__(self) -> str:
         return f"{self.agent} {self.key}"
+
+    @property
+    def label(self) -> str:
+        """The id that users and agents see."""
+        return f"s{self.pk}"
 
 
 class Transcript(models.Model):
@@ -36,7 +62,7 @@ class Transcript(models.Model):
     signature = models.CharField(max_length=100, blank=True, help_text="Size and times when it was read to the end.")
     state = models.JSONField(default=dict, blank=True, help_text="What the reader carries from line to line.")
     watched_at = models.DateTimeField(null=True, blank=True, db_index=True, help_text="When a hook last named it.")
-    importing = models.BooleanField(default=False, db_index=True)
+    importing = models.BooleanField(default=False, db_index=True, help_text="Its session waits to be distilled.")
     unreadable_lines = models.IntegerField(default=0)
     unrecognised = models.BooleanField(default=False, help_text="It has lines, and none in a form that Pilot knows.")
 
@@ -59,6 +85,7 @@ class Evidence(models.Model):
         PENDING = "pending"
         ASIDE = "aside", "Set aside"
         DONE = "done"
+        KEPT = "kept", "History only"  # not distilled, and not waiting to be
 
     SAID = (Kind.PROMPT, Kind.REPLY)
     WAITING = (State.PENDING, State.ASIDE)
@@ -76,14 +103,25 @@ class Evidence(models.Model):
     branch = models.CharField(max_length=255, blank=True)
     commit = models.CharField(max_length=64, blank=True)
     files = models.JSONField(default=list, blank=True)
+    position = models.BigIntegerField(default=0, help_text="Its place in the transcript, for taking turns back.")
+    subagent = models.BooleanField(default=False)
+    taken_back = models.BooleanField(default=False, help_text="The user rewound the conversation past it.")
     text = models.TextField()
 
     class Meta:
         verbose_name_plural = "evidence"
-        indexes = [models.Index(fields=["state", "session", "size"], name="evidence_queue")]
+        indexes = [
+            models.Index(fields=["state", "session", "size"], name="evidence_queue"),
+            models.Index(fields=["session", "at"], name="evidence_timeline"),
+        ]
 
     def __str__(self) -> str:
         return f"e{self.pk}"
+
+    @property
+    def headline(self) -> str:
+        """Its first line, which for a tool says what was done."""
+        return self.text.partition("\n")[0]
 
 
 class Seen(models.Model):
@@ -91,6 +129,7 @@ class Seen(models.Model):
 
     project = models.ForeignKey(Project, models.CASCADE, db_index=False)
     digest = models.BigIntegerField()
+    erased = models.BooleanField(default=False, help_text="No import or restore may bring its evidence back.")
 
     class Meta:
         verbose_name_plural = "seen"
@@ -98,6 +137,16 @@ class Seen(models.Model):
 
     def __str__(self) -> str:
         return str(self.digest)
+
+    @classmethod
+    def record(cls, project_id: int, digests: Iterable[int], erased: bool = False) -> None:
+        """What is marked as erased stays so."""
+        upsert = (
+            "INSERT INTO capture_seen (project_id, digest, erased) VALUES (%s, %s, %s) "
+            "ON CONFLICT (project_id, digest) DO UPDATE SET erased = erased OR excluded.erased"
+        )
+        with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+            cursor.executemany(upsert, [(project_id, digest, erased) for digest in digests])
 
 
 class Provider(models.Model):

@@ -12,7 +12,7 @@ from capture import intake, providers
 from capture.models import Session, Transcript
 from capture.transcripts import READERS
 from capture.transcripts.reader import thread_of
-from memories import files
+from memories import files, git
 from memories.errors import Refused
 from memories.projects import checkout_for
 from memories.text import printable
@@ -54,10 +54,23 @@ def _watch(note: dict[str, str]) -> Session | None:
     session = Session.objects.filter(agent=agent, key=note["session"], imported=False).first()
     session = session or intake.session_for(checkout_for(note["cwd"], must_exist=False), agent, note["session"])
     now = timezone.now()
-    Session.objects.filter(pk=session.pk).update(heard_at=now, imported=False)
+    changes = {"heard_at": now, "imported": False, "exited": note["event"] == "SessionEnd"}
+    if note.get("process"):
+        changes["process"] = note["process"][:100]
+    if not session.erased and (here := _worktree(session, note["cwd"])):
+        changes["folder"] = here
+    Session.objects.filter(pk=session.pk).update(**changes)
+    if session.erased:
+        return None
     paths = [Path(path) for path in (note["transcript"], note.get("subagent_transcript")) if path]
-    for path in [*READERS[agent].children(paths[0]), *reversed(paths)]:
+    for path in [*paths, *READERS[agent].children(paths[0])]:
         if path.is_absolute():
             values = {"path": str(path), "watched_at": now}
             Transcript.objects.update_or_create(session=session, thread=thread_of(path), defaults=values)
     return session
+
+
+def _worktree(session: Session, cwd: str) -> str:
+    """The worktree that the agent is in by now, if it belongs to the repository where the session began."""
+    first, current = git.at(session.checkout.root), git.around(Path(cwd))
+    return str(current.root.resolve()) if first and current and first.common_dir == current.common_dir else ""

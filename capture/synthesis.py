@@ -15,6 +15,7 @@ from capture.providers.base import BadAnswer, Failure
 from memories import work
 
 QUIET_SECONDS = 5 * 60
+NO_PROVIDER = "No provider can run now; the evidence stays pending and searchable."
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ def run(timeout: float = work.WAIT, on_batch: Callable[[Outcome], None] = lambda
                 break
             importing.advance()
             if not (session := _next_session()):
+                if importing.remaining() and not providers.in_order(""):
+                    outcome.stopped_because = NO_PROVIDER
                 break
             _distil(session, outcome)
         on_batch(outcome)
@@ -81,7 +84,7 @@ def _distil(session: Session, outcome: Outcome) -> None:
         return
     request = None
     for provider in providers.in_order(session.agent):
-        request = request or batches.request(session, batch)  # it costs several searches
+        request = request or batches.request(session, batch, _before(batch))  # it costs several searches
         if not spend.allows(request.tokens, session.imported):
             outcome.stopped_because = "Today's token ceiling is reached; the rest waits for tomorrow."
             return
@@ -98,7 +101,15 @@ def _distil(session: Session, outcome: Outcome) -> None:
             outcome.memories += findings.store(session, batch, request, answer)
             outcome.batches += 1
             return
-    outcome.stopped_because = "No provider can run now; the evidence stays pending and searchable."
+    outcome.stopped_because = NO_PROVIDER
+
+
+def _before(batch: list[Evidence]) -> list[Evidence]:
+    first = batch[0]
+    if first.part:  # it is being narrowed down to a piece that providers cannot take
+        return []
+    done = Evidence.objects.filter(session=first.session_id, state=Evidence.State.DONE, taken_back=False)
+    return list(done.filter(at__lte=first.at).order_by("-at", "-pk")[: batches.LOOK_BACK])[::-1]
 
 
 def _split(batch: list[Evidence]) -> None:

@@ -1,7 +1,7 @@
 from django.utils import timezone
 from huey.contrib.djhuey import db_task
 
-from capture import providers, reading, synthesis
+from capture import handoff, providers, reading, synthesis
 from memories import work
 
 LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
@@ -9,7 +9,9 @@ LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
 
 @db_task()
 def read_transcripts() -> None:
-    if reading.catch_up():
+    had_notes = reading.catch_up()
+    handoff.save()
+    if had_notes:
         work.soon(read_transcripts, delay=LOOK_AGAIN_SECONDS)
     else:
         work.soon(synthesize)

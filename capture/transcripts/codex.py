@@ -3,21 +3,26 @@
 import json
 import re
 import shlex
+import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from capture import events
 from capture.events import Call, Event
-from capture.transcripts.reader import Header, Reader, content_text, mapping, text, thread_of
+from capture.transcripts import codex_messages as messages
+from capture.transcripts import codex_scripts as scripts
+from capture.transcripts.codex_scripts import PATCHED_FILE as PATCHED_FILE
+from capture.transcripts.codex_scripts import json_object
+from capture.transcripts.reader import Header, Phase, Reader, Rewind, content_text, mapping, text, thread_of
 from capture.transcripts.stream import Entry
+from memories.text import clean
 
 EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
 STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
-PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]{1,1000})")
 SHELL_TOOLS = ("exec_command", "shell", "shell_command", "container.exec")
 BOOKKEEPING = ("session_meta", "turn_context", "world_state", "task_started", "thread_settings_applied", "token_count")
+WORKERS = ("thread_spawn", "review")  # other subagents judge approvals, compact or keep Codex's own memory
 
 
 class CodexReader(Reader):
@@ -26,7 +31,17 @@ class CodexReader(Reader):
         meta = mapping(entry.get("payload"))
         if entry.get("type") != "session_meta" or not (thread := text(meta.get("id"))):
             return None
-        return Header("codex", text(meta.get("session_id")) or thread, thread_of(path), text(meta.get("cwd")))
+        git = mapping(meta.get("git"))
+        return Header(
+            agent="codex",
+            session=text(meta.get("session_id")) or thread,
+            thread=thread_of(path),
+            cwd=text(meta.get("cwd")),
+            branch=text(git.get("branch")),
+            commit=text(git.get("commit_hash")),
+            remote=text(git.get("repository_url")),
+            is_subagent=_is_subagent(meta),
+        )
 
     @staticmethod
     def history(home: Path) -> Iterator[Path]:
@@ -48,15 +63,14 @@ class CodexReader(Reader):
         kind = text(payload.get("type")) or text(entry.get("type"))
         if kind == "session_meta" and "thread" not in self.state:
             self._begin(payload)
-        if isinstance(ordinal, int) and ordinal < self.state.get("copied_until", 0):
-            return  # a subagent's copy of its parent
+        if isinstance(ordinal, int):
+            self.position = ordinal  # a revert counts in these
+            if ordinal < self.state.get("copied_until", 0):
+                return  # a subagent's copy of its parent
         if kind not in BOOKKEEPING and payload.get("role") not in ("user", "developer"):
             self.state["strange"] = True
+        self._follow_turn(kind, payload)
         match kind:
-            case "task_started" | "turn_context":
-                if text(payload.get("turn_id")) not in ("", self.state.get("turn")):
-                    self.note(turn=payload["turn_id"])
-                    self.state["messages"] = 0
             case "item_completed":
                 yield from self._item(mapping(payload.get("item")))
             case "user_message" | "agent_message" if entry.get("type") == "event_msg" and not self.state.get("items"):
@@ -68,18 +82,70 @@ class CodexReader(Reader):
                 self.open_call(payload.get("call_id"), self._call(payload))
             case "function_call_output" | "custom_tool_call_output":
                 yield from self._output(text(payload.get("call_id")), payload.get("output"))
+            case "verified_answer":
+                key = text(payload.get("call_id"))
+                self.close_call(key)  # its output says the same
+                yield from events.said(key, "prompt", messages.answers_in_context(payload), written="answers")
+            case "thread_goal_updated":
+                yield from self._goal(text(mapping(payload.get("goal")).get("objective")))
 
     def _begin(self, meta: Entry) -> None:
         git, start = mapping(meta.get("git")), meta.get("subagent_history_start_ordinal")
         self.note(thread=text(meta.get("id")) or "?", cwd=meta.get("cwd"))
         self.note(branch=git.get("branch"), commit=git.get("commit_hash"))
         self.state["copied_until"] = start if isinstance(start, int) else 0
-        self.state["subagent"] = meta.get("thread_source") == "subagent" or "subagent" in mapping(meta.get("source"))
+        self.state["subagent"] = _is_subagent(meta)
+        role = mapping(meta.get("source")).get("subagent")
+        if role and not any(worker in (mapping(role) or [role]) for worker in WORKERS):
+            self.disown()
+        base = mapping(meta.get("history_base"))
+        kept = base.get("end_ordinal_exclusive")
+        if isinstance(kept, int) and not meta.get("forked_from_id"):  # the same thread, reverted
+            self.rewind(Rewind(kept, None))
 
-    def _said(self, key: str, by_user: bool, words: str) -> Iterator[Event]:
+    def _follow_turn(self, kind: str, payload: Entry) -> None:
+        match kind:
+            case "task_started" | "turn_context":
+                if text(payload.get("turn_id")) not in ("", self.state.get("turn")):
+                    self.note(turn=payload["turn_id"])
+                    self.state["messages"] = 0
+                if kind == "task_started":
+                    self.state["awaits_prompt"] = True
+                    self.enter(Phase.WORKING)
+            case "error":
+                self.enter(Phase.FAILED, text(payload.get("message")))
+            case "task_complete" if payload.get("error"):
+                self.enter(Phase.FAILED, text(mapping(payload["error"]).get("message")) or text(payload["error"]))
+            case "task_complete" | "turn_aborted":
+                if self.state.get("phase") != Phase.FAILED:
+                    self.enter(Phase.IDLE)
+            case "thread_rolled_back" if isinstance(turns := payload.get("num_turns"), int):
+                self.take_back(turns)
+
+    def _said(self, key: str, by_user: bool, message: str) -> Iterator[Event]:
         self.state["recognised"] = True
-        if not (by_user and self.state.get("subagent")):  # a subagent's task is not the user's
-            yield from events.said(key, "prompt" if by_user else "reply", words)
+        if not by_user:
+            if self.state.get("phase") == Phase.FAILED:  # it has recovered
+                self.enter(Phase.WORKING)
+            yield from messages.reply(key, message)
+            return
+        typed = messages.typed(message)
+        is_mid_turn = self.state.get("phase") == Phase.WORKING and not self.state.get("awaits_prompt")
+        was_private = self.state.get("private")
+        self.begin_turn(typed)
+        if was_private and (is_mid_turn or not typed):
+            self.state["private"] = True
+        self.state["awaits_prompt"] = False
+        if not self.state.get("subagent"):  # a subagent's task is not the user's
+            yield from messages.prompt(key, message)
+
+    def _goal(self, objective: str) -> Iterator[Event]:
+        """Each change to a goal's status or budget repeats it. An agent can set one too, and that is not the user's."""
+        checksum = zlib.crc32(objective.encode(errors="replace"))
+        if self.state.pop("agent_sets_goal", False):
+            self.state["agents_goal"] = checksum
+        if objective and checksum != self.state.get("agents_goal") and not self.state.get("subagent"):
+            yield from events.said(f"goal {self.state.get('thread')}", "prompt", f"/goal {objective}")
 
     def _item(self, item: Entry) -> Iterator[Event]:
         key, call, output = text(item.get("id")), None, ""
@@ -110,14 +176,16 @@ class CodexReader(Reader):
 
     def _call(self, payload: Entry) -> Call | None:
         name, script = text(payload.get("name")), text(payload.get("input"))
-        arguments = mapping(payload.get("action")) or _json_object(payload.get("arguments"))
-        if name == "exec":  # code mode: what the script does comes as items, unless it fails
-            self.state["scripted"] = False
-            if paths := PATCHED_FILE.findall(script):
-                call = events.edit(paths, "")
-            else:
-                call = events.shell(script) if "mcp__pilot__" not in script else None
-            return call._replace(kind=f"script {call.kind}") if call else None
+        arguments = mapping(payload.get("action")) or json_object(payload.get("arguments"))
+        if name == "create_goal" or "tools.create_goal(" in script:
+            self.state["agent_sets_goal"] = True
+        if name == "exec":
+            return self._script(script)
+        if name == "wait":
+            return self.close_call(f"cell {arguments.get('cell_id')}")
+        if name == "request_user_input":
+            asked = {key: clean(question) for key, question in messages.questions(arguments).items()}
+            return Call("question", json.dumps(asked), [])
         if name == "apply_patch":
             patch = script or text(arguments.get("input"))
             return events.edit(PATCHED_FILE.findall(patch), events.changed_lines(patch))
@@ -130,17 +198,28 @@ class CodexReader(Reader):
         name = text(payload.get("namespace")) + name
         return events.other_tool(name, text(payload.get("arguments"))) if "__" in name else None
 
+    def _script(self, script: str) -> Call | None:
+        self.state["scripted"] = False
+        if process := scripts.process_of(script):
+            return self.close_call(f"process {process}")
+        call = scripts.call_of(script)
+        return call._replace(kind=f"script {call.kind}") if call else None
+
     def _output(self, key: str, output: object) -> Iterator[Event]:
-        if not (call := self.close_call(key)):
+        call = self.close_call(key)
+        if not call or call.kind == "ignored":
             return
         whole = content_text(output)
-        if wrapped := _json_object(whole) if whole.startswith('{"output"') else {}:
+        if call.kind == "question":
+            words = messages.answers_in_output(json_object(call.text), json_object(whole))
+            yield from events.said(key, "prompt", words, written="answers")
+            return
+        if wrapped := json_object(whole) if whole.startswith('{"output"') else {}:
             whole = f"Exit code: {mapping(wrapped.get('metadata')).get('exit_code', 0)}\nOutput:\n{wrapped['output']}"
         status, separator, body = whole.partition("\nOutput:\n")
         body = body if separator else whole
         if call.kind.startswith("script "):
-            if whole.startswith("Script failed") and not self.state.get("scripted"):
-                yield events.outcome(key, call._replace(kind=call.kind.removeprefix("script ")), body, failed=True)
+            yield from self._script_output(key, call, status, body)
             return
         if running := STILL_RUNNING.search(status):
             self.open_call(f"process {running[1]}", call)
@@ -150,15 +229,34 @@ class CodexReader(Reader):
         failed = code[1] != "0" if code else not separator and bool(re.search(r"failed|rejected|aborted", whole[:200]))
         yield events.outcome(key, call, f"Exit code {code[1]}\n{body}" if code and failed else body, failed)
 
+    def _script_output(self, key: str, script: Call, status: str, body: str) -> Iterator[Event]:
+        call = script._replace(kind=script.kind.removeprefix("script "))
+        if status.startswith("Script failed") and not self.state.get("scripted"):
+            yield events.outcome(key, call, body, failed=True)
+        if status.startswith("Script failed") or self.state.get("items") or self.state.get("scripted"):
+            return  # what the script did comes as items
+        printed = scripts.printed(body)
+        cell = scripts.RUNNING_CELL.match(status)
+        if cell or printed.process is not None:
+            self.open_call(f"cell {cell[1]}" if cell else f"process {printed.process}", script)
+            if not printed.output.strip():
+                return
+        if printed.exit_code:
+            yield events.outcome(key, call, f"Exit code {printed.exit_code}\n{printed.output}", failed=True)
+        else:
+            yield events.outcome(key, call, printed.output, failed=None if printed.exit_code is None else False)
+
+
+def _is_subagent(meta: Entry) -> bool:
+    """A thread that another delegated to is marked as a subagent too, but it is a session in which the user types."""
+    if "subagent" in mapping(meta.get("source")):
+        return True
+    has_parent = meta.get("parent_thread_id") or meta.get("session_id") not in (None, meta.get("id"))
+    return meta.get("thread_source") == "subagent" and bool(has_parent)
+
 
 def _command(value: object) -> str:
     if not isinstance(value, list):
         return text(value)
     argv = [str(part) for part in value]
     return argv[2] if len(argv) == 3 and argv[1] in ("-c", "-lc") else shlex.join(argv)
-
-
-def _json_object(value: object) -> Entry:
-    with suppress(ValueError, RecursionError):
-        return mapping(json.loads(text(value)))
-    return {}

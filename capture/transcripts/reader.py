@@ -4,13 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from capture import events
 from capture.events import Call, Event
+from capture.models import Session
 from capture.transcripts.stream import Entry
-from memories.text import parse_time, printable
+from memories.text import clean, one_line, parse_time, printable
 
 MAX_OPEN_CALLS = 100
+MAX_TURNS = 100  # how far back a rewind is followed
+FAILURE_CHARS = 200
+
+Phase = Session.Phase
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,17 @@ class Header:
     session: str
     thread: str
     cwd: str
+    branch: str = ""
+    commit: str = ""
+    remote: str = ""
+    is_subagent: bool = False
+
+
+class Rewind(NamedTuple):
+    """The positions that the user took back. With no end, it is the rest of an earlier transcript."""
+
+    start: int
+    end: int | None
 
 
 class Reader(ABC):
@@ -26,6 +43,7 @@ class Reader(ABC):
 
     def __init__(self, state: dict[str, Any]) -> None:
         self.state = state
+        self.position = 0
 
     @staticmethod
     @abstractmethod
@@ -51,25 +69,83 @@ class Reader(ABC):
     def events(self, entry: Entry) -> Iterator[Event]:
         """Sets `state["recognised"]` on a line of conversation, and `state["strange"]` on one that might be."""
 
-    def read(self, entry: Entry) -> list[Event]:
-        events = list(self.events(entry))
-        at = parse_time(entry.get("timestamp")) if events else None
+    def read(self, entry: Entry, offset: int = 0) -> list[Event]:
+        if self.state.get("foreign"):
+            return []
+        self.position = offset
+        found = list(self.events(entry))
+        if not found or self.state.get("private") or self.state.get("foreign"):
+            return []
+        at = parse_time(entry.get("timestamp"))
         where = {name: self.state.get(name, "") for name in ("cwd", "branch", "commit")}
-        return [replace(event, at=at, **where) for event in events]
+        subagent = bool(self.state.get("subagent"))
+        return [
+            replace(event, at=at, position=self.position, subagent=event.subagent or subagent, **where)
+            for event in found
+        ]
 
     def note(self, **values: object) -> None:
         self.state.update({name: printable(text(value))[:4096] for name, value in values.items() if text(value)})
 
+    def disown(self) -> None:
+        """Read no further: nothing in this transcript belongs in the history."""
+        self.state.update(foreign=True, recognised=True, calls={}, early={})
+
+    def enter(self, phase: Phase, failure: str = "") -> None:
+        if not self.state.get("subagent"):
+            reason = one_line(clean(failure), FAILURE_CHARS) if failure else ""
+            self.state.update(phase=phase.value, failure=reason, phase_is_new=True)
+
+    def begin_turn(self, prompt: str) -> None:
+        starts = self.state.setdefault("turns", [])
+        starts.append(self.position)
+        del starts[:-MAX_TURNS]
+        self.state["private"] = events.is_wholly_private(prompt)
+
+    def interject(self, prompt: str) -> None:
+        """What is typed during a turn can make the rest of it private, but cannot end that."""
+        if events.is_wholly_private(prompt):
+            self.state["private"] = True
+
+    def take_back(self, turns: int) -> None:
+        starts = self.state.get("turns", [])
+        if turns > 0 and starts:
+            self.rewind(Rewind(starts[-turns:][0], self.position))
+            del starts[-turns:]
+
+    def rewind(self, span: Rewind) -> None:
+        self.state.setdefault("rewinds", []).append(list(span))
+
     def open_call(self, call_id: object, call: Call | None) -> None:
         calls = self.state.setdefault("calls", {})
         if call:
-            calls[printable(text(call_id))[:200]] = list(call)
+            kept = Call("ignored", "", []) if self.state.get("private") else call
+            calls[printable(text(call_id))[:200]] = list(kept)
         if len(calls) > MAX_OPEN_CALLS:
             del calls[next(iter(calls))]
 
     def close_call(self, call_id: object) -> Call | None:
         found = self.state.get("calls", {}).pop(printable(text(call_id))[:200], None)
         return Call(*found) if found else None
+
+
+def forget(state: dict[str, Any]) -> None:
+    """Drop the text that waits in a reader's state. At worst, that costs the calls which are running just now."""
+    for name in ("calls", "early", "queued", "absorbed"):
+        state.pop(name, None)
+
+
+def answers(pairs: list[tuple[str, str]]) -> str:
+    """The user's answers to an agent's questions, which mean nothing without them."""
+    return "\n".join(f'Asked "{question}", the user answered: {answer}' for question, answer in pairs if answer)
+
+
+def accepted_plan(key: str, typed: str, opening: str) -> Iterator[Event]:
+    """A plan that the user accepted comes back as their message, but the agent wrote it."""
+    plan = typed.removeprefix(opening).strip()
+    title = one_line(plan.partition("\n")[0].lstrip("# "), 200)
+    yield from events.said(key, "prompt", f"{opening} {title}", written=typed)
+    yield from events.said(f"plan {key}", "reply", f"Accepted plan:\n{plan}")
 
 
 def thread_of(path: Path) -> str:

@@ -1,0 +1,99 @@
+"""Whether a finding says what a memory says already. In doubt it does not: a copy costs less than a lost fact."""
+
+import re
+from difflib import SequenceMatcher
+
+from memories.models import Memory
+from memories.search import words
+
+SAME_TITLE_OVERLAP = 0.3
+SAME_TEXT_OVERLAP = 0.85
+SAME_SENTENCE_RATIO = 0.5
+NEGATIONS = {"not", "no", "never", "without", "t"}
+REFUSALS = NEGATIONS | {"avoid", "cannot", "dont", "drop", "instead", "rather", "stop", "stopped"}
+REFUSED_WORDS = 3  # how far a refusal reaches into its clause
+CLAUSE = re.compile(r"[.,;:!?]\s|\n|\b(?:but|because|so|and use)\b")
+OPPOSITES = [
+    ({"add", "keep", "include"}, {"remove", "delete", "exclude", "omit"}),
+    ({"allow", "accept", "permit"}, {"forbid", "reject", "deny", "block", "refuse", "ban"}),
+    ({"enable", "on", "true"}, {"disable", "off", "false"}),
+    ({"before", "first"}, {"after", "last"}),
+    ({"required", "mandatory"}, {"optional"}),
+    ({"more", "increase", "raise"}, {"less", "fewer", "decrease", "lower"}),
+]
+FILLER = words.STOP_WORDS - NEGATIONS - {"before", "after", "on"}
+
+
+def repeats(new: Memory, old: Memory) -> bool:
+    mine, theirs = set(_words(_text(new))), set(_words(_text(old)))
+    if new.supersedes:
+        return mine == theirs and new.supersedes == [old.uid] and not reverses(new, old)
+    if any(word.isdigit() for word in mine - theirs) or reverses(new, old):
+        return False
+    overlap = len(mine & theirs) / max(len(mine | theirs), 1)
+    if words.flatten(new.title).rstrip(".") == words.flatten(old.title).rstrip("."):
+        return overlap >= SAME_TITLE_OVERLAP or mine <= theirs
+    return overlap >= SAME_TEXT_OVERLAP and not (mine ^ theirs) & NEGATIONS and (mine <= theirs or theirs <= mine)
+
+
+def reverses(new: Memory, old: Memory) -> bool:
+    """Whether one refuses what the other says, has its opposite, or is the same sentence about something else."""
+    # Under one title, it is the rest that agrees or not. A finding with nothing else only confirms.
+    is_same_title = _words(new.title) == _words(old.title)
+    if is_same_title and not new.body:
+        return False
+    mine, theirs = (new.body, old.body or old.title) if is_same_title else (_text(new), _text(old))
+    return _refuses(mine, theirs) or _refuses(theirs, mine) or _is_opposite(mine, theirs) or _swaps(mine, theirs)
+
+
+def _text(memory: Memory) -> str:
+    return f"{memory.title}\n{memory.body}"
+
+
+def _words(text: str) -> list[str]:
+    found = (word.lower() for word in words.split(text))
+    return [re.sub(r"(?<=\w{3})(?:ies|ied|ing|ed|es|[sey])$", "", word) for word in found if word not in FILLER]
+
+
+def _stances(text: str) -> tuple[set[str], set[str]]:
+    """The words that a text affirms, and those that it refuses."""
+    affirmed: set[str] = set()
+    refused: set[str] = set()
+    marks = set(_words(" ".join(REFUSALS)))
+    for clause in CLAUSE.split(text):
+        reach = 0
+        for word in _words(clause):
+            if word in marks:
+                reach = REFUSED_WORDS
+            else:
+                (refused if reach > 0 else affirmed).add(word)
+                reach -= 1
+    return affirmed, refused
+
+
+def _refuses(one: str, other: str) -> bool:
+    _, refused = _stances(one)
+    affirmed, also_refused = _stances(other)
+    return bool((refused - also_refused) & affirmed)
+
+
+def _is_opposite(one: str, other: str) -> bool:
+    mine, theirs = set(_words(one)), set(_words(other))
+    only_mine, only_theirs = mine - theirs, theirs - mine
+    for pair in OPPOSITES:
+        left, right = (set(_words(" ".join(side))) for side in pair)
+        if (only_mine & left and only_theirs & right) or (only_mine & right and only_theirs & left):
+            return True
+    return False
+
+
+def _swaps(one: str, other: str) -> bool:
+    matcher = SequenceMatcher(None, _words(one), _words(other), autojunk=False)
+    changes = {change for change, *_ in matcher.get_opcodes()}
+    is_exchanged = "replace" in changes or {"insert", "delete"} <= changes
+    return is_exchanged and (matcher.ratio() >= SAME_SENTENCE_RATIO or bool(_names(one) - _names(other)))
+
+
+def _names(text: str) -> set[str]:
+    """Words with a capital inside a sentence, or in backticks: tools, products and identifiers."""
+    return {name.lower() for name in re.findall(r"(?<=[\w,] )[A-Z]\w+|(?<=`)[\w./-]+", text)}
