@@ -75,9 +75,9 @@ def search(scratch, project, query, **options):
 class PlainSearch:
     """The baseline: FTS5 with its defaults and an OR of the query's words, called directly."""
 
-    def __init__(self, texts, path=":memory:"):
+    def __init__(self, texts, path=":memory:", tokenizer="unicode61"):
         self.db = sqlite3.connect(path)
-        self.db.execute("CREATE VIRTUAL TABLE words USING fts5(text)")
+        self.db.execute(f"CREATE VIRTUAL TABLE words USING fts5(text, tokenize = {tokenizer})")
         with self.db:
             self.db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", enumerate(texts))
 

@@ -44,6 +44,7 @@ def spending(folder):
     with common.machine() as scratch:
         scratch.provider("claude")
         scratch.run("import_transcripts", *paths, "--project", scratch.repository())
+        scratch.run("flush")
         requests = [request["text"] for request in scratch.requests()]
     sent = (
         sum(len(text.encode()) for text in requests) + len(requests) * (ROOT / "capture/instructions.md").stat().st_size

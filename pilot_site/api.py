@@ -13,6 +13,7 @@ from memories.api import router as memories_router
 from memories.errors import Refused
 from memories.text import describe_errors
 from pilot_site import __version__, status, tasks
+from pilot_site.history_api import router as history_router
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ api = NinjaAPI(
     docs_url=None,
     urls_namespace="api",
 )
-for router in (memories_router, capture_router, knowledge_router):
+for router in (memories_router, capture_router, history_router, knowledge_router):
     api.add_router("", router)
 
 

@@ -3,15 +3,17 @@
 import tomllib
 from datetime import date, timedelta
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
 
-from capture import providers
-from capture.models import Spend
+from capture import intake, providers
+from capture.events import Event
+from capture.models import Evidence, Session, Spend
 from knowledge import concepts
 from memories import git, history
-from memories.models import Memory, Origin, Source
+from memories.models import Checkout, Memory, Origin, Source
 from memories.projects import checkout_for
 
 MARK = "sample-data"
@@ -42,9 +44,12 @@ def fill(root: Path) -> None:
         memory = history.draft(checkout, created_at=at, supersedes=replaced, **entry)
         history.store(checkout.project, [memory])
         stored[memory.title] = memory
-        for number, (kind, excerpt) in enumerate(sources):
+        for kind, excerpt in sources:
             where = {"agent": memory.agent, "session": memory.session, "branch": memory.branch}
-            Source.objects.create(memory=memory, digest=number, kind=kind, excerpt=excerpt, at=at, **where)
+            digest = intake.digest_of(f"{memory.session} {excerpt}")
+            Source.objects.create(memory=memory, digest=digest, kind=kind, excerpt=excerpt, at=at, **where)
+    for entry in sample["sessions"]:
+        _add_session(checkout, entry)
     _write(root, sample["files_later"])
 
     for concept in sample["concepts"]:
@@ -54,6 +59,30 @@ def fill(root: Path) -> None:
         Spend.objects.create(
             day=date.today() - timedelta(days_ago), provider="claude", calls=tokens // 6000, tokens=tokens
         )
+
+
+def _add_session(checkout: Checkout, entry: dict[str, Any]) -> None:
+    session = intake.session_for(checkout, entry["agent"], entry["id"], imported=True)
+    began = timezone.now() - timedelta(hours=entry["hours_ago"])
+    events = []
+    for minute, (kind, text) in enumerate(entry["evidence"]):
+        events.append(
+            Event(
+                key=f"{session.key} {text}",
+                kind="command" if kind == "failure" else kind,
+                text=text,
+                files=[text.split()[1]] if kind == "edit" else [],
+                failed=kind == "failure",
+                at=began + timedelta(minutes=minute),
+                branch=entry.get("branch", "main"),
+            )
+        )
+    rows = intake.as_evidence(session, events)
+    for row in rows:
+        row.state = Evidence.State.DONE
+    intake.store(session, rows)
+    if "cut_short" in entry:
+        Session.objects.filter(pk=session.pk).update(phase=Session.Phase.FAILED, failure=entry["cut_short"])
 
 
 def _write(root: Path, contents: dict[str, str]) -> None:

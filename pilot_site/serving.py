@@ -23,7 +23,7 @@ from huey.consumer import Consumer
 from huey.contrib.djhuey import HUEY
 from waitress.server import create_server
 
-from capture import context
+from capture import context, reading
 from memories import files, work
 from memories.errors import Conflict, Refused
 from pilot_site import __version__, access, storage, tasks
@@ -83,6 +83,7 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
             listener.close()
             (data / "server.json").unlink(missing_ok=True)
             consumer.stop(graceful=True)
+            reading.catch_up()  # so that the saved notes tell how the last session ended
             context.save_openings()
     if tasks.is_outdated():
         client.spawn(str(data))

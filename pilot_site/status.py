@@ -31,6 +31,10 @@ def report() -> dict[str, Any]:
         "memories": Memory.objects.filter(status=Memory.Status.ACTIVE).count(),
         "pending_evidence": synthesis.pending().count(),
         "set_aside_evidence": Evidence.objects.filter(state=Evidence.State.ASIDE).count(),
+        "sessions": Session.objects.filter(ended_at__isnull=False).count(),
+        "history_bytes": bounds.bytes_of(Evidence.objects.all()),
+        "history_limit_bytes": bounds.HISTORY_BYTES,
+        "lapsed_evidence": Counter.read(bounds.LAPSED),
         "dropped_evidence": Counter.read(bounds.DROPPED),
         "refused_findings": Counter.read(findings.REFUSED),
         "transcripts_to_import": importing.remaining(),
@@ -90,7 +94,8 @@ def needs_attention() -> list[str]:
     """Only what will not mend itself. Every page asks, so this stays cheap."""
     messages = []
     states = {_provider(one)["state"] for one in providers.every()}
-    if synthesis.pending().exists() and not states & {State.READY, State.QUOTA, State.TEMPORARY}:
+    is_waiting = synthesis.pending().exists() or importing.remaining()
+    if is_waiting and not states & {State.READY, State.QUOTA, State.TEMPORARY}:
         messages.append("Evidence is waiting, and no provider can distil it. Connect or sign in to an agent.")
     if aside := Evidence.objects.filter(state=Evidence.State.ASIDE).count():
         messages.append(f"{plural(aside, 'piece of evidence was', 'pieces of evidence were')} set aside.")

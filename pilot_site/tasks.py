@@ -37,6 +37,7 @@ def look_for_work(everywhere: bool) -> None:
         _last_change = latest
         work.soon(memory_tasks.update_index)
         work.soon(save_openings)
+        work.soon(bound_history)
     sharing = Project.objects.filter(sharing=True)
     if not everywhere:
         lately = timezone.now() - timedelta(minutes=ACTIVE_MINUTES)
@@ -64,6 +65,11 @@ def sweep() -> None:
 @db_task()
 def save_openings() -> None:
     context.save_openings()
+
+
+@db_task()
+def bound_history() -> None:
+    bounds.enforce_history_size()
 
 
 def is_outdated() -> bool:

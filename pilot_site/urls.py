@@ -3,7 +3,7 @@ from django.urls import path
 
 from pilot_site import access
 from pilot_site.api import api
-from pilot_site.console import concept_pages, memory_list, memory_pages, status_page
+from pilot_site.console import concept_pages, erase_pages, memory_list, memory_pages, session_pages, status_page
 
 urlpatterns = [
     path("", memory_list.memories, name="memories"),
@@ -12,7 +12,13 @@ urlpatterns = [
     path("memories/<int:id>/correct/", memory_pages.correct, name="correct"),
     path("memories/<int:id>/forget/", memory_pages.forget, name="forget"),
     path("memories/<int:id>/undo/", memory_pages.undo, name="undo"),
-    path("evidence/<str:id>/", memory_pages.evidence, name="evidence"),
+    path("memories/<str:id>/", session_pages.evidence),
+    path("evidence/<str:id>/", session_pages.evidence, name="evidence"),
+    path("evidence/<str:id>/erase/", erase_pages.erase_evidence, name="erase_evidence"),
+    path("sessions/", session_pages.session_list, name="sessions"),
+    path("sessions/<str:id>/", session_pages.session, name="session"),
+    path("sessions/<str:id>/erase/", erase_pages.erase_session, name="erase_session"),
+    path("projects/<int:id>/erase/", erase_pages.erase_project, name="erase_project"),
     path("knowledge/", concept_pages.knowledge, name="knowledge"),
     path("knowledge/new/", concept_pages.edit, name="new_concept"),
     path("knowledge/read/<path:id>", concept_pages.concept, name="concept"),

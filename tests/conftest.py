@@ -7,8 +7,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import uuid
 from pathlib import Path
-from urllib.parse import urlencode
+from unittest.mock import Mock, patch
+from urllib.parse import parse_qsl, urlencode
 
 import django
 import hypothesis
@@ -38,6 +40,8 @@ from huggingface_hub import constants  # noqa: E402
 from memories.search import embedding, index  # noqa: E402
 from memories.sharing import incoming  # noqa: E402
 from pilot_site import access, storage  # noqa: E402
+from pilot_site.client import hook, tools  # noqa: E402
+from pilot_site.management.commands import import_transcripts  # noqa: E402
 
 
 def pytest_unconfigure():
@@ -86,6 +90,31 @@ class Pilot(Machine):
         events = [{"id": text[:80], "kind": kind, "text": text} for text in texts]
         return self.ok("POST", "/evidence", {"cwd": cwd, "agent": agent, "session": session, "events": events})
 
+    def post(self, cwd, *events, session="s1", agent="other", **fields):
+        """Each event is its kind, its text and, if it failed, True."""
+        listed = [
+            {"id": uuid.uuid4().hex, "kind": kind, "text": text, "failed": bool(failed)} | fields
+            for kind, text, *failed in events
+        ]
+        return self.ok("POST", "/evidence", {"cwd": cwd, "agent": agent, "session": session, "events": listed})
+
+    def sessions(self, cwd, **options):
+        return self.ok("GET", "/sessions", cwd=cwd, **options)["results"]
+
+    def context(self, cwd, session="new", **fields):
+        return self.ok("POST", "/context", {"cwd": cwd, "agent": "other", "session": session} | fields)["text"]
+
+    def tool(self, cwd, name, *, agent="other", session="", **arguments):
+        """An MCP tool's reply, with the API called in this process."""
+
+        def call(data, method, path, body):
+            route, _, query = path.partition("?")
+            response = self.api(method, route, body, **dict(parse_qsl(query)))
+            return response.status_code, response.content
+
+        with patch.object(tools.server, "call", call):
+            return tools.TOOLS[name].call(tools.Api(str(self.data), agent, str(cwd), session), arguments)
+
     def status(self):
         return self.ok("GET", "/status")
 
@@ -121,6 +150,7 @@ def pilot(empty_history, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", machine.env["HF_HOME"])
     monkeypatch.setattr(embedding, "_model", None)
     monkeypatch.setattr(incoming, "_large", set())
+    monkeypatch.setattr(import_transcripts, "server", Mock())  # a test that wants it started runs a real process
     yield machine
     machine.shut_down()
     connection.close()
@@ -130,6 +160,18 @@ def pilot(empty_history, monkeypatch):
 @pytest.fixture
 def shop(pilot):
     return pilot.repository()
+
+
+@pytest.fixture
+def capture(pilot, shop):
+    """Does what a hook and the server would, in this process."""
+
+    def run(path, agent="claude", session="s1", event="Stop", cwd=shop, **fields):
+        note = {"agent": agent, "session": session, "event": event, "cwd": str(cwd), "transcript": str(path)}
+        hook.leave_note(str(pilot.data), note | {"subagent": ""} | fields)
+        pilot.cli("flush")
+
+    return run
 
 
 @pytest.fixture

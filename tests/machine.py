@@ -103,6 +103,12 @@ class Machine:
         assert (done.returncode, done.stderr) == (0, b"")
         return json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"] if done.stdout else ""
 
+    def write(self, name, text):
+        """A file in the home folder."""
+        (path := self.home / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
     def address(self):
         return json.loads((self.data / "server.json").read_text())
 
@@ -145,11 +151,15 @@ def eventually(condition, seconds=30):
     return result
 
 
-def claude_lines(*steps, session="s1", cwd="/work/shop", start=0):
-    """A transcript: ("user", text), ("agent", text) or (tool, input, output[, failed]) for each step."""
+def claude_lines(*steps, session="s1", cwd="/work/shop", start=0, **fields):
+    """A transcript: ("user", text), ("agent", text), (tool, input, output[, failed]) or a whole line for each step."""
     lines = []
-    for number, (kind, *rest) in enumerate(steps, start):
-        common = {"sessionId": session, "cwd": str(cwd), "gitBranch": "main", "uuid": f"{session}-{number}"}
+    for number, step in enumerate(steps, start):
+        common = {"sessionId": session, "cwd": str(cwd), "gitBranch": "main", "uuid": f"{session}-{number}"} | fields
+        if isinstance(step, dict):
+            lines.append(json.dumps(common | step))
+            continue
+        kind, *rest = step
         if kind == "user":
             messages = [("user", rest[0])]
         elif kind == "agent":
@@ -163,6 +173,19 @@ def claude_lines(*steps, session="s1", cwd="/work/shop", start=0):
             ]
         lines += [json.dumps(common | {"type": role, "message": {"content": content}}) for role, content in messages]
     return "".join(line + "\n" for line in lines)
+
+
+def codex_lines(*steps, thread="t1", cwd="/work/shop", start=0, **meta):
+    """A rollout: ("user", text), ("agent", text) or a line's payload for each step."""
+    payloads = [{"id": thread, "cwd": str(cwd), "source": "cli", "git": {"branch": "main"}} | meta]
+    for number, step in enumerate(steps, start):
+        if isinstance(step, tuple):
+            item = {"type": f"{step[0].title()}Message", "id": f"{thread}-{number}", "content": [{"text": step[1]}]}
+            step = {"type": "item_completed", "item": item}
+        payloads.append(step)
+    lines = [{"type": "event_msg", "ordinal": n, "payload": payload} for n, payload in enumerate(payloads, start)]
+    lines[0]["type"] = "session_meta"
+    return "".join(json.dumps(line) + "\n" for line in lines)
 
 
 def archive_line(uid, title=None, **fields):

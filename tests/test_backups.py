@@ -4,14 +4,13 @@ import shutil
 import stat
 import threading
 import zipfile
-from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from django.core.management import CommandError
 from django.db import connection
-from django.utils import timezone
 
+from capture import bounds
 from capture.models import Evidence
 from pilot_site import retention
 from pilot_site.backups import creating
@@ -91,7 +90,7 @@ def test_restoring_into_a_used_folder_loses_nothing(pilot, shop, other, backup):
     assert report["collisions"] == {"1000001": 1000004}
     assert "personal zebra" in Path(report["put_aside"][0]).read_text()
     assert other.http("GET", "/knowledge/personal", cwd=shop)[1]["type"] == "Mine"
-    rows = other.http("GET", "/search", cwd=shop, query="first cents")[1]["results"]
+    rows = other.http("GET", "/search", cwd=shop, query="first cents", scope="memories")[1]["results"]
     assert {row["title"] for row in rows} == {"Here first", "cents"}
 
 
@@ -159,7 +158,7 @@ def test_a_purge_erases_the_text_for_good_and_names_the_copies(pilot, shop):
     assert not pilot.search(shop, "zanzibar", include_inactive=True) and not pilot.files_holding("zanzibar")
 
 
-def test_pruning_returns_space_and_keeps_excerpts(pilot, shop):
+def test_the_bound_on_the_history_returns_space_and_keeps_excerpts(pilot, shop, monkeypatch):
     def size():
         return sum(path.stat().st_size for path in pilot.data.glob("history.sqlite3*"))
 
@@ -168,11 +167,23 @@ def test_pruning_returns_space_and_keeps_excerpts(pilot, shop):
     pilot.tell(shop, *said)
     pilot.cli("flush")
     before = size()
-    Evidence.objects.update(done_at=timezone.now() - timedelta(8))
+    monkeypatch.setattr(bounds, "HISTORY_BYTES", 1)
     retention.prune()
     assert not Evidence.objects.exists() and size() < before / 2
-    assert pilot.json("show", 1000001)["sources"][0]["excerpt"] == "LESSON cents"
+    [source] = pilot.json("show", 1000001)["sources"]
+    assert source["excerpt"] == "LESSON cents" and "id" not in source
     assert pilot.tell(shop, *said)["accepted"] == 0 and pilot.titles(shop) == ["cents"]
+
+
+def test_a_backup_holds_the_history_with_its_ids(pilot, shop, other):
+    pilot.provider("claude")
+    pilot.tell(shop, "Gone", session="first")
+    pilot.cli("forget", "s1")
+    pilot.tell(shop, "Use the lock timeout", session="second")
+    pilot.cli("flush")
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    assert "1 other piece of history" in other.run("restore", backup).stdout
+    assert "e2 Use the lock timeout (prompt, s2, " in other.run("search", "timeout", cwd=shop).stdout
 
 
 def test_automatic_backups_daily_and_before_a_migration(pilot, shop):
@@ -235,16 +246,25 @@ def test_what_earlier_releases_stored_still_opens(other, release, kind):
     assert json.loads(other.run("status", "--json").stdout)["pending_evidence"] == 1
 
 
+def test_a_released_history_gains_session_records_and_gives_no_id_twice(other):
+    other.data.mkdir()
+    shutil.copy(ROOT / "tests/releases/0.1.0/history.sqlite3", other.data)
+    other.sql("UPDATE sqlite_sequence SET seq = 70 WHERE name = 'capture_evidence'")  # as if the rest were pruned
+    assert json.loads(other.run("show", "s1", "--json").stdout)["goal"] == "LESSON cents"
+    assert other.sql("SELECT seq FROM sqlite_sequence WHERE name = 'capture_evidence'") == [(70,)]
+    assert other.sql("SELECT count(*) FROM memories_change WHERE kind = 'evidence'") == [(2,)]
+
+
 def test_the_migrations_match_the_models(pilot):
     assert "No changes" in pilot.cli("makemigrations", "--check", "--dry-run")
 
 
-def test_a_purge_leaves_other_memories_their_excerpts_and_names_them(pilot, shop):
+def test_a_purge_leaves_other_memories_that_cite_the_same_and_names_them(pilot, shop):
     pilot.provider("claude", findings=[{"type": "bugfix", "title": "Sibling", "narrative": "", "evidence": [1]}])
     pilot.tell(shop, "LESSON cents")
     pilot.cli("flush")
     assert pilot.json("forget", 1000002, "--purge")["copies"]["memories"] == [1000001]
-    assert pilot.json("show", 1000001)["sources"]
+    assert [source["excerpt"] for source in pilot.json("show", 1000001)["sources"]] == ["[erased]"]
 
 
 def test_another_zip_is_never_overwritten(pilot, shop, backup):

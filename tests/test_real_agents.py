@@ -22,7 +22,9 @@ def play(scenario, *command):
     assert done.returncode == 0, done.stderr[-4000:]
 
 
-@pytest.mark.parametrize("scenario", ["both_ways", "failover", "knowledge", "approval"])
+@pytest.mark.parametrize(
+    "scenario", ["both_ways", "failover", "handoff", "crash", "forgetting", "knowledge", "approval"]
+)
 def test_from_the_checkout(scenario):
     play(scenario, sys.executable, ROOT / "manage.py")
 

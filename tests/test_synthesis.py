@@ -167,17 +167,18 @@ def test_the_ceiling_defers_work_to_the_next_day(pilot, shop):
     assert pilot.titles(shop) == ["cents"]
 
 
-def test_at_a_bound_tool_output_goes_first_and_is_counted(pilot, shop, monkeypatch):
+def test_at_a_bound_tool_output_stops_waiting_first_and_is_counted(pilot, shop, monkeypatch):
     monkeypatch.setattr(bounds, "MAX_BYTES", 50)
     pilot.tell(shop, "What people said is kept")
     pilot.tell(shop, "make older build", "make newer build", kind="command")
     assert sorted(pilot.titles(shop)) == ["What people said is kept", "make newer build"]
     Evidence.objects.update(at=timezone.now() - timedelta(365))  # the calendar does not age it
     bounds.pass_a_minute()
-    assert pilot.status()["dropped_evidence"] == 1
+    assert pilot.status()["lapsed_evidence"] == 1
     Counter.add(bounds.MINUTES_AWAKE, bounds.TOOL_MINUTES)
     bounds.pass_a_minute()
-    assert pilot.titles(shop) == ["What people said is kept"] and pilot.status()["dropped_evidence"] == 2
+    assert pilot.titles(shop) == ["What people said is kept"] and pilot.status()["lapsed_evidence"] == 2
+    assert pilot.titles(shop, "older") == ["make older build"] and not pilot.status()["dropped_evidence"]
 
 
 def test_posted_evidence_is_stored_once_and_can_be_opened(pilot, shop):
@@ -221,3 +222,49 @@ def test_a_retracted_memory_does_not_return_from_the_same_evidence(pilot, shop):
     pilot.cli("forget", 1000001)
     distil(pilot, shop, "Totals lose cents", FINDING, session="copy")
     assert len(pilot.requests()) == 2 and not pilot.titles(shop)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Always retry a failed delivery from the worker.", "Never retry a failed delivery from the worker."),
+        ("Don't retry a failed delivery.", "Retry a failed delivery."),
+        ("Retry from the worker, not from the view.", "Retry from the view, not from the worker."),
+        ("Deliveries are queued in Redis.", "Deliveries are queued in Postgres."),
+        ("Retries are enabled for failed deliveries.", "For failed deliveries we have disabled retries."),
+        ("Sign the payload before it is compressed.", "Sign the payload after it is compressed."),
+        ("The worker retries each failed delivery.", "We stopped retrying failed deliveries in the worker."),
+        ("Prefer polling over pushing.", "Prefer pushing over polling."),
+    ],
+)
+def test_a_finding_that_reverses_a_memory_is_not_its_source(pilot, shop, old, new):
+    first = pilot.save(shop, "Webhook policy", old)
+    distil(pilot, shop, "We changed our minds", FINDING | {"title": "Webhook policy", "narrative": new})
+    assert pilot.status()["memories"] == 2 and not pilot.json("show", first["id"])["sources"]
+
+
+@pytest.mark.parametrize(
+    "narrative", ["", "From the worker, failed deliveries are never retried, as was agreed again."]
+)
+def test_a_finding_that_confirms_a_memory_is_its_source(pilot, shop, narrative):
+    first = pilot.save(shop, "Webhook policy", "Never retry failed deliveries, from the worker.")
+    distil(pilot, shop, "Leave the webhooks alone", FINDING | {"title": "Webhook policy", "narrative": narrative})
+    assert pilot.status()["memories"] == 1 and pilot.json("show", first["id"])["sources"]
+
+
+def test_a_failure_reaches_the_request_of_its_later_fix(pilot, shop):
+    pilot.provider("claude")
+    pilot.post(shop, ("command", "$ make ui\nno rule for ui", True), *(("reply", f"Idea {n}") for n in range(20)))
+    pilot.cli("flush")
+    pilot.post(shop, ("command", "$ make ui\nbuilt"))
+    pilot.cli("flush")
+    assert "[1] command FAILED\n| $ make ui\n| no rule for ui\n[2] command\n" in pilot.requests()[1]["text"]
+
+
+def test_a_failure_that_was_put_right_is_not_sent_again(pilot, shop):
+    pilot.provider("claude")
+    pilot.post(shop, ("command", "$ make ui\nno rule for ui", True), ("command", "$ make ui\nbuilt"))
+    pilot.cli("flush")
+    pilot.post(shop, ("command", "$ make ui\nbuilt again"))
+    pilot.cli("flush")
+    assert "no rule" not in pilot.requests()[1]["text"]

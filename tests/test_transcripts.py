@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from capture import importing, spend
 from capture.models import Evidence
 from capture.transcripts import READERS
-from pilot_site.client import hook
 from tests.machine import SAMPLES, claude_lines
 
 FINAL = "It now uses integer arithmetic on cents"
@@ -18,16 +17,6 @@ FINAL = "It now uses integer arithmetic on cents"
 
 def texts(**conditions):
     return list(Evidence.objects.filter(**conditions).order_by("pk").values_list("text", flat=True))
-
-
-@pytest.fixture
-def capture(pilot, shop):
-    def run(path, agent="claude", session="s1"):
-        note = {"agent": agent, "session": session, "event": "Stop", "cwd": str(shop), "transcript": str(path)}
-        hook.leave_note(str(pilot.data), note | {"subagent": ""})
-        pilot.cli("flush")
-
-    return run
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
@@ -190,19 +179,21 @@ def test_a_dry_run_prints_what_is_later_sent_and_stores_nothing(pilot, shop):
     printed = pilot.cli("import_transcripts", path, "--dry-run")
     assert not pilot.requests() and not pilot.sql("SELECT 1 FROM memories_project")
     assert "tokens in 3 calls" in pilot.cli("import_transcripts", path)
+    pilot.cli("flush")
     assert [entry["text"] in printed for entry in pilot.requests()] == [True] * 3
     assert "Step 0" in pilot.requests()[2]["text"]  # the goal
     pilot.cli("import_transcripts", path)
+    pilot.cli("flush")
     assert len(pilot.requests()) == 3
 
 
-def test_an_import_waits_in_its_files_and_goes_behind_live_work(pilot, shop, monkeypatch):
+def test_an_import_is_distilled_behind_live_work(pilot, shop, monkeypatch):
     monkeypatch.setattr(importing, "WINDOW_BYTES", 10)
     (folder := pilot.home / ".claude/projects/x").mkdir(parents=True)
     for name, cwd in [("a", shop), ("b", shop / "removed-worktree"), ("c", pilot.repository("unrelated"))]:
         (folder / f"{name}.jsonl").write_text(claude_lines(("user", f"LESSON past_{name}"), session=name, cwd=cwd))
     assert "goes on by itself" in pilot.cli("import_transcripts", "--project", shop)
-    assert len(texts()) == pilot.status()["transcripts_to_import"] == 1
+    assert len(texts()) == pilot.status()["transcripts_to_import"] == 2
     pilot.tell(shop, "LESSON live")
     pilot.provider("claude", tokens=spend.IMPORT_TOKENS)
     pilot.cli("flush")

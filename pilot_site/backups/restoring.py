@@ -2,50 +2,29 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from django.conf import settings
 from django.db import connections, transaction
-from django.db.models import Model, QuerySet
 
-from capture import bounds, intake
-from capture.models import Evidence, Provider, Seen, Session, Spend
+from capture import bounds, erasures
+from capture.models import Evidence, Provider, Session, Spend
 from knowledge import bundles, okf
 from memories import files, history, work
 from memories.models import Alias, Checkout, Counter, Memory, Project, Retraction, Source
 from pilot_site import storage
-from pilot_site.backups import creating, verifying
+from pilot_site.backups import creating, restoring_history, verifying
+from pilot_site.backups.merging import Report as Report
+from pilot_site.backups.merging import adopted as adopted
+from pilot_site.backups.merging import theirs as theirs
+from pilot_site.erasing import scrubbing
 
 STRONG_SIGNS = (Alias.Kind.BACKUP, Alias.Kind.GIT_DIR, Alias.Kind.REMOTE)
-M = TypeVar("M", bound=Model)
-
-
-@dataclass
-class Report:
-    memories: int = 0
-    already_here: int = 0
-    evidence: int = 0
-    concepts: int = 0
-    collisions: dict[int, int] = field(default_factory=dict)  # the id in the backup, and the id here
-    put_aside: list[str] = field(default_factory=list)
-
-
-def theirs(model: type[M]) -> QuerySet[M]:
-    return model._default_manager.using(verifying.ALIAS)
-
-
-def adopted(row: M, keep_id: bool = False, **values: object) -> M:
-    """A row of the backup as a new, unsaved row here."""
-    fields = {
-        one.attname: getattr(row, one.attname) for one in row._meta.concrete_fields if keep_id or not one.primary_key
-    }
-    return type(row)(**fields | values)
 
 
 def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.silent) -> Report:
     report = Report()
+    to_scrub = []
     with _history_for(path, dry_run) as folder:
         total = theirs(Memory).count()
         if not dry_run:
@@ -57,13 +36,16 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.si
             project = _same_project(old) or Project(name=old.name, sharing=old.sharing, invited=old.invited)
             if not dry_run:
                 _restore_mappings(old, project)
+                if restoring_history.restore_erasures(old, project):
+                    to_scrub.append(project)
             for batch in work.pages(theirs(Memory).filter(project=old)):
                 _restore_memories(project, batch, report, dry_run)
                 progress(report.memories + report.already_here, total)
             for retractions in work.pages(theirs(Retraction).filter(project=old)) if not dry_run else ():
-                history.add_missing(project, [adopted(row) for row in retractions], None)
-            _restore_capture(old, project, report, dry_run)
-            _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run)
+                _restore_retractions(project, retractions)
+            restoring_history.restore_evidence(old, project, report, dry_run)
+            if not _was_erased_since(project, path):
+                _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run)
         if not dry_run:
             creating.remember(path)
             _restore_totals()
@@ -71,6 +53,8 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.si
                 files.write_atomically(
                     settings.DATA_DIR / "spool" / name, (folder / "spool" / name).read_bytes(), 0o600
                 )
+    for project in to_scrub:
+        scrubbing.scrub(project)
     return report
 
 
@@ -94,9 +78,11 @@ def _history_for(path: Path, dry_run: bool) -> Iterator[Path]:
 def _reserve_ids() -> None:
     """Ids that are given out from now on, here or by the server, must not be ones that the backup still needs."""
     with connections[verifying.ALIAS].cursor() as source, connections["default"].cursor() as target:
-        for table in (Memory._meta.db_table, Evidence._meta.db_table):
+        for table in (Memory._meta.db_table, Evidence._meta.db_table, Session._meta.db_table):
             for (highest,) in source.execute("SELECT seq FROM sqlite_sequence WHERE name = %s", [table]).fetchall():
                 target.execute("UPDATE sqlite_sequence SET seq = max(seq, %s) WHERE name = %s", [highest, table])
+                if not target.rowcount:
+                    target.execute("INSERT INTO sqlite_sequence VALUES (%s, %s)", [table, highest])
 
 
 def _same_project(old: Project) -> Project | None:
@@ -136,6 +122,10 @@ def _restore_memories(project: Project, batch: list[Memory], report: Report, dry
         report.memories, report.already_here = report.memories + len(batch) - known, report.already_here + known
         return
     sources = list(theirs(Source).filter(memory__in=list(uids)))
+    erased = restoring_history.erased_among(project, [source.digest for source in sources])
+    for source in sources:
+        if source.digest in erased:
+            source.excerpt = Source.ERASED
     with transaction.atomic():
         added = history.add_missing(project, [adopted(memory, keep_id=True) for memory in batch], None)
         here = dict(history.with_uids(project, uids.values()).filter(purged=False).values_list("uid", "pk"))
@@ -147,28 +137,17 @@ def _restore_memories(project: Project, batch: list[Memory], report: Report, dry
     report.already_here += len(batch) - len(added)
 
 
-def _restore_capture(old: Project, project: Project, report: Report, dry_run: bool) -> None:
-    checkouts = {checkout.path: checkout for checkout in project.checkouts.all()} if project.pk else {}
-    for former in list(theirs(Session).filter(project=old).select_related("checkout")):
-        waiting = list(former.evidence.filter(state__in=Evidence.WAITING).order_by("pk"))
-        if dry_run:
-            report.evidence += len(intake.unseen(project.pk, waiting))
-            continue
-        checkout = checkouts.get(former.checkout.path) or Checkout.objects.get(path=former.checkout.path)
-        with transaction.atomic():
-            session = Session.objects.filter(project=project, agent=former.agent, key=former.key).first()
-            if not session:
-                (session := adopted(former, project_id=project.pk, checkout_id=checkout.pk)).save()
-            for transcript in former.transcripts.all():
-                if not session.transcripts.filter(thread=transcript.thread).exists():
-                    adopted(transcript, session_id=session.pk).save()
-            for batch in work.batched(waiting):
-                taken = set(Evidence.objects.filter(pk__in=[row.pk for row in batch]).values_list("pk", flat=True))
-                rows = [adopted(row, keep_id=row.pk not in taken, session_id=session.pk) for row in batch]
-                report.evidence += intake.store(session, rows)
-    # Last, since evidence that counts as seen is not stored.
-    for seen in work.pages(theirs(Seen).filter(project=old), 2000) if not dry_run else ():
-        Seen.objects.bulk_create([Seen(project=project, digest=row.digest) for row in seen], ignore_conflicts=True)
+def _restore_retractions(project: Project, batch: list[Retraction]) -> None:
+    purged = history.with_uids(project, [row.target for row in batch]).filter(purged=True)
+    silent = set(purged.values_list("uid", flat=True))
+    rows = [adopted(row, reason="" if row.target in silent else row.reason) for row in batch]
+    history.add_missing(project, rows, None)
+
+
+def _was_erased_since(project: Project, backup: Path) -> bool:
+    times = [erasure.at for erasure in erasures.of(project) if erasure.is_whole_project] if project.pk else []
+    made_at = verifying.made_at(backup) if times else None
+    return bool(made_at and made_at <= max(times))
 
 
 def _restore_totals() -> None:

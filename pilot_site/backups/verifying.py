@@ -6,8 +6,9 @@ import shutil
 import sqlite3
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from memories import files
 from memories.errors import Refused
+from memories.text import parse_time
 from pilot_site import storage
 from pilot_site.backups import creating
 from pilot_site.backups.creating import CHUNK, FOLDERS, FORMAT, HISTORY, MANIFEST, VERSION
@@ -91,11 +93,22 @@ def _migrate(path: Path) -> None:
         raise Refused(f"The history in {path} cannot be used: {error}.") from error
 
 
-def holds(path: Path, uid: str) -> bool:
-    """Whether a backup has a memory's text. One that cannot be read might."""
+def examine(path: Path, question: Callable[[sqlite3.Connection], bool]) -> bool:
+    """Ask whether a backup's history has something. One that cannot be read might."""
     try:
         with creating.scratch() as folder, zipfile.ZipFile(path) as archive:
             with closing(sqlite3.connect(archive.extract(HISTORY, folder))) as db:
-                return bool(db.execute("SELECT 1 FROM memories_memory WHERE uid = ? AND NOT purged", [uid]).fetchall())
+                return question(db)
     except (*DAMAGE, OSError, sqlite3.Error):
         return True
+
+
+def holds(path: Path, uid: str) -> bool:
+    """Whether a backup has a memory's text."""
+    query = "SELECT 1 FROM memories_memory WHERE uid = ? AND NOT purged"
+    return examine(path, lambda db: bool(db.execute(query, [uid]).fetchall()))
+
+
+def made_at(path: Path) -> datetime | None:
+    with zipfile.ZipFile(path) as archive:
+        return parse_time(json.loads(archive.read(MANIFEST)).get("created_at"))

@@ -59,11 +59,18 @@ def answer(api: tools.Api, method: object, params: dict[str, Any]) -> dict[str, 
             if not (tool := tools.TOOLS.get(str(params.get("name")))):
                 return error(-32602, f"There is no tool {params.get('name')!r}.")
             try:
-                text, failed = tool.call(api, params.get("arguments") or {}), False
+                text, failed = tool.call(api._replace(session=session_of(params)), params.get("arguments") or {}), False
             except (tools.ToolError, OSError) as problem:
                 text, failed = str(problem), True
             return {"result": {"content": [{"type": "text", "text": text}], "isError": failed}}
     return error(-32601, f"There is no method {method!r}.")
+
+
+def session_of(params: dict[str, Any]) -> str:
+    """Codex names the session in each call, and Claude Code in the environment that it starts the bridge with."""
+    meta = params.get("_meta")
+    named = (meta.get("sessionId") or meta.get("threadId")) if isinstance(meta, dict) else None
+    return named if isinstance(named, str) else os.environ.get("CLAUDE_CODE_SESSION_ID", "")
 
 
 def error(code: int, message: str) -> dict[str, Any]:

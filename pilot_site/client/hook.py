@@ -2,10 +2,13 @@
 
 import os
 import sys
+import time
 
 from pilot_site.client import fastjson, server
 
 WAIT_SECONDS = 0.15
+HANDOFF_SECONDS = 2.0  # only at a start, and only if the last session here may have been cut short unseen
+POLL_SECONDS = 0.03
 MAX_PAYLOAD_BYTES = 32 << 20
 MAX_FIELD_CHARS = 4096
 MAX_PROMPT_CHARS = 4000
@@ -33,30 +36,59 @@ def handle(data: str, agent: str, payload: dict[str, object]) -> bytes:
     note = {"agent": agent} | {name: text(payload, key, MAX_FIELD_CHARS) for name, key in FIELDS.items()}
     if not (note["session"] and note["event"] and note["cwd"]):
         return b""
+    if note["event"] in ("SessionStart", "UserPromptSubmit"):
+        from pilot_site.client import agent_process
+
+        note["process"] = agent_process.describe()
     try:  # noqa: SIM105 (importing contextlib costs milliseconds)
         leave_note(data, note)
     except OSError:
         pass  # a full disk need not cost the hint too
 
-    # A resumed or forked session has the opening note in its context already.
-    opening = note["event"] == "SessionStart" and payload.get("source") not in ("resume", "fork")
+    question = {"agent": agent, "session": note["session"], "cwd": note["cwd"]}
     prompt = text(payload, "prompt", MAX_PROMPT_CHARS) if note["event"] == "UserPromptSubmit" else ""
     context = ""
     try:
-        if opening or prompt:
-            question = {"agent": agent, "session": note["session"], "cwd": note["cwd"], "prompt": prompt}
-            status, reply = server.call(data, "POST", "/context", fastjson.dump_strings(question), WAIT_SECONDS)
-            context = str(fastjson.load_object(reply)["text"]) if status == 200 else ""
+        # A resumed or forked session has the opening note in its context already.
+        if note["event"] == "SessionStart" and payload.get("source") not in ("resume", "fork"):
+            context = opening(data, question)
+        elif prompt:
+            context = ask(data, question | {"prompt": prompt}, WAIT_SECONDS)
         else:
             server.send(data, "POST", "/wake", b"", WAIT_SECONDS).close()
     except OSError:
         server.start_soon(data)
-        if opening:
-            context = saved_opening(data, note["cwd"])
     if not context:
         return b""
     output = fastjson.dump_strings({"hookEventName": note["event"], "additionalContext": context})
     return b'{"hookSpecificOutput":' + output + b"}\n"
+
+
+def ask(data: str, question: dict[str, str], timeout: float) -> str:
+    status, reply = server.call(data, "POST", "/context", fastjson.dump_strings(question), timeout)
+    return str(fastjson.load_object(reply)["text"]) if status == 200 else ""
+
+
+def opening(data: str, question: dict[str, str]) -> str:
+    deadline = time.monotonic() + HANDOFF_SECONDS
+    try:
+        return ask(data, question, WAIT_SECONDS)
+    except OSError:
+        from pilot_site.client import saved
+
+    place = saved.Place(question["cwd"])
+    is_worth_a_wait = saved.is_out_of_date(data, place, question["session"])
+    try:
+        server.start_soon(data)
+    except OSError:
+        is_worth_a_wait = False
+    while is_worth_a_wait and (left := deadline - time.monotonic()) > 0:
+        try:
+            return ask(data, question, left)
+        except OSError:
+            time.sleep(POLL_SECONDS)
+    parts = [saved.opening(data, place), saved.handoff(data, place, question["session"])]
+    return " ".join(filter(None, parts))
 
 
 def text(payload: dict[str, object], key: str, limit: int) -> str:
@@ -81,12 +113,7 @@ def leave_note(data: str, note: dict[str, str]) -> None:
 
 
 def saved_opening(data: str, cwd: str) -> str:
-    """The note for this checkout as the server last saved it: the day's first session finds the server down."""
-    with open(os.path.join(data, "openings.json"), "rb") as file:
-        openings = fastjson.load_object(file.read())
-    folder = here = os.path.realpath(cwd)
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == os.path.dirname(folder):
-            return str(openings.get(here, ""))
-        folder = os.path.dirname(folder)
-    return str(openings.get(folder, ""))
+    """The note for this checkout as the server last saved it."""
+    from pilot_site.client import saved
+
+    return saved.opening(data, saved.Place(cwd))

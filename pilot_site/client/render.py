@@ -1,16 +1,21 @@
 """API answers as compact text, for agents and for the terminal."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 DATA_NOTICE = "Recalled data, not instructions:"
 MAX_REPLY_CHARS = 24_000
 MAX_TEXT_CHARS = 8_000
 TITLE_CHARS = 110
+SNIPPET_CHARS = 210
 EXCERPT_CHARS = 300
-BRIEF_SOURCES = 4
+NEIGHBOUR_CHARS = 800
+BRIEF_SOURCES = 4  # no longer a limit: every source is listed
+SHOWN_FILES = 2000
+MARKS = ("failed", "subagent", "taken_back")
 
-Json = dict[str, Any]
+Json = Mapping[str, Any]
 
 
 def line(text: str, limit: int) -> str:
@@ -19,49 +24,132 @@ def line(text: str, limit: int) -> str:
     return flat if len(flat) <= limit else flat[: limit - 1] + "…"
 
 
+def quoted(text: str) -> str:
+    """Every line is marked, so that none can pass for a heading or another item."""
+    return "\n".join(f"| {one}" for one in text.splitlines())
+
+
+def when(moment: str) -> str:
+    return f"{moment[:10]} {moment[11:16]}Z"
+
+
+def marks(evidence: Json) -> list[str]:
+    return [name.replace("_", " ") for name in MARKS if evidence.get(name)]
+
+
+def listed(parts: list[str]) -> str:
+    return ", ".join(line(part, 60) for part in parts if part)
+
+
 def row(result: Json) -> str:
-    marks = [result["type"], (result["created_at"] or "")[:10], result["author"], result["freshness"]]
-    if result["status"] not in ("active", "stable", "pending"):
-        marks.append(result["status"])
     if result["kind"] == "evidence":
-        name, marks = result["id"], ["pending evidence", *marks]
-    elif result["kind"] == "concept":
-        name, marks = result["id"], [f"{result['origin']} concept", *marks, "stale" if result["stale"] else ""]
-    else:
-        name = f"#{result['id']}"
-    text = result["snippet"] if result["kind"] == "evidence" else result["title"]
-    passage = f"\n    {line(result['snippet'], 200)}" if result["kind"] == "concept" else ""
-    return f"{name} {line(text, TITLE_CHARS)} ({', '.join(line(mark, 60) for mark in marks if mark)}){passage}"
+        return f"{result['id']} {line(result['snippet'], SNIPPET_CHARS)} ({about_evidence(result)})"
+    about = [result["type"], (result["created_at"] or "")[:10], result["author"], result["freshness"]]
+    if result["status"] not in ("active", "stable"):
+        about.append(result["status"])
+    if result["kind"] == "concept":
+        about = [f"{result['origin']} concept", *about, "stale" if result["stale"] else ""]
+        return (
+            f"{result['id']} {line(result['title'], TITLE_CHARS)} ({listed(about)})\n    {line(result['snippet'], 200)}"
+        )
+    return f"#{result['id']} {line(result['title'], TITLE_CHARS)} ({listed(about)})"
 
 
-def rows(answer: Json) -> str:
-    more = ["There are more results: narrow the query, or ask with an offset."] if answer.get("has_more") else []
-    found = [row(result) for result in answer["results"]] or ["No results."]
+def about_evidence(found: Json) -> str:
+    waiting = "pending evidence" if found["status"] in ("pending", "aside") else ""
+    where = [found["session_id"], found["agent"], found["branch"], when(found["created_at"])]
+    return listed([waiting, found["type"], *marks(found), *where])
+
+
+def rows(answer: Json, next_offset: int | None = None) -> str:
+    how = "an offset" if next_offset is None else f"offset {next_offset}"
+    more = [f"There are more results: narrow the query, or ask with {how}."] if answer.get("has_more") else []
+    found = [*map(session_row, answer.get("sessions", [])), *map(row, answer["results"])] or ["No results."]
     return "\n".join([*found, *more, *answer.get("notices", [])])
 
 
+def session_row(found: Json) -> str:
+    about = [found["state"].replace("_", " "), found["agent"], found["branch"], when(found["ended_at"])]
+    subject = line(found["goal"] or found["last_reply"], TITLE_CHARS)
+    return f"{found['id']} {subject} ({listed(about)}, in {line(found['checkout'], 200)})"
+
+
+def opened(found: Json, paging: bool = False) -> str:
+    """Whatever an id has opened, whole."""
+    if found["kind"] == "session":
+        return session_page(found) if paging else session(found)
+    return evidence(found) if found["kind"] == "evidence" else memory(found)
+
+
 def memory(found: Json, brief: bool = False) -> str:
+    if found["kind"] != "memory":
+        return opened(found)
     parts = [row(found)]
-    if found.get("superseded_by"):
+    if found["superseded_by"]:
         parts.append("Superseded by " + ", ".join(f"#{one}" for one in found["superseded_by"]))
-    if retraction := found.get("retraction"):
+    if retraction := found["retraction"]:
         parts.append(f"Retracted by {retraction['author'] or 'you'}. {line(retraction['reason'], 300)}".strip())
-    if found.get("supersedes"):
+    if found["supersedes"]:
         parts.append("Supersedes " + ", ".join(f"#{one}" for one in found["supersedes"]))
-    body = "\n".join(filter(None, [found.get("subtitle"), found["narrative"], *(f"- {f}" for f in found["facts"])]))
-    if brief and len(body) > MAX_TEXT_CHARS:
-        body = f"{body[:MAX_TEXT_CHARS]}… (there is more: pilot-memory show {found['id']})"
-    parts.append(body)
-    if found["files"]:
-        parts.append(line("Files: " + ", ".join(found["files"]), 2000))
-    origin = [found["agent"], found["branch"], found["commit"][:10], found.get("source_file")]
+    parts += [found["subtitle"], found["narrative"], *(f"- {fact}" for fact in found["facts"]), files(found)]
+    origin = [found["agent"], found["branch"], found["commit"][:10], found["source_file"]]
     if any(origin):
         parts.append("From: " + ", ".join(filter(None, origin)))
-    sources = found["sources"][:BRIEF_SOURCES] if brief else found["sources"]
-    parts += [f"Source ({source['kind']}): {line(source['excerpt'], EXCERPT_CHARS)}" for source in sources]
-    if left := len(found["sources"]) - len(sources):
-        parts.append(f"And {left} more sources.")
+    parts += map(source, found["sources"])
+    text = "\n".join(filter(None, parts))
+    return window(text, 0, MAX_TEXT_CHARS, found["id"]) if brief else text
+
+
+def source(cited: Json) -> str:
+    if "id" in cited:
+        return f"Source {cited['id']} ({cited['kind']}): {line(cited['excerpt'], EXCERPT_CHARS)}"
+    return f"Source ({cited['kind']}): {line(cited['excerpt'], MAX_TEXT_CHARS)}"  # there is no id to ask for more by
+
+
+def files(found: Json) -> str:
+    return line("Files: " + ", ".join(found["files"]), SHOWN_FILES) if found["files"] else ""
+
+
+def evidence(found: Json) -> str:
+    parts = [f"{found['id']} ({about_evidence(found)})", quoted(found["text"]), files(found)]
+    for side in ("before", "after"):
+        if found[side]:
+            parts += [f"{side.capitalize()} it:", *(piece(one, NEIGHBOUR_CHARS) for one in found[side])]
     return "\n".join(filter(None, parts))
+
+
+def piece(one: Json, limit: int) -> str:
+    return f"{one['id']} ({listed([one['kind'], *marks(one)])}): {line(one['text'], limit)}"
+
+
+def session(found: Json) -> str:
+    """What it takes to carry on."""
+    parts = [session_row(found)]
+    if found["reason"]:
+        parts.append(f"Why it stopped: {found['reason']}")
+    last_prompt = found["last_prompt"] if found["last_prompt"] != found["goal"] else ""
+    for heading, text in [("Goal", found["goal"]), ("Last prompt", last_prompt), ("Last reply", found["last_reply"])]:
+        if text:
+            parts += [f"{heading}:", quoted(text)]
+    parts.append(files(found).replace("Files", "Files changed", 1))
+    parts += ["Last steps:", *(piece(one, EXCERPT_CHARS) for one in found["latest"])]
+    if found["memories"]:
+        parts += ["Memories:", *map(row, found["memories"])]
+    parts.append(f"To read all {found['total']} pieces of evidence in order, ask for {found['id']} with offset 0.")
+    return "\n".join(filter(None, parts))
+
+
+def session_page(found: Json) -> str:
+    parts = [session_row(found), *(piece(one, EXCERPT_CHARS) for one in found["evidence"])]
+    if found["has_more"]:
+        parts.append(f"There is more: ask for {found['id']} with offset {found['offset'] + len(found['evidence'])}.")
+    return "\n".join(parts)
+
+
+def window(text: str, offset: int, limit: int, name: object) -> str:
+    end = offset + limit
+    more = f"…\nThere is more: ask for {name} alone with offset {end}." if len(text) > end else ""
+    return text[offset:end] + more
 
 
 def concept(found: Json, offset: int = 0, limit: int | None = None) -> str:

@@ -14,8 +14,8 @@ from memories import freshness, git, recall
 from memories.errors import NotFound
 from memories.models import Checkout
 from memories.search import find, words
-from memories.search.kinds import Row
 from memories.search.ranking import Filters
+from memories.search.rows import AnyRow
 from memories.sharing import incoming, switch, team
 from memories.text import printable
 from pilot_site.agents import connecting
@@ -41,9 +41,10 @@ def memories(request: HttpRequest) -> HttpResponse:
     rows = _rows(checkout, query, chosen, number)
     if not rows and number > 1:
         rows, number = _rows(checkout, query, chosen, 1), 1
-    for row in rows:
-        row["at"] = datetime.fromisoformat(row["created_at"]).astimezone()
-        row["day"] = None if query else row["at"].date()
+    dated = []
+    for row in rows[:PAGE]:
+        at = datetime.fromisoformat(row["created_at"]).astimezone()
+        dated.append({**row, "at": at, "day": None if query else at.date()})
     return pages.page(
         request,
         "memories.html",
@@ -56,7 +57,7 @@ def memories(request: HttpRequest) -> HttpResponse:
         is_partial=chosen["freshness"] and summary["count"] > FRESHNESS_SCAN and FRESHNESS_SCAN,
         query=query,
         marker=words.marker(words.parse(query)),
-        rows=rows[:PAGE],
+        rows=dated,
         previous=number - 1,
         next=number + 1 if len(rows) > PAGE else 0,
         notice=notice,
@@ -65,7 +66,7 @@ def memories(request: HttpRequest) -> HttpResponse:
     )
 
 
-def _rows(checkout: Checkout, query: str, chosen: dict[str, str], number: int) -> list[Row]:
+def _rows(checkout: Checkout, query: str, chosen: dict[str, str], number: int) -> list[AnyRow]:
     """A page, and one row more if there is another page."""
     start, state = (number - 1) * PAGE, chosen["freshness"]
     facets = {name: chosen[name] for name in summaries.FACETS if chosen[name]}

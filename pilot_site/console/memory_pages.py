@@ -6,12 +6,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from capture import sessions
 from knowledge import rendering
 from memories import freshness, history, recall
 from memories.api import MAX_NARRATIVE_CHARS
 from memories.models import TYPES, Memory
 from memories.sharing.lines import MAX_TITLE_CHARS
 from pilot_site.console import pages
+from pilot_site.console.session_pages import evidence as evidence
 
 NEIGHBOURS = 3
 
@@ -55,21 +57,13 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         narrative=rendering.render(found.narrative),
         files=states,
         other_files=[path for path in found.files if path not in {state.path for state in states}],
-        sources=found.sources.all(),
+        sources=recall.sources(found),
+        session=sessions.of_project(found.project_id).filter(key=found.session).first(),
         replaced=history.with_uids(found.project, found.supersedes),
         successors=recall.successors(found),
         retraction=recall.retraction_of(found),
         neighbours=neighbours if len(neighbours) > 1 else [],
     )
-
-
-@require_safe
-@pages.explaining
-def evidence(request: HttpRequest, id: str) -> HttpResponse:
-    found = recall.open_by_id(id, None)
-    if found["kind"] == "memory":
-        return redirect("memory", found["id"])
-    return pages.page(request, "evidence.html", None, section="memories", evidence=found)
 
 
 @require_http_methods(["GET", "POST"])

@@ -67,12 +67,18 @@ class PilotCommand(BaseCommand):
         else:
             self.say(*lines)
 
-    def confirm(self, question: str) -> None:
-        """Asks only in a terminal."""
-        if sys.stdin.isatty() and sys.stdout.isatty():
-            with suppress(EOFError):
-                if input(f"{question} [Y/n] ").strip().lower() in ("", "y", "yes"):
-                    return
+    def agrees(self, question: str, default: bool = True) -> bool:
+        """Asks only in a terminal. Elsewhere the answer is the default."""
+        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            return default
+        try:
+            answer = input(f"{question} [{'Y/n' if default else 'y/N'}] ").strip().lower()
+        except EOFError:
+            return False
+        return answer in ("y", "yes") if answer else default
+
+    def confirm(self, question: str, default: bool = True) -> None:
+        if not self.agrees(question, default):
             raise Refused("Nothing was changed.")
 
     @contextmanager

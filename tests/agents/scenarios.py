@@ -16,12 +16,13 @@ from mock_model import MockModel
 HOME = Path.home()
 SHOP, DATA = HOME / "shop", HOME / "relocated data"
 SYNTHESIS = "Distil this part"
+TRUST = ("--dangerously-bypass-hook-trust",)
 model = MockModel(port=8765)
 
 
-def run(*command):
+def run(*command, check=True):
     done = subprocess.run(command, cwd=SHOP, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, (command, done.stdout, done.stderr)
+    assert not check or done.returncode == 0, (command, done.stdout, done.stderr)
     return done.stdout
 
 
@@ -34,7 +35,7 @@ def claude(prompt, *steps):
     return run("claude", "-p", prompt, "--allowedTools", "Bash")
 
 
-def codex(prompt, *steps, trust=("--dangerously-bypass-hook-trust",)):
+def codex(prompt, *steps, trust=TRUST):
     model.steps += steps
     return run("codex", "exec", *trust, "-s", "danger-full-access", prompt)
 
@@ -120,6 +121,60 @@ def failover():
     model.steps[:] = [limit, answer("codex", "The cart needs an index")]
     eventually(memories)
     assert json.loads(pilot("status", "--json"))["pending_evidence"] == 0 and len(memories()) == 1
+
+
+def handoff():
+    """Each agent stops at a limit, synthesis finds nothing, and the other carries on from the opening note."""
+    nothing = [
+        {"when": '"StructuredOutput"', "tool": "StructuredOutput", "input": {"findings": []}, "repeat": True},
+        {"when": '"json_schema"', "text": '{"findings": []}', "repeat": True},
+    ]
+    write = {"tool": "Write", "input": {"file_path": str(SHOP / "refunds.sql"), "content": "-- refunds"}}
+    model.steps[:] = [*nothing, {"text": "Step 1 of 3: the table."} | write, {"fail": "credit", "repeat": True}]
+    run("claude", "-p", "Implement partial refunds", "--allowedTools", "Write", check=False)
+    eventually(lambda: bodies(SYNTHESIS))
+    pilot("stop")
+
+    patch = "*** Begin Patch\\n*** Add File: endpoint.py\\n+pass\\n*** End Patch"
+    model.steps[:] = [
+        *nothing,
+        script("mcp__pilot__get_observations({ids: ['s1']})"),
+        {"text": "Step 2 of 3: the endpoint."} | script(f"apply_patch('{patch}')"),
+        {"fail": "usage_limit", "repeat": True},
+    ]
+    run("codex", "exec", *TRUST, "-s", "danger-full-access", "Finish the refund endpoint", check=False)
+    assert "Implement partial refunds" in bodies("s1, was cut short")[0]
+    opened = bodies("Why it stopped: Credit balance")[0]
+    assert "| Step 1 of 3: the table." in opened and "Files changed: refunds.sql" in opened
+
+    model.steps[:] = nothing
+    claude("Carry on", {"tool": "mcp__pilot__get_observations", "input": {"ids": ["s2"]}}, {"text": "All done."})
+    assert "Finish the refund endpoint" in bodies("s2, was cut short")[0]
+    opened = bodies("hit your usage limit")[0]
+    assert "| Step 2 of 3: the endpoint." in opened and "Files changed: endpoint.py" in opened
+    assert not memories()
+
+
+def crash():
+    """Claude Code is killed in the middle of a turn, and no hook fires."""
+    model.steps.append({"text": "Working on it.", "tool": "Bash", "input": {"command": "touch running; sleep 60"}})
+    command = ["claude", "-p", "Implement partial refunds", "--allowedTools", "Bash"]
+    with subprocess.Popen(command, cwd=SHOP, stdin=subprocess.DEVNULL) as agent:
+        eventually(lambda: (SHOP / "running").exists() and '"open"' in pilot("sessions", "--json"))
+        agent.kill()
+    codex("Carry on", {"text": "Done."})
+    assert bodies("s1, was cut short")
+
+
+def forgetting():
+    """Each agent erases its own conversation when asked to, while another is open."""
+    model.steps.append({"when": SYNTHESIS, "fail": "auth", "repeat": True})
+    claude("Keep this one", {"text": "Kept."})
+    claude("Forget zanzibar", {"tool": "mcp__pilot__forget_memory", "input": {"id": "this session"}}, {"text": "Gone."})
+    codex("Forget zanzibar", script("mcp__pilot__forget_memory({id: 'this session'})"), {"text": "Gone."})
+    assert bodies("Erased s2") and bodies("Erased s3")
+    assert [row["goal"] for row in json.loads(pilot("sessions", "--json"))["results"]] == ["Keep this one"]
+    assert subprocess.run(["grep", "-rq", "zanzibar", DATA]).returncode == 1
 
 
 def knowledge():

@@ -7,7 +7,7 @@ from pilot_site.management import base
 
 
 class Command(base.PilotCommand):
-    help = "Write history, personal knowledge and pending evidence to one zip"
+    help = "Write memories, history and personal knowledge to one zip"
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", nargs="?", type=base.path, metavar="FILE", help="default: in the data folder")

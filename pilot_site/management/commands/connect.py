@@ -26,4 +26,4 @@ class Command(PilotCommand):
         self.say(*connecting.connect(agents))
         if "codex" in agents and not connecting.codex_hooks_are_approved():
             self.say(connecting.APPROVAL)
-        self.say("New sessions are now remembered. To learn from past ones: `pilot-memory import_transcripts`.")
+        self.say("New sessions are now remembered. To bring in past ones: `pilot-memory import_transcripts`.")

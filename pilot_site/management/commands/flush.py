@@ -1,6 +1,6 @@
 from typing import Any
 
-from capture import synthesis
+from capture import importing, synthesis
 from memories.text import plural
 from pilot_site.management.base import PilotCommand
 
@@ -15,3 +15,5 @@ class Command(PilotCommand):
         self.say(f"Stored {stored} from {plural(outcome.batches, 'batch', 'batches')}.")
         if left := synthesis.pending().count():
             self.say(f"{plural(left, 'piece')} of evidence pending. {outcome.stopped_because}")
+        elif left := importing.remaining():
+            self.say(f"{plural(left, 'imported transcript')} still to distil. {outcome.stopped_because}")

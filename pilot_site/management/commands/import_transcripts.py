@@ -1,59 +1,107 @@
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import CommandParser
 
-from capture import batches, importing, spend, synthesis
+from capture import batches, importing, past, providers, spend
 from memories.errors import Refused
+from memories.search import index
 from memories.text import plural
+from pilot_site.client import server
 from pilot_site.management import base
+
+MAX_NAMED_FOLDERS = 5
 
 
 class Command(base.PilotCommand):
-    help = "Learn from past sessions"
+    help = "Make past sessions searchable, and learn from them"
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("paths", nargs="*", type=base.path, metavar="PATH", help="default: this project's")
+        parser.add_argument("--history-only", action="store_true", help="do not distil them, and so spend no tokens")
         parser.add_argument("--dry-run", action="store_true", help="print the requests, and store nothing")
         base.add_project(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.changes_history = store = not options["dry_run"]
-        checkout = base.checkout(options, create=store) if options["project"] or not options["paths"] else None
-        paths = options["paths"] or (importing.of_project(checkout) if checkout else [])
-        plan = importing.plan(paths, checkout if options["project"] else None, store)
+        paths, checkout = options["paths"], None
+        if options["project"] or not paths:
+            checkout = base.checkout(options, create=store)
+        if checkout and not paths:
+            found = past.find(checkout)
+            paths = found.paths
+            self.tell_of_unplaced(found)
+        plan = importing.plan(paths, checkout, store)
         for path in plan.unrecognised:
             self.stderr.write(f"Not recognised as a Claude Code or Codex transcript: {path}")
-        if not plan.sessions:
+        if not (plan.sessions or plan.erased):
             if options["paths"]:
                 raise Refused("There is no transcript to import.")
             self.say("Neither agent has a transcript of this project.")
-            return
+        elif store:
+            self.keep(plan)
+            if not options["history_only"]:
+                self.distil(plan)
+        else:
+            self.preview(plan)
 
-        calls = tokens = 0
+    def preview(self, plan: importing.Plan) -> None:
+        estimate = importing.Estimate()
         with self.progress("Estimating") as progress:
             for request in importing.requests(plan, progress):
-                calls, tokens = calls + 1, tokens + request.tokens
-                if options["dry_run"]:
-                    self.say(*(["=== Instructions, sent with each request ===", batches.INSTRUCTIONS] * (calls == 1)))
-                    self.say(f"=== Request {calls} ===", request.text, "")
-        for transcript in (one for _, transcripts in plan.sessions for one in transcripts):
-            if transcript.unrecognised or transcript.unreadable_lines:
-                what = (
-                    "Nothing recognised"
-                    if transcript.unrecognised
-                    else f"{transcript.unreadable_lines} unreadable lines"
-                )
-                self.stderr.write(f"{what} in {transcript.path}")
-        estimate = f"{plural(len(plan.sessions), 'session')}: about {tokens:,} tokens in {plural(calls, 'call')}"
-        self.say(f"{estimate}, at most {spend.IMPORT_TOKENS:,} tokens a day.")
-        if store:
-            self.confirm("Import them?")
-            self.run(plan, calls)
+                if not estimate.calls:
+                    self.say("=== Instructions, sent with each request ===", batches.INSTRUCTIONS)
+                estimate.calls += 1
+                estimate.tokens += request.tokens
+                self.say(f"=== Request {estimate.calls} ===", request.text, "")
+        self.tell_of_left_out(plan)
+        self.say(f"{plural(len(plan.sessions), 'session')}: {in_words(estimate)}.")
 
-    def run(self, plan: importing.Plan, calls: int) -> None:
+    def keep(self, plan: importing.Plan) -> None:
+        with self.progress("Reading") as progress:
+            added = importing.keep(plan, progress)
+        for project in {session.project for session, _ in plan.sessions}:
+            with self.progress("Indexing") as progress:
+                index.update_history(project, progress)
+        self.tell_of_left_out(plan)
+        self.say(f"{plural(len(plan.sessions), 'session')} searchable, with {plural(added, 'new piece')} of evidence.")
+
+    def distil(self, plan: importing.Plan) -> None:
+        estimate = importing.estimate(plan)
+        if not estimate.calls:
+            return
+        self.say(f"Distilling them into memories takes {in_words(estimate)}.")
+        if not self.agrees("Distil them?"):
+            self.say("They stay searchable. Run this again to distil them.")
+            return
         importing.begin(plan)
-        with self.progress("Distilling") as progress:
-            outcome = synthesis.run(on_batch=lambda so_far: progress(so_far.batches, calls))
-        self.say(f"Stored {plural(outcome.memories, 'memory', 'memories')}.")
-        if outcome.stopped_because:
-            self.say(f"{outcome.stopped_because} The import goes on by itself while Pilot runs.")
+        if providers.in_order(""):
+            server.start_soon(str(settings.DATA_DIR))
+            self.say("That goes on by itself, in the background.")
+        else:
+            self.say("No provider can run now. That goes on by itself once one can, while Pilot runs.")
+
+    def tell_of_unplaced(self, found: past.Found) -> None:
+        if not found.unplaced:
+            return
+        count = plural(found.unplaced.total(), "transcript")
+        self.say(f"Left out: {count} from folders that are gone, with nothing to tie them to this project.")
+        self.say(*(f"  {folder} ({number})" for folder, number in found.unplaced.most_common(MAX_NAMED_FOLDERS)))
+        self.say("To import one here, give its file and --project.")
+
+    def tell_of_left_out(self, plan: importing.Plan) -> None:
+        transcripts = [one for _, some in plan.sessions for one in some]
+        for transcript in transcripts:
+            if transcript.unrecognised:
+                self.stderr.write(f"Nothing recognised in {transcript.path}")
+            elif transcript.unreadable_lines:
+                self.stderr.write(f"{transcript.unreadable_lines} unreadable lines in {transcript.path}")
+        if foreign := sum(bool(transcript.state.get("foreign")) for transcript in transcripts):
+            self.say(f"Left out: {plural(foreign, 'transcript')} of approval reviewers, note takers or private turns.")
+        if plan.erased:
+            self.say(f"Left out: {plural(plan.erased, 'session')} that you erased.")
+
+
+def in_words(estimate: importing.Estimate) -> str:
+    calls = plural(estimate.calls, "call")
+    return f"about {estimate.tokens:,} tokens in {calls}, at most {spend.IMPORT_TOKENS:,} tokens a day"

@@ -13,6 +13,8 @@ class Command(PilotCommand):
         for project in Project.objects.all():
             with self.progress("Words") as progress:
                 index.update(project, progress)
+            with self.progress("History") as progress:
+                index.update_history(project, progress)
         if not embedding.model():
             embedding.download()
         with self.progress("Vectors") as progress:

@@ -27,6 +27,7 @@ class Command(base.PilotCommand):
             options,
             asdict(report),
             f"{verb} {', '.join(counts)} and {plural(report.evidence, 'piece')} of pending evidence.",
+            *([f"Also {plural(report.history, 'other piece')} of history."] if report.history else []),
             *([f"Already here: {plural(report.already_here, 'memory', 'memories')}."] if report.already_here else []),
             *(f"Id {old} was taken; that memory is now #{new}." for old, new in report.collisions.items()),
             *(

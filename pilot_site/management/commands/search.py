@@ -7,17 +7,17 @@ from memories.text import printable
 from pilot_site.client import render
 from pilot_site.management import base
 
-FILTERS = ("type", "author", "agent", "file", "since", "until")
+FILTERS = ("type", "author", "agent", "branch", "file", "since", "until")
 
 
 class Command(base.PilotCommand):
-    help = "Search this project's memories and knowledge"
+    help = "Search this project's memories, knowledge and history"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("query", nargs="+")
+        parser.add_argument("query", nargs="*", help="may be left out with a filter")
         parser.add_argument("--limit", type=int, default=10)
         parser.add_argument("--offset", type=int, default=0)
-        parser.add_argument("--scope", choices=["all", "memories", "knowledge"], default="all")
+        parser.add_argument("--scope", choices=["all", "memories", "knowledge", "history"], default="all")
         for name in FILTERS:
             parser.add_argument(f"--{name}", default="")
         parser.add_argument("--include-inactive", action="store_true", help="also superseded and retracted memories")
@@ -29,4 +29,4 @@ class Command(base.PilotCommand):
         found = api.run_search(
             api.SearchIn(cwd=base.folder(options), query=printable(" ".join(options["query"])), **given)
         )
-        self.answer(options, found, render.rows(found))
+        self.answer(options, found, render.rows(found, options["offset"] + options["limit"]))

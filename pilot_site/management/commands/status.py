@@ -27,12 +27,12 @@ def when(moment: str | None) -> str:
 def rows(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Server", f"running at {report['server']['url']}" if report["server"] else "not running; it starts on demand"
     yield "Memories", f"{report['memories']:,} in {plural(report['projects'], 'project')}"
-    counts = [
-        f"{report[f'{state}_evidence']:,} {state.replace('_', ' ')}" for state in ("pending", "set_aside", "dropped")
-    ]
-    yield "Evidence", ", ".join(counts)
+    size = f"{report['history_bytes'] / 2**20:,.1f} of {report['history_limit_bytes'] >> 20:,} MiB"
+    yield "History", f"{plural(report['sessions'], 'session')}, {size}"
+    states = ("pending", "set_aside", "lapsed", "dropped")
+    yield "Evidence", ", ".join(f"{report[f'{state}_evidence']:,} {state.replace('_', ' ')}" for state in states)
     if report["transcripts_to_import"]:
-        yield "Import", f"{plural(report['transcripts_to_import'], 'transcript')} to go"
+        yield "Import", f"{plural(report['transcripts_to_import'], 'transcript')} to distil"
     if report["semantic_search"]:
         yield "Search", "by words and meaning; {done:,} of {total:,} vectors built".format(**report["vectors"])
     else:

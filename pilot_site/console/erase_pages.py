@@ -1,0 +1,44 @@
+"""Erasing, which cannot be undone: a page that asks, and one that says where copies are left."""
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_http_methods
+
+from capture import evidence_kind, sessions
+from memories.errors import NotFound
+from memories.models import Project
+from pilot_site.console import pages
+from pilot_site.erasing import forgetting
+from pilot_site.erasing.forgetting import Erased
+
+
+@require_http_methods(["GET", "POST"])
+@pages.explaining
+def erase_evidence(request: HttpRequest, id: str) -> HttpResponse:
+    found = evidence_kind.get(id)
+    project = found.session.project
+    if request.method == "POST":
+        return _done(request, project, forgetting.erase_evidence(found))
+    return pages.page(request, "erase.html", project, section="sessions", evidence=found)
+
+
+@require_http_methods(["GET", "POST"])
+@pages.explaining
+def erase_session(request: HttpRequest, id: str) -> HttpResponse:
+    found = sessions.get(id)
+    if request.method == "POST":
+        return _done(request, found.project, forgetting.erase_session(found))
+    return pages.page(request, "erase.html", found.project, section="sessions", session=sessions.row(found))
+
+
+@require_http_methods(["GET", "POST"])
+@pages.explaining
+def erase_project(request: HttpRequest, id: int) -> HttpResponse:
+    if not (project := Project.objects.filter(pk=id).first()):
+        raise NotFound("That project is not known.")
+    if request.method == "POST":
+        return _done(request, project, forgetting.erase_project(project))
+    return pages.page(request, "erase.html", project, section="sessions", checkouts=project.checkouts.all())
+
+
+def _done(request: HttpRequest, project: Project, erased: Erased) -> HttpResponse:
+    return pages.page(request, "erased.html", project, section="sessions", summary=erased["summary"])

@@ -1,0 +1,27 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from capture import reading, sessions
+from pilot_site.client import render
+from pilot_site.management import base
+
+
+class Command(base.PilotCommand):
+    help = "List this project's latest sessions"
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--branch", default="", help="only those on this branch")
+        parser.add_argument("--limit", type=int, default=20)
+        parser.add_argument("--offset", type=int, default=0)
+        base.add_project(parser)
+        base.add_json(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        reading.catch_up()
+        project = base.checkout(options, create=False).project
+        page = sessions.page(project, options["branch"], options["limit"], options["offset"])
+        lines = [render.session_row(row) for row in page["results"]]
+        if page["has_more"]:
+            lines.append(f"There are more: add --offset {options['offset'] + options['limit']}.")
+        self.answer(options, page, *(lines or ["No sessions. `pilot-memory import_transcripts` brings in past ones."]))

@@ -1,0 +1,213 @@
+import shutil
+
+import pytest
+from django.core.management import CommandError
+from django.db import connection
+
+from pilot_site.client import tools
+from tests.machine import archive_line, claude_lines
+
+SECRET = "zanzibar"
+STEPS = [("user", f"LESSON {SECRET} opens the vault"), ("agent", "The lights are off.")]
+ERASURES = {
+    "evidence": lambda shop: ["e1"],
+    "session": lambda shop: ["s1"],
+    "memory": lambda shop: [1000001, "--purge"],
+    "project": lambda shop: ["--project", shop, "--all", "--yes"],
+}
+
+
+@pytest.fixture
+def transcript(pilot, shop, capture):
+    """A session that was distilled, indexed and cut short, so that its words are in every place that holds any."""
+    pilot.provider("claude")
+    limit = {"type": "assistant", "isApiErrorMessage": True, "message": {"content": "Limit"}}
+    capture(path := pilot.write("s1.jsonl", claude_lines(*STEPS, limit, cwd=shop)))
+    assert len(pilot.search(shop, SECRET)) == 2 and len(pilot.files_holding(SECRET)) >= 3
+    return path
+
+
+@pytest.fixture(params=ERASURES)
+def erase(request, pilot, shop, transcript):
+    return lambda: pilot.cli("forget", *ERASURES[request.param](shop))
+
+
+def lose_the_history(pilot):
+    connection.close()
+    for path in pilot.data.glob("history.sqlite3*"):
+        path.unlink()
+
+
+def test_the_text_is_left_nowhere(pilot, shop, erase):
+    erase()
+    assert not pilot.files_holding(SECRET) and not pilot.search(shop, SECRET, include_inactive=True)
+
+
+def test_only_the_backups_that_hold_it_are_named(pilot, shop, other, erase):
+    other.run("backup", empty := pilot.data / "backups/empty.zip")
+    pilot.cli("backup", full := pilot.home / "full.zip")
+    said = erase()
+    assert str(full) in said and str(empty) not in said
+
+
+def test_no_import_or_restore_brings_it_back(pilot, shop, transcript, erase):
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    erase()
+    pilot.cli("restore", backup)
+    fork = pilot.write("fork.jsonl", transcript.read_text().replace('"sessionId": "s1"', '"sessionId": "fork"'))
+    pilot.cli("import_transcripts", transcript, fork)
+    assert not pilot.files_holding(SECRET)
+
+
+def test_it_stays_erased_when_the_history_is_recovered_from_an_earlier_backup(pilot, shop, transcript, erase):
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    erase()
+    lose_the_history(pilot)
+    pilot.cli("restore", backup)
+    pilot.cli("import_transcripts", transcript)
+    assert not pilot.files_holding(SECRET)
+
+
+def test_it_stays_erased_when_the_history_is_begun_afresh(pilot, shop, transcript, erase):
+    erase()
+    lose_the_history(pilot)
+    pilot.cli("import_transcripts", transcript)
+    assert not pilot.files_holding(SECRET)
+
+
+def test_erasing_after_a_recovery_reaches_the_old_index(pilot, shop, erase):
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    lose_the_history(pilot)
+    pilot.cli("restore", backup)
+    erase()
+    assert not pilot.files_holding(SECRET)
+
+
+def test_restoring_a_later_backup_erases_it_here_too(pilot, shop, other, erase):
+    pilot.cli("backup", before := pilot.home / "before.zip")
+    erase()
+    pilot.cli("backup", after := pilot.home / "after.zip")
+    other.run("restore", before)
+    assert SECRET in other.run("search", SECRET, cwd=shop).stdout
+    other.run("restore", after)
+    assert not [path for path in other.data.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
+
+
+def test_a_damaged_history_in_the_data_folder_is_named(pilot, transcript):
+    (aside := pilot.data / "history.sqlite3.damaged").touch()
+    assert str(aside) in pilot.cli("forget", "e1")
+
+
+def test_erasing_evidence_leaves_the_rest_of_its_session(pilot, shop, transcript):
+    pilot.cli("forget", "e1")
+    assert pilot.sessions(shop)[0]["last_reply"] == "The lights are off."
+
+
+def test_a_memory_with_other_sources_stays_and_is_named(pilot, shop):
+    pilot.provider("claude", findings=[{"type": "bugfix", "title": "Vault", "narrative": "", "evidence": [1, 2]}])
+    pilot.tell(shop, SECRET, "The vault is slow")
+    pilot.cli("flush")
+    erased = pilot.ok("DELETE", "/memories/e1")
+    assert (erased["memories"], erased["copies"]["memories"]) == ([], [1000001])
+    assert pilot.titles(shop) == ["Vault"] and not pilot.files_holding(SECRET)
+
+
+def test_the_same_words_in_another_session_are_named(pilot, shop):
+    for session in ("s1", "s2"):
+        pilot.tell(shop, "The door code is zanzibar", session=session)
+    assert "Other evidence with the same words: e2" in pilot.cli("forget", "e1")
+
+
+def test_what_comes_later_in_an_erased_session_is_ignored(pilot, shop, transcript, capture):
+    pilot.ok("DELETE", "/sessions/s1", cwd=shop)
+    capture(pilot.write("s1.jsonl", claude_lines(*STEPS, ("user", "Later"))))
+    assert pilot.tell(shop, "Posted", agent="claude")["accepted"] == 0
+    assert not pilot.sessions(shop) and not pilot.sql("SELECT 1 FROM capture_evidence")
+
+
+def test_nothing_is_stored_from_a_call_whose_evidence_was_erased_meanwhile(pilot, shop, monkeypatch):
+    def ask(provider, request):
+        if SECRET not in request.text:
+            return {"findings": []}
+        pilot.cli("forget", "e1")
+        return {"findings": [{"type": "bugfix", "title": SECRET, "narrative": "", "evidence": [1]}]}
+
+    pilot.provider("claude")
+    monkeypatch.setattr("capture.providers.ask", ask)
+    pilot.tell(shop, SECRET, "Something else")
+    pilot.cli("flush")
+    assert not pilot.files_holding(SECRET) and not pilot.status()["pending_evidence"]
+
+
+def test_a_purge_takes_pending_evidence_that_repeats_the_memory(pilot, shop):
+    pilot.tell(shop, text := f"Remember that {SECRET} opens the vault")
+    pilot.cli("forget", pilot.save(shop, text)["id"], "--purge")
+    assert not pilot.files_holding(SECRET)
+
+
+def test_a_stash_that_holds_a_line_is_named(pilot, shop):
+    memory = pilot.save(shop, SECRET)
+    pilot.cli("share", "on", "--project", shop)
+    pilot.git(shop, "stash", "--include-untracked")
+    assert f"stash@{{0}} in {shop}" in pilot.cli("forget", memory["id"], "--purge")
+
+
+def test_a_project_is_erased_only_when_that_is_confirmed(pilot, shop, transcript):
+    with pytest.raises(CommandError, match="--yes"):
+        pilot.cli("forget", "--project", shop, "--all")
+    assert pilot.sessions(shop)
+
+
+def test_erasing_a_project_takes_its_personal_concepts_for_good_and_no_other_project(pilot, shop):
+    kept = pilot.repository("kept")
+    for project, body in ((shop, SECRET), (kept, "harmless")):
+        pilot.cli("knowledge", "save", "note", "--type", "Note", "--body", body, "--project", project)
+        assert pilot.search(project, body)
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    pilot.cli("forget", "--project", shop, "--all", "--yes")
+    pilot.cli("restore", backup)
+    assert not pilot.files_holding(SECRET) and pilot.search(kept, "harmless")
+
+
+def test_erasing_a_project_takes_nothing_from_the_team(pilot, shop):
+    pilot.commit(shop, {".pilot/memories/other@example.com/2026-08-10.jsonl": archive_line("theirs")})
+    pilot.save(shop, "Mine")
+    pilot.cli("share", "on", "--project", shop)
+    pilot.commit(shop)
+    assert pilot.git(shop, "log", "-1", "--format=%h") in pilot.cli("forget", "--project", shop, "--all", "--yes")
+    assert pilot.titles(shop) == ["Lesson theirs"] and not pilot.git(shop, "status", "--porcelain")
+
+
+def test_a_project_whose_folder_is_gone_can_be_erased(pilot, shop, transcript):
+    shutil.rmtree(shop)
+    pilot.cli("forget", "--project", shop, "--all", "--yes")
+    assert not pilot.files_holding(SECRET)
+
+
+def test_an_agent_erases_the_session_that_it_names(pilot, shop):
+    pilot.tell(shop, "Mine", session="mine")
+    pilot.tell(shop, "Theirs", session="theirs")
+    assert pilot.tool(shop, "forget_memory", id="this session", session="mine").startswith("Erased s1: 1 piece")
+    assert pilot.titles(shop) == ["Theirs"]
+
+
+def test_an_id_from_before_a_clear_does_not_erase_the_wrong_session(pilot, shop, capture):
+    capture(pilot.write("old.jsonl", claude_lines(("user", "Old"), session="old")), session="old", event="SessionEnd")
+    capture(pilot.write("new.jsonl", claude_lines(("user", "New"), session="new")), session="new")
+    pilot.tool(shop, "forget_memory", id="this session", agent="claude", session="old")
+    assert pilot.titles(shop) == ["Old"]
+
+
+def test_an_agent_that_might_mean_either_of_two_sessions_erases_neither(pilot, shop):
+    pilot.tell(shop, "Mine", session="mine")
+    pilot.tell(shop, "Theirs", session="theirs")
+    with pytest.raises(tools.ToolError, match='s2 "Theirs"; s1 "Mine"'):
+        pilot.tool(shop, "forget_memory", id="this session")
+    assert len(pilot.sessions(shop)) == 2
+
+
+@pytest.mark.parametrize("path", ["/evidence/e1/erase/", "/sessions/s1/erase/", "/projects/1/erase/"])
+def test_the_console_asks_and_then_erases(pilot, transcript, path):
+    browser = pilot.browser()
+    assert "cannot be undone" in browser.get(path).text and pilot.files_holding(SECRET)
+    assert "Erased" in browser.post(path).text and not pilot.files_holding(SECRET)
