@@ -68,9 +68,8 @@ def questions(scratch, data, projects):
     for method, count in counts.items():
         print(f"{method}: quote {share(count['quote'], total)}, right session {share(count['session'], total)}")
     answered = [count for count in characters if count]
-    print(
-        f"characters read for an answer: median {statistics.median(answered):,.0f}, mean {statistics.mean(answered):,.0f}"
-    )
+    median, mean = statistics.median(answered), statistics.mean(answered)
+    print(f"characters read for an answer: median {median:,.0f}, mean {mean:,.0f}")
 
 
 def related(scratch, data, projects):

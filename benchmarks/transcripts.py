@@ -80,7 +80,7 @@ def scaling():
                     if file.tell() >= megabytes * 1e6:
                         break
             results[megabytes] = common.measured(
-                scratch, "import_transcripts", path, "--dry-run", "--project", scratch.home
+                scratch, "import_transcripts", path, "--history-only", "--project", scratch.home
             )
     (start, base), (short, _), (long, peak) = results.values()
     print(f"20 MB: {short - start:.1f} s; 200 MB: {long - start:.1f} s, {(long - start) / (short - start):.1f} times")

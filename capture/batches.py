@@ -80,9 +80,9 @@ def carry_forward(session: Session, batch: list[Evidence]) -> None:
         session.last_prompt = clip(prompts[-1], GOAL_CHARS)
 
 
-def estimated_tokens(batch: list[Evidence]) -> int:
-    """Without the searches that writing the request takes."""
-    return (len(INSTRUCTIONS) + NEAREST * NEAREST_CHARS // 2 + sum(map(cost, batch))) // 4
+def estimated_tokens(size: int, calls: int) -> int:
+    """For this many bytes of evidence, without the searches that writing the requests takes."""
+    return (size + calls * (len(INSTRUCTIONS) + NEAREST * NEAREST_CHARS // 2)) // 4
 
 
 def _open_failures(earlier: Sequence[Evidence], batch: list[Evidence]) -> list[Evidence]:

@@ -4,10 +4,11 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import ceil
 from pathlib import Path
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Sum
 
 from capture import batches, bounds, intake, past, providers, reading, rewinds
 from capture.models import Evidence, Session, Transcript
@@ -29,6 +30,7 @@ class Plan:
     sessions: list[tuple[Session, list[Transcript]]] = field(default_factory=list)  # unsaved where they are new
     unrecognised: list[Path] = field(default_factory=list)
     erased: int = 0  # sessions
+    is_kept: bool = False
 
 
 @dataclass
@@ -144,7 +146,7 @@ def keep(found: Plan, progress: work.Progress = work.silent) -> int:
                     added += sum(map(_read, cursors))
                     stored.append((session, cursors))
                 progress(len(stored) + found.erased, len(found.sessions))
-    found.sessions = stored
+    found.sessions, found.is_kept = stored, True
     bounds.enforce_history_size()
     return added
 
@@ -179,25 +181,29 @@ def _backlog(session: Session) -> QuerySet[Evidence]:
 
 
 def estimate(found: Plan) -> Estimate:
-    """What distilling would cost, once the plan has been kept."""
+    """What distilling would cost, once the plan has been kept. It is rough, so that it takes no time."""
     total = Estimate()
-    for session, _ in found.sessions:
-        for batch in batches.cut(_backlog(session)):
-            if not batches.is_routine(batch):
-                total.calls += 1
-                total.tokens += batches.estimated_tokens(batch)
+    for size in _backlog_sizes(found).values():
+        calls = ceil(size / batches.BATCH_BYTES)
+        total.calls += calls
+        total.tokens += batches.estimated_tokens(size, calls)
     return total
 
 
+def _backlog_sizes(found: Plan) -> dict[int, int]:
+    sizes: dict[int, int] = {}
+    for pks in work.batched(session.pk for session, _ in found.sessions):
+        backlog = Evidence.objects.filter(session__in=pks, state=Evidence.State.KEPT, taken_back=False)
+        sizes.update(backlog.values_list("session").annotate(total=Sum("size")))
+    return sizes
+
+
 def begin(found: Plan) -> None:
-    """Ask for the plan's sessions to be distilled."""
-    for planned, transcripts in found.sessions:
-        with transaction.atomic():
-            session, cursors = _register(planned, transcripts)
-            has_work = _backlog(session).exists() or any(not cursor.signature for cursor in cursors)
-            for cursor in cursors:
-                cursor.importing = has_work
-                cursor.save(update_fields=["path", "head", "signature", "importing"])
+    """Ask for the plan's sessions to be distilled, after reading whatever of them is not kept yet."""
+    if not found.is_kept:
+        keep(found)
+    for pks in work.batched(_backlog_sizes(found)):
+        Transcript.objects.filter(session__in=pks).update(importing=True)
 
 
 def advance() -> None:

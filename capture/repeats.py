@@ -55,7 +55,7 @@ def _words(text: str) -> list[str]:
     return [re.sub(r"(?<=\w{3})(?:ies|ied|ing|ed|es|[sey])$", "", word) for word in found if word not in FILLER]
 
 
-def _stances(text: str) -> tuple[set[str], set[str]]:
+def _stances(text: str, span: int = REFUSED_WORDS) -> tuple[set[str], set[str]]:
     """The words that a text affirms, and those that it refuses."""
     affirmed: set[str] = set()
     refused: set[str] = set()
@@ -64,7 +64,7 @@ def _stances(text: str) -> tuple[set[str], set[str]]:
         reach = 0
         for word in _words(clause):
             if word in marks:
-                reach = REFUSED_WORDS
+                reach = span
             else:
                 (refused if reach > 0 else affirmed).add(word)
                 reach -= 1
@@ -72,8 +72,9 @@ def _stances(text: str) -> tuple[set[str], set[str]]:
 
 
 def _refuses(one: str, other: str) -> bool:
-    _, refused = _stances(one)
     affirmed, also_refused = _stances(other)
+    # Where both refuse something, word order may be all that differs, so only the word after a refusal counts.
+    _, refused = _stances(one, span=1 if also_refused else REFUSED_WORDS)
     return bool((refused - also_refused) & affirmed)
 
 

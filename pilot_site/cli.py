@@ -1,5 +1,6 @@
 """The entry point of `pilot-memory` and `manage.py`."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -7,6 +8,8 @@ from pkgutil import iter_modules
 
 from pilot_site import __version__
 from pilot_site.client import home, server
+
+GC_THRESHOLD = 20_000  # at the default of 700, collecting takes a tenth of a command's start
 
 
 def main() -> None:
@@ -23,6 +26,7 @@ def main() -> None:
     if sys.argv[1:] == ["serve", "--background"] and server.is_locked(home.data_dir()):
         return  # lost the race to start; leave before paying for Django
 
+    gc.set_threshold(GC_THRESHOLD)
     os.environ["DJANGO_SETTINGS_MODULE"] = "pilot_site.settings"
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):

@@ -13,6 +13,7 @@ import zstandard
 
 MAX_LINE_BYTES = 16 << 20
 CHUNK = 1 << 20
+DECODER = json.JSONDecoder(strict=False)
 
 Entry = dict[str, Any]
 
@@ -62,7 +63,7 @@ def entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | None, int]]:
 
 def _parse(line: bytes) -> Entry | None:
     try:
-        value = json.loads(line.removeprefix(codecs.BOM_UTF8).decode(errors="replace"), strict=False)
+        value = DECODER.decode(line.removeprefix(codecs.BOM_UTF8).decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None

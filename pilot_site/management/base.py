@@ -13,8 +13,6 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 from pydantic import ValidationError
-from rich.console import Console
-from rich.progress import Progress
 
 from capture import context
 from memories import work
@@ -84,18 +82,23 @@ class PilotCommand(BaseCommand):
     @contextmanager
     def progress(self, label: str) -> Iterator[work.Progress]:
         """A bar in a terminal, and a line for each quarter elsewhere. Both go to stderr."""
-        console, quarter = Console(stderr=True), 0
-        with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-            task = bar.add_task(label, total=None)
+        if sys.stderr.isatty():
+            from rich.console import Console  # a tenth of a command's start, so not for scripts
+            from rich.progress import Progress
 
-            def update(done: int, total: int) -> None:
-                nonlocal quarter
-                bar.update(task, completed=done, total=max(done, total))
-                if not console.is_terminal and total and (reached := min(done, total) * 4 // total) > quarter:
-                    quarter = reached
-                    self.stderr.write(f"{label}: {quarter * 25}%", style_func=str)
+            with Progress(console=Console(stderr=True), transient=True) as bar:
+                task = bar.add_task(label, total=None)
+                yield lambda done, total: bar.update(task, completed=done, total=max(done, total))
+            return
+        quarter = 0
 
-            yield update
+        def update(done: int, total: int) -> None:
+            nonlocal quarter
+            if total and (reached := min(done, total) * 4 // total) > quarter:
+                quarter = reached
+                self.stderr.write(f"{label}: {quarter * 25}%", style_func=str)
+
+        yield update
 
 
 def path(value: str) -> Path:
