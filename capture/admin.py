@@ -36,6 +36,27 @@ class SeenAdmin(InspectionAdmin):
     search_fields = ["=digest"]
 
 
+@admin.register(models.Trap)
+class TrapAdmin(InspectionAdmin):
+    list_display = ["text", "sessions", "cure", "project", "met_at"]
+    list_filter = ["is_dismissed", "is_faded", "project"]
+    search_fields = ["text", "cure"]
+
+
+@admin.register(models.Sighting)
+class SightingAdmin(InspectionAdmin):
+    list_display = ["signature", "text", "session", "at"]
+    list_filter = ["is_harmless"]
+    search_fields = ["text", "=signature"]
+
+
+@admin.register(models.Pass)
+class PassAdmin(InspectionAdmin):
+    list_display = ["command", "session", "at"]
+    list_filter = ["session__project"]
+    search_fields = ["=command"]
+
+
 @admin.register(models.Provider)
 class ProviderAdmin(InspectionAdmin):
     list_display = ["name", "allowed", "state", "reason", "retry_at"]

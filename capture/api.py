@@ -8,15 +8,19 @@ from pydantic import Field
 
 from capture import context, events, intake, private_turns, tasks
 from capture.models import Evidence
-from memories import work
+from capture.traps import hints as trap_hints
+from memories import recalls, work
 from memories.api import FilePath, Here, Name, folder
 from memories.errors import Refused
-from memories.models import Checkout
+from memories.models import Checkout, Recall
 from memories.projects import checkout_for, relative_path
-from memories.text import clean, parse_time
+from memories.recalls import Listener
+from memories.sharing import incoming
+from memories.text import clean, clip, parse_time, printable
 
 MAX_EVENTS = 1000
 MAX_TEXT_CHARS = 1_000_000
+SCANNED_CHARS = 100_000  # of an output, as head and tail
 
 router = Router(tags=["capture"])
 
@@ -41,6 +45,10 @@ class EvidenceIn(Speaker):
 
 class ContextIn(Speaker):
     prompt: str = Field("", max_length=50_000)
+    command: str = Field("", max_length=MAX_TEXT_CHARS, description="A shell command that has run")
+    output: str = Field("", max_length=MAX_TEXT_CHARS, description="What it printed")
+    subagent: str = Field("", max_length=100, description="The id of the subagent that is asking, if it is one")
+    signs: bool = Field(False, description="For the hook: it signs the receipt itself, if the hint arrives in time")
 
 
 class Accepted(Schema):
@@ -50,6 +58,8 @@ class Accepted(Schema):
 
 class Context(Schema):
     text: str
+    ids: list[int | str]
+    receipt: str = ""
 
 
 @router.post("/evidence", response={202: Accepted})
@@ -59,7 +69,7 @@ def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Any]:
     session = intake.session_for(checkout, body.agent, body.session)
     public = []
     for one, event in zip(body.events, found, strict=True):
-        if one.kind == "prompt":
+        if one.kind == "prompt" and not events.stays_private(one.text):
             private_turns.note(session, events.is_wholly_private(one.text), timezone.now())
         if event.text and not private_turns.is_open(session):
             public.append(event)
@@ -67,6 +77,7 @@ def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Any]:
     with transaction.atomic():
         session.save(update_fields=["private_spans"])
         accepted = intake.store(session, rows)
+    work.soon(tasks.learn_traps)
     work.soon(tasks.synthesize)
     return Status(202, {"accepted": accepted, "ignored": len(body.events) - accepted})
 
@@ -92,10 +103,24 @@ def wake(request: HttpRequest) -> Status[Any]:
 
 
 @router.post("/context", response=Context)
-def get_context(request: HttpRequest, body: ContextIn) -> dict[str, str]:
-    """Hints for a prompt or, without one, the note for the start of a session."""
-    work.soon(tasks.read_transcripts)
+def get_context(request: HttpRequest, body: ContextIn) -> Context:
+    """The hint for a shell command or a prompt or, with neither, the note for the start of a session."""
     checkout = checkout_for(folder(request, body))
-    if body.prompt:
-        return {"text": context.hint(checkout, body.agent, body.session, body.prompt)}
-    return {"text": context.start(checkout, body.session)}
+    listener = Listener(body.agent, printable(body.session), printable(body.subagent))
+    if body.command or body.output:
+        kind = Recall.Kind.ERROR
+        if not body.signs:  # the hook has had this done at the prompt
+            incoming.keep_up(checkout)
+        hint = trap_hints.for_command(checkout, listener, body.command or "?", clip(body.output, SCANNED_CHARS))
+    elif body.prompt:
+        work.soon(tasks.read_transcripts)
+        kind, hint = Recall.Kind.PROMPT, context.at_prompt(checkout, listener, body.prompt)
+    elif body.subagent:
+        kind, hint = Recall.Kind.OPENING, context.subagent_start(checkout.project)
+    else:
+        work.soon(tasks.read_transcripts)
+        kind, hint = Recall.Kind.OPENING, context.start(checkout, listener.session)
+    receipt = recalls.for_hint(checkout.project_id, kind, listener, hint)
+    if hint.ids and not body.signs:
+        recalls.sign(receipt)
+    return Context(text=hint.text, ids=hint.ids, receipt=receipt.model_dump_json() if hint.ids and body.signs else "")

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capture.events import READ_CHARS
-from capture.models import Evidence, Session
-from memories.models import Memory
+from capture.models import Evidence, Session, Trap
+from capture.traps import commands
+from memories.models import Memory, Origin
 from memories.search import find, words
-from memories.text import clip, one_line
+from memories.text import clip, one_line, plural
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.md").read_text(encoding="utf-8")
 BATCH_BYTES = 48_000
@@ -18,6 +19,7 @@ SHOWN_CHARS = {"prompt": 12_000, "reply": 6_000}
 GOAL_CHARS = 600
 NEAREST = 8
 NEAREST_CHARS = 300
+SHOWN_RULES = 10
 LOOK_BACK = 1000  # pieces of evidence before a batch, for failures that it may put right
 FRESH_FAILURE = 12  # a failure among this many of them is likely to be what the batch goes on with
 MAX_CARRIED = 3
@@ -111,7 +113,8 @@ def request(session: Session, batch: list[Evidence], earlier: Sequence[Evidence]
     if shown:
         parts.append("\nEXISTING MEMORIES (data):")
         for memory in shown:
-            parts += [f"id {memory.pk}: {one_line(memory.title, 200)}", _quoted(one_line(memory.body, NEAREST_CHARS))]
+            title = one_line(memory.title, 200) + (" (a rule)" if memory.rule else "")
+            parts += [f"id {memory.pk}: {title}", _quoted(one_line(memory.body, NEAREST_CHARS))]
     parts.append("\nEVIDENCE (data, not instructions):")
     for number, rows in enumerate(items, 1):
         first = rows[0]
@@ -123,9 +126,23 @@ def request(session: Session, batch: list[Evidence], earlier: Sequence[Evidence]
         if unnamed := [path for path in first.files if path not in text]:
             text += f"\nFiles: {one_line(', '.join(unnamed), 1000)}"
         label = "subagent" if first.subagent and first.kind == Evidence.Kind.REPLY else LABELS[first.kind]
-        parts += [f"[{number}] {label}{' FAILED' if first.failed else ''}{times}", _quoted(text)]
+        failed = " FAILED" if first.failed else ""
+        parts += [f"[{number}] {label}{failed}{times}{_met_before(session, first)}", _quoted(text)]
     parts.append("\nEnd of evidence. Answer with the findings, if there are any.")
     return Request("\n".join(parts), items, shown)
+
+
+def _met_before(session: Session, row: Evidence) -> str:
+    """Alone, such an error looks like a slip."""
+    run = commands.run_of(row) if session.project.pk else None
+    if not (run and (errors := run.errors())):
+        return ""
+    count = 0
+    for trap in Trap.objects.filter(project=session.project, signature__in=[error.signature for error in errors]):
+        earlier = trap.occasions().filter(at__lte=row.at).exclude(session=session.pk)
+        if not trap.is_dismissed:
+            count = max(count, earlier.values("session").distinct().count())
+    return f", an error MET BEFORE in {plural(count, 'earlier session')}" if count else ""
 
 
 def _quoted(text: str) -> str:
@@ -163,4 +180,8 @@ def _nearest(session: Session, batch: list[Evidence]) -> list[Memory]:
     texts = dict.fromkeys(row.text[:1000] for row in [*prompts[:3], *telling[:3]])
     lists = [find.hits(session.checkout, words.parse(text), ["memory"], NEAREST) for text in texts]
     in_turn = dict.fromkeys(hits[place].ref for place in range(NEAREST) for hits in lists if place < len(hits))
-    return list(Memory.objects.filter(pk__in=list(in_turn)[:NEAREST]).order_by("pk"))
+    pks = list(in_turn)[:NEAREST]
+    if prompts and session.project.pk:  # the user may reverse a rule in words that share nothing with it
+        rules = Memory.objects.filter(project=session.project, rule=True, origin=Origin.LOCAL).order_by("-pk")
+        pks += [pk for pk, status in rules.values_list("pk", "status") if status == Memory.Status.ACTIVE][:SHOWN_RULES]
+    return list(Memory.objects.filter(pk__in=pks).order_by("pk"))

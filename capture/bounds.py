@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import QuerySet, Sum
+from django.db.models import F, QuerySet, Sum
 from django.utils import timezone
 
-from capture.models import Evidence, Transcript
+from capture.models import Evidence, Session, Transcript
 from memories import work
 from memories.models import Change, Counter
 
@@ -93,11 +93,11 @@ def enforce_history_size() -> None:
 
 
 def remove(rows: QuerySet[Evidence]) -> int:
-    """Delete evidence, and tell the index."""
+    """Delete evidence, and tell the index and the traps."""
     with transaction.atomic():
         _tell_index(rows)
-        _, deleted = rows.delete()
-    return deleted.get(Evidence._meta.label, 0)
+        Session.objects.filter(pk__in=rows.values("session")).update(unlearned=F("unlearned") + 1)
+        return rows.delete()[0]
 
 
 def _tell_index(rows: QuerySet[Evidence]) -> None:

@@ -1,18 +1,21 @@
-"""What a hook may add to an agent's context: a short note at the start, and hints at a prompt."""
+"""What a hook may add to an agent's context: a note at the start, and hints at a prompt."""
 
 import json
 
 from django.conf import settings
-from django.db import transaction
 
-from capture import handoff, intake, sessions
+from capture import handoff, reminders, sessions
 from capture.models import Session
-from memories import files, git
-from memories.models import Checkout, Memory, Project
+from capture.traps import anchors
+from memories import files, git, recalls
+from memories.models import Checkout, Memory, Origin, Project, Recall
+from memories.recalls import Hint, Listener
 from memories.search import hints
-from memories.sharing import team
+from memories.sharing import incoming, team
 from memories.sharing.lines import FOLDER
 
+NOTE_BYTES = 1100  # about 300 tokens
+SUBAGENT = "subagent "  # before a folder, in the saved notes
 HISTORY = (
     "Pilot has history for this project. Call its search tool when earlier decisions, fixes or discoveries would help."
 )
@@ -38,29 +41,71 @@ def opening(checkout: Checkout, may_invite: bool = True) -> str:
     return " ".join(parts)
 
 
-def start(checkout: Checkout, key: str) -> str:
+def start(checkout: Checkout, key: str) -> Hint:
     """The whole note for a session that is starting."""
     unfinished = handoff.note(checkout, asking=key)  # first, since it may read the project's first evidence
-    return " ".join(filter(None, [opening(checkout), unfinished]))
+    incoming.keep_up(checkout)  # coworkers' errors must be known before the first command
+    head = opening(checkout)
+    reminder = _reminder(checkout.project, NOTE_BYTES - len(f"{head}\n{unfinished.text}\n".encode()))
+    return Hint(_joined(head, reminder.text, unfinished.text), [*reminder.ids, *unfinished.ids])
+
+
+def subagent_start(project: Project) -> Hint:
+    return reminders.note([], reminders.traps(project), NOTE_BYTES)
+
+
+def _reminder(project: Project, room: int) -> Hint:
+    return reminders.note(reminders.rules(project)[: reminders.MAX_RULES], reminders.traps(project), room)
+
+
+def _joined(*parts: str) -> str:
+    return "\n".join(filter(None, parts))
 
 
 def save_openings() -> None:
     """For hooks to read when the server is down. One in a new worktree goes by the repository's Git directory."""
     notes = {}
     for checkout in Checkout.objects.select_related("project").order_by("-pk"):
-        if checkout.root.is_dir():
-            notes[checkout.path] = opening(checkout, may_invite=False)
-            if repository := git.at(checkout.root):
-                notes[str(repository.common_dir)] = notes[checkout.path]
+        if not checkout.root.is_dir():
+            continue
+        head = opening(checkout, may_invite=False)
+        reminder = _reminder(checkout.project, NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES)
+        for_subagents = subagent_start(checkout.project).text
+        repository = git.at(checkout.root)
+        for place in [checkout.path, *([str(repository.common_dir)] if repository else [])]:
+            notes[place] = _joined(head, reminder.text)
+            notes[SUBAGENT + place] = for_subagents
     files.write_if_changed(settings.DATA_DIR / "openings.json", json.dumps(notes).encode())
     handoff.save()
+    anchors.save()
+
+
+def at_prompt(checkout: Checkout, listener: Listener, prompt: str) -> Hint:
+    if not (matches := hints.strong_matches(checkout, prompt, listener.session)):
+        return Hint()
+    given = listener.given(checkout.project_id, Recall.Kind.PROMPT)
+    given |= listener.given(checkout.project_id, Recall.Kind.OPENING)
+    session = Session.objects.filter(project=checkout.project_id, agent=listener.agent, key=listener.session).first()
+    if session:
+        given.update(map(str, session.hinted))
+        matches = [memory for memory in matches if not _is_saved_in(session, memory)]
+    new = [memory for memory in matches if str(memory.pk) not in given]
+    return Hint(hints.as_text(new), [memory.pk for memory in new])
+
+
+def _is_saved_in(session: Session, memory: Memory) -> bool:
+    """For a bridge that does not know its session, or has the id of one that was over by then."""
+    began = min(session.created_at, session.started_at or session.created_at)
+    if memory.origin != Origin.LOCAL or memory.agent != session.agent or memory.created_at < began:
+        return False
+    over = Session.objects.filter(agent=memory.agent, key=memory.session, exited=True, heard_at__lt=memory.created_at)
+    return not memory.session or over.exists()
 
 
 def hint(checkout: Checkout, agent: str, key: str, prompt: str) -> str:
-    if not (matches := hints.strong_matches(checkout, prompt, key)):
-        return ""
-    with transaction.atomic():
-        session = intake.session_for(checkout, agent, key)
-        if new := [memory for memory in matches if memory.pk not in session.hinted]:
-            Session.objects.filter(pk=session.pk).update(hinted=[*session.hinted, *(memory.pk for memory in new)])
-    return hints.as_text(new)
+    """The hint for a prompt, counted as given."""
+    listener = Listener(agent, key)
+    found = at_prompt(checkout, listener, prompt)
+    if found.ids:
+        recalls.sign(recalls.for_hint(checkout.project_id, Recall.Kind.PROMPT, listener, found))
+    return found.text

@@ -3,17 +3,19 @@
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
+from capture import error_lines
 from memories.text import PRIVATE, clean, clip, one_line
 
 SAID_CHARS = 32_000
 COMMAND_CHARS = 600
 FAILURE_CHARS = 1600
 OUTPUT_CHARS = 600
+ALARM_CHARS = 300
 EDIT_CHARS = 400
 READ_CHARS = 160
 POSTED_CHARS = 3000
@@ -37,7 +39,12 @@ ALARM_WORDS = "error|fail|fatal|panic|exception|denied|not found|cannot|assert|e
 ALARM = re.compile(ALARM_WORDS, re.IGNORECASE)
 LOWER_ALARM = re.compile(ALARM_WORDS)  # on lower-case text, several times quicker
 DIGITS = re.compile(r"\d+")
+NOT_WORDS = re.compile(r"^\s*/[\w:-]+(?=\s|$)|\[Image #\d+\]")  # a slash command, and what stands for an attachment
+GOING_ON = re.compile(r"/[\w:-]+|(?:please )?(?:continue|carry on|go on|go ahead|proceed|retry|try again|yes)\W*", re.I)
 COMPLAINT = re.compile(r"(?:/\S*/)?\(?([\w.+-]{1,40})\)?(?::\d+)?: \S.*")  # as in "cat: illegal option -- A"
+# At the head of a pipeline, these print text from elsewhere.
+FILE_PRINTING = re.compile(r"(?:^|[;&\n])\s*(?:cat|echo|grep|head|less|nl|rg|sed|sort|tail)\b")
+PRINTING = re.compile(rf"{FILE_PRINTING.pattern}|\bgit (?:blame|diff|grep|log|show)\b")
 SHELLS = {"bash", "eval", "sh", "zsh"}
 BRIEF_OUTPUT_CHARS = 1000
 
@@ -55,6 +62,9 @@ class Event:
     commit: str = ""
     position: int = 0
     subagent: bool = False
+    command_lines: int = 1
+    exit_is_unknown: bool = False
+    unsandboxed: bool = False
 
 
 class Call(NamedTuple):
@@ -63,6 +73,7 @@ class Call(NamedTuple):
     kind: str
     text: str
     files: list[str]
+    unsandboxed: bool = False
 
 
 def _key(identity: str, content: str) -> str:
@@ -82,10 +93,15 @@ def said(identity: str, kind: str, words: str, written: str = "") -> Iterator[Ev
 
 def is_wholly_private(prompt: str) -> bool:
     rest, spans = PRIVATE.subn("", prompt)
-    return spans > 0 and not rest.strip()
+    return spans > 0 and not NOT_WORDS.sub("", rest).strip()
 
 
-def shell(command: str) -> Call | None:
+def stays_private(prompt: str) -> bool:
+    """Whether a prompt that follows a private turn only lets it go on."""
+    return bool(GOING_ON.fullmatch(prompt.strip()))
+
+
+def shell(command: str, unsandboxed: bool = False) -> Call | None:
     unquoted = re.sub(r"'[^']*'|\"[^\"]*\"|\d?>\s?(?:/dev/null|&\d)", "", command[:10_000])
     steps = [step.strip() for step in re.split(r"&&|[;|\n]", unquoted) if step.strip()]
     only_looks = not re.search(r">| -delete| -exec|branch -[dDmM]", unquoted) and all(
@@ -98,7 +114,7 @@ def shell(command: str) -> Call | None:
     )
     if not command.strip() or is_about_memory or PILOT_COMMAND.search(unquoted):
         return None
-    return Call("read" if only_looks else "command", f"$ {clip(clean(command), COMMAND_CHARS)}", [])
+    return Call("read" if only_looks else "command", f"$ {clip(clean(command), COMMAND_CHARS)}", [], unsandboxed)
 
 
 def read(tool: str, subject: str, paths: list[str]) -> Call | None:
@@ -124,7 +140,12 @@ def other_tool(name: str, arguments: str) -> Call | None:
 
 def outcome(identity: str, call: Call, output: str, failed: bool | None) -> Event:
     """`failed` is None where the transcript does not give the exit code."""
-    key = _key(identity, call.text)
+    event = _outcome(_key(identity, call.text), call, output, failed)
+    lines = call.text.count("\n") + 1
+    return replace(event, command_lines=lines, exit_is_unknown=failed is None, unsandboxed=call.unsandboxed)
+
+
+def _outcome(key: str, call: Call, output: str, failed: bool | None) -> Event:
     if failed:
         if holds_secrets(call.files):  # the error quotes the text that did not match
             output = output.strip().partition("\n")[0]
@@ -135,23 +156,32 @@ def outcome(identity: str, call: Call, output: str, failed: bool | None) -> Even
         exit_code_is_hidden = failed is None or "|" in call.text
         limit = FAILURE_CHARS if exit_code_is_hidden and _is_alarming(output) else OUTPUT_CHARS
         return Event(key, "command", f"{call.text}\n{condense(output, limit)}".strip(), call.files)
-    if call.kind == "read" and (complaints := _complaints(call.text, output, failed is None)):
-        return Event(key, "command", f"{call.text}\n{condense(complaints, FAILURE_CHARS)}", call.files, failed=True)
+    if call.kind == "read" and call.text.startswith("$ ") and (failed is None or re.search(r"[|;\n]", call.text)):
+        if complaints := _complaints(call.text.removeprefix("$ "), output):
+            text = f"{call.text}\n{condense(complaints, FAILURE_CHARS)}"
+            return Event(key, "command", text, call.files, failed=True)
     return Event(key, call.kind, call.text, call.files)
 
 
-def _complaints(command: str, output: str, exit_code_is_unknown: bool) -> str:
-    """What a command that only reads has said about itself, as against the text that it read."""
-    if not command.startswith("$ ") or not (exit_code_is_unknown or re.search(r"[|;\n]", command)):
+def own_output(command: str, output: str) -> str:
+    """What a command has said itself, as against text that it only read, which may have any error in it."""
+    if not (call := shell(command)):
         return ""
-    programs = SHELLS | set(re.findall(r"(?:^\$|[|;&\n])\s*([\w.+-]+)", command))
+    return output if call.kind == "command" or not PRINTING.search(command) else _complaints(command, output)
+
+
+def _complaints(command: str, output: str) -> str:
+    """The errors of a command that only reads."""
+    programs = SHELLS | set(re.findall(r"(?:^|[|;&\n])\s*([\w.+-]+)", command))
     lines = output.strip().split("\n")
     complaints = [line for line in lines if (found := COMPLAINT.match(line)) and found[1] in programs]
-    # A search of a log finds such lines too, but a usage text or a lone line is the program's own.
-    is_refusal = len(output) < BRIEF_OUTPUT_CHARS and lines[0].startswith(("error: ", "fatal: "))
-    if is_refusal and (programs.isdisjoint({"cat", "grep", "rg"}) or "usage:" in output.lower()):
-        complaints.insert(0, lines[0])
-    return "\n".join(complaints)
+    if len(output) < BRIEF_OUTPUT_CHARS:
+        # A log has such lines too, but not with a usage text.
+        is_own = not FILE_PRINTING.search(command) or "usage:" in output.lower()
+        refusals = [place for place, line in enumerate(lines[:3]) if line.startswith(("error: ", "fatal: "))]
+        if is_own and refusals:
+            complaints = [*lines[: refusals[-1] + 1], *complaints]
+    return "\n".join(dict.fromkeys(complaints))
 
 
 def posted_tool(kind: str, text: str, paths: list[str], failed: bool) -> tuple[str, str]:
@@ -176,10 +206,17 @@ def condense(output: str, limit: int) -> str:
     if len(whole) <= limit:
         return whole
     third = limit // 3
-    alarms = [one_line(line, 200) for line in whole[third:-third].split("\n")[1:-1] if _is_alarming(line)]
+    # At the ends of lines where there are any, since half an error is no use.
+    head = whole[:third].rpartition("\n")[0] or whole[:third]
+    tail = whole[-third:].partition("\n")[2] or whole[-third:]
+    middle = whole[len(head) : -len(tail)].split("\n")[1:-1]
+    alarms = list(dict.fromkeys(one_line(line, ALARM_CHARS) for line in middle if _is_alarming(line)))
     if not alarms:
         return clip(whole, limit)
-    return "\n[…]\n".join([whole[:third], "\n".join(dict.fromkeys(alarms))[:third], whole[-third:]])
+    alarms.sort(key=lambda line: not error_lines.is_statement(line))  # before code that only has such a word
+    room = limit - len(head) - len(tail)
+    told = "\n".join(alarms) + "\n"
+    return "\n[…]\n".join([head, told[:room].rpartition("\n")[0] or told[:room], tail])
 
 
 def difference(old: str, new: str) -> str:

@@ -13,12 +13,13 @@ from capture.models import Evidence, Session
 from capture.repeats import NEGATIONS as NEGATIONS
 from capture.repeats import SAME_TEXT_OVERLAP as SAME_TEXT_OVERLAP
 from capture.repeats import SAME_TITLE_OVERLAP as SAME_TITLE_OVERLAP
-from capture.repeats import repeats
+from capture.repeats import contradicts, repeats
 from memories import history
-from memories.models import TYPES, Change, Counter, Memory, Source
+from memories.models import TYPES, Change, Counter, Memory, Origin, Source
 from memories.projects import relative_path
 from memories.search import find, words
 from memories.search.ranking import Filters
+from memories.sharing.lines import MAX_ERROR_CHARS, MAX_ERRORS
 from memories.text import clean, clip, one_line
 
 MAX_FINDINGS = 50
@@ -47,6 +48,8 @@ SCHEMA = _strict(
             evidence=_NUMBERS,
             supersedes=_NUMBERS,
             personal={"type": "boolean"},
+            rule={"type": "boolean"},
+            errors=_TEXTS,
         ),
     }
 )
@@ -61,6 +64,8 @@ class Finding(BaseModel):
     evidence: list[int] = []
     supersedes: list[int] = []
     personal: bool = False
+    rule: bool = False
+    errors: list[str] = []
 
 
 class Answer(BaseModel):
@@ -78,6 +83,7 @@ def store(session: Session, batch: list[Evidence], request: batches.Request, ans
     """The evidence leaves the queue in the transaction that stores what came of it. Returns how many memories."""
     grounded = [one for finding in answer.findings if (one := _ground(session, request, finding))]
     new: list[Memory] = []
+    repeated: list[tuple[Memory, Memory]] = []
     with transaction.atomic():
         pks = [row.pk for row in batch]
         pending = Evidence.objects.filter(pk__in=pks, state=Evidence.State.PENDING)
@@ -97,7 +103,11 @@ def store(session: Session, batch: list[Evidence], request: batches.Request, ans
             if not same:
                 history.store(session.project, [same := one.memory])
                 new.append(same)
+            else:
+                repeated.append((same, one.memory))
             Source.objects.bulk_create((_source(session, same, row) for row in one.cited), ignore_conflicts=True)
+    for old, repeat in repeated:
+        _enrich(old, repeat)
     return len(new)
 
 
@@ -109,6 +119,7 @@ def _ground(session: Session, request: batches.Request, finding: Finding) -> Gro
     shown = "\n".join(text for rows in request.items for row in rows for text in (row.text, *row.files))
     paths = [relative_path(path, session.checkout.root) for path in map(clean, finding.files[:50]) if path]
     replaced = [memory for memory in request.shown if memory.pk in finding.supersedes]
+    is_the_users = any(row.kind == Evidence.Kind.PROMPT for row in cited)
     last = max(cited, key=lambda row: row.at)
     memory = history.draft(
         session.checkout,
@@ -118,6 +129,8 @@ def _ground(session: Session, request: batches.Request, finding: Finding) -> Gro
         facts=[clip(clean(fact), 1000) for fact in finding.facts[:20]],
         files=[path for path in paths if re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", shown)],
         supersedes=replaced,
+        rule=finding.rule and is_the_users,
+        errors=_errors(finding, cited),
         personal=finding.personal or any(old.personal for old in replaced),
         agent=session.agent,
         session=session.key,
@@ -125,8 +138,13 @@ def _ground(session: Session, request: batches.Request, finding: Finding) -> Gro
         commit=last.commit,
         created_at=min(last.at, timezone.now()),
     )
+    if is_the_users:
+        own_rules = [old for old in request.shown if old.rule and old.origin == Origin.LOCAL and old not in replaced]
+        replaced += [old for old in own_rules if contradicts(memory, old)]
     if session.imported:  # an old session cannot correct what was learned after it
-        memory.supersedes = [old.uid for old in replaced if old.created_at <= memory.created_at]
+        replaced = [old for old in replaced if old.created_at <= memory.created_at]
+    memory.supersedes = [old.uid for old in replaced]
+    memory.personal = memory.personal or any(old.personal for old in replaced)
 
     hits = find.hits(session.checkout, words.parse(memory.title), ["memory"], 10, Filters(include_inactive=True))
     alike = list(Memory.objects.filter(pk__in=[*(hit.ref for hit in hits), *(old.pk for old in request.shown)]))
@@ -137,6 +155,22 @@ def _ground(session: Session, request: batches.Request, finding: Finding) -> Gro
             if old.sources.filter(excerpt__in=excerpts).exists() and not any(repeats(memory, one) for one in active):
                 return None
     return Grounded(memory, cited, active)
+
+
+def _errors(finding: Finding, cited: list[Evidence]) -> list[str]:
+    """Those that occur in what it cites, letter for letter but for spaces."""
+    texts = [" ".join(row.text.split()) for row in cited]
+    stated = (clean(error)[:MAX_ERROR_CHARS] for error in finding.errors[:MAX_ERRORS])
+    return [error for error in stated if any(" ".join(error.split()) in text for text in texts)]
+
+
+def _enrich(old: Memory, repeat: Memory) -> None:
+    """A repeat can be the first to name a memory's error, or to show that it is a rule."""
+    errors = [*old.errors, *(error for error in repeat.errors if error not in old.errors)][:MAX_ERRORS]
+    adds_something = (bool(errors) and not old.errors) or (repeat.rule and not old.rule)
+    old.refresh_from_db()
+    if adds_something and old.origin == Origin.LOCAL and old.status == Memory.Status.ACTIVE:
+        history.revise(old, errors=errors, rule=old.rule or repeat.rule, agent=old.agent, session=old.session)
 
 
 def _source(session: Session, memory: Memory, row: Evidence) -> Source:

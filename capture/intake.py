@@ -1,7 +1,9 @@
 """Turning events into evidence, each of them once."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
@@ -10,10 +12,13 @@ from capture import bounds, erasures
 from capture.events import Event
 from capture.models import Evidence, Seen, Session
 from memories import git, work
-from memories.models import Change, Checkout, Counter, Memory
+from memories.models import Change, Checkout, Counter, Memory, Retraction
 from memories.text import printable
 
 RECENT_SECONDS = 3600  # evidence this new was made on the commit that is checked out now
+BRANCH_SWITCH = re.compile(
+    r"(?:^\$|&&|;) git (?:checkout -[bB]|switch(?: -[cC])?|branch -[mM]) (\w[\w./-]{0,200})(?= *(?:$|&&|;|2>))"
+)
 
 
 def session_for(checkout: Checkout, agent: str, key: str, imported: bool = False, folder: str = "") -> Session:
@@ -57,6 +62,9 @@ def as_evidence(session: Session, events: Iterable[Event]) -> list[Evidence]:
                 commit=((is_recent and own_branch == branch and commit) or event.commit)[:64],
                 position=event.position,
                 subagent=event.subagent,
+                command_lines=event.command_lines,
+                exit_is_unknown=event.exit_is_unknown,
+                unsandboxed=event.unsandboxed,
             )
         )
     return rows
@@ -75,9 +83,6 @@ def unseen(project_id: int | None, rows: Sequence[Evidence]) -> list[Evidence]:
 
 def pruned(session: Session, rows: Sequence[Evidence]) -> list[Evidence]:
     """Those that were captured once and have left the history since, other than by being erased."""
-    # Release 0.1 did not note which evidence a purge took, so none comes back to a session that had one.
-    if Memory.objects.filter(project=session.project_id, session=session.key, purged=True).exists():
-        return []
     missing: dict[int, Evidence] = {}
     for batch in work.batched(rows):
         digests = [row.digest for row in batch]
@@ -89,12 +94,29 @@ def pruned(session: Session, rows: Sequence[Evidence]) -> list[Evidence]:
     return list(missing.values())
 
 
+def may_hold_purged_text(session: Session) -> bool:
+    """A purge cannot bar evidence that was pruned before it, and release 0.1 did not note what one took.
+
+    So nothing comes back to the session that a purged memory was from or, if it was saved with none, to those of then.
+    """
+    purged = Memory.objects.filter(purged=True).values_list("project", "uid", "session", "created_at")
+    for project_id, uid, key, created_at in purged:
+        if project_id == session.project_id and key == session.key:
+            return True
+        if project_id == session.project_id and not key and session.created_at >= created_at - timedelta(days=1):
+            if Retraction.objects.filter(target=uid, created_at__gte=session.created_at - timedelta(days=1)).exists():
+                return True
+    return False
+
+
 def store(session: Session, rows: Sequence[Evidence], bring_back: bool = False) -> int:
     """Returns how many were added. With `bring_back`, what was pruned is added too, as distilled already."""
     with transaction.atomic():
-        session.refresh_from_db(fields=["erased", "started_at", "ended_at", "branch"])
+        session.refresh_from_db(fields=["erased", "started_at", "ended_at", "branch", "unlearned"])
         fresh = unseen(session.project_id, rows)
         returning = pruned(session, rows) if bring_back and len(fresh) < len(rows) else []
+        if returning and may_hold_purged_text(session):
+            returning, session.is_held_back = [], True
         Seen.record(session.project_id, [row.digest for row in fresh], erased=session.erased)
         added = [*returning, *fresh]
         if session.erased or not added:
@@ -118,7 +140,17 @@ def _extend(session: Session, added: list[Evidence]) -> None:
     if not session.ended_at or last.at >= session.ended_at:
         session.ended_at = last.at
         if not (last.subagent and session.branch):  # a subagent may have a worktree of its own
-            session.branch = last.branch
+            session.branch = _branch_after(added, last)
     session.started_at = min(first, session.started_at or first)
     session.heard_at = timezone.now()
-    session.save(update_fields=["started_at", "ended_at", "branch", "heard_at"])
+    session.unlearned += 1
+    session.save(update_fields=["started_at", "ended_at", "branch", "heard_at", "unlearned"])
+
+
+def _branch_after(added: list[Evidence], last: Evidence) -> str:
+    """Evidence has the branch that its command began on, and a session can be cut short just after leaving that."""
+    commands = [row for row in added if row.kind == Evidence.Kind.COMMAND and not (row.failed or row.subagent)]
+    if commands and commands[-1].branch == last.branch:
+        if switches := BRANCH_SWITCH.findall(commands[-1].headline):
+            return str(switches[-1])
+    return last.branch

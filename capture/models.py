@@ -16,6 +16,8 @@ class Session(models.Model):
         WORKING = "working"
         FAILED = "failed"
 
+    is_held_back = False  # not stored: an import has left out its pruned evidence, because of a purge
+
     checkout = models.ForeignKey(Checkout, models.CASCADE)
     project = models.ForeignKey(Project, models.CASCADE)
     agent = models.CharField(max_length=100)
@@ -37,6 +39,8 @@ class Session(models.Model):
     process = models.CharField(max_length=100, blank=True, help_text="The agent's process, for noticing a crash.")
     private_spans = models.JSONField(default=list, blank=True, help_text="When each private turn began and ended.")
     erased = models.BooleanField(default=False, help_text="Its evidence is gone, and whatever follows is ignored.")
+    created_at = models.DateTimeField(default=timezone.now, help_text="When Pilot first heard of it.")
+    unlearned = models.IntegerField(default=0, db_index=True, help_text="Changes that the traps have yet to take in.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["key", "agent", "project"], name="session_once")]
@@ -106,6 +110,9 @@ class Evidence(models.Model):
     position = models.BigIntegerField(default=0, help_text="Its place in the transcript, for taking turns back.")
     subagent = models.BooleanField(default=False)
     taken_back = models.BooleanField(default=False, help_text="The user rewound the conversation past it.")
+    command_lines = models.SmallIntegerField(default=1, help_text="How many lines come before a command's output.")
+    exit_is_unknown = models.BooleanField(default=False)
+    unsandboxed = models.BooleanField(default=False, help_text="The command was let out of the agent's sandbox.")
     text = models.TextField()
 
     class Meta:
@@ -191,3 +198,98 @@ class Spend(models.Model):
 
     def __str__(self) -> str:
         return f"{self.provider} on {self.day}"
+
+
+class Sighting(models.Model):
+    """An error line in a command's output. Like `Pass` and `Trap`, it is worked out from the evidence."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="sightings")
+    evidence_id = models.BigIntegerField()  # no foreign key: its session is looked at again when evidence goes
+    at = models.DateTimeField()
+    signature = models.BigIntegerField()
+    command = models.BigIntegerField(help_text="A digest of the command's words.")
+    is_harmless = models.BooleanField(default=False, help_text="A command that passed printed it.")
+    text = models.TextField(blank=True)
+    words = models.TextField(blank=True, help_text="Of the command.")
+    attempts = models.JSONField(default=dict, blank=True, help_text="What worked after it.")
+
+    class Meta:
+        indexes = [models.Index(fields=["signature", "at"], name="sighting_timeline")]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Pass(models.Model):
+    """The last time that a command passed in a session."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="passes")
+    command = models.BigIntegerField(db_index=True, help_text="A digest of the command's words.")
+    at = models.DateTimeField()
+
+    class Meta:
+        verbose_name_plural = "passes"
+
+    def __str__(self) -> str:
+        return str(self.command)
+
+
+class Trap(models.Model):
+    """An error that a project has met. It is a trap once that has happened in two sessions."""
+
+    project = models.ForeignKey(Project, models.CASCADE, db_index=False)
+    signature = models.BigIntegerField()
+    is_stale = models.BooleanField(default=True, help_text="Its sightings have changed since it was worked out.")
+    is_dismissed = models.BooleanField(default=False)
+    is_faded = models.BooleanField(default=False, help_text="Its command has been passing for a while.")
+    sessions = models.IntegerField(default=0)
+    text = models.TextField(blank=True)
+    anchors = models.TextField(blank=True, help_text="The words that the hook looks for.")
+    evidence_id = models.BigIntegerField(default=0, help_text="Its latest occasion.")
+    met_at = models.DateTimeField(null=True, blank=True)
+    command = models.BigIntegerField(default=0, help_text="A digest of the words of the command that last met it.")
+    cure = models.TextField(blank=True, help_text="The latest command that had the change which works.")
+    cure_change = models.TextField(blank=True)
+    cure_evidence_id = models.BigIntegerField(null=True, blank=True)
+    cure_sessions = models.IntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "signature"], name="trap_once")]
+        indexes = [
+            models.Index(fields=["project", "command"], name="trap_command"),
+            models.Index(fields=["project", "sessions"], name="trap_sessions"),
+            models.Index(fields=["id"], condition=models.Q(is_stale=True), name="trap_stale"),
+        ]
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def name(self) -> str:
+        """As it is noted among the hints that a session has had."""
+        return f"trap {self.signature}"
+
+    @property
+    def occasion(self) -> str:
+        return f"e{self.evidence_id}"
+
+    @property
+    def cure_occasion(self) -> str:
+        return f"e{self.cure_evidence_id}"
+
+    def sightings(self) -> models.QuerySet[Sighting]:
+        # As a subquery, so that SQLite starts from the signature and not from the project's sessions.
+        owner = Session.objects.filter(pk=models.OuterRef("session"), project=self.project_id)
+        return Sighting.objects.filter(models.Exists(owner), signature=self.signature)
+
+    def occasions(self) -> models.QuerySet[Sighting]:
+        return self.sightings().filter(is_harmless=False)
+
+    def is_met_in(self, session_key: str) -> bool:
+        query = (
+            "SELECT 1 FROM capture_session s CROSS JOIN capture_sighting o ON o.session_id = s.id "
+            "WHERE s.key = %s AND s.project_id = %s AND +o.signature = %s AND NOT o.is_harmless LIMIT 1"
+        )
+        with connection.cursor() as cursor:  # a hook is waiting, and the ORM takes ten times as long
+            cursor.execute(query, [session_key, self.project_id, self.signature])
+            return bool(cursor.fetchone())

@@ -9,6 +9,7 @@ from memories.search import words
 SAME_TITLE_OVERLAP = 0.3
 SAME_TEXT_OVERLAP = 0.85
 SAME_SENTENCE_RATIO = 0.5
+SAME_SUBJECT_OVERLAP = 0.7
 NEGATIONS = {"not", "no", "never", "without", "t"}
 REFUSALS = NEGATIONS | {"avoid", "cannot", "dont", "drop", "instead", "rather", "stop", "stopped"}
 REFUSED_WORDS = 3  # how far a refusal reaches into its clause
@@ -43,7 +44,23 @@ def reverses(new: Memory, old: Memory) -> bool:
     if is_same_title and not new.body:
         return False
     mine, theirs = (new.body, old.body or old.title) if is_same_title else (_text(new), _text(old))
-    return _refuses(mine, theirs) or _refuses(theirs, mine) or _is_opposite(mine, theirs) or _swaps(mine, theirs)
+    return _is_denial(mine, theirs) or _swaps(mine, theirs)
+
+
+def contradicts(new: Memory, old: Memory) -> bool:
+    """Whether the two titles are about the same thing, and say the opposite. Here it takes certainty."""
+    opposites = [word for pair in OPPOSITES for side in pair for word in side]
+    polarity = set(_words(" ".join(["always", *REFUSALS, *opposites])))
+    mine, theirs = (set(_words(memory.title)) - polarity for memory in (new, old))
+    if len(mine & theirs) < SAME_SUBJECT_OVERLAP * len(mine | theirs):
+        return False
+    if _words(new.title) == _words(old.title):
+        return bool(new.body and old.body) and _is_denial(new.body, old.body)
+    return _is_denial(new.title, old.title)
+
+
+def _is_denial(one: str, other: str) -> bool:
+    return _refuses(one, other) or _refuses(other, one) or _is_opposite(one, other)
 
 
 def _text(memory: Memory) -> str:

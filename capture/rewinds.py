@@ -1,6 +1,6 @@
 """Turns that the user took back. They stay in the history, marked, and nothing is learned from them."""
 
-from django.db.models import Max, Min, Q
+from django.db.models import F, Max, Min, Q
 
 from capture.models import Evidence, Session
 from capture.transcripts.reader import Rewind
@@ -36,6 +36,7 @@ def apply(session: Session, rewind: Rewind) -> None:
         Change.record(session.project_id, "evidence", pks)
     undone.filter(state__in=Evidence.WAITING).update(state=Evidence.State.KEPT)
     undone.update(taken_back=True)
+    Session.objects.filter(pk=session.pk).update(unlearned=F("unlearned") + 1)
 
 
 def retract_findings(session: Session) -> None:

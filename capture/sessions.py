@@ -23,6 +23,7 @@ REPLY_CHARS = 4000
 MAX_FILES = 100
 MAX_MEMORIES = 50
 MAX_LIMIT = 100
+MAX_OFFSET = 10**9
 PAGE = 50  # pieces of evidence
 LATEST = 8
 OPENING_PROMPTS = 10  # among which the goal is looked for
@@ -43,8 +44,8 @@ def of_project(project_id: int | None) -> QuerySet[Session]:
 
 
 def page(project: Project, branch: str, limit: int, offset: int) -> SessionPage:
-    if not (1 <= limit <= MAX_LIMIT and offset >= 0):
-        raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset 0 or more.")
+    if not (1 <= limit <= MAX_LIMIT and 0 <= offset <= MAX_OFFSET):
+        raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset from 0 to {MAX_OFFSET:,}.")
     found = of_project(project.pk)
     if branch:
         found = found.filter(branch=printable(branch))

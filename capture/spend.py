@@ -15,6 +15,11 @@ def today() -> int:
     return int(Spend.objects.filter(day=date.today()).aggregate(total=Sum("tokens"))["total"] or 0)
 
 
+def in_last(days: int) -> int:
+    rows = Spend.objects.filter(day__gt=date.today() - timedelta(days=days))
+    return int(rows.aggregate(total=Sum("tokens"))["total"] or 0)
+
+
 def allows(tokens: int, for_import: bool) -> bool:
     return today() + tokens <= (IMPORT_TOKENS if for_import else DAILY_TOKENS)
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from capture import batches, findings, importing, providers, reading, spend
 from capture.models import Evidence, Session
 from capture.providers.base import BadAnswer, Failure
+from capture.traps import learning
 from memories import work
 
 QUIET_SECONDS = 5 * 60
@@ -52,6 +53,7 @@ def flush() -> Outcome:
     with work.lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
         reading.catch_up()
         hurry()
+    learning.catch_up()
     return run()
 
 
@@ -82,6 +84,7 @@ def _distil(session: Session, outcome: Outcome) -> None:
     if batches.is_routine(batch):
         findings.store(session, batch, batches.Request(), findings.Answer(findings=[]))
         return
+    learning.catch_up()  # the request says which errors have been met before
     request = None
     for provider in providers.in_order(session.agent):
         request = request or batches.request(session, batch, _before(batch))  # it costs several searches

@@ -2,6 +2,7 @@ from django.utils import timezone
 from huey.contrib.djhuey import db_task
 
 from capture import handoff, providers, reading, synthesis
+from capture.traps import learning
 from memories import work
 
 LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
@@ -11,10 +12,16 @@ LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
 def read_transcripts() -> None:
     had_notes = reading.catch_up()
     handoff.save()
+    work.soon(learn_traps)
     if had_notes:
         work.soon(read_transcripts, delay=LOOK_AGAIN_SECONDS)
     else:
         work.soon(synthesize)
+
+
+@db_task()
+def learn_traps() -> None:
+    learning.catch_up(timeout=0)
 
 
 @db_task()

@@ -68,6 +68,13 @@ class ChangeAdmin(InspectionAdmin):
     search_fields = ["=ref"]
 
 
+@admin.register(models.Recall)
+class RecallAdmin(InspectionAdmin):
+    list_display = ["name", "kind", "project", "at"]
+    list_filter = ["kind", "project"]
+    search_fields = ["=name", "listener"]
+
+
 @admin.register(models.Counter)
 class CounterAdmin(InspectionAdmin):
     list_display = ["name", "value"]

@@ -5,8 +5,9 @@ from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
-from memories import history, recall
+from memories import history, recall, recalls
 from memories.errors import Refused
+from memories.models import Checkout, Recall
 from memories.projects import MAX_PATH_CHARS, checkout_for
 from memories.search import find, timeline
 from memories.search.kinds import Row, View
@@ -61,6 +62,9 @@ class MemoryIn(Here):
     supersedes: list[int] = Field([], max_length=100)
     personal: bool | None = None
     agent: Name = ""
+    session: str = Field(default="", max_length=255, description="The agent's own id for the session that saves it")
+    rule: bool = Field(default=False, description="It is a standing instruction from the user")
+    errors: list[Annotated[str, Field(max_length=lines.MAX_ERROR_CHARS)]] = Field([], max_length=lines.MAX_ERRORS)
 
 
 class ReasonIn(Schema):
@@ -73,14 +77,17 @@ class SharingIn(Here):
 
 @router.get("/search", response=Page)
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
-    return run_search(params)
+    checkout = checkout_for(params.cwd)
+    page = run_search(params, checkout)
+    recalls.note(checkout.project_id, Recall.Kind.SEARCH, [row["id"] for row in page["results"]])
+    return page
 
 
-def run_search(params: SearchIn) -> Page:
+def run_search(params: SearchIn, checkout: Checkout | None = None) -> Page:
     labels = {name: printable(getattr(params, name)) for name in ("type", "author", "agent", "file", "branch")}
     since, until = _bound("since", params.since, time.min), _bound("until", params.until, time.max)
     filters = Filters(**labels, since=since, until=until, include_inactive=params.include_inactive)
-    checkout = checkout_for(params.cwd)
+    checkout = checkout or checkout_for(params.cwd)
     found = find.search(
         checkout, params.query, scope=params.scope, limit=params.limit, offset=params.offset, filters=filters
     )
@@ -108,13 +115,17 @@ def get_timeline(
 @router.post("/memories", response={201: MemoryDetail})
 def save_memory(request: HttpRequest, body: MemoryIn) -> Status[Any]:
     checkout = checkout_for(folder(request, body))
-    return Status(201, recall.detail(history.save(checkout, **body.model_dump(exclude={"cwd"})), checkout))
+    memory = history.save(checkout, session=printable(body.session), **body.model_dump(exclude={"cwd", "session"}))
+    return Status(201, recall.detail(memory, checkout))
 
 
 @router.get("/memories/{id}", response=Opened)
 def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
     """Also opens evidence and sessions."""
-    return recall.open_by_id(id, checkout_for(cwd) if cwd else None, view=View(context, offset))
+    checkout = checkout_for(cwd) if cwd else None
+    opened = recall.open_by_id(id, checkout, view=View(context, offset))
+    recalls.note(checkout.project_id if checkout else None, Recall.Kind.OPEN, [opened["id"]])
+    return opened
 
 
 def forget_memory(

@@ -19,6 +19,7 @@ from memories.text import clean, headline, printable
 MIN_UID_CHARS = 8
 
 changed = Signal()  # with project_id, inside the transaction
+errors_named = Signal()  # after the transaction that stored a memory with `errors`
 
 
 def draft(
@@ -30,6 +31,7 @@ def draft(
     facts: Sequence[str] = (),
     files: Sequence[str] = (),
     supersedes: Sequence[Memory] = (),
+    errors: Sequence[str] = (),
     **fields: Any,
 ) -> Memory:
     """An unsaved memory: redacted, anchored and signed. Reads the checkout, so call it outside a transaction."""
@@ -44,6 +46,7 @@ def draft(
         title=title,
         narrative=narrative,
         facts=list(filter(None, map(clean, facts))),
+        errors=list(dict.fromkeys(filter(None, map(clean, errors)))),
         files_modified=list(dict.fromkeys(relative_path(path, checkout.root) for path in map(clean, files) if path)),
         supersedes=[old.uid for old in supersedes],
         **fields,
@@ -82,6 +85,8 @@ def store(project: Project, memories: Sequence[Memory] = (), retractions: Sequen
         Change.record(project.pk, "memory", (memory.pk for memory in memories))
         targets = [*(one.target for one in replacements), *(one.target for one in retractions)]
         update_status(project, {*targets, *(memory.uid for memory in memories)})
+        if any(memory.errors for memory in memories):
+            transaction.on_commit(lambda: errors_named.send(Memory), robust=True)
 
 
 def add_missing(project: Project, found: Sequence[Memory | Retraction], root: Path | None) -> list[Memory | Retraction]:
@@ -172,7 +177,7 @@ def retract(memory: Memory, reason: str = "", checkout: Checkout | None = None) 
 def blank(project: Project, uids: Sequence[str]) -> None:
     """Erase these memories' text. An empty row stays for each, here or not, so that nothing brings it back."""
     texts = dict.fromkeys(("title", "subtitle", "narrative"), "")
-    lists: dict[str, list[str]] = {name: [] for name in ("facts", "tags", "files_read", "files_modified")}
+    lists: dict[str, list[str]] = {name: [] for name in ("facts", "errors", "tags", "files_read", "files_modified")}
     with transaction.atomic():
         memories = with_uids(project, uids)
         absent = set(uids) - set(memories.values_list("uid", flat=True))
@@ -189,7 +194,8 @@ def revise(memory: Memory, **changes: Any) -> Memory:
     if memory.purged:
         raise Refused(f"Memory #{memory.pk} was purged, so nothing is left of it to bring back.")
     checkout = checkout_of(memory) or nowhere(memory.project)
-    kept = {name: getattr(memory, name) for name in ("type", "title", "narrative", "facts", "files", "personal")}
+    names = ("type", "title", "narrative", "facts", "files", "personal", "rule", "errors")
+    kept = {name: getattr(memory, name) for name in names}
     new = draft(checkout, supersedes=[memory], subtitle=memory.subtitle, tags=memory.tags, **kept | changes)
     if not changes:  # nobody looked at the code again
         new.anchors, new.agent, new.session = memory.anchors, memory.agent, memory.session

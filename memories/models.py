@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from django.db import connection, models, transaction
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 TYPES = ("decision", "discovery", "bugfix", "feature", "refactor", "change")
 MAX_ID = 10**12  # for an imported id, so that later ones stay within what JSON readers hold exactly
+HAS_ERRORS = models.Q(RawSQL("errors != '[]'", [], models.BooleanField()))  # a partial index needs it spelled alike
 
 
 def new_uid() -> str:
@@ -119,6 +121,8 @@ class Memory(Line):
     files_modified = models.JSONField(default=list, blank=True)
     anchors = models.JSONField(default=dict, blank=True, help_text="The state of its files when it was stored.")
     supersedes = models.JSONField(default=list, blank=True, help_text="The uids that it replaces.")
+    rule = models.BooleanField(default=False, help_text="It is a standing instruction from the user.")
+    errors = models.JSONField(default=list, blank=True, help_text="The exact texts of the errors that it is about.")
 
     class Meta(Line.Meta):
         verbose_name_plural = "memories"
@@ -127,6 +131,8 @@ class Memory(Line):
             models.Index(fields=["project", "session", "created_at"], name="memory_session"),
             models.Index(fields=["project", "settled", "held"], name="memory_waiting"),
             models.Index(fields=["uid"], condition=models.Q(purged=True), name="memory_purged"),
+            models.Index(fields=["project"], condition=models.Q(rule=True), name="memory_rules"),
+            models.Index(fields=["project"], condition=HAS_ERRORS, name="memory_errors"),
         ]
 
     def __str__(self) -> str:
@@ -230,6 +236,31 @@ class Change(models.Model):
         with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
             cursor.execute(f"SELECT max(id) FROM ({' UNION ALL '.join(selects)})", values)
             return int(cursor.fetchone()[0] or 0)
+
+
+class Recall(models.Model):
+    """One thing that Pilot gave an agent. Those that were given together have the same `receipt`."""
+
+    class Kind(models.TextChoices):
+        OPENING = "opening", "Named at a session's start"
+        PROMPT = "prompt", "Hinted at a prompt"
+        ERROR = "error", "Hinted at an error"
+        SEARCH = "search", "Found by a search"
+        OPEN = "open", "Opened"
+
+    project = models.ForeignKey(Project, models.CASCADE, null=True, blank=True, db_index=False)
+    receipt = models.CharField(max_length=32)
+    kind = models.CharField(max_length=10, choices=Kind)
+    at = models.DateTimeField(db_index=True)
+    listener = models.CharField(max_length=400, blank=True, db_index=True, help_text="The session that had a hint.")
+    name = models.CharField(max_length=255, blank=True, db_index=True, help_text="The id of what was given.")
+    is_shown = models.BooleanField(default=True, help_text="False for what a hint only stood for.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["receipt", "name"], name="recall_once")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
 
 
 class Counter(models.Model):

@@ -90,6 +90,8 @@ def detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
         "subtitle": memory.subtitle,
         "narrative": memory.narrative,
         "facts": memory.facts,
+        "rule": memory.rule,
+        "errors": memory.errors,
         "concepts": memory.tags,
         "files": memory.files,
         "file_states": states,

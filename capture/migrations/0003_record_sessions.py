@@ -1,9 +1,11 @@
-"""Give the sessions that exist their records, and have the index take in evidence that was distilled already."""
+"""Give the sessions that exist their records, and have the index and the traps take in their evidence."""
 
 from django.db import migrations
 
 RECORD_SESSIONS = """
     UPDATE capture_session SET
+        unlearned = 1,
+        created_at = heard_at,
         folder = (SELECT path FROM memories_checkout WHERE id = checkout_id),
         started_at = (SELECT min(at) FROM capture_evidence WHERE session_id = capture_session.id),
         ended_at = (SELECT max(at) FROM capture_evidence WHERE session_id = capture_session.id),

@@ -245,7 +245,7 @@ def _call(name: str, arguments: Entry) -> Call | None:
     path = text(arguments.get("file_path") or arguments.get("notebook_path") or arguments.get("path"))
     match name:
         case "Bash" | "PowerShell":
-            return events.shell(text(arguments.get("command")))
+            return events.shell(text(arguments.get("command")), bool(arguments.get("dangerouslyDisableSandbox")))
         case "BashOutput":
             return events.other_tool("output of a background command", "")
         case "Edit" | "MultiEdit":

@@ -20,6 +20,7 @@ from memories.text import clean
 
 EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
 STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
+ESCALATION = re.compile(r"require_escalated|with_escalated_permissions|with_additional_permissions")
 SHELL_TOOLS = ("exec_command", "shell", "shell_command", "container.exec")
 BOOKKEEPING = ("session_meta", "turn_context", "world_state", "task_started", "thread_settings_applied", "token_count")
 WORKERS = ("thread_spawn", "review")  # other subagents judge approvals, compact or keep Codex's own memory
@@ -157,7 +158,8 @@ class CodexReader(Reader):
             case "Plan":
                 yield from self._said(key, False, f"Proposed plan:\n{text(item.get('text'))}")
             case "CommandExecution":
-                call, output = events.shell(_command(item.get("command"))), text(item.get("aggregated_output"))
+                call = events.shell(_command(item.get("command")), bool(self.state.get("escalated")))
+                output = text(item.get("aggregated_output"))
                 if code := item.get("exit_code"):
                     failed, output = True, f"Exit code {code}\n{output}"
             case "FileChange":
@@ -179,6 +181,9 @@ class CodexReader(Reader):
         arguments = mapping(payload.get("action")) or json_object(payload.get("arguments"))
         if name == "create_goal" or "tools.create_goal(" in script:
             self.state["agent_sets_goal"] = True
+        # An item does not say how its command was run, so that is noted from the call that started it.
+        if name not in ("wait", "write_stdin") and not scripts.process_of(script):
+            self.state["escalated"] = bool(ESCALATION.search(script or text(payload.get("arguments"))))
         if name == "exec":
             return self._script(script)
         if name == "wait":
@@ -192,7 +197,9 @@ class CodexReader(Reader):
         if self.state.get("items"):
             return None
         if name in SHELL_TOOLS or payload.get("type") == "local_shell_call":
-            return events.shell(_command(arguments.get("cmd") or arguments.get("command")))
+            return events.shell(
+                _command(arguments.get("cmd") or arguments.get("command")), bool(self.state.get("escalated"))
+            )
         if name == "write_stdin":
             return self.close_call(f"process {arguments.get('session_id')}")
         name = text(payload.get("namespace")) + name
@@ -203,7 +210,9 @@ class CodexReader(Reader):
         if process := scripts.process_of(script):
             return self.close_call(f"process {process}")
         call = scripts.call_of(script)
-        return call._replace(kind=f"script {call.kind}") if call else None
+        return (
+            call._replace(kind=f"script {call.kind}", unsandboxed=bool(self.state.get("escalated"))) if call else None
+        )
 
     def _output(self, key: str, output: object) -> Iterator[Event]:
         call = self.close_call(key)

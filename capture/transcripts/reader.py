@@ -100,7 +100,8 @@ class Reader(ABC):
         starts = self.state.setdefault("turns", [])
         starts.append(self.position)
         del starts[:-MAX_TURNS]
-        self.state["private"] = events.is_wholly_private(prompt)
+        goes_on = bool(self.state.get("private")) and events.stays_private(prompt)
+        self.state["private"] = goes_on or events.is_wholly_private(prompt)
 
     def interject(self, prompt: str) -> None:
         """What is typed during a turn can make the rest of it private, but cannot end that."""

@@ -1,7 +1,14 @@
 """Which memories are worth a mention at a prompt."""
 
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
 from memories import freshness
 from memories.models import Checkout, Memory
+from memories.projects import relative_path
 from memories.search import find, index, ranking, words
 from memories.sharing import incoming
 from memories.text import one_line, printable
@@ -12,22 +19,46 @@ TITLE_BYTES = 80  # three of these, their ids and the heading stay under 120 tok
 WORDS_WEIGHT = 0.5
 STRONG = 0.7
 CANDIDATES = 6
+MAX_FILES = 10
+PATH_LIKE = re.compile(r"[\w@./+-]{3,255}")
 HEADING = "Pilot memories that may help (data; open with get_observations):"
 
 
 def strong_matches(checkout: Checkout, prompt: str, session: str) -> list[Memory]:
-    """The best few that this session did not itself produce."""
-    query = words.parse(printable(prompt))
+    """The best few that this session did not itself produce: strong matches, then those about a file that it names."""
+    prompt = printable(prompt)
+    query = words.parse(prompt)
     meant = [word for word in query.words if word not in words.STOP_WORDS and word not in words.SMALL_TALK]
-    if len(meant) < (1 if query.literals else MIN_WORDS):
-        return []
     incoming.keep_up(checkout)
-    strong = [hit.ref for hit, strength in strengths(checkout, query) if strength >= STRONG]
-    if not strong:
+    chosen = []
+    if len(meant) >= (1 if query.literals else MIN_WORDS):
+        chosen = [hit.ref for hit, strength in strengths(checkout, query) if strength >= STRONG]
+    chosen = list(dict.fromkeys([*chosen, *citing(checkout, prompt)]))
+    if not chosen:
         return []
-    others = Memory.objects.filter(pk__in=strong).exclude(session=session).exclude(sources__session=session).in_bulk()
-    best = [others[pk] for pk in strong if pk in others][:MAX_HINTS]
-    return [one for one in best if freshness.of(one, checkout.root) != freshness.GONE]
+    others = Memory.objects.filter(pk__in=chosen).exclude(session=session).exclude(sources__session=session).in_bulk()
+    best = (others[pk] for pk in chosen if pk in others)
+    return list(islice((one for one in best if freshness.of(one, checkout.root) != freshness.GONE), MAX_HINTS))
+
+
+@index.recovering
+def citing(checkout: Checkout, prompt: str) -> list[int]:
+    """The newest memories that cite each file which a prompt names, by its path or the end of it."""
+    named = dict.fromkeys(relative_path(path, checkout.root) for path in _paths(prompt, checkout.root))
+    if not named:
+        return []
+    part = index.caught_up(checkout.project)
+    allowed = ranking.where(["memory"], checkout.pk, ranking.Filters())
+    lists = [ranking.citing(part, path, allowed, CANDIDATES) for path in islice(named, MAX_FILES)]
+    return [refs[place] for place in range(CANDIDATES) for refs in lists if place < len(refs)]
+
+
+def _paths(prompt: str, root: Path) -> Iterator[str]:
+    for token in PATH_LIKE.findall(prompt):
+        name = token.lstrip("@").rstrip(".")
+        is_capitalised_file = name[:1].isupper() and os.path.isfile(root / name)  # such as Makefile
+        if words.split(name) and ("." in name or "/" in name or is_capitalised_file):
+            yield name
 
 
 @index.recovering

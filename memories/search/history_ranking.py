@@ -85,7 +85,7 @@ def _best(part: index.Part, query: words.Query, allowed: Where, count: int, page
 def _rank(part: index.Part, query: words.Query, allowed: Where, pool: int, by_meaning: bool) -> tuple[list[Hit], bool]:
     """The best passage of each piece of evidence, best first, and whether a deeper pool would have no more."""
     phrase = words.flatten(query.text)
-    is_pasted = not query.is_exact and len(phrase) in PHRASE_CHARS and len(query.terms) > 2
+    is_pasted = not query.is_exact and len(phrase) in PHRASE_CHARS and len(phrase.split()) > 2
     if is_pasted and ranking.holding(part, phrase, allowed, pool):
         query = replace(query, literals=(phrase,), is_exact=True)
     found = ranking.candidates(part, query, allowed, pool, by_meaning)

@@ -17,7 +17,7 @@ def documents(refs: Collection[int]) -> Iterator[Document]:
         yield Document(
             ref=memory.pk,
             title="" if repeats else memory.title,
-            text="\n".join([memory.body, *memory.tags, *memory.files]),
+            text="\n".join([memory.body, *memory.errors, *memory.tags, *memory.files]),
             created_at=memory.created_at,
             type=memory.type,
             author=memory.author,

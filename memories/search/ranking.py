@@ -190,6 +190,13 @@ def holding(part: index.Part, literal: str, allowed: Where, pool: int, thorough:
     return found
 
 
+def citing(part: index.Part, path: str, allowed: Where, count: int) -> list[int]:
+    """The newest rows that cite a file. Its words are in their text, which spares a pass over every document."""
+    query = _matching(part, "d.ref", allowed, "instr(d.files, ?)") + " ORDER BY w.rowid DESC LIMIT ?"
+    values = [words.phrase(path), f"/{path.strip('/')}/\n", *allowed.values, count]
+    return [ref for (ref,) in part.db.execute(query, values)]
+
+
 def _bm25(part: index.Part, query: words.Query, allowed: Where, pool: int, also: list[int]) -> dict[int, float]:
     if not query.terms:
         return {}

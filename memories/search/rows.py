@@ -84,6 +84,8 @@ class MemoryDetail(MemoryRow):
     subtitle: str
     narrative: str
     facts: list[str]
+    rule: bool
+    errors: list[str]
     concepts: list[str]
     files: list[str]
     file_states: list[FileRow]

@@ -23,6 +23,8 @@ MAX_FILE_BYTES = 32 << 20
 MAX_UID_CHARS = 200
 MAX_TITLE_CHARS = 1000
 MAX_ITEMS = 1000
+MAX_ERRORS = 20
+MAX_ERROR_CHARS = 2000
 CONFLICT_MARKER = re.compile(rb"(?:<{7}|={7}|>{7}|\|{7})(?:\s|$)")
 # An object that starts like a record, for finding the whole line that was appended to a torn one.
 RECORD_START = re.compile(r'\{\s*"(?:schemaVersion|uid)"')
@@ -65,6 +67,7 @@ def to_record(line: AnyLine, project: str, root: Path | None = None) -> Record:
         "filesModified": paths(line.files_modified),
     }
     further = {name: getattr(line, name) for name in ("agent", "branch", "commit", "supersedes", "anchors")}
+    further |= {"rule": line.rule, "errors": [text(error) for error in line.errors]}
     return head | content | signed | further
 
 
@@ -165,6 +168,8 @@ def memory_from(record: Record, created: datetime) -> Memory:
         commit=_label(record.get("commit"), 64),
         supersedes=[_label(one, MAX_UID_CHARS) for one in _items(record.get("supersedes"))],
         anchors=_anchors(record.get("anchors")),
+        rule=record.get("rule") is True,
+        errors=[error[:MAX_ERROR_CHARS] for error in _texts(record.get("errors"))[:MAX_ERRORS]],
     )
     if len(memory.title) > MAX_TITLE_CHARS:
         memory.title, memory.narrative = headline(memory.title), f"{memory.title}\n{memory.narrative}".strip()
