@@ -82,6 +82,6 @@ class PlainSearch:
             self.db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", enumerate(texts))
 
     def __call__(self, query, limit=5):
-        match = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query)) or '""'
+        match = " OR ".join(f'"{word}"' for word in dict.fromkeys(re.findall(r"\w+", query))) or '""'
         select = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rank LIMIT ?"
         return [row[0] for row in self.db.execute(select, [match, limit])]

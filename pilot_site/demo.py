@@ -11,6 +11,7 @@ from django.utils import timezone
 from capture import intake, providers
 from capture.events import Event
 from capture.models import Evidence, Session, Spend
+from capture.traps import learning
 from knowledge import concepts
 from memories import git, history
 from memories.models import Checkout, Memory, Origin, Source
@@ -50,6 +51,7 @@ def fill(root: Path) -> None:
             Source.objects.create(memory=memory, digest=digest, kind=kind, excerpt=excerpt, at=at, **where)
     for entry in sample["sessions"]:
         _add_session(checkout, entry)
+    learning.catch_up()
     _write(root, sample["files_later"])
 
     for concept in sample["concepts"]:

@@ -16,7 +16,7 @@ from memories.models import Project
 from memories.search import embedding, index
 from memories.sharing import incoming, team
 from pilot_site import serving, status, storage
-from pilot_site.agents import connecting, launchers
+from pilot_site.agents import configs, connecting, launchers
 from pilot_site.client import server
 
 MIN_FREE_BYTES = 200 << 20
@@ -59,7 +59,7 @@ def examine() -> Iterator[Check]:
     for provider in providers.every():
         yield from _agent(provider)
     yield from _sharing()
-    for message in status.needs_attention():
+    for message in status.capture_faults():
         yield Check("Capture", FAULT, message, "`pilot-memory flush` tries again.")
 
 
@@ -102,8 +102,12 @@ def _agent(provider: Provider) -> Iterator[Check]:
         yield Check(title, FAULT if provider.environment else NOTE, f"Not connected: {missing}", connect)
     elif broken := launchers.fault("hook") or launchers.fault("mcp"):
         yield Check(title, FAULT, broken, connect)
-    elif provider.name == "codex" and not connecting.codex_hooks_are_approved():
+    elif provider.name == "codex" and not connecting.codex_hooks_are_approved(configs.EVENTS):
         yield Check(title, FAULT, "Its hooks are not approved, so nothing is captured.", connecting.APPROVAL)
+    elif notice := connecting.upgrade_notice(provider.name):
+        yield Check(title, NOTE, notice, connect)
+    elif provider.name == "codex" and not connecting.codex_hooks_are_approved():
+        yield Check(title, NOTE, "Its new hooks are not approved, so it gets no hint at an error.", connecting.APPROVAL)
     else:
         yield Check(title, OK, "Its hooks and the MCP server are in place.")
     try:

@@ -10,7 +10,9 @@ from typing_extensions import TypedDict
 from capture import sessions
 from capture.sessions import SessionPage
 from memories import api as memories_api
+from memories import recalls
 from memories.api import Name, Neighbours, Offset, ReasonIn
+from memories.models import Recall
 from memories.projects import checkout_for
 from memories.search.rows import AnyRow, MemoryDetail, SessionDetail, SessionRow
 from pilot_site.erasing import current, forgetting
@@ -38,7 +40,9 @@ def list_sessions(request: HttpRequest, params: Query[SessionsIn]) -> SessionPag
 
 @router.get("/sessions/{id}", response=SessionDetail)
 def get_session(request: HttpRequest, id: str, cwd: str = "", offset: Offset = 0) -> SessionDetail:
-    return sessions.detail(sessions.get(id, checkout_for(cwd) if cwd else None), offset)
+    session = sessions.get(id, checkout_for(cwd) if cwd else None)
+    recalls.note(session.project_id, Recall.Kind.OPEN, [session.label])
+    return sessions.detail(session, offset)
 
 
 @router.delete("/sessions/{id}", response=Erased)

@@ -2,6 +2,7 @@
 
 from capture import bounds
 from capture.models import Evidence
+from memories import recalls
 from memories.models import Change, Project
 from memories.search import index
 from pilot_site.erasing import scrubbing
@@ -13,6 +14,7 @@ from pilot_site.erasing.scrubbing import FREE_SHARE as FREE_SHARE
 
 def prune() -> None:
     bounds.prune()
+    recalls.prune()
     index.drop_strays()
     for project in Project.objects.all():
         index.update_history(project)

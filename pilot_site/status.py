@@ -8,6 +8,7 @@ from django.db.models import Max, Sum
 
 from capture import bounds, findings, importing, providers, spend, synthesis
 from capture.models import Evidence, Provider, Session, Transcript
+from memories import recalls
 from memories.models import Counter, Memory, Project
 from memories.search import embedding, vectors
 from memories.sharing import incoming
@@ -46,6 +47,8 @@ def report() -> dict[str, Any]:
         "tokens_today": spend.today(),
         "token_ceiling": spend.DAILY_TOKENS,
         "spend": spend.recent(SPEND_DAYS),
+        "tokens_this_week": spend.in_last(days=7),
+        "given_this_week": recalls.this_week(),
         "semantic_search": embedding.is_ready(),
         "vectors": {"done": done, "total": total},
         "providers": [_provider(one) for one in providers.every()],
@@ -92,6 +95,10 @@ def _provider(provider: Provider) -> dict[str, Any]:
 
 def needs_attention() -> list[str]:
     """Only what will not mend itself. Every page asks, so this stays cheap."""
+    return [*capture_faults(), *filter(None, map(connecting.upgrade_notice, connecting.AGENTS))]
+
+
+def capture_faults() -> list[str]:
     messages = []
     states = {_provider(one)["state"] for one in providers.every()}
     is_waiting = synthesis.pending().exists() or importing.remaining()

@@ -14,8 +14,8 @@ from huey.contrib.djhuey import db_periodic_task, db_task
 from capture import bounds, context
 from capture import tasks as capture_tasks
 from capture.models import Session
+from memories import recalls, work
 from memories import tasks as memory_tasks
-from memories import work
 from memories.models import Change, Project
 from memories.search import embedding
 from pilot_site import __version__, retention
@@ -55,6 +55,7 @@ def sweep() -> None:
     if _minutes:  # the first comes as the server starts
         look_for_work(everywhere=_minutes % ACTIVE_MINUTES == 0)
         bounds.pass_a_minute()
+        recalls.take()
     _minutes += 1
     latest = creating.kept("daily")[-1:]
     if _last_change > 0 and not (latest and abs(time.time() - latest[0].stat().st_mtime) < BACKUP_SECONDS):

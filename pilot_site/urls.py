@@ -3,7 +3,15 @@ from django.urls import path
 
 from pilot_site import access
 from pilot_site.api import api
-from pilot_site.console import concept_pages, erase_pages, memory_list, memory_pages, session_pages, status_page
+from pilot_site.console import (
+    concept_pages,
+    erase_pages,
+    memory_list,
+    memory_pages,
+    session_pages,
+    status_page,
+    trap_pages,
+)
 
 urlpatterns = [
     path("", memory_list.memories, name="memories"),
@@ -19,6 +27,8 @@ urlpatterns = [
     path("sessions/<str:id>/", session_pages.session, name="session"),
     path("sessions/<str:id>/erase/", erase_pages.erase_session, name="erase_session"),
     path("projects/<int:id>/erase/", erase_pages.erase_project, name="erase_project"),
+    path("traps/", trap_pages.traps, name="traps"),
+    path("traps/<int:id>/dismiss/", trap_pages.dismiss, name="dismiss_trap"),
     path("knowledge/", concept_pages.knowledge, name="knowledge"),
     path("knowledge/new/", concept_pages.edit, name="new_concept"),
     path("knowledge/read/<path:id>", concept_pages.concept, name="concept"),

@@ -91,14 +91,14 @@ class Machine:
         log = self.home / "requests.jsonl"
         return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
 
-    def hook_line(self, agent="claude"):
+    def hook_line(self, agent="claude", event="Stop"):
         path = self.home / (".claude/settings.json" if agent == "claude" else ".codex/hooks.json")
-        return json.loads(path.read_text())["hooks"]["Stop"][-1]["hooks"][0]["command"]
+        return json.loads(path.read_text())["hooks"][event][-1]["hooks"][0]["command"]
 
     def hook(self, event, cwd, agent="claude", session="s1", **fields):
         payload = json.dumps({"hook_event_name": event, "cwd": str(cwd), "session_id": session, **fields}, default=str)
         done = subprocess.run(
-            self.hook_line(agent), shell=True, input=payload.encode(), env=self.env, capture_output=True
+            self.hook_line(agent, event), shell=True, input=payload.encode(), env=self.env, capture_output=True
         )
         assert (done.returncode, done.stderr) == (0, b"")
         return json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"] if done.stdout else ""

@@ -19,6 +19,7 @@ PAGES = [
     "/sessions/s3/",
     "/sessions/s3/erase/",
     "/evidence/e3/",
+    "/traps/",
     "/status/",
     "/knowledge/",
     "/knowledge/new/",

@@ -51,7 +51,7 @@ def test_connect_can_be_repeated_and_is_undone_exactly(pilot, files):
     connected = configs(pilot)
     assert "mcp__pilot" in json.loads(connected[".claude/settings.json"])["permissions"]["allow"]
     assert tomllib.loads(connected[".codex/config.toml"].decode())["mcp_servers"]["pilot"]["args"] == ["codex"]
-    assert "PostToolUse" not in json.loads(connected[".codex/hooks.json"])["hooks"]
+    assert "PreToolUse" not in json.loads(connected[".codex/hooks.json"])["hooks"]
     assert "connected already" in pilot.cli("connect") and configs(pilot) == connected
     pilot.cli("disconnect")
     assert configs(pilot) == before

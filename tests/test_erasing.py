@@ -139,8 +139,9 @@ def test_nothing_is_stored_from_a_call_whose_evidence_was_erased_meanwhile(pilot
     assert not pilot.files_holding(SECRET) and not pilot.status()["pending_evidence"]
 
 
-def test_a_purge_takes_pending_evidence_that_repeats_the_memory(pilot, shop):
-    pilot.tell(shop, text := f"Remember that {SECRET} opens the vault")
+@pytest.mark.parametrize("text", [f"Remember that {SECRET} opens the vault", f"PIN {SECRET}"])
+def test_a_purge_takes_pending_evidence_that_repeats_the_memory(pilot, shop, text):
+    pilot.tell(shop, text)
     pilot.cli("forget", pilot.save(shop, text)["id"], "--purge")
     assert not pilot.files_holding(SECRET)
 
@@ -211,3 +212,9 @@ def test_the_console_asks_and_then_erases(pilot, transcript, path):
     browser = pilot.browser()
     assert "cannot be undone" in browser.get(path).text and pilot.files_holding(SECRET)
     assert "Erased" in browser.post(path).text and not pilot.files_holding(SECRET)
+
+
+def test_a_memory_that_was_saved_in_an_erased_session_is_named(pilot, shop):
+    pilot.tell(shop, "Mine", session="mine")
+    pilot.tool(shop, "save_memory", session="mine", type="decision", title="Kept on purpose", narrative="")
+    assert ": 1000001" in pilot.tool(shop, "forget_memory", id="this session", session="mine")

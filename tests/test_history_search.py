@@ -72,8 +72,10 @@ def test_an_old_flag_is_found_among_many_uses_of_its_word(pilot, shop):
     assert "--force" in found(pilot, shop, "--force")[0]
 
 
-def test_a_pasted_error_finds_itself_before_talk_about_it(pilot, shop):
-    error = "could not obtain a lock on the relation because it is in use"
+@pytest.mark.parametrize(
+    "error", ["could not obtain a lock on the relation because it is in use", "lock before relation"]
+)
+def test_a_pasted_error_finds_itself_before_talk_about_it(pilot, shop, error):
     pilot.post(shop, ("command", f"$ ./migrate\n{error}", True), session="failed")
     for number in range(5):
         pilot.tell(shop, f"Obtain the relation lock, use the lock, obtain the relation {number}", session=str(number))

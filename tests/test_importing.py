@@ -2,6 +2,7 @@ import pytest
 
 from capture import importing, spend
 from capture.models import Evidence, Transcript
+from memories.models import Memory
 from tests.machine import claude_lines, codex_lines, eventually
 
 REMOTE = "https://example.com/acme/shop.git"
@@ -90,3 +91,14 @@ def test_a_removed_claude_worktree_is_known_by_its_branch_and_name(pilot, shop, 
 def test_it_says_what_it_could_not_place(pilot, shop, past):
     past("a", ("user", "Somewhere"), cwd="/gone/shop")
     assert "/gone/shop (1)" in run(pilot, shop) and not pilot.sessions(shop)
+
+
+@pytest.mark.parametrize("session", ["a", ""])
+def test_nothing_comes_back_that_a_purge_of_release_0_1_may_have_taken(pilot, shop, past, session):
+    past("a", ("user", "The manatee opens the safe"))
+    run(pilot, shop)
+    pilot.cli("forget", pilot.save(shop, "The manatee opens the safe", session=session)["id"])
+    Memory.objects.update(purged=True, title="")
+    Evidence.objects.all().delete()
+    Transcript.objects.update(state={"recognised": True})
+    assert "may repeat a purged memory" in run(pilot, shop) and not Evidence.objects.exists()

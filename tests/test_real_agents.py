@@ -23,7 +23,8 @@ def play(scenario, *command):
 
 
 @pytest.mark.parametrize(
-    "scenario", ["both_ways", "failover", "handoff", "crash", "forgetting", "knowledge", "approval"]
+    "scenario",
+    ["both_ways", "failover", "handoff", "crash", "forgetting", "traps", "unnoticed", "knowledge", "approval"],
 )
 def test_from_the_checkout(scenario):
     play(scenario, sys.executable, ROOT / "manage.py")

@@ -240,3 +240,17 @@ def test_a_posted_private_turn_stays_out_across_posts(pilot, shop):
     pilot.post(shop, ("prompt", "<private>zebra</private>"))
     pilot.post(shop, ("command", "$ make zebra"), ("prompt", "After"), ("reply", "Public"))
     assert said("reply") == ["Public"] and not pilot.files_holding("zebra")
+
+
+@pytest.mark.parametrize(
+    "prompts",
+    [
+        ["/deploy <private>a</private>"],
+        ["[Image #1] <private>a</private>"],
+        ["<private>a</private>", "/cost"],
+        ["<private>a</private>", "Continue."],
+    ],
+)
+def test_what_adds_no_words_of_the_users_keeps_a_turn_private(claude, prompts):
+    claude(*(("user", prompt) for prompt in prompts), ("Bash", {"command": "login a"}, ""))
+    assert not Evidence.objects.exists()

@@ -15,6 +15,9 @@ from memories.errors import Refused
 from pilot_site.agents import jsontext, launchers
 
 EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SubagentStop", "PreCompact", "SessionEnd")
+# Hints at an error need these too. Without them, everything else works.
+SHELL_EVENTS = {"claude": ("PostToolUse", "PostToolUseFailure"), "codex": ("PostToolUse",)}
+SUBAGENT_EVENT = "SubagentStart"
 HOOK_SECONDS = 3  # the most that Codex allows at SessionEnd
 PERMISSION = "mcp__pilot"
 THEIR_PERMISSION = "the permission was there before"  # a note in `Config.made`
@@ -52,19 +55,34 @@ def paths(agent: str) -> tuple[Path, Path]:
     return home / "settings.json", (home if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()) / ".claude.json"
 
 
+def hook_groups(agent: str) -> dict[str, dict[str, Any]]:
+    """Pilot's entry for each event."""
+
+    def group(line: str) -> dict[str, Any]:
+        return {"hooks": [{"type": "command", "command": line, "timeout": HOOK_SECONDS}]}
+
+    groups = {event: group(launchers.hook_line(agent)) for event in (*EVENTS, SUBAGENT_EVENT)}
+    return groups | dict.fromkeys(SHELL_EVENTS[agent], {"matcher": "Bash"} | group(launchers.shell_hook_line(agent)))
+
+
+def missing_events(agent: str, hooks: Config) -> list[str]:
+    lines = (launchers.hook_line(agent), launchers.shell_hook_line(agent))
+    hooked = {place[1] for place, line in hook_places(hooks).items() if line in lines}
+    return [event for event in hook_groups(agent) if event not in hooked]
+
+
 def install(agent: str, hooks: Config, servers: Config) -> None:
-    line = launchers.hook_line(agent)
-    _remove_hooks(hooks, keep=line)
-    group = {"hooks": [{"type": "command", "command": line, "timeout": HOOK_SECONDS}]}
-    if missing := [event for event in EVENTS if event not in {place[1] for place in hook_places(hooks)}]:
+    is_first_time = not hook_places(hooks)
+    _remove_hooks(hooks, keep=(launchers.hook_line(agent), launchers.shell_hook_line(agent)))
+    if missing := missing_events(agent, hooks):
         for event in missing:  # at the end: Codex ties its approval to a hook's position
-            _add(hooks, ("hooks", event), None, group)
+            _add(hooks, ("hooks", event), None, hook_groups(agent)[event])
         hooks.changes.append(f"added hooks for {', '.join(missing)}")
     allowed = jsontext.get(hooks.text, ("permissions", "allow"))
     if agent == "claude" and not (isinstance(allowed, list) and PERMISSION in allowed):
         _add(hooks, ("permissions", "allow"), None, PERMISSION)
         hooks.changes.append("allowed Pilot's MCP tools")
-    elif agent == "claude" and len(missing) == len(EVENTS) and not hooks.changes[:-1]:
+    elif agent == "claude" and is_first_time:
         hooks.made.append(THEIR_PERMISSION)
 
     command, existing = str(launchers.path("mcp")), server_entry(servers)
@@ -136,8 +154,8 @@ def _remove(config: Config, path: jsontext.Path) -> None:
         config.text = jsontext.remove(config.text, path)
 
 
-def _remove_hooks(config: Config, keep: str = "") -> None:
-    places = [place for place, line in hook_places(config).items() if line != keep]
+def _remove_hooks(config: Config, keep: tuple[str, ...] = ()) -> None:
+    places = [place for place, line in hook_places(config).items() if line not in keep]
     for place in reversed(places):
         is_alone = len(jsontext.get(config.text, place[:-1])) == 1
         _remove(config, place[:3] if is_alone else place)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tomllib
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,8 @@ def found() -> list[str]:
 
 
 def is_new(agent: str) -> bool:
-    """Not connected, and not disconnected on purpose either."""
-    return providers.get(agent).allowed and bool(fault(agent))
+    """Not connected, or not with all of today's hooks, and not disconnected on purpose either."""
+    return providers.get(agent).allowed and bool(fault(agent) or upgrade_notice(agent))
 
 
 def connect(agents: list[str]) -> list[str]:
@@ -104,16 +105,28 @@ def fault(agent: str) -> str:
         hooks, servers = map(configs.read, configs.paths(agent))
     except Refused as refusal:
         return str(refusal)
-    hooked = {place[1] for place, line in configs.hook_places(hooks).items() if line == launchers.hook_line(agent)}
-    if missing := [event for event in configs.EVENTS if event not in hooked]:
-        return f"{hooks.path} has no Pilot hook{' for ' + ', '.join(missing) if hooked else 's'}."
+    if missing := [event for event in configs.missing_events(agent, hooks) if event in configs.EVENTS]:
+        has_some = len(missing) < len(configs.EVENTS)
+        return f"{hooks.path} has no Pilot hook{' for ' + ', '.join(missing) if has_some else 's'}."
     if (configs.server_entry(servers) or {}).get("command") != str(launchers.path("mcp")):
         return f"{servers.path} does not have Pilot's MCP server."
     return ""
 
 
-def codex_hooks_are_approved() -> bool:
-    """Whether Codex has an approval on record for each hook at its present position."""
+def upgrade_notice(agent: str) -> str:
+    """For an agent that an earlier Pilot connected, and that lacks the hooks which have been added since."""
+    try:
+        missing = configs.missing_events(agent, configs.read(configs.paths(agent)[0]))
+    except Refused:
+        return ""
+    if not missing or set(missing) & set(configs.EVENTS):
+        return ""
+    title = providers.CLIS[agent].TITLE
+    return f"{title} lacks the new hooks, for hints at known errors. `pilot-memory connect {agent}` adds them."
+
+
+def codex_hooks_are_approved(events: Collection[str] = ()) -> bool:
+    """Whether Codex has an approval on record for each hook at its present position: of these events, or of all."""
     hooks, servers = map(configs.read, configs.paths("codex"))
     state = tomllib.loads(servers.text.removeprefix("\ufeff")).get("hooks", {}).get("state", {})
     approved = {
@@ -124,4 +137,5 @@ def codex_hooks_are_approved() -> bool:
     return all(
         any(key.endswith(f"hooks.json:{event}:{group}:{position}".lower()) for key in approved)
         for _, event, group, _, position in configs.hook_places(hooks)
+        if event in events or not events
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from capture.traps import anchors
 from memories import files
 from pilot_site.client import server
 
@@ -46,6 +47,11 @@ def fault(name: str) -> str:
 def hook_line(agent: str) -> str:
     # Exit 2, which a missing script gives, would make the agent drop the prompt or loop.
     return f"{shlex.quote(str(path('hook')))} {agent} 2>/dev/null || true"
+
+
+def shell_hook_line(agent: str) -> str:
+    """It runs after every shell command, so it starts nothing while no error is known."""
+    return f"[ -s {shlex.quote(str(anchors.path()))} ] && {hook_line(agent)}"
 
 
 def is_hook_line(command: object) -> bool:

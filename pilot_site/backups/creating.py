@@ -22,8 +22,11 @@ MANIFEST, HISTORY = "manifest.json", "history.sqlite3"
 FOLDERS = ("spool", "knowledge")
 KEPT = {"daily": 5, "before-migration": 3}
 CHUNK = 1 << 20
-# Copies of files that Git keeps, and what belongs to this installation alone.
-LEFT_OUT = ("knowledge_concept", "memories_archivefile", "memories_change", "django_admin_log")
+# Copies of files that Git keeps, what is worked out again, and what belongs to this installation alone.
+LEFT_OUT = (
+    *("knowledge_concept", "memories_archivefile", "memories_change", "memories_recall", "django_admin_log"),
+    *("capture_sighting", "capture_pass"),
+)
 
 
 def folder() -> Path:

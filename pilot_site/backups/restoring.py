@@ -36,6 +36,7 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.si
             project = _same_project(old) or Project(name=old.name, sharing=old.sharing, invited=old.invited)
             if not dry_run:
                 _restore_mappings(old, project)
+                restoring_history.restore_dismissals(old, project)
                 if restoring_history.restore_erasures(old, project):
                     to_scrub.append(project)
             for batch in work.pages(theirs(Memory).filter(project=old)):

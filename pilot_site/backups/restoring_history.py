@@ -6,7 +6,7 @@ from django.db import transaction
 
 from capture import erasures, intake
 from capture.erasures import Erasure
-from capture.models import Evidence, Seen, Session
+from capture.models import Evidence, Seen, Session, Trap
 from capture.transcripts import reader
 from memories import history, work
 from memories.models import Checkout, Memory, Project, Source
@@ -55,6 +55,13 @@ def restore_evidence(old: Project, project: Project, report: Report, dry_run: bo
     # Last, since evidence that counts as seen is taken to have been distilled.
     for seen in work.pages(theirs(Seen).filter(project=old), 2000) if not dry_run else ():
         Seen.record(project.pk, [row.digest for row in seen])
+
+
+def restore_dismissals(old: Project, project: Project) -> None:
+    """The traps themselves are worked out again from the evidence."""
+    signatures = theirs(Trap).filter(project=old, is_dismissed=True).values_list("signature", flat=True)
+    dismissed = [Trap(project=project, signature=signature, is_dismissed=True) for signature in signatures]
+    Trap.objects.bulk_create(dismissed, ignore_conflicts=True)
 
 
 def _restore_session(former: Session, project: Project) -> Session:

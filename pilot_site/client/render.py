@@ -12,7 +12,8 @@ SNIPPET_CHARS = 210
 EXCERPT_CHARS = 300
 NEIGHBOUR_CHARS = 800
 BRIEF_SOURCES = 4  # no longer a limit: every source is listed
-SHOWN_FILES = 2000
+FILES_CHARS = 6000
+SESSION_MEMORIES = 20
 MARKS = ("failed", "subagent", "taken_back")
 
 Json = Mapping[str, Any]
@@ -91,7 +92,9 @@ def memory(found: Json, brief: bool = False) -> str:
         parts.append(f"Retracted by {retraction['author'] or 'you'}. {line(retraction['reason'], 300)}".strip())
     if found["supersedes"]:
         parts.append("Supersedes " + ", ".join(f"#{one}" for one in found["supersedes"]))
-    parts += [found["subtitle"], found["narrative"], *(f"- {fact}" for fact in found["facts"]), files(found)]
+    parts += [found["subtitle"], found["narrative"], *(f"- {fact}" for fact in found["facts"])]
+    parts += ["It is a standing rule." if found["rule"] else "", files(found)]
+    parts += [f"Error: {line(error, EXCERPT_CHARS)}" for error in found["errors"]]
     origin = [found["agent"], found["branch"], found["commit"][:10], found["source_file"]]
     if any(origin):
         parts.append("From: " + ", ".join(filter(None, origin)))
@@ -107,7 +110,7 @@ def source(cited: Json) -> str:
 
 
 def files(found: Json) -> str:
-    return line("Files: " + ", ".join(found["files"]), SHOWN_FILES) if found["files"] else ""
+    return line("Files: " + ", ".join(found["files"]), FILES_CHARS) if found["files"] else ""
 
 
 def evidence(found: Json) -> str:
@@ -131,10 +134,10 @@ def session(found: Json) -> str:
     for heading, text in [("Goal", found["goal"]), ("Last prompt", last_prompt), ("Last reply", found["last_reply"])]:
         if text:
             parts += [f"{heading}:", quoted(text)]
-    parts.append(files(found).replace("Files", "Files changed", 1))
+    parts.append(files({"files": found["files"][::-1]}).replace("Files", "Files changed", 1))
     parts += ["Last steps:", *(piece(one, EXCERPT_CHARS) for one in found["latest"])]
     if found["memories"]:
-        parts += ["Memories:", *map(row, found["memories"])]
+        parts += ["Memories:", *map(row, found["memories"][-SESSION_MEMORIES:])]
     parts.append(f"To read all {found['total']} pieces of evidence in order, ask for {found['id']} with offset 0.")
     return "\n".join(filter(None, parts))
 
@@ -147,6 +150,8 @@ def session_page(found: Json) -> str:
 
 
 def window(text: str, offset: int, limit: int, name: object) -> str:
+    if offset >= len(text):
+        return f"{name} has nothing past offset {len(text)}."
     end = offset + limit
     more = f"…\nThere is more: ask for {name} alone with offset {end}." if len(text) > end else ""
     return text[offset:end] + more

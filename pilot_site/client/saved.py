@@ -25,9 +25,9 @@ class Place:
             self.branch = head.removeprefix("ref: refs/heads/")
 
 
-def opening(data: str, place: Place) -> str:
+def opening(data: str, place: Place, prefix: str = "") -> str:
     notes = _load(data, "openings.json")
-    return str(notes.get(place.root) or notes.get(place.repository) or "")
+    return str(notes.get(prefix + place.root) or notes.get(prefix + place.repository) or "")
 
 
 def handoff(data: str, place: Place, session: str) -> str:

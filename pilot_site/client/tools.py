@@ -187,10 +187,12 @@ def _observation(api: Api, one: object, context: object, offset: int | None, lim
     files=TEXTS,
     supersedes=NUMBERS | {"description": "Ids of the memories that this one corrects"},
     personal=FLAG | {"description": "About this person or machine; never shared"},
+    rule=FLAG | {"description": "A standing instruction from the user, to be named when sessions start"},
+    errors=TEXTS | {"description": "The exact error lines that it is about; whoever meets one is told of it"},
 )
 def save_memory(api: Api, **fields: Any) -> str:
     """Store a memory now. Pilot records by itself, so use this to correct a memory or when the user asks."""
-    return f"Saved #{api.call('POST', '/memories', fields)['id']}."
+    return f"Saved #{api.call('POST', '/memories', fields | {'session': api.session})['id']}."
 
 
 @tool("id", reads=False, id=ID, reason=TEXT)

@@ -8,7 +8,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from capture import sessions
 from knowledge import rendering
-from memories import freshness, history, recall
+from memories import freshness, history, recall, recalls
 from memories.api import MAX_NARRATIVE_CHARS
 from memories.models import TYPES, Memory
 from memories.sharing.lines import MAX_TITLE_CHARS
@@ -16,6 +16,7 @@ from pilot_site.console import pages
 from pilot_site.console.session_pages import evidence as evidence
 
 NEIGHBOURS = 3
+SHOWN_RECALLS = 5
 
 
 class CorrectionForm(forms.Form):
@@ -37,6 +38,7 @@ class CorrectionForm(forms.Form):
         label="Files",
         help_text="One on each line.",
     )
+    rule = forms.BooleanField(required=False, label="A standing rule: name it when a session starts")
     personal = forms.BooleanField(required=False, label="Personal: never share it")
 
 
@@ -46,6 +48,7 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
     found = history.get(id)
     checkout = history.checkout_of(found)
     states = freshness.of_files(found, checkout.root if checkout else None)
+    recalled = recalls.of(found.pk)
     in_session = Memory.objects.filter(project=found.project, session=found.session, purged=False)
     neighbours = recall.around(found, in_session, NEIGHBOURS, NEIGHBOURS) if found.session else []
     return pages.page(
@@ -60,6 +63,9 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         sources=recall.sources(found),
         session=sessions.of_project(found.project_id).filter(key=found.session).first(),
         replaced=history.with_uids(found.project, found.supersedes),
+        recalled=recalled[:SHOWN_RECALLS],
+        recall_count=recalled.count(),
+        recall_days=recalls.KEPT_DAYS,
         successors=recall.successors(found),
         retraction=recall.retraction_of(found),
         neighbours=neighbours if len(neighbours) > 1 else [],

@@ -12,15 +12,17 @@ from capture import erasures, evidence_kind, reading, sessions
 from capture.erasures import Erasure
 from capture.models import Evidence, Seen, Session
 from knowledge.models import Concept
-from memories import history, recall, work
-from memories.models import Alias, ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction, Source
+from memories import history, recall, recalls, work
+from memories.models import Alias, ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
 from memories.text import plural
 from pilot_site.erasing import copies, scrubbing
 from pilot_site.erasing.copies import Copies
 
 TELLING_CHARS = 20  # a shorter text turns up in unrelated evidence
+WHOLE_CHARS = 8  # from this length, evidence that has nothing but the text is a copy of it
 NEEDLE_CHARS = 1000
 MAX_NEEDLES = 8  # each takes a pass over the whole history
+UNTOUCHED = "The agents' own transcripts are untouched. Search for a secret, to see if other evidence repeats it."
 
 
 class Erased(TypedDict):
@@ -49,6 +51,8 @@ def purge(memory: Memory) -> Copies:
     digests = set(memory.sources.values_list("digest", flat=True))
     evidence = Evidence.objects.filter(session__project=project)
     digests |= _with_their_repeats(evidence.filter(digest__in=digests))
+    wholes = [text for text in (memory.title, memory.narrative) if len(text) >= WHOLE_CHARS]
+    digests.update(evidence.filter(text__in=wholes).values_list("digest", flat=True))
     for text in texts:
         digests.update(evidence.filter(text__contains=text).values_list("digest", flat=True))
         excerpts = Source.objects.filter(memory__project=project, excerpt__contains=text)
@@ -91,6 +95,10 @@ def erase_project(project: Project) -> Erased:
     )
     _let_go_of_shared_lines(project)
     _remove_concepts(project)
+    Memory.objects.filter(project=project).update(branch="")
+    Retraction.objects.filter(project=project, held=False, settled=False).update(branch="")
+    recalls.take()
+    Recall.objects.filter(project=project).delete()
     return _report(project.name, count, sorted(own), _erase(project, erasure, [], []))
 
 
@@ -118,7 +126,7 @@ def _report(name: str, evidence: int, memories: list[int], left: Copies) -> Eras
     erased = plural(evidence, "piece") + " of evidence"
     if memories:
         erased += " and " + plural(len(memories), "memory", "memories")
-    summary = [f"Erased {name}: {erased}.", *left.in_words(), "The agents' own transcripts are untouched."]
+    summary = [f"Erased {name}: {erased}.", *left.in_words(), UNTOUCHED]
     return Erased(id=name, evidence=evidence, memories=memories, copies=left, summary=summary)
 
 

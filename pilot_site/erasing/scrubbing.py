@@ -6,6 +6,7 @@ from django.conf import settings
 from django.db import connection
 
 from capture import context
+from capture.traps import learning
 from memories.models import Project
 from memories.search import index
 from pilot_site.backups import creating
@@ -14,6 +15,7 @@ FREE_SHARE = 0.2  # of a database's pages, before it is worth rewriting
 
 
 def scrub(project: Project) -> None:
+    learning.catch_up()  # traps quote their evidence
     index.drop_strays()
     index.compact(project)
     context.save_openings()

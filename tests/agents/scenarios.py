@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -17,6 +18,10 @@ HOME = Path.home()
 SHOP, DATA = HOME / "shop", HOME / "relocated data"
 SYNTHESIS = "Distil this part"
 TRUST = ("--dangerously-bypass-hook-trust",)
+NOTHING = [
+    {"when": '"StructuredOutput"', "tool": "StructuredOutput", "input": {"findings": []}, "repeat": True},
+    {"when": '"json_schema"', "text": '{"findings": []}', "repeat": True},
+]
 model = MockModel(port=8765)
 
 
@@ -125,19 +130,15 @@ def failover():
 
 def handoff():
     """Each agent stops at a limit, synthesis finds nothing, and the other carries on from the opening note."""
-    nothing = [
-        {"when": '"StructuredOutput"', "tool": "StructuredOutput", "input": {"findings": []}, "repeat": True},
-        {"when": '"json_schema"', "text": '{"findings": []}', "repeat": True},
-    ]
     write = {"tool": "Write", "input": {"file_path": str(SHOP / "refunds.sql"), "content": "-- refunds"}}
-    model.steps[:] = [*nothing, {"text": "Step 1 of 3: the table."} | write, {"fail": "credit", "repeat": True}]
+    model.steps[:] = [*NOTHING, {"text": "Step 1 of 3: the table."} | write, {"fail": "credit", "repeat": True}]
     run("claude", "-p", "Implement partial refunds", "--allowedTools", "Write", check=False)
     eventually(lambda: bodies(SYNTHESIS))
     pilot("stop")
 
     patch = "*** Begin Patch\\n*** Add File: endpoint.py\\n+pass\\n*** End Patch"
     model.steps[:] = [
-        *nothing,
+        *NOTHING,
         script("mcp__pilot__get_observations({ids: ['s1']})"),
         {"text": "Step 2 of 3: the endpoint."} | script(f"apply_patch('{patch}')"),
         {"fail": "usage_limit", "repeat": True},
@@ -147,7 +148,7 @@ def handoff():
     opened = bodies("Why it stopped: Credit balance")[0]
     assert "| Step 1 of 3: the table." in opened and "Files changed: refunds.sql" in opened
 
-    model.steps[:] = nothing
+    model.steps[:] = NOTHING
     claude("Carry on", {"tool": "mcp__pilot__get_observations", "input": {"ids": ["s2"]}}, {"text": "All done."})
     assert "Finish the refund endpoint" in bodies("s2, was cut short")[0]
     opened = bodies("hit your usage limit")[0]
@@ -175,6 +176,85 @@ def forgetting():
     assert bodies("Erased s2") and bodies("Erased s3")
     assert [row["goal"] for row in json.loads(pilot("sessions", "--json"))["results"]] == ["Keep this one"]
     assert subprocess.run(["grep", "-rq", "zanzibar", DATA]).returncode == 1
+
+
+def traps():
+    """Two Claude Code sessions cure an error, synthesis finds nothing, and others are told of the cure."""
+    model.steps += NOTHING
+    (SHOP / "lint").write_text('test "$1" = --fix || { echo "error: the imports are not sorted" >&2; exit 1; }')
+
+    def bash(command, **more):
+        return {"tool": "Bash", "input": {"command": command}} | more
+
+    cure = r"\"sh lint --fix\""
+    for _ in range(2):
+        claude("Commit", bash("sh lint"), bash("sh lint --fix"), {"text": "Done."})
+    eventually(lambda: "--fix" in (DATA / "openings.json").read_text() or not pilot("flush"))
+
+    model.requests.clear()
+    codex("Commit", script("exec_command({cmd: 'sh lint 2>&1 | tail'})"), {"text": "Done."})
+    opening, after = (body for body in bodies() if SYNTHESIS not in body)
+    assert "Errors that keep coming up" in opening and "came up in" not in opening
+    assert cure in after.partition("came up in 2 earlier sessions")[2]
+
+    model.requests.clear()
+    task = {
+        "description": "Lint",
+        "prompt": "Lint as a helper",
+        "subagent_type": "general-purpose",
+        "run_in_background": False,
+    }
+    claude("PARENT-PROMPT", {"tool": "Agent", "input": task}, bash("sh lint"), {"text": "It fails."}, {"text": "Done."})
+    told = bodies("came up in")[0]
+    assert "Lint as a helper" in told and "PARENT-PROMPT" not in told and cure in told.partition("came up in")[2]
+    assert "Errors that keep coming up" in told and not memories()
+
+
+def unnoticed():
+    """Whatever is wrong with Pilot, an agent sees only its command's output."""
+    model.steps += NOTHING
+    flood = "yes 'error: the imports are not sorted' | head -c 20000000; exit 1"
+    long_command = (
+        f"cat > notes <<END\n{'word ' * 13_500}\nEND"  # more than a pipe holds, for a hook that reads nothing
+    )
+
+    def session(command):
+        model.requests.clear()
+        steps = [{"tool": "Bash", "input": {"command": command}}, {"text": "Done."}]
+        model.steps += steps
+        said = run(
+            "claude",
+            "-p",
+            "Go",
+            "--allowedTools",
+            "Bash",
+            "--output-format=stream-json",
+            "--verbose",
+            "--include-hook-events",
+        )
+        responses = [line for line in map(json.loads, said.splitlines()) if line.get("subtype") == "hook_response"]
+        assert any("ToolUse" in line["hook_event"] for line in responses)
+        assert all(line["outcome"] == "success" and not line["stderr"] for line in responses), responses
+        model.steps += [script(f"exec_command({json.dumps({'cmd': command})})"), {"text": "Done."}]
+        done = subprocess.run(
+            ["codex", "exec", *TRUST, "-s", "danger-full-access", "Go"],
+            cwd=SHOP,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert "hook: PostToolUse Completed" in done.stderr and not re.search(r"hook: \w+ Failed", done.stderr), (
+            done.stderr[-2000:]
+        )
+        assert not bodies("hook error")
+
+    session(long_command)
+    session(flood)
+    pilot("flush")
+    session(flood)
+    pilot("stop")
+    shutil.rmtree(DATA)
+    session("false")
 
 
 def knowledge():

@@ -54,4 +54,4 @@ class Command(base.PilotCommand):
             return
         copies = forgetting.purge(memory)
         data = {**recall.detail(history.get(memory.pk)), "copies": asdict(copies)}
-        self.answer(options, data, f"Purged #{memory.pk}.", *copies.in_words())
+        self.answer(options, data, f"Purged #{memory.pk}.", *copies.in_words(), forgetting.UNTOUCHED)

@@ -98,6 +98,8 @@ class Command(base.PilotCommand):
                 self.stderr.write(f"{transcript.unreadable_lines} unreadable lines in {transcript.path}")
         if foreign := sum(bool(transcript.state.get("foreign")) for transcript in transcripts):
             self.say(f"Left out: {plural(foreign, 'transcript')} of approval reviewers, note takers or private turns.")
+        if held_back := sum(session.is_held_back for session, _ in plan.sessions):
+            self.say(f"Left out: what was pruned of {plural(held_back, 'session')} that may repeat a purged memory.")
         if plan.erased:
             self.say(f"Left out: {plural(plan.erased, 'session')} that you erased.")
 

@@ -47,6 +47,10 @@ def rows(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
             " ".join(filter(None, [f"{provider['title']}: {provider['label'].lower()}.", provider["reason"], retry])),
         )
     yield "Tokens today", f"{report['tokens_today']:,} of {report['token_ceiling']:,}"
+    given = report["given_this_week"]
+    hints = f"{plural(given['hints'], 'hint')} ({given['error_hints']:,} at an error)"
+    counts = f"{hints}, {plural(given['searches'], 'search', 'searches')}, {given['opened']:,} opened"
+    yield "This week", f"{counts}; {plural(report['tokens_this_week'], 'token')}"
     for day in report["spend"]:
         yield "Spend", f"{day['day']} {day['provider']}: {plural(day['calls'], 'call')}, {day['tokens']:,} tokens"
     yield "Last backup", when(report["last_backup"])
