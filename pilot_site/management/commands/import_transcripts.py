@@ -71,15 +71,18 @@ class Command(base.PilotCommand):
         if not estimate.calls:
             return
         self.say(f"Distilling them into memories takes {in_words(estimate)}.")
-        if not self.agrees("Distil them?"):
+        if self.agrees("Distil them?"):
+            self.run(plan, estimate.calls)
+        else:
             self.say("They stay searchable. Run this again to distil them.")
-            return
+
+    def run(self, plan: importing.Plan, calls: int) -> None:
         importing.begin(plan)
         if providers.in_order(""):
             server.start_soon(str(settings.DATA_DIR))
-            self.say("That goes on by itself, in the background.")
+            self.say(f"Queued {plural(calls, 'call')}. Distilling goes on by itself, in the background.")
         else:
-            self.say("No provider can run now. That goes on by itself once one can, while Pilot runs.")
+            self.say("No provider can run now. Distilling goes on by itself once one can, while Pilot runs.")
 
     def tell_of_unplaced(self, found: past.Found) -> None:
         if not found.unplaced:
