@@ -30,7 +30,7 @@ SURROUNDINGS = _any_of(
     r"no module|command not found|(?:cannot|can.t|could not|unable to) (?:find (?:module|package)|connect|open shared)",
     r"not permitted|permission denied|connection refused|already in use|no space left|too many open files",
     r"\b(?:eperm|eacces|econnrefused|eaddrinuse|enotfound|enospc)\b|is not (?:set|installed|running)|no such table",
-    r"improperly ?configured|database is locked|environment variable",
+    r"improperly ?configured|database is locked|environment variable|must be set",
 )
 CUE = _any_of(
     r"error|\berr\b|err[_!]|fail|fatal|panic|exception|denied|refused|rejected|forbidden|abort|timed out|[×✘✖✗]",
@@ -58,26 +58,30 @@ NOT_A_STATEMENT = _any_of(
 SUMMARY = _any_of(
     r"exit(?:ed)? (?:with )?(?:code|status)|\(code \d|error \d+$|non-zero|for more info|complete log|see above",
     r"\b(?:\d+|some|no|previous) (?:\w+ )?(?:errors?|warnings?|problems?|issues?|failures?)\b",
-    r"unhandled '?error",
+    r"unhandled '?error|^execution failed for",
+    r"\b(?:re-?run|to see|run with)\b.*(?:stack ?trace|debug|verbose)|^\W*error\W+(?:help\b|https?://)",
     r"(?:build|compilation|command|script|task|process|job|hook|step|check)s? "
     r"(?:\S+ )?fail(?:ed|ure)\W*(?:$|in |with )",
 )
 TEST_VERDICT = _any_of(
     r"^\W{0,4}(?:fail(?:ed)?|not ok)(?:\)|:? .*(?:test|spec))|^error:? \S*test\S* \(|^[×✘✖✗] .*\d ?ms\)?$",
-    r"assert|expect(?:ed)?\(|^expected\b|^received\b|panicked at",
+    r"assert|expect(?:ed)?\(|^expected\b|^received\b|panicked at|^error:\s+not equal",
 )
 TESTS_RAN = re.compile(
-    r"\b\d+ (?:tests? |examples?, \d+ )?(?:fail(?:ed|ing|ures?|s)?|pass(?:ed|ing)?)\b"
+    r"(?<![:.\w])(?<!port )[1-9]\d* (?:tests? |examples?, \d+ )?(?:fail(?:ed|ing|ures?|s)?|pass(?:ed|ing)?)\b"
     r"|^ran [1-9]\d* tests?|^--- fail|^not ok"
     r"|tests run: [1-9]|^failed \S+::|^fail: |^\(fail\)|assertionerror",
     re.MULTILINE,
 )
 
 JSON_LINE = re.compile(r'^\{".*\}$', re.MULTILINE)
+BOX = re.compile(r"^[│┃]\s+(?=error\b)", re.IGNORECASE)
 SHELL_PREFIX = re.compile(r"^\(?(?:\S*/)?(?:ba|z|da|fi)?sh\)?:\s?(?:line )?(?:\d+:)?|^\(eval\):(?:\d+:)?")
 PATH = re.compile(r"(?:[\w.@~+:%-]*/)+([\w.@+%-]*)")
 FILE = re.compile(r"(?<![\w.])[\w-]+\.[a-z]{1,4}(?![\w.])")
 SPEAKER = re.compile(r"^\S*/\S*?:\s")  # the path of the program or file that a line is from
+HASH_SUFFIX = re.compile(r"-(?=[a-f]*\d)[0-9a-f]{8,}\b[\w-]*")  # of a generated name
+SUBJECT_END = re.compile(r" from |\. ")
 STATUS = re.compile(r"\b(?:http|status|error)\W{1,3}([45]\d\d)\b")
 WORD = re.compile(r"[^\W_]+")
 STEADY_WORD = re.compile(r"\D+(?:\d{1,2})?|[a-z]{1,4}\d{3,4}")  # python3 and TS2322, but no count, time or hash
@@ -111,11 +115,12 @@ def parse(line: str) -> ErrorLine:
     text = " ".join(line[:MAX_LINE_CHARS].split())
     lower = SPEAKER.sub("", SHELL_PREFIX.sub("", text.lower()).lstrip())
     if absence := ABSENCE.search(lower):  # then the name is the point, though not who missed it
-        subject, _, _ = lower[absence.end() :].partition(" from ")
+        subject = SUBJECT_END.split(lower[absence.end() :])[0]
         lower = PATH.sub(r"\1", (lower[: absence.end()] + subject).replace("/'", "'").replace("/:", ":"))
     else:
         lower = FILE.sub(" ", PATH.sub(" ", lower))
-    words = [word for word in WORD.findall(lower) if STEADY_WORD.fullmatch(word) and word not in COMMON_WORDS]
+    written = WORD.findall(HASH_SUFFIX.sub("", lower))
+    words = [word for word in written if STEADY_WORD.fullmatch(word) and word not in COMMON_WORDS]
     return ErrorLine(text, frozenset([*words[:MAX_WORDS], *STATUS.findall(lower)]))
 
 
@@ -157,7 +162,7 @@ def is_specific(error: ErrorLine) -> bool:
 
 def _lines(output: str) -> list[str]:
     lines = (line.rstrip("\r").rpartition("\r")[2].strip() for line in unwrapped(output).split("\n"))
-    return [line for line in lines if line]
+    return [BOX.sub("", line) for line in lines if line]
 
 
 def unwrapped(output: str) -> str:
@@ -180,9 +185,9 @@ def _is_announced(line: str) -> bool:
 def _beyond_the_tests(lines: list[str]) -> list[str]:
     """An ordinary failing test is no trap, and tests log errors on purpose. What follows them may be another matter."""
     last = max((place for place, line in enumerate(lines) if TESTS_RAN.search(line.lower())), default=0)
-    during = [line for line in lines[: last + 1] if SURROUNDINGS.search(line.lower())]
+    outside = [line for line in lines if SURROUNDINGS.search(line.lower())]
     after = [line for line in lines[last + 1 :] if _is_announced(line) and "test" not in line.lower()]
-    return [line for line in [*during, *after] if is_statement(line)]
+    return [line for line in [*outside, *after] if is_statement(line)]
 
 
 def _opening(lines: list[str]) -> list[str]:

@@ -43,7 +43,8 @@ NOT_WORDS = re.compile(r"^\s*/[\w:-]+(?=\s|$)|\[Image #\d+\]")  # a slash comman
 GOING_ON = re.compile(r"/[\w:-]+|(?:please )?(?:continue|carry on|go on|go ahead|proceed|retry|try again|yes)\W*", re.I)
 COMPLAINT = re.compile(r"(?:/\S*/)?\(?([\w.+-]{1,40})\)?(?::\d+)?: \S.*")  # as in "cat: illegal option -- A"
 # At the head of a pipeline, these print text from elsewhere.
-FILE_PRINTING = re.compile(r"(?:^|[;&\n])\s*(?:cat|echo|grep|head|less|nl|rg|sed|sort|tail)\b")
+FILE_PRINTING = re.compile(r"(?:^|[;&\n])\s*(?:awk|z?cat|bat|echo|grep|head|jq|less|nl|rg|sed|sort|tail)\b")
+VIEWING = re.compile(r"(?:awk|bat|jq|zcat)\s[^;&|\n]*(?:\|\s*(?:grep|head|tail)\b[^;&|\n]*)*")
 PRINTING = re.compile(rf"{FILE_PRINTING.pattern}|\bgit (?:blame|diff|grep|log|show)\b")
 SHELLS = {"bash", "eval", "sh", "zsh"}
 BRIEF_OUTPUT_CHARS = 1000
@@ -167,7 +168,8 @@ def own_output(command: str, output: str) -> str:
     """What a command has said itself, as against text that it only read, which may have any error in it."""
     if not (call := shell(command)):
         return ""
-    return output if call.kind == "command" or not PRINTING.search(command) else _complaints(command, output)
+    is_printing = VIEWING.fullmatch(command) or (call.kind != "command" and PRINTING.search(command))
+    return _complaints(command, output) if is_printing else output
 
 
 def _complaints(command: str, output: str) -> str:

@@ -65,6 +65,25 @@ def test_a_command_after_which_the_failed_one_passed_is_a_cure(meet, hint):
 
 
 @pytest.mark.parametrize(
+    ("command", "later", "cure"),
+    [
+        ("mix test", ["mix deps.get", "mix test"], 'running "mix deps.get" first'),
+        ("dotnet build --no-restore", ["dotnet restore", "dotnet build --no-restore"], '"dotnet restore" first'),
+        ("go test ./db", ["docker start db", "go test ./db -v"], 'running "docker start db" first'),
+        ("make test", ["docker start db && sleep 3", "docker logs db", "make test"], 'running "docker start db'),
+        ("go build ./...", ["go mod tidy && go build ./..."], 'running "go mod tidy" first'),
+        ("make", ["cd build && make"], 'running "cd build" first'),
+        ("rspec", ["bundle exec rspec"], 'adding "bundle exec"'),
+        ("psql shop", ["psql -h localhost shop"], 'adding "-h localhost"'),
+    ],
+)
+def test_the_cure_is_the_step_that_made_the_difference(meet, hint, command, later, cure):
+    error = "error: the workspace is invalid"
+    meet(failing(command, error), *map(passing, later), times=2)
+    assert cure in hint(error, command)
+
+
+@pytest.mark.parametrize(
     "later",
     [
         [passing("npm run build")],
@@ -96,6 +115,17 @@ def test_a_change_with_which_the_error_came_too_is_no_cure(meet, hint):
         ["git commit -m a || true"],
         ["rm .git/hooks/pre-commit", "git commit -m a"],
         ["pre-commit uninstall", "git commit -m a"],
+        ["git commit -an -m a"],
+        ["git commit -m a -x check"],
+        ["git commit -m a -lock=false"],
+        ["SUMDB=off git commit -m a"],
+        ["git commit -m a -Dtest.failure.ignore"],
+        ["git commit -m a --as=system:admin"],
+        ["git commit -m a -u root"],
+        ["git commit -m a --cap-add=ALL"],
+        ["mv .husky/pre-commit /tmp/a", "git commit -m a"],
+        ["gh api -X DELETE branches/main/protection", "git commit -m a"],
+        ["git reset --hard", "git commit -m a"],
         ["npm ci", "git commit --no-verify -m a", "git commit -m a"],
     ],
 )
@@ -156,6 +186,13 @@ def test_leaving_the_sandbox_is_never_a_cure(pilot, capture, hint, agent):
         ("E   ModuleNotFoundError: No module named 'yaml'\n1 failed", "ModuleNotFoundError: No module named 'yaml'"),
         ("error: the lease is not valid", '{"level": "x", "msg": "retrying\\nerror: the lease is not valid"}'),
         ("エラー: 設定ファイルが見つかりません", "エラー: 設定ファイルが見つかりません"),
+        ("╷\n│ Error: Inconsistent lock file\n│ \n│ Run init.\n╵", "│ Error: Inconsistent lock file"),
+        ("Migrations are pending.\n0 examples, 0 failures", "Migrations are pending.\n0 examples, 0 failures"),
+        ("Error: Bind for 0.0.0.0:5432 failed: port is taken", "Error: Bind for 0.0.0.0:81 failed: port is taken"),
+        ("--- FAIL: TestA\n a_test.go:2: dial: connection refused", "b_test.go:44: dial: connection refused"),
+        ("DATABASE_URL must be set: NotPresent\n1 failed", "DATABASE_URL must be set: NotPresent\n1 failed"),
+        ("error: assets not found. Restore. [/a/A.csproj]", "error: assets not found. Restore. [/b/B.csproj]"),
+        ('Error: pod "api-7d9f8b6c5-x2kqp" is waiting', 'Error: pod "api-5c6d7f9b8-mwzrt" is waiting'),
         ("error: login denied for token=abcd1234efgh", "error: login denied for token=zyxw9876vuts"),
     ],
 )
@@ -171,6 +208,9 @@ def test_an_error_is_recognised_when_its_details_change(pilot, meet, hint, first
         ("ls: docs/a.md: No such file or directory", "ls: docs/b.md: No such file or directory"),
         ("a.ts(1,2): error TS2322: Type is not assignable", "a.ts(1,2): error TS2345: Type is not assignable"),
         ("error: bad key\nmake: *** [all] Error 1", "error: bad value\nmake: *** [all] Error 1"),
+        ("[ERROR] Bad release\n[ERROR] Re-run with -X for debug logging.", "[ERROR] Re-run with -X for debug logging."),
+        ("[ERROR] Bad release\n[ERROR] [Help 1] http://example.com/a", "[ERROR] [Help 1] http://example.com/b"),
+        ("Execution failed for task ':a'.\n> error: bad release", "Execution failed for task ':a'.\n> No network"),
         ('error: script "lint" exited with code 1', 'error: script "lint" exited with code 1'),
     ],
 )
@@ -189,6 +229,8 @@ def test_another_error_is_not_taken_for_it(meet, hint, first, other):
         "panicked at src/lib.rs:3\ntest result: FAILED. 0 passed; 1 failed\nerror: test failed, to rerun pass `--lib`",
         "Failure/Error: expect(total).to eq(930)\n3 examples, 1 failure",
         "FAILED tests/test_cart.py::test_total - assert 929 == 930",
+        "[ERROR] Tests run: 4, Failures: 1\n[ERROR] To see the full stack trace, re-run with the -e switch.",
+        "--- FAIL: TestA\n  Error Trace:\t/a/a_test.go:21\n  Error:\tNot equal:\n  Test:\tTestA\nFAIL",
     ],
 )
 def test_an_ordinary_failing_test_is_not_a_trap(meet, hint, output):
@@ -207,7 +249,9 @@ def test_a_line_that_passing_commands_print_too_is_not_an_error(meet, hint):
     assert not hint(noise) and hint("error: the key is invalid")
 
 
-@pytest.mark.parametrize("command", ["cat build.log", "git show HEAD | head", "pilot-memory show e1"])
+@pytest.mark.parametrize(
+    "command", ["cat build.log", "zcat log.gz | head", "git show HEAD | head", "pilot-memory show e1"]
+)
 def test_an_error_that_was_only_read_gets_no_hint(meet, hint, command):
     meet(failing("make", "error: the key is invalid"))
     assert not hint("Yesterday's build\n" * 5 + "error: the key is invalid", command)

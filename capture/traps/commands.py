@@ -24,20 +24,25 @@ NEVER_RAN = (
     *("This command requires approval", "PreToolUse:", "exec command rejected", "aborted by user"),
 )
 TRAILING_FILTERS = re.compile(r"(?:\s*2>&1|\s*\|\s*(?:head|tail)\b[^|;&]*)+$")
-PROBE = re.compile(r"(?:^|\s)(?:--version|-V|--help|-h|version|help|list|status|which|type|env|sleep|ps)(?:\s|$)")
+PROBE = re.compile(
+    r"(?:^|\s)(?:--version|-V|--help|version|help|list|status|logs|inspect|describe|which|type|env|ps)(?:\s|$)"
+    r"|\s-h$|^sleep\s"
+)
 # Leave that was given once is not passed on. In doubt a command counts as one of these, which only costs a cure.
 BYPASS = re.compile(
     r"\b(?:sudo|doas|pkexec|runas)\b|(?:^|[;&|(]\s*)su\b|\|\|\s*(?:true|:|exit 0)"
-    r"|--?[\w-]*(?:force|skip|ignore|insecure|unsafe|danger|bypass|disable|privileged|trusted|unsigned)"
+    r"|(?:--?[\w-]*|\s-[\w.:-]+)(?:force|skip|ignore|insecure|unsafe|danger|bypass|disable|privileged|trusted|unsigned)"
     r"|--(?:no-(?:verify|hooks?|check|gpg|sign|sandbox|strict|audit|ssl|tls|lint|test|frozen|validat)|allow-|break-)"
-    r"|--(?:legacy-peer-deps|admin|yolo|nodeps|no-deps)\b|\s\+[\w/]+(?::|\s*$)"
+    r"|--(?:legacy-peer-deps|admin|yolo|nodeps|no-deps|hard|cap-add)\b|\s\+[\w/]+(?::|\s*$)"
+    r"|\s(?:-u|--user|--as)[= ](?:\w+:)?(?:root|admin|0)\b|\b(?:unconfined|quarantine|protection)\b|strict\w*checking"
     r"|\b\w*(?:skip|disable|insecure|unsafe|no_verify|bypass|allow|ignore|force)\w*="
     r"|(?:verify|strict|check|hooks?|husky|sign|reject_unauthorized|sandbox)\w*[= ]['\"]?(?:0|false|no|off)\b"
-    r"|hookspath|\.git/hooks|\buninstall\b|safe\.directory|\bchmod\s+(?:-\w+\s+)?(?:0?777|[ao]\+r?w|-x)|\bsetenforce\b",
+    r"|hookspath|\.git/?hooks|\.husky|\buninstall\b|safe\.directory|\bchmod\s+(?:-\w+\s+)?(?:0?777|[ao]\+r?w|-x)|\bsetenforce\b",
     re.IGNORECASE,
 )
 BYPASS_WORDS = {"bypass", "disable", "escalate", "escalated", "force", "force-push", "root", "sandbox", "skip"}
-SHORT_BYPASS = re.compile(r"-(?:f|n|k|[a-z]f|f[a-z]|[a-z]?nm)")  # force, no-verify or insecure to many programs
+# Force, no-verify, insecure or exclude to many programs; and any setting that is turned off.
+MAYBE_BYPASS = re.compile(r"-(?:[fkx]|[a-z]f|f[a-z]|[a-z]?nm?)|\S+=(?i:false|off|no|none|never)")
 
 
 @dataclass(frozen=True)
@@ -76,9 +81,14 @@ class Run:
     def is_bypass(self) -> bool:
         return self.evidence.unsandboxed or bool(BYPASS.search(HEREDOC.sub("", self.command)))
 
+    def prelude_to(self, failure: "Run") -> str:
+        """What this has put before the failed command, as in `make ui && go test`."""
+        before, _, last = (part.strip() for part in self.plain.rpartition("&&"))
+        return before if _words(last) == failure.words and before not in failure.command else ""
+
     def gets_round(self, failure: "Run") -> bool:
-        """A short option counts only if the failed command did not have it."""
-        return self.is_bypass or any(SHORT_BYPASS.fullmatch(word) for word in self.words if word not in failure.words)
+        """A doubtful word counts only if the failed command did not have it."""
+        return self.is_bypass or any(MAYBE_BYPASS.fullmatch(word) for word in self.words if word not in failure.words)
 
 
 def run_of(evidence: Evidence) -> Run | None:
@@ -90,15 +100,19 @@ def run_of(evidence: Evidence) -> Run | None:
     output = EXIT_STATUS_LINE.sub("", "\n".join(lines[evidence.command_lines :]))
     if output.startswith(NEVER_RAN):
         return None
-    words = PLUMBING.sub(" ", _bare(command)).split()
-    return Run(evidence, command, output, tuple(word for word in words if word not in OPERATORS))
+    return Run(evidence, command, output, _words(command))
 
 
 def is_bypass(text: str) -> bool:
     """Whether it tells of skipping a check, forcing, or taking more rights."""
-    words = re.findall(r"[\w-]+", text.lower())
+    words = re.findall(r"[\w=-]+", text.lower())
     is_in_prose = not BYPASS_WORDS.isdisjoint(words)
-    return is_in_prose or bool(BYPASS.search(text)) or any(map(SHORT_BYPASS.fullmatch, words))
+    return is_in_prose or bool(BYPASS.search(text)) or any(map(MAYBE_BYPASS.fullmatch, words))
+
+
+def _words(command: str) -> tuple[str, ...]:
+    words = PLUMBING.sub(" ", _bare(command)).split()
+    return tuple(word for word in words if word not in OPERATORS)
 
 
 def _bare(command: str) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from capture.error_lines import ErrorLine
 from capture.models import Evidence, Sighting, Trap
@@ -47,6 +48,10 @@ class Change:
     def parse(cls, stored: str) -> "Change":
         return cls(*(tuple(line.split()) for line in stored.split("\n")))
 
+    @property
+    def only_adds_options(self) -> bool:
+        return not (self.removed or self.first) and all(word.startswith("-") for word in self.added)
+
     def is_in(self, words: set[str]) -> bool:
         return not self.first and words.issuperset(self.added) and words.isdisjoint(self.removed)
 
@@ -59,6 +64,11 @@ class Change:
         return f"adding {added}" if self.added else f"leaving out {removed}"
 
 
+class Example(NamedTuple):
+    command: str
+    evidence_id: int
+
+
 @dataclass(frozen=True)
 class Cure:
     change: Change
@@ -67,9 +77,9 @@ class Cure:
     sessions: int
 
 
-def attempts(failure: Run, error: ErrorLine, later: Sequence[Step]) -> dict[str, tuple[str, int]]:
-    """What worked after a failure. For each change: the command that had it, and its evidence."""
-    changes: dict[Change, Run] = {}
+def attempts(failure: Run, error: ErrorLine, later: Sequence[Step]) -> dict[str, Example]:
+    """What worked after a failure: each change, with the command that had it."""
+    changes: dict[Change, Example] = {}
     between: list[Run] = []
     has_other_cause = False
     subjects = {name for name in _operands(failure) if name in error.text}  # leaving one out cures nothing
@@ -82,30 +92,51 @@ def attempts(failure: Run, error: ErrorLine, later: Sequence[Step]) -> dict[str,
             if _change(failure, run) is not None:
                 break  # it was got round, so nothing here cured it
             has_other_cause |= run.evidence.kind != Evidence.Kind.READ
+        elif step.has_passed and (prelude := run.prelude_to(failure)):
+            if not has_other_cause:
+                changes |= _run_first(between) | {Change(first=tuple(prelude.split())): _example(run, prelude)}
+            break
         elif step.has_passed and run.words == failure.words:
             if not has_other_cause:
-                changes |= {Change(first=one.words): one for one in between}
+                changes |= _run_first(between)
             break
         elif step.has_passed and not run.is_probe:
             if (change := _change(failure, run)) and subjects <= _operands(run):
-                changes.setdefault(change, run)
+                if change.only_adds_options and not has_other_cause:  # perhaps only `-v`, after the real cure
+                    changes |= _run_first(between)
+                changes.setdefault(change, _example(run, run.plain))
             elif run.evidence.kind == Evidence.Kind.COMMAND:
                 between.append(run)
-    chosen = list(changes.items())[-MAX_ATTEMPTS:]
-    return {str(change): (one_line(run.plain, COMMAND_CHARS), run.evidence.pk) for change, run in chosen}
+    return {str(change): example for change, example in list(changes.items())[-MAX_ATTEMPTS:]}
+
+
+def _run_first(runs: Sequence[Run]) -> dict[Change, Example]:
+    return {Change(first=run.words): _example(run, run.plain) for run in runs}
+
+
+def _example(run: Run, command: str) -> Example:
+    return Example(one_line(command, COMMAND_CHARS), run.evidence.pk)
 
 
 def _change(failure: Run, run: Run) -> Change | None:
     """How a command differs from the failed one, or None if it is another command altogether."""
     removed, added = _only_in(failure, run), _only_in(run, failure)
     changed = max(len(removed), len(added))
-    is_variant = any(old in new or new in old for old in removed for new in added if min(len(old), len(new)) > 2)
-    if is_variant and changed <= MAX_VARIANT_WORDS:  # lint:fix for lint, python3 for python
+    is_variant = any(_are_akin(old, new) for old in removed for new in added)
+    if is_variant and changed <= MAX_VARIANT_WORDS:
         return Change(removed, added)
+    is_wrapped = run.words[-len(failure.words) :] == failure.words  # as by `bundle exec`
     kept = len(set(failure.words) & set(run.words))
-    if changed <= min(kept, MAX_CHANGED_WORDS) and kept and _is_same_task(failure, removed, added):
+    allowed = MAX_CHANGED_WORDS if is_wrapped else min(kept, MAX_CHANGED_WORDS)
+    if changed <= allowed and kept and _is_same_task(failure, run):
         return Change(removed, added)
     return None
+
+
+def _are_akin(old: str, new: str) -> bool:
+    """As `lint` and `lint:fix`, or `python` and `python3`; but an option is not akin to a task."""
+    shorter, longer = sorted((old, new), key=len)
+    return len(shorter) > 2 and shorter in longer and old.startswith("-") == new.startswith("-")
 
 
 def _operands(run: Run) -> set[str]:
@@ -117,22 +148,28 @@ def _only_in(one: Run, other: Run) -> tuple[str, ...]:
     return tuple(word for word in dict.fromkeys(telling) if word not in other.words)
 
 
-def _is_same_task(failure: Run, removed: Sequence[str], added: Sequence[str]) -> bool:
+def _is_same_task(failure: Run, run: Run) -> bool:
     """`npm run build` is no way of doing `npm run lint`, though only one word differs."""
-    lost, gained = ([word for word in words if word[0] != "-" and "=" not in word] for words in (removed, added))
+    differences = _only_in(failure, run), _only_in(run, failure)
+    lost, gained = ([word for word in words if word[0] != "-" and "=" not in word] for words in differences)
     is_other_program = lost == [failure.words[0]]
-    return is_other_program or not lost or (len(lost) == 1 and not gained)
+    is_shortened = len(lost) == 1 and not gained and _operands(run) <= _operands(failure)
+    return is_other_program or not lost or is_shortened
 
 
 def best(sightings: Sequence[Sighting]) -> Cure | None:
     """The change that has worked in most sessions, with its latest example. Sightings are oldest first."""
     worked: dict[str, set[int]] = defaultdict(set)
-    examples: dict[str, tuple[str, int]] = {}
+    examples: dict[str, Example] = {}
     for sighting in sightings:
         for stored, example in sighting.attempts.items():
             worked[stored].add(sighting.session_id)
-            examples[stored] = example
-    for stored in sorted(worked, key=lambda one: (len(worked[one]), examples[one][1]), reverse=True):
+            examples[stored] = Example(*example)
+
+    def merit(stored: str) -> tuple[int, bool, int]:
+        return len(worked[stored]), not Change.parse(stored).only_adds_options, examples[stored].evidence_id
+
+    for stored in sorted(worked, key=merit, reverse=True):
         change, sessions = Change.parse(stored), len(worked[stored])
         if sessions < MIN_SESSIONS:
             break
