@@ -58,7 +58,7 @@ NOT_A_STATEMENT = _any_of(
 SUMMARY = _any_of(
     r"exit(?:ed)? (?:with )?(?:code|status)|\(code \d|error \d+$|non-zero|for more info|complete log|see above",
     r"\b(?:\d+|some|no|previous) (?:\w+ )?(?:errors?|warnings?|problems?|issues?|failures?)\b",
-    r"unhandled '?error|^execution failed for",
+    r"unhandled '?error|^execution failed for|failed to \w+ some\b",
     r"\b(?:re-?run|to see|run with)\b.*(?:stack ?trace|debug|verbose)|^\W*error\W+(?:help\b|https?://)",
     r"(?:build|compilation|command|script|task|process|job|hook|step|check)s? "
     r"(?:\S+ )?fail(?:ed|ure)\W*(?:$|in |with )",

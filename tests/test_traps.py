@@ -211,6 +211,7 @@ def test_an_error_is_recognised_when_its_details_change(pilot, meet, hint, first
         ("[ERROR] Bad release\n[ERROR] Re-run with -X for debug logging.", "[ERROR] Re-run with -X for debug logging."),
         ("[ERROR] Bad release\n[ERROR] [Help 1] http://example.com/a", "[ERROR] [Help 1] http://example.com/b"),
         ("Execution failed for task ':a'.\n> error: bad release", "Execution failed for task ':a'.\n> No network"),
+        ("! [rejected] main (fetch first)\nerror: failed to push some refs", "error: failed to push some refs"),
         ('error: script "lint" exited with code 1', 'error: script "lint" exited with code 1'),
     ],
 )
@@ -298,6 +299,11 @@ def test_a_coworkers_memory_is_offered_at_its_error(pilot, shop):
     text = pilot.context(shop, command="cargo build", output=output)
     assert 'memory #1000001 by "other@example.com" "Use the pinned toolchain"' in text
     assert not pilot.context(shop, command="cargo build", output=output)
+
+
+def test_an_errors_words_inside_a_name_are_not_the_error(pilot, shop, hint):
+    pilot.save(shop, "Start the database", errors=["connection refused"])
+    assert not hint("test handles_connection_refused ... ok") and hint("db: connection refused")
 
 
 def test_a_retracted_memory_is_not_offered(pilot, shop, hint):

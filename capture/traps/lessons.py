@@ -1,5 +1,6 @@
 """The memories that are about an error, whoever learned them."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -12,6 +13,7 @@ from memories.models import HAS_ERRORS, Change, Memory, Project
 
 CACHED_PROJECTS = 8
 CITED_OCCASIONS = 20
+IDENTIFIER = re.compile(r"\b(?=\w*_)\w+")
 RETIRED = (Memory.Status.SUPERSEDED, Memory.Status.RETRACTED)
 
 
@@ -52,6 +54,8 @@ def naming(project: Project, output: str) -> list[int]:
 def _has(lower_output: str, error: ErrorLine) -> bool:
     longest = max(error.words - {"redacted"} or error.words, key=len)
     lines = (line for line in lower_output.split("\n") if longest in line)
+    if "_" not in error.text:
+        lines = (IDENTIFIER.sub(" ", line) for line in lines)  # a test's name can have the same words
     return any(error.words - {"redacted"} <= set(error_lines.WORD.findall(line)) for line in lines)
 
 
