@@ -40,10 +40,10 @@ def replay(scratch, folder, counts, tokens):
     for path in sorted((folder / "transcripts").iterdir()):
         opening = ask(scratch, project, path.name)
         said = [opening["text"]]
-        for row in labelled[path.name]:
+        for number, row in enumerate(labelled[path.name]):
             shell = {"command": row["command"], "output": row["output"]}
             # Each row is judged alone. The tokens are those of one session that is told each error once.
-            text = ask(scratch, project, f"{path.name} {row['line']}", **shell)["text"]
+            text = ask(scratch, project, f"{path.name} {number}", **shell)["text"]
             said.append(ask(scratch, project, path.name, **shell)["text"])
             counts[row["expect"]].update(rows=1, hinted=bool(text), cured="What worked" in text)
             if row["expect"] == "repeat":

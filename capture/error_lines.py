@@ -107,6 +107,8 @@ class ErrorLine:
     def anchors(self) -> list[str]:
         """Its words as the hook splits them, the longest first."""
         pieces = {piece for word in self.words for piece in ASCII_WORD.findall(word)}
+        if len(pieces) == 1:  # which any output may have; "error" beside it is rarer
+            pieces |= COMMON_WORDS
         written = pieces.intersection(ASCII_WORD.findall(self.text.lower()))
         return sorted(written - {"redacted"}, key=lambda word: (-len(word), word))
 

@@ -239,6 +239,13 @@ def test_an_ordinary_failing_test_is_not_a_trap(meet, hint, output):
     assert not hint(output, "run-tests") and not Trap.objects.exists()
 
 
+@pytest.mark.parametrize("error", ["error: application", "error: id not in list"])
+def test_the_hook_does_not_ask_about_an_errors_words_on_different_lines(pilot, meet, error):
+    meet(failing("make", error))
+    assert known_errors.might_be_in(str(pilot.data), error)
+    assert not known_errors.might_be_in(str(pilot.data), error.replace(" ", "\n"))
+
+
 def test_an_error_behind_a_pipe_is_learned(meet, hint):
     meet(("command", f"$ python app.py 2>&1 | tail\n{ERROR}"))
     assert hint()

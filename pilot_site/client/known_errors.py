@@ -4,15 +4,16 @@ import os
 
 FILE = "known-errors"
 NOT_ASCII = b"?"
-WORD_BYTES = b"0123456789abcdefghijklmnopqrstuvwxyz"
-# Lower-cases letters, and turns all that is not a letter or a digit into a space.
-TO_WORDS = bytes(byte if byte in WORD_BYTES else 32 for byte in bytes(range(256)).lower())
+KEPT_BYTES = b"0123456789abcdefghijklmnopqrstuvwxyz\n"
+# Lower-cases letters, and turns all but those, digits and line ends into spaces.
+TO_WORDS = bytes(byte if byte in KEPT_BYTES else 32 for byte in bytes(range(256)).lower())
 
 
 def might_be_in(data: str, output: str) -> bool:
     with open(os.path.join(data, FILE), "rb") as file:
         known = file.read()
-    words = set(_without_colours(output).encode(errors="replace").translate(TO_WORDS).split())
+    text = _without_colours(output).encode(errors="replace").translate(TO_WORDS)
+    words = set(text.split())
     if not output.isascii():
         words.add(NOT_ASCII)
     for first_word in words.intersection(known[: known.find(b"\n")].split()):
@@ -20,10 +21,17 @@ def might_be_in(data: str, output: str) -> bool:
         start = known.find(line_start)
         while start >= 0 and known.startswith(line_start, start):  # the lines are sorted
             end = known.index(b"\n", start + 1)
-            if words.issuperset(known[start:end].split()):
+            anchors = known[start:end].split()
+            if words.issuperset(anchors) and (first_word == NOT_ASCII or _share_a_line(anchors, text)):
                 return True
             start = end
     return False
+
+
+def _share_a_line(anchors: list[bytes], text: bytes) -> bool:
+    """A long output has most common words somewhere."""
+    lines = (line for line in text.split(b"\n") if anchors[0] in line)
+    return any(set(line.split()).issuperset(anchors) for line in lines)
 
 
 def _without_colours(output: str) -> str:
