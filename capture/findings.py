@@ -1,5 +1,6 @@
 """Checking a provider's findings against the evidence, with no model, and storing those that hold."""
 
+import copy
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -53,6 +54,10 @@ SCHEMA = _strict(
         ),
     }
 )
+# Claude's CLI rejects a whole answer that lacks a required field, and most findings have neither of these.
+LENIENT_SCHEMA = copy.deepcopy(SCHEMA)
+for _name in ("rule", "errors"):
+    LENIENT_SCHEMA["properties"]["findings"]["items"]["required"].remove(_name)
 
 
 class Finding(BaseModel):

@@ -99,7 +99,8 @@ def runner(provider: Provider) -> Iterator[Runner]:
 def ask(provider: Provider, request: batches.Request) -> object:
     cli = CLIS[provider.name]
     with runner(provider) as plain:
-        output = cli.call(cli.sign_in(plain), batches.INSTRUCTIONS, request.text, findings.SCHEMA)
+        schema = findings.SCHEMA if cli is codex else findings.LENIENT_SCHEMA  # OpenAI allows no optional field
+        output = cli.call(cli.sign_in(plain), batches.INSTRUCTIONS, request.text, schema)
     estimate = request.tokens  # for a call that reports no usage
     try:
         return cli.answer(output)
