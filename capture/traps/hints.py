@@ -30,10 +30,15 @@ def for_command(checkout: Checkout, listener: Listener, command: str, output: st
         return Hint()
     own_output = error_lines.unwrapped(own_output)
     lines = error_lines.possible(own_output)
-    signatures = [line.signature for line in [*lines[: MAX_LINES // 2], *lines[-MAX_LINES // 2 :]]]
+    half = MAX_LINES // 2
+    if len(lines) > MAX_LINES:
+        lines = lines[:half] + lines[-half:]
+    signatures = [line.signature for line in lines]
     traps = list(Trap.objects.filter(project=checkout.project_id, signature__in=signatures, sessions__gt=0))
     named = lessons.naming(checkout.project, own_output)
-    if not (traps or named) or (traps and all(trap.is_dismissed for trap in traps)):
+    if not (traps or named):
+        return Hint()
+    if traps and all(trap.is_dismissed for trap in traps):
         return Hint()
 
     given = listener.given(checkout.project_id, "error")

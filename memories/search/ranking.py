@@ -97,10 +97,11 @@ def candidates(part: index.Part, query: words.Query, allowed: Where, pool: int, 
     exact = set().union(*literals)
     scores = _bm25(part, query, allowed, pool, [*near, *exact])
 
+    also = {*near, *exact}
     hits = filled(part, [Hit(document, bm25=scores.get(document, 0)) for document in {*near, *exact, *scores}])
     hits.sort(key=lambda hit: hit.bm25 * hit.weight, reverse=True)
-    also = {*near, *exact}
-    found = Candidates([*hits[:pool], *(hit for hit in hits[pool:] if hit.document in also)], literals, vector)
+    beyond_the_pool = [hit for hit in hits[pool:] if hit.document in also]
+    found = Candidates(hits[:pool] + beyond_the_pool, literals, vector)
     if model and vector is not None:
         found.vectors = vectors.stored(part, [hit.document for hit in found.hits])
         for hit in found.hits:

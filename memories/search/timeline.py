@@ -27,7 +27,8 @@ def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) ->
 
 def _in_its_session(centre: EvidenceDetail, before: int, after: int) -> list[AnyRow]:
     earlier = centre["before"][::-1][:before][::-1]
-    ids = [*(piece["id"] for piece in earlier), centre["id"], *(piece["id"] for piece in centre["after"][:after])]
+    later = centre["after"][:after]
+    ids = [piece["id"] for piece in earlier] + [centre["id"]] + [piece["id"] for piece in later]
     refs = [int(one.removeprefix("e")) for one in ids]
     rows = KINDS[centre["kind"]].rows(refs, None)
     for row in rows.values():
