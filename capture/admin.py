@@ -59,7 +59,7 @@ class PassAdmin(InspectionAdmin):
 
 @admin.register(models.Provider)
 class ProviderAdmin(InspectionAdmin):
-    list_display = ["name", "allowed", "state", "reason", "retry_at"]
+    list_display = ["name", "account", "allowed", "state", "model", "reason", "retry_at"]
     list_filter = ["state"]
     search_fields = ["name", "reason"]
 

@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from typing import Any, Literal
 
 from django.db import transaction
@@ -6,12 +7,13 @@ from django.utils import timezone
 from ninja import Router, Schema, Status
 from pydantic import Field
 
-from capture import context, events, intake, private_turns, tasks
+from capture import context, events, intake, private_turns, synthesis, tasks
 from capture.models import Evidence
+from capture.providers import keyring
 from capture.traps import hints as trap_hints
 from memories import recalls, work
 from memories.api import FilePath, Here, Name, folder
-from memories.errors import Refused
+from memories.errors import KeptOut, Refused
 from memories.models import Checkout, Recall
 from memories.projects import checkout_for, relative_path
 from memories.recalls import Listener
@@ -19,6 +21,7 @@ from memories.sharing import incoming
 from memories.text import clean, clip, parse_time, printable
 
 MAX_EVENTS = 1000
+MAX_VARIABLES = 10_000
 MAX_TEXT_CHARS = 1_000_000
 SCANNED_CHARS = 100_000  # of an output, as head and tail
 
@@ -49,6 +52,12 @@ class ContextIn(Speaker):
     output: str = Field("", max_length=MAX_TEXT_CHARS, description="What it printed")
     subagent: str = Field("", max_length=100, description="The id of the subagent that is asking, if it is one")
     signs: bool = Field(False, description="For the hook: it signs the receipt itself, if the hint arrives in time")
+
+
+class LoanIn(Here):
+    agent: Name = ""
+    session: str = Field("", max_length=4096)
+    surroundings: dict[str, str] = Field(max_length=MAX_VARIABLES)
 
 
 class Accepted(Schema):
@@ -102,10 +111,26 @@ def wake(request: HttpRequest) -> Status[Any]:
     return Status(202, {})
 
 
+@router.post("/lend", response={202: dict}, include_in_schema=False)
+def lend(request: HttpRequest, body: LoanIn) -> Status[Any]:
+    """Keep an environment in memory, for the credentials in it. Then look at the spool."""
+    keyring.lend(keyring.Loan(body.agent, body.session, printable(body.cwd), body.surroundings))
+    return wake(request)
+
+
+@router.post("/distil", include_in_schema=False)
+def distil(request: HttpRequest) -> dict[str, Any]:
+    """For `flush`, whose own process lacks the credentials that sessions have lent to this one."""
+    return asdict(synthesis.run())
+
+
 @router.post("/context", response=Context)
 def get_context(request: HttpRequest, body: ContextIn) -> Context:
     """The hint for a shell command or a prompt or, with neither, the note for the start of a session."""
-    checkout = checkout_for(folder(request, body))
+    try:
+        checkout = checkout_for(folder(request, body))
+    except KeptOut:
+        return Context(text="", ids=[])
     listener = Listener(body.agent, printable(body.session), printable(body.subagent))
     if body.command or body.output:
         kind = Recall.Kind.ERROR

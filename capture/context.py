@@ -66,7 +66,7 @@ def save_openings() -> None:
     """For hooks to read when the server is down. One in a new worktree goes by the repository's Git directory."""
     notes = {}
     for checkout in Checkout.objects.select_related("project").order_by("-pk"):
-        if not checkout.root.is_dir():
+        if not checkout.is_present():
             continue
         head = opening(checkout, may_invite=False)
         reminder = _reminder(checkout.project, NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES)

@@ -98,6 +98,7 @@ def _close(project: Project, agent: str, key: str) -> set[int]:
     if not (checkout := project.checkouts.first()):
         return set()
     blank = {"erased": True, "goal": "", "last_prompt": "", "failure": "", "branch": "", "folder": "", "ended_at": None}
+    blank |= {"surroundings": None, "waits_because": ""}
     with transaction.atomic():
         session, _ = Session.objects.update_or_create(
             project=project, agent=agent, key=key, defaults=blank, create_defaults=blank | {"checkout": checkout}

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from capture import error_lines
+from capture.agents import READERS
 from memories.text import PRIVATE, clean, clip, one_line
 
 SAID_CHARS = 32_000
@@ -22,10 +23,7 @@ POSTED_CHARS = 3000
 MAX_FILES = 50
 
 # Learning from these would feed memory back into itself.
-MEMORY_FILES = re.compile(
-    r"claude[^/\s]{0,40}/projects/[^/\s]{1,300}/memory\b|/projects/-[^/\s]{1,300}/memory\b|codex[^/\s]{0,40}/memories\b"
-    r"|\.pilot/(?:memories|knowledge)\b|\.pilot-memory\b|(?<![\w-])(?:MEMORY|CLAUDE|CLAUDE\.local|AGENTS)\.md\b"
-)
+MEMORY_FILES = re.compile(r"\.pilot/(?:memories|knowledge)\b|\.pilot-memory\b|(?<![\w-])(?:MEMORY|AGENTS)\.md\b")
 PILOT_COMMAND = re.compile(r"(?:^|[\s/;&|(])pilot-memory\s+[a-z]")
 PILOT_LINE = re.compile(r'^.{0,300}?\{"schemaVersion":\d+,"uid":.*\n?', re.MULTILINE)
 LOOKING = re.compile(
@@ -102,6 +100,11 @@ def stays_private(prompt: str) -> bool:
     return bool(GOING_ON.fullmatch(prompt.strip()))
 
 
+def names_memory(text: str) -> bool:
+    """Whether it has the path of Pilot's own files, or of an agent's memory."""
+    return bool(MEMORY_FILES.search(text)) or any(re.search(reader.MEMORY_FILES, text) for reader in READERS.values())
+
+
 def shell(command: str, unsandboxed: bool = False) -> Call | None:
     unquoted = re.sub(r"'[^']*'|\"[^\"]*\"|\d?>\s?(?:/dev/null|&\d)", "", command[:10_000])
     steps = [step.strip() for step in re.split(r"&&|[;|\n]", unquoted) if step.strip()]
@@ -110,20 +113,18 @@ def shell(command: str, unsandboxed: bool = False) -> Call | None:
     )
     # `cat AGENTS.md && pytest` is about more than memory.
     first_line = steps[: len(re.split(r"&&|[;|]", unquoted.strip().partition("\n")[0]))]
-    is_about_memory = MEMORY_FILES.search(command) and all(
-        LOOKING.match(one) or FILING.match(one) for one in first_line
-    )
+    is_about_memory = names_memory(command) and all(LOOKING.match(one) or FILING.match(one) for one in first_line)
     if not command.strip() or is_about_memory or PILOT_COMMAND.search(unquoted):
         return None
     return Call("read" if only_looks else "command", f"$ {clip(clean(command), COMMAND_CHARS)}", [], unsandboxed)
 
 
 def read(tool: str, subject: str, paths: list[str]) -> Call | None:
-    return None if MEMORY_FILES.search(subject) else Call("read", f"{tool} {clip(clean(subject), 1000)}", _paths(paths))
+    return None if names_memory(subject) else Call("read", f"{tool} {clip(clean(subject), 1000)}", _paths(paths))
 
 
 def edit(paths: list[str], change: str, verb: str = "Edited") -> Call | None:
-    if not (kept := _paths([path for path in paths if not MEMORY_FILES.search(path)])):
+    if not (kept := _paths([path for path in paths if not names_memory(path)])):
         return None
     brief = "" if holds_secrets(kept) or len(kept) < len(paths) else clip(clean(change), EDIT_CHARS)
     return Call("edit", f"{verb} {', '.join(kept)}\n{brief}".strip(), kept)
@@ -188,7 +189,7 @@ def _complaints(command: str, output: str) -> str:
 
 def posted_tool(kind: str, text: str, paths: list[str], failed: bool) -> tuple[str, str]:
     """The kind and text to keep of another agent's command or edit, whose first line says what was done."""
-    if kind == "edit" and paths and (holds_secrets(paths) or not text.strip() or any(map(MEMORY_FILES.search, paths))):
+    if kind == "edit" and paths and (holds_secrets(paths) or not text.strip() or any(map(names_memory, paths))):
         return kind, call.text if (call := edit(paths, "")) else ""
     if not (call := shell(text.strip().partition("\n")[0].removeprefix("$ "))):
         return kind, ""

@@ -1,6 +1,5 @@
 """Checking a provider's findings against the evidence, with no model, and storing those that hold."""
 
-import copy
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -33,14 +32,16 @@ _TEXTS = {"type": "array", "items": {"type": "string"}}
 _NUMBERS = {"type": "array", "items": {"type": "integer"}}
 
 
-def _strict(**properties: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+def _object(optional: tuple[str, ...] = (), **properties: Any) -> dict[str, Any]:
+    required = [name for name in properties if name not in optional]
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
-SCHEMA = _strict(
+SCHEMA = _object(
     findings={
         "type": "array",
-        "items": _strict(
+        "items": _object(
+            optional=("rule", "errors"),  # a CLI may reject a whole answer that lacks a required field
             type={"type": "string", "enum": list(TYPES)},
             title={"type": "string"},
             narrative={"type": "string"},
@@ -54,10 +55,6 @@ SCHEMA = _strict(
         ),
     }
 )
-# Claude's CLI rejects a whole answer that lacks a required field, and most findings have neither of these.
-LENIENT_SCHEMA = copy.deepcopy(SCHEMA)
-for _name in ("rule", "errors"):
-    LENIENT_SCHEMA["properties"]["findings"]["items"]["required"].remove(_name)
 
 
 class Finding(BaseModel):

@@ -101,7 +101,7 @@ def save() -> None:
 def _keys(place: Place, project: Project) -> set[str]:
     if not place.branch:
         return {place.folder}
-    repositories = filter(None, (git.at(checkout.root) for checkout in project.checkouts.all()))
+    repositories = filter(None, (git.at(checkout.root) for checkout in project.present_checkouts()))
     return {f"{repository.common_dir} {place.branch}" for repository in repositories}
 
 

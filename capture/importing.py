@@ -10,15 +10,15 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import QuerySet, Sum
 
-from capture import batches, bounds, intake, past, providers, reading, rewinds
+from capture import batches, bounds, intake, past, reading, rewinds, routes
 from capture.models import Evidence, Session, Transcript
 from capture.past import HEADER_LINES as HEADER_LINES
 from capture.transcripts import READERS
 from capture.transcripts.reader import Header
 from memories import files, git, work
-from memories.errors import Refused
+from memories.errors import KeptOut, Refused
 from memories.models import Change, Checkout, Counter
-from memories.projects import checkout_for
+from memories.projects import checkout_for, refuse_if_kept_out
 from memories.text import printable
 
 WINDOW_BYTES = 2 << 20
@@ -30,6 +30,7 @@ class Plan:
     sessions: list[tuple[Session, list[Transcript]]] = field(default_factory=list)  # unsaved where they are new
     unrecognised: list[Path] = field(default_factory=list)
     erased: int = 0  # sessions
+    kept_out: int = 0  # sessions
     is_kept: bool = False
 
 
@@ -54,7 +55,12 @@ def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:
         cwd = members[0][1].cwd
         if not checkout and not os.path.isabs(cwd):
             raise Refused(f"{members[0][0]} does not say which folder it was recorded in. Give --project.")
-        home = checkout or checkout_for(cwd, must_exist=False, create=store)
+        try:
+            refuse_if_kept_out(cwd)
+            home = checkout or checkout_for(cwd, must_exist=False, create=store)
+        except KeptOut:
+            found.kept_out += 1
+            continue
         session = Session.objects.filter(project=home.project.pk or 0, agent=agent, key=key).first()
         if not session:
             session = Session(checkout=home, project=home.project, agent=agent, key=key, imported=True)
@@ -206,17 +212,25 @@ def begin(found: Plan) -> None:
         Transcript.objects.filter(session__in=pks).update(importing=True)
 
 
-def advance() -> None:
-    """Let more of the imported history wait for a provider, until the window is full."""
-    if not remaining() or not providers.in_order(""):
+def advance(held: set[int] | None = None) -> None:
+    """Let more of the imported history wait for a provider, until the window is full.
+
+    `held` has the sessions that cannot go to theirs now. They take no room, and others like them are added to it.
+    """
+    held = set() if held is None else held
+    if not remaining() or not routes.is_any_installed():
         return
     with work.lock("reading"):
         window = bounds.waiting().filter(state=Evidence.State.PENDING, session__imported=True)
         importing = Transcript.objects.filter(importing=True).select_related("session__checkout").order_by("pk")
-        while not work.stopping.is_set() and (room := WINDOW_BYTES - bounds.bytes_of(window)) > 0:
-            if not (first := importing.first()):
+        while not work.stopping.is_set():
+            room = WINDOW_BYTES - bounds.bytes_of(window.exclude(session__in=held))
+            if room <= 0 or not (first := importing.exclude(session__in=held).first()):
                 return
             session = first.session
+            if not routes.can_go(session):
+                held.add(session.pk)
+                continue
             for transcript in session.transcripts.filter(importing=True, signature="").order_by("pk"):
                 _read(transcript)
             with transaction.atomic():

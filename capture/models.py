@@ -42,9 +42,16 @@ class Session(models.Model):
     created_at = models.DateTimeField(default=timezone.now, help_text="When Pilot first heard of it.")
     unlearned = models.IntegerField(default=0, db_index=True, help_text="Changes that the traps have yet to take in.")
 
+    surroundings = models.JSONField(null=True, blank=True, help_text="What its hook noted of its account.")
+    setbacks = models.IntegerField(default=0, help_text="Calls in a row that came to nothing. It goes behind others.")
+    waits_because = models.TextField(blank=True, help_text="Why no provider could take it, when last tried.")
+
     class Meta:
         constraints = [models.UniqueConstraint(fields=["key", "agent", "project"], name="session_once")]
-        indexes = [models.Index(fields=["project", "ended_at"], name="session_timeline")]
+        indexes = [
+            models.Index(fields=["project", "ended_at"], name="session_timeline"),
+            models.Index(fields=["id"], condition=models.Q(waits_because__gt=""), name="session_waits"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.agent} {self.key}"
@@ -157,7 +164,7 @@ class Seen(models.Model):
 
 
 class Provider(models.Model):
-    """One agent's CLI on this machine."""
+    """One agent's CLI under one account. The default account's row has the agent's name, and what `connect` noted."""
 
     class State(models.TextChoices):
         READY = "ready"
@@ -176,9 +183,21 @@ class Provider(models.Model):
     failures = models.IntegerField(default=0, help_text="In a row.")
     failed_at = models.DateTimeField(null=True, blank=True)
     retry_at = models.DateTimeField(null=True, blank=True)
+    account = models.TextField(blank=True, help_text="Its home and endpoint, unless it is the default.")
+    model = models.CharField(max_length=200, blank=True, help_text="The one that last answered.")
+    homes = models.JSONField(default=dict, blank=True, help_text="`environment` for each home; null if disconnected.")
+    program = models.TextField(blank=True, help_text="The executable that a hook last saw running.")
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def of(cls, name: str) -> "Provider":
+        return cls.objects.filter(name=name).first() or cls(name=name)
+
+    @property
+    def agent(self) -> str:
+        return self.name.partition("/")[0]
 
     @property
     def is_resting(self) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from capture import providers
+from capture.agents import AGENTS
+from capture.providers import homes
 from capture.transcripts import READERS, stream
 from capture.transcripts.reader import Header
 from memories import git
@@ -37,8 +38,9 @@ def header_of(path: Path) -> Header | None:
 def find(checkout: Checkout) -> Found:
     found = Found()
     verdicts: dict[tuple[str, ...], bool | None] = {}
-    for agent, reader in READERS.items():
-        for path in reader.history(providers.home(agent)):
+    for agent in AGENTS.values():
+        folders = dict.fromkeys([agent.home(os.environ), *homes.connected(agent)])
+        for path in (path for folder in folders for path in agent.reader.history(folder)):
             if not (header := header_of(path)):
                 continue
             place = (header.cwd, header.remote, header.commit, header.branch)

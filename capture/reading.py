@@ -9,12 +9,12 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from capture import intake, private_turns, rewinds, spool
+from capture import intake, private_turns, rewinds, spool, trespass
 from capture.events import Event
 from capture.models import Evidence, Session, Transcript
 from capture.transcripts import READERS, stream
 from capture.transcripts.reader import Reader, Rewind
-from memories import files, work
+from memories import files, kept_out, work
 from memories.text import parse_time
 
 WATCH_HOURS = 24  # a turn that ends in an error fires no hook, so files are looked at for this long after one
@@ -55,6 +55,8 @@ def read(transcripts: QuerySet[Transcript]) -> None:
 
 def steps(transcript: Transcript) -> Iterator[list[Evidence]]:
     """The evidence after a cursor, a little at a time. The cursor moves in memory with each step; `save` stores it."""
+    if kept_out.covers(transcript.session.checkout.root):
+        return
     kind = READERS[transcript.session.agent]
     path = kind.locate(Path(transcript.path))
     signature = files.stamp(path) or "missing"
@@ -104,6 +106,8 @@ def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | None) 
         logger.exception("Could not read a transcript line")
         transcript.unreadable_lines += 1
         return []
+    if trespass.is_in(reader.folder(entry), events, state.get("cwd", "")):
+        state["private"], events = True, []  # for the rest of the turn, since the agent repeats what it saw
     is_private = bool(state.get("private"))
     if not state.get("subagent"):
         if is_private != was_private:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import time
 from pathlib import Path
 
@@ -9,12 +10,13 @@ from django.conf import settings
 from django.utils import timezone
 
 from capture import intake, providers
-from capture.models import Session, Transcript
+from capture.agents import CLIS, PROGRAM
+from capture.models import Provider, Session, Transcript
 from capture.transcripts import READERS
 from capture.transcripts.reader import thread_of
-from memories import files, git
-from memories.errors import Refused
-from memories.projects import checkout_for
+from memories import files, git, kept_out
+from memories.errors import KeptOut, Refused
+from memories.projects import checkout_for, refuse_if_kept_out
 from memories.text import printable
 
 MAX_NOTE_BYTES = 256 << 10
@@ -28,6 +30,7 @@ def take() -> list[int] | None:
     """Turn notes into transcripts to watch. Returns the sessions that they close, or None if there was no note."""
     closing, any_note = [], False
     folder: Path = settings.DATA_DIR / "spool"
+    kept_out.entries()  # if that list cannot be read, the notes wait
     for name, _ in sorted(files.walk(folder), key=lambda entry: int(entry[1].split(":")[1])):
         path = folder / name
         try:
@@ -39,6 +42,8 @@ def take() -> list[int] | None:
                     closing.append(session.pk)
             elif abs(time.time() - path.stat().st_mtime) < ABANDONED_SECONDS:
                 continue  # a hook is writing it
+        except KeptOut:
+            pass
         except (OSError, ValueError, LookupError, TypeError, AttributeError, Refused) as error:
             logger.warning("Dropped an unusable note (%s)", type(error).__name__)
         path.unlink(missing_ok=True)
@@ -47,16 +52,19 @@ def take() -> list[int] | None:
 
 def _watch(note: dict[str, str]) -> Session | None:
     agent = note["agent"]
-    # With no transcript it is an ephemeral run, such as Codex's own memory agent.
+    # With no transcript it is an ephemeral run, such as the one that keeps an agent's own memory.
     if agent not in READERS or not note["transcript"] or providers.is_own_run(note["cwd"]):
         return None
-    # Claude's cwd follows the agent's `cd`, but a session stays with the project where it began.
+    refuse_if_kept_out(note["cwd"])
+    # The cwd may follow the agent's `cd`, but a session stays with the project where it began.
     session = Session.objects.filter(agent=agent, key=note["session"], imported=False).first()
     session = session or intake.session_for(checkout_for(note["cwd"], must_exist=False), agent, note["session"])
     now = timezone.now()
-    changes = {"heard_at": now, "imported": False, "exited": note["event"] == "SessionEnd"}
+    changes: dict[str, object] = {"heard_at": now, "imported": False, "exited": note["event"] == "SessionEnd"}
     if note.get("process"):
         changes["process"] = note["process"][:100]
+    if note.get("surroundings"):
+        changes["surroundings"] = _surroundings(agent, note["surroundings"])
     if not session.erased and (here := _worktree(session, note["cwd"])):
         changes["folder"] = here
     Session.objects.filter(pk=session.pk).update(**changes)
@@ -68,6 +76,13 @@ def _watch(note: dict[str, str]) -> Session | None:
             values = {"path": str(path), "watched_at": now}
             Transcript.objects.update_or_create(session=session, thread=thread_of(path), defaults=values)
     return session
+
+
+def _surroundings(agent: str, written: str) -> dict[str, str]:
+    noted = {name: printable(value) for name, value in json.loads(written).items()}
+    if agent in CLIS and os.path.isabs(program := noted.get(PROGRAM, "")) and Provider.of(agent).program != program:
+        Provider.objects.update_or_create(name=agent, defaults={"program": program})
+    return noted
 
 
 def _worktree(session: Session, cwd: str) -> str:

@@ -1,22 +1,26 @@
 """Distilling the batches that are due, through whichever provider can run."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import Count, Min, QuerySet, Sum
+from django.db.models import Count, F, Min, QuerySet, Sum
 from django.utils import timezone
 from pydantic import ValidationError
 
-from capture import batches, findings, importing, providers, reading, spend
+from capture import batches, findings, importing, providers, reading, routes, spend
 from capture.models import Evidence, Session
-from capture.providers.base import BadAnswer, Failure
+from capture.providers.base import BadAnswer, Failure, State, Unreproducible
+from capture.routes import Route
 from capture.traps import learning
-from memories import work
+from memories import kept_out, work
 
 QUIET_SECONDS = 5 * 60
 NO_PROVIDER = "No provider can run now; the evidence stays pending and searchable."
+AT_CEILING = "Today's token ceiling is reached; the rest waits for tomorrow."
+SMALL_BATCH = 20  # pieces; an outage does not cut batches smaller than this
+SETBACKS_BEFORE_SPLIT = 3  # a batch can make a sound provider fail or time out
 
 logger = logging.getLogger(__name__)
 
@@ -35,16 +39,17 @@ def pending() -> QuerySet[Evidence]:
 def run(timeout: float = work.WAIT, on_batch: Callable[[Outcome], None] = lambda outcome: None) -> Outcome:
     """Work until nothing is due or no provider can run. Safe to run at any time, from any process."""
     outcome = Outcome()
+    held: set[int] = set()  # sessions that cannot go just now, and must not keep the others waiting
     while not (work.stopping.is_set() or outcome.stopped_because):
         with work.lock("synthesis", timeout) as mine:
             if not mine:
                 break
-            importing.advance()
-            if not (session := _next_session()):
-                if importing.remaining() and not providers.in_order(""):
-                    outcome.stopped_because = NO_PROVIDER
+            held_before = len(held)
+            importing.advance(held)
+            if not _distil_next(held, outcome) and len(held) == held_before:
+                if held or (importing.remaining() and not routes.is_any_installed()):
+                    outcome.stopped_because = _why_held(held)
                 break
-            _distil(session, outcome)
         on_batch(outcome)
     return outcome
 
@@ -64,47 +69,109 @@ def hurry() -> None:
     providers.wake_all()
 
 
-def _next_session() -> Session | None:
+def _why_held(held: set[int]) -> str:
+    reasons = Session.objects.exclude(waits_because="").values_list("pk", "waits_because")
+    return next((reason for pk, reason in reasons if pk in held), NO_PROVIDER)
+
+
+def _distil_next(held: set[int], outcome: Outcome) -> bool:
+    """Returns whether a session had its turn."""
+    for session in _due_sessions():
+        if session.pk in held:
+            continue
+        if _distil(session, outcome):
+            return True
+        held.add(session.pk)
+    return False
+
+
+def _due_sessions() -> Iterator[Session]:
     now = timezone.now()
     queue = pending().values_list("session").annotate(first=Min("pk"), bytes=Sum("size"), count=Count("pk"))
     loads = {session: load for session, *load in queue}
     sessions = Session.objects.select_related("checkout__project", "project").in_bulk(loads).values()
-    for session in sorted(sessions, key=lambda one: (one.imported, loads[one.pk])):
+    for session in sorted(sessions, key=lambda one: (one.imported, one.setbacks, loads[one.pk])):
         _, size, count = loads[session.pk]
         is_quiet = not session.imported and abs((now - session.heard_at).total_seconds()) >= QUIET_SECONDS
         if session.closed or is_quiet or size > batches.BATCH_BYTES or count > batches.BATCH_ITEMS:
-            return session
-    return None
+            yield session
 
 
-def _distil(session: Session, outcome: Outcome) -> None:
+def _distil(session: Session, outcome: Outcome) -> bool:
+    """Returns False if the session has to wait."""
+    if kept_out.covers(session.checkout.root):  # as after a restore
+        pending().filter(session=session).update(state=Evidence.State.KEPT)
+        return True
     rows = list(pending().filter(session=session).order_by("pk")[: batches.BATCH_ITEMS])
     if not (batch := next(batches.cut(row for row in rows if row.part == rows[0].part), [])):
-        return
+        return True
     if batches.is_routine(batch):
         findings.store(session, batch, batches.Request(), findings.Answer(findings=[]))
-        return
+        return True
+    try:
+        has_had_its_turn = _try_routes(session, batch, outcome)
+    except Unreproducible as obstacle:
+        routes.note_wait(session, obstacle.reason)
+        return False
+    routes.note_wait(session, "")
+    return has_had_its_turn
+
+
+def _try_routes(session: Session, batch: list[Evidence], outcome: Outcome) -> bool:
+    if not (open_routes := routes.of(session)):
+        return False
     learning.catch_up()  # the request says which errors have been met before
-    request = None
-    for provider in providers.in_order(session.agent):
-        request = request or batches.request(session, batch, _before(batch))  # it costs several searches
+    request = batches.request(session, batch, _before(batch))
+    obstacle = None
+    for route in open_routes:
         if not spend.allows(request.tokens, session.imported):
-            outcome.stopped_because = "Today's token ceiling is reached; the rest waits for tomorrow."
-            return
+            outcome.stopped_because = AT_CEILING
+            return True
         try:
-            answer = findings.Answer.model_validate(providers.ask(provider, request))
+            _ask(route, session, batch, request, outcome)
+        except Unreproducible as error:
+            if route.account.agent.name == session.agent:
+                raise  # its own account is sound, so no other agent gets its work
+            obstacle = error
         except Failure as failure:
-            providers.rest(provider, failure)
-        except (BadAnswer, ValidationError):
-            providers.note_bad_answer(provider)
-            _split(batch)
-            return
+            providers.rest(route.provider, failure)
+            if failure.state == State.TEMPORARY and _note_failure(session, batch, route):
+                return True
         else:
-            providers.note_success(provider)
-            outcome.memories += findings.store(session, batch, request, answer)
-            outcome.batches += 1
-            return
-    outcome.stopped_because = NO_PROVIDER
+            return True
+    if obstacle:
+        raise obstacle
+    routes.of(session)  # raises if that failure needs the user
+    return False
+
+
+def _ask(route: Route, session: Session, batch: list[Evidence], request: batches.Request, outcome: Outcome) -> None:
+    try:
+        answer = findings.Answer.model_validate(providers.ask(route.provider, request, route.account, session))
+    except (BadAnswer, ValidationError) as error:
+        providers.note_bad_answer(route.provider, str(error) if isinstance(error, BadAnswer) else "")
+        _set_back(session)
+        _split(batch)
+        return
+    providers.note_success(route.provider)
+    Session.objects.filter(pk=session.pk).update(setbacks=0)
+    outcome.memories += findings.store(session, batch, request, answer)
+    outcome.batches += 1
+
+
+def _note_failure(session: Session, batch: list[Evidence], route: Route) -> bool:
+    """Returns whether the batch was blamed. A small one is only if the provider has just done other work."""
+    _set_back(session)
+    has_worked_since = route.provider.failures == 0
+    if session.setbacks < SETBACKS_BEFORE_SPLIT or (len(batch) <= SMALL_BATCH and not has_worked_since):
+        return False
+    _split(batch)
+    return True
+
+
+def _set_back(session: Session) -> None:
+    session.setbacks += 1
+    Session.objects.filter(pk=session.pk).update(setbacks=F("setbacks") + 1)
 
 
 def _before(batch: list[Evidence]) -> list[Evidence]:

@@ -1,7 +1,8 @@
 from django.utils import timezone
 from huey.contrib.djhuey import db_task
 
-from capture import handoff, providers, reading, synthesis
+from capture import handoff, reading, synthesis
+from capture.models import Provider
 from capture.traps import learning
 from memories import work
 
@@ -27,6 +28,6 @@ def learn_traps() -> None:
 @db_task()
 def synthesize() -> None:
     if synthesis.run(timeout=0).stopped_because:
-        rests = [one.retry_at - timezone.now() for one in providers.every() if one.retry_at and one.is_resting]
+        rests = [one.retry_at - timezone.now() for one in Provider.objects.all() if one.retry_at and one.is_resting]
         if rests and (seconds := min(rests).total_seconds()) < 60:  # the sweep comes only once a minute
             work.soon(synthesize, delay=seconds + 0.1)

@@ -14,3 +14,7 @@ class NotFound(Refused):
 
 class Conflict(Refused):
     status = 409
+
+
+class KeptOut(Refused):
+    status = 403

@@ -15,7 +15,9 @@ LOCATION_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_
 
 
 class GitError(OSError):
-    pass
+    def __init__(self, message: str, code: int | None = None, complaint: str = "") -> None:
+        super().__init__(message)
+        self.code, self.complaint = code, complaint
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Repository:
             done = subprocess.run(
                 command, cwd=self.root, env=environment, input=stdin, capture_output=True, timeout=timeout, check=True
             )
+        except subprocess.CalledProcessError as error:
+            complaint = error.stderr.decode(errors="replace")
+            raise GitError(f"git {arguments[0]} failed in {self.root}", error.returncode, complaint) from error
         except (OSError, subprocess.SubprocessError) as error:
             raise GitError(f"git {arguments[0]} failed in {self.root}") from error
         return done.stdout

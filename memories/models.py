@@ -8,6 +8,8 @@ from django.db import connection, models, transaction
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
+from memories import kept_out
+
 TYPES = ("decision", "discovery", "bugfix", "feature", "refactor", "change")
 MAX_ID = 10**12  # for an imported id, so that later ones stay within what JSON readers hold exactly
 HAS_ERRORS = models.Q(RawSQL("errors != '[]'", [], models.BooleanField()))  # a partial index needs it spelled alike
@@ -32,7 +34,8 @@ class Project(models.Model):
         return self.name
 
     def present_checkouts(self) -> list[Checkout]:
-        return [checkout for checkout in self.checkouts.order_by("pk") if checkout.root.is_dir()]
+        """Those that Pilot may look into."""
+        return [checkout for checkout in self.checkouts.order_by("pk") if checkout.is_present()]
 
 
 class Alias(models.Model):
@@ -70,6 +73,9 @@ class Checkout(models.Model):
     @property
     def root(self) -> Path:
         return Path(self.path)
+
+    def is_present(self) -> bool:
+        return self.root.is_dir() and not kept_out.covers(self.root)
 
 
 class Origin(models.TextChoices):

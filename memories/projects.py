@@ -7,7 +7,7 @@ from pathlib import Path
 
 from django.db import transaction
 
-from memories import files, git
+from memories import files, git, kept_out
 from memories.errors import Refused
 from memories.models import Alias, ArchiveFile, Checkout, Project
 from memories.text import printable
@@ -25,14 +25,16 @@ class Signs:
     root: str = ""
 
 
-def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True) -> Checkout:
+def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even_kept_out: bool = False) -> Checkout:
     """The checkout that holds a folder. Runs no Git process once it is known.
 
-    Without `create`, one that is not known comes back unsaved.
+    Without `create`, one that is not known comes back unsaved. One that the user keeps out is refused.
     """
     if len(cwd) > MAX_PATH_CHARS or printable(cwd) != cwd or not os.path.isabs(cwd):
         raise Refused(f"cwd must be an absolute path of at most {MAX_PATH_CHARS} characters, not {cwd[:200]!r}.")
     folder = Path(os.path.realpath(cwd))
+    if not even_kept_out and (entry := kept_out.covers(folder)):
+        raise entry.refusal()
     if not os.path.isdir(folder):
         if must_exist:
             raise Refused(f"cwd: there is no folder {cwd}.")
@@ -49,6 +51,10 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True) -> C
         return known
 
     signs = _signs(repository) if repository else Signs(str(root))
+    if repository and not signs.remote and not repository.succeeds("rev-parse", "--git-dir"):
+        signature = ""  # Git refuses it just now, so ask again next time
+    if not even_kept_out:
+        _refuse_another_copy(signs)
     name = _name(repository) if repository else root.name or str(root)
     if not create:
         return Checkout(path=str(root), project=_recognise(signs, name) or Project(name=name))
@@ -61,6 +67,24 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True) -> C
             ArchiveFile.objects.filter(checkout=known).delete()
         values = {"project": project, "signature": signature, "archive_signature": ""}
         return Checkout.objects.update_or_create(path=str(root), defaults=values)[0]
+
+
+def refuse_if_kept_out(cwd: str) -> None:
+    if kept_out.entries() and os.path.isabs(cwd):
+        checkout_for(printable(cwd)[:MAX_PATH_CHARS], must_exist=False, create=False)
+
+
+def lasting_signs(repository: git.Repository) -> tuple[str, ...]:
+    """What a repository is still known by when it has been moved or cloned again."""
+    signs = _signs(repository)
+    return tuple(filter(None, [signs.git_dir, signs.remote]))
+
+
+def _refuse_another_copy(signs: Signs) -> None:
+    for entry in kept_out.entries():
+        if {signs.git_dir, signs.remote} & set(entry.signs):
+            kept_out.add(kept_out.Entry(folder=entry.folder, checkouts=(signs.path,)))  # hooks go by folders alone
+            raise entry.refusal()
 
 
 def normalise_remote(url: str, root: Path) -> str:

@@ -59,7 +59,10 @@ def fill(root: Path) -> None:
         concepts.save(checkout, name, "human:you@example.com", concept, body=body, verify=verify, scope="project")
     for days_ago, tokens in enumerate(sample["tokens_per_day"]):
         Spend.objects.create(
-            day=date.today() - timedelta(days_ago), provider="claude", calls=tokens // 6000, tokens=tokens
+            day=date.today() - timedelta(days_ago),
+            provider=next(iter(providers.CLIS)),
+            calls=tokens // 6000,
+            tokens=tokens,
         )
 
 

@@ -1,22 +1,27 @@
 """A full check, with a remedy for each fault. It changes nothing that a user stored."""
 
+import os
+import shlex
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from django.conf import settings
 from django.db import DatabaseError, connection
 
-from capture import providers
+from capture.agents import Surroundings
 from capture.models import Provider
-from capture.providers.base import Failure
-from memories import git
+from capture.providers import accounts, homes
+from memories import git, kept_out
 from memories.errors import Refused
-from memories.models import Project
+from memories.models import Checkout, Project
 from memories.search import embedding, index
 from memories.sharing import incoming, team
 from pilot_site import serving, status, storage
-from pilot_site.agents import configs, connecting, launchers
+from pilot_site.agents import checks, connecting, launchers
+from pilot_site.agents.base import Integration
+from pilot_site.agents.registry import INTEGRATIONS
 from pilot_site.client import server
 
 MIN_FREE_BYTES = 200 << 20
@@ -45,7 +50,8 @@ def examine() -> Iterator[Check]:
     yield Check("Disk", level, f"{free >> 20:,} MB free in {data}.", "Free some space." if level == FAULT else "")
     yield (history := _history())
     yield _server()
-    if history.level == FAULT:
+    yield (listing := _kept_out())
+    if FAULT in (history.level, listing.level):
         return
     if index.is_sound():
         yield Check("Index", OK, "Sound.")
@@ -56,8 +62,9 @@ def examine() -> Iterator[Check]:
     else:
         remedy = "Run `pilot-memory reindex` while huggingface.co can be reached."
         yield Check("Search model", NOTE, "It is not downloaded, so search uses words alone.", remedy)
-    for provider in providers.every():
-        yield from _agent(provider)
+    for agent in INTEGRATIONS.values():
+        yield from _agent(agent)
+    yield from _repositories()
     yield from _sharing()
     for message in status.capture_faults():
         yield Check("Capture", FAULT, message, "`pilot-memory flush` tries again.")
@@ -89,38 +96,71 @@ def _server() -> Check:
     return Check("Server", FAULT, "It does not answer.", "Run `pilot-memory stop`, then `pilot-memory start`.")
 
 
-def _agent(provider: Provider) -> Iterator[Check]:
-    title, connect = providers.CLIS[provider.name].TITLE, f"Run `pilot-memory connect {provider.name}`."
-    missing = connecting.fault(provider.name)
-    if missing and not providers.program(provider):
-        yield Check(title, OK, "Not installed.")
+def _agent(agent: Integration) -> Iterator[Check]:
+    """Each of its homes that is connected, and the one that this shell names."""
+    connected = homes.connected(agent)
+    if not (connected or connecting.is_installed(agent) or not connecting.fault(agent.name)):
+        yield Check(agent.title, OK, "Not installed.")
         return
-    if not provider.allowed:
-        yield Check(title, NOTE, "Not connected, by your choice.", connect)
-        return
-    if missing:
-        yield Check(title, FAULT if provider.environment else NOTE, f"Not connected: {missing}", connect)
-    elif broken := launchers.fault("hook") or launchers.fault("mcp"):
-        yield Check(title, FAULT, broken, connect)
-    elif provider.name == "codex" and not connecting.codex_hooks_are_approved(configs.EVENTS):
-        yield Check(title, FAULT, "Its hooks are not approved, so nothing is captured.", connecting.APPROVAL)
-    elif notice := connecting.upgrade_notice(provider.name):
-        yield Check(title, NOTE, notice, connect)
-    elif provider.name == "codex" and not connecting.codex_hooks_are_approved():
-        yield Check(title, NOTE, "Its new hooks are not approved, so it gets no hint at an error.", connecting.APPROVAL)
-    else:
-        yield Check(title, OK, "Its hooks and the MCP server are in place.")
-    try:
-        with providers.runner(provider) as runner:
-            providers.CLIS[provider.name].sign_in(runner)
-    except Failure as failure:
-        yield Check(f"{title} as provider", FAULT, Provider.State(failure.state).label + ".", failure.reason)
-    else:
-        if provider.state == Provider.State.READY:
-            yield Check(f"{title} as provider", OK, "Signed in.")
+    own_home = agent.home(os.environ)
+    every: dict[Path, Surroundings] = {**connected, own_home: os.environ}
+    for home, surroundings in every.items():
+        name = f"{agent.title} in {home}" if len(every) > 1 else agent.title
+        prefix = "" if home == own_home else f"{agent.home_variable}={surroundings.get(agent.home_variable, '')} "
+        connect = f"Run `{prefix}pilot-memory connect {agent.name}`."
+        if not homes.is_allowed(agent, home):
+            yield Check(name, NOTE, "Not connected, by your choice.", connect)
+        elif missing := connecting.fault(agent.name, surroundings):
+            yield Check(name, FAULT if home in connected else NOTE, f"Not connected: {missing}", connect)
         else:
-            finding = f"Signed in, but its last call failed: {provider.reason}"
-            yield Check(f"{title} as provider", NOTE, finding, "`pilot-memory flush` tries again now.")
+            yield from _hooks(agent, surroundings, name, connect)
+        if agent.provider and homes.is_allowed(agent, home) and home in homes.known(agent):
+            yield _provider(agent, home, f"{name} as provider")
+
+
+def _hooks(agent: Integration, surroundings: Surroundings, name: str, connect: str) -> Iterator[Check]:
+    if broken := launchers.fault("hook") or launchers.fault("mcp"):
+        yield Check(name, FAULT, broken, connect)
+        return
+    obstacles = checks.to_capture(agent, surroundings)
+    found = [Check(name, FAULT if one.is_fatal else NOTE, one.finding, one.remedy) for one in obstacles]
+    if notice := connecting.upgrade_notice(agent.name):
+        found.append(Check(name, NOTE, notice, connect))
+    yield from found or [Check(name, OK, "Its hooks and the MCP server are in place.")]
+
+
+def _provider(agent: Integration, home: Path, name: str) -> Check:
+    if obstacle := checks.to_distil(agent, home, os.environ):
+        return Check(name, FAULT, obstacle.finding, obstacle.remedy)
+    provider = accounts.in_home(agent, home).provider()
+    if provider.state != Provider.State.READY:
+        finding = f"Signed in, but its last call failed: {provider.reason}"
+        return Check(name, NOTE, finding, "`pilot-memory flush` tries again now.")
+    if warning := status.cost_warning(provider):
+        return Check(name, NOTE, warning, "Let this account use a low-cost model, if it has one.")
+    return Check(name, OK, "Signed in.")
+
+
+def _repositories() -> Iterator[Check]:
+    """Git refuses a repository that another user owns, as one mounted into a container often is."""
+    roots = [checkout.root for checkout in Checkout.objects.order_by("pk") if checkout.is_present()]
+    here = None if kept_out.covers(Path.cwd()) else git.around(Path.cwd())
+    repositories = {one.root: one for one in [here, *map(git.at, roots)] if one}
+    for root, repository in repositories.items():
+        try:
+            repository.run("rev-parse", "--git-dir")
+        except git.GitError as error:
+            if "safe.directory" in error.complaint:
+                remedy = f"Run `git config --global --add safe.directory {shlex.quote(str(root))}`."
+                yield Check("Git", FAULT, f"It refuses {root}, which another user owns (safe.directory).", remedy)
+
+
+def _kept_out() -> Check:
+    try:
+        folders = [entry.folder for entry in kept_out.entries()]
+    except Refused as refusal:
+        return Check("Kept out", FAULT, str(refusal))
+    return Check("Kept out", OK, ", ".join(folders) or "Nothing.")
 
 
 def _sharing() -> Iterator[Check]:

@@ -28,6 +28,7 @@ from memories import files, work
 from memories.errors import Conflict, Refused
 from pilot_site import __version__, access, storage, tasks
 from pilot_site.agents import launchers
+from pilot_site.client import lending
 from pilot_site.client import server as client
 
 PORT = 41780
@@ -142,7 +143,8 @@ def start() -> str:
     """Have a server of this version or a newer one running, and return its sign-in link."""
     if (running := address()) and _numbers(running.get("version")) < _numbers(__version__):
         stop()
-    client.start(str(settings.DATA_DIR))
+    client.start(str(settings.DATA_DIR), by_hand=True)
+    lending.lend(str(settings.DATA_DIR), dict(os.environ))
     running = client.address(str(settings.DATA_DIR))
     return access.link(str(running["url"]), str(running["token"]))
 

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 import psutil
-from django.db.models import Max, Sum
+from django.db.models import Count, Exists, Max, OuterRef, Sum
 
-from capture import bounds, findings, importing, providers, spend, synthesis
+from capture import agents, bounds, findings, importing, providers, spend, synthesis
 from capture.models import Evidence, Provider, Session, Transcript
-from memories import recalls
+from memories import kept_out, recalls
 from memories.models import Counter, Memory, Project
 from memories.search import embedding, vectors
 from memories.sharing import incoming
@@ -18,6 +18,7 @@ from pilot_site.agents import connecting
 from pilot_site.backups import creating
 
 SPEND_DAYS = 14
+MAX_WAITS = 10
 State = Provider.State
 
 
@@ -52,14 +53,16 @@ def report() -> dict[str, Any]:
         "semantic_search": embedding.is_ready(),
         "vectors": {"done": done, "total": total},
         "providers": [_provider(one) for one in providers.every()],
+        "accounts": [_provider(one) for one in Provider.objects.exclude(account="").order_by("account")],
+        "kept_out": [entry.folder for entry in kept_out.entries()],
         "agents": [
             {
                 "name": name,
-                "title": providers.CLIS[name].TITLE if name in providers.CLIS else name,
-                "connected": not connecting.fault(name) if name in providers.CLIS else None,
+                "title": agents.title(name),
+                "connected": connecting.is_connected(name) if name in agents.AGENTS else None,
                 "heard_at": iso(heard[name]) if name in heard else None,
             }
-            for name in dict.fromkeys([*providers.CLIS, *heard])
+            for name in dict.fromkeys([*agents.AGENTS, *heard])
         ],
         "last_backup": iso(datetime.fromtimestamp(backups[-1].stat().st_mtime, UTC)) if backups else None,
         "needs_attention": needs_attention(),
@@ -81,16 +84,34 @@ def _provider(provider: Provider) -> dict[str, Any]:
     if not provider.allowed:
         state, reason = State.DISCONNECTED, f"Nothing is sent to it until `pilot-memory connect {provider.name}`."
     elif not providers.program(provider):
-        state, reason = State.MISSING, f"`{provider.name}` is not on the PATH."
+        state, reason = State.MISSING, providers.not_found(provider.agent)
     is_resting = provider.is_resting and state == provider.state
     return {
-        "name": provider.name,
-        "title": providers.CLIS[provider.name].TITLE,
+        "name": provider.agent,
+        "title": agents.title(provider.agent),
+        "account": provider.account,
+        "model": provider.model,
+        "cost_warning": cost_warning(provider),
         "state": state.value,
         "label": state.label,
         "reason": reason,
         "retry_at": iso(provider.retry_at) if provider.retry_at and is_resting else None,
     }
+
+
+def cost_warning(provider: Provider) -> str:
+    if not provider.model or agents.CLIS[provider.agent].is_low_cost(provider.model):
+        return ""
+    return f"It distils with {provider.model}, which is not a low-cost model as far as Pilot knows."
+
+
+def waits() -> list[str]:
+    """Why sessions wait for their own account."""
+    is_waiting = Exists(synthesis.pending().filter(session=OuterRef("pk")))
+    is_importing = Exists(Transcript.objects.filter(session=OuterRef("pk"), importing=True))
+    held = Session.objects.filter(waits_because__gt="").filter(is_waiting | is_importing)
+    reasons = held.values_list("project__name", "waits_because").annotate(count=Count("pk"))[:MAX_WAITS]
+    return [f"{plural(count, 'session waits', 'sessions wait')} in {name}. {why}" for name, why, count in reasons]
 
 
 def needs_attention() -> list[str]:
@@ -99,10 +120,10 @@ def needs_attention() -> list[str]:
 
 
 def capture_faults() -> list[str]:
-    messages = []
+    messages = waits()
     states = {_provider(one)["state"] for one in providers.every()}
     is_waiting = synthesis.pending().exists() or importing.remaining()
-    if is_waiting and not states & {State.READY, State.QUOTA, State.TEMPORARY}:
+    if is_waiting and not messages and not states & {State.READY, State.QUOTA, State.TEMPORARY}:
         messages.append("Evidence is waiting, and no provider can distil it. Connect or sign in to an agent.")
     if aside := Evidence.objects.filter(state=Evidence.State.ASIDE).count():
         messages.append(f"{plural(aside, 'piece of evidence was', 'pieces of evidence were')} set aside.")

@@ -37,9 +37,11 @@ from django.db import connection  # noqa: E402
 from django.test import Client  # noqa: E402
 from huggingface_hub import constants  # noqa: E402
 
+from capture.providers import keyring  # noqa: E402
 from memories.search import embedding, index  # noqa: E402
 from memories.sharing import incoming  # noqa: E402
 from pilot_site import access, storage  # noqa: E402
+from pilot_site.agents import claude, codex  # noqa: E402
 from pilot_site.client import hook, tools  # noqa: E402
 from pilot_site.management.commands import import_transcripts  # noqa: E402
 
@@ -150,6 +152,10 @@ def pilot(empty_history, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", machine.env["HF_HOME"])
     monkeypatch.setattr(embedding, "_model", None)
     monkeypatch.setattr(incoming, "_large", set())
+    monkeypatch.setattr(keyring, "_loans", [])
+    monkeypatch.setattr(claude, "MANAGED_FOLDERS", [machine.folder / "etc"])
+    monkeypatch.setattr(codex, "MANAGED_FOLDER", machine.folder / "etc")
+    monkeypatch.setattr(import_transcripts, "lending", Mock())
     monkeypatch.setattr(import_transcripts, "server", Mock())  # a test that wants it started runs a real process
     yield machine
     machine.shut_down()

@@ -126,7 +126,7 @@ def test_what_comes_later_in_an_erased_session_is_ignored(pilot, shop, transcrip
 
 
 def test_nothing_is_stored_from_a_call_whose_evidence_was_erased_meanwhile(pilot, shop, monkeypatch):
-    def ask(provider, request):
+    def ask(provider, request, *account):
         if SECRET not in request.text:
             return {"findings": []}
         pilot.cli("forget", "e1")

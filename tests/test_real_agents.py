@@ -13,18 +13,40 @@ from tests.machine import HF_HOME, ROOT
 pytestmark = pytest.mark.slow
 
 
-def play(scenario, *command):
+def in_sandbox(script, *arguments, agents="claude codex"):
     need((NPM_PREFIX / "node_modules/.bin/codex").exists(), f"both CLIs installed by npm under {NPM_PREFIX}")
     need(shutil.which("unshare", path=OUTSIDE["PATH"]), "Linux, with unshare and ip")
-    sandbox = [ROOT / "tests/agents/sandbox", "--cli", NPM_PREFIX, "--", "python3", ROOT / "tests/agents/scenarios.py"]
+    sandbox = [ROOT / "tests/agents/sandbox", "--cli", NPM_PREFIX, "--agents", agents, "--"]
+    command = [*sandbox, "python3", "-B", ROOT / "tests/agents" / script, *arguments]
     environment = OUTSIDE | {"HF_HOME": HF_HOME}  # the sandbox passes on nothing else
-    done = subprocess.run([*sandbox, scenario, *command], env=environment, capture_output=True, text=True, timeout=400)
-    assert done.returncode == 0, done.stderr[-4000:]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stdout + done.stderr[-4000:]
+
+
+def play(scenario, *command):
+    in_sandbox("scenarios.py", scenario, *command)
+
+
+@pytest.mark.parametrize("starter", ["own-session", "hook", "claude-bridge", "codex-bridge", "hand"])
+def test_each_session_is_distilled_under_its_own_account(starter):
+    in_sandbox("accounts.py", starter, NPM_PREFIX, sys.executable, ROOT / "manage.py", agents="")
 
 
 @pytest.mark.parametrize(
     "scenario",
-    ["both_ways", "failover", "handoff", "crash", "forgetting", "traps", "unnoticed", "knowledge", "approval"],
+    [
+        "both_ways",
+        "failover",
+        "handoff",
+        "crash",
+        "forgetting",
+        "traps",
+        "unnoticed",
+        "knowledge",
+        "approval",
+        "kept_out",
+        "dear_model",
+    ],
 )
 def test_from_the_checkout(scenario):
     play(scenario, sys.executable, ROOT / "manage.py")

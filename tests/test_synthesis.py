@@ -16,6 +16,7 @@ FINDING = {
     "narrative": "A float in cart.py lost a cent.",
     "evidence": [1],
 }
+OTHER = {"narrative": "Shipping is rounded up."}
 OUTCOMES = {
     "signed_out": ["auth", "auth_subscription", "no_login"],
     "quota": ["usage_limit", "credit"],
@@ -104,33 +105,96 @@ def test_evidence_never_goes_to_an_agent_that_is_left_out_signed_out_or_disconne
     assert "No provider" in pilot.cli("flush") and not pilot.requests()
 
 
-def test_the_child_is_isolated_and_a_stray_key_does_not_pay(pilot, shop, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "from-a-project")
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", "https://gateway.example")
+def test_the_child_has_an_empty_folder_and_fires_no_hook(pilot, shop):
     pilot.cli("connect", "claude")
-    monkeypatch.delenv("ANTHROPIC_BASE_URL")
     distil(pilot, shop, "/clear is a prompt too")
     [request] = pilot.requests()
-    assert "ANTHROPIC_API_KEY" not in request["environment"] and not request["folder"]
-    assert request["environment"]["ANTHROPIC_BASE_URL"] == "https://gateway.example"
+    assert not request["folder"]
     assert request["text"].startswith("Distil") and "--no-session-persistence" in request["arguments"]
     pilot.env |= {"PILOT_MEMORY_SYNTHESIS": request["environment"]["PILOT_MEMORY_SYNTHESIS"]}
     pilot.hook("Stop", shop)
     assert not list((pilot.data / "spool").iterdir())
 
 
-def test_a_custom_codex_provider_is_used_or_refused_but_never_bypassed(pilot, shop):
-    pilot.provider("codex")
-    (config := pilot.home / ".codex/config.toml").parent.mkdir()
-    custom = 'model = "ours"\nmodel_provider = "corp"\n[model_providers.corp]\nbase_url = "https://corp.example"\n'
-    config.write_text(custom + 'experimental_bearer_token = "x"\n')
+@pytest.mark.parametrize(("name", "option", "value"), [("claude", "--tools", ""), ("codex", "-s", "read-only")])
+def test_the_child_cannot_act(pilot, shop, name, option, value):
+    pilot.provider(name)
     pilot.tell(shop, "LESSON cents")
     pilot.cli("flush")
-    assert state(pilot, "codex")["state"] == "unavailable" and not pilot.requests()
-    config.write_text(custom)
+    arguments = pilot.requests()[0]["arguments"]
+    assert arguments[arguments.index(option) + 1] == value
+
+
+def test_a_personal_finding_is_never_shared(pilot, shop):
+    pilot.cli("share", "on", "--project", shop)
+    distil(pilot, shop, "Totals lose cents", FINDING | {"personal": True}, FINDING | {"title": "For the team"} | OTHER)
+    pilot.cli("share", "now", "--project", shop)
+    [archive] = shop.glob(".pilot/memories/*/*.jsonl")
+    assert [json.loads(line)["title"] for line in archive.read_text().splitlines()] == ["For the team"]
+
+
+def test_the_model_that_ran_is_shown(pilot, shop):
+    distil(pilot, shop, "LESSON cents")
+    assert "It distils with claude-haiku." in pilot.cli("status")
+
+
+def test_a_model_that_is_not_low_cost_is_pointed_out(pilot, shop):
+    pilot.provider("claude", model="claude-opus")
+    pilot.tell(shop, "LESSON cents")
     pilot.cli("flush")
-    arguments = " ".join(pilot.requests()[0]["arguments"])
-    assert "-m ours" in arguments and 'model_provider="corp"' in arguments and "corp.example" in arguments
+    assert "claude-opus, which is not a low-cost model" in pilot.cli("status")
+
+
+def test_a_call_that_timed_out_counts_toward_the_ceiling(pilot, shop, monkeypatch):
+    monkeypatch.setattr(base, "CALL_SECONDS", 0.5)
+    pilot.provider("claude", sleep=60)
+    pilot.tell(shop, "LESSON cents")
+    pilot.cli("flush")
+    assert pilot.status()["tokens_today"] > 100
+
+
+def test_a_refused_piece_is_set_aside_and_the_rest_is_distilled(pilot, shop):
+    pilot.provider("claude")
+    pilot.tell(shop, "FILTERED", "LESSON cents")
+    pilot.cli("flush")
+    assert (pilot.status()["memories"], pilot.status()["set_aside_evidence"]) == (1, 1)
+
+
+def test_a_session_that_is_refused_throughout_holds_up_no_later_one(pilot, shop):
+    pilot.provider("claude")
+    pilot.tell(shop, *(f"FILTERED {n}" for n in range(40)), session="bad")
+    pilot.cli("flush")
+    pilot.tell(shop, "LESSON cents", session="good")
+    Session.objects.update(closed=True)
+    synthesis.run()
+    assert "cents" in pilot.titles(shop, scope="memories")
+
+
+def test_a_batch_that_makes_a_sound_provider_fail_goes_behind_others_and_is_set_aside(pilot, shop):
+    pilot.provider("claude")
+    pilot.tell(shop, "OUTAGE", session="bad")
+    for word in ("alpha", "beta", "gamma", "delta"):
+        pilot.tell(shop, f"LESSON {word}", session=word)
+        pilot.cli("flush")
+    assert (pilot.status()["memories"], pilot.status()["set_aside_evidence"]) == (4, 1)
+
+
+def test_an_outage_sets_nothing_aside(pilot, shop):
+    pilot.provider("claude", replay="server_error")
+    pilot.tell(shop, "LESSON cents")
+    for _ in range(6):
+        pilot.cli("flush")
+    assert (pilot.status()["pending_evidence"], pilot.status()["set_aside_evidence"]) == (1, 0)
+
+
+@pytest.mark.parametrize("spell", [str, str.upper, str.lower])
+@pytest.mark.parametrize("ending", ["Try again at {:%I:%M %p}.", "It resets {:%I:%M%p} (UTC)"])
+def test_a_reset_time_is_read_in_any_letter_case(pilot, shop, spell, ending):
+    reset = (timezone.now() + timedelta(hours=5)).replace(second=0, microsecond=0)
+    pilot.provider("claude", prose=spell(f"You've hit your usage limit. {ending.format(reset)}"))
+    pilot.tell(shop, "LESSON cents")
+    pilot.cli("flush")
+    assert Provider.of("claude").retry_at == reset + timedelta(minutes=1)
 
 
 @pytest.mark.parametrize("script", [{"sleep": 60}, {"flood": True}, {}])

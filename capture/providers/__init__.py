@@ -1,24 +1,26 @@
-"""Choosing a provider, calling it, and resting it when it fails."""
+"""Calling a provider under an account, and resting it when it fails."""
 
 import logging
 import os
-import shutil
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from types import ModuleType
 
 from django.utils import timezone
 
 from capture import batches, findings, spend
-from capture.models import Provider
-from capture.providers import claude, codex, guard
-from capture.providers.base import Failure, Runner, State
+from capture.agents import AGENTS, OPTION, WITHHELD
+from capture.agents import CLIS as CLIS
+from capture.models import Provider, Session
+from capture.providers import accounts, guard, homes, programs
+from capture.providers.accounts import Account
+from capture.providers.base import Failure, Runner, State, Unanswered, Unreproducible, chosen
 from memories.text import clean, one_line
 
-CLIS: dict[str, ModuleType] = {"claude": claude, "codex": codex}
 FOLDER_PREFIX = "pilot-synthesis-"
 # The first rest in seconds. It doubles with each failure in a row, up to the second number.
 RESTS = {
@@ -31,29 +33,44 @@ RESTS = {
 LONGEST_REST = timedelta(days=1)  # however far off a stated reset is
 BAD_ANSWERS_IN_A_ROW = 12  # halving a full batch down to one bad item takes fewer
 NO_USABLE_ANSWER = "It keeps giving answers that are not findings."
-# What a hook inherits from the session that started the server, and would make a child act as part of it.
-SESSION_VARIABLES = ("CLAUDECODE", "CLAUDE_PROJECT_DIR", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRYPOINT")
+REASON_CHARS = 300
+# All that a child gets beside its account's variables: where the user's things and version managers are.
+MACHINE_VARIABLES = (
+    *("HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_*", "TZ", "TMPDIR", "XDG_*", "DBUS_SESSION_BUS_ADDRESS"),
+    *("NVM_DIR", "VOLTA_HOME", "ASDF_DATA_DIR", "MISE_DATA_DIR", "NIX_LD*", "PILOT_MEMORY_DATA_DIR"),
+)
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Readiness:
+    """What a CLI says of itself, at no cost."""
+
+    state: str = State.READY
+    reason: str = ""
+    needs_this_shell: bool = False  # it has no login, and signs in with a key from the environment
+
+
 def every() -> list[Provider]:
+    """Each agent under its default account."""
     known = Provider.objects.in_bulk()
     return [known.get(name) or Provider(name=name) for name in CLIS]
 
 
 def get(name: str) -> Provider:
-    return Provider.objects.filter(name=name).first() or Provider(name=name)
+    return Provider.of(name)
 
 
 def in_order(agent: str) -> list[Provider]:
-    """Those that may be tried now, the session's own vendor first."""
+    """The default accounts that may be tried now, this agent's first."""
     usable = [one for one in every() if one.allowed and not one.is_resting and program(one)]
     return sorted(usable, key=lambda one: one.name != agent)
 
 
 def home(name: str) -> Path:
-    return Path(os.path.expanduser(os.environ.get(CLIS[name].HOME_VARIABLE) or CLIS[name].HOME))
+    """The one that this process's environment names."""
+    return AGENTS[name].home(os.environ)
 
 
 def is_own_run(cwd: str) -> bool:
@@ -61,46 +78,55 @@ def is_own_run(cwd: str) -> bool:
 
 
 def allow(name: str, allowed: bool) -> None:
-    """Codex starts the bridge, and so perhaps the server, with almost no environment. So note what this one has."""
-    cli = CLIS[name]
-    noted = {key: os.environ[key] for key in ("PATH", cli.HOME_VARIABLE, *cli.ENDPOINT_VARIABLES) if key in os.environ}
-    # A value with a credential in it is not stored; None says that it is needed.
-    environment = {key: value if clean(value) == value.strip() else None for key, value in noted.items()}
-    Provider(name=name, allowed=allowed, environment=environment if allowed else {}).save()
-
-
-def _search_path(provider: Provider) -> str:
-    folders = f"{os.environ.get('PATH', '')}{os.pathsep}{provider.environment.get('PATH') or ''}".split(os.pathsep)
-    return os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
+    if allowed:
+        homes.connect(AGENTS[name])
+    else:
+        homes.leave_out(AGENTS[name])
 
 
 def program(provider: Provider) -> str | None:
-    return shutil.which(provider.name, path=_search_path(provider))
+    return programs.find(AGENTS[provider.agent])
+
+
+def not_found(name: str) -> str:
+    return f"`{name}` was not found. Put it on the PATH, then run `pilot-memory connect {name}`."
 
 
 @contextmanager
-def runner(provider: Provider) -> Iterator[Runner]:
+def runner(provider: Provider, account: Account | None = None, session: Session | None = None) -> Iterator[Runner]:
+    """Under the agent's default account, unless another is given."""
+    agent = AGENTS[provider.agent]
+    if not (account := account or accounts.default(agent)):
+        raise Unreproducible(f"{agent.title} has several homes, and none is the default.")
     if not (found := program(provider)):
-        raise Failure(State.MISSING, f"`{provider.name}` is not on the PATH.")
-    environment = provider.environment | {
-        key: value for key, value in os.environ.items() if key not in SESSION_VARIABLES
-    }
-    if lost := [key for key, value in environment.items() if value is None and key != "PATH"]:
-        raise Failure(State.UNAVAILABLE, f"{lost[0]} was set at `connect` and is not now. Restart Pilot with it set.")
+        raise Failure(State.MISSING, not_found(agent.name))
+    own = accounts.environment(account, session)
+    options = {name: value for name, value in own.items() if name.startswith(OPTION)}
+    variables = {name: value for name, value in own.items() if name not in options}
+    secret_names = frozenset(name for name, value in own.items() if agent.note({name: value}).get(name) != value)
     try:
         with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as parent:
             (folder := Path(parent, "empty")).mkdir()
-            environment |= {"PATH": _search_path(provider), "PWD": str(folder), guard.MARK: parent}
-            yield Runner(found, environment, folder)
+            place = {"PATH": programs.search_path(agent), "PWD": str(folder), guard.MARK: parent}
+            environment = chosen(os.environ, MACHINE_VARIABLES) | variables | place
+            yield Runner(found, environment, folder, options, secret_names)
     except OSError as error:
         raise Failure(State.TEMPORARY, f"It could not be run: {error.strerror}.") from error
 
 
-def ask(provider: Provider, request: batches.Request) -> object:
-    cli = CLIS[provider.name]
-    with runner(provider) as plain:
-        schema = findings.SCHEMA if cli is codex else findings.LENIENT_SCHEMA  # OpenAI allows no optional field
-        output = cli.call(cli.sign_in(plain), batches.INSTRUCTIONS, request.text, schema)
+def ask(
+    provider: Provider, request: batches.Request, account: Account | None = None, session: Session | None = None
+) -> object:
+    cli = CLIS[provider.agent]
+    with runner(provider, account, session) as plain:
+        signed_in = _sign_in(provider, plain, account if session and session.agent == provider.agent else None)
+        try:
+            output = cli.call(signed_in, batches.INSTRUCTIONS, request.text, findings.SCHEMA)
+        except Unanswered:
+            spend.record(provider.agent, request.tokens)
+            raise
+    if cli.tokens(output) and output.model:
+        _update(provider, model=one_line(output.model, 200))
     estimate = request.tokens  # for a call that reports no usage
     try:
         return cli.answer(output)
@@ -108,7 +134,37 @@ def ask(provider: Provider, request: batches.Request) -> object:
         estimate = 0
         raise
     finally:
-        spend.record(provider.name, cli.tokens(output) or estimate)
+        spend.record(provider.agent, cli.tokens(output) or estimate)
+
+
+def _sign_in(provider: Provider, plain: Runner, own: Account | None) -> Runner:
+    """A session that had a key is not signed out just because this process has not been lent it."""
+    try:
+        return CLIS[provider.agent].sign_in(plain)
+    except Failure as failure:
+        keys = chosen(own.noted, own.needs.optional) if own else {}
+        lacking = [name for name, value in keys.items() if value.startswith(WITHHELD) and name not in plain.environment]
+        if failure.state == State.SIGNED_OUT and lacking:
+            raise Unreproducible.for_lack_of(lacking, provider.agent) from failure
+        raise
+
+
+def examine(account: Account) -> Readiness:
+    agent, oldest = account.agent, account.cli.OLDEST
+    try:
+        with runner(Provider(name=agent.name), account) as plain:
+            version = re.search(r"\d+\.\d+\.\d+", plain.run("--version").stdout)
+            if version and _numbers(version[0]) < _numbers(oldest):
+                reason = f"{plain.program} is version {version[0]}, and Pilot needs {oldest} or later. Upgrade it."
+                return Readiness(State.UNAVAILABLE, reason)
+            signed_in = account.cli.sign_in(plain)
+    except Failure as failure:
+        return Readiness(failure.state, failure.reason)
+    return Readiness(needs_this_shell=bool(chosen(signed_in.environment, account.needs.optional)))
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")]
 
 
 def rest(provider: Provider, failure: Failure) -> None:
@@ -119,19 +175,23 @@ def rest(provider: Provider, failure: Failure) -> None:
     retry_at = now + timedelta(seconds=min(first * 2 ** min(provider.failures, 20), longest))
     if failure.retry_at and failure.retry_at > now:
         retry_at = min(failure.retry_at, now + LONGEST_REST)
-    reason = one_line(clean(failure.reason), 300)
+    reason = one_line(clean(failure.reason), REASON_CHARS)
     _update(
         provider, state=failure.state, reason=reason, failures=provider.failures + 1, failed_at=now, retry_at=retry_at
     )
     logger.info("%s rests until %s (%s)", provider.name, retry_at.isoformat(timespec="seconds"), failure.state)
 
 
-def note_bad_answer(provider: Provider) -> None:
-    failures = provider.failures if provider.state == State.READY or provider.reason == NO_USABLE_ANSWER else 0
-    if failures + 1 >= BAD_ANSWERS_IN_A_ROW:  # then it is not the batch's fault
-        rest(provider, Failure(State.UNAVAILABLE, NO_USABLE_ANSWER))
+def note_bad_answer(provider: Provider, complaint: str = "") -> None:
+    failures = provider.failures if provider.state == State.READY or gives_bad_answers(provider) else 0
+    if failures + 1 >= BAD_ANSWERS_IN_A_ROW:  # then it may not be the batch's fault
+        rest(provider, Failure(State.UNAVAILABLE, f"{NO_USABLE_ANSWER} {complaint}"))
     else:
         _update(provider, state=State.READY, reason="", failures=failures + 1, retry_at=None)
+
+
+def gives_bad_answers(provider: Provider) -> bool:
+    return provider.reason.startswith(NO_USABLE_ANSWER)
 
 
 def note_success(provider: Provider) -> None:
@@ -144,4 +204,4 @@ def wake_all() -> None:
 
 def _update(provider: Provider, **values: object) -> None:
     """Leaves `allowed` alone: the user may have disconnected during the call."""
-    Provider.objects.update_or_create(name=provider.name, defaults=values)
+    Provider.objects.update_or_create(name=provider.name, defaults={"account": provider.account, **values})

@@ -1,4 +1,4 @@
-"""What the providers share: their failures, and running a child that cannot outlive its call."""
+"""What a provider is, how it can fail, and running a child that cannot outlive its call."""
 
 import json
 import os
@@ -9,13 +9,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+from dateutil import parser, tz
+
+from capture.agents import OPTION, Surroundings
 from capture.models import Provider
 from capture.providers import guard
 from memories import work
@@ -23,6 +26,17 @@ from memories import work
 CALL_SECONDS = 180
 PROBE_SECONDS = 30
 MAX_OUTPUT_BYTES = 8 << 20
+
+PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
+NETWORK = (*PROXIES, *(name.lower() for name in PROXIES), "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
+LIMIT_NOTICE = re.compile(r"(?:hit|reached) your.{0,30} limit|(?:usage|spend) limit reached", re.IGNORECASE)
+MAX_NOTICE_CHARS = 400
+RESET_TIME = re.compile(
+    r"(?:try again|resets?)(?: at| on)? (?P<time>.{0,40}?\d ?[ap]m)\b(?: \((?P<zone>[\w/+-]{1,40})\))?", re.IGNORECASE
+)
+REFUSAL = re.compile(
+    r"content.?(?:filter|policy|management)|usage polic|flagged|invalid.?prompt|guardrail", re.IGNORECASE
+)
 
 State = Provider.State
 
@@ -35,8 +49,97 @@ class Failure(Exception):
         self.state, self.reason, self.retry_at = state, reason, retry_at
 
 
+class Unanswered(Failure):
+    """The request went out and Pilot gave up on it, so it may well have been paid for."""
+
+
+class Unreproducible(Failure):
+    """Pilot cannot act under the session's account as things stand. The provider itself is sound."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(State.UNAVAILABLE, reason)
+
+    @classmethod
+    def for_lack_of(cls, names: Sequence[str], agent: str) -> "Unreproducible":
+        lacking = " and ".join(name.removeprefix(OPTION) for name in names)
+        return cls(
+            f"It needs {lacking}, which Pilot never stores. It goes on at the next `{agent}` session there under "
+            "that account, or after `pilot-memory start` in a shell that has the same variables."
+        )
+
+
 class BadAnswer(Exception):
     """The provider ran, and this batch led to nothing usable."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What of a session's surroundings a call takes. A name that ends in * stands for all that begin so."""
+
+    endpoint: Sequence[str]  # they say where requests go, and so tell accounts apart
+    companions: Sequence[str]  # proxies, certificates and opt-outs
+    credentials: Sequence[str]  # never written down; one that the session had is required, unless it is optional
+    optional: Sequence[str] = ()  # a stored login does in their place
+    required: Sequence[str] = ()  # whether or not a hook noted them
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a transcript says of its session's account."""
+
+    provider: str = ""
+    model: str = ""
+
+
+class Cli(Protocol):
+    """A module in this package."""
+
+    @property
+    def NOTED(self) -> Needs:
+        """All that a hook should note, for any account."""
+
+    @property
+    def PLACES(self) -> Sequence[str]:
+        """Where its program may be, beside the PATH."""
+
+    @property
+    def OLDEST(self) -> str:
+        """The first version that has every option which `call` gives."""
+
+    def needs(self, home: Path, noted: Surroundings) -> Needs: ...
+
+    def configured(self, home: Path, folder: Path | None) -> dict[str, str]:
+        """The variables that its settings give a session in this folder."""
+
+    def project_with_account(self, home: Path, noted: Surroundings, folder: Path | None) -> Path | None:
+        """The folder whose own settings choose the endpoint or the credential, if any does."""
+
+    def is_home_of(self, folder: Path, transcript: Path) -> bool: ...
+
+    def refine(self, home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
+        """With what only the transcript shows. Raises Unreproducible if the account cannot be told or used."""
+
+    def sign_in(self, runner: "Runner") -> "Runner":
+        """The runner that pays the right way."""
+
+    def is_signed_in(self, probe: "Output") -> bool: ...
+
+    def call(self, runner: "Runner", instructions: str, request: str, schema: dict[str, Any]) -> "Output": ...
+
+    def answer(self, output: "Output") -> object: ...
+
+    def tokens(self, output: "Output") -> int: ...
+
+    def is_low_cost(self, model: str) -> bool: ...
+
+
+def chosen(surroundings: Surroundings, names: Iterable[str]) -> dict[str, str]:
+    """Those of these names that are set."""
+    exact = set(names)
+    prefixes = tuple(name.removesuffix("*") for name in exact if name.endswith("*"))
+    return {
+        name: value for name, value in surroundings.items() if value and (name in exact or name.startswith(prefixes))
+    }
 
 
 @dataclass(frozen=True)
@@ -44,6 +147,7 @@ class Output:
     code: int
     stdout: str
     stderr: str
+    model: str = ""  # that really ran
 
     def objects(self) -> Iterator[dict[str, Any]]:
         for line in self.stdout.split("\n"):
@@ -60,6 +164,8 @@ class Runner:
     program: str
     environment: dict[str, str]
     folder: Path  # empty; files that the CLI needs go beside it
+    options: dict[str, str] = field(default_factory=dict)  # of the session's own command line
+    secret_names: frozenset[str] = frozenset()  # of those in either whose values may go in no file or argument
 
     def file(self, name: str, content: str) -> str:
         path = self.folder.parent / name
@@ -68,7 +174,17 @@ class Runner:
 
     def without(self, *names: str) -> "Runner":
         kept = {name: value for name, value in self.environment.items() if name not in names}
-        return Runner(self.program, kept, self.folder)
+        return replace(self, environment=kept)
+
+    def having(self, variables: dict[str, str]) -> "Runner":
+        return replace(self, environment=self.environment | variables)
+
+    def send(self, *arguments: str, request: str) -> Output:
+        """A run that costs tokens."""
+        try:
+            return self.run(*arguments, stdin=request, seconds=CALL_SECONDS)
+        except Failure as failure:
+            raise Unanswered(failure.state, failure.reason) from failure
 
     def run(self, *arguments: str, stdin: str = "", seconds: float = PROBE_SECONDS) -> Output:
         mark = self.environment[guard.MARK]
@@ -121,9 +237,21 @@ def _collect(child: "subprocess.Popen[bytes]", seconds: float) -> tuple[bytearra
 
 def says_limit(message: str) -> bool:
     """A notice of a limit has been known to come as an ordinary answer."""
-    return len(message) < 400 and bool(
-        re.search(r"(?:hit|reached) your.{0,30} limit|(?:usage|spend) limit reached", message)
-    )
+    return len(message) < MAX_NOTICE_CHARS and bool(LIMIT_NOTICE.search(message))
+
+
+def reset_time(message: str) -> datetime | None:
+    """From "try again at 1:34 PM" or "resets 3pm (Europe/Oslo)", which have a date only when that is not today."""
+    if not (found := RESET_TIME.search(message)):
+        return None
+    zone = tz.gettz(found["zone"]) or tz.tzlocal()
+    now = datetime.now(zone)
+    try:
+        moment = parser.parse(found["time"], default=now.replace(minute=0, second=0, microsecond=0))
+    except (ValueError, OverflowError):
+        return None
+    moment += timedelta(minutes=1)  # the seconds are not given
+    return moment if moment > now else moment + timedelta(days=1)
 
 
 def count_tokens(usage: object, *names: str) -> int:

@@ -1,24 +1,37 @@
 """Synthesis through `codex exec`."""
 
 import json
-import os
 import re
-import tomllib
 from contextlib import suppress
-from datetime import datetime, timedelta
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tomlkit
-from dateutil import parser
 
 from capture.providers import base
+from capture.providers import codex_accounts as accounts
 from capture.providers.base import BadAnswer, Failure, Output, Runner, State
+from capture.providers.codex_accounts import NOTED as NOTED
+from capture.providers.codex_accounts import Config
+from capture.providers.codex_accounts import configured as configured
+from capture.providers.codex_accounts import is_home_of as is_home_of
+from capture.providers.codex_accounts import needs as needs
+from capture.providers.codex_accounts import project_with_account as project_with_account
+from capture.providers.codex_accounts import refine as refine
 from capture.transcripts.reader import mapping, mappings, text
+from memories.redaction import redact
 
 TITLE = "Codex"
 HOME_VARIABLE, HOME = "CODEX_HOME", "~/.codex"
-ENDPOINT_VARIABLES = ("OPENAI_BASE_URL",)
+OLDEST = "0.160.0"
+PLACES = (
+    "~/.local/bin/codex",
+    "~/.*/extensions/openai.chatgpt-*/bin/*/codex",
+    "~/Applications/Codex.app/Contents/Resources/codex",
+    "/Applications/Codex.app/Contents/Resources/codex",
+)
+ENDPOINT_VARIABLES = NOTED.endpoint
 OPTIONS = (
     "--json",
     "--ephemeral",
@@ -44,7 +57,8 @@ SETTINGS = {
     "model_reasoning_effort": "low",
 }
 # --ignore-user-config keeps the user's hooks and servers out, and would drop these with them.
-CARRIED = ("openai_base_url", "chatgpt_base_url", "cli_auth_credentials_store", "forced_login_method")
+CARRIED = (*accounts.ADDRESSES, "cli_auth_credentials_store", "forced_login_method", "forced_chatgpt_workspace_id")
+OPT_OUTS = ("analytics", "feedback")
 NO_TOOLS: dict[str, Any] = {
     "tool_mode": None,
     "apply_patch_tool_type": None,
@@ -52,6 +66,20 @@ NO_TOOLS: dict[str, Any] = {
     "experimental_supported_tools": [],
     "supports_search_tool": False,
 }
+# The least that a catalogue's entry must have, for a model that Codex does not know.
+UNKNOWN_MODEL: dict[str, Any] = {
+    "supported_reasoning_levels": [],
+    "shell_type": "disabled",
+    "visibility": "list",
+    "supported_in_api": True,
+    "priority": 0,
+    "base_instructions": "",
+    "support_verbosity": False,
+    "supports_parallel_tool_calls": False,
+    "truncation_policy": {"mode": "bytes", "limit": 10_000},
+}
+BAD_REQUEST = re.compile(r"ran out of room|context window|status:? (?:400|413|422)|invalid_request", re.IGNORECASE)
+CATALOGUE_REFUSAL = re.compile(r"catalog|status:? 400|invalid_request", re.IGNORECASE)
 CHEAP = re.compile(r"\b(?:luna|mini|nano|affordable)\b", re.IGNORECASE)
 FAILURES = [
     (State.QUOTA, r"usage limit|quota exceeded|spend(?:ing)? (?:limit|cap)|out of credits"),
@@ -60,38 +88,24 @@ FAILURES = [
 ]
 
 
-def _endpoint(runner: Runner) -> dict[str, Any]:
-    """The settings that say where the user's own Codex sends its requests."""
-    path = Path(runner.environment.get(HOME_VARIABLE) or os.path.expanduser(HOME)) / "config.toml"
-    try:
-        config = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-    except (OSError, ValueError) as error:
-        raise Failure(State.UNAVAILABLE, f"{path} cannot be read, so its endpoint is not known.") from error
-    config |= mapping(mapping(config.get("profiles")).get(text(config.get("profile"))))
-    settings = {key: config[key] for key in CARRIED if key in config}
-    if url := runner.environment.get("OPENAI_BASE_URL"):
-        settings.setdefault("openai_base_url", url)
-    if (name := text(config.get("model_provider")) or "openai") != "openai":
-        definition = mapping(mapping(config.get("model_providers")).get(name))
-        if definition.keys() & {"experimental_bearer_token", "http_headers"}:
-            reason = f"Its provider {name} has credentials in config.toml, which Pilot will not put on a command line."
-            raise Failure(State.UNAVAILABLE, f"{reason} Use env_key or env_http_headers.")
-        # Only the user knows which models such a provider has.
-        settings |= {"model_provider": name} | {key: config[key] for key in ["model"] if key in config}
-        settings |= {"model_providers": {name: definition}} if definition else {}
-    return settings
+def _config(runner: Runner) -> Config:
+    home = Path(runner.environment.get(HOME_VARIABLE) or HOME).expanduser()
+    return accounts.config(home, runner.options)
 
 
 def sign_in(runner: Runner) -> Runner:
-    """The runner that pays the right way: a key in the environment counts only when there is no stored login."""
-    endpoint = _endpoint(runner)
-    if name := endpoint.get("model_provider"):
-        if not endpoint.get("model_providers", {}).get(name, {}).get("requires_openai_auth"):
-            return runner
-    stored = runner.without("CODEX_API_KEY")
+    """A stored login wins over a key in the environment, unless the key is for the session's own endpoint."""
+    config = _config(runner)
+    is_custom = accounts.provider_name(config) != accounts.OPENAI
+    if is_custom and not accounts.provider_definition(config).get("requires_openai_auth"):
+        return runner
+    has_key = accounts.KEY in runner.environment
+    if has_key and (is_custom or config.get("openai_base_url")):
+        return runner
+    stored = runner.without(accounts.KEY)
     if is_signed_in(stored.run("login", "status")):
         return stored
-    if "CODEX_API_KEY" in runner.environment:
+    if has_key:
         return runner
     raise Failure(State.SIGNED_OUT, "Not signed in. Run `codex login`.")  # `exec` would send the prompt regardless
 
@@ -101,34 +115,90 @@ def is_signed_in(probe: Output) -> bool:
 
 
 def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]) -> Output:
+    config = _config(runner)
+    is_custom = accounts.provider_name(config) != accounts.OPENAI
+    endpoint, credentials = _endpoint(config)
+    runner = runner.having(credentials)
     # An unknown feature is fatal.
     listed = {line.split()[0] for line in runner.run("features", "list").stdout.splitlines() if line.strip()}
-    settings = SETTINGS | {f"features.{name}": False for name in FEATURES_OFF if name in listed} | _endpoint(runner)
+    settings = SETTINGS | {f"features.{name}": False for name in FEATURES_OFF if name in listed} | endpoint
     settings["model_instructions_file"] = runner.file("instructions.md", instructions)
-    entry = None if "model" in settings else _cheap_model(runner)
-    model = str(entry["slug"] if entry else settings.pop("model"))
-    options = [*OPTIONS, "-m", model, "--output-schema", runner.file("schema.json", json.dumps(schema))]
+    # Only the user knows which models a custom provider has.
+    entry = _entry_of(runner, text(config["model"])) if is_custom and config.get("model") else _cheap_model(runner)
+    model = str(entry["slug"])
+    options = [*OPTIONS, "-m", model, "--output-schema", runner.file("schema.json", json.dumps(_strict(schema)))]
 
-    def run(more: dict[str, Any]) -> Output:
+    def run(more: Config) -> Output:
         pairs = [part for key, value in (settings | more).items() for part in ("-c", f"{key}={_toml(value)}")]
-        return runner.run("exec", *options, *pairs, "-", stdin=request, seconds=base.CALL_SECONDS)
+        return replace(runner.send("exec", *options, *pairs, "-", request=request), model=model)
 
-    if not entry:
-        return run({})
-    # There is no flag for "no tools", but a catalogue whose model has none does it. A service may refuse that.
+    # There is no flag for "no tools", but a catalogue whose model has none does it. OpenAI's service may refuse that.
     output = run({"model_catalog_json": runner.file("catalog.json", json.dumps({"models": [entry | NO_TOOLS]}))})
-    is_refused = output.code and re.search(r"catalog|status:? 400|invalid_request", _error(output), re.IGNORECASE)
-    return run({}) if is_refused else output
+    error = _error(output) if output.code else ""
+    may_do_without = not is_custom and CATALOGUE_REFUSAL.search(error) and not base.REFUSAL.search(error)
+    return run({}) if may_do_without else output
 
 
-def _cheap_model(runner: Runner) -> dict[str, Any]:
-    for flags in ([], ["--bundled"]):
-        with suppress(ValueError):
-            for entry in mappings(mapping(json.loads(runner.run("debug", "models", *flags).stdout)).get("models")):
-                is_current = entry.get("visibility") == "list" and not entry.get("upgrade")
-                if is_current and CHEAP.search(f"{entry.get('slug')} {entry.get('description')}"):
-                    return entry
+def _endpoint(config: Config) -> tuple[Config, dict[str, str]]:
+    """The settings that say where requests go, and the variables that take their credentials off the command line."""
+    settings = {key: config[key] for key in CARRIED if key in config}
+    settings |= {f"{key}.enabled": False for key in OPT_OUTS if mapping(config.get(key)).get("enabled") is False}
+    variables: dict[str, str] = {}
+    if (name := accounts.provider_name(config)) != accounts.OPENAI:
+        settings["model_provider"] = name
+    if name != accounts.OPENAI and (definition := dict(accounts.provider_definition(config))):
+        if token := definition.pop("experimental_bearer_token", None):
+            variables[definition.setdefault("env_key", "PILOT_PROVIDER_KEY")] = str(token)
+        for number, (header, value) in enumerate(mapping(definition.pop("http_headers", None)).items()):
+            variable = f"PILOT_PROVIDER_HEADER_{number}"
+            variables[variable] = str(value)
+            definition["env_http_headers"] = {header: variable} | mapping(definition.get("env_http_headers"))
+        settings["model_providers"] = {name: definition}
+    if any(redact(shown) != shown for shown in _addresses(config)):
+        reason = "Its provider's address has a credential in it, which Pilot will not put on a command line."
+        raise Failure(State.UNAVAILABLE, f"{reason} Use env_key or env_http_headers.")
+    return settings, variables
+
+
+def _addresses(config: Config) -> list[str]:
+    definition = accounts.provider_definition(config)
+    query = [f"?{name}={value}" for name, value in mapping(definition.get("query_params")).items()]
+    return [*(text(config.get(key)) for key in accounts.ADDRESSES), text(definition.get("base_url")), *query]
+
+
+def _strict(schema: Any) -> Any:
+    """OpenAI allows no optional field."""
+    if not isinstance(schema, dict):
+        return schema
+    required = {"required": list(schema["properties"])} if schema.get("type") == "object" else {}
+    return {key: _strict(value) for key, value in schema.items()} | required
+
+
+def _catalogue(runner: Runner, *flags: str) -> list[Config]:
+    try:
+        return mappings(mapping(json.loads(runner.run("debug", "models", *flags).stdout)).get("models"))
+    except ValueError:
+        return []
+
+
+def _entry_of(runner: Runner, model: str) -> Config:
+    known = (entry for entry in _catalogue(runner, "--bundled") if entry.get("slug") == model)
+    return next(known, UNKNOWN_MODEL | {"slug": model, "display_name": model})
+
+
+def _cheap_model(runner: Runner) -> Config:
+    # The live list is fetched from the base configuration's endpoint, which may not be this account's.
+    may_ask_service = not (runner.options.keys() - {accounts.DAEMON})
+    for flags in [[], ["--bundled"]] if may_ask_service else [["--bundled"]]:
+        for entry in _catalogue(runner, *flags):
+            is_current = entry.get("visibility") == "list" and not entry.get("upgrade")
+            if is_current and CHEAP.search(f"{entry.get('slug')} {entry.get('description')}"):
+                return entry
     raise Failure(State.UNAVAILABLE, "`codex debug models` lists no low-cost model.")
+
+
+def is_low_cost(model: str) -> bool:
+    return bool(CHEAP.search(model))
 
 
 def _toml(value: object) -> str:
@@ -154,18 +224,9 @@ def answer(output: Output) -> object:
             return json.loads(message.strip().removeprefix("```json").strip("`"))
         if not base.says_limit(message):
             raise BadAnswer
-        raise Failure(State.QUOTA, message, _reset(message))
+        raise Failure(State.QUOTA, message, base.reset_time(message))
     message = _error(output)
-    if re.search(r"ran out of room|context window", message):
-        raise BadAnswer
-    state = next((state for state, pattern in FAILURES if re.search(pattern, message, re.IGNORECASE)), State.TEMPORARY)
-    raise Failure(state, message, _reset(message) if state == State.QUOTA else None)
-
-
-def _reset(message: str) -> datetime | None:
-    """From "try again at 1:34 PM", which is local time and has a date only when that is not today."""
-    if found := re.search(r"try again at (.{4,40}?[AP]M)", message):
-        with suppress(ValueError, OverflowError):
-            moment, now = parser.parse(found[1]).astimezone() + timedelta(minutes=1), datetime.now().astimezone()
-            return moment if moment > now else moment + timedelta(days=1)
-    return None
+    state = next((state for state, pattern in FAILURES if re.search(pattern, message, re.IGNORECASE)), None)
+    if base.REFUSAL.search(message) or (not state and BAD_REQUEST.search(message)):
+        raise BadAnswer(message)
+    raise Failure(state or State.TEMPORARY, message, base.reset_time(message) if state == State.QUOTA else None)

@@ -35,6 +35,11 @@ PRIVATE_PROMPT = "<private></private>"
 
 
 class ClaudeReader(Reader):
+    MEMORY_FILES = (
+        r"claude[^/\s]{0,40}/projects/[^/\s]{1,300}/memory\b|/projects/-[^/\s]{1,300}/memory\b"
+        r"|(?<![\w-])CLAUDE(?:\.local)?\.md\b"
+    )
+
     @staticmethod
     def header(entry: Entry, path: Path) -> Header | None:
         session, cwd = text(entry.get("sessionId")), text(entry.get("cwd"))
@@ -56,6 +61,9 @@ class ClaudeReader(Reader):
     @staticmethod
     def children(path: Path) -> list[Path]:
         return sorted((path.parent / path.stem / "subagents").rglob("*.jsonl"))
+
+    def folder(self, entry: Entry) -> str:
+        return text(entry.get("cwd"))
 
     def events(self, entry: Entry) -> Iterator[Event]:
         self.note(cwd=self.state.get("cwd") or entry.get("cwd"), branch=entry.get("gitBranch"))

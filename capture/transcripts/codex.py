@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from urllib.parse import unquote
 
 from capture import events
 from capture.events import Call, Event
@@ -27,6 +28,8 @@ WORKERS = ("thread_spawn", "review")  # other subagents judge approvals, compact
 
 
 class CodexReader(Reader):
+    MEMORY_FILES = r"codex[^/\s]{0,40}/memories\b"
+
     @staticmethod
     def header(entry: Entry, path: Path) -> Header | None:
         meta = mapping(entry.get("payload"))
@@ -55,9 +58,9 @@ class CodexReader(Reader):
         places = [folder / f"{name}{suffix}" for folder in (path.parent, *archives) for suffix in ("", ".zst")]
         return next((place for place in places if place.exists()), path)
 
-    @staticmethod
-    def children(path: Path) -> list[Path]:
-        return []  # only a hook names them
+    def folder(self, entry: Entry) -> str:
+        payload = mapping(entry.get("payload"))
+        return unquote(text(mapping(payload.get("item")).get("cwd") or payload.get("cwd")).removeprefix("file://"))
 
     def events(self, entry: Entry) -> Iterator[Event]:
         payload, ordinal = mapping(entry.get("payload")), entry.get("ordinal")
@@ -92,7 +95,7 @@ class CodexReader(Reader):
 
     def _begin(self, meta: Entry) -> None:
         git, start = mapping(meta.get("git")), meta.get("subagent_history_start_ordinal")
-        self.note(thread=text(meta.get("id")) or "?", cwd=meta.get("cwd"))
+        self.note(thread=text(meta.get("id")) or "?", cwd=meta.get("cwd"), provider=meta.get("model_provider"))
         self.note(branch=git.get("branch"), commit=git.get("commit_hash"))
         self.state["copied_until"] = start if isinstance(start, int) else 0
         self.state["subagent"] = _is_subagent(meta)
@@ -106,7 +109,10 @@ class CodexReader(Reader):
 
     def _follow_turn(self, kind: str, payload: Entry) -> None:
         match kind:
+            case "thread_settings_applied":
+                self.note(provider=mapping(payload.get("thread_settings")).get("model_provider_id"))
             case "task_started" | "turn_context":
+                self.note(model=payload.get("model"))
                 if text(payload.get("turn_id")) not in ("", self.state.get("turn")):
                     self.note(turn=payload["turn_id"])
                     self.state["messages"] = 0

@@ -41,6 +41,8 @@ class Rewind(NamedTuple):
 class Reader(ABC):
     """Turns one agent's lines into events. `state` is JSON, and is stored with the cursor."""
 
+    MEMORY_FILES = r"(?!)"  # a pattern for the paths of the agent's own memory and instructions
+
     def __init__(self, state: dict[str, Any]) -> None:
         self.state = state
         self.position = 0
@@ -56,18 +58,22 @@ class Reader(ABC):
         """The transcripts in the agent's home folder."""
 
     @staticmethod
-    @abstractmethod
     def locate(path: Path) -> Path:
         """Where a transcript is by now."""
+        return path
 
     @staticmethod
-    @abstractmethod
     def children(path: Path) -> list[Path]:
         """Subagents' transcripts that can be found from this one's path."""
+        return []
 
     @abstractmethod
     def events(self, entry: Entry) -> Iterator[Event]:
         """Sets `state["recognised"]` on a line of conversation, and `state["strange"]` on one that might be."""
+
+    def folder(self, entry: Entry) -> str:
+        """Where this line's work was done, if it says."""
+        return ""
 
     def read(self, entry: Entry, offset: int = 0) -> list[Event]:
         if self.state.get("foreign"):

@@ -11,7 +11,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from memories import work
+from memories import kept_out, work
 from memories.errors import Refused
 from memories.importers.report import Report
 from memories.models import Alias, Checkout, Memory, Project
@@ -53,13 +53,16 @@ def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progre
     agents = {_session(row): row.get("platform_source") for row in _rows(db, "sdk_sessions")}
     tables = ("observations", "session_summaries")
     names = [_name(row) for table in tables for row in _rows(db, table)]
-    places = {name: _place(name, chosen, len(set(names)) == 1) for name in set(names)}
+    report.kept_out = sorted(set(names) & _names_kept_out())
+    places = {name: _place(name, chosen, len(set(names)) == 1) for name in set(names) - set(report.kept_out)}
     report.unplaced = sorted(name for name, (_, root) in places.items() if root is None)
 
     for table in tables:
         for batch in work.batched(_rows(db, table)):
             by_name = defaultdict(list)
             for row in batch:
+                if _name(row) not in places:
+                    continue
                 try:
                     by_name[_name(row)].append(_memory(table, row, agents, places[_name(row)][1]))
                 except ValueError as error:
@@ -71,6 +74,14 @@ def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progre
                 report.take(*places[name], [one for one in found if one.uid not in known])
             progress(done := done + len(batch), len(names))
     return report
+
+
+def _names_kept_out() -> set[str]:
+    """Such a store knows a project only by its folder's name."""
+    folders = [Path(folder) for entry in kept_out.entries() for folder in (entry.folder, *entry.checkouts)]
+    below = [marker.parent for folder in folders for depth in ("*", "*/*") for marker in folder.glob(f"{depth}/.git")]
+    known = [one.root for one in Checkout.objects.all() if kept_out.covers(one.root)]
+    return {folder.name for folder in [*folders, *below, *known]}
 
 
 def _columns(db: sqlite3.Connection, table: str) -> set[str]:

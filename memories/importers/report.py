@@ -15,6 +15,7 @@ class Report:
     collisions: dict[int, int] = field(default_factory=dict)  # the old id, and the new one
     problems: list[str] = field(default_factory=list)
     unplaced: list[str] = field(default_factory=list)  # project names that have no checkout yet
+    kept_out: list[str] = field(default_factory=list)  # project names that were left out
 
     def take(self, project: Project, root: Path | None, found: Iterable[AnyLine]) -> None:
         for batch in work.batched(found):

@@ -13,13 +13,14 @@ from pathlib import Path
 
 from django.conf import settings
 
-from memories import files, work
+from memories import files, kept_out, work
 from memories.errors import Refused
 from pilot_site import __version__
 
 FORMAT, VERSION = "pilot-memory-backup", 1
 MANIFEST, HISTORY = "manifest.json", "history.sqlite3"
 FOLDERS = ("spool", "knowledge")
+FILES = (kept_out.FILE,)
 KEPT = {"daily": 5, "before-migration": 3}
 CHUNK = 1 << 20
 # Copies of files that Git keeps, what is worked out again, and what belongs to this installation alone.
@@ -75,7 +76,8 @@ def create(path: Path, progress: work.Progress = work.silent) -> Path:
     with scratch() as temporary, files.replacing(path, 0o600) as output:
         with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             # The spool before the history: a note that is taken meanwhile is then in one or the other.
-            for name in (name for one in FOLDERS for name, _ in files.walk(data / one, prefix=f"{one}/")):
+            in_folders = (name for one in FOLDERS for name, _ in files.walk(data / one, prefix=f"{one}/"))
+            for name in (*FILES, *in_folders):
                 with suppress(FileNotFoundError):
                     checksums[name] = _add(archive, name, data / name)
             checksums[HISTORY] = _add(archive, HISTORY, _snapshot(temporary / HISTORY), progress)

@@ -10,7 +10,7 @@ from django.db import connections, transaction
 from capture import bounds, erasures
 from capture.models import Evidence, Provider, Session, Spend
 from knowledge import bundles, okf
-from memories import files, history, work
+from memories import files, history, kept_out, work
 from memories.models import Alias, Checkout, Counter, Memory, Project, Retraction, Source
 from pilot_site import storage
 from pilot_site.backups import creating, restoring_history, verifying
@@ -29,9 +29,7 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.si
         total = theirs(Memory).count()
         if not dry_run:
             _reserve_ids()
-            # Before any evidence is back, so that none goes to an agent that was disconnected.
-            refused = [Provider(name=row.name, allowed=False) for row in theirs(Provider).filter(allowed=False)]
-            Provider.objects.bulk_create(refused, ignore_conflicts=True)
+            _restore_refusals(folder)
         for old in list(theirs(Project).order_by("pk")):
             project = _same_project(old) or Project(name=old.name, sharing=old.sharing, invited=old.invited)
             if not dry_run:
@@ -74,6 +72,16 @@ def _history_for(path: Path, dry_run: bool) -> Iterator[Path]:
             if is_lost and dry_run:
                 connections["default"].close()
                 settings.HISTORY_FILE.unlink()
+
+
+def _restore_refusals(folder: Path) -> None:
+    """Before any evidence is back, so that none goes where the user had said that it must not."""
+    if (listing := folder / kept_out.FILE).exists():
+        kept_out.add(*kept_out.read(listing))
+    refused = [
+        Provider(name=row.name, allowed=False, homes=row.homes) for row in theirs(Provider).filter(allowed=False)
+    ]
+    Provider.objects.bulk_create(refused, ignore_conflicts=True)
 
 
 def _reserve_ids() -> None:

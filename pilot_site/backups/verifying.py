@@ -20,7 +20,7 @@ from memories.errors import Refused
 from memories.text import parse_time
 from pilot_site import storage
 from pilot_site.backups import creating
-from pilot_site.backups.creating import CHUNK, FOLDERS, FORMAT, HISTORY, MANIFEST, VERSION
+from pilot_site.backups.creating import CHUNK, FILES, FOLDERS, FORMAT, HISTORY, MANIFEST, VERSION
 
 ALIAS = "backup"
 MAX_MANIFEST_BYTES = 64 << 20
@@ -71,7 +71,7 @@ def _listing(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
     listing: dict[str, Any] = manifest["files"]
     if HISTORY not in sizes or sizes != {name: entry["size"] for name, entry in listing.items()}:
         raise Refused(f"{path} is damaged: its files are not those in its manifest.")
-    if strays := [name for name in sizes if name != HISTORY and name.partition("/")[0] not in FOLDERS]:
+    if strays := [name for name in sizes if name not in (HISTORY, *FILES) and name.partition("/")[0] not in FOLDERS]:
         raise Refused(f"{path} has an entry that no backup has: {strays[0]!r}.")
     if (total := sum(sizes.values())) > min(MAX_BYTES, shutil.disk_usage(creating.folder()).free):
         raise Refused(f"{path} unpacks to {total:,} bytes, more than the free space or the limit of {MAX_BYTES:,}.")

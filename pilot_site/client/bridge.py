@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from pilot_site import __version__
-from pilot_site.client import server, tools
+from pilot_site.client import kept_out, lending, surroundings, tools
 
 PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 MAX_MESSAGE_BYTES = 8 << 20
@@ -35,9 +35,10 @@ def receive(api: tools.Api, line: bytes) -> None:
     elif "id" in message and "method" in message:
         params = message.get("params")
         write(message["id"], answer(api, message["method"], params if isinstance(params, dict) else {}))
-        if message["method"] == "initialize":
+        if message["method"] == "initialize" and not kept_out.covers(api.data, api.cwd):
             with suppress(OSError):
-                server.start_soon(api.data)
+                present = surroundings.gather(api.agent, surroundings.interest(api.data, api.agent))
+                lending.lend(api.data, present, api.agent, cwd=api.cwd)
 
 
 def answer(api: tools.Api, method: object, params: dict[str, Any]) -> dict[str, Any]:
@@ -58,19 +59,21 @@ def answer(api: tools.Api, method: object, params: dict[str, Any]) -> dict[str, 
         case "tools/call":
             if not (tool := tools.TOOLS.get(str(params.get("name")))):
                 return error(-32602, f"There is no tool {params.get('name')!r}.")
+            wanted = surroundings.interest(api.data, api.agent)
+            caller = api._replace(session=session_of(params, wanted.session_variable if wanted else ""))
             try:
-                text, failed = tool.call(api._replace(session=session_of(params)), params.get("arguments") or {}), False
+                text, failed = tool.call(caller, params.get("arguments") or {}), False
             except (tools.ToolError, OSError) as problem:
                 text, failed = str(problem), True
             return {"result": {"content": [{"type": "text", "text": text}], "isError": failed}}
     return error(-32601, f"There is no method {method!r}.")
 
 
-def session_of(params: dict[str, Any]) -> str:
-    """Codex names the session in each call, and Claude Code in the environment that it starts the bridge with."""
+def session_of(params: dict[str, Any], variable: str = "") -> str:
+    """An agent names the session in each call, or in the environment that it starts the bridge with."""
     meta = params.get("_meta")
     named = (meta.get("sessionId") or meta.get("threadId")) if isinstance(meta, dict) else None
-    return named if isinstance(named, str) else os.environ.get("CLAUDE_CODE_SESSION_ID", "")
+    return named if isinstance(named, str) else os.environ.get(variable, "")
 
 
 def error(code: int, message: str) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 
-from pilot_site.client import fastjson, server
+from pilot_site.client import fastjson, kept_out, server
 
 WAIT_SECONDS = 0.15
 OPENING_SECONDS = 0.4  # the server may have the end of the last session to read
@@ -37,7 +37,7 @@ def main(data: str = "", agent: str = "") -> None:
 
 def handle(data: str, agent: str, payload: dict[str, object]) -> bytes:
     note = {"agent": agent} | {name: text(payload, key, MAX_FIELD_CHARS) for name, key in FIELDS.items()}
-    if not (note["session"] and note["event"] and note["cwd"]):
+    if not (note["session"] and note["event"] and note["cwd"]) or kept_out.covers(data, note["cwd"]):
         return b""
     question = {"agent": agent, "session": note["session"], "cwd": note["cwd"], "signs": "true"}
     try:
@@ -57,22 +57,29 @@ def handle(data: str, agent: str, payload: dict[str, object]) -> bytes:
 
 
 def in_session(data: str, question: dict[str, str], note: dict[str, str], payload: dict[str, object]) -> str:
-    if note["event"] in ("SessionStart", "UserPromptSubmit"):
-        from pilot_site.client import agent_process
+    from pilot_site.client import agent_process, lending, surroundings
 
+    if note["event"] in ("SessionStart", "UserPromptSubmit"):
         note["process"] = agent_process.describe()
+    wanted = surroundings.interest(data, note["agent"])
+    present = surroundings.gather(note["agent"], wanted)
+    if wanted:
+        note["surroundings"] = fastjson.dump_strings(wanted.note(present)).decode()
     try:  # noqa: SIM105 (importing contextlib costs milliseconds)
         leave_note(data, note)
     except OSError:
         pass  # a full disk need not cost the hint too
 
-    # A resumed or forked session has the opening note in its context already.
-    if note["event"] == "SessionStart" and payload.get("source") not in ("resume", "fork"):
-        return opening(data, question)
     if note["event"] == "UserPromptSubmit" and (prompt := text(payload, "prompt", MAX_PROMPT_CHARS)):
         return ask(data, question | {"prompt": prompt}, WAIT_SECONDS)
-    server.send(data, "POST", "/wake", b"", WAIT_SECONDS).close()
-    return ""
+    # A resumed or forked session has the opening note in its context already.
+    is_new = note["event"] == "SessionStart" and payload.get("source") not in ("resume", "fork")
+    context = opening(data, question) if is_new else ""
+    try:  # noqa: SIM105
+        lending.lend(data, present, note["agent"], note["session"], note["cwd"])
+    except OSError:
+        pass
+    return context
 
 
 def after_command(data: str, question: dict[str, str], payload: dict[str, object]) -> str:

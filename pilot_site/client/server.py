@@ -7,8 +7,10 @@ import time
 
 from pilot_site.client import fastjson, home
 
+STARTING = "server.starting"
 START_SECONDS = 60
 RESTART_SECONDS = 10  # the least time between two unattended starts, in case the server cannot run
+UNATTENDED = "PILOT_MEMORY_UNATTENDED"  # as in `capture.providers.keyring`
 
 
 def command(*arguments: str) -> list[str]:
@@ -76,41 +78,55 @@ def is_up(data: str) -> bool:
         return False
 
 
-def spawn(data: str) -> int:
-    """Start a server that outlives this process and holds none of its pipes."""
+def spawn(data: str, by_hand: bool = True) -> int:
+    """Start a server. Unless the user did that by hand, its environment is some session's and decides nothing."""
     if pid := os.fork():
         return pid
     try:
-        os.setsid()
-        os.chdir(data)
-        null = os.open(os.devnull, os.O_RDWR)
-        for stream in (0, 1, 2):
-            os.dup2(null, stream)
-        os.closerange(3, 1024)
-        os.execve(sys.executable, command("serve", "--background"), {**os.environ, home.VARIABLE: data})
+        detach(data)
+        environment = {**os.environ, home.VARIABLE: data} | ({} if by_hand else {UNATTENDED: "1"})
+        os.execve(sys.executable, command("serve", "--background"), environment)
     finally:
         os._exit(1)
 
 
-def start_soon(data: str) -> None:
-    """Start the server without waiting, unless someone has just tried."""
+def detach(data: str) -> None:
+    """Let this child outlive its parent, and hold none of its pipes."""
+    os.setsid()
+    os.chdir(data)
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(null, stream)
+    os.closerange(3, 1024)
+
+
+def is_expected(data: str) -> bool:
+    """Whether a server runs, or someone has just started one."""
     if is_locked(data):
+        return True
+    try:
+        return abs(time.time() - os.stat(os.path.join(data, STARTING)).st_mtime) < RESTART_SECONDS
+    except OSError:
+        return False
+
+
+def start_soon(data: str, by_hand: bool = False) -> None:
+    """Start the server without waiting, unless someone has just tried."""
+    if is_expected(data):
         return
-    stamp = os.path.join(data, "server.starting")
-    if os.path.exists(stamp) and abs(time.time() - os.stat(stamp).st_mtime) < RESTART_SECONDS:
-        return
+    stamp = os.path.join(data, STARTING)
     os.close(os.open(stamp, os.O_CREAT | os.O_WRONLY, 0o600))
     os.utime(stamp)
-    spawn(data)
+    spawn(data, by_hand)
 
 
-def start(data: str) -> None:
+def start(data: str, by_hand: bool = False) -> None:
     """Return once the server answers."""
     child = 0
     deadline = time.monotonic() + START_SECONDS
     while not is_up(data):
         if not child and not is_locked(data):
-            child = spawn(data)
+            child = spawn(data, by_hand)
         elif child and (ended := os.waitpid(child, os.WNOHANG))[0]:
             child = 0
             if ended[1] and not is_locked(data):

@@ -6,7 +6,7 @@ from django import template
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from capture.providers import CLIS
+from capture import agents
 from memories.text import parse_time
 
 register = template.Library()
@@ -39,7 +39,7 @@ def moment(value: object) -> datetime | None:
 
 @register.filter
 def agent_title(name: str) -> str:
-    return str(CLIS[name].TITLE) if name in CLIS else name
+    return agents.title(name)
 
 
 @register.filter

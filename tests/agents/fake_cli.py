@@ -16,8 +16,11 @@ if os.path.exists(f"{home}/{name}.json"):
     with open(f"{home}/{name}.json") as file:
         script = json.load(file)
 
-if arguments[1:2] == ["status"]:
-    sys.exit(script.get("signed_out", False) and "ANTHROPIC_API_KEY" not in os.environ)
+if arguments == ["--version"]:
+    print(script.get("version", "9.0.0"))
+    sys.exit()
+if arguments[-1] == "status":
+    sys.exit(script.get("signed_out", False) and not {"ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"} & set(os.environ))
 if arguments[0] == "features":
     print("hooks stable true")
     sys.exit()
@@ -45,12 +48,22 @@ answer = {"findings": script.get("findings", [])}
 # Evidence that reads "LESSON <word>" becomes a finding of that name.
 for number, word in re.findall(r"\[(\d+)\] \w+\n\| LESSON (\w+)", request):
     answer["findings"].append({"type": "discovery", "title": word, "narrative": word, "evidence": [int(number)]})
+if "error" in script:
+    print(json.dumps({"type": "turn.failed", "error": {"message": script["error"]}}))
+    sys.exit(1)
+if "OUTAGE" in request:
+    print(json.dumps({"type": "result", "is_error": True, "api_error_status": 500, "result": "Server error"}))
+    sys.exit(1)
+if "FILTERED" in request:
+    print(json.dumps({"type": "result", "is_error": True, "api_error_status": 400, "result": "Output blocked"}))
+    sys.exit(1)
 if "POISON" in request:
     answer = {"findings": 7}
 usage = {"input_tokens": script.get("tokens", 100), "output_tokens": 20}
 if "prose" in script:
     print(json.dumps({"type": "result", "is_error": False, "result": script["prose"]}))
 elif name == "claude":
+    print(json.dumps({"type": "assistant", "message": {"model": script.get("model", "claude-haiku")}}))
     print(json.dumps({"type": "result", "is_error": False, "structured_output": answer, "usage": usage}))
 else:
     print(json.dumps({"type": "item.completed", "item": {"type": "agent_message", "text": json.dumps(answer)}}))

@@ -274,6 +274,34 @@ def knowledge():
     assert bodies("Money is cents (personal concept") and bodies(f"current revision is {now['revision']}")
 
 
+def kept_out():
+    """Sessions in a repository that is kept out, and one that goes into it from elsewhere."""
+    model.steps += NOTHING
+    (SHOP / "plans.txt").write_text("zanzibar")
+    pilot("disconnect", "--project", SHOP)
+    claude("Plan zanzibar", {"tool": "mcp__pilot__search", "input": {"query": "zanzibar"}}, {"text": "Planned."})
+    codex("Plan zanzibar", script("mcp__pilot__search({query: 'zanzibar'})"), {"text": "Planned."})
+    pilot("import_transcripts", HOME / ".claude/projects", HOME / ".codex/sessions")
+    pilot("flush")
+    assert len(bodies("out of Pilot, so nothing is read")) == 2 and not bodies(SYNTHESIS)
+
+    model.steps += [{"tool": "Bash", "input": {"command": "cat shop/plans.txt"}}, {"text": "It says zanzibar."}]
+    subprocess.run(["claude", "-p", "Look around", "--allowedTools", "Bash"], cwd=HOME, stdin=subprocess.DEVNULL)
+    eventually(lambda: bodies(SYNTHESIS))
+    assert "zanzibar" not in bodies(SYNTHESIS)[0]
+    assert subprocess.run(["grep", "-rq", "zanzibar", DATA]).returncode == 1 and not (SHOP / ".pilot").exists()
+
+
+def dear_model():
+    """Where Haiku is not among the user's models, the CLI runs another without a word."""
+    model.steps += NOTHING
+    settings = HOME / ".claude/settings.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"availableModels": ["sonnet"]}))
+    claude("Why is the cart slow?", {"text": "An index is missing."})
+    ran = json.loads(eventually(lambda: bodies(SYNTHESIS))[0])["model"]
+    eventually(lambda: f"{ran}, which is not a low-cost model" in pilot("status"))
+
+
 def approval():
     """`doctor` agrees with Codex about whether the hooks are approved."""
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from capture.agents import AGENTS
 from pilot_site import demo, serving, storage
 from pilot_site.client import home, server
 from pilot_site.management.base import PilotCommand
@@ -33,7 +34,8 @@ class Command(PilotCommand):
         # Settings name the data folder as they load, so the demo needs a process of its own.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with tempfile.TemporaryDirectory(prefix="pilot-demo-") as folder:
-            homes = {name: f"{folder}/{name.lower()}" for name in (home.VARIABLE, "CLAUDE_CONFIG_DIR", "CODEX_HOME")}
+            variables = [home.VARIABLE, *(agent.home_variable for agent in AGENTS.values())]
+            homes = {name: f"{folder}/{name.lower()}" for name in variables}
             command = server.command("demo", "--inside", f"{folder}/shop", *["--print"] * options["print"])
             with subprocess.Popen(command, env=os.environ | homes, process_group=0) as child:
                 try:

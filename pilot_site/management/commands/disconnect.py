@@ -1,16 +1,42 @@
+import shlex
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
 
+from memories.errors import Refused
+from pilot_site import keeping_out
 from pilot_site.agents import connecting
-from pilot_site.management.base import PilotCommand
+from pilot_site.management import base
 
 
-class Command(PilotCommand):
-    help = "Undo `connect`; memories stay"
+class Command(base.PilotCommand):
+    help = "Undo `connect`, or keep one repository or folder out; memories stay"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("agent", nargs="?", choices=connecting.AGENTS)
+        parser.add_argument("agent", nargs="?", choices=list(connecting.AGENTS))
+        parser.add_argument("--project", type=base.path, metavar="DIR", help="keep this repository or folder out")
+        parser.add_argument("--erase", action="store_true", help="with --project: erase what Pilot holds of it")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.say(*connecting.disconnect([options["agent"]] if options["agent"] else list(connecting.AGENTS)))
+        if options["project"] and options["agent"]:
+            raise Refused("--project is for every agent, so give no agent with it.")
+        if options["erase"] and not options["project"]:
+            raise Refused("--erase needs --project DIR.")
+        if options["project"]:
+            self.keep_out(options["project"], erase=options["erase"])
+        else:
+            self.say(*connecting.disconnect([options["agent"]] if options["agent"] else list(connecting.AGENTS)))
+
+    def keep_out(self, folder: Path, erase: bool) -> None:
+        entry = keeping_out.keep_out(folder)
+        self.say(f"{entry.folder} is kept out of Pilot, with everything below it and its worktrees.")
+        self.say(*(f"  and {checkout}" for checkout in entry.checkouts))
+        if not (names := ", ".join(map(str, keeping_out.projects_with_data(entry)))):
+            return
+        if erase or self.agrees(f"Erase what Pilot holds of {names}, for good?", default=False):
+            for erased in keeping_out.erase(entry):
+                self.say(*erased["summary"])
+        else:
+            command = f"pilot-memory disconnect --project {shlex.quote(entry.folder)} --erase"
+            self.say(f"Pilot still holds what it had of {names}. To erase that: `{command}`.")

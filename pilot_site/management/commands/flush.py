@@ -1,8 +1,17 @@
+import json
+import time
+from http import HTTPStatus
 from typing import Any
 
+from django.conf import settings
+
 from capture import importing, synthesis
+from capture.models import Session
 from memories.text import plural
+from pilot_site.client import lending, server
 from pilot_site.management.base import PilotCommand
+
+WAIT_SECONDS = 24 * 3600
 
 
 class Command(PilotCommand):
@@ -11,9 +20,26 @@ class Command(PilotCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         outcome = synthesis.flush()
+        if Session.objects.exclude(waits_because="").exists():
+            go_on_in_server(outcome)
         stored = plural(outcome.memories, "memory", "memories")
         self.say(f"Stored {stored} from {plural(outcome.batches, 'batch', 'batches')}.")
         if left := synthesis.pending().count():
             self.say(f"{plural(left, 'piece')} of evidence pending. {outcome.stopped_because}")
         elif left := importing.remaining():
             self.say(f"{plural(left, 'imported transcript')} still to distil. {outcome.stopped_because}")
+
+
+def go_on_in_server(outcome: synthesis.Outcome) -> None:
+    """Sessions lend their credentials to the server alone."""
+    data = str(settings.DATA_DIR)
+    if not server.is_expected(data):
+        return
+    server.start(data)
+    time.sleep(lending.POLL_SECONDS * 4)  # for the hooks that were waiting for it
+    status, reply = server.call(data, "POST", "/distil", timeout=WAIT_SECONDS)
+    if status == HTTPStatus.OK:
+        more = synthesis.Outcome(**json.loads(reply))
+        outcome.batches += more.batches
+        outcome.memories += more.memories
+        outcome.stopped_because = more.stopped_because

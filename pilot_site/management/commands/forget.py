@@ -36,7 +36,7 @@ class Command(base.PilotCommand):
             self.forget_memory(options)
 
     def erase_project(self, options: dict[str, Any]) -> Erased:
-        project = checkout_for(str(options["project"]), must_exist=False, create=False).project
+        project = checkout_for(str(options["project"]), must_exist=False, create=False, even_kept_out=True).project
         if not project.pk:
             raise NotFound(f"Pilot holds nothing of {options['project']}.")
         if not options["yes"]:
@@ -47,7 +47,7 @@ class Command(base.PilotCommand):
 
     def forget_memory(self, options: dict[str, Any]) -> None:
         memory = history.get(options["id"])
-        here = base.checkout(options, create=False)
+        here = checkout_for(base.folder(options), create=False, even_kept_out=True)
         history.retract(memory, options["reason"], here if here.project_id == memory.project_id else None)
         if not options["purge"]:
             self.answer(options, recall.detail(memory), f"Retracted #{memory.pk}. It can still be opened by its id.")

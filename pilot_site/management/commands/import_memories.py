@@ -37,5 +37,6 @@ class Command(base.PilotCommand):
             f"Imported {plural(report.added, 'record')}; {report.already_here:,} already here.",
             *(f"Id {old} was taken; that memory is now #{new}." for old, new in sorted(report.collisions.items())),
             *(f"The project {name} has no checkout yet; one of that name will get it." for name in report.unplaced),
+            *(f"Left out: the project {name}, which you keep out of Pilot." for name in report.kept_out),
             *report.problems,
         )

@@ -1,13 +1,15 @@
+import os
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandParser
 
 from capture import batches, importing, past, providers, spend
+from capture.agents import AGENTS
 from memories.errors import Refused
 from memories.search import index
 from memories.text import plural
-from pilot_site.client import server
+from pilot_site.client import lending, server
 from pilot_site.management import base
 
 MAX_NAMED_FOLDERS = 5
@@ -32,9 +34,10 @@ class Command(base.PilotCommand):
             paths = found.paths
             self.tell_of_unplaced(found)
         plan = importing.plan(paths, checkout, store)
+        titles = " or ".join(agent.title for agent in AGENTS.values())
         for path in plan.unrecognised:
-            self.stderr.write(f"Not recognised as a Claude Code or Codex transcript: {path}")
-        if not (plan.sessions or plan.erased):
+            self.stderr.write(f"Not recognised as a {titles} transcript: {path}")
+        if not (plan.sessions or plan.erased or plan.kept_out):
             if options["paths"]:
                 raise Refused("There is no transcript to import.")
             self.say("Neither agent has a transcript of this project.")
@@ -79,7 +82,8 @@ class Command(base.PilotCommand):
     def run(self, plan: importing.Plan, calls: int) -> None:
         importing.begin(plan)
         if providers.in_order(""):
-            server.start_soon(str(settings.DATA_DIR))
+            server.start_soon(str(settings.DATA_DIR), by_hand=True)
+            lending.lend(str(settings.DATA_DIR), dict(os.environ))
             self.say(f"Queued {plural(calls, 'call')}. Distilling goes on by itself, in the background.")
         else:
             self.say("No provider can run now. Distilling goes on by itself once one can, while Pilot runs.")
@@ -105,6 +109,8 @@ class Command(base.PilotCommand):
             self.say(f"Left out: what was pruned of {plural(held_back, 'session')} that may repeat a purged memory.")
         if plan.erased:
             self.say(f"Left out: {plural(plan.erased, 'session')} that you erased.")
+        if plan.kept_out:
+            self.say(f"Left out: {plural(plan.kept_out, 'session')} in folders that you keep out of Pilot.")
 
 
 def in_words(estimate: importing.Estimate) -> str:

@@ -40,12 +40,13 @@ def rows(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for agent in report["agents"]:
         state = {True: "connected", False: "not connected", None: "uses the API"}[agent["connected"]]
         yield "Agent", f"{agent['title']}: {state}; last heard from: {when(agent['heard_at'])}"
-    for provider in report["providers"]:
+    for provider in [*report["providers"], *report["accounts"]]:
+        title = f"{provider['title']} ({provider['account']})" if provider["account"] else provider["title"]
+        model = provider["cost_warning"] or (provider["model"] and f"It distils with {provider['model']}.")
         retry = f"Next try: {when(provider['retry_at'])}." if provider["retry_at"] else ""
-        yield (
-            "Provider",
-            " ".join(filter(None, [f"{provider['title']}: {provider['label'].lower()}.", provider["reason"], retry])),
-        )
+        sentences = [f"{title}: {provider['label'].lower()}.", provider["reason"], retry, model]
+        yield "Provider", " ".join(filter(None, sentences))
+    yield from (("Kept out", folder) for folder in report["kept_out"])
     yield "Tokens today", f"{report['tokens_today']:,} of {report['token_ceiling']:,}"
     given = report["given_this_week"]
     hints = f"{plural(given['hints'], 'hint')} ({given['error_hints']:,} at an error)"

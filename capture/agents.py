@@ -1,0 +1,59 @@
+"""The registry of agents. `pilot_site.agents.registry` fills it, since connecting belongs to that layer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from capture.providers.base import Cli
+    from capture.transcripts.reader import Reader
+
+# What a session ran with: its environment, and under keys that start with OPTION some of its command line.
+Surroundings = Mapping[str, str]
+OPTION = "option "
+PROGRAM = "the program"  # the key of the agent's executable
+WITHHELD = "withheld:"  # begins what is noted in place of a value that may be a credential
+
+
+class Agent(ABC):
+    name: str  # in commands, hook lines and rows; also the name of its program
+    title: str
+    home_variable: str
+    home_name: str  # of its folder in the user's home
+    reader: type[Reader]
+    provider: Cli | None = None
+
+    def home(self, surroundings: Surroundings) -> Path:
+        chosen = surroundings.get(self.home_variable)
+        return Path(chosen).expanduser() if chosen else self.standard_home()
+
+    def standard_home(self) -> Path:
+        return Path.home() / self.home_name
+
+    @abstractmethod
+    def interest(self) -> dict[str, Any]:
+        """The names that its hooks note."""
+
+    @abstractmethod
+    def note(self, surroundings: Surroundings) -> dict[str, str]:
+        """The part that tells the account, as a hook writes it down: with no credential in it."""
+
+
+AGENTS: dict[str, Agent] = {}
+READERS: dict[str, type[Reader]] = {}
+CLIS: dict[str, Cli] = {}
+
+
+def register(agent: Agent) -> None:
+    AGENTS[agent.name] = agent
+    READERS[agent.name] = agent.reader
+    if agent.provider:
+        CLIS[agent.name] = agent.provider
+
+
+def title(name: str) -> str:
+    """Evidence can also be posted by an agent that Pilot does not know."""
+    return AGENTS[name].title if name in AGENTS else name

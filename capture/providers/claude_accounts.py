@@ -1,0 +1,155 @@
+"""How Claude Code's variables and settings choose an endpoint and a credential."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from capture.agents import OPTION, WITHHELD, Surroundings
+from capture.providers.base import NETWORK, Clues, Needs, Unreproducible, chosen
+from capture.transcripts.reader import mapping, text
+from memories import files, git
+
+MAX_SETTINGS_BYTES = 16 << 20
+PROJECT_FOLDER = "CLAUDE_PROJECT_DIR"
+OWN_SETTINGS = f"{OPTION}--settings"
+KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+SECRETS = (*KEYS, "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE")
+GATEWAY = ("ANTHROPIC_BASE_URL", "ANTHROPIC_UNIX_SOCKET")
+COMPANIONS = (
+    *NETWORK,
+    *("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY", "CLAUDE_CODE_CERT_STORE", "NODE_USE_SYSTEM_CA"),
+    *("CLAUDE_CODE_PROXY_RESOLVES_HOSTS", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "DISABLE_PROMPT_CACHING"),
+    *("ANTHROPIC_DEFAULT_HAIKU_MODEL", "ANTHROPIC_SMALL_FAST_MODEL", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"),
+    *("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER", "DO_NOT_TRACK"),
+)
+BEDROCK = Needs(
+    endpoint=(
+        "ANTHROPIC_BEDROCK_*",
+        "CLAUDE_CODE_SKIP_BEDROCK_AUTH",
+        "AWS_PROFILE",
+        "AWS_REGION",
+        "AWS_DEFAULT_REGION",
+    ),
+    companions=(
+        *("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE", "AWS_ENDPOINT_URL*"),
+        *("AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE", "ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION"),
+    ),
+    credentials=(
+        *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+        *("AWS_BEARER_TOKEN_BEDROCK", "AWS_CONTAINER_*"),
+    ),
+)
+VERTEX = Needs(
+    endpoint=("ANTHROPIC_VERTEX_*", "CLAUDE_CODE_SKIP_VERTEX_AUTH", "CLOUD_ML_REGION", "VERTEX_REGION_*"),
+    companions=("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"),
+    credentials=(),
+)
+FOUNDRY = Needs(
+    endpoint=("ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE", "CLAUDE_CODE_SKIP_FOUNDRY_AUTH"),
+    companions=("AZURE_CLIENT_ID", "AZURE_TENANT_ID"),
+    credentials=("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "AZURE_CLIENT_SECRET"),
+)
+CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": BEDROCK, "CLAUDE_CODE_USE_VERTEX": VERTEX, "CLAUDE_CODE_USE_FOUNDRY": FOUNDRY}
+
+
+def _with_clouds(switches: list[str]) -> Needs:
+    clouds = [CLOUDS[switch] for switch in switches]
+    return Needs(
+        endpoint=[*GATEWAY, *switches, *(name for cloud in clouds for name in cloud.endpoint)],
+        companions=[*COMPANIONS, *(name for cloud in clouds for name in cloud.companions)],
+        credentials=[*SECRETS, *(name for cloud in clouds for name in cloud.credentials)],
+    )
+
+
+ANY_ACCOUNT = _with_clouds(list(CLOUDS))
+NOTED = replace(
+    ANY_ACCOUNT,
+    companions=[*ANY_ACCOUNT.companions, PROJECT_FOLDER],
+    credentials=[*ANY_ACCOUNT.credentials, OWN_SETTINGS],
+)
+
+
+def needs(home: Path, noted: Surroundings) -> Needs:
+    """A cloud's variables count only while it is switched on: many projects have an AWS profile."""
+    found = _with_clouds(_switches(noted))
+    helpers_own = re.findall(r"\$\{?([A-Z]\w*)", text(user_settings(home).get("apiKeyHelper")))
+    optional = () if has_own_endpoint(noted) else KEYS
+    return replace(found, credentials=[*found.credentials, *helpers_own], optional=optional)
+
+
+def has_own_endpoint(surroundings: Surroundings) -> bool:
+    return bool(chosen(surroundings, GATEWAY) or _switches(surroundings))
+
+
+def _switches(surroundings: Surroundings) -> list[str]:
+    return [name for name, value in chosen(surroundings, CLOUDS).items() if value.lower() not in ("0", "false")]
+
+
+def configured(home: Path, folder: Path | None) -> dict[str, str]:
+    variables = variables_in(user_settings(home))
+    is_projects_gateway = False
+    for settings in _project_settings(home, folder):
+        variables |= variables_in(settings)
+        if chosen(variables_in(settings), GATEWAY):
+            is_projects_gateway = True
+    if is_projects_gateway and not chosen(variables, KEYS):
+        variables["ANTHROPIC_AUTH_TOKEN"] = WITHHELD  # its key is elsewhere, and the login must not stand in
+    return variables | ({PROJECT_FOLDER: str(folder)} if folder else {})
+
+
+def project_with_account(home: Path, noted: Surroundings, folder: Path | None) -> Path | None:
+    folder = Path(noted[PROJECT_FOLDER]) if PROJECT_FOLDER in noted else folder
+    telling = [*GATEWAY, *CLOUDS, *needs(home, noted).endpoint, *needs(home, noted).credentials]
+    for settings in _project_settings(home, folder):
+        if settings.get("apiKeyHelper") or chosen(variables_in(settings), telling):
+            return folder
+    return None
+
+
+def is_home_of(folder: Path, transcript: Path) -> bool:
+    has_files = any((folder / name).exists() for name in ("settings.json", ".credentials.json", "history.jsonl"))
+    return has_files and transcript.is_relative_to(folder / "projects")
+
+
+def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
+    """With no key, the CLI sends the stored login to any endpoint. So a key that Pilot cannot see stops the call."""
+    if folder := noted.get(PROJECT_FOLDER):
+        _refuse_project_helper(home, Path(folder))
+    if has_own_endpoint(noted) and not chosen(noted, KEYS) and OWN_SETTINGS in noted:
+        raise Unreproducible("Its endpoint's key came from `--settings`. Give it in ANTHROPIC_AUTH_TOKEN instead.")
+    return noted
+
+
+def _refuse_project_helper(home: Path, folder: Path) -> None:
+    if any(settings.get("apiKeyHelper") for settings in _project_settings(home, folder)):
+        raise Unreproducible(f"Its key comes from the apiKeyHelper of {folder}, and Pilot runs no project's command.")
+
+
+def user_settings(home: Path) -> dict[str, Any]:
+    return read_settings(home / "settings.json")
+
+
+def variables_in(settings: dict[str, Any]) -> dict[str, str]:
+    return {name: str(value) for name, value in mapping(settings.get("env")).items()}
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        return mapping(json.loads(files.read_limited(path.resolve(), MAX_SETTINGS_BYTES).strip() or b"{}"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError, RecursionError) as error:
+        raise Unreproducible(f"{path} cannot be read, so the session's endpoint is not known.") from error
+
+
+def _project_settings(home: Path, folder: Path | None) -> list[dict[str, Any]]:
+    """The weakest first. Local settings are also read from the top of the main checkout."""
+    if not folder:
+        return []
+    repository = git.around(folder)
+    tops = [repository.common_dir.parent, repository.root] if repository else []
+    folders = [one / ".claude" for one in dict.fromkeys([*tops, folder]) if one != Path.home()]
+    names = ("settings.json", "settings.local.json")
+    return [read_settings(one / name) for name in names for one in folders if one != home]

@@ -1,0 +1,74 @@
+"""What `connect` and `doctor` need to know of an agent. The defaults suit one whose files are JSON."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from capture.agents import PROGRAM, Agent, Surroundings
+from pilot_site.agents import edits
+from pilot_site.agents.edits import Config
+from pilot_site.client.surroundings import Interest
+
+SERVER_NAME = "pilot"
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Something in the agent's own set-up that keeps Pilot from working."""
+
+    finding: str
+    remedy: str
+    is_fatal: bool = True
+
+
+class Integration(Agent):
+    shell_events: tuple[str, ...] = ()  # the hooks that follow a shell command
+    session_variable = ""  # that names the session to an MCP server
+
+    @abstractmethod
+    def paths(self, surroundings: Surroundings) -> tuple[Path, Path]:
+        """Where the hooks go, and where the MCP server does. It may be one file."""
+
+    def server_entry(self, servers: Config) -> dict[str, Any] | None:
+        entry = edits.get(servers, ("mcpServers", SERVER_NAME))
+        return entry if entry is None or isinstance(entry, dict) else {}
+
+    def set_server(self, servers: Config, entry: dict[str, Any]) -> None:
+        """`entry` has the command and its arguments, and whatever the user has added to an earlier one."""
+        if self.server_entry(servers) is not None:
+            self.remove_server(servers)
+        edits.add(servers, ("mcpServers",), SERVER_NAME, entry)
+
+    def remove_server(self, servers: Config) -> None:
+        edits.remove(servers, ("mcpServers", SERVER_NAME))
+
+    def server_extras(self, servers: Config) -> dict[str, Any]:
+        """What its entry needs beside the command."""
+        return {}
+
+    def allow_tools(self, hooks: Config, is_first_time: bool) -> None:
+        """For an agent that asks before each call otherwise."""
+
+    def disallow_tools(self, hooks: Config) -> None:
+        """Undo `allow_tools`."""
+
+    def hook_obstacles(self, surroundings: Surroundings, folder: Path) -> Iterator[Obstacle]:
+        """Why its hooks would not run in this folder, although they are in place."""
+        return iter(())
+
+    def provider_obstacles(self, surroundings: Surroundings) -> Iterator[Obstacle]:
+        return iter(())
+
+    def interest(self) -> dict[str, Any]:
+        """As the arguments of `Interest`."""
+        plain = [self.home_variable, PROGRAM]
+        secret: list[str] = []
+        if self.provider:
+            plain += [*self.provider.NOTED.endpoint, *self.provider.NOTED.companions]
+            secret += self.provider.NOTED.credentials
+        return {"plain": plain, "secret": secret, "session_variable": self.session_variable}
+
+    def note(self, surroundings: Surroundings) -> dict[str, str]:
+        return Interest(**self.interest()).note(dict(surroundings))

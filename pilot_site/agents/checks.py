@@ -1,0 +1,35 @@
+"""Whether an agent's sessions can be captured and distilled, for `connect` and `doctor`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from capture import providers
+from capture.agents import Surroundings
+from capture.models import Provider
+from capture.providers import accounts
+from capture.providers.base import State, Unreproducible
+from memories import git
+from memories.errors import Refused
+from pilot_site.agents.base import Integration, Obstacle
+
+
+def to_capture(agent: Integration, surroundings: Surroundings) -> Iterator[Obstacle]:
+    repository = git.around(Path.cwd())
+    try:
+        yield from agent.hook_obstacles(surroundings, repository.root if repository else Path.cwd())
+    except (Refused, Unreproducible) as error:
+        yield Obstacle(str(error), "Mend that file.")
+
+
+def to_distil(agent: Integration, home: Path, environment: Surroundings) -> Obstacle | None:
+    """Asks the CLI, which costs no tokens. `environment` is the user's own."""
+    try:
+        account = accounts.in_home(agent, home)
+    except Unreproducible as error:
+        return Obstacle(error.reason, "Mend that file.")
+    readiness = providers.examine(account)
+    if readiness.state != State.READY:
+        return Obstacle(f"{Provider.State(readiness.state).label}.", readiness.reason)
+    if readiness.needs_this_shell:
+        return next(agent.provider_obstacles(environment), None)
+    return None

@@ -1,0 +1,90 @@
+"""Connecting Claude Code."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from capture.agents import Surroundings
+from capture.providers import claude
+from capture.providers.claude_accounts import read_settings
+from capture.transcripts.claude import ClaudeReader
+from pilot_site.agents import edits
+from pilot_site.agents.base import Integration, Obstacle
+from pilot_site.agents.edits import Config
+
+PERMISSION = "mcp__pilot"
+THEIR_PERMISSION = "the permission was there before"  # a note in `Config.made`
+ALLOWED = ("permissions", "allow")
+MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
+ASK_ADMINISTRATOR = (
+    "Ask your administrator to allow Pilot's hooks. Until then, `pilot-memory import_transcripts` works."
+)
+
+
+class ClaudeCode(Integration):
+    name = "claude"
+    title = claude.TITLE
+    home_variable = claude.HOME_VARIABLE
+    home_name = ".claude"
+    reader = ClaudeReader
+    provider = claude
+    shell_events = ("PostToolUse", "PostToolUseFailure")
+    session_variable = "CLAUDE_CODE_SESSION_ID"
+
+    def paths(self, surroundings: Surroundings) -> tuple[Path, Path]:
+        home = self.home(surroundings)
+        beside_servers = home if surroundings.get(self.home_variable) else Path.home()
+        return home / "settings.json", beside_servers / ".claude.json"
+
+    def server_extras(self, servers: Config) -> dict[str, Any]:
+        return {"type": "stdio"}
+
+    def allow_tools(self, hooks: Config, is_first_time: bool) -> None:
+        if PERMISSION not in _allowed(hooks):
+            edits.add(hooks, ALLOWED, None, PERMISSION)
+            hooks.changes.append("allowed Pilot's MCP tools")
+        elif is_first_time:
+            hooks.made.append(THEIR_PERMISSION)
+
+    def disallow_tools(self, hooks: Config) -> None:
+        if PERMISSION in (allowed := _allowed(hooks)) and THEIR_PERMISSION not in hooks.made:
+            edits.remove(hooks, (*ALLOWED, allowed.index(PERMISSION)))
+            hooks.changes.append("removed the permission for Pilot's tools")
+
+    def hook_obstacles(self, surroundings: Surroundings, folder: Path) -> Iterator[Obstacle]:
+        home = self.home(surroundings)
+        for path in _managed_settings(home):
+            managed = read_settings(path)
+            is_listed_there = "pilot-hook" in str(managed.get("hooks"))
+            if managed.get("disableAllHooks"):
+                yield Obstacle(f"{path} turns all hooks off, so nothing is captured.", ASK_ADMINISTRATOR)
+            elif managed.get("allowManagedHooksOnly") and not is_listed_there:
+                yield Obstacle(f"{path} allows only managed hooks, so nothing is captured.", ASK_ADMINISTRATOR)
+        strongest_first = [folder / ".claude/settings.local.json", folder / ".claude/settings.json"]
+        for path in [*strongest_first, home / "settings.json"]:
+            is_off = read_settings(path).get("disableAllHooks")
+            if is_off:
+                yield Obstacle(
+                    f"{path} turns all hooks off, so nothing is captured.", "Take disableAllHooks out of it."
+                )
+            if is_off is not None:
+                return
+
+    def provider_obstacles(self, surroundings: Surroundings) -> Iterator[Obstacle]:
+        if surroundings.get("CLAUDE_CODE_OAUTH_TOKEN"):
+            yield Obstacle(
+                "It signs in with CLAUDE_CODE_OAUTH_TOKEN, which Claude Code hides from hooks and Pilot never stores.",
+                "Run `claude auth login`. Or run `pilot-memory start` from this shell, again after each restart.",
+            )
+
+
+def _allowed(hooks: Config) -> list[object]:
+    allowed = edits.get(hooks, ALLOWED)
+    return allowed if isinstance(allowed, list) else []
+
+
+def _managed_settings(home: Path) -> Iterator[Path]:
+    yield home / "remote-settings.json"
+    for folder in MANAGED_FOLDERS:
+        yield folder / "managed-settings.json"
+        yield from sorted(folder.glob("managed-settings.d/*.json"))

@@ -1,0 +1,18 @@
+"""The agents that Pilot connects to. docs/agents.md says how to add one."""
+
+from capture import agents
+from pilot_site.agents.base import Integration
+from pilot_site.agents.claude import ClaudeCode
+from pilot_site.agents.codex import Codex
+
+INTEGRATIONS: dict[str, Integration] = {}
+
+
+def register(integration: Integration) -> None:
+    INTEGRATIONS[integration.name] = integration
+    agents.register(integration)
+
+
+def fill() -> None:
+    for integration in (ClaudeCode(), Codex()):
+        register(integration)

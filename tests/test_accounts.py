@@ -1,0 +1,262 @@
+"""Whose account distils a session. `tests/agents/accounts.py` asks the same of the real CLIs."""
+
+import json
+import os
+import uuid
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from capture import providers
+from capture.agents import AGENTS, OPTION, PROGRAM
+from capture.models import Provider
+from capture.providers import keyring
+from pilot_site.client import hook
+from tests.machine import claude_lines, codex_lines, eventually
+
+GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example", "ANTHROPIC_AUTH_TOKEN": "gateway-secret"}
+BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "client", "AWS_SECRET_ACCESS_KEY": "aws-secret"}
+VERTEX = {"CLAUDE_CODE_USE_VERTEX": "1", "ANTHROPIC_VERTEX_PROJECT_ID": "client", "CLOUD_ML_REGION": "europe-west1"}
+CORP = 'model = "ours"\nmodel_provider = "corp"\n[model_providers.corp]\nbase_url = "https://corp.example"\n'
+
+
+@pytest.fixture(autouse=True)
+def connected(pilot):
+    pilot.provider("claude")
+    pilot.provider("codex")
+    for name in ("claude", "codex"):
+        providers.allow(name, True)
+
+
+@pytest.fixture
+def session(pilot, shop):
+    """What a session's hook leaves and lends, without the processes."""
+
+    def run(variables=(), agent="claude", cwd=shop, lends=True, **meta):
+        key, surroundings = uuid.uuid4().hex, pilot.env | dict(variables)
+        step = ("user", "LESSON cents")
+        lines = claude_lines(step, session=key, cwd=cwd) if agent == "claude" else codex_lines(step, cwd=cwd, **meta)
+        note = {"agent": agent, "session": key, "event": "Stop", "cwd": str(cwd), "subagent": ""}
+        note["transcript"] = str(pilot.write(f"transcripts/{key}.jsonl", lines))
+        hook.leave_note(str(pilot.data), note | {"surroundings": json.dumps(AGENTS[agent].note(surroundings))})
+        if lends:
+            pilot.ok("POST", "/lend", {"agent": agent, "session": key, "cwd": cwd, "surroundings": surroundings})
+        return pilot.cli("flush")
+
+    return run
+
+
+def project_settings(folder, **settings):
+    (folder / ".claude").mkdir()
+    (folder / ".claude/settings.local.json").write_text(json.dumps(settings))
+
+
+def environment(pilot):
+    return pilot.requests()[-1]["environment"]
+
+
+def called(pilot):
+    return [request["name"] for request in pilot.requests()]
+
+
+@pytest.mark.parametrize("variables", [GATEWAY, BEDROCK, VERTEX, {"HTTPS_PROXY": "http://dev:proxy-secret@proxy:3128"}])
+def test_a_session_is_distilled_at_its_own_endpoint(pilot, session, variables):
+    session(variables)
+    assert environment(pilot).items() >= variables.items()
+    assert not pilot.files_holding("-secret")
+
+
+def test_the_next_session_gets_nothing_of_that_account(pilot, session):
+    session(GATEWAY)
+    session()
+    assert len(pilot.requests()) == 2 and not GATEWAY.keys() & environment(pilot).keys()
+
+
+def test_the_environment_of_the_distilling_process_decides_nothing(pilot, session, monkeypatch):
+    for name, value in GATEWAY.items():
+        monkeypatch.setenv(name, value)
+    session()
+    assert not GATEWAY.keys() & environment(pilot).keys()
+
+
+def test_a_sessions_other_variables_stay_out(pilot, session):
+    session({"CLAUDE_CODE_EFFORT_LEVEL": "max", "DATABASE_URL": "x", "AWS_PROFILE": "app", "DISABLE_TELEMETRY": "1"})
+    assert not {"DATABASE_URL", "AWS_PROFILE"} & environment(pilot).keys()
+    assert (environment(pilot)["CLAUDE_CODE_EFFORT_LEVEL"], environment(pilot)["DISABLE_TELEMETRY"]) == ("low", "1")
+
+
+@pytest.mark.parametrize(("agent", "key"), [("claude", "ANTHROPIC_API_KEY"), ("codex", "CODEX_API_KEY")])
+def test_a_stored_login_wins_over_a_key(pilot, session, agent, key):
+    session({key: "stray"}, agent)
+    assert called(pilot) == [agent] and key not in environment(pilot)
+
+
+def test_a_key_pays_where_there_is_no_login(pilot, session):
+    pilot.provider("claude", signed_out=True)
+    session({"ANTHROPIC_API_KEY": "mine"})
+    assert environment(pilot)["ANTHROPIC_API_KEY"] == "mine"
+
+
+def test_a_gateways_key_wins_over_a_stored_login(pilot, session):
+    session({"ANTHROPIC_BASE_URL": "https://gateway.example", "ANTHROPIC_API_KEY": "theirs"})
+    assert environment(pilot)["ANTHROPIC_API_KEY"] == "theirs"
+
+
+def test_without_its_credential_a_session_waits_and_status_says_why(pilot, session):
+    assert "ANTHROPIC_AUTH_TOKEN" in session(GATEWAY, lends=False) and not pilot.requests()
+    assert "1 session waits in shop. It needs ANTHROPIC_AUTH_TOKEN" in pilot.cli("status")
+
+
+def test_a_waiting_session_holds_up_no_other(pilot, session):
+    session(GATEWAY, lends=False)
+    session()
+    assert (pilot.status()["memories"], pilot.status()["pending_evidence"]) == (1, 1)
+
+
+def test_a_later_session_of_the_project_brings_the_credential(pilot, session):
+    session(GATEWAY, lends=False)
+    session(GATEWAY)
+    assert len(pilot.requests()) == 2 and not pilot.status()["needs_attention"]
+
+
+def test_another_projects_credential_for_the_same_gateway_is_not_borrowed(pilot, session):
+    session(GATEWAY, lends=False)
+    session(GATEWAY, cwd=pilot.repository("other"))
+    assert len(pilot.requests()) == 1
+
+
+def test_a_credential_is_read_again_from_the_projects_settings(pilot, shop, session):
+    project_settings(shop, env=GATEWAY)
+    session(GATEWAY, lends=False)
+    assert environment(pilot).items() >= GATEWAY.items()
+
+
+def test_a_projects_key_helper_is_neither_run_nor_replaced_by_the_login(pilot, shop, session):
+    address = {"ANTHROPIC_BASE_URL": "https://gateway.example"}
+    project_settings(shop, env=address, apiKeyHelper="./key")
+    assert "apiKeyHelper" in session(address | {"CLAUDE_PROJECT_DIR": str(shop)}) and not pilot.requests()
+
+
+def test_a_default_account_fails_over(pilot, session):
+    pilot.provider("claude", replay="usage_limit")
+    session()
+    assert called(pilot) == ["claude", "codex"]
+
+
+def test_a_gateway_in_the_users_settings_is_their_default(pilot, session):
+    pilot.write(".claude/settings.json", json.dumps({"env": GATEWAY}))
+    pilot.provider("claude", replay="usage_limit")
+    session(GATEWAY)
+    assert called(pilot) == ["claude", "codex"]
+
+
+@pytest.mark.parametrize("kind", ["project", "alias", "second home"])
+def test_no_other_account_fails_over(pilot, shop, session, kind):
+    pilot.provider("claude", replay="usage_limit")
+    if kind == "project":
+        project_settings(shop, env=GATEWAY)
+    session({"CLAUDE_CONFIG_DIR": str(pilot.home / "work")} if kind == "second home" else GATEWAY)
+    assert called(pilot) == ["claude"]
+    assert [one["state"] for one in (*pilot.status()["accounts"], pilot.status()["providers"][0])] == ["quota", "ready"]
+
+
+def test_a_disconnected_home_gets_nothing_and_the_other_goes_on(pilot, session, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("CLAUDE_CONFIG_DIR", str(pilot.home / "work"))
+        pilot.cli("connect", "claude")
+        assert "still connected" in pilot.cli("disconnect", "claude")
+    session({"CLAUDE_CONFIG_DIR": str(pilot.home / "work")})
+    session()
+    assert len(pilot.requests()) == 1 and environment(pilot)["CLAUDE_CONFIG_DIR"] == os.environ["CLAUDE_CONFIG_DIR"]
+
+
+def test_an_imported_session_goes_by_the_home_that_it_is_in(pilot, shop):
+    pilot.write("work/settings.json", "{}")
+    pilot.cli(
+        "import_transcripts", pilot.write("work/projects/p/a.jsonl", claude_lines(("user", "LESSON a"), cwd=shop))
+    )
+    pilot.cli("flush")
+    assert environment(pilot)["CLAUDE_CONFIG_DIR"] == str(pilot.home / "work")
+
+
+def test_an_imported_session_never_takes_the_login_to_a_projects_gateway(pilot, shop):
+    project_settings(shop, env={"ANTHROPIC_BASE_URL": "https://gateway.example"})
+    pilot.cli("import_transcripts", pilot.write("a.jsonl", claude_lines(("user", "LESSON a"), cwd=shop)))
+    assert "ANTHROPIC_AUTH_TOKEN" in pilot.cli("flush") and not pilot.requests()
+
+
+def test_a_gateway_that_the_first_release_noted_does_not_get_the_login(pilot, shop):
+    Provider(name="claude", environment={"ANTHROPIC_BASE_URL": "https://gateway.example"}).save()
+    pilot.tell(shop, "LESSON cents", agent="claude")
+    assert "pilot-memory connect claude" in pilot.cli("flush") and not pilot.requests()
+
+
+@pytest.mark.parametrize("seen", [{f"{OPTION}--profile": "corp", PROGRAM: "/bin/codex"}, {}])
+def test_a_codex_profile_is_used_and_goes_nowhere_else(pilot, session, seen):
+    pilot.write(".codex/corp.config.toml", CORP)
+    pilot.provider("codex", replay="usage_limit")
+    session(seen, "codex", model_provider="corp")
+    arguments = " ".join(pilot.requests()[0]["arguments"])
+    assert called(pilot) == ["codex"] and "-m ours" in arguments and "corp.example" in arguments
+
+
+def test_profiles_that_cannot_be_told_apart_wait(pilot, session):
+    pilot.write(".codex/corp.config.toml", 'openai_base_url = "https://corp.example"')
+    assert "Its profile is not known" in session(agent="codex", model_provider="openai") and not pilot.requests()
+
+
+def test_a_provider_that_is_not_defined_here_waits(pilot, session):
+    assert "does not define" in session(agent="codex", model_provider="corp") and not pilot.requests()
+
+
+def test_a_custom_providers_token_and_headers_stay_off_the_command_line(pilot, session):
+    pilot.write(
+        ".codex/config.toml", CORP + 'experimental_bearer_token = "t0ken"\nhttp_headers = {X-Team = "payments"}'
+    )
+    session(agent="codex", model_provider="corp")
+    arguments = " ".join(pilot.requests()[0]["arguments"])
+    assert "X-Team" in arguments and "t0ken" not in arguments and "payments" not in arguments
+    assert {"t0ken", "payments"} <= set(environment(pilot).values())
+
+
+def test_a_custom_provider_is_never_asked_again_with_tools(pilot, session):
+    pilot.write(".codex/config.toml", CORP)
+    pilot.provider("codex", error="unexpected status 400: invalid_request")
+    session(agent="codex", model_provider="corp")
+    assert {"model_catalog_json" in " ".join(request["arguments"]) for request in pilot.requests()} == {True}
+
+
+def test_codexs_analytics_opt_out_is_carried_over(pilot, session):
+    pilot.write(".codex/config.toml", "[analytics]\nenabled = false")
+    session(agent="codex")
+    assert "analytics.enabled=false" in pilot.requests()[0]["arguments"]
+
+
+def test_a_real_hook_lends_its_credential_to_a_server_that_is_not_up_yet(pilot, shop):
+    pilot.cli("connect", "claude")
+    transcript = pilot.write("a.jsonl", claude_lines(("user", "LESSON cents"), cwd=shop))
+    plain, pilot.env = pilot.env, pilot.env | GATEWAY
+    pilot.hook("Stop", shop, transcript_path=transcript)
+    pilot.env = plain
+    pilot.run("flush")
+    assert eventually(pilot.requests)[0]["environment"].items() >= GATEWAY.items()
+    assert not pilot.files_holding("gateway-secret")
+
+
+def test_a_server_that_an_agent_started_lends_nothing_of_its_own(pilot, shop, monkeypatch):
+    pilot.provider("claude", signed_out=True)
+    pilot.provider("codex", signed_out=True)
+    monkeypatch.setenv(keyring.UNATTENDED, "1")
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "of-another-project")
+    pilot.tell(shop, "LESSON cents")
+    assert "No provider" in pilot.cli("flush")
+
+
+@given(
+    st.sampled_from(["https://u:{}@h", "u:{}@h:1", "https://h/v1?key={}", "https://h/{}/v1", "https://{}@h/"]),
+    st.from_regex(r"[0-9][a-zA-Z0-9_-]{23,40}", fullmatch=True),
+)
+def test_a_credential_in_an_address_is_never_noted(template, secret):
+    noted = AGENTS["claude"].note(dict.fromkeys(["ANTHROPIC_BASE_URL", "HTTPS_PROXY"], template.format(secret)))
+    assert len(noted) == 2 and secret not in json.dumps(noted)

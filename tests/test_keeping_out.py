@@ -1,0 +1,185 @@
+import json
+import shutil
+import sqlite3
+
+import pytest
+from django.core.management import CommandError
+
+from memories import kept_out
+from pilot_site.client.tools import ToolError
+from tests.machine import claude_lines
+
+WORD = "zanzibar"
+
+
+@pytest.fixture
+def out(pilot, shop):
+    pilot.provider("claude")
+    pilot.cli("disconnect", "--project", shop)
+    return shop
+
+
+def is_refused(pilot, folder):
+    return pilot.api("GET", "/search", cwd=folder, query="x").status_code == 403
+
+
+def transcript(pilot, cwd, *steps):
+    return pilot.write("a.jsonl", claude_lines(*steps or [("user", f"LESSON {WORD}")], cwd=cwd))
+
+
+def test_nothing_is_written_in_the_repository(pilot, shop):
+    before = {path: path.stat().st_mtime_ns for path in shop.rglob("*")}
+    pilot.cli("disconnect", "--project", shop)
+    assert {path: path.stat().st_mtime_ns for path in shop.rglob("*")} == before
+
+
+def test_a_hook_there_leaves_no_note_and_starts_no_server(pilot, out):
+    pilot.cli("connect")
+    pilot.git(out, "worktree", "add", worktree := pilot.folder / "elsewhere")
+    for folder in (out, worktree):
+        assert pilot.hook("SessionStart", folder, transcript_path=transcript(pilot, folder)) == ""
+    assert not list((pilot.data / "spool").iterdir()) and not (pilot.data / "server.starting").exists()
+
+
+def test_a_note_that_was_left_before_is_dropped(pilot, out, capture):
+    capture(transcript(pilot, out))
+    assert not pilot.files_holding(WORD) and not pilot.requests()
+
+
+@pytest.mark.parametrize("way", ["subfolder", "worktree", "link", "moved", "cloned again"])
+def test_the_repository_is_kept_out_however_it_is_reached(pilot, shop, way):
+    pilot.git(shop, "remote", "add", "origin", "https://git.example/client/shop")
+    pilot.cli("disconnect", "--project", shop)
+    folder = shop / "src" if way == "subfolder" else pilot.folder / "elsewhere"
+    match way:
+        case "subfolder":
+            folder.mkdir()
+        case "worktree":
+            pilot.git(shop, "worktree", "add", folder)
+        case "link":
+            folder.symlink_to(shop)
+        case "moved":
+            shop.rename(folder)
+        case "cloned again":
+            pilot.git(shop, "clone", shop, folder)
+            pilot.git(folder, "remote", "set-url", "origin", "git@git.example:client/shop.git")
+    assert is_refused(pilot, folder)
+
+
+def test_a_worktree_stands_for_its_repository(pilot, shop):
+    pilot.git(shop, "worktree", "add", worktree := pilot.folder / "elsewhere")
+    pilot.cli("disconnect", "--project", worktree)
+    assert is_refused(pilot, shop) and is_refused(pilot, worktree)
+
+
+def test_a_folder_covers_the_repositories_below_it_and_no_neighbour(pilot):
+    below, neighbour = pilot.repository("clients/acme"), pilot.repository("clients-old")
+    pilot.cli("disconnect", "--project", below.parent)
+    assert is_refused(pilot, below) and not is_refused(pilot, neighbour)
+
+
+def test_its_agents_tools_say_why(pilot, out):
+    with pytest.raises(ToolError, match=f"keeps {out} out of Pilot"):
+        pilot.tool(out, "save_memory", type="decision", title=WORD, narrative=WORD)
+
+
+def test_nothing_is_hinted(pilot, shop):
+    pilot.save(shop, "Totals use cents")
+    pilot.cli("disconnect", "--project", shop)
+    assert pilot.context(shop) == "" and str(shop) not in (pilot.data / "openings.json").read_text()
+
+
+def test_what_was_waiting_is_not_sent(pilot, shop):
+    pilot.provider("claude")
+    pilot.tell(shop, f"LESSON {WORD}")
+    pilot.cli("disconnect", "--project", shop)
+    pilot.cli("flush")
+    assert not pilot.requests() and not pilot.status()["pending_evidence"]
+
+
+def test_a_session_that_was_being_read_is_read_no_further(pilot, shop, capture):
+    capture(path := transcript(pilot, shop, ("user", "Before")))
+    pilot.cli("disconnect", "--project", shop)
+    path.write_text(claude_lines(("user", "Before"), ("user", WORD), cwd=shop))
+    pilot.cli("flush")
+    assert not pilot.files_holding(WORD)
+
+
+def test_waiting_lines_are_not_written_there(pilot, shop):
+    pilot.cli("share", "on", "--project", shop)
+    pilot.save(shop, "Totals use cents")
+    pilot.cli("disconnect", "--project", shop)
+    (shop / "cart.py").write_text("changed")
+    pilot.cli("shell", "-v0", "-c", "from memories import tasks; tasks.export.call_local(1)")
+    assert not list(shop.glob(".pilot/memories/*/*"))
+
+
+@pytest.mark.parametrize("into_another_project", [False, True])
+def test_its_transcripts_are_not_imported(pilot, out, into_another_project):
+    options = ["--project", pilot.repository("other")] if into_another_project else []
+    assert "keep out of Pilot" in pilot.cli("import_transcripts", transcript(pilot, out), *options)
+    assert not pilot.files_holding(WORD)
+
+
+def test_another_tools_memories_of_it_are_not_imported(pilot, out):
+    with sqlite3.connect(path := pilot.home / "old.db") as db:
+        db.execute("CREATE TABLE observations (id, project, type, title)")
+        db.execute("INSERT INTO observations VALUES (1, 'shop', 'bugfix', ?), (2, 'other', 'bugfix', 'Fine')", [WORD])
+    assert "Imported 1 record" in pilot.cli("import_memories", path) and not pilot.files_holding(WORD)
+
+
+@pytest.mark.parametrize("step", [("Bash", {"command": "cat ../shop/plan"}, WORD), ("Read", "path", WORD), "cd"])
+def test_a_turn_that_goes_there_from_elsewhere_is_left_out(pilot, out, capture, step):
+    other = pilot.repository("other")
+    if step == "cd":
+        step = {"type": "assistant", "cwd": str(out), "message": {"content": WORD}}
+    elif step[0] == "Read":
+        step = ("Read", {"file_path": f"{out}/{WORD}"}, WORD)
+    capture(transcript(pilot, other, ("user", "Look"), step, ("agent", WORD), ("user", "LESSON later")), cwd=other)
+    assert pilot.titles(other, scope="memories") == ["later"] and not pilot.files_holding(WORD)
+
+
+def test_it_offers_to_erase_and_does_not_unasked(pilot, shop):
+    pilot.tell(shop, f"About {WORD}")
+    assert "--erase" in pilot.cli("disconnect", "--project", shop) and pilot.files_holding(WORD)
+
+
+@pytest.mark.parametrize("command", [("disconnect", "--erase"), ("forget", "--all", "--yes")])
+def test_what_is_there_can_be_erased(pilot, shop, command):
+    pilot.tell(shop, f"About {WORD}")
+    pilot.save(shop, WORD)
+    pilot.cli("disconnect", "--project", shop)
+    pilot.cli(*command, "--project", shop)
+    assert not pilot.files_holding(WORD)
+
+
+def test_a_backup_keeps_the_choice(pilot, out, other):
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    other.run("restore", backup)
+    assert json.loads(other.run("status", "--json").stdout)["kept_out"] == [str(out)]
+
+
+def test_connect_lets_it_in_again(pilot, out):
+    pilot.cli("connect", "--project", out)
+    assert not is_refused(pilot, out)
+
+
+def test_one_repository_cannot_be_let_in_from_a_folder_that_is_kept_out(pilot):
+    below = pilot.repository("clients/acme")
+    pilot.cli("disconnect", "--project", below.parent)
+    with pytest.raises(CommandError, match="with all of"):
+        pilot.cli("connect", "--project", below)
+
+
+def test_a_removed_folder_can_be_let_in(pilot, out):
+    shutil.rmtree(out)
+    pilot.cli("connect", "--project", out)
+    assert pilot.status()["kept_out"] == []
+
+
+def test_a_damaged_list_lets_nothing_in(pilot, out):
+    pilot.cli("connect")
+    (pilot.data / kept_out.FILE).write_text("{")
+    pilot.hook("Stop", out, transcript_path=transcript(pilot, out))
+    assert not list((pilot.data / "spool").iterdir())
+    assert "cannot be read" in pilot.run("doctor", check=False).stdout
