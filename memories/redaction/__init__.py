@@ -1,0 +1,61 @@
+"""Best-effort removal of secrets.
+
+A secret is known by its own shape (`shapes`), by its place (`places`, `commands`, `tables`), or by the name that it is
+given (`assignments`). A place, a name (`names`) and its tie to the value (`forms`) say how much like a secret
+the value must look, and `values` judges that.
+
+Every pattern starts at a literal or a word boundary and either consumes what it scans or scans a bounded stretch,
+so the time is linear in the text.
+"""
+
+from memories.redaction import assignments, commands, places, shapes, tables
+from memories.redaction.assignments import NAME_BEFORE, SECRET_NAME
+from memories.redaction.forms import CODE
+from memories.redaction.names import PLAIN_SUFFIX, SECRET_SUFFIX, SECRET_WORDS
+from memories.redaction.places import PREFIXED
+from memories.redaction.shapes import PRIVATE_KEY, TOKENS
+from memories.redaction.spans import ASCII_LOWER, MARK, VALUE, lowered, marked
+from memories.redaction.values import PLACEHOLDER, WORD
+
+__all__ = [
+    "ASCII_LOWER",
+    "CODE",
+    "MARK",
+    "NAME_BEFORE",
+    "PLACEHOLDER",
+    "PLAIN_SUFFIX",
+    "PREFIXED",
+    "PRIVATE_KEY",
+    "SECRET_NAME",
+    "SECRET_SUFFIX",
+    "SECRET_WORDS",
+    "TOKENS",
+    "VALUE",
+    "WORD",
+    "redact",
+]
+
+MAX_PASSES = 8
+
+
+def redact(text: str) -> str:
+    """The text with a mark in place of each secret. Redacting the result changes nothing."""
+    # A mark can bring a second secret within a pattern's reach, so a text that changed is read again.
+    for _ in range(MAX_PASSES):
+        redacted = _redact_once(text)
+        if redacted == text:
+            break
+        text = redacted
+    return text
+
+
+def _redact_once(text: str) -> str:
+    text = shapes.without_known_shapes(text)
+    lower = lowered(text)
+    secrets = [
+        *assignments.secrets(text, lower),
+        *places.secrets(text, lower),
+        *commands.secrets(text),
+        *tables.secrets(text, lower),
+    ]
+    return marked(text, secrets) if secrets else text

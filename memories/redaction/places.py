@@ -1,0 +1,144 @@
+"""Secrets that have no name, and that their place gives away: in an address, a header, a statement or a call."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from memories.redaction.spans import Span, value_at, whole_span
+from memories.redaction.values import Look, look_of
+
+
+class Place(NamedTuple):
+    """A pattern over lower-case text. The secret is its group `secret`, or else the value that follows the match."""
+
+    word: str  # the pattern runs only on a text that has this
+    needed: Look
+    pattern: re.Pattern[str]
+
+
+def _place(word: str, needed: Look, pattern: str) -> Place:
+    return Place(word, needed, re.compile(pattern, re.VERBOSE | re.MULTILINE))
+
+
+ARGUMENT = r"""(?:"[^"\n]{0,200}+"|'[^'\n]{0,200}+'|[^\s"',()]{1,200}+)"""
+STRING_AHEAD = r"""(?=[bn]?["'])"""
+
+ADDRESSES = [
+    # A port is not a password, though an @ may come later in the path or in a list.
+    _place("://", Look.WORDS, r"""://[^\s:/@"'\[]{0,200}+:(?!\d{1,5}[/?\#,;])(?P<secret>[^\s"']{1,300})(?=@[\w\[])"""),
+    _place("://", Look.RANDOM, r"://(?P<secret>[\w-]{16,200}+)(?::(?:x-oauth-basic)?)?@"),
+    # Signed addresses, and the fields of a query that are secret only there.
+    _place("sig", Look.MIXED, r"sig(?:(?<=[?&;-]sig)|(?<=[?&;_-]sig)nature)=(?P<secret>[\w%+/=~.-]{12,}+)"),
+    _place("?", Look.RANDOM, r"\?(?:[^\s?]{0,2000}?[&;])?(?:code|appid|hmac|jwt|ticket|sid)=(?P<secret>[\w%+/=~.-]++)"),
+    # Addresses that are themselves the permission to post.
+    _place(
+        "hooks",
+        Look.MIXED,
+        r"hooks(?:\.slack\.com/(?:services|workflows|triggers)|(?<=/api/webhooks))/(?P<secret>[\w/-]{20,}+)",
+    ),
+    _place("/webhookb2/", Look.RANDOM, r"/webhookb2/(?P<secret>[\w@/-]{20,}+)"),
+    _place("/bot", Look.MIXED, r"/bot\d{6,12}:(?P<secret>[\w-]{30,}+)"),
+    # With no scheme: Go's user:…@tcp(host), Oracle's user/…@host, and a line of .pgpass.
+    _place("@tcp(", Look.WORDS, r""":(?P<secret>[^\s:"']{1,100})@tcp\("""),
+    _place(
+        "@",
+        Look.MIXED,
+        r""":(?<=\w:)(?P<secret>[^\s:/@"'`]{6,100}+)@(?:[a-z][\w.-]{0,100}+(?::\d{2,5}|/\w)|\d{1,3}(?:\.\d{1,3}){3})""",
+    ),
+    _place("@", Look.RANDOM, r""":(?<=\w:)(?P<secret>[^\s:/@"'`]{12,100}+)@[a-z][\w.-]{0,100}+(?!:)"""),
+    _place("jdbc:oracle", Look.WORDS, r"jdbc:oracle:\w{1,10}:\w{1,60}/(?P<secret>[^\s@]{1,100}+)@"),
+    _place(":", Look.WORDS, r":(?:[56]43\d|(?<=\*:)\*):[a-z*][\w-]{0,63}:[a-z*][\w.-]{0,63}:(?P<secret>\S{1,200}+)$"),
+]
+HEADERS = [
+    _place(
+        "authorization",
+        Look.WORDS,
+        r"""authorization\\?["']?\]?[ \t]{0,8}(?:=>|[:=,]|(?=["']))[ \t]{0,8}\\?["']?
+            (?:bearer|basic|token|digest|api-?key|key|bot|ssws|negotiate|ntlm)[ \t]{1,8}
+            (?!(?:token|header|auth\w*|scheme|credentials)\b(?![\w.-]))(?P<secret>[\w.~+/=:-]{4,}+)""",
+    ),
+    _place("bearer", Look.MIXED, r"bearer[ \t]{1,8}(?P<secret>[\w.~+/=-]{16,}+)"),
+    _place("cookie:", Look.WORDS, r"""cookie:[ \t]{0,8}(?P<secret>[\w.-]{1,100}=[^\n"']{8,}+)"""),
+    _place("sess", Look.RANDOM, r"sess(?:ion)?_?(?:id)?=(?P<secret>[\w%.]{16,}+)(?!-)"),  # not a UUID
+]
+FILES = [
+    # A password's hash, as in .htpasswd and /etc/shadow.
+    _place("$", Look.MIXED, r"\$(?:apr1|2[aby]|[156y]|argon2(?:id|i|d))\$(?P<secret>[\w./$=,+]{20,}+)"),
+    _place("login", Look.WORDS, r"machine[ ]\S{1,100}+\s{1,20}login[ ]\S{1,100}+\s{1,20}password[ ]"),  # .netrc
+]
+# SQL. These words are also prose, so each rule needs a quote, a user or a value that looks the part.
+STATEMENTS = [
+    _place(
+        "password", Look.WORDS, r"""password[ ](?=[ne]?'[^'\s]{1,200}+'(?:[;"]|$|[ ](?:valid|login|create|super|no)))"""
+    ),
+    _place("password", Look.WORDS, rf"password[ ]for[ ]\S{{1,100}}+[ ]?=[ ]?{STRING_AHEAD}"),
+    _place(
+        " password ", Look.WORDS, rf"(?:create|alter)[ ](?:user|role)[ ][^;\n]{{1,120}}?[ ]password[ ]{STRING_AHEAD}"
+    ),
+    _place("identified ", Look.WORDS, r"identified[ ](?:with[ ]\w{1,40}[ ])?by[ ](?:password[ ])?(?=')"),
+    _place("identified by", Look.WORDS, r"user[ ]\S{1,100}+[ ]identified[ ]by[ ]"),
+    _place("identified by", Look.MIXED, r"identified[ ]by[ ]"),
+]
+CALLS = [
+    # A user and then a password.
+    _place("auth", Look.WORDS, rf"auth[ ]?=[ ]?[(\[]{ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place("auth", Look.MIXED, rf"auth(?:enticat(?:e|ion))?(?:token)?\({ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place("credential", Look.MIXED, rf"credentials?(?:\.\w{{1,10}})?\({ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place("login(", Look.MIXED, rf"login\({ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place("connect", Look.MIXED, rf"connect(?:ion)?\({ARGUMENT},[ ]?{ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place(", pass", Look.MIXED, rf",[ ]pass(?:word|wd)?[ ]:?=[ ]{ARGUMENT},[ ]?{STRING_AHEAD}"),
+    # What is signed with, or hashed.
+    _place("hmac", Look.MIXED, rf"hmac(?:\.new\(|\({ARGUMENT},[ ]?){STRING_AHEAD}"),
+    _place("fernet(", Look.RANDOM, r"fernet\("),
+    _place(
+        "jwt.",
+        Look.WORDS,
+        rf"jwt\.(?:sign|verify|encode|decode)\((?:\{{[^{{}}]{{0,200}}+\}}|{ARGUMENT}),[ ]?{STRING_AHEAD}",
+    ),
+    _place("crypt", Look.MIXED, rf"crypt(?:\.hash\w{{0,4}})?\({STRING_AHEAD}"),
+]
+# A password as a command's plain argument, or piped into it. Those that follow an option are in `commands`.
+COMMANDS = [
+    _place(
+        "vault ", Look.MIXED, r"vault[ ](?:login|(?:operator[ ])?unseal)[ ](?:-\S{1,80}+[ ]){0,4}+(?![a-z_]{1,20}=)"
+    ),
+    _place(
+        "htpasswd ", Look.WORDS, r"htpasswd[ ](?=[^\n]{0,20}?-[a-z]{0,4}b)(?:[^\s|;&>]{1,200}+[ ]){2,6}(?=[^\s|;&>])"
+    ),
+    _place("rabbitmqctl", Look.WORDS, r"rabbitmqctl[ ](?:add_user|change_password)[ ]\S{1,100}+[ ]"),
+    _place("wpa_passphrase", Look.MIXED, rf"wpa_passphrase[ ]{ARGUMENT}[ ]"),
+    _place("mysqladmin", Look.WORDS, r"mysqladmin[ ][^\n]{0,100}?[ ]password[ ]"),
+    _place("net use", Look.MIXED, r"net[ ]use(?:r|[ ][^\n]{1,100}?[ ]/user:)[ ]?\S{1,100}+[ ]"),
+    _place("/u:", Look.WORDS, r"/u:\S{1,100}+[ ]/p:"),  # a remote desktop
+    _place("mc alias", Look.WORDS, r"mc[ ]alias[ ]set[ ](?:\S{1,200}+[ ]){3}"),
+    _place("sqlplus", Look.WORDS, r"sqlplus[ ](?:-\w[ ])?\w{1,60}/(?P<secret>[^\s@]{1,100}+)"),
+    _place("pass:", Look.WORDS, r"""-pass(?:in|out|word)?[ ]["']?pass:"""),
+    _place("-securestring", Look.WORDS, rf"convertto-securestring[ ](?:-\w{{1,12}}[ ]){{0,3}}+{STRING_AHEAD}"),
+    _place("secrets set ", Look.RANDOM, r"secrets[ ]set[ ](?:\S{1,200}+[ ]){0,10}?\w{1,80}+=(?=\w{12})"),
+    _place("--from-literal", Look.RANDOM, r"""--from-literal[ =]["']?[\w.-]{1,80}+="""),
+    _place(
+        "chpasswd",
+        Look.WORDS,
+        r"""echo[ ]["']?\w{1,40}:(?P<secret>[^\s"']{1,200}+)["']?[ ]?\|[ ]?(?:sudo[ ])?chpasswd""",
+    ),
+    _place(
+        "echo ",
+        Look.WORDS,
+        rf"""echo[ ](?:-n[ ])?(?={ARGUMENT}[ ]?\|
+             [^\n|;]{{0,200}}?(?:--password-stdin|--with-token|sudo[ ]-s[ ]|secret[ ](?:set|put|create)[ ]))""",
+    ),
+]
+PREFIXED = [*ADDRESSES, *HEADERS, *FILES, *STATEMENTS, *CALLS, *COMMANDS]
+
+
+def secrets(text: str, lower: str) -> Iterator[Span]:
+    for place in [place for place in PREFIXED if place.word in lower]:
+        for found in place.pattern.finditer(lower):
+            if found.lastgroup == "secret":
+                span = Span(*found.span("secret"))
+            elif value := value_at(text, found.end()):
+                span = whole_span(text, value)
+            else:
+                continue
+            if look_of(text[span.start : span.end]) >= place.needed:
+                yield span

@@ -1,0 +1,156 @@
+"""How much like a secret a value looks, whatever it is called."""
+
+import re
+from enum import IntEnum
+
+from memories.redaction.spans import MARK, PEEK_CHARS
+
+
+class Look(IntEnum):
+    """Each is more like a secret than the one before."""
+
+    HARMLESS = 0  # a placeholder, a reference, a type, a path or a measure
+    MESSAGE = 1  # Enter your password
+    WORDS = 2  # swordfish, tls-cert-2024, 123456
+    MIXED = 3  # hunter2, P@ssword!
+    RANDOM = 4  # what a generator makes
+
+
+PLACEHOLDER = re.compile(
+    r"""
+      \$[({] | \{\{ | \{% | \#\{ | <%  # the start of an expansion
+    | \$(?:env:)?(?:[A-Z_][A-Z\d_]*+|[a-z\d]*+_[a-z\d_]*+|[A-Za-z_]++\d?)  # a variable,
+      (?:\Z|[/.:@\[(]|->|-[a-z$]|\$[A-Z{])  # unless what follows makes it a password that starts with $
+    | \$\d\Z | \$\$[A-Z_{(]+\Z
+    | %[A-Za-z_]{2,}\d?% | %[sdvq]\Z | %\(\w+\) | [:@][a-z_]+\Z | @\w+@\Z | __\w+__\Z  # a slot in a template or a query
+    | .{0,30}(?:\$\{|\{[\w.]*\}|\{\{)  # text around a slot
+    | <[^<>]*>\Z | <[A-Za-z_ -]*\Z | \[[A-Za-z_ /-]*\]?\Z | \([a-z ]*\)?\Z  # <your key>, [PAD], (none)
+    | [\W_]*\Z | [\w-]{0,12}(?:\*{3}|\.{3}|…|•|[xX]{4})[\w*•.-]{0,40}\Z  # a mask, or a value that was cut
+    | (?i:(?:[a-z]+[_-])?(?:your|insert|replace|enter)(?:[_ -][a-z0-9]+|[a-z])+\Z|[a-z_-]+[_-]here\Z)
+    | (?:ENC\[|(?:env|file):|vault:[a-z]|arn:|projects/)  # where a store keeps it
+    """,
+    re.VERBOSE,
+)
+ORDINARY = re.compile(
+    r"""
+      [\^~>=<!v]{0,2}\d+\.[\dx*]+(?:\.[\dx*]+)?(?:[-+ ,][\w .<>=|^-]*)?  # a version
+    | (?:workspace|npm|github|link):.*  # or where a package is from
+    | [-+~]?\d{1,3}(?:[,._/:]\d+)* | \d+(?:[,._/:]\d+)+  # a count, or a ratio such as 412/412
+    | [-+~]?[\d.,]+(?:%|[numk]?s|[mhdkKMx]|[kKMG]i?B|px|r?em|sec|min|days?|-?(?:bits?|bytes?|chars?))  # a measure
+    | \d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]*)? | \#[0-9a-fA-F]{6}  # a time, a colour
+    | [a-z][a-z+]*://[^\s@]*  # a secret inside an address has rules of its own
+    | (?:~|\.\.?|[A-Z]:)[/\\].* | /\.?(?:[a-z][a-z_.-]+|Users)(?:/.*|\d?)  # a path
+    | [\w./@-]+\.(?:json|ya?ml|toml|txt|pem|key|crt|pub|p12|jks|env|md|html|py|[jt]sx?|go|rs|rb|sh)(?::[:\w]*)?
+    | [A-Z]+\d?(?:_[A-Z]+\d{0,2})+  # a variable's name
+    | [a-z_-]{2,20}=[\w.:-]{0,20}  # another field
+    | --[a-z][a-z-]* | X-[A-Z][A-Za-z-]*  # an option, a header's name
+    | [a-z_]+(?:\|[a-z_]+(?::[\w,]+)?)+  # rules for validation
+    | [A-Za-z]+(?:<[\w, <>]+>|\[[A-Za-z, ]*\]|\([\d, ]*\))  # a type
+    | [\w.|]*(?:Private|Public)Key[\w.|(]* | (?:string|boolean|number)\?  # Ed25519PrivateKey looks generated
+    | [\[^](?=.*(?:\\[wdsx]|a-z|0-9\])).*  # a regular expression
+    | \\(?:033|e|x1b)\[.* | AAAA[BCE][23][NV].*  # a terminal's colour, a public SSH key
+    """,
+    re.VERBOSE,
+)
+# What is said of a secret in place of one.
+WORD = re.compile(
+    r"""
+      true | false | null | none | nil | undefined | yes | no | on | off | n/a | todo | tbd | ok | value | latest
+    | (?:un)?set | empty | missing | present | (?:in)?valid | (?:in)?correct | wrong | unknown | error | hidden
+    | strong | weak | mismatch | failure | unauthori[sz]ed | forbidden | unavailable
+    | required | optional | (?:en|dis)abled | expired | revoked | redacted | masked | filtered | encrypted | hashed
+    | same-origin | include | omit | read | write | inherit | auto | always | never | prompt | stdin | bearer | basic
+    # Types
+    | str(?:ing)? | text | (?:n?var)?char | bytes? | bytea | bool(?:ean)? | int(?:eger)? | number | object | any | uuid
+    | [a-z]*(?:int|float|base|utf-?|sha-?|aes-?|rsa-?|[hre]s|x)(?:8|16|32|64|128|256|384|509|512|2048|4096)[a-z]*
+    | argon2(?:i?d|i)? | [bs]crypt | pbkdf2\w* | md5 | sha1 | ed25519 | oauth2? | auth0
+    # A form's label in other languages
+    | passwort | kennwort | wachtwoord | senha | parola | salasana | heslo | adgangskode | passord | şifre
+    | contraseña | lösenord | hasło | jelszó | mot[ ]de[ ]passe
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+SENTENCE = re.compile(
+    r"""
+      [.?!:]\Z | [^\x00-\x7f]
+    | \b(?:the|an|is|are|be|must|should|not|no|to|of|for|or|in|at|too|\w+n't|your?|please|enter|new|confirm|show|forgot
+           |characters|failed|invalid|missing|required|pass(?:word|e)s?|token|key)\b
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# Words, numbers and short labels such as v2, joined as in a name.
+SLUG = re.compile(
+    r"""
+      [a-z]{1,15} | [A-Z]{1,15} | (?=.*[A-Z])(?=.*[a-z])[A-Za-z]+ | \d{1,15}
+    | (?:[a-z]+\.){2,}\w+  # a dotted path
+    | (?:(?>[a-z]\d+[a-z]?|[a-z]+\d?|\d+[a-z]{0,2}|[A-Z]{2,}\d+|[A-Z][A-Za-z]*)(?:[_./:=-]++|\Z)){2,}
+    """,
+    re.VERBOSE,
+)
+ALPHANUMERIC = re.compile(r"[A-Za-z0-9]+")
+# A word, a run of capitals or a number: generated text changes between these far more often than a name does.
+PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+SYLLABLES = re.compile(r"[A-Z]?(?:[^\W\dA-Z_aeiouy]{0,3}+[aeiouy]++)++[a-z]{0,3}")
+ONE_CASE = re.compile(r"[a-z0-9]{16,}|[A-Z0-9]{16,}")
+HEXADECIMAL = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f-]{16,}", re.IGNORECASE)
+# A UUID or a commit. Some keys look the same, so only a vague name or a loose form spares these.
+IDENTIFIER = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{40}", re.IGNORECASE)
+
+MIN_RANDOM_CHARS = 12
+MIN_RANDOM_CHANGES = 3
+MAX_WORDS_IN_RANDOM = 1
+MIN_MIXED_CHARS = 6
+MIN_WORD_CHARS = 4
+
+
+def look_of(value: str) -> Look:
+    value = value[:PEEK_CHARS].strip()
+    if MARK[:-1] in value and not is_random(value):  # a bare value is read without its closing bracket
+        return Look.HARMLESS
+    if PLACEHOLDER.match(value) or ORDINARY.fullmatch(value) or WORD.fullmatch(value):
+        return Look.HARMLESS
+    if " " in value:
+        return _look_of_phrase(value)
+    if not ALPHANUMERIC.search(value):  # a label in another script
+        return Look.MESSAGE
+    if not value.isascii():
+        return Look.WORDS
+    if is_random(value):
+        return Look.RANDOM
+    if len(value) < MIN_MIXED_CHARS or SLUG.fullmatch(value):
+        return Look.WORDS
+    return Look.MIXED
+
+
+def _look_of_phrase(phrase: str) -> Look:
+    words = phrase.split()
+    if any(map(is_random, words)):
+        return Look.MIXED
+    is_label = phrase[0].isupper() and any(map(WORD.fullmatch, words))
+    return Look.MESSAGE if is_label or SENTENCE.search(phrase) else Look.WORDS
+
+
+def is_random(value: str) -> bool:
+    """Whether a value keeps changing between digits, capitals and small letters, and is not mostly words."""
+    if len(value) < MIN_RANDOM_CHARS:
+        return False
+    if HEXADECIMAL.fullmatch(value):
+        return True
+    pieces = PIECE.findall(value)
+    runs = ALPHANUMERIC.findall(value)
+    changes = len(pieces) - len(runs)
+    if ONE_CASE.fullmatch(value) and changes > 1:  # with no capitals, chance makes many syllables
+        return True
+    if changes < MIN_RANDOM_CHANGES:
+        return False
+    if sum(_is_word(run) for run in runs) > MAX_WORDS_IN_RANDOM:  # a name that ends in a hash
+        return False
+    has_digits = any(piece.isdigit() for piece in pieces)
+    in_words = sum(len(piece) for piece in pieces if _is_word(piece))
+    if has_digits:
+        return in_words < len(value) / 2
+    return in_words < len(value) / 3 and changes >= len(value) / 4
+
+
+def _is_word(letters: str) -> bool:
+    return len(letters) >= MIN_WORD_CHARS and bool(SYLLABLES.fullmatch(letters))
