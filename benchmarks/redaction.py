@@ -1,0 +1,132 @@
+"""What redaction changes in real sessions, and what it costs: python -m benchmarks.redaction DATA/sessions"""
+
+import argparse
+import json
+import random
+import re
+import time
+
+from benchmarks import sessions
+from memories.redaction import MARK, PREFIXED, redact
+
+# The baseline: the one pattern that anyone would write first.
+ONE_PATTERN = re.compile(r"((?:password|secret|token|key)\w*\s*[:=]\s*)\S+", re.IGNORECASE)
+BATCH_TEXTS = 500
+CONTEXT_CHARS = 50
+
+# Each is repeated, so that a pattern starts again and again without finishing.
+HOSTILE = [
+    *(place.word for place in PREFIXED),
+    *("a", "aB1", " ", "\n", "\\n", '"', "eyJ", " eyJ", "sk-", " sk-a", "SG.a", "-----BEGIN PRIVATE KEY-----"),
+    *("key ", "token=", "token=$", "TOKEN=a.", 'password="', "password='", 'password=\\"', "password: a ", "pw:"),
+    *("password: >\n", "password = f(", 'password" {', '"token",', "<token>", '<token a="b"', "| token ", "token is "),
+    *('"value":"key', "token --", "secret for ", "://a:", "://a", ":a@", "?a&", "?code=", "&sig=", ":5432:a:"),
+    *("bearer ", "authorization: basic ", "cookie: a=", "$2b$", "machine a login ", "create user ", "password '"),
+    *("identified by '", "auth=(", 'login("', "connect(a,", "jwt.sign({", "echo a |", "htpasswd -b ", "net use "),
+    *("secrets set a=", ":a1B2c3D4e5F6@"),
+    *("mysql ", "mysql -p", " -p a", " -u a", "curl -u a:", "put-parameter --value a "),
+    *("insert into a (", "insert into a (token) values ('", "a,token\n", ",token", "|token|\n|---|\n", "\n|---"),
+]
+SMALL_CHARS = 10_000
+GROWTH = 10
+TURNS = 3
+
+
+def strings_in(value):
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+
+
+def parsed(line):
+    try:
+        return json.loads(line)
+    except ValueError:  # a few lines are blank or torn
+        return None
+
+
+def texts_in(data):
+    """The transcripts' distinct strings, whole. Those of one word are left out: they are ids, paths and images."""
+    strings = (
+        string
+        for path in sorted(data.glob("*/transcripts/**/*.jsonl"))
+        for line in path.read_bytes().splitlines()
+        for string in strings_in(parsed(line))
+    )
+    return list(dict.fromkeys(string for string in strings if " " in string or "\n" in string))
+
+
+def removals(text, redacted):
+    """Each removed span in brackets, after what leads up to it."""
+    first, *rest = redacted.split(MARK)
+    start = len(first)
+    for kept in rest:
+        end = text.find(kept, start + 1) if kept else len(text)
+        if text[start:end] != MARK:
+            yield f"{text[max(start - CONTEXT_CHARS, 0) : start]}⟦{text[start:end]}⟧"
+        start = end + len(kept)
+
+
+def changes(texts, sample):
+    changed = {text: redacted for text in texts if (redacted := redact(text)) != text}
+    spans = [span for text, redacted in changed.items() for span in removals(text, redacted)]
+    unstable = sum(redact(redacted) != redacted for redacted in changed.values())
+    print(f"{len(texts):,} texts, {sum(map(len, texts)) / 1e6:.0f} million characters")
+    print(f"changed: {len(changed)} texts ({len(changed) / len(texts):.2%}), {len(spans)} spans")
+    print(f"changed again by a second redaction: {unstable}")
+    for span in random.Random(0).sample(spans, min(sample, len(spans))):
+        print(f"  {span!r}")
+
+
+def seconds(function, texts):
+    start = time.process_time()
+    for text in texts:
+        function(text)
+    return time.process_time() - start
+
+
+def one_pattern(text):
+    return ONE_PATTERN.sub(rf"\1{MARK}", text)
+
+
+def speed(texts):
+    ours = baseline = 0
+    for start in range(0, len(texts), BATCH_TEXTS):  # in turns, so that both meet the same load
+        batch = texts[start : start + BATCH_TEXTS]
+        ours += seconds(redact, batch)
+        baseline += seconds(one_pattern, batch)
+    print(f"time: {ours:.1f} s, {ours / baseline:.1f} times one case-insensitive pattern")
+
+
+def small_and_large_seconds(unit):
+    """The best of a few turns. The small text is timed over as many characters as the large one."""
+    small = unit * (SMALL_CHARS // len(unit))
+    turns = [(seconds(redact, [small] * GROWTH) / GROWTH, seconds(redact, [small * GROWTH])) for _ in range(TURNS)]
+    return [min(times) for times in zip(*turns, strict=True)]
+
+
+def scaling():
+    units = list(dict.fromkeys(HOSTILE))
+    large, growth = {}, {}
+    for unit in units:
+        small, large[unit] = small_and_large_seconds(unit)
+        growth[unit] = large[unit] / small
+    steepest, slowest = max(units, key=growth.get), max(units, key=large.get)
+    print(
+        f"{GROWTH} times the text, at worst of {len(units)} hostile ones: {growth[steepest]:.1f} times ({steepest!r})"
+    )
+    print(f"the slowest: {large[slowest]:.2f} s for {SMALL_CHARS * GROWTH:,} characters ({slowest!r})")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder")
+    parser.add_argument("--sample", type=int, default=0, help="print this many of the removed spans")
+    options = parser.parse_args()
+    with sessions.unpacked(options.folder) as data:
+        texts = texts_in(data)
+    changes(texts, options.sample)
+    speed(texts)
+    scaling()
