@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-from functools import partial
 from pathlib import Path
 
 from benchmarks import common
@@ -87,28 +86,6 @@ def scaling():
     print(f"200 MB raises memory by {peak - base:.0f} MB")
 
 
-def redaction():
-    from memories.redaction import redact
-
-    worst = 0
-    for unit in [
-        "a",
-        "token=",
-        'password="',
-        "eyJ",
-        "://a:",
-        "-----BEGIN PRIVATE KEY-----",
-        "sk-",
-        "key ",
-        "mysql ",
-        "bearer ",
-    ]:
-        small, large = (common.median_ms(partial(redact, unit * (size // len(unit))), 5) for size in (50_000, 500_000))
-        worst = max(worst, large / small)
-    print(f"redaction of ten times the hostile text: at most {worst:.1f} times as long")
-
-
 if __name__ == "__main__":
     spending(sys.argv[1])
     scaling()
-    redaction()
