@@ -1,3 +1,4 @@
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from capture.models import Evidence
 from capture.providers import keyring
 from capture.traps import hints as trap_hints
 from memories import recalls, work
+from memories import tasks as memory_tasks
 from memories.api import FilePath, Here, Name, folder
 from memories.errors import KeptOut, Refused
 from memories.models import Checkout, Recall
@@ -115,6 +117,10 @@ def wake(request: HttpRequest) -> Status[Any]:
 def lend(request: HttpRequest, body: LoanIn) -> Status[Any]:
     """Keep an environment in memory, for the credentials in it. Then look at the spool."""
     keyring.lend(keyring.Loan(body.agent, body.session, printable(body.cwd), body.surroundings))
+    if body.session:  # it may have left a branch, or made changes for waiting lines to ride with
+        with suppress(Refused):
+            if (project := checkout_for(body.cwd, create=False).project).sharing:
+                work.soon(memory_tasks.export, project.pk)
     return wake(request)
 
 

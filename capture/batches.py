@@ -178,7 +178,7 @@ def _nearest(session: Session, batch: list[Evidence]) -> list[Memory]:
     telling = sorted((row for row in batch if row.kind in Evidence.SAID), key=lambda row: -row.size) or batch
     prompts = [row for row in telling if row.kind == Evidence.Kind.PROMPT]
     texts = dict.fromkeys(row.text[:1000] for row in [*prompts[:3], *telling[:3]])
-    lists = [find.hits(session.checkout, words.parse(text), ["memory"], NEAREST) for text in texts]
+    lists = [find.distinct_memories(session.checkout, words.parse(text), NEAREST) for text in texts]
     in_turn = dict.fromkeys(hits[place].ref for place in range(NEAREST) for hits in lists if place < len(hits))
     pks = list(in_turn)[:NEAREST]
     if prompts and session.project.pk:  # the user may reverse a rule in words that share nothing with it

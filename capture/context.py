@@ -7,7 +7,9 @@ from django.conf import settings
 from capture import handoff, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
-from memories import files, git, recalls
+from memories import disputes, files, git, recalls
+from memories.merging import outlook
+from memories.merging.outlook import Outlook
 from memories.models import Checkout, Memory, Origin, Project, Recall
 from memories.recalls import Hint, Listener
 from memories.search import hints
@@ -46,7 +48,7 @@ def start(checkout: Checkout, key: str) -> Hint:
     unfinished = handoff.note(checkout, asking=key)  # first, since it may read the project's first evidence
     incoming.keep_up(checkout)  # coworkers' errors must be known before the first command
     head = opening(checkout)
-    reminder = _reminder(checkout.project, NOTE_BYTES - len(f"{head}\n{unfinished.text}\n".encode()))
+    reminder = _reminder(checkout, NOTE_BYTES - len(f"{head}\n{unfinished.text}\n".encode()))
     return Hint(_joined(head, reminder.text, unfinished.text), [*reminder.ids, *unfinished.ids])
 
 
@@ -54,8 +56,13 @@ def subagent_start(project: Project) -> Hint:
     return reminders.note([], reminders.traps(project), NOTE_BYTES)
 
 
-def _reminder(project: Project, room: int) -> Hint:
-    return reminders.note(reminders.rules(project)[: reminders.MAX_RULES], reminders.traps(project), room)
+def _reminder(checkout: Checkout, room: int) -> Hint:
+    """A rule holds on any branch, unless it is the reversal of another by work that this checkout lacks."""
+    rules = reminders.rules(checkout.project)
+    seen_from = outlook.of(checkout.project_id, checkout.root) if rules else Outlook()
+    reversals = [rule for rule in rules if seen_from.lacks(rule) and disputes.rivals(rule, seen_from)]
+    holding = [rule for rule in seen_from.current(rules) if rule not in reversals]
+    return reminders.note(holding[: reminders.MAX_RULES], reminders.traps(checkout.project), room)
 
 
 def _joined(*parts: str) -> str:
@@ -69,7 +76,7 @@ def save_openings() -> None:
         if not checkout.is_present():
             continue
         head = opening(checkout, may_invite=False)
-        reminder = _reminder(checkout.project, NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES)
+        reminder = _reminder(checkout, NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES)
         for_subagents = subagent_start(checkout.project).text
         repository = git.at(checkout.root)
         for place in [checkout.path, *([str(repository.common_dir)] if repository else [])]:
@@ -90,7 +97,7 @@ def at_prompt(checkout: Checkout, listener: Listener, prompt: str) -> Hint:
         given.update(map(str, session.hinted))
         matches = [memory for memory in matches if not _is_saved_in(session, memory)]
     new = [memory for memory in matches if str(memory.pk) not in given]
-    return Hint(hints.as_text(new), [memory.pk for memory in new])
+    return Hint(hints.as_text(new, checkout.root), [memory.pk for memory in new])
 
 
 def _is_saved_in(session: Session, memory: Memory) -> bool:

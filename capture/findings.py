@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from django.db import transaction
@@ -10,13 +11,14 @@ from pydantic import BaseModel, Field
 
 from capture import batches
 from capture.models import Evidence, Session
-from capture.repeats import NEGATIONS as NEGATIONS
-from capture.repeats import SAME_TEXT_OVERLAP as SAME_TEXT_OVERLAP
-from capture.repeats import SAME_TITLE_OVERLAP as SAME_TITLE_OVERLAP
-from capture.repeats import contradicts, repeats
-from memories import history
-from memories.models import TYPES, Change, Counter, Memory, Origin, Source
+from memories import git, history
+from memories.merging import works
+from memories.models import TYPES, Change, Counter, Memory, Origin, Source, Work
 from memories.projects import relative_path
+from memories.repeats import NEGATIONS as NEGATIONS
+from memories.repeats import SAME_TEXT_OVERLAP as SAME_TEXT_OVERLAP
+from memories.repeats import SAME_TITLE_OVERLAP as SAME_TITLE_OVERLAP
+from memories.repeats import contradicts, repeats
 from memories.search import find, words
 from memories.search.ranking import Filters
 from memories.sharing.lines import MAX_ERROR_CHARS, MAX_ERRORS
@@ -133,30 +135,53 @@ def _ground(session: Session, request: batches.Request, finding: Finding) -> Gro
         supersedes=replaced,
         rule=finding.rule and is_the_users,
         errors=_errors(finding, cited),
-        personal=finding.personal or any(old.personal for old in replaced),
+        personal=finding.personal,
+        withheld=session.imported,
         agent=session.agent,
         session=session.key,
         branch=last.branch,
         commit=last.commit,
         created_at=min(last.at, timezone.now()),
+        work=_work_of(session, last),
     )
     if is_the_users:
         own_rules = [old for old in request.shown if old.rule and old.origin == Origin.LOCAL and old not in replaced]
         replaced += [old for old in own_rules if contradicts(memory, old)]
     if session.imported:  # an old session cannot correct what was learned after it
         replaced = [old for old in replaced if old.created_at <= memory.created_at]
-    memory.supersedes = [old.uid for old in replaced]
+    is_repeat = len(replaced) == 1 and repeats(memory, replaced[0])
+    memory.supersedes = [
+        old.uid for old in (replaced if is_repeat else history.with_copies(replaced, session.checkout))
+    ]
     memory.personal = memory.personal or any(old.personal for old in replaced)
 
     hits = find.hits(session.checkout, words.parse(memory.title), ["memory"], 10, Filters(include_inactive=True))
     alike = list(Memory.objects.filter(pk__in=[*(hit.ref for hit in hits), *(old.pk for old in request.shown)]))
     excerpts = {clip(row.text, EXCERPT_CHARS) for row in cited}
-    active = [old for old in alike if old.status == Memory.Status.ACTIVE]
+    # What is learned again must not hide in a memory that stays with other, unmerged work.
+    unmerged = set(works.open_in(session.project_id).filter(merged_in="").values_list("pk", flat=True)) - {
+        memory.work_id
+    }
+    active = [old for old in alike if old.status == Memory.Status.ACTIVE and old.work_id not in unmerged]
     for old in alike:
         if old.status == Memory.Status.RETRACTED and repeats(memory, old):
             if old.sources.filter(excerpt__in=excerpts).exists() and not any(repeats(memory, one) for one in active):
                 return None
     return Grounded(memory, cited, active)
+
+
+def _work_of(session: Session, last: Evidence) -> Work | None:
+    """Work often begins on the default branch, and is given its own only to be committed."""
+    folder = Path(session.folder or session.checkout.path)
+    if not (repository := git.at(folder) or git.at(session.checkout.root)):
+        return None
+    branch, at = last.branch, last.at
+    if branch in ("", repository.default_branch()) and session.branch and session.ended_at:
+        branch, at = session.branch, session.ended_at
+    if session.imported and not (branch and repository.ref(git.HEADS + branch)):
+        return None  # Git can no longer tell for most past branches, and imported history is not shared unasked
+    has_edits = session.evidence.filter(kind=Evidence.Kind.EDIT).exists()
+    return works.of(session.project, repository, branch, last.commit, at, has_edits)
 
 
 def _errors(finding: Finding, cited: list[Evidence]) -> list[str]:

@@ -25,6 +25,13 @@ class CheckoutAdmin(InspectionAdmin):
     search_fields = ["path"]
 
 
+@admin.register(models.Work)
+class WorkAdmin(InspectionAdmin):
+    list_display = ["branch", "project", "tip", "is_ended", "merged_in"]
+    list_filter = ["is_ended", "is_everywhere", "project"]
+    search_fields = ["branch", "=tip"]
+
+
 @admin.register(models.Memory)
 class MemoryAdmin(InspectionAdmin):
     list_display = ["id", "title", "type", "status", "origin", "author", "project", "created_at"]

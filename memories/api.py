@@ -13,7 +13,7 @@ from memories.search import find, timeline
 from memories.search.kinds import Row, View
 from memories.search.ranking import Filters
 from memories.search.rows import MemoryDetail, Opened, Page
-from memories.sharing import lines, switch
+from memories.sharing import agreement, incoming, lines, switch
 from memories.text import parse_time, printable
 
 MAX_NARRATIVE_CHARS = 50_000
@@ -59,7 +59,7 @@ class MemoryIn(Here):
     narrative: str = Field(max_length=MAX_NARRATIVE_CHARS)
     facts: list[Annotated[str, Field(max_length=2000)]] = Field([], max_length=50)
     files: list[FilePath] = Field([], max_length=100)
-    supersedes: list[int] = Field([], max_length=100)
+    supersedes: list[int | Annotated[str, Field(max_length=lines.MAX_UID_CHARS)]] = Field([], max_length=100)
     personal: bool | None = None
     agent: Name = ""
     session: str = Field(default="", max_length=255, description="The agent's own id for the session that saves it")
@@ -73,6 +73,10 @@ class ReasonIn(Schema):
 
 class SharingIn(Here):
     enabled: bool
+
+
+class MemorySharingIn(Here):
+    shared: bool
 
 
 @router.get("/search", response=Page)
@@ -115,6 +119,8 @@ def get_timeline(
 @router.post("/memories", response={201: MemoryDetail})
 def save_memory(request: HttpRequest, body: MemoryIn) -> Status[Any]:
     checkout = checkout_for(folder(request, body))
+    if body.supersedes:
+        incoming.keep_up(checkout)
     memory = history.save(checkout, session=printable(body.session), **body.model_dump(exclude={"cwd", "session"}))
     return Status(201, recall.detail(memory, checkout))
 
@@ -132,9 +138,26 @@ def forget_memory(
     request: HttpRequest, id: str, params: ReasonIn, cwd: str = "", body: ReasonIn | None = None
 ) -> MemoryDetail:
     """`pilot_site.history_api` serves this, where the id can also name history."""
-    checkout = checkout_for(cwd) if cwd else None
+    if checkout := checkout_for(cwd) if cwd else None:
+        incoming.keep_up(checkout)
     memory = history.get(id, checkout.project if checkout else None)
-    return recall.detail(history.retract(memory, params.reason or (body.reason if body else ""), checkout), checkout)
+    reason = params.reason or (body.reason if body else "")
+    return recall.detail(history.forget(memory, reason, checkout, with_work=bool(checkout)), checkout)
+
+
+@router.post("/memories/{id}/restore", response=MemoryDetail)
+def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail:
+    """Make a forgotten or superseded memory current again."""
+    checkout = checkout_for(cwd) if cwd else None
+    return recall.detail(history.restore(history.get(id, checkout.project if checkout else None)), checkout)
+
+
+@router.put("/memories/{id}/sharing", response=MemoryDetail)
+def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> MemoryDetail:
+    """Share one memory on purpose, or make it personal."""
+    checkout = checkout_for(folder(request, body)) if folder(request, body) else None
+    memory = history.get(id, checkout.project if checkout else None)
+    return recall.detail(agreement.share(memory) if body.shared else agreement.make_personal(memory), checkout)
 
 
 @router.get("/sharing")

@@ -9,6 +9,7 @@ from pathlib import Path
 from memories import files
 
 TIMEOUT_SECONDS = 60
+HEADS = "refs/heads/"
 BUSY_MARKS = ("MERGE_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 # The server inherits these from whichever hook started it, and they would point Git at that one repository.
 LOCATION_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
@@ -54,6 +55,32 @@ class Repository:
         except GitError:
             return False
         return True
+
+    def answer(self, *arguments: str) -> str | None:
+        """For commands that exit with 1 to say "no", which gives None. Any other failure is raised."""
+        try:
+            return self.run(*arguments).decode(errors="replace").strip()
+        except GitError as error:
+            if error.code != 1:
+                raise
+            return None
+
+    def lines(self, *arguments: str, separator: str = "\n") -> list[str]:
+        return [line for line in self.run(*arguments).decode(errors="replace").split(separator) if line]
+
+    def has_commit(self, commit: str) -> bool:
+        return bool(commit) and self.answer("rev-parse", "-q", "--verify", f"{commit}^{{commit}}") is not None
+
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        return commit == of or self.answer("merge-base", "--is-ancestor", commit, of) is not None
+
+    def default_tips(self) -> list[str]:
+        return self.tips(self.default_branch())
+
+    def working_branch(self) -> str:
+        """The one that is checked out, or that is being rebased."""
+        rebased = (_read(self.git_dir / name / "head-name") for name in ("rebase-merge", "rebase-apply"))
+        return self.branch() or next((name[len(HEADS) :] for name in rebased if name.startswith(HEADS)), "")
 
     def ref(self, name: str) -> str:
         """A commit, `ref: <name>` for a symbolic ref, or nothing."""

@@ -10,15 +10,29 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.dispatch import Signal
 
-from memories import freshness, git
+from memories import freshness, git, lessons, statuses
 from memories.errors import NotFound, Refused
-from memories.models import Change, Checkout, Memory, Project, Replacement, Retraction, Source
+from memories.merging import outlook, works
+from memories.models import (
+    SHORT_UID_CHARS,
+    Change,
+    Checkout,
+    Memory,
+    Origin,
+    Project,
+    Replacement,
+    Retraction,
+    Source,
+    new_uid,
+)
 from memories.projects import relative_path
+from memories.statuses import changed as changed
 from memories.text import clean, headline, printable
 
-MIN_UID_CHARS = 8
+MIN_UID_CHARS = SHORT_UID_CHARS
+# What a restored memory does not take over from the old one, being a new line.
+OF_ONE_LINE = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")
 
-changed = Signal()  # with project_id, inside the transaction
 errors_named = Signal()  # after the transaction that stored a memory with `errors`
 
 
@@ -40,6 +54,9 @@ def draft(
         raise Refused("A memory needs a title or a narrative.")
     if repository := git.at(checkout.root):
         fields = _signature(repository) | {"commit": repository.commit()} | fields
+        if "work" not in fields and checkout.project.pk:
+            place = (fields["branch"], fields["commit"], fields.get("created_at"))
+            fields["work"] = works.of(checkout.project, repository, *place, has_edits=bool(supersedes))
     memory = Memory(
         project=checkout.project,
         type=type,
@@ -56,37 +73,64 @@ def draft(
 
 
 def _signature(repository: git.Repository) -> dict[str, Any]:
-    return {"author": repository.email(), "branch": repository.branch(), "clone": str(repository.common_dir)}
+    return {"author": repository.email(), "branch": repository.working_branch(), "clone": str(repository.common_dir)}
 
 
-def save(checkout: Checkout, *, supersedes: Iterable[int] = (), personal: bool | None = None, **fields: Any) -> Memory:
+def save(
+    checkout: Checkout, *, supersedes: Iterable[int | str] = (), personal: bool | None = None, **fields: Any
+) -> Memory:
     """Store what someone asked to be remembered. A correction of a personal memory is personal unless it says not."""
     replaced = [get(one, checkout.project) for one in dict.fromkeys(supersedes)]
     if strangers := [old for old in replaced if old.project_id != checkout.project_id]:
         raise Refused(f"supersedes: memory #{strangers[0].pk} belongs to another project.")
     if personal is None:
         personal = any(old.personal for old in replaced)
-    memory = draft(checkout, supersedes=replaced, personal=personal, **fields)
+    memory = draft(checkout, supersedes=with_copies(replaced, checkout), personal=personal, **fields)
     store(checkout.project, [memory])
     return memory
 
 
+def with_copies(memories: Sequence[Memory], checkout: Checkout | None) -> list[Memory]:
+    """These, and the repeats that are shown as one row with them."""
+    found = list(memories)
+    for memory in memories:
+        seen_from = outlook.of(memory.project_id, checkout.root if checkout else None)
+        copies = lessons.all_copies(memory) if memory.status == Memory.Status.ACTIVE else []
+        found += [copy for copy in copies if not seen_from.lacks(copy)]
+    return list(dict.fromkeys(found))
+
+
 def store(project: Project, memories: Sequence[Memory] = (), retractions: Sequence[Retraction] = ()) -> None:
+    for memory in memories:
+        memory.gist = lessons.gist(memory.title)
     with transaction.atomic():
+        for retraction in retractions:
+            retraction.is_binding = _binds(retraction, retraction.target)
         Memory.objects.bulk_create(memories)
         Retraction.objects.bulk_create(retractions)
         replacements = [
-            Replacement(memory=memory, target=uid)
+            Replacement(memory=memory, target=uid, is_binding=_binds(memory, uid))
             for memory in memories
             for uid in memory.supersedes
             if uid != memory.uid
         ]
         Replacement.objects.bulk_create(replacements)
+        if undecided := [line.target for line in retractions if not line.is_binding]:  # outlooks follow `Change`
+            Change.record(project.pk, "memory", with_uids(project, undecided).values_list("pk", flat=True))
         Change.record(project.pk, "memory", (memory.pk for memory in memories))
         targets = [*(one.target for one in replacements), *(one.target for one in retractions)]
         update_status(project, {*targets, *(memory.uid for memory in memories)})
         if any(memory.errors for memory in memories):
             transaction.on_commit(lambda: errors_named.send(Memory), robust=True)
+
+
+def _binds(line: Memory | Retraction, target: str) -> bool:
+    """Whether a line retires its target in every checkout, and not only in those that have its work."""
+    if line.is_passing:
+        return False
+    if not line.work_id or line.personal or not works.open_in(line.project_id).filter(pk=line.work_id).exists():
+        return True
+    return Memory.objects.filter(project=line.project_id, uid=target, work=line.work_id).exists()
 
 
 def add_missing(project: Project, found: Sequence[Memory | Retraction], root: Path | None) -> list[Memory | Retraction]:
@@ -116,19 +160,7 @@ def _uids(model: type[Memory | Retraction], **conditions: object) -> list[str]:
 
 
 def update_status(project: Project, uids: set[str]) -> None:
-    """Work out these memories' status from the lines that name them, so that their order never matters."""
-    # Filtered here: with the project in the query, SQLite walks the project's rows and not the targets.
-    retractions = Retraction.objects.filter(target__in=uids).values_list("target", "project")
-    replacements = Replacement.objects.filter(target__in=uids).values_list("target", "memory__project")
-    due = {uid: Memory.Status.SUPERSEDED for uid, owner in replacements if owner == project.pk}
-    due |= {uid: Memory.Status.RETRACTED for uid, owner in retractions if owner == project.pk}
-    moved = []
-    for pk, uid, status, purged in with_uids(project, uids).values_list("pk", "uid", "status", "purged"):
-        if not purged and status != (new := due.get(uid, Memory.Status.ACTIVE)):
-            Memory.objects.filter(pk=pk).update(status=new)
-            moved.append(pk)
-    Change.record(project.pk, "memory", moved)
-    changed.send(Memory, project_id=project.pk)
+    statuses.update(project.pk, uids)
 
 
 def with_uids(project: Project, uids: Iterable[str]) -> QuerySet[Memory]:
@@ -140,14 +172,23 @@ def get(memory_id: int | str, project: Project | None = None) -> Memory:
 
     Asked from a project, another project's stays closed; imported ones with no checkout open.
     """
-    number = re.fullmatch(r"#?([0-9]{1,18})", str(memory_id))
-    memory = Memory.objects.select_related("project").filter(pk=number[1]).first() if number else None
-    memory = memory or by_uid(str(memory_id), project)
+    name = str(memory_id).strip().removeprefix("#")
+    is_number = re.fullmatch(r"[1-9][0-9]{0,17}", name)
+    memory = Memory.objects.select_related("project").filter(pk=name).first() if is_number else None
+    memory = memory or by_uid(name, project) or by_uid(name.lower(), project) or _by_whole_uid(name, project)
     if memory and (project in (None, memory.project) or not memory.project.checkouts.exists()):
         return memory
     raise NotFound(
         f"There is no memory #{str(memory_id)[:40].removeprefix('#')}{' in this project' if project else ''}."
     )
+
+
+def _by_whole_uid(uid: str, project: Project | None) -> Memory | None:
+    """An imported one can be shorter than a short uid. A number is always taken for an id."""
+    if uid.isdigit() or printable(uid) != uid:
+        return None
+    matches = Memory.objects.select_related("project").filter(uid=uid)
+    return (matches.filter(project=project.pk or 0) if project else matches).first()
 
 
 def by_uid(start: str, project: Project | None = None) -> Memory | None:
@@ -163,15 +204,38 @@ def by_uid(start: str, project: Project | None = None) -> Memory | None:
     return found[0] if found else None
 
 
-def retract(memory: Memory, reason: str = "", checkout: Checkout | None = None) -> Memory:
-    if memory.status != Memory.Status.RETRACTED:
-        checkout = checkout or checkout_of(memory)
-        repository = git.at(checkout.root) if checkout else None
-        signature = _signature(repository) if repository else {}
-        retraction = Retraction(project=memory.project, target=memory.uid, reason=clean(reason), **signature)
-        store(memory.project, retractions=[retraction])
+def retract(memory: Memory, reason: str = "", checkout: Checkout | None = None, erase: bool = False) -> Memory:
+    """With `erase`, coworkers' Pilots will erase their copy of its text."""
+    lines = Retraction.objects.filter(project=memory.project, target=memory.uid)
+    is_done = lines.filter(erase=True).exists() if erase else memory.status == Memory.Status.RETRACTED
+    if not is_done:
+        store(memory.project, retractions=[retraction_for(memory, checkout, reason=clean(reason), erase=erase)])
         memory.refresh_from_db()
     return memory
+
+
+def forget(memory: Memory, reason: str = "", checkout: Checkout | None = None, with_work: bool = False) -> Memory:
+    """Retract a memory and its repeats. `with_work` lets that hold only where the checkout's work is merged."""
+    checkout = checkout or checkout_of(memory)
+    work = None
+    if with_work and checkout and (repository := git.at(checkout.root)):
+        work = works.of(memory.project, repository, repository.working_branch(), repository.commit(), has_edits=True)
+    due = [one for one in with_copies([memory], checkout) if one.status != Memory.Status.RETRACTED]
+    # What nobody else has needs no merge to be forgotten.
+    lines = [
+        retraction_for(one, checkout, reason=clean(reason), work=work if one.is_published else None) for one in due
+    ]
+    store(memory.project, retractions=lines)
+    memory.refresh_from_db()
+    return memory
+
+
+def retraction_for(memory: Memory, checkout: Checkout | None, **fields: Any) -> Retraction:
+    """Unsaved."""
+    checkout = checkout or checkout_of(memory)
+    repository = git.at(checkout.root) if checkout else None
+    signature = _signature(repository) if repository else {}
+    return Retraction(project=memory.project, target=memory.uid, **signature, **fields)
 
 
 def blank(project: Project, uids: Sequence[str]) -> None:
@@ -182,7 +246,7 @@ def blank(project: Project, uids: Sequence[str]) -> None:
         memories = with_uids(project, uids)
         absent = set(uids) - set(memories.values_list("uid", flat=True))
         Memory.objects.bulk_create(Memory(project=project, uid=uid, personal=True) for uid in absent)
-        memories.update(purged=True, status=Memory.Status.RETRACTED, anchors={}, **texts, **lists)
+        memories.update(purged=True, status=Memory.Status.RETRACTED, anchors={}, gist=0, **texts, **lists)
         Source.objects.filter(memory__in=memories).delete()
         Retraction.objects.filter(project=project, target__in=uids).update(reason="")
         Change.record(project.pk, "memory", memories.values_list("pk", flat=True))
@@ -190,22 +254,59 @@ def blank(project: Project, uids: Sequence[str]) -> None:
 
 
 def revise(memory: Memory, **changes: Any) -> Memory:
-    """A new memory in place of an old one. With no changes, this undoes a retraction."""
+    """A new memory in place of an old one, of the same work. With no changes, it is `restore`."""
+    _refuse_if_purged(memory)
+    if not changes:
+        return restore(memory)
+    checkout = checkout_of(memory) or nowhere(memory.project)
+    names = ("type", "title", "narrative", "facts", "files", "personal", "rule", "errors", "work", "withheld")
+    kept = {name: getattr(memory, name) for name in names}
+    kept["supersedes"] = [memory]
+    new = draft(checkout, subtitle=memory.subtitle, tags=memory.tags, **kept | changes)
+    return _store_with_sources(new, memory)
+
+
+def restore(memory: Memory) -> Memory:
+    """Make a forgotten or replaced memory current again, as its author wrote it. It replaces what had replaced it."""
+    _refuse_if_purged(memory)
+    checkout = checkout_of(memory)
+    seen_from = outlook.of(memory.project_id, checkout.root if checkout else None)
+    chains = statuses.successors(memory.project_id, [memory.uid], seen_from.replacements)
+    current = seen_from.current(with_uids(memory.project, statuses.reachable(chains, [memory.uid])))
+    is_taken_back = Retraction.objects.filter(project=memory.project, target=memory.uid, for_others=True).exists()
+    for one in current:
+        is_restored_already = (one.title, one.body, one.author) == (memory.title, memory.body, memory.author)
+        if is_restored_already and not (one == memory and is_taken_back):
+            return one
+    copied = [one.attname for one in Memory._meta.concrete_fields if one.name not in OF_ONE_LINE]
+    new = Memory(uid=new_uid(), **{name: getattr(memory, name) for name in copied})
+    new.supersedes = list(dict.fromkeys([memory.uid, *(one.uid for one in current)]))
+    if memory.origin == Origin.SHARED:  # it stays its author's, but this person carries the line
+        repository = git.at(checkout.root) if checkout else None
+        new.clone = str(repository.common_dir) if repository else os.devnull
+    return _store_with_sources(new, memory)
+
+
+def _refuse_if_purged(memory: Memory) -> None:
     if memory.purged:
         raise Refused(f"Memory #{memory.pk} was purged, so nothing is left of it to bring back.")
-    checkout = checkout_of(memory) or nowhere(memory.project)
-    names = ("type", "title", "narrative", "facts", "files", "personal", "rule", "errors")
-    kept = {name: getattr(memory, name) for name in names}
-    new = draft(checkout, supersedes=[memory], subtitle=memory.subtitle, tags=memory.tags, **kept | changes)
-    if not changes:  # nobody looked at the code again
-        new.anchors, new.agent, new.session = memory.anchors, memory.agent, memory.session
-    sources = list(memory.sources.all())
+
+
+def _store_with_sources(new: Memory, old: Memory) -> Memory:
+    sources = list(old.sources.all())
     with transaction.atomic():
-        store(memory.project, [new])
+        store(old.project, [new])
         for source in sources:
             source.pk, source.memory = None, new
         Source.objects.bulk_create(sources)
     return new
+
+
+def author_here(memory: Memory) -> str:
+    """This person's address in the memory's project."""
+    checkout = checkout_of(memory)
+    repository = git.at(checkout.root) if checkout else None
+    return repository.email() if repository else ""
 
 
 def nowhere(project: Project) -> Checkout:

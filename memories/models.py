@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ from django.utils import timezone
 from memories import kept_out
 
 TYPES = ("decision", "discovery", "bugfix", "feature", "refactor", "change")
+SHORT_UID_CHARS = 8
+RANDOM_UID = re.compile(r"[0-9a-f-]{32,}")
 MAX_ID = 10**12  # for an imported id, so that later ones stay within what JSON readers hold exactly
 HAS_ERRORS = models.Q(RawSQL("errors != '[]'", [], models.BooleanField()))  # a partial index needs it spelled alike
 
@@ -84,6 +87,31 @@ class Origin(models.TextChoices):
     IMPORTED = "imported"
 
 
+class Work(models.Model):
+    """What was done on one branch, other than the default. It is remembered after the branch is gone."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="works")
+    clone = models.TextField(help_text="The Git directory that has the branch.")
+    branch = models.CharField(max_length=255, blank=True)
+    folder = models.TextField(blank=True, help_text="Its worktree, while that is on no branch.")
+    start = models.CharField(max_length=64, blank=True, help_text="The commit that it began on.")
+    began = models.BigIntegerField(default=0, help_text="When, by the reflog. It tells two uses of one name apart.")
+    tip = models.CharField(max_length=64, blank=True)
+    base = models.CharField(max_length=64, blank=True, help_text="Where it last parted from the default branch.")
+    paths = models.JSONField(default=list, blank=True, help_text="The first of the files that it changes.")
+    has_commits = models.BooleanField(default=False)
+    has_edits = models.BooleanField(default=False, help_text="It changed something, committed or not, or may have.")
+    is_ended = models.BooleanField(default=False, help_text="Its branch is gone, or has gone on to other work.")
+    stamp = models.TextField(blank=True, help_text="Changes when its branch must be looked at again.")
+    checked = models.TextField(blank=True, help_text="The default branch's commits when they last lacked it.")
+    merged_in = models.CharField(max_length=64, blank=True, help_text="A commit of the default branch that has it.")
+    merged_at = models.DateTimeField(null=True, blank=True)
+    is_everywhere = models.BooleanField(default=False, help_text="It is merged, and no checkout is asked any more.")
+
+    def __str__(self) -> str:
+        return self.branch or self.tip[:10]
+
+
 class Line(models.Model):
     """What can travel as one line of an archive. The first fields never change; the rest track its way through Git."""
 
@@ -100,10 +128,23 @@ class Line(models.Model):
     held = models.BooleanField(default=False, help_text="A checkout, branch or stash has the line.")
     settled = models.BooleanField(default=False, help_text="The line has reached the default branch.")
     companions = models.JSONField(default=list, blank=True, help_text="Unstaged lines that were beside it.")
+    carrier = models.JSONField(default=dict, blank=True, help_text="The checkout or ref where it was last found.")
+    work = models.ForeignKey(Work, models.SET_NULL, null=True, blank=True, help_text="What it was learned in.")
+    is_placed = models.BooleanField(default=True, help_text="False if it was stored before Pilot knew of `work`.")
+    withheld = models.BooleanField(default=False, help_text="It is imported history, and shared only on request.")
 
     class Meta:
         abstract = True
         constraints = [models.UniqueConstraint(fields=["uid", "project"], name="%(class)s_uid_once")]
+
+    @property
+    def is_published(self) -> bool:
+        return self.held or self.settled
+
+    @property
+    def is_passing(self) -> bool:
+        """It is a coworker's, and has not reached the default branch."""
+        return self.origin == Origin.SHARED and not self.settled and not self.clone
 
 
 class Memory(Line):
@@ -129,6 +170,7 @@ class Memory(Line):
     supersedes = models.JSONField(default=list, blank=True, help_text="The uids that it replaces.")
     rule = models.BooleanField(default=False, help_text="It is a standing instruction from the user.")
     errors = models.JSONField(default=list, blank=True, help_text="The exact texts of the errors that it is about.")
+    gist = models.BigIntegerField(default=0, help_text="A digest of its title's words, for finding its repeats.")
 
     class Meta(Line.Meta):
         verbose_name_plural = "memories"
@@ -139,10 +181,16 @@ class Memory(Line):
             models.Index(fields=["uid"], condition=models.Q(purged=True), name="memory_purged"),
             models.Index(fields=["project"], condition=models.Q(rule=True), name="memory_rules"),
             models.Index(fields=["project"], condition=HAS_ERRORS, name="memory_errors"),
+            models.Index(fields=["gist"], name="memory_gist"),
         ]
 
     def __str__(self) -> str:
         return f"#{self.pk} {self.title}"
+
+    @property
+    def short_uid(self) -> str:
+        """The id that a team can quote. An imported uid that is not random may need all its length."""
+        return self.uid[:SHORT_UID_CHARS] if RANDOM_UID.fullmatch(self.uid) else self.uid
 
     @property
     def files(self) -> list[str]:
@@ -158,6 +206,10 @@ class Replacement(models.Model):
 
     memory = models.ForeignKey(Memory, models.CASCADE, related_name="replacements")
     target = models.CharField(max_length=200, db_index=True)
+    is_binding = models.BooleanField(default=True, help_text="False while only some checkouts have its work.")
+
+    class Meta:
+        indexes = [models.Index(fields=["memory"], condition=models.Q(is_binding=False), name="replacement_open")]
 
     def __str__(self) -> str:
         return f"#{self.memory_id} replaces {self.target}"
@@ -166,6 +218,15 @@ class Replacement(models.Model):
 class Retraction(Line):
     target = models.CharField(max_length=200, db_index=True)
     reason = models.TextField(blank=True)
+    erase = models.BooleanField(default=False, help_text="Coworkers' Pilots erase their copy of the text.")
+    is_binding = models.BooleanField(default=True, help_text="False while only some checkouts have its work.")
+    for_others = models.BooleanField(default=False, help_text="It takes a line back from the team, and no more.")
+
+    class Meta(Line.Meta):
+        indexes = [
+            models.Index(fields=["project"], condition=models.Q(is_binding=False), name="retraction_open"),
+            models.Index(fields=["project"], condition=models.Q(erase=True), name="retraction_erasing"),
+        ]
 
     def __str__(self) -> str:
         return f"Retraction of {self.target}"

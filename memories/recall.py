@@ -5,7 +5,9 @@ from typing import cast
 
 from django.db.models import Q, QuerySet
 
-from memories import freshness, history
+from memories import disputes, freshness, history, lessons
+from memories.merging import outlook
+from memories.merging.outlook import Outlook
 from memories.models import Checkout, Memory, Replacement, Retraction
 from memories.search import words
 from memories.search.kinds import KINDS, View
@@ -16,13 +18,29 @@ MAX_DEPTH = 50
 ROW_FIELDS = (
     *("uid", "type", "title", "subtitle", "narrative", "facts", "created_at", "author", "agent", "origin"),
     *("source_file", "personal", "status", "files_read", "files_modified", "anchors", "session", "branch"),
+    *("project", "work", "clone", "settled", "supersedes", "gist"),
 )
 SOURCE_FIELDS = ("kind", "excerpt", "agent", "session", "branch", "commit")
 PLAIN = View()
 
 
 def row(memory: Memory, root: Path | None) -> MemoryRow:
-    """A search row. Its snippet is the whole body, for the caller to cut."""
+    return rows([memory], root)[0]
+
+
+def rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
+    """Search rows of one project, as that checkout sees them. Each snippet is the whole body, for the caller to cut."""
+    seen_from = outlook.of(memories[0].project_id, root) if memories else Outlook()
+    copies = lessons.copies(memories)
+    return [_row(memory, root, seen_from, copies.get(memory.pk, [])) for memory in memories]
+
+
+def short_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
+    return [{**one, "snippet": words.snippet(one["snippet"])} for one in rows(memories, root)]
+
+
+def _row(memory: Memory, root: Path | None, seen_from: Outlook, copies: list[Memory]) -> MemoryRow:
+    authors = dict.fromkeys(copy.author for copy in seen_from.current(copies))
     return {
         "kind": "memory",
         "id": memory.pk,
@@ -36,15 +54,19 @@ def row(memory: Memory, root: Path | None) -> MemoryRow:
         "origin": memory.origin,
         "source_file": memory.source_file,
         "personal": memory.personal,
-        "status": memory.status,
+        "status": seen_from.status(memory),
         "freshness": freshness.of(memory, root),
         "session": memory.session,
         "branch": memory.branch,
+        "short_uid": memory.short_uid,
+        "unmerged": seen_from.lacks(memory),
+        "also_by": [author for author in authors if author not in ("", memory.author)],
+        "disagrees_with": [rival.pk for rival in disputes.rivals(memory, seen_from)],
     }
 
 
 def short_row(memory: Memory, root: Path | None) -> MemoryRow:
-    return {**row(memory, root), "snippet": words.snippet(memory.body)}
+    return short_rows([memory], root)[0]
 
 
 def successors(memory: Memory) -> list[Memory]:
@@ -52,10 +74,21 @@ def successors(memory: Memory) -> list[Memory]:
     return [one.memory for one in replacing if one.memory.project_id == memory.project_id]
 
 
+def replaced_by(memory: Memory, seen_from: Outlook) -> list[Memory]:
+    """What has taken its place in that checkout: a correction of it, or of one of its repeats."""
+    if seen_from.status(memory) == Memory.Status.ACTIVE:
+        return []
+    if named := successors(memory):
+        return named
+    alike = Memory.objects.filter(gist=memory.gist).exclude(gist=0)[: lessons.MAX_COPIES]
+    repeats = [one for one in alike if one.project_id == memory.project_id and lessons.is_same(memory, one)]
+    is_superseded = seen_from.status(memory) == Memory.Status.SUPERSEDED
+    return list(dict.fromkeys(later for one in repeats for later in successors(one))) if is_superseded else []
+
+
 def retraction_of(memory: Memory) -> Retraction | None:
-    return next(
-        (one for one in Retraction.objects.filter(target=memory.uid) if one.project_id == memory.project_id), None
-    )
+    lines = Retraction.objects.filter(target=memory.uid, for_others=False)
+    return next((one for one in lines if one.project_id == memory.project_id), None)
 
 
 def sources(memory: Memory) -> list[SourceRow]:
@@ -77,8 +110,9 @@ def sources(memory: Memory) -> list[SourceRow]:
 def detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
     checkout = checkout if checkout and checkout.project_id == memory.project_id else history.checkout_of(memory)
     root = checkout.root if checkout else None
+    seen_from = outlook.of(memory.project_id, root)
     retraction = None
-    if line := retraction_of(memory):
+    if seen_from.status(memory) == Memory.Status.RETRACTED and (line := retraction_of(memory)):
         retraction = RetractionRow(author=line.author, reason=line.reason, at=iso(line.created_at))
     states = [
         FileRow(path=one.path, state=one.state, moved_to=one.moved_to, missing=one.missing)
@@ -97,8 +131,9 @@ def detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
         "file_states": states,
         "commit": memory.commit,
         "purged": memory.purged,
+        "withheld": memory.withheld,
         "supersedes": list(history.with_uids(memory.project, memory.supersedes).values_list("pk", flat=True)),
-        "superseded_by": [one.pk for one in successors(memory)],
+        "superseded_by": [one.pk for one in replaced_by(memory, seen_from)],
         "retraction": retraction,
         "sources": sources(memory),
     }
@@ -108,6 +143,8 @@ def open_by_id(one: str, checkout: Checkout | None, anywhere: bool = False, view
     """A memory, or whatever else has an id of this form. Unless `anywhere`, only from the checkout's project."""
     within = None if anywhere else checkout
     project = within.project if within else None
+    if checkout and checkout.pk and (refresh := KINDS["memory"].refresh):
+        refresh(checkout)  # a coworker may quote one that has only just been pulled
     if not history.by_uid(one, project):  # a uid can start like the id of evidence
         for kind in KINDS.values():
             if kind.open and (found := kind.open(one, within, view)):
@@ -128,4 +165,6 @@ def around(anchor: Memory, among: QuerySet[Memory], before: int, after: int) -> 
 
 
 def active(checkout: Checkout) -> QuerySet[Memory]:
-    return Memory.objects.filter(project=checkout.project_id, status=Memory.Status.ACTIVE)
+    """Those that are current in this checkout."""
+    retired_here = outlook.of(checkout.project_id, checkout.root).status_here
+    return Memory.objects.filter(project=checkout.project_id, status=Memory.Status.ACTIVE).exclude(pk__in=retired_here)

@@ -5,6 +5,7 @@ from django.dispatch import receiver
 from huey.contrib.djhuey import db_task
 
 from memories import history, work
+from memories.merging import works
 from memories.models import Checkout, Project
 from memories.search import embedding, index, vectors
 from memories.sharing import incoming, outgoing
@@ -39,6 +40,12 @@ def read_archives(checkout_id: int) -> None:
 def export(project_id: int) -> None:
     if project := Project.objects.filter(pk=project_id, sharing=True).first():
         outgoing.export(project)
+
+
+@db_task()
+def follow_work(project_id: int) -> None:
+    if project := Project.objects.filter(pk=project_id).first():
+        works.refresh(project)
 
 
 @receiver(history.changed)

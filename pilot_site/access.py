@@ -11,6 +11,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils.crypto import constant_time_compare
 
 TOKEN = secrets.token_urlsafe(32)  # new in each process; the server publishes its own in server.json
@@ -79,4 +80,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     if constant_time_compare(request.GET.get("key", ""), _key(TOKEN)):
         defaults = {"is_staff": True, "is_superuser": True, "password": "!"}
         login(request, User.objects.get_or_create(username="you", defaults=defaults)[0])
-    return redirect("memories") if request.user.is_authenticated else signed_out(request)
+    if not request.user.is_authenticated:
+        return signed_out(request)
+    project = request.GET.get("project", "")
+    return redirect(reverse("memories", query={"project": project} if project else None))

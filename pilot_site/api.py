@@ -11,6 +11,8 @@ from capture.api import router as capture_router
 from knowledge.api import router as knowledge_router
 from memories.api import router as memories_router
 from memories.errors import Refused
+from memories.models import Project
+from memories.sharing import outgoing
 from memories.text import describe_errors
 from pilot_site import __version__, status, tasks
 from pilot_site.history_api import router as history_router
@@ -36,7 +38,9 @@ def get_status(request: HttpRequest) -> dict[str, Any]:
 
 @api.post("/sweep", include_in_schema=False)
 def sweep(request: HttpRequest) -> dict[str, Any]:
-    """A command has changed the history from another process."""
+    """A command has changed the history from another process. Returns once the lines that can be written are."""
+    for project in Project.objects.filter(sharing=True):
+        outgoing.export(project)
     tasks.look_for_work(everywhere=True)
     return {}
 

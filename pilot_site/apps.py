@@ -6,5 +6,6 @@ class PilotSiteConfig(AppConfig):
 
     def ready(self) -> None:
         from pilot_site.agents import registry
+        from pilot_site.erasing import withdrawn  # noqa: F401 (connects its receiver)
 
         registry.fill()

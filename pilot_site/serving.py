@@ -26,6 +26,7 @@ from waitress.server import create_server
 from capture import context, reading
 from memories import files, work
 from memories.errors import Conflict, Refused
+from memories.sharing import incoming
 from pilot_site import __version__, access, storage, tasks
 from pilot_site.agents import launchers
 from pilot_site.client import lending
@@ -77,7 +78,7 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
             files.write_atomically(data / "server.json", json.dumps(address).encode(), 0o600)
             (data / "server.starting").unlink(missing_ok=True)
             logger.info("Pilot %s serves %s", __version__, url)
-            announce(access.link(url, access.TOKEN))
+            announce(access.link(url, access.TOKEN) + _project_here())
             web.run()
         finally:
             work.stopping.set()
@@ -146,7 +147,16 @@ def start() -> str:
     client.start(str(settings.DATA_DIR), by_hand=True)
     lending.lend(str(settings.DATA_DIR), dict(os.environ))
     running = client.address(str(settings.DATA_DIR))
-    return access.link(str(running["url"]), str(running["token"]))
+    return access.link(str(running["url"]), str(running["token"])) + _project_here()
+
+
+def _project_here() -> str:
+    """A Console that is opened in a repository shows what its team has shared, with no other command first."""
+    try:
+        checkout = incoming.notice_around(Path.cwd())
+    except OSError:
+        return ""
+    return f"&project={checkout.project_id}" if checkout else ""
 
 
 def _numbers(version: object) -> list[int]:

@@ -6,7 +6,6 @@ import time
 from datetime import timedelta
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef
 from django.utils import timezone
 from huey import crontab
 from huey.contrib.djhuey import db_periodic_task, db_task
@@ -16,13 +15,17 @@ from capture import tasks as capture_tasks
 from capture.models import Session
 from memories import recalls, work
 from memories import tasks as memory_tasks
-from memories.models import Change, Project
+from memories.merging import works
+from memories.models import Change, Project, Work
 from memories.search import embedding
+from memories.sharing import due
 from pilot_site import __version__, retention
 from pilot_site.backups import creating
 
 BACKUP_SECONDS = 24 * 3600
 ACTIVE_MINUTES = 30  # waiting lines are tried each minute while a project is in use, and otherwise this often
+RIDE_SECONDS = (15, 30, 45)
+WORKING_DAY_SECONDS = 8 * 3600
 
 _last_change = -1
 _minutes = 0
@@ -38,12 +41,24 @@ def look_for_work(everywhere: bool) -> None:
         work.soon(memory_tasks.update_index)
         work.soon(save_openings)
         work.soon(bound_history)
-    sharing = Project.objects.filter(sharing=True)
-    if not everywhere:
-        lately = timezone.now() - timedelta(minutes=ACTIVE_MINUTES)
-        sharing = sharing.filter(Exists(Session.objects.filter(project=OuterRef("pk"), heard_at__gt=lately)))
-    for project_id in sharing.values_list("pk", flat=True):
-        work.soon(memory_tasks.export, project_id)
+    following = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
+    for project_id in set(following.values_list("project", flat=True)):
+        work.soon(memory_tasks.follow_work, project_id)
+    for project in Project.objects.filter(sharing=True):
+        is_in_use = _is_in_use(project)
+        if everywhere or is_in_use:
+            work.soon(memory_tasks.export, project.pk)
+        if is_in_use and not everywhere and due.is_any_ready(project):  # an edit and its commit can be close together
+            for delay in RIDE_SECONDS:
+                work.soon(memory_tasks.export, project.pk, delay=delay)
+
+
+def _is_in_use(project: Project) -> bool:
+    lately = timezone.now() - timedelta(minutes=ACTIVE_MINUTES)
+    if Session.objects.filter(project=project, heard_at__gt=lately).exists():
+        return True
+    logs = [one.git_dir / "logs/HEAD" for checkouts in works.clones(project).values() for one in checkouts]
+    return any(log.exists() and time.time() - log.stat().st_mtime < WORKING_DAY_SECONDS for log in logs)
 
 
 @db_periodic_task(crontab())

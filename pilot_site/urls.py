@@ -1,5 +1,5 @@
 from django.contrib import admin
-from django.urls import path
+from django.urls import path, re_path
 
 from pilot_site import access
 from pilot_site.api import api
@@ -9,17 +9,21 @@ from pilot_site.console import (
     memory_list,
     memory_pages,
     session_pages,
+    sharing_pages,
     status_page,
     trap_pages,
 )
 
 urlpatterns = [
     path("", memory_list.memories, name="memories"),
-    path("sharing/", memory_list.sharing, name="sharing"),
+    path("sharing/", sharing_pages.sharing, name="sharing"),
+    re_path(r"^memories/(?P<id>0[0-9]{7,})/$", session_pages.evidence),  # a short uid, whose zero counts
     path("memories/<int:id>/", memory_pages.memory, name="memory"),
     path("memories/<int:id>/correct/", memory_pages.correct, name="correct"),
     path("memories/<int:id>/forget/", memory_pages.forget, name="forget"),
     path("memories/<int:id>/undo/", memory_pages.undo, name="undo"),
+    path("memories/<int:id>/settle/", memory_pages.settle, name="settle"),
+    path("memories/<int:id>/sharing/", sharing_pages.choose, name="memory_sharing"),
     path("memories/<str:id>/", session_pages.evidence),
     path("evidence/<str:id>/", session_pages.evidence, name="evidence"),
     path("evidence/<str:id>/erase/", erase_pages.erase_evidence, name="erase_evidence"),

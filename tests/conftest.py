@@ -38,6 +38,7 @@ from django.test import Client  # noqa: E402
 from huggingface_hub import constants  # noqa: E402
 
 from capture.providers import keyring  # noqa: E402
+from memories.merging import outlook  # noqa: E402
 from memories.search import embedding, index  # noqa: E402
 from memories.sharing import incoming  # noqa: E402
 from pilot_site import access, storage  # noqa: E402
@@ -152,6 +153,7 @@ def pilot(empty_history, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", machine.env["HF_HOME"])
     monkeypatch.setattr(embedding, "_model", None)
     monkeypatch.setattr(incoming, "_large", set())
+    outlook._outlook.cache_clear()  # each machine has the same paths and ids
     monkeypatch.setattr(keyring, "_loans", [])
     monkeypatch.setattr(claude, "MANAGED_FOLDERS", [machine.folder / "etc"])
     monkeypatch.setattr(codex, "MANAGED_FOLDER", machine.folder / "etc")

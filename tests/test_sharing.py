@@ -124,7 +124,6 @@ def test_one_author_on_two_branches_merges_without_union(pilot, shared):
         pilot.save(shared, branch)
         pilot.cli("share", "now", "--project", shared)
         pilot.commit(shared, {branch: ""})
-    assert written(shared) == []
     pilot.git(shared, "checkout", "main")
     for branch in ("a", "b"):
         pilot.git(shared, "merge", "--squash", branch)
@@ -142,7 +141,7 @@ def test_a_clash_sends_a_line_to_a_later_day(pilot, shared):
     assert [path.stem for path in shared.glob(".pilot/memories/*/*")] == [str(datetime.now(UTC).date() - timedelta(2))]
 
 
-def test_a_stash_or_an_abandoned_branch_neither_loses_nor_repeats(pilot, shared):
+def test_a_stash_neither_loses_nor_repeats(pilot, shared):
     pilot.git(shared, "checkout", "-b", "idea")
     pilot.save(shared, "One")
     export()
@@ -152,13 +151,6 @@ def test_a_stash_or_an_abandoned_branch_neither_loses_nor_repeats(pilot, shared)
     pilot.git(shared, "stash", "pop")
     export()
     assert written(shared) == ["One", "Two"]
-    pilot.commit(shared)
-    pilot.git(shared, "checkout", "main")
-    export()
-    assert written(shared) == []
-    pilot.git(shared, "branch", "-D", "idea")
-    export()
-    assert written(shared) == ["One", "Two"] and len(pilot.titles(shared)) == 2
 
 
 def test_a_line_deleted_by_hand_becomes_personal_but_a_discarded_file_returns(pilot, shared):

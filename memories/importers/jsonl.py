@@ -57,7 +57,7 @@ def dump(path: Path, checkout: Checkout) -> int:
     """Everything in the project, personal memories and ids included. Returns how many lines."""
     project, count = checkout.project, 0
     with files.replacing(path, 0o600) as file:
-        tables: list[QuerySet[Any]] = [Memory.objects.all(), Retraction.objects.all()]
+        tables: list[QuerySet[Any]] = [Memory.objects.all(), Retraction.objects.filter(for_others=False)]
         for table in tables:
             for batch in work.pages(table.filter(project=project)):
                 for line in batch:

@@ -21,7 +21,7 @@ class Report:
         for batch in work.batched(found):
             wanted = {line.uid: line.pk for line in batch if isinstance(line, Memory)}
             for line in batch:
-                line.origin = Origin.IMPORTED
+                line.origin, line.withheld = Origin.IMPORTED, isinstance(line, Memory)
             added = history.add_missing(project, batch, root)
             for line in added:
                 if (old := wanted.get(line.uid)) and old != line.pk:

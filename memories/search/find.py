@@ -1,15 +1,17 @@
 """Searching a project."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from math import ceil
+from math import ceil, prod
 from pathlib import Path
 
-from memories import freshness, tasks, work
+from memories import freshness, lessons, recall, tasks, work
 from memories.errors import Refused
-from memories.models import Checkout
+from memories.merging import outlook
+from memories.models import Checkout, Memory
 from memories.projects import relative_path
-from memories.search import history_ranking, index, ranking, vectors, words
+from memories.search import folding, history_ranking, index, ranking, vectors, words
 from memories.search.kinds import KINDS
 from memories.search.ranking import Filters, Hit
 from memories.search.rows import AnyRow
@@ -22,7 +24,17 @@ NO_FILTERS = Filters()
 PENDING_SHARE = 4  # a full first page gives about one row in this many to the history
 GONE_FACTOR = 0.6
 RETIRED_FACTOR = 0.8  # for what is superseded, retracted, deprecated or stale
+UNMERGED_FACTOR = 0.8
+RETIRED_MEMORIES = (
+    Memory.Status.SUPERSEDED,
+    Memory.Status.RETRACTED,
+)  # a checkout can retire more than the index knows
+QUOTED_UID = re.compile(r"#?([0-9a-f]{8,64})")
+DEEPER = 4
+MAX_DEPTH = 1200
 SPARE = 10  # rows beyond the page, to take the place of those that rank lower once they are looked at
+
+Scored = tuple[float, Hit, AnyRow]
 
 
 @dataclass
@@ -52,6 +64,8 @@ def search(
 
     end = offset + limit
     rows = ranked_rows(checkout, text, [kind.name for kind in kinds], end + 1, filters)
+    if "memory" in [kind.name for kind in kinds] and filters == NO_FILTERS:
+        rows = _with_quoted_first(checkout, text, rows)
     query = words.parse(printable(text))
     is_asking = bool(text.strip()) or replace(filters, include_inactive=False) != NO_FILTERS
     first: list[Hit] = []
@@ -72,6 +86,15 @@ def search(
     following: list[AnyRow | Hit] = [*rows[len(leading) :], *rest]
     page = first_page[offset:] + following[max(offset - limit, 0) : offset]
     return Results(_loaded(checkout, query, page), len(following) > offset, notices)
+
+
+def _with_quoted_first(checkout: Checkout, text: str, rows: list[AnyRow]) -> list[AnyRow]:
+    """A query that is a short uid finds its memory."""
+    if not (quoted := QUOTED_UID.fullmatch(text.strip().lower())):
+        return rows
+    matches = Memory.objects.filter(project=checkout.project.pk, uid__range=(quoted[1], f"{quoted[1]}g"))
+    first = recall.short_rows([memory for memory in matches[:SPARE] if not memory.purged], checkout.root)
+    return [*first, *(row for row in rows if all(row["id"] != one["id"] for one in first))]
 
 
 def _loaded(checkout: Checkout, query: words.Query, page: list[AnyRow | Hit]) -> list[AnyRow]:
@@ -123,13 +146,48 @@ def ranked_rows(
 ) -> list[AnyRow]:
     """With no text, the newest first."""
     query = words.parse(printable(text))
+    depth = count
+    while True:
+        scored = _best(checkout, query, kinds, depth, filters)
+        current = [row for _, _, row in scored if filters.include_inactive or row["status"] not in RETIRED_MEMORIES]
+        rows = folding.fold(current)
+        if len(rows) >= count or len(scored) < depth or depth >= MAX_DEPTH:
+            break
+        depth *= DEEPER  # repeats have taken places
+    hit_of = {id(row): hit for _, hit, row in scored}
+    return [_with_snippet(row, hit_of[id(row)], query) for row in rows[:count]]
+
+
+def _best(checkout: Checkout, query: words.Query, kinds: list[str], count: int, filters: Filters) -> list[Scored]:
     found = hits(checkout, query, kinds, count + SPARE, filters)
     root = checkout.root if checkout.pk else None
     scored = _scored(found[:count], root)
     if len(scored) < count or any(score < hit.score for score, hit, _ in scored):
         scored += _scored(found[count:], root)
-    scored.sort(key=lambda entry: entry[0], reverse=True)
-    return [_with_snippet(row, hit, query) for _, hit, row in scored[:count]]
+    scores = {row["id"]: score for score, _, row in scored}
+
+    def rank(entry: Scored) -> tuple[float, bool]:
+        """Unmerged work comes after what it would replace."""
+        score, _, row = entry
+        if row["kind"] == "memory" and row["unmerged"]:
+            return min([score, *(scores.get(rival, score) for rival in row["disagrees_with"])]), not row[
+                "disagrees_with"
+            ]
+        return score, True
+
+    return sorted(scored, key=rank, reverse=True)[:count]
+
+
+def distinct_memories(checkout: Checkout, query: words.Query, count: int) -> list[Hit]:
+    """The best that are current in this checkout, with one for each lesson."""
+    seen_from, depth = outlook.of(checkout.project.pk, checkout.root), count
+    while True:
+        found = {hit.ref: hit for hit in hits(checkout, query, ["memory"], depth)}
+        memories = Memory.objects.only(*recall.ROW_FIELDS).in_bulk(found)
+        leaders = lessons.distinct(seen_from.current(memories[ref] for ref in found if ref in memories))
+        if len(leaders) >= count or len(found) < depth or depth >= MAX_DEPTH:
+            return [found[memory.pk] for memory in leaders[:count]]
+        depth *= DEEPER
 
 
 def _with_snippet(row: AnyRow, hit: Hit, query: words.Query) -> AnyRow:
@@ -137,7 +195,7 @@ def _with_snippet(row: AnyRow, hit: Hit, query: words.Query) -> AnyRow:
     return row
 
 
-def _scored(found: list[Hit], root: Path | None) -> list[tuple[float, Hit, AnyRow]]:
+def _scored(found: list[Hit], root: Path | None) -> list[Scored]:
     kinds = {hit.kind for hit in found}
     loaded = {kind: KINDS[kind].rows([hit.ref for hit in found if hit.kind == kind], root) for kind in kinds}
     return [(hit.score * _factor(row), hit, row) for hit in found if (row := loaded[hit.kind].get(hit.ref))]
@@ -145,4 +203,9 @@ def _scored(found: list[Hit], root: Path | None) -> list[tuple[float, Hit, AnyRo
 
 def _factor(row: AnyRow) -> float:
     retired = row["status"] in ("superseded", "retracted", "deprecated") or row.get("stale")
-    return (GONE_FACTOR if row["freshness"] == freshness.GONE else 1) * (RETIRED_FACTOR if retired else 1)
+    factors = [
+        GONE_FACTOR if row["freshness"] == freshness.GONE else 1,
+        RETIRED_FACTOR if retired else 1,
+        UNMERGED_FACTOR if row.get("unmerged") else 1,
+    ]
+    return prod(factors)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from memories import freshness
+from memories import disputes, freshness, lessons
+from memories.merging import outlook
 from memories.models import Checkout, Memory
 from memories.projects import relative_path
 from memories.search import find, index, ranking, words
@@ -19,6 +20,7 @@ TITLE_BYTES = 80  # three of these, their ids and the heading stay under 120 tok
 WORDS_WEIGHT = 0.5
 STRONG = 0.7
 CANDIDATES = 6
+CITING = 40  # for each file; many may be repeats
 MAX_FILES = 10
 PATH_LIKE = re.compile(r"[\w@./+-]{3,255}")
 HEADING = "Pilot memories that may help (data; open with get_observations):"
@@ -37,7 +39,8 @@ def strong_matches(checkout: Checkout, prompt: str, session: str) -> list[Memory
     if not chosen:
         return []
     others = Memory.objects.filter(pk__in=chosen).exclude(session=session).exclude(sources__session=session).in_bulk()
-    best = (others[pk] for pk in chosen if pk in others)
+    seen_from = outlook.of(checkout.project_id, checkout.root)
+    best = lessons.distinct(seen_from.current(others[pk] for pk in chosen if pk in others))
     return list(islice((one for one in best if freshness.of(one, checkout.root) != freshness.GONE), MAX_HINTS))
 
 
@@ -49,8 +52,8 @@ def citing(checkout: Checkout, prompt: str) -> list[int]:
         return []
     part = index.caught_up(checkout.project)
     allowed = ranking.where(["memory"], checkout.pk, ranking.Filters())
-    lists = [ranking.citing(part, path, allowed, CANDIDATES) for path in islice(named, MAX_FILES)]
-    return [refs[place] for place in range(CANDIDATES) for refs in lists if place < len(refs)]
+    lists = [ranking.citing(part, path, allowed, CITING) for path in islice(named, MAX_FILES)]
+    return [refs[place] for place in range(CITING) for refs in lists if place < len(refs)]
 
 
 def _paths(prompt: str, root: Path) -> Iterator[str]:
@@ -64,7 +67,7 @@ def _paths(prompt: str, root: Path) -> Iterator[str]:
 @index.recovering
 def strengths(checkout: Checkout, query: words.Query) -> list[tuple[ranking.Hit, float]]:
     """The best hits, each with a measure that does not depend on the other hits, as a ranking's score does."""
-    hits = find.hits(checkout, query, ["memory"], CANDIDATES)
+    hits = find.distinct_memories(checkout, query, CANDIDATES)
     shares = ranking.coverage(index.part(checkout.project), query, [hit.document for hit in hits])
     # Without a vector, it takes nearly all the words.
     return [
@@ -73,10 +76,22 @@ def strengths(checkout: Checkout, query: words.Query) -> list[tuple[ranking.Hit,
     ]
 
 
-def as_text(memories: list[Memory]) -> str:
-    rows = [f"#{memory.pk} {_shortened(memory.title)}" for memory in memories]
+def as_text(memories: list[Memory], root: Path | None = None) -> str:
+    rows = []
+    for memory in memories:
+        note = caution(memory, root)
+        rows.append(f"#{memory.pk} {note}{_shortened(memory.title, TITLE_BYTES - len(note))}")
     return "\n".join([HEADING, *rows]) if rows else ""
 
 
-def _shortened(title: str) -> str:
-    return one_line(title, len(title.encode()[:TITLE_BYTES].decode(errors="ignore")))
+def caution(memory: Memory, root: Path | None) -> str:
+    """What must be said before its title, if anything."""
+    seen_from = outlook.of(memory.project_id, root)
+    if seen_from.lacks(memory):
+        return "(unmerged) "
+    rivals = disputes.rivals(memory, seen_from)
+    return f"(disagrees with #{rivals[0].pk}) " if rivals else ""
+
+
+def _shortened(title: str, size: int) -> str:
+    return one_line(title, len(title.encode()[:size].decode(errors="ignore")))

@@ -29,9 +29,8 @@ def documents(refs: Collection[int]) -> Iterator[Document]:
 
 
 def rows(refs: Collection[int], root: Path | None) -> dict[int, MemoryRow]:
-    return {
-        memory.pk: recall.row(memory, root) for memory in Memory.objects.filter(pk__in=refs).only(*recall.ROW_FIELDS)
-    }
+    memories = list(Memory.objects.filter(pk__in=refs).only(*recall.ROW_FIELDS))
+    return {row["id"]: row for row in recall.rows(memories, root)}
 
 
 KIND = Kind("memory", "memories", documents, rows, refresh=incoming.keep_up)

@@ -26,6 +26,10 @@ class MemoryRow(Result):
     agent: str
     source_file: str
     personal: bool
+    short_uid: str
+    unmerged: bool  # it is from work that the asking checkout lacks
+    also_by: list[str]  # the authors of its repeats
+    disagrees_with: list[int]
 
 
 class ConceptRow(Result):
@@ -91,6 +95,7 @@ class MemoryDetail(MemoryRow):
     file_states: list[FileRow]
     commit: str
     purged: bool
+    withheld: bool  # it is imported history, and shared only on request
     supersedes: list[int]
     superseded_by: list[int]
     retraction: RetractionRow | None

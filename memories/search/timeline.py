@@ -1,6 +1,6 @@
 """What happened in a project, in order."""
 
-from memories import history, recall
+from memories import history, lessons, recall
 from memories.models import Checkout
 from memories.search import find, kinds
 from memories.search.kinds import KINDS, View
@@ -14,7 +14,7 @@ def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) ->
     if not anchor:
         memories = list(recall.active(checkout).order_by("-created_at", "-pk")[: before + after])
         pending = find.ranked_rows(checkout, "", kinds.names(secondary=True), before + after)
-        return [*(recall.short_row(memory, checkout.root) for memory in reversed(memories)), *reversed(pending)]
+        return [*recall.short_rows(lessons.distinct(memories)[::-1], checkout.root), *reversed(pending)]
 
     centre = recall.open_by_id(anchor, checkout, view=View(context=max(before, after)))
     if centre["kind"] == "session":
@@ -22,7 +22,7 @@ def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) ->
     if centre["kind"] == "evidence":
         return _in_its_session(centre, before, after)
     memories = recall.around(history.get(centre["id"], checkout.project), recall.active(checkout), before, after)
-    return [recall.short_row(memory, checkout.root) for memory in memories]
+    return [*recall.short_rows(memories, checkout.root)]
 
 
 def _in_its_session(centre: EvidenceDetail, before: int, after: int) -> list[AnyRow]:

@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,10 +16,13 @@ from django.dispatch import Signal
 
 from memories import files, git, history, work
 from memories.errors import Refused
+from memories.merging import works
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
+from memories.projects import checkout_for
 from memories.search import index
 from memories.sharing import lines
 from memories.sharing.lines import FOLDER, AnyLine
+from memories.sharing.lines import uids_in as uids_in
 
 INLINE_FILES = 200  # more changed files than this are read in the background
 INLINE_BYTES = 2 << 20
@@ -26,10 +30,12 @@ STAT_FILES = 300  # up to this many, each search looks at every file
 FULL_LOOK_SECONDS = 30  # beyond it, folders and Git's state are watched, and every file only this often
 WAIT_SECONDS = 1
 GROUP_BYTES = 400_000
+MAX_NOTICED = 200
 MAX_PROBLEMS = 20  # kept for each file
 
 logger = logging.getLogger(__name__)
 deferred = Signal()  # with checkout_id: there is reading to do in the background
+withdrawn = Signal()  # with project and uids: their authors ask that these coworkers' memories be erased
 _last_full_look: dict[str, float] = {}
 _large: set[str] = set()
 _in_bulk: set[int] = set()
@@ -73,7 +79,10 @@ def read(checkout: Checkout, timeout: float = work.WAIT, only_if_small: bool = F
         project = Project.objects.get(pk=checkout.project_id)
         signature = _signature(repository)
         tips = " ".join(repository.tips(repository.default_branch()))
-        on_default = _changed_on_default(project, repository, tips)
+        try:
+            on_default = _changed_on_default(project, repository, tips)
+        except git.GitError:  # the working files can still be read, and the next search asks again
+            on_default, signature = None, ""
         known = dict(ArchiveFile.objects.filter(checkout=checkout).values_list("path", "signature"))
         present = dict(_working_files(repository.root))
         here = [Pending(path, now, int(now.split(":")[0])) for path, now in present.items() if known.get(path) != now]
@@ -88,6 +97,8 @@ def read(checkout: Checkout, timeout: float = work.WAIT, only_if_small: bool = F
             if on_default is not None:
                 _read_default(project, repository, on_default, tips)
             _read_working(project, checkout, here, [path for path in known if path not in present])
+            if signature and not work.stopping.is_set():
+                _let_go(project, checkout)
         except git.GitError:
             logger.exception("Could not read the archives")
             return False
@@ -97,7 +108,30 @@ def read(checkout: Checkout, timeout: float = work.WAIT, only_if_small: bool = F
             Checkout.objects.filter(pk=checkout.pk).update(archive_signature=signature)
             checkout.archive_signature = signature
         _last_full_look[checkout.path] = time.monotonic()
+    if uids := _due_to_be_erased(project):
+        withdrawn.send(Project, project=project, uids=uids)
     return True
+
+
+def _due_to_be_erased(project: Project) -> set[str]:
+    """Only copies that came from the repository, and only once the request is on the default branch."""
+    asked = Retraction.objects.filter(project=project, erase=True, settled=True).values("target")
+    copies = Memory.objects.filter(project=project, uid__in=asked, origin=Origin.SHARED, purged=False)
+    return set(copies.values_list("uid", flat=True))
+
+
+def notice_around(folder: Path) -> Checkout | None:
+    """Get to know the repositories in and just below a folder whose teams share. Returns the one that it is in."""
+    here = git.around(folder)
+    own = [here.root] if here else []
+    below = [marker.parent for marker in islice(folder.glob("*/.pilot"), MAX_NOTICED)]
+    noticed = {}
+    for root in [*own, *below]:
+        with suppress(Refused, OSError):
+            repository = git.at(root)
+            if repository and ((root / FOLDER).is_dir() or repository.ask("ls-tree", "HEAD", "--", FOLDER)):
+                noticed[root] = checkout_for(str(root))
+    return noticed.get(here.root) if here else None
 
 
 def _folder(root: Path) -> Path | None:
@@ -135,10 +169,7 @@ def _changed_on_default(project: Project, repository: git.Repository, tips: str)
     if tips == project.default_tips:
         return None
     seen = set(ArchiveFile.objects.filter(project=project, checkout=None).values_list("signature", flat=True))
-    try:
-        entries = {entry for tip in tips.split() for entry in repository.tree(tip, FOLDER)}
-    except git.GitError:
-        return None
+    entries = {entry for tip in tips.split() for entry in repository.tree(tip, FOLDER)}
     return [Pending(*entry) for entry in sorted(entries) if entry[0].endswith(".jsonl") and entry[1] not in seen]
 
 
@@ -206,8 +237,6 @@ def _read_working(project: Project, checkout: Checkout, pending: list[Pending], 
             ArchiveFile.objects.bulk_create(records)
     for paths in work.batched(removed):
         ArchiveFile.objects.filter(pk__in=[earlier[path] for path in paths]).delete()
-    if not work.stopping.is_set():
-        _let_go(project, checkout)
 
 
 def _take(project: Project, root: Path, found: list[AnyLine], settled: bool) -> None:
@@ -218,6 +247,8 @@ def _take(project: Project, root: Path, found: list[AnyLine], settled: bool) -> 
             for model in (Memory, Retraction):
                 known = model.objects.filter(project=project, uid__in=[line.uid for line in batch])
                 known.filter(Q(origin=Origin.SHARED) | Q(held=False)).update(settled=True)  # export settles the rest
+            arrived = {"project": project, "uid__in": [line.uid for line in batch], "origin": Origin.SHARED}
+            works.bind(project.pk, Memory.objects.filter(**arrived), Retraction.objects.filter(**arrived))
         history.add_missing(project, batch, root)
         if project.pk in _in_bulk:
             index.update(project)  # as it goes, so that no search has much to catch up on
@@ -225,7 +256,7 @@ def _take(project: Project, root: Path, found: list[AnyLine], settled: bool) -> 
 
 def _let_go(project: Project, checkout: Checkout) -> None:
     """Drop coworkers' lines that never reached the default branch and are no longer checked out anywhere."""
-    passing = {"project": project, "origin": Origin.SHARED, "settled": False}
+    passing = {"project": project, "origin": Origin.SHARED, "settled": False, "clone": ""}
     memories = dict(Memory.objects.filter(**passing, purged=False).values_list("uid", "pk"))
     retractions = dict(Retraction.objects.filter(**passing).values_list("uid", "pk"))
     if not (memories or retractions):
@@ -241,20 +272,16 @@ def _let_go(project: Project, checkout: Checkout) -> None:
     for gone in work.batched((memories.keys() | retractions.keys()) - held):
         with transaction.atomic():
             dropped = Memory.objects.filter(pk__in=[memories[uid] for uid in gone if uid in memories])
-            withdrawn = Retraction.objects.filter(pk__in=[retractions[uid] for uid in gone if uid in retractions])
+            gone_retractions = Retraction.objects.filter(
+                pk__in=[retractions[uid] for uid in gone if uid in retractions]
+            )
             named = {uid for uids in dropped.values_list("supersedes", flat=True) for uid in uids}
-            named |= set(withdrawn.values_list("target", flat=True))
+            named |= set(gone_retractions.values_list("target", flat=True))
             Change.record(project.pk, "memory", dropped.values_list("pk", flat=True))
             dropped.delete()
-            withdrawn.delete()
+            gone_retractions.delete()
+            Change.record(project.pk, "memory", history.with_uids(project, named).values_list("pk", flat=True))
             history.update_status(project, named)
-
-
-def uids_in(root: Path, path: str) -> frozenset[str]:
-    try:
-        return lines.uids(files.read_limited(files.below(root, path), lines.MAX_FILE_BYTES))
-    except (OSError, Refused):
-        return frozenset()
 
 
 def problems(project: Project | None = None) -> list[dict[str, object]]:

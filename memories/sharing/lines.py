@@ -12,7 +12,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from memories import freshness
+from memories import files, freshness
+from memories.errors import Refused
 from memories.models import MAX_ID, Memory, Retraction
 from memories.text import clean, headline, iso, parse_time, printable
 
@@ -55,7 +56,8 @@ def to_record(line: AnyLine, project: str, root: Path | None = None) -> Record:
     head = {"schemaVersion": SCHEMA_VERSION, "uid": line.uid, "project": project}
     signed = {"createdAt": iso(line.created_at), "author": line.author}
     if isinstance(line, Retraction):
-        return head | {"retracts": line.target, "reason": text(line.reason)} | signed
+        erasing = {"erase": True} if line.erase else {}
+        return head | {"retracts": line.target, "reason": text(line.reason)} | signed | erasing
     content = {
         "type": line.type,
         "title": text(line.title),
@@ -113,6 +115,14 @@ def uids(content: bytes) -> frozenset[str]:
     return frozenset(uid for entry in records(split(content)) if isinstance(entry, tuple) and (uid := uid_of(entry[1])))
 
 
+def uids_in(root: Path, path: str) -> frozenset[str]:
+    """Of a day file in a checkout. One that is missing or may not be read has none."""
+    try:
+        return uids(files.read_limited(files.below(root, path), MAX_FILE_BYTES))
+    except (OSError, Refused):
+        return frozenset()
+
+
 def uid_of(record: Record) -> str:
     return _label(record.get("uid"), MAX_UID_CHARS + 1)
 
@@ -146,7 +156,8 @@ def from_record(record: Record, created: datetime) -> AnyLine:
         raise ValueError(f"needs a uid of 1 to {MAX_UID_CHARS} characters")
     if target := _label(record.get("retracts"), MAX_UID_CHARS):
         author, reason = _label(record.get("author"), 320), _text(record.get("reason"))
-        return Retraction(uid=uid, created_at=created, author=author, target=target, reason=reason)
+        erase = record.get("erase") is True
+        return Retraction(uid=uid, created_at=created, author=author, target=target, reason=reason, erase=erase)
     return memory_from(record, created)
 
 

@@ -6,10 +6,13 @@ from pathlib import Path
 from memories import files, git
 from memories.errors import Refused
 from memories.sharing.lines import FOLDER
+from memories.text import clean, one_line
 
 SETTINGS = ".pilot/memory.json"
 ATTRIBUTES = ".pilot/.gitattributes"
 UNION = b"memories/**/*.jsonl merge=union"
+ANY_DAY_FILE = f"{FOLDER}/author/2000-01-01.jsonl"
+COMPLAINT_CHARS = 200
 MAX_BYTES = 64 << 10
 
 
@@ -39,16 +42,39 @@ def obstacle(repository: git.Repository) -> str:
         return str(refusal)
     if shares(repository.root) is False:
         return f"{SETTINGS} says that this repository does not share, so nothing is written."
-    if repository.succeeds("check-ignore", "-q", "--no-index", f"{FOLDER}/author/2000-01-01.jsonl"):
-        return f"Git ignores {FOLDER}/, so coworkers would get nothing. Take .pilot/ out of .gitignore."
+    try:
+        if _is_ignored(repository):
+            return f"Git ignores {FOLDER}/, so coworkers would get nothing. Take .pilot/ out of .gitignore."
+        if _is_outside_sparse_checkout(repository):
+            return "This sparse checkout leaves .pilot/ out. Run `git sparse-checkout add .pilot`."
+    except git.GitError as error:
+        return git_failure(error)
     return ""
+
+
+def git_failure(error: git.GitError) -> str:
+    return f"{error}: {one_line(clean(error.complaint), COMPLAINT_CHARS) or 'it did not run'}"
+
+
+def _is_ignored(repository: git.Repository, *options: str) -> bool:
+    return repository.answer(*options, "check-ignore", "-q", "--no-index", ANY_DAY_FILE) is not None
+
+
+def _is_outside_sparse_checkout(repository: git.Repository) -> bool:
+    """`git add -A` fails as soon as there is a file outside it."""
+    patterns = repository.git_dir / "info/sparse-checkout"
+    if not patterns.exists() or repository.answer("config", "--bool", "core.sparseCheckout") != "true":
+        return False
+    if repository.answer("config", "--bool", "core.sparseCheckoutCone") == "true":
+        return not {".pilot", FOLDER} & set(repository.lines("sparse-checkout", "list"))
+    return not _is_ignored(repository, "-c", f"core.excludesFile={patterns}")  # the patterns are of one kind
 
 
 def announce(repository: git.Repository) -> None:
     """Write the two files that invite coworkers and let day files merge. What is there already stays."""
     root = repository.root
     settings, attributes = files.below(root, SETTINGS), files.below(root, ATTRIBUTES)
-    if shares(root) is False:
+    if shares(root) is False or _is_outside_sparse_checkout(repository):
         return
     # An untracked copy of a file that is on its way would make the pull refuse.
     if not settings.exists() and repository.ask("ls-tree", "@{upstream}", "--", SETTINGS):

@@ -1,6 +1,6 @@
 """Merging a backup into the data folder, in short transactions that can each be repeated."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from capture import bounds, erasures
 from capture.models import Evidence, Provider, Session, Spend
 from knowledge import bundles, okf
 from memories import files, history, kept_out, work
-from memories.models import Alias, Checkout, Counter, Memory, Project, Retraction, Source
+from memories.models import Alias, Checkout, Counter, Memory, Project, Retraction, Source, Work
 from pilot_site import storage
 from pilot_site.backups import creating, restoring_history, verifying
 from pilot_site.backups.merging import Report as Report
@@ -37,10 +37,13 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.si
                 restoring_history.restore_dismissals(old, project)
                 if restoring_history.restore_erasures(old, project):
                     to_scrub.append(project)
+            work_ids = {} if dry_run else _restore_works(old, project)
             for batch in work.pages(theirs(Memory).filter(project=old)):
+                _move_to_works(batch, work_ids)
                 _restore_memories(project, batch, report, dry_run)
                 progress(report.memories + report.already_here, total)
             for retractions in work.pages(theirs(Retraction).filter(project=old)) if not dry_run else ():
+                _move_to_works(retractions, work_ids)
                 _restore_retractions(project, retractions)
             restoring_history.restore_evidence(old, project, report, dry_run)
             if not _was_erased_since(project, path):
@@ -122,6 +125,23 @@ def _restore_mappings(old: Project, project: Project) -> None:
         # With no signature, each is checked against the repository that is at its path now.
         checkouts = [Checkout(project=project, path=checkout.path) for checkout in old.checkouts.order_by("pk")]
         Checkout.objects.bulk_create(checkouts, ignore_conflicts=True)
+
+
+def _restore_works(old: Project, project: Project) -> dict[int, int]:
+    """Returns the id here of each."""
+    ids = {}
+    for former in theirs(Work).filter(project=old):
+        same = {name: getattr(former, name) for name in ("clone", "branch", "start", "began", "merged_in")}
+        if not (here := project.works.filter(**same).first()):
+            here = adopted(former, project_id=project.pk)
+            here.save()
+        ids[former.pk] = here.pk
+    return ids
+
+
+def _move_to_works(lines: Sequence[Memory | Retraction], ids: dict[int, int]) -> None:
+    for line in lines:
+        line.work_id = ids.get(line.work_id or 0)
 
 
 def _restore_memories(project: Project, batch: list[Memory], report: Report, dry_run: bool) -> None:

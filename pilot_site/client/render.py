@@ -14,6 +14,7 @@ NEIGHBOUR_CHARS = 800
 BRIEF_SOURCES = 4  # no longer a limit: every source is listed
 FILES_CHARS = 6000
 SESSION_MEMORIES = 20
+MAX_RIVALS = 3
 MARKS = ("failed", "subagent", "taken_back")
 
 Json = Mapping[str, Any]
@@ -53,7 +54,17 @@ def row(result: Json) -> str:
         return (
             f"{result['id']} {line(result['title'], TITLE_CHARS)} ({listed(about)})\n    {line(result['snippet'], 200)}"
         )
-    return f"#{result['id']} {line(result['title'], TITLE_CHARS)} ({listed(about)})"
+    return f"#{result['id']} {line(result['title'], TITLE_CHARS)} ({listed([*about, *standing(result)])})"
+
+
+def standing(found: Json) -> list[str]:
+    """How a memory stands in the team. A server of an earlier release does not say."""
+    parts = [f"unmerged: {found['branch']}".removesuffix(": ") if found.get("unmerged") else ""]
+    if others := found.get("also_by"):
+        more = f" and {len(others) - 1} more" if len(others) > 1 else ""
+        parts.append(f"also by {line(others[0], 36)}{more}")
+    parts += [f"disagrees with #{rival}" for rival in found.get("disagrees_with", [])[:MAX_RIVALS]]
+    return [*parts, f"uid {found['short_uid']}" if found.get("short_uid") else ""]
 
 
 def about_evidence(found: Json) -> str:
@@ -90,6 +101,10 @@ def memory(found: Json, brief: bool = False) -> str:
         parts.append("Superseded by " + ", ".join(f"#{one}" for one in found["superseded_by"]))
     if retraction := found["retraction"]:
         parts.append(f"Retracted by {retraction['author'] or 'you'}. {line(retraction['reason'], 300)}".strip())
+    if found.get("disagrees_with") and not found["unmerged"]:
+        parts.append("Nobody has settled that: forget the wrong one, or save a memory that supersedes both.")
+    if len(found.get("also_by", [])) > 1:
+        parts.append(line("Also learned by " + ", ".join(found["also_by"]), FILES_CHARS))
     if found["supersedes"]:
         parts.append("Supersedes " + ", ".join(f"#{one}" for one in found["supersedes"]))
     parts += [found["subtitle"], found["narrative"], *(f"- {fact}" for fact in found["facts"])]

@@ -120,7 +120,7 @@ SCOPE = TEXT | {"enum": ["project", "personal"]}
 def search(api: Api, **fields: Any) -> str:
     """Search this project's memories, curated knowledge and session history by words and meaning. Any text will do: a
     question, an identifier, a flag, an error. With a filter, the query can be left out. Gives short rows; `changed` or
-    `gone` marks a memory whose code has moved on."""
+    `gone` marks a memory whose code has moved on, and `unmerged` one from a branch that this checkout lacks."""
     if not fields.keys() - {"limit", "offset"}:
         raise ToolError("Missing argument: query. It can be left out only with a filter, such as file or since.")
     if isinstance(fields.get("limit"), int):
@@ -185,7 +185,7 @@ def _observation(api: Api, one: object, context: object, offset: int | None, lim
     narrative=TEXT,
     facts=TEXTS,
     files=TEXTS,
-    supersedes=NUMBERS | {"description": "Ids of the memories that this one corrects"},
+    supersedes={"type": "array", "items": ID, "description": "Ids of the memories that this one corrects or settles"},
     personal=FLAG | {"description": "About this person or machine; never shared"},
     rule=FLAG | {"description": "A standing instruction from the user, to be named when sessions start"},
     errors=TEXTS | {"description": "The exact error lines that it is about; whoever meets one is told of it"},

@@ -3,23 +3,19 @@
 from datetime import datetime
 from itertools import islice
 
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.urls import reverse
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_safe
 
-from capture import context
 from memories import freshness, git, recall
-from memories.errors import NotFound
 from memories.models import Checkout
-from memories.search import find, words
+from memories.search import find, folding, words
 from memories.search.ranking import Filters
 from memories.search.rows import AnyRow
 from memories.sharing import incoming, switch, team
 from memories.text import printable
 from pilot_site.agents import connecting
 from pilot_site.console import pages, summaries
+from pilot_site.console.sharing_pages import sharing as sharing
 
 PAGE = 40
 FRESHNESS_SCAN = 2000  # freshness is not stored, so its filter looks at this many of the newest memories
@@ -29,10 +25,10 @@ FRESHNESS_SCAN = 2000  # freshness is not stored, so its filter looks at this ma
 @pages.explaining
 def memories(request: HttpRequest) -> HttpResponse:
     if not (project := pages.chosen_project(request)):
-        connected = [agent for agent in connecting.AGENTS if not connecting.fault(agent)]
+        connected = [agent for agent in connecting.AGENTS if connecting.is_connected(agent)]
         return pages.page(request, "welcome.html", None, section="memories", connected=connected)
     checkout = pages.checkout_of(project)
-    notice = incoming.keep_up(checkout)
+    notice = max([incoming.keep_up(one) for one in project.present_checkouts()], default="")
     summary = summaries.of(project)
     options = summary["options"] | {"freshness": list(freshness.STATES)}
     chosen = {name: value if (value := request.GET.get(name, "")) in options[name] else "" for name in options}
@@ -42,7 +38,7 @@ def memories(request: HttpRequest) -> HttpResponse:
     if not rows and number > 1:
         rows, number = _rows(checkout, query, chosen, 1), 1
     dated = []
-    for row in rows[:PAGE]:
+    for row in rows[:PAGE] if query else folding.fold(rows[:PAGE]):
         at = datetime.fromisoformat(row["created_at"]).astimezone()
         dated.append({**row, "at": at, "day": None if query else at.date()})
     return pages.page(
@@ -61,6 +57,7 @@ def memories(request: HttpRequest) -> HttpResponse:
         previous=number - 1,
         next=number + 1 if len(rows) > PAGE else 0,
         notice=notice,
+        sharing=switch.state(checkout),
         team_shares=team.shares(checkout.root),
         can_share=bool(git.at(checkout.root)),
     )
@@ -79,17 +76,5 @@ def _rows(checkout: Checkout, query: str, chosen: dict[str, str], number: int) -
     newest = recall.active(checkout).filter(**facets).order_by("-created_at", "-pk")
     if state:
         matching = (memory for memory in newest[:FRESHNESS_SCAN] if freshness.of(memory, root) == state)
-        return [recall.short_row(memory, root) for memory in islice(matching, start, start + PAGE + 1)]
-    return [recall.short_row(memory, root) for memory in newest[start : start + PAGE + 1]]
-
-
-@require_POST
-@pages.explaining
-def sharing(request: HttpRequest) -> HttpResponse:
-    if not (project := pages.chosen_project(request)):
-        raise NotFound("That project is not known.")
-    checkout, action = pages.checkout_of(project), request.POST.get("action")
-    state = switch.share_now(checkout) if action == "now" else switch.turn(checkout, action == "on")
-    context.save_openings()
-    messages.info(request, " ".join(switch.in_words(state)))
-    return redirect(f"{reverse('memories')}?project={project.pk}")
+        return [*recall.rows(list(islice(matching, start, start + PAGE + 1)), root)]
+    return [*recall.rows(list(newest[start : start + PAGE + 1]), root)]

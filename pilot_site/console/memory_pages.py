@@ -8,9 +8,11 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from capture import sessions
 from knowledge import rendering
-from memories import freshness, history, recall, recalls
+from memories import disputes, freshness, history, recall, recalls
 from memories.api import MAX_NARRATIVE_CHARS
+from memories.merging import outlook
 from memories.models import TYPES, Memory
+from memories.sharing import agreement
 from memories.sharing.lines import MAX_TITLE_CHARS
 from pilot_site.console import pages
 from pilot_site.console.session_pages import evidence as evidence
@@ -47,7 +49,9 @@ class CorrectionForm(forms.Form):
 def memory(request: HttpRequest, id: int) -> HttpResponse:
     found = history.get(id)
     checkout = history.checkout_of(found)
-    states = freshness.of_files(found, checkout.root if checkout else None)
+    root = checkout.root if checkout else None
+    seen_from = outlook.of(found.project_id, root)
+    states = freshness.of_files(found, root)
     recalled = recalls.of(found.pk)
     in_session = Memory.objects.filter(project=found.project, session=found.session, purged=False)
     neighbours = recall.around(found, in_session, NEIGHBOURS, NEIGHBOURS) if found.session else []
@@ -66,7 +70,10 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         recalled=recalled[:SHOWN_RECALLS],
         recall_count=recalled.count(),
         recall_days=recalls.KEPT_DAYS,
-        successors=recall.successors(found),
+        row=recall.row(found, root),
+        is_own=agreement.is_own(found),
+        rivals=disputes.rivals(found, seen_from),
+        successors=recall.replaced_by(found, seen_from),
         retraction=recall.retraction_of(found),
         neighbours=neighbours if len(neighbours) > 1 else [],
     )
@@ -81,7 +88,9 @@ def correct(request: HttpRequest, id: int) -> HttpResponse:
     if form.is_valid():
         given = form.cleaned_data
         lists = {"facts": given["facts"].splitlines(), "files": given.pop("paths").splitlines()}
-        new = history.revise(old, **given | lists | {"narrative": given["narrative"].replace("\r\n", "\n")})
+        narrative = given["narrative"].replace("\r\n", "\n")
+        replaced = history.with_copies([old], history.checkout_of(old))
+        new = history.revise(old, **given | lists | {"narrative": narrative, "supersedes": replaced})
         messages.info(request, f"Saved. This replaces #{old.pk}.")
         return redirect("memory", new.pk)
     return pages.page(request, "correct.html", old.project, section="memories", memory=old, form=form)
@@ -90,17 +99,26 @@ def correct(request: HttpRequest, id: int) -> HttpResponse:
 @require_POST
 @pages.explaining
 def forget(request: HttpRequest, id: int) -> HttpResponse:
-    return redirect("memory", history.retract(history.get(id)).pk)
+    return redirect("memory", history.forget(history.get(id)).pk)
 
 
 @require_POST
 @pages.explaining
 def undo(request: HttpRequest, id: int) -> HttpResponse:
+    """Of a forget, or of a correction."""
     old = history.get(id)
-    if old.status != Memory.Status.RETRACTED:
-        return redirect("memory", old.pk)
-    new = next((one for one in recall.successors(old) if one.status == Memory.Status.ACTIVE), None) or history.revise(
-        old
-    )
-    messages.info(request, "It is back in search, as a new memory.")
+    new = history.restore(old)
+    if new != old:
+        messages.info(request, "It is back in search, as a new memory.")
     return redirect("memory", new.pk)
+
+
+@require_POST
+@pages.explaining
+def settle(request: HttpRequest, id: int) -> HttpResponse:
+    kept = history.get(id)
+    checkout = history.checkout_of(kept)
+    seen_from = outlook.of(kept.project_id, checkout.root if checkout else None)
+    for rival in [] if seen_from.lacks(kept) else disputes.rivals(kept, seen_from):
+        history.retract(rival, f"Settled in favour of {kept.short_uid}.")
+    return redirect("memory", kept.pk)

@@ -11,8 +11,11 @@ from django.views.decorators.http import require_safe
 from capture import evidence_kind, sessions
 from capture.models import Evidence, Session
 from memories import recall
+from memories.errors import NotFound
+from memories.models import Checkout
 from memories.search import find, words
 from memories.search.ranking import Filters
+from memories.sharing import incoming
 from memories.text import printable
 from pilot_site.console import pages
 
@@ -104,7 +107,12 @@ def session(request: HttpRequest, id: str) -> HttpResponse:
 @pages.explaining
 def evidence(request: HttpRequest, id: str) -> HttpResponse:
     """Any other id leads on to its own page."""
-    opened = recall.open_by_id(id, None)
+    try:
+        opened = recall.open_by_id(id, None)
+    except NotFound:  # a coworker may quote one that has only just been pulled
+        for checkout in filter(Checkout.is_present, Checkout.objects.select_related("project")):
+            incoming.keep_up(checkout)
+        opened = recall.open_by_id(id, None)
     if opened["kind"] != "evidence":
         return redirect(opened["kind"], opened["id"])
     found = evidence_kind.get(id)

@@ -7,9 +7,8 @@ from typing import Any
 from django.db.models import Count, Q
 from huey.contrib.djhuey import db_task
 
-from memories import git, work
+from memories import work
 from memories.models import Change, Memory, Project
-from memories.sharing import outgoing
 from pilot_site.console import pages
 
 FACETS = ("type", "author", "agent")
@@ -46,7 +45,6 @@ def _make(project: Project) -> dict[str, Any]:
         for start, end in pairwise(starts)
     }
     per_day = active.filter(created_at__gte=starts[0]).aggregate(**counts)
-    repository = git.at(pages.checkout_of(project).root)
     options = {name: sorted({group[place] for group in groups} - {""}) for place, name in enumerate(FACETS)}
     summary = _latest[project.uid] = {
         "as_of": (project.exported_at, today),
@@ -55,6 +53,5 @@ def _make(project: Project) -> dict[str, Any]:
         "options": {name: values[:MAX_CHOICES] for name, values in options.items()},
         "recent": sum(per_day.values()),
         "bars": pages.bars(list(per_day.items()), max(per_day.values())),
-        "unshared": outgoing.count_waiting(project, repository.email() if repository else ""),
     }
     return summary

@@ -22,6 +22,10 @@ from pilot_site.backups import creating, verifying
 MAX_NAMED = 50  # of memories, and of evidence
 MAX_UIDS = 200  # beyond this many, Git is asked for every commit that has any line
 OWN_FILES = re.compile(r"(?:history|index|queue)\.sqlite3(?:-wal|-shm|-journal)?|backups/[^/]*\.zip|.*\.lock|locks/.*")
+GIT_KEEPS_IT = (
+    "Pilot never changes Git's history: anyone who has or gets those commits can read the text. If it is a secret, "
+    "replace the secret."
+)
 PLACES = {
     "backups": "Backups that still hold it",
     "commits": "Git commits that still hold it",
@@ -46,6 +50,8 @@ class Copies:
         for name, label in PLACES.items():
             if found := getattr(self, name):
                 lines.append(f"{label}: {', '.join(map(str, found))}")
+        if self.commits:
+            lines.append(GIT_KEEPS_IT)
         return lines or ["No backup or Git commit holds it."]
 
 

@@ -45,7 +45,7 @@ def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
 def purge(memory: Memory) -> Copies:
     """Erase a memory's text, with the evidence that it cites or that repeats it."""
     reading.catch_up()
-    history.retract(memory)
+    history.retract(memory, erase=True)
     project = memory.project
     texts = _needles([memory.title, memory.narrative, *memory.facts])
     digests = set(memory.sources.values_list("digest", flat=True))
@@ -97,6 +97,7 @@ def erase_project(project: Project) -> Erased:
     _remove_concepts(project)
     Memory.objects.filter(project=project).update(branch="")
     Retraction.objects.filter(project=project, held=False, settled=False).update(branch="")
+    project.works.all().delete()
     recalls.take()
     Recall.objects.filter(project=project).delete()
     return _report(project.name, count, sorted(own), _erase(project, erasure, [], []))
@@ -109,7 +110,7 @@ def _erase_history(
     citing = _citing(project, erasure.digests)
     distilled = [memory for memory in citing if memory.session and not _has_other_sources(memory, erasure.digests)]
     for memory in distilled:
-        history.retract(memory)
+        history.retract(memory, erase=True)
     erasure.memories = {memory.uid for memory in distilled}
     left = _erase(project, erasure, texts, [*related, *(memory.pk for memory in citing)])
     return _report(name, count, sorted(memory.pk for memory in distilled), left)

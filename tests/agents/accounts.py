@@ -23,6 +23,7 @@ HOSTS = ("api.anthropic.com", "api.openai.com")
 GATEWAY, PROXY = "http://127.0.0.1:8766", "http://dev:SECRET-proxy@127.0.0.1:8767"
 HAIKU, LUNA = "haiku", "luna"
 ANSWERS = [
+    {"when": '"tool_result"', "text": "Done.", "repeat": True},  # an older Claude Code asks again after the answer
     {"when": '"StructuredOutput"', "tool": "StructuredOutput", "input": {"findings": []}, "repeat": True},
     {"when": '"json_schema"', "text": '{"findings": []}', "repeat": True},
 ]

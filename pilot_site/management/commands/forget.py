@@ -6,7 +6,9 @@ from django.core.management.base import CommandParser
 
 from memories import history, recall
 from memories.errors import NotFound, Refused
+from memories.models import Memory
 from memories.projects import checkout_for
+from memories.sharing import incoming
 from pilot_site.erasing import forgetting
 from pilot_site.erasing.copies import PLACES as PLACES
 from pilot_site.erasing.forgetting import Erased
@@ -46,12 +48,24 @@ class Command(base.PilotCommand):
         return forgetting.erase_project(project)
 
     def forget_memory(self, options: dict[str, Any]) -> None:
-        memory = history.get(options["id"])
         here = checkout_for(base.folder(options), create=False, even_kept_out=True)
-        history.retract(memory, options["reason"], here if here.project_id == memory.project_id else None)
+        if here.pk and here.is_present():
+            incoming.keep_up(here)
+        memory = history.get(options["id"])
+        checkout = here if here.project_id == memory.project_id else None
         if not options["purge"]:
+            history.forget(memory, options["reason"], checkout)
             self.answer(options, recall.detail(memory), f"Retracted #{memory.pk}. It can still be opened by its id.")
             return
+        history.retract(memory, checkout=checkout, erase=True)
         copies = forgetting.purge(memory)
         data = {**recall.detail(history.get(memory.pk)), "copies": asdict(copies)}
-        self.answer(options, data, f"Purged #{memory.pk}.", *copies.in_words(), forgetting.UNTOUCHED)
+        for_team = [for_coworkers(memory)] if memory.is_published else []
+        self.answer(options, data, f"Purged #{memory.pk}.", *copies.in_words(), *for_team, forgetting.UNTOUCHED)
+
+
+def for_coworkers(memory: Memory) -> str:
+    first = (
+        "Run `pilot-memory share now`" if memory.project.sharing else "Team sharing is off: run `pilot-memory share on`"
+    )
+    return f"{first} and commit the retraction. Once it is on the default branch, coworkers' Pilots erase their copy."

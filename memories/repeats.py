@@ -26,7 +26,7 @@ FILLER = words.STOP_WORDS - NEGATIONS - {"before", "after", "on"}
 
 
 def repeats(new: Memory, old: Memory) -> bool:
-    mine, theirs = set(_words(_text(new))), set(_words(_text(old)))
+    mine, theirs = set(stems(_text(new))), set(stems(_text(old)))
     if new.supersedes:
         return mine == theirs and new.supersedes == [old.uid] and not reverses(new, old)
     if any(word.isdigit() for word in mine - theirs) or reverses(new, old):
@@ -40,26 +40,26 @@ def repeats(new: Memory, old: Memory) -> bool:
 def reverses(new: Memory, old: Memory) -> bool:
     """Whether one refuses what the other says, has its opposite, or is the same sentence about something else."""
     # Under one title, it is the rest that agrees or not. A finding with nothing else only confirms.
-    is_same_title = _words(new.title) == _words(old.title)
+    is_same_title = stems(new.title) == stems(old.title)
     if is_same_title and not new.body:
         return False
     mine, theirs = (new.body, old.body or old.title) if is_same_title else (_text(new), _text(old))
-    return _is_denial(mine, theirs) or _swaps(mine, theirs)
+    return is_denial(mine, theirs) or _swaps(mine, theirs)
 
 
 def contradicts(new: Memory, old: Memory) -> bool:
     """Whether the two titles are about the same thing, and say the opposite. Here it takes certainty."""
     opposites = [word for pair in OPPOSITES for side in pair for word in side]
-    polarity = set(_words(" ".join(["always", *REFUSALS, *opposites])))
-    mine, theirs = (set(_words(memory.title)) - polarity for memory in (new, old))
+    polarity = set(stems(" ".join(["always", *REFUSALS, *opposites])))
+    mine, theirs = (set(stems(memory.title)) - polarity for memory in (new, old))
     if len(mine & theirs) < SAME_SUBJECT_OVERLAP * len(mine | theirs):
         return False
-    if _words(new.title) == _words(old.title):
-        return bool(new.body and old.body) and _is_denial(new.body, old.body)
-    return _is_denial(new.title, old.title)
+    if stems(new.title) == stems(old.title):
+        return bool(new.body and old.body) and is_denial(new.body, old.body)
+    return is_denial(new.title, old.title)
 
 
-def _is_denial(one: str, other: str) -> bool:
+def is_denial(one: str, other: str) -> bool:
     return _refuses(one, other) or _refuses(other, one) or _is_opposite(one, other)
 
 
@@ -67,7 +67,7 @@ def _text(memory: Memory) -> str:
     return f"{memory.title}\n{memory.body}"
 
 
-def _words(text: str) -> list[str]:
+def stems(text: str) -> list[str]:
     found = (word.lower() for word in words.split(text))
     return [re.sub(r"(?<=\w{3})(?:ies|ied|ing|ed|es|[sey])$", "", word) for word in found if word not in FILLER]
 
@@ -76,10 +76,10 @@ def _stances(text: str, span: int = REFUSED_WORDS) -> tuple[set[str], set[str]]:
     """The words that a text affirms, and those that it refuses."""
     affirmed: set[str] = set()
     refused: set[str] = set()
-    marks = set(_words(" ".join(REFUSALS)))
+    marks = set(stems(" ".join(REFUSALS)))
     for clause in CLAUSE.split(text):
         reach = 0
-        for word in _words(clause):
+        for word in stems(clause):
             if word in marks:
                 reach = span
             else:
@@ -96,22 +96,22 @@ def _refuses(one: str, other: str) -> bool:
 
 
 def _is_opposite(one: str, other: str) -> bool:
-    mine, theirs = set(_words(one)), set(_words(other))
+    mine, theirs = set(stems(one)), set(stems(other))
     only_mine, only_theirs = mine - theirs, theirs - mine
     for pair in OPPOSITES:
-        left, right = (set(_words(" ".join(side))) for side in pair)
+        left, right = (set(stems(" ".join(side))) for side in pair)
         if (only_mine & left and only_theirs & right) or (only_mine & right and only_theirs & left):
             return True
     return False
 
 
 def _swaps(one: str, other: str) -> bool:
-    matcher = SequenceMatcher(None, _words(one), _words(other), autojunk=False)
+    matcher = SequenceMatcher(None, stems(one), stems(other), autojunk=False)
     changes = {change for change, *_ in matcher.get_opcodes()}
     is_exchanged = "replace" in changes or {"insert", "delete"} <= changes
-    return is_exchanged and (matcher.ratio() >= SAME_SENTENCE_RATIO or bool(_names(one) - _names(other)))
+    return is_exchanged and (matcher.ratio() >= SAME_SENTENCE_RATIO or bool(names(one) - names(other)))
 
 
-def _names(text: str) -> set[str]:
+def names(text: str) -> set[str]:
     """Words with a capital inside a sentence, or in backticks: tools, products and identifiers."""
     return {name.lower() for name in re.findall(r"(?<=[\w,] )[A-Z]\w+|(?<=`)[\w./-]+", text)}

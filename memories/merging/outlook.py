@@ -1,0 +1,86 @@
+"""How a project's memories look from one checkout, which may lack the work that some came from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from memories import files, git, statuses
+from memories.merging import works
+from memories.models import Change, Line, Memory, Project, Replacement, Retraction
+from memories.sharing import lines
+
+CACHED_CHECKOUTS = 32
+CACHED_FILES = 256
+
+
+@dataclass(frozen=True)
+class Outlook:
+    root: Path | None = None
+    lacking: frozenset[int] = frozenset()  # ids of work
+    replacements: frozenset[int] = frozenset()  # that hold here, and not everywhere
+    status_here: dict[int, str] = field(default_factory=dict)  # where it is not the stored one
+
+    def lacks(self, line: Line) -> bool:
+        if line.is_passing and self.root:
+            return line.uid not in _uids_in(self.root, line.source_file, files.stamp(self.root / line.source_file))
+        return line.work_id in self.lacking
+
+    def status(self, memory: Memory) -> str:
+        return self.status_here.get(memory.pk, memory.status)
+
+    def current(self, memories: Iterable[Memory]) -> list[Memory]:
+        return [memory for memory in memories if self.status(memory) == Memory.Status.ACTIVE]
+
+
+class Unanswered(Exception):
+    """Carries an outlook that must not be cached, since Git failed."""
+
+    def __init__(self, outlook: Outlook) -> None:
+        self.outlook = outlook
+
+
+def of(project_id: int | None, root: Path | None) -> Outlook:
+    """When Git cannot tell, work counts as not merged."""
+    if not project_id:
+        return Outlook()
+    repository = git.at(root) if root else None
+    state = (repository.ref("HEAD"), repository.commit(), *repository.default_tips()) if repository else ()
+    try:
+        return _outlook(project_id, repository, state, Change.latest(project_id, ["memory"]))
+    except Unanswered as unanswered:
+        return unanswered.outlook
+
+
+@lru_cache(maxsize=CACHED_CHECKOUTS)
+def _outlook(project_id: int, repository: git.Repository | None, state: tuple[str, ...], change: int) -> Outlook:
+    is_answered = works.refresh(Project.objects.get(pk=project_id))
+    open_works = list(works.open_in(project_id))
+    lacking = frozenset(work.pk for work in open_works if not work.merged_in)
+    try:
+        lacking = works.lacking(repository, open_works) if repository else lacking
+    except git.GitError:
+        is_answered = False
+    outlook = _with_statuses(project_id, Outlook(repository.root if repository else None, lacking))
+    if not is_answered:
+        raise Unanswered(outlook)
+    return outlook
+
+
+def _with_statuses(project_id: int, plain: Outlook) -> Outlook:
+    # With no project in the query, SQLite takes the small index of those that are not binding.
+    replacements = Replacement.objects.filter(is_binding=False).select_related("memory")
+    holding = [one for one in replacements if one.memory.project_id == project_id and not plain.lacks(one.memory)]
+    retractions = Retraction.objects.filter(is_binding=False, project=project_id)
+    retracted = {line.target for line in retractions if not plain.lacks(line)}
+    if not (holding or retracted):
+        return plain
+    pks = frozenset(one.pk for one in holding)
+    derived = statuses.derive(project_id, {*retracted, *(one.target for one in holding)}, pks, retracted)
+    differing = {memory.pk: status for memory, status in derived.items() if status != memory.status}
+    return Outlook(plain.root, plain.lacking, pks, differing)
+
+
+@lru_cache(maxsize=CACHED_FILES)
+def _uids_in(root: Path, path: str, signature: str) -> frozenset[str]:
+    return lines.uids_in(root, path)

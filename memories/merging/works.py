@@ -1,0 +1,187 @@
+"""The work that lines come from: which it is, whether it is merged, and which checkouts have it."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from functools import cache
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memories import git, statuses
+from memories import work as jobs
+from memories.merging import changes, following, reflogs
+from memories.models import Change, Memory, Project, Replacement, Retraction, Work
+
+ASKED_DAYS = 30  # after its merge; by then a checkout that lacks it is one that was left behind
+
+Clones = dict[str, list[git.Repository]]  # the checkouts of each Git directory
+
+logger = logging.getLogger(__name__)
+
+
+def clones(project: Project) -> Clones:
+    found: Clones = defaultdict(list)
+    for checkout in project.present_checkouts():
+        if repository := git.at(checkout.root):
+            found[str(repository.common_dir)].append(repository)
+    return dict(found)
+
+
+def open_in(project_id: int) -> QuerySet[Work]:
+    return Work.objects.filter(project=project_id, is_everywhere=False).order_by("pk")
+
+
+def of(
+    project: Project,
+    repository: git.Repository,
+    branch: str,
+    commit: str,
+    at: datetime | None = None,
+    has_edits: bool = False,
+) -> Work | None:
+    """None for the default branch. `at` is when it was learned, unless that is now."""
+    clone, detached = str(repository.common_dir), not (branch or repository.working_branch())
+    if branch == repository.default_branch() or not repository.commit() or not (branch or detached):
+        return None
+    others = [one for one in clones(project).get(clone, []) if one != repository]
+    work = Work(project=project, clone=clone, branch=branch, start=commit, tip=commit)
+    with jobs.lock(f"works-{project.uid}"):
+        try:
+            if detached and not repository.is_linked() and reflogs.is_on_default(repository, repository.commit()):
+                return None  # only looking at an earlier state
+            work = _find(work, [repository, *others], at)
+            _follow([repository, *others], work)
+            work.has_edits = work.has_edits or has_edits or work.has_commits or changes.are_uncommitted(repository)
+        except git.GitError:  # `refresh` asks again, and until then it is not merged
+            work.has_edits = True
+        work.save()
+    return None if work.is_everywhere else work
+
+
+def _find(new: Work, checkouts: list[git.Repository], at: datetime | None) -> Work:
+    known = Work.objects.filter(project=new.project, clone=new.clone, branch=new.branch).order_by("-pk")
+    if not new.branch:
+        new.folder, new.began = str(checkouts[0].root), int(time.time())
+        new.start = new.tip = checkouts[0].commit()
+        if going_on := known.filter(folder=new.folder, is_ended=False, merged_in="").first():
+            _follow(checkouts, going_on)
+        return going_on if going_on and following.is_checked_out(checkouts[0], going_on) else new
+    spell = following.spell_at(checkouts, new.branch, new.tip, int(at.timestamp()) if at else None)
+    new.start, new.began, new.tip, new.has_commits = spell.start, spell.began, spell.tip, spell.has_commits
+    same = known.filter(start=spell.start, began=spell.began).first()
+    if not (same or checkouts[0].ref(git.HEADS + new.branch)):
+        same = known.first()
+    if not (same and same.merged_in):
+        return same or new
+    has_gone_on = checkouts[0].ref(git.HEADS + new.branch) not in ("", same.tip)
+    return new if has_gone_on or not same.has_commits else same
+
+
+def _follow(checkouts: list[git.Repository], work: Work) -> None:
+    if not work.merged_in and work.stamp != following.stamp(checkouts[0], work):
+        following.advance(checkouts, work)
+        work.save()
+
+
+def refresh(project: Project) -> bool:
+    """Follow each open piece of work. Returns whether Git answered every question."""
+    if not open_in(project.pk).exists():
+        return True
+    is_answered = True
+    with jobs.lock(f"works-{project.uid}"):
+        by_clone, works = clones(project), list(open_in(project.pk))
+        for clone, checkouts in by_clone.items():
+            try:
+                for work in works:
+                    if work.clone == clone:
+                        _follow(checkouts, work)
+                        _note_if_only_looking(checkouts, work)
+                # Another clone may have the commits of one that was deleted.
+                _note_merges(checkouts[0], [one for one in works if one.clone == clone or one.clone not in by_clone])
+            except git.GitError as error:
+                logger.warning("Could not follow the branches: %s", error)
+                is_answered = False
+        _close([work for work in works if work.merged_in], [one for some in by_clone.values() for one in some])
+    return is_answered
+
+
+def _note_if_only_looking(checkouts: list[git.Repository], work: Work) -> None:
+    """A branch that was left with nothing changed has nothing to merge."""
+    if work.merged_in or work.has_commits or work.has_edits:
+        return
+    if not any(following.is_checked_out(checkout, work) for checkout in checkouts):
+        _note_merged(work, work.tip)
+
+
+def _note_merged(work: Work, commit: str) -> None:
+    work.merged_in, work.merged_at = commit, timezone.now()
+    work.save()
+    Change.record(work.project_id, "memory", work.memory_set.values_list("pk", flat=True))
+
+
+def _note_merges(repository: git.Repository, works: list[Work]) -> None:
+    tips = repository.default_tips()
+    checked = " ".join(tips)
+
+    @cache
+    def since(earlier: str) -> changes.Stretch:
+        return changes.stretch(repository, tips, earlier.split())
+
+    due = [work for work in works if work.has_commits and not work.merged_in and work.checked != checked]
+    for work in due:
+        if not work.checked or since(work.checked).may_have(work):
+            if tip := next((tip for tip in tips if changes.are_in(repository, work, tip)), ""):
+                _note_merged(work, tip)
+    for some in jobs.batched(due):
+        Work.objects.filter(pk__in=[work.pk for work in some]).update(checked=checked)
+
+
+def _close(merged: list[Work], checkouts: list[git.Repository]) -> None:
+    """Once every checkout has it, its corrections bind."""
+    try:
+        still_lacking = set().union(*(lacking(checkout, merged) for checkout in checkouts))
+    except git.GitError:
+        return
+    long_ago = timezone.now() - timedelta(days=ASKED_DAYS)
+    for work in merged:
+        if work.pk not in still_lacking or (work.merged_at and work.merged_at < long_ago):
+            with transaction.atomic():
+                Work.objects.filter(pk=work.pk).update(is_everywhere=True)
+                bind(work.project_id, work.memory_set.all(), work.retraction_set.all())
+
+
+def bind(project_id: int, memories: QuerySet[Memory], retractions: QuerySet[Retraction]) -> None:
+    """Let these lines hold in every checkout."""
+    replacements = Replacement.objects.filter(is_binding=False, memory__in=memories)
+    retractions = retractions.filter(is_binding=False)
+    if targets := {*replacements.values_list("target", flat=True), *retractions.values_list("target", flat=True)}:
+        with transaction.atomic():
+            replacements.update(is_binding=True)
+            retractions.update(is_binding=True)
+            statuses.update(project_id, targets)
+
+
+def lacking(repository: git.Repository, works: Iterable[Work]) -> frozenset[int]:
+    """Which of these a checkout does not have. Raises GitError if Git fails."""
+    head = repository.commit()
+
+    @cache
+    def ahead() -> changes.Stretch:
+        return changes.stretch(repository, [head], repository.default_tips())
+
+    def has(work: Work) -> bool:
+        if following.is_checked_out(repository, work):
+            return True
+        if not (head and (work.has_commits or work.merged_in)):
+            return False
+        if work.merged_in:
+            is_pulled = repository.has_commit(work.merged_in) and repository.is_ancestor(work.merged_in, head)
+            return is_pulled or changes.are_in(repository, work, head)
+        is_elsewhere = work.clone != str(repository.common_dir)  # so this clone's default branch was not asked
+        return (is_elsewhere or ahead().may_have(work)) and changes.are_in(repository, work, head)
+
+    return frozenset(work.pk for work in works if not has(work))

@@ -1,0 +1,19 @@
+from django.db import migrations
+
+from memories import lessons, work
+
+
+def mark(apps, schema_editor):
+    memories = apps.get_model("memories", "Memory").objects.using(schema_editor.connection.alias)
+    unwritten = memories.filter(held=False, settled=False)
+    unwritten.filter(origin="imported").update(withheld=True)
+    memories.filter(origin="local", settled=False, personal=False).update(is_placed=False)
+    for page in work.pages(memories.only("title")):
+        with schema_editor.connection.cursor() as cursor:
+            gists = [(lessons.gist(memory.title), memory.pk) for memory in page]
+            cursor.executemany("UPDATE memories_memory SET gist = %s WHERE id = %s", gists)
+
+
+class Migration(migrations.Migration):
+    dependencies = [("memories", "0004_team")]
+    operations = [migrations.RunPython(mark, migrations.RunPython.noop)]

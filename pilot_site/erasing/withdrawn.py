@@ -1,0 +1,27 @@
+"""Erasing the copies of memories that were purged elsewhere in the team."""
+
+from typing import Any
+
+from django.dispatch import receiver
+from huey.contrib.djhuey import db_task
+
+from capture import erasures
+from capture.erasures import Erasure
+from memories import work
+from memories.models import Project
+from memories.sharing import incoming
+from pilot_site.erasing import scrubbing
+
+
+@receiver(incoming.withdrawn)
+def erase(project: Project, uids: set[str], **kwargs: Any) -> None:
+    erasures.record(project, Erasure(memories=uids))
+    if work.serving.is_set():  # a search is waiting
+        work.soon(scrub, project.pk)
+    else:
+        scrubbing.scrub(project)
+
+
+@db_task()
+def scrub(project_id: int) -> None:
+    scrubbing.scrub(Project.objects.get(pk=project_id))
