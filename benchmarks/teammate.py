@@ -1,6 +1,8 @@
 """The people and the host of `benchmarks.team`."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -82,6 +84,8 @@ class Teammate:
         self.commits, self.failed_commits, self.refusals = 0, 0, Counter()
 
     def join(self):
+        for tool in ("bash", "dirname"):  # for pre-commit's hook script
+            (self.machine.bin / tool).symlink_to(shutil.which(tool, path=os.defpath))
         self.machine.git(self.machine.folder, "clone", self.host.remote, self.clone)
         install = [sys.executable, "-m", "pre_commit", "install"]
         subprocess.run(install, cwd=self.clone, env=self.machine.env, check=True, capture_output=True)
