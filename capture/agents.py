@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 Surroundings = Mapping[str, str]
 OPTION = "option "
 PROGRAM = "the program"  # the key of the agent's executable
+FOLDER_ENVIRONMENT = "DIRENV_DIR"  # set where a folder has variables of its own
+PINNED = "pinned "  # begins the keys of what the agent's own files said when a session started
 WITHHELD = "withheld:"  # begins what is noted in place of a value that may be a credential
 
 

@@ -106,7 +106,7 @@ def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | None) 
         logger.exception("Could not read a transcript line")
         transcript.unreadable_lines += 1
         return []
-    if trespass.is_in(reader.folder(entry), events, state.get("cwd", "")):
+    if trespass.is_in(reader.folder(entry), events, state.get("cwd", "")) or _was_kept_out(session, events):
         state["private"], events = True, []  # for the rest of the turn, since the agent repeats what it saw
     is_private = bool(state.get("private"))
     if not state.get("subagent"):
@@ -117,6 +117,12 @@ def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | None) 
             reader.disown()
             return []
     return events
+
+
+def _was_kept_out(session: Session, events: list[Event]) -> bool:
+    """A session can be resumed after its folder has been let in again. An import is asked for, and takes it all."""
+    at = events[0].at if events and not session.imported else None
+    return bool(at and kept_out.covered_at(session.checkout.root, at))
 
 
 def _evidence(transcript: Transcript, events: list[Event]) -> list[Evidence]:

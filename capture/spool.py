@@ -4,14 +4,16 @@ import json
 import logging
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
 from django.utils import timezone
 
 from capture import intake, providers
-from capture.agents import CLIS, PROGRAM
+from capture.agents import AGENTS, PINNED, PROGRAM
 from capture.models import Provider, Session, Transcript
+from capture.providers.base import Unreproducible
 from capture.transcripts import READERS
 from capture.transcripts.reader import thread_of
 from memories import files, git, kept_out
@@ -64,7 +66,7 @@ def _watch(note: dict[str, str]) -> Session | None:
     if note.get("process"):
         changes["process"] = note["process"][:100]
     if note.get("surroundings"):
-        changes["surroundings"] = _surroundings(agent, note["surroundings"])
+        changes["surroundings"] = _surroundings(session, note)
     if not session.erased and (here := _worktree(session, note["cwd"])):
         changes["folder"] = here
     Session.objects.filter(pk=session.pk).update(**changes)
@@ -78,11 +80,18 @@ def _watch(note: dict[str, str]) -> Session | None:
     return session
 
 
-def _surroundings(agent: str, written: str) -> dict[str, str]:
-    noted = {name: printable(value) for name, value in json.loads(written).items()}
-    if agent in CLIS and os.path.isabs(program := noted.get(PROGRAM, "")) and Provider.of(agent).program != program:
-        Provider.objects.update_or_create(name=agent, defaults={"program": program})
-    return noted
+def _surroundings(session: Session, note: dict[str, str]) -> dict[str, str]:
+    agent = AGENTS[session.agent]
+    noted = {name: printable(value) for name, value in json.loads(note["surroundings"]).items()}
+    if not agent.provider:
+        return noted
+    if os.path.isabs(program := noted.get(PROGRAM, "")) and Provider.of(agent.name).program != program:
+        Provider.objects.update_or_create(name=agent.name, defaults={"program": program})
+    pins = {name: value for name, value in (session.surroundings or {}).items() if name.startswith(PINNED)}
+    if not pins or note["event"] == "SessionStart":  # an agent reads its configuration as it starts
+        with suppress(Unreproducible):
+            pins = agent.provider.pin(agent.home(noted))
+    return noted | pins
 
 
 def _worktree(session: Session, cwd: str) -> str:

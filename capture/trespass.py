@@ -1,4 +1,4 @@
-"""Noticing that a session which began elsewhere has gone into a folder that is kept out."""
+"""Noticing the parts of a session that are about a folder which is, or then was, kept out."""
 
 import os
 import re
@@ -7,23 +7,33 @@ from pathlib import Path
 from capture.events import Event
 from memories import kept_out
 
+PATH = re.compile(r"(?:~|\$HOME|\$\{HOME\})?[\w@./+-]+")
+MENTION = re.compile(r"(?<!\S)@(\S+)")
+MAX_PATHS = 200
+
 
 def is_in(folder: str, events: list[Event], began_in: str) -> bool:
-    """Whether a transcript's line ran in such a folder, or its tool call names something there."""
+    """Whether a transcript's line ran in such a folder, or its tool call or attachment names something there."""
     if not (entries := kept_out.entries()):
         return False
-    cwd = folder or began_in
-    paths = [folder, *(os.path.join(cwd, path) for event in events for path in event.files)]
-    if any(kept_out.covers(Path(os.path.realpath(path))) for path in paths if os.path.isabs(path)):
+    cwd, calls = folder or began_in, "\n".join(map(_call, events))
+    if any(one in calls.replace("\\ ", " ") for entry in entries for one in entry.folders if " " in one):
         return True
-    calls = "\n".join(event.text.partition("\n")[0] for event in events if event.kind not in ("prompt", "reply"))
-    folders = [folder for entry in entries for folder in (entry.folder, *entry.checkouts)]
-    return bool(calls) and any(_names(calls, folder, cwd) for folder in folders)
+    words = [_expanded(word) for word in dict.fromkeys(PATH.findall(calls))][:MAX_PATHS]
+    named = [os.path.join(cwd, path) for path in [*words, *(path for event in events for path in event.files)]]
+    paths = [Path(os.path.normpath(path)) for path in [folder, *named] if os.path.isabs(path)]
+    if any(entry.holds(path) for entry in entries for path in paths):
+        return True
+    # Most words of a command are no path at all, and are not worth looking for worktrees and links.
+    return any(kept_out.covers(Path(os.path.realpath(path))) for path in paths if os.path.exists(path))
 
 
-def _names(calls: str, folder: str, cwd: str) -> bool:
-    spellings = [folder, folder.replace(str(Path.home()), "~", 1), folder.replace(str(Path.home()), "$HOME", 1)]
-    if os.path.isabs(cwd):
-        relative = os.path.relpath(folder, cwd)
-        spellings += [relative, f"./{relative}"]
-    return any(re.search(rf"(?<![\w./-]){re.escape(one)}(?![\w.-])", calls) for one in spellings)
+def _call(event: Event) -> str:
+    """What it asks for, without what came back."""
+    if event.kind == "prompt":
+        return " ".join(MENTION.findall(event.text))
+    return "" if event.kind == "reply" else "\n".join(event.text.split("\n")[: event.command_lines])
+
+
+def _expanded(word: str) -> str:
+    return re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/)", lambda _: str(Path.home()), word)

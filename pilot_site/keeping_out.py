@@ -63,14 +63,22 @@ def _entry(folder: Path) -> kept_out.Entry:
         raise Refused(f"--project: there is no folder {folder}.")
     repository = git.around(real)
     if not (repository and (real == repository.root or repository.ask("ls-files", "--", str(real)))):
-        return kept_out.Entry(folder=str(real))
+        return kept_out.Entry(folder=str(real), checkouts=_removed_worktrees(real))
     common = repository.common_dir.resolve()
     main = common.parent if common.name == ".git" else repository.root
     project = projects.checkout_for(str(real), create=False, even_kept_out=True).project
     known = [checkout.root for checkout in project.checkouts.all()] if project.pk else []
-    others = [one for one in (common, *known, *repository.worktrees()) if one.exists() and not one.is_relative_to(main)]
+    others = [one for one in (common, *known, *repository.worktrees()) if not one.is_relative_to(main)]
     checkouts = tuple(sorted(set(map(str, others))))
     return kept_out.Entry(folder=str(main), checkouts=checkouts, signs=projects.lasting_signs(repository))
+
+
+def _removed_worktrees(folder: Path) -> tuple[str, ...]:
+    """Of the repositories below a folder. Those that are still there say for themselves whose they are."""
+    checkouts = list(Checkout.objects.all())
+    inside = {checkout.project_id for checkout in checkouts if checkout.root.is_relative_to(folder)}
+    gone = [one for one in checkouts if one.project_id in inside and not one.root.exists()]
+    return tuple(one.path for one in gone if not one.root.is_relative_to(folder))
 
 
 def _checkouts(entry: kept_out.Entry) -> list[Checkout]:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 import uuid
 
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capture import providers
-from capture.agents import AGENTS, OPTION, PROGRAM
+from capture.agents import AGENTS, OPTION, PROGRAM, WITHHELD
 from capture.models import Provider
 from capture.providers import keyring
 from pilot_site.client import hook
@@ -231,6 +233,81 @@ def test_codexs_analytics_opt_out_is_carried_over(pilot, session):
     pilot.write(".codex/config.toml", "[analytics]\nenabled = false")
     session(agent="codex")
     assert "analytics.enabled=false" in pilot.requests()[0]["arguments"]
+
+
+def test_a_gateway_in_codexs_configuration_gets_no_tools_either(pilot, session):
+    pilot.write(".codex/config.toml", 'openai_base_url = "https://corp.example"')
+    pilot.provider("codex", error="unexpected status 400: invalid_request")
+    session(agent="codex")
+    assert {"model_catalog_json" in " ".join(request["arguments"]) for request in pilot.requests()} == {True}
+
+
+def test_evidence_does_not_follow_a_later_change_of_codexs_endpoint(pilot, session):
+    pilot.write(".codex/config.toml", 'openai_base_url = "https://corp.example"')
+    pilot.provider("codex", replay="usage_limit")
+    pilot.provider("claude", signed_out=True)
+    session(agent="codex")
+    pilot.write(".codex/config.toml", "")
+    assert "has since been changed" in pilot.cli("flush") and len(pilot.requests()) == 1
+
+
+def test_a_provider_from_the_command_line_gets_its_key(pilot, session):
+    definition = {f"{OPTION}-c model_providers.corp": '{base_url="https://corp.example", env_key="CORP_KEY"}'}
+    session(definition | {"CORP_KEY": "theirs", PROGRAM: "/bin/codex"}, "codex", model_provider="corp")
+    assert environment(pilot)["CORP_KEY"] == "theirs"
+
+
+def test_the_users_key_helper_gets_the_variables_that_it_reads(pilot, session):
+    helper = pilot.write("key.sh", "#!/bin/sh\necho $CORP_TOKEN")
+    pilot.write(".claude/settings.json", json.dumps({"apiKeyHelper": str(helper)}))
+    session({"CORP_TOKEN": "theirs"})
+    assert environment(pilot)["CORP_TOKEN"] == "theirs"
+
+
+def test_a_folders_own_key_is_not_replaced_by_the_users(pilot, session, monkeypatch):
+    pilot.provider("claude", signed_out=True)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "personal")
+    session({"ANTHROPIC_API_KEY": "work", "DIRENV_DIR": "-/work"}, lends=False)
+    assert not pilot.requests()
+
+
+def test_connecting_from_inside_a_projects_session_does_not_make_its_gateway_the_default(pilot, shop, monkeypatch):
+    project_settings(shop, env=GATEWAY)
+    with monkeypatch.context() as patch:
+        patch.chdir(shop)
+        for name, value in GATEWAY.items():
+            patch.setenv(name, value)
+        pilot.cli("connect", "claude")
+    pilot.tell(pilot.repository("other"), "LESSON cents")
+    pilot.cli("flush")
+    assert called(pilot) == ["claude"] and not GATEWAY.keys() & environment(pilot).keys()
+
+
+needs_proc = pytest.mark.skipif(not os.path.isdir("/proc"), reason="Only Linux shows a parent's command line.")
+
+
+def noted_by_hook(pilot, shop, agent, *arguments, variables=(), hidden=""):
+    """The note of a real hook, whose parent is a program with the agent's name."""
+    pilot.cli("connect", agent)
+    (pilot.data / "server.starting").touch()
+    program = shutil.copy(shutil.which("xargs", path=os.defpath), pilot.home / agent)
+    payload = pilot.write("payload", json.dumps({"hook_event_name": "Stop", "cwd": str(shop), "session_id": "s"}))
+    line = f"unset {hidden or 'NOTHING'}; <{payload} {pilot.hook_line(agent)}"
+    subprocess.run([program, "sh", "-c", line, *arguments], env=pilot.env | dict(variables), input=b"", check=True)
+    [note] = (pilot.data / "spool").iterdir()
+    return json.loads(json.loads(note.read_text())["surroundings"])
+
+
+@needs_proc
+@pytest.mark.parametrize("arguments", [["--profile", "corp"], ["--profile=corp"], ["-p", "corp"], ["-pcorp"]])
+def test_a_hook_notes_the_profile_however_it_is_spelled(pilot, shop, arguments):
+    assert "corp" in noted_by_hook(pilot, shop, "codex", *arguments).values()
+
+
+@needs_proc
+def test_a_hook_notes_that_its_agent_has_a_token_which_it_hides(pilot, shop):
+    name = "CLAUDE_CODE_OAUTH_TOKEN"
+    assert noted_by_hook(pilot, shop, "claude", variables={name: "work"}, hidden=name)[name] == WITHHELD
 
 
 def test_a_real_hook_lends_its_credential_to_a_server_that_is_not_up_yet(pilot, shop):

@@ -4,6 +4,7 @@ import sqlite3
 
 import pytest
 from django.core.management import CommandError
+from django.utils import timezone
 
 from memories import kept_out
 from pilot_site.client.tools import ToolError
@@ -128,15 +129,47 @@ def test_another_tools_memories_of_it_are_not_imported(pilot, out):
     assert "Imported 1 record" in pilot.cli("import_memories", path) and not pilot.files_holding(WORD)
 
 
-@pytest.mark.parametrize("step", [("Bash", {"command": "cat ../shop/plan"}, WORD), ("Read", "path", WORD), "cd"])
-def test_a_turn_that_goes_there_from_elsewhere_is_left_out(pilot, out, capture, step):
+@pytest.mark.parametrize("way", ["command", "second line", "worktree", "read", "mention", "cd"])
+def test_a_turn_that_goes_there_from_elsewhere_is_left_out(pilot, out, capture, way):
     other = pilot.repository("other")
-    if step == "cd":
-        step = {"type": "assistant", "cwd": str(out), "message": {"content": WORD}}
-    elif step[0] == "Read":
-        step = ("Read", {"file_path": f"{out}/{WORD}"}, WORD)
+    pilot.git(out, "worktree", "add", pilot.home / "tree")
+    step = {
+        "command": ("Bash", {"command": "cat ../shop/plan"}, WORD),
+        "second line": ("Bash", {"command": f"set -e\ncat {out}/plan"}, WORD),
+        "worktree": ("Bash", {"command": "cat ~/tree/plan"}, WORD),
+        "read": ("Read", {"file_path": f"{out}/{WORD}"}, WORD),
+        "mention": ("user", f"Sum up @{out}/plan"),
+        "cd": {"type": "assistant", "cwd": str(out), "message": {"content": WORD}},
+    }[way]
     capture(transcript(pilot, other, ("user", "Look"), step, ("agent", WORD), ("user", "LESSON later")), cwd=other)
     assert pilot.titles(other, scope="memories") == ["later"] and not pilot.files_holding(WORD)
+
+
+def test_a_worktree_that_has_come_and_gone_is_not_imported(pilot, out):
+    pilot.cli("connect")
+    pilot.git(out, "worktree", "add", tree := pilot.folder / "tree")
+    pilot.hook("Stop", tree)
+    pilot.git(out, "worktree", "remove", tree)
+    pilot.cli("import_transcripts", transcript(pilot, tree))
+    assert not pilot.files_holding(WORD)
+
+
+def test_erasing_a_folder_takes_its_removed_worktrees_too(pilot):
+    acme = pilot.repository("clients/acme")
+    pilot.git(acme, "worktree", "add", tree := pilot.folder / "tree")
+    pilot.tell(tree, f"About {WORD}")
+    pilot.search(acme, "")
+    pilot.git(acme, "worktree", "remove", tree)
+    pilot.cli("disconnect", "--project", acme.parent, "--erase")
+    assert not pilot.files_holding(WORD)
+
+
+def test_a_session_that_is_resumed_after_the_undo_keeps_its_earlier_turns_out(pilot, out, capture):
+    before = claude_lines(("user", WORD), cwd=out, timestamp=timezone.now().isoformat())
+    pilot.cli("connect", "--project", out)
+    after = claude_lines(("user", "LESSON later"), cwd=out, start=1, timestamp=timezone.now().isoformat())
+    capture(pilot.write("a.jsonl", before + after))
+    assert pilot.titles(out) == ["later"] and not pilot.files_holding(WORD)
 
 
 def test_it_offers_to_erase_and_does_not_unasked(pilot, shop):

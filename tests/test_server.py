@@ -194,3 +194,11 @@ def test_bad_requests_name_their_cause(pilot, shop, method, path, body, status, 
 
 def test_the_schema_lists_the_routes(pilot):
     assert {"/api/v1/search", "/api/v1/knowledge/{id}"} <= pilot.ok("GET", "/openapi.json")["paths"].keys()
+
+
+def test_any_command_replaces_a_server_of_an_older_release(pilot):
+    pilot.run("start")
+    older = pilot.address() | {"version": "0.1.0"}
+    (pilot.data / "server.json").write_text(json.dumps(older))
+    pilot.run("status")
+    assert pilot.address()["pid"] != older["pid"]

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from capture.agents import AGENTS, CLIS, OPTION, WITHHELD, Agent, Surroundings
+from capture.agents import AGENTS, CLIS, FOLDER_ENVIRONMENT, OPTION, WITHHELD, Agent, Surroundings
 from capture.models import Provider, Session
 from capture.providers import homes, keyring, programs
 from capture.providers.base import Cli, Clues, Needs, Unreproducible, chosen
 
 NAME_CHARS = 8  # of the digest that tells one agent's accounts apart
-PER_FOLDER_ENVIRONMENT = "DIRENV_DIR"
 
 
 @dataclass(frozen=True)
@@ -96,23 +95,29 @@ def environment(account: Account, session: Session | None = None) -> dict[str, s
     needs = account.needs
     wanted = [*needs.endpoint, *needs.companions, *needs.credentials, account.agent.home_variable]
     noted = chosen(account.noted, wanted)
-    plain = {name: value for name, value in noted.items() if not value.startswith(WITHHELD)}
+    plain = _without_withheld(noted)
     withheld = noted.keys() - plain.keys()
     required = sorted({*needs.required, *(withheld - set(needs.optional))})
 
-    lenders = [one for one in _lenders(account, session) if _has_endpoint_of(account, one)]
+    lenders = [_without_withheld(one) for one in _lenders(account, session) if _has_endpoint_of(account, one)]
     able = [one for one in lenders if all(one.get(name) for name in required)]
     if required and not able:
         raise Unreproducible.for_lack_of(required, account.agent.name)
     if account.endpoint and homes.KEYS_UNKNOWN in account.noted and not able:
         raise Unreproducible(f"Its endpoint's key is not known. Run `pilot-memory connect {account.agent.name}`.")
 
-    lent = next(filter(None, (chosen(one, [*required, *needs.credentials]) for one in able)), {})
+    lender = next((one for one in able if chosen(one, [*required, *needs.credentials])), {})
+    lent = chosen(lender, [*required, *needs.credentials])
+    lent |= chosen(lender, account.cli.needs(account.home, plain | lent).credentials)  # an option may name more
     companions: dict[str, str] = {}
     if not (session and session.agent == account.agent.name and session.surroundings is not None):
         for one in reversed(able):  # no hook has said which proxy or certificates this work needs
             companions |= chosen(one, needs.companions)
     return companions | plain | lent
+
+
+def _without_withheld(surroundings: Surroundings) -> dict[str, str]:
+    return {name: value for name, value in surroundings.items() if not value.startswith(WITHHELD)}
 
 
 def _account(agent: Agent, noted: Surroundings, folder: Path | None) -> Account:
@@ -151,15 +156,15 @@ def _lenders(account: Account, session: Session | None) -> Iterator[Surroundings
         places = (session.checkout.path, session.folder)
         yield from (loan.surroundings for loan in loans if loan.checkout_path() in places)
     if homes.KEYS_UNKNOWN not in account.noted:
-        configured = _from_settings(agent, account.home, Path(account.project) if account.project else None)
-        yield {name: value for name, value in configured.items() if not value.startswith(WITHHELD)}
+        yield _from_settings(agent, account.home, Path(account.project) if account.project else None)
     if account.project:
         return
-    yield from keyring.by_hand()
-    if account.is_default:
+    own_folder = account.noted.get(FOLDER_ENVIRONMENT)
+    yield from (one for one in keyring.by_hand() if one.get(FOLDER_ENVIRONMENT) == own_folder)
+    if account.is_default and not own_folder:
         for loan in loans:
             theirs = _account(agent, agent.note(loan.surroundings), Path(loan.cwd))
-            if not theirs.project and PER_FOLDER_ENVIRONMENT not in loan.surroundings:
+            if not theirs.project and FOLDER_ENVIRONMENT not in loan.surroundings:
                 yield loan.surroundings
 
 

@@ -21,7 +21,7 @@ from dateutil import parser, tz
 from capture.agents import OPTION, Surroundings
 from capture.models import Provider
 from capture.providers import guard
-from memories import work
+from memories import files, work
 
 CALL_SECONDS = 180
 PROBE_SECONDS = 30
@@ -31,6 +31,7 @@ PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
 NETWORK = (*PROXIES, *(name.lower() for name in PROXIES), "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 LIMIT_NOTICE = re.compile(r"(?:hit|reached) your.{0,30} limit|(?:usage|spend) limit reached", re.IGNORECASE)
 MAX_NOTICE_CHARS = 400
+MAX_SCRIPT_BYTES = 64 << 10
 RESET_TIME = re.compile(
     r"(?:try again|resets?)(?: at| on)? (?P<time>.{0,40}?\d ?[ap]m)\b(?: \((?P<zone>[\w/+-]{1,40})\))?", re.IGNORECASE
 )
@@ -113,6 +114,12 @@ class Cli(Protocol):
 
     def project_with_account(self, home: Path, noted: Surroundings, folder: Path | None) -> Path | None:
         """The folder whose own settings choose the endpoint or the credential, if any does."""
+
+    def project_variables(self, home: Path, environment: Surroundings) -> list[str]:
+        """Those of a command's environment that come from the settings of the project that it runs in."""
+
+    def pin(self, home: Path) -> dict[str, str]:
+        """What `refine` needs in order to notice that the home's files have been changed since a session started."""
 
     def is_home_of(self, folder: Path, transcript: Path) -> bool: ...
 
@@ -233,6 +240,16 @@ def _collect(child: "subprocess.Popen[bytes]", seconds: float) -> tuple[bytearra
                 raise Failure(State.TEMPORARY, f"It gave no answer within {seconds:g} seconds.")
             if work.stopping.is_set():
                 raise Failure(State.READY, "")
+
+
+def variables_used_by(command: str) -> list[str]:
+    """Those that a user's helper for credentials may read: the capitalised names in it, and in the scripts it runs."""
+    texts = [command]
+    for word in command.split():
+        with suppress(OSError, ValueError, RuntimeError):
+            if (script := Path(word.strip("\"'")).expanduser()).is_absolute():
+                texts.append(files.read_limited(script.resolve(), MAX_SCRIPT_BYTES).decode())
+    return re.findall(r"(?<=[$'\"{.])[A-Z][A-Z0-9_]+", "\n".join(texts))
 
 
 def says_limit(message: str) -> bool:

@@ -1,13 +1,13 @@
 """How Claude Code's variables and settings choose an endpoint and a credential."""
 
 import json
-import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from capture.agents import OPTION, WITHHELD, Surroundings
-from capture.providers.base import NETWORK, Clues, Needs, Unreproducible, chosen
+from capture.providers.base import NETWORK, Clues, Needs, Unreproducible, chosen, variables_used_by
 from capture.transcripts.reader import mapping, text
 from memories import files, git
 
@@ -74,7 +74,7 @@ NOTED = replace(
 def needs(home: Path, noted: Surroundings) -> Needs:
     """A cloud's variables count only while it is switched on: many projects have an AWS profile."""
     found = _with_clouds(_switches(noted))
-    helpers_own = re.findall(r"\$\{?([A-Z]\w*)", text(user_settings(home).get("apiKeyHelper")))
+    helpers_own = variables_used_by(text(user_settings(home).get("apiKeyHelper")))
     optional = () if has_own_endpoint(noted) else KEYS
     return replace(found, credentials=[*found.credentials, *helpers_own], optional=optional)
 
@@ -106,6 +106,18 @@ def project_with_account(home: Path, noted: Surroundings, folder: Path | None) -
         if settings.get("apiKeyHelper") or chosen(variables_in(settings), telling):
             return folder
     return None
+
+
+def project_variables(home: Path, environment: Surroundings) -> list[str]:
+    names = [PROJECT_FOLDER]
+    with suppress(Unreproducible, OSError):
+        for settings in _project_settings(home, Path(environment.get(PROJECT_FOLDER) or Path.cwd())):
+            names += [name for name, value in variables_in(settings).items() if environment.get(name) == value]
+    return names
+
+
+def pin(home: Path) -> dict[str, str]:
+    return {}  # its settings reach the hook as variables
 
 
 def is_home_of(folder: Path, transcript: Path) -> bool:

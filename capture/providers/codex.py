@@ -17,6 +17,8 @@ from capture.providers.codex_accounts import Config
 from capture.providers.codex_accounts import configured as configured
 from capture.providers.codex_accounts import is_home_of as is_home_of
 from capture.providers.codex_accounts import needs as needs
+from capture.providers.codex_accounts import pin as pin
+from capture.providers.codex_accounts import project_variables as project_variables
 from capture.providers.codex_accounts import project_with_account as project_with_account
 from capture.providers.codex_accounts import refine as refine
 from capture.transcripts.reader import mapping, mappings, text
@@ -135,7 +137,8 @@ def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]
     # There is no flag for "no tools", but a catalogue whose model has none does it. OpenAI's service may refuse that.
     output = run({"model_catalog_json": runner.file("catalog.json", json.dumps({"models": [entry | NO_TOOLS]}))})
     error = _error(output) if output.code else ""
-    may_do_without = not is_custom and CATALOGUE_REFUSAL.search(error) and not base.REFUSAL.search(error)
+    is_openai = not (is_custom or config.get("openai_base_url"))
+    may_do_without = is_openai and CATALOGUE_REFUSAL.search(error) and not base.REFUSAL.search(error)
     return run({}) if may_do_without else output
 
 

@@ -1,18 +1,20 @@
 """How Codex's configuration, profiles and command line choose an endpoint and a credential."""
 
+import hashlib
 import tomllib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capture.agents import OPTION, PROGRAM, WITHHELD, Surroundings
-from capture.providers.base import NETWORK, Clues, Needs, Unreproducible, chosen
+from capture.agents import OPTION, PINNED, PROGRAM, WITHHELD, Surroundings
+from capture.providers.base import NETWORK, Clues, Needs, Unreproducible, chosen, variables_used_by
 from capture.transcripts.reader import mapping, text
 from memories import files
 
 Config = dict[str, Any]
 
 MAX_CONFIG_BYTES = 16 << 20
+PIN_CHARS = 8
 KEY = "CODEX_API_KEY"
 OPENAI = "openai"
 BUILT_IN = (OPENAI, "ollama", "lmstudio", "amazon-bedrock")
@@ -40,7 +42,9 @@ def needs(home: Path, noted: Surroundings) -> Needs:
     key = [text(definition["env_key"])] if definition.get("env_key") else []
     headers = [text(name) for name in mapping(definition.get("env_http_headers")).values()]
     cloud = ["AWS_*"] if provider_name(config(home, noted)) == "amazon-bedrock" else []
-    credentials = [*NOTED.credentials, *key, *headers, *cloud]
+    helper = mapping(definition.get("auth"))
+    helpers_own = variables_used_by(" ".join(map(str, [helper.get("command", ""), *helper.get("args", [])])))
+    credentials = [*NOTED.credentials, *key, *headers, *cloud, *helpers_own]
     return replace(NOTED, companions=[*NOTED.companions, MODEL], credentials=credentials, required=key)
 
 
@@ -50,6 +54,27 @@ def configured(home: Path, folder: Path | None) -> dict[str, str]:
 
 def project_with_account(home: Path, noted: Surroundings, folder: Path | None) -> Path | None:
     return None  # a project's configuration may not choose an endpoint
+
+
+def project_variables(home: Path, environment: Surroundings) -> list[str]:
+    return []
+
+
+def pin(home: Path) -> dict[str, str]:
+    """For each profile and provider, since only the rollout says which the session used."""
+    pins = {}
+    for profile in _profiles(home):
+        settings = config(home, {PROFILES[0]: profile})
+        for provider in {OPENAI, *mapping(settings.get("model_providers"))}:
+            definition = mapping(mapping(settings.get("model_providers")).get(provider))
+            address = [settings.get(key) for key in ADDRESSES] if provider == OPENAI else definition.get("base_url")
+            pins[f"{PINNED}{profile}/{provider}"] = hashlib.sha256(repr(address).encode()).hexdigest()[:PIN_CHARS]
+    return pins
+
+
+def _profiles(home: Path) -> list[str]:
+    """The base configuration has no name."""
+    return ["", *sorted(path.name.removesuffix(PROFILE_SUFFIX) for path in home.glob(f"*{PROFILE_SUFFIX}"))]
 
 
 def is_home_of(folder: Path, transcript: Path) -> bool:
@@ -67,8 +92,10 @@ def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
     is_defined = provider in BUILT_IN or provider in mapping(settings.get("model_providers"))
     if not (is_defined or chosen(noted, DEFINITIONS)):
         raise Unreproducible(f"It ran on the provider {provider}, which {home}/config.toml does not define.")
-    is_switched = provider != provider_name(settings)
-    if is_switched:
+    key = f"{PINNED}{next(iter(chosen(noted, PROFILES).values()), '')}/{provider}"
+    if key in noted and noted[key] != pin(home).get(key):
+        raise Unreproducible(f"Its endpoint has since been changed in {home}. It goes on if that is put back.")
+    if provider != provider_name(settings):
         noted = {**noted, PROVIDER: provider}
     if clues.model and provider != OPENAI and (PROVIDER in noted or not settings.get("model")):
         noted = {**noted, MODEL: clues.model}
@@ -79,8 +106,7 @@ def _likely_profile(home: Path, clues: Clues) -> str:
     """Nothing, if the base configuration fits. Raises Unreproducible if several fit that go to different places."""
     if not clues.provider:
         return ""
-    names = ["", *sorted(path.name.removesuffix(PROFILE_SUFFIX) for path in home.glob(f"*{PROFILE_SUFFIX}"))]
-    every = {name: config(home, {PROFILES[0]: name}) for name in names}
+    every = {name: config(home, {PROFILES[0]: name}) for name in _profiles(home)}
     fitting = {name: one for name, one in every.items() if provider_name(one) == clues.provider}
     with_its_model = {name: one for name, one in fitting.items() if one.get("model") in (clues.model, None)}
     fitting = with_its_model or fitting

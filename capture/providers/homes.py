@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from capture.agents import WITHHELD, Agent
+from capture.agents import FOLDER_ENVIRONMENT, WITHHELD, Agent, Surroundings
 from capture.models import Provider
 from capture.providers import keyring
 
@@ -12,7 +12,7 @@ KEYS_UNKNOWN = "keys unknown"  # release 0.1 noted a gateway, but not whether it
 
 def connect(agent: Agent) -> None:
     provider = Provider.of(agent.name)
-    noted = agent.note(os.environ) | {"PATH": os.environ.get("PATH", "")}
+    noted = _note(agent, os.environ) | {"PATH": os.environ.get("PATH", "")}
     homes = _recorded(agent, provider) | {str(agent.home(os.environ)): noted}
     Provider(name=agent.name, environment=noted, homes=homes).save()
 
@@ -41,7 +41,7 @@ def known(agent: Agent) -> dict[Path, dict[str, str]]:
     if homes := connected(agent):
         return homes
     environment = next(iter(keyring.by_hand()), {})
-    return {agent.home(environment): agent.note(environment)}
+    return {agent.home(environment): _note(agent, environment)}
 
 
 def is_allowed(agent: Agent, home: Path) -> bool:
@@ -57,6 +57,13 @@ def default(agent: Agent) -> Path | None:
     has_others = len({*map(str, homes), *Provider.of(agent.name).homes}) > 1
     is_standard_in_use = any(agent.reader.history(standard))
     return None if has_others or is_standard_in_use else next(iter(homes))
+
+
+def _note(agent: Agent, environment: Surroundings) -> dict[str, str]:
+    """Without what a project has set: an agent may run a command in one that has its own gateway."""
+    of_project = agent.provider.project_variables(agent.home(environment), environment) if agent.provider else ()
+    own = {name: value for name, value in environment.items() if name not in (*of_project, FOLDER_ENVIRONMENT)}
+    return agent.note(own)
 
 
 def _recorded(agent: Agent, provider: Provider) -> dict[str, dict[str, str] | None]:

@@ -78,7 +78,7 @@ def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progre
 
 def _names_kept_out() -> set[str]:
     """Such a store knows a project only by its folder's name."""
-    folders = [Path(folder) for entry in kept_out.entries() for folder in (entry.folder, *entry.checkouts)]
+    folders = [Path(folder) for entry in kept_out.entries() for folder in entry.folders]
     below = [marker.parent for folder in folders for depth in ("*", "*/*") for marker in folder.glob(f"{depth}/.git")]
     known = [one.root for one in Checkout.objects.all() if kept_out.covers(one.root)]
     return {folder.name for folder in [*folders, *below, *known]}

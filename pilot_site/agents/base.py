@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from capture.agents import PROGRAM, Agent, Surroundings
+from capture.agents import FOLDER_ENVIRONMENT, PROGRAM, Agent, Surroundings
 from pilot_site.agents import edits
 from pilot_site.agents.edits import Config
 from pilot_site.client.surroundings import Interest
@@ -63,7 +63,7 @@ class Integration(Agent):
 
     def interest(self) -> dict[str, Any]:
         """As the arguments of `Interest`."""
-        plain = [self.home_variable, PROGRAM]
+        plain = [self.home_variable, PROGRAM, FOLDER_ENVIRONMENT]
         secret: list[str] = []
         if self.provider:
             plain += [*self.provider.NOTED.endpoint, *self.provider.NOTED.companions]

@@ -80,7 +80,7 @@ def _history_for(path: Path, dry_run: bool) -> Iterator[Path]:
 def _restore_refusals(folder: Path) -> None:
     """Before any evidence is back, so that none goes where the user had said that it must not."""
     if (listing := folder / kept_out.FILE).exists():
-        kept_out.add(*kept_out.read(listing))
+        kept_out.add(*kept_out.read(listing).entries)
     refused = [
         Provider(name=row.name, allowed=False, homes=row.homes) for row in theirs(Provider).filter(allowed=False)
     ]

@@ -30,6 +30,16 @@ def command_line(agent: str) -> tuple[str, list[str]]:
     return (program, arguments) if is_the_agent and not is_interpreter else ("", [])
 
 
+def variable_names() -> list[str]:
+    """Of the agent's own environment, and no value: it may keep a credential from its hooks."""
+    try:
+        with open(f"/proc/{_ancestor()[0]}/environ", "rb") as file:
+            pairs = [entry.partition(b"=") for entry in file.read().split(b"\0")]
+    except (OSError, ValueError, IndexError):
+        return []
+    return [name.decode(errors="replace") for name, _, value in pairs if value]
+
+
 def _ancestor() -> tuple[int, int]:
     pid = os.getppid()
     for _depth in range(MAX_DEPTH):

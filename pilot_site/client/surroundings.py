@@ -53,7 +53,9 @@ def gather(agent: str, wanted: Interest | None) -> dict[str, str]:
 
     program, arguments = agent_process.command_line(agent)
     options = {name: value for name, value in _options(arguments).items() if wanted and name in wanted}
-    return dict(os.environ) | options | ({PROGRAM: program} if program else {})
+    started_with = agent_process.variable_names() if program and wanted else []
+    hidden = {name: WITHHELD for name in started_with if wanted and name in wanted.secret}
+    return hidden | dict(os.environ) | options | ({PROGRAM: program} if program else {})
 
 
 def _options(arguments: list[str]) -> dict[str, str]:
@@ -61,6 +63,8 @@ def _options(arguments: list[str]) -> dict[str, str]:
     found = {}
     for argument, following in zip(arguments, [*arguments[1:], "-"], strict=False):
         flag, is_joined, value = argument.partition("=")
+        if len(flag) > 2 and flag[0] == "-" != flag[1]:  # as in -pwork
+            flag, is_joined, value = argument[:2], "yes", argument[2:]
         value = value if is_joined else following
         found[OPTION + flag] = value
         key, is_setting, setting = value.partition("=")

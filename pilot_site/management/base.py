@@ -20,7 +20,7 @@ from memories.errors import Refused
 from memories.models import Checkout
 from memories.projects import checkout_for
 from memories.text import describe_errors, printable
-from pilot_site import storage
+from pilot_site import __version__, storage
 from pilot_site.client import server
 
 
@@ -41,6 +41,7 @@ class PilotCommand(BaseCommand):
         try:
             if self.prepares_storage:
                 storage.prepare()
+                replace_older_server()
             result = super().execute(*args, **options)
             if self.changes_history:
                 context.save_openings()
@@ -99,6 +100,15 @@ class PilotCommand(BaseCommand):
                 self.stderr.write(f"{label}: {quarter * 25}%", style_func=str)
 
         yield update
+
+
+def replace_older_server() -> None:
+    """One that runs from another installation does not notice an upgrade, and cannot write to a migrated history."""
+    with suppress(OSError, ValueError):
+        if server.address(str(settings.DATA_DIR)).get("version") != __version__:
+            from pilot_site import serving  # it brings in the web server, which most commands do without
+
+            serving.start()
 
 
 def path(value: str) -> Path:

@@ -31,7 +31,7 @@ class Command(base.PilotCommand):
     def keep_out(self, folder: Path, erase: bool) -> None:
         entry = keeping_out.keep_out(folder)
         self.say(f"{entry.folder} is kept out of Pilot, with everything below it and its worktrees.")
-        self.say(*(f"  and {checkout}" for checkout in entry.checkouts))
+        self.say(*(f"  and {checkout}" for checkout in entry.checkouts if Path(checkout).exists()))
         if not (names := ", ".join(map(str, keeping_out.projects_with_data(entry)))):
             return
         if erase or self.agrees(f"Erase what Pilot holds of {names}, for good?", default=False):
