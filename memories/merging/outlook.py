@@ -19,7 +19,7 @@ class Outlook:
     root: Path | None = None
     lacking: frozenset[int] = frozenset()  # ids of work
     replacements: frozenset[int] = frozenset()  # that hold here, and not everywhere
-    status_here: dict[int, str] = field(default_factory=dict)  # where it is not the stored one
+    status_here: dict[int, str] = field(default_factory=dict)  # of what those lines retire
 
     def lacks(self, line: Line) -> bool:
         if line.is_passing and self.root:
@@ -54,6 +54,8 @@ def of(project_id: int | None, root: Path | None) -> Outlook:
 
 @lru_cache(maxsize=CACHED_CHECKOUTS)
 def _outlook(project_id: int, repository: git.Repository | None, state: tuple[str, ...], change: int) -> Outlook:
+    # Read first: following the work may bind some of them, and the caller's memories were loaded before that.
+    replacements, retractions = _undecided(project_id)
     is_answered = works.refresh(Project.objects.get(pk=project_id))
     open_works = list(works.open_in(project_id))
     lacking = frozenset(work.pk for work in open_works if not work.merged_in)
@@ -61,24 +63,22 @@ def _outlook(project_id: int, repository: git.Repository | None, state: tuple[st
         lacking = works.lacking(repository, open_works) if repository else lacking
     except git.GitError:
         is_answered = False
-    outlook = _with_statuses(project_id, Outlook(repository.root if repository else None, lacking))
+    plain = Outlook(repository.root if repository else None, lacking)
+    holding = {one.pk: one.target for one in replacements if not plain.lacks(one.memory)}
+    retracted = {line.target for line in retractions if not plain.lacks(line)}
+    derived = statuses.derive(project_id, {*retracted, *holding.values()}, holding.keys(), retracted)
+    retired = {memory.pk: status for memory, status in derived.items() if status != Memory.Status.ACTIVE}
+    outlook = Outlook(plain.root, lacking, frozenset(holding), retired)
     if not is_answered:
         raise Unanswered(outlook)
     return outlook
 
 
-def _with_statuses(project_id: int, plain: Outlook) -> Outlook:
+def _undecided(project_id: int) -> tuple[list[Replacement], list[Retraction]]:
     # With no project in the query, SQLite takes the small index of those that are not binding.
     replacements = Replacement.objects.filter(is_binding=False).select_related("memory")
-    holding = [one for one in replacements if one.memory.project_id == project_id and not plain.lacks(one.memory)]
     retractions = Retraction.objects.filter(is_binding=False, project=project_id)
-    retracted = {line.target for line in retractions if not plain.lacks(line)}
-    if not (holding or retracted):
-        return plain
-    pks = frozenset(one.pk for one in holding)
-    derived = statuses.derive(project_id, {*retracted, *(one.target for one in holding)}, pks, retracted)
-    differing = {memory.pk: status for memory, status in derived.items() if status != memory.status}
-    return Outlook(plain.root, plain.lacking, pks, differing)
+    return [one for one in replacements if one.memory.project_id == project_id], list(retractions)
 
 
 @lru_cache(maxsize=CACHED_FILES)

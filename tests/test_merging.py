@@ -1,0 +1,335 @@
+"""A line follows its work."""
+
+import json
+import os
+import subprocess
+import time
+
+import pytest
+
+from memories import git
+from memories.models import Memory, Project
+from memories.sharing import branches, outgoing
+from tests.machine import archive_line, claude_lines, eventually
+
+
+def written(folder):
+    paths = sorted(folder.glob(".pilot/memories/dev@example.com/*.jsonl"))
+    return [json.loads(line).get("title", "retraction") for path in paths for line in path.read_text().splitlines()]
+
+
+def export():
+    return outgoing.export(Project.objects.get(sharing=True))
+
+
+def edit(folder):
+    """An unstaged change, for lines to ride with."""
+    with open(folder / "cart.py", "a") as file:
+        file.write("# more\n")
+
+
+@pytest.fixture
+def shared(pilot, shop):
+    pilot.cli("share", "on", "--project", shop)
+    pilot.commit(shop, {"money.py": "CENTS = 100\n"})
+    return shop
+
+
+@pytest.fixture
+def learned(pilot, shared):
+    """A lesson that arrives after its branch's last commit, when the person has gone back to main."""
+    pilot.git(shared, "checkout", "-b", "decimal")
+    pilot.commit(shared, {"money.py": "from decimal import Decimal\n"})
+    pilot.commit(shared, {"tax.py": "RATE = 19\n"})
+    memory = pilot.save(shared, "Money is Decimal")
+    pilot.git(shared, "checkout", "main")
+    return memory
+
+
+def is_unmerged(pilot, folder, memory):
+    return pilot.ok("GET", f"/memories/{memory['id']}", cwd=folder)["unmerged"]
+
+
+def merge(pilot, folder, style, branch="decimal"):
+    pilot.commit(folder, {"meanwhile.py": "main has moved on\n"})
+    if style == "rebase":
+        pilot.git(folder, "cherry-pick", f"main..{branch}")
+    else:
+        pilot.git(folder, "merge", f"--{style}", "--no-edit", branch)
+        pilot.commit(folder)
+    pilot.git(folder, "branch", "-D", branch)
+
+
+@pytest.mark.parametrize("style", ["no-ff", "squash", "rebase"])
+def test_a_merged_branchs_lesson_rides_with_the_next_branch(pilot, shared, learned, style):
+    merge(pilot, shared, style)
+    pilot.commit(shared, {"money.py": "changed again\n"})
+    pilot.git(shared, "checkout", "-b", "next")
+    edit(shared)
+    export()
+    assert written(shared) == ["Money is Decimal"] and not is_unmerged(pilot, shared, learned)
+
+
+@pytest.mark.parametrize("fate", ["kept", "deleted", "half taken", "name used again", "reset"])
+def test_an_unmerged_branchs_lesson_is_marked_and_stays_local(pilot, shared, learned, fate):
+    if fate == "half taken":
+        pilot.git(shared, "cherry-pick", "decimal")
+    if fate not in ("kept", "reset"):
+        pilot.git(shared, "branch", "-D", "decimal")
+    if fate in ("name used again", "reset"):
+        pilot.git(shared, "checkout", "-B", "decimal")
+        pilot.commit(shared, {"money.py": "CENTS = 1000\n"})
+        pilot.git(shared, "checkout", "main")
+        merge(pilot, shared, "squash")
+    pilot.cli("share", "now", "--project", shared)
+    assert written(shared) == [] and [row["unmerged"] for row in pilot.search(shared, "decimal")] == [True]
+
+
+def test_commits_that_came_and_went_between_two_looks_are_found(pilot, shared):
+    pilot.git(shared, "checkout", "-b", "decimal")
+    edit(shared)
+    memory = pilot.save(shared, "Money is Decimal")
+    pilot.commit(shared)
+    pilot.git(shared, "checkout", "main")
+    merge(pilot, shared, "squash")
+    assert not is_unmerged(pilot, shared, memory)
+
+
+def test_edits_that_were_never_committed_are_not_merged(pilot, shared):
+    pilot.git(shared, "checkout", "-b", "idea")
+    edit(shared)
+    memory = pilot.save(shared, "An idea")
+    pilot.git(shared, "checkout", "-f", "main")
+    pilot.git(shared, "branch", "-d", "idea")
+    assert is_unmerged(pilot, shared, memory)
+
+
+def test_a_branch_that_only_looked_has_nothing_to_merge(pilot, shared):
+    pilot.git(shared, "checkout", "-b", "question")
+    memory = pilot.save(shared, "An answer")
+    pilot.git(shared, "checkout", "main")
+    assert not is_unmerged(pilot, shared, memory)
+
+
+@pytest.mark.parametrize("start", [("-b", "temporary"), ("--detach",)])
+def test_work_is_followed_when_it_gets_its_name_later(pilot, shared, start):
+    pilot.git(shared, "worktree", "add", *start, tree := pilot.folder / "tree")
+    edit(tree)
+    memory = pilot.save(tree, "Money is Decimal")
+    pilot.git(tree, *(("checkout", "-b") if "--detach" in start else ("branch", "-m")), "decimal")
+    pilot.commit(tree)
+    assert is_unmerged(pilot, shared, memory)
+    pilot.git(shared, "worktree", "remove", "--force", tree)
+    merge(pilot, shared, "squash")
+    assert not is_unmerged(pilot, shared, memory)
+
+
+def test_a_branch_that_is_built_on_the_work_may_carry_its_lesson(pilot, shared, learned):
+    pilot.git(shared, "checkout", "-b", "stacked", "decimal")
+    edit(shared)
+    export()
+    assert written(shared) == ["Money is Decimal"]
+
+
+@pytest.mark.parametrize("is_merged", [True, False])
+def test_a_memory_that_is_distilled_after_its_branch_is_gone_follows_it(pilot, shared, capture, is_merged):
+    pilot.provider("claude", signed_out=True)
+    pilot.git(shared, "checkout", "-b", "decimal")
+    capture(pilot.write("a.jsonl", claude_lines(("user", "LESSON decimal"), cwd=shared, gitBranch="decimal")))
+    pilot.commit(shared, {"money.py": "Decimal\n"})
+    pilot.git(shared, "checkout", "main")
+    if is_merged:
+        merge(pilot, shared, "squash")
+    else:
+        pilot.git(shared, "branch", "-D", "decimal")
+    pilot.provider("claude")
+    pilot.cli("flush")
+    assert [row["unmerged"] for row in pilot.search(shared, "", scope="memories")] == [not is_merged]
+
+
+def test_a_squash_is_seen_in_a_shallow_clone(pilot, shared):
+    pilot.git(pilot.folder, "clone", "--depth=1", f"file://{shared}", shallow := pilot.folder / "shallow")
+    pilot.git(shallow, "checkout", "-b", "decimal")
+    pilot.commit(shallow, {"money.py": "Decimal\n"})
+    memory = pilot.save(shallow, "Money is Decimal")
+    pilot.git(shallow, "push", "origin", "decimal")
+    merge(pilot, shared, "squash")
+    pilot.git(shallow, "fetch", "--depth=1")
+    pilot.git(shallow, "checkout", "-b", "next", "origin/main")
+    assert not is_unmerged(pilot, shallow, memory)
+
+
+def test_an_unmerged_correction_holds_only_on_its_branch_until_it_is_merged(pilot, shared):
+    old = pilot.save(shared, "Money is cents")
+    pilot.git(shared, "worktree", "add", "-b", "decimal", tree := pilot.folder / "tree")
+    pilot.commit(tree, {"money.py": "Decimal\n"})
+    pilot.save(tree, "Money is Decimal", supersedes=[old["id"]])
+    assert pilot.titles(tree, "money") == ["Money is Decimal"]
+    assert pilot.titles(shared, "money is decimal") == ["Money is cents", "Money is Decimal"]
+    pilot.git(shared, "merge", "decimal")
+    assert pilot.titles(shared, "money") == ["Money is Decimal"]
+
+
+def test_an_agents_forgetting_on_a_rejected_branch_does_not_reach_the_team(pilot, shared):
+    old = pilot.save(shared, "Money is cents")
+    export()
+    pilot.commit(shared)
+    pilot.git(shared, "checkout", "-b", "decimal")
+    pilot.commit(shared, {"money.py": "Decimal\n"})
+    assert pilot.ok("DELETE", f"/memories/{old['id']}", cwd=shared)["status"] == "retracted"
+    pilot.git(shared, "checkout", "main")
+    pilot.cli("share", "now", "--project", shared)
+    assert written(shared) == pilot.titles(shared) == ["Money is cents"]
+
+
+def test_a_coworkers_pull_request_supersedes_nothing_in_another_checkout(pilot, shop):
+    pilot.commit(shop, {".pilot/memories/a/2026-01-01.jsonl": archive_line("old")})
+    pilot.git(shop, "worktree", "add", review := pilot.folder / "review")
+    pilot.commit(review, {".pilot/memories/b/2026-01-02.jsonl": archive_line("new", supersedes=["old"])})
+    assert pilot.titles(review) == ["Lesson new"]
+    assert {row["uid"]: row["unmerged"] for row in pilot.search(shop, "")} == {"old": False, "new": True}
+
+
+def test_agents_are_told_that_a_memory_is_unmerged(pilot, shared, learned):
+    assert "unmerged: decimal" in pilot.tool(shared, "search", query="decimal")
+
+
+def test_its_author_can_share_an_unmerged_lesson_on_purpose(pilot, shared, learned):
+    pilot.cli("share", "add", learned["id"])
+    export()
+    assert written(shared) == ["Money is Decimal"]
+
+
+def test_a_backup_keeps_a_lesson_unmerged(pilot, shared, learned, other):
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    other.run("restore", backup)
+    assert json.loads(other.run("show", learned["id"], "--json").stdout)["unmerged"]
+
+
+def test_a_line_of_the_first_release_finds_its_work_before_it_goes(pilot, shared, learned):
+    Memory.objects.update(work=None, is_placed=False)
+    pilot.cli("share", "now", "--project", shared)
+    assert written(shared) == []
+
+
+def test_a_new_file_that_stays_behind_an_abandoned_branch_is_taken_out(pilot, shared):
+    pilot.git(shared, "checkout", "-b", "idea")
+    edit(shared)
+    pilot.save(shared, "An idea")
+    assert export().written == 1
+    pilot.git(shared, "checkout", "-f", "main")
+    export()
+    assert pilot.git(shared, "status", "--porcelain") == ""
+
+
+def test_a_line_that_a_commit_left_behind_goes_and_rides_with_the_next_change(pilot, shared):
+    pilot.git(shared, "worktree", "add", tree := pilot.folder / "tree")
+    edit(tree)
+    pilot.save(tree, "One")
+    export()
+    pilot.git(tree, "commit", "-m", "Only mine", "cart.py")
+    export()
+    assert pilot.git(tree, "status", "--porcelain") == ""
+    edit(tree)
+    export()
+    assert written(tree) == ["One"]
+
+
+def test_a_line_in_an_idle_checkout_moves_to_the_worktree_that_is_in_use(pilot, shared):
+    pilot.save(shared, "One")
+    export()
+    pilot.git(shared, "worktree", "add", tree := pilot.folder / "tree")
+    pilot.search(tree, "")
+    edit(tree)
+    export()
+    assert (written(shared), written(tree)) == ([], ["One"])
+
+
+def test_staged_changes_are_nothing_to_ride_with(pilot, shared):
+    pilot.save(shared, "One")
+    export()
+    pilot.commit(shared)
+    edit(shared)
+    pilot.git(shared, "add", "-A")
+    pilot.save(shared, "Two")
+    assert not export().written
+
+
+@pytest.mark.parametrize("days", [1, branches.IDLE_DAYS + 1])
+def test_a_line_is_written_again_only_once_the_branch_that_carries_it_is_idle(pilot, shared, days):
+    pilot.save(shared, "One")
+    pilot.git(shared, "checkout", "-b", "carrier")
+    export()
+    pilot.env["GIT_COMMITTER_DATE"] = f"{int(time.time()) - days * 24 * 3600} +0000"
+    pilot.commit(shared)
+    pilot.git(shared, "checkout", "main")
+    export()
+    assert written(shared) == (["One"] if days > branches.IDLE_DAYS else [])
+
+
+def test_nothing_changes_while_a_commits_hook_has_put_a_line_aside(pilot, shared):
+    pilot.save(shared, "Zero")
+    export()
+    pilot.commit(shared)
+    edit(shared)
+    pilot.save(shared, "One")
+    export()
+    pilot.git(shared, "add", "cart.py")
+    aside = "git diff >.git/aside; git checkout -q .; echo >.git/began; until [ -e .git/go ]; do sleep 0.05; done"
+    (hook := shared / ".git/hooks/pre-commit").write_text(
+        f"#!/bin/sh\n{aside}; git diff --quiet && git apply .git/aside"
+    )
+    hook.chmod(0o755)
+    with subprocess.Popen(["git", "commit", "-qm", "Work"], cwd=shared) as commit:
+        eventually((shared / ".git/began").exists)
+        pilot.save(shared, "Two")
+        said = pilot.cli("share", "now", "--project", shared)
+        (shared / ".git/go").touch()
+    pilot.cli("share", "now", "--project", shared)
+    assert commit.returncode == 0 and "under way" in said and written(shared) == ["Zero", "One", "Two"]
+
+
+@pytest.mark.parametrize("cone", ["--cone", "--no-cone"])
+def test_a_sparse_checkout_is_written_in_only_once_it_has_the_folder(pilot, shared, cone):
+    pilot.git(shared, "sparse-checkout", "set", cone, "web")
+    pilot.save(shared, "One")
+    remedy = pilot.cli("share", "now", "--project", shared).split("`")[1]
+    assert written(shared) == []
+    pilot.git(shared, *remedy.split()[1:])
+    export()
+    pilot.git(shared, "add", "-A")
+    assert written(shared) == ["One"]
+
+
+@pytest.mark.parametrize("command", ["merge-base", "diff-tree", "rev-list", "status", "stash", "check-ignore", "log"])
+def test_a_git_command_that_fails_decides_nothing(pilot, shared, learned, command):
+    pilot.save(shared, "Stashed")
+    export()
+    pilot.git(shared, "stash", "-u")
+    real = os.readlink(pilot.bin / "git")
+    (pilot.bin / "git").unlink()
+    pilot.write("../bin/git", f'#!/bin/sh\n[ "$3" = {command} ] && exit 128\nexec {real} "$@"').chmod(0o755)
+    pilot.git(shared, "branch", "-D", "decimal")
+    edit(shared)
+    export()
+    assert written(shared) == [] and not Memory.objects.filter(personal=True).exists()
+
+
+def test_an_export_with_nothing_to_write_asks_git_the_same_however_many_branches(pilot, shared, learned, monkeypatch):
+    def questions():
+        export()
+        asked, run = [], git.Repository.run
+        with monkeypatch.context() as patch:
+            patch.setattr(git.Repository, "run", lambda *given, **more: asked.append(given[1]) or run(*given, **more))
+            export()
+        return asked
+
+    pilot.save(shared, "Written")
+    few = questions()
+    for number in range(5):
+        pilot.git(shared, "checkout", "-b", f"branch-{number}")
+        pilot.commit(shared, {f"{number}.py": "work\n"})
+        pilot.save(shared, f"Lesson {number}")
+        pilot.git(shared, "checkout", "main")
+    many = questions()
+    assert len(many) <= len(few) and "for-each-ref" not in many
