@@ -75,7 +75,7 @@ class Simulation:
         while self.open:
             self.close(self.open.pop(0), self.chance(REJECTED_SHARE))
         measured = list(self.closed)
-        for number, person in enumerate(self.team, count):  # one more change each, for the last lessons to ride with
+        for number, person in enumerate(self.team * WITHIN, count):  # more changes, for the last lessons to ride with
             self.open_one(number, person, learns=False)
             self.close(self.open.pop(), is_rejected=False)
         return self.report(measured)

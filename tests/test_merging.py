@@ -239,7 +239,6 @@ def test_a_line_in_an_idle_checkout_moves_to_the_worktree_that_is_in_use(pilot, 
     pilot.save(shared, "One")
     export()
     pilot.git(shared, "worktree", "add", tree := pilot.folder / "tree")
-    pilot.search(tree, "")
     edit(tree)
     export()
     assert (written(shared), written(tree)) == ([], ["One"])

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import cache
+from pathlib import Path
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memories import git, statuses
+from memories import git, kept_out, statuses
 from memories import work as jobs
 from memories.merging import changes, following, reflogs
 from memories.models import Change, Memory, Project, Replacement, Retraction, Work
@@ -24,11 +25,25 @@ logger = logging.getLogger(__name__)
 
 
 def clones(project: Project) -> Clones:
+    """With the worktrees that Pilot has not been asked about yet: a first change can come before a first question."""
+    known = _known_checkouts(project)
+    roots = [root for one in {one.common_dir: one for one in known}.values() for root in _every_worktree(one)]
+    others = [git.at(root) for root in roots if not kept_out.covers(root)]
     found: Clones = defaultdict(list)
-    for checkout in project.present_checkouts():
-        if repository := git.at(checkout.root):
-            found[str(repository.common_dir)].append(repository)
+    for repository in dict.fromkeys([*known, *filter(None, others)]):
+        found[str(repository.common_dir)].append(repository)
     return dict(found)
+
+
+def _known_checkouts(project: Project) -> list[git.Repository]:
+    return [repository for checkout in project.present_checkouts() if (repository := git.at(checkout.root))]
+
+
+def _every_worktree(repository: git.Repository) -> list[Path]:
+    """A record can outlive its worktree, and another repository may be in that folder by now."""
+    common = repository.common_dir
+    roots = [common.parent, *(root.resolve() for root in repository.worktrees())]
+    return [root for root in roots if (one := git.at(root)) and one.common_dir == common]
 
 
 def open_in(project_id: int) -> QuerySet[Work]:
@@ -105,7 +120,7 @@ def refresh(project: Project) -> bool:
             except git.GitError as error:
                 logger.warning("Could not follow the branches: %s", error)
                 is_answered = False
-        _close([work for work in works if work.merged_in], [one for some in by_clone.values() for one in some])
+        _close([work for work in works if work.merged_in], _known_checkouts(project))
     return is_answered
 
 

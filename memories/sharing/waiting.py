@@ -14,6 +14,8 @@ from memories.sharing.sites import BUSY, Site
 
 CLEAN = "The tree is clean; they will ride along with the next change."
 READY = "They are about to be written."
+NOT_MERGED = "Their work is not merged, so they stay local."
+NOT_PULLED = "Their work is merged, and no checkout has pulled that yet."
 NO_BRANCH = "No branch is checked out."
 
 SitesByClone = dict[str, list[Site]]
@@ -43,8 +45,7 @@ def able_sites(work_id: int | None, sites: list[Site]) -> list[Site]:
     having = [site for site in sites if site.has_work(work_id)]
     if not having:
         work = next(one for one in sites[0].open_works if one.pk == work_id)
-        state = "which is merged, but not pulled into a checkout" if work.merged_in else "which is not merged"
-        raise Refused(f"Learned on {work}, {state}.")
+        raise Refused(NOT_PULLED if work.merged_in else NOT_MERGED)
     if able := [site for site in having if site.is_on_a_branch() and not site.obstacle]:
         return able
     first = having[0]
