@@ -1,6 +1,7 @@
 """Reading a Git repository: from its files where a search is waiting, and through `git` otherwise."""
 
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from functools import lru_cache
@@ -104,9 +105,9 @@ class Repository:
         return self.ref(head.removeprefix("ref: ")) if head.startswith("ref: ") else head
 
     def default_branch(self) -> str:
-        if (remote := self.ref("refs/remotes/origin/HEAD")).startswith("ref: "):
-            name = remote.removeprefix("ref: refs/remotes/origin/")
-            if self.tips(name):
+        for remote in self.team_remotes():
+            name = self.ref(f"refs/remotes/{remote}/HEAD").removeprefix(f"ref: refs/remotes/{remote}/")
+            if name and self.tips(name):
                 return name
         for name in ("main", "master", "trunk", "develop"):
             if self.tips(name):
@@ -119,8 +120,17 @@ class Repository:
         return "" if self.commit() else self.branch()
 
     def tips(self, branch: str) -> list[str]:
-        """A branch's commit here and on origin."""
-        return sorted({self.ref(f"refs/heads/{branch}"), self.ref(f"refs/remotes/origin/{branch}")} - {""})
+        """A branch's commit here and on the team's remotes."""
+        return sorted({self.ref(HEADS + branch), *self.remote_tips(branch)} - {""})
+
+    def remote_tips(self, branch: str) -> list[str]:
+        return [tip for remote in self.team_remotes() if (tip := self.ref(f"refs/remotes/{remote}/{branch}"))]
+
+    def team_remotes(self) -> list[str]:
+        """Those with the usual names, or else the only one. Any other may be a stranger's fork."""
+        config = self.common_dir / "config"
+        names = _remotes(config, files.stamp(config))
+        return names if len(names) == 1 else ["origin", *(["upstream"] if "upstream" in names else [])]
 
     def email(self) -> str:
         return self.ask("config", "user.email")
@@ -186,6 +196,12 @@ def _read(path: Path) -> str:
 def _packed_refs(path: Path, stamp: str) -> dict[str, str]:
     lines = path.read_text(errors="replace").splitlines() if stamp else []
     return {name: commit for commit, _, name in (line.partition(" ") for line in lines)}
+
+
+@lru_cache(maxsize=64)
+def _remotes(config: Path, stamp: str) -> list[str]:
+    text = config.read_text(errors="replace") if stamp else ""
+    return sorted(set(re.findall(r'^\s*\[remote "([^"]+)"\]', text, re.MULTILINE)))
 
 
 @lru_cache(maxsize=256)

@@ -159,6 +159,19 @@ def test_a_squash_is_seen_in_a_shallow_clone(pilot, shared):
     assert not is_unmerged(pilot, shallow, memory)
 
 
+@pytest.mark.parametrize("remote", ["upstream", "company"])
+def test_a_merge_is_seen_on_a_remote_of_another_name(pilot, shared, remote):
+    pilot.git(pilot.folder, "clone", "--origin", remote, shared, clone := pilot.folder / "clone")
+    pilot.git(clone, "checkout", "-b", "decimal")
+    pilot.commit(clone, {"money.py": "Decimal\n"})
+    memory = pilot.save(clone, "Money is Decimal")
+    pilot.git(clone, "push", remote, "decimal")
+    merge(pilot, shared, "squash")
+    pilot.git(clone, "fetch")
+    pilot.git(clone, "checkout", "-b", "next", f"{remote}/main")
+    assert not is_unmerged(pilot, clone, memory)
+
+
 def test_an_unmerged_correction_holds_only_on_its_branch_until_it_is_merged(pilot, shared):
     old = pilot.save(shared, "Money is cents")
     pilot.git(shared, "worktree", "add", "-b", "decimal", tree := pilot.folder / "tree")

@@ -74,7 +74,7 @@ def _find_last_tip(checkouts: list[git.Repository], work: Work, reused_at: int |
         if visit.start in reached and (visit.has_commits or visit.tip != visit.start):
             work.tip, work.has_commits = visit.tip, work.has_commits or visit.has_commits
             reached = {visit.tip, *reached} - {work.start}
-    pushed = repository.ref(f"refs/remotes/origin/{work.branch}")
+    pushed = next(iter(repository.remote_tips(work.branch)), "")
     if reused_at is None and pushed and pushed != work.tip:
         if not repository.has_commit(work.tip) or repository.is_ancestor(work.tip, pushed):
             work.tip, work.has_commits = pushed, True

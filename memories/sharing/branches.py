@@ -84,10 +84,9 @@ def in_commits(repository: git.Repository, commits: Iterable[str], folder: str) 
 
 
 def on_default(repository: git.Repository, folder: str) -> set[str]:
-    """The uids on the default branch: on origin's, if there is one, since a local commit can still be reset."""
+    """The uids on the default branch: on the remote's, if there is one, since a local commit can still be reset."""
     default = repository.default_branch()
-    tip = repository.ref(f"refs/remotes/origin/{default}") or repository.ref(git.HEADS + default)
-    found = in_commits(repository, {tip} - {""}, folder)
+    found = in_commits(repository, repository.remote_tips(default) or repository.tips(default), folder)
     return {uid for day_files in found.values() for uids in day_files.values() for uid in uids}
 
 

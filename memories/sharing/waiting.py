@@ -42,6 +42,8 @@ def home(clone: str, clones: SitesByClone, usual: str) -> str:
 
 def able_sites(work_id: int | None, sites: list[Site]) -> list[Site]:
     """Raises Refused, with the reason, if there is none."""
+    if all(site.obstacle for site in sites):  # whatever else is in the way, this must be mended first
+        raise Refused(sites[0].obstacle)
     having = [site for site in sites if site.has_work(work_id)]
     if not having:
         work = next(one for one in sites[0].open_works if one.pk == work_id)

@@ -76,9 +76,13 @@ def in_words(checkout: Checkout, limit: int | None) -> list[str]:
     if going.exists():
         lines.append("To keep one to yourself: `pilot-memory share personal ID`.")
     if count_unmerged := unmerged.count():
-        lines.append(f"{count_unmerged:,} more go only if their work is merged, or with `pilot-memory share add ID`.")
+        lines.append(
+            f"Not merged, so they stay local: {count_unmerged:,}. To share one anyway: `pilot-memory share add ID`."
+        )
     if count_imported := switch.withheld(checkout).count():
-        lines.append(f"{count_imported:,} from imported history go only with `pilot-memory share add --imported`.")
+        lines.append(
+            f"Imported, so they stay local: {count_imported:,}. To share them: `pilot-memory share add --imported`."
+        )
     return lines
 
 
