@@ -159,9 +159,9 @@ def _ground(session: Session, request: batches.Request, finding: Finding) -> Gro
     alike = list(Memory.objects.filter(pk__in=[*(hit.ref for hit in hits), *(old.pk for old in request.shown)]))
     excerpts = {clip(row.text, EXCERPT_CHARS) for row in cited}
     # What is learned again must not hide in a memory that stays with other, unmerged work.
-    unmerged = set(works.open_in(session.project_id).filter(merged_in="").values_list("pk", flat=True)) - {
-        memory.work_id
-    }
+    unmerged = set(
+        works.open_in(session.project_id).filter(merged_in="", is_on_default=False).values_list("pk", flat=True)
+    ) - {memory.work_id}
     active = [old for old in alike if old.status == Memory.Status.ACTIVE and old.work_id not in unmerged]
     for old in alike:
         if old.status == Memory.Status.RETRACTED and repeats(memory, old):

@@ -78,6 +78,15 @@ class Repository:
     def default_tips(self) -> list[str]:
         return self.tips(self.default_branch())
 
+    def published_tips(self) -> list[str]:
+        """The default branch as the team has it. A local one can still be reset, so it counts only with no remote."""
+        default = self.default_branch()
+        return sorted(set(self.remote_tips(default))) or self.tips(default)
+
+    def is_partial(self) -> bool:
+        """Whether it was cloned without some files' contents."""
+        return any(self.common_dir.glob("objects/pack/*.promisor"))
+
     def working_branch(self) -> str:
         """The one that is checked out, or that is being rebased."""
         rebased = (_read(self.git_dir / name / "head-name") for name in ("rebase-merge", "rebase-apply"))

@@ -91,12 +91,12 @@ def save(
 
 
 def with_copies(memories: Sequence[Memory], checkout: Checkout | None) -> list[Memory]:
-    """These, and the repeats that are shown as one row with them."""
+    """These, and the repeats that are shown as one row with them. A personal note does not speak for the team's."""
     found = list(memories)
     for memory in memories:
         seen_from = outlook.of(memory.project_id, checkout.root if checkout else None)
         copies = lessons.all_copies(memory) if memory.status == Memory.Status.ACTIVE else []
-        found += [copy for copy in copies if not seen_from.lacks(copy)]
+        found += [copy for copy in copies if not seen_from.lacks(copy) and (copy.personal or not memory.personal)]
     return list(dict.fromkeys(found))
 
 
@@ -128,7 +128,8 @@ def _binds(line: Memory | Retraction, target: str) -> bool:
     """Whether a line retires its target in every checkout, and not only in those that have its work."""
     if line.is_passing:
         return False
-    if not line.work_id or line.personal or not works.open_in(line.project_id).filter(pk=line.work_id).exists():
+    on_a_branch = works.open_in(line.project_id).filter(is_on_default=False)
+    if not line.work_id or line.personal or not on_a_branch.filter(pk=line.work_id).exists():
         return True
     return Memory.objects.filter(project=line.project_id, uid=target, work=line.work_id).exists()
 

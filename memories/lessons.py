@@ -22,16 +22,18 @@ SEARCHED_WORDS = 12
 MAX_COPIES = 2000
 CACHED_TEXTS = 4096
 NUMBER = re.compile(
-    r"(?<![^\W\d_])v?\d+(?:[.,]\d+)*|\b(?:zero|two|three|four|five|six|seven|eight|nine|ten|twice|hundred|thousand)\b",
+    r"(?<![^\W\d_])v?\d+(?:[.,]\d+)*(?: ?(?:%|(?:[mnµ]?s|[kmgt]i?b|sec|min|hour|day|week|month|year|byte|milli)))?"
+    r"|\b(?:zero|two|three|four|five|six|seven|eight|nine|ten|twice|hundred|thousand)\b",
     re.IGNORECASE,
 )
 SIGN = re.compile(r"[<>!=]=|[<>]|\+\+|#(?!\w)|(?<!\w)-(?=\d)")
 # Words that change a statement by being added to it, and small ones that search leaves out.
 TURNS = re.compile(
     r"\b(?:not|no|never|none|nor|neither|nothing|without|cannot|dont|avoid|stop(?:ped)?|only|except|unless|instead"
-    r"|longer|wrong|false|before|after|off)\b|n['’]t\b",
+    r"|longer|wrong|false|before|after|off|rarely|seldom|hardly|barely|sometimes|formerly|previously)\b|n['’]t\b",
     re.IGNORECASE,
 )
+LINKS = re.compile(r"\b(?:and|or|from|to|into)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Wording:
     words: frozenset[str]
     numbers: tuple[str, ...]
     turns: tuple[str, ...]
+    links: tuple[str, ...]
     names: frozenset[str]
 
 
@@ -48,7 +51,9 @@ def _wording(text: str) -> Wording:
     stems = tuple(repeats.stems(text))
     numbers = tuple(number.lower() for number in [*NUMBER.findall(text), *SIGN.findall(text)])
     turns = tuple(sorted(turn.lower() for turn in TURNS.findall(text)))
-    return Wording(stems, frozenset(stems), numbers, turns, frozenset(repeats.names(text)))
+    return Wording(
+        stems, frozenset(stems), numbers, turns, tuple(LINKS.findall(text.lower())), frozenset(repeats.names(text))
+    )
 
 
 def gist(title: str) -> int:
@@ -86,6 +91,8 @@ def _is_reworded(one: str, other: str) -> bool:
         return False
     if (shorter.numbers, shorter.turns) != (longer.numbers, longer.turns):
         return False
+    if shorter.links and longer.links and shorter.links != longer.links:
+        return False
     added = longer.words - shorter.words
     if added & set(repeats.stems(" ".join(longer.names))) or not all(map(str.isalpha, added)):
         return False
@@ -101,7 +108,9 @@ def _size(wording: Wording) -> tuple[int, int]:
 def _conflict(one: str, other: str) -> bool:
     """Under one claim, two accounts may differ freely, but not in a number, a name or a denial."""
     mine, theirs = _wording(one), _wording(other)
-    if _each_has_its_own(set(mine.numbers), set(theirs.numbers)) or _each_has_its_own(mine.names, theirs.names):
+    if mine.numbers and theirs.numbers and set(mine.numbers) != set(theirs.numbers):
+        return True
+    if (mine.names - theirs.names and theirs.names - mine.names) or _has_one_other_word(mine, theirs):
         return True
     is_one_text = len(mine.words & theirs.words) >= MIN_OVERLAP * len(mine.words | theirs.words)
     if is_one_text and (mine.turns, mine.numbers) != (theirs.turns, theirs.numbers):
@@ -109,8 +118,10 @@ def _conflict(one: str, other: str) -> bool:
     return repeats.is_denial(one, other)
 
 
-def _each_has_its_own(one: set[str] | frozenset[str], other: set[str] | frozenset[str]) -> bool:
-    return bool(one - other and other - one)
+def _has_one_other_word(one: Wording, other: Wording) -> bool:
+    """As "use pnpm" and "use yarn" do."""
+    differing = [pair for pair in zip(one.stems, other.stems, strict=False) if pair[0] != pair[1]]
+    return len(one.stems) == len(other.stems) and len(differing) == 1 and "".join(differing[0]).isalpha()
 
 
 def grouped(items: Iterable[T], is_repeat: Callable[[T, T], bool]) -> list[list[T]]:

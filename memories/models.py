@@ -88,12 +88,15 @@ class Origin(models.TextChoices):
 
 
 class Work(models.Model):
-    """What was done on one branch, other than the default. It is remembered after the branch is gone."""
+    """What was done on one branch. It is remembered after the branch is gone."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="works")
     clone = models.TextField(help_text="The Git directory that has the branch.")
     branch = models.CharField(max_length=255, blank=True)
-    folder = models.TextField(blank=True, help_text="Its worktree, while that is on no branch.")
+    folder = models.TextField(blank=True, help_text="The checkout that it was last learned in.")
+    log_size = models.BigIntegerField(default=0, help_text="Of that checkout's reflog, while nothing was committed.")
+    is_on_default = models.BooleanField(default=False, help_text="It is edits that may yet be given a branch.")
+    after = models.CharField(max_length=64, blank=True, help_text="Its branch's tip, if that was merged already.")
     start = models.CharField(max_length=64, blank=True, help_text="The commit that it began on.")
     began = models.BigIntegerField(default=0, help_text="When, by the reflog. It tells two uses of one name apart.")
     tip = models.CharField(max_length=64, blank=True)

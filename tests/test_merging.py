@@ -8,6 +8,7 @@ import time
 import pytest
 
 from memories import git
+from memories.merging import works
 from memories.models import Memory, Project
 from memories.sharing import branches, outgoing
 from tests.machine import archive_line, claude_lines, eventually
@@ -104,11 +105,80 @@ def test_edits_that_were_never_committed_are_not_merged(pilot, shared):
     assert is_unmerged(pilot, shared, memory)
 
 
-def test_a_branch_that_only_looked_has_nothing_to_merge(pilot, shared):
+@pytest.mark.parametrize("is_deleted", [True, False])
+def test_a_branch_that_only_looked_has_nothing_to_merge_once_it_is_deleted(pilot, shared, is_deleted):
     pilot.git(shared, "checkout", "-b", "question")
     memory = pilot.save(shared, "An answer")
     pilot.git(shared, "checkout", "main")
+    if is_deleted:
+        pilot.git(shared, "branch", "-d", "question")
+    assert is_unmerged(pilot, shared, memory) != is_deleted
+
+
+@pytest.mark.parametrize("first", ["main", "wip"])
+def test_edits_take_their_correction_along_to_the_branch_that_they_are_given(pilot, shared, first):
+    old = pilot.save(shared, "Money is cents")
+    pilot.git(shared, "checkout", "-B", first)
+    edit(shared)
+    pilot.save(shared, "Money is Decimal", supersedes=[old["id"]])
+    pilot.git(shared, "checkout", "-b", "decimal")
+    pilot.commit(shared)
+    pilot.git(shared, "checkout", "main")
+    assert [row["unmerged"] for row in pilot.search(shared, "money")] == [False, True]
+    merge(pilot, shared, "squash")
+    assert pilot.titles(shared, "money") == ["Money is Decimal"]
+
+
+def test_edits_that_are_committed_on_the_default_branch_are_merged(pilot, shared):
+    edit(shared)
+    memory = pilot.save(shared, "One")
+    pilot.commit(shared)
+    pilot.git(shared, "checkout", "-b", "next")
+    pilot.commit(shared, {"next.py": ""})
+    pilot.git(shared, "checkout", "main")
     assert not is_unmerged(pilot, shared, memory)
+
+
+def test_more_edits_on_a_merged_branch_are_new_work(pilot, shared, learned):
+    pilot.git(shared, "merge", "decimal")
+    pilot.git(shared, "checkout", "decimal")
+    edit(shared)
+    later = pilot.save(shared, "A later idea")
+    pilot.commit(shared)
+    pilot.git(shared, "checkout", "main")
+    assert [is_unmerged(pilot, shared, memory) for memory in (learned, later)] == [False, True]
+
+
+def test_a_local_merge_that_is_reset_was_no_merge(pilot, shared, learned):
+    pilot.git(pilot.folder, "clone", "--bare", shared, "remote.git")
+    pilot.git(shared, "remote", "add", "-f", "origin", pilot.folder / "remote.git")
+    pilot.git(shared, "merge", "decimal")
+    assert not is_unmerged(pilot, shared, learned)
+    pilot.git(shared, "reset", "--hard", "origin/main")
+    assert is_unmerged(pilot, shared, learned)
+
+
+def test_squashing_a_branch_by_hand_does_not_end_its_work(pilot, shared, learned):
+    pilot.git(shared, "checkout", "decimal")
+    pilot.git(shared, "reset", "--soft", "main")
+    pilot.commit(shared)
+    pilot.commit(shared, {"tax.py": "RATE = 20\n"})
+    assert not is_unmerged(pilot, shared, learned)
+
+
+@pytest.mark.parametrize("is_merged", [True, False])
+def test_a_partial_clone_tells_a_squash_by_its_hashes(pilot, shared, is_merged):
+    pilot.git(shared, "config", "uploadpack.allowFilter", "true")
+    pilot.git(pilot.folder, "clone", "--filter=blob:none", f"file://{shared}", clone := pilot.folder / "partial")
+    pilot.git(clone, "checkout", "-b", "decimal")
+    pilot.commit(clone, {"money.py": "Decimal\n"})
+    memory = pilot.save(clone, "Money is Decimal")
+    for text in ("Decimal\n" if is_merged else "other\n", "second\n", "third\n"):
+        pilot.commit(shared, {"money.py": text})
+    pilot.git(clone, "checkout", "main")
+    pilot.git(clone, "pull")
+    assert is_unmerged(pilot, clone, memory) != is_merged
+    assert works.refresh(Project.objects.get(memory=memory["id"]))
 
 
 @pytest.mark.parametrize("start", [("-b", "temporary"), ("--detach",)])
@@ -277,6 +347,48 @@ def test_a_line_is_written_again_only_once_the_branch_that_carries_it_is_idle(pi
     pilot.git(shared, "checkout", "main")
     export()
     assert written(shared) == (["One"] if days > branches.IDLE_DAYS else [])
+
+
+def test_a_line_is_written_again_when_later_work_has_overtaken_its_branch(pilot, shared):
+    pilot.save(shared, "One")
+    pilot.git(shared, "checkout", "-b", "carrier")
+    export()
+    pilot.env["GIT_COMMITTER_DATE"] = f"{int(time.time()) - 60} +0000"
+    pilot.commit(shared)
+    del pilot.env["GIT_COMMITTER_DATE"]
+    for number in range(outgoing.OVERTAKEN_BY):
+        assert "One" not in written(shared) or not number
+        pilot.git(shared, "checkout", "-b", f"later-{number}", "main")
+        pilot.commit(shared, {f"{number}.py": "work\n"})
+        pilot.save(shared, f"Lesson {number}", personal=True)
+        pilot.git(shared, "checkout", "main")
+        pilot.git(shared, "merge", f"later-{number}")
+        export()
+    assert written(shared) == ["One"]
+
+
+def test_an_erasing_retraction_waits_for_no_other_branch(pilot, shared):
+    leak = pilot.save(shared, "A leak")
+    export()
+    pilot.commit(shared)
+    pilot.cli("forget", leak["id"], "--purge")
+    for branch in ("rejected", "next"):
+        pilot.git(shared, "checkout", "-b", branch, "main")
+        edit(shared)
+        export()
+        pilot.commit(shared)
+    assert written(shared) == ["A leak", "retraction"]
+
+
+def test_a_branch_is_followed_although_git_failed_at_its_first_lesson(pilot, shared, monkeypatch):
+    pilot.git(shared, "checkout", "-b", "decimal")
+    with monkeypatch.context() as patch:
+        patch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+        memory = pilot.save(shared, "Money is Decimal")
+    pilot.commit(shared, {"money.py": "Decimal\n"})
+    pilot.git(shared, "checkout", "main")
+    merge(pilot, shared, "squash")
+    assert not is_unmerged(pilot, shared, memory)
 
 
 def test_nothing_changes_while_a_commits_hook_has_put_a_line_aside(pilot, shared):

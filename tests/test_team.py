@@ -214,6 +214,11 @@ def test_a_repeat_that_arrives_late_is_retired_if_it_was_learned_before(pilot, s
         (("The nightly export job fails", ""), ("The nightly export job fails on Windows", "")),
         (("The billing service calls the ledger service", ""), ("The ledger service calls the billing service", "")),
         (("Run the migration before the deploy", ""), ("Run the migration after the deploy", "")),
+        (("The nightly export job is safe to retry", ""), ("The nightly export job is rarely safe to retry", "")),
+        (("Jobs moved from Redis to Postgres", ""), ("Jobs moved to Redis from Postgres", "")),
+        (("Refunds need the admin and billing roles", ""), ("Refunds need the admin or billing roles", "")),
+        ((LESSON, "Wait for 30 seconds or so."), (LESSON, "It settles within 30 minutes.")),
+        ((LESSON, "Use pnpm."), (LESSON, "Use yarn.")),
         (("Webhook policy", "Retry in the worker."), ("Webhook policy", "Retry in the view.")),
         ((LESSON, "It takes 3 runs."), (LESSON, "It takes 4 runs.")),
         ((LESSON, "Set it in the shell."), (LESSON, "Do not set it in the shell.")),
@@ -288,6 +293,46 @@ def test_a_coworkers_copy_is_erased_once_the_retraction_is_on_the_default_branch
     assert pilot.titles(shop) == [] and pilot.files_holding("zanzibar")
     pilot.git(shop, "checkout", "-B", "main")
     assert pilot.titles(shop, include_inactive=True) == [] and not pilot.files_holding("zanzibar")
+
+
+def test_a_copy_that_was_restored_here_is_erased_with_its_original(pilot, shop):
+    pull(pilot, shop, archive_line("leak", SECRET))
+    [row] = pilot.search(shop, "")
+    pilot.cli("forget", row["id"])
+    pilot.ok("POST", f"/memories/{row['id']}/restore")
+    pull(pilot, shop, archive_line("r", retracts="leak", erase=True), day="2026-08-11")
+    assert pilot.titles(shop) == [] and not pilot.files_holding("zanzibar")
+
+
+def test_a_purge_takes_the_copies_with_the_very_same_text(pilot, shop):
+    first, _ = pilot.save(shop, SECRET), pilot.save(shop, SECRET)
+    pilot.cli("forget", first["id"], "--purge")
+    assert not pilot.files_holding("zanzibar")
+
+
+def test_forgetting_a_personal_note_leaves_the_teams_repeat_of_it(pilot, shop):
+    pull(pilot, shop, archive_line("theirs", LESSON))
+    pilot.search(shop, "")
+    pilot.cli("forget", pilot.save(shop, LESSON, personal=True)["id"])
+    assert pilot.titles(shop) == [LESSON]
+
+
+def test_making_a_row_personal_covers_ones_own_repeats(pilot, shop):
+    first, _ = pilot.save(shop, LESSON), pilot.save(shop, LESSON)
+    pilot.cli("share", "personal", first["id"])
+    send(pilot, shop)
+    assert records(shop) == []
+
+
+def test_a_dry_run_lists_what_would_be_retracted(pilot, shop):
+    pull(pilot, shop, archive_line("theirs"))
+    pilot.cli("forget", pilot.search(shop, "")[0]["id"])
+    assert "Lesson theirs" in pilot.cli("share", "on", "--dry-run", "--project", shop).partition("It retracts")[2]
+
+
+def test_show_opens_a_short_uid_in_a_clone_that_is_new_to_pilot(pilot, shop):
+    pull(pilot, shop, archive_line("a1b2c3d4" * 4, "Quoted"))
+    assert "Quoted" in pilot.cli("show", "a1b2c3d4", "--project", shop)
 
 
 def test_nobody_elses_line_erases_what_was_made_here(pilot, shop, sent):

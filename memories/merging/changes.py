@@ -1,6 +1,7 @@
 """Whether a commit has some work's changes, by merge, squash or rebase. A failing Git raises GitError."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from memories import git
@@ -10,6 +11,7 @@ MAX_PATHS = 200
 MAX_COMMITS = 500  # of those since the work began that touch its files
 NOT_OURS = ":(exclude).pilot"
 PATCH = ("diff-tree", "-r", "-p", "-U0", "--no-renames", "--full-index")
+HASHES = ("diff-tree", "-r", "--no-renames")
 WHOLE_FILE_CHANGES = (b"new file mode", b"deleted file mode", b"new mode")
 
 Edit = tuple[bytes, bytes]  # a file's header, and a line with its sign
@@ -40,8 +42,9 @@ def paths(repository: git.Repository, base: str, tip: str) -> list[str]:
     return repository.lines(*names, base, tip, "--", NOT_OURS, separator="\0")[:MAX_PATHS]
 
 
-def are_uncommitted(repository: git.Repository) -> bool:
-    return bool(repository.run("status", "--porcelain", "-unormal", "--", ".", NOT_OURS))
+def are_uncommitted(repository: git.Repository, with_new_files: bool = True) -> bool:
+    untracked = "-unormal" if with_new_files else "-uno"
+    return bool(repository.run("status", "--porcelain", untracked, "--", ".", NOT_OURS))
 
 
 def are_in(repository: git.Repository, work: Work, commit: str) -> bool:
@@ -53,13 +56,35 @@ def are_in(repository: git.Repository, work: Work, commit: str) -> bool:
     if not (work.paths and repository.has_commit(work.base)):
         return False
     files = ["--", *(f":(literal){path}" for path in work.paths)]
-    wanted = _net(_edits(repository.run(*PATCH, work.base, work.tip, *files)))
-    missing = wanted - set(_edits(repository.run(*PATCH, work.base, commit, *files)))
+    if not repository.is_partial():
+        return _were_made(repository, work, commit, files, PATCH, _edits)
+    try:
+        return _were_made(repository, work, commit, files, PATCH, _edits)
+    except git.GitError:  # the contents are not here, but their hashes are
+        return _were_made(repository, work, commit, files, HASHES, _results)
+
+
+def _were_made(
+    repository: git.Repository,
+    work: Work,
+    commit: str,
+    files: list[str],
+    diff: tuple[str, ...],
+    parse: Callable[[bytes], list[Edit]],
+) -> bool:
+    wanted = _net(parse(repository.run(*diff, work.base, work.tip, *files)))
+    missing = wanted - set(parse(repository.run(*diff, work.base, commit, *files)))
     if missing:  # later commits may have changed those lines again
         since = repository.lines("rev-list", "--no-merges", "--reverse", f"{work.base}..{commit}", *files)
         commits = "".join(f"{one}\n" for one in since[:MAX_COMMITS]).encode()
-        missing -= set(_edits(repository.run(*PATCH, "--stdin", *files, stdin=commits)))
+        missing -= set(parse(repository.run(*diff, "--stdin", *files, stdin=commits)))
     return bool(wanted) and not missing
+
+
+def _results(listing: bytes) -> list[Edit]:
+    """Each changed file, with the hash that it came to have."""
+    rows = [line.split(b"\t", 1) for line in listing.splitlines() if line.startswith(b":")]
+    return [(path, change.split()[3]) for change, path in rows]
 
 
 def _edits(patch: bytes) -> list[Edit]:

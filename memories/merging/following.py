@@ -7,6 +7,8 @@ from memories.merging import changes, reflogs
 from memories.merging.reflogs import Spell
 from memories.models import Work
 
+UNKNOWN = -1  # when a work began, if Git failed just then
+
 
 def stamp(repository: git.Repository, work: Work) -> str:
     """Read from files, so that work which has not moved costs no process."""
@@ -14,7 +16,8 @@ def stamp(repository: git.Repository, work: Work) -> str:
         worktree = git.at(Path(work.folder))
         return f"{worktree.commit()} {worktree.working_branch()}" if worktree else "gone"
     log = files.stamp(repository.common_dir / "logs" / git.HEADS / work.branch)
-    return " ".join([*repository.tips(work.branch), log, "."])
+    moves = files.stamp(checkout.git_dir / "logs/HEAD") if (checkout := _with_its_edits(work)) else ""
+    return " ".join([*repository.tips(work.branch), log, moves])
 
 
 def is_checked_out(repository: git.Repository, work: Work) -> bool:
@@ -37,17 +40,40 @@ def spell_at(checkouts: list[git.Repository], branch: str, commit: str, at: int 
 def advance(checkouts: list[git.Repository], work: Work) -> None:
     """Bring it up to date, without saving it. `checkouts` are those of its clone."""
     repository = checkouts[0]
-    if work.branch:
-        _advance_branch(checkouts, work)
-    else:
+    _follow_edits(work)
+    if not work.branch:
         _advance_detached(work)
+    elif not work.is_on_default:
+        _advance_branch(checkouts, work)
     work.stamp = stamp(repository, work)
-    if repository.has_commit(work.tip):
+    if not work.is_on_default and repository.has_commit(work.tip):
         _measure(repository, work)
+
+
+def _with_its_edits(work: Work) -> git.Repository | None:
+    """The checkout in which it had uncommitted edits, until HEAD has moved there."""
+    return git.at(Path(work.folder)) if work.log_size else None
+
+
+def _follow_edits(work: Work) -> None:
+    """Edits go along to a new branch that is made before anything else happens."""
+    checkout = _with_its_edits(work)
+    move = reflogs.next_move(checkout, work.log_size) if checkout else None
+    if checkout and not move:
+        return
+    work.log_size = 0
+    switch = reflogs.SWITCH.match(move.message) if move else None
+    if checkout and move and switch and move.commit == work.tip and switch[2] != checkout.default_branch():
+        spell = spell_at([checkout], switch[2], move.commit, move.at)
+        if spell.start == move.commit and spell.began >= move.at - 1:
+            work.branch, work.start, work.began, work.is_on_default = switch[2], spell.start, spell.began, False
 
 
 def _advance_branch(checkouts: list[git.Repository], work: Work) -> None:
     spells = reflogs.spells(checkouts[0], work.branch)
+    if work.began == UNKNOWN:
+        spell = spell_at(checkouts, work.branch, work.tip, None)
+        work.start, work.began = spell.start, spell.began
     if not _own_among(spells, work) and not work.is_ended:
         names = {reflogs.new_name(_head_log(one), work.branch, work.began) for one in checkouts} - {work.branch}
         for name in names:
@@ -101,6 +127,7 @@ def _measure(repository: git.Repository, work: Work) -> None:
     tips = repository.default_tips()
     fork = (repository.answer("merge-base", work.tip, *tips) if tips else None) or ""
     work.has_commits |= fork != work.tip and bool(fork or work.tip != work.start)
+    work.has_commits &= work.tip != work.after
     # A shallow clone may not reach back to the fork, and work that is merged has none.
     work.base = fork if fork not in ("", work.tip) else work.base or work.start or work.tip
     work.paths = changes.paths(repository, work.base, work.tip) if repository.has_commit(work.base) else []

@@ -45,7 +45,10 @@ def of(project_id: int | None, root: Path | None) -> Outlook:
     if not project_id:
         return Outlook()
     repository = git.at(root) if root else None
-    state = (repository.ref("HEAD"), repository.commit(), *repository.default_tips()) if repository else ()
+    state: tuple[str, ...] = ()
+    if repository:
+        moves = files.stamp(repository.git_dir / "logs/HEAD")
+        state = (repository.ref("HEAD"), repository.commit(), moves, *repository.default_tips())
     try:
         return _outlook(project_id, repository, state, Change.latest(project_id, ["memory"]))
     except Unanswered as unanswered:
@@ -54,11 +57,13 @@ def of(project_id: int | None, root: Path | None) -> Outlook:
 
 @lru_cache(maxsize=CACHED_CHECKOUTS)
 def _outlook(project_id: int, repository: git.Repository | None, state: tuple[str, ...], change: int) -> Outlook:
-    # Read first: following the work may bind some of them, and the caller's memories were loaded before that.
-    replacements, retractions = _undecided(project_id)
+    # Also read first: following the work may bind some, and the caller's memories were loaded before that.
+    before = _undecided(project_id)
     is_answered = works.refresh(Project.objects.get(pk=project_id))
+    after = _undecided(project_id)
+    replacements, retractions = {*before[0], *after[0]}, {*before[1], *after[1]}
     open_works = list(works.open_in(project_id))
-    lacking = frozenset(work.pk for work in open_works if not work.merged_in)
+    lacking = frozenset(work.pk for work in open_works if not (work.merged_in or work.is_on_default))
     try:
         lacking = works.lacking(repository, open_works) if repository else lacking
     except git.GitError:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from memories import git
 
@@ -9,6 +10,7 @@ MAX_ENTRIES = 2000
 COMMITTING = ("commit", "cherry-pick", "revert", "am:")
 RESETTING = ("reset: moving to ", "branch: Reset to ")
 SWITCH = re.compile(r"checkout: moving from (\S+) to (\S+)")
+LOG_LINE = re.compile(r"[0-9a-f]+ ([0-9a-f]+) .* (\d+) [+-]\d+")
 RENAME = re.compile(r"Branch: renamed refs/heads/(\S+) to refs/heads/(\S+)")
 
 
@@ -46,9 +48,10 @@ def spells(repository: git.Repository, branch: str) -> list[Spell]:
         return []
     first, *later = read(repository, git.HEADS + branch) or [Entry(tip, 0, "")]
     found = [Spell(first.commit, first.at, first.commit, first.message.startswith(COMMITTING))]
-    for entry in later:
+    for entry, following in zip_longest(later, later[1:]):
         is_emptied = entry.message.startswith(RESETTING) and is_on_default(repository, entry.commit)
-        if is_emptied and not entry.message.startswith("reset: moving to HEAD"):
+        is_rewording = entry.message.startswith("reset: moving to HEAD")
+        if is_emptied and not is_rewording and not (following and _is_squash(repository, found[-1].tip, following)):
             found[-1].ended = entry.at
             found.append(Spell(entry.commit, entry.at, entry.commit))
         else:
@@ -56,6 +59,27 @@ def spells(repository: git.Repository, branch: str) -> list[Spell]:
             found[-1].has_commits = not is_emptied and (found[-1].has_commits or entry.message.startswith(COMMITTING))
     found[-1].tip = tip
     return found
+
+
+def _is_squash(repository: git.Repository, tip: str, following: Entry) -> bool:
+    """As after `reset --soft` and a new commit."""
+    return len(set(repository.lines("rev-parse", f"{tip}^{{tree}}", f"{following.commit}^{{tree}}"))) == 1
+
+
+def head_log_size(checkout: git.Repository) -> int:
+    log = checkout.git_dir / "logs/HEAD"
+    return log.stat().st_size if log.exists() else 0
+
+
+def next_move(checkout: git.Repository, size: int) -> Entry | None:
+    """The first thing that HEAD did after its reflog had this size. Git's own times are too coarse to tell."""
+    if head_log_size(checkout) <= size:
+        return None
+    with open(checkout.git_dir / "logs/HEAD", "rb") as log:
+        log.seek(size)
+        about, _, message = log.readline().decode(errors="replace").rstrip("\n").partition("\t")
+    found = LOG_LINE.fullmatch(about)
+    return Entry(found[1], int(found[2]), message) if found else Entry("", 0, "")
 
 
 def visits(entries: list[Entry], branch: str) -> list[Spell]:

@@ -18,6 +18,7 @@ from memories.merging import changes, following, reflogs
 from memories.models import Change, Memory, Project, Replacement, Retraction, Work
 
 ASKED_DAYS = 30  # after its merge; by then a checkout that lacks it is one that was left behind
+LOOKING_DAYS = 7  # for which a branch with no changes may still get some
 
 Clones = dict[str, list[git.Repository]]  # the checkouts of each Git directory
 
@@ -58,48 +59,76 @@ def of(
     at: datetime | None = None,
     has_edits: bool = False,
 ) -> Work | None:
-    """None for the default branch. `at` is when it was learned, unless that is now."""
+    """None for what is committed on the default branch. `at` is when it was learned, unless that is now."""
     clone, detached = str(repository.common_dir), not (branch or repository.working_branch())
-    if branch == repository.default_branch() or not repository.commit() or not (branch or detached):
+    is_on_default = branch == repository.default_branch()
+    if (is_on_default and at) or not repository.commit() or not (branch or detached):
         return None
-    others = [one for one in clones(project).get(clone, []) if one != repository]
-    work = Work(project=project, clone=clone, branch=branch, start=commit, tip=commit)
+    checkouts = [repository, *(one for one in clones(project).get(clone, []) if one != repository)]
+    work = Work(project=project, clone=clone, branch=branch, start=commit, tip=commit, began=following.UNKNOWN)
     with jobs.lock(f"works-{project.uid}"):
         try:
             if detached and not repository.is_linked() and reflogs.is_on_default(repository, repository.commit()):
                 return None  # only looking at an earlier state
-            work = _find(work, [repository, *others], at)
-            _follow([repository, *others], work)
-            work.has_edits = work.has_edits or has_edits or work.has_commits or changes.are_uncommitted(repository)
+            is_editing = not at and changes.are_uncommitted(repository, with_new_files=False)
+            if is_on_default:
+                return _edits_on_default(work, repository) if is_editing else None
+            work = _find(work, checkouts, at, is_editing)
+            work.has_edits |= has_edits or work.has_commits or changes.are_uncommitted(repository)
+            if not work.has_commits and following.is_checked_out(repository, work):
+                work.folder = str(repository.root)
+                work.log_size = reflogs.head_log_size(repository) if work.has_edits and work.branch else 0
         except git.GitError:  # `refresh` asks again, and until then it is not merged
+            if is_on_default:
+                return None
             work.has_edits = True
         work.save()
     return None if work.is_everywhere else work
 
 
-def _find(new: Work, checkouts: list[git.Repository], at: datetime | None) -> Work:
-    known = Work.objects.filter(project=new.project, clone=new.clone, branch=new.branch).order_by("-pk")
+def _edits_on_default(new: Work, repository: git.Repository) -> Work:
+    """Every checkout counts as having them, unless they are given a branch."""
+    place = {"folder": str(repository.root), "log_size": reflogs.head_log_size(repository), "is_on_default": True}
+    values = {"clone": new.clone, "branch": new.branch, "start": new.start, "tip": new.tip, "has_edits": True}
+    return open_in(new.project_id).get_or_create(project=new.project, merged_in="", **place, defaults=values)[0]
+
+
+def _find(new: Work, checkouts: list[git.Repository], at: datetime | None, is_editing: bool) -> Work:
+    repository = checkouts[0]
+    for known in open_in(new.project_id).filter(clone=new.clone, is_ended=False):
+        _follow(checkouts, known)  # one may have taken this name since
+    known_here = Work.objects.filter(project=new.project, clone=new.clone, branch=new.branch).order_by("-pk")
     if not new.branch:
-        new.folder, new.began = str(checkouts[0].root), int(time.time())
-        new.start = new.tip = checkouts[0].commit()
-        if going_on := known.filter(folder=new.folder, is_ended=False, merged_in="").first():
-            _follow(checkouts, going_on)
-        return going_on if going_on and following.is_checked_out(checkouts[0], going_on) else new
-    spell = following.spell_at(checkouts, new.branch, new.tip, int(at.timestamp()) if at else None)
-    new.start, new.began, new.tip, new.has_commits = spell.start, spell.began, spell.tip, spell.has_commits
-    same = known.filter(start=spell.start, began=spell.began).first()
-    if not (same or checkouts[0].ref(git.HEADS + new.branch)):
-        same = known.first()
-    if not (same and same.merged_in):
-        return same or new
-    has_gone_on = checkouts[0].ref(git.HEADS + new.branch) not in ("", same.tip)
-    return new if has_gone_on or not same.has_commits else same
+        new.folder, new.began = str(repository.root), int(time.time())
+        new.start = new.tip = repository.commit()
+        work = known_here.filter(folder=new.folder, is_ended=False, merged_in="").first() or new
+    else:
+        spell = following.spell_at(checkouts, new.branch, new.tip, int(at.timestamp()) if at else None)
+        new.start, new.began, new.tip, new.has_commits = spell.start, spell.began, spell.tip, spell.has_commits
+        tip = repository.ref(git.HEADS + new.branch)
+        work = (
+            known_here.filter(start=spell.start, began=spell.began).first() or (not tip and known_here.first()) or new
+        )
+        if work.merged_in and (tip not in ("", work.tip) or not work.has_commits):
+            work = new  # the branch has gone on
+    _follow(checkouts, work)
+    _note_merges(repository, [work])
+    if not (work.merged_in and is_editing):
+        return work
+    place = {name: getattr(work, name) for name in ("project", "clone", "branch", "folder", "start", "began", "tip")}
+    return Work(**place, after=work.tip)  # these edits are not part of what was merged
 
 
 def _follow(checkouts: list[git.Repository], work: Work) -> None:
-    if not work.merged_in and work.stamp != following.stamp(checkouts[0], work):
-        following.advance(checkouts, work)
-        work.save()
+    if work.merged_in or work.stamp == following.stamp(checkouts[0], work):
+        return
+    was_on_default = work.is_on_default
+    following.advance(checkouts, work)
+    work.save()
+    if work.is_on_default and not work.log_size:  # they were committed there, or discarded
+        _note_merged(work, work.start)
+    elif was_on_default and not work.is_on_default:
+        unbind(work.project_id, work.memory_set.all(), work.retraction_set.all())
 
 
 def refresh(project: Project) -> bool:
@@ -125,10 +154,11 @@ def refresh(project: Project) -> bool:
 
 
 def _note_if_only_looking(checkouts: list[git.Repository], work: Work) -> None:
-    """A branch that was left with nothing changed has nothing to merge."""
+    """A branch that was left for good with nothing changed has nothing to merge."""
     if work.merged_in or work.has_commits or work.has_edits:
         return
-    if not any(following.is_checked_out(checkout, work) for checkout in checkouts):
+    is_left = work.is_ended or not git.at(Path(work.folder)) or time.time() - work.began > LOOKING_DAYS * 24 * 3600
+    if is_left and not any(following.is_checked_out(checkout, work) for checkout in checkouts):
         _note_merged(work, work.tip)
 
 
@@ -139,7 +169,7 @@ def _note_merged(work: Work, commit: str) -> None:
 
 
 def _note_merges(repository: git.Repository, works: list[Work]) -> None:
-    tips = repository.default_tips()
+    tips = repository.published_tips()
     checked = " ".join(tips)
 
     @cache
@@ -180,16 +210,28 @@ def bind(project_id: int, memories: QuerySet[Memory], retractions: QuerySet[Retr
             statuses.update(project_id, targets)
 
 
+def unbind(project_id: int, memories: QuerySet[Memory], retractions: QuerySet[Retraction]) -> None:
+    """Let these lines of one work hold only in the checkouts that have it."""
+    replacements = Replacement.objects.filter(memory__in=memories.filter(personal=False))
+    replacements = replacements.exclude(target__in=memories.values("uid"))
+    targets = {*replacements.values_list("target", flat=True), *retractions.values_list("target", flat=True)}
+    with transaction.atomic():
+        replacements.update(is_binding=False)
+        retractions.update(is_binding=False)
+        Change.record(project_id, "memory", memories.values_list("pk", flat=True))
+        statuses.update(project_id, targets)
+
+
 def lacking(repository: git.Repository, works: Iterable[Work]) -> frozenset[int]:
     """Which of these a checkout does not have. Raises GitError if Git fails."""
     head = repository.commit()
 
     @cache
     def ahead() -> changes.Stretch:
-        return changes.stretch(repository, [head], repository.default_tips())
+        return changes.stretch(repository, [head], repository.published_tips())
 
     def has(work: Work) -> bool:
-        if following.is_checked_out(repository, work):
+        if work.is_on_default or following.is_checked_out(repository, work):
             return True
         if not (head and (work.has_commits or work.merged_in)):
             return False

@@ -23,7 +23,23 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("clone", models.TextField(help_text="The Git directory that has the branch.")),
                 ("branch", models.CharField(blank=True, max_length=255)),
-                ("folder", models.TextField(blank=True, help_text="Its worktree, while that is on no branch.")),
+                ("folder", models.TextField(blank=True, help_text="The checkout that it was last learned in.")),
+                (
+                    "log_size",
+                    models.BigIntegerField(
+                        default=0, help_text="Of that checkout's reflog, while nothing was committed."
+                    ),
+                ),
+                (
+                    "is_on_default",
+                    models.BooleanField(default=False, help_text="It is edits that may yet be given a branch."),
+                ),
+                (
+                    "after",
+                    models.CharField(
+                        blank=True, help_text="Its branch's tip, if that was merged already.", max_length=64
+                    ),
+                ),
                 ("start", models.CharField(blank=True, help_text="The commit that it began on.", max_length=64)),
                 (
                     "began",

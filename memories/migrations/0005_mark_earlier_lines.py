@@ -14,6 +14,20 @@ def mark(apps, schema_editor):
             cursor.executemany("UPDATE memories_memory SET gist = %s WHERE id = %s", gists)
 
 
+def read_retractions_again(apps, schema_editor):
+    """An earlier release has not kept which of them erase."""
+
+    def rows(name):
+        return apps.get_model("memories", name).objects.using(schema_editor.connection.alias)
+
+    rows("ArchiveFile").filter(path__in=rows("Retraction").filter(origin="shared").values("source_file")).delete()
+    rows("Project").update(default_tips="")
+    rows("Checkout").update(archive_signature="")
+
+
 class Migration(migrations.Migration):
     dependencies = [("memories", "0004_team")]
-    operations = [migrations.RunPython(mark, migrations.RunPython.noop)]
+    operations = [
+        migrations.RunPython(mark, migrations.RunPython.noop),
+        migrations.RunPython(read_retractions_again, migrations.RunPython.noop),
+    ]

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from memories import recall
-from memories.models import Memory
+from memories.merging import outlook
+from memories.models import Checkout, Memory
 from memories.search.kinds import Document, Kind
 from memories.search.rows import MemoryRow
 from memories.sharing import incoming
@@ -33,4 +34,10 @@ def rows(refs: Collection[int], root: Path | None) -> dict[int, MemoryRow]:
     return {row["id"]: row for row in recall.rows(memories, root)}
 
 
-KIND = Kind("memory", "memories", documents, rows, refresh=incoming.keep_up)
+def refresh(checkout: Checkout) -> str:
+    notice = incoming.keep_up(checkout)
+    outlook.of(checkout.project_id, checkout.root)  # what has happened in Git can change which are current
+    return notice
+
+
+KIND = Kind("memory", "memories", documents, rows, refresh=refresh)

@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
-from memories import history, statuses
+from memories import history, lessons, statuses
 from memories.errors import Refused
 from memories.merging import works
 from memories.models import Change, Memory, Origin, Project, Replacement, Retraction
@@ -54,13 +54,14 @@ def take_back(memory: Memory) -> None:
 
 
 def make_personal(memory: Memory) -> Memory:
-    """It stays current here. If its line has travelled, a retraction follows it."""
+    """With its author's repeats of it. It stays current here. If its line has travelled, a retraction follows it."""
     _refuse_if_not_own(memory, "make it personal")
-    Memory.objects.filter(pk=memory.pk).update(personal=True)
-    memory.refresh_from_db()
-    if memory.is_published:
-        take_back(memory)
-    _changed(memory)
+    for one in [memory, *filter(is_own, lessons.all_copies(memory))]:
+        Memory.objects.filter(pk=one.pk).update(personal=True)
+        one.refresh_from_db()
+        if one.is_published:
+            take_back(one)
+        _changed(one)
     return memory
 
 
@@ -76,6 +77,8 @@ def share(memory: Memory) -> Memory:
         Retraction.objects.filter(pk__in=[line.pk for line in lines if not line.is_published]).delete()
         chosen = Memory.objects.filter(pk=memory.pk)
         chosen.update(personal=False, withheld=False, work=None, is_placed=True)
+        if memory.carrier.get("ref"):
+            chosen.update(carrier=memory.carrier | {"is_waived": True})
         works.bind(memory.project_id, chosen, Retraction.objects.none())
         _changed(memory)
     return chosen.get()

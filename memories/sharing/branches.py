@@ -29,6 +29,7 @@ class Carrier(BaseModel, frozen=True):
     mark: str = ""  # changes when the ref does
     at: float = 0  # when its commit was made
     is_forced: bool = False  # the user had the line written at once
+    is_waived: bool = False  # the user has asked for it to be shared without waiting for this ref
 
     def has(self, repository: git.Repository, uid: str, path: str) -> bool:
         if self.root:
@@ -84,9 +85,7 @@ def in_commits(repository: git.Repository, commits: Iterable[str], folder: str) 
 
 
 def on_default(repository: git.Repository, folder: str) -> set[str]:
-    """The uids on the default branch: on the remote's, if there is one, since a local commit can still be reset."""
-    default = repository.default_branch()
-    found = in_commits(repository, repository.remote_tips(default) or repository.tips(default), folder)
+    found = in_commits(repository, repository.published_tips(), folder)
     return {uid for day_files in found.values() for uids in day_files.values() for uid in uids}
 
 

@@ -11,13 +11,13 @@ from itertools import islice
 from pathlib import Path
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.dispatch import Signal
 
 from memories import files, git, history, work
 from memories.errors import Refused
 from memories.merging import works
-from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
+from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Replacement, Retraction
 from memories.projects import checkout_for
 from memories.search import index
 from memories.sharing import lines
@@ -116,8 +116,13 @@ def read(checkout: Checkout, timeout: float = work.WAIT, only_if_small: bool = F
 def _due_to_be_erased(project: Project) -> set[str]:
     """Only copies that came from the repository, and only once the request is on the default branch."""
     asked = Retraction.objects.filter(project=project, erase=True, settled=True).values("target")
-    copies = Memory.objects.filter(project=project, uid__in=asked, origin=Origin.SHARED, purged=False)
-    return set(copies.values_list("uid", flat=True))
+    named = Memory.objects.filter(project=project, uid__in=asked)
+    # A restored memory is the same text in a new line, and keeps its author and time.
+    original = named.filter(uid=OuterRef("target"), created_at=OuterRef("memory__created_at"))
+    restored = Replacement.objects.filter(Exists(original), target__in=asked).values("memory")
+    copies = [*named.values_list("pk", flat=True), *restored.values_list("memory", flat=True)]
+    due = Memory.objects.filter(pk__in=copies, origin=Origin.SHARED, purged=False).values_list("uid", "project")
+    return {uid for uid, owner in due if owner == project.pk}
 
 
 def notice_around(folder: Path) -> Checkout | None:
@@ -247,6 +252,8 @@ def _take(project: Project, root: Path, found: list[AnyLine], settled: bool) -> 
             for model in (Memory, Retraction):
                 known = model.objects.filter(project=project, uid__in=[line.uid for line in batch])
                 known.filter(Q(origin=Origin.SHARED) | Q(held=False)).update(settled=True)  # export settles the rest
+            erasing = [line.uid for line in batch if isinstance(line, Retraction) and line.erase]
+            Retraction.objects.filter(project=project, uid__in=erasing).update(erase=True)  # 0.1 read them without
             arrived = {"project": project, "uid__in": [line.uid for line in batch], "origin": Origin.SHARED}
             works.bind(project.pk, Memory.objects.filter(**arrived), Retraction.objects.filter(**arrived))
         history.add_missing(project, batch, root)

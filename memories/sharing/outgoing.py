@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from memories import files, git, history, work
 from memories.errors import Refused
-from memories.models import Memory, Origin, Project
+from memories.models import Memory, Origin, Project, Retraction, Work
 from memories.sharing import agreement, branches, dayfiles, due, incoming, lines, review, team, waiting
 from memories.sharing.branches import Carrier, Holder
 from memories.sharing.dayfiles import append as append
@@ -23,6 +23,7 @@ from memories.sharing.lines import AnyLine
 from memories.sharing.sites import BUSY, Site
 
 MAX_COMPANIONS = 6
+OVERTAKEN_BY = 2  # later branches of this person's that are merged first
 
 
 @dataclass
@@ -98,7 +99,7 @@ def _export(export: Export, email: str, is_its: Callable[..., bool]) -> None:
     open_ids = {one.pk for one in export.sites[0].open_works}
     for some in due.unsettled(export.project, email):
         for line in filter(is_its, some):
-            if not line.held or _is_stranded(line, export.sites):
+            if not line.held or _is_stranded(line):
                 by_work[line.work_id if line.work_id in open_ids else None].append(line)
     by_site: dict[Path, list[AnyLine]] = defaultdict(list)
     for work_id, some_lines in by_work.items():
@@ -117,10 +118,21 @@ def _export(export: Export, email: str, is_its: Callable[..., bool]) -> None:
     export.outcome.waiting += Counter()  # which drops the reasons that have no line
 
 
-def _is_stranded(line: AnyLine, sites: list[Site]) -> bool:
-    """It rode with work that has gone quiet, and may never be merged."""
+def _is_stranded(line: AnyLine) -> bool:
     is_current = not isinstance(line, Memory) or line.status == Memory.Status.ACTIVE
-    return is_current and bool(line.carrier) and review.carrier_of(line).is_idle(line.source_file)
+    return is_current and bool(line.carrier) and _is_given_up(line, review.carrier_of(line), line.source_file)
+
+
+def _is_given_up(line: AnyLine, carrier: Carrier, path: str) -> bool:
+    """Git does not say that a pull request was rejected. If it was not, the line is there twice, which is harmless."""
+    if carrier.is_idle(path):
+        return True
+    if not carrier.ref:
+        return False
+    if review.carrier_of(line).is_waived or (isinstance(line, Retraction) and (line.erase or line.for_others)):
+        return True
+    later = Work.objects.filter(project=line.project_id, began__gt=carrier.at, has_commits=True).exclude(merged_in="")
+    return later.count() >= OVERTAKEN_BY
 
 
 def _site_for(work_id: int | None, export: Export) -> Site:
@@ -165,7 +177,7 @@ def _is_written_already(line: AnyLine, site: Site, holders: list[Holder]) -> boo
     if not (found := review.place_of(line, holders)):
         return False
     carrier, path = found
-    if carrier.is_idle(path) and line.uid not in lines.uids_in(site.repository.root, path):
+    if _is_given_up(line, carrier, path) and line.uid not in lines.uids_in(site.repository.root, path):
         return False
     due.note([line], held=True, source_file=path, carrier=carrier.model_dump())
     return True

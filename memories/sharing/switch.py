@@ -9,21 +9,22 @@ from memories import git, history
 from memories.errors import Refused
 from memories.merging import outlook, works
 from memories.models import Change, Checkout, Memory, Project
-from memories.sharing import due, incoming, outgoing, team, waiting
+from memories.sharing import agreement, due, incoming, outgoing, team, waiting
 from memories.sharing.lines import FOLDER
 from memories.text import plural
 
 
 def state(checkout: Checkout, outcome: outgoing.Outcome | None = None) -> dict[str, Any]:
     """`shareable` is how many lines the switch would share; while it is on, those are `waiting`."""
-    project, repository = checkout.project, git.at(checkout.root)
+    project, repository, email = checkout.project, git.at(checkout.root), _email(checkout)
     because = outcome.waiting if outcome else waiting.reasons(project) if project.sharing else {}
-    unwritten = outgoing.count_waiting(project, _email(checkout))
+    unwritten = outgoing.count_waiting(project, email)
     return {
         "enabled": project.sharing,
         "waiting": unwritten if project.sharing else 0,
         "shareable": unwritten,
-        "imported": withheld(checkout).count(),
+        "on_their_way": sum(some.filter(held=True).count() for some in due.unsettled(project, email)),
+        "imported": due.withheld(project, email).count(),
         "team_shares": bool(team.shares(checkout.root)),
         "problem": team.missing(checkout.root) or (repository and team.obstacle(repository)) or None,
         "written": outcome.written if outcome else 0,
@@ -39,6 +40,14 @@ def unwritten(checkout: Checkout) -> tuple[QuerySet[Memory], QuerySet[Memory]]:
     elsewhere = outlook.of(project.pk, checkout.root).lacking & {work.pk for work in unmerged}
     memories = due.unwritten(project, _email(checkout))[0].order_by("-created_at", "-pk")
     return memories.exclude(work__in=elsewhere), memories.filter(work__in=elsewhere)
+
+
+def to_retract(checkout: Checkout) -> QuerySet[Memory]:
+    """The shared memories that would be taken back from the team."""
+    email = _email(checkout)
+    agreement.take_back_replaced(checkout.project, email)
+    targets = due.unwritten(checkout.project, email)[1].values("target")
+    return Memory.objects.filter(project=checkout.project, uid__in=targets).order_by("-created_at", "-pk")
 
 
 def withheld(checkout: Checkout) -> QuerySet[Memory]:
@@ -68,6 +77,8 @@ def in_words(state: dict[str, Any]) -> list[str]:
     )
     reasons = [f"{count:,} waiting: {why}" for why, count in state["waiting_because"].items()]
     problem = [state["problem"]] if state["problem"] and state["problem"] not in state["waiting_because"] else []
+    if earlier := max(state.get("on_their_way", 0) - state["written"], 0):
+        reasons.append(f"{earlier:,} written earlier, and not on the default branch yet.")
     return [f"Team sharing is on.{written}", *reasons, *problem]
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from django.db import transaction
 from django.db.models import Count
 
-from memories import git, history, statuses
+from memories import git, history
 from memories.errors import Refused
 from memories.merging import works
-from memories.models import Memory, Project, Replacement
+from memories.models import Memory, Project, Retraction
 from memories.sharing import due, team
 from memories.sharing.sites import BUSY, Site
 
@@ -91,8 +91,5 @@ def _place_earlier_lines(project: Project, clones: works.Clones) -> None:
         work = works.of(project, checkouts[0], *place, has_edits=True) if branch else None
         with transaction.atomic():
             if work:
-                outside = Replacement.objects.filter(memory__in=some).exclude(target__in=some.values("uid"))
-                targets = set(outside.values_list("target", flat=True))
-                outside.update(is_binding=False)
-                statuses.update(project.pk, targets)
+                works.unbind(project.pk, some, Retraction.objects.none())
             some.update(work=work, is_placed=True)

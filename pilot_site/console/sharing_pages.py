@@ -41,6 +41,7 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
     number = max(pages.number(request, "page"), 1)
     going, unmerged = switch.unwritten(checkout)
     lists = {"going": going, "unmerged": unmerged, "imported": switch.withheld(checkout)}
+    lists["retracted"] = switch.to_retract(checkout)
     counts = {name: memories.count() for name, memories in lists.items()}
     return pages.page(
         request,

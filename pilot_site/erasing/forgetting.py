@@ -45,10 +45,12 @@ def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
 def purge(memory: Memory) -> Copies:
     """Erase a memory's text, with the evidence that it cites or that repeats it."""
     reading.catch_up()
-    history.retract(memory, erase=True)
     project = memory.project
+    twins = [memory, *_with_the_same_text(memory)]
+    for twin in twins:
+        history.retract(twin, erase=True)
     texts = _needles([memory.title, memory.narrative, *memory.facts])
-    digests = set(memory.sources.values_list("digest", flat=True))
+    digests = set(Source.objects.filter(memory__in=twins).values_list("digest", flat=True))
     evidence = Evidence.objects.filter(session__project=project)
     digests |= _with_their_repeats(evidence.filter(digest__in=digests))
     wholes = [text for text in (memory.title, memory.narrative) if len(text) >= WHOLE_CHARS]
@@ -60,7 +62,13 @@ def purge(memory: Memory) -> Copies:
     Session.objects.filter(project=project, key__in=memory.sources.values("session")).update(goal="", last_prompt="")
     versions = [*history.with_uids(project, memory.supersedes), *recall.successors(memory)]
     related = [one.pk for one in [*versions, *_citing(project, digests)]]
-    return _erase(project, Erasure(digests=digests, memories={memory.uid}), texts, related)
+    return _erase(project, Erasure(digests=digests, memories={twin.uid for twin in twins}), texts, related)
+
+
+def _with_the_same_text(memory: Memory) -> list[Memory]:
+    """Such as the version that it was restored from."""
+    alike = Memory.objects.filter(gist=memory.gist, title=memory.title, purged=False).exclude(pk=memory.pk)
+    return [one for one in alike if one.project_id == memory.project_id and one.body == memory.body]
 
 
 def erase_evidence(evidence: Evidence) -> Erased:

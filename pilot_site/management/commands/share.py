@@ -75,6 +75,8 @@ def in_words(checkout: Checkout, limit: int | None) -> list[str]:
     lines += listing(going, limit)
     if going.exists():
         lines.append("To keep one to yourself: `pilot-memory share personal ID`.")
+    if (retracted := switch.to_retract(checkout)).exists():
+        lines += ["It retracts these for the team, since they are not current for you:", *listing(retracted, limit)]
     if count_unmerged := unmerged.count():
         lines.append(
             f"Not merged, so they stay local: {count_unmerged:,}. To share one anyway: `pilot-memory share add ID`."

@@ -6,6 +6,7 @@ from memories import recall
 from memories.api import MAX_POSITION
 from memories.errors import Refused
 from memories.search.kinds import View
+from memories.sharing import incoming
 from pilot_site.client import render
 from pilot_site.management import base
 
@@ -22,6 +23,8 @@ class Command(base.PilotCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         checkout = base.checkout(options, create=False)
+        if not checkout.pk:  # a fresh clone, in which a coworker's uid should open too
+            checkout = incoming.notice_around(checkout.root) or checkout
         view = View(options["context"], options["offset"] or 0)
         if not (0 <= view.context <= recall.MAX_DEPTH and 0 <= view.offset <= MAX_POSITION):
             raise Refused(f"--context must be from 0 to {recall.MAX_DEPTH}, and --offset from 0 to {MAX_POSITION:,}.")
