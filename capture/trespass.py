@@ -25,7 +25,8 @@ def is_in(folder: str, events: list[Event], began_in: str) -> bool:
     if any(entry.holds(path) for entry in entries for path in paths):
         return True
     # Most words of a command are no path at all, and are not worth looking for worktrees and links.
-    return any(kept_out.covers(Path(os.path.realpath(path))) for path in paths if os.path.exists(path))
+    likely = [path for path in paths if path.parent != Path(cwd) or os.path.lexists(path)]
+    return any(kept_out.covers(Path(os.path.realpath(path))) for path in likely)
 
 
 def _call(event: Event) -> str:

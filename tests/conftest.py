@@ -183,11 +183,18 @@ def capture(pilot, shop):
 
 
 @pytest.fixture
-def other(tmp_path):
-    """A second person's machine."""
+def newcomer(tmp_path):
+    """A second person's machine, with no data folder yet."""
     machine = Machine(tmp_path / "other", email="other@example.com")
     yield machine
     machine.shut_down()
+
+
+@pytest.fixture
+def other(newcomer, empty_history):
+    """The same with an empty history, which spares it the migrations."""
+    shutil.copytree(empty_history, newcomer.data)
+    return newcomer
 
 
 @pytest.fixture(scope="session")

@@ -51,7 +51,7 @@ def backup(pilot, shop):
     return path
 
 
-def test_a_backup_restores_everything_into_an_empty_folder(pilot, shop, other, backup):
+def test_a_backup_restores_everything_into_an_empty_folder(pilot, shop, newcomer, backup):
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
     with zipfile.ZipFile(backup) as archive:
         assert {name.split("/")[0] for name in archive.namelist()} == {
@@ -61,16 +61,16 @@ def test_a_backup_restores_everything_into_an_empty_folder(pilot, shop, other, b
             "spool",
         }
         assert b"project zebra" not in archive.read("history.sqlite3")
-    assert "Would restore 3 memories, 1 concept and 1 piece" in other.run("restore", backup, "--dry-run").stdout
-    assert not other.sql("SELECT 1 FROM memories_project")
+    assert "Would restore 3 memories, 1 concept and 1 piece" in newcomer.run("restore", backup, "--dry-run").stdout
+    assert not newcomer.sql("SELECT 1 FROM memories_project")
     for _ in range(2):
-        other.run("restore", backup)
-        assert [other.sql(query) for query in TABLES] == [pilot.sql(query) for query in TABLES]
-    assert (other.data / "spool/note.json").exists()
-    moved = shutil.copytree(shop, other.folder / "moved")
-    other.provider("claude")
-    other.run("flush")
-    found = other.run("search", "cents waiting zebra", cwd=moved).stdout
+        newcomer.run("restore", backup)
+        assert [newcomer.sql(query) for query in TABLES] == [pilot.sql(query) for query in TABLES]
+    assert (newcomer.data / "spool/note.json").exists()
+    moved = shutil.copytree(shop, newcomer.folder / "moved")
+    newcomer.provider("claude")
+    newcomer.run("flush")
+    found = newcomer.run("search", "cents waiting zebra", cwd=moved).stdout
     assert all(words in found for words in ("#1000001 cents", "#1000004 waiting", "personal concept"))
 
 
@@ -82,6 +82,7 @@ def test_restored_evidence_does_not_go_to_a_disconnected_agent(pilot, other, bac
     assert "1 piece of evidence pending" in other.run("flush").stdout and not other.requests()
 
 
+@pytest.mark.slow
 def test_restoring_into_a_used_folder_loses_nothing(pilot, shop, other, backup):
     other.run("knowledge", "save", "personal", "--type", "Mine", cwd=shop)
     other.run("start")
@@ -94,6 +95,7 @@ def test_restoring_into_a_used_folder_loses_nothing(pilot, shop, other, backup):
     assert {row["title"] for row in rows} == {"Here first", "cents"}
 
 
+@pytest.mark.slow
 def test_a_backup_under_load_is_consistent(pilot, shop, other):
     pilot.run("start")
     stop, saved = threading.Event(), []
@@ -186,6 +188,7 @@ def test_a_backup_holds_the_history_with_its_ids(pilot, shop, other):
     assert "e2 Use the lock timeout (prompt, s2, " in other.run("search", "timeout", cwd=shop).stdout
 
 
+@pytest.mark.slow
 def test_automatic_backups_daily_and_before_a_migration(pilot, shop):
     pilot.save(shop, "Cents")
     for day in range(7):
@@ -200,6 +203,7 @@ def test_automatic_backups_daily_and_before_a_migration(pilot, shop):
     assert creating.kept("before-migration") and pilot.titles(shop) == ["Cents"]
 
 
+@pytest.mark.slow
 def test_a_damaged_history_is_kept_reported_and_recovered(pilot, shop):
     pilot.save(shop, "Cents")
     pilot.cli("backup")
@@ -233,17 +237,18 @@ def test_doctor_gives_each_fault_a_remedy(pilot):
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 @pytest.mark.parametrize("kind", ["database", "backup"])
-def test_what_earlier_releases_stored_still_opens(other, release, kind):
+@pytest.mark.slow
+def test_what_earlier_releases_stored_still_opens(newcomer, release, kind):
     if kind == "database":
-        other.data.mkdir()
-        shutil.copy(release / "history.sqlite3", other.data)
+        newcomer.data.mkdir()
+        shutil.copy(release / "history.sqlite3", newcomer.data)
     else:
-        other.run("restore", release / "backup.zip")
-        assert len(list(other.data.glob("knowledge/*/money.md"))) == 1
-    memories = json.loads(other.run("show", 1000001, 1000002, 1000003, "--json").stdout)
+        newcomer.run("restore", release / "backup.zip")
+        assert len(list(newcomer.data.glob("knowledge/*/money.md"))) == 1
+    memories = json.loads(newcomer.run("show", 1000001, 1000002, 1000003, "--json").stdout)
     assert [memory["status"] for memory in memories] == ["active", "superseded", "retracted"]
     assert memories[0]["sources"][0]["excerpt"] == "LESSON cents"
-    assert json.loads(other.run("status", "--json").stdout)["pending_evidence"] == 1
+    assert json.loads(newcomer.run("status", "--json").stdout)["pending_evidence"] == 1
 
 
 def test_a_released_history_gains_session_records_and_gives_no_id_twice(other):

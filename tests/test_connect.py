@@ -150,6 +150,7 @@ def test_a_cli_that_is_not_on_the_path_is_found(pilot, shop, place):
     assert pilot.requests()[0]["name"] == "claude"
 
 
+@pytest.mark.slow
 def test_a_container_that_shares_the_home_adds_and_removes_only_its_own(pilot):
     pilot.cli("connect")
     hosts = configs(pilot)
@@ -161,6 +162,7 @@ def test_a_container_that_shares_the_home_adds_and_removes_only_its_own(pilot):
     assert configs(pilot) == hosts
 
 
+@pytest.mark.slow
 def test_each_side_of_a_shared_home_runs_the_bridge_that_it_has(pilot):
     pilot.cli("connect", "claude")
     pilot.run("connect", "claude", env={"PILOT_MEMORY_DATA_DIR": str(pilot.folder / "container")})
@@ -213,6 +215,7 @@ def test_doctor_sees_a_cli_that_is_too_old(pilot):
     assert "is version 2.0.1" in faults()[0].remedy
 
 
+@pytest.mark.slow
 def test_doctor_sees_a_token_that_hooks_never_get_and_its_remedy_works(pilot, shop, monkeypatch):
     pilot.provider("claude", signed_out=True)
     pilot.cli("connect", "claude")

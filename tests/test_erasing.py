@@ -43,6 +43,7 @@ def test_the_text_is_left_nowhere(pilot, shop, erase):
     assert not pilot.files_holding(SECRET) and not pilot.search(shop, SECRET, include_inactive=True)
 
 
+@pytest.mark.slow
 def test_only_the_backups_that_hold_it_are_named(pilot, shop, other, erase):
     other.run("backup", empty := pilot.data / "backups/empty.zip")
     pilot.cli("backup", full := pilot.home / "full.zip")
@@ -59,6 +60,7 @@ def test_no_import_or_restore_brings_it_back(pilot, shop, transcript, erase):
     assert not pilot.files_holding(SECRET)
 
 
+@pytest.mark.slow
 def test_it_stays_erased_when_the_history_is_recovered_from_an_earlier_backup(pilot, shop, transcript, erase):
     pilot.cli("backup", backup := pilot.home / "backup.zip")
     erase()
@@ -68,6 +70,7 @@ def test_it_stays_erased_when_the_history_is_recovered_from_an_earlier_backup(pi
     assert not pilot.files_holding(SECRET)
 
 
+@pytest.mark.slow
 def test_it_stays_erased_when_the_history_is_begun_afresh(pilot, shop, transcript, erase):
     erase()
     lose_the_history(pilot)
@@ -75,6 +78,7 @@ def test_it_stays_erased_when_the_history_is_begun_afresh(pilot, shop, transcrip
     assert not pilot.files_holding(SECRET)
 
 
+@pytest.mark.slow
 def test_erasing_after_a_recovery_reaches_the_old_index(pilot, shop, erase):
     pilot.cli("backup", backup := pilot.home / "backup.zip")
     lose_the_history(pilot)
@@ -83,6 +87,7 @@ def test_erasing_after_a_recovery_reaches_the_old_index(pilot, shop, erase):
     assert not pilot.files_holding(SECRET)
 
 
+@pytest.mark.slow
 def test_restoring_a_later_backup_erases_it_here_too(pilot, shop, other, erase):
     pilot.cli("backup", before := pilot.home / "before.zip")
     erase()

@@ -247,6 +247,7 @@ def test_recovery_removes_only_unchanged_copies(pilot, shop, copies):
 
 
 @pytest.mark.parametrize("step", range(0, 36, 2))
+@pytest.mark.slow
 def test_recovery_can_be_killed_at_any_step(pilot, shop, copies, step):
     pilot.titles(shop, scope="memories")
     connection.close()

@@ -339,6 +339,7 @@ HARMLESS = {
         "token: 128000",
         "input_token: 1,204,332",
         "Nightly run PASS: 412/412 tests",
+        "**Test 1: Password Reset** (seemed complete)",
     ],
     "versions": [
         '"jsonwebtoken": "9.0.2"',

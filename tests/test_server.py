@@ -15,6 +15,7 @@ from mcp import StdioServerParameters
 from tests.machine import ROOT, claude_lines, eventually
 
 
+@pytest.mark.slow
 def test_start_status_stop(pilot):
     assert "/sign-in/?key=" in pilot.run("start").stdout
     first = pilot.address()
@@ -50,6 +51,7 @@ def test_racing_hooks_start_one_server_which_distils_the_session(pilot, shop):
     assert "Pilot has history" in pilot.hook("SessionStart", shop / "sub", source="startup")
 
 
+@pytest.mark.slow
 def test_an_answer_written_after_stop_is_read(pilot, shop):
     pilot.cli("connect", "claude")
     pilot.run("start")
@@ -98,6 +100,7 @@ def test_a_repository_cannot_shadow_our_packages(pilot, shop):
     assert json.loads(pilot.run("status", "--json", cwd=shop, env={"PYTHONPATH": "."}).stdout)["memories"] == 0
 
 
+@pytest.mark.slow
 def test_a_newer_installation_replaces_the_running_server(pilot):
     pilot.run("start")
     newer = pilot.folder / "newer"
@@ -196,6 +199,7 @@ def test_the_schema_lists_the_routes(pilot):
     assert {"/api/v1/search", "/api/v1/knowledge/{id}"} <= pilot.ok("GET", "/openapi.json")["paths"].keys()
 
 
+@pytest.mark.slow
 def test_any_command_replaces_a_server_of_an_older_release(pilot):
     pilot.run("start")
     older = pilot.address() | {"version": "0.1.0"}

@@ -160,6 +160,7 @@ def test_a_refused_piece_is_set_aside_and_the_rest_is_distilled(pilot, shop):
     assert (pilot.status()["memories"], pilot.status()["set_aside_evidence"]) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_session_that_is_refused_throughout_holds_up_no_later_one(pilot, shop):
     pilot.provider("claude")
     pilot.tell(shop, *(f"FILTERED {n}" for n in range(40)), session="bad")

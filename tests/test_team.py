@@ -350,6 +350,7 @@ def test_a_short_uid_opens_a_memory_that_has_just_been_pulled(pilot, shop, uid):
 
 
 @pytest.mark.parametrize("is_inside", [True, False])
+@pytest.mark.slow
 def test_a_coworker_who_opens_the_console_sees_the_teams_memories(pilot, shop, is_inside):
     pull(pilot, shop, archive_line("theirs"))
     pilot.run("open", "--print", cwd=shop if is_inside else shop.parent)

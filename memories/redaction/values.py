@@ -83,6 +83,7 @@ SLUG = re.compile(
     r"""
       [a-z]{1,15} | [A-Z]{1,15} | (?=.*[A-Z])(?=.*[a-z])[A-Za-z]+ | \d{1,15}
     | (?:[a-z]+\.){2,}\w+  # a dotted path
+    | [A-Za-z]+:?\*\*[:.,]?  # the last word of a bold heading
     | (?:(?>[a-z]\d+[a-z]?|[a-z]+\d?|\d+[a-z]{0,2}|[A-Z]{2,}\d+|[A-Z][A-Za-z]*)(?:[_./:=-]++|\Z)){2,}
     """,
     re.VERBOSE,
