@@ -251,13 +251,13 @@ def test_what_earlier_releases_stored_still_opens(newcomer, release, kind):
     assert json.loads(newcomer.run("status", "--json").stdout)["pending_evidence"] == 1
 
 
-def test_a_released_history_gains_session_records_and_gives_no_id_twice(other):
-    other.data.mkdir()
-    shutil.copy(ROOT / "tests/releases/0.1.0/history.sqlite3", other.data)
-    other.sql("UPDATE sqlite_sequence SET seq = 70 WHERE name = 'capture_evidence'")  # as if the rest were pruned
-    assert json.loads(other.run("show", "s1", "--json").stdout)["goal"] == "LESSON cents"
-    assert other.sql("SELECT seq FROM sqlite_sequence WHERE name = 'capture_evidence'") == [(70,)]
-    assert other.sql("SELECT count(*) FROM memories_change WHERE kind = 'evidence'") == [(2,)]
+def test_a_released_history_gains_session_records_and_gives_no_id_twice(newcomer):
+    newcomer.data.mkdir()
+    shutil.copy(ROOT / "tests/releases/0.1.0/history.sqlite3", newcomer.data)
+    newcomer.sql("UPDATE sqlite_sequence SET seq = 70 WHERE name = 'capture_evidence'")  # as if the rest were pruned
+    assert json.loads(newcomer.run("show", "s1", "--json").stdout)["goal"] == "LESSON cents"
+    assert newcomer.sql("SELECT seq FROM sqlite_sequence WHERE name = 'capture_evidence'") == [(70,)]
+    assert newcomer.sql("SELECT count(*) FROM memories_change WHERE kind = 'evidence'") == [(2,)]
 
 
 def test_the_migrations_match_the_models(pilot):

@@ -253,6 +253,16 @@ def test_an_unmerged_correction_holds_only_on_its_branch_until_it_is_merged(pilo
     assert pilot.titles(shared, "money") == ["Money is Decimal"]
 
 
+def test_pages_of_the_newest_have_each_memory_once_beside_an_unmerged_correction(pilot, shared):
+    first, *_ = [pilot.save(shared, f"Lesson {number}") for number in range(30)]
+    pilot.git(shared, "checkout", "-b", "rejected")
+    pilot.commit(shared, {"money.py": "Decimal\n"})
+    pilot.save(shared, "Otherwise", supersedes=[first["id"]])
+    pilot.git(shared, "checkout", "main")
+    titles = [title for offset in range(0, 40, 10) for title in pilot.titles(shared, offset=offset)]
+    assert len(titles) == len(set(titles)) == 31
+
+
 def test_an_agents_forgetting_on_a_rejected_branch_does_not_reach_the_team(pilot, shared):
     old = pilot.save(shared, "Money is cents")
     export()
@@ -357,14 +367,13 @@ def test_a_line_is_written_again_when_later_work_has_overtaken_its_branch(pilot,
     pilot.commit(shared)
     del pilot.env["GIT_COMMITTER_DATE"]
     for number in range(outgoing.OVERTAKEN_BY):
-        assert "One" not in written(shared) or not number
         pilot.git(shared, "checkout", "-b", f"later-{number}", "main")
         pilot.commit(shared, {f"{number}.py": "work\n"})
         pilot.save(shared, f"Lesson {number}", personal=True)
         pilot.git(shared, "checkout", "main")
         pilot.git(shared, "merge", f"later-{number}")
         export()
-    assert written(shared) == ["One"]
+        assert written(shared) == (["One"] if number + 1 == outgoing.OVERTAKEN_BY else [])
 
 
 def test_an_erasing_retraction_waits_for_no_other_branch(pilot, shared):

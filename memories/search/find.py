@@ -164,18 +164,20 @@ def _best(checkout: Checkout, query: words.Query, kinds: list[str], count: int, 
     scored = _scored(found[:count], root)
     if len(scored) < count or any(score < hit.score for score, hit, _ in scored):
         scored += _scored(found[count:], root)
-    scores = {row["id"]: score for score, _, row in scored}
+    ranked = sorted(scored, key=lambda entry: entry[0], reverse=True)
+    return (_unmerged_after_rivals(ranked) if query.text.strip() else ranked)[:count]
 
-    def rank(entry: Scored) -> tuple[float, bool]:
-        """Unmerged work comes after what it would replace."""
-        score, _, row = entry
-        if row["kind"] == "memory" and row["unmerged"]:
-            return min([score, *(scores.get(rival, score) for rival in row["disagrees_with"])]), not row[
-                "disagrees_with"
-            ]
-        return score, True
 
-    return sorted(scored, key=rank, reverse=True)[:count]
+def _unmerged_after_rivals(ranked: list[Scored]) -> list[Scored]:
+    """A decision from work that this checkout lacks comes just after the one that it would replace."""
+    places = {row["id"]: place for place, (_, _, row) in enumerate(ranked)}
+
+    def place_of(entry: Scored) -> tuple[int, bool]:
+        row = entry[2]
+        rivals = row["disagrees_with"] if row["kind"] == "memory" and row["unmerged"] else []
+        return max(places.get(one, 0) for one in [row["id"], *rivals]), bool(rivals)
+
+    return sorted(ranked, key=place_of)
 
 
 def distinct_memories(checkout: Checkout, query: words.Query, count: int) -> list[Hit]:

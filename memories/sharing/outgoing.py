@@ -23,7 +23,7 @@ from memories.sharing.lines import AnyLine
 from memories.sharing.sites import BUSY, Site
 
 MAX_COMPANIONS = 6
-OVERTAKEN_BY = 2  # later branches of this person's that are merged first
+OVERTAKEN_BY = 5  # later branches of this person's that are merged first
 
 
 @dataclass
