@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from capture.providers.base import Cli
+    from capture.providers.interface import Cli
     from capture.transcripts.reader import Reader
 
 # What a session ran with: its environment, and under keys that start with OPTION some of its command line.

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from capture import batches
 from capture.models import Evidence, Session
 from memories import git, history
-from memories.merging import works
+from memories.merging import origins, works
 from memories.models import TYPES, Change, Counter, Memory, Origin, Source, Work
 from memories.projects import relative_path
 from memories.repeats import NEGATIONS as NEGATIONS
@@ -181,7 +181,7 @@ def _work_of(session: Session, last: Evidence) -> Work | None:
     if session.imported and not (branch and repository.ref(git.HEADS + branch)):
         return None  # Git can no longer tell for most past branches, and imported history is not shared unasked
     has_edits = session.evidence.filter(kind=Evidence.Kind.EDIT).exists()
-    return works.of(session.project, repository, branch, last.commit, at, has_edits)
+    return origins.of(session.project, repository, branch, last.commit, at, has_edits)
 
 
 def _errors(finding: Finding, cited: list[Evidence]) -> list[str]:

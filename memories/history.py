@@ -1,20 +1,20 @@
 """Storing, superseding and retracting memories. None is ever edited in place."""
 
 import os
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.dispatch import Signal
 
 from memories import freshness, git, lessons, statuses
-from memories.errors import NotFound, Refused
-from memories.merging import outlook, works
+from memories.errors import Refused
+from memories.lookup import by_uid as by_uid
+from memories.lookup import get as get
+from memories.lookup import with_uids as with_uids
+from memories.merging import origins, outlook, works
 from memories.models import (
-    SHORT_UID_CHARS,
     Change,
     Checkout,
     Memory,
@@ -27,9 +27,8 @@ from memories.models import (
 )
 from memories.projects import relative_path
 from memories.statuses import changed as changed
-from memories.text import clean, headline, printable
+from memories.text import clean, headline
 
-MIN_UID_CHARS = SHORT_UID_CHARS
 # What a restored memory does not take over from the old one, being a new line.
 OF_ONE_LINE = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")
 
@@ -56,7 +55,7 @@ def draft(
         fields = _signature(repository) | {"commit": repository.commit()} | fields
         if "work" not in fields and checkout.project.pk:
             place = (fields["branch"], fields["commit"], fields.get("created_at"))
-            fields["work"] = works.of(checkout.project, repository, *place, has_edits=bool(supersedes))
+            fields["work"] = origins.of(checkout.project, repository, *place, has_edits=bool(supersedes))
     memory = Memory(
         project=checkout.project,
         type=type,
@@ -164,47 +163,6 @@ def update_status(project: Project, uids: set[str]) -> None:
     statuses.update(project.pk, uids)
 
 
-def with_uids(project: Project, uids: Iterable[str]) -> QuerySet[Memory]:
-    return Memory.objects.filter(project=project, uid__in=uids)
-
-
-def get(memory_id: int | str, project: Project | None = None) -> Memory:
-    """A memory by id, or by the start of its uid.
-
-    Asked from a project, another project's stays closed; imported ones with no checkout open.
-    """
-    name = str(memory_id).strip().removeprefix("#")
-    is_number = re.fullmatch(r"[1-9][0-9]{0,17}", name)
-    memory = Memory.objects.select_related("project").filter(pk=name).first() if is_number else None
-    memory = memory or by_uid(name, project) or by_uid(name.lower(), project) or _by_whole_uid(name, project)
-    if memory and (project in (None, memory.project) or not memory.project.checkouts.exists()):
-        return memory
-    raise NotFound(
-        f"There is no memory #{str(memory_id)[:40].removeprefix('#')}{' in this project' if project else ''}."
-    )
-
-
-def _by_whole_uid(uid: str, project: Project | None) -> Memory | None:
-    """An imported one can be shorter than a short uid. A number is always taken for an id."""
-    if uid.isdigit() or printable(uid) != uid:
-        return None
-    matches = Memory.objects.select_related("project").filter(uid=uid)
-    return (matches.filter(project=project.pk or 0) if project else matches).first()
-
-
-def by_uid(start: str, project: Project | None = None) -> Memory | None:
-    if len(start) < MIN_UID_CHARS or printable(start) != start:
-        return None
-    # A range, since LIKE would not use the index.
-    matches = Memory.objects.select_related("project").filter(uid__gte=start, uid__lt=start + "\U0010ffff")
-    if project:
-        matches = matches.filter(project=project.pk or 0)
-    found = list(matches.order_by("uid", "pk")[:2])
-    if len(found) > 1 and start != found[0].uid != found[1].uid:
-        raise Refused(f"More than one memory's uid starts with {start[:40]}. Give more of it.")
-    return found[0] if found else None
-
-
 def retract(memory: Memory, reason: str = "", checkout: Checkout | None = None, erase: bool = False) -> Memory:
     """With `erase`, coworkers' Pilots will erase their copy of its text."""
     lines = Retraction.objects.filter(project=memory.project, target=memory.uid)
@@ -220,7 +178,7 @@ def forget(memory: Memory, reason: str = "", checkout: Checkout | None = None, w
     checkout = checkout or checkout_of(memory)
     work = None
     if with_work and checkout and (repository := git.at(checkout.root)):
-        work = works.of(memory.project, repository, repository.working_branch(), repository.commit(), has_edits=True)
+        work = origins.of(memory.project, repository, repository.working_branch(), repository.commit(), has_edits=True)
     due = [one for one in with_copies([memory], checkout) if one.status != Memory.Status.RETRACTED]
     # What nobody else has needs no merge to be forgotten.
     lines = [

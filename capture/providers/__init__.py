@@ -18,7 +18,8 @@ from capture.agents import CLIS as CLIS
 from capture.models import Provider, Session
 from capture.providers import accounts, guard, homes, programs
 from capture.providers.accounts import Account
-from capture.providers.base import Failure, Runner, State, Unanswered, Unreproducible, chosen
+from capture.providers.base import Failure, Runner, State, Unanswered, Unreproducible
+from capture.providers.interface import chosen
 from memories.text import clean, one_line
 
 FOLDER_PREFIX = "pilot-synthesis-"

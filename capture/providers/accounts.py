@@ -9,7 +9,8 @@ from pathlib import Path
 from capture.agents import AGENTS, CLIS, FOLDER_ENVIRONMENT, OPTION, WITHHELD, Agent, Surroundings
 from capture.models import Provider, Session
 from capture.providers import homes, keyring, programs
-from capture.providers.base import Cli, Clues, Needs, Unreproducible, chosen
+from capture.providers.base import Unreproducible
+from capture.providers.interface import Cli, Clues, Needs, chosen
 
 NAME_CHARS = 8  # of the digest that tells one agent's accounts apart
 

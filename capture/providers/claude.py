@@ -7,7 +7,7 @@ from typing import Any
 
 from capture.providers import base
 from capture.providers import claude_accounts as accounts
-from capture.providers.base import BadAnswer, Failure, Output, Runner, State, Unreproducible, chosen
+from capture.providers.base import BadAnswer, Failure, Output, Runner, State, Unreproducible
 from capture.providers.claude_accounts import NOTED as NOTED
 from capture.providers.claude_accounts import configured as configured
 from capture.providers.claude_accounts import is_home_of as is_home_of
@@ -16,6 +16,7 @@ from capture.providers.claude_accounts import pin as pin
 from capture.providers.claude_accounts import project_variables as project_variables
 from capture.providers.claude_accounts import project_with_account as project_with_account
 from capture.providers.claude_accounts import refine as refine
+from capture.providers.interface import chosen
 from capture.transcripts.reader import mapping, text
 from memories.text import parse_time
 

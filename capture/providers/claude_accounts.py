@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from capture.agents import OPTION, WITHHELD, Surroundings
-from capture.providers.base import NETWORK, Clues, Needs, Unreproducible, chosen, variables_used_by
+from capture.providers.base import Unreproducible
+from capture.providers.interface import NETWORK, Clues, Needs, chosen, variables_used_by
 from capture.transcripts.reader import mapping, text
 from memories import files, git
 

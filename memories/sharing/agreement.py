@@ -5,7 +5,7 @@ from django.db.models import Exists, OuterRef, Q
 
 from memories import history, lessons, statuses
 from memories.errors import Refused
-from memories.merging import works
+from memories.merging import binding
 from memories.models import Change, Memory, Origin, Project, Replacement, Retraction
 from memories.sharing import due
 
@@ -79,7 +79,7 @@ def share(memory: Memory) -> Memory:
         chosen.update(personal=False, withheld=False, work=None, is_placed=True)
         if memory.carrier.get("ref"):
             chosen.update(carrier=memory.carrier | {"is_waived": True})
-        works.bind(memory.project_id, chosen, Retraction.objects.none())
+        binding.bind(memory.project_id, chosen, Retraction.objects.none())
         _changed(memory)
     return chosen.get()
 

@@ -16,7 +16,7 @@ from django.dispatch import Signal
 
 from memories import files, git, history, work
 from memories.errors import Refused
-from memories.merging import works
+from memories.merging import binding
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Replacement, Retraction
 from memories.projects import checkout_for
 from memories.search import index
@@ -255,7 +255,7 @@ def _take(project: Project, root: Path, found: list[AnyLine], settled: bool) -> 
             erasing = [line.uid for line in batch if isinstance(line, Retraction) and line.erase]
             Retraction.objects.filter(project=project, uid__in=erasing).update(erase=True)  # 0.1 read them without
             arrived = {"project": project, "uid__in": [line.uid for line in batch], "origin": Origin.SHARED}
-            works.bind(project.pk, Memory.objects.filter(**arrived), Retraction.objects.filter(**arrived))
+            binding.bind(project.pk, Memory.objects.filter(**arrived), Retraction.objects.filter(**arrived))
         history.add_missing(project, batch, root)
         if project.pk in _in_bulk:
             index.update(project)  # as it goes, so that no search has much to catch up on

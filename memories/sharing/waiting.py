@@ -7,7 +7,7 @@ from django.db.models import Count
 
 from memories import git, history
 from memories.errors import Refused
-from memories.merging import works
+from memories.merging import binding, origins, works
 from memories.models import Memory, Project, Retraction
 from memories.sharing import due, team
 from memories.sharing.sites import BUSY, Site
@@ -88,8 +88,8 @@ def _place_earlier_lines(project: Project, clones: works.Clones) -> None:
         some = earlier.filter(clone=clone, branch=branch)
         latest, checkouts = some.latest("created_at"), clones.get(clone) or next(iter(clones.values()))
         place = (branch, latest.commit, latest.created_at)
-        work = works.of(project, checkouts[0], *place, has_edits=True) if branch else None
+        work = origins.of(project, checkouts[0], *place, has_edits=True) if branch else None
         with transaction.atomic():
             if work:
-                works.unbind(project.pk, some, Retraction.objects.none())
+                binding.unbind(project.pk, some, Retraction.objects.none())
             some.update(work=work, is_placed=True)

@@ -10,8 +10,8 @@ import tomlkit
 
 from capture.agents import Surroundings
 from capture.providers import codex
-from capture.providers.base import NETWORK
 from capture.providers.codex_accounts import KEY, read_config
+from capture.providers.interface import NETWORK
 from capture.transcripts.codex import CodexReader
 from capture.transcripts.reader import mapping
 from memories.errors import Refused

@@ -1,0 +1,102 @@
+"""What a provider is: the variables that make an account, and the functions that its module has."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from capture.agents import Surroundings
+from capture.providers.base import Output, Runner
+from memories import files
+
+PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
+NETWORK = (*PROXIES, *(name.lower() for name in PROXIES), "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
+MAX_SCRIPT_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What of a session's surroundings a call takes. A name that ends in * stands for all that begin so."""
+
+    endpoint: Sequence[str]  # they say where requests go, and so tell accounts apart
+    companions: Sequence[str]  # proxies, certificates and opt-outs
+    credentials: Sequence[str]  # never written down; one that the session had is required, unless it is optional
+    optional: Sequence[str] = ()  # a stored login does in their place
+    required: Sequence[str] = ()  # whether or not a hook noted them
+
+
+@dataclass(frozen=True)
+class Clues:
+    """What a transcript says of its session's account."""
+
+    provider: str = ""
+    model: str = ""
+
+
+class Cli(Protocol):
+    """A module in this package."""
+
+    @property
+    def NOTED(self) -> Needs:
+        """All that a hook should note, for any account."""
+
+    @property
+    def PLACES(self) -> Sequence[str]:
+        """Where its program may be, beside the PATH."""
+
+    @property
+    def OLDEST(self) -> str:
+        """The first version that has every option which `call` gives."""
+
+    def needs(self, home: Path, noted: Surroundings) -> Needs: ...
+
+    def configured(self, home: Path, folder: Path | None) -> dict[str, str]:
+        """The variables that its settings give a session in this folder."""
+
+    def project_with_account(self, home: Path, noted: Surroundings, folder: Path | None) -> Path | None:
+        """The folder whose own settings choose the endpoint or the credential, if any does."""
+
+    def project_variables(self, home: Path, environment: Surroundings) -> list[str]:
+        """Those of a command's environment that come from the settings of the project that it runs in."""
+
+    def pin(self, home: Path) -> dict[str, str]:
+        """What `refine` needs in order to notice that the home's files have been changed since a session started."""
+
+    def is_home_of(self, folder: Path, transcript: Path) -> bool: ...
+
+    def refine(self, home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
+        """With what only the transcript shows. Raises Unreproducible if the account cannot be told or used."""
+
+    def sign_in(self, runner: Runner) -> Runner:
+        """The runner that pays the right way."""
+
+    def is_signed_in(self, probe: Output) -> bool: ...
+
+    def call(self, runner: Runner, instructions: str, request: str, schema: dict[str, Any]) -> Output: ...
+
+    def answer(self, output: Output) -> object: ...
+
+    def tokens(self, output: Output) -> int: ...
+
+    def is_low_cost(self, model: str) -> bool: ...
+
+
+def chosen(surroundings: Surroundings, names: Iterable[str]) -> dict[str, str]:
+    """Those of these names that are set."""
+    exact = set(names)
+    prefixes = tuple(name.removesuffix("*") for name in exact if name.endswith("*"))
+    return {
+        name: value for name, value in surroundings.items() if value and (name in exact or name.startswith(prefixes))
+    }
+
+
+def variables_used_by(command: str) -> list[str]:
+    """Those that a user's helper for credentials may read: the capitalised names in it, and in the scripts it runs."""
+    texts = [command]
+    for word in command.split():
+        with suppress(OSError, ValueError, RuntimeError):
+            if (script := Path(word.strip("\"'")).expanduser()).is_absolute():
+                texts.append(files.read_limited(script.resolve(), MAX_SCRIPT_BYTES).decode())
+    return re.findall(r"(?<=[$'\"{.])[A-Z][A-Z0-9_]+", "\n".join(texts))
