@@ -20,7 +20,7 @@ CLAIM_WORDS = 4  # a shorter title only names a topic, and leaves the lesson to 
 COMPARED_CHARS = 4000
 SEARCHED_WORDS = 12
 MAX_COPIES = 2000
-CACHED_TEXTS = 4096
+CACHED_TEXTS = 1024
 NUMBER = re.compile(
     r"(?<![^\W\d_])v?\d+(?:[.,]\d+)*(?: ?(?:%|(?:[mnµ]?s|[kmgt]i?b|sec|min|hour|day|week|month|year|byte|milli)))?"
     r"|\b(?:zero|two|three|four|five|six|seven|eight|nine|ten|twice|hundred|thousand)\b",
@@ -48,7 +48,7 @@ class Wording:
 
 @lru_cache(maxsize=CACHED_TEXTS)
 def _wording(text: str) -> Wording:
-    stems = tuple(repeats.stems(text))
+    stems = repeats.stems(text)
     numbers = tuple(number.lower() for number in [*NUMBER.findall(text), *SIGN.findall(text)])
     turns = tuple(sorted(turn.lower() for turn in TURNS.findall(text)))
     return Wording(
@@ -84,7 +84,9 @@ def _is_reworded(one: str, other: str) -> bool:
     """The same words in the same order, but for a few more in one of them, or a clause that has changed ends."""
     if one == other:
         return True
-    shorter, longer = sorted((_wording(one[:COMPARED_CHARS]), _wording(other[:COMPARED_CHARS])), key=_size)
+    shorter, longer = _wording(one[:COMPARED_CHARS]), _wording(other[:COMPARED_CHARS])
+    if _size(shorter) > _size(longer):
+        shorter, longer = longer, shorter
     if not (shorter.words and shorter.words <= longer.words):
         return False
     if len(shorter.words) < MIN_OVERLAP * len(longer.words):
@@ -137,20 +139,6 @@ def grouped(items: Iterable[T], is_repeat: Callable[[T, T], bool]) -> list[list[
 
 def distinct(memories: Iterable[Memory]) -> list[Memory]:
     return [group[0] for group in grouped(memories, is_same)]
-
-
-def copies(memories: list[Memory]) -> dict[int, list[Memory]]:
-    """For each, its current repeats that have the same words in their title. This is quick."""
-    gists = {memory.gist for memory in memories} - {0}
-    alike = Memory.objects.filter(gist__in=gists).order_by("created_at", "uid").values_list("pk", "gist", "project")
-    wanted = {(memory.gist, memory.project_id) for memory in memories}
-    pks = [pk for pk, *key in alike[:MAX_COPIES] if tuple(key) in wanted]
-    if len(pks) <= len(wanted):
-        return {}
-    candidates = list(Memory.objects.filter(pk__in=pks).order_by("created_at", "uid"))
-    return {
-        one.pk: [other for other in candidates if _is_copy(one, other) and other.gist == one.gist] for one in memories
-    }
 
 
 def all_copies(memory: Memory) -> list[Memory]:

@@ -185,6 +185,7 @@ class Memory(Line):
             models.Index(fields=["project"], condition=models.Q(rule=True), name="memory_rules"),
             models.Index(fields=["project"], condition=HAS_ERRORS, name="memory_errors"),
             models.Index(fields=["gist"], name="memory_gist"),
+            models.Index(fields=["project", "withheld", "settled", "held"], name="memory_due"),
         ]
 
     def __str__(self) -> str:

@@ -9,7 +9,7 @@ from memories import disputes, freshness, history, lessons
 from memories.merging import outlook
 from memories.merging.outlook import Outlook
 from memories.models import Checkout, Memory, Replacement, Retraction
-from memories.search import words
+from memories.search import folding, words
 from memories.search.kinds import KINDS, View
 from memories.search.rows import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
 from memories.text import iso
@@ -25,22 +25,22 @@ PLAIN = View()
 
 
 def row(memory: Memory, root: Path | None) -> MemoryRow:
-    return rows([memory], root)[0]
+    [found] = rows([memory], root)
+    folding.name_others([found], memory.project_id, root)
+    return found
 
 
 def rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     """Search rows of one project, as that checkout sees them. Each snippet is the whole body, for the caller to cut."""
     seen_from = outlook.of(memories[0].project_id, root) if memories else Outlook()
-    copies = lessons.copies(memories)
-    return [_row(memory, root, seen_from, copies.get(memory.pk, [])) for memory in memories]
+    return [_row(memory, root, seen_from) for memory in memories]
 
 
 def short_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     return [{**one, "snippet": words.snippet(one["snippet"])} for one in rows(memories, root)]
 
 
-def _row(memory: Memory, root: Path | None, seen_from: Outlook, copies: list[Memory]) -> MemoryRow:
-    authors = dict.fromkeys(copy.author for copy in seen_from.current(copies))
+def _row(memory: Memory, root: Path | None, seen_from: Outlook) -> MemoryRow:
     return {
         "kind": "memory",
         "id": memory.pk,
@@ -60,13 +60,13 @@ def _row(memory: Memory, root: Path | None, seen_from: Outlook, copies: list[Mem
         "branch": memory.branch,
         "short_uid": memory.short_uid,
         "unmerged": seen_from.lacks(memory),
-        "also_by": [author for author in authors if author not in ("", memory.author)],
+        "also_by": [],
         "disagrees_with": [rival.pk for rival in disputes.rivals(memory, seen_from)],
     }
 
 
 def short_row(memory: Memory, root: Path | None) -> MemoryRow:
-    return short_rows([memory], root)[0]
+    return {**row(memory, root), "snippet": words.snippet(memory.body)}
 
 
 def successors(memory: Memory) -> list[Memory]:

@@ -2,6 +2,7 @@
 
 import re
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from memories.models import Memory
 from memories.search import words
@@ -22,6 +23,9 @@ OPPOSITES = [
     ({"required", "mandatory"}, {"optional"}),
     ({"more", "increase", "raise"}, {"less", "fewer", "decrease", "lower"}),
 ]
+ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|[sey])$")
+CACHED_TEXTS = 1024
+CACHED_WORDS = 16_384
 FILLER = words.STOP_WORDS - NEGATIONS - {"before", "after", "on"}
 
 
@@ -67,16 +71,24 @@ def _text(memory: Memory) -> str:
     return f"{memory.title}\n{memory.body}"
 
 
-def stems(text: str) -> list[str]:
-    found = (word.lower() for word in words.split(text))
-    return [re.sub(r"(?<=\w{3})(?:ies|ied|ing|ed|es|[sey])$", "", word) for word in found if word not in FILLER]
+@lru_cache(maxsize=CACHED_TEXTS)
+def stems(text: str) -> tuple[str, ...]:
+    return tuple(_stem(word) for word in map(str.lower, words.split(text)) if word not in FILLER)
 
 
-def _stances(text: str, span: int = REFUSED_WORDS) -> tuple[set[str], set[str]]:
+@lru_cache(maxsize=CACHED_WORDS)
+def _stem(word: str) -> str:
+    return ENDING.sub("", word)
+
+
+@lru_cache(maxsize=CACHED_TEXTS)
+def _stances(text: str, span: int = REFUSED_WORDS) -> tuple[frozenset[str], frozenset[str]]:
     """The words that a text affirms, and those that it refuses."""
+    marks = set(stems(" ".join(REFUSALS)))
+    if marks.isdisjoint(stems(text)):
+        return frozenset(stems(text)), frozenset()
     affirmed: set[str] = set()
     refused: set[str] = set()
-    marks = set(stems(" ".join(REFUSALS)))
     for clause in CLAUSE.split(text):
         reach = 0
         for word in stems(clause):
@@ -85,7 +97,7 @@ def _stances(text: str, span: int = REFUSED_WORDS) -> tuple[set[str], set[str]]:
             else:
                 (refused if reach > 0 else affirmed).add(word)
                 reach -= 1
-    return affirmed, refused
+    return frozenset(affirmed), frozenset(refused)
 
 
 def _refuses(one: str, other: str) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
+from django.db import connection
+
 from memories import files, git, statuses
 from memories.merging import works
 from memories.models import Change, Line, Memory, Project, Replacement, Retraction
@@ -12,6 +14,11 @@ from memories.sharing import lines
 
 CACHED_CHECKOUTS = 32
 CACHED_FILES = 256
+UNDECIDED = """
+    SELECT EXISTS (SELECT 1 FROM memories_work WHERE project_id = %s AND NOT is_everywhere)
+        OR EXISTS (SELECT 1 FROM memories_replacement WHERE NOT is_binding)
+        OR EXISTS (SELECT 1 FROM memories_retraction WHERE NOT is_binding)
+"""
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,8 @@ def of(project_id: int | None, root: Path | None) -> Outlook:
     """When Git cannot tell, work counts as not merged."""
     if not project_id:
         return Outlook()
+    if not _has_undecided(project_id):
+        return Outlook(root)
     repository = git.at(root) if root else None
     state: tuple[str, ...] = ()
     if repository:
@@ -53,6 +62,11 @@ def of(project_id: int | None, root: Path | None) -> Outlook:
         return _outlook(project_id, repository, state, Change.latest(project_id, ["memory"]))
     except Unanswered as unanswered:
         return unanswered.outlook
+
+
+def _has_undecided(project_id: int) -> bool:
+    with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
+        return bool(cursor.execute(UNDECIDED, [project_id]).fetchone()[0])
 
 
 @lru_cache(maxsize=CACHED_CHECKOUTS)

@@ -189,5 +189,9 @@ class Migration(migrations.Migration):
             model_name="retraction",
             index=models.Index(condition=models.Q(("erase", True)), fields=["project"], name="retraction_erasing"),
         ),
+        migrations.AddIndex(
+            model_name="memory",
+            index=models.Index(fields=["project", "withheld", "settled", "held"], name="memory_due"),
+        ),
         migrations.RunSQL(KEEP_ID, migrations.RunSQL.noop),
     ]

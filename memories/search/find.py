@@ -30,7 +30,7 @@ RETIRED_MEMORIES = (
     Memory.Status.RETRACTED,
 )  # a checkout can retire more than the index knows
 QUOTED_UID = re.compile(r"#?([0-9a-f]{8,64})")
-DEEPER = 4
+HITS_AT_ONCE = 45  # the first pool has these at no further cost, in case there are repeats
 MAX_DEPTH = 1200
 SPARE = 10  # rows beyond the page, to take the place of those that rank lower once they are looked at
 
@@ -146,26 +146,51 @@ def ranked_rows(
 ) -> list[AnyRow]:
     """With no text, the newest first."""
     query = words.parse(printable(text))
-    depth = count
+    candidates, depth = Candidates(checkout, query, kinds, filters), count
     while True:
-        scored = _best(checkout, query, kinds, depth, filters)
+        scored = candidates.best(depth)
         current = [row for _, _, row in scored if filters.include_inactive or row["status"] not in RETIRED_MEMORIES]
         rows = folding.fold(current)
         if len(rows) >= count or len(scored) < depth or depth >= MAX_DEPTH:
             break
-        depth *= DEEPER  # repeats have taken places
+        depth = _deeper(depth, found=len(rows), wanted=count)
+    folding.name_others(rows[:count], checkout.project_id, checkout.root)
     hit_of = {id(row): hit for _, hit, row in scored}
     return [_with_snippet(row, hit_of[id(row)], query) for row in rows[:count]]
 
 
-def _best(checkout: Checkout, query: words.Query, kinds: list[str], count: int, filters: Filters) -> list[Scored]:
-    found = hits(checkout, query, kinds, count + SPARE, filters)
-    root = checkout.root if checkout.pk else None
-    scored = _scored(found[:count], root)
-    if len(scored) < count or any(score < hit.score for score, hit, _ in scored):
-        scored += _scored(found[count:], root)
-    ranked = sorted(scored, key=lambda entry: entry[0], reverse=True)
-    return (_unmerged_after_rivals(ranked) if query.text.strip() else ranked)[:count]
+def _deeper(depth: int, found: int, wanted: int) -> int:
+    """Repeats have taken places, and will go on doing so at about this rate."""
+    return depth * wanted // max(found, 1) + SPARE
+
+
+@dataclass
+class Candidates:
+    """A query's rows, loaded as far as they are asked for."""
+
+    checkout: Checkout
+    query: words.Query
+    kinds: list[str]
+    filters: Filters
+    found: list[Hit] = field(default_factory=list)
+    asked: int = 0  # how many hits
+    scored: list[Scored] = field(default_factory=list)
+    loaded: int = 0
+
+    def best(self, count: int) -> list[Scored]:
+        if count + SPARE > self.asked:
+            self.asked = max(count + SPARE, HITS_AT_ONCE)
+            self.found = hits(self.checkout, self.query, self.kinds, self.asked, self.filters)
+        self._load(count)
+        if len(self.scored) < count or any(score < hit.score for score, hit, _ in self.scored):
+            self._load(count + SPARE)
+        ranked = sorted(self.scored, key=lambda entry: entry[0], reverse=True)
+        return (_unmerged_after_rivals(ranked) if self.query.text.strip() else ranked)[:count]
+
+    def _load(self, count: int) -> None:
+        root = self.checkout.root if self.checkout.pk else None
+        self.scored += _scored(self.found[self.loaded : count], root)
+        self.loaded = max(self.loaded, count)
 
 
 def _unmerged_after_rivals(ranked: list[Scored]) -> list[Scored]:
@@ -189,7 +214,7 @@ def distinct_memories(checkout: Checkout, query: words.Query, count: int) -> lis
         leaders = lessons.distinct(seen_from.current(memories[ref] for ref in found if ref in memories))
         if len(leaders) >= count or len(found) < depth or depth >= MAX_DEPTH:
             return [found[memory.pk] for memory in leaders[:count]]
-        depth *= DEEPER
+        depth = _deeper(depth, found=len(leaders), wanted=count)
 
 
 def _with_snippet(row: AnyRow, hit: Hit, query: words.Query) -> AnyRow:

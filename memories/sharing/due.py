@@ -41,7 +41,7 @@ def unsettled(project: Project, email: str) -> Tables:
     worth = Q(status=Memory.Status.ACTIVE) | Q(held=True)  # what was taken back before anyone saw it stays here
     published = Memory.objects.filter(Q(held=True) | Q(settled=True), project=project, uid=OuterRef("target"))
     return (
-        memories.filter(worth, personal=False, withheld=False, purged=False),
+        memories.filter(worth, personal=False, withheld__in=[False], purged=False),
         retractions.filter(Exists(published), personal=False, withheld=False),
     )
 

@@ -24,7 +24,6 @@ def state(checkout: Checkout, outcome: outgoing.Outcome | None = None) -> dict[s
         "waiting": unwritten if project.sharing else 0,
         "shareable": unwritten,
         "on_their_way": sum(some.filter(held=True).count() for some in due.unsettled(project, email)),
-        "imported": due.withheld(project, email).count(),
         "team_shares": bool(team.shares(checkout.root)),
         "problem": team.missing(checkout.root) or (repository and team.obstacle(repository)) or None,
         "written": outcome.written if outcome else 0,

@@ -83,7 +83,7 @@ def _reason(work_id: int | None, sites: list[Site]) -> str:
 
 def _place_earlier_lines(project: Project, clones: works.Clones) -> None:
     """Release 0.1 noted only a line's branch. Its work is looked for when the line is first due."""
-    earlier = Memory.objects.filter(project=project, settled__in=[False], is_placed=False)
+    earlier = Memory.objects.filter(project=project, withheld__in=[False], settled__in=[False], is_placed=False)
     for clone, branch in set(earlier.values_list("clone", "branch")) if clones else ():
         some = earlier.filter(clone=clone, branch=branch)
         latest, checkouts = some.latest("created_at"), clones.get(clone) or next(iter(clones.values()))
