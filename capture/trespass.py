@@ -20,7 +20,8 @@ def is_in(folder: str, events: list[Event], began_in: str) -> bool:
     if any(one in calls.replace("\\ ", " ") for entry in entries for one in entry.folders if " " in one):
         return True
     words = [_expanded(word) for word in dict.fromkeys(PATH.findall(calls))][:MAX_PATHS]
-    named = [os.path.join(cwd, path) for path in [*words, *(path for event in events for path in event.files)]]
+    files = [path for event in events for path in event.files]
+    named = [os.path.join(cwd, path) for path in [*words, *files]]
     paths = [Path(os.path.normpath(path)) for path in [folder, *named] if os.path.isabs(path)]
     if any(entry.holds(path) for entry in entries for path in paths):
         return True

@@ -11,7 +11,6 @@ from memories import git
 from memories.merging import following, works
 from memories.models import Work
 from memories.sharing import due, lines, team
-from memories.sharing.lines import AnyLine
 
 # Git leaves no mark while these run their hooks, which may put unstaged changes aside and fail if a file changes.
 GIT_COMMANDS = {"commit", "merge", "pull", "rebase", "stash", "am", "cherry-pick", "revert", "push"}
@@ -98,9 +97,6 @@ class Site:
     def unstaged_uids(self, path: str) -> frozenset[str]:
         staged = lines.uids(self.repository.run("show", f":{path}")) if path in self.tracked else frozenset()
         return lines.uids_in(self.repository.root, path) - staged
-
-    def holds(self, line: AnyLine) -> bool:
-        return line.uid in lines.uids_in(self.repository.root, line.source_file)
 
     def is_busy(self) -> bool:
         """Never cached: ask just before a file is changed."""

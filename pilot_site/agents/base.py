@@ -12,6 +12,9 @@ from pilot_site.agents.edits import Config
 from pilot_site.client.surroundings import Interest
 
 SERVER_NAME = "pilot"
+ASK_ADMINISTRATOR = (
+    "Ask your administrator to allow Pilot's hooks. Until then, `pilot-memory import_transcripts` works."
+)
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,13 @@ from capture.providers import claude
 from capture.providers.claude_accounts import read_settings
 from capture.transcripts.claude import ClaudeReader
 from pilot_site.agents import edits
-from pilot_site.agents.base import Integration, Obstacle
+from pilot_site.agents.base import ASK_ADMINISTRATOR, Integration, Obstacle
 from pilot_site.agents.edits import Config
 
 PERMISSION = "mcp__pilot"
 THEIR_PERMISSION = "the permission was there before"  # a note in `Config.made`
 ALLOWED = ("permissions", "allow")
 MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
-ASK_ADMINISTRATOR = (
-    "Ask your administrator to allow Pilot's hooks. Until then, `pilot-memory import_transcripts` works."
-)
 
 
 class ClaudeCode(Integration):

@@ -16,14 +16,11 @@ from capture.transcripts.codex import CodexReader
 from capture.transcripts.reader import mapping
 from memories.errors import Refused
 from pilot_site.agents import edits
-from pilot_site.agents.base import SERVER_NAME, Integration, Obstacle
+from pilot_site.agents.base import ASK_ADMINISTRATOR, SERVER_NAME, Integration, Obstacle
 from pilot_site.agents.edits import Config
 
 APPROVAL = "Codex runs no hook until you approve it: start `codex` and accept Pilot's hooks when asked, or use /hooks."
 MANAGED_FOLDER = Path("/etc/codex")
-ASK_ADMINISTRATOR = (
-    "Ask your administrator to allow Pilot's hooks. Until then, `pilot-memory import_transcripts` works."
-)
 
 
 class Codex(Integration):

@@ -11,7 +11,7 @@ from memories.models import Checkout
 from memories.search import find, folding, words
 from memories.search.ranking import Filters
 from memories.search.rows import AnyRow
-from memories.sharing import incoming, switch, team
+from memories.sharing import incoming, switch
 from memories.text import printable
 from pilot_site.agents import connecting
 from pilot_site.console import pages, summaries
@@ -58,7 +58,6 @@ def memories(request: HttpRequest) -> HttpResponse:
         next=number + 1 if len(rows) > PAGE else 0,
         notice=notice,
         sharing=switch.state(checkout),
-        team_shares=team.shares(checkout.root),
         can_share=bool(git.at(checkout.root)),
     )
 
