@@ -172,6 +172,7 @@ class Memory(Line):
     anchors = models.JSONField(default=dict, blank=True, help_text="The state of its files when it was stored.")
     supersedes = models.JSONField(default=list, blank=True, help_text="The uids that it replaces.")
     rule = models.BooleanField(default=False, help_text="It is a standing instruction from the user.")
+    everywhere = models.BooleanField(default=False, help_text="The user made it valid in all their projects.")
     errors = models.JSONField(default=list, blank=True, help_text="The exact texts of the errors that it is about.")
     gist = models.BigIntegerField(default=0, help_text="A digest of its title's words, for finding its repeats.")
 
@@ -183,6 +184,7 @@ class Memory(Line):
             models.Index(fields=["project", "settled", "held"], name="memory_waiting"),
             models.Index(fields=["uid"], condition=models.Q(purged=True), name="memory_purged"),
             models.Index(fields=["project"], condition=models.Q(rule=True), name="memory_rules"),
+            models.Index(fields=["id"], condition=models.Q(everywhere=True), name="memory_everywhere"),
             models.Index(fields=["project"], condition=HAS_ERRORS, name="memory_errors"),
             models.Index(fields=["gist"], name="memory_gist"),
             models.Index(fields=["project", "withheld", "settled", "held"], name="memory_due"),

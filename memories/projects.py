@@ -69,6 +69,13 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
         return Checkout.objects.update_or_create(path=str(root), defaults=values)[0]
 
 
+def checkout_to_read(cwd: str) -> Checkout:
+    """For a request that only looks. A plain folder does not become a project by that, and may come back unsaved."""
+    checkout = checkout_for(cwd, create=False)
+    is_wanted = checkout.project.pk or git.at(checkout.root) or (checkout.root / ".pilot").is_dir()
+    return checkout_for(cwd) if is_wanted and not checkout.pk else checkout
+
+
 def refuse_if_kept_out(cwd: str) -> None:
     if kept_out.entries() and os.path.isabs(cwd):
         checkout_for(printable(cwd)[:MAX_PATH_CHARS], must_exist=False, create=False)
