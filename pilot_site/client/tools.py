@@ -188,6 +188,7 @@ def _observation(api: Api, one: object, context: object, offset: int | None, lim
     supersedes={"type": "array", "items": ID, "description": "Ids of the memories that this one corrects or settles"},
     personal=FLAG | {"description": "About this person or machine; never shared"},
     rule=FLAG | {"description": "A standing instruction from the user, to be named when sessions start"},
+    everywhere=FLAG | {"description": "Only when the user says that it holds in all their projects; never shared"},
     errors=TEXTS | {"description": "The exact error lines that it is about; whoever meets one is told of it"},
 )
 def save_memory(api: Api, **fields: Any) -> str:
