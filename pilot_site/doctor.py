@@ -57,11 +57,7 @@ def examine() -> Iterator[Check]:
         yield Check("Index", OK, "Sound.")
     else:
         yield Check("Index", FAULT, "It is damaged. Nothing is lost.", "Run `pilot-memory reindex`.")
-    if embedding.model():
-        yield Check("Search model", OK, "Search uses words and meaning.")
-    else:
-        remedy = "Run `pilot-memory reindex` while huggingface.co can be reached."
-        yield Check("Search model", NOTE, "It is not downloaded, so search uses words alone.", remedy)
+    yield _search_model()
     for agent in INTEGRATIONS.values():
         yield from _agent(agent)
     yield from _repositories()
@@ -94,6 +90,17 @@ def _server() -> Check:
     if server.is_up(str(settings.DATA_DIR)):
         return Check("Server", OK, f"Running at {running['url']}.")
     return Check("Server", FAULT, "It does not answer.", "Run `pilot-memory stop`, then `pilot-memory start`.")
+
+
+def _search_model() -> Check:
+    if embedding.model():
+        return Check("Search model", OK, "Search uses words and meaning.")
+    if embedding.needs_download():
+        remedy = "`pilot-memory reindex` tries to download it now."
+    else:
+        libraries = " ".join(embedding.missing_libraries() or embedding.LIBRARIES)
+        remedy = f"Install {libraries} in Pilot's environment, or Pilot on Python 3.13. Then run `pilot-memory stop`."
+    return Check("Search model", NOTE, f"Search uses words alone. {embedding.obstacle()}", remedy)
 
 
 def _agent(agent: Integration) -> Iterator[Check]:

@@ -26,6 +26,7 @@ def report() -> dict[str, Any]:
     heard = dict(Session.objects.filter(imported=False).values_list("agent").annotate(last=Max("heard_at")))
     backups = creating.known()
     done, total = vectors.counts()
+    model_obstacle = embedding.obstacle()
     return {
         "version": __version__,
         "server": _server(),
@@ -50,7 +51,8 @@ def report() -> dict[str, Any]:
         "spend": spend.recent(SPEND_DAYS),
         "tokens_this_week": spend.in_last(days=7),
         "given_this_week": recalls.this_week(),
-        "semantic_search": embedding.is_ready(),
+        "semantic_search": not model_obstacle,
+        "semantic_search_reason": model_obstacle,
         "vectors": {"done": done, "total": total},
         "providers": [_provider(one) for one in providers.every()],
         "accounts": [_provider(one) for one in Provider.objects.exclude(account="").order_by("account")],

@@ -152,6 +152,8 @@ def pilot(empty_history, monkeypatch):
     monkeypatch.chdir(machine.home)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", machine.env["HF_HOME"])
     monkeypatch.setattr(embedding, "_model", None)
+    monkeypatch.setattr(embedding, "_broken", "")
+    monkeypatch.setattr(embedding, "_last_download", None)
     monkeypatch.setattr(incoming, "_large", set())
     outlook._outlook.cache_clear()  # each machine has the same paths and ids
     monkeypatch.setattr(keyring, "_loans", [])
@@ -199,10 +201,11 @@ def other(newcomer, empty_history):
 
 @pytest.fixture(scope="session")
 def downloaded_model():
-    code = f"import huggingface_hub as h\nfor f in {embedding.FILES}: h.hf_hub_download({embedding.REPOSITORY!r}, f)"
+    need(not embedding.missing_libraries(), "onnxruntime")
+    code = "from memories.search import model_files; model_files.fetch()"
     for offline in ("1", "0"):
         environment = OUTSIDE | {"HF_HOME": HF_HOME, "HF_HUB_OFFLINE": offline}
-        if subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True).returncode == 0:
+        if subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=environment, capture_output=True).returncode == 0:
             return
     need(False, "the search model from huggingface.co")
 

@@ -1,20 +1,26 @@
 """The model that turns text into vectors. Search goes on by words while it is missing."""
 
 import logging
+import platform
 import re
 import threading
 import time
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memories.search import words
+from memories.search import model_failures, model_files, words
+from memories.search.model_files import FILES as FILES
+from memories.search.model_files import REPOSITORY as REPOSITORY
+from memories.search.model_files import cached as cached
+from memories.text import clean, one_line
 
-REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
+LIBRARIES = ("onnxruntime", "tokenizers")  # requirements.txt leaves the first out where it has no wheel
 RECIPE = 1  # raise this when the same model would give other vectors
 DIMENSIONS = 384
 MAX_TOKENS = 256
@@ -47,38 +53,61 @@ class Model:
 
 
 _model: Model | None = None
-_broken = ""  # the files that would not load
+_broken = ""  # the stamp of the files that would not load
 _last_download: float | None = None
 _loading = threading.Lock()
 
 
-def cached() -> list[Path]:
-    """The model's files in the Hugging Face cache, if they are all there."""
-    from huggingface_hub.constants import HF_HUB_CACHE  # the rest of that package would cost 20 MB
-
-    folder = Path(HF_HUB_CACHE) / f"models--{REPOSITORY.replace('/', '--')}"
-    try:
-        revision = (folder / "refs/main").read_text().strip()
-    except OSError:
-        return []
-    paths = [folder / "snapshots" / revision / name for name in FILES]
-    return paths if all(path.is_file() for path in paths) else []
+@cache
+def missing_libraries() -> list[str]:
+    return [name for name in LIBRARIES if not find_spec(name)]
 
 
 def is_ready() -> bool:
-    return _model is not None or (bool(cached()) and not _broken)
+    return not obstacle()
+
+
+def obstacle() -> str:
+    """Why search goes by words alone, in sentences for the user. Empty if it does not."""
+    if _model:
+        return ""
+    if missing := missing_libraries():
+        here = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
+        return f"The model needs {missing[0]}, which is not installed. It may have no wheel for {here}."
+    if not cached():
+        return model_failures.why_missing()
+    if model_files.damaged():
+        return f"The model's files in {model_files.cache()} are damaged. {model_failures.noted()}".strip()
+    return model_failures.noted()
 
 
 def model() -> Model | None:
+    """Every search asks, so a model that is missing costs no more than a look at a file."""
     global _model, _broken
+    if _model or missing_libraries():
+        return _model
+    stamp = model_files.stamp()
+    if not stamp:
+        return None
     with _loading:
-        if _model is None and not _broken and (paths := cached()):
-            try:
-                _model = _load(*paths)
-            except Exception as error:  # both libraries raise plain Exception
-                _broken = type(error).__name__
-                logger.exception("Could not load the search model")
+        if not _model and stamp != _broken:
+            _model = _try_loading()
+            _broken = "" if _model else stamp
     return _model
+
+
+def _try_loading() -> Model | None:
+    if model_files.damaged():
+        logger.warning("The search model's files are damaged")
+        return None
+    try:
+        loaded = _load(*cached())
+    except Exception as error:  # both libraries raise plain Exception
+        logger.exception("Could not load the search model")
+        model_failures.note(f"The model would not load: {one_line(clean(str(error)), 200) or type(error).__name__}")
+        return None
+    model_failures.forget()
+    return loaded
 
 
 def _load(weights: Path, vocabulary: Path) -> Model:
@@ -95,19 +124,26 @@ def _load(weights: Path, vocabulary: Path) -> Model:
     return Model(f"{REPOSITORY} {vocabulary.parent.name} {RECIPE}", tokenizer.compile(), session)
 
 
+def needs_download() -> bool:
+    return not missing_libraries() and (not cached() or bool(model_files.damaged()))
+
+
 def download() -> bool:
     """Fetch the model if it is missing or damaged, and it has not been tried lately. Returns whether it came."""
-    global _last_download, _broken
-    if is_ready() or (_last_download and time.monotonic() - _last_download < RETRY_SECONDS):
+    global _last_download
+    was_tried_lately = _last_download is not None and time.monotonic() - _last_download < RETRY_SECONDS
+    if _model or was_tried_lately or not needs_download():
         return False
     _last_download = time.monotonic()
-    from huggingface_hub import hf_hub_download
-
     try:
-        for name in FILES:
-            hf_hub_download(REPOSITORY, name, token=False, force_download=bool(_broken))
+        model_files.fetch()
     except Exception as error:  # offline, a proxy, a full disk: all mean "later"
-        logger.info("The search model is not available yet (%s)", type(error).__name__)
+        failure = model_failures.of_download(error)
+    else:
+        failure = "They arrived that way, so a proxy or a mirror may be changing them." if needs_download() else ""
+    if failure:
+        logger.info("The search model is not available yet. %s", failure)
+        model_failures.note(failure)
         return False
-    _broken = ""
+    model_failures.forget()
     return True

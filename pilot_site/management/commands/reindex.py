@@ -22,4 +22,4 @@ class Command(PilotCommand):
         if embedding.model():
             self.say(f"The index is complete, with {vectors.counts()[0]:,} vectors.")
         else:
-            self.say("The words are indexed. The model could not be downloaded, so search uses words alone for now.")
+            self.say(f"The words are indexed, and search uses words alone for now. {embedding.obstacle()}")

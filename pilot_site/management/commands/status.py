@@ -36,7 +36,7 @@ def rows(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if report["semantic_search"]:
         yield "Search", "by words and meaning; {done:,} of {total:,} vectors built".format(**report["vectors"])
     else:
-        yield "Search", "by words only, until the model is downloaded"
+        yield "Search", f"by words only. {report['semantic_search_reason']}"
     for agent in report["agents"]:
         state = {True: "connected", False: "not connected", None: "uses the API"}[agent["connected"]]
         yield "Agent", f"{agent['title']}: {state}; last heard from: {when(agent['heard_at'])}"

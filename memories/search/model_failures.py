@@ -1,0 +1,131 @@
+"""Why the search model could not be downloaded or loaded. It is noted in a file, since any process may be asked."""
+
+import errno
+import os
+import shutil
+import ssl
+from collections.abc import Iterator
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from django.conf import settings
+
+from memories import files
+from memories.search import model_files
+
+FILE = "model-failure.txt"
+MAX_BYTES = 16 << 10
+MIN_FREE_BYTES = 1 << 20
+DISK_FULL = "the disk is full"
+MEANINGS: dict[int, str] = {
+    HTTPStatus.UNAUTHORIZED: "refused the request",
+    HTTPStatus.FORBIDDEN: "refused the request",
+    HTTPStatus.NOT_FOUND: "does not have it",
+    HTTPStatus.TOO_MANY_REQUESTS: "has had too many requests",
+}
+
+
+def note(sentence: str) -> None:
+    """It holds for as long as the model's files stay as they are."""
+    with suppress(OSError):
+        files.write_if_changed(_path(), f"{model_files.stamp()}\n{sentence}".encode(errors="replace"))
+
+
+def forget() -> None:
+    with suppress(OSError):
+        _path().unlink()
+
+
+def noted() -> str:
+    try:
+        stamp, _, sentence = files.read_limited(_path(), MAX_BYTES).decode(errors="replace").partition("\n")
+    except OSError:
+        return ""
+    return sentence if stamp == model_files.stamp() else ""
+
+
+def why_missing() -> str:
+    if sentence := noted():
+        return sentence
+    if shutil.disk_usage(settings.DATA_DIR).free < MIN_FREE_BYTES:  # there was no room for a note either
+        return f"The model cannot be downloaded: {DISK_FULL}."
+    return "The model has not been downloaded yet."
+
+
+def _path() -> Path:
+    return Path(settings.DATA_DIR, FILE)
+
+
+def of_download(error: BaseException) -> str:
+    """In Pilot's own words, since a library's can quote an address with its password or signature."""
+    # The library's own error says "check your connection" whatever went wrong, so the first cause comes first.
+    chain = list(_causes(error))
+    for explain in (_local_cause, _answer, _network_cause):
+        for cause in reversed(chain):
+            if reason := explain(cause):
+                return f"The model could not be downloaded: {reason}."
+    return f"The model could not be downloaded from {_host()} ({type(chain[-1]).__name__})."
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _local_cause(error: BaseException) -> str:
+    from huggingface_hub.errors import OfflineModeIsEnabled
+
+    if isinstance(error, OfflineModeIsEnabled):
+        return "offline mode is on (HF_HUB_OFFLINE)"
+    # By their words, since the native downloader's errors have no number.
+    if any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
+        return f"{DISK_FULL} where {model_files.cache()} is"
+    if isinstance(error, OSError) and str(error.filename).startswith(str(Path(model_files.cache()).parent)):
+        return f"the cache {model_files.cache()} cannot be written to ({error.strerror}); HF_HUB_CACHE can name another"
+    return ""
+
+
+def _answer(error: BaseException) -> str:
+    from huggingface_hub.errors import FileMetadataError
+
+    if isinstance(error, FileMetadataError):
+        return f"something else answered in place of {_host()}, as a proxy or a sign-in page does"
+    if code := getattr(getattr(error, "response", None), "status_code", None):
+        return f"{_host()} {MEANINGS.get(code, 'answered with an error')} (HTTP {code})"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"the certificate of {_host()} is not trusted; SSL_CERT_FILE can name your network's authority"
+    if _is_a(error, "ProxyError"):
+        return f"the proxy refused to connect to {_host()}"
+    return ""
+
+
+def _network_cause(error: BaseException) -> str:
+    route = " through the proxy" if _has_proxy() else ""
+    if isinstance(error, ssl.SSLError):
+        return f"no secure connection to {_host()} could be made{route}"
+    if _is_a(error, "TimeoutException"):
+        return f"{_host()} did not answer in time{route}"
+    if _is_a(error, "ConnectError"):
+        return f"there is no connection to {_host()}{route}"
+    if _is_a(error, "TransportError"):
+        return f"the connection to {_host()}{route} broke off"
+    return ""
+
+
+def _is_a(error: BaseException, name: str) -> bool:
+    """By name, since huggingface_hub's versions use different HTTP packages with the same errors."""
+    return any(kind.__name__ == name for kind in type(error).__mro__)
+
+
+def _host() -> str:
+    from huggingface_hub import constants
+
+    return urlsplit(constants.ENDPOINT).hostname or "the address in HF_ENDPOINT"
+
+
+def _has_proxy() -> bool:
+    return bool(getproxies().keys() & {"https", "http", "all"}) and not proxy_bypass(_host())

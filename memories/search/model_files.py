@@ -1,0 +1,62 @@
+"""The search model's files in the Hugging Face cache, at the one revision that Pilot was measured with."""
+
+import hashlib
+import os
+from functools import lru_cache
+from pathlib import Path
+
+from memories import files
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+SHA256 = {
+    "onnx/model_quantized.onnx": "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+    "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+}
+FILES = tuple(SHA256)
+
+
+def cache() -> str:
+    from huggingface_hub import constants  # the rest of that package would cost 20 MB
+
+    return constants.HF_HUB_CACHE
+
+
+@lru_cache(maxsize=1)
+def _paths(cache: str) -> tuple[Path, ...]:
+    snapshot = Path(cache, f"models--{REPOSITORY.replace('/', '--')}", "snapshots", REVISION)
+    return tuple(snapshot / name for name in FILES)
+
+
+def cached() -> list[Path]:
+    """The model's files, if they are all there."""
+    paths = _paths(cache())
+    return list(paths) if all(map(os.path.isfile, paths)) else []
+
+
+def stamp() -> str:
+    """Changes when the files do; empty unless they are all there."""
+    return " ".join(map(files.stamp, cached()))
+
+
+def damaged() -> list[str]:
+    """The names of the files that are there, and are not what was published."""
+    stamps = {name: (path, files.stamp(path)) for name, path in zip(FILES, _paths(cache()), strict=True)}
+    return [name for name, (path, stamp) in stamps.items() if stamp and _digest(path, stamp) != SHA256[name]]
+
+
+@lru_cache(maxsize=len(FILES))
+def _digest(path: Path, stamp: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+def fetch() -> None:
+    """Download what is missing or damaged."""
+    from huggingface_hub import hf_hub_download
+
+    for name in FILES:
+        hf_hub_download(REPOSITORY, name, revision=REVISION, token=False, force_download=name in damaged())
