@@ -9,6 +9,7 @@ from typing import Any
 from capture.agents import FOLDER_ENVIRONMENT, PROGRAM, Agent, Surroundings
 from pilot_site.agents import edits
 from pilot_site.agents.edits import Config
+from pilot_site.agents.notes import NoteReader
 from pilot_site.client.surroundings import Interest
 
 SERVER_NAME = "pilot"
@@ -29,6 +30,7 @@ class Obstacle:
 class Integration(Agent):
     shell_events: tuple[str, ...] = ()  # the hooks that follow a shell command
     session_variable = ""  # that names the session to an MCP server
+    notes: type[NoteReader] | None = None  # if it keeps a memory of its own
 
     @abstractmethod
     def paths(self, surroundings: Surroundings) -> tuple[Path, Path]:

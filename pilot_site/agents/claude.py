@@ -10,6 +10,7 @@ from capture.providers.claude_accounts import read_settings
 from capture.transcripts.claude import ClaudeReader
 from pilot_site.agents import edits
 from pilot_site.agents.base import ASK_ADMINISTRATOR, Integration, Obstacle
+from pilot_site.agents.claude_notes import ClaudeNotes
 from pilot_site.agents.edits import Config
 
 PERMISSION = "mcp__pilot"
@@ -24,6 +25,7 @@ class ClaudeCode(Integration):
     home_variable = claude.HOME_VARIABLE
     home_name = ".claude"
     reader = ClaudeReader
+    notes = ClaudeNotes
     provider = claude
     shell_events = ("PostToolUse", "PostToolUseFailure")
     session_variable = "CLAUDE_CODE_SESSION_ID"

@@ -17,6 +17,7 @@ from capture.transcripts.reader import mapping
 from memories.errors import Refused
 from pilot_site.agents import edits
 from pilot_site.agents.base import ASK_ADMINISTRATOR, SERVER_NAME, Integration, Obstacle
+from pilot_site.agents.codex_notes import CodexNotes
 from pilot_site.agents.edits import Config
 
 APPROVAL = "Codex runs no hook until you approve it: start `codex` and accept Pilot's hooks when asked, or use /hooks."
@@ -29,6 +30,7 @@ class Codex(Integration):
     home_variable = codex.HOME_VARIABLE
     home_name = ".codex"
     reader = CodexReader
+    notes = CodexNotes
     provider = codex
     shell_events = ("PostToolUse",)
 

@@ -1,17 +1,21 @@
+from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import git
+from memories import git, work
 from memories.errors import Refused
 from memories.importers import jsonl, observations
+from memories.importers.report import Report
 from memories.text import plural
 from pilot_site.management import base
+from pilot_site.moving import notes
 
 
 class Command(base.PilotCommand):
-    help = "Import a JSONL file, a folder of them, or an observations database"
+    help = "Import an agent's own memory folder, an observations database, or JSONL"
     changes_history = True
 
     def add_arguments(self, parser: CommandParser) -> None:
@@ -24,19 +28,33 @@ class Command(base.PilotCommand):
         if not (path.is_file() or path.is_dir()):
             raise Refused(f"There is no file or folder {path}.")
         with self.progress("Importing") as progress:
-            if path.is_file() and observations.is_database(path):
-                # Standing in a repository makes it known, so that its name can match.
-                known = options["project"] or git.around(base.path("."))
-                checkout = base.checkout(options) if known else None
-                report = observations.load(path, checkout if options["project"] else None, progress)
-            else:
-                report = jsonl.load(path, base.checkout(options), progress)
-        self.answer(
-            options,
-            asdict(report),
-            f"Imported {plural(report.added, 'record')}; {report.already_here:,} already here.",
-            *(f"Id {old} was taken; that memory is now #{new}." for old, new in sorted(report.collisions.items())),
-            *(f"The project {name} has no checkout yet; one of that name will get it." for name in report.unplaced),
-            *(f"Left out: the project {name}, which you keep out of Pilot." for name in report.kept_out),
-            *report.problems,
-        )
+            report = load(path, options, progress)
+        self.answer(options, asdict(report), *sentences(report))
+
+
+def load(path: Path, options: dict[str, Any], progress: work.Progress) -> Report:
+    if path.is_file() and observations.is_database(path):
+        # Standing in a repository makes it known, so that its name can match.
+        known = options["project"] or git.around(base.path("."))
+        checkout = base.checkout(options) if known else None
+        return observations.load(path, checkout if options["project"] else None, progress)
+    if sources := notes.find(path):
+        chosen = base.checkout(options, create=False).root if options["project"] else None
+        return notes.load(path, sources, chosen, progress)
+    return jsonl.load(path, base.checkout(options), progress)
+
+
+def sentences(report: Report) -> Iterator[str]:
+    yield f"Imported {plural(report.added, 'record')}; {report.already_here:,} already here."
+    if isinstance(report, notes.NotesReport):
+        for name, count in report.projects.items():
+            yield f"{name}: {plural(count, 'personal memory', 'personal memories')}."
+        if report.replaced:
+            yield f"Replaced the earlier version of {plural(report.replaced, 'edited note')}."
+    for old, new in sorted(report.collisions.items()):
+        yield f"Id {old} was taken; that memory is now #{new}."
+    for name in report.unplaced:
+        yield f"The project {name} has no checkout yet; one of that name will get it."
+    for name in report.kept_out:
+        yield f"Left out: the project {name}, which you keep out of Pilot."
+    yield from report.problems

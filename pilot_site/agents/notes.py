@@ -1,0 +1,126 @@
+"""What the readers of agents' own memory folders share. Models write those files, so nothing here trusts a shape."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
+from pathlib import Path
+
+from memories import files
+from memories.text import PRIVATE
+
+MAX_FILE_BYTES = 4 << 20
+MAX_FILES = 10_000  # in one folder
+MAX_NOTES = 5000  # in one file
+SECTION_TAGS = ("h1", "h2")
+FIELD = re.compile(r"^[ \t]*(\w+):[ \t]*(\S.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Note:
+    path: Path
+    part: str  # tells it from the file's other notes, and stays the same when its text is edited
+    title: str
+    text: str
+    at: datetime
+    subtitle: str = ""
+    type: str = "discovery"
+    tags: tuple[str, ...] = ()
+    session: str = ""
+    folders: tuple[str, ...] = ()  # those that it is for, as far as it says; they need not be on this machine
+    related: tuple[str, ...] = ()  # others that it may have been learned in
+
+
+@dataclass(frozen=True)
+class Page:
+    path: Path
+    text: str
+    modified_at: datetime
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    body: str
+
+
+class NoteReader(ABC):
+    """Turns one agent's memory folders into notes. It only reads."""
+
+    def __init__(self, problems: list[str]) -> None:
+        self.problems = problems
+
+    @staticmethod
+    @abstractmethod
+    def folders(path: Path) -> list[Path]:
+        """The memory folders at or below a folder that are certainly this agent's."""
+
+    @staticmethod
+    def could_read(folder: Path) -> bool:
+        """Whether a folder that no agent is certain of looks like one of its own, kept elsewhere."""
+        return False
+
+    @abstractmethod
+    def notes(self, folder: Path) -> Iterator[Note]: ...
+
+    def pages(self, folder: Path) -> Iterator[Page]:
+        names = sorted(name for name, _ in files.walk(folder, ".md"))
+        if len(names) > MAX_FILES:
+            self.problems.append(f"{folder}: more than the limit of {MAX_FILES:,} files")
+            return
+        for name in names:
+            if page := self.page(folder / name):
+                yield page
+
+    def page(self, path: Path) -> Page | None:
+        """None if it is not there, or is a problem."""
+        try:
+            text = files.read_limited(path, MAX_FILE_BYTES).decode("utf-8-sig")
+            modified_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            self.problems.append(f"{path}: {error.strerror}")
+            return None
+        except UnicodeDecodeError:
+            self.problems.append(f"{path}: not UTF-8")
+            return None
+        # Before it is cut up, since a private span can cross a heading.
+        public = PRIVATE.sub(lambda span: "" if span[1] else span[0], text)
+        return Page(path, re.sub(r"\r\n?", "\n", public), modified_at)
+
+    def within_limit(self, page: Page, found: list[Section]) -> list[Section]:
+        if len(found) > MAX_NOTES:
+            self.problems.append(f"{page.path}: more than the limit of {MAX_NOTES:,} sections")
+            return []
+        return found
+
+
+def sections(text: str) -> list[Section]:
+    """Cut at each `#` and `##` heading outside code. What comes before the first has none."""
+    from markdown_it import MarkdownIt  # every command loads this module, and only an import needs that
+
+    lines = text.split("\n")
+    tokens = MarkdownIt().disable(["inline", "lheading"]).parse(text)
+    found, heading, start = [], "", 0
+    for token, content in pairwise(tokens):
+        if token.type == "heading_open" and token.tag in SECTION_TAGS and token.level == 0 and token.map:
+            found.append(Section(heading, "\n".join(lines[start : token.map[0]]).strip()))
+            heading, start = content.content, token.map[1]
+    found.append(Section(heading, "\n".join(lines[start:]).strip()))
+    return [section for section in found if section.heading or section.body]
+
+
+def fields(text: str) -> dict[str, str]:
+    """The first value of each `name: value` line."""
+    return {name: value.strip() for name, value in reversed(FIELD.findall(text))}
+
+
+def titled(text: str) -> Section:
+    """A text's opening heading, if it has one, and the rest."""
+    first, _, rest = text.strip().partition("\n")
+    if re.match(r"#{1,6}\s", first):
+        return Section(first.lstrip("#").strip(), rest.strip())
+    return Section("", text.strip())

@@ -1,0 +1,242 @@
+"""Importing the agents' own memory folders."""
+
+import re
+import shutil
+
+import pytest
+from django.core.management import CommandError
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from memories.models import Memory, Project
+from pilot_site.agents import notes
+from pilot_site.agents.claude_notes import ClaudeNotes
+from pilot_site.agents.codex_notes import CodexNotes
+from tests.machine import archive_line, claude_lines
+
+TOPIC = """---
+name: Tests use a real database
+description: Never mock the database in integration tests
+type: feedback
+---
+A mocked suite passed while the migration failed.
+"""
+INDEX = "# Memory Index\n\n## Feedback\n- [Real database](testing.md) — no mocks in integration tests\n"
+GROUP = """# Task Group: {title}
+
+scope: Money in the cart.
+applies_to: cwd={cwd}; reuse_rule=safe in this checkout
+
+## Task 1: Fix rounding, success
+
+### rollout_summary_files
+
+- rollout_summaries/first.md (cwd={cwd}, rollout_path=/r.jsonl, updated_at=2026-06-25T04:29:11+00:00, thread_id=t1)
+
+## Reusable knowledge
+
+- Totals are integer cents. [Task 1]
+
+"""
+
+
+def claude_memory(pilot, cwd, **texts):
+    folder = f".claude/projects/{re.sub('[^A-Za-z0-9]', '-', str(cwd))}/memory"
+    for name, text in (texts or {"MEMORY": INDEX, "testing": TOPIC}).items():
+        pilot.write(f"{folder}/{name}.md", text)
+    return pilot.home / folder
+
+
+def codex_memory(pilot, **texts):
+    for name, text in texts.items():
+        pilot.write(f".codex/memories/{name}.md", text)
+    return pilot.home / ".codex/memories"
+
+
+def snapshot(folder):
+    return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
+
+
+def test_a_topic_file_is_one_personal_memory_in_its_slugs_project(pilot):
+    shop = pilot.repository("my_shop.v2")
+    folder = claude_memory(pilot, shop)
+    before = snapshot(folder)
+    assert "my_shop.v2: 1 personal memory" in pilot.cli("import_memories", folder)
+    assert pilot.titles(shop, "mock database") == ["Tests use a real database"]
+    memory = Memory.objects.get()
+    assert (memory.personal, memory.rule, memory.everywhere, memory.agent) == (True, False, False, "claude")
+    assert memory.narrative == "A mocked suite passed while the migration failed."
+    assert snapshot(folder) == before
+
+
+def test_notes_written_in_the_index_are_cut_at_headings_outside_code(pilot, shop):
+    index = "# Shop Memory\n- Use pnpm; see testing.md too\n## Build\n```sh\n# clean first\nmake\n```\n" + INDEX
+    pilot.cli("import_memories", claude_memory(pilot, shop, MEMORY=index, testing=TOPIC))
+    assert set(pilot.titles(shop)) == {"Use pnpm; see testing.md too", "Build", "Tests use a real database"}
+
+
+@pytest.mark.parametrize(
+    ("text", "title"),
+    [
+        ("---\nname: Phase 3: the cart\ndescription: Left: tax\n---\nBody", "Phase 3: the cart"),
+        (
+            "---\nname: cart-tax\ndescription: >\n  Tax is\n  added last\nmetadata:\n  type: user\n---\nBody",
+            "Tax is added last",
+        ),
+        ("\ufeff---\r\nname: Cart tax\r\n---\r\nBody", "Cart tax"),
+        ("# Debugging the cart\nBody", "Debugging the cart"),
+        ("Body", "Known issues"),
+    ],
+)
+def test_a_topic_is_titled_however_its_head_is_written(pilot, shop, text, title):
+    pilot.cli("import_memories", claude_memory(pilot, shop, known_issues=text))
+    assert Memory.objects.values_list("title", "narrative").get() == (title, "Body")
+
+
+def test_secrets_and_private_spans_are_not_stored(pilot, shop):
+    index = "## Staging\nPGPASSWORD=hunter2hunter2 psql <private>my\n## Salary\nzloty</private>\n"
+    pilot.cli("import_memories", claude_memory(pilot, shop, MEMORY=index))
+    assert pilot.titles(shop) == ["Staging"]
+    assert not pilot.files_holding("hunter2") and not pilot.files_holding("zloty")
+
+
+def test_importing_again_or_from_a_copy_adds_nothing(pilot, shop, tmp_path):
+    folder = claude_memory(pilot, shop)
+    pilot.cli("import_memories", folder)
+    for again in (folder, folder / "testing.md", shutil.copytree(folder, tmp_path / "copy")):
+        report = pilot.json("import_memories", again, "--project", shop)
+        assert (report["added"], report["already_here"]) == (0, 1)
+
+
+def test_an_edited_note_replaces_its_earlier_version_and_can_be_changed_back(pilot, shop):
+    for word in ("passed", "hung", "passed"):
+        pilot.cli("import_memories", claude_memory(pilot, shop, testing=TOPIC.replace("passed", word)))
+        assert word in Memory.objects.get(status="active").narrative
+    assert Memory.objects.count() == 3
+
+
+def test_a_forgotten_note_stays_forgotten(pilot, shop):
+    pilot.cli("import_memories", claude_memory(pilot, shop))
+    pilot.cli("forget", Memory.objects.get().pk)
+    assert pilot.json("import_memories", claude_memory(pilot, shop))["added"] == 0
+
+
+def test_a_purged_note_stays_out_even_when_edited(pilot, shop):
+    pilot.cli("import_memories", claude_memory(pilot, shop))
+    pilot.cli("forget", Memory.objects.get().pk, "--purge")
+    assert pilot.json("import_memories", claude_memory(pilot, shop, testing=TOPIC + "More."))["added"] == 0
+
+
+@pytest.mark.parametrize("parent", [".claude", ".claude/projects"])
+def test_a_parent_folder_sorts_its_projects_and_leaves_out_the_kept_out_and_unknown(pilot, shop, parent):
+    blog, client = pilot.repository("blog"), pilot.repository("client")
+    for cwd in (shop, blog, client, client / "removed", "/gone/elsewhere"):
+        claude_memory(pilot, cwd, topic=f"# About {cwd}\nText")
+    pilot.cli("disconnect", "--project", client)
+    report = pilot.json("import_memories", pilot.home / parent, "--project", shop)
+    assert report["projects"] == {"shop": 1, "blog": 1} and report["kept_out"] == ["client"]
+    assert pilot.titles(blog) == [f"About {blog}"]
+    assert "-gone-elsewhere" in report["problems"][0]
+
+
+def test_a_folder_that_is_gone_needs_project(pilot, shop):
+    folder = claude_memory(pilot, "/Users/me/old-laptop")
+    with pytest.raises(CommandError, match="--project"):
+        pilot.cli("import_memories", folder)
+    assert not Project.objects.exists()
+    assert pilot.json("import_memories", folder, "--project", shop)["projects"] == {"shop": 1}
+
+
+def test_a_slug_of_two_folders_is_settled_by_a_transcript(pilot):
+    ours, _ = pilot.repository("my-shop"), pilot.repository("my_shop")
+    folder = claude_memory(pilot, ours)
+    with pytest.raises(CommandError, match="cannot tell which folder"):
+        pilot.cli("import_memories", folder)
+    (folder.parent / "s1.jsonl").write_text(claude_lines(("user", "Hello"), cwd=ours))
+    assert pilot.json("import_memories", folder.parent)["projects"] == {"my-shop": 1}
+
+
+def test_files_that_cannot_be_read_are_named_and_the_rest_imported(pilot, shop):
+    folder = claude_memory(pilot, shop, testing=TOPIC, huge="x" * (notes.MAX_FILE_BYTES + 1), long="word " * 50_000)
+    (folder / "latin.md").write_bytes(b"caf\xe9")
+    report = pilot.json("import_memories", folder)
+    assert report["added"] == 1
+    assert re.search("huge.md: larger than.*latin.md: not UTF-8.*long.md: a note is longer", str(report["problems"]))
+
+
+def test_a_folder_of_archives_with_a_memory_file_is_still_read_as_archives(pilot, shop):
+    pilot.write("old/MEMORY.md", "Not a note")
+    pilot.cli("import_memories", pilot.write("old/a.jsonl", archive_line("a")).parent, "--project", shop)
+    assert pilot.titles(shop) == ["Lesson a"]
+
+
+def test_codexs_task_groups_go_to_their_own_projects(pilot, shop):
+    blog, client = pilot.repository("my blog"), pilot.repository("client")
+    pilot.cli("disconnect", "--project", client)
+    places = {"Cart": shop, "Both": f"{shop} and cwd={blog}", "Secret": f"{shop}, {client}", "Far": r"C:\work\far"}
+    handbook = "".join(GROUP.format(title=title, cwd=cwd) for title, cwd in places.items())
+    report = pilot.json("import_memories", codex_memory(pilot, MEMORY=handbook).parent)
+    assert {memory.title for memory in Memory.objects.filter(project__name="shop")} == {"Cart", "Both"}
+    assert pilot.titles(blog, "integer cents") == ["Both"]
+    assert report["kept_out"] == ["client"] and "far" in report["problems"][0]
+    assert not Memory.objects.filter(narrative__contains="rollout_").exists()
+
+
+def test_codexs_removed_worktree_goes_to_the_project_of_its_name(pilot, shop, monkeypatch):
+    handbook = GROUP.format(title="Cart", cwd="/gone/46ec/shop") + GROUP.format(title="Other", cwd="/gone/other")
+    monkeypatch.chdir(shop)
+    pilot.cli("import_memories", codex_memory(pilot, MEMORY=handbook))
+    assert pilot.titles(shop) == ["Cart"]
+
+
+def test_a_copy_of_codexs_handbook_is_known_by_its_text(pilot, shop):
+    copy = pilot.write("copy/MEMORY.md", GROUP.format(title="Cart", cwd=shop))
+    assert pilot.json("import_memories", copy)["projects"] == {"shop": 1}
+
+
+def test_codexs_notes_on_the_user_need_project_and_its_index_is_skipped(pilot, shop):
+    summary = "v1\n\n## User preferences\n- Uses uv\n\n## What's in Memory\n### shop\n- Cart: cents\n"
+    folder = codex_memory(pilot, memory_summary=summary)
+    with pytest.raises(CommandError, match="--project"):
+        pilot.cli("import_memories", folder)
+    pilot.cli("import_memories", folder, "--project", shop)
+    assert Memory.objects.values_list("title", "everywhere", "rule").get() == ("User preferences", False, False)
+
+
+def test_codexs_raw_memories_count_only_until_they_are_merged(pilot, shop):
+    thread = f"## Thread `{{0}}`\nupdated_at: 2026-06-01T10:00:00+00:00\ncwd: {shop}\n\n"
+    thread += "---\ndescription: Raw {0}\n---\nText\n"
+    texts = {
+        "MEMORY": GROUP.format(title="Cart", cwd=shop),
+        "raw_memories": "# Raw Memories\n\n" + thread.format("t1") + thread.format("t2"),
+        "rollout_summaries/first": f"thread_id: t1\nupdated_at: 2026-05-01\ncwd: {shop}\n\n# Rounding\nFixed.",
+    }
+    pilot.cli("import_memories", codex_memory(pilot, **texts))
+    found = Memory.objects.order_by("created_at").values_list("title", "created_at__month")
+    assert list(found) == [("Rounding", 5), ("Raw t2", 6), ("Cart", 6)]
+
+
+PIECES = [
+    "---\n",
+    "# ",
+    "## ",
+    "\n",
+    "\r",
+    "```",
+    "name: ",
+    "- [a](topic.md)",
+    "# Task Group: ",
+    "## Thread `t`\n",
+    "[",
+]
+TEXTS = st.lists(st.sampled_from([*PIECES, "cwd: /", "cwd=~", "applies_to: "]) | st.text(max_size=4)).map("".join)
+
+
+@settings(max_examples=60)
+@given(TEXTS)
+def test_any_text_is_read_and_its_last_words_are_not_lost(pilot, text):
+    names = ("MEMORY", "topic", "memory_summary", "raw_memories", "rollout_summaries/one")
+    folder = codex_memory(pilot, **dict.fromkeys(names, f"{text}\n\nlast words"))
+    for reader in (ClaudeNotes, CodexNotes):
+        found = [note for note in reader([]).notes(folder) if note.path.name == "MEMORY.md"]
+        assert found[-1].text.endswith("last words")
