@@ -189,6 +189,12 @@ def test_codexs_removed_worktree_goes_to_the_project_of_its_name(pilot, shop, mo
     assert pilot.titles(shop) == ["Cart"]
 
 
+def test_what_comes_before_codexs_first_task_group_is_a_note_too(pilot, shop):
+    handbook = "# Added by hand\nUse uv.\n\n" + GROUP.format(title="Cart", cwd=shop)
+    pilot.cli("import_memories", codex_memory(pilot, MEMORY=handbook), "--project", shop)
+    assert set(pilot.titles(shop)) == {"Added by hand", "Cart"}
+
+
 def test_a_copy_of_codexs_handbook_is_known_by_its_text(pilot, shop):
     copy = pilot.write("copy/MEMORY.md", GROUP.format(title="Cart", cwd=shop))
     assert pilot.json("import_memories", copy)["projects"] == {"shop": 1}

@@ -86,7 +86,7 @@ def _topic(page: Page, hook: str) -> Note:
     head, body = _frontmatter(page.text)
     name, description, kind = head.get("name", ""), head.get("description", ""), head.get("type", "")
     opening = titled(body)
-    if " " in name:
+    if len(name.split()) > 1:
         title = name
     elif 0 < len(description) <= MAX_TITLE_CHARS:  # the name is only a file name
         title = description

@@ -15,7 +15,7 @@ SUMMARY = "memory_summary.md"
 RAW = "raw_memories.md"
 ROLLOUTS = "rollout_summaries"
 INDEX_HEADING = re.compile(r"what.s in memory", re.IGNORECASE)
-GROUP = re.compile(r"^# Task Group:?(.*)$", re.MULTILINE)
+GROUP = re.compile(r"^#\sTask\sGroup:?(.*)$", re.MULTILINE)
 THREAD = re.compile(r"^## Thread `?([\w-]+)`?[ \t]*$", re.MULTILINE)
 APPLIES_TO = re.compile(r"^applies_to:([^;\n]*)", re.MULTILINE)
 BETWEEN_PATHS = re.compile(r"cwd=|,\s|\s(?:and|or|plus)\s|\s\(")
@@ -46,7 +46,8 @@ class CodexNotes(NoteReader):
             yield _rollout(page)
 
     def _groups(self, page: Page) -> Iterator[Note]:
-        found = _cut(GROUP, page.text) or sections(page.text)
+        before_the_first = GROUP.split(page.text, maxsplit=1)[0]
+        found = [*sections(before_the_first), *_cut(GROUP, page.text)]
         for group in self.within_limit(page, found):
             named = " , ".join(APPLIES_TO.findall(group.body))
             meant = _paths(BETWEEN_PATHS.split(named))

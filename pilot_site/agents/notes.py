@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from memories import files
-from memories.text import PRIVATE
+from memories.text import PRIVATE, printable
 
 MAX_FILE_BYTES = 4 << 20
 MAX_FILES = 10_000  # in one folder
@@ -88,7 +88,7 @@ class NoteReader(ABC):
             self.problems.append(f"{path}: not UTF-8")
             return None
         # Before it is cut up, since a private span can cross a heading.
-        public = PRIVATE.sub(lambda span: "" if span[1] else span[0], text)
+        public = PRIVATE.sub(lambda span: "" if span[1] else span[0], printable(text))
         return Page(path, re.sub(r"\r\n?", "\n", public), modified_at)
 
     def within_limit(self, page: Page, found: list[Section]) -> list[Section]:
