@@ -21,7 +21,8 @@ TOOLS = {tool: shutil.which(tool) for tool in ("git", "sleep", "sh")}
 
 
 class Machine:
-    def __init__(self, folder, model=False, email="dev@example.com"):
+    def __init__(self, folder, model=False, email="dev@example.com", source=ROOT):
+        self.source = source  # the tree of Pilot that it runs
         self.folder = Path(folder).resolve()
         self.home, self.data, self.bin = self.folder / "home", self.folder / "data", self.folder / "bin"
         for path in (self.home, self.bin, self.folder / "tmp"):
@@ -44,7 +45,7 @@ class Machine:
         }
 
     def command(self, *arguments):
-        return [sys.executable, str(ROOT / "manage.py"), *map(str, arguments)]
+        return [sys.executable, str(self.source / "manage.py"), *map(str, arguments)]
 
     def run(self, *arguments, cwd=None, check=True, env=None):
         done = subprocess.run(
