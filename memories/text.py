@@ -19,12 +19,17 @@ PRIVATE = re.compile(r"(?<!`)<private>.*?(</private>|\Z)", re.DOTALL | re.IGNORE
 
 def printable(text: str) -> str:
     """Without colour codes, control characters, and the lone surrogates that SQLite rejects."""
+    if text.isprintable():
+        return text
     return CONTROLS.sub("", ESCAPES.sub("", text))
 
 
 def scrub(text: str) -> str:
     """What may be stored of a text."""
-    return redact(PRIVATE.sub(lambda span: "" if span[1] else span[0], printable(text)))
+    text = printable(text)
+    if "</" in text:
+        text = PRIVATE.sub(lambda span: "" if span[1] else span[0], text)
+    return redact(text)
 
 
 def clean(text: str) -> str:

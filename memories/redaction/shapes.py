@@ -1,6 +1,7 @@
 """Secrets that their own shape gives away, wherever they are."""
 
 import re
+import string
 
 from memories.redaction.spans import MARK
 
@@ -41,11 +42,16 @@ TOKENS = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+MIN_TOKEN_CHARS = 15
 # Several times quicker than TOKENS alone: the engine skips to the character before a word, and few words are so long.
 TOKEN_IN_TEXT = re.compile(
-    rf"(?P<before>[^\w-])(?=[\w.:+/-]{{15}}) (?P<escape>(?<=\\)[nrt]|) {TOKENS.pattern}",
+    rf"(?P<before>[^\w-])(?=[\w.:+/-]{{{MIN_TOKEN_CHARS}}}) (?P<escape>(?<=\\)[nrt]|) {TOKENS.pattern}",
     re.VERBOSE | re.ASCII,
 )
+# Quicker again for a text with no such word: this turns each of a word's characters into an x.
+WORD_BYTES = f"{string.ascii_letters}{string.digits}_.:+/-".encode()
+CROSSED_OUT = bytes.maketrans(WORD_BYTES, b"x" * len(WORD_BYTES))
+LONG_WORD = b"x" * MIN_TOKEN_CHARS
 
 PRIVATE_KEY = re.compile(
     r"""
@@ -64,6 +70,8 @@ PRIVATE_KEY = re.compile(
 def without_known_shapes(text: str) -> str:
     if "PRIVATE KEY" in text:
         text = PRIVATE_KEY.sub(MARK, text)
+    if LONG_WORD not in text.encode("ascii", "replace").translate(CROSSED_OUT):
+        return text
     padded = f" {text}"  # so that the first word too has a character before it
     return TOKEN_IN_TEXT.sub(_marked_token, padded)[1:]
 
