@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import freshness, git, lessons, statuses
+from memories import bulk, freshness, git, lessons, statuses
 from memories.errors import Refused
 from memories.lookup import by_uid as by_uid
 from memories.lookup import get as get
@@ -105,20 +105,20 @@ def store(project: Project, memories: Sequence[Memory] = (), retractions: Sequen
     with transaction.atomic():
         for retraction in retractions:
             retraction.is_binding = _binds(retraction, retraction.target)
-        Memory.objects.bulk_create(memories)
-        Retraction.objects.bulk_create(retractions)
+        bulk.create(memories)
+        bulk.create(retractions)
         replacements = [
             Replacement(memory=memory, target=uid, is_binding=_binds(memory, uid))
             for memory in memories
             for uid in memory.supersedes
             if uid != memory.uid
         ]
-        Replacement.objects.bulk_create(replacements)
+        bulk.create(replacements)
         if undecided := [line.target for line in retractions if not line.is_binding]:  # outlooks follow `Change`
             Change.record(project.pk, "memory", with_uids(project, undecided).values_list("pk", flat=True))
         Change.record(project.pk, "memory", (memory.pk for memory in memories))
         targets = [*(one.target for one in replacements), *(one.target for one in retractions)]
-        update_status(project, {*targets, *(memory.uid for memory in memories)})
+        update_status(project, {*targets, *statuses.in_question(memories)})
         if any(memory.errors for memory in memories):
             transaction.on_commit(lambda: errors_named.send(Memory), robust=True)
 
@@ -127,8 +127,10 @@ def _binds(line: Memory | Retraction, target: str) -> bool:
     """Whether a line retires its target in every checkout, and not only in those that have its work."""
     if line.is_passing:
         return False
+    if not line.work_id or line.personal:
+        return True
     on_a_branch = works.open_in(line.project_id).filter(is_on_default=False)
-    if not line.work_id or line.personal or not on_a_branch.filter(pk=line.work_id).exists():
+    if not on_a_branch.filter(pk=line.work_id).exists():
         return True
     return Memory.objects.filter(project=line.project_id, uid=target, work=line.work_id).exists()
 
@@ -141,8 +143,9 @@ def add_missing(project: Project, found: Sequence[Memory | Retraction], root: Pa
         if isinstance(line, Memory) and root and not line.anchors:
             line.anchors = freshness.anchor(line, root)
     with transaction.atomic():
-        known = {uid for model in (Memory, Retraction) for uid in _uids(model, project=project, uid__in=lines)}
-        known.update(_uids(Memory, purged=True, uid__in=lines))
+        uids = bulk.among(lines)
+        known = {uid for model in (Memory, Retraction) for uid in _uids(model, project=project, uid__in=uids)}
+        known.update(_uids(Memory, purged=True, uid__in=uids))
         new = [line for uid, line in reversed(lines.items()) if uid not in known]
         memories = [line for line in new if isinstance(line, Memory)]
         taken = set(Memory.objects.filter(pk__in=[one.pk for one in memories if one.pk]).values_list("pk", flat=True))

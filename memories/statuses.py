@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from django.db import connection
+from django.db.models import Q
 from django.dispatch import Signal
 
-from memories import lessons, work
+from memories import bulk, lessons, work
 from memories.models import Change, Memory, Replacement, Retraction
 
 Status = Memory.Status
@@ -31,19 +32,33 @@ CHAINS = """
 
 def update(project_id: int, uids: Collection[str]) -> None:
     """Store the status of these memories, and of all whose own can depend on theirs."""
-    moved = []
+    moving = defaultdict(list)
     for memory, status in derive(project_id, uids).items():
         if memory.status != status:
-            Memory.objects.filter(pk=memory.pk).update(status=status)
-            moved.append(memory.pk)
-    Change.record(project_id, "memory", moved)
+            moving[status].append(memory.pk)
+    for status, pks in moving.items():
+        Memory.objects.filter(pk__in=bulk.among(pks)).update(status=status)
+        Change.record(project_id, "memory", pks)
     changed.send(Memory, project_id=project_id)
+
+
+def in_question(memories: Collection[Memory]) -> set[str]:
+    """The uids of those new memories whose status must be derived. The rest are current: nothing bears on them."""
+    uids = bulk.among(memory.uid for memory in memories)
+    named = {
+        *Replacement.objects.filter(target__in=uids).values_list("target", flat=True),
+        *Retraction.objects.filter(target__in=uids).values_list("target", flat=True),
+    }
+    gists = _replaced_gists({memory.gist for memory in memories})
+    return {one.uid for one in memories if one.uid in named or one.gist in gists or one.status != Status.ACTIVE}
 
 
 def derive(
     project_id: int, uids: Collection[str], replacements: Collection[int] = (), retracted: Collection[str] = ()
 ) -> dict[Memory, str]:
     """By the binding lines, and by these replacements and retractions that hold in one checkout."""
+    if not uids:
+        return {}
     memories = _with_their_likes(project_id, {*uids, *_members(successors(project_id, uids, replacements))})
     edges = successors(project_id, memories.keys(), replacements)
     memories |= _load(project_id, _members(edges) - memories.keys())
@@ -90,13 +105,15 @@ def _load(project_id: int, uids: Collection[str]) -> dict[str, Memory]:
 def _with_their_likes(project_id: int, uids: set[str]) -> dict[str, Memory]:
     """Those with the same gist come along, if any of that gist is or was replaced."""
     memories = _load(project_id, uids)
-    likes = set()
-    for gists in work.batched({memory.gist for memory in memories.values()} - {0}):
-        alike = Memory.objects.filter(gist__in=gists)
-        replaced = alike.filter(uid__in=Replacement.objects.values("target")) | alike.filter(status=Status.SUPERSEDED)
-        if telling := set(replaced.values_list("gist", flat=True)):
-            likes |= set(Memory.objects.filter(gist__in=telling).values_list("uid", flat=True))
+    gists = _replaced_gists({memory.gist for memory in memories.values()})
+    likes = set(Memory.objects.filter(gist__in=bulk.among(gists)).values_list("uid", flat=True))
     return memories | _load(project_id, likes - memories.keys())
+
+
+def _replaced_gists(gists: set[int]) -> set[int]:
+    alike = Memory.objects.filter(gist__in=bulk.among(gists - {0}))
+    is_replaced = Q(uid__in=Replacement.objects.values("target")) | Q(status=Status.SUPERSEDED)
+    return set(alike.filter(is_replaced).values_list("gist", flat=True))
 
 
 def _retracted(project_id: int, uids: Iterable[str]) -> set[str]:

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from django.utils import timezone
 
-from memories import files, freshness
+from memories import bulk, files, freshness
 from memories.errors import Refused
 from memories.models import MAX_ID, Memory, Retraction
 from memories.text import clean, headline, iso, parse_time, printable
@@ -26,9 +27,13 @@ MAX_TITLE_CHARS = 1000
 MAX_ITEMS = 1000
 MAX_ERRORS = 20
 MAX_ERROR_CHARS = 2000
+CACHED_NAMES = 4096
+MAX_CACHED_CHARS = 200
 CONFLICT_MARKER = re.compile(rb"(?:<{7}|={7}|>{7}|\|{7})(?:\s|$)")
 # An object that starts like a record, for finding the whole line that was appended to a torn one.
 RECORD_START = re.compile(r'\{\s*"(?:schemaVersion|uid)"')
+DECODER = json.JSONDecoder(strict=False)
+SCALARS = (str, int, float)
 
 AnyLine = Memory | Retraction
 Record = dict[str, Any]
@@ -92,7 +97,7 @@ def records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Problem]:
             yield Problem(number, f"longer than the limit of {MAX_LINE_BYTES:,} bytes")
         elif (raw := raw.removeprefix(codecs.BOM_UTF8).strip()) and not CONFLICT_MARKER.match(raw):
             try:
-                value = json.loads(raw.decode(), strict=False)
+                value = DECODER.decode(raw.decode())
             except UnicodeDecodeError:
                 yield Problem(number, "not UTF-8")
                 yield from ((number, whole) for whole in _salvage(raw.decode(errors="replace")))
@@ -162,7 +167,8 @@ def from_record(record: Record, created: datetime) -> AnyLine:
 
 
 def memory_from(record: Record, created: datetime) -> Memory:
-    memory = Memory(
+    memory = bulk.build(
+        Memory,
         uid=uid_of(record),
         created_at=created,
         author=_label(record.get("author"), 320),
@@ -171,9 +177,9 @@ def memory_from(record: Record, created: datetime) -> Memory:
         subtitle=_text(record.get("subtitle")),
         narrative=_text(record.get("narrative")) or _text(record.get("text")),
         facts=_texts(record.get("facts")),
-        tags=_texts(record.get("concepts")),
-        files_read=_texts(record.get("filesRead")),
-        files_modified=_texts(record.get("filesModified")),
+        tags=_names(record.get("concepts")),
+        files_read=_names(record.get("filesRead")),
+        files_modified=_names(record.get("filesModified")),
         agent=_label(record.get("agent"), 100),
         branch=_label(record.get("branch"), 255),
         commit=_label(record.get("commit"), 64),
@@ -195,13 +201,17 @@ def whole_number(value: object) -> int | None:
 
 
 def _label(value: object, limit: int) -> str:
-    return " ".join(printable(str(value)).split())[:limit] if isinstance(value, str | int | float) else ""
+    if not isinstance(value, SCALARS):
+        return ""
+    return " ".join(printable(str(value)).split())[:limit]
 
 
 def _text(value: object) -> str:
+    if value is None or value == "":
+        return ""
     if isinstance(value, list):
         return "\n".join(_texts(value))
-    return "" if value is None else clean(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    return clean(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
 def _items(value: object) -> list[object]:
@@ -216,7 +226,19 @@ def _items(value: object) -> list[object]:
 
 
 def _texts(value: object) -> list[str]:
+    if value is None or value == []:
+        return []
     return [text for item in _items(value) if (text := _text(item if isinstance(item, str) else json.dumps(item)))]
+
+
+def _names(value: object) -> list[str]:
+    """Tags and paths. The same ones come up in line after line, so each is redacted once."""
+    if isinstance(value, list) and all(isinstance(item, str) and len(item) <= MAX_CACHED_CHARS for item in value):
+        return [name for item in _items(value) if (name := _clean_name(item))]
+    return _texts(value)
+
+
+_clean_name = lru_cache(maxsize=CACHED_NAMES)(clean)
 
 
 def _anchors(value: object) -> dict[str, Any]:

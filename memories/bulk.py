@@ -1,0 +1,83 @@
+"""Many rows at once. The ORM prepares each value by itself, which costs several times what SQLite does with it."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db.models import Field, JSONField, Model
+from django.db.models.expressions import RawSQL
+
+M = TypeVar("M", bound=Model)
+PLAIN_TYPES = {str, int, bool, type(None)}  # SQLite takes these as they are
+
+
+def among(values: Iterable[str | int]) -> RawSQL:
+    """For an `__in` lookup, with any number of values in one parameter."""
+    return RawSQL("SELECT value FROM json_each(%s)", [json.dumps(list(values))])
+
+
+def build(model: type[M], **values: Any) -> M:
+    """As `model(**values)`, which takes twice as long as giving every field in its order."""
+    constants, factories = _defaults(model)
+    made = {name: factory() for name, factory in factories.items() if name not in values}
+    return model(*(constants | made | values).values())
+
+
+@cache
+def _defaults(model: type[Model]) -> tuple[dict[str, Any], dict[str, Callable[[], Any]]]:
+    """Every field's default, and what makes it for those that need a new one for each row."""
+    fields = model._meta.concrete_fields
+    constants = {field.attname: field.get_default() for field in fields}
+    factories = {field.attname: field.default for field in fields if field.has_default() and callable(field.default)}
+    return constants, factories
+
+
+def create(rows: Sequence[M]) -> None:
+    """As `bulk_create`: the rows that have an id keep it, and the others are given the next ones."""
+    if not rows:
+        return
+    numbered = [row for row in rows if row.pk is not None]
+    unnumbered = [row for row in rows if row.pk is None]
+    with transaction.atomic(savepoint=False):
+        if numbered:
+            _insert(numbered)
+        if unnumbered:
+            last_id = _insert(unnumbered)
+            # SQLite has one writer at a time, so the new ids follow each other.
+            for pk, row in enumerate(unnumbered, last_id - len(unnumbered) + 1):
+                row.pk = pk
+    for row in rows:
+        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+
+
+def _insert(rows: Sequence[Model]) -> int:
+    """Returns the id of the last row."""
+    meta = rows[0]._meta
+    fields = meta.concrete_fields
+    names = ", ".join(f'"{field.column}"' for field in fields)
+    slots = ", ".join("%s" for _ in fields)
+    columns = [_prepared(field, list(map(attrgetter(field.attname), rows))) for field in fields]
+    values = list(zip(*columns, strict=True))
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        cursor.executemany(f"INSERT INTO {meta.db_table} ({names}) VALUES ({slots})", values)
+        return int(cursor.execute("SELECT last_insert_rowid()").fetchone()[0])
+
+
+def _prepared(field: "Field[Any, Any]", values: list[Any]) -> list[Any]:
+    if isinstance(field, JSONField):
+        return [_as_json(value) for value in values]
+    if set(map(type, values)) <= PLAIN_TYPES:
+        return values
+    connection = connections[DEFAULT_DB_ALIAS]
+    return [field.get_db_prep_save(value, connection) for value in values]
+
+
+def _as_json(value: object) -> str | None:
+    if value is None:
+        return None
+    if value in ([], {}):  # most are, and the encoder is slow to start
+        return str(value)
+    return json.dumps(value)
