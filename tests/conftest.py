@@ -40,7 +40,7 @@ from huggingface_hub import constants  # noqa: E402
 from capture.providers import keyring  # noqa: E402
 from memories.merging import outlook  # noqa: E402
 from memories.search import embedding, index  # noqa: E402
-from memories.sharing import incoming  # noqa: E402
+from memories.sharing import watching  # noqa: E402
 from pilot_site import access, storage  # noqa: E402
 from pilot_site.agents import claude, codex  # noqa: E402
 from pilot_site.client import hook, tools  # noqa: E402
@@ -154,7 +154,8 @@ def pilot(empty_history, monkeypatch):
     monkeypatch.setattr(embedding, "_model", None)
     monkeypatch.setattr(embedding, "_broken", "")
     monkeypatch.setattr(embedding, "_last_download", None)
-    monkeypatch.setattr(incoming, "_large", set())
+    monkeypatch.setattr(watching, "_large", set())
+    monkeypatch.setattr(watching, "_watches", {})
     outlook._outlook.cache_clear()  # each machine has the same paths and ids
     monkeypatch.setattr(keyring, "_loans", [])
     monkeypatch.setattr(claude, "MANAGED_FOLDERS", [machine.folder / "etc"])

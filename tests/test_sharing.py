@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memories.models import Memory, Project
-from memories.sharing import incoming, lines, outgoing
+from memories.sharing import lines, outgoing, watching
 from tests.machine import archive_line, eventually
 
 THEIRS = ".pilot/memories/other@example.com/2026-08-10.jsonl"
@@ -179,7 +179,7 @@ def test_a_pull_request_leaves_nothing_and_the_default_branch_is_never_forgotten
 
 
 def test_a_large_tree_notices_a_pull_and_reads_only_what_changed(pilot, shop, monkeypatch):
-    monkeypatch.setattr(incoming, "STAT_FILES", 2)
+    monkeypatch.setattr(watching, "STAT_FILES", 2)
     pilot.commit(shop, {f".pilot/memories/a/2026-01-0{n}.jsonl": archive_line(f"u{n}") for n in range(1, 6)})
     assert len(pilot.titles(shop)) == 5
     read, original = [], lines.read

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,22 +13,24 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.dispatch import Signal
 
-from memories import files, git, history, work
+from memories import bulk, files, git, history, work
 from memories.errors import Refused
 from memories.merging import binding
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Replacement, Retraction
 from memories.projects import checkout_for
 from memories.search import index
-from memories.sharing import lines
+from memories.sharing import lines, watching
 from memories.sharing.lines import FOLDER, AnyLine
 from memories.sharing.lines import uids_in as uids_in
+from memories.sharing.watching import STAT_FILES as STAT_FILES
 
 INLINE_FILES = 200  # more changed files than this are read in the background
 INLINE_BYTES = 2 << 20
-STAT_FILES = 300  # up to this many, each search looks at every file
-FULL_LOOK_SECONDS = 30  # beyond it, folders and Git's state are watched, and every file only this often
+FULL_LOOK_SECONDS = 30  # in a large tree, folders and Git's state are watched, and every file only this often
 WAIT_SECONDS = 1
-GROUP_BYTES = 400_000
+GROUP_FILES = 100
+GROUP_BYTES = 1_000_000
+BATCH_LINES = 1000
 MAX_NOTICED = 200
 MAX_PROBLEMS = 20  # kept for each file
 
@@ -37,7 +38,6 @@ logger = logging.getLogger(__name__)
 deferred = Signal()  # with checkout_id: there is reading to do in the background
 withdrawn = Signal()  # with project and uids: their authors ask that these coworkers' memories be erased
 _last_full_look: dict[str, float] = {}
-_large: set[str] = set()
 _in_bulk: set[int] = set()
 
 
@@ -52,13 +52,14 @@ class Pending:
 
 def keep_up(checkout: Checkout) -> str:
     """Read what has changed, before a search. Returns a notice if that goes on in the background."""
-    if not (repository := git.at(checkout.root)):
+    if not (signature := watching.current_signature(checkout.path)):
         return ""
     notice = "Coworkers' memories are still being read, so some may be missing."
     if checkout.project_id in _in_bulk:
         return notice
-    if _signature(repository) == checkout.archive_signature:
-        if checkout.path in _large and time.monotonic() - _last_full_look.get(checkout.path, 0) > FULL_LOOK_SECONDS:
+    if signature == checkout.archive_signature:
+        unseen_seconds = time.monotonic() - _last_full_look.get(checkout.path, 0)
+        if watching.is_large(checkout.path) and unseen_seconds > FULL_LOOK_SECONDS:
             _last_full_look[checkout.path] = time.monotonic()
             deferred.send(Checkout, checkout_id=checkout.pk)
         return ""
@@ -77,7 +78,7 @@ def read(checkout: Checkout, timeout: float = work.WAIT, only_if_small: bool = F
         if not mine:
             return False
         project = Project.objects.get(pk=checkout.project_id)
-        signature = _signature(repository)
+        signature = watching.signature(repository)
         tips = " ".join(repository.tips(repository.default_branch()))
         try:
             on_default = _changed_on_default(project, repository, tips)
@@ -139,34 +140,9 @@ def notice_around(folder: Path) -> Checkout | None:
     return noticed.get(here.root) if here else None
 
 
-def _folder(root: Path) -> Path | None:
-    try:
-        return files.below(root, FOLDER)
-    except Refused:
-        return None
-
-
 def _working_files(root: Path) -> Iterator[tuple[str, str]]:
-    if folder := _folder(root):
+    if folder := watching.folder_in(root):
         yield from files.walk(folder, ".jsonl", f"{FOLDER}/")
-
-
-def _signature(repository: git.Repository) -> str:
-    """Git replaces a file rather than rewriting it, so in a large tree a pull shows in the folders' own times."""
-    worktrees = repository.common_dir / "worktrees"
-    parts = [*repository.tips(repository.default_branch()), files.stamp(worktrees)]
-    folder = _folder(repository.root)
-    if folder and folder.is_dir():
-        key = str(repository.root)
-        found = [] if key in _large else list(islice(files.walk(folder, ".jsonl"), STAT_FILES + 1))
-        if key in _large or len(found) > STAT_FILES:
-            _large.add(key)
-            found = [(entry.name, files.stamp(entry.path)) for entry in os.scandir(folder)]
-            parts.append(repository.commit())
-        parts.append(ascii(sorted(found)))
-    # Another checkout may have left the branch whose lines it alone had.
-    parts += [files.stamp(path) for path in (repository.common_dir / "HEAD", *sorted(worktrees.glob("*/HEAD")))]
-    return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
 
 def _changed_on_default(project: Project, repository: git.Repository, tips: str) -> list[Pending] | None:
@@ -180,11 +156,13 @@ def _changed_on_default(project: Project, repository: git.Repository, tips: str)
 
 def _groups(pending: list[Pending]) -> Iterator[list[Pending]]:
     group: list[Pending] = []
+    size = 0
     for file in pending:
         group.append(file)
-        if len(group) >= 100 or sum(one.size for one in group) > GROUP_BYTES:
+        size += file.size
+        if len(group) >= GROUP_FILES or size > GROUP_BYTES:
             yield group
-            group = []
+            group, size = [], 0
         if work.stopping.is_set():
             return
     if group:
@@ -206,11 +184,11 @@ def _parse(record: ArchiveFile, content: bytes) -> list[AnyLine]:
 
 def _read_default(project: Project, repository: git.Repository, pending: list[Pending], tips: str) -> None:
     for group in _groups([file for file in pending if file.size <= lines.MAX_FILE_BYTES]):
-        records = [ArchiveFile(project=project, path=file.path, signature=file.signature) for file in group]
+        records = [ArchiveFile(project_id=project.pk, path=file.path, signature=file.signature) for file in group]
         contents = repository.blobs([file.signature for file in group])
         found = [line for record, content in zip(records, contents, strict=True) for line in _parse(record, content)]
         _take(project, repository.root, found, settled=True)
-        ArchiveFile.objects.bulk_create(records)
+        bulk.create(records)
     if not work.stopping.is_set():
         Project.objects.filter(pk=project.pk).update(default_tips=tips)
 
@@ -239,26 +217,33 @@ def _read_working(project: Project, checkout: Checkout, pending: list[Pending], 
         _take(project, checkout.root, found, settled=False)
         with transaction.atomic():
             ArchiveFile.objects.filter(pk__in=[earlier[f.path] for f in group if f.path in earlier]).delete()
-            ArchiveFile.objects.bulk_create(records)
+            bulk.create(records)
     for paths in work.batched(removed):
         ArchiveFile.objects.filter(pk__in=[earlier[path] for path in paths]).delete()
 
 
 def _take(project: Project, root: Path, found: list[AnyLine], settled: bool) -> None:
-    for batch in work.batched(found):
+    for batch in work.batched(found, BATCH_LINES):
         for line in batch:
-            line.origin, line.settled, line.held = Origin.SHARED, settled, True
-        if settled:
-            for model in (Memory, Retraction):
-                known = model.objects.filter(project=project, uid__in=[line.uid for line in batch])
-                known.filter(Q(origin=Origin.SHARED) | Q(held=False)).update(settled=True)  # export settles the rest
-            erasing = [line.uid for line in batch if isinstance(line, Retraction) and line.erase]
-            Retraction.objects.filter(project=project, uid__in=erasing).update(erase=True)  # 0.1 read them without
-            arrived = {"project": project, "uid__in": [line.uid for line in batch], "origin": Origin.SHARED}
-            binding.bind(project.pk, Memory.objects.filter(**arrived), Retraction.objects.filter(**arrived))
-        history.add_missing(project, batch, root)
+            line.origin, line.settled, line.held = Origin.SHARED.value, settled, True
+        added = {line.uid for line in history.add_missing(project, batch, root)}
+        known = [line for line in batch if line.uid not in added]
+        if settled and known:
+            _settle(project, known)
         if project.pk in _in_bulk:
             index.update(project)  # as it goes, so that no search has much to catch up on
+
+
+def _settle(project: Project, known: list[AnyLine]) -> None:
+    """These lines, which the project had already, have reached the default branch."""
+    uids = bulk.among(line.uid for line in known)
+    memories = Memory.objects.filter(project=project, uid__in=uids)
+    retractions = Retraction.objects.filter(project=project, uid__in=uids)
+    for rows in (memories, retractions):
+        rows.filter(Q(origin=Origin.SHARED) | Q(held=False)).update(settled=True)  # export settles the rest
+    erasing = [line.uid for line in known if isinstance(line, Retraction) and line.erase]
+    Retraction.objects.filter(project=project, uid__in=erasing).update(erase=True)  # 0.1 read them without
+    binding.bind(project.pk, memories.filter(origin=Origin.SHARED), retractions.filter(origin=Origin.SHARED))
 
 
 def _let_go(project: Project, checkout: Checkout) -> None:
