@@ -1,46 +1,22 @@
 """Archives, concepts and backups at size: python -m benchmarks.scale"""
 
 import os
-import random
 import time
-from datetime import date, timedelta
 
-from benchmarks import common
-from tests.machine import archive_line, eventually
+from benchmarks import archives, common
+from tests.machine import eventually
 
-generator = random.Random(1)
-WORDS = ["".join(generator.choices("abcdefghijklmnop", k=6)) for _ in range(5000)]
-
-
-def prose(length):
-    return " ".join(generator.choices(WORDS, k=length))
+writer = archives.MadeUpLines()
+WORDS, prose = writer.words, writer.prose
 
 
 def archives_and_backups(lines):
     with common.machine() as scratch, common.machine() as empty:
-        project = scratch.repository()
-        days = [f"{date(2026, 1, 1) + timedelta(number // 50)}" for number in range(lines // 10)]
-        names = [f".pilot/memories/author{number % 50}@example.com/{day}.jsonl" for number, day in enumerate(days)]
-        scratch.commit(
-            project,
-            {
-                name: "".join(archive_line(f"{name}{n}", prose(8), narrative=prose(50)) for n in range(10))
-                for name in names
-            },
-        )
-        scratch.run("start")
-        start, meanwhile = time.perf_counter(), []
-        while True:
-            asked = time.perf_counter()
-            status, answer = scratch.http("GET", "/search", cwd=project, query=prose(3), scope="memories")
-            meanwhile.append(time.perf_counter() - asked)
-            assert status == 200
-            if not answer["notices"]:
-                break
-            time.sleep(0.25)
-        reading = time.perf_counter() - start
+        written = archives.write(scratch, writer, lines)
+        project = written.project
+        reading, remark = archives.read_by_server(scratch, written)
         assert scratch.http("GET", "/status")[1]["memories"] == lines
-        print(f"{lines:,} lines read in {reading:.1f} s; search meanwhile p95 {common.p95_ms(meanwhile):.0f} ms")
+        print(f"{lines:,} lines read in {reading:.1f} s ({remark})")
 
         # The same project from a worktree without the archives, which leaves only the check to differ.
         scratch.git(project, "worktree", "add", bare := scratch.folder / "bare", "HEAD~")
