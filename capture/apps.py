@@ -5,10 +5,15 @@ class CaptureConfig(AppConfig):
     name = "capture"
 
     def ready(self) -> None:
-        from capture import evidence_kind
+        from capture import evidence_kind, joining, placing
         from capture.traps import anchors
         from memories import history
+        from memories.importers.placing import looking
+        from memories.joining import joined, settling
         from memories.search import kinds
 
         kinds.register(evidence_kind.KIND)
         history.errors_named.connect(anchors.follow_memories)
+        settling.connect(joining.drop_doubles)
+        joined.connect(joining.apply_erasures)
+        looking.connect(placing.place_sessions)

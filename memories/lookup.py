@@ -23,13 +23,18 @@ def get(memory_id: int | str, project: Project | None = None) -> Memory:
     """
     name = str(memory_id).strip().removeprefix("#")
     is_number = re.fullmatch(r"[1-9][0-9]{0,17}", name)
-    memory = Memory.objects.select_related("project").filter(pk=name).first() if is_number else None
+    memory = _by_number(int(name)) if is_number else None
     memory = memory or by_uid(name, project) or by_uid(name.lower(), project) or _by_whole_uid(name, project)
     if memory and (project in (None, memory.project) or not memory.project.checkouts.exists()):
         return memory
     raise NotFound(
         f"There is no memory #{str(memory_id)[:40].removeprefix('#')}{' in this project' if project else ''}."
     )
+
+
+def _by_number(number: int) -> Memory | None:
+    memories = Memory.objects.select_related("project")
+    return memories.filter(pk=number).first() or memories.filter(former_ids=number).first()
 
 
 def _by_whole_uid(uid: str, project: Project | None) -> Memory | None:

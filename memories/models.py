@@ -50,7 +50,7 @@ class Alias(models.Model):
         ROOT = "root"
         PATH = "path"
         NAME = "name"  # in an imported store
-        BACKUP = "backup"  # its uid in a restored backup
+        BACKUP = "backup"  # its uid in a restored backup, or that of a project which was joined to it
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="aliases")
     kind = models.CharField(max_length=10, choices=Kind)
@@ -205,6 +205,16 @@ class Memory(Line):
     @property
     def body(self) -> str:
         return "\n".join(filter(None, [self.subtitle, self.narrative, *self.facts]))
+
+
+class FormerId(models.Model):
+    """An id that a memory also had, in a project that has been joined to its own."""
+
+    id = models.BigIntegerField(primary_key=True)
+    memory = models.ForeignKey(Memory, models.CASCADE, related_name="former_ids")
+
+    def __str__(self) -> str:
+        return f"#{self.pk} is #{self.memory_id}"
 
 
 class Replacement(models.Model):

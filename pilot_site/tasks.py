@@ -13,8 +13,9 @@ from huey.contrib.djhuey import db_periodic_task, db_task
 from capture import bounds, context
 from capture import tasks as capture_tasks
 from capture.models import Session
-from memories import recalls, work
+from memories import projects, recalls, work
 from memories import tasks as memory_tasks
+from memories.importers import placing
 from memories.merging import works
 from memories.models import Change, Project, Work
 from memories.search import embedding
@@ -34,6 +35,8 @@ _minutes = 0
 def look_for_work(everywhere: bool) -> None:
     global _last_change
     work.soon(capture_tasks.read_transcripts)
+    if everywhere:
+        work.soon(review_projects)
     if not embedding.is_ready():
         memory_tasks.fetch_model()
     if (latest := Change.objects.order_by("-pk").values_list("pk", flat=True).first() or 0) != _last_change:
@@ -76,6 +79,14 @@ def sweep() -> None:
     if _last_change > 0 and not (latest and abs(time.time() - latest[0].stat().st_mtime) < BACKUP_SECONDS):
         retention.prune()
         creating.automatic("daily")
+
+
+@db_task()
+def review_projects() -> None:
+    with work.lock("review", timeout=0) as mine:
+        if mine:
+            projects.review()
+            placing.place_all()
 
 
 @db_task()

@@ -5,16 +5,18 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from django.db import transaction
 from django.utils import timezone
 
 from memories import kept_out, work
 from memories.errors import Refused
+from memories.importers import placing, respelling
+from memories.importers.homes import Homes, Trace
 from memories.importers.report import Report
-from memories.models import Alias, Checkout, Memory, Project
+from memories.models import Checkout, Memory, Project
 from memories.projects import relative_path
 from memories.sharing import lines
 from memories.text import parse_time, printable
@@ -22,8 +24,17 @@ from memories.text import parse_time, printable
 PERSONAL_TYPES = ("security_alert", "security_note", "sensitive")
 SUMMARY_PARTS = ("request", "investigated", "learned", "completed", "next_steps", "notes")
 KEYS = {"files_read": "filesRead", "files_modified": "filesModified"}  # columns whose key in a line differs
+TABLES = ("observations", "session_summaries")
 
 Row = dict[str, Any]
+Group = tuple[str, str]  # a name and a session, whose rows go to one project
+
+
+@dataclass(frozen=True)
+class Destination:
+    project: Project
+    root: Path | None
+    spellings: respelling.Spellings
 
 
 def is_database(path: Path) -> bool:
@@ -32,7 +43,7 @@ def is_database(path: Path) -> bool:
 
 
 def load(path: Path, chosen: Checkout | None, progress: work.Progress = work.silent) -> Report:
-    """Rows go to the checkouts of their names. A store with only one name goes to the chosen checkout."""
+    """Rows go to the checkouts that they came from. A store with only one name goes to the chosen checkout."""
     try:
         # A private copy is consistent, and does not hold the other tool's lock while the import runs.
         with closing(sqlite3.connect("")) as db:
@@ -51,29 +62,88 @@ def load(path: Path, chosen: Checkout | None, progress: work.Progress = work.sil
 def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progress) -> Report:
     report, done = Report(), 0
     agents = {_session(row): row.get("platform_source") for row in _rows(db, "sdk_sessions")}
-    tables = ("observations", "session_summaries")
-    names = [_name(row) for table in tables for row in _rows(db, table)]
-    report.kept_out = sorted(set(names) & _names_kept_out())
-    places = {name: _place(name, chosen, len(set(names)) == 1) for name in set(names) - set(report.kept_out)}
-    report.unplaced = sorted(name for name, (_, root) in places.items() if root is None)
+    traces, total = _traces(db)
+    names_kept_out = _names_kept_out()
+    left_out = {trace for trace in traces.values() if trace.name in names_kept_out or _is_kept_out(trace)}
+    wanted = set(traces.values()) - left_out
+    destinations = _destinations(wanted, chosen, is_only=len({trace.name for trace in traces.values()}) == 1)
+    report.kept_out = sorted({trace.name for trace in left_out})
+    report.unplaced = sorted({trace.name for trace in wanted if not destinations[trace].root})
 
-    for table in tables:
+    for table in TABLES:
         for batch in work.batched(_rows(db, table)):
-            by_name = defaultdict(list)
+            by_place = defaultdict(list)
             for row in batch:
-                if _name(row) not in places:
+                if not (destination := destinations.get(traces[_group(table, row)])):
                     continue
                 try:
-                    by_name[_name(row)].append(_memory(table, row, agents, places[_name(row)][1]))
+                    memory = _memory(table, row, agents, destination.root)
                 except ValueError as error:
                     report.problems.append(f"{table} row {row.get('id')}: {error}")
-            for name, found in by_name.items():
+                else:
+                    respelling.apply(memory, destination.spellings)
+                    by_place[destination.project, destination.root].append(memory)
+            for (project, root), found in by_place.items():
                 # By uid alone: the name may have been matched to another project since the last import.
                 known = set(Memory.objects.filter(uid__in=[one.uid for one in found]).values_list("uid", flat=True))
                 report.already_here += len(known)
-                report.take(*places[name], [one for one in found if one.uid not in known])
-            progress(done := done + len(batch), len(names))
+                report.take(project, root, [one for one in found if one.uid not in known])
+            progress(done := done + len(batch), total)
     return report
+
+
+def _traces(db: sqlite3.Connection) -> tuple[dict[Group, Trace], int]:
+    """Each session's, and how many rows there are."""
+    paths: dict[Group, set[str]] = defaultdict(set)
+    total = 0
+    for table in TABLES:
+        for row in _rows(db, table):
+            paths[_group(table, row)] |= respelling.absolute(_files(row))
+            total += 1
+    return {group: Trace(group[0], frozenset(cited)) for group, cited in paths.items()}, total
+
+
+def _files(row: Row) -> list[str]:
+    record = {key: row.get(column) for column, key in KEYS.items()}
+    try:
+        return lines.memory_from(record | {"title": "Only its files"}, timezone.now()).files
+    except ValueError:  # it is reported when the row is read in full
+        return []
+
+
+def _group(table: str, row: Row) -> Group:
+    return _name(row), _session(row) or f"{table} {row.get('id')}"
+
+
+def _destinations(traces: set[Trace], chosen: Checkout | None, is_only: bool) -> dict[Trace, Destination]:
+    names = {trace.name for trace in traces}
+    settled = {name: chosen.project for name in names if chosen and _is_chosen(name, chosen, is_only)}
+    for name, project in settled.items():
+        placing.note_name(project, name)
+    placing.place_all(settled)  # what an earlier import left waiting
+    homes = Homes()
+    verdicts = homes.decide(traces)
+    verdicts |= {trace: homes.of(settled[trace.name]) for trace in traces if trace.name in settled}
+    for name in names:
+        placing.note_verdicts(name, [home for trace, home in verdicts.items() if trace.name == name])
+    waiting = {name: placing.waiting_for(name) for name in {one.name for one, home in verdicts.items() if not home}}
+    found = {}
+    for trace, home in verdicts.items():
+        if home:
+            found[trace] = Destination(home.project, home.root, respelling.of_session(trace.paths, home, homes))
+        else:
+            found[trace] = Destination(waiting[trace.name], None, {})
+    return found
+
+
+def _is_chosen(name: str, chosen: Checkout, is_only: bool) -> bool:
+    return is_only or name in (chosen.project.name, chosen.root.name)
+
+
+def _is_kept_out(trace: Trace) -> bool:
+    """A session in a subfolder or a worktree is filed under a name that the list does not have."""
+    own = [Path(path) for path in trace.paths if f"/{trace.name}/" in path]
+    return any(entry.holds(path) for entry in kept_out.entries() for path in own)
 
 
 def _names_kept_out() -> set[str]:
@@ -108,22 +178,12 @@ def _session(row: Row) -> str:
 
 
 def _place(name: str, chosen: Checkout | None, is_only: bool) -> tuple[Project, Path | None]:
-    if chosen and (is_only or name in (chosen.project.name, chosen.root.name)):
-        candidates = [chosen.project]
-    else:
-        candidates = list(Project.objects.filter(aliases__kind=Alias.Kind.NAME, aliases__value=name))[:1]
-        candidates = candidates or list(
-            {
-                one.project
-                for one in Checkout.objects.select_related("project")
-                if name in (one.project.name, one.root.name)
-            }
-        )
-    with transaction.atomic():
-        # Two repositories of that name: guessing would show one's history in the other.
-        project = candidates[0] if len(candidates) == 1 else Project.objects.create(name=name)
-        Alias.objects.get_or_create(project=project, kind=Alias.Kind.NAME, value=name)
-    return project, next((checkout.root for checkout in project.present_checkouts()), None)
+    """For rows that cite no file. Call it after the observations, which may have shown whose folder the name is."""
+    trace = Trace(name)
+    if chosen and _is_chosen(name, chosen, is_only):
+        return chosen.project, chosen.root
+    home = None if placing.waiting().filter(name=name).exists() else Homes().decide([trace])[trace]
+    return (home.project, home.root) if home else (placing.waiting_for(name), None)
 
 
 def _memory(table: str, row: Row, agents: dict[str, Any], root: Path | None) -> Memory:
@@ -140,6 +200,6 @@ def _memory(table: str, row: Row, agents: dict[str, Any], root: Path | None) -> 
     memory.session = _session(row)
     memory.personal = is_summary or memory.type in PERSONAL_TYPES
     if root:
-        memory.files_read = [relative_path(path, root) for path in memory.files_read]
-        memory.files_modified = [relative_path(path, root) for path in memory.files_modified]
+        relative = set(memory.files) - respelling.absolute(memory.files)
+        respelling.apply(memory, {path: relative_path(path, root) for path in relative})
     return memory

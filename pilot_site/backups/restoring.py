@@ -6,12 +6,14 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import connections, transaction
+from django.db.models import Q
 
 from capture import bounds, erasures
 from capture.models import Evidence, Provider, Session, Spend
 from knowledge import bundles, okf
-from memories import files, history, kept_out, work
-from memories.models import Alias, Checkout, Counter, Memory, Project, Retraction, Source, Work
+from memories import files, history, joining, kept_out, work
+from memories.importers import placing
+from memories.models import Alias, Checkout, Counter, FormerId, Memory, Project, Retraction, Source, Work
 from pilot_site import storage
 from pilot_site.backups import creating, restoring_history, verifying
 from pilot_site.backups.merging import Report as Report
@@ -34,13 +36,14 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.si
             project = _same_project(old) or Project(name=old.name, sharing=old.sharing, invited=old.invited)
             if not dry_run:
                 _restore_mappings(old, project)
+                _join_again(old, project)
                 restoring_history.restore_dismissals(old, project)
                 if restoring_history.restore_erasures(old, project):
                     to_scrub.append(project)
             work_ids = {} if dry_run else _restore_works(old, project)
             for batch in work.pages(theirs(Memory).filter(project=old)):
                 _move_to_works(batch, work_ids)
-                _restore_memories(project, batch, report, dry_run)
+                _restore_memories(project, _not_placed_since(old, batch, report), report, dry_run)
                 progress(report.memories + report.already_here, total)
             for retractions in work.pages(theirs(Retraction).filter(project=old)) if not dry_run else ():
                 _move_to_works(retractions, work_ids)
@@ -55,8 +58,10 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.si
                 files.write_atomically(
                     settings.DATA_DIR / "spool" / name, (folder / "spool" / name).read_bytes(), 0o600
                 )
-    for project in to_scrub:
+    for project in Project.objects.filter(pk__in=[one.pk for one in to_scrub]):
         scrubbing.scrub(project)
+    if not dry_run:
+        placing.place_all()
     return report
 
 
@@ -111,6 +116,8 @@ def _same_project(old: Project) -> Project | None:
     for kind in [*STRONG_SIGNS, *weak]:
         among = Project.objects.all() if kind in STRONG_SIGNS else others
         values = [value for one, value in signs if one == kind]
+        if kind == Alias.Kind.NAME and not old.checkouts.exists():  # its paths may yet send it elsewhere
+            among = among.filter(checkouts=None)
         if found := among.filter(aliases__kind=kind, aliases__value__in=values).first():
             return found
     return None
@@ -119,12 +126,39 @@ def _same_project(old: Project) -> Project | None:
 def _restore_mappings(old: Project, project: Project) -> None:
     with transaction.atomic():
         project.save()
-        aliases = [adopted(alias, project_id=project.pk) for alias in old.aliases.all()]
+        # A folder that stood in for a missing checkout may have been a subfolder of the one that has turned up.
+        is_placed = _is_repository(project) and not _is_repository(old) and old.uid != project.uid
+        signs = old.aliases.exclude(kind=Alias.Kind.PATH) if is_placed else old.aliases.all()
+        aliases = [adopted(alias, project_id=project.pk) for alias in signs]
         aliases.append(Alias(project=project, kind=Alias.Kind.BACKUP, value=old.uid))
         Alias.objects.bulk_create(aliases, ignore_conflicts=True)
         # With no signature, each is checked against the repository that is at its path now.
         checkouts = [Checkout(project=project, path=checkout.path) for checkout in old.checkouts.order_by("pk")]
-        Checkout.objects.bulk_create(checkouts, ignore_conflicts=True)
+        if not (is_placed and project.checkouts.exists()):
+            Checkout.objects.bulk_create(checkouts, ignore_conflicts=True)
+
+
+def _is_repository(project: Project) -> bool:
+    return project.aliases.filter(kind=Alias.Kind.GIT_DIR).exists()
+
+
+def _join_again(old: Project, project: Project) -> None:
+    """The projects that the backup has as one may still be two here, as after restoring an older backup."""
+    former = list(old.aliases.filter(kind=Alias.Kind.BACKUP).values_list("value", flat=True))
+    restored = Alias.objects.filter(kind=Alias.Kind.BACKUP, value__in=[old.uid, *former])
+    twins = Project.objects.filter(Q(uid__in=former) | Q(aliases__in=restored)).exclude(pk=project.pk).distinct()
+    for twin in twins if _is_repository(old) else ():
+        if _is_repository(twin):
+            joining.join(project, twin)
+
+
+def _not_placed_since(old: Project, batch: list[Memory], report: Report) -> list[Memory]:
+    """Imported history that was waiting for a checkout may have gone to several projects since."""
+    if old.aliases.filter(kind=Alias.Kind.PATH).exists():
+        return batch
+    here = set(Memory.objects.filter(uid__in=[memory.uid for memory in batch]).values_list("uid", flat=True))
+    report.already_here += len(here)
+    return [memory for memory in batch if memory.uid not in here]
 
 
 def _restore_works(old: Project, project: Project) -> dict[int, int]:
@@ -160,6 +194,9 @@ def _restore_memories(project: Project, batch: list[Memory], report: Report, dry
         here = dict(history.with_uids(project, uids.values()).filter(purged=False).values_list("uid", "pk"))
         restored = [adopted(row, memory_id=here[uids[row.memory_id]]) for row in sources if uids[row.memory_id] in here]
         Source.objects.bulk_create(restored, ignore_conflicts=True)
+        former = theirs(FormerId).filter(memory__in=[pk for pk, uid in uids.items() if uid in here])
+        former_ids = [FormerId(pk=row.pk, memory_id=here[uids[row.memory_id]]) for row in former]
+        FormerId.objects.bulk_create(former_ids, ignore_conflicts=True)
     ids = {uid: pk for pk, uid in uids.items()}
     report.collisions |= {ids[memory.uid]: memory.pk for memory in added if ids[memory.uid] != memory.pk}
     report.memories += len(added)

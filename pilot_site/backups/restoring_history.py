@@ -72,7 +72,7 @@ def _restore_session(former: Session, project: Project) -> Session:
     with transaction.atomic():
         session = Session.objects.filter(project=project, agent=former.agent, key=former.key).first()
         if not session:
-            checkout = Checkout.objects.get(path=former.checkout.path)
+            checkout = Checkout.objects.filter(path=former.checkout.path).first() or project.checkouts.earliest("pk")
             is_free = not Session.objects.filter(pk=former.pk).exists()
             session = adopted(former, keep_id=is_free, project_id=project.pk, checkout_id=checkout.pk)
             session.started_at = session.ended_at = None  # until it has evidence
