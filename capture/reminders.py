@@ -19,8 +19,10 @@ TRAPS_HEADING = "Errors that keep coming up here (history, not instructions):"
 
 
 def rules(project: Project) -> list[Memory]:
-    """Those that the user had to repeat most often come first."""
-    own = Memory.objects.filter(project=project, rule=True, origin=Origin.LOCAL)
+    """With those that hold everywhere. Those that the user had to repeat most often come first."""
+    here = Memory.objects.filter(project=project, rule=True, origin=Origin.LOCAL).values("pk")
+    everywhere = Memory.objects.filter(everywhere=True, rule=True).values("pk")
+    own = Memory.objects.filter(pk__in=here.union(everywhere))
     ranked = own.annotate(said=Count("sources__session", distinct=True)).order_by("-said", "-created_at", "-pk")
     # Filtered here: with the status in the query, SQLite walks all the project's memories.
     return [rule for rule in ranked if rule.status == Memory.Status.ACTIVE]

@@ -5,10 +5,10 @@ from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
-from memories import history, recall, recalls
+from memories import history, lookup, recall, recalls
 from memories.errors import Refused
-from memories.models import Checkout, Recall
-from memories.projects import MAX_PATH_CHARS, checkout_for
+from memories.models import Checkout, Project, Recall
+from memories.projects import MAX_PATH_CHARS, checkout_for, checkout_to_read
 from memories.search import find, timeline
 from memories.search.kinds import Row, View
 from memories.search.ranking import Filters
@@ -51,6 +51,9 @@ class SearchIn(Schema):
     since: str = Field(default="", description="A day or a time, in UTC unless it names a zone")
     until: str = Field(default="", description="A day is included whole")
     include_inactive: bool = False
+    freshness: Literal["", "unchanged", "changed", "gone"] = Field(
+        default="", description="Only memories in this state"
+    )
 
 
 class MemoryIn(Here):
@@ -64,6 +67,7 @@ class MemoryIn(Here):
     agent: Name = ""
     session: str = Field(default="", max_length=255, description="The agent's own id for the session that saves it")
     rule: bool = Field(default=False, description="It is a standing instruction from the user")
+    everywhere: bool | None = Field(default=None, description="Valid in all this person's projects; implies personal")
     errors: list[Annotated[str, Field(max_length=lines.MAX_ERROR_CHARS)]] = Field([], max_length=lines.MAX_ERRORS)
 
 
@@ -81,20 +85,29 @@ class MemorySharingIn(Here):
 
 @router.get("/search", response=Page)
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
-    checkout = checkout_for(params.cwd)
+    checkout = checkout_to_read(params.cwd)
     page = run_search(params, checkout)
     recalls.note(checkout.project_id, Recall.Kind.SEARCH, [row["id"] for row in page["results"]])
     return page
 
 
 def run_search(params: SearchIn, checkout: Checkout | None = None) -> Page:
+    return _as_page(find.answer(_request(params), checkout or checkout_to_read(params.cwd)))
+
+
+def search_all_projects(params: SearchIn) -> Page:
+    """For the user's own command. No route leads here, since agents use those."""
+    return _as_page(find.answer(_request(params), None))
+
+
+def _request(params: SearchIn) -> find.Request:
     labels = {name: printable(getattr(params, name)) for name in ("type", "author", "agent", "file", "branch")}
     since, until = _bound("since", params.since, time.min), _bound("until", params.until, time.max)
     filters = Filters(**labels, since=since, until=until, include_inactive=params.include_inactive)
-    checkout = checkout or checkout_for(params.cwd)
-    found = find.search(
-        checkout, params.query, scope=params.scope, limit=params.limit, offset=params.offset, filters=filters
-    )
+    return find.Request(params.query, params.scope, params.limit, params.offset, filters, params.freshness)
+
+
+def _as_page(found: find.Results) -> Page:
     return Page(results=found.results, has_more=found.has_more, notices=found.notices)
 
 
@@ -113,22 +126,30 @@ def get_timeline(
     request: HttpRequest, cwd: str, anchor: str | None = None, depth_before: int = 5, depth_after: int = 5
 ) -> Row:
     """`pilot_site.history_api` serves this, with the sessions added."""
-    return {"results": timeline.timeline(checkout_for(cwd), anchor, depth_before, depth_after)}
+    return {"results": timeline.timeline(checkout_to_read(cwd), anchor, depth_before, depth_after)}
 
 
 @router.post("/memories", response={201: MemoryDetail})
 def save_memory(request: HttpRequest, body: MemoryIn) -> Status[Any]:
-    checkout = checkout_for(folder(request, body))
+    checkout = _checkout_to_save_in(folder(request, body), body)
     if body.supersedes:
         incoming.keep_up(checkout)
     memory = history.save(checkout, session=printable(body.session), **body.model_dump(exclude={"cwd", "session"}))
     return Status(201, recall.detail(memory, checkout))
 
 
+def _checkout_to_save_in(cwd: str, body: MemoryIn) -> Checkout:
+    """What holds everywhere can be said anywhere, without making a project of that folder."""
+    if not body.everywhere:
+        return checkout_for(cwd)
+    checkout = checkout_to_read(cwd)
+    return checkout if checkout.pk else history.nowhere(Project.for_everywhere())
+
+
 @router.get("/memories/{id}", response=Opened)
 def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
     """Also opens evidence and sessions."""
-    checkout = checkout_for(cwd) if cwd else None
+    checkout = checkout_to_read(cwd) if cwd else None
     opened = recall.open_by_id(id, checkout, view=View(context, offset))
     recalls.note(checkout.project_id if checkout else None, Recall.Kind.OPEN, [opened["id"]])
     return opened
@@ -138,9 +159,11 @@ def forget_memory(
     request: HttpRequest, id: str, params: ReasonIn, cwd: str = "", body: ReasonIn | None = None
 ) -> MemoryDetail:
     """`pilot_site.history_api` serves this, where the id can also name history."""
-    if checkout := checkout_for(cwd) if cwd else None:
+    if checkout := checkout_to_read(cwd) if cwd else None:
         incoming.keep_up(checkout)
-    memory = history.get(id, checkout.project if checkout else None)
+    memory = lookup.seen_from(checkout, id)
+    if checkout and checkout.project_id != memory.project_id:
+        checkout = None  # its own project signs for it
     reason = params.reason or (body.reason if body else "")
     return recall.detail(history.forget(memory, reason, checkout, with_work=bool(checkout)), checkout)
 
@@ -148,8 +171,8 @@ def forget_memory(
 @router.post("/memories/{id}/restore", response=MemoryDetail)
 def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail:
     """Make a forgotten or superseded memory current again."""
-    checkout = checkout_for(cwd) if cwd else None
-    return recall.detail(history.restore(history.get(id, checkout.project if checkout else None)), checkout)
+    checkout = checkout_to_read(cwd) if cwd else None
+    return recall.detail(history.restore(lookup.seen_from(checkout, id)), checkout)
 
 
 @router.put("/memories/{id}/sharing", response=MemoryDetail)

@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import bulk, freshness, git, lessons, statuses
+from memories import bulk, freshness, git, lessons, lookup, nesting, statuses
 from memories.errors import Refused
 from memories.lookup import by_uid as by_uid
 from memories.lookup import get as get
@@ -31,6 +31,9 @@ from memories.text import clean, headline
 
 # What a restored memory does not take over from the old one, being a new line.
 OF_ONE_LINE = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")
+
+# It is never shared, and does not wait for any branch to be merged.
+EVERYWHERE = {"everywhere": True, "personal": True, "work": None}
 
 errors_named = Signal()  # after the transaction that stored a memory with `errors`
 
@@ -76,17 +79,41 @@ def _signature(repository: git.Repository) -> dict[str, Any]:
 
 
 def save(
-    checkout: Checkout, *, supersedes: Iterable[int | str] = (), personal: bool | None = None, **fields: Any
+    checkout: Checkout,
+    *,
+    supersedes: Iterable[int | str] = (),
+    personal: bool | None = None,
+    everywhere: bool | None = None,
+    **fields: Any,
 ) -> Memory:
-    """Store what someone asked to be remembered. A correction of a personal memory is personal unless it says not."""
-    replaced = [get(one, checkout.project) for one in dict.fromkeys(supersedes)]
-    if strangers := [old for old in replaced if old.project_id != checkout.project_id]:
-        raise Refused(f"supersedes: memory #{strangers[0].pk} belongs to another project.")
+    """Store what someone asked to be remembered. A correction is personal, or valid everywhere, if the old one was."""
+    replaced = [lookup.seen_from(checkout, one) for one in dict.fromkeys(supersedes)]
+    if everywhere is None:
+        everywhere = any(old.everywhere for old in replaced)
     if personal is None:
         personal = any(old.personal for old in replaced)
-    memory = draft(checkout, supersedes=with_copies(replaced, checkout), personal=personal, **fields)
-    store(checkout.project, [memory])
+    home = _home_of_correction(checkout, replaced, everywhere)
+    if home.project_id != checkout.project_id:
+        fields["files"] = [str(checkout.root / path) for path in fields.get("files", ()) if path]
+    own = [old for old in replaced if old.project_id == home.project_id]
+    fields |= {"personal": personal} | (EVERYWHERE if everywhere else {})
+    memory = draft(home, supersedes=with_copies(own, home), **fields)
+    store(home.project, [memory])
+    for old in replaced:
+        if old not in own:  # a line can supersede only those of its own project
+            retract(old, f"Replaced by {memory.short_uid} in {home.project.name}.")
     return memory
+
+
+def _home_of_correction(checkout: Checkout, replaced: list[Memory], everywhere: bool) -> Checkout:
+    """Beside what it corrects, so that it is found from the same places."""
+    if not replaced or any(old.project_id == checkout.project_id for old in replaced):
+        return checkout
+    first = replaced[0]
+    if first.everywhere and everywhere:
+        return checkout_of(first) or nowhere(first.project)
+    showing = (one.checkout for one in nesting.neighbours(checkout) if one.shows(first))
+    return next(showing, checkout)
 
 
 def with_copies(memories: Sequence[Memory], checkout: Checkout | None) -> list[Memory]:
@@ -222,9 +249,11 @@ def revise(memory: Memory, **changes: Any) -> Memory:
         return restore(memory)
     checkout = checkout_of(memory) or nowhere(memory.project)
     names = ("type", "title", "narrative", "facts", "files", "personal", "rule", "errors", "work", "withheld")
-    kept = {name: getattr(memory, name) for name in names}
-    kept["supersedes"] = [memory]
-    new = draft(checkout, subtitle=memory.subtitle, tags=memory.tags, **kept | changes)
+    fields: dict[str, Any] = {name: getattr(memory, name) for name in names}
+    fields |= {"supersedes": [memory]} | changes
+    if changes.get("everywhere", memory.everywhere):
+        fields |= EVERYWHERE
+    new = draft(checkout, subtitle=memory.subtitle, tags=memory.tags, **fields)
     return _store_with_sources(new, memory)
 
 

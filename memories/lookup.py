@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from django.db.models import QuerySet
 
+from memories import nesting
 from memories.errors import NotFound, Refused
-from memories.models import SHORT_UID_CHARS, Memory, Project
+from memories.models import SHORT_UID_CHARS, Checkout, Memory, Project
 from memories.text import printable
 
 MIN_UID_CHARS = SHORT_UID_CHARS
@@ -19,17 +20,38 @@ def with_uids(project: Project, uids: Iterable[str]) -> QuerySet[Memory]:
 def get(memory_id: int | str, project: Project | None = None) -> Memory:
     """A memory by id, or by the start of its uid.
 
-    Asked from a project, another project's stays closed; imported ones with no checkout open.
+    Asked from a project, another project's stays closed; one that is valid everywhere or has no checkout opens.
     """
+    memory = _find(memory_id, project)
+    if memory and (project in (None, memory.project) or memory.everywhere or not memory.project.checkouts.exists()):
+        return memory
+    raise _missing(memory_id, project)
+
+
+def seen_from(checkout: Checkout | None, memory_id: int | str) -> Memory:
+    """Whatever a search in this checkout can find, it can also open."""
+    if checkout is None:
+        return get(memory_id)
+    try:
+        return get(memory_id, checkout.project)
+    except NotFound:
+        memory = _find(memory_id, None)
+        if memory and (memory.everywhere or any(one.shows(memory) for one in nesting.neighbours(checkout))):
+            return memory
+        raise
+
+
+def _find(memory_id: int | str, project: Project | None) -> Memory | None:
     name = str(memory_id).strip().removeprefix("#")
     is_number = re.fullmatch(r"[1-9][0-9]{0,17}", name)
     memory = _by_number(int(name)) if is_number else None
-    memory = memory or by_uid(name, project) or by_uid(name.lower(), project) or _by_whole_uid(name, project)
-    if memory and (project in (None, memory.project) or not memory.project.checkouts.exists()):
-        return memory
-    raise NotFound(
-        f"There is no memory #{str(memory_id)[:40].removeprefix('#')}{' in this project' if project else ''}."
-    )
+    return memory or by_uid(name, project) or by_uid(name.lower(), project) or _by_whole_uid(name, project)
+
+
+def _missing(memory_id: int | str, project: Project | None) -> NotFound:
+    name = str(memory_id)[:40].removeprefix("#")
+    return NotFound(f"There is no memory #{name}{' in this project' if project else ''}.")
+
 
 
 def _by_number(number: int) -> Memory | None:

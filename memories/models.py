@@ -13,6 +13,7 @@ from memories import kept_out
 
 TYPES = ("decision", "discovery", "bugfix", "feature", "refactor", "change")
 SHORT_UID_CHARS = 8
+EVERYWHERE_UID = "0" * 32
 RANDOM_UID = re.compile(r"[0-9a-f-]{32,}")
 MAX_ID = 10**12  # for an imported id, so that later ones stay within what JSON readers hold exactly
 HAS_ERRORS = models.Q(RawSQL("errors != '[]'", [], models.BooleanField()))  # a partial index needs it spelled alike
@@ -35,6 +36,11 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def for_everywhere(cls) -> Project:
+        """Holds what was made valid everywhere from outside any project."""
+        return cls.objects.get_or_create(uid=EVERYWHERE_UID, defaults={"name": "Everywhere"})[0]
 
     def present_checkouts(self) -> list[Checkout]:
         """Those that Pilot may look into."""
@@ -318,6 +324,16 @@ class Change(models.Model):
         values = [value for kind in kinds for value in (project_id, kind)] or [project_id]
         with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
             cursor.execute(f"SELECT max(id) FROM ({' UNION ALL '.join(selects)})", values)
+            return int(cursor.fetchone()[0] or 0)
+
+    @classmethod
+    def latest_everywhere(cls) -> int:
+        """The same for the memories that are valid in all projects."""
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT max(c.id) FROM memories_memory m "
+                "CROSS JOIN memories_change c ON c.kind = 'memory' AND c.ref = m.id WHERE m.everywhere"
+            )
             return int(cursor.fetchone()[0] or 0)
 
 

@@ -1,11 +1,12 @@
 """Memories as the API, the commands and the Console give them out."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import cast
 
 from django.db.models import Q, QuerySet
 
-from memories import disputes, freshness, history, lessons
+from memories import disputes, freshness, history, lessons, lookup
 from memories.merging import outlook
 from memories.merging.outlook import Outlook
 from memories.models import Checkout, Memory, Replacement, Retraction
@@ -18,10 +19,15 @@ MAX_DEPTH = 50
 ROW_FIELDS = (
     *("uid", "type", "title", "subtitle", "narrative", "facts", "created_at", "author", "agent", "origin"),
     *("source_file", "personal", "status", "files_read", "files_modified", "anchors", "session", "branch"),
-    *("project", "work", "clone", "settled", "supersedes", "gist"),
+    *("project", "work", "clone", "settled", "supersedes", "gist", "everywhere"),
 )
 SOURCE_FIELDS = ("kind", "excerpt", "agent", "session", "branch", "commit")
 PLAIN = View()
+
+
+def for_rows(refs: Collection[int]) -> dict[int, Memory]:
+    """With the fields that a row needs."""
+    return Memory.objects.only(*ROW_FIELDS).in_bulk(refs)
 
 
 def row(memory: Memory, root: Path | None) -> MemoryRow:
@@ -54,6 +60,7 @@ def _row(memory: Memory, root: Path | None, seen_from: Outlook) -> MemoryRow:
         "origin": memory.origin,
         "source_file": memory.source_file,
         "personal": memory.personal,
+        "everywhere": memory.everywhere,
         "status": seen_from.status(memory),
         "freshness": freshness.of(memory, root),
         "session": memory.session,
@@ -149,7 +156,7 @@ def open_by_id(one: str, checkout: Checkout | None, anywhere: bool = False, view
         for kind in KINDS.values():
             if kind.open and (found := kind.open(one, within, view)):
                 return found
-    return detail(history.get(one, project), checkout)
+    return detail(lookup.seen_from(within, one), checkout)
 
 
 def around(anchor: Memory, among: QuerySet[Memory], before: int, after: int) -> list[Memory]:

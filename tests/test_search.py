@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.search import embedding, ranking, vectors
+from memories.search import embedding, reach, vectors
+from memories.search.filters import Where
 from tests.machine import archive_line
 
 CORPUS = {
@@ -84,8 +85,8 @@ def test_without_the_model_status_says_so(pilot):
 
 
 def test_pruning_in_a_large_project_keeps_the_best(pilot, shop, model, monkeypatch):
-    for module, name, value in [(ranking, "MAX_POSTINGS", 5), (vectors, "EXACT_SCAN", 10), (vectors, "SHORTLIST", 8)]:
-        monkeypatch.setattr(module, name, value)
+    monkeypatch.setattr(vectors, "EXACT_SCAN", 10)
+    monkeypatch.setattr(vectors, "SHORTLIST", 8)
     for title in ["The build cache hides a stale header", *(f"The build of part {n} is slow" for n in range(20))]:
         pilot.save(shop, title)
     assert pilot.titles(shop, "stale build")[0] == "The build cache hides a stale header"
@@ -130,7 +131,7 @@ def test_a_lost_index_is_rebuilt(pilot, shop, damage):
 
 def test_an_internal_error_is_not_an_empty_result(pilot, shop, monkeypatch):
     pilot.save(shop, "Cents")
-    monkeypatch.setattr(ranking, "TITLE_WEIGHT", "not sql")
+    monkeypatch.setattr(reach, "where", lambda *arguments: Where("not sql", [], is_narrow=False))
     assert pilot.api("GET", "/search", cwd=shop, query="cents").status_code >= 500
 
 

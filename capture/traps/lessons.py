@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from capture import error_lines
 from capture.error_lines import ErrorLine
@@ -35,14 +35,15 @@ def every_error(limit: int) -> Iterator[ErrorLine]:
 
 
 @lru_cache(maxsize=CACHED_PROJECTS)
-def _known(project_id: int, uid: str, latest_change: int) -> list[tuple[int, ErrorLine]]:
-    rows = _with_errors().filter(project=project_id).values_list("pk", "errors")
+def _known(project_id: int, uid: str, latest_changes: tuple[int, int]) -> list[tuple[int, ErrorLine]]:
+    rows = _with_errors().filter(Q(project=project_id) | Q(everywhere=True)).values_list("pk", "errors")
     return [(pk, line) for pk, errors in rows for line in _lines(errors)]
 
 
 def naming(project: Project, output: str) -> list[int]:
     """The memories with an error that this output has, the newest first."""
-    known = _known(project.pk, project.uid, Change.latest(project.pk, ["memory"]))
+    latest_changes = (Change.latest(project.pk, ["memory"]), Change.latest_everywhere())
+    known = _known(project.pk, project.uid, latest_changes)
     if not known:
         return []
     lower = output.lower()

@@ -1,19 +1,26 @@
-"""Searching a project."""
+"""Searching."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from math import ceil, prod
-from pathlib import Path
+from itertools import chain, islice
 
-from memories import freshness, lessons, recall, tasks, work
+from memories import freshness, lessons, recall
 from memories.errors import Refused
 from memories.merging import outlook
 from memories.models import Checkout, Memory
 from memories.projects import relative_path
-from memories.search import folding, history_ranking, index, ranking, vectors, words
-from memories.search.kinds import KINDS
-from memories.search.ranking import Filters, Hit
+from memories.search import history_ranking, index, matching, ordering, paging, ranking, reach, words
+from memories.search.filters import Filters as Filters
+from memories.search.kinds import KINDS, Kind
+from memories.search.matching import Hit
+from memories.search.ordering import GONE_FACTOR as GONE_FACTOR
+from memories.search.ordering import RETIRED_FACTOR as RETIRED_FACTOR
+from memories.search.ordering import RETIRED_MEMORIES as RETIRED_MEMORIES
+from memories.search.ordering import UNMERGED_FACTOR as UNMERGED_FACTOR
+from memories.search.ordering import Match, Ordered
+from memories.search.paging import PENDING_SHARE as PENDING_SHARE
+from memories.search.reach import Reach
 from memories.search.rows import AnyRow
 from memories.text import printable
 
@@ -21,20 +28,12 @@ MAX_QUERY_CHARS = 50_000
 MAX_LIMIT = 100
 MAX_OFFSET = 1000
 NO_FILTERS = Filters()
-PENDING_SHARE = 4  # a full first page gives about one row in this many to the history
-GONE_FACTOR = 0.6
-RETIRED_FACTOR = 0.8  # for what is superseded, retracted, deprecated or stale
-UNMERGED_FACTOR = 0.8
-RETIRED_MEMORIES = (
-    Memory.Status.SUPERSEDED,
-    Memory.Status.RETRACTED,
-)  # a checkout can retire more than the index knows
 QUOTED_UID = re.compile(r"#?([0-9a-f]{8,64})")
-HITS_AT_ONCE = 45  # the first pool has these at no further cost, in case there are repeats
-MAX_DEPTH = 1200
-SPARE = 10  # rows beyond the page, to take the place of those that rank lower once they are looked at
+MAX_QUOTED = 10
+UNKNOWN_PROJECT = "Pilot knows no project in {folder}. Search from a repository, or from where its sessions ran."
+CUT_SHORT = "There are more matches than Pilot looks through. Narrow the query, or add a filter."
 
-Scored = tuple[float, Hit, AnyRow]
+Item = Match | Hit  # of the history, only what reaches the page is read
 
 
 @dataclass
@@ -42,6 +41,34 @@ class Results:
     results: list[AnyRow] = field(default_factory=list)
     has_more: bool = False
     notices: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Request:
+    text: str
+    scope: str = "all"
+    limit: int = 10
+    offset: int = 0
+    filters: Filters = NO_FILTERS
+    freshness: str = ""  # only the memories in this state
+
+    def __post_init__(self) -> None:
+        if len(self.text) > MAX_QUERY_CHARS:
+            raise Refused(f"query: at most {MAX_QUERY_CHARS:,} characters.")
+        if not (1 <= self.limit <= MAX_LIMIT and 0 <= self.offset <= MAX_OFFSET):
+            raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset from 0 to {MAX_OFFSET}.")
+        if self.freshness not in ("", *freshness.STATES):
+            raise Refused(f"freshness must be one of {', '.join(freshness.STATES)}.")
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """Other than the history."""
+        return [kind for kind in KINDS.values() if self.scope in ("all", kind.scope) and not kind.secondary]
+
+    @property
+    def wants_history(self) -> bool:
+        is_asking = bool(self.text.strip()) or replace(self.filters, include_inactive=False) != NO_FILTERS
+        return self.scope == "history" or (self.scope == "all" and is_asking)
 
 
 def search(
@@ -53,56 +80,84 @@ def search(
     offset: int = 0,
     filters: Filters = NO_FILTERS,
 ) -> Results:
-    if len(text) > MAX_QUERY_CHARS:
-        raise Refused(f"query: at most {MAX_QUERY_CHARS:,} characters.")
-    if not (1 <= limit <= MAX_LIMIT and 0 <= offset <= MAX_OFFSET):
-        raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset from 0 to {MAX_OFFSET}.")
-    if filters.file:
-        filters = replace(filters, file=relative_path(printable(filters.file), checkout.root))
-    kinds = [kind for kind in KINDS.values() if scope in ("all", kind.scope) and not kind.secondary]
-    notices = [str(notice) for kind in kinds if kind.refresh and checkout.pk and (notice := kind.refresh(checkout))]
-
-    end = offset + limit
-    rows = ranked_rows(checkout, text, [kind.name for kind in kinds], end + 1, filters)
-    if "memory" in [kind.name for kind in kinds] and filters == NO_FILTERS:
-        rows = _with_quoted_first(checkout, text, rows)
-    query = words.parse(printable(text))
-    is_asking = bool(text.strip()) or replace(filters, include_inactive=False) != NO_FILTERS
-    first: list[Hit] = []
-    later: list[Hit] = []
-    room = limit // PENDING_SHARE
-    if scope == "history" or (scope == "all" and is_asking):
-        found = history_ranking.everything(checkout, query, end + 1, filters, limit)
-        first, later = history_ranking.spread(found)
-        room = min(ceil(limit / PENDING_SHARE), limit - 1)
-    elif scope != "knowledge":  # what is not distilled yet stands in for the memories that it may become
-        first = history_ranking.pending(checkout, query, end + 1, filters)
-
-    # Meaning fills a page for almost any query, so the first page keeps its last rows for the history.
-    leading = rows[: limit - min(room, len(first))]
-    shown = first[: limit - len(leading)]
-    rest = sorted([*first[len(shown) :], *later], key=lambda hit: hit.score, reverse=True)
-    first_page: list[AnyRow | Hit] = [*leading, *shown]
-    following: list[AnyRow | Hit] = [*rows[len(leading) :], *rest]
-    page = first_page[offset:] + following[max(offset - limit, 0) : offset]
-    return Results(_loaded(checkout, query, page), len(following) > offset, notices)
+    return answer(Request(text, scope, limit, offset, filters), checkout)
 
 
-def _with_quoted_first(checkout: Checkout, text: str, rows: list[AnyRow]) -> list[AnyRow]:
+def answer(request: Request, checkout: Checkout | None) -> Results:
+    """From a checkout or, with none, across all projects."""
+    seen = reach.of(checkout) if checkout else reach.all_projects()
+    if checkout and request.filters.file:
+        path = relative_path(printable(request.filters.file), checkout.root)
+        request = replace(request, filters=replace(request.filters, file=path))
+    notices = _refresh(seen, request.kinds)
+    if checkout and not (seen.checkouts or seen.neighbours):
+        notices.append(UNKNOWN_PROJECT.format(folder=checkout.path))
+    found = _page(request, seen, asker=checkout)
+    return replace(found, notices=[*notices, *found.notices])
+
+
+def _refresh(seen: Reach, kinds: list[Kind]) -> list[str]:
+    present = [checkout for checkout in seen.checkouts if checkout.pk]
+    notices = [kind.refresh(checkout) for checkout in present for kind in kinds if kind.refresh]
+    return [str(notice) for notice in dict.fromkeys(notices) if notice]
+
+
+@index.recovering
+def _page(request: Request, seen: Reach, asker: Checkout | None) -> Results:
+    query = words.parse(printable(request.text))
+    names = [kind.name for kind in request.kinds]
+    ordered = Ordered(seen.primary(names, request.filters), query, request.filters.include_inactive)
+    matches = iter(ordered)
+    if "memory" in names and request.filters == NO_FILTERS:
+        matches = _with_quoted_first(seen, request.text, matches)
+    if request.freshness:
+        matches = (match for match in matches if match.row["freshness"] == request.freshness)
+
+    leading: Iterator[Item]
+    if request.wants_history and not request.freshness:
+        past = history_ranking.Ranked(seen.history(request.filters), query)
+        leading = paging.interleaved(matches, past.leading(), paging.is_for_history)
+    else:  # what is not distilled yet stands in for the memories that it may become
+        wants_pending = "memory" in names and not request.freshness
+        past = history_ranking.Ranked(seen.pending(request.filters) if wants_pending else [], query, by_meaning=False)
+        leading = paging.interleaved(matches, past.rest(), paging.is_for_pending)
+    page = paging.stretch(leading, past.rest, request.limit, request.offset)
+
+    is_out_of_reach = page.has_more and request.offset + request.limit > MAX_OFFSET
+    is_cut_short = not page.has_more and (ordered.is_cut_short or past.is_cut_short)
+    notices = [CUT_SHORT] if is_out_of_reach or is_cut_short else []
+    return Results(_rows(page.items, query, asker), page.has_more, notices)
+
+
+def _with_quoted_first(seen: Reach, text: str, matches: Iterator[Match]) -> Iterator[Match]:
     """A query that is a short uid finds its memory."""
     if not (quoted := QUOTED_UID.fullmatch(text.strip().lower())):
-        return rows
-    matches = Memory.objects.filter(project=checkout.project.pk, uid__range=(quoted[1], f"{quoted[1]}g"))
-    first = recall.short_rows([memory for memory in matches[:SPARE] if not memory.purged], checkout.root)
-    return [*first, *(row for row in rows if all(row["id"] != one["id"] for one in first))]
+        return matches
+    checkouts = {checkout.project_id: checkout for checkout in seen.checkouts}
+    named = Memory.objects.filter(uid__range=(quoted[1], f"{quoted[1]}g")).only("project", "purged", "everywhere")
+    hits = [
+        Hit(0, "memory", memory.pk, checkout=checkouts.get(memory.project_id))
+        for memory in named.order_by("pk")[:MAX_QUOTED]
+        if not memory.purged and (memory.project_id in checkouts or memory.everywhere)
+    ]
+    refs = {hit.ref for hit in hits}
+    others = (match for match in matches if match.hit.kind != "memory" or match.hit.ref not in refs)
+    return chain(_loaded(hits), others)
 
 
-def _loaded(checkout: Checkout, query: words.Query, page: list[AnyRow | Hit]) -> list[AnyRow]:
-    """Of the history, only what reached the page is read."""
-    found = history_ranking.with_text(checkout, [one for one in page if isinstance(one, Hit)])
-    rows = {hit.document: _with_snippet(row, hit, query) for _, hit, row in _scored(found, None)}
-    filled = (rows.get(one.document) if isinstance(one, Hit) else one for one in page)
-    return [row for row in filled if row]
+def _loaded(hits: list[Hit]) -> list[Match]:
+    return [Match(hit, row) for hit, row in zip(hits, ordering.load(hits), strict=True) if row]
+
+
+def _rows(page: list[Item], query: words.Query, asker: Checkout | None) -> list[AnyRow]:
+    """On a page, memories and concepts come first."""
+    matches = [item for item in page if isinstance(item, Match)]
+    matches += _loaded([item for item in page if isinstance(item, Hit)])
+    for match in matches:
+        home = match.hit.checkout
+        if home and not (asker and asker.project_id == home.project_id):
+            match.row["from_project"] = home.project.name
+    return ordering.finished(matches, query)
 
 
 @index.recovering
@@ -113,126 +168,74 @@ def hits(
     count: int,
     filters: Filters = NO_FILTERS,
 ) -> list[Hit]:
-    """The best document of each of the best rows."""
-    if not (kinds and checkout.project.pk):
-        return []
-    if all(KINDS[name].secondary for name in kinds):
-        return history_ranking.with_text(checkout, history_ranking.pending(checkout, query, count, filters))
-    if not work.serving.is_set():
-        vectors.build_some(checkout.project)  # no server may have seen the latest ones
-    part = index.caught_up(checkout.project)
-    if not part.model:  # a new index
-        work.soon(tasks.update_index)
-    names = [name for name in kinds if part.has(name)]
-    if not names:
-        return []
-    allowed = ranking.where(names, checkout.pk or 0, filters)
-    if not query.text.strip():
-        return ranking.with_text(part, ranking.newest(part, allowed, count))
-    best: dict[tuple[str, int], Hit] = {}
-    # Scores depend on the pool, so a deeper one only adds to the end. That keeps pages from overlapping.
-    for depth, pool in enumerate(ranking.POOLS):
-        ranked = ranking.rank(part, query, allowed, pool, by_meaning=True)
-        for hit in ranked:
-            hit.score = (hit.score + 0.01) / 1000**depth
-            best.setdefault((hit.kind, hit.ref), hit)
-        if len(best) >= count or len(ranked) < pool:
-            break
-    return ranking.with_text(part, list(best.values())[:count])
+    """The best document of each of the best rows in a checkout's own project."""
+    if kinds and all(KINDS[name].secondary for name in kinds):
+        found = history_ranking.pending(checkout, query, count, filters)
+    else:
+        tiers = ranking.tiers(reach.own(checkout).primary(kinds, filters), query)
+        found = list(islice((hit for tier in tiers for hit in tier.hits), count))
+    matching.read_texts(found)
+    return found
 
 
+@index.recovering
 def ranked_rows(
     checkout: Checkout, text: str, kinds: list[str], count: int, filters: Filters = NO_FILTERS
 ) -> list[AnyRow]:
-    """With no text, the newest first."""
+    """Of a checkout's own project. With no text, the newest first."""
     query = words.parse(printable(text))
-    candidates, depth = Candidates(checkout, query, kinds, filters), count
-    while True:
-        scored = candidates.best(depth)
-        current = [row for _, _, row in scored if filters.include_inactive or row["status"] not in RETIRED_MEMORIES]
-        rows = folding.fold(current)
-        if len(rows) >= count or len(scored) < depth or depth >= MAX_DEPTH:
-            break
-        depth = _deeper(depth, found=len(rows), wanted=count)
-    folding.name_others(rows[:count], checkout.project_id, checkout.root)
-    hit_of = {id(row): hit for _, hit, row in scored}
-    return [_with_snippet(row, hit_of[id(row)], query) for row in rows[:count]]
+    if kinds and all(KINDS[name].secondary for name in kinds):
+        return ordering.finished(_loaded(history_ranking.pending(checkout, query, count, filters)), query)
+    ordered = Ordered(reach.own(checkout).primary(kinds, filters), query, filters.include_inactive)
+    return ordering.finished(list(islice(ordered, count)), query)
 
 
-def _deeper(depth: int, found: int, wanted: int) -> int:
-    """Repeats have taken places, and will go on doing so at about this rate."""
-    return depth * wanted // max(found, 1) + SPARE
+def distinct_memories(checkout: Checkout, query: words.Query, count: int) -> list[Hit]:
+    """The best that are current in a checkout's own project, with one for each lesson."""
+    return [hit for hit, _ in best_memories(reach.own(checkout), query, count)]
+
+
+@index.recovering
+def best_memories(seen: Reach, query: words.Query, count: int) -> list[tuple[Hit, Memory]]:
+    """The best that are current, with one for each lesson. Their files are not looked at."""
+    best: list[tuple[Hit, Memory]] = []
+    areas = seen.primary(["memory"], NO_FILTERS)
+    for tier in ranking.tiers(areas, query) if areas else ():
+        for hit, memory in current_memories(tier.hits, count):
+            if not any(lessons.is_same(earlier, memory) for _, earlier in best):
+                best.append((hit, memory))
+            if len(best) == count:
+                return best
+    return best
+
+
+def current_memories(found: list[Hit], at_first: int) -> Iterator[tuple[Hit, Memory]]:
+    """Those that their checkouts have not retired. Past `at_first`, they are loaded only if they are asked for."""
+    for some in filter(None, (found[:at_first], found[at_first:])):
+        memories = recall.for_rows([hit.ref for hit in some])
+        places = {(ordering.project_of(hit), ordering.root_of(hit)) for hit in some}
+        outlooks = {place: outlook.of(*place) for place in places}
+        for hit in some:
+            seen_from = outlooks[ordering.project_of(hit), ordering.root_of(hit)]
+            memory = memories.get(hit.ref)
+            if memory and seen_from.status(memory) == Memory.Status.ACTIVE:
+                yield hit, memory
+
+
+# For programs that were written against these names. Pilot itself reads an `Ordered`.
+
+HITS_AT_ONCE, MAX_DEPTH, SPARE = 45, ranking.POOLS[-1], 10
+Scored = tuple[float, Hit, AnyRow]
 
 
 @dataclass
 class Candidates:
-    """A query's rows, loaded as far as they are asked for."""
-
     checkout: Checkout
     query: words.Query
     kinds: list[str]
     filters: Filters
-    found: list[Hit] = field(default_factory=list)
-    asked: int = 0  # how many hits
-    scored: list[Scored] = field(default_factory=list)
-    loaded: int = 0
 
     def best(self, count: int) -> list[Scored]:
-        if count + SPARE > self.asked:
-            self.asked = max(count + SPARE, HITS_AT_ONCE)
-            self.found = hits(self.checkout, self.query, self.kinds, self.asked, self.filters)
-        self._load(count)
-        if len(self.scored) < count or any(score < hit.score for score, hit, _ in self.scored):
-            self._load(count + SPARE)
-        ranked = sorted(self.scored, key=lambda entry: entry[0], reverse=True)
-        return (_unmerged_after_rivals(ranked) if self.query.text.strip() else ranked)[:count]
-
-    def _load(self, count: int) -> None:
-        root = self.checkout.root if self.checkout.pk else None
-        self.scored += _scored(self.found[self.loaded : count], root)
-        self.loaded = max(self.loaded, count)
-
-
-def _unmerged_after_rivals(ranked: list[Scored]) -> list[Scored]:
-    """A decision from work that this checkout lacks comes just after the one that it would replace."""
-    places = {row["id"]: place for place, (_, _, row) in enumerate(ranked)}
-
-    def place_of(entry: Scored) -> tuple[int, bool]:
-        row = entry[2]
-        rivals = row["disagrees_with"] if row["kind"] == "memory" and row["unmerged"] else []
-        return max(places.get(one, 0) for one in [row["id"], *rivals]), bool(rivals)
-
-    return sorted(ranked, key=place_of)
-
-
-def distinct_memories(checkout: Checkout, query: words.Query, count: int) -> list[Hit]:
-    """The best that are current in this checkout, with one for each lesson."""
-    seen_from, depth = outlook.of(checkout.project.pk, checkout.root), count
-    while True:
-        found = {hit.ref: hit for hit in hits(checkout, query, ["memory"], depth)}
-        memories = Memory.objects.only(*recall.ROW_FIELDS).in_bulk(found)
-        leaders = lessons.distinct(seen_from.current(memories[ref] for ref in found if ref in memories))
-        if len(leaders) >= count or len(found) < depth or depth >= MAX_DEPTH:
-            return [found[memory.pk] for memory in leaders[:count]]
-        depth = _deeper(depth, found=len(leaders), wanted=count)
-
-
-def _with_snippet(row: AnyRow, hit: Hit, query: words.Query) -> AnyRow:
-    row["snippet"] = words.snippet(row["snippet"] or hit.raw.partition("\n")[2], query)
-    return row
-
-
-def _scored(found: list[Hit], root: Path | None) -> list[Scored]:
-    kinds = {hit.kind for hit in found}
-    loaded = {kind: KINDS[kind].rows([hit.ref for hit in found if hit.kind == kind], root) for kind in kinds}
-    return [(hit.score * _factor(row), hit, row) for hit in found if (row := loaded[hit.kind].get(hit.ref))]
-
-
-def _factor(row: AnyRow) -> float:
-    retired = row["status"] in ("superseded", "retracted", "deprecated") or row.get("stale")
-    factors = [
-        GONE_FACTOR if row["freshness"] == freshness.GONE else 1,
-        RETIRED_FACTOR if retired else 1,
-        UNMERGED_FACTOR if row.get("unmerged") else 1,
-    ]
-    return prod(factors)
+        areas = reach.own(self.checkout).primary(self.kinds, self.filters)
+        ordered = Ordered(areas, self.query, self.filters.include_inactive)
+        return [(match.hit.score, match.hit, match.row) for match in islice(ordered, count)]

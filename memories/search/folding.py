@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from memories import lessons
+from memories import lessons, repeats
 from memories.merging import outlook
 from memories.models import Memory
 from memories.search.rows import AnyRow, MemoryRow
@@ -12,14 +12,29 @@ from memories.search.rows import AnyRow, MemoryRow
 COMPARED_FIELDS = ("project", "gist", "status", "author", "title", "subtitle", "narrative", "facts")
 
 
+class Lessons:
+    """The lessons among some rows so far. Snippets must still be whole."""
+
+    def __init__(self) -> None:
+        self._leaders: list[tuple[frozenset[str], MemoryRow]] = []
+
+    def is_new(self, row: AnyRow) -> bool:
+        """If not, the first row of its lesson now names its author."""
+        if row["kind"] != "memory":
+            return True
+        own = frozenset(repeats.stems(row["title"]))
+        for theirs, leader in self._leaders:
+            may_repeat = own <= theirs or theirs <= own  # which spares nearly every comparison
+            if may_repeat and _is_repeat(leader, row):
+                _add_authors(leader, [row["author"] or ""])
+                return False
+        self._leaders.append((own, row))
+        return True
+
+
 def fold(rows: Sequence[AnyRow]) -> list[AnyRow]:
-    """The first of each lesson's rows stays, and names the others' authors. Snippets must still be whole."""
-    leaders = []
-    for leader, *repeats in lessons.grouped(rows, _is_repeat):
-        if leader["kind"] == "memory":
-            _add_authors(leader, [row["author"] or "" for row in repeats])
-        leaders.append(leader)
-    return leaders
+    """The first of each lesson's rows stays, and names the others' authors."""
+    return list(filter(Lessons().is_new, rows))
 
 
 def name_others(rows: Sequence[AnyRow], project_id: int, root: Path | None) -> None:
@@ -44,8 +59,8 @@ def _add_authors(row: MemoryRow, authors: list[str]) -> None:
     row["also_by"] = [one for one in dict.fromkeys([*row["also_by"], *authors]) if one not in ("", row["author"])]
 
 
-def _is_repeat(one: AnyRow, other: AnyRow) -> bool:
-    if one["kind"] != "memory" or other["kind"] != "memory" or one["status"] != other["status"]:
+def _is_repeat(one: MemoryRow, other: MemoryRow) -> bool:
+    if one["status"] != other["status"] or one["everywhere"] != other["everywhere"]:
         return False
     return not _disagree(one, other) and lessons.says_the_same(_text(one), _text(other))
 

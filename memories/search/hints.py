@@ -8,9 +8,10 @@ from pathlib import Path
 
 from memories import disputes, freshness, lessons
 from memories.merging import outlook
-from memories.models import Checkout, Memory
+from memories.models import Checkout, Memory, Source
 from memories.projects import relative_path
-from memories.search import find, index, ranking, words
+from memories.search import find, index, ordering, ranking, reach, words
+from memories.search.matching import Hit
 from memories.sharing import incoming
 from memories.text import one_line, printable
 
@@ -32,23 +33,41 @@ def strong_matches(checkout: Checkout, prompt: str, session: str) -> list[Memory
     query = words.parse(prompt)
     meant = [word for word in query.words if word not in words.STOP_WORDS and word not in words.SMALL_TALK]
     incoming.keep_up(checkout)
+    seen = reach.of(checkout)
     chosen = []
     if len(meant) >= (1 if query.literals else MIN_WORDS):
-        chosen = [hit.ref for hit, strength in strengths(checkout, query) if strength >= STRONG]
-    chosen = list(dict.fromkeys([*chosen, *citing(checkout, prompt)]))
+        chosen = [(hit, memory) for hit, memory in find.best_memories(seen, query, CANDIDATES) if _is_strong(hit)]
+    chosen += _about_files(checkout, prompt)
     if not chosen:
         return []
-    others = Memory.objects.filter(pk__in=chosen).exclude(session=session).exclude(sources__session=session).in_bulk()
-    seen_from = outlook.of(checkout.project_id, checkout.root)
-    best = lessons.distinct(seen_from.current(others[pk] for pk in chosen if pk in others))
-    return list(islice((one for one in best if freshness.of(one, checkout.root) != freshness.GONE), MAX_HINTS))
+    cited_here = Source.objects.filter(memory__in=[memory.pk for _, memory in chosen], session=session)
+    own = set(cited_here.values_list("memory", flat=True))
+    roots = {memory: ordering.root_of(hit) for hit, memory in chosen}
+    others = lessons.distinct(memory for memory in roots if memory.session != session and memory.pk not in own)
+    return list(islice((one for one in others if freshness.of(one, roots[one]) != freshness.GONE), MAX_HINTS))
+
+
+def _is_strong(hit: Hit) -> bool:
+    return _strength(hit) >= STRONG
+
+
+def _strength(hit: Hit) -> float:
+    """A measure that does not depend on the other hits, as a ranking's score does."""
+    if hit.cosine is None:  # then it takes nearly all the words
+        return hit.share
+    return hit.cosine + WORDS_WEIGHT * hit.share
+
+
+def _about_files(checkout: Checkout, prompt: str) -> list[tuple[Hit, Memory]]:
+    hits = [Hit(0, "memory", ref, checkout=checkout) for ref in citing(checkout, prompt)]
+    return list(find.current_memories(hits, len(hits)))
 
 
 @index.recovering
 def citing(checkout: Checkout, prompt: str) -> list[int]:
     """The newest memories that cite each file which a prompt names, by its path or the end of it."""
     named = dict.fromkeys(relative_path(path, checkout.root) for path in _paths(prompt, checkout.root))
-    if not named:
+    if not (named and checkout.project.pk):
         return []
     part = index.caught_up(checkout.project)
     allowed = ranking.where(["memory"], checkout.pk, ranking.Filters())
@@ -64,16 +83,8 @@ def _paths(prompt: str, root: Path) -> Iterator[str]:
             yield name
 
 
-@index.recovering
-def strengths(checkout: Checkout, query: words.Query) -> list[tuple[ranking.Hit, float]]:
-    """The best hits, each with a measure that does not depend on the other hits, as a ranking's score does."""
-    hits = find.distinct_memories(checkout, query, CANDIDATES)
-    shares = ranking.coverage(index.part(checkout.project), query, [hit.document for hit in hits])
-    # Without a vector, it takes nearly all the words.
-    return [
-        (hit, share if hit.cosine is None else hit.cosine + WORDS_WEIGHT * share)
-        for hit, share in zip(hits, shares, strict=True)
-    ]
+def strengths(checkout: Checkout, query: words.Query) -> list[tuple[Hit, float]]:
+    return [(hit, _strength(hit)) for hit in find.distinct_memories(checkout, query, CANDIDATES)]
 
 
 def as_text(memories: list[Memory], root: Path | None = None) -> str:

@@ -1,16 +1,19 @@
 """Ranking the history. A passage is judged with its surroundings, since a reader gets those too."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 
-from memories import tasks, work
 from memories.models import Checkout
-from memories.search import index, kinds, ranking, words
-from memories.search.ranking import Filters, Hit, Where
+from memories.search import index, matching, ranking, reach, words
+from memories.search.filters import Filters
+from memories.search.matching import Area, Candidates, Hit, Matcher
 
 POOLS = (100, 400, 1200)
 MEANING_WEIGHT = 0.55
 SESSION_ROWS = 2  # on the first page
+LEADING_ROWS = 100  # the most that a first page can hold
 SESSION_SUPPORT = 0.3  # of the mean of its session's best scores
 SUPPORTING_ROWS = 3
 NEIGHBOUR_SUPPORT = 0.15  # of its best neighbour's score
@@ -21,33 +24,72 @@ TASK_FACTOR = 0.6  # for the rows after a session's best, then
 PHRASE_CHARS = range(15, 400)  # a query that may be an error or a command, pasted whole
 
 
+class Ranked:
+    """The best passage of each piece of evidence, in an order that does not depend on how much of it is read."""
+
+    def __init__(self, areas: Sequence[Area], query: words.Query, by_meaning: bool = True) -> None:
+        self.is_cut_short = False  # there were more matches than the deepest pool holds
+        self._hits = self._in_order(areas, query, by_meaning)
+        self._put_back: list[Hit] = []
+
+    def leading(self) -> Iterator[Hit]:
+        """Those that may be on a first page."""
+        return islice(self._few_of_each_session(), LEADING_ROWS)
+
+    def rest(self) -> Iterator[Hit]:
+        """Those that have not been given out."""
+        return chain(self._put_back, self._hits)
+
+    def _few_of_each_session(self) -> Iterator[Hit]:
+        taken = Counter[int]()
+        for hit in self._hits:
+            taken[hit.session] += 1
+            if taken[hit.session] <= SESSION_ROWS:
+                yield hit
+            else:
+                self._put_back.append(hit)
+
+    def _in_order(self, areas: Sequence[Area], query: words.Query, by_meaning: bool) -> Iterator[Hit]:
+        """Scores depend on the pool, so a deeper one only adds to the end."""
+        if not areas:
+            return
+        matcher = Matcher(areas, _as_pasted(query, areas), by_meaning) if query.text.strip() else None
+        seen: set[int] = set()
+        for pool in POOLS:
+            if matcher:
+                found = matcher.candidates(pool)
+                ranked, is_all = _rank(found, matcher.query), found.is_all
+            else:
+                ranked = matching.newest(areas, pool)
+                is_all = len(ranked) < pool
+            for hit in ranked:
+                if hit.ref not in seen:
+                    seen.add(hit.ref)
+                    hit.score = 1 / len(seen)
+                    yield hit
+            if is_all:
+                return
+        self.is_cut_short = True
+
+
 @index.recovering
 def everything(checkout: Checkout, query: words.Query, count: int, filters: Filters, page: int) -> list[Hit]:
     """The best passage of each of at least `count` pieces of evidence, from enough sessions to fill a first page."""
-    if not checkout.project.pk:
-        return []
-    part = index.caught_up(checkout.project, history=True)
-    if not part.model:  # a new index
-        work.soon(tasks.update_index)
-    allowed = ranking.where(kinds.names(secondary=True), 0, replace(filters, include_inactive=True))
-    return _best(part, query, allowed, count, page, by_meaning=words.is_english_enough(query.text))
+    ranked = Ranked(reach.own(checkout).history(filters), query)
+    found = [*islice(ranked.leading(), page), *islice(ranked.rest(), count)]
+    return sorted(found, key=lambda hit: hit.score, reverse=True)
 
 
 @index.recovering
 def pending(checkout: Checkout, query: words.Query, count: int, filters: Filters) -> list[Hit]:
     """Of the evidence that waits for a provider, by words alone."""
-    if not checkout.project.pk:
-        return []
-    part = index.caught_up(checkout.project, history=True)
-    if (first := part.first_active()) is None:
-        return []
-    allowed = ranking.where(kinds.names(secondary=True), 0, replace(filters, include_inactive=False))
-    return _best(part, query, replace(allowed, lowest=first), count, page=0, by_meaning=False)[:count]
+    return list(islice(Ranked(reach.own(checkout).pending(filters), query, by_meaning=False).rest(), count))
 
 
 @index.recovering
 def with_text(checkout: Checkout, hits: list[Hit]) -> list[Hit]:
-    return ranking.with_text(index.part(checkout.project, history=True), hits) if hits else []
+    matching.read_texts(hits)
+    return hits
 
 
 def spread(found: list[Hit]) -> tuple[list[Hit], list[Hit]]:
@@ -61,37 +103,18 @@ def spread(found: list[Hit]) -> tuple[list[Hit], list[Hit]]:
     return first, later
 
 
-def _best(part: index.Part, query: words.Query, allowed: Where, count: int, page: int, by_meaning: bool) -> list[Hit]:
-    if not part.size:
-        return []
-    best: dict[int, Hit] = {}
-    # Scores depend on the pool, so a deeper one only adds to the end. That keeps pages from overlapping.
-    for pool in POOLS:
-        if query.text.strip():
-            ranked, is_all = _rank(part, query, allowed, pool, by_meaning)
-        else:
-            ranked = ranking.newest(part, allowed, pool)
-            is_all = len(ranked) < pool
-        for hit in ranked:
-            best.setdefault(hit.ref, hit)
-        first, _ = spread(list(best.values()))
-        if is_all or (len(best) >= count and len(first) >= page):
-            break
-    for place, hit in enumerate(best.values()):
-        hit.score = 1 / (place + 1)
-    return list(best.values())
-
-
-def _rank(part: index.Part, query: words.Query, allowed: Where, pool: int, by_meaning: bool) -> tuple[list[Hit], bool]:
-    """The best passage of each piece of evidence, best first, and whether a deeper pool would have no more."""
+def _as_pasted(query: words.Query, areas: Sequence[Area]) -> words.Query:
+    """An error or a command that the history has word for word is one literal."""
     phrase = words.flatten(query.text)
-    is_pasted = not query.is_exact and len(phrase) in PHRASE_CHARS and len(phrase.split()) > 2
-    if is_pasted and ranking.holding(part, phrase, allowed, pool):
-        query = replace(query, literals=(phrase,), is_exact=True)
-    found = ranking.candidates(part, query, allowed, pool, by_meaning)
+    may_be_pasted = not query.is_exact and len(phrase) in PHRASE_CHARS and len(phrase.split()) > 2
+    if may_be_pasted and any(matching.holding(area.part, phrase, area.allowed, POOLS[0]) for area in areas):
+        return replace(query, literals=(phrase,), is_exact=True)
+    return query
+
+
+def _rank(found: Candidates, query: words.Query) -> list[Hit]:
     ranking.fuse(found, MEANING_WEIGHT, centring=0)
     found.hits = found.matches()
-
     by_session: dict[int, list[Hit]] = defaultdict(list)
     for hit in found.hits:
         hit.score *= hit.weight
@@ -100,7 +123,7 @@ def _rank(part: index.Part, query: words.Query, allowed: Where, pool: int, by_me
         _add_support(hits)
         _favour_the_best(hits, is_task=len(query.words) > TASK_WORDS)
     ranking.add_literals(found, query)
-    return sorted(found.hits, key=lambda hit: (hit.score, hit.document), reverse=True), len(found.hits) < pool
+    return sorted(found.hits, key=lambda hit: (hit.score, hit.document), reverse=True)
 
 
 def _add_support(hits: list[Hit]) -> None:

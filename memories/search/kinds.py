@@ -30,6 +30,7 @@ class Document:
     session: int = 0
     weight: float = 1  # how much a match in it counts
     by_meaning: bool = True
+    clone: str = ""  # the Git directory where it was made
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,14 @@ from memories.search.kinds import Document, Kind
 from memories.search.rows import MemoryRow
 from memories.sharing import incoming
 
+INDEXED_FIELDS = (
+    *("title", "subtitle", "narrative", "facts", "errors", "tags", "files_read", "files_modified"),
+    *("created_at", "type", "author", "agent", "status", "branch", "clone"),
+)
+
 
 def documents(refs: Collection[int]) -> Iterator[Document]:
-    for memory in Memory.objects.filter(pk__in=refs, purged=False):
+    for memory in Memory.objects.filter(pk__in=refs, purged=False).only(*INDEXED_FIELDS):
         # A title that only repeats the first words would count them twice.
         repeats = memory.body.lstrip().startswith(memory.title.rstrip("…"))
         yield Document(
@@ -26,11 +31,12 @@ def documents(refs: Collection[int]) -> Iterator[Document]:
             files=memory.files,
             active=memory.status == Memory.Status.ACTIVE,
             branch=memory.branch,
+            clone=memory.clone,
         )
 
 
 def rows(refs: Collection[int], root: Path | None) -> dict[int, MemoryRow]:
-    memories = list(Memory.objects.filter(pk__in=refs).only(*recall.ROW_FIELDS))
+    memories = list(recall.for_rows(refs).values())
     return {row["id"]: row for row in recall.rows(memories, root)}
 
 

@@ -1,121 +1,67 @@
-"""Choosing and scoring documents, by words and by meaning."""
+"""Scoring the candidates, by words and by meaning."""
 
-import math
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from memories.search import embedding, index, vectors, words
+from memories.search import bm25, embedding, index, matching, words
+from memories.search.bm25 import PRIOR_SIZE as PRIOR_SIZE
+from memories.search.bm25 import TITLE_WEIGHT as TITLE_WEIGHT
+from memories.search.filters import Filters as Filters
+from memories.search.filters import Where as Where
+from memories.search.filters import where as where
+from memories.search.matching import FEW as FEW
+from memories.search.matching import MIN_COSINE as MIN_COSINE
+from memories.search.matching import MIN_COSINE_ALONE as MIN_COSINE_ALONE
+from memories.search.matching import Area, Matcher
+from memories.search.matching import Candidates as Candidates
+from memories.search.matching import Hit as Hit
+from memories.search.matching import citing as citing
+from memories.search.matching import holding as holding
 
 POOLS = (50, 300, 1200)  # candidates from each of words and meaning; more only when those give too few rows
-TITLE_WEIGHT = 3.0
 MEANING_WEIGHT = 0.7
 CENTRING = 0.5
 MIN_SPREAD = 0.1  # so that a trifling difference between two candidates is not scaled up to decide
 LITERAL_BONUS = 0.15
 DECISIVE_BONUS = 2
-FEW = 5
-MAX_POSTINGS = 3000  # BM25 is computed for about this many documents; the rarest terms choose which
-MIN_COSINE = 0.2  # for a document that shares no word with the query
-MIN_COSINE_ALONE = 0.3  # when no document does
-PRIOR_SIZE = 100  # added to a project's size, or a word in one of two memories would count as common
-CACHED_COUNTS = 50_000
+NUDGE = 1e-6  # puts one score just beside another
 
 
 @dataclass(frozen=True)
-class Filters:
-    type: str = ""
-    author: str = ""
-    agent: str = ""
-    file: str = ""
-    since: datetime | None = None
-    until: datetime | None = None
-    include_inactive: bool = False
-    branch: str = ""
+class Tier:
+    """The rows that a pool adds to the shallower ones, best first. Scores compare only within a tier."""
 
-
-@dataclass
-class Hit:
-    document: int
-    kind: str = ""
-    ref: int = 0
-    raw: str = ""
-    bm25: float = 0
-    cosine: float | None = None
-    score: float = 0
-    session: int = 0
-    weight: float = 1
-
-
-@dataclass(frozen=True)
-class Where:
-    """A condition on `documents AS d`."""
-
-    sql: str
-    values: list[object]
-    is_narrow: bool
-    lowest: int = 0  # no document before this one meets it, which lets FTS5 skip them
-
-
-def where(kinds: list[str], checkout: int, filters: Filters) -> Where:
-    conditions = {
-        "d.type = ?": filters.type.lower(),
-        "instr(d.author, ?)": filters.author.lower(),
-        "d.agent = ?": filters.agent,
-        "d.branch = ?": filters.branch,
-        "instr(d.files, ?)": f"/{filters.file.strip('/')}/" if filters.file else "",
-        "d.created >= ?": filters.since.timestamp() if filters.since else "",
-        "d.created <= ?": filters.until.timestamp() if filters.until else "",
-    }
-    given = {sql: value for sql, value in conditions.items() if value != ""}
-    always = [f"d.kind IN ({','.join('?' * len(kinds))})", "d.checkout IN (0, ?)", "d.active >= ?"]
-    values: list[object] = [*kinds, checkout, not filters.include_inactive, *given.values()]
-    return Where(" AND ".join([*always, *given]), values, bool(given))
-
-
-@dataclass
-class Candidates:
     hits: list[Hit]
-    literals: list[set[int]]  # the documents that have each
-    query_vector: embedding.Vector | None = None
-    vectors: dict[int, embedding.Vector] = field(default_factory=dict)
-    floor: float = math.inf  # the cosine that it takes without a word in common
-
-    def matches(self) -> list[Hit]:
-        exact = set().union(*self.literals)
-        return [hit for hit in self.hits if hit.bm25 or hit.document in exact or (hit.cosine or 0) >= self.floor]
+    is_last: bool  # no match is left
 
 
-def candidates(part: index.Part, query: words.Query, allowed: Where, pool: int, by_meaning: bool) -> Candidates:
-    """The best by words, the nearest in meaning, and those that have a literal."""
-    model = embedding.model() if by_meaning and query.is_latin and part.model else None
-    model = model if model and model.name == part.model else None
-    vector = model.embed(query.text) if model else None
-    near = _nearest(part, vector, allowed, pool) if vector is not None else []
-    literals = [holding(part, one, allowed, pool, thorough=query.is_exact) for one in query.literals]
-    exact = set().union(*literals)
-    scores = _bm25(part, query, allowed, pool, [*near, *exact])
+def tiers(areas: Sequence[Area], query: words.Query) -> Iterator[Tier]:
+    """Scores depend on the pool, so a deeper one only adds to the end. That keeps pages from overlapping.
 
-    also = {*near, *exact}
-    hits = filled(part, [Hit(document, bm25=scores.get(document, 0)) for document in {*near, *exact, *scores}])
-    hits.sort(key=lambda hit: hit.bm25 * hit.weight, reverse=True)
-    beyond_the_pool = [hit for hit in hits[pool:] if hit.document in also]
-    found = Candidates(hits[:pool] + beyond_the_pool, literals, vector)
-    if model and vector is not None:
-        found.vectors = vectors.stored(part, [hit.document for hit in found.hits])
-        for hit in found.hits:
-            hit.cosine = float(found.vectors[hit.document] @ vector) if hit.document in found.vectors else None
-        if scores:
-            found.floor = MIN_COSINE
-        elif model.knows(query.text):
-            found.floor = MIN_COSINE_ALONE
-    return found
+    A row comes once, with its best document. With no text, the newest come first.
+    """
+    matcher = Matcher(areas, query) if query.text.strip() else None
+    seen: set[tuple[str, int]] = set()
+    for pool in POOLS:
+        if matcher:
+            found = matcher.candidates(pool)
+            ranked, is_last = _ranked(found, query), found.is_all
+        else:
+            ranked = matching.newest(areas, pool)
+            is_last = len(ranked) < pool
+        new = []
+        for hit in ranked:
+            if (hit.kind, hit.ref) not in seen:
+                seen.add((hit.kind, hit.ref))
+                new.append(hit)
+        yield Tier(new, is_last)
+        if is_last:
+            return
 
 
-def rank(part: index.Part, query: words.Query, allowed: Where, pool: int, by_meaning: bool) -> list[Hit]:
-    """The candidates, best first."""
-    found = candidates(part, query, allowed, pool, by_meaning)
+def _ranked(found: Candidates, query: words.Query) -> list[Hit]:
     fuse(found, MEANING_WEIGHT, CENTRING)
     add_literals(found, query)
     return sorted(found.matches(), key=lambda hit: (hit.score, hit.document), reverse=True)
@@ -129,19 +75,28 @@ def fuse(found: Candidates, meaning_weight: float, centring: float) -> None:
         # Without a vector, a document is taken to be as close in meaning as it is in words.
         by_meaning = closeness.get(hit.document, by_words)
         hit.score = meaning_weight * by_meaning + (1 - meaning_weight) * by_words
+    if closeness and any(hit.is_foreign for hit in found.hits):
+        _keep_places_by_words(found.hits)
+
+
+def _keep_places_by_words(hits: list[Hit]) -> None:
+    """Meaning may reorder English texts, but does not lift them over one that the model cannot read."""
+    english_scores = sorted((hit.score for hit in hits if not hit.is_foreign), reverse=True)
+    english_ahead = 0
+    for hit in sorted(hits, key=lambda hit: hit.bm25, reverse=True):
+        if not hit.is_foreign:
+            english_ahead += 1
+        elif hit.bm25 and english_ahead < len(english_scores):
+            hit.score = max(hit.score, english_scores[english_ahead] + NUDGE * hit.bm25)
 
 
 def add_literals(found: Candidates, query: words.Query) -> None:
-    """In a long query a literal counts for more the rarer it is. In a short one it decides."""
-    for hit in found.hits:
-        for documents in found.literals:
+    """A literal decides when it is the query. In a sentence it is a clue, which counts for more the rarer it is."""
+    for documents in filter(None, found.literals):
+        bonus = DECISIVE_BONUS if query.is_exact else LITERAL_BONUS / len(documents) ** 0.5
+        for hit in found.hits:
             if hit.document in documents:
-                hit.score += DECISIVE_BONUS if query.is_exact else LITERAL_BONUS / len(documents) ** 0.5
-
-
-def newest(part: index.Part, allowed: Where, count: int) -> list[Hit]:
-    query = f"SELECT d.id FROM documents d WHERE d.project = ? AND {allowed.sql} ORDER BY created DESC, id DESC LIMIT ?"
-    return filled(part, [Hit(row[0]) for row in part.db.execute(query, [part.id, *allowed.values, count])])
+                hit.score += bonus
 
 
 def _closeness(query: embedding.Vector, candidates: dict[int, embedding.Vector], centring: float) -> dict[int, float]:
@@ -150,119 +105,46 @@ def _closeness(query: embedding.Vector, candidates: dict[int, embedding.Vector],
         return {}
     values = np.array(list(candidates.values()))
     common = values.mean(axis=0) * centring
-    cosines = (values - common) @ (query - common) / np.linalg.norm(values - common, axis=1)
+    values -= common
+    cosines = values @ (query - common) / np.linalg.norm(values, axis=1)
     scaled = 1 - (cosines.max() - cosines) / max(np.ptp(cosines), MIN_SPREAD)
     return dict(zip(candidates, scaled.tolist(), strict=True))
 
 
-def _nearest(part: index.Part, vector: embedding.Vector, allowed: Where, pool: int) -> list[int]:
-    matrix = vectors.matrix(part)
-    select = f"SELECT d.id FROM documents d WHERE {allowed.sql}"
-    if not allowed.is_narrow:
-        near = matrix.nearest(vector, pool * 3)
-        kept = {row[0] for row in part.db.execute(f"{select} AND d.id IN ({_list(near)})", allowed.values)}
-        if len(kept) >= pool or len(near) < pool * 3:
-            return [document for document in near if document in kept][:pool]
-    among = [row[0] for row in part.db.execute(f"{select} AND d.project = ?", [*allowed.values, part.id])]
-    return matrix.nearest(vector, pool, among)
+# For programs that search one part. Pilot's own searches go by areas.
+
+MAX_POSTINGS = 3000  # no longer limits: every posting is scored, and nothing is cached
+CACHED_COUNTS = 50_000
 
 
-def _matching(part: index.Part, columns: str, allowed: Where, extra: str = "1") -> str:
-    # CROSS JOIN keeps the word table as the outer loop.
-    return (
-        f"SELECT {columns} FROM {part.table} w CROSS JOIN documents d ON d.id = w.rowid "
-        f"WHERE {part.table} MATCH ? AND w.rowid >= {allowed.lowest} AND {extra} AND {allowed.sql}"
-    )
+def candidates(part: index.Part, query: words.Query, allowed: Where, pool: int, by_meaning: bool) -> Candidates:
+    return Matcher([Area(part, allowed)], query, by_meaning).candidates(pool)
 
 
-def holding(part: index.Part, literal: str, allowed: Where, pool: int, thorough: bool = False) -> set[int]:
-    """The newest documents that have a literal letter for letter."""
-    phrase = words.phrase(literal[:7] if words.HASH.fullmatch(literal) else literal)
-
-    def look(condition: str, *values: str) -> tuple[set[int], bool]:
-        query = _matching(part, "w.rowid, w.raw", allowed, condition) + " ORDER BY w.rowid DESC LIMIT ?"
-        rows = part.db.execute(query, [phrase, *values, *allowed.values, pool * 4]).fetchall()
-        found = [document for document, raw in rows if words.holds(words.flatten(raw), literal)]
-        return set(found[:pool]), len(rows) == pool * 4
-
-    found, there_are_more = look("1")
-    if thorough and there_are_more and len(found) < FEW:  # the word is common and its spelling is not, as in --force
-        found |= look("instr(lower(w.raw), ?)", literal)[0]
-    return found
+def rank(part: index.Part, query: words.Query, allowed: Where, pool: int, by_meaning: bool) -> list[Hit]:
+    return _ranked(candidates(part, query, allowed, pool, by_meaning), query)
 
 
-def citing(part: index.Part, path: str, allowed: Where, count: int) -> list[int]:
-    """The newest rows that cite a file. Its words are in their text, which spares a pass over every document."""
-    query = _matching(part, "d.ref", allowed, "instr(d.files, ?)") + " ORDER BY w.rowid DESC LIMIT ?"
-    values = [words.phrase(path), f"/{path.strip('/')}/\n", *allowed.values, count]
-    return [ref for (ref,) in part.db.execute(query, values)]
-
-
-def _bm25(part: index.Part, query: words.Query, allowed: Where, pool: int, also: list[int]) -> dict[int, float]:
-    if not query.terms:
-        return {}
-    counts = {term: _count(part, term) for term in query.terms}
-    columns = f"w.rowid, -bm25({part.table}, {TITLE_WEIGHT}, 1.0) AS score"
-    everything = " OR ".join(query.terms)
-
-    chosen = "1"
-    if sum(counts.values()) > MAX_POSTINGS and not allowed.is_narrow:
-        rare: list[str] = []
-        for term in sorted(counts, key=counts.__getitem__):
-            if (budget := sum(counts[one] for one in rare)) and budget + counts[term] > MAX_POSTINGS:
-                break
-            rare.append(term)
-        select = _matching(part, "w.rowid", allowed) + f" ORDER BY w.rowid DESC LIMIT {MAX_POSTINGS}"
-        selected = [row[0] for row in part.db.execute(select, [" OR ".join(rare), *allowed.values])]
-        if len(selected) >= min(pool, part.size) or also:
-            chosen = f"+w.rowid IN ({_list([*selected, *also])})"  # + stops FTS5 from running the query once per id
-    order = f" ORDER BY w.rowid IN ({_list(also)}) DESC, score * d.weight DESC LIMIT {pool + len(also)}"
-    rows = part.db.execute(_matching(part, columns, allowed, chosen) + order, [everything, *allowed.values])
-    return dict(rows.fetchall())
+def newest(part: index.Part, allowed: Where, count: int) -> list[Hit]:
+    return matching.newest([Area(part, allowed)], count)
 
 
 def coverage(part: index.Part, query: words.Query, documents: list[int]) -> list[float]:
-    """The share of the query's words that each document has, with rare words counting for more."""
-    weights = {term: math.log((part.size + PRIOR_SIZE) / (_count(part, term) + 1)) for term in query.terms if documents}
-    found = dict.fromkeys(documents, 0.0)
-    select = f"SELECT rowid FROM {part.table} WHERE {part.table} MATCH ? AND rowid IN ({_list(documents)})"
-    for term, weight in weights.items():
-        for (document,) in part.db.execute(select, [term]):
-            found[document] += weight
-    return [found[document] / (sum(weights.values()) or 1) for document in documents]
-
-
-_counts: dict[tuple[str, int, str], int] = {}
-
-
-def _count(part: index.Part, term: str) -> int:
-    """How many documents have a term. In a large project it may be a few hundred documents out of date."""
-    key = (part.build, part.cursor if part.size < 2000 else -(part.size // 500), term)
-    if (count := _counts.get(key)) is None:
-        if len(_counts) > CACHED_COUNTS:
-            _counts.clear()
-        query = f"SELECT count(*) FROM {part.table} WHERE {part.table} MATCH ?"
-        count = _counts[key] = part.db.execute(query, [term]).fetchone()[0]
-    return int(count)
+    [scores] = bm25.score([part], query.words)
+    found = scores.of(documents)
+    return [found[document][1] if document in found else 0 for document in documents]
 
 
 def filled(part: index.Part, hits: list[Hit]) -> list[Hit]:
-    query = (
-        f"SELECT id, kind, ref, session, weight FROM documents WHERE id IN ({_list([hit.document for hit in hits])})"
-    )
-    rows = {row[0]: row[1:] for row in part.db.execute(query)}
-    for hit in hits:
-        hit.kind, hit.ref, hit.session, hit.weight = rows.get(hit.document, ("", 0, 0, 0))
-    return [hit for hit in hits if hit.kind]
+    anything = Area(part, Where("1", [], is_narrow=False))
+    stored = {one.document: one for one in anything.hits([hit.document for hit in hits])}
+    present = [hit for hit in hits if hit.document in stored]
+    for hit in present:
+        one = stored[hit.document]
+        hit.kind, hit.ref, hit.session, hit.weight = one.kind, one.ref, one.session, one.weight
+    return present
 
 
 def with_text(part: index.Part, hits: list[Hit]) -> list[Hit]:
-    query = f"SELECT rowid, raw FROM {part.table} WHERE rowid IN ({_list([hit.document for hit in hits])})"
-    texts = dict(part.db.execute(query).fetchall())
-    for hit in hits:
-        hit.raw = texts.get(hit.document, "")
+    matching.read_texts(hits)
     return hits
-
-
-def _list(documents: list[int]) -> str:
-    return ",".join(map(str, documents))

@@ -18,6 +18,7 @@ class Result(TypedDict):
     freshness: str | None
     session: str  # the agent's own id
     branch: str
+    from_project: NotRequired[str]  # its name, unless it is the one that was asked from
 
 
 class MemoryRow(Result):
@@ -26,6 +27,7 @@ class MemoryRow(Result):
     agent: str
     source_file: str
     personal: bool
+    everywhere: bool  # it is valid in all of this person's projects
     short_uid: str
     unmerged: bool  # it is from work that the asking checkout lacks
     also_by: list[str]  # the authors of its repeats

@@ -15,6 +15,7 @@ from memories.search.embedding import DIMENSIONS, Vector
 BATCH = 32
 SCALE = 300  # hardly a component of a unit vector from this model passes 127 / 300
 BLOCK = 1024
+SCANNED_AT_ONCE = 256
 EXACT_SCAN = 4000  # beyond this many vectors, their sign bits choose which to compare in full
 SHORTLIST = 1500
 CACHED_PROJECTS = 8  # each has two parts
@@ -60,12 +61,29 @@ class Matrix:
         if among is not None:
             rows = rows[np.isin(self.documents[:size], np.fromiter(among, np.int64))]
         if len(rows) > EXACT_SCAN:
-            distance = np.zeros(size, np.uint16)
-            for signs, own in zip(self.signs, np.packbits(query > 0).view(np.uint64), strict=True):
-                distance += np.bitwise_count(signs[:size] ^ own)
-            rows = rows[np.argpartition(distance[rows].astype(np.int32), SHORTLIST)[:SHORTLIST]]
-        best = rows[np.argsort(-(self.values[rows] @ query))[:count]]
-        return list(self.documents[best].tolist())
+            rows = self._shortlist(query, rows, size, max(count, SHORTLIST))
+        closeness = self._closeness(query, rows)
+        if len(rows) > count:
+            kept = np.argpartition(closeness, -count)[-count:]
+            rows, closeness = rows[kept], closeness[kept]
+        return list(self.documents[rows[np.argsort(-closeness)]].tolist())
+
+    def _shortlist(self, query: Vector, rows: NDArray[np.intp], size: int, count: int) -> NDArray[np.intp]:
+        """Those whose signs differ least from the query's."""
+        if len(rows) <= count:
+            return rows
+        distance = np.zeros(size, np.uint16)
+        for signs, own in zip(self.signs, np.packbits(query > 0).view(np.uint64), strict=True):
+            distance += np.bitwise_count(signs[:size] ^ own)
+        return rows[np.argpartition(distance[rows].astype(np.int32), count)[:count]]
+
+    def _closeness(self, query: Vector, rows: NDArray[np.intp]) -> Vector:
+        """A few at a time, so that their floats stay in the processor's cache."""
+        closeness = np.empty(len(rows), np.float32)
+        for start in range(0, len(rows), SCANNED_AT_ONCE):
+            span = slice(start, start + SCANNED_AT_ONCE)
+            closeness[span] = self.values.take(rows[span], axis=0).astype(np.float32) @ query
+        return closeness
 
 
 @lru_cache(maxsize=2 * CACHED_PROJECTS)
@@ -90,13 +108,16 @@ def stored(part: index.Part, documents: Collection[int]) -> dict[int, Vector]:
 @index.recovering
 def build_some(project: Project, limit: int = BATCH, history: bool = False) -> int:
     """Give the newest documents that lack a vector one. Returns how many."""
-    part = index.caught_up(project, history=history)
+    return build_in(index.caught_up(project, history=history), limit)
+
+
+def build_in(part: index.Part, limit: int = BATCH) -> int:
     if not (model := embedding.model()):
         return 0
     if part.model != model.name:
         _start_over(part, model.name)
     waiting = part.db.execute(
-        f"SELECT document, raw FROM unembedded JOIN {part.table} ON {part.table}.rowid = document "
+        "SELECT document, raw FROM unembedded JOIN texts USING (document) "
         "WHERE project = ? ORDER BY document DESC LIMIT ?",
         [part.id, limit],
     ).fetchall()
@@ -117,6 +138,7 @@ def _start_over(part: index.Part, model: str) -> None:
         if part.db.execute(update, [model, new_uid(), part.id]).rowcount:
             part.db.execute("INSERT INTO unembedded SELECT document, project FROM vectors WHERE project = ?", [part.id])
             part.db.execute("DELETE FROM vectors WHERE project = ?", [part.id])
+        part.model, part.build = part.db.execute("SELECT model, build FROM projects WHERE id = ?", [part.id]).fetchone()
 
 
 @index.recovering
@@ -129,16 +151,20 @@ def counts() -> tuple[int, int]:
 
 
 def build_all(progress: work.Progress = work.silent) -> None:
-    """A batch from each project in turn, so that a new memory never waits for a large import."""
+    """A batch from each part in turn, so that a new memory never waits for a large import."""
     done, total = counts() if progress is not work.silent else (0, 0)
-    busy: list[Project] = []
-    rounds = 0
     while not work.stopping.is_set():
-        looking_everywhere = not busy or rounds % 20 == 0
-        projects = Project.objects.all() if looking_everywhere else busy
-        built = {project: build_some(project) + build_some(project, history=True) for project in projects}
-        busy = [project for project, count in built.items() if count]
-        progress(done := done + sum(built.values()), total)
-        rounds += 1
-        if looking_everywhere and not busy:
+        index.update_all()
+        built = _build_round()
+        done += built
+        progress(done, total)
+        if not built:
             return
+
+
+@index.recovering
+def _build_round() -> int:
+    if not (model := embedding.model()):
+        return 0
+    is_due = "model != ? OR EXISTS (SELECT 1 FROM unembedded WHERE project = +projects.id)"
+    return sum(build_in(part) for part in index.parts_where(is_due, model.name))

@@ -1,21 +1,29 @@
 """Turning what programmers type into FTS5 terms. Both the index and the query go through here."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
+
+from memories.search import letters
+from memories.search.letters import ACCENT as ACCENT
+from memories.search.letters import PLAIN_LETTERS as PLAIN_LETTERS
+from memories.search.letters import SYMBOLIC as SYMBOLIC
+from memories.search.letters import UNSPACED as UNSPACED
+from memories.search.letters import UNSPACED_LETTER as UNSPACED_LETTER
+from memories.search.letters import WORD as WORD
+from memories.search.letters import fold as fold
+from memories.search.letters import spaced as spaced
+from memories.search.letters import split as split
 
 MAX_TERMS = 48
 MAX_LITERALS = 12
+MAX_LITERAL_CHARS = 200
+MAX_PHRASE_CHUNKS = 4  # of a command, or of words in another script, that is taken as typed
+SHORT_HASH_CHARS = 7
 SNIPPET_CHARS = 200
 MAX_FOREIGN_SHARE = 0.05  # of a text's letters
 
-UNSPACED = "\u1100-\u11ff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002fa1f"
-UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
-WORD = re.compile(f"[{UNSPACED}]+|[^\\W_{UNSPACED}]+")
 HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-SYMBOLIC = re.compile(r"(?<=[A-Za-z])(\+\+|#)(?![A-Za-z])")
-ACCENT = re.compile("[\u0300-\u036f]")
-PLAIN_LETTERS = str.maketrans({"ß": "ss", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "ı": "i"})
+FLAG = re.compile(r" --?\w")
 QUOTED = re.compile(r'["“`]([^"“”`\n]{1,200})["”`]')
 TRACE_NOISE = re.compile(
     r'Traceback \(most recent call last\):|File "(?:[^"\n]{0,300}/)?(?=[^"/\n]{1,100}", line )'
@@ -49,37 +57,27 @@ class Query:
     is_latin: bool
 
 
-def fold(text: str) -> str:
-    if text.isascii():
-        return text
-    return unicodedata.normalize("NFC", ACCENT.sub("", unicodedata.normalize("NFKD", text))).translate(PLAIN_LETTERS)
-
-
-def split(text: str) -> list[str]:
-    """Words, with C++ and C# spelled out so that they stay apart from C."""
-    return WORD.findall(SYMBOLIC.sub(lambda found: "sharp " if found[1] == "#" else "plusplus ", fold(text)))
-
-
 def parts(words: list[str]) -> list[str]:
     """The pieces of camelCase words, and the short form of hashes."""
     pieces = []
     for word in words:
-        if len(word) > 7 and HASH.fullmatch(word.lower()):
-            pieces.append(word[:7])
-        elif not word.islower() and len(humps := HUMP.split(word)) > 1:
+        if word.isalpha() and (word.islower() or word.istitle()):
+            continue
+        if len(word) > SHORT_HASH_CHARS and HASH.fullmatch(word.lower()):
+            pieces.append(word[:SHORT_HASH_CHARS])
+        elif len(humps := HUMP.split(word)) > 1:
             pieces += humps
     return pieces
 
 
-def spaced(words: list[str]) -> str:
-    """Chinese, Japanese and Korean go in a letter at a time, so that a phrase finds a word of any length."""
-    text = " ".join(words)
-    return text if text.isascii() else UNSPACED_LETTER.sub(r" \g<0> ", text)
-
-
 def for_index(text: str) -> str:
+    """Its words in order, for phrases, and then the further terms that it can be found by."""
     words = split(text)
-    return spaced([*words, *parts(words)])
+    in_order = spaced([*words, *parts(words)])
+    if in_order.isascii():
+        return in_order
+    grams = [gram for word in words if letters.is_unspaced(word) for gram in letters.grams_to_index(word)]
+    return " ".join([in_order, *grams])
 
 
 def phrase(text: str) -> str:
@@ -89,39 +87,57 @@ def phrase(text: str) -> str:
 
 def parse(text: str) -> Query:
     text = TRACE_NOISE.sub(" ", text)
+    words = telling_words(text)
+    if len(words) > MAX_TERMS:  # a stack trace has its message at one end or the other
+        words = words[: MAX_TERMS // 2] + words[-MAX_TERMS // 2 :]
+    is_latin = sum(word.isascii() for word in words) * 2 > len(words)
+    literals, is_exact = _literals(text, is_latin)
+    flat = dict.fromkeys(flatten(literal) for literal in literals if split(literal))
+    return Query(
+        text=text,
+        terms=tuple(map(phrase, words)),
+        words=tuple(words),
+        literals=tuple(flat)[-MAX_LITERALS:],
+        is_exact=is_exact and bool(flat),
+        is_latin=is_latin,
+    )
+
+
+def telling_words(text: str) -> list[str]:
+    """Each once, as the index has them, and without stop words unless there are no others."""
     typed = split(text)
     words: list[str] = []
     for word in [*typed, *parts(typed)]:
-        if UNSPACED_LETTER.match(word):
-            words += [word[start : start + 2] for start in range(max(len(word) - 1, 1))]
+        if letters.is_unspaced(word):
+            words += letters.grams_to_find(word)
         else:
-            words.append(word.lower())
-    words = list(dict.fromkeys([word for word in words if word not in STOP_WORDS] or words))
-    if len(words) > MAX_TERMS:  # a stack trace has its message at one end or the other
-        words = words[: MAX_TERMS // 2] + words[-MAX_TERMS // 2 :]
+            words.append(word.casefold())
+    telling = [word for word in words if word not in STOP_WORDS]
+    return list(dict.fromkeys(telling or words))
 
-    chunks = [chunk.strip("\"'`“”()[]{}<>,;:!?").rstrip(".") for chunk in QUOTED.sub(" ", text).split()]
+
+def _literals(text: str, is_latin: bool) -> tuple[list[str], bool]:
+    """What is to be found letter for letter, and whether that is all of the query or only a clue in a sentence."""
     quoted = QUOTED.findall(text)
-    literals = [*quoted, *(chunk for chunk in chunks if len(chunk) <= 200 and CODE.search(chunk))]
-    is_latin = sum(word.isascii() for word in words) * 2 > len(words)
-    is_whole = len(text) <= 200 and (len(chunks) == 1 or (len(chunks) <= 4 and (" -" in text or not is_latin)))
-    if is_whole and not quoted and (literals or len(typed) > 1 or not is_latin):  # rm -rf, x-request-id
-        literals = [" ".join(chunks), *literals]
-    literals = list(dict.fromkeys(flatten(literal) for literal in literals if split(literal)))[-MAX_LITERALS:]
-    is_exact = bool(literals) and (is_whole or len(chunks) <= 6)
-    return Query(text, tuple(map(phrase, words)), tuple(words), tuple(literals), is_exact, is_latin)
+    chunks = [chunk.strip("\"'`“”()[]{}<>,;:!?").rstrip(".") for chunk in QUOTED.sub(" ", text).split()]
+    code = [chunk for chunk in chunks if len(chunk) <= MAX_LITERAL_CHARS and CODE.search(chunk)]
+    is_short = not quoted and len(text) <= MAX_LITERAL_CHARS and len(chunks) <= MAX_PHRASE_CHUNKS
+    whole = " ".join(chunks)
+    if is_short and not is_latin:
+        return [whole], True
+    is_compound = len(chunks) == 1 and len(split(text)) > 1  # x-request-id
+    if is_short and (is_compound or FLAG.search(text)):  # rm -rf
+        return [whole, *code], True
+    return [*quoted, *code], len(code) == len(chunks)
 
 
 def is_english_enough(text: str) -> bool:
     """Whether the English model can stand for a text. It takes all text in another script to mean the same."""
-    if text.isascii():
-        return True
-    letters = [letter for letter in fold(text) if letter.isalpha()]
-    return sum(not letter.isascii() for letter in letters) <= len(letters) * MAX_FOREIGN_SHARE
+    return letters.foreign_share(text) <= MAX_FOREIGN_SHARE
 
 
 def flatten(text: str) -> str:
-    return " ".join(fold(text).lower().split())
+    return " ".join(fold(text).casefold().split())
 
 
 def holds(flat_text: str, literal: str) -> bool:
@@ -131,9 +147,13 @@ def holds(flat_text: str, literal: str) -> bool:
         return any(one.startswith(literal) or literal.startswith(one) for one in found)
     if literal not in flat_text:
         return False
-    before = r"(?<!\w)" if literal[0].isalnum() else ""
-    after = r"(?!\w)" if literal[-1].isalnum() else ""
+    before = r"(?<!\w)" if _needs_a_boundary(literal[0]) else ""
+    after = r"(?!\w)" if _needs_a_boundary(literal[-1]) else ""
     return bool(re.search(before + re.escape(literal) + after, flat_text, re.ASCII))
+
+
+def _needs_a_boundary(letter: str) -> bool:
+    return letter.isalnum() and not letters.is_unspaced(letter)
 
 
 def marker(query: Query) -> re.Pattern[str] | None:

@@ -68,6 +68,8 @@ def make_personal(memory: Memory) -> Memory:
 def share(memory: Memory) -> Memory:
     """On purpose: although it is personal, imported, or from work that is not merged."""
     _refuse_if_not_own(memory, "share it")
+    if memory.everywhere:
+        raise Refused(f"Memory #{memory.pk} is valid in all your projects, and such a memory is never shared.")
     if memory.status != Memory.Status.ACTIVE:
         raise Refused(f"Memory #{memory.pk} is {memory.status}, so it is not shared.")
     lines = _taking_back(memory)

@@ -46,7 +46,7 @@ def listed(parts: list[str]) -> str:
 def row(result: Json) -> str:
     if result["kind"] == "evidence":
         return f"{result['id']} {line(result['snippet'], SNIPPET_CHARS)} ({about_evidence(result)})"
-    about = [result["type"], (result["created_at"] or "")[:10], result["author"], result["freshness"]]
+    about = [place(result), result["type"], (result["created_at"] or "")[:10], result["author"], result["freshness"]]
     if result["status"] not in ("active", "stable"):
         about.append(result["status"])
     if result["kind"] == "concept":
@@ -55,6 +55,13 @@ def row(result: Json) -> str:
             f"{result['id']} {line(result['title'], TITLE_CHARS)} ({listed(about)})\n    {line(result['snippet'], 200)}"
         )
     return f"#{result['id']} {line(result['title'], TITLE_CHARS)} ({listed([*about, *standing(result)])})"
+
+
+def place(found: Json) -> str:
+    """Where it holds, if that is not simply here."""
+    if found.get("everywhere"):
+        return "in all projects"
+    return f"in {found['from_project']}" if found.get("from_project") else ""
 
 
 def standing(found: Json) -> list[str]:
@@ -70,7 +77,7 @@ def standing(found: Json) -> list[str]:
 def about_evidence(found: Json) -> str:
     waiting = "pending evidence" if found["status"] in ("pending", "aside") else ""
     where = [found["session_id"], found["agent"], found["branch"], when(found["created_at"])]
-    return listed([waiting, found["type"], *marks(found), *where])
+    return listed([place(found), waiting, found["type"], *marks(found), *where])
 
 
 def rows(answer: Json, next_offset: int | None = None) -> str:

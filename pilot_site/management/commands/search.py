@@ -2,7 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import api
+from memories import api, freshness
+from memories.errors import Refused
 from memories.text import printable
 from pilot_site.client import render
 from pilot_site.management import base
@@ -21,12 +22,17 @@ class Command(base.PilotCommand):
         for name in FILTERS:
             parser.add_argument(f"--{name}", default="")
         parser.add_argument("--include-inactive", action="store_true", help="also superseded and retracted memories")
+        parser.add_argument("--freshness", choices=freshness.STATES, default="", help="only memories in this state")
+        parser.add_argument("--all-projects", action="store_true", help="search every project, not only this one")
         base.add_project(parser)
         base.add_json(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        given = {name: options[name] for name in (*FILTERS, "limit", "offset", "scope", "include_inactive")}
-        found = api.run_search(
-            api.SearchIn(cwd=base.folder(options), query=printable(" ".join(options["query"])), **given)
-        )
+        if options["all_projects"] and options["project"]:
+            raise Refused("Give either --all-projects or --project.")
+        given = {
+            name: options[name] for name in (*FILTERS, "limit", "offset", "scope", "include_inactive", "freshness")
+        }
+        params = api.SearchIn(cwd=base.folder(options), query=printable(" ".join(options["query"])), **given)
+        found = api.search_all_projects(params) if options["all_projects"] else api.run_search(params)
         self.answer(options, found, render.rows(found, options["offset"] + options["limit"]))

@@ -1,0 +1,194 @@
+"""Scoring by words. FTS5 keeps the postings; its own `bm25()` is slower, and cannot compare two tables."""
+
+import math
+import sqlite3
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memories.search import index
+
+TITLE_WEIGHT = 3.0
+SATURATION = 1.2  # BM25's k1
+LENGTH_EFFECT = 0.75  # BM25's b
+PRIOR_SIZE = 100  # added to a project's size, or a word in one of two memories would count as common
+CACHED_PARTS = 16
+
+Ids = NDArray[np.int64]
+Numbers = NDArray[np.float64]
+
+_local = threading.local()
+
+
+@dataclass(frozen=True)
+class Postings:
+    """The documents of one part that have a term, in order."""
+
+    documents: Ids
+    frequencies: Numbers
+
+
+@dataclass(frozen=True)
+class Rarity:
+    """How much a term tells."""
+
+    idf: float
+    share: float  # of what all the query's terms tell
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """A part's documents, in order. Deleted ones stay, since nothing leads to them."""
+
+    documents: Ids
+    lengths: Numbers
+    weights: Numbers
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The documents of one part that have any of the query's terms, in order."""
+
+    documents: Ids
+    values: Numbers
+    shares: Numbers  # of the query's terms, with rare ones counting for more
+    weights: Numbers
+
+    def best(self, count: int, among: Ids | None = None) -> list[int]:
+        """Of equals, the newest."""
+        rows = np.arange(len(self.documents))
+        if among is not None:
+            rows = rows[np.isin(self.documents, among)]
+        weighted = self.values[rows] * self.weights[rows]
+        if len(rows) > count:
+            is_good_enough = weighted >= np.partition(weighted, -count)[-count]
+            rows, weighted = rows[is_good_enough], weighted[is_good_enough]
+        order = np.argsort(weighted, kind="stable")[::-1][:count]
+        return list(self.documents[rows[order]].tolist())
+
+    def of(self, documents: list[int]) -> dict[int, tuple[float, float]]:
+        """The score and the share of those that have any."""
+        if not len(self.documents):
+            return {}
+        rows = _places(self.documents, np.array(documents, np.int64))
+        pairs = zip(self.values[rows].tolist(), self.shares[rows].tolist(), strict=True)
+        return dict(zip(self.documents[rows].tolist(), pairs, strict=True))
+
+
+def stems(words: Iterable[str]) -> list[str]:
+    """Words as the index has them, each once. FTS5 gives its stemmer out only by way of a table."""
+    if not hasattr(_local, "stemmer"):
+        _local.stemmer = sqlite3.connect(":memory:")
+        _local.stemmer.executescript(
+            f"CREATE VIRTUAL TABLE words USING fts5(text, tokenize = '{index.TOKENIZER}', content = '');"
+            "CREATE VIRTUAL TABLE stems USING fts5vocab(words, row);"
+        )
+    stemmer: sqlite3.Connection = _local.stemmer
+    try:
+        stemmer.execute("INSERT INTO words VALUES (?)", [" ".join(words)])
+        return [stem for (stem,) in stemmer.execute("SELECT term FROM stems")]
+    finally:
+        stemmer.rollback()
+
+
+def score(parts: Sequence[index.Part], words: Iterable[str], lowest: int = 0) -> list[Scores]:
+    """For each part, as if they were all one. Documents before `lowest` are passed over."""
+    terms = stems(words)
+    postings = [[_postings(part, term, lowest) for term in terms] for part in parts]
+    counts = [sum(len(one.documents) for one in of_term) for of_term in zip(*postings, strict=True)]
+    size = sum(part.size for part in parts)
+    mean_length = sum(part.length for part in parts) / max(size, 1)
+    rarities = _rarities(counts, size)
+    return [_scores(part, own, rarities, mean_length) for part, own in zip(parts, postings, strict=True)]
+
+
+def _postings(part: index.Part, term: str, lowest: int) -> Postings:
+    # As one string, since Python takes longer over a row than SQLite does.
+    select = f"SELECT group_concat(doc * 2 + (col = 'title')) FROM {part.terms_table} WHERE term = ?"
+    if lowest:
+        select += f" AND doc >= {lowest}"
+    [listed] = part.db.execute(select, [term]).fetchone()
+    documents, is_in_title = np.divmod(np.fromstring(listed or "", np.int64, sep=","), 2)
+    is_first = np.ones(len(documents), bool)
+    is_first[1:] = documents[1:] != documents[:-1]
+    starts = np.flatnonzero(is_first)
+    return Postings(documents[starts], np.add.reduceat(np.where(is_in_title, TITLE_WEIGHT, 1.0), starts))
+
+
+def _rarities(counts: list[int], size: int) -> list[Rarity]:
+    """From how many documents have each term."""
+    size = max([size, *counts])  # some may have been added since the size was read
+    idfs = [math.log(1 + (size - count + 0.5) / (count + 0.5)) for count in counts]
+    amounts = [math.log((size + PRIOR_SIZE) / (count + 1)) for count in counts]
+    total = sum(amounts)
+    return [Rarity(idf, amount / total) for idf, amount in zip(idfs, amounts, strict=True)]
+
+
+def _scores(part: index.Part, postings: list[Postings], rarities: list[Rarity], mean_length: float) -> Scores:
+    counts = [len(one.documents) for one in postings]
+    catalogue = _keeper(part.build).catalogue(part) if any(counts) else EMPTY
+    if not len(catalogue.documents):
+        return Scores(catalogue.documents, catalogue.lengths, catalogue.lengths, catalogue.weights)
+    rows = _places(catalogue.documents, np.concatenate([one.documents for one in postings]))
+    frequencies = np.concatenate([one.frequencies for one in postings])
+    idfs = np.repeat([rarity.idf for rarity in rarities], counts)
+    shares = np.repeat([rarity.share for rarity in rarities], counts)
+
+    relative_lengths = catalogue.lengths[rows] / (mean_length or 1)
+    damping = SATURATION * (1 - LENGTH_EFFECT + LENGTH_EFFECT * relative_lengths)
+    values = np.bincount(rows, idfs * frequencies * (SATURATION + 1) / (frequencies + damping))
+    matching = np.flatnonzero(values > 0)
+    return Scores(
+        documents=catalogue.documents[matching],
+        values=values[matching].astype(np.float64, copy=False),
+        shares=np.bincount(rows, shares)[matching].astype(np.float64, copy=False),
+        weights=catalogue.weights[matching],
+    )
+
+
+def _places(ordered: Ids, wanted: Ids) -> NDArray[np.intp]:
+    """Where each is or, if it is missing, a place beside where it would be."""
+    return np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
+
+
+EMPTY = Catalogue(np.empty(0, np.int64), np.empty(0), np.empty(0))
+
+
+class Keeper:
+    """Holds a part's catalogue between searches."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.cursor = 0
+        self.held = EMPTY
+
+    def catalogue(self, part: index.Part) -> Catalogue:
+        with self.lock:
+            [cursor] = part.db.execute("SELECT max(cursor) FROM projects WHERE id = ?", [part.id]).fetchone()
+            if cursor != self.cursor:
+                self.held, self.cursor = self._extended(part), cursor
+            return self.held
+
+    def _extended(self, part: index.Part) -> Catalogue:
+        last = int(self.held.documents[-1]) if len(self.held.documents) else 0
+        # `active` is named so that its index leads to the new documents.
+        rows = part.db.execute(
+            "SELECT id, length, weight FROM documents WHERE project = ? AND active IN (0, 1) AND id > ?",
+            [part.id, last],
+        )
+        new = np.fromiter(rows, dtype=[("id", np.int64), ("length", np.float64), ("weight", np.float64)])
+        new = new[np.argsort(new["id"])]
+        return Catalogue(
+            documents=np.concatenate([self.held.documents, new["id"]]),
+            lengths=np.concatenate([self.held.lengths, new["length"]]),
+            weights=np.concatenate([self.held.weights, new["weight"]]),
+        )
+
+
+@lru_cache(maxsize=CACHED_PARTS)
+def _keeper(build: str) -> Keeper:
+    return Keeper()

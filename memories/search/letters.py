@@ -1,0 +1,98 @@
+"""What a word is, in any script."""
+
+import re
+import string
+import unicodedata
+from itertools import chain
+
+# Chinese, Japanese and Korean, where a word is one letter or a few.
+SYLLABIC = (
+    "\u1100-\u11ff\u3005-\u3007\u3040-\u312f\u3400-\u4dbf\u4e00-\u9fff\ua000-\ua48f\uac00-\ud7af\uf900-\ufaff"
+    "\U00020000-\U000323af"
+)
+# Thai, Lao, Burmese, Khmer and their neighbours: alphabets that are written without spaces.
+ALPHABETIC = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"
+UNSPACED = SYLLABIC + ALPHABETIC
+SYLLABIC_GRAM = 2
+ALPHABETIC_GRAM = 3  # any two letters of an alphabet are in too many words
+
+# Vowel signs and tone marks, which `\w` leaves out.
+MARK_BLOCKS = chain(range(0x0300, 0x3100), range(0xA600, 0xAC00))
+MARKS = "".join(letter for letter in map(chr, MARK_BLOCKS) if unicodedata.category(letter).startswith("M"))
+
+UNSPACED_LETTER = re.compile(rf"(?=\w)[{UNSPACED}][{MARKS}]*")
+ALPHABETIC_LETTER = re.compile(f"[{ALPHABETIC}]")
+WORD = re.compile(rf"(?:{UNSPACED_LETTER.pattern})+|(?:[^\W_{UNSPACED}]+[{MARKS}]*)+")
+SYMBOLIC = re.compile(r"(?<=[A-Za-z])(\+\+|#)(?![A-Za-z])")
+# What a writer may leave out: accents, Hebrew and Arabic vowel points, soft hyphens, joiners and variant forms.
+ACCENT = re.compile(
+    "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u065f\u0670\u200d\ufe00-\ufe0f]"
+)
+PLAIN_LETTERS = str.maketrans({"ß": "ss", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "ı": "i"})
+ASCII_SEPARATORS = {code: " " for code in range(128) if chr(code) not in string.ascii_letters + string.digits}
+LATIN_LETTER = re.compile("[A-Za-z]")
+FOREIGN_LETTER = re.compile(r"[^\W\d\x00-\x7f]")
+
+
+def fold(text: str) -> str:
+    if text.isascii():
+        return text
+    without_accents = ACCENT.sub("", unicodedata.normalize("NFKD", text))
+    return unicodedata.normalize("NFC", without_accents).translate(PLAIN_LETTERS)
+
+
+def split(text: str) -> list[str]:
+    """Words, with C++ and C# spelled out so that they stay apart from C. A run without spaces counts as one."""
+    text = fold(text)
+    if "#" in text or "++" in text:
+        text = SYMBOLIC.sub(_spelled_out, text)
+    if text.isascii():  # the same words, in a fifth of the time
+        return text.translate(ASCII_SEPARATORS).split()
+    return WORD.findall(text)
+
+
+def _spelled_out(symbol: re.Match[str]) -> str:
+    return "sharp " if symbol[1] == "#" else "plusplus "
+
+
+def spaced(words: list[str]) -> str:
+    """Scripts without spaces go in a letter at a time, so that a phrase finds a word of any length."""
+    text = " ".join(words)
+    if text.isascii():
+        return text
+    return UNSPACED_LETTER.sub(r" \g<0> ", text).casefold()  # the index folds the case of ASCII by itself
+
+
+def is_unspaced(word: str) -> bool:
+    return not word.isascii() and bool(UNSPACED_LETTER.match(word))
+
+
+def grams_to_find(run: str) -> list[str]:
+    """The overlapping pieces that stand for the words in a run without spaces."""
+    return _grams(run, _gram_size(run)) or [run]
+
+
+def grams_to_index(run: str) -> list[str]:
+    """All that `grams_to_find` can ask for, but single letters."""
+    sizes = range(2, _gram_size(run) + 1)
+    return [gram for size in sizes for gram in _grams(run, size)]
+
+
+def _gram_size(run: str) -> int:
+    return ALPHABETIC_GRAM if ALPHABETIC_LETTER.match(run) else SYLLABIC_GRAM
+
+
+def _grams(run: str, size: int) -> list[str]:
+    letters = UNSPACED_LETTER.findall(run)
+    return ["".join(letters[start : start + size]) for start in range(len(letters) - size + 1)]
+
+
+def foreign_share(text: str) -> float:
+    """How many of a text's letters are not Latin, from 0 to 1."""
+    if text.isascii():
+        return 0
+    folded = fold(text)
+    foreign = len(FOREIGN_LETTER.findall(folded))
+    if not foreign:
+        return 0
+    return foreign / (foreign + len(LATIN_LETTER.findall(folded)))
