@@ -53,7 +53,6 @@ def _missing(memory_id: int | str, project: Project | None) -> NotFound:
     return NotFound(f"There is no memory #{name}{' in this project' if project else ''}.")
 
 
-
 def _by_number(number: int) -> Memory | None:
     memories = Memory.objects.select_related("project")
     return memories.filter(pk=number).first() or memories.filter(former_ids=number).first()

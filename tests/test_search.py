@@ -1,8 +1,11 @@
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.search import embedding, reach, vectors
+from memories.models import Project
+from memories.search import embedding, index, reach, vectors
 from memories.search.filters import Where
 from tests.machine import archive_line
 
@@ -194,3 +197,57 @@ def test_pages_do_not_overlap_and_a_long_concept_hides_nothing(pilot, shop):
     pilot.ok("PUT", "/knowledge/kafka", {"type": "Note", "title": "Kafka", "body": body}, cwd=shop)
     ids = [row["id"] for offset in range(0, 140, 20) for row in pilot.search(shop, "kafka", limit=20, offset=offset)]
     assert len(ids) == len(set(ids)) == 131
+
+
+def test_an_error_in_a_query_leaves_the_index_alone(pilot, shop, monkeypatch):
+    pilot.save(shop, "Cents")
+    pilot.search(shop, "cents")
+    build = index.part(Project.objects.get()).build
+    monkeypatch.setattr(reach, "where", lambda *arguments: Where("no_such_column", [], is_narrow=False))
+    pilot.api("GET", "/search", cwd=shop, query="cents")
+    assert index.part(Project.objects.get()).build == build
+
+
+@pytest.mark.parametrize("table", ["texts", "words_1", "words_1_data"])
+def test_an_index_that_has_lost_a_table_is_rebuilt(pilot, shop, table):
+    pilot.save(shop, "Cents in v2")
+    pilot.search(shop, "cents")
+    index.connect().execute(f"DROP TABLE {table}")
+    index.close()
+    assert pilot.titles(shop, "v2") == ["Cents in v2"]
+
+
+def test_indexing_a_save_does_not_look_at_other_projects(pilot, shop):
+    def queries_after_a_save():
+        vectors.build_all()
+        pilot.save(shop, "Cents")
+        with CaptureQueriesContext(connection) as captured:
+            vectors.build_all()
+        return len(captured)
+
+    alone = queries_after_a_save()
+    for number in range(3):
+        pilot.save(pilot.repository(f"other-{number}"), "Cents")
+    assert queries_after_a_save() == alone
+
+
+def test_a_gone_memory_with_the_words_in_its_title_stays_above_loose_matches(pilot, shop, model):
+    gone = pilot.save(shop, "Invoice rounding is half-even", files=["cart.py"])
+    for number in range(8):
+        pilot.save(shop, f"Invoice totals, part {number}", "An invoice's total is subject to rounding.")
+    (shop / "cart.py").unlink()
+    assert pilot.search(shop, "invoice rounding")[0]["id"] == gone["id"]
+
+
+@pytest.fixture
+def crashes(pilot, shop):
+    pilot.save(shop, "Release notes mention x86_64", "They list each platform and its maintainers. " * 5)
+    pilot.save(shop, "Editor crashes when saving", "On x86 with 64 bits.")
+
+
+def test_an_identifier_decides_when_it_is_the_query(pilot, shop, crashes):
+    assert pilot.titles(shop, "x86_64")[0] == "Release notes mention x86_64"
+
+
+def test_an_identifier_is_only_a_clue_in_a_sentence(pilot, shop, crashes):
+    assert pilot.titles(shop, "editor crashes saving on x86_64")[0] == "Editor crashes when saving"

@@ -1,5 +1,7 @@
 from django.db import migrations, models
 
+from memories import lessons, work
+
 # SQLite forgets the highest id that a table has had when the table is rebuilt, and no id may be given out twice.
 NOTE_ID = "CREATE TEMPORARY TABLE highest_ids AS SELECT name, seq FROM sqlite_sequence WHERE name = 'memories_memory'"
 KEEP_ID = [
@@ -7,6 +9,15 @@ KEEP_ID = [
     "INSERT INTO main.sqlite_sequence SELECT name, seq FROM highest_ids",
     "DROP TABLE highest_ids",
 ]
+
+
+def note_gists_again(apps, schema_editor):
+    """Vowel signs no longer split a word."""
+    memories = apps.get_model("memories", "Memory").objects.using(schema_editor.connection.alias)
+    for page in work.pages(memories.only("title")):
+        for memory in page:
+            if not memory.title.isascii():
+                memories.filter(pk=memory.pk).update(gist=lessons.gist(memory.title))
 
 
 class Migration(migrations.Migration):
@@ -26,4 +37,5 @@ class Migration(migrations.Migration):
             index=models.Index(condition=models.Q(("everywhere", True)), fields=["id"], name="memory_everywhere"),
         ),
         migrations.RunSQL(KEEP_ID, migrations.RunSQL.noop),
+        migrations.RunPython(note_gists_again, migrations.RunPython.noop),
     ]

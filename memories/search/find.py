@@ -106,7 +106,8 @@ def _refresh(seen: Reach, kinds: list[Kind]) -> list[str]:
 def _page(request: Request, seen: Reach, asker: Checkout | None) -> Results:
     query = words.parse(printable(request.text))
     names = [kind.name for kind in request.kinds]
-    ordered = Ordered(seen.primary(names, request.filters), query, request.filters.include_inactive)
+    areas = seen.primary(names, request.filters)
+    ordered = Ordered(areas, query, request.filters.include_inactive, expected=request.offset + request.limit + 1)
     matches = iter(ordered)
     if "memory" in names and request.filters == NO_FILTERS:
         matches = _with_quoted_first(seen, request.text, matches)
@@ -157,6 +158,7 @@ def _rows(page: list[Item], query: words.Query, asker: Checkout | None) -> list[
         home = match.hit.checkout
         if home and not (asker and asker.project_id == home.project_id):
             match.row["from_project"] = home.project.name
+            match.row["from_project_id"] = home.project_id
     return ordering.finished(matches, query)
 
 

@@ -17,7 +17,7 @@ GONE_FACTOR = 0.6
 RETIRED_FACTOR = 0.8  # for what is superseded, retracted, deprecated or stale
 UNMERGED_FACTOR = 0.8
 RETIRED_MEMORIES = (Memory.Status.SUPERSEDED, Memory.Status.RETRACTED)
-FIRST_LOAD = 12  # rows; each further load is as large as all before it
+MIN_LOAD = 12  # rows; each further load is as large as all before it
 MAX_LOAD = 200
 
 
@@ -29,14 +29,15 @@ class Match:
     row: AnyRow
 
 
+@dataclass
 class Ordered:
     """A query's memories and concepts, with one row for each lesson. They are loaded as far as they are read."""
 
-    def __init__(self, areas: Sequence[Area], query: words.Query, include_inactive: bool = False) -> None:
-        self.areas = areas
-        self.query = query
-        self.include_inactive = include_inactive
-        self.is_cut_short = False  # there were more matches than the deepest pool holds
+    areas: Sequence[Area]
+    query: words.Query
+    include_inactive: bool = False
+    expected: int = 0  # about how many will be read
+    is_cut_short: bool = False  # there were more matches than the deepest pool holds
 
     def __iter__(self) -> Iterator[Match]:
         if not self.areas:
@@ -44,7 +45,7 @@ class Ordered:
         lessons = folding.Lessons()
         is_all = False
         for tier in ranking.tiers(self.areas, self.query):
-            for match in _Tier(tier.hits, self.query).in_order():
+            for match in _Tier(tier.hits, self.query, self.expected).in_order():
                 is_retired = match.row["status"] in RETIRED_MEMORIES  # a checkout can retire more than the index knows
                 if (self.include_inactive or not is_retired) and lessons.is_new(match.row):
                     yield match
@@ -53,8 +54,9 @@ class Ordered:
 
 
 class _Tier:
-    def __init__(self, hits: list[Hit], query: words.Query) -> None:
+    def __init__(self, hits: list[Hit], query: words.Query, expected: int) -> None:
         self.hits = hits
+        self.first_load = expected or MIN_LOAD
         self.query = query
         self.rows: list[AnyRow | None] = []  # of the first hits; None for one that has just been deleted
 
@@ -72,7 +74,7 @@ class _Tier:
     def _row(self, place: int) -> AnyRow | None:
         while place >= len(self.rows):
             start = len(self.rows)
-            count = min(max(start, FIRST_LOAD), MAX_LOAD)
+            count = min(max(start, MIN_LOAD) if start else self.first_load, MAX_LOAD)
             self.rows += load(self.hits[start : start + count])
         return self.rows[place]
 

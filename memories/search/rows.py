@@ -19,6 +19,7 @@ class Result(TypedDict):
     session: str  # the agent's own id
     branch: str
     from_project: NotRequired[str]  # its name, unless it is the one that was asked from
+    from_project_id: NotRequired[int]
 
 
 class MemoryRow(Result):

@@ -19,11 +19,10 @@ from knowledge.models import Concept
 from memories import git, history
 from memories.errors import Conflict, NotFound, Refused
 from memories.models import Checkout
-from memories.search import find, words
-from memories.text import printable
-from pilot_site.console import pages
+from pilot_site.console import pages, searching
 
 PAGE = 200
+SEARCH_PAGE = 30
 EDITED = ("type", "title", "description", "tags", "status", "stale_after", "body")
 SHOWN_ELSEWHERE = {*EDITED, "sources", "generated", "verified"}
 
@@ -81,10 +80,10 @@ def knowledge(request: HttpRequest) -> HttpResponse:
     checkout = pages.checkout_of(project) if project else None
     context: dict[str, Any] = {"section": "knowledge", "projects": pages.choices(), "marker": None}
     if checkout and checkout.pk:
-        if query := printable(request.GET.get("q", "")).strip():
-            found = find.search(checkout, query, scope="knowledge", limit=30)
-            context |= {"rows": found.results, "notice": " ".join(found.notices), "query": query}
-            context["marker"] = words.marker(words.parse(query))
+        asked = searching.box(request)
+        if asked.query or asked.is_across_projects:
+            found = searching.search(asked, checkout, "knowledge", SEARCH_PAGE)
+            context |= {"rows": found.results.results, **asked.context(), **found.context()}
         else:
             context["notice"] = tasks.keep_up(checkout)
             every = Concept.objects.filter(Q(checkout=checkout) | Q(checkout=None), project=project)

@@ -8,13 +8,11 @@ from django.views.decorators.http import require_safe
 
 from memories import freshness, git, recall
 from memories.models import Checkout
-from memories.search import find, folding, words
-from memories.search.ranking import Filters
-from memories.search.rows import AnyRow
+from memories.search import find, folding
+from memories.search.filters import Filters
 from memories.sharing import incoming, switch
-from memories.text import printable
 from pilot_site.agents import connecting
-from pilot_site.console import pages, summaries
+from pilot_site.console import pages, searching, summaries
 from pilot_site.console.sharing_pages import sharing as sharing
 
 PAGE = 40
@@ -32,15 +30,18 @@ def memories(request: HttpRequest) -> HttpResponse:
     summary = summaries.of(project)
     options = summary["options"] | {"freshness": list(freshness.STATES)}
     chosen = {name: value if (value := request.GET.get(name, "")) in options[name] else "" for name in options}
-    query = printable(request.GET.get("q", "")).strip()
-    number = max(pages.number(request, "page"), 1)
-    rows = _rows(checkout, query, chosen, number)
-    if not rows and number > 1:
-        rows, number = _rows(checkout, query, chosen, 1), 1
+    asked = searching.box(request)
+    is_search = bool(asked.query) or asked.is_across_projects
+    if is_search:
+        filters = Filters(type=chosen["type"], exact_author=chosen["author"], agent=chosen["agent"])
+        found = searching.search(asked, checkout, "memories", PAGE, filters, chosen["freshness"])
+    else:
+        found = _newest(checkout, chosen, asked.page, summary["count"])
     dated = []
-    for row in rows[:PAGE] if query else folding.fold(rows[:PAGE]):
+    for row in found.results.results:
         at = datetime.fromisoformat(row["created_at"]).astimezone()
-        dated.append({**row, "at": at, "day": None if query else at.date()})
+        dated.append({**row, "at": at, "day": None if asked.query else at.date()})
+    found.results.notices = list(dict.fromkeys(filter(None, [notice, *found.results.notices])))
     return pages.page(
         request,
         "memories.html",
@@ -50,30 +51,29 @@ def memories(request: HttpRequest) -> HttpResponse:
         summary=summary,
         filters=[{"name": name, "options": options[name], "chosen": chosen[name]} for name in options],
         is_filtered=any(chosen.values()),
-        is_partial=chosen["freshness"] and summary["count"] > FRESHNESS_SCAN and FRESHNESS_SCAN,
-        query=query,
-        marker=words.marker(words.parse(query)),
         rows=dated,
-        previous=number - 1,
-        next=number + 1 if len(rows) > PAGE else 0,
-        notice=notice,
         sharing=switch.state(checkout),
         can_share=bool(git.at(checkout.root)),
+        **asked.context(),
+        **found.context(),
     )
 
 
-def _rows(checkout: Checkout, query: str, chosen: dict[str, str], number: int) -> list[AnyRow]:
-    """A page, and one row more if there is another page."""
-    start, state = (number - 1) * PAGE, chosen["freshness"]
+def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -> searching.Found:
+    """Straight from the history, so that the list goes back to its first memory."""
+    start = (page - 1) * PAGE
     facets = {name: chosen[name] for name in summaries.FACETS if chosen[name]}
     root = checkout.root if checkout.pk else None
-    if query:
-        offset, limit = (0, find.MAX_LIMIT) if state else (min(start, find.MAX_OFFSET), PAGE + 1)
-        filters = Filters(type=chosen["type"], author=chosen["author"], agent=chosen["agent"])
-        rows = find.search(checkout, query, scope="memories", limit=limit, offset=offset, filters=filters).results
-        return [row for row in rows if row["freshness"] == state][start:][: PAGE + 1] if state else rows
     newest = recall.active(checkout).filter(**facets).order_by("-created_at", "-pk")
-    if state:
+    notices = []
+    if state := chosen["freshness"]:
         matching = (memory for memory in newest[:FRESHNESS_SCAN] if freshness.of(memory, root) == state)
-        return [*recall.rows(list(islice(matching, start, start + PAGE + 1)), root)]
-    return [*recall.rows(list(newest[start : start + PAGE + 1]), root)]
+        some = list(islice(matching, start, start + PAGE + 1))
+        if count > FRESHNESS_SCAN:
+            notices.append(f"The freshness filter covers the newest {FRESHNESS_SCAN:,} memories.")
+    else:
+        some = list(newest[start : start + PAGE + 1])
+    if page > 1 and not some:
+        return _newest(checkout, chosen, 1, count)
+    results = find.Results(folding.fold(recall.rows(some[:PAGE], root)), len(some) > PAGE, notices)
+    return searching.Found(results, page, has_next=results.has_more)

@@ -42,6 +42,7 @@ class CorrectionForm(forms.Form):
     )
     rule = forms.BooleanField(required=False, label="A standing rule: name it when a session starts")
     personal = forms.BooleanField(required=False, label="Personal: never share it")
+    everywhere = forms.BooleanField(required=False, label="Valid in all my projects (and never shared)")
 
 
 @require_safe

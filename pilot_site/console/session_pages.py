@@ -13,11 +13,10 @@ from capture.models import Evidence, Session
 from memories import recall
 from memories.errors import NotFound
 from memories.models import Checkout
-from memories.search import find, words
+from memories.search import find
 from memories.search.ranking import Filters
 from memories.sharing import incoming
-from memories.text import printable
-from pilot_site.console import pages
+from pilot_site.console import pages, searching
 
 SESSIONS_PAGE = 30
 EVIDENCE_PAGE = 100
@@ -33,16 +32,13 @@ def session_list(request: HttpRequest) -> HttpResponse:
     everything = sessions.of_project(project.pk)
     branches = list(everything.exclude(branch="").order_by("branch").values_list("branch", flat=True).distinct())
     branch = request.GET.get("branch", "") if request.GET.get("branch") in branches else ""
-    query = printable(request.GET.get("q", "")).strip()
+    asked = searching.box(request)
     only_waiting = request.GET.get("show") == "waiting"
-    number = max(pages.number(request, "page"), 1)
-    start = (number - 1) * SESSIONS_PAGE
+    start = (asked.page - 1) * SESSIONS_PAGE
 
-    matches, rows = [], []
-    if query:
-        checkout, offset, filters = pages.checkout_of(project), min(start, find.MAX_OFFSET), Filters(branch=branch)
-        found = find.search(checkout, query, scope="history", limit=SESSIONS_PAGE, offset=offset, filters=filters)
-        matches, has_more = found.results, found.has_more
+    rows = []
+    if asked.query or asked.is_across_projects:
+        found = searching.search(asked, pages.checkout_of(project), "history", SESSIONS_PAGE, Filters(branch=branch))
     else:
         chosen = everything.filter(branch=branch) if branch else everything
         if only_waiting:
@@ -50,7 +46,7 @@ def session_list(request: HttpRequest) -> HttpResponse:
         some = list(chosen[start : start + SESSIONS_PAGE + 1])
         counts = _waiting(some)
         rows = [{**sessions.row(one), "waiting": counts[one.pk]} for one in some[:SESSIONS_PAGE]]
-        has_more = len(some) > SESSIONS_PAGE
+        found = searching.Found(find.Results(), asked.page, has_next=len(some) > SESSIONS_PAGE)
     return pages.page(
         request,
         "sessions.html",
@@ -61,13 +57,11 @@ def session_list(request: HttpRequest) -> HttpResponse:
         branches=branches[:MAX_BRANCHES],
         branch=branch,
         only_waiting=only_waiting,
-        query=query,
-        marker=words.marker(words.parse(query)),
-        matches=matches,
+        matches=found.results.results,
         rows=rows,
         has_worktrees=len({row["checkout"] for row in rows}) > 1,
-        previous=number - 1,
-        next=number + 1 if has_more else 0,
+        **asked.context(),
+        **found.context(),
     )
 
 

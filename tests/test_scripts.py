@@ -1,0 +1,84 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memories.search import bm25, letters, words
+
+TEXTS = {
+    "thai": "การทดสอบระบบชำระเงินต้องใช้ฐานข้อมูลจริง",
+    "lao": "ລະບົບຊຳລະເງິນຕ້ອງໃຊ້ຖານຂໍ້ມູນ",
+    "khmer": "ការសាកល្បងប្រព័ន្ធទូទាត់ត្រូវការទិន្នន័យ",
+    "burmese": "ငွေပေးချေမှုစနစ်ကိုစမ်းသပ်ရန်",
+    "hindi": "ताला लगाने के बाद ही सूची बदलें",
+    "tamil": "தரவுத்தளம் மெதுவாக உள்ளது",
+    "arabic": "قَاعِدَةُ البَيَانَاتِ بطيئة",
+    "hebrew": "מסד הַנְּתוּנִים איטי",
+    "greek": "Η ΒΑΣΗ ΔΕΔΟΜΕΝΩΝ είναι αργός κόμβος",
+    "japanese": "時々useEffectが無限ループする",
+}
+FOUND = {
+    "ชำระเงิน": "thai",
+    "ใช้": "thai",
+    "ทำไมระบบชำระเงินถึงช้า": "thai",
+    "ຖານຂໍ້ມູນ": "lao",
+    "ទូទាត់": "khmer",
+    "စနစ်": "burmese",
+    "ताला": "hindi",
+    "தரவுத்தளம்": "tamil",
+    "البيانات": "arabic",
+    "הנתונים": "hebrew",
+    "δεδομένων": "greek",
+    "ΚΟΜΒΟΣ": "greek",
+    "時々": "japanese",
+    "useEffect": "japanese",
+}
+ABSENT = ["तेल", "சதம்", "ขนมปัง", "ใช่"]
+
+
+@pytest.fixture
+def texts(pilot, shop):
+    for title in TEXTS.values():
+        pilot.save(shop, title)
+
+
+def test_a_word_is_found_in_any_script(pilot, shop, texts):
+    assert {word: pilot.titles(shop, word) for word in FOUND} == {word: [TEXTS[key]] for word, key in FOUND.items()}
+
+
+def test_a_word_that_only_shares_letters_is_not(pilot, shop, texts):
+    assert {word: pilot.titles(shop, word) for word in ABSENT} == {word: [] for word in ABSENT}
+
+
+@given(st.text(st.characters(max_codepoint=0xD7FF), max_size=30))
+def test_a_text_has_every_term_that_it_asks_for(text):
+    assert set(bm25.stems(words.telling_words(text))) <= set(bm25.stems([words.for_index(text)]))
+
+
+@given(st.text(st.characters(max_codepoint=127, exclude_characters="#+")))
+def test_ascii_is_split_as_any_other_text(text):
+    assert letters.split(text) == letters.WORD.findall(text)
+
+
+MIXED = [
+    "決済 webhook の再送は idempotency key で防ぐ",
+    "Stripe webhook retry の間隔は三日まで伸びる",
+    "ログイン画面の session cookie が Safari で消える",
+    "The payment provider notifies us again when a callback times out",
+    "Callbacks from the billing service are delivered more than once",
+    "A webhook is an HTTP callback",
+    "Browsers drop third-party login tokens",
+]
+
+
+def test_mixed_japanese_and_english_ranks_no_lower_than_by_words_alone(pilot, shop, request):
+    def places():
+        queries = ["webhook retry", "payment webhook", "cookie が消える session"]
+        return {(query, title): place for query in queries for place, title in enumerate(pilot.titles(shop, query))}
+
+    for title in MIXED:
+        pilot.save(shop, title)
+    by_words = places()
+    request.getfixturevalue("model")
+    with_meaning = places()
+    assert with_meaning != by_words
+    assert all(with_meaning[query, title] <= place for (query, title), place in by_words.items() if not title.isascii())
