@@ -5,7 +5,7 @@ class CaptureConfig(AppConfig):
     name = "capture"
 
     def ready(self) -> None:
-        from capture import evidence_kind, joining, placing
+        from capture import evidence_kind, joining, placeholders, placing
         from capture.traps import anchors
         from memories import history
         from memories.importers.placing import looking
@@ -16,4 +16,5 @@ class CaptureConfig(AppConfig):
         history.errors_named.connect(anchors.follow_memories)
         settling.connect(joining.drop_doubles)
         joined.connect(joining.apply_erasures)
+        looking.connect(placeholders.replace_all)
         looking.connect(placing.place_sessions)

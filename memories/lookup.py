@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from memories import nesting
 from memories.errors import NotFound, Refused
-from memories.models import SHORT_UID_CHARS, Checkout, Memory, Project
+from memories.models import PLACEHOLDER, SHORT_UID_CHARS, Checkout, Memory, Project
 from memories.text import printable
 
 MIN_UID_CHARS = SHORT_UID_CHARS
@@ -23,7 +23,11 @@ def get(memory_id: int | str, project: Project | None = None) -> Memory:
     Asked from a project, another project's stays closed; one that is valid everywhere or has no checkout opens.
     """
     memory = _find(memory_id, project)
-    if memory and (project in (None, memory.project) or memory.everywhere or not memory.project.checkouts.exists()):
+    if memory and (
+        project in (None, memory.project)
+        or memory.everywhere
+        or not memory.project.checkouts.exclude(path__startswith=PLACEHOLDER).exists()
+    ):
         return memory
     raise _missing(memory_id, project)
 

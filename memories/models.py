@@ -14,6 +14,7 @@ from memories import kept_out
 TYPES = ("decision", "discovery", "bugfix", "feature", "refactor", "change")
 SHORT_UID_CHARS = 8
 EVERYWHERE_UID = "0" * 32
+PLACEHOLDER = "/(no checkout yet)/"  # begins the path of a checkout that only holds imported sessions
 RANDOM_UID = re.compile(r"[0-9a-f-]{32,}")
 MAX_ID = 10**12  # for an imported id, so that later ones stay within what JSON readers hold exactly
 HAS_ERRORS = models.Q(RawSQL("errors != '[]'", [], models.BooleanField()))  # a partial index needs it spelled alike

@@ -3,9 +3,9 @@
 import hashlib
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +37,49 @@ class Destination:
     spellings: respelling.Spellings
 
 
+@dataclass
+class Store:
+    """The open database, once its observations are in, for whoever reads its other tables."""
+
+    db: sqlite3.Connection
+    report: Report
+    chosen: Checkout | None
+    names: set[str]  # of its projects
+    names_kept_out: set[str]
+    sessions: dict[str, Destination | None]  # where each one's observations went, unless they were kept out
+    _places: dict[str, Project] = field(default_factory=dict)
+
+    def rows(self, table: str) -> Iterator[Row]:
+        """The newest first."""
+        return _rows(self.db, table)
+
+    def project_of(self, session: Row) -> Project | None:
+        """None if it is kept out."""
+        if _session(session) in self.sessions:
+            destination = self.sessions[_session(session)]
+            return destination.project if destination else None
+        name = _name(session)
+        if name in self.names_kept_out:
+            self.report.kept_out = sorted({*self.report.kept_out, name})
+            return None
+        if name not in self._places:
+            self._places[name], root = _place(name, self.chosen, is_only=self.names == {name})
+            if not root:
+                self.report.unplaced = sorted({*self.report.unplaced, name})
+        return self._places[name]
+
+
 def is_database(path: Path) -> bool:
     with open(path, "rb") as file:
         return file.read(16) == b"SQLite format 3\0"
 
 
-def load(path: Path, chosen: Checkout | None, progress: work.Progress = work.silent) -> Report:
+def load(
+    path: Path,
+    chosen: Checkout | None,
+    progress: work.Progress = work.silent,
+    then: Callable[[Store, work.Progress], None] | None = None,
+) -> Report:
     """Rows go to the checkouts that they came from. A store with only one name goes to the chosen checkout."""
     try:
         # A private copy is consistent, and does not hold the other tool's lock while the import runs.
@@ -54,12 +91,15 @@ def load(path: Path, chosen: Checkout | None, progress: work.Progress = work.sil
             columns = _columns(db, "observations")
             if not ({"id", "project", "type"} <= columns and columns & {"text", "title", "narrative"}):
                 raise Refused(f"{path} has no observations table with the columns id, project, type and text or title.")
-            return _load(db, chosen, progress)
+            store = _load(db, chosen, progress)
+            if then:
+                then(store, progress)
+            return store.report
     except sqlite3.Error as error:
         raise Refused(f"{path} cannot be read: {error}.") from error
 
 
-def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progress) -> Report:
+def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progress) -> Store:
     report, done = Report(), 0
     agents = {_session(row): row.get("platform_source") for row in _rows(db, "sdk_sessions")}
     traces, total = _traces(db)
@@ -89,7 +129,10 @@ def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progre
                 report.already_here += len(known)
                 report.take(project, root, [one for one in found if one.uid not in known])
             progress(done := done + len(batch), total)
-    return report
+    names = {trace.name for trace in traces.values()} or {_name(row) for row in _rows(db, "sdk_sessions")}
+    sessions = {session: destinations.get(trace) for (_, session), trace in traces.items()}
+    sessions |= {session: None for (_, session), trace in traces.items() if trace in left_out}  # under any of its names
+    return Store(db, report, chosen, names, {*names_kept_out, *report.kept_out}, sessions)
 
 
 def _traces(db: sqlite3.Connection) -> tuple[dict[Group, Trace], int]:

@@ -12,6 +12,7 @@ from memories.sharing.lines import AnyLine
 class Report:
     added: int = 0
     already_here: int = 0
+    prompts: int = 0  # added to the history
     collisions: dict[int, int] = field(default_factory=dict)  # the old id, and the new one
     problems: list[str] = field(default_factory=list)
     unplaced: list[str] = field(default_factory=list)  # project names that have no checkout yet

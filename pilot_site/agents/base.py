@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from capture.agents import FOLDER_ENVIRONMENT, PROGRAM, Agent, Surroundings
+from memories.importers.observations import Store
 from pilot_site.agents import edits
 from pilot_site.agents.edits import Config
 from pilot_site.agents.notes import NoteReader
+from pilot_site.agents.stored_prompts import StoredSession
 from pilot_site.client.surroundings import Interest
 
 SERVER_NAME = "pilot"
@@ -64,6 +66,10 @@ class Integration(Agent):
         return iter(())
 
     def provider_obstacles(self, surroundings: Surroundings) -> Iterator[Obstacle]:
+        return iter(())
+
+    def stored_sessions(self, store: Store) -> Iterator[StoredSession]:
+        """The prompts that one of its memory plugins keeps beside its observations, the newest session first."""
         return iter(())
 
     def interest(self) -> dict[str, Any]:

@@ -8,10 +8,12 @@ from capture.agents import Surroundings
 from capture.providers import claude
 from capture.providers.claude_accounts import read_settings
 from capture.transcripts.claude import ClaudeReader
-from pilot_site.agents import edits
+from memories.importers.observations import Store
+from pilot_site.agents import claude_mem, edits
 from pilot_site.agents.base import ASK_ADMINISTRATOR, Integration, Obstacle
 from pilot_site.agents.claude_notes import ClaudeNotes
 from pilot_site.agents.edits import Config
+from pilot_site.agents.stored_prompts import StoredSession
 
 PERMISSION = "mcp__pilot"
 THEIR_PERMISSION = "the permission was there before"  # a note in `Config.made`
@@ -75,6 +77,9 @@ class ClaudeCode(Integration):
                 "It signs in with CLAUDE_CODE_OAUTH_TOKEN, which Claude Code hides from hooks and Pilot never stores.",
                 "Run `claude auth login`. Or run `pilot-memory start` from this shell, again after each restart.",
             )
+
+    def stored_sessions(self, store: Store) -> Iterator[StoredSession]:
+        return claude_mem.sessions(store)
 
 
 def _allowed(hooks: Config) -> list[object]:

@@ -52,6 +52,6 @@ def _checkout(folder: str) -> Checkout | None:
     """A folder that is gone counts only if its project is still known."""
     with suppress(Refused):  # it is no path of this system, or the user stands in a folder that is kept out
         found = checkout_for(folder, must_exist=False, create=False)
-        if found.project.pk or os.path.isdir(found.path):
+        if found.pk or os.path.isdir(found.path):
             return checkout_for(folder, must_exist=False)
     return None

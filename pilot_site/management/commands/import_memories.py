@@ -11,7 +11,7 @@ from memories.importers import jsonl, observations
 from memories.importers.report import Report
 from memories.text import plural
 from pilot_site.management import base
-from pilot_site.moving import notes
+from pilot_site.moving import notes, prompts
 
 
 class Command(base.PilotCommand):
@@ -37,7 +37,7 @@ def load(path: Path, options: dict[str, Any], progress: work.Progress) -> Report
         # Standing in a repository makes it known, so that its name can match.
         known = options["project"] or git.around(base.path("."))
         checkout = base.checkout(options) if known else None
-        return observations.load(path, checkout if options["project"] else None, progress)
+        return observations.load(path, checkout if options["project"] else None, progress, then=prompts.load)
     if sources := notes.find(path):
         chosen = base.checkout(options, create=False).root if options["project"] else None
         return notes.load(path, sources, chosen, progress)
@@ -46,6 +46,8 @@ def load(path: Path, options: dict[str, Any], progress: work.Progress) -> Report
 
 def sentences(report: Report) -> Iterator[str]:
     yield f"Imported {plural(report.added, 'record')}; {report.already_here:,} already here."
+    if report.prompts:
+        yield f"Added {plural(report.prompts, 'prompt')} to the history."
     if isinstance(report, notes.NotesReport):
         for name, count in report.projects.items():
             yield f"{name}: {plural(count, 'personal memory', 'personal memories')}."
