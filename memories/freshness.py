@@ -3,11 +3,12 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memories import files, git
+from memories import files, git, left_out
 from memories.models import Memory
 
 UNCHANGED, CHANGED, GONE = STATES = ("unchanged", "changed", "gone")
@@ -32,14 +33,37 @@ class FileState(NamedTuple):
     missing: tuple[str, ...] = ()
 
 
+class Look(NamedTuple):
+    hash: str
+    names: tuple[str, ...] = ()  # those that were looked for, and are in it
+
+
+FOLDER = Look("folder")
+UNSEEN = Look("")  # the repository has the file, and this checkout cannot look into it
+
+
 def anchor(memory: Memory, root: Path) -> dict[str, Any]:
     """Note the state of a memory's files, and which of the identifiers it names are in each."""
+    return _anchor(memory, lambda path, names: _look(root, path, names))
+
+
+def anchor_fully(memory: Memory, root: Path) -> dict[str, Any]:
+    """Also asks Git for the files outside a sparse checkout, which is too slow for a whole archive."""
+    return _anchor(memory, lambda path, names: _look(root, path, names) or _look_left_out(root, path, names))
+
+
+def anchor_in_commit(memory: Memory, repository: git.Repository, commit: str) -> dict[str, Any]:
+    return _anchor(memory, lambda path, names: _read_blob(repository, f"{commit}:{path}", names))
+
+
+def _anchor(memory: Memory, look_at: Callable[[str, tuple[str, ...]], Look | None]) -> dict[str, Any]:
     if not (paths := _cited(memory)):
         return {}
     named = dict.fromkeys("".join(groups) for groups in NAME.findall(f"{memory.title}\n{memory.body}"))
     names = tuple(named)[: MAX_NAMES * 3]
-    looks = {path: _look(root, path, names) for path in paths}
-    return {path: {"hash": look[0], "names": list(look[1][:MAX_NAMES])} for path, look in looks.items() if look}
+    looks = {path: look_at(path, names) for path in paths}
+    seen = {path: look for path, look in looks.items() if look and look != UNSEEN}
+    return {path: {"hash": look.hash, "names": list(look.names[:MAX_NAMES])} for path, look in seen.items()}
 
 
 def of(memory: Memory, root: Path | None) -> str | None:
@@ -55,19 +79,34 @@ def of_files(memory: Memory, root: Path | None) -> list[FileState]:
     paths = [path for path in paths if path in memory.anchors] or paths
     noted = {path: memory.anchors.get(path, {"hash": "", "names": []}) for path in paths}
     names = tuple(dict.fromkeys(name for then in noted.values() for name in then["names"]))
-    places = {path: path if os.path.lexists(f"{root}/{path}") else _moved_to(root, path) for path in paths}
-    looks = {path: _look(root, place, names) for path, place in places.items()}
-    present = {name for look in looks.values() if look for name in look[1]}
+    places, looks = {}, {}
+    for path in paths:
+        places[path], looks[path] = _follow(root, path, names)
+    present = {name for look in looks.values() if look for name in look.names}
 
     states = []
     for path, look in looks.items():
+        if look == UNSEEN:
+            continue
         missing = tuple(name for name in noted[path]["names"] if name not in present)
-        if look and look[0] == noted[path]["hash"]:
+        if look and look.hash == noted[path]["hash"]:
             state, missing = UNCHANGED, ()
         else:
             state = GONE if missing or not look else CHANGED
         states.append(FileState(path, state, places[path] if look and places[path] != path else "", missing))
     return states
+
+
+def _follow(root: Path, path: str, names: tuple[str, ...]) -> tuple[str, Look | None]:
+    """Where a file is by now, and how it looks there."""
+    look = _look(root, path, names)
+    if look or os.path.lexists(f"{root}/{path}"):
+        return path, look
+    if look := _look_left_out(root, path, names):
+        return path, look
+    if (place := _moved_to(root, path)) == path:
+        return path, None
+    return place, _look(root, place, names) or _look_left_out(root, place, names)
 
 
 def _cited(memory: Memory) -> list[str]:
@@ -77,25 +116,49 @@ def _cited(memory: Memory) -> list[str]:
     ]
 
 
-def _look(root: Path, path: str, names: tuple[str, ...]) -> tuple[str, tuple[str, ...]] | None:
+def _look(root: Path, path: str, names: tuple[str, ...]) -> Look | None:
     full = f"{root}/{path}"
     return _read(str(root), full, stamp, names) if (stamp := files.stamp(full)) else None
 
 
 @lru_cache(maxsize=4096)
-def _read(root: str, path: str, stamp: str, names: tuple[str, ...]) -> tuple[str, tuple[str, ...]] | None:
+def _read(root: str, path: str, stamp: str, names: tuple[str, ...]) -> Look | None:
     real = Path(os.path.realpath(path))
     if not real.is_relative_to(root):
         return None
     try:
         if real.is_dir():
-            return "folder", ()
+            return FOLDER
         if (size := real.stat().st_size) > MAX_FILE_BYTES:
-            return f"size:{size}", names
-        content = files.read_limited(real, MAX_FILE_BYTES).replace(b"\r\n", b"\n")
+            return Look(f"size:{size}", names)
+        return _look_into(files.read_limited(real, MAX_FILE_BYTES), names)
     except OSError:
         return None
-    return hashlib.sha256(content).hexdigest()[:12], tuple(name for name in names if _occurs(name.encode(), content))
+
+
+def _look_left_out(root: Path, path: str, names: tuple[str, ...]) -> Look | None:
+    if not (found := left_out.find(root, path)):
+        return None
+    if found.is_folder:
+        return FOLDER
+    return _read_blob(found.repository, found.blob, names) if found.blob else UNSEEN
+
+
+@lru_cache(maxsize=4096)
+def _read_blob(repository: git.Repository, blob: str, names: tuple[str, ...]) -> Look:
+    """A partial clone may not have it, and nothing is fetched."""
+    try:
+        if (size := int(repository.run("cat-file", "-s", blob))) > MAX_FILE_BYTES:
+            return Look(f"size:{size}", names)
+        return _look_into(repository.run("cat-file", "blob", blob), names)
+    except git.GitError:
+        return UNSEEN
+
+
+def _look_into(content: bytes, names: tuple[str, ...]) -> Look:
+    content = content.replace(b"\r\n", b"\n")
+    found = tuple(name for name in names if _occurs(name.encode(), content))
+    return Look(hashlib.sha256(content).hexdigest()[:12], found)
 
 
 def _occurs(name: bytes, content: bytes) -> bool:
