@@ -1,20 +1,20 @@
 """Checking a provider's findings against the evidence, with no model, and storing those that hold."""
 
+import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
-from capture import batches
+from capture import batches, worktrees
 from capture.models import Evidence, Session
 from memories import git, history
 from memories.merging import origins, works
 from memories.models import TYPES, Change, Counter, Memory, Origin, Source, Work
-from memories.projects import relative_path
+from memories.paths import Worktree, Worktrees
 from memories.repeats import NEGATIONS as NEGATIONS
 from memories.repeats import SAME_TEXT_OVERLAP as SAME_TEXT_OVERLAP
 from memories.repeats import SAME_TITLE_OVERLAP as SAME_TITLE_OVERLAP
@@ -85,7 +85,8 @@ class Grounded:
 
 def store(session: Session, batch: list[Evidence], request: batches.Request, answer: Answer) -> int:
     """The evidence leaves the queue in the transaction that stores what came of it. Returns how many memories."""
-    grounded = [one for finding in answer.findings if (one := _ground(session, request, finding))]
+    known = worktrees.of(session)
+    grounded = [one for finding in answer.findings if (one := _ground(session, request, finding, known))]
     new: list[Memory] = []
     repeated: list[tuple[Memory, Memory]] = []
     with transaction.atomic():
@@ -115,23 +116,24 @@ def store(session: Session, batch: list[Evidence], request: batches.Request, ans
     return len(new)
 
 
-def _ground(session: Session, request: batches.Request, finding: Finding) -> Grounded | None:
+def _ground(session: Session, request: batches.Request, finding: Finding, known: Worktrees) -> Grounded | None:
     numbers = [number for number in dict.fromkeys(finding.evidence) if 1 <= number <= len(request.items)]
     cited = [request.items[number - 1][0] for number in numbers][:MAX_SOURCES]
     if not (cited and clean(finding.title + finding.narrative)):
         return None
-    shown = "\n".join(text for rows in request.items for row in rows for text in (row.text, *row.files))
-    paths = [relative_path(path, session.checkout.root) for path in map(clean, finding.files[:50]) if path]
+    paths = _files(finding, request, known)
     replaced = [memory for memory in request.shown if memory.pk in finding.supersedes]
     is_the_users = any(row.kind == Evidence.Kind.PROMPT for row in cited)
     last = max(cited, key=lambda row: row.at)
+    telling = _edit_elsewhere(request, paths, last, known) or last
+    worktree = _worktree_of(session, telling, known)
     memory = history.draft(
         session.checkout,
         type=finding.type,
         title=one_line(clean(finding.title), 300),
         narrative=clip(clean(finding.narrative), NARRATIVE_CHARS),
         facts=[clip(clean(fact), 1000) for fact in finding.facts[:20]],
-        files=[path for path in paths if re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", shown)],
+        files=paths,
         supersedes=replaced,
         rule=finding.rule and is_the_users,
         errors=_errors(finding, cited),
@@ -139,10 +141,11 @@ def _ground(session: Session, request: batches.Request, finding: Finding) -> Gro
         withheld=session.imported,
         agent=session.agent,
         session=session.key,
-        branch=last.branch,
-        commit=last.commit,
+        worktree=worktree,
+        branch=telling.branch,
+        commit=telling.commit,
         created_at=min(last.at, timezone.now()),
-        work=_work_of(session, last),
+        work=_work_of(session, telling, worktree.repository or known.own.repository, telling is last),
     )
     if is_the_users:
         own_rules = [old for old in request.shown if old.rule and old.origin == Origin.LOCAL and old not in replaced]
@@ -170,13 +173,65 @@ def _ground(session: Session, request: batches.Request, finding: Finding) -> Gro
     return Grounded(memory, cited, active)
 
 
-def _work_of(session: Session, last: Evidence) -> Work | None:
+def _files(finding: Finding, request: batches.Request, known: Worktrees) -> list[str]:
+    """Those that the evidence names, as the repository spells them."""
+    rows = [row for item in request.items for row in item]
+    shown = "\n".join(text for row in rows for text in (row.text, *row.files))
+    touched = {path for row in rows for path in row.files}
+    found = []
+    for stated in filter(None, map(clean, finding.files[:50])):
+        path = known.locate(stated).path
+        if re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", shown):
+            found.append(path)
+        elif os.path.isabs(stated) and not os.path.lexists(os.path.dirname(stated)):  # in a removed worktree
+            found += sorted((one for one in touched if stated.endswith(f"/{one}")), key=len)[-1:]
+    return found
+
+
+def _edit_elsewhere(request: batches.Request, paths: list[str], last: Evidence, known: Worktrees) -> Evidence | None:
+    """The latest edit of these files, if it was made in another worktree than the one that the agent spoke from."""
+    edits = [
+        row for rows in request.items for row in rows if row.kind == Evidence.Kind.EDIT and {*row.files} & {*paths}
+    ]
+    if not (edits and known.own.repository):
+        return None
+    edit = max(reversed(edits), key=lambda row: row.at)
+    if (edit.branch, edit.commit) == (last.branch, last.commit):
+        return None
+    edited_in, spoken_in = known.on(edit.branch, edit.commit), known.on(last.branch, last.commit)
+    if edited_in and spoken_in:
+        return edit if edited_in != spoken_in else None
+    return edit if edit.branch not in ("", last.branch, known.own.repository.default_branch()) else None
+
+
+def _worktree_of(session: Session, row: Evidence, known: Worktrees) -> Worktree:
+    """Where the files are that a piece of evidence is about."""
+    latest = known.around(session.folder or session.checkout.path) or known.own
+    if latest.repository and latest.branch == row.branch and (row.branch or latest.commit == row.commit):
+        return latest
+    if checked_out := known.on(row.branch, row.commit):
+        return checked_out
+    repository = known.own.repository
+    if repository and latest.repository and row.branch in ("", repository.default_branch()):
+        return latest  # edits go along to the branch that they are given
+    if repository and row.branch:
+        return Worktree(latest.root, last_branch=row.branch)  # only its branch has the files by now
+    return latest
+
+
+def _work_of(session: Session, last: Evidence, repository: git.Repository | None, may_move: bool) -> Work | None:
     """Work often begins on the default branch, and is given its own only to be committed."""
-    folder = Path(session.folder or session.checkout.path)
-    if not (repository := git.at(folder) or git.at(session.checkout.root)):
+    if not repository:
         return None
     branch, at = last.branch, last.at
-    if branch in ("", repository.default_branch()) and session.branch and session.ended_at:
+    is_apart = repository.is_linked() and str(repository.root) != session.folder
+    if (
+        may_move
+        and not is_apart
+        and branch in ("", repository.default_branch())
+        and session.branch
+        and session.ended_at
+    ):
         branch, at = session.branch, session.ended_at
     if session.imported and not (branch and repository.ref(git.HEADS + branch)):
         return None  # Git can no longer tell for most past branches, and imported history is not shared unasked

@@ -1,18 +1,21 @@
 """Turning events into evidence, each of them once."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from pathlib import Path
 
 from django.db import transaction
 from django.utils import timezone
 
-from capture import bounds, erasures
+from capture import bounds, erasures, worktrees
 from capture.events import Event
 from capture.models import Evidence, Seen, Session
-from memories import git, work
+from memories import work
 from memories.models import Change, Checkout, Counter, Memory, Retraction
+from memories.paths import Located, Worktree, Worktrees
 from memories.text import printable
 
 RECENT_SECONDS = 3600  # evidence this new was made on the commit that is checked out now
@@ -36,18 +39,20 @@ def digest_of(key: str) -> int:
 
 def as_evidence(session: Session, events: Iterable[Event]) -> list[Evidence]:
     """Unsaved evidence, with paths as the repository spells them."""
-    root, now = session.checkout.root, timezone.now()
-    repository = git.at(root)
-    branch, commit = (repository.branch(), repository.commit()) if repository else ("", "")
+    if not (events := list(events)):
+        return []
+    known, now = worktrees.of(session, events), timezone.now()
+    homes = {cwd: _home(cwd or session.checkout.path, known) for cwd in {event.cwd for event in events}}
     rows = []
     for event in events:
-        # An imported transcript may have been recorded where the checkout used to be.
-        inside = not event.cwd or f"{event.cwd}/".startswith(f"{root}/")
-        prefix = f"{root if inside else event.cwd}/"
-        text = event.text if event.kind == "prompt" or prefix == "//" else event.text.replace(prefix, "")
+        home = homes[event.cwd]
+        located = [_locate(path, event, home, known) for path in event.files]
+        text = event.text
+        if event.kind != Evidence.Kind.PROMPT and home.root != home.root.parent:
+            text = worktrees.respell(text.replace(f"{home.root}/", ""), event.kind, event.command_lines, known)
         is_recent = not session.imported and (not event.at or (now - event.at).total_seconds() < RECENT_SECONDS)
-        # Codex names its branch and commit only once, when the session starts.
-        own_branch = branch if is_recent and (event.commit or not event.branch) else event.branch
+        place = _place(event, located, home, known, is_recent)
+        branch, commit = _position(event, place, home, known, is_recent)
         rows.append(
             Evidence(
                 session=session,
@@ -55,11 +60,11 @@ def as_evidence(session: Session, events: Iterable[Event]) -> list[Evidence]:
                 kind=event.kind,
                 text=text,
                 size=len(text.encode()),
-                files=[path.removeprefix(prefix) for path in event.files],
+                files=[one.path for one in located],
                 failed=event.failed,
                 at=event.at or now,
-                branch="" if own_branch == "HEAD" else (own_branch or event.branch)[:255],
-                commit=((is_recent and own_branch == branch and commit) or event.commit)[:64],
+                branch=branch[:255],
+                commit=commit[:64],
                 position=event.position,
                 subagent=event.subagent,
                 command_lines=event.command_lines,
@@ -68,6 +73,49 @@ def as_evidence(session: Session, events: Iterable[Event]) -> list[Evidence]:
             )
         )
     return rows
+
+
+def _home(cwd: str, known: Worktrees) -> Worktree:
+    """Where a transcript was recorded. For an imported one, that may be where the checkout used to be."""
+    return known.around(cwd) or Worktree(Path(cwd))
+
+
+def _locate(path: str, event: Event, home: Worktree, known: Worktrees) -> Located:
+    full = path if path.startswith("~") else os.path.join(event.cwd or home.root, path)
+    located = known.locate(full)
+    if located.worktree is None and home.holds(full):
+        return Located(known.locate(full.removeprefix(f"{home.root}/")).path, home)
+    return located
+
+
+def _place(event: Event, located: list[Located], home: Worktree, known: Worktrees, is_recent: bool) -> Worktree:
+    """The worktree that holds its files or, with none, that has the branch which its line names."""
+    if any(one.worktree for one in located):
+        return known.holder(located)
+    if is_recent and _names_its_branch(event):
+        return known.on(event.branch) or home
+    return home
+
+
+def _names_its_branch(event: Event) -> bool:
+    """A transcript that gives a commit names its branch only once, when the session starts."""
+    return bool(event.branch) and not event.commit
+
+
+def _position(event: Event, place: Worktree, home: Worktree, known: Worktrees, is_recent: bool) -> tuple[str, str]:
+    """Its branch and commit."""
+    named = "" if event.branch == "HEAD" else event.branch
+    if place != home:
+        repository = known.own.repository
+        is_homes = named in (home.branch, repository.default_branch() if repository else "")
+        branch = named if _names_its_branch(event) and not is_homes else place.branch
+        return branch, place.commit if is_recent and branch == place.branch else ""
+    if not (is_recent and place.repository):
+        return named or (place.branch if is_recent else ""), event.commit
+    is_of_another = bool(named) and known.on(named) not in (None, place)
+    if _names_its_branch(event) and named != place.branch and not is_of_another:
+        return named, ""
+    return place.branch or ("" if is_of_another else named), place.commit or event.commit
 
 
 def unseen(project_id: int | None, rows: Sequence[Evidence]) -> list[Evidence]:

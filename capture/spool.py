@@ -33,12 +33,12 @@ def take() -> list[int] | None:
     closing, any_note = [], False
     folder: Path = settings.DATA_DIR / "spool"
     kept_out.entries()  # if that list cannot be read, the notes wait
-    for name, _ in sorted(files.walk(folder), key=lambda entry: int(entry[1].split(":")[1])):
+    for name in _oldest_first(folder):
         path = folder / name
         try:
             if path.suffix == ".json":
-                note = json.loads(files.read_limited(path, MAX_NOTE_BYTES))
-                session = _watch({key: printable(value) for key, value in note.items()})
+                note = _read(path)
+                session = _watch(note)
                 any_note = True
                 if session and note["event"] in CLOSING_EVENTS:
                     closing.append(session.pk)
@@ -50,6 +50,26 @@ def take() -> list[int] | None:
             logger.warning("Dropped an unusable note (%s)", type(error).__name__)
         path.unlink(missing_ok=True)
     return closing if any_note else None
+
+
+def waiting(agent: str) -> list[dict[str, str]]:
+    """An agent's notes that have not been taken, oldest first. They stay where they are."""
+    folder: Path = settings.DATA_DIR / "spool"
+    notes = []
+    for name in _oldest_first(folder):
+        with suppress(OSError, ValueError, TypeError, AttributeError):
+            if name.endswith(".json") and (note := _read(folder / name)).get("agent") == agent:
+                notes.append(note)
+    return notes
+
+
+def _oldest_first(folder: Path) -> list[str]:
+    return [name for name, _ in sorted(files.walk(folder), key=lambda entry: int(entry[1].split(":")[1]))]
+
+
+def _read(path: Path) -> dict[str, str]:
+    note = json.loads(files.read_limited(path, MAX_NOTE_BYTES))
+    return {key: printable(value) for key, value in note.items()}
 
 
 def _watch(note: dict[str, str]) -> Session | None:
@@ -68,7 +88,10 @@ def _watch(note: dict[str, str]) -> Session | None:
     if note.get("surroundings"):
         changes["surroundings"] = _surroundings(session, note)
     if not session.erased and (here := _worktree(session, note["cwd"])):
-        changes["folder"] = here
+        if here not in (session.checkout.path, session.folder):
+            checkout_for(here)  # so that its paths are still known when it has been removed
+        if not note.get("subagent"):  # one may have a worktree of its own
+            changes["folder"] = here
     Session.objects.filter(pk=session.pk).update(**changes)
     if session.erased:
         return None

@@ -152,7 +152,8 @@ class Repository:
 
     def worktrees(self) -> list[Path]:
         """The linked ones that Git has on record, whether or not their folders are still there."""
-        return [Path(_read(pointer)).parent for pointer in (self.common_dir / "worktrees").glob("*/gitdir")]
+        pointers = (self.common_dir / "worktrees").glob("*/gitdir")  # each may be relative to its own folder
+        return [Path(os.path.normpath(pointer.parent / _read(pointer))).parent for pointer in pointers]
 
     def tree(self, revision: str, folder: str = ".") -> list[tuple[str, str, int]]:
         """The path, hash and size of each regular file in a folder of a commit."""

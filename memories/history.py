@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import bulk, freshness, git, lessons, lookup, nesting, statuses
+from memories import bulk, freshness, git, lessons, lookup, nesting, placing, statuses
 from memories.errors import Refused
 from memories.lookup import by_uid as by_uid
 from memories.lookup import get as get
@@ -25,7 +25,7 @@ from memories.models import (
     Source,
     new_uid,
 )
-from memories.projects import relative_path
+from memories.paths import Worktree
 from memories.statuses import changed as changed
 from memories.text import clean, headline
 
@@ -48,14 +48,21 @@ def draft(
     files: Sequence[str] = (),
     supersedes: Sequence[Memory] = (),
     errors: Sequence[str] = (),
+    worktree: Worktree | None = None,
     **fields: Any,
 ) -> Memory:
-    """An unsaved memory: redacted, anchored and signed. Reads the checkout, so call it outside a transaction."""
+    """An unsaved memory: redacted, anchored and signed. Reads the checkout, so call it outside a transaction.
+
+    It is of the worktree that holds its files. `worktree` says which that is, where the paths no longer do.
+    """
     narrative = clean(narrative)
     if not (title := " ".join(clean(title).split()) or headline(narrative)):
         raise Refused("A memory needs a title or a narrative.")
-    if repository := git.at(checkout.root):
-        fields = _signature(repository) | {"commit": repository.commit()} | fields
+    worktrees = placing.worktrees_of(checkout)
+    located = [worktrees.locate(path) for path in map(clean, files) if path]
+    worktree = worktree or worktrees.holder(located)
+    if repository := worktree.repository or worktrees.own.repository:
+        fields = _signature(repository) | placing.position(worktrees, worktree) | fields
         if "work" not in fields and checkout.project.pk:
             place = (fields["branch"], fields["commit"], fields.get("created_at"))
             fields["work"] = origins.of(checkout.project, repository, *place, has_edits=bool(supersedes))
@@ -66,11 +73,11 @@ def draft(
         narrative=narrative,
         facts=list(filter(None, map(clean, facts))),
         errors=list(dict.fromkeys(filter(None, map(clean, errors)))),
-        files_modified=list(dict.fromkeys(relative_path(path, checkout.root) for path in map(clean, files) if path)),
+        files_modified=list(dict.fromkeys(one.path for one in located)),
         supersedes=[old.uid for old in supersedes],
         **fields,
     )
-    memory.anchors = freshness.anchor(memory, checkout.root)
+    memory.anchors = placing.anchors(memory, worktrees, worktree)
     return memory
 
 
@@ -167,8 +174,9 @@ def add_missing(project: Project, found: Sequence[Memory | Retraction], root: Pa
     lines = {line.uid: line for line in reversed(found)}
     for line in lines.values():
         line.project = project
-        if isinstance(line, Memory) and root and not line.anchors:
-            line.anchors = freshness.anchor(line, root)
+        if isinstance(line, Memory) and root:
+            placing.mend_arrival(line, root)
+            line.anchors = line.anchors or freshness.anchor(line, root)
     with transaction.atomic():
         uids = bulk.among(lines)
         known = {uid for model in (Memory, Retraction) for uid in _uids(model, project=project, uid__in=uids)}

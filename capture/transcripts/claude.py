@@ -1,14 +1,16 @@
 """Claude Code's transcripts, from 1.0 on."""
 
 import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from capture import events
 from capture.events import Call, Event
 from capture.transcripts import claude_prompts as prompts
+from capture.transcripts import stream
 from capture.transcripts.claude_prompts import HOUSEKEEPING_COMMANDS as HOUSEKEEPING_COMMANDS
 from capture.transcripts.claude_prompts import INJECTED as INJECTED
 from capture.transcripts.claude_prompts import NOT_TYPED as NOT_TYPED
@@ -65,7 +67,32 @@ class ClaudeReader(Reader):
     def folder(self, entry: Entry) -> str:
         return text(entry.get("cwd"))
 
+    @staticmethod
+    def folder_of_call(path: Path, meta: Mapping[str, str]) -> str:
+        """Subagents share their parent's MCP servers, and one may have a worktree of its own."""
+        path = ClaudeReader.locate(path)
+        if call_id := meta.get("claudecode/toolUseId"):
+            for child in stream.lately_written(ClaudeReader.children(path)):
+                for entry in stream.last_entries(child):
+                    blocks = mappings(mapping(entry.get("message")).get("content"))
+                    if any(block.get("id") == call_id for block in blocks):
+                        return text(entry.get("cwd"))
+        own = (entry for entry in stream.last_entries(path) if not entry.get("isSidechain"))
+        return next((text(entry["cwd"]) for entry in own if entry.get("cwd")), "")
+
+    def _follow_folder(self, folder: str, branch: str) -> None:
+        """A folder that came with another branch may have been a worktree. Git knows those that are still there."""
+        entered = self.state.get("entered")
+        if entered and not f"{folder}/".startswith(f"{entered}/"):
+            del self.state["entered"]
+        has_moved = folder != self.state.get("folder", folder) and branch != self.state.get("branch")
+        if has_moved and not os.path.lexists(folder) and os.path.isdir(self.state.get("cwd", "")):
+            self.note(entered=folder)
+        self.note(folder=folder)
+
     def events(self, entry: Entry) -> Iterator[Event]:
+        if folder := self.folder(entry):
+            self._follow_folder(folder, text(entry.get("gitBranch")))
         self.note(cwd=self.state.get("cwd") or entry.get("cwd"), branch=entry.get("gitBranch"))
         self.state["subagent"] = bool(entry.get("isSidechain"))  # for each line: 1.0 has no separate files
         key = text(entry.get("uuid")) or f"{entry.get('sessionId')} {entry.get('timestamp')}"

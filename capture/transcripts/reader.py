@@ -1,7 +1,7 @@
 """What the readers share. Vendors add and change fields freely, so nothing here trusts a shape."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,6 +67,11 @@ class Reader(ABC):
         """Subagents' transcripts that can be found from this one's path."""
         return []
 
+    @staticmethod
+    def folder_of_call(path: Path, meta: Mapping[str, str]) -> str:
+        """Where the session is that has just called a tool with this `_meta`, if it can move with no hook firing."""
+        return ""
+
     @abstractmethod
     def events(self, entry: Entry) -> Iterator[Event]:
         """Sets `state["recognised"]` on a line of conversation, and `state["strange"]` on one that might be."""
@@ -84,6 +89,7 @@ class Reader(ABC):
             return []
         at = parse_time(entry.get("timestamp"))
         where = {name: self.state.get(name, "") for name in ("cwd", "branch", "commit")}
+        where["cwd"] = self.state.get("entered") or where["cwd"]
         subagent = bool(self.state.get("subagent"))
         return [
             replace(event, at=at, position=self.position, subagent=event.subagent or subagent, **where)

@@ -4,8 +4,9 @@ import codecs
 import hashlib
 import io
 import json
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +14,7 @@ import zstandard
 
 MAX_LINE_BYTES = 16 << 20
 CHUNK = 1 << 20
+LATELY_SECONDS = 600  # a call can wait that long for the user's leave
 DECODER = json.JSONDecoder(strict=False)
 
 Entry = dict[str, Any]
@@ -67,3 +69,21 @@ def _parse(line: bytes) -> Entry | None:
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
+
+
+def last_entries(path: Path) -> Iterator[Entry]:
+    """Those at the end of a file, the latest first. One that cannot be read has none."""
+    try:
+        with opened(path) as file:
+            file.seek(max(path.stat().st_size - CHUNK, 0))
+            lines = file.read(CHUNK).split(b"\n")
+    except OSError:
+        return
+    yield from filter(None, map(_parse, reversed(lines)))
+
+
+def lately_written(paths: list[Path]) -> Iterator[Path]:
+    for path in paths:
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime < LATELY_SECONDS:
+                yield path
