@@ -27,6 +27,7 @@ class Agent(ABC):
     home_name: str  # of its folder in the user's home
     reader: type[Reader]
     provider: Cli | None = None
+    folder_variable = ""  # that names the project's folder to an MCP server
 
     def home(self, surroundings: Surroundings) -> Path:
         chosen = surroundings.get(self.home_variable)

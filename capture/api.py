@@ -1,6 +1,6 @@
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from django.db import transaction
 from django.http import HttpRequest
@@ -8,7 +8,7 @@ from django.utils import timezone
 from ninja import Router, Schema, Status
 from pydantic import Field
 
-from capture import context, events, intake, private_turns, synthesis, tasks
+from capture import callers, context, events, intake, private_turns, synthesis, tasks
 from capture.models import Evidence
 from capture.providers import keyring
 from capture.traps import hints as trap_hints
@@ -62,6 +62,13 @@ class LoanIn(Here):
     surroundings: dict[str, str] = Field(max_length=MAX_VARIABLES)
 
 
+class CallerIn(Here):
+    agent: Name = ""
+    session: str = Field("", max_length=255)
+    process: str = Field("", max_length=100)
+    meta: dict[str, Annotated[str, Field(max_length=255)]] = Field({}, max_length=50)
+
+
 class Accepted(Schema):
     accepted: int
     ignored: int
@@ -103,7 +110,8 @@ def _event(body: EvidenceIn, position: int, checkout: Checkout) -> events.Event:
         kind, text = str(one.kind), "".join(event.text for event in events.said("", one.kind, one.text))
     else:
         kind, text = events.posted_tool(one.kind, one.text, paths, one.failed)
-    return events.Event(ascii([body.agent, body.session, str(one.id)]), kind, text, paths, one.failed, at)
+    key = ascii([body.agent, body.session, str(one.id)])
+    return events.Event(key, kind, text, paths, one.failed, at, cwd=checkout.path)
 
 
 @router.post("/wake", response={202: dict})
@@ -122,6 +130,14 @@ def lend(request: HttpRequest, body: LoanIn) -> Status[Any]:
             if (project := checkout_for(body.cwd, create=False).project).sharing:
                 work.soon(memory_tasks.export, project.pk)
     return wake(request)
+
+
+@router.post("/whereabouts", include_in_schema=False)
+def whereabouts(request: HttpRequest, body: CallerIn) -> dict[str, Any]:
+    """For the bridge: the folder that a session's tool calls are about."""
+    cwd = printable(folder(request, body))
+    caller = callers.Caller(body.agent, printable(body.session), printable(body.process), cwd, body.meta)
+    return asdict(callers.find(caller))
 
 
 @router.post("/distil", include_in_schema=False)

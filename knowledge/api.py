@@ -8,7 +8,7 @@ from pydantic import Field
 from knowledge import concepts, okf
 from memories.api import Here, Name, folder
 from memories.models import Checkout
-from memories.projects import checkout_for
+from memories.projects import checkout_for, checkout_to_read
 
 router = Router(tags=["knowledge"])
 Scope = Literal["project", "personal"]
@@ -31,7 +31,7 @@ class ConceptIn(Here):
 
 @router.get("/knowledge/{path:id}")
 def get_concept(request: HttpRequest, id: str, cwd: str, scope: Scope | None = None) -> dict[str, Any]:
-    return concepts.get(checkout_for(cwd), id, scope)
+    return concepts.get(checkout_to_read(cwd), id, scope)
 
 
 @router.put("/knowledge/{path:id}")

@@ -13,7 +13,8 @@ from memories import api as memories_api
 from memories import recalls
 from memories.api import Name, Neighbours, Offset, ReasonIn
 from memories.models import Recall
-from memories.projects import checkout_for
+from memories.projects import checkout_for, checkout_to_read
+from memories.search import timeline
 from memories.search.rows import AnyRow, MemoryDetail, SessionDetail, SessionRow
 from pilot_site.erasing import current, forgetting
 from pilot_site.erasing.forgetting import Erased
@@ -40,7 +41,7 @@ def list_sessions(request: HttpRequest, params: Query[SessionsIn]) -> SessionPag
 
 @router.get("/sessions/{id}", response=SessionDetail)
 def get_session(request: HttpRequest, id: str, cwd: str = "", offset: Offset = 0) -> SessionDetail:
-    session = sessions.get(id, checkout_for(cwd) if cwd else None)
+    session = sessions.get(id, checkout_to_read(cwd) if cwd else None)
     recalls.note(session.project_id, Recall.Kind.OPEN, [session.label])
     return sessions.detail(session, offset)
 
@@ -56,15 +57,15 @@ def erase_session(
     """With the id `this`, it is the session that is asking. `session` is the agent's own id for it, if it knows."""
     if id == "this":
         return forgetting.erase_session(current.session(checkout_for(cwd), agent, session))
-    return forgetting.erase_session(sessions.get(id, checkout_for(cwd) if cwd else None))
+    return forgetting.erase_session(sessions.get(id, checkout_to_read(cwd) if cwd else None))
 
 
 @router.get("/timeline", response=Timeline)
 def get_timeline(
     request: HttpRequest, cwd: str, anchor: str | None = None, depth_before: Neighbours = 5, depth_after: Neighbours = 5
 ) -> Timeline:
-    results = memories_api.get_timeline(request, cwd, anchor, depth_before, depth_after)["results"]
-    checkout = checkout_for(cwd)
+    checkout = checkout_to_read(cwd)
+    results = timeline.timeline(checkout, anchor, depth_before, depth_after)
     found = []
     if not anchor:
         found = sessions.latest(checkout, depth_before + depth_after)
@@ -79,5 +80,5 @@ def forget(
     request: HttpRequest, id: str, params: Query[ReasonIn], cwd: str = "", body: Body[ReasonIn | None] = None
 ) -> MemoryDetail | Erased:
     """Retracts a memory, or erases evidence or a session."""
-    erased = forgetting.erase_by_id(id, checkout_for(cwd) if cwd else None)
+    erased = forgetting.erase_by_id(id, checkout_to_read(cwd) if cwd else None)
     return erased or memories_api.forget_memory(request, id, params, cwd, body)

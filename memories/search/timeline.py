@@ -10,6 +10,8 @@ from memories.sharing import incoming
 
 def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[AnyRow]:
     """Oldest first. With no anchor it is the latest work, which includes what is not distilled yet."""
+    if not (checkout.pk or anchor):
+        return []  # a folder that is no project
     incoming.keep_up(checkout)
     if not anchor:
         memories = list(recall.active(checkout).order_by("-created_at", "-pk")[: before + after])

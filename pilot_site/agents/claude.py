@@ -31,6 +31,7 @@ class ClaudeCode(Integration):
     provider = claude
     shell_events = ("PostToolUse", "PostToolUseFailure")
     session_variable = "CLAUDE_CODE_SESSION_ID"
+    folder_variable = "CLAUDE_PROJECT_DIR"
 
     def paths(self, surroundings: Surroundings) -> tuple[Path, Path]:
         home = self.home(surroundings)

@@ -57,6 +57,7 @@ def write() -> None:
 
 def write_interests() -> None:
     interests = {name: agent.interest() for name, agent in AGENTS.items()}
+    interests[surroundings.FOLDER_VARIABLES] = {name: agent.folder_variable for name, agent in AGENTS.items()}
     files.write_if_changed(settings.DATA_DIR / surroundings.FILE, json.dumps(interests).encode())
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from pilot_site import __version__
-from pilot_site.client import kept_out, lending, surroundings, tools
+from pilot_site.client import kept_out, lending, surroundings, tools, whereabouts
 
 PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 MAX_MESSAGE_BYTES = 8 << 20
@@ -59,14 +59,24 @@ def answer(api: tools.Api, method: object, params: dict[str, Any]) -> dict[str, 
         case "tools/call":
             if not (tool := tools.TOOLS.get(str(params.get("name")))):
                 return error(-32602, f"There is no tool {params.get('name')!r}.")
-            wanted = surroundings.interest(api.data, api.agent)
-            caller = api._replace(session=session_of(params, wanted.session_variable if wanted else ""))
-            try:
-                text, failed = tool.call(caller, params.get("arguments") or {}), False
-            except (tools.ToolError, OSError) as problem:
-                text, failed = str(problem), True
+            text, failed = call(api, tool, params)
             return {"result": {"content": [{"type": "text", "text": text}], "isError": failed}}
     return error(-32601, f"There is no method {method!r}.")
+
+
+def call(api: tools.Api, tool: tools.Tool, params: dict[str, Any]) -> tuple[str, bool]:
+    """The reply, and whether it tells of a failure."""
+    wanted = surroundings.interest(api.data, api.agent)
+    caller = api._replace(session=session_of(params, wanted.session_variable if wanted else ""))
+    arguments, notice = params.get("arguments") or {}, ""
+    try:
+        place = whereabouts.find(caller, params.get("_meta"))
+        notice = place.notice()
+        place.refuse_to_misfile(tool.description["name"], arguments)
+        text, failed = tool.call(place.api, arguments), False
+    except (tools.ToolError, OSError) as problem:
+        text, failed = str(problem), True
+    return "\n".join(filter(None, [text, notice])), failed
 
 
 def session_of(params: dict[str, Any], variable: str = "") -> str:

@@ -5,6 +5,8 @@ import os
 from pilot_site.client import fastjson
 
 FILE = "agents.json"  # for each agent, which names matter; `pilot_site.agents.launchers` writes it
+# A key beside the agents': a running bridge of an earlier release fails on a new field in an agent's entry.
+FOLDER_VARIABLES = "folder variables"
 # These three are as in `capture.agents`.
 OPTION = "option "
 PROGRAM = "the program"
@@ -39,12 +41,22 @@ class Interest:
 
 
 def interest(data: str, agent: str) -> Interest | None:
+    entry = _entry(data, agent)
+    return Interest(**entry) if isinstance(entry, dict) else None
+
+
+def folder_variable(data: str, agent: str) -> str:
+    """The one in which an agent names the project's folder to an MCP server, if it does."""
+    names = _entry(data, FOLDER_VARIABLES)
+    return str(names.get(agent, "")) if isinstance(names, dict) else ""
+
+
+def _entry(data: str, key: str) -> object:
     try:
         with open(os.path.join(data, FILE), "rb") as file:
-            entry = fastjson.load_object(file.read()).get(agent)
+            return fastjson.load_object(file.read()).get(key)
     except (OSError, ValueError, StopIteration):
         return None
-    return Interest(**entry) if isinstance(entry, dict) else None
 
 
 def gather(agent: str, wanted: Interest | None) -> dict[str, str]:

@@ -27,6 +27,10 @@ Json = dict[str, Any]
 class ToolError(Exception):
     """Something that the agent should be told in words."""
 
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status  # of the API's answer, if that is what refused
+
 
 class Api(NamedTuple):
     data: str
@@ -48,9 +52,9 @@ class Api(NamedTuple):
         try:
             answer: Json = json.loads(reply)
         except ValueError:
-            raise ToolError(f"Pilot refused the request with status {status}; it may be too large.") from None
+            raise ToolError(f"Pilot refused the request with status {status}; it may be too large.", status) from None
         if status >= 400:
-            raise ToolError(answer["detail"])
+            raise ToolError(answer["detail"], status)
         return answer
 
 
