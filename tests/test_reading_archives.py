@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from memories import bulk, git, text
 from memories.models import Memory, Origin, Project
-from memories.redaction import MARK, redact, shapes
+from memories.redaction import MARK, PREFIXED, places, redact, shapes
 from memories.sharing import incoming, watching
 from tests.machine import archive_line
 
@@ -127,3 +127,8 @@ def test_the_quick_checks_before_scrubbing_skip_nothing(sample):
     public = text.PRIVATE.sub(lambda span: "" if span[1] else span[0], shown)
     assert text.scrub(sample) == redact(public)
     assert shapes.without_known_shapes(sample) == shapes.TOKEN_IN_TEXT.sub(rf"\1\2{MARK}", f" {sample}")[1:]
+
+
+@given(st.lists(st.sampled_from([place.word for place in PREFIXED]) | st.text(max_size=3)).map("".join))
+def test_every_place_whose_word_a_text_has_is_tried(sample):
+    assert set(places.possible_in(sample)) == {place for place in PREFIXED if place.word in sample}

@@ -131,8 +131,22 @@ COMMANDS = [
 PREFIXED = [*ADDRESSES, *HEADERS, *FILES, *STATEMENTS, *CALLS, *COMMANDS]
 
 
+def _clue(place: Place) -> str:
+    """A symbol from its word, if it has one: that is found much quicker than a word, and many places share it."""
+    symbol = re.search(r"[^a-z ]", place.word)
+    return symbol[0] if symbol else place.word
+
+
+BY_CLUE = {clue: [place for place in PREFIXED if _clue(place) == clue] for clue in map(_clue, PREFIXED)}
+
+
+def possible_in(lower: str) -> list[Place]:
+    """The places whose word a text has."""
+    return [place for clue in BY_CLUE if clue in lower for place in BY_CLUE[clue] if place.word in lower]
+
+
 def secrets(text: str, lower: str) -> Iterator[Span]:
-    for place in [place for place in PREFIXED if place.word in lower]:
+    for place in possible_in(lower):
         for found in place.pattern.finditer(lower):
             if found.lastgroup == "secret":
                 span = Span(*found.span("secret"))
