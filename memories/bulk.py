@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.models import Field, JSONField, Model
+from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
 
 M = TypeVar("M", bound=Model)
-PLAIN_TYPES = {str, int, bool, type(None)}  # SQLite takes these as they are
+PLAIN_TYPES = {str, int, type(None)}  # SQLite takes these as they are
 
 
 def among(values: Iterable[str | int]) -> RawSQL:
@@ -20,10 +21,13 @@ def among(values: Iterable[str | int]) -> RawSQL:
 
 
 def build(model: type[M], **values: Any) -> M:
-    """As `model(**values)`, which takes twice as long as giving every field in its order."""
+    """As `model(**values)`, by the columns' names. It is made as unpickling makes it, several times quicker."""
     constants, factories = _defaults(model)
     made = {name: factory() for name, factory in factories.items() if name not in values}
-    return model(*(constants | made | values).values())
+    row = model.__new__(model)
+    row.__dict__ = constants | made | values
+    row._state = ModelState()
+    return row
 
 
 @cache
@@ -69,7 +73,10 @@ def _insert(rows: Sequence[Model]) -> int:
 def _prepared(field: "Field[Any, Any]", values: list[Any]) -> list[Any]:
     if isinstance(field, JSONField):
         return [_as_json(value) for value in values]
-    if set(map(type, values)) <= PLAIN_TYPES:
+    types = set(map(type, values))
+    if types == {bool}:
+        return list(map(int, values))  # the driver would look for an adapter for each
+    if types <= PLAIN_TYPES:
         return values
     connection = connections[DEFAULT_DB_ALIAS]
     return [field.get_db_prep_save(value, connection) for value in values]

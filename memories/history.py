@@ -173,7 +173,7 @@ def add_missing(project: Project, found: Sequence[Memory | Retraction], root: Pa
     """Store the lines that the project does not have, and return them. An id that is taken gives way to a new one."""
     lines = {line.uid: line for line in reversed(found)}
     for line in lines.values():
-        line.project = project
+        line.project_id = project.pk
         if isinstance(line, Memory) and root:
             placing.mend_arrival(line, root)
             line.anchors = line.anchors or freshness.anchor(line, root)

@@ -169,6 +169,11 @@ def _groups(pending: list[Pending]) -> Iterator[list[Pending]]:
         yield group
 
 
+def _record(project: Project, checkout_id: int | None, file: Pending) -> ArchiveFile:
+    place = {"project_id": project.pk, "checkout_id": checkout_id}
+    return bulk.build(ArchiveFile, **place, path=file.path, signature=file.signature)
+
+
 def _parse(record: ArchiveFile, content: bytes) -> list[AnyLine]:
     found, problems = [], []
     for entry in lines.read(lines.split(content), record.path):
@@ -184,7 +189,7 @@ def _parse(record: ArchiveFile, content: bytes) -> list[AnyLine]:
 
 def _read_default(project: Project, repository: git.Repository, pending: list[Pending], tips: str) -> None:
     for group in _groups([file for file in pending if file.size <= lines.MAX_FILE_BYTES]):
-        records = [ArchiveFile(project_id=project.pk, path=file.path, signature=file.signature) for file in group]
+        records = [_record(project, None, file) for file in group]
         contents = repository.blobs([file.signature for file in group])
         found = [line for record, content in zip(records, contents, strict=True) for line in _parse(record, content)]
         _take(project, repository.root, found, settled=True)
@@ -201,8 +206,8 @@ def _read_working(project: Project, checkout: Checkout, pending: list[Pending], 
     for group in _groups(pending):
         records, found = [], []
         for file in group:
-            records.append(record := ArchiveFile(project=project, checkout=checkout, path=file.path))
-            record.signature = file.signature
+            record = _record(project, checkout.pk, file)
+            records.append(record)
             try:
                 content = files.read_limited(checkout.root / file.path, lines.MAX_FILE_BYTES)
             except OSError as error:
@@ -248,7 +253,7 @@ def _settle(project: Project, known: list[AnyLine]) -> None:
 
 def _let_go(project: Project, checkout: Checkout) -> None:
     """Drop coworkers' lines that never reached the default branch and are no longer checked out anywhere."""
-    passing = {"project": project, "origin": Origin.SHARED, "settled": False, "clone": ""}
+    passing = {"project": project, "origin": Origin.SHARED, "settled__in": [False], "clone": ""}  # NOT uses no index
     memories = dict(Memory.objects.filter(**passing, purged=False).values_list("uid", "pk"))
     retractions = dict(Retraction.objects.filter(**passing).values_list("uid", "pk"))
     if not (memories or retractions):
