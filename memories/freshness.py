@@ -20,9 +20,10 @@ RENAME_SECONDS = 5
 
 NAME = re.compile(
     r"`(?:\w+\.)*([A-Za-z_]\w{2,80})[`(]"  # in backticks
-    r"|\b([A-Za-z_]\w{2,80})\("  # called
-    r"|\b(?:class|def|func|fn|struct) ([A-Z_]\w{2,80})"
-    r"|\b((?=\w{0,80}?(?:_|[a-z][A-Z]))\w{3,80}|[A-Z]{6,40})\b"  # snake_case, camelCase, CONSTANT
+    r"|\b(?=\w)(?!(?!class |def |func |fn |struct )[A-Z]?[a-z]++[ ,.])"  # most words are plain: pass them quickly
+    r"(?:([A-Za-z_]\w{2,80})\("  # called
+    r"|(?:class|def|func|fn|struct) ([A-Z_]\w{2,80})"
+    r"|((?=\w{0,80}?(?:_|[a-z][A-Z]))\w{3,80}|[A-Z]{6,40})\b)"  # snake_case, camelCase, CONSTANT
 )
 
 
@@ -36,6 +37,12 @@ class FileState(NamedTuple):
 class Look(NamedTuple):
     hash: str
     names: tuple[str, ...] = ()  # those that were looked for, and are in it
+
+
+class File(NamedTuple):
+    real_path: Path
+    hash: str
+    is_too_large: bool = False
 
 
 FOLDER = Look("folder")
@@ -123,17 +130,29 @@ def _look(root: Path, path: str, names: tuple[str, ...]) -> Look | None:
 
 @lru_cache(maxsize=4096)
 def _read(root: str, path: str, stamp: str, names: tuple[str, ...]) -> Look | None:
+    try:
+        if not (file := _file(root, path, stamp)):
+            return None
+        if file.hash == FOLDER.hash:
+            return FOLDER
+        if file.is_too_large or not names:
+            return Look(file.hash, names)
+        return Look(file.hash, _names_in(files.read_limited(file.real_path, MAX_FILE_BYTES), names))
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=4096)
+def _file(root: str, path: str, stamp: str) -> File | None:
+    """Many memories cite one file, each with names of its own."""
     real = Path(os.path.realpath(path))
     if not real.is_relative_to(root):
         return None
-    try:
-        if real.is_dir():
-            return FOLDER
-        if (size := real.stat().st_size) > MAX_FILE_BYTES:
-            return Look(f"size:{size}", names)
-        return _look_into(files.read_limited(real, MAX_FILE_BYTES), names)
-    except OSError:
-        return None
+    if real.is_dir():
+        return File(real, FOLDER.hash)
+    if (size := real.stat().st_size) > MAX_FILE_BYTES:
+        return File(real, f"size:{size}", is_too_large=True)
+    return File(real, _hash(files.read_limited(real, MAX_FILE_BYTES)))
 
 
 def _look_left_out(root: Path, path: str, names: tuple[str, ...]) -> Look | None:
@@ -150,15 +169,18 @@ def _read_blob(repository: git.Repository, blob: str, names: tuple[str, ...]) ->
     try:
         if (size := int(repository.run("cat-file", "-s", blob))) > MAX_FILE_BYTES:
             return Look(f"size:{size}", names)
-        return _look_into(repository.run("cat-file", "blob", blob), names)
+        content = repository.run("cat-file", "blob", blob)
+        return Look(_hash(content), _names_in(content, names))
     except git.GitError:
         return UNSEEN
 
 
-def _look_into(content: bytes, names: tuple[str, ...]) -> Look:
-    content = content.replace(b"\r\n", b"\n")
-    found = tuple(name for name in names if _occurs(name.encode(), content))
-    return Look(hashlib.sha256(content).hexdigest()[:12], found)
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:12]
+
+
+def _names_in(content: bytes, names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in names if _occurs(name.encode(), content))
 
 
 def _occurs(name: bytes, content: bytes) -> bool:
