@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator
+from itertools import chain
 from typing import TypeVar
 
 from django.db import transaction
@@ -23,6 +24,8 @@ from memories.models import (
 )
 
 L = TypeVar("L", Memory, Retraction)
+MARKS = ("settled", "personal", "everywhere")  # what either row has, the one that stays gets
+DECIDING_FIELDS = ("project", "uid", "origin", "purged", "held", *MARKS)
 
 logger = logging.getLogger(__name__)
 # Both are sent inside the transaction.
@@ -85,23 +88,22 @@ def _join_switches(kept: Project, gone: Project) -> None:
 
 def _drop_doubles(memories: QuerySet[Memory], retractions: QuerySet[Retraction], target: Project) -> None:
     """Leave one row for each uid that the target has too."""
-    for memory, double in _pairs(memories, Memory.objects.filter(project=target)):
-        _fold_memory(memory, double)
-    for retraction, repeat in _pairs(retractions, Retraction.objects.filter(project=target)):
-        retraction.settled |= repeat.settled
-        retraction.is_binding |= repeat.is_binding
-        retraction.erase |= repeat.erase
+    for pairs in _pairs(memories.only(*DECIDING_FIELDS), Memory.objects.filter(project=target).only(*DECIDING_FIELDS)):
+        _fold_memories(pairs)
+    for retraction, double in chain.from_iterable(_pairs(retractions, Retraction.objects.filter(project=target))):
+        retraction.settled |= double.settled
+        retraction.is_binding |= double.is_binding
+        retraction.erase |= double.erase
         retraction.save(update_fields=["settled", "is_binding", "erase"])
-        repeat.delete()
+        double.delete()
 
 
-def _pairs(lines: QuerySet[L], others: QuerySet[L]) -> Iterator[tuple[L, L]]:
-    """The row to keep comes first."""
+def _pairs(lines: QuerySet[L], others: QuerySet[L]) -> Iterator[list[tuple[L, L]]]:
+    """In batches. The row to keep comes first."""
     for batch in work.pages(lines.filter(Exists(others.filter(uid=OuterRef("uid"))))):
         by_uid = {other.uid: other for other in others.filter(uid__in=[line.uid for line in batch])}
-        for line in batch:
-            other = by_uid[line.uid]
-            yield (line, other) if _precedence(line) > _precedence(other) else (other, line)
+        pairs = [(by_uid[line.uid], line) for line in batch]
+        yield [(ours, theirs) if _precedence(ours) >= _precedence(theirs) else (theirs, ours) for ours, theirs in pairs]
 
 
 def _precedence(line: Memory | Retraction) -> tuple[bool, ...]:
@@ -110,20 +112,24 @@ def _precedence(line: Memory | Retraction) -> tuple[bool, ...]:
     return is_purged, line.origin == Origin.LOCAL, line.origin != Origin.SHARED, line.is_published
 
 
-def _fold_memory(memory: Memory, double: Memory) -> None:
-    rows = Memory.objects.filter(pk=memory.pk)
-    for mark in ("settled", "personal", "everywhere"):
-        if getattr(double, mark) and not getattr(memory, mark):
-            rows.update(**{mark: True})
-    if not memory.purged:
-        double.sources.exclude(digest__in=Source.objects.filter(memory=memory).values("digest")).update(memory=memory)
-    if double.supersedes:
-        binding = double.replacements.filter(is_binding=True).values("target")
-        Replacement.objects.filter(memory=memory, target__in=binding).update(is_binding=True)
-    FormerId.objects.filter(memory=double).update(memory=memory)
-    FormerId.objects.update_or_create(pk=double.pk, defaults={"memory": memory})
-    Change.record(double.project_id, "memory", [double.pk])
-    double.delete()
+def _fold_memories(pairs: list[tuple[Memory, Memory]]) -> None:
+    """Two clones have a team's whole archive in common, so there is no query for each pair."""
+    heirs = {double.pk: memory for memory, double in pairs}
+    for mark in MARKS:
+        gaining = [memory.pk for memory, double in pairs if getattr(double, mark) and not getattr(memory, mark)]
+        Memory.objects.filter(pk__in=gaining).update(**{mark: True})
+    sources = [source for source in Source.objects.filter(memory__in=heirs) if not heirs[source.memory_id].purged]
+    for source in sources:
+        source.pk, source.memory = None, heirs[source.memory_id]
+    Source.objects.bulk_create(sources, ignore_conflicts=True)
+    for binding in Replacement.objects.filter(memory__in=heirs, is_binding=True):
+        Replacement.objects.filter(memory=heirs[binding.memory_id], target=binding.target).update(is_binding=True)
+    earlier = {former.pk: heirs[former.memory_id] for former in FormerId.objects.filter(memory__in=heirs)}
+    for project_id in {double.project_id for _, double in pairs}:
+        Change.record(project_id, "memory", [double.pk for _, double in pairs if double.project_id == project_id])
+    Memory.objects.filter(pk__in=heirs).only("pk").delete()
+    former_ids = [FormerId(pk=pk, memory=memory) for pk, memory in (earlier | heirs).items()]
+    FormerId.objects.bulk_create(former_ids, ignore_conflicts=True)
 
 
 def _move_everything(gone: Project, kept: Project) -> None:

@@ -70,6 +70,15 @@ def test_a_line_that_both_have_is_one_memory_under_both_ids(pilot, shop, twin):
     assert [(one["uid"], one["status"]) for one in opened] == [("a", "active")] * 2 + [("b", "retracted")] * 2
 
 
+def test_an_authors_own_row_is_the_one_that_stays(pilot, shop, twin):
+    saved = pilot.save(twin, "Euros")
+    pilot.commit(shop, {".pilot/memories/dev/2026-08-10.jsonl": archive_line(saved["uid"], "Euros")})
+    [copy] = pilot.search(shop, "euros")
+    join(pilot)
+    assert [(row["id"], row["origin"]) for row in pilot.search(shop, "euros")] == [(saved["id"], "local")]
+    assert pilot.ok("GET", f"/memories/{copy['id']}", cwd=shop)["id"] == saved["id"]
+
+
 def test_a_session_that_both_have_is_one_with_each_piece_once(pilot, shop, twin):
     pilot.tell(shop, "Why are totals off?", "Use cents")
     pilot.tell(twin, "Use cents", "And round half up")
