@@ -86,7 +86,8 @@ def review_projects() -> None:
     with work.lock("review", timeout=0) as mine:
         if mine:
             projects.review()
-            placing.place_all()
+            with work.lock("reading"):  # a reader would write to the project that a session has left
+                placing.place_all()
 
 
 @db_task()

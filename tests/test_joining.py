@@ -9,6 +9,7 @@ from memories import joining
 from pilot_site import tasks
 from tests.machine import archive_line
 
+EITHER = ["shop", pytest.param("twin", marks=pytest.mark.slow)]
 FAILURE = ("command", "$ pytest\nModuleNotFoundError: No module named 'cents'", True)
 
 
@@ -37,7 +38,7 @@ def as_an_earlier_release(pilot):
     pilot.sql("UPDATE memories_checkout SET signature = substr(signature, 3)")
 
 
-@pytest.mark.parametrize("asking", ["shop", "twin"])
+@pytest.mark.parametrize("asking", EITHER)
 def test_the_first_search_after_an_upgrade_joins_them(pilot, shop, twin, asking):
     ids = [pilot.save(shop, "Cents")["id"], pilot.save(twin, "Euros")["id"]]
     assert (pilot.titles(shop), pilot.titles(twin)) == (["Cents"], ["Euros"])
@@ -117,7 +118,7 @@ def test_personal_concepts_with_one_id_are_both_kept(pilot, shop, twin):
     assert sorted(pilot.titles(shop, "decided")) == ["money in shop", "money in twin", "tax in twin"]
 
 
-@pytest.mark.parametrize("sharing", ["shop", "twin"])
+@pytest.mark.parametrize("sharing", EITHER)
 def test_what_was_stored_with_the_switch_off_is_not_published(pilot, shop, twin, sharing):
     for folder in (shop, twin):
         pilot.save(folder, f"Learned in {folder.name}")

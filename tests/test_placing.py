@@ -30,8 +30,15 @@ def files_by_title(pilot, folder):
     return {row["title"]: (*pilot.ok("GET", f"/memories/{row['id']}")["files"], row["freshness"]) for row in rows}
 
 
-@pytest.mark.parametrize("is_known_first", [True, False])
-@pytest.mark.parametrize("has_moved", [True, False])
+@pytest.mark.parametrize(
+    ("is_known_first", "has_moved"),
+    [
+        (False, True),
+        (True, False),
+        pytest.param(True, True, marks=pytest.mark.slow),
+        pytest.param(False, False, marks=pytest.mark.slow),
+    ],
+)
 def test_rows_get_relative_paths_and_freshness_under_any_folder(pilot, is_known_first, has_moved):
     shop = with_frontend(pilot, "shop")
     then = "/Users/dev/code/shop" if has_moved else shop

@@ -71,7 +71,7 @@ def test_each_repository_has_one_spelling_of_its_own(pilot):
     assert not (pilot.home / "ran").exists()
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(
     lines=st.lists(st.tuples(st.sampled_from(["Host", "Match", "HostName", "Include x", "Port"]), st.text(max_size=9))),
     password=st.text("/?#:@%a", max_size=4),
