@@ -2,7 +2,7 @@ from huey.contrib.djhuey import db_task
 
 from knowledge import bundles, sync
 from knowledge.models import Concept
-from memories import tasks, work
+from memories import bulk, tasks, work
 from memories.models import Checkout
 from memories.text import plural
 
@@ -16,7 +16,7 @@ def synchronize(checkout_id: int) -> None:
 
 def keep_up(checkout: Checkout) -> str:
     """Synchronize now if few files have changed, and in the background if many. Returns a notice, if one is due."""
-    if not (bundles.exist(checkout) or Concept.objects.filter(project=checkout.project_id).exists()):
+    if not (bundles.exist(checkout) or _any_concept(checkout)):
         return ""
     changed = sync.run(checkout, only_if_few=work.serving.is_set())
     if changed is None:
@@ -30,3 +30,7 @@ def keep_up(checkout: Checkout) -> str:
             f"{plural(count, 'concept file has', 'concept files have')} errors; see `pilot-memory knowledge validate`."
         )
     return ""
+
+
+def _any_concept(checkout: Checkout) -> bool:
+    return bool(bulk.select(Concept, ("project",), "project_id = %s LIMIT 1", checkout.project_id))

@@ -2,22 +2,64 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC
 from functools import cache
 from operator import attrgetter
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
-from django.db.models import Field, JSONField, Model
+from django.db.models import DateTimeField, Field, JSONField, Model
 from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
 
 M = TypeVar("M", bound=Model)
+AMONG = "IN (SELECT value FROM json_each(%s))"  # for a list, as JSON
 PLAIN_TYPES = {str, int, type(None)}  # SQLite takes these as they are
+# For what Django's connection does not give back as it was.
+CONVERTERS: dict[type, Callable[[Any], Any]] = {
+    JSONField: json.loads,
+    DateTimeField: lambda moment: moment.replace(tzinfo=UTC),
+}
+
 
 
 def among(values: Iterable[str | int]) -> RawSQL:
     """For an `__in` lookup, with any number of values in one parameter."""
     return RawSQL("SELECT value FROM json_each(%s)", [json.dumps(list(values))])
+
+
+def select(model: type[M], fields: tuple[str, ...], condition: str, *values: object) -> list[M]:
+    """As `only(*fields)` with a condition in SQL, for a search's path: the ORM would spend most of it on the query.
+
+    With no fields, it has them all.
+    """
+    reader = _reader(model, fields)
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        rows = cursor.execute(f"{reader.select} WHERE {condition}", values).fetchall()  # type: ignore[arg-type]
+    return [model.from_db(DEFAULT_DB_ALIAS, reader.names, reader.converted(row)) for row in rows]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    select: str
+    names: list[str]
+    converters: dict[int, Callable[[Any], Any]]  # by the place of the column
+
+    def converted(self, row: Sequence[Any]) -> list[Any]:
+        values = list(row)
+        for place, convert in self.converters.items():
+            if values[place] is not None:
+                values[place] = convert(values[place])
+        return values
+
+
+@cache
+def _reader(model: type[Model], names: tuple[str, ...]) -> _Reader:
+    fields = [field for field in model._meta.concrete_fields if field.primary_key or not names or field.name in names]
+    columns = ", ".join(f'"{field.column}"' for field in fields)
+    converters = {place: CONVERTERS[type(field)] for place, field in enumerate(fields) if type(field) in CONVERTERS}
+    return _Reader(f"SELECT {columns} FROM {model._meta.db_table}", [field.attname for field in fields], converters)
 
 
 def build(model: type[M], **values: Any) -> M:

@@ -191,7 +191,7 @@ def at(root: Path) -> Repository | None:
 
 def around(folder: Path) -> Repository | None:
     """The repository that a folder is in."""
-    return next(filter(None, map(at, [folder, *folder.parents])), None)
+    return at(folder) or next(filter(None, map(at, folder.parents)), None)
 
 
 def _read(path: Path) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import files, git, joining, kept_out, remotes, signs
+from memories import bulk, files, git, joining, kept_out, remotes, signs
 from memories.errors import Refused
 from memories.models import Alias, ArchiveFile, Checkout, Project
 from memories.signs import Signs as Signs
@@ -41,7 +41,7 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
     repository = git.around(folder)
     root = repository.root if repository else folder
     signature = _signature(repository) if repository else "folder"
-    known = Checkout.objects.filter(path=str(root)).select_related("project").first()
+    known = _known_at(root)
     if known and known.signature == signature:
         return known
 
@@ -59,6 +59,14 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
         turned_up.send(Checkout, checkout=checkout)
         checkout.project.refresh_from_db()
     return checkout
+
+
+def _known_at(root: Path) -> Checkout | None:
+    for checkout in bulk.select(Checkout, (), "path = %s", str(root)):
+        for project in bulk.select(Project, (), "id = %s", checkout.project_id):
+            checkout.project = project
+            return checkout
+    return None
 
 
 def _register(found: Signs, name: str, signature: str) -> Checkout:

@@ -1,12 +1,13 @@
 """Memories as the API, the commands and the Console give them out."""
 
+import json
 from collections.abc import Collection
 from pathlib import Path
 from typing import cast
 
 from django.db.models import Q, QuerySet
 
-from memories import disputes, freshness, history, lessons, lookup
+from memories import bulk, disputes, freshness, history, lessons, lookup
 from memories.merging import outlook
 from memories.merging.outlook import Outlook
 from memories.models import Checkout, Memory, Replacement, Retraction
@@ -27,7 +28,8 @@ PLAIN = View()
 
 def for_rows(refs: Collection[int]) -> dict[int, Memory]:
     """With the fields that a row needs."""
-    return Memory.objects.only(*ROW_FIELDS).in_bulk(refs)
+    memories = bulk.select(Memory, ROW_FIELDS, f"id {bulk.AMONG}", json.dumps(list(refs)))
+    return {memory.pk: memory for memory in memories}
 
 
 def row(memory: Memory, root: Path | None) -> MemoryRow:

@@ -14,7 +14,8 @@ from memories.search import index
 
 TITLE_WEIGHT = 3.0
 SATURATION = 1.2  # BM25's k1
-LENGTH_EFFECT = 0.75  # BM25's b
+LENGTH_EFFECT = 0.5  # BM25's b
+MIN_IDF = 0.01  # for a term that half the documents have
 PRIOR_SIZE = 100  # added to a project's size, or a word in one of two memories would count as common
 CACHED_PARTS = 16
 
@@ -122,7 +123,7 @@ def _postings(part: index.Part, term: str, lowest: int) -> Postings:
 def _rarities(counts: list[int], size: int) -> list[Rarity]:
     """From how many documents have each term."""
     size = max([size, *counts])  # some may have been added since the size was read
-    idfs = [math.log(1 + (size - count + 0.5) / (count + 0.5)) for count in counts]
+    idfs = [max(math.log((size - count + 0.5) / (count + 0.5)), MIN_IDF) for count in counts]
     amounts = [math.log((size + PRIOR_SIZE) / (count + 1)) for count in counts]
     total = sum(amounts)
     return [Rarity(idf, amount / total) for idf, amount in zip(idfs, amounts, strict=True)]

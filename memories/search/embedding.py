@@ -5,8 +5,9 @@ import platform
 import re
 import threading
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -25,13 +26,14 @@ RECIPE = 1  # raise this when the same model would give other vectors
 DIMENSIONS = 384
 MAX_TOKENS = 256
 MAX_CHARS = 3000
+QUERIES_AT_ONCE = 4
 RETRY_SECONDS = 15 * 60
 
 Vector = NDArray[np.float32]
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     name: str
     tokenizer: Any
@@ -56,6 +58,13 @@ _model: Model | None = None
 _broken = ""  # the stamp of the files that would not load
 _last_download: float | None = None
 _loading = threading.Lock()
+_beside = ThreadPoolExecutor(QUERIES_AT_ONCE, "embedding")
+
+
+@lru_cache(maxsize=QUERIES_AT_ONCE)
+def begin(model: Model, query: str) -> Future[Vector]:
+    """Embed a query on another core, while the search does the rest. Asking again gives the same work."""
+    return _beside.submit(model.embed, query)
 
 
 @cache

@@ -10,7 +10,7 @@ from memories.errors import Refused
 from memories.merging import outlook
 from memories.models import Checkout, Memory
 from memories.projects import relative_path
-from memories.search import history_ranking, index, matching, ordering, paging, ranking, reach, words
+from memories.search import embedding, history_ranking, index, matching, ordering, paging, ranking, reach, words
 from memories.search.filters import Filters as Filters
 from memories.search.kinds import KINDS, Kind
 from memories.search.matching import Hit
@@ -85,6 +85,9 @@ def search(
 
 def answer(request: Request, checkout: Checkout | None) -> Results:
     """From a checkout or, with none, across all projects."""
+    query = words.parse(printable(request.text))
+    if model := matching.model_for(query):
+        embedding.begin(model, query.text)
     seen = reach.of(checkout) if checkout else reach.all_projects()
     if checkout and request.filters.file:
         path = relative_path(printable(request.filters.file), checkout.root)
@@ -92,7 +95,7 @@ def answer(request: Request, checkout: Checkout | None) -> Results:
     notices = _refresh(seen, request.kinds)
     if checkout and not (seen.checkouts or seen.neighbours):
         notices.append(UNKNOWN_PROJECT.format(folder=checkout.path))
-    found = _page(request, seen, asker=checkout)
+    found = _page(request, query, seen, asker=checkout)
     return replace(found, notices=[*notices, *found.notices])
 
 
@@ -103,8 +106,7 @@ def _refresh(seen: Reach, kinds: list[Kind]) -> list[str]:
 
 
 @index.recovering
-def _page(request: Request, seen: Reach, asker: Checkout | None) -> Results:
-    query = words.parse(printable(request.text))
+def _page(request: Request, query: words.Query, seen: Reach, asker: Checkout | None) -> Results:
     names = [kind.name for kind in request.kinds]
     areas = seen.primary(names, request.filters)
     ordered = Ordered(areas, query, request.filters.include_inactive, expected=request.offset + request.limit + 1)

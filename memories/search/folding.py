@@ -1,15 +1,21 @@
 """One lesson is one row."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from memories import lessons, repeats
+from memories import bulk, lessons, repeats
 from memories.merging import outlook
 from memories.models import Memory
 from memories.search.rows import AnyRow, MemoryRow
 
 COMPARED_FIELDS = ("project", "gist", "status", "author", "title", "subtitle", "narrative", "facts")
+# `+` keeps SQLite from walking the project's memories instead of the gists.
+ALIKE = (
+    f"gist {bulk.AMONG} AND id NOT {bulk.AMONG} AND +project_id = %s AND author != '' "
+    f"ORDER BY id LIMIT {lessons.MAX_COPIES}"
+)
 
 
 class Lessons:
@@ -44,11 +50,14 @@ def name_others(rows: Sequence[AnyRow], project_id: int, root: Path | None) -> N
         if row["kind"] == "memory" and not row["disagrees_with"]:
             by_gist[lessons.gist(row["title"])].append(row)
     shown = [row["id"] for some in by_gist.values() for row in some]
-    alike = Memory.objects.filter(gist__in=by_gist.keys() - {0}).exclude(pk__in=shown).exclude(author="")
+    gists = list(by_gist.keys() - {0})
+    alike = (
+        bulk.select(Memory, COMPARED_FIELDS, ALIKE, json.dumps(gists), json.dumps(shown), project_id) if gists else []
+    )
     seen_from = None
-    for other in alike.only(*COMPARED_FIELDS).order_by("pk")[: lessons.MAX_COPIES]:
+    for other in alike:
         seen_from = seen_from or outlook.of(project_id, root)
-        if other.project_id == project_id and seen_from.status(other) == Memory.Status.ACTIVE:
+        if seen_from.status(other) == Memory.Status.ACTIVE:
             for row in by_gist[other.gist]:
                 is_named = other.author in (row["author"], *row["also_by"])
                 if not is_named and lessons.says_the_same(_text(row), (other.title, other.body)):

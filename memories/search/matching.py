@@ -98,27 +98,27 @@ class Matcher:
     def __init__(self, areas: Sequence[Area], query: words.Query, by_meaning: bool = True) -> None:
         self.areas = areas
         self.query = query
+        names = {area.part.model for area in areas}
+        model = model_for(query) if by_meaning and any(names) else None
+        self.model = model if model and model.name in names else None
+        self._vector = embedding.begin(self.model, query.text) if self.model else None
         lowest = min((area.allowed.lowest for area in areas), default=0)
         self.scores = bm25.score([area.part for area in areas], query.words, lowest)
-        self.model = self._model() if by_meaning else None
-        self.vector = self.model.embed(query.text) if self.model else None
 
-    def _model(self) -> embedding.Model | None:
-        names = {area.part.model for area in self.areas} - {""}
-        if not (names and self.query.is_latin and words.is_english_enough(self.query.text)):
-            return None
-        model = embedding.model()
-        return model if model and model.name in names else None
+    @property
+    def vector(self) -> embedding.Vector | None:
+        """Waits for the model, so whatever needs no vector is done first."""
+        return self._vector.result() if self._vector else None
 
     def candidates(self, pool: int) -> Candidates:
-        found = Candidates([], [set() for _ in self.query.literals], self.vector)
+        found = Candidates([], [set() for _ in self.query.literals])
         hits: dict[int, Hit] = {}
         near: set[int] = set()
         for area, scores in zip(self.areas, self.scores, strict=True):
+            worded = [*area.best(scores.best, pool), *self._exact(area, pool, found.literals)]
             nearest = self._nearest(area, pool)
             near.update(hit.document for hit in nearest)
-            exact = self._exact(area, pool, found.literals)
-            own = {hit.document: hit for hit in [*area.best(scores.best, pool), *nearest, *exact]}
+            own = {hit.document: hit for hit in [*worded, *nearest]}
             by_words = scores.of(list(own))
             for hit in own.values():
                 hit.bm25, hit.share = by_words.get(hit.document, (0, 0))
@@ -130,6 +130,7 @@ class Matcher:
         chosen = set().union(*found.literals, (hit.document for hit in [*best_by_words, *best_by_meaning]))
         found.hits = [hit for hit in hits.values() if hit.document in chosen]
         found.vectors = {document: vector for document, vector in found.vectors.items() if document in chosen}
+        found.query_vector = self.vector
         found.floor = self._floor(has_word_matches=bool(best_by_words))
         close_enough = [hit for hit in best_by_meaning if (hit.cosine or 0) >= found.floor]
         found.is_all = all(len(some) < pool for some in (best_by_words, close_enough, *found.literals))
@@ -169,6 +170,12 @@ class Matcher:
         if has_word_matches:
             return MIN_COSINE
         return MIN_COSINE_ALONE if self.model.knows(self.query.text) else math.inf
+
+
+def model_for(query: words.Query) -> embedding.Model | None:
+    """If it is there, and can read the query."""
+    is_readable = query.is_latin and words.is_english_enough(query.text)
+    return embedding.model() if is_readable else None
 
 
 def _by_words(hit: Hit) -> tuple[float, int]:
