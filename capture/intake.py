@@ -10,7 +10,7 @@ from pathlib import Path
 from django.db import transaction
 from django.utils import timezone
 
-from capture import bounds, erasures, worktrees
+from capture import bounds, erasures, secondhand, worktrees
 from capture.events import Event
 from capture.models import Evidence, Seen, Session
 from memories import work
@@ -161,6 +161,7 @@ def store(session: Session, rows: Sequence[Evidence], bring_back: bool = False) 
     """Returns how many were added. With `bring_back`, what was pruned is added too, as distilled already."""
     with transaction.atomic():
         session.refresh_from_db(fields=["erased", "started_at", "ended_at", "branch", "unlearned"])
+        secondhand.give_way(session, rows)
         fresh = unseen(session.project_id, rows)
         returning = pruned(session, rows) if bring_back and len(fresh) < len(rows) else []
         if returning and may_hold_purged_text(session):

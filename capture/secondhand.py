@@ -4,7 +4,9 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 
-from capture.models import Evidence, Session
+from capture import bounds
+from capture.models import Evidence, Seen, Session
+from memories import work
 
 POSITION = -1  # they have no place in a transcript
 COMPARED_CHARS = 1000  # a store may have cut a long prompt short
@@ -17,6 +19,22 @@ def mark(session: Session, rows: Sequence[Evidence]) -> None:
         row.digest = _digest(session, row, times_said[_words(row)])
         row.position, row.state = POSITION, Evidence.State.KEPT
         times_said[_words(row)] += 1
+
+
+def give_way(session: Session, rows: Sequence[Evidence]) -> None:
+    """Before these rows are stored: remove their second-hand copies, and bar those whose copy was erased."""
+    prompts = [row for row in rows if row.kind == Evidence.Kind.PROMPT and row.position != POSITION]
+    for batch in work.batched(prompts):
+        twins = [_digest(session, row) for row in batch]  # erasing one takes its repeats, so the first speaks for all
+        is_erased = dict(
+            Seen.objects.filter(project=session.project_id, digest__in=twins).values_list("digest", "erased")
+        )
+        if not is_erased:
+            continue
+        barred = [row.digest for row, twin in zip(batch, twins, strict=True) if is_erased.get(twin)]
+        Seen.record(session.project_id, barred, erased=True)
+        doubles = [one.pk for one in session.evidence.filter(position=POSITION) if _digest(session, one) in is_erased]
+        bounds.remove(Evidence.objects.filter(pk__in=doubles))
 
 
 def _words(prompt: Evidence) -> str:

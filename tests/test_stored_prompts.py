@@ -80,6 +80,21 @@ def test_a_session_whose_transcript_was_read_is_not_doubled(pilot, shop):
     assert kept() == [FIRST, SECOND]
 
 
+def test_a_transcript_that_is_read_later_takes_the_place_of_its_prompts(pilot, shop):
+    import_store(pilot, shop, FIRST, SECOND, "Only the store has this")
+    import_transcript(pilot, shop)
+    import_store(pilot, shop, FIRST, SECOND)
+    assert sorted(kept()) == [FIRST, SECOND, "Only the store has this"]
+    assert len(pilot.sessions(shop)) == 1
+
+
+def test_a_transcript_does_not_bring_back_a_prompt_that_was_erased(pilot, shop):
+    import_store(pilot, shop, FIRST, SECOND)
+    pilot.cli("forget", Evidence.objects.get(text=SECOND))
+    import_transcript(pilot, shop)
+    assert kept() == [FIRST]
+
+
 def test_an_erased_prompt_stays_erased(pilot, shop):
     import_store(pilot, shop, FIRST, SECOND)
     pilot.cli("forget", Evidence.objects.get(text=SECOND))
@@ -127,3 +142,13 @@ def test_prompts_wait_for_their_checkout(pilot):
     pilot.context(shop)
     assert [(row["goal"], row["checkout"]) for row in pilot.sessions(shop)] == [(FIRST, str(shop))]
     assert (Project.objects.count(), Checkout.objects.count()) == (1, 1)
+
+
+def test_a_backup_of_waiting_prompts_does_not_double_them_once_they_are_placed(pilot, tmp_path):
+    pilot.cli("import_memories", store(pilot, FIRST))
+    pilot.cli("backup", tmp_path / "waiting.zip")
+    shop = pilot.repository()
+    pilot.context(shop)
+    pilot.cli("restore", tmp_path / "waiting.zip")
+    assert [(row["goal"], row["checkout"]) for row in pilot.sessions(shop)] == [(FIRST, str(shop))]
+    assert (kept(), Checkout.objects.count()) == ([FIRST], 1)

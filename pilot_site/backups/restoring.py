@@ -116,8 +116,8 @@ def _same_project(old: Project) -> Project | None:
     for kind in [*STRONG_SIGNS, *weak]:
         among = Project.objects.all() if kind in STRONG_SIGNS else others
         values = [value for one, value in signs if one == kind]
-        if kind == Alias.Kind.NAME and not old.checkouts.exists():  # its paths may yet send it elsewhere
-            among = among.filter(checkouts=None)
+        if kind == Alias.Kind.NAME and not old.aliases.filter(kind=Alias.Kind.PATH).exists():
+            among = among.exclude(aliases__kind=Alias.Kind.PATH)  # it waits, and its paths may yet send it elsewhere
         if found := among.filter(aliases__kind=kind, aliases__value__in=values).first():
             return found
     return None
