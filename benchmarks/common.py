@@ -34,6 +34,12 @@ def median_ms(function, times):
     return statistics.median(timed(function) for _ in range(times)) * 1000
 
 
+def in_turns(arguments, *functions):
+    """The seconds that each function takes for each argument. They take turns, so that a busy moment costs them all."""
+    seconds = [[timed(function, argument) for function in functions] for argument in arguments]
+    return list(zip(*seconds, strict=True))
+
+
 def p95_ms(seconds):
     return statistics.quantiles(seconds, n=20)[-1] * 1000
 
@@ -73,9 +79,9 @@ def search(scratch, project, query, **options):
 
 
 class PlainSearch:
-    """The baseline: FTS5 with its defaults and an OR of the query's words, called directly."""
+    """The baseline: FTS5 with stemming and an OR of the query's words, called directly."""
 
-    def __init__(self, texts, path=":memory:", tokenizer="unicode61"):
+    def __init__(self, texts, path=":memory:", tokenizer="porter"):
         self.db = sqlite3.connect(path)
         self.db.execute(f"CREATE VIRTUAL TABLE words USING fts5(text, tokenize = {tokenizer})")
         with self.db:

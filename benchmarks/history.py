@@ -21,7 +21,7 @@ class Baseline:
             "JOIN memories_checkout c ON c.id = s.checkout_id "
             f"WHERE c.path = '{project}' AND kind != 'read' ORDER BY session_id, at, capture_evidence.id"
         )
-        self.search = common.PlainSearch((text for _, text in self.rows), tokenizer="porter")
+        self.search = common.PlainSearch((text for _, text in self.rows))
 
     def __call__(self, query):
         """The session of each result, with the texts that opening it would give."""

@@ -20,7 +20,7 @@ def hinted(scratch, project, query, uids):
 
 
 def pruned_recall(scratch, sets, projects, sizes):
-    """With both shortcuts cut to the share of a project that they cover at 100,000 memories. Not through HTTP."""
+    """With the vectors' shortlist cut to the share of a project that it covers at 100,000 memories. Not through HTTP."""
     import django
 
     os.environ.update(scratch.env, DJANGO_SETTINGS_MODULE="pilot_site.settings")
@@ -28,12 +28,11 @@ def pruned_recall(scratch, sets, projects, sizes):
     from memories.projects import checkout_for
     from memories.search import find, ranking, vectors
 
-    postings, shortlist = ranking.MAX_POSTINGS, vectors.SHORTLIST
+    shortlist = vectors.SHORTLIST
     for name, queries in sets.items():
         shares = []
         for query in queries:
             scale = sizes[query["scope"]] / 100_000
-            ranking.MAX_POSTINGS = max(round(postings * scale), ranking.POOLS[0])
             vectors.EXACT_SCAN = vectors.SHORTLIST = max(round(shortlist * scale), ranking.POOLS[0])
             rows = find.search(checkout_for(str(projects[query["scope"]])), query["query"], limit=5).results
             shares.append(share([row["uid"] for row in rows], query))
@@ -67,7 +66,8 @@ def main(folder):
                 )
                 baseline.append(share([documents[scope][place]["id"] for place in plain[scope](query["query"])], query))
             print(
-                f"{name}: recall@5 {statistics.mean(ours):.3f}, plain FTS5 {statistics.mean(baseline):.3f}", flush=True
+                f"{name}: recall@5 {statistics.mean(ours):.3f}, stemmed FTS5 {statistics.mean(baseline):.3f}",
+                flush=True,
             )
 
         queries, uids = sets["bugdups"], dict(scratch.sql("SELECT id, uid FROM memories_memory"))

@@ -1,23 +1,29 @@
-"""Search, the prompt hook and the Console as a project grows: python -m benchmarks.search_speed DATA/retrieval"""
+"""Search, the prompt hook and the Console at size: python -m benchmarks.search_speed DATA/retrieval [SIZE…]"""
 
 import http.cookiejar
+import json
 import random
 import sqlite3
+import statistics
 import subprocess
 import sys
 import time
 import urllib.request
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from benchmarks import common
 from tests.machine import eventually
 
 QUERIES = 300
-REAL_VECTORS = 1000
+HOOKS = 100
+SIZES = (3000, 100_000)
+REAL_VECTORS = 3000
 FILES = [f"src/module_{number}.py" for number in range(200)]
 
 
@@ -67,52 +73,76 @@ def page_ms(scratch, project):
     return usual, sorted(after_change)[2], common.median_ms(lambda: page("/admin/memories/memory/"), 5)
 
 
-def main(folder):
+def compare_search(scratch, project, memories, queries):
+    texts = (f"{title} {text}" for _, title, text, _ in memories)
+    plain = common.PlainSearch(texts, scratch.home / f"{len(memories)}.db")
+    ours, baseline = common.in_turns(queries, partial(common.search, scratch, project), partial(plain, limit=10))
+    for name, figure in (("median", lambda seconds: statistics.median(seconds) * 1000), ("p95", common.p95_ms)):
+        mine, theirs = figure(ours), figure(baseline)
+        print(f"  search, {name}: {mine:.1f} ms, stemmed FTS5 {theirs:.1f} ms, ratio {mine / theirs:.2f}")
+
+
+def compare_hook(scratch, project, prompts):
+    """Each prompt is a memory's title, in a new session, and only runs that bring a hint count."""
+    hints = []
+
+    def hook(prompt):
+        hints.append(scratch.hook("UserPromptSubmit", project, session=f"session-{len(hints)}", prompt=prompt))
+
+    def bare(prompt):
+        subprocess.run([sys.executable, "-I", "-S", "-c", "pass"])
+
+    def pause(prompt):
+        time.sleep(0.05)  # for what the hook has set going in the server
+
+    hooked, _, baseline = common.in_turns(prompts, hook, pause, bare)
+    with_hint = [seconds for seconds, hint in zip(hooked, hints, strict=True) if hint]
+    assert len(with_hint) > len(prompts) * 0.8, f"Only {len(with_hint)} hints arrived."
+    mine, theirs = statistics.median(with_hint) * 1000, statistics.median(baseline) * 1000
+    print(f"  prompt hook: {mine:.1f} ms, {mine / theirs:.1f} times a bare Python; {len(with_hint)} hints arrived")
+
+
+def vectors_done(scratch):
+    time.sleep(1)
+    return json.loads(scratch.run("status", "--json").stdout)["vectors"]["done"]
+
+
+def serve_with_vectors(scratch, project, queries):
+    before = vectors_done(scratch)
+    scratch.run("start")
+    print(f"  while vectors are built: p95 {p95(scratch, project, queries):.1f} ms")
+    eventually(lambda: vectors_done(scratch) >= before + REAL_VECTORS, 600)
+    scratch.run("stop")
+    blend_missing_vectors(scratch)
+    scratch.run("start")
+    p95(scratch, project, ["warm", "up"])
+    server = psutil.Process(scratch.address()["pid"])
+    eventually(lambda: server.cpu_percent(interval=3) < 3, 300)  # the day's backup is made at the start
+
+
+def main(folder, *sizes):
     generator = random.Random(1)
     documents = [one for path in sorted(Path(folder).glob("*/corpus.jsonl")) for one in common.jsonl(path)]
     queries = [one["query"] for path in sorted(Path(folder).glob("*/queries.jsonl")) for one in common.jsonl(path)]
     queries = generator.sample(queries, QUERIES)
     with common.machine(model=True) as scratch:
         scratch.run("connect", "claude")
-        projects = {}
-        for count in (1000, 10_000, 100_000):
-            project = projects[count] = scratch.repository(f"project-{count}")
+        for count in map(int, sizes or SIZES):
+            print(f"{count:,} memories")
+            project = scratch.repository(f"project-{count}")
             scratch.commit(project, dict.fromkeys(FILES, "def function():\n    pass\n" * 200))
             memories = list(records(documents, count, generator))
             common.load(scratch, project, memories)
-            scratch.run("start")
-            time.sleep(3)
-            building = p95(scratch, project, queries)
-            if count == 1000:
-                eventually(lambda: scratch.http("GET", "/status")[1]["vectors"]["done"] >= REAL_VECTORS, 300)
-            scratch.run("stop")
-            blend_missing_vectors(scratch)
-            scratch.run("start")
-            p95(scratch, project, ["warm", "up"])
-            time.sleep(8)  # the day's backup is made at the start
-
-            plain = common.PlainSearch(
-                (f"{title} {text}" for _, title, text, _ in memories), scratch.home / f"{count}.db"
-            )
-            ours, baseline = (
-                p95(scratch, project, queries),
-                common.p95_ms([common.timed(plain, q, 10) for q in queries]),
-            )
-            print(f"{count:,} memories: p95 {ours:.1f} ms, plain FTS5 {baseline:.1f} ms, ratio {ours / baseline:.2f}")
-            print(f"  while vectors are built: p95 {building:.1f} ms; server {common.server_mb(scratch):.0f} MB")
-            print(f"  the project of 1,000 beside it: p95 {p95(scratch, projects[1000], queries):.1f} ms")
-            prompts = iter(queries)
-            hook = common.median_ms(lambda: scratch.hook("UserPromptSubmit", project, prompt=next(prompts)), 60)  # noqa: B023
-            bare = common.median_ms(lambda: subprocess.run([sys.executable, "-I", "-S", "-c", "pass"]), 60)
-            print(f"  prompt hook {hook:.1f} ms, {hook / bare:.1f} times a bare Python")
-            print(
-                "  Memories page {:.1f} ms, {:.1f} ms after a change; admin list {:.0f} ms".format(
-                    *page_ms(scratch, project)
-                ),
-                flush=True,
-            )
+            serve_with_vectors(scratch, project, queries)
+            compare_search(scratch, project, memories, queries)
+            # The newest have the model's own vectors.
+            titles = [title for _, title, _, _ in memories[-REAL_VECTORS:] if len(title.split()) > 5]
+            compare_hook(scratch, project, titles[-HOOKS:])
+            usual, after_change, admin = page_ms(scratch, project)
+            print(f"  Memories page {usual:.1f} ms, {after_change:.1f} ms after a change; admin list {admin:.0f} ms")
+            print(f"  server {common.server_mb(scratch):.0f} MB", flush=True)
             scratch.run("stop")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -1,16 +1,17 @@
 """What a hook may add to an agent's context: a note at the start, and hints at a prompt."""
 
 import json
+from contextlib import suppress
 
 from django.conf import settings
 
 from capture import handoff, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
-from memories import disputes, files, git, recalls
+from memories import disputes, files, git, recalls, work
 from memories.merging import outlook
 from memories.merging.outlook import Outlook
-from memories.models import Checkout, Memory, Origin, Project, Recall
+from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.recalls import Hint, Listener
 from memories.search import hints
 from memories.sharing import incoming, team
@@ -69,22 +70,37 @@ def _joined(*parts: str) -> str:
     return "\n".join(filter(None, parts))
 
 
-def save_openings() -> None:
-    """For hooks to read when the server is down. One in a new worktree goes by the repository's Git directory."""
-    notes = {}
-    for checkout in Checkout.objects.select_related("project").order_by("-pk"):
-        if not checkout.is_present():
-            continue
-        head = opening(checkout, may_invite=False)
-        reminder = _reminder(checkout, NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES)
-        for_subagents = subagent_start(checkout.project).text
-        repository = git.at(checkout.root)
-        for place in [checkout.path, *([str(repository.common_dir)] if repository else [])]:
-            notes[place] = _joined(head, reminder.text)
-            notes[SUBAGENT + place] = for_subagents
-    files.write_if_changed(settings.DATA_DIR / "openings.json", json.dumps(notes).encode())
+def save_openings(since: int = 0) -> None:
+    """For hooks to read when the server is down. Given a change's id, only projects with a later one are redone."""
+    path = settings.DATA_DIR / "openings.json"
+    checkouts = Checkout.objects.select_related("project").order_by("-pk")
+    with work.lock("openings"):
+        notes = {}
+        if since > 0 and Change.latest_everywhere() <= since:
+            with suppress(OSError, ValueError):  # then all are
+                notes = json.loads(path.read_bytes())
+                checkouts = checkouts.filter(project__in=Change.objects.filter(pk__gt=since).values("project"))
+        for checkout in checkouts:
+            if checkout.is_present():
+                notes |= _saved_notes(checkout)
+        files.write_if_changed(path, json.dumps(notes).encode())
     handoff.save()
     anchors.save()
+
+
+def _saved_notes(checkout: Checkout) -> dict[str, str]:
+    """A hook in a new worktree goes by the repository's Git directory."""
+    head = opening(checkout, may_invite=False)
+    reminder = _reminder(checkout, NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES)
+    for_subagents = subagent_start(checkout.project).text
+    places = [checkout.path]
+    if repository := git.at(checkout.root):
+        places.append(str(repository.common_dir))
+    notes = {}
+    for place in places:
+        notes[place] = _joined(head, reminder.text)
+        notes[SUBAGENT + place] = for_subagents
+    return notes
 
 
 def at_prompt(checkout: Checkout, listener: Listener, prompt: str) -> Hint:

@@ -122,7 +122,8 @@ def _ground(session: Session, request: batches.Request, finding: Finding, known:
     if not (cited and clean(finding.title + finding.narrative)):
         return None
     paths = _files(finding, request, known)
-    replaced = [memory for memory in request.shown if memory.pk in finding.supersedes]
+    correctable = [memory for memory in request.shown if not memory.everywhere]  # one project cannot speak for all
+    replaced = [memory for memory in correctable if memory.pk in finding.supersedes]
     is_the_users = any(row.kind == Evidence.Kind.PROMPT for row in cited)
     last = max(cited, key=lambda row: row.at)
     telling = _edit_elsewhere(request, paths, last, known) or last
@@ -148,7 +149,7 @@ def _ground(session: Session, request: batches.Request, finding: Finding, known:
         work=_work_of(session, telling, worktree.repository or known.own.repository, telling is last),
     )
     if is_the_users:
-        own_rules = [old for old in request.shown if old.rule and old.origin == Origin.LOCAL and old not in replaced]
+        own_rules = [old for old in correctable if old.rule and old.origin == Origin.LOCAL and old not in replaced]
         replaced += [old for old in own_rules if contradicts(memory, old)]
     if session.imported:  # an old session cannot correct what was learned after it
         replaced = [old for old in replaced if old.created_at <= memory.created_at]

@@ -151,6 +151,6 @@ def all_copies(memory: Memory) -> list[Memory]:
 
 
 def _is_copy(memory: Memory, other: Memory) -> bool:
-    if other.pk == memory.pk or other.project_id != memory.project_id or other.status != Memory.Status.ACTIVE:
+    if other.pk == memory.pk or other.everywhere != memory.everywhere:
         return False
     return is_same_in_detail(memory, other) if memory.supersedes and other.supersedes else is_same(memory, other)

@@ -40,10 +40,10 @@ def look_for_work(everywhere: bool) -> None:
     if not embedding.is_ready():
         memory_tasks.fetch_model()
     if (latest := Change.objects.order_by("-pk").values_list("pk", flat=True).first() or 0) != _last_change:
-        _last_change = latest
         work.soon(memory_tasks.update_index)
-        work.soon(save_openings)
+        work.soon(save_openings, 0 if everywhere or latest < _last_change else _last_change)
         work.soon(bound_history)
+        _last_change = latest
     following = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
     for project_id in set(following.values_list("project", flat=True)):
         work.soon(memory_tasks.follow_work, project_id)
@@ -91,8 +91,8 @@ def review_projects() -> None:
 
 
 @db_task()
-def save_openings() -> None:
-    context.save_openings()
+def save_openings(since: int = 0) -> None:
+    context.save_openings(since)
 
 
 @db_task()

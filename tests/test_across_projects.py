@@ -1,6 +1,9 @@
 import pytest
 from django.core.management import CommandError
 
+from capture import context
+from memories.models import Change
+from pilot_site.client import hook
 from tests.machine import archive_line
 
 UV = "I use uv, never pip"
@@ -135,3 +138,34 @@ def test_an_agent_cannot_search_all_projects(pilot, shop, scattered):
 def test_all_projects_and_one_project_are_refused_together(pilot, shop):
     with pytest.raises(CommandError, match="either"):
         pilot.cli("search", "x", "--all-projects", "--project", shop)
+
+
+def test_a_finding_in_one_project_does_not_replace_what_holds_in_all(pilot, shop, blog, habit):
+    finding = {"type": "decision", "title": "Use pip here", "narrative": "", "evidence": [1]}
+    pilot.provider("claude", findings=[finding | {"supersedes": [habit["id"]]}])
+    pilot.tell(shop, "Use pip here, as uv is not installed", agent="claude")
+    pilot.cli("flush")
+    assert "Use pip here" in pilot.titles(shop, "pip")
+    assert pilot.titles(blog, "pip") == [UV]
+
+
+@pytest.mark.parametrize(("author", "found"), [("dev@example.com", [UV]), ("other@example.com", [])])
+def test_only_ones_own_export_keeps_it_valid_everywhere(pilot, shop, blog, author, found):
+    export = pilot.write("export.jsonl", archive_line("a", UV, author=author, personal=True, everywhere=True))
+    pilot.cli("import_memories", export, "--project", shop)
+    assert pilot.titles(blog, "pip") == found
+
+
+def test_an_export_marks_it(pilot, shop, habit):
+    pilot.cli("export_memories", export := pilot.home / "export.jsonl", "--project", shop)
+    assert '"everywhere":true' in export.read_text()
+
+
+def test_the_saved_opening_notes_follow_a_change_in_one_project_and_keep_the_rest(pilot, shop, blog):
+    pilot.save(blog, "Write in British English", rule=True)
+    context.save_openings()
+    before = Change.objects.latest("pk").pk
+    pilot.save(shop, "Totals are cents", rule=True)
+    context.save_openings(since=before)
+    assert "Totals are cents" in hook.saved_opening(str(pilot.data), str(shop))
+    assert "British English" in hook.saved_opening(str(pilot.data), str(blog))

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from django.db.models import QuerySet
 
-from memories import files, work
+from memories import files, git, work
 from memories.errors import Refused
 from memories.importers.report import Report
 from memories.models import Checkout, Memory, Retraction
@@ -22,10 +22,21 @@ def load(path: Path, checkout: Checkout, progress: work.Progress = work.silent) 
     if not paths:
         raise Refused(f"There is no .jsonl file in {path}.")
     report = Report()
-    report.take(checkout.project, checkout.root, _read(paths, report, progress))
+    report.take(checkout.project, checkout.root, _vouched_for(_read(paths, report, progress), path, checkout))
     if report.problems and not (report.added or report.already_here):
         raise Refused(f"Nothing in {path} could be read as a memory. {report.problems[0]}")
     return report
+
+
+def _vouched_for(found: Iterator[lines.AnyLine], path: Path, checkout: Checkout) -> Iterator[lines.AnyLine]:
+    """Only this person's own export can say that a memory is valid in all their projects."""
+    repository = git.at(checkout.root)
+    is_export = path.is_file() and ".pilot" not in path.parts
+    own_author = repository.email() if repository else ""
+    for line in found:
+        if isinstance(line, Memory) and not (is_export and line.author == own_author):
+            line.everywhere = False
+        yield line
 
 
 def _read(paths: list[Path], report: Report, progress: work.Progress) -> Iterator[lines.AnyLine]:
@@ -66,6 +77,8 @@ def dump(path: Path, checkout: Checkout) -> int:
                         if line.purged:
                             continue
                         record["id"] = line.pk
+                        if line.everywhere:
+                            record["everywhere"] = True
                     file.write(lines.encode(record))
                     count += 1
     return count

@@ -153,6 +153,7 @@ def read(lines: Iterable[bytes], name: str, private: bool = False) -> Iterator[A
             line.personal = str(record.get("personal")).lower() in ("true", "1", "yes")
             if isinstance(line, Memory):
                 line.pk, line.session = whole_number(record.get("id")), _label(record.get("session"), 255)
+                line.everywhere = line.personal and record.get("everywhere") is True
         yield line
 
 
