@@ -20,7 +20,7 @@ def hinted(scratch, project, query, uids):
 
 
 def pruned_recall(scratch, sets, projects, sizes):
-    """With the vectors' shortlist cut to the share of a project that it covers at 100,000 memories. Not through HTTP."""
+    """With the vectors' shortlist cut to the share of a project that it covers at 100,000. Not through HTTP."""
     import django
 
     os.environ.update(scratch.env, DJANGO_SETTINGS_MODULE="pilot_site.settings")

@@ -159,7 +159,11 @@ def keep(found: Plan, progress: work.Progress = work.silent) -> int:
 
 def _register(planned: Session, transcripts: list[Transcript]) -> tuple[Session, list[Transcript]]:
     """The session and its cursors as they are stored by now. Call it in a transaction."""
-    session = intake.session_for(planned.checkout, planned.agent, planned.key, imported=True, folder=planned.folder)
+    # Its project may have been joined to another since the plan was made.
+    stored = Checkout.objects.select_related("project").filter(pk=planned.checkout.pk).first()
+    session = intake.session_for(
+        stored or planned.checkout, planned.agent, planned.key, imported=True, folder=planned.folder
+    )
     if session.erased:
         return session, []
     known = {cursor.thread: cursor for cursor in session.transcripts.all()}

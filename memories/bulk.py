@@ -23,7 +23,6 @@ CONVERTERS: dict[type, Callable[[Any], Any]] = {
 }
 
 
-
 def among(values: Iterable[str | int]) -> RawSQL:
     """For an `__in` lookup, with any number of values in one parameter."""
     return RawSQL("SELECT value FROM json_each(%s)", [json.dumps(list(values))])
