@@ -18,7 +18,7 @@ AMONG = "IN (SELECT value FROM json_each(%s))"  # for a list, as JSON
 PLAIN_TYPES = {str, int, type(None)}  # SQLite takes these as they are
 # For what Django's connection does not give back as it was.
 CONVERTERS: dict[type, Callable[[Any], Any]] = {
-    JSONField: json.loads,
+    JSONField: lambda text: [] if text == "[]" else json.loads(text),
     DateTimeField: lambda moment: moment.replace(tzinfo=UTC),
 }
 
@@ -36,20 +36,23 @@ def select(model: type[M], fields: tuple[str, ...], condition: str, *values: obj
     reader = _reader(model, fields)
     with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
         rows = cursor.execute(f"{reader.select} WHERE {condition}", values).fetchall()  # type: ignore[arg-type]
-    return [model.from_db(DEFAULT_DB_ALIAS, reader.names, reader.converted(row)) for row in rows]
+    found = [_instance(model, reader.converted(row)) for row in rows]
+    for one in found:
+        one._state.adding, one._state.db = False, DEFAULT_DB_ALIAS
+    return found
 
 
 @dataclass(frozen=True)
 class _Reader:
     select: str
     names: list[str]
-    converters: dict[int, Callable[[Any], Any]]  # by the place of the column
+    converters: dict[str, Callable[[Any], Any]]
 
-    def converted(self, row: Sequence[Any]) -> list[Any]:
-        values = list(row)
-        for place, convert in self.converters.items():
-            if values[place] is not None:
-                values[place] = convert(values[place])
+    def converted(self, row: Sequence[Any]) -> dict[str, Any]:
+        values = dict(zip(self.names, row, strict=True))
+        for name, convert in self.converters.items():
+            if values[name] is not None:
+                values[name] = convert(values[name])
         return values
 
 
@@ -57,16 +60,21 @@ class _Reader:
 def _reader(model: type[Model], names: tuple[str, ...]) -> _Reader:
     fields = [field for field in model._meta.concrete_fields if field.primary_key or not names or field.name in names]
     columns = ", ".join(f'"{field.column}"' for field in fields)
-    converters = {place: CONVERTERS[type(field)] for place, field in enumerate(fields) if type(field) in CONVERTERS}
+    converters = {field.attname: CONVERTERS[type(field)] for field in fields if type(field) in CONVERTERS}
     return _Reader(f"SELECT {columns} FROM {model._meta.db_table}", [field.attname for field in fields], converters)
 
 
 def build(model: type[M], **values: Any) -> M:
-    """As `model(**values)`, by the columns' names. It is made as unpickling makes it, several times quicker."""
+    """As `model(**values)`, by the columns' names."""
     constants, factories = _defaults(model)
     made = {name: factory() for name, factory in factories.items() if name not in values}
+    return _instance(model, constants | made | values)
+
+
+def _instance(model: type[M], values: dict[str, Any]) -> M:
+    """Made as unpickling makes it, which is several times quicker than the constructor."""
     row = model.__new__(model)
-    row.__dict__ = constants | made | values
+    row.__dict__ = values
     row._state = ModelState()
     return row
 

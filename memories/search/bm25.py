@@ -1,6 +1,6 @@
 """Scoring by words. FTS5 keeps the postings; its own `bm25()` is slower, and cannot compare two tables."""
 
-import math
+import json
 import sqlite3
 import threading
 from collections.abc import Iterable, Sequence
@@ -27,18 +27,19 @@ _local = threading.local()
 
 @dataclass(frozen=True)
 class Postings:
-    """The documents of one part that have a term, in order."""
+    """Each pair of a term and a document of one part that has it."""
 
+    terms: Ids  # their places among the query's
     documents: Ids
     frequencies: Numbers
 
 
 @dataclass(frozen=True)
-class Rarity:
-    """How much a term tells."""
+class Rarities:
+    """How much each term tells."""
 
-    idf: float
-    share: float  # of what all the query's terms tell
+    idfs: Numbers
+    shares: Numbers  # of what all the query's terms tell
 
 
 @dataclass(frozen=True)
@@ -99,45 +100,48 @@ def stems(words: Iterable[str]) -> list[str]:
 def score(parts: Sequence[index.Part], words: Iterable[str], lowest: int = 0) -> list[Scores]:
     """For each part, as if they were all one. Documents before `lowest` are passed over."""
     terms = stems(words)
-    postings = [[_postings(part, term, lowest) for term in terms] for part in parts]
-    counts = [sum(len(one.documents) for one in of_term) for of_term in zip(*postings, strict=True)]
+    postings = [_postings(part, terms, lowest) for part in parts]
+    counts = np.zeros(len(terms))
+    for one in postings:
+        counts += np.bincount(one.terms, minlength=len(terms))
     size = sum(part.size for part in parts)
     mean_length = sum(part.length for part in parts) / max(size, 1)
     rarities = _rarities(counts, size)
     return [_scores(part, own, rarities, mean_length) for part, own in zip(parts, postings, strict=True)]
 
 
-def _postings(part: index.Part, term: str, lowest: int) -> Postings:
-    # As one string, since Python takes longer over a row than SQLite does.
-    select = f"SELECT group_concat(doc * 2 + (col = 'title')) FROM {part.terms_table} WHERE term = ?"
+def _postings(part: index.Part, terms: list[str], lowest: int) -> Postings:
+    # A term's places come as one string, since Python takes longer over a row than SQLite does.
+    places = f"SELECT group_concat(doc * 2 + (col = 'title')) FROM {part.terms_table} WHERE term = asked.value"
     if lowest:
-        select += f" AND doc >= {lowest}"
-    [listed] = part.db.execute(select, [term]).fetchone()
-    documents, is_in_title = np.divmod(np.fromstring(listed or "", np.int64, sep=","), 2)
-    is_first = np.ones(len(documents), bool)
-    is_first[1:] = documents[1:] != documents[:-1]
-    starts = np.flatnonzero(is_first)
-    return Postings(documents[starts], np.add.reduceat(np.where(is_in_title, TITLE_WEIGHT, 1.0), starts))
+        places += f" AND doc >= {lowest}"
+    rows = part.db.execute(f"SELECT ({places}) FROM json_each(?) asked", [json.dumps(terms)]).fetchall()
+    lists = [np.fromstring(listed or "", np.int64, sep=",") for (listed,) in rows]
+    place_terms = np.repeat(np.arange(len(terms)), np.fromiter(map(len, lists), np.intp))
+    documents, is_in_title = np.divmod(np.concatenate([EMPTY.documents, *lists]), 2)
+
+    is_new_pair = np.ones(len(documents), bool)
+    is_new_pair[1:] = (documents[1:] != documents[:-1]) | (place_terms[1:] != place_terms[:-1])
+    starts = np.flatnonzero(is_new_pair)
+    frequencies = np.add.reduceat(np.where(is_in_title, TITLE_WEIGHT, 1.0), starts)
+    return Postings(place_terms[starts], documents[starts], frequencies)
 
 
-def _rarities(counts: list[int], size: int) -> list[Rarity]:
+def _rarities(counts: Numbers, size: int) -> Rarities:
     """From how many documents have each term."""
-    size = max([size, *counts])  # some may have been added since the size was read
-    idfs = [max(math.log((size - count + 0.5) / (count + 0.5)), MIN_IDF) for count in counts]
-    amounts = [math.log((size + PRIOR_SIZE) / (count + 1)) for count in counts]
-    total = sum(amounts)
-    return [Rarity(idf, amount / total) for idf, amount in zip(idfs, amounts, strict=True)]
+    counts = np.minimum(counts, size)  # some may have been added since the size was read
+    idfs = np.maximum(np.log((size - counts + 0.5) / (counts + 0.5)), MIN_IDF)
+    amounts = np.log((size + PRIOR_SIZE) / (counts + 1))
+    return Rarities(idfs, amounts / amounts.sum())
 
 
-def _scores(part: index.Part, postings: list[Postings], rarities: list[Rarity], mean_length: float) -> Scores:
-    counts = [len(one.documents) for one in postings]
-    catalogue = _keeper(part.build).catalogue(part) if any(counts) else EMPTY
+def _scores(part: index.Part, postings: Postings, rarities: Rarities, mean_length: float) -> Scores:
+    catalogue = _keeper(part.build).catalogue(part) if len(postings.documents) else EMPTY
     if not len(catalogue.documents):
         return Scores(catalogue.documents, catalogue.lengths, catalogue.lengths, catalogue.weights)
-    rows = _places(catalogue.documents, np.concatenate([one.documents for one in postings]))
-    frequencies = np.concatenate([one.frequencies for one in postings])
-    idfs = np.repeat([rarity.idf for rarity in rarities], counts)
-    shares = np.repeat([rarity.share for rarity in rarities], counts)
+    rows = _places(catalogue.documents, postings.documents)
+    frequencies = postings.frequencies
+    idfs, shares = rarities.idfs[postings.terms], rarities.shares[postings.terms]
 
     relative_lengths = catalogue.lengths[rows] / (mean_length or 1)
     damping = SATURATION * (1 - LENGTH_EFFECT + LENGTH_EFFECT * relative_lengths)

@@ -52,7 +52,7 @@ class Area:
             "SELECT d.id, kind, ref, session, weight, is_foreign FROM json_each(?) wanted "
             f"CROSS JOIN documents d ON d.id = wanted.value WHERE {self.allowed.sql}",
             [json.dumps(documents), *self.allowed.values],
-        )
+        ).fetchall()
         return [
             Hit(document, kind, ref, session=session, weight=weight, is_foreign=is_foreign, checkout=self.checkout)
             for document, kind, ref, session, weight, is_foreign in rows
@@ -116,13 +116,14 @@ class Matcher:
         near: set[int] = set()
         for area, scores in zip(self.areas, self.scores, strict=True):
             worded = [*area.best(scores.best, pool), *self._exact(area, pool, found.literals)]
-            nearest = self._nearest(area, pool)
+            matrix = self._matrix(area)
+            nearest = self._nearest(area, matrix, pool)
             near.update(hit.document for hit in nearest)
             own = {hit.document: hit for hit in [*worded, *nearest]}
             by_words = scores.of(list(own))
             for hit in own.values():
                 hit.bm25, hit.share = by_words.get(hit.document, (0, 0))
-            found.vectors |= self._compare(area, own)
+            found.vectors |= self._compare(matrix, own)
             hits |= own
 
         best_by_words = sorted((hit for hit in hits.values() if hit.bm25), key=_by_words, reverse=True)[:pool]
@@ -136,13 +137,14 @@ class Matcher:
         found.is_all = all(len(some) < pool for some in (best_by_words, close_enough, *found.literals))
         return found
 
-    def _has_vectors(self, area: Area) -> bool:
-        return self.model is not None and area.part.model == self.model.name
+    def _matrix(self, area: Area) -> vectors.Matrix | None:
+        is_comparable = self.model and area.part.model == self.model.name
+        return vectors.matrix(area.part) if is_comparable else None
 
-    def _nearest(self, area: Area, pool: int) -> list[Hit]:
-        if self.vector is None or not self._has_vectors(area):
+    def _nearest(self, area: Area, matrix: vectors.Matrix | None, pool: int) -> list[Hit]:
+        if matrix is None or self.vector is None:
             return []
-        return area.best(partial(vectors.matrix(area.part).nearest, self.vector), pool)
+        return area.best(partial(matrix.nearest, self.vector), pool)
 
     def _exact(self, area: Area, pool: int, holders: list[set[int]]) -> list[Hit]:
         """Those that have a literal. They are added to that literal's `holders`."""
@@ -153,11 +155,11 @@ class Matcher:
             documents |= found
         return area.hits(sorted(documents))
 
-    def _compare(self, area: Area, hits: dict[int, Hit]) -> dict[int, embedding.Vector]:
+    def _compare(self, matrix: vectors.Matrix | None, hits: dict[int, Hit]) -> dict[int, embedding.Vector]:
         """Give a cosine to those that have a vector, and return the vectors."""
-        if self.vector is None or not self._has_vectors(area):
+        if matrix is None or self.vector is None:
             return {}
-        stored = vectors.stored(area.part, hits)
+        stored = matrix.of(hits)
         if stored:
             cosines = np.array(list(stored.values())) @ self.vector
             for document, cosine in zip(stored, cosines.tolist(), strict=True):

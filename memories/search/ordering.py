@@ -17,7 +17,7 @@ GONE_FACTOR = 0.6
 RETIRED_FACTOR = 0.8  # for what is superseded, retracted, deprecated or stale
 UNMERGED_FACTOR = 0.8
 RETIRED_MEMORIES = (Memory.Status.SUPERSEDED, Memory.Status.RETRACTED)
-MIN_LOAD = 12  # rows; each further load is as large as all before it
+MIN_LOAD = 3  # rows; each further load adds a quarter to those before it
 MAX_LOAD = 200
 
 
@@ -36,7 +36,7 @@ class Ordered:
     areas: Sequence[Area]
     query: words.Query
     include_inactive: bool = False
-    expected: int = 0  # about how many will be read
+    expected: int = 10  # about how many will be read
     is_cut_short: bool = False  # there were more matches than the deepest pool holds
 
     def __iter__(self) -> Iterator[Match]:
@@ -56,7 +56,7 @@ class Ordered:
 class _Tier:
     def __init__(self, hits: list[Hit], query: words.Query, expected: int) -> None:
         self.hits = hits
-        self.first_load = expected or MIN_LOAD
+        self.expected = expected
         self.query = query
         self.rows: list[AnyRow | None] = []  # of the first hits; None for one that has just been deleted
 
@@ -74,7 +74,7 @@ class _Tier:
     def _row(self, place: int) -> AnyRow | None:
         while place >= len(self.rows):
             start = len(self.rows)
-            count = min(max(start, MIN_LOAD) if start else self.first_load, MAX_LOAD)
+            count = min(max(self.expected - start, start // 4, MIN_LOAD), MAX_LOAD)
             self.rows += load(self.hits[start : start + count])
         return self.rows[place]
 

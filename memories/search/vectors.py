@@ -68,6 +68,14 @@ class Matrix:
             rows, closeness = rows[kept], closeness[kept]
         return list(self.documents[rows[np.argsort(-closeness)]].tolist())
 
+    def of(self, documents: Collection[int]) -> dict[int, Vector]:
+        """These documents' unit vectors, where they have one."""
+        wanted = np.fromiter(documents, np.int64)
+        rows = np.flatnonzero(np.isin(self.documents[: self.size], wanted, kind="table"))
+        values = self.values[rows].astype(np.float32)
+        values /= np.linalg.norm(values, axis=1, keepdims=True)
+        return dict(zip(self.documents[rows].tolist(), values, strict=True))
+
     def _shortlist(self, query: Vector, rows: NDArray[np.intp], size: int, count: int) -> NDArray[np.intp]:
         """Those whose signs differ least from the query's."""
         if len(rows) <= count:
@@ -98,11 +106,7 @@ def matrix(part: index.Part) -> Matrix:
 
 
 def stored(part: index.Part, documents: Collection[int]) -> dict[int, Vector]:
-    """These documents' unit vectors, where they have one."""
-    query = f"SELECT document, vector FROM vectors WHERE document IN ({','.join(map(str, documents))})"
-    rows = part.db.execute(query).fetchall()
-    values = np.frombuffer(b"".join(row[1] for row in rows), np.int8).reshape(-1, DIMENSIONS).astype(np.float32)
-    return dict(zip((row[0] for row in rows), values / np.linalg.norm(values, axis=1, keepdims=True), strict=True))
+    return matrix(part).of(documents)
 
 
 @index.recovering
