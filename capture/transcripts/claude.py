@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,7 @@ from memories.text import printable
 
 MAX_EARLY_RESULTS = 10
 MAX_QUEUED = 20
+FLUSH_SECONDS = 0.15  # lines reach the file a little after they happen
 TAIL_LINES = 8  # a rewind leads back to one of the last lines of a turn
 HOUSEKEEPING_TOOLS = {"TodoWrite", "TodoRead", "ToolSearch", "Skill", "KillBash", "KillShell", "EnterPlanMode"}
 REJECTION = re.compile(r"the user (?:said|provided the following reason for the rejection):\s*", re.IGNORECASE)
@@ -70,7 +72,9 @@ class ClaudeReader(Reader):
     @staticmethod
     def folder_of_call(path: Path, meta: Mapping[str, str]) -> str:
         """Subagents share their parent's MCP servers, and one may have a worktree of its own."""
-        path = ClaudeReader.locate(path)
+        noted, path = path, ClaudeReader.locate(path)
+        if path != noted:  # it has just entered or left a worktree, and the lines that say so may not be written yet
+            time.sleep(FLUSH_SECONDS)
         if call_id := meta.get("claudecode/toolUseId"):
             for child in stream.lately_written(ClaudeReader.children(path)):
                 for entry in stream.last_entries(child):
