@@ -85,8 +85,10 @@ class MemorySharingIn(Here):
 
 @router.get("/search", response=Page)
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
+    asked = _request(params)
+    asked.begin()
     checkout = checkout_to_read(params.cwd)
-    page = run_search(params, checkout)
+    page = _as_page(find.answer(asked, checkout))
     recalls.note(checkout.project_id, Recall.Kind.SEARCH, [row["id"] for row in page["results"]])
     return page
 

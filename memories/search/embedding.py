@@ -64,7 +64,15 @@ _beside = ThreadPoolExecutor(QUERIES_AT_ONCE, "embedding")
 @lru_cache(maxsize=QUERIES_AT_ONCE)
 def begin(model: Model, query: str) -> Future[Vector]:
     """Embed a query on another core, while the search does the rest. Asking again gives the same work."""
-    return _beside.submit(model.embed, query)
+    begun = threading.Event()
+
+    def embed() -> Vector:
+        begun.set()
+        return model.embed(query)
+
+    vector = _beside.submit(embed)
+    begun.wait()  # or this thread keeps the GIL, and the other does not start until the vector is needed
+    return vector
 
 
 @cache

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, islice
 
 from memories import freshness, lessons, recall
@@ -60,6 +61,15 @@ class Request:
         if self.freshness not in ("", *freshness.STATES):
             raise Refused(f"freshness must be one of {', '.join(freshness.STATES)}.")
 
+    @cached_property
+    def query(self) -> words.Query:
+        return words.parse(printable(self.text))
+
+    def begin(self) -> None:
+        """Embedding is a search's longest step, and needs only the text. The sooner it starts, the better."""
+        if model := matching.model_for(self.query):
+            embedding.begin(model, self.query.text)
+
     @property
     def kinds(self) -> list[Kind]:
         """Other than the history."""
@@ -85,9 +95,7 @@ def search(
 
 def answer(request: Request, checkout: Checkout | None) -> Results:
     """From a checkout or, with none, across all projects."""
-    query = words.parse(printable(request.text))
-    if model := matching.model_for(query):
-        embedding.begin(model, query.text)
+    request.begin()
     seen = reach.of(checkout) if checkout else reach.all_projects()
     if checkout and request.filters.file:
         path = relative_path(printable(request.filters.file), checkout.root)
@@ -95,7 +103,7 @@ def answer(request: Request, checkout: Checkout | None) -> Results:
     notices = _refresh(seen, request.kinds)
     if checkout and not (seen.checkouts or seen.neighbours):
         notices.append(UNKNOWN_PROJECT.format(folder=checkout.path))
-    found = _page(request, query, seen, asker=checkout)
+    found = _page(request, seen, asker=checkout)
     return replace(found, notices=[*notices, *found.notices])
 
 
@@ -106,7 +114,8 @@ def _refresh(seen: Reach, kinds: list[Kind]) -> list[str]:
 
 
 @index.recovering
-def _page(request: Request, query: words.Query, seen: Reach, asker: Checkout | None) -> Results:
+def _page(request: Request, seen: Reach, asker: Checkout | None) -> Results:
+    query = request.query
     names = [kind.name for kind in request.kinds]
     areas = seen.primary(names, request.filters)
     ordered = Ordered(areas, query, request.filters.include_inactive, expected=request.offset + request.limit + 1)
