@@ -36,6 +36,7 @@ PORT = 41780
 WEB_THREADS = 4
 WORKERS = 4  # synthesis, vectors and a large import can each keep one busy
 STOP_SECONDS = 15
+YOUNG_OBJECTS = 20_000  # before a collection; at the usual 700, a search has several and an import thousands
 M_ARENA_MAX = -8  # from malloc.h
 
 logger = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
         )
         import_module(settings.ROOT_URLCONF)  # now, and not while a hook waits
         gc.freeze()  # or each full collection walks all of Django, in the middle of some search
+        gc.set_threshold(YOUNG_OBJECTS)
         consumer = _start_workers()
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup

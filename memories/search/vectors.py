@@ -72,8 +72,8 @@ class Matrix:
         """These documents' unit vectors, where they have one."""
         wanted = np.fromiter(documents, np.int64)
         rows = np.flatnonzero(np.isin(self.documents[: self.size], wanted, kind="table"))
-        values = self.values[rows].astype(np.float32)
-        values /= np.linalg.norm(values, axis=1, keepdims=True)
+        values = self.values.take(rows, axis=0).astype(np.float32)
+        values /= np.sqrt(np.einsum("ij,ij->i", values, values))[:, None]
         return dict(zip(self.documents[rows].tolist(), values, strict=True))
 
     def _shortlist(self, query: Vector, rows: NDArray[np.intp], size: int, count: int) -> NDArray[np.intp]:
