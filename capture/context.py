@@ -8,7 +8,7 @@ from django.conf import settings
 from capture import handoff, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
-from memories import disputes, files, git, recalls, work
+from memories import bulk, disputes, files, git, recalls, work
 from memories.merging import outlook
 from memories.merging.outlook import Outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
@@ -108,8 +108,8 @@ def at_prompt(checkout: Checkout, listener: Listener, prompt: str) -> Hint:
         return Hint()
     given = listener.given(checkout.project_id, Recall.Kind.PROMPT)
     given |= listener.given(checkout.project_id, Recall.Kind.OPENING)
-    session = Session.objects.filter(project=checkout.project_id, agent=listener.agent, key=listener.session).first()
-    if session:
+    is_listeners = "key = %s AND agent = %s AND project_id = %s"
+    for session in bulk.select(Session, (), is_listeners, listener.session, listener.agent, checkout.project_id):
         given.update(map(str, session.hinted))
         matches = [memory for memory in matches if not _is_saved_in(session, memory)]
     new = [memory for memory in matches if str(memory.pk) not in given]

@@ -3,6 +3,7 @@
 A receipt is first a line in a file, so that no search waits for a write, and a hook can sign for a hint that arrived.
 """
 
+import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -108,12 +109,12 @@ def _path(name: str) -> Path:
 
 def _read(name: str, containing: str = "") -> list[Receipt]:
     try:
-        lines = _path(name).read_bytes().splitlines()
+        content = _path(name).read_bytes()
     except FileNotFoundError:
         return []
-    needle = containing.encode() if containing.replace("-", "").isalnum() else b""  # or JSON may have escaped it
+    needle = json.dumps(containing.strip(), ensure_ascii=False)[1:-1].encode()
     receipts = []
-    for line in lines:
+    for line in content.splitlines() if needle in content else ():
         if needle in line:
             with suppress(ValidationError):  # a torn line
                 receipts.append(Receipt.model_validate_json(line))

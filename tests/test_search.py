@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memories.models import Project
-from memories.search import embedding, index, reach, vectors
+from memories.search import embedding, index, postings, reach, vectors
 from memories.search.filters import Where
 from tests.machine import archive_line
 
@@ -251,3 +251,11 @@ def test_an_identifier_decides_when_it_is_the_query(pilot, shop, crashes):
 
 def test_an_identifier_is_only_a_clue_in_a_sentence(pilot, shop, crashes):
     assert pilot.titles(shop, "editor crashes saving on x86_64")[0] == "Editor crashes when saving"
+
+
+def test_a_common_word_finds_what_was_saved_since_it_was_last_asked_for(pilot, shop, monkeypatch):
+    monkeypatch.setattr(postings, "COMMON", 1)
+    pilot.save(shop, "Cents in the cart")
+    pilot.search(shop, "cents")
+    pilot.save(shop, "Invoices show cents")
+    assert len(pilot.titles(shop, "cents")) == 2

@@ -1,32 +1,27 @@
 """Scoring by words. FTS5 keeps the postings; its own `bm25()` is slower, and cannot compare two tables."""
 
-import json
 import sqlite3
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memories.search import index
+from memories.search import index, postings
+from memories.search.postings import Ids, Numbers
 
 TITLE_WEIGHT = 3.0
 SATURATION = 1.2  # BM25's k1
 LENGTH_EFFECT = 0.5  # BM25's b
 MIN_IDF = 0.01  # for a term that half the documents have
 PRIOR_SIZE = 100  # added to a project's size, or a word in one of two memories would count as common
-CACHED_PARTS = 16
-
-Ids = NDArray[np.int64]
-Numbers = NDArray[np.float64]
 
 _local = threading.local()
 
 
 @dataclass(frozen=True)
-class Postings:
+class Pairs:
     """Each pair of a term and a document of one part that has it."""
 
     terms: Ids  # their places among the query's
@@ -40,15 +35,6 @@ class Rarities:
 
     idfs: Numbers
     shares: Numbers  # of what all the query's terms tell
-
-
-@dataclass(frozen=True)
-class Catalogue:
-    """A part's documents, in order. Deleted ones stay, since nothing leads to them."""
-
-    documents: Ids
-    lengths: Numbers
-    weights: Numbers
 
 
 @dataclass(frozen=True)
@@ -100,31 +86,26 @@ def stems(words: Iterable[str]) -> list[str]:
 def score(parts: Sequence[index.Part], words: Iterable[str], lowest: int = 0) -> list[Scores]:
     """For each part, as if they were all one. Documents before `lowest` are passed over."""
     terms = stems(words)
-    postings = [_postings(part, terms, lowest) for part in parts]
+    pairs = [_pairs(part, terms, lowest) for part in parts]
     counts = np.zeros(len(terms))
-    for one in postings:
+    for one in pairs:
         counts += np.bincount(one.terms, minlength=len(terms))
     size = sum(part.size for part in parts)
     mean_length = sum(part.length for part in parts) / max(size, 1)
     rarities = _rarities(counts, size)
-    return [_scores(part, own, rarities, mean_length) for part, own in zip(parts, postings, strict=True)]
+    return [_scores(part, own, rarities, mean_length) for part, own in zip(parts, pairs, strict=True)]
 
 
-def _postings(part: index.Part, terms: list[str], lowest: int) -> Postings:
-    # A term's places come as one string, since Python takes longer over a row than SQLite does.
-    places = f"SELECT group_concat(doc * 2 + (col = 'title')) FROM {part.terms_table} WHERE term = asked.value"
-    if lowest:
-        places += f" AND doc >= {lowest}"
-    rows = part.db.execute(f"SELECT ({places}) FROM json_each(?) asked", [json.dumps(terms)]).fetchall()
-    lists = [np.fromstring(listed or "", np.int64, sep=",") for (listed,) in rows]
+def _pairs(part: index.Part, terms: list[str], lowest: int) -> Pairs:
+    lists = postings.keeper(part.build).places(part, terms, lowest)
     place_terms = np.repeat(np.arange(len(terms)), np.fromiter(map(len, lists), np.intp))
-    documents, is_in_title = np.divmod(np.concatenate([EMPTY.documents, *lists]), 2)
+    documents, is_in_title = np.divmod(np.concatenate([postings.NO_PLACES, *lists]), 2)
 
     is_new_pair = np.ones(len(documents), bool)
     is_new_pair[1:] = (documents[1:] != documents[:-1]) | (place_terms[1:] != place_terms[:-1])
     starts = np.flatnonzero(is_new_pair)
     frequencies = np.add.reduceat(np.where(is_in_title, TITLE_WEIGHT, 1.0), starts)
-    return Postings(place_terms[starts], documents[starts], frequencies)
+    return Pairs(place_terms[starts], documents[starts], frequencies)
 
 
 def _rarities(counts: Numbers, size: int) -> Rarities:
@@ -135,13 +116,13 @@ def _rarities(counts: Numbers, size: int) -> Rarities:
     return Rarities(idfs, amounts / amounts.sum())
 
 
-def _scores(part: index.Part, postings: Postings, rarities: Rarities, mean_length: float) -> Scores:
-    catalogue = _keeper(part.build).catalogue(part) if len(postings.documents) else EMPTY
+def _scores(part: index.Part, pairs: Pairs, rarities: Rarities, mean_length: float) -> Scores:
+    catalogue = postings.keeper(part.build).catalogue(part) if len(pairs.documents) else postings.EMPTY
     if not len(catalogue.documents):
         return Scores(catalogue.documents, catalogue.lengths, catalogue.lengths, catalogue.weights)
-    rows = _places(catalogue.documents, postings.documents)
-    frequencies = postings.frequencies
-    idfs, shares = rarities.idfs[postings.terms], rarities.shares[postings.terms]
+    rows = _places(catalogue.documents, pairs.documents)
+    frequencies = pairs.frequencies
+    idfs, shares = rarities.idfs[pairs.terms], rarities.shares[pairs.terms]
 
     relative_lengths = catalogue.lengths[rows] / (mean_length or 1)
     damping = SATURATION * (1 - LENGTH_EFFECT + LENGTH_EFFECT * relative_lengths)
@@ -158,42 +139,3 @@ def _scores(part: index.Part, postings: Postings, rarities: Rarities, mean_lengt
 def _places(ordered: Ids, wanted: Ids) -> NDArray[np.intp]:
     """Where each is or, if it is missing, a place beside where it would be."""
     return np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
-
-
-EMPTY = Catalogue(np.empty(0, np.int64), np.empty(0), np.empty(0))
-
-
-class Keeper:
-    """Holds a part's catalogue between searches."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.cursor = 0
-        self.held = EMPTY
-
-    def catalogue(self, part: index.Part) -> Catalogue:
-        with self.lock:
-            [cursor] = part.db.execute("SELECT max(cursor) FROM projects WHERE id = ?", [part.id]).fetchone()
-            if cursor != self.cursor:
-                self.held, self.cursor = self._extended(part), cursor
-            return self.held
-
-    def _extended(self, part: index.Part) -> Catalogue:
-        last = int(self.held.documents[-1]) if len(self.held.documents) else 0
-        # `active` is named so that its index leads to the new documents.
-        rows = part.db.execute(
-            "SELECT id, length, weight FROM documents WHERE project = ? AND active IN (0, 1) AND id > ?",
-            [part.id, last],
-        )
-        new = np.fromiter(rows, dtype=[("id", np.int64), ("length", np.float64), ("weight", np.float64)])
-        new = new[np.argsort(new["id"])]
-        return Catalogue(
-            documents=np.concatenate([self.held.documents, new["id"]]),
-            lengths=np.concatenate([self.held.lengths, new["length"]]),
-            weights=np.concatenate([self.held.weights, new["weight"]]),
-        )
-
-
-@lru_cache(maxsize=CACHED_PARTS)
-def _keeper(build: str) -> Keeper:
-    return Keeper()

@@ -1,12 +1,13 @@
 """Which memories are worth a mention at a prompt."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from memories import disputes, freshness, lessons
+from memories import bulk, disputes, freshness, lessons
 from memories.merging import outlook
 from memories.models import Checkout, Memory, Source
 from memories.projects import relative_path
@@ -40,8 +41,9 @@ def strong_matches(checkout: Checkout, prompt: str, session: str) -> list[Memory
     chosen += _about_files(checkout, prompt)
     if not chosen:
         return []
-    cited_here = Source.objects.filter(memory__in=[memory.pk for _, memory in chosen], session=session)
-    own = set(cited_here.values_list("memory", flat=True))
+    drawn_from_it = f"memory_id {bulk.AMONG} AND session = %s"
+    ids = json.dumps([memory.pk for _, memory in chosen])
+    own = {source.memory_id for source in bulk.select(Source, ("memory",), drawn_from_it, ids, session)}
     roots = {memory: ordering.root_of(hit) for hit, memory in chosen}
     others = lessons.distinct(memory for memory in roots if memory.session != session and memory.pk not in own)
     return list(islice((one for one in others if freshness.of(one, roots[one]) != freshness.GONE), MAX_HINTS))

@@ -11,6 +11,7 @@ import numpy as np
 from memories.models import Checkout
 from memories.search import bm25, embedding, index, vectors, words
 from memories.search.filters import Where
+from memories.search.postings import Ids
 
 FEW = 5
 SPARE_SHARE = 0.2  # of a pool, asked for beyond it since some will be retired or deleted
@@ -59,13 +60,13 @@ class Area:
         ]
 
     @cached_property
-    def documents(self) -> bm25.Ids:
+    def documents(self) -> Ids:
         """All that are allowed. It takes a pass over the part."""
         select = f"SELECT group_concat(d.id) FROM documents d WHERE d.project = ? AND {self.allowed.sql}"
         [listed] = self.part.db.execute(select, [self.part.id, *self.allowed.values]).fetchone()
         return np.fromstring(listed or "", np.int64, sep=",")
 
-    def best(self, choose: Callable[[int, bm25.Ids | None], list[int]], count: int) -> list[Hit]:
+    def best(self, choose: Callable[[int, Ids | None], list[int]], count: int) -> list[Hit]:
         """The first that are allowed of those that `choose` ranks. Usually most are, and no pass is needed."""
         if not self.allowed.is_narrow:
             asked = count + math.ceil(count * SPARE_SHARE)

@@ -83,7 +83,10 @@ class Matrix:
         distance = np.zeros(size, np.uint16)
         for signs, own in zip(self.signs, np.packbits(query > 0).view(np.uint64), strict=True):
             distance += np.bitwise_count(signs[:size] ^ own)
-        return rows[np.argpartition(distance[rows].astype(np.int32), count)[:count]]
+        if len(rows) < size:
+            distance = distance[rows]
+        greatest = np.searchsorted(np.bincount(distance).cumsum(), count)  # quicker than a partition
+        return rows[distance <= greatest]
 
     def _closeness(self, query: Vector, rows: NDArray[np.intp]) -> Vector:
         """A few at a time, so that their floats stay in the processor's cache."""
