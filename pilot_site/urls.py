@@ -4,6 +4,7 @@ from django.urls import path, re_path
 from pilot_site import access
 from pilot_site.api import api
 from pilot_site.console import (
+    concept_editing,
     concept_pages,
     erase_pages,
     memory_list,
@@ -34,10 +35,10 @@ urlpatterns = [
     path("traps/", trap_pages.traps, name="traps"),
     path("traps/<int:id>/dismiss/", trap_pages.dismiss, name="dismiss_trap"),
     path("knowledge/", concept_pages.knowledge, name="knowledge"),
-    path("knowledge/new/", concept_pages.edit, name="new_concept"),
+    path("knowledge/new/", concept_editing.edit, name="new_concept"),
     path("knowledge/read/<path:id>", concept_pages.concept, name="concept"),
-    path("knowledge/edit/<path:id>", concept_pages.edit, name="edit_concept"),
-    path("knowledge/mark/<path:id>", concept_pages.mark, name="mark_concept"),
+    path("knowledge/edit/<path:id>", concept_editing.edit, name="edit_concept"),
+    path("knowledge/mark/<path:id>", concept_editing.mark, name="mark_concept"),
     path("status/", status_page.status, name="status"),
     path("status/retry/", status_page.retry, name="retry"),
     path("sign-in/", access.sign_in),
