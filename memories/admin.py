@@ -68,6 +68,13 @@ class ArchiveFileAdmin(InspectionAdmin):
     search_fields = ["path"]
 
 
+@admin.register(models.FormerId)
+class FormerIdAdmin(InspectionAdmin):
+    list_display = ["id", "memory_id"]
+    list_filter = ["memory__project"]
+    search_fields = ["=id"]
+
+
 @admin.register(models.Change)
 class ChangeAdmin(InspectionAdmin):
     list_display = ["id", "kind", "ref", "project"]

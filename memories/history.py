@@ -8,8 +8,9 @@ from typing import Any
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import bulk, freshness, git, lessons, lookup, nesting, placing, statuses
+from memories import bulk, freshness, git, lessons, lookup, nesting, placing, revising, statuses
 from memories.errors import Refused
+from memories.homes import Homes
 from memories.lookup import by_uid as by_uid
 from memories.lookup import get as get
 from memories.lookup import with_uids as with_uids
@@ -32,6 +33,10 @@ from memories.text import clean, headline
 # What a restored memory does not take over from the old one, being a new line.
 OF_ONE_LINE = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")
 
+KEPT_BY_A_REVISION = (
+    *("type", "title", "subtitle", "narrative", "facts", "tags", "files", "rule", "errors"),
+    *("personal", "withheld", "work", "agent", "session", "branch", "commit"),
+)
 # It is never shared, and does not wait for any branch to be merged.
 EVERYWHERE = {"everywhere": True, "personal": True, "work": None}
 
@@ -255,21 +260,36 @@ def revise(memory: Memory, **changes: Any) -> Memory:
     _refuse_if_purged(memory)
     if not changes:
         return restore(memory)
-    checkout = checkout_of(memory) or nowhere(memory.project)
-    names = ("type", "title", "narrative", "facts", "files", "personal", "rule", "errors", "work", "withheld")
-    fields: dict[str, Any] = {name: getattr(memory, name) for name in names}
+    root = Homes(memory.project).root_of(memory)
+    checkout = Checkout(project=memory.project, path=str(root)) if root else nowhere(memory.project)
+    fields: dict[str, Any] = {name: getattr(memory, name) for name in KEPT_BY_A_REVISION}
     fields |= {"supersedes": [memory]} | changes
     if changes.get("everywhere", memory.everywhere):
         fields |= EVERYWHERE
-    new = draft(checkout, subtitle=memory.subtitle, tags=memory.tags, **fields)
+    new = draft(checkout, **fields)
+    new.anchors = revising.anchors(memory, new)
+    if new.files == memory.files:
+        new.files_read, new.files_modified = memory.files_read, memory.files_modified
     return _store_with_sources(new, memory)
+
+
+def later_versions(memory: Memory) -> list[Memory]:
+    """What has come of it since, by correcting or restoring, and has not been replaced in turn. Oldest first."""
+    chains = statuses.successors(memory.project_id, [memory.uid], _outlook_of(memory).replacements)
+    ends = statuses.reachable(chains, [memory.uid]) - chains.keys() - {memory.uid}
+    return list(with_uids(memory.project, ends).filter(purged=False).order_by("pk"))
+
+
+def _outlook_of(memory: Memory) -> outlook.Outlook:
+    checkout = checkout_of(memory)
+    return outlook.of(memory.project_id, checkout.root if checkout else None)
 
 
 def restore(memory: Memory) -> Memory:
     """Make a forgotten or replaced memory current again, as its author wrote it. It replaces what had replaced it."""
     _refuse_if_purged(memory)
     checkout = checkout_of(memory)
-    seen_from = outlook.of(memory.project_id, checkout.root if checkout else None)
+    seen_from = _outlook_of(memory)
     chains = statuses.successors(memory.project_id, [memory.uid], seen_from.replacements)
     current = seen_from.current(with_uids(memory.project, statuses.reachable(chains, [memory.uid])))
     is_taken_back = Retraction.objects.filter(project=memory.project, target=memory.uid, for_others=True).exists()

@@ -8,6 +8,7 @@ from typing import cast
 from django.db.models import Q, QuerySet
 
 from memories import bulk, disputes, freshness, history, lessons, lookup
+from memories.homes import Homes
 from memories.merging import outlook
 from memories.merging.outlook import Outlook
 from memories.models import Checkout, Memory, Replacement, Retraction
@@ -42,6 +43,14 @@ def rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     """Search rows of one project, as that checkout sees them. Each snippet is the whole body, for the caller to cut."""
     seen_from = outlook.of(memories[0].project_id, root) if memories else Outlook()
     return [_row(memory, root, seen_from) for memory in memories]
+
+
+def compare_at_home(row: MemoryRow, memory: Memory, homes: Homes) -> None:
+    """For a reader who is in no checkout: its freshness in the one that has its work, named if there is a choice."""
+    home = homes.of(memory)
+    row["freshness"] = freshness.of(memory, home.root if home else None)
+    if home and row["freshness"] and len(homes.all) > 1:
+        row["compared_with"] = str(home.root)
 
 
 def short_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
@@ -117,8 +126,10 @@ def sources(memory: Memory) -> list[SourceRow]:
 
 
 def detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
-    checkout = checkout if checkout and checkout.project_id == memory.project_id else history.checkout_of(memory)
-    root = checkout.root if checkout else None
+    if checkout and checkout.project_id == memory.project_id:
+        root: Path | None = checkout.root
+    else:
+        root = Homes(memory.project).root_of(memory)
     seen_from = outlook.of(memory.project_id, root)
     retraction = None
     if seen_from.status(memory) == Memory.Status.RETRACTED and (line := retraction_of(memory)):

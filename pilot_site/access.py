@@ -10,15 +10,20 @@ from django.contrib.auth import login
 from django.contrib.auth.models import User
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import redirect, render
-from django.urls import reverse
+from django.shortcuts import redirect
+from django.urls import is_valid_path, reverse
 from django.utils.crypto import constant_time_compare
+
+from pilot_site import unsent
 
 TOKEN = secrets.token_urlsafe(32)  # new in each process; the server publishes its own in server.json
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
+WANTED = "wanted"  # in the session: the page to show after signing in
+WANTED_SECONDS = 15 * 60
+MAX_WANTED_CHARS = 2000
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -73,14 +78,35 @@ def require_sign_in(get_response: View) -> View:
 
 
 def signed_out(request: HttpRequest) -> HttpResponse:
-    return render(request, "signed_out.html", status=401)
+    if _is_bookmark(request):
+        request.session[WANTED] = request.get_full_path()
+        request.session.set_expiry(WANTED_SECONDS)
+    return unsent.page(request, "signed_out.html", 401)
+
+
+def _is_bookmark(request: HttpRequest) -> bool:
+    """A page that the user opened, other than the one where signing in leads anyway."""
+    is_opened = request.method == "GET" and request.headers.get("Sec-Fetch-Dest", "document") == "document"
+    path = request.get_full_path()
+    is_elsewhere = path != "/" and request.path != "/sign-in/"
+    return is_opened and is_elsewhere and len(path) <= MAX_WANTED_CHARS and bool(is_valid_path(request.path))
 
 
 def sign_in(request: HttpRequest) -> HttpResponse:
-    if constant_time_compare(request.GET.get("key", ""), _key(TOKEN)):
-        defaults = {"is_staff": True, "is_superuser": True, "password": "!"}
-        login(request, User.objects.get_or_create(username="you", defaults=defaults)[0])
+    wanted = request.session.get(WANTED)
+    if not request.user.is_authenticated and constant_time_compare(request.GET.get("key", ""), _key(TOKEN)):
+        _log_in(request)
     if not request.user.is_authenticated:
         return signed_out(request)
     project = request.GET.get("project", "")
-    return redirect(reverse("memories", query={"project": project} if project else None))
+    return redirect(wanted or reverse("memories", query={"project": project} if project else None))
+
+
+def _log_in(request: HttpRequest) -> None:
+    defaults = {"is_staff": True, "is_superuser": True, "password": "!"}
+    secret = request.META.get("CSRF_COOKIE")
+    login(request, User.objects.get_or_create(username="you", defaults=defaults)[0])
+    if secret:  # Django has made a new one, which would void the forms that are open in other tabs
+        request.META["CSRF_COOKIE"] = secret
+    request.session.pop(WANTED, None)
+    request.session.set_expiry(None)

@@ -93,6 +93,7 @@ SESSION_ENGINE = "django.contrib.sessions.backends.signed_cookies"
 SESSION_COOKIE_NAME = f"pilot_session_{_suffix}"
 CSRF_COOKIE_NAME = f"pilot_csrf_{_suffix}"
 CSRF_COOKIE_HTTPONLY = True
+CSRF_FAILURE_VIEW = "pilot_site.unsent.csrf_failure"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 # Other versions can lose a commit when two connections checkpoint at once: sqlite.org/wal.html#the_wal_reset_bug

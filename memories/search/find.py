@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, islice
 
 from memories import freshness, lessons, recall
 from memories.errors import Refused
+from memories.homes import Homes
 from memories.merging import outlook
 from memories.models import Checkout, Memory
 from memories.projects import relative_path
@@ -52,6 +53,7 @@ class Request:
     offset: int = 0
     filters: Filters = NO_FILTERS
     freshness: str = ""  # only the memories in this state
+    compares_at_home: bool = False  # each memory with the checkout that has its work, and not with the asking one
 
     def __post_init__(self) -> None:
         if len(self.text) > MAX_QUERY_CHARS:
@@ -122,6 +124,8 @@ def _page(request: Request, seen: Reach, asker: Checkout | None) -> Results:
     matches = iter(ordered)
     if "memory" in names and request.filters == NO_FILTERS:
         matches = _with_quoted_first(seen, request.text, matches)
+    if request.compares_at_home or not asker:
+        matches = _compared_at_home(matches)
     if request.freshness:
         matches = (match for match in matches if match.row["freshness"] == request.freshness)
 
@@ -155,6 +159,17 @@ def _with_quoted_first(seen: Reach, text: str, matches: Iterator[Match]) -> Iter
     refs = {hit.ref for hit in hits}
     others = (match for match in matches if match.hit.kind != "memory" or match.hit.ref not in refs)
     return chain(_loaded(hits), others)
+
+
+def _compared_at_home(matches: Iterator[Match]) -> Iterator[Match]:
+    homes_of = cache(Homes)
+    for match in matches:
+        row, checkout = match.row, match.hit.checkout
+        if row["kind"] == "memory" and row["freshness"] and checkout:
+            homes = homes_of(checkout.project)
+            if len(homes.all) > 1 and (memory := recall.for_rows([row["id"]]).get(row["id"])):
+                recall.compare_at_home(row, memory, homes)
+        yield match
 
 
 def _loaded(hits: list[Hit]) -> list[Match]:

@@ -33,6 +33,7 @@ class MemoryRow(Result):
     unmerged: bool  # it is from work that the asking checkout lacks
     also_by: list[str]  # the authors of its repeats
     disagrees_with: list[int]
+    compared_with: NotRequired[str]  # the checkout that `freshness` is of, unless it is the asking one
 
 
 class ConceptRow(Result):

@@ -14,7 +14,10 @@ from pilot_site.erasing.forgetting import Erased
 @require_http_methods(["GET", "POST"])
 @pages.explaining
 def erase_evidence(request: HttpRequest, id: str) -> HttpResponse:
-    found = evidence_kind.get(id)
+    try:
+        found = evidence_kind.get(id)
+    except NotFound:
+        return _not_there(request, id)
     project = found.session.project
     if request.method == "POST":
         return _done(request, project, forgetting.erase_evidence(found))
@@ -24,7 +27,10 @@ def erase_evidence(request: HttpRequest, id: str) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 @pages.explaining
 def erase_session(request: HttpRequest, id: str) -> HttpResponse:
-    found = sessions.get(id)
+    try:
+        found = sessions.get(id)
+    except NotFound:
+        return _not_there(request, id)
     if request.method == "POST":
         return _done(request, found.project, forgetting.erase_session(found))
     return pages.page(request, "erase.html", found.project, section="sessions", session=sessions.row(found))
@@ -42,3 +48,10 @@ def erase_project(request: HttpRequest, id: int) -> HttpResponse:
 
 def _done(request: HttpRequest, project: Project, erased: Erased) -> HttpResponse:
     return pages.page(request, "erased.html", project, section="sessions", summary=erased["summary"])
+
+
+def _not_there(request: HttpRequest, id: str) -> HttpResponse:
+    """As when the form is sent a second time, or gone back to."""
+    summary = [f"Pilot no longer has {id[:40]}.", "There is nothing left to erase."]
+    code = 200 if request.method == "POST" else 404
+    return pages.page(request, "erased.html", None, code, section="sessions", summary=summary)

@@ -1,5 +1,6 @@
 """The home page."""
 
+import os
 from datetime import datetime
 from itertools import islice
 
@@ -7,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from memories import freshness, git, recall
+from memories.homes import Homes
 from memories.models import Checkout
 from memories.search import find, folding
 from memories.search.filters import Filters
@@ -40,7 +42,8 @@ def memories(request: HttpRequest) -> HttpResponse:
     dated = []
     for row in found.results.results:
         at = datetime.fromisoformat(row["created_at"]).astimezone()
-        dated.append({**row, "at": at, "day": None if asked.query else at.date()})
+        folder = os.path.basename(str(row.get("compared_with", "")))
+        dated.append({**row, "at": at, "day": None if asked.query else at.date(), "folder": folder})
     found.results.notices = list(dict.fromkeys(filter(None, [notice, *found.results.notices])))
     return pages.page(
         request,
@@ -65,9 +68,12 @@ def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -
     facets = {name: chosen[name] for name in summaries.FACETS if chosen[name]}
     root = checkout.root if checkout.pk else None
     newest = recall.active(checkout).filter(**facets).order_by("-created_at", "-pk")
+    homes = Homes(checkout.project)
     notices = []
     if state := chosen["freshness"]:
-        matching = (memory for memory in newest[:FRESHNESS_SCAN] if freshness.of(memory, root) == state)
+        matching = (
+            memory for memory in newest[:FRESHNESS_SCAN] if freshness.of(memory, homes.root_of(memory)) == state
+        )
         some = list(islice(matching, start, start + PAGE + 1))
         if count > FRESHNESS_SCAN:
             notices.append(f"The freshness filter covers the newest {FRESHNESS_SCAN:,} memories.")
@@ -75,5 +81,8 @@ def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -
         some = list(newest[start : start + PAGE + 1])
     if page > 1 and not some:
         return _newest(checkout, chosen, 1, count)
-    results = find.Results(folding.fold(recall.rows(some[:PAGE], root)), len(some) > PAGE, notices)
+    rows = recall.rows(some[:PAGE], root)
+    for row, memory in zip(rows, some, strict=False):
+        recall.compare_at_home(row, memory, homes)
+    results = find.Results(folding.fold(rows), len(some) > PAGE, notices)
     return searching.Found(results, page, has_next=results.has_more)

@@ -1,48 +1,24 @@
 """One memory, and what can be done to it."""
 
-from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from capture import sessions
 from knowledge import rendering
 from memories import disputes, freshness, history, recall, recalls
-from memories.api import MAX_NARRATIVE_CHARS
+from memories.homes import Homes
 from memories.merging import outlook
-from memories.models import TYPES, Memory
+from memories.models import Memory
 from memories.sharing import agreement
-from memories.sharing.lines import MAX_TITLE_CHARS
-from pilot_site.console import pages
+from pilot_site.console import corrections, pages
+from pilot_site.console.corrections import CorrectionForm as CorrectionForm
+from pilot_site.console.corrections import correct as correct
 from pilot_site.console.session_pages import evidence as evidence
 
 NEIGHBOURS = 3
 SHOWN_RECALLS = 5
-
-
-class CorrectionForm(forms.Form):
-    type = forms.ChoiceField(choices=[(name, name) for name in TYPES])
-    title = forms.CharField(max_length=MAX_TITLE_CHARS, widget=forms.TextInput({"dir": "auto"}))
-    narrative = forms.CharField(
-        max_length=MAX_NARRATIVE_CHARS, required=False, widget=forms.Textarea({"rows": 7, "dir": "auto"})
-    )
-    facts = forms.CharField(
-        max_length=MAX_NARRATIVE_CHARS,
-        required=False,
-        widget=forms.Textarea({"rows": 3, "dir": "auto"}),
-        help_text="One on each line.",
-    )
-    paths = forms.CharField(
-        max_length=MAX_NARRATIVE_CHARS,
-        required=False,
-        widget=forms.Textarea({"rows": 2}),
-        label="Files",
-        help_text="One on each line.",
-    )
-    rule = forms.BooleanField(required=False, label="A standing rule: name it when a session starts")
-    personal = forms.BooleanField(required=False, label="Personal: never share it")
-    everywhere = forms.BooleanField(required=False, label="Valid in all my projects (and never shared)")
 
 
 @require_safe
@@ -52,7 +28,9 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
     checkout = history.checkout_of(found)
     root = checkout.root if checkout else None
     seen_from = outlook.of(found.project_id, root)
-    states = freshness.of_files(found, root)
+    home = Homes(found.project).of(found)
+    states = freshness.of_files(found, home.root if home else None)
+    later = history.later_versions(found)
     recalled = recalls.of(found.pk)
     in_session = Memory.objects.filter(project=found.project, session=found.session, purged=False)
     neighbours = recall.around(found, in_session, NEIGHBOURS, NEIGHBOURS) if found.session else []
@@ -64,6 +42,9 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         memory=found,
         narrative=rendering.render(found.narrative),
         files=states,
+        home=home,
+        later=later,
+        later_ids=corrections.ids_of(later),
         other_files=[path for path in found.files if path not in {state.path for state in states}],
         sources=recall.sources(found),
         session=sessions.of_project(found.project_id).filter(key=found.session).first(),
@@ -80,23 +61,6 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
     )
 
 
-@require_http_methods(["GET", "POST"])
-@pages.explaining
-def correct(request: HttpRequest, id: int) -> HttpResponse:
-    old = history.get(id)
-    initial = vars(old) | {"facts": "\n".join(old.facts), "paths": "\n".join(old.files)}
-    form = CorrectionForm(request.POST or None, initial=initial, label_suffix="")
-    if form.is_valid():
-        given = form.cleaned_data
-        lists = {"facts": given["facts"].splitlines(), "files": given.pop("paths").splitlines()}
-        narrative = given["narrative"].replace("\r\n", "\n")
-        replaced = history.with_copies([old], history.checkout_of(old))
-        new = history.revise(old, **given | lists | {"narrative": narrative, "supersedes": replaced})
-        messages.info(request, f"Saved. This replaces #{old.pk}.")
-        return redirect("memory", new.pk)
-    return pages.page(request, "correct.html", old.project, section="memories", memory=old, form=form)
-
-
 @require_POST
 @pages.explaining
 def forget(request: HttpRequest, id: int) -> HttpResponse:
@@ -108,10 +72,22 @@ def forget(request: HttpRequest, id: int) -> HttpResponse:
 def undo(request: HttpRequest, id: int) -> HttpResponse:
     """Of a forget, or of a correction."""
     old = history.get(id)
+    later = history.later_versions(old)
+    corrected = [one for one in later if (one.title, one.body) != (old.title, old.body)]
+    if corrected and not _means_to_replace(request, old, later):
+        messages.info(request, f"Nothing was changed: #{old.pk} has been corrected since. This is its latest version.")
+        return redirect("memory", corrected[-1].pk)
     new = history.restore(old)
     if new != old:
         messages.info(request, "It is back in search, as a new memory.")
     return redirect("memory", new.pk)
+
+
+def _means_to_replace(request: HttpRequest, old: Memory, later: list[Memory]) -> bool:
+    """Restoring a version does, but only the versions that its page showed. Undoing a forget never does."""
+    if "replaces" in request.POST:
+        return request.POST["replaces"] == corrections.ids_of(later)
+    return old.status != Memory.Status.RETRACTED
 
 
 @require_POST

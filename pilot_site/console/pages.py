@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from memories import history
+from memories import git, history, work
 from memories.errors import NotFound, Refused
 from memories.models import Change, Checkout, Project
 from memories.projects import checkout_for
-from pilot_site import demo, status
+from pilot_site import demo, status, unsent
 
 View = Callable[..., HttpResponse]
 MAX_PAGE = 100_000
@@ -24,14 +25,15 @@ def page(request: HttpRequest, template: str, project: Project | None, code: int
 
 
 def explaining(view: View) -> View:
-    """A refusal becomes a page that gives its reason."""
+    """A refusal becomes a page that gives its reason. Forms take turns, so one that comes twice sees its own effect."""
 
     @wraps(view)
     def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
         try:
-            return view(request, **kwargs)
+            with work.lock("console-forms") if request.method == "POST" else nullcontext():
+                return view(request, **kwargs)
         except Refused as refusal:
-            return page(request, "refused.html", None, refusal.status, reason=str(refusal))
+            return page(request, "refused.html", None, refusal.status, reason=str(refusal), typed=unsent.typed(request))
 
     return wrapper
 
@@ -54,10 +56,15 @@ def chosen_project(request: HttpRequest) -> Project | None:
 
 def checkout_of(project: Project) -> Checkout:
     """Unsaved if the project has no folder on this machine."""
-    for known in project.present_checkouts():
+    for known in sorted(project.present_checkouts(), key=_is_worktree):
         if (current := checkout_for(known.path)).project_id == project.pk:
             return current
     return history.nowhere(project)
+
+
+def _is_worktree(checkout: Checkout) -> bool:
+    repository = git.at(checkout.root)
+    return bool(repository and repository.is_linked())
 
 
 def choices() -> list[tuple[int, str]]:

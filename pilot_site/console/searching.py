@@ -51,7 +51,7 @@ def search(
     """A page that is not there, as after a filter was narrowed, gives way to the first."""
     last_page = find.MAX_OFFSET // size + 1
     page = asked.page if asked.page <= last_page else 1
-    request = find.Request(asked.query, scope, size, (page - 1) * size, filters, freshness)
+    request = find.Request(asked.query, scope, size, (page - 1) * size, filters, freshness, compares_at_home=True)
     results = find.answer(request, None if asked.is_across_projects else checkout)
     if page > 1 and not results.results:
         return search(Box(asked.query, asked.is_across_projects, 1), checkout, scope, size, filters, freshness)

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from capture import context
 from memories import git, history
 from memories.errors import NotFound, Refused
-from memories.models import Checkout
+from memories.models import Checkout, Memory
 from memories.sharing import agreement, incoming, switch
 from memories.text import plural
 from pilot_site.console import pages
@@ -62,7 +62,7 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
 def choose(request: HttpRequest, id: int) -> HttpResponse:
     match request.POST.get("choice"):
         case "share":
-            memory = agreement.share(history.get(id))
+            memory = agreement.share(_as_shared_already(history.get(id)))
             when = "" if memory.project.sharing else " once Team sharing is on"
             messages.info(request, f"#{memory.pk} is shared{when}.")
         case "personal":
@@ -74,3 +74,9 @@ def choose(request: HttpRequest, id: int) -> HttpResponse:
     if request.POST.get("from") == "list":
         return redirect(reverse("sharing", query={"project": memory.project_id}))
     return redirect("memory", memory.pk)
+
+
+def _as_shared_already(memory: Memory) -> Memory:
+    """Sharing what was taken back makes a new memory of it, which a second click must find."""
+    same = [one for one in history.later_versions(memory) if (one.title, one.body) == (memory.title, memory.body)]
+    return same[-1] if same else memory

@@ -1,5 +1,6 @@
 // Comfort only: every page works without this.
 const form = document.querySelector("form[data-live]");
+const DOUBLE_CLICK_MS = 1000;
 let timer, latest;
 
 async function refresh() {
@@ -23,6 +24,23 @@ if (form) {
     else timer = setTimeout(refresh, target.type === "search" ? 150 : 0);
   });
 }
+
+// Going back can bring a page as it was left, with the picker on the project that was switched to.
+window.addEventListener("pageshow", () => {
+  for (const picker of document.querySelectorAll("select[data-reload]")) {
+    picker.selectedIndex = Math.max([...picker.options].findIndex((option) => option.defaultSelected), 0);
+  }
+  for (const sent of document.querySelectorAll("form[data-sent]")) delete sent.dataset.sent;
+});
+
+// The server takes a form twice without harm, but only its first answer says all that happened.
+document.addEventListener("submit", (event) => {
+  const sent = event.target;
+  if (sent.method !== "post" || event.defaultPrevented) return;
+  if ("sent" in sent.dataset) return event.preventDefault();
+  sent.dataset.sent = "";
+  setTimeout(() => delete sent.dataset.sent, DOUBLE_CLICK_MS);
+});
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
