@@ -1,10 +1,12 @@
 """Many rows at once. The ORM prepares each value by itself, which costs several times what SQLite does with it."""
 
 import json
+import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from functools import cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -14,6 +16,7 @@ from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
 
 M = TypeVar("M", bound=Model)
+MAX_VALUES = 4000  # in one statement
 AMONG = "IN (SELECT value FROM json_each(%s))"  # for a list, as JSON
 PLAIN_TYPES = {str, int, type(None)}  # SQLite takes these as they are
 # For what Django's connection does not give back as it was.
@@ -111,12 +114,24 @@ def _insert(rows: Sequence[Model]) -> int:
     meta = rows[0]._meta
     fields = meta.concrete_fields
     names = ", ".join(f'"{field.column}"' for field in fields)
-    slots = ", ".join("%s" for _ in fields)
     columns = [_prepared(field, list(map(attrgetter(field.attname), rows))) for field in fields]
-    values = list(zip(*columns, strict=True))
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-        cursor.executemany(f"INSERT INTO {meta.db_table} ({names}) VALUES ({slots})", values)
-        return int(cursor.execute("SELECT last_insert_rowid()").fetchone()[0])
+    connection = connections[DEFAULT_DB_ALIAS]
+    connection.ensure_connection()
+    with connection.wrap_database_errors:
+        return insert(connection.connection, f"INSERT INTO {meta.db_table} ({names})", list(zip(*columns, strict=True)))
+
+
+def insert(db: sqlite3.Connection, head: str, rows: Sequence[Sequence[object]]) -> int:
+    """In few statements, and not one for each row, so that other threads run meanwhile. Returns the last row's id."""
+    if not rows:
+        return 0
+    width = len(rows[0])
+    slots = f"({','.join('?' * width)})"
+    at_once = min(db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER), MAX_VALUES) // width
+    for start in range(0, len(rows), at_once):
+        some = rows[start : start + at_once]
+        cursor = db.execute(f"{head} VALUES {','.join([slots] * len(some))}", list(chain.from_iterable(some)))
+    return cursor.lastrowid or 0
 
 
 def _prepared(field: "Field[Any, Any]", values: list[Any]) -> list[Any]:

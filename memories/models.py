@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import json
 import re
 import uuid
 from collections.abc import Iterable, Sequence
@@ -313,9 +314,9 @@ class Change(models.Model):
     def record(cls, project_id: int, kind: str, refs: Iterable[int]) -> None:
         if refs := set(refs):
             # REPLACE gives a row that is there a new id. The ORM has no word for it.
-            insert = "INSERT OR REPLACE INTO memories_change (project_id, kind, ref) VALUES (%s, %s, %s)"
+            insert = "REPLACE INTO memories_change (project_id, kind, ref) SELECT %s, %s, value FROM json_each(%s)"
             with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-                cursor.executemany(insert, [(project_id, kind, ref) for ref in sorted(refs)])
+                cursor.execute(insert, [project_id, kind, json.dumps(sorted(refs))])
 
     @classmethod
     def latest(cls, project_id: int, kinds: Sequence[str] = ()) -> int:

@@ -101,12 +101,19 @@ _version = sqlite3.sqlite_version_info
 _wal_is_safe = _version >= (3, 51, 3) or (3, 50, 7) <= _version < (3, 51) or (3, 44, 6) <= _version < (3, 45)
 JOURNAL_MODE = "wal" if _wal_is_safe else "delete"
 
+# A batch of a large import changes more pages than the cache holds, and would write many of them several times.
+KEEP_DIRTY_PAGES = "PRAGMA cache_spill=8000"
+
 DATABASES = {
     "default": {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": HISTORY_FILE,
         "CONN_MAX_AGE": None,
-        "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA secure_delete=ON"},
+        "OPTIONS": {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+            "init_command": f"PRAGMA secure_delete=ON; {KEEP_DIRTY_PAGES}",
+        },
     }
 }
 

@@ -19,7 +19,7 @@ from memories.search import kinds, storing
 from memories.search.kinds import KINDS, Document
 
 VERSION = 3  # raise this when the tables or `words.for_index` change
-BATCH = 500
+BATCH = 1000
 HISTORY = "-history"  # after a project's uid, in the name of its second part
 EVERYWHERE = "everywhere"  # the name of the part with the memories that hold in all projects
 TOKENIZER = "porter ascii"  # `letters` has found the words, and this leaves those of other scripts whole
@@ -87,6 +87,7 @@ def connect() -> sqlite3.Connection:
     _local.inode = path.stat().st_ino
     db.execute("PRAGMA synchronous = NORMAL")
     db.execute("PRAGMA secure_delete = ON")
+    db.execute(settings.KEEP_DIRTY_PAGES)
     if db.execute("PRAGMA user_version").fetchone()[0] != VERSION:
         with writing(db):
             version = db.execute("PRAGMA user_version").fetchone()[0]

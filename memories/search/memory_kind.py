@@ -1,9 +1,10 @@
 """Memories, as search sees them."""
 
+import json
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from memories import recall
+from memories import bulk, recall
 from memories.merging import outlook
 from memories.models import Checkout, Memory
 from memories.search.kinds import Document, Kind
@@ -17,7 +18,7 @@ INDEXED_FIELDS = (
 
 
 def documents(refs: Collection[int]) -> Iterator[Document]:
-    for memory in Memory.objects.filter(pk__in=refs, purged=False).only(*INDEXED_FIELDS):
+    for memory in bulk.select(Memory, INDEXED_FIELDS, f"id {bulk.AMONG} AND NOT purged", json.dumps(list(refs))):
         # A title that only repeats the first words would count them twice.
         repeats = memory.body.lstrip().startswith(memory.title.rstrip("…"))
         yield Document(

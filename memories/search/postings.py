@@ -104,6 +104,7 @@ def _read(part: index.Part, starts: dict[str, int]) -> list[Places]:
     if not starts:
         return []
     places = f"SELECT group_concat(doc * 2 + (col = 'title')) FROM {part.terms_table} WHERE term = asked.key"
-    query = f"SELECT iif(asked.value, ({places} AND doc >= asked.value), ({places})) FROM json_each(?) asked"
+    later = f"{places} AND doc >= asked.value"
+    query = f"SELECT CASE asked.value WHEN 0 THEN ({places}) ELSE ({later}) END FROM json_each(?) asked"
     rows = part.db.execute(query, [json.dumps(starts)]).fetchall()
     return [np.fromstring(listed or "", np.int64, sep=",") for (listed,) in rows]

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from memories import bulk
 from memories.search import letters, words
 from memories.search.kinds import Document
 
@@ -15,7 +16,7 @@ COLUMNS = (
     *("id", "project", "kind", "ref", "digest", "length", "is_foreign"),
     *("active", "checkout", "type", "author", "agent", "created", "files", "branch", "clone", "session", "weight"),
 )
-INSERT = f"INSERT OR REPLACE INTO documents ({', '.join(COLUMNS)}) VALUES ({', '.join('?' * len(COLUMNS))})"
+INSERT = f"INSERT OR REPLACE INTO documents ({', '.join(COLUMNS)})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,7 @@ class Writer:
             text = texts[ref, digest]
             identity = (text.document, self.part_id, kind, ref, digest, text.length, text.is_foreign)
             rows.append(identity + _facets(document))
-        self.db.executemany(INSERT, rows)
+        bulk.insert(self.db, INSERT, rows)
 
     def _stored(self, kind: str, refs: list[int]) -> dict[tuple[int, bytes], Text]:
         rows = self.db.execute(
@@ -80,9 +81,9 @@ class Writer:
             raws.append((self.last_id, raw))
             if document.by_meaning and foreign_share <= MAX_FOREIGN_SHARE_FOR_MEANING:
                 unembedded.append((self.last_id, self.part_id))
-        self.db.executemany(f"INSERT INTO {self.table} (rowid, title, text) VALUES (?, ?, ?)", terms)
-        self.db.executemany("INSERT INTO texts VALUES (?, ?)", raws)
-        self.db.executemany("INSERT INTO unembedded VALUES (?, ?)", unembedded)
+        bulk.insert(self.db, f"INSERT INTO {self.table} (rowid, title, text)", terms)
+        bulk.insert(self.db, "INSERT INTO texts", raws)
+        bulk.insert(self.db, "INSERT INTO unembedded", unembedded)
         self.growth.documents += len(texts)
         self.growth.length += sum(text.length for text in texts)
         return texts

@@ -18,7 +18,6 @@ from memories.errors import Refused
 from memories.merging import binding
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Replacement, Retraction
 from memories.projects import checkout_for
-from memories.search import index
 from memories.sharing import lines, watching
 from memories.sharing.lines import FOLDER, AnyLine
 from memories.sharing.lines import uids_in as uids_in
@@ -235,8 +234,6 @@ def _take(project: Project, root: Path, found: list[AnyLine], settled: bool) -> 
         known = [line for line in batch if line.uid not in added]
         if settled and known:
             _settle(project, known)
-        if project.pk in _in_bulk:
-            index.update(project)  # as it goes, so that no search has much to catch up on
 
 
 def _settle(project: Project, known: list[AnyLine]) -> None:
