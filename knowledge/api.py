@@ -1,9 +1,9 @@
-from datetime import date
+from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
 from django.http import HttpRequest
 from ninja import Router
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError, field_validator
 
 from knowledge import concepts, okf
 from memories.api import Here, Name, folder
@@ -20,13 +20,24 @@ class ConceptIn(Here):
     description: str | None = Field(None, max_length=2000)
     tags: list[Annotated[str, Field(max_length=100)]] | None = Field(None, max_length=100)
     status: Literal["draft", "stable", "deprecated"] | None = None
-    stale_after: date | Literal[""] | None = None
+    stale_after: datetime | date | Literal[""] | None = None
     sources: list[dict[str, Any] | str] | None = Field(None, max_length=200)
     memories: list[int] = Field([], max_length=100, description="Ids of memories to add to the sources")
     body: str | None = Field(None, max_length=okf.MAX_FILE_BYTES)
     scope: Scope | None = None
     expected_revision: str | None = Field(None, max_length=100)
     agent: Name = ""
+
+    @field_validator("stale_after", mode="before")
+    @classmethod
+    def instant_or_date(cls, value: Any) -> Any:
+        """Pydantic alone would take midnight at any offset for a date, and a time with no offset for an instant."""
+        if value in (None, ""):
+            return value
+        try:
+            return okf.instant(str(value)) or TypeAdapter(date).validate_python(value)
+        except ValidationError as error:
+            raise ValueError("give an instant with an offset, such as 2027-01-31T09:00:00+01:00, or a date") from error
 
 
 @router.get("/knowledge/{path:id}")

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from knowledge import tasks
+from knowledge import plain, tasks
 from knowledge.models import Concept
 from memories.search.kinds import Document, Kind
 from memories.search.rows import ConceptRow
@@ -29,8 +29,8 @@ def passages(body: str) -> Iterator[str]:
 
 def documents(refs: Collection[int]) -> Iterator[Document]:
     for concept in Concept.objects.filter(pk__in=refs):
-        summary = " · ".join(filter(None, [concept.description, *concept.tags, concept.name]))
-        for number, passage in enumerate(passages(concept.body)):
+        summary = " · ".join(filter(None, [plain.of_concept(concept.description), *concept.tags, concept.name]))
+        for number, passage in enumerate(plain.of_passages(passages(concept.body))):
             yield Document(
                 ref=concept.pk,
                 title=concept.title,
@@ -62,7 +62,7 @@ def rows(refs: Collection[int], root: Path | None) -> dict[int, ConceptRow]:
             "session": "",
             "branch": "",
         }
-        for concept in Concept.objects.filter(pk__in=refs).defer("body", "links")
+        for concept in Concept.objects.filter(pk__in=refs).defer("body", "links", "cited")
     }
 
 

@@ -1,6 +1,5 @@
 """Reading and saving one concept."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import takewhile
 from typing import Any
 
-from knowledge import bundles, frontmatter, okf, reserved, sync, tasks
+from knowledge import bundles, frontmatter, links, okf, reserved, sync, tasks
 from knowledge.bundles import Bundle
 from knowledge.frontmatter import Document
 from memories import history, work
@@ -39,12 +38,7 @@ def get(checkout: Checkout, concept_id: str, scope: str | None = None) -> dict[s
     author, changed_at = okf.generated(document)
     stale_after = okf.stale_after(document)
     others = [other for other in bundles.of(checkout) if other != bundle]
-    linking = [
-        row.name
-        for one in bundles.of(checkout)
-        for row in one.rows().filter(links__icontains=json.dumps(name)).only("path", "links")
-        if name in row.links and row.name != name
-    ]
+    linking = links.incoming(links.Place(bundle, path))
     return {
         "id": name,
         "scope": bundle.scope,
@@ -61,10 +55,10 @@ def get(checkout: Checkout, concept_id: str, scope: str | None = None) -> dict[s
         "verified": okf.mappings(document, "verified"),
         "generated": {"by": author, "at": changed_at and iso(changed_at)},
         "stale": okf.is_stale(stale_after),
-        "stale_after": stale_after and stale_after.isoformat(),
+        "stale_after": stale_after and okf.spelled(stale_after),
         "sources": okf.sources(document),
-        "links": okf.links(document, path),
-        "backlinks": sorted(set(linking)),
+        "links": links.outgoing(bundle, document, path),
+        "backlinks": sorted({place.name for place in linking}),
     }
 
 

@@ -19,9 +19,11 @@ class Concept(models.Model):
     author = models.TextField(blank=True)
     changed_at = models.DateTimeField()
     stale_after = models.DateField(null=True, blank=True)
+    stale_at = models.DateTimeField(null=True, blank=True, help_text="Set if stale_after has a time of day.")
     problem = models.TextField(blank=True)
     tags = models.JSONField(default=list, blank=True)
     links = models.JSONField(default=list, blank=True)
+    cited = models.JSONField(default=list, blank=True, help_text="For each source, the files it may name.")
     body = models.TextField(blank=True)
 
     class Meta:
@@ -44,4 +46,4 @@ class Concept(models.Model):
 
     @property
     def stale(self) -> bool:
-        return okf.is_stale(self.stale_after)
+        return okf.is_stale(self.stale_at or self.stale_after)

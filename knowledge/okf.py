@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from datetime import date, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,6 +13,7 @@ from memories.text import one_line, parse_time
 
 VERSION = "0.2"
 RESERVED = ("index.md", "log.md")
+ROOT = "."  # the path of the bundle itself
 STATUSES = ("draft", "stable", "deprecated")
 MAX_FILE_BYTES = 2 << 20
 MAX_LINKS = 1000
@@ -72,11 +74,32 @@ def generated(document: Document) -> tuple[str, datetime | None]:
     return str(entry.get("by") or ""), parse_time(entry.get("at") or document.data.get("timestamp"))
 
 
-def stale_after(document: Document) -> date | None:
-    return moment.date() if (moment := parse_time(str(document.data.get("stale_after")))) else None
+def stale_after(document: Document) -> datetime | date | None:
+    """An instant, in the offset that it was written with, or a day if it has no time."""
+    written = str(document.data.get("stale_after"))
+    moment = parse_time(written)
+    if moment is None:
+        return None
+    if ":" not in written:
+        return moment.date()
+    return instant(written) or moment
 
 
-def is_stale(stale_after: date | None) -> bool:
+def instant(written: str) -> datetime | None:
+    """None unless it is an ISO 8601 time with an offset."""
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(written.upper())
+        return moment if moment.tzinfo else None
+    return None
+
+
+def spelled(moment: datetime | date) -> str:
+    return moment.isoformat().replace("+00:00", "Z")
+
+
+def is_stale(stale_after: datetime | date | None) -> bool:
+    if isinstance(stale_after, datetime):
+        return datetime.now(UTC) >= stale_after
     return stale_after is not None and date.today() >= stale_after
 
 
@@ -111,7 +134,26 @@ def resolve(target: str, path: str) -> str | None:
     return None if joined.split("/")[0] == ".." or "\0" in joined else joined
 
 
+def target_of(resource: str) -> str:
+    """Version 0.1 wrote its citations as Markdown links."""
+    link = LINK.search(resource)
+    return "".join(link.groups("")) if link else resource.strip()
+
+
+def readings(resource: str, path: str) -> list[str]:
+    """The files that a path in the frontmatter may name. Bundles also write it from the root without the slash."""
+    starts = [path] if resource.startswith(".") else [path, "index.md"]
+    return list(dict.fromkeys(filter(None, (resolve(resource, start) for start in starts))))
+
+
+def cited(document: Document, path: str) -> list[list[str]]:
+    """The readings of each source that names a concept."""
+    targets = (target_of(str(source.get("resource", ""))) for source in sources(document))
+    found = (readings(target, path) for target in targets)
+    return [paths for paths in found if paths and is_concept(paths[0])][:MAX_LINKS]
+
+
 def links(document: Document, path: str) -> list[str]:
-    """The ids of the concepts that this one links to, whether or not they exist."""
+    """The ids of the concepts that the body links to, whether or not they exist."""
     targets = (resolve("".join(groups), path) for groups in LINK.findall(prose(document.body)))
     return list(dict.fromkeys(one.removesuffix(".md") for one in targets if one and is_concept(one)))[:MAX_LINKS]

@@ -61,6 +61,7 @@ def _read(bundle: Bundle, path: str, signature: str) -> Concept:
     except Refused as refusal:  # its words can still be found
         document, problem = Document(body=content.decode(errors="replace")), str(refusal)
     author, changed_at = okf.generated(document)
+    stale_after = okf.stale_after(document)
     return Concept(
         project=bundle.checkout.project,
         checkout=bundle.checkout if bundle.scope == "project" else None,
@@ -73,9 +74,11 @@ def _read(bundle: Bundle, path: str, signature: str) -> Concept:
         trust=okf.trust(document),
         author=one_line(author, 200),
         changed_at=changed_at or datetime.fromtimestamp(int(signature.split(":")[1]) / 1e9, UTC),
-        stale_after=okf.stale_after(document),
+        stale_after=stale_after,
+        stale_at=stale_after if isinstance(stale_after, datetime) else None,
         problem=clean(problem),
         tags=list(map(clean, okf.tags(document))),
         links=okf.links(document, path),
+        cited=okf.cited(document, path),
         body=clean(document.body),
     )

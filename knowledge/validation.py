@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
 from knowledge import okf
 from knowledge.frontmatter import Document, Unreadable
@@ -69,13 +70,22 @@ def _field_advice(document: Document) -> Iterator[Remark]:
             yield line(key), f"{key} does not say by whom.", f"Write `{key}: {{ by: human:name, at: <time> }}`."
     for key, value in moments:
         if value is not None and not parse_time(str(value)):
-            yield line(key), f"{key} has {value!r}, which is not a date.", "Write a real date as YYYY-MM-DD."
-    if okf.is_stale(day := okf.stale_after(document)):
-        yield line("stale_after"), f"It has been stale since {day}.", "Check it, then move stale_after on."
+            remedy = "Write a real date as YYYY-MM-DD, or an instant as YYYY-MM-DDThh:mm:ssZ."
+            yield line(key), f"{key} has {value!r}, which is not a date.", remedy
+    yield from _staleness_advice(document)
     if not all(source.get("resource") for source in okf.sources(document)):
         yield line("sources"), "A source has no resource.", "Give each one a URL, a path or a description."
     if okf.text(document, "type") == "Attested Computation" and not data.get("runtime"):
         yield line("type"), "An attested computation has no runtime.", "Add one, such as `runtime: postgres`."
+
+
+def _staleness_advice(document: Document) -> Iterator[Remark]:
+    moment, line = okf.stale_after(document), document.line_of("stale_after")
+    if isinstance(moment, datetime) and not okf.instant(okf.text(document, "stale_after")):
+        spelled = okf.spelled(moment)
+        yield line, f"stale_after is not an ISO time with an offset; it is read as {spelled}.", "Write it like that."
+    if moment and okf.is_stale(moment):
+        yield line, f"It has been stale since {okf.spelled(moment)}.", "Check it, then move stale_after on."
 
 
 def _footnote_advice(document: Document) -> Iterator[Remark]:

@@ -4,6 +4,7 @@ from django.urls import path, re_path
 from pilot_site import access
 from pilot_site.api import api
 from pilot_site.console import (
+    bundle_pages,
     concept_editing,
     concept_pages,
     erase_pages,
@@ -37,6 +38,8 @@ urlpatterns = [
     path("knowledge/", concept_pages.knowledge, name="knowledge"),
     path("knowledge/new/", concept_editing.edit, name="new_concept"),
     path("knowledge/read/<path:id>", concept_pages.concept, name="concept"),
+    path("knowledge/bundle/", bundle_pages.bundle, name="bundle"),
+    path("knowledge/bundle/<path:path>", bundle_pages.bundle, name="bundle"),
     path("knowledge/edit/<path:id>", concept_editing.edit, name="edit_concept"),
     path("knowledge/mark/<path:id>", concept_editing.mark, name="mark_concept"),
     path("status/", status_page.status, name="status"),

@@ -11,12 +11,12 @@ from django.urls import reverse
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
-from knowledge import bundles, concepts, okf, rendering, tasks
+from knowledge import bundles, concepts, okf, plain, tasks
+from knowledge.links import Place
 from knowledge.models import Concept
-from memories import history
 from memories.errors import NotFound
 from memories.models import Checkout
-from pilot_site.console import pages, searching
+from pilot_site.console import concept_links, pages, searching
 
 PAGE = 200
 SEARCH_PAGE = 30
@@ -39,14 +39,8 @@ def _url(view: str, checkout: Checkout, name: str, scope: str | None = None) -> 
     return f"{reverse(view, args=[name])}?{urlencode({'project': checkout.project_id, 'scope': scope or ''})}"
 
 
-def _html(checkout: Checkout, name: str, body: str) -> SafeString:
-    def link(target: str) -> str | None:
-        path = okf.resolve(target, f"{name}.md")
-        if path and okf.is_concept(path):
-            return _url("concept", checkout, path.removesuffix(".md"))
-        return f"{reverse('knowledge')}?project={checkout.project_id}" if path and path.endswith("index.md") else None
-
-    return rendering.render(body, link)
+def _html(checkout: Checkout, name: str, body: str, scope: str | None = None) -> SafeString:
+    return concept_links.html(Place(bundles.of(checkout, scope)[0], f"{name}.md"), body)
 
 
 @require_safe
@@ -63,7 +57,9 @@ def knowledge(request: HttpRequest) -> HttpResponse:
         else:
             context["notice"] = tasks.keep_up(checkout)
             every = Concept.objects.filter(Q(checkout=checkout) | Q(checkout=None), project=project)
-            rows = sorted(map(_row, every.defer("body", "links", "tags")), key=lambda row: (row["folder"], row["id"]))
+            rows = sorted(
+                map(_row, every.defer("body", "links", "cited", "tags")), key=lambda row: (row["folder"], row["id"])
+            )
             number = min(max(pages.number(request, "page"), 1), (len(rows) - 1) // PAGE + 1)
             context |= {"rows": rows[(number - 1) * PAGE :][:PAGE], "count": len(rows), "previous": max(number - 1, 0)}
             context["next"] = number + 1 if len(rows) > number * PAGE else 0
@@ -72,7 +68,8 @@ def knowledge(request: HttpRequest) -> HttpResponse:
 
 def _row(concept: Concept) -> dict[str, Any]:
     row = {name: getattr(concept, name) for name in ("type", "title", "scope", "status", "stale", "trust", "problem")}
-    return row | {"id": concept.name, "folder": posixpath.dirname(concept.path), "snippet": concept.description}
+    snippet = plain.of_concept(concept.description)
+    return row | {"id": concept.name, "folder": posixpath.dirname(concept.path), "snippet": snippet}
 
 
 @require_safe
@@ -80,27 +77,21 @@ def _row(concept: Concept) -> dict[str, Any]:
 def concept(request: HttpRequest, id: str) -> HttpResponse:
     checkout = _checkout(request)
     found = concepts.get(checkout, id, _scope(request))
-    resources = [str(source.get("resource", "")) for source in found["sources"]]
-    uids = [resource.removeprefix(concepts.MEMORY_RESOURCE) for resource in resources]
-    cited = dict(history.with_uids(checkout.project, uids).values_list("uid", "pk"))
-    sources = []
-    for source, resource, uid in zip(found["sources"], resources, uids, strict=True):
-        href = resource if resource.startswith(("http://", "https://")) else ""
-        sources.append(
-            {
-                "title": source.get("title") or resource,
-                "href": reverse("memory", args=[cited[uid]]) if uid in cited else href,
-            }
-        )
+    here = Place(bundles.Bundle(checkout, found["scope"]), f"{found['id']}.md")
+    other_keys = {key: value for key, value in found["frontmatter"].items() if key not in SHOWN_ELSEWHERE}
     return pages.page(
         request,
         "concept.html",
         checkout.project,
         section="knowledge",
         concept=found,
-        html=_html(checkout, found["id"], found["body"]),
-        sources=sources,
-        other_keys=[(key, value) for key, value in found["frontmatter"].items() if key not in SHOWN_ELSEWHERE],
+        trail=concept_links.trail(here),
+        leaf=posixpath.basename(here.name),
+        html=concept_links.html(here, found["body"]),
+        sources=concept_links.sources(here, found["sources"]),
+        backlinks=concept_links.backlinks(here),
+        entries=[concept_links.entry(here, key, value) for key, value in other_keys.items()],
+        stale_at=okf.instant(found["stale_after"] or ""),
     )
 
 

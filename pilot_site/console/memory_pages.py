@@ -40,7 +40,7 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         found.project,
         section="memories",
         memory=found,
-        narrative=rendering.render(found.narrative),
+        narrative=rendering.render_memory(found.narrative),
         files=states,
         home=home,
         later=later,

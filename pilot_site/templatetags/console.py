@@ -7,6 +7,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from capture import agents
+from knowledge import plain
 from memories.text import parse_time
 
 register = template.Library()
@@ -29,6 +30,16 @@ def marked(text: str, marker: re.Pattern[str] | None) -> SafeString:
 def with_code(text: object) -> SafeString:
     """Messages put commands in backticks."""
     return _wrapped(str(text), re.compile(r"`([^`\n]{1,200})`"), "code")
+
+
+@register.filter
+def memory_words(text: str) -> str:
+    return plain.of_memory(text)
+
+
+@register.filter
+def concept_words(text: str) -> str:
+    return plain.of_concept(text)
 
 
 @register.filter

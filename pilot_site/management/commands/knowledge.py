@@ -47,8 +47,9 @@ class Command(base.PilotCommand):
         parsers["search"].add_argument("--limit", type=int, default=10)
         parsers["recover"].add_argument("--dry-run", action="store_true")
         save = parsers["save"]
-        for name in ("type", "title", "description", "status", "stale-after", "body"):
+        for name in ("type", "title", "description", "status", "body"):
             save.add_argument(f"--{name}")
+        save.add_argument("--stale-after", metavar="WHEN", help="such as 2027-01-31T09:00:00+01:00, or a date")
         save.add_argument("--body-file", metavar="FILE", help="- for standard input")
         save.add_argument("--tag", action="append", dest="tags")
         save.add_argument("--source", action="append", dest="sources", metavar="URL")

@@ -1,0 +1,169 @@
+"""Python-Markdown, set up to read a concept as GitHub does, and a memory as it was written."""
+
+import re
+import string
+import unicodedata
+from collections import Counter
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from markdown import Markdown
+from markdown.blockprocessors import BlockProcessor
+from markdown.inlinepatterns import (
+    LINK_RE,
+    InlineProcessor,
+    LinkInlineProcessor,
+    SimpleTagInlineProcessor,
+    SimpleTextInlineProcessor,
+    SubstituteTagInlineProcessor,
+)
+from markdown.treeprocessors import Treeprocessor
+from markdown.util import AtomicString
+
+from knowledge import marks
+
+LONG_CELL_CHARS = 40
+SHARED_EXTENSIONS: dict[str, dict[str, Any]] = {
+    "tables": {"use_align_attribute": True},  # the Console's policy forbids inline styles
+    "pymdownx.fancylists": {"additional_ordered_styles": []},
+    "pymdownx.highlight": {"use_pygments": False},
+    "pymdownx.magiclink": {},
+    "pymdownx.saneheaders": {},
+    "pymdownx.superfences": {},
+    "pymdownx.tasklist": {},
+}
+CONCEPT_EXTENSIONS: dict[str, dict[str, Any]] = {
+    "footnotes": {},
+    "pymdownx.betterem": {},
+    "pymdownx.tilde": {"subscript": False},
+}
+# Each of these takes characters out of text that was not meant as Markdown.
+LOSSY_PATTERNS = ("escape", "em_strong", "autolink", "automail", "image_link")
+
+
+def for_concepts() -> Markdown:
+    converter = _converter(SHARED_EXTENSIONS | CONCEPT_EXTENSIONS)
+    converter.ESCAPED_CHARS = list(string.punctuation)
+    patterns = converter.inlinePatterns
+    patterns.register(SimpleTextInlineProcessor(f"({marks.WINDOWS_PATH})"), "windows_path", 185)
+    patterns.register(SimpleTextInlineProcessor(f"(){marks.COMMENT}"), "comment", 175)
+    patterns.register(SubstituteTagInlineProcessor(r"\\\n", "br"), "backslash_break", 181)
+    patterns.register(SubstituteTagInlineProcessor(marks.BREAK, "br"), "break", 90)
+    patterns.register(SimpleTextInlineProcessor(f"({marks.CODE_LIKE})"), "code_like", 70)
+    converter.treeprocessors.register(PicturesAsLinks(converter), "pictures", 15)
+    converter.treeprocessors.register(NoWayBackToNowhere(converter), "arrows", 10)
+    return converter
+
+
+def for_memories() -> Markdown:
+    """Only what cannot be mistaken for code, a path or a pattern is taken as Markdown."""
+    converter = _converter(SHARED_EXTENSIONS)
+    converter.parser.blockprocessors.deregister("reference")
+    patterns = converter.inlinePatterns
+    for name in (*LOSSY_PATTERNS, "magic-mail"):
+        patterns.deregister(name)
+    patterns.register(WebLink(LINK_RE, converter), "link", 160)
+    patterns.register(BreakInCell(marks.BREAK, "br"), "break", 90)
+    patterns.register(Ampersand("&", converter), "entity", 80)
+    patterns.register(SimpleTagInlineProcessor(marks.clearly_between("**"), "strong"), "strong", 60)
+    patterns.register(SimpleTagInlineProcessor(marks.clearly_between("~~"), "del"), "del", 59)
+    return converter
+
+
+def _converter(extensions: dict[str, dict[str, Any]]) -> Markdown:
+    extensions = extensions | {"toc": {"baselevel": 2, "marker": "", "slugify": Slugs()}}
+    converter = Markdown(extensions=list(extensions), extension_configs=extensions)
+    # Without these, `List<String>` stays text.
+    converter.preprocessors.deregister("html_block")
+    converter.inlinePatterns.deregister("html")
+    blocks = converter.parser.blockprocessors
+    blocks.deregister("blocks")  # the `///` syntax that comes with fancylists
+    blocks.register(TableUnderText(converter.parser), "table_under_text", 12)
+    converter.treeprocessors.register(Cells(converter), "cells", 15)
+    return converter
+
+
+class Slugs:
+    """GitHub's ids for one text's headings. The extensions' own drop combining marks, and number repeats otherwise."""
+
+    def __init__(self) -> None:
+        self.seen: Counter[str] = Counter()
+
+    def __call__(self, heading: str, separator: str) -> str:
+        kept = (letter for letter in heading.lower() if letter in " -_" or unicodedata.category(letter)[0] in "LMN")
+        slug = stem = "".join(kept).replace(" ", separator)
+        while slug in self.seen:
+            self.seen[stem] += 1
+            slug = f"{stem}{separator}{self.seen[stem]}"
+        self.seen[slug] = 0
+        return slug
+
+
+class TableUnderText(BlockProcessor):
+    """Ends a paragraph where a table starts."""
+
+    HEAD = re.compile(r"\n(?=([^\n]*+\n[ |:]*+-[ |:-]*+)$)", re.MULTILINE)
+
+    def test(self, parent: Element, block: str) -> bool:
+        return self._start(parent, block) is not None
+
+    def run(self, parent: Element, blocks: list[str]) -> None:
+        block = blocks.pop(0)
+        start = self._start(parent, block)
+        blocks[:0] = [block[:start].rstrip(), block[start:].lstrip()]
+
+    def _start(self, parent: Element, block: str) -> int | None:
+        tables = self.parser.blockprocessors["table"]
+        return next((head.end() for head in self.HEAD.finditer(block) if tables.test(parent, head[1])), None)
+
+
+class Cells(Treeprocessor):
+    def run(self, root: Element) -> None:
+        for cell in root.iter("td"):
+            if sum(map(len, cell.itertext())) > LONG_CELL_CHARS:  # a phone would squeeze it to a word on each line
+                cell.set("class", "long")
+            for code in cell.iter("code"):  # GitHub needs the backslash there, and does not show it
+                code.text = AtomicString((code.text or "").replace("\\|", "|"))
+
+
+class NoWayBackToNowhere(Treeprocessor):
+    """A footnote that nothing refers to is shown, without the arrow."""
+
+    def run(self, root: Element) -> None:
+        references = {f"#{mark.get('id')}" for mark in root.iter("sup")}
+        for paragraph in root.iterfind("div/ol/li/p"):
+            for arrow in paragraph.findall("a[@class='footnote-backref']"):
+                if arrow.get("href") not in references:
+                    paragraph.remove(arrow)
+
+
+class PicturesAsLinks(Treeprocessor):
+    """Loading a picture would tell its host who is reading."""
+
+    def run(self, root: Element) -> None:
+        linked = {picture for link in root.iter("a") for picture in link.iter("img")}
+        for picture in list(root.iter("img")):
+            address = picture.get("src", "")
+            picture.text = f"Image: {picture.get('alt') or address}"
+            picture.tag = "span" if picture in linked else "a"
+            picture.attrib = {"href": address}
+
+
+class WebLink(LinkInlineProcessor):
+    """Leaves `handlers[name](event)` alone."""
+
+    def getLink(self, data: str, index: int) -> tuple[str, str | None, int, bool]:
+        address, title, end, is_link = super().getLink(data, index)
+        return address, title, end, is_link and bool(marks.WEB_ADDRESS.match(address))
+
+
+class BreakInCell(SubstituteTagInlineProcessor):
+    ANCESTOR_EXCLUDES = ("p", "li", "h1", "h2", "h3", "h4", "h5", "h6")
+
+
+class Ampersand(InlineProcessor):
+    """Shows `&amp;` as those five characters."""
+
+    def handleMatch(self, m: re.Match[str], data: str) -> tuple[str, int, int]:  # type: ignore[override]
+        assert self.md
+        return self.md.htmlStash.store("&amp;"), m.start(), m.end()

@@ -1,0 +1,105 @@
+"""A concept reads as it does on GitHub, and a memory as it was written."""
+
+import html
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from knowledge import plain, rendering
+
+CODE_LIKE = [
+    "pkg/__init__.py and __about__.py",
+    "__init__ calls obj.__wrapped__",
+    "a*b*c and x**2 + y**2",
+    "src/**/*.py, **/*.js, *.c and *.h",
+    r"C:\Users\_me\.config",
+    "List<String> in ~/a and ~/b",
+    "#12 is fixed",
+]
+ONLY_IN_MEMORIES = [
+    r"\\server\share and \d+\.\*",
+    "*test* and _private_ and __anything__",
+    "handlers[name](event)",
+    "[key]: value",
+    "&amp; is not &lt; or <br> or <!-- this -->",
+    "Ann <ann@example.com>",
+    "f(**a) or g(**b)",
+]
+
+
+def words(markup):
+    return html.unescape(re.sub(r"<[^>]+>", "", markup)).strip()
+
+
+def bare(text):
+    """A concept's HTML without line ends, and without the attributes that every such tag has."""
+    return re.sub(r'\n| (?:rel|tabindex|type|disabled|aria-label)="[^"]*"', "", rendering.render(text))
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("Sizes:\n| a | b |\n|:-:|--:|\n| 1 | 2 |", '<th align="center">a</th><th align="right">b</th>'),
+        ("- Sizes:\n  | a | b |\n  |---|---|\n  | 1 | 2 |", "<li>Sizes:<table>"),
+        ("a | b\n-|-\n1<br>2 | `x\\|y`\n# Next", "<td>1<br>2</td><td><code>x|y</code></td></tr></tbody></table><h2"),
+        ("Steps:\n1) a\n2) b", "<ol><li>a</li><li>b</li></ol>"),
+        ("1. a\n\n   more\n2. b", "<p>more</p></li><li><p>b</p></li></ol>"),
+        ("1. a\n   ```sh\n   ls\n   ```\n2. b", "<code>ls</code></pre></li><li><p>b</p></li></ol>"),
+        ("1. ```\n   ls\n   ```\n2. b", "<code>ls</code></pre></li><li><p>b</p></li></ol>"),
+        ("> Note:\n> - a\n>   - b", "<ul><li>a<ul><li>b</li></ul></li></ul></blockquote>"),
+        ("- [x] done\n- [ ] open", '<input checked=""> done</li><li class="task-list-item"><input> open'),
+        ("~~old~~ *new* __bold__", "<del>old</del> <em>new</em> <strong>bold</strong>"),
+        ("See https://example.com/a_b_c.", '<a href="https://example.com/a_b_c">https://example.com/a_b_c</a>.'),
+        ("![Chart](https://example.com/a.png)", '<p><a href="https://example.com/a.png">Image: Chart</a></p>'),
+        ("a<!-- hidden --> \\<b\\>", "<p>a &lt;b&gt;</p>"),
+    ],
+)
+def test_githubs_constructs_are_rendered(text, expected):
+    assert expected in bare(text)
+
+
+def test_headings_have_githubs_ids():
+    ids = re.findall(r'id="md-(.*?)"', bare("# Größe\n# 概要\n# हिन्दी\n# Q & `a_b`\n# Same\n# Same\n# Same"))
+    assert ids == ["größe", "概要", "हिन्दी", "q--a_b", "same", "same-1", "same-2"]
+
+
+@pytest.mark.parametrize("text", CODE_LIKE)
+def test_a_concept_keeps_what_looks_like_code(text):
+    assert words(rendering.render(text)) == text == plain.of_concept(text)
+
+
+@pytest.mark.parametrize("text", CODE_LIKE + ONLY_IN_MEMORIES)
+def test_a_memory_loses_no_characters(text):
+    assert words(rendering.render_memory(text)) == text == plain.of_memory(text)
+
+
+def test_a_memorys_page_and_snippet_tell_marks_from_code(pilot, shop):
+    saved = pilot.save(shop, "Imports", "**Never** fill pkg/__init__.py with `a*b*c`.", facts=["See */__main__.py"])
+    page = pilot.browser().get(f"/memories/{saved['id']}/").text
+    assert "<strong>Never</strong> fill pkg/__init__.py with <code>a*b*c</code>" in page
+    assert "See */__main__.py" in page
+    assert "Never fill pkg/__init__.py with a*b*c." in words(pilot.browser().get("/?q=imports").text)
+
+
+@pytest.mark.parametrize("unit", ["~~a ", "http://a ", "a@b.cc ", "&a;", "<!--", "1) " * 20, "- ```\n"])
+def test_the_extensions_slow_cases_fall_back_to_text(unit):
+    assert rendering.render(unit * 3000).startswith('<pre class="plain">')
+
+
+def test_slow_text_cannot_pass_for_code():
+    assert rendering.render("> " * 3 + "a\r```\r" + "[a](" * 4000).startswith('<pre class="plain">')
+
+
+PIECES = [*"\n\n\n `*_~|[]()<>&\\#!a", "```", "- ", "1) ", "> ", "    ", "[x] ", "[^a]", "[^a]: ", "-|-", "<br>"]
+PIECES += ["<script>", "](javascript:a)", "![a](https://a.b/c)", "<!--", "-->", "{style=a}", "www.a.b"]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
+def test_any_text_becomes_inert_html(text):
+    for markup in (rendering.render(text), rendering.render_memory(text)):
+        assert set(re.findall(r"<(\w+)", re.sub(r'="[^"]*"', "", markup))) <= rendering.TAGS
+        assert not re.search(r'href="javascript|style="|\x02|\x03', markup)
+    assert plain.of_concept(text).count("script") == text.count("script") or "```" in text or "~~~" in text
