@@ -175,11 +175,22 @@ class Provider(models.Model):
         UNAVAILABLE = "unavailable"
         DISCONNECTED = "disconnected", "Not connected"
 
+    class Cause(models.TextChoices):
+        """What lies behind a state, where that changes who can mend it, or how."""
+
+        NO_CREDIT = "no_credit"
+        UNREACHABLE = "unreachable"
+        NO_LOGIN = "no_login"  # as against a login that the service refused
+        BROKEN = "broken"
+        UNVERIFIABLE = "unverifiable"  # it could not be asked under its account
+
     name = models.CharField(max_length=20, primary_key=True)
     allowed = models.BooleanField(default=True, help_text="False once disconnected, or left out of `connect`.")
     environment = models.JSONField(default=dict, blank=True, help_text="Where it and its endpoint were at `connect`.")
     state = models.CharField(max_length=20, choices=State, default=State.READY)
+    cause = models.CharField(max_length=20, choices=Cause, blank=True)
     reason = models.TextField(blank=True)
+    checked_at = models.DateTimeField(null=True, blank=True, help_text="When it was last called or probed.")
     failures = models.IntegerField(default=0, help_text="In a row.")
     failed_at = models.DateTimeField(null=True, blank=True)
     retry_at = models.DateTimeField(null=True, blank=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from capture import providers
 from capture.agents import AGENTS, CLIS
 from capture.models import Provider, Session
-from capture.providers import accounts, homes
+from capture.providers import accounts, conditions, homes
 from capture.providers.accounts import Account
 from capture.providers.base import State, Unreproducible
 
@@ -72,8 +72,9 @@ def _only(account: Account, session: Session) -> list[Route]:
         raise Unreproducible(providers.not_found(account.agent.name))
     if _is_awake(provider, session):
         return [Route(account, provider)]
-    if provider.state not in MENDS_ITSELF:
-        raise Unreproducible(f"{account.agent.title} ({account}): {provider.reason}")
+    standing = conditions.of(provider)
+    if standing.needs_user:
+        raise Unreproducible(standing.explanation)
     return []
 
 

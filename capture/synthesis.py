@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Count, F, Min, QuerySet, Sum
+from django.db.models import Count, F, Min, Q, QuerySet, Sum
 from django.utils import timezone
 from pydantic import ValidationError
 
@@ -34,6 +35,12 @@ class Outcome:
 
 def pending() -> QuerySet[Evidence]:
     return Evidence.objects.filter(state=Evidence.State.PENDING)
+
+
+def overdue() -> QuerySet[Evidence]:
+    """What is pending though its session is over or quiet."""
+    quiet_since = timezone.now() - timedelta(seconds=QUIET_SECONDS)
+    return pending().filter(Q(session__closed=True) | Q(session__heard_at__lt=quiet_since))
 
 
 def run(timeout: float = work.WAIT, on_batch: Callable[[Outcome], None] = lambda outcome: None) -> Outcome:
@@ -125,6 +132,7 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: Outcome) -> bo
     obstacle = None
     for route in open_routes:
         if not spend.allows(request.tokens, session.imported):
+            spend.note_refusal(session.imported)
             outcome.stopped_because = AT_CEILING
             return True
         try:

@@ -3,6 +3,7 @@ from huey.contrib.djhuey import db_task
 
 from capture import handoff, reading, synthesis
 from capture.models import Provider
+from capture.providers import probing
 from capture.traps import learning
 from memories import work
 
@@ -23,6 +24,12 @@ def read_transcripts() -> None:
 @db_task()
 def learn_traps() -> None:
     learning.catch_up(timeout=0)
+
+
+@db_task()
+def probe_providers(even_if_fresh: bool = False) -> None:
+    if probing.run(even_if_fresh):
+        work.soon(synthesize)
 
 
 @db_task()

@@ -14,7 +14,7 @@ from memories.errors import Refused
 from memories.models import Project
 from memories.sharing import outgoing
 from memories.text import describe_errors
-from pilot_site import __version__, status, tasks
+from pilot_site import __version__, health, status, tasks
 from pilot_site.history_api import router as history_router
 
 logger = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ for router in (memories_router, capture_router, history_router, knowledge_router
 
 @api.get("/status")
 def get_status(request: HttpRequest) -> dict[str, Any]:
+    health.look_again()
     return status.report()
 
 

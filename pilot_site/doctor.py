@@ -11,14 +11,15 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 
 from capture.agents import Surroundings
-from capture.models import Provider
-from capture.providers import accounts, homes
+from capture.providers import accounts, conditions, homes, probing
+from capture.providers.base import State, Unreproducible
+from capture.providers.conditions import Condition
 from memories import git, kept_out
 from memories.errors import Refused
 from memories.models import Checkout, Project
 from memories.search import embedding, index
 from memories.sharing import incoming, team
-from pilot_site import serving, status, storage
+from pilot_site import health, serving, status, storage
 from pilot_site.agents import checks, connecting, launchers
 from pilot_site.agents.base import Integration
 from pilot_site.agents.registry import INTEGRATIONS
@@ -62,8 +63,16 @@ def examine() -> Iterator[Check]:
         yield from _agent(agent)
     yield from _repositories()
     yield from _sharing()
-    for message in status.capture_faults():
+    yield from _distilling()
+
+
+def _distilling() -> Iterator[Check]:
+    """What Status says, now that the providers have been probed."""
+    verdict = health.assess()
+    for message in verdict.capture_faults:
         yield Check("Capture", FAULT, message, "`pilot-memory flush` tries again.")
+    if verdict.level == health.Level.PAUSED:
+        yield Check("Capture", NOTE, f"{verdict.headline}.", verdict.explanation)
 
 
 def _history() -> Check:
@@ -137,13 +146,19 @@ def _hooks(agent: Integration, surroundings: Surroundings, name: str, connect: s
 
 
 def _provider(agent: Integration, home: Path, name: str) -> Check:
-    if obstacle := checks.to_distil(agent, home, os.environ):
+    try:
+        account = accounts.in_home(agent, home)
+    except Unreproducible as error:
+        return Check(name, FAULT, error.reason, "Mend that file.")
+    readiness = probing.probe(account)
+    standing = conditions.of(account.provider())
+    if readiness.needs_this_shell and (obstacle := next(agent.provider_obstacles(os.environ), None)):
         return Check(name, FAULT, obstacle.finding, obstacle.remedy)
-    provider = accounts.in_home(agent, home).provider()
-    if provider.state != Provider.State.READY:
-        finding = f"Signed in, but its last call failed: {provider.reason}"
-        return Check(name, NOTE, finding, "`pilot-memory flush` tries again now.")
-    if warning := status.cost_warning(provider):
+    if standing.condition != Condition.READY:
+        is_fault = standing.needs_user or readiness.state != State.READY
+        finding = f"{standing.condition.label}."
+        return Check(name, FAULT if is_fault else NOTE, finding, f"{standing.reason} {standing.remedy}".strip())
+    if warning := status.cost_warning(standing.provider):
         return Check(name, NOTE, warning, "Let this account use a low-cost model, if it has one.")
     return Check(name, OK, "Signed in.")
 

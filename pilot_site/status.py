@@ -4,21 +4,24 @@ from datetime import UTC, datetime
 from typing import Any
 
 import psutil
-from django.db.models import Count, Exists, Max, OuterRef, Sum
+from django.db.models import Max, Sum
 
-from capture import agents, bounds, findings, importing, providers, spend, synthesis
+from capture import agents, bounds, findings, importing, spend, synthesis
 from capture.models import Evidence, Provider, Session, Transcript
+from capture.providers.conditions import Standing
 from memories import kept_out, recalls
 from memories.models import Counter, Memory, Project
 from memories.search import embedding, vectors
 from memories.sharing import incoming
-from memories.text import iso, plural
-from pilot_site import __version__, serving
+from memories.text import iso
+from pilot_site import __version__, health, serving
 from pilot_site.agents import connecting
 from pilot_site.backups import creating
+from pilot_site.health import MAX_WAITS as MAX_WAITS
+from pilot_site.health import capture_faults as capture_faults
+from pilot_site.health import waits as waits
 
 SPEND_DAYS = 14
-MAX_WAITS = 10
 State = Provider.State
 
 
@@ -27,8 +30,12 @@ def report() -> dict[str, Any]:
     backups = creating.known()
     done, total = vectors.counts()
     model_obstacle = embedding.obstacle()
+    verdict = health.assess()
     return {
         "version": __version__,
+        "level": verdict.level.value,
+        "headline": verdict.headline,
+        "explanation": verdict.explanation,
         "server": _server(),
         "projects": Project.objects.count(),
         "memories": Memory.objects.filter(status=Memory.Status.ACTIVE).count(),
@@ -54,8 +61,8 @@ def report() -> dict[str, Any]:
         "semantic_search": not model_obstacle,
         "semantic_search_reason": model_obstacle,
         "vectors": {"done": done, "total": total},
-        "providers": [_provider(one) for one in providers.every()],
-        "accounts": [_provider(one) for one in Provider.objects.exclude(account="").order_by("account")],
+        "providers": [_provider(one) for one in verdict.defaults],
+        "accounts": [_provider(one) for one in verdict.accounts],
         "kept_out": [entry.folder for entry in kept_out.entries()],
         "agents": [
             {
@@ -67,7 +74,7 @@ def report() -> dict[str, Any]:
             for name in dict.fromkeys([*agents.AGENTS, *heard])
         ],
         "last_backup": iso(datetime.fromtimestamp(backups[-1].stat().st_mtime, UTC)) if backups else None,
-        "needs_attention": needs_attention(),
+        "needs_attention": verdict.faults,
     }
 
 
@@ -81,23 +88,22 @@ def _server() -> dict[str, Any] | None:
     return {"url": running["url"], "pid": running["pid"], "memory_bytes": size}
 
 
-def _provider(provider: Provider) -> dict[str, Any]:
-    state, reason = State(provider.state), provider.reason
-    if not provider.allowed:
-        state, reason = State.DISCONNECTED, f"Nothing is sent to it until `pilot-memory connect {provider.name}`."
-    elif not providers.program(provider):
-        state, reason = State.MISSING, providers.not_found(provider.agent)
-    is_resting = provider.is_resting and state == provider.state
+def _provider(standing: Standing) -> dict[str, Any]:
+    provider = standing.provider
     return {
         "name": provider.agent,
         "title": agents.title(provider.agent),
         "account": provider.account,
         "model": provider.model,
         "cost_warning": cost_warning(provider),
-        "state": state.value,
-        "label": state.label,
-        "reason": reason,
-        "retry_at": iso(provider.retry_at) if provider.retry_at and is_resting else None,
+        "state": standing.state,
+        "condition": standing.condition.value,
+        "label": standing.condition.label,
+        "reason": standing.reason,
+        "remedy": standing.remedy,
+        "needs_user": standing.needs_user,
+        "retry_at": iso(standing.retry_at) if standing.retry_at else None,
+        "checked_at": iso(provider.checked_at) if provider.checked_at else None,
     }
 
 
@@ -107,31 +113,6 @@ def cost_warning(provider: Provider) -> str:
     return f"It distils with {provider.model}, which is not a low-cost model as far as Pilot knows."
 
 
-def waits() -> list[str]:
-    """Why sessions wait for their own account."""
-    is_waiting = Exists(synthesis.pending().filter(session=OuterRef("pk")))
-    is_importing = Exists(Transcript.objects.filter(session=OuterRef("pk"), importing=True))
-    held = Session.objects.filter(waits_because__gt="").filter(is_waiting | is_importing)
-    reasons = held.values_list("project__name", "waits_because").annotate(count=Count("pk"))[:MAX_WAITS]
-    return [f"{plural(count, 'session waits', 'sessions wait')} in {name}. {why}" for name, why, count in reasons]
-
-
 def needs_attention() -> list[str]:
-    """Only what will not mend itself. Every page asks, so this stays cheap."""
-    return [*capture_faults(), *filter(None, map(connecting.upgrade_notice, connecting.AGENTS))]
-
-
-def capture_faults() -> list[str]:
-    messages = waits()
-    states = {_provider(one)["state"] for one in providers.every()}
-    is_waiting = synthesis.pending().exists() or importing.remaining()
-    if is_waiting and not messages and not states & {State.READY, State.QUOTA, State.TEMPORARY}:
-        messages.append("Evidence is waiting, and no provider can distil it. Connect or sign in to an agent.")
-    if aside := Evidence.objects.filter(state=Evidence.State.ASIDE).count():
-        messages.append(f"{plural(aside, 'piece of evidence was', 'pieces of evidence were')} set aside.")
-    if strange := Transcript.objects.filter(unrecognised=True).count():
-        messages.append(
-            f"Pilot recognised nothing in {plural(strange, 'transcript')}. An agent's format may have changed: "
-            "upgrade Pilot, then run `pilot-memory import_transcripts`."
-        )
-    return messages
+    """Only what will not mend itself."""
+    return health.assess().faults

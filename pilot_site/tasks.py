@@ -37,6 +37,7 @@ def look_for_work(everywhere: bool) -> None:
     work.soon(capture_tasks.read_transcripts)
     if everywhere:
         work.soon(review_projects)
+        work.soon(capture_tasks.probe_providers)
     if not embedding.is_ready():
         memory_tasks.fetch_model()
     if (latest := Change.objects.order_by("-pk").values_list("pk", flat=True).first() or 0) != _last_change:

@@ -16,9 +16,9 @@ from capture import batches, findings, spend
 from capture.agents import AGENTS, OPTION, WITHHELD
 from capture.agents import CLIS as CLIS
 from capture.models import Provider, Session
-from capture.providers import accounts, guard, homes, programs
+from capture.providers import accounts, base, guard, homes, programs
 from capture.providers.accounts import Account
-from capture.providers.base import Failure, Runner, State, Unanswered, Unreproducible
+from capture.providers.base import Broken, Cause, Failure, Runner, State, Unanswered, Unreproducible
 from capture.providers.interface import chosen
 from memories.text import clean, one_line
 
@@ -31,7 +31,9 @@ RESTS = {
     State.QUOTA: (900, 3600),
     State.UNAVAILABLE: (600, 3600),
 }
+BROKEN_REST = (30, 600)  # it may only be in the middle of an upgrade
 LONGEST_REST = timedelta(days=1)  # however far off a stated reset is
+SEEN_BY_PROBE = (Cause.NO_LOGIN, Cause.BROKEN)
 BAD_ANSWERS_IN_A_ROW = 12  # halving a full batch down to one bad item takes fewer
 NO_USABLE_ANSWER = "It keeps giving answers that are not findings."
 REASON_CHARS = 300
@@ -51,6 +53,7 @@ class Readiness:
     state: str = State.READY
     reason: str = ""
     needs_this_shell: bool = False  # it has no login, and signs in with a key from the environment
+    cause: str = ""
 
 
 def every() -> list[Provider]:
@@ -112,6 +115,8 @@ def runner(provider: Provider, account: Account | None = None, session: Session 
             environment = chosen(os.environ, MACHINE_VARIABLES) | variables | place
             yield Runner(found, environment, folder, options, secret_names)
     except OSError as error:
+        if error.filename == found:
+            raise Broken(found, f"{error.strerror}.") from error
         raise Failure(State.TEMPORARY, f"It could not be run: {error.strerror}.") from error
 
 
@@ -154,13 +159,15 @@ def examine(account: Account) -> Readiness:
     agent, oldest = account.agent, account.cli.OLDEST
     try:
         with runner(Provider(name=agent.name), account) as plain:
-            version = re.search(r"\d+\.\d+\.\d+", plain.run("--version").stdout)
+            version = re.search(r"\d+\.\d+\.\d+", base.version(plain))
             if version and _numbers(version[0]) < _numbers(oldest):
                 reason = f"{plain.program} is version {version[0]}, and Pilot needs {oldest} or later. Upgrade it."
-                return Readiness(State.UNAVAILABLE, reason)
-            signed_in = account.cli.sign_in(plain)
+                return Readiness(State.UNAVAILABLE, reason, cause=Cause.BROKEN)
+            signed_in = _sign_in(Provider(name=agent.name), plain, account)
+    except Unreproducible as obstacle:
+        return Readiness(obstacle.state, obstacle.reason, cause=Cause.UNVERIFIABLE)
     except Failure as failure:
-        return Readiness(failure.state, failure.reason)
+        return Readiness(failure.state, failure.reason, cause=failure.cause)
     return Readiness(needs_this_shell=bool(chosen(signed_in.environment, account.needs.optional)))
 
 
@@ -172,14 +179,13 @@ def rest(provider: Provider, failure: Failure) -> None:
     if failure.state == State.READY:  # the server is stopping
         return
     now = timezone.now()
-    first, longest = RESTS[State(failure.state)]
+    first, longest = BROKEN_REST if failure.cause == Cause.BROKEN else RESTS[State(failure.state)]
     retry_at = now + timedelta(seconds=min(first * 2 ** min(provider.failures, 20), longest))
     if failure.retry_at and failure.retry_at > now:
         retry_at = min(failure.retry_at, now + LONGEST_REST)
     reason = one_line(clean(failure.reason), REASON_CHARS)
-    _update(
-        provider, state=failure.state, reason=reason, failures=provider.failures + 1, failed_at=now, retry_at=retry_at
-    )
+    failures = provider.failures + 1
+    _note(provider, failure.state, reason, failure.cause, failures=failures, failed_at=now, retry_at=retry_at)
     logger.info("%s rests until %s (%s)", provider.name, retry_at.isoformat(timespec="seconds"), failure.state)
 
 
@@ -188,7 +194,7 @@ def note_bad_answer(provider: Provider, complaint: str = "") -> None:
     if failures + 1 >= BAD_ANSWERS_IN_A_ROW:  # then it may not be the batch's fault
         rest(provider, Failure(State.UNAVAILABLE, f"{NO_USABLE_ANSWER} {complaint}"))
     else:
-        _update(provider, state=State.READY, reason="", failures=failures + 1, retry_at=None)
+        _note(provider, State.READY, failures=failures + 1, retry_at=None)
 
 
 def gives_bad_answers(provider: Provider) -> bool:
@@ -196,11 +202,33 @@ def gives_bad_answers(provider: Provider) -> bool:
 
 
 def note_success(provider: Provider) -> None:
-    _update(provider, state=State.READY, reason="", failures=0, failed_at=None, retry_at=None)
+    _note(provider, State.READY, failures=0, failed_at=None, retry_at=None)
+
+
+def note_probe(provider: Provider, readiness: Readiness) -> None:
+    """A probe sees only the program and whether there is a login, so it does not overrule what a call found.
+
+    It starts no rest either: the next call may be lent a key that the probe lacked.
+    """
+    reason = one_line(clean(readiness.reason), REASON_CHARS)
+    is_settled_by_probe = provider.state in (State.READY, State.MISSING) or provider.cause in SEEN_BY_PROBE
+    if readiness.cause in SEEN_BY_PROBE:
+        _note(provider, readiness.state, reason, readiness.cause)
+    elif not is_settled_by_probe:
+        _update(provider, checked_at=timezone.now())
+    elif readiness.state == State.READY:
+        failures = provider.failures if provider.state == State.READY else 0  # bad answers are still counted
+        _note(provider, State.READY, failures=failures, retry_at=None)
+    else:
+        _note(provider, State.READY, reason, Cause.UNVERIFIABLE)
 
 
 def wake_all() -> None:
     Provider.objects.update(retry_at=None)
+
+
+def _note(provider: Provider, state: str, reason: str = "", cause: str = "", **more: object) -> None:
+    _update(provider, state=state, reason=reason, cause=cause, checked_at=timezone.now(), **more)
 
 
 def _update(provider: Provider, **values: object) -> None:

@@ -35,16 +35,30 @@ RESET_TIME = re.compile(
 REFUSAL = re.compile(
     r"content.?(?:filter|policy|management)|usage polic|flagged|invalid.?prompt|guardrail", re.IGNORECASE
 )
+NO_CONNECTION = re.compile(
+    r"connection (?:refused|failed|error)|unable to connect|error sending request|certificate"
+    r"|\b(?:ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(?:HOST|NET)UNREACH)\b",
+    re.IGNORECASE,
+)
+NO_LOGIN = re.compile(r'"loggedIn": ?false|not (?:logged|signed) in', re.IGNORECASE)
 
 State = Provider.State
+Cause = Provider.Cause
 
 
 class Failure(Exception):
     """The provider could not do the work. It is no fault of the batch."""
 
-    def __init__(self, state: str, reason: str, retry_at: datetime | None = None) -> None:
+    def __init__(self, state: str, reason: str, retry_at: datetime | None = None, cause: str = "") -> None:
         super().__init__(reason)
-        self.state, self.reason, self.retry_at = state, reason, retry_at
+        self.state, self.reason, self.retry_at, self.cause = state, reason, retry_at, cause
+
+
+class Broken(Failure):
+    """The program itself does not work, whoever is signed in."""
+
+    def __init__(self, program: str, complaint: str) -> None:
+        super().__init__(State.UNAVAILABLE, f"{program} does not work: {complaint}", cause=Cause.BROKEN)
 
 
 class Unanswered(Failure):
@@ -85,6 +99,11 @@ class Output:
 
     def complaint(self) -> str:
         return self.stderr.strip().rpartition("\n")[2] or f"It exited with status {self.code} and no answer."
+
+    def crash(self) -> str:
+        """A stack trace seldom ends with its error."""
+        errors = (line.strip() for line in self.stderr.splitlines() if re.match(r"\s*\w*error\b", line, re.IGNORECASE))
+        return next(errors, self.complaint())
 
 
 @dataclass(frozen=True)
@@ -161,6 +180,27 @@ def _collect(child: "subprocess.Popen[bytes]", seconds: float) -> tuple[bytearra
                 raise Failure(State.TEMPORARY, f"It gave no answer within {seconds:g} seconds.")
             if work.stopping.is_set():
                 raise Failure(State.READY, "")
+
+
+def version(runner: Runner) -> str:
+    """What it prints for `--version`. Raises Broken if it cannot do even that."""
+    output = runner.run("--version")
+    if output.code:
+        raise Broken(runner.program, output.crash())
+    return output.stdout
+
+
+def not_signed_in(runner: Runner, probe: Output, command: str) -> Failure:
+    """Why a probe of the login failed: a crash also exits with 1."""
+    if not NO_LOGIN.search(probe.stdout + probe.stderr):
+        if probe.code != 1 or probe.stderr.strip():
+            return Broken(runner.program, probe.crash())
+        version(runner)
+    return Failure(State.SIGNED_OUT, f"Not signed in. Run `{command}`.", cause=Cause.NO_LOGIN)
+
+
+def outage(message: str) -> Failure:
+    return Failure(State.TEMPORARY, message, cause=Cause.UNREACHABLE if NO_CONNECTION.search(message) else "")
 
 
 def says_limit(message: str) -> bool:

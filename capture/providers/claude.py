@@ -7,7 +7,7 @@ from typing import Any
 
 from capture.providers import base
 from capture.providers import claude_accounts as accounts
-from capture.providers.base import BadAnswer, Failure, Output, Runner, State, Unreproducible
+from capture.providers.base import BadAnswer, Cause, Failure, Output, Runner, State, Unreproducible
 from capture.providers.claude_accounts import NOTED as NOTED
 from capture.providers.claude_accounts import configured as configured
 from capture.providers.claude_accounts import is_home_of as is_home_of
@@ -22,6 +22,7 @@ from memories.text import parse_time
 
 TITLE = "Claude Code"
 HOME_VARIABLE, HOME = "CLAUDE_CONFIG_DIR", "~/.claude"
+SIGN_IN = "claude auth login"
 OLDEST = "2.1.169"
 PLACES = (
     "~/.local/bin/claude",
@@ -45,6 +46,7 @@ OWN_PREFIXES = ("ANTHROPIC_*", "CLAUDE_*", "MAX_*")
 KEPT_SETTINGS = ("availableModels", "modelOverrides")
 USAGE = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 REFUSED_STATUSES = (400, 413, 422)
+PAYMENT_REQUIRED = 402
 NO_MODEL = "<synthetic>"  # in the lines that report an error
 
 
@@ -54,9 +56,10 @@ def sign_in(runner: Runner) -> Runner:
     may_use_login = has_key and not accounts.has_own_endpoint(runner.environment)
     for candidate in [runner.without(*accounts.KEYS), runner] if may_use_login else [runner]:
         settings = _settings_options(candidate) if _user_variables(candidate) else []
-        if is_signed_in(candidate.run(*settings, "auth", "status")):
+        probe = candidate.run(*settings, "auth", "status")
+        if is_signed_in(probe):
             return candidate
-    raise Failure(State.SIGNED_OUT, "Not signed in. Run `claude auth login`.")
+    raise base.not_signed_in(runner, probe, SIGN_IN)
 
 
 def is_signed_in(probe: Output) -> bool:
@@ -127,10 +130,12 @@ def answer(output: Output) -> object:
     status, cause = result.get("api_error_status"), result.get("api_error")
     if not result.get("is_error") and result.get("structured_output") is not None:
         return result["structured_output"]
-    if cause == "usage_limit_reached" or "billing_error" in classes or base.says_limit(message):
+    if cause == "usage_limit_reached" or base.says_limit(message):
         resets = [mapping(line.get("rate_limit_info")).get("resetsAt") for line in output.objects()]
         reset = next(filter(None, map(parse_time, resets)), None)
         raise Failure(State.QUOTA, message, reset or base.reset_time(message))
+    if "billing_error" in classes or status == PAYMENT_REQUIRED:
+        raise Failure(State.QUOTA, message, cause=Cause.NO_CREDIT)
     if not result.get("is_error") or result.get("terminal_reason") == "prompt_too_long":
         raise BadAnswer
     if result.get("subtype") == "error_max_structured_output_retries":
@@ -139,4 +144,6 @@ def answer(output: Output) -> object:
         raise BadAnswer(message)
     if status in (401, 403) or cause == "no_credential" or "authentication_failed" in classes:
         raise Failure(State.SIGNED_OUT, message)
-    raise Failure(State.UNAVAILABLE if status == 404 else State.TEMPORARY, message)
+    if status == 404:
+        raise Failure(State.UNAVAILABLE, message)
+    raise base.outage(message)

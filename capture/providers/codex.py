@@ -11,7 +11,7 @@ import tomlkit
 
 from capture.providers import base
 from capture.providers import codex_accounts as accounts
-from capture.providers.base import BadAnswer, Failure, Output, Runner, State
+from capture.providers.base import BadAnswer, Cause, Failure, Output, Runner, State
 from capture.providers.codex_accounts import NOTED as NOTED
 from capture.providers.codex_accounts import Config
 from capture.providers.codex_accounts import configured as configured
@@ -26,6 +26,7 @@ from memories.redaction import redact
 
 TITLE = "Codex"
 HOME_VARIABLE, HOME = "CODEX_HOME", "~/.codex"
+SIGN_IN = "codex login"
 OLDEST = "0.160.0"
 PLACES = (
     "~/.local/bin/codex",
@@ -83,6 +84,7 @@ UNKNOWN_MODEL: dict[str, Any] = {
 BAD_REQUEST = re.compile(r"ran out of room|context window|status:? (?:400|413|422)|invalid_request", re.IGNORECASE)
 CATALOGUE_REFUSAL = re.compile(r"catalog|status:? 400|invalid_request", re.IGNORECASE)
 CHEAP = re.compile(r"\b(?:luna|mini|nano|affordable)\b", re.IGNORECASE)
+NO_CREDIT = re.compile(r"quota exceeded|insufficient.quota|out of credits|status:? 402", re.IGNORECASE)
 FAILURES = [
     (State.QUOTA, r"usage limit|quota exceeded|spend(?:ing)? (?:limit|cap)|out of credits"),
     (State.SIGNED_OUT, r"status:? 40[13]|refresh token|not logged in|sign in again|missing environment variable"),
@@ -105,11 +107,12 @@ def sign_in(runner: Runner) -> Runner:
     if has_key and (is_custom or config.get("openai_base_url")):
         return runner
     stored = runner.without(accounts.KEY)
-    if is_signed_in(stored.run("login", "status")):
+    probe = stored.run("login", "status")
+    if is_signed_in(probe):
         return stored
     if has_key:
         return runner
-    raise Failure(State.SIGNED_OUT, "Not signed in. Run `codex login`.")  # `exec` would send the prompt regardless
+    raise base.not_signed_in(stored, probe, SIGN_IN)  # `exec` would send the prompt regardless
 
 
 def is_signed_in(probe: Output) -> bool:
@@ -229,7 +232,11 @@ def answer(output: Output) -> object:
             raise BadAnswer
         raise Failure(State.QUOTA, message, base.reset_time(message))
     message = _error(output)
+    if NO_CREDIT.search(message) and not base.reset_time(message):
+        raise Failure(State.QUOTA, message, cause=Cause.NO_CREDIT)
     state = next((state for state, pattern in FAILURES if re.search(pattern, message, re.IGNORECASE)), None)
     if base.REFUSAL.search(message) or (not state and BAD_REQUEST.search(message)):
         raise BadAnswer(message)
-    raise Failure(state or State.TEMPORARY, message, base.reset_time(message) if state == State.QUOTA else None)
+    if not state:
+        raise base.outage(message)
+    raise Failure(state, message, base.reset_time(message) if state == State.QUOTA else None)

@@ -47,6 +47,10 @@ class Cli(Protocol):
         """Where its program may be, beside the PATH."""
 
     @property
+    def SIGN_IN(self) -> str:
+        """The command with which a user signs in."""
+
+    @property
     def OLDEST(self) -> str:
         """The first version that has every option which `call` gives."""
 

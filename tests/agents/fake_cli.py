@@ -16,6 +16,8 @@ if os.path.exists(f"{home}/{name}.json"):
     with open(f"{home}/{name}.json") as file:
         script = json.load(file)
 
+if "crash" in script:
+    sys.exit(script["crash"])
 if arguments == ["--version"]:
     print(script.get("version", "9.0.0"))
     sys.exit()

@@ -4,8 +4,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from capture.providers import probing
 from memories.text import plural
-from pilot_site import status
+from pilot_site import serving, status
 from pilot_site.management.base import PilotCommand, add_json
 
 
@@ -16,6 +17,8 @@ class Command(PilotCommand):
         add_json(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
+        if not serving.address():  # or it does this, with the keys that sessions have lent it
+            probing.run()
         report = status.report()
         self.answer(options, report, *(f"{label:14}{text}" for label, text in rows(report)))
 
@@ -25,6 +28,7 @@ def when(moment: str | None) -> str:
 
 
 def rows(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "Status", f"{report['headline']}. {report['explanation']}".strip()
     yield "Server", f"running at {report['server']['url']}" if report["server"] else "not running; it starts on demand"
     yield "Memories", f"{report['memories']:,} in {plural(report['projects'], 'project')}"
     size = f"{report['history_bytes'] / 2**20:,.1f} of {report['history_limit_bytes'] >> 20:,} MiB"
@@ -44,7 +48,7 @@ def rows(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         title = f"{provider['title']} ({provider['account']})" if provider["account"] else provider["title"]
         model = provider["cost_warning"] or (provider["model"] and f"It distils with {provider['model']}.")
         retry = f"Next try: {when(provider['retry_at'])}." if provider["retry_at"] else ""
-        sentences = [f"{title}: {provider['label'].lower()}.", provider["reason"], retry, model]
+        sentences = [f"{title}: {provider['label'].lower()}.", provider["reason"], provider["remedy"], retry, model]
         yield "Provider", " ".join(filter(None, sentences))
     yield from (("Kept out", folder) for folder in report["kept_out"])
     yield "Tokens today", f"{report['tokens_today']:,} of {report['token_ceiling']:,}"

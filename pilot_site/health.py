@@ -1,0 +1,155 @@
+"""Whether work can proceed. Status, the banner on other pages, the API and `doctor` all say what this does."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from django.db.models import Count, Exists, OuterRef
+
+from capture import importing, providers, spend, synthesis, tasks
+from capture.models import Evidence, Provider, Session, Transcript
+from capture.providers import conditions, probing
+from capture.providers.conditions import ABSENT, PAUSED, Condition, Standing
+from memories import work
+from memories.text import plural
+from pilot_site import demo
+from pilot_site.agents import connecting
+
+MAX_WAITS = 10
+STILL_KEPT = "Sessions are still kept and searchable."
+NO_PROVIDER = "Evidence is waiting, and no provider can distil it. Connect or sign in to an agent."
+
+
+class Level(StrEnum):
+    OK = "ok"
+    NOTE = "note"  # nothing has failed, but work is not known to proceed
+    PAUSED = "paused"  # it goes on by itself
+    FAULT = "fault"  # it needs the user
+
+
+@dataclass(frozen=True)
+class Verdict:
+    level: Level
+    headline: str
+    explanation: str
+    capture_faults: list[str]
+    faults: list[str]  # those, and agents that need connecting anew
+    defaults: list[Standing]
+    accounts: list[Standing]
+
+
+@dataclass(frozen=True)
+class Summary:
+    level: Level
+    headline: str
+    explanation: str = ""
+
+
+def assess() -> Verdict:
+    """Every page asks, so this stays cheap and runs no program."""
+    defaults = [conditions.of(one) for one in providers.every()]
+    accounts = [conditions.of(one) for one in Provider.objects.exclude(account="").order_by("account")]
+    held = waits()
+    stoppages = _stoppages(defaults, accounts, has_waits=bool(held))
+    of_capture = [*stoppages, *held, *_losses()]
+    faults = [*of_capture, *filter(None, map(connecting.upgrade_notice, connecting.AGENTS))]
+    if stoppages:
+        summary = Summary(Level.FAULT, "Distilling has stopped", STILL_KEPT)
+    elif held:
+        summary = Summary(Level.FAULT, "Some sessions need you", STILL_KEPT)
+    elif faults:
+        summary = Summary(Level.FAULT, "Something needs you")
+    else:
+        summary = _pause(defaults, accounts) or _without_fault(defaults, accounts)
+    return Verdict(summary.level, summary.headline, summary.explanation, of_capture, faults, defaults, accounts)
+
+
+def look_again() -> None:
+    """Have the server probe, in the background, the providers of which it knows nothing recent."""
+    if any(one.allowed and probing.is_due(one) and providers.program(one) for one in providers.every()):
+        work.soon(tasks.probe_providers)
+
+
+def capture_faults() -> list[str]:
+    return assess().capture_faults
+
+
+def waits() -> list[str]:
+    """Why sessions wait for their own account."""
+    is_waiting = Exists(synthesis.pending().filter(session=OuterRef("pk")))
+    is_importing = Exists(Transcript.objects.filter(session=OuterRef("pk"), importing=True))
+    held = Session.objects.filter(waits_because__gt="").filter(is_waiting | is_importing)
+    reasons = held.values_list("project__name", "waits_because").annotate(count=Count("pk"))[:MAX_WAITS]
+    return [f"{plural(count, 'session waits', 'sessions wait')} in {name}. {why}" for name, why, count in reasons]
+
+
+def _having(standings: list[Standing], *wanted: Condition) -> list[Standing]:
+    return [one for one in standings if one.condition in wanted]
+
+
+def _is_work_waiting() -> bool:
+    return synthesis.pending().exists() or bool(importing.remaining())
+
+
+def _stoppages(defaults: list[Standing], accounts: list[Standing], has_waits: bool) -> list[str]:
+    """Why no default account will work until the user acts. One that works takes over from the others."""
+    present = [one for one in defaults if one.condition not in ABSENT]
+    if not all(one.needs_user for one in present):
+        return []
+    has_other_account = _having(accounts, Condition.READY, *PAUSED)
+    if has_other_account and not synthesis.overdue().exists():  # some people never use a default account
+        return []
+    if present:
+        return [one.explanation for one in present]
+    return [NO_PROVIDER] if _is_work_waiting() and not has_waits else []
+
+
+def _losses() -> list[str]:
+    messages = []
+    if aside := Evidence.objects.filter(state=Evidence.State.ASIDE).count():
+        pieces = plural(aside, "piece of evidence was", "pieces of evidence were")
+        messages.append(f"{pieces} set aside. Retry now, or `pilot-memory flush`, tries again.")
+    if strange := Transcript.objects.filter(unrecognised=True).count():
+        messages.append(
+            f"Pilot recognised nothing in {plural(strange, 'transcript')}. An agent's format may have changed: "
+            "upgrade Pilot, then run `pilot-memory import_transcripts`."
+        )
+    return messages
+
+
+def _pause(defaults: list[Standing], accounts: list[Standing]) -> Summary | None:
+    """Work that is held up, and will go on by itself."""
+    if _having([*defaults, *accounts], Condition.AT_CEILING):
+        return Summary(Level.PAUSED, "Distilling is paused until tomorrow", conditions.REMEDIES[Condition.AT_CEILING])
+    paused = _having(defaults, *PAUSED)
+    if paused and not _having(defaults, Condition.READY, Condition.UNCHECKED):
+        return Summary(Level.PAUSED, "Distilling is paused", " ".join(one.explanation for one in paused))
+    resting = [one for one in _having(accounts, *PAUSED) if one.retry_at]
+    if resting and _is_work_waiting():
+        return Summary(Level.PAUSED, "Some sessions are paused", " ".join(one.explanation for one in resting))
+    if importing.remaining() and spend.is_at_ceiling(for_import=True):
+        explanation = "It has spent its share of today's tokens. New sessions are still distilled."
+        return Summary(Level.PAUSED, "The import is paused until tomorrow", explanation)
+    return None
+
+
+def _without_fault(defaults: list[Standing], accounts: list[Standing]) -> Summary:
+    if demo.is_running():
+        explanation = "The figures below are invented. No agent is connected to the demo, and it calls no provider."
+        return Summary(Level.NOTE, "This is sample data", explanation)
+    if not _is_listening():
+        return Summary(Level.NOTE, "No agent is connected", "Run `pilot-memory connect`.")
+    if _having([*defaults, *accounts], Condition.READY):
+        failing = [one for one in defaults if one.needs_user or one.condition in PAUSED]
+        if failing and _having(defaults, Condition.READY):
+            return Summary(Level.OK, "Distilling goes on with another provider", failing[0].explanation)
+        return Summary(Level.OK, "Nothing needs you", "Sessions are kept, and distilled when they end or go quiet.")
+    if unchecked := _having(defaults, Condition.UNCHECKED):
+        return Summary(Level.NOTE, "No provider has been checked yet", unchecked[0].reason or STILL_KEPT)
+    explanation = "Sessions are kept and searchable, but none is distilled. Install an agent's CLI, and connect it."
+    return Summary(Level.NOTE, "There is no provider", explanation)
+
+
+def _is_listening() -> bool:
+    if any(map(connecting.is_connected, connecting.AGENTS)):
+        return True
+    return Session.objects.filter(imported=False).exclude(agent__in=connecting.AGENTS).exists()  # through the API
