@@ -10,7 +10,7 @@ from capture.providers import accounts, conditions, homes
 from capture.providers.accounts import Account
 from capture.providers.base import State, Unreproducible
 
-MENDS_ITSELF = (State.READY, State.QUOTA, State.TEMPORARY)
+MENDS_ITSELF = (State.READY, State.QUOTA, State.TEMPORARY)  # as a rule; `conditions` knows the exceptions
 
 
 @dataclass(frozen=True)

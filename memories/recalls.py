@@ -153,6 +153,18 @@ def this_week() -> Week:
     )
 
 
+def given_this_week(project: Project) -> QuerySet[Recall]:
+    """What reached the project's agents. A search that found nothing gave nothing back."""
+    lately = Recall.objects.filter(project=project, at__gt=timezone.now() - WEEK, is_shown=True)
+    return lately.exclude(name="")
+
+
+def counts(names: Iterable[Id]) -> dict[str, int]:
+    """How often each was given, of the receipts that have been taken."""
+    given = Recall.objects.filter(name__in=[str(name) for name in names], is_shown=True)
+    return dict(given.values_list("name").annotate(count=Count("pk")))
+
+
 def of(name: Id) -> QuerySet[Recall]:
     """The times when something was given, the latest first."""
     take()

@@ -14,7 +14,7 @@ from capture.models import Evidence, Session, Spend
 from capture.traps import learning
 from knowledge import concepts
 from memories import git, history
-from memories.models import Checkout, Memory, Origin, Source
+from memories.models import Checkout, Memory, Origin, Recall, Source, new_uid
 from memories.projects import checkout_for
 
 MARK = "sample-data"
@@ -52,6 +52,8 @@ def fill(root: Path) -> None:
     for entry in sample["sessions"]:
         _add_session(checkout, entry)
     learning.catch_up()
+    for entry in sample["recalls"]:
+        _add_recall(checkout, entry)
     _write(root, sample["files_later"])
 
     for concept in sample["concepts"]:
@@ -88,6 +90,16 @@ def _add_session(checkout: Checkout, entry: dict[str, Any]) -> None:
     intake.store(session, rows)
     if "cut_short" in entry:
         Session.objects.filter(pk=session.pk).update(phase=Session.Phase.FAILED, failure=entry["cut_short"])
+
+
+def _add_recall(checkout: Checkout, entry: dict[str, Any]) -> None:
+    """Memories are named by how their titles begin, and evidence by how its text does."""
+    memories = [Memory.objects.get(title__startswith=title) for title in entry.get("memories", [])]
+    evidence = [Evidence.objects.filter(text__startswith=text).earliest("at") for text in entry.get("evidence", [])]
+    at = timezone.now() - timedelta(hours=entry["hours_ago"])
+    receipt = new_uid()
+    for name in [*(str(memory.pk) for memory in memories), *map(str, evidence)]:
+        Recall.objects.create(project=checkout.project, receipt=receipt, kind=entry["kind"], name=name, at=at)
 
 
 def _write(root: Path, contents: dict[str, str]) -> None:

@@ -36,6 +36,10 @@ class Verdict:
     defaults: list[Standing]
     accounts: list[Standing]
 
+    @property
+    def is_held_up(self) -> bool:
+        return self.level in (Level.PAUSED, Level.FAULT)
+
 
 @dataclass(frozen=True)
 class Summary:

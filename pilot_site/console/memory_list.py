@@ -7,17 +7,19 @@ from itertools import islice
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from memories import freshness, git, recall
+from capture.traps import listing
+from memories import freshness, git, recall, recalls
 from memories.homes import Homes
 from memories.models import Checkout
 from memories.search import find, folding
 from memories.search.filters import Filters
 from memories.sharing import incoming, switch
 from pilot_site.agents import connecting
-from pilot_site.console import pages, searching, summaries
+from pilot_site.console import pages, searching, summaries, week
 from pilot_site.console.sharing_pages import sharing as sharing
 
 PAGE = 40
+SHOWN_BESIDE = 3  # rules, and traps
 FRESHNESS_SCAN = 2000  # freshness is not stored, so its filter looks at this many of the newest memories
 
 
@@ -39,11 +41,14 @@ def memories(request: HttpRequest) -> HttpResponse:
         found = searching.search(asked, checkout, "memories", PAGE, filters, chosen["freshness"])
     else:
         found = _newest(checkout, chosen, asked.page, summary["count"])
+    recalls.take()
+    recalled = recalls.counts(row["id"] for row in found.results.results)
     dated = []
     for row in found.results.results:
         at = datetime.fromisoformat(row["created_at"]).astimezone()
         folder = os.path.basename(str(row.get("compared_with", "")))
-        dated.append({**row, "at": at, "day": None if asked.query else at.date(), "folder": folder})
+        day = None if asked.query else at.date()
+        dated.append({**row, "at": at, "day": day, "folder": folder, "recalled": recalled.get(str(row["id"]), 0)})
     found.results.notices = list(dict.fromkeys(filter(None, [notice, *found.results.notices])))
     return pages.page(
         request,
@@ -52,6 +57,10 @@ def memories(request: HttpRequest) -> HttpResponse:
         section="memories",
         projects=pages.choices(),
         summary=summary,
+        week=week.of(project),
+        progress=week.progress(project),
+        rules=recall.active(checkout).filter(rule=True).order_by("-pk")[:SHOWN_BESIDE],
+        traps=list(islice(listing.distinct(list(listing.alive(project)[:PAGE])), SHOWN_BESIDE)),
         filters=[{"name": name, "options": options[name], "chosen": chosen[name]} for name in options],
         is_filtered=any(chosen.values()),
         rows=dated,

@@ -13,14 +13,15 @@ from memories import git, history, work
 from memories.errors import NotFound, Refused
 from memories.models import Change, Checkout, Project
 from memories.projects import checkout_for
-from pilot_site import demo, status, unsent
+from pilot_site import demo, health, unsent
 
 View = Callable[..., HttpResponse]
 MAX_PAGE = 100_000
 
 
 def page(request: HttpRequest, template: str, project: Project | None, code: int = 200, **context: Any) -> HttpResponse:
-    shared = {"project": project, "attention": status.needs_attention(), "is_demo": demo.is_running()}
+    health.look_again()
+    shared = {"project": project, "verdict": health.assess(), "is_demo": demo.is_running()}
     return render(request, template, shared | context, status=code)
 
 

@@ -1,0 +1,52 @@
+"""What Pilot did for a project in the last seven days, and what it is still doing. Each figure is a count of rows."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, Q
+from django.utils import timezone
+
+from capture import sessions, synthesis
+from capture.models import Transcript
+from memories import recalls
+from memories.models import Memory, Project, Recall
+from memories.search import embedding, vectors
+from memories.text import plural
+
+
+@dataclass(frozen=True)
+class Week:
+    sessions: int
+    lessons: int
+    given: int
+    errors: int  # those of `given` that came at a known error
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.sessions or self.lessons or self.given)
+
+
+def of(project: Project) -> Week:
+    began = timezone.now() - recalls.WEEK
+    given = recalls.given_this_week(project).aggregate(
+        given=Count("receipt", distinct=True),
+        errors=Count("receipt", distinct=True, filter=Q(kind=Recall.Kind.ERROR)),
+    )
+    return Week(
+        sessions=sessions.of_project(project.pk).filter(ended_at__gt=began).count(),
+        lessons=Memory.objects.filter(project=project, status=Memory.Status.ACTIVE, created_at__gt=began).count(),
+        **given,
+    )
+
+
+def progress(project: Project) -> list[str]:
+    """Work that is not done yet."""
+    phrases = []
+    if pending := synthesis.pending().filter(session__project=project).count():
+        phrases.append(f"{plural(pending, 'piece')} of evidence to distil")
+    if importing := Transcript.objects.filter(importing=True, session__project=project).count():
+        phrases.append(f"{plural(importing, 'imported transcript')} to distil")
+    if embedding.is_ready():
+        done, total = vectors.counts()
+        if done < total:
+            phrases.append(f"{plural(total - done, 'vector')} to build, for search by meaning")
+    return phrases

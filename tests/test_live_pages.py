@@ -1,0 +1,68 @@
+"""Pages that update by themselves, in Chromium against a real server."""
+
+import pytest
+from playwright.sync_api import expect
+
+from pilot_site import access
+from tests.test_browser import browser  # noqa: F401
+
+pytestmark = pytest.mark.slow
+PATIENCE = 30_000  # milliseconds
+
+
+@pytest.fixture
+def page(pilot, shop, browser):  # noqa: F811
+    """Signed in, while evidence waits for a provider that has no credit."""
+    pilot.provider("claude", replay="credit")
+    pilot.tell(shop, "LESSON cents")
+    pilot.cli("flush")
+    pilot.run("start")
+    address = pilot.address()
+    with browser.new_context(base_url=address["url"]) as context:
+        page = context.new_page()
+        page.goto(access.link(address["url"], address["token"]))
+        yield page
+
+
+def test_status_follows_retry_now_and_says_when_the_server_has_gone(pilot, page):
+    page.goto("/status/")
+    headline = page.get_by_role("heading", level=1)
+    expect(headline).to_contain_text("Distilling has stopped")
+    pilot.provider("claude", sleep=1)
+    page.get_by_role("button", name="Retry now").click()
+    expect(page.get_by_role("status")).to_contain_text("Trying again")
+    page.get_by_role("button", name="Retry now").focus()
+    expect(headline).to_contain_text("Nothing needs you", timeout=PATIENCE)
+    expect(page.locator("#evidence")).to_contain_text("0 searchable", timeout=PATIENCE)
+    expect(page.get_by_role("button", name="Retry now")).to_be_focused()
+    pilot.run("stop")
+    expect(page.get_by_role("alert")).to_contain_text("does not answer", timeout=PATIENCE)
+    expect(headline).to_be_hidden()
+
+
+def test_the_home_page_catches_up_around_what_is_typed_and_selected(pilot, page):
+    search = page.get_by_label("Search memories")
+    search.fill("cents")
+    page.wait_for_url("**q=cents*")
+    page.evaluate("getSelection().selectAllChildren(document.getElementById('week-title'))")
+    pilot.provider("claude")
+    pilot.run("flush")
+    expect(page.locator("#count")).to_have_text("1", timeout=PATIENCE)
+    expect(page.get_by_role("link", name="See Status")).to_have_count(0)
+    assert "This week" in page.evaluate("getSelection().toString()")
+    search.click()
+    expect(page.locator("#week")).to_contain_text("1 lesson learned", timeout=PATIENCE)
+    expect(search).to_have_value("cents")
+    expect(search).to_be_focused()
+    assert not pilot.sql("SELECT 1 FROM memories_recall")
+
+
+def test_a_hidden_tab_asks_for_nothing(page):
+    page.clock.install()
+    page.goto("/status/")
+    page.evaluate("Object.defineProperty(document, 'hidden', {value: true, configurable: true})")
+    page.evaluate("() => { window.asked = 0; const real = fetch; fetch = (...all) => (asked++, real(...all)); }")
+    page.clock.run_for(60_000)
+    assert page.evaluate("asked") == 0
+    page.evaluate("delete document.hidden; document.dispatchEvent(new Event('visibilitychange'))")
+    assert page.evaluate("asked") == 1

@@ -1,0 +1,214 @@
+"""Status says whether work can proceed, and says the same everywhere."""
+
+import html
+import json
+import re
+from contextlib import suppress
+from datetime import timedelta
+from io import StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.utils import timezone
+
+from capture import spend
+from capture.models import Provider, Session
+from capture.providers import conditions, probing
+from memories import recalls
+from memories.models import Memory, Project, Recall
+from pilot_site import demo
+
+STOPPED, PAUSED, FINE = "Distilling has stopped", "Distilling is paused", "Nothing needs you"
+CRASH = "node:internal/modules\nError: Cannot find module 'cli.js'\n    at load\nNode.js v22"
+# What the only provider does: its released state, its condition, the headline and the remedy.
+TABLE = [
+    ("claude", {}, "ready", "ready", FINE, ""),
+    ("claude", {"replay": "usage_limit"}, "quota", "at_limit", PAUSED, "when the limit resets"),
+    ("codex", {"replay": "usage_limit"}, "quota", "at_limit", PAUSED, "when the limit resets"),
+    ("claude", {"replay": "overloaded"}, "temporary", "failing", PAUSED, "tries again by itself"),
+    ("claude", {"replay": "credit"}, "quota", "no_credit", STOPPED, "Add credit"),
+    ("codex", {"replay": "credit"}, "quota", "no_credit", STOPPED, "Add credit"),
+    ("claude", {"replay": "connection_refused"}, "temporary", "unreachable", STOPPED, "Check your network"),
+    ("codex", {"replay": "connection_refused"}, "temporary", "unreachable", STOPPED, "Check your network"),
+    ("claude", {"signed_out": True}, "signed_out", "signed_out", STOPPED, "claude auth login"),
+    ("codex", {"replay": "auth"}, "signed_out", "signed_out", STOPPED, "codex login"),
+    ("claude", {"crash": CRASH}, "unavailable", "broken", STOPPED, "Reinstall or upgrade Claude Code"),
+    ("codex", {"crash": 1}, "unavailable", "broken", STOPPED, "Reinstall or upgrade Codex"),
+    ("claude", {"replay": "unknown_model"}, "unavailable", "unavailable", STOPPED, "Check the model"),
+]
+
+
+def words(response):
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", "", response.content.decode())).split())
+
+
+def provider(pilot, name="claude"):
+    return next(one for one in pilot.status()["providers"] if one["name"] == name)
+
+
+def doctor():
+    output = StringIO()
+    with suppress(CommandError):
+        call_command("doctor", "--json", stdout=output)
+    return json.loads(output.getvalue())["checks"]
+
+
+@pytest.fixture
+def work(pilot, shop):
+    def attempt():
+        pilot.tell(shop, "LESSON cents")
+        pilot.cli("flush")
+
+    return attempt
+
+
+@pytest.mark.parametrize(("name", "script", "state", "condition", "headline", "remedy"), TABLE)
+def test_each_condition_has_its_headline_and_remedy(pilot, work, name, script, state, condition, headline, remedy):
+    pilot.provider(name, **script)
+    work()
+    report, browser = pilot.status(), pilot.browser()
+    assert (provider(pilot, name)["state"], provider(pilot, name)["condition"]) == (state, condition)
+    assert report["headline"] == headline and bool(report["needs_attention"]) == (headline == STOPPED)
+    for said in (words(browser.get("/status/")), pilot.cli("status")):
+        assert headline in said and remedy in said
+    elsewhere = words(browser.get("/traps/"))
+    assert "See Status" not in elsewhere if headline == FINE else headline in elsewhere and remedy in elsewhere
+
+
+@pytest.mark.parametrize(
+    ("sample", "level", "remedy"), [("credit", "fault", "Add credit"), ("usage_limit", "note", "limit resets")]
+)
+def test_doctor_agrees(pilot, work, sample, level, remedy):
+    pilot.provider("claude", replay=sample)
+    work()
+    checks = [one for one in doctor() if one["name"] in ("Capture", "Claude Code as provider")]
+    assert [one["level"] for one in checks] == [level, level]
+    assert all(remedy in one["finding"] + one["remedy"] for one in checks)
+
+
+def test_a_cli_is_not_ready_until_a_probe_says_so_and_no_page_waits_for_that(pilot, shop):
+    pilot.provider("claude")
+    pilot.tell(shop, "Why?")
+    assert "No provider has been checked yet" in words(pilot.browser().get("/status/"))
+    assert provider(pilot)["condition"] == "unchecked"
+    probing.run()
+    assert provider(pilot)["condition"] == "ready" and not pilot.requests()
+
+
+def test_a_probe_notices_signing_out_and_in_with_nothing_pending(pilot):
+    pilot.provider("claude", signed_out=True)
+    assert STOPPED in pilot.cli("status")
+    pilot.provider("claude")
+    assert probing.run(even_if_fresh=True)
+    assert provider(pilot)["state"] == "ready"
+
+
+def test_a_probe_does_not_overrule_a_refused_login(pilot, work):
+    pilot.provider("claude", replay="auth")
+    work()
+    probing.run(even_if_fresh=True)
+    assert provider(pilot)["state"] == "signed_out"
+
+
+def test_a_program_whose_interpreter_is_gone_is_broken(pilot):
+    pilot.provider("claude")
+    (pilot.bin / "claude").write_text("#!/nowhere/node\n")
+    probing.run()
+    assert provider(pilot)["condition"] == "broken"
+
+
+@pytest.mark.parametrize("left", [0, spend.SMALLEST_CALL + 1])
+def test_the_ceiling_pauses_work_even_when_a_little_is_left(pilot, work, left):
+    pilot.provider("claude")
+    spend.record("claude", spend.DAILY_TOKENS - left)
+    work()
+    assert (provider(pilot)["state"], provider(pilot)["label"]) == ("ready", "At the daily ceiling")
+    assert pilot.status()["headline"] == "Distilling is paused until tomorrow"
+
+
+def test_an_outage_that_lasts_needs_the_user(pilot, work):
+    pilot.provider("claude", replay="server_error")
+    work()
+    Provider.objects.update(failures=conditions.LASTING_FAILURES)
+    assert (provider(pilot)["condition"], pilot.status()["headline"]) == ("keeps_failing", STOPPED)
+
+
+def test_work_proceeds_with_one_provider_beside_a_failing_one(pilot, work):
+    pilot.provider("claude", replay="credit")
+    pilot.provider("codex")
+    work()
+    report = pilot.status()
+    assert (report["level"], report["needs_attention"]) == ("ok", []) and "Add credit" in report["explanation"]
+
+
+@pytest.mark.parametrize(
+    ("sample", "headline"), [("credit", "Some sessions need you"), ("usage_limit", "Some sessions are paused")]
+)
+def test_a_session_on_its_own_account_is_not_helped_by_another_provider(pilot, shop, sample, headline):
+    pilot.provider("claude", replay=sample)
+    pilot.provider("codex")
+    probing.run()
+    pilot.tell(shop, "LESSON cents", agent="claude")
+    Session.objects.update(surroundings={"ANTHROPIC_BASE_URL": "https://gateway.example"})
+    pilot.cli("flush")
+    assert pilot.status()["headline"] == headline
+
+
+def test_having_no_provider_is_no_fault_until_evidence_waits(pilot, work):
+    assert (pilot.status()["headline"], pilot.status()["needs_attention"]) == ("No agent is connected", [])
+    work()
+    assert pilot.status()["headline"] == STOPPED
+
+
+def test_polling_leaves_a_message_for_the_next_page(pilot):
+    browser = pilot.browser()
+    browser.post("/status/retry/")
+    assert "Trying again" not in words(browser.get("/status/", headers={"X-Pilot-Poll": "1"}))
+    assert "Trying again" in words(browser.get("/status/"))
+
+
+def test_the_week_counts_only_this_project_and_the_last_seven_days(pilot, shop):
+    other = pilot.repository("other")
+    old, new = (pilot.save(shop, title)["id"] for title in ("Redis is gone", "Totals use cents"))
+    Memory.objects.filter(pk=old).update(created_at=timezone.now() - timedelta(days=8))
+    pilot.save(other, "Elsewhere")
+    pilot.tell(shop, "Why?")
+    for folder, query in [(shop, "totals"), (shop, "zebra"), (other, "elsewhere")]:
+        pilot.search(folder, query)
+    project = Project.objects.get(name="shop")
+    recalls.note(project.pk, Recall.Kind.ERROR, [new, old])
+    browser = pilot.browser()
+    home = words(browser.get(f"/?project={project.pk}"))
+    for figure in (
+        "1 session kept",
+        "1 lesson learned",
+        "2 times Pilot gave",
+        "1 known error caught",
+        "recalled 2 times",
+    ):
+        assert figure in home
+    given = words(browser.get(f"/recalls/?project={project.pk}&kind=error"))
+    assert "Redis is gone" in given and "Found by a search" not in given
+
+
+def test_an_empty_week_says_so(pilot, shop):
+    pilot.save(shop, "Redis is gone")
+    Memory.objects.update(created_at=timezone.now() - timedelta(days=8))
+    home = words(pilot.browser().get("/"))
+    assert "0 lessons learned" in home and "A quiet week" in home
+
+
+def test_the_demo_shows_a_week_a_rule_and_a_trap_as_sample_data(pilot):
+    demo.fill(pilot.folder / "sample")
+    browser = pilot.browser()
+    home = words(browser.get("/"))
+    for part in (
+        "Sample data",
+        "6 sessions kept",
+        "1 known error caught",
+        "Rules Money is",
+        "In 3 sessions",
+        "recalled",
+    ):
+        assert part in home
+    assert "This is sample data" in words(browser.get("/status/"))
