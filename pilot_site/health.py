@@ -138,17 +138,22 @@ def _pause(defaults: list[Standing], accounts: list[Standing]) -> Summary | None
 
 def _without_fault(defaults: list[Standing], accounts: list[Standing]) -> Summary:
     if demo.is_running():
-        explanation = "The figures below are invented. No agent is connected to the demo, and it calls no provider."
+        explanation = (
+            "The project and its history are invented. No agent is connected to the demo, and it calls no provider."
+        )
         return Summary(Level.NOTE, "This is sample data", explanation)
     if not _is_listening():
         return Summary(Level.NOTE, "No agent is connected", "Run `pilot-memory connect`.")
-    if _having([*defaults, *accounts], Condition.READY):
-        failing = [one for one in defaults if one.needs_user or one.condition in PAUSED]
-        if failing and _having(defaults, Condition.READY):
-            return Summary(Level.OK, "Distilling goes on with another provider", failing[0].explanation)
+    failing = [one.explanation for one in defaults if one.needs_user or one.condition in PAUSED]
+    is_ready = bool(_having(defaults, Condition.READY))
+    if is_ready and failing:
+        return Summary(Level.OK, "Distilling goes on with another provider", " ".join(failing))
+    if is_ready:
         return Summary(Level.OK, "Nothing needs you", "Sessions are kept, and distilled when they end or go quiet.")
     if unchecked := _having(defaults, Condition.UNCHECKED):
-        return Summary(Level.NOTE, "No provider has been checked yet", unchecked[0].reason or STILL_KEPT)
+        return Summary(Level.NOTE, "No provider is known to work yet", " ".join([unchecked[0].explanation, *failing]))
+    if _having(accounts, Condition.READY, *PAUSED):
+        return Summary(Level.NOTE, "Only sessions with their own account can be distilled", " ".join(failing))
     explanation = "Sessions are kept and searchable, but none is distilled. Install an agent's CLI, and connect it."
     return Summary(Level.NOTE, "There is no provider", explanation)
 

@@ -11,13 +11,17 @@ PATIENCE = 30_000  # milliseconds
 
 
 @pytest.fixture
-def page(pilot, shop, browser):  # noqa: F811
-    """Signed in, while evidence waits for a provider that has no credit."""
+def address(pilot, shop):
+    """A server whose evidence waits for a provider that has no credit."""
     pilot.provider("claude", replay="credit")
     pilot.tell(shop, "LESSON cents")
     pilot.cli("flush")
     pilot.run("start")
-    address = pilot.address()
+    return pilot.address()
+
+
+@pytest.fixture
+def page(address, browser):  # noqa: F811
     with browser.new_context(base_url=address["url"]) as context:
         page = context.new_page()
         page.goto(access.link(address["url"], address["token"]))

@@ -89,7 +89,7 @@ def test_doctor_agrees(pilot, work, sample, level, remedy):
 def test_a_cli_is_not_ready_until_a_probe_says_so_and_no_page_waits_for_that(pilot, shop):
     pilot.provider("claude")
     pilot.tell(shop, "Why?")
-    assert "No provider has been checked yet" in words(pilot.browser().get("/status/"))
+    assert "No provider is known to work yet" in words(pilot.browser().get("/status/"))
     assert provider(pilot)["condition"] == "unchecked"
     probing.run()
     assert provider(pilot)["condition"] == "ready" and not pilot.requests()
@@ -182,7 +182,7 @@ def test_the_week_counts_only_this_project_and_the_last_seven_days(pilot, shop):
     for figure in (
         "1 session kept",
         "1 lesson learned",
-        "2 times Pilot gave",
+        "2 times recalled for an agent",
         "1 known error caught",
         "recalled 2 times",
     ):

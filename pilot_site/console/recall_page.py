@@ -19,7 +19,8 @@ PAGE = 60
 @dataclass(frozen=True)
 class Thing:
     id: str
-    title: str  # empty for a concept, and for what is no longer kept
+    kind: str = ""
+    title: str = ""  # empty for a concept, and for what is no longer kept
 
 
 @dataclass
@@ -53,23 +54,24 @@ def recall_list(request: HttpRequest) -> HttpResponse:
 
 
 def _occasions(rows: list[Recall]) -> list[Occasion]:
-    titles = _titles([row.name for row in rows])
+    things = _things([row.name for row in rows])
     by_receipt: dict[str, Occasion] = {}
     for row in rows:
         occasion = by_receipt.setdefault(row.receipt, Occasion(row.at, row.get_kind_display()))
-        occasion.things.append(Thing(row.name, titles.get(row.name, "")))
+        occasion.things.append(things.get(row.name, Thing(row.name)))
     return list(by_receipt.values())
 
 
-def _titles(names: list[str]) -> dict[str, str]:
+def _things(names: list[str]) -> dict[str, Thing]:
     memories = Memory.objects.filter(pk__in=_numbers(names, ""))
     evidence = Evidence.objects.filter(pk__in=_numbers(names, "e"))
     sessions = Session.objects.filter(pk__in=_numbers(names, "s"))
-    return {
-        **{str(memory.pk): memory.title for memory in memories},
-        **{str(piece): piece.text for piece in evidence},
-        **{session.label: session.goal for session in sessions},
-    }
+    things = [
+        *(Thing(str(memory.pk), memory.type, memory.title) for memory in memories),
+        *(Thing(str(piece), piece.kind, piece.text) for piece in evidence),
+        *(Thing(session.label, "session", session.goal) for session in sessions),
+    ]
+    return {thing.id: thing for thing in things}
 
 
 def _numbers(names: list[str], prefix: str) -> list[int]:
