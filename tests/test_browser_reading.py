@@ -30,11 +30,15 @@ BODY = f"""[Jump](two.md#größe-1), or read the note.[^n]
 
 
 @pytest.fixture
-def page(pilot, shop, browser):  # noqa: F811
+def link(pilot, shop):
     write(shop, "a/one.md", BODY, FRONT, TYPE)
     write(shop, "a/two.md", "# Größe\n" + "Text.\n\n" * 60 + "# Größe")
     pilot.cli("knowledge", "sync", "--project", shop)
-    link = subprocess.check_output(pilot.command("open", "--print"), text=True).split()[-1]
+    return subprocess.check_output(pilot.command("open", "--print"), text=True).split()[-1]
+
+
+@pytest.fixture
+def page(link, browser):  # noqa: F811
     with browser.new_context(base_url=link.partition("/sign-in")[0], viewport={"width": 360, "height": 700}) as context:
         page = context.new_page()
         page.goto(link)
