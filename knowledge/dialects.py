@@ -8,7 +8,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from markdown import Markdown
-from markdown.blockprocessors import BlockProcessor
+from markdown.blockprocessors import BlockProcessor, BlockQuoteProcessor
 from markdown.inlinepatterns import (
     LINK_RE,
     InlineProcessor,
@@ -58,7 +58,9 @@ def for_concepts() -> Markdown:
 def for_memories() -> Markdown:
     """Only what cannot be mistaken for code, a path or a pattern is taken as Markdown."""
     converter = _converter(SHARED_EXTENSIONS)
-    converter.parser.blockprocessors.deregister("reference")
+    blocks = converter.parser.blockprocessors
+    blocks.deregister("reference")
+    blocks.register(SpacedQuote(converter.parser), "quote", 20)
     patterns = converter.inlinePatterns
     for name in (*LOSSY_PATTERNS, "magic-mail"):
         patterns.deregister(name)
@@ -147,6 +149,12 @@ class PicturesAsLinks(Treeprocessor):
             picture.text = f"Image: {picture.get('alt') or address}"
             picture.tag = "span" if picture in linked else "a"
             picture.attrib = {"href": address}
+
+
+class SpacedQuote(BlockQuoteProcessor):
+    """Leaves `>= 3.11` and `>>> f()` alone."""
+
+    RE = re.compile(r"(^|\n) {0,3}>(?: |$)(.*)", re.MULTILINE)
 
 
 class WebLink(LinkInlineProcessor):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from knowledge import marks
 
-FENCE = re.compile(r"(?<!\S)(?:`{3,}+|~{3,}+)[\w+#-]*+(?!\S)")
+FENCE = re.compile(r"(?<!\S)`{3,}+[\w+#-]*+(?!\S)")
 CODE = re.compile(r"(?<!`)`([^`\n]{1,500}+)`(?!`)")
 LINK = r"(?<![\w\]])!?\[([^\[\]\n]{1,300}+)\]\((%s[^()\s]{1,500}+)\)"
 Rules = list[tuple[re.Pattern[str], str]]
@@ -23,7 +23,7 @@ CERTAIN = _rules(
 IN_CONCEPTS = CERTAIN + _rules(
     (LINK % "", r"\1 (\2)"),
     (r"^(?=[^\n]*--)[ |:-]++$|^===++$", ""),  # rules, and what is under a table's head
-    (r"^[ >]*+(?:# |[-*+] (?:\[ \] )?)?", ""),
+    (r"^(?: |>(?!\S))*+(?:# |[-*+] (?:\[ \] )?)?", ""),
     (r"^\| *+| ?\|$", ""),
     (r"(?<= )\|(?= )", "·"),
     (r"^\[\^([^\]\s]{1,100}+)\]:", r"\1:"),

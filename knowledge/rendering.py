@@ -56,7 +56,9 @@ def is_affordable(prose: str) -> bool:
     cost = prose.count("[^") ** 2 + len(blocks) ** 2 // 4
     for block in blocks:
         lines = block.split("\n")
-        parts = re.split(r"\n(?=[#|]| *[-*] )", block)  # headings, rows and items are each parsed on their own
+        parts = re.split(
+            r"\n(?=[#|]| *(?:[-*+]|\d+[.)]) )", block
+        )  # headings, rows and items are each parsed on their own
         cost += sum(len(part) * len(re.findall(r"[\[<`*\\~&@]|://|www\.|\b_", part)) for part in parts)
         cost += len(lines) ** 2 + len(lines) * max(line.count("|") for line in lines) * CELL_COST
     return cost <= MAX_COST

@@ -12,7 +12,7 @@ INDENT = "    "
 FENCE = re.compile(r"```++(?=[^`]*$)|~~~+")
 ITEM = re.compile(r"(?:[-*+]|\d{1,9}[.)]) +(?=\S)")
 HEADING = re.compile(r"#{1,6} ")
-QUOTE = re.compile(r" *> ?")
+QUOTE = re.compile(r" *>(?: |$)")
 
 
 def of(text: str) -> str:

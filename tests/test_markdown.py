@@ -23,6 +23,8 @@ ONLY_IN_MEMORIES = [
     "*test* and _private_ and __anything__",
     "handlers[name](event)",
     "[key]: value",
+    ">= 3.11\n>>> f()",
+    "Traceback ~~~~ here",
     "&amp; is not &lt; or <br> or <!-- this -->",
     "Ann <ann@example.com>",
     "f(**a) or g(**b)",
@@ -88,6 +90,10 @@ def test_the_extensions_slow_cases_fall_back_to_text(unit):
     assert rendering.render(unit * 3000).startswith('<pre class="plain">')
 
 
+def test_a_long_numbered_list_of_links_is_rendered():
+    assert bare("1. [The page about one thing](https://example.com/one/thing)\n" * 300).count("<li>") == 300
+
+
 def test_slow_text_cannot_pass_for_code():
     assert rendering.render("> " * 3 + "a\r```\r" + "[a](" * 4000).startswith('<pre class="plain">')
 
@@ -102,4 +108,4 @@ def test_any_text_becomes_inert_html(text):
     for markup in (rendering.render(text), rendering.render_memory(text)):
         assert set(re.findall(r"<(\w+)", re.sub(r'="[^"]*"', "", markup))) <= rendering.TAGS
         assert not re.search(r'href="javascript|style="|\x02|\x03', markup)
-    assert plain.of_concept(text).count("script") == text.count("script") or "```" in text or "~~~" in text
+    assert plain.of_concept(text).count("script") == text.count("script") or "```" in text

@@ -66,6 +66,13 @@ def test_only_the_bundles_own_files_are_shown(pilot, shop, path):
     assert pilot.browser().get(f"/knowledge/bundle/{path}").status_code == 404
 
 
+def test_odd_names_break_no_page(pilot, shop):
+    write(shop, "a.md", "[x](/.md) [y](b%0A.md) [z](%00)")
+    write(shop, "line\nbreak.txt")
+    read(pilot, shop, "a")
+    assert len(walk(pilot.browser(), "/knowledge/read/a")) > 1
+
+
 @pytest.mark.parametrize("resource", ["rules/tax.md", "/rules/tax.md", "../rules/tax.md#rate"])
 def test_a_source_that_names_a_concept_is_a_link_and_a_backlink(pilot, shop, resource):
     write(shop, "metrics/net.md", front=f"sources: [{{resource: '{resource}', title: Tax}}]")

@@ -2,6 +2,7 @@
 
 import posixpath
 from contextlib import suppress
+from pathlib import Path
 
 from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
@@ -12,6 +13,7 @@ from knowledge import bundles, frontmatter, links, okf
 from knowledge.frontmatter import Unreadable
 from knowledge.links import Place
 from memories.errors import NotFound, Refused
+from memories.text import printable
 from pilot_site.console import concept_links, pages
 from pilot_site.console.concept_links import Link
 from pilot_site.console.concept_pages import _checkout, _scope
@@ -30,7 +32,7 @@ def bundle(request: HttpRequest, path: str = okf.ROOT) -> HttpResponse:
     names = []
     shown = here
     if file.is_dir():
-        names = sorted(child.name + "/" * child.is_dir() for child in file.iterdir() if not child.name.startswith("."))
+        names = _names_in(file)
         shown = _below(here, "index.md")
     is_root = here.path == okf.ROOT
     return pages.page(
@@ -44,6 +46,12 @@ def bundle(request: HttpRequest, path: str = okf.ROOT) -> HttpResponse:
         listed=[Link(name, concept_links.address(_below(here, name))) for name in names[:MAX_LISTED]],
         unlisted=len(names[MAX_LISTED:]),
     )
+
+
+def _names_in(folder: Path) -> list[str]:
+    """Without those that are hidden, or that no address could hold."""
+    names = (f"{child.name}/" if child.is_dir() else child.name for child in folder.iterdir())
+    return sorted(name for name in names if not name.startswith(".") and "\n" not in name and printable(name) == name)
 
 
 def _below(folder: Place, name: str) -> Place:

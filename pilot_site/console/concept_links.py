@@ -49,7 +49,7 @@ def html(here: Place, body: str) -> SafeString:
         place = links.follow(here.bundle, [path])
         if place is None and posixpath.basename(path) == "index.md":  # a folder is listed even without one
             place = links.follow(here.bundle, [posixpath.dirname(path) or okf.ROOT])
-        if place is None and okf.is_concept(path):  # its page says that it is not written yet
+        if place is None and okf.is_concept(path) and path != ".md":  # its page says that it is not written yet
             place = Place(here.bundle, path)
         return address(place) if place else None
 
