@@ -71,8 +71,8 @@ def _distilling() -> Iterator[Check]:
     verdict = health.assess()
     for message in verdict.capture_faults:
         yield Check("Capture", FAULT, message, "`pilot-memory flush` tries again.")
-    if verdict.level == health.Level.PAUSED:
-        yield Check("Capture", NOTE, f"{verdict.headline}.", verdict.explanation)
+    if verdict.holdup and not verdict.faults:
+        yield Check("Capture", NOTE, f"{verdict.holdup.headline}.", verdict.holdup.explanation)
 
 
 def _history() -> Check:

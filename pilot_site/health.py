@@ -27,25 +27,23 @@ class Level(StrEnum):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Summary:
     level: Level
     headline: str
-    explanation: str
+    explanation: str = ""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    holdup: Summary | None  # a fault or a pause, which every page mentions
     capture_faults: list[str]
     faults: list[str]  # those, and agents that need connecting anew
     defaults: list[Standing]
     accounts: list[Standing]
 
-    @property
-    def is_held_up(self) -> bool:
-        return self.level in (Level.PAUSED, Level.FAULT)
-
-
-@dataclass(frozen=True)
-class Summary:
-    level: Level
-    headline: str
-    explanation: str = ""
+    def summary(self) -> Summary:
+        """On request, since it may read the agents' configuration."""
+        return self.holdup or _without_fault(self.defaults, self.accounts)
 
 
 def assess() -> Verdict:
@@ -56,15 +54,16 @@ def assess() -> Verdict:
     stoppages = _stoppages(defaults, accounts, has_waits=bool(held))
     of_capture = [*stoppages, *held, *_losses()]
     faults = [*of_capture, *filter(None, map(connecting.upgrade_notice, connecting.AGENTS))]
+    holdup: Summary | None
     if stoppages:
-        summary = Summary(Level.FAULT, "Distilling has stopped", STILL_KEPT)
+        holdup = Summary(Level.FAULT, "Distilling has stopped", STILL_KEPT)
     elif held:
-        summary = Summary(Level.FAULT, "Some sessions need you", STILL_KEPT)
+        holdup = Summary(Level.FAULT, "Some sessions need you", STILL_KEPT)
     elif faults:
-        summary = Summary(Level.FAULT, "Something needs you")
+        holdup = Summary(Level.FAULT, "Something needs you")
     else:
-        summary = _pause(defaults, accounts) or _without_fault(defaults, accounts)
-    return Verdict(summary.level, summary.headline, summary.explanation, of_capture, faults, defaults, accounts)
+        holdup = _pause(defaults, accounts)
+    return Verdict(holdup, of_capture, faults, defaults, accounts)
 
 
 def look_again() -> None:

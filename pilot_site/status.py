@@ -31,11 +31,12 @@ def report() -> dict[str, Any]:
     done, total = vectors.counts()
     model_obstacle = embedding.obstacle()
     verdict = health.assess()
+    summary = verdict.summary()
     return {
         "version": __version__,
-        "level": verdict.level.value,
-        "headline": verdict.headline,
-        "explanation": verdict.explanation,
+        "level": summary.level.value,
+        "headline": summary.headline,
+        "explanation": summary.explanation,
         "server": _server(),
         "projects": Project.objects.count(),
         "memories": Memory.objects.filter(status=Memory.Status.ACTIVE).count(),

@@ -206,7 +206,7 @@ def test_the_demo_shows_a_week_a_rule_and_a_trap_as_sample_data(pilot):
         "Sample data",
         "6 sessions kept",
         "1 known error caught",
-        "Rules Money is",
+        "Your rules Money is",
         "In 3 sessions",
         "recalled",
     ):

@@ -7,7 +7,7 @@ from itertools import islice
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from capture.traps import listing
+from capture import reminders
 from memories import freshness, git, recall, recalls
 from memories.homes import Homes
 from memories.models import Checkout
@@ -19,7 +19,7 @@ from pilot_site.console import pages, searching, summaries, week
 from pilot_site.console.sharing_pages import sharing as sharing
 
 PAGE = 40
-SHOWN_BESIDE = 3  # rules, and traps
+SHOWN_RULES = 3
 FRESHNESS_SCAN = 2000  # freshness is not stored, so its filter looks at this many of the newest memories
 
 
@@ -59,8 +59,8 @@ def memories(request: HttpRequest) -> HttpResponse:
         summary=summary,
         week=week.of(project),
         progress=week.progress(project),
-        rules=recall.active(checkout).filter(rule=True).order_by("-pk")[:SHOWN_BESIDE],
-        traps=list(islice(listing.distinct(list(listing.alive(project)[:PAGE])), SHOWN_BESIDE)),
+        rules=reminders.rules(project)[:SHOWN_RULES],
+        traps=reminders.traps(project),
         filters=[{"name": name, "options": options[name], "chosen": chosen[name]} for name in options],
         is_filtered=any(chosen.values()),
         rows=dated,
