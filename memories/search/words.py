@@ -1,6 +1,7 @@
 """Turning what programmers type into FTS5 terms. Both the index and the query go through here."""
 
 import re
+from bisect import bisect_left
 from dataclasses import dataclass
 
 from memories.search import letters
@@ -159,9 +160,16 @@ def _needs_a_boundary(letter: str) -> bool:
 def marker(query: Query) -> re.Pattern[str] | None:
     """Finds the query's words in a text, roughly as the stemmer would."""
     stems = [re.sub(r"(?<=\w{4})(ing|ed|es|s)$", "", word) for word in query.words]
-    patterns = [re.escape(literal) for literal in query.literals]
+    patterns = [re.escape(literal) for literal in (*query.literals, *_as_typed(query))]
     patterns += [rf"(?:\b|_|(?-i:(?=[A-Z]))){stem}(?-i:[a-z]{{0,4}})" if stem.isascii() else stem for stem in stems]
     return re.compile("|".join(sorted(patterns, key=len, reverse=True)), re.IGNORECASE) if patterns else None
+
+
+def _as_typed(query: Query) -> list[str]:
+    """Its words that the index spells otherwise, such as résumé or настройки."""
+    changed = [word for word in WORD.findall(query.text) if fold(word) != word][:MAX_TERMS]
+    grams = [gram for word in changed if letters.is_unspaced(word) for gram in letters.grams_to_find(word)]
+    return [*changed, *grams[:MAX_TERMS]]
 
 
 def snippet(text: str, query: Query | None = None) -> str:
@@ -169,9 +177,16 @@ def snippet(text: str, query: Query | None = None) -> str:
     flat = " ".join(text.split())
     start = 0
     if query and len(flat) > SNIPPET_CHARS:
-        lower = flat.lower()
-        places = [place for word in (*query.literals, *query.words) if (place := lower.find(word)) >= 0]
-        best = max(sorted(places), key=lambda at: sum(0 <= other - at < 150 for other in places), default=0)
+        best = _densest_place(flat, query)
         start = flat.find(" ", best - 40, best) + 1 or best if best > 60 else 0
     end = start + SNIPPET_CHARS
     return ("…" if start else "") + flat[start:end] + ("…" if end < len(flat) else "")
+
+
+def _densest_place(text: str, query: Query) -> int:
+    folded = fold(text).casefold()
+    places = [place for word in (*query.literals, *query.words) if (place := folded.find(word)) >= 0]
+    best = max(sorted(places), key=lambda at: sum(0 <= other - at < 150 for other in places), default=0)
+    if len(folded) == len(text):
+        return best
+    return bisect_left(range(len(text)), best, key=lambda end: len(fold(text[:end]).casefold()))
