@@ -12,11 +12,11 @@ from memories.sharing.lines import AnyLine
 class Report:
     added: int = 0
     already_here: int = 0
-    prompts: int = 0  # added to the history
     collisions: dict[int, int] = field(default_factory=dict)  # the old id, and the new one
     problems: list[str] = field(default_factory=list)
     unplaced: list[str] = field(default_factory=list)  # project names that have no checkout yet
     kept_out: list[str] = field(default_factory=list)  # project names that were left out
+    prompts: int = 0  # added to the history
 
     def take(self, project: Project, root: Path | None, found: Iterable[AnyLine]) -> None:
         for batch in work.batched(found):
