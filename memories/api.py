@@ -142,7 +142,11 @@ def save_memory(request: HttpRequest, body: MemoryIn) -> Status[Any]:
 
 def _checkout_to_save_in(cwd: str, body: MemoryIn) -> Checkout:
     """What holds everywhere can be said anywhere, without making a project of that folder."""
-    if not body.everywhere:
+    is_everywhere = body.everywhere
+    if is_everywhere is None and body.supersedes:
+        asking = checkout_to_read(cwd)
+        is_everywhere = not asking.pk and all(lookup.seen_from(asking, old).everywhere for old in body.supersedes)
+    if not is_everywhere:
         return checkout_for(cwd)
     checkout = checkout_to_read(cwd)
     return checkout if checkout.pk else history.nowhere(Project.for_everywhere())
@@ -154,6 +158,10 @@ def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours
     checkout = checkout_to_read(cwd) if cwd else None
     opened = recall.open_by_id(id, checkout, view=View(context, offset))
     recalls.note(checkout.project_id if checkout else None, Recall.Kind.OPEN, [opened["id"]])
+    if checkout and opened["kind"] == "memory":
+        project = lookup.get(opened["id"]).project
+        if project.pk != checkout.project_id:  # its paths are that project's
+            opened["from_project"], opened["from_project_id"] = project.name, project.pk
     return opened
 
 

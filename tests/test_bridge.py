@@ -168,3 +168,20 @@ def test_looking_in_a_plain_folder_makes_no_project_and_shows_no_other(pilot, sh
     response = pilot.api("GET", path, cwd=pilot.home, **query)
     assert response.status_code == status and b"Cents" not in response.content
     assert Project.objects.count() == 1
+
+
+def test_a_memory_for_everywhere_is_corrected_without_a_project(pilot, call):
+    call("save_memory", LESSON | {"everywhere": True})
+    assert call("save_memory", LESSON | {"title": "Pence", "supersedes": [1000001]}).startswith("Saved #")
+    assert pilot.titles(pilot.home) == ["Pence"]
+    assert Project.objects.count() == 1
+
+
+def test_it_cannot_be_narrowed_to_the_home_folder(call):
+    call("save_memory", LESSON | {"everywhere": True})
+    assert call("save_memory", LESSON | {"supersedes": [1000001], "everywhere": False}).startswith("Nothing was saved")
+
+
+def test_a_search_says_once_that_the_project_is_unknown(call):
+    _, notice = call("search", {"query": "cents"}).splitlines()
+    assert notice.startswith(UNKNOWN)

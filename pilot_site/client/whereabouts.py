@@ -4,11 +4,22 @@ import os
 from typing import Any, NamedTuple
 
 from pilot_site.client import agent_process, saved, surroundings
-from pilot_site.client.tools import Api, ToolError
+from pilot_site.client.tools import Api, Json, ToolError, segment
 
 MAX_ID_CHARS = 255
 MAX_META_FIELDS = 50
 REMEDY = "Ask the user to open the project's folder, or to check Pilot's hooks with `pilot-memory doctor`."
+SERVERS_NOTICE = "Pilot knows no project in "
+
+
+class _ApiWithoutProject(Api):
+    """Every reply says that the project is unknown, so a search need not say it too."""
+
+    def call(self, method: str, path: str, fields: Json) -> Json:
+        answer = super().call(method, path, fields)
+        if "notices" in answer:
+            answer["notices"] = [one for one in answer["notices"] if not one.startswith(SERVERS_NOTICE)]
+        return answer
 
 
 class Whereabouts(NamedTuple):
@@ -25,9 +36,19 @@ class Whereabouts(NamedTuple):
         )
 
     def refuse_to_misfile(self, tool: str, arguments: object) -> None:
-        is_for_everywhere = isinstance(arguments, dict) and arguments.get("everywhere") is True
-        if self.is_nowhere and (tool == "save_knowledge" or (tool == "save_memory" and not is_for_everywhere)):
+        if not self.is_nowhere:
+            return
+        if tool == "save_knowledge" or (tool == "save_memory" and not self._is_for_everywhere(arguments)):
             raise ToolError(f"Nothing was saved. {REMEDY}")
+
+    def _is_for_everywhere(self, arguments: object) -> bool:
+        """A correction that does not say is so if what it corrects was."""
+        if not isinstance(arguments, dict):
+            return False
+        said, replaced = arguments.get("everywhere"), arguments.get("supersedes")
+        if said is not None or not (replaced and isinstance(replaced, list)):
+            return said is True
+        return all(self.api.call("GET", f"/memories/{segment(old)}", {}).get("everywhere") for old in replaced)
 
 
 def find(api: Api, meta: object) -> Whereabouts:
@@ -41,8 +62,10 @@ def find(api: Api, meta: object) -> Whereabouts:
             raise
     api = api._replace(cwd=answer.get("cwd", api.cwd), session=answer.get("session", api.session))
     if not answer.get("is_hooked") and _is_nowhere(api.cwd):
-        return Whereabouts(api, is_known=False, is_nowhere=True)
-    return Whereabouts(api, is_known=answer.get("is_known", True))
+        return Whereabouts(_ApiWithoutProject(*api), is_known=False, is_nowhere=True)
+    if not answer.get("is_known", True):
+        return Whereabouts(_ApiWithoutProject(*api), is_known=False)
+    return Whereabouts(api)
 
 
 def _own_folder(api: Api) -> str:
