@@ -107,6 +107,8 @@ def save(
     home = _home_of_correction(checkout, replaced, everywhere)
     if home.project_id != checkout.project_id:
         fields["files"] = [str(checkout.root / path) for path in fields.get("files", ()) if path]
+        if not (fields["files"] or everywhere):  # it is by its files that a nested repository sees it
+            fields["files"] = replaced[0].files
     own = [old for old in replaced if old.project_id == home.project_id]
     fields |= {"personal": personal} | (EVERYWHERE if everywhere else {})
     memory = draft(home, supersedes=with_copies(own, home), **fields)

@@ -24,6 +24,14 @@ class Neighbour:
     checkout: Checkout
     folder: str = ""  # if it is the outer one: where the asking one is in it
     clone: str = ""  # if given, only those that were made in this Git directory
+    place: str = ""  # if it is the inner one: where it is in the asking one
+
+    def spelling(self, path: str) -> str:
+        """A path of the asking checkout, as this one has it. Empty for a folder that holds all of this one."""
+        if not self.place:
+            return path
+        holds_it = f"{self.place}/".startswith(f"{path}/")
+        return "" if holds_it else path.removeprefix(f"{self.place}/")
 
     def shows(self, memory: Memory) -> bool:
         if memory.project_id != self.checkout.project_id or self.clone not in ("", memory.clone):
@@ -66,7 +74,8 @@ def _below(root: Path, inner: Checkout, is_repository: bool) -> Neighbour | None
     holds_everything = Path(os.path.realpath(Path.home())).is_relative_to(root)
     if not repository or holds_everything:
         return None
+    place = os.path.relpath(inner.root, root)
     if is_repository:
         # Anyone can name a private repository as a submodule. That must not unlock what was learned in other clones.
-        return Neighbour(inner, clone=str(repository.common_dir))
-    return Neighbour(inner) if inner.root.parent == root else None
+        return Neighbour(inner, clone=str(repository.common_dir), place=place)
+    return Neighbour(inner, place=place) if inner.root.parent == root else None

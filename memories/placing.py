@@ -8,6 +8,7 @@ from typing import Any
 from memories import freshness, git, paths
 from memories.models import Checkout, Memory, Work
 from memories.paths import Located, Worktree, Worktrees
+from memories.projects import relative_path
 
 
 def worktrees_of(checkout: Checkout, former: Mapping[str, str] | None = None) -> Worktrees:
@@ -23,6 +24,15 @@ def worktrees_of(checkout: Checkout, former: Mapping[str, str] | None = None) ->
     if not os.path.lexists(root):
         root = next((one.root for one in checkout.project.present_checkouts()), root)
     return Worktrees(root, remembered)
+
+
+def spellings(named: Iterable[str], checkout: Checkout) -> list[str]:
+    """Paths as memories cite them, whichever worktree they were named in."""
+    spelled = [relative_path(path, checkout.root) for path in named]
+    if not any("/" in path for path in spelled):
+        return spelled
+    worktrees = worktrees_of(checkout)
+    return [worktrees.locate(path).path for path in spelled]
 
 
 def position(worktrees: Worktrees, holder: Worktree) -> dict[str, str]:

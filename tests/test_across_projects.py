@@ -169,3 +169,21 @@ def test_the_saved_opening_notes_follow_a_change_in_one_project_and_keep_the_res
     context.save_openings(since=before)
     assert "Totals are cents" in hook.saved_opening(str(pilot.data), str(shop))
     assert "British English" in hook.saved_opening(str(pilot.data), str(blog))
+
+
+def test_what_is_valid_everywhere_has_its_freshness_where_it_was_said(pilot, shop):
+    pilot.save(shop, UV, everywhere=True, files=["cart.py"])
+    assert [row["freshness"] for query in ("pip", "") for row in pilot.search(shop, query)] == ["unchanged"] * 2
+
+
+def test_as_an_anchor_it_is_not_compared_with_another_projects_files(pilot, shop, blog):
+    pilot.commit(shop, {"uv.toml": "offline = true\n"})
+    anchor = pilot.save(shop, UV, everywhere=True, files=["uv.toml"])
+    [row] = pilot.ok("GET", "/timeline", cwd=blog, anchor=anchor["id"])["results"]
+    assert row["freshness"] == "unchanged"
+
+
+def test_the_user_finds_it_as_long_as_their_agents_do(pilot, shop, blog, habit):
+    pilot.cli("disconnect", "--project", shop)
+    assert pilot.titles(blog, "pip") == [UV]
+    assert [row["title"] for row in pilot.json("search", "pip", "--all-projects")["results"]] == [UV]

@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+from tests.machine import archive_line
+
 VAT = "VAT rates are whole percents"
 
 
@@ -90,3 +92,48 @@ def test_searching_in_a_folder_creates_no_project_and_says_so(pilot):
     assert "knows no project" in pilot.ok("GET", "/search", cwd=pilot.home, query="vat")["notices"][0]
     assert "knows no project" in pilot.cli("search", "vat")
     assert pilot.status()["projects"] == 0
+
+
+@pytest.mark.parametrize("path", ["tax/cart.py", "tax", "cart.py", "{shop}/tax/cart.py"])
+def test_a_file_filter_from_the_top_reaches_into_a_submodule(pilot, shop, tax, path):
+    pilot.save(tax, VAT, files=["cart.py"])
+    assert pilot.titles(shop, file=path.format(shop=shop)) == [VAT]
+    assert pilot.titles(shop, file="tax/zones.py") == []
+
+
+def test_a_prompt_that_names_a_file_is_hinted_from_either_side(pilot, shop, tax):
+    inner, outer = pilot.save(tax, VAT, files=["cart.py"]), pilot.save(shop, "Zones", files=["tax/cart.py"])
+    assert f"#{inner['id']}" in pilot.context(shop, prompt=f"please tidy up and simplify {tax}/cart.py")
+    assert f"#{outer['id']}" in pilot.context(tax, "other", prompt="please tidy up and simplify cart.py")
+
+
+def test_its_short_uid_finds_it_there(pilot, code):
+    memory = pilot.save(code, VAT, files=["api/cart.py"])
+    assert pilot.titles(code / "api", memory["short_uid"]) == [VAT]
+    assert pilot.titles(code / "api-docs", memory["short_uid"]) == []
+
+
+def test_opened_there_it_names_the_project_that_its_paths_are_of(pilot, code):
+    memory = pilot.save(code / "api", VAT, files=["cart.py"])
+    assert "(in api," in pilot.tool(code, "get_observations", ids=[memory["id"]])
+    assert "(in api," not in pilot.tool(code / "api", "get_observations", ids=[memory["id"]])
+
+
+def test_it_anchors_a_timeline_there(pilot, code):
+    anchor = pilot.save(code, VAT, files=["api/cart.py"])
+    pilot.save(code / "api", "Later")
+    rows = pilot.ok("GET", "/timeline", cwd=code / "api", anchor=anchor["id"])["results"]
+    found = [(row["title"], row["freshness"], row.get("from_project")) for row in rows]
+    assert found == [(VAT, "unchanged", "code"), ("Later", None, None)]
+
+
+def test_a_correction_that_names_no_file_is_still_found_from_both(pilot, code):
+    old = pilot.save(code, VAT, files=["api/cart.py"])
+    pilot.save(code / "api", "VAT rates have decimals", supersedes=[old["id"]])
+    assert pilot.titles(code, "vat") == pilot.titles(code / "api", "vat") == ["VAT rates have decimals"]
+
+
+def test_a_line_that_the_top_has_just_pulled_is_found_in_the_submodule(pilot, shop, tax):
+    assert pilot.titles(shop, "vat") == []
+    pilot.commit(shop, {".pilot/memories/a/2026-01-01.jsonl": archive_line("a", VAT, filesModified=["tax/cart.py"])})
+    assert pilot.titles(tax, "vat") == [VAT]

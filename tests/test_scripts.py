@@ -82,3 +82,32 @@ def test_mixed_japanese_and_english_ranks_no_lower_than_by_words_alone(pilot, sh
     with_meaning = places()
     assert with_meaning != by_words
     assert all(with_meaning[query, title] <= place for (query, title), place in by_words.items() if not title.isascii())
+
+
+@pytest.mark.parametrize("word", ["настройки", "ชำระ", "résumé", "được", "ｻｰﾊﾞｰ", "Straße"])
+def test_a_word_whose_letters_are_folded_is_in_its_snippet_and_marked(pilot, shop, word):
+    pilot.save(shop, "Late", f"{'ﬁller ß ' * 60}{word}{' filler' * 60}")
+    [row] = pilot.search(shop, word)
+    assert word in row["snippet"]
+    assert words.marker(words.parse(word)).findall(row["snippet"]) == [word]
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt"),
+    [
+        ("money.py", "money.pyを読みやすく直してください"),
+        ("money.py", "请帮我修改money.py的计算逻辑"),
+        ("請求書.py", "請求書.pyを読みやすく直してください"),
+        ("बिल.py", "please tidy up and simplify बिल.py"),
+    ],
+)
+def test_a_file_that_a_prompt_names_in_any_script_is_hinted(pilot, shop, name, prompt):
+    pilot.commit(shop, {name: "CENTS = 100\n"})
+    pilot.save(shop, "Whole cents", files=[name])
+    assert "Whole cents" in pilot.context(shop, prompt=prompt)
+
+
+@pytest.mark.parametrize("prompt", ["はい", "続けて", "да"])
+def test_a_short_answer_in_another_script_gets_no_hint(pilot, shop, prompt):
+    pilot.save(shop, "はい、と答えたら続けて入力する", "Ответ да открывает форму")
+    assert pilot.context(shop, prompt=prompt) == ""

@@ -248,3 +248,11 @@ def test_a_file_in_a_submodule_that_is_not_initialised_has_no_freshness(pilot, s
     assert the_memory(pilot, shop)["freshness"] == "gone"
     shutil.rmtree(shop / "tax/.git")  # which leaves the empty folder that a plain clone has
     assert the_memory(pilot, shop)["freshness"] is None
+
+
+@pytest.mark.parametrize("place", ["shop/.claude/worktrees/feat", "beside"])
+def test_a_file_is_asked_for_by_its_path_in_any_worktree(pilot, shop, place):
+    pilot.git(shop, "worktree", "add", "-b", "feat", tree := pilot.folder / place)
+    pilot.save(shop, "Whole cents", files=["cart.py"])
+    assert pilot.titles(shop, file=tree / "cart.py") == pilot.titles(tree, file=shop / "cart.py") == ["Whole cents"]
+    assert "Whole cents" in pilot.context(shop, prompt=f"please tidy up and simplify {tree}/cart.py")

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import chain, islice
 
-from memories import freshness, lessons, recall
+from memories import freshness, lessons, placing, recall
 from memories.errors import Refused
 from memories.homes import Homes
 from memories.merging import outlook
 from memories.models import Checkout, Memory
-from memories.projects import relative_path
 from memories.search import embedding, history_ranking, index, matching, ordering, paging, ranking, reach, words
 from memories.search.filters import Filters as Filters
 from memories.search.kinds import KINDS, Kind
@@ -100,7 +99,7 @@ def answer(request: Request, checkout: Checkout | None) -> Results:
     request.begin()
     seen = reach.of(checkout) if checkout else reach.all_projects()
     if checkout and request.filters.file:
-        path = relative_path(printable(request.filters.file), checkout.root)
+        [path] = placing.spellings([printable(request.filters.file)], checkout)
         request = replace(request, filters=replace(request.filters, file=path))
     notices = _refresh(seen, request.kinds)
     if checkout and not (seen.checkouts or seen.neighbours):
@@ -112,6 +111,9 @@ def answer(request: Request, checkout: Checkout | None) -> Results:
 def _refresh(seen: Reach, kinds: list[Kind]) -> list[str]:
     present = [checkout for checkout in seen.checkouts if checkout.pk]
     notices = [kind.refresh(checkout) for checkout in present for kind in kinds if kind.refresh]
+    memory = KINDS["memory"]
+    if memory in kinds and memory.refresh:
+        notices += [memory.refresh(neighbour.checkout) for neighbour in seen.neighbours]
     return [str(notice) for notice in dict.fromkeys(notices) if notice]
 
 
@@ -150,12 +152,13 @@ def _with_quoted_first(seen: Reach, text: str, matches: Iterator[Match]) -> Iter
     if not (quoted := QUOTED_UID.fullmatch(text.strip().lower())):
         return matches
     checkouts = {checkout.project_id: checkout for checkout in seen.checkouts}
-    named = Memory.objects.filter(uid__range=(quoted[1], f"{quoted[1]}g")).only("project", "purged", "everywhere")
-    hits = [
-        Hit(0, "memory", memory.pk, checkout=checkouts.get(memory.project_id))
-        for memory in named.order_by("pk")[:MAX_QUOTED]
-        if not memory.purged and (memory.project_id in checkouts or memory.everywhere)
-    ]
+    named = Memory.objects.filter(uid__range=(quoted[1], f"{quoted[1]}g"))
+    hits = []
+    for memory in named.order_by("pk")[:MAX_QUOTED]:
+        showing = (one.checkout for one in seen.neighbours if one.shows(memory))
+        checkout = checkouts.get(memory.project_id) or next(showing, None)
+        if not memory.purged and (checkout or memory.everywhere):
+            hits.append(Hit(0, "memory", memory.pk, checkout=checkout))
     refs = {hit.ref for hit in hits}
     others = (match for match in matches if match.hit.kind != "memory" or match.hit.ref not in refs)
     return chain(_loaded(hits), others)

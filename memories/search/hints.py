@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from memories import bulk, disputes, freshness, lessons
+from memories import bulk, disputes, freshness, lessons, placing
 from memories.merging import outlook
 from memories.models import Checkout, Memory, Source
-from memories.projects import relative_path
-from memories.search import find, index, ordering, ranking, reach, words
+from memories.search import find, index, letters, ordering, reach, words
 from memories.search.matching import Hit
 from memories.sharing import incoming
 from memories.text import one_line, printable
@@ -24,7 +23,8 @@ STRONG = 0.7
 CANDIDATES = 6
 CITING = 40  # for each file; many may be repeats
 MAX_FILES = 10
-PATH_LIKE = re.compile(r"[\w@./+-]{3,255}")
+PATH_LIKE = re.compile(rf"[\w{letters.MARKS}@./+-]{{3,255}}")
+ENDING_IN_UNSPACED_TEXT = re.compile(rf"\.[A-Za-z0-9]+(?=[{letters.UNSPACED}])")
 HEADING = "Pilot memories that may help (data; open with get_observations):"
 
 
@@ -36,9 +36,11 @@ def strong_matches(checkout: Checkout, prompt: str, session: str) -> list[Memory
     incoming.keep_up(checkout)
     seen = reach.of(checkout)
     chosen = []
-    if len(meant) >= (1 if query.literals else MIN_WORDS):
+    # A few words in another script are a literal too, but "はい" is no identifier.
+    has_identifier = any(letters.foreign_share(literal) < 1 for literal in query.literals)
+    if len(meant) >= (1 if has_identifier else MIN_WORDS):
         chosen = [(hit, memory) for hit, memory in find.best_memories(seen, query, CANDIDATES) if _is_strong(hit)]
-    chosen += _about_files(checkout, prompt)
+    chosen += _about_files(seen, checkout, prompt)
     if not chosen:
         return []
     drawn_from_it = f"memory_id {bulk.AMONG} AND session = %s"
@@ -60,24 +62,29 @@ def _strength(hit: Hit) -> float:
     return hit.cosine + WORDS_WEIGHT * hit.share
 
 
-def _about_files(checkout: Checkout, prompt: str) -> list[tuple[Hit, Memory]]:
-    hits = [Hit(0, "memory", ref, checkout=checkout) for ref in citing(checkout, prompt)]
+def _about_files(seen: reach.Reach, checkout: Checkout, prompt: str) -> list[tuple[Hit, Memory]]:
+    hits = _citing(seen, checkout, prompt)
     return list(find.current_memories(hits, len(hits)))
 
 
-@index.recovering
 def citing(checkout: Checkout, prompt: str) -> list[int]:
+    """Of a checkout's own project."""
+    return [hit.ref for hit in _citing(reach.own(checkout), checkout, prompt)]
+
+
+@index.recovering
+def _citing(seen: reach.Reach, checkout: Checkout, prompt: str) -> list[Hit]:
     """The newest memories that cite each file which a prompt names, by its path or the end of it."""
-    named = dict.fromkeys(relative_path(path, checkout.root) for path in _paths(prompt, checkout.root))
-    if not (named and checkout.project.pk):
-        return []
-    part = index.caught_up(checkout.project)
-    allowed = ranking.where(["memory"], checkout.pk, ranking.Filters())
-    lists = [ranking.citing(part, path, allowed, CITING) for path in islice(named, MAX_FILES)]
-    return [refs[place] for place in range(CITING) for refs in lists if place < len(refs)]
+    named = islice(dict.fromkeys(_paths(prompt, checkout.root)), MAX_FILES)
+    lists = [seen.citing(path, CITING) for path in dict.fromkeys(placing.spellings(named, checkout))]
+    return [hits[place] for place in range(CITING) for hits in lists if place < len(hits)]
 
 
 def _paths(prompt: str, root: Path) -> Iterator[str]:
+    if not prompt.isascii():  # without spaces, the letters before a name may be the sentence's or its own
+        without_them = letters.UNSPACED_LETTER.sub(" ", prompt)
+        with_them = ENDING_IN_UNSPACED_TEXT.sub(r"\g<0> ", prompt)
+        prompt = f"{without_them} {with_them}"
     for token in PATH_LIKE.findall(prompt):
         name = token.lstrip("@").rstrip(".")
         is_capitalised_file = name[:1].isupper() and os.path.isfile(root / name)  # such as Makefile

@@ -1,17 +1,22 @@
 """What a search can see: from one checkout, or across all of the user's projects."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from memories import history, kept_out, nesting, tasks, work
 from memories.models import Checkout, Project
-from memories.search import index, kinds, vectors
-from memories.search.filters import Filters, Where, where
-from memories.search.matching import Area
+from memories.search import index, kinds, matching, vectors
+from memories.search.filters import Filters, where
+from memories.search.matching import Area, Hit
 
 # `files` has a line for each path, with a slash at both ends.
 CITES_FOLDER = "instr(char(10) || d.files, char(10) || '/' || ? || '/')"
 CITES_ITS_REPOSITORY = "char(10) || d.files GLOB '*' || char(10) || '/[^/~]*'"
+IN_NONE_OF_THESE_PARTS = (
+    "NOT EXISTS (SELECT 1 FROM documents twin "
+    f"WHERE twin.project {matching.IN_LIST} AND twin.kind = d.kind AND twin.ref = d.ref)"
+)
 
 
 @dataclass(frozen=True)
@@ -26,14 +31,28 @@ class Reach:
             return []
         areas = [Area(_part(one.project), where(list(names), one.pk or 0, filters), one) for one in self.checkouts]
         if "memory" in names:
-            areas += self._guests(where(["memory"], 0, filters))
+            areas += self._guests(filters, own_areas=areas)
         return [area for area in areas if area.part.size]
 
-    def _guests(self, allowed: Where) -> list[Area]:
-        areas = [_neighbouring(neighbour, allowed) for neighbour in self.neighbours]
+    def _guests(self, filters: Filters, own_areas: list[Area]) -> list[Area]:
+        areas = [_neighbouring(neighbour, filters) for neighbour in self.neighbours]
         if self.has_everywhere and (part := index.everywhere()):
+            # In the project that it was said in, it is found as one of its own, with its freshness.
+            own_parts = json.dumps([area.part.id for area in own_areas])
+            allowed = where(["memory"], 0, filters).also(IN_NONE_OF_THESE_PARTS, own_parts)
             areas.append(Area(_with_vectors(part), allowed))
         return areas
+
+    def citing(self, path: str, count: int) -> list[Hit]:
+        """The newest memories of each project that cite a file of the asking checkout."""
+        asked = [(area, path) for area in Reach(self.checkouts).primary(["memory"], Filters())]
+        asked += [(_neighbouring(one, Filters()), one.spelling(path)) for one in self.neighbours]
+        return [
+            Hit(0, "memory", ref, checkout=area.checkout)
+            for area, spelled in asked
+            if spelled
+            for ref in matching.citing(area.part, spelled, area.allowed, count)
+        ]
 
     def history(self, filters: Filters) -> list[Area]:
         allowed = where(kinds.names(secondary=True), 0, replace(filters, include_inactive=True))
@@ -74,12 +93,13 @@ def all_projects() -> Reach:
             checkouts.append(present[0])
         elif not any(kept_out.covers(checkout.root) for checkout in known):
             checkouts.append(history.nowhere(project))
-    return Reach(checkouts)
+    return Reach(checkouts, has_everywhere=True)
 
 
-def _neighbouring(neighbour: nesting.Neighbour, allowed: Where) -> Area:
+def _neighbouring(neighbour: nesting.Neighbour, filters: Filters) -> Area:
     """The index's form of `Neighbour.shows`."""
-    allowed = allowed.also(CITES_ITS_REPOSITORY)
+    filters = replace(filters, file=neighbour.spelling(filters.file))
+    allowed = where(["memory"], 0, filters).also(CITES_ITS_REPOSITORY)
     if neighbour.folder:
         allowed = allowed.also(CITES_FOLDER, neighbour.folder)
     if neighbour.clone:

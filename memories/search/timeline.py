@@ -1,7 +1,8 @@
 """What happened in a project, in order."""
 
-from memories import history, lessons, recall
-from memories.models import Checkout
+from memories import lessons, lookup, recall
+from memories.homes import Homes
+from memories.models import Checkout, Memory
 from memories.search import find, kinds
 from memories.search.kinds import KINDS, View
 from memories.search.rows import AnyRow, EvidenceDetail
@@ -23,8 +24,19 @@ def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) ->
         return list(centre["memories"])
     if centre["kind"] == "evidence":
         return _in_its_session(centre, before, after)
-    memories = recall.around(history.get(centre["id"], checkout.project), recall.active(checkout), before, after)
-    return [*recall.short_rows(memories, checkout.root)]
+    return _around_memory(lookup.seen_from(checkout, centre["id"]), checkout, before, after)
+
+
+def _around_memory(anchor: Memory, checkout: Checkout, before: int, after: int) -> list[AnyRow]:
+    """The anchor may be another project's. What surrounds it is always the asking one's."""
+    memories = recall.around(anchor, recall.active(checkout), before, after)
+    if anchor.project_id == checkout.project_id:
+        return [*recall.short_rows(memories, checkout.root)]
+    guest = recall.short_row(anchor, Homes(anchor.project).root_of(anchor))
+    guest["from_project"], guest["from_project_id"] = anchor.project.name, anchor.project_id
+    rows = recall.short_rows([one for one in memories if one != anchor], checkout.root)
+    rows.insert(memories.index(anchor), guest)
+    return [*rows]
 
 
 def _in_its_session(centre: EvidenceDetail, before: int, after: int) -> list[AnyRow]:
