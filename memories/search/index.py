@@ -275,7 +275,8 @@ def update_all() -> None:
     for project_id, kind in changed:
         if work.stopping.is_set():
             return
-        caught_up(projects[project_id], history=KINDS[kind].secondary)
+        if project_id in projects:  # or it has just been joined to another
+            caught_up(projects[project_id], history=KINDS[kind].secondary)
     everywhere()
     db.execute("UPDATE followed SET change = ?", [latest])
 
