@@ -21,6 +21,7 @@ PAGES = [
     "/evidence/e3/",
     "/traps/",
     "/status/",
+    "/recalls/",
     "/knowledge/",
     "/knowledge/new/",
 ]
