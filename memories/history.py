@@ -104,9 +104,10 @@ def save(
         everywhere = any(old.everywhere for old in replaced)
     if personal is None:
         personal = any(old.personal for old in replaced)
-    home = _home_of_correction(checkout, replaced, everywhere)
+    cited = [checkout.root / path for path in fields.get("files", ()) if path]
+    home = _home_of_correction(checkout, replaced, cited, everywhere)
     if home.project_id != checkout.project_id:
-        fields["files"] = [str(checkout.root / path) for path in fields.get("files", ()) if path]
+        fields["files"] = list(map(str, cited))
         if not (fields["files"] or everywhere):  # it is by its files that a nested repository sees it
             fields["files"] = replaced[0].files
     own = [old for old in replaced if old.project_id == home.project_id]
@@ -119,15 +120,18 @@ def save(
     return memory
 
 
-def _home_of_correction(checkout: Checkout, replaced: list[Memory], everywhere: bool) -> Checkout:
+def _home_of_correction(checkout: Checkout, replaced: list[Memory], cited: list[Path], everywhere: bool) -> Checkout:
     """Beside what it corrects, so that it is found from the same places."""
     if not replaced or any(old.project_id == checkout.project_id for old in replaced):
         return checkout
     first = replaced[0]
     if first.everywhere and everywhere:
         return checkout_of(first) or nowhere(first.project)
-    showing = (one.checkout for one in nesting.neighbours(checkout) if one.shows(first))
-    return next(showing, checkout)
+    for neighbour in nesting.neighbours(checkout):
+        holds_its_files = all(path.is_relative_to(neighbour.checkout.root) for path in cited)
+        if neighbour.shows(first) and holds_its_files:
+            return neighbour.checkout
+    return checkout
 
 
 def with_copies(memories: Sequence[Memory], checkout: Checkout | None) -> list[Memory]:

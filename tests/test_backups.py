@@ -51,6 +51,7 @@ def backup(pilot, shop):
     return path
 
 
+@pytest.mark.slow
 def test_a_backup_restores_everything_into_an_empty_folder(pilot, shop, newcomer, backup):
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
     with zipfile.ZipFile(backup) as archive:

@@ -137,3 +137,9 @@ def test_a_line_that_the_top_has_just_pulled_is_found_in_the_submodule(pilot, sh
     assert pilot.titles(shop, "vat") == []
     pilot.commit(shop, {".pilot/memories/a/2026-01-01.jsonl": archive_line("a", VAT, filesModified=["tax/cart.py"])})
     assert pilot.titles(tax, "vat") == [VAT]
+
+
+def test_a_correction_that_cites_only_the_tops_files_belongs_to_the_top(pilot, shop, tax):
+    old = pilot.save(tax, VAT, files=["cart.py"])
+    pilot.save(shop, "VAT rates come from the shop", files=["cart.py"], supersedes=[old["id"]])
+    assert (pilot.titles(shop, "vat"), pilot.titles(tax, "vat")) == (["VAT rates come from the shop"], [])

@@ -36,6 +36,7 @@ def state(pilot, name):
     return next(provider for provider in pilot.status()["providers"] if provider["name"] == name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["claude", "codex"])
 @pytest.mark.parametrize(("sample", "outcome"), [(sample, key) for key in OUTCOMES for sample in OUTCOMES[key]])
 def test_recorded_failures_are_classified_and_lose_nothing(pilot, shop, name, sample, outcome):

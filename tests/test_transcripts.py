@@ -243,6 +243,7 @@ def test_each_prompt_and_final_answer_of_the_samples_is_there_once(pilot):
     check_said_once(pilot, SAMPLES)
 
 
+@pytest.mark.slow
 def test_each_prompt_and_final_answer_of_public_transcripts_is_there_once(pilot, public):
     check_said_once(pilot, public / "transcripts")
 

@@ -28,7 +28,10 @@ SYMBOLIC = re.compile(r"(?<=[A-Za-z])(\+\+|#)(?![A-Za-z])")
 ACCENT = re.compile(
     "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u065f\u0670\u200d\ufe00-\ufe0f]"
 )
-PLAIN_LETTERS = str.maketrans({"ß": "ss", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "ı": "i"})
+PERSIAN_FORMS = {"\u06a9": "\u0643", "\u06cc": "\u064a"}  # of kaf and yeh, which keyboards mix with the Arabic ones
+PLAIN_LETTERS = str.maketrans(
+    {"ß": "ss", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "ı": "i", **PERSIAN_FORMS}
+)
 ASCII_SEPARATORS = {code: " " for code in range(128) if chr(code) not in string.ascii_letters + string.digits}
 LATIN_LETTER = re.compile("[A-Za-z]")
 FOREIGN_LETTER = re.compile(r"[^\W\d\x00-\x7f]")
