@@ -1,6 +1,8 @@
 """Where a project's concepts are."""
 
 import hashlib
+import os
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +30,10 @@ class Bundle:
     def file(self, path: str = "") -> Path:
         """Refused if it leads outside the bundle or through a link."""
         if self.scope == "project":
+            if not has_folder(self.checkout):
+                raise Refused(
+                    "The repository's concepts are out of reach, since its folder is not on this machine now."
+                )
             return files.below(self.checkout.root, f"{FOLDER}/{path}")
         return files.below(personal_root(self.checkout.project), f"./{path}")
 
@@ -51,6 +57,15 @@ class Bundle:
         except OSError as error:
             raise Refused(f"{path} cannot be written: {error.strerror}.") from error
 
+    def put_aside(self, path: str, content: bytes) -> Path:
+        """Keep a version that lost to another, outside the repository."""
+        target = Path(settings.DATA_DIR, "put-aside", self.checkout.project.uid, revision(content), path)
+        try:
+            files.write_atomically(target, content, 0o600)
+        except OSError as error:
+            raise Refused(f"Nothing was saved, since {target} cannot be written: {error.strerror}.") from error
+        return target
+
     def rows(self) -> QuerySet[Concept]:
         checkout = self.checkout if self.scope == "project" else None
         return Concept.objects.filter(project=self.checkout.project_id, checkout=checkout)
@@ -60,8 +75,14 @@ def personal_root(project: Project) -> Path:
     return Path(settings.DATA_DIR, "knowledge", project.uid)
 
 
+def has_folder(checkout: Checkout) -> bool:
+    """False for the stand-in of a project whose folder is gone. Its personal concepts are still here."""
+    return checkout.path != os.devnull
+
+
 def of(checkout: Checkout, scope: str | None = None) -> list[Bundle]:
-    return [Bundle(checkout, one) for one in SCOPES if scope in (None, "", one)]
+    scopes = SCOPES if has_folder(checkout) else ("personal",)
+    return [Bundle(checkout, one) for one in scopes if scope in (None, "", one)]
 
 
 def exist(checkout: Checkout) -> bool:
@@ -69,7 +90,22 @@ def exist(checkout: Checkout) -> bool:
 
 
 def for_new(checkout: Checkout, scope: str | None) -> Bundle:
-    return Bundle(checkout, scope or ("project" if checkout.project.sharing else "personal"))
+    is_shared = checkout.project.sharing and has_folder(checkout)
+    return Bundle(checkout, scope or ("project" if is_shared else "personal"))
+
+
+def holder(among: list[Bundle], path: str) -> tuple[Bundle, str] | None:
+    """The file that has this path, or one that macOS would take for the same."""
+    wanted = _folded(path)
+    for bundle in among:
+        for other, _ in bundle.walk():
+            if _folded(other) == wanted:
+                return bundle, other
+    return None
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFD", path).casefold()
 
 
 def path_of(concept_id: str) -> str:

@@ -19,7 +19,7 @@ OPENING = re.compile(r"\ufeff?---[ \t]*\r?\n")
 CLOSING = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[^\W\d_](?:[\w./@+()'-]|:(?=[\w/])| (?=\w))*\Z")
-MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.]+Z)?\Z")
+MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.]+(?:Z|[+-]\d\d:\d\d))?\Z")
 
 
 class Unreadable(Refused):

@@ -18,7 +18,8 @@ def keep_up(checkout: Checkout) -> str:
     """Synchronize now if few files have changed, and in the background if many. Returns a notice, if one is due."""
     if not (bundles.exist(checkout) or _any_concept(checkout)):
         return ""
-    changed = sync.run(checkout, only_if_few=work.serving.is_set())
+    can_be_queued = work.serving.is_set() and bundles.has_folder(checkout)
+    changed = sync.run(checkout, only_if_few=can_be_queued)
     if changed is None:
         work.soon(synchronize, checkout.pk)
         return "Many concepts have changed and are still being read, so some may be missing."
