@@ -31,9 +31,7 @@ class Bundle:
         """Refused if it leads outside the bundle or through a link."""
         if self.scope == "project":
             if not has_folder(self.checkout):
-                raise Refused(
-                    "The repository's concepts are out of reach, since its folder is not on this machine now."
-                )
+                raise Refused("The repository's concepts are out of reach while its folder is missing.")
             return files.below(self.checkout.root, f"{FOLDER}/{path}")
         return files.below(personal_root(self.checkout.project), f"./{path}")
 
