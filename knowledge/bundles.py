@@ -20,6 +20,7 @@ from memories.text import printable
 SCOPES = ("project", "personal")
 FOLDER = ".pilot/knowledge"
 MAX_ID_BYTES = 240
+OUT_OF_REACH = "The repository's concepts are out of reach while its folder is missing."
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Bundle:
         """Refused if it leads outside the bundle or through a link."""
         if self.scope == "project":
             if not has_folder(self.checkout):
-                raise Refused("The repository's concepts are out of reach while its folder is missing.")
+                raise Refused(OUT_OF_REACH)
             return files.below(self.checkout.root, f"{FOLDER}/{path}")
         return files.below(personal_root(self.checkout.project), f"./{path}")
 

@@ -25,6 +25,8 @@ def find(checkout: Checkout, path: str, scope: str | None = None) -> list[tuple[
 def get(checkout: Checkout, concept_id: str, scope: str | None = None) -> dict[str, Any]:
     path = bundles.path_of(concept_id)
     if not (found := find(checkout, path, scope)):
+        if scope != "personal" and not bundles.has_folder(checkout):
+            raise NotFound(f"{concept_id} cannot be found. {bundles.OUT_OF_REACH}")
         raise NotFound(f"There is no concept {concept_id} in this project.")
     bundle, content = found[0]
     try:

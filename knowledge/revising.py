@@ -85,6 +85,8 @@ def _as_read(document: Document, key: str) -> Any:
         return okf.tags(document)
     if key == "status":
         return okf.text(document, key).lower()
+    if key == "stale_after" and (moment := okf.stale_after(document)):
+        return okf.spelled(moment)
     if key == "sources" and key in document.data:
         return okf.sources(document)
     return okf.text(document, key)

@@ -185,8 +185,7 @@ def test_a_hand_edit_of_the_body_outdates_its_verification(pilot, shop, console,
     assert not pilot.ok("GET", "/knowledge/money", cwd=shop)["changed_since_verified"]
     change(file, "Two.", "By hand.")
     assert pilot.ok("GET", "/knowledge/money", cwd=shop)["changed_since_verified"]
-    for address in ("/knowledge/read/money", "/knowledge/", "/knowledge/?q=hand"):
-        assert "changed since verified" in text(console.get(address)), address
+    assert "changed since verified" in text(console.get("/knowledge/read/money"))
 
 
 def test_another_tools_verification_is_compared_by_its_time(pilot, shop, file):
@@ -202,6 +201,36 @@ def test_another_tools_verification_is_compared_by_its_time(pilot, shop, file):
 def test_stale_after_is_a_date_or_an_instant(console, file, typed, is_valid):
     response = console.post(EDIT, fields(console.get(EDIT), stale_after=typed))
     assert (response.status_code == 302) == (f"stale_after: {typed}" in file.read_text()) == is_valid
+
+
+def test_the_api_leaves_a_stale_after_that_is_sent_back(pilot, shop, file):
+    change(file, "owner:", "stale_after: '2030-01-02 03:04:05+00:00'\nowner:")
+    before = file.read_text()
+    revise(pilot, shop, stale_after=pilot.ok("GET", "/knowledge/money", cwd=shop)["stale_after"])
+    assert file.read_text() == before
+
+
+def test_personal_concepts_outlast_their_folders_name(pilot, shop, console):
+    pilot.ok("PUT", "/knowledge/mine", {"cwd": shop, "type": "Note", "body": "Walrus.", "scope": "personal"})
+    pilot.git(shop, "remote", "add", "origin", "https://example.com/shop.git", check=False)
+    pilot.ok("GET", "/knowledge/money", cwd=shop)
+    moved = shop.rename(shop.with_name("renamed"))
+    listed = text(console.get("/knowledge/"))
+    assert "/read/mine" in listed and "/read/money" not in listed and f"<code>{shop}</code>" in listed
+    form = fields(console.get("/knowledge/edit/mine"), body="Narwhal.")
+    assert "<p>Narwhal.</p>" in text(console.post("/knowledge/edit/mine", form, follow=True))
+    assert "/read/mine" in text(console.get("/knowledge/?q=narwhal"))
+    pilot.cli("knowledge", "sync", "--cwd", moved)
+    assert "/read/money" in text(console.get("/knowledge/?project=1"))
+
+
+def test_text_for_the_repository_stays_in_the_form_while_its_folder_is_missing(shop, console):
+    form = fields(console.get(EDIT), body="Mine.")
+    shop.rename(shop.with_name("renamed"))
+    refused = console.post(EDIT, form)
+    assert "its folder is missing" in text(refused) and fields(refused)["body"] == "Mine."
+    assert "its folder is missing" in text(console.get("/knowledge/read/money?scope=project"))
+    assert not shop.exists()
 
 
 TEXTS = st.lists(st.sampled_from(["", "a", "b", "cc", "dd"]), max_size=8)

@@ -14,13 +14,14 @@ from django.views.decorators.http import require_http_methods, require_POST
 from knowledge import bundles, concepts, drafts, editing, okf, verifying
 from knowledge.bundles import Bundle
 from knowledge.editing import Edit, Plan, Saved
+from knowledge.links import Place
 from memories import git, history
 from memories.errors import Conflict, Refused
 from memories.models import Checkout
 from memories.text import plural
-from pilot_site.console import concept_form, pages
+from pilot_site.console import concept_form, concept_links, pages
 from pilot_site.console.concept_form import ConceptForm
-from pilot_site.console.concept_pages import _checkout, _html, _scope, _url
+from pilot_site.console.concept_pages import _checkout, _scope, _url
 
 NAMED_REDACTIONS = 10  # a message travels in a cookie
 
@@ -151,7 +152,7 @@ def _save(request: HttpRequest, form: ConceptForm, sent: Edit, name: str) -> Htt
             return _conflict(request, form, sent, plan, name)
         has_unseen_redactions = plan.revised.redactions and request.POST.get("seen") != _seen(plan)
         if is_preview or has_unseen_redactions:
-            preview = _html(checkout, concept_id, plan.revised.document.body)
+            preview = concept_links.html(Place(sent.bundle, sent.path), plan.revised.document.body)
             shown = {"preview": preview, "plan": plan, "seen": _seen(plan), "was_held": not is_preview}
             return _page(request, checkout, form, name, is_behind=plan.is_merged or plan.is_conflict, **shown)
         saved = editing.save(sent, plan)

@@ -2,7 +2,7 @@
 
 import base64
 from dataclasses import fields
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 
 from django import forms
@@ -60,15 +60,12 @@ class ConceptForm(forms.Form):
         text: str = self.cleaned_data["stale_after"]
         if text in ("", self.initial.get("stale_after")):
             return text
+        if instant := okf.instant(text):
+            return okf.spelled(instant)
         try:
-            if ":" not in text:
-                return date.fromisoformat(text).isoformat()
-            instant = datetime.fromisoformat(text)
+            return date.fromisoformat(text).isoformat()
         except ValueError as error:
-            raise forms.ValidationError("This is neither a date nor an instant.") from error
-        if instant.tzinfo is None:
-            raise forms.ValidationError("A time needs its offset: end it with Z, or with one such as +01:00.")
-        return instant.isoformat().replace("+00:00", "Z")
+            raise forms.ValidationError("This is neither a date nor an instant with an offset.") from error
 
     def draft(self) -> Draft:
         return Draft(**{field.name: self.cleaned_data[field.name] for field in fields(Draft)})

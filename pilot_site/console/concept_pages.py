@@ -26,9 +26,9 @@ SHOWN_ELSEWHERE = {*EDITED, "sources", "generated", "verified"}
 
 def _checkout(request: HttpRequest) -> Checkout:
     project = pages.chosen_project(request)
-    if not (project and (checkout := pages.checkout_of(project)).pk):
-        raise NotFound("Knowledge belongs to a project with a folder on this machine. Work in one with an agent first.")
-    return checkout
+    if not project:
+        raise NotFound("Knowledge belongs to a project. Work in one with an agent first.")
+    return pages.checkout_of(project)
 
 
 def _scope(request: HttpRequest) -> str | None:
@@ -49,21 +49,25 @@ def knowledge(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     checkout = pages.checkout_of(project) if project else None
     context: dict[str, Any] = {"section": "knowledge", "projects": pages.choices(), "marker": None}
-    if checkout and checkout.pk:
+    if checkout:
         asked = searching.box(request)
+        if not bundles.has_folder(checkout):
+            context["lost_folders"] = checkout.project.checkouts.order_by("pk")
+            context["has_no_folder"] = True
+            tasks.keep_up(checkout)  # search does this only for a folder
         if asked.query or asked.is_across_projects:
             found = searching.search(asked, checkout, "knowledge", SEARCH_PAGE)
             context |= {"rows": found.results.results, **asked.context(), **found.context()}
         else:
             context["notice"] = tasks.keep_up(checkout)
-            every = Concept.objects.filter(Q(checkout=checkout) | Q(checkout=None), project=project)
+            every = Concept.objects.filter(Q(checkout=checkout.pk) | Q(checkout=None), project=project)
             rows = sorted(
                 map(_row, every.defer("body", "links", "cited", "tags")), key=lambda row: (row["folder"], row["id"])
             )
             number = min(max(pages.number(request, "page"), 1), (len(rows) - 1) // PAGE + 1)
             context |= {"rows": rows[(number - 1) * PAGE :][:PAGE], "count": len(rows), "previous": max(number - 1, 0)}
             context["next"] = number + 1 if len(rows) > number * PAGE else 0
-    return pages.page(request, "knowledge.html", project, can_write=bool(checkout and checkout.pk), **context)
+    return pages.page(request, "knowledge.html", project, can_write=bool(checkout), **context)
 
 
 def _row(concept: Concept) -> dict[str, Any]:
