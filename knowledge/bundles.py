@@ -58,7 +58,7 @@ class Bundle:
 
     def put_aside(self, path: str, content: bytes) -> Path:
         """Keep a version that lost to another, outside the repository."""
-        target = Path(settings.DATA_DIR, "put-aside", self.checkout.project.uid, revision(content), path)
+        target = aside(self.checkout.project, path, content)
         try:
             files.write_atomically(target, content, 0o600)
         except OSError as error:
@@ -72,6 +72,11 @@ class Bundle:
 
 def personal_root(project: Project) -> Path:
     return Path(settings.DATA_DIR, "knowledge", project.uid)
+
+
+def aside(project: Project, path: str, content: bytes) -> Path:
+    """The place for a version of a file that lost to another."""
+    return Path(settings.DATA_DIR, "put-aside", project.uid, revision(content), path)
 
 
 def has_folder(checkout: Checkout) -> bool:

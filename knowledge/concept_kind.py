@@ -58,6 +58,7 @@ def rows(refs: Collection[int], root: Path | None) -> dict[int, ConceptRow]:
             "status": concept.status,
             "stale": concept.stale,
             "trust": concept.trust,
+            "changed_since_verified": concept.changed_since_verified,
             "freshness": None,
             "session": "",
             "branch": "",

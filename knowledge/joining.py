@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from django.conf import settings
 from django.db import transaction
 
 from knowledge import bundles, okf
@@ -41,4 +40,4 @@ def _place_for(project: Project, name: str, content: bytes) -> Path:
         is_free = not (path.exists() or any(parent.is_file() for parent in path.parents))
         if is_free or (path.is_file() and path.read_bytes() == content):
             return path
-    return Path(settings.DATA_DIR, "put-aside", project.uid, revision, name)
+    return bundles.aside(project, name, content)

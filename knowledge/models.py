@@ -16,6 +16,7 @@ class Concept(models.Model):
     description = models.TextField(blank=True)
     status = models.TextField()
     trust = models.CharField(max_length=20)
+    changed_since_verified = models.BooleanField(default=False)
     author = models.TextField(blank=True)
     changed_at = models.DateTimeField()
     stale_after = models.DateField(null=True, blank=True)

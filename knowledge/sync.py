@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from django.db import transaction
 
-from knowledge import bundles, okf
+from knowledge import bundles, okf, verifying
 from knowledge.bundles import Bundle
 from knowledge.frontmatter import Document
 from knowledge.models import Concept
@@ -72,6 +72,7 @@ def _read(bundle: Bundle, path: str, signature: str) -> Concept:
         description=one_line(clean(okf.text(document, "description")), 1000),
         status=one_line(okf.status(document), 40),
         trust=okf.trust(document),
+        changed_since_verified=verifying.is_outdated(document),
         author=one_line(author, 200),
         changed_at=changed_at or datetime.fromtimestamp(int(signature.split(":")[1]) / 1e9, UTC),
         stale_after=stale_after,

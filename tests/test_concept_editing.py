@@ -2,6 +2,7 @@
 
 import html
 import re
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,9 @@ from django.core.cache import cache
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knowledge import lines
+from knowledge import concepts, lines
+from memories.models import Checkout
+from pilot_site.client import render
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 MONEY = "---\ntype: Decision\ntitle: Money\ntags: [a]\nowner: me  # ask\n---\n\nOne.\nTwo.\nThree.\n"
@@ -161,6 +164,14 @@ def test_a_form_that_comes_twice_is_saved_once(console, file, address):
     assert (file.parent / "log.md").read_text().count("* **") == 1
 
 
+def test_two_clicks_that_arrive_together_are_both_told_that_it_was_saved(pilot, console):
+    form = fields(console.get("/knowledge/new/"), id="other", scope="project", type="X")
+    with ThreadPoolExecutor() as pool, concepts.saving(Checkout.objects.get()):
+        clicks = [pool.submit(pilot.browser().post, "/knowledge/new/", form) for _ in range(2)]
+        wait(clicks, timeout=0.5)  # both are held up by the lock
+    assert [click.result().status_code for click in clicks] == [302, 302]
+
+
 @pytest.mark.parametrize("action", ["verify", "deprecate"])
 def test_a_mark_that_comes_twice_is_made_once(console, file, action):
     form = fields(console.get("/knowledge/read/money"), project=1, action=action)
@@ -185,7 +196,13 @@ def test_a_hand_edit_of_the_body_outdates_its_verification(pilot, shop, console,
     assert not pilot.ok("GET", "/knowledge/money", cwd=shop)["changed_since_verified"]
     change(file, "Two.", "By hand.")
     assert pilot.ok("GET", "/knowledge/money", cwd=shop)["changed_since_verified"]
-    assert "changed since verified" in text(console.get("/knowledge/read/money"))
+    for address in ("/knowledge/read/money", "/knowledge/", "/knowledge/?q=hand"):
+        assert "changed since verified" in text(console.get(address)), address
+
+
+def test_an_agent_is_told_that_a_concept_changed_since_it_was_verified(pilot, shop, file):
+    change(file, "owner:", "verified: {by: 'human:a', at: 2020-01-01}\nowner:")
+    assert "human-reviewed, changed since verified" in render.concept(revise(pilot, shop, body="Other."))
 
 
 def test_another_tools_verification_is_compared_by_its_time(pilot, shop, file):
@@ -220,7 +237,7 @@ def test_personal_concepts_outlast_their_folders_name(pilot, shop, console):
     form = fields(console.get("/knowledge/edit/mine"), body="Narwhal.")
     assert "<p>Narwhal.</p>" in text(console.post("/knowledge/edit/mine", form, follow=True))
     assert "/read/mine" in text(console.get("/knowledge/?q=narwhal"))
-    pilot.cli("knowledge", "sync", "--cwd", moved)
+    pilot.ok("GET", "/knowledge/money", cwd=moved)
     assert "/read/money" in text(console.get("/knowledge/?project=1"))
 
 

@@ -20,5 +20,10 @@ class Migration(migrations.Migration):
             name="cited",
             field=models.JSONField(blank=True, default=list, help_text="For each source, the files it may name."),
         ),
+        migrations.AddField(
+            model_name="concept",
+            name="changed_since_verified",
+            field=models.BooleanField(default=False),
+        ),
         migrations.RunPython(read_files_again, migrations.RunPython.noop),
     ]

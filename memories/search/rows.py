@@ -42,6 +42,7 @@ class ConceptRow(Result):
     scope: str
     stale: bool
     trust: str
+    changed_since_verified: bool
 
 
 class EvidenceRow(Result):

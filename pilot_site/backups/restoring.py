@@ -230,7 +230,7 @@ def _restore_concepts(source: Path, project: Project, report: Report, dry_run: b
             if target.is_file() and target.read_bytes() == content:
                 continue
             if target.exists() or any(parent.is_file() for parent in target.parents):
-                target = Path(settings.DATA_DIR, "put-aside", project.uid, bundles.revision(content), name)
+                target = bundles.aside(project, name, content)
                 report.put_aside.append(str(target))
             else:
                 report.concepts += okf.is_concept(name)

@@ -180,7 +180,11 @@ def window(text: str, offset: int, limit: int, name: object) -> str:
 
 
 def concept(found: Json, offset: int = 0, limit: int | None = None) -> str:
-    marks = [found["scope"], found["status"], found["trust"], "stale" if found["stale"] else ""]
+    marks = [found["scope"], found["status"], found["trust"]]
+    if found.get("changed_since_verified"):
+        marks.append("changed since verified")
+    if found["stale"]:
+        marks.append("stale")
     parts = [f"{found['id']} ({', '.join(filter(None, marks))})", f"revision: {found['revision']}"]
     parts += [
         f"{key}: {line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 2000)}"

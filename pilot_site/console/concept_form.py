@@ -33,7 +33,8 @@ class ConceptForm(forms.Form):
     memory = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, is_new: bool = True, **kwargs: Any) -> None:
-        super().__init__(*args, **{"label_suffix": ""} | kwargs)
+        super().__init__(*args, **kwargs)
+        self.label_suffix = ""
         if not is_new:
             self.fields["id"].widget = forms.HiddenInput()
             self.fields["scope"].widget = forms.HiddenInput()

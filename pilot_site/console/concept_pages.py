@@ -8,7 +8,6 @@ from urllib.parse import urlencode
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
-from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
 from knowledge import bundles, concepts, okf, plain, tasks
@@ -21,6 +20,7 @@ from pilot_site.console import concept_links, pages, searching
 PAGE = 200
 SEARCH_PAGE = 30
 EDITED = ("type", "title", "description", "tags", "status", "stale_after", "body")
+LISTED = ("type", "title", "scope", "status", "stale", "trust", "changed_since_verified", "problem")
 SHOWN_ELSEWHERE = {*EDITED, "sources", "generated", "verified"}
 
 
@@ -37,10 +37,6 @@ def _scope(request: HttpRequest) -> str | None:
 
 def _url(view: str, checkout: Checkout, name: str, scope: str | None = None) -> str:
     return f"{reverse(view, args=[name])}?{urlencode({'project': checkout.project_id, 'scope': scope or ''})}"
-
-
-def _html(checkout: Checkout, name: str, body: str, scope: str | None = None) -> SafeString:
-    return concept_links.html(Place(bundles.of(checkout, scope)[0], f"{name}.md"), body)
 
 
 @require_safe
@@ -71,7 +67,7 @@ def knowledge(request: HttpRequest) -> HttpResponse:
 
 
 def _row(concept: Concept) -> dict[str, Any]:
-    row = {name: getattr(concept, name) for name in ("type", "title", "scope", "status", "stale", "trust", "problem")}
+    row = {name: getattr(concept, name) for name in LISTED}
     snippet = plain.of_concept(concept.description)
     return row | {"id": concept.name, "folder": posixpath.dirname(concept.path), "snippet": snippet}
 
@@ -101,6 +97,6 @@ def concept(request: HttpRequest, id: str) -> HttpResponse:
 
 def __getattr__(name: str) -> Any:
     """Editing has moved to a module that imports this one."""
-    if name in ("ConceptForm", "edit", "mark", "_initial", "_save", "_person"):
+    if name in ("ConceptForm", "edit", "mark"):
         return getattr(import_module("pilot_site.console.concept_editing"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

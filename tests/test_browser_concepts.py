@@ -4,22 +4,16 @@ import shutil
 import uuid
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.conftest import NPM_PREFIX, OUTSIDE, need
+from tests.conftest import NPM_PREFIX, need
 from tests.machine import Machine
+from tests.test_browser import browser as browser
 
 pytestmark = pytest.mark.slow
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 BODY = "One.\n\nTwo.\n\nThree.\n"
 with_and_without_script = pytest.mark.parametrize("has_script", [True, False])
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    need(program := shutil.which("chromium", path=OUTSIDE["PATH"]), "Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, env={"PATH": OUTSIDE["PATH"]})
 
 
 @pytest.fixture(scope="module")
@@ -47,10 +41,10 @@ def has_script():
 
 
 @pytest.fixture
-def tab(chromium, served, file, has_script):
+def tab(browser, served, file, has_script):
     """Open on the concept's form."""
     _, link = served
-    with chromium.new_context(base_url=link.partition("/sign-in")[0], java_script_enabled=has_script) as context:
+    with browser.new_context(base_url=link.partition("/sign-in")[0], java_script_enabled=has_script) as context:
         page = context.new_page()
         page.goto(link)
         page.goto(f"/knowledge/edit/{file.stem}")
@@ -77,6 +71,7 @@ def click_twice(tab, name):
     held[-1].fetch(max_redirects=0)  # the first click, whose answer the browser drops
     with tab.expect_navigation():
         held[-1].continue_()
+    tab.unroute_all()
 
 
 def change(file, old, new):
@@ -103,7 +98,7 @@ def test_a_reload_keeps_the_text_and_what_it_was_typed_against(tab, file):
     tab.get_by_label("Body").fill(BODY.replace("One.", "Both."))
     change(file, "Three.", "Later.")
     tab.reload()
-    press(tab, "Save my version")
+    press(tab, "Save")
     assert file.read_text().endswith("Both.\n\nTwo.\n\nLater.\n")
 
 
