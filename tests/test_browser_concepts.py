@@ -52,7 +52,7 @@ def tab(browser, served, file, has_script):
 
 
 def press(tab, name):
-    with tab.expect_navigation():
+    with tab.expect_event("load"):
         tab.get_by_role("button", name=name).click()
 
 
@@ -69,7 +69,7 @@ def click_twice(tab, name):
     while not held:
         tab.wait_for_timeout(20)
     held[-1].fetch(max_redirects=0)  # the first click, whose answer the browser drops
-    with tab.expect_navigation():
+    with tab.expect_event("load"):
         held[-1].continue_()
     tab.unroute_all()
 
