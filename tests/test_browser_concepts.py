@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.conftest import NPM_PREFIX, need
-from tests.machine import Machine
+from tests.machine import Machine, eventually
 from tests.test_browser import browser as browser
 
 pytestmark = pytest.mark.slow
@@ -66,11 +66,11 @@ def click_twice(tab, name):
     button.scroll_into_view_if_needed()
     box = button.bounding_box()
     tab.mouse.dblclick(box["x"] + 5, box["y"] + 5, delay=100)
-    while not held:
-        tab.wait_for_timeout(20)
-    held[-1].fetch(max_redirects=0)  # the first click, whose answer the browser drops
+    eventually(lambda: tab.wait_for_timeout(20) or len(held) == 2)  # Playwright takes in requests while it waits
+    first, second = held
+    first.fetch(max_redirects=0)  # the browser has dropped this one, and will not see its answer
     with tab.expect_event("load"):
-        held[-1].continue_()
+        second.continue_()
     tab.unroute_all()
 
 
