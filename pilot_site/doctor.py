@@ -54,6 +54,13 @@ def examine() -> Iterator[Check]:
     yield (listing := _kept_out())
     if FAULT in (history.level, listing.level):
         return
+    try:
+        yield from _workings()
+    except DatabaseError as error:  # probing a provider writes, and what was found so far must still be told
+        yield Check("History", FAULT, f"The other checks could not use it: {error}.", "Mend the faults above first.")
+
+
+def _workings() -> Iterator[Check]:
     if index.is_sound():
         yield Check("Index", OK, "Sound.")
     else:
