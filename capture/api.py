@@ -147,6 +147,7 @@ def distil(request: HttpRequest) -> dict[str, Any]:
 
 
 @router.post("/context", response=Context)
+@work.urgent()
 def get_context(request: HttpRequest, body: ContextIn) -> Context:
     """The hint for a shell command or a prompt or, with neither, the note for the start of a session."""
     try:

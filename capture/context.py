@@ -106,8 +106,7 @@ def _saved_notes(checkout: Checkout) -> dict[str, str]:
 def at_prompt(checkout: Checkout, listener: Listener, prompt: str) -> Hint:
     if not (matches := hints.strong_matches(checkout, prompt, listener.session)):
         return Hint()
-    given = listener.given(checkout.project_id, Recall.Kind.PROMPT)
-    given |= listener.given(checkout.project_id, Recall.Kind.OPENING)
+    given = listener.given(checkout.project_id, Recall.Kind.PROMPT, Recall.Kind.OPENING)
     is_listeners = "key = %s AND agent = %s AND project_id = %s"
     for session in bulk.select(Session, (), is_listeners, listener.session, listener.agent, checkout.project_id):
         given.update(map(str, session.hinted))

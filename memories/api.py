@@ -5,7 +5,7 @@ from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
-from memories import history, lookup, recall, recalls
+from memories import history, lookup, recall, recalls, work
 from memories.errors import Refused
 from memories.models import Checkout, Project, Recall
 from memories.projects import MAX_PATH_CHARS, checkout_for, checkout_to_read
@@ -84,6 +84,7 @@ class MemorySharingIn(Here):
 
 
 @router.get("/search", response=Page)
+@work.urgent()
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
     asked = _request(params)
     asked.begin()

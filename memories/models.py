@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from django.db import connection, models, transaction
@@ -81,7 +82,7 @@ class Checkout(models.Model):
     def __str__(self) -> str:
         return self.path
 
-    @property
+    @cached_property
     def root(self) -> Path:
         return Path(self.path)
 

@@ -18,7 +18,7 @@ from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 from typing_extensions import TypedDict
 
-from memories import work
+from memories import bulk, work
 from memories.models import Project, Recall, new_uid
 
 KEPT_DAYS = 90
@@ -49,13 +49,15 @@ class Listener:
     def __str__(self) -> str:
         return f"{self.session} {self.subagent}".strip()
 
-    def given(self, project_id: int, kind: str) -> set[str]:
+    def given(self, project_id: int, kind: str, *other_kinds: str) -> set[str]:
         """The files are read first, so that a receipt which moves to the table meanwhile is not missed."""
+        kinds = [kind, *other_kinds]
         waiting = [one for name in (FILE, TAKEN) for one in _read(name, containing=self.session)]
-        mine = [one for one in waiting if (one.listener, one.project_id, one.kind) == (str(self), project_id, kind)]
-        query = "SELECT name FROM memories_recall WHERE listener = %s AND +project_id = %s AND kind = %s"
+        here = [one for one in waiting if one.listener == str(self) and one.project_id == project_id]
+        mine = [one for one in here if one.kind in kinds]
+        query = f"SELECT name FROM memories_recall WHERE listener = %s AND +project_id = %s AND +kind {bulk.AMONG}"
         with connection.cursor() as cursor:  # a hook is waiting, and the ORM takes ten times as long
-            cursor.execute(query, [str(self), project_id, kind])
+            cursor.execute(query, [str(self), project_id, json.dumps(kinds)])
             names = {name for (name,) in cursor.fetchall()}
         return names.union(*([*one.names, *one.also] for one in mine))
 

@@ -17,11 +17,14 @@ T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 Progress = Callable[[int, int], None]  # done, total
 WAIT = -1
+GIVE_WAY_SECONDS = 0.2  # at most, so that a stream of searches cannot hold the work up
 
 logger = logging.getLogger(__name__)
 serving = threading.Event()
 stopping = threading.Event()
 _queued: set[tuple[Any, ...]] = set()
+_awaited = 0  # answers that agents are waiting for
+_answered = threading.Condition()
 
 
 def silent(done: int, total: int) -> None:
@@ -62,7 +65,23 @@ def soon(task: Any, *args: int, delay: float = 0) -> None:
         transaction.on_commit(enqueue)
 
 
+@contextmanager
+def urgent() -> Iterator[None]:
+    """An agent is waiting. Tasks share the interpreter with its request, so none begins meanwhile."""
+    global _awaited
+    with _answered:
+        _awaited += 1
+    try:
+        yield
+    finally:
+        with _answered:
+            _awaited -= 1
+            _answered.notify_all()
+
+
 def started(task: Any) -> None:
+    with _answered:
+        _answered.wait_for(lambda: not _awaited, GIVE_WAY_SECONDS)
     _queued.discard((type(task), *task.args))
 
 

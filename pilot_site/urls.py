@@ -18,6 +18,7 @@ from pilot_site.console import (
 )
 
 urlpatterns = [
+    path("api/v1/", api.urls),  # first, since hooks wait for it
     path("", memory_list.memories, name="memories"),
     path("sharing/", sharing_pages.sharing, name="sharing"),
     re_path(r"^memories/(?P<id>0[0-9]{7,})/$", session_pages.evidence),  # a short uid, whose zero counts
@@ -47,6 +48,5 @@ urlpatterns = [
     path("status/", status_page.status, name="status"),
     path("status/retry/", status_page.retry, name="retry"),
     path("sign-in/", access.sign_in),
-    path("api/v1/", api.urls),
     path("admin/", admin.site.urls),
 ]

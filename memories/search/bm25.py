@@ -6,27 +6,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from memories.search import index, postings
 from memories.search.postings import Ids, Numbers
 
-TITLE_WEIGHT = 3.0
 SATURATION = 1.2  # BM25's k1
 LENGTH_EFFECT = 0.5  # BM25's b
 MIN_IDF = 0.01  # for a term that half the documents have
 PRIOR_SIZE = 100  # added to a project's size, or a word in one of two memories would count as common
 
 _local = threading.local()
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """Each pair of a term and a document of one part that has it."""
-
-    terms: Ids  # their places among the query's
-    documents: Ids
-    frequencies: Numbers
 
 
 @dataclass(frozen=True)
@@ -62,7 +51,7 @@ class Scores:
         """The score and the share of those that have any."""
         if not len(self.documents):
             return {}
-        rows = _places(self.documents, np.array(documents, np.int64))
+        rows = postings.rows_of(np.array(documents, np.int64), self.documents)
         pairs = zip(self.values[rows].tolist(), self.shares[rows].tolist(), strict=True)
         return dict(zip(self.documents[rows].tolist(), pairs, strict=True))
 
@@ -86,26 +75,14 @@ def stems(words: Iterable[str]) -> list[str]:
 def score(parts: Sequence[index.Part], words: Iterable[str], lowest: int = 0) -> list[Scores]:
     """For each part, as if they were all one. Documents before `lowest` are passed over."""
     terms = stems(words)
-    pairs = [_pairs(part, terms, lowest) for part in parts]
+    found = [postings.keeper(part.build).find(part, terms, lowest) for part in parts]
     counts = np.zeros(len(terms))
-    for one in pairs:
-        counts += np.bincount(one.terms, minlength=len(terms))
+    for one in found:
+        counts += list(map(len, one.by_term))
     size = sum(part.size for part in parts)
     mean_length = sum(part.length for part in parts) / max(size, 1)
     rarities = _rarities(counts, size)
-    return [_scores(part, own, rarities, mean_length) for part, own in zip(parts, pairs, strict=True)]
-
-
-def _pairs(part: index.Part, terms: list[str], lowest: int) -> Pairs:
-    lists = postings.keeper(part.build).places(part, terms, lowest)
-    place_terms = np.repeat(np.arange(len(terms)), np.fromiter(map(len, lists), np.intp))
-    documents, is_in_title = np.divmod(np.concatenate([postings.NO_PLACES, *lists]), 2)
-
-    is_new_pair = np.ones(len(documents), bool)
-    is_new_pair[1:] = (documents[1:] != documents[:-1]) | (place_terms[1:] != place_terms[:-1])
-    starts = np.flatnonzero(is_new_pair)
-    frequencies = np.add.reduceat(np.where(is_in_title, TITLE_WEIGHT, 1.0), starts)
-    return Pairs(place_terms[starts], documents[starts], frequencies)
+    return [_scores(one, rarities, mean_length) for one in found]
 
 
 def _rarities(counts: Numbers, size: int) -> Rarities:
@@ -116,13 +93,12 @@ def _rarities(counts: Numbers, size: int) -> Rarities:
     return Rarities(idfs, amounts / amounts.sum())
 
 
-def _scores(part: index.Part, pairs: Pairs, rarities: Rarities, mean_length: float) -> Scores:
-    catalogue = postings.keeper(part.build).catalogue(part) if len(pairs.documents) else postings.EMPTY
-    if not len(catalogue.documents):
-        return Scores(catalogue.documents, catalogue.lengths, catalogue.lengths, catalogue.weights)
-    rows = _places(catalogue.documents, pairs.documents)
-    frequencies = pairs.frequencies
-    idfs, shares = rarities.idfs[pairs.terms], rarities.shares[pairs.terms]
+def _scores(found: postings.Found, rarities: Rarities, mean_length: float) -> Scores:
+    catalogue = found.catalogue
+    every = postings.joined(found.by_term)
+    rows, frequencies = every.rows.astype(np.intp), every.frequencies
+    counts = list(map(len, found.by_term))
+    idfs, shares = rarities.idfs.repeat(counts), rarities.shares.repeat(counts)
 
     relative_lengths = catalogue.lengths[rows] / (mean_length or 1)
     damping = SATURATION * (1 - LENGTH_EFFECT + LENGTH_EFFECT * relative_lengths)
@@ -134,8 +110,3 @@ def _scores(part: index.Part, pairs: Pairs, rarities: Rarities, mean_length: flo
         shares=np.bincount(rows, shares)[matching].astype(np.float64, copy=False),
         weights=catalogue.weights[matching],
     )
-
-
-def _places(ordered: Ids, wanted: Ids) -> NDArray[np.intp]:
-    """Where each is or, if it is missing, a place beside where it would be."""
-    return np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)

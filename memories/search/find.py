@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import chain, islice
 
-from memories import freshness, lessons, placing, recall
+from memories import freshness, lessons, placing, recall, work
 from memories.errors import Refused
 from memories.homes import Homes
 from memories.merging import outlook
@@ -31,6 +31,7 @@ MAX_OFFSET = 1000
 NO_FILTERS = Filters()
 QUOTED_UID = re.compile(r"#?([0-9a-f]{8,64})")
 MAX_QUOTED = 10
+LOADED_AT_ONCE = 10
 UNKNOWN_PROJECT = "Pilot knows no project in {folder}. Search from a repository, or from where its sessions ran."
 CUT_SHORT = "There are more matches than Pilot looks through. Narrow the query, or add a filter."
 
@@ -232,7 +233,7 @@ def best_memories(seen: Reach, query: words.Query, count: int) -> list[tuple[Hit
     best: list[tuple[Hit, Memory]] = []
     areas = seen.primary(["memory"], NO_FILTERS)
     for tier in ranking.tiers(areas, query) if areas else ():
-        for hit, memory in current_memories(tier.hits, count):
+        for hit, memory in current_memories(tier.hits):
             if not any(lessons.is_same(earlier, memory) for _, earlier in best):
                 best.append((hit, memory))
             if len(best) == count:
@@ -240,9 +241,9 @@ def best_memories(seen: Reach, query: words.Query, count: int) -> list[tuple[Hit
     return best
 
 
-def current_memories(found: list[Hit], at_first: int) -> Iterator[tuple[Hit, Memory]]:
-    """Those that their checkouts have not retired. Past `at_first`, they are loaded only if they are asked for."""
-    for some in filter(None, (found[:at_first], found[at_first:])):
+def current_memories(found: list[Hit]) -> Iterator[tuple[Hit, Memory]]:
+    """Those that their checkouts have not retired. They are loaded as far as they are asked for."""
+    for some in work.batched(found, LOADED_AT_ONCE):
         memories = recall.for_rows([hit.ref for hit in some])
         places = {(ordering.project_of(hit), ordering.root_of(hit)) for hit in some}
         outlooks = {place: outlook.of(*place) for place in places}

@@ -13,7 +13,7 @@ from memories.search.rows import AnyRow, MemoryRow
 COMPARED_FIELDS = ("project", "gist", "status", "author", "title", "subtitle", "narrative", "facts")
 # `+` keeps SQLite from walking the project's memories instead of the gists.
 ALIKE = (
-    f"gist {bulk.AMONG} AND id NOT {bulk.AMONG} AND +project_id = %s AND author != '' "
+    f"gist {bulk.AMONG} AND id NOT {bulk.AMONG} AND +project_id = %s AND author NOT {bulk.AMONG} "
     f"ORDER BY id LIMIT {lessons.MAX_COPIES}"
 )
 
@@ -51,9 +51,12 @@ def name_others(rows: Sequence[AnyRow], project_id: int, root: Path | None) -> N
             by_gist[lessons.gist(row["title"])].append(row)
     shown = [row["id"] for some in by_gist.values() for row in some]
     gists = list(by_gist.keys() - {0})
-    alike = (
-        bulk.select(Memory, COMPARED_FIELDS, ALIKE, json.dumps(gists), json.dumps(shown), project_id) if gists else []
-    )
+    if not gists:
+        return
+    authors = {row["author"] or "" for some in by_gist.values() for row in some}
+    nothing_to_add = ["", *authors] if len(authors) == 1 else [""]  # in most projects, one person wrote them all
+    asked = (json.dumps(gists), json.dumps(shown), project_id, json.dumps(nothing_to_add))
+    alike = bulk.select(Memory, COMPARED_FIELDS, ALIKE, *asked)
     seen_from = None
     for other in alike:
         seen_from = seen_from or outlook.of(project_id, root)

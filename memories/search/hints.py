@@ -63,8 +63,7 @@ def _strength(hit: Hit) -> float:
 
 
 def _about_files(seen: reach.Reach, checkout: Checkout, prompt: str) -> list[tuple[Hit, Memory]]:
-    hits = _citing(seen, checkout, prompt)
-    return list(find.current_memories(hits, len(hits)))
+    return list(find.current_memories(_citing(seen, checkout, prompt)))
 
 
 def citing(checkout: Checkout, prompt: str) -> list[int]:

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,13 +12,13 @@ from numpy.typing import NDArray
 from memories.search import index
 
 CACHED_PARTS = 16
-COMMON = 1000  # places; a term with fewer is read each time
-MAX_KEPT_PLACES = 2_000_000  # for one part, at eight bytes each
+COMMON = 300  # documents; a term in fewer is read each time
+MAX_KEPT_POSTINGS = 2_000_000  # for one part, at eight bytes each
+TITLE_WEIGHT = 3.0
 
 Ids = NDArray[np.int64]
 Numbers = NDArray[np.float64]
 Places = NDArray[np.int64]  # in order: twice the document's id for each occurrence, and one more if it is in the title
-NO_PLACES: Places = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,30 @@ EMPTY = Catalogue(np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
 @dataclass(frozen=True)
+class Postings:
+    """The documents that have a term, in order."""
+
+    rows: NDArray[np.int32]  # in the catalogue
+    frequencies: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+NONE = Postings(np.empty(0, np.int32), np.empty(0, np.float32))
+
+
+@dataclass(frozen=True)
 class Kept:
-    places: Places
+    postings: Postings
+    last_document: int
     cursor: int  # of the part, when they were read
+
+
+@dataclass(frozen=True)
+class Found:
+    catalogue: Catalogue
+    by_term: list[Postings]
 
 
 class Keeper:
@@ -46,29 +68,40 @@ class Keeper:
         self.cursor = 0
         self.held = EMPTY
         self.common: dict[str, Kept] = {}  # the least recently used first
+        self.size = 0  # their postings
 
-    def places(self, part: index.Part, terms: list[str], lowest: int = 0) -> list[Places]:
-        """Of each term, in the documents from `lowest` on."""
-        if lowest:
-            return _read(part, dict.fromkeys(terms, lowest))
+    def find(self, part: index.Part, terms: list[str], lowest: int = 0) -> Found:
+        """In the documents from `lowest` on."""
         with self.lock:
-            kept = {term: self.common[term] for term in terms if term in self.common}
-        found = {term: one.places for term, one in kept.items()}
-        starts = {term: 0 for term in terms if term not in kept}
-        starts |= {term: int(one.places[-1]) // 2 + 1 for term, one in kept.items() if one.cursor != part.cursor}
-        for term, new in zip(starts, _read(part, starts), strict=True):
-            found[term] = np.concatenate([found[term], new]) if term in found else new
-        self._keep({term: Kept(places, part.cursor) for term, places in found.items() if len(places) >= COMMON})
-        return [found[term] for term in terms]
+            kept = {term: self.common[term] for term in terms if term in self.common and not lowest}
+        starts = {term: lowest for term in terms if term not in kept}
+        starts |= {term: one.last_document + 1 for term, one in kept.items() if one.cursor != part.cursor}
+        unread = dict(zip(starts, _read(part, starts), strict=True))
+        if not (kept or any(map(len, unread.values()))):
+            return Found(EMPTY, [NONE] * len(terms))
 
-    def _keep(self, used: dict[str, Kept]) -> None:
+        catalogue = self.catalogue(part)
+        found = {term: one.postings for term, one in kept.items()}
+        for term, places in unread.items():
+            new = _counted(places, catalogue)
+            found[term] = joined([found[term], new]) if term in found else new
+        if not lowest:
+            self._keep(found, catalogue, part.cursor)
+        return Found(catalogue, [found[term] for term in terms])
+
+    def _keep(self, used: dict[str, Postings], catalogue: Catalogue, cursor: int) -> None:
         with self.lock:
-            for term, kept in used.items():
-                self.common.pop(term, None)
-                self.common[term] = kept
-            size = sum(len(kept.places) for kept in self.common.values())
-            while size > MAX_KEPT_PLACES:
-                size -= len(self.common.pop(next(iter(self.common))).places)
+            for term, postings in used.items():
+                if len(postings) >= COMMON:
+                    self._drop(term)
+                    self.common[term] = Kept(postings, int(catalogue.documents[postings.rows[-1]]), cursor)
+                    self.size += len(postings)
+            while self.size > MAX_KEPT_POSTINGS:
+                self._drop(next(iter(self.common)))
+
+    def _drop(self, term: str) -> None:
+        if kept := self.common.pop(term, None):
+            self.size -= len(kept.postings)
 
     def catalogue(self, part: index.Part) -> Catalogue:
         """Ask for it after the places, so that it has all their documents."""
@@ -97,6 +130,29 @@ class Keeper:
 @lru_cache(maxsize=CACHED_PARTS)
 def keeper(build: str) -> Keeper:
     return Keeper()
+
+
+def joined(lists: Sequence[Postings]) -> Postings:
+    return Postings(
+        rows=np.concatenate([one.rows for one in (NONE, *lists)]),
+        frequencies=np.concatenate([one.frequencies for one in (NONE, *lists)]),
+    )
+
+
+def _counted(places: Places, catalogue: Catalogue) -> Postings:
+    if not (len(places) and len(catalogue.documents)):
+        return NONE
+    documents, is_in_title = places >> 1, places & 1
+    starts = np.flatnonzero(np.diff(documents, prepend=0))
+    frequencies = np.add.reduceat(np.where(is_in_title, TITLE_WEIGHT, 1), starts)
+    rows = rows_of(documents[starts], catalogue.documents)
+    is_there = catalogue.documents[rows] == documents[starts]  # or it was deleted between the two reads
+    return Postings(rows[is_there].astype(np.int32), frequencies[is_there].astype(np.float32))
+
+
+def rows_of(wanted: Ids, ordered: Ids) -> NDArray[np.intp]:
+    """Where each is or, if it is missing, a row beside where it would be."""
+    return np.minimum(ordered.searchsorted(wanted), len(ordered) - 1)
 
 
 def _read(part: index.Part, starts: dict[str, int]) -> list[Places]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from memories.search import bm25, embedding, index, matching, words
 from memories.search.bm25 import PRIOR_SIZE as PRIOR_SIZE
-from memories.search.bm25 import TITLE_WEIGHT as TITLE_WEIGHT
 from memories.search.filters import Filters as Filters
 from memories.search.filters import Where as Where
 from memories.search.filters import where as where
@@ -19,6 +18,7 @@ from memories.search.matching import Candidates as Candidates
 from memories.search.matching import Hit as Hit
 from memories.search.matching import citing as citing
 from memories.search.matching import holding as holding
+from memories.search.postings import TITLE_WEIGHT as TITLE_WEIGHT
 
 POOLS = (50, 300, 1200)  # candidates from each of words and meaning; more only when those give too few rows
 MEANING_WEIGHT = 0.7

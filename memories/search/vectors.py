@@ -90,10 +90,12 @@ class Matrix:
 
     def _closeness(self, query: Vector, rows: NDArray[np.intp]) -> Vector:
         """A few at a time, so that their floats stay in the processor's cache."""
+        is_all = len(rows) == self.size
+        values = self.values[: len(rows)] if is_all else self.values.take(rows, axis=0)
         closeness = np.empty(len(rows), np.float32)
         for start in range(0, len(rows), SCANNED_AT_ONCE):
             span = slice(start, start + SCANNED_AT_ONCE)
-            closeness[span] = self.values.take(rows[span], axis=0).astype(np.float32) @ query
+            closeness[span] = values[span].astype(np.float32) @ query
         return closeness
 
 

@@ -1,0 +1,20 @@
+"""Background tasks give way to a request that an agent is waiting for."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from memories import tasks, work
+
+
+def test_a_task_begins_once_the_urgent_request_is_answered(monkeypatch):
+    monkeypatch.setattr(work, "GIVE_WAY_SECONDS", 60)
+    with ThreadPoolExecutor() as workers:
+        with work.urgent():
+            beginning = workers.submit(work.started, tasks.update_index.s())
+            assert wait([beginning], timeout=0.1).not_done
+        assert wait([beginning], timeout=30).done
+
+
+def test_requests_that_never_end_do_not_hold_tasks_up_for_ever():
+    with ThreadPoolExecutor() as workers, work.urgent():
+        beginning = workers.submit(work.started, tasks.update_index.s())
+        assert wait([beginning], timeout=30).done
