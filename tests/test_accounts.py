@@ -63,6 +63,7 @@ def called(pilot):
 
 
 @pytest.mark.parametrize("variables", [GATEWAY, BEDROCK, VERTEX, {"HTTPS_PROXY": "http://dev:proxy-secret@proxy:3128"}])
+@pytest.mark.slow
 def test_a_session_is_distilled_at_its_own_endpoint(pilot, session, variables):
     session(variables)
     assert environment(pilot).items() >= variables.items()
@@ -310,6 +311,7 @@ def test_a_hook_notes_that_its_agent_has_a_token_which_it_hides(pilot, shop):
     assert noted_by_hook(pilot, shop, "claude", variables={name: "work"}, hidden=name)[name] == WITHHELD
 
 
+@pytest.mark.slow
 def test_a_real_hook_lends_its_credential_to_a_server_that_is_not_up_yet(pilot, shop):
     pilot.cli("connect", "claude")
     transcript = pilot.write("a.jsonl", claude_lines(("user", "LESSON cents"), cwd=shop))

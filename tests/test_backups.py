@@ -75,6 +75,7 @@ def test_a_backup_restores_everything_into_an_empty_folder(pilot, shop, newcomer
     assert all(words in found for words in ("#1000001 cents", "#1000004 waiting", "personal concept"))
 
 
+@pytest.mark.slow
 def test_restored_evidence_does_not_go_to_a_disconnected_agent(pilot, other, backup):
     pilot.cli("disconnect", "codex")
     pilot.cli("backup", backup)
@@ -178,6 +179,7 @@ def test_the_bound_on_the_history_returns_space_and_keeps_excerpts(pilot, shop, 
     assert pilot.tell(shop, *said)["accepted"] == 0 and pilot.titles(shop) == ["cents"]
 
 
+@pytest.mark.slow
 def test_a_backup_holds_the_history_with_its_ids(pilot, shop, other):
     pilot.provider("claude")
     pilot.tell(shop, "Gone", session="first")
@@ -252,6 +254,7 @@ def test_what_earlier_releases_stored_still_opens(newcomer, release, kind):
     assert json.loads(newcomer.run("status", "--json").stdout)["pending_evidence"] == 1
 
 
+@pytest.mark.slow
 def test_a_released_history_gains_session_records_and_gives_no_id_twice(newcomer):
     newcomer.data.mkdir()
     shutil.copy(ROOT / "tests/releases/0.1.0/history.sqlite3", newcomer.data)

@@ -242,6 +242,7 @@ def test_a_hook_is_silent_whatever_it_is_given(pilot, payload):
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
+@pytest.mark.slow
 def test_a_hook_is_silent_with_the_installation_or_the_data_folder_gone(pilot, shop):
     pilot.cli("connect")
     launcher = pilot.data / "bin/pilot-hook"

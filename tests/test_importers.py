@@ -48,6 +48,7 @@ def test_an_ambiguous_name_is_not_guessed(pilot, shop, store):
     assert "shop" in pilot.json("import_memories", store)["unplaced"] and not pilot.titles(shop)
 
 
+@pytest.mark.slow
 def test_export_round_trips(pilot, shop, other):
     old = pilot.save(shop, "Old", "Line\u2028two", facts=["é"], files=["cart.py"], personal=True)
     pilot.cli("forget", pilot.save(shop, "New", supersedes=[old["id"]])["id"])

@@ -41,6 +41,7 @@ def test_history_only_spends_nothing_until_it_is_asked_to(pilot, shop, past):
     assert pilot.titles(shop) == ["cents"]
 
 
+@pytest.mark.slow
 def test_distilling_follows_in_the_background(pilot, shop, past):
     pilot.provider("claude")
     past("a", ("user", "LESSON cents"))

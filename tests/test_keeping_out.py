@@ -186,6 +186,7 @@ def test_what_is_there_can_be_erased(pilot, shop, command):
     assert not pilot.files_holding(WORD)
 
 
+@pytest.mark.slow
 def test_a_backup_keeps_the_choice(pilot, out, other):
     pilot.cli("backup", backup := pilot.home / "backup.zip")
     other.run("restore", backup)

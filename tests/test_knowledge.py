@@ -108,6 +108,7 @@ def test_a_deep_passage_is_found_in_the_asking_checkout_only(pilot, shop):
     assert not pilot.search(shop, "zebra")
 
 
+@pytest.mark.slow
 def test_many_changed_files_are_read_in_the_background(pilot, shop):
     for number in range(60):
         write(shop, f"c{number}.md", "---\ntype: Note\n---\nzebra")

@@ -293,6 +293,7 @@ def test_its_author_can_share_an_unmerged_lesson_on_purpose(pilot, shared, learn
     assert written(shared) == ["Money is Decimal"]
 
 
+@pytest.mark.slow
 def test_a_backup_keeps_a_lesson_unmerged(pilot, shared, learned, other):
     pilot.cli("backup", backup := pilot.home / "backup.zip")
     other.run("restore", backup)

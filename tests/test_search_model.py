@@ -140,6 +140,7 @@ def test_the_hubs_answer_is_the_reason(pilot, hub, code, words):
     assert words in reason_after_trying(pilot)
 
 
+@pytest.mark.slow
 def test_a_failure_is_told_by_another_process_and_everywhere(pilot):
     reason = reason_after_trying(pilot)
     assert "offline mode is on" in reason

@@ -34,6 +34,7 @@ def test_a_relative_data_folder_is_refused(pilot):
     assert done.returncode == 1 and "absolute path" in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_racing_hooks_start_one_server_which_distils_the_session(pilot, shop):
     pilot.provider("claude")
     pilot.cli("connect")
@@ -63,6 +64,7 @@ def test_an_answer_written_after_stop_is_read(pilot, shop):
     eventually(lambda: len(pilot.sql("SELECT 1 FROM capture_evidence")) == 2, seconds=20)
 
 
+@pytest.mark.slow
 def test_a_hint_arrives_whole_under_a_locale_that_is_not_utf8(pilot, shop):
     pilot.cli("connect", "claude")
     pilot.save(shop, "Größe → 数据 breaks the parser")

@@ -31,6 +31,7 @@ def shared(pilot, shop):
     return shop
 
 
+@pytest.mark.slow
 def test_two_people_share_and_a_correction_travels_back(pilot, shop, other):
     remote, theirs = pilot.folder / "remote.git", other.folder / "shop"
     pilot.git(pilot.folder, "clone", "--bare", shop, remote)

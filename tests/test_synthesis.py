@@ -200,6 +200,7 @@ def test_a_reset_time_is_read_in_any_letter_case(pilot, shop, spell, ending):
 
 
 @pytest.mark.parametrize("script", [{"sleep": 60}, {"flood": True}, {}])
+@pytest.mark.slow
 def test_a_provider_that_hangs_floods_or_leaves_children_leaves_nothing(pilot, shop, monkeypatch, script):
     monkeypatch.setattr(base, "CALL_SECONDS", 1 if "sleep" in script else 30)
     pilot.provider("claude", children=True, **script)
