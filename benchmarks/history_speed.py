@@ -65,7 +65,7 @@ def main(folder):
         print(f"{len(texts):,} pieces of evidence, and {MEMORIES:,} memories")
         for label, queries in (("questions and titles", [*questions, *titles]), ("whole issues", issues)):
             ours, baseline = taking_turns(queries, search(project), lambda query: plain(query, 10))
-            print(f"{label}: p95 {ours:.0f} ms, plain FTS5 {baseline:.0f} ms, ratio {ours / baseline:.2f}", flush=True)
+            print(f"{label}: p95 {ours:.0f} ms, stemmed FTS5 {baseline:.0f} ms, ratio {ours / baseline:.2f}")
         searches = [search(one, scope="memories") for one in (project, bare)]
         beside, alone = taking_turns([*questions, *titles] * ROUNDS, *searches)
         print(f"memories alone: p95 {beside:.1f} ms, {alone:.1f} ms without the history, ratio {beside / alone:.2f}")
