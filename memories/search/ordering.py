@@ -4,6 +4,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from memories import freshness
@@ -96,18 +97,21 @@ class _Tier:
 
     def _best_looser_match(self, place: int, row: AnyRow) -> float:
         """A title that has most of the query's words is what was asked for, and stays above those with fewer."""
-        asked = set(bm25.stems(self.query.words))
-        own = _in_title(asked, row)
-        if own * 2 <= len(asked):
+        own = _in_title(self._asked, row)
+        if own * 2 <= len(self._asked):
             return 0
         lowest = self.hits[place].score * GONE_FACTOR
         for later in range(place + 1, len(self.hits)):
             if self.hits[later].score < lowest:
                 break
             other = self._row(later)
-            if other and _in_title(asked, other) < own:
+            if other and _in_title(self._asked, other) < own:
                 return self.hits[later].score
         return 0
+
+    @cached_property
+    def _asked(self) -> set[str]:
+        return set(bm25.stems(self.query.words))
 
     def _just_below(self, rivals: list[int]) -> Iterator[float]:
         """A decision from work that this checkout lacks comes after the one that it would replace."""
