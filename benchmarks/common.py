@@ -11,7 +11,9 @@ from contextlib import contextmanager
 
 import psutil
 
-from tests.machine import Machine, archive_line
+from tests.machine import Machine, archive_line, eventually
+
+IDLE_PERCENT = 3
 
 
 @contextmanager
@@ -58,6 +60,12 @@ def measured(scratch, *arguments):
 
 def server_mb(scratch):
     return psutil.Process(scratch.address()["pid"]).memory_info().rss / 1e6
+
+
+def wait_until_idle(scratch, seconds):
+    """What a server catches up on after a start would otherwise be timed with the searches."""
+    server = psutil.Process(scratch.address()["pid"])
+    eventually(lambda: server.cpu_percent(interval=3) < IDLE_PERCENT, seconds)
 
 
 def jsonl(path):

@@ -4,7 +4,6 @@ import random
 import re
 import shutil
 import sys
-import time
 from pathlib import Path
 
 from benchmarks import common, search_speed, sessions
@@ -56,7 +55,7 @@ def main(folder):
         scratch.run("start")
         texts = [text for (text,) in scratch.sql("SELECT text FROM capture_evidence")]
         plain = common.PlainSearch(texts, scratch.home / "plain.db")
-        time.sleep(5)
+        common.wait_until_idle(scratch, 1800)  # it first learns the traps of all that was imported
 
         def search(where, **options):
             return lambda query: common.search(scratch, where, query, **options)

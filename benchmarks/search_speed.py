@@ -15,7 +15,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from benchmarks import common
 from tests.machine import eventually
@@ -116,8 +115,7 @@ def serve_with_vectors(scratch, project, queries):
     blend_missing_vectors(scratch)
     scratch.run("start")
     p95(scratch, project, ["warm", "up"])
-    server = psutil.Process(scratch.address()["pid"])
-    eventually(lambda: server.cpu_percent(interval=3) < 3, 300)  # the day's backup is made at the start
+    common.wait_until_idle(scratch, 300)  # the day's backup is made at the start
 
 
 def main(folder, *sizes):
