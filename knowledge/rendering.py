@@ -49,11 +49,11 @@ class CostCheck(Preprocessor):
         return lines
 
 
-def is_affordable(prose: str) -> bool:
-    if re.search(rf"^(?: {{0,3}}(?:>|[*+-] |\d+[.)] )){{{MAX_NESTING}}}", prose, re.MULTILINE):
+def is_affordable(text: str) -> bool:
+    if re.search(rf"^(?: {{0,3}}(?:>|[*+-] |\d+[.)] )){{{MAX_NESTING}}}", text, re.MULTILINE):
         return False
-    blocks = re.split(r"\n\s*\n", prose)
-    cost = prose.count("[^") ** 2 + len(blocks) ** 2 // 4
+    blocks = re.split(r"\n\s*\n", text)
+    cost = text.count("[^") ** 2 + len(blocks) ** 2 // 4
     for block in blocks:
         lines = block.split("\n")
         parts = re.split(
