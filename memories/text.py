@@ -24,16 +24,21 @@ def printable(text: str) -> str:
     return CONTROLS.sub("", ESCAPES.sub("", text))
 
 
-def scrub(text: str) -> str:
-    """What may be stored of a text."""
+def redact_text(text: str) -> str:
+    """What may be stored of a text: no secrets, no private spans and no control characters."""
     text = printable(text)
     if "</" in text:
         text = PRIVATE.sub(lambda span: "" if span[1] else span[0], text)
     return redact(text)
 
 
-def clean(text: str) -> str:
-    return scrub(text).strip()
+def redact_and_strip(text: str) -> str:
+    return redact_text(text).strip()
+
+
+# The names in 0.1.0.
+scrub = redact_text
+clean = redact_and_strip
 
 
 def clip(text: str, limit: int) -> str:

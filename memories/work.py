@@ -65,6 +65,15 @@ def soon(task: Any, *args: int, delay: float = 0) -> None:
         transaction.on_commit(enqueue)
 
 
+def soon_or_now(task: Any, *args: int) -> bool:
+    """Work too long for a request. The server queues it, and a command does it at once. Returns whether it is done."""
+    if serving.is_set():
+        soon(task, *args)
+        return False
+    task.call_local(*args)
+    return True
+
+
 @contextmanager
 def urgent() -> Iterator[None]:
     """An agent is waiting. Tasks share the interpreter with its request, so none begins meanwhile."""

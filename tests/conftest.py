@@ -35,10 +35,11 @@ hypothesis.settings.load_profile("seeded")
 from django.core.management import call_command  # noqa: E402
 from django.db import connection  # noqa: E402
 from django.test import Client  # noqa: E402
+from huey.contrib.djhuey import HUEY  # noqa: E402
 from huggingface_hub import constants  # noqa: E402
 
 from capture.providers import keyring  # noqa: E402
-from memories.merging import outlook  # noqa: E402
+from memories import caches, work  # noqa: E402
 from memories.search import embedding, index  # noqa: E402
 from memories.sharing import watching  # noqa: E402
 from pilot_site import access, storage  # noqa: E402
@@ -151,13 +152,13 @@ def pilot(empty_history, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(machine.home)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", machine.env["HF_HOME"])
-    monkeypatch.setattr(embedding, "_model", None)
-    monkeypatch.setattr(embedding, "_broken", "")
-    monkeypatch.setattr(embedding, "_last_download", None)
-    monkeypatch.setattr(watching, "_large", set())
-    monkeypatch.setattr(watching, "_watches", {})
-    outlook._outlook.cache_clear()  # each machine has the same paths and ids
-    monkeypatch.setattr(keyring, "_loans", [])
+    monkeypatch.setattr(embedding, "_model", None, raising=False)
+    monkeypatch.setattr(embedding, "_broken", "", raising=False)
+    monkeypatch.setattr(embedding, "_last_download", None, raising=False)
+    monkeypatch.setattr(watching, "_large", set(), raising=False)
+    monkeypatch.setattr(watching, "_watches", {}, raising=False)
+    caches.clear()  # each machine has the same paths and ids
+    monkeypatch.setattr(keyring, "_loans", [], raising=False)
     monkeypatch.setattr(claude, "MANAGED_FOLDERS", [machine.folder / "etc"])
     monkeypatch.setattr(codex, "MANAGED_FOLDER", machine.folder / "etc")
     monkeypatch.setattr(import_transcripts, "lending", Mock())
@@ -166,6 +167,29 @@ def pilot(empty_history, monkeypatch):
     machine.shut_down()
     connection.close()
     index.close()
+
+
+class Queue:
+    """The server's queue, with the test in place of its workers."""
+
+    def waiting(self):
+        return [task.name for task in HUEY.pending()]
+
+    def drain(self):
+        while task := HUEY.dequeue():
+            work.started(task)
+            task.execute()
+
+
+@pytest.fixture
+def queue(pilot, monkeypatch):
+    """This process behaves as the server does: long work is queued, and done when the test says."""
+    monkeypatch.setattr(work, "_queued", set())
+    HUEY.storage.initialize_schema()
+    work.serving.set()
+    yield Queue()
+    work.serving.clear()
+    HUEY.storage.close()
 
 
 @pytest.fixture

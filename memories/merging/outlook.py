@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 from django.db import connection
 
-from memories import files, git, statuses
+from memories import caches, files, git, statuses
 from memories.merging import works
 from memories.models import Change, Line, Memory, Project, Replacement, Retraction
 from memories.sharing import lines
@@ -69,7 +68,7 @@ def _has_undecided(project_id: int) -> bool:
         return bool(cursor.execute(UNDECIDED, [project_id]).fetchone()[0])
 
 
-@lru_cache(maxsize=CACHED_CHECKOUTS)
+@caches.remember(CACHED_CHECKOUTS)
 def _outlook(project_id: int, repository: git.Repository | None, state: tuple[str, ...], change: int) -> Outlook:
     # Also read first: following the work may bind some, and the caller's memories were loaded before that.
     before = _undecided(project_id)
@@ -100,6 +99,6 @@ def _undecided(project_id: int) -> tuple[list[Replacement], list[Retraction]]:
     return [one for one in replacements if one.memory.project_id == project_id], list(retractions)
 
 
-@lru_cache(maxsize=CACHED_FILES)
+@caches.remember(CACHED_FILES)
 def _uids_in(root: Path, path: str, signature: str) -> frozenset[str]:
     return lines.uids_in(root, path)

@@ -1,0 +1,39 @@
+"""What a process remembers between calls. Every cache is made here, so that each has a bound and all can be emptied.
+
+A function's results go in `remember`. A value that is stored and looked up by a key goes in Django's cache.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import ParamSpec, TypeVar, cast
+
+from django.core.cache import caches
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_clearers: list[Callable[[], None]] = []
+
+
+def remember(size: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Keep a function's latest `size` results."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        cached = lru_cache(maxsize=size)(function)
+        _clearers.append(cached.cache_clear)
+        return cast(Callable[P, T], cached)
+
+    return decorate
+
+
+def on_clear(reset: Callable[[], None]) -> Callable[[], None]:
+    """For state that cannot be copied into a cache, such as a loaded model: `reset` is called with the rest."""
+    _clearers.append(reset)
+    return reset
+
+
+def clear() -> None:
+    for clear_one in _clearers:
+        clear_one()
+    for cache in caches.all():
+        cache.clear()

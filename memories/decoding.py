@@ -1,0 +1,18 @@
+"""The one place where a file's bytes become text."""
+
+from typing import Literal
+
+import webencodings
+
+
+def to_text(content: bytes, errors: Literal["strict", "replace", "surrogateescape"] = "strict") -> str:
+    """UTF-8, unless a byte order mark says UTF-16, as PowerShell's `>` does. The mark is not part of the text."""
+    text, _ = webencodings.decode(content, webencodings.UTF8, errors)
+    return text
+
+
+def to_bytes(text: str, like: bytes) -> bytes:
+    """An edited file's new content, with the encoding and byte order mark that it had before."""
+    old_text, encoding = webencodings.decode(like, webencodings.UTF8, "strict")
+    mark = like.removesuffix(webencodings.encode(old_text, encoding))
+    return mark + webencodings.encode(text, encoding)
