@@ -1,4 +1,3 @@
-from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Literal
 
 from django.http import HttpRequest
@@ -6,19 +5,19 @@ from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
 from memories import history, lookup, recall, recalls, work
-from memories.errors import Refused
+from memories.kinds import Row, View
+from memories.limits import MAX_NARRATIVE_CHARS as MAX_NARRATIVE_CHARS
+from memories.limits import MAX_POSITION as MAX_POSITION
+from memories.limits import MAX_REASON_CHARS as MAX_REASON_CHARS
 from memories.models import Checkout, Project, Recall
 from memories.projects import MAX_PATH_CHARS, checkout_for, checkout_to_read
-from memories.search import find, timeline
-from memories.search.kinds import Row, View
-from memories.search.ranking import Filters
-from memories.search.rows import MemoryDetail, Opened, Page
+from memories.rows import MemoryDetail, Opened, Page
+from memories.search import asking, timeline
+from memories.search.asking import SearchIn as SearchIn
+from memories.search.asking import run_search as run_search
+from memories.search.asking import search_all_projects as search_all_projects
 from memories.sharing import agreement, incoming, lines, switch
-from memories.text import parse_time, printable
-
-MAX_NARRATIVE_CHARS = 50_000
-MAX_REASON_CHARS = 2000
-MAX_POSITION = 10**9
+from memories.text import printable
 
 router = Router(tags=["memories"])
 FilePath = Annotated[str, Field(max_length=1000)]
@@ -35,25 +34,6 @@ class Here(Schema):
 
 def folder(request: HttpRequest, body: Here) -> str:
     return body.cwd or request.GET.get("cwd", "")
-
-
-class SearchIn(Schema):
-    cwd: str
-    query: str = Field(default="", max_length=find.MAX_QUERY_CHARS)
-    limit: int = Field(default=10, ge=1, le=find.MAX_LIMIT)
-    offset: int = Field(default=0, ge=0, le=find.MAX_OFFSET)
-    scope: Literal["all", "memories", "knowledge", "history"] = "all"
-    type: str = Field(default="", max_length=100)
-    author: str = Field(default="", max_length=320)
-    agent: str = Field(default="", max_length=100)
-    file: str = Field(default="", max_length=MAX_PATH_CHARS)
-    branch: str = Field(default="", max_length=255)
-    since: str = Field(default="", description="A day or a time, in UTC unless it names a zone")
-    until: str = Field(default="", description="A day is included whole")
-    include_inactive: bool = False
-    freshness: Literal["", "unchanged", "changed", "gone"] = Field(
-        default="", description="Only memories in this state"
-    )
 
 
 class MemoryIn(Here):
@@ -86,43 +66,12 @@ class MemorySharingIn(Here):
 @router.get("/search", response=Page)
 @work.urgent()
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
-    asked = _request(params)
+    asked = asking.to_request(params)
     asked.begin()
     checkout = checkout_to_read(params.cwd)
-    page = _as_page(find.answer(asked, checkout))
+    page = asking.page_for(asked, checkout)
     recalls.note(checkout.project_id, Recall.Kind.SEARCH, [row["id"] for row in page["results"]])
     return page
-
-
-def run_search(params: SearchIn, checkout: Checkout | None = None) -> Page:
-    return _as_page(find.answer(_request(params), checkout or checkout_to_read(params.cwd)))
-
-
-def search_all_projects(params: SearchIn) -> Page:
-    """For the user's own command. No route leads here, since agents use those."""
-    return _as_page(find.answer(_request(params), None))
-
-
-def _request(params: SearchIn) -> find.Request:
-    labels = {name: printable(getattr(params, name)) for name in ("type", "author", "agent", "file", "branch")}
-    since, until = _bound("since", params.since, time.min), _bound("until", params.until, time.max)
-    filters = Filters(**labels, since=since, until=until, include_inactive=params.include_inactive)
-    return find.Request(params.query, params.scope, params.limit, params.offset, filters, params.freshness)
-
-
-def _as_page(found: find.Results) -> Page:
-    return Page(results=found.results, has_more=found.has_more, notices=found.notices)
-
-
-def _bound(name: str, value: str, time_of_day: time) -> datetime | None:
-    if not value:
-        return None
-    try:
-        return datetime.combine(date.fromisoformat(value), time_of_day, UTC)
-    except ValueError:
-        if moment := parse_time(value):
-            return moment
-    raise Refused(f"{name}: {value[:40]!r} is not a date such as 2026-03-14.")
 
 
 def get_timeline(

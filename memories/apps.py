@@ -5,9 +5,9 @@ class MemoriesConfig(AppConfig):
     name = "memories"
 
     def ready(self) -> None:
-        from memories import projects
+        from memories import kinds, projects
         from memories.importers import placing
-        from memories.search import kinds, memory_kind
+        from memories.search import memory_kind
 
         kinds.register(memory_kind.KIND)
         projects.turned_up.connect(placing.welcome)

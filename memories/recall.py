@@ -7,14 +7,13 @@ from typing import cast
 
 from django.db.models import Q, QuerySet
 
-from memories import bulk, disputes, freshness, history, lessons, lookup
+from memories import bulk, disputes, folding, freshness, history, lessons, lookup, snippets
 from memories.homes import Homes
+from memories.kinds import KINDS, View
 from memories.merging import outlook
 from memories.merging.outlook import Outlook
 from memories.models import Checkout, Memory, Replacement, Retraction
-from memories.search import folding, words
-from memories.search.kinds import KINDS, View
-from memories.search.rows import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
+from memories.rows import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
 from memories.text import iso
 
 MAX_DEPTH = 50
@@ -54,7 +53,7 @@ def compare_at_home(row: MemoryRow, memory: Memory, homes: Homes) -> None:
 
 
 def short_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
-    return [{**one, "snippet": words.snippet(one["snippet"])} for one in rows(memories, root)]
+    return [{**one, "snippet": snippets.cut(one["snippet"])} for one in rows(memories, root)]
 
 
 def _row(memory: Memory, root: Path | None, seen_from: Outlook) -> MemoryRow:
@@ -84,7 +83,7 @@ def _row(memory: Memory, root: Path | None, seen_from: Outlook) -> MemoryRow:
 
 
 def short_row(memory: Memory, root: Path | None) -> MemoryRow:
-    return {**row(memory, root), "snippet": words.snippet(memory.body)}
+    return {**row(memory, root), "snippet": snippets.cut(memory.body)}
 
 
 def successors(memory: Memory) -> list[Memory]:

@@ -4,8 +4,8 @@ import re
 from difflib import SequenceMatcher
 from functools import lru_cache
 
+from memories import letters
 from memories.models import Memory
-from memories.search import words
 
 SAME_TITLE_OVERLAP = 0.3
 SAME_TEXT_OVERLAP = 0.85
@@ -26,7 +26,7 @@ OPPOSITES = [
 ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|[sey])$")
 CACHED_TEXTS = 1024
 CACHED_WORDS = 16_384
-FILLER = words.STOP_WORDS - NEGATIONS - {"before", "after", "on"}
+FILLER = letters.STOP_WORDS - NEGATIONS - {"before", "after", "on"}
 
 
 def repeats(new: Memory, old: Memory) -> bool:
@@ -36,7 +36,7 @@ def repeats(new: Memory, old: Memory) -> bool:
     if any(word.isdigit() for word in mine - theirs) or reverses(new, old):
         return False
     overlap = len(mine & theirs) / max(len(mine | theirs), 1)
-    if words.flatten(new.title).rstrip(".") == words.flatten(old.title).rstrip("."):
+    if letters.flatten(new.title).rstrip(".") == letters.flatten(old.title).rstrip("."):
         return overlap >= SAME_TITLE_OVERLAP or mine <= theirs
     return overlap >= SAME_TEXT_OVERLAP and not (mine ^ theirs) & NEGATIONS and (mine <= theirs or theirs <= mine)
 
@@ -73,7 +73,7 @@ def _text(memory: Memory) -> str:
 
 @lru_cache(maxsize=CACHED_TEXTS)
 def stems(text: str) -> tuple[str, ...]:
-    return tuple(_stem(word) for word in map(str.lower, words.split(text)) if word not in FILLER)
+    return tuple(_stem(word) for word in map(str.lower, letters.split(text)) if word not in FILLER)
 
 
 @lru_cache(maxsize=CACHED_WORDS)

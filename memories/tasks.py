@@ -7,15 +7,9 @@ from huey.contrib.djhuey import db_task
 from memories import history, work
 from memories.merging import works
 from memories.models import Checkout, Project
-from memories.search import embedding, index, vectors
+from memories.search import embedding, index
+from memories.search.tasks import update_index as update_index
 from memories.sharing import incoming, outgoing
-
-
-@db_task()
-def update_index() -> None:
-    with work.lock("vectors", timeout=0) as mine:
-        if mine:
-            vectors.build_all()
 
 
 def fetch_model() -> None:

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.search import bm25, letters, words
+from memories import letters
+from memories.search import bm25, words
 
 TEXTS = {
     "thai": "การทดสอบระบบชำระเงินต้องใช้ฐานข้อมูลจริง",

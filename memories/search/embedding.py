@@ -80,6 +80,11 @@ def missing_libraries() -> list[str]:
     return [name for name in LIBRARIES if not find_spec(name)]
 
 
+def model_name() -> str:
+    """What the index notes beside its vectors, to tell when they must be made again."""
+    return f"{REPOSITORY} {model_files.REVISION} {RECIPE}"
+
+
 def is_ready() -> bool:
     return not obstacle()
 
@@ -138,7 +143,7 @@ def _load(weights: Path, vocabulary: Path) -> Model:
     options.enable_cpu_mem_arena = False
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-    return Model(f"{REPOSITORY} {vocabulary.parent.name} {RECIPE}", tokenizer.compile(), session)
+    return Model(model_name(), tokenizer.compile(), session)
 
 
 def needs_download() -> bool:

@@ -9,11 +9,12 @@ from itertools import chain, islice
 from memories import freshness, lessons, placing, recall, work
 from memories.errors import Refused
 from memories.homes import Homes
+from memories.kinds import KINDS, Kind
 from memories.merging import outlook
 from memories.models import Checkout, Memory
+from memories.rows import AnyRow
 from memories.search import embedding, history_ranking, index, matching, ordering, paging, ranking, reach, words
 from memories.search.filters import Filters as Filters
-from memories.search.kinds import KINDS, Kind
 from memories.search.matching import Hit
 from memories.search.ordering import GONE_FACTOR as GONE_FACTOR
 from memories.search.ordering import RETIRED_FACTOR as RETIRED_FACTOR
@@ -22,7 +23,6 @@ from memories.search.ordering import UNMERGED_FACTOR as UNMERGED_FACTOR
 from memories.search.ordering import Match, Ordered
 from memories.search.paging import PENDING_SHARE as PENDING_SHARE
 from memories.search.reach import Reach
-from memories.search.rows import AnyRow
 from memories.text import printable
 
 MAX_QUERY_CHARS = 50_000

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from memories import bulk, disputes, freshness, lessons, placing
+from memories import bulk, disputes, freshness, lessons, letters, placing
 from memories.merging import outlook
 from memories.models import Checkout, Memory, Source
-from memories.search import find, index, letters, ordering, reach, words
+from memories.search import find, index, ordering, reach, words
 from memories.search.matching import Hit
 from memories.sharing import incoming
 from memories.text import one_line, printable

@@ -13,10 +13,10 @@ from typing import ParamSpec, TypeVar
 from django.conf import settings
 from django.db.models import QuerySet
 
-from memories import work
+from memories import kinds, work
+from memories.kinds import KINDS, Document
 from memories.models import Change, Memory, Project, new_uid
-from memories.search import kinds, storing
-from memories.search.kinds import KINDS, Document
+from memories.search import storing
 
 VERSION = 3  # raise this when the tables or `words.for_index` change
 BATCH = 1000
@@ -38,7 +38,8 @@ SCHEMA = [
     "CREATE TABLE followed AS SELECT 0 AS change",  # every part has all changes up to this one
     f"PRAGMA user_version = {VERSION}",
 ]
-PART_COLUMNS = "id, build, cursor, size, model, length"
+HAS_UNEMBEDDED = "EXISTS (SELECT 1 FROM unembedded WHERE project = +projects.id)"
+PART_COLUMNS = f"id, build, cursor, size, model, length, {HAS_UNEMBEDDED}"
 DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 PASSING_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN)
 
@@ -55,9 +56,9 @@ class OtherVersion(sqlite3.DatabaseError):
 class Part:
     """A project's memories and concepts, or its history. Apart, a small one stays quick beside a large one."""
 
-    def __init__(self, db: sqlite3.Connection, row: tuple[int, str, int, int, str, int]) -> None:
+    def __init__(self, db: sqlite3.Connection, row: tuple[int, str, int, int, str, int, bool]) -> None:
         self.db = db
-        self.id, self.build, self.cursor, self.size, self.model, self.length = row
+        self.id, self.build, self.cursor, self.size, self.model, self.length, self.has_unembedded = row
         self.table = f"words_{self.id}"
         self.terms_table = f"terms_{self.id}"  # each place of each term in `table`
 
@@ -190,6 +191,11 @@ def parts_where(condition: str, *values: object) -> list[Part]:
     db = connect()
     rows = db.execute(f"SELECT {PART_COLUMNS} FROM projects WHERE {condition}", values).fetchall()
     return [Part(db, row) for row in rows]
+
+
+def by_id(part_id: int) -> Part | None:
+    found = parts_where("id = ?", part_id)
+    return next(iter(found), None)
 
 
 def drop(old: Part) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from memories import bulk, recall
+from memories.kinds import Document, Kind
 from memories.merging import outlook
 from memories.models import Checkout, Memory
-from memories.search.kinds import Document, Kind
-from memories.search.rows import MemoryRow
+from memories.rows import MemoryRow
 from memories.sharing import incoming
 
 INDEXED_FIELDS = (

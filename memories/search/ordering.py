@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from memories import freshness
+from memories import folding, freshness
+from memories.kinds import KINDS
 from memories.models import Memory
-from memories.search import bm25, folding, matching, ranking, words
-from memories.search.kinds import KINDS
+from memories.rows import AnyRow
+from memories.search import bm25, matching, ranking, words
 from memories.search.matching import Area, Hit
-from memories.search.rows import AnyRow
 
 GONE_FACTOR = 0.6
 RETIRED_FACTOR = 0.8  # for what is superseded, retracted, deprecated or stale

@@ -4,9 +4,9 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from memories import history, kept_out, nesting, tasks, work
+from memories import history, kept_out, kinds, nesting, work
 from memories.models import Checkout, Project
-from memories.search import index, kinds, matching, vectors
+from memories.search import index, matching, tasks, vectors
 from memories.search.filters import Filters, where
 from memories.search.matching import Area, Hit
 
@@ -112,8 +112,9 @@ def _part(project: Project) -> index.Part:
 
 
 def _with_vectors(part: index.Part) -> index.Part:
-    if not work.serving.is_set():  # no server may have seen the latest ones
-        vectors.build_in(part)
-    elif part.size and not part.model:  # a new index
-        work.soon(tasks.update_index)
+    if not vectors.is_behind(part):
+        return part
+    is_done = work.soon_or_now(tasks.embed_newest, part.id)
+    if is_done:
+        return index.by_id(part.id) or part
     return part

@@ -6,9 +6,9 @@ import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from memories import bulk
-from memories.search import letters, words
-from memories.search.kinds import Document
+from memories import bulk, letters
+from memories.kinds import Document
+from memories.search import words
 
 MAX_FOREIGN_SHARE_FOR_MEANING = 0.3  # the model can still follow an English text that quotes this much
 DIGEST_BYTES = 8

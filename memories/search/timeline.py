@@ -1,11 +1,11 @@
 """What happened in a project, in order."""
 
-from memories import lessons, lookup, recall
+from memories import kinds, lessons, lookup, recall
 from memories.homes import Homes
+from memories.kinds import KINDS, View
 from memories.models import Checkout, Memory
-from memories.search import find, kinds
-from memories.search.kinds import KINDS, View
-from memories.search.rows import AnyRow, EvidenceDetail
+from memories.rows import AnyRow, EvidenceDetail
+from memories.search import find
 from memories.sharing import incoming
 
 

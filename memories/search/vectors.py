@@ -114,6 +114,13 @@ def stored(part: index.Part, documents: Collection[int]) -> dict[int, Vector]:
     return matrix(part).of(documents)
 
 
+def is_behind(part: index.Part) -> bool:
+    """Whether some of its documents have no vector from the present model."""
+    if not part.size:
+        return False
+    return part.has_unembedded or part.model != embedding.model_name()
+
+
 @index.recovering
 def build_some(project: Project, limit: int = BATCH, history: bool = False) -> int:
     """Give the newest documents that lack a vector one. Returns how many."""

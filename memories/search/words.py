@@ -1,26 +1,27 @@
 """Turning what programmers type into FTS5 terms. Both the index and the query go through here."""
 
 import re
-from bisect import bisect_left
 from dataclasses import dataclass
 
-from memories.search import letters
-from memories.search.letters import ACCENT as ACCENT
-from memories.search.letters import PLAIN_LETTERS as PLAIN_LETTERS
-from memories.search.letters import SYMBOLIC as SYMBOLIC
-from memories.search.letters import UNSPACED as UNSPACED
-from memories.search.letters import UNSPACED_LETTER as UNSPACED_LETTER
-from memories.search.letters import WORD as WORD
-from memories.search.letters import fold as fold
-from memories.search.letters import spaced as spaced
-from memories.search.letters import split as split
+from memories import letters, snippets
+from memories.letters import ACCENT as ACCENT
+from memories.letters import PLAIN_LETTERS as PLAIN_LETTERS
+from memories.letters import STOP_WORDS as STOP_WORDS
+from memories.letters import SYMBOLIC as SYMBOLIC
+from memories.letters import UNSPACED as UNSPACED
+from memories.letters import UNSPACED_LETTER as UNSPACED_LETTER
+from memories.letters import WORD as WORD
+from memories.letters import flatten as flatten
+from memories.letters import fold as fold
+from memories.letters import spaced as spaced
+from memories.letters import split as split
+from memories.snippets import SNIPPET_CHARS as SNIPPET_CHARS
 
 MAX_TERMS = 48
 MAX_LITERALS = 12
 MAX_LITERAL_CHARS = 200
 MAX_PHRASE_CHUNKS = 4  # of a command, or of words in another script, that is taken as typed
 SHORT_HASH_CHARS = 7
-SNIPPET_CHARS = 200
 MAX_FOREIGN_SHARE = 0.05  # of a text's letters
 
 HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -33,12 +34,6 @@ TRACE_NOISE = re.compile(
 HASH = re.compile(r"(?=[a-f]*\d)[0-9a-f]{7,64}")
 CODE = re.compile(
     r"\w[_./:\\]+\w|[a-z][A-Z]|[A-Za-z]-?\d|\d-?[A-Za-z]|\d-\d|\w(?:\+\+|#)|^--?\w|^\.\w|^[A-Z]{5,}$|\d{5}"
-)
-STOP_WORDS = frozenset(
-    """a about after all also am an and any are as at be because been before being but by can could did do does doing
-    for from had has have having he her here him his how i if in into is it its just me my of on or our s she should
-    so some such t than that the their them then there these they this those to too us was we were what when where
-    which while who whom why will with would you your""".split()  # noqa: SIM905
 )
 # What people and agents say to keep a session going.
 SMALL_TALK = frozenset(
@@ -137,10 +132,6 @@ def is_english_enough(text: str) -> bool:
     return letters.foreign_share(text) <= MAX_FOREIGN_SHARE
 
 
-def flatten(text: str) -> str:
-    return " ".join(fold(text).casefold().split())
-
-
 def holds(flat_text: str, literal: str) -> bool:
     """Whether a flattened text has the literal, and not merely a longer name that contains it."""
     if HASH.fullmatch(literal):  # either side may have the short form
@@ -173,20 +164,7 @@ def _as_typed(query: Query) -> list[str]:
 
 
 def snippet(text: str, query: Query | None = None) -> str:
-    """The stretch of a text where most of the query's words are."""
-    flat = " ".join(text.split())
-    start = 0
-    if query and len(flat) > SNIPPET_CHARS:
-        best = _densest_place(flat, query)
-        start = flat.find(" ", best - 40, best) + 1 or best if best > 60 else 0
-    end = start + SNIPPET_CHARS
-    return ("…" if start else "") + flat[start:end] + ("…" if end < len(flat) else "")
-
-
-def _densest_place(text: str, query: Query) -> int:
-    folded = fold(text).casefold()
-    places = [place for word in (*query.literals, *query.words) if (place := folded.find(word)) >= 0]
-    best = max(sorted(places), key=lambda at: sum(0 <= other - at < 150 for other in places), default=0)
-    if len(folded) == len(text):
-        return best
-    return bisect_left(range(len(text)), best, key=lambda end: len(fold(text[:end]).casefold()))
+    """The part of a text where most of the query's words are."""
+    if not query:
+        return snippets.cut(text)
+    return snippets.cut(text, query.literals + query.words)

@@ -35,6 +35,12 @@ PLAIN_LETTERS = str.maketrans(
 ASCII_SEPARATORS = {code: " " for code in range(128) if chr(code) not in string.ascii_letters + string.digits}
 LATIN_LETTER = re.compile("[A-Za-z]")
 FOREIGN_LETTER = re.compile(r"[^\W\d\x00-\x7f]")
+STOP_WORDS = frozenset(
+    """a about after all also am an and any are as at be because been before being but by can could did do does doing
+    for from had has have having he her here him his how i if in into is it its just me my of on or our s she should
+    so some such t than that the their them then there these they this those to too us was we were what when where
+    which while who whom why will with would you your""".split()  # noqa: SIM905
+)
 
 
 def fold(text: str) -> str:
@@ -42,6 +48,10 @@ def fold(text: str) -> str:
         return text
     without_accents = ACCENT.sub("", unicodedata.normalize("NFKD", text))
     return unicodedata.normalize("NFC", without_accents).translate(PLAIN_LETTERS)
+
+
+def flatten(text: str) -> str:
+    return " ".join(fold(text).casefold().split())
 
 
 def split(text: str) -> list[str]:

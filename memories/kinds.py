@@ -1,0 +1,64 @@
+"""What can be searched. Each app registers its kind when it loads, so that this package imports none of them."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from memories.models import Checkout
+from memories.rows import AnyRow, Opened
+
+Row = dict[str, Any]  # for answers that are not results
+
+
+@dataclass(frozen=True)
+class Document:
+    """A row as the index sees it. A long one is several documents with the same `ref`."""
+
+    ref: int
+    title: str
+    text: str
+    created_at: datetime
+    type: str = ""
+    author: str = ""
+    agent: str = ""
+    files: Sequence[str] = ()
+    active: bool = True
+    checkout: int = 0  # where it can be found; 0 is everywhere in the project
+    branch: str = ""
+    session: int = 0
+    weight: float = 1  # how much a match in it counts
+    by_meaning: bool = True
+    clone: str = ""  # the Git directory where it was made
+
+
+@dataclass(frozen=True)
+class View:
+    """How much to open of something."""
+
+    context: int = 0  # neighbours on each side
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    scope: str
+    documents: Callable[[Collection[int]], Iterable[Document]]
+    rows: Callable[[Collection[int], Path | None], Mapping[int, AnyRow]]
+    refresh: Callable[[Checkout], object] | None = None  # brings the rows up to date before a search
+    open: Callable[[str, Checkout | None, View], Opened | None] | None = None  # for an id that `show` was given
+    secondary: bool = False  # history: indexed apart, and listed after the rest
+    cited: Callable[[int, Collection[int]], dict[int, str]] | None = None  # a project's ids for sources' digests
+
+
+KINDS: dict[str, Kind] = {}
+
+
+def register(kind: Kind) -> None:
+    KINDS[kind.name] = kind
+
+
+def names(secondary: bool) -> list[str]:
+    return [kind.name for kind in KINDS.values() if kind.secondary == secondary]

@@ -1,0 +1,86 @@
+"""A search as the API and the commands ask for it: plain parameters in, a page of rows out."""
+
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+from typing import Literal
+
+from ninja import Schema
+from pydantic import Field
+
+from memories.errors import Refused
+from memories.models import Checkout
+from memories.projects import MAX_PATH_CHARS, checkout_to_read
+from memories.rows import Page
+from memories.search import find
+from memories.search.filters import Filters
+from memories.text import parse_time, printable
+
+MAX_QUOTED_CHARS = 40  # of a bad value, in an error
+
+
+class SearchIn(Schema):
+    cwd: str
+    query: str = Field(default="", max_length=find.MAX_QUERY_CHARS)
+    limit: int = Field(default=10, ge=1, le=find.MAX_LIMIT)
+    offset: int = Field(default=0, ge=0, le=find.MAX_OFFSET)
+    scope: Literal["all", "memories", "knowledge", "history"] = "all"
+    type: str = Field(default="", max_length=100)
+    author: str = Field(default="", max_length=320)
+    agent: str = Field(default="", max_length=100)
+    file: str = Field(default="", max_length=MAX_PATH_CHARS)
+    branch: str = Field(default="", max_length=255)
+    since: str = Field(default="", description="A day or a time, in UTC unless it names a zone")
+    until: str = Field(default="", description="A day is included whole")
+    include_inactive: bool = False
+    freshness: Literal["", "unchanged", "changed", "gone"] = Field(
+        default="", description="Only memories in this state"
+    )
+
+
+def run_search(params: SearchIn, checkout: Checkout | None = None) -> Page:
+    request = to_request(params)
+    return page_for(request, checkout or checkout_to_read(params.cwd))
+
+
+def search_all_projects(params: SearchIn) -> Page:
+    """For the user's own command. No route leads here, since agents use the routes."""
+    return page_for(to_request(params), checkout=None)
+
+
+def to_request(params: SearchIn) -> find.Request:
+    filters = Filters(
+        type=printable(params.type),
+        author=printable(params.author),
+        agent=printable(params.agent),
+        file=printable(params.file),
+        branch=printable(params.branch),
+        since=_parse_bound("since", params.since, time.min),
+        until=_parse_bound("until", params.until, time.max),
+        include_inactive=params.include_inactive,
+    )
+    return find.Request(
+        text=params.query,
+        scope=params.scope,
+        limit=params.limit,
+        offset=params.offset,
+        filters=filters,
+        freshness=params.freshness,
+    )
+
+
+def page_for(request: find.Request, checkout: Checkout | None) -> Page:
+    found = find.answer(request, checkout)
+    return Page(results=found.results, has_more=found.has_more, notices=found.notices)
+
+
+def _parse_bound(name: str, value: str, time_of_day: time) -> datetime | None:
+    """A day without a time is taken at `time_of_day`."""
+    if not value:
+        return None
+    with suppress(ValueError):
+        day = date.fromisoformat(value)
+        return datetime.combine(day, time_of_day, UTC)
+    moment = parse_time(value)
+    if not moment:
+        raise Refused(f"{name}: {value[:MAX_QUOTED_CHARS]!r} is not a date such as 2026-03-14.")
+    return moment

@@ -1,0 +1,24 @@
+"""The index's background work."""
+
+from huey.contrib.djhuey import db_task
+
+from memories import work
+from memories.search import index, vectors
+
+
+@db_task()
+def update_index() -> None:
+    with work.lock("vectors", timeout=0) as mine:
+        if mine:
+            vectors.build_all()
+
+
+@db_task()
+def embed_newest(part_id: int) -> None:
+    """One batch for a part that a search found behind, since no server may have seen its latest documents."""
+    with work.lock("vectors", timeout=0) as mine:
+        if not mine:
+            return
+        if part := index.by_id(part_id):
+            vectors.build_in(part)
+    work.soon(update_index)
