@@ -14,9 +14,8 @@ from memories.models import Counter, Memory, Project
 from memories.search import embedding, vectors
 from memories.sharing import incoming
 from memories.text import iso
-from pilot_site import __version__, health, serving
+from pilot_site import __version__, backup_files, health, serving
 from pilot_site.agents import connecting
-from pilot_site.backups import creating
 from pilot_site.health import MAX_WAITS as MAX_WAITS
 from pilot_site.health import capture_faults as capture_faults
 from pilot_site.health import waits as waits
@@ -27,7 +26,7 @@ State = Provider.State
 
 def report() -> dict[str, Any]:
     heard = dict(Session.objects.filter(imported=False).values_list("agent").annotate(last=Max("heard_at")))
-    backups = creating.known()
+    backups = backup_files.known()
     done, total = vectors.counts()
     model_obstacle = embedding.obstacle()
     verdict = health.assess()

@@ -2,27 +2,33 @@
 
 import os
 import sqlite3
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
+from django.core.management.commands.migrate import Command as DjangoMigrate
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from memories import work
 from memories.errors import Refused
-from pilot_site import logs
-from pilot_site.backups import creating
+from pilot_site import backup_files, logs
 
 FOLDERS = ("spool", "logs", "locks", "backups")
+IRREPLACEABLE_APPS = ("memories", "capture")  # the rows of `knowledge` are copies of files
+FOR_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 def make_folders() -> None:
     data: Path = settings.DATA_DIR
     try:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if data.stat().st_mode & 0o077:
-            data.chmod(data.stat().st_mode & 0o700)
+        mode = data.stat().st_mode
+        if mode & FOR_OTHERS:
+            data.chmod(mode & stat.S_IRWXU)
         for name in FOLDERS:
             (data / name).mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
@@ -31,45 +37,82 @@ def make_folders() -> None:
 
 
 def is_lost() -> bool:
+    """Whether there was a history, to judge by the backups, and is none now."""
     history: Path = settings.HISTORY_FILE
-    return not (history.exists() and history.stat().st_size) and bool(creating.kept())
+    if history.exists() and history.stat().st_size:
+        return False
+    return bool(backup_files.kept())
 
 
 def prepare() -> None:
+    with opening():
+        migrate()
+
+
+@contextmanager
+def opening() -> Iterator[None]:
+    """Around the first use of the history. One that is lost or damaged is refused, with the remedy."""
     make_folders()
     try:
         if is_lost():
             raise sqlite3.DatabaseError("it is missing or empty, although there are backups")
-        migrate()
+        yield
     except (DatabaseError, sqlite3.DatabaseError) as error:
         raise Refused(f"The history in {settings.HISTORY_FILE} cannot be opened: {error}. {remedy()}") from error
 
 
 def remedy() -> str:
-    backups = creating.kept()
-    restore = f"run `pilot-memory restore {backups[-1]}`" if backups else "restore a backup"
+    backups = backup_files.kept()
+    restore = "restore a backup"
+    if backups:
+        restore = f"run `pilot-memory restore {backups[-1]}`"
     return f"It was left as it is. If it is damaged: stop Pilot, move history.sqlite3* aside, and {restore}."
 
 
 def is_newer(executor: MigrationExecutor) -> bool:
     """Whether a later Pilot has migrated this database."""
     loader = executor.loader
-    return any(
-        key not in loader.disk_migrations and key[0] in loader.migrated_apps for key in loader.applied_migrations
-    )
+    for app, name in loader.applied_migrations:
+        if app in loader.migrated_apps and (app, name) not in loader.disk_migrations:
+            return True
+    return False
 
 
 def migrate() -> None:
+    with migrating() as is_due:
+        if is_due:
+            call_command(DjangoMigrate(), verbosity=0, skip_checks=True)
+
+
+@contextmanager
+def migrating() -> Iterator[bool]:
+    """One process at a time. Yields whether any migration is due, and has then backed the history up."""
     with work.lock("migrate"):
-        if not settings.HISTORY_FILE.exists():  # closing a file would drop the locks that SQLite holds on it
-            os.close(os.open(settings.HISTORY_FILE, os.O_CREAT, 0o600))
+        _create_private_file()
         executor = MigrationExecutor(connection)
         if is_newer(executor):
             raise Refused(f"{settings.HISTORY_FILE} was written by a newer Pilot. Upgrade this one.")
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            if all((app, "0001_initial") in executor.loader.applied_migrations for app in ("memories", "capture")):
-                creating.automatic("before-migration")
-            call_command("migrate", verbosity=0, skip_checks=True)
-        with connection.cursor() as cursor:
-            if cursor.execute("PRAGMA journal_mode").fetchone()[0] != settings.JOURNAL_MODE:
-                cursor.execute(f"PRAGMA journal_mode = {settings.JOURNAL_MODE}")
+        latest = executor.loader.graph.leaf_nodes()
+        is_due = bool(executor.migration_plan(latest))
+        if is_due and _has_tables(executor):
+            backup_files.automatic("before-migration")
+        yield is_due
+        _set_journal_mode()
+
+
+def _create_private_file() -> None:
+    if not settings.HISTORY_FILE.exists():  # closing a file would drop the locks that SQLite holds on it
+        descriptor = os.open(settings.HISTORY_FILE, os.O_CREAT, 0o600)
+        os.close(descriptor)
+
+
+def _has_tables(executor: MigrationExecutor) -> bool:
+    applied = executor.loader.applied_migrations
+    return all((app, "0001_initial") in applied for app in IRREPLACEABLE_APPS)
+
+
+def _set_journal_mode() -> None:
+    with connection.cursor() as cursor:
+        (mode,) = cursor.execute("PRAGMA journal_mode").fetchone()
+        if mode != settings.JOURNAL_MODE:
+            cursor.execute(f"PRAGMA journal_mode = {settings.JOURNAL_MODE}")

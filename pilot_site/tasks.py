@@ -20,8 +20,7 @@ from memories.merging import works
 from memories.models import Change, Project, Work
 from memories.search import embedding
 from memories.sharing import due
-from pilot_site import __version__, retention
-from pilot_site.backups import creating
+from pilot_site import __version__, backup_files, retention
 
 BACKUP_SECONDS = 24 * 3600
 ACTIVE_MINUTES = 30  # waiting lines are tried each minute while a project is in use, and otherwise this often
@@ -76,10 +75,10 @@ def sweep() -> None:
         bounds.pass_a_minute()
         recalls.take()
     _minutes += 1
-    latest = creating.kept("daily")[-1:]
+    latest = backup_files.kept("daily")[-1:]
     if _last_change > 0 and not (latest and abs(time.time() - latest[0].stat().st_mtime) < BACKUP_SECONDS):
         retention.prune()
-        creating.automatic("daily")
+        backup_files.automatic("daily")
 
 
 @db_task()

@@ -12,8 +12,7 @@ from django.db import connection
 
 from capture import bounds
 from capture.models import Evidence
-from pilot_site import retention
-from pilot_site.backups import creating
+from pilot_site import backup_files, retention
 from tests.machine import ROOT, eventually
 
 RELEASES = sorted((ROOT / "tests/releases").glob("*/"))
@@ -198,12 +197,12 @@ def test_automatic_backups_daily_and_before_a_migration(pilot, shop):
         (old := pilot.data / f"backups/2020010{day}-daily.zip").touch()
         os.utime(old, (day, day))
     pilot.run("start")
-    eventually(lambda: len(creating.kept("daily")) == creating.KEPT["daily"])
-    assert zipfile.is_zipfile(creating.kept("daily")[-1])
+    eventually(lambda: len(backup_files.kept("daily")) == backup_files.KEPT["daily"])
+    assert zipfile.is_zipfile(backup_files.kept("daily")[-1])
     pilot.run("stop")
     pilot.run("migrate", "knowledge", "zero")
     pilot.cli("status")
-    assert creating.kept("before-migration") and pilot.titles(shop) == ["Cents"]
+    assert backup_files.kept("before-migration") and pilot.titles(shop) == ["Cents"]
 
 
 @pytest.mark.slow
@@ -218,9 +217,9 @@ def test_a_damaged_history_is_kept_reported_and_recovered(pilot, shop):
     assert history.read_bytes() == damaged
     history.rename(pilot.home / "aside")
     pilot.run("restore", "typo.zip", check=False)
-    pilot.run("restore", creating.kept()[-1], "--dry-run")
+    pilot.run("restore", backup_files.kept()[-1], "--dry-run")
     assert "missing" in pilot.run("status", check=False).stderr
-    pilot.run("restore", creating.kept()[-1])
+    pilot.run("restore", backup_files.kept()[-1])
     assert "Cents" in pilot.run("search", "cents", cwd=shop).stdout
 
 

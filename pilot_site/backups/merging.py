@@ -22,12 +22,15 @@ class Report:
 
 
 def theirs(model: type[M]) -> QuerySet[M]:
+    """The backup's rows."""
     return model._default_manager.using(verifying.ALIAS)
 
 
 def adopted(row: M, keep_id: bool = False, **values: object) -> M:
     """A row of the backup as a new, unsaved row here."""
-    fields = {
-        one.attname: getattr(row, one.attname) for one in row._meta.concrete_fields if keep_id or not one.primary_key
-    }
-    return type(row)(**fields | values)
+    fields = {}
+    for column in row._meta.concrete_fields:
+        if keep_id or not column.primary_key:
+            fields[column.attname] = getattr(row, column.attname)
+    fields.update(values)
+    return type(row)(**fields)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from capture import erasures, intake
 from capture.erasures import Erasure
@@ -12,19 +13,20 @@ from memories import history, work
 from memories.models import Checkout, Memory, Project, Source
 from pilot_site.backups.merging import Report, adopted, theirs
 
+DIGESTS_AT_ONCE = 2000
+
 
 def restore_erasures(old: Project, project: Project) -> bool:
     """Call it before anything else is merged. Returns whether it may have taken something from here."""
     project.erasures_read = 0  # with the backup's aliases, more of the list may be about this project
     project.save(update_fields=["erasures_read"])
     erasures.catch_up(project)
-    barred = Seen.objects.filter(project=project, erased=True).values_list("digest", flat=True)
-    digests = set(theirs(Seen).filter(project=old, erased=True).values_list("digest", flat=True)) - set(barred)
-    closed = Session.objects.filter(project=project, erased=True).values_list("agent", "key")
-    sessions = set(theirs(Session).filter(project=old, erased=True).values_list("agent", "key")) - set(closed)
-    uids: set[str] = set()
-    for batch in work.batched(list(theirs(Memory).filter(project=old, purged=True).values_list("uid", flat=True))):
-        uids.update(history.with_uids(project, batch).filter(purged=False).values_list("uid", flat=True))
+
+    digests = set(_erased_digests(theirs(Seen), old))
+    digests -= set(_erased_digests(Seen.objects.all(), project))
+    sessions = _erased_sessions(theirs(Session), old)
+    sessions -= _erased_sessions(Session.objects.all(), project)
+    uids = _purged_only_in_backup(old, project)
     if not (digests or sessions or uids):
         return False
     with work.lock("reading"):
@@ -32,62 +34,121 @@ def restore_erasures(old: Project, project: Project) -> bool:
     return True
 
 
+def _erased_digests(seen: QuerySet[Seen], project: Project) -> QuerySet[Seen, int]:
+    return seen.filter(project=project, erased=True).values_list("digest", flat=True)
+
+
+def _erased_sessions(sessions: QuerySet[Session], project: Project) -> set[tuple[str, str]]:
+    erased = sessions.filter(project=project, erased=True)
+    return set(erased.values_list("agent", "key"))
+
+
+def _purged_only_in_backup(old: Project, project: Project) -> set[str]:
+    purged = theirs(Memory).filter(project=old, purged=True)
+    uids: set[str] = set()
+    for batch in work.batched(list(purged.values_list("uid", flat=True))):
+        still_here = history.with_uids(project, batch).filter(purged=False)
+        uids.update(still_here.values_list("uid", flat=True))
+    return uids
+
+
 def erased_among(project: Project, digests: Iterable[int]) -> set[int]:
-    marks = Seen.objects.filter(project=project, erased=True).values_list("digest", flat=True)
-    return {digest for batch in work.batched(digests) for digest in marks.filter(digest__in=batch)}
+    marks = _erased_digests(Seen.objects.all(), project)
+    erased: set[int] = set()
+    for batch in work.batched(digests):
+        erased.update(marks.filter(digest__in=batch))
+    return erased
 
 
-def restore_evidence(old: Project, project: Project, report: Report, dry_run: bool) -> None:
-    for former in list(theirs(Session).filter(project=old, erased=False).select_related("checkout")):
-        if dry_run:
-            for batch in work.pages(former.evidence.all()):
-                _count(intake.unseen(project.pk, batch), report)
-            continue
+def count_evidence(old: Project, project: Project, report: Report) -> None:
+    """For a dry run."""
+    for former in _sessions(old):
+        for batch in work.pages(former.evidence.all()):
+            _count(intake.unseen(project.pk, batch), report)
+
+
+def restore_evidence(old: Project, project: Project, report: Report) -> None:
+    for former in _sessions(old):
         session = _restore_session(former, project)
         heard_at = session.heard_at
         for batch in work.pages(former.evidence.all()):
             with transaction.atomic():
-                taken = set(Evidence.objects.filter(pk__in=[row.pk for row in batch]).values_list("pk", flat=True))
-                rows = [adopted(row, keep_id=row.pk not in taken, session_id=session.pk) for row in batch]
-                intake.store(session, rows, bring_back=True)
+                added = _store(session, batch)
                 Session.objects.filter(pk=session.pk).update(heard_at=heard_at)  # this is not word from the agent
-            _count([row for row in rows if not row._state.adding], report)
+            _count(added, report)
     # Last, since evidence that counts as seen is taken to have been distilled.
-    for seen in work.pages(theirs(Seen).filter(project=old), 2000) if not dry_run else ():
+    for seen in work.pages(theirs(Seen).filter(project=old), DIGESTS_AT_ONCE):
         Seen.record(project.pk, [row.digest for row in seen])
+
+
+def _sessions(old: Project) -> list[Session]:
+    sessions = theirs(Session).filter(project=old, erased=False)
+    return list(sessions.select_related("checkout"))
+
+
+def _store(session: Session, batch: list[Evidence]) -> list[Evidence]:
+    """Each piece keeps its id if that is free. Returns those that were new."""
+    ids = [row.pk for row in batch]
+    taken = set(Evidence.objects.filter(pk__in=ids).values_list("pk", flat=True))
+    rows = []
+    for row in batch:
+        rows.append(adopted(row, keep_id=row.pk not in taken, session_id=session.pk))
+    intake.store(session, rows, bring_back=True)
+    return [row for row in rows if not row._state.adding]
 
 
 def restore_dismissals(old: Project, project: Project) -> None:
     """The traps themselves are worked out again from the evidence."""
-    signatures = theirs(Trap).filter(project=old, is_dismissed=True).values_list("signature", flat=True)
-    dismissed = [Trap(project=project, signature=signature, is_dismissed=True) for signature in signatures]
+    dismissed = []
+    for trap in theirs(Trap).filter(project=old, is_dismissed=True):
+        dismissed.append(Trap(project=project, signature=trap.signature, is_dismissed=True))
     Trap.objects.bulk_create(dismissed, ignore_conflicts=True)
 
 
 def _restore_session(former: Session, project: Project) -> Session:
-    # A session and its readers carry some text of their own, which may be of evidence that has been erased since.
-    own = former.evidence.values_list("digest", flat=True)
-    cited = theirs(Source).filter(memory__project=former.project_id, memory__session=former.key)
-    has_erased_text = bool(erased_among(project, [*own, *cited.values_list("digest", flat=True)]))
+    may_quote_erased = _has_erased_evidence(former, project)
     with transaction.atomic():
         session = Session.objects.filter(project=project, agent=former.agent, key=former.key).first()
         if not session:
-            checkout = Checkout.objects.filter(path=former.checkout.path).first() or project.checkouts.earliest("pk")
-            is_free = not Session.objects.filter(pk=former.pk).exists()
-            session = adopted(former, keep_id=is_free, project_id=project.pk, checkout_id=checkout.pk)
-            session.started_at = session.ended_at = None  # until it has evidence
-            if has_erased_text:
-                session.goal = session.last_prompt = ""
+            session = _new_session(former, project)
+            if may_quote_erased:
+                session.goal = ""
+                session.last_prompt = ""
             session.save()
+        if session.erased:
+            return session
         for transcript in former.transcripts.all():
-            if not (session.erased or session.transcripts.filter(thread=transcript.thread).exists()):
-                if has_erased_text:
-                    reader.forget(transcript.state)
-                adopted(transcript, session_id=session.pk).save()
+            if session.transcripts.filter(thread=transcript.thread).exists():
+                continue
+            if may_quote_erased:
+                reader.forget(transcript.state)
+            adopted(transcript, session_id=session.pk).save()
+    return session
+
+
+def _has_erased_evidence(former: Session, project: Project) -> bool:
+    """A session and its readers carry some text of their own, which may be of evidence that has been erased since."""
+    cited = theirs(Source).filter(memory__project=former.project_id, memory__session=former.key)
+    digests = list(former.evidence.values_list("digest", flat=True))
+    digests += cited.values_list("digest", flat=True)
+    return bool(erased_among(project, digests))
+
+
+def _new_session(former: Session, project: Project) -> Session:
+    checkout = Checkout.objects.filter(path=former.checkout.path).first()
+    if not checkout:
+        checkout = project.checkouts.earliest("pk")
+    is_id_free = not Session.objects.filter(pk=former.pk).exists()
+    session = adopted(former, keep_id=is_id_free, project_id=project.pk, checkout_id=checkout.pk)
+    # It gets its times back with its evidence.
+    session.started_at = None
+    session.ended_at = None
     return session
 
 
 def _count(added: list[Evidence], report: Report) -> None:
-    waiting = sum(row.state in Evidence.WAITING for row in added)
-    report.evidence += waiting
-    report.history += len(added) - waiting
+    for row in added:
+        if row.state in Evidence.WAITING:
+            report.evidence += 1
+        else:
+            report.history += 1

@@ -5,9 +5,8 @@ import json
 import shutil
 import sqlite3
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -18,20 +17,20 @@ from django.db.migrations.executor import MigrationExecutor
 from memories import files
 from memories.errors import Refused
 from memories.text import parse_time
-from pilot_site import storage
-from pilot_site.backups import creating
-from pilot_site.backups.creating import CHUNK, FILES, FOLDERS, FORMAT, HISTORY, MANIFEST, VERSION
+from pilot_site import backup_files, storage
+from pilot_site.backup_files import CHUNK, FILES, FOLDERS, FORMAT, HISTORY, MANIFEST, VERSION, Checksum
+from pilot_site.backup_files import DAMAGE as DAMAGE
+from pilot_site.backup_files import examine as examine
 
 ALIAS = "backup"
 MAX_MANIFEST_BYTES = 64 << 20
 MAX_BYTES = 20 << 30
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, LookupError, TypeError, AttributeError)
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[Path]:
     """The backup's files in a folder, and its history, migrated, as the database `ALIAS`."""
-    with creating.scratch() as folder:
+    with backup_files.scratch() as folder:
         _extract(path, folder)
         connections.settings[ALIAS] = connections.settings["default"] | {"NAME": folder / HISTORY}
         try:
@@ -39,7 +38,8 @@ def opened(path: Path) -> Iterator[Path]:
             yield folder
         finally:
             connections[ALIAS].close()
-            del connections[ALIAS], connections.settings[ALIAS]
+            del connections[ALIAS]
+            del connections.settings[ALIAS]
 
 
 def _extract(path: Path, folder: Path) -> None:
@@ -47,45 +47,76 @@ def _extract(path: Path, folder: Path) -> None:
         raise Refused(f"There is no file {path}.")
     try:
         with zipfile.ZipFile(path) as archive:
-            for name, expected in _listing(path, archive).items():
-                (target := folder / name).parent.mkdir(parents=True, exist_ok=True)
-                with archive.open(name) as source, open(target, "w+b") as copy:
-                    shutil.copyfileobj(source, copy, CHUNK)
-                    copy.seek(0)
-                    if hashlib.file_digest(copy, "sha256").hexdigest() != expected["sha256"]:
-                        raise Refused(f"{path} is damaged: {name} does not match its checksum.")
+            for name, checksum in _checked_listing(path, archive).items():
+                digest = _extract_one(archive, name, folder / name)
+                if digest != checksum["sha256"]:
+                    raise Refused(f"{path} is damaged: {name} does not match its checksum.")
     except DAMAGE as error:
         raise Refused(f"{path} is damaged, cut short or not a backup ({type(error).__name__}).") from error
 
 
-def _listing(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
-    sizes = {info.filename: info.file_size for info in archive.infolist() if not info.is_dir()}
-    for name in archive.namelist():
-        if not files.is_inside(name) or "\\" in name:
-            raise Refused(f"{path} has an entry that points outside the data folder: {name!r}.")
-    manifest = json.loads(archive.read(MANIFEST)) if 0 < sizes.pop(MANIFEST, 0) <= MAX_MANIFEST_BYTES else {}
-    if manifest.get("format") != FORMAT:
-        raise Refused(f"{path} is not a Pilot backup: it has no manifest of one.")
-    if manifest["version"] > VERSION:
-        raise Refused(f"{path} was made by a newer Pilot. Upgrade this one first.")
-    listing: dict[str, Any] = manifest["files"]
-    if HISTORY not in sizes or sizes != {name: entry["size"] for name, entry in listing.items()}:
+def _extract_one(archive: zipfile.ZipFile, name: str, target: Path) -> str:
+    """Returns the SHA-256 of what was written."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with archive.open(name) as source, open(target, "w+b") as copy:
+        shutil.copyfileobj(source, copy, CHUNK)
+        copy.seek(0)
+        return hashlib.file_digest(copy, "sha256").hexdigest()
+
+
+def _checked_listing(path: Path, archive: zipfile.ZipFile) -> dict[str, Checksum]:
+    sizes = {}
+    for entry in archive.infolist():
+        if not files.is_inside(entry.filename) or "\\" in entry.filename:
+            raise Refused(f"{path} has an entry that points outside the data folder: {entry.filename!r}.")
+        if not entry.is_dir():
+            sizes[entry.filename] = entry.file_size
+    manifest_size = sizes.pop(MANIFEST, 0)
+    listing: dict[str, Checksum] = _manifest(path, archive, manifest_size)["files"]
+
+    listed_sizes = {name: checksum["size"] for name, checksum in listing.items()}
+    if HISTORY not in sizes or sizes != listed_sizes:
         raise Refused(f"{path} is damaged: its files are not those in its manifest.")
-    if strays := [name for name in sizes if name not in (HISTORY, *FILES) and name.partition("/")[0] not in FOLDERS]:
-        raise Refused(f"{path} has an entry that no backup has: {strays[0]!r}.")
-    if (total := sum(sizes.values())) > min(MAX_BYTES, shutil.disk_usage(creating.folder()).free):
+    for name in sizes:
+        if not _belongs_in_a_backup(name):
+            raise Refused(f"{path} has an entry that no backup has: {name!r}.")
+    total = sum(sizes.values())
+    free = shutil.disk_usage(backup_files.folder()).free
+    if total > min(MAX_BYTES, free):
         raise Refused(f"{path} unpacks to {total:,} bytes, more than the free space or the limit of {MAX_BYTES:,}.")
     return listing
 
 
+def _manifest(path: Path, archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
+    manifest = {}
+    if 0 < size <= MAX_MANIFEST_BYTES:
+        manifest = json.loads(archive.read(MANIFEST))
+    if manifest.get("format") != FORMAT:
+        raise Refused(f"{path} is not a Pilot backup: it has no manifest of one.")
+    if manifest["version"] > VERSION:
+        raise _too_new(path)
+    return manifest
+
+
+def _belongs_in_a_backup(name: str) -> bool:
+    top, _, _ = name.partition("/")
+    return name == HISTORY or name in FILES or top in FOLDERS
+
+
+def _too_new(path: Path) -> Refused:
+    return Refused(f"{path} was made by a newer Pilot. Upgrade this one first.")
+
+
 def _migrate(path: Path) -> None:
+    connection = connections[ALIAS]
     try:
-        with connections[ALIAS].cursor() as cursor:
-            if cursor.execute("PRAGMA quick_check").fetchall() != [("ok",)]:
-                raise DatabaseError("it fails SQLite's check")
-        executor = MigrationExecutor(connections[ALIAS])
+        with connection.cursor() as cursor:
+            verdict = cursor.execute("PRAGMA quick_check").fetchall()
+        if verdict != [("ok",)]:
+            raise DatabaseError("it fails SQLite's check")
+        executor = MigrationExecutor(connection)
         if storage.is_newer(executor):
-            raise Refused(f"{path} was made by a newer Pilot. Upgrade this one first.")
+            raise _too_new(path)
         if ("memories", "0001_initial") not in executor.loader.applied_migrations:
             raise DatabaseError("it is not Pilot's")
         executor.migrate(executor.loader.graph.leaf_nodes())
@@ -93,22 +124,17 @@ def _migrate(path: Path) -> None:
         raise Refused(f"The history in {path} cannot be used: {error}.") from error
 
 
-def examine(path: Path, question: Callable[[sqlite3.Connection], bool]) -> bool:
-    """Ask whether a backup's history has something. One that cannot be read might."""
-    try:
-        with creating.scratch() as folder, zipfile.ZipFile(path) as archive:
-            with closing(sqlite3.connect(archive.extract(HISTORY, folder))) as db:
-                return question(db)
-    except (*DAMAGE, OSError, sqlite3.Error):
-        return True
-
-
 def holds(path: Path, uid: str) -> bool:
     """Whether a backup has a memory's text."""
-    query = "SELECT 1 FROM memories_memory WHERE uid = ? AND NOT purged"
-    return examine(path, lambda db: bool(db.execute(query, [uid]).fetchall()))
+
+    def has_memory(db: sqlite3.Connection) -> bool:
+        rows = db.execute("SELECT 1 FROM memories_memory WHERE uid = ? AND NOT purged", [uid])
+        return bool(rows.fetchall())
+
+    return examine(path, has_memory)
 
 
 def made_at(path: Path) -> datetime | None:
     with zipfile.ZipFile(path) as archive:
-        return parse_time(json.loads(archive.read(MANIFEST)).get("created_at"))
+        manifest = json.loads(archive.read(MANIFEST))
+    return parse_time(manifest.get("created_at"))

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from pilot_site.backups import creating
+from pilot_site import backup_files
 from pilot_site.management import base
 
 
@@ -13,7 +13,7 @@ class Command(base.PilotCommand):
         parser.add_argument("file", nargs="?", type=base.path, metavar="FILE", help="default: in the data folder")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        default, path = creating.default_path("manual"), options["file"]
+        default, path = backup_files.default_path("manual"), options["file"]
         with self.progress("Backing up") as progress:
-            path = creating.create(path / default.name if path and path.is_dir() else path or default, progress)
+            path = backup_files.create(path / default.name if path and path.is_dir() else path or default, progress)
         self.say(f"Backed up to {path}")

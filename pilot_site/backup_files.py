@@ -1,0 +1,193 @@
+"""Writing and finding backups. This runs before migrations too, so it uses no model. `backups` restores them."""
+
+import hashlib
+import json
+import shutil
+import sqlite3
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypedDict
+
+from django.conf import settings
+
+from memories import decoding, files, kept_out, work
+from memories.errors import Refused
+from pilot_site import __version__
+
+FORMAT = "pilot-memory-backup"
+VERSION = 1
+MANIFEST = "manifest.json"
+HISTORY = "history.sqlite3"
+FOLDERS = ("spool", "knowledge")
+FILES = (kept_out.FILE,)
+ELSEWHERE = "elsewhere.txt"  # lists the backups that were written outside the data folder
+KEPT = {"daily": 5, "before-migration": 3, "before-loaddata": 3}
+CHUNK = 1 << 20
+ZIP64_BYTES = 1 << 30
+# Copies of files that Git keeps, what is worked out again, and what belongs to this installation alone.
+LEFT_OUT = (
+    "knowledge_concept",
+    "memories_archivefile",
+    "memories_change",
+    "memories_recall",
+    "django_admin_log",
+    "capture_sighting",
+    "capture_pass",
+)
+# What reading a damaged zip or manifest can raise.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, LookupError, TypeError, AttributeError)
+
+
+class Checksum(TypedDict):
+    size: int
+    sha256: str
+
+
+def folder() -> Path:
+    return Path(settings.DATA_DIR, "backups")
+
+
+def written_at(path: Path) -> float:
+    return path.stat().st_mtime
+
+
+def kept(reason: str = "") -> list[Path]:
+    """The backups in the data folder, oldest first."""
+    paths = folder().glob(f"*{reason}.zip")
+    return sorted(paths, key=written_at)
+
+
+def known() -> list[Path]:
+    """Those, and the ones that were written elsewhere and are still there."""
+    paths = set(kept())
+    listing = folder() / ELSEWHERE
+    if listing.exists():
+        text = decoding.to_text(listing.read_bytes(), "replace")
+        for line in text.splitlines():
+            if Path(line).is_file():
+                paths.add(Path(line))
+    return sorted(paths, key=written_at)
+
+
+def default_path(reason: str) -> Path:
+    now = datetime.now(UTC)
+    return folder() / f"{now:%Y%m%d-%H%M%S}-{reason}.zip"
+
+
+def automatic(reason: str) -> None:
+    """Make a backup, and delete the oldest of those that were made for the same reason."""
+    newest = create(default_path(reason))
+    # Not by its time alone: older ones look newer if the clock was ahead when they were made.
+    others = [path for path in kept(reason) if path != newest]
+    while len(others) >= KEPT[reason]:
+        others.pop(0).unlink()
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A private folder for a copy of the history. One that a killed process left is cleared away by the next."""
+    with work.lock("scratch"):
+        for leftover in folder().glob("scratch-*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        for draft in folder().glob(".pilot-*.tmp"):
+            draft.unlink()
+        with tempfile.TemporaryDirectory(dir=folder(), prefix="scratch-") as path:
+            yield Path(path)
+
+
+def create(path: Path, progress: work.Progress = work.silent) -> Path:
+    is_taken = path.is_file() and path.stat().st_size > 0
+    if is_taken and not _is_backup(path):
+        raise Refused(f"{path} exists and is not a backup. Choose another name.")
+    with scratch() as temporary, files.replacing(path, 0o600) as output:
+        with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            _fill(archive, temporary, progress)
+    remember(path)
+    return path
+
+
+def _fill(archive: zipfile.ZipFile, temporary: Path, progress: work.Progress) -> None:
+    checksums = {}
+    # The spool before the history: a note that is taken meanwhile is then in one or the other.
+    for name in _loose_files():
+        with suppress(FileNotFoundError):
+            checksums[name] = _add(archive, name, settings.DATA_DIR / name)
+    history = _snapshot(temporary / HISTORY)
+    checksums[HISTORY] = _add(archive, HISTORY, history, progress)
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "pilot": __version__,
+        "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "files": checksums,
+    }
+    archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
+
+
+def _loose_files() -> list[str]:
+    names = list(FILES)
+    for parent in FOLDERS:
+        for name, _ in files.walk(settings.DATA_DIR / parent):
+            names.append(f"{parent}/{name}")
+    return names
+
+
+def remember(path: Path) -> None:
+    """Note a backup that is kept elsewhere, for `forget --purge` to name."""
+    if path not in known():
+        with open(folder() / ELSEWHERE, "a", encoding="utf-8", errors="replace") as listing:
+            print(path, file=listing)
+
+
+def examine(path: Path, question: Callable[[sqlite3.Connection], bool]) -> bool:
+    """Ask whether a backup's history has something. The answer for one that cannot be read is yes, to be safe."""
+    try:
+        with scratch() as temporary, zipfile.ZipFile(path) as archive:
+            history = archive.extract(HISTORY, temporary)
+            with closing(sqlite3.connect(history)) as db:
+                return question(db)
+    except (*DAMAGE, OSError, sqlite3.Error):
+        return True
+
+
+def _is_backup(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    except zipfile.BadZipFile:
+        return False
+    return MANIFEST in names and HISTORY in names
+
+
+def _snapshot(path: Path) -> Path:
+    with closing(sqlite3.connect(path, isolation_level=None)) as copy:
+        copy.execute("PRAGMA synchronous = OFF")
+        with closing(sqlite3.connect(settings.HISTORY_FILE, timeout=30)) as history:
+            history.backup(copy)
+        copy.execute("PRAGMA journal_mode = OFF").fetchall()
+        copy.execute("PRAGMA secure_delete = ON").fetchall()
+        verdict = copy.execute("PRAGMA quick_check").fetchall()
+        if verdict != [("ok",)]:
+            raise Refused("The history is damaged, so it was not backed up. Run `pilot-memory doctor`.")
+        for (table,) in copy.execute("SELECT name FROM sqlite_master").fetchall():
+            if table in LEFT_OUT:
+                copy.execute(f"DELETE FROM {table}")
+    return path
+
+
+def _add(archive: zipfile.ZipFile, name: str, path: Path, progress: work.Progress = work.silent) -> Checksum:
+    total = path.stat().st_size
+    digest = hashlib.sha256()
+    size = 0
+    with open(path, "rb") as source, archive.open(name, "w", force_zip64=total > ZIP64_BYTES) as target:
+        while chunk := source.read(CHUNK):
+            target.write(chunk)
+            digest.update(chunk)
+            size += len(chunk)
+            progress(size, total)
+    return Checksum(size=size, sha256=digest.hexdigest())

@@ -1,0 +1,128 @@
+"""Merging a backup's memories, with their sources and retractions."""
+
+from collections.abc import Iterator
+
+from django.db import transaction
+
+from memories import history, work
+from memories.models import Alias, FormerId, Memory, Project, Retraction, Source, Work
+from pilot_site.backups import restoring_history, restoring_projects
+from pilot_site.backups.merging import Report, adopted, theirs
+
+
+def count(old: Project, project: Project, report: Report, progress: work.Progress) -> None:
+    """For a dry run."""
+    for batch in _batches(old, report, progress):
+        known = 0
+        if project.pk:
+            uids = [memory.uid for memory in batch]
+            known = history.with_uids(project, uids).count()
+        report.memories += len(batch) - known
+        report.already_here += known
+
+
+def restore(old: Project, project: Project, report: Report, progress: work.Progress) -> None:
+    work_ids = _restore_works(old, project)
+    for batch in _batches(old, report, progress):
+        for memory in batch:
+            memory.work_id = work_ids.get(memory.work_id)
+        _restore_memories(project, batch, report)
+    for retractions in work.pages(theirs(Retraction).filter(project=old)):
+        for retraction in retractions:
+            retraction.work_id = work_ids.get(retraction.work_id)
+        _restore_retractions(project, retractions)
+
+
+def _batches(old: Project, report: Report, progress: work.Progress) -> Iterator[list[Memory]]:
+    total = theirs(Memory).count()
+    had_checkout = restoring_projects.has_sign(old, Alias.Kind.PATH)
+    for batch in work.pages(theirs(Memory).filter(project=old)):
+        if had_checkout:
+            yield batch
+        else:
+            yield _not_placed_since(batch, report)
+        progress(report.memories + report.already_here, total)
+
+
+def _not_placed_since(batch: list[Memory], report: Report) -> list[Memory]:
+    """Imported history that was waiting for a checkout may have gone to several projects since."""
+    uids = [memory.uid for memory in batch]
+    placed = set(Memory.objects.filter(uid__in=uids).values_list("uid", flat=True))
+    report.already_here += len(placed)
+    return [memory for memory in batch if memory.uid not in placed]
+
+
+def _restore_works(old: Project, project: Project) -> dict[int | None, int]:
+    """Returns the id here of each."""
+    ids: dict[int | None, int] = {}
+    for former in theirs(Work).filter(project=old):
+        here = project.works.filter(
+            clone=former.clone,
+            branch=former.branch,
+            start=former.start,
+            began=former.began,
+            merged_in=former.merged_in,
+        ).first()
+        if not here:
+            here = adopted(former, project_id=project.pk)
+            here.save()
+        ids[former.pk] = here.pk
+    return ids
+
+
+def _restore_memories(project: Project, batch: list[Memory], report: Report) -> None:
+    old_ids = {memory.uid: memory.pk for memory in batch}
+    sources = _sources(project, batch)
+    rows = [adopted(memory, keep_id=True) for memory in batch]
+    with transaction.atomic():
+        added = history.add_missing(project, rows, None)
+        new_ids = {}
+        unpurged = history.with_uids(project, old_ids).filter(purged=False)
+        for uid, pk in unpurged.values_list("uid", "pk"):
+            new_ids[old_ids[uid]] = pk
+        _restore_sources(sources, new_ids)
+        _restore_former_ids(new_ids)
+    for memory in added:
+        old_id = old_ids[memory.uid]
+        if old_id != memory.pk:
+            report.collisions[old_id] = memory.pk
+    report.memories += len(added)
+    report.already_here += len(batch) - len(added)
+
+
+def _sources(project: Project, batch: list[Memory]) -> list[Source]:
+    """Without the excerpts of evidence that has been erased here."""
+    ids = [memory.pk for memory in batch]
+    sources = list(theirs(Source).filter(memory__in=ids))
+    digests = [source.digest for source in sources]
+    erased = restoring_history.erased_among(project, digests)
+    for source in sources:
+        if source.digest in erased:
+            source.excerpt = Source.ERASED
+    return sources
+
+
+def _restore_sources(sources: list[Source], new_ids: dict[int, int]) -> None:
+    rows = []
+    for source in sources:
+        if source.memory_id in new_ids:
+            rows.append(adopted(source, memory_id=new_ids[source.memory_id]))
+    Source.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def _restore_former_ids(new_ids: dict[int, int]) -> None:
+    rows = []
+    for former in theirs(FormerId).filter(memory__in=list(new_ids)):
+        rows.append(FormerId(pk=former.pk, memory_id=new_ids[former.memory_id]))
+    FormerId.objects.bulk_create(rows, ignore_conflicts=True)
+
+
+def _restore_retractions(project: Project, batch: list[Retraction]) -> None:
+    targets = [retraction.target for retraction in batch]
+    purged = history.with_uids(project, targets).filter(purged=True)
+    purged_uids = set(purged.values_list("uid", flat=True))
+    rows = [adopted(retraction) for retraction in batch]
+    for row in rows:
+        if row.target in purged_uids:
+            row.reason = ""  # it may quote the memory
+    history.add_missing(project, rows, None)
