@@ -16,7 +16,7 @@ PRODUCT = ["capture", "knowledge", "memories", "pilot_site"]
 DEVELOPMENT = ["benchmarks", "tests"]
 # The scripts in tests/agents import each other by their bare names.
 OURS = {*PRODUCT, *DEVELOPMENT, *(path.stem for path in ROOT.glob("tests/agents/*.py"))}
-PYTHONS = ["3.11.2", "3.11.9", "3.12.1", "3.13.0", "3.14.0", "3.15.0"]
+PYTHONS = ["3.11.5", "3.12.1", "3.13.0", "3.14.0", "3.15.0"]
 SYSTEMS = [
     ("linux", "x86_64", "#1 SMP Debian"),
     ("linux", "aarch64", "#1 SMP Debian"),
