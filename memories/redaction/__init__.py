@@ -1,8 +1,8 @@
 """Best-effort removal of secrets.
 
-A secret is known by its own shape (`shapes`), by its place (`places`, `commands`, `tables`), or by the name that it is
-given (`assignments`). A place, a name (`names`) and its tie to the value (`forms`) say how much like a secret
-the value must look, and `values` judges that.
+A secret is recognised by its own format (`shapes`), by where it stands (`places`, `commands`, `tables`), or by the name
+that it is assigned to (`assignments`). `values` rates how much a value looks like a secret, as a `Look`. Each place,
+name (`names`) and form of assignment (`forms`) sets the lowest rating at which its value is removed.
 
 Every pattern starts at a literal or a word boundary and either consumes what it scans or scans a bounded stretch,
 so the time is linear in the text.
@@ -58,4 +58,6 @@ def _redact_once(text: str) -> str:
         *commands.secrets(text),
         *tables.secrets(text, lower),
     ]
-    return marked(text, secrets) if secrets else text
+    if not secrets:
+        return text
+    return marked(text, secrets)

@@ -14,8 +14,8 @@ CONTEXT_CHARS = 80
 MAX_LABEL_CHARS = 14
 VALUE_FIRST_CHARS = 300
 
-# In lower-case text: a word that a secret's name may hold, and the rest of that name.
-# The commonest words that only start like one are left out, for speed.
+# Matches lower-case text, from a word such as "token" to the end of the name that contains it.
+# Common words with the same start ("passed", "author", "keyword") are excluded, for speed.
 SECRET_NAME = re.compile(
     r"(?:pass(?!e[sd]|ing)|pw|psk|pepper|secret|salt|token|cred|auth(?!en|or(?!iz))|key(?!word))[a-z0-9_-]*+"
 )
@@ -26,9 +26,13 @@ FIRST_WORD_OF_LABEL = re.compile(r"\b[A-Za-z]{2,12} \Z")  # as in "API key"
 def secrets(text: str, lower: str) -> Iterator[Span]:
     done = 0
     for word in SECRET_NAME.finditer(lower):
-        if word.start() < done or not (name := _name_ending_at(text, word.end())):
+        if word.start() < done:
             continue
-        if value := _secret_after(text, name) or _secret_before(text, name):
+        name = _name_ending_at(text, word.end())
+        if not name:
+            continue
+        value = _secret_after(text, name) or _secret_before(text, name)
+        if value:
             span = whole_span(text, value)
             done = span.end
             yield span
@@ -36,17 +40,27 @@ def secrets(text: str, lower: str) -> Iterator[Span]:
 
 def _name_ending_at(text: str, end: int) -> Name | None:
     """The whole name, if it may be a secret's."""
-    found = NAME_BEFORE.search(text, max(end - MAX_NAME_CHARS, 0), end)
+    earliest = max(end - MAX_NAME_CHARS, 0)
+    found = NAME_BEFORE.search(text, earliest, end)
     if not found:
         return None
     start = found.start("name")
     if found["name"].lower() in ("key", "token"):
-        first_word = FIRST_WORD_OF_LABEL.search(text, max(start - MAX_LABEL_CHARS, 0), start)
-        start = first_word.start() if first_word else start
-    needed = look_needed(text[start:end])
+        start = _start_of_label(text, start)
+    name = text[start:end]
+    needed = look_needed(name)
     if needed is None:
         return None
-    return Name(text[start:end], start, line_before(text, start, CONTEXT_CHARS), needed)
+    before = line_before(text, start, CONTEXT_CHARS)
+    return Name(name, start, before, needed)
+
+
+def _start_of_label(text: str, last_word_start: int) -> int:
+    earliest = max(last_word_start - MAX_LABEL_CHARS, 0)
+    first_word = FIRST_WORD_OF_LABEL.search(text, earliest, last_word_start)
+    if first_word:
+        return first_word.start()
+    return last_word_start
 
 
 def _secret_after(text: str, name: Name) -> Value | None:
@@ -54,22 +68,40 @@ def _secret_after(text: str, name: Name) -> Value | None:
     if not link:
         return None
     wrapper = WRAPPER.match(text, link.end())
-    if link["element"]:
-        value: Value | None = Value(link["content"].rstrip(), link.end(), is_quoted=True)
-    else:
-        value = value_at(text, (wrapper or link).end())
+    value = _linked_value(text, link, wrapper)
     if not value:
         return None
-    may_be_lookup = wrapper and not wrapper["conversion"]
+    needed = name.needed
+    if wrapper and not wrapper["conversion"]:  # the string may only be the key that a call looks up
+        needed = Look.RANDOM
     look = look_of(value.text)
-    if look < (Look.RANDOM if may_be_lookup else name.needed):
+    if look < needed:
         return None
-    return value if Assignment(text, name, link, value).gives_secret(look) else None
+    assignment = Assignment(text, name, link, value)
+    if assignment.gives_secret(look):
+        return value
+    return None
+
+
+def _linked_value(text: str, link: re.Match[str], wrapper: re.Match[str] | None) -> Value | None:
+    if link["element"]:
+        content = link["content"].rstrip()
+        return Value(content, link.end(), is_quoted=True)
+    if wrapper:
+        return value_at(text, wrapper.end())
+    return value_at(text, link.end())
 
 
 def _secret_before(text: str, name: Name) -> Value | None:
+    """As in {"value": "…", "name": "DB_PASSWORD"}."""
     if not name.before.endswith('"'):
         return None
-    link = VALUE_FIRST.search(text, max(name.start - VALUE_FIRST_CHARS, 0), name.start)
-    value = value_at(text, link.end()) if link else None
-    return value if value and look_of(value.text) >= max(name.needed, Look.MIXED) else None
+    earliest = max(name.start - VALUE_FIRST_CHARS, 0)
+    link = VALUE_FIRST.search(text, earliest, name.start)
+    if not link:
+        return None
+    value = value_at(text, link.end())
+    needed = max(name.needed, Look.MIXED)
+    if value and look_of(value.text) >= needed:
+        return value
+    return None

@@ -1,4 +1,4 @@
-"""Passwords after a one-letter option, which means that only to some tools."""
+"""Passwords after a command-line option such as -p, whose meaning depends on the tool."""
 
 import re
 from collections.abc import Iterator
@@ -28,16 +28,17 @@ TOOLS = {
     "--secret-string": r"secretsmanager",
 }
 TAKES_PASSWORD = {option: re.compile(rf"(?<![\w-])(?:{tools})(?![\w/.-])") for option, tools in TOOLS.items()}
-# These take it only with no space after -p: what follows a space is a database.
+# These tools take a password only with no space after -p. What follows a space is the database's name.
 TAKES_JOINED_PASSWORD = re.compile(r"\b(?:mysql\w*|mariadb[\w-]*) ")
 # For any other tool, -p beside a user is likely a password, though it may be a port.
 NAMES_USER = re.compile(r" (?:-[uU]|--user(?:name)?)[ =]\S")
 
-# Options whose value is a user and a password, with what is between the two.
+# Tools and options that take a user and a password in one value, as in `curl -u user:password`.
 USER_TOOLS = r"curl|https?|xh|lftp|wget|etcdctl|smb\w+|rpcclient|net"
 TAKES_USER_AND_PASSWORD = re.compile(rf"\b(?:{USER_TOOLS}) ")
 USER_OPTIONS = {"-u", "-U", "-a", "--user", "--proxy-user", "--auth"}
 USER = re.compile(r"[\w.@\\/${}-]{0,100}+[:%,](?!//|\Z)")
+EXAMPLE_PASSWORDS = ("pass", "password")
 
 OPTION = re.compile(
     r"""
@@ -56,21 +57,34 @@ COMMAND_BREAK = re.compile(r"(?<!\\)\n|&&|[|;`]")
 def secrets(text: str) -> Iterator[Span]:
     done = 0
     for found in OPTION.finditer(text):
-        if found.start() < done or not (value := value_at(text, found.end())):
+        if found.start() < done:
             continue
-        command = COMMAND_BREAK.split(text[max(found.start() - COMMAND_CHARS, 0) : found.start()])[-1] + " "
-        if password := _password(command, found, value):
+        value = value_at(text, found.end())
+        if not value:
+            continue
+        command = _command_before(text, found.start())
+        password = _password(command, found, value)
+        if password:
             span = whole_span(text, password)
             done = span.end
             yield span
 
 
+def _command_before(text: str, position: int) -> str:
+    """The command up to an option, ending in a space."""
+    earliest = max(position - COMMAND_CHARS, 0)
+    commands = COMMAND_BREAK.split(text[earliest:position])
+    return commands[-1] + " "
+
+
 def _password(command: str, found: re.Match[str], value: Value) -> Value | None:
-    needed = _look_needed(command, found["option"], is_joined=not found["gap"])
-    if needed is not None and look_of(value.text) >= needed and not PORT.fullmatch(value.text):
-        return value
-    if found["option"] in USER_OPTIONS and TAKES_USER_AND_PASSWORD.search(command):
-        return _after_user(value)
+    option = found["option"]
+    needed = _look_needed(command, option, is_joined=not found["gap"])
+    if needed is not None and look_of(value.text) >= needed:
+        if not PORT.fullmatch(value.text):
+            return value
+    if option in USER_OPTIONS and TAKES_USER_AND_PASSWORD.search(command):
+        return _password_after_user(value)
     return None
 
 
@@ -86,10 +100,11 @@ def _look_needed(command: str, option: str, is_joined: bool) -> Look | None:
     return None
 
 
-def _after_user(value: Value) -> Value | None:
+def _password_after_user(value: Value) -> Value | None:
     user = USER.match(value.text)
     if not user:  # some services take their key as the user, with no password
         return value if look_of(value.text) == Look.RANDOM else None
-    password = Value(value.text[user.end() :], value.start + user.end(), value.is_quoted)
-    is_example = password.text in ("pass", "password")
-    return password if look_of(password.text) >= Look.WORDS and not is_example else None
+    password = value.text[user.end() :]
+    if password in EXAMPLE_PASSWORDS or look_of(password) < Look.WORDS:
+        return None
+    return Value(password, value.start + user.end(), value.is_quoted)

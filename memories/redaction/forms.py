@@ -1,4 +1,8 @@
-"""Whether a name and a value make a secret. The looser their tie, the more the value must look like one."""
+"""Whether a name and a value make a secret, given the syntax between them.
+
+`PASSWORD=x` is clearly an assignment, so a plain word is removed. `password x` may be prose, so its value must look
+more like a secret.
+"""
 
 import re
 from dataclasses import dataclass
@@ -18,7 +22,7 @@ CODE = re.compile(
     re.VERBOSE,
 )
 SYMBOL_IN_WORD = re.compile(r"\w[#$%^@&!*+=]+\w")
-# In a shell line, a.b.c is a password, but these are still code.
+# In a shell line, a.b.c counts as a password. These are code that fetches one, even there.
 FETCHING = re.compile(r"(?:os|process|self|this|settings|config|env|secrets|var)\.|[A-Za-z_.]+[(\[][A-Za-z_.]*\Z")
 VARIABLE = re.compile(
     r"""
@@ -34,9 +38,10 @@ DESCRIPTION = re.compile(
     r"[a-z]{3,}(?:ly|ed|ing|tion|ment)|instead|without|before|unless|should|switch|parameter|options?"
 )
 NAMING_ATTRIBUTE = re.compile(r"""\b(?:name|key)=["'][\w:/]*\Z""", re.IGNORECASE)
+# Names of secrets that a person chooses, rather than a service.
 CHOSEN = re.compile("pass|pw|psk|secret", re.IGNORECASE)
 TEST_OR_OPTION = re.compile("Test|test_|-")
-# What Kubernetes and Docker call a secret.
+# In Kubernetes and Docker, these fields hold the name of a stored secret.
 OBJECT_FIELDS = ("secret", "--secret")
 OBJECT_NAME = re.compile(r"[a-z0-9]+(?:[-/][a-z0-9]+)+")
 # Before a name, these make the next word its value.
@@ -67,44 +72,48 @@ class Assignment:
             return False
         if self._is_shell_line():
             return not FETCHING.match(self.value.text)
-        return not (is_echo(self.name.text, self.value.text) or self._is_code())
+        if is_echo(self.name.text, self.value.text):
+            return False
+        return not self._is_code()
 
     def _look_needed(self) -> Look:
-        name = self.name
         match self.link.lastgroup:
-            case "assigned" if self._is_about_something_else():
-                return Look.RANDOM
-            case "assigned" if self.value.is_quoted:
-                return self._needed_of_string()
             case "assigned":
-                return self._needed_of_bare_word()
-            case "element":  # or else a link's text, or a generic type
-                is_named = self.link["sibling"] or self.link["tag"].endswith(name.text)
-                return Look.WORDS if is_named or NAMING_ATTRIBUTE.search(name.before) else Look.RANDOM
+                return self._needed_when_assigned()
+            case "element":
+                return self._needed_in_element()
             case "pair":
                 return self._needed_in_pair()
             case "call":
                 return self._needed_in_call()
-            case "fallback":  # or else a choice, in prose
-                return Look.WORDS if name.text.isupper() or "." in name.text else Look.MIXED
-            case "comparison":  # or else a parser at work
-                return Look.MIXED if name.is_password else Look.RANDOM
-            case "cell":  # with no spaces, more often the branches of a regular expression
+            case "fallback":
+                return self._needed_of_fallback()
+            case "comparison":  # `token == "if"` is usually a parser's code
+                return Look.MIXED if self.name.is_password else Look.RANDOM
+            case "cell":  # bars with no spaces are usually a regular expression
                 return Look.MIXED if " " in self.link[0] else Look.RANDOM
-            case "spaced" if name.text.startswith("-"):
-                return Look.WORDS if name.is_password and not self._is_variable_or_description() else Look.MIXED
-            case "spaced" if SETTER.search(name.before):
-                return Look.WORDS
-            case "spaced" | "told":
-                return Look.MIXED if name.is_password and name.needed <= Look.WORDS else Look.RANDOM
+            case "spaced":
+                return self._needed_after_space()
+            case "told":
+                return self._needed_in_prose()
         return Look.WORDS
 
+    def _needed_when_assigned(self) -> Look:
+        if self._is_test_verdict() or self._is_grep_output() or self._is_object_name():
+            return Look.RANDOM
+        if self.value.is_quoted:
+            return self._needed_of_string()
+        return self._needed_of_bare_word()
+
     def _needed_of_string(self) -> Look:
-        is_inline_code = self.text[self.value.start - 1] == "`"
-        is_command = is_inline_code and self.link[0] == "=" and " " in self.value.text
-        if is_command or (is_inline_code and self._is_variable_or_description()):
-            return Look.MIXED
-        return Look.MESSAGE if self.link["sign"] == "=" else Look.WORDS  # a file of translations has colons
+        opening_quote = self.text[self.value.start - 1]
+        if opening_quote == "`":
+            is_command = self.link[0] == "=" and " " in self.value.text
+            if is_command or self._is_variable_or_description():
+                return Look.MIXED
+        if self.link["sign"] == "=":
+            return Look.MESSAGE
+        return Look.WORDS  # after a colon, a message is likely to be from a file of translations
 
     def _needed_of_bare_word(self) -> Look:
         if self.link["next_line"]:
@@ -114,59 +123,114 @@ class Assignment:
         if self._is_variable_or_description():
             return Look.RANDOM
         is_label = " " in self.name.text
-        is_statement = self.link[0] == " = " and self.name.before.endswith(("    ", "\t"))  # indented, as code is
+        is_indented = self.name.before.endswith(("    ", "\t"))
+        is_statement = is_indented and self.link[0] == " = "
         if is_label or is_statement or self._is_argument():
             return Look.MIXED
         # A plain word is a secret in a line of settings, and the start of a message anywhere else.
-        is_own_line = LINE_START.fullmatch(self.name.before) and LINE_END.match(self.text, self.value.end)
-        return Look.WORDS if is_own_line or self.link[0] == "=" else Look.MIXED
+        if self._is_whole_line() or self.link[0] == "=":
+            return Look.WORDS
+        return Look.MIXED
+
+    def _needed_in_element(self) -> Look:
+        is_named_by_tag = self.link["sibling"] or self.link["tag"].endswith(self.name.text)
+        if is_named_by_tag or NAMING_ATTRIBUTE.search(self.name.before):
+            return Look.WORDS
+        return Look.RANDOM  # it may be a link's text, or a generic type
 
     def _needed_in_pair(self) -> Look:
-        if VARIABLE.fullmatch(self.value.text) and not self.value.text.isalpha():  # the next field in a list
+        value = self.value.text
+        if VARIABLE.fullmatch(value) and not value.isalpha():  # the next field in a list
             return Look.RANDOM
-        is_setting = self.name.text.isupper() and self.name.before[:-1].endswith("(")
-        return Look.WORDS if is_setting else Look.MIXED
+        before_quote = self.name.before[:-1]
+        if self.name.text.isupper() and before_quote.endswith("("):  # define("DB_PASSWORD", "…")
+            return Look.WORDS
+        return Look.MIXED
 
     def _needed_in_call(self) -> Look:
-        method = words_of(self.name.text.rpartition(".")[2])
-        if method.startswith(("set_", "with_")) or method == "password":
-            return Look.WORDS if self.name.is_password else Look.MIXED
+        _, _, method_name = self.name.text.rpartition(".")
+        method = words_of(method_name)
+        is_setter = method.startswith(("set_", "with_")) or method == "password"
+        if not is_setter:
+            return Look.RANDOM
+        return Look.WORDS if self.name.is_password else Look.MIXED
+
+    def _needed_of_fallback(self) -> Look:
+        if self.name.text.isupper() or "." in self.name.text:
+            return Look.WORDS
+        return Look.MIXED  # it may be prose, as in: a token or "none"
+
+    def _needed_after_space(self) -> Look:
+        is_option = self.name.text.startswith("-")
+        if is_option:
+            if self.name.is_password and not self._is_variable_or_description():
+                return Look.WORDS
+            return Look.MIXED
+        if SETTER.search(self.name.before):
+            return Look.WORDS
+        return self._needed_in_prose()
+
+    def _needed_in_prose(self) -> Look:
+        if self.name.is_password and self.name.needed <= Look.WORDS:
+            return Look.MIXED
         return Look.RANDOM
 
-    def _is_about_something_else(self) -> bool:
-        name, value = self.name.text, self.value.text
-        has_colon = self.link["sign"] == ":"
-        is_verdict = (name == "PASS" and has_colon) or (name.lower() == "pass" and TEST_OR_OPTION.match(value))
-        is_file = has_colon and self.name.before.endswith("/")  # as grep names it
-        is_object = name in OBJECT_FIELDS and not self.value.is_quoted and OBJECT_NAME.fullmatch(value)
-        return bool(is_verdict or is_file or is_object)
+    def _is_test_verdict(self) -> bool:
+        if self.name.text == "PASS" and self.link["sign"] == ":":
+            return True
+        return self.name.text.lower() == "pass" and bool(TEST_OR_OPTION.match(self.value.text))
+
+    def _is_grep_output(self) -> bool:
+        """The name is a file's, as in `src/token:12:error`."""
+        return self.link["sign"] == ":" and self.name.before.endswith("/")
+
+    def _is_object_name(self) -> bool:
+        if self.name.text not in OBJECT_FIELDS or self.value.is_quoted:
+            return False
+        return bool(OBJECT_NAME.fullmatch(self.value.text))
 
     def _is_identifier(self) -> bool:
-        """Whether this is an id under a vague name, or a commit beside its branch."""
-        if not IDENTIFIER.fullmatch(self.value.text) or self.name.text.isupper():
+        """Whether this is a UUID or hash under a vague name, or a commit beside its branch."""
+        name = self.name
+        if not IDENTIFIER.fullmatch(self.value.text) or name.text.isupper():
             return False
-        is_branch = self.link.lastgroup == "spaced" and self.name.before.endswith("/")
-        is_in_query = self.name.before.endswith(("?", "&"))
-        is_vague = self.name.needed == Look.RANDOM and self.name.text.lower().split()[-1] in ("key", "auth")
-        return is_branch or (is_vague and not is_in_query)
+        is_branch = self.link.lastgroup == "spaced" and name.before.endswith("/")
+        if is_branch:
+            return True
+        is_in_query = name.before.endswith(("?", "&"))
+        if is_in_query or name.needed != Look.RANDOM:
+            return False
+        last_word = name.text.lower().split()[-1]
+        return last_word in ("key", "auth")
 
     def _is_too_short_for_key(self) -> bool:
-        """People choose short passwords, but no service issues a short word."""
-        return len(self.value.text) < MIN_KEY_CHARS and not CHOSEN.search(self.name.text)
+        """People choose short passwords, but no service issues a short key or token."""
+        is_short = len(self.value.text) < MIN_KEY_CHARS
+        return is_short and not CHOSEN.search(self.name.text)
 
     def _is_shell_line(self) -> bool:
-        return self.link[0] == "=" and self.name.text.isupper() and not (self.value.is_quoted or self._is_argument())
+        if self.value.is_quoted or self.link[0] != "=":
+            return False
+        return self.name.text.isupper() and not self._is_argument()
+
+    def _is_whole_line(self) -> bool:
+        if not LINE_START.fullmatch(self.name.before):
+            return False
+        return bool(LINE_END.match(self.text, self.value.end))
 
     def _is_argument(self) -> bool:
         return self.text.startswith((",", ")"), self.value.end)
 
     def _is_variable_or_description(self) -> bool:
-        return bool(VARIABLE.fullmatch(self.value.text) or DESCRIPTION.fullmatch(self.value.text))
+        value = self.value.text
+        return bool(VARIABLE.fullmatch(value) or DESCRIPTION.fullmatch(value))
 
     def _is_code(self) -> bool:
         """Whether a bare value fetches the secret, and is not the secret itself."""
-        if self.value.is_quoted or not CODE.match(self.value.text):
+        value = self.value.text
+        if self.value.is_quoted or not CODE.match(value):
             return False
-        if SYMBOL_IN_WORD.search(self.value.text) and is_random(self.value.text):
+        if SYMBOL_IN_WORD.search(value) and is_random(value):
             return False
-        return not any(map(is_random, ALPHANUMERIC.findall(self.value.text)))
+        runs = ALPHANUMERIC.findall(value)
+        return not any(map(is_random, runs))

@@ -77,9 +77,11 @@ FORMS = {
     "told": TOLD,
     "spaced": SPACED,
 }
-LINK = re.compile("|".join(f"(?P<{form}>{pattern})" for form, pattern in FORMS.items()), re.VERBOSE | re.MULTILINE)
+NAMED_FORMS = [f"(?P<{form}>{pattern})" for form, pattern in FORMS.items()]
+LINK = re.compile("|".join(NAMED_FORMS), re.VERBOSE | re.MULTILINE)
 
-# After a link: a call or a list that starts with a string. A conversion keeps it, and other calls may look it up.
+# After a link: a call or a list that starts with a string. In a conversion such as bytes("…"), that string is the
+# value. In any other call, it may be a key to look up.
 WRAPPER = re.compile(
     rf"""
     (?:new[ ])?

@@ -1,9 +1,9 @@
 """What a name says about its value: how much like a secret the value must look to be taken for one."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
+from memories import caches
 from memories.redaction.values import PIECE, Look
 
 # These patterns read a name as its words in lower case, joined by underscores: dbPass is db_pass.
@@ -37,16 +37,19 @@ PLAIN_SUFFIX = re.compile(
 ASKING = re.compile(
     r"(?:is|has|use|show|hide|allow|require|need|no|min|max|num|get|find|read|load|generate|check|on|handle)s?_"
 )
-# The word before: what makes a short or common word a credential, and what makes it something else.
+# Before "pass" or "pw", these make it a password.
 ACCOUNT = re.compile(
     r"(?:db|database|sql|pg|postgres|redis|mongo|rabbitmq|smtp|mail|ftp|ssh|ldap|proxy|wifi|admin|root|user|auth|default)_\Z"
 )
+# Before "token", these make it a credential.
 ISSUED = re.compile(
     r"(?:api|access|auth|refresh|bearer|bot|private|secret|service|admin|github|gh|npm|slack|vault)_?\Z"
 )
+# Before "secret", these make it the name of a stored secret.
 STORED = re.compile(r"(?:existing|tls|pull|cert|kubernetes|k_8_s)_\Z")
-# People set these to a sentence, and seldom name a message so.
+# Under these names, even a value that reads like a sentence is a secret.
 PASSPHRASE = re.compile(r"(?:passphrase|secret_key|(?:jwt|session|cookie|app)_secret|(?:db|admin|root)_password)\Z")
+# Before "key" or "token", these make it no secret at all.
 NOT_SECRET = re.compile(
     r"""(?:cache|public|pub|publishable|site|host|idempotency|primary|foreign|sort|partition|row|object|s_3|dedupe?|lock
           |storage|query|item|group|page|next|continuation|gpg|hot|mon|tur)_?\Z""",
@@ -67,50 +70,75 @@ class Name(NamedTuple):
 
     @property
     def is_password(self) -> bool:
-        return "pass" in self.text.lower() or "pw" in self.text.lower()
+        lower = self.text.lower()
+        return "pass" in lower or "pw" in lower
 
 
 def words_of(name: str) -> str:
     return "_".join(PIECE.findall(name)).lower()
 
 
-@lru_cache(maxsize=4096)
+@caches.remember(4096)
 def look_needed(name: str) -> Look | None:
-    """The least that a value of this name must look like to be a secret, or None if it never is one."""
-    words = words_of(name)
-    looks = [_needed_after(found, name) for found in SECRET_WORDS.finditer(words)]
-    return min((look for look in looks if look is not None), default=None)
+    """The lowest rating at which a value of this name is a secret, or None if it never is one."""
+    looks = []
+    for found in SECRET_WORDS.finditer(words_of(name)):
+        look = _needed_for_word(found, name)
+        if look is not None:
+            looks.append(look)
+    return min(looks, default=None)
 
 
-def _needed_after(found: re.Match[str], name: str) -> Look | None:
-    before, after = found.string[: found.start()], found.string[found.end() :]
+def _needed_for_word(found: re.Match[str], name: str) -> Look | None:
+    """What one secret word in a name asks of the value, given the words around it."""
+    words = found.string
+    before = words[: found.start()]
+    after = words[found.end() :]
     kind = found.lastgroup
     if kind in ("token", "vague") and NOT_SECRET.search(before):
         return None
     if not SECRET_SUFFIX.fullmatch(after):
-        is_longer_word = not after.startswith("_")  # tokenizer, keyboard
-        if is_longer_word or PLAIN_SUFFIX.search(after):
-            return Look.RANDOM if after == "s" and kind != "vague" else None
-        # DB_PASSWORD_REPLICA is a secret and PASSWORD_HASHER is not, which only their values can tell.
-        return Look.MIXED if kind in ("password", "key") and name.isupper() else Look.RANDOM
+        return _needed_with_suffix(kind, after, name)
     if kind == "vague":
         return Look.RANDOM
     if kind != "secret" and after.endswith("key"):  # TOKEN_KEY is often what a token is stored under
         return Look.MIXED
     if ASKING.match(before) or kind == "credentials":
         return Look.MIXED
-    if kind == "short":  # or else a test's verdict, a compiler's pass or the shell's folder
-        return Look.WORDS if ACCOUNT.search(before) else Look.MIXED
-    if kind == "token":  # or else a parser's or a language model's
-        return Look.WORDS if ISSUED.search(before) or name.isupper() else Look.MIXED
-    if kind == "secret" and STORED.search(before):  # the name that it is kept under
+    if kind == "short":
+        if ACCOUNT.search(before):
+            return Look.WORDS
+        return Look.MIXED  # it may be a test's verdict, a compiler's pass or the shell's PWD
+    if kind == "token":
+        if ISSUED.search(before) or name.isupper():
+            return Look.WORDS
+        return Look.MIXED  # it may be a parser's token, or a language model's
+    if kind == "secret" and STORED.search(before):
         return Look.RANDOM
-    return Look.MESSAGE if PASSPHRASE.search(found.string) else Look.WORDS
+    if PASSPHRASE.search(words):
+        return Look.MESSAGE
+    return Look.WORDS
+
+
+def _needed_with_suffix(kind: str | None, suffix: str, name: str) -> Look | None:
+    """For a name that goes on after its secret word, and so may be about something else."""
+    if suffix == "s" and kind != "vague":  # a plural
+        return Look.RANDOM
+    is_longer_word = not suffix.startswith("_")  # tokenizer, keyboard
+    if is_longer_word or PLAIN_SUFFIX.search(suffix):
+        return None
+    # DB_PASSWORD_REPLICA is a secret and PASSWORD_POLICY is not. Only their values tell them apart.
+    if kind in ("password", "key") and name.isupper():
+        return Look.MIXED
+    return Look.RANDOM
 
 
 def is_echo(name: str, value: str) -> bool:
-    """Whether a value only says the name again, as a label or a constant does."""
-    said = words_of(value.rpartition("/")[2])  # an action's type may have a namespace
-    if not LABEL.fullmatch(value) or not SECRET_WORDS.search(said):
+    """Whether a value only repeats the name, as in ACCESS_TOKEN = "access_token"."""
+    _, _, last_part = value.rpartition("/")  # it may have a namespace, as in auth/RESET_PASSWORD
+    value_words = words_of(last_part)
+    if not LABEL.fullmatch(value) or not SECRET_WORDS.search(value_words):
         return False
-    return words_of(name).replace("_", "").endswith(said.replace("_", ""))
+    name_letters = words_of(name).replace("_", "")
+    value_letters = value_words.replace("_", "")
+    return name_letters.endswith(value_letters)

@@ -1,4 +1,4 @@
-"""Secrets that have no name, and that their place gives away: in an address, a header, a statement or a call."""
+"""Secrets with no name, recognised by where they stand: in a URL, a header, an SQL statement, a call or a command."""
 
 import re
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ ADDRESSES = [
     # Signed addresses, and the fields of a query that are secret only there.
     _place("sig", Look.MIXED, r"sig(?:(?<=[?&;-]sig)|(?<=[?&;_-]sig)nature)=(?P<secret>[\w%+/=~.-]{12,}+)"),
     _place("?", Look.RANDOM, r"\?(?:[^\s?]{0,2000}?[&;])?(?:code|appid|hmac|jwt|ticket|sid)=(?P<secret>[\w%+/=~.-]++)"),
-    # Addresses that are themselves the permission to post.
+    # Webhooks, whose path is the secret.
     _place(
         "hooks",
         Look.MIXED,
@@ -66,7 +66,7 @@ FILES = [
     _place("$", Look.MIXED, r"\$(?:apr1|2[aby]|[156y]|argon2(?:id|i|d))\$(?P<secret>[\w./$=,+]{20,}+)"),
     _place("login", Look.WORDS, r"machine[ ]\S{1,100}+\s{1,20}login[ ]\S{1,100}+\s{1,20}password[ ]"),  # .netrc
 ]
-# SQL. These words are also prose, so each rule needs a quote, a user or a value that looks the part.
+# SQL. These words are also prose, so each rule needs a quote, a user or a value that looks like a secret.
 STATEMENTS = [
     _place(
         "password", Look.WORDS, r"""password[ ](?=[ne]?'[^'\s]{1,200}+'(?:[;"]|$|[ ](?:valid|login|create|super|no)))"""
@@ -87,7 +87,7 @@ CALLS = [
     _place("login(", Look.MIXED, rf"login\({ARGUMENT},[ ]?{STRING_AHEAD}"),
     _place("connect", Look.MIXED, rf"connect(?:ion)?\({ARGUMENT},[ ]?{ARGUMENT},[ ]?{STRING_AHEAD}"),
     _place(", pass", Look.MIXED, rf",[ ]pass(?:word|wd)?[ ]:?=[ ]{ARGUMENT},[ ]?{STRING_AHEAD}"),
-    # What is signed with, or hashed.
+    # A signing key, or a password that is being hashed.
     _place("hmac", Look.MIXED, rf"hmac(?:\.new\(|\({ARGUMENT},[ ]?){STRING_AHEAD}"),
     _place("fernet(", Look.RANDOM, r"fernet\("),
     _place(
@@ -131,28 +131,46 @@ COMMANDS = [
 PREFIXED = [*ADDRESSES, *HEADERS, *FILES, *STATEMENTS, *CALLS, *COMMANDS]
 
 
-def _clue(place: Place) -> str:
-    """A symbol from its word, if it has one: that is found much quicker than a word, and many places share it."""
-    symbol = re.search(r"[^a-z ]", place.word)
-    return symbol[0] if symbol else place.word
+def _by_clue(places: list[Place]) -> dict[str, list[Place]]:
+    """Group places by a symbol in their word, or else by the word. One quick search can then rule out a whole group."""
+    groups: dict[str, list[Place]] = {}
+    for place in places:
+        symbol = re.search(r"[^a-z ]", place.word)
+        clue = symbol[0] if symbol else place.word
+        groups.setdefault(clue, []).append(place)
+    return groups
 
 
-BY_CLUE = {clue: [place for place in PREFIXED if _clue(place) == clue] for clue in map(_clue, PREFIXED)}
+BY_CLUE = _by_clue(PREFIXED)
 
 
 def possible_in(lower: str) -> list[Place]:
-    """The places whose word a text has."""
-    return [place for clue in BY_CLUE if clue in lower for place in BY_CLUE[clue] if place.word in lower]
+    """The places whose word occurs in a text."""
+    possible = []
+    for clue in BY_CLUE:
+        if clue not in lower:
+            continue
+        for place in BY_CLUE[clue]:
+            if place.word in lower:
+                possible.append(place)
+    return possible
 
 
 def secrets(text: str, lower: str) -> Iterator[Span]:
     for place in possible_in(lower):
         for found in place.pattern.finditer(lower):
-            if found.lastgroup == "secret":
-                span = Span(*found.span("secret"))
-            elif value := value_at(text, found.end()):
-                span = whole_span(text, value)
-            else:
+            span = _span_of_value(text, found)
+            if span is None:
                 continue
-            if look_of(text[span.start : span.end]) >= place.needed:
+            value = text[span.start : span.end]
+            if look_of(value) >= place.needed:
                 yield span
+
+
+def _span_of_value(text: str, found: re.Match[str]) -> Span | None:
+    if found.lastgroup == "secret":
+        return Span(*found.span("secret"))
+    value = value_at(text, found.end())
+    if not value:
+        return None
+    return whole_span(text, value)

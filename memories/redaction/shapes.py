@@ -1,4 +1,4 @@
-"""Secrets that their own shape gives away, wherever they are."""
+"""Secrets with a format of their own, such as a vendor's prefix. They are removed wherever they stand."""
 
 import re
 import string
@@ -48,7 +48,7 @@ TOKEN_IN_TEXT = re.compile(
     rf"(?P<before>[^\w-])(?=[\w.:+/-]{{{MIN_TOKEN_CHARS}}}) (?P<escape>(?<=\\)[nrt]|) {TOKENS.pattern}",
     re.VERBOSE | re.ASCII,
 )
-# Quicker again for a text with no such word: this turns each of a word's characters into an x.
+# A quick check for whether a text has so long a word at all: turn every word character into x, and look for a run.
 WORD_BYTES = f"{string.ascii_letters}{string.digits}_.:+/-".encode()
 CROSSED_OUT = bytes.maketrans(WORD_BYTES, b"x" * len(WORD_BYTES))
 LONG_WORD = b"x" * MIN_TOKEN_CHARS
@@ -70,7 +70,8 @@ PRIVATE_KEY = re.compile(
 def without_known_shapes(text: str) -> str:
     if "PRIVATE KEY" in text:
         text = PRIVATE_KEY.sub(MARK, text)
-    if LONG_WORD not in text.encode("ascii", "replace").translate(CROSSED_OUT):
+    crossed_out = text.encode("ascii", "replace").translate(CROSSED_OUT)
+    if LONG_WORD not in crossed_out:
         return text
     padded = f" {text}"  # so that the first word too has a character before it
     return TOKEN_IN_TEXT.sub(_marked_token, padded)[1:]

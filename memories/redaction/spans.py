@@ -1,11 +1,12 @@
 """Stretches of a text: reading a value at a place, and putting marks over secrets."""
 
 import re
+import string
 from collections.abc import Iterable
 from typing import NamedTuple
 
 MARK = "[REDACTED]"
-ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
+ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 # How much of a bare value is read before it is judged, so that a long one is not scanned once for each name in it.
 PEEK_CHARS = 200
@@ -56,28 +57,34 @@ def value_at(text: str, position: int) -> Value | None:
     found = VALUE.match(text, position)
     if not found or not found.lastgroup:
         return None
-    if found.lastgroup != "bare":
-        return Value(found[found.lastgroup], found.start(found.lastgroup), is_quoted=True)
+    quoting = found.lastgroup
+    start = found.start(quoting)
+    if quoting != "bare":
+        return Value(found[quoting], start, is_quoted=True)
     field = NEXT_FIELD.split(found["bare"], maxsplit=1)[0]
     if len(field) < PEEK_CHARS:
         field = field.rstrip(CLOSING_PUNCTUATION)
-    return Value(field, found.start("bare"), is_quoted=False)
+    return Value(field, start, is_quoted=False)
 
 
 def whole_span(text: str, value: Value) -> Span:
-    """Where a value lies, with the part of a long one that was not read."""
-    if len(value.text) == PEEK_CHARS and (rest := REST_OF_BARE_VALUE.match(text, value.end)):
-        return Span(value.start, rest.end())
+    """Where a value lies, including the rest of a long one, which `value_at` did not read."""
+    if len(value.text) == PEEK_CHARS:
+        rest = REST_OF_BARE_VALUE.match(text, value.end)
+        if rest:
+            return Span(value.start, rest.end())
     return Span(value.start, value.end)
 
 
 def line_before(text: str, position: int, limit: int) -> str:
     """At most `limit` characters of what leads up to a place on its line."""
-    return text[max(position - limit, 0) : position].rpartition("\n")[2]
+    earliest = max(position - limit, 0)
+    _, _, line = text[earliest:position].rpartition("\n")
+    return line
 
 
 def lowered(text: str) -> str:
-    """Lower case with every character in its place. Patterns are much quicker on this than with IGNORECASE."""
+    """Lower case of the same length, so that positions carry over. It is much quicker to search than IGNORECASE."""
     lower = text.lower()
     if len(lower) != len(text):  # a few letters grow when lowered
         return text.translate(ASCII_LOWER)
@@ -92,4 +99,5 @@ def marked(text: str, secrets: Iterable[Span]) -> str:
         if start >= done:
             pieces += [text[done:start], MARK]
         done = max(done, end)
-    return "".join([*pieces, text[done:]])
+    pieces.append(text[done:])
+    return "".join(pieces)

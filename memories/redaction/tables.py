@@ -25,7 +25,8 @@ def secrets(text: str, lower: str) -> Iterator[Span]:
         yield from _in_inserts(text, lower)
     if "|" in text:
         for rule in RULE.finditer(text):
-            yield from _in_table(text, line_before(text, rule.start(), MAX_HEADING_CHARS), rule.end(), "|")
+            heading = line_before(text, rule.start(), MAX_HEADING_CHARS)
+            yield from _in_table(text, heading, rule.end(), "|")
     for found in CSV_HEADING_END.finditer(lower):
         heading = line_before(text, found.end(), MAX_HEADING_CHARS)
         if " " not in heading:
@@ -35,42 +36,65 @@ def secrets(text: str, lower: str) -> Iterator[Span]:
 def _in_inserts(text: str, lower: str) -> Iterator[Span]:
     for insert in INSERT.finditer(lower):
         columns = _columns(insert["columns"].split(","))
-        position = insert.end()
-        while row := ROW.match(text, position):
-            cells = [Span(*cell.span()) for cell in SQL_CELL.finditer(text, *row.span("cells"))]
-            yield from _in_row(text, cells, columns)
-            position = row.end()
+        row = ROW.match(text, insert.end())
+        while row:
+            yield from _in_row(text, _sql_cells(row), columns)
+            row = ROW.match(text, row.end())
 
 
 def _in_table(text: str, heading: str, position: int, separator: str) -> Iterator[Span]:
     columns = _columns(heading.split(separator))
     if not any(columns):
         return
-    while (line := NEXT_LINE.match(text, position)) and line[1].count(separator) == len(columns) - 1:
-        if RULE.match(text, position) or CSV_HEADING_END.search(line[0].lower() + "\n"):
-            return  # another table starts, and is read in its own turn
+    separators = len(columns) - 1
+    line = NEXT_LINE.match(text, position)
+    while line and line[1].count(separator) == separators:
+        if _starts_table(line):  # `secrets` comes to that one separately
+            return
         yield from _in_row(text, _cells(line, separator), columns)
-        position = line.end()
+        line = NEXT_LINE.match(text, line.end())
+
+
+def _starts_table(line: re.Match[str]) -> bool:
+    if RULE.match(line.string, line.start()):
+        return True
+    lower = line[0].lower()
+    return bool(CSV_HEADING_END.search(lower + "\n"))
 
 
 def _columns(headings: list[str]) -> list[Look | None]:
-    """What a value in each column must look like to be a secret. A column called Key holds names or ids."""
-    looks = [names.look_needed(heading.strip(DECORATION)) for heading in headings]
-    return [None if look in (None, Look.RANDOM) else Look.MIXED for look in looks]
+    """For each column, the lowest rating at which its values are secrets, or None if they never are."""
+    columns: list[Look | None] = []
+    for heading in headings:
+        needed = names.look_needed(heading.strip(DECORATION))
+        if needed in (None, Look.RANDOM):  # a column with a vague name, such as Key, holds names or ids
+            columns.append(None)
+        else:
+            columns.append(Look.MIXED)
+    return columns
 
 
 def _cells(line: re.Match[str], separator: str) -> list[Span]:
     cells = []
     start = line.start(1)
     for cell in line[1].split(separator):
-        cells.append(Span(start, start + len(cell)))
-        start += len(cell) + len(separator)
+        end = start + len(cell)
+        cells.append(Span(start, end))
+        start = end + len(separator)
     return cells
 
 
+def _sql_cells(row: re.Match[str]) -> list[Span]:
+    start, end = row.span("cells")
+    cells = SQL_CELL.finditer(row.string, start, end)
+    return [Span(*cell.span()) for cell in cells]
+
+
 def _in_row(text: str, cells: list[Span], columns: list[Look | None]) -> Iterator[Span]:
-    for (start, end), needed in zip(cells, columns, strict=False):
-        value = text[start:end].strip(DECORATION)
-        if needed is not None and "(" not in value and look_of(value) >= needed:
-            value_start = text.index(value, start)
-            yield Span(value_start, value_start + len(value))
+    for cell, needed in zip(cells, columns, strict=False):
+        if needed is None:
+            continue
+        value = text[cell.start : cell.end].strip(DECORATION)
+        if "(" not in value and look_of(value) >= needed:
+            start = text.index(value, cell.start)
+            yield Span(start, start + len(value))

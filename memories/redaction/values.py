@@ -7,7 +7,7 @@ from memories.redaction.spans import MARK, PEEK_CHARS
 
 
 class Look(IntEnum):
-    """Each is more like a secret than the one before."""
+    """A value's rating. Each is more like a secret than the one before."""
 
     HARMLESS = 0  # a placeholder, a reference, a type, a path or a measure
     MESSAGE = 1  # Enter your password
@@ -52,7 +52,7 @@ ORDINARY = re.compile(
     """,
     re.VERBOSE,
 )
-# What is said of a secret in place of one.
+# Words that describe a secret, and stand where its value would.
 WORD = re.compile(
     r"""
       true | false | null | none | nil | undefined | yes | no | on | off | n/a | todo | tbd | ok | value | latest
@@ -94,7 +94,7 @@ PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 SYLLABLES = re.compile(r"[A-Z]?(?:[^\W\dA-Z_aeiouy]{0,3}+[aeiouy]++)++[a-z]{0,3}")
 ONE_CASE = re.compile(r"[a-z0-9]{16,}|[A-Z0-9]{16,}")
 HEXADECIMAL = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f-]{16,}", re.IGNORECASE)
-# A UUID or a commit. Some keys look the same, so only a vague name or a loose form spares these.
+# A UUID or a commit. Some keys look the same, so these are kept only under a vague name or beside a branch.
 IDENTIFIER = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{40}", re.IGNORECASE)
 
 MIN_RANDOM_CHARS = 12
@@ -102,11 +102,12 @@ MIN_RANDOM_CHANGES = 3
 MAX_WORDS_IN_RANDOM = 1
 MIN_MIXED_CHARS = 6
 MIN_WORD_CHARS = 4
+UNCLOSED_MARK = MARK.removesuffix("]")  # a bare value is read without its closing bracket
 
 
 def look_of(value: str) -> Look:
     value = value[:PEEK_CHARS].strip()
-    if MARK[:-1] in value and not is_random(value):  # a bare value is read without its closing bracket
+    if UNCLOSED_MARK in value and not is_random(value):
         return Look.HARMLESS
     if PLACEHOLDER.match(value) or ORDINARY.fullmatch(value) or WORD.fullmatch(value):
         return Look.HARMLESS
@@ -128,7 +129,9 @@ def _look_of_phrase(phrase: str) -> Look:
     if any(map(is_random, words)):
         return Look.MIXED
     is_label = phrase[0].isupper() and any(map(WORD.fullmatch, words))
-    return Look.MESSAGE if is_label or SENTENCE.search(phrase) else Look.WORDS
+    if is_label or SENTENCE.search(phrase):
+        return Look.MESSAGE
+    return Look.WORDS
 
 
 def is_random(value: str) -> bool:
@@ -144,13 +147,15 @@ def is_random(value: str) -> bool:
         return True
     if changes < MIN_RANDOM_CHANGES:
         return False
-    if sum(_is_word(run) for run in runs) > MAX_WORDS_IN_RANDOM:  # a name that ends in a hash
+    words = [run for run in runs if _is_word(run)]
+    if len(words) > MAX_WORDS_IN_RANDOM:  # a name that ends in a hash
         return False
-    has_digits = any(piece.isdigit() for piece in pieces)
-    in_words = sum(len(piece) for piece in pieces if _is_word(piece))
-    if has_digits:
-        return in_words < len(value) / 2
-    return in_words < len(value) / 3 and changes >= len(value) / 4
+    letters_in_words = sum(len(piece) for piece in pieces if _is_word(piece))
+    if any(piece.isdigit() for piece in pieces):
+        return letters_in_words < len(value) / 2
+    # With no digits it may be a camelCase name, so the test is stricter.
+    changes_often = changes >= len(value) / 4
+    return changes_often and letters_in_words < len(value) / 3
 
 
 def _is_word(letters: str) -> bool:
