@@ -15,19 +15,45 @@ GOAL_BYTES = 80
 def session(checkout: Checkout, agent: str, key: str) -> Session:
     reading.catch_up()
     if key:
-        known = Session.objects.filter(agent=agent, key=printable(key))
-        named = known.filter(project=checkout.project_id).first() or known.first()
-        named = named or intake.session_for(checkout, agent, key)
+        named = _with_key(checkout, agent, key)
         if not named.exited:  # after /clear, Claude Code's MCP servers still have the old session's id
             return named
-    lately = timezone.now() - sessions.SILENCE
-    live = Session.objects.filter(project=checkout.project_id, agent=agent, imported=False, exited=False, erased=False)
-    candidates = list(live.filter(heard_at__gt=lately).order_by("-heard_at")[:MAX_CHOICES])
+    candidates = _recently_heard(checkout, agent)
     if not candidates:
         raise NotFound("Pilot has not heard from this session, so it cannot tell which to erase.")
-    working = [one for one in candidates if one.phase == Session.Phase.WORKING and sessions.state(one) == "open"]
+    working = [one for one in candidates if _is_mid_turn(one)]
     likely = working or candidates
     if len(likely) == 1:
         return likely[0]
-    choices = "; ".join(f"{one.label} {quoted(sessions.goal(one), GOAL_BYTES)}" for one in likely)
+    choices = "; ".join(_described(one) for one in likely)
     raise Conflict(f"Several sessions are open here, so nothing was erased. Give the id of this one: {choices}.")
+
+
+def _with_key(checkout: Checkout, agent: str, key: str) -> Session:
+    """From this project if possible. An unknown one is created, so that its later evidence is barred."""
+    known = Session.objects.filter(agent=agent, key=printable(key))
+    found = known.filter(project=checkout.project_id).first() or known.first()
+    if found:
+        return found
+    return intake.session_for(checkout, agent, key)
+
+
+def _recently_heard(checkout: Checkout, agent: str) -> list[Session]:
+    live = Session.objects.filter(
+        project=checkout.project_id,
+        agent=agent,
+        imported=False,
+        exited=False,
+        erased=False,
+        heard_at__gt=timezone.now() - sessions.SILENCE,
+    )
+    return list(live.order_by("-heard_at")[:MAX_CHOICES])
+
+
+def _is_mid_turn(session: Session) -> bool:
+    return session.phase == Session.Phase.WORKING and sessions.state(session) == "open"
+
+
+def _described(session: Session) -> str:
+    goal = quoted(sessions.goal(session), GOAL_BYTES)
+    return f"{session.label} {goal}"

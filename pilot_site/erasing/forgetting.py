@@ -1,4 +1,4 @@
-"""Erasing a memory, a piece of evidence, a session or a project, with what else would give it away."""
+"""Erasing a memory, a piece of evidence, a session or a project, along with whatever repeats its text."""
 
 import shutil
 from collections.abc import Collection, Iterable
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
 from capture import erasures, evidence_kind, reading, sessions
@@ -13,7 +14,7 @@ from capture.erasures import Erasure
 from capture.models import Evidence, Seen, Session
 from knowledge.models import Concept
 from memories import history, recall, recalls, work
-from memories.models import Alias, ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
+from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
 from memories.text import plural
 from pilot_site.erasing import copies, scrubbing
 from pilot_site.erasing.copies import Copies
@@ -50,78 +51,112 @@ def purge(memory: Memory) -> Copies:
     for twin in twins:
         history.retract(twin, erase=True)
     texts = _needles([memory.title, memory.narrative, *memory.facts])
-    digests = set(Source.objects.filter(memory__in=twins).values_list("digest", flat=True))
-    evidence = Evidence.objects.filter(session__project=project)
-    digests |= _with_their_repeats(evidence.filter(digest__in=digests))
-    wholes = [text for text in (memory.title, memory.narrative) if len(text) >= WHOLE_CHARS]
-    digests.update(evidence.filter(text__in=wholes).values_list("digest", flat=True))
-    for text in texts:
-        digests.update(evidence.filter(text__contains=text).values_list("digest", flat=True))
-        excerpts = Source.objects.filter(memory__project=project, excerpt__contains=text)
-        digests.update(excerpts.values_list("digest", flat=True))
-    Session.objects.filter(project=project, key__in=memory.sources.values("session")).update(goal="", last_prompt="")
-    versions = [*history.with_uids(project, memory.supersedes), *recall.successors(memory)]
-    related = [one.pk for one in [*versions, *_citing(project, digests)]]
-    return _erase(project, Erasure(digests=digests, memories={twin.uid for twin in twins}), texts, related)
+    digests = _cited_by(project, twins) | _repeating(memory, texts)
+
+    cited_sessions = Session.objects.filter(project=project, key__in=memory.sources.values("session"))
+    cited_sessions.update(goal="", last_prompt="")
+
+    related = [
+        *history.with_uids(project, memory.supersedes),
+        *recall.successors(memory),
+        *_citing(project, digests),
+    ]
+    erasure = Erasure(digests=digests, memories={twin.uid for twin in twins})
+    return _erase(project, erasure, texts, _pks(related))
 
 
 def _with_the_same_text(memory: Memory) -> list[Memory]:
-    """Such as the version that it was restored from."""
-    alike = Memory.objects.filter(gist=memory.gist, title=memory.title, purged=False).exclude(pk=memory.pk)
-    return [one for one in alike if one.project_id == memory.project_id and one.body == memory.body]
+    """Other memories of its project that say exactly the same, such as the version that it was restored from."""
+    alike = Memory.objects.filter(gist=memory.gist, title=memory.title, purged=False)
+    twins = []
+    for other in alike.exclude(pk=memory.pk):
+        if other.project_id == memory.project_id and other.body == memory.body:
+            twins.append(other)
+    return twins
+
+
+def _cited_by(project: Project, memories: list[Memory]) -> set[int]:
+    """The digests of the evidence that these memories cite, and of its repeats."""
+    cited = _digests(Source.objects.filter(memory__in=memories))
+    evidence = Evidence.objects.filter(session__project=project, digest__in=cited)
+    return cited | _with_their_repeats(evidence)
+
+
+def _repeating(memory: Memory, texts: list[str]) -> set[int]:
+    """The digests of the evidence and excerpts that contain one of `texts`, or are a copy of a title or narrative."""
+    evidence = Evidence.objects.filter(session__project=memory.project)
+    excerpts = Source.objects.filter(memory__project=memory.project)
+    wholes = [text for text in (memory.title, memory.narrative) if len(text) >= WHOLE_CHARS]
+    digests = _digests(evidence.filter(text__in=wholes))
+    for text in texts:
+        digests |= _digests(evidence.filter(text__contains=text))
+        digests |= _digests(excerpts.filter(excerpt__contains=text))
+    return digests
 
 
 def erase_evidence(evidence: Evidence) -> Erased:
-    erasure = Erasure(digests=_with_their_repeats([evidence]))
-    texts = _needles([evidence.text])
-    return _erase_history(str(evidence), evidence.session.project, erasure, texts, len(erasure.digests))
+    digests = _with_their_repeats([evidence])
+    return _erase_history(
+        name=str(evidence),
+        project=evidence.session.project,
+        erasure=Erasure(digests=digests),
+        texts=_needles([evidence.text]),
+        count=len(digests),
+    )
 
 
 def erase_session(session: Session) -> Erased:
-    reading.catch_up()  # so that its last lines are barred too, from a fork that would copy them
-    digests = set(session.evidence.values_list("digest", flat=True))
-    count = len(digests)
+    reading.catch_up()  # so that its last lines are erased too, and cannot come back through a fork's transcript
+    stored = _digests(session.evidence.all())
     excerpts = Source.objects.filter(memory__project=session.project_id, agent=session.agent, session=session.key)
-    digests.update(excerpts.values_list("digest", flat=True))  # their evidence may have been pruned
-    prompts = session.evidence.filter(kind=Evidence.Kind.PROMPT).order_by("-size")[:MAX_NEEDLES]
-    erasure = Erasure(digests=digests, sessions={(session.agent, session.key)})
-    saved = list(sessions.memories(session).values_list("pk", flat=True))
-    return _erase_history(session.label, session.project, erasure, _needles(row.text for row in prompts), count, saved)
+    digests = stored | _digests(excerpts)  # an excerpt's evidence may have been pruned
+    prompts = session.evidence.filter(kind=Evidence.Kind.PROMPT)
+    longest_prompts = prompts.order_by("-size")[:MAX_NEEDLES]
+    saved = sessions.memories(session).values_list("pk", flat=True)
+    return _erase_history(
+        name=session.label,
+        project=session.project,
+        erasure=Erasure(digests=digests, sessions={(session.agent, session.key)}),
+        texts=_needles(prompt.text for prompt in longest_prompts),
+        count=len(stored),
+        related=list(saved),
+    )
 
 
 def erase_project(project: Project) -> Erased:
-    """Nothing is retracted for the team. Coworkers' lines are only let go of, since the repository has them."""
+    """Nothing is retracted for the team. Coworkers' memories are dropped here, and stay in the repository."""
     reading.catch_up()
     Project.objects.filter(pk=project.pk).update(sharing=False)
     count = Evidence.objects.filter(session__project=project).count()
-    own = dict(Memory.objects.filter(project=project).exclude(origin=Origin.SHARED).values_list("pk", "uid"))
+    own_memories = Memory.objects.filter(project=project).exclude(origin=Origin.SHARED)
+    uids_by_pk = dict(own_memories.values_list("pk", "uid"))
+    session_keys = Session.objects.filter(project=project).values_list("agent", "key")
     erasure = Erasure(
-        digests=set(Seen.objects.filter(project=project).values_list("digest", flat=True)),
-        sessions=set(Session.objects.filter(project=project).values_list("agent", "key")),
-        memories=set(own.values()),
+        digests=_digests(Seen.objects.filter(project=project)),
+        sessions=set(session_keys),
+        memories=set(uids_by_pk.values()),
         is_whole_project=True,
     )
-    _let_go_of_shared_lines(project)
+    _drop_shared_lines(project)
     _remove_concepts(project)
-    Memory.objects.filter(project=project).update(branch="")
-    Retraction.objects.filter(project=project, held=False, settled=False).update(branch="")
-    project.works.all().delete()
+    _forget_branches(project)
     recalls.take()
     Recall.objects.filter(project=project).delete()
-    return _report(project.name, count, sorted(own), _erase(project, erasure, [], []))
+    left = _erase(project, erasure, texts=[], related=[])
+    return _report(project.name, count, sorted(uids_by_pk), left)
 
 
 def _erase_history(
     name: str, project: Project, erasure: Erasure, texts: list[str], count: int, related: Collection[int] = ()
 ) -> Erased:
-    """A memory that was distilled from this alone says the same in other words, so it goes too."""
+    """Erase evidence. A memory that was distilled from it alone says the same in other words, so it goes too."""
     citing = _citing(project, erasure.digests)
-    distilled = [memory for memory in citing if memory.session and not _has_other_sources(memory, erasure.digests)]
+    distilled = [memory for memory in citing if _is_distilled_only_from(memory, erasure.digests)]
     for memory in distilled:
         history.retract(memory, erase=True)
     erasure.memories = {memory.uid for memory in distilled}
-    left = _erase(project, erasure, texts, [*related, *(memory.pk for memory in citing)])
-    return _report(name, count, sorted(memory.pk for memory in distilled), left)
+    left = _erase(project, erasure, texts, [*related, *_pks(citing)])
+    return _report(name, count, sorted(_pks(distilled)), left)
 
 
 def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
@@ -139,8 +174,21 @@ def _report(name: str, evidence: int, memories: list[int], left: Copies) -> Eras
     return Erased(id=name, evidence=evidence, memories=memories, copies=left, summary=summary)
 
 
+def _digests(rows: QuerySet[Evidence] | QuerySet[Source] | QuerySet[Seen]) -> set[int]:
+    return set(rows.values_list("digest", flat=True))
+
+
+def _pks(memories: list[Memory]) -> list[int]:
+    return [memory.pk for memory in memories]
+
+
 def _needles(texts: Iterable[str]) -> list[str]:
-    return [text[:NEEDLE_CHARS] for text in dict.fromkeys(texts) if len(text) >= TELLING_CHARS][:MAX_NEEDLES]
+    """The texts that are distinctive enough to search other rows and files for."""
+    needles = []
+    for text in dict.fromkeys(texts):
+        if len(text) >= TELLING_CHARS:
+            needles.append(text[:NEEDLE_CHARS])
+    return needles[:MAX_NEEDLES]
 
 
 def _with_their_repeats(rows: Iterable[Evidence]) -> set[int]:
@@ -150,33 +198,35 @@ def _with_their_repeats(rows: Iterable[Evidence]) -> set[int]:
         digests.add(row.digest)
         if len(row.text) >= TELLING_CHARS:
             same = Evidence.objects.filter(session=row.session_id, size=row.size, text=row.text)
-            digests.update(same.values_list("digest", flat=True))
+            digests |= _digests(same)
     return digests
 
 
 def _citing(project: Project, digests: Collection[int]) -> list[Memory]:
     found = {}
     for batch in work.batched(digests):
-        for source in Source.objects.filter(digest__in=batch).select_related("memory__project"):
+        sources = Source.objects.filter(digest__in=batch)
+        for source in sources.select_related("memory__project"):
             if source.memory.project_id == project.pk:
                 found[source.memory_id] = source.memory
     return list(found.values())
 
 
-def _has_other_sources(memory: Memory, digests: set[int]) -> bool:
-    return not set(memory.sources.exclude(excerpt=Source.ERASED).values_list("digest", flat=True)) <= digests
+def _is_distilled_only_from(memory: Memory, digests: set[int]) -> bool:
+    if not memory.session:
+        return False
+    cited = _digests(memory.sources.exclude(excerpt=Source.ERASED))
+    return cited <= digests
 
 
-def _let_go_of_shared_lines(project: Project) -> None:
-    """They are read again if the project is used again."""
+def _drop_shared_lines(project: Project) -> None:
+    """They are read from the repository again if the project is used again."""
     with work.lock(f"archives-{project.uid}"):
         shared = Memory.objects.filter(project=project, origin=Origin.SHARED, purged=False)
-        for pks in work.batched(list(shared.values_list("pk", flat=True))):
-            with transaction.atomic():
-                Change.record(project.pk, "memory", pks)
-                Memory.objects.filter(pk__in=pks).delete()
-        Retraction.objects.filter(project=project, origin=Origin.SHARED).delete()
-        Retraction.objects.filter(project=project).update(reason="")
+        _delete_indexed(project, "memory", shared)
+        retractions = Retraction.objects.filter(project=project)
+        retractions.filter(origin=Origin.SHARED).delete()
+        retractions.update(reason="")
         ArchiveFile.objects.filter(project=project).delete()
         Project.objects.filter(pk=project.pk).update(default_tips="")
         project.checkouts.update(archive_signature="")
@@ -184,12 +234,26 @@ def _let_go_of_shared_lines(project: Project) -> None:
 
 def _remove_concepts(project: Project) -> None:
     """The personal ones, and Pilot's copies of the repository's."""
-    former = project.aliases.filter(kind=Alias.Kind.BACKUP).values_list("value", flat=True)
-    for uid in {project.uid, *former}:
+    for uid in copies.project_uids(project):
+        if not uid.isalnum():  # it may come from a backup, and must not lead out of the data folder
+            continue
         for parent in ("knowledge", "put-aside"):
-            if uid.isalnum() and (folder := Path(settings.DATA_DIR, parent, uid)).is_dir():
+            folder = Path(settings.DATA_DIR, parent, uid)
+            if folder.is_dir():
                 shutil.rmtree(folder)
-    for pks in work.batched(list(Concept.objects.filter(project=project).values_list("pk", flat=True))):
+    _delete_indexed(project, "concept", Concept.objects.filter(project=project))
+
+
+def _forget_branches(project: Project) -> None:
+    Memory.objects.filter(project=project).update(branch="")
+    Retraction.objects.filter(project=project, held=False, settled=False).update(branch="")
+    project.works.all().delete()
+
+
+def _delete_indexed(project: Project, kind: str, rows: QuerySet[Memory] | QuerySet[Concept]) -> None:
+    """Delete rows in short transactions, and record each as a change so that the index drops it."""
+    all_pks = list(rows.values_list("pk", flat=True))
+    for pks in work.batched(all_pks):
         with transaction.atomic():
-            Change.record(project.pk, "concept", pks)
-            Concept.objects.filter(pk__in=pks).delete()
+            Change.record(project.pk, kind, pks)
+            rows.model.objects.filter(pk__in=pks).delete()

@@ -1,6 +1,8 @@
-"""Making sure that what left the history has left the disk."""
+"""Removing deleted text from the disk: from the index, from derived files and from SQLite's free pages."""
 
 import shutil
+import sqlite3
+from pathlib import Path
 
 from django.conf import settings
 from django.db import connection
@@ -12,6 +14,7 @@ from memories.search import index
 from pilot_site.backups import creating
 
 FREE_SHARE = 0.2  # of a database's pages, before it is worth rewriting
+VACUUM_COPIES = 2  # VACUUM needs free space for this many copies of a database
 
 
 def scrub(project: Project) -> None:
@@ -19,15 +22,23 @@ def scrub(project: Project) -> None:
     index.drop_strays()
     index.compact(project)
     context.save_openings()
-    with creating.scratch():  # which clears away the copy that a killed backup or restore left
+    with creating.scratch():  # entering it deletes any copy that a killed backup or restore left behind
         return_space(always=True)
 
 
 def return_space(always: bool = False) -> None:
+    """Rewrite the history and the index without their free pages: always, or only if they have many."""
     connection.ensure_connection()
-    for db, path in ((connection.connection, settings.HISTORY_FILE), (index.connect(), settings.INDEX_FILE)):
-        free, pages = (db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("freelist_count", "page_count"))
-        has_room = shutil.disk_usage(settings.DATA_DIR).free > 2 * path.stat().st_size
-        if has_room and (always or free > pages * FREE_SHARE):
-            db.execute("VACUUM")
-        db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+    _vacuum(connection.connection, settings.HISTORY_FILE, always)
+    _vacuum(index.connect(), settings.INDEX_FILE, always)
+
+
+def _vacuum(db: sqlite3.Connection, path: Path, always: bool) -> None:
+    [free_pages] = db.execute("PRAGMA freelist_count").fetchone()
+    [pages] = db.execute("PRAGMA page_count").fetchone()
+    is_worthwhile = always or free_pages > pages * FREE_SHARE
+    room_needed = VACUUM_COPIES * path.stat().st_size
+    has_room = shutil.disk_usage(settings.DATA_DIR).free > room_needed
+    if is_worthwhile and has_room:
+        db.execute("VACUUM")
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

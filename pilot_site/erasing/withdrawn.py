@@ -16,10 +16,7 @@ from pilot_site.erasing import scrubbing
 @receiver(incoming.withdrawn)
 def erase(project: Project, uids: set[str], **kwargs: Any) -> None:
     erasures.record(project, Erasure(memories=uids))
-    if work.serving.is_set():  # a search is waiting
-        work.soon(scrub, project.pk)
-    else:
-        scrubbing.scrub(project)
+    work.soon_or_now(scrub, project.pk)  # in the server, a search is waiting for this to return
 
 
 @db_task()
