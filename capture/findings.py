@@ -1,270 +1,268 @@
 """Checking a provider's findings against the evidence, with no model, and storing those that hold."""
 
-import os
-import re
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
 
 from django.db import transaction
 from django.utils import timezone
-from pydantic import BaseModel, Field
 
-from capture import batches, worktrees
+from capture import attribution, batches, worktrees
+from capture.answers import MAX_FINDINGS as MAX_FINDINGS
+from capture.answers import SCHEMA as SCHEMA
+from capture.answers import Answer as Answer
+from capture.answers import Finding as Finding
 from capture.models import Evidence, Session
-from memories import git, history
-from memories.merging import origins, works
-from memories.models import TYPES, Change, Counter, Memory, Origin, Source, Work
-from memories.paths import Worktree, Worktrees
+from memories import history
+from memories.merging import works
+from memories.models import Change, Counter, Memory, Origin, Source
+from memories.paths import Worktrees
 from memories.repeats import NEGATIONS as NEGATIONS
 from memories.repeats import SAME_TEXT_OVERLAP as SAME_TEXT_OVERLAP
 from memories.repeats import SAME_TITLE_OVERLAP as SAME_TITLE_OVERLAP
 from memories.repeats import contradicts, repeats
 from memories.search import find, words
-from memories.search.ranking import Filters
+from memories.search.filters import Filters
 from memories.sharing.lines import MAX_ERROR_CHARS, MAX_ERRORS
-from memories.text import clean, clip, one_line
+from memories.text import clip, one_line, redact_and_strip
 
-MAX_FINDINGS = 50
 MAX_SOURCES = 12
+MAX_FACTS = 20
+MAX_ALIKE = 10  # search results that a finding is compared with
 EXCERPT_CHARS = 2000
+TITLE_CHARS = 300
 NARRATIVE_CHARS = 8000
+FACT_CHARS = 1000
 REFUSED = "refused_findings"
-
-_TEXTS = {"type": "array", "items": {"type": "string"}}
-_NUMBERS = {"type": "array", "items": {"type": "integer"}}
-
-
-def _object(optional: tuple[str, ...] = (), **properties: Any) -> dict[str, Any]:
-    required = [name for name in properties if name not in optional]
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-
-
-SCHEMA = _object(
-    findings={
-        "type": "array",
-        "items": _object(
-            optional=("rule", "errors"),  # a CLI may reject a whole answer that lacks a required field
-            type={"type": "string", "enum": list(TYPES)},
-            title={"type": "string"},
-            narrative={"type": "string"},
-            facts=_TEXTS,
-            files=_TEXTS,
-            evidence=_NUMBERS,
-            supersedes=_NUMBERS,
-            personal={"type": "boolean"},
-            rule={"type": "boolean"},
-            errors=_TEXTS,
-        ),
-    }
-)
-
-
-class Finding(BaseModel):
-    type: str = Field(pattern=f"^({'|'.join(TYPES)})$")
-    title: str
-    narrative: str
-    facts: list[str] = []
-    files: list[str] = []
-    evidence: list[int] = []
-    supersedes: list[int] = []
-    personal: bool = False
-    rule: bool = False
-    errors: list[str] = []
-
-
-class Answer(BaseModel):
-    findings: list[Finding] = Field(max_length=MAX_FINDINGS)
 
 
 @dataclass
 class Grounded:
-    memory: Memory
+    """A finding that the evidence supports."""
+
+    memory: Memory  # not saved yet
     cited: list[Evidence]
-    alike: list[Memory]
+    alike: list[Memory]  # current memories that it may repeat
 
 
 def store(session: Session, batch: list[Evidence], request: batches.Request, answer: Answer) -> int:
     """The evidence leaves the queue in the transaction that stores what came of it. Returns how many memories."""
     known = worktrees.of(session)
-    grounded = [one for finding in answer.findings if (one := _ground(session, request, finding, known))]
+    accepted = []
+    for finding in answer.findings:
+        grounded = _ground(session, request, finding, known)
+        if grounded:
+            accepted.append(grounded)
+
     new: list[Memory] = []
     repeated: list[tuple[Memory, Memory]] = []
     with transaction.atomic():
-        pks = [row.pk for row in batch]
-        pending = Evidence.objects.filter(pk__in=pks, state=Evidence.State.PENDING)
-        shown = {row.pk for rows in request.items for row in rows}
-        if Evidence.objects.filter(pk__in=shown, taken_back=False).count() < len(shown):
-            return 0  # some was erased or taken back during the call, so the rest is asked about again
-        if not pending.update(state=Evidence.State.DONE, done_at=timezone.now()):
+        if _has_lost_evidence(request):
+            return 0  # the rest stays pending, and is asked about again
+        if not _leave_queue(session, batch):
             return 0
-        Change.record(session.project_id, "evidence", pks)
-        batches.carry_forward(session, batch)
-        session.save(update_fields=["goal", "last_prompt"])
-        if not session.evidence.filter(state=Evidence.State.PENDING).exists():
-            Session.objects.filter(pk=session.pk).update(closed=False)
-        Counter.add(REFUSED, len(answer.findings) - len(grounded))
-        for one in grounded:
-            same = next((old for old in [*one.alike, *new] if repeats(one.memory, old)), None)
-            if not same:
-                history.store(session.project, [same := one.memory])
-                new.append(same)
+        Counter.add(REFUSED, len(answer.findings) - len(accepted))
+        for grounded in accepted:
+            memory = grounded.memory
+            original = _first_repeated(memory, grounded.alike + new)
+            if original:
+                repeated.append((original, memory))
             else:
-                repeated.append((same, one.memory))
-            Source.objects.bulk_create((_source(session, same, row) for row in one.cited), ignore_conflicts=True)
-    for old, repeat in repeated:
-        _enrich(old, repeat)
+                history.store(session.project, [memory])
+                new.append(memory)
+            _add_sources(session, original or memory, grounded.cited)
+    for original, repeat in repeated:
+        _enrich(original, repeat)
     return len(new)
 
 
+def _shown_evidence(request: batches.Request) -> list[Evidence]:
+    return list(chain.from_iterable(request.items))
+
+
+def _has_lost_evidence(request: batches.Request) -> bool:
+    """Whether some of it was erased or taken back during the provider's call."""
+    shown = {row.pk for row in _shown_evidence(request)}
+    remaining = Evidence.objects.filter(pk__in=shown, taken_back=False)
+    return remaining.count() < len(shown)
+
+
+def _leave_queue(session: Session, batch: list[Evidence]) -> bool:
+    """Mark a batch as distilled. False if it is no longer pending."""
+    pks = [row.pk for row in batch]
+    pending = Evidence.objects.filter(pk__in=pks, state=Evidence.State.PENDING)
+    if not pending.update(state=Evidence.State.DONE, done_at=timezone.now()):
+        return False
+    Change.record(session.project_id, "evidence", pks)
+    batches.carry_forward(session, batch)
+    session.save(update_fields=["goal", "last_prompt"])
+    still_pending = session.evidence.filter(state=Evidence.State.PENDING)
+    if not still_pending.exists():
+        Session.objects.filter(pk=session.pk).update(closed=False)
+    return True
+
+
+def _first_repeated(memory: Memory, candidates: list[Memory]) -> Memory | None:
+    for old in candidates:
+        if repeats(memory, old):
+            return old
+    return None
+
+
 def _ground(session: Session, request: batches.Request, finding: Finding, known: Worktrees) -> Grounded | None:
-    numbers = [number for number in dict.fromkeys(finding.evidence) if 1 <= number <= len(request.items)]
-    cited = [request.items[number - 1][0] for number in numbers][:MAX_SOURCES]
-    if not (cited and clean(finding.title + finding.narrative)):
+    """None for a finding that cites nothing, says nothing, or brings back what the user retracted."""
+    cited = _cited(finding, request)
+    if not cited or not redact_and_strip(finding.title + finding.narrative):
         return None
-    paths = _files(finding, request, known)
-    correctable = [memory for memory in request.shown if not memory.everywhere]  # one project cannot speak for all
-    replaced = [memory for memory in correctable if memory.pk in finding.supersedes]
-    is_the_users = any(row.kind == Evidence.Kind.PROMPT for row in cited)
-    last = max(cited, key=lambda row: row.at)
-    telling = _edit_elsewhere(request, paths, last, known) or last
-    worktree = _worktree_of(session, telling, known)
+    memory = _draft(session, request, finding, cited, known)
+    alike = _alike(session, request, memory)
+    current = _current(session, memory, alike)
+    if _was_retracted(memory, cited, alike) and not _first_repeated(memory, current):
+        return None
+    return Grounded(memory, cited, current)
+
+
+def _cited(finding: Finding, request: batches.Request) -> list[Evidence]:
+    """The request numbers its items from 1. Numbers that it does not have are ignored."""
+    cited = []
+    for number in dict.fromkeys(finding.evidence):
+        if 1 <= number <= len(request.items):
+            item = request.items[number - 1]
+            cited.append(item[0])
+    return cited[:MAX_SOURCES]
+
+
+def _draft(
+    session: Session, request: batches.Request, finding: Finding, cited: list[Evidence], known: Worktrees
+) -> Memory:
+    shown = _shown_evidence(request)
+    files = attribution.files_in_evidence(finding.files, shown, known)
+    last_cited = max(cited, key=lambda row: row.at)
+    site = attribution.site_of(session, last_cited, shown, files, known)
+    cites_the_user = any(row.kind == Evidence.Kind.PROMPT for row in cited)
+    # One project cannot correct a memory that is valid in all of them.
+    correctable = [old for old in request.shown if not old.everywhere]
+    replaced = [old for old in correctable if old.pk in finding.supersedes]
+    facts = map(redact_and_strip, finding.facts[:MAX_FACTS])
     memory = history.draft(
         session.checkout,
         type=finding.type,
-        title=one_line(clean(finding.title), 300),
-        narrative=clip(clean(finding.narrative), NARRATIVE_CHARS),
-        facts=[clip(clean(fact), 1000) for fact in finding.facts[:20]],
-        files=paths,
+        title=one_line(redact_and_strip(finding.title), TITLE_CHARS),
+        narrative=clip(redact_and_strip(finding.narrative), NARRATIVE_CHARS),
+        facts=[clip(fact, FACT_CHARS) for fact in facts],
+        files=files,
         supersedes=replaced,
-        rule=finding.rule and is_the_users,
+        rule=finding.rule and cites_the_user,
         errors=_errors(finding, cited),
         personal=finding.personal,
         withheld=session.imported,
         agent=session.agent,
         session=session.key,
-        worktree=worktree,
-        branch=telling.branch,
-        commit=telling.commit,
-        created_at=min(last.at, timezone.now()),
-        work=_work_of(session, telling, worktree.repository or known.own.repository, telling is last),
+        worktree=site.worktree,
+        branch=site.branch,
+        commit=site.commit,
+        created_at=min(last_cited.at, timezone.now()),
+        work=site.work,
     )
-    if is_the_users:
-        own_rules = [old for old in correctable if old.rule and old.origin == Origin.LOCAL and old not in replaced]
-        replaced += [old for old in own_rules if contradicts(memory, old)]
-    if session.imported:  # an old session cannot correct what was learned after it
-        replaced = [old for old in replaced if old.created_at <= memory.created_at]
-    is_repeat = len(replaced) == 1 and repeats(memory, replaced[0])
-    memory.supersedes = [
-        old.uid for old in (replaced if is_repeat else history.with_copies(replaced, session.checkout))
-    ]
-    memory.personal = memory.personal or any(old.personal for old in replaced)
-
-    hits = find.hits(session.checkout, words.parse(memory.title), ["memory"], 10, Filters(include_inactive=True))
-    alike = list(Memory.objects.filter(pk__in=[*(hit.ref for hit in hits), *(old.pk for old in request.shown)]))
-    excerpts = {clip(row.text, EXCERPT_CHARS) for row in cited}
-    # What is learned again must not hide in a memory that stays with other, unmerged work.
-    unmerged = set(
-        works.open_in(session.project_id).filter(merged_in="", is_on_default=False).values_list("pk", flat=True)
-    ) - {memory.work_id}
-    active = [old for old in alike if old.status == Memory.Status.ACTIVE and old.work_id not in unmerged]
-    for old in alike:
-        if old.status == Memory.Status.RETRACTED and repeats(memory, old):
-            if old.sources.filter(excerpt__in=excerpts).exists() and not any(repeats(memory, one) for one in active):
-                return None
-    return Grounded(memory, cited, active)
-
-
-def _files(finding: Finding, request: batches.Request, known: Worktrees) -> list[str]:
-    """Those that the evidence names, as the repository spells them."""
-    rows = [row for item in request.items for row in item]
-    shown = "\n".join(text for row in rows for text in (row.text, *row.files))
-    touched = {path for row in rows for path in row.files}
-    found = []
-    for stated in filter(None, map(clean, finding.files[:50])):
-        path = known.locate(stated).path
-        if re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)", shown):
-            found.append(path)
-        elif os.path.isabs(stated) and not os.path.lexists(os.path.dirname(stated)):  # in a removed worktree
-            found += sorted((one for one in touched if stated.endswith(f"/{one}")), key=len)[-1:]
-    return found
-
-
-def _edit_elsewhere(request: batches.Request, paths: list[str], last: Evidence, known: Worktrees) -> Evidence | None:
-    """The latest edit of these files, if it was made in another worktree than the one that the agent spoke from."""
-    edits = [
-        row for rows in request.items for row in rows if row.kind == Evidence.Kind.EDIT and {*row.files} & {*paths}
-    ]
-    if not (edits and known.own.repository):
-        return None
-    edit = max(reversed(edits), key=lambda row: row.at)
-    if (edit.branch, edit.commit) == (last.branch, last.commit):
-        return None
-    edited_in, spoken_in = known.on(edit.branch, edit.commit), known.on(last.branch, last.commit)
-    if edited_in and spoken_in:
-        return edit if edited_in != spoken_in else None
-    return edit if edit.branch not in ("", last.branch, known.own.repository.default_branch()) else None
-
-
-def _worktree_of(session: Session, row: Evidence, known: Worktrees) -> Worktree:
-    """Where the files are that a piece of evidence is about."""
-    latest = known.around(session.folder or session.checkout.path) or known.own
-    if latest.repository and latest.branch == row.branch and (row.branch or latest.commit == row.commit):
-        return latest
-    if checked_out := known.on(row.branch, row.commit):
-        return checked_out
-    repository = known.own.repository
-    if repository and latest.repository and row.branch in ("", repository.default_branch()):
-        return latest  # edits go along to the branch that they are given
-    if repository and row.branch:
-        return Worktree(latest.root, last_branch=row.branch)  # only its branch has the files by now
-    return latest
-
-
-def _work_of(session: Session, last: Evidence, repository: git.Repository | None, may_move: bool) -> Work | None:
-    """Work often begins on the default branch, and is given its own only to be committed."""
-    if not repository:
-        return None
-    branch, at = last.branch, last.at
-    is_apart = repository.is_linked() and str(repository.root) != session.folder
-    if (
-        may_move
-        and not is_apart
-        and branch in ("", repository.default_branch())
-        and session.branch
-        and session.ended_at
-    ):
-        branch, at = session.branch, session.ended_at
-    if session.imported and not (branch and repository.ref(git.HEADS + branch)):
-        return None  # Git can no longer tell for most past branches, and imported history is not shared unasked
-    has_edits = session.evidence.filter(kind=Evidence.Kind.EDIT).exists()
-    return origins.of(session.project, repository, branch, last.commit, at, has_edits)
+    if cites_the_user:
+        others = [old for old in correctable if old not in replaced]
+        replaced += _contradicted_rules(memory, others)
+    _supersede(session, memory, replaced)
+    return memory
 
 
 def _errors(finding: Finding, cited: list[Evidence]) -> list[str]:
-    """Those that occur in what it cites, letter for letter but for spaces."""
-    texts = [" ".join(row.text.split()) for row in cited]
-    stated = (clean(error)[:MAX_ERROR_CHARS] for error in finding.errors[:MAX_ERRORS])
-    return [error for error in stated if any(" ".join(error.split()) in text for text in texts)]
+    """The finding's errors that really occur in the evidence that it cites. Only whitespace may differ."""
+    texts = [_single_spaced(row.text) for row in cited]
+    errors = []
+    for stated in finding.errors[:MAX_ERRORS]:
+        error = redact_and_strip(stated)[:MAX_ERROR_CHARS]
+        wanted = _single_spaced(error)
+        if any(wanted in text for text in texts):
+            errors.append(error)
+    return errors
+
+
+def _single_spaced(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _contradicted_rules(memory: Memory, candidates: list[Memory]) -> list[Memory]:
+    """The user's own rules that they have now reversed, although the provider did not say so."""
+    contradicted = []
+    for old in candidates:
+        is_own_rule = old.rule and old.origin == Origin.LOCAL
+        if is_own_rule and contradicts(memory, old):
+            contradicted.append(old)
+    return contradicted
+
+
+def _supersede(session: Session, memory: Memory, replaced: list[Memory]) -> None:
+    if session.imported:  # an old session cannot correct what was learned after it
+        replaced = [old for old in replaced if old.created_at <= memory.created_at]
+    if any(old.personal for old in replaced):
+        memory.personal = True
+    is_repeat = len(replaced) == 1 and repeats(memory, replaced[0])
+    if not is_repeat:
+        replaced = history.with_copies(replaced, session.checkout)
+    memory.supersedes = [old.uid for old in replaced]
+
+
+def _alike(session: Session, request: batches.Request, memory: Memory) -> list[Memory]:
+    """The memories that its title finds and those that the provider was shown, whatever their status."""
+    query = words.parse(memory.title)
+    hits = find.hits(session.checkout, query, ["memory"], MAX_ALIKE, Filters(include_inactive=True))
+    pks = [hit.ref for hit in hits]
+    pks += [old.pk for old in request.shown]
+    return list(Memory.objects.filter(pk__in=pks))
+
+
+def _current(session: Session, memory: Memory, alike: list[Memory]) -> list[Memory]:
+    """The active ones, except those of other unmerged work: a repeat folded into one would be lost with its branch."""
+    unmerged = works.open_in(session.project_id).filter(merged_in="", is_on_default=False)
+    other_work = set(unmerged.values_list("pk", flat=True)) - {memory.work_id}
+    current = []
+    for old in alike:
+        if old.status == Memory.Status.ACTIVE and old.work_id not in other_work:
+            current.append(old)
+    return current
+
+
+def _was_retracted(memory: Memory, cited: list[Evidence], alike: list[Memory]) -> bool:
+    """Whether the same finding, from the same evidence, was stored before and then retracted."""
+    excerpts = {clip(row.text, EXCERPT_CHARS) for row in cited}
+    for old in alike:
+        if old.status == Memory.Status.RETRACTED and repeats(memory, old):
+            if old.sources.filter(excerpt__in=excerpts).exists():
+                return True
+    return False
 
 
 def _enrich(old: Memory, repeat: Memory) -> None:
     """A repeat can be the first to name a memory's error, or to show that it is a rule."""
-    errors = [*old.errors, *(error for error in repeat.errors if error not in old.errors)][:MAX_ERRORS]
-    adds_something = (bool(errors) and not old.errors) or (repeat.rule and not old.rule)
+    new_errors = [error for error in repeat.errors if error not in old.errors]
+    errors = (old.errors + new_errors)[:MAX_ERRORS]
+    names_first_error = new_errors and not old.errors
+    makes_a_rule = repeat.rule and not old.rule
+    if not (names_first_error or makes_a_rule):
+        return
     old.refresh_from_db()
-    if adds_something and old.origin == Origin.LOCAL and old.status == Memory.Status.ACTIVE:
+    if old.origin == Origin.LOCAL and old.status == Memory.Status.ACTIVE:
         history.revise(old, errors=errors, rule=old.rule or repeat.rule, agent=old.agent, session=old.session)
 
 
-def _source(session: Session, memory: Memory, row: Evidence) -> Source:
-    return Source(
-        memory=memory,
-        digest=row.digest,
-        kind=row.kind,
-        excerpt=clip(row.text, EXCERPT_CHARS),
-        agent=session.agent,
-        session=session.key,
-        branch=row.branch,
-        commit=row.commit,
-        at=row.at,
-    )
+def _add_sources(session: Session, memory: Memory, cited: list[Evidence]) -> None:
+    sources = []
+    for row in cited:
+        source = Source(
+            memory=memory,
+            digest=row.digest,
+            kind=row.kind,
+            excerpt=clip(row.text, EXCERPT_CHARS),
+            agent=session.agent,
+            session=session.key,
+            branch=row.branch,
+            commit=row.commit,
+            at=row.at,
+        )
+        sources.append(source)
+    Source.objects.bulk_create(sources, ignore_conflicts=True)
