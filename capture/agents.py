@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from capture import events
+
 if TYPE_CHECKING:
     from capture.providers.interface import Cli
     from capture.transcripts.reader import Reader
@@ -53,6 +55,7 @@ CLIS: dict[str, Cli] = {}
 def register(agent: Agent) -> None:
     AGENTS[agent.name] = agent
     READERS[agent.name] = agent.reader
+    events.AGENT_MEMORY_FILES[agent.name] = agent.reader.MEMORY_FILES
     if agent.provider:
         CLIS[agent.name] = agent.provider
 

@@ -1,4 +1,4 @@
-"""The limits on waiting for a provider, and the one bound on the history's size. What passes either is counted."""
+"""The limits on waiting for a provider, and on the size of the history. Evidence that passes either is counted."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,12 +14,12 @@ from memories.models import Change, Counter
 
 HISTORY_BYTES = 1024 << 20
 HISTORY_HEADROOM = 0.05  # freed beyond the bound, so that the next session does not pass it again
-MAX_BYTES = 32 << 20
-TOOL_MINUTES = 14 * 24 * 60
-SAID_MINUTES = 30 * 24 * 60
+MAX_BYTES = 32 << 20  # of evidence that waits for a provider
+TOOL_MINUTES = 14 * 24 * 60  # how long a tool's output waits
+SAID_MINUTES = 30 * 24 * 60  # how long a prompt or a reply waits
 PROCESSED_DAYS = 7  # for which a finished session's transcripts stay on record as watched
 
-# Age is counted in minutes for which the server ran, so neither sleep nor a wrong clock adds to it.
+# Counters. Age is measured in minutes for which the server ran, so neither sleep nor a wrong clock adds to it.
 MINUTES_AWAKE = "minutes_awake"
 DROPPED = "dropped_evidence"
 LAPSED = "lapsed_evidence"
@@ -30,16 +30,17 @@ def waiting() -> QuerySet[Evidence]:
 
 
 def bytes_of(rows: QuerySet[Evidence]) -> int:
-    return int(rows.aggregate(total=Sum("size"))["total"] or 0)
+    total: int = rows.aggregate(total=Sum("size", default=0))["total"]
+    return total
 
 
-def _live() -> QuerySet[Evidence]:
-    # An import has only a small window of its evidence waiting at a time.
+def _waiting_live() -> QuerySet[Evidence]:
+    # An import is exempt: only a small window of its evidence waits at a time.
     return waiting().filter(session__imported=False)
 
 
-def _least_missed(among: QuerySet[Evidence], excess: int) -> Iterator[list[int]]:
-    """Batches that add up to `excess` bytes: tool output, then failures, replies and prompts, each oldest first."""
+def _least_valuable(among: QuerySet[Evidence], excess: int) -> Iterator[list[int]]:
+    """Batches of ids that add up to `excess` bytes: tool output, failures, replies, prompts, each oldest first."""
     tools = among.exclude(kind__in=Evidence.SAID)
     groups = [
         tools.filter(failed=False),
@@ -51,7 +52,7 @@ def _least_missed(among: QuerySet[Evidence], excess: int) -> Iterator[list[int]]
     for group in groups:
         if excess <= 0:
             break
-        for pk, size in list(group.order_by("at", "pk").values_list("pk", "size")):
+        for pk, size in group.order_by("at", "pk").values_list("pk", "size"):
             if excess <= 0:
                 break
             chosen.append(pk)
@@ -61,43 +62,61 @@ def _least_missed(among: QuerySet[Evidence], excess: int) -> Iterator[list[int]]
 
 def enforce_size() -> None:
     """End the wait of what does not fit in the queue."""
-    for pks in _least_missed(_live(), bytes_of(waiting()) - MAX_BYTES):
+    excess = bytes_of(waiting()) - MAX_BYTES
+    for pks in _least_valuable(_waiting_live(), excess):
         _lapse(pks)
 
 
 def pass_a_minute() -> None:
+    """Age the waiting evidence, and end the wait of what is too old."""
     if not waiting().exists():
         return
     Counter.add(MINUTES_AWAKE, 1)
     now = Counter.read(MINUTES_AWAKE)
-    tools = _live().exclude(kind__in=Evidence.SAID).filter(minute__lt=now - TOOL_MINUTES)
-    for rows in (tools, _live().filter(minute__lt=now - SAID_MINUTES)):
-        for batch in work.batched(list(rows.values_list("pk", flat=True))):
-            _lapse(batch)
+    tools = _waiting_live().exclude(kind__in=Evidence.SAID)
+    _lapse_older(tools, now - TOOL_MINUTES)
+    _lapse_older(_waiting_live(), now - SAID_MINUTES)
+
+
+def _lapse_older(rows: QuerySet[Evidence], minute: int) -> None:
+    too_old = rows.filter(minute__lt=minute).values_list("pk", flat=True)
+    for pks in work.batched(list(too_old)):
+        _lapse(pks)
 
 
 def _lapse(pks: list[int]) -> None:
     with transaction.atomic():
-        rows = waiting().filter(pk__in=pks)
+        count = stop_waiting(waiting().filter(pk__in=pks))
+        Counter.add(LAPSED, count)
+
+
+def stop_waiting(rows: QuerySet[Evidence]) -> int:
+    """Keep evidence as history only. The index is told, since it lists what waits beside the memories."""
+    with transaction.atomic(savepoint=False):
         _tell_index(rows)
-        Counter.add(LAPSED, rows.update(state=Evidence.State.KEPT))
+        return rows.update(state=Evidence.State.KEPT)
 
 
 def enforce_history_size() -> None:
     excess = bytes_of(Evidence.objects.all()) - HISTORY_BYTES
-    if excess > 0:
-        settled = Evidence.objects.exclude(state__in=Evidence.WAITING)
-        for pks in _least_missed(settled, excess + int(HISTORY_BYTES * HISTORY_HEADROOM)):
-            with transaction.atomic():
-                Counter.add(DROPPED, remove(Evidence.objects.filter(pk__in=pks)))
+    if excess <= 0:
+        return
+    headroom = int(HISTORY_BYTES * HISTORY_HEADROOM)
+    settled = Evidence.objects.exclude(state__in=Evidence.WAITING)
+    for pks in _least_valuable(settled, excess + headroom):
+        with transaction.atomic():
+            count = remove(Evidence.objects.filter(pk__in=pks))
+            Counter.add(DROPPED, count)
 
 
 def remove(rows: QuerySet[Evidence]) -> int:
     """Delete evidence, and tell the index and the traps."""
     with transaction.atomic():
         _tell_index(rows)
-        Session.objects.filter(pk__in=rows.values("session")).update(unlearned=F("unlearned") + 1)
-        return rows.delete()[0]
+        sessions = Session.objects.filter(pk__in=rows.values("session"))
+        sessions.update(unlearned=F("unlearned") + 1)
+        count, _ = rows.delete()
+    return count
 
 
 def _tell_index(rows: QuerySet[Evidence]) -> None:
@@ -112,4 +131,5 @@ def _tell_index(rows: QuerySet[Evidence]) -> None:
 def prune() -> None:
     enforce_history_size()
     cutoff = timezone.now() - timedelta(days=PROCESSED_DAYS)
-    Transcript.objects.filter(watched_at__lt=cutoff).update(watched_at=None, unrecognised=False)
+    finished = Transcript.objects.filter(watched_at__lt=cutoff)
+    finished.update(watched_at=None, unrecognised=False)

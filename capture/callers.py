@@ -1,4 +1,7 @@
-"""Where the session is that calls an MCP tool. Desktop apps start the bridge in the home folder, so hooks go first."""
+"""Finding the session, and so the folder, behind a call of an MCP tool.
+
+Desktop apps start the bridge in the home folder, so what hooks have reported counts for more than the bridge's folder.
+"""
 
 import os
 from collections.abc import Mapping
@@ -6,10 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from capture import spool
-from capture.agents import READERS
 from capture.models import Session
+from capture.transcripts import READERS
 from memories import git, kept_out
 from memories.errors import KeptOut, Refused
+from memories.models import Checkout
 from memories.projects import checkout_for
 
 MAX_SESSIONS = 20  # of one process
@@ -35,7 +39,7 @@ class Whereabouts:
 
 
 @dataclass(frozen=True)
-class Heard:
+class HookedSession:
     """A session as its hooks last reported it."""
 
     key: str
@@ -47,18 +51,32 @@ class Heard:
 
 
 def find(caller: Caller) -> Whereabouts:
-    own = Path(os.path.realpath(caller.cwd))
-    is_telling = own not in (Path.home().resolve(), own.parent)
-    # Hooks leave no note there, so whatever is on record is of another session, or of an earlier time.
-    if is_telling and (entry := kept_out.covers(own)):
-        raise entry.refusal()
-    unhooked = _by_folder(caller)
-    heard = _hooked(caller)
-    if not (heard and (folder := _present_folder(heard, caller))):
-        return unhooked
-    if not caller.session and is_telling and unhooked.is_known and not _is_one_repository(folder, unhooked.cwd):
-        return unhooked  # a process can have many sessions, so it says less than a project's folder
-    return Whereabouts(folder, caller.session if heard.exited else heard.key, is_hooked=True)
+    bridge_folder = Path(os.path.realpath(caller.cwd))
+    may_be_project = not _is_home_or_root(bridge_folder)
+    if may_be_project:
+        # Hooks leave no note in a kept-out folder, so whatever is on record is of another session or an earlier time.
+        entry = kept_out.covers(bridge_folder)
+        if entry:
+            raise entry.refusal()
+
+    by_folder = _by_folder(caller)
+    hooked = _hooked_session(caller)
+    if not hooked:
+        return by_folder
+    folder = _present_folder(hooked, caller)
+    if not folder:
+        return by_folder
+
+    # A process can have many sessions, so a match by process alone counts for less than a project's folder.
+    is_in_project = may_be_project and by_folder.is_known
+    if not caller.session and is_in_project and not _is_same_repository(folder, by_folder.cwd):
+        return by_folder
+    key = caller.session if hooked.exited else hooked.key
+    return Whereabouts(folder, key, is_hooked=True)
+
+
+def _is_home_or_root(folder: Path) -> bool:
+    return folder in (Path.home().resolve(), folder.parent)
 
 
 def _by_folder(caller: Caller) -> Whereabouts:
@@ -66,79 +84,126 @@ def _by_folder(caller: Caller) -> Whereabouts:
         checkout = checkout_for(caller.cwd, must_exist=False, create=False)
     except KeptOut:
         return Whereabouts(caller.cwd, caller.session)  # the tool's own request is refused
-    is_known = bool(checkout.project.pk or git.at(checkout.root) or (checkout.root / ".pilot").is_dir())
-    return Whereabouts(_still_there(caller.cwd) or caller.cwd, caller.session, is_known=is_known)
+    folder = _folder_or_substitute(caller.cwd) or caller.cwd
+    return Whereabouts(folder, caller.session, is_known=_is_project(checkout))
 
 
-def _hooked(caller: Caller) -> Heard | None:
-    heard = _heard(caller)
-    named = heard.get(caller.session)
-    if caller.session and not (named and named.exited):
+def _is_project(checkout: Checkout) -> bool:
+    if checkout.project.pk or git.at(checkout.root):
+        return True
+    return (checkout.root / ".pilot").is_dir()
+
+
+def _hooked_session(caller: Caller) -> HookedSession | None:
+    candidates = _candidates(caller)
+    named = candidates.get(caller.session)
+    has_exited = named is not None and named.exited
+    if caller.session and not has_exited:
         return named
+
     # When a conversation is cleared, the bridge keeps the old id, and the process goes on with a new session.
-    process = named.process if named and named.process else caller.process
-    live = [one for one in heard.values() if process and one.process == process and not one.exited]
-    return live[0] if len(live) == 1 else named
+    process = caller.process
+    if named and named.process:
+        process = named.process
+    if not process:
+        return named
+    live = [one for one in candidates.values() if one.process == process and not one.exited]
+    if len(live) == 1:
+        return live[0]
+    return named
 
 
-def _heard(caller: Caller) -> dict[str, Heard]:
+def _candidates(caller: Caller) -> dict[str, HookedSession]:
     """The sessions that may be the caller's, by their ids."""
     notes = spool.waiting(caller.agent)  # first, since a note leaves the spool only once it is stored
-    hooked = Session.objects.filter(agent=caller.agent, imported=False).select_related("checkout")
-    stored = list(hooked.filter(key=caller.session).order_by("pk")[:1]) if caller.session else []
-    if processes := {caller.process, *(one.process for one in stored)} - {""}:
-        stored += hooked.filter(process__in=processes, exited=False).order_by("-heard_at")[:MAX_SESSIONS]
-    heard = {session.key: _from_row(session) for session in stored}
+    candidates = {session.key: _from_row(session) for session in _stored_candidates(caller)}
     for note in notes:
-        if note.get("session") and os.path.isabs(note.get("cwd", "")) and not note.get("subagent"):
-            heard[note["session"]] = _with_note(heard.get(note["session"]), note)
-    return heard
+        key = note.get("session")
+        has_folder = os.path.isabs(note.get("cwd", ""))
+        if key and has_folder and not note.get("subagent"):
+            candidates[key] = _with_note(candidates.get(key), note)
+    return candidates
 
 
-def _from_row(session: Session) -> Heard:
-    own = session.transcripts.filter(thread__contains=session.key).order_by("-pk")
-    transcript = own.first() or session.transcripts.order_by("pk").first()
-    path = transcript.path if transcript else ""
-    return Heard(session.key, session.checkout.path, session.folder, session.process, path, session.exited)
+def _stored_candidates(caller: Caller) -> list[Session]:
+    """The session that the caller names, and the live ones of its process."""
+    hooked = Session.objects.filter(agent=caller.agent, imported=False).select_related("checkout")
+    sessions = []
+    processes = {caller.process}
+    if caller.session:
+        named = hooked.filter(key=caller.session).order_by("pk").first()
+        if named:
+            sessions.append(named)
+            processes.add(named.process)
+    processes.discard("")
+    if processes:
+        live = hooked.filter(process__in=processes, exited=False)
+        sessions += live.order_by("-heard_at")[:MAX_SESSIONS]
+    return sessions
 
 
-def _with_note(earlier: Heard | None, note: dict[str, str]) -> Heard:
-    heard = earlier or Heard(note["session"], began_in=note["cwd"], folder="")
+def _from_row(session: Session) -> HookedSession:
+    transcript = session.transcripts.filter(thread__contains=session.key).order_by("-pk").first()
+    if not transcript:
+        transcript = session.transcripts.order_by("pk").first()
+    return HookedSession(
+        key=session.key,
+        began_in=session.checkout.path,
+        folder=session.folder,
+        process=session.process,
+        transcript=transcript.path if transcript else "",
+        exited=session.exited,
+    )
+
+
+def _with_note(earlier: HookedSession | None, note: spool.Note) -> HookedSession:
+    cwd = note["cwd"]
+    hooked = earlier or HookedSession(note["session"], began_in=cwd, folder="")
+    if _is_same_repository(hooked.began_in, cwd):
+        hooked = replace(hooked, folder=cwd)
     return replace(
-        heard,
-        folder=note["cwd"] if _is_one_repository(heard.began_in, note["cwd"]) else heard.folder,
-        process=note.get("process") or heard.process,
-        transcript=note.get("transcript") or heard.transcript,
+        hooked,
+        process=note.get("process") or hooked.process,
+        transcript=note.get("transcript") or hooked.transcript,
         exited=note.get("event") == "SessionEnd",
     )
 
 
-def _present_folder(heard: Heard, caller: Caller) -> str:
+def _present_folder(hooked: HookedSession, caller: Caller) -> str:
     """A session stays with the project where it began, and moves only among its worktrees."""
-    began_in = _still_there(heard.began_in)
-    latest = ""
-    if heard.transcript and not heard.exited and caller.agent in READERS:
-        latest = READERS[caller.agent].folder_of_call(Path(heard.transcript), caller.meta)
-    for folder in (latest, heard.folder):
-        if os.path.isdir(folder) and _is_one_repository(began_in, folder):
+    began_in = _folder_or_substitute(hooked.began_in)
+    from_transcript = ""
+    reader = READERS.get(caller.agent)
+    if reader and hooked.transcript and not hooked.exited:
+        from_transcript = reader.folder_of_call(Path(hooked.transcript), caller.meta)
+    for folder in (from_transcript, hooked.folder):
+        if os.path.isdir(folder) and _is_same_repository(began_in, folder):
             return folder
     return began_in
 
 
-def _still_there(folder: str) -> str:
-    """The folder or, for a worktree that has been removed, another checkout of its project."""
+def _folder_or_substitute(folder: str) -> str:
+    """The folder or, for a worktree that has been removed, another checkout of its project. Empty if there is none."""
     if os.path.isdir(folder):
         return folder
     try:
         checkout = checkout_for(folder, must_exist=False, create=False)
     except Refused:
         return ""
-    others = checkout.project.present_checkouts() if checkout.project.pk else []
-    return next((one.path for one in [checkout, *others] if one.root.is_dir()), "")
+    substitutes = [checkout]
+    if checkout.project.pk:
+        substitutes += checkout.project.present_checkouts()
+    for substitute in substitutes:
+        if substitute.root.is_dir():
+            return substitute.path
+    return ""
 
 
-def _is_one_repository(first: str, second: str) -> bool:
-    if not (os.path.isabs(first) and os.path.isabs(second)):
+def _is_same_repository(first: str, second: str) -> bool:
+    if not os.path.isabs(first) or not os.path.isabs(second):
         return False
-    one, other = (git.around(Path(os.path.realpath(folder))) for folder in (first, second))
-    return bool(one and other and one.common_dir == other.common_dir)
+    one = git.around(Path(os.path.realpath(first)))
+    other = git.around(Path(os.path.realpath(second)))
+    if not one or not other:
+        return False
+    return one.common_dir == other.common_dir

@@ -1,16 +1,12 @@
 """What a hook may add to an agent's context: a note at the start, and hints at a prompt."""
 
 import json
-from contextlib import suppress
 
-from django.conf import settings
-
-from capture import handoff, reminders, sessions
+from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
-from memories import bulk, disputes, files, git, recalls, work
+from memories import bulk, disputes, git, recalls, work
 from memories.merging import outlook
-from memories.merging.outlook import Outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.recalls import Hint, Listener
 from memories.search import hints
@@ -18,7 +14,7 @@ from memories.sharing import incoming, team
 from memories.sharing.lines import FOLDER
 
 NOTE_BYTES = 1100  # about 300 tokens
-SUBAGENT = "subagent "  # before a folder, in the saved notes
+SUBAGENT = "subagent "  # in the saved notes, the prefix of the keys for subagents
 HISTORY = (
     "Pilot has history for this project. Call its search tool when earlier decisions, fixes or discoveries would help."
 )
@@ -30,18 +26,35 @@ INVITATION = (
 
 
 def opening(checkout: Checkout, may_invite: bool = True) -> str:
+    """The first line of the note at the start of a session."""
     project = checkout.project
-    has_history = (
-        Memory.objects.filter(project=project, status=Memory.Status.ACTIVE).exists()
-        or sessions.of_project(project.pk).exists()
-        or (checkout.root / FOLDER).is_dir()
-    )
-    parts = [HISTORY] if has_history else []
+    parts = []
+    if _has_history(checkout):
+        parts.append(HISTORY)
     if project.sharing:
-        parts += [SHARING] if team.shares(checkout.root) is not False else []
-    elif may_invite and not project.invited and team.shares(checkout.root):
-        parts += [INVITATION] if Project.objects.filter(pk=project.pk, invited=False).update(invited=True) else []
+        if team.shares(checkout.root) is not False:
+            parts.append(SHARING)
+    elif may_invite and _claim_invitation(checkout):
+        parts.append(INVITATION)
     return " ".join(parts)
+
+
+def _has_history(checkout: Checkout) -> bool:
+    project = checkout.project
+    if Memory.objects.filter(project=project, status=Memory.Status.ACTIVE).exists():
+        return True
+    if sessions.of_project(project.pk).exists():
+        return True
+    return (checkout.root / FOLDER).is_dir()
+
+
+def _claim_invitation(checkout: Checkout) -> bool:
+    """True once for a project whose team shares, even if several sessions start together."""
+    project = checkout.project
+    if project.invited or not team.shares(checkout.root):
+        return False
+    uninvited = Project.objects.filter(pk=project.pk, invited=False)
+    return uninvited.update(invited=True) > 0
 
 
 def start(checkout: Checkout, key: str) -> Hint:
@@ -49,8 +62,10 @@ def start(checkout: Checkout, key: str) -> Hint:
     unfinished = handoff.note(checkout, asking=key)  # first, since it may read the project's first evidence
     incoming.keep_up(checkout)  # coworkers' errors must be known before the first command
     head = opening(checkout)
-    reminder = _reminder(checkout, NOTE_BYTES - len(f"{head}\n{unfinished.text}\n".encode()))
-    return Hint(_joined(head, reminder.text, unfinished.text), [*reminder.ids, *unfinished.ids])
+    used = len(f"{head}\n{unfinished.text}\n".encode())
+    reminder = _reminder(checkout, NOTE_BYTES - used)
+    text = _join_lines(head, reminder.text, unfinished.text)
+    return Hint(text, reminder.ids + unfinished.ids)
 
 
 def subagent_start(project: Project) -> Hint:
@@ -58,70 +73,107 @@ def subagent_start(project: Project) -> Hint:
 
 
 def _reminder(checkout: Checkout, room: int) -> Hint:
-    """A rule holds on any branch, unless it is the reversal of another by work that this checkout lacks."""
+    rules = _rules_that_hold(checkout)
+    traps = reminders.traps(checkout.project)
+    return reminders.note(rules[: reminders.MAX_RULES], traps, room)
+
+
+def _rules_that_hold(checkout: Checkout) -> list[Memory]:
+    """A rule holds on any branch, unless it reverses another rule and comes from work that this checkout lacks."""
     rules = reminders.rules(checkout.project)
-    seen_from = outlook.of(checkout.project_id, checkout.root) if rules else Outlook()
-    reversals = [rule for rule in rules if seen_from.lacks(rule) and disputes.rivals(rule, seen_from)]
-    holding = [rule for rule in seen_from.current(rules) if rule not in reversals]
-    return reminders.note(holding[: reminders.MAX_RULES], reminders.traps(checkout.project), room)
+    if not rules:
+        return []
+    seen_from = outlook.of(checkout.project_id, checkout.root)
+    holding = []
+    for rule in seen_from.current(rules):
+        if seen_from.lacks(rule) and disputes.rivals(rule, seen_from):
+            continue
+        holding.append(rule)
+    return holding
 
 
-def _joined(*parts: str) -> str:
+def _join_lines(*parts: str) -> str:
     return "\n".join(filter(None, parts))
 
 
 def save_openings(since: int = 0) -> None:
-    """For hooks to read when the server is down. Given a change's id, only projects with a later one are redone."""
-    path = settings.DATA_DIR / "openings.json"
+    """Write the files that hooks read when the server is down.
+
+    Given the id of a change, only the notes of projects with a later change are worked out again.
+    """
     checkouts = Checkout.objects.select_related("project").order_by("-pk")
     with work.lock("openings"):
-        notes = {}
-        if since > 0 and Change.latest_everywhere() <= since:
-            with suppress(OSError, ValueError):  # then all are
-                notes = json.loads(path.read_bytes())
-                checkouts = checkouts.filter(project__in=Change.objects.filter(pk__gt=since).values("project"))
+        notes = _reusable_notes(since)
+        if notes:
+            changed = Change.objects.filter(pk__gt=since).values("project")
+            checkouts = checkouts.filter(project__in=changed)
         for checkout in checkouts:
             if checkout.is_present():
-                notes |= _saved_notes(checkout)
-        files.write_if_changed(path, json.dumps(notes).encode())
+                notes |= _notes_to_save(checkout)
+        hook_files.write(hook_files.OPENINGS, json.dumps(notes).encode())
     handoff.save()
     anchors.save()
 
 
-def _saved_notes(checkout: Checkout) -> dict[str, str]:
-    """A hook in a new worktree goes by the repository's Git directory."""
+def _reusable_notes(since: int) -> dict[str, str]:
+    """The notes as they were last saved, or none if all have to be worked out again."""
+    if since <= 0 or Change.latest_everywhere() > since:
+        return {}
+    content = hook_files.read(hook_files.OPENINGS)
+    if not content or not hook_files.is_as_written(hook_files.OPENINGS, content):
+        return {}
+    notes: dict[str, str] = json.loads(content)
+    return notes
+
+
+def _notes_to_save(checkout: Checkout) -> dict[str, str]:
     head = opening(checkout, may_invite=False)
-    reminder = _reminder(checkout, NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES)
+    room = NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES
+    for_sessions = _join_lines(head, _reminder(checkout, room).text)
     for_subagents = subagent_start(checkout.project).text
+
     places = [checkout.path]
-    if repository := git.at(checkout.root):
+    repository = git.at(checkout.root)
+    if repository:  # a hook in a new worktree looks its note up by the Git directory
         places.append(str(repository.common_dir))
+
     notes = {}
     for place in places:
-        notes[place] = _joined(head, reminder.text)
+        notes[place] = for_sessions
         notes[SUBAGENT + place] = for_subagents
     return notes
 
 
 def at_prompt(checkout: Checkout, listener: Listener, prompt: str) -> Hint:
-    if not (matches := hints.strong_matches(checkout, prompt, listener.session)):
+    """The memories that match a prompt strongly, without those that the listener was given or saved itself."""
+    matches = hints.strong_matches(checkout, prompt, listener.session)
+    if not matches:
         return Hint()
     given = listener.given(checkout.project_id, Recall.Kind.PROMPT, Recall.Kind.OPENING)
-    is_listeners = "key = %s AND agent = %s AND project_id = %s"
-    for session in bulk.select(Session, (), is_listeners, listener.session, listener.agent, checkout.project_id):
+    for session in _sessions_of(listener, checkout.project_id):
         given.update(map(str, session.hinted))
-        matches = [memory for memory in matches if not _is_saved_in(session, memory)]
+        matches = [memory for memory in matches if not _was_saved_in(session, memory)]
     new = [memory for memory in matches if str(memory.pk) not in given]
-    return Hint(hints.as_text(new, checkout.root), [memory.pk for memory in new])
+    text = hints.as_text(new, checkout.root)
+    return Hint(text, [memory.pk for memory in new])
 
 
-def _is_saved_in(session: Session, memory: Memory) -> bool:
-    """For a bridge that does not know its session, or has the id of one that was over by then."""
-    began = min(session.created_at, session.started_at or session.created_at)
-    if memory.origin != Origin.LOCAL or memory.agent != session.agent or memory.created_at < began:
+def _sessions_of(listener: Listener, project_id: int) -> list[Session]:
+    condition = "key = %s AND agent = %s AND project_id = %s"
+    return bulk.select(Session, (), condition, listener.session, listener.agent, project_id)
+
+
+def _was_saved_in(session: Session, memory: Memory) -> bool:
+    """A guess by time, for a memory that the bridge saved with no session, or with the id of one that had ended."""
+    if memory.origin != Origin.LOCAL or memory.agent != session.agent:
         return False
-    over = Session.objects.filter(agent=memory.agent, key=memory.session, exited=True, heard_at__lt=memory.created_at)
-    return not memory.session or over.exists()
+    began = min(session.created_at, session.started_at or session.created_at)
+    if memory.created_at < began:
+        return False
+    if not memory.session:
+        return True
+    named = Session.objects.filter(agent=memory.agent, key=memory.session)
+    return named.filter(exited=True, heard_at__lt=memory.created_at).exists()
 
 
 def hint(checkout: Checkout, agent: str, key: str, prompt: str) -> str:
@@ -129,5 +181,6 @@ def hint(checkout: Checkout, agent: str, key: str, prompt: str) -> str:
     listener = Listener(agent, key)
     found = at_prompt(checkout, listener, prompt)
     if found.ids:
-        recalls.sign(recalls.for_hint(checkout.project_id, Recall.Kind.PROMPT, listener, found))
+        receipt = recalls.for_hint(checkout.project_id, Recall.Kind.PROMPT, listener, found)
+        recalls.sign(receipt)
     return found.text

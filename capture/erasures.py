@@ -1,16 +1,21 @@
-"""What users have erased. It is listed in a file beside the history, so that it holds when that is lost and restored.
+"""The log of what users have erased. It is a file beside the history, so it still holds if that is lost and restored.
 
-The list has only digests and ids. Erasing is adding to it and catching up, which is safe to repeat after a crash.
+The log has only digests and ids. To erase is to append an entry and apply it, which is safe to repeat after a crash.
+The history keeps a mark for everything that was erased, so a damaged log can be rebuilt from it.
 """
 
 import hashlib
 import logging
 import os
-from datetime import datetime
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Max
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
@@ -18,17 +23,38 @@ from capture import bounds
 from capture.models import Evidence, Seen, Session, Transcript
 from capture.transcripts import reader
 from memories import history, work
-from memories.models import Alias, Project, Source
+from memories.models import Alias, Counter, Memory, Project, Source
+
+SIGN_CHARS = 16
+EPOCH = datetime.fromtimestamp(0, UTC)
+MICROSECOND = timedelta(microseconds=1)
+
+# Counters. The first two describe the log as it was last seen. Since it only grows, it must still begin that way.
+LOG_BYTES = "erasures_bytes"
+LOG_CHECKSUM = "erasures_checksum"
+WHOLLY_ERASED_AT = "wholly_erased_at:"  # followed by a project's sign; microseconds since the epoch
+
+ERASED_SESSION = {
+    "erased": True,
+    "goal": "",
+    "last_prompt": "",
+    "failure": "",
+    "branch": "",
+    "folder": "",
+    "ended_at": None,
+    "surroundings": None,
+    "waits_because": "",
+}
 
 logger = logging.getLogger(__name__)
 
 
 class Erasure(BaseModel):
     digests: set[int] = set()  # of evidence
-    sessions: set[tuple[str, str]] = set()  # the agent, and its own id
+    sessions: set[tuple[str, str]] = set()  # the agent, and its own id for the session
     memories: set[str] = set()  # uids
     is_whole_project: bool = False
-    signs: set[str] = set()  # by which its project is known
+    signs: set[str] = set()  # hashes that identify its project
     at: datetime = Field(default_factory=timezone.now)
 
 
@@ -37,82 +63,216 @@ def path() -> Path:
 
 
 def record(project: Project, erasure: Erasure) -> None:
+    """Add an erasure to the log, and apply it."""
     erasure.signs = _signs(project)
-    with work.lock("erasures"), open(path(), "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(f"\n{erasure.model_dump_json()}\n".encode())  # on a new line even after a torn one
-        file.flush()
-        os.fsync(file.fileno())
-    catch_up(project)
+    with _holding_log():
+        _mend_if_damaged()
+        _append(erasure)
+        _note_checksum(_read())
+    _apply_new_entries(project)
 
 
 def catch_up(project: Project) -> None:
-    size = path().stat().st_size if path().exists() else 0
-    if size == project.erasures_read:
-        return
-    project.refresh_from_db(fields=["erasures_read"])
-    for erasure in of(project, start=project.erasures_read if project.erasures_read <= size else 0):
-        _apply(project, erasure)
-    project.erasures_read = size
-    project.save(update_fields=["erasures_read"])
+    """Apply the entries that this project has not seen."""
+    if _size() != project.erasures_read:
+        _apply_new_entries(project)
 
 
 def of(project: Project, start: int = 0) -> list[Erasure]:
-    if not path().exists():
+    """The project's entries, from a byte offset on."""
+    mend()
+    with work.lock("erasures"):
+        log = _read()
+    return _entries_of(project, log[start:])
+
+
+def mend() -> bool:
+    """Put back the entries that the log has lost, if it was cut, changed or deleted. Returns whether it was."""
+    if _is_intact(_read()):  # the usual case, which needs no lock
+        return False
+    with _holding_log():
+        return _mend_if_damaged()
+
+
+@contextmanager
+def _holding_log() -> Iterator[None]:
+    # The transaction comes first, since some callers are in one already and the other order could deadlock.
+    with transaction.atomic(), work.lock("erasures"):
+        yield
+
+
+def _size() -> int:
+    try:
+        return path().stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def _read() -> bytes:
+    try:
+        return path().read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
+def _append(erasure: Erasure) -> None:
+    descriptor = os.open(path(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    with open(descriptor, "ab") as file:
+        line = erasure.model_dump_json()
+        file.write(f"\n{line}\n".encode())  # on a new line even after a torn one
+        file.flush()
+        os.fsync(descriptor)
+
+
+def _note_checksum(log: bytes) -> None:
+    Counter.objects.update_or_create(name=LOG_BYTES, defaults={"value": len(log)})
+    Counter.objects.update_or_create(name=LOG_CHECKSUM, defaults={"value": zlib.crc32(log)})
+
+
+def _is_intact(log: bytes) -> bool:
+    """It may be longer than the history knows, after a crash or when the history is new."""
+    known_part = log[: Counter.read(LOG_BYTES)]
+    if zlib.crc32(known_part) != Counter.read(LOG_CHECKSUM):
+        return False
+    return not Project.objects.filter(erasures_read__gt=len(log)).exists()
+
+
+def _mend_if_damaged() -> bool:
+    """What is left of the log stays, since it may be about projects that the history does not have."""
+    if _is_intact(_read()):
+        return False
+    logger.warning("%s was cut or changed. Adding its entries again from the history.", path().name)
+    for project in Project.objects.all():
+        erasure = _rebuild_entry(project)
+        if erasure.digests or erasure.sessions or erasure.memories or erasure.is_whole_project:
+            _append(erasure)
+    Project.objects.update(erasures_read=0)  # the old offsets could now point into the middle of an entry
+    _note_checksum(_read())
+    return True
+
+
+def _rebuild_entry(project: Project) -> Erasure:
+    """One entry for all that the history marks as erased in a project."""
+    seen = Seen.objects.filter(project=project, erased=True)
+    sessions = Session.objects.filter(project=project, erased=True)
+    memories = Memory.objects.filter(project=project, purged=True)
+    erasure = Erasure(
+        digests=set(seen.values_list("digest", flat=True)),
+        sessions=set(sessions.values_list("agent", "key")),
+        memories=set(memories.values_list("uid", flat=True)),
+        signs=_signs(project),
+    )
+    erased_at = _wholly_erased_at(erasure.signs)
+    if erased_at:
+        erasure.is_whole_project = True
+        erasure.at = erased_at
+    return erasure
+
+
+def _wholly_erased_at(signs: set[str]) -> datetime | None:
+    names = [WHOLLY_ERASED_AT + sign for sign in signs]
+    latest: int | None = Counter.objects.filter(name__in=names).aggregate(latest=Max("value"))["latest"]
+    if latest is None:
+        return None
+    return EPOCH + latest * MICROSECOND
+
+
+def _note_whole_erasure(erasure: Erasure) -> None:
+    microseconds = (erasure.at - EPOCH) // MICROSECOND
+    for sign in erasure.signs:
+        name = WHOLLY_ERASED_AT + sign
+        latest = max(microseconds, Counter.read(name))
+        Counter.objects.update_or_create(name=name, defaults={"value": latest})
+
+
+def _apply_new_entries(project: Project) -> None:
+    with _holding_log():
+        _mend_if_damaged()
+        project.refresh_from_db(fields=["erasures_read"])
+        log = _read()
+        _note_checksum(log)
+    for erasure in _entries_of(project, log[project.erasures_read :]):
+        _apply(project, erasure)
+    project.erasures_read = len(log)
+    project.save(update_fields=["erasures_read"])
+
+
+def _entries_of(project: Project, log: bytes) -> list[Erasure]:
+    if not log:
         return []
-    with work.lock("erasures"), open(path(), "rb") as file:
-        file.seek(start)
-        lines = [line for line in file if line.strip()]
-    signs, found = _signs(project), []
-    for line in lines:
+    signs = _signs(project)
+    entries = []
+    for line in log.splitlines():
+        if not line.strip():
+            continue
         try:
             erasure = Erasure.model_validate_json(line)
         except ValidationError:
             logger.warning("Skipped a torn line in %s", path().name)
             continue
         if erasure.signs & signs:
-            found.append(erasure)
-    return found
+            entries.append(erasure)
+    return entries
 
 
 def _signs(project: Project) -> set[str]:
-    """A restore gives a project a new uid, and an import after a loss makes it anew."""
+    """The uid is not enough: a restore changes it, and an import after a loss makes a new project."""
     aliases = list(project.aliases.values_list("kind", "value"))
+    identifying = {Alias.Kind.BACKUP, Alias.Kind.REMOTE, Alias.Kind.GIT_DIR}
     is_repository = any(kind == Alias.Kind.GIT_DIR for kind, _ in aliases)
-    telling = [Alias.Kind.BACKUP, Alias.Kind.REMOTE, Alias.Kind.GIT_DIR if is_repository else Alias.Kind.PATH]
-    values = [project.uid, *(value for kind, value in aliases if kind in telling)]
-    return {hashlib.sha256(value.encode()).hexdigest()[:16] for value in values}
+    if not is_repository:
+        identifying.add(Alias.Kind.PATH)
+
+    signs = {_sign(project.uid)}
+    for kind, value in aliases:
+        if kind in identifying:
+            signs.add(_sign(value))
+    return signs
+
+
+def _sign(value: str) -> str:
+    return hashlib.sha256(value.encode()).hexdigest()[:SIGN_CHARS]
 
 
 def _apply(project: Project, erasure: Erasure) -> None:
+    if erasure.is_whole_project:
+        _note_whole_erasure(erasure)
     digests = set(erasure.digests)
     for agent, key in erasure.sessions:
-        digests |= _close(project, agent, key)
+        digests |= _blank_session(project, agent, key)
     for batch in work.batched(digests):
-        _remove(project, batch)
+        _remove_evidence(project, batch)
     for uids in work.batched(erasure.memories):
         history.blank(project, uids)
 
 
-def _close(project: Project, agent: str, key: str) -> set[int]:
-    """Leave nothing of a session but the row that keeps it out. Returns the digests of its evidence."""
-    if not (checkout := project.checkouts.first()):
+def _blank_session(project: Project, agent: str, key: str) -> set[int]:
+    """Leave only the row that stops the session from being captured again. Returns the digests of its evidence."""
+    checkout = project.checkouts.first()
+    if not checkout:
         return set()
-    blank = {"erased": True, "goal": "", "last_prompt": "", "failure": "", "branch": "", "folder": "", "ended_at": None}
-    blank |= {"surroundings": None, "waits_because": ""}
     with transaction.atomic():
         session, _ = Session.objects.update_or_create(
-            project=project, agent=agent, key=key, defaults=blank, create_defaults=blank | {"checkout": checkout}
+            project=project,
+            agent=agent,
+            key=key,
+            defaults=ERASED_SESSION,
+            create_defaults=ERASED_SESSION | {"checkout": checkout},
         )
         session.transcripts.all().delete()
     return set(session.evidence.values_list("digest", flat=True))
 
 
-def _remove(project: Project, digests: list[int]) -> None:
+def _remove_evidence(project: Project, digests: list[int]) -> None:
+    """With the copies of its text in excerpts, sessions and readers' states."""
     with transaction.atomic():
         Seen.record(project.pk, digests, erased=True)
-        Source.objects.filter(digest__in=digests, memory__project=project).update(excerpt=Source.ERASED)
+        sources = Source.objects.filter(digest__in=digests, memory__project=project)
+        sources.update(excerpt=Source.ERASED)
+
         rows = Evidence.objects.filter(digest__in=digests, session__project=project)
-        sessions = Session.objects.filter(pk__in=set(rows.values_list("session", flat=True)))
+        session_ids = set(rows.values_list("session", flat=True))
+        sessions = Session.objects.filter(pk__in=session_ids)
         sessions.update(goal="", last_prompt="")
         for transcript in Transcript.objects.filter(session__in=sessions):
             reader.forget(transcript.state)

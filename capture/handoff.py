@@ -3,20 +3,21 @@
 import json
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import TypedDict
 
-from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from capture import reading, sessions
+from capture import hook_files, reading, sessions
 from capture.models import Evidence, Session, Transcript
-from memories import files, git, work
+from memories import git, work
 from memories.models import Checkout, Project
 from memories.recalls import Hint
 from memories.text import quoted
 
-DAYS = 3
+MAX_AGE = timedelta(days=3)
 GOAL_BYTES = 140
+LAST_PROMPT_BYTES = 70
 MAX_BYTES = 380  # of the whole text
 LOCK_SECONDS = 1
 LOOK_BACK = 10  # sessions
@@ -24,26 +25,42 @@ LOOK_BACK = 10  # sessions
 
 @dataclass(frozen=True)
 class Place:
-    """A branch of a project. With no branch, as on a detached HEAD, it is the one checkout."""
+    """A branch of a project or, with no branch (as on a detached HEAD), one checkout."""
 
     project_id: int
     branch: str
     folder: str
 
-    def recent(self) -> QuerySet[Session]:
-        here = _recent().filter(project=self.project_id, branch=self.branch)
-        return here if self.branch else here.filter(folder=self.folder)
+    @classmethod
+    def of(cls, session: Session) -> "Place":
+        if session.branch:
+            return cls(session.project_id, session.branch, folder="")
+        return cls(session.project_id, branch="", folder=session.folder)
+
+    def recent_sessions(self) -> QuerySet[Session]:
+        on_branch = _recent_sessions().filter(project=self.project_id, branch=self.branch)
+        if self.branch:
+            return on_branch
+        return on_branch.filter(folder=self.folder)
 
 
-def _recent() -> QuerySet[Session]:
-    return Session.objects.filter(ended_at__gt=timezone.now() - timedelta(days=DAYS)).order_by("-ended_at", "-pk")
+class SavedHandoff(TypedDict):
+    session: str  # the agent's id for the session that the text is about
+    text: str
+    until: float  # the Unix time at which it expires
+    is_open: bool  # the last session was in the middle of a turn, so this may be out of date
+
+
+def _recent_sessions() -> QuerySet[Session]:
+    """The latest first."""
+    recent = Session.objects.filter(ended_at__gt=timezone.now() - MAX_AGE)
+    return recent.order_by("-ended_at", "-pk")
 
 
 def note(checkout: Checkout, asking: str = "") -> Hint:
     """`asking` is the agent's id for the session that is starting."""
-    repository = git.at(checkout.root)
-    place = Place(checkout.project_id, repository.branch() if repository else "", checkout.path)
-    _read_on(checkout.project_id)
+    place = Place(checkout.project_id, sessions.current_branch(checkout), checkout.path)
+    _read_new_lines(checkout.project_id)
     session = _unfinished(place)
     if not session or session.key == asking:
         return Hint()
@@ -51,37 +68,43 @@ def note(checkout: Checkout, asking: str = "") -> Hint:
 
 
 def _unfinished(place: Place) -> Session | None:
-    """The last session, if it was cut short. Those in which the agent did nothing, as at a limit, do not hide it."""
-    idle = None
-    for session in place.recent()[:LOOK_BACK]:
-        is_cut_short = sessions.state(session) == "cut_short"
-        if session.evidence.exclude(kind=Evidence.Kind.PROMPT).exists():
-            return session if is_cut_short else idle
-        if is_cut_short and not idle and sessions.last_prompt(session):
-            idle = session
-    return idle
+    """The last session, if it was cut short. Later ones in which the agent did nothing, as at a limit, are skipped."""
+    unanswered = None
+    for session in place.recent_sessions()[:LOOK_BACK]:
+        is_cut_short = sessions.is_cut_short(session)
+        agent_acted = session.evidence.exclude(kind=Evidence.Kind.PROMPT).exists()
+        if agent_acted and is_cut_short:
+            return session
+        if agent_acted:
+            break
+        if is_cut_short and not unanswered and sessions.last_prompt(session):
+            unanswered = session
+    return unanswered
 
 
-def _read_on(project_id: int) -> None:
+def _read_new_lines(project_id: int) -> None:
     """No hook fires when a turn ends in an error or a crash, so the transcripts may be ahead of the history."""
-    lately = timezone.now() - timedelta(days=DAYS)
+    lately = timezone.now() - MAX_AGE
     watched = Transcript.objects.filter(session__project=project_id, watched_at__gt=lately)
-    with work.lock("reading", LOCK_SECONDS) as mine:
-        if mine:
+    with work.lock("reading", LOCK_SECONDS) as is_locked:
+        if is_locked:
             reading.take_notes()
             reading.read(watched)
 
 
 def _as_text(session: Session, place: Place) -> str:
+    goal = sessions.goal(session)
+    last_prompt = sessions.last_prompt(session)
+    previous = place.recent_sessions().filter(ended_at__lt=session.ended_at).first()
+
     parts = [f"The last session on this branch, {session.label}, was cut short."]
-    goal, latest = sessions.goal(session), sessions.last_prompt(session)
-    before = place.recent().filter(ended_at__lt=session.ended_at).first()
-    if not latest and before and sessions.state(before) == "cut_short":  # it was only told to carry on
-        parts.append(f"It went on from {before.label}, whose goal was {quoted(sessions.goal(before), GOAL_BYTES)}.")
+    if not last_prompt and previous and sessions.is_cut_short(previous):  # it was only told to carry on
+        first_goal = quoted(sessions.goal(previous), GOAL_BYTES)
+        parts.append(f"It went on from {previous.label}, whose goal was {first_goal}.")
     elif goal:
         parts.append(f"Its goal was {quoted(goal, GOAL_BYTES)}.")
-    if latest and goal not in latest:
-        parts.append(f"It was last asked {quoted(latest, GOAL_BYTES // 2)}.")
+    if last_prompt and goal not in last_prompt:
+        parts.append(f"It was last asked {quoted(last_prompt, LAST_PROMPT_BYTES)}.")
     parts.append(f"To carry on, get_observations with {session.label} shows where it stopped.")
     return " ".join(parts)
 
@@ -90,27 +113,36 @@ def save() -> None:
     """For hooks to read when the server is down. `pilot_site.client.saved` looks them up."""
     with work.lock("handoffs"):
         latest: dict[Place, Session] = {}
-        for session in _recent().select_related("project"):
-            latest.setdefault(
-                Place(session.project_id, session.branch, "" if session.branch else session.folder), session
-            )
-        entries = {key: _entry(place, last) for place, last in latest.items() for key in _keys(place, last.project)}
-        files.write_if_changed(settings.DATA_DIR / "handoffs.json", json.dumps(entries).encode())
+        for session in _recent_sessions().select_related("project"):
+            latest.setdefault(Place.of(session), session)
+
+        handoffs = {}
+        for place, last in latest.items():
+            for key in _keys(place, last.project):
+                handoffs[key] = _handoff_to_save(place, last)
+        hook_files.write(hook_files.HANDOFFS, json.dumps(handoffs).encode())
 
 
-def _keys(place: Place, project: Project) -> set[str]:
+def _keys(place: Place, project: Project) -> list[str]:
+    """Sorted, so that every process writes the same file."""
     if not place.branch:
-        return {place.folder}
-    repositories = filter(None, (git.at(checkout.root) for checkout in project.present_checkouts()))
-    return {f"{repository.common_dir} {place.branch}" for repository in repositories}
+        return [place.folder]
+    keys = set()
+    for checkout in project.present_checkouts():
+        repository = git.at(checkout.root)
+        if repository:
+            keys.add(f"{repository.common_dir} {place.branch}")
+    return sorted(keys)
 
 
-def _entry(place: Place, last: Session) -> dict[str, object]:
+def _handoff_to_save(place: Place, last: Session) -> SavedHandoff:
+    session = last
+    text = ""
     unfinished = _unfinished(place)
-    session = unfinished or last
-    return {
-        "session": session.key,
-        "text": _as_text(unfinished, place) if unfinished else "",
-        "until": ((session.ended_at or timezone.now()) + timedelta(days=DAYS)).timestamp(),
-        "is_open": last.phase == Session.Phase.WORKING and sessions.state(last) == "open",
-    }
+    if unfinished:
+        session = unfinished
+        text = _as_text(unfinished, place)
+    ended_at = session.ended_at or timezone.now()
+    expires_at = ended_at + MAX_AGE
+    is_open = last.phase == Session.Phase.WORKING and sessions.state(last) == "open"
+    return SavedHandoff(session=session.key, text=text, until=expires_at.timestamp(), is_open=is_open)

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from capture import providers
-from capture.agents import AGENTS, CLIS
+from capture.agents import AGENTS
 from capture.models import Provider, Session
 from capture.providers import accounts, conditions, homes
 from capture.providers.accounts import Account
-from capture.providers.base import State, Unreproducible
-
-MENDS_ITSELF = (State.READY, State.QUOTA, State.TEMPORARY)  # as a rule; `conditions` knows the exceptions
+from capture.providers.base import Unreproducible
 
 
 @dataclass(frozen=True)
@@ -23,13 +21,23 @@ def of(session: Session) -> list[Route]:
     """Those that may be tried now, in order. Raises Unreproducible if the session needs something of its user."""
     own = accounts.of(session)
     if own and not own.is_default:
-        return _only(own, session)
-    candidates = [*filter(None, [own]), *_defaults(but=session.agent)]
+        return _own_route_only(own, session)
+
+    candidates = []
+    if own:
+        candidates.append(own)
+    candidates += _other_defaults(session.agent)
     if not candidates:
         raise Unreproducible("No agent has a default account, and this work ran under none of the others.")
-    allowed = [one for one in candidates if homes.is_allowed(one.agent, one.home)]
-    routes = [Route(account, account.provider()) for account in allowed]
-    return [route for route in routes if providers.program(route.provider) and _is_awake(route.provider, session)]
+
+    routes = []
+    for account in candidates:
+        if not homes.is_allowed(account.agent, account.home):
+            continue
+        provider = account.provider()
+        if providers.program(provider) and _may_be_tried(provider, session):
+            routes.append(Route(account, provider))
+    return routes
 
 
 def is_any_installed() -> bool:
@@ -37,15 +45,16 @@ def is_any_installed() -> bool:
 
 
 def can_go(session: Session) -> bool:
+    """Whether the session could be distilled now. If it needs its user, the reason is noted on it."""
     try:
-        found = of(session)
-        if found:
-            accounts.environment(found[0].account, session)
+        routes = of(session)
+        if routes:
+            accounts.environment(routes[0].account, session)  # raises if a credential is missing
     except Unreproducible as obstacle:
         note_wait(session, obstacle.reason)
         return False
     note_wait(session, "")
-    return bool(found)
+    return bool(routes)
 
 
 def note_wait(session: Session, reason: str) -> None:
@@ -54,30 +63,34 @@ def note_wait(session: Session, reason: str) -> None:
         Session.objects.filter(pk=session.pk).update(waits_because=reason)
 
 
-def _defaults(but: str) -> Iterator[Account]:
-    for name in CLIS:
+def _other_defaults(own_agent: str) -> Iterator[Account]:
+    for name in providers.CLIS:
+        if name == own_agent:
+            continue
         try:
-            account = accounts.default(AGENTS[name]) if name != but else None
+            account = accounts.default(AGENTS[name])
         except Unreproducible:  # its settings cannot be read, which need not hold up another agent's work
             continue
         if account:
             yield account
 
 
-def _only(account: Account, session: Session) -> list[Route]:
+def _own_route_only(account: Account, session: Session) -> list[Route]:
     provider = account.provider()
     if not homes.is_allowed(account.agent, account.home):
         raise Unreproducible(f"{account.agent.title} is not connected in {account.home}.")
     if not providers.program(provider):
         raise Unreproducible(providers.not_found(account.agent.name))
-    if _is_awake(provider, session):
+    if _may_be_tried(provider, session):
         return [Route(account, provider)]
-    standing = conditions.of(provider)
-    if standing.needs_user:
-        raise Unreproducible(standing.explanation)
+    condition = conditions.of(provider)
+    if condition.needs_user:
+        raise Unreproducible(condition.explanation)
     return []
 
 
-def _is_awake(provider: Provider, session: Session) -> bool:
-    """A run of bad answers may be one session's doing, so each other session still gets a try."""
-    return not provider.is_resting or (providers.gives_bad_answers(provider) and not session.setbacks)
+def _may_be_tried(provider: Provider, session: Session) -> bool:
+    if not provider.is_resting:
+        return True
+    # A run of bad answers may be one session's doing, so each other session still gets a try.
+    return providers.gives_bad_answers(provider) and not session.setbacks

@@ -8,8 +8,9 @@ from django.db.models import Case, Q, QuerySet, When
 from django.utils import timezone
 from typing_extensions import TypedDict
 
-from capture import batches, processes
+from capture import processes
 from capture.models import Evidence, Session
+from capture.small_talk import is_small_talk
 from memories import git, recall
 from memories.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source
@@ -17,6 +18,8 @@ from memories.search.rows import Piece, SessionDetail, SessionRow
 from memories.text import clip, iso, printable
 
 ID = re.compile(r"s([0-9]{1,18})")
+ID_OR_NUMBER = re.compile(r"s?([0-9]{1,18})")
+SHOWN_ID_CHARS = 40  # of an id that names nothing
 SILENCE = timedelta(minutes=30)  # after this, a session is over, and one that was in a turn was cut short
 GOAL_CHARS = 2000
 REPLY_CHARS = 4000
@@ -25,8 +28,8 @@ MAX_MEMORIES = 50
 MAX_LIMIT = 100
 MAX_OFFSET = 10**9
 PAGE = 50  # pieces of evidence
-LATEST = 8
-OPENING_PROMPTS = 10  # among which the goal is looked for
+LATEST = 8  # steps, which are shown with every page
+CANDIDATE_PROMPTS = 10  # from either end, among which the goal or the last prompt is looked for
 GOAL_COMMAND = "/goal "
 
 State = Literal["open", "ended", "cut_short"]
@@ -38,8 +41,10 @@ class SessionPage(TypedDict):
 
 
 def of_project(project_id: int | None) -> QuerySet[Session]:
-    """Those that have a history, the latest first."""
-    recorded = Session.objects.filter(project=project_id or 0, ended_at__isnull=False)
+    """Those that have evidence, the latest first. A project that is not saved has none."""
+    if project_id is None:
+        return Session.objects.none()
+    recorded = Session.objects.filter(project=project_id, ended_at__isnull=False)
     return recorded.select_related("checkout").order_by("-ended_at", "-pk")
 
 
@@ -49,79 +54,126 @@ def page(project: Project, branch: str, limit: int, offset: int) -> SessionPage:
     found = of_project(project.pk)
     if branch:
         found = found.filter(branch=printable(branch))
-    some = list(found[offset : offset + limit + 1])
-    return SessionPage(results=[row(session) for session in some[:limit]], has_more=len(some) > limit)
+    end = offset + limit
+    with_one_more = list(found[offset : end + 1])
+    results = [row(session) for session in with_one_more[:limit]]
+    return SessionPage(results=results, has_more=len(with_one_more) > limit)
+
+
+def current_branch(checkout: Checkout) -> str:
+    repository = git.at(checkout.root)
+    return repository.branch() if repository else ""
 
 
 def latest(checkout: Checkout, count: int) -> list[Session]:
     """Those on the checkout's branch first."""
-    repository = git.at(checkout.root)
-    is_elsewhere = Case(When(branch=repository.branch() if repository else "", then=0), default=1)
-    return list(of_project(checkout.project_id).order_by(is_elsewhere, "-ended_at", "-pk")[:count])
+    is_elsewhere = Case(When(branch=current_branch(checkout), then=0), default=1)
+    ordered = of_project(checkout.project_id).order_by(is_elsewhere, "-ended_at", "-pk")
+    return list(ordered[:count])
 
 
 def around(session: Session, before: int, after: int) -> list[Session]:
     """With its neighbours in time, the latest first."""
     others = of_project(session.project_id).exclude(pk=session.pk)
+    earlier = others.filter(ended_at__lte=session.ended_at)[:before]
     later = others.filter(ended_at__gt=session.ended_at).reverse()[:after]
-    return [*reversed(list(later)), session, *others.filter(ended_at__lte=session.ended_at)[:before]]
+    return [*reversed(later), session, *earlier]
 
 
 def get(one: str, checkout: Checkout | None = None) -> Session:
-    """Asked from a checkout, another project's stays closed."""
-    number = re.fullmatch(r"s?([0-9]{1,18})", one)
-    session = Session.objects.filter(pk=number[1], erased=False).select_related("project").first() if number else None
-    if not session or (checkout and session.project_id != checkout.project_id):
-        raise NotFound(f"There is no session {one[:40]} here.")
-    return session
+    """Given a checkout, only its own project's sessions are found."""
+    number = ID_OR_NUMBER.fullmatch(one)
+    if number:
+        found = Session.objects.filter(pk=number[1], erased=False)
+        if checkout:
+            found = found.filter(project=checkout.project_id)
+        session = found.select_related("project").first()
+        if session:
+            return session
+    raise NotFound(f"There is no session {one[:SHOWN_ID_CHARS]} here.")
 
 
 def state(session: Session) -> State:
     if session.phase == Session.Phase.FAILED:
         return "cut_short"
-    is_silent = not session.ended_at or timezone.now() - session.ended_at > SILENCE
-    is_over = session.exited or is_silent or processes.has_died(session.process)
+    is_over = _is_over(session)
     if session.phase == Session.Phase.WORKING:
         return "cut_short" if is_over else "open"
-    return "ended" if is_over or session.imported else "open"
+    if is_over or session.imported:
+        return "ended"
+    return "open"
 
 
-def _own(session: Session, kind: str) -> QuerySet[Evidence]:
-    return session.evidence.filter(kind=kind, subagent=False, taken_back=False).order_by("at", "pk")
+def is_cut_short(session: Session) -> bool:
+    return state(session) == "cut_short"
+
+
+def _is_over(session: Session) -> bool:
+    if session.exited or not session.ended_at:
+        return True
+    if timezone.now() - session.ended_at > SILENCE:
+        return True
+    return processes.has_died(session.process)
+
+
+def _main_thread(session: Session, kind: str) -> QuerySet[Evidence]:
+    """Its evidence of one kind, oldest first, without subagents' and what was taken back."""
+    own = session.evidence.filter(kind=kind, subagent=False, taken_back=False)
+    return own.order_by("at", "pk")
 
 
 def goal(session: Session) -> str:
     """The goal that the user last set as such, or else the first thing of substance that they asked."""
-    prompts = _own(session, Evidence.Kind.PROMPT)
-    if stated := prompts.filter(text__startswith=GOAL_COMMAND).last():
+    prompts = _main_thread(session, Evidence.Kind.PROMPT)
+    stated = prompts.filter(text__startswith=GOAL_COMMAND).last()
+    if stated:
         return clip(stated.text.removeprefix(GOAL_COMMAND), GOAL_CHARS)
-    opening = list(prompts[:OPENING_PROMPTS])
-    texts = [row.text for row in opening if _is_telling(row)] or [row.text for row in opening]
-    return clip(texts[0], GOAL_CHARS) if texts else ""
+    opening = list(prompts[:CANDIDATE_PROMPTS])
+    if not opening:
+        return ""
+    chosen = next(filter(_has_substance, opening), opening[0])
+    return clip(chosen.text, GOAL_CHARS)
 
 
 def last_prompt(session: Session) -> str:
-    newest = _own(session, Evidence.Kind.PROMPT).reverse()[:OPENING_PROMPTS]
-    return next((clip(row.text, GOAL_CHARS) for row in newest if _is_telling(row)), "")
+    """The last thing of substance that the user asked."""
+    newest_first = _main_thread(session, Evidence.Kind.PROMPT).reverse()
+    for prompt in newest_first[:CANDIDATE_PROMPTS]:
+        if _has_substance(prompt):
+            return clip(prompt.text, GOAL_CHARS)
+    return ""
 
 
-def _is_telling(prompt: Evidence) -> bool:
+def _has_substance(prompt: Evidence) -> bool:
     is_bare_command = prompt.text.startswith("/") and " " not in prompt.text
-    return not (is_bare_command or batches.is_small_talk(prompt))
+    return not is_bare_command and not is_small_talk(prompt)
+
+
+def _last_reply(session: Session) -> str:
+    reply = _main_thread(session, Evidence.Kind.REPLY).last()
+    if not reply and not session.evidence.filter(subagent=False).exists():  # as when Codex runs a review
+        replies = session.evidence.filter(kind=Evidence.Kind.REPLY)
+        reply = replies.order_by("at", "pk").last()
+    if not reply:
+        return ""
+    return clip(reply.text, REPLY_CHARS)
 
 
 def files(session: Session) -> list[str]:
     """Those that it changed."""
-    edits = session.evidence.filter(kind=Evidence.Kind.EDIT, failed=False, taken_back=False).order_by("at", "pk")
-    paths = dict.fromkeys(path for some in edits.values_list("files", flat=True) for path in some)
-    return list(paths)[-MAX_FILES:]
+    edits = session.evidence.filter(kind=Evidence.Kind.EDIT, failed=False, taken_back=False)
+    paths = []
+    for edited in edits.order_by("at", "pk").values_list("files", flat=True):
+        paths += edited
+    distinct = list(dict.fromkeys(paths))
+    return distinct[-MAX_FILES:]
 
 
 def row(session: Session) -> SessionRow:
-    reply = _own(session, Evidence.Kind.REPLY).last()
-    if not reply and not session.evidence.filter(subagent=False).exists():  # as when Codex runs a review
-        reply = session.evidence.filter(kind=Evidence.Kind.REPLY).order_by("at", "pk").last()
-    now = state(session)
+    present_state = state(session)
+    reason = ""
+    if present_state == "cut_short":
+        reason = session.failure or "It stopped in the middle of a turn."
     return {
         "kind": "session",
         "id": session.label,
@@ -132,11 +184,11 @@ def row(session: Session) -> SessionRow:
         "goal": goal(session),
         "started_at": iso(session.started_at or session.heard_at),
         "ended_at": iso(session.ended_at or session.heard_at),
-        "state": now,
-        "reason": (session.failure or "It stopped in the middle of a turn.") if now == "cut_short" else "",
+        "state": present_state,
+        "reason": reason,
         "files": files(session),
         "last_prompt": last_prompt(session),
-        "last_reply": clip(reply.text, REPLY_CHARS) if reply else "",
+        "last_reply": _last_reply(session),
     }
 
 
@@ -155,32 +207,39 @@ def piece(evidence: Evidence) -> Piece:
 
 def memories(session: Session) -> QuerySet[Memory]:
     """Those that it made or confirmed."""
-    own = Memory.objects.filter(project=session.project_id, session=session.key).values("pk")
-    citing = Source.objects.filter(digest__in=session.evidence.values("digest"), session=session.key).values("memory")
-    found = Memory.objects.filter(Q(pk__in=own) | Q(pk__in=citing), purged=False)
-    return found.filter(project=session.project_id).order_by("created_at", "pk")
+    made = Memory.objects.filter(project=session.project_id, session=session.key)
+    sources = Source.objects.filter(digest__in=session.evidence.values("digest"), session=session.key)
+    is_made = Q(pk__in=made.values("pk"))
+    is_confirmed = Q(pk__in=sources.values("memory"))
+    found = Memory.objects.filter(is_made | is_confirmed, purged=False, project=session.project_id)
+    return found.order_by("created_at", "pk")
 
 
 def detail(session: Session, offset: int = 0) -> SessionDetail:
     evidence = session.evidence.order_by("at", "pk")
     total = evidence.count()
-    last_steps = evidence.filter(taken_back=False).exclude(kind=Evidence.Kind.READ).reverse()[:LATEST]
+    end = offset + PAGE
+    steps = evidence.filter(taken_back=False).exclude(kind=Evidence.Kind.READ)
+    last_steps = steps.reverse()[:LATEST]
     root = session.checkout.root if session.checkout.root.is_dir() else None
+    learned = memories(session)[:MAX_MEMORIES]
     return {
         **row(session),
-        "evidence": [piece(one) for one in evidence[offset : offset + PAGE]],
+        "evidence": [piece(one) for one in evidence[offset:end]],
         "offset": offset,
         "total": total,
-        "has_more": offset + PAGE < total,
-        "latest": [piece(one) for one in reversed(list(last_steps))],
-        "memories": [recall.short_row(memory, root) for memory in memories(session)[:MAX_MEMORIES]],
+        "has_more": end < total,
+        "latest": [piece(step) for step in reversed(last_steps)],
+        "memories": [recall.short_row(memory, root) for memory in learned],
     }
 
 
 def neighbours(evidence: Evidence, count: int) -> tuple[list[Evidence], list[Evidence]]:
-    """What came just before and after it in its session, reads aside. Both are oldest first."""
+    """What came just before and just after it in its session, without reads. Both are oldest first."""
     others = Evidence.objects.filter(session=evidence.session_id).exclude(kind=Evidence.Kind.READ)
-    at = evidence.at
-    before = others.filter(Q(at__lt=at) | Q(pk__lt=evidence.pk), at__lte=at).order_by("-at", "-pk")[:count]
-    after = others.filter(Q(at__gt=at) | Q(pk__gt=evidence.pk), at__gte=at).order_by("at", "pk")[:count]
-    return list(before)[::-1], list(after)
+    # Among evidence of the same time, the id gives the order.
+    is_earlier = Q(at__lt=evidence.at) | Q(pk__lt=evidence.pk)
+    is_later = Q(at__gt=evidence.at) | Q(pk__gt=evidence.pk)
+    before = others.filter(is_earlier, at__lte=evidence.at).order_by("-at", "-pk")
+    after = others.filter(is_later, at__gte=evidence.at).order_by("at", "pk")
+    return list(reversed(before[:count])), list(after[:count])

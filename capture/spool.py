@@ -1,123 +1,194 @@
-"""The notes that hooks leave."""
+"""The notes that hooks leave. Each names a session and its transcript, which is then watched."""
 
 import json
 import logging
 import os
 import time
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from django.conf import settings
 from django.utils import timezone
 
-from capture import intake, providers
+from capture import intake, providers, worktrees
 from capture.agents import AGENTS, PINNED, PROGRAM
 from capture.models import Provider, Session, Transcript
 from capture.providers.base import Unreproducible
 from capture.transcripts import READERS
 from capture.transcripts.reader import thread_of
-from memories import files, git, kept_out
+from memories import files, kept_out
 from memories.errors import KeptOut, Refused
 from memories.projects import checkout_for, refuse_if_kept_out
 from memories.text import printable
 
 MAX_NOTE_BYTES = 256 << 10
+MAX_PROCESS_CHARS = 100
 ABANDONED_SECONDS = 3600
 CLOSING_EVENTS = ("SessionEnd", "PreCompact")
+UNUSABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)  # what a damaged note raises
+
+Note = dict[str, str]  # see `pilot_site.client.hook` for the keys
 
 logger = logging.getLogger(__name__)
 
 
+def folder() -> Path:
+    return Path(settings.DATA_DIR, "spool")
+
+
+def make_folder() -> bool:
+    """Returns whether it was missing."""
+    try:
+        folder().mkdir(mode=0o700)
+    except FileExistsError:
+        return False
+    return True
+
+
 def take() -> list[int] | None:
     """Turn notes into transcripts to watch. Returns the sessions that they close, or None if there was no note."""
-    closing, any_note = [], False
-    folder: Path = settings.DATA_DIR / "spool"
-    kept_out.entries()  # if that list cannot be read, the notes wait
-    for name in _oldest_first(folder):
-        path = folder / name
+    kept_out.entries()  # raises if that list cannot be read, and then the notes wait
+    closing = []
+    had_notes = False
+    for path in _oldest_first():
         try:
             if path.suffix == ".json":
                 note = _read(path)
                 session = _watch(note)
-                any_note = True
+                had_notes = True
                 if session and note["event"] in CLOSING_EVENTS:
                     closing.append(session.pk)
-            elif abs(time.time() - path.stat().st_mtime) < ABANDONED_SECONDS:
-                continue  # a hook is writing it
+            elif _is_being_written(path):
+                continue
         except KeptOut:
             pass
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, Refused) as error:
+        except (*UNUSABLE, Refused) as error:
             logger.warning("Dropped an unusable note (%s)", type(error).__name__)
         path.unlink(missing_ok=True)
-    return closing if any_note else None
+    if not had_notes:
+        return None
+    return closing
 
 
-def waiting(agent: str) -> list[dict[str, str]]:
+def waiting(agent: str) -> list[Note]:
     """An agent's notes that have not been taken, oldest first. They stay where they are."""
-    folder: Path = settings.DATA_DIR / "spool"
     notes = []
-    for name in _oldest_first(folder):
-        with suppress(OSError, ValueError, TypeError, AttributeError):
-            if name.endswith(".json") and (note := _read(folder / name)).get("agent") == agent:
-                notes.append(note)
+    for path in _oldest_first():
+        if path.suffix != ".json":
+            continue
+        try:
+            note = _read(path)
+        except UNUSABLE:
+            continue
+        if note.get("agent") == agent:
+            notes.append(note)
     return notes
 
 
-def _oldest_first(folder: Path) -> list[str]:
-    return [name for name, _ in sorted(files.walk(folder), key=lambda entry: int(entry[1].split(":")[1]))]
+def _oldest_first() -> list[Path]:
+    try:
+        entries = list(os.scandir(folder()))
+    except OSError:
+        return []
+    modified_at: dict[Path, int] = {}
+    for entry in entries:
+        with suppress(OSError):  # another process has taken it
+            if entry.is_file(follow_symlinks=False) and not entry.name.startswith("."):
+                modified_at[Path(entry.path)] = entry.stat().st_mtime_ns
+    return sorted(modified_at, key=lambda path: modified_at[path])
 
 
-def _read(path: Path) -> dict[str, str]:
-    note = json.loads(files.read_limited(path, MAX_NOTE_BYTES))
-    return {key: printable(value) for key, value in note.items()}
+def _is_being_written(draft: Path) -> bool:
+    age = time.time() - draft.stat().st_mtime
+    return abs(age) < ABANDONED_SECONDS
 
 
-def _watch(note: dict[str, str]) -> Session | None:
-    agent = note["agent"]
-    # With no transcript it is an ephemeral run, such as the one that keeps an agent's own memory.
-    if agent not in READERS or not note["transcript"] or providers.is_own_run(note["cwd"]):
+def _read(path: Path) -> Note:
+    return _parse_strings(files.read_limited(path, MAX_NOTE_BYTES))
+
+
+def _parse_strings(source: str | bytes) -> dict[str, str]:
+    values = json.loads(source)
+    return {key: printable(value) for key, value in values.items()}
+
+
+def _watch(note: Note) -> Session | None:
+    """Returns the note's session, unless there is nothing to capture from it."""
+    if note["agent"] not in READERS:
+        return None
+    # A run with no transcript is ephemeral, such as the one that keeps an agent's own memory.
+    if not note["transcript"] or providers.is_own_run(note["cwd"]):
         return None
     refuse_if_kept_out(note["cwd"])
-    # The cwd may follow the agent's `cd`, but a session stays with the project where it began.
-    session = Session.objects.filter(agent=agent, key=note["session"], imported=False).first()
-    session = session or intake.session_for(checkout_for(note["cwd"], must_exist=False), agent, note["session"])
+    session = _session_of(note)
     now = timezone.now()
-    changes: dict[str, object] = {"heard_at": now, "imported": False, "exited": note["event"] == "SessionEnd"}
-    if note.get("process"):
-        changes["process"] = note["process"][:100]
-    if note.get("surroundings"):
-        changes["surroundings"] = _surroundings(session, note)
-    if not session.erased and (here := _worktree(session, note["cwd"])):
-        if here not in (session.checkout.path, session.folder):
-            checkout_for(here)  # so that its paths are still known when it has been removed
-        if not note.get("subagent"):  # one may have a worktree of its own
-            changes["folder"] = here
-    Session.objects.filter(pk=session.pk).update(**changes)
+    _update_session(session, note, now)
     if session.erased:
         return None
-    paths = [Path(path) for path in (note["transcript"], note.get("subagent_transcript")) if path]
-    for path in [*paths, *READERS[agent].children(paths[0])]:
-        if path.is_absolute():
-            values = {"path": str(path), "watched_at": now}
-            Transcript.objects.update_or_create(session=session, thread=thread_of(path), defaults=values)
+    for path in _transcripts_of(note):
+        values = {"path": str(path), "watched_at": now}
+        Transcript.objects.update_or_create(session=session, thread=thread_of(path), defaults=values)
     return session
 
 
-def _surroundings(session: Session, note: dict[str, str]) -> dict[str, str]:
+def _session_of(note: Note) -> Session:
+    """The cwd may follow the agent's `cd`, but a session stays with the project where it began."""
+    agent = note["agent"]
+    key = note["session"]
+    session = Session.objects.filter(agent=agent, key=key, imported=False).first()
+    if session:
+        return session
+    checkout = checkout_for(note["cwd"], must_exist=False)
+    return intake.session_for(checkout, agent, key)
+
+
+def _update_session(session: Session, note: Note, now: datetime) -> None:
+    changes: dict[str, object] = {
+        "heard_at": now,
+        "imported": False,
+        "exited": note["event"] == "SessionEnd",
+    }
+    if note.get("process"):
+        changes["process"] = note["process"][:MAX_PROCESS_CHARS]
+    if note.get("surroundings"):
+        changes["surroundings"] = _surroundings(session, note)
+    if not session.erased:
+        worktree = worktrees.current(session, note["cwd"])
+        if worktree and worktree not in (session.checkout.path, session.folder):
+            checkout_for(worktree)  # records it, so that its paths are still known when it has been removed
+        if worktree and not note.get("subagent"):  # a subagent may have a worktree of its own
+            changes["folder"] = worktree
+    Session.objects.filter(pk=session.pk).update(**changes)
+
+
+def _transcripts_of(note: Note) -> list[Path]:
+    """The session's own first, and then its subagents'."""
+    own = Path(note["transcript"])
+    paths = [own]
+    if note.get("subagent_transcript"):
+        paths.append(Path(note["subagent_transcript"]))
+    paths += READERS[note["agent"]].children(own)
+    return [path for path in paths if path.is_absolute()]
+
+
+def _surroundings(session: Session, note: Note) -> dict[str, str]:
+    """What the hook noted of the account, with what the agent's configuration said when the session started."""
     agent = AGENTS[session.agent]
-    noted = {name: printable(value) for name, value in json.loads(note["surroundings"]).items()}
-    if not agent.provider:
+    noted = _parse_strings(note["surroundings"])
+    cli = providers.CLIS.get(agent.name)
+    if not cli:
         return noted
-    if os.path.isabs(program := noted.get(PROGRAM, "")) and Provider.of(agent.name).program != program:
-        Provider.objects.update_or_create(name=agent.name, defaults={"program": program})
-    pins = {name: value for name, value in (session.surroundings or {}).items() if name.startswith(PINNED)}
+    _remember_program(agent.name, noted.get(PROGRAM, ""))
+
+    earlier = session.surroundings or {}
+    pins = {name: value for name, value in earlier.items() if name.startswith(PINNED)}
     if not pins or note["event"] == "SessionStart":  # an agent reads its configuration as it starts
         with suppress(Unreproducible):
-            pins = agent.provider.pin(agent.home(noted))
+            pins = cli.pin(agent.home(noted))
     return noted | pins
 
 
-def _worktree(session: Session, cwd: str) -> str:
-    """The worktree that the agent is in by now, if it belongs to the repository where the session began."""
-    first, current = git.at(session.checkout.root), git.around(Path(cwd))
-    return str(current.root.resolve()) if first and current and first.common_dir == current.common_dir else ""
+def _remember_program(agent: str, program: str) -> None:
+    if os.path.isabs(program) and Provider.of(agent).program != program:
+        Provider.objects.update_or_create(name=agent, defaults={"program": program})

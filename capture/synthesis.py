@@ -3,14 +3,16 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from math import ceil
+from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import Count, F, Min, Q, QuerySet, Sum
 from django.utils import timezone
 from pydantic import ValidationError
 
-from capture import batches, findings, importing, providers, reading, routes, spend
+from capture import batches, bounds, findings, importing, providers, reading, routes, spend
 from capture.models import Evidence, Session
 from capture.providers.base import BadAnswer, Failure, State, Unreproducible
 from capture.routes import Route
@@ -20,8 +22,13 @@ from memories import kept_out, work
 QUIET_SECONDS = 5 * 60
 NO_PROVIDER = "No provider can run now; the evidence stays pending and searchable."
 AT_CEILING = "Today's token ceiling is reached; the rest waits for tomorrow."
-SMALL_BATCH = 20  # pieces; an outage does not cut batches smaller than this
+SMALL_BATCH = 20  # pieces; an outage does not split batches smaller than this
 SETBACKS_BEFORE_SPLIT = 3  # a batch can make a sound provider fail or time out
+
+# Added to `Evidence.part` at each split. Evidence is batched only with evidence of the same part.
+FIRST_HALF = "0"
+SECOND_HALF = "1"
+LAST_TRY = "!"
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +40,14 @@ class Outcome:
     stopped_because: str = ""
 
 
+class Load(NamedTuple):
+    """A session's pending evidence."""
+
+    first_id: int
+    size: int
+    pieces: int
+
+
 def pending() -> QuerySet[Evidence]:
     return Evidence.objects.filter(state=Evidence.State.PENDING)
 
@@ -40,22 +55,24 @@ def pending() -> QuerySet[Evidence]:
 def overdue() -> QuerySet[Evidence]:
     """What is pending though its session is over or quiet."""
     quiet_since = timezone.now() - timedelta(seconds=QUIET_SECONDS)
-    return pending().filter(Q(session__closed=True) | Q(session__heard_at__lt=quiet_since))
+    is_closed = Q(session__closed=True)
+    is_quiet = Q(session__heard_at__lt=quiet_since)
+    return pending().filter(is_closed | is_quiet)
 
 
 def run(timeout: float = work.WAIT, on_batch: Callable[[Outcome], None] = lambda outcome: None) -> Outcome:
     """Work until nothing is due or no provider can run. Safe to run at any time, from any process."""
     outcome = Outcome()
     held: set[int] = set()  # sessions that cannot go just now, and must not keep the others waiting
-    while not (work.stopping.is_set() or outcome.stopped_because):
-        with work.lock("synthesis", timeout) as mine:
-            if not mine:
+    while not work.stopping.is_set() and not outcome.stopped_because:
+        with work.lock("synthesis", timeout) as is_locked:
+            if not is_locked:
                 break
             held_before = len(held)
             importing.advance(held)
-            if not _distil_next(held, outcome) and len(held) == held_before:
-                if held or (importing.remaining() and not routes.is_any_installed()):
-                    outcome.stopped_because = _why_held(held)
+            had_turn = _distil_next(held, outcome)
+            if not had_turn and len(held) == held_before:
+                outcome.stopped_because = _why_work_is_left(held)
                 break
         on_batch(outcome)
     return outcome
@@ -70,15 +87,25 @@ def flush() -> Outcome:
 
 
 def hurry() -> None:
-    """Make all waiting evidence due, what was set aside too, and end every provider's rest."""
-    Evidence.objects.filter(state=Evidence.State.ASIDE).update(state=Evidence.State.PENDING, part="")
-    Session.objects.filter(pk__in=pending().values("session")).exclude(transcripts__importing=True).update(closed=True)
+    """Make all waiting evidence due, including what was set aside, and end every provider's rest."""
+    aside = Evidence.objects.filter(state=Evidence.State.ASIDE)
+    aside.update(state=Evidence.State.PENDING, part="")
+    sessions = Session.objects.filter(pk__in=pending().values("session"))
+    sessions.exclude(transcripts__importing=True).update(closed=True)
     providers.wake_all()
 
 
-def _why_held(held: set[int]) -> str:
-    reasons = Session.objects.exclude(waits_because="").values_list("pk", "waits_because")
-    return next((reason for pk, reason in reasons if pk in held), NO_PROVIDER)
+def _why_work_is_left(held: set[int]) -> str:
+    """Empty if none is."""
+    if held:
+        waiting = Session.objects.exclude(waits_because="")
+        for pk, reason in waiting.values_list("pk", "waits_because"):
+            if pk in held:
+                return reason
+        return NO_PROVIDER
+    if importing.remaining() and not routes.is_any_installed():
+        return NO_PROVIDER
+    return ""
 
 
 def _distil_next(held: set[int], outcome: Outcome) -> bool:
@@ -93,42 +120,71 @@ def _distil_next(held: set[int], outcome: Outcome) -> bool:
 
 
 def _due_sessions() -> Iterator[Session]:
+    """Live work before imports, then those with the fewest setbacks, then the oldest."""
     now = timezone.now()
-    queue = pending().values_list("session").annotate(first=Min("pk"), bytes=Sum("size"), count=Count("pk"))
-    loads = {session: load for session, *load in queue}
-    sessions = Session.objects.select_related("checkout__project", "project").in_bulk(loads).values()
-    for session in sorted(sessions, key=lambda one: (one.imported, one.setbacks, loads[one.pk])):
-        _, size, count = loads[session.pk]
-        is_quiet = not session.imported and abs((now - session.heard_at).total_seconds()) >= QUIET_SECONDS
-        if session.closed or is_quiet or size > batches.BATCH_BYTES or count > batches.BATCH_ITEMS:
+    loads = _loads()
+    sessions = Session.objects.select_related("checkout__project", "project").in_bulk(loads)
+
+    def priority(session: Session) -> tuple[bool, int, int]:
+        return session.imported, session.setbacks, loads[session.pk].first_id
+
+    for session in sorted(sessions.values(), key=priority):
+        if _is_due(session, loads[session.pk], now):
             yield session
 
 
-def _distil(session: Session, outcome: Outcome) -> bool:
-    """Returns False if the session has to wait."""
-    if kept_out.covers(session.checkout.root):  # as after a restore
-        pending().filter(session=session).update(state=Evidence.State.KEPT)
+def _loads() -> dict[int, Load]:
+    by_session = pending().values_list("session")
+    totals = by_session.annotate(first=Min("pk"), bytes=Sum("size"), count=Count("pk"))
+    return {session_id: Load(*load) for session_id, *load in totals}
+
+
+def _is_due(session: Session, load: Load, now: datetime) -> bool:
+    if session.closed:
         return True
-    rows = list(pending().filter(session=session).order_by("pk")[: batches.BATCH_ITEMS])
-    if not (batch := next(batches.cut(row for row in rows if row.part == rows[0].part), [])):
+    if load.size > batches.BATCH_BYTES or load.pieces > batches.BATCH_ITEMS:
+        return True
+    silence = abs(now - session.heard_at)  # the clock may have been put back
+    return not session.imported and silence.total_seconds() >= QUIET_SECONDS
+
+
+def _distil(session: Session, outcome: Outcome) -> bool:
+    """Distil the session's next batch. Returns False if the session has to wait."""
+    if kept_out.covers(session.checkout.root):  # as after a restore
+        bounds.stop_waiting(pending().filter(session=session))
+        return True
+    batch = _next_batch(session)
+    if not batch:
         return True
     if batches.is_routine(batch):
         findings.store(session, batch, batches.Request(), findings.Answer(findings=[]))
         return True
     try:
-        has_had_its_turn = _try_routes(session, batch, outcome)
+        had_turn = _try_routes(session, batch, outcome)
     except Unreproducible as obstacle:
         routes.note_wait(session, obstacle.reason)
         return False
     routes.note_wait(session, "")
-    return has_had_its_turn
+    return had_turn
+
+
+def _next_batch(session: Session) -> list[Evidence]:
+    own = pending().filter(session=session).order_by("pk")
+    rows = list(own[: batches.BATCH_ITEMS])
+    if not rows:
+        return []
+    part = rows[0].part
+    same_part = [row for row in rows if row.part == part]
+    return next(batches.cut(same_part))
 
 
 def _try_routes(session: Session, batch: list[Evidence], outcome: Outcome) -> bool:
-    if not (open_routes := routes.of(session)):
+    """Returns False if no provider could take the batch."""
+    open_routes = routes.of(session)
+    if not open_routes:
         return False
     learning.catch_up()  # the request says which errors have been met before
-    request = batches.request(session, batch, _before(batch))
+    request = batches.request(session, batch, _distilled_before(batch))
     obstacle = None
     for route in open_routes:
         if not spend.allows(request.tokens, session.imported):
@@ -143,38 +199,46 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: Outcome) -> bo
             obstacle = error
         except Failure as failure:
             providers.rest(route.provider, failure)
-            if failure.state == State.TEMPORARY and _note_failure(session, batch, route):
-                return True
+            if failure.state == State.TEMPORARY:
+                _set_back(session)
+                if _is_batch_to_blame(session, batch, route):
+                    _split(batch)
+                    return True
         else:
             return True
     if obstacle:
         raise obstacle
-    routes.of(session)  # raises if that failure needs the user
+    routes.of(session)  # raises if the failure is one that needs the user
     return False
 
 
 def _ask(route: Route, session: Session, batch: list[Evidence], request: batches.Request, outcome: Outcome) -> None:
     try:
-        answer = findings.Answer.model_validate(providers.ask(route.provider, request, route.account, session))
-    except (BadAnswer, ValidationError) as error:
-        providers.note_bad_answer(route.provider, str(error) if isinstance(error, BadAnswer) else "")
-        _set_back(session)
-        _split(batch)
-        return
-    providers.note_success(route.provider)
-    Session.objects.filter(pk=session.pk).update(setbacks=0)
-    outcome.memories += findings.store(session, batch, request, answer)
-    outcome.batches += 1
+        reply = providers.ask(route.provider, request, route.account, session)
+        answer = findings.Answer.model_validate(reply)
+    except BadAnswer as error:
+        _after_bad_answer(route, session, batch, reason=str(error))
+    except ValidationError:
+        _after_bad_answer(route, session, batch, reason="")
+    else:
+        providers.note_success(route.provider)
+        Session.objects.filter(pk=session.pk).update(setbacks=0)
+        outcome.memories += findings.store(session, batch, request, answer)
+        outcome.batches += 1
 
 
-def _note_failure(session: Session, batch: list[Evidence], route: Route) -> bool:
-    """Returns whether the batch was blamed. A small one is only if the provider has just done other work."""
+def _after_bad_answer(route: Route, session: Session, batch: list[Evidence], reason: str) -> None:
+    providers.note_bad_answer(route.provider, reason)
     _set_back(session)
-    has_worked_since = route.provider.failures == 0
-    if session.setbacks < SETBACKS_BEFORE_SPLIT or (len(batch) <= SMALL_BATCH and not has_worked_since):
-        return False
     _split(batch)
-    return True
+
+
+def _is_batch_to_blame(session: Session, batch: list[Evidence], route: Route) -> bool:
+    """For repeated temporary failures. A small batch is blamed only if the provider has just done other work."""
+    if session.setbacks < SETBACKS_BEFORE_SPLIT:
+        return False
+    has_worked_since = route.provider.failures == 0
+    return len(batch) > SMALL_BATCH or has_worked_since
 
 
 def _set_back(session: Session) -> None:
@@ -182,23 +246,32 @@ def _set_back(session: Session) -> None:
     Session.objects.filter(pk=session.pk).update(setbacks=F("setbacks") + 1)
 
 
-def _before(batch: list[Evidence]) -> list[Evidence]:
+def _distilled_before(batch: list[Evidence]) -> list[Evidence]:
+    """Oldest first."""
     first = batch[0]
-    if first.part:  # it is being narrowed down to a piece that providers cannot take
+    if first.part:  # it is being narrowed down to a piece that providers cannot take, so nothing is added
         return []
     done = Evidence.objects.filter(session=first.session_id, state=Evidence.State.DONE, taken_back=False)
-    return list(done.filter(at__lte=first.at).order_by("-at", "-pk")[: batches.LOOK_BACK])[::-1]
+    newest_first = done.filter(at__lte=first.at).order_by("-at", "-pk")
+    rows = list(newest_first[: batches.LOOK_BACK])
+    rows.reverse()
+    return rows
 
 
 def _split(batch: list[Evidence]) -> None:
     """Halve a batch that got a bad answer. A single item gets one more try, and is then set aside."""
-    part, half = batch[0].part, (len(batch) + 1) // 2
+    part = batch[0].part
     with transaction.atomic():
         if len(batch) > 1:
-            for digit, rows in (("0", batch[:half]), ("1", batch[half:])):
-                pending().filter(pk__in=[row.pk for row in rows]).update(part=part + digit)
-        elif not part.endswith("!"):
-            pending().filter(pk=batch[0].pk).update(part=part + "!")
+            half = ceil(len(batch) / 2)
+            _still_pending(batch[:half]).update(part=part + FIRST_HALF)
+            _still_pending(batch[half:]).update(part=part + SECOND_HALF)
+        elif not part.endswith(LAST_TRY):
+            _still_pending(batch).update(part=part + LAST_TRY)
         else:
-            pending().filter(pk=batch[0].pk).update(state=Evidence.State.ASIDE)
+            _still_pending(batch).update(state=Evidence.State.ASIDE)
             logger.warning("Set e%s aside after bad answers", batch[0].pk)
+
+
+def _still_pending(rows: list[Evidence]) -> QuerySet[Evidence]:
+    return pending().filter(pk__in=[row.pk for row in rows])

@@ -4,34 +4,61 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
-from capture.events import Event
+from capture.events import PROMPT_SIGN, Event
 from capture.models import Evidence, Session
-from memories import git, placing
+from memories import caches, git, placing
 from memories.paths import Worktrees
 
 ADDING = "worktree add "
 ADDITION = re.compile(r"(?:^\$? ?|&& |; )git worktree add ([^;&|<>\n]+)", re.MULTILINE)
 OPTIONS_WITH_VALUES = ("-b", "-B", "--reason")
+DETACHED = "HEAD"  # what a transcript gives as the branch when there is none
 HISTORY_SECONDS = 5
+CACHED_FOLDERS = 256
 
 
 def of(session: Session, events: Sequence[Event] = ()) -> Worktrees:
     """`events` are those that are not stored yet."""
-    commands = [event.text for event in events if event.kind == Evidence.Kind.COMMAND and ADDING in event.text]
-    if session.pk and session.ended_at:
-        stored = session.evidence.filter(kind=Evidence.Kind.COMMAND, text__contains=ADDING).order_by("pk")
-        commands = [*stored.values_list("text", flat=True), *commands]
+    commands = _adding_commands(session, events)
     former = dict(added_by(commands, session.checkout.root))
     if session.folder and not session.imported:
         former.setdefault(session.folder, "")
     known = placing.worktrees_of(session.checkout, former)
+
     worked_in = {event.cwd: event.branch for event in events if event.cwd}
     vanished = dict(removed_among(worked_in, known))
-    return placing.worktrees_of(session.checkout, former | vanished) if vanished else known
+    if not vanished:
+        return known
+    return placing.worktrees_of(session.checkout, former | vanished)
+
+
+def current(session: Session, cwd: str) -> str:
+    """The worktree that holds `cwd`, if it belongs to the repository where the session began."""
+    first = git.at(session.checkout.root)
+    present = git.around(Path(cwd))
+    if first and present and first.common_dir == present.common_dir:
+        return str(present.root.resolve())
+    return ""
+
+
+def branch_name(recorded: str) -> str:
+    """The branch that a transcript names, or nothing for a detached HEAD."""
+    return "" if recorded == DETACHED else recorded
+
+
+def _adding_commands(session: Session, events: Sequence[Event]) -> list[str]:
+    """The session's commands that may have added a worktree, oldest first."""
+    commands: list[str] = []
+    if session.pk and session.ended_at:
+        stored = session.evidence.filter(kind=Evidence.Kind.COMMAND, text__contains=ADDING)
+        commands += stored.order_by("pk").values_list("text", flat=True)
+    for event in events:
+        if event.kind == Evidence.Kind.COMMAND and ADDING in event.text:
+            commands.append(event.text)
+    return commands
 
 
 def added_by(commands: Iterable[str], root: Path) -> Iterator[tuple[str, str]]:
@@ -39,52 +66,68 @@ def added_by(commands: Iterable[str], root: Path) -> Iterator[tuple[str, str]]:
     for command in commands:
         for written in ADDITION.findall(command):
             try:
-                words = shlex.split(written)
+                arguments = shlex.split(written)
             except ValueError:
                 continue
-            following = dict(pairwise(words))
-            plain = [
-                word
-                for before, word in pairwise(["", *words])
-                if not word.startswith("-") and before not in OPTIONS_WITH_VALUES
-            ]
-            if plain:
-                folder = os.path.realpath(root / os.path.expanduser(plain[0]))
-                yield folder, following.get("-b") or following.get("-B") or ""
+            path = _first_operand(arguments)
+            if path is not None:
+                folder = os.path.realpath(root / os.path.expanduser(path))
+                yield folder, _new_branch(arguments)
+
+
+def _first_operand(arguments: list[str]) -> str | None:
+    previous = ""
+    for argument in arguments:
+        if not argument.startswith("-") and previous not in OPTIONS_WITH_VALUES:
+            return argument
+        previous = argument
+    return None
+
+
+def _new_branch(arguments: list[str]) -> str:
+    following = dict(pairwise(arguments))
+    return following.get("-b") or following.get("-B", "")
 
 
 def removed_among(worked_in: dict[str, str], known: Worktrees) -> Iterator[tuple[str, str]]:
-    """Of the folders that a transcript names, each with its branch, those that were worktrees."""
+    """Of the folders that a transcript names, each with its branch, those that were worktrees and are gone."""
     for folder, branch in worked_in.items():
         if not os.path.isabs(folder) or os.path.lexists(folder):
             continue
         around = known.around(folder)
-        named = "" if branch == "HEAD" else branch
         if around is None:
-            yield folder, named
-        elif around.repository is None and around != known.own:
-            yield str(around.root), named
-        elif around.repository and branch not in ("", around.branch, around.repository.default_branch()):
+            yield folder, branch_name(branch)
+        elif around.repository is None:
+            if around != known.own:
+                yield str(around.root), branch_name(branch)
+        elif branch not in ("", around.branch, around.repository.default_branch()):
+            # It was inside a worktree and on another branch, but it may only be a folder of that branch.
             if not _was_ever_tracked(around.repository, folder):
-                yield folder, named
+                yield folder, branch_name(branch)
 
 
-@lru_cache(maxsize=256)
+@caches.remember(CACHED_FOLDERS)
 def _was_ever_tracked(repository: git.Repository, folder: str) -> bool:
     try:
-        return bool(repository.run("rev-list", "-1", "--all", "--", f":(literal){folder}", timeout=HISTORY_SECONDS))
+        commit = repository.run("rev-list", "-1", "--all", "--", f":(literal){folder}", timeout=HISTORY_SECONDS)
     except git.GitError:
         return True
+    return bool(commit)
 
 
 def respell(text: str, kind: str, command_lines: int, worktrees: Worktrees) -> str:
-    """What the user typed and what an edit wrote stay, and so does a command, which may copy between worktrees."""
+    """Evidence with its worktrees' paths as the repository spells them.
+
+    What the user typed and what an edit wrote stay as they are. So does a command, which may copy between worktrees.
+    """
     if kind == Evidence.Kind.PROMPT:
         return text
     if kind == Evidence.Kind.EDIT:
         headline, newline, change = text.partition("\n")
         return worktrees.respell(headline) + newline + change
-    if not (kind == Evidence.Kind.COMMAND or text.startswith("$ ")):
+    if kind != Evidence.Kind.COMMAND and not text.startswith(PROMPT_SIGN):
         return worktrees.respell(text)
-    lines = text.split("\n", command_lines)
-    return "\n".join([*lines[:command_lines], *map(worktrees.respell, lines[command_lines:])])
+    parts = text.split("\n", command_lines)
+    if len(parts) > command_lines:
+        parts[-1] = worktrees.respell(parts[-1])  # the output
+    return "\n".join(parts)

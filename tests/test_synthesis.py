@@ -7,6 +7,7 @@ from django.utils import timezone
 from capture import bounds, providers, spend, synthesis
 from capture.models import Evidence, Provider, Session, Spend
 from capture.providers import base
+from memories import kept_out
 from memories.models import Counter
 from tests.machine import SAMPLES, eventually
 
@@ -335,3 +336,15 @@ def test_a_failure_that_was_put_right_is_not_sent_again(pilot, shop):
     pilot.post(shop, ("command", "$ make ui\nbuilt again"))
     pilot.cli("flush")
     assert "no rule" not in pilot.requests()[1]["text"]
+
+
+def test_a_kept_out_projects_evidence_is_no_longer_listed_as_pending(pilot, shop, monkeypatch):
+    pilot.tell(shop, "Totals are off")
+    assert pilot.titles(shop) == ["Totals are off"]
+
+    with monkeypatch.context() as restored:  # a restore can bring pending evidence of a folder that is kept out
+        restored.setattr(kept_out, "covers", lambda folder: True)
+        synthesis.flush()
+
+    assert pilot.titles(shop, "totals", scope="memories") == []
+    assert pilot.titles(shop) == []

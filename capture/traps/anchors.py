@@ -1,35 +1,52 @@
-"""The file by which the shell hook tells, without asking the server, that an output has no known error.
+"""The file that lets the shell hook tell, without asking the server, that an output has no known error.
 
-Each line after the first has the words of one error. The first line lists the word that each of those starts with.
+Each line after the first has the words of one error. The first line lists the first word of each of those.
 While there is no error at all the file is empty, and the hook line does not even start Python.
 """
 
 from pathlib import Path
 
-from django.conf import settings
-
+from capture import hook_files
 from capture.models import Trap
 from capture.traps import lessons
-from memories import files, work
+from memories import work
 
-FILE = "known-errors"  # installed hook lines name it
 MAX_ERRORS = 20_000  # the latest
 MAX_WORDS = 8
 NOT_ASCII = "?"  # stands for the words of an error that has none in ASCII
 
 
 def path() -> Path:
-    return Path(settings.DATA_DIR, FILE)
+    return hook_files.path(hook_files.KNOWN_ERRORS)
 
 
 def save() -> None:
     with work.lock("anchors"):
-        known = Trap.objects.filter(is_dismissed=False, sessions__gt=0).order_by("-met_at")
-        errors = [anchors.split() for anchors in known.values_list("anchors", flat=True)[:MAX_ERRORS]]
-        errors += [error.anchors for error in lessons.every_error(MAX_ERRORS)]
-        lines = sorted({" ".join(words[:MAX_WORDS] or [NOT_ASCII]) + " " for words in errors})
-        first_words = " ".join(sorted({line.split()[0] for line in lines}))
-        files.write_if_changed(path(), "\n".join([first_words, *lines, ""]).encode() if lines else b"")
+        hook_files.write(hook_files.KNOWN_ERRORS, _content(_known_errors()))
+
+
+def _known_errors() -> list[list[str]]:
+    """The words of each error that a trap or a memory has."""
+    traps = Trap.objects.filter(is_dismissed=False, sessions__gt=0).order_by("-met_at")
+    stored = traps.values_list("anchors", flat=True)[:MAX_ERRORS]
+    errors = [anchors.split() for anchors in stored]
+    for error in lessons.every_error(MAX_ERRORS):
+        errors.append(error.anchors)
+    return errors
+
+
+def _content(errors: list[list[str]]) -> bytes:
+    if not errors:
+        return b""
+    first_words = set()
+    lines = set()
+    for anchors in errors:
+        words = anchors[:MAX_WORDS] or [NOT_ASCII]
+        first_words.add(words[0])
+        lines.add(" ".join(words) + " ")
+    header = " ".join(sorted(first_words))
+    body = "\n".join(sorted(lines))
+    return f"{header}\n{body}\n".encode()
 
 
 def follow_memories(**signal: object) -> None:

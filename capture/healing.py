@@ -1,0 +1,30 @@
+"""Putting right the files of this package in the data folder, after one was emptied, cut, overwritten or deleted."""
+
+from collections.abc import Callable
+
+from capture import context, erasures, handoff, hook_files, spool
+from capture.traps import anchors
+
+WRITERS: dict[str, Callable[[], None]] = {
+    hook_files.OPENINGS: context.save_openings,
+    hook_files.HANDOFFS: handoff.save,
+    hook_files.KNOWN_ERRORS: anchors.save,
+}
+
+
+def repair() -> list[str]:
+    """Returns the names of those that were missing or wrong. It costs little when none is."""
+    repaired = []
+    if spool.make_folder():
+        repaired.append(spool.folder().name)
+    if erasures.mend():
+        repaired.append(erasures.path().name)
+
+    found = {name: hook_files.read(name) for name in WRITERS}
+    for name, content in found.items():
+        if hook_files.is_as_written(name, content):
+            continue
+        WRITERS[name]()
+        if hook_files.read(name) != content:  # otherwise another process had written it, correctly
+            repaired.append(name)
+    return repaired

@@ -1,0 +1,45 @@
+"""The files that hooks read without asking the server. Each is derived from the history, and can be written again.
+
+A process remembers a checksum of what it wrote, so it can tell cheaply that a file has changed or gone since.
+"""
+
+import zlib
+from pathlib import Path
+
+from django.conf import settings
+from django.core.cache import cache
+
+from memories import files
+
+OPENINGS = "openings.json"
+HANDOFFS = "handoffs.json"
+KNOWN_ERRORS = "known-errors"  # installed hook lines name it
+
+
+def path(name: str) -> Path:
+    return Path(settings.DATA_DIR, name)
+
+
+def write(name: str, content: bytes) -> None:
+    files.write_if_changed(path(name), content)
+    cache.set(_checksum_key(name), zlib.crc32(content), timeout=None)
+
+
+def read(name: str) -> bytes | None:
+    """None if the file cannot be read."""
+    try:
+        return path(name).read_bytes()
+    except OSError:
+        return None
+
+
+def is_as_written(name: str, content: bytes | None) -> bool:
+    """Whether this is the content that this process last gave the file."""
+    if content is None:
+        return False
+    written: int | None = cache.get(_checksum_key(name))
+    return zlib.crc32(content) == written
+
+
+def _checksum_key(name: str) -> str:
+    return f"hook-file-checksum:{name}"

@@ -1,0 +1,85 @@
+"""What can be told from the text of a shell command: whether it only reads, and which of its output is its own."""
+
+import re
+
+SCANNED_CHARS = 10_000
+BRIEF_OUTPUT_CHARS = 1000
+REFUSAL_LINES = 3  # at the start of an output, in which a program says why it will not run
+
+QUOTED_OR_DISCARDED = re.compile(r"'[^']*'|\"[^\"]*\"|\d?>\s?(?:/dev/null|&\d)")
+STEP_BREAK = re.compile(r"&&|[;|\n]")
+WRITING = re.compile(r">| -delete| -exec|branch -[dDmM]")
+PILOT_COMMAND = re.compile(r"(?:^|[\s/;&|(])pilot-memory\s+[a-z]")
+LOOKING = re.compile(
+    r"(?:cat|cd|echo|file|find|grep|head|less|ls|nl|pwd|rg|sed -n|sort|stat|tail|tree|wc|which"
+    r"|git (?:add|blame|branch|diff|fetch|grep|log|ls-files|remote|rev-parse|show|status))(?:\s|$)"
+)
+FILING = re.compile(r"(?:apply_patch|cp|mkdir|mv|printf|rm|sed|tee|touch)\b")
+# The shell reports only the exit code of a command's last step.
+SEVERAL_STEPS = re.compile(r"[|;\n]")
+
+# At the head of a pipeline, these print text from elsewhere.
+FILE_PRINTING = re.compile(r"(?:^|[;&\n])\s*(?:awk|z?cat|bat|echo|grep|head|jq|less|nl|rg|sed|sort|tail)\b")
+PRINTING = re.compile(rf"{FILE_PRINTING.pattern}|\bgit (?:blame|diff|grep|log|show)\b")
+VIEWING = re.compile(r"(?:awk|bat|jq|zcat)\s[^;&|\n]*(?:\|\s*(?:grep|head|tail)\b[^;&|\n]*)*")
+
+PROGRAM = re.compile(r"(?:^|[|;&\n])\s*([\w.+-]+)")
+SHELLS = {"bash", "eval", "sh", "zsh"}
+# As in "cat: illegal option -- A".
+COMPLAINT = re.compile(r"(?:/\S*/)?\(?(?P<program>[\w.+-]{1,40})\)?(?::\d+)?: \S.*")
+
+
+def unquoted(command: str) -> str:
+    """Without quoted text and harmless redirections. The next three functions take this form."""
+    return QUOTED_OR_DISCARDED.sub("", command[:SCANNED_CHARS])
+
+
+def runs_pilot(bare: str) -> bool:
+    return bool(PILOT_COMMAND.search(bare))
+
+
+def only_looks(bare: str) -> bool:
+    if WRITING.search(bare):
+        return False
+    return all(map(LOOKING.match, _steps(bare)))
+
+
+def only_handles_files(bare: str) -> bool:
+    """Whether its first line does nothing but read or write files. Later lines may be a here-document."""
+    first_line, _, _ = bare.strip().partition("\n")
+    count = len(STEP_BREAK.split(first_line))
+    return all(LOOKING.match(step) or FILING.match(step) for step in _steps(bare)[:count])
+
+
+def _steps(bare: str) -> list[str]:
+    steps = map(str.strip, STEP_BREAK.split(bare))
+    return [step for step in steps if step]
+
+
+def complaints(command: str, output: str) -> str:
+    """The errors of a command that only reads, without the text that it read."""
+    programs = SHELLS.union(PROGRAM.findall(command))
+    lines = output.strip().split("\n")
+    found = []
+    if _may_be_a_refusal(command, output):
+        found += _refusal(lines)
+    for line in lines:
+        complaint = COMPLAINT.match(line)
+        if complaint and complaint["program"] in programs:
+            found.append(line)
+    return "\n".join(dict.fromkeys(found))
+
+
+def _may_be_a_refusal(command: str, output: str) -> bool:
+    if len(output) >= BRIEF_OUTPUT_CHARS:
+        return False
+    # A log that is printed can begin with an error too, but it has no usage text.
+    return not FILE_PRINTING.search(command) or "usage:" in output.lower()
+
+
+def _refusal(lines: list[str]) -> list[str]:
+    """The first few lines, up to the last of them that starts like an error."""
+    opening = lines[:REFUSAL_LINES]
+    while opening and not opening[-1].startswith(("error: ", "fatal: ")):
+        opening.pop()
+    return opening

@@ -1,0 +1,30 @@
+"""Prompts and replies that carry no information."""
+
+import re
+
+from capture.models import Evidence
+from memories.search import words
+
+MAX_CHARS = 200
+NARRATION = re.compile(
+    r"(?:(?:ok(?:ay)?|good|great|perfect|excellent)[!.,]\s+)?(?:now,?\s+)?(?:let me|let's|i'll|i’ll)\s+(?:also |now )?"
+    r"(?:check|look|read|run|see|search|find|list|verify|examine|explore|update|create|start|test)\b"
+    r"(?:(?! because |[.:] ).){0,120}",
+    re.IGNORECASE,
+)
+
+
+def is_small_talk(row: Evidence) -> bool:
+    """Such as "thanks" or "go on"."""
+    if row.kind not in Evidence.SAID or len(row.text) > MAX_CHARS:
+        return False
+    for word in words.split(row.text):
+        lower = word.lower()
+        if lower not in words.SMALL_TALK and lower not in words.STOP_WORDS:
+            return False
+    return True
+
+
+def is_narration(row: Evidence) -> bool:
+    """A reply that only announces the next step, such as "Let me run the tests"."""
+    return row.kind == Evidence.Kind.REPLY and bool(NARRATION.fullmatch(row.text))
