@@ -3,23 +3,38 @@
 import os
 import re
 import subprocess
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-from memories import files
+from memories import caches, decoding, files
 
 TIMEOUT_SECONDS = 60
 HEADS = "refs/heads/"
+SYMBOLIC = "ref: "
 BUSY_MARKS = ("MERGE_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk", "develop")
 # The server inherits these from whichever hook started it, and they would point Git at that one repository.
 LOCATION_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
+UNOBTRUSIVE = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_LAZY_FETCH": "1"}
+EXIT_FOR_NO = 1
+REGULAR_FILE_MODE = "100"  # begins 100644 and 100755
+SMALL_FILE_BYTES = 4096
+REMOTE_SECTION = re.compile(r'^\s*\[remote "([^"]+)"\]', re.MULTILINE)
 
 
 class GitError(OSError):
     def __init__(self, message: str, code: int | None = None, complaint: str = "") -> None:
         super().__init__(message)
-        self.code, self.complaint = code, complaint
+        self.code = code
+        self.complaint = complaint
+
+
+class TreeEntry(NamedTuple):
+    path: str
+    blob: str
+    size: int
 
 
 @dataclass(frozen=True)
@@ -29,26 +44,31 @@ class Repository:
     common_dir: Path
 
     def run(self, *arguments: str, stdin: bytes = b"", timeout: float = TIMEOUT_SECONDS) -> bytes:
-        environment = {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
-        environment |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_LAZY_FETCH": "1"}
-        command = ["git", "-c", "core.fsmonitor=false", *arguments]
+        inherited = {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
+        failure = f"git {arguments[0]} failed in {self.root}"
         try:
             done = subprocess.run(
-                command, cwd=self.root, env=environment, input=stdin, capture_output=True, timeout=timeout, check=True
+                ["git", "-c", "core.fsmonitor=false", *arguments],
+                cwd=self.root,
+                env=inherited | UNOBTRUSIVE,
+                input=stdin,
+                capture_output=True,
+                timeout=timeout,
+                check=True,
             )
         except subprocess.CalledProcessError as error:
-            complaint = error.stderr.decode(errors="replace")
-            raise GitError(f"git {arguments[0]} failed in {self.root}", error.returncode, complaint) from error
+            raise GitError(failure, error.returncode, as_text(error.stderr)) from error
         except (OSError, subprocess.SubprocessError) as error:
-            raise GitError(f"git {arguments[0]} failed in {self.root}") from error
+            raise GitError(failure) from error
         return done.stdout
 
     def ask(self, *arguments: str, timeout: float = TIMEOUT_SECONDS) -> str:
         """For questions where failing means "none"."""
         try:
-            return self.run(*arguments, timeout=timeout).decode(errors="replace").strip()
+            output = self.run(*arguments, timeout=timeout)
         except GitError:
             return ""
+        return as_text(output).strip()
 
     def succeeds(self, *arguments: str) -> bool:
         try:
@@ -60,20 +80,35 @@ class Repository:
     def answer(self, *arguments: str) -> str | None:
         """For commands that exit with 1 to say "no", which gives None. Any other failure is raised."""
         try:
-            return self.run(*arguments).decode(errors="replace").strip()
+            output = self.run(*arguments)
         except GitError as error:
-            if error.code != 1:
+            if error.code != EXIT_FOR_NO:
                 raise
             return None
+        return as_text(output).strip()
 
-    def lines(self, *arguments: str, separator: str = "\n") -> list[str]:
-        return [line for line in self.run(*arguments).decode(errors="replace").split(separator) if line]
+    def lines(
+        self, *arguments: str, separator: str = "\n", stdin: bytes = b"", timeout: float = TIMEOUT_SECONDS
+    ) -> list[str]:
+        """The lines of the output that are not empty."""
+        output = as_text(self.run(*arguments, stdin=stdin, timeout=timeout))
+        return [line for line in output.split(separator) if line]
 
     def has_commit(self, commit: str) -> bool:
-        return bool(commit) and self.answer("rev-parse", "-q", "--verify", f"{commit}^{{commit}}") is not None
+        if not commit:
+            return False
+        return self.answer("rev-parse", "-q", "--verify", f"{commit}^{{commit}}") is not None
 
     def is_ancestor(self, commit: str, of: str) -> bool:
-        return commit == of or self.answer("merge-base", "--is-ancestor", commit, of) is not None
+        if commit == of:
+            return True
+        return self.answer("merge-base", "--is-ancestor", commit, of) is not None
+
+    def merge_base(self, commit: str, others: list[str]) -> str:
+        """Where a commit parted from the others; empty if that is not known."""
+        if not (commit and others):
+            return ""
+        return self.answer("merge-base", commit, *others) or ""
 
     def default_tips(self) -> list[str]:
         return self.tips(self.default_branch())
@@ -81,7 +116,8 @@ class Repository:
     def published_tips(self) -> list[str]:
         """The default branch as the team has it. A local one can still be reset, so it counts only with no remote."""
         default = self.default_branch()
-        return sorted(set(self.remote_tips(default))) or self.tips(default)
+        on_remotes = set(self.remote_tips(default))
+        return sorted(on_remotes) or self.tips(default)
 
     def is_partial(self) -> bool:
         """Whether it was cloned without some files' contents."""
@@ -89,57 +125,91 @@ class Repository:
 
     def working_branch(self) -> str:
         """The one that is checked out, or that is being rebased."""
-        rebased = (_read(self.git_dir / name / "head-name") for name in ("rebase-merge", "rebase-apply"))
-        return self.branch() or next((name[len(HEADS) :] for name in rebased if name.startswith(HEADS)), "")
+        branch = self.branch()
+        if branch:
+            return branch
+        for folder in ("rebase-merge", "rebase-apply"):
+            rebased = _read(self.git_dir / folder / "head-name")
+            if rebased.startswith(HEADS):
+                return rebased.removeprefix(HEADS)
+        return ""
 
     def ref(self, name: str) -> str:
         """A commit, `ref: <name>` for a symbolic ref, or nothing."""
         if (self.common_dir / "reftable").is_dir():
             return _reftable_ref(self, name, self.stamp())
         folder = self.git_dir if name == "HEAD" else self.common_dir
+        loose = _read(folder / name)
+        if loose:
+            return loose
         packed = self.common_dir / "packed-refs"
-        return _read(folder / name) or _packed_refs(packed, files.stamp(packed)).get(name, "")
+        return _packed_refs(packed, files.stamp(packed)).get(name, "")
 
     def stamp(self) -> str:
         """Changes with every commit, checkout, pull, stash and `git add`."""
         paths = [self.git_dir / name for name in ("HEAD", "index", "logs/HEAD", "reftable")]
-        return ",".join(files.stamp(path) for path in [*paths, self.common_dir / "reftable"])
+        paths.append(self.common_dir / "reftable")
+        return ",".join(map(files.stamp, paths))
 
     def branch(self) -> str:
         head = self.ref("HEAD")
-        return head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else ""
+        if not head.startswith(SYMBOLIC):
+            return ""
+        return head.removeprefix(SYMBOLIC + HEADS)
 
     def commit(self) -> str:
         head = self.ref("HEAD")
-        return self.ref(head.removeprefix("ref: ")) if head.startswith("ref: ") else head
+        if not head.startswith(SYMBOLIC):
+            return head
+        return self.ref(head.removeprefix(SYMBOLIC))
 
     def default_branch(self) -> str:
         for remote in self.team_remotes():
-            name = self.ref(f"refs/remotes/{remote}/HEAD").removeprefix(f"ref: refs/remotes/{remote}/")
+            namespace = f"refs/remotes/{remote}/"
+            name = self.ref(f"{namespace}HEAD").removeprefix(SYMBOLIC + namespace)
             if name and self.tips(name):
                 return name
-        for name in ("main", "master", "trunk", "develop"):
+        for name in USUAL_DEFAULT_BRANCHES:
             if self.tips(name):
                 return name
-        # An unusual name: take the branch that the first commit or the clone made.
+        return self._first_branch()
+
+    def _first_branch(self) -> str:
+        """The one that the first commit or the clone made, or that the first commit will make."""
         logs = self.common_dir / "logs/refs/heads"
         for name, _ in files.walk(logs):
-            if any(word in _read(logs / name).partition("\n")[0] for word in ("\tcommit (initial)", "\tclone: ")):
+            first_entry, _, _ = _read(logs / name).partition("\n")
+            if "\tcommit (initial)" in first_entry or "\tclone: " in first_entry:
                 return name
-        return "" if self.commit() else self.branch()
+        if self.commit():
+            return ""
+        return self.branch()
 
     def tips(self, branch: str) -> list[str]:
         """A branch's commit here and on the team's remotes."""
-        return sorted({self.ref(HEADS + branch), *self.remote_tips(branch)} - {""})
+        found = set(self.remote_tips(branch))
+        local = self.ref(HEADS + branch)
+        if local:
+            found.add(local)
+        return sorted(found)
 
     def remote_tips(self, branch: str) -> list[str]:
-        return [tip for remote in self.team_remotes() if (tip := self.ref(f"refs/remotes/{remote}/{branch}"))]
+        found = []
+        for remote in self.team_remotes():
+            tip = self.ref(f"refs/remotes/{remote}/{branch}")
+            if tip:
+                found.append(tip)
+        return found
 
     def team_remotes(self) -> list[str]:
         """Those with the usual names, or else the only one. Any other may be a stranger's fork."""
         config = self.common_dir / "config"
         names = _remotes(config, files.stamp(config))
-        return names if len(names) == 1 else ["origin", *(["upstream"] if "upstream" in names else [])]
+        if len(names) == 1:
+            return names
+        if "upstream" in names:
+            return ["origin", "upstream"]
+        return ["origin"]
 
     def email(self) -> str:
         return self.ask("config", "user.email")
@@ -152,69 +222,114 @@ class Repository:
 
     def worktrees(self) -> list[Path]:
         """The linked ones that Git has on record, whether or not their folders are still there."""
-        pointers = (self.common_dir / "worktrees").glob("*/gitdir")  # each may be relative to its own folder
-        return [Path(os.path.normpath(pointer.parent / _read(pointer))).parent for pointer in pointers]
+        roots = []
+        for pointer in (self.common_dir / "worktrees").glob("*/gitdir"):
+            dot_git = os.path.normpath(pointer.parent / _read(pointer))  # it may be relative to its own folder
+            roots.append(Path(dot_git).parent)
+        return roots
 
-    def tree(self, revision: str, folder: str = ".") -> list[tuple[str, str, int]]:
-        """The path, hash and size of each regular file in a folder of a commit."""
+    def tree(self, revision: str, folder: str = ".") -> list[TreeEntry]:
+        """The regular files in a folder of a commit."""
         found = []
-        for entry in self.run("ls-tree", "-rlz", revision, "--", folder).decode(errors="replace").split("\0")[:-1]:
+        for entry in self.lines("ls-tree", "-rlz", revision, "--", folder, separator="\0"):
             details, _, path = entry.partition("\t")
             mode, _, blob, size = details.split()
-            if mode.startswith("100") and size.isdigit():
-                found.append((path, blob, int(size)))
+            if mode.startswith(REGULAR_FILE_MODE) and size.isdigit():
+                found.append(TreeEntry(path, blob, int(size)))
         return found
 
     def blobs(self, hashes: list[str]) -> list[bytes]:
-        output = self.run("cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in hashes).encode())
-        contents, position = [], 0
+        """Git gives each as a header line that ends with its size, then its content, then a line end."""
+        output = self.run("cat-file", "--batch", stdin=input_lines(hashes))
+        contents = []
+        position = 0
         for _ in hashes:
             start = output.index(b"\n", position) + 1
-            size = output[position:start].split()[-1]
+            header = output[position:start]
+            size = header.split()[-1]
             if not size.isdigit():
                 raise GitError(f"An object is missing in {self.root}")
-            contents.append(output[start : start + int(size)])
-            position = start + int(size) + 1
+            end = start + int(size)
+            contents.append(output[start:end])
+            position = end + 1
         return contents
 
 
 def at(root: Path) -> Repository | None:
     """The repository whose top folder this is."""
     git_dir = root / ".git"
-    if (pointer := _read(git_dir)).startswith("gitdir:"):
-        git_dir = (root / pointer.removeprefix("gitdir:").strip()).resolve()
+    pointer = _read(git_dir)
+    if pointer.startswith("gitdir:"):
+        target = pointer.removeprefix("gitdir:").strip()
+        git_dir = (root / target).resolve()
     if not os.path.isfile(git_dir / "HEAD"):
         return None
     common = _read(git_dir / "commondir")
-    return Repository(root, git_dir, (git_dir / common).resolve() if common else git_dir)
+    if not common:
+        return Repository(root, git_dir, git_dir)
+    return Repository(root, git_dir, (git_dir / common).resolve())
 
 
 def around(folder: Path) -> Repository | None:
     """The repository that a folder is in."""
-    return at(folder) or next(filter(None, map(at, folder.parents)), None)
+    repository = at(folder)
+    if repository:
+        return repository
+    for parent in folder.parents:
+        repository = at(parent)
+        if repository:
+            return repository
+    return None
+
+
+def email_at(root: Path) -> str:
+    """This person's address in the repository whose top folder this is; empty if there is none."""
+    repository = at(root)
+    if not repository:
+        return ""
+    return repository.email()
+
+
+def as_text(output: bytes) -> str:
+    """What Git wrote, as its output or in a ref or a log."""
+    return output.decode(errors="replace")
+
+
+def input_lines(items: Iterable[str]) -> bytes:
+    """Standard input for a command that takes one item on each line."""
+    return "".join(f"{item}\n" for item in items).encode()
 
 
 def _read(path: Path) -> str:
     try:
         with open(path, "rb") as file:
-            return file.read(4096).decode(errors="replace").strip()
+            return as_text(file.read(SMALL_FILE_BYTES)).strip()
     except (OSError, ValueError):
         return ""
 
 
-@lru_cache(maxsize=16)
+@caches.remember(16)
 def _packed_refs(path: Path, stamp: str) -> dict[str, str]:
-    lines = path.read_text(errors="replace").splitlines() if stamp else []
-    return {name: commit for commit, _, name in (line.partition(" ") for line in lines)}
+    if not stamp:
+        return {}
+    commits = {}
+    for line in as_text(path.read_bytes()).splitlines():
+        commit, _, name = line.partition(" ")
+        commits[name] = commit
+    return commits
 
 
-@lru_cache(maxsize=64)
+@caches.remember(64)
 def _remotes(config: Path, stamp: str) -> list[str]:
-    text = config.read_text(errors="replace") if stamp else ""
-    return sorted(set(re.findall(r'^\s*\[remote "([^"]+)"\]', text, re.MULTILINE)))
+    if not stamp:
+        return []
+    text = decoding.to_text(config.read_bytes(), "replace")
+    return sorted(set(REMOTE_SECTION.findall(text)))
 
 
-@lru_cache(maxsize=256)
+@caches.remember(256)
 def _reftable_ref(repository: Repository, name: str, stamp: str) -> str:
     target = repository.ask("symbolic-ref", "-q", name)
-    return f"ref: {target}" if target else repository.ask("rev-parse", "-q", "--verify", name)
+    if target:
+        return SYMBOLIC + target
+    return repository.ask("rev-parse", "-q", "--verify", name)

@@ -42,11 +42,12 @@ class Project(models.Model):
 
     @classmethod
     def for_everywhere(cls) -> Project:
-        """Holds what was made valid everywhere from outside any project."""
-        return cls.objects.get_or_create(uid=EVERYWHERE_UID, defaults={"name": "Everywhere"})[0]
+        """The project for memories that were made valid everywhere from outside any project."""
+        project, _ = cls.objects.get_or_create(uid=EVERYWHERE_UID, defaults={"name": "Everywhere"})
+        return project
 
     def present_checkouts(self) -> list[Checkout]:
-        """Those that Pilot may look into."""
+        """The checkouts that still exist and are not kept out."""
         return [checkout for checkout in self.checkouts.order_by("pk") if checkout.is_present()]
 
 
@@ -155,7 +156,7 @@ class Line(models.Model):
 
     @property
     def is_passing(self) -> bool:
-        """It is a coworker's, and has not reached the default branch."""
+        """Whether it is a coworker's line that has not reached the default branch."""
         return self.origin == Origin.SHARED and not self.settled and not self.clone
 
 
@@ -205,7 +206,9 @@ class Memory(Line):
     @property
     def short_uid(self) -> str:
         """The id that a team can quote. An imported uid that is not random may need all its length."""
-        return self.uid[:SHORT_UID_CHARS] if RANDOM_UID.fullmatch(self.uid) else self.uid
+        if RANDOM_UID.fullmatch(self.uid):
+            return self.uid[:SHORT_UID_CHARS]
+        return self.uid
 
     @property
     def files(self) -> list[str]:
@@ -313,31 +316,46 @@ class Change(models.Model):
 
     @classmethod
     def record(cls, project_id: int, kind: str, refs: Iterable[int]) -> None:
-        if refs := set(refs):
-            # REPLACE gives a row that is there a new id. The ORM has no word for it.
-            insert = "REPLACE INTO memories_change (project_id, kind, ref) SELECT %s, %s, value FROM json_each(%s)"
-            with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-                cursor.execute(insert, [project_id, kind, json.dumps(sorted(refs))])
+        refs = sorted(set(refs))
+        if not refs:
+            return
+        # REPLACE gives an existing row a new id, which the ORM cannot do.
+        insert = "REPLACE INTO memories_change (project_id, kind, ref) SELECT %s, %s, value FROM json_each(%s)"
+        with transaction.atomic(savepoint=False), connection.cursor() as cursor:
+            cursor.execute(insert, [project_id, kind, json.dumps(refs)])
+
+    @classmethod
+    def record_memories(cls, project_id: int, memories: models.QuerySet[Memory]) -> None:
+        cls.record(project_id, "memory", memories.values_list("pk", flat=True))
 
     @classmethod
     def latest(cls, project_id: int, kinds: Sequence[str] = ()) -> int:
         """The id of the project's newest change, of these kinds or of any."""
         newest = "SELECT max(id) AS id FROM memories_change WHERE project_id = %s"
-        selects = [f"{newest} AND kind = %s" for _ in kinds] or [newest]
-        values = [value for kind in kinds for value in (project_id, kind)] or [project_id]
-        with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
-            cursor.execute(f"SELECT max(id) FROM ({' UNION ALL '.join(selects)})", values)
-            return int(cursor.fetchone()[0] or 0)
+        if not kinds:
+            return cls._select_id(newest, [project_id])
+        selects = []  # one for each kind, so that each is a single step in the index
+        values: list[int | str] = []
+        for kind in kinds:
+            selects.append(f"{newest} AND kind = %s")
+            values += [project_id, kind]
+        union = " UNION ALL ".join(selects)
+        return cls._select_id(f"SELECT max(id) FROM ({union})", values)
 
     @classmethod
     def latest_everywhere(cls) -> int:
         """The same for the memories that are valid in all projects."""
-        with connection.cursor() as cursor:
-            cursor.execute(
-                "SELECT max(c.id) FROM memories_memory m "
-                "CROSS JOIN memories_change c ON c.kind = 'memory' AND c.ref = m.id WHERE m.everywhere"
-            )
-            return int(cursor.fetchone()[0] or 0)
+        newest = (
+            "SELECT max(c.id) FROM memories_memory m "
+            "CROSS JOIN memories_change c ON c.kind = 'memory' AND c.ref = m.id WHERE m.everywhere"
+        )
+        return cls._select_id(newest, [])
+
+    @staticmethod
+    def _select_id(query: str, values: Sequence[int | str]) -> int:
+        with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
+            [found] = cursor.execute(query, values).fetchone()
+        return int(found or 0)
 
 
 class Recall(models.Model):
@@ -374,10 +392,12 @@ class Counter(models.Model):
 
     @classmethod
     def add(cls, name: str, amount: int) -> None:
-        if amount:
-            with transaction.atomic(savepoint=False):
-                if not cls.objects.filter(name=name).update(value=models.F("value") + amount):
-                    cls.objects.create(name=name, value=amount)
+        if not amount:
+            return
+        with transaction.atomic(savepoint=False):
+            updated = cls.objects.filter(name=name).update(value=models.F("value") + amount)
+            if not updated:
+                cls.objects.create(name=name, value=amount)
 
     @classmethod
     def read(cls, name: str) -> int:

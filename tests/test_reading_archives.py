@@ -26,7 +26,7 @@ def titles(pilot, monkeypatch):
     def search(folder):
         time.sleep(TICK_SECONDS)
         found = pilot.titles(folder)
-        assert pilot.titles(folder) == found and str(folder) in watching._watches
+        assert pilot.titles(folder) == found and watching.watcher_of(str(folder)).watch
         return sorted(title.removeprefix("Lesson ") for title in found)
 
     return search
@@ -42,7 +42,7 @@ def test_git_is_not_read_again_while_nothing_changes(pilot, shop, titles, monkey
 
 def test_a_file_that_has_just_changed_is_not_trusted_to_show_its_next_change(pilot, shop):
     pilot.commit(shop, {THEIRS: archive_line("a")})
-    assert pilot.titles(shop) == ["Lesson a"] and not watching._watches
+    assert pilot.titles(shop) == ["Lesson a"] and not watching.watcher_of(str(shop)).watch
 
 
 def test_the_next_search_notices_a_new_an_edited_and_a_removed_day_file(shop, titles):

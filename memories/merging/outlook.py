@@ -6,13 +6,11 @@ from pathlib import Path
 
 from django.db import connection
 
-from memories import caches, files, git, statuses
+from memories import archives, caches, files, git, statuses
 from memories.merging import works
 from memories.models import Change, Line, Memory, Project, Replacement, Retraction
-from memories.sharing import lines
 
 CACHED_CHECKOUTS = 32
-CACHED_FILES = 256
 UNDECIDED = """
     SELECT EXISTS (SELECT 1 FROM memories_work WHERE project_id = %s AND NOT is_everywhere)
         OR EXISTS (SELECT 1 FROM memories_replacement WHERE NOT is_binding)
@@ -23,13 +21,14 @@ UNDECIDED = """
 @dataclass(frozen=True)
 class Outlook:
     root: Path | None = None
-    lacking: frozenset[int] = frozenset()  # ids of work
-    replacements: frozenset[int] = frozenset()  # that hold here, and not everywhere
-    status_here: dict[int, str] = field(default_factory=dict)  # of what those lines retire
+    lacking: frozenset[int] = frozenset()  # ids of the work that the checkout does not have
+    replacements: frozenset[int] = frozenset()  # ids of those that hold here, and not everywhere
+    status_here: dict[int, str] = field(default_factory=dict)  # of the memories that are retired only here
 
     def lacks(self, line: Line) -> bool:
         if line.is_passing and self.root:
-            return line.uid not in _uids_in(self.root, line.source_file, files.stamp(self.root / line.source_file))
+            signature = files.stamp(self.root / line.source_file)
+            return line.uid not in archives.cached_uids_in(self.root, line.source_file, signature)
         return line.work_id in self.lacking
 
     def status(self, memory: Memory) -> str:
@@ -53,52 +52,73 @@ def of(project_id: int | None, root: Path | None) -> Outlook:
     if not _has_undecided(project_id):
         return Outlook(root)
     repository = git.at(root) if root else None
-    state: tuple[str, ...] = ()
-    if repository:
-        moves = files.stamp(repository.git_dir / "logs/HEAD")
-        state = (repository.ref("HEAD"), repository.commit(), moves, *repository.default_tips())
+    git_state = _git_state(repository)
+    latest_change = Change.latest(project_id, ["memory"])
     try:
-        return _outlook(project_id, repository, state, Change.latest(project_id, ["memory"]))
+        return _outlook(project_id, repository, git_state, latest_change)
     except Unanswered as unanswered:
         return unanswered.outlook
 
 
 def _has_undecided(project_id: int) -> bool:
     with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
-        return bool(cursor.execute(UNDECIDED, [project_id]).fetchone()[0])
+        [found] = cursor.execute(UNDECIDED, [project_id]).fetchone()
+    return bool(found)
+
+
+def _git_state(repository: git.Repository | None) -> tuple[str, ...]:
+    """Changes when the checkout may have gained or lost some work."""
+    if not repository:
+        return ()
+    head_log = files.stamp(repository.git_dir / "logs/HEAD")
+    return (repository.ref("HEAD"), repository.commit(), head_log, *repository.default_tips())
 
 
 @caches.remember(CACHED_CHECKOUTS)
-def _outlook(project_id: int, repository: git.Repository | None, state: tuple[str, ...], change: int) -> Outlook:
-    # Also read first: following the work may bind some, and the caller's memories were loaded before that.
-    before = _undecided(project_id)
+def _outlook(project_id: int, repository: git.Repository | None, git_state: tuple[str, ...], change: int) -> Outlook:
+    """The last two arguments are only the cache's key."""
+    # Read before and after: the refresh may bind some, and the caller's memories were loaded before that.
+    replacements = _open_replacements(project_id)
+    retractions = _open_retractions(project_id)
     is_answered = works.refresh(Project.objects.get(pk=project_id))
-    after = _undecided(project_id)
-    replacements, retractions = {*before[0], *after[0]}, {*before[1], *after[1]}
+    replacements |= _open_replacements(project_id)
+    retractions |= _open_retractions(project_id)
+
     open_works = list(works.open_in(project_id))
     lacking = frozenset(work.pk for work in open_works if not (work.merged_in or work.is_on_default))
-    try:
-        lacking = works.lacking(repository, open_works) if repository else lacking
-    except git.GitError:
-        is_answered = False
-    plain = Outlook(repository.root if repository else None, lacking)
-    holding = {one.pk: one.target for one in replacements if not plain.lacks(one.memory)}
-    retracted = {line.target for line in retractions if not plain.lacks(line)}
-    derived = statuses.derive(project_id, {*retracted, *holding.values()}, holding.keys(), retracted)
-    retired = {memory.pk: status for memory, status in derived.items() if status != Memory.Status.ACTIVE}
-    outlook = Outlook(plain.root, lacking, frozenset(holding), retired)
+    root = None
+    if repository:
+        root = repository.root
+        try:
+            lacking = works.lacking(repository, open_works)
+        except git.GitError:
+            is_answered = False
+    outlook = _with_statuses(project_id, Outlook(root, lacking), replacements, retractions)
     if not is_answered:
         raise Unanswered(outlook)
     return outlook
 
 
-def _undecided(project_id: int) -> tuple[list[Replacement], list[Retraction]]:
+def _with_statuses(
+    project_id: int, plain: Outlook, replacements: set[Replacement], retractions: set[Retraction]
+) -> Outlook:
+    """Apply those of the lines that the checkout has."""
+    holding = [one for one in replacements if not plain.lacks(one.memory)]
+    holding_ids = frozenset(one.pk for one in holding)
+    replaced = {one.target for one in holding}
+    retracted = {line.target for line in retractions if not plain.lacks(line)}
+    retired = {}
+    for memory, status in statuses.derive(project_id, replaced | retracted, holding_ids, retracted).items():
+        if status != Memory.Status.ACTIVE:
+            retired[memory.pk] = status
+    return Outlook(plain.root, plain.lacking, holding_ids, retired)
+
+
+def _open_replacements(project_id: int) -> set[Replacement]:
     # With no project in the query, SQLite takes the small index of those that are not binding.
     replacements = Replacement.objects.filter(is_binding=False).select_related("memory")
-    retractions = Retraction.objects.filter(is_binding=False, project=project_id)
-    return [one for one in replacements if one.memory.project_id == project_id], list(retractions)
+    return {one for one in replacements if one.memory.project_id == project_id}
 
 
-@caches.remember(CACHED_FILES)
-def _uids_in(root: Path, path: str, signature: str) -> frozenset[str]:
-    return lines.uids_in(root, path)
+def _open_retractions(project_id: int) -> set[Retraction]:
+    return set(Retraction.objects.filter(is_binding=False, project=project_id))

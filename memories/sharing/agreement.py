@@ -11,84 +11,110 @@ from memories.sharing import due
 
 
 def take_back_replaced(project: Project, email: str) -> None:
-    """Retract, for the team, each shared memory whose replacement will never reach it."""
-    is_correction = Exists(Replacement.objects.filter(memory=OuterRef("pk"), is_binding=True))
+    for original in replaced_only_here(project, email):
+        take_back(original)
+
+
+def replaced_only_here(project: Project, email: str) -> list[Memory]:
+    """The shared memories whose replacement will never reach the team, so that they must be retracted for it."""
+    replacements = Replacement.objects.filter(memory=OuterRef("pk"), is_binding=True)
     stays_here = Q(personal=True) | Q(withheld=True) | ~Q(status=Memory.Status.ACTIVE)
-    for correction in due.own(project, email)[0].filter(stays_here, is_correction, held=False):
-        for original in history.with_uids(project, ancestors(project, correction.supersedes)):
-            is_mine = original.origin != Origin.SHARED or original.author.lower() == email.lower()
-            was_meant_for_all = not (correction.personal or correction.withheld)
-            is_replaced = original.status == Memory.Status.SUPERSEDED
-            if is_replaced and original.is_published and (is_mine or was_meant_for_all) and not _team_learns(original):
-                take_back(original)
+    corrections = due.own(project, email).memories.filter(stays_here, Exists(replacements), held=False)
+    found = {}
+    for correction in corrections:
+        replaced_uids = ancestors(project, correction.supersedes)
+        for original in history.with_uids(project, replaced_uids):
+            if _needs_taking_back(original, correction, email):
+                found[original.pk] = original
+    return list(found.values())
+
+
+def _needs_taking_back(original: Memory, correction: Memory, email: str) -> bool:
+    if original.status != Memory.Status.SUPERSEDED or not original.is_published:
+        return False
+    is_a_coworkers = original.origin == Origin.SHARED and original.author.lower() != email.lower()
+    is_private_correction = correction.personal or correction.withheld
+    if is_a_coworkers and is_private_correction:
+        return False
+    return not _team_learns(original)
 
 
 def ancestors(project: Project, uids: list[str]) -> list[str]:
     """Coworkers may never see a version that is not on the default branch, so name what that one replaced too."""
-    found, latest = list(uids), uids
+    found = list(uids)
+    latest = uids
     while latest:
-        uncertain = history.with_uids(project, latest).filter(settled=False)
-        latest = [uid for some in uncertain.values_list("supersedes", flat=True) for uid in some if uid not in found]
+        unsettled = history.with_uids(project, latest).filter(settled=False)
+        latest = []
+        for replaced in unsettled.values_list("supersedes", flat=True):
+            latest += [uid for uid in replaced if uid not in found]
         found += latest
     return list(dict.fromkeys(found))
 
 
 def _team_learns(original: Memory) -> bool:
-    """Whether a line that replaces it is written, or is going to be."""
-    if _taking_back(original):
+    """Whether a line that replaces it or takes it back is written, or is going to be."""
+    if _retractions_for_others(original):
         return True
-    later = statuses.reachable(statuses.successors(original.project_id, [original.uid]), [original.uid])
+    chains = statuses.successors(original.project_id, [original.uid])
+    later_uids = statuses.reachable(chains, [original.uid]) - {original.uid}
+    has_gone = Q(held=True) | Q(settled=True)
     will_go = Q(status=Memory.Status.ACTIVE, personal=False, withheld=False)
-    replacing = history.with_uids(original.project, later - {original.uid})
-    return replacing.filter(Q(held=True) | Q(settled=True) | will_go).exists()
+    later_versions = history.with_uids(original.project, later_uids)
+    return later_versions.filter(has_gone | will_go).exists()
 
 
-def _taking_back(memory: Memory) -> list[Retraction]:
+def _retractions_for_others(memory: Memory) -> list[Retraction]:
     lines = Retraction.objects.filter(target=memory.uid, for_others=True)
     return [line for line in lines if line.project_id == memory.project_id]
 
 
 def take_back(memory: Memory) -> None:
-    if not _taking_back(memory):
-        history.store(memory.project, retractions=[history.retraction_for(memory, None, for_others=True)])
+    """Retract it for the team, and leave it as it is here."""
+    if not _retractions_for_others(memory):
+        retraction = history.retraction_for(memory, None, for_others=True)
+        history.store(memory.project, retractions=[retraction])
 
 
 def make_personal(memory: Memory) -> Memory:
     """With its author's repeats of it. It stays current here. If its line has travelled, a retraction follows it."""
     _refuse_if_not_own(memory, "make it personal")
-    for one in [memory, *filter(is_own, lessons.all_copies(memory))]:
+    own_repeats = filter(is_own, lessons.all_copies(memory))
+    for one in [memory, *own_repeats]:
         Memory.objects.filter(pk=one.pk).update(personal=True)
         one.refresh_from_db()
         if one.is_published:
             take_back(one)
-        _changed(one)
+        _note_change(one)
     return memory
 
 
 def share(memory: Memory) -> Memory:
-    """On purpose: although it is personal, imported, or from work that is not merged."""
+    """Share it on purpose, although it is personal, imported, or from work that is not merged."""
     _refuse_if_not_own(memory, "share it")
     if memory.everywhere:
         raise Refused(f"Memory #{memory.pk} is valid in all your projects, and such a memory is never shared.")
     if memory.status != Memory.Status.ACTIVE:
         raise Refused(f"Memory #{memory.pk} is {memory.status}, so it is not shared.")
-    lines = _taking_back(memory)
-    if any(line.is_published for line in lines):  # a line cannot be unsaid, so it takes a new one
+    retractions = _retractions_for_others(memory)
+    if any(line.is_published for line in retractions):  # a published retraction is final, so this takes a new line
         memory = history.restore(memory)
+    unpublished_ids = [line.pk for line in retractions if not line.is_published]
+    chosen = Memory.objects.filter(pk=memory.pk)
     with transaction.atomic():
-        Retraction.objects.filter(pk__in=[line.pk for line in lines if not line.is_published]).delete()
-        chosen = Memory.objects.filter(pk=memory.pk)
+        Retraction.objects.filter(pk__in=unpublished_ids).delete()
         chosen.update(personal=False, withheld=False, work=None, is_placed=True)
         if memory.carrier.get("ref"):
             chosen.update(carrier=memory.carrier | {"is_waived": True})
         binding.bind(memory.project_id, chosen, Retraction.objects.none())
-        _changed(memory)
+        _note_change(memory)
     return chosen.get()
 
 
 def is_own(memory: Memory) -> bool:
-    is_made_here = memory.origin == Origin.LOCAL or not memory.author
-    return is_made_here or memory.author.lower() == history.author_here(memory).lower()
+    if memory.origin == Origin.LOCAL or not memory.author:
+        return True
+    return memory.author.lower() == history.author_here(memory).lower()
 
 
 def _refuse_if_not_own(memory: Memory, action: str) -> None:
@@ -96,6 +122,6 @@ def _refuse_if_not_own(memory: Memory, action: str) -> None:
         raise Refused(f"Memory #{memory.pk} is by {memory.author}, and only they can {action}.")
 
 
-def _changed(memory: Memory) -> None:
+def _note_change(memory: Memory) -> None:
     Change.record(memory.project_id, "memory", [memory.pk])
     history.changed.send(Memory, project_id=memory.project_id)

@@ -4,25 +4,27 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from memories import files, git
+from memories import archives, caches, files, git
 from memories.merging import changes
 from memories.models import Work
-from memories.sharing import lines
 
 IDLE_DAYS = 7  # a branch or stash that has not moved for this long is not waited for
+DAY_SECONDS = 24 * 3600
 STASH = "refs/stash"
+REMOTES = "refs/remotes/"
+CACHED_TREES = 256
+CACHED_BLOBS = 8192
 
 Holdings = dict[str, set[str]]  # the uids in each day file
 DayFiles = Mapping[str, frozenset[str]]
 
 
 class Carrier(BaseModel, frozen=True):
-    """A checkout's working files, or a ref. It is kept with a line, so that finding that again takes no search."""
+    """A checkout's working files, or a ref. It is stored with a line, so that the line is found without a search."""
 
     root: str = ""
     ref: str = ""
@@ -33,15 +35,27 @@ class Carrier(BaseModel, frozen=True):
 
     def has(self, repository: git.Repository, uid: str, path: str) -> bool:
         if self.root:
-            return uid in _uids_in_file(Path(self.root), path, files.stamp(Path(self.root, path)))
-        return bool(self.ref) and _mark(repository, self.ref) == self.mark
+            root = Path(self.root)
+            return uid in archives.cached_uids_in(root, path, files.stamp(root / path))
+        if not self.ref:
+            return False
+        return _mark(repository, self.ref) == self.mark
 
     def is_idle(self, path: str) -> bool:
+        idle_seconds = time.time() - self._last_active(path)
+        return idle_seconds > IDLE_DAYS * DAY_SECONDS
+
+    def _last_active(self, path: str) -> float:
+        if not self.root:
+            return self.at
+        checkout = git.at(Path(self.root))
+        if not checkout:
+            return self.at
         times = [self.at]
-        if checkout := git.at(Path(self.root)) if self.root else None:
-            places = (checkout.root / path, checkout.git_dir / "logs/HEAD")
-            times += [place.stat().st_mtime for place in places if place.exists()]
-        return time.time() - max(times) > IDLE_DAYS * 24 * 3600
+        for file in (checkout.root / path, checkout.git_dir / "logs/HEAD"):
+            if file.exists():
+                times.append(file.stat().st_mtime)
+        return max(times)
 
 
 @dataclass(frozen=True)
@@ -53,40 +67,81 @@ class Holder:
         """Whether it is this checkout, its branch, or that branch on a remote."""
         if self.carrier.root:
             return self.carrier.root == str(repository.root)
-        steps = self.carrier.ref.split("/")
-        name = "/".join(steps[3:] if steps[1] == "remotes" else steps[2:])
-        return bool(name) and name == repository.branch()
+        branch = _branch_name(self.carrier.ref)
+        return bool(branch) and branch == repository.branch()
+
+
+@dataclass
+class _Blob:
+    """A day file's content in Git, which never changes. Its uids are None until it has been read."""
+
+    uids: frozenset[str] | None = None
+
+
+def _branch_name(ref: str) -> str:
+    """Empty for a stash."""
+    if ref.startswith(git.HEADS):
+        return ref.removeprefix(git.HEADS)
+    if ref.startswith(REMOTES):
+        _, _, name = ref.removeprefix(REMOTES).partition("/")
+        return name
+    return ""
 
 
 def holders(repository: git.Repository, checkouts: list[git.Repository], folder: str) -> list[Holder]:
     """The checkouts first, then the latest refs. This is the one look whose cost grows with the branches."""
-    before = _in_checkouts(checkouts, folder)  # and again below, for a line that moves to or from a stash meanwhile
-    commits: list[tuple[Carrier, str]] = []
+    # Checkouts are read before and after, for a line that moves to or from a stash meanwhile.
+    before = _in_checkouts(checkouts, folder)
+    revisions = _branch_revisions(repository) + _stash_revisions(repository)
+    by_revision = in_commits(repository, {revision for _, revision in revisions}, folder)
+    on_refs = []
+    for carrier, revision in revisions:
+        if revision in by_revision:
+            on_refs.append(Holder(carrier, by_revision[revision]))
+    after = _in_checkouts(checkouts, folder)
+    return after + on_refs + before
+
+
+def _branch_revisions(repository: git.Repository) -> list[tuple[Carrier, str]]:
+    found = []
     fields = "--format=%(refname) %(objectname) %(committerdate:unix)"
     for row in repository.lines("for-each-ref", "--sort=-committerdate", fields, "refs/heads", "refs/remotes"):
         ref, commit, at = row.split(" ")
         if not ref.endswith("/HEAD"):
-            commits.append((Carrier(ref=ref, mark=commit, at=int(at or 0)), commit))
-    for commit, at in map(str.split, repository.lines("stash", "list", "--format=%H %ct")):
-        stash = Carrier(ref=STASH, mark=_mark(repository, STASH), at=int(at))
-        commits += [(stash, commit), (stash, f"{commit}^3")]  # the third parent has its untracked files
-    by_commit = in_commits(repository, {commit for _, commit in commits}, folder)
-    on_refs = [Holder(carrier, by_commit[commit]) for carrier, commit in commits if commit in by_commit]
-    return [*_in_checkouts(checkouts, folder), *on_refs, *before]
+            carrier = Carrier(ref=ref, mark=commit, at=int(at or 0))
+            found.append((carrier, commit))
+    return found
+
+
+def _stash_revisions(repository: git.Repository) -> list[tuple[Carrier, str]]:
+    found = []
+    for row in repository.lines("stash", "list", "--format=%H %ct"):
+        commit, at = row.split()
+        carrier = Carrier(ref=STASH, mark=_mark(repository, STASH), at=int(at))
+        found.append((carrier, commit))
+        found.append((carrier, f"{commit}^3"))  # the third parent has its untracked files
+    return found
 
 
 def in_commits(repository: git.Repository, commits: Iterable[str], folder: str) -> dict[str, DayFiles]:
-    """Most branches have the same folder, so Git is asked once for all of them."""
-    asked = list(commits)
-    questions = "".join(f"{commit}:{folder}\n" for commit in asked).encode()
-    answers = repository.run("cat-file", "--batch-check", stdin=questions).decode(errors="replace").splitlines()
-    trees = {commit: one[0] for commit, one in zip(asked, map(str.split, answers), strict=True) if one[1] == "tree"}
-    return {commit: _uids_in_tree(repository, tree, folder) for commit, tree in trees.items()}
+    """The day files of each commit that has the folder. Git is asked once for all of them."""
+    commits = list(commits)
+    questions = git.input_lines(f"{commit}:{folder}" for commit in commits)
+    answers = repository.lines("cat-file", "--batch-check", stdin=questions)
+    found = {}
+    for commit, answer in zip(commits, answers, strict=True):
+        name, kind, *_ = answer.split()
+        if kind == "tree":
+            found[commit] = _uids_in_tree(repository, name, folder)
+    return found
 
 
 def on_default(repository: git.Repository, folder: str) -> set[str]:
-    found = in_commits(repository, repository.published_tips(), folder)
-    return {uid for day_files in found.values() for uids in day_files.values() for uid in uids}
+    found: set[str] = set()
+    by_tip = in_commits(repository, repository.published_tips(), folder)
+    for day_files in by_tip.values():
+        found.update(*day_files.values())
+    return found
 
 
 def holdings(repository: git.Repository, checkouts: list[git.Repository], folder: str) -> Holdings:
@@ -99,38 +154,61 @@ def holdings(repository: git.Repository, checkouts: list[git.Repository], folder
 
 def is_merged(repository: git.Repository, branch: str, default: str) -> bool:
     """Whether the default branch has the changes of one that still exists, after a squash too."""
-    tip, targets = repository.ref(git.HEADS + branch), repository.tips(default)
-    if not (tip and targets and (base := repository.answer("merge-base", tip, *targets))):
+    tip = repository.ref(git.HEADS + branch)
+    targets = repository.tips(default)
+    base = repository.merge_base(tip, targets)
+    if not base:
         return False
-    work = Work(tip=tip, base=base, paths=changes.paths(repository, base, tip), has_commits=True)
+    paths = changes.paths(repository, base, tip)
+    work = Work(tip=tip, base=base, paths=paths, has_commits=True)
     return any(changes.are_in(repository, work, target) for target in targets)
 
 
 def _mark(repository: git.Repository, ref: str) -> str:
-    log = files.stamp(repository.common_dir / "logs" / STASH) if ref == STASH else ""
-    return repository.ref(ref) + log
+    mark = repository.ref(ref)
+    if ref == STASH:  # dropping an older stash changes only the log
+        mark += files.stamp(repository.common_dir / "logs" / STASH)
+    return mark
 
 
 def _in_checkouts(checkouts: list[git.Repository], folder: str) -> list[Holder]:
     found = []
     for checkout in checkouts:
-        present = files.walk(checkout.root / folder, ".jsonl", f"{folder}/")
-        day_files = {path: _uids_in_file(checkout.root, path, signature) for path, signature in present}
-        found.append(Holder(Carrier(root=str(checkout.root)), day_files))
+        day_files = {}
+        for path, signature in files.walk(checkout.root / folder, ".jsonl", f"{folder}/"):
+            day_files[path] = archives.cached_uids_in(checkout.root, path, signature)
+        carrier = Carrier(root=str(checkout.root))
+        found.append(Holder(carrier, day_files))
     return found
 
 
-_by_blob: dict[str, frozenset[str]] = {}
-
-
-@lru_cache(maxsize=256)
+@caches.remember(CACHED_TREES)
 def _uids_in_tree(repository: git.Repository, tree: str, folder: str) -> DayFiles:
-    entries = [(name, blob) for name, blob, size in repository.tree(tree) if size <= lines.MAX_FILE_BYTES]
-    if unread := list({blob for _, blob in entries} - _by_blob.keys()):
-        _by_blob.update(zip(unread, map(lines.uids, repository.blobs(unread)), strict=True))
-    return {f"{folder}/{name}": _by_blob[blob] for name, blob in entries}
+    hashes = {}
+    for name, blob_hash, size in repository.tree(tree):
+        if size <= archives.MAX_FILE_BYTES:
+            hashes[f"{folder}/{name}"] = blob_hash
+    uids = _uids_in_blobs(repository, hashes.values())
+    return {path: uids[blob_hash] for path, blob_hash in hashes.items()}
 
 
-@lru_cache(maxsize=4096)
-def _uids_in_file(root: Path, path: str, signature: str) -> frozenset[str]:
-    return lines.uids_in(root, path)
+def _uids_in_blobs(repository: git.Repository, hashes: Iterable[str]) -> dict[str, frozenset[str]]:
+    """Trees differ in few files, so only the new ones are read, in one call to Git."""
+    found = {}
+    unread = []
+    for blob_hash in set(hashes):
+        uids = _blob(blob_hash).uids
+        if uids is None:
+            unread.append(blob_hash)
+        else:
+            found[blob_hash] = uids
+    if unread:
+        for blob_hash, content in zip(unread, repository.blobs(unread), strict=True):
+            found[blob_hash] = archives.uids(content)
+            _blob(blob_hash).uids = found[blob_hash]
+    return found
+
+
+@caches.remember(CACHED_BLOBS)
+def _blob(blob_hash: str) -> _Blob:
+    return _Blob()

@@ -4,40 +4,44 @@ import os
 from datetime import date, timedelta
 from pathlib import Path
 
+from memories import archives
 from memories.errors import Refused
-from memories.sharing import branches, lines
-from memories.sharing.branches import DayFiles, Holder
+from memories.sharing.branches import Holder
 from memories.sharing.sites import Site
 
 
-def shared_ground(site: Site) -> DayFiles:
-    """The day files as they were where this checkout's branch left the default branch."""
-    repository = site.repository
-    head, tips = repository.commit(), repository.default_tips()
-    fork = repository.answer("merge-base", head, *tips) if head and tips else None
-    return branches.in_commits(repository, [fork], site.folder).get(fork, {}) if fork else {}
-
-
-def choose(site: Site, day: date, ground: DayFiles, holders: list[Holder]) -> str:
+def choose(site: Site, day: date, holders: list[Holder]) -> str:
     """That day's, or the next that no other branch has added to. GitHub ignores `merge=union`, so those would clash."""
-    while True:
-        path = f"{site.folder}/{day}.jsonl"
-        here, common = lines.uids_in(site.repository.root, path), ground.get(path, frozenset())
-        having = [(one.day_files[path], one.belongs_to(site.repository)) for one in holders if path in one.day_files]
-        if all(uids <= (here if is_ours else common) for uids, is_ours in having):
-            return path
+    while _would_clash(site, site.day_file(day), holders):
         day += timedelta(days=1)
+    return site.day_file(day)
 
 
-def append(path: Path, records: list[lines.Record]) -> None:
+def _would_clash(site: Site, path: str, holders: list[Holder]) -> bool:
+    here = archives.uids_in(site.repository.root, path)
+    at_fork = site.day_files_at_fork.get(path, frozenset())
+    for holder in holders:
+        if path not in holder.day_files:
+            continue
+        expected = here if holder.belongs_to(site.repository) else at_fork
+        if holder.day_files[path] - expected:
+            return True
+    return False
+
+
+def append(path: Path, records: list[archives.Record]) -> None:
+    """All of the records are added, or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    data = b"".join(map(lines.encode, records))
-    with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW, 0o644)) as file:
+    data = b"".join(map(archives.encode, records))
+    with open(path, "a+b", buffering=0, opener=_open_unless_link) as file:
         size = file.seek(0, os.SEEK_END)
-        if size + len(data) > lines.MAX_FILE_BYTES:
-            raise Refused(f"{path.name} would pass the limit of {lines.MAX_FILE_BYTES:,} bytes.")
-        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
-            data = b"\n" + data  # a torn line must not take the new one with it
+        if size + len(data) > archives.MAX_FILE_BYTES:
+            raise Refused(f"{path.name} would pass the limit of {archives.MAX_FILE_BYTES:,} bytes.")
+        content = os.pread(file.fileno(), size, 0)
+        if not _can_take_utf8(content):
+            raise Refused(f"{path.name} is not UTF-8, so nothing can be added to it. Save it as UTF-8.")
+        if content and not content.endswith(b"\n"):
+            data = b"\n" + data  # a line that was cut short must not swallow the new one
         try:
             if file.write(data) != len(data):
                 raise OSError(f"The disk is full; nothing was added to {path.name}.")
@@ -45,3 +49,12 @@ def append(path: Path, records: list[lines.Record]) -> None:
         except OSError:
             file.truncate(size)
             raise
+
+
+def _open_unless_link(name: str, flags: int) -> int:
+    return os.open(name, flags | os.O_NOFOLLOW, 0o644)
+
+
+def _can_take_utf8(content: bytes) -> bool:
+    """Whether a line that is added would be read back. In a file that was saved as UTF-16, it would not."""
+    return archives.split(content + b"\n{}")[-1] == b"{}"

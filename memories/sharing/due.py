@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
@@ -10,61 +10,88 @@ from memories import work
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing.lines import FOLDER, AnyLine
 
-Tables = tuple[QuerySet[Any], QuerySet[Any]]  # memories, and retractions
+MAX_FOLDER_CHARS = 60
+# Written with `in`, since `settled=False` becomes NOT, which uses no index.
+UNSETTLED = Q(settled__in=[False])
+NOT_WITHHELD = Q(withheld__in=[False])
+
+
+class Tables(NamedTuple):
+    """One selection of lines, in both of their tables."""
+
+    memories: QuerySet[Any]
+    retractions: QuerySet[Any]
+
+    def filter(self, **conditions: object) -> "Tables":
+        return Tables(self.memories.filter(**conditions), self.retractions.filter(**conditions))
+
+    def total(self) -> int:
+        return self.memories.count() + self.retractions.count()
+
+    def lines(self) -> list[AnyLine]:
+        return [*self.memories, *self.retractions]
 
 
 def author_folder(email: str) -> str:
-    name = re.sub(r"\.{2,}", ".", re.sub(r"[^\w@.+-]", "_", email.lower())).strip(".")
-    return f"{FOLDER}/{name[:60] or '_'}"
+    name = re.sub(r"[^\w@.+-]", "_", email.lower())
+    name = re.sub(r"\.{2,}", ".", name).strip(".")
+    name = name[:MAX_FOLDER_CHARS] or "_"
+    return f"{FOLDER}/{name}"
 
 
 def has_any(project: Project) -> bool:
     """Whether any line is off the default branch. It spares most exports every question to Git."""
-    unsettled_here = {"project": project, "settled__in": [False]}
-    memories = Memory.objects.filter(Q(withheld=False) | ~Q(supersedes=[]), **unsettled_here)
-    return memories.exists() or Retraction.objects.filter(**unsettled_here).exists()
+    may_concern_the_team = Q(withheld=False) | ~Q(supersedes=[])
+    if Memory.objects.filter(UNSETTLED, may_concern_the_team, project=project).exists():
+        return True
+    return Retraction.objects.filter(UNSETTLED, project=project).exists()
 
 
 def own(project: Project, email: str) -> Tables:
-    """Those that are not on the default branch. A coworker's memory that was restored here is among them."""
-    imported = Q(origin=Origin.IMPORTED) & (Q(author="") | Q(author__iexact=email))
+    """This person's lines that are not on the default branch. A coworker's memory that was restored here is one."""
+    signed_by_nobody_else = Q(author="") | Q(author__iexact=email)
+    imported = Q(origin=Origin.IMPORTED) & signed_by_nobody_else
     restored = Q(origin=Origin.SHARED) & ~Q(clone="")
-    mine = Q(project=project, settled__in=[False]) & (
-        Q(origin=Origin.LOCAL) | imported | restored
-    )  # `in` uses the index
-    return Memory.objects.filter(mine), Retraction.objects.filter(mine)
+    mine = Q(origin=Origin.LOCAL) | imported | restored
+    memories = Memory.objects.filter(UNSETTLED, mine, project=project)
+    retractions = Retraction.objects.filter(UNSETTLED, mine, project=project)
+    return Tables(memories, retractions)
 
 
 def unsettled(project: Project, email: str) -> Tables:
     """Those that should reach the default branch, once their work does."""
     memories, retractions = own(project, email)
-    worth = Q(status=Memory.Status.ACTIVE) | Q(held=True)  # what was taken back before anyone saw it stays here
-    published = Memory.objects.filter(Q(held=True) | Q(settled=True), project=project, uid=OuterRef("target"))
-    return (
-        memories.filter(worth, personal=False, withheld__in=[False], purged=False),
-        retractions.filter(Exists(published), personal=False, withheld=False),
+    # A memory that was replaced or forgotten before anyone saw it stays here.
+    current_or_written = Q(status=Memory.Status.ACTIVE) | Q(held=True)
+    published = Q(held=True) | Q(settled=True)
+    published_target = Memory.objects.filter(published, project=project, uid=OuterRef("target"))
+    return Tables(
+        memories.filter(current_or_written, NOT_WITHHELD, personal=False, purged=False),
+        retractions.filter(Exists(published_target), personal=False, withheld=False),
     )
 
 
 def unwritten(project: Project, email: str) -> Tables:
-    memories, retractions = unsettled(project, email)
-    return memories.filter(held=False), retractions.filter(held=False)
+    return unsettled(project, email).filter(held=False)
 
 
 def is_any_ready(project: Project) -> bool:
     """Whether a line may only be waiting for a change to ride with."""
-    return unwritten(project, "")[0].exclude(work__is_ended=True, work__merged_in="").exists()
+    memories = unwritten(project, "").memories
+    return memories.exclude(work__is_ended=True, work__merged_in="").exists()
 
 
 def withheld(project: Project, email: str) -> QuerySet[Memory]:
-    return own(project, email)[0].filter(withheld=True, personal=False, status=Memory.Status.ACTIVE)
+    memories = own(project, email).memories
+    return memories.filter(withheld=True, personal=False, status=Memory.Status.ACTIVE)
 
 
-def note(some: Iterable[AnyLine], **values: object) -> None:
-    """Record how far these lines have come."""
-    some = list(some)
+def update(lines: Iterable[AnyLine], **values: object) -> None:
+    """Set these fields in the database, and in the objects that the caller has."""
+    lines = list(lines)
     for model in (Memory, Retraction):
-        for batch in work.batched(line for line in some if isinstance(line, model)):
-            model.objects.filter(pk__in=[line.pk for line in batch]).update(**values)
-    for line in some:
+        ids = [line.pk for line in lines if isinstance(line, model)]
+        for batch in work.batched(ids):
+            model.objects.filter(pk__in=batch).update(**values)
+    for line in lines:
         vars(line).update(values)

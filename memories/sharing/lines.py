@@ -1,210 +1,214 @@
-"""The JSONL format of archives and exports."""
+"""The JSONL format of archives and exports: rows to records, and records to rows."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from django.utils import timezone
 
-from memories import bulk, files, freshness
-from memories.errors import Refused
+from memories import bulk, caches, freshness
+from memories.archives import CONFLICT_MARKER as CONFLICT_MARKER
+from memories.archives import MAX_FILE_BYTES as MAX_FILE_BYTES
+from memories.archives import MAX_LINE_BYTES as MAX_LINE_BYTES
+from memories.archives import MAX_UID_CHARS as MAX_UID_CHARS
+from memories.archives import RECORD_START as RECORD_START
+from memories.archives import Problem as Problem
+from memories.archives import Record as Record
+from memories.archives import encode as encode
+from memories.archives import label
+from memories.archives import records as records
+from memories.archives import split as split
+from memories.archives import uid_of as uid_of
+from memories.archives import uids as uids
 from memories.models import MAX_ID, Memory, Retraction
-from memories.text import clean, headline, iso, parse_time, printable
+from memories.text import headline, iso, parse_time, printable, redact_and_strip
 
 SCHEMA_VERSION = 1
 FOLDER = ".pilot/memories"
-MAX_LINE_BYTES = 1 << 20
-MAX_FILE_BYTES = 32 << 20
-MAX_UID_CHARS = 200
 MAX_TITLE_CHARS = 1000
+MAX_AUTHOR_CHARS = 320
+MAX_NAME_CHARS = 100  # of a type, an agent, or a name in code
+MAX_BRANCH_CHARS = 255
+MAX_SESSION_CHARS = 255
+MAX_HASH_CHARS = 64
 MAX_ITEMS = 1000
 MAX_ERRORS = 20
 MAX_ERROR_CHARS = 2000
+QUOTED_TIME_CHARS = 40
 CACHED_NAMES = 4096
 MAX_CACHED_CHARS = 200
-CONFLICT_MARKER = re.compile(rb"(?:<{7}|={7}|>{7}|\|{7})(?:\s|$)")
-# An object that starts like a record, for finding the whole line that was appended to a torn one.
-RECORD_START = re.compile(r'\{\s*"(?:schemaVersion|uid)"')
-DECODER = json.JSONDecoder(strict=False)
-SCALARS = (str, int, float)
+DAY = re.compile(r"\d{4}-\d\d-\d\d")
+DIGITS = re.compile(r"[0-9]{1,16}")
+OUTSIDE_THE_REPOSITORY = ("/", "~", "../")
 
 AnyLine = Memory | Retraction
-Record = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Problem:
-    line: int
-    message: str
 
 
 def to_record(line: AnyLine, project: str, root: Path | None = None) -> Record:
     """With a root, as it may be published: redacted again, and with no path outside the repository."""
-
-    def text(value: str) -> str:
-        if root is None:
-            return value
-        value = clean(value).replace(f"{root}/", "")
-        return re.sub(rf"(?<![\w.])(?:{re.escape(str(Path.home()))}|/home/[\w.-]+|/Users/[\w.-]+)(?![\w-])", "~", value)
-
-    def paths(values: list[str]) -> list[str]:
-        inside = [text(value) for value in values]
-        return [path for path in inside if root is None or not path.startswith(("/", "~", "../"))]
-
-    head = {"schemaVersion": SCHEMA_VERSION, "uid": line.uid, "project": project}
-    signed = {"createdAt": iso(line.created_at), "author": line.author}
     if isinstance(line, Retraction):
-        erasing = {"erase": True} if line.erase else {}
-        return head | {"retracts": line.target, "reason": text(line.reason)} | signed | erasing
-    content = {
+        return _retraction_record(line, project, root)
+    return {
+        "schemaVersion": SCHEMA_VERSION,
+        "uid": line.uid,
+        "project": project,
         "type": line.type,
-        "title": text(line.title),
-        "subtitle": text(line.subtitle),
-        "facts": [text(fact) for fact in line.facts],
-        "narrative": text(line.narrative),
-        "concepts": [text(tag) for tag in line.tags],
-        "filesRead": paths(line.files_read),
-        "filesModified": paths(line.files_modified),
+        "title": _public_text(line.title, root),
+        "subtitle": _public_text(line.subtitle, root),
+        "facts": _public_texts(line.facts, root),
+        "narrative": _public_text(line.narrative, root),
+        "concepts": _public_texts(line.tags, root),
+        "filesRead": _public_paths(line.files_read, root),
+        "filesModified": _public_paths(line.files_modified, root),
+        "createdAt": iso(line.created_at),
+        "author": line.author,
+        "agent": line.agent,
+        "branch": line.branch,
+        "commit": line.commit,
+        "supersedes": line.supersedes,
+        "anchors": line.anchors,
+        "rule": line.rule,
+        "errors": _public_texts(line.errors, root),
     }
-    further = {name: getattr(line, name) for name in ("agent", "branch", "commit", "supersedes", "anchors")}
-    further |= {"rule": line.rule, "errors": [text(error) for error in line.errors]}
-    return head | content | signed | further
 
 
-def encode(record: Record) -> bytes:
-    text = json.dumps(record, ensure_ascii=False, separators=(",", ":"))
-    # Some readers take these for line ends.
-    return re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text).encode() + b"\n"
+def _retraction_record(line: Retraction, project: str, root: Path | None) -> Record:
+    record = {
+        "schemaVersion": SCHEMA_VERSION,
+        "uid": line.uid,
+        "project": project,
+        "retracts": line.target,
+        "reason": _public_text(line.reason, root),
+        "createdAt": iso(line.created_at),
+        "author": line.author,
+    }
+    if line.erase:
+        record["erase"] = True
+    return record
 
 
-def split(content: bytes) -> list[bytes]:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # what PowerShell's > writes
-        content = content.decode("utf-16", "replace").encode()
-    return content.splitlines()
+def _public_text(text: str, root: Path | None) -> str:
+    if root is None:
+        return text
+    text = redact_and_strip(text).replace(f"{root}/", "")
+    own_home = re.escape(str(Path.home()))
+    any_home = rf"(?<![\w.])(?:{own_home}|/home/[\w.-]+|/Users/[\w.-]+)(?![\w-])"
+    return re.sub(any_home, "~", text)
 
 
-def records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Problem]:
-    """Each line's object with its number, or what is wrong with the line."""
-    for number, raw in enumerate(lines, 1):
-        if len(raw) > MAX_LINE_BYTES:
-            yield Problem(number, f"longer than the limit of {MAX_LINE_BYTES:,} bytes")
-        elif (raw := raw.removeprefix(codecs.BOM_UTF8).strip()) and not CONFLICT_MARKER.match(raw):
-            try:
-                value = DECODER.decode(raw.decode())
-            except UnicodeDecodeError:
-                yield Problem(number, "not UTF-8")
-                yield from ((number, whole) for whole in _salvage(raw.decode(errors="replace")))
-            except (ValueError, RecursionError):
-                yield Problem(number, "not valid JSON")
-                yield from ((number, whole) for whole in _salvage(raw.decode()))
-            else:
-                yield (number, value) if isinstance(value, dict) else Problem(number, "not a JSON object")
+def _public_texts(texts: list[str], root: Path | None) -> list[str]:
+    return [_public_text(text, root) for text in texts]
 
 
-def _salvage(text: str) -> Iterator[Record]:
-    for start in list(RECORD_START.finditer(text))[:10]:
-        with suppress(ValueError, RecursionError):
-            record, end = json.JSONDecoder().raw_decode(text, start.start())
-            if "\ufffd" not in text[start.start() : end]:
-                yield record
-
-
-def uids(content: bytes) -> frozenset[str]:
-    return frozenset(uid for entry in records(split(content)) if isinstance(entry, tuple) and (uid := uid_of(entry[1])))
-
-
-def uids_in(root: Path, path: str) -> frozenset[str]:
-    """Of a day file in a checkout. One that is missing or may not be read has none."""
-    try:
-        return uids(files.read_limited(files.below(root, path), MAX_FILE_BYTES))
-    except (OSError, Refused):
-        return frozenset()
-
-
-def uid_of(record: Record) -> str:
-    return _label(record.get("uid"), MAX_UID_CHARS + 1)
+def _public_paths(paths: list[str], root: Path | None) -> list[str]:
+    paths = _public_texts(paths, root)
+    if root is None:
+        return paths
+    return [path for path in paths if not path.startswith(OUTSIDE_THE_REPOSITORY)]
 
 
 def read(lines: Iterable[bytes], name: str, private: bool = False) -> Iterator[AnyLine | Problem]:
     """Unsaved rows for the lines of a file. Only a `private` file, which its owner imports, may set ids."""
-    day = re.search(r"\d{4}-\d\d-\d\d", Path(name).name)
-    fallback = (day and parse_time(day[0])) or timezone.now()
+    file_day = _day_in_name(name) or timezone.now()
     for entry in records(lines):
         if isinstance(entry, Problem):
             yield entry
             continue
         number, record = entry
-        created = parse_time(written := record.get("createdAt"))
+        written_time = record.get("createdAt")
+        created = parse_time(written_time)
         try:
-            line = from_record(record, created or fallback)
+            line = from_record(record, created or file_day)
         except ValueError as error:
             yield Problem(number, str(error))
             continue
-        if written not in (None, "") and not created:
-            yield Problem(number, f"createdAt {_label(written, 40)!r} is unclear; took {fallback:%Y-%m-%d}")
+        if not created and written_time not in (None, ""):
+            unclear = label(written_time, QUOTED_TIME_CHARS)
+            yield Problem(number, f"createdAt {unclear!r} is unclear; took {file_day:%Y-%m-%d}")
         if private:
-            line.personal = str(record.get("personal")).lower() in ("true", "1", "yes")
-            if isinstance(line, Memory):
-                line.pk, line.session = whole_number(record.get("id")), _label(record.get("session"), 255)
-                line.everywhere = line.personal and record.get("everywhere") is True
+            _set_private_fields(line, record)
         yield line
 
 
+def _day_in_name(path: str) -> datetime | None:
+    day = DAY.search(Path(path).name)
+    if not day:
+        return None
+    return parse_time(day[0])
+
+
+def _set_private_fields(line: AnyLine, record: Record) -> None:
+    personal = str(record.get("personal"))
+    line.personal = personal.lower() in ("true", "1", "yes")
+    if isinstance(line, Memory):
+        line.pk = whole_number(record.get("id"))
+        line.session = label(record.get("session"), MAX_SESSION_CHARS)
+        line.everywhere = line.personal and record.get("everywhere") is True
+
+
 def from_record(record: Record, created: datetime) -> AnyLine:
-    if not 0 < len(uid := uid_of(record)) <= MAX_UID_CHARS:
+    uid = uid_of(record)
+    if not uid or len(uid) > MAX_UID_CHARS:
         raise ValueError(f"needs a uid of 1 to {MAX_UID_CHARS} characters")
-    if target := _label(record.get("retracts"), MAX_UID_CHARS):
-        author, reason = _label(record.get("author"), 320), _text(record.get("reason"))
-        erase = record.get("erase") is True
-        return Retraction(uid=uid, created_at=created, author=author, target=target, reason=reason, erase=erase)
-    return memory_from(record, created)
+    target = label(record.get("retracts"), MAX_UID_CHARS)
+    if not target:
+        return memory_from(record, created)
+    return Retraction(
+        uid=uid,
+        created_at=created,
+        author=label(record.get("author"), MAX_AUTHOR_CHARS),
+        target=target,
+        reason=_text(record.get("reason")),
+        erase=record.get("erase") is True,
+    )
 
 
 def memory_from(record: Record, created: datetime) -> Memory:
+    title = _text(record.get("title"))
+    replaced = _items(record.get("supersedes"))
+    errors = _texts(record.get("errors"))[:MAX_ERRORS]
     memory = bulk.build(
         Memory,
         uid=uid_of(record),
         created_at=created,
-        author=_label(record.get("author"), 320),
-        type=_label(record.get("type"), 100) or "discovery",
-        title=" ".join(_text(record.get("title")).split()),
+        author=label(record.get("author"), MAX_AUTHOR_CHARS),
+        type=label(record.get("type"), MAX_NAME_CHARS) or "discovery",
+        title=" ".join(title.split()),
         subtitle=_text(record.get("subtitle")),
         narrative=_text(record.get("narrative")) or _text(record.get("text")),
         facts=_texts(record.get("facts")),
         tags=_names(record.get("concepts")),
         files_read=_names(record.get("filesRead")),
         files_modified=_names(record.get("filesModified")),
-        agent=_label(record.get("agent"), 100),
-        branch=_label(record.get("branch"), 255),
-        commit=_label(record.get("commit"), 64),
-        supersedes=[_label(one, MAX_UID_CHARS) for one in _items(record.get("supersedes"))],
+        agent=label(record.get("agent"), MAX_NAME_CHARS),
+        branch=label(record.get("branch"), MAX_BRANCH_CHARS),
+        commit=label(record.get("commit"), MAX_HASH_CHARS),
+        supersedes=[label(uid, MAX_UID_CHARS) for uid in replaced],
         anchors=_anchors(record.get("anchors")),
         rule=record.get("rule") is True,
-        errors=[error[:MAX_ERROR_CHARS] for error in _texts(record.get("errors"))[:MAX_ERRORS]],
+        errors=[error[:MAX_ERROR_CHARS] for error in errors],
     )
     if len(memory.title) > MAX_TITLE_CHARS:
-        memory.title, memory.narrative = headline(memory.title), f"{memory.title}\n{memory.narrative}".strip()
-    if not (title := memory.title or headline(memory.body)):
+        memory.narrative = f"{memory.title}\n{memory.narrative}".strip()
+        memory.title = headline(memory.title)
+    if not memory.title:
+        memory.title = headline(memory.body)
+    if not memory.title:
         raise ValueError("has no title, narrative or facts")
-    memory.title = title
     return memory
 
 
 def whole_number(value: object) -> int | None:
-    return int(text) if re.fullmatch(r"[0-9]{1,16}", text := str(value)) and 0 < int(text) < MAX_ID else None
-
-
-def _label(value: object, limit: int) -> str:
-    if not isinstance(value, SCALARS):
-        return ""
-    return " ".join(printable(str(value)).split())[:limit]
+    """The value as a row's id, if it can be one."""
+    text = str(value)
+    if DIGITS.fullmatch(text) and 0 < int(text) < MAX_ID:
+        return int(text)
+    return None
 
 
 def _text(value: object) -> str:
@@ -212,7 +216,9 @@ def _text(value: object) -> str:
         return ""
     if isinstance(value, list):
         return "\n".join(_texts(value))
-    return clean(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    if not isinstance(value, str):
+        value = json.dumps(value, ensure_ascii=False)
+    return redact_and_strip(value)
 
 
 def _items(value: object) -> list[object]:
@@ -220,37 +226,53 @@ def _items(value: object) -> list[object]:
     if isinstance(value, str) and value.lstrip().startswith("["):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
-    items = value if isinstance(value, list) else [value]
-    if len(items) > MAX_ITEMS:
+    if not isinstance(value, list):
+        value = [value]
+    if len(value) > MAX_ITEMS:
         raise ValueError(f"has a list of more than {MAX_ITEMS} items")
-    return [item for item in items if item not in (None, "")]
+    return [item for item in value if item not in (None, "")]
 
 
 def _texts(value: object) -> list[str]:
     if value is None or value == []:
         return []
-    return [text for item in _items(value) if (text := _text(item if isinstance(item, str) else json.dumps(item)))]
+    texts = []
+    for item in _items(value):
+        if not isinstance(item, str):
+            item = json.dumps(item)
+        text = redact_and_strip(item)
+        if text:
+            texts.append(text)
+    return texts
 
 
 def _names(value: object) -> list[str]:
     """Tags and paths. The same ones come up in line after line, so each is redacted once."""
-    if isinstance(value, list) and all(isinstance(item, str) and len(item) <= MAX_CACHED_CHARS for item in value):
-        return [name for item in _items(value) if (name := _clean_name(item))]
-    return _texts(value)
+    if not isinstance(value, list):
+        return _texts(value)
+    for item in value:
+        if not isinstance(item, str) or len(item) > MAX_CACHED_CHARS:
+            return _texts(value)
+    names = map(_redact_name, _items(value))
+    return [name for name in names if name]
 
 
-_clean_name = lru_cache(maxsize=CACHED_NAMES)(clean)
+@caches.remember(CACHED_NAMES)
+def _redact_name(name: Any) -> str:
+    return redact_and_strip(name)
 
 
 def _anchors(value: object) -> dict[str, Any]:
-    noted = list(value.items())[: freshness.MAX_FILES] if isinstance(value, dict) else []
-    return {
-        printable(path): {
-            "hash": _label(then.get("hash"), 64),
-            "names": list(
-                filter(None, (_label(name, 100) for name in _items(then.get("names"))[: freshness.MAX_NAMES]))
-            ),
+    if not isinstance(value, dict):
+        return {}
+    anchors = {}
+    for path, anchor in islice(value.items(), freshness.MAX_FILES):
+        if not isinstance(anchor, dict):
+            continue
+        given_names = _items(anchor.get("names"))[: freshness.MAX_NAMES]
+        names = [label(name, MAX_NAME_CHARS) for name in given_names]
+        anchors[printable(path)] = {
+            "hash": label(anchor.get("hash"), MAX_HASH_CHARS),
+            "names": [name for name in names if name],
         }
-        for path, then in noted
-        if isinstance(then, dict)
-    }
+    return anchors

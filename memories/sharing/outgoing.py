@@ -1,17 +1,18 @@
 """Writing this person's lines into the repository, where their work is and when that disturbs nothing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC
-from functools import cache
+from datetime import UTC, date
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
 
-from memories import files, git, history, work
+from memories import archives, files, git, history, work
 from memories.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction, Work
 from memories.sharing import agreement, branches, dayfiles, due, incoming, lines, review, team, waiting
@@ -32,20 +33,55 @@ class Outcome:
     waiting: Counter[str] = field(default_factory=Counter)  # how many lines for each reason
 
 
+class Preference(NamedTuple):
+    """How much a site is preferred for a line. Earlier fields count first."""
+
+    is_asking: bool
+    is_working_on_it: bool
+    changed_at: float
+    is_main_worktree: bool
+
+
 @dataclass
 class Export:
-    """One clone's turn."""
+    """One clone's part of an export."""
 
     project: Project
-    sites: list[Site]
-    holders: Callable[[], list[Holder]]
+    clone: str
+    clones: waiting.SitesByClone
     at_once: bool
     asking: Path | None
     outcome: Outcome
 
+    @property
+    def sites(self) -> list[Site]:
+        return self.clones[self.clone]
+
+    @cached_property
+    def holders(self) -> list[Holder]:
+        """Costly, so looked for only when needed. Other clones push to the same remote, so theirs count too."""
+        found = self._holders_in(self.sites)
+        for clone, sites in self.clones.items():
+            if clone != self.clone:
+                with suppress(git.GitError):
+                    found += self._holders_in(sites)
+        return found
+
+    def _holders_in(self, sites: list[Site]) -> list[Holder]:
+        checkouts = [site.repository for site in sites]
+        return branches.holders(checkouts[0], checkouts, self.sites[0].folder)
+
+    def its_lines(self, tables: due.Tables) -> list[AnyLine]:
+        return [line for line in tables.lines() if waiting.home(line.clone, self.clones) == self.clone]
+
+    def note_waiting(self, some: Iterable[AnyLine], reason: str) -> None:
+        count = sum(1 for line in some if not line.held)
+        if count:
+            self.outcome.waiting[reason] += count
+
 
 def count_waiting(project: Project, email: str) -> int:
-    return sum(some.count() for some in due.unwritten(project, email))
+    return due.unwritten(project, email).total()
 
 
 def export(project: Project, at_once: bool = False, asking: Path | None = None) -> Outcome:
@@ -54,18 +90,16 @@ def export(project: Project, at_once: bool = False, asking: Path | None = None) 
     if not (project.sharing and due.has_any(project)):
         return outcome
     with work.lock(f"export-{project.uid}"):
-        if not (clones := waiting.sites_by_clone(project)):
+        clones = waiting.sites_by_clone(project)
+        if not clones:
             return outcome
-        usual, email = next((clone, sites[0].email) for clone, sites in clones.items())
+        email = waiting.usual_email(clones)
         for checkout in project.present_checkouts():
             incoming.keep_up(checkout)
         agreement.take_back_replaced(project, email)
-        for clone, sites in clones.items():
-            export = Export(project, sites, _holders(sites, clones), at_once, asking, outcome)
+        for clone in clones:
             try:
-                _export(
-                    export, email, is_its=lambda line, clone=clone: clone == waiting.home(line.clone, clones, usual)
-                )
+                _export_clone(Export(project, clone, clones, at_once, asking, outcome), email)
             except git.GitError as error:
                 outcome.waiting[team.git_failure(error)] += count_waiting(project, email)
         if outcome.written:
@@ -73,54 +107,56 @@ def export(project: Project, at_once: bool = False, asking: Path | None = None) 
     return outcome
 
 
-def _holders(sites: list[Site], clones: dict[str, list[Site]]) -> Callable[[], list[Holder]]:
-    """Looked for only if they are needed. Other clones push to the same remote, so theirs count too."""
+def _export_clone(export: Export, email: str) -> None:
+    own = due.own(export.project, email)
+    written = export.its_lines(own.filter(held=True))
+    review.find_again(written, export.sites, lambda: export.holders)
+    travelling = [line for line in written if not line.settled]
+    review.take_out_misplaced(travelling, export.sites)
 
-    def of(some: list[Site]) -> list[Holder]:
-        return branches.holders(some[0].repository, [site.repository for site in some], sites[0].folder)
-
-    @cache
-    def holders() -> list[Holder]:
-        found = of(sites)
-        for others in clones.values():
-            with suppress(git.GitError):
-                found += of(others) if others is not sites else []
-        return found
-
-    return holders
-
-
-def _export(export: Export, email: str, is_its: Callable[..., bool]) -> None:
-    held = [line for some in due.own(export.project, email) for line in some.filter(held=True) if is_its(line)]
-    review.find_again(held, export.sites, export.holders)
-    review.take_out_misplaced([line for line in held if not line.settled], export.sites)
-
-    by_work: dict[int | None, list[AnyLine]] = defaultdict(list)
-    open_ids = {one.pk for one in export.sites[0].open_works}
-    for some in due.unsettled(export.project, email):
-        for line in filter(is_its, some):
-            if not line.held or _is_stranded(line):
-                by_work[line.work_id if line.work_id in open_ids else None].append(line)
-    by_site: dict[Path, list[AnyLine]] = defaultdict(list)
-    for work_id, some_lines in by_work.items():
-        try:
-            by_site[_site_for(work_id, export).repository.root] += some_lines
-        except Refused as reason:
-            export.outcome.waiting[str(reason)] += sum(not line.held for line in some_lines)
+    by_root = _assign_to_sites(export, _due_by_work(export, email))
     for site in export.sites:
-        if going := sorted(by_site[site.repository.root], key=lambda line: line.created_at):
-            try:
-                _write(export, site, going)
-            except git.GitError:
-                raise
-            except (Refused, OSError) as reason:
-                export.outcome.waiting[str(reason)] += sum(not line.held for line in going)
-    export.outcome.waiting += Counter()  # which drops the reasons that have no line
+        going = sorted(by_root[site.repository.root], key=lambda line: line.created_at)
+        try:
+            for day, days_lines in _by_day(going).items():
+                _write_day(export, site, day, days_lines)
+        except git.GitError:  # an OSError too, but it ends the whole clone's export
+            raise
+        except (Refused, OSError) as reason:
+            export.note_waiting(going, str(reason))
+
+
+def _due_by_work(export: Export, email: str) -> dict[int | None, list[AnyLine]]:
+    """Under None are the lines whose work every checkout has."""
+    open_ids = {one.pk for one in export.sites[0].open_works}
+    by_work: dict[int | None, list[AnyLine]] = defaultdict(list)
+    for line in export.its_lines(due.unsettled(export.project, email)):
+        if line.held and not _is_stranded(line):
+            continue
+        work_id = line.work_id if line.work_id in open_ids else None
+        by_work[work_id].append(line)
+    return by_work
+
+
+def _assign_to_sites(export: Export, by_work: dict[int | None, list[AnyLine]]) -> dict[Path, list[AnyLine]]:
+    by_root: dict[Path, list[AnyLine]] = defaultdict(list)
+    for work_id, works_lines in by_work.items():
+        try:
+            site = _site_for(work_id, export)
+        except Refused as reason:
+            export.note_waiting(works_lines, str(reason))
+        else:
+            by_root[site.repository.root] += works_lines
+    return by_root
 
 
 def _is_stranded(line: AnyLine) -> bool:
-    is_current = not isinstance(line, Memory) or line.status == Memory.Status.ACTIVE
-    return is_current and bool(line.carrier) and _is_given_up(line, review.carrier_of(line), line.source_file)
+    """Whether a written line must be written again, since its carrier is not going to be merged."""
+    if isinstance(line, Memory) and line.status != Memory.Status.ACTIVE:
+        return False
+    if not line.carrier:
+        return False
+    return _is_given_up(line, review.carrier_of(line), line.source_file)
 
 
 def _is_given_up(line: AnyLine, carrier: Carrier, path: str) -> bool:
@@ -129,10 +165,11 @@ def _is_given_up(line: AnyLine, carrier: Carrier, path: str) -> bool:
         return True
     if not carrier.ref:
         return False
-    if review.carrier_of(line).is_waived or (isinstance(line, Retraction) and (line.erase or line.for_others)):
+    is_urgent = isinstance(line, Retraction) and (line.erase or line.for_others)
+    if is_urgent or review.carrier_of(line).is_waived:
         return True
-    later = Work.objects.filter(project=line.project_id, began__gt=carrier.at, has_commits=True).exclude(merged_in="")
-    return later.count() >= OVERTAKEN_BY
+    later_works = Work.objects.filter(project=line.project_id, began__gt=carrier.at, has_commits=True)
+    return later_works.exclude(merged_in="").count() >= OVERTAKEN_BY
 
 
 def _site_for(work_id: int | None, export: Export) -> Site:
@@ -140,66 +177,93 @@ def _site_for(work_id: int | None, export: Export) -> Site:
     able = waiting.able_sites(work_id, export.sites)
     if len(able) == 1:
         return able[0]
-
-    def rank(site: Site) -> tuple[bool, bool, float, bool]:
-        is_asking = export.at_once and site.repository.root == export.asking
-        is_own = site.is_own_branch(work_id) and bool(site.changed_at)
-        latest = site.changed_at if site.changes.unstaged or site.repository.is_linked() else 0
-        return is_asking, is_own, latest, not site.repository.is_linked()
-
-    return max(able, key=rank)
+    return max(able, key=lambda site: _preference(site, work_id, export))
 
 
-def _write(export: Export, site: Site, going: list[AnyLine]) -> None:
+def _preference(site: Site, work_id: int | None, export: Export) -> Preference:
+    is_linked = site.repository.is_linked()
+    changed_at = 0.0
+    if site.changes.unstaged or is_linked:
+        changed_at = site.changed_at
+    return Preference(
+        is_asking=export.at_once and site.repository.root == export.asking,
+        is_working_on_it=site.is_own_branch(work_id) and bool(site.changed_at),
+        changed_at=changed_at,
+        is_main_worktree=not is_linked,
+    )
+
+
+def _by_day(going: list[AnyLine]) -> dict[date, list[AnyLine]]:
     by_day = defaultdict(list)
     for line in going:
-        by_day[line.created_at.astimezone(UTC).date()].append(line)
-    ground = cache(lambda: dayfiles.shared_ground(site))
-    for day, some in by_day.items():
-        if not _may_write(export, site, f"{site.folder}/{day}.jsonl"):
-            export.outcome.waiting[waiting.CLEAN] += sum(not line.held for line in some)
-            continue
-        new = [line for line in some if not _is_written_already(line, site, export.holders())]
-        path = dayfiles.choose(site, day, ground(), export.holders())
-        if new and not _may_write(export, site, path):
-            export.outcome.waiting[waiting.CLEAN] += sum(not line.held for line in new)
-        elif new:
-            _add_lines(export, site, path, new)
-            export.outcome.written += len(new)
+        day = line.created_at.astimezone(UTC).date()
+        by_day[day].append(line)
+    return by_day
+
+
+def _write_day(export: Export, site: Site, day: date, going: list[AnyLine]) -> None:
+    if not _may_write(export, site, site.day_file(day)):
+        export.note_waiting(going, waiting.CLEAN)
+        return
+    new = []
+    for line in going:
+        place = _live_copy(line, site, export.holders)
+        if place:
+            due.update([line], held=True, source_file=place.path, carrier=place.carrier.model_dump())
+        else:
+            new.append(line)
+    if not new:
+        return
+    path = dayfiles.choose(site, day, export.holders)
+    if not _may_write(export, site, path):
+        export.note_waiting(new, waiting.CLEAN)
+        return
+    _add_lines(export, site, path, new)
+    export.outcome.written += len(new)
 
 
 def _may_write(export: Export, site: Site, path: str) -> bool:
     return export.at_once or not site.is_in_the_way(path) or site.has_company(path)
 
 
-def _is_written_already(line: AnyLine, site: Site, holders: list[Holder]) -> bool:
-    """As just before a crash, or on a branch that has come back."""
-    if not (found := review.place_of(line, holders)):
-        return False
-    carrier, path = found
-    if _is_given_up(line, carrier, path) and line.uid not in lines.uids_in(site.repository.root, path):
-        return False
-    due.note([line], held=True, source_file=path, carrier=carrier.model_dump())
-    return True
+def _live_copy(line: AnyLine, site: Site, holders: list[Holder]) -> review.Place | None:
+    """Where the line is written already, as just before a crash, or on a branch that has come back."""
+    place = review.place_of(line, holders)
+    if not place:
+        return None
+    if not _is_given_up(line, place.carrier, place.path):
+        return place
+    if line.uid in archives.uids_in(site.repository.root, place.path):
+        return place
+    return None
 
 
 def _add_lines(export: Export, site: Site, path: str, new: list[AnyLine]) -> None:
-    project, root = export.project, site.repository.root
-    signed = [line for line in new if line.origin != Origin.SHARED]
-    for line in signed:
+    project = export.project
+    root = site.repository.root
+    to_sign = [line for line in new if line.origin != Origin.SHARED]
+    for line in to_sign:
         line.author = site.email
+    records = []
     for line in new:
         if isinstance(line, Memory):
             line.supersedes = agreement.ancestors(project, line.supersedes)
-    records = [lines.to_record(line, project.name, root) for line in new]
-    earlier = site.unstaged_uids(path)
+        records.append(lines.to_record(line, project.name, root))
+    earlier_uids = site.unstaged_uids(path)
     if site.is_busy():
         raise Refused(BUSY)
     append(files.below(root, path), records)
-    companions = [line.uid for line in new][:MAX_COMPANIONS]
+
+    companions = [line.uid for line in new[:MAX_COMPANIONS]]
     carrier = Carrier(root=str(root), is_forced=export.at_once)
-    clone = str(site.repository.common_dir)
     with transaction.atomic():
-        due.note(history.with_uids(project, earlier), companions=companions)
-        due.note(new, held=True, source_file=path, companions=companions, carrier=carrier.model_dump(), clone=clone)
-        due.note(signed, author=site.email)
+        due.update(history.with_uids(project, earlier_uids), companions=companions)
+        due.update(
+            new,
+            held=True,
+            source_file=path,
+            companions=companions,
+            carrier=carrier.model_dump(),
+            clone=str(site.repository.common_dir),
+        )
+        due.update(to_sign, author=site.email)

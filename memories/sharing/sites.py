@@ -3,18 +3,22 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 
 import psutil
 
-from memories import git
+from memories import archives, git
 from memories.merging import following, works
+from memories.merging.changes import NOT_OURS
 from memories.models import Work
-from memories.sharing import due, lines, team
+from memories.sharing import branches, due, team
 
 # Git leaves no mark while these run their hooks, which may put unstaged changes aside and fail if a file changes.
 GIT_COMMANDS = {"commit", "merge", "pull", "rebase", "stash", "am", "cherry-pick", "revert", "push"}
 HOOK_RUNNERS = {"pre-commit", "pre_commit", "prek", "lint-staged", "lefthook"}
+PROGRAM_WORDS = 3  # as in `python -m pre_commit`
+STATUS = ("status", "--porcelain", "-z", "-unormal", "--no-renames", "--ignore-submodules")
 BUSY = "A commit, merge, rebase or bisect is under way."
 
 
@@ -29,7 +33,7 @@ class Changes:
 
 @dataclass
 class Site:
-    """What is asked of Git is kept, so make a new one for each export. A failing Git raises GitError."""
+    """Git's answers are cached, so make a new one for each export. A failing Git raises GitError."""
 
     repository: git.Repository
     email: str
@@ -41,7 +45,7 @@ class Site:
 
     @cached_property
     def obstacle(self) -> str:
-        return team.missing(self.repository.root) or team.obstacle(self.repository)
+        return team.problem(self.repository.root)
 
     @cached_property
     def lacking(self) -> frozenset[int]:
@@ -49,14 +53,24 @@ class Site:
 
     @cached_property
     def tracked(self) -> set[str]:
-        return set(self.repository.lines("ls-files", "-z", "--", self.folder, separator="\0"))
+        paths = self.repository.lines("ls-files", "-z", "--", self.folder, separator="\0")
+        return set(paths)
+
+    @cached_property
+    def day_files_at_fork(self) -> branches.DayFiles:
+        """As they were where this checkout's branch left the default branch."""
+        repository = self.repository
+        fork = repository.merge_base(repository.commit(), repository.default_tips())
+        if not fork:
+            return {}
+        return branches.in_commits(repository, [fork], self.folder).get(fork, {})
 
     @cached_property
     def changes(self) -> Changes:
-        status = ("status", "--porcelain", "-z", "-unormal", "--no-renames", "--ignore-submodules")
         found = Changes()
-        for entry in self.repository.lines(*status, "--", ".", ":(exclude).pilot", separator="\0"):
-            in_index, in_tree, path = entry[0], entry[1], entry[3:]
+        for entry in self.repository.lines(*STATUS, "--", ".", NOT_OURS, separator="\0"):
+            in_index, in_tree = entry[0], entry[1]
+            path = entry[3:]
             if in_tree == "?":
                 found.untracked.append(path)
                 continue
@@ -69,19 +83,28 @@ class Site:
     @cached_property
     def changed_at(self) -> float:
         """When the user last edited something that is not staged; 0 if there is nothing."""
-        times = [0.0]
-        for path in [*self.changes.unstaged, *self.changes.untracked]:
+        latest = 0.0
+        for path in self.changes.unstaged + self.changes.untracked:
             file = self.repository.root / path
-            times.append((file if file.exists() else self.repository.root).stat().st_mtime)
-        return max(times)
+            if not file.exists():
+                file = self.repository.root
+            latest = max(latest, file.stat().st_mtime)
+        return latest
+
+    def day_file(self, day: date) -> str:
+        return f"{self.folder}/{day}.jsonl"
 
     def is_own_branch(self, work_id: int | None) -> bool:
-        own = (work for work in self.open_works if following.is_checked_out(self.repository, work))
-        return any(work.pk == work_id for work in own)
+        for work in self.open_works:
+            if work.pk == work_id:
+                return following.is_checked_out(self.repository, work)
+        return False
 
     def is_on_a_branch(self) -> bool:
-        """Work on no branch counts, unlike a look at an old commit."""
-        return bool(self.repository.branch()) or any(self.is_own_branch(work.pk) for work in self.open_works)
+        """Work on a detached HEAD counts too, unlike a look at an old commit."""
+        if self.repository.branch():
+            return True
+        return any(following.is_checked_out(self.repository, work) for work in self.open_works)
 
     def has_work(self, work_id: int | None) -> bool:
         return work_id is None or work_id not in self.lacking
@@ -92,11 +115,15 @@ class Site:
 
     def has_company(self, path: str) -> bool:
         """Whether the user has changes that are as much in the way as one to this file would be."""
-        return bool(self.changes.unstaged or (path not in self.tracked and self.changes.untracked))
+        if self.changes.unstaged:
+            return True
+        return path not in self.tracked and bool(self.changes.untracked)
 
     def unstaged_uids(self, path: str) -> frozenset[str]:
-        staged = lines.uids(self.repository.run("show", f":{path}")) if path in self.tracked else frozenset()
-        return lines.uids_in(self.repository.root, path) - staged
+        staged: frozenset[str] = frozenset()
+        if path in self.tracked:
+            staged = archives.uids(self.repository.run("show", f":{path}"))
+        return archives.uids_in(self.repository.root, path) - staged
 
     def is_busy(self) -> bool:
         """Never cached: ask just before a file is changed."""
@@ -104,14 +131,19 @@ class Site:
         return self.repository.is_busy() or is_locked or self._runs_hooks()
 
     def _runs_hooks(self) -> bool:
+        root = str(self.repository.root)
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
-                if process.cwd() == str(self.repository.root) and _may_run_hooks(process.cmdline()):
+                if process.cwd() == root and _may_run_hooks(process.cmdline()):
                     return True
         return False
 
 
 def _may_run_hooks(command: list[str]) -> bool:
-    names = [os.path.basename(word).removeprefix("-m") for word in command[:3]]
-    is_git = names[:1] == ["git"] and not GIT_COMMANDS.isdisjoint(command) and command[-2:-1] != ["list"]
-    return is_git or not HOOK_RUNNERS.isdisjoint(names)
+    names = [os.path.basename(word).removeprefix("-m") for word in command[:PROGRAM_WORDS]]
+    if HOOK_RUNNERS.intersection(names):
+        return True
+    if names[:1] != ["git"]:
+        return False
+    is_own_stash_listing = command[-2:-1] == ["list"]  # see `branches`
+    return bool(GIT_COMMANDS.intersection(command)) and not is_own_stash_listing

@@ -1,11 +1,12 @@
 """The Team sharing switch."""
 
-from typing import Any
+from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from typing_extensions import TypedDict
 
-from memories import git, history
+from memories import bulk, git, history
 from memories.errors import Refused
 from memories.merging import outlook, works
 from memories.models import Change, Checkout, Memory, Project
@@ -13,89 +14,125 @@ from memories.sharing import agreement, due, incoming, outgoing, team, waiting
 from memories.sharing.lines import FOLDER
 from memories.text import plural
 
+NEWEST_FIRST = ("-created_at", "-pk")
 
-def state(checkout: Checkout, outcome: outgoing.Outcome | None = None) -> dict[str, Any]:
-    """`shareable` is how many lines the switch would share; while it is on, those are `waiting`."""
-    project, repository, email = checkout.project, git.at(checkout.root), _email(checkout)
-    because = outcome.waiting if outcome else waiting.reasons(project) if project.sharing else {}
-    unwritten = outgoing.count_waiting(project, email)
+
+class State(TypedDict):
+    enabled: bool
+    waiting: int  # as `shareable`, but 0 while the switch is off
+    shareable: int  # the lines that are not written yet
+    on_their_way: int  # written, and not on the default branch yet
+    team_shares: bool
+    problem: str | None
+    written: int  # by this request
+    waiting_because: dict[str, int]
+
+
+class Unwritten(NamedTuple):
+    going: QuerySet[Memory]  # would go from this checkout
+    unmerged: QuerySet[Memory]  # stay local until their work is merged
+
+
+def state(checkout: Checkout, outcome: outgoing.Outcome | None = None) -> State:
+    project = checkout.project
+    email = git.email_at(checkout.root)
+    if not outcome:
+        outcome = outgoing.Outcome()
+        if project.sharing:
+            outcome.waiting = waiting.reasons(project)
+    shareable = outgoing.count_waiting(project, email)
+    on_their_way = due.unsettled(project, email).filter(held=True)
     return {
         "enabled": project.sharing,
-        "waiting": unwritten if project.sharing else 0,
-        "shareable": unwritten,
-        "on_their_way": sum(some.filter(held=True).count() for some in due.unsettled(project, email)),
+        "waiting": shareable if project.sharing else 0,
+        "shareable": shareable,
+        "on_their_way": on_their_way.total(),
         "team_shares": bool(team.shares(checkout.root)),
-        "problem": team.missing(checkout.root) or (repository and team.obstacle(repository)) or None,
-        "written": outcome.written if outcome else 0,
-        "waiting_because": dict(because),
+        "problem": team.problem(checkout.root) or None,
+        "written": outcome.written,
+        "waiting_because": dict(outcome.waiting),
     }
 
 
-def unwritten(checkout: Checkout) -> tuple[QuerySet[Memory], QuerySet[Memory]]:
-    """The memories that would go from this checkout, and those that stay local until their work is merged."""
+def unwritten(checkout: Checkout) -> Unwritten:
     project = checkout.project
-    waiting.sites_by_clone(project)  # which brings their work up to date
-    unmerged = list(works.open_in(project.pk).filter(merged_in=""))
-    elsewhere = outlook.of(project.pk, checkout.root).lacking & {work.pk for work in unmerged}
-    memories = due.unwritten(project, _email(checkout))[0].order_by("-created_at", "-pk")
-    return memories.exclude(work__in=elsewhere), memories.filter(work__in=elsewhere)
+    waiting.update_works(project)
+    unmerged_ids = set(works.open_in(project.pk).filter(merged_in="").values_list("pk", flat=True))
+    elsewhere = outlook.of(project.pk, checkout.root).lacking & unmerged_ids
+    email = git.email_at(checkout.root)
+    memories = due.unwritten(project, email).memories.order_by(*NEWEST_FIRST)
+    return Unwritten(going=memories.exclude(work__in=elsewhere), unmerged=memories.filter(work__in=elsewhere))
 
 
 def to_retract(checkout: Checkout) -> QuerySet[Memory]:
-    """The shared memories that would be taken back from the team."""
-    email = _email(checkout)
-    agreement.take_back_replaced(checkout.project, email)
-    targets = due.unwritten(checkout.project, email)[1].values("target")
-    return Memory.objects.filter(project=checkout.project, uid__in=targets).order_by("-created_at", "-pk")
+    """The shared memories that would be taken back from the team. It stores nothing."""
+    project = checkout.project
+    email = git.email_at(checkout.root)
+    retractions = due.unwritten(project, email).retractions
+    replaced = agreement.replaced_only_here(project, email)
+    is_retracted = Q(uid__in=retractions.values("target"))
+    is_replaced = Q(uid__in=bulk.among(memory.uid for memory in replaced))
+    return Memory.objects.filter(is_retracted | is_replaced, project=project).order_by(*NEWEST_FIRST)
 
 
 def withheld(checkout: Checkout) -> QuerySet[Memory]:
-    return due.withheld(checkout.project, _email(checkout)).order_by("-created_at", "-pk")
+    email = git.email_at(checkout.root)
+    return due.withheld(checkout.project, email).order_by(*NEWEST_FIRST)
 
 
 def add_imported(checkout: Checkout) -> int:
-    """Returns how many."""
-    pks = list(withheld(checkout).values_list("pk", flat=True))
+    """Let all imported history be shared. Returns how many memories that is."""
+    memories = withheld(checkout)
     with transaction.atomic():
-        withheld(checkout).update(withheld=False)
-        Change.record(checkout.project_id, "memory", pks)
+        Change.record_memories(checkout.project_id, memories)
+        count = memories.update(withheld=False)
         history.changed.send(Memory, project_id=checkout.project_id)
-    return len(pks)
+    return count
 
 
-def _email(checkout: Checkout) -> str:
-    repository = git.at(checkout.root)
-    return repository.email() if repository else ""
-
-
-def in_words(state: dict[str, Any]) -> list[str]:
+def in_words(state: State) -> list[str]:
     if not state["enabled"]:
         return ["Team sharing is off. Nothing was deleted, and coworkers' memories are still read."]
-    written = (
-        f" Wrote {plural(state['written'], 'line')} under {FOLDER}/ for you to commit." if state["written"] else ""
-    )
-    reasons = [f"{count:,} waiting: {why}" for why, count in state["waiting_because"].items()]
-    problem = [state["problem"]] if state["problem"] and state["problem"] not in state["waiting_because"] else []
-    if earlier := max(state.get("on_their_way", 0) - state["written"], 0):
-        reasons.append(f"{earlier:,} written earlier, and not on the default branch yet.")
-    return [f"Team sharing is on.{written}", *reasons, *problem]
+    written = state["written"]
+    opening = "Team sharing is on."
+    if written:
+        opening += f" Wrote {plural(written, 'line')} under {FOLDER}/ for you to commit."
+    sentences = [opening]
+    for reason, count in state["waiting_because"].items():
+        sentences.append(f"{count:,} waiting: {reason}")
+    earlier = state.get("on_their_way", 0) - written  # a state from release 0.1 has no such key
+    if earlier > 0:
+        sentences.append(f"{earlier:,} written earlier, and not on the default branch yet.")
+    problem = state["problem"]
+    if problem and problem not in state["waiting_because"]:
+        sentences.append(problem)
+    return sentences
 
 
-def turn(checkout: Checkout, on: bool) -> dict[str, Any]:
+def turn(checkout: Checkout, on: bool) -> State:
     if on:
-        if (missing := team.missing(checkout.root)) or not (repository := git.at(checkout.root)):
-            raise Refused(missing)
-        try:
-            team.announce(repository)
-        except git.GitError as error:
-            raise Refused(team.git_failure(error)) from error
-        except OSError as error:
-            raise Refused(f"The files in {checkout.root}/.pilot cannot be written: {error.strerror}.") from error
+        _announce(checkout)
     Project.objects.filter(pk=checkout.project_id).update(sharing=on, invited=True)
     checkout.project.refresh_from_db()
-    return share_now(checkout) if on else state(checkout)
+    if on:
+        return share_now(checkout)
+    return state(checkout)
 
 
-def share_now(checkout: Checkout) -> dict[str, Any]:
+def _announce(checkout: Checkout) -> None:
+    missing = team.missing(checkout.root)
+    repository = git.at(checkout.root)
+    if missing or not repository:
+        raise Refused(missing)
+    try:
+        team.announce(repository)
+    except git.GitError as error:
+        raise Refused(team.git_failure(error)) from error
+    except OSError as error:
+        raise Refused(f"The files in {checkout.root}/.pilot cannot be written: {error.strerror}.") from error
+
+
+def share_now(checkout: Checkout) -> State:
     incoming.read(checkout)
-    return state(checkout, outgoing.export(checkout.project, at_once=True, asking=checkout.root))
+    outcome = outgoing.export(checkout.project, at_once=True, asking=checkout.root)
+    return state(checkout, outcome)

@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
-from memories import files, git
+from memories import decoding, files, git
 from memories.errors import Refused
 from memories.sharing.lines import FOLDER
-from memories.text import clean, one_line
+from memories.text import one_line, redact_and_strip
 
 SETTINGS = ".pilot/memory.json"
 ATTRIBUTES = ".pilot/.gitattributes"
@@ -14,20 +15,37 @@ UNION = b"memories/**/*.jsonl merge=union"
 ANY_DAY_FILE = f"{FOLDER}/author/2000-01-01.jsonl"
 COMPLAINT_CHARS = 200
 MAX_BYTES = 64 << 10
+BOOLEANS = {"true": True, "false": False}
 
 
 def shares(root: Path) -> bool | None:
     """What .pilot/memory.json says, if anything."""
     try:
-        value = json.loads(files.read_limited(files.below(root, SETTINGS), MAX_BYTES))["shareMemories"]
+        settings = _read_settings(files.below(root, SETTINGS))
+        value = settings["shareMemories"]
     except (OSError, Refused, ValueError, LookupError, TypeError, RecursionError):
         return None
-    return {"true": True, "false": False}.get(str(value).lower())
+    return BOOLEANS.get(str(value).lower())
+
+
+def _read_settings(path: Path) -> Any:
+    content = files.read_limited(path, MAX_BYTES)
+    return json.loads(decoding.to_text(content))
+
+
+def problem(root: Path) -> str:
+    """Why nothing can be shared from this folder; empty if something can."""
+    lack = missing(root)
+    repository = git.at(root)
+    if lack or not repository:
+        return lack
+    return obstacle(repository)
 
 
 def missing(root: Path) -> str:
     """What sharing needs and does not have here."""
-    if not (repository := git.at(root)):
+    repository = git.at(root)
+    if not repository:
         return f"Team sharing needs Git, and {root} is not in a repository."
     if not repository.email():
         return "Team sharing needs an author. Set one with `git config user.email you@example.com`."
@@ -53,7 +71,8 @@ def obstacle(repository: git.Repository) -> str:
 
 
 def git_failure(error: git.GitError) -> str:
-    return f"{error}: {one_line(clean(error.complaint), COMPLAINT_CHARS) or 'it did not run'}"
+    complaint = one_line(redact_and_strip(error.complaint), COMPLAINT_CHARS)
+    return f"{error}: {complaint or 'it did not run'}"
 
 
 def _is_ignored(repository: git.Repository, *options: str) -> bool:
@@ -63,29 +82,57 @@ def _is_ignored(repository: git.Repository, *options: str) -> bool:
 def _is_outside_sparse_checkout(repository: git.Repository) -> bool:
     """`git add -A` fails as soon as there is a file outside it."""
     patterns = repository.git_dir / "info/sparse-checkout"
-    if not patterns.exists() or repository.answer("config", "--bool", "core.sparseCheckout") != "true":
+    if not patterns.exists() or not _is_configured(repository, "core.sparseCheckout"):
         return False
-    if repository.answer("config", "--bool", "core.sparseCheckoutCone") == "true":
-        return not {".pilot", FOLDER} & set(repository.lines("sparse-checkout", "list"))
-    return not _is_ignored(repository, "-c", f"core.excludesFile={patterns}")  # the patterns are of one kind
+    if _is_configured(repository, "core.sparseCheckoutCone"):
+        folders = repository.lines("sparse-checkout", "list")
+        return ".pilot" not in folders and FOLDER not in folders
+    # Sparse patterns are written like .gitignore's, so Git can match them as such.
+    is_included = _is_ignored(repository, "-c", f"core.excludesFile={patterns}")
+    return not is_included
+
+
+def _is_configured(repository: git.Repository, option: str) -> bool:
+    return repository.answer("config", "--bool", option) == "true"
 
 
 def announce(repository: git.Repository) -> None:
     """Write the two files that invite coworkers and let day files merge. What is there already stays."""
     root = repository.root
-    settings, attributes = files.below(root, SETTINGS), files.below(root, ATTRIBUTES)
+    settings = files.below(root, SETTINGS)
+    attributes = files.below(root, ATTRIBUTES)
     if shares(root) is False or _is_outside_sparse_checkout(repository):
         return
-    # An untracked copy of a file that is on its way would make the pull refuse.
-    if not settings.exists() and repository.ask("ls-tree", "@{upstream}", "--", SETTINGS):
-        if not repository.ask("ls-tree", "HEAD", "--", SETTINGS):
-            return
+    if not settings.exists() and _next_pull_brings_settings(repository):
+        return  # an untracked copy would make that pull refuse
     if shares(root) is None:
-        try:
-            known = json.loads(files.read_limited(settings, MAX_BYTES)) if settings.exists() else {}
-            files.write_atomically(settings, json.dumps(known | {"shareMemories": True}).encode() + b"\n")
-        except (ValueError, TypeError) as error:
-            raise Refused(f"{settings} is not a JSON object. Mend or delete it, then try again.") from error
-    rules = files.read_limited(attributes, MAX_BYTES) if attributes.exists() else b""
-    if UNION not in rules:
-        files.write_atomically(attributes, rules + (b"\n" if rules[-1:] not in b"\n" else b"") + UNION + b"\n")
+        _write_invitation(settings)
+    _add_union_rule(attributes)
+
+
+def _next_pull_brings_settings(repository: git.Repository) -> bool:
+    if not repository.ask("ls-tree", "@{upstream}", "--", SETTINGS):
+        return False
+    return not repository.ask("ls-tree", "HEAD", "--", SETTINGS)
+
+
+def _write_invitation(path: Path) -> None:
+    settings = {}
+    try:
+        if path.exists():
+            settings = _read_settings(path)
+        text = json.dumps(settings | {"shareMemories": True})
+    except (ValueError, TypeError) as error:
+        raise Refused(f"{path} is not a JSON object. Mend or delete it, then try again.") from error
+    files.write_atomically(path, text.encode() + b"\n")
+
+
+def _add_union_rule(path: Path) -> None:
+    rules = b""
+    if path.exists():
+        rules = files.read_limited(path, MAX_BYTES)
+    if UNION in rules:
+        return
+    if rules and not rules.endswith(b"\n"):
+        rules += b"\n"
+    files.write_atomically(path, rules + UNION + b"\n")

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 
 from memories import git, history
 from memories.errors import Refused
@@ -21,52 +21,81 @@ NO_BRANCH = "No branch is checked out."
 SitesByClone = dict[str, list[Site]]
 
 
-def sites_by_clone(project: Project) -> SitesByClone:
-    """Of the clones that have an author."""
+def update_works(project: Project) -> works.Clones:
+    """Bring the work of the waiting lines up to date. Returns the clones that were asked."""
     clones = works.clones(project)
-    _place_earlier_lines(project, clones)
+    if clones:
+        _place_earlier_lines(project, clones)
     works.refresh(project)
+    return clones
+
+
+def sites_by_clone(project: Project) -> SitesByClone:
+    """The sites of each clone that has an author."""
+    clones = update_works(project)
     open_works = list(works.open_in(project.pk))
-    emails = {clone: checkouts[0].email() for clone, checkouts in clones.items()}
-    return {
-        clone: [Site(checkout, emails[clone], open_works) for checkout in checkouts]
-        for clone, checkouts in clones.items()
-        if emails[clone]
-    }
+    found = {}
+    for clone, checkouts in clones.items():
+        email = checkouts[0].email()
+        if email:
+            found[clone] = [Site(checkout, email, open_works) for checkout in checkouts]
+    return found
 
 
-def home(clone: str, clones: SitesByClone, usual: str) -> str:
-    """A line goes in the clone where it was learned, under that one's address."""
-    return clone if clone in clones else usual
+def home(clone: str, clones: SitesByClone) -> str:
+    """A line goes in the clone where it was learned, under that one's address. If that is gone, in the first."""
+    if clone in clones:
+        return clone
+    return next(iter(clones))
+
+
+def usual_email(clones: SitesByClone) -> str:
+    first_clones_sites = next(iter(clones.values()))
+    return first_clones_sites[0].email
 
 
 def able_sites(work_id: int | None, sites: list[Site]) -> list[Site]:
-    """Raises Refused, with the reason, if there is none."""
+    """The sites where this work's lines could be written. Raises Refused, with the reason, if there is none."""
     if all(site.obstacle for site in sites):  # whatever else is in the way, this must be mended first
         raise Refused(sites[0].obstacle)
     having = [site for site in sites if site.has_work(work_id)]
     if not having:
         work = next(one for one in sites[0].open_works if one.pk == work_id)
         raise Refused(NOT_PULLED if work.merged_in else NOT_MERGED)
-    if able := [site for site in having if site.is_on_a_branch() and not site.obstacle]:
+    able = [site for site in having if site.is_on_a_branch() and not site.obstacle]
+    if able:
         return able
     first = having[0]
-    raise Refused(first.obstacle or (BUSY if first.repository.is_busy() else NO_BRANCH))
+    if first.obstacle:
+        raise Refused(first.obstacle)
+    if first.repository.is_busy():
+        raise Refused(BUSY)
+    raise Refused(NO_BRANCH)
 
 
 def reasons(project: Project) -> Counter[str]:
-    """How many lines wait for each. It writes nothing."""
-    found: Counter[str] = Counter()
+    """How many lines wait for each reason. It writes no file."""
     if not due.has_any(project):
-        return found
-    if not (clones := sites_by_clone(project)):
-        checkout = next(iter(project.present_checkouts()), history.nowhere(project))
-        return found + Counter({team.missing(checkout.root): sum(one.count() for one in due.unwritten(project, ""))})
-    usual = next(iter(clones))
-    for some in due.unwritten(project, clones[usual][0].email):
-        for clone, work_id, count in some.values_list("clone", "work").annotate(count=Count("pk")):
-            found[_reason(work_id, clones[home(clone, clones, usual)])] += count
+        return Counter()
+    clones = sites_by_clone(project)
+    if not clones:
+        return _reason_without_an_author(project)
+    found: Counter[str] = Counter()
+    for table in due.unwritten(project, usual_email(clones)):
+        groups = table.values_list("clone", "work").annotate(count=Count("pk"))
+        for clone, work_id, count in groups:
+            sites = clones[home(clone, clones)]
+            found[_reason(work_id, sites)] += count
     return found
+
+
+def _reason_without_an_author(project: Project) -> Counter[str]:
+    count = due.unwritten(project, "").total()
+    if not count:
+        return Counter()
+    checkouts = project.present_checkouts() or [history.nowhere(project)]
+    reason = team.missing(checkouts[0].root)
+    return Counter({reason: count})
 
 
 def _reason(work_id: int | None, sites: list[Site]) -> str:
@@ -74,22 +103,30 @@ def _reason(work_id: int | None, sites: list[Site]) -> str:
         able = able_sites(work_id, sites)
         if all(site.is_busy() for site in able):
             return BUSY
-        return READY if any(site.changes.unstaged for site in able) else CLEAN
+        if any(site.changes.unstaged for site in able):
+            return READY
     except Refused as reason:
         return str(reason)
     except git.GitError as error:
         return team.git_failure(error)
+    return CLEAN
 
 
 def _place_earlier_lines(project: Project, clones: works.Clones) -> None:
     """Release 0.1 noted only a line's branch. Its work is looked for when the line is first due."""
-    earlier = Memory.objects.filter(project=project, withheld__in=[False], settled__in=[False], is_placed=False)
-    for clone, branch in set(earlier.values_list("clone", "branch")) if clones else ():
-        some = earlier.filter(clone=clone, branch=branch)
-        latest, checkouts = some.latest("created_at"), clones.get(clone) or next(iter(clones.values()))
-        place = (branch, latest.commit, latest.created_at)
-        work = origins.of(project, checkouts[0], *place, has_edits=True) if branch else None
-        with transaction.atomic():
-            if work:
-                binding.unbind(project.pk, some, Retraction.objects.none())
-            some.update(work=work, is_placed=True)
+    earlier = Memory.objects.filter(due.NOT_WITHHELD, due.UNSETTLED, project=project, is_placed=False)
+    first_clone = next(iter(clones.values()))
+    for clone, branch in set(earlier.values_list("clone", "branch")):
+        checkouts = clones.get(clone, first_clone)
+        _place(project, checkouts[0], branch, earlier.filter(clone=clone, branch=branch))
+
+
+def _place(project: Project, repository: git.Repository, branch: str, memories: QuerySet[Memory]) -> None:
+    work = None
+    if branch:
+        latest = memories.latest("created_at")
+        work = origins.of(project, repository, branch, latest.commit, latest.created_at, has_edits=True)
+    with transaction.atomic():
+        if work:
+            binding.unbind(project.pk, memories, Retraction.objects.none())
+        memories.update(work=work, is_placed=True)

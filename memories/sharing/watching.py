@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from memories import files, git
+from memories import caches, files, git
 from memories.errors import Refused
 from memories.sharing.lines import FOLDER
 
 STAT_FILES = 300  # up to this many, each search looks at every file
 MAX_WATCHED = 1000
+CACHED_CHECKOUTS = 256
 QUIET_SECONDS = 2  # file times can be this coarse, so a younger file could change again unseen
+NANOSECONDS = 10**9
 
 State = tuple[int, int, int] | None  # a file's inode, its size, and when it last changed in any way
 
@@ -27,32 +29,43 @@ class Watch:
     states: list[State]
 
 
-_large: set[str] = set()
-_watches: dict[str, Watch] = {}
+@dataclass
+class Watcher:
+    """What this process knows of one checkout. If it is forgotten, the next search works it out again."""
+
+    watch: Watch | None = None
+    is_large: bool = False
+
+
+@caches.remember(CACHED_CHECKOUTS)
+def watcher_of(root: str) -> Watcher:
+    return Watcher()
 
 
 def current_signature(root: str) -> str | None:
-    """That of the checkout in this folder, or None if it is no repository."""
-    watch = _watches.get(root)
+    """The signature of the checkout in this folder, or None if it is no repository."""
+    watcher = watcher_of(root)
+    watch = watcher.watch
     if watch and _states(watch.paths) == watch.states:
         return watch.signature
-    _watches.pop(root, None)
-    if not (repository := git.at(Path(root))):
+    watcher.watch = None
+    repository = git.at(Path(root))
+    if not repository:
         return None
-    quiet_since = time.time_ns() - QUIET_SECONDS * 10**9
-    paths = [*_git_paths(repository), *_archive_paths(repository.root)]
+    quiet_since = time.time_ns() - QUIET_SECONDS * NANOSECONDS
+    paths = _git_paths(repository) + _archive_paths(repository.root)
     states = _states(paths)
-    was_large = is_large(root)
+    was_large = watcher.is_large
     fresh = signature(repository)
-    is_quiet = all(state[-1] < quiet_since for state in states if state)
-    if is_quiet and len(paths) <= MAX_WATCHED and was_large == is_large(root):
-        _watches[root] = Watch(fresh, paths, states)
+    covers_the_signature = len(paths) <= MAX_WATCHED and was_large == watcher.is_large
+    if covers_the_signature and _are_older(states, quiet_since):
+        watcher.watch = Watch(fresh, paths, states)
     return fresh
 
 
 def is_large(root: str) -> bool:
-    """Whether it has too many day files for its signature to tell of each."""
-    return root in _large
+    """Whether it has too many day files for its signature to cover each one."""
+    return watcher_of(root).is_large
 
 
 def folder_in(root: Path) -> Path | None:
@@ -63,45 +76,61 @@ def folder_in(root: Path) -> Path | None:
 
 
 def signature(repository: git.Repository) -> str:
-    """Git replaces a file rather than rewriting it, so in a large tree a pull shows in the folders' own times."""
-    worktrees = repository.common_dir / "worktrees"
-    parts = [*repository.default_tips(), files.stamp(worktrees)]
+    parts = repository.default_tips()
+    parts.append(files.stamp(repository.common_dir / "worktrees"))
     folder = folder_in(repository.root)
     if folder and folder.is_dir():
-        key = str(repository.root)
-        found = [] if key in _large else list(islice(files.walk(folder, ".jsonl"), STAT_FILES + 1))
-        if key in _large or len(found) > STAT_FILES:
-            _large.add(key)
-            found = [(entry.name, files.stamp(entry.path)) for entry in os.scandir(folder)]
-            parts.append(repository.commit())
-        parts.append(ascii(sorted(found)))
-    parts += [files.stamp(path) for path in _heads(repository)]
-    return hashlib.sha256(" ".join(parts).encode()).hexdigest()
+        parts += _folder_signature(repository, folder)
+    for head in _heads(repository):
+        parts.append(files.stamp(head))
+    joined = " ".join(parts)
+    return hashlib.sha256(joined.encode()).hexdigest()
+
+
+def _folder_signature(repository: git.Repository, folder: Path) -> list[str]:
+    watcher = watcher_of(str(repository.root))
+    if not watcher.is_large:
+        day_files = sorted(islice(files.walk(folder, ".jsonl"), STAT_FILES + 1))
+        if len(day_files) <= STAT_FILES:
+            return [ascii(day_files)]
+        watcher.is_large = True
+    # Git replaces a file rather than rewriting it, so a pull shows in the times of the authors' folders.
+    author_folders = [(entry.name, files.stamp(entry.path)) for entry in os.scandir(folder)]
+    return [repository.commit(), ascii(sorted(author_folders))]
 
 
 def _heads(repository: git.Repository) -> list[Path]:
-    """Another checkout may have left the branch whose lines it alone had."""
-    return [repository.common_dir / "HEAD", *sorted(repository.common_dir.glob("worktrees/*/HEAD"))]
+    """Every worktree's HEAD, since another checkout may have left the branch whose lines it alone had."""
+    linked = sorted(repository.common_dir.glob("worktrees/*/HEAD"))
+    return [repository.common_dir / "HEAD", *linked]
 
 
 def _git_paths(repository: git.Repository) -> list[str]:
     """A ref that is made or moved shows in its folder's times, but `release/2` has a folder of its own."""
-    namespaces = ["refs/heads", *(f"refs/remotes/{remote}" for remote in repository.team_remotes())]
+    namespaces = ["refs/heads"]
+    for remote in repository.team_remotes():
+        namespaces.append(f"refs/remotes/{remote}")
     default = repository.default_branch()
-    refs = [f"{namespace}/{default}" for namespace in namespaces]
-    names = ["config", "packed-refs", "reftable", "worktrees", *namespaces, *refs, git.HEADS + repository.branch()]
-    paths = [*_heads(repository), *(repository.common_dir / name for name in names)]
-    if repository.git_dir != repository.root / ".git":
-        paths += [repository.root / ".git", repository.git_dir / "reftable"]
+    names = ["config", "packed-refs", "reftable", "worktrees", git.HEADS + repository.branch()]
+    for namespace in namespaces:
+        names += [namespace, f"{namespace}/{default}"]
+
+    paths = _heads(repository)
+    paths += [repository.common_dir / name for name in names]
+    dot_git = repository.root / ".git"
+    if repository.git_dir != dot_git:
+        paths += [dot_git, repository.git_dir / "reftable"]
     return list(dict.fromkeys(map(str, paths)))
 
 
 def _archive_paths(root: Path) -> list[str]:
     paths = [str(root / ".pilot"), str(root / FOLDER)]
-    if not (folder := folder_in(root)):
+    folder = folder_in(root)
+    if not folder:
         return paths
     for parent, folders, names in os.walk(folder):
-        paths += [os.path.join(parent, name) for name in (*folders, *names)]
+        for name in folders + names:
+            paths.append(os.path.join(parent, name))
         if is_large(str(root)) or len(paths) > MAX_WATCHED:
             break
     return paths
@@ -117,3 +146,8 @@ def _states(paths: list[str]) -> list[State]:
         else:
             states.append((info.st_ino, info.st_size, info.st_ctime_ns))
     return states
+
+
+def _are_older(states: list[State], moment: int) -> bool:
+    existing = filter(None, states)
+    return all(changed_at < moment for _, _, changed_at in existing)

@@ -1,0 +1,128 @@
+"""An archive file as JSON objects, one to a line. `sharing.lines` turns those into rows."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from memories import caches, decoding, files
+from memories.errors import Refused
+from memories.text import printable
+
+MAX_LINE_BYTES = 1 << 20
+MAX_FILE_BYTES = 32 << 20
+MAX_UID_CHARS = 200
+MAX_GLUED_RECORDS = 10
+CACHED_FILES = 4096
+CONFLICT_MARKER = re.compile(rb"(?:<{7}|={7}|>{7}|\|{7})(?:\s|$)")
+RECORD_START = re.compile(r'\{\s*"(?:schemaVersion|uid)"')
+UNICODE_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
+UNDECODABLE = "\ufffd"
+LENIENT_DECODER = json.JSONDecoder(strict=False)  # allows a raw tab in a string
+STRICT_DECODER = json.JSONDecoder()
+SCALARS = (str, int, float)
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Problem:
+    line: int
+    message: str
+
+
+def encode(record: Record) -> bytes:
+    text = json.dumps(record, ensure_ascii=False, separators=(",", ":"))
+    text = UNICODE_LINE_ENDS.sub(_json_escape, text)  # some readers would split the line at these
+    return text.encode() + b"\n"
+
+
+def _json_escape(found: re.Match[str]) -> str:
+    return f"\\u{ord(found[0]):04x}"
+
+
+def split(content: bytes) -> list[bytes]:
+    """A file's lines, in UTF-8. Invalid bytes are kept, so that they cost only the line that they are in."""
+    try:
+        text = decoding.to_text(content, "surrogateescape")
+    except UnicodeDecodeError:  # UTF-16 that was cut inside a character, whose odd byte cannot be kept
+        text = decoding.to_text(content, "replace")
+    return text.encode(errors="surrogateescape").splitlines()
+
+
+def records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Problem]:
+    """Each line's object with its number, or what is wrong with the line."""
+    for number, raw in enumerate(lines, 1):
+        if len(raw) > MAX_LINE_BYTES:
+            yield Problem(number, f"longer than the limit of {MAX_LINE_BYTES:,} bytes")
+            continue
+        if CONFLICT_MARKER.match(raw.lstrip()):
+            continue
+        try:
+            text = decoding.to_text(raw).strip()  # by line, since joined files have a byte order mark each
+            if not text:
+                continue
+            value = LENIENT_DECODER.decode(text)
+        except UnicodeDecodeError:
+            yield Problem(number, "not UTF-8")
+            yield from _whole_records(number, raw)
+        except (ValueError, RecursionError):
+            yield Problem(number, "not valid JSON")
+            yield from _whole_records(number, raw)
+        else:
+            if isinstance(value, dict):
+                yield number, value
+            else:
+                yield Problem(number, "not a JSON object")
+
+
+def _whole_records(number: int, raw: bytes) -> Iterator[tuple[int, Record]]:
+    """The undamaged records in a bad line, such as one that was appended to a line that was cut short."""
+    text = decoding.to_text(raw, "replace")
+    for start in islice(RECORD_START.finditer(text), MAX_GLUED_RECORDS):
+        try:
+            record, end = STRICT_DECODER.raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            continue
+        if UNDECODABLE not in text[start.start() : end]:
+            yield number, record
+
+
+def label(value: object, limit: int) -> str:
+    """A short field as one printable line. Empty for a list, an object or null."""
+    if not isinstance(value, SCALARS):
+        return ""
+    words = printable(str(value)).split()
+    return " ".join(words)[:limit]
+
+
+def uid_of(record: Record) -> str:
+    """One character over the limit is kept, so that the caller can tell that it is too long."""
+    return label(record.get("uid"), MAX_UID_CHARS + 1)
+
+
+def uids(content: bytes) -> frozenset[str]:
+    found = set()
+    for entry in records(split(content)):
+        if not isinstance(entry, Problem):
+            _, record = entry
+            found.add(uid_of(record))
+    return frozenset(found - {""})
+
+
+def uids_in(root: Path, path: str) -> frozenset[str]:
+    """The uids in a checkout's day file. A file that is missing or may not be read has none."""
+    try:
+        file = files.below(root, path)
+        return uids(files.read_limited(file, MAX_FILE_BYTES))
+    except (OSError, Refused):
+        return frozenset()
+
+
+@caches.remember(CACHED_FILES)
+def cached_uids_in(root: Path, path: str, signature: str) -> frozenset[str]:
+    """As `uids_in`, but the file is read again only when its signature changes."""
+    return uids_in(root, path)

@@ -1,0 +1,200 @@
+"""Finding the day files that have changed, on the default branch and in a checkout, and reading them."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from django.db import transaction
+
+from memories import archives, bulk, files, git, work
+from memories.models import ArchiveFile, Checkout, Project
+from memories.sharing import arrivals, lines, watching
+from memories.sharing.lines import FOLDER, AnyLine
+
+GROUP_FILES = 100
+GROUP_BYTES = 1_000_000
+MAX_PROBLEMS = 20  # kept for each file
+WHOLE_FILE = 0  # the line number of a problem that is in no one line
+
+
+@dataclass
+class Pending:
+    """A file that has changed since it was read."""
+
+    path: str
+    signature: str  # on the default branch, the hash of its blob
+    size: int
+
+
+@dataclass
+class Backlog:
+    """What there is to read for one checkout."""
+
+    project: Project
+    checkout: Checkout
+    repository: git.Repository
+    signature: str  # to note once all is read; empty if Git failed, so that the next search asks again
+    default_tips: str
+    on_default: list[Pending] | None  # None if the branch has not moved, or Git failed
+    in_checkout: list[Pending]
+    removed: list[str]
+
+
+def find_backlog(project: Project, checkout: Checkout, repository: git.Repository) -> Backlog:
+    signature = watching.signature(repository)
+    tips = " ".join(repository.default_tips())
+    try:
+        on_default = _changed_on_default(project, repository, tips)
+    except git.GitError:  # the working files can still be read
+        on_default = None
+        signature = ""
+    records = ArchiveFile.objects.filter(checkout=checkout)
+    known = dict(records.values_list("path", "signature"))
+    present = _signatures_in(repository.root)
+    changed = []
+    for path, file_signature in present.items():
+        if known.get(path) != file_signature:
+            changed.append(Pending(path, file_signature, _size(repository.root, path)))
+    removed = [path for path in known if path not in present]
+    return Backlog(project, checkout, repository, signature, tips, on_default, changed, removed)
+
+
+def _signatures_in(root: Path) -> dict[str, str]:
+    folder = watching.folder_in(root)
+    if not folder:
+        return {}
+    return dict(files.walk(folder, ".jsonl", f"{FOLDER}/"))
+
+
+def _size(root: Path, path: str) -> int:
+    try:
+        return os.lstat(f"{root}/{path}").st_size
+    except OSError:  # it has just gone, which reading it will report
+        return 0
+
+
+def _changed_on_default(project: Project, repository: git.Repository, tips: str) -> list[Pending] | None:
+    if tips == project.default_tips:
+        return None
+    records = ArchiveFile.objects.filter(project=project, checkout=None)
+    seen = set(records.values_list("signature", flat=True))
+    entries = set()
+    for tip in tips.split():
+        entries.update(repository.tree(tip, FOLDER))
+    changed = []
+    for path, blob, size in sorted(entries):
+        if path.endswith(".jsonl") and blob not in seen:
+            changed.append(Pending(path, blob, size))
+    return changed
+
+
+def read_default_branch(backlog: Backlog) -> None:
+    if backlog.on_default is None:
+        return
+    project = backlog.project
+    readable = [file for file in backlog.on_default if file.size <= archives.MAX_FILE_BYTES]
+    for group in _groups(readable):
+        contents = backlog.repository.blobs([file.signature for file in group])
+        records = []
+        found = []
+        for file, content in zip(group, contents, strict=True):
+            record = _record(project, None, file)
+            records.append(record)
+            found += _parse(record, content)
+        arrivals.store(project, backlog.repository.root, found, settled=True)
+        bulk.create(records)
+    if not work.stopping.is_set():
+        Project.objects.filter(pk=project.pk).update(default_tips=backlog.default_tips)
+
+
+def read_checkout(backlog: Backlog) -> None:
+    if not (backlog.in_checkout or backlog.removed):
+        return
+    records = ArchiveFile.objects.filter(checkout=backlog.checkout)
+    record_ids = dict(records.values_list("path", "pk"))
+    if backlog.in_checkout:
+        _read_changed_files(backlog, record_ids)
+    for paths in work.batched(backlog.removed):
+        removed_ids = [record_ids[path] for path in paths]
+        ArchiveFile.objects.filter(pk__in=removed_ids).delete()
+
+
+def _read_changed_files(backlog: Backlog, record_ids: dict[str, int]) -> None:
+    project = backlog.project
+    checkout = backlog.checkout
+    on_default = ArchiveFile.objects.filter(project=project, checkout=None)
+    problems_by_blob = dict(on_default.values_list("signature", "problems"))
+    for group in _groups(backlog.in_checkout):
+        records = []
+        found = []
+        for file in group:
+            record = _record(project, checkout.pk, file)
+            records.append(record)
+            try:
+                content = files.read_limited(checkout.root / file.path, archives.MAX_FILE_BYTES)
+            except OSError as error:
+                record.problems = [[WHOLE_FILE, error.strerror]]
+                continue
+            blob = _blob_hash(content)
+            if blob in problems_by_blob:  # it was read on the default branch
+                record.problems = problems_by_blob[blob]
+                continue
+            parsed = _parse(record, content)
+            record.uids = [line.uid for line in parsed]
+            found += parsed
+        arrivals.store(project, checkout.root, found, settled=False)
+        outdated_ids = [record_ids[file.path] for file in group if file.path in record_ids]
+        with transaction.atomic():
+            ArchiveFile.objects.filter(pk__in=outdated_ids).delete()
+            bulk.create(records)
+
+
+def _blob_hash(content: bytes) -> str:
+    """The name that Git gives this content."""
+    blob = b"blob %d\0%s" % (len(content), content)
+    return hashlib.sha1(blob, usedforsecurity=False).hexdigest()
+
+
+def _groups(pending: list[Pending]) -> Iterator[list[Pending]]:
+    """As many files as are stored together. It ends early when the server stops."""
+    group: list[Pending] = []
+    size = 0
+    for file in pending:
+        group.append(file)
+        size += file.size
+        if len(group) >= GROUP_FILES or size > GROUP_BYTES:
+            yield group
+            group = []
+            size = 0
+        if work.stopping.is_set():
+            return
+    if group:
+        yield group
+
+
+def _record(project: Project, checkout_id: int | None, file: Pending) -> ArchiveFile:
+    return bulk.build(
+        ArchiveFile,
+        project_id=project.pk,
+        checkout_id=checkout_id,
+        path=file.path,
+        signature=file.signature,
+    )
+
+
+def _parse(record: ArchiveFile, content: bytes) -> list[AnyLine]:
+    """The file's readable lines. The others are noted in the record."""
+    found = []
+    problems = []
+    for entry in lines.read(archives.split(content), record.path):
+        if isinstance(entry, archives.Problem):
+            problems.append([entry.line, entry.message])
+            continue
+        entry.source_file = record.path
+        if not entry.author:
+            entry.author = Path(record.path).parent.name
+        found.append(entry)
+    record.problems = problems[:MAX_PROBLEMS] or None
+    return found
