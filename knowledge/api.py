@@ -1,10 +1,9 @@
-from typing import Any
-
 from django.http import HttpRequest
 from ninja import Router
 
 from knowledge import changes, concepts
 from knowledge.changes import ConceptChanges, Scope
+from knowledge.details import ConceptDetail, SavedConcept
 from memories.api import Here, Name, folder
 from memories.models import Checkout
 from memories.projects import checkout_for, checkout_to_read
@@ -16,16 +15,16 @@ class ConceptIn(ConceptChanges, Here):
     agent: Name = ""
 
 
-@router.get("/knowledge/{path:id}")
-def get_concept(request: HttpRequest, id: str, cwd: str, scope: Scope | None = None) -> dict[str, Any]:
+@router.get("/knowledge/{path:id}", response=ConceptDetail)
+def get_concept(request: HttpRequest, id: str, cwd: str, scope: Scope | None = None) -> ConceptDetail:
     return concepts.get(checkout_to_read(cwd), id, scope)
 
 
-@router.put("/knowledge/{path:id}")
-def put_concept(request: HttpRequest, id: str, body: ConceptIn) -> dict[str, Any]:
+@router.put("/knowledge/{path:id}", response=SavedConcept)
+def put_concept(request: HttpRequest, id: str, body: ConceptIn) -> SavedConcept:
     checkout = checkout_for(folder(request, body))
     return save(checkout, id, body)
 
 
-def save(checkout: Checkout, concept_id: str, given: ConceptIn) -> dict[str, Any]:
+def save(checkout: Checkout, concept_id: str, given: ConceptIn) -> SavedConcept:
     return changes.save(checkout, concept_id, given, agent=given.agent or "api")

@@ -6,8 +6,8 @@ class KnowledgeConfig(AppConfig):
 
     def ready(self) -> None:
         from knowledge import concept_kind, joining
+        from memories import kinds
         from memories.joining import settling
-        from memories.search import kinds
 
         kinds.register(concept_kind.KIND)
         settling.connect(joining.move_personal_concepts)

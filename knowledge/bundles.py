@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ from memories.text import printable
 SCOPES = ("project", "personal")
 FOLDER = ".pilot/knowledge"
 MAX_ID_BYTES = 240
+QUOTED_ID_CHARS = 100
+FORBIDDEN_IN_IDS = frozenset("\\\n\r\t")
+REVISION_CHARS = 16
 OUT_OF_REACH = "The repository's concepts are out of reach while its folder is missing."
 
 
@@ -27,6 +31,13 @@ OUT_OF_REACH = "The repository's concepts are out of reach while its folder is m
 class Bundle:
     checkout: Checkout
     scope: str
+
+    @property
+    def owning_checkout(self) -> Checkout | None:
+        """None for the personal bundle, which all of a project's checkouts share."""
+        if self.scope == "project":
+            return self.checkout
+        return None
 
     def file(self, path: str = "") -> Path:
         """Refused if it leads outside the bundle or through a link."""
@@ -57,7 +68,7 @@ class Bundle:
             raise Refused(f"{path} cannot be written: {error.strerror}.") from error
 
     def put_aside(self, path: str, content: bytes) -> Path:
-        """Keep a version that lost to another, outside the repository."""
+        """Keep a version that another has overruled, outside the repository."""
         target = aside(self.checkout.project, path, content)
         try:
             files.write_atomically(target, content, 0o600)
@@ -66,8 +77,7 @@ class Bundle:
         return target
 
     def rows(self) -> QuerySet[Concept]:
-        checkout = self.checkout if self.scope == "project" else None
-        return Concept.objects.filter(project=self.checkout.project_id, checkout=checkout)
+        return Concept.objects.filter(project=self.checkout.project_id, checkout=self.owning_checkout)
 
 
 def personal_root(project: Project) -> Path:
@@ -75,7 +85,7 @@ def personal_root(project: Project) -> Path:
 
 
 def aside(project: Project, path: str, content: bytes) -> Path:
-    """The place for a version of a file that lost to another."""
+    """The place for a version of a file that another has overruled."""
     return Path(settings.DATA_DIR, "put-aside", project.uid, revision(content), path)
 
 
@@ -85,8 +95,18 @@ def has_folder(checkout: Checkout) -> bool:
 
 
 def of(checkout: Checkout, scope: str | None = None) -> list[Bundle]:
-    scopes = SCOPES if has_folder(checkout) else ("personal",)
-    return [Bundle(checkout, one) for one in scopes if scope in (None, "", one)]
+    """The bundles that are within reach, the project's first. With a scope, only that one."""
+    found = []
+    if has_folder(checkout):
+        found.append(Bundle(checkout, "project"))
+    found.append(Bundle(checkout, "personal"))
+    if not scope:
+        return found
+    return [bundle for bundle in found if bundle.scope == scope]
+
+
+def besides(bundle: Bundle) -> list[Bundle]:
+    return [other for other in of(bundle.checkout) if other != bundle]
 
 
 def exist(checkout: Checkout) -> bool:
@@ -94,8 +114,11 @@ def exist(checkout: Checkout) -> bool:
 
 
 def for_new(checkout: Checkout, scope: str | None) -> Bundle:
-    is_shared = checkout.project.sharing and has_folder(checkout)
-    return Bundle(checkout, scope or ("project" if is_shared else "personal"))
+    if scope:
+        return Bundle(checkout, scope)
+    if checkout.project.sharing and has_folder(checkout):
+        return Bundle(checkout, "project")
+    return Bundle(checkout, "personal")
 
 
 def holder(among: list[Bundle], path: str) -> tuple[Bundle, str] | None:
@@ -114,19 +137,23 @@ def _folded(path: str) -> str:
 
 def path_of(concept_id: str) -> str:
     path = concept_id.removesuffix(".md") + ".md"
-    parts = path.split("/")
-    if printable(path) != path or any(
-        not part or part.startswith(".") or set(part) & set("\\\n\r\t") for part in parts
-    ):
-        raise Refused(
-            f"{concept_id[:100]!r} is not a concept id. Use a path inside the bundle, such as decisions/money."
-        )
+    if not _is_plain_path(path):
+        quoted = repr(concept_id[:QUOTED_ID_CHARS])
+        raise Refused(f"{quoted} is not a concept id. Use a path inside the bundle, such as decisions/money.")
     if len(path.encode()) > MAX_ID_BYTES:
         raise Refused(f"A concept id may be at most {MAX_ID_BYTES} bytes.")
-    if parts[-1].lower() in okf.RESERVED:
-        raise Refused(f"{parts[-1]} is a reserved file, and cannot be a concept.")
+    file_name = posixpath.basename(path)
+    if file_name.lower() in okf.RESERVED:
+        raise Refused(f"{file_name} is a reserved file, and cannot be a concept.")
     return path
 
 
+def _is_plain_path(path: str) -> bool:
+    """Relative and printable, with no part that is empty, hidden or `..`."""
+    if printable(path) != path or FORBIDDEN_IN_IDS.intersection(path):
+        return False
+    return all(part and not part.startswith(".") for part in path.split("/"))
+
+
 def revision(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    return hashlib.sha256(content).hexdigest()[:REVISION_CHARS]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 
 from knowledge import concepts, okf
+from knowledge.details import SavedConcept
 from memories.models import Checkout
 
 Scope = Literal["project", "personal"]
@@ -15,7 +16,7 @@ FRONTMATTER_KEYS = {"type", "title", "description", "tags", "status", "stale_aft
 
 class ConceptChanges(BaseModel):
     type: str | None = Field(None, max_length=100)
-    title: str | None = Field(None, max_length=300)
+    title: str | None = Field(None, max_length=okf.MAX_TITLE_CHARS)
     description: str | None = Field(None, max_length=2000)
     tags: list[Tag] | None = Field(None, max_length=100)
     status: Literal["draft", "stable", "deprecated"] | None = None
@@ -41,10 +42,10 @@ class ConceptChanges(BaseModel):
             raise ValueError("give an instant with an offset, such as 2027-01-31T09:00:00+01:00, or a date") from error
 
 
-def save(checkout: Checkout, concept_id: str, changes: ConceptChanges, agent: str) -> dict[str, Any]:
+def save(checkout: Checkout, concept_id: str, changes: ConceptChanges, agent: str) -> SavedConcept:
     values = changes.model_dump(mode="json", include=FRONTMATTER_KEYS, exclude_none=True)
     if "sources" in values:
-        values["sources"] = [_as_source(source) for source in values["sources"]]
+        values["sources"] = [okf.as_source(source) for source in values["sources"]]
     # The prefix keeps a caller from passing for a person, whose name starts with `human:`.
     actor = f"pilot-memory/{agent}"
     return concepts.save(
@@ -57,9 +58,3 @@ def save(checkout: Checkout, concept_id: str, changes: ConceptChanges, agent: st
         scope=changes.scope,
         expected_revision=changes.expected_revision,
     )
-
-
-def _as_source(source: dict[str, Any] | str) -> dict[str, Any]:
-    if isinstance(source, str):
-        return {"resource": source}
-    return source

@@ -7,63 +7,82 @@ from pathlib import Path
 
 from knowledge import plain, tasks
 from knowledge.models import Concept
-from memories.search.kinds import Document, Kind
-from memories.search.rows import ConceptRow
+from memories.kinds import Document, Kind
+from memories.rows import ConceptRow
 from memories.text import iso
 
 PASSAGE_CHARS = 900
+MIN_SECTION_CHARS = PASSAGE_CHARS // 4  # a shorter section shares its passage with the next
+BLOCK_BOUNDARY = re.compile(r"\n\s*\n|\n(?=[#|*-])")
+EVERY_CHECKOUT = 0
 
 
 def passages(body: str) -> Iterator[str]:
     passage = ""
-    for block in re.split(r"\n\s*\n|\n(?=[#|*-])", body):
-        pieces = [block] if len(block) <= PASSAGE_CHARS else textwrap.wrap(block, PASSAGE_CHARS, break_on_hyphens=False)
-        for piece in pieces:
-            starts_section = piece.startswith("#") and len(passage) > PASSAGE_CHARS // 4
-            if passage and (starts_section or len(passage) + len(piece) > PASSAGE_CHARS):
-                yield passage
-                passage = ""
-            passage += f"{piece}\n"
+    for block in _blocks(body):
+        starts_section = block.startswith("#") and len(passage) > MIN_SECTION_CHARS
+        is_full = len(passage) + len(block) > PASSAGE_CHARS
+        if passage and (starts_section or is_full):
+            yield passage
+            passage = ""
+        passage += f"{block}\n"
     yield passage
+
+
+def _blocks(body: str) -> Iterator[str]:
+    """Paragraphs, headings, rows and items, none longer than a passage."""
+    for block in BLOCK_BOUNDARY.split(body):
+        if len(block) <= PASSAGE_CHARS:
+            yield block
+        else:
+            yield from textwrap.wrap(block, PASSAGE_CHARS, break_on_hyphens=False)
 
 
 def documents(refs: Collection[int]) -> Iterator[Document]:
     for concept in Concept.objects.filter(pk__in=refs):
-        summary = " · ".join(filter(None, [plain.of_concept(concept.description), *concept.tags, concept.name]))
-        for number, passage in enumerate(plain.of_passages(passages(concept.body))):
+        texts = list(plain.of_passages(passages(concept.body)))
+        texts[0] = f"{_summary(concept)}\n{texts[0]}"
+        for text in texts:
             yield Document(
                 ref=concept.pk,
                 title=concept.title,
-                text=passage if number else f"{summary}\n{passage}",
+                text=text,
                 created_at=concept.changed_at,
                 type=concept.type,
                 author=concept.author,
-                checkout=concept.checkout_id or 0,
+                checkout=concept.checkout_id or EVERY_CHECKOUT,
             )
 
 
+def _summary(concept: Concept) -> str:
+    parts = [plain.of_concept(concept.description), *concept.tags, concept.name]
+    return " · ".join(filter(None, parts))
+
+
 def rows(refs: Collection[int], root: Path | None) -> dict[int, ConceptRow]:
+    concepts = Concept.objects.filter(pk__in=refs).defer("body", "links", "cited")
+    return {concept.pk: _row(concept) for concept in concepts}
+
+
+def _row(concept: Concept) -> ConceptRow:
     return {
-        concept.pk: {
-            "kind": "concept",
-            "id": concept.name,
-            "uid": None,
-            "type": concept.type,
-            "title": concept.title,
-            "snippet": "",  # the passage that matched takes its place
-            "created_at": iso(concept.changed_at),
-            "author": concept.author,
-            "origin": concept.scope,
-            "scope": concept.scope,
-            "status": concept.status,
-            "stale": concept.stale,
-            "trust": concept.trust,
-            "changed_since_verified": concept.changed_since_verified,
-            "freshness": None,
-            "session": "",
-            "branch": "",
-        }
-        for concept in Concept.objects.filter(pk__in=refs).defer("body", "links", "cited")
+        "kind": "concept",
+        "id": concept.name,
+        "uid": None,
+        "type": concept.type,
+        "title": concept.title,
+        "snippet": "",  # the passage that matched takes its place
+        "created_at": iso(concept.changed_at),
+        "author": concept.author,
+        "origin": concept.scope,
+        "scope": concept.scope,
+        "status": concept.status,
+        "stale": concept.stale,
+        "trust": concept.trust,
+        "changed_since_verified": concept.changed_since_verified,
+        "freshness": None,
+        "session": "",
+        "branch": "",
     }
 
 

@@ -8,52 +8,74 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from knowledge import okf
+from knowledge import lines, okf
 from knowledge.frontmatter import Document
 from memories.sharing.lines import Record
 
 NEEDED = {"schemaVersion", "uid", "type", "title", "createdAt", "author"}
 LINE_KEYS = NEEDED | {"project", "subtitle", "facts", "narrative", "concepts", "filesRead", "filesModified"}
 LINE_KEYS |= {"agent", "branch", "commit", "supersedes", "anchors"}
+JSON_LANGUAGES = ("json", "jsonl", "")
+# The record's texts that a copy's body must have, and those that it may have.
+REQUIRED_TEXTS = ("narrative", "facts")
+OPTIONAL_TEXTS = ("title", "subtitle", "filesRead", "filesModified", "concepts")
+
 CHECKSUM = re.compile(
     r"^[ \t]*[\w-]*(?i:checksum|sha256|hash|digest)[\w-]*:[ '\"]+(?:sha256:)?([0-9a-f]{64})['\"]?\s*?\n", re.M
 )
 HEADINGS = r"narrative|summary|facts|concepts|files(?: read| modified)?|(?:source |original )?(?:record|memory)"
+HEADING_LINE = re.compile(f"(?:{HEADINGS}):?", re.IGNORECASE)
+COMMENT_LINE = re.compile(r"^\s*#", re.MULTILINE)
+# The mark of a heading or a list item. If the rest of the line is one word in backticks, that word is the group.
+LINE_MARK = re.compile(r"^(?:#{1,6}|[-*]) +(?:`([^` ]+)`$)?")
 
 
 def records(document: Document) -> list[Record]:
     """Whole memory lines: as the frontmatter, under one of its keys, or in a fenced JSON block."""
     flat = {key: value for key, value in document.data.items() if key in LINE_KEYS}
-    blocks = [block[3] for block in okf.FENCE.finditer(document.body) if _is_json(block)]
-    found = [record for value in [flat, *document.data.values(), *blocks] for record in _within(value)]
-    return list({json.dumps(record, sort_keys=True): record for record in found}.values())
+    candidates = [flat, *document.data.values()]
+    for _, language, code in okf.FENCE.findall(document.markdown):
+        if language.strip().lower() in JSON_LANGUAGES:
+            candidates.append(code)
+
+    distinct = {}
+    for candidate in candidates:
+        for record in _records_within(candidate):
+            distinct[json.dumps(record, sort_keys=True)] = record
+    return list(distinct.values())
 
 
-def _is_json(block: re.Match[str]) -> bool:
-    return block[2].strip().lower() in ("json", "jsonl", "")
-
-
-def _within(value: Any) -> Iterator[Record]:
+def _records_within(value: Any) -> Iterator[Record]:
     if isinstance(value, str) and value.lstrip().startswith("{"):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
-    if isinstance(value, dict):
-        if value.keys() >= NEEDED and value.keys() & {"narrative", "facts"}:
-            yield value
-        else:
-            yield from (record for item in value.values() if isinstance(item, dict) for record in _within(item))
+    if not isinstance(value, dict):
+        return
+    has_text = "narrative" in value or "facts" in value
+    if has_text and value.keys() >= NEEDED:
+        yield value
+        return
+    for item in value.values():
+        if isinstance(item, dict):
+            yield from _records_within(item)
 
 
 def is_unchanged(document: Document, record: Record) -> bool:
-    yaml = document.yaml
-    if not (checksum := CHECKSUM.search(yaml)):
-        return _frontmatter_agrees(document, record, "") and _body_agrees(document, record)
-    whole = document.opening + yaml[: checksum.start()] + yaml[checksum.end() :] + document.closing + document.body
-    if checksum[1] == _sha256(whole):
+    checksum_line = CHECKSUM.search(lines.cr_to_lf(document.yaml))
+    if not checksum_line:
+        return _frontmatter_agrees(document, record, checksum="") and _body_agrees(document, record)
+
+    checksum = checksum_line[1]
+    start, end = checksum_line.span()
+    other_yaml = document.yaml[:start] + document.yaml[end:]
+    body = document.body
+    if checksum == _sha256(document.opening + other_yaml + document.closing + body):
         return True
-    # A checksum of the body alone says nothing about the frontmatter.
-    bodies = (document.body, document.body.lstrip("\r\n"), document.body.strip())
-    return checksum[1] in map(_sha256, bodies) and _frontmatter_agrees(document, record, checksum[1])
+    for spelling in (body, body.lstrip("\r\n"), body.strip()):
+        if checksum == _sha256(spelling):
+            # A checksum of the body alone says nothing about the frontmatter.
+            return _frontmatter_agrees(document, record, checksum)
+    return False
 
 
 def _sha256(text: str) -> str:
@@ -61,63 +83,118 @@ def _sha256(text: str) -> str:
 
 
 def _frontmatter_agrees(document: Document, record: Record, checksum: str) -> bool:
-    between = document.yaml
-    for start, end in sorted(document.spans.values(), reverse=True):
-        between = between[:start] + between[end:]
-    if "#" in between or re.search(r"^\s*#", document.yaml, re.MULTILINE):
+    if _has_comment(document):
         return False
-    allowed: dict[str, list[Any]] = {
-        "type": ["Memory", "memory", str(record["type"]).capitalize()],
-        "description": [record.get("subtitle"), record.get("narrative")],
-        "tags": [record.get("concepts") or []],
-        "timestamp": [record["createdAt"]],
-    }
+    return _values_agree(document.data, record, checksum)
 
-    def agrees(key: str, value: Any) -> bool:
-        if (key in record and value == record[key]) or value in allowed.get(key, []) or _is_record(value, record):
-            return True
-        if key == "generated":  # by a program, at the time of the conversion
-            return isinstance(value, dict) and value.keys() <= {"by", "at"} and "human:" not in str(value.get("by"))
-        if isinstance(value, dict):
-            return all(agrees(*pair) for pair in value.items())
-        return bool(checksum) and str(value).removeprefix("sha256:") == checksum
 
-    return all(agrees(key, value) for key, value in document.data.items())
+def _has_comment(document: Document) -> bool:
+    if COMMENT_LINE.search(lines.cr_to_lf(document.yaml)):
+        return True
+    between_values = document.yaml
+    for start, end in sorted(document.spans.values(), reverse=True):
+        between_values = between_values[:start] + between_values[end:]
+    return "#" in between_values
+
+
+def _values_agree(values: dict[str, Any], record: Record, checksum: str) -> bool:
+    return all(_value_agrees(key, value, record, checksum) for key, value in values.items())
+
+
+def _value_agrees(key: str, value: Any, record: Record, checksum: str) -> bool:
+    """Whether a converter could have written this value, given only the record."""
+    if key in record and value == record[key]:
+        return True
+    if value in _derived_values(key, record) or _is_record(value, record):
+        return True
+    if key == "generated":
+        return _is_a_programs_stamp(value)
+    if isinstance(value, dict):
+        return _values_agree(value, record, checksum)
+    if not checksum:
+        return False
+    return str(value).removeprefix("sha256:") == checksum
+
+
+def _derived_values(key: str, record: Record) -> list[Any]:
+    """What converters put under the format's own keys."""
+    match key:
+        case "type":
+            return ["Memory", "memory", str(record["type"]).capitalize()]
+        case "description":
+            return [record.get("subtitle"), record.get("narrative")]
+        case "tags":
+            return [record.get("concepts") or []]
+        case "timestamp":
+            return [record["createdAt"]]
+    return []
+
+
+def _is_a_programs_stamp(value: Any) -> bool:
+    if not isinstance(value, dict) or value.keys() - {"by", "at"}:
+        return False
+    return okf.HUMAN not in str(value.get("by"))
 
 
 def _is_record(value: Any, record: Record) -> bool:
-    with suppress(ValueError, RecursionError):
-        return bool((json.loads(value) if isinstance(value, str) else value) == record)
-    return False
+    try:
+        if isinstance(value, str):
+            value = json.loads(value)
+        return bool(value == record)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _body_agrees(document: Document, record: Record) -> bool:
-    """Apart from the record and plain headings, it has the record's texts once and in order, or not at all."""
-    body = okf.FENCE.sub(lambda block: "" if _is_record(block[3], record) else block[0], document.body)
-    order = [line for line in _plain_lines(body) if not re.fullmatch(f"(?:{HEADINGS}):?", line, re.IGNORECASE)]
-    said = Counter(order)
-
-    def lines_of(*keys: str) -> Counter[str]:
-        values = [
-            item for key in keys for item in (record[key] if isinstance(record.get(key), list) else [record.get(key)])
-        ]
-        return Counter(line for value in values if value for line in _plain_lines(str(value)))
-
-    if not said - lines_of("title"):
+    """Whether the body has only the record's texts, each once and in order. A title alone will do too."""
+    body_lines = _body_lines(document, record)
+    in_body = Counter(body_lines)
+    if in_body <= _record_lines(record, "title"):
         return True
-    in_order = all(
-        [line for line in dict.fromkeys(order) if line in part] == list(part)
-        for part in map(lines_of, ("narrative", "facts"))
-    )
-    if lines_of("narrative", "facts") - said or not in_order:
+
+    required: Counter[str] = Counter()
+    for key in REQUIRED_TEXTS:
+        expected = _record_lines(record, key)
+        in_body_order = [line for line in in_body if line in expected]
+        if in_body_order != list(expected):
+            return False
+        required += expected
+    if not required <= in_body:
         return False
-    left = said - lines_of("narrative", "facts")
-    for key in ("title", "subtitle", "filesRead", "filesModified", "concepts"):
-        if not lines_of(key) - left:  # a list is there whole, or not at all
-            left -= lines_of(key)
-    return not left
+
+    unexplained = in_body - required
+    for key in OPTIONAL_TEXTS:
+        expected = _record_lines(record, key)
+        if expected <= unexplained:  # a list is there whole, or not at all
+            unexplained -= expected
+    return not unexplained
+
+
+def _body_lines(document: Document, record: Record) -> list[str]:
+    """Without the record itself, and without the headings that converters add."""
+
+    def unless_the_record(block: re.Match[str]) -> str:
+        _, _, code = block.groups()
+        if _is_record(code, record):
+            return ""
+        return block[0]
+
+    body = okf.FENCE.sub(unless_the_record, document.markdown)
+    return [line for line in _plain_lines(body) if not HEADING_LINE.fullmatch(line)]
+
+
+def _record_lines(record: Record, key: str) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for value in okf.as_list(record.get(key)):
+        if value:
+            found.update(_plain_lines(str(value)))
+    return found
 
 
 def _plain_lines(text: str) -> list[str]:
-    stripped = (re.sub(r"^(?:#{1,6}|[-*]) +(?:`([^` ]+)`$)?", r"\1", line.strip()) for line in text.splitlines())
-    return [line for line in stripped if line]
+    found = []
+    for line in text.splitlines():
+        words = LINE_MARK.sub(r"\1", line.strip())
+        if words:
+            found.append(words)
+    return found

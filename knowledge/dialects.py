@@ -23,6 +23,7 @@ from markdown.util import AtomicString
 from knowledge import marks
 
 LONG_CELL_CHARS = 40
+SLUG_CATEGORIES = ("L", "M", "N")  # in Unicode: letters, combining marks and numbers
 SHARED_EXTENSIONS: dict[str, dict[str, Any]] = {
     "tables": {"use_align_attribute": True},  # the Console's policy forbids inline styles
     "pymdownx.fancylists": {"additional_ordered_styles": []},
@@ -40,6 +41,8 @@ CONCEPT_EXTENSIONS: dict[str, dict[str, Any]] = {
 # Each of these takes characters out of text that was not meant as Markdown.
 LOSSY_PATTERNS = ("escape", "em_strong", "autolink", "automail", "image_link")
 
+# Below, the number in each `register` is a priority among Python-Markdown's own processors. Higher runs earlier.
+
 
 def for_concepts() -> Markdown:
     converter = _converter(SHARED_EXTENSIONS | CONCEPT_EXTENSIONS)
@@ -51,7 +54,7 @@ def for_concepts() -> Markdown:
     patterns.register(SubstituteTagInlineProcessor(marks.BREAK, "br"), "break", 90)
     patterns.register(SimpleTextInlineProcessor(f"({marks.CODE_LIKE})"), "code_like", 70)
     converter.treeprocessors.register(PicturesAsLinks(converter), "pictures", 15)
-    converter.treeprocessors.register(NoWayBackToNowhere(converter), "arrows", 10)
+    converter.treeprocessors.register(UnusedFootnoteArrows(converter), "arrows", 10)
     return converter
 
 
@@ -92,13 +95,18 @@ class Slugs:
         self.seen: Counter[str] = Counter()
 
     def __call__(self, heading: str, separator: str) -> str:
-        kept = (letter for letter in heading.lower() if letter in " -_" or unicodedata.category(letter)[0] in "LMN")
-        slug = stem = "".join(kept).replace(" ", separator)
+        kept = filter(_is_kept_in_slug, heading.lower())
+        stem = "".join(kept).replace(" ", separator)
+        slug = stem
         while slug in self.seen:
             self.seen[stem] += 1
             slug = f"{stem}{separator}{self.seen[stem]}"
         self.seen[slug] = 0
         return slug
+
+
+def _is_kept_in_slug(character: str) -> bool:
+    return character in " -_" or unicodedata.category(character).startswith(SLUG_CATEGORIES)
 
 
 class TableUnderText(BlockProcessor):
@@ -112,24 +120,31 @@ class TableUnderText(BlockProcessor):
     def run(self, parent: Element, blocks: list[str]) -> None:
         block = blocks.pop(0)
         start = self._start(parent, block)
-        blocks[:0] = [block[:start].rstrip(), block[start:].lstrip()]
+        paragraph = block[:start].rstrip()
+        table = block[start:].lstrip()
+        blocks[:0] = [paragraph, table]
 
     def _start(self, parent: Element, block: str) -> int | None:
         tables = self.parser.blockprocessors["table"]
-        return next((head.end() for head in self.HEAD.finditer(block) if tables.test(parent, head[1])), None)
+        for head in self.HEAD.finditer(block):
+            if tables.test(parent, head[1]):
+                return head.end()
+        return None
 
 
 class Cells(Treeprocessor):
     def run(self, root: Element) -> None:
         for cell in root.iter("td"):
-            if sum(map(len, cell.itertext())) > LONG_CELL_CHARS:  # a phone would squeeze it to a word on each line
+            text = "".join(cell.itertext())
+            if len(text) > LONG_CELL_CHARS:  # a phone would squeeze it to a word on each line
                 cell.set("class", "long")
             for code in cell.iter("code"):  # GitHub needs the backslash there, and does not show it
-                code.text = AtomicString((code.text or "").replace("\\|", "|"))
+                written = code.text or ""
+                code.text = AtomicString(written.replace("\\|", "|"))
 
 
-class NoWayBackToNowhere(Treeprocessor):
-    """A footnote that nothing refers to is shown, without the arrow."""
+class UnusedFootnoteArrows(Treeprocessor):
+    """A footnote that nothing refers to is shown without the arrow that leads back."""
 
     def run(self, root: Element) -> None:
         references = {f"#{mark.get('id')}" for mark in root.iter("sup")}
@@ -143,7 +158,7 @@ class PicturesAsLinks(Treeprocessor):
     """Loading a picture would tell its host who is reading."""
 
     def run(self, root: Element) -> None:
-        linked = {picture for link in root.iter("a") for picture in link.iter("img")}
+        linked = set(root.iterfind(".//a//img"))
         for picture in list(root.iter("img")):
             address = picture.get("src", "")
             picture.text = f"Image: {picture.get('alt') or address}"
@@ -162,7 +177,9 @@ class WebLink(LinkInlineProcessor):
 
     def getLink(self, data: str, index: int) -> tuple[str, str | None, int, bool]:
         address, title, end, is_link = super().getLink(data, index)
-        return address, title, end, is_link and bool(marks.WEB_ADDRESS.match(address))
+        if not marks.WEB_ADDRESS.match(address):
+            is_link = False
+        return address, title, end, is_link
 
 
 class BreakInCell(SubstituteTagInlineProcessor):

@@ -1,11 +1,13 @@
-"""A concept as the text of a form's fields, and what becomes of two people's changes to it."""
+"""A concept as the text of a form's fields, and merging two people's changes to it."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from knowledge import lines, okf
 from knowledge.frontmatter import Document
+
+FRONTMATTER_FIELDS = ("type", "title", "description", "tags", "status", "stale_after")
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,16 @@ class Clash:
 
 
 def of(document: Document) -> Draft:
+    tags = ", ".join(okf.tags(document))
+    stale_after = str(document.data.get("stale_after") or "")
     return Draft(
         type=_on_one_line(okf.text(document, "type")),
         title=_on_one_line(okf.text(document, "title")),
         description=_on_one_line(okf.text(document, "description")),
-        tags=_on_one_line(", ".join(okf.tags(document))),
+        tags=_on_one_line(tags),
         status=_on_one_line(okf.status(document)),
-        stale_after=_on_one_line(str(document.data.get("stale_after") or "")),
-        body="".join(line + "\n" for line in lines.of(document.body)),
+        stale_after=_on_one_line(stale_after),
+        body=lines.joined(lines.of(document.body), "\n"),
     )
 
 
@@ -47,52 +51,68 @@ def _on_one_line(text: str) -> str:
 
 def changed_values(document: Document, draft: Draft) -> dict[str, Any]:
     """The frontmatter values in which the draft differs from the document."""
-    before = asdict(of(document))
-    values: dict[str, Any] = {key: text for key, text in asdict(draft).items() if key != "body" and text != before[key]}
+    before = of(document)
+    values: dict[str, Any] = {}
+    for key in FRONTMATTER_FIELDS:
+        typed = getattr(draft, key)
+        if typed != getattr(before, key):
+            values[key] = typed
     if "tags" in values:
-        values["tags"] = _tags(draft.tags, okf.tags(document))
+        values["tags"] = _split_tags(draft.tags, okf.tags(document))
     return values
 
 
-def _tags(text: str, present: list[str]) -> list[str]:
-    """Commas part them, except in a tag that was there with its comma."""
-    whole = [re.escape(tag) for tag in present if "," in tag]
-    tags = re.findall(rf"\s*({'|'.join([*whole, '[^,]*'])})\s*(?:,|\Z)", text)
+def _split_tags(text: str, present: list[str]) -> list[str]:
+    """Split at commas, except inside a tag that the concept already has."""
+    patterns = [re.escape(tag) for tag in present if "," in tag]
+    patterns.append("[^,]*")
+    any_tag = "|".join(patterns)
+    tags = re.findall(rf"\s*({any_tag})\s*(?:,|\Z)", text)
     return [tag.strip() for tag in tags if tag.strip()]
 
 
 def merge(base: Draft | None, mine: Draft, theirs: Draft) -> tuple[Draft, list[Clash]]:
     """Both people's changes, and mine where they clash. Without the base, every difference is a clash."""
-    merged, clashes = {}, []
-    for key, my_text in asdict(mine).items():
-        if key == "body":
+    merged = {}
+    clashes = []
+    for key in FRONTMATTER_FIELDS:
+        base_text = getattr(base, key, None)
+        my_text = getattr(mine, key)
+        their_text = getattr(theirs, key)
+        if my_text == base_text:
+            merged[key] = their_text
             continue
-        base_text, their_text = getattr(base, key, None), getattr(theirs, key)
-        merged[key] = their_text if my_text == base_text else my_text
-        if their_text not in (base_text, merged[key]):
+        merged[key] = my_text
+        if their_text not in (base_text, my_text):
             clashes.append(Clash(key, [my_text], [their_text]))
     if base is None:
-        return mine, clashes + differences("body", mine.body, theirs.body)
-    body, in_body = _merge_bodies(base.body, mine.body, theirs.body)
-    return Draft(**merged, body=body), clashes + in_body
+        clashes += differences("body", mine.body, theirs.body)
+        return mine, clashes
+    body, body_clashes = _merge_bodies(base.body, mine.body, theirs.body)
+    return Draft(**merged, body=body), clashes + body_clashes
 
 
 def differences(field: str, mine: str, theirs: str) -> list[Clash]:
+    my_lines = _inner_lines(mine)
     their_lines = _inner_lines(theirs)
-    found = lines.hunks(their_lines, _inner_lines(mine))
-    return [Clash(field, hunk.lines, their_lines[hunk.start : hunk.end]) for hunk in found]
+    clashes = []
+    for hunk in lines.hunks(their_lines, my_lines):
+        replaced = their_lines[hunk.start : hunk.end]
+        clashes.append(Clash(field, hunk.lines, replaced))
+    return clashes
 
 
 def _merge_bodies(base: str, mine: str, theirs: str) -> tuple[str, list[Clash]]:
-    merged, overlaps = lines.merge(_inner_lines(base), _inner_lines(mine), _inner_lines(theirs))
+    my_lines = _inner_lines(mine)
+    merged, overlaps = lines.merge(_inner_lines(base), my_lines, _inner_lines(theirs))
     clashes = [Clash("body", overlap.mine, overlap.theirs) for overlap in overlaps]
-    if merged == _inner_lines(mine):
+    if merged == my_lines:
         return mine, clashes
-    leading = theirs[: len(theirs) - len(theirs.lstrip("\n"))]
-    trailing = theirs[len(theirs.rstrip("\n")) :]
-    return leading + "\n".join(merged) + trailing, clashes
+    leading_newlines = theirs.removesuffix(theirs.lstrip("\n"))
+    trailing_newlines = theirs.removeprefix(theirs.rstrip("\n"))
+    return leading_newlines + "\n".join(merged) + trailing_newlines, clashes
 
 
 def _inner_lines(text: str) -> list[str]:
-    """Blank lines at either end are nobody's change."""
+    """Blank lines at either end do not count as a change."""
     return lines.of(text.strip("\r\n"))

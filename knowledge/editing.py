@@ -11,6 +11,7 @@ from knowledge.bundles import Bundle
 from knowledge.drafts import Clash, Draft
 from knowledge.frontmatter import Document
 from knowledge.revising import Redaction, Revised
+from memories.decoding import to_text
 from memories.errors import Conflict, Refused
 
 REMEMBERED_SECONDS = 7 * 24 * 3600
@@ -21,7 +22,8 @@ class Taken(Conflict):
     def __init__(self, name: str, scope: str) -> None:
         where = "in the repository" if scope == "project" else "among your personal concepts"
         super().__init__(f"This id is taken by {name}, {where}. Choose another.")
-        self.name, self.scope = name, scope
+        self.name = name
+        self.scope = scope
 
 
 @dataclass(frozen=True)
@@ -63,30 +65,36 @@ class Saved:
 
 
 def remember(bundle: Bundle, content: bytes) -> str:
-    """Hold on to a version that a form shows, and give its revision. It is not redacted, so it stays off the disk."""
+    """Cache the version that a form shows, and return its revision. It is not redacted, so it stays off the disk."""
     revision = bundles.revision(content)
-    cache.set(f"concept:{bundle.checkout.project.uid}:{revision}", content, REMEMBERED_SECONDS)
+    cache.set(_version_key(bundle, revision), content, REMEMBERED_SECONDS)
     return revision
 
 
 def recall(bundle: Bundle, path: str, revision: str) -> bytes | None:
     """The version that a form was opened with."""
-    if not (revision.isascii() and revision.isalnum()):
+    if not (revision.isascii() and revision.isalnum()):  # it would not do in a cache key
         return None
-    remembered: bytes | None = cache.get(f"concept:{bundle.checkout.project.uid}:{revision}")
-    if remembered is None and _revision(current := bundle.read(path)) == revision:
+    remembered: bytes | None = cache.get(_version_key(bundle, revision))
+    if remembered is not None:
+        return remembered
+    current = bundle.read(path)
+    if _revision(current) == revision:
         return current
-    return remembered
+    return None
+
+
+def _version_key(bundle: Bundle, revision: str) -> str:
+    return f"concept:{bundle.checkout.project.uid}:{revision}"
 
 
 def plan(edit: Edit) -> Plan:
     if edit.revision is None:
-        if holder := bundles.holder(bundles.of(edit.bundle.checkout), edit.path):
-            bundle, path = holder
-            raise Taken(path.removesuffix(".md"), bundle.scope)
-        return Plan(None, edit.draft, _revise(edit, None, edit.draft))
+        return _creating(edit)
     current = edit.bundle.read(edit.path)
-    base = None if edit.base is None else okf.decode(edit.base)
+    base = None
+    if edit.base is not None:
+        base = okf.decode(edit.base)
     if current is None:
         return _replacing(edit, base, current, "It has been deleted.")
     try:
@@ -97,15 +105,30 @@ def plan(edit: Edit) -> Plan:
         return Plan(current, edit.draft, _revise(edit, theirs, edit.draft))
     if not okf.text(theirs, "type"):
         return _replacing(edit, base, current, "It is not a concept any more, since it has no type.")
-    merged, clashes = drafts.merge(drafts.of(base) if base else None, edit.draft, drafts.of(theirs))
+    return _merging(edit, base, theirs)
+
+
+def _creating(edit: Edit) -> Plan:
+    holder = bundles.holder(bundles.of(edit.bundle.checkout), edit.path)
+    if holder:
+        bundle, path = holder
+        raise Taken(okf.id_of(path), bundle.scope)
+    return Plan(None, edit.draft, _revise(edit, None, edit.draft))
+
+
+def _merging(edit: Edit, base: Document | None, theirs: Document) -> Plan:
+    base_draft = drafts.of(base) if base else None
+    merged, clashes = drafts.merge(base_draft, edit.draft, drafts.of(theirs))
     revised = _revise(edit, theirs, merged)
-    return Plan(current, merged, revised, is_merged=True, clashes=clashes, is_conflict=bool(clashes))
+    return Plan(theirs.original, merged, revised, is_merged=True, clashes=clashes, is_conflict=bool(clashes))
 
 
 def _replacing(edit: Edit, base: Document | None, current: bytes | None, problem: str) -> Plan:
-    """With nothing to merge with, the edit goes on top of the version that it began from."""
+    """With nothing to merge with, the edit is applied to the version that it began from."""
     revised = _revise(edit, base, edit.draft)
-    clashes = drafts.differences("file", revised.document.text, current.decode(errors="replace")) if current else []
+    clashes = []
+    if current:
+        clashes = drafts.differences("file", revised.document.text, to_text(current, "replace"))
     is_agreed = edit.overrules == _revision(current)
     return Plan(current, edit.draft, revised, problem=problem, clashes=clashes, is_conflict=not is_agreed)
 
@@ -125,23 +148,36 @@ def save(edit: Edit, planned: Plan) -> Saved:
         put_aside = edit.bundle.put_aside(edit.path, planned.current)
     with concepts.saving(edit.bundle.checkout):
         concepts.store(edit.bundle, edit.path, planned.current, planned.revised)
-    saved = Saved(bundles.revision(content), planned.revised.redactions, is_changed, planned.is_merged, put_aside)
-    cache.set(_receipt(edit), saved, REMEMBERED_SECONDS)
+    saved = Saved(
+        revision=bundles.revision(content),
+        redactions=planned.revised.redactions,
+        is_changed=is_changed,
+        is_merged=planned.is_merged,
+        put_aside=put_aside,
+    )
+    cache.set(_outcome_key(edit), saved, REMEMBERED_SECONDS)
     return saved
 
 
 def saved_before(edit: Edit) -> Saved | None:
-    """What came of this very edit, if it is being sent again and the file is as it left it."""
-    saved: Saved | None = cache.get(_receipt(edit))
-    if saved and saved.revision == _revision(edit.bundle.read(edit.path)):
-        return saved
-    return None
+    """The outcome of this same edit, if it is being sent again and the file has not changed since."""
+    saved: Saved | None = cache.get(_outcome_key(edit))
+    if saved is None:
+        return None
+    current = edit.bundle.read(edit.path)
+    if saved.revision != _revision(current):
+        return None
+    return saved
 
 
-def _receipt(edit: Edit) -> str:
-    sent = (edit.bundle.checkout.project.uid, edit.bundle.scope, edit.path, edit.revision, edit.draft, edit.memories)
-    return f"saved:{hashlib.sha256(ascii(sent).encode()).hexdigest()}"
+def _outcome_key(edit: Edit) -> str:
+    project = edit.bundle.checkout.project
+    sent = (project.uid, edit.bundle.scope, edit.path, edit.revision, edit.draft, edit.memories)
+    digest = hashlib.sha256(ascii(sent).encode()).hexdigest()
+    return f"saved:{digest}"
 
 
 def _revision(content: bytes | None) -> str:
-    return DELETED if content is None else bundles.revision(content)
+    if content is None:
+        return DELETED
+    return bundles.revision(content)

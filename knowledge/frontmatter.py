@@ -9,23 +9,35 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
+from knowledge import lines
 from memories.errors import Refused
 from memories.text import printable
 
 MAX_CHARS = 64 << 10
 MAX_DEPTH = 20
+FIRST_YAML_LINE = 2  # in the file; the parser counts from 0
 TEXT_KEYS = ("type", "title", "description", "tags", "status", "okf_version")  # `1.10` and `true` are words here
-OPENING = re.compile(r"\ufeff?---[ \t]*\r?\n")
-CLOSING = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
+
+OPENING = re.compile(r"---[ \t]*(?:\r\n|\r|\n)")
+CLOSING = re.compile(r"(?<![^\r\n])---[ \t]*(?:\r\n|\r|\n|\Z)")
+INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+# Text that every YAML reader takes for a string without quotes.
 PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[^\W\d_](?:[\w./@+()'-]|:(?=[\w/])| (?=\w))*\Z")
 MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.]+(?:Z|[+-]\d\d:\d\d))?\Z")
+# JSON leaves these as they are, but YAML forbids them or takes them for line ends.
+NEEDS_ESCAPE = re.compile("[\x80-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+ITEM_INDENT = re.compile(r" *(?=- )")
+COMMENT_AFTER_KEY = re.compile(r"[^:]+:(?: +[>|][\d+-]*)?([ \t]+#.*)")
+COMMENT_AFTER_VALUE = re.compile(r"[ \t]+#[^\r\n]*")
 
 
 class Unreadable(Refused):
     def __init__(self, line: int, problem: str, remedy: str) -> None:
         super().__init__(f"line {line}: {problem} {remedy}")
-        self.line, self.problem, self.remedy = line, problem, remedy
+        self.line = line
+        self.problem = problem
+        self.remedy = remedy
 
 
 @dataclass
@@ -36,137 +48,252 @@ class Document:
     body: str = ""
     data: dict[str, Any] = field(default_factory=dict)
     spans: dict[str, tuple[int, int]] = field(default_factory=dict)  # in `yaml`: from each key to the end of its value
+    original: bytes = field(default=b"", compare=False, repr=False)  # the file that it was decoded from, if any
+
+    @property
+    def head(self) -> str:
+        """Everything above the body."""
+        return self.opening + self.yaml + self.closing
 
     @property
     def text(self) -> str:
-        return self.opening + self.yaml + self.closing + self.body
+        return self.head + self.body
+
+    @property
+    def markdown(self) -> str:
+        """The body for reading. `body` is for writing back, and may have CR alone as its line end."""
+        return lines.cr_to_lf(self.body)
 
     @property
     def newline(self) -> str:
-        return "\r\n" if (self.opening or self.body.partition("\n")[0] + "\n").endswith("\r\n") else "\n"
+        return lines.newline_of(self.opening or self.body)
 
     def line_of(self, key: str) -> int:
-        return self.yaml.count("\n", 0, self.spans[key][0]) + 2 if key in self.spans else 1
+        if key not in self.spans:
+            return 1
+        start, _ = self.spans[key]
+        return lines.number_after(self.opening + self.yaml[:start])
 
 
 def parse(text: str) -> Document:
-    if not (opening := OPENING.match(text)):
+    opening = OPENING.match(text)
+    if not opening:
         return Document(body=text)
-    if not (closing := CLOSING.search(text, opening.end())):
+    closing = CLOSING.search(text, opening.end())
+    if not closing:
         raise Unreadable(1, "The frontmatter is never closed.", "End it with a line of three dashes.")
-    document = Document(opening[0], text[opening.end() : closing.start()], closing[0], text[closing.end() :])
-    if len(document.yaml) > MAX_CHARS:
+    yaml = text[opening.end() : closing.start()]
+    if len(yaml) > MAX_CHARS:
         raise Unreadable(1, f"The frontmatter is longer than {MAX_CHARS:,} characters.", "Move text to the body.")
+    body = text[closing.end() :]
+    document = Document(opening[0], yaml, closing[0], body)
     try:
         _Builder(document).build()
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:  # the last three come from odd escapes
-        line = getattr(getattr(error, "problem_mark", None), "line", 0) + 2
-        problem = getattr(error, "problem", None) or "it has a character that YAML does not allow"
-        raise Unreadable(line, f"The frontmatter is not YAML: {problem}.", "Quote values that hold : or #.") from error
+        raise _not_yaml(error) from error
     return document
+
+
+def _not_yaml(error: Exception) -> Unreadable:
+    line = FIRST_YAML_LINE
+    mark = getattr(error, "problem_mark", None)
+    if mark:
+        line += mark.line
+    problem = getattr(error, "problem", None) or "it has a character that YAML does not allow"
+    return Unreadable(line, f"The frontmatter is not YAML: {problem}.", "Quote values that hold : or #.")
 
 
 class _Builder:
     """Builds values from the parser's events, so that no alias is ever expanded and no date can raise."""
 
     def __init__(self, document: Document) -> None:
-        self.document, self.end = document, 0
-        self.events: Iterator[Any] = YAML(typ="safe", pure=True).parse(document.yaml)
+        self.document = document
+        self.value_end = 0  # where the text of the latest value ends
+        parser = YAML(typ="safe", pure=True)
+        self.events: Iterator[Any] = parser.parse(document.yaml)
 
     def build(self) -> None:
         for event in self.events:
             if isinstance(event, events.MappingStartEvent):
-                self.document.data = self.mapping(0, as_text=False)
+                self.document.data = self.mapping(depth=0, as_text=False)
             elif isinstance(event, events.NodeEvent):
-                raise Unreadable(2, "The frontmatter is not a set of keys.", "Start it with `type: Reference`.")
-
-    def mapping(self, depth: int, as_text: bool) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        while not isinstance(event := next(self.events), events.MappingEndEvent):
-            key = str(self.value(event, depth + 2, as_text=True))
-            if key in found:
-                raise Unreadable(event.start_mark.line + 2, f"The key {key} is there twice.", "Keep one.")
-            found[key] = self.value(next(self.events), depth + 1, as_text or (depth == 0 and key in TEXT_KEYS))
-            if depth == 0:
-                self.document.spans[key] = (event.start_mark.index, self.end)
-        self.reach(event)
-        return found
+                problem = "The frontmatter is not a set of keys."
+                raise Unreadable(FIRST_YAML_LINE, problem, "Start it with `type: Reference`.")
 
     def value(self, event: Any, depth: int, as_text: bool) -> Any:
-        line = event.start_mark.line + 2
         if isinstance(event, events.AliasEvent):
-            raise Unreadable(line, "YAML aliases are not allowed.", "Write the value out, or quote it.")
+            raise Unreadable(_line(event), "YAML aliases are not allowed.", "Write the value out, or quote it.")
         if depth > MAX_DEPTH:
-            raise Unreadable(line, f"Values are nested more than {MAX_DEPTH} deep.", "Flatten them.")
+            raise Unreadable(_line(event), f"Values are nested more than {MAX_DEPTH} deep.", "Flatten them.")
         if isinstance(event, events.MappingStartEvent):
             return self.mapping(depth, as_text)
         if isinstance(event, events.SequenceStartEvent):
-            items = []
-            while not isinstance(event := next(self.events), events.SequenceEndEvent):
-                items.append(self.value(event, depth + 1, as_text))
-            self.reach(event)
-            return items
-        self.reach(event)
-        text = printable(event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-        if as_text or event.style:
-            return "" if text in ("null", "~") and not event.style and depth == 1 else text
-        return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text) else CONSTANTS.get(text, text)
+            return self.sequence(depth, as_text)
+        self.note_end(event)
+        return _scalar(event, depth, as_text)
 
-    def reach(self, event: Any) -> None:
-        """The end of a block, or an empty value, is reported at the next token, past any comments."""
-        if event.end_mark.index > event.start_mark.index:
-            self.end = len(self.document.yaml[: event.end_mark.index].rstrip())
+    def mapping(self, depth: int, as_text: bool) -> dict[str, Any]:
+        is_top = depth == 0
+        found: dict[str, Any] = {}
+        for event in self.until(events.MappingEndEvent):
+            key = str(self.value(event, depth + 2, as_text=True))  # past depth 1, so a key named null stays a word
+            if key in found:
+                raise Unreadable(_line(event), f"The key {key} is there twice.", "Keep one.")
+            is_text_key = is_top and key in TEXT_KEYS
+            value_event = next(self.events)
+            found[key] = self.value(value_event, depth + 1, as_text or is_text_key)
+            if is_top:
+                self.document.spans[key] = (event.start_mark.index, self.value_end)
+        return found
+
+    def sequence(self, depth: int, as_text: bool) -> list[Any]:
+        items = []
+        for event in self.until(events.SequenceEndEvent):
+            items.append(self.value(event, depth + 1, as_text))
+        return items
+
+    def until(self, closing: type) -> Iterator[Any]:
+        """The first event of each item in a mapping or a sequence."""
+        for event in self.events:
+            if isinstance(event, closing):
+                self.note_end(event)
+                return
+            yield event
+
+    def note_end(self, event: Any) -> None:
+        """An event with no text, such as the end of a block, is placed past any comments, so it does not count."""
+        end = event.end_mark.index
+        if end > event.start_mark.index:
+            self.value_end = len(self.document.yaml[:end].rstrip())
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + FIRST_YAML_LINE
+
+
+def _scalar(event: Any, depth: int, as_text: bool) -> Any:
+    text = printable(_with_surrogates_joined(event.value))
+    if event.style:  # quoted, or a block
+        return text
+    if as_text:
+        is_unset = depth == 1 and text in ("null", "~")
+        return "" if is_unset else text
+    if INTEGER.fullmatch(text):
+        return int(text)
+    return CONSTANTS.get(text, text)
+
+
+def _with_surrogates_joined(text: str) -> str:
+    """JSON escapes an emoji as two surrogates, which the parser leaves apart."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def with_values(document: Document, changes: dict[str, Any]) -> Document:
     """The document with these keys set, or removed where the value is None. Every other line stays as it is."""
     if not document.opening:
         dashes = f"---{document.newline}"
-        document = Document(dashes, "", dashes, document.body.removeprefix("\ufeff"))
+        document = Document(opening=dashes, closing=dashes, body=document.body)
     for key, value in changes.items():
-        if document.data.get(key) == value:
-            continue
-        expected = {
-            name: old for name, old in (document.data | {key: value}).items() if name != key or value is not None
-        }
-        closing = document.closing if document.closing.endswith("\n") else document.closing + document.newline
-        document = parse(document.opening + _spliced(document, key, value) + closing + document.body)
-        if document.data != expected:
-            raise Refused(f"{key} cannot be changed without disturbing the rest of the frontmatter. Edit the file.")
+        if document.data.get(key) != value:
+            document = _with_value(document, key, value)
     return document
 
 
+def _with_value(document: Document, key: str, value: Any) -> Document:
+    expected = document.data | {key: value}
+    if value is None:
+        del expected[key]
+    yaml = _spliced(document, key, value)
+    closing = lines.ended(document.closing, document.newline)
+    changed = parse(document.opening + yaml + closing + document.body)
+    if changed.data != expected:
+        raise Refused(f"{key} cannot be changed without disturbing the rest of the frontmatter. Edit the file.")
+    return changed
+
+
 def _spliced(document: Document, key: str, value: Any) -> str:
-    yaml, old = document.yaml, document.data.get(key)
-    new = [] if value is None else _lines(key, value)
-    start = end = len(yaml)
-    if key in document.spans:
-        start, value_end = document.spans[key]
-        end = yaml.index("\n", value_end) + 1
-        lines = [line.rstrip("\r") for line in yaml[start:end].split("\n")[:-1]]
-        dash = next((found for line in lines[1:] if (found := re.match(r" *(?=- )", line))), None)
-        if dash and isinstance(old, list) and isinstance(value, list) and value[: len(old)] == old:
-            start, new = end, [f"{dash[0]}- {_inline(item)}" for item in value[len(old) :]]
-        else:
-            inner = [] if isinstance(old, str) else [line for line in lines[1:] if line.lstrip().startswith("#")]
-            on_key_line = re.match(r"[^:]+:(?: +[>|][\d+-]*)?([ \t]+#.*)", lines[0]) if len(lines) > 1 else None
-            comment = on_key_line or re.search(r"([ \t]+#[^\r\n]*)", yaml[value_end:end])
-            new = [*inner, *([new[0] + comment[1], *new[1:]] if comment and new else new)]
-    return yaml[:start] + "".join(line + document.newline for line in new) + yaml[end:]
+    """The YAML with the lines of one key added, replaced or removed."""
+    yaml = document.yaml
+    new_lines = _entry_lines(key, value)
+    if key not in document.spans:
+        return yaml + lines.joined(new_lines, document.newline)
+
+    start, value_end = document.spans[key]
+    rest_of_line = lines.with_ends(yaml[value_end:])[0]
+    end = value_end + len(rest_of_line)
+    old_lines = lines.of(yaml[start:end])
+    old_value = document.data[key]
+
+    indent = _item_indent(old_lines)
+    if indent is not None and _only_appends(old_value, value):
+        new_items = value[len(old_value) :]
+        added = lines.joined(_item_lines(new_items, indent), document.newline)
+        return yaml[:end] + added + yaml[end:]
+
+    if new_lines:
+        new_lines[0] += _trailing_comment(old_lines, rest_of_line)
+    if not isinstance(old_value, str):  # in a block of text, a line that starts with # is no comment
+        comments = [line for line in old_lines[1:] if line.lstrip().startswith("#")]
+        new_lines = comments + new_lines
+    return yaml[:start] + lines.joined(new_lines, document.newline) + yaml[end:]
 
 
-def _lines(key: str, value: Any) -> list[str]:
+def _item_indent(entry_lines: list[str]) -> str | None:
+    """What comes before the dashes of a list. None if the value is not written with dashes."""
+    for line in entry_lines[1:]:
+        indent = ITEM_INDENT.match(line)
+        if indent:
+            return indent[0]
+    return None
+
+
+def _only_appends(old: Any, new: Any) -> bool:
+    if not isinstance(old, list) or not isinstance(new, list):
+        return False
+    return new[: len(old)] == old
+
+
+def _trailing_comment(entry_lines: list[str], rest_of_line: str) -> str:
+    """The comment on the key's own line or else after its value, with the space before it."""
+    if len(entry_lines) > 1:
+        after_key = COMMENT_AFTER_KEY.match(entry_lines[0])
+        if after_key:
+            return after_key[1]
+    after_value = COMMENT_AFTER_VALUE.search(rest_of_line)
+    if after_value:
+        return after_value[0]
+    return ""
+
+
+def _entry_lines(key: str, value: Any) -> list[str]:
+    if value is None:
+        return []
     if isinstance(value, list) and any(isinstance(item, dict) for item in value):
-        return [f"{key}:", *(f"  - {_inline(item)}" for item in value)]
-    return [f"{key}: {_inline(value, dated=key not in TEXT_KEYS)}"]
+        return [f"{key}:", *_item_lines(value, indent="  ")]
+    written = _inline(value, bare_dates=key not in TEXT_KEYS)
+    return [f"{key}: {written}"]
 
 
-def _inline(value: Any, dated: bool = True) -> str:
+def _item_lines(items: list[Any], indent: str) -> list[str]:
+    return [f"{indent}- {_inline(item)}" for item in items]
+
+
+def _inline(value: Any, bare_dates: bool = True) -> str:
+    """A value as YAML on one line."""
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_inline(key)}: {_inline(item)}" for key, item in value.items()) + " }"
+        pairs = [f"{_inline(key)}: {_inline(item)}" for key, item in value.items()]
+        return "{ " + ", ".join(pairs) + " }"
     if isinstance(value, list):
-        return "[" + ", ".join(_inline(item, dated) for item in value) + "]"
-    if isinstance(value, str) and (PLAIN.match(value) or (dated and MOMENT.match(value))):
-        return value
+        items = [_inline(item, bare_dates) for item in value]
+        return "[" + ", ".join(items) + "]"
+    if isinstance(value, str):
+        if PLAIN.match(value):
+            return value
+        if bare_dates and MOMENT.match(value):
+            return value
     quoted = json.dumps(value, ensure_ascii=False)
-    return re.sub("[\x80-\x9f\u2028\u2029\ufeff\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", quoted)
+    return NEEDS_ESCAPE.sub(_escaped, quoted)
+
+
+def _escaped(character: re.Match[str]) -> str:
+    return f"\\u{ord(character[0]):04x}"

@@ -11,17 +11,25 @@ from knowledge.models import Concept
 from memories import files
 from memories.models import Project
 
+REVISION_SUFFIX_CHARS = 8
+
 
 def move_personal_concepts(kept: Project, gone: Project, **signal: Any) -> None:
-    """The files are copied now and deleted after the commit, so a join that fails loses none and can be repeated."""
-    source = bundles.personal_root(gone)
+    move_folder(bundles.personal_root(gone), kept)
+    Concept.objects.filter(project=gone, checkout=None).delete()  # the next search reads them where they are now
+
+
+def move_folder(source: Path, project: Project) -> None:
+    """Move a folder's files into a project's personal bundle.
+
+    They are copied now and deleted after the commit, so a move that fails loses none and can be repeated.
+    """
     names = sorted(name for name, _ in files.walk(source))
     for name in names:
-        content = (source / name).read_bytes()
-        target = _place_for(kept, name, content)
+        original = source / name
+        target = _place_for(project, name, original.read_bytes())
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source / name, target)
-    Concept.objects.filter(project=gone, checkout=None).delete()  # the next search reads them where they are now
+        shutil.copy2(original, target)
 
     def delete_originals() -> None:
         for name in names:
@@ -31,13 +39,22 @@ def move_personal_concepts(kept: Project, gone: Project, **signal: Any) -> None:
 
 
 def _place_for(project: Project, name: str, content: bytes) -> Path:
-    """Where two concepts have one id, the newcomer's gets its revision added. Any other clash is put aside."""
-    root, revision = bundles.personal_root(project), bundles.revision(content)
+    """If its id is taken, a concept gets its revision added to it. Any other file that clashes is put aside."""
+    root = bundles.personal_root(project)
     choices = [root / name]
     if okf.is_concept(name):
-        choices.append(root / f"{name.removesuffix('.md')}-{revision[:8]}.md")
+        suffix = bundles.revision(content)[:REVISION_SUFFIX_CHARS]
+        choices.append(root / f"{okf.id_of(name)}-{suffix}.md")
     for path in choices:
-        is_free = not (path.exists() or any(parent.is_file() for parent in path.parents))
-        if is_free or (path.is_file() and path.read_bytes() == content):
+        if _can_take(path, content):
             return path
     return bundles.aside(project, name, content)
+
+
+def _can_take(path: Path, content: bytes) -> bool:
+    """Whether the path is free, or has this very content from an earlier try."""
+    if path.is_file():
+        return path.read_bytes() == content
+    if path.exists():
+        return False
+    return not any(parent.is_file() for parent in path.parents)

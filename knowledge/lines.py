@@ -1,30 +1,45 @@
-"""Comparing and merging texts line by line."""
+"""Lines of text: their ends, and comparing and merging them."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
 
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-MAX_PAIRS = 20_000**2  # a comparison takes a bit of memory for each pair of lines
+LONE_CR = re.compile(r"\r(?!\n)")
+MAX_PAIRS = 20_000**2  # a comparison takes one bit of memory for each pair of lines
+CUT_CANDIDATES = 50
 
 
 @dataclass(frozen=True)
 class Hunk:
-    """The old lines from `start` up to `end` gave way to `lines`."""
+    """The old lines from `start` up to `end` were replaced by `lines`."""
 
     start: int
     end: int
     lines: list[str]
 
+    @property
+    def keeps_line_count(self) -> bool:
+        return len(self.lines) == self.end - self.start
+
 
 @dataclass(frozen=True)
 class Overlap:
-    """What two people made of the same lines."""
+    """Two people's different versions of the same lines."""
 
     mine: list[str]
     theirs: list[str]
+
+
+class _Run(NamedTuple):
+    """Consecutive lines that both texts have."""
+
+    old_start: int
+    new_start: int
+    size: int
 
 
 def with_ends(text: str) -> list[str]:
@@ -33,101 +48,162 @@ def with_ends(text: str) -> list[str]:
 
 def of(text: str) -> list[str]:
     """The lines as a browser would send them back: it keeps neither the kind of line end nor a NUL."""
-    return [line.rstrip("\r\n").replace("\0", "\ufffd") for line in with_ends(text)]
+    text = text.replace("\0", "\ufffd")
+    return [line.rstrip("\r\n") for line in with_ends(text)]
+
+
+def joined(lines: list[str], newline: str) -> str:
+    return "".join(line + newline for line in lines)
+
+
+def cr_to_lf(text: str) -> str:
+    """For patterns that know only LF. A CRLF stays, so positions in the text do not change."""
+    return LONE_CR.sub("\n", text)
+
+
+def number_after(text: str) -> int:
+    """The number of the line that whatever follows this text is on."""
+    return cr_to_lf(text).count("\n") + 1
+
+
+def newline_of(text: str) -> str:
+    """The line end to use for lines that are added to this text."""
+    for newline in ("\r\n", "\n", "\r"):
+        if newline in text:
+            return newline
+    return "\n"
+
+
+def ended(line: str, newline: str) -> str:
+    """The line with a line end, which the last one in a file may lack."""
+    if line.endswith(("\n", "\r")):
+        return line
+    return line + newline
 
 
 def hunks(old: list[str], new: list[str]) -> list[Hunk]:
+    runs = list(_common_runs(old, new))
+    runs.append(_Run(len(old), len(new), size=0))  # closes a change at the very end
     found = []
-    old_at = new_at = 0
-    for old_start, new_start, size in [*_shared(old, new), (len(old), len(new), 0)]:
-        if (old_start, new_start) != (old_at, new_at):
-            found.append(Hunk(old_at, old_start, new[new_at:new_start]))
-        old_at, new_at = old_start + size, new_start + size
+    old_at = 0
+    new_at = 0
+    for run in runs:
+        if run.old_start != old_at or run.new_start != new_at:
+            new_lines = new[new_at : run.new_start]
+            found.append(Hunk(old_at, run.old_start, new_lines))
+        old_at = run.old_start + run.size
+        new_at = run.new_start + run.size
     return found
 
 
-def _shared(old: list[str], new: list[str], old_at: int = 0, new_at: int = 0) -> Iterator[tuple[int, int, int]]:
-    """Each run of lines that both have: where it starts in either, and its length."""
-    if len(old) * len(new) <= MAX_PAIRS:
-        for run in LCSseq.opcodes(old, new):
-            if run.tag == "equal":
-                yield old_at + run.src_start, new_at + run.dest_start, run.src_end - run.src_start
+def _common_runs(old: list[str], new: list[str], old_at: int = 0, new_at: int = 0) -> Iterator[_Run]:
+    if len(old) * len(new) > MAX_PAIRS:
+        old_cut, new_cut = _halfway(old, new)
+        yield from _common_runs(old[:old_cut], new[:new_cut], old_at, new_at)
+        yield from _common_runs(old[old_cut:], new[new_cut:], old_at + old_cut, new_at + new_cut)
         return
-    old_half, new_half = _halfway(old, new)
-    yield from _shared(old[:old_half], new[:new_half], old_at, new_at)
-    yield from _shared(old[old_half:], new[new_half:], old_at + old_half, new_at + new_half)
+    for step in LCSseq.opcodes(old, new):
+        if step.tag == "equal":
+            size = step.src_end - step.src_start
+            yield _Run(old_at + step.src_start, new_at + step.dest_start, size)
 
 
 def _halfway(old: list[str], new: list[str]) -> tuple[int, int]:
     """Where to cut both: at the longest line near the middle, which is the least likely to be there twice."""
     middle = len(old) // 2
-    cut = max(range(middle, min(middle + 50, len(old))), key=lambda place: len(old[place]))
-    places = [place for place, line in enumerate(new) if line == old[cut]]
-    return cut, min(places, key=lambda place: abs(place - cut), default=len(new) // 2)
+    candidates = old[middle : middle + CUT_CANDIDATES]
+    longest = max(candidates, key=len)
+    old_cut = middle + candidates.index(longest)
+    places = [place for place, line in enumerate(new) if line == longest]
+    if not places:
+        return old_cut, len(new) // 2
+    new_cut = min(places, key=lambda place: abs(place - old_cut))
+    return old_cut, new_cut
 
 
 def merge(base: list[str], mine: list[str], theirs: list[str]) -> tuple[list[str], list[Overlap]]:
     """The base with both people's changes. Where they overlap, mine are taken."""
-    my_hunks, their_hunks = _by_line(hunks(base, mine)), _by_line(hunks(base, theirs))
+    my_hunks = _by_line(hunks(base, mine))
+    their_hunks = _by_line(hunks(base, theirs))
     merged: list[str] = []
     overlaps = []
     done = 0
     for group in _groups(my_hunks, their_hunks):
-        my_part = _applied(base, group.start, group.end, group.mine)
-        their_part = _applied(base, group.start, group.end, group.theirs)
+        my_part = group.applied(base, group.mine)
+        their_part = group.applied(base, group.theirs)
         merged += base[done : group.start]
-        merged += my_part if group.mine else their_part
+        if group.mine:
+            merged += my_part
+        else:
+            merged += their_part
         if group.mine and group.theirs and my_part != their_part:
             overlaps.append(Overlap(my_part, their_part))
         done = group.end
-    return merged + base[done:], overlaps
+    merged += base[done:]
+    return merged, overlaps
 
 
 def _by_line(found: list[Hunk]) -> list[Hunk]:
-    """Neighbouring lines that were each rewritten are separate changes, so that one overlap does not take them all."""
+    """Neighbouring lines that were each rewritten become separate hunks, so that an overlap is as small as can be."""
     split = []
     for hunk in found:
-        if len(hunk.lines) == hunk.end - hunk.start:
-            split += [Hunk(place, place + 1, [line]) for place, line in enumerate(hunk.lines, hunk.start)]
-        else:
+        if not hunk.keeps_line_count:
             split.append(hunk)
+            continue
+        for place, line in enumerate(hunk.lines, hunk.start):
+            split.append(Hunk(place, place + 1, [line]))
     return split
 
 
 @dataclass
 class _Group:
-    """Changes that cannot be taken apart."""
+    """Hunks that touch the same lines of the base, and so must be decided together."""
 
     start: int
     end: int
-    mine: list[Hunk]
-    theirs: list[Hunk]
+    mine: list[Hunk] = field(default_factory=list)
+    theirs: list[Hunk] = field(default_factory=list)
 
-    def takes(self, hunk: Hunk, is_mine: bool) -> bool:
+    def touches(self, hunk: Hunk, is_mine: bool) -> bool:
         if hunk.start != self.end:
             return hunk.start < self.end
         if self.start == self.end == hunk.end:
             return True  # both added lines at one place, and nothing says whose come first
-        # Side by side, a line that both added would be there twice.
+        # Adjacent hunks that add the same line would double it if both were applied.
         others = self.theirs if is_mine else self.mine
-        return any(line.strip() for other in others for line in set(other.lines) & set(hunk.lines))
+        added = {line for line in hunk.lines if line.strip()}
+        return any(added.intersection(other.lines) for other in others)
+
+    def add(self, hunk: Hunk, is_mine: bool) -> None:
+        self.end = max(self.end, hunk.end)
+        if is_mine:
+            self.mine.append(hunk)
+        else:
+            self.theirs.append(hunk)
+
+    def applied(self, base: list[str], changes: list[Hunk]) -> list[str]:
+        """The group's lines of the base, with these changes."""
+        result = []
+        done = self.start
+        for hunk in changes:
+            result += base[done : hunk.start]
+            result += hunk.lines
+            done = hunk.end
+        return result + base[done : self.end]
+
+
+class _Change(NamedTuple):
+    hunk: Hunk
+    is_mine: bool
 
 
 def _groups(mine: list[Hunk], theirs: list[Hunk]) -> list[_Group]:
-    sided = [(hunk, True) for hunk in mine] + [(hunk, False) for hunk in theirs]
+    changes = [_Change(hunk, is_mine=True) for hunk in mine]
+    changes += [_Change(hunk, is_mine=False) for hunk in theirs]
+    changes.sort(key=lambda change: (change.hunk.start, change.hunk.end))
     groups: list[_Group] = []
-    for hunk, is_mine in sorted(sided, key=lambda pair: (pair[0].start, pair[0].end)):
-        if not (groups and groups[-1].takes(hunk, is_mine)):
-            groups.append(_Group(hunk.start, hunk.end, [], []))
-        group = groups[-1]
-        group.end = max(group.end, hunk.end)
-        (group.mine if is_mine else group.theirs).append(hunk)
+    for hunk, is_mine in changes:
+        if not groups or not groups[-1].touches(hunk, is_mine):
+            groups.append(_Group(hunk.start, hunk.end))
+        groups[-1].add(hunk, is_mine)
     return groups
-
-
-def _applied(base: list[str], start: int, end: int, changes: list[Hunk]) -> list[str]:
-    result = []
-    for hunk in changes:
-        result += base[start : hunk.start] + hunk.lines
-        start = hunk.end
-    return result + base[start:end]

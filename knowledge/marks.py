@@ -25,7 +25,9 @@ CODE_LIKE = "|".join(
 
 
 def clearly_between(mark: str) -> str:
-    """A pattern for words between two such marks, with none inside a word or a path. Its groups are mark and words."""
+    """A pattern for text between two such marks, neither inside a word or a path. The text is its second group."""
     sign = re.escape(mark[0])
     words = rf"(?![\s/.,)])[^{sign}\n]{{1,500}}+(?<![\s/(])"
-    return rf"""(?<![^\s(\["'“])({re.escape(mark)})({words})\1(?![\w/{sign}]|\.\w)"""
+    before = r"""(?<![^\s(\["'“])"""
+    after = rf"(?![\w/{sign}]|\.\w)"
+    return rf"{before}({re.escape(mark)})({words})\1{after}"

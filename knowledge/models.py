@@ -39,11 +39,13 @@ class Concept(models.Model):
     @property
     def name(self) -> str:
         """Its id in the bundle."""
-        return self.path.removesuffix(".md")
+        return okf.id_of(self.path)
 
     @property
     def scope(self) -> str:
-        return "project" if self.checkout_id else "personal"
+        if self.checkout_id:
+            return "project"
+        return "personal"
 
     @property
     def stale(self) -> bool:

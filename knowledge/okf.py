@@ -2,54 +2,95 @@
 
 import posixpath
 import re
-from contextlib import suppress
 from datetime import UTC, date, datetime
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from knowledge import frontmatter
+from knowledge import frontmatter, lines
 from knowledge.frontmatter import Document, Unreadable
+from memories.decoding import to_text
 from memories.text import one_line, parse_time
 
 VERSION = "0.2"
-RESERVED = ("index.md", "log.md")
+INDEX = "index.md"
+LOG = "log.md"
+RESERVED = (INDEX, LOG)
 ROOT = "."  # the path of the bundle itself
 STATUSES = ("draft", "stable", "deprecated")
+HUMAN = "human:"  # how the name of an actor who is a person starts
 MAX_FILE_BYTES = 2 << 20
+MAX_TITLE_CHARS = 300
 MAX_LINKS = 1000
+
+# Its groups are the fence, the language and the code.
 FENCE = re.compile(r"^ {0,3}(```++|~~~++)([^\n]*+)\n(.*?)(?:^ {0,3}\1[^\n]*$|\Z)", re.MULTILINE | re.DOTALL)
+INLINE_CODE = re.compile(r"`[^`\n]{1,500}+`")
+# One of its groups has the target: that of `[a](<target>)`, of `[a](target)` or of `[a]: target`.
 LINK = re.compile(
     r"\]\((?:<([^<>\n]{1,500})>|([^()\s]{1,500}+))(?: [^()\n]{0,200}+)?\)|^\[[^\]^][^\]\n]{0,200}+\]: +(\S{1,500})",
     re.MULTILINE,
 )
+EXTERNAL_TARGET = re.compile(r"[A-Za-z][\w+.-]*:|//")
 FOOTNOTE = re.compile(r"\[\^([^\]\s]{1,100}+)\]")
+CITATIONS = re.compile(r"^# Citations\s*$(.*?)(?=^#|\Z)", re.MULTILINE | re.DOTALL)
+LIST_ITEM = re.compile(r"^[-*] +(.+)", re.MULTILINE)
+
+
+class Generated(NamedTuple):
+    by: str
+    at: datetime | None
 
 
 def decode(content: bytes) -> Document:
     try:
-        return frontmatter.parse(content.decode())
+        whole = to_text(content)
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        undecoded_bytes = len(error.object) - error.start
+        line = lines.number_after(to_text(content[:-undecoded_bytes]))
         raise Unreadable(line, "The file is not UTF-8.", "Save it as UTF-8.") from error
+    document = frontmatter.parse(whole)
+    document.original = content
+    return document
 
 
 def is_concept(path: str) -> bool:
-    return path.endswith(".md") and "\n" not in path and path.rpartition("/")[2] not in RESERVED
+    if not path.endswith(".md") or "\n" in path:
+        return False
+    return posixpath.basename(path) not in RESERVED
+
+
+def id_of(path: str) -> str:
+    return path.removesuffix(".md")
+
+
+def as_list(value: Any) -> list[Any]:
+    """For the keys that may hold one item or a list of them."""
+    if isinstance(value, list):
+        return value
+    return [value]
 
 
 def text(document: Document, key: str) -> str:
     value = document.data.get(key)
-    return value.strip() if isinstance(value, str) else ""
+    if not isinstance(value, str):
+        return ""
+    return value.strip()
 
 
 def title(document: Document, path: str) -> str:
-    return one_line(text(document, "title"), 300) or posixpath.basename(path).removesuffix(".md")
+    written = one_line(text(document, "title"), MAX_TITLE_CHARS)
+    return written or id_of(posixpath.basename(path))
 
 
 def tags(document: Document) -> list[str]:
     value = document.data.get("tags")
-    items = value.split(",") if isinstance(value, str) else value if isinstance(value, list) else []
-    return [item.strip() for item in items if isinstance(item, str) and item.strip()]
+    if isinstance(value, str):
+        value = value.split(",")
+    found = []
+    for item in as_list(value):
+        if isinstance(item, str) and item.strip():
+            found.append(item.strip())
+    return found
 
 
 def status(document: Document) -> str:
@@ -58,20 +99,34 @@ def status(document: Document) -> str:
 
 def mappings(document: Document, key: str) -> list[dict[str, Any]]:
     """A key that may hold one mapping or a list of them."""
-    value = document.data.get(key)
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+    items = as_list(document.data.get(key))
+    return [item for item in items if isinstance(item, dict)]
+
+
+def verifications(document: Document) -> list[dict[str, Any]]:
+    """Only those that say by whom count."""
+    return [entry for entry in mappings(document, "verified") if entry.get("by")]
+
+
+def is_by_a_person(entry: dict[str, Any]) -> bool:
+    return str(entry["by"]).startswith(HUMAN)
 
 
 def trust(document: Document) -> str:
-    actors = [str(entry["by"]) for entry in mappings(document, "verified") if entry.get("by")]
-    if any(actor.startswith("human:") for actor in actors):
+    entries = verifications(document)
+    if not entries:
+        return "unverified"
+    if any(map(is_by_a_person, entries)):
         return "human-reviewed"
-    return "machine-confirmed" if actors else "unverified"
+    return "machine-confirmed"
 
 
-def generated(document: Document) -> tuple[str, datetime | None]:
-    entry = next(iter(mappings(document, "generated")), {})
-    return str(entry.get("by") or ""), parse_time(entry.get("at") or document.data.get("timestamp"))
+def generated(document: Document) -> Generated:
+    entries = mappings(document, "generated")
+    entry = entries[0] if entries else {}
+    actor = entry.get("by") or ""
+    written = entry.get("at") or document.data.get("timestamp")
+    return Generated(str(actor), parse_time(written))
 
 
 def stale_after(document: Document) -> datetime | date | None:
@@ -87,10 +142,13 @@ def stale_after(document: Document) -> datetime | date | None:
 
 def instant(written: str) -> datetime | None:
     """None unless it is an ISO 8601 time with an offset."""
-    with suppress(ValueError):
+    try:
         moment = datetime.fromisoformat(written.upper())
-        return moment if moment.tzinfo else None
-    return None
+    except ValueError:
+        return None
+    if moment.tzinfo is None:
+        return None
+    return moment
 
 
 def spelled(moment: datetime | date) -> str:
@@ -98,62 +156,101 @@ def spelled(moment: datetime | date) -> str:
 
 
 def is_stale(stale_after: datetime | date | None) -> bool:
+    if stale_after is None:
+        return False
     if isinstance(stale_after, datetime):
         return datetime.now(UTC) >= stale_after
-    return stale_after is not None and date.today() >= stale_after
+    return date.today() >= stale_after
 
 
 def sources(document: Document) -> list[dict[str, Any]]:
     """From the frontmatter or, in 0.1, the list under `# Citations`."""
     if "sources" in document.data:
-        value = document.data["sources"]
-        return [
-            item if isinstance(item, dict) else {"resource": str(item)}
-            for item in (value if isinstance(value, list) else [value])
-            if item
-        ]
-    section = re.search(r"^# Citations\s*$(.*?)(?=^#|\Z)", document.body, re.MULTILINE | re.DOTALL)
-    return (
-        [{"resource": item.strip()} for item in re.findall(r"^[-*] +(.+)", section[1], re.MULTILINE)] if section else []
-    )
+        items = as_list(document.data["sources"])
+        return [as_source(item) for item in items if item]
+    section = CITATIONS.search(document.markdown)
+    if not section:
+        return []
+    return [as_source(item.strip()) for item in LIST_ITEM.findall(section[1])]
+
+
+def as_source(item: Any) -> dict[str, Any]:
+    """A source may be given as its resource alone."""
+    if isinstance(item, dict):
+        return item
+    return {"resource": str(item)}
+
+
+def resource_of(source: dict[str, Any]) -> str:
+    return str(source.get("resource", ""))
 
 
 def prose(body: str) -> str:
     """The body with its code blanked out, line for line."""
-    return re.sub(r"`[^`\n]{1,500}+`", "``", FENCE.sub(lambda block: "\n" * block[0].count("\n"), body))
+    without_blocks = FENCE.sub(_blank_lines, body)
+    return INLINE_CODE.sub("``", without_blocks)
+
+
+def _blank_lines(block: re.Match[str]) -> str:
+    return "\n" * block[0].count("\n")
+
+
+def link_targets(markdown: str) -> list[str]:
+    return ["".join(groups) for groups in LINK.findall(markdown)]
 
 
 def resolve(target: str, path: str) -> str | None:
     """The file in the bundle that a link in the file `path` names, or None if it leads elsewhere."""
-    target = unquote(target.partition("#")[0].partition("?")[0])
-    if not target or re.match(r"[A-Za-z][\w+.-]*:|//", target):
+    target, _, _ = target.partition("#")
+    target, _, _ = target.partition("?")
+    target = unquote(target)
+    if not target or EXTERNAL_TARGET.match(target):
         return None
-    joined = posixpath.normpath(
-        target.lstrip("/") if target.startswith("/") else posixpath.join(posixpath.dirname(path), target)
-    )
-    return None if joined.split("/")[0] == ".." or "\0" in joined else joined
+    folder = "" if target.startswith("/") else posixpath.dirname(path)
+    resolved = posixpath.normpath(posixpath.join(folder, target.lstrip("/")))
+    if resolved == ".." or resolved.startswith("../") or "\0" in resolved:
+        return None
+    return resolved
 
 
 def target_of(resource: str) -> str:
     """Version 0.1 wrote its citations as Markdown links."""
     link = LINK.search(resource)
-    return "".join(link.groups("")) if link else resource.strip()
+    if link:
+        return "".join(link.groups(""))
+    return resource.strip()
 
 
 def readings(resource: str, path: str) -> list[str]:
     """The files that a path in the frontmatter may name. Bundles also write it from the root without the slash."""
-    starts = [path] if resource.startswith(".") else [path, "index.md"]
-    return list(dict.fromkeys(filter(None, (resolve(resource, start) for start in starts))))
+    starts = [path]
+    if not resource.startswith("."):
+        starts.append(INDEX)
+    found = []
+    for start in starts:
+        resolved = resolve(resource, start)
+        if resolved and resolved not in found:
+            found.append(resolved)
+    return found
 
 
 def cited(document: Document, path: str) -> list[list[str]]:
     """The readings of each source that names a concept."""
-    targets = (target_of(str(source.get("resource", ""))) for source in sources(document))
-    found = (readings(target, path) for target in targets)
-    return [paths for paths in found if paths and is_concept(paths[0])][:MAX_LINKS]
+    found = []
+    for source in sources(document):
+        target = target_of(resource_of(source))
+        paths = readings(target, path)
+        if paths and is_concept(paths[0]):
+            found.append(paths)
+    return found[:MAX_LINKS]
 
 
 def links(document: Document, path: str) -> list[str]:
     """The ids of the concepts that the body links to, whether or not they exist."""
-    targets = (resolve("".join(groups), path) for groups in LINK.findall(prose(document.body)))
-    return list(dict.fromkeys(one.removesuffix(".md") for one in targets if one and is_concept(one)))[:MAX_LINKS]
+    ids = []
+    for target in link_targets(prose(document.markdown)):
+        resolved = resolve(target, path)
+        if resolved and is_concept(resolved):
+            ids.append(id_of(resolved))
+    distinct = list(dict.fromkeys(ids))
+    return distinct[:MAX_LINKS]

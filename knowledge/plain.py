@@ -8,6 +8,7 @@ from knowledge import marks
 FENCE = re.compile(r"(?<!\S)`{3,}+[\w+#-]*+(?!\S)")
 CODE = re.compile(r"(?<!`)`([^`\n]{1,500}+)`(?!`)")
 LINK = r"(?<![\w\]])!?\[([^\[\]\n]{1,300}+)\]\((%s[^()\s]{1,500}+)\)"
+PLACEHOLDER = "\0"  # for inline code while the rules run; stored text holds no NUL
 Rules = list[tuple[re.Pattern[str], str]]
 
 
@@ -15,6 +16,7 @@ def _rules(*rules: tuple[str, str]) -> Rules:
     return [(re.compile(pattern, re.MULTILINE), replacement) for pattern, replacement in rules]
 
 
+# Marks that cannot be mistaken for code, a path or a pattern.
 CERTAIN = _rules(
     (LINK % "https?://", r"\1 (\2)"),
     (marks.clearly_between("**"), r"\2"),
@@ -23,11 +25,11 @@ CERTAIN = _rules(
 IN_CONCEPTS = CERTAIN + _rules(
     (LINK % "", r"\1 (\2)"),
     (r"^(?=[^\n]*--)[ |:-]++$|^===++$", ""),  # rules, and what is under a table's head
-    (r"^(?: |>(?!\S))*+(?:# |[-*+] (?:\[ \] )?)?", ""),
-    (r"^\| *+| ?\|$", ""),
-    (r"(?<= )\|(?= )", "·"),
-    (r"^\[\^([^\]\s]{1,100}+)\]:", r"\1:"),
-    (r" ?\[\^([^\]\s]{1,100}+)\]", r" (\1)"),
+    (r"^(?: |>(?!\S))*+(?:# |[-*+] (?:\[ \] )?)?", ""),  # indents, and the marks of quotes, titles and items
+    (r"^\| *+| ?\|$", ""),  # a row's outer bars
+    (r"(?<= )\|(?= )", "·"),  # and its inner ones
+    (r"^\[\^([^\]\s]{1,100}+)\]:", r"\1:"),  # a footnote
+    (r" ?\[\^([^\]\s]{1,100}+)\]", r" (\1)"),  # a reference to one
     (marks.BREAK, " "),
     (marks.clearly_between("*"), r"\2"),
     (marks.clearly_between("_"), r"\2"),
@@ -50,17 +52,19 @@ def of_passages(passages: Iterable[str]) -> Iterator[str]:
     for passage in passages:
         pieces = []
         for number, piece in enumerate(FENCE.split(passage)):
-            if number:
+            if number > 0:  # a fence came before it
                 is_code = not is_code
-            pieces.append(piece if is_code else _without_marks(piece, IN_CONCEPTS))
+            if is_code:
+                pieces.append(piece)
+            else:
+                pieces.append(_without_marks(piece, IN_CONCEPTS))
         yield "".join(pieces)
 
 
 def _without_marks(text: str, rules: Rules) -> str:
-    # Code is set aside meanwhile. Stored text holds no NUL.
-    text = text.replace("\0", "").replace("\r\n", "\n")
+    text = text.replace(PLACEHOLDER, "").replace("\r\n", "\n")
     code = iter(CODE.findall(text))
-    text = CODE.sub("\0", text)
+    text = CODE.sub(PLACEHOLDER, text)
     for pattern, replacement in rules:
         text = pattern.sub(replacement, text)
-    return re.sub("\0", lambda place: next(code), text)
+    return re.sub(PLACEHOLDER, lambda placeholder: next(code), text)

@@ -2,14 +2,21 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
 
-from knowledge import copies, okf, reserved, sync
+from knowledge import concepts, copies, okf, reserved, sync
 from knowledge.bundles import Bundle
+from knowledge.frontmatter import Document
 from memories import files, work
+from memories.decoding import to_text
 from memories.errors import Refused
 from memories.models import Checkout
 from memories.sharing import incoming, lines, outgoing
+from memories.sharing.lines import Record
 from memories.text import parse_time
+
+UNUSABLE_RECORD = "Its record has no usable author or date, or is too long for a line."
 
 
 @dataclass
@@ -20,31 +27,12 @@ class Report:
 
 
 def recover(checkout: Checkout, dry_run: bool = False) -> Report:
-    bundle, report = Bundle(checkout, "project"), Report()
-    with work.lock(f"saving-{checkout.project.uid}"), work.lock(f"export-{checkout.project.uid}"):
-        archived: dict[str, lines.Record] | None = None
+    bundle = Bundle(checkout, "project")
+    recovery = _Recovery(bundle, dry_run)
+    report = recovery.report
+    with concepts.saving(checkout), work.lock(f"export-{checkout.project.uid}"):
         for path, _ in sorted(bundle.walk(".md")):
-            try:
-                content = (bundle.read(path) or b"") if okf.is_concept(path) else b""
-                document = okf.decode(content if b"schemaVersion" in content else b"")
-            except Refused:
-                continue  # `validate` reports it
-            if not (found := copies.records(document)):
-                continue
-            if archived is None:
-                archived = _archived(checkout, lines.FOLDER)
-            try:
-                for record in found:
-                    _archive(checkout, record, archived, report, dry_run)
-                if len(found) > 1 or not copies.is_unchanged(document, found[0]):
-                    raise Refused("It may have been edited.")
-                if bundle.read(path) != content:
-                    raise Refused("It was edited just now.")
-                if not dry_run:
-                    bundle.file(path).unlink()
-                report.removed.append(path)
-            except (Refused, OSError) as reason:
-                report.kept[path] = str(reason)
+            recovery.recover_file(path)
         if not dry_run and (report.appended or report.removed):
             incoming.read(checkout)
             sync.run(checkout)
@@ -52,37 +40,94 @@ def recover(checkout: Checkout, dry_run: bool = False) -> Report:
     return report
 
 
-def _archive(
-    checkout: Checkout, record: lines.Record, archived: dict[str, lines.Record], report: Report, dry_run: bool
-) -> None:
-    uid, created = lines.uid_of(record), parse_time(record["createdAt"])
+class _Recovery:
+    def __init__(self, bundle: Bundle, dry_run: bool) -> None:
+        self.bundle = bundle
+        self.root = bundle.checkout.root
+        self.dry_run = dry_run
+        self.report = Report()
+
+    @cached_property
+    def archived(self) -> dict[str, Record]:
+        """The records in the day files, by uid. They are read only once a copy has turned up."""
+        found: dict[str, Record] = {}
+        folder = files.below(self.root, lines.FOLDER)
+        for path, _ in files.walk(folder, ".jsonl", f"{lines.FOLDER}/"):
+            with suppress(OSError):
+                found |= self.records_in(path)
+        return found
+
+    def records_in(self, path: str) -> dict[str, Record]:
+        content = files.read_limited(self.root / path, lines.MAX_FILE_BYTES)
+        found = {}
+        for entry in lines.records(lines.split(content)):
+            if not isinstance(entry, lines.Problem):
+                _, record = entry
+                found[lines.uid_of(record)] = record
+        return found
+
+    def recover_file(self, path: str) -> None:
+        document = _possible_copy(self.bundle, path)
+        if document is None:
+            return
+        records = copies.records(document)
+        if not records:
+            return
+        archived = self.archived  # a folder that cannot be used stops the whole run
+        try:
+            for record in records:
+                self.archive(record, archived)
+            self.remove_if_unchanged(path, document, records)
+        except (Refused, OSError) as reason:
+            self.report.kept[path] = str(reason)
+
+    def archive(self, record: Record, archived: dict[str, Record]) -> None:
+        """Refused unless a day file has exactly this record afterwards."""
+        uid = lines.uid_of(record)
+        created = _checked_creation_time(record)
+        if uid not in archived:
+            if self.dry_run:
+                archived[uid] = record
+            else:
+                folder = outgoing.author_folder(record["author"])
+                path = f"{folder}/{created.date()}.jsonl"
+                outgoing.append(files.below(self.root, path), [record])
+                archived.update(self.records_in(path))
+            self.report.appended.append(uid)
+        if archived.get(uid) != record:
+            raise Refused("The archive's line with this uid says something else.")
+
+    def remove_if_unchanged(self, path: str, document: Document, records: list[Record]) -> None:
+        if len(records) > 1 or not copies.is_unchanged(document, records[0]):
+            raise Refused("It may have been edited.")
+        if self.bundle.read(path) != document.original:
+            raise Refused("It was edited just now.")
+        if not self.dry_run:
+            self.bundle.file(path).unlink()
+        self.report.removed.append(path)
+
+
+def _possible_copy(bundle: Bundle, path: str) -> Document | None:
+    """A file that cannot hold a record is not parsed. One that cannot be read is left for `validate` to report."""
+    if not okf.is_concept(path):
+        return None
+    with suppress(Refused):
+        content = bundle.read(path) or b""
+        if "schemaVersion" in to_text(content, "replace"):
+            return okf.decode(content)
+    return None
+
+
+def _checked_creation_time(record: Record) -> datetime:
+    """Refused if the record would not do as a line of a day file."""
+    created = parse_time(record["createdAt"])
+    has_author = isinstance(record["author"], str)
     try:
-        is_usable = created and isinstance(record["author"], str) and lines.from_record(record, created)
+        if created and has_author:
+            lines.from_record(record, created)
         encoded = lines.encode(record)
     except ValueError as error:
         raise Refused("Its record cannot be read as a memory line.") from error
-    if not (created and is_usable) or len(encoded) > lines.MAX_LINE_BYTES:
-        raise Refused("Its record has no usable author or date, or is too long for a line.")
-    if uid not in archived:
-        path = f"{outgoing.author_folder(record['author'])}/{created.date()}.jsonl"
-        if not dry_run:
-            outgoing.append(files.below(checkout.root, path), [record])
-        archived.update({uid: record} if dry_run else _records_in(checkout, path))
-        report.appended.append(uid)
-    if archived.get(uid) != record:
-        raise Refused("The archive's line with this uid says something else.")
-
-
-def _archived(checkout: Checkout, folder: str) -> dict[str, lines.Record]:
-    found: dict[str, lines.Record] = {}
-    for path, _ in files.walk(files.below(checkout.root, folder), ".jsonl", f"{folder}/"):
-        with suppress(OSError):
-            found |= _records_in(checkout, path)
-    return found
-
-
-def _records_in(checkout: Checkout, path: str) -> dict[str, lines.Record]:
-    content = files.read_limited(checkout.root / path, lines.MAX_FILE_BYTES)
-    return {
-        lines.uid_of(entry[1]): entry[1] for entry in lines.records(lines.split(content)) if isinstance(entry, tuple)
-    }
+    if created is None or not has_author or len(encoded) > lines.MAX_LINE_BYTES:
+        raise Refused(UNUSABLE_RECORD)
+    return created

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from urllib.parse import quote, unquote
 
@@ -20,10 +19,10 @@ MAX_COST = 3_000_000
 MAX_FENCES = 1000
 MAX_NESTING = strict_form.MAX_NESTING
 CELL_COST = 200
-TAGS = {
-    *("a", "blockquote", "br", "code", "div", "em", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "ol", "p", "pre"),
-    *("strong", "sup", "table", "tbody", "td", "th", "thead", "tr", "ul", "del", "input"),
-}
+BLOCK_TAGS = {"blockquote", "div", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "ol", "p", "pre", "ul"}
+TABLE_TAGS = {"table", "tbody", "td", "th", "thead", "tr"}
+INLINE_TAGS = {"a", "br", "code", "del", "em", "input", "strong", "sup"}
+TAGS = BLOCK_TAGS | TABLE_TAGS | INLINE_TAGS
 ATTRIBUTES = {"*": {"id"}, "a": {"href"}, "input": {"checked"}, "ol": {"start"}, "td": {"align"}, "th": {"align"}}
 CLASSES = {"div": {"footnote"}, "li": {"task-list-item"}, "td": {"long"}}
 FIXED_ATTRIBUTES = {
@@ -32,6 +31,11 @@ FIXED_ATTRIBUTES = {
     "table": {"tabindex": "0"},
 }
 ID_PREFIX = "md-"  # keeps a text's ids apart from the page's
+
+TOO_DEEP = re.compile(rf"^(?: {{0,3}}(?:>|[*+-] |\d+[.)] )){{{MAX_NESTING}}}", re.MULTILINE)
+BLOCK_BOUNDARY = re.compile(r"\n\s*\n")
+PART_BOUNDARY = re.compile(r"\n(?=[#|]| *(?:[-*+]|\d+[.)]) )")  # headings, rows and items are each parsed on their own
+INLINE_MARK = re.compile(r"[\[<`*\\~&@]|://|www\.|\b_")
 
 Linker = Callable[[str], str | None]
 
@@ -50,33 +54,50 @@ class CostCheck(Preprocessor):
 
 
 def is_affordable(text: str) -> bool:
-    if re.search(rf"^(?: {{0,3}}(?:>|[*+-] |\d+[.)] )){{{MAX_NESTING}}}", text, re.MULTILINE):
+    if TOO_DEEP.search(text):
         return False
-    blocks = re.split(r"\n\s*\n", text)
-    cost = text.count("[^") ** 2 + len(blocks) ** 2 // 4
-    for block in blocks:
-        lines = block.split("\n")
-        parts = re.split(
-            r"\n(?=[#|]| *(?:[-*+]|\d+[.)]) )", block
-        )  # headings, rows and items are each parsed on their own
-        cost += sum(len(part) * len(re.findall(r"[\[<`*\\~&@]|://|www\.|\b_", part)) for part in parts)
-        cost += len(lines) ** 2 + len(lines) * max(line.count("|") for line in lines) * CELL_COST
+    blocks = BLOCK_BOUNDARY.split(text)
+    footnote_count = text.count("[^")
+    cost = footnote_count**2 + len(blocks) ** 2 // 4
+    cost += sum(map(_block_cost, blocks))
     return cost <= MAX_COST
 
 
-def render(text: str, link: Linker = lambda target: None) -> SafeString:
+def _block_cost(block: str) -> int:
+    lines = block.split("\n")
+    columns = max(line.count("|") for line in lines)
+    cost = len(lines) ** 2
+    cost += len(lines) * columns * CELL_COST
+    for part in PART_BOUNDARY.split(block):
+        mark_count = len(INLINE_MARK.findall(part))
+        cost += len(part) * mark_count  # each mark may be scanned for its partner to the end
+    return cost
+
+
+def _no_link(target: str) -> None:
+    return None
+
+
+def render(text: str, link: Linker = _no_link) -> SafeString:
     """A concept's body. `link` gives the address for a link inside the bundle, or None to leave it as text."""
     return _render(text, dialects.for_concepts(), link)
 
 
 def render_memory(text: str) -> SafeString:
-    return _render(text, dialects.for_memories(), lambda target: None)
+    return _render(text, dialects.for_memories(), _no_link)
+
+
+def as_plain_text(text: str) -> SafeString:
+    return format_html('<pre class="plain">{}</pre>', text)
 
 
 def fragment(target: str) -> str:
-    """What leads to the heading or footnote that a link names, if it names one."""
-    name = unquote(target.partition("#")[2]).removeprefix("user-content-")  # GitHub's own prefix
-    return f"#{quote(_id(name), safe=':')}" if name else ""
+    """The `#` part of an address, for the heading or footnote that a link names. Empty if it names none."""
+    _, _, name = target.partition("#")
+    name = unquote(name).removeprefix("user-content-")  # GitHub's own prefix
+    if not name:
+        return ""
+    return "#" + quote(_id(name), safe=":")
 
 
 def _id(name: str) -> str:
@@ -84,11 +105,15 @@ def _id(name: str) -> str:
 
 
 def _render(text: str, converter: Markdown, link: Linker) -> SafeString:
+    fence_count = text.count("```") + text.count("~~~")
+    if len(text) > MAX_CHARS or fence_count > MAX_FENCES:
+        return as_plain_text(text)
     converter.preprocessors.register(CostCheck(converter), "cost", 0)
-    if len(text) <= MAX_CHARS and text.count("```") + text.count("~~~") <= MAX_FENCES:
-        with suppress(TooSlow, RecursionError):
-            return _sanitised(converter.convert(strict_form.of(text)), cache(link))
-    return format_html('<pre class="plain">{}</pre>', text)
+    try:
+        html = converter.convert(strict_form.of(text))
+    except (TooSlow, RecursionError):
+        return as_plain_text(text)
+    return _sanitised(html, cache(link))  # for this text only, which may link to one file many times
 
 
 def _sanitised(html: str, link: Linker) -> SafeString:
@@ -100,7 +125,9 @@ def _sanitised(html: str, link: Linker) -> SafeString:
         if value.startswith("#"):
             return fragment(value) or "#"
         address = link(value)
-        return address and address + fragment(value)
+        if address is None:
+            return None
+        return address + fragment(value)
 
     cleaned = nh3.clean(
         html,

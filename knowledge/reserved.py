@@ -3,26 +3,34 @@
 import logging
 import posixpath
 import re
+from collections import defaultdict
 from datetime import date
 from functools import partial
-from itertools import groupby
 from urllib.parse import quote
 
-from knowledge import okf
+from knowledge import lines, okf
 from knowledge.bundles import Bundle
+from memories.decoding import to_bytes, to_text
 from memories.errors import Refused
 from memories.text import one_line
 
-BEGIN, END = "<!-- pilot:index begin (rewritten on each save) -->", "<!-- pilot:index end -->"
+BEGIN = "<!-- pilot:index begin (rewritten on each save) -->"
+END = "<!-- pilot:index end -->"
 NEW_INDEX = f'---\nokf_version: "{okf.VERSION}"\n---\n'
+NEW_LOG = "# Update log\n"
+MAX_LABEL_CHARS = 200
+DAY_HEADING = re.compile(r"^## \d{4}-\d\d-\d\d", re.MULTILINE)
+LINK_SYNTAX = re.compile(r"([\\\[\]<>])")
 
 logger = logging.getLogger(__name__)
 
 
 def record(bundle: Bundle, event: str, path: str, title: str) -> None:
     """The concept is saved by now, so a reserved file that cannot be used does not fail the save."""
-    entry = f"* **{event}**: {_link(title, '/' + path)}"
-    for update in (partial(write_index, bundle), partial(_log, bundle, entry)):
+    link = _link(title, f"/{path}")
+    update_index = partial(write_index, bundle)
+    update_log = partial(_log, bundle, f"* **{event}**: {link}")
+    for update in (update_index, update_log):
         try:
             update()
         except (Refused, UnicodeDecodeError) as error:
@@ -30,48 +38,85 @@ def record(bundle: Bundle, event: str, path: str, title: str) -> None:
 
 
 def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
-    old = (bundle.read("index.md") or b"").decode()
-    before, found, rest = old.rpartition(BEGIN)
-    if only_if_ours and not found:
+    """Rewrite the part of the index between our two markers, or add one."""
+    content = bundle.read(okf.INDEX) or b""
+    try:
+        old = to_text(content)
+    except UnicodeDecodeError:
+        logger.warning("Left an index as it was, since it is not UTF-8")
         return
-    if found and END in rest:
-        after = rest.partition(END)[2]
-    else:
-        before, after = (old or NEW_INDEX) + _newline(old), _newline(old)
-    by_hand = {okf.resolve("".join(groups), "index.md") for groups in okf.LINK.findall(before + after)}
-    rows = sorted(
-        (posixpath.dirname(path), path, title, description)
-        for path, title, description in bundle.rows().values_list("path", "title", "description")
-        if path not in by_hand
-    )
-    lines = [BEGIN]
-    for folder, entries in groupby(rows, key=lambda row: row[0]):
-        lines += ["", f"# {_plain(folder) or 'Concepts'}", ""]
-        for _, path, title, description in entries:
-            lines.append(f"* {_link(title, path)}" + (f" - {_plain(description)}" if description else ""))
-    if (new := before + _newline(old).join([*lines, "", END]) + after) != old:
-        bundle.write("index.md", new.encode())
+    if only_if_ours and BEGIN not in old:
+        return
+    newline = lines.newline_of(old)
+    before, after = _around_our_part(old, newline)
+
+    linked_by_hand = set()
+    for target in okf.link_targets(lines.cr_to_lf(before + after)):
+        linked_by_hand.add(okf.resolve(target, okf.INDEX))
+    our_part = [BEGIN, *_listing(bundle, linked_by_hand), "", END]
+
+    new = before + newline.join(our_part) + after
+    if new != old:
+        bundle.write(okf.INDEX, to_bytes(new, like=content))
+
+
+def _around_our_part(index: str, newline: str) -> tuple[str, str]:
+    """The text before our part, and the text after it. A new part goes at the end."""
+    before, begin, rest = index.rpartition(BEGIN)
+    _, end, after = rest.partition(END)
+    if begin and end:
+        return before, after
+    before = index or NEW_INDEX
+    return before + newline, newline
+
+
+def _listing(bundle: Bundle, left_out: set[str | None]) -> list[str]:
+    """A heading for each folder, with a line for each of its concepts."""
+    entries_by_folder = defaultdict(list)
+    rows = bundle.rows().values_list("path", "title", "description")
+    for path, title, description in sorted(rows):
+        if path in left_out:
+            continue
+        entry = f"* {_link(title, path)}"
+        if description:
+            entry += f" - {_escaped(description)}"
+        entries_by_folder[posixpath.dirname(path)].append(entry)
+
+    listing = []
+    for folder in sorted(entries_by_folder):
+        heading = _escaped(folder) or "Concepts"
+        listing += ["", f"# {heading}", ""]
+        listing += entries_by_folder[folder]
+    return listing
 
 
 def _log(bundle: Bundle, entry: str) -> None:
-    old = (bundle.read("log.md") or b"# Update log\n").decode()
-    newline, today = _newline(old), date.today().isoformat()
-    if heading := re.search(rf"^## {today}[ \t]*\r?\n(?:\r?\n)?", old, re.MULTILINE):
-        at, addition = heading.end(), entry + newline
-    elif first := re.search(r"^## \d{4}-\d\d-\d\d", old, re.MULTILINE):
-        at, addition = first.start(), newline.join([f"## {today}", entry, "", ""])
+    """The newest entry goes first, under a heading for its day."""
+    content = bundle.read(okf.LOG) or b""
+    old = to_text(content) or NEW_LOG
+    newline = lines.newline_of(old)
+    heading = f"## {date.today().isoformat()}"
+
+    searchable = lines.cr_to_lf(old)
+    today = re.search(rf"^{heading}[ \t]*\r?\n(?:\r?\n)?", searchable, re.MULTILINE)
+    latest_day = DAY_HEADING.search(searchable)
+    if today:
+        position = today.end()
+        added = [entry]
+    elif latest_day:
+        position = latest_day.start()
+        added = [heading, entry, ""]
     else:
-        at, addition = len(old), newline.join(["", f"## {today}", entry, ""])
-    bundle.write("log.md", (old[:at] + addition + old[at:]).encode())
+        position = len(old)
+        added = ["", heading, entry]
+
+    new = old[:position] + lines.joined(added, newline) + old[position:]
+    bundle.write(okf.LOG, to_bytes(new, like=content))
 
 
-def _newline(text: str) -> str:
-    return "\r\n" if "\r\n" in text else "\n"
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"([\\\[\]<>])", r"\\\1", one_line(text, 200))
+def _escaped(text: str) -> str:
+    return LINK_SYNTAX.sub(r"\\\1", one_line(text, MAX_LABEL_CHARS))
 
 
 def _link(title: str, path: str) -> str:
-    return f"[{_plain(title)}]({quote(path)})"
+    return f"[{_escaped(title)}]({quote(path)})"

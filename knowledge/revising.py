@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from knowledge import frontmatter, lines, okf, verifying
 from knowledge.frontmatter import Document
 from knowledge.lines import Hunk
+from memories.decoding import to_bytes
 from memories.errors import Refused
 from memories.redaction import MARK
-from memories.text import clean, one_line, printable, scrub
+from memories.text import one_line, printable, redact_and_strip, redact_text
 
 EXCERPT_CHARS = 300
 
@@ -22,39 +23,49 @@ class Redaction:
 
     @property
     def place(self) -> str:
-        return f"line {self.line} of the body" if self.line else self.field
+        if self.line:
+            return f"line {self.line} of the body"
+        return self.field
 
 
 @dataclass(frozen=True)
 class Revised:
     document: Document
+    content: bytes  # the document, in the encoding that its file had
     event: str  # for the bundle's log
     redactions: list[Redaction]
 
-    @property
-    def content(self) -> bytes:
-        return self.document.text.encode()
+
+class _Storable(NamedTuple):
+    value: Any
+    is_redacted: bool
 
 
 def revise(
     old: Document | None, actor: str, values: dict[str, Any], body: str | None = None, verify: bool = False
 ) -> Revised:
     """Set these frontmatter values and the body. An empty value removes its key; what is left out stays."""
-    document = frontmatter.with_values(old or Document(), {})
-    changes, redactions = _changes(document, values)
-    revised, in_body = _with_body(document, body)
-    stamp = {"by": actor, "at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+    start = old or Document()
+    document = frontmatter.with_values(start, {})  # adds the frontmatter, if there is none
+    changes, value_redactions = _changes(document, values)
+    revised, body_redactions = _with_body(document, body)
+
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    stamp = {"by": actor, "at": now}
     if verify:
         entry = stamp | {verifying.DIGEST_KEY: verifying.digest(revised.body)}
         changes["verified"] = [*okf.mappings(document, "verified"), entry]
     if old is None or revised.body != document.body:
         changes["generated"] = stamp
     revised = frontmatter.with_values(revised, changes)
+
     if not okf.text(revised, "type"):
         raise Refused("type: a concept needs one, such as Decision, Playbook or Reference.")
-    if len(revised.text.encode()) > okf.MAX_FILE_BYTES:
+    content = to_bytes(revised.text, like=start.original)
+    if len(content) > okf.MAX_FILE_BYTES:
         raise Refused(f"A concept may be at most {okf.MAX_FILE_BYTES:,} bytes.")
-    return Revised(revised, _event(old, revised, verify), redactions + in_body)
+    event = _event(old, revised, verify)
+    return Revised(revised, content, event, value_redactions + body_redactions)
 
 
 def _event(old: Document | None, new: Document, verify: bool) -> str:
@@ -62,20 +73,25 @@ def _event(old: Document | None, new: Document, verify: bool) -> str:
         return "Verification"
     if old is None:
         return "Creation"
-    return "Deprecation" if okf.status(new) == "deprecated" != okf.status(old) else "Update"
+    if okf.status(new) == "deprecated" and okf.status(old) != "deprecated":
+        return "Deprecation"
+    return "Update"
 
 
 def _changes(document: Document, values: dict[str, Any]) -> tuple[dict[str, Any], list[Redaction]]:
-    changes, redactions = {}, []
+    """The values that differ from the document's, as they may be stored."""
+    changes = {}
+    redactions = []
     for key, value in values.items():
         present = _as_read(document, key)
         if value in (present, document.data.get(key)):
             continue
-        saved, is_redacted = _cleaned(value, present)
-        if saved != present:
-            changes[key] = saved or None
-        if is_redacted:
-            redactions.append(Redaction(key, None, one_line(str(saved), EXCERPT_CHARS)))
+        saved = _storable(value, present)
+        if saved.value != present:
+            changes[key] = saved.value or None
+        if saved.is_redacted:
+            excerpt = one_line(str(saved.value), EXCERPT_CHARS)
+            redactions.append(Redaction(key, None, excerpt))
     return changes, redactions
 
 
@@ -85,57 +101,87 @@ def _as_read(document: Document, key: str) -> Any:
         return okf.tags(document)
     if key == "status":
         return okf.text(document, key).lower()
-    if key == "stale_after" and (moment := okf.stale_after(document)):
-        return okf.spelled(moment)
     if key == "sources" and key in document.data:
         return okf.sources(document)
+    if key == "stale_after":
+        moment = okf.stale_after(document)
+        if moment:
+            return okf.spelled(moment)
     return okf.text(document, key)
 
 
-def _cleaned(value: Any, present: Any, key: str = "", depth: int = 0) -> tuple[Any, bool]:
-    """What may be stored of a value, and whether any of it was redacted. Items that are there already stay."""
+def _storable(value: Any, present: Any = None, key: str = "", depth: int = 0) -> _Storable:
+    """A value with its secrets redacted. `key` is the name that it has in a mapping."""
     if depth > frontmatter.MAX_DEPTH:
         raise Refused(f"Values may be nested at most {frontmatter.MAX_DEPTH} deep.")
     if isinstance(value, dict):
-        pairs = {clean(name): _cleaned(item, None, name, depth + 1) for name, item in value.items()}
-        return {name: item for name, (item, _) in pairs.items()}, any(redacted for _, redacted in pairs.values())
+        return _storable_mapping(value, depth)
     if isinstance(value, list):
-        known = present if isinstance(present, list) else []
-        items = [(item, False) if item in known else _cleaned(item, None, key, depth + 1) for item in value]
-        return [item for item, _ in items], any(redacted for _, redacted in items)
+        return _storable_list(value, present, key, depth)
+    if isinstance(value, str):
+        return _storable_text(value, key)
     if isinstance(value, float):
-        return str(value), False
-    if not isinstance(value, str):
-        return value, False
-    is_secret = key and clean(f'{key}: "{value}"').endswith(f'"{MARK}"')  # one that only its key gives away
-    saved = MARK if is_secret else clean(value)
-    return saved, saved != printable(value).strip()
+        return _Storable(str(value), is_redacted=False)
+    return _Storable(value, is_redacted=False)
+
+
+def _storable_mapping(mapping: dict[str, Any], depth: int) -> _Storable:
+    saved = {}
+    is_redacted = False
+    for key, value in mapping.items():
+        item = _storable(value, key=key, depth=depth + 1)
+        saved[redact_and_strip(key)] = item.value
+        if item.is_redacted:
+            is_redacted = True
+    return _Storable(saved, is_redacted)
+
+
+def _storable_list(values: list[Any], present: Any, key: str, depth: int) -> _Storable:
+    """Items that are in the file already stay as they are."""
+    saved = []
+    is_redacted = False
+    for value in values:
+        if isinstance(present, list) and value in present:
+            saved.append(value)
+            continue
+        item = _storable(value, key=key, depth=depth + 1)
+        saved.append(item.value)
+        if item.is_redacted:
+            is_redacted = True
+    return _Storable(saved, is_redacted)
+
+
+def _storable_text(text: str, key: str) -> _Storable:
+    saved = redact_and_strip(text)
+    if key:
+        # Some secrets are known only by their key, as in `password: "hunter2"`.
+        with_key = redact_and_strip(f'{key}: "{text}"')
+        if with_key.endswith(f'"{MARK}"'):
+            saved = MARK
+    return _Storable(saved, is_redacted=saved != printable(text).strip())
 
 
 def _with_body(document: Document, body: str | None) -> tuple[Document, list[Redaction]]:
     if body is None:
         return document, []
-    before, typed = lines.of(document.body), lines.of(body)
-    if "\n".join(typed).strip("\n") == "\n".join(before).strip("\n"):
+    before = lines.of(document.body)
+    typed = lines.of(body)
+    if _trimmed(typed) == _trimmed(before):
         return document, []
-    if before[:1] == [""] and typed[:1] != [""]:
+    if _starts_blank(before) and not _starts_blank(typed):
         typed.insert(0, "")
     kept = _untouched(document.body, typed)
-    typed = [line if place in kept else printable(line) for place, line in enumerate(typed)]
-    replacements = _replacements(typed, kept)
-    written: list[str] = []
-    redactions = []
-    for place, line in enumerate(typed):
-        if place in kept:
-            is_unended = not kept[place].endswith(("\n", "\r")) and place < len(typed) - 1
-            written.append(kept[place] + document.newline if is_unended else kept[place])
-            continue
-        saved = replacements.get(place, [line])
-        if place in replacements and (saved or place - 1 not in replacements):
-            redactions.append(Redaction("body", len(written) + 1, one_line(" ".join(saved), EXCERPT_CHARS)))
-        written += [one + document.newline for one in saved]
-    closing = document.closing if document.closing.endswith("\n") else document.closing + document.newline
-    return replace(document, closing=closing, body="".join(written)), redactions
+    new_body, redactions = _written(typed, kept, document.newline)
+    closing = lines.ended(document.closing, document.newline)
+    return replace(document, closing=closing, body=new_body), redactions
+
+
+def _trimmed(body_lines: list[str]) -> str:
+    return "\n".join(body_lines).strip("\n")
+
+
+def _starts_blank(body_lines: list[str]) -> bool:
+    return bool(body_lines) and body_lines[0] == ""
 
 
 def _untouched(old_body: str, typed: list[str]) -> dict[int, str]:
@@ -151,20 +197,55 @@ def _untouched(old_body: str, typed: list[str]) -> dict[int, str]:
     return {place: line for place, line in enumerate(origins) if line is not None}
 
 
+def _written(typed: list[str], kept: dict[int, str], newline: str) -> tuple[str, list[Redaction]]:
+    """The body to save: the kept lines as they were, and the new ones redacted."""
+    typed = [line if place in kept else printable(line) for place, line in enumerate(typed)]
+    replacements = _replacements(typed, kept)
+    last_place = len(typed) - 1
+    written: list[str] = []
+    redactions = []
+    for place, line in enumerate(typed):
+        if place in kept and place == last_place:
+            written.append(kept[place])
+        elif place in kept:
+            written.append(lines.ended(kept[place], newline))
+        elif place not in replacements:
+            written.append(line + newline)
+        else:
+            saved = replacements[place]
+            continues_a_secret = not saved and place - 1 in replacements
+            if not continues_a_secret:
+                excerpt = one_line(" ".join(saved), EXCERPT_CHARS)
+                redactions.append(Redaction("body", len(written) + 1, excerpt))
+            written += [saved_line + newline for saved_line in saved]
+    return "".join(written), redactions
+
+
 def _replacements(typed: list[str], kept: dict[int, str]) -> dict[int, list[str]]:
-    """What is saved for each new line that holds a secret. The whole text is read, since one may span lines."""
-    scrubbed = scrub("\n".join(typed)).split("\n")
-    if len(scrubbed) == len(typed):
-        found = [Hunk(place, place + 1, [line]) for place, line in enumerate(scrubbed) if line != typed[place]]
-    else:
-        found = lines.hunks(typed, scrubbed)
+    """The lines to save in place of each new line that holds a secret."""
     replacements: dict[int, list[str]] = {}
-    for hunk in found:
-        new = [place for place in range(hunk.start, hunk.end) if place not in kept]
-        if len(hunk.lines) == hunk.end - hunk.start:
-            replacements |= {place: [hunk.lines[place - hunk.start]] for place in new}
-        elif new:
-            is_all_new = len(new) == hunk.end - hunk.start
-            replacements |= {place: [] for place in new}
-            replacements[new[0]] = hunk.lines if is_all_new else [MARK]
+    for hunk in _secrets(typed):
+        places = range(hunk.start, hunk.end)
+        new_places = [place for place in places if place not in kept]
+        if hunk.keeps_line_count:
+            for place in new_places:
+                replacements[place] = [hunk.lines[place - hunk.start]]
+        elif new_places:
+            # The secret spans lines. The first new one takes what replaces it, and the others go.
+            for place in new_places:
+                replacements[place] = []
+            is_all_new = len(new_places) == len(places)
+            replacements[new_places[0]] = hunk.lines if is_all_new else [MARK]
     return replacements
+
+
+def _secrets(typed: list[str]) -> list[Hunk]:
+    """What redaction changes. It reads the whole text, since a secret may span lines."""
+    redacted = redact_text("\n".join(typed)).split("\n")
+    if len(redacted) != len(typed):
+        return lines.hunks(typed, redacted)
+    found = []
+    for place, line in enumerate(redacted):
+        if line != typed[place]:
+            found.append(Hunk(place, place + 1, [line]))
+    return found

@@ -1,6 +1,7 @@
-"""GitHub nests by any indent, and starts a block under any line. Python-Markdown wants four spaces and a blank line.
+"""Rewriting GitHub's Markdown into the stricter form that Python-Markdown needs, which no extension does.
 
-No extension does this.
+GitHub nests a list by any indent, and starts a block under any line. Python-Markdown wants an indent of four spaces,
+and a blank line before each block.
 """
 
 import re
@@ -16,63 +17,106 @@ QUOTE = re.compile(r" *>(?: |$)")
 
 
 def of(text: str) -> str:
-    lines = text.replace("\r\n", "\n").expandtabs(len(INDENT)).split("\n")
-    return "\n".join(_rewritten(deque(lines), depth=0))
+    text = text.replace("\r\n", "\n").expandtabs(len(INDENT))
+    source = deque(text.split("\n"))
+    return "\n".join(_Rewriter(source, quote_depth=0).rewrite())
 
 
-def _rewritten(source: deque[str], depth: int) -> list[str]:
-    lines: list[str] = []
-    indents: list[int] = []  # of the open lists
-    list_margin: str | None = None  # set if the lines since the last blank one began with an item
-    while source:
-        line = source.popleft()
-        content = line.lstrip(" ")
-        indent = len(line) - len(content)
-        outer = [one for one in indents if one < indent][: MAX_NESTING - 1]
-        margin = INDENT * len(outer)
-        if not content or (indent >= len(INDENT) and not indents):
-            lines.append(line)
-            list_margin = None
-        elif item := ITEM.match(content):
-            if list_margin is None or margin < list_margin:
-                lines.append("")
-                list_margin = margin
-            indents = [*outer, indent]
-            if FENCE.match(content, item.end()):  # a fence needs a line of its own
-                source.appendleft(" " * (indent + item.end()) + content[item.end() :])
-                content = item[0]
-            lines.append(margin + content)
-        elif block := _block(content, indent, source, depth):
-            lines += ["", *(margin + one for one in block)]
-            indents, list_margin = outer, None
-        else:
-            if lines and not lines[-1].strip():  # otherwise it goes on with the line above
-                indents = outer
-            lines.append(margin + content)
-    return lines
+class _Rewriter:
+    """Rewrites the lines of a text, or those inside one of its quotes."""
 
+    def __init__(self, source: deque[str], quote_depth: int) -> None:
+        self.source = source
+        self.quote_depth = quote_depth
+        self.lines: list[str] = []
+        self.list_indents: list[int] = []  # in the source, of the lists that are open
+        self.list_margin: str | None = None  # set if the lines since the last blank one began with an item
 
-def _block(first: str, indent: int, source: deque[str], depth: int) -> list[str]:
-    """The code, quote or heading that starts with this line, if one does."""
-    if fence := FENCE.match(first):
-        return [fence[0], *_code(source, fence[0], indent), fence[0], ""]
-    if QUOTE.match(first) and depth < MAX_NESTING:
-        source.appendleft(first)
-        return [f"> {line}" for line in _rewritten(deque(_quoted(source)), depth + 1)]
-    return [first, ""] if HEADING.match(first) else []
+    def rewrite(self) -> list[str]:
+        while self.source:
+            self.add_line(self.source.popleft())
+        return self.lines
 
-
-def _code(source: deque[str], fence: str, indent: int) -> Iterator[str]:
-    """The lines up to the closing fence, without the opening one's indent."""
-    while source:
-        line = source.popleft()
-        content = line.lstrip(" ")
-        own_indent = len(line) - len(content)
-        if content.startswith(fence) and not content.rstrip().strip(fence[0]) and own_indent < indent + len(INDENT):
+    def add_line(self, line: str) -> None:
+        indent, content = _split_indent(line)
+        is_indented_code = indent >= len(INDENT) and not self.list_indents
+        if not content or is_indented_code:
+            self.lines.append(line)
+            self.list_margin = None
             return
-        yield line[min(own_indent, indent) :]
+
+        outer_lists = [other for other in self.list_indents if other < indent]
+        outer_lists = outer_lists[: MAX_NESTING - 1]
+        margin = INDENT * len(outer_lists)
+        marker = ITEM.match(content)
+        if marker:
+            self.add_item(content, marker[0], indent, margin)
+            self.list_indents = [*outer_lists, indent]
+            return
+
+        block = self.take_block(content, indent)
+        if block:
+            self.lines.append("")
+            self.lines += [margin + block_line for block_line in block]
+            self.list_indents = outer_lists
+            self.list_margin = None
+            return
+
+        starts_paragraph = self.lines and not self.lines[-1].strip()
+        if starts_paragraph:
+            self.list_indents = outer_lists
+        self.lines.append(margin + content)
+
+    def add_item(self, content: str, marker: str, indent: int, margin: str) -> None:
+        if self.list_margin is None or len(margin) < len(self.list_margin):
+            self.lines.append("")
+            self.list_margin = margin
+        text = content.removeprefix(marker)
+        if FENCE.match(text):  # a fence needs a line of its own
+            self.lines.append(margin + marker)
+            self.source.appendleft(" " * (indent + len(marker)) + text)
+        else:
+            self.lines.append(margin + content)
+
+    def take_block(self, first: str, indent: int) -> list[str]:
+        """The code, quote or heading that starts with this line, if one does."""
+        opening = FENCE.match(first)
+        if opening:
+            fence = opening[0]
+            return [fence, *self.take_code(fence, indent), fence, ""]
+        if QUOTE.match(first) and self.quote_depth < MAX_NESTING:
+            self.source.appendleft(first)
+            inside = _Rewriter(deque(self.take_quote()), self.quote_depth + 1)
+            return [f"> {line}" for line in inside.rewrite()]
+        if HEADING.match(first):
+            return [first, ""]
+        return []
+
+    def take_code(self, fence: str, fence_indent: int) -> Iterator[str]:
+        """The lines up to the closing fence, without the opening one's indent."""
+        while self.source:
+            line = self.source.popleft()
+            indent, content = _split_indent(line)
+            if _closes(content, fence) and indent < fence_indent + len(INDENT):
+                return
+            yield line[min(indent, fence_indent) :]
+
+    def take_quote(self) -> Iterator[str]:
+        """The quoted lines that come next, without their marks."""
+        while self.source:
+            mark = QUOTE.match(self.source[0])
+            if not mark:
+                return
+            yield self.source.popleft()[mark.end() :]
 
 
-def _quoted(source: deque[str]) -> Iterator[str]:
-    while source and (mark := QUOTE.match(source[0])):
-        yield source.popleft()[mark.end() :]
+def _split_indent(line: str) -> tuple[int, str]:
+    content = line.lstrip(" ")
+    return len(line) - len(content), content
+
+
+def _closes(content: str, fence: str) -> bool:
+    """A closing fence is at least as long as the opening one, and has nothing after it."""
+    if not content.startswith(fence):
+        return False
+    return not content.rstrip().strip(fence[0])

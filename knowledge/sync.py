@@ -9,77 +9,124 @@ from knowledge.bundles import Bundle
 from knowledge.frontmatter import Document
 from knowledge.models import Concept
 from memories import work
+from memories.decoding import to_text
 from memories.errors import Refused
 from memories.models import Change, Checkout
-from memories.text import clean, one_line
+from memories.text import one_line, redact_and_strip
 
 INLINE_FILES = 50
+BATCH_FILES = 100
 WAIT_SECONDS = 0.5
+GONE = ""  # in place of the signature of a file that was deleted
+
+MAX_TYPE_CHARS = 100
+MAX_DESCRIPTION_CHARS = 1000
+MAX_STATUS_CHARS = 40
+MAX_AUTHOR_CHARS = 200
 
 
 def run(checkout: Checkout, only_if_few: bool = False, progress: work.Progress = work.silent) -> int | None:
-    """Returns how many files had changed, or None if there were too many or someone else is at it."""
-    with work.lock(f"concepts-{checkout.project.uid}", WAIT_SECONDS if only_if_few else work.WAIT) as mine:
-        if not mine:
+    """Returns how many files had changed, or None if there were too many or another run holds the lock."""
+    timeout = WAIT_SECONDS if only_if_few else work.WAIT
+    with work.lock(f"concepts-{checkout.project.uid}", timeout) as is_held:
+        if not is_held:
             return None
-        stale = [(bundle, _differences(bundle)) for bundle in bundles.of(checkout)]
-        total, done = sum(len(changes) for _, changes in stale), 0
+        pending = []
+        total = 0
+        for bundle in bundles.of(checkout):
+            changes = _differences(bundle)
+            pending.append((bundle, changes))
+            total += len(changes)
         if only_if_few and total > INLINE_FILES:
             return None
-        for bundle, changes in stale:
-            for batch in work.batched(changes.items(), 100):
+
+        done = 0
+        for bundle, changes in pending:
+            for batch in work.batched(changes.items(), BATCH_FILES):
                 if work.stopping.is_set():
                     return None
                 _store(bundle, dict(batch))
-                progress(done := done + len(batch), total)
+                done += len(batch)
+                progress(done, total)
         return total
 
 
 def _differences(bundle: Bundle) -> dict[str, str]:
-    """Each changed file's new signature, which is empty if it is gone."""
-    known, present = set(bundle.rows().values_list("path", "signature")), set(bundle.walk(".md"))
-    changed = {path: signature for path, signature in present - known if okf.is_concept(path)}
-    return {path: "" for path, _ in known - present} | changed
+    """The new signature of each file that has changed."""
+    known = set(bundle.rows().values_list("path", "signature"))
+    present = set(bundle.walk(".md"))
+    changes = {}
+    for path, _ in known - present:
+        changes[path] = GONE
+    for path, signature in present - known:
+        if okf.is_concept(path):
+            changes[path] = signature
+    return changes
 
 
 def _store(bundle: Bundle, changes: dict[str, str]) -> None:
-    rows = [_read(bundle, path, signature) for path, signature in changes.items() if signature]
+    rows = []
+    for path, signature in changes.items():
+        if signature != GONE:
+            rows.append(_row(bundle, path, signature))
     with transaction.atomic():
-        old = dict(bundle.rows().filter(path__in=changes).values_list("path", "pk"))
-        Concept.objects.filter(pk__in=old.values()).delete()
+        outdated = bundle.rows().filter(path__in=changes)
+        old_ids = dict(outdated.values_list("path", "pk"))
+        Concept.objects.filter(pk__in=old_ids.values()).delete()
         for row in rows:
-            row.pk = old.get(row.path)  # the index keeps the vectors of unchanged passages by this
+            row.pk = old_ids.get(row.path)  # so that the index keeps the vectors of unchanged passages
         Concept.objects.bulk_create(rows)
-        Change.record(bundle.checkout.project_id, "concept", [*old.values(), *(row.pk for row in rows)])
+        changed_ids = list(old_ids.values())
+        changed_ids += [row.pk for row in rows]
+        Change.record(bundle.checkout.project_id, "concept", changed_ids)
 
 
-def _read(bundle: Bundle, path: str, signature: str) -> Concept:
+def _read(bundle: Bundle, path: str) -> tuple[Document, str]:
+    """A file's document, and what is wrong with it. A broken file is all body, so that its words can be found."""
     content = b""
     try:
-        document = okf.decode(content := bundle.read(path) or b"")
-        problem = "" if okf.text(document, "type") else "It has no type."
-    except Refused as refusal:  # its words can still be found
-        document, problem = Document(body=content.decode(errors="replace")), str(refusal)
-    author, changed_at = okf.generated(document)
+        content = bundle.read(path) or b""
+        document = okf.decode(content)
+    except Refused as refusal:
+        return Document(body=to_text(content, "replace")), str(refusal)
+    if not okf.text(document, "type"):
+        return document, "It has no type."
+    return document, ""
+
+
+def _row(bundle: Bundle, path: str, signature: str) -> Concept:
+    document, problem = _read(bundle, path)
+    generated = okf.generated(document)
+    description = redact_and_strip(okf.text(document, "description"))
     stale_after = okf.stale_after(document)
-    return Concept(
+    row = Concept(
         project=bundle.checkout.project,
-        checkout=bundle.checkout if bundle.scope == "project" else None,
+        checkout=bundle.owning_checkout,
         path=path,
         signature=signature,
-        type=one_line(okf.text(document, "type"), 100),
-        title=clean(okf.title(document, path)),
-        description=one_line(clean(okf.text(document, "description")), 1000),
-        status=one_line(okf.status(document), 40),
+        type=one_line(okf.text(document, "type"), MAX_TYPE_CHARS),
+        title=redact_and_strip(okf.title(document, path)),
+        description=one_line(description, MAX_DESCRIPTION_CHARS),
+        status=one_line(okf.status(document), MAX_STATUS_CHARS),
         trust=okf.trust(document),
         changed_since_verified=verifying.is_outdated(document),
-        author=one_line(author, 200),
-        changed_at=changed_at or datetime.fromtimestamp(int(signature.split(":")[1]) / 1e9, UTC),
+        author=one_line(generated.by, MAX_AUTHOR_CHARS),
+        changed_at=generated.at or _modified_at(bundle, path),
         stale_after=stale_after,
-        stale_at=stale_after if isinstance(stale_after, datetime) else None,
-        problem=clean(problem),
-        tags=list(map(clean, okf.tags(document))),
+        problem=redact_and_strip(problem),
+        tags=[redact_and_strip(tag) for tag in okf.tags(document)],
         links=okf.links(document, path),
         cited=okf.cited(document, path),
-        body=clean(document.body),
+        body=redact_and_strip(document.markdown),
     )
+    if isinstance(stale_after, datetime):
+        row.stale_at = stale_after
+    return row
+
+
+def _modified_at(bundle: Bundle, path: str) -> datetime:
+    try:
+        modified = bundle.file(path).stat().st_mtime
+    except (Refused, OSError):  # it has just gone, and the next run drops its row
+        return datetime.now(UTC)
+    return datetime.fromtimestamp(modified, UTC)

@@ -6,32 +6,44 @@ from memories import bulk, tasks, work
 from memories.models import Checkout
 from memories.text import plural
 
+STILL_READING = "Many concepts have changed and are still being read, so some may be missing."
+
 
 @db_task()
 def synchronize(checkout_id: int) -> None:
-    if checkout := Checkout.objects.filter(pk=checkout_id).first():
-        sync.run(checkout)
-        work.soon(tasks.update_index)
+    checkout = Checkout.objects.filter(pk=checkout_id).first()
+    if checkout is None:
+        return
+    sync.run(checkout)
+    work.soon(tasks.update_index)
 
 
 def keep_up(checkout: Checkout) -> str:
-    """Synchronize now if few files have changed, and in the background if many. Returns a notice, if one is due."""
-    if not (bundles.exist(checkout) or _any_concept(checkout)):
+    """Synchronize now if few files have changed, and hand the work over if many. Returns a notice, if one is due."""
+    if not bundles.exist(checkout) and not _has_rows(checkout):
         return ""
-    can_be_queued = work.serving.is_set() and bundles.has_folder(checkout)
-    changed = sync.run(checkout, only_if_few=can_be_queued)
+    # The stand-in for a missing folder has no id to give to a task.
+    changed = sync.run(checkout, only_if_few=bundles.has_folder(checkout))
     if changed is None:
-        work.soon(synchronize, checkout.pk)
-        return "Many concepts have changed and are still being read, so some may be missing."
-    if changed:
+        is_done = work.soon_or_now(synchronize, checkout.pk)
+        if not is_done:
+            return STILL_READING
+    elif changed:
         work.soon(tasks.update_index)
-    broken = Concept.objects.filter(project=checkout.project_id).exclude(problem="").values_list("checkout", flat=True)
-    if count := sum(where in (None, checkout.pk) for where in broken):
-        return (
-            f"{plural(count, 'concept file has', 'concept files have')} errors; see `pilot-memory knowledge validate`."
-        )
-    return ""
+    return _errors_notice(checkout)
 
 
-def _any_concept(checkout: Checkout) -> bool:
+def _has_rows(checkout: Checkout) -> bool:
     return bool(bulk.select(Concept, ("project",), "project_id = %s LIMIT 1", checkout.project_id))
+
+
+def _errors_notice(checkout: Checkout) -> str:
+    broken = Concept.objects.filter(project=checkout.project_id).exclude(problem="")
+    count = 0
+    for checkout_id in broken.values_list("checkout", flat=True):
+        if checkout_id in (None, checkout.pk):
+            count += 1
+    if not count:
+        return ""
+    files_have = plural(count, "concept file has", "concept files have")
+    return f"{files_have} errors; see `pilot-memory knowledge validate`."

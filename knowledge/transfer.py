@@ -8,14 +8,15 @@ import tarfile
 import time
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, BinaryIO, NamedTuple
 
-from knowledge import bundles, okf, reserved, sync, validation
+from knowledge import bundles, concepts, okf, reserved, sync, validation
 from memories import files, work
+from memories.decoding import to_bytes, to_text
 from memories.errors import Refused
 from memories.models import Checkout
 from memories.redaction import redact
@@ -24,8 +25,16 @@ MAX_FILES = 50_000
 MAX_TOTAL_BYTES = 256 << 20
 TARBALLS = {".tar": "w", ".tar.gz": "w:gz", ".tgz": "w:gz", ".tar.bz2": "w:bz2", ".tar.xz": "w:xz"}
 NOT_A_FILE = "a link or a special file, which Pilot does not follow"
+HIDDEN_PREFIXES = (".", "__MACOSX")
+READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
+ZIP_MODE_SHIFT = 16  # a zip entry has its Unix mode in the upper half of its attributes
 
-Entry = tuple[str, int, Callable[[], IO[Any] | None] | None]  # name, size, and how to open it if it is a file
+
+class Entry(NamedTuple):
+    name: str
+    size: int
+    is_regular_file: bool
+    open: Callable[[], Any]
 
 
 @dataclass
@@ -50,83 +59,104 @@ def read(path: Path) -> Contents:
         if not path.is_file():
             raise Refused(f"There is no folder or archive {path}.")
         if path.suffix == ".md":
-            return _collect(iter([(path.name, path.stat().st_size, partial(open, path, "rb"))]))
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                contents = _collect(_zip_entries(archive))
-        else:
-            with tarfile.open(path) as tarball:
-                contents = _collect(_tar_entries(tarball))
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError) as error:
+            return _collect([_file_entry(path.name, path, path.stat())])
+        contents = _read_archive(path)
+    except READ_ERRORS as error:
         raise Refused(f"{path} cannot be read as a folder, zip or tarball ({type(error).__name__}).") from error
-    # An archive of a folder has the folder's name in front of everything.
-    if len(tops := {name.partition("/")[0] for name in contents.files}) == 1:
-        top = tops.pop()
-        if f"{top}/index.md" in contents.files or path.name.startswith(f"{top}."):
-            contents.files = {name.removeprefix(f"{top}/"): content for name, content in contents.files.items()}
+    contents.files = _unwrapped(contents.files, path.name)
     return contents
 
 
+def _read_archive(path: Path) -> Contents:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return _collect(_zip_entries(archive))
+    with tarfile.open(path) as tarball:
+        return _collect(_tar_entries(tarball))
+
+
+def _unwrapped(found: dict[str, bytes], archive_name: str) -> dict[str, bytes]:
+    """An archive of a folder has the folder's name in front of everything."""
+    tops = {name.partition("/")[0] for name in found}
+    if len(tops) != 1:
+        return found
+    top = tops.pop()
+    is_wrapper = f"{top}/{okf.INDEX}" in found or archive_name.startswith(f"{top}.")
+    if not is_wrapper:
+        return found
+    return {name.removeprefix(f"{top}/"): content for name, content in found.items()}
+
+
 def _folder_entries(root: Path) -> Iterator[Entry]:
-    for folder, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        for path in (Path(folder, name) for name in [*names, *folders]):
-            if not stat.S_ISDIR((info := path.lstat()).st_mode):
-                opener = partial(open, path, "rb") if stat.S_ISREG(info.st_mode) else None
-                yield path.relative_to(root).as_posix(), info.st_size, opener
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        for name in names + subfolders:  # a link to a folder is among the subfolders
+            path = Path(folder, name)
+            info = path.lstat()
+            if not stat.S_ISDIR(info.st_mode):
+                yield _file_entry(path.relative_to(root).as_posix(), path, info)
+
+
+def _file_entry(name: str, path: Path, info: os.stat_result) -> Entry:
+    return Entry(name, info.st_size, stat.S_ISREG(info.st_mode), partial(open, path, "rb"))
 
 
 def _zip_entries(archive: zipfile.ZipFile) -> Iterator[Entry]:
     for info in archive.infolist():
-        if not info.is_dir():
-            is_link = stat.S_ISLNK(info.external_attr >> 16)
-            yield info.filename.replace("\\", "/"), info.file_size, None if is_link else partial(archive.open, info)
+        if info.is_dir():
+            continue
+        name = info.filename.replace("\\", "/")
+        is_link = stat.S_ISLNK(info.external_attr >> ZIP_MODE_SHIFT)
+        yield Entry(name, info.file_size, not is_link, partial(archive.open, info))
 
 
 def _tar_entries(tarball: tarfile.TarFile) -> Iterator[Entry]:
     for info in tarball:
         if not info.isdir():
-            yield info.name, info.size, partial(tarball.extractfile, info) if info.isfile() else None
+            yield Entry(info.name, info.size, info.isfile(), partial(tarball.extractfile, info))
 
 
-def _collect(entries: Iterator[Entry]) -> Contents:
-    contents, total = Contents(), 0
-    for count, (name, size, opener) in enumerate(entries, 1):
-        name = name.removeprefix("./")
+def _collect(entries: Iterable[Entry]) -> Contents:
+    contents = Contents()
+    total_bytes = 0
+    for count, entry in enumerate(entries, 1):
+        name = entry.name.removeprefix("./")
         if not files.is_inside(name):
             raise Refused(f"The entry {name!r} points outside the bundle, so nothing was read.")
-        if count > MAX_FILES or (total := total + size) > MAX_TOTAL_BYTES:
+        total_bytes += entry.size
+        if count > MAX_FILES or total_bytes > MAX_TOTAL_BYTES:
             raise Refused(f"A bundle may have at most {MAX_FILES:,} files and {MAX_TOTAL_BYTES:,} bytes.")
-        if any(part.startswith((".", "__MACOSX")) for part in name.split("/")):
+        if any(part.startswith(HIDDEN_PREFIXES) for part in name.split("/")):
             continue
         if not files.is_text(name):
             contents.skipped[ascii(name)] = "named with bytes that are not UTF-8"
-        elif size > okf.MAX_FILE_BYTES:
+        elif entry.size > okf.MAX_FILE_BYTES:
             contents.skipped[name] = f"larger than the limit of {okf.MAX_FILE_BYTES:,} bytes"
-        elif file := opener and opener():
-            with file:
-                contents.files[name] = file.read(size)
-        else:
+        elif not entry.is_regular_file:
             contents.skipped[name] = NOT_A_FILE
+        else:
+            with entry.open() as file:
+                contents.files[name] = file.read(entry.size)
     return contents
 
 
 def load(checkout: Checkout, path: Path, scope: str | None, progress: work.Progress = work.silent) -> Report:
     contents = read(path)
     if not any(map(okf.is_concept, contents.files)):
-        raise Refused(
-            " ".join([f"There is no concept in {path}.", *(f"{n} is {why}." for n, why in contents.skipped.items())])
-        )
-    bundle, report = bundles.for_new(checkout, scope), Report()
-    bundle.file()
+        sentences = [f"There is no concept in {path}."]
+        for name, why in contents.skipped.items():
+            sentences.append(f"{name} is {why}.")
+        raise Refused(" ".join(sentences))
+    bundle = bundles.for_new(checkout, scope)
+    bundle.file()  # refused once here, not for each file, if the bundle is out of reach
+
+    report = Report()
     for fault in validation.validate(contents.files, contents.skipped):
         if fault.level == "error":
             report.notes.append(f"{fault.file}:{fault.line}: {fault.problem} {fault.remedy}")
-    with work.lock(f"saving-{checkout.project.uid}"):
+    with concepts.saving(checkout):
         for name, original in sorted(contents.files.items()):
-            content = original
-            if b"\0" not in original:
-                content = redact(original.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+            content = _redacted(original)
             if content != original:
                 report.notes.append(f"{name}: a secret was redacted.")
             try:
@@ -138,47 +168,107 @@ def load(checkout: Checkout, path: Path, scope: str | None, progress: work.Progr
     return report
 
 
+def _redacted(content: bytes) -> bytes:
+    """A binary file stays as it is, and so do the bytes of a text that are not UTF-8."""
+    try:
+        text = to_text(content, "surrogateescape")
+    except UnicodeDecodeError:  # it starts like UTF-16, but is not
+        return content
+    if "\0" in text:
+        return content
+    redacted = redact(text)
+    if redacted == text:
+        return content
+    try:
+        return to_bytes(redacted, like=content)
+    except UnicodeDecodeError:
+        return redacted.encode(errors="surrogateescape")
+
+
 def put(report: Report, name: str, old: bytes | None, new: bytes, write: Callable[[bytes], None]) -> None:
     """Write a file unless there is one already."""
     if old is None:
         write(new)
-    (report.written if old is None else report.same if old == new else report.kept).append(name)
+        report.written.append(name)
+    elif old == new:
+        report.same.append(name)
+    else:
+        report.kept.append(name)
 
 
 def dump(checkout: Checkout, path: Path, scope: str | None) -> Report:
     sync.run(checkout)
-    report, everything = Report(), dict[str, bytes]()
-    for bundle in bundles.of(checkout, scope):
-        contents = read(bundle.file()) if bundle.file().is_dir() else Contents()
-        report.notes += [f"{name} was left out: it is {why}." for name, why in contents.skipped.items()]
-        for name, content in contents.files.items():
-            if everything.setdefault(name, content) != content and Path(name).name not in okf.RESERVED:
-                everything[renamed := str(Path(name).with_suffix(f".personal{Path(name).suffix}"))] = content
-                report.notes.append(f"{name} is in both bundles; the personal one is {renamed}.")
-    if not everything:
+    report = Report()
+    exported = _gather(checkout, scope, report)
+    if not exported:
         raise Refused("This project has no concepts to export.")
-
-    mode = next((mode for suffix, mode in TARBALLS.items() if path.name.endswith(suffix)), None)
-    if not (mode or path.suffix == ".zip"):
-        for name, content in sorted(everything.items()):
-            target = files.below(path, name)
-            old = target.read_bytes() if target.exists() else None
-            put(report, name, old, content, partial(files.write_atomically, target))
-        return report
-    if path.exists() and (there := read(path)) and (there.skipped or "index.md" not in there.files):
-        raise Refused(f"{path} exists and is not an exported bundle. Choose another name.")
-    # An index marks the root, so that an import does not take a lone folder for a wrapper.
-    everything.setdefault("index.md", reserved.NEW_INDEX.encode())
-    with files.replacing(path, 0o644) as file:
-        if mode:
-            with tarfile.open(fileobj=file, mode=mode) as tarball:  # type: ignore[call-overload]
-                for name, content in sorted(everything.items()):
-                    info = tarfile.TarInfo(name)
-                    info.size, info.mtime = len(content), int(time.time())
-                    tarball.addfile(info, io.BytesIO(content))
-        else:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-                for name, content in sorted(everything.items()):
-                    archive.writestr(name, content)
-    report.written = sorted(everything)
+    if path.suffix == ".zip" or _tar_mode(path):
+        _write_archive(path, exported, report)
+    else:
+        _write_folder(path, exported, report)
     return report
+
+
+def _gather(checkout: Checkout, scope: str | None, report: Report) -> dict[str, bytes]:
+    """The files of both bundles. Where they differ under one name, the personal one is renamed."""
+    gathered: dict[str, bytes] = {}
+    for bundle in bundles.of(checkout, scope):
+        if not bundle.file().is_dir():
+            continue
+        contents = read(bundle.file())
+        for name, why in contents.skipped.items():
+            report.notes.append(f"{name} was left out: it is {why}.")
+        for name, content in contents.files.items():
+            path = Path(name)
+            if name not in gathered:
+                gathered[name] = content
+            elif gathered[name] != content and path.name not in okf.RESERVED:
+                renamed = str(path.with_suffix(f".personal{path.suffix}"))
+                gathered[renamed] = content
+                report.notes.append(f"{name} is in both bundles; the personal one is {renamed}.")
+    return gathered
+
+
+def _tar_mode(path: Path) -> str | None:
+    for suffix, mode in TARBALLS.items():
+        if path.name.endswith(suffix):
+            return mode
+    return None
+
+
+def _write_folder(folder: Path, exported: dict[str, bytes], report: Report) -> None:
+    for name, content in sorted(exported.items()):
+        target = files.below(folder, name)
+        old = target.read_bytes() if target.exists() else None
+        put(report, name, old, content, partial(files.write_atomically, target))
+
+
+def _write_archive(path: Path, exported: dict[str, bytes], report: Report) -> None:
+    if path.exists():
+        existing = read(path)
+        if existing.skipped or okf.INDEX not in existing.files:
+            raise Refused(f"{path} exists and is not an exported bundle. Choose another name.")
+    # An index marks the root, so that an import does not take a lone folder for a wrapper.
+    exported.setdefault(okf.INDEX, reserved.NEW_INDEX.encode())
+    tar_mode = _tar_mode(path)
+    with files.replacing(path, 0o644) as file:
+        if tar_mode:
+            _write_tarball(file, tar_mode, exported)
+        else:
+            _write_zip(file, exported)
+    report.written = sorted(exported)
+
+
+def _write_tarball(file: BinaryIO, mode: str, exported: dict[str, bytes]) -> None:
+    with tarfile.open(fileobj=file, mode=mode) as tarball:  # type: ignore[call-overload]
+        for name, content in sorted(exported.items()):
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            info.mtime = int(time.time())
+            tarball.addfile(info, io.BytesIO(content))
+
+
+def _write_zip(file: BinaryIO, exported: dict[str, bytes]) -> None:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in sorted(exported.items()):
+            archive.writestr(name, content)

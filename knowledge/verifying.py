@@ -8,39 +8,46 @@ from knowledge import lines, okf
 from knowledge.frontmatter import Document
 from memories.text import parse_time
 
-DIGEST_KEY = "body_digest"  # our own key in a `verified` entry; other readers of the format pass over it
+DIGEST_KEY = "body_digest"  # our own key in a `verified` entry; other readers of the format ignore it
+DIGEST_CHARS = 16
 RECENT = timedelta(days=1)
 
 
 def digest(body: str) -> str:
     """The same whatever line ends a checkout gives the file."""
     text = "\n".join(lines.of(body)).strip("\n")
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_CHARS]
 
 
 def is_outdated(document: Document) -> bool:
     """Whether the body has changed since every verification that gives the concept its trust."""
-    entries = [entry for entry in okf.mappings(document, "verified") if entry.get("by")]
-    by_people = [entry for entry in entries if str(entry["by"]).startswith("human:")]
-    return bool(entries) and not any(_covers(entry, document) for entry in by_people or entries)
+    entries = okf.verifications(document)
+    if not entries:
+        return False
+    by_people = list(filter(okf.is_by_a_person, entries))
+    deciding = by_people or entries
+    return not any(_covers(entry, document) for entry in deciding)
 
 
 def was_just_verified(document: Document, actor: str) -> bool:
     """Whether this actor has verified this very body, so recently that to do it again would add nothing."""
-    for entry in okf.mappings(document, "verified"):
+    current = digest(document.body)
+    for entry in okf.verifications(document):
+        if entry["by"] != actor or entry.get(DIGEST_KEY) != current:
+            continue
         moment = parse_time(entry.get("at"))
-        is_recent = moment is not None and datetime.now(UTC) - moment < RECENT
-        if is_recent and entry.get("by") == actor and entry.get(DIGEST_KEY) == digest(document.body):
+        if moment and datetime.now(UTC) - moment < RECENT:
             return True
     return False
 
 
 def _covers(entry: dict[str, Any], document: Document) -> bool:
+    """Whether a verification is about the current body. Another tool's has no digest, so the times decide."""
     if DIGEST_KEY in entry:
         return str(entry[DIGEST_KEY]) == digest(document.body)
-    _, written = okf.generated(document)
+    written = okf.generated(document).at
     verified = parse_time(entry.get("at"))
-    if not (written and verified):
+    if written is None or verified is None:
         return True
     if ":" not in str(entry["at"]):
         return written.date() <= verified.date()  # a date alone stands for its whole day

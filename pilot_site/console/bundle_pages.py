@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 from knowledge import bundles, frontmatter, links, okf
 from knowledge.frontmatter import Unreadable
 from knowledge.links import Place
+from memories.decoding import to_text
 from memories.errors import NotFound, Refused
 from memories.text import printable
 from pilot_site.console import concept_links, pages
@@ -63,10 +64,10 @@ def _content(place: Place) -> SafeString | None:
     if content is None:
         return None
     try:
-        text = content.decode()
+        text = to_text(content)
     except UnicodeDecodeError as error:
         raise Refused(f"{place.path} is not UTF-8 text. The file is {place.on_disk()}.") from error
     if place.path.endswith(".md"):
         with suppress(Unreadable):
-            return concept_links.html(place, frontmatter.parse(text).body)
+            return concept_links.html(place, frontmatter.parse(text).markdown)
     return format_html('<pre class="plain">{}</pre>', text)

@@ -152,7 +152,7 @@ def _save(request: HttpRequest, form: ConceptForm, sent: Edit, name: str) -> Htt
             return _conflict(request, form, sent, plan, name)
         has_unseen_redactions = plan.revised.redactions and request.POST.get("seen") != _seen(plan)
         if is_preview or has_unseen_redactions:
-            preview = concept_links.html(Place(sent.bundle, sent.path), plan.revised.document.body)
+            preview = concept_links.html(Place(sent.bundle, sent.path), plan.revised.document.markdown)
             shown: dict[str, Any] = {"preview": preview, "plan": plan, "seen": _seen(plan), "was_held": not is_preview}
             return _page(request, checkout, form, name, is_behind=plan.is_merged or plan.is_conflict, **shown)
         saved = editing.save(sent, plan)
