@@ -1,9 +1,11 @@
 """What the launchers run, by its path and with `python -I`, so that no package in a repository can shadow ours."""
 
+import os
 import sys
 
 if __name__ == "__main__":
-    root = __file__.rsplit("/", 2)[0]
+    package = os.path.dirname(os.path.abspath(__file__))
+    root = os.path.dirname(package)
     if root not in sys.path:
         sys.path.insert(0, root)
 

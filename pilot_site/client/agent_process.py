@@ -3,17 +3,23 @@
 import os
 
 SHELLS = (b"sh", b"bash", b"dash", b"zsh", b"fish", b"ksh", b"ash", b"env", b"timeout")
+INTERPRETERS = ("node", "bun", "python")
 MAX_DEPTH = 4
 MAX_COMMAND_BYTES = 1 << 20
+# Positions in /proc/PID/stat, counted from the field after the name.
+PARENT_FIELD = 1
+START_TIME_FIELD = 19
+UNREADABLE = (OSError, ValueError, IndexError)
 
 
 def describe() -> str:
     """The namespace, id and start time of the nearest ancestor that is not a shell."""
     try:
         pid, started = _ancestor()
-        return f"{os.readlink('/proc/self/ns/pid')} {pid} {started}"
-    except (OSError, ValueError, IndexError):
+        namespace = os.readlink("/proc/self/ns/pid")
+    except UNREADABLE:
         return ""
+    return f"{namespace} {pid} {started}"
 
 
 def command_line(agent: str) -> tuple[str, list[str]]:
@@ -21,32 +27,49 @@ def command_line(agent: str) -> tuple[str, list[str]]:
     try:
         pid, _ = _ancestor()
         program = os.readlink(f"/proc/{pid}/exe")
-        with open(f"/proc/{pid}/cmdline", "rb") as file:
-            called, *arguments = file.read(MAX_COMMAND_BYTES).decode(errors="replace").split("\0")
-    except (OSError, ValueError, IndexError):
+        called_as, *arguments = _strings(f"/proc/{pid}/cmdline", MAX_COMMAND_BYTES)
+    except UNREADABLE:
         return "", []
-    is_the_agent = any(os.path.basename(path).startswith(agent) for path in (program, called))
-    is_interpreter = os.path.basename(program).startswith(("node", "bun", "python"))
-    return (program, arguments) if is_the_agent and not is_interpreter else ("", [])
+    name = os.path.basename(program)
+    if name.startswith(INTERPRETERS):
+        return "", []
+    if name.startswith(agent) or os.path.basename(called_as).startswith(agent):
+        return program, arguments
+    return "", []
 
 
 def variable_names() -> list[str]:
     """Of the agent's own environment, and no value: it may keep a credential from its hooks."""
     try:
-        with open(f"/proc/{_ancestor()[0]}/environ", "rb") as file:
-            pairs = [entry.partition(b"=") for entry in file.read().split(b"\0")]
-    except (OSError, ValueError, IndexError):
+        pid, _ = _ancestor()
+        variables = _strings(f"/proc/{pid}/environ")
+    except UNREADABLE:
         return []
-    return [name.decode(errors="replace") for name, _, value in pairs if value]
+    names = []
+    for variable in variables:
+        name, _equals, value = variable.partition("=")
+        if value:
+            names.append(name)
+    return names
+
+
+def _strings(path: str, limit: int | None = None) -> list[str]:
+    with open(path, "rb") as file:
+        content = file.read(limit)
+    return content.decode(errors="replace").split("\0")
 
 
 def _ancestor() -> tuple[int, int]:
+    """Its id and start time."""
     pid = os.getppid()
     for _depth in range(MAX_DEPTH):
         with open(f"/proc/{pid}/stat", "rb") as file:
-            head, _, rest = file.read().rpartition(b")")
+            stat = file.read()
+        # As in `12 (a name) S 1 ...`, where the name may have spaces and brackets.
+        head, _, rest = stat.rpartition(b")")
+        _, _, name = head.partition(b"(")
         fields = rest.split()
-        if head.partition(b"(")[2] not in SHELLS:
-            return pid, int(fields[19])
-        pid = int(fields[1])
+        if name not in SHELLS:
+            return pid, int(fields[START_TIME_FIELD])
+        pid = int(fields[PARENT_FIELD])
     raise ValueError("there are only shells")

@@ -1,95 +1,217 @@
-"""An MCP server on stdio that passes tool calls to the API. Each agent session runs one, so it stays small."""
+"""An MCP server on stdio that passes tool calls to the API. Each agent session runs one, so it stays small.
+
+It speaks both kinds of MCP: the revisions that open with `initialize`, and the stateless ones since 2026-07-28, in
+which every request names its own version.
+"""
 
 import json
 import os
 import sys
+import threading
 from contextlib import suppress
-from typing import Any
 
 from pilot_site import __version__
-from pilot_site.client import kept_out, lending, surroundings, tools, whereabouts
+from pilot_site.client import kept_out, lending, surroundings, tools, whereabouts, windows
+from pilot_site.client.in_flight import Call, InFlight
+from pilot_site.client.tools import Json
 
-PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # those with `initialize`, the newest first
+STATELESS_PROTOCOLS = ("2026-07-28",)
+ALL_PROTOCOLS = (*STATELESS_PROTOCOLS, *PROTOCOLS)
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
+SERVER_INFO = {"name": "pilot", "version": __version__}
+INTRODUCTION = {"capabilities": {"tools": {}}, "instructions": tools.INSTRUCTIONS}
+NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}  # an upgrade may change the tools
+OPENING_METHODS = ("initialize", "server/discover")
 MAX_MESSAGE_BYTES = 8 << 20
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+UNSUPPORTED_VERSION = -32022
+
+_writing = threading.Lock()
 
 
 def main(data: str, agent: str = "agent") -> None:
+    if windows.is_running():
+        sys.exit(windows.USE_WSL)
     api = tools.Api(data, agent, os.getcwd())
-    while line := sys.stdin.buffer.readline(MAX_MESSAGE_BYTES):
+    in_flight = InFlight()
+    while True:
+        line = sys.stdin.buffer.readline(MAX_MESSAGE_BYTES)
+        if not line:
+            break
         if len(line) == MAX_MESSAGE_BYTES:
-            while line and not line.endswith(b"\n"):
-                line = sys.stdin.buffer.readline(MAX_MESSAGE_BYTES)
-            write(None, error(-32600, f"A message may be at most {MAX_MESSAGE_BYTES} bytes."))
+            _skip_rest_of(line)
+            write(None, error(INVALID_REQUEST, f"A message may be at most {MAX_MESSAGE_BYTES} bytes."))
         elif line.strip():
-            receive(api, line)
+            _dispatch(api, line, in_flight)
+    in_flight.finish()
+
+
+def _skip_rest_of(line: bytes) -> None:
+    while line and not line.endswith(b"\n"):
+        line = sys.stdin.buffer.readline(MAX_MESSAGE_BYTES)
 
 
 def receive(api: tools.Api, line: bytes) -> None:
+    """Handle one message, and return once it is answered."""
+    in_flight = InFlight()
+    _dispatch(api, line, in_flight)
+    in_flight.finish()
+
+
+def _dispatch(api: tools.Api, line: bytes, in_flight: InFlight) -> None:
     try:
         message = json.loads(line)
     except (ValueError, RecursionError):
-        write(None, error(-32700, "The message is not JSON."))
+        write(None, error(PARSE_ERROR, "The message is not JSON."))
         return
     if not isinstance(message, dict):
-        write(None, error(-32600, "The message is not a JSON object."))
-    elif "id" in message and "method" in message:
-        params = message.get("params")
-        write(message["id"], answer(api, message["method"], params if isinstance(params, dict) else {}))
-        if message["method"] == "initialize" and not kept_out.covers(api.data, api.cwd):
-            with suppress(OSError):
-                present = surroundings.gather(api.agent, surroundings.interest(api.data, api.agent))
-                lending.lend(api.data, present, api.agent, cwd=api.cwd)
+        write(None, error(INVALID_REQUEST, "The message is not a JSON object."))
+        return
+    if "method" not in message:  # a response, though the bridge asks nothing
+        return
+
+    method = message["method"]
+    params = _object(message.get("params"))
+    if "id" not in message:
+        if method == "notifications/cancelled" and "requestId" in params:
+            in_flight.cancel(params["requestId"])
+    elif method == "tools/call":
+        _start_call(api, message["id"], params, in_flight)
+    else:
+        write(message["id"], answer(api, method, params))
+        if method in OPENING_METHODS:
+            _lend_environment(api)
 
 
-def answer(api: tools.Api, method: object, params: dict[str, Any]) -> dict[str, Any]:
+def _start_call(api: tools.Api, request_id: object, params: Json, in_flight: InFlight) -> None:
+    tool = _tool_named_in(params)
+    request = Call(request_id, writes=tool is not None and tool.writes)
+
+    def respond() -> None:
+        try:
+            outcome = answer(api, "tools/call", params, request)
+        except Exception as problem:  # or the client would wait for ever
+            outcome = error(INTERNAL_ERROR, f"Pilot's bridge failed: {problem!r}")
+        if not request.is_cancelled:
+            write(request_id, outcome)
+
+    in_flight.start(request, respond)
+
+
+def _lend_environment(api: tools.Api) -> None:
+    if kept_out.covers(api.data, api.cwd):
+        return
+    with suppress(OSError):
+        wanted = surroundings.interest(api.data, api.agent)
+        present = surroundings.gather(api.agent, wanted)
+        lending.lend(api.data, present, api.agent, cwd=api.cwd)
+
+
+def answer(api: tools.Api, method: object, params: Json, request: Call | None = None) -> Json:
+    """A request's `result` or `error`."""
+    if method == "initialize":
+        return {"result": _handshake(params.get("protocolVersion"))}
+    version = _object(params.get("_meta")).get(VERSION_KEY)
+    if version is not None and version not in ALL_PROTOCOLS:
+        return _unsupported(version)
+
+    result: Json
     match method:
-        case "initialize":
-            offered = params.get("protocolVersion")
-            result: dict[str, Any] = {
-                "protocolVersion": offered if offered in PROTOCOLS else PROTOCOLS[0],
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": "pilot", "version": __version__},
-                "instructions": tools.INSTRUCTIONS,
-            }
-            return {"result": result}
+        case "server/discover":
+            result = {"supportedVersions": list(ALL_PROTOCOLS), **INTRODUCTION}
         case "ping":
-            return {"result": {}}
+            result = {}
         case "tools/list":
-            return {"result": {"tools": [tool.description for tool in tools.TOOLS.values()]}}
+            result = {"tools": [tool.description for tool in tools.TOOLS.values()]}
         case "tools/call":
-            if not (tool := tools.TOOLS.get(str(params.get("name")))):
-                return error(-32602, f"There is no tool {params.get('name')!r}.")
-            text, failed = call(api, tool, params)
-            return {"result": {"content": [{"type": "text", "text": text}], "isError": failed}}
-    return error(-32601, f"There is no method {method!r}.")
+            tool = _tool_named_in(params)
+            if not tool:
+                return error(INVALID_PARAMS, f"There is no tool {params.get('name')!r}.")
+            result = _call_tool(api, tool, params, request)
+        case _:
+            return error(METHOD_NOT_FOUND, f"There is no method {method!r}.")
+
+    if version in STATELESS_PROTOCOLS or method == "server/discover":
+        result |= _stateless_fields(method)
+    return {"result": result}
 
 
-def call(api: tools.Api, tool: tools.Tool, params: dict[str, Any]) -> tuple[str, bool]:
-    """The reply, and whether it tells of a failure."""
-    wanted = surroundings.interest(api.data, api.agent)
-    caller = api._replace(session=session_of(params, wanted.session_variable if wanted else ""))
-    arguments, notice = params.get("arguments") or {}, ""
+def _handshake(offered: object) -> Json:
+    """A client that offers an unknown version is told the newest, and decides whether to go on."""
+    version: object = PROTOCOLS[0]
+    if offered in PROTOCOLS:
+        version = offered
+    return {"protocolVersion": version, "serverInfo": SERVER_INFO, **INTRODUCTION}
+
+
+def _unsupported(version: object) -> Json:
+    outcome = error(UNSUPPORTED_VERSION, "Unsupported protocol version")
+    outcome["error"]["data"] = {"supported": list(ALL_PROTOCOLS), "requested": str(version)}
+    return outcome
+
+
+def _stateless_fields(method: object) -> Json:
+    """Older clients refuse a result with fields that they do not know."""
+    fields: Json = {"resultType": "complete", "_meta": {SERVER_INFO_KEY: SERVER_INFO}}
+    if method in ("server/discover", "tools/list"):
+        fields |= NOT_CACHED
+    return fields
+
+
+def _tool_named_in(params: Json) -> tools.Tool | None:
+    return tools.TOOLS.get(str(params.get("name")))
+
+
+def _call_tool(api: tools.Api, tool: tools.Tool, params: Json, request: Call | None) -> Json:
+    meta = _object(params.get("_meta"))
+    arguments = params.get("arguments") or {}
+    caller = api._replace(session=_session(api, meta))
+    notice = ""
+    failed = False
     try:
-        place = whereabouts.find(caller, params.get("_meta"))
+        place = whereabouts.find(caller, meta)  # this is where a call waits for the server to start
         notice = place.notice()
         place.refuse_to_misfile(tool.description["name"], arguments)
-        text, failed = tool.call(place.api, arguments), False
+        if request and request.is_cancelled:
+            raise tools.ToolError("The call was cancelled.")
+        reply = tool.call(place.api, arguments)
     except (tools.ToolError, OSError) as problem:
-        text, failed = str(problem), True
-    return "\n".join(filter(None, [text, notice])), failed
+        reply = str(problem)
+        failed = True
+    text = "\n".join(filter(None, [reply, notice]))
+    return {"content": [{"type": "text", "text": text}], "isError": failed}
 
 
-def session_of(params: dict[str, Any], variable: str = "") -> str:
+def _session(api: tools.Api, meta: Json) -> str:
     """An agent names the session in each call, or in the environment that it starts the bridge with."""
-    meta = params.get("_meta")
-    named = (meta.get("sessionId") or meta.get("threadId")) if isinstance(meta, dict) else None
-    return named if isinstance(named, str) else os.environ.get(variable, "")
+    named = meta.get("sessionId") or meta.get("threadId")
+    if isinstance(named, str):
+        return named
+    wanted = surroundings.interest(api.data, api.agent)
+    if not wanted:
+        return ""
+    return os.environ.get(wanted.session_variable, "")
 
 
-def error(code: int, message: str) -> dict[str, Any]:
+def _object(value: object) -> Json:
+    if isinstance(value, dict):
+        return value
+    return {}
+
+
+def error(code: int, message: str) -> Json:
     return {"error": {"code": code, "message": message}}
 
 
-def write(message_id: object, outcome: dict[str, Any]) -> None:
-    sys.stdout.buffer.write(json.dumps({"jsonrpc": "2.0", "id": message_id, **outcome}).encode() + b"\n")
-    sys.stdout.buffer.flush()
+def write(message_id: object, outcome: Json) -> None:
+    line = json.dumps({"jsonrpc": "2.0", "id": message_id, **outcome})
+    with _writing:
+        sys.stdout.buffer.write(line.encode() + b"\n")
+        sys.stdout.buffer.flush()

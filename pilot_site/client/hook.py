@@ -1,10 +1,13 @@
-"""The hook: leave a note in the spool, wake the server, and never get in the agent's way."""
+"""The hook: leave a note in the spool, wake the server, and never get in the agent's way.
+
+It runs many times in a session, so a module that only some events need is imported where it is used.
+"""
 
 import os
 import sys
 import time
 
-from pilot_site.client import fastjson, kept_out, server
+from pilot_site.client import fastjson, kept_out, server, windows
 
 WAIT_SECONDS = 0.15
 OPENING_SECONDS = 0.4  # the server may have the end of the last session to read
@@ -15,7 +18,12 @@ MAX_FIELD_CHARS = 4096
 MAX_PROMPT_CHARS = 4000
 MAX_OUTPUT_CHARS = 60_000  # as head and tail; both agents cut it shorter than this
 MAX_NOTES = 10_000
+NAME_PART_CHARS = 50
+HTTP_OK = 200
+STDOUT = 1
+UNNAMED_SUBAGENT = "?"
 SHELL_EVENTS = ("PostToolUse", "PostToolUseFailure")
+# A note's fields, and their names in the agent's payload.
 FIELDS = {
     "session": "session_id",
     "event": "hook_event_name",
@@ -25,28 +33,43 @@ FIELDS = {
     "subagent_transcript": "agent_transcript_path",
 }
 
+Payload = dict[str, object]  # what the agent sends
+Note = dict[str, str]  # what goes in the spool
+Question = dict[str, str]  # the body of a request to /context
+
 
 def main(data: str = "", agent: str = "") -> None:
     try:
-        raw = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES)
-        if not os.environ.get("PILOT_MEMORY_SYNTHESIS"):
-            os.write(1, handle(data, agent, fastjson.load_object(raw)))
+        _run(data, agent)
     finally:
         os._exit(0)  # whatever happened: exit 2 would drop the user's prompt, and a traceback would reach the model
 
 
-def handle(data: str, agent: str, payload: dict[str, object]) -> bytes:
-    note = {"agent": agent} | {name: text(payload, key, MAX_FIELD_CHARS) for name, key in FIELDS.items()}
-    if not (note["session"] and note["event"] and note["cwd"]) or kept_out.covers(data, note["cwd"]):
+def _run(data: str, agent: str) -> None:
+    raw = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES)
+    if windows.is_running():
+        print(windows.USE_WSL, file=sys.stderr, flush=True)
+        return
+    if os.environ.get("PILOT_MEMORY_SYNTHESIS"):  # the agent is running as Pilot's own provider
+        return
+    if not os.path.isabs(data):  # Pilot's files would land in the user's project
+        return
+    payload = fastjson.load_object(raw)
+    os.write(STDOUT, handle(data, agent, payload))
+
+
+def handle(data: str, agent: str, payload: Payload) -> bytes:
+    """What to print for the agent, which is usually nothing."""
+    note = {"agent": agent}
+    for name, key in FIELDS.items():
+        note[name] = text(payload, key, MAX_FIELD_CHARS)
+    if not (note["session"] and note["event"] and note["cwd"]):
         return b""
-    question = {"agent": agent, "session": note["session"], "cwd": note["cwd"], "signs": "true"}
+    if kept_out.covers(data, note["cwd"]):
+        return b""
+
     try:
-        if note["event"] in SHELL_EVENTS:
-            context = after_command(data, question | {"subagent": note["subagent"]}, payload)
-        elif note["event"] == "SubagentStart":
-            context = opening(data, question | {"subagent": note["subagent"] or "?"})
-        else:
-            context = in_session(data, question, note, payload)
+        context = _context(data, note, payload)
     except OSError:
         server.start_soon(data)
         return b""
@@ -56,25 +79,46 @@ def handle(data: str, agent: str, payload: dict[str, object]) -> bytes:
     return b'{"hookSpecificOutput":' + output + b"}\n"
 
 
-def in_session(data: str, question: dict[str, str], note: dict[str, str], payload: dict[str, object]) -> str:
+def _context(data: str, note: Note, payload: Payload) -> str:
+    question = {
+        "agent": note["agent"],
+        "session": note["session"],
+        "cwd": note["cwd"],
+        "signs": "true",  # this hook signs for the hints that arrive
+    }
+    if note["event"] in SHELL_EVENTS:
+        question["subagent"] = note["subagent"]
+        return after_command(data, question, payload)
+    if note["event"] == "SubagentStart":
+        question["subagent"] = note["subagent"] or UNNAMED_SUBAGENT
+        return opening(data, question)
+    return in_session(data, question, note, payload)
+
+
+def in_session(data: str, question: Question, note: Note, payload: Payload) -> str:
     from pilot_site.client import agent_process, lending, surroundings
 
-    if note["event"] in ("SessionStart", "UserPromptSubmit"):
+    event = note["event"]
+    if event in ("SessionStart", "UserPromptSubmit"):
         note["process"] = agent_process.describe()
     wanted = surroundings.interest(data, note["agent"])
     present = surroundings.gather(note["agent"], wanted)
     if wanted:
-        note["surroundings"] = fastjson.dump_strings(wanted.note(present)).decode()
+        noted = wanted.note(present)
+        note["surroundings"] = fastjson.dump_strings(noted).decode()
     try:  # noqa: SIM105 (importing contextlib costs milliseconds)
         leave_note(data, note)
     except OSError:
         pass  # a full disk need not cost the hint too
 
-    if note["event"] == "UserPromptSubmit" and (prompt := text(payload, "prompt", MAX_PROMPT_CHARS)):
+    prompt = text(payload, "prompt", MAX_PROMPT_CHARS)
+    if event == "UserPromptSubmit" and prompt:
         return ask(data, question | {"prompt": prompt}, WAIT_SECONDS)
+
+    context = ""
     # A resumed or forked session has the opening note in its context already.
-    is_new = note["event"] == "SessionStart" and payload.get("source") not in ("resume", "fork")
-    context = opening(data, question) if is_new else ""
+    if event == "SessionStart" and payload.get("source") not in ("resume", "fork"):
+        context = opening(data, question)
     try:  # noqa: SIM105
         lending.lend(data, present, note["agent"], note["session"], note["cwd"])
     except OSError:
@@ -82,28 +126,45 @@ def in_session(data: str, question: dict[str, str], note: dict[str, str], payloa
     return context
 
 
-def after_command(data: str, question: dict[str, str], payload: dict[str, object]) -> str:
+def after_command(data: str, question: Question, payload: Payload) -> str:
     """Leaves no note: the output goes to the server or nowhere."""
     from pilot_site.client import known_errors
 
-    given, response = payload.get("tool_input"), payload.get("tool_response")
-    if payload.get("tool_name") != "Bash" or not isinstance(given, dict):
+    tool_input = payload.get("tool_input")
+    if payload.get("tool_name") != "Bash" or not isinstance(tool_input, dict):
         return ""
-    streams = [response.get("stdout"), response.get("stderr")] if isinstance(response, dict) else [response]
-    output = "\n".join(ends(one) for one in [*streams, payload.get("error")] if one and isinstance(one, str))
+    output = _command_output(payload)
     if not known_errors.might_be_in(data, output):
         return ""
-    return ask(data, question | {"command": text(given, "command", MAX_PROMPT_CHARS), "output": output}, WAIT_SECONDS)
+    command = text(tool_input, "command", MAX_PROMPT_CHARS)
+    return ask(data, question | {"command": command, "output": output}, WAIT_SECONDS)
 
 
-def ends(output: str) -> str:
+def _command_output(payload: Payload) -> str:
+    response = payload.get("tool_response")
+    streams = [response]
+    if isinstance(response, dict):
+        streams = [response.get("stdout"), response.get("stderr")]
+    streams.append(payload.get("error"))
+
+    parts = []
+    for stream in streams:
+        if stream and isinstance(stream, str):
+            parts.append(_head_and_tail(stream))
+    return "\n".join(parts)
+
+
+def _head_and_tail(output: str) -> str:
+    if len(output) <= MAX_OUTPUT_CHARS:
+        return output
     half = MAX_OUTPUT_CHARS // 2
-    return output if len(output) <= MAX_OUTPUT_CHARS else f"{output[:half]}\n{output[-half:]}"
+    return f"{output[:half]}\n{output[-half:]}"
 
 
-def ask(data: str, question: dict[str, str], timeout: float) -> str:
-    status, reply = server.call(data, "POST", "/context", fastjson.dump_strings(question), timeout)
-    if status != 200:
+def ask(data: str, question: Question, timeout: float) -> str:
+    body = fastjson.dump_strings(question)
+    status, reply = server.call(data, "POST", "/context", body, timeout)
+    if status != HTTP_OK:
         return ""
     answer = fastjson.load_object(reply)
     if answer.get("receipt"):
@@ -113,57 +174,105 @@ def ask(data: str, question: dict[str, str], timeout: float) -> str:
 
 def sign(data: str, receipt: str) -> None:
     """A hint counts as given only once it has arrived. The receipt has ids, and no text."""
-    try:
-        file = os.open(os.path.join(data, "receipts.jsonl"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        os.write(file, f"{receipt}\n".encode())
-        os.close(file)
+    path = os.path.join(data, "receipts.jsonl")
+    try:  # noqa: SIM105
+        _write_privately(path, f"{receipt}\n".encode(), os.O_APPEND)
     except OSError:
-        pass  # at worst, it is given again
+        pass  # at worst, the hint is given again
 
 
-def opening(data: str, question: dict[str, str]) -> str:
+def opening(data: str, question: Question) -> str:
+    """The note for a session or subagent that is starting: from the server, or else as the server last saved it."""
     deadline = time.monotonic() + HANDOFF_SECONDS
     try:
         return ask(data, question, OPENING_SECONDS)
     except OSError:
-        from pilot_site.client import saved
+        return _opening_with_server_down(data, question, deadline)
 
-    place, is_subagent = saved.Place(question["cwd"]), "subagent" in question
-    is_worth_a_wait = not is_subagent and saved.is_out_of_date(data, place, question["session"])
-    try:
-        server.start_soon(data)
-    except OSError:
-        is_worth_a_wait = False
-    while is_worth_a_wait and (left := deadline - time.monotonic()) > 0:
-        try:
-            return ask(data, question, left)
-        except OSError:
-            time.sleep(POLL_SECONDS)
-    if is_subagent:
+
+def _opening_with_server_down(data: str, question: Question, deadline: float) -> str:
+    from pilot_site.client import saved
+
+    place = saved.Place(question["cwd"])
+    if "subagent" in question:
+        _try_to_start(data)
         return saved.opening(data, place, prefix="subagent ")
-    parts = [saved.opening(data, place), saved.handoff(data, place, question["session"])]
+
+    session = question["session"]
+    is_out_of_date = saved.is_out_of_date(data, place, session)  # before a server takes the notes that tell
+    is_starting = _try_to_start(data)
+    if is_out_of_date and is_starting:
+        answer = _ask_until(data, question, deadline)
+        if answer is not None:
+            return answer
+    parts = [saved.opening(data, place), saved.handoff(data, place, session)]
     return "\n".join(filter(None, parts))
 
 
-def text(payload: dict[str, object], key: str, limit: int) -> str:
+def _try_to_start(data: str) -> bool:
+    try:
+        server.start_soon(data)
+    except OSError:
+        return False
+    return True
+
+
+def _ask_until(data: str, question: Question, deadline: float) -> str | None:
+    """None if the server has not answered by the deadline."""
+    while True:
+        seconds_left = deadline - time.monotonic()
+        if seconds_left <= 0:
+            return None
+        try:
+            return ask(data, question, seconds_left)
+        except OSError:
+            time.sleep(POLL_SECONDS)
+
+
+def text(payload: Payload, key: str, limit: int) -> str:
     value = payload.get(key)
-    return value[:limit] if isinstance(value, str) else ""
+    if not isinstance(value, str):
+        return ""
+    return value[:limit]
 
 
-def leave_note(data: str, note: dict[str, str]) -> None:
+def leave_note(data: str, note: Note) -> None:
     spool = os.path.join(data, "spool")
+    if not os.path.isdir(spool):
+        _make_folder(spool)
     if not server.is_locked(data) and len(os.listdir(spool)) >= MAX_NOTES:
         return
-    # A repeat replaces the note before it, so the spool grows with sessions and not with turns.
-    name = "-".join(note[key][:50] for key in ("agent", "session", "subagent", "event"))
-    name = "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in name)
     draft = os.path.join(spool, f"{os.getpid()}.tmp")
-    file = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    _write_privately(draft, fastjson.dump_strings(note), os.O_TRUNC)
+    os.replace(draft, os.path.join(spool, _file_name(note)))
+
+
+def _make_folder(path: str) -> None:
+    """Not its parents: a data folder that the user has removed stays removed."""
+    try:  # noqa: SIM105
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        pass  # another hook was quicker
+
+
+def _file_name(note: Note) -> str:
+    """A repeat replaces the note before it, so the spool grows with sessions and not with turns."""
+    parts = [note[key][:NAME_PART_CHARS] for key in ("agent", "session", "subagent", "event")]
+    name = ""
+    for letter in "-".join(parts):
+        if letter.isascii() and letter.isalnum():
+            name += letter
+        else:
+            name += "-"
+    return f"{name}.json"
+
+
+def _write_privately(path: str, content: bytes, flag: int) -> None:
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | flag, 0o600)
     try:
-        os.write(file, fastjson.dump_strings(note))
+        os.write(file, content)
     finally:
         os.close(file)
-    os.replace(draft, os.path.join(spool, name + ".json"))
 
 
 def saved_opening(data: str, cwd: str) -> str:

@@ -10,19 +10,19 @@ POLL_SECONDS = 0.05
 
 
 def lend(data: str, surroundings: dict[str, str], agent: str = "", session: str = "", cwd: str = "") -> None:
-    """Also wakes the server. If that is not up yet, a process of our own waits for it, and this one does not."""
+    """Also wakes the server. If that is not up yet, a child process waits for it, and this one does not."""
     fields = fastjson.dump_strings({"agent": agent, "session": session, "cwd": cwd})
-    body = fields[:-1] + b',"surroundings":' + fastjson.dump_strings(surroundings) + b"}"
+    lent = fastjson.dump_strings(surroundings)
+    body = fields.removesuffix(b"}") + b',"surroundings":' + lent + b"}"
     if _deliver(data, body):
         return
     server.start_soon(data)
-    if os.fork():
+    is_parent = os.fork() != 0
+    if is_parent:
         return
     try:
         server.detach(data)
-        began = time.monotonic()
-        while not _deliver(data, body) and time.monotonic() - began < _patience(data):
-            time.sleep(POLL_SECONDS)
+        _deliver_when_up(data, body)
     finally:
         os._exit(0)
 
@@ -35,5 +35,16 @@ def _deliver(data: str, body: bytes) -> bool:
     return True
 
 
+def _deliver_when_up(data: str, body: bytes) -> None:
+    began = time.monotonic()
+    while not _deliver(data, body):
+        waited = time.monotonic() - began
+        if waited >= _patience(data):
+            return
+        time.sleep(POLL_SECONDS)
+
+
 def _patience(data: str) -> float:
-    return server.START_SECONDS if server.is_locked(data) else server.RESTART_SECONDS
+    if server.is_locked(data):
+        return server.START_SECONDS
+    return server.RESTART_SECONDS

@@ -15,6 +15,16 @@ BRIEF_SOURCES = 4  # no longer a limit: every source is listed
 FILES_CHARS = 6000
 SESSION_MEMORIES = 20
 MAX_RIVALS = 3
+LIST_ITEM_CHARS = 60
+AUTHOR_CHARS = 36
+CONCEPT_SNIPPET_CHARS = 200
+PATH_CHARS = 200
+REASON_CHARS = 300
+COMMIT_CHARS = 10
+FIELD_CHARS = 2000
+MAX_FRONTMATTER_FIELDS = 40
+ISO_DAY = slice(0, 10)
+ISO_HOUR_AND_MINUTE = slice(11, 16)
 MARKS = ("failed", "subagent", "taken_back")
 
 Json = Mapping[str, Any]
@@ -23,7 +33,9 @@ Json = Mapping[str, Any]
 def line(text: str, limit: int) -> str:
     """One line, so that stored text cannot pass for another row."""
     flat = " ".join(text.split())
-    return flat if len(flat) <= limit else flat[: limit - 1] + "…"
+    if len(flat) <= limit:
+        return flat
+    return flat[: limit - 1] + "…"
 
 
 def quoted(text: str) -> str:
@@ -32,7 +44,7 @@ def quoted(text: str) -> str:
 
 
 def when(moment: str) -> str:
-    return f"{moment[:10]} {moment[11:16]}Z"
+    return f"{moment[ISO_DAY]} {moment[ISO_HOUR_AND_MINUTE]}Z"
 
 
 def marks(evidence: Json) -> list[str]:
@@ -40,111 +52,230 @@ def marks(evidence: Json) -> list[str]:
 
 
 def listed(parts: list[str]) -> str:
-    return ", ".join(line(part, 60) for part in parts if part)
+    return ", ".join(line(part, LIST_ITEM_CHARS) for part in parts if part)
+
+
+def _lines(parts: list[str]) -> str:
+    """Without the empty ones."""
+    return "\n".join(filter(None, parts))
+
+
+def _memory_ids(ids: list[int]) -> str:
+    return ", ".join(f"#{one}" for one in ids)
 
 
 def row(result: Json) -> str:
     if result["kind"] == "evidence":
-        return f"{result['id']} {line(result['snippet'], SNIPPET_CHARS)} ({about_evidence(result)})"
-    about = [place(result), result["type"], (result["created_at"] or "")[:10], result["author"], result["freshness"]]
+        snippet = line(result["snippet"], SNIPPET_CHARS)
+        return f"{result['id']} {snippet} ({about_evidence(result)})"
+    if result["kind"] == "concept":
+        return _concept_row(result)
+    title = line(result["title"], TITLE_CHARS)
+    about = _about(result) + standing(result)
+    return f"#{result['id']} {title} ({listed(about)})"
+
+
+def _concept_row(result: Json) -> str:
+    about = [f"{result['origin']} concept", *_about(result)]
+    if result["stale"]:
+        about.append("stale")
+    title = line(result["title"], TITLE_CHARS)
+    snippet = line(result["snippet"], CONCEPT_SNIPPET_CHARS)
+    return f"{result['id']} {title} ({listed(about)})\n    {snippet}"
+
+
+def _about(result: Json) -> list[str]:
+    """What the rows of memories and concepts both say."""
+    created_at = result["created_at"] or ""
+    about = [
+        place(result),
+        result["type"],
+        created_at[ISO_DAY],
+        result["author"],
+        result["freshness"],
+    ]
     if result["status"] not in ("active", "stable"):
         about.append(result["status"])
-    if result["kind"] == "concept":
-        about = [f"{result['origin']} concept", *about, "stale" if result["stale"] else ""]
-        return (
-            f"{result['id']} {line(result['title'], TITLE_CHARS)} ({listed(about)})\n    {line(result['snippet'], 200)}"
-        )
-    return f"#{result['id']} {line(result['title'], TITLE_CHARS)} ({listed([*about, *standing(result)])})"
+    return about
 
 
 def place(found: Json) -> str:
     """Where it holds, if that is not simply here."""
     if found.get("everywhere"):
         return "in all projects"
-    return f"in {found['from_project']}" if found.get("from_project") else ""
+    if found.get("from_project"):
+        return f"in {found['from_project']}"
+    return ""
 
 
 def standing(found: Json) -> list[str]:
     """How a memory stands in the team. A server of an earlier release does not say."""
-    parts = [f"unmerged: {found['branch']}".removesuffix(": ") if found.get("unmerged") else ""]
-    if others := found.get("also_by"):
-        more = f" and {len(others) - 1} more" if len(others) > 1 else ""
-        parts.append(f"also by {line(others[0], 36)}{more}")
-    parts += [f"disagrees with #{rival}" for rival in found.get("disagrees_with", [])[:MAX_RIVALS]]
-    return [*parts, f"uid {found['short_uid']}" if found.get("short_uid") else ""]
+    parts = []
+    if found.get("unmerged"):
+        parts.append(_unmerged(found["branch"]))
+    if found.get("also_by"):
+        parts.append(_also_by(found["also_by"]))
+    rivals = found.get("disagrees_with", [])
+    for rival in rivals[:MAX_RIVALS]:
+        parts.append(f"disagrees with #{rival}")
+    if found.get("short_uid"):
+        parts.append(f"uid {found['short_uid']}")
+    return parts
+
+
+def _unmerged(branch: str) -> str:
+    if branch:
+        return f"unmerged: {branch}"
+    return "unmerged"
+
+
+def _also_by(authors: list[str]) -> str:
+    first, *others = authors
+    text = f"also by {line(first, AUTHOR_CHARS)}"
+    if others:
+        text += f" and {len(others)} more"
+    return text
 
 
 def about_evidence(found: Json) -> str:
-    waiting = "pending evidence" if found["status"] in ("pending", "aside") else ""
-    where = [found["session_id"], found["agent"], found["branch"], when(found["created_at"])]
-    return listed([place(found), waiting, found["type"], *marks(found), *where])
+    about = [place(found)]
+    if found["status"] in ("pending", "aside"):
+        about.append("pending evidence")
+    about += [
+        found["type"],
+        *marks(found),
+        found["session_id"],
+        found["agent"],
+        found["branch"],
+        when(found["created_at"]),
+    ]
+    return listed(about)
 
 
 def rows(answer: Json, next_offset: int | None = None) -> str:
-    how = "an offset" if next_offset is None else f"offset {next_offset}"
-    more = [f"There are more results: narrow the query, or ask with {how}."] if answer.get("has_more") else []
-    found = [*map(session_row, answer.get("sessions", [])), *map(row, answer["results"])] or ["No results."]
-    return "\n".join([*found, *more, *answer.get("notices", [])])
+    lines = [session_row(one) for one in answer.get("sessions", [])]
+    lines += map(row, answer["results"])
+    if not lines:
+        lines.append("No results.")
+    if answer.get("has_more"):
+        how = "an offset"
+        if next_offset is not None:
+            how = f"offset {next_offset}"
+        lines.append(f"There are more results: narrow the query, or ask with {how}.")
+    lines += answer.get("notices", [])
+    return "\n".join(lines)
 
 
 def session_row(found: Json) -> str:
-    about = [found["state"].replace("_", " "), found["agent"], found["branch"], when(found["ended_at"])]
+    about = [
+        found["state"].replace("_", " "),
+        found["agent"],
+        found["branch"],
+        when(found["ended_at"]),
+    ]
     subject = line(found["goal"] or found["last_reply"], TITLE_CHARS)
-    return f"{found['id']} {subject} ({listed(about)}, in {line(found['checkout'], 200)})"
+    checkout = line(found["checkout"], PATH_CHARS)
+    return f"{found['id']} {subject} ({listed(about)}, in {checkout})"
 
 
 def opened(found: Json, paging: bool = False) -> str:
     """Whatever an id has opened, whole."""
-    if found["kind"] == "session":
-        return session_page(found) if paging else session(found)
-    return evidence(found) if found["kind"] == "evidence" else memory(found)
+    if found["kind"] == "evidence":
+        return evidence(found)
+    if found["kind"] != "session":
+        return memory(found)
+    if paging:
+        return session_page(found)
+    return session(found)
 
 
 def memory(found: Json, brief: bool = False) -> str:
     if found["kind"] != "memory":
         return opened(found)
-    parts = [row(found)]
+    parts = [
+        row(found),
+        *_relations(found),
+        found["subtitle"],
+        found["narrative"],
+    ]
+    for fact in found["facts"]:
+        parts.append(f"- {fact}")
+    if found["rule"]:
+        parts.append("It is a standing rule.")
+    parts.append(_files("Files", found["files"]))
+    for error in found["errors"]:
+        parts.append(f"Error: {line(error, EXCERPT_CHARS)}")
+    parts.append(_origin(found))
+    parts += map(source, found["sources"])
+    text = _lines(parts)
+    if brief:
+        return window(text, 0, MAX_TEXT_CHARS, found["id"])
+    return text
+
+
+def _relations(found: Json) -> list[str]:
+    """What has become of a memory, and how it stands to others."""
+    parts = []
     if found["superseded_by"]:
-        parts.append("Superseded by " + ", ".join(f"#{one}" for one in found["superseded_by"]))
-    if retraction := found["retraction"]:
-        parts.append(f"Retracted by {retraction['author'] or 'you'}. {line(retraction['reason'], 300)}".strip())
+        parts.append("Superseded by " + _memory_ids(found["superseded_by"]))
+    retraction = found["retraction"]
+    if retraction:
+        author = retraction["author"] or "you"
+        reason = line(retraction["reason"], REASON_CHARS)
+        parts.append(f"Retracted by {author}. {reason}".strip())
     if found.get("disagrees_with") and not found["unmerged"]:
         parts.append("Nobody has settled that: forget the wrong one, or save a memory that supersedes both.")
-    if len(found.get("also_by", [])) > 1:
-        parts.append(line("Also learned by " + ", ".join(found["also_by"]), FILES_CHARS))
+    other_authors = found.get("also_by", [])
+    if len(other_authors) > 1:  # the row names the first
+        parts.append(line("Also learned by " + ", ".join(other_authors), FILES_CHARS))
     if found["supersedes"]:
-        parts.append("Supersedes " + ", ".join(f"#{one}" for one in found["supersedes"]))
-    parts += [found["subtitle"], found["narrative"], *(f"- {fact}" for fact in found["facts"])]
-    parts += ["It is a standing rule." if found["rule"] else "", files(found)]
-    parts += [f"Error: {line(error, EXCERPT_CHARS)}" for error in found["errors"]]
-    origin = [found["agent"], found["branch"], found["commit"][:10], found["source_file"]]
-    if any(origin):
-        parts.append("From: " + ", ".join(filter(None, origin)))
-    parts += map(source, found["sources"])
-    text = "\n".join(filter(None, parts))
-    return window(text, 0, MAX_TEXT_CHARS, found["id"]) if brief else text
+        parts.append("Supersedes " + _memory_ids(found["supersedes"]))
+    return parts
+
+
+def _origin(found: Json) -> str:
+    commit = found["commit"][:COMMIT_CHARS]
+    origin = [found["agent"], found["branch"], commit, found["source_file"]]
+    if not any(origin):
+        return ""
+    return "From: " + ", ".join(filter(None, origin))
 
 
 def source(cited: Json) -> str:
     if "id" in cited:
-        return f"Source {cited['id']} ({cited['kind']}): {line(cited['excerpt'], EXCERPT_CHARS)}"
-    return f"Source ({cited['kind']}): {line(cited['excerpt'], MAX_TEXT_CHARS)}"  # there is no id to ask for more by
+        excerpt = line(cited["excerpt"], EXCERPT_CHARS)
+        return f"Source {cited['id']} ({cited['kind']}): {excerpt}"
+    whole = line(cited["excerpt"], MAX_TEXT_CHARS)  # there is no id to ask for more by
+    return f"Source ({cited['kind']}): {whole}"
 
 
-def files(found: Json) -> str:
-    return line("Files: " + ", ".join(found["files"]), FILES_CHARS) if found["files"] else ""
+def _files(heading: str, paths: list[str]) -> str:
+    if not paths:
+        return ""
+    return line(f"{heading}: " + ", ".join(paths), FILES_CHARS)
 
 
 def evidence(found: Json) -> str:
-    parts = [f"{found['id']} ({about_evidence(found)})", quoted(found["text"]), files(found)]
+    parts = [
+        f"{found['id']} ({about_evidence(found)})",
+        quoted(found["text"]),
+        _files("Files", found["files"]),
+    ]
     for side in ("before", "after"):
         if found[side]:
-            parts += [f"{side.capitalize()} it:", *(piece(one, NEIGHBOUR_CHARS) for one in found[side])]
-    return "\n".join(filter(None, parts))
+            parts.append(f"{side.capitalize()} it:")
+            parts += _pieces(found[side], NEIGHBOUR_CHARS)
+    return _lines(parts)
 
 
-def piece(one: Json, limit: int) -> str:
-    return f"{one['id']} ({listed([one['kind'], *marks(one)])}): {line(one['text'], limit)}"
+def _pieces(pieces: list[Json], limit: int) -> list[str]:
+    """A line for each piece of evidence."""
+    lines = []
+    for piece in pieces:
+        about = listed([piece["kind"], *marks(piece)])
+        text = line(piece["text"], limit)
+        lines.append(f"{piece['id']} ({about}): {text}")
+    return lines
 
 
 def session(found: Json) -> str:
@@ -152,22 +283,33 @@ def session(found: Json) -> str:
     parts = [session_row(found)]
     if found["reason"]:
         parts.append(f"Why it stopped: {found['reason']}")
-    last_prompt = found["last_prompt"] if found["last_prompt"] != found["goal"] else ""
-    for heading, text in [("Goal", found["goal"]), ("Last prompt", last_prompt), ("Last reply", found["last_reply"])]:
-        if text:
-            parts += [f"{heading}:", quoted(text)]
-    parts.append(files({"files": found["files"][::-1]}).replace("Files", "Files changed", 1))
-    parts += ["Last steps:", *(piece(one, EXCERPT_CHARS) for one in found["latest"])]
+    parts += _quotation("Goal", found["goal"])
+    if found["last_prompt"] != found["goal"]:
+        parts += _quotation("Last prompt", found["last_prompt"])
+    parts += _quotation("Last reply", found["last_reply"])
+    latest_first = list(reversed(found["files"]))
+    parts.append(_files("Files changed", latest_first))
+    parts.append("Last steps:")
+    parts += _pieces(found["latest"], EXCERPT_CHARS)
     if found["memories"]:
-        parts += ["Memories:", *map(row, found["memories"][-SESSION_MEMORIES:])]
+        parts.append("Memories:")
+        parts += map(row, found["memories"][-SESSION_MEMORIES:])
     parts.append(f"To read all {found['total']} pieces of evidence in order, ask for {found['id']} with offset 0.")
-    return "\n".join(filter(None, parts))
+    return _lines(parts)
+
+
+def _quotation(heading: str, text: str) -> list[str]:
+    if not text:
+        return []
+    return [f"{heading}:", quoted(text)]
 
 
 def session_page(found: Json) -> str:
-    parts = [session_row(found), *(piece(one, EXCERPT_CHARS) for one in found["evidence"])]
+    parts = [session_row(found)]
+    parts += _pieces(found["evidence"], EXCERPT_CHARS)
     if found["has_more"]:
-        parts.append(f"There is more: ask for {found['id']} with offset {found['offset'] + len(found['evidence'])}.")
+        next_offset = found["offset"] + len(found["evidence"])
+        parts.append(f"There is more: ask for {found['id']} with offset {next_offset}.")
     return "\n".join(parts)
 
 
@@ -175,25 +317,41 @@ def window(text: str, offset: int, limit: int, name: object) -> str:
     if offset >= len(text):
         return f"{name} has nothing past offset {len(text)}."
     end = offset + limit
-    more = f"…\nThere is more: ask for {name} alone with offset {end}." if len(text) > end else ""
-    return text[offset:end] + more
+    shown = text[offset:end]
+    if len(text) > end:
+        shown += f"…\nThere is more: ask for {name} alone with offset {end}."
+    return shown
 
 
 def concept(found: Json, offset: int = 0, limit: int | None = None) -> str:
-    marks = [found["scope"], found["status"], found["trust"]]
+    body = found["body"]
+    end = len(body)
+    if limit is not None:
+        end = offset + limit
+    parts = _concept_head(found)
+    parts += ["", body[offset:end].strip("\n")]
+    if len(body) > end:
+        parts += ["", f"There is more: ask again with offset {end}."]
+    return "\n".join(parts)
+
+
+def _concept_head(found: Json) -> list[str]:
+    about = [found["scope"], found["status"], found["trust"]]
     if found.get("changed_since_verified"):
-        marks.append("changed since verified")
+        about.append("changed since verified")
     if found["stale"]:
-        marks.append("stale")
-    parts = [f"{found['id']} ({', '.join(filter(None, marks))})", f"revision: {found['revision']}"]
-    parts += [
-        f"{key}: {line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 2000)}"
-        for key, value in list(found["frontmatter"].items())[:40]
+        about.append("stale")
+    parts = [
+        f"{found['id']} ({', '.join(filter(None, about))})",
+        f"revision: {found['revision']}",
     ]
+    fields = list(found["frontmatter"].items())
+    for key, value in fields[:MAX_FRONTMATTER_FIELDS]:
+        if not isinstance(value, str):
+            value = json.dumps(value, ensure_ascii=False)
+        parts.append(f"{key}: {line(value, FIELD_CHARS)}")
     if found["backlinks"]:
-        parts.append(line("linked from: " + ", ".join(found["backlinks"]), 2000))
+        parts.append(line("linked from: " + ", ".join(found["backlinks"]), FIELD_CHARS))
     if found["also_in"]:
         parts.append(f"There is also a {found['also_in']} concept with this id; name that scope to read it.")
-    end = len(found["body"]) if limit is None else offset + limit
-    more = f"\n\nThere is more: ask again with offset {end}." if len(found["body"]) > end else ""
-    return "\n".join([*parts, "", found["body"][offset:end].strip("\n")]) + more
+    return parts

@@ -5,34 +5,63 @@ import time
 
 from pilot_site.client import fastjson
 
+MAX_GIT_FILE_BYTES = 4096
+GIT_DIR_PREFIX = "gitdir:"
+BRANCH_PREFIX = "ref: refs/heads/"
+
 
 class Place:
     """Where a folder is, read from Git's own files. A worktree that Pilot has never seen has the same `repository`."""
 
     def __init__(self, cwd: str) -> None:
-        self.root = folder = os.path.realpath(cwd)
-        self.repository = self.branch = ""
-        while not os.path.exists(os.path.join(folder, ".git")):
-            if folder == os.path.dirname(folder):
-                return
-            folder = os.path.dirname(folder)
-        self.root = folder
-        git_dir = os.path.join(folder, ".git")
-        if (pointer := _read(git_dir)).startswith("gitdir:"):
-            git_dir = os.path.join(folder, pointer.removeprefix("gitdir:").strip())
-        self.repository = os.path.realpath(os.path.join(git_dir, _read(os.path.join(git_dir, "commondir"))))
-        if (head := _read(os.path.join(git_dir, "HEAD"))).startswith("ref: refs/heads/"):
-            self.branch = head.removeprefix("ref: refs/heads/")
+        self.root = os.path.realpath(cwd)
+        self.repository = ""
+        self.branch = ""
+        checkout = _checkout_around(self.root)
+        if not checkout:
+            return
+        self.root = checkout
+        git_dir = _git_dir(checkout)
+        common_dir = _read(os.path.join(git_dir, "commondir"))
+        self.repository = os.path.realpath(os.path.join(git_dir, common_dir))
+        head = _read(os.path.join(git_dir, "HEAD"))
+        if head.startswith(BRANCH_PREFIX):
+            self.branch = head.removeprefix(BRANCH_PREFIX)
+
+
+def _checkout_around(folder: str) -> str | None:
+    while not os.path.exists(os.path.join(folder, ".git")):
+        parent = os.path.dirname(folder)
+        if parent == folder:
+            return None
+        folder = parent
+    return folder
+
+
+def _git_dir(checkout: str) -> str:
+    """In a worktree or a submodule, `.git` is a file that points to it."""
+    dot_git = os.path.join(checkout, ".git")
+    pointer = _read(dot_git)
+    if not pointer.startswith(GIT_DIR_PREFIX):
+        return dot_git
+    target = pointer.removeprefix(GIT_DIR_PREFIX).strip()
+    return os.path.join(checkout, target)
 
 
 def opening(data: str, place: Place, prefix: str = "") -> str:
     notes = _load(data, "openings.json")
-    return str(notes.get(prefix + place.root) or notes.get(prefix + place.repository) or "")
+    for key in (place.root, place.repository):
+        note = notes.get(prefix + key)
+        if note:
+            return str(note)
+    return ""
 
 
 def handoff(data: str, place: Place, session: str) -> str:
     last = _last_session(data, place)
-    return str(last.get("text", "")) if last.get("session") != session else ""
+    if last.get("session") == session:
+        return ""
+    return str(last.get("text", ""))
 
 
 def is_out_of_date(data: str, place: Place, session: str) -> bool:
@@ -41,32 +70,50 @@ def is_out_of_date(data: str, place: Place, session: str) -> bool:
     if last.get("is_open") and last.get("session") != session:
         return True
     spool = os.path.join(data, "spool")
-    for name in os.listdir(spool):
+    try:
+        names = os.listdir(spool)
+    except OSError:
+        return False
+    for name in names:
         if name.endswith("-UserPromptSubmit.json"):
-            note = _load(spool, name)
-            is_here = os.path.realpath(str(note.get("cwd", "/"))).startswith(place.root)
-            if is_here and note.get("session") != session and os.path.isfile(str(note.get("transcript"))):
+            if _is_of_another_session_here(_load(spool, name), place, session):
                 return True
     return False
 
 
+def _is_of_another_session_here(note: dict[str, object], place: Place, session: str) -> bool:
+    cwd = str(note.get("cwd", "/"))
+    if not os.path.realpath(cwd).startswith(place.root):
+        return False
+    if note.get("session") == session:
+        return False
+    return os.path.isfile(str(note.get("transcript")))
+
+
 def _last_session(data: str, place: Place) -> dict[str, object]:
-    key = f"{place.repository} {place.branch}" if place.branch else place.root
+    key = place.root
+    if place.branch:
+        key = f"{place.repository} {place.branch}"
     entry = _load(data, "handoffs.json").get(key)
-    return entry if isinstance(entry, dict) and time.time() < entry["until"] else {}
+    if not isinstance(entry, dict):
+        return {}
+    until = entry.get("until")
+    if isinstance(until, int | float) and time.time() < until:
+        return entry
+    return {}
 
 
 def _load(folder: str, name: str) -> dict[str, object]:
     try:
-        with open(os.path.join(folder, name), "rb") as file:
-            return fastjson.load_object(file.read())
-    except (OSError, ValueError, StopIteration):
+        return fastjson.load_file(os.path.join(folder, name))
+    except (OSError, ValueError):
         return {}
 
 
 def _read(path: str) -> str:
     try:
         with open(path, "rb") as file:
-            return file.read(4096).decode(errors="replace").strip()
+            content = file.read(MAX_GIT_FILE_BYTES)
     except OSError:
         return ""
+    return content.decode(errors="replace").strip()

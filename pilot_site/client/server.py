@@ -1,90 +1,132 @@
 """Finding, starting and calling the server."""
 
-import _socket  # `socket` and `http.client` would cost a hook more than all the rest of it
 import os
 import sys
 import time
 
-from pilot_site.client import fastjson, home
+from pilot_site.client import fastjson, home, sockets
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from _socket import socket
 
 STARTING = "server.starting"
 START_SECONDS = 60
 RESTART_SECONDS = 10  # the least time between two unattended starts, in case the server cannot run
+WAKE_SECONDS = 5
+POLL_SECONDS = 0.05
+SHORTEST_TIMEOUT = 0.001  # zero would make the socket non-blocking
+RECEIVE_BYTES = 64 << 10
+MAX_INHERITED_FILES = 1024
+HTTP_ACCEPTED = 202
 UNATTENDED = "PILOT_MEMORY_UNATTENDED"  # as in `capture.providers.keyring`
 
 
 def command(*arguments: str) -> list[str]:
-    entry = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "__main__.py")
+    client_folder = os.path.dirname(os.path.abspath(__file__))
+    entry = os.path.join(os.path.dirname(client_folder), "__main__.py")
     return [sys.executable, "-I", entry, *arguments]
 
 
 def is_locked(data: str) -> bool:
     """Whether a server, running or starting, holds this data folder."""
-    import fcntl
+    import fcntl  # not at the top: on Windows, this module must get as far as saying "use WSL"
 
     try:
         with open(os.path.join(data, "server.lock"), "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return False
     return False
 
 
 def address(data: str) -> dict[str, object]:
-    """The contents of server.json. Raises OSError when no server stands behind it."""
+    """The contents of server.json. Raises OSError if it is damaged, or no server stands behind it."""
     # After a crash the file remains, and its port may be another program's by now.
     if not is_locked(data):
         raise ConnectionRefusedError("Pilot's server is not running")
-    with open(os.path.join(data, "server.json"), "rb") as file:
-        return fastjson.load_object(file.read())
+    try:
+        found = fastjson.load_file(os.path.join(data, "server.json"))
+        _host_and_port(found)
+        if "token" not in found:
+            raise ValueError("there is no token")
+    except ValueError as error:
+        raise ConnectionRefusedError("Pilot's server.json is damaged") from error
+    return found
 
 
-def send(data: str, method: str, path: str, body: bytes, timeout: float) -> _socket.socket:
+def _host_and_port(found: dict[str, object]) -> tuple[str, int]:
+    url = str(found.get("url"))
+    host, port = url.removeprefix("http://").split(":")
+    return host, int(port)
+
+
+def send(data: str, method: str, path: str, body: bytes, timeout: float) -> "socket":
     found = address(data)
-    host, port = str(found["url"]).removeprefix("http://").split(":")
+    host, port = _host_and_port(found)
     head = (
-        f"{method} /api/v1{path} HTTP/1.0\r\nHost: {host}:{port}\r\nAuthorization: Bearer {found['token']}\r\n"
-        f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+        f"{method} /api/v1{path} HTTP/1.0\r\n"
+        f"Host: {host}:{port}\r\n"
+        f"Authorization: Bearer {found['token']}\r\n"
+        "Content-Type: application/json\r\n"
+        f"Content-Length: {len(body)}\r\n"
+        "\r\n"
     )
-    connection = _socket.socket()
-    connection.settimeout(timeout)
-    connection.connect((host.encode(), int(port)))  # a str host would import the idna codec
+    connection = sockets.connect(host, port, timeout)
     connection.sendall(head.encode() + body)
     return connection
 
 
 def call(data: str, method: str, path: str, body: bytes = b"", timeout: float = 60) -> tuple[int, bytes]:
+    """The status and the body of the server's answer."""
     deadline = time.monotonic() + timeout
     connection = send(data, method, path, body, timeout)
-    reply = b""
     try:
-        while True:
-            connection.settimeout(max(deadline - time.monotonic(), 0.001))
-            if not (chunk := connection.recv(1 << 16)):
-                break
-            reply += chunk
+        reply = _read_to_end(connection, deadline)
     finally:
         connection.close()
-    head, complete, content = reply.partition(b"\r\n\r\n")
-    if not complete:
+    head, blank_line, content = reply.partition(b"\r\n\r\n")
+    if not blank_line:
         raise ConnectionResetError("Pilot's server closed the connection")
-    return int(head.split()[1]), content
+    status = head.split()[1]
+    return int(status), content
+
+
+def _read_to_end(connection: "socket", deadline: float) -> bytes:
+    reply = b""
+    while True:
+        seconds_left = deadline - time.monotonic()
+        connection.settimeout(max(seconds_left, SHORTEST_TIMEOUT))
+        chunk = connection.recv(RECEIVE_BYTES)
+        if not chunk:
+            return reply
+        reply += chunk
 
 
 def is_up(data: str) -> bool:
     try:
-        return call(data, "POST", "/wake", timeout=5)[0] == 202
+        status, _ = call(data, "POST", "/wake", timeout=WAKE_SECONDS)
     except OSError:
         return False
+    return status == HTTP_ACCEPTED
 
 
 def spawn(data: str, by_hand: bool = True) -> int:
-    """Start a server. Unless the user did that by hand, its environment is some session's and decides nothing."""
-    if pid := os.fork():
+    """Start a server and return its process id.
+
+    Unless the user started it by hand, its environment is some session's, and the server is told not to use that.
+    """
+    pid = os.fork()
+    if pid:
         return pid
     try:
         detach(data)
-        environment = {**os.environ, home.VARIABLE: data} | ({} if by_hand else {UNATTENDED: "1"})
+        environment = dict(os.environ)
+        environment[home.VARIABLE] = data
+        if not by_hand:
+            environment[UNATTENDED] = "1"
         os.execve(sys.executable, command("serve", "--background"), environment)
     finally:
         os._exit(1)
@@ -97,7 +139,7 @@ def detach(data: str) -> None:
     null = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(null, stream)
-    os.closerange(3, 1024)
+    os.closerange(3, MAX_INHERITED_FILES)
 
 
 def is_expected(data: str) -> bool:
@@ -105,9 +147,10 @@ def is_expected(data: str) -> bool:
     if is_locked(data):
         return True
     try:
-        return abs(time.time() - os.stat(os.path.join(data, STARTING)).st_mtime) < RESTART_SECONDS
+        started_at = os.path.getmtime(os.path.join(data, STARTING))
     except OSError:
         return False
+    return abs(time.time() - started_at) < RESTART_SECONDS
 
 
 def start_soon(data: str, by_hand: bool = False) -> None:
@@ -115,22 +158,32 @@ def start_soon(data: str, by_hand: bool = False) -> None:
     if is_expected(data):
         return
     stamp = os.path.join(data, STARTING)
-    os.close(os.open(stamp, os.O_CREAT | os.O_WRONLY, 0o600))
+    file = os.open(stamp, os.O_CREAT | os.O_WRONLY, 0o600)
+    os.close(file)
     os.utime(stamp)
     spawn(data, by_hand)
 
 
 def start(data: str, by_hand: bool = False) -> None:
     """Return once the server answers."""
-    child = 0
+    child = None
     deadline = time.monotonic() + START_SECONDS
     while not is_up(data):
-        if not child and not is_locked(data):
-            child = spawn(data, by_hand)
-        elif child and (ended := os.waitpid(child, os.WNOHANG))[0]:
-            child = 0
-            if ended[1] and not is_locked(data):
-                raise OSError("Pilot's server could not start. `pilot-memory doctor` says why.")
+        if child is None:
+            if not is_locked(data):
+                child = spawn(data, by_hand)
+        elif _has_exited(data, child):
+            child = None
         if time.monotonic() > deadline:
             raise TimeoutError(f"Pilot's server did not answer within {START_SECONDS} seconds.")
-        time.sleep(0.05)
+        time.sleep(POLL_SECONDS)
+
+
+def _has_exited(data: str, child: int) -> bool:
+    """Raises OSError if it failed, unless another server has started meanwhile."""
+    exited, status = os.waitpid(child, os.WNOHANG)
+    if not exited:
+        return False
+    if status != 0 and not is_locked(data):
+        raise OSError("Pilot's server could not start. `pilot-memory doctor` says why.")
+    return True

@@ -2,7 +2,7 @@
 
 import os
 
-from pilot_site.client import fastjson
+from pilot_site.client import agent_process, fastjson
 
 FILE = "agents.json"  # for each agent, which names matter; `pilot_site.agents.launchers` writes it
 # A key beside the agents': a running bridge of an earlier release fails on a new field in an agent's entry.
@@ -11,16 +11,18 @@ FOLDER_VARIABLES = "folder variables"
 OPTION = "option "
 PROGRAM = "the program"
 WITHHELD = "withheld:"
-OPAQUE_CHARS = 20  # a step in an address that is this long, and has a digit, may be a token
+NO_VALUE = "-"  # for a flag at the end of the command line
+TOKEN_CHARS = 20  # a part of a URL's path that is this long, and has a digit, may be a token
 
 
 class Names:
-    """One that ends in * stands for all that begin so."""
+    """A set of names. One that ends in * stands for all that begin so."""
 
     def __init__(self, names: object) -> None:
-        listed = [str(name) for name in names] if isinstance(names, list | tuple) else []
-        self.exact = set(listed)
-        self.prefixes = tuple(name[:-1] for name in listed if name.endswith("*"))
+        self.exact: set[str] = set()
+        if isinstance(names, list | tuple):
+            self.exact = set(map(str, names))
+        self.prefixes = tuple(name.removesuffix("*") for name in self.exact if name.endswith("*"))
 
     def __contains__(self, name: str) -> bool:
         return name in self.exact or name.startswith(self.prefixes)
@@ -30,69 +32,103 @@ class Interest:
     """What matters of one agent's surroundings."""
 
     def __init__(self, plain: object, secret: object, session_variable: object = "") -> None:
-        self.plain, self.secret, self.session_variable = Names(plain), Names(secret), str(session_variable)
+        self.plain = Names(plain)
+        self.secret = Names(secret)
+        self.session_variable = str(session_variable)
 
     def __contains__(self, name: str) -> bool:
         return name in self.plain or name in self.secret
 
     def note(self, surroundings: dict[str, str]) -> dict[str, str]:
-        kept = {name: value for name, value in surroundings.items() if value and name in self}
-        return {name: WITHHELD if name in self.secret else _harmless(value) for name, value in kept.items()}
+        noted = {}
+        for name, value in surroundings.items():
+            if not value:
+                continue
+            if name in self.secret:
+                noted[name] = WITHHELD
+            elif name in self.plain:
+                noted[name] = _without_credentials(value)
+        return noted
 
 
 def interest(data: str, agent: str) -> Interest | None:
     entry = _entry(data, agent)
-    return Interest(**entry) if isinstance(entry, dict) else None
+    if "plain" not in entry or "secret" not in entry:
+        return None
+    return Interest(entry["plain"], entry["secret"], entry.get("session_variable", ""))
 
 
 def folder_variable(data: str, agent: str) -> str:
     """The one in which an agent names the project's folder to an MCP server, if it does."""
     names = _entry(data, FOLDER_VARIABLES)
-    return str(names.get(agent, "")) if isinstance(names, dict) else ""
+    return str(names.get(agent, ""))
 
 
-def _entry(data: str, key: str) -> object:
+def _entry(data: str, key: str) -> dict[str, object]:
     try:
-        with open(os.path.join(data, FILE), "rb") as file:
-            return fastjson.load_object(file.read()).get(key)
-    except (OSError, ValueError, StopIteration):
-        return None
+        entry = fastjson.load_file(os.path.join(data, FILE)).get(key)
+    except (OSError, ValueError):
+        return {}
+    if not isinstance(entry, dict):
+        return {}
+    return entry
 
 
 def gather(agent: str, wanted: Interest | None) -> dict[str, str]:
-    """All of the environment, and the options that matter. A command line can also hold the user's prompt."""
-    from pilot_site.client import agent_process
-
+    """All of the environment, but only the options that matter: a command line can also hold the user's prompt."""
+    present = dict(os.environ)
     program, arguments = agent_process.command_line(agent)
-    options = {name: value for name, value in _options(arguments).items() if wanted and name in wanted}
-    started_with = agent_process.variable_names() if program and wanted else []
-    hidden = {name: WITHHELD for name in started_with if wanted and name in wanted.secret}
-    return hidden | dict(os.environ) | options | ({PROGRAM: program} if program else {})
+    if not program:
+        return present
+    present[PROGRAM] = program
+    if not wanted:
+        return present
+    for name in agent_process.variable_names():
+        if name in wanted.secret:
+            present.setdefault(name, WITHHELD)  # the agent has it, and may have hidden it from this process
+    for name, value in _options(arguments).items():
+        if name in wanted:
+            present[name] = value
+    return present
 
 
 def _options(arguments: list[str]) -> dict[str, str]:
-    """Each argument with what follows it. `-c key=value` gives `-c key` too."""
+    """Each argument with its value. `-c key=value` gives `-c key` too."""
     found = {}
-    for argument, following in zip(arguments, [*arguments[1:], "-"], strict=False):
-        flag, is_joined, value = argument.partition("=")
-        if len(flag) > 2 and flag[0] == "-" != flag[1]:  # as in -pwork
-            flag, is_joined, value = argument[:2], "yes", argument[2:]
-        value = value if is_joined else following
+    followers = [*arguments[1:], NO_VALUE]
+    for argument, following in zip(arguments, followers, strict=False):
+        flag, value = _flag_and_value(argument, following)
         found[OPTION + flag] = value
-        key, is_setting, setting = value.partition("=")
-        if is_setting:
+        key, equals, setting = value.partition("=")
+        if equals:
             found[f"{OPTION}{flag} {key.strip()}"] = setting.strip()
     return found
 
 
-def _harmless(value: str) -> str:
+def _flag_and_value(argument: str, following: str) -> tuple[str, str]:
+    flag, equals, value = argument.partition("=")
+    is_short = flag.startswith("-") and not flag.startswith("--")
+    if is_short and len(flag) > 2:  # as in -pwork
+        return argument[:2], argument[2:]
+    if equals:  # as in --profile=work
+        return flag, value
+    return flag, following
+
+
+def _without_credentials(value: str) -> str:
     """An address that may hold a credential is cut down to what still tells it from others."""
     login, has_login, rest = value.rpartition("@")
-    if value.startswith("/") or not ("://" in value or ":" in login):
+    is_address = "://" in value or ":" in login
+    if value.startswith("/") or not is_address:
         return value
     address, has_query, _ = rest.partition("?")
-    host, *steps = address.rpartition("://")[2].split("/")
-    plain = [step for step in steps if len(step) < OPAQUE_CHARS or not any(letter.isdigit() for letter in step)]
-    if has_login or has_query or plain != steps:
-        return WITHHELD + "/".join([host, *plain])
+    _, _, host_and_path = address.rpartition("://")
+    host, *path = host_and_path.split("/")
+    plain_path = [part for part in path if not _may_be_token(part)]
+    if has_login or has_query or plain_path != path:
+        return WITHHELD + "/".join([host, *plain_path])
     return value
+
+
+def _may_be_token(part: str) -> bool:
+    return len(part) >= TOKEN_CHARS and any(map(str.isdigit, part))

@@ -1,6 +1,7 @@
 """The MCP tools: what agents are told about them, and the API call behind each."""
 
 import json
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
@@ -20,8 +21,12 @@ MAX_IDS = 20
 MAX_ROWS = 50
 PAGE_ROWS = 10
 MARGIN_CHARS = 500  # of a reply, for saying what is left
+FIRST_ERROR_STATUS = 400
 
 Json = dict[str, Any]
+ToolFunction = Callable[..., str]
+
+_starting = threading.Lock()  # calls that run side by side start one server
 
 
 class ToolError(Exception):
@@ -41,49 +46,75 @@ class Api(NamedTuple):
     def call(self, method: str, path: str, fields: Json) -> Json:
         fields = {**fields, "cwd": self.cwd}
         if method in ("GET", "DELETE"):
-            path, body = f"{path}?{urlencode(fields, errors='replace')}", b""
+            query = urlencode(fields, errors="replace")
+            status, reply = self._send(method, f"{path}?{query}", b"")
         else:
-            body = json.dumps({**fields, "agent": self.agent}).encode()
-        try:
-            status, reply = server.call(self.data, method, path, body)
-        except (ConnectionRefusedError, FileNotFoundError):  # nothing was sent, so a second try repeats nothing
-            server.start(self.data)
-            status, reply = server.call(self.data, method, path, body)
+            body = json.dumps({**fields, "agent": self.agent})
+            status, reply = self._send(method, path, body.encode())
         try:
             answer: Json = json.loads(reply)
         except ValueError:
             raise ToolError(f"Pilot refused the request with status {status}; it may be too large.", status) from None
-        if status >= 400:
+        if status >= FIRST_ERROR_STATUS:
             raise ToolError(answer["detail"], status)
         return answer
+
+    def _send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
+        """Starts a server that is down, and waits for one that is rewriting its server.json."""
+        try:
+            return server.call(self.data, method, path, body)
+        except (ConnectionRefusedError, FileNotFoundError):  # nothing was sent, so a second try repeats nothing
+            with _starting:
+                server.start(self.data)
+            return server.call(self.data, method, path, body)
 
 
 class Tool(NamedTuple):
     description: Json
-    run: Callable[..., str]
+    run: ToolFunction
+
+    @property
+    def writes(self) -> bool:
+        return not self.description["annotations"]["readOnlyHint"]
 
     def call(self, api: Api, arguments: object) -> str:
-        schema = self.description["inputSchema"]
         if not isinstance(arguments, dict):
             raise ToolError("The arguments must be an object.")
         given = {name: value for name, value in arguments.items() if value is not None}
-        if missing := [name for name in schema["required"] if name not in given]:
+        schema = self.description["inputSchema"]
+        missing = [name for name in schema["required"] if name not in given]
+        if missing:
             raise ToolError(f"Missing argument: {', '.join(missing)}.")
-        if unknown := [name for name in given if name not in schema["properties"]]:
-            raise ToolError(f"Unknown argument: {', '.join(unknown)}. Known: {', '.join(schema['properties'])}.")
+        known = schema["properties"]
+        unknown = [name for name in given if name not in known]
+        if unknown:
+            raise ToolError(f"Unknown argument: {', '.join(unknown)}. Known: {', '.join(known)}.")
         return self.run(api, **given)
 
 
 TOOLS: dict[str, Tool] = {}
 
 
-def tool(*required: str, reads: bool, **properties: Json) -> Callable[[Callable[..., str]], Callable[..., str]]:
-    def register(function: Callable[..., str]) -> Callable[..., str]:
+def tool(
+    *required: str, reads: bool, destroys: bool = False, **properties: Json
+) -> Callable[[ToolFunction], ToolFunction]:
+    """Register a function as a tool, with its docstring as the description.
+
+    `reads` is for a tool that changes nothing, and `destroys` for one that can erase or overwrite.
+    """
+
+    def register(function: ToolFunction) -> ToolFunction:
+        words = str(function.__doc__).split()
         description = {
             "name": function.__name__,
-            "description": " ".join(str(function.__doc__).split()),
+            "description": " ".join(words),
             "inputSchema": {"type": "object", "properties": properties, "required": list(required)},
-            "annotations": {"readOnlyHint": reads, "destructiveHint": False, "openWorldHint": False},
+            "annotations": {
+                "readOnlyHint": reads,
+                "destructiveHint": destroys,
+                "idempotentHint": reads,
+                "openWorldHint": False,
+            },
         }
         TOOLS[function.__name__] = Tool(description, function)
         return function
@@ -92,7 +123,15 @@ def tool(*required: str, reads: bool, **properties: Json) -> Callable[[Callable[
 
 
 def segment(value: object) -> str:
-    return quote(str(value).removeprefix("#"), safe="", errors="replace")
+    """An id as one part of a URL's path."""
+    bare_id = str(value).removeprefix("#")
+    return quote(bare_id, safe="", errors="replace")
+
+
+def _check_offset(offset: object) -> int:
+    if not isinstance(offset, int) or offset < 0:
+        raise ToolError("offset must be a whole number.")
+    return offset
 
 
 TEXT: Json = {"type": "string"}
@@ -125,12 +164,14 @@ def search(api: Api, **fields: Any) -> str:
     """Search this project's memories, curated knowledge and session history by words and meaning. Any text will do: a
     question, an identifier, a flag, an error. With a filter, the query can be left out. Gives short rows; `changed` or
     `gone` marks a memory whose code has moved on, and `unmerged` one from a branch that this checkout lacks."""
-    if not fields.keys() - {"limit", "offset"}:
+    if fields.keys() <= {"limit", "offset"}:
         raise ToolError("Missing argument: query. It can be left out only with a filter, such as file or since.")
     if isinstance(fields.get("limit"), int):
         fields["limit"] = min(fields["limit"], MAX_ROWS)
     answer = api.call("GET", "/search", fields)
-    return render.rows(answer, int(fields.get("offset", 0)) + int(fields.get("limit", PAGE_ROWS)))
+    offset = int(fields.get("offset", 0))
+    limit = int(fields.get("limit", PAGE_ROWS))
+    return render.rows(answer, next_offset=offset + limit)
 
 
 @tool(reads=True, anchor=ID, depth_before=NUMBER, depth_after=NUMBER)
@@ -153,37 +194,48 @@ def timeline(api: Api, **fields: Any) -> str:
 def get_observations(api: Api, ids: object, context: object = 0, offset: object = None) -> str:
     """Read in full: memories, with the ids of their sources; evidence, such as e123; and sessions, such as s12, with
     what it takes to carry on."""
-    wanted = ids if isinstance(ids, list) else [ids]
+    wanted = [ids]
+    if isinstance(ids, list):
+        wanted = ids
     if not 0 < len(wanted) <= MAX_IDS:
         raise ToolError(f"Give between 1 and {MAX_IDS} ids.")
-    if offset is not None and (not isinstance(offset, int) or offset < 0):
-        raise ToolError("offset must be a whole number.")
-    limit = render.MAX_REPLY_CHARS - MARGIN_CHARS if len(wanted) == 1 else render.MAX_TEXT_CHARS
+    start = None
+    if offset is not None:
+        start = _check_offset(offset)
+    room = render.MAX_REPLY_CHARS - MARGIN_CHARS
+    limit = render.MAX_TEXT_CHARS
+    if len(wanted) == 1:
+        limit = room
+
     parts = [render.DATA_NOTICE]
+    used = len(render.DATA_NOTICE)
     for position, one in enumerate(wanted):
-        text = _observation(api, one, context, offset, limit)
-        if position and sum(map(len, parts)) + len(text) > render.MAX_REPLY_CHARS - MARGIN_CHARS:
-            parts.append(f"There is more. Ask again for: {', '.join(map(str, wanted[position:]))}")
+        text = _observation(api, one, context, start, limit)
+        used += len(text)
+        if position > 0 and used > room:
+            left = map(str, wanted[position:])
+            parts.append(f"There is more. Ask again for: {', '.join(left)}")
             break
         parts.append(text)
     return "\n\n".join(parts)
 
 
 def _observation(api: Api, one: object, context: object, offset: int | None, limit: int) -> str:
+    start = offset or 0
     try:
-        found = api.call("GET", f"/memories/{segment(one)}", {"context": context, "offset": offset or 0})
+        found = api.call("GET", f"/memories/{segment(one)}", {"context": context, "offset": start})
     except ToolError as error:
         return str(error)
     if found["kind"] == "session":  # its offset counts evidence, and every part of it is cut to size
         return render.opened(found, paging=offset is not None)
-    return render.window(render.opened(found), offset or 0, limit, found["id"])
+    return render.window(render.opened(found), start, limit, found["id"])
 
 
 @tool(
     "type",
     "title",
     "narrative",
-    reads=False,
+    reads=False,  # it destroys nothing: a superseded memory is kept, and can still be opened
     type=TYPE,
     title=TEXT,
     narrative=TEXT,
@@ -197,10 +249,11 @@ def _observation(api: Api, one: object, context: object, offset: int | None, lim
 )
 def save_memory(api: Api, **fields: Any) -> str:
     """Store a memory now. Pilot records by itself, so use this to correct a memory or when the user asks."""
-    return f"Saved #{api.call('POST', '/memories', fields | {'session': api.session})['id']}."
+    memory = api.call("POST", "/memories", fields | {"session": api.session})
+    return f"Saved #{memory['id']}."
 
 
-@tool("id", reads=False, id=ID, reason=TEXT)
+@tool("id", reads=False, destroys=True, id=ID, reason=TEXT)
 def forget_memory(api: Api, id: object, **fields: Any) -> str:
     """Retract a wrong memory that has no replacement. It leaves search, and can still be opened by id. Only when the
     user asks for it: erase evidence (e123), a session (s12) or, with the id "this session", this conversation. That
@@ -209,21 +262,24 @@ def forget_memory(api: Api, id: object, **fields: Any) -> str:
         answer = api.call("DELETE", "/sessions/this", {"agent": api.agent, "session": api.session})
     else:
         answer = api.call("DELETE", f"/memories/{segment(id)}", fields)
-    return "\n".join(answer["summary"]) if "summary" in answer else f"Retracted #{answer['id']}."
+    if "summary" in answer:  # of what was erased
+        return "\n".join(answer["summary"])
+    return f"Retracted #{answer['id']}."
 
 
 @tool("id", reads=True, id=TEXT, scope=SCOPE, offset=NUMBER | {"description": "Where to go on in a long body"})
 def get_knowledge(api: Api, id: object, offset: object = 0, **fields: Any) -> str:
     """Read a curated concept, such as decisions/money, with the revision that save_knowledge needs."""
-    if not isinstance(offset, int) or offset < 0:
-        raise ToolError("offset must be a whole number.")
+    start = _check_offset(offset)
     concept = api.call("GET", f"/knowledge/{segment(id)}", fields)
-    return f"{render.DATA_NOTICE}\n{render.concept(concept, offset, render.MAX_REPLY_CHARS)}"
+    text = render.concept(concept, start, render.MAX_REPLY_CHARS)
+    return f"{render.DATA_NOTICE}\n{text}"
 
 
 @tool(
     "id",
     reads=False,
+    destroys=True,  # a revision overwrites the file
     id=TEXT | {"description": "A path without .md, such as decisions/money"},
     type=TEXT | {"description": "Such as Decision, Playbook or Reference; needed for a new concept"},
     title=TEXT,

@@ -1,13 +1,14 @@
 """Which checkout a tool call is about. The server knows what hooks have reported; the bridge only has a folder."""
 
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pilot_site.client import agent_process, saved, surroundings
 from pilot_site.client.tools import Api, Json, ToolError, segment
 
 MAX_ID_CHARS = 255
 MAX_META_FIELDS = 50
+HTTP_NOT_FOUND = 404
 REMEDY = "Ask the user to open the project's folder, or to check Pilot's hooks with `pilot-memory doctor`."
 SERVERS_NOTICE = "Pilot knows no project in "
 
@@ -18,7 +19,8 @@ class _ApiWithoutProject(Api):
     def call(self, method: str, path: str, fields: Json) -> Json:
         answer = super().call(method, path, fields)
         if "notices" in answer:
-            answer["notices"] = [one for one in answer["notices"] if not one.startswith(SERVERS_NOTICE)]
+            notices = answer["notices"]
+            answer["notices"] = [notice for notice in notices if not notice.startswith(SERVERS_NOTICE)]
         return answer
 
 
@@ -36,50 +38,81 @@ class Whereabouts(NamedTuple):
         )
 
     def refuse_to_misfile(self, tool: str, arguments: object) -> None:
-        if not self.is_nowhere:
-            return
-        if tool == "save_knowledge" or (tool == "save_memory" and not self._is_for_everywhere(arguments)):
+        if self.is_nowhere and self._needs_a_project(tool, arguments):
             raise ToolError(f"Nothing was saved. {REMEDY}")
 
+    def _needs_a_project(self, tool: str, arguments: object) -> bool:
+        if tool == "save_memory":
+            return not self._is_for_everywhere(arguments)
+        return tool == "save_knowledge"
+
     def _is_for_everywhere(self, arguments: object) -> bool:
-        """A correction that does not say is so if what it corrects was."""
         if not isinstance(arguments, dict):
             return False
-        said, replaced = arguments.get("everywhere"), arguments.get("supersedes")
-        if said is not None or not (replaced and isinstance(replaced, list)):
-            return said is True
-        return all(self.api.call("GET", f"/memories/{segment(old)}", {}).get("everywhere") for old in replaced)
+        if arguments.get("everywhere") is not None:
+            return arguments["everywhere"] is True
+        # A correction that does not say holds wherever the memories that it replaces did.
+        replaced = arguments.get("supersedes")
+        if not replaced or not isinstance(replaced, list):
+            return False
+        for old_id in replaced:
+            old = self.api.call("GET", f"/memories/{segment(old_id)}", {})
+            if not old.get("everywhere"):
+                return False
+        return True
 
 
 def find(api: Api, meta: object) -> Whereabouts:
     api = api._replace(cwd=_own_folder(api))
-    question = {"session": api.session[:MAX_ID_CHARS], "process": agent_process.describe(), "meta": _ids_in(meta)}
-    answer: dict[str, Any] = {}
-    try:
-        answer = api.call("POST", "/whereabouts", question)
-    except ToolError as error:
-        if error.status != 404:  # a server of an earlier release has no such route
-            raise
-    api = api._replace(cwd=answer.get("cwd", api.cwd), session=answer.get("session", api.session))
-    if not answer.get("is_hooked") and _is_nowhere(api.cwd):
+    answer = _ask_server(api, meta)
+    cwd = answer.get("cwd", api.cwd)
+    session = answer.get("session", api.session)
+    api = api._replace(cwd=cwd, session=session)
+    if not answer.get("is_hooked") and _is_nowhere(cwd):
         return Whereabouts(_ApiWithoutProject(*api), is_known=False, is_nowhere=True)
     if not answer.get("is_known", True):
         return Whereabouts(_ApiWithoutProject(*api), is_known=False)
     return Whereabouts(api)
 
 
+def _ask_server(api: Api, meta: object) -> Json:
+    question = {
+        "session": api.session[:MAX_ID_CHARS],
+        "process": agent_process.describe(),
+        "meta": _ids_in(meta),
+    }
+    try:
+        return api.call("POST", "/whereabouts", question)
+    except ToolError as error:
+        if error.status == HTTP_NOT_FOUND:  # a server of an earlier release has no such route
+            return {}
+        raise
+
+
 def _own_folder(api: Api) -> str:
-    """The one that the agent names in the environment, unless the working folder is in that."""
-    named = os.environ.get(surroundings.folder_variable(api.data, api.agent), "")
-    if not (os.path.isabs(named) and os.path.isdir(named)) or _is_nowhere(named):
+    """The folder that the agent names in the environment, unless the working folder is inside that."""
+    variable = surroundings.folder_variable(api.data, api.agent)
+    named = os.environ.get(variable, "")
+    if not os.path.isabs(named) or not os.path.isdir(named):
         return api.cwd
-    return api.cwd if f"{api.cwd}/".startswith(f"{os.path.realpath(named)}/") else named
+    if _is_nowhere(named):
+        return api.cwd
+    if f"{api.cwd}/".startswith(f"{os.path.realpath(named)}/"):
+        return api.cwd
+    return named
 
 
 def _is_nowhere(folder: str) -> bool:
-    return saved.Place(folder).root in (os.path.realpath(os.path.expanduser("~")), "/")
+    home = os.path.realpath(os.path.expanduser("~"))
+    return saved.Place(folder).root in (home, "/")
 
 
 def _ids_in(meta: object) -> dict[str, str]:
-    fields = list(meta.items())[:MAX_META_FIELDS] if isinstance(meta, dict) else []
-    return {name: value for name, value in fields if isinstance(value, str) and len(name + value) <= MAX_ID_CHARS}
+    if not isinstance(meta, dict):
+        return {}
+    ids = {}
+    for name in list(meta)[:MAX_META_FIELDS]:
+        value = meta[name]
+        if isinstance(value, str) and len(name + value) <= MAX_ID_CHARS:
+            ids[name] = value
+    return ids
