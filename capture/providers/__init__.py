@@ -13,14 +13,15 @@ from pathlib import Path
 from django.utils import timezone
 
 from capture import batches, findings, spend
-from capture.agents import AGENTS, OPTION, WITHHELD
-from capture.agents import CLIS as CLIS
+from capture.agents import AGENTS, OPTION, WITHHELD, Agent, Surroundings
 from capture.models import Provider, Session
 from capture.providers import accounts, base, guard, homes, programs
 from capture.providers.accounts import Account
 from capture.providers.base import Broken, Cause, Failure, Runner, State, Unanswered, Unreproducible
+from capture.providers.claude_accounts import SESSION_VARIABLES as SESSION_VARIABLES
+from capture.providers.interface import CLIS as CLIS
 from capture.providers.interface import chosen
-from memories.text import clean, one_line
+from memories.text import one_line, redact_and_strip
 
 FOLDER_PREFIX = "pilot-synthesis-"
 # The first rest in seconds. It doubles with each failure in a row, up to the second number.
@@ -32,15 +33,32 @@ RESTS = {
     State.UNAVAILABLE: (600, 3600),
 }
 BROKEN_REST = (30, 600)  # it may only be in the middle of an upgrade
+MAX_DOUBLINGS = 20
 LONGEST_REST = timedelta(days=1)  # however far off a stated reset is
 SEEN_BY_PROBE = (Cause.NO_LOGIN, Cause.BROKEN)
 BAD_ANSWERS_IN_A_ROW = 12  # halving a full batch down to one bad item takes fewer
 NO_USABLE_ANSWER = "It keeps giving answers that are not findings."
 REASON_CHARS = 300
+MODEL_CHARS = 200
+VERSION = re.compile(r"\d+\.\d+\.\d+")
 # All that a child gets beside its account's variables: where the user's things and version managers are.
 MACHINE_VARIABLES = (
-    *("HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_*", "TZ", "TMPDIR", "XDG_*", "DBUS_SESSION_BUS_ADDRESS"),
-    *("NVM_DIR", "VOLTA_HOME", "ASDF_DATA_DIR", "MISE_DATA_DIR", "NIX_LD*", "PILOT_MEMORY_DATA_DIR"),
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "LANG",
+    "LC_*",
+    "TZ",
+    "TMPDIR",
+    "XDG_*",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "NVM_DIR",
+    "VOLTA_HOME",
+    "ASDF_DATA_DIR",
+    "MISE_DATA_DIR",
+    "NIX_LD*",
+    "PILOT_MEMORY_DATA_DIR",
 )
 
 logger = logging.getLogger(__name__)
@@ -68,8 +86,15 @@ def get(name: str) -> Provider:
 
 def in_order(agent: str) -> list[Provider]:
     """The default accounts that may be tried now, this agent's first."""
-    usable = [one for one in every() if one.allowed and not one.is_resting and program(one)]
-    return sorted(usable, key=lambda one: one.name != agent)
+    usable: list[Provider] = []
+    for provider in every():
+        if not provider.allowed or provider.is_resting or not program(provider):
+            continue
+        if provider.name == agent:
+            usable.insert(0, provider)
+        else:
+            usable.append(provider)
+    return usable
 
 
 def home(name: str) -> Path:
@@ -100,101 +125,148 @@ def not_found(name: str) -> str:
 def runner(provider: Provider, account: Account | None = None, session: Session | None = None) -> Iterator[Runner]:
     """Under the agent's default account, unless another is given."""
     agent = AGENTS[provider.agent]
-    if not (account := account or accounts.default(agent)):
-        raise Unreproducible(f"{agent.title} has several homes, and none is the default.")
-    if not (found := program(provider)):
+    account = account or accounts.require_default(agent)
+    executable = program(provider)
+    if not executable:
         raise Failure(State.MISSING, not_found(agent.name))
     own = accounts.environment(account, session)
-    options = {name: value for name, value in own.items() if name.startswith(OPTION)}
-    variables = {name: value for name, value in own.items() if name not in options}
-    secret_names = frozenset(name for name, value in own.items() if agent.note({name: value}).get(name) != value)
     try:
-        with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as parent:
-            (folder := Path(parent, "empty")).mkdir()
-            place = {"PATH": programs.search_path(agent), "PWD": str(folder), guard.MARK: parent}
-            environment = chosen(os.environ, MACHINE_VARIABLES) | variables | place
-            yield Runner(found, environment, folder, options, secret_names)
+        with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as scratch:
+            folder = Path(scratch, "empty")
+            folder.mkdir()
+            environment = chosen(os.environ, MACHINE_VARIABLES)
+            environment |= accounts.without_options(own)
+            environment["PATH"] = programs.search_path(agent)
+            environment["PWD"] = str(folder)
+            environment[guard.MARK] = scratch
+            options = {name: value for name, value in own.items() if name.startswith(OPTION)}
+            yield Runner(executable, environment, folder, options, _secret_names(agent, own))
     except OSError as error:
-        if error.filename == found:
-            raise Broken(found, f"{error.strerror}.") from error
+        if error.filename == executable:
+            raise Broken(executable, f"{error.strerror}.") from error
         raise Failure(State.TEMPORARY, f"It could not be run: {error.strerror}.") from error
+
+
+def _secret_names(agent: Agent, surroundings: Surroundings) -> frozenset[str]:
+    """Those whose values a hook would not write down as they are."""
+    names = set()
+    for name, value in surroundings.items():
+        noted = agent.note({name: value})
+        if noted.get(name) != value:
+            names.add(name)
+    return frozenset(names)
 
 
 def ask(
     provider: Provider, request: batches.Request, account: Account | None = None, session: Session | None = None
 ) -> object:
+    """The provider's answer, not yet validated. What it cost is recorded, whatever comes of it."""
     cli = CLIS[provider.agent]
+    sessions_own = None
+    if session and session.agent == provider.agent:
+        sessions_own = account
     with runner(provider, account, session) as plain:
-        signed_in = _sign_in(provider, plain, account if session and session.agent == provider.agent else None)
+        signed_in = _sign_in(provider.agent, plain, sessions_own)
         try:
             output = cli.call(signed_in, batches.INSTRUCTIONS, request.text, findings.SCHEMA)
         except Unanswered:
             spend.record(provider.agent, request.tokens)
             raise
-    if cli.tokens(output) and output.model:
-        _update(provider, model=one_line(output.model, 200))
-    estimate = request.tokens  # for a call that reports no usage
+
+    reported = cli.tokens(output)
+    if reported and output.model:
+        _update(provider, model=one_line(output.model, MODEL_CHARS))
+    cost = reported or request.tokens
     try:
         return cli.answer(output)
     except Failure:
-        estimate = 0
+        cost = reported  # a call that failed and reports no usage cost nothing
         raise
     finally:
-        spend.record(provider.agent, cli.tokens(output) or estimate)
+        spend.record(provider.agent, cost)
 
 
-def _sign_in(provider: Provider, plain: Runner, own: Account | None) -> Runner:
+def _sign_in(agent: str, plain: Runner, account: Account | None) -> Runner:
     """A session that had a key is not signed out just because this process has not been lent it."""
     try:
-        return CLIS[provider.agent].sign_in(plain)
+        return CLIS[agent].sign_in(plain)
     except Failure as failure:
-        keys = chosen(own.noted, own.needs.optional) if own else {}
-        lacking = [name for name, value in keys.items() if value.startswith(WITHHELD) and name not in plain.environment]
-        if failure.state == State.SIGNED_OUT and lacking:
-            raise Unreproducible.for_lack_of(lacking, provider.agent) from failure
+        if account and failure.state == State.SIGNED_OUT:
+            lacking = _keys_not_lent(account, plain)
+            if lacking:
+                raise Unreproducible.for_lack_of(lacking, agent) from failure
         raise
+
+
+def _keys_not_lent(account: Account, plain: Runner) -> list[str]:
+    names = []
+    for name, value in chosen(account.noted, account.needs.optional).items():
+        if value.startswith(WITHHELD) and name not in plain.environment:
+            names.append(name)
+    return names
 
 
 def examine(account: Account) -> Readiness:
-    agent, oldest = account.agent, account.cli.OLDEST
+    name = account.agent.name
     try:
-        with runner(Provider(name=agent.name), account) as plain:
-            version = re.search(r"\d+\.\d+\.\d+", base.version(plain))
-            if version and _numbers(version[0]) < _numbers(oldest):
-                reason = f"{plain.program} is version {version[0]}, and Pilot needs {oldest} or later. Upgrade it."
-                return Readiness(State.UNAVAILABLE, reason, cause=Cause.BROKEN)
-            signed_in = _sign_in(Provider(name=agent.name), plain, account)
+        with runner(Provider(name=name), account) as plain:
+            _check_version(plain, account.cli.OLDEST)
+            signed_in = _sign_in(name, plain, account)
     except Unreproducible as obstacle:
         return Readiness(obstacle.state, obstacle.reason, cause=Cause.UNVERIFIABLE)
     except Failure as failure:
         return Readiness(failure.state, failure.reason, cause=failure.cause)
-    return Readiness(needs_this_shell=bool(chosen(signed_in.environment, account.needs.optional)))
+    keys_used = chosen(signed_in.environment, account.needs.optional)
+    return Readiness(needs_this_shell=bool(keys_used))
 
 
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".")]
+def _check_version(plain: Runner, oldest: str) -> None:
+    found = VERSION.search(base.version(plain))
+    if not found:
+        return
+    version = found.group()
+    if programs.version_numbers(version) < programs.version_numbers(oldest):
+        reason = f"{plain.program} is version {version}, and Pilot needs {oldest} or later. Upgrade it."
+        raise Failure(State.UNAVAILABLE, reason, cause=Cause.BROKEN)
 
 
 def rest(provider: Provider, failure: Failure) -> None:
     if failure.state == State.READY:  # the server is stopping
         return
     now = timezone.now()
-    first, longest = BROKEN_REST if failure.cause == Cause.BROKEN else RESTS[State(failure.state)]
-    retry_at = now + timedelta(seconds=min(first * 2 ** min(provider.failures, 20), longest))
     if failure.retry_at and failure.retry_at > now:
         retry_at = min(failure.retry_at, now + LONGEST_REST)
-    reason = one_line(clean(failure.reason), REASON_CHARS)
-    failures = provider.failures + 1
-    _note(provider, failure.state, reason, failure.cause, failures=failures, failed_at=now, retry_at=retry_at)
+    else:
+        retry_at = now + _rest_length(failure, provider.failures)
+    _note(
+        provider,
+        failure.state,
+        failure.reason,
+        failure.cause,
+        failures=provider.failures + 1,
+        failed_at=now,
+        retry_at=retry_at,
+    )
     logger.info("%s rests until %s (%s)", provider.name, retry_at.isoformat(timespec="seconds"), failure.state)
 
 
+def _rest_length(failure: Failure, earlier_failures: int) -> timedelta:
+    if failure.cause == Cause.BROKEN:
+        first, longest = BROKEN_REST
+    else:
+        first, longest = RESTS[State(failure.state)]
+    doublings = min(earlier_failures, MAX_DOUBLINGS)
+    return timedelta(seconds=min(first * 2**doublings, longest))
+
+
 def note_bad_answer(provider: Provider, complaint: str = "") -> None:
-    failures = provider.failures if provider.state == State.READY or gives_bad_answers(provider) else 0
-    if failures + 1 >= BAD_ANSWERS_IN_A_ROW:  # then it may not be the batch's fault
+    in_a_row = 1
+    if provider.state == State.READY or gives_bad_answers(provider):  # otherwise its failures were of another kind
+        in_a_row += provider.failures
+    if in_a_row >= BAD_ANSWERS_IN_A_ROW:  # then it may not be the batch's fault
         rest(provider, Failure(State.UNAVAILABLE, f"{NO_USABLE_ANSWER} {complaint}"))
     else:
-        _note(provider, State.READY, failures=failures + 1, retry_at=None)
+        _note(provider, State.READY, failures=in_a_row, retry_at=None)
 
 
 def gives_bad_answers(provider: Provider) -> bool:
@@ -210,17 +282,17 @@ def note_probe(provider: Provider, readiness: Readiness) -> None:
 
     It starts no rest either: the next call may be lent a key that the probe lacked.
     """
-    reason = one_line(clean(readiness.reason), REASON_CHARS)
     is_settled_by_probe = provider.state in (State.READY, State.MISSING) or provider.cause in SEEN_BY_PROBE
     if readiness.cause in SEEN_BY_PROBE:
-        _note(provider, readiness.state, reason, readiness.cause)
+        _note(provider, readiness.state, readiness.reason, readiness.cause)
     elif not is_settled_by_probe:
         _update(provider, checked_at=timezone.now())
-    elif readiness.state == State.READY:
-        failures = provider.failures if provider.state == State.READY else 0  # bad answers are still counted
-        _note(provider, State.READY, failures=failures, retry_at=None)
+    elif readiness.state != State.READY:
+        _note(provider, State.READY, readiness.reason, Cause.UNVERIFIABLE)
+    elif provider.state == State.READY:  # its bad answers are still counted
+        _note(provider, State.READY, failures=provider.failures, retry_at=None)
     else:
-        _note(provider, State.READY, reason, Cause.UNVERIFIABLE)
+        _note(provider, State.READY, failures=0, retry_at=None)
 
 
 def wake_all() -> None:
@@ -228,9 +300,11 @@ def wake_all() -> None:
 
 
 def _note(provider: Provider, state: str, reason: str = "", cause: str = "", **more: object) -> None:
+    reason = one_line(redact_and_strip(reason), REASON_CHARS)
     _update(provider, state=state, reason=reason, cause=cause, checked_at=timezone.now(), **more)
 
 
 def _update(provider: Provider, **values: object) -> None:
     """Leaves `allowed` alone: the user may have disconnected during the call."""
-    Provider.objects.update_or_create(name=provider.name, defaults={"account": provider.account, **values})
+    defaults = {"account": provider.account, **values}
+    Provider.objects.update_or_create(name=provider.name, defaults=defaults)

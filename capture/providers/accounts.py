@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from capture.agents import AGENTS, CLIS, FOLDER_ENVIRONMENT, OPTION, WITHHELD, Agent, Surroundings
-from capture.models import Provider, Session
+from capture.agents import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD, Agent, Surroundings
+from capture.models import Provider, Session, Transcript
 from capture.providers import homes, keyring, programs
 from capture.providers.base import Unreproducible
-from capture.providers.interface import Cli, Clues, Needs, chosen
+from capture.providers.interface import CLIS, Cli, Clues, Needs, chosen
 
 NAME_CHARS = 8  # of the digest that tells one agent's accounts apart
 
@@ -44,33 +44,50 @@ class Account:
             return False
         if not usual.endpoint.keys() <= self.endpoint.keys():
             return False
-        differing = [value for name, value in self.endpoint.items() if usual.endpoint.get(name) != value]
+        differing = []
+        for name, value in self.endpoint.items():
+            if usual.endpoint.get(name) != value:
+                differing.append(value)
         return not differing or programs.wrapper_sets(self.agent, differing)
 
     def __str__(self) -> str:
-        choices = [f"{name.removeprefix(OPTION)}={value}" for name, value in sorted(self.endpoint.items())]
-        settings = [f"the settings of {self.project}"] if self.project else []
-        return ", ".join([str(self.home), *choices, *settings])
+        parts = [str(self.home)]
+        for name, value in sorted(self.endpoint.items()):
+            parts.append(f"{name.removeprefix(OPTION)}={value}")
+        if self.project:
+            parts.append(f"the settings of {self.project}")
+        return ", ".join(parts)
 
     def provider(self) -> Provider:
         """The row that says how calls under this account have gone."""
         if self.is_default:
             return Provider.of(self.agent.name)
-        digest = hashlib.sha256(str(self).encode()).hexdigest()[:NAME_CHARS]
-        provider = Provider.of(f"{self.agent.name}/{digest}")
-        provider.account = str(self)
+        description = str(self)
+        digest = hashlib.sha256(description.encode()).hexdigest()
+        provider = Provider.of(f"{self.agent.name}/{digest[:NAME_CHARS]}")
+        provider.account = description
         return provider
 
 
 def default(agent: Agent) -> Account | None:
     home = homes.default(agent)
-    return in_home(agent, home) if home else None
+    if not home:
+        return None
+    return in_home(agent, home)
+
+
+def require_default(agent: Agent) -> Account:
+    account = default(agent)
+    if not account:
+        raise Unreproducible(f"{agent.title} has several homes, and none is the default.")
+    return account
 
 
 def in_home(agent: Agent, home: Path, folder: Path | None = None) -> Account:
     """The account of a session that has nothing of its own but, perhaps, its folder's settings."""
     noted = agent.note(_from_settings(agent, home, folder))
-    noted |= chosen(homes.known(agent).get(home, {}), [homes.KEYS_UNKNOWN])
+    at_connect = homes.known(agent).get(home, {})
+    noted |= chosen(at_connect, [homes.KEYS_UNKNOWN])
     return _account(agent, noted, folder)
 
 
@@ -78,17 +95,65 @@ def of(session: Session) -> Account | None:
     """None if the session's agent is no provider. Raises Unreproducible if it cannot be told."""
     if session.agent not in CLIS:
         return None
-    agent, folder = AGENTS[session.agent], _folder(session)
+    agent = AGENTS[session.agent]
     transcript = session.transcripts.order_by("pk").first()
-    if session.surroundings is not None:
-        account = _account(agent, session.surroundings, folder)
-    elif home := (transcript and _home_of(agent, Path(transcript.path))) or homes.default(agent):
-        account = in_home(agent, home, folder)  # it was imported or posted, so no hook saw it
+    state = {}
+    if transcript:
+        state = transcript.state
+
+    folder = _starting_folder(session, state.get("cwd", ""))
+    if session.surroundings is None:  # it was imported or posted, so no hook saw it
+        account = in_home(agent, _likely_home(agent, transcript), folder)
     else:
-        raise Unreproducible(f"{agent.title} has several homes, and nothing says which this session used.")
-    state = transcript.state if transcript else {}
+        account = _account(agent, session.surroundings, folder)
     clues = Clues(provider=state.get("provider", ""), model=state.get("model", ""))
-    return replace(account, noted=account.cli.refine(account.home, account.noted, clues))
+    refined = account.cli.refine(account.home, account.noted, clues)
+    return replace(account, noted=refined)
+
+
+def _account(agent: Agent, noted: Surroundings, folder: Path | None) -> Account:
+    project = CLIS[agent.name].project_with_account(agent.home(noted), noted, folder)
+    if project:
+        return Account(agent, noted, str(project))
+    return Account(agent, noted)
+
+
+def _starting_folder(session: Session, transcripts_folder: str) -> Path:
+    """That is where an agent looks for a project's settings."""
+    if transcripts_folder and Path(transcripts_folder).is_dir():
+        return Path(transcripts_folder)
+    return Path(session.checkout.path)
+
+
+def _likely_home(agent: Agent, transcript: Transcript | None) -> Path:
+    home = None
+    if transcript:
+        home = _home_holding(agent, Path(transcript.path))
+    if not home:
+        home = homes.default(agent)
+    if not home:
+        raise Unreproducible(f"{agent.title} has several homes, and nothing says which this session used.")
+    return home
+
+
+def _home_holding(agent: Agent, transcript: Path) -> Path | None:
+    """None for a file that has been copied out of its home."""
+    known = {*homes.known(agent), agent.standard_home()}
+    for folder in transcript.parents:
+        if folder in known or CLIS[agent.name].is_home_of(folder, transcript):
+            return folder
+    return None
+
+
+def _from_settings(agent: Agent, home: Path, folder: Path | None) -> dict[str, str]:
+    """The environment that a session in this home and folder would have, by `connect` and the agent's settings."""
+    known = homes.known(agent)
+    variables = {}
+    if home in known:
+        variables = known[home]
+    elif home != agent.standard_home():
+        variables = {agent.home_variable: str(home)}
+    return variables | CLIS[agent.name].configured(home, folder)
 
 
 def environment(account: Account, session: Session | None = None) -> dict[str, str]:
@@ -98,54 +163,57 @@ def environment(account: Account, session: Session | None = None) -> dict[str, s
     noted = chosen(account.noted, wanted)
     plain = _without_withheld(noted)
     withheld = noted.keys() - plain.keys()
-    required = sorted({*needs.required, *(withheld - set(needs.optional))})
+    required = set(needs.required) | withheld.difference(needs.optional)
 
-    lenders = [_without_withheld(one) for one in _lenders(account, session) if _has_endpoint_of(account, one)]
-    able = [one for one in lenders if all(one.get(name) for name in required)]
-    if required and not able:
-        raise Unreproducible.for_lack_of(required, account.agent.name)
-    if account.endpoint and homes.KEYS_UNKNOWN in account.noted and not able:
-        raise Unreproducible(f"Its endpoint's key is not known. Run `pilot-memory connect {account.agent.name}`.")
-
-    lender = next((one for one in able if chosen(one, [*required, *needs.credentials])), {})
-    lent = chosen(lender, [*required, *needs.credentials])
-    lent |= chosen(lender, account.cli.needs(account.home, plain | lent).credentials)  # an option may name more
+    lenders = _able_lenders(account, session, required)
+    credentials = _borrow_credentials(account, lenders, required, plain)
     companions: dict[str, str] = {}
-    if not (session and session.agent == account.agent.name and session.surroundings is not None):
-        for one in reversed(able):  # no hook has said which proxy or certificates this work needs
-            companions |= chosen(one, needs.companions)
-    return companions | plain | lent
+    if not _was_noted_by_hook(account, session):  # so nothing says which proxy or certificates this work needs
+        for lender in reversed(lenders):
+            companions |= chosen(lender, needs.companions)
+    return companions | plain | credentials
+
+
+def _was_noted_by_hook(account: Account, session: Session | None) -> bool:
+    if not session or session.agent != account.agent.name:
+        return False
+    return session.surroundings is not None
 
 
 def _without_withheld(surroundings: Surroundings) -> dict[str, str]:
     return {name: value for name, value in surroundings.items() if not value.startswith(WITHHELD)}
 
 
-def _account(agent: Agent, noted: Surroundings, folder: Path | None) -> Account:
-    project = CLIS[agent.name].project_with_account(agent.home(noted), noted, folder)
-    return Account(agent, noted, str(project or ""))
+def _able_lenders(account: Account, session: Session | None, required: set[str]) -> list[dict[str, str]]:
+    """The environments that have the account's endpoint and all that is required, the nearest first."""
+    able = []
+    for surroundings in _lenders(account, session):
+        if not _has_endpoint_of(account, surroundings):
+            continue
+        lender = _without_withheld(surroundings)
+        if all(map(lender.get, required)):
+            able.append(lender)
+    if able:
+        return able
+    if required:
+        raise Unreproducible.for_lack_of(sorted(required), account.agent.name)
+    if account.endpoint and homes.KEYS_UNKNOWN in account.noted:
+        raise Unreproducible(f"Its endpoint's key is not known. Run `pilot-memory connect {account.agent.name}`.")
+    return []
 
 
-def _folder(session: Session) -> Path:
-    """Where it was started, which is where an agent looks for a project's settings."""
-    transcript = session.transcripts.order_by("pk").first()
-    began_in = transcript.state.get("cwd") if transcript else ""
-    return Path(began_in if began_in and Path(began_in).is_dir() else session.checkout.path)
-
-
-def _home_of(agent: Agent, transcript: Path) -> Path | None:
-    """None for a file that has been copied out of its home."""
-    for folder in transcript.parents:
-        if folder in homes.known(agent) or folder == agent.standard_home():
-            return folder
-        if CLIS[agent.name].is_home_of(folder, transcript):
-            return folder
-    return None
-
-
-def _from_settings(agent: Agent, home: Path, folder: Path | None) -> dict[str, str]:
-    named = {} if home == agent.standard_home() else {agent.home_variable: str(home)}
-    return homes.known(agent).get(home, named) | CLIS[agent.name].configured(home, folder)
+def _borrow_credentials(
+    account: Account, lenders: list[dict[str, str]], required: set[str], plain: dict[str, str]
+) -> dict[str, str]:
+    """All from one lender: the nearest that has any."""
+    names = [*required, *account.needs.credentials]
+    for lender in lenders:
+        credentials = chosen(lender, names)
+        if credentials:
+            # A borrowed option may define a provider, which names credentials of its own.
+            further = account.cli.needs(account.home, plain | credentials)
+            return credentials | chosen(lender, further.credentials)
+    return {}
 
 
 def _lenders(account: Account, session: Session | None) -> Iterator[Surroundings]:
@@ -153,24 +221,49 @@ def _lenders(account: Account, session: Session | None) -> Iterator[Surroundings
     agent = account.agent
     loans = keyring.from_sessions(agent.name)
     if session:
-        yield from (loan.surroundings for loan in loans if loan.session == session.key)
-        places = (session.checkout.path, session.folder)
-        yield from (loan.surroundings for loan in loans if loan.checkout_path() in places)
-    if homes.KEYS_UNKNOWN not in account.noted:
-        yield _from_settings(agent, account.home, Path(account.project) if account.project else None)
+        yield from _lenders_near(session, loans)
+
+    project = None
     if account.project:
+        project = Path(account.project)
+    if homes.KEYS_UNKNOWN not in account.noted:
+        yield _from_settings(agent, account.home, project)
+    if project:
         return
-    own_folder = account.noted.get(FOLDER_ENVIRONMENT)
-    yield from (one for one in keyring.by_hand() if one.get(FOLDER_ENVIRONMENT) == own_folder)
-    if account.is_default and not own_folder:
+
+    folder_environment = account.noted.get(FOLDER_ENVIRONMENT)
+    for shell in keyring.by_hand():
+        if shell.get(FOLDER_ENVIRONMENT) == folder_environment:
+            yield shell
+    if account.is_default and not folder_environment:
         for loan in loans:
-            theirs = _account(agent, agent.note(loan.surroundings), Path(loan.cwd))
-            if not theirs.project and FOLDER_ENVIRONMENT not in loan.surroundings:
+            if not _belongs_to_its_folder(agent, loan):
                 yield loan.surroundings
+
+
+def _lenders_near(session: Session, loans: list[keyring.Loan]) -> Iterator[Surroundings]:
+    """The session itself, then the others in its checkout."""
+    for loan in loans:
+        if loan.session == session.key:
+            yield loan.surroundings
+    places = (session.checkout.path, session.folder)
+    for loan in loans:
+        if loan.checkout_path() in places:
+            yield loan.surroundings
+
+
+def _belongs_to_its_folder(agent: Agent, loan: keyring.Loan) -> bool:
+    account = _account(agent, agent.note(loan.surroundings), Path(loan.cwd))
+    return bool(account.project) or FOLDER_ENVIRONMENT in loan.surroundings
 
 
 def _has_endpoint_of(account: Account, surroundings: Surroundings) -> bool:
     """Options are left aside: what they choose is in the home's own files, which name their own credentials."""
     theirs = Account(account.agent, account.agent.note(surroundings))
-    names = [name for name in account.endpoint.keys() | theirs.endpoint.keys() if not name.startswith(OPTION)]
-    return theirs.home == account.home and chosen(theirs.endpoint, names) == chosen(account.endpoint, names)
+    their_endpoint = without_options(theirs.endpoint)
+    return theirs.home == account.home and their_endpoint == without_options(account.endpoint)
+
+
+def without_options(surroundings: Surroundings) -> dict[str, str]:
+    """Only the environment's variables."""
+    return {name: value for name, value in surroundings.items() if not name.startswith(OPTION)}

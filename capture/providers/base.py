@@ -26,6 +26,11 @@ from memories import work
 CALL_SECONDS = 180
 PROBE_SECONDS = 30
 MAX_OUTPUT_BYTES = 8 << 20
+READ_BYTES = 64 << 10
+OUTPUT_WAIT_SECONDS = 0.1
+EXIT_WAIT_SECONDS = 0.005  # a child that has closed its pipes is about to exit
+MAX_TOKEN_COUNT = 1 << 40  # a larger one is nonsense
+SIGNED_OUT_STATUS = 1
 
 LIMIT_NOTICE = re.compile(r"(?:hit|reached) your.{0,30} limit|(?:usage|spend) limit reached", re.IGNORECASE)
 MAX_NOTICE_CHARS = 400
@@ -41,6 +46,7 @@ NO_CONNECTION = re.compile(
     re.IGNORECASE,
 )
 NO_LOGIN = re.compile(r'"loggedIn": ?false|not (?:logged|signed) in', re.IGNORECASE)
+ERROR_LINE = re.compile(r"\s*\w*error\b", re.IGNORECASE)
 
 State = Provider.State
 Cause = Provider.Cause
@@ -51,7 +57,10 @@ class Failure(Exception):
 
     def __init__(self, state: str, reason: str, retry_at: datetime | None = None, cause: str = "") -> None:
         super().__init__(reason)
-        self.state, self.reason, self.retry_at, self.cause = state, reason, retry_at, cause
+        self.state = state
+        self.reason = reason
+        self.retry_at = retry_at
+        self.cause = cause
 
 
 class Broken(Failure):
@@ -97,13 +106,19 @@ class Output:
                 if line.startswith("{"):
                     yield json.loads(line)
 
+    def of_type(self, kind: str) -> list[dict[str, Any]]:
+        return [line for line in self.objects() if line.get("type") == kind]
+
     def complaint(self) -> str:
-        return self.stderr.strip().rpartition("\n")[2] or f"It exited with status {self.code} and no answer."
+        _, _, last_line = self.stderr.strip().rpartition("\n")
+        return last_line or f"It exited with status {self.code} and no answer."
 
     def crash(self) -> str:
         """A stack trace seldom ends with its error."""
-        errors = (line.strip() for line in self.stderr.splitlines() if re.match(r"\s*\w*error\b", line, re.IGNORECASE))
-        return next(errors, self.complaint())
+        for line in self.stderr.splitlines():
+            if ERROR_LINE.match(line):
+                return line.strip()
+        return self.complaint()
 
 
 @dataclass(frozen=True)
@@ -135,7 +150,8 @@ class Runner:
 
     def run(self, *arguments: str, stdin: str = "", seconds: float = PROBE_SECONDS) -> Output:
         mark = self.environment[guard.MARK]
-        leader = subprocess.Popen([sys.executable, "-I", guard.__file__, mark], stdin=subprocess.PIPE, process_group=0)
+        guard_command = [sys.executable, "-I", guard.__file__, mark]
+        leader = subprocess.Popen(guard_command, stdin=subprocess.PIPE, process_group=0)
         with leader, tempfile.TemporaryFile() as prompt:
             prompt.write(stdin.encode())
             prompt.seek(0)
@@ -154,32 +170,50 @@ class Runner:
                     os.killpg(leader.pid, signal.SIGKILL)
                     child.kill()
                     guard.kill_marked(mark)
-        return Output(child.returncode, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+        return Output(child.returncode, _as_text(stdout), _as_text(stderr))
+
+
+def _as_text(output: bytearray) -> str:
+    return output.decode(errors="replace")
 
 
 def _collect(child: "subprocess.Popen[bytes]", seconds: float) -> tuple[bytearray, bytearray]:
+    """Its output and its errors. Unlike `communicate`, this has a size limit, and ends when the child does."""
     deadline = time.monotonic() + seconds
-    stdout, stderr = bytearray(), bytearray()
+    stdout = bytearray()
+    stderr = bytearray()
     with selectors.DefaultSelector() as selector:
         assert child.stdout and child.stderr
         selector.register(child.stdout, selectors.EVENT_READ, stdout)
         selector.register(child.stderr, selectors.EVENT_READ, stderr)
         while True:
-            has_ended = child.poll() is not None
-            ready = selector.select(0 if has_ended else 0.1 if selector.get_map() else 0.005)
-            if has_ended and not ready:  # a child of its own may hold the pipes open for ever
-                return stdout, stderr
-            for key, _ in ready:
-                if chunk := os.read(key.fd, 1 << 16):
-                    key.data.extend(chunk)
-                else:
-                    selector.unregister(key.fileobj)
+            if child.poll() is not None:
+                # A child of its own may hold the pipes open for ever, so only what is there already is read.
+                if not _read_ready(selector, timeout=0):
+                    return stdout, stderr
+            elif selector.get_map():
+                _read_ready(selector, OUTPUT_WAIT_SECONDS)
+            else:
+                time.sleep(EXIT_WAIT_SECONDS)
+
             if len(stdout) + len(stderr) > MAX_OUTPUT_BYTES:
                 raise Failure(State.TEMPORARY, f"It wrote more than {MAX_OUTPUT_BYTES:,} bytes.")
             if time.monotonic() > deadline:
                 raise Failure(State.TEMPORARY, f"It gave no answer within {seconds:g} seconds.")
             if work.stopping.is_set():
-                raise Failure(State.READY, "")
+                raise Failure(State.READY, "")  # the provider is not at fault
+
+
+def _read_ready(selector: selectors.BaseSelector, timeout: float) -> bool:
+    """Add to each pipe's buffer. Returns whether any pipe was ready."""
+    ready = selector.select(timeout)
+    for key, _events in ready:
+        chunk = os.read(key.fd, READ_BYTES)
+        if chunk:
+            key.data.extend(chunk)
+        else:
+            selector.unregister(key.fileobj)
+    return bool(ready)
 
 
 def version(runner: Runner) -> str:
@@ -193,14 +227,16 @@ def version(runner: Runner) -> str:
 def not_signed_in(runner: Runner, probe: Output, command: str) -> Failure:
     """Why a probe of the login failed: a crash also exits with 1."""
     if not NO_LOGIN.search(probe.stdout + probe.stderr):
-        if probe.code != 1 or probe.stderr.strip():
+        if probe.code != SIGNED_OUT_STATUS or probe.stderr.strip():
             return Broken(runner.program, probe.crash())
-        version(runner)
+        version(runner)  # raises Broken if it fails in silence at everything
     return Failure(State.SIGNED_OUT, f"Not signed in. Run `{command}`.", cause=Cause.NO_LOGIN)
 
 
 def outage(message: str) -> Failure:
-    return Failure(State.TEMPORARY, message, cause=Cause.UNREACHABLE if NO_CONNECTION.search(message) else "")
+    if NO_CONNECTION.search(message):
+        return Failure(State.TEMPORARY, message, cause=Cause.UNREACHABLE)
+    return Failure(State.TEMPORARY, message)
 
 
 def says_limit(message: str) -> bool:
@@ -210,18 +246,28 @@ def says_limit(message: str) -> bool:
 
 def reset_time(message: str) -> datetime | None:
     """From "try again at 1:34 PM" or "resets 3pm (Europe/Oslo)", which have a date only when that is not today."""
-    if not (found := RESET_TIME.search(message)):
+    found = RESET_TIME.search(message)
+    if not found:
         return None
     zone = tz.gettz(found["zone"]) or tz.tzlocal()
     now = datetime.now(zone)
+    this_hour = now.replace(minute=0, second=0, microsecond=0)
     try:
-        moment = parser.parse(found["time"], default=now.replace(minute=0, second=0, microsecond=0))
+        moment = parser.parse(found["time"], default=this_hour)
     except (ValueError, OverflowError):
         return None
     moment += timedelta(minutes=1)  # the seconds are not given
-    return moment if moment > now else moment + timedelta(days=1)
+    if moment <= now:
+        moment += timedelta(days=1)
+    return moment
 
 
 def count_tokens(usage: object, *names: str) -> int:
-    values = [usage.get(name) for name in names] if isinstance(usage, dict) else []
-    return sum(value for value in values if isinstance(value, int) and 0 < value < 1 << 40)
+    if not isinstance(usage, dict):
+        return 0
+    total = 0
+    for name in names:
+        count = usage.get(name)
+        if isinstance(count, int) and 0 < count < MAX_TOKEN_COUNT:
+            total += count
+    return total

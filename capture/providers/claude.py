@@ -2,6 +2,8 @@
 
 import json
 from dataclasses import replace
+from datetime import datetime
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,8 @@ from capture.transcripts.reader import mapping, text
 from memories.text import parse_time
 
 TITLE = "Claude Code"
-HOME_VARIABLE, HOME = "CLAUDE_CONFIG_DIR", "~/.claude"
+HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
+HOME = "~/.claude"
 SIGN_IN = "claude auth login"
 OLDEST = "2.1.169"
 PLACES = (
@@ -39,27 +42,44 @@ ENVIRONMENT = {
     "CLAUDE_CODE_EFFORT_LEVEL": "low",  # it wins over --effort
 }
 OPTIONS = (
-    *("-p", "--safe-mode", "--strict-mcp-config", "--disable-slash-commands", "--tools", ""),
-    *("--no-session-persistence", "--model", "haiku", "--effort", "low", "--output-format", "stream-json", "--verbose"),
+    "-p",
+    "--safe-mode",
+    "--strict-mcp-config",
+    "--disable-slash-commands",
+    *("--tools", ""),
+    "--no-session-persistence",
+    *("--model", "haiku"),
+    *("--effort", "low"),
+    *("--output-format", "stream-json"),
+    "--verbose",
 )
 OWN_PREFIXES = ("ANTHROPIC_*", "CLAUDE_*", "MAX_*")
 KEPT_SETTINGS = ("availableModels", "modelOverrides")
 USAGE = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
-REFUSED_STATUSES = (400, 413, 422)
-PAYMENT_REQUIRED = 402
+REFUSED_STATUSES = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+SIGNED_OUT_STATUSES = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 NO_MODEL = "<synthetic>"  # in the lines that report an error
 
 
 def sign_in(runner: Runner) -> Runner:
     """A stored login wins over a key in the environment, unless the key is for the session's own endpoint."""
+    candidates = [runner]
     has_key = bool(chosen(runner.environment, accounts.KEYS))
-    may_use_login = has_key and not accounts.has_own_endpoint(runner.environment)
-    for candidate in [runner.without(*accounts.KEYS), runner] if may_use_login else [runner]:
-        settings = _settings_options(candidate) if _user_variables(candidate) else []
-        probe = candidate.run(*settings, "auth", "status")
+    if has_key and not accounts.has_own_endpoint(runner.environment):
+        stored_login = runner.without(*accounts.KEYS)
+        candidates = [stored_login, runner]
+    for candidate in candidates:
+        probe = _probe_login(candidate)
         if is_signed_in(probe):
             return candidate
     raise base.not_signed_in(runner, probe, SIGN_IN)
+
+
+def _probe_login(runner: Runner) -> Output:
+    options = []
+    if accounts.variables_in(_user_settings(runner)):
+        options = _settings_options(runner)
+    return runner.run(*options, "auth", "status")
 
 
 def is_signed_in(probe: Output) -> bool:
@@ -68,45 +88,62 @@ def is_signed_in(probe: Output) -> bool:
 
 def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]) -> Output:
     runner = runner.having(ENVIRONMENT)
-    files = ("--system-prompt-file", runner.file("instructions.md", instructions), "--json-schema", json.dumps(schema))
-    output = runner.send(*OPTIONS, *files, *_settings_options(runner), request=request)
+    arguments = [
+        *OPTIONS,
+        *("--system-prompt-file", runner.file("instructions.md", instructions)),
+        *("--json-schema", json.dumps(schema)),
+        *_settings_options(runner),
+    ]
+    output = runner.send(*arguments, request=request)
     return replace(output, model=_model(output))
 
 
-def _home(runner: Runner) -> Path:
-    return Path(runner.environment.get(HOME_VARIABLE) or HOME).expanduser()
-
-
-def _user_variables(runner: Runner) -> dict[str, str]:
-    return accounts.variables_in(accounts.user_settings(_home(runner)))
+def _user_settings(runner: Runner) -> dict[str, Any]:
+    home = runner.environment.get(HOME_VARIABLE) or HOME
+    return accounts.user_settings(Path(home).expanduser())
 
 
 def _settings_options(runner: Runner) -> list[str]:
     """The `env` of the user's settings wins over the environment, so settings of Pilot's own must win over that."""
-    ours, theirs = runner.environment, _user_variables(runner)
-    named = accounts.ANY_ACCOUNT
-    governing = chosen(theirs, [*OWN_PREFIXES, *named.endpoint, *named.companions, *named.credentials])
-    blanked = {name: "" for name in governing if name not in ours}
-    differing = {name: ours[name] for name in governing if name in ours and ours[name] != theirs[name]}
-    secret = runner.secret_names
-    pinned = {name: value for name, value in chosen(ours, [*named.endpoint, *differing]).items() if name not in secret}
-    settings: dict[str, Any] = {"env": blanked | pinned | ENVIRONMENT}
-    if not differing.keys() & secret:
+    ours = runner.environment
+    user_settings = _user_settings(runner)
+    account = accounts.ANY_ACCOUNT
+    governing = [*OWN_PREFIXES, *account.endpoint, *account.companions, *account.credentials]
+
+    variables = {}
+    differing = []
+    for name, theirs in chosen(accounts.variables_in(user_settings), governing).items():
+        if name not in ours:
+            variables[name] = ""
+        elif ours[name] != theirs:
+            differing.append(name)
+    for name, value in chosen(ours, [*account.endpoint, *differing]).items():
+        if name not in runner.secret_names:
+            variables[name] = value
+    settings: dict[str, Any] = {"env": variables | ENVIRONMENT}
+    if runner.secret_names.isdisjoint(differing):
         return ["--settings", runner.file("settings.json", json.dumps(settings))]
 
     # A credential may not go in that file, so the user's settings are left out altogether.
-    user = accounts.user_settings(_home(runner))
-    if user.get("apiKeyHelper") and not chosen(ours, accounts.KEYS):
+    if user_settings.get("apiKeyHelper") and not chosen(ours, accounts.KEYS):
         raise Unreproducible("Its headers or proxy differ from those that go with your apiKeyHelper.")
-    settings |= {name: user[name] for name in KEPT_SETTINGS if name in user}
+    for name in KEPT_SETTINGS:
+        if name in user_settings:
+            settings[name] = user_settings[name]
     return ["--setting-sources", "", "--settings", runner.file("settings.json", json.dumps(settings))]
 
 
 def _model(output: Output) -> str:
-    """`--model haiku` is only a wish: settings can put another model in its place."""
-    messages = [mapping(line.get("message")) for line in output.objects() if line.get("type") == "assistant"]
-    models = [*(text(message.get("model")) for message in messages), *mapping(_result(output).get("modelUsage"))]
-    return next((model for model in models if model not in ("", NO_MODEL)), "")
+    """The one that ran. Settings can put another in the place of `--model haiku`."""
+    models = []
+    for line in output.of_type("assistant"):
+        message = mapping(line.get("message"))
+        models.append(text(message.get("model")))
+    models += mapping(_result(output).get("modelUsage"))
+    for model in models:
+        if model and model != NO_MODEL:
+            return model
+    return ""
 
 
 def is_low_cost(model: str) -> bool:
@@ -114,7 +151,10 @@ def is_low_cost(model: str) -> bool:
 
 
 def _result(output: Output) -> dict[str, Any]:
-    return next((line for line in output.objects() if line.get("type") == "result"), {})
+    results = output.of_type("result")
+    if not results:
+        return {}
+    return results[0]
 
 
 def tokens(output: Output) -> int:
@@ -122,28 +162,45 @@ def tokens(output: Output) -> int:
 
 
 def answer(output: Output) -> object:
-    if not (result := _result(output)):
-        is_too_old = "unknown option" in output.stderr
-        raise Failure(State.UNAVAILABLE if is_too_old else State.TEMPORARY, output.complaint())
-    message = str(result.get("result") or result.get("subtype"))
-    classes = [line.get("error") for line in output.objects() if line.get("type") == "assistant"]
-    status, cause = result.get("api_error_status"), result.get("api_error")
+    result = _result(output)
+    if not result:
+        if "unknown option" in output.stderr:  # the program is too old
+            raise Failure(State.UNAVAILABLE, output.complaint())
+        raise Failure(State.TEMPORARY, output.complaint())
     if not result.get("is_error") and result.get("structured_output") is not None:
         return result["structured_output"]
+    raise _why_unanswered(output, result)
+
+
+def _why_unanswered(output: Output, result: dict[str, Any]) -> Failure | BadAnswer:
+    message = str(result.get("result") or result.get("subtype"))
+    status = result.get("api_error_status")
+    cause = result.get("api_error")
+    error_classes = [line.get("error") for line in output.of_type("assistant")]
+
     if cause == "usage_limit_reached" or base.says_limit(message):
-        resets = [mapping(line.get("rate_limit_info")).get("resetsAt") for line in output.objects()]
-        reset = next(filter(None, map(parse_time, resets)), None)
-        raise Failure(State.QUOTA, message, reset or base.reset_time(message))
-    if "billing_error" in classes or status == PAYMENT_REQUIRED:
-        raise Failure(State.QUOTA, message, cause=Cause.NO_CREDIT)
-    if not result.get("is_error") or result.get("terminal_reason") == "prompt_too_long":
-        raise BadAnswer
+        return Failure(State.QUOTA, message, _reset_time(output, message))
+    if "billing_error" in error_classes or status == HTTPStatus.PAYMENT_REQUIRED:
+        return Failure(State.QUOTA, message, cause=Cause.NO_CREDIT)
+    if not result.get("is_error"):  # it answered in prose
+        return BadAnswer()
+    if result.get("terminal_reason") == "prompt_too_long":
+        return BadAnswer()
     if result.get("subtype") == "error_max_structured_output_retries":
-        raise BadAnswer
+        return BadAnswer()
     if status in REFUSED_STATUSES or base.REFUSAL.search(message):
-        raise BadAnswer(message)
-    if status in (401, 403) or cause == "no_credential" or "authentication_failed" in classes:
-        raise Failure(State.SIGNED_OUT, message)
-    if status == 404:
-        raise Failure(State.UNAVAILABLE, message)
-    raise base.outage(message)
+        return BadAnswer(message)
+    if status in SIGNED_OUT_STATUSES or cause == "no_credential" or "authentication_failed" in error_classes:
+        return Failure(State.SIGNED_OUT, message)
+    if status == HTTPStatus.NOT_FOUND:
+        return Failure(State.UNAVAILABLE, message)
+    return base.outage(message)
+
+
+def _reset_time(output: Output, message: str) -> datetime | None:
+    for line in output.objects():
+        limit = mapping(line.get("rate_limit_info"))
+        reset = parse_time(limit.get("resetsAt"))
+        if reset:
+            return reset
+    return base.reset_time(message)

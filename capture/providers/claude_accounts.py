@@ -10,20 +10,34 @@ from capture.agents import OPTION, WITHHELD, Surroundings
 from capture.providers.base import Unreproducible
 from capture.providers.interface import NETWORK, Clues, Needs, chosen, variables_used_by
 from capture.transcripts.reader import mapping, text
-from memories import files, git
+from memories import decoding, files, git
 
 MAX_SETTINGS_BYTES = 16 << 20
 PROJECT_FOLDER = "CLAUDE_PROJECT_DIR"
+# They would make a child act as part of a running session. No account includes them.
+SESSION_VARIABLES = ("CLAUDECODE", PROJECT_FOLDER, "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRYPOINT")
+HOME_FILES = ("settings.json", ".credentials.json", "history.jsonl")
+PROJECT_SETTINGS_FILES = ("settings.json", "settings.local.json")  # the weakest first
 OWN_SETTINGS = f"{OPTION}--settings"
 KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 SECRETS = (*KEYS, "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE")
 GATEWAY = ("ANTHROPIC_BASE_URL", "ANTHROPIC_UNIX_SOCKET")
 COMPANIONS = (
     *NETWORK,
-    *("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY", "CLAUDE_CODE_CERT_STORE", "NODE_USE_SYSTEM_CA"),
-    *("CLAUDE_CODE_PROXY_RESOLVES_HOSTS", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "DISABLE_PROMPT_CACHING"),
-    *("ANTHROPIC_DEFAULT_HAIKU_MODEL", "ANTHROPIC_SMALL_FAST_MODEL", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"),
-    *("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER", "DO_NOT_TRACK"),
+    "CLAUDE_CODE_CLIENT_CERT",
+    "CLAUDE_CODE_CLIENT_KEY",
+    "CLAUDE_CODE_CERT_STORE",
+    "NODE_USE_SYSTEM_CA",
+    "CLAUDE_CODE_PROXY_RESOLVES_HOSTS",
+    "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
+    "DISABLE_PROMPT_CACHING",
+    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    "ANTHROPIC_SMALL_FAST_MODEL",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "DISABLE_TELEMETRY",
+    "DISABLE_ERROR_REPORTING",
+    "DISABLE_AUTOUPDATER",
+    "DO_NOT_TRACK",
 )
 BEDROCK = Needs(
     endpoint=(
@@ -34,12 +48,20 @@ BEDROCK = Needs(
         "AWS_DEFAULT_REGION",
     ),
     companions=(
-        *("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE", "AWS_ENDPOINT_URL*"),
-        *("AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE", "ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION"),
+        "AWS_CONFIG_FILE",
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "AWS_CA_BUNDLE",
+        "AWS_ENDPOINT_URL*",
+        "AWS_ROLE_ARN",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION",
     ),
     credentials=(
-        *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
-        *("AWS_BEARER_TOKEN_BEDROCK", "AWS_CONTAINER_*"),
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        "AWS_BEARER_TOKEN_BEDROCK",
+        "AWS_CONTAINER_*",
     ),
 )
 VERTEX = Needs(
@@ -56,12 +78,15 @@ CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": BEDROCK, "CLAUDE_CODE_USE_VERTEX": VERTEX, 
 
 
 def _with_clouds(switches: list[str]) -> Needs:
-    clouds = [CLOUDS[switch] for switch in switches]
-    return Needs(
-        endpoint=[*GATEWAY, *switches, *(name for cloud in clouds for name in cloud.endpoint)],
-        companions=[*COMPANIONS, *(name for cloud in clouds for name in cloud.companions)],
-        credentials=[*SECRETS, *(name for cloud in clouds for name in cloud.credentials)],
-    )
+    endpoint = [*GATEWAY, *switches]
+    companions = list(COMPANIONS)
+    credentials = list(SECRETS)
+    for switch in switches:
+        cloud = CLOUDS[switch]
+        endpoint += cloud.endpoint
+        companions += cloud.companions
+        credentials += cloud.credentials
+    return Needs(endpoint, companions, credentials)
 
 
 ANY_ACCOUNT = _with_clouds(list(CLOUDS))
@@ -75,9 +100,11 @@ NOTED = replace(
 def needs(home: Path, noted: Surroundings) -> Needs:
     """A cloud's variables count only while it is switched on: many projects have an AWS profile."""
     found = _with_clouds(_switches(noted))
-    helpers_own = variables_used_by(text(user_settings(home).get("apiKeyHelper")))
-    optional = () if has_own_endpoint(noted) else KEYS
-    return replace(found, credentials=[*found.credentials, *helpers_own], optional=optional)
+    helper = text(user_settings(home).get("apiKeyHelper"))
+    credentials = [*found.credentials, *variables_used_by(helper)]
+    if has_own_endpoint(noted):
+        return replace(found, credentials=credentials)
+    return replace(found, credentials=credentials, optional=KEYS)
 
 
 def has_own_endpoint(surroundings: Surroundings) -> bool:
@@ -85,26 +112,36 @@ def has_own_endpoint(surroundings: Surroundings) -> bool:
 
 
 def _switches(surroundings: Surroundings) -> list[str]:
-    return [name for name, value in chosen(surroundings, CLOUDS).items() if value.lower() not in ("0", "false")]
+    """Those of the clouds that are switched on."""
+    switched_on = []
+    for name, value in chosen(surroundings, CLOUDS).items():
+        if value.lower() not in ("0", "false"):
+            switched_on.append(name)
+    return switched_on
 
 
 def configured(home: Path, folder: Path | None) -> dict[str, str]:
     variables = variables_in(user_settings(home))
     is_projects_gateway = False
     for settings in _project_settings(home, folder):
-        variables |= variables_in(settings)
-        if chosen(variables_in(settings), GATEWAY):
+        of_project = variables_in(settings)
+        variables |= of_project
+        if chosen(of_project, GATEWAY):
             is_projects_gateway = True
     if is_projects_gateway and not chosen(variables, KEYS):
         variables["ANTHROPIC_AUTH_TOKEN"] = WITHHELD  # its key is elsewhere, and the login must not stand in
-    return variables | ({PROJECT_FOLDER: str(folder)} if folder else {})
+    if folder:
+        variables[PROJECT_FOLDER] = str(folder)
+    return variables
 
 
 def project_with_account(home: Path, noted: Surroundings, folder: Path | None) -> Path | None:
-    folder = Path(noted[PROJECT_FOLDER]) if PROJECT_FOLDER in noted else folder
-    telling = [*GATEWAY, *CLOUDS, *needs(home, noted).endpoint, *needs(home, noted).credentials]
+    if PROJECT_FOLDER in noted:
+        folder = Path(noted[PROJECT_FOLDER])
+    needed = needs(home, noted)
+    account_variables = [*GATEWAY, *CLOUDS, *needed.endpoint, *needed.credentials]
     for settings in _project_settings(home, folder):
-        if settings.get("apiKeyHelper") or chosen(variables_in(settings), telling):
+        if settings.get("apiKeyHelper") or chosen(variables_in(settings), account_variables):
             return folder
     return None
 
@@ -112,8 +149,11 @@ def project_with_account(home: Path, noted: Surroundings, folder: Path | None) -
 def project_variables(home: Path, environment: Surroundings) -> list[str]:
     names = [PROJECT_FOLDER]
     with suppress(Unreproducible, OSError):
-        for settings in _project_settings(home, Path(environment.get(PROJECT_FOLDER) or Path.cwd())):
-            names += [name for name, value in variables_in(settings).items() if environment.get(name) == value]
+        folder = Path(environment.get(PROJECT_FOLDER) or Path.cwd())
+        for settings in _project_settings(home, folder):
+            for name, value in variables_in(settings).items():
+                if environment.get(name) == value:
+                    names.append(name)
     return names
 
 
@@ -122,14 +162,14 @@ def pin(home: Path) -> dict[str, str]:
 
 
 def is_home_of(folder: Path, transcript: Path) -> bool:
-    has_files = any((folder / name).exists() for name in ("settings.json", ".credentials.json", "history.jsonl"))
+    has_files = any((folder / name).exists() for name in HOME_FILES)
     return has_files and transcript.is_relative_to(folder / "projects")
 
 
 def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
     """With no key, the CLI sends the stored login to any endpoint. So a key that Pilot cannot see stops the call."""
-    if folder := noted.get(PROJECT_FOLDER):
-        _refuse_project_helper(home, Path(folder))
+    if noted.get(PROJECT_FOLDER):
+        _refuse_project_helper(home, Path(noted[PROJECT_FOLDER]))
     if has_own_endpoint(noted) and not chosen(noted, KEYS) and OWN_SETTINGS in noted:
         raise Unreproducible("Its endpoint's key came from `--settings`. Give it in ANTHROPIC_AUTH_TOKEN instead.")
     return noted
@@ -145,12 +185,17 @@ def user_settings(home: Path) -> dict[str, Any]:
 
 
 def variables_in(settings: dict[str, Any]) -> dict[str, str]:
-    return {name: str(value) for name, value in mapping(settings.get("env")).items()}
+    variables = mapping(settings.get("env"))
+    return {name: str(value) for name, value in variables.items()}
 
 
 def read_settings(path: Path) -> dict[str, Any]:
     try:
-        return mapping(json.loads(files.read_limited(path.resolve(), MAX_SETTINGS_BYTES).strip() or b"{}"))
+        content = files.read_limited(path.resolve(), MAX_SETTINGS_BYTES)
+        source = decoding.to_text(content).strip()
+        if not source:
+            return {}
+        return mapping(json.loads(source))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:
@@ -161,8 +206,18 @@ def _project_settings(home: Path, folder: Path | None) -> list[dict[str, Any]]:
     """The weakest first. Local settings are also read from the top of the main checkout."""
     if not folder:
         return []
+    projects = [folder]
     repository = git.around(folder)
-    tops = [repository.common_dir.parent, repository.root] if repository else []
-    folders = [one / ".claude" for one in dict.fromkeys([*tops, folder]) if one != Path.home()]
-    names = ("settings.json", "settings.local.json")
-    return [read_settings(one / name) for name in names for one in folders if one != home]
+    if repository:
+        projects = [repository.common_dir.parent, repository.root, folder]
+    settings_folders = []
+    for project in dict.fromkeys(projects):
+        is_the_users = project == Path.home() or project / ".claude" == home
+        if not is_the_users:
+            settings_folders.append(project / ".claude")
+
+    found = []
+    for name in PROJECT_SETTINGS_FILES:
+        for settings_folder in settings_folders:
+            found.append(read_settings(settings_folder / name))
+    return found

@@ -10,7 +10,7 @@ from capture.agents import OPTION, PINNED, PROGRAM, WITHHELD, Surroundings
 from capture.providers.base import Unreproducible
 from capture.providers.interface import NETWORK, Clues, Needs, chosen, variables_used_by
 from capture.transcripts.reader import mapping, text
-from memories import files
+from memories import decoding, files
 
 Config = dict[str, Any]
 
@@ -18,19 +18,39 @@ MAX_CONFIG_BYTES = 16 << 20
 PIN_CHARS = 8
 KEY = "CODEX_API_KEY"
 OPENAI = "openai"
-BUILT_IN = (OPENAI, "ollama", "lmstudio", "amazon-bedrock")
+BEDROCK = "amazon-bedrock"
+BUILT_IN = (OPENAI, "ollama", "lmstudio", BEDROCK)
+HOME_FILES = ("config.toml", "auth.json")
+TRANSCRIPT_FOLDERS = ("sessions", "archived_sessions")
+NO_PROFILE = ""  # the base configuration
 PROFILE_SUFFIX = ".config.toml"
-PROFILES = (f"{OPTION}--profile", f"{OPTION}-p")
+PROFILE = f"{OPTION}--profile"
+PROFILES = (PROFILE, f"{OPTION}-p")
 DAEMON = f"{OPTION}app-server"  # it runs sessions that were started with options of their own
 OVERRIDES = (f"{OPTION}-c ", f"{OPTION}--config ")
 PROVIDER = f"{OPTION}-c model_provider"
 MODEL = f"{OPTION}-c model"
 ADDRESSES = ("openai_base_url", "chatgpt_base_url")
-DEFINITIONS = [f"{flag}model_providers*" for flag in OVERRIDES]
+
+
+def _overrides_of(*keys: str) -> list[str]:
+    """The names under which a hook notes these keys, if the command line sets them."""
+    names = []
+    for flag in OVERRIDES:
+        for key in keys:
+            names.append(flag + key)
+    return names
+
+
+DEFINITIONS = _overrides_of("model_providers*")
 NOTED = Needs(
     endpoint=[
-        *("OPENAI_BASE_URL", "CODEX_OSS_BASE_URL", "CODEX_OSS_PORT", *PROFILES, *DEFINITIONS),
-        *(flag + key for flag in OVERRIDES for key in (*ADDRESSES, "model_provider")),
+        "OPENAI_BASE_URL",
+        "CODEX_OSS_BASE_URL",
+        "CODEX_OSS_PORT",
+        *PROFILES,
+        *DEFINITIONS,
+        *_overrides_of(*ADDRESSES, "model_provider"),
     ],
     companions=[*NETWORK, "CODEX_CA_CERTIFICATE", "OPENAI_ORGANIZATION", "OPENAI_PROJECT", "DO_NOT_TRACK", DAEMON],
     credentials=[KEY, *DEFINITIONS],
@@ -39,14 +59,26 @@ NOTED = Needs(
 
 
 def needs(home: Path, noted: Surroundings) -> Needs:
-    definition = provider_definition(config(home, noted))
-    key = [text(definition["env_key"])] if definition.get("env_key") else []
-    headers = [text(name) for name in mapping(definition.get("env_http_headers")).values()]
-    cloud = ["AWS_*"] if provider_name(config(home, noted)) == "amazon-bedrock" else []
+    settings = config(home, noted)
+    definition = provider_definition(settings)
+    required = []
+    if definition.get("env_key"):
+        required.append(text(definition["env_key"]))
+
+    credentials = [*NOTED.credentials, *required]
+    headers = mapping(definition.get("env_http_headers"))
+    credentials += map(text, headers.values())
+    if provider_name(settings) == BEDROCK:
+        credentials.append("AWS_*")
+    credentials += variables_used_by(_helper_command(definition))
+    return replace(NOTED, companions=[*NOTED.companions, MODEL], credentials=credentials, required=required)
+
+
+def _helper_command(definition: Config) -> str:
+    """The command, if any, that prints a provider's token."""
     helper = mapping(definition.get("auth"))
-    helpers_own = variables_used_by(" ".join(map(str, [helper.get("command", ""), *helper.get("args", [])])))
-    credentials = [*NOTED.credentials, *key, *headers, *cloud, *helpers_own]
-    return replace(NOTED, companions=[*NOTED.companions, MODEL], credentials=credentials, required=key)
+    words = [helper.get("command", ""), *helper.get("args", [])]
+    return " ".join(map(str, words))
 
 
 def configured(home: Path, folder: Path | None) -> dict[str, str]:
@@ -65,72 +97,110 @@ def pin(home: Path) -> dict[str, str]:
     """For each profile and provider, since only the rollout says which the session used."""
     pins = {}
     for profile in _profiles(home):
-        settings = config(home, {PROFILES[0]: profile})
-        for provider in {OPENAI, *mapping(settings.get("model_providers"))}:
-            definition = mapping(mapping(settings.get("model_providers")).get(provider))
-            address = [settings.get(key) for key in ADDRESSES] if provider == OPENAI else definition.get("base_url")
-            pins[f"{PINNED}{profile}/{provider}"] = hashlib.sha256(repr(address).encode()).hexdigest()[:PIN_CHARS]
+        settings = config(home, {PROFILE: profile})
+        for provider in {OPENAI, *_definitions(settings)}:
+            address = repr(_address_of(provider, settings))
+            digest = hashlib.sha256(address.encode()).hexdigest()
+            pins[_pin_key(profile, provider)] = digest[:PIN_CHARS]
     return pins
 
 
+def _pin_key(profile: str, provider: str) -> str:
+    return f"{PINNED}{profile}/{provider}"
+
+
+def _address_of(provider: str, settings: Config) -> object:
+    if provider == OPENAI:
+        return [settings.get(key) for key in ADDRESSES]
+    definition = mapping(_definitions(settings).get(provider))
+    return definition.get("base_url")
+
+
 def _profiles(home: Path) -> list[str]:
-    """The base configuration has no name."""
-    return ["", *sorted(path.name.removesuffix(PROFILE_SUFFIX) for path in home.glob(f"*{PROFILE_SUFFIX}"))]
+    paths = home.glob(f"*{PROFILE_SUFFIX}")
+    names = sorted(path.name.removesuffix(PROFILE_SUFFIX) for path in paths)
+    return [NO_PROFILE, *names]
+
+
+def _profile_in(surroundings: Surroundings) -> str:
+    named = chosen(surroundings, PROFILES)
+    return next(iter(named.values()), NO_PROFILE)
 
 
 def is_home_of(folder: Path, transcript: Path) -> bool:
-    has_files = any((folder / name).exists() for name in ("config.toml", "auth.json"))
-    return has_files and transcript.relative_to(folder).parts[0] in ("sessions", "archived_sessions")
+    has_files = any((folder / name).exists() for name in HOME_FILES)
+    return has_files and transcript.relative_to(folder).parts[0] in TRANSCRIPT_FOLDERS
 
 
 def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
     """A rollout names its provider and model, but not its profile."""
+    refined = dict(noted)
     is_command_line_known = PROGRAM in noted and DAEMON not in noted
-    if not is_command_line_known and not chosen(noted, PROFILES) and (profile := _likely_profile(home, clues)):
-        noted = {**noted, PROFILES[0]: profile}
-    settings = config(home, noted)
+    if not is_command_line_known and not _profile_in(noted):
+        profile = _likely_profile(home, clues)
+        if profile:
+            refined[PROFILE] = profile
+
+    settings = config(home, refined)
     provider = clues.provider or provider_name(settings)
-    is_defined = provider in BUILT_IN or provider in mapping(settings.get("model_providers"))
-    if not (is_defined or chosen(noted, DEFINITIONS)):
+    is_defined = provider in BUILT_IN or provider in _definitions(settings)
+    if not is_defined and not chosen(noted, DEFINITIONS):
         raise Unreproducible(f"It ran on the provider {provider}, which {home}/config.toml does not define.")
-    key = f"{PINNED}{next(iter(chosen(noted, PROFILES).values()), '')}/{provider}"
-    if key in noted and noted[key] != pin(home).get(key):
+    pin_key = _pin_key(_profile_in(refined), provider)
+    if pin_key in noted and noted[pin_key] != pin(home).get(pin_key):
         raise Unreproducible(f"Its endpoint has since been changed in {home}. It goes on if that is put back.")
+
     if provider != provider_name(settings):
-        noted = {**noted, PROVIDER: provider}
-    if clues.model and provider != OPENAI and (PROVIDER in noted or not settings.get("model")):
-        noted = {**noted, MODEL: clues.model}
-    return noted
+        refined[PROVIDER] = provider
+    has_configured_model = PROVIDER not in refined and settings.get("model")
+    if clues.model and provider != OPENAI and not has_configured_model:
+        refined[MODEL] = clues.model
+    return refined
 
 
 def _likely_profile(home: Path, clues: Clues) -> str:
-    """Nothing, if the base configuration fits. Raises Unreproducible if several fit that go to different places."""
+    """NO_PROFILE if the base configuration fits. Raises Unreproducible if several fit that go to different places."""
     if not clues.provider:
-        return ""
-    every = {name: config(home, {PROFILES[0]: name}) for name in _profiles(home)}
-    fitting = {name: one for name, one in every.items() if provider_name(one) == clues.provider}
-    with_its_model = {name: one for name, one in fitting.items() if one.get("model") in (clues.model, None)}
-    fitting = with_its_model or fitting
-    if len({repr((provider_definition(one), chosen(one, ADDRESSES))) for one in fitting.values()}) > 1:
-        choices = ", ".join(name or "none" for name in fitting)
+        return NO_PROFILE
+    with_its_provider = {}
+    with_its_model = {}
+    for profile in _profiles(home):
+        settings = config(home, {PROFILE: profile})
+        if provider_name(settings) != clues.provider:
+            continue
+        endpoint = repr((provider_definition(settings), chosen(settings, ADDRESSES)))
+        with_its_provider[profile] = endpoint
+        if settings.get("model") in (clues.model, None):
+            with_its_model[profile] = endpoint
+
+    endpoints = with_its_model or with_its_provider
+    if len(set(endpoints.values())) > 1:
+        choices = ", ".join(profile or "none" for profile in endpoints)
         raise Unreproducible(f"Its profile is not known ({choices}). Give each a model_provider of its own.")
-    return next(iter(fitting), "")
+    return next(iter(endpoints), NO_PROFILE)
 
 
 def config(home: Path, surroundings: Surroundings) -> Config:
     """The base configuration, under the profile's, under what the command line sets."""
     merged = read_config(home / "config.toml")
-    profiles = mapping(merged.get("profiles"))
-    profile = next(iter(chosen(surroundings, PROFILES).values()), "") or text(merged.get("profile"))
+    profile = _profile_in(surroundings) or text(merged.get("profile"))
     if profile:
-        path = home / f"{profile}{PROFILE_SUFFIX}"
-        if not (path.exists() or profile in profiles):
-            raise Unreproducible(f"It ran under the profile {profile}, and {path} is gone.")
-        merged = _layered(_layered(merged, mapping(profiles.get(profile))), read_config(path))
+        merged = _with_profile(merged, home, profile)
     for name, value in surroundings.items():
         if name.startswith(OVERRIDES) and not value.startswith(WITHHELD):
-            merged = _layered(merged, _override(name.rpartition(" ")[2], value))
+            _flag, _, key = name.rpartition(" ")
+            merged = _layered(merged, _override(key, value))
     return merged
+
+
+def _with_profile(settings: Config, home: Path, profile: str) -> Config:
+    """A profile is a file of its own or, in older versions, a table in the base configuration."""
+    tables = mapping(settings.get("profiles"))
+    path = home / f"{profile}{PROFILE_SUFFIX}"
+    if not path.exists() and profile not in tables:
+        raise Unreproducible(f"It ran under the profile {profile}, and {path} is gone.")
+    settings = _layered(settings, mapping(tables.get(profile)))
+    return _layered(settings, read_config(path))
 
 
 def provider_name(settings: Config) -> str:
@@ -138,12 +208,22 @@ def provider_name(settings: Config) -> str:
 
 
 def provider_definition(settings: Config) -> Config:
-    return mapping(mapping(settings.get("model_providers")).get(provider_name(settings)))
+    name = provider_name(settings)
+    return mapping(_definitions(settings).get(name))
+
+
+def is_custom(settings: Config) -> bool:
+    return provider_name(settings) != OPENAI
+
+
+def _definitions(settings: Config) -> Config:
+    return mapping(settings.get("model_providers"))
 
 
 def read_config(path: Path) -> Config:
     try:
-        return tomllib.loads(files.read_limited(path.resolve(), MAX_CONFIG_BYTES).decode("utf-8-sig"))
+        content = files.read_limited(path.resolve(), MAX_CONFIG_BYTES)
+        return tomllib.loads(decoding.to_text(content))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:
@@ -164,6 +244,8 @@ def _override(key: str, value: str) -> Config:
 def _layered(below: Config, above: Config) -> Config:
     merged = dict(below)
     for key, value in above.items():
-        both_are_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = _layered(merged[key], value) if both_are_tables else value
+        if isinstance(value, dict) and isinstance(merged.get(key), dict):
+            merged[key] = _layered(merged[key], value)
+        else:
+            merged[key] = value
     return merged

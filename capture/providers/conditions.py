@@ -73,7 +73,10 @@ class Standing:
         name = agents.title(self.provider.agent)
         if self.provider.account:
             name += f" ({self.provider.account})"
-        return " ".join(filter(None, [f"{name}:", self.reason or f"{self.condition.label}.", self.remedy]))
+        reason = self.reason or f"{self.condition.label}."
+        if self.remedy:
+            return f"{name}: {reason} {self.remedy}"
+        return f"{name}: {reason}"
 
 
 def of(provider: Provider) -> Standing:
@@ -82,11 +85,19 @@ def of(provider: Provider) -> Standing:
         reason = f"Nothing is sent to it until `pilot-memory connect {provider.agent}`."
         return Standing(provider, State.DISCONNECTED.value, Condition.DISCONNECTED, reason)
     if not providers.program(provider):
-        return Standing(provider, State.MISSING.value, Condition.MISSING, providers.not_found(provider.agent))
+        reason = providers.not_found(provider.agent)
+        return Standing(provider, State.MISSING.value, Condition.MISSING, reason)
     condition = _condition(provider)
-    retry_at = provider.retry_at if provider.is_resting else None
+    retry_at = None
+    if provider.is_resting:
+        retry_at = provider.retry_at
     return Standing(
-        provider, provider.state, condition, _sentence(provider.reason), _remedy(provider, condition), retry_at
+        provider,
+        provider.state,
+        condition,
+        reason=_sentence(provider.reason),
+        remedy=_remedy(provider, condition),
+        retry_at=retry_at,
     )
 
 
@@ -99,19 +110,25 @@ def _condition(provider: Provider) -> Condition:
         return BY_STATE[provider.state]
     if spend.is_at_ceiling():
         return Condition.AT_CEILING
-    is_known_to_work = provider.state == State.READY and provider.checked_at and provider.cause != Cause.UNVERIFIABLE
-    return Condition.READY if is_known_to_work else Condition.UNCHECKED
+    if not provider.checked_at or provider.cause == Cause.UNVERIFIABLE:
+        return Condition.UNCHECKED
+    if provider.state == State.READY:
+        return Condition.READY
+    return Condition.UNCHECKED
 
 
 def _remedy(provider: Provider, condition: Condition) -> str:
     if provider.cause == Cause.NO_LOGIN:  # its reason names the command
         return ""
-    sign_in = agents.CLIS[provider.agent].SIGN_IN
     return REMEDIES.get(condition, "").format(
-        title=agents.title(provider.agent), program=provider.agent, sign_in=sign_in
+        title=agents.title(provider.agent),
+        program=provider.agent,
+        sign_in=providers.CLIS[provider.agent].SIGN_IN,
     )
 
 
 def _sentence(message: str) -> str:
     """A CLI's own message may lack its full stop."""
-    return message if not message or message.endswith((".", "!", "?", "…")) else f"{message}."
+    if not message or message.endswith((".", "!", "?", "…")):
+        return message
+    return f"{message}."

@@ -1,6 +1,7 @@
 """Leads a provider's process group, and waits on a pipe from Pilot. If Pilot is killed, it clears up."""
 
 import os
+import signal
 import sys
 from contextlib import suppress
 
@@ -25,4 +26,4 @@ if __name__ == "__main__":
         kill_marked(sys.argv[1])
         shutil.rmtree(sys.argv[1], ignore_errors=True)
     finally:
-        os.killpg(0, 9)
+        os.killpg(0, signal.SIGKILL)  # its own group

@@ -6,22 +6,31 @@ from pathlib import Path
 from capture.agents import FOLDER_ENVIRONMENT, WITHHELD, Agent, Surroundings
 from capture.models import Provider
 from capture.providers import keyring
+from capture.providers.interface import CLIS
 
 KEYS_UNKNOWN = "keys unknown"  # release 0.1 noted a gateway, but not whether it has a key
 
+Noted = dict[str, str]
+Homes = dict[str, Noted | None]  # by path; None for a home that the user has disconnected
+
 
 def connect(agent: Agent) -> None:
+    """The home that this environment names."""
     provider = Provider.of(agent.name)
-    noted = _note(agent, os.environ) | {"PATH": os.environ.get("PATH", "")}
-    homes = _recorded(agent, provider) | {str(agent.home(os.environ)): noted}
+    noted = _note(agent, os.environ)
+    noted["PATH"] = os.environ.get("PATH", "")
+    homes = _recorded(agent, provider)
+    homes[str(agent.home(os.environ))] = noted
     Provider(name=agent.name, environment=noted, homes=homes).save()
 
 
 def disconnect(agent: Agent) -> None:
     """The home that this environment names. With the last one, nothing goes to the agent any more."""
     provider = Provider.of(agent.name)
-    provider.homes = _recorded(agent, provider) | {str(agent.home(os.environ)): None}
-    provider.allowed = any(noted is not None for noted in provider.homes.values())
+    homes = _recorded(agent, provider)
+    homes[str(agent.home(os.environ))] = None
+    provider.homes = homes
+    provider.allowed = any(noted is not None for noted in homes.values())
     if not provider.allowed:
         provider.environment = {}
     provider.save()
@@ -31,43 +40,63 @@ def leave_out(agent: Agent) -> None:
     Provider(name=agent.name, allowed=False).save()
 
 
-def connected(agent: Agent) -> dict[Path, dict[str, str]]:
-    recorded = _recorded(agent, Provider.of(agent.name))
-    return {Path(home): noted for home, noted in recorded.items() if noted is not None}
+def connected(agent: Agent) -> dict[Path, Noted]:
+    provider = Provider.of(agent.name)
+    homes = {}
+    for home, noted in _recorded(agent, provider).items():
+        if noted is not None:
+            homes[Path(home)] = noted
+    return homes
 
 
-def known(agent: Agent) -> dict[Path, dict[str, str]]:
+def known(agent: Agent) -> dict[Path, Noted]:
     """Those that are connected or, before the first `connect`, the one that the user's own shell names."""
-    if homes := connected(agent):
+    homes = connected(agent)
+    if homes:
         return homes
-    environment = next(iter(keyring.by_hand()), {})
-    return {agent.home(environment): _note(agent, environment)}
+    shell: Surroundings = next(iter(keyring.by_hand()), {})
+    return {agent.home(shell): _note(agent, shell)}
 
 
 def is_allowed(agent: Agent, home: Path) -> bool:
     provider = Provider.of(agent.name)
-    return provider.allowed and provider.homes.get(str(home), {}) is not None
+    is_disconnected = str(home) in provider.homes and provider.homes[str(home)] is None
+    return provider.allowed and not is_disconnected
 
 
 def default(agent: Agent) -> Path | None:
     """The standard folder or, for someone who has moved it, the only one that they have."""
-    homes, standard = known(agent), agent.standard_home()
+    homes = known(agent)
+    standard = agent.standard_home()
     if standard in homes:
         return standard
-    has_others = len({*map(str, homes), *Provider.of(agent.name).homes}) > 1
+    ever_recorded = Provider.of(agent.name).homes
+    every_home = {*map(str, homes), *ever_recorded}
+    if len(every_home) > 1:
+        return None
     is_standard_in_use = any(agent.reader.history(standard))
-    return None if has_others or is_standard_in_use else next(iter(homes))
+    if is_standard_in_use:
+        return None
+    [only] = homes
+    return only
 
 
-def _note(agent: Agent, environment: Surroundings) -> dict[str, str]:
+def _note(agent: Agent, environment: Surroundings) -> Noted:
     """Without what a project has set: an agent may run a command in one that has its own gateway."""
-    of_project = agent.provider.project_variables(agent.home(environment), environment) if agent.provider else ()
-    own = {name: value for name, value in environment.items() if name not in (*of_project, FOLDER_ENVIRONMENT)}
+    of_project = [FOLDER_ENVIRONMENT]
+    if agent.name in CLIS:
+        of_project += CLIS[agent.name].project_variables(agent.home(environment), environment)
+    own = {name: value for name, value in environment.items() if name not in of_project}
     return agent.note(own)
 
 
-def _recorded(agent: Agent, provider: Provider) -> dict[str, dict[str, str] | None]:
+def _recorded(agent: Agent, provider: Provider) -> Homes:
     if provider.homes or not provider.environment:
         return dict(provider.homes)
-    noted = {name: WITHHELD if value is None else value for name, value in provider.environment.items()}
-    return {str(agent.home(noted)): noted | {KEYS_UNKNOWN: "yes"}}
+    # Release 0.1 recorded one environment, with None for each value that it withheld.
+    noted = {KEYS_UNKNOWN: "yes"}
+    for name, value in provider.environment.items():
+        if value is None:
+            value = WITHHELD
+        noted[name] = value
+    return {str(agent.home(noted)): noted}

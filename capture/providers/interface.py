@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from capture.agents import CLIS as CLIS
 from capture.agents import Surroundings
 from capture.providers.base import Output, Runner
-from memories import files
+from memories import decoding, files
 
 PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
-NETWORK = (*PROXIES, *(name.lower() for name in PROXIES), "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
+CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
+NETWORK = (*PROXIES, *map(str.lower, PROXIES), *CERTIFICATES)
+VARIABLE_NAME = re.compile(r"(?<=[$'\"{.])[A-Z][A-Z0-9_]+")  # as in $NAME, ${NAME}, env["NAME"] or env.NAME
 MAX_SCRIPT_BYTES = 64 << 10
 
 
@@ -74,7 +77,7 @@ class Cli(Protocol):
         """With what only the transcript shows. Raises Unreproducible if the account cannot be told or used."""
 
     def sign_in(self, runner: Runner) -> Runner:
-        """The runner that pays the right way."""
+        """The runner with the credential that should pay. Raises Failure if there is none."""
 
     def is_signed_in(self, probe: Output) -> bool: ...
 
@@ -88,19 +91,25 @@ class Cli(Protocol):
 
 
 def chosen(surroundings: Surroundings, names: Iterable[str]) -> dict[str, str]:
-    """Those of these names that are set."""
+    """Those of these names that are set. A name that ends in * stands for all that begin so."""
     exact = set(names)
     prefixes = tuple(name.removesuffix("*") for name in exact if name.endswith("*"))
-    return {
-        name: value for name, value in surroundings.items() if value and (name in exact or name.startswith(prefixes))
-    }
+    found = {}
+    for name, value in surroundings.items():
+        if not value:
+            continue
+        if name in exact or name.startswith(prefixes):
+            found[name] = value
+    return found
 
 
 def variables_used_by(command: str) -> list[str]:
     """Those that a user's helper for credentials may read: the capitalised names in it, and in the scripts it runs."""
-    texts = [command]
+    names = VARIABLE_NAME.findall(command)
     for word in command.split():
         with suppress(OSError, ValueError, RuntimeError):
-            if (script := Path(word.strip("\"'")).expanduser()).is_absolute():
-                texts.append(files.read_limited(script.resolve(), MAX_SCRIPT_BYTES).decode())
-    return re.findall(r"(?<=[$'\"{.])[A-Z][A-Z0-9_]+", "\n".join(texts))
+            script = Path(word.strip("\"'")).expanduser()
+            if script.is_absolute():
+                content = files.read_limited(script.resolve(), MAX_SCRIPT_BYTES)
+                names += VARIABLE_NAME.findall(decoding.to_text(content))
+    return names

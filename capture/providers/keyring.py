@@ -6,17 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capture.agents import Surroundings
-from memories import git
+from memories import caches, git
 
 MAX_LOANS = 200
 UNATTENDED = "PILOT_MEMORY_UNATTENDED"  # set for a server that a hook or a bridge started
+NO_AGENT = ""  # in a loan from a command that the user ran by hand
 
 
 @dataclass(frozen=True)
 class Loan:
-    """One with no agent is from a command that the user ran by hand."""
-
-    agent: str = ""
+    agent: str = NO_AGENT
     session: str = ""
     cwd: str = ""
     surroundings: Surroundings = field(default_factory=dict, repr=False, compare=False)
@@ -24,26 +23,51 @@ class Loan:
     def checkout_path(self) -> str:
         folder = Path(os.path.realpath(self.cwd))
         repository = git.around(folder)
-        return str(repository.root if repository else folder)
+        if repository:
+            return str(repository.root)
+        return str(folder)
 
 
-_loans: list[Loan] = []
-_lock = threading.Lock()
+class _Keyring:
+    """The latest loans, newest first."""
+
+    def __init__(self) -> None:
+        self._loans: list[Loan] = []
+        self._lock = threading.Lock()
+
+    def add(self, loan: Loan) -> None:
+        with self._lock:
+            if loan in self._loans:
+                self._loans.remove(loan)
+            self._loans.insert(0, loan)
+            del self._loans[MAX_LOANS:]
+
+    def of(self, agent: str) -> list[Loan]:
+        with self._lock:
+            return [loan for loan in self._loans if loan.agent == agent]
+
+    def clear(self) -> None:
+        with self._lock:
+            self._loans.clear()
+
+
+_keyring = _Keyring()
+caches.on_clear(_keyring.clear)
 
 
 def lend(loan: Loan) -> None:
-    with _lock:
-        others = [one for one in _loans if one != loan]
-        _loans[:] = [loan, *others][:MAX_LOANS]
+    """It replaces an earlier loan of the same session and folder."""
+    _keyring.add(loan)
 
 
 def from_sessions(agent: str) -> list[Loan]:
     """Newest first."""
-    with _lock:
-        return [loan for loan in _loans if loan.agent == agent]
+    return _keyring.of(agent)
 
 
 def by_hand() -> list[Surroundings]:
     """Newest first. What a server inherits from an agent belongs to one session, and is not among them."""
-    lent = [loan.surroundings for loan in from_sessions("")]
-    return lent if os.environ.get(UNATTENDED) else [*lent, dict(os.environ)]
+    environments = [loan.surroundings for loan in _keyring.of(NO_AGENT)]
+    if not os.environ.get(UNATTENDED):
+        environments.append(dict(os.environ))
+    return environments

@@ -15,32 +15,35 @@ from memories import work
 
 FRESH_FOR = timedelta(minutes=2)
 FAULT_FRESH_FOR = timedelta(seconds=15)  # the user may be mending it, with Status open
+MENDABLE = (*providers.SEEN_BY_PROBE, Cause.UNVERIFIABLE)
 
 
 def is_due(provider: Provider) -> bool:
     if not provider.checked_at:
         return True
-    is_mendable = provider.cause in (*providers.SEEN_BY_PROBE, Cause.UNVERIFIABLE)
-    return abs(timezone.now() - provider.checked_at) > (FAULT_FRESH_FOR if is_mendable else FRESH_FOR)
+    age = abs(timezone.now() - provider.checked_at)
+    if provider.cause in MENDABLE:
+        return age > FAULT_FRESH_FOR
+    return age > FRESH_FOR
 
 
 def run(even_if_fresh: bool = False) -> bool:
     """Probe the default accounts. Returns whether one that was failing can work again."""
     failing = Provider.objects.exclude(state=State.READY)
-    with work.lock("probing", timeout=0) as mine:
+    with work.lock("probing", timeout=0) as has_lock:
         failing_before = failing.count()
-        for provider in providers.every() if mine else ():
-            if (even_if_fresh or is_due(provider)) and provider.allowed and providers.program(provider):
-                _probe_default(provider)
+        if has_lock:
+            for provider in providers.every():
+                if even_if_fresh or is_due(provider):
+                    _probe_default(provider)
         return failing.count() < failing_before
 
 
 def _probe_default(provider: Provider) -> None:
-    agent = AGENTS[provider.agent]
+    if not provider.allowed or not providers.program(provider):
+        return
     try:
-        if not (account := accounts.default(agent)):
-            raise Unreproducible(f"{agent.title} has several homes, and none is the default.")
-        probe(account)
+        probe(accounts.require_default(AGENTS[provider.agent]))
     except Unreproducible as obstacle:
         providers.note_probe(provider, providers.Readiness(obstacle.state, obstacle.reason))
 
@@ -51,6 +54,6 @@ def probe(account: Account) -> providers.Readiness:
     with transaction.atomic():
         provider = account.provider()
         was_called_meanwhile = provider.checked_at != before.checked_at
-        if not (was_called_meanwhile or work.stopping.is_set()):
+        if not was_called_meanwhile and not work.stopping.is_set():
             providers.note_probe(provider, readiness)
     return readiness

@@ -6,9 +6,11 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from capture.agents import CLIS, Agent
+from capture.agents import Agent
 from capture.models import Provider
 from capture.providers import homes, keyring
+from capture.providers.interface import CLIS
+from memories import decoding
 
 SCRIPT_BYTES = 64 << 10
 MAX_WRAPPERS = 3
@@ -18,40 +20,77 @@ EXEC_LINE = re.compile(r"""^\s*exec\s+["']?(/[^\s"']+)""", re.MULTILINE)
 def search_path(agent: Agent) -> str:
     """The user's own folders come first: a hook's PATH can begin with a project's."""
     environments = [*homes.connected(agent).values(), *keyring.by_hand(), os.environ]
-    folders = [folder for one in environments for folder in one.get("PATH", "").split(os.pathsep)]
-    return os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
+    folders = []
+    for environment in environments:
+        folders += environment.get("PATH", "").split(os.pathsep)
+    absolute = filter(os.path.isabs, folders)
+    return os.pathsep.join(dict.fromkeys(absolute))
 
 
 def find(agent: Agent) -> str | None:
-    if on_path := shutil.which(agent.name, path=search_path(agent)):
+    on_path = shutil.which(agent.name, path=search_path(agent))
+    if on_path:
         return on_path
-    return next((str(path) for path in _elsewhere(agent) if path.is_file() and os.access(path, os.X_OK)), None)
+    for path in _off_the_path(agent):
+        if path.is_file() and os.access(path, os.X_OK):
+            return str(path)
+    return None
 
 
-def _elsewhere(agent: Agent) -> Iterator[Path]:
-    for place in CLIS[agent.name].PLACES if agent.name in CLIS else ():
-        path = Path(place).expanduser()
-        versions = [one for one in Path(path.anchor).glob(str(path.relative_to(path.anchor))) if one.exists()]
-        yield from sorted(versions, key=lambda one: one.stat().st_ctime, reverse=True)
-    if last_seen := Provider.of(agent.name).program:
+def _off_the_path(agent: Agent) -> Iterator[Path]:
+    if agent.name in CLIS:
+        for pattern in CLIS[agent.name].PLACES:
+            yield from _newest_first(pattern)
+    last_seen = Provider.of(agent.name).program
+    if last_seen:
         yield Path(last_seen)
+
+
+def _newest_first(pattern: str) -> list[Path]:
+    absolute = Path(pattern).expanduser()
+    root = Path(absolute.anchor)
+    matches = root.glob(str(absolute.relative_to(root)))
+    existing = filter(Path.exists, matches)
+    return sorted(existing, key=os.path.getctime, reverse=True)
+
+
+def version_numbers(version: str) -> list[int]:
+    """For comparing versions: "2.10.0" is later than "2.9.1"."""
+    return [int(number) for number in re.findall(r"\d+", version)]
 
 
 def wrapper_sets(agent: Agent, values: list[str]) -> bool:
     """Whether the program is a script that gives every session these values."""
-    text, program = "", find(agent)
+    scripts = _wrapper_scripts(agent)
+    for value in values:
+        assignment = rf"=[\"']?{re.escape(value)}(?![\w/.:-])"
+        if not re.search(assignment, scripts):
+            return False
+    return True
+
+
+def _wrapper_scripts(agent: Agent) -> str:
+    """The text of the program, if it is a script, and of the scripts that it hands over to."""
+    scripts = ""
+    program = find(agent)
     for _ in range(MAX_WRAPPERS):
-        if not (program and (script := _script(program))):
+        if not program:
             break
-        text += script
-        program = found[1] if (found := EXEC_LINE.search(script)) else None
-    return all(re.search(rf"=[\"']?{re.escape(value)}(?![\w/.:-])", text) for value in values)
+        script = _script(program)
+        scripts += script
+        handover = EXEC_LINE.search(script)
+        if not handover:
+            break
+        program = handover[1]
+    return scripts
 
 
 def _script(path: str) -> str:
     try:
-        with open(path, errors="replace") as file:
-            text = file.read(SCRIPT_BYTES)
+        with open(path, "rb") as file:
+            content = file.read(SCRIPT_BYTES)
     except OSError:
         return ""
-    return text if text.startswith("#!") else ""
+    if not content.startswith(b"#!"):
+        return ""
+    return decoding.to_text(content, "replace")
