@@ -16,7 +16,7 @@ from capture.models import Evidence
 from memories import git
 from memories.models import Alias, Memory, Project, Source
 from memories.sharing.lines import FOLDER
-from pilot_site.backups import creating, verifying
+from pilot_site import backup_files
 
 MAX_NAMED = 50  # of memories, and of evidence
 MAX_RELATED = 500  # ids in one query
@@ -64,7 +64,7 @@ class Copies:
 def of(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
     """`texts` are distinctive parts of what was erased. `related` are memories to name whatever their text."""
     backups = []
-    for path in creating.known():
+    for path in backup_files.known():
         if _backup_holds(path, project, erasure, texts):
             backups.append(str(path))
     copies = Copies(
@@ -126,7 +126,7 @@ def _backup_holds(path: Path, project: Project, erasure: Erasure, texts: list[st
                 return True
         return False
 
-    return verifying.examine(path, holds)
+    return backup_files.examine(path, holds)
 
 
 def _add_from_git(copies: Copies, project: Project, uids: Collection[str]) -> None:

@@ -11,7 +11,7 @@ from capture import context
 from capture.traps import learning
 from memories.models import Project
 from memories.search import index
-from pilot_site.backups import creating
+from pilot_site import backup_files
 
 FREE_SHARE = 0.2  # of a database's pages, before it is worth rewriting
 VACUUM_COPIES = 2  # VACUUM needs free space for this many copies of a database
@@ -22,7 +22,7 @@ def scrub(project: Project) -> None:
     index.drop_strays()
     index.compact(project)
     context.save_openings()
-    with creating.scratch():  # entering it deletes any copy that a killed backup or restore left behind
+    with backup_files.scratch():  # entering it deletes any copy that a killed backup or restore left behind
         return_space(always=True)
 
 
