@@ -47,7 +47,7 @@ def parse_arguments():
     parser.add_argument("areas", nargs="*", metavar="AREA", help=f"{', '.join(AREAS)}; by default, all")
     parser.add_argument("--sample", type=int, help="try only this many mutants of each area")
     parser.add_argument("--seed", type=int, default=0, help="which sample")
-    parser.add_argument("--seconds", type=float, help="give up on a mutant after this much of the tests that reach it")
+    parser.add_argument("--seconds", type=float, help="give up on a mutant after this much CPU time in its tests")
     parser.add_argument("--tests", nargs="+", default=[], metavar="FILE", help="by default, the whole quick suite")
     parser.add_argument("--save", type=Path, metavar="JSON", help="write each mutant's outcome here")
     parser.add_argument("--retry", type=Path, metavar="JSON", help="try only those that a saved run did not kill")

@@ -14,6 +14,7 @@ from dataclasses import asdict
 from enum import IntEnum
 from pathlib import Path
 from types import CodeType, FunctionType
+from typing import NamedTuple
 
 import psutil
 from _pytest.runner import runtestprotocol
@@ -34,6 +35,12 @@ class Exit(IntEnum):
     SKIPPED = 2
 
 
+class Run(NamedTuple):
+    status: int  # an `Exit`, or negative if a signal ended it
+    seconds: float
+    cpu_seconds: float
+
+
 def pytest_runtestloop(session):
     if session.testsfailed:
         raise session.Failed("Some tests could not be collected.")
@@ -51,11 +58,11 @@ def trace(items):
     on_import = _take_reached()
     tests = {}
     for name, item in items.items():
-        status, seconds = run(item)
+        done = run(item)
         reached = _take_reached()
-        if status == Exit.PASSED:
-            tests[name] = {"seconds": seconds, "reached": reached}
-        elif status != Exit.SKIPPED:
+        if done.status == Exit.PASSED:
+            tests[name] = {"seconds": done.seconds, "cpu_seconds": done.cpu_seconds, "reached": reached}
+        elif done.status != Exit.SKIPPED:
             print(f"Left out, since it fails with no mutant: {name}")
     print(f"{len(tests)} of {len(items)} tests pass with no mutant.")
     return {"on_import": on_import, "tests": tests}
@@ -91,7 +98,7 @@ def mutate(items, job):
 def _tests_for(mutant, tests, killers):
     """Those that reach it, likeliest first: earlier killers, then the quickest for each path through its file."""
     reaching = [name for name in tests if mutant.statement in tests[name]["reached"]]
-    reaching.sort(key=lambda name: tests[name]["seconds"])
+    reaching.sort(key=lambda name: tests[name]["cpu_seconds"])
     quickest = {}
     for name in reaching:
         path_taken = frozenset(one for one in tests[name]["reached"] if one.startswith(mutant.path))
@@ -106,7 +113,7 @@ def _within(seconds, names, tests):
         if seconds <= 0:
             break
         chosen.append(name)
-        seconds -= tests[name]["seconds"]
+        seconds -= tests[name]["cpu_seconds"]
     return chosen
 
 
@@ -116,18 +123,16 @@ def _judge(mutant, items, tests, functions):
         return Outcome.UNREACHED, ""
     with _in_place(mutant, functions):
         for item in items:
-            status, seconds = run(item)
-            if status != Exit.PASSED:
+            done = run(item)
+            if done.status != Exit.PASSED:
                 break
-    if status == Exit.PASSED:
+    if done.status == Exit.PASSED:
         return Outcome.SURVIVED, ""
-    if status != Exit.FAILED:
+    if done.status != Exit.FAILED:
         return Outcome.UNDECIDED, ""
-    was_slow = seconds > SLOW_FACTOR * tests[item.nodeid]["seconds"] + 1
-    if was_slow:
-        status, _ = run(item)
-        if status != Exit.PASSED:
-            return Outcome.UNDECIDED, ""
+    was_slow = done.seconds > SLOW_FACTOR * tests[item.nodeid]["seconds"] + 1
+    if was_slow and run(item).status != Exit.PASSED:
+        return Outcome.UNDECIDED, ""
     return Outcome.KILLED, item.nodeid
 
 
@@ -166,7 +171,6 @@ def _counterpart(original, container):
 
 
 def run(item):
-    """A test's exit status, which is negative if a signal ended it, and the seconds that it took."""
     start = time.monotonic()
     sys.stdout.flush()
     pid = os.fork()
@@ -180,12 +184,12 @@ def run(item):
             status = _run_here(item)
         finally:
             os._exit(status)
-    _, wait_status = os.waitpid(pid, 0)
+    _, wait_status, usage = os.wait4(pid, 0)
     seconds = time.monotonic() - start
     status = os.waitstatus_to_exitcode(wait_status)
     if status < 0:
         _end_strays()
-    return status, seconds
+    return Run(status, seconds, usage.ru_utime + usage.ru_stime)
 
 
 def _run_here(item):
