@@ -1,50 +1,29 @@
-"""A line follows its work."""
+"""Whether the work that a memory came from is merged, and what follows from that."""
 
 import json
-import os
-import subprocess
-import time
 
 import pytest
 
-from memories import git
 from memories.merging import works
 from memories.models import Memory, Project
-from memories.sharing import branches, outgoing
-from tests.machine import archive_line, claude_lines, eventually
-
-
-def written(folder):
-    paths = sorted(folder.glob(".pilot/memories/dev@example.com/*.jsonl"))
-    return [json.loads(line).get("title", "retraction") for path in paths for line in path.read_text().splitlines()]
-
-
-def export():
-    return outgoing.export(Project.objects.get(sharing=True))
-
-
-def edit(folder):
-    """An unstaged change, for lines to ride with."""
-    with open(folder / "cart.py", "a") as file:
-        file.write("# more\n")
+from tests.machine import archive_line, claude_lines
+from tests.teamwork import (
+    edit,
+    export,
+    learn_on_a_branch,
+    start_sharing,
+    written,
+)
 
 
 @pytest.fixture
 def shared(pilot, shop):
-    pilot.cli("share", "on", "--project", shop)
-    pilot.commit(shop, {"money.py": "CENTS = 100\n"})
-    return shop
+    return start_sharing(pilot, shop)
 
 
 @pytest.fixture
 def learned(pilot, shared):
-    """A lesson that arrives after its branch's last commit, when the person has gone back to main."""
-    pilot.git(shared, "checkout", "-b", "decimal")
-    pilot.commit(shared, {"money.py": "from decimal import Decimal\n"})
-    pilot.commit(shared, {"tax.py": "RATE = 19\n"})
-    memory = pilot.save(shared, "Money is Decimal")
-    pilot.git(shared, "checkout", "main")
-    return memory
+    return learn_on_a_branch(pilot, shared)
 
 
 def is_unmerged(pilot, folder, memory):
@@ -68,7 +47,8 @@ def test_a_merged_branchs_lesson_rides_with_the_next_branch(pilot, shared, learn
     pilot.git(shared, "checkout", "-b", "next")
     edit(shared)
     export()
-    assert written(shared) == ["Money is Decimal"] and not is_unmerged(pilot, shared, learned)
+    assert written(shared) == ["Money is Decimal"]
+    assert not is_unmerged(pilot, shared, learned)
 
 
 @pytest.mark.parametrize("fate", ["kept", "deleted", "half taken", "name used again", "reset"])
@@ -83,7 +63,8 @@ def test_an_unmerged_branchs_lesson_is_marked_and_stays_local(pilot, shared, lea
         pilot.git(shared, "checkout", "main")
         merge(pilot, shared, "squash")
     pilot.cli("share", "now", "--project", shared)
-    assert written(shared) == [] and [row["unmerged"] for row in pilot.search(shared, "decimal")] == [True]
+    assert written(shared) == []
+    assert [row["unmerged"] for row in pilot.search(shared, "decimal")] == [True]
 
 
 def test_commits_that_came_and_went_between_two_looks_are_found(pilot, shared):
@@ -169,7 +150,8 @@ def test_squashing_a_branch_by_hand_does_not_end_its_work(pilot, shared, learned
 @pytest.mark.parametrize("is_merged", [True, False])
 def test_a_partial_clone_tells_a_squash_by_its_hashes(pilot, shared, is_merged):
     pilot.git(shared, "config", "uploadpack.allowFilter", "true")
-    pilot.git(pilot.folder, "clone", "--filter=blob:none", f"file://{shared}", clone := pilot.folder / "partial")
+    clone = pilot.folder / "partial"
+    pilot.git(pilot.folder, "clone", "--filter=blob:none", f"file://{shared}", clone)
     pilot.git(clone, "checkout", "-b", "decimal")
     pilot.commit(clone, {"money.py": "Decimal\n"})
     memory = pilot.save(clone, "Money is Decimal")
@@ -181,12 +163,15 @@ def test_a_partial_clone_tells_a_squash_by_its_hashes(pilot, shared, is_merged):
     assert works.refresh(Project.objects.get(memory=memory["id"]))
 
 
-@pytest.mark.parametrize("start", [("-b", "temporary"), ("--detach",)])
-def test_work_is_followed_when_it_gets_its_name_later(pilot, shared, start):
-    pilot.git(shared, "worktree", "add", *start, tree := pilot.folder / "tree")
+@pytest.mark.parametrize(
+    ("start", "naming"), [(("-b", "temporary"), ("branch", "-m")), (("--detach",), ("checkout", "-b"))]
+)
+def test_work_is_followed_when_it_gets_its_name_later(pilot, shared, start, naming):
+    tree = pilot.folder / "tree"
+    pilot.git(shared, "worktree", "add", *start, tree)
     edit(tree)
     memory = pilot.save(tree, "Money is Decimal")
-    pilot.git(tree, *(("checkout", "-b") if "--detach" in start else ("branch", "-m")), "decimal")
+    pilot.git(tree, *naming, "decimal")
     pilot.commit(tree)
     assert is_unmerged(pilot, shared, memory)
     pilot.git(shared, "worktree", "remove", "--force", tree)
@@ -218,7 +203,8 @@ def test_a_memory_that_is_distilled_after_its_branch_is_gone_follows_it(pilot, s
 
 
 def test_a_squash_is_seen_in_a_shallow_clone(pilot, shared):
-    pilot.git(pilot.folder, "clone", "--depth=1", f"file://{shared}", shallow := pilot.folder / "shallow")
+    shallow = pilot.folder / "shallow"
+    pilot.git(pilot.folder, "clone", "--depth=1", f"file://{shared}", shallow)
     pilot.git(shallow, "checkout", "-b", "decimal")
     pilot.commit(shallow, {"money.py": "Decimal\n"})
     memory = pilot.save(shallow, "Money is Decimal")
@@ -231,7 +217,8 @@ def test_a_squash_is_seen_in_a_shallow_clone(pilot, shared):
 
 @pytest.mark.parametrize("remote", ["upstream", "company"])
 def test_a_merge_is_seen_on_a_remote_of_another_name(pilot, shared, remote):
-    pilot.git(pilot.folder, "clone", "--origin", remote, shared, clone := pilot.folder / "clone")
+    clone = pilot.folder / "clone"
+    pilot.git(pilot.folder, "clone", "--origin", remote, shared, clone)
     pilot.git(clone, "checkout", "-b", "decimal")
     pilot.commit(clone, {"money.py": "Decimal\n"})
     memory = pilot.save(clone, "Money is Decimal")
@@ -244,7 +231,8 @@ def test_a_merge_is_seen_on_a_remote_of_another_name(pilot, shared, remote):
 
 def test_an_unmerged_correction_holds_only_on_its_branch_until_it_is_merged(pilot, shared):
     old = pilot.save(shared, "Money is cents")
-    pilot.git(shared, "worktree", "add", "-b", "decimal", tree := pilot.folder / "tree")
+    tree = pilot.folder / "tree"
+    pilot.git(shared, "worktree", "add", "-b", "decimal", tree)
     pilot.commit(tree, {"money.py": "Decimal\n"})
     pilot.save(tree, "Money is Decimal", supersedes=[old["id"]])
     assert pilot.titles(tree, "money") == ["Money is Decimal"]
@@ -259,7 +247,9 @@ def test_pages_of_the_newest_have_each_memory_once_beside_an_unmerged_correction
     pilot.commit(shared, {"money.py": "Decimal\n"})
     pilot.save(shared, "Otherwise", supersedes=[first["id"]])
     pilot.git(shared, "checkout", "main")
-    titles = [title for offset in range(0, 40, 10) for title in pilot.titles(shared, offset=offset)]
+    titles = []
+    for offset in range(0, 40, 10):
+        titles += pilot.titles(shared, offset=offset)
     assert len(titles) == len(set(titles)) == 31
 
 
@@ -277,7 +267,8 @@ def test_an_agents_forgetting_on_a_rejected_branch_does_not_reach_the_team(pilot
 
 def test_a_coworkers_pull_request_supersedes_nothing_in_another_checkout(pilot, shop):
     pilot.commit(shop, {".pilot/memories/a/2026-01-01.jsonl": archive_line("old")})
-    pilot.git(shop, "worktree", "add", review := pilot.folder / "review")
+    review = pilot.folder / "review"
+    pilot.git(shop, "worktree", "add", review)
     pilot.commit(review, {".pilot/memories/b/2026-01-02.jsonl": archive_line("new", supersedes=["old"])})
     assert pilot.titles(review) == ["Lesson new"]
     assert {row["uid"]: row["unmerged"] for row in pilot.search(shop, "")} == {"old": False, "new": True}
@@ -295,7 +286,8 @@ def test_its_author_can_share_an_unmerged_lesson_on_purpose(pilot, shared, learn
 
 @pytest.mark.slow
 def test_a_backup_keeps_a_lesson_unmerged(pilot, shared, learned, other):
-    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    backup = pilot.home / "backup.zip"
+    pilot.cli("backup", backup)
     other.run("restore", backup)
     assert json.loads(other.run("show", learned["id"], "--json").stdout)["unmerged"]
 
@@ -304,90 +296,6 @@ def test_a_line_of_the_first_release_finds_its_work_before_it_goes(pilot, shared
     Memory.objects.update(work=None, is_placed=False)
     pilot.cli("share", "now", "--project", shared)
     assert written(shared) == []
-
-
-def test_a_new_file_that_stays_behind_an_abandoned_branch_is_taken_out(pilot, shared):
-    pilot.git(shared, "checkout", "-b", "idea")
-    edit(shared)
-    pilot.save(shared, "An idea")
-    assert export().written == 1
-    pilot.git(shared, "checkout", "-f", "main")
-    export()
-    assert pilot.git(shared, "status", "--porcelain") == ""
-
-
-def test_a_line_that_a_commit_left_behind_goes_and_rides_with_the_next_change(pilot, shared):
-    pilot.git(shared, "worktree", "add", tree := pilot.folder / "tree")
-    edit(tree)
-    pilot.save(tree, "One")
-    export()
-    pilot.git(tree, "commit", "-m", "Only mine", "cart.py")
-    export()
-    assert pilot.git(tree, "status", "--porcelain") == ""
-    edit(tree)
-    export()
-    assert written(tree) == ["One"]
-
-
-def test_a_line_in_an_idle_checkout_moves_to_the_worktree_that_is_in_use(pilot, shared):
-    pilot.save(shared, "One")
-    export()
-    pilot.git(shared, "worktree", "add", tree := pilot.folder / "tree")
-    edit(tree)
-    export()
-    assert (written(shared), written(tree)) == ([], ["One"])
-
-
-def test_staged_changes_are_nothing_to_ride_with(pilot, shared):
-    pilot.save(shared, "One")
-    export()
-    pilot.commit(shared)
-    edit(shared)
-    pilot.git(shared, "add", "-A")
-    pilot.save(shared, "Two")
-    assert not export().written
-
-
-@pytest.mark.parametrize("days", [1, branches.IDLE_DAYS + 1])
-def test_a_line_is_written_again_only_once_the_branch_that_carries_it_is_idle(pilot, shared, days):
-    pilot.save(shared, "One")
-    pilot.git(shared, "checkout", "-b", "carrier")
-    export()
-    pilot.env["GIT_COMMITTER_DATE"] = f"{int(time.time()) - days * 24 * 3600} +0000"
-    pilot.commit(shared)
-    pilot.git(shared, "checkout", "main")
-    export()
-    assert written(shared) == (["One"] if days > branches.IDLE_DAYS else [])
-
-
-def test_a_line_is_written_again_when_later_work_has_overtaken_its_branch(pilot, shared):
-    pilot.save(shared, "One")
-    pilot.git(shared, "checkout", "-b", "carrier")
-    export()
-    pilot.env["GIT_COMMITTER_DATE"] = f"{int(time.time()) - 60} +0000"
-    pilot.commit(shared)
-    del pilot.env["GIT_COMMITTER_DATE"]
-    for number in range(outgoing.OVERTAKEN_BY):
-        pilot.git(shared, "checkout", "-b", f"later-{number}", "main")
-        pilot.commit(shared, {f"{number}.py": "work\n"})
-        pilot.save(shared, f"Lesson {number}", personal=True)
-        pilot.git(shared, "checkout", "main")
-        pilot.git(shared, "merge", f"later-{number}")
-        export()
-        assert written(shared) == (["One"] if number + 1 == outgoing.OVERTAKEN_BY else [])
-
-
-def test_an_erasing_retraction_waits_for_no_other_branch(pilot, shared):
-    leak = pilot.save(shared, "A leak")
-    export()
-    pilot.commit(shared)
-    pilot.cli("forget", leak["id"], "--purge")
-    for branch in ("rejected", "next"):
-        pilot.git(shared, "checkout", "-b", branch, "main")
-        edit(shared)
-        export()
-        pilot.commit(shared)
-    assert written(shared) == ["A leak", "retraction"]
 
 
 def test_a_branch_is_followed_although_git_failed_at_its_first_lesson(pilot, shared, monkeypatch):
@@ -399,71 +307,3 @@ def test_a_branch_is_followed_although_git_failed_at_its_first_lesson(pilot, sha
     pilot.git(shared, "checkout", "main")
     merge(pilot, shared, "squash")
     assert not is_unmerged(pilot, shared, memory)
-
-
-def test_nothing_changes_while_a_commits_hook_has_put_a_line_aside(pilot, shared):
-    pilot.save(shared, "Zero")
-    export()
-    pilot.commit(shared)
-    edit(shared)
-    pilot.save(shared, "One")
-    export()
-    pilot.git(shared, "add", "cart.py")
-    aside = "git diff >.git/aside; git checkout -q .; echo >.git/began; until [ -e .git/go ]; do sleep 0.05; done"
-    (hook := shared / ".git/hooks/pre-commit").write_text(
-        f"#!/bin/sh\n{aside}; git diff --quiet && git apply .git/aside"
-    )
-    hook.chmod(0o755)
-    with subprocess.Popen(["git", "commit", "-qm", "Work"], cwd=shared) as commit:
-        eventually((shared / ".git/began").exists)
-        pilot.save(shared, "Two")
-        said = pilot.cli("share", "now", "--project", shared)
-        (shared / ".git/go").touch()
-    pilot.cli("share", "now", "--project", shared)
-    assert commit.returncode == 0 and "under way" in said and written(shared) == ["Zero", "One", "Two"]
-
-
-@pytest.mark.parametrize("cone", ["--cone", "--no-cone"])
-def test_a_sparse_checkout_is_written_in_only_once_it_has_the_folder(pilot, shared, cone):
-    pilot.git(shared, "sparse-checkout", "set", cone, "web")
-    pilot.save(shared, "One")
-    remedy = pilot.cli("share", "now", "--project", shared).split("`")[1]
-    assert written(shared) == []
-    pilot.git(shared, *remedy.split()[1:])
-    export()
-    pilot.git(shared, "add", "-A")
-    assert written(shared) == ["One"]
-
-
-@pytest.mark.parametrize("command", ["merge-base", "diff-tree", "rev-list", "status", "stash", "check-ignore", "log"])
-def test_a_git_command_that_fails_decides_nothing(pilot, shared, learned, command):
-    pilot.save(shared, "Stashed")
-    export()
-    pilot.git(shared, "stash", "-u")
-    real = os.readlink(pilot.bin / "git")
-    (pilot.bin / "git").unlink()
-    pilot.write("../bin/git", f'#!/bin/sh\n[ "$3" = {command} ] && exit 128\nexec {real} "$@"').chmod(0o755)
-    pilot.git(shared, "branch", "-D", "decimal")
-    edit(shared)
-    export()
-    assert written(shared) == [] and not Memory.objects.filter(personal=True).exists()
-
-
-def test_an_export_with_nothing_to_write_asks_git_the_same_however_many_branches(pilot, shared, learned, monkeypatch):
-    def questions():
-        export()
-        asked, run = [], git.Repository.run
-        with monkeypatch.context() as patch:
-            patch.setattr(git.Repository, "run", lambda *given, **more: asked.append(given[1]) or run(*given, **more))
-            export()
-        return asked
-
-    pilot.save(shared, "Written")
-    few = questions()
-    for number in range(5):
-        pilot.git(shared, "checkout", "-b", f"branch-{number}")
-        pilot.commit(shared, {f"{number}.py": "work\n"})
-        pilot.save(shared, f"Lesson {number}")
-        pilot.git(shared, "checkout", "main")
-    many = questions()
-    assert len(many) <= len(few) and "for-each-ref" not in many

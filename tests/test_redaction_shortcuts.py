@@ -1,0 +1,25 @@
+"""The quick checks that let redaction skip work give what the long way gives."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memories import text
+from memories.redaction import MARK, PREFIXED, places, redact, shapes
+
+PIECES = [" ", "\n", "\\n", "é", "\x00", "\x1b[0m", "\ud800", "`", "<private>", "</PRIVATE>", "xoxb-", "eyJ", ".", "-"]
+
+
+tokens = st.from_regex(r"xox[abp]-[\w-]{8,12}|eyJ[a-z]{7,9}\.ab\.c?|sk_test_[0-9]{9,11}", fullmatch=True)
+
+
+@given(st.lists(st.sampled_from(PIECES) | tokens | st.text(max_size=5)).map("".join))
+def test_the_quick_checks_before_scrubbing_skip_nothing(sample):
+    shown = text.CONTROLS.sub("", text.ESCAPES.sub("", sample))
+    public = text.PRIVATE.sub(lambda span: "" if span[1] else span[0], shown)
+    assert text.redact_text(sample) == redact(public)
+    assert shapes.without_known_shapes(sample) == shapes.TOKEN_IN_TEXT.sub(rf"\1\2{MARK}", f" {sample}")[1:]
+
+
+@given(st.lists(st.sampled_from([place.word for place in PREFIXED]) | st.text(max_size=3)).map("".join))
+def test_every_place_whose_word_a_text_has_is_tried(sample):
+    assert set(places.possible_in(sample)) == {place for place in PREFIXED if place.word in sample}
