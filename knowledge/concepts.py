@@ -161,8 +161,10 @@ def _bundle_for_new(checkout: Checkout, path: str, scope: str | None) -> Bundle:
     bundle = bundles.for_new(checkout, scope)
     holder = bundles.holder([bundle], path)
     if holder:
-        _, taken = holder
-        raise Conflict(f"The id {okf.id_of(path)} is taken by {okf.id_of(taken)}. Choose another.", revision=None)
+        _, other_path = holder
+        name = okf.id_of(path)
+        other_name = okf.id_of(other_path)
+        raise Conflict(f"The id {name} is taken by {other_name}. Choose another.", revision=None)
     return bundle
 
 

@@ -235,7 +235,8 @@ def _spliced(document: Document, key: str, value: Any) -> str:
     if not isinstance(old_value, str):  # in a block of text, a line that starts with # is no comment
         comments = [line for line in old_lines[1:] if line.lstrip().startswith("#")]
         new_lines = comments + new_lines
-    return yaml[:start] + lines.joined(new_lines, document.newline) + yaml[end:]
+    entry = lines.joined(new_lines, document.newline)
+    return yaml[:start] + entry + yaml[end:]
 
 
 def _item_indent(entry_lines: list[str]) -> str | None:

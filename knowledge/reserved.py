@@ -110,7 +110,8 @@ def _log(bundle: Bundle, entry: str) -> None:
         position = len(old)
         added = ["", heading, entry]
 
-    new = old[:position] + lines.joined(added, newline) + old[position:]
+    addition = lines.joined(added, newline)
+    new = old[:position] + addition + old[position:]
     bundle.write(okf.LOG, to_bytes(new, like=content))
 
 

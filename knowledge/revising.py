@@ -171,6 +171,9 @@ def _with_body(document: Document, body: str | None) -> tuple[Document, list[Red
     if _starts_blank(before) and not _starts_blank(typed):
         typed.insert(0, "")
     kept = _untouched(document.body, typed)
+    for place, line in enumerate(typed):
+        if place not in kept:
+            typed[place] = printable(line)
     new_body, redactions = _written(typed, kept, document.newline)
     closing = lines.ended(document.closing, document.newline)
     return replace(document, closing=closing, body=new_body), redactions
@@ -199,7 +202,6 @@ def _untouched(old_body: str, typed: list[str]) -> dict[int, str]:
 
 def _written(typed: list[str], kept: dict[int, str], newline: str) -> tuple[str, list[Redaction]]:
     """The body to save: the kept lines as they were, and the new ones redacted."""
-    typed = [line if place in kept else printable(line) for place, line in enumerate(typed)]
     replacements = _replacements(typed, kept)
     last_place = len(typed) - 1
     written: list[str] = []

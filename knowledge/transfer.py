@@ -60,6 +60,8 @@ def read(path: Path) -> Contents:
             raise Refused(f"There is no folder or archive {path}.")
         if path.suffix == ".md":
             return _collect([_file_entry(path.name, path, path.stat())])
+        if path.suffix.lower() == ".md":
+            raise Refused(f"{path} is not read as a concept. Rename it to end in .md, in small letters.")
         contents = _read_archive(path)
     except READ_ERRORS as error:
         raise Refused(f"{path} cannot be read as a folder, zip or tarball ({type(error).__name__}).") from error
@@ -81,10 +83,12 @@ def _unwrapped(found: dict[str, bytes], archive_name: str) -> dict[str, bytes]:
     if len(tops) != 1:
         return found
     top = tops.pop()
-    is_wrapper = f"{top}/{okf.INDEX}" in found or archive_name.startswith(f"{top}.")
-    if not is_wrapper:
+    prefix = f"{top}/"
+    has_root_index = prefix + okf.INDEX in found
+    is_named_like_archive = archive_name.startswith(f"{top}.")
+    if not has_root_index and not is_named_like_archive:
         return found
-    return {name.removeprefix(f"{top}/"): content for name, content in found.items()}
+    return {name.removeprefix(prefix): content for name, content in found.items()}
 
 
 def _folder_entries(root: Path) -> Iterator[Entry]:
@@ -98,7 +102,8 @@ def _folder_entries(root: Path) -> Iterator[Entry]:
 
 
 def _file_entry(name: str, path: Path, info: os.stat_result) -> Entry:
-    return Entry(name, info.st_size, stat.S_ISREG(info.st_mode), partial(open, path, "rb"))
+    is_regular_file = stat.S_ISREG(info.st_mode)
+    return Entry(name, info.st_size, is_regular_file, partial(open, path, "rb"))
 
 
 def _zip_entries(archive: zipfile.ZipFile) -> Iterator[Entry]:
@@ -153,7 +158,7 @@ def load(checkout: Checkout, path: Path, scope: str | None, progress: work.Progr
     report = Report()
     for fault in validation.validate(contents.files, contents.skipped):
         if fault.level == "error":
-            report.notes.append(f"{fault.file}:{fault.line}: {fault.problem} {fault.remedy}")
+            report.notes.append(f"{fault.place}: {fault.problem} {fault.remedy}")
     with concepts.saving(checkout):
         for name, original in sorted(contents.files.items()):
             content = _redacted(original)

@@ -26,6 +26,10 @@ class Fault:
     problem: str
     remedy: str
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
 
 class Remark(NamedTuple):
     line: int
@@ -40,6 +44,9 @@ def validate(contents: Mapping[str, bytes], skipped: Mapping[str, str]) -> list[
     for path in sorted(contents):
         if path.endswith(".md"):
             faults += _faults_in(path, contents)
+        elif path.lower().endswith(".md"):
+            remedy = "Rename it to end in .md, in small letters."
+            faults.append(Fault("advice", path, 1, "It is not read as a concept.", remedy))
     return faults
 
 
