@@ -1,6 +1,7 @@
 """The form for a concept. It carries the version that its text was typed against."""
 
 import base64
+from collections.abc import Iterable
 from dataclasses import fields
 from datetime import date
 from typing import Any
@@ -12,24 +13,30 @@ from knowledge import bundles, okf
 from knowledge.drafts import Draft
 from memories.errors import Refused
 
+MAX_REVISION_CHARS = 100
 STALE_AFTER_HELP = "A date, such as 2027-03-31, or an instant, such as 2027-03-31T18:00:00+01:00."
+SCOPE_CHOICES = [("project", "In the repository"), ("personal", "Personal")]
+
+
+def _as_choices(names: Iterable[str]) -> list[tuple[str, str]]:
+    return [(name, name) for name in names]
 
 
 class ConceptForm(forms.Form):
     id = forms.CharField(max_length=bundles.MAX_ID_BYTES, help_text="A path, such as decisions/money.")
     type = forms.CharField(max_length=100, help_text="Such as Decision, Playbook or Reference.")
-    title = forms.CharField(max_length=300, required=False, widget=forms.TextInput({"dir": "auto"}))
+    title = forms.CharField(max_length=okf.MAX_TITLE_CHARS, required=False, widget=forms.TextInput({"dir": "auto"}))
     description = forms.CharField(max_length=2000, required=False, widget=forms.TextInput({"dir": "auto"}))
     tags = forms.CharField(max_length=2000, required=False, help_text="With commas between them.")
-    status = forms.ChoiceField(choices=[(name, name) for name in okf.STATUSES], initial="stable")
+    status = forms.ChoiceField(choices=_as_choices(okf.STATUSES), initial="stable")
     stale_after = forms.CharField(max_length=100, required=False, help_text=STALE_AFTER_HELP)
-    scope = forms.ChoiceField(choices=[("project", "In the repository"), ("personal", "Personal")], label="Kept")
+    scope = forms.ChoiceField(choices=SCOPE_CHOICES, label="Kept")
     body = forms.CharField(
         max_length=okf.MAX_FILE_BYTES, required=False, strip=False, widget=forms.Textarea({"rows": 16, "dir": "auto"})
     )
-    revision = forms.CharField(max_length=100, required=False, widget=forms.HiddenInput)
+    revision = forms.CharField(max_length=MAX_REVISION_CHARS, required=False, widget=forms.HiddenInput)
     base = forms.CharField(required=False, widget=forms.HiddenInput)  # that revision's file, which outlasts a restart
-    overrules = forms.CharField(max_length=100, required=False, widget=forms.HiddenInput)
+    overrules = forms.CharField(max_length=MAX_REVISION_CHARS, required=False, widget=forms.HiddenInput)
     memory = forms.IntegerField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, is_new: bool = True, **kwargs: Any) -> None:
@@ -44,24 +51,28 @@ class ConceptForm(forms.Form):
         """A file written by hand may hold what the form would refuse. That must not stop a change elsewhere."""
         status = self.initial.get("status", "stable")
         if status not in okf.STATUSES:
-            self.fields["status"] = forms.ChoiceField(choices=[(name, name) for name in (status, *okf.STATUSES)])
+            self.fields["status"] = forms.ChoiceField(choices=_as_choices([status, *okf.STATUSES]))
         for name, field in self.fields.items():
+            if not isinstance(field, forms.CharField) or not field.max_length:
+                continue
             length = len(str(self.initial.get(name, "")))
-            if isinstance(field, forms.CharField) and field.max_length and length > field.max_length:
+            if length > field.max_length:
                 field.validators = [MaxLengthValidator(length)]
                 field.widget.attrs["maxlength"] = length
 
     def clean_id(self) -> str:
         try:
-            return bundles.path_of(self.cleaned_data["id"]).removesuffix(".md")
+            path = bundles.path_of(self.cleaned_data["id"])
         except Refused as refusal:
             raise forms.ValidationError(str(refusal)) from refusal
+        return okf.id_of(path)
 
     def clean_stale_after(self) -> str:
         text: str = self.cleaned_data["stale_after"]
         if text in ("", self.initial.get("stale_after")):
             return text
-        if instant := okf.instant(text):
+        instant = okf.instant(text)
+        if instant:
             return okf.spelled(instant)
         try:
             return date.fromisoformat(text).isoformat()
@@ -69,7 +80,15 @@ class ConceptForm(forms.Form):
             raise forms.ValidationError("This is neither a date nor an instant with an offset.") from error
 
     def draft(self) -> Draft:
-        return Draft(**{field.name: self.cleaned_data[field.name] for field in fields(Draft)})
+        typed = {field.name: self.cleaned_data[field.name] for field in fields(Draft)}
+        return Draft(**typed)
+
+    def memory_ids(self) -> tuple[int, ...]:
+        """The memory that the concept is made from, if there is one."""
+        memory_id = self.cleaned_data["memory"]
+        if not memory_id:
+            return ()
+        return (memory_id,)
 
 
 def packed(content: bytes | None) -> str:
@@ -82,4 +101,6 @@ def unpacked(text: str, revision: str) -> bytes | None:
         content = base64.urlsafe_b64decode(text)
     except ValueError:
         return None
-    return content if bundles.revision(content) == revision else None
+    if bundles.revision(content) != revision:
+        return None
+    return content

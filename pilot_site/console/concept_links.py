@@ -3,8 +3,8 @@
 import json
 import posixpath
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
-from urllib.parse import urlencode
 
 from django.urls import reverse
 from django.utils.safestring import SafeString
@@ -32,38 +32,52 @@ class Entry:
 
 
 def address(place: Place) -> str:
-    query = urlencode({"project": place.bundle.checkout.project_id, "scope": place.bundle.scope})
+    query = {"project": place.bundle.checkout.project_id, "scope": place.bundle.scope}
     if okf.is_concept(place.path):
-        return f"{reverse('concept', args=[place.name])}?{query}"
-    path = posixpath.dirname(place.path) if posixpath.basename(place.path) == "index.md" else place.path
+        return reverse("concept", args=[place.name], query=query)
+    path = place.path
+    if posixpath.basename(path) == okf.INDEX:  # it is shown on its folder's page
+        path = posixpath.dirname(path)
     if path in ("", okf.ROOT):
-        return f"{reverse('bundle')}?{query}"
-    return f"{reverse('bundle', args=[path])}?{query}"
+        return reverse("bundle", query=query)
+    return reverse("bundle", args=[path], query=query)
 
 
 def html(here: Place, body: str) -> SafeString:
-    def link(target: str) -> str | None:
-        path = okf.resolve(target, here.path)
-        if path is None:
-            return None
-        place = links.follow(here.bundle, [path])
-        if place is None and posixpath.basename(path) == "index.md":  # a folder is listed even without one
-            place = links.follow(here.bundle, [posixpath.dirname(path) or okf.ROOT])
-        if place is None and okf.is_concept(path) and path != ".md":  # its page says that it is not written yet
-            place = Place(here.bundle, path)
-        return address(place) if place else None
+    return rendering.render(body, partial(_link_address, here))
 
-    return rendering.render(body, link)
+
+def _link_address(here: Place, target: str) -> str | None:
+    path = okf.resolve(target, here.path)
+    if path is None:
+        return None
+    place = links.follow(here.bundle, [path])
+    if place is None:
+        place = _page_for_missing(here, path)
+    if place is None:
+        return None
+    return address(place)
+
+
+def _page_for_missing(here: Place, path: str) -> Place | None:
+    folder, file_name = posixpath.split(path)
+    if file_name == okf.INDEX:  # a folder is listed even without one
+        return links.follow(here.bundle, [folder or okf.ROOT])
+    if okf.is_concept(path) and okf.id_of(path):  # its page says that it is not written yet
+        return Place(here.bundle, path)
+    return None
 
 
 def trail(here: Place) -> list[Link]:
     """The folders above a place, from the bundle's root down."""
-    folders = here.path.split("/")[:-1]
-    root = Link(f"{here.bundle.scope} bundle", address(Place(here.bundle, okf.ROOT)))
-    below = [
-        Link(name, address(Place(here.bundle, "/".join(folders[:depth])))) for depth, name in enumerate(folders, 1)
-    ]
-    return [root, *below]
+    root = Place(here.bundle, okf.ROOT)
+    found = [Link(f"{here.bundle.scope} bundle", address(root))]
+    *folder_names, _ = here.path.split("/")
+    path = ""
+    for name in folder_names:
+        path = posixpath.join(path, name)
+        found.append(Link(name, address(Place(here.bundle, path))))
+    return found
 
 
 def backlinks(here: Place) -> list[Link]:
@@ -71,25 +85,37 @@ def backlinks(here: Place) -> list[Link]:
 
 
 def sources(here: Place, listed: list[dict[str, Any]]) -> list[Link]:
-    resources = [str(source.get("resource", "")) for source in listed]
-    uids = [resource.removeprefix(concepts.MEMORY_RESOURCE) for resource in resources]
-    memories = dict(history.with_uids(here.bundle.checkout.project, uids).values_list("uid", "pk"))
+    project = here.bundle.checkout.project
+    memories = history.with_uids(project, [_as_uid(source) for source in listed])
+    memory_ids = dict(memories.values_list("uid", "pk"))
     found = []
-    for source, resource, uid in zip(listed, resources, uids, strict=True):
-        href = reverse("memory", args=[memories[uid]]) if uid in memories else _resource_address(here, resource)
-        found.append(Link(str(source.get("title") or plain.of_concept(resource)), href))
+    for source in listed:
+        resource = okf.resource_of(source)
+        text = str(source.get("title") or plain.of_concept(resource))
+        memory_id = memory_ids.get(_as_uid(source))
+        if memory_id:
+            found.append(Link(text, reverse("memory", args=[memory_id])))
+        else:
+            found.append(Link(text, _resource_address(here, resource)))
     return found
 
 
+def _as_uid(source: dict[str, Any]) -> str:
+    """The uid that a source names, if it is a memory."""
+    return okf.resource_of(source).removeprefix(concepts.MEMORY_RESOURCE)
+
+
 def entry(here: Place, key: str, value: Any) -> Entry:
-    if isinstance(value, dict) and value:
-        return Entry(key, below=[entry(here, name, item) for name, item in value.items()])
     if isinstance(value, list) and value:
-        return Entry(key, below=[entry(here, str(number), item) for number, item in enumerate(value, 1)])
+        value = {str(number): item for number, item in enumerate(value, 1)}
+    if isinstance(value, dict) and value:
+        below = [entry(here, name, item) for name, item in value.items()]
+        return Entry(key, below=below)
     if not isinstance(value, str):
         return Entry(key, Link(json.dumps(value)))
-    may_lead_somewhere = key in PATH_KEYS or marks.WEB_ADDRESS.match(value)
-    return Entry(key, Link(value, _resource_address(here, value) if may_lead_somewhere else None))
+    if key in PATH_KEYS or marks.WEB_ADDRESS.match(value):
+        return Entry(key, Link(value, _resource_address(here, value)))
+    return Entry(key, Link(value))
 
 
 def _resource_address(here: Place, resource: str) -> str | None:
@@ -97,4 +123,6 @@ def _resource_address(here: Place, resource: str) -> str | None:
     if marks.WEB_ADDRESS.match(target):
         return target
     place = links.follow(here.bundle, okf.readings(target, here.path))
-    return address(place) + rendering.fragment(target) if place else None
+    if place is None:
+        return None
+    return address(place) + rendering.fragment(target)

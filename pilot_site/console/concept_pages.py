@@ -1,84 +1,118 @@
 """Browsing and reading concepts."""
 
 import posixpath
-from importlib import import_module
+from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlencode
 
+from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
-from django.urls import reverse
 from django.views.decorators.http import require_safe
 
-from knowledge import bundles, concepts, okf, plain, tasks
+from knowledge import bundles, concepts, drafts, okf, plain, tasks
 from knowledge.links import Place
 from knowledge.models import Concept
-from memories.errors import NotFound
 from memories.models import Checkout
 from pilot_site.console import concept_links, pages, searching
 
+# These three were here in 0.1.0.
+from pilot_site.console.concept_editing import edit as edit
+from pilot_site.console.concept_form import ConceptForm as ConceptForm
+from pilot_site.console.concept_marks import mark as mark
+from pilot_site.console.concept_requests import chosen_checkout, chosen_scope
+
 PAGE = 200
 SEARCH_PAGE = 30
-EDITED = ("type", "title", "description", "tags", "status", "stale_after", "body")
-LISTED = ("type", "title", "scope", "status", "stale", "trust", "changed_since_verified", "problem")
+EDITED = (*drafts.FRONTMATTER_FIELDS, "body")
 SHOWN_ELSEWHERE = {*EDITED, "sources", "generated", "verified"}
 
 
-def _checkout(request: HttpRequest) -> Checkout:
-    project = pages.chosen_project(request)
-    if not project:
-        raise NotFound("Knowledge belongs to a project. Work in one with an agent first.")
-    return pages.checkout_of(project)
+@dataclass(frozen=True)
+class Row:
+    """A concept in the list. The template reads a search result by the same names."""
 
-
-def _scope(request: HttpRequest) -> str | None:
-    return scope if (scope := request.GET.get("scope")) in bundles.SCOPES else None
-
-
-def _url(view: str, checkout: Checkout, name: str, scope: str | None = None) -> str:
-    return f"{reverse(view, args=[name])}?{urlencode({'project': checkout.project_id, 'scope': scope or ''})}"
+    id: str
+    folder: str
+    type: str
+    title: str
+    snippet: str
+    scope: str
+    status: str
+    stale: bool
+    trust: str
+    changed_since_verified: bool
+    problem: str
 
 
 @require_safe
 @pages.explaining
 def knowledge(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
-    checkout = pages.checkout_of(project) if project else None
-    context: dict[str, Any] = {"section": "knowledge", "projects": pages.choices(), "marker": None}
-    if checkout:
-        asked = searching.box(request)
-        if not bundles.has_folder(checkout):
-            context["lost_folders"] = checkout.project.checkouts.order_by("pk")
-            context["has_no_folder"] = True
-            tasks.keep_up(checkout)  # search does this only for a folder
-        if asked.query or asked.is_across_projects:
-            found = searching.search(asked, checkout, "knowledge", SEARCH_PAGE)
-            context |= {"rows": found.results.results, **asked.context(), **found.context()}
-        else:
-            context["notice"] = tasks.keep_up(checkout)
-            every = Concept.objects.filter(Q(checkout=checkout.pk) | Q(checkout=None), project=project)
-            rows = sorted(
-                map(_row, every.defer("body", "links", "cited", "tags")), key=lambda row: (row["folder"], row["id"])
-            )
-            number = min(max(pages.number(request, "page"), 1), (len(rows) - 1) // PAGE + 1)
-            context |= {"rows": rows[(number - 1) * PAGE :][:PAGE], "count": len(rows), "previous": max(number - 1, 0)}
-            context["next"] = number + 1 if len(rows) > number * PAGE else 0
-    return pages.page(request, "knowledge.html", project, can_write=bool(checkout), **context)
+    context: dict[str, Any] = {"section": "knowledge", "marker": None, "can_write": False}
+    if project:
+        context["can_write"] = True
+        context |= _contents(pages.checkout_of(project), searching.box(request))
+    return pages.page(request, "knowledge.html", project, projects=pages.choices(), **context)
 
 
-def _row(concept: Concept) -> dict[str, Any]:
-    row = {name: getattr(concept, name) for name in LISTED}
-    snippet = plain.of_concept(concept.description)
-    return row | {"id": concept.name, "folder": posixpath.dirname(concept.path), "snippet": snippet}
+def _contents(checkout: Checkout, asked: searching.Box) -> dict[str, Any]:
+    context: dict[str, Any] = {}
+    if not bundles.has_folder(checkout):
+        context["has_no_folder"] = True
+        context["lost_folders"] = checkout.project.checkouts.order_by("pk")
+        tasks.keep_up(checkout)  # search does this only for a folder
+    if not asked.is_search:
+        return context | _listing(checkout, asked.page)
+    found = searching.search(asked, checkout, "knowledge", SEARCH_PAGE)
+    context["rows"] = found.results.results
+    return context | asked.context() | found.context()
+
+
+def _listing(checkout: Checkout, page_number: int) -> dict[str, Any]:
+    notice = tasks.keep_up(checkout)
+    in_either_bundle = Q(checkout=checkout.pk) | Q(checkout=None)
+    listed = Concept.objects.filter(in_either_bundle, project=checkout.project)
+    in_order = sorted(listed.defer("body", "links", "cited", "tags"), key=_folder_and_name)
+    page = Paginator(in_order, PAGE).get_page(page_number)
+    return {
+        "notice": notice,
+        "rows": [_row(concept) for concept in page],
+        "count": len(in_order),
+        **pages.pager_of(page),
+    }
+
+
+def _folder_and_name(concept: Concept) -> tuple[str, str]:
+    return posixpath.dirname(concept.path), concept.name
+
+
+def _row(concept: Concept) -> Row:
+    return Row(
+        id=concept.name,
+        folder=posixpath.dirname(concept.path),
+        type=concept.type,
+        title=concept.title,
+        snippet=plain.of_concept(concept.description),
+        scope=concept.scope,
+        status=concept.status,
+        stale=concept.stale,
+        trust=concept.trust,
+        changed_since_verified=concept.changed_since_verified,
+        problem=concept.problem,
+    )
 
 
 @require_safe
 @pages.explaining
 def concept(request: HttpRequest, id: str) -> HttpResponse:
-    checkout = _checkout(request)
-    found = concepts.get(checkout, id, _scope(request))
-    here = Place(bundles.Bundle(checkout, found["scope"]), f"{found['id']}.md")
-    other_keys = {key: value for key, value in found["frontmatter"].items() if key not in SHOWN_ELSEWHERE}
+    checkout = chosen_checkout(request)
+    found = concepts.get(checkout, id, chosen_scope(request))
+    bundle = bundles.Bundle(checkout, found["scope"])
+    here = Place(bundle, f"{found['id']}.md")
+    entries = []
+    for key, value in found["frontmatter"].items():
+        if key not in SHOWN_ELSEWHERE:
+            entries.append(concept_links.entry(here, key, value))
     return pages.page(
         request,
         "concept.html",
@@ -90,13 +124,6 @@ def concept(request: HttpRequest, id: str) -> HttpResponse:
         html=concept_links.html(here, found["body"]),
         sources=concept_links.sources(here, found["sources"]),
         backlinks=concept_links.backlinks(here),
-        entries=[concept_links.entry(here, key, value) for key, value in other_keys.items()],
+        entries=entries,
         stale_at=okf.instant(found["stale_after"] or ""),
     )
-
-
-def __getattr__(name: str) -> Any:
-    """Editing has moved to a module that imports this one."""
-    if name in ("ConceptForm", "edit", "mark"):
-        return getattr(import_module("pilot_site.console.concept_editing"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

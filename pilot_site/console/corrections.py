@@ -1,4 +1,4 @@
-"""Correcting a memory. However often the form is sent, one version is current, and nobody's text is lost unseen."""
+"""Correcting a memory. However often the form is sent, one version is current, and none is replaced unseen."""
 
 from typing import Any
 
@@ -9,11 +9,11 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
 from memories import history
-from memories.api import MAX_NARRATIVE_CHARS
-from memories.errors import Refused
+from memories.errors import Conflict, Refused
+from memories.limits import MAX_NARRATIVE_CHARS
 from memories.models import TYPES, Memory
 from memories.sharing.lines import MAX_TITLE_CHARS
-from memories.text import clean
+from memories.text import redact_and_strip
 from pilot_site.console import pages
 
 
@@ -42,35 +42,45 @@ class CorrectionForm(forms.Form):
     replaces = forms.CharField(required=False, widget=forms.HiddenInput)  # the later versions that the page showed
 
     def keep_type(self, name: str) -> None:
-        """An imported memory can have any."""
-        self.fields["type"] = forms.ChoiceField(choices=[(one, one) for one in dict.fromkeys([*TYPES, name])])
+        """Offer this type too. An imported memory can have any."""
+        types = dict.fromkeys([*TYPES, name])
+        self.fields["type"] = forms.ChoiceField(choices=[(one, one) for one in types])
 
     def values(self, old: Memory) -> dict[str, Any]:
         """As `history.revise` takes them."""
         given = self.cleaned_data
-        facts = _unix(given["facts"])
-        is_untouched = facts == "\n".join(old.facts)  # a fact can have several lines
+        title_words = redact_and_strip(given["title"]).split()
         return {
             "type": given["type"],
-            "title": " ".join(clean(given["title"]).split()),
-            "narrative": clean(_unix(given["narrative"])),
-            "facts": old.facts if is_untouched else _lines(facts),
-            "files": _lines(given["paths"]),
+            "title": " ".join(title_words),
+            "narrative": redact_and_strip(_with_lf(given["narrative"])),
+            "facts": _facts(given["facts"], old),
+            "files": _redacted_lines(given["paths"]),
             "rule": given["rule"],
             "personal": given["personal"] or given["everywhere"],
             "everywhere": given["everywhere"],
         }
 
 
-def _unix(text: str) -> str:
+def _with_lf(text: str) -> str:
     return text.replace("\r\n", "\n")
 
 
-def _lines(text: str) -> list[str]:
-    return list(filter(None, map(clean, text.splitlines())))
+def _facts(typed: str, old: Memory) -> list[str]:
+    """A fact can have several lines, so facts that were not touched are not split again."""
+    typed = _with_lf(typed)
+    if typed == "\n".join(old.facts):
+        return list(old.facts)
+    return _redacted_lines(typed)
+
+
+def _redacted_lines(text: str) -> list[str]:
+    redacted = map(redact_and_strip, text.splitlines())
+    return list(filter(None, redacted))
 
 
 def ids_of(versions: list[Memory]) -> str:
+    """For a hidden field, by which a form says which later versions its page showed."""
     return ",".join(str(version.pk) for version in versions)
 
 
@@ -78,31 +88,62 @@ def ids_of(versions: list[Memory]) -> str:
 @pages.explaining
 def correct(request: HttpRequest, id: int) -> HttpResponse:
     old = history.get(id)
-    later = [one for one in history.later_versions(old) if one.status == Memory.Status.ACTIVE]
-    initial = vars(old) | {"facts": "\n".join(old.facts), "paths": "\n".join(old.files), "replaces": ids_of(later)}
-    form = CorrectionForm(request.POST or None, initial=initial, label_suffix="")
+    later = list(filter(_is_active, history.later_versions(old)))
+    form = CorrectionForm(request.POST or None, initial=_initial(old, later), label_suffix="")
     form.keep_type(old.type)
-    context: dict[str, Any] = {"section": "memories", "memory": old, "form": form, "later": later}
+
+    def form_page(code: int = 200, is_conflict: bool = False) -> HttpResponse:
+        context: dict[str, Any] = {"memory": old, "form": form, "later": later, "is_conflict": is_conflict}
+        return pages.page(request, "correct.html", old.project, code, section="memories", **context)
+
     if not form.is_valid():
-        return pages.page(request, "correct.html", old.project, **context)
+        return form_page()
 
     values = form.values(old)
-    current = later or ([old] if old.status == Memory.Status.ACTIVE else [])
-    if same := next((one for one in current if _has(one, values)), None):
-        messages.info(request, "Nothing was changed." if same == old else f"Saved. This replaces #{old.pk}.")
-        return redirect("memory", same.pk)
+    for version in later or [old]:
+        if _is_active(version) and _has(version, values):  # nothing was typed, or the form came twice
+            notice = "Nothing was changed." if version == old else _saved_notice([old])
+            messages.info(request, notice)
+            return redirect("memory", version.pk)
+
     if later and form.cleaned_data["replaces"] != ids_of(later):
-        form.data = request.POST.dict() | {"replaces": ids_of(later)}  # saving again is a choice made in sight of them
-        return pages.page(request, "correct.html", old.project, 409, is_conflict=True, **context)
-    replaced = history.with_copies([old, *later], history.checkout_of(old))
+        # This page shows the later versions, so sending it again replaces them.
+        form.data = request.POST.dict() | {"replaces": ids_of(later)}
+        return form_page(Conflict.status, is_conflict=True)
+
+    replaced = [old, *later]
+    with_copies = history.with_copies(replaced, history.checkout_of(old))
     try:
-        new = history.revise(old, **values, supersedes=replaced)
+        new = history.revise(old, **values, supersedes=with_copies)
     except Refused as refusal:
         form.add_error(None, str(refusal))
-        return pages.page(request, "correct.html", old.project, refusal.status, **context)
-    messages.info(request, f"Saved. This replaces {', '.join(f'#{one.pk}' for one in [old, *later])}.")
+        return form_page(refusal.status)
+    messages.info(request, _saved_notice(replaced))
     return redirect("memory", new.pk)
+
+
+def _initial(memory: Memory, later: list[Memory]) -> dict[str, Any]:
+    return {
+        "type": memory.type,
+        "title": memory.title,
+        "narrative": memory.narrative,
+        "facts": "\n".join(memory.facts),
+        "paths": "\n".join(memory.files),
+        "rule": memory.rule,
+        "personal": memory.personal,
+        "everywhere": memory.everywhere,
+        "replaces": ids_of(later),
+    }
+
+
+def _is_active(memory: Memory) -> bool:
+    return memory.status == Memory.Status.ACTIVE
 
 
 def _has(memory: Memory, values: dict[str, Any]) -> bool:
     return all(getattr(memory, name) == value for name, value in values.items())
+
+
+def _saved_notice(replaced: list[Memory]) -> str:
+    numbers = ", ".join(f"#{memory.pk}" for memory in replaced)
+    return f"Saved. This replaces {numbers}."

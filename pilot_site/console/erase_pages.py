@@ -10,6 +10,8 @@ from pilot_site.console import pages
 from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased
 
+QUOTED_ID_CHARS = 40
+
 
 @require_http_methods(["GET", "POST"])
 @pages.explaining
@@ -39,8 +41,9 @@ def erase_session(request: HttpRequest, id: str) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 @pages.explaining
 def erase_project(request: HttpRequest, id: int) -> HttpResponse:
-    if not (project := Project.objects.filter(pk=id).first()):
-        raise NotFound("That project is not known.")
+    project = Project.objects.filter(pk=id).first()
+    if not project:
+        raise NotFound(pages.UNKNOWN_PROJECT)
     if request.method == "POST":
         return _done(request, project, forgetting.erase_project(project))
     return pages.page(request, "erase.html", project, section="sessions", checkouts=project.checkouts.all())
@@ -52,6 +55,6 @@ def _done(request: HttpRequest, project: Project, erased: Erased) -> HttpRespons
 
 def _not_there(request: HttpRequest, id: str) -> HttpResponse:
     """As when the form is sent a second time, or gone back to."""
-    summary = [f"Pilot no longer has {id[:40]}.", "There is nothing left to erase."]
-    code = 200 if request.method == "POST" else 404
+    summary = [f"Pilot no longer has {id[:QUOTED_ID_CHARS]}.", "There is nothing left to erase."]
+    code = 200 if request.method == "POST" else NotFound.status
     return pages.page(request, "erased.html", None, code, section="sessions", summary=summary)

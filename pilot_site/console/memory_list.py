@@ -3,53 +3,59 @@
 import os
 from datetime import datetime
 from itertools import islice
+from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from capture import reminders
-from memories import freshness, git, recall, recalls
+from memories import folding, freshness, git, recall, recalls
 from memories.homes import Homes
-from memories.models import Checkout
-from memories.search import find, folding
+from memories.models import Checkout, Memory
+from memories.rows import AnyRow
+from memories.search import find
 from memories.search.filters import Filters
 from memories.sharing import incoming, switch
 from pilot_site.agents import connecting
 from pilot_site.console import pages, searching, summaries, week
-from pilot_site.console.sharing_pages import sharing as sharing
+from pilot_site.console.sharing_pages import sharing as sharing  # it was here in 0.1.0
 
 PAGE = 40
 SHOWN_RULES = 3
 FRESHNESS_SCAN = 2000  # freshness is not stored, so its filter looks at this many of the newest memories
 
 
+class Picker(NamedTuple):
+    """One of the filters above the list."""
+
+    name: str
+    options: list[str]
+    chosen: str  # empty for any
+
+
 @require_safe
 @pages.explaining
 def memories(request: HttpRequest) -> HttpResponse:
-    if not (project := pages.chosen_project(request)):
-        connected = [agent for agent in connecting.AGENTS if connecting.is_connected(agent)]
+    project = pages.chosen_project(request)
+    if not project:
+        connected = list(filter(connecting.is_connected, connecting.AGENTS))
         return pages.page(request, "welcome.html", None, section="memories", connected=connected)
+
     checkout = pages.checkout_of(project)
-    notice = max([incoming.keep_up(one) for one in project.present_checkouts()], default="")
+    archive_notices = [incoming.keep_up(present) for present in project.present_checkouts()]
     summary = summaries.of(project)
-    options = summary["options"] | {"freshness": list(freshness.STATES)}
-    chosen = {name: value if (value := request.GET.get(name, "")) in options[name] else "" for name in options}
+    pickers = _pickers(request, summary)
+    chosen = {picker.name: picker.chosen for picker in pickers}
     asked = searching.box(request)
-    is_search = bool(asked.query) or asked.is_across_projects
-    if is_search:
+    if asked.is_search:
         filters = Filters(type=chosen["type"], exact_author=chosen["author"], agent=chosen["agent"])
         found = searching.search(asked, checkout, "memories", PAGE, filters, chosen["freshness"])
     else:
         found = _newest(checkout, chosen, asked.page, summary["count"])
-    recalls.take()
-    recalled = recalls.counts(row["id"] for row in found.results.results)
-    dated = []
-    for row in found.results.results:
-        at = datetime.fromisoformat(row["created_at"]).astimezone()
-        folder = os.path.basename(str(row.get("compared_with", "")))
-        day = None if asked.query else at.date()
-        dated.append({**row, "at": at, "day": day, "folder": folder, "recalled": recalled.get(str(row["id"]), 0)})
-    found.results.notices = list(dict.fromkeys(filter(None, [notice, *found.results.notices])))
+    _put_first(max(archive_notices, default=""), found.results)  # one of those is enough
+    rows = _shown_rows(found.results.results, by_day=not asked.query)
+
     return pages.page(
         request,
         "memories.html",
@@ -61,9 +67,9 @@ def memories(request: HttpRequest) -> HttpResponse:
         progress=week.progress(project),
         rules=reminders.rules(project)[:SHOWN_RULES],
         traps=reminders.traps(project),
-        filters=[{"name": name, "options": options[name], "chosen": chosen[name]} for name in options],
+        filters=pickers,
         is_filtered=any(chosen.values()),
-        rows=dated,
+        rows=rows,
         sharing=switch.state(checkout),
         can_share=bool(git.at(checkout.root)),
         **asked.context(),
@@ -71,27 +77,72 @@ def memories(request: HttpRequest) -> HttpResponse:
     )
 
 
+def _pickers(request: HttpRequest, summary: summaries.Summary) -> list[Picker]:
+    offered = summary["options"] | {"freshness": list(freshness.STATES)}
+    pickers = []
+    for name, options in offered.items():
+        chosen = request.GET.get(name, "")
+        if chosen not in options:
+            chosen = ""
+        pickers.append(Picker(name, options, chosen))
+    return pickers
+
+
+def _put_first(notice: str, results: find.Results) -> None:
+    notices = filter(None, [notice, *results.notices])
+    results.notices = list(dict.fromkeys(notices))
+
+
+def _shown_rows(rows: list[AnyRow], by_day: bool) -> list[dict[str, Any]]:
+    """The rows, with what the template needs besides."""
+    recalls.take()
+    recalled = recalls.counts(row["id"] for row in rows)
+    shown = []
+    for row in rows:
+        created_at = datetime.fromisoformat(row["created_at"]).astimezone()
+        compared_with = str(row.get("compared_with", ""))
+        extras = {
+            "at": created_at,
+            "day": created_at.date() if by_day else None,
+            "folder": os.path.basename(compared_with),
+            "recalled": recalled.get(str(row["id"]), 0),
+        }
+        shown.append({**row, **extras})
+    return shown
+
+
 def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -> searching.Found:
-    """Straight from the history, so that the list goes back to its first memory."""
-    start = (page - 1) * PAGE
+    """Straight from the database, since the index gives no results past its largest offset."""
     facets = {name: chosen[name] for name in summaries.FACETS if chosen[name]}
-    root = checkout.root if checkout.pk else None
     newest = recall.active(checkout).filter(**facets).order_by("-created_at", "-pk")
     homes = Homes(checkout.project)
-    notices = []
-    if state := chosen["freshness"]:
-        matching = (
-            memory for memory in newest[:FRESHNESS_SCAN] if freshness.of(memory, homes.root_of(memory)) == state
-        )
-        some = list(islice(matching, start, start + PAGE + 1))
-        if count > FRESHNESS_SCAN:
-            notices.append(f"The freshness filter covers the newest {FRESHNESS_SCAN:,} memories.")
-    else:
-        some = list(newest[start : start + PAGE + 1])
-    if page > 1 and not some:
-        return _newest(checkout, chosen, 1, count)
-    rows = recall.rows(some[:PAGE], root)
-    for row, memory in zip(rows, some, strict=False):
+    state = chosen["freshness"]
+    fetched = _fetch_page(newest, page, state, homes)
+    if page > 1 and not fetched:
+        page = 1
+        fetched = _fetch_page(newest, page, state, homes)
+    has_next = len(fetched) > PAGE
+
+    listed = fetched[:PAGE]
+    root = checkout.root if checkout.pk else None
+    rows = recall.rows(listed, root)
+    for row, memory in zip(rows, listed, strict=True):
         recall.compare_at_home(row, memory, homes)
-    results = find.Results(folding.fold(rows), len(some) > PAGE, notices)
-    return searching.Found(results, page, has_next=results.has_more)
+    results = find.Results(folding.fold(rows), has_next)
+    if state and count > FRESHNESS_SCAN:
+        results.notices.append(f"The freshness filter covers the newest {FRESHNESS_SCAN:,} memories.")
+    return searching.Found(results, page, has_next)
+
+
+def _fetch_page(newest: QuerySet[Memory], page: int, state: str, homes: Homes) -> list[Memory]:
+    """With one memory more, if there is a next page. A Paginator would count every memory to find that out."""
+    start = (page - 1) * PAGE
+    end = start + PAGE + 1
+    if not state:
+        return list(newest[start:end])
+
+    def is_in_state(memory: Memory) -> bool:
+        return freshness.of(memory, homes.root_of(memory)) == state
+
+    matching = filter(is_in_state, newest[:FRESHNESS_SCAN])
+    return list(islice(matching, start, end))

@@ -1,5 +1,7 @@
 """One memory, and what can be done to it."""
 
+from pathlib import Path
+
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -13,6 +15,8 @@ from memories.merging import outlook
 from memories.models import Memory
 from memories.sharing import agreement
 from pilot_site.console import corrections, pages
+
+# These three were here in 0.1.0.
 from pilot_site.console.corrections import CorrectionForm as CorrectionForm
 from pilot_site.console.corrections import correct as correct
 from pilot_site.console.session_pages import evidence as evidence
@@ -25,15 +29,13 @@ SHOWN_RECALLS = 5
 @pages.explaining
 def memory(request: HttpRequest, id: int) -> HttpResponse:
     found = history.get(id)
-    checkout = history.checkout_of(found)
-    root = checkout.root if checkout else None
+    root = _root_of(found)
     seen_from = outlook.of(found.project_id, root)
     home = Homes(found.project).of(found)
     states = freshness.of_files(found, home.root if home else None)
+    compared_paths = {state.path for state in states}
     later = history.later_versions(found)
     recalled = recalls.of(found.pk)
-    in_session = Memory.objects.filter(project=found.project, session=found.session, purged=False)
-    neighbours = recall.around(found, in_session, NEIGHBOURS, NEIGHBOURS) if found.session else []
     return pages.page(
         request,
         "memory.html",
@@ -45,7 +47,7 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         home=home,
         later=later,
         later_ids=corrections.ids_of(later),
-        other_files=[path for path in found.files if path not in {state.path for state in states}],
+        other_files=[path for path in found.files if path not in compared_paths],
         sources=recall.sources(found),
         session=sessions.of_project(found.project_id).filter(key=found.session).first(),
         replaced=history.with_uids(found.project, found.supersedes),
@@ -57,23 +59,42 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         rivals=disputes.rivals(found, seen_from),
         successors=recall.replaced_by(found, seen_from),
         retraction=recall.retraction_of(found),
-        neighbours=neighbours if len(neighbours) > 1 else [],
+        neighbours=_neighbours(found),
     )
+
+
+def _root_of(memory: Memory) -> Path | None:
+    checkout = history.checkout_of(memory)
+    if checkout is None:
+        return None
+    return checkout.root
+
+
+def _neighbours(memory: Memory) -> list[Memory]:
+    """The memory among those before and after it in its session. Empty if it is alone."""
+    if not memory.session:
+        return []
+    in_session = Memory.objects.filter(project=memory.project, session=memory.session, purged=False)
+    around = recall.around(memory, in_session, NEIGHBOURS, NEIGHBOURS)
+    if len(around) <= 1:
+        return []
+    return around
 
 
 @require_POST
 @pages.explaining
 def forget(request: HttpRequest, id: int) -> HttpResponse:
-    return redirect("memory", history.forget(history.get(id)).pk)
+    forgotten = history.forget(history.get(id))
+    return redirect("memory", forgotten.pk)
 
 
 @require_POST
 @pages.explaining
 def undo(request: HttpRequest, id: int) -> HttpResponse:
-    """Of a forget, or of a correction."""
+    """Bring back a memory that was forgotten, or a version that was corrected."""
     old = history.get(id)
     later = history.later_versions(old)
-    corrected = [one for one in later if (one.title, one.body) != (old.title, old.body)]
+    corrected = [version for version in later if not pages.has_same_text(version, old)]
     if corrected and not _means_to_replace(request, old, later):
         messages.info(request, f"Nothing was changed: #{old.pk} has been corrected since. This is its latest version.")
         return redirect("memory", corrected[-1].pk)
@@ -94,8 +115,8 @@ def _means_to_replace(request: HttpRequest, old: Memory, later: list[Memory]) ->
 @pages.explaining
 def settle(request: HttpRequest, id: int) -> HttpResponse:
     kept = history.get(id)
-    checkout = history.checkout_of(kept)
-    seen_from = outlook.of(kept.project_id, checkout.root if checkout else None)
-    for rival in [] if seen_from.lacks(kept) else disputes.rivals(kept, seen_from):
-        history.retract(rival, f"Settled in favour of {kept.short_uid}.")
+    seen_from = outlook.of(kept.project_id, _root_of(kept))
+    if not seen_from.lacks(kept):
+        for rival in disputes.rivals(kept, seen_from):
+            history.retract(rival, f"Settled in favour of {kept.short_uid}.")
     return redirect("memory", kept.pk)

@@ -2,39 +2,64 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
+from datetime import date, timedelta
 from functools import wraps
-from typing import Any
+from typing import Any, TypedDict
 
+from django.core.paginator import Page
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from memories import git, history, work
 from memories.errors import NotFound, Refused
-from memories.models import Change, Checkout, Project
+from memories.models import Change, Checkout, Memory, Project
 from memories.projects import checkout_for
 from pilot_site import demo, health, unsent
 
 View = Callable[..., HttpResponse]
 MAX_PAGE = 100_000
+MAX_ID = 1 << 60  # within SQLite's integers
+MAX_DIGITS = 17
+UNKNOWN_PROJECT = "That project is not known."
+
+# In the units of parts/chart.html.
+CHART_HEIGHT = 100
+MIN_BAR_HEIGHT = 3
+BAR_SPACING = 10
+BAR_MARGIN = 1
+
+
+class Bar(TypedDict):
+    x: int
+    y: int
+    height: int
+    label: str
+    value: int
 
 
 def page(request: HttpRequest, template: str, project: Project | None, code: int = 200, **context: Any) -> HttpResponse:
     health.look_again()
-    shared = {"project": project, "verdict": health.assess(), "is_demo": demo.is_running()}
+    shared = {
+        "project": project,
+        "verdict": health.assess(),
+        "is_demo": demo.is_running(),
+    }
     return render(request, template, shared | context, status=code)
 
 
 def explaining(view: View) -> View:
-    """A refusal becomes a page that gives its reason. Forms take turns, so one that comes twice sees its own effect."""
+    """Show a refusal as a page with its reason. POSTs run one at a time, so a form sent twice sees its own effect."""
 
     @wraps(view)
     def wrapper(request: HttpRequest, **kwargs: Any) -> HttpResponse:
         try:
-            with work.lock("console-forms") if request.method == "POST" else nullcontext():
+            if request.method != "POST":
+                return view(request, **kwargs)
+            with work.lock("console-forms"):
                 return view(request, **kwargs)
         except Refused as refusal:
-            return page(request, "refused.html", None, refusal.status, reason=str(refusal), typed=unsent.typed(request))
+            typed = unsent.typed(request)
+            return page(request, "refused.html", None, refusal.status, reason=str(refusal), typed=typed)
 
     return wrapper
 
@@ -42,43 +67,93 @@ def explaining(view: View) -> View:
 def number(request: HttpRequest, name: str, highest: int = MAX_PAGE) -> int:
     """A positive number from the URL or the form, or 0."""
     value = request.POST.get(name) or request.GET.get(name, "")
-    return min(int(value), highest) if value.isascii() and value.isdigit() and len(value) < 18 else 0
+    is_number = value.isascii() and value.isdigit()
+    if not is_number or len(value) > MAX_DIGITS:
+        return 0
+    return min(int(value), highest)
+
+
+def page_number(request: HttpRequest) -> int:
+    return number(request, "page") or 1
+
+
+def pager(current: int, has_next: bool) -> dict[str, Any]:
+    """The context of parts/pager.html: the numbers of the pages on either side, or 0 where there is none."""
+    return {
+        "previous": current - 1,
+        "next": current + 1 if has_next else 0,
+    }
+
+
+def pager_of(current: "Page[Any]") -> dict[str, Any]:
+    return pager(current.number, current.has_next())
 
 
 def chosen_project(request: HttpRequest) -> Project | None:
-    """The one in the URL or else, when only looking, the one that changed last."""
-    if project := Project.objects.filter(pk=number(request, "project", 1 << 60)).first():
+    """The one that the request names. A GET that names none gets the one that changed last."""
+    project_id = number(request, "project", MAX_ID)
+    project = Project.objects.filter(pk=project_id).first()
+    if project:
         return project
     if request.method == "POST":
-        raise NotFound("That project is not known.")
+        raise NotFound(UNKNOWN_PROJECT)
     latest = Change.objects.select_related("project").order_by("-pk").first()
-    return latest.project if latest else Project.objects.order_by("pk").first()
+    if latest:
+        return latest.project
+    return Project.objects.order_by("pk").first()
 
 
 def checkout_of(project: Project) -> Checkout:
-    """Unsaved if the project has no folder on this machine."""
+    """Its main checkout if that is here. Unsaved if the project has no folder on this machine."""
     for known in sorted(project.present_checkouts(), key=_is_worktree):
-        if (current := checkout_for(known.path)).project_id == project.pk:
+        current = checkout_for(known.path)  # the folder may hold another repository by now
+        if current.project_id == project.pk:
             return current
     return history.nowhere(project)
 
 
 def _is_worktree(checkout: Checkout) -> bool:
     repository = git.at(checkout.root)
-    return bool(repository and repository.is_linked())
+    return repository is not None and repository.is_linked()
+
+
+def has_same_text(one: Memory, other: Memory) -> bool:
+    return one.title == other.title and one.body == other.body
 
 
 def choices() -> list[tuple[int, str]]:
     """Projects for the picker. Where two have the same name, their folders tell them apart."""
-    rows = list(Project.objects.order_by("name", "pk").values_list("pk", "name", "checkouts__path"))
-    names = Counter({pk: name for pk, name, _ in rows}.values())
-    return list({pk: f"{name} ({path})" if names[name] > 1 and path else name for pk, name, path in rows}.items())
+    names = {}
+    folders = {}
+    projects = Project.objects.order_by("name", "pk")
+    for project_id, name, folder in projects.values_list("pk", "name", "checkouts__path"):
+        names[project_id] = name
+        folders[project_id] = folder
+    projects_named = Counter(names.values())
+
+    labelled = []
+    for project_id, name in names.items():
+        folder = folders[project_id]
+        if projects_named[name] > 1 and folder:
+            labelled.append((project_id, f"{name} ({folder})"))
+        else:
+            labelled.append((project_id, name))
+    return labelled
 
 
-def bars(values: list[tuple[str, int]], top: int) -> list[dict[str, Any]]:
-    """The rectangles of a chart that is 100 high, and 10 wide for each value."""
-    heights = [max(round(100 * min(value / max(top, 1), 1)), 3) for _, value in values]
-    return [
-        {"x": place * 10 + 1, "y": 100 - height, "height": height, "label": label, "value": value}
-        for place, ((label, value), height) in enumerate(zip(values, heights, strict=True))
-    ]
+def bars(values: list[tuple[str, int]], top: int) -> list[Bar]:
+    """A chart's rectangles, for labelled values. A value of `top` or more has the full height."""
+    top = max(top, 1)
+    rectangles = []
+    for place, (label, value) in enumerate(values):
+        share = min(value / top, 1)
+        height = max(round(CHART_HEIGHT * share), MIN_BAR_HEIGHT)
+        x = place * BAR_SPACING + BAR_MARGIN
+        rectangles.append(Bar(x=x, y=CHART_HEIGHT - height, height=height, label=label, value=value))
+    return rectangles
+
+
+def last_days(count: int) -> list[date]:
+    """The oldest first, and today last."""
+    today = date.today()
+    return [today - timedelta(days=ago) for ago in reversed(range(count))]

@@ -18,6 +18,8 @@ PAGE = 60
 
 @dataclass(frozen=True)
 class Thing:
+    """A memory, concept, session or piece of evidence that was given back."""
+
     id: str
     kind: str = ""
     title: str = ""  # empty for a concept, and for what is no longer kept
@@ -25,6 +27,8 @@ class Thing:
 
 @dataclass
 class Occasion:
+    """One hint or answer, with all that it gave."""
+
     at: datetime
     kind: str
     things: list[Thing] = field(default_factory=list)
@@ -33,7 +37,8 @@ class Occasion:
 @require_safe
 @pages.explaining
 def recall_list(request: HttpRequest) -> HttpResponse:
-    if not (project := pages.chosen_project(request)):
+    project = pages.chosen_project(request)
+    if not project:
         return redirect("memories")
     recalls.take()
     given = recalls.given_this_week(project).order_by("-at", "pk")
@@ -48,8 +53,7 @@ def recall_list(request: HttpRequest) -> HttpResponse:
         section="memories",
         only_errors=only_errors,
         occasions=_occasions(list(page)),
-        previous=page.number - 1,
-        next=page.number + 1 if page.has_next() else 0,
+        **pages.pager_of(page),
     )
 
 
@@ -57,23 +61,29 @@ def _occasions(rows: list[Recall]) -> list[Occasion]:
     things = _things([row.name for row in rows])
     by_receipt: dict[str, Occasion] = {}
     for row in rows:
-        occasion = by_receipt.setdefault(row.receipt, Occasion(row.at, row.get_kind_display()))
-        occasion.things.append(things.get(row.name, Thing(row.name)))
+        if row.receipt not in by_receipt:
+            by_receipt[row.receipt] = Occasion(row.at, row.get_kind_display())
+        thing = things.get(row.name) or Thing(row.name)
+        by_receipt[row.receipt].things.append(thing)
     return list(by_receipt.values())
 
 
 def _things(names: list[str]) -> dict[str, Thing]:
-    memories = Memory.objects.filter(pk__in=_numbers(names, ""))
-    evidence = Evidence.objects.filter(pk__in=_numbers(names, "e"))
-    sessions = Session.objects.filter(pk__in=_numbers(names, "s"))
-    things = [
-        *(Thing(str(memory.pk), memory.type, memory.title) for memory in memories),
-        *(Thing(str(piece), piece.kind, piece.text) for piece in evidence),
-        *(Thing(session.label, "session", session.goal) for session in sessions),
-    ]
+    things = []
+    for memory in Memory.objects.filter(pk__in=_numbers(names, prefix="")):
+        things.append(Thing(str(memory.pk), memory.type, memory.title))
+    for evidence in Evidence.objects.filter(pk__in=_numbers(names, prefix="e")):
+        things.append(Thing(str(evidence), evidence.kind, evidence.text))
+    for session in Session.objects.filter(pk__in=_numbers(names, prefix="s")):
+        things.append(Thing(session.label, "session", session.goal))
     return {thing.id: thing for thing in things}
 
 
 def _numbers(names: list[str], prefix: str) -> list[int]:
-    rests = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
-    return [int(rest) for rest in rests if rest.isdecimal()]
+    """The numbers in those ids that are this prefix and a number, such as e12."""
+    numbers = []
+    for name in names:
+        digits = name.removeprefix(prefix)
+        if name.startswith(prefix) and digits.isdecimal():
+            numbers.append(int(digits))
+    return numbers

@@ -1,6 +1,6 @@
 """The search box that the list pages share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.http import HttpRequest
@@ -18,9 +18,17 @@ class Box:
     is_across_projects: bool
     page: int
 
+    @property
+    def is_search(self) -> bool:
+        """Whether the index is needed. Otherwise a page lists its own project's rows."""
+        return bool(self.query) or self.is_across_projects
+
     def context(self) -> dict[str, Any]:
-        marker = words.marker(words.parse(self.query))
-        return {"query": self.query, "all_projects": self.is_across_projects, "marker": marker}
+        return {
+            "query": self.query,
+            "all_projects": self.is_across_projects,
+            "marker": words.marker(words.parse(self.query)),
+        }
 
 
 @dataclass(frozen=True)
@@ -30,29 +38,31 @@ class Found:
     has_next: bool
 
     def context(self) -> dict[str, Any]:
-        return {
-            "notice": " ".join(self.results.notices),
-            "previous": self.page - 1,
-            "next": self.page + 1 if self.has_next else 0,
-        }
+        notice = " ".join(self.results.notices)
+        return pages.pager(self.page, self.has_next) | {"notice": notice}
 
 
 def box(request: HttpRequest) -> Box:
     return Box(
         query=printable(request.GET.get("q", "")).strip(),
         is_across_projects=bool(request.GET.get("all")),
-        page=max(pages.number(request, "page"), 1),
+        page=pages.page_number(request),
     )
 
 
 def search(
     asked: Box, checkout: Checkout, scope: str, size: int, filters: Filters = find.NO_FILTERS, freshness: str = ""
 ) -> Found:
-    """A page that is not there, as after a filter was narrowed, gives way to the first."""
+    """If the page is not there, as after a filter was narrowed, the first is shown."""
     last_page = find.MAX_OFFSET // size + 1
-    page = asked.page if asked.page <= last_page else 1
-    request = find.Request(asked.query, scope, size, (page - 1) * size, filters, freshness, compares_at_home=True)
-    results = find.answer(request, None if asked.is_across_projects else checkout)
-    if page > 1 and not results.results:
-        return search(Box(asked.query, asked.is_across_projects, 1), checkout, scope, size, filters, freshness)
-    return Found(results, page, has_next=results.has_more and page < last_page)
+    if asked.page > last_page:
+        asked = replace(asked, page=1)
+    offset = (asked.page - 1) * size
+    request = find.Request(asked.query, scope, size, offset, filters, freshness, compares_at_home=True)
+    asked_from = None if asked.is_across_projects else checkout
+    results = find.answer(request, asked_from)
+    if asked.page > 1 and not results.results:
+        first_page = replace(asked, page=1)
+        return search(first_page, checkout, scope, size, filters, freshness)
+    has_next = results.has_more and asked.page < last_page
+    return Found(results, asked.page, has_next)

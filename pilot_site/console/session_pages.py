@@ -1,6 +1,7 @@
 """The history: a project's sessions, one session, and one piece of evidence."""
 
 from collections import Counter, defaultdict
+from typing import Any
 
 from django.core.paginator import Paginator
 from django.db.models import Count, Q, QuerySet
@@ -13,8 +14,8 @@ from capture.models import Evidence, Session
 from memories import recall
 from memories.errors import NotFound
 from memories.models import Checkout
-from memories.search import find
-from memories.search.ranking import Filters
+from memories.rows import Opened
+from memories.search.filters import Filters
 from memories.sharing import incoming
 from pilot_site.console import pages, searching
 
@@ -27,26 +28,25 @@ NEIGHBOURS = 3
 @require_safe
 @pages.explaining
 def session_list(request: HttpRequest) -> HttpResponse:
-    if not (project := pages.chosen_project(request)):
+    project = pages.chosen_project(request)
+    if not project:
         return redirect("memories")
     everything = sessions.of_project(project.pk)
-    branches = list(everything.exclude(branch="").order_by("branch").values_list("branch", flat=True).distinct())
-    branch = request.GET.get("branch", "") if request.GET.get("branch") in branches else ""
-    asked = searching.box(request)
+    on_a_branch = everything.exclude(branch="").order_by("branch")
+    branches = list(on_a_branch.values_list("branch", flat=True).distinct())
+    branch = request.GET.get("branch", "")
+    if branch not in branches:
+        branch = ""
     only_waiting = request.GET.get("show") == "waiting"
-    start = (asked.page - 1) * SESSIONS_PAGE
 
-    rows = []
-    if asked.query or asked.is_across_projects:
-        found = searching.search(asked, pages.checkout_of(project), "history", SESSIONS_PAGE, Filters(branch=branch))
+    asked = searching.box(request)
+    listed: dict[str, Any]
+    if asked.is_search:
+        checkout = pages.checkout_of(project)
+        found = searching.search(asked, checkout, "history", SESSIONS_PAGE, Filters(branch=branch))
+        listed = found.context() | {"matches": found.results.results}
     else:
-        chosen = everything.filter(branch=branch) if branch else everything
-        if only_waiting:
-            chosen = chosen.filter(pk__in=Evidence.objects.filter(state__in=Evidence.WAITING).values("session"))
-        some = list(chosen[start : start + SESSIONS_PAGE + 1])
-        counts = _waiting(some)
-        rows = [{**sessions.row(one), "waiting": counts[one.pk]} for one in some[:SESSIONS_PAGE]]
-        found = searching.Found(find.Results(), asked.page, has_next=len(some) > SESSIONS_PAGE)
+        listed = _listing(_narrowed(everything, branch, only_waiting), asked.page)
     return pages.page(
         request,
         "sessions.html",
@@ -57,24 +57,41 @@ def session_list(request: HttpRequest) -> HttpResponse:
         branches=branches[:MAX_BRANCHES],
         branch=branch,
         only_waiting=only_waiting,
-        matches=found.results.results,
-        rows=rows,
-        has_worktrees=len({row["checkout"] for row in rows}) > 1,
         **asked.context(),
-        **found.context(),
+        **listed,
     )
+
+
+def _narrowed(chosen: QuerySet[Session], branch: str, only_waiting: bool) -> QuerySet[Session]:
+    if branch:
+        chosen = chosen.filter(branch=branch)
+    if only_waiting:
+        waiting = Evidence.objects.filter(state__in=Evidence.WAITING)
+        chosen = chosen.filter(pk__in=waiting.values("session"))
+    return chosen
+
+
+def _listing(chosen: QuerySet[Session], page_number: int) -> dict[str, Any]:
+    page = Paginator(chosen, SESSIONS_PAGE).get_page(page_number)
+    waiting = _waiting(list(page))
+    rows = []
+    for listed in page:
+        rows.append({**sessions.row(listed), "waiting": waiting[listed.pk]})
+    folders = {row["checkout"] for row in rows}
+    return pages.pager_of(page) | {"rows": rows, "has_worktrees": len(folders) > 1}
 
 
 def _waiting(some: list[Session]) -> dict[int, Counter[str]]:
     """How much of each session's evidence is pending, and how much is set aside."""
     counts: dict[int, Counter[str]] = defaultdict(Counter)
     waiting = Evidence.objects.filter(session__in=some, state__in=Evidence.WAITING)
-    for session_id, state, count in waiting.values_list("session", "state").annotate(count=Count("pk")):
+    groups = waiting.values_list("session", "state").annotate(count=Count("pk"))
+    for session_id, state, count in groups:
         counts[session_id][state] = count
     return counts
 
 
-def _story(session: Session) -> QuerySet[Evidence]:
+def _evidence_in_order(session: Session) -> QuerySet[Evidence]:
     return session.evidence.order_by("at", "pk")
 
 
@@ -82,7 +99,7 @@ def _story(session: Session) -> QuerySet[Evidence]:
 @pages.explaining
 def session(request: HttpRequest, id: str) -> HttpResponse:
     found = sessions.get(id)
-    page = Paginator(_story(found), EVIDENCE_PAGE).get_page(request.GET.get("page"))
+    page = Paginator(_evidence_in_order(found), EVIDENCE_PAGE).get_page(request.GET.get("page"))
     return pages.page(
         request,
         "session.html",
@@ -92,26 +109,19 @@ def session(request: HttpRequest, id: str) -> HttpResponse:
         evidence=page,
         waiting=_waiting([found])[found.pk],
         memories=sessions.memories(found)[: sessions.MAX_MEMORIES],
-        previous=page.number - 1,
-        next=page.number + 1 if page.has_next() else 0,
+        **pages.pager_of(page),
     )
 
 
 @require_safe
 @pages.explaining
 def evidence(request: HttpRequest, id: str) -> HttpResponse:
-    """Any other id leads on to its own page."""
-    try:
-        opened = recall.open_by_id(id, None)
-    except NotFound:  # a coworker may quote one that has only just been pulled
-        for checkout in filter(Checkout.is_present, Checkout.objects.select_related("project")):
-            incoming.keep_up(checkout)
-        opened = recall.open_by_id(id, None)
+    """An id of any other kind is redirected to its own page."""
+    opened = _open(id)
     if opened["kind"] != "evidence":
         return redirect(opened["kind"], opened["id"])
     found = evidence_kind.get(id)
     before, after = sessions.neighbours(found, NEIGHBOURS)
-    place = _story(found.session).filter(Q(at__lt=found.at) | Q(at=found.at, pk__lt=found.pk)).count()
     return pages.page(
         request,
         "evidence.html",
@@ -119,8 +129,24 @@ def evidence(request: HttpRequest, id: str) -> HttpResponse:
         section="sessions",
         evidence=found,
         session=sessions.row(found.session),
-        session_page=place // EVIDENCE_PAGE + 1,
+        session_page=_page_in_session(found),
         before=before,
         after=after,
         memories=sessions.memories(found.session).filter(sources__digest=found.digest),
     )
+
+
+def _open(id: str) -> Opened:
+    try:
+        return recall.open_by_id(id, None)
+    except NotFound:  # a coworker may quote one that has only just been pulled
+        for checkout in Checkout.objects.select_related("project"):
+            if checkout.is_present():
+                incoming.keep_up(checkout)
+        return recall.open_by_id(id, None)
+
+
+def _page_in_session(piece: Evidence) -> int:
+    is_earlier = Q(at__lt=piece.at) | Q(at=piece.at, pk__lt=piece.pk)
+    earlier_count = piece.session.evidence.filter(is_earlier).count()
+    return earlier_count // EVIDENCE_PAGE + 1

@@ -1,6 +1,7 @@
 """What Team sharing would send, the switch, and the choice for one memory."""
 
 from django.contrib import messages
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -20,8 +21,9 @@ PAGE = 50
 @require_http_methods(["GET", "HEAD", "POST"])
 @pages.explaining
 def sharing(request: HttpRequest) -> HttpResponse:
-    if not (project := pages.chosen_project(request)):
-        raise NotFound("That project is not known.")
+    project = pages.chosen_project(request)
+    if not project:
+        raise NotFound(pages.UNKNOWN_PROJECT)
     checkout = pages.checkout_of(project)
     if request.method != "POST":
         return _listing(request, checkout)
@@ -30,19 +32,34 @@ def sharing(request: HttpRequest) -> HttpResponse:
         count = switch.add_imported(checkout)
         messages.info(request, f"Added {plural(count, 'imported memory', 'imported memories')}.")
         return redirect(reverse("sharing", query={"project": project.pk}))
-    state = switch.share_now(checkout) if action == "now" else switch.turn(checkout, action == "on")
+    if action == "now":
+        state = switch.share_now(checkout)
+    else:
+        state = switch.turn(checkout, action == "on")
     context.save_openings()
     messages.info(request, " ".join(switch.in_words(state)))
     return redirect(reverse("memories", query={"project": project.pk}))
 
 
 def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
+    """Four lists, which turn their pages together until each runs out."""
     incoming.keep_up(checkout)
-    number = max(pages.number(request, "page"), 1)
     going, unmerged = switch.unwritten(checkout)
-    lists = {"going": going, "unmerged": unmerged, "imported": switch.withheld(checkout)}
-    lists["retracted"] = switch.to_retract(checkout)
-    counts = {name: memories.count() for name, memories in lists.items()}
+    lists = {
+        "going": going,
+        "unmerged": unmerged,
+        "imported": switch.withheld(checkout),
+        "retracted": switch.to_retract(checkout),
+    }
+    number = pages.page_number(request)
+    counts = {}
+    shown = {}
+    for name, memories in lists.items():
+        paginator = Paginator(memories, PAGE)
+        counts[name] = paginator.count
+        if number <= paginator.num_pages:
+            shown[name] = paginator.page(number)
+    has_next = any(page.has_next() for page in shown.values())
     return pages.page(
         request,
         "sharing.html",
@@ -50,10 +67,9 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
         section="memories",
         sharing=switch.state(checkout),
         can_share=bool(git.at(checkout.root)),
-        shown={name: memories[(number - 1) * PAGE : number * PAGE] for name, memories in lists.items()},
+        shown=shown,
         counts=counts,
-        previous=number - 1,
-        next=number + 1 if max(counts.values()) > number * PAGE else 0,
+        **pages.pager(number, has_next),
     )
 
 
@@ -62,13 +78,11 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
 def choose(request: HttpRequest, id: int) -> HttpResponse:
     match request.POST.get("choice"):
         case "share":
-            memory = agreement.share(_as_shared_already(history.get(id)))
-            when = "" if memory.project.sharing else " once Team sharing is on"
-            messages.info(request, f"#{memory.pk} is shared{when}.")
+            memory = agreement.share(_latest_copy(history.get(id)))
+            messages.info(request, _shared_notice(memory))
         case "personal":
             memory = agreement.make_personal(history.get(id))
-            taken_back = " It is taken back from coworkers, but Git keeps what was committed."
-            messages.info(request, f"#{memory.pk} is personal.{taken_back if memory.is_published else ''}")
+            messages.info(request, _personal_notice(memory))
         case _:
             raise Refused("Choose to share it, or to make it personal.")
     if request.POST.get("from") == "list":
@@ -76,7 +90,22 @@ def choose(request: HttpRequest, id: int) -> HttpResponse:
     return redirect("memory", memory.pk)
 
 
-def _as_shared_already(memory: Memory) -> Memory:
-    """Sharing what was taken back makes a new memory of it, which a second click must find."""
-    same = [one for one in history.later_versions(memory) if (one.title, one.body) == (memory.title, memory.body)]
-    return same[-1] if same else memory
+def _latest_copy(memory: Memory) -> Memory:
+    """Sharing a memory that was taken back makes a copy of it, which a second click must find."""
+    latest = memory
+    for version in history.later_versions(memory):
+        if pages.has_same_text(version, memory):
+            latest = version
+    return latest
+
+
+def _shared_notice(memory: Memory) -> str:
+    if memory.project.sharing:
+        return f"#{memory.pk} is shared."
+    return f"#{memory.pk} is shared once Team sharing is on."
+
+
+def _personal_notice(memory: Memory) -> str:
+    if memory.is_published:
+        return f"#{memory.pk} is personal. It is taken back from coworkers, but Git keeps what was committed."
+    return f"#{memory.pk} is personal."

@@ -1,5 +1,4 @@
 from collections import Counter
-from datetime import date, timedelta
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -19,8 +18,9 @@ def status(request: HttpRequest) -> HttpResponse:
     tokens = Counter[str]()
     for row in state["spend"]:
         tokens[row["day"]] += row["tokens"]
-    days = [str(date.today() - timedelta(ago)) for ago in reversed(range(SPEND_DAYS))]
-    bars = pages.bars([(day, tokens[day]) for day in days], state["token_ceiling"])
+    days = map(str, pages.last_days(SPEND_DAYS))
+    spent = [(day, tokens[day]) for day in days]
+    bars = pages.bars(spent, top=state["token_ceiling"])
     project = pages.chosen_project(request)
     return pages.page(request, "status.html", project, section="status", state=state, bars=bars)
 
@@ -31,5 +31,7 @@ def retry(request: HttpRequest) -> HttpResponse:
     work.soon(tasks.synthesize)
     work.soon(tasks.probe_providers, True)
     messages.info(request, "Trying again now. The outcome shows below.")
-    project = pages.number(request, "project", 1 << 60)
-    return redirect(reverse("status", query={"project": project} if project else None))
+    project_id = pages.number(request, "project", pages.MAX_ID)
+    if not project_id:
+        return redirect("status")
+    return redirect(reverse("status", query={"project": project_id}))

@@ -1,10 +1,10 @@
-"""The parts of the home page that take a pass over the whole project."""
+"""The parts of the home page that take a pass over the whole project, and are therefore cached."""
 
 from datetime import date, datetime, time, timedelta
-from itertools import pairwise
-from typing import Any
+from typing import TypedDict
 
-from django.db.models import Count, Q
+from django.core.cache import cache
+from django.db.models import Count, Q, QuerySet
 from huey.contrib.djhuey import db_task
 
 from memories import work
@@ -16,42 +16,84 @@ CHART_DAYS = 30
 MAX_CHOICES = 200
 LARGE = 5000  # beyond this many memories, a page shows the last summary while the next is made
 
-_latest: dict[str, dict[str, Any]] = {}
+
+class Summary(TypedDict):
+    as_of: tuple[datetime | None, date]  # the project's last export, and the day
+    change: int  # the latest that it covers
+    count: int
+    options: dict[str, list[str]]  # the values that each facet has
+    recent: int
+    bars: list[pages.Bar]
 
 
-def of(project: Project) -> dict[str, Any]:
-    last = _latest.get(project.uid)
-    if last and last["as_of"] == (project.exported_at, date.today()):
-        if last["change"] == Change.latest(project.pk):
-            return last
-        if last["count"] > LARGE and work.serving.is_set():
-            work.soon(refresh, project.pk)
-            return last
-    return _make(project)
+def of(project: Project) -> Summary:
+    last = _cached(project)
+    if last is None or last["as_of"] != _as_of(project):
+        return _make(project)
+    if last["change"] == Change.latest(project.pk):
+        return last
+    if last["count"] <= LARGE:
+        return _make(project)
+    work.soon_or_now(refresh, project.pk)
+    return _cached(project) or last
 
 
 @db_task()
 def refresh(project_id: int) -> None:
-    _make(Project.objects.get(pk=project_id))
+    project = Project.objects.filter(pk=project_id).first()
+    if project:
+        _make(project)
 
 
-def _make(project: Project) -> dict[str, Any]:
-    change, today = Change.latest(project.pk), date.today()
-    active = Memory.objects.filter(project=project, status=Memory.Status.ACTIVE)
-    groups = list(active.values_list(*FACETS).annotate(count=Count("pk")))
-    starts = [datetime.combine(today + timedelta(days), time.min).astimezone() for days in range(1 - CHART_DAYS, 2)]
-    counts = {
-        str(start.date()): Count("pk", filter=Q(created_at__gte=start, created_at__lt=end))
-        for start, end in pairwise(starts)
-    }
-    per_day = active.filter(created_at__gte=starts[0]).aggregate(**counts)
-    options = {name: sorted({group[place] for group in groups} - {""}) for place, name in enumerate(FACETS)}
-    summary = _latest[project.uid] = {
-        "as_of": (project.exported_at, today),
-        "change": change,
-        "count": sum(group[-1] for group in groups),
-        "options": {name: values[:MAX_CHOICES] for name, values in options.items()},
-        "recent": sum(per_day.values()),
-        "bars": pages.bars(list(per_day.items()), max(per_day.values())),
-    }
+def _key(project: Project) -> str:
+    return f"summary:{project.uid}"
+
+
+def _cached(project: Project) -> Summary | None:
+    summary: Summary | None = cache.get(_key(project))
     return summary
+
+
+def _as_of(project: Project) -> tuple[datetime | None, date]:
+    return project.exported_at, date.today()
+
+
+def _make(project: Project) -> Summary:
+    # These come first, so that a change during the pass makes the summary out of date.
+    change = Change.latest(project.pk)
+    as_of = _as_of(project)
+
+    active = Memory.objects.filter(project=project, status=Memory.Status.ACTIVE)
+    groups = list(active.values(*FACETS).annotate(count=Count("pk")))
+    options = {}
+    for facet in FACETS:
+        values = {group[facet] for group in groups}
+        values.discard("")
+        options[facet] = sorted(values)[:MAX_CHOICES]
+    per_day = _count_per_day(active)
+
+    summary = Summary(
+        as_of=as_of,
+        change=change,
+        count=sum(group["count"] for group in groups),
+        options=options,
+        recent=sum(per_day.values()),
+        bars=pages.bars(list(per_day.items()), top=max(per_day.values())),
+    )
+    cache.set(_key(project), summary, timeout=None)
+    return summary
+
+
+def _count_per_day(memories: QuerySet[Memory]) -> dict[str, int]:
+    days = pages.last_days(CHART_DAYS)
+    counts = {}
+    for day in days:
+        on_that_day = Q(created_at__gte=_start_of(day), created_at__lt=_start_of(day + timedelta(days=1)))
+        counts[str(day)] = Count("pk", filter=on_that_day)
+    recent = memories.filter(created_at__gte=_start_of(days[0]))
+    return recent.aggregate(**counts)
+
+
+def _start_of(day: date) -> datetime:
+    """In this machine's time zone."""
+    return datetime.combine(day, time.min).astimezone()

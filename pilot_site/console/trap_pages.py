@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Any
+from typing import NamedTuple
 
 from django.contrib import messages
 from django.core.paginator import Paginator
@@ -27,68 +27,99 @@ CURE_BYTES = 500
 LINKED_SESSIONS = 8
 
 
+class Encounter(NamedTuple):
+    """When a session last met an error."""
+
+    session_id: str
+    at: datetime
+
+
 @dataclass(frozen=True)
 class Card:
     trap: Trap
     is_alive: bool
     cure: str
-    sessions: list[tuple[str, datetime]]  # the latest, each with when it last met the error
+    sessions: list[Encounter]  # the latest
     first_day: date
-    bars: list[dict[str, Any]]
+    bars: list[pages.Bar]
     memory: Memory | None
 
 
 @require_safe
 @pages.explaining
 def traps(request: HttpRequest) -> HttpResponse:
-    if not (project := pages.chosen_project(request)):
+    project = pages.chosen_project(request)
+    if not project:
         return redirect("memories")
     shows_dismissed = request.GET.get("show") == "dismissed"
     recurring = listing.recurring(project)
-    alive = set(listing.alive(project).values_list("pk", flat=True))
-    chosen = sorted(recurring.filter(is_dismissed=shows_dismissed)[:MAX_TRAPS], key=lambda trap: trap.pk not in alive)
-    page = Paginator(list(listing.distinct(chosen)), PAGE).get_page(request.GET.get("page"))
+    alive_ids = set(listing.alive(project).values_list("pk", flat=True))
+    chosen = recurring.filter(is_dismissed=shows_dismissed)[:MAX_TRAPS]
+    alive_first = sorted(chosen, key=lambda trap: trap.pk not in alive_ids)
+    paginator = Paginator(list(listing.distinct(alive_first)), PAGE)
+    page = paginator.get_page(request.GET.get("page"))
+
+    cards = []
+    for trap in page:
+        encounters = _encounters(trap)
+        if encounters:  # its evidence may have just been erased
+            cards.append(_card(trap, encounters, is_alive=trap.pk in alive_ids))
     return pages.page(
         request,
         "traps.html",
         project,
         section="traps",
         projects=pages.choices(),
-        count=page.paginator.count,
-        cards=[card for trap in page if (card := _card(trap, trap.pk in alive))],
+        count=paginator.count,
+        cards=cards,
         shows_dismissed=shows_dismissed,
         has_dismissed=recurring.filter(is_dismissed=True).exists(),
-        previous=page.number - 1,
-        next=page.number + 1 if page.has_next() else 0,
+        **pages.pager_of(page),
     )
 
 
-def _card(trap: Trap, is_alive: bool) -> Card | None:
-    """None if its evidence has only just gone."""
-    if not (met := list(trap.occasions().values_list("session").annotate(last=Max("at")).order_by("last"))):
-        return None
-    days = [at.astimezone().date() for _, at in met]
-    days_per_bar = max((date.today() - days[0]).days, 0) // CHART_BARS + 1
-    counts = Counter(max((date.today() - day).days, 0) // days_per_bar for day in days)
-    values = [(str(date.today() - timedelta(ago * days_per_bar)), counts[ago]) for ago in reversed(range(CHART_BARS))]
+def _encounters(trap: Trap) -> list[Encounter]:
+    """The oldest first."""
+    by_session = trap.occasions().values_list("session").annotate(last=Max("at"))
+    return [Encounter(f"s{session_id}", at) for session_id, at in by_session.order_by("last")]
+
+
+def _card(trap: Trap, encounters: list[Encounter], is_alive: bool) -> Card:
+    today = date.today()
+    ages = [_age_in_days(encounter.at, today) for encounter in encounters]
+    days_per_bar = ages[0] // CHART_BARS + 1  # so that the oldest fits
+    sessions_per_bar = Counter(age // days_per_bar for age in ages)
+    values = []
+    for bars_ago in reversed(range(CHART_BARS)):
+        last_day = today - timedelta(days=bars_ago * days_per_bar)
+        values.append((str(last_day), sessions_per_bar[bars_ago]))
     return Card(
         trap=trap,
         is_alive=is_alive,
         cure=cures.describe(trap, CURE_BYTES) if trap.cure else "",
-        sessions=[(f"s{pk}", at) for pk, at in met[-LINKED_SESSIONS:]],
-        first_day=date.today() - timedelta(CHART_BARS * days_per_bar - 1),
-        bars=pages.bars(values, max(counts.values())),
+        sessions=encounters[-LINKED_SESSIONS:],
+        first_day=today - timedelta(days=CHART_BARS * days_per_bar - 1),
+        bars=pages.bars(values, top=max(sessions_per_bar.values())),
         memory=lessons.of_trap(trap),
     )
+
+
+def _age_in_days(moment: datetime, today: date) -> int:
+    age = today - moment.astimezone().date()
+    return max(age.days, 0)
 
 
 @require_POST
 @pages.explaining
 def dismiss(request: HttpRequest, id: int) -> HttpResponse:
-    if not (trap := Trap.objects.filter(pk=id).first()):
+    trap = Trap.objects.filter(pk=id).first()
+    if not trap:
         raise NotFound("That trap is not known.")
     is_dismissed = request.POST.get("action") != "restore"
     listing.dismiss(trap, is_dismissed)
     context.save_openings()
-    messages.info(request, "Dismissed. Agents will not hear of it again." if is_dismissed else "It is back.")
-    return redirect(f"{reverse('traps')}?project={trap.project_id}")
+    if is_dismissed:
+        messages.info(request, "Dismissed. Agents will not hear of it again.")
+    else:
+        messages.info(request, "It is back.")
+    return redirect(reverse("traps", query={"project": trap.project_id}))

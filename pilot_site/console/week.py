@@ -31,19 +31,24 @@ def of(project: Project) -> Week:
         given=Count("receipt", distinct=True),
         errors=Count("receipt", distinct=True, filter=Q(kind=Recall.Kind.ERROR)),
     )
+    new_sessions = sessions.of_project(project.pk).filter(ended_at__gt=began)
+    new_memories = Memory.objects.filter(project=project, status=Memory.Status.ACTIVE, created_at__gt=began)
     return Week(
-        sessions=sessions.of_project(project.pk).filter(ended_at__gt=began).count(),
-        lessons=Memory.objects.filter(project=project, status=Memory.Status.ACTIVE, created_at__gt=began).count(),
-        **given,
+        sessions=new_sessions.count(),
+        lessons=new_memories.count(),
+        given=given["given"],
+        errors=given["errors"],
     )
 
 
 def progress(project: Project) -> list[str]:
     """Work that is not done yet."""
     phrases = []
-    if pending := synthesis.pending().filter(session__project=project).count():
+    pending = synthesis.pending().filter(session__project=project).count()
+    if pending:
         phrases.append(f"{plural(pending, 'piece')} of evidence to distil")
-    if importing := Transcript.objects.filter(importing=True, session__project=project).count():
+    importing = Transcript.objects.filter(importing=True, session__project=project).count()
+    if importing:
         phrases.append(f"{plural(importing, 'imported transcript')} to distil")
     if embedding.is_ready():
         done, total = vectors.counts()

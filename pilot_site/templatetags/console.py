@@ -11,25 +11,33 @@ from knowledge import plain
 from memories.text import parse_time
 
 register = template.Library()
+IN_BACKTICKS = re.compile(r"`([^`\n]{1,200})`")
 
 
-def _wrapped(text: str, pattern: re.Pattern[str] | None, tag: str) -> SafeString:
-    pieces, done = [], 0
-    for found in pattern.finditer(text) if pattern else ():
-        pieces += [escape(text[done : found.start()]), format_html(f"<{tag}>{{}}</{tag}>", found[found.lastindex or 0])]
-        done = found.end()
-    return mark_safe("".join([*pieces, escape(text[done:])]))
+def _wrapped(text: str, pattern: re.Pattern[str], tag: str) -> SafeString:
+    """The text as HTML, with each match inside the tag. If the pattern has a group, only that is kept of a match."""
+    pieces = []
+    done = 0
+    for match in pattern.finditer(text):
+        inside = match[match.lastindex or 0]
+        pieces.append(escape(text[done : match.start()]))
+        pieces.append(format_html("<{0}>{1}</{0}>", tag, inside))
+        done = match.end()
+    pieces.append(escape(text[done:]))
+    return mark_safe("".join(pieces))
 
 
 @register.filter
 def marked(text: str, marker: re.Pattern[str] | None) -> SafeString:
+    if not marker:
+        return escape(text)
     return _wrapped(text, marker, "mark")
 
 
 @register.filter
 def with_code(text: object) -> SafeString:
     """Messages put commands in backticks."""
-    return _wrapped(str(text), re.compile(r"`([^`\n]{1,200})`"), "code")
+    return _wrapped(str(text), IN_BACKTICKS, "code")
 
 
 @register.filter
@@ -44,8 +52,13 @@ def concept_words(text: str) -> str:
 
 @register.filter
 def moment(value: object) -> datetime | None:
-    parsed = value if isinstance(value, datetime) else parse_time(value)
-    return parsed and parsed.astimezone()
+    """A time in this machine's zone."""
+    if isinstance(value, datetime):
+        return value.astimezone()
+    parsed = parse_time(value)
+    if parsed is None:
+        return None
+    return parsed.astimezone()
 
 
 @register.filter
@@ -55,4 +68,6 @@ def agent_title(name: str) -> str:
 
 @register.filter
 def as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
