@@ -1,11 +1,13 @@
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Literal
 
 from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
+from typing_extensions import TypedDict
 
-from memories import history, lookup, recall, recalls, work
-from memories.kinds import Row, View
+from memories import by_id, history, lookup, recall, recalls, work
+from memories.kinds import Row
 from memories.limits import MAX_NARRATIVE_CHARS as MAX_NARRATIVE_CHARS
 from memories.limits import MAX_POSITION as MAX_POSITION
 from memories.limits import MAX_REASON_CHARS as MAX_REASON_CHARS
@@ -23,6 +25,9 @@ router = Router(tags=["memories"])
 FilePath = Annotated[str, Field(max_length=1000)]
 Neighbours = Annotated[int, Field(ge=0, le=recall.MAX_DEPTH)]
 Offset = Annotated[int, Field(ge=0, le=MAX_POSITION)]
+Fact = Annotated[str, Field(max_length=2000)]
+Uid = Annotated[str, Field(max_length=lines.MAX_UID_CHARS)]
+ErrorMessage = Annotated[str, Field(max_length=lines.MAX_ERROR_CHARS)]
 Name = Annotated[str, Field(max_length=100, pattern=r"^[\w .@/:+-]*$")]
 
 
@@ -40,15 +45,15 @@ class MemoryIn(Here):
     type: Literal["decision", "discovery", "bugfix", "feature", "refactor", "change"]
     title: str = Field(max_length=lines.MAX_TITLE_CHARS)
     narrative: str = Field(max_length=MAX_NARRATIVE_CHARS)
-    facts: list[Annotated[str, Field(max_length=2000)]] = Field([], max_length=50)
+    facts: list[Fact] = Field([], max_length=50)
     files: list[FilePath] = Field([], max_length=100)
-    supersedes: list[int | Annotated[str, Field(max_length=lines.MAX_UID_CHARS)]] = Field([], max_length=100)
+    supersedes: list[int | Uid] = Field([], max_length=100)
     personal: bool | None = None
     agent: Name = ""
     session: str = Field(default="", max_length=255, description="The agent's own id for the session that saves it")
     rule: bool = Field(default=False, description="It is a standing instruction from the user")
     everywhere: bool | None = Field(default=None, description="Valid in all this person's projects; implies personal")
-    errors: list[Annotated[str, Field(max_length=lines.MAX_ERROR_CHARS)]] = Field([], max_length=lines.MAX_ERRORS)
+    errors: list[ErrorMessage] = Field([], max_length=lines.MAX_ERRORS)
 
 
 class ReasonIn(Schema):
@@ -63,6 +68,17 @@ class MemorySharingIn(Here):
     shared: bool
 
 
+class SharingState(TypedDict):
+    enabled: bool
+    waiting: int  # the same as `shareable` while sharing is on, and otherwise 0
+    shareable: int  # lines that are not written yet
+    on_their_way: int  # lines that are written, and not on the default branch yet
+    team_shares: bool
+    problem: str | None
+    written: int  # by this request
+    waiting_because: dict[str, int]  # how many lines wait for each reason
+
+
 @router.get("/search", response=Page)
 @work.urgent()
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
@@ -70,84 +86,98 @@ def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
     asked.begin()
     checkout = checkout_to_read(params.cwd)
     page = asking.page_for(asked, checkout)
-    recalls.note(checkout.project_id, Recall.Kind.SEARCH, [row["id"] for row in page["results"]])
+    ids = [row["id"] for row in page["results"]]
+    recalls.note(checkout.project_id, Recall.Kind.SEARCH, ids)
     return page
 
 
 def get_timeline(
     request: HttpRequest, cwd: str, anchor: str | None = None, depth_before: int = 5, depth_after: int = 5
 ) -> Row:
-    """`pilot_site.history_api` serves this, with the sessions added."""
-    return {"results": timeline.timeline(checkout_to_read(cwd), anchor, depth_before, depth_after)}
+    """Not a route: `pilot_site.history_api` serves the timeline, with the sessions added."""
+    rows = timeline.timeline(checkout_to_read(cwd), anchor, depth_before, depth_after)
+    return {"results": rows}
 
 
 @router.post("/memories", response={201: MemoryDetail})
-def save_memory(request: HttpRequest, body: MemoryIn) -> Status[Any]:
+def save_memory(request: HttpRequest, body: MemoryIn) -> Status[MemoryDetail]:
     checkout = _checkout_to_save_in(folder(request, body), body)
     if body.supersedes:
         incoming.keep_up(checkout)
-    memory = history.save(checkout, session=printable(body.session), **body.model_dump(exclude={"cwd", "session"}))
+    fields = body.model_dump(exclude={"cwd", "session"})
+    memory = history.save(checkout, session=printable(body.session), **fields)
     return Status(201, recall.detail(memory, checkout))
 
 
 def _checkout_to_save_in(cwd: str, body: MemoryIn) -> Checkout:
-    """What holds everywhere can be said anywhere, without making a project of that folder."""
-    is_everywhere = body.everywhere
-    if is_everywhere is None and body.supersedes:
-        asking = checkout_to_read(cwd)
-        is_everywhere = not asking.pk and all(lookup.seen_from(asking, old).everywhere for old in body.supersedes)
-    if not is_everywhere:
+    """What is valid everywhere can be saved from any folder, without making a project of it."""
+    if not _is_for_everywhere(cwd, body):
         return checkout_for(cwd)
     checkout = checkout_to_read(cwd)
-    return checkout if checkout.pk else history.nowhere(Project.for_everywhere())
+    if checkout.pk:
+        return checkout
+    return history.nowhere(Project.for_everywhere())
+
+
+def _is_for_everywhere(cwd: str, body: MemoryIn) -> bool:
+    """Outside any project, a correction of memories that are valid everywhere is valid everywhere too."""
+    if body.everywhere is not None:
+        return body.everywhere
+    if not body.supersedes:
+        return False
+    checkout = checkout_to_read(cwd)
+    if checkout.pk:
+        return False
+    return all(lookup.seen_from(checkout, old).everywhere for old in body.supersedes)
 
 
 @router.get("/memories/{id}", response=Opened)
 def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
     """Also opens evidence and sessions."""
-    checkout = checkout_to_read(cwd) if cwd else None
-    opened = recall.open_by_id(id, checkout, view=View(context, offset))
-    recalls.note(checkout.project_id if checkout else None, Recall.Kind.OPEN, [opened["id"]])
-    if checkout and opened["kind"] == "memory":
-        project = lookup.get(opened["id"]).project
-        if project.pk != checkout.project_id:  # its paths are that project's
-            opened["from_project"], opened["from_project_id"] = project.name, project.pk
-    return opened
+    return by_id.open_and_note(id, cwd, context, offset)
 
 
 def forget_memory(
     request: HttpRequest, id: str, params: ReasonIn, cwd: str = "", body: ReasonIn | None = None
 ) -> MemoryDetail:
-    """`pilot_site.history_api` serves this, where the id can also name history."""
-    if checkout := checkout_to_read(cwd) if cwd else None:
-        incoming.keep_up(checkout)
-    memory = lookup.seen_from(checkout, id)
-    if checkout and checkout.project_id != memory.project_id:
-        checkout = None  # its own project signs for it
-    reason = params.reason or (body.reason if body else "")
-    return recall.detail(history.forget(memory, reason, checkout, with_work=bool(checkout)), checkout)
+    """Not a route: `pilot_site.history_api` serves this path, where the id can also name history."""
+    reason = params.reason
+    if body and not reason:
+        reason = body.reason
+    return by_id.forget_memory(id, cwd, reason)
 
 
 @router.post("/memories/{id}/restore", response=MemoryDetail)
 def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail:
     """Make a forgotten or superseded memory current again."""
-    checkout = checkout_to_read(cwd) if cwd else None
-    return recall.detail(history.restore(lookup.seen_from(checkout, id)), checkout)
+    checkout = by_id.asking_checkout(cwd)
+    memory = lookup.seen_from(checkout, id)
+    return recall.detail(history.restore(memory), checkout)
 
 
 @router.put("/memories/{id}/sharing", response=MemoryDetail)
 def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> MemoryDetail:
     """Share one memory on purpose, or make it personal."""
-    checkout = checkout_for(folder(request, body)) if folder(request, body) else None
-    memory = history.get(id, checkout.project if checkout else None)
-    return recall.detail(agreement.share(memory) if body.shared else agreement.make_personal(memory), checkout)
+    cwd = folder(request, body)
+    if cwd:
+        checkout = checkout_for(cwd)
+        memory = lookup.get(id, checkout.project)
+    else:
+        checkout = None
+        memory = lookup.get(id)
+    if body.shared:
+        memory = agreement.share(memory)
+    else:
+        memory = agreement.make_personal(memory)
+    return recall.detail(memory, checkout)
 
 
-@router.get("/sharing")
-def get_sharing(request: HttpRequest, cwd: str) -> Row:
+@router.get("/sharing", response=SharingState)
+def get_sharing(request: HttpRequest, cwd: str) -> Mapping[str, object]:
     return switch.state(checkout_for(cwd))
 
 
-@router.put("/sharing")
-def set_sharing(request: HttpRequest, body: SharingIn) -> Row:
-    return switch.turn(checkout_for(folder(request, body)), body.enabled)
+@router.put("/sharing", response=SharingState)
+def set_sharing(request: HttpRequest, body: SharingIn) -> Mapping[str, object]:
+    checkout = checkout_for(folder(request, body))
+    return switch.turn(checkout, body.enabled)

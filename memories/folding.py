@@ -1,8 +1,9 @@
-"""One lesson is one row."""
+"""Memories that say the same thing are shown as one row, which names all their authors."""
 
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from memories import bulk, lessons, repeats
@@ -19,66 +20,89 @@ ALIKE = (
 
 
 class Lessons:
-    """The lessons among some rows so far. Snippets must still be whole."""
+    """The lessons among the rows that it has been shown. Their snippets must still be whole."""
 
     def __init__(self) -> None:
-        self._leaders: list[tuple[frozenset[str], MemoryRow]] = []
+        self._firsts: list[tuple[frozenset[str], MemoryRow]] = []  # each lesson's first row, and its title's stems
 
     def is_new(self, row: AnyRow) -> bool:
-        """If not, the first row of its lesson now names its author."""
+        """If not, its author is added to the first row of its lesson."""
         if row["kind"] != "memory":
             return True
-        own = frozenset(repeats.stems(row["title"]))
-        for theirs, leader in self._leaders:
-            may_repeat = own <= theirs or theirs <= own  # which spares nearly every comparison
-            if may_repeat and _is_repeat(leader, row):
-                _add_authors(leader, [row["author"] or ""])
+        stems = frozenset(repeats.stems(row["title"]))
+        for first_stems, first in self._firsts:
+            may_repeat = stems <= first_stems or first_stems <= stems  # which spares nearly every comparison
+            if may_repeat and _is_repeat(first, row):
+                _add_author(first, row["author"])
                 return False
-        self._leaders.append((own, row))
+        self._firsts.append((stems, row))
         return True
 
 
 def fold(rows: Sequence[AnyRow]) -> list[AnyRow]:
     """The first of each lesson's rows stays, and names the others' authors."""
-    return list(filter(Lessons().is_new, rows))
+    seen = Lessons()
+    return [row for row in rows if seen.is_new(row)]
 
 
 def name_others(rows: Sequence[AnyRow], project_id: int, root: Path | None) -> None:
-    """Also name the authors of repeats that are not among these rows, as far as their titles have the same words."""
-    by_gist = defaultdict(list)
+    """Add the authors of repeats that are not among these rows, as far as their titles have the same words."""
+    by_gist: dict[int, list[MemoryRow]] = defaultdict(list)
     for row in rows:
         if row["kind"] == "memory" and not row["disagrees_with"]:
             by_gist[lessons.gist(row["title"])].append(row)
-    shown = [row["id"] for some in by_gist.values() for row in some]
-    gists = list(by_gist.keys() - {0})
-    if not gists:
+    alike = _others_with_these_gists(by_gist, project_id)
+    if not alike:
         return
-    authors = {row["author"] or "" for some in by_gist.values() for row in some}
-    nothing_to_add = ["", *authors] if len(authors) == 1 else [""]  # in most projects, one person wrote them all
-    asked = (json.dumps(gists), json.dumps(shown), project_id, json.dumps(nothing_to_add))
-    alike = bulk.select(Memory, COMPARED_FIELDS, ALIKE, *asked)
-    seen_from = None
+    seen_from = outlook.of(project_id, root)
     for other in alike:
-        seen_from = seen_from or outlook.of(project_id, root)
         if seen_from.status(other) == Memory.Status.ACTIVE:
             for row in by_gist[other.gist]:
-                is_named = other.author in (row["author"], *row["also_by"])
-                if not is_named and lessons.says_the_same(_text(row), (other.title, other.body)):
-                    _add_authors(row, [other.author])
+                _name_if_repeat(row, other)
 
 
-def _add_authors(row: MemoryRow, authors: list[str]) -> None:
-    row["also_by"] = [one for one in dict.fromkeys([*row["also_by"], *authors]) if one not in ("", row["author"])]
+def _others_with_these_gists(by_gist: dict[int, list[MemoryRow]], project_id: int) -> list[Memory]:
+    gists = [gist for gist in by_gist if gist != lessons.NO_GIST]
+    if not gists:
+        return []
+    shown = list(chain.from_iterable(by_gist.values()))
+    shown_ids = [row["id"] for row in shown]
+    shown_authors = {row["author"] or "" for row in shown}
+    skipped_authors = [""]
+    if len(shown_authors) == 1:  # in most projects one person wrote them all, and the query then finds nothing
+        skipped_authors += shown_authors
+    values = (json.dumps(gists), json.dumps(shown_ids), project_id, json.dumps(skipped_authors))
+    return bulk.select(Memory, COMPARED_FIELDS, ALIKE, *values)
+
+
+def _name_if_repeat(row: MemoryRow, other: Memory) -> None:
+    if _is_named(row, other.author):
+        return
+    if lessons.says_the_same(_text(row), (other.title, other.body)):
+        _add_author(row, other.author)
+
+
+def _is_named(row: MemoryRow, author: str) -> bool:
+    return author == row["author"] or author in row["also_by"]
+
+
+def _add_author(row: MemoryRow, author: str | None) -> None:
+    if author and not _is_named(row, author):
+        row["also_by"] = [*row["also_by"], author]
 
 
 def _is_repeat(one: MemoryRow, other: MemoryRow) -> bool:
-    if one["status"] != other["status"] or one["everywhere"] != other["everywhere"]:
+    if one["status"] != other["status"]:
         return False
-    return not _disagree(one, other) and lessons.says_the_same(_text(one), _text(other))
+    if one["everywhere"] != other["everywhere"]:
+        return False
+    if _disputes(one, other) or _disputes(other, one):
+        return False
+    return lessons.says_the_same(_text(one), _text(other))
 
 
-def _disagree(one: MemoryRow, other: MemoryRow) -> bool:
-    return other["id"] in one["disagrees_with"] or one["id"] in other["disagrees_with"]
+def _disputes(one: MemoryRow, other: MemoryRow) -> bool:
+    return other["id"] in one["disagrees_with"]
 
 
 def _text(row: MemoryRow) -> tuple[str, str]:

@@ -28,12 +28,16 @@ def choice_filter(name: str, values: Sequence[str]) -> type[admin.SimpleListFilt
     """A filter with fixed choices. Django's own would scan the table for them."""
 
     class Filter(admin.SimpleListFilter):
-        title = parameter_name = name
+        title = name
+        parameter_name = name
 
         def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
             return [(value, value) for value in values]
 
         def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-            return queryset.filter(**{name: self.value()}) if self.value() else queryset
+            chosen = self.value()
+            if not chosen:
+                return queryset
+            return queryset.filter(**{name: chosen})
 
     return Filter

@@ -1,4 +1,4 @@
-"""What can be searched. Each app registers its kind when it loads, so that this package imports none of them."""
+"""What can be searched. Each app registers its kind when it loads, so that search imports none of them."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ class Kind:
     refresh: Callable[[Checkout], object] | None = None  # brings the rows up to date before a search
     open: Callable[[str, Checkout | None, View], Opened | None] | None = None  # for an id that `show` was given
     secondary: bool = False  # history: indexed apart, and listed after the rest
-    cited: Callable[[int, Collection[int]], dict[int, str]] | None = None  # a project's ids for sources' digests
+    cited: Callable[[int, Collection[int]], dict[int, str]] | None = None  # evidence's ids, by sources' digests
 
 
 KINDS: dict[str, Kind] = {}

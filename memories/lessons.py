@@ -2,18 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from math import ceil
-from typing import TypeVar
 
-from django.db.models import Case, Q, Value, When
+from django.db.models import Case, Expression, Q, Value, When
 
-from memories import repeats
+from memories import caches, repeats
 from memories.models import Memory
-
-T = TypeVar("T")
 
 MIN_OVERLAP = 0.7
 CLAIM_WORDS = 4  # a shorter title only names a topic, and leaves the lesson to the body
@@ -21,18 +17,21 @@ COMPARED_CHARS = 4000
 SEARCHED_WORDS = 12
 MAX_COPIES = 2000
 CACHED_TEXTS = 1024
+GIST_BYTES = 8
+NO_GIST = 0  # for a title with no words
 NUMBER = re.compile(
     r"(?<![^\W\d_])v?\d+(?:[.,]\d+)*(?: ?(?:%|(?:[mnµ]?s|[kmgt]i?b|sec|min|hour|day|week|month|year|byte|milli)))?"
     r"|\b(?:zero|two|three|four|five|six|seven|eight|nine|ten|twice|hundred|thousand)\b",
     re.IGNORECASE,
 )
 SIGN = re.compile(r"[<>!=]=|[<>]|\+\+|#(?!\w)|(?<!\w)-(?=\d)")
-# Words that change a statement by being added to it, and small ones that search leaves out.
+# Words that change what a statement says when they are added to it.
 TURNS = re.compile(
     r"\b(?:not|no|never|none|nor|neither|nothing|without|cannot|dont|avoid|stop(?:ped)?|only|except|unless|instead"
     r"|longer|wrong|false|before|after|off|rarely|seldom|hardly|barely|sometimes|formerly|previously)\b|n['’]t\b",
     re.IGNORECASE,
 )
+# Small words that stemming leaves out, although they decide how the others relate.
 LINKS = re.compile(r"\b(?:and|or|from|to|into)\b", re.IGNORECASE)
 
 
@@ -46,19 +45,29 @@ class Wording:
     names: frozenset[str]
 
 
-@lru_cache(maxsize=CACHED_TEXTS)
+@caches.remember(CACHED_TEXTS)
 def _wording(text: str) -> Wording:
     stems = repeats.stems(text)
-    numbers = tuple(number.lower() for number in [*NUMBER.findall(text), *SIGN.findall(text)])
-    turns = tuple(sorted(turn.lower() for turn in TURNS.findall(text)))
+    numbers = NUMBER.findall(text) + SIGN.findall(text)
+    turns = map(str.lower, TURNS.findall(text))
     return Wording(
-        stems, frozenset(stems), numbers, turns, tuple(LINKS.findall(text.lower())), frozenset(repeats.names(text))
+        stems=stems,
+        words=frozenset(stems),
+        numbers=tuple(map(str.lower, numbers)),
+        turns=tuple(sorted(turns)),
+        links=tuple(LINKS.findall(text.lower())),
+        names=frozenset(repeats.names(text)),
     )
 
 
 def gist(title: str) -> int:
-    words = " ".join(sorted(set(repeats.stems(title))))
-    return int.from_bytes(hashlib.sha256(words.encode()).digest()[:8], signed=True) if words else 0
+    """A hash of a title's words in any order, which finds likely repeats through an index."""
+    stems = set(repeats.stems(title))
+    words = " ".join(sorted(stems))
+    if not words:
+        return NO_GIST
+    digest = hashlib.sha256(words.encode()).digest()
+    return int.from_bytes(digest[:GIST_BYTES], signed=True)
 
 
 def is_same(one: Memory, other: Memory) -> bool:
@@ -72,85 +81,128 @@ def is_same_in_detail(one: Memory, other: Memory) -> bool:
 
 def says_the_same(one: tuple[str, str], other: tuple[str, str]) -> bool:
     """Each is a title and a body."""
-    if not (one[0] and _is_reworded(one[0], other[0])):
+    my_title, my_body = one
+    their_title, their_body = other
+    if not my_title or not _is_reworded(my_title, their_title):
         return False
-    mine, theirs = one[1][:COMPARED_CHARS], other[1][:COMPARED_CHARS]
-    if min(len(_wording(one[0]).words), len(_wording(other[0]).words)) < CLAIM_WORDS:
-        return _is_reworded(mine, theirs)
-    return mine == theirs or not _conflict(mine, theirs)
+    my_body = my_body[:COMPARED_CHARS]
+    their_body = their_body[:COMPARED_CHARS]
+    if _is_only_a_topic(my_title) or _is_only_a_topic(their_title):
+        return _is_reworded(my_body, their_body)
+    return my_body == their_body or not _conflict(my_body, their_body)
+
+
+def _is_only_a_topic(title: str) -> bool:
+    return len(_wording(title).words) < CLAIM_WORDS
 
 
 def _is_reworded(one: str, other: str) -> bool:
-    """The same words in the same order, but for a few more in one of them, or a clause that has changed ends."""
+    """The same words in the same order, except that one may have a few more, or a clause moved to the other end."""
     if one == other:
         return True
-    shorter, longer = _wording(one[:COMPARED_CHARS]), _wording(other[:COMPARED_CHARS])
+    shorter = _wording(one[:COMPARED_CHARS])
+    longer = _wording(other[:COMPARED_CHARS])
     if _size(shorter) > _size(longer):
         shorter, longer = longer, shorter
-    if not (shorter.words and shorter.words <= longer.words):
+    if not shorter.words or not shorter.words <= longer.words:
         return False
     if len(shorter.words) < MIN_OVERLAP * len(longer.words):
         return False
-    if (shorter.numbers, shorter.turns) != (longer.numbers, longer.turns):
+    if _differ_in_numbers_or_turns(shorter, longer):
         return False
     if shorter.links and longer.links and shorter.links != longer.links:
         return False
-    added = longer.words - shorter.words
-    if added & set(repeats.stems(" ".join(longer.names))) or not all(map(str.isalpha, added)):
+    if _adds_a_name(shorter, longer):
         return False
-    common = " ".join(stem for stem in longer.stems if stem in shorter.words)
-    order = " ".join(shorter.stems)
-    return order == common or (not shorter.turns and len(order) == len(common) and order in f"{common} {common}")
+    return _has_same_order(shorter, longer)
 
 
 def _size(wording: Wording) -> tuple[int, int]:
     return len(wording.words), len(wording.stems)
 
 
+def _differ_in_numbers_or_turns(one: Wording, other: Wording) -> bool:
+    return one.numbers != other.numbers or one.turns != other.turns
+
+
+def _adds_a_name(shorter: Wording, longer: Wording) -> bool:
+    """A word with a digit counts as one."""
+    added = longer.words - shorter.words
+    name_stems = repeats.stems(" ".join(longer.names))
+    if not added.isdisjoint(name_stems):
+        return True
+    return not all(word.isalpha() for word in added)
+
+
+def _has_same_order(shorter: Wording, longer: Wording) -> bool:
+    order = " ".join(shorter.stems)
+    order_in_longer = " ".join(stem for stem in longer.stems if stem in shorter.words)
+    if order == order_in_longer:
+        return True
+    if shorter.turns:  # moving a clause could change what "not" applies to
+        return False
+    # A clause that has moved to the other end makes one a rotation of the other.
+    doubled = f"{order_in_longer} {order_in_longer}"
+    return len(order) == len(order_in_longer) and order in doubled
+
+
 def _conflict(one: str, other: str) -> bool:
-    """Under one claim, two accounts may differ freely, but not in a number, a name or a denial."""
-    mine, theirs = _wording(one), _wording(other)
-    if mine.numbers and theirs.numbers and set(mine.numbers) != set(theirs.numbers):
+    """Under one title, two bodies may differ freely, but not in a number, a name or a denial."""
+    mine = _wording(one)
+    theirs = _wording(other)
+    both_have_numbers = mine.numbers and theirs.numbers
+    if both_have_numbers and set(mine.numbers) != set(theirs.numbers):
         return True
-    if (mine.names - theirs.names and theirs.names - mine.names) or _has_one_other_word(mine, theirs):
+    each_has_its_own_name = mine.names - theirs.names and theirs.names - mine.names
+    if each_has_its_own_name or _differ_in_one_word(mine, theirs):
         return True
-    is_one_text = len(mine.words & theirs.words) >= MIN_OVERLAP * len(mine.words | theirs.words)
-    if is_one_text and (mine.turns, mine.numbers) != (theirs.turns, theirs.numbers):
+    shared = mine.words & theirs.words
+    either = mine.words | theirs.words
+    is_one_text = len(shared) >= MIN_OVERLAP * len(either)
+    if is_one_text and _differ_in_numbers_or_turns(mine, theirs):
         return True
     return repeats.is_denial(one, other)
 
 
-def _has_one_other_word(one: Wording, other: Wording) -> bool:
+def _differ_in_one_word(one: Wording, other: Wording) -> bool:
     """As "use pnpm" and "use yarn" do."""
-    differing = [pair for pair in zip(one.stems, other.stems, strict=False) if pair[0] != pair[1]]
-    return len(one.stems) == len(other.stems) and len(differing) == 1 and "".join(differing[0]).isalpha()
-
-
-def grouped(items: Iterable[T], is_repeat: Callable[[T, T], bool]) -> list[list[T]]:
-    """Each group is led by the first of its kind, in the order given."""
-    groups: list[list[T]] = []
-    for item in items:
-        if group := next((group for group in groups if is_repeat(group[0], item)), None):
-            group.append(item)
-        else:
-            groups.append([item])
-    return groups
+    if len(one.stems) != len(other.stems):
+        return False
+    differing = []
+    for mine, theirs in zip(one.stems, other.stems, strict=True):
+        if mine != theirs:
+            differing.append(mine + theirs)
+    return len(differing) == 1 and differing[0].isalpha()
 
 
 def distinct(memories: Iterable[Memory]) -> list[Memory]:
-    return [group[0] for group in grouped(memories, is_same)]
+    """The first of each lesson, in the order given."""
+    firsts: list[Memory] = []
+    for memory in memories:
+        if not any(is_same(first, memory) for first in firsts):
+            firsts.append(memory)
+    return firsts
 
 
 def all_copies(memory: Memory) -> list[Memory]:
-    """Also those whose title has a word more or less. It takes a pass over the project's titles."""
-    stems = sorted(_wording(memory.title).words, key=len, reverse=True)[:SEARCHED_WORDS]
-    shared = sum((Case(When(title__icontains=stem, then=1), default=0) for stem in stems), Value(0))
-    active = Memory.objects.filter(project=memory.project_id, status=Memory.Status.ACTIVE).alias(shared=shared)
-    candidates = active.filter(Q(gist=memory.gist) | Q(shared__gte=max(ceil(len(stems) * MIN_OVERLAP) - 1, 1)))
+    """The other active memories of its lesson, also with a word more or less. This scans the project's titles."""
+    longest_first = sorted(_wording(memory.title).words, key=len, reverse=True)
+    stems = longest_first[:SEARCHED_WORDS]
+    shared: Expression = Value(0)
+    for stem in stems:
+        shared += Case(When(title__icontains=stem, then=1), default=0)
+    # One fewer than the overlap needs, since a title can spell a stem otherwise.
+    enough = max(ceil(len(stems) * MIN_OVERLAP) - 1, 1)
+    active = Memory.objects.filter(project=memory.project_id, status=Memory.Status.ACTIVE)
+    is_alike = Q(gist=memory.gist) | Q(shared__gte=enough)
+    candidates = active.alias(shared=shared).filter(is_alike)
     return [other for other in candidates.iterator() if _is_copy(memory, other)]
 
 
 def _is_copy(memory: Memory, other: Memory) -> bool:
     if other.pk == memory.pk or other.everywhere != memory.everywhere:
         return False
-    return is_same_in_detail(memory, other) if memory.supersedes and other.supersedes else is_same(memory, other)
+    are_both_corrections = memory.supersedes and other.supersedes
+    if are_both_corrections:
+        return is_same_in_detail(memory, other)
+    return is_same(memory, other)

@@ -1,9 +1,13 @@
 """What a word is, in any script."""
 
 import re
-import string
 import unicodedata
 from itertools import chain
+
+
+def _is_mark(letter: str) -> bool:
+    return unicodedata.category(letter).startswith("M")
+
 
 # Chinese, Japanese and Korean, where a word is one letter or a few.
 SYLLABIC = (
@@ -13,16 +17,18 @@ SYLLABIC = (
 # Thai, Lao, Burmese, Khmer and their neighbours: alphabets that are written without spaces.
 ALPHABETIC = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u1950-\u19df\u1a20-\u1aaf\u1b00-\u1b7f\ua980-\ua9df"
 UNSPACED = SYLLABIC + ALPHABETIC
+SHORTEST_GRAM = 2
 SYLLABIC_GRAM = 2
 ALPHABETIC_GRAM = 3  # any two letters of an alphabet are in too many words
 
 # Vowel signs and tone marks, which `\w` leaves out.
 MARK_BLOCKS = chain(range(0x0300, 0x3100), range(0xA600, 0xAC00))
-MARKS = "".join(letter for letter in map(chr, MARK_BLOCKS) if unicodedata.category(letter).startswith("M"))
+MARKS = "".join(filter(_is_mark, map(chr, MARK_BLOCKS)))
 
 UNSPACED_LETTER = re.compile(rf"(?=\w)[{UNSPACED}][{MARKS}]*")
 ALPHABETIC_LETTER = re.compile(f"[{ALPHABETIC}]")
 WORD = re.compile(rf"(?:{UNSPACED_LETTER.pattern})+|(?:[^\W_{UNSPACED}]+[{MARKS}]*)+")
+SYMBOL_NAMES = {"#": "sharp ", "++": "plusplus "}
 SYMBOLIC = re.compile(r"(?<=[A-Za-z])(\+\+|#)(?![A-Za-z])")
 # What a writer may leave out: accents, Hebrew and Arabic vowel points, soft hyphens, joiners and variant forms.
 ACCENT = re.compile(
@@ -32,7 +38,7 @@ PERSIAN_FORMS = {"\u06a9": "\u0643", "\u06cc": "\u064a"}  # of kaf and yeh, whic
 PLAIN_LETTERS = str.maketrans(
     {"ß": "ss", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "ı": "i", **PERSIAN_FORMS}
 )
-ASCII_SEPARATORS = {code: " " for code in range(128) if chr(code) not in string.ascii_letters + string.digits}
+ASCII_SEPARATORS = {code: " " for code in range(128) if not chr(code).isalnum()}
 LATIN_LETTER = re.compile("[A-Za-z]")
 FOREIGN_LETTER = re.compile(r"[^\W\d\x00-\x7f]")
 STOP_WORDS = frozenset(
@@ -44,14 +50,19 @@ STOP_WORDS = frozenset(
 
 
 def fold(text: str) -> str:
+    """Without accents and variant forms. The case stays."""
     if text.isascii():
         return text
-    without_accents = ACCENT.sub("", unicodedata.normalize("NFKD", text))
-    return unicodedata.normalize("NFC", without_accents).translate(PLAIN_LETTERS)
+    decomposed = unicodedata.normalize("NFKD", text)
+    without_accents = ACCENT.sub("", decomposed)
+    composed = unicodedata.normalize("NFC", without_accents)
+    return composed.translate(PLAIN_LETTERS)
 
 
 def flatten(text: str) -> str:
-    return " ".join(fold(text).casefold().split())
+    """Folded, in lower case, and on one line."""
+    folded = fold(text).casefold()
+    return " ".join(folded.split())
 
 
 def split(text: str) -> list[str]:
@@ -65,11 +76,11 @@ def split(text: str) -> list[str]:
 
 
 def _spelled_out(symbol: re.Match[str]) -> str:
-    return "sharp " if symbol[1] == "#" else "plusplus "
+    return SYMBOL_NAMES[symbol[1]]
 
 
 def spaced(words: list[str]) -> str:
-    """Scripts without spaces go in a letter at a time, so that a phrase finds a word of any length."""
+    """Scripts without spaces are indexed a letter at a time, so that a phrase finds a word of any length."""
     text = " ".join(words)
     if text.isascii():
         return text
@@ -81,23 +92,28 @@ def is_unspaced(word: str) -> bool:
 
 
 def grams_to_find(run: str) -> list[str]:
-    """The overlapping pieces that stand for the words in a run without spaces."""
+    """Text without spaces cannot be split into words, so it is searched by overlapping pieces."""
     return _grams(run, _gram_size(run)) or [run]
 
 
 def grams_to_index(run: str) -> list[str]:
     """All that `grams_to_find` can ask for, but single letters."""
-    sizes = range(2, _gram_size(run) + 1)
-    return [gram for size in sizes for gram in _grams(run, size)]
+    grams = []
+    for size in range(SHORTEST_GRAM, _gram_size(run) + 1):
+        grams += _grams(run, size)
+    return grams
 
 
 def _gram_size(run: str) -> int:
-    return ALPHABETIC_GRAM if ALPHABETIC_LETTER.match(run) else SYLLABIC_GRAM
+    if ALPHABETIC_LETTER.match(run):
+        return ALPHABETIC_GRAM
+    return SYLLABIC_GRAM
 
 
 def _grams(run: str, size: int) -> list[str]:
     letters = UNSPACED_LETTER.findall(run)
-    return ["".join(letters[start : start + size]) for start in range(len(letters) - size + 1)]
+    starts = range(len(letters) - size + 1)
+    return ["".join(letters[start : start + size]) for start in starts]
 
 
 def foreign_share(text: str) -> float:
@@ -108,4 +124,5 @@ def foreign_share(text: str) -> float:
     foreign = len(FOREIGN_LETTER.findall(folded))
     if not foreign:
         return 0
-    return foreign / (foreign + len(LATIN_LETTER.findall(folded)))
+    latin = len(LATIN_LETTER.findall(folded))
+    return foreign / (foreign + latin)

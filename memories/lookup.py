@@ -11,6 +11,9 @@ from memories.models import PLACEHOLDER, SHORT_UID_CHARS, Checkout, Memory, Proj
 from memories.text import printable
 
 MIN_UID_CHARS = SHORT_UID_CHARS
+ID = re.compile(r"[1-9][0-9]{0,17}")  # no more digits than SQLite's integers hold
+LAST_CHARACTER = "\U0010ffff"
+MAX_QUOTED_CHARS = 40  # of what was asked for, in an error
 
 
 def with_uids(project: Project, uids: Iterable[str]) -> QuerySet[Memory]:
@@ -23,13 +26,16 @@ def get(memory_id: int | str, project: Project | None = None) -> Memory:
     Asked from a project, another project's stays closed; one that is valid everywhere or has no checkout opens.
     """
     memory = _find(memory_id, project)
-    if memory and (
-        project in (None, memory.project)
-        or memory.everywhere
-        or not memory.project.checkouts.exclude(path__startswith=PLACEHOLDER).exists()
-    ):
-        return memory
-    raise _missing(memory_id, project)
+    if not memory or not _opens_from(project, memory):
+        raise _missing(memory_id, project)
+    return memory
+
+
+def _opens_from(project: Project | None, memory: Memory) -> bool:
+    if project is None or project == memory.project or memory.everywhere:
+        return True
+    real_checkouts = memory.project.checkouts.exclude(path__startswith=PLACEHOLDER)
+    return not real_checkouts.exists()
 
 
 def seen_from(checkout: Checkout | None, memory_id: int | str) -> Memory:
@@ -40,44 +46,73 @@ def seen_from(checkout: Checkout | None, memory_id: int | str) -> Memory:
         return get(memory_id, checkout.project)
     except NotFound:
         memory = _find(memory_id, None)
-        if memory and (memory.everywhere or any(one.shows(memory) for one in nesting.neighbours(checkout))):
+        if memory and _is_shown_in(checkout, memory):
             return memory
         raise
 
 
+def _is_shown_in(checkout: Checkout, memory: Memory) -> bool:
+    """For a memory of another project."""
+    if memory.everywhere:
+        return True
+    return any(neighbour.shows(memory) for neighbour in nesting.neighbours(checkout))
+
+
 def _find(memory_id: int | str, project: Project | None) -> Memory | None:
     name = str(memory_id).strip().removeprefix("#")
-    is_number = re.fullmatch(r"[1-9][0-9]{0,17}", name)
-    memory = _by_number(int(name)) if is_number else None
-    return memory or by_uid(name, project) or by_uid(name.lower(), project) or _by_whole_uid(name, project)
+    if ID.fullmatch(name):
+        memory = _by_number(int(name))
+        if memory:
+            return memory
+    for spelling in (name, name.lower()):
+        memory = by_uid(spelling, project)
+        if memory:
+            return memory
+    return _by_whole_uid(name, project)
 
 
 def _missing(memory_id: int | str, project: Project | None) -> NotFound:
-    name = str(memory_id)[:40].removeprefix("#")
-    return NotFound(f"There is no memory #{name}{' in this project' if project else ''}.")
+    name = str(memory_id)[:MAX_QUOTED_CHARS].removeprefix("#")
+    if project:
+        return NotFound(f"There is no memory #{name} in this project.")
+    return NotFound(f"There is no memory #{name}.")
+
+
+def _memories_of(project: Project | None) -> QuerySet[Memory]:
+    memories = Memory.objects.select_related("project")
+    if not project:
+        return memories
+    if not project.pk:  # a folder that is no project
+        return memories.none()
+    return memories.filter(project=project)
 
 
 def _by_number(number: int) -> Memory | None:
-    memories = Memory.objects.select_related("project")
-    return memories.filter(pk=number).first() or memories.filter(former_ids=number).first()
+    memories = _memories_of(None)
+    memory = memories.filter(pk=number).first()
+    if memory:
+        return memory
+    return memories.filter(former_ids=number).first()
 
 
 def _by_whole_uid(uid: str, project: Project | None) -> Memory | None:
-    """An imported one can be shorter than a short uid. A number is always taken for an id."""
+    """An imported uid can be shorter than a short one. A number is always taken for an id."""
     if uid.isdigit() or printable(uid) != uid:
         return None
-    matches = Memory.objects.select_related("project").filter(uid=uid)
-    return (matches.filter(project=project.pk or 0) if project else matches).first()
+    return _memories_of(project).filter(uid=uid).first()
 
 
 def by_uid(start: str, project: Project | None = None) -> Memory | None:
+    """The memory whose uid starts so. Several can have the same uid, in different projects; it is then the first."""
     if len(start) < MIN_UID_CHARS or printable(start) != start:
         return None
     # A range, since LIKE would not use the index.
-    matches = Memory.objects.select_related("project").filter(uid__gte=start, uid__lt=start + "\U0010ffff")
-    if project:
-        matches = matches.filter(project=project.pk or 0)
+    matches = _memories_of(project).filter(uid__gte=start, uid__lt=start + LAST_CHARACTER)
     found = list(matches.order_by("uid", "pk")[:2])
-    if len(found) > 1 and start != found[0].uid != found[1].uid:
-        raise Refused(f"More than one memory's uid starts with {start[:40]}. Give more of it.")
-    return found[0] if found else None
+    if not found:
+        return None
+    first = found[0]
+    is_ambiguous = first.uid != start and first.uid != found[-1].uid
+    if is_ambiguous:
+        raise Refused(f"More than one memory's uid starts with {start[:MAX_QUOTED_CHARS]}. Give more of it.")
+    return first

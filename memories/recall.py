@@ -1,28 +1,49 @@
 """Memories as the API, the commands and the Console give them out."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import cast
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
-from memories import bulk, disputes, folding, freshness, history, lessons, lookup, snippets
+from memories import bulk, disputes, folding, freshness, lessons, lookup, snippets
 from memories.homes import Homes
 from memories.kinds import KINDS, View
 from memories.merging import outlook
 from memories.merging.outlook import Outlook
-from memories.models import Checkout, Memory, Replacement, Retraction
+from memories.models import Checkout, Memory, Replacement, Retraction, Source
 from memories.rows import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
 from memories.text import iso
 
 MAX_DEPTH = 50
 ROW_FIELDS = (
-    *("uid", "type", "title", "subtitle", "narrative", "facts", "created_at", "author", "agent", "origin"),
-    *("source_file", "personal", "status", "files_read", "files_modified", "anchors", "session", "branch"),
-    *("project", "work", "clone", "settled", "supersedes", "gist", "everywhere"),
+    "uid",
+    "type",
+    "title",
+    "subtitle",
+    "narrative",
+    "facts",
+    "created_at",
+    "author",
+    "agent",
+    "origin",
+    "source_file",
+    "personal",
+    "status",
+    "files_read",
+    "files_modified",
+    "anchors",
+    "session",
+    "branch",
+    "project",
+    "work",
+    "clone",
+    "settled",
+    "supersedes",
+    "gist",
+    "everywhere",
 )
-SOURCE_FIELDS = ("kind", "excerpt", "agent", "session", "branch", "commit")
+SOURCE_FIELDS = ("kind", "excerpt", "agent", "session", "branch", "commit")  # unused; a name from 0.1.0
 PLAIN = View()
 
 
@@ -40,20 +61,34 @@ def row(memory: Memory, root: Path | None) -> MemoryRow:
 
 def rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     """Search rows of one project, as that checkout sees them. Each snippet is the whole body, for the caller to cut."""
-    seen_from = outlook.of(memories[0].project_id, root) if memories else Outlook()
+    if not memories:
+        return []
+    seen_from = outlook.of(memories[0].project_id, root)
     return [_row(memory, root, seen_from) for memory in memories]
 
 
 def compare_at_home(row: MemoryRow, memory: Memory, homes: Homes) -> None:
-    """For a reader who is in no checkout: its freshness in the one that has its work, named if there is a choice."""
+    """Set a row's freshness from the checkout that has its work, and name that checkout if there are several."""
     home = homes.of(memory)
-    row["freshness"] = freshness.of(memory, home.root if home else None)
-    if home and row["freshness"] and len(homes.all) > 1:
+    if not home:
+        row["freshness"] = freshness.of(memory, None)
+        return
+    row["freshness"] = freshness.of(memory, home.root)
+    if row["freshness"] and len(homes.all) > 1:
         row["compared_with"] = str(home.root)
 
 
 def short_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
-    return [{**one, "snippet": snippets.cut(one["snippet"])} for one in rows(memories, root)]
+    return [_shortened(found) for found in rows(memories, root)]
+
+
+def short_row(memory: Memory, root: Path | None) -> MemoryRow:
+    return _shortened(row(memory, root))
+
+
+def _shortened(found: MemoryRow) -> MemoryRow:
+    found["snippet"] = snippets.cut(found["snippet"])
+    return found
 
 
 def _row(memory: Memory, root: Path | None, seen_from: Outlook) -> MemoryRow:
@@ -82,61 +117,78 @@ def _row(memory: Memory, root: Path | None, seen_from: Outlook) -> MemoryRow:
     }
 
 
-def short_row(memory: Memory, root: Path | None) -> MemoryRow:
-    return {**row(memory, root), "snippet": snippets.cut(memory.body)}
-
-
 def successors(memory: Memory) -> list[Memory]:
-    replacing = Replacement.objects.filter(target=memory.uid).select_related("memory").order_by("pk")
-    return [one.memory for one in replacing if one.memory.project_id == memory.project_id]
+    """The memories of its project that name it as the one they replace."""
+    replacements = Replacement.objects.filter(target=memory.uid).select_related("memory")
+    found = []
+    for replacement in replacements.order_by("pk"):
+        if replacement.memory.project_id == memory.project_id:
+            found.append(replacement.memory)
+    return found
 
 
 def replaced_by(memory: Memory, seen_from: Outlook) -> list[Memory]:
-    """What has taken its place in that checkout: a correction of it, or of one of its repeats."""
-    if seen_from.status(memory) == Memory.Status.ACTIVE:
+    """What has taken its place in that checkout: a correction of it, or of a memory that says the same."""
+    status = seen_from.status(memory)
+    if status == Memory.Status.ACTIVE:
         return []
-    if named := successors(memory):
-        return named
-    alike = Memory.objects.filter(gist=memory.gist).exclude(gist=0)[: lessons.MAX_COPIES]
-    repeats = [one for one in alike if one.project_id == memory.project_id and lessons.is_same(memory, one)]
-    is_superseded = seen_from.status(memory) == Memory.Status.SUPERSEDED
-    return list(dict.fromkeys(later for one in repeats for later in successors(one))) if is_superseded else []
+    own = successors(memory)
+    if own or status != Memory.Status.SUPERSEDED:
+        return own
+    of_repeats = []
+    for repeat in _repeats_of(memory):
+        of_repeats += successors(repeat)
+    return list(dict.fromkeys(of_repeats))
+
+
+def _repeats_of(memory: Memory) -> Iterator[Memory]:
+    alike = Memory.objects.filter(gist=memory.gist).exclude(gist=lessons.NO_GIST)
+    for other in alike[: lessons.MAX_COPIES]:
+        if other.project_id == memory.project_id and lessons.is_same(memory, other):
+            yield other
 
 
 def retraction_of(memory: Memory) -> Retraction | None:
-    lines = Retraction.objects.filter(target=memory.uid, for_others=False)
-    return next((one for one in lines if one.project_id == memory.project_id), None)
+    for retraction in Retraction.objects.filter(target=memory.uid, for_others=False):
+        if retraction.project_id == memory.project_id:
+            return retraction
+    return None
 
 
 def sources(memory: Memory) -> list[SourceRow]:
-    cited = list(memory.sources.values("digest", "at", *SOURCE_FIELDS))
+    stored = list(memory.sources.all())
+    evidence_ids = _evidence_ids(memory.project_id, stored)
+    found = []
+    for source in stored:
+        source_row = SourceRow(
+            kind=source.kind,
+            excerpt=source.excerpt,
+            agent=source.agent,
+            session=source.session,
+            branch=source.branch,
+            commit=source.commit,
+            at=iso(source.at),
+        )
+        if source.digest in evidence_ids:
+            source_row["id"] = evidence_ids[source.digest]
+        found.append(source_row)
+    return found
+
+
+def _evidence_ids(project_id: int, stored: list[Source]) -> dict[int, str]:
+    """By digest, for the sources whose evidence is still kept."""
+    digests = [source.digest for source in stored]
     ids: dict[int, str] = {}
     for kind in KINDS.values():
-        if kind.cited and cited:
-            ids |= kind.cited(memory.project_id, [source["digest"] for source in cited])
-    rows = []
-    for source in cited:
-        one = cast(SourceRow, {name: source[name] for name in SOURCE_FIELDS})
-        one["at"] = iso(source["at"])
-        if source["digest"] in ids:
-            one["id"] = ids[source["digest"]]
-        rows.append(one)
-    return rows
+        if kind.cited and digests:
+            ids |= kind.cited(project_id, digests)
+    return ids
 
 
 def detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
-    if checkout and checkout.project_id == memory.project_id:
-        root: Path | None = checkout.root
-    else:
-        root = Homes(memory.project).root_of(memory)
+    root = _root_to_compare_with(memory, checkout)
     seen_from = outlook.of(memory.project_id, root)
-    retraction = None
-    if seen_from.status(memory) == Memory.Status.RETRACTED and (line := retraction_of(memory)):
-        retraction = RetractionRow(author=line.author, reason=line.reason, at=iso(line.created_at))
-    states = [
-        FileRow(path=one.path, state=one.state, moved_to=one.moved_to, missing=one.missing)
-        for one in freshness.of_files(memory, root)
-    ]
+    superseded = lookup.with_uids(memory.project, memory.supersedes)
     return {
         **short_row(memory, root),
         "project": memory.project.name,
@@ -147,43 +199,81 @@ def detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
         "errors": memory.errors,
         "concepts": memory.tags,
         "files": memory.files,
-        "file_states": states,
+        "file_states": _file_rows(memory, root),
         "commit": memory.commit,
         "purged": memory.purged,
         "withheld": memory.withheld,
-        "supersedes": list(history.with_uids(memory.project, memory.supersedes).values_list("pk", flat=True)),
-        "superseded_by": [one.pk for one in replaced_by(memory, seen_from)],
-        "retraction": retraction,
+        "supersedes": list(superseded.values_list("pk", flat=True)),
+        "superseded_by": [later.pk for later in replaced_by(memory, seen_from)],
+        "retraction": _retraction_row(memory, seen_from),
         "sources": sources(memory),
     }
 
 
+def _root_to_compare_with(memory: Memory, checkout: Checkout | None) -> Path | None:
+    if checkout and checkout.project_id == memory.project_id:
+        return checkout.root
+    return Homes(memory.project).root_of(memory)
+
+
+def _file_rows(memory: Memory, root: Path | None) -> list[FileRow]:
+    found = []
+    for file in freshness.of_files(memory, root):
+        found.append(FileRow(path=file.path, state=file.state, moved_to=file.moved_to, missing=file.missing))
+    return found
+
+
+def _retraction_row(memory: Memory, seen_from: Outlook) -> RetractionRow | None:
+    if seen_from.status(memory) != Memory.Status.RETRACTED:
+        return None
+    retraction = retraction_of(memory)
+    if not retraction:
+        return None
+    return RetractionRow(
+        author=retraction.author,
+        reason=retraction.reason,
+        at=iso(retraction.created_at),
+    )
+
+
 def open_by_id(one: str, checkout: Checkout | None, anywhere: bool = False, view: View = PLAIN) -> Opened:
     """A memory, or whatever else has an id of this form. Unless `anywhere`, only from the checkout's project."""
-    within = None if anywhere else checkout
-    project = within.project if within else None
-    if checkout and checkout.pk and (refresh := KINDS["memory"].refresh):
+    refresh = KINDS["memory"].refresh
+    if refresh and checkout and checkout.pk:
         refresh(checkout)  # a coworker may quote one that has only just been pulled
-    if not history.by_uid(one, project):  # a uid can start like the id of evidence
-        for kind in KINDS.values():
-            if kind.open and (found := kind.open(one, within, view)):
-                return found
+    within = None
+    project = None
+    if checkout and not anywhere:
+        within = checkout
+        project = checkout.project
+    if not lookup.by_uid(one, project):  # a uid can start like the id of evidence
+        opened = _open_other_kind(one, within, view)
+        if opened:
+            return opened
     return detail(lookup.seen_from(within, one), checkout)
 
 
+def _open_other_kind(one: str, within: Checkout | None, view: View) -> Opened | None:
+    for kind in KINDS.values():
+        if kind.open:
+            opened = kind.open(one, within, view)
+            if opened:
+                return opened
+    return None
+
+
 def around(anchor: Memory, among: QuerySet[Memory], before: int, after: int) -> list[Memory]:
-    """The anchor with its neighbours in time, oldest first."""
+    """The anchor with its neighbours in time, oldest first. Those of the same moment go by id."""
     at = anchor.created_at
-    earlier = among.filter(Q(created_at__lt=at) | Q(pk__lt=anchor.pk), created_at__lte=at)
-    later = among.filter(Q(created_at__gt=at) | Q(pk__gt=anchor.pk), created_at__gte=at)
-    return [
-        *reversed(list(earlier.order_by("-created_at", "-pk")[:before])),
-        anchor,
-        *later.order_by("created_at", "pk")[:after],
-    ]
+    earlier = among.filter(created_at__lte=at).exclude(created_at=at, pk__gte=anchor.pk)
+    later = among.filter(created_at__gte=at).exclude(created_at=at, pk__lte=anchor.pk)
+    nearest_earlier = list(earlier.order_by("-created_at", "-pk")[:before])
+    nearest_later = list(later.order_by("created_at", "pk")[:after])
+    return [*reversed(nearest_earlier), anchor, *nearest_later]
 
 
 def active(checkout: Checkout) -> QuerySet[Memory]:
     """Those that are current in this checkout."""
     retired_here = outlook.of(checkout.project_id, checkout.root).status_here
-    return Memory.objects.filter(project=checkout.project_id, status=Memory.Status.ACTIVE).exclude(pk__in=retired_here)
+    memories = Memory.objects.filter(project=checkout.project_id, status=Memory.Status.ACTIVE)
+    return memories.exclude(pk__in=retired_here)

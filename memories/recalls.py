@@ -1,11 +1,12 @@
 """What Pilot gave back: hints, searches and what was opened. Only ids are noted, and never a query or an output.
 
-A receipt is first a line in a file, so that no search waits for a write, and a hook can sign for a hint that arrived.
+A receipt is first a line in a file, so that no search waits for the database, and a hook can confirm a hint.
 """
 
 import json
 import os
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -26,7 +27,11 @@ MAX_ROWS = 100_000
 MAX_NAMES = 10  # of a search's results
 MAX_FILE_BYTES = 8 << 20
 WEEK = timedelta(days=7)
-FILE, TAKEN = "receipts.jsonl", "receipts.taken"  # `pilot_site.client.hook` appends to the first
+FILE = "receipts.jsonl"  # `pilot_site.client.hook` appends to it too
+TAKEN = "receipts.taken"  # the same file, while its lines move to the table
+PRIVATE_MODE = 0o600
+NOTHING = ""  # the name in the one row of a receipt that named nothing
+HINT_KINDS = (Recall.Kind.OPENING, Recall.Kind.PROMPT, Recall.Kind.ERROR)
 
 Id = int | str
 
@@ -50,16 +55,27 @@ class Listener:
         return f"{self.session} {self.subagent}".strip()
 
     def given(self, project_id: int, kind: str, *other_kinds: str) -> set[str]:
-        """The files are read first, so that a receipt which moves to the table meanwhile is not missed."""
+        """The names that this listener has had in hints of these kinds."""
         kinds = [kind, *other_kinds]
-        waiting = [one for name in (FILE, TAKEN) for one in _read(name, containing=self.session)]
-        here = [one for one in waiting if one.listener == str(self) and one.project_id == project_id]
-        mine = [one for one in here if one.kind in kinds]
+        # The files are read first, so that a receipt which moves to the table meanwhile is not missed.
+        names = self._given_in_files(project_id, kinds)
+        return names | self._given_in_table(project_id, kinds)
+
+    def _given_in_files(self, project_id: int, kinds: list[str]) -> set[str]:
+        listener = str(self)
+        names: set[str] = set()
+        for file_name in (FILE, TAKEN):
+            for receipt in _read(file_name, containing=self.session):
+                is_mine = receipt.listener == listener and receipt.project_id == project_id
+                if is_mine and receipt.kind in kinds:
+                    names.update(receipt.names, receipt.also)
+        return names
+
+    def _given_in_table(self, project_id: int, kinds: list[str]) -> set[str]:
         query = f"SELECT name FROM memories_recall WHERE listener = %s AND +project_id = %s AND +kind {bulk.AMONG}"
         with connection.cursor() as cursor:  # a hook is waiting, and the ORM takes ten times as long
             cursor.execute(query, [str(self), project_id, json.dumps(kinds)])
-            names = {name for (name,) in cursor.fetchall()}
-        return names.union(*([*one.names, *one.also] for one in mine))
+            return {name for (name,) in cursor.fetchall()}
 
 
 class Receipt(BaseModel):
@@ -80,19 +96,35 @@ class Week(TypedDict):
 
 
 def for_hint(project_id: int, kind: str, listener: Listener, hint: Hint) -> Receipt:
-    names = list(map(str, hint.ids))
-    return Receipt(project_id=project_id, kind=kind, names=names, also=hint.also, listener=str(listener))
+    return Receipt(
+        project_id=project_id,
+        kind=kind,
+        names=_as_names(hint.ids),
+        also=hint.also,
+        listener=str(listener),
+    )
 
 
 def note(project_id: int | None, kind: str, ids: Iterable[Id]) -> None:
-    sign(Receipt(project_id=project_id, kind=kind, names=list(map(str, ids))[:MAX_NAMES]))
+    names = _as_names(ids)[:MAX_NAMES]
+    sign(Receipt(project_id=project_id, kind=kind, names=names))
+
+
+def _as_names(ids: Iterable[Id]) -> list[str]:
+    return [str(one) for one in ids]
 
 
 def sign(receipt: Receipt) -> None:
-    # A full disk need not cost the answer.
-    with suppress(OSError), open(_path(FILE), "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        if file.tell() < MAX_FILE_BYTES:
-            file.write(f"{receipt.model_dump_json()}\n".encode())
+    """Append it to the file."""
+    line = receipt.model_dump_json() + "\n"
+    with suppress(OSError):  # a full disk need not cost the answer
+        with open(_path(FILE), "ab", opener=_open_privately) as file:
+            if file.tell() < MAX_FILE_BYTES:
+                file.write(line.encode())
+
+
+def _open_privately(path: str, flags: int) -> int:
+    return os.open(path, flags, PRIVATE_MODE)
 
 
 def take() -> None:
@@ -114,9 +146,12 @@ def _read(name: str, containing: str = "") -> list[Receipt]:
         content = _path(name).read_bytes()
     except FileNotFoundError:
         return []
-    needle = json.dumps(containing.strip(), ensure_ascii=False)[1:-1].encode()
+    as_json = json.dumps(containing.strip(), ensure_ascii=False)
+    needle = as_json[1:-1].encode()  # without the quotes
+    if needle not in content:
+        return []
     receipts = []
-    for line in content.splitlines() if needle in content else ():
+    for line in content.splitlines():
         if needle in line:
             with suppress(ValidationError):  # a torn line
                 receipts.append(Receipt.model_validate_json(line))
@@ -124,46 +159,64 @@ def _read(name: str, containing: str = "") -> list[Receipt]:
 
 
 def _store(receipts: list[Receipt]) -> None:
-    projects = set(Project.objects.values_list("pk", flat=True)) if receipts else set()
-    rows = []
-    for one in receipts:
-        common = {"project_id": one.project_id, "receipt": one.uid, "kind": one.kind, "at": one.at}
-        shown = dict.fromkeys(one.also, False) | dict.fromkeys(one.names or [""], True)
-        if one.project_id in {None, *projects}:
-            rows += [
-                Recall(listener=one.listener, name=name, is_shown=is_shown, **common)
-                for name, is_shown in shown.items()
-            ]
+    if not receipts:
+        return
+    project_ids = set(Project.objects.values_list("pk", flat=True))
+    rows: list[Recall] = []
+    for receipt in receipts:
+        if receipt.project_id is None or receipt.project_id in project_ids:
+            rows += _rows(receipt)
     Recall.objects.bulk_create(rows, ignore_conflicts=True)
 
 
+def _rows(receipt: Receipt) -> Iterator[Recall]:
+    shown = receipt.names or [NOTHING]
+    for name in dict.fromkeys(receipt.also + shown):
+        yield Recall(
+            project_id=receipt.project_id,
+            receipt=receipt.uid,
+            kind=receipt.kind,
+            at=receipt.at,
+            listener=receipt.listener,
+            name=name,
+            is_shown=name in shown,
+        )
+
+
 def prune() -> None:
-    Recall.objects.filter(at__lt=timezone.now() - timedelta(days=KEPT_DAYS)).delete()
-    if oldest := Recall.objects.order_by("-pk").values_list("pk", flat=True)[MAX_ROWS : MAX_ROWS + 1]:
-        Recall.objects.filter(pk__lte=oldest[0]).delete()
+    oldest_kept = timezone.now() - timedelta(days=KEPT_DAYS)
+    Recall.objects.filter(at__lt=oldest_kept).delete()
+    newest_first = Recall.objects.order_by("-pk").values_list("pk", flat=True)
+    newest_surplus = newest_first[MAX_ROWS:].first()
+    if newest_surplus:
+        Recall.objects.filter(pk__lte=newest_surplus).delete()
 
 
 def this_week() -> Week:
     take()
-    lately = Recall.objects.filter(at__gt=timezone.now() - WEEK)
-    counts = dict(lately.values_list("kind").annotate(count=Count("receipt", distinct=True)))
+    by_kind = _of_this_week().values_list("kind")
+    counts = Counter(dict(by_kind.annotate(count=Count("receipt", distinct=True))))
     return Week(
-        hints=sum(counts.get(kind, 0) for kind in (Recall.Kind.OPENING, Recall.Kind.PROMPT, Recall.Kind.ERROR)),
-        error_hints=counts.get(Recall.Kind.ERROR, 0),
-        searches=counts.get(Recall.Kind.SEARCH, 0),
-        opened=counts.get(Recall.Kind.OPEN, 0),
+        hints=sum(counts[kind] for kind in HINT_KINDS),
+        error_hints=counts[Recall.Kind.ERROR],
+        searches=counts[Recall.Kind.SEARCH],
+        opened=counts[Recall.Kind.OPEN],
     )
+
+
+def _of_this_week() -> QuerySet[Recall]:
+    return Recall.objects.filter(at__gt=timezone.now() - WEEK)
 
 
 def given_this_week(project: Project) -> QuerySet[Recall]:
     """What reached the project's agents. A search that found nothing gave nothing back."""
-    lately = Recall.objects.filter(project=project, at__gt=timezone.now() - WEEK, is_shown=True)
-    return lately.exclude(name="")
+    lately = _of_this_week().filter(project=project, is_shown=True)
+    return lately.exclude(name=NOTHING)
 
 
 def counts(names: Iterable[Id]) -> dict[str, int]:
     """How often each was given, of the receipts that have been taken."""
-    given = Recall.objects.filter(name__in=[str(name) for name in names], is_shown=True)
+    given = Recall.objects.filter(name__in=_as_names(names), is_shown=True)
     return dict(given.values_list("name").annotate(count=Count("pk")))
 
 

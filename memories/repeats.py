@@ -2,18 +2,19 @@
 
 import re
 from difflib import SequenceMatcher
-from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
 
-from memories import letters
+from memories import caches, letters
 from memories.models import Memory
 
 SAME_TITLE_OVERLAP = 0.3
 SAME_TEXT_OVERLAP = 0.85
 SAME_SENTENCE_RATIO = 0.5
 SAME_SUBJECT_OVERLAP = 0.7
-NEGATIONS = {"not", "no", "never", "without", "t"}
+NEGATIONS = {"not", "no", "never", "without", "t"}  # "t" is what splitting leaves of "n't"
 REFUSALS = NEGATIONS | {"avoid", "cannot", "dont", "drop", "instead", "rather", "stop", "stopped"}
-REFUSED_WORDS = 3  # how far a refusal reaches into its clause
+REFUSED_WORDS = 3  # a refusal applies to this many words after it, within its clause
 CLAUSE = re.compile(r"[.,;:!?]\s|\n|\b(?:but|because|so|and use)\b")
 OPPOSITES = [
     ({"add", "keep", "include"}, {"remove", "delete", "exclude", "omit"}),
@@ -24,106 +25,169 @@ OPPOSITES = [
     ({"more", "increase", "raise"}, {"less", "fewer", "decrease", "lower"}),
 ]
 ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|[sey])$")
+NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|(?<=`)[\w./-]+")
 CACHED_TEXTS = 1024
 CACHED_WORDS = 16_384
 FILLER = letters.STOP_WORDS - NEGATIONS - {"before", "after", "on"}
 
 
+class Stances(NamedTuple):
+    affirmed: frozenset[str]
+    refused: frozenset[str]
+
+
+@caches.remember(CACHED_TEXTS)
+def stems(text: str) -> tuple[str, ...]:
+    """A text's words in order, without filler and without their endings."""
+    words = map(str.lower, letters.split(text))
+    return tuple(_stem(word) for word in words if word not in FILLER)
+
+
+@caches.remember(CACHED_WORDS)
+def _stem(word: str) -> str:
+    return ENDING.sub("", word)
+
+
+def _stem_set(words: set[str]) -> frozenset[str]:
+    return frozenset(stems(" ".join(words)))
+
+
+REFUSAL_STEMS = _stem_set(REFUSALS)
+OPPOSITE_STEMS = [(_stem_set(left), _stem_set(right)) for left, right in OPPOSITES]
+# The words that say whether, and not what about.
+POLARITY_STEMS = _stem_set(REFUSALS.union({"always"}, *chain.from_iterable(OPPOSITES)))
+
+
 def repeats(new: Memory, old: Memory) -> bool:
-    mine, theirs = set(stems(_text(new))), set(stems(_text(old)))
+    mine = set(stems(_text(new)))
+    theirs = set(stems(_text(old)))
     if new.supersedes:
-        return mine == theirs and new.supersedes == [old.uid] and not reverses(new, old)
-    if any(word.isdigit() for word in mine - theirs) or reverses(new, old):
+        replaces_only_it = new.supersedes == [old.uid]
+        return replaces_only_it and mine == theirs and not reverses(new, old)
+    adds_a_number = any(word.isdigit() for word in mine - theirs)
+    if adds_a_number or reverses(new, old):
         return False
-    overlap = len(mine & theirs) / max(len(mine | theirs), 1)
-    if letters.flatten(new.title).rstrip(".") == letters.flatten(old.title).rstrip("."):
+    overlap = _overlap(mine, theirs)
+    if _plain_title(new) == _plain_title(old):
         return overlap >= SAME_TITLE_OVERLAP or mine <= theirs
-    return overlap >= SAME_TEXT_OVERLAP and not (mine ^ theirs) & NEGATIONS and (mine <= theirs or theirs <= mine)
-
-
-def reverses(new: Memory, old: Memory) -> bool:
-    """Whether one refuses what the other says, has its opposite, or is the same sentence about something else."""
-    # Under one title, it is the rest that agrees or not. A finding with nothing else only confirms.
-    is_same_title = stems(new.title) == stems(old.title)
-    if is_same_title and not new.body:
+    if overlap < SAME_TEXT_OVERLAP:
         return False
-    mine, theirs = (new.body, old.body or old.title) if is_same_title else (_text(new), _text(old))
-    return is_denial(mine, theirs) or _swaps(mine, theirs)
+    differs_in_a_negation = not NEGATIONS.isdisjoint(mine ^ theirs)
+    one_contains_the_other = mine <= theirs or theirs <= mine
+    return one_contains_the_other and not differs_in_a_negation
 
 
-def contradicts(new: Memory, old: Memory) -> bool:
-    """Whether the two titles are about the same thing, and say the opposite. Here it takes certainty."""
-    opposites = [word for pair in OPPOSITES for side in pair for word in side]
-    polarity = set(stems(" ".join(["always", *REFUSALS, *opposites])))
-    mine, theirs = (set(stems(memory.title)) - polarity for memory in (new, old))
-    if len(mine & theirs) < SAME_SUBJECT_OVERLAP * len(mine | theirs):
-        return False
-    if stems(new.title) == stems(old.title):
-        return bool(new.body and old.body) and is_denial(new.body, old.body)
-    return is_denial(new.title, old.title)
+def _overlap(mine: set[str], theirs: set[str]) -> float:
+    either = mine | theirs
+    if not either:
+        return 0
+    return len(mine & theirs) / len(either)
 
 
-def is_denial(one: str, other: str) -> bool:
-    return _refuses(one, other) or _refuses(other, one) or _is_opposite(one, other)
+def _plain_title(memory: Memory) -> str:
+    return letters.flatten(memory.title).rstrip(".")
 
 
 def _text(memory: Memory) -> str:
     return f"{memory.title}\n{memory.body}"
 
 
-@lru_cache(maxsize=CACHED_TEXTS)
-def stems(text: str) -> tuple[str, ...]:
-    return tuple(_stem(word) for word in map(str.lower, letters.split(text)) if word not in FILLER)
+def _have_same_title(new: Memory, old: Memory) -> bool:
+    return stems(new.title) == stems(old.title)
 
 
-@lru_cache(maxsize=CACHED_WORDS)
-def _stem(word: str) -> str:
-    return ENDING.sub("", word)
+def reverses(new: Memory, old: Memory) -> bool:
+    """Whether one refuses what the other says, has its opposite, or is the same sentence about something else."""
+    if not _have_same_title(new, old):
+        return _is_reversal(_text(new), _text(old))
+    # Under one title, the bodies are compared. A finding with no body only confirms the title.
+    if not new.body:
+        return False
+    return _is_reversal(new.body, old.body or old.title)
 
 
-@lru_cache(maxsize=CACHED_TEXTS)
-def _stances(text: str, span: int = REFUSED_WORDS) -> tuple[frozenset[str], frozenset[str]]:
-    """The words that a text affirms, and those that it refuses."""
-    marks = set(stems(" ".join(REFUSALS)))
-    if marks.isdisjoint(stems(text)):
-        return frozenset(stems(text)), frozenset()
-    affirmed: set[str] = set()
-    refused: set[str] = set()
+def _is_reversal(one: str, other: str) -> bool:
+    return is_denial(one, other) or _exchanges_words(one, other)
+
+
+def contradicts(new: Memory, old: Memory) -> bool:
+    """Whether the two titles are about the same thing, and say the opposite. In doubt they do not."""
+    my_subject = set(stems(new.title)) - POLARITY_STEMS
+    their_subject = set(stems(old.title)) - POLARITY_STEMS
+    shared = my_subject & their_subject
+    either = my_subject | their_subject
+    if len(shared) < SAME_SUBJECT_OVERLAP * len(either):
+        return False
+    if not _have_same_title(new, old):
+        return is_denial(new.title, old.title)
+    if not new.body or not old.body:
+        return False
+    return is_denial(new.body, old.body)
+
+
+def is_denial(one: str, other: str) -> bool:
+    if _refuses(one, other) or _refuses(other, one):
+        return True
+    return _is_opposite(one, other)
+
+
+@caches.remember(CACHED_TEXTS)
+def _stances(text: str, reach: int) -> Stances:
+    """The words that a text affirms, and those that come within `reach` words after a refusal."""
+    all_stems = stems(text)
+    if REFUSAL_STEMS.isdisjoint(all_stems):
+        return Stances(affirmed=frozenset(all_stems), refused=frozenset())
+    affirmed = set()
+    refused = set()
     for clause in CLAUSE.split(text):
-        reach = 0
+        still_refused = 0
         for word in stems(clause):
-            if word in marks:
-                reach = span
+            if word in REFUSAL_STEMS:
+                still_refused = reach
+            elif still_refused:
+                refused.add(word)
+                still_refused -= 1
             else:
-                (refused if reach > 0 else affirmed).add(word)
-                reach -= 1
-    return frozenset(affirmed), frozenset(refused)
+                affirmed.add(word)
+    return Stances(frozenset(affirmed), frozenset(refused))
 
 
 def _refuses(one: str, other: str) -> bool:
-    affirmed, also_refused = _stances(other)
-    # Where both refuse something, word order may be all that differs, so only the word after a refusal counts.
-    _, refused = _stances(one, span=1 if also_refused else REFUSED_WORDS)
-    return bool((refused - also_refused) & affirmed)
+    """Whether the first refuses a word that the second affirms."""
+    theirs = _stances(other, REFUSED_WORDS)
+    reach = REFUSED_WORDS
+    if theirs.refused:
+        # Where both refuse something, word order may be all that differs, so only the word after a refusal counts.
+        reach = 1
+    only_i_refuse = _stances(one, reach).refused - theirs.refused
+    return not only_i_refuse.isdisjoint(theirs.affirmed)
 
 
 def _is_opposite(one: str, other: str) -> bool:
-    mine, theirs = set(stems(one)), set(stems(other))
-    only_mine, only_theirs = mine - theirs, theirs - mine
-    for pair in OPPOSITES:
-        left, right = (set(stems(" ".join(side))) for side in pair)
-        if (only_mine & left and only_theirs & right) or (only_mine & right and only_theirs & left):
+    mine = set(stems(one))
+    theirs = set(stems(other))
+    only_mine = mine - theirs
+    only_theirs = theirs - mine
+    for left, right in OPPOSITE_STEMS:
+        if only_mine & left and only_theirs & right:
+            return True
+        if only_mine & right and only_theirs & left:
             return True
     return False
 
 
-def _swaps(one: str, other: str) -> bool:
+def _exchanges_words(one: str, other: str) -> bool:
+    """Whether words were exchanged, and not only added, in what is otherwise one sentence or for another name."""
     matcher = SequenceMatcher(None, stems(one), stems(other), autojunk=False)
     changes = {change for change, *_ in matcher.get_opcodes()}
-    is_exchanged = "replace" in changes or {"insert", "delete"} <= changes
-    return is_exchanged and (matcher.ratio() >= SAME_SENTENCE_RATIO or bool(names(one) - names(other)))
+    is_exchanged = "replace" in changes or changes.issuperset({"insert", "delete"})
+    if not is_exchanged:
+        return False
+    if matcher.ratio() >= SAME_SENTENCE_RATIO:
+        return True
+    return bool(names(one) - names(other))
 
 
 def names(text: str) -> set[str]:
     """Words with a capital inside a sentence, or in backticks: tools, products and identifiers."""
-    return {name.lower() for name in re.findall(r"(?<=[\w,] )[A-Z]\w+|(?<=`)[\w./-]+", text)}
+    return {name.lower() for name in NAME.findall(text)}

@@ -31,7 +31,7 @@ class MemoryRow(Result):
     everywhere: bool  # it is valid in all of this person's projects
     short_uid: str
     unmerged: bool  # it is from work that the asking checkout lacks
-    also_by: list[str]  # the authors of its repeats
+    also_by: list[str]  # the authors of other memories that say the same
     disagrees_with: list[int]
     compared_with: NotRequired[str]  # the checkout that `freshness` is of, unless it is the asking one
 

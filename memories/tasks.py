@@ -25,20 +25,23 @@ def fetch_model() -> None:
 
 @db_task()
 def read_archives(checkout_id: int) -> None:
-    if checkout := Checkout.objects.filter(pk=checkout_id).first():
+    checkout = Checkout.objects.filter(pk=checkout_id).first()
+    if checkout:
         incoming.read(checkout, timeout=0)
         index.update(checkout.project)
 
 
 @db_task()
 def export(project_id: int) -> None:
-    if project := Project.objects.filter(pk=project_id, sharing=True).first():
+    project = Project.objects.filter(pk=project_id, sharing=True).first()
+    if project:
         outgoing.export(project)
 
 
 @db_task()
 def follow_work(project_id: int) -> None:
-    if project := Project.objects.filter(pk=project_id).first():
+    project = Project.objects.filter(pk=project_id).first()
+    if project:
         works.refresh(project)
 
 

@@ -4,6 +4,7 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memories import caches
 from memories.models import Project
 from memories.search import embedding, index, postings, reach, vectors
 from memories.search.filters import Where
@@ -77,7 +78,7 @@ def test_meaning_finds_what_words_miss_and_a_changed_model_rebuilds(pilot, shop,
     pilot.save(shop, "The logo is blurry on large screens")
     assert pilot.titles(shop, "duplicate payment charge") == ["Customers were billed twice for one purchase"]
     monkeypatch.setattr(embedding, "RECIPE", "next")
-    monkeypatch.setattr(embedding, "_model", None)
+    caches.clear()
     monkeypatch.setattr(vectors, "SCALE", -vectors.SCALE)  # such vectors point the other way
     assert pilot.titles(shop, "duplicate payment charge") == []
     assert "2 vectors" in pilot.cli("reindex") and pilot.status()["semantic_search"]

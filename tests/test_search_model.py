@@ -17,6 +17,7 @@ import pytest
 from huggingface_hub import constants
 from packaging.requirements import Requirement
 
+from memories import caches
 from memories.search import embedding, model_files
 from tests.conftest import OUTSIDE, need
 from tests.machine import HF_HOME, ROOT
@@ -88,7 +89,7 @@ def test_the_pinned_revision_is_downloaded_and_an_earlier_failure_forgotten(pilo
     hub.code = 403
     assert reason_after_trying(pilot)
     hub.code, hub.files = 200, published
-    monkeypatch.setattr(embedding, "_last_download", None)
+    caches.clear()
     assert "The index is complete" in pilot.cli("reindex")
     assert pilot.status()["semantic_search_reason"] == ""
     assert not (pilot.data / "model-failure.txt").exists()

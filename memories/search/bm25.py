@@ -12,18 +12,17 @@ from memories.search.postings import Ids, Numbers
 
 SATURATION = 1.2  # BM25's k1
 LENGTH_EFFECT = 0.5  # BM25's b
+IDF_SMOOTHING = 0.5
 MIN_IDF = 0.01  # for a term that half the documents have
 PRIOR_SIZE = 100  # added to a project's size, or a word in one of two memories would count as common
-
-_local = threading.local()
 
 
 @dataclass(frozen=True)
 class Rarities:
-    """How much each term tells."""
+    """How much a match on each of the query's terms counts."""
 
     idfs: Numbers
-    shares: Numbers  # of what all the query's terms tell
+    shares: Numbers  # they add up to 1
 
 
 @dataclass(frozen=True)
@@ -36,77 +35,107 @@ class Scores:
     weights: Numbers
 
     def best(self, count: int, among: Ids | None = None) -> list[int]:
-        """Of equals, the newest."""
+        """The best documents first and, of equals, the newest."""
         rows = np.arange(len(self.documents))
         if among is not None:
             rows = rows[np.isin(self.documents, among)]
         weighted = self.values[rows] * self.weights[rows]
-        if len(rows) > count:
-            is_good_enough = weighted >= np.partition(weighted, -count)[-count]
-            rows, weighted = rows[is_good_enough], weighted[is_good_enough]
-        order = np.argsort(weighted, kind="stable")[::-1][:count]
-        return list(self.documents[rows[order]].tolist())
+        if len(rows) > count:  # only those that can be among the best are sorted
+            threshold = np.partition(weighted, -count)[-count]
+            is_good_enough = weighted >= threshold
+            rows = rows[is_good_enough]
+            weighted = weighted[is_good_enough]
+        descending = np.argsort(weighted, kind="stable")[::-1]
+        best_rows = rows[descending[:count]]
+        return list(self.documents[best_rows].tolist())
 
     def of(self, documents: list[int]) -> dict[int, tuple[float, float]]:
         """The score and the share of those that have any."""
         if not len(self.documents):
             return {}
         rows = postings.rows_of(np.array(documents, np.int64), self.documents)
-        pairs = zip(self.values[rows].tolist(), self.shares[rows].tolist(), strict=True)
-        return dict(zip(self.documents[rows].tolist(), pairs, strict=True))
+        found = self.documents[rows].tolist()
+        values = self.values[rows].tolist()
+        shares = self.shares[rows].tolist()
+        pairs = zip(values, shares, strict=True)
+        return dict(zip(found, pairs, strict=True))
+
+
+class _Stemmer(threading.local):
+    """FTS5 offers its stemmer only through a table, so each thread has a small one in memory."""
+
+    db: sqlite3.Connection | None = None
+
+    def connect(self) -> sqlite3.Connection:
+        if not self.db:
+            self.db = sqlite3.connect(":memory:")
+            self.db.executescript(
+                f"CREATE VIRTUAL TABLE words USING fts5(text, tokenize = '{index.TOKENIZER}', content = '');"
+                "CREATE VIRTUAL TABLE stems USING fts5vocab(words, row);"
+            )
+        return self.db
+
+
+_stemmer = _Stemmer()
 
 
 def stems(words: Iterable[str]) -> list[str]:
-    """Words as the index has them, each once. FTS5 gives its stemmer out only by way of a table."""
-    if not hasattr(_local, "stemmer"):
-        _local.stemmer = sqlite3.connect(":memory:")
-        _local.stemmer.executescript(
-            f"CREATE VIRTUAL TABLE words USING fts5(text, tokenize = '{index.TOKENIZER}', content = '');"
-            "CREATE VIRTUAL TABLE stems USING fts5vocab(words, row);"
-        )
-    stemmer: sqlite3.Connection = _local.stemmer
+    """Words as the index has them, each once."""
+    db = _stemmer.connect()
     try:
-        stemmer.execute("INSERT INTO words VALUES (?)", [" ".join(words)])
-        return [stem for (stem,) in stemmer.execute("SELECT term FROM stems")]
+        db.execute("INSERT INTO words VALUES (?)", [" ".join(words)])
+        return [stem for (stem,) in db.execute("SELECT term FROM stems")]
     finally:
-        stemmer.rollback()
+        db.rollback()
 
 
 def score(parts: Sequence[index.Part], words: Iterable[str], lowest: int = 0) -> list[Scores]:
     """For each part, as if they were all one. Documents before `lowest` are passed over."""
     terms = stems(words)
-    found = [postings.keeper(part.build).find(part, terms, lowest) for part in parts]
+    found_by_part = []
     counts = np.zeros(len(terms))
-    for one in found:
-        counts += list(map(len, one.by_term))
-    size = sum(part.size for part in parts)
-    mean_length = sum(part.length for part in parts) / max(size, 1)
+    size = 0
+    length = 0
+    for part in parts:
+        found = postings.cache_for(part.build).find(part, terms, lowest)
+        found_by_part.append(found)
+        counts += found.counts()
+        size += part.size
+        length += part.length
+    mean_length = length / max(size, 1)
     rarities = _rarities(counts, size)
-    return [_scores(one, rarities, mean_length) for one in found]
+    return [_scores(found, rarities, mean_length) for found in found_by_part]
 
 
 def _rarities(counts: Numbers, size: int) -> Rarities:
     """From how many documents have each term."""
     counts = np.minimum(counts, size)  # some may have been added since the size was read
-    idfs = np.maximum(np.log((size - counts + 0.5) / (counts + 0.5)), MIN_IDF)
+    odds = (size - counts + IDF_SMOOTHING) / (counts + IDF_SMOOTHING)
+    idfs = np.maximum(np.log(odds), MIN_IDF)
     amounts = np.log((size + PRIOR_SIZE) / (counts + 1))
-    return Rarities(idfs, amounts / amounts.sum())
+    return Rarities(idfs, shares=amounts / amounts.sum())
 
 
 def _scores(found: postings.Found, rarities: Rarities, mean_length: float) -> Scores:
     catalogue = found.catalogue
+    # Each of these arrays has an item for every posting of every term.
     every = postings.joined(found.by_term)
-    rows, frequencies = every.rows.astype(np.intp), every.frequencies
-    counts = list(map(len, found.by_term))
-    idfs, shares = rarities.idfs.repeat(counts), rarities.shares.repeat(counts)
-
+    counts = found.counts()
+    rows = every.rows.astype(np.intp)
+    frequencies = every.frequencies
+    idfs = rarities.idfs.repeat(counts)
+    term_shares = rarities.shares.repeat(counts)
     relative_lengths = catalogue.lengths[rows] / (mean_length or 1)
     damping = SATURATION * (1 - LENGTH_EFFECT + LENGTH_EFFECT * relative_lengths)
-    values = np.bincount(rows, idfs * frequencies * (SATURATION + 1) / (frequencies + damping))
+    term_values = idfs * frequencies * (SATURATION + 1) / (frequencies + damping)
+
+    # Summed for each document.
+    values = np.bincount(rows, term_values).astype(np.float64, copy=False)
+    shares = np.bincount(rows, term_shares).astype(np.float64, copy=False)
     matching = np.flatnonzero(values > 0)
     return Scores(
         documents=catalogue.documents[matching],
-        values=values[matching].astype(np.float64, copy=False),
-        shares=np.bincount(rows, shares)[matching].astype(np.float64, copy=False),
+        values=values[matching],
+        shares=shares[matching],
         weights=catalogue.weights[matching],
     )

@@ -7,7 +7,6 @@ import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,11 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from memories import caches
 from memories.search import model_failures, model_files, words
 from memories.search.model_files import FILES as FILES
 from memories.search.model_files import REPOSITORY as REPOSITORY
 from memories.search.model_files import cached as cached
-from memories.text import clean, one_line
+from memories.text import one_line, redact_and_strip
 
 LIBRARIES = ("onnxruntime", "tokenizers")  # requirements.txt leaves the first out where it has no wheel
 RECIPE = 1  # raise this when the same model would give other vectors
@@ -28,6 +28,12 @@ MAX_TOKENS = 256
 MAX_CHARS = 3000
 QUERIES_AT_ONCE = 4
 RETRY_SECONDS = 15 * 60
+LATIN_WORD = re.compile(r"[A-Za-z]{3,}")
+SAMPLED_WORDS = 20
+MIN_LETTERS_PER_TOKEN = 3  # in a word that the model knows
+MAX_REASON_CHARS = 200
+LOG_ONLY_FATAL = 4  # onnxruntime's severity level
+ARRIVED_DAMAGED = "They arrived that way, so a proxy or a mirror may be changing them."
 
 Vector = NDArray[np.float32]
 logger = logging.getLogger(__name__)
@@ -41,41 +47,69 @@ class Model:
 
     def embed(self, text: str) -> Vector:
         # One text at a time: in a batch, a quantized model's result depends on the other texts.
-        ids = self.tokenizer.encode(text[:MAX_CHARS]).ids
-        tokens = np.array([ids if len(ids) <= MAX_TOKENS else ids[: MAX_TOKENS - 1] + ids[-1:]], np.int64)
-        inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
-        vector: Vector = self.session.run(None, inputs)[0][0].mean(axis=0)
+        tokens = np.array([self._token_ids(text)], np.int64)
+        inputs = {
+            "input_ids": tokens,
+            "attention_mask": np.ones_like(tokens),
+            "token_type_ids": np.zeros_like(tokens),
+        }
+        outputs = self.session.run(None, inputs)
+        [token_vectors] = outputs[0]
+        vector: Vector = token_vectors.mean(axis=0)
         return vector / np.linalg.norm(vector)
 
+    def _token_ids(self, text: str) -> list[int]:
+        ids: list[int] = self.tokenizer.encode(text[:MAX_CHARS]).ids
+        if len(ids) <= MAX_TOKENS:
+            return ids
+        end_marker = ids[-1]
+        return [*ids[: MAX_TOKENS - 1], end_marker]
+
     def knows(self, text: str) -> bool:
-        """Whether most of a text is real words. The tokenizer shreds anything else into letters."""
-        found = re.findall(r"[A-Za-z]{3,}", words.HUMP.sub(" ", text[:MAX_CHARS]))[:20]
-        pieces = [len(self.tokenizer.encode(word, add_special_tokens=False).ids) for word in found]
-        return sum(len(word) >= 3 * count for word, count in zip(found, pieces, strict=True)) * 2 > len(found)
+        """Whether most of a text is real words. The tokenizer cuts anything else into very short tokens."""
+        spaced = words.HUMP.sub(" ", text[:MAX_CHARS])
+        sample = LATIN_WORD.findall(spaced)[:SAMPLED_WORDS]
+        known = [word for word in sample if self._knows_word(word)]
+        return len(known) > len(sample) / 2
+
+    def _knows_word(self, word: str) -> bool:
+        ids = self.tokenizer.encode(word, add_special_tokens=False).ids
+        return len(word) >= MIN_LETTERS_PER_TOKEN * len(ids)
 
 
-_model: Model | None = None
-_broken = ""  # the stamp of the files that would not load
-_last_download: float | None = None
-_loading = threading.Lock()
-_beside = ThreadPoolExecutor(QUERIES_AT_ONCE, "embedding")
+class _State:
+    """This process's model, and what it has tried in order to get one."""
+
+    def __init__(self) -> None:
+        self.loading = threading.Lock()
+        self.reset()
+
+    def reset(self) -> None:
+        self.model: Model | None = None
+        self.broken_stamp = ""  # of the files that would not load
+        self.next_download = 0.0  # the earliest, on the monotonic clock
 
 
-@lru_cache(maxsize=QUERIES_AT_ONCE)
+_state = _State()
+caches.on_clear(_state.reset)
+_query_threads = ThreadPoolExecutor(QUERIES_AT_ONCE, "embedding")
+
+
+@caches.remember(QUERIES_AT_ONCE)
 def begin(model: Model, query: str) -> Future[Vector]:
-    """Embed a query on another core, while the search does the rest. Asking again gives the same work."""
+    """Embed a query on another core, while the search does the rest. Asking again gives the same future."""
     begun = threading.Event()
 
     def embed() -> Vector:
         begun.set()
         return model.embed(query)
 
-    vector = _beside.submit(embed)
+    vector = _query_threads.submit(embed)
     begun.wait()  # or this thread keeps the GIL, and the other does not start until the vector is needed
     return vector
 
 
-@cache
+@caches.remember(1)
 def missing_libraries() -> list[str]:
     return [name for name in LIBRARIES if not find_spec(name)]
 
@@ -91,31 +125,34 @@ def is_ready() -> bool:
 
 def obstacle() -> str:
     """Why search goes by words alone, in sentences for the user. Empty if it does not."""
-    if _model:
+    if _state.model:
         return ""
-    if missing := missing_libraries():
-        here = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
-        return f"The model needs {missing[0]}, which is not installed. It may have no wheel for {here}."
+    missing = missing_libraries()
+    if missing:
+        python = f"Python {platform.python_version()}"
+        system = f"{platform.system()} {platform.machine()}"
+        return f"The model needs {missing[0]}, which is not installed. It may have no wheel for {python} on {system}."
     if not cached():
         return model_failures.why_missing()
+    noted = model_failures.noted()
     if model_files.damaged():
-        return f"The model's files in {model_files.cache()} are damaged. {model_failures.noted()}".strip()
-    return model_failures.noted()
+        return f"The model's files in {model_files.cache()} are damaged. {noted}".strip()
+    return noted
 
 
 def model() -> Model | None:
-    """Every search asks, so a model that is missing costs no more than a look at a file."""
-    global _model, _broken
-    if _model or missing_libraries():
-        return _model
+    """The model, loaded on first use. Every search asks, so a missing one costs no more than a look at its files."""
+    if _state.model or missing_libraries():
+        return _state.model
     stamp = model_files.stamp()
     if not stamp:
         return None
-    with _loading:
-        if not _model and stamp != _broken:
-            _model = _try_loading()
-            _broken = "" if _model else stamp
-    return _model
+    with _state.loading:
+        if not _state.model and stamp != _state.broken_stamp:
+            _state.model = _try_loading()
+            if not _state.model:
+                _state.broken_stamp = stamp
+    return _state.model
 
 
 def _try_loading() -> Model | None:
@@ -126,7 +163,9 @@ def _try_loading() -> Model | None:
         loaded = _load(*cached())
     except Exception as error:  # both libraries raise plain Exception
         logger.exception("Could not load the search model")
-        model_failures.note(f"The model would not load: {one_line(clean(str(error)), 200) or type(error).__name__}")
+        message = one_line(redact_and_strip(str(error)), MAX_REASON_CHARS)
+        reason = message or type(error).__name__
+        model_failures.note(f"The model would not load: {reason}")
         return None
     model_failures.forget()
     return loaded
@@ -137,35 +176,45 @@ def _load(weights: Path, vocabulary: Path) -> Model:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(str(vocabulary))
-    tokenizer.padding = tokenizer.truncation = None
+    tokenizer.padding = None
+    tokenizer.truncation = None
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
     options.enable_cpu_mem_arena = False
-    options.log_severity_level = 4
+    options.log_severity_level = LOG_ONLY_FATAL
     session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
     return Model(model_name(), tokenizer.compile(), session)
 
 
 def needs_download() -> bool:
-    return not missing_libraries() and (not cached() or bool(model_files.damaged()))
+    if missing_libraries():
+        return False
+    return not cached() or bool(model_files.damaged())
 
 
 def download() -> bool:
     """Fetch the model if it is missing or damaged, and it has not been tried lately. Returns whether it came."""
-    global _last_download
-    was_tried_lately = _last_download is not None and time.monotonic() - _last_download < RETRY_SECONDS
-    if _model or was_tried_lately or not needs_download():
+    now = time.monotonic()
+    was_tried_lately = now < _state.next_download
+    if _state.model or was_tried_lately or not needs_download():
         return False
-    _last_download = time.monotonic()
-    try:
-        model_files.fetch()
-    except Exception as error:  # offline, a proxy, a full disk: all mean "later"
-        failure = model_failures.of_download(error)
-    else:
-        failure = "They arrived that way, so a proxy or a mirror may be changing them." if needs_download() else ""
+    _state.next_download = now + RETRY_SECONDS
+    failure = _try_fetching()
     if failure:
         logger.info("The search model is not available yet. %s", failure)
         model_failures.note(failure)
         return False
     model_failures.forget()
     return True
+
+
+def _try_fetching() -> str:
+    """Returns why it failed, or nothing."""
+    try:
+        model_files.fetch()
+    except Exception as error:  # offline, a proxy, a full disk: all mean "later"
+        return model_failures.of_download(error)
+    if needs_download():
+        return ARRIVED_DAMAGED
+    return ""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+ANY_CHECKOUT = 0  # in a document's `checkout`: it can be found from the whole project
+
 
 @dataclass(frozen=True)
 class Filters:
@@ -17,32 +19,53 @@ class Filters:
     exact_author: str = ""
 
 
+NO_FILTERS = Filters()
+
+
 @dataclass(frozen=True)
 class Where:
     """A condition on `documents AS d`."""
 
     sql: str
     values: list[object]
-    is_narrow: bool
+    is_narrow: bool  # it may leave out most documents
     lowest: int = 0  # no document before this one meets it
 
     def also(self, sql: str, *values: object) -> "Where":
-        return replace(self, sql=f"{self.sql} AND {sql}", values=[*self.values, *values])
+        all_values = [*self.values, *values]
+        return replace(self, sql=f"{self.sql} AND {sql}", values=all_values)
 
 
 def where(kinds: list[str], checkout: int, filters: Filters) -> Where:
-    conditions = {
-        "d.type = ?": filters.type.lower(),
-        "instr(d.author, ?)": filters.author.lower(),
-        "d.author = ?": filters.exact_author.lower(),
-        "d.agent = ?": filters.agent,
-        "d.branch = ?": filters.branch,
-        "instr(d.files, ?)": f"/{filters.file.strip('/')}/" if filters.file else "",
-        "d.created >= ?": filters.since.timestamp() if filters.since else "",
-        "d.created <= ?": filters.until.timestamp() if filters.until else "",
-    }
-    given = {sql: value for sql, value in conditions.items() if value != ""}
-    always = [f"d.kind IN ({','.join('?' * len(kinds))})", "d.checkout IN (0, ?)"]
+    placeholders = ",".join("?" * len(kinds))
+    conditions = [f"d.kind IN ({placeholders})", f"d.checkout IN ({ANY_CHECKOUT}, ?)"]
+    values: list[object] = [*kinds, checkout]
     if not filters.include_inactive:
-        always.append("d.active = 1")
-    return Where(" AND ".join([*always, *given]), [*kinds, checkout, *given.values()], bool(given))
+        conditions.append("d.active = 1")
+    asked = _asked_conditions(filters)
+    conditions.extend(asked.keys())
+    values.extend(asked.values())
+    return Where(" AND ".join(conditions), values, is_narrow=bool(asked))
+
+
+def _asked_conditions(filters: Filters) -> dict[str, object]:
+    """Each condition's SQL, with its one value."""
+    asked: dict[str, object] = {}
+    if filters.type:
+        asked["d.type = ?"] = filters.type.lower()
+    if filters.author:
+        asked["instr(d.author, ?)"] = filters.author.lower()
+    if filters.exact_author:
+        asked["d.author = ?"] = filters.exact_author.lower()
+    if filters.agent:
+        asked["d.agent = ?"] = filters.agent
+    if filters.branch:
+        asked["d.branch = ?"] = filters.branch
+    if filters.file:
+        path = filters.file.strip("/")
+        asked["instr(d.files, ?)"] = f"/{path}/"
+    if filters.since:
+        asked["d.created >= ?"] = filters.since.timestamp()
+    if filters.until:
+        asked["d.created <= ?"] = filters.until.timestamp()
+    return asked

@@ -4,24 +4,29 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from operator import attrgetter
 
 from memories.models import Checkout
-from memories.search import index, matching, ranking, reach, words
+from memories.search import index, ranking, reach, words
+from memories.search.areas import Area, Hit
 from memories.search.filters import Filters
-from memories.search.matching import Area, Candidates, Hit, Matcher
+from memories.search.matching import Candidates
 
 POOLS = (100, 400, 1200)
 MEANING_WEIGHT = 0.55
-SESSION_ROWS = 2  # on the first page
+SESSION_ROWS = 2  # the most that one session has on the first page
 LEADING_ROWS = 100  # the most that a first page can hold
-SESSION_SUPPORT = 0.3  # of the mean of its session's best scores
-SUPPORTING_ROWS = 3
-NEIGHBOUR_SUPPORT = 0.15  # of its best neighbour's score
-NEAR = 3  # ids apart
+SESSION_SUPPORT = 0.3  # a hit gains this share of the mean of its session's best scores
+SUPPORTING_ROWS = 3  # how many of those count
+NEIGHBOUR_SUPPORT = 0.15  # and this share of its best neighbour's score
+NEAR = 3  # neighbours are at most this many ids apart
+NEIGHBOUR_OFFSETS = (*range(-NEAR, 0), *range(1, NEAR + 1))
 NEAR_FACTOR = 0.75  # for a row that a reader of its session's best row sees anyway
-TASK_WORDS = 25  # a query with more describes a task, and asks which sessions had one like it
-TASK_FACTOR = 0.6  # for the rows after a session's best, then
-PHRASE_CHARS = range(15, 400)  # a query that may be an error or a command, pasted whole
+TASK_WORDS = 25  # a query with more is taken to describe a task, and to ask which sessions had one like it
+TASK_FACTOR = 0.6  # for such a query, on every row but its session's best
+# A query of this size may be an error or a command, pasted whole.
+PHRASE_CHARS = range(15, 400)
+MIN_PHRASE_WORDS = 3
 
 
 class Ranked:
@@ -30,7 +35,7 @@ class Ranked:
     def __init__(self, areas: Sequence[Area], query: words.Query, by_meaning: bool = True) -> None:
         self.is_cut_short = False  # there were more matches than the deepest pool holds
         self._hits = self._in_order(areas, query, by_meaning)
-        self._put_back: list[Hit] = []
+        self._passed_over: list[Hit] = []
 
     def leading(self) -> Iterator[Hit]:
         """Those that may be on a first page."""
@@ -38,7 +43,7 @@ class Ranked:
 
     def rest(self) -> Iterator[Hit]:
         """Those that have not been given out."""
-        return chain(self._put_back, self._hits)
+        return chain(self._passed_over, self._hits)
 
     def _few_of_each_session(self) -> Iterator[Hit]:
         taken = Counter[int]()
@@ -47,68 +52,43 @@ class Ranked:
             if taken[hit.session] <= SESSION_ROWS:
                 yield hit
             else:
-                self._put_back.append(hit)
+                self._passed_over.append(hit)
 
     def _in_order(self, areas: Sequence[Area], query: words.Query, by_meaning: bool) -> Iterator[Hit]:
         """Scores depend on the pool, so a deeper one only adds to the end."""
         if not areas:
             return
-        matcher = Matcher(areas, _as_pasted(query, areas), by_meaning) if query.text.strip() else None
+        query = _as_pasted(query, areas)
         seen: set[int] = set()
-        for pool in POOLS:
-            if matcher:
-                found = matcher.candidates(pool)
-                ranked, is_all = _rank(found, matcher.query), found.is_all
-            else:
-                ranked = matching.newest(areas, pool)
-                is_all = len(ranked) < pool
-            for hit in ranked:
+        for tier in ranking.ranked_pools(areas, query, POOLS, _rank, by_meaning):
+            for hit in tier.hits:
                 if hit.ref not in seen:
                     seen.add(hit.ref)
-                    hit.score = 1 / len(seen)
+                    hit.score = 1 / len(seen)  # by its place, which compares across pools
                     yield hit
-            if is_all:
+            if tier.is_last:
                 return
         self.is_cut_short = True
 
 
 @index.recovering
-def everything(checkout: Checkout, query: words.Query, count: int, filters: Filters, page: int) -> list[Hit]:
-    """The best passage of each of at least `count` pieces of evidence, from enough sessions to fill a first page."""
-    ranked = Ranked(reach.own(checkout).history(filters), query)
-    found = [*islice(ranked.leading(), page), *islice(ranked.rest(), count)]
-    return sorted(found, key=lambda hit: hit.score, reverse=True)
-
-
-@index.recovering
 def pending(checkout: Checkout, query: words.Query, count: int, filters: Filters) -> list[Hit]:
-    """Of the evidence that waits for a provider, by words alone."""
-    return list(islice(Ranked(reach.own(checkout).pending(filters), query, by_meaning=False).rest(), count))
-
-
-@index.recovering
-def with_text(checkout: Checkout, hits: list[Hit]) -> list[Hit]:
-    matching.read_texts(hits)
-    return hits
-
-
-def spread(found: list[Hit]) -> tuple[list[Hit], list[Hit]]:
-    """Those that may be on the first page, and those whose session has had its rows there."""
-    first: list[Hit] = []
-    later: list[Hit] = []
-    taken = Counter[int]()
-    for hit in found:
-        taken[hit.session] += 1
-        (first if taken[hit.session] <= SESSION_ROWS else later).append(hit)
-    return first, later
+    """The best of the evidence that waits for a provider, by words alone."""
+    areas = reach.own(checkout).pending(filters)
+    ranked = Ranked(areas, query, by_meaning=False)
+    return list(islice(ranked.rest(), count))
 
 
 def _as_pasted(query: words.Query, areas: Sequence[Area]) -> words.Query:
-    """An error or a command that the history has word for word is one literal."""
+    """If the history has the whole query word for word, as it may an error or a command, it is one literal."""
+    if query.is_exact:
+        return query
     phrase = words.flatten(query.text)
-    may_be_pasted = not query.is_exact and len(phrase) in PHRASE_CHARS and len(phrase.split()) > 2
-    if may_be_pasted and any(matching.holding(area.part, phrase, area.allowed, POOLS[0]) for area in areas):
-        return replace(query, literals=(phrase,), is_exact=True)
+    if len(phrase) not in PHRASE_CHARS or len(phrase.split()) < MIN_PHRASE_WORDS:
+        return query
+    for area in areas:
+        if area.holding(phrase, POOLS[0]):
+            return replace(query, literals=(phrase,), is_exact=True)
     return query
 
 
@@ -119,11 +99,12 @@ def _rank(found: Candidates, query: words.Query) -> list[Hit]:
     for hit in found.hits:
         hit.score *= hit.weight
         by_session[hit.session].append(hit)
+    is_task = len(query.words) > TASK_WORDS
     for hits in by_session.values():
         _add_support(hits)
-        _favour_the_best(hits, is_task=len(query.words) > TASK_WORDS)
+        _favour_the_best(hits, is_task)
     ranking.add_literals(found, query)
-    return sorted(found.hits, key=lambda hit: (hit.score, hit.document), reverse=True)
+    return ranking.best_first(found.hits)
 
 
 def _add_support(hits: list[Hit]) -> None:
@@ -131,17 +112,20 @@ def _add_support(hits: list[Hit]) -> None:
     scores: dict[int, float] = defaultdict(float)
     for hit in hits:
         scores[hit.ref] = max(scores[hit.ref], hit.score)
-    of_session = sum(sorted(scores.values())[-SUPPORTING_ROWS:]) / SUPPORTING_ROWS
+    best_scores = sorted(scores.values())[-SUPPORTING_ROWS:]
+    session_score = sum(best_scores) / SUPPORTING_ROWS
+    from_session = SESSION_SUPPORT * session_score
     for hit in hits:
-        beside = [scores.get(ref, 0) for ref in range(hit.ref - NEAR, hit.ref + NEAR + 1) if ref != hit.ref]
-        hit.score += SESSION_SUPPORT * of_session + NEIGHBOUR_SUPPORT * max(beside)
+        neighbour_scores = [scores.get(hit.ref + offset, 0) for offset in NEIGHBOUR_OFFSETS]
+        hit.score += from_session + NEIGHBOUR_SUPPORT * max(neighbour_scores)
 
 
 def _favour_the_best(hits: list[Hit], is_task: bool) -> None:
-    best = max(hits, key=lambda hit: hit.score)
+    best = max(hits, key=attrgetter("score"))
     for hit in hits:
-        if hit.ref != best.ref:
-            if is_task:
-                hit.score *= TASK_FACTOR
-            if abs(hit.ref - best.ref) <= NEAR:
-                hit.score *= NEAR_FACTOR
+        if hit.ref == best.ref:
+            continue
+        if is_task:
+            hit.score *= TASK_FACTOR
+        if abs(hit.ref - best.ref) <= NEAR:
+            hit.score *= NEAR_FACTOR

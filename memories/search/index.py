@@ -1,186 +1,84 @@
 """The index: a disposable SQLite file that follows `Change`, with word tables for each project."""
 
-import functools
-import logging
-import os
 import sqlite3
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
 
-from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
 
 from memories import kinds, work
 from memories.kinds import KINDS, Document
 from memories.models import Change, Memory, Project, new_uid
-from memories.search import storing
+from memories.search import index_file, storing
+from memories.search.index_file import SCHEMA as SCHEMA
+from memories.search.index_file import VERSION as VERSION
+from memories.search.index_file import clear as clear
+from memories.search.index_file import close as close
+from memories.search.index_file import connect as connect
+from memories.search.index_file import discard as discard
+from memories.search.index_file import is_sound as is_sound
+from memories.search.index_file import recovering as recovering
+from memories.search.index_file import writing as writing
 
-VERSION = 3  # raise this when the tables or `words.for_index` change
 BATCH = 1000
 HISTORY = "-history"  # after a project's uid, in the name of its second part
 EVERYWHERE = "everywhere"  # the name of the part with the memories that hold in all projects
 TOKENIZER = "porter ascii"  # `letters` has found the words, and this leaves those of other scripts whole
-SCHEMA = [
-    # `build` differs each time a project's part is made anew, which tells other processes to drop what they cached.
-    "CREATE TABLE projects (id INTEGER PRIMARY KEY AUTOINCREMENT, uid UNIQUE, build, cursor, size, model, length)",
-    """CREATE TABLE documents (id INTEGER PRIMARY KEY AUTOINCREMENT, project, kind, ref, digest, length, is_foreign,
-        active, checkout, type, author, agent, created, files, branch, clone, session, weight)""",
-    "CREATE INDEX documents_by_ref ON documents (project, kind, ref)",
-    "CREATE INDEX documents_active ON documents (project, active)",
-    "CREATE TABLE texts (document INTEGER PRIMARY KEY, raw)",
-    "CREATE TABLE vectors (id INTEGER PRIMARY KEY AUTOINCREMENT, project, document UNIQUE, vector)",
-    "CREATE INDEX vectors_by_project ON vectors (project)",
-    "CREATE TABLE unembedded (document INTEGER PRIMARY KEY, project)",
-    "CREATE INDEX unembedded_by_project ON unembedded (project)",
-    "CREATE TABLE followed AS SELECT 0 AS change",  # every part has all changes up to this one
-    f"PRAGMA user_version = {VERSION}",
-]
+# `+` removes the id's type affinity, which would keep SQLite from using the index on `project`.
 HAS_UNEMBEDDED = "EXISTS (SELECT 1 FROM unembedded WHERE project = +projects.id)"
-PART_COLUMNS = f"id, build, cursor, size, model, length, {HAS_UNEMBEDDED}"
-DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-PASSING_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN)
+SELECT_PARTS = f"SELECT id, build, cursor, size, model, length, {HAS_UNEMBEDDED} FROM projects"
 
-P = ParamSpec("P")
-T = TypeVar("T")
-logger = logging.getLogger(__name__)
-_local = threading.local()
-
-
-class OtherVersion(sqlite3.DatabaseError):
-    """The file was made by another release."""
+ChangeRow = tuple[int, str, int]  # its id, kind and ref
 
 
 class Part:
-    """A project's memories and concepts, or its history. Apart, a small one stays quick beside a large one."""
+    """A project's memories and concepts, or its history. Each has its own tables, so a large one slows no other."""
+
+    id: int
+    build: str  # changes when what other processes have cached of it no longer holds
+    cursor: int  # the last change that it has applied
+    size: int  # in documents
+    model: str  # the name of the one that made its vectors
+    length: int  # of all its documents, in terms
+    has_unembedded: bool
 
     def __init__(self, db: sqlite3.Connection, row: tuple[int, str, int, int, str, int, bool]) -> None:
         self.db = db
         self.id, self.build, self.cursor, self.size, self.model, self.length, self.has_unembedded = row
-        self.table = f"words_{self.id}"
-        self.terms_table = f"terms_{self.id}"  # each place of each term in `table`
+        self.table = index_file.words_table(self.id)
+        self.terms_table = index_file.terms_table(self.id)
 
     def has(self, kind: str) -> bool:
         query = "SELECT 1 FROM documents WHERE project = ? AND kind = ? LIMIT 1"
-        return bool(self.db.execute(query, [self.id, kind]).fetchall())
+        rows = self.db.execute(query, [self.id, kind]).fetchall()
+        return bool(rows)
 
     def first_active(self) -> int | None:
         query = "SELECT min(id) FROM documents WHERE project = ? AND active = 1"
-        first: int | None = self.db.execute(query, [self.id]).fetchone()[0]
+        row = self.db.execute(query, [self.id]).fetchone()
+        first: int | None = row[0]
         return first
 
 
-def connect() -> sqlite3.Connection:
-    """This thread's connection, opened anew if the file was deleted or replaced."""
-    path = settings.INDEX_FILE
-    try:
-        inode = path.stat().st_ino
-    except FileNotFoundError:
-        inode = None
-    db: sqlite3.Connection | None = getattr(_local, "db", None)
-    if db and _local.inode == inode:
-        return db
-    close()
-    # A rollback journal on every SQLite version: deleting a WAL database under a live connection is not safe.
-    db = _local.db = sqlite3.connect(path, timeout=30, isolation_level=None)
-    _local.inode = path.stat().st_ino
-    db.execute("PRAGMA synchronous = NORMAL")
-    db.execute("PRAGMA secure_delete = ON")
-    db.execute(settings.KEEP_DIRTY_PAGES)
-    if db.execute("PRAGMA user_version").fetchone()[0] != VERSION:
-        with writing(db):
-            version = db.execute("PRAGMA user_version").fetchone()[0]
-            if version not in (0, VERSION):
-                raise OtherVersion
-            for statement in SCHEMA if version == 0 else ():
-                db.execute(statement)
-    return db
-
-
-def close() -> None:
-    if db := getattr(_local, "db", None):
-        db.close()
-    _local.db = None
-
-
-@contextmanager
-def writing(db: sqlite3.Connection) -> Iterator[None]:
-    db.execute("BEGIN IMMEDIATE")
-    with db:
-        yield
-
-
-def discard() -> None:
-    close()
-    for suffix in ("", "-journal"):
-        settings.INDEX_FILE.with_name(settings.INDEX_FILE.name + suffix).unlink(missing_ok=True)
-
-
-def clear() -> None:
-    with work.lock("index"):
-        discard()
-
-
-def recovering(function: Callable[P, T]) -> Callable[P, T]:
-    """After a failure, run once more: on a new index if this one is damaged. A second failure is raised."""
-
-    @functools.wraps(function)
-    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return function(*args, **kwargs)
-        except sqlite3.DatabaseError as error:  # the history's errors are Django's, and pass through
-            if _code(error) in PASSING_CODES:
-                raise
-            failed_file = _local.inode
-            close()
-            if _is_damage(error):
-                logger.warning("Rebuilding the index: %s", getattr(error, "sqlite_errorname", type(error).__name__))
-                _discard_if_still(failed_file)
-            return function(*args, **kwargs)
-
-    return wrapper
-
-
-def _code(error: sqlite3.DatabaseError) -> int:
-    """SQLite's primary result code, or 0 for an error that Python raised."""
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
-def _is_damage(error: sqlite3.DatabaseError) -> bool:
-    if isinstance(error, OtherVersion) or _code(error) in DAMAGE_CODES:
-        return True
-    if not isinstance(error, sqlite3.OperationalError):
-        return False
-    is_undecodable = not _code(error)
-    return is_undecodable or not _passes_checks()  # "no such table" may be the query's fault, or the file's
-
-
-def _discard_if_still(inode: int) -> None:
-    """Another thread may have replaced the file already."""
-    with work.lock("index"):
-        close()
-        if os.path.exists(settings.INDEX_FILE) and settings.INDEX_FILE.stat().st_ino == inode:
-            discard()
-
-
 def part(project: Project, history: bool = False) -> Part:
-    return _named(_name(project, history))
+    return _get_or_create(_name(project, history))
 
 
 def _name(project: Project, history: bool) -> str:
-    return project.uid + HISTORY if history else project.uid
+    if history:
+        return project.uid + HISTORY
+    return project.uid
 
 
-def _named(name: str) -> Part:
+def _get_or_create(name: str) -> Part:
     db = connect()
-    select = f"SELECT {PART_COLUMNS} FROM projects WHERE uid = ?"
-    if row := db.execute(select, [name]).fetchone():
+    select = f"{SELECT_PARTS} WHERE uid = ?"
+    row = db.execute(select, [name]).fetchone()
+    if row:
         return Part(db, row)
     with writing(db):
         db.execute("INSERT OR IGNORE INTO projects VALUES (NULL, ?, ?, 0, 0, '', 0)", [name, new_uid()])
-        new = Part(db, db.execute(select, [name]).fetchone())
+        row = db.execute(select, [name]).fetchone()
+        new = Part(db, row)
         create = "CREATE VIRTUAL TABLE IF NOT EXISTS"
         db.execute(f"{create} {new.table} USING fts5(title, text, tokenize = '{TOKENIZER}', columnsize = 0)")
         db.execute(f"{create} {new.terms_table} USING fts5vocab({new.table}, instance)")
@@ -189,23 +87,26 @@ def _named(name: str) -> Part:
 
 def parts_where(condition: str, *values: object) -> list[Part]:
     db = connect()
-    rows = db.execute(f"SELECT {PART_COLUMNS} FROM projects WHERE {condition}", values).fetchall()
+    rows = db.execute(f"{SELECT_PARTS} WHERE {condition}", values).fetchall()
     return [Part(db, row) for row in rows]
 
 
 def by_id(part_id: int) -> Part | None:
     found = parts_where("id = ?", part_id)
-    return next(iter(found), None)
+    if not found:
+        return None
+    return found[0]
 
 
 def drop(old: Part) -> None:
-    with writing(old.db):
-        old.db.execute(f"DROP TABLE IF EXISTS {old.terms_table}")
-        old.db.execute(f"DROP TABLE IF EXISTS {old.table}")
-        old.db.execute("DELETE FROM projects WHERE id = ?", [old.id])
-        old.db.execute("DELETE FROM texts WHERE document IN (SELECT id FROM documents WHERE project = ?)", [old.id])
+    db = old.db
+    with writing(db):
+        db.execute(f"DROP TABLE IF EXISTS {old.terms_table}")
+        db.execute(f"DROP TABLE IF EXISTS {old.table}")
+        db.execute("DELETE FROM projects WHERE id = ?", [old.id])
+        db.execute("DELETE FROM texts WHERE document IN (SELECT id FROM documents WHERE project = ?)", [old.id])
         for table in ("documents", "vectors", "unembedded"):
-            old.db.execute(f"DELETE FROM {table} WHERE project = ?", [old.id])
+            db.execute(f"DELETE FROM {table} WHERE project = ?", [old.id])
 
 
 def caught_up(project: Project, progress: work.Progress = work.silent, history: bool = False) -> Part:
@@ -214,56 +115,71 @@ def caught_up(project: Project, progress: work.Progress = work.silent, history: 
     latest = Change.latest(project.pk, kinds.names(secondary=history))
     if current.cursor == latest:
         return current
-    changes = Change.objects.filter(project=project).exclude(kind__in=kinds.names(secondary=not history))
+    kinds_of_other_part = kinds.names(secondary=not history)
+    changes = Change.objects.filter(project=project).exclude(kind__in=kinds_of_other_part)
     return _follow(_name(project, history), changes, latest, progress)
 
 
 def everywhere() -> Part | None:
     """The memories that are valid in all projects, if there are any. Each is also in its own project's part."""
-    if not (latest := Change.latest_everywhere()):
+    latest = Change.latest_everywhere()
+    if not latest:
         return None
-    current = _named(EVERYWHERE)
+    current = _get_or_create(EVERYWHERE)
     if current.cursor == latest:
         return current
-    changes = Change.objects.filter(kind="memory", ref__in=Memory.objects.filter(everywhere=True).values("pk"))
+    memory_ids = Memory.objects.filter(everywhere=True).values("pk")
+    changes = Change.objects.filter(kind="memory", ref__in=memory_ids)
     return _follow(EVERYWHERE, changes, latest, work.silent)
 
 
 def _follow(name: str, changes: QuerySet[Change], latest: int, progress: work.Progress) -> Part:
-    current = _named(name)
+    """Apply changes to a part, up to `latest`."""
+    current = _get_or_create(name)
     if current.cursor > latest:  # the history was put back to an earlier state
         drop(current)
-        current = _named(name)
-    total = changes.filter(pk__gt=current.cursor).count() if progress is not work.silent else 0
+        current = _get_or_create(name)
     done = 0
+    total = 0
+    if progress is not work.silent:
+        total = changes.filter(pk__gt=current.cursor).count()
     while current.cursor < latest:
-        with work.lock(f"index-{name}"):  # so that callers share the work
-            current = _named(name)
+        with work.lock(f"index-{name}"):  # held for one batch, so that callers share the work
+            current = _get_or_create(name)
             due = changes.filter(pk__gt=current.cursor).order_by("pk")
             batch = list(due.values_list("pk", "kind", "ref")[:BATCH])
             if not batch:
                 break
             _apply(current, batch)
-        current = _named(name)
+        current = _get_or_create(name)
         done += len(batch)
         progress(done, total)
     return current
 
 
-def _apply(current: Part, changes: list[tuple[int, str, int]]) -> None:
-    wanted: dict[str, dict[int, list[Document]]] = defaultdict(dict)
-    for _, kind, ref in changes:
-        wanted[kind][ref] = []
-    for kind, by_ref in wanted.items():
-        for document in KINDS[kind].documents(list(by_ref)):
-            by_ref[document.ref].append(document)
-    cursor = changes[-1][0]
+def _apply(current: Part, changes: list[ChangeRow]) -> None:
+    wanted = _present_documents(changes)
+    cursor, _, _ = changes[-1]
     with writing(current.db):
         writer = storing.Writer(current.db, current.id)
         for kind, by_ref in wanted.items():
             writer.put(kind, by_ref)
-        update = "UPDATE projects SET cursor = ?, size = size + ?, length = length + ? WHERE id = ?"
-        current.db.execute(update, [cursor, writer.growth.documents, writer.growth.length, current.id])
+        growth = writer.growth
+        current.db.execute(
+            "UPDATE projects SET cursor = ?, size = size + ?, length = length + ? WHERE id = ?",
+            [cursor, growth.documents, growth.length, current.id],
+        )
+
+
+def _present_documents(changes: list[ChangeRow]) -> dict[str, dict[int, list[Document]]]:
+    """By kind and ref. A row that has been deleted has an empty list."""
+    by_kind: dict[str, dict[int, list[Document]]] = defaultdict(dict)
+    for _, kind, ref in changes:
+        by_kind[kind][ref] = []
+    for kind, by_ref in by_kind.items():
+        for document in KINDS[kind].documents(list(by_ref)):
+            by_ref[document.ref].append(document)
+    return by_kind
 
 
 @recovering
@@ -271,12 +187,13 @@ def update_all() -> None:
     """Only the projects that have changed are looked at, however many there are."""
     db = connect()
     [followed] = db.execute("SELECT change FROM followed").fetchone()
-    latest = Change.objects.order_by("-pk").values_list("pk", flat=True).first() or 0
+    latest = Change.objects.aggregate(latest=Max("pk", default=0))["latest"]
     if latest == followed:
         return
     if latest < followed:  # the history was put back to an earlier state
         followed = 0
-    changed = set(Change.objects.filter(pk__gt=followed).values_list("project", "kind"))
+    changes = Change.objects.filter(pk__gt=followed)
+    changed = set(changes.values_list("project", "kind"))
     projects = Project.objects.in_bulk({project_id for project_id, _ in changed})
     for project_id, kind in changed:
         if work.stopping.is_set():
@@ -300,42 +217,19 @@ def update_history(project: Project, progress: work.Progress = work.silent) -> N
 @recovering
 def compact(project: Project) -> None:
     """Merge away the words of deleted documents, which FTS5 otherwise keeps in its older segments."""
-    for current in (caught_up(project), caught_up(project, history=True), everywhere()):
+    parts = [caught_up(project), caught_up(project, history=True), everywhere()]
+    for current in parts:
         if current:
             current.db.execute(f"INSERT INTO {current.table} ({current.table}) VALUES ('optimize')")
 
 
 @recovering
 def drop_strays() -> None:
-    """The parts of projects that the history does not have, as after a recovery."""
-    names = [name for (name,) in connect().execute("SELECT uid FROM projects")]
+    """Drop the parts of projects that the history does not have, as after a recovery."""
+    names = connect().execute("SELECT uid FROM projects").fetchall()
     known = set(Project.objects.values_list("uid", flat=True))
     if Change.latest_everywhere():
         known.add(EVERYWHERE)
-    for name in names:
+    for (name,) in names:
         if name.removesuffix(HISTORY) not in known:
-            drop(_named(name))
-
-
-def is_sound() -> bool:
-    try:
-        return _passes_checks()
-    except sqlite3.DatabaseError:
-        return False
-
-
-def _passes_checks() -> bool:
-    """Raises an error that says nothing of the file, such as that it is busy."""
-    try:
-        db = connect()
-        for table in ("documents", "texts", "vectors", "unembedded", "followed"):
-            db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall()
-        for one in parts_where("1"):
-            db.execute(f"SELECT 1 FROM {one.terms_table} LIMIT 1").fetchall()
-            db.execute(f"INSERT INTO {one.table} ({one.table}) VALUES ('integrity-check')")
-        return db.execute("PRAGMA quick_check").fetchall() == [("ok",)]
-    except sqlite3.DatabaseError as error:
-        close()
-        if _code(error) in PASSING_CODES:
-            raise
-        return False
+            drop(_get_or_create(name))

@@ -12,24 +12,41 @@ from memories.rows import MemoryRow
 from memories.sharing import incoming
 
 INDEXED_FIELDS = (
-    *("title", "subtitle", "narrative", "facts", "errors", "tags", "files_read", "files_modified"),
-    *("created_at", "type", "author", "agent", "status", "branch", "clone"),
+    "title",
+    "subtitle",
+    "narrative",
+    "facts",
+    "errors",
+    "tags",
+    "files_read",
+    "files_modified",
+    "created_at",
+    "type",
+    "author",
+    "agent",
+    "status",
+    "branch",
+    "clone",
 )
 
 
 def documents(refs: Collection[int]) -> Iterator[Document]:
-    for memory in bulk.select(Memory, INDEXED_FIELDS, f"id {bulk.AMONG} AND NOT purged", json.dumps(list(refs))):
-        # A title that only repeats the first words would count them twice.
-        repeats = memory.body.lstrip().startswith(memory.title.rstrip("…"))
+    condition = f"id {bulk.AMONG} AND NOT purged"
+    for memory in bulk.select(Memory, INDEXED_FIELDS, condition, json.dumps(list(refs))):
+        body = memory.body
+        files = memory.files
+        title = memory.title
+        if body.lstrip().startswith(title.rstrip("…")):
+            title = ""  # it only repeats the first words, which would then count twice
         yield Document(
             ref=memory.pk,
-            title="" if repeats else memory.title,
-            text="\n".join([memory.body, *memory.errors, *memory.tags, *memory.files]),
+            title=title,
+            text="\n".join([body, *memory.errors, *memory.tags, *files]),
             created_at=memory.created_at,
             type=memory.type,
             author=memory.author,
             agent=memory.agent,
-            files=memory.files,
+            files=files,
             active=memory.status == Memory.Status.ACTIVE,
             branch=memory.branch,
             clone=memory.clone,

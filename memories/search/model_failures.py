@@ -13,13 +13,14 @@ from urllib.request import getproxies, proxy_bypass
 
 from django.conf import settings
 
-from memories import files
+from memories import decoding, files
 from memories.search import model_files
 
 FILE = "model-failure.txt"
 MAX_BYTES = 16 << 10
 MIN_FREE_BYTES = 1 << 20
 DISK_FULL = "the disk is full"
+PROXY_SCHEMES = {"https", "http", "all"}
 MEANINGS: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "refused the request",
     HTTPStatus.FORBIDDEN: "refused the request",
@@ -29,9 +30,10 @@ MEANINGS: dict[int, str] = {
 
 
 def note(sentence: str) -> None:
-    """It holds for as long as the model's files stay as they are."""
+    """The note counts for as long as the model's files stay as they are."""
     with suppress(OSError):
-        files.write_if_changed(_path(), f"{model_files.stamp()}\n{sentence}".encode(errors="replace"))
+        text = f"{model_files.stamp()}\n{sentence}"
+        files.write_if_changed(_path(), text.encode(errors="replace"))
 
 
 def forget() -> None:
@@ -41,14 +43,18 @@ def forget() -> None:
 
 def noted() -> str:
     try:
-        stamp, _, sentence = files.read_limited(_path(), MAX_BYTES).decode(errors="replace").partition("\n")
+        content = files.read_limited(_path(), MAX_BYTES)
     except OSError:
         return ""
-    return sentence if stamp == model_files.stamp() else ""
+    stamp, _, sentence = decoding.to_text(content, "replace").partition("\n")
+    if stamp != model_files.stamp():
+        return ""
+    return sentence
 
 
 def why_missing() -> str:
-    if sentence := noted():
+    sentence = noted()
+    if sentence:
         return sentence
     if shutil.disk_usage(settings.DATA_DIR).free < MIN_FREE_BYTES:  # there was no room for a note either
         return f"The model cannot be downloaded: {DISK_FULL}."
@@ -62,12 +68,15 @@ def _path() -> Path:
 def of_download(error: BaseException) -> str:
     """In Pilot's own words, since a library's can quote an address with its password or signature."""
     # The library's own error says "check your connection" whatever went wrong, so the first cause comes first.
-    chain = list(_causes(error))
+    causes = list(_causes(error))
+    causes.reverse()
     for explain in (_local_cause, _answer, _network_cause):
-        for cause in reversed(chain):
-            if reason := explain(cause):
+        for cause in causes:
+            reason = explain(cause)
+            if reason:
                 return f"The model could not be downloaded: {reason}."
-    return f"The model could not be downloaded from {_host()} ({type(chain[-1]).__name__})."
+    first_cause = type(causes[0]).__name__
+    return f"The model could not be downloaded from {_host()} ({first_cause})."
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -81,12 +90,19 @@ def _local_cause(error: BaseException) -> str:
 
     if isinstance(error, OfflineModeIsEnabled):
         return "offline mode is on (HF_HUB_OFFLINE)"
-    # By their words, since the native downloader's errors have no number.
-    if any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
-        return f"{DISK_FULL} where {model_files.cache()} is"
-    if isinstance(error, OSError) and str(error.filename).startswith(str(Path(model_files.cache()).parent)):
-        return f"the cache {model_files.cache()} cannot be written to ({error.strerror}); HF_HUB_CACHE can name another"
+    cache = model_files.cache()
+    if _is_out_of_space(error):
+        return f"{DISK_FULL} where {cache} is"
+    hub_home = str(Path(cache).parent)
+    if isinstance(error, OSError) and str(error.filename).startswith(hub_home):
+        return f"the cache {cache} cannot be written to ({error.strerror}); HF_HUB_CACHE can name another"
     return ""
+
+
+def _is_out_of_space(error: BaseException) -> bool:
+    """By its message, since the native downloader's errors have no number."""
+    message = str(error)
+    return os.strerror(errno.ENOSPC) in message or os.strerror(errno.EDQUOT) in message
 
 
 def _answer(error: BaseException) -> str:
@@ -94,8 +110,11 @@ def _answer(error: BaseException) -> str:
 
     if isinstance(error, FileMetadataError):
         return f"something else answered in place of {_host()}, as a proxy or a sign-in page does"
-    if code := getattr(getattr(error, "response", None), "status_code", None):
-        return f"{_host()} {MEANINGS.get(code, 'answered with an error')} (HTTP {code})"
+    response = getattr(error, "response", None)
+    code = getattr(response, "status_code", None)
+    if code:
+        meaning = MEANINGS.get(code, "answered with an error")
+        return f"{_host()} {meaning} (HTTP {code})"
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"the certificate of {_host()} is not trusted; SSL_CERT_FILE can name your network's authority"
     if _is_a(error, "ProxyError"):
@@ -104,7 +123,9 @@ def _answer(error: BaseException) -> str:
 
 
 def _network_cause(error: BaseException) -> str:
-    route = " through the proxy" if _has_proxy() else ""
+    route = ""
+    if _has_proxy():
+        route = " through the proxy"
     if isinstance(error, ssl.SSLError):
         return f"no secure connection to {_host()} could be made{route}"
     if _is_a(error, "TimeoutException"):
@@ -128,4 +149,6 @@ def _host() -> str:
 
 
 def _has_proxy() -> bool:
-    return bool(getproxies().keys() & {"https", "http", "all"}) and not proxy_bypass(_host())
+    if PROXY_SCHEMES.isdisjoint(getproxies()):
+        return False
+    return not proxy_bypass(_host())

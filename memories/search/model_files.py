@@ -2,10 +2,9 @@
 
 import hashlib
 import os
-from functools import lru_cache
 from pathlib import Path
 
-from memories import files
+from memories import caches, files
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -22,16 +21,19 @@ def cache() -> str:
     return constants.HF_HUB_CACHE
 
 
-@lru_cache(maxsize=1)
+@caches.remember(1)
 def _paths(cache: str) -> tuple[Path, ...]:
-    snapshot = Path(cache, f"models--{REPOSITORY.replace('/', '--')}", "snapshots", REVISION)
+    folder = "models--" + REPOSITORY.replace("/", "--")
+    snapshot = Path(cache, folder, "snapshots", REVISION)
     return tuple(snapshot / name for name in FILES)
 
 
 def cached() -> list[Path]:
     """The model's files, if they are all there."""
     paths = _paths(cache())
-    return list(paths) if all(map(os.path.isfile, paths)) else []
+    if all(os.path.isfile(path) for path in paths):
+        return list(paths)
+    return []
 
 
 def stamp() -> str:
@@ -41,12 +43,17 @@ def stamp() -> str:
 
 def damaged() -> list[str]:
     """The names of the files that are there, and are not what was published."""
-    stamps = {name: (path, files.stamp(path)) for name, path in zip(FILES, _paths(cache()), strict=True)}
-    return [name for name, (path, stamp) in stamps.items() if stamp and _digest(path, stamp) != SHA256[name]]
+    names = []
+    for name, path in zip(FILES, _paths(cache()), strict=True):
+        file_stamp = files.stamp(path)
+        if file_stamp and _digest(path, file_stamp) != SHA256[name]:
+            names.append(name)
+    return names
 
 
-@lru_cache(maxsize=len(FILES))
+@caches.remember(len(FILES))
 def _digest(path: Path, stamp: str) -> str:
+    """The stamp is only a part of the cache's key, so that a changed file is read again."""
     try:
         with open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -59,4 +66,5 @@ def fetch() -> None:
     from huggingface_hub import hf_hub_download
 
     for name in FILES:
-        hf_hub_download(REPOSITORY, name, revision=REVISION, token=False, force_download=name in damaged())
+        is_damaged = name in damaged()
+        hf_hub_download(REPOSITORY, name, revision=REVISION, token=False, force_download=is_damaged)

@@ -1,30 +1,31 @@
-"""From hits to rows, in one order however many are asked for. A row can rank lower once it has been looked at."""
+"""From hits to rows, in one order however many are asked for. A row can rank lower once it has been loaded."""
 
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from memories import folding, freshness
 from memories.kinds import KINDS
 from memories.models import Memory
 from memories.rows import AnyRow
-from memories.search import bm25, matching, ranking, words
-from memories.search.matching import Area, Hit
+from memories.search import bm25, ranking, words
+from memories.search.areas import Area, Hit, Viewpoint, read_texts
 
 GONE_FACTOR = 0.6
 RETIRED_FACTOR = 0.8  # for what is superseded, retracted, deprecated or stale
 UNMERGED_FACTOR = 0.8
 RETIRED_MEMORIES = (Memory.Status.SUPERSEDED, Memory.Status.RETRACTED)
-MIN_LOAD = 3  # rows; each further load adds a quarter to those before it
+RETIRED = (*RETIRED_MEMORIES, "deprecated")
+MIN_LOAD = 3  # rows
 MAX_LOAD = 200
+LOAD_GROWTH = 0.25  # beyond what was expected, each load is this share of the rows loaded so far
 
 
 @dataclass(frozen=True)
 class Match:
-    """Its row's snippet is not cut yet."""
+    """A hit with its row, whose snippet is not cut yet."""
 
     hit: Hit
     row: AnyRow
@@ -46,113 +47,144 @@ class Ordered:
         lessons = folding.Lessons()
         is_all = False
         for tier in ranking.tiers(self.areas, self.query):
-            for match in _Tier(tier.hits, self.query, self.expected).in_order():
-                is_retired = match.row["status"] in RETIRED_MEMORIES  # a checkout can retire more than the index knows
-                if (self.include_inactive or not is_retired) and lessons.is_new(match.row):
+            loader = _TierLoader(tier.hits, self.query, self.expected)
+            for match in loader.in_order():
+                if self._is_wanted(match.row) and lessons.is_new(match.row):
                     yield match
             is_all = tier.is_last
         self.is_cut_short = not is_all
 
+    def _is_wanted(self, row: AnyRow) -> bool:
+        """A checkout can retire a memory that the index still has as active."""
+        return self.include_inactive or row["status"] not in RETIRED_MEMORIES
 
-class _Tier:
+
+class _TierLoader:
+    """Loads a tier's rows a few at a time, and lowers the scores of those that are gone, retired or unmerged."""
+
     def __init__(self, hits: list[Hit], query: words.Query, expected: int) -> None:
         self.hits = hits
-        self.expected = expected
         self.query = query
+        self.expected = expected
         self.rows: list[AnyRow | None] = []  # of the first hits; None for one that has just been deleted
 
     def in_order(self) -> Iterator[Match]:
-        """A look can only lower a score, so a row is due once no later hit begins with more than it has left."""
-        waiting: list[tuple[float, int, Match]] = []
+        """Loading only lowers a score, so a row can be given out once it scores as much as the next unloaded hit."""
+        waiting: list[tuple[float, int, Match]] = []  # a heap, with scores negated so that the best is first
         for place, hit in enumerate(self.hits):
-            while waiting and -waiting[0][0] >= hit.score:
-                yield heapq.heappop(waiting)[-1]
-            if row := self._row(place):
-                heapq.heappush(waiting, (-self._score(place, row), place, Match(hit, row)))
-        while waiting:
-            yield heapq.heappop(waiting)[-1]
+            yield from _pop_down_to(waiting, hit.score)
+            row = self._row(place)
+            if row:
+                score = self._score(place, row)
+                heapq.heappush(waiting, (-score, place, Match(hit, row)))
+        for _, _, match in sorted(waiting):
+            yield match
 
     def _row(self, place: int) -> AnyRow | None:
         while place >= len(self.rows):
-            start = len(self.rows)
-            count = min(max(self.expected - start, start // 4, MIN_LOAD), MAX_LOAD)
-            self.rows += load(self.hits[start : start + count])
+            self._load_more()
         return self.rows[place]
 
+    def _load_more(self) -> None:
+        start = len(self.rows)
+        still_expected = self.expected - start
+        count = max(still_expected, int(start * LOAD_GROWTH), MIN_LOAD)
+        end = start + min(count, MAX_LOAD)
+        self.rows += load(self.hits[start:end])
+
     def _score(self, place: int, row: AnyRow) -> float:
+        """A decision from work that this checkout lacks comes just after the ones that it would replace."""
         score = self._own_score(place, row)
         if row["kind"] == "memory" and row["unmerged"] and row["disagrees_with"]:
-            return min([score, *self._just_below(row["disagrees_with"])])
+            for rival_score in self._scores_of(row["disagrees_with"]):
+                score = min(score, rival_score - ranking.NUDGE)
         return score
+
+    def _scores_of(self, memory_ids: list[int]) -> Iterator[float]:
+        for place, hit in enumerate(self.hits):
+            if hit.score and hit.kind == "memory" and hit.ref in memory_ids:
+                row = self._row(place)
+                if row:
+                    yield self._own_score(place, row)
 
     def _own_score(self, place: int, row: AnyRow) -> float:
         score = self.hits[place].score
         if score and row["freshness"] == freshness.GONE:
             score = max(score * GONE_FACTOR, self._best_looser_match(place, row))
-        if row["status"] in (*RETIRED_MEMORIES, "deprecated") or row.get("stale"):
+        if row["status"] in RETIRED or row.get("stale"):
             score *= RETIRED_FACTOR
         if row.get("unmerged"):
             score *= UNMERGED_FACTOR
         return score
 
     def _best_looser_match(self, place: int, row: AnyRow) -> float:
-        """A title that has most of the query's words is what was asked for, and stays above those with fewer."""
-        own = _in_title(self._asked, row)
-        if own * 2 <= len(self._asked):
+        """The score of the next hit with fewer of the query's words in its title, or 0.
+
+        A gone memory whose title has most of those words is what was asked for, so it stays above that hit.
+        """
+        own_count = self._words_in_title(row)
+        if own_count <= len(self._query_stems) / 2:
             return 0
         lowest = self.hits[place].score * GONE_FACTOR
         for later in range(place + 1, len(self.hits)):
-            if self.hits[later].score < lowest:
+            score = self.hits[later].score
+            if score < lowest:
                 break
             other = self._row(later)
-            if other and _in_title(self._asked, other) < own:
-                return self.hits[later].score
+            if other and self._words_in_title(other) < own_count:
+                return score
         return 0
 
+    def _words_in_title(self, row: AnyRow) -> int:
+        title_words = words.telling_words(row["title"])
+        shared = self._query_stems.intersection(bm25.stems(title_words))
+        return len(shared)
+
     @cached_property
-    def _asked(self) -> set[str]:
+    def _query_stems(self) -> set[str]:
         return set(bm25.stems(self.query.words))
 
-    def _just_below(self, rivals: list[int]) -> Iterator[float]:
-        """A decision from work that this checkout lacks comes after the one that it would replace."""
-        for place, hit in enumerate(self.hits):
-            if hit.score and hit.kind == "memory" and hit.ref in rivals and (row := self._row(place)):
-                yield self._own_score(place, row) - ranking.NUDGE
 
-
-def _in_title(stems: set[str], row: AnyRow) -> int:
-    return len(stems.intersection(bm25.stems(words.telling_words(row["title"]))))
+def _pop_down_to(waiting: list[tuple[float, int, Match]], lowest: float) -> Iterator[Match]:
+    while waiting:
+        negated_score, _, match = waiting[0]
+        if -negated_score < lowest:
+            return
+        heapq.heappop(waiting)
+        yield match
 
 
 def load(hits: Sequence[Hit]) -> list[AnyRow | None]:
     """The row of each hit, as its checkout sees it."""
-    groups: dict[tuple[str, int, Path | None], list[int]] = defaultdict(list)
+    groups: dict[tuple[str, Viewpoint], list[int]] = defaultdict(list)
     for hit in hits:
-        groups[hit.kind, project_of(hit), root_of(hit)].append(hit.ref)
+        groups[hit.kind, hit.viewpoint].append(hit.ref)
     rows: dict[tuple[str, int], AnyRow] = {}
-    for (kind, _, root), refs in groups.items():
-        for ref, row in KINDS[kind].rows(refs, root).items():
+    for (kind, viewpoint), refs in groups.items():
+        _, root = viewpoint
+        loaded = KINDS[kind].rows(refs, root)
+        for ref, row in loaded.items():
             rows[kind, ref] = row
     return [rows.get((hit.kind, hit.ref)) for hit in hits]
 
 
-def project_of(hit: Hit) -> int:
-    return hit.checkout.project_id if hit.checkout else 0
-
-
-def root_of(hit: Hit) -> Path | None:
-    return hit.checkout.root if hit.checkout and hit.checkout.pk else None
-
-
 def finished(matches: Sequence[Match], query: words.Query) -> list[AnyRow]:
-    """The rows of a page, with what is only worth working out for those."""
-    by_place: dict[tuple[int, Path | None], list[AnyRow]] = defaultdict(list)
+    """The rows of a page, with their snippets cut and their other authors named."""
+    _name_other_authors(matches)
+    without_text = [match.hit for match in matches if not match.row["snippet"]]
+    read_texts(without_text)
+    rows = []
     for match in matches:
-        by_place[project_of(match.hit), root_of(match.hit)].append(match.row)
-    for (project_id, root), rows in by_place.items():
+        row = match.row
+        _, _, passage = match.hit.raw.partition("\n")  # the first line is its title
+        row["snippet"] = words.snippet(row["snippet"] or passage, query)
+        rows.append(row)
+    return rows
+
+
+def _name_other_authors(matches: Sequence[Match]) -> None:
+    groups: dict[Viewpoint, list[AnyRow]] = defaultdict(list)
+    for match in matches:
+        groups[match.hit.viewpoint].append(match.row)
+    for (project_id, root), rows in groups.items():
         folding.name_others(rows, project_id, root)
-    matching.read_texts([match.hit for match in matches if not match.row["snippet"]])
-    for match in matches:
-        passage = match.hit.raw.partition("\n")[2]
-        match.row["snippet"] = words.snippet(match.row["snippet"] or passage, query)
-    return [match.row for match in matches]

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 PENDING_SHARE = 4  # a full page gives about one row in this many to the history
+FIRST_HISTORY_PLACE = 1  # the second row, so that even a page of two has room
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,9 @@ class Stretch(Generic[T]):
 
 
 def is_for_history(place: int) -> bool:
-    """The second place, so that even a page of two has room, and then every fourth."""
-    return place == 1 or (place > 0 and place % PENDING_SHARE == 0)
+    if place <= FIRST_HISTORY_PLACE:
+        return place == FIRST_HISTORY_PLACE
+    return place % PENDING_SHARE == 0
 
 
 def is_for_pending(place: int) -> bool:
@@ -26,13 +28,25 @@ def is_for_pending(place: int) -> bool:
 
 
 def interleaved(main: Iterator[T], other: Iterator[T], is_for_other: Callable[[int], bool]) -> Iterator[T]:
-    """Meaning finds memories for almost any query, so some places are kept. Either side fills what the other leaves."""
+    """Some places are kept for `other`, since search by meaning finds memories for almost any query.
+
+    When either runs out, the other fills its places.
+    """
     for place in count():
-        first, second = (other, main) if is_for_other(place) else (main, other)
-        item = next(first, None) or next(second, None)
+        if is_for_other(place):
+            item = _next_of(other, fallback=main)
+        else:
+            item = _next_of(main, fallback=other)
         if item is None:
             return
         yield item
+
+
+def _next_of(preferred: Iterator[T], fallback: Iterator[T]) -> T | None:
+    item = next(preferred, None)
+    if item is None:
+        return next(fallback, None)
+    return item
 
 
 def stretch(leading: Iterator[T], rest: Callable[[], Iterator[T]], limit: int, offset: int) -> Stretch[T]:
@@ -42,10 +56,11 @@ def stretch(leading: Iterator[T], rest: Callable[[], Iterator[T]], limit: int, o
     """
     end = offset + limit
     items = list(islice(leading, end + 1))
-    shortfall = max(limit - len(items), 0)
-    if offset % limit == 0:
+    if offset % limit == 0:  # the caller counts whole pages, and so counts rows that a short first page lacked
+        shortfall = max(limit - len(items), 0)
         offset = max(offset - shortfall, 0)
         end -= shortfall
-    if len(items) <= end:
-        items += islice(rest(), end + 1 - len(items))
+    missing = end + 1 - len(items)  # one beyond the page shows whether there are more
+    if missing > 0:
+        items += islice(rest(), missing)
     return Stretch(items[offset:end], has_more=len(items) > end)

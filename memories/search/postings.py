@@ -1,24 +1,26 @@
-"""Where terms occur, read from FTS5. Between searches, a part's catalogue and its commonest terms are kept."""
+"""Where terms occur, read from FTS5. Between searches, a part's catalogue and its commonest terms are cached."""
 
 import json
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from memories import caches
 from memories.search import index
 
 CACHED_PARTS = 16
 COMMON = 300  # documents; a term in fewer is read each time
-MAX_KEPT_POSTINGS = 2_000_000  # for one part, at eight bytes each
+MAX_CACHED_POSTINGS = 2_000_000  # for one part, at eight bytes each
 TITLE_WEIGHT = 3.0
+CATALOGUE_ROW = np.dtype([("id", np.int64), ("length", np.float64), ("weight", np.float64)])
 
 Ids = NDArray[np.int64]
 Numbers = NDArray[np.float64]
-Places = NDArray[np.int64]  # in order: twice the document's id for each occurrence, and one more if it is in the title
+# A term's occurrences, in order. Each is a document's id shifted left, with the lowest bit set if it is in the title.
+Occurrences = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,17 @@ class Catalogue:
     lengths: Numbers
     weights: Numbers
 
+    def last_document(self) -> int:
+        if not len(self.documents):
+            return 0
+        return int(self.documents[-1])
 
-EMPTY = Catalogue(np.empty(0, np.int64), np.empty(0), np.empty(0))
+
+EMPTY_CATALOGUE = Catalogue(
+    documents=np.empty(0, np.int64),
+    lengths=np.empty(0),
+    weights=np.empty(0),
+)
 
 
 @dataclass(frozen=True)
@@ -44,11 +55,14 @@ class Postings:
         return len(self.rows)
 
 
-NONE = Postings(np.empty(0, np.int32), np.empty(0, np.float32))
+NO_POSTINGS = Postings(
+    rows=np.empty(0, np.int32),
+    frequencies=np.empty(0, np.float32),
+)
 
 
 @dataclass(frozen=True)
-class Kept:
+class CachedTerm:
     postings: Postings
     last_document: int
     cursor: int  # of the part, when they were read
@@ -59,108 +73,146 @@ class Found:
     catalogue: Catalogue
     by_term: list[Postings]
 
+    def counts(self) -> list[int]:
+        """How many documents have each term."""
+        return [len(postings.rows) for postings in self.by_term]
 
-class Keeper:
-    """A document's text never changes and its id is never reused, so what is kept only needs adding to."""
+
+class PartCache:
+    """A document's text never changes and its id is never reused, so what is cached only needs adding to."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.cursor = 0
-        self.held = EMPTY
-        self.common: dict[str, Kept] = {}  # the least recently used first
+        self.catalogue = EMPTY_CATALOGUE
+        self.cursor = 0  # of the part, when the catalogue was read
+        self.terms: dict[str, CachedTerm] = {}  # the least recently used first
         self.size = 0  # their postings
 
     def find(self, part: index.Part, terms: list[str], lowest: int = 0) -> Found:
-        """In the documents from `lowest` on."""
-        with self.lock:
-            kept = {term: self.common[term] for term in terms if term in self.common and not lowest}
-        starts = {term: lowest for term in terms if term not in kept}
-        starts |= {term: one.last_document + 1 for term, one in kept.items() if one.cursor != part.cursor}
-        unread = dict(zip(starts, _read(part, starts), strict=True))
-        if not (kept or any(map(len, unread.values()))):
-            return Found(EMPTY, [NONE] * len(terms))
-
-        catalogue = self.catalogue(part)
-        found = {term: one.postings for term, one in kept.items()}
-        for term, places in unread.items():
-            new = _counted(places, catalogue)
-            found[term] = joined([found[term], new]) if term in found else new
+        """In the documents from `lowest` on. The cache holds whole lists, so it is only used without that."""
+        cached = {}
         if not lowest:
-            self._keep(found, catalogue, part.cursor)
+            cached = self._cached(terms)
+        starts = {}
+        for term in terms:
+            if term not in cached:
+                starts[term] = lowest
+            elif cached[term].cursor != part.cursor:
+                starts[term] = cached[term].last_document + 1
+        fresh = _read(part, starts)
+        if not cached and not any(map(len, fresh.values())):
+            return Found(EMPTY_CATALOGUE, [NO_POSTINGS] * len(terms))
+
+        catalogue = self._current_catalogue(part)  # after the occurrences, so that it has all their documents
+        found = {term: entry.postings for term, entry in cached.items()}
+        for term, occurrences in fresh.items():
+            postings = _counted(occurrences, catalogue)
+            if term in found:
+                postings = joined([found[term], postings])
+            found[term] = postings
+        if not lowest:
+            self._keep_common(found, catalogue, part.cursor)
         return Found(catalogue, [found[term] for term in terms])
 
-    def _keep(self, used: dict[str, Postings], catalogue: Catalogue, cursor: int) -> None:
+    def _cached(self, terms: list[str]) -> dict[str, CachedTerm]:
+        with self.lock:
+            return {term: self.terms[term] for term in terms if term in self.terms}
+
+    def _keep_common(self, used: dict[str, Postings], catalogue: Catalogue, cursor: int) -> None:
         with self.lock:
             for term, postings in used.items():
-                if len(postings) >= COMMON:
-                    self._drop(term)
-                    self.common[term] = Kept(postings, int(catalogue.documents[postings.rows[-1]]), cursor)
-                    self.size += len(postings)
-            while self.size > MAX_KEPT_POSTINGS:
-                self._drop(next(iter(self.common)))
+                if len(postings) < COMMON:
+                    continue
+                self._drop(term)  # so that it becomes the most recently used
+                last_document = catalogue.documents[postings.rows[-1]]
+                self.terms[term] = CachedTerm(postings, int(last_document), cursor)
+                self.size += len(postings)
+            while self.size > MAX_CACHED_POSTINGS:
+                least_recent = next(iter(self.terms))
+                self._drop(least_recent)
 
     def _drop(self, term: str) -> None:
-        if kept := self.common.pop(term, None):
-            self.size -= len(kept.postings)
+        entry = self.terms.pop(term, None)
+        if entry:
+            self.size -= len(entry.postings)
 
-    def catalogue(self, part: index.Part) -> Catalogue:
-        """Ask for it after the places, so that it has all their documents."""
+    def _current_catalogue(self, part: index.Part) -> Catalogue:
         with self.lock:
-            [cursor] = part.db.execute("SELECT max(cursor) FROM projects WHERE id = ?", [part.id]).fetchone()
+            query = "SELECT max(cursor) FROM projects WHERE id = ?"
+            [cursor] = part.db.execute(query, [part.id]).fetchone()
             if cursor != self.cursor:
-                self.held, self.cursor = self._extended(part), cursor
-            return self.held
-
-    def _extended(self, part: index.Part) -> Catalogue:
-        last = int(self.held.documents[-1]) if len(self.held.documents) else 0
-        # `active` is named so that its index leads to the new documents.
-        rows = part.db.execute(
-            "SELECT id, length, weight FROM documents WHERE project = ? AND active IN (0, 1) AND id > ?",
-            [part.id, last],
-        )
-        new = np.fromiter(rows, dtype=[("id", np.int64), ("length", np.float64), ("weight", np.float64)])
-        new = new[np.argsort(new["id"])]
-        return Catalogue(
-            documents=np.concatenate([self.held.documents, new["id"]]),
-            lengths=np.concatenate([self.held.lengths, new["length"]]),
-            weights=np.concatenate([self.held.weights, new["weight"]]),
-        )
+                self.catalogue = _extended(self.catalogue, part)
+                self.cursor = cursor
+            return self.catalogue
 
 
-@lru_cache(maxsize=CACHED_PARTS)
-def keeper(build: str) -> Keeper:
-    return Keeper()
+@caches.remember(CACHED_PARTS)
+def cache_for(build: str) -> PartCache:
+    return PartCache()
 
 
-def joined(lists: Sequence[Postings]) -> Postings:
-    return Postings(
-        rows=np.concatenate([one.rows for one in (NONE, *lists)]),
-        frequencies=np.concatenate([one.frequencies for one in (NONE, *lists)]),
+def _extended(old: Catalogue, part: index.Part) -> Catalogue:
+    # `active` is named so that SQLite can use its index to reach the new documents.
+    rows = part.db.execute(
+        "SELECT id, length, weight FROM documents WHERE project = ? AND active IN (0, 1) AND id > ?",
+        [part.id, old.last_document()],
+    )
+    new = np.fromiter(rows, dtype=CATALOGUE_ROW)
+    new = new[np.argsort(new["id"])]
+    return Catalogue(
+        documents=np.concatenate([old.documents, new["id"]]),
+        lengths=np.concatenate([old.lengths, new["length"]]),
+        weights=np.concatenate([old.weights, new["weight"]]),
     )
 
 
-def _counted(places: Places, catalogue: Catalogue) -> Postings:
-    if not (len(places) and len(catalogue.documents)):
-        return NONE
-    documents, is_in_title = places >> 1, places & 1
-    starts = np.flatnonzero(np.diff(documents, prepend=0))
-    frequencies = np.add.reduceat(np.where(is_in_title, TITLE_WEIGHT, 1), starts)
-    rows = rows_of(documents[starts], catalogue.documents)
-    is_there = catalogue.documents[rows] == documents[starts]  # or it was deleted between the two reads
-    return Postings(rows[is_there].astype(np.int32), frequencies[is_there].astype(np.float32))
+def joined(lists: Sequence[Postings]) -> Postings:
+    if not lists:
+        return NO_POSTINGS
+    rows = [postings.rows for postings in lists]
+    frequencies = [postings.frequencies for postings in lists]
+    return Postings(np.concatenate(rows), np.concatenate(frequencies))
+
+
+def _counted(occurrences: Occurrences, catalogue: Catalogue) -> Postings:
+    if not len(occurrences) or not len(catalogue.documents):
+        return NO_POSTINGS
+    document_of_each = occurrences >> 1
+    is_in_title = occurrences & 1
+    weights = np.where(is_in_title, TITLE_WEIGHT, 1)
+
+    starts = np.flatnonzero(np.diff(document_of_each, prepend=0))  # where each document's occurrences begin
+    documents = document_of_each[starts]
+    frequencies = np.add.reduceat(weights, starts)
+
+    rows = rows_of(documents, catalogue.documents)
+    is_there = catalogue.documents[rows] == documents  # or it was deleted between the two reads
+    return Postings(
+        rows=rows[is_there].astype(np.int32),
+        frequencies=frequencies[is_there].astype(np.float32),
+    )
 
 
 def rows_of(wanted: Ids, ordered: Ids) -> NDArray[np.intp]:
     """Where each is or, if it is missing, a row beside where it would be."""
-    return np.minimum(ordered.searchsorted(wanted), len(ordered) - 1)
+    last_row = len(ordered) - 1
+    return np.minimum(ordered.searchsorted(wanted), last_row)
 
 
-def _read(part: index.Part, starts: dict[str, int]) -> list[Places]:
-    """Each term's places, from that document on. They come as one string, since a row costs Python too much."""
+def _read(part: index.Part, starts: dict[str, int]) -> dict[str, Occurrences]:
+    """Each term's occurrences, from that document on. They come as one string, since a row each is slow in Python."""
     if not starts:
-        return []
-    places = f"SELECT group_concat(doc * 2 + (col = 'title')) FROM {part.terms_table} WHERE term = asked.key"
-    later = f"{places} AND doc >= asked.value"
-    query = f"SELECT CASE asked.value WHEN 0 THEN ({places}) ELSE ({later}) END FROM json_each(?) asked"
+        return {}
+    every = f"SELECT group_concat(doc * 2 + (col = 'title')) FROM {part.terms_table} WHERE term = asked.key"
+    later = f"{every} AND doc >= asked.value"
+    query = f"SELECT CASE asked.value WHEN 0 THEN ({every}) ELSE ({later}) END FROM json_each(?) asked"
     rows = part.db.execute(query, [json.dumps(starts)]).fetchall()
-    return [np.fromstring(listed or "", np.int64, sep=",") for (listed,) in rows]
+    occurrences = {}
+    for term, (listed,) in zip(starts, rows, strict=True):
+        occurrences[term] = parse_numbers(listed)
+    return occurrences
+
+
+def parse_numbers(listed: str | None) -> NDArray[np.int64]:
+    """The result of SQLite's `group_concat`, which is NULL for no rows."""
+    return np.fromstring(listed or "", np.int64, sep=",")

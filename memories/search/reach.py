@@ -3,19 +3,20 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from memories import history, kept_out, kinds, nesting, work
-from memories.models import Checkout, Project
-from memories.search import index, matching, tasks, vectors
-from memories.search.filters import Filters, where
-from memories.search.matching import Area, Hit
+from memories.models import Checkout, Memory, Project
+from memories.search import index, tasks, vectors
+from memories.search.areas import IN_LIST, Area, Hit
+from memories.search.filters import ANY_CHECKOUT, NO_FILTERS, Filters, where
 
 # `files` has a line for each path, with a slash at both ends.
 CITES_FOLDER = "instr(char(10) || d.files, char(10) || '/' || ? || '/')"
 CITES_ITS_REPOSITORY = "char(10) || d.files GLOB '*' || char(10) || '/[^/~]*'"
 IN_NONE_OF_THESE_PARTS = (
     "NOT EXISTS (SELECT 1 FROM documents twin "
-    f"WHERE twin.project {matching.IN_LIST} AND twin.kind = d.kind AND twin.ref = d.ref)"
+    f"WHERE twin.project {IN_LIST} AND twin.kind = d.kind AND twin.ref = d.ref)"
 )
 
 
@@ -25,57 +26,90 @@ class Reach:
     neighbours: Sequence[nesting.Neighbour] = ()
     has_everywhere: bool = False
 
+    @property
+    def has_projects(self) -> bool:
+        return bool(self.checkouts or self.neighbours)
+
     def primary(self, names: Collection[str], filters: Filters) -> list[Area]:
-        """For memories and concepts."""
+        """The areas with memories and concepts."""
         if not names:
             return []
-        areas = [Area(_part(one.project), where(list(names), one.pk or 0, filters), one) for one in self.checkouts]
+        areas = []
+        for checkout in self.checkouts:
+            allowed = where(list(names), checkout.pk or ANY_CHECKOUT, filters)
+            areas.append(Area(_primary_part(checkout.project), allowed, checkout))
         if "memory" in names:
-            areas += self._guests(filters, own_areas=areas)
+            areas += self._of_other_projects(filters, own_areas=areas)
         return [area for area in areas if area.part.size]
 
-    def _guests(self, filters: Filters, own_areas: list[Area]) -> list[Area]:
+    def _of_other_projects(self, filters: Filters, own_areas: list[Area]) -> list[Area]:
         areas = [_neighbouring(neighbour, filters) for neighbour in self.neighbours]
-        if self.has_everywhere and (part := index.everywhere()):
-            # In the project that it was said in, it is found as one of its own, with its freshness.
-            own_parts = json.dumps([area.part.id for area in own_areas])
-            allowed = where(["memory"], 0, filters).also(IN_NONE_OF_THESE_PARTS, own_parts)
+        if not self.has_everywhere:
+            return areas
+        part = index.everywhere()
+        if part:
+            # In the project that it was said in, such a memory is found as one of its own, with its freshness.
+            own_parts = [area.part.id for area in own_areas]
+            allowed = where(["memory"], ANY_CHECKOUT, filters)
+            allowed = allowed.also(IN_NONE_OF_THESE_PARTS, json.dumps(own_parts))
             areas.append(Area(_with_vectors(part), allowed))
         return areas
 
     def citing(self, path: str, count: int) -> list[Hit]:
         """The newest memories of each project that cite a file of the asking checkout."""
-        asked = [(area, path) for area in Reach(self.checkouts).primary(["memory"], Filters())]
-        asked += [(_neighbouring(one, Filters()), one.spelling(path)) for one in self.neighbours]
-        return [
-            Hit(0, "memory", ref, checkout=area.checkout)
-            for area, spelled in asked
-            if spelled
-            for ref in matching.citing(area.part, spelled, area.allowed, count)
-        ]
+        if not path:
+            return []
+        hits = []
+        for area in Reach(self.checkouts).primary(["memory"], NO_FILTERS):
+            hits += area.citing(path, count)
+        for neighbour in self.neighbours:
+            their_path = neighbour.spelling(path)
+            if their_path:
+                hits += _neighbouring(neighbour, NO_FILTERS).citing(their_path, count)
+        return hits
+
+    def checkout_showing(self, memory: Memory) -> Checkout | None:
+        """The checkout through which a memory is seen, if any is."""
+        for checkout in self.checkouts:
+            if checkout.project_id == memory.project_id:
+                return checkout
+        for neighbour in self.neighbours:
+            if neighbour.shows(memory):
+                return neighbour.checkout
+        return None
 
     def history(self, filters: Filters) -> list[Area]:
-        allowed = where(kinds.names(secondary=True), 0, replace(filters, include_inactive=True))
-        areas = [Area(index.caught_up(one.project, history=True), allowed, one) for one in self.checkouts]
-        areas = [area for area in areas if area.part.size]
+        """The areas with all evidence."""
+        filters = replace(filters, include_inactive=True)
+        allowed = where(kinds.names(secondary=True), ANY_CHECKOUT, filters)
+        areas = []
+        for checkout in self.checkouts:
+            part = index.caught_up(checkout.project, history=True)
+            if part.size:
+                areas.append(Area(part, allowed, checkout))
         if not all(area.part.model for area in areas):  # a new index
             work.soon(tasks.update_index)
         return areas
 
     def pending(self, filters: Filters) -> list[Area]:
-        """For the evidence that waits for a provider."""
-        allowed = where(kinds.names(secondary=True), 0, replace(filters, include_inactive=False))
+        """The areas with the evidence that waits for a provider."""
+        filters = replace(filters, include_inactive=False)
+        allowed = where(kinds.names(secondary=True), ANY_CHECKOUT, filters)
         areas = []
         for checkout in self.checkouts:
             part = index.caught_up(checkout.project, history=True)
-            if first := part.first_active():
-                areas.append(Area(part, replace(allowed, lowest=first, is_narrow=True), checkout))
+            first = part.first_active()
+            if first:
+                from_first = replace(allowed, lowest=first, is_narrow=True)
+                areas.append(Area(part, from_first, checkout))
         return areas
 
 
 def own(checkout: Checkout) -> Reach:
     """Its project alone."""
-    return Reach([checkout] if checkout.project.pk else [])
+    if not checkout.project.pk:  # a folder that is no project
+        return Reach([])
+    return Reach([checkout])
 
 
 def of(checkout: Checkout) -> Reach:
@@ -87,27 +121,35 @@ def all_projects() -> Reach:
     """For the user only. A project that is kept out stays out."""
     checkouts = []
     for project in Project.objects.prefetch_related("checkouts").order_by("pk"):
-        known = sorted(project.checkouts.all(), key=lambda checkout: checkout.pk)
-        present = [checkout for checkout in known if checkout.is_present()]
-        if present:
-            checkouts.append(present[0])
-        elif not any(kept_out.covers(checkout.root) for checkout in known):
-            checkouts.append(history.nowhere(project))
+        checkout = _checkout_to_search(project)
+        if checkout:
+            checkouts.append(checkout)
     return Reach(checkouts, has_everywhere=True)
 
 
+def _checkout_to_search(project: Project) -> Checkout | None:
+    known = sorted(project.checkouts.all(), key=attrgetter("pk"))
+    for checkout in known:
+        if checkout.is_present():
+            return checkout
+    if any(kept_out.covers(checkout.root) for checkout in known):
+        return None
+    return history.nowhere(project)
+
+
 def _neighbouring(neighbour: nesting.Neighbour, filters: Filters) -> Area:
-    """The index's form of `Neighbour.shows`."""
+    """The memories that `Neighbour.shows`, as a condition on the index."""
     filters = replace(filters, file=neighbour.spelling(filters.file))
-    allowed = where(["memory"], 0, filters).also(CITES_ITS_REPOSITORY)
+    allowed = where(["memory"], ANY_CHECKOUT, filters).also(CITES_ITS_REPOSITORY)
     if neighbour.folder:
         allowed = allowed.also(CITES_FOLDER, neighbour.folder)
     if neighbour.clone:
         allowed = allowed.also("d.clone = ?", neighbour.clone)
-    return Area(_part(neighbour.checkout.project), allowed, neighbour.checkout)
+    checkout = neighbour.checkout
+    return Area(_primary_part(checkout.project), allowed, checkout)
 
 
-def _part(project: Project) -> index.Part:
+def _primary_part(project: Project) -> index.Part:
     return _with_vectors(index.caught_up(project))
 
 

@@ -5,18 +5,20 @@ import json
 import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from memories import bulk, letters
 from memories.kinds import Document
-from memories.search import words
+from memories.search import index_file, words
 
 MAX_FOREIGN_SHARE_FOR_MEANING = 0.3  # the model can still follow an English text that quotes this much
 DIGEST_BYTES = 8
-COLUMNS = (
-    *("id", "project", "kind", "ref", "digest", "length", "is_foreign"),
-    *("active", "checkout", "type", "author", "agent", "created", "files", "branch", "clone", "session", "weight"),
-)
-INSERT = f"INSERT OR REPLACE INTO documents ({', '.join(COLUMNS)})"
+INSERT = """INSERT OR REPLACE INTO documents (
+    id, project, kind, ref, digest, length, is_foreign,
+    active, checkout, type, author, agent, created, files, branch, clone, session, weight
+)"""
+
+Key = tuple[int, bytes]  # a document's ref, and the digest of its text
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,8 @@ class Text:
 
 @dataclass
 class Growth:
+    """How much a part has grown. It is negative if more was removed."""
+
     documents: int = 0
     length: int = 0
 
@@ -40,52 +44,65 @@ class Writer:
     def __init__(self, db: sqlite3.Connection, part_id: int) -> None:
         self.db = db
         self.part_id = part_id
-        self.table = f"words_{part_id}"
+        self.table = index_file.words_table(part_id)
         self.growth = Growth()
-        # An id is never given twice, since other processes keep what they know of it.
-        last = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'documents'").fetchone()
-        self.last_id: int = last[0] if last else 0
+        self.last_id = _last_document_id(db)
 
     def put(self, kind: str, wanted: Mapping[int, list[Document]]) -> None:
         """Make the part hold exactly these documents for these rows. Text that has not changed keeps its vector."""
-        documents = {(one.ref, _digest(one)): one for some in wanted.values() for one in some}
-        old = self._stored(kind, list(wanted))
-        self._remove([text for key, text in old.items() if key not in documents])
-        new = {key: document for key, document in documents.items() if key not in old}
-        texts = old | dict(zip(new, self._add(list(new.values())), strict=True))
+        documents: dict[Key, Document] = {}
+        for document in chain.from_iterable(wanted.values()):
+            documents[document.ref, _digest(document)] = document
+
+        texts = self._stored(kind, list(wanted))
+        outdated = [text for key, text in texts.items() if key not in documents]
+        self._remove(outdated)
+        new = {key: document for key, document in documents.items() if key not in texts}
+        texts |= self._add(new)
+
         rows = []
-        for (ref, digest), document in documents.items():
-            text = texts[ref, digest]
+        for key, document in documents.items():
+            ref, digest = key
+            text = texts[key]
             identity = (text.document, self.part_id, kind, ref, digest, text.length, text.is_foreign)
             rows.append(identity + _facets(document))
         bulk.insert(self.db, INSERT, rows)
 
-    def _stored(self, kind: str, refs: list[int]) -> dict[tuple[int, bytes], Text]:
+    def _stored(self, kind: str, refs: list[int]) -> dict[Key, Text]:
         rows = self.db.execute(
             "SELECT ref, digest, id, length, is_foreign FROM documents "
             "WHERE project = ? AND kind = ? AND ref IN (SELECT value FROM json_each(?))",
             [self.part_id, kind, json.dumps(refs)],
         )
-        return {(ref, digest): Text(*noted) for ref, digest, *noted in rows}
+        texts = {}
+        for ref, digest, document, length, is_foreign in rows:
+            texts[ref, digest] = Text(document, length, is_foreign)
+        return texts
 
-    def _add(self, documents: list[Document]) -> list[Text]:
-        texts, terms, raws, unembedded = [], [], [], []
-        for document in documents:
+    def _add(self, documents: dict[Key, Document]) -> dict[Key, Text]:
+        texts = {}
+        word_rows = []
+        raw_rows = []
+        unembedded_rows = []
+        for key, document in documents.items():
             self.last_id += 1
             raw = _raw(document)
-            title, body = words.for_index(document.title), words.for_index(document.text)
-            foreign_share = letters.foreign_share(raw)
+            title = words.for_index(document.title)
+            body = words.for_index(document.text)
             length = len(title.split()) + len(body.split())
-            texts.append(Text(self.last_id, length, foreign_share > words.MAX_FOREIGN_SHARE))
-            terms.append((self.last_id, title, body))
-            raws.append((self.last_id, raw))
+            foreign_share = letters.foreign_share(raw)
+            is_foreign = foreign_share > words.MAX_FOREIGN_SHARE
+
+            texts[key] = Text(self.last_id, length, is_foreign)
+            word_rows.append((self.last_id, title, body))
+            raw_rows.append((self.last_id, raw))
             if document.by_meaning and foreign_share <= MAX_FOREIGN_SHARE_FOR_MEANING:
-                unembedded.append((self.last_id, self.part_id))
-        bulk.insert(self.db, f"INSERT INTO {self.table} (rowid, title, text)", terms)
-        bulk.insert(self.db, "INSERT INTO texts", raws)
-        bulk.insert(self.db, "INSERT INTO unembedded", unembedded)
+                unembedded_rows.append((self.last_id, self.part_id))
+        bulk.insert(self.db, f"INSERT INTO {self.table} (rowid, title, text)", word_rows)
+        bulk.insert(self.db, "INSERT INTO texts", raw_rows)
+        bulk.insert(self.db, "INSERT INTO unembedded", unembedded_rows)
         self.growth.documents += len(texts)
-        self.growth.length += sum(text.length for text in texts)
+        self.growth.length += sum(text.length for text in texts.values())
         return texts
 
     def _remove(self, texts: list[Text]) -> None:
@@ -98,15 +115,25 @@ class Writer:
         self.growth.length -= sum(text.length for text in texts)
 
 
+def _last_document_id(db: sqlite3.Connection) -> int:
+    """The highest ever given. An id is never given twice, since other processes cache what they know of it."""
+    row = db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'documents'").fetchone()
+    if not row:
+        return 0
+    return int(row[0])
+
+
 def _raw(document: Document) -> str:
     return f"{document.title}\n{document.text}"
 
 
 def _digest(document: Document) -> bytes:
-    return hashlib.sha256(_raw(document).encode()).digest()[:DIGEST_BYTES]
+    content = _raw(document).encode()
+    return hashlib.sha256(content).digest()[:DIGEST_BYTES]
 
 
 def _facets(document: Document) -> tuple[object, ...]:
+    """The columns that can change while the text stays, in the order of `INSERT`."""
     return (
         document.active,
         document.checkout,

@@ -15,10 +15,11 @@ def update_index() -> None:
 
 @db_task()
 def embed_newest(part_id: int) -> None:
-    """One batch for a part that a search found behind, since no server may have seen its latest documents."""
+    """Embed one batch of a part that a search found behind. A server then goes on with the rest."""
     with work.lock("vectors", timeout=0) as mine:
-        if not mine:
+        if not mine:  # whoever has the lock is embedding already
             return
-        if part := index.by_id(part_id):
+        part = index.by_id(part_id)
+        if part:
             vectors.build_in(part)
     work.soon(update_index)

@@ -4,47 +4,68 @@ from memories import kinds, lessons, lookup, recall
 from memories.homes import Homes
 from memories.kinds import KINDS, View
 from memories.models import Checkout, Memory
-from memories.rows import AnyRow, EvidenceDetail
+from memories.rows import AnyRow, EvidenceDetail, MemoryRow
 from memories.search import find
 from memories.sharing import incoming
+
+EVIDENCE_PREFIX = "e"
 
 
 def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[AnyRow]:
     """Oldest first. With no anchor it is the latest work, which includes what is not distilled yet."""
-    if not (checkout.pk or anchor):
+    if not checkout.pk and not anchor:
         return []  # a folder that is no project
     incoming.keep_up(checkout)
     if not anchor:
-        memories = list(recall.active(checkout).order_by("-created_at", "-pk")[: before + after])
-        pending = find.ranked_rows(checkout, "", kinds.names(secondary=True), before + after)
-        return [*recall.short_rows(lessons.distinct(memories)[::-1], checkout.root), *reversed(pending)]
+        return _latest(checkout, before + after)
 
-    centre = recall.open_by_id(anchor, checkout, view=View(context=max(before, after)))
+    view = View(context=max(before, after))
+    centre = recall.open_by_id(anchor, checkout, view=view)
     if centre["kind"] == "session":
         return list(centre["memories"])
     if centre["kind"] == "evidence":
-        return _in_its_session(centre, before, after)
-    return _around_memory(lookup.seen_from(checkout, centre["id"]), checkout, before, after)
+        return _around_evidence(centre, before, after)
+    memory = lookup.seen_from(checkout, centre["id"])
+    return list(_around_memory(memory, checkout, before, after))
 
 
-def _around_memory(anchor: Memory, checkout: Checkout, before: int, after: int) -> list[AnyRow]:
+def _latest(checkout: Checkout, count: int) -> list[AnyRow]:
+    newest_first = recall.active(checkout).order_by("-created_at", "-pk")
+    memories = lessons.distinct(newest_first[:count])
+    memories.reverse()
+    pending = find.ranked_rows(checkout, "", kinds.names(secondary=True), count)
+    pending.reverse()
+    return [*recall.short_rows(memories, checkout.root), *pending]
+
+
+def _around_memory(anchor: Memory, checkout: Checkout, before: int, after: int) -> list[MemoryRow]:
     """The anchor may be another project's. What surrounds it is always the asking one's."""
     memories = recall.around(anchor, recall.active(checkout), before, after)
     if anchor.project_id == checkout.project_id:
-        return [*recall.short_rows(memories, checkout.root)]
-    guest = recall.short_row(anchor, Homes(anchor.project).root_of(anchor))
-    guest["from_project"], guest["from_project_id"] = anchor.project.name, anchor.project_id
-    rows = recall.short_rows([one for one in memories if one != anchor], checkout.root)
-    rows.insert(memories.index(anchor), guest)
-    return [*rows]
+        return recall.short_rows(memories, checkout.root)
+    place = memories.index(anchor)
+    del memories[place]
+    rows = recall.short_rows(memories, checkout.root)
+    rows.insert(place, _row_from_other_project(anchor))
+    return rows
 
 
-def _in_its_session(centre: EvidenceDetail, before: int, after: int) -> list[AnyRow]:
-    earlier = centre["before"][::-1][:before][::-1]
-    later = centre["after"][:after]
-    ids = [piece["id"] for piece in earlier] + [centre["id"]] + [piece["id"] for piece in later]
-    refs = [int(one.removeprefix("e")) for one in ids]
-    rows = KINDS[centre["kind"]].rows(refs, None)
+def _row_from_other_project(memory: Memory) -> MemoryRow:
+    root = Homes(memory.project).root_of(memory)
+    row = recall.short_row(memory, root)
+    row["from_project"] = memory.project.name
+    row["from_project_id"] = memory.project_id
+    return row
+
+
+def _around_evidence(centre: EvidenceDetail, before: int, after: int) -> list[AnyRow]:
+    first = max(len(centre["before"]) - before, 0)
+    earlier = [piece["id"] for piece in centre["before"][first:]]
+    later = [piece["id"] for piece in centre["after"][:after]]
+    ids = [*earlier, centre["id"], *later]
+    refs = [int(one.removeprefix(EVIDENCE_PREFIX)) for one in ids]
+    rows = KINDS["evidence"].rows(refs, None)
     for row in rows.values():
-        row["snippet"] = row["snippet"] or row["title"]
+        if not row["snippet"]:
+            row["snippet"] = row["title"]
     return [rows[ref] for ref in refs if ref in rows]

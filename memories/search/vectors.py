@@ -2,110 +2,144 @@
 
 import threading
 from collections.abc import Collection
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from memories import work
+from memories import caches, work
 from memories.models import Project, new_uid
 from memories.search import embedding, index
 from memories.search.embedding import DIMENSIONS, Vector
 
 BATCH = 32
+INT8_MAX = 127
 SCALE = 300  # hardly a component of a unit vector from this model passes 127 / 300
-BLOCK = 1024
+BLOCK = 1024  # vectors read in one query
 SCANNED_AT_ONCE = 256
 EXACT_SCAN = 4000  # beyond this many vectors, their sign bits choose which to compare in full
 SHORTLIST = 1500
-CACHED_PROJECTS = 8  # each has two parts
+SIGN_WORDS = DIMENSIONS // 64  # the 64-bit words that hold a vector's sign bits
+SPARE_ROOM = 0.25  # it takes no memory until it is written to
+CACHED_PROJECTS = 8
+PARTS_PER_PROJECT = 2
+
+Rows = NDArray[np.intp]
 
 
 class Matrix:
-    """A project's vectors, in the order they were stored. Deleted documents stay until a query filters them out."""
+    """A part's vectors, in the order they were stored. Deleted documents stay, and a search filters them out."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.last = self.size = 0
+        self.last = 0  # the id of the last vector that was read
+        self.size = 0  # the arrays have room for more
         self.documents = np.empty(0, np.int64)
         self.values = np.empty((0, DIMENSIONS), np.int8)
-        self.signs = np.empty((DIMENSIONS // 64, 0), np.uint64)
+        self.signs = np.empty((SIGN_WORDS, 0), np.uint64)
 
     def follow(self, part: index.Part) -> None:
-        select = "FROM vectors WHERE project = ? AND id > ?"
+        """Read the vectors that have been stored since the last call."""
+        unread = "FROM vectors WHERE project = ? AND id > ?"
         with self.lock:
-            waiting = part.db.execute(f"SELECT count(*) {select}", [part.id, self.last]).fetchone()[0]
+            [waiting] = part.db.execute(f"SELECT count(*) {unread}", [part.id, self.last]).fetchone()
             while waiting > 0:
-                query = f"SELECT id, document, vector {select} ORDER BY id LIMIT {BLOCK}"
-                if not (rows := part.db.execute(query, [part.id, self.last]).fetchall()):
+                query = f"SELECT id, document, vector {unread} ORDER BY id LIMIT {BLOCK}"
+                rows = part.db.execute(query, [part.id, self.last]).fetchall()
+                if not rows:
                     break
                 self._reserve(self.size + max(waiting, len(rows)))
-                values = np.frombuffer(b"".join(row[2] for row in rows), np.int8).reshape(-1, DIMENSIONS)
-                span = slice(self.size, self.size + len(rows))
-                self.documents[span], self.values[span] = [row[1] for row in rows], values
-                self.signs[:, span] = np.packbits(values > 0, axis=1).view(np.uint64).T
-                self.last, self.size, waiting = rows[-1][0], span.stop, waiting - len(rows)
+                self._append(rows)
+                waiting -= len(rows)
+
+    def _append(self, rows: list[tuple[int, int, bytes]]) -> None:
+        ids, documents, stored = zip(*rows, strict=True)
+        values = np.frombuffer(b"".join(stored), np.int8).reshape(-1, DIMENSIONS)
+        signs = np.packbits(values > 0, axis=1).view(np.uint64)
+        span = slice(self.size, self.size + len(rows))
+        self.documents[span] = documents
+        self.values[span] = values
+        self.signs[:, span] = signs.T
+        self.last = ids[-1]
+        self.size = span.stop  # last, since searches read without the lock
 
     def _reserve(self, size: int) -> None:
-        if size > len(self.documents):
-            room = size + size // 4  # it takes no memory until it is written to
-            documents, values = np.empty(room, np.int64), np.empty((room, DIMENSIONS), np.int8)
-            signs = np.empty((len(self.signs), room), np.uint64)
-            used = slice(self.size)
-            documents[used], values[used], signs[:, used] = self.documents[used], self.values[used], self.signs[:, used]
-            self.documents, self.values, self.signs = documents, values, signs
+        if size <= len(self.documents):
+            return
+        room = size + int(size * SPARE_ROOM)
+        documents = np.empty(room, np.int64)
+        values = np.empty((room, DIMENSIONS), np.int8)
+        signs = np.empty((SIGN_WORDS, room), np.uint64)
+        used = slice(self.size)
+        documents[used] = self.documents[used]
+        values[used] = self.values[used]
+        signs[:, used] = self.signs[:, used]
+        self.documents = documents
+        self.values = values
+        self.signs = signs
 
     def nearest(self, query: Vector, count: int, among: Collection[int] | None = None) -> list[int]:
+        """The documents that are closest to the query, the closest first."""
         size = self.size
-        rows: NDArray[np.intp] = np.arange(size)
+        rows: Rows = np.arange(size)
         if among is not None:
-            rows = rows[np.isin(self.documents[:size], np.fromiter(among, np.int64))]
+            allowed = np.fromiter(among, np.int64)
+            rows = rows[np.isin(self.documents[:size], allowed)]
         if len(rows) > EXACT_SCAN:
             rows = self._shortlist(query, rows, size, max(count, SHORTLIST))
         closeness = self._closeness(query, rows)
         if len(rows) > count:
             kept = np.argpartition(closeness, -count)[-count:]
-            rows, closeness = rows[kept], closeness[kept]
-        return list(self.documents[rows[np.argsort(-closeness)]].tolist())
+            rows = rows[kept]
+            closeness = closeness[kept]
+        closest_first = rows[np.argsort(-closeness)]
+        return list(self.documents[closest_first].tolist())
 
     def of(self, documents: Collection[int]) -> dict[int, Vector]:
         """These documents' unit vectors, where they have one."""
         wanted = np.fromiter(documents, np.int64)
-        rows = np.flatnonzero(np.isin(self.documents[: self.size], wanted, kind="table"))
+        is_wanted = np.isin(self.documents[: self.size], wanted, kind="table")
+        rows = np.flatnonzero(is_wanted)
         values = self.values.take(rows, axis=0).astype(np.float32)
-        values /= np.sqrt(np.einsum("ij,ij->i", values, values))[:, None]
-        return dict(zip(self.documents[rows].tolist(), values, strict=True))
+        lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
+        values /= lengths[:, None]
+        found = self.documents[rows].tolist()
+        return dict(zip(found, values, strict=True))
 
-    def _shortlist(self, query: Vector, rows: NDArray[np.intp], size: int, count: int) -> NDArray[np.intp]:
-        """Those whose signs differ least from the query's."""
+    def _shortlist(self, query: Vector, rows: Rows, size: int, count: int) -> Rows:
+        """The rows whose signs differ least from the query's."""
         if len(rows) <= count:
             return rows
-        distance = np.zeros(size, np.uint16)
-        for signs, own in zip(self.signs, np.packbits(query > 0).view(np.uint64), strict=True):
-            distance += np.bitwise_count(signs[:size] ^ own)
+        query_signs = np.packbits(query > 0).view(np.uint64)
+        distances = np.zeros(size, np.uint16)
+        for words, query_word in zip(self.signs, query_signs, strict=True):
+            distances += np.bitwise_count(words[:size] ^ query_word)
         if len(rows) < size:
-            distance = distance[rows]
-        greatest = np.searchsorted(np.bincount(distance).cumsum(), count)  # quicker than a partition
-        return rows[distance <= greatest]
+            distances = distances[rows]
+        # Counting the rows at each distance is quicker than a partition.
+        rows_within = np.bincount(distances).cumsum()
+        greatest = np.searchsorted(rows_within, count)
+        return rows[distances <= greatest]
 
-    def _closeness(self, query: Vector, rows: NDArray[np.intp]) -> Vector:
+    def _closeness(self, query: Vector, rows: Rows) -> Vector:
         """A few at a time, so that their floats stay in the processor's cache."""
-        is_all = len(rows) == self.size
-        values = self.values[: len(rows)] if is_all else self.values.take(rows, axis=0)
-        closeness = np.empty(len(rows), np.float32)
-        for start in range(0, len(rows), SCANNED_AT_ONCE):
+        count = len(rows)
+        values = self.values[:count]
+        if count != self.size:  # with all rows, no copy is needed
+            values = self.values.take(rows, axis=0)
+        closeness = np.empty(count, np.float32)
+        for start in range(0, count, SCANNED_AT_ONCE):
             span = slice(start, start + SCANNED_AT_ONCE)
             closeness[span] = values[span].astype(np.float32) @ query
         return closeness
 
 
-@lru_cache(maxsize=2 * CACHED_PROJECTS)
-def _matrix(build: str) -> Matrix:
+@caches.remember(CACHED_PROJECTS * PARTS_PER_PROJECT)
+def _matrix_for(build: str) -> Matrix:
     return Matrix()
 
 
 def matrix(part: index.Part) -> Matrix:
-    found = _matrix(part.build)
+    found = _matrix_for(part.build)
     found.follow(part)
     return found
 
@@ -118,57 +152,77 @@ def is_behind(part: index.Part) -> bool:
     """Whether some of its documents have no vector from the present model."""
     if not part.size:
         return False
-    return part.has_unembedded or part.model != embedding.model_name()
+    return bool(part.has_unembedded) or part.model != embedding.model_name()
 
 
 @index.recovering
 def build_some(project: Project, limit: int = BATCH, history: bool = False) -> int:
-    """Give the newest documents that lack a vector one. Returns how many."""
-    return build_in(index.caught_up(project, history=history), limit)
+    part = index.caught_up(project, history=history)
+    return build_in(part, limit)
 
 
 def build_in(part: index.Part, limit: int = BATCH) -> int:
-    if not (model := embedding.model()):
+    """Give a vector to the newest documents that lack one. Returns how many."""
+    model = embedding.model()
+    if not model:
         return 0
     if part.model != model.name:
         _start_over(part, model.name)
-    waiting = part.db.execute(
+    query = (
         "SELECT document, raw FROM unembedded JOIN texts USING (document) "
-        "WHERE project = ? ORDER BY document DESC LIMIT ?",
-        [part.id, limit],
-    ).fetchall()
-    built = [
-        (document, (model.embed(raw) * SCALE).round().clip(-127, 127).astype(np.int8)) for document, raw in waiting
-    ]
+        "WHERE project = ? ORDER BY document DESC LIMIT ?"
+    )
+    waiting = part.db.execute(query, [part.id, limit]).fetchall()
+    built = {}
+    for document, raw in waiting:
+        built[document] = _packed(model.embed(raw))
     if built:
-        with index.writing(part.db):
-            for document, vector in built:
-                if part.db.execute("DELETE FROM unembedded WHERE document = ?", [document]).rowcount:
-                    part.db.execute("INSERT INTO vectors VALUES (NULL, ?, ?, ?)", [part.id, document, vector.tobytes()])
+        _store(part, built)
     return len(built)
 
 
+def _packed(vector: Vector) -> bytes:
+    scaled = (vector * SCALE).round()
+    return scaled.clip(-INT8_MAX, INT8_MAX).astype(np.int8).tobytes()
+
+
+def _store(part: index.Part, built: dict[int, bytes]) -> None:
+    db = part.db
+    with index.writing(db):
+        for document, vector in built.items():
+            deleted = db.execute("DELETE FROM unembedded WHERE document = ?", [document])
+            if deleted.rowcount:  # or it has been removed or embedded meanwhile
+                db.execute("INSERT INTO vectors VALUES (NULL, ?, ?, ?)", [part.id, document, vector])
+
+
 def _start_over(part: index.Part, model: str) -> None:
-    with index.writing(part.db):
+    """Drop the vectors of another model."""
+    db = part.db
+    with index.writing(db):
         update = "UPDATE projects SET model = ?1, build = ?2 WHERE id = ?3 AND model != ?1"
-        if part.db.execute(update, [model, new_uid(), part.id]).rowcount:
-            part.db.execute("INSERT INTO unembedded SELECT document, project FROM vectors WHERE project = ?", [part.id])
-            part.db.execute("DELETE FROM vectors WHERE project = ?", [part.id])
-        part.model, part.build = part.db.execute("SELECT model, build FROM projects WHERE id = ?", [part.id]).fetchone()
+        updated = db.execute(update, [model, new_uid(), part.id])
+        if updated.rowcount:  # or another process has just done so
+            db.execute("INSERT INTO unembedded SELECT document, project FROM vectors WHERE project = ?", [part.id])
+            db.execute("DELETE FROM vectors WHERE project = ?", [part.id])
+        row = db.execute("SELECT model, build FROM projects WHERE id = ?", [part.id]).fetchone()
+        part.model, part.build = row
 
 
 @index.recovering
 def counts() -> tuple[int, int]:
     """How many documents have a vector, and how many should."""
-    done, waiting = (
-        index.connect().execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("vectors", "unembedded")
-    )
+    db = index.connect()
+    [done] = db.execute("SELECT count(*) FROM vectors").fetchone()
+    [waiting] = db.execute("SELECT count(*) FROM unembedded").fetchone()
     return done, done + waiting
 
 
 def build_all(progress: work.Progress = work.silent) -> None:
     """A batch from each part in turn, so that a new memory never waits for a large import."""
-    done, total = counts() if progress is not work.silent else (0, 0)
+    done = 0
+    total = 0
+    if progress is not work.silent:
+        done, total = counts()
     while not work.stopping.is_set():
         index.update_all()
         built = _build_round()
@@ -180,7 +234,8 @@ def build_all(progress: work.Progress = work.silent) -> None:
 
 @index.recovering
 def _build_round() -> int:
-    if not (model := embedding.model()):
+    model = embedding.model()
+    if not model:
         return 0
-    is_due = "model != ? OR EXISTS (SELECT 1 FROM unembedded WHERE project = +projects.id)"
-    return sum(build_in(part) for part in index.parts_where(is_due, model.name))
+    behind = index.parts_where(f"model != ? OR {index.HAS_UNEMBEDDED}", model.name)
+    return sum(build_in(part) for part in behind)

@@ -33,8 +33,17 @@ TRACE_NOISE = re.compile(
 )
 HASH = re.compile(r"(?=[a-f]*\d)[0-9a-f]{7,64}")
 CODE = re.compile(
-    r"\w[_./:\\]+\w|[a-z][A-Z]|[A-Za-z]-?\d|\d-?[A-Za-z]|\d-\d|\w(?:\+\+|#)|^--?\w|^\.\w|^[A-Z]{5,}$|\d{5}"
+    r"\w[_./:\\]+\w"  # snake_case, a path or a qualified name
+    r"|[a-z][A-Z]"  # camelCase
+    r"|[A-Za-z]-?\d|\d-?[A-Za-z]|\d-\d"  # v2, utf-8, 2026-03-14
+    r"|\w(?:\+\+|#)"  # C++, C#
+    r"|^--?\w|^\.\w"  # --force, .env
+    r"|^[A-Z]{5,}$|\d{5}"  # ECONNRESET, a long number
 )
+WORD_START = r"(?:\b|_|(?-i:(?=[A-Z])))"  # also inside snake_case and camelCase
+PUNCTUATION = "\"'`“”()[]{}<>,;:!?"
+ENDING = re.compile(r"(?<=\w{4})(ing|ed|es|s)$")
+ANY_ENDING = "(?-i:[a-z]{0,4})"
 # What people and agents say to keep a session going.
 SMALL_TALK = frozenset(
     """again ahead alright anything bye carry clear commit continue cool correct done else fine go going good got great
@@ -49,7 +58,7 @@ class Query:
     terms: tuple[str, ...]  # FTS5 phrases, already quoted
     words: tuple[str, ...]  # the same as plain words, for marking
     literals: tuple[str, ...]  # identifiers, paths and quoted phrases, to be found letter for letter
-    is_exact: bool  # whoever typed this wants the literals, not something like them
+    is_exact: bool  # the literals are the whole query, so similar text will not do
     is_latin: bool
 
 
@@ -61,7 +70,9 @@ def parts(words: list[str]) -> list[str]:
             continue
         if len(word) > SHORT_HASH_CHARS and HASH.fullmatch(word.lower()):
             pieces.append(word[:SHORT_HASH_CHARS])
-        elif len(humps := HUMP.split(word)) > 1:
+            continue
+        humps = HUMP.split(word)
+        if len(humps) > 1:
             pieces += humps
     return pieces
 
@@ -69,11 +80,14 @@ def parts(words: list[str]) -> list[str]:
 def for_index(text: str) -> str:
     """Its words in order, for phrases, and then the further terms that it can be found by."""
     words = split(text)
-    in_order = spaced([*words, *parts(words)])
+    in_order = spaced(words + parts(words))
     if in_order.isascii():
         return in_order
-    grams = [gram for word in words if letters.is_unspaced(word) for gram in letters.grams_to_index(word)]
-    return " ".join([in_order, *grams])
+    terms = [in_order]
+    for word in words:
+        if letters.is_unspaced(word):
+            terms += letters.grams_to_index(word)
+    return " ".join(terms)
 
 
 def phrase(text: str) -> str:
@@ -81,20 +95,30 @@ def phrase(text: str) -> str:
     return f'"{spaced(split(text))}"'
 
 
+def indexed_form(literal: str) -> str:
+    """What to look a literal up by. A hash is indexed by its short form, whatever length a text has it in."""
+    if HASH.fullmatch(literal):
+        return literal[:SHORT_HASH_CHARS]
+    return literal
+
+
 def parse(text: str) -> Query:
     text = TRACE_NOISE.sub(" ", text)
     words = telling_words(text)
     if len(words) > MAX_TERMS:  # a stack trace has its message at one end or the other
-        words = words[: MAX_TERMS // 2] + words[-MAX_TERMS // 2 :]
-    is_latin = sum(word.isascii() for word in words) * 2 > len(words)
-    literals, is_exact = _literals(text, is_latin)
-    flat = dict.fromkeys(flatten(literal) for literal in literals if split(literal))
+        half = MAX_TERMS // 2
+        words = words[:half] + words[-half:]
+    latin_words = [word for word in words if word.isascii()]
+    is_latin = len(latin_words) > len(words) / 2
+    typed_literals, is_exact = _literals(text, is_latin)
+    flattened = [flatten(literal) for literal in typed_literals if split(literal)]
+    literals = tuple(dict.fromkeys(flattened))
     return Query(
         text=text,
         terms=tuple(map(phrase, words)),
         words=tuple(words),
-        literals=tuple(flat)[-MAX_LITERALS:],
-        is_exact=is_exact and bool(flat),
+        literals=literals[-MAX_LITERALS:],
+        is_exact=is_exact and bool(literals),
         is_latin=is_latin,
     )
 
@@ -103,7 +127,7 @@ def telling_words(text: str) -> list[str]:
     """Each once, as the index has them, and without stop words unless there are no others."""
     typed = split(text)
     words: list[str] = []
-    for word in [*typed, *parts(typed)]:
+    for word in typed + parts(typed):
         if letters.is_unspaced(word):
             words += letters.grams_to_find(word)
         else:
@@ -115,33 +139,53 @@ def telling_words(text: str) -> list[str]:
 def _literals(text: str, is_latin: bool) -> tuple[list[str], bool]:
     """What is to be found letter for letter, and whether that is all of the query or only a clue in a sentence."""
     quoted = QUOTED.findall(text)
-    chunks = [chunk.strip("\"'`“”()[]{}<>,;:!?").rstrip(".") for chunk in QUOTED.sub(" ", text).split()]
-    code = [chunk for chunk in chunks if len(chunk) <= MAX_LITERAL_CHARS and CODE.search(chunk)]
-    is_short = not quoted and len(text) <= MAX_LITERAL_CHARS and len(chunks) <= MAX_PHRASE_CHUNKS
-    whole = " ".join(chunks)
-    if is_short and not is_latin:
-        return [whole], True
-    is_compound = len(chunks) == 1 and len(split(text)) > 1  # x-request-id
-    if is_short and (is_compound or FLAG.search(text)):  # rm -rf
-        return [whole, *code], True
-    return [*quoted, *code], len(code) == len(chunks)
+    unquoted = QUOTED.sub(" ", text)
+    chunks = [_without_punctuation(chunk) for chunk in unquoted.split()]
+    code = [chunk for chunk in chunks if _is_code(chunk)]
+    is_short = len(text) <= MAX_LITERAL_CHARS and len(chunks) <= MAX_PHRASE_CHUNKS
+    if is_short and not quoted:
+        whole = " ".join(chunks)
+        if not is_latin:
+            return [whole], True
+        is_compound = len(chunks) == 1 and len(split(text)) > 1  # x-request-id
+        if is_compound or FLAG.search(text):  # rm -rf
+            return [whole, *code], True
+    is_only_code = len(code) == len(chunks)
+    return quoted + code, is_only_code
+
+
+def _without_punctuation(chunk: str) -> str:
+    return chunk.strip(PUNCTUATION).rstrip(".")
+
+
+def _is_code(chunk: str) -> bool:
+    return len(chunk) <= MAX_LITERAL_CHARS and bool(CODE.search(chunk))
 
 
 def is_english_enough(text: str) -> bool:
-    """Whether the English model can stand for a text. It takes all text in another script to mean the same."""
+    """Whether the English model can embed a text. To that model, all text in another script means the same."""
     return letters.foreign_share(text) <= MAX_FOREIGN_SHARE
 
 
 def holds(flat_text: str, literal: str) -> bool:
     """Whether a flattened text has the literal, and not merely a longer name that contains it."""
-    if HASH.fullmatch(literal):  # either side may have the short form
-        found = re.findall(rf"\b{literal[:7]}[0-9a-f]*", flat_text)
-        return any(one.startswith(literal) or literal.startswith(one) for one in found)
+    if HASH.fullmatch(literal):
+        return _holds_hash(flat_text, literal)
     if literal not in flat_text:
         return False
-    before = r"(?<!\w)" if _needs_a_boundary(literal[0]) else ""
-    after = r"(?!\w)" if _needs_a_boundary(literal[-1]) else ""
-    return bool(re.search(before + re.escape(literal) + after, flat_text, re.ASCII))
+    pattern = re.escape(literal)
+    if _needs_a_boundary(literal[0]):
+        pattern = rf"(?<!\w){pattern}"
+    if _needs_a_boundary(literal[-1]):
+        pattern = rf"{pattern}(?!\w)"
+    return bool(re.search(pattern, flat_text, re.ASCII))
+
+
+def _holds_hash(flat_text: str, wanted: str) -> bool:
+    """Either side may have the shorter form."""
+    short = wanted[:SHORT_HASH_CHARS]
+    found = re.findall(rf"\b{short}[0-9a-f]*", flat_text)
+    return any(one.startswith(wanted) or wanted.startswith(one) for one in found)
 
 
 def _needs_a_boundary(letter: str) -> bool:
@@ -149,18 +193,33 @@ def _needs_a_boundary(letter: str) -> bool:
 
 
 def marker(query: Query) -> re.Pattern[str] | None:
-    """Finds the query's words in a text, roughly as the stemmer would."""
-    stems = [re.sub(r"(?<=\w{4})(ing|ed|es|s)$", "", word) for word in query.words]
-    patterns = [re.escape(literal) for literal in (*query.literals, *_as_typed(query))]
-    patterns += [rf"(?:\b|_|(?-i:(?=[A-Z]))){stem}(?-i:[a-z]{{0,4}})" if stem.isascii() else stem for stem in stems]
-    return re.compile("|".join(sorted(patterns, key=len, reverse=True)), re.IGNORECASE) if patterns else None
+    """A pattern that finds the query's words in a text, roughly as the stemmer would."""
+    exact = [*query.literals, *_as_typed(query)]
+    patterns = [re.escape(text) for text in exact]
+    patterns += map(_any_form_of, query.words)
+    if not patterns:
+        return None
+    patterns.sort(key=len, reverse=True)
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+def _any_form_of(word: str) -> str:
+    stem = ENDING.sub("", word)
+    if not stem.isascii():
+        return stem
+    return WORD_START + stem + ANY_ENDING
 
 
 def _as_typed(query: Query) -> list[str]:
     """Its words that the index spells otherwise, such as résumé or настройки."""
-    changed = [word for word in WORD.findall(query.text) if fold(word) != word][:MAX_TERMS]
-    grams = [gram for word in changed if letters.is_unspaced(word) for gram in letters.grams_to_find(word)]
-    return [*changed, *grams[:MAX_TERMS]]
+    typed = WORD.findall(query.text)
+    changed = [word for word in typed if fold(word) != word]
+    changed = changed[:MAX_TERMS]
+    grams = []
+    for word in changed:
+        if letters.is_unspaced(word):
+            grams += letters.grams_to_find(word)
+    return changed + grams[:MAX_TERMS]
 
 
 def snippet(text: str, query: Query | None = None) -> str:

@@ -1,0 +1,41 @@
+"""Opening or forgetting something by its id, for an agent in a folder. With no folder, any project's id will do."""
+
+from memories import history, lookup, recall, recalls
+from memories.kinds import View
+from memories.models import Checkout, Recall
+from memories.projects import checkout_to_read
+from memories.rows import MemoryDetail, Opened
+from memories.sharing import incoming
+
+
+def open_and_note(id: str, cwd: str = "", context: int = 0, offset: int = 0) -> Opened:
+    """A memory, evidence or a session. That it was opened is noted among the recalls."""
+    checkout = asking_checkout(cwd)
+    opened = recall.open_by_id(id, checkout, view=View(context, offset))
+    if not checkout:
+        recalls.note(None, Recall.Kind.OPEN, [opened["id"]])
+        return opened
+    recalls.note(checkout.project_id, Recall.Kind.OPEN, [opened["id"]])
+    if opened["kind"] == "memory":
+        project = lookup.get(opened["id"]).project
+        if project.pk != checkout.project_id:  # its paths are that project's
+            opened["from_project"] = project.name
+            opened["from_project_id"] = project.pk
+    return opened
+
+
+def forget_memory(id: str, cwd: str = "", reason: str = "") -> MemoryDetail:
+    checkout = asking_checkout(cwd)
+    if checkout:
+        incoming.keep_up(checkout)
+    memory = lookup.seen_from(checkout, id)
+    if checkout and checkout.project_id != memory.project_id:
+        checkout = None  # the retraction is then made in the memory's own project
+    forgotten = history.forget(memory, reason, checkout, with_work=bool(checkout))
+    return recall.detail(forgotten, checkout)
+
+
+def asking_checkout(cwd: str) -> Checkout | None:
+    if not cwd:
+        return None
+    return checkout_to_read(cwd)

@@ -1,0 +1,54 @@
+"""Matching memories that are still current, as models. Hints and synthesis need these, and no rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from memories import lessons, recall, work
+from memories.merging import outlook
+from memories.merging.outlook import Outlook
+from memories.models import Memory
+from memories.search import index, ranking, words
+from memories.search.areas import Hit, Viewpoint
+from memories.search.filters import NO_FILTERS
+from memories.search.reach import Reach
+
+LOADED_AT_ONCE = 10
+
+
+class Found(NamedTuple):
+    hit: Hit
+    memory: Memory
+
+
+@index.recovering
+def best(seen: Reach, query: words.Query, count: int) -> list[Found]:
+    """One for each lesson. Their freshness is not checked."""
+    areas = seen.primary(["memory"], NO_FILTERS)
+    if not areas:
+        return []
+    chosen: list[Found] = []
+    for tier in ranking.tiers(areas, query):
+        for found in among(tier.hits):
+            if not _repeats_any(found.memory, chosen):
+                chosen.append(found)
+            if len(chosen) == count:
+                return chosen
+    return chosen
+
+
+def _repeats_any(memory: Memory, chosen: list[Found]) -> bool:
+    return any(lessons.is_same(earlier.memory, memory) for earlier in chosen)
+
+
+def among(hits: list[Hit]) -> Iterator[Found]:
+    """Those that their checkouts have not retired. They are loaded a few at a time, as they are read."""
+    for batch in work.batched(hits, LOADED_AT_ONCE):
+        memories = recall.for_rows([hit.ref for hit in batch])
+        outlooks: dict[Viewpoint, Outlook] = {}
+        for hit in batch:
+            viewpoint = hit.viewpoint
+            if viewpoint not in outlooks:
+                outlooks[viewpoint] = outlook.of(*viewpoint)
+            memory = memories.get(hit.ref)
+            if memory and outlooks[viewpoint].status(memory) == Memory.Status.ACTIVE:
+                yield Found(hit, memory)
