@@ -19,29 +19,54 @@ class Homes:
     """A project's checkouts and their worktrees, as they are just now."""
 
     def __init__(self, project: Project) -> None:
-        roots = [checkout.root for checkout in project.present_checkouts()]
-        for repository in filter(None, map(git.at, list(roots))):
-            roots += [root for root in repository.worktrees() if root.is_dir() and not kept_out.covers(root)]
-        self.all = [_home(root) for root in dict.fromkeys(roots)]
+        self.all = [_home(root) for root in _roots(project)]
         self.all.sort(key=lambda home: home.is_linked)
 
     def of(self, memory: Memory) -> Home | None:
         """The one that has its branch, or else the main checkout of the clone where it was made."""
         if len(self.all) < 2:
             return next(iter(self.all), None)
-        candidates = [home for home in self.all if home.clone == memory.clone] or self.all
-        on_its_branch = [home for home in candidates if home.branch == memory.branch]
+        in_its_clone = [home for home in self.all if home.clone == memory.clone]
+        candidates = in_its_clone or self.all
+        for home in candidates:
+            if memory.branch and home.branch == memory.branch:
+                return home
         if not memory.branch:  # only its work says which detached worktree that was
-            folder = Work.objects.filter(pk=memory.work_id or 0).values_list("folder", flat=True).first()
-            on_its_branch = [home for home in on_its_branch if str(home.root) == folder]
-        return (on_its_branch or candidates)[0]
+            folder = _folder_of_work(memory)
+            for home in candidates:
+                if not home.branch and str(home.root) == folder:
+                    return home
+        return candidates[0]
 
     def root_of(self, memory: Memory) -> Path | None:
         home = self.of(memory)
         return home.root if home else None
 
 
+def _roots(project: Project) -> list[Path]:
+    known = [checkout.root for checkout in project.present_checkouts()]
+    worktrees = []
+    for repository in filter(None, map(git.at, known)):
+        for root in repository.worktrees():
+            if root.is_dir() and not kept_out.covers(root):
+                worktrees.append(root)
+    return list(dict.fromkeys(known + worktrees))
+
+
 def _home(root: Path) -> Home:
-    if not (repository := git.at(root)):
+    repository = git.at(root)
+    if not repository:
         return Home(root)
-    return Home(root, repository.working_branch(), str(repository.common_dir), repository.is_linked())
+    return Home(
+        root,
+        branch=repository.working_branch(),
+        clone=str(repository.common_dir),
+        is_linked=repository.is_linked(),
+    )
+
+
+def _folder_of_work(memory: Memory) -> str | None:
+    if not memory.work_id:
+        return None
+    works = Work.objects.filter(pk=memory.work_id)
+    return works.values_list("folder", flat=True).first()

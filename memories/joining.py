@@ -1,8 +1,8 @@
-"""Making one project of two. Whatever points to the one that goes is moved, so only what both have needs code."""
+"""Making one project of two. Every row that refers to the one that goes is moved; only doubles need special care."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Iterator
-from itertools import chain
 from typing import TypeVar
 
 from django.db import transaction
@@ -24,7 +24,8 @@ from memories.models import (
 )
 
 L = TypeVar("L", Memory, Retraction)
-MARKS = ("settled", "personal", "everywhere")  # what either row has, the one that stays gets
+Heirs = dict[int, Memory]  # by the id of the double that each replaces
+MARKS = ("settled", "personal", "everywhere")  # the row that stays gets those that either has
 DECIDING_FIELDS = ("project", "uid", "origin", "purged", "held", *MARKS)
 
 logger = logging.getLogger(__name__)
@@ -37,17 +38,18 @@ def join(kept: Project, gone: Project) -> None:
     """All or nothing. `gone` is deleted, and its uid lives on as an alias, for backups and erasures."""
     recalls.take()  # receipts name their project
     with transaction.atomic():
-        if Project.objects.filter(pk__in=[kept.pk, gone.pk]).count() < 2:  # another process was first
+        both = Project.objects.filter(pk__in=[kept.pk, gone.pk])
+        if both.count() < 2:  # another process was first
             return
         kept.refresh_from_db()
         gone.refresh_from_db()
         _join_switches(kept, gone)
-        _drop_doubles(Memory.objects.filter(project=gone), Retraction.objects.filter(project=gone), kept)
-        same_alias = Alias.objects.filter(project=kept, kind=OuterRef("kind"), value=OuterRef("value"))
-        gone.aliases.filter(Exists(same_alias)).delete()
+        _drop_double_memories(Memory.objects.filter(project=gone), kept)
+        _drop_double_retractions(Retraction.objects.filter(project=gone), kept)
+        _drop_double_aliases(gone, kept)
         settling.send(Project, kept=kept, gone=gone)
         _move_everything(gone, kept)
-        Alias.objects.get_or_create(project=kept, kind=Alias.Kind.BACKUP, value=gone.uid)
+        _remember_uid(kept, gone.uid)
         Project.objects.filter(pk=gone.pk).delete()
         _update_statuses(kept)
         joined.send(Project, project=kept)
@@ -59,93 +61,166 @@ def move(memories: Collection[int], source: Project, target: Project) -> None:
     with transaction.atomic():
         source.refresh_from_db()
         for pks in work.batched(memories):
-            uids = list(Memory.objects.filter(pk__in=pks, project=source).values_list("uid", flat=True))
-            versions = statuses.reachable(statuses.successors(source.pk, uids), uids)
-            moving = Memory.objects.filter(project=source, uid__in=versions)
-            retractions = Retraction.objects.filter(project=source, target__in=versions)
-            _drop_doubles(moving, retractions, target)
-            Change.record(target.pk, "memory", moving.values_list("pk", flat=True))
-            moving.update(project=target)
-            retractions.update(project=target)
-            statuses.update(target.pk, versions)
+            _move_batch(pks, source, target)
         # `Change` cannot tell an index that a row has left for another project. Under a new uid it is built anew.
-        Alias.objects.get_or_create(project=source, kind=Alias.Kind.BACKUP, value=source.uid)
+        _remember_uid(source, source.uid)
         source.uid = new_uid()
         source.save(update_fields=["uid"])
 
 
+def _move_batch(pks: list[int], source: Project, target: Project) -> None:
+    chosen = Memory.objects.filter(pk__in=pks, project=source)
+    uids = list(chosen.values_list("uid", flat=True))
+    versions = statuses.reachable(statuses.successors(source.pk, uids), uids)
+    memories = Memory.objects.filter(project=source, uid__in=versions)
+    retractions = Retraction.objects.filter(project=source, target__in=versions)
+    _drop_double_memories(memories, target)
+    _drop_double_retractions(retractions, target)
+    Change.record(target.pk, "memory", memories.values_list("pk", flat=True))
+    memories.update(project=target)
+    retractions.update(project=target)
+    statuses.update(target.pk, versions)
+
+
+def _remember_uid(project: Project, uid: str) -> None:
+    Alias.objects.get_or_create(project=project, kind=Alias.Kind.BACKUP, value=uid)
+
+
 def _join_switches(kept: Project, gone: Project) -> None:
-    """Sharing goes on if either shared. What was stored with the switch off then goes only on request."""
-    if kept.sharing != gone.sharing:
-        unshared = gone if kept.sharing else kept
-        for model in (Memory, Retraction):
-            model.objects.filter(project=unshared, held=False, settled=False).update(withheld=True)
+    """Sharing goes on if either shared. What was stored with the switch off is then shared only on request."""
+    for project in (kept, gone):
+        if kept.sharing != gone.sharing and not project.sharing:
+            _withhold(project)
     kept.sharing |= gone.sharing
     kept.invited |= gone.invited
-    kept.exported_at = max(filter(None, [kept.exported_at, gone.exported_at]), default=None)
+    exports = filter(None, [kept.exported_at, gone.exported_at])
+    kept.exported_at = max(exports, default=None)
     kept.save(update_fields=["sharing", "invited", "exported_at"])
 
 
-def _drop_doubles(memories: QuerySet[Memory], retractions: QuerySet[Retraction], target: Project) -> None:
+def _withhold(project: Project) -> None:
+    for model in (Memory, Retraction):
+        unpublished = model.objects.filter(project=project, held=False, settled=False)
+        unpublished.update(withheld=True)
+
+
+def _drop_double_aliases(gone: Project, kept: Project) -> None:
+    same = Alias.objects.filter(project=kept, kind=OuterRef("kind"), value=OuterRef("value"))
+    gone.aliases.filter(Exists(same)).delete()
+
+
+def _drop_double_memories(memories: QuerySet[Memory], target: Project) -> None:
     """Leave one row for each uid that the target has too."""
-    for pairs in _pairs(memories.only(*DECIDING_FIELDS), Memory.objects.filter(project=target).only(*DECIDING_FIELDS)):
+    theirs = Memory.objects.filter(project=target)
+    for pairs in _pairs(memories.only(*DECIDING_FIELDS), theirs.only(*DECIDING_FIELDS)):
         _fold_memories(pairs)
-    for retraction, double in chain.from_iterable(_pairs(retractions, Retraction.objects.filter(project=target))):
-        retraction.settled |= double.settled
-        retraction.is_binding |= double.is_binding
-        retraction.erase |= double.erase
-        retraction.save(update_fields=["settled", "is_binding", "erase"])
-        double.delete()
 
 
-def _pairs(lines: QuerySet[L], others: QuerySet[L]) -> Iterator[list[tuple[L, L]]]:
-    """In batches. The row to keep comes first."""
-    for batch in work.pages(lines.filter(Exists(others.filter(uid=OuterRef("uid"))))):
-        by_uid = {other.uid: other for other in others.filter(uid__in=[line.uid for line in batch])}
-        pairs = [(by_uid[line.uid], line) for line in batch]
-        yield [(ours, theirs) if _precedence(ours) >= _precedence(theirs) else (theirs, ours) for ours, theirs in pairs]
+def _drop_double_retractions(retractions: QuerySet[Retraction], target: Project) -> None:
+    for pairs in _pairs(retractions, Retraction.objects.filter(project=target)):
+        for retraction, double in pairs:
+            retraction.settled |= double.settled
+            retraction.is_binding |= double.is_binding
+            retraction.erase |= double.erase
+            retraction.save(update_fields=["settled", "is_binding", "erase"])
+            double.delete()
+
+
+def _pairs(arriving: QuerySet[L], resident: QuerySet[L]) -> Iterator[list[tuple[L, L]]]:
+    """The rows that have the same uid, in batches. In each pair, the row to keep comes first."""
+    has_double = Exists(resident.filter(uid=OuterRef("uid")))
+    for batch in work.pages(arriving.filter(has_double)):
+        uids = [line.uid for line in batch]
+        by_uid = {line.uid: line for line in resident.filter(uid__in=uids)}
+        pairs = []
+        for line in batch:
+            other = by_uid[line.uid]
+            if _precedence(line) > _precedence(other):
+                pairs.append((line, other))
+            else:
+                pairs.append((other, line))
+        yield pairs
 
 
 def _precedence(line: Memory | Retraction) -> tuple[bool, ...]:
-    """An erasure holds, and an author's own row knows more than the copy that was read from the repository."""
+    """An erasure wins, and then an author's own row, which knows more than a copy read from the repository."""
     is_purged = isinstance(line, Memory) and line.purged
-    return is_purged, line.origin == Origin.LOCAL, line.origin != Origin.SHARED, line.is_published
+    is_local = line.origin == Origin.LOCAL
+    is_own = line.origin != Origin.SHARED
+    return is_purged, is_local, is_own, line.is_published
 
 
 def _fold_memories(pairs: list[tuple[Memory, Memory]]) -> None:
-    """Two clones have a team's whole archive in common, so there is no query for each pair."""
+    """Delete each pair's double. Two clones have a whole archive in common, so there is no query for each pair."""
     heirs = {double.pk: memory for memory, double in pairs}
-    for mark in MARKS:
-        gaining = [memory.pk for memory, double in pairs if getattr(double, mark) and not getattr(memory, mark)]
-        Memory.objects.filter(pk__in=gaining).update(**{mark: True})
-    sources = [source for source in Source.objects.filter(memory__in=heirs) if not heirs[source.memory_id].purged]
-    for source in sources:
-        source.pk, source.memory = None, heirs[source.memory_id]
-    Source.objects.bulk_create(sources, ignore_conflicts=True)
-    for binding in Replacement.objects.filter(memory__in=heirs, is_binding=True):
-        Replacement.objects.filter(memory=heirs[binding.memory_id], target=binding.target).update(is_binding=True)
-    earlier = {former.pk: heirs[former.memory_id] for former in FormerId.objects.filter(memory__in=heirs)}
-    for project_id in {double.project_id for _, double in pairs}:
-        Change.record(project_id, "memory", [double.pk for _, double in pairs if double.project_id == project_id])
+    _inherit_marks(pairs)
+    _inherit_sources(heirs)
+    _inherit_bindings(heirs)
+    former_ids = _former_ids(heirs)
+    by_project = defaultdict(list)
+    for _, double in pairs:
+        by_project[double.project_id].append(double.pk)
+    for project_id, pks in by_project.items():
+        Change.record(project_id, "memory", pks)
     Memory.objects.filter(pk__in=heirs).only("pk").delete()
-    former_ids = [FormerId(pk=pk, memory=memory) for pk, memory in (earlier | heirs).items()]
     FormerId.objects.bulk_create(former_ids, ignore_conflicts=True)
 
 
+def _inherit_marks(pairs: list[tuple[Memory, Memory]]) -> None:
+    for mark in MARKS:
+        gaining = []
+        for memory, double in pairs:
+            if getattr(double, mark) and not getattr(memory, mark):
+                gaining.append(memory.pk)
+        Memory.objects.filter(pk__in=gaining).update(**{mark: True})
+
+
+def _inherit_sources(heirs: Heirs) -> None:
+    copies = []
+    for source in Source.objects.filter(memory__in=heirs):
+        heir = heirs[source.memory_id]
+        if not heir.purged:
+            source.pk = None
+            source.memory = heir
+            copies.append(source)
+    Source.objects.bulk_create(copies, ignore_conflicts=True)
+
+
+def _inherit_bindings(heirs: Heirs) -> None:
+    for binding in Replacement.objects.filter(memory__in=heirs, is_binding=True):
+        same = Replacement.objects.filter(memory=heirs[binding.memory_id], target=binding.target)
+        same.update(is_binding=True)
+
+
+def _former_ids(heirs: Heirs) -> list[FormerId]:
+    """Unsaved rows that lead from the doubles' ids, present and former, to their heirs."""
+    former_ids = []
+    for former in FormerId.objects.filter(memory__in=heirs):
+        former_ids.append(FormerId(pk=former.pk, memory=heirs[former.memory_id]))
+    for pk, heir in heirs.items():
+        former_ids.append(FormerId(pk=pk, memory=heir))
+    return former_ids
+
+
 def _move_everything(gone: Project, kept: Project) -> None:
+    # The changes are recorded anew, since the index has passed their old ids.
     changes = Change.objects.filter(project=gone)
-    for kind in set(changes.values_list("kind", flat=True)):  # anew, since the index has passed their old ids
-        Change.record(kept.pk, kind, changes.filter(kind=kind).values_list("ref", flat=True))
+    for kind in set(changes.values_list("kind", flat=True)):
+        refs = changes.filter(kind=kind).values_list("ref", flat=True)
+        Change.record(kept.pk, kind, refs)
     for relation in Project._meta.get_fields(include_hidden=True):
         if isinstance(relation, ManyToOneRel):
             name = relation.field.name
-            relation.field.model._default_manager.filter(**{name: gone}).update(**{name: kept})
+            rows = relation.field.model._default_manager
+            rows.filter(**{name: gone}).update(**{name: kept})
 
 
 def _update_statuses(project: Project) -> None:
-    """A line of the one may correct or retract a memory of the other."""
-    replaced = Replacement.objects.filter(memory__project=project).values_list("target", flat=True)
+    """A line of the one project may correct or retract a memory of the other."""
+    replacements = Replacement.objects.filter(memory__project=project)
     retractions = Retraction.objects.filter(project=project)
-    statuses.update(project.pk, {*replaced, *retractions.values_list("target", flat=True)})
+    targets = set(replacements.values_list("target", flat=True))
+    targets.update(retractions.values_list("target", flat=True))
+    statuses.update(project.pk, targets)
     purged = Memory.objects.filter(project=project, purged=True)
     retractions.filter(target__in=purged.values("uid")).update(reason="")

@@ -1,23 +1,23 @@
 """The folders that the user keeps out of Pilot.
 
 They are listed in a file beside the history, since hooks read it too, and it must hold when the history is lost.
+Nothing could rebuild that list, so it has a spare copy.
 """
 
-import json
 import os
 from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
 from pathlib import Path
 
 from django.conf import settings
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
-from memories import files, git, work
+from memories import caches, files, git, work
 from memories.errors import KeptOut, Refused
 
 FILE = "kept-out.json"
+SPARE_FILE = "kept-out.spare.json"
 WORKTREES_FILE = "kept-out-worktrees.jsonl"  # hooks add those that they meet, which may be gone by an import
 MAX_BYTES = 8 << 20
 
@@ -34,10 +34,12 @@ class Entry(BaseModel, frozen=True):
         return (self.folder, *self.checkouts)
 
     def holds(self, path: Path) -> bool:
-        return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in self.folders)
+        inner = f"{path}/"
+        return any(inner.startswith(folder.rstrip("/") + "/") for folder in self.folders)
 
     def joined(self, other: "Entry") -> "Entry":
-        checkouts, signs = sorted({*self.checkouts, *other.checkouts}), sorted({*self.signs, *other.signs})
+        checkouts = sorted({*self.checkouts, *other.checkouts})
+        signs = sorted({*self.signs, *other.signs})
         return self.model_copy(update={"checkouts": tuple(checkouts), "signs": tuple(signs)})
 
     def refusal(self) -> KeptOut:
@@ -52,33 +54,15 @@ class Listing(BaseModel):
     past: list[Entry] = []
 
 
+class MetWorktree(BaseModel):
+    """A line of WORKTREES_FILE."""
+
+    folder: str
+    repository: Path
+
+
 def entries() -> list[Entry]:
     return _listing().entries
-
-
-def _listing() -> Listing:
-    path, worktrees = Path(settings.DATA_DIR, FILE), Path(settings.DATA_DIR, WORKTREES_FILE)
-    stamp = files.stamp(path)
-    return _with_worktrees(path, worktrees, stamp + files.stamp(worktrees)) if stamp else Listing(entries=[])
-
-
-@lru_cache(maxsize=1)
-def _with_worktrees(path: Path, worktrees: Path, stamp: str) -> Listing:
-    listing, met = read(path), []
-    with suppress(OSError, ValueError):
-        met = [json.loads(line) for line in files.read_limited(worktrees, MAX_BYTES).splitlines()]
-    for place, entry in enumerate(listing.entries):
-        own = tuple(one["folder"] for one in met if entry.holds(Path(one["repository"])))
-        listing.entries[place] = entry.joined(Entry(folder=entry.folder, checkouts=own))
-    return listing
-
-
-def read(path: Path) -> Listing:
-    try:
-        return Listing.model_validate_json(files.read_limited(path, MAX_BYTES))
-    except (OSError, ValidationError) as error:
-        message = f"{path} cannot be read, so Pilot cannot tell what to keep out and does nothing."
-        raise Refused(f"{message} Delete it, then run `pilot-memory disconnect --project` again.") from error
 
 
 def covers(folder: Path) -> Entry | None:
@@ -87,31 +71,124 @@ def covers(folder: Path) -> Entry | None:
 
 
 def covered_at(folder: Path, at: datetime) -> bool:
-    return bool(_holder([one for one in _listing().past if one.until and one.since <= at <= one.until], folder))
+    """Whether a folder was kept out at that time, by an entry that has since been undone."""
+    in_force = []
+    for entry in _listing().past:
+        if entry.until and entry.since <= at <= entry.until:
+            in_force.append(entry)
+    return _holder(in_force, folder) is not None
+
+
+def ever_covered(folder: Path) -> bool:
+    listing = _listing()
+    return _holder(listing.entries + listing.past, folder) is not None
 
 
 def _holder(listed: list[Entry], folder: Path) -> Entry | None:
     if not listed:
         return None
-    repositories = filter(None, map(git.at, (folder, *folder.parents)))
-    places = [folder, *(Path(os.path.realpath(repository.common_dir)) for repository in repositories)]
-    return next((entry for entry in listed if any(map(entry.holds, places))), None)
+    places = [folder]
+    for above in (folder, *folder.parents):
+        repository = git.at(above)
+        if repository:
+            places.append(Path(os.path.realpath(repository.common_dir)))
+    for entry in listed:
+        if any(map(entry.holds, places)):
+            return entry
+    return None
 
 
 def add(*new: Entry) -> None:
+    restore(Listing(entries=list(new)))
+
+
+def restore(other: Listing) -> None:
+    """Add another list's entries and past spans to this one's."""
     with work.lock("kept-out"):
-        by_folder = {entry.folder: entry for entry in entries()}
-        for entry in new:
-            by_folder[entry.folder] = by_folder.get(entry.folder, entry).joined(entry)
-        _save(Listing(entries=list(by_folder.values()), past=_listing().past))
+        current = _listing()
+        by_folder = {entry.folder: entry for entry in current.entries}
+        for entry in other.entries:
+            earlier = by_folder.get(entry.folder, entry)
+            by_folder[entry.folder] = earlier.joined(entry)
+        past = dict.fromkeys(current.past + other.past)
+        _save(Listing(entries=list(by_folder.values()), past=list(past)))
 
 
 def remove(unwanted: Entry) -> None:
     with work.lock("kept-out"):
+        current = _listing()
         ended = unwanted.model_copy(update={"until": timezone.now()})
-        others = [entry for entry in entries() if entry.folder != unwanted.folder]
-        _save(Listing(entries=others, past=[*_listing().past, ended]))
+        others = [entry for entry in current.entries if entry.folder != unwanted.folder]
+        _save(Listing(entries=others, past=[*current.past, ended]))
+
+
+def mend() -> None:
+    """Put back whichever of the list and its spare copy is missing or damaged. If both are, reading says so."""
+    copies = _copies(settings.DATA_DIR)
+    if not copies:
+        return
+    with work.lock("kept-out"), suppress(Refused):
+        _save(_read_either(copies))
+
+
+def read(path: Path) -> Listing:
+    try:
+        return Listing.model_validate_json(files.read_limited(path, MAX_BYTES))
+    except (OSError, ValidationError) as error:
+        raise Refused(
+            f"{path} cannot be read, so Pilot cannot tell what to keep out and does nothing. "
+            "Delete it, then run `pilot-memory disconnect --project` again."
+        ) from error
+
+
+def _listing() -> Listing:
+    data = settings.DATA_DIR
+    stamps = (files.stamp(f"{data}/{FILE}"), files.stamp(f"{data}/{SPARE_FILE}"))
+    if not any(stamps):
+        return Listing(entries=[])
+    return _load(data, *stamps, files.stamp(f"{data}/{WORKTREES_FILE}"))
+
+
+@caches.remember(1)
+def _load(data: Path, *stamps: str) -> Listing:
+    """The list, with the worktrees that hooks have met. `stamps` are only the cache's key."""
+    listing = _read_either(_copies(data))
+    met = _met_worktrees(data / WORKTREES_FILE)
+    for position, entry in enumerate(listing.entries):
+        own = tuple(one.folder for one in met if entry.holds(one.repository))
+        listing.entries[position] = entry.joined(Entry(folder=entry.folder, checkouts=own))
+    return listing
+
+
+def _copies(data: Path) -> list[Path]:
+    return [path for path in (data / FILE, data / SPARE_FILE) if path.exists()]
+
+
+def _read_either(copies: list[Path]) -> Listing:
+    refusals = []
+    for path in copies:
+        try:
+            return read(path)
+        except Refused as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise refusals[0]
+    return Listing(entries=[])
+
+
+def _met_worktrees(path: Path) -> list[MetWorktree]:
+    try:
+        content = files.read_limited(path, MAX_BYTES)
+    except OSError:
+        return []
+    met = []
+    for line in content.splitlines():
+        with suppress(ValidationError):  # a torn line must not hide the others
+            met.append(MetWorktree.model_validate_json(line))
+    return met
 
 
 def _save(listing: Listing) -> None:
-    files.write_atomically(Path(settings.DATA_DIR, FILE), listing.model_dump_json(indent=1).encode(), 0o600)
+    content = listing.model_dump_json(indent=1).encode()
+    for name in (SPARE_FILE, FILE):
+        files.write_if_changed(settings.DATA_DIR / name, content)

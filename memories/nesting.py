@@ -10,7 +10,8 @@ from memories import files, git
 from memories.models import Checkout, Memory
 
 MAX_NEIGHBOURS = 50
-# Those above a folder, and those below it: "0" is the character after "/".
+NO_PROJECT = 0
+# Other projects' checkouts above a folder, and below it: "0" is the character after "/".
 AROUND = """
     SELECT id FROM memories_checkout WHERE project_id != %s
         AND (path IN ({above}) OR (path > %s || '/' AND path < %s || '0'))
@@ -30,52 +31,77 @@ class Neighbour:
         """A path of the asking checkout, as this one has it. Empty for a folder that holds all of this one."""
         if not self.place:
             return path
-        holds_it = f"{self.place}/".startswith(f"{path}/")
-        return "" if holds_it else path.removeprefix(f"{self.place}/")
+        if _is_within(self.place, path):
+            return ""
+        return path.removeprefix(f"{self.place}/")
 
     def shows(self, memory: Memory) -> bool:
-        if memory.project_id != self.checkout.project_id or self.clone not in ("", memory.clone):
+        if memory.project_id != self.checkout.project_id:
+            return False
+        if self.clone and self.clone != memory.clone:
             return False
         if self.folder:
-            return any(f"{path}/".startswith(f"{self.folder}/") for path in memory.files)
-        return any(files.is_inside(path) and not path.startswith("~") for path in memory.files)
+            return any(_is_within(path, self.folder) for path in memory.files)
+        return any(map(_is_in_repository, memory.files))
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def _is_in_repository(path: str) -> bool:
+    return files.is_inside(path) and not path.startswith("~")
 
 
 def neighbours(checkout: Checkout) -> list[Neighbour]:
-    root = checkout.root
-    repository = git.at(root)
-    # A worktree is where its repository is, too.
-    places = [root]
-    if repository and repository.is_linked():
+    repository = git.at(checkout.root)
+    places = [checkout.root]
+    if repository and repository.is_linked():  # a worktree has its main checkout's neighbours too
         places.append(repository.common_dir.parent)
     found = []
     for other in _around(checkout, places):
-        inner = next((place for place in places if other.root in place.parents), None)
-        if inner and repository:
-            found.append(Neighbour(other, folder=str(inner.relative_to(other.root))))
-        elif not inner and (neighbour := _below(root, other, is_repository=bool(repository))):
-            found.append(neighbour)
+        folder = _place_in(other, places)
+        if folder and repository:
+            found.append(Neighbour(other, folder=folder))
+        elif not folder:
+            neighbour = _below(checkout.root, other, is_repository=bool(repository))
+            if neighbour:
+                found.append(neighbour)
     return found[:MAX_NEIGHBOURS]
 
 
 def _around(checkout: Checkout, places: list[Path]) -> list[Checkout]:
-    above = [str(parent) for place in places for parent in place.parents]
+    above: list[str] = []
+    for place in places:
+        above += map(str, place.parents)
     query = AROUND.format(above=", ".join(["%s"] * len(above)))
+    values: list[int | str] = [checkout.project_id or NO_PROJECT, *above, checkout.path, checkout.path]
     with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
-        rows = cursor.execute(query, [checkout.project_id or 0, *above, checkout.path, checkout.path]).fetchall()
+        rows = cursor.execute(query, values).fetchall()
     if not rows:
         return []
-    known = Checkout.objects.filter(pk__in=[pk for (pk,) in rows]).select_related("project").order_by("-pk")
-    return [one for one in known if one.is_present()]
+    known = Checkout.objects.filter(pk__in=[pk for (pk,) in rows])
+    newest_first = known.select_related("project").order_by("-pk")
+    return [one for one in newest_first if one.is_present()]
+
+
+def _place_in(outer: Checkout, places: list[Path]) -> str:
+    """The first of these places that is inside `outer`, relative to it. Empty if none is."""
+    for place in places:
+        if outer.root in place.parents:
+            return str(place.relative_to(outer.root))
+    return ""
 
 
 def _below(root: Path, inner: Checkout, is_repository: bool) -> Neighbour | None:
     repository = git.at(inner.root)
-    holds_everything = Path(os.path.realpath(Path.home())).is_relative_to(root)
-    if not repository or holds_everything:
+    home = Path(os.path.realpath(Path.home()))
+    if not repository or home.is_relative_to(root):  # the user's home holds everything
         return None
     place = os.path.relpath(inner.root, root)
     if is_repository:
         # Anyone can name a private repository as a submodule. That must not unlock what was learned in other clones.
         return Neighbour(inner, clone=str(repository.common_dir), place=place)
-    return Neighbour(inner, place=place) if inner.root.parent == root else None
+    if inner.root.parent == root:
+        return Neighbour(inner, place=place)
+    return None

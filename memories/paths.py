@@ -1,6 +1,6 @@
 """Which worktree of a repository holds a path, and how the repository spells that path.
 
-Migrations use this too, so it knows no models. `memories.placing` adds what the history remembers.
+Migrations use this too, so it uses no models. `memories.placing` adds what the history remembers.
 """
 
 import os
@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from memories import files, git, kept_out
 from memories.projects import relative_path
@@ -36,16 +37,31 @@ class Worktree:
             return self.repository.working_branch()
         if self.last_branch or not self.removed_from:
             return self.last_branch
-        name = str(self.root).rpartition(CUSTOMARY_SIGN)[2] if CUSTOMARY_SIGN in str(self.root) else self.root.name
-        named_after_it = (prefix + name for prefix in BRANCH_PREFIXES)
-        return next((branch for branch in named_after_it if self.removed_from.tips(branch)), "")
+        for prefix in BRANCH_PREFIXES:
+            named_after_it = prefix + self._name()
+            if self.removed_from.tips(named_after_it):
+                return named_after_it
+        return ""
+
+    def _name(self) -> str:
+        _, customary, name = str(self.root).rpartition(CUSTOMARY_SIGN)
+        if customary:
+            return name
+        return self.root.name
 
     @cached_property
     def commit(self) -> str:
-        return self.repository.commit() if self.repository else ""
+        if not self.repository:
+            return ""
+        return self.repository.commit()
 
     def holds(self, path: str) -> bool:
         return f"{path}/".startswith(f"{self.root}/")
+
+    def has_commit(self, commit: str) -> bool:
+        if not self.repository or not commit:
+            return False
+        return self.repository.succeeds("merge-base", "--is-ancestor", commit, "HEAD")
 
 
 @dataclass(frozen=True)
@@ -54,8 +70,15 @@ class Located:
     worktree: Worktree | None = None  # None for a path that is outside them all
 
 
+class Split(NamedTuple):
+    """One way to cut a path into a worktree's folder and a path inside it."""
+
+    folder: Path
+    inner: str
+
+
 class Worktrees:
-    """Those of one checkout's repository. `former` has folders that once were some, each with its branch or ""."""
+    """Those of one checkout's repository. `former` maps folders that once were worktrees to their branch, or to ""."""
 
     def __init__(self, root: Path, former: Mapping[str, str] | None = None) -> None:
         self.own = Worktree(root, git.at(root))
@@ -64,121 +87,189 @@ class Worktrees:
     @cached_property
     def all(self) -> list[Worktree]:
         """The innermost first."""
+        folders: list[Path | str] = []
         repository = self.own.repository
-        recorded = [repository.common_dir.parent, *repository.worktrees()] if repository else []
+        if repository:
+            folders += [repository.common_dir.parent, *repository.worktrees()]
+        folders += self._former
         found = {self.own.root: self.own}
-        for folder in [*map(str, recorded), *self._former]:
+        for folder in folders:
             root = Path(os.path.realpath(folder))
-            if root not in found and (worktree := self._at(root, self._former.get(str(root), ""))):
+            if root in found:
+                continue
+            worktree = self._at(root)
+            if worktree:
                 found[root] = worktree
-        return sorted(found.values(), key=lambda worktree: -len(worktree.root.parts))
+        return sorted(found.values(), key=_depth, reverse=True)
 
     @cached_property
     def main(self) -> Worktree:
-        return next((one for one in self.all if one.repository and not one.repository.is_linked()), self.own)
+        for worktree in self.all:
+            if worktree.repository and not worktree.repository.is_linked():
+                return worktree
+        return self.own
 
-    def _at(self, root: Path, last_branch: str) -> Worktree | None:
-        """Something else may be in that folder by now."""
+    @cached_property
+    def signs(self) -> list[str]:
+        """A path that is in another worktree contains one of these."""
+        names = [f"{worktree.root.name}/" for worktree in self.all if worktree != self.own]
+        return [CUSTOMARY_SIGN, *names]
+
+    def may_name_another(self, text: str) -> bool:
+        return any(sign in text for sign in self.signs)
+
+    def _at(self, root: Path) -> Worktree | None:
+        """None if something else is in that folder by now."""
         if not os.path.lexists(root):
-            return self._removed(root, last_branch)
-        ours, theirs = self.own.repository, git.at(root)
-        if ours and theirs and theirs.common_dir == ours.common_dir and not kept_out.covers(root):
-            return Worktree(root, theirs)
-        return None
+            return self._removed(root, self._former.get(str(root), ""))
+        ours = self.own.repository
+        theirs = git.at(root)
+        if not ours or not theirs or theirs.common_dir != ours.common_dir:
+            return None
+        if kept_out.covers(root):
+            return None
+        return Worktree(root, theirs)
 
     def _removed(self, root: Path, last_branch: str = "") -> Worktree:
         return Worktree(root, last_branch=last_branch, removed_from=self.own.repository)
 
     def around(self, path: str) -> Worktree | None:
-        """The one that an absolute path is in."""
+        """The one that an absolute folder is in."""
         return self.locate(f"{path}/any").worktree
 
     def on(self, branch: str, commit: str = "") -> Worktree | None:
-        """The one that has this branch checked out or, with no branch, that has gone on from this commit."""
-        present = [one for one in [self.own, *self.all] if one.repository and one.branch == branch]
+        """The one that has this branch checked out or, with no branch, a detached one that contains this commit."""
+        candidates = []
+        for worktree in [self.own, *self.all]:
+            if worktree.repository and worktree.branch == branch:
+                candidates.append(worktree)
         if branch:
-            return next(iter(present), None)
-        exact = [one for one in present if one.commit == commit]
-        return next((one for one in exact or present if _has(one, commit)), None)
+            return next(iter(candidates), None)
+        exact = [worktree for worktree in candidates if worktree.commit == commit]
+        for worktree in exact or candidates:
+            if worktree.has_commit(commit):
+                return worktree
+        return None
 
     def locate(self, path: str) -> Located:
         """A relative path starts at the checkout."""
         spelled = relative_path(path, self.own.root)
+        full, worktree = self._resolve(spelled)
+        if worktree and full != str(worktree.root):
+            inner = full.removeprefix(f"{worktree.root}/")
+            return self._by_custom(worktree.root, inner) or Located(inner, worktree)
+        if files.is_inside(spelled):
+            return Located(spelled, self.own)
+        return Located(spelled)
+
+    def _resolve(self, spelled: str) -> tuple[str, Worktree | None]:
+        """The absolute path, and the worktree that it is in."""
         full = os.path.normpath(self.own.root / spelled)
         worktree = self._innermost(full)
         if worktree == self.own and not os.path.lexists(full):
             # An agent that has entered a worktree may still spell paths from the checkout that it left.
             from_main = os.path.normpath(self.main.root / spelled)
-            if self._innermost(from_main) != self.main or CUSTOMARY.match(spelled):
-                full, worktree = from_main, self._innermost(from_main)
-        if not worktree:
-            full = os.path.realpath(full) if "\0" not in full else full
-            worktree = self._innermost(full) or self._removed_elsewhere(full)
-        if not worktree or full == str(worktree.root):
-            return Located(spelled, self.own if files.is_inside(spelled) else None)
-        inner = full.removeprefix(f"{worktree.root}/")
-        return self._by_custom(worktree.root, inner) or Located(inner, worktree)
+            holder = self._innermost(from_main)
+            if holder != self.main or CUSTOMARY.match(spelled):
+                full = from_main
+                worktree = holder
+        if worktree:
+            return full, worktree
+        if "\0" not in full:
+            full = os.path.realpath(full)
+        return full, self._innermost(full) or self._removed_elsewhere(full)
 
     def _innermost(self, path: str) -> Worktree | None:
-        return next((worktree for worktree in self.all if worktree.holds(path)), None)
+        for worktree in self.all:
+            if worktree.holds(path):
+                return worktree
+        return None
 
     def _removed_elsewhere(self, path: str) -> Worktree | None:
         """Tools that keep worktrees in the user's home name each after the repository, in a folder of its own."""
-        pattern = rf"(.*/{CUSTOMARY_FOLDER}[^/]+/{re.escape(self.main.root.name)})/"
-        found = re.match(pattern, path)
-        return self._removed(Path(found[1])) if found and not os.path.lexists(found[1]) else None
+        name = re.escape(self.main.root.name)
+        found = re.match(rf"(?P<root>.*/{CUSTOMARY_FOLDER}[^/]+/{name})/", path)
+        if not found or os.path.lexists(found["root"]):
+            return None
+        return self._removed(Path(found["root"]))
 
     def _by_custom(self, root: Path, path: str) -> Located | None:
         """For a worktree that Git does not list here: one that was removed, a coworker's or a nested repository's."""
-        found = CUSTOMARY.match(path) if CUSTOMARY_SIGN in path else None
+        if CUSTOMARY_SIGN not in path:
+            return None
+        found = CUSTOMARY.match(path)
         if not found:
             return None
-        base, parts = root / found["before"], found["after"].split("/")
-        if found["before"] and not git.at(base):
+        nested = found["before"]  # the place of the nested repository that the worktree is of, if any
+        base = root / nested
+        if nested and not git.at(base):
             return None
-        lengths = range(1, min(len(parts), MAX_NAME_PARTS + 1))
-        splits = [(base.joinpath(found["folder"], *parts[:length]), "/".join(parts[length:])) for length in lengths]
-        for folder, rest in splits:
-            if repository := git.at(folder):
-                is_the_nested_ones = bool(found["before"]) and repository.is_linked()
-                return Located(found["before"] + rest, self.own) if is_the_nested_ones else None
+        splits = _splits(base / found["folder"], found["after"])
+        for split in splits:
+            repository = git.at(split.folder)
+            if repository and nested and repository.is_linked():
+                return Located(nested + split.inner, self.own)
+            if repository:
+                return None
         if os.path.lexists(root / path):
             return None
-        folder, rest = next(((folder, rest) for folder, rest in splits if os.path.lexists(base / rest)), splits[0])
-        return Located(found["before"] + rest, self.own if found["before"] else self._removed(folder))
+        split = _likeliest(splits, base)
+        if nested:
+            return Located(nested + split.inner, self.own)
+        return Located(split.inner, self._removed(split.folder))
 
     def holder(self, located: Iterable[Located]) -> Worktree:
-        """The one that some files are about. A linked one goes first, since work there also looks at the main one."""
+        """The one that has most of these files. A linked one wins, since work there also looks at the main one."""
         counts = Counter(one.worktree for one in located if one.worktree)
-        return max(counts, key=lambda one: (one != self.main, counts[one]), default=self.own)
+
+        def claim(worktree: Worktree) -> tuple[bool, int]:
+            return worktree != self.main, counts[worktree]
+
+        return max(counts, key=claim, default=self.own)
 
     def respell(self, text: str) -> str:
         """A text with the paths of the other worktrees' files as the repository spells them."""
-        if not any(sign in text for sign in self.signs):
+        if not self.may_name_another(text):
             return text
-        return WORD.sub(self._respelled, self._without_odd_roots(text))
+        return WORD.sub(self._respell_word, self._without_odd_roots(text))
 
-    def _respelled(self, word: re.Match[str]) -> str:
-        if "/" not in word[0] or not any(sign in word[0] for sign in self.signs):
-            return word[0]
-        located = self.locate(word[0])
-        is_shortened = located.path != os.path.normpath(word[0]) and word[0].endswith(f"/{located.path}")
-        return located.path if is_shortened else word[0]
+    def _respell_word(self, match: re.Match[str]) -> str:
+        word = match[0]
+        if "/" not in word or not self.may_name_another(word):
+            return word
+        path = self.locate(word).path
+        if path != os.path.normpath(word) and word.endswith(f"/{path}"):
+            return path
+        return word
 
     def _without_odd_roots(self, text: str) -> str:
-        """Those that are more than one word, as with a space."""
+        """Remove the roots that WORD cannot match, such as one with a space."""
         for worktree in self.all:
-            for spelling in (str(worktree.root), str(worktree.root).removeprefix(f"{self.own.root}/")):
+            absolute = str(worktree.root)
+            relative = absolute.removeprefix(f"{self.own.root}/")
+            for spelling in (absolute, relative):
                 if not WORD.fullmatch(spelling):
                     text = text.replace(f"{spelling}/", "")
         return text
 
-    @cached_property
-    def signs(self) -> list[str]:
-        """A path that is in another worktree has one of these in it."""
-        return [CUSTOMARY_SIGN, *(f"{worktree.root.name}/" for worktree in self.all if worktree != self.own)]
+
+def _depth(worktree: Worktree) -> int:
+    return len(worktree.root.parts)
 
 
-def _has(worktree: Worktree, commit: str) -> bool:
-    repository = worktree.repository
-    return bool(repository and commit and repository.succeeds("merge-base", "--is-ancestor", commit, "HEAD"))
+def _splits(parent: Path, path: str) -> list[Split]:
+    """The shortest name first."""
+    parts = path.split("/")
+    longest_name = min(len(parts) - 1, MAX_NAME_PARTS)
+    splits = []
+    for length in range(1, longest_name + 1):
+        folder = parent.joinpath(*parts[:length])
+        splits.append(Split(folder, "/".join(parts[length:])))
+    return splits
+
+
+def _likeliest(splits: list[Split], checkout: Path) -> Split:
+    for split in splits:
+        if os.path.lexists(checkout / split.inner):
+            return split
+    return splits[0]

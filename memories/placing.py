@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from memories import freshness, git, paths
+from memories import freshness, git, paths, removed_worktrees
 from memories.models import Checkout, Memory, Work
 from memories.paths import Located, Worktree, Worktrees
 from memories.projects import relative_path
@@ -15,15 +15,25 @@ def worktrees_of(checkout: Checkout, former: Mapping[str, str] | None = None) ->
     """With the removed ones that the project remembers. If the checkout is itself gone, another stands in for it."""
     if not checkout.project.pk:
         return Worktrees(checkout.root, former)
-    checkouts = Checkout.objects.filter(project=checkout.project.pk).values_list("path", flat=True)
-    worked_in = Work.objects.filter(project=checkout.project.pk).exclude(folder="").order_by("pk")
-    remembered = dict.fromkeys(checkouts, "") | dict(worked_in.values_list("folder", "branch"))
+    remembered = _last_branches(checkout.project.pk)
     for folder, branch in (former or {}).items():
         remembered[folder] = branch or remembered.get(folder, "")
     root = checkout.root
     if not os.path.lexists(root):
-        root = next((one.root for one in checkout.project.present_checkouts()), root)
+        present = checkout.project.present_checkouts()
+        if present:
+            root = present[0].root
     return Worktrees(root, remembered)
+
+
+def _last_branches(project_id: int) -> dict[str, str]:
+    """Each folder that the project has been worked on in, with its last known branch or ""."""
+    stored = Checkout.objects.filter(project=project_id).values_list("path", flat=True)
+    pruned = removed_worktrees.pruned_paths(project_id)
+    branches = dict.fromkeys([*stored, *pruned], "")
+    works = Work.objects.filter(project=project_id).exclude(folder="")
+    branches.update(works.order_by("pk").values_list("folder", "branch"))
+    return branches
 
 
 def spellings(named: Iterable[str], checkout: Checkout) -> list[str]:
@@ -36,51 +46,80 @@ def spellings(named: Iterable[str], checkout: Checkout) -> list[str]:
 
 
 def position(worktrees: Worktrees, holder: Worktree) -> dict[str, str]:
-    """The branch and commit of a memory about the files in that worktree."""
+    """The branch and commit of a memory about the files in that worktree, as keyword arguments of `Memory`."""
     repository = worktrees.own.repository
-    if holder.repository or not repository:
-        return {"branch": holder.branch, "commit": holder.commit}
-    return {"branch": holder.branch, "commit": _tip(repository, holder.branch)}
+    commit = holder.commit
+    if repository and not holder.repository:
+        commit = _tip(repository, holder.branch)
+    return {"branch": holder.branch, "commit": commit}
 
 
 def anchors(memory: Memory, worktrees: Worktrees, holder: Worktree) -> dict[str, Any]:
     """A removed worktree's files are taken from its branch or, once that has gone too, from the checkout."""
-    repository = worktrees.own.repository
     if holder.repository:
         return freshness.anchor_fully(memory, holder.root)
     found = freshness.anchor_fully(memory, worktrees.own.root)
-    if repository and (tip := _tip(repository, holder.branch)):
-        found |= freshness.anchor_in_commit(memory, repository, tip)
+    repository = worktrees.own.repository
+    if repository:
+        tip = _tip(repository, holder.branch)
+        if tip:
+            found |= freshness.anchor_in_commit(memory, repository, tip)
     return found
 
 
 def _tip(repository: git.Repository, branch: str) -> str:
-    return repository.ref(git.HEADS + branch) if branch else ""
+    if not branch:
+        return ""
+    return repository.ref(git.HEADS + branch)
 
 
 def respelled(stored: Iterable[str], worktrees: Worktrees) -> dict[str, Located]:
-    """Those of these paths that go by way of another worktree."""
-    located = {path: worktrees.locate(path) for path in stored if any(sign in path for sign in worktrees.signs)}
-    return {path: one for path, one in located.items() if one.worktree and one.path != os.path.normpath(path)}
+    """Those of these paths that lead through another worktree's folder."""
+    found = {}
+    for path in stored:
+        if not worktrees.may_name_another(path):
+            continue
+        located = worktrees.locate(path)
+        if located.worktree and located.path != os.path.normpath(path):
+            found[path] = located
+    return found
 
 
 def mend(memory: Memory, worktrees: Worktrees) -> Worktree | None:
-    """Respell the files that are spelled by way of a worktree, without saving. Returns that worktree, if there is one.
+    """Respell the files whose paths lead through a worktree, without saving. Returns that worktree, if there is one.
 
     Earlier releases stored such paths, together with the branch of the checkout that the session began in.
     """
-    cited = dict.fromkeys([*memory.files_modified, *memory.files_read])
-    if not (moved := respelled(cited, worktrees)):
+    # A migration passes its own model, which has no `files`.
+    moved = respelled(memory.files_modified + memory.files_read, worktrees)
+    if not moved:
         return None
-    spelled = {path: moved[path].path if path in moved else path for path in cited}
-    memory.files_modified = list(dict.fromkeys(spelled[path] for path in memory.files_modified))
-    memory.files_read = list(dict.fromkeys(spelled[path] for path in memory.files_read))
-    noted = {path: then for path, then in memory.anchors.items() if path not in moved}
-    memory.anchors = noted | {spelled[path]: then for path, then in memory.anchors.items() if path in moved}
+    new_paths = {path: located.path for path, located in moved.items()}
+    respell_files(memory, new_paths)
+    kept_anchors = {}
+    moved_anchors = {}
+    for path, anchor in memory.anchors.items():
+        if path in new_paths:
+            moved_anchors[new_paths[path]] = anchor
+        else:
+            kept_anchors[path] = anchor
+    memory.anchors = kept_anchors | moved_anchors
     return worktrees.holder(moved.values())
 
 
+def respell_files(memory: Memory, new_paths: Mapping[str, str]) -> None:
+    memory.files_read = _replaced(memory.files_read, new_paths)
+    memory.files_modified = _replaced(memory.files_modified, new_paths)
+
+
+def _replaced(cited: list[str], new_paths: Mapping[str, str]) -> list[str]:
+    replaced = [new_paths.get(path, path) for path in cited]
+    return list(dict.fromkeys(replaced))
+
+
 def mend_arrival(memory: Memory, root: Path) -> None:
-    """For a line that is being read or imported. Nearly all are passed over at a glance."""
-    if any(paths.CUSTOMARY_SIGN in path for path in memory.files_modified + memory.files_read):
-        mend(memory, Worktrees(root))
+    """For a line that is being read or imported. Few need it, so a cheap test comes first."""
+    for path in memory.files_modified + memory.files_read:
+        if paths.CUSTOMARY_SIGN in path:
+            mend(memory, Worktrees(root))
+            return

@@ -6,16 +6,18 @@ Two addresses are of one repository if they have a spelling in common.
 import hashlib
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from memories import git, ssh_config
 
+WANTED_KEYS = r"^(remote\..*\.url|url\..*\.insteadof)$"
 USER_AND_HOST = r"(?:[^/?#]*@)?(?P<host>\[[^/\]]*\]|[^/?#:@]+)"
 URL = re.compile(rf"(?P<scheme>[\w+.:-]+)://{USER_AND_HOST}(?::(?P<port>\d*))?(?:/(?P<path>.*))?")
 SCP = re.compile(r"(?:[^/:]*@)?(?P<host>\[[^/\]]*\]|[^/:@]+):(?!//)(?P<path>.*)")
+HAS_SCHEME = re.compile(r"[^/]+:")
 TUNNEL = re.compile(r"localhost|127\.[\d.]+|::1")
 
 # The hosts that take SSH on port 443.
@@ -37,7 +39,15 @@ BITBUCKET_HOST = re.compile(r"bitbucket|stash")
 BITBUCKET_CONTEXT = re.compile(r"^(?:bitbucket|stash|git)/(?=scm/[^/]+/[^/]+$)")
 OTHER_FORGE = re.compile(r"github|gitlab|gitea|forgejo|codeberg|^bitbucket\.org$")
 
-Rewrites = list[tuple[str, str]]  # `insteadOf`: how an address starts, and what Git puts in place of that
+
+class Rewrite(NamedTuple):
+    """Git's `insteadOf`."""
+
+    start: str  # how an address starts
+    base: str  # what Git puts in place of that
+
+
+Rewrites = list[Rewrite]
 
 
 @dataclass(frozen=True)
@@ -71,47 +81,68 @@ class Config:
 
 
 def config_of(repository: git.Repository) -> Config:
-    wanted = r"^(remote\..*\.url|url\..*\.insteadof)$"
-    fields = repository.ask("config", "-z", "--show-origin", "--get-regexp", wanted).split("\0")
+    output = repository.ask("config", "-z", "--show-origin", "--get-regexp", WANTED_KEYS)
+    fields = output.split("\0")
+    origins = fields[0::2]
+    settings = fields[1::2]
     config = Config()
-    for origin, setting in zip(fields[0::2], fields[1::2], strict=False):
+    for origin, setting in zip(origins, settings, strict=False):
         file = Path(os.path.realpath(repository.root / origin.removeprefix("file:")))
         is_own = file.is_relative_to(repository.common_dir.resolve())
         if origin.startswith("file:") and not is_own and _is_in_a_working_tree(file, repository):
             continue  # an included file that anyone who commits can write
         key, _, value = setting.partition("\n")
-        section, _, name = key.rpartition(".")[0].partition(".")
+        section, _, rest = key.partition(".")
+        name, _, _ = rest.rpartition(".")
         if section == "remote":
             config.urls.setdefault(name, []).append(value)
-        else:
-            config.rewrites.append((value, name))
-            if not is_own:
-                config.common_rewrites.append((value, name))
+            continue
+        rewrite = Rewrite(start=value, base=name)
+        config.rewrites.append(rewrite)
+        if not is_own:
+            config.common_rewrites.append(rewrite)
     return config
 
 
 def _is_in_a_working_tree(file: Path, repository: git.Repository) -> bool:
-    around = filter(None, map(git.at, file.parents))
-    return any(one.common_dir == repository.common_dir for one in around)
+    for folder in file.parents:
+        around = git.at(folder)
+        if around and around.common_dir == repository.common_dir:
+            return True
+    return False
 
 
 def of(config: Config, root: Path) -> Remote:
-    """`origin`, or else the first."""
-    name = "origin" if "origin" in config.urls else min(config.urls, default="")
-    urls = list(filter(None, config.urls.get(name, [])))
-    found = [spelling for url in urls for spelling in spellings(url, root, config.rewrites)]
-    # A clone of another checkout is told by its root commit.
-    found = [one for one in found if not (one.startswith("/") and git.at(Path(one.removesuffix("/.git"))))]
-    written = [str(address) for address in map(_parse, urls) if address]
+    """`origin`, or else the first by name."""
+    name = "origin"
+    if name not in config.urls:
+        name = min(config.urls, default="")
+    found = []
+    written = []
+    for url in filter(None, config.urls.get(name, [])):
+        for spelling in spellings(url, root, config.rewrites):
+            if not _is_a_checkout(spelling):  # a clone of another checkout is recognised by its root commit
+                found.append(spelling)
+        address = _parse(url)
+        if address:
+            written.append(str(address))
     return Remote(tuple(dict.fromkeys(found)), tuple(written))
+
+
+def _is_a_checkout(spelling: str) -> bool:
+    if not spelling.startswith("/"):
+        return False
+    folder = Path(spelling.removesuffix("/.git"))
+    return git.at(folder) is not None
 
 
 def spellings(url: str, root: Path, rewrites: Rewrites) -> list[str]:
     """The best first."""
     real = _rewritten(url, rewrites)
-    if address := _parse(real):
-        found = list(_at_forge(_past_alias(address)))
-    elif real.startswith("file://") or not re.match(r"[^/]+:", real):
+    address = _parse(real)
+    if address:
+        found = _at_forge(_past_alias(address))
+    elif real.startswith("file://") or not HAS_SCHEME.match(real):
         found = [os.path.realpath(root / real.removeprefix("file://"))]
     else:
         found = [hashlib.sha256(real.encode()).hexdigest()]  # there may be a password anywhere in it
@@ -123,25 +154,30 @@ def spellings(url: str, root: Path, rewrites: Rewrites) -> list[str]:
 
 
 def respellings(stored: str, rewrites: Rewrites) -> set[str]:
-    """For a spelling whose address can no longer be read, so that its scheme is not known."""
+    """For a stored spelling, whose scheme is no longer known: what it would be under each."""
+    found = {stored}
     host, _, path = stored.partition("/")
-    if not (host and path):
-        return {stored}
-    urls = [f"{host}:{path}", f"ssh://{host}/{path}", f"https://{host}/{path}"]
-    lowered = [(start.lower(), base) for start, base in rewrites]
-    return {stored, *(spelling for url in urls for spelling in spellings(url, Path("/"), lowered))}
+    if not host or not path:
+        return found
+    lowered = [Rewrite(start.lower(), base) for start, base in rewrites]
+    for url in (f"{host}:{path}", f"ssh://{stored}", f"https://{stored}"):
+        found.update(spellings(url, Path("/"), lowered))
+    return found
 
 
 def name_in(spelling: str) -> str:
     """The repository's own name."""
-    return unquote(spelling).rpartition("/")[2].removesuffix(".git")
+    _, _, name = unquote(spelling).rpartition("/")
+    return name.removesuffix(".git")
 
 
 def _rewritten(url: str, rewrites: Rewrites) -> str:
     """As in Git, the longest match wins."""
-    matching = [(start, base) for start, base in rewrites if url.startswith(start)]
-    start, base = max(matching, key=lambda rewrite: len(rewrite[0]), default=("", ""))
-    return base + url.removeprefix(start)
+    matching = [rewrite for rewrite in rewrites if url.startswith(rewrite.start)]
+    if not matching:
+        return url
+    longest = max(matching, key=lambda rewrite: len(rewrite.start))
+    return longest.base + url.removeprefix(longest.start)
 
 
 def _parse(url: str) -> Address | None:
@@ -154,6 +190,7 @@ def _parse(url: str) -> Address | None:
 
 
 def _past_alias(address: Address) -> Address:
+    """With the host and port that the user's SSH configuration gives it."""
     if not address.is_ssh:
         return address
     destination = ssh_config.destination(address.host)
@@ -162,30 +199,34 @@ def _past_alias(address: Address) -> Address:
     return replace(address, host=destination.host, port=address.port or destination.port)
 
 
-def _at_forge(address: Address) -> Iterator[str]:
-    host, path = USUAL_HOSTS.get(address.host, address.host), unquote(address.path).lower()
+def _at_forge(address: Address) -> list[str]:
+    """Its spellings by the conventions of the hosting service that it seems to be on, the best first."""
+    host = USUAL_HOSTS.get(address.host, address.host)
+    path = unquote(address.path).lower()
     plain = f"{host}/{path}"
     if AZURE_HOST.fullmatch(host):
-        yield _at_azure(plain)
-    elif OTHER_FORGE.search(host) and address.port != BITBUCKET_PORT:
-        yield plain
-    elif not address.is_ssh:
-        yield f"{host}/{BITBUCKET_CONTEXT.sub('', path)}"
-        yield plain
-    else:
-        # Bitbucket Server's SSH address lacks the `scm/` of its other one. Elsewhere that can be a group's name.
-        at_bitbucket = [f"{host}/scm/{path}"] if path.count("/") == 1 else []
-        if address.port == BITBUCKET_PORT or BITBUCKET_HOST.search(host):
-            yield from [*at_bitbucket, plain]
-        else:
-            yield plain
-            if address.scheme:  # the form that it gives out, on whatever port
-                yield from at_bitbucket
+        return [_at_azure(plain)]
+    if OTHER_FORGE.search(host) and address.port != BITBUCKET_PORT:
+        return [plain]
+    if not address.is_ssh:
+        without_context = BITBUCKET_CONTEXT.sub("", path)
+        return [f"{host}/{without_context}", plain]
+    if path.count("/") != 1:
+        return [plain]
+    # Bitbucket Server's SSH address lacks the `scm/` of its other one. Elsewhere that can be a group's name.
+    at_bitbucket = f"{host}/scm/{path}"
+    if address.port == BITBUCKET_PORT or BITBUCKET_HOST.search(host):
+        return [at_bitbucket, plain]
+    if address.scheme:  # Bitbucket Server gives out this form, on whatever port
+        return [plain, at_bitbucket]
+    return [plain]
 
 
 def _at_azure(spelling: str) -> str:
     for form in AZURE_FORMS:
-        if match := form.fullmatch(spelling):
-            project = match["project"] or match["name"]  # it may be left out where they are the same
-            return f"dev.azure.com/{match['owner']}/{project}/_git/{match['name']}"
+        match = form.fullmatch(spelling)
+        if match:
+            owner, project, name = match.group("owner", "project", "name")
+            # The project may be left out where it is named as the repository is.
+            return f"dev.azure.com/{owner}/{project or name}/_git/{name}"
     return spelling

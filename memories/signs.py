@@ -1,11 +1,15 @@
-"""What a folder says about itself, and which projects that points to."""
+"""The signs that identify a folder (path, Git directory, remote and root commit), and the projects that have them."""
 
 from dataclasses import dataclass, field
 
-from memories import git, kept_out, remotes
+from memories import files, git, kept_out, remotes
 from memories.models import Alias, Project
 
 Kind = Alias.Kind
+
+EDITION = "2"  # of the rules by which a repository is recognised; each checkout is looked at again when it changes
+PLAIN_FOLDER = "folder"  # the signature of a checkout that is no repository
+LINKED = "linked"  # ends the signature of a linked worktree
 
 
 @dataclass(frozen=True)
@@ -27,109 +31,185 @@ class Signs:
 def of(repository: git.Repository) -> Signs:
     config = remotes.config_of(repository)
     remote = remotes.of(config, repository.root)
-    is_shallow = (repository.common_dir / "shallow").exists()
     return Signs(
         path=str(repository.root),
         git_dir=identity(repository),
         remote=next(iter(remote.spellings), ""),
-        root="" if is_shallow else repository.ask("rev-list", "--first-parent", "--max-parents=0", "HEAD"),
+        root=_root_commit(repository),
         spellings=remote.spellings,
         written=remote.written,
         rewrites=config.common_rewrites,
     )
 
 
+def _root_commit(repository: git.Repository) -> str:
+    if (repository.common_dir / "shallow").exists():
+        return ""
+    return repository.ask("rev-list", "--first-parent", "--max-parents=0", "HEAD")
+
+
 def identity(repository: git.Repository) -> str:
     """Survives a move, and differs for a new repository at the same path. Git writes `description` only once."""
-    inode = repository.common_dir.stat().st_ino
+    git_dir = repository.common_dir
+    inode = git_dir.stat().st_ino
     try:
-        return f"{inode}:{(repository.common_dir / 'description').stat().st_mtime_ns}"
+        created = (git_dir / "description").stat().st_mtime_ns
     except OSError:
-        return f"{inode}:{repository.common_dir}"
+        return f"{inode}:{git_dir}"
+    return f"{inode}:{created}"
+
+
+def signature(repository: git.Repository | None) -> str:
+    """Changes whenever a checkout's signs may have. It needs no Git process."""
+    if not repository:
+        return PLAIN_FOLDER
+    config = files.stamp(repository.common_dir / "config")
+    has_commits = bool(repository.commit())
+    words = [EDITION, identity(repository), config, str(has_commits)]
+    if repository.is_linked():
+        words.append(LINKED)
+    return " ".join(words)
+
+
+def is_of_this_edition(signature: str) -> bool:
+    return signature.startswith(f"{EDITION} ")
+
+
+def is_of_clone(signature: str, repository: git.Repository) -> bool:
+    return f" {identity(repository)} " in f" {signature}"
+
+
+def is_of_linked_worktree(signature: str) -> bool:
+    return signature.endswith(f" {LINKED}")
 
 
 def having(kind: str, *values: str) -> list[Project]:
-    return list(Project.objects.filter(aliases__kind=kind, aliases__value__in=values).distinct().order_by("pk"))
+    projects = Project.objects.filter(aliases__kind=kind, aliases__value__in=values)
+    return list(projects.distinct().order_by("pk"))
 
 
 def recognise(signs: Signs) -> Project | None:
-    if found := having(Kind.GIT_DIR, signs.git_dir) or with_remote(signs):
+    found = having(Kind.GIT_DIR, signs.git_dir) or with_remote(signs)
+    if found:
         return found[0]
-    # Anyone can copy a root commit, so it never speaks for a clone of an unknown remote.
-    if not signs.remote and len(found := having(Kind.ROOT, signs.root)) == 1:
-        return found[0]
+    # Anyone can copy a root commit, so it never identifies a clone of an unknown remote.
+    if not signs.remote:
+        found = having(Kind.ROOT, signs.root)
+        if len(found) == 1:
+            return found[0]
     for project in having(Kind.PATH, signs.path):
-        if not project.aliases.filter(kind__in=[Kind.REMOTE, Kind.ROOT]).exists():
+        stronger_signs = project.aliases.filter(kind__in=[Kind.REMOTE, Kind.ROOT])
+        if not stronger_signs.exists():
             return project
     return None
 
 
 def learn(project: Project, signs: Signs) -> None:
-    pairs = [(Kind.PATH, signs.path), (Kind.GIT_DIR, signs.git_dir), (Kind.ROOT, signs.root)]
-    pairs += [(Kind.REMOTE, spelling) for spelling in (*signs.spellings, *signs.written)]
-    aliases = [Alias(project=project, kind=kind, value=value) for kind, value in pairs if value]
+    """Store the signs as the project's aliases."""
+    values_by_kind = {
+        Kind.PATH: [signs.path],
+        Kind.GIT_DIR: [signs.git_dir],
+        Kind.ROOT: [signs.root],
+        Kind.REMOTE: [*signs.spellings, *signs.written],
+    }
+    aliases = []
+    for kind, values in values_by_kind.items():
+        for value in filter(None, values):
+            aliases.append(Alias(project=project, kind=kind, value=value))
     Alias.objects.bulk_create(aliases, ignore_conflicts=True)
 
 
 def with_remote(signs: Signs) -> list[Project]:
-    """A project whose clones are all gone cannot be asked again, so its stored spellings are read anew."""
+    """A project whose clones are all gone cannot be asked again, so its stored spellings are resolved anew."""
     found = having(Kind.REMOTE, *signs.spellings)
     for alias in _namesakes(signs):
-        if alias.project not in found and _is_respelled(alias.value, signs) and not _clones(alias.project):
+        if alias.project in found or not _is_respelled(alias.value, signs):
+            continue
+        if not _clones(alias.project):
             found.append(alias.project)
     return found
 
 
 def twins(project: Project, signs: Signs) -> list[Project]:
     """The other projects that are this same repository."""
-    return [other for other in with_remote(signs) if other != project and not _is_a_slip(project, other)]
+    found = []
+    for other in with_remote(signs):
+        if other != project and not _are_unrelated(project, other):
+            found.append(other)
+    return found
 
 
-def _is_a_slip(one: Project, other: Project) -> bool:
-    """Joining is for good, and a `git remote set-url` in the wrong folder must not bring it about."""
-    ours, theirs = _values(one, Kind.ROOT), _values(other, Kind.ROOT)
-    names = {remotes.name_in(spelling) for spelling in _values(one, Kind.REMOTE) | _values(other, Kind.REMOTE)}
-    return bool(ours and theirs) and ours.isdisjoint(theirs) and len(names) > 1
+def _are_unrelated(one: Project, other: Project) -> bool:
+    """Joining cannot be undone, so a `git remote set-url` in the wrong folder must not cause it."""
+    our_roots = _values(one, Kind.ROOT)
+    their_roots = _values(other, Kind.ROOT)
+    if not our_roots or not their_roots or our_roots & their_roots:
+        return False
+    spellings = _values(one, Kind.REMOTE) | _values(other, Kind.REMOTE)
+    names = set(map(remotes.name_in, spellings))
+    return len(names) > 1
 
 
 def look_again_at_relatives(signs: Signs) -> None:
-    """A known checkout may have gained this remote since Pilot last saw it, or left it, as one does a starter's."""
+    """A known checkout may have gained this remote since it was last seen, or dropped it, as one does a template's."""
     own = having(Kind.GIT_DIR, signs.git_dir)
-    relatives = {*having(Kind.ROOT, signs.root), *(alias.project for alias in _namesakes(signs))}
+    relatives = set(having(Kind.ROOT, signs.root))
+    for alias in _namesakes(signs):
+        relatives.add(alias.project)
     for project in relatives.difference(own):
-        theirs = [of(repository) for repository in _clones(project)]
-        for one in theirs:
-            learn(project, one)
-        if theirs and all(set(one.spellings).isdisjoint(signs.spellings) for one in theirs):
+        clones = _clones(project)
+        their_spellings: set[str] = set()
+        for repository in clones:
+            theirs = of(repository)
+            learn(project, theirs)
+            their_spellings.update(theirs.spellings)
+        if clones and their_spellings.isdisjoint(signs.spellings):
             project.aliases.filter(kind=Kind.REMOTE, value__in=signs.spellings).delete()
 
 
 def refuse_another_copy(signs: Signs) -> None:
-    """Of a repository that the user keeps out."""
+    """Refuse a moved or new clone of a repository that the user keeps out."""
     for entry in kept_out.entries():
-        if any(sign in (signs.git_dir, *signs.written) or _is_respelled(sign, signs) for sign in entry.signs):
-            kept_out.add(kept_out.Entry(folder=entry.folder, checkouts=(signs.path,)))  # hooks go by folders alone
+        if any(_is_among(sign, signs) for sign in entry.signs):
+            copy = kept_out.Entry(folder=entry.folder, checkouts=(signs.path,))
+            kept_out.add(copy)  # hooks go by folders alone
             raise entry.refusal()
 
 
+def _is_among(stored: str, signs: Signs) -> bool:
+    if stored == signs.git_dir or stored in signs.written:
+        return True
+    return _is_respelled(stored, signs)
+
+
 def _is_respelled(stored: str, signs: Signs) -> bool:
-    return not remotes.respellings(stored, signs.rewrites).isdisjoint(signs.spellings)
+    spellings = remotes.respellings(stored, signs.rewrites)
+    return not spellings.isdisjoint(signs.spellings)
 
 
 def _namesakes(signs: Signs) -> list[Alias]:
     """The known remotes that end in the same name, as every spelling of this one does."""
     names = set(map(remotes.name_in, signs.spellings))
     known = Alias.objects.filter(kind=Kind.REMOTE)
-    alike = [pk for pk, value in known.values_list("pk", "value") if remotes.name_in(value) in names]
-    return list(known.filter(pk__in=alike).select_related("project").order_by("project"))
+    pks = []
+    for pk, spelling in known.values_list("pk", "value"):
+        if remotes.name_in(spelling) in names:
+            pks.append(pk)
+    alike = known.filter(pk__in=pks)
+    return list(alike.select_related("project").order_by("project"))
 
 
 def _clones(project: Project) -> list[git.Repository]:
-    """One checkout of each that is still there."""
+    """One checkout of each clone that is still there."""
     known = _values(project, Kind.GIT_DIR)
-    present = filter(None, (git.at(checkout.root) for checkout in project.present_checkouts()))
-    return list({one.common_dir: one for one in present if identity(one) in known}.values())
+    by_git_dir = {}
+    for checkout in project.present_checkouts():
+        repository = git.at(checkout.root)
+        if repository and identity(repository) in known:
+            by_git_dir[repository.common_dir] = repository
+    return list(by_git_dir.values())
 
 
 def _values(project: Project, kind: str) -> set[str]:
-    return set(project.aliases.filter(kind=kind).values_list("value", flat=True))
+    aliases = project.aliases.filter(kind=kind)
+    return set(aliases.values_list("value", flat=True))

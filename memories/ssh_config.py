@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from memories import files
+from memories import decoding, files
 
 SYSTEM_FILE = Path("/etc/ssh/ssh_config")
 MAX_FILE_BYTES = 4 << 20
-SETTING = re.compile(r"\s*(host|match|include|hostname|port)(?:\s*=\s*|\s+)(.*)", re.IGNORECASE)
+SETTING = re.compile(r"\s*(?P<keyword>host|match|include|hostname|port)(?:\s*=\s*|\s+)(?P<value>.*)", re.IGNORECASE)
 
 
 @dataclass
 class Destination:
-    """The first value that is given for a setting holds."""
+    """As in ssh, the first value that is given for a setting wins."""
 
     alias: str
     host_name: str = ""
@@ -32,59 +32,86 @@ class Destination:
 def destination(alias: str) -> Destination:
     found = Destination(alias.lower())
     for path in (Path.home() / ".ssh/config", SYSTEM_FILE):
-        _apply(path, path.parent, found, read=set())
+        _apply(path, path.parent, found, already_read=set())
     return found
 
 
-def _apply(path: Path, folder: Path, found: Destination, read: set[str]) -> None:
+def _apply(path: Path, folder: Path, found: Destination, already_read: set[str]) -> None:
+    """Fill in `found` from one file. Relative includes start at `folder`."""
     real = os.path.realpath(path)
-    if real in read:
+    if real in already_read:
         return
-    read.add(real)
+    already_read.add(real)
     applies = True
     for keyword, words in _settings(Path(real)):
         if keyword == "host":
             applies = _matches(found.alias, words)
         elif keyword == "match":
             applies = _meets(found, words)
-        elif applies and keyword == "include":
+        elif not applies:
+            continue
+        elif keyword == "include":
             for included in _expand(words, folder):
-                _apply(included, folder, found, read)
-        elif applies and keyword == "hostname":
-            found.host_name = found.host_name or words[0].replace("%h", found.alias).lower()
-        elif applies and keyword == "port":
-            found.port = found.port or words[0]
+                _apply(included, folder, found, already_read)
+        elif keyword == "hostname" and not found.host_name:
+            found.host_name = words[0].replace("%h", found.alias).lower()
+        elif keyword == "port" and not found.port:
+            found.port = words[0]
 
 
 def _settings(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each keyword that matters here, with its arguments."""
     try:
-        text = files.read_limited(path, MAX_FILE_BYTES).decode(errors="replace")
+        content = files.read_limited(path, MAX_FILE_BYTES)
     except OSError:
         return
-    for setting in filter(None, map(SETTING.match, text.splitlines())):
+    for line in decoding.to_text(content, "replace").splitlines():
+        setting = SETTING.match(line)
+        if not setting:
+            continue
         try:
-            words = shlex.split(setting[2].replace("\0", ""), comments=True)
+            words = shlex.split(setting["value"].replace("\0", ""), comments=True)
         except ValueError:
             return  # ssh refuses such a file, and what follows might be taken for another host's
         if words:
-            yield setting[1].lower(), words
+            yield setting["keyword"].lower(), words
 
 
 def _expand(patterns: list[str], folder: Path) -> Iterator[Path]:
+    start = glob.escape(str(folder))
     for pattern in patterns:
-        yield from map(Path, sorted(glob.glob(os.path.join(glob.escape(str(folder)), os.path.expanduser(pattern)))))
+        absolute = os.path.join(start, os.path.expanduser(pattern))
+        for name in sorted(glob.glob(absolute)):
+            yield Path(name)
 
 
 def _matches(host: str, patterns: list[str]) -> bool:
-    matching = [pattern for pattern in patterns if fnmatchcase(host, pattern.removeprefix("!").lower())]
-    return bool(matching) and not any(pattern.startswith("!") for pattern in matching)
+    """One pattern must match, and no negated one may."""
+    is_matched = False
+    for pattern in patterns:
+        if fnmatchcase(host, pattern.removeprefix("!").lower()):
+            if pattern.startswith("!"):
+                return False
+            is_matched = True
+    return is_matched
 
 
 def _meets(found: Destination, criteria: list[str]) -> bool:
     """A `Match` that asks about anything but the host is taken not to apply."""
     hosts = {"host": found.host, "originalhost": found.alias}
-    words = (word.lower() for criterion in criteria for word in criterion.split("=", 1))
+    words = _words(criteria)
     for word in words:
-        if word != "all" and not (word in hosts and _matches(hosts[word], next(words, "").split(","))):
+        if word == "all":
+            continue
+        if word not in hosts:
+            return False
+        patterns = next(words, "").split(",")
+        if not _matches(hosts[word], patterns):
             return False
     return True
+
+
+def _words(criteria: list[str]) -> Iterator[str]:
+    """`host=a` means the same as `host a`."""
+    for criterion in criteria:
+        yield from criterion.lower().split("=", 1)

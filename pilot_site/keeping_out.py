@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from django.db.models import Q
+
 from capture import context
 from capture.models import Evidence, Session, Transcript
-from memories import git, kept_out, projects, work
+from memories import bulk, git, kept_out, projects, removed_worktrees, work
 from memories.errors import Refused
 from memories.models import Change, Checkout, Memory, Project
 from pilot_site.erasing import forgetting
@@ -17,32 +19,44 @@ def keep_out(folder: Path) -> kept_out.Entry:
     entry = _entry(folder)
     with work.lock("reading"):
         kept_out.add(entry)
-        for session in _sessions():
-            Transcript.objects.filter(session=session).update(watched_at=None, importing=False)
-            waiting = session.evidence.filter(state__in=Evidence.WAITING)
-            Change.record(session.project_id, "evidence", waiting.values_list("pk", flat=True))
-            waiting.update(state=Evidence.State.KEPT)
+        for session in _kept_out_sessions():
+            _stop_work_on(session)
     context.save_openings()
     return entry
+
+
+def _stop_work_on(session: Session) -> None:
+    """Nothing more of it is read, and nothing that is waiting is sent to a provider."""
+    Transcript.objects.filter(session=session).update(watched_at=None, importing=False)
+    waiting = session.evidence.filter(state__in=Evidence.WAITING)
+    Change.record(session.project_id, "evidence", waiting.values_list("pk", flat=True))
+    waiting.update(state=Evidence.State.KEPT)
 
 
 def let_in(folder: Path) -> str:
     """Returns the folder that was kept out."""
     real = Path(os.path.realpath(folder))
-    exact = [entry for entry in kept_out.entries() if entry.folder == str(real)]
-    if not (entry := exact[0] if exact else kept_out.covers(real)):
+    by_folder = {entry.folder: entry for entry in kept_out.entries()}
+    entry = by_folder.get(str(real)) or kept_out.covers(real)
+    if not entry:
         raise Refused(f"{folder} is not kept out. `pilot-memory connect` alone connects the agents.")
-    if not (exact or entry.signs):
+    is_repository = bool(entry.signs)
+    if entry.folder != str(real) and not is_repository:
         raise Refused(f"{folder} is kept out with all of {entry.folder}. Give that folder to undo it.")
     kept_out.remove(entry)
     context.save_openings()
-    if wider := kept_out.covers(real):
+    wider = kept_out.covers(real)
+    if wider:
         raise Refused(f"{folder} is still kept out with all of {wider.folder}. Give that folder to undo it.")
     return entry.folder
 
 
 def projects_with_data(entry: kept_out.Entry) -> list[Project]:
-    found = {checkout.project for checkout in _checkouts(entry)}
+    found = set()
+    for checkout in removed_worktrees.all_checkouts():
+        holder = kept_out.covers(checkout.root)
+        if holder and entry.holds(Path(holder.folder)):
+            found.add(checkout.project)
     return sorted(filter(_has_data, found), key=str)
 
 
@@ -51,9 +65,10 @@ def erase(entry: kept_out.Entry) -> Iterator[Erased]:
     for project in projects_with_data(entry):
         if not project.present_checkouts():
             yield forgetting.erase_project(project)
-        else:
-            sessions = [one for one in _sessions() if one.project == project and not one.erased]
-            yield from map(forgetting.erase_session, sessions)
+            continue
+        for session in _kept_out_sessions():
+            if session.project == project and not session.erased:
+                yield forgetting.erase_session(session)
 
 
 def _entry(folder: Path) -> kept_out.Entry:
@@ -62,35 +77,70 @@ def _entry(folder: Path) -> kept_out.Entry:
     if not real.is_dir():
         raise Refused(f"--project: there is no folder {folder}.")
     repository = git.around(real)
-    if not (repository and (real == repository.root or repository.ask("ls-files", "--", str(real)))):
-        return kept_out.Entry(folder=str(real), checkouts=_removed_worktrees(real))
-    common = repository.common_dir.resolve()
-    main = common.parent if common.name == ".git" else repository.root
-    project = projects.checkout_for(str(real), create=False, even_kept_out=True).project
-    known = [checkout.root for checkout in project.checkouts.all()] if project.pk else []
-    others = [one for one in (common, *known, *repository.worktrees()) if not one.is_relative_to(main)]
-    checkouts = tuple(sorted(set(map(str, others))))
-    return kept_out.Entry(folder=str(main), checkouts=checkouts, signs=projects.lasting_signs(repository))
+    if repository and _is_tracked(real, repository):
+        return _entry_for_repository(repository)
+    return kept_out.Entry(folder=str(real), checkouts=_removed_worktrees(real))
+
+
+def _is_tracked(folder: Path, repository: git.Repository) -> bool:
+    return folder == repository.root or bool(repository.ask("ls-files", "--", str(folder)))
+
+
+def _entry_for_repository(repository: git.Repository) -> kept_out.Entry:
+    git_dir = repository.common_dir.resolve()
+    main = git_dir.parent if git_dir.name == ".git" else repository.root
+    project = projects.checkout_for(str(repository.root), create=False, even_kept_out=True).project
+    places = [git_dir, *repository.worktrees()]
+    for checkout in removed_worktrees.all_checkouts():
+        if checkout.project_id == project.pk:
+            places.append(checkout.root)
+    elsewhere = {str(place) for place in places if not place.is_relative_to(main)}
+    return kept_out.Entry(
+        folder=str(main),
+        checkouts=tuple(sorted(elsewhere)),
+        signs=projects.lasting_signs(repository),
+    )
 
 
 def _removed_worktrees(folder: Path) -> tuple[str, ...]:
-    """Of the repositories below a folder. Those that are still there say for themselves whose they are."""
-    checkouts = list(Checkout.objects.all())
-    inside = {checkout.project_id for checkout in checkouts if checkout.root.is_relative_to(folder)}
-    gone = [one for one in checkouts if one.project_id in inside and not one.root.exists()]
-    return tuple(one.path for one in gone if not one.root.is_relative_to(folder))
+    """Of the repositories below a folder. One that is still there is tied to its repository by its `.git` file."""
+    projects_inside = set()
+    outside = []
+    for checkout in removed_worktrees.all_checkouts():
+        if checkout.root.is_relative_to(folder):
+            projects_inside.add(checkout.project_id)
+        else:
+            outside.append(checkout)
+    removed = []
+    for checkout in outside:
+        if checkout.project_id in projects_inside and not checkout.root.exists():
+            removed.append(checkout.path)
+    return tuple(removed)
 
 
-def _checkouts(entry: kept_out.Entry) -> list[Checkout]:
-    every = Checkout.objects.select_related("project")
-    return [one for one in every if (holder := kept_out.covers(one.root)) and entry.holds(Path(holder.folder))]
+def _kept_out_sessions() -> list[Session]:
+    """A pruned worktree's sessions refer to another checkout by now, and are found by their folder."""
+    stored: list[Checkout] = []
+    pruned: list[Path] = []
+    for checkout in removed_worktrees.all_checkouts():
+        if not kept_out.covers(checkout.root):
+            continue
+        if checkout.pk:
+            stored.append(checkout)
+        else:
+            pruned.append(checkout.root)
+    folders = bulk.among(_session_folders_in(pruned))
+    sessions = Session.objects.filter(Q(checkout__in=stored) | Q(folder__in=folders))
+    return list(sessions.select_related("project"))
 
 
-def _sessions() -> list[Session]:
-    checkouts = [checkout for checkout in Checkout.objects.all() if kept_out.covers(checkout.root)]
-    return list(Session.objects.filter(checkout__in=checkouts).select_related("project"))
+def _session_folders_in(roots: list[Path]) -> Iterator[str]:
+    for folder in Session.objects.values_list("folder", flat=True).distinct():
+        if any(map(Path(folder).is_relative_to, roots)):
+            yield folder
 
 
 def _has_data(project: Project) -> bool:
-    has_memories = Memory.objects.filter(project=project, purged=False).exists()
-    return has_memories or Evidence.objects.filter(session__project=project).exists()
+    memories = Memory.objects.filter(project=project, purged=False)
+    evidence = Evidence.objects.filter(session__project=project)
+    return memories.exists() or evidence.exists()

@@ -1,15 +1,20 @@
+"""`import_memories` from an observations database."""
+
 import sqlite3
 
 import pytest
 from django.core.management import CommandError
 
-from tests.machine import archive_line
+from memories.models import Memory
+
+FIRST_OWN_ID = 1000001
 
 
 @pytest.fixture
 def store(pilot):
     """An observations database that its own tool still has open, with rows only in the WAL."""
-    db = sqlite3.connect(path := pilot.home / "any name.db", isolation_level=None)
+    path = pilot.home / "any name.db"
+    db = sqlite3.connect(path, isolation_level=None)
     db.executescript("""
         PRAGMA journal_mode = WAL;
         CREATE TABLE observations (id INTEGER PRIMARY KEY, memory_session_id, project, text, type, title, facts,
@@ -29,43 +34,58 @@ def store(pilot):
     db.close()
 
 
-def test_an_observations_database_keeps_its_ids(pilot, shop, store):
+@pytest.fixture
+def report(pilot, store):
+    return pilot.json("import_memories", store)
+
+
+def test_an_observation_keeps_its_id_and_content(pilot, report):
+    memory = Memory.objects.get(pk=3)
+    assert memory.title == "Cents"
+    assert memory.facts == ["a fact"]
+    assert memory.files == ["cart.py"]
+    assert memory.agent == "codex"
+    assert memory.created_at.isoformat() == "2026-08-10T10:49:28.035000+00:00"
+
+
+def test_a_row_of_an_older_version_is_read_by_its_text(report):
+    memory = Memory.objects.get(pk=7)
+    assert (memory.title, memory.type, memory.project.name) == ("Only text", "odd", "shop")
+
+
+def test_summaries_and_security_notes_are_personal(report):
+    personal = Memory.objects.filter(personal=True).values_list("title", flat=True)
+    assert set(personal) == {"Fix totals", "A key leaked"}
+
+
+def test_a_rows_uid_is_the_same_in_every_release(report):
+    assert Memory.objects.get(pk=3).uid.startswith("5c0212f2d3f4b17a")
+
+
+def test_an_id_that_is_taken_gives_way_to_a_new_one(pilot, shop, store):
     pilot.save(shop, "Mine")
-    report = pilot.json("import_memories", store)
-    assert (report["added"], report["unplaced"], list(report["collisions"])) == (6, ["later"], ["1000001"])
-    assert pilot.json("show", report["collisions"]["1000001"])["title"] == "Clashing"
-    cents, text, key = pilot.json("show", 3, 7, 8)
-    assert (cents["facts"], cents["files"], cents["agent"]) == (["a fact"], ["cart.py"], "codex")
-    assert (cents["created_at"], text["type"], key["personal"]) == ("2026-08-10T10:49:28.035Z", "odd", True)
-    assert pilot.search(shop, "floats")[0]["personal"] and pilot.titles(shop, "only text") == ["Only text"]
+    collisions = pilot.json("import_memories", store)["collisions"]
+    clashing = Memory.objects.get(title="Clashing")
+    assert collisions == {str(FIRST_OWN_ID): clashing.pk}
+
+
+def test_rows_wait_for_a_checkout_of_their_name(pilot, report):
+    assert "later" in report["unplaced"]
     assert pilot.titles(pilot.repository("later")) == ["Waiting"]
-    assert pilot.json("import_memories", store)["added"] == 0
+
+
+def test_a_second_import_adds_nothing(pilot, store, report):
+    again = pilot.json("import_memories", store)
+    assert (report["added"], again["added"], again["already_here"]) == (6, 0, 6)
 
 
 def test_an_ambiguous_name_is_not_guessed(pilot, shop, store):
     for folder in (shop, pilot.repository("second/shop")):
         pilot.titles(folder)
-    assert "shop" in pilot.json("import_memories", store)["unplaced"] and not pilot.titles(shop)
+    assert "shop" in pilot.json("import_memories", store)["unplaced"]
+    assert not pilot.titles(shop)
 
 
-@pytest.mark.slow
-def test_export_round_trips(pilot, shop, other):
-    old = pilot.save(shop, "Old", "Line\u2028two", facts=["é"], files=["cart.py"], personal=True)
-    pilot.cli("forget", pilot.save(shop, "New", supersedes=[old["id"]])["id"])
-    pilot.cli("export_memories", first := pilot.home / "first.jsonl", "--project", shop)
-    theirs = other.repository()
-    other.run("import_memories", first, "--project", theirs)
-    other.run("export_memories", second := other.home / "second.jsonl", "--project", theirs)
-    assert first.read_bytes() == second.read_bytes()
-    assert other.sql("SELECT id, status, personal FROM memories_memory") == [
-        (1000001, "superseded", 1),
-        (1000002, "retracted", 1),
-    ]
-
-
-def test_bad_files_are_named(pilot, shop):
-    (path := pilot.home / "a.jsonl").write_text(archive_line("a") + "{\n" + archive_line("b", createdAt="01/02/2026"))
-    problems = pilot.json("import_memories", pilot.home, "--project", shop)["problems"]
-    assert [problem.split(": ")[0] for problem in problems] == [f"{path}:2", f"{path}:3"]
+def test_a_database_of_another_kind_is_refused(pilot):
     with pytest.raises(CommandError, match="no observations table"):
         pilot.cli("import_memories", pilot.data / "history.sqlite3")

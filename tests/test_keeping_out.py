@@ -1,6 +1,7 @@
 import json
 import shutil
 import sqlite3
+from pathlib import Path
 
 import pytest
 from django.core.management import CommandError
@@ -22,6 +23,10 @@ def out(pilot, shop):
 
 def is_refused(pilot, folder):
     return pilot.api("GET", "/search", cwd=folder, query="x").status_code == 403
+
+
+def empty(path):
+    path.write_bytes(b"")
 
 
 def transcript(pilot, cwd, *steps):
@@ -211,9 +216,54 @@ def test_a_removed_folder_can_be_let_in(pilot, out):
     assert pilot.status()["kept_out"] == []
 
 
-def test_a_damaged_list_lets_nothing_in(pilot, out):
+def test_a_damaged_list_stops_the_hooks(pilot, out):
     pilot.cli("connect")
     (pilot.data / kept_out.FILE).write_text("{")
     pilot.hook("Stop", out, transcript_path=transcript(pilot, out))
     assert not list((pilot.data / "spool").iterdir())
-    assert "cannot be read" in pilot.run("doctor", check=False).stdout
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, empty])
+def test_the_spare_copy_stands_in_for_a_lost_list(pilot, out, damage):
+    damage(pilot.data / kept_out.FILE)
+    assert is_refused(pilot, out)
+    assert kept_out.covers(pilot.home) is None
+
+
+@pytest.mark.parametrize("name", [kept_out.FILE, kept_out.SPARE_FILE])
+@pytest.mark.parametrize("damage", [Path.unlink, empty])
+def test_either_copy_of_the_list_is_mended_from_the_other(pilot, name, damage):
+    kept_out.add(kept_out.Entry(folder="/clients"))
+    path = pilot.data / name
+    content = path.read_bytes()
+    damage(path)
+    kept_out.mend()
+    assert path.read_bytes() == content
+
+
+def test_mending_makes_no_list_where_there_was_none(pilot):
+    kept_out.mend()
+    assert not list(pilot.data.glob("kept-out*"))
+
+
+def test_nothing_is_let_in_when_both_copies_are_damaged(pilot):
+    for name in (kept_out.FILE, kept_out.SPARE_FILE):
+        empty(pilot.data / name)
+    kept_out.mend()
+    with pytest.raises(CommandError, match="cannot be read"):
+        pilot.cli("search", "cents")
+
+
+def test_a_restored_list_brings_its_past_spans(pilot):
+    now = timezone.now()
+    span = kept_out.Entry(folder="/clients", since=now, until=now)
+    for _ in range(2):
+        kept_out.restore(kept_out.Listing(entries=[], past=[span]))
+    assert kept_out.read(pilot.data / kept_out.FILE).past == [span]
+
+
+def test_a_torn_line_does_not_hide_the_other_worktrees_that_hooks_met(pilot):
+    kept_out.add(kept_out.Entry(folder="/shop"))
+    line = json.dumps({"folder": "/tree", "repository": "/shop/.git"})
+    (pilot.data / kept_out.WORKTREES_FILE).write_text(f'{{"fol\n{line}\n')
+    assert kept_out.covers(Path("/tree"))

@@ -7,7 +7,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,8 @@ from memories import git, remotes, signs
 from memories.models import Alias, Checkout, Project
 
 INNER_WORKTREE = re.compile(r"\.(?:[\w-]+/)?worktrees/(?P<name>[^/]+)(?:/|$)")  # as in .claude/worktrees/feat
-WORKTREES_BESIDE = re.compile(r"(?:/([^/]+)[._-]worktrees|worktrees/([^/]+))/[^/]+$")  # as in shop.worktrees/feat
+# As in shop.worktrees/feat and worktrees/shop/feat.
+WORKTREES_BESIDE = re.compile(r"(?:/(?P<before>[^/]+)[._-]worktrees|worktrees/(?P<after>[^/]+))/[^/]+$")
 
 
 class Certainty(IntEnum):
@@ -60,43 +61,65 @@ class Home:
     @cached_property
     def places(self) -> set[str]:
         """Where its checkouts are and have been."""
-        clones = {one.common_dir: one for one in self.repositories}.values()
-        worktrees = [str(root) for clone in clones for root in clone.worktrees()]
-        mains = [str(clone.common_dir.parent) for clone in clones if clone.common_dir.name == ".git"]
-        return {*self.aliases[Alias.Kind.PATH], *(one.path for one in self.checkouts), *worktrees, *mains}
+        places = set(self.aliases[Alias.Kind.PATH])
+        places.update(checkout.path for checkout in self.checkouts)
+        clones = {repository.common_dir: repository for repository in self.repositories}
+        for git_dir, clone in clones.items():
+            places.update(map(str, clone.worktrees()))
+            if git_dir.name == ".git":
+                places.add(str(git_dir.parent))
+        return places
 
     @cached_property
     def is_submodule(self) -> bool:
-        """Its folder's name was committed, so it opens nothing."""
-        return bool(self.repositories) and all("/.git/modules/" in str(one.common_dir) for one in self.repositories)
+        """Anyone who commits can choose a submodule's folder name, so that name must not unlock any history."""
+        git_dirs = [str(repository.common_dir) for repository in self.repositories]
+        return bool(git_dirs) and all("/.git/modules/" in git_dir for git_dir in git_dirs)
 
     @cached_property
     def names(self) -> dict[str, Certainty]:
         """What its top folder may have been called. A worktree's name could be any repository's."""
         if self.is_submodule:
             return {}
-        by_remote = filter(None, map(remotes.name_in, self.aliases[Alias.Kind.REMOTE]))
-        by_folder = [self.project.name, *(one.root.name for one in self.repositories if not one.is_linked())]
-        return dict.fromkeys(by_remote, Certainty.REMOTE_NAME) | dict.fromkeys(by_folder, Certainty.FOLDER_NAME)
+        names = {}
+        for remote in self.aliases[Alias.Kind.REMOTE]:
+            name = remotes.name_in(remote)
+            if name:
+                names[name] = Certainty.REMOTE_NAME
+        names[self.project.name] = Certainty.FOLDER_NAME
+        for repository in self.repositories:
+            if not repository.is_linked():
+                names[repository.root.name] = Certainty.FOLDER_NAME
+        return names
 
     @cached_property
     def labels(self) -> set[str]:
         """What a session in one of its checkouts is filed under."""
-        return set() if self.is_submodule else {self.project.name, *(Path(place).name for place in self.places)}
+        if self.is_submodule:
+            return set()
+        folder_names = {Path(place).name for place in self.places}
+        return folder_names | {self.project.name}
 
     def has_folder(self, name: str, inner: str, certainty: Certainty) -> bool:
         """Whether a folder of that name on the way to `inner` is a subfolder or a worktree, and no other repository."""
-        if worktree := INNER_WORKTREE.match(inner):
+        worktree = INNER_WORKTREE.match(inner)
+        if worktree:
             if worktree["name"] == name:
                 return True
             inner = inner[worktree.end() :]
         parts = inner.split("/")
-        if name not in parts or not (self.root and self.repositories):
+        root = self.root
+        if name not in parts or not root or not self.repositories:
             return False
-        folder = self.root.joinpath(*parts[: parts.index(name) + 1])
+        depth = parts.index(name) + 1
+        folder = root.joinpath(*parts[:depth])
         repository = git.around(folder)
-        is_sure = certainty == Certainty.PLACE and self.root != Path.home()  # a repository of dotfiles holds everything
-        return bool(repository and repository.root == self.root) and (is_sure or os.path.isdir(folder))
+        if not repository or repository.root != root:
+            return False
+        # A repository of dotfiles holds everything, so there the folder must exist.
+        if certainty == Certainty.PLACE and root != Path.home():
+            return True
+        return os.path.isdir(folder)
 
 
 @dataclass(frozen=True)
@@ -108,41 +131,43 @@ class Fit:
 
 class Homes:
     def __init__(self) -> None:
-        self._by_id = {project.pk: Home(project) for project in Project.objects.all()}
-        for checkout in Checkout.objects.filter(project__lte=max(self._by_id, default=0)).order_by("pk"):
-            self._by_id[checkout.project_id].checkouts.append(checkout)
-        for alias in Alias.objects.filter(project__lte=max(self._by_id, default=0)):
-            self._by_id[alias.project_id].aliases[alias.kind].add(alias.value)
+        self._by_id = _load()
         self.all = [home for home in self._by_id.values() if home.aliases[Alias.Kind.GIT_DIR] or home.root]
-        self._by_place = {place: home for home in self.all for place in home.places}
-        self._by_place |= {checkout.path: home for home in self.all for checkout in home.checkouts}
-        self._by_name = defaultdict(list)
+        self._by_place: dict[str, Home] = {}
+        self._by_name: dict[str, list[Home]] = defaultdict(list)
+        self._tops: dict[str, list[Fit]] = {}
         for home in self.all:
+            self._by_place |= dict.fromkeys(home.places, home)
             for name in home.names:
                 self._by_name[name].append(home)
-        self._tops: dict[str, list[Fit]] = {}
+        # Of the projects that have used one path, the one whose checkout it is now wins.
+        for home in self.all:
+            for checkout in home.checkouts:
+                self._by_place[checkout.path] = home
 
     def of(self, project: Project) -> Home:
         return self._by_id[project.pk]
 
     def decide(self, traces: Collection[Trace]) -> dict[Trace, Home | None]:
         """A session whose paths tell nothing follows the others of its name, if they and the name all agree."""
-        found = {trace: {fit.home for fit in self.fits(trace)} for trace in traces}
-        telling = [trace for trace in traces if found[trace] or trace.names_its_folder]
-        verdicts = {trace: _only(found[trace]) for trace in telling}
-        by_name: dict[str, set[Home | None]] = {name: set(self._called(name)) for name in {one.name for one in traces}}
-        for trace, home in verdicts.items():
-            by_name[trace.name].add(home)
-        return {trace: _only(by_name[trace.name]) for trace in traces} | verdicts
+        by_paths = {}
+        candidates: dict[str, set[Home | None]] = {}  # for each name
+        for trace in traces:
+            if trace.name not in candidates:
+                candidates[trace.name] = set(self._called(trace.name))
+            fitting = {fit.home for fit in self.fits(trace)}
+            if fitting or trace.names_its_folder:
+                by_paths[trace] = _only(fitting)
+                candidates[trace.name].add(by_paths[trace])
+        by_name = {trace: _only(candidates[trace.name]) for trace in traces}
+        return by_name | by_paths
 
     def fits(self, trace: Trace) -> list[Fit]:
         """The most certain ones."""
         found = []
         for path in trace.paths:
             for fit in self.along(path):
-                inner = os.path.dirname(path).removeprefix(fit.top).lstrip("/")
-                is_the_top = trace.name == os.path.basename(fit.top) or trace.name in fit.home.names
-                if is_the_top or fit.home.has_folder(trace.name, inner, fit.certainty):
+                if _explains_name(fit, trace.name, path):
                     found.append(fit)
         best = max((fit.certainty for fit in found), default=None)
         return [fit for fit in found if fit.certainty == best]
@@ -153,36 +178,75 @@ class Homes:
             if folder not in self._tops:
                 self._tops[folder] = self._as_top(folder)
             for fit in self._tops[folder]:
-                if fit.certainty == Certainty.PLACE or not os.path.lexists(path):  # or it has not moved
+                # A file that is still there has not moved to a checkout of the same name.
+                if fit.certainty == Certainty.PLACE or not os.path.lexists(path):
                     yield fit
 
     def _as_top(self, folder: str) -> list[Fit]:
-        if home := self._by_place.get(folder):
-            return [Fit(home, folder, Certainty.PLACE)]
-        beside = WORKTREES_BESIDE.search(folder)
-        names = [os.path.basename(folder), *([beside[1] or beside[2]] if beside else [])]
-        named = [Fit(home, folder, home.names[name]) for name in names for home in self._by_name.get(name, [])]
-        if not (named and os.path.isdir(folder)):
+        """The projects whose checkout this folder may have been."""
+        if folder in self._by_place:
+            return [Fit(self._by_place[folder], folder, Certainty.PLACE)]
+        named = self._by_folder_name(folder)
+        if not named or not os.path.isdir(folder):
             return named
         real = os.path.realpath(folder)
-        if not (repository := git.around(Path(real))):
-            home = self._by_place.get(real)
-            return [Fit(home, folder, Certainty.PLACE)] if home else named
-        # It is still a repository's, which can speak for itself.
-        owner = signs.recognise(signs.of(repository)) if str(repository.root) == real else None
-        return [Fit(fit.home, folder, Certainty.PLACE) for fit in named if fit.home.project == owner]
+        repository = git.around(Path(real))
+        if not repository:
+            if real in self._by_place:
+                return [Fit(self._by_place[real], folder, Certainty.PLACE)]
+            return named
+        # It is still in a repository, whose own signs count for more than a name.
+        if str(repository.root) != real:
+            return []
+        owner = signs.recognise(signs.of(repository))
+        return [replace(fit, certainty=Certainty.PLACE) for fit in named if fit.home.project == owner]
+
+    def _by_folder_name(self, folder: str) -> list[Fit]:
+        names = [os.path.basename(folder)]
+        beside = WORKTREES_BESIDE.search(folder)
+        if beside:
+            names.append(beside["before"] or beside["after"])
+        fits = []
+        for name in names:
+            for home in self._by_name.get(name, []):
+                fits.append(Fit(home, folder, home.names[name]))
+        return fits
 
     def _called(self, name: str) -> list[Home]:
         """Of the checkouts with one name, `--project` or an earlier import may have chosen."""
         labelled = [home for home in self.all if name in home.labels]
         given = [home for home in self.all if name in home.aliases[Alias.Kind.NAME]]
-        return [home for home in labelled if home in given] or [*labelled, *given]
+        chosen = [home for home in labelled if home in given]
+        return chosen or labelled + given
+
+
+def _load() -> dict[int, Home]:
+    by_id = {project.pk: Home(project) for project in Project.objects.all()}
+    last_id = max(by_id, default=0)  # another process may add a project meanwhile
+    for checkout in Checkout.objects.filter(project__lte=last_id).order_by("pk"):
+        by_id[checkout.project_id].checkouts.append(checkout)
+    for alias in Alias.objects.filter(project__lte=last_id):
+        by_id[alias.project_id].aliases[alias.kind].add(alias.value)
+    return by_id
+
+
+def _explains_name(fit: Fit, name: str, path: str) -> bool:
+    """Whether a session in that checkout, which touched `path`, could have been filed under this name."""
+    if name == os.path.basename(fit.top) or name in fit.home.names:
+        return True
+    inner = os.path.dirname(path).removeprefix(fit.top).lstrip("/")
+    return fit.home.has_folder(name, inner, fit.certainty)
 
 
 def folders_above(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
+    """The innermost first, and without the root."""
+    folder, _, _ = path.rpartition("/")
+    while folder:
+        yield folder
+        folder, _, _ = folder.rpartition("/")
 
 
 def _only(homes: Collection[Home | None]) -> Home | None:
-    return next(iter(homes)) if len(homes) == 1 else None
+    if len(homes) != 1:
+        return None
+    return next(iter(homes))

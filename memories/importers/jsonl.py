@@ -3,44 +3,54 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
-
-from django.db.models import QuerySet
+from typing import BinaryIO
 
 from memories import files, git, work
 from memories.errors import Refused
 from memories.importers.report import Report
-from memories.models import Checkout, Memory, Retraction
+from memories.models import Checkout, Memory, Project, Retraction, Source
 from memories.sharing import lines
+
+LINE_END_BYTES = len(b"\r\n")
 
 
 def load(path: Path, checkout: Checkout, progress: work.Progress = work.silent) -> Report:
-    paths = [path]
-    if path.is_dir():
-        folder = files.below(path, lines.FOLDER) if (path / lines.FOLDER).is_dir() else path
-        paths = sorted(folder / name for name, _ in files.walk(folder, ".jsonl"))
+    paths = _files_at(path)
     if not paths:
         raise Refused(f"There is no .jsonl file in {path}.")
     report = Report()
-    report.take(checkout.project, checkout.root, _vouched_for(_read(paths, report, progress), path, checkout))
+    found = _read(paths, report, progress)
+    report.take(checkout.project, checkout.root, _vouched_for(found, path, checkout))
     if report.problems and not (report.added or report.already_here):
         raise Refused(f"Nothing in {path} could be read as a memory. {report.problems[0]}")
     return report
 
 
+def _files_at(path: Path) -> list[Path]:
+    """A repository's top folder stands for its archives."""
+    if not path.is_dir():
+        return [path]
+    folder = path
+    if (path / lines.FOLDER).is_dir():
+        folder = files.below(path, lines.FOLDER)
+    return sorted(folder / name for name, _ in files.walk(folder, ".jsonl"))
+
+
 def _vouched_for(found: Iterator[lines.AnyLine], path: Path, checkout: Checkout) -> Iterator[lines.AnyLine]:
     """Only this person's own export can say that a memory is valid in all their projects."""
     repository = git.at(checkout.root)
-    is_export = path.is_file() and ".pilot" not in path.parts
     own_author = repository.email() if repository else ""
+    is_export = path.is_file() and ".pilot" not in path.parts
     for line in found:
-        if isinstance(line, Memory) and not (is_export and line.author == own_author):
+        is_trusted = is_export and line.author == own_author
+        if isinstance(line, Memory) and not is_trusted:
             line.everywhere = False
         yield line
 
 
 def _read(paths: list[Path], report: Report, progress: work.Progress) -> Iterator[lines.AnyLine]:
-    total, done = sum(path.stat().st_size for path in paths), 0
+    total = sum(path.stat().st_size for path in paths)
+    done = 0
     for path in paths:
         with open(path, "rb") as file:
             for entry in lines.read(_lines(file), path.name, private=True):
@@ -57,28 +67,57 @@ def _lines(file: BinaryIO) -> Iterator[bytes]:
     if os.fstat(file.fileno()).st_size <= lines.MAX_FILE_BYTES:
         yield from lines.split(file.read())
         return
-    while line := file.readline(lines.MAX_LINE_BYTES + 2):
-        rest = line
-        while rest and not rest.endswith(b"\n"):
-            rest = file.readline(lines.MAX_LINE_BYTES)
-        yield line
+    while True:
+        line = file.readline(lines.MAX_LINE_BYTES + LINE_END_BYTES)
+        if not line:
+            return
+        if line.endswith(b"\n") or len(line) <= lines.MAX_LINE_BYTES:
+            yield from lines.split(line)
+        else:
+            _skip_rest_of_line(file)
+            yield line  # to be reported as too long
+
+
+def _skip_rest_of_line(file: BinaryIO) -> None:
+    while True:
+        piece = file.readline(lines.MAX_LINE_BYTES)
+        if not piece or piece.endswith(b"\n"):
+            return
 
 
 def dump(path: Path, checkout: Checkout) -> int:
     """Everything in the project, personal memories and ids included. Returns how many lines."""
-    project, count = checkout.project, 0
+    count = 0
     with files.replacing(path, 0o600) as file:
-        tables: list[QuerySet[Any]] = [Memory.objects.all(), Retraction.objects.filter(for_others=False)]
-        for table in tables:
-            for batch in work.pages(table.filter(project=project)):
-                for line in batch:
-                    record = lines.to_record(line, project.name) | {"personal": line.personal}
-                    if isinstance(line, Memory):
-                        if line.purged:
-                            continue
-                        record["id"] = line.pk
-                        if line.everywhere:
-                            record["everywhere"] = True
-                    file.write(lines.encode(record))
-                    count += 1
+        for record in _records(checkout.project):
+            file.write(lines.encode(record))
+            count += 1
     return count
+
+
+def _records(project: Project) -> Iterator[lines.Record]:
+    for memories in work.pages(Memory.objects.filter(project=project)):
+        for memory in memories:
+            if not memory.purged:
+                yield _memory_record(memory, project)
+            elif memory.supersedes:
+                yield _erased_record(memory, project)
+    for retractions in work.pages(Retraction.objects.filter(project=project, for_others=False)):
+        for retraction in retractions:
+            yield lines.to_record(retraction, project.name) | {"personal": retraction.personal}
+
+
+def _memory_record(memory: Memory, project: Project) -> lines.Record:
+    """A shared line, and the fields that never go into a repository."""
+    record = lines.to_record(memory, project.name)
+    record["personal"] = memory.personal
+    record["id"] = memory.pk
+    record["session"] = memory.session
+    if memory.everywhere:
+        record["everywhere"] = True
+    return record
+
+
+def _erased_record(memory: Memory, project: Project) -> lines.Record:
+    """A purged correction has no text. Without its line, what it replaced would be current again after an import."""
+    return _memory_record(memory, project) | {"title": Source.ERASED, "personal": True}

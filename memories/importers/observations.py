@@ -1,33 +1,37 @@
 """`import_memories` from another tool's observations database, recognised by its columns."""
 
-import hashlib
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from django.utils import timezone
-
-from memories import kept_out, work
+from memories import kept_out, removed_worktrees, work
 from memories.errors import Refused
-from memories.importers import placing, respelling
-from memories.importers.homes import Homes, Trace
+from memories.importers import observation_rows, placing, respelling
+from memories.importers.homes import Home, Homes, Trace
+from memories.importers.observation_rows import KEYS as KEYS
+from memories.importers.observation_rows import PERSONAL_TYPES as PERSONAL_TYPES
+from memories.importers.observation_rows import SUMMARIES, Row, project_name, session_key
+from memories.importers.observation_rows import SUMMARY_PARTS as SUMMARY_PARTS
 from memories.importers.report import Report
 from memories.models import Checkout, Memory, Project
 from memories.projects import relative_path
-from memories.sharing import lines
-from memories.text import parse_time, printable
 
-PERSONAL_TYPES = ("security_alert", "security_note", "sensitive")
-SUMMARY_PARTS = ("request", "investigated", "learned", "completed", "next_steps", "notes")
-KEYS = {"files_read": "filesRead", "files_modified": "filesModified"}  # columns whose key in a line differs
-TABLES = ("observations", "session_summaries")
+TABLES = ("observations", SUMMARIES)
+REQUIRED_COLUMNS = {"id", "project", "type"}
+TEXT_COLUMNS = {"text", "title", "narrative"}  # one is enough
+SQLITE_HEADER = b"SQLite format 3\0"
+BUSY_SECONDS = 30
 
-Row = dict[str, Any]
-Group = tuple[str, str]  # a name and a session, whose rows go to one project
+
+class Group(NamedTuple):
+    """Rows that go to one project together."""
+
+    name: str
+    session: str
 
 
 @dataclass(frozen=True)
@@ -51,27 +55,40 @@ class Store:
 
     def rows(self, table: str) -> Iterator[Row]:
         """The newest first."""
-        return _rows(self.db, table)
+        return observation_rows.read(self.db, table)
 
     def project_of(self, session: Row) -> Project | None:
         """None if it is kept out."""
-        if _session(session) in self.sessions:
-            destination = self.sessions[_session(session)]
+        key = session_key(session)
+        if key in self.sessions:
+            destination = self.sessions[key]
             return destination.project if destination else None
-        name = _name(session)
+        name = project_name(session)
         if name in self.names_kept_out:
             self.report.kept_out = sorted({*self.report.kept_out, name})
             return None
         if name not in self._places:
-            self._places[name], root = _place(name, self.chosen, is_only=self.names == {name})
-            if not root:
-                self.report.unplaced = sorted({*self.report.unplaced, name})
+            self._places[name] = self._place(name)
         return self._places[name]
+
+    def _place(self, name: str) -> Project:
+        """For rows that cite no file. The observations may have shown whose folder the name is."""
+        if self.chosen and _is_chosen(name, self.chosen, self.names):
+            return self.chosen.project
+        home = None
+        if not placing.waiting().filter(name=name).exists():
+            trace = Trace(name)
+            home = Homes().decide([trace])[trace]
+        if not home or not home.root:
+            self.report.unplaced = sorted({*self.report.unplaced, name})
+        if home:
+            return home.project
+        return placing.waiting_for(name)
 
 
 def is_database(path: Path) -> bool:
     with open(path, "rb") as file:
-        return file.read(16) == b"SQLite format 3\0"
+        return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
 
 
 def load(
@@ -82,14 +99,10 @@ def load(
 ) -> Report:
     """Rows go to the checkouts that they came from. A store with only one name goes to the chosen checkout."""
     try:
-        # A private copy is consistent, and does not hold the other tool's lock while the import runs.
         with closing(sqlite3.connect("")) as db:
-            with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)) as source:
-                source.backup(db)
-            db.row_factory = sqlite3.Row
-            db.text_factory = lambda data: data.decode(errors="replace")
-            columns = _columns(db, "observations")
-            if not ({"id", "project", "type"} <= columns and columns & {"text", "title", "narrative"}):
+            _copy(path, db)
+            columns = observation_rows.columns(db, "observations")
+            if not REQUIRED_COLUMNS.issubset(columns) or TEXT_COLUMNS.isdisjoint(columns):
                 raise Refused(f"{path} has no observations table with the columns id, project, type and text or title.")
             store = _load(db, chosen, progress)
             if then:
@@ -99,40 +112,88 @@ def load(
         raise Refused(f"{path} cannot be read: {error}.") from error
 
 
-def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progress) -> Store:
-    report, done = Report(), 0
-    agents = {_session(row): row.get("platform_source") for row in _rows(db, "sdk_sessions")}
-    traces, total = _traces(db)
-    names_kept_out = _names_kept_out()
-    left_out = {trace for trace in traces.values() if trace.name in names_kept_out or _is_kept_out(trace)}
-    wanted = set(traces.values()) - left_out
-    destinations = _destinations(wanted, chosen, is_only=len({trace.name for trace in traces.values()}) == 1)
-    report.kept_out = sorted({trace.name for trace in left_out})
-    report.unplaced = sorted({trace.name for trace in wanted if not destinations[trace].root})
+def _copy(path: Path, db: sqlite3.Connection) -> None:
+    """A private copy is consistent, and does not hold the other tool's lock while the import runs."""
+    read_only = f"{path.resolve().as_uri()}?mode=ro"
+    with closing(sqlite3.connect(read_only, uri=True, timeout=BUSY_SECONDS)) as source:
+        source.backup(db)
+    db.row_factory = sqlite3.Row
+    db.text_factory = observation_rows.column_text
 
+
+def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progress) -> Store:
+    session_rows = list(observation_rows.read(db, "sdk_sessions"))
+    agents = {session_key(row): row.get("platform_source") for row in session_rows}
+    traces, total = _traces(db)
+    names = {group.name for group in traces}
+    names_kept_out = _names_kept_out()
+    left_out = {trace for trace in traces.values() if _is_kept_out(trace, names_kept_out)}
+    by_trace = _destinations(set(traces.values()) - left_out, chosen, names)
+    destinations = {group: by_trace.get(trace) for group, trace in traces.items()}
+
+    report = Report()
+    report.kept_out = sorted({trace.name for trace in left_out})
+    report.unplaced = sorted({trace.name for trace in by_trace if not by_trace[trace].root})
+    done = 0
     for table in TABLES:
-        for batch in work.batched(_rows(db, table)):
-            by_place = defaultdict(list)
-            for row in batch:
-                if not (destination := destinations.get(traces[_group(table, row)])):
-                    continue
-                try:
-                    memory = _memory(table, row, agents, destination.root)
-                except ValueError as error:
-                    report.problems.append(f"{table} row {row.get('id')}: {error}")
-                else:
-                    respelling.apply(memory, destination.spellings)
-                    by_place[destination.project, destination.root].append(memory)
-            for (project, root), found in by_place.items():
-                # By uid alone: the name may have been matched to another project since the last import.
-                known = set(Memory.objects.filter(uid__in=[one.uid for one in found]).values_list("uid", flat=True))
-                report.already_here += len(known)
-                report.take(project, root, [one for one in found if one.uid not in known])
-            progress(done := done + len(batch), total)
-    names = {trace.name for trace in traces.values()} or {_name(row) for row in _rows(db, "sdk_sessions")}
-    sessions = {session: destinations.get(trace) for (_, session), trace in traces.items()}
-    sessions |= {session: None for (_, session), trace in traces.items() if trace in left_out}  # under any of its names
-    return Store(db, report, chosen, names, {*names_kept_out, *report.kept_out}, sessions)
+        for batch in work.batched(observation_rows.read(db, table)):
+            _store(table, batch, destinations, agents, report)
+            done += len(batch)
+            progress(done, total)
+
+    return Store(
+        db,
+        report,
+        chosen,
+        names=names or set(map(project_name, session_rows)),
+        names_kept_out=names_kept_out.union(report.kept_out),
+        sessions=_by_session(destinations),
+    )
+
+
+def _store(
+    table: str,
+    rows: list[Row],
+    destinations: dict[Group, Destination | None],
+    agents: dict[str, object],
+    report: Report,
+) -> None:
+    by_place = defaultdict(list)
+    for row in rows:
+        destination = destinations[_group(table, row)]
+        if not destination:
+            continue
+        try:
+            memory = observation_rows.to_memory(table, row, agents.get(session_key(row)))
+        except ValueError as error:
+            report.problems.append(f"{table} row {row.get('id')}: {error}")
+            continue
+        _respell(memory, destination)
+        by_place[destination.project, destination.root].append(memory)
+    for (project, root), memories in by_place.items():
+        # By uid alone: the name may have been matched to another project since the last import.
+        stored = Memory.objects.filter(uid__in=[memory.uid for memory in memories])
+        known = set(stored.values_list("uid", flat=True))
+        report.already_here += len(known)
+        new = [memory for memory in memories if memory.uid not in known]
+        report.take(project, root, new)
+
+
+def _respell(memory: Memory, destination: Destination) -> None:
+    root = destination.root
+    if root:
+        relative = set(memory.files) - respelling.absolute(memory.files)
+        respelling.apply(memory, {path: relative_path(path, root) for path in relative})
+    respelling.apply(memory, destination.spellings)
+
+
+def _by_session(destinations: dict[Group, Destination | None]) -> dict[str, Destination | None]:
+    """A session that is kept out under any of its names is kept out."""
+    sessions = {group.session: destination for group, destination in destinations.items()}
+    for group, destination in destinations.items():
+        if not destination:
+            sessions[group.session] = None
+    return sessions
 
 
 def _traces(db: sqlite3.Connection) -> tuple[dict[Group, Trace], int]:
@@ -140,109 +201,73 @@ def _traces(db: sqlite3.Connection) -> tuple[dict[Group, Trace], int]:
     paths: dict[Group, set[str]] = defaultdict(set)
     total = 0
     for table in TABLES:
-        for row in _rows(db, table):
-            paths[_group(table, row)] |= respelling.absolute(_files(row))
+        for row in observation_rows.read(db, table):
+            paths[_group(table, row)] |= respelling.absolute(observation_rows.files_in(row))
             total += 1
-    return {group: Trace(group[0], frozenset(cited)) for group, cited in paths.items()}, total
-
-
-def _files(row: Row) -> list[str]:
-    record = {key: row.get(column) for column, key in KEYS.items()}
-    try:
-        return lines.memory_from(record | {"title": "Only its files"}, timezone.now()).files
-    except ValueError:  # it is reported when the row is read in full
-        return []
+    traces = {}
+    for group, cited in paths.items():
+        traces[group] = Trace(group.name, frozenset(cited))
+    return traces, total
 
 
 def _group(table: str, row: Row) -> Group:
-    return _name(row), _session(row) or f"{table} {row.get('id')}"
+    """A row with no session is a group by itself."""
+    session = session_key(row) or f"{table} {row.get('id')}"
+    return Group(project_name(row), session)
 
 
-def _destinations(traces: set[Trace], chosen: Checkout | None, is_only: bool) -> dict[Trace, Destination]:
-    names = {trace.name for trace in traces}
-    settled = {name: chosen.project for name in names if chosen and _is_chosen(name, chosen, is_only)}
-    for name, project in settled.items():
-        placing.note_name(project, name)
+def _destinations(traces: set[Trace], chosen: Checkout | None, all_names: set[str]) -> dict[Trace, Destination]:
+    settled = {}
+    for name in {trace.name for trace in traces}:
+        if chosen and _is_chosen(name, chosen, all_names):
+            settled[name] = chosen.project
+            placing.note_name(chosen.project, name)
     placing.place_all(settled)  # what an earlier import left waiting
+
     homes = Homes()
     verdicts = homes.decide(traces)
-    verdicts |= {trace: homes.of(settled[trace.name]) for trace in traces if trace.name in settled}
-    for name in names:
-        placing.note_verdicts(name, [home for trace, home in verdicts.items() if trace.name == name])
-    waiting = {name: placing.waiting_for(name) for name in {one.name for one, home in verdicts.items() if not home}}
-    found = {}
+    by_name: dict[str, list[Home | None]] = defaultdict(list)
+    for trace in traces:
+        if trace.name in settled:
+            verdicts[trace] = homes.of(settled[trace.name])
+        by_name[trace.name].append(verdicts[trace])
+    waiting = {}
+    for name, its_verdicts in by_name.items():
+        placing.note_verdicts(name, its_verdicts)
+        if None in its_verdicts:
+            waiting[name] = placing.waiting_for(name)
+
+    destinations = {}
     for trace, home in verdicts.items():
         if home:
-            found[trace] = Destination(home.project, home.root, respelling.of_session(trace.paths, home, homes))
+            spellings = respelling.of_session(trace.paths, home, homes)
+            destinations[trace] = Destination(home.project, home.root, spellings)
         else:
-            found[trace] = Destination(waiting[trace.name], None, {})
-    return found
+            destinations[trace] = Destination(waiting[trace.name], root=None, spellings={})
+    return destinations
 
 
-def _is_chosen(name: str, chosen: Checkout, is_only: bool) -> bool:
-    return is_only or name in (chosen.project.name, chosen.root.name)
+def _is_chosen(name: str, chosen: Checkout, all_names: set[str]) -> bool:
+    return all_names == {name} or name in (chosen.project.name, chosen.root.name)
 
 
-def _is_kept_out(trace: Trace) -> bool:
-    """A session in a subfolder or a worktree is filed under a name that the list does not have."""
-    own = [Path(path) for path in trace.paths if f"/{trace.name}/" in path]
-    return any(entry.holds(path) for entry in kept_out.entries() for path in own)
+def _is_kept_out(trace: Trace, names_kept_out: set[str]) -> bool:
+    if trace.name in names_kept_out:
+        return True
+    # A session in a subfolder or a worktree is filed under a name that the list does not have.
+    own_paths = [Path(path) for path in trace.paths if f"/{trace.name}/" in path]
+    return any(any(map(entry.holds, own_paths)) for entry in kept_out.entries())
 
 
 def _names_kept_out() -> set[str]:
     """Such a store knows a project only by its folder's name."""
-    folders = [Path(folder) for entry in kept_out.entries() for folder in entry.folders]
-    below = [marker.parent for folder in folders for depth in ("*", "*/*") for marker in folder.glob(f"{depth}/.git")]
-    known = [one.root for one in Checkout.objects.all() if kept_out.covers(one.root)]
-    return {folder.name for folder in [*folders, *below, *known]}
-
-
-def _columns(db: sqlite3.Connection, table: str) -> set[str]:
-    return {row["name"] for row in db.execute(f"PRAGMA table_info({table})")}
-
-
-def _rows(db: sqlite3.Connection, table: str) -> Iterator[Row]:
-    # Highest ids first, so that the new id given to a collision is never one that a later row wants.
-    for row in db.execute(f"SELECT * FROM {table} ORDER BY rowid DESC") if _columns(db, table) else ():
-        yield {
-            key: value.decode(errors="replace") if isinstance(value, bytes) else value
-            for key, value in dict(row).items()
-        }
-
-
-def _name(row: Row) -> str:
-    """`parent/worktree` belongs to the parent."""
-    name = printable(str(row.get("merged_into_project") or row.get("project") or "unnamed"))
-    return (Path(name).name if name.startswith("/") else name.partition("/")[0])[:255] or "unnamed"
-
-
-def _session(row: Row) -> str:
-    return printable(str(row.get("memory_session_id") or row.get("sdk_session_id") or ""))[:255]
-
-
-def _place(name: str, chosen: Checkout | None, is_only: bool) -> tuple[Project, Path | None]:
-    """For rows that cite no file. Call it after the observations, which may have shown whose folder the name is."""
-    trace = Trace(name)
-    if chosen and _is_chosen(name, chosen, is_only):
-        return chosen.project, chosen.root
-    home = None if placing.waiting().filter(name=name).exists() else Homes().decide([trace])[trace]
-    return (home.project, home.root) if home else (placing.waiting_for(name), None)
-
-
-def _memory(table: str, row: Row, agents: dict[str, Any], root: Path | None) -> Memory:
-    identity = [table, row.get("id"), _session(row), row.get("created_at_epoch") or row.get("created_at")]
-    identity.append(row.get("title") or row.get("text") or row.get("request"))
-    record = {KEYS.get(column, column): value for column, value in row.items()}
-    record |= {"uid": hashlib.sha256(ascii(identity).encode()).hexdigest(), "agent": agents.get(_session(row))}
-    if is_summary := table == "session_summaries":
-        parts = [f"{part.replace('_', ' ').capitalize()}: {row[part]}" for part in SUMMARY_PARTS if row.get(part)]
-        record |= {"type": "summary", "title": str(row.get("request") or "")[:200], "narrative": "\n\n".join(parts)}
-    created = parse_time(row.get("created_at_epoch")) or parse_time(row.get("created_at")) or timezone.now()
-    memory = lines.memory_from(record, created)
-    memory.pk = None if is_summary else lines.whole_number(row.get("id"))
-    memory.session = _session(row)
-    memory.personal = is_summary or memory.type in PERSONAL_TYPES
-    if root:
-        relative = set(memory.files) - respelling.absolute(memory.files)
-        respelling.apply(memory, {path: relative_path(path, root) for path in relative})
-    return memory
+    names = set()
+    for entry in kept_out.entries():
+        for folder in map(Path, entry.folders):
+            names.add(folder.name)
+            for marker in [*folder.glob("*/.git"), *folder.glob("*/*/.git")]:
+                names.add(marker.parent.name)
+    for checkout in removed_worktrees.all_checkouts():
+        if kept_out.covers(checkout.root):
+            names.add(checkout.root.name)
+    return names

@@ -18,12 +18,15 @@ looking = Signal()  # for the apps that have other history waiting
 
 
 def waiting() -> QuerySet[Project]:
-    return Project.objects.filter(aliases__kind=Alias.Kind.NAME).exclude(aliases__kind=Alias.Kind.PATH).distinct()
+    imported = Project.objects.filter(aliases__kind=Alias.Kind.NAME)
+    return imported.exclude(aliases__kind=Alias.Kind.PATH).distinct()
 
 
 def waiting_for(name: str) -> Project:
     with transaction.atomic():
-        project = waiting().filter(name=name).first() or Project.objects.create(name=name)
+        project = waiting().filter(name=name).first()
+        if not project:
+            project = Project.objects.create(name=name)
         note_name(project, name)
     return project
 
@@ -34,72 +37,100 @@ def note_name(project: Project, name: str) -> None:
 
 def note_verdicts(name: str, verdicts: Collection[Home | None]) -> None:
     """For later imports. One of two checkouts of that name does not become its owner by having some of its rows."""
-    for home in filter(None, set(verdicts)):
-        if name not in home.labels or set(verdicts) == {home}:
+    distinct = set(verdicts)
+    is_unanimous = len(distinct) == 1
+    for home in filter(None, distinct):
+        if is_unanimous or name not in home.labels:
             note_name(home.project, name)
 
 
 def welcome(checkout: Checkout, **signal: Any) -> None:
     """Give a checkout that has just turned up whatever was waiting for it."""
-    _place(_waiting_near(checkout), {checkout.project}, {})
+    _place(_waiting_near(checkout), {checkout.project}, chosen={})
 
 
 def place_all(chosen: Mapping[str, Project] | None = None) -> None:
     """`chosen` has the names that the user has settled."""
-    _place(list(waiting()), set(Project.objects.exclude(checkouts=None)), chosen or {})
+    sources = list(waiting())
+    with_checkouts = set(Project.objects.exclude(checkouts=None))
+    _place(sources, with_checkouts, chosen or {})
 
 
 def _place(sources: list[Project], to_mend: set[Project], chosen: Mapping[str, Project]) -> None:
-    homes = Homes() if sources else None
-    for source in sources:
-        if source.name in chosen:
-            joining.join(chosen[source.name], source)
-        elif homes:
-            to_mend |= _hand_over(source, homes)
+    if sources:
+        homes = Homes()
+        for source in sources:
+            if source.name in chosen:
+                joining.join(chosen[source.name], source)
+            else:
+                to_mend |= _hand_over(source, homes)
     looking.send(Project)
     mend(to_mend)
 
 
 def mend(projects: Collection[Project]) -> None:
-    """Give their imported memories relative paths, and a record of their files to tell freshness by."""
-    if due := [project for project in projects if _unmended(project).exists()]:
-        homes = Homes()
-        for project in due:
-            _mend(homes.of(project), homes)
+    """Give their imported memories relative paths, and the anchors that freshness is judged by."""
+    due = [project for project in projects if _unmended(project).exists()]
+    if not due:
+        return
+    homes = Homes()
+    for project in due:
+        _mend(homes.of(project), homes)
 
 
 def _waiting_near(checkout: Checkout) -> list[Project]:
     """Those that mention it at all. The rest can be large, and a hook may be waiting."""
-    if not (sources := list(waiting())):
+    sources = list(waiting())
+    if not sources:
         return []
     home = Homes().of(checkout.project)
-    names = {*home.names, checkout.root.name}
     mentions = Q()
-    for name in names:
-        stored = "/" + json.dumps(name)[1:-1]
-        mentions |= Q(files_read__icontains=stored) | Q(files_modified__icontains=stored)
-    return [one for one in sources if one.name in home.labels or Memory.objects.filter(mentions, project=one).exists()]
+    for name in {*home.names, checkout.root.name}:
+        mentions |= _files_contain("/" + _as_in_json(name))
+    near = []
+    for source in sources:
+        citing = Memory.objects.filter(mentions, project=source)
+        if source.name in home.labels or citing.exists():
+            near.append(source)
+    return near
+
+
+def _as_in_json(text: str) -> str:
+    """Escaped as it is in a stored list, without the quotes."""
+    return json.dumps(text)[1:-1]
+
+
+def _files_contain(text: str) -> Q:
+    return Q(files_read__icontains=text) | Q(files_modified__icontains=text)
 
 
 def _hand_over(source: Project, homes: Homes) -> set[Project]:
-    """Returns the projects that got some."""
-    sessions = _by_session(Memory.objects.filter(project=source))
-    traces = [Trace(source.name, _paths(memories)) for memories in sessions]
-    verdicts = homes.decide(traces or [Trace(source.name)])
+    """Move each waiting session's memories to their project. Returns the projects that got some."""
+    ids_by_trace: dict[Trace, list[int]] = defaultdict(list)
+    for memories in _by_session(Memory.objects.filter(project=source)):
+        trace = Trace(source.name, _absolute_paths(memories))
+        ids_by_trace[trace] += [memory.pk for memory in memories]
+    verdicts = homes.decide(list(ids_by_trace) or [Trace(source.name)])
     note_verdicts(source.name, verdicts.values())
-    takers = set(filter(None, verdicts.values()))
-    if set(verdicts.values()) == takers and len(takers) == 1:
-        joining.join(next(iter(takers)).project, source)
-        return {home.project for home in takers}
-    for home in takers:
-        own = [memories for memories, trace in zip(sessions, traces, strict=True) if verdicts[trace] == home]
-        joining.move([memory.pk for memories in own for memory in memories], source, home.project)
-    if takers:
-        Project.objects.filter(pk=source.pk, memory=None, retraction=None, checkouts=None).delete()
-    return {home.project for home in takers}
+
+    ids_by_home: dict[Home | None, list[int]] = defaultdict(list)
+    for trace, home in verdicts.items():
+        ids_by_home[home] += ids_by_trace[trace]
+    takers = list(filter(None, ids_by_home))
+    if not takers:
+        return set()
+    if len(ids_by_home) == 1:
+        joining.join(takers[0].project, source)
+    else:
+        for taker in takers:
+            joining.move(ids_by_home[taker], source, taker.project)
+        if_empty = Project.objects.filter(pk=source.pk, memory=None, retraction=None, checkouts=None)
+        if_empty.delete()
+    return {taker.project for taker in takers}
 
 
 def _by_session(memories: QuerySet[Memory]) -> list[list[Memory]]:
+    """A memory with no session is a group by itself."""
     sessions: dict[str | int, list[Memory]] = defaultdict(list)
     for batch in work.pages(memories.only("session", "files_read", "files_modified")):
         for memory in batch:
@@ -107,35 +138,49 @@ def _by_session(memories: QuerySet[Memory]) -> list[list[Memory]]:
     return list(sessions.values())
 
 
-def _paths(memories: list[Memory]) -> frozenset[str]:
-    return respelling.absolute(path for memory in memories for path in memory.files)
+def _absolute_paths(memories: list[Memory]) -> frozenset[str]:
+    paths = []
+    for memory in memories:
+        paths += memory.files
+    return respelling.absolute(paths)
 
 
 def _unmended(project: Project) -> QuerySet[Memory]:
-    """Imported memories with an absolute path, or with no record of their files."""
-    has_absolute = Q(files_read__icontains='"/') | Q(files_modified__icontains='"/')
+    """Imported memories with an absolute path, or with files and no anchors."""
+    has_absolute = _files_contain('"/')
     is_unanchored = Q(anchors={}) & ~Q(files_read=[], files_modified=[])
     is_imported = Q(origin=Origin.IMPORTED) | Q(withheld=True)
     return Memory.objects.filter(is_imported, has_absolute | is_unanchored, project=project, purged=False)
 
 
 def _mend(home: Home, homes: Homes) -> None:
-    if not home.root:
+    root = home.root
+    if not root:
         return
     spellings: respelling.Spellings = {}
     for memories in _by_session(_unmended(home.project)):
-        spellings |= respelling.of_session(_paths(memories), home, homes)
+        spellings |= respelling.of_session(_absolute_paths(memories), home, homes)
     for batch in work.pages(_unmended(home.project)):
         mended = []
         for memory in batch:
-            before = (memory.files, memory.anchors)
+            files_before = memory.files
+            anchors_before = memory.anchors
             respelling.apply(memory, spellings)
-            if memory.files != before[0] or not memory.anchors:
-                memory.anchors = freshness.anchor(memory, home.root) | memory.anchors
-            if (memory.files, memory.anchors) != before:
+            is_respelled = memory.files != files_before
+            if is_respelled or not anchors_before:
+                memory.anchors = freshness.anchor(memory, root) | anchors_before
+            if is_respelled or memory.anchors != anchors_before:
                 mended.append(memory)
-        with transaction.atomic():
-            for memory in mended:
-                values = {name: getattr(memory, name) for name in ("files_read", "files_modified", "anchors")}
-                Memory.objects.filter(pk=memory.pk, purged=False).update(**values)
-            Change.record(home.project.pk, "memory", [memory.pk for memory in mended])
+        _save_files(home.project, mended)
+
+
+def _save_files(project: Project, memories: list[Memory]) -> None:
+    with transaction.atomic():
+        for memory in memories:
+            unpurged = Memory.objects.filter(pk=memory.pk, purged=False)
+            unpurged.update(
+                files_read=memory.files_read,
+                files_modified=memory.files_modified,
+                anchors=memory.anchors,
+            )
+        Change.record(project.pk, "memory", [memory.pk for memory in memories])

@@ -19,14 +19,19 @@ class Report:
     prompts: int = 0  # added to the history
 
     def take(self, project: Project, root: Path | None, found: Iterable[AnyLine]) -> None:
+        """Store the lines that the project lacks, index them, and count them."""
         for batch in work.batched(found):
-            wanted = {line.uid: line.pk for line in batch if isinstance(line, Memory)}
+            wanted_ids = {}
             for line in batch:
-                line.origin, line.withheld = Origin.IMPORTED, isinstance(line, Memory)
+                line.origin = Origin.IMPORTED
+                line.withheld = isinstance(line, Memory)
+                if isinstance(line, Memory):
+                    wanted_ids[line.uid] = line.pk
             added = history.add_missing(project, batch, root)
             for line in added:
-                if (old := wanted.get(line.uid)) and old != line.pk:
-                    self.collisions[old] = line.pk
+                wanted = wanted_ids.get(line.uid)
+                if wanted and wanted != line.pk:
+                    self.collisions[wanted] = line.pk
             self.added += len(added)
             self.already_here += len(batch) - len(added)
             index.update(project)

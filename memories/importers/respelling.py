@@ -6,10 +6,13 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from memories.importers.homes import INNER_WORKTREE, Certainty, Fit, Home, Homes, folders_above
-from memories.models import Alias, Memory
+from memories.models import Alias
+from memories.placing import respell_files
 from memories.projects import relative_path
 
-Spellings = dict[str, str]
+Spellings = dict[str, str]  # each path as it was recorded, and as the repository spells it
+
+apply = respell_files
 
 
 def absolute(paths: Iterable[str]) -> frozenset[str]:
@@ -18,54 +21,74 @@ def absolute(paths: Iterable[str]) -> frozenset[str]:
 
 def of_session(paths: Collection[str], home: Home, homes: Homes) -> Spellings:
     """For those of a session's absolute paths that were in the checkout."""
-    if not (root := home.root):
+    root = home.root
+    if not root:
         return {}
-    found, is_confirmed = {}, False
+    found = {}
+    is_confirmed = False
     for path in paths:
-        if fit := _best([one for one in homes.along(path) if one.home == home], path, root):
-            found[path] = _below(fit.top, path)
-            is_confirmed |= fit.certainty == Certainty.PLACE or os.path.lexists(root / found[path])
-    if not is_confirmed and (top := _unnamed_top(paths, home, root)):
-        found |= {path: _below(top, path) for path in paths if path.startswith(f"{top}/")}
+        fits = [fit for fit in homes.along(path) if fit.home == home]
+        if not fits:
+            continue
+        best = _best(fits, path, root)
+        found[path] = _below(best.top, path)
+        if best.certainty == Certainty.PLACE or os.path.lexists(root / found[path]):
+            is_confirmed = True
+    if not is_confirmed:
+        found |= _by_unnamed_top(paths, home, root)
     return found
 
 
-def apply(memory: Memory, spellings: Spellings) -> None:
-    memory.files_read = list(dict.fromkeys(spellings.get(path, path) for path in memory.files_read))
-    memory.files_modified = list(dict.fromkeys(spellings.get(path, path) for path in memory.files_modified))
+def _best(fits: list[Fit], path: str, root: Path) -> Fit:
+    """The innermost known place, if there is one. Otherwise a name can occur twice, as in shop/shop/settings.py."""
+    places = [fit for fit in fits if fit.certainty == Certainty.PLACE]
+    if places:
+        return max(places, key=lambda fit: len(fit.top))
 
-
-def _best(fits: list[Fit], path: str, root: Path) -> Fit | None:
-    """A name can occur twice, as in shop/shop/settings.py."""
-
-    def merit(fit: Fit) -> tuple[bool, bool, bool, int]:
-        if fit.certainty == Certainty.PLACE:
-            return True, True, True, len(fit.top)
+    def merit(fit: Fit) -> tuple[bool, bool, int]:
         file = root / _below(fit.top, path)
-        return False, os.path.lexists(file), os.path.isdir(file.parent), -len(fit.top)
+        return os.path.lexists(file), os.path.isdir(file.parent), -len(fit.top)
 
-    return max(fits, key=merit, default=None)
+    return max(fits, key=merit)
 
 
 def _below(top: str, path: str) -> str:
+    """A path relative to the checkout at `top`, or to a worktree inside that."""
     inner = relative_path(path, top)
     worktree = INNER_WORKTREE.match(inner)
-    return (worktree and inner[worktree.end() :]) or inner
+    if worktree and worktree.end() < len(inner):
+        return inner[worktree.end() :]
+    return inner
 
 
-def _unnamed_top(paths: Collection[str], home: Home, root: Path) -> str:
-    """The vanished folder, such as a worktree, below which most of these files are the checkout's."""
+def _by_unnamed_top(paths: Collection[str], home: Home, root: Path) -> Spellings:
+    """Relative to the vanished folder, such as a worktree, below which most of these files are the checkout's."""
     counts: Counter[str] = Counter()
     for path in paths:
         for folder in folders_above(path):
             if _may_be_top(folder, path, home, root) and os.path.lexists(root / _below(folder, path)):
                 counts[folder] += 1
-    return max(counts, key=lambda folder: (counts[folder], -len(folder)), default="")
+    if not counts:
+        return {}
+    top = max(counts, key=lambda folder: (counts[folder], -len(folder)))
+    inside = [path for path in paths if path.startswith(f"{top}/")]
+    return {path: _below(top, path) for path in inside}
 
 
 def _may_be_top(folder: str, path: str, home: Home, root: Path) -> bool:
-    parent, name = Path(folder).parent.name, Path(folder).name
-    child = path.removeprefix(f"{folder}/").partition("/")[0]
+    if not _is_named_for(home, folder, path):
+        return False
+    is_subfolder = os.path.isdir(root / Path(folder).name)
+    return not is_subfolder and not os.path.lexists(folder)
+
+
+def _is_named_for(home: Home, folder: str, path: str) -> bool:
+    """Whether the names of a folder, its parent or its child on the way to `path` suggest this project."""
+    name = Path(folder).name
+    with_parent = f"{Path(folder).parent.name}/{name}"
+    for word in (*home.names, "worktree"):
+        if word in with_parent:
+            return True
+    child, _, _ = path.removeprefix(f"{folder}/").partition("/")
     filed_under = home.aliases[Alias.Kind.NAME]
-    is_related = any(word in f"{parent}/{name}" for word in (*home.names, "worktree")) or {name, child} & filed_under
-    return bool(is_related) and not os.path.lexists(folder) and not os.path.isdir(root / name)
+    return name in filed_under or child in filed_under

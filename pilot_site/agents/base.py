@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from capture.agents import FOLDER_ENVIRONMENT, PROGRAM, Agent, Surroundings
+from capture.providers.interface import Cli
 from memories.importers.observations import Store
 from pilot_site.agents import edits
 from pilot_site.agents.edits import Config
@@ -29,7 +30,26 @@ class Obstacle:
     is_fatal: bool = True
 
 
+def hooks_are_off(path: Path, remedy: str) -> Obstacle:
+    return Obstacle(f"{path} turns all hooks off, so nothing is captured.", remedy)
+
+
+def only_managed_hooks(path: Path) -> Obstacle:
+    return Obstacle(f"{path} allows only managed hooks, so nothing is captured.", ASK_ADMINISTRATOR)
+
+
+def lists_our_hook(managed: dict[str, Any]) -> bool:
+    return "pilot-hook" in str(managed.get("hooks"))
+
+
+def as_entry(value: object) -> dict[str, Any] | None:
+    if value is None or isinstance(value, dict):
+        return value
+    return {}
+
+
 class Integration(Agent):
+    provider: Cli | None = None  # if it can also distil
     shell_events: tuple[str, ...] = ()  # the hooks that follow a shell command
     session_variable = ""  # that names the session to an MCP server
     notes: type[NoteReader] | None = None  # if it keeps a memory of its own
@@ -39,8 +59,8 @@ class Integration(Agent):
         """Where the hooks go, and where the MCP server does. It may be one file."""
 
     def server_entry(self, servers: Config) -> dict[str, Any] | None:
-        entry = edits.get(servers, ("mcpServers", SERVER_NAME))
-        return entry if entry is None or isinstance(entry, dict) else {}
+        """None if there is none, and empty if what is there is not an object."""
+        return as_entry(edits.get(servers, ("mcpServers", SERVER_NAME)))
 
     def set_server(self, servers: Config, entry: dict[str, Any]) -> None:
         """`entry` has the command and its arguments, and whatever the user has added to an earlier one."""

@@ -14,9 +14,12 @@ from pilot_site.agents.base import Integration, Obstacle
 
 
 def to_capture(agent: Integration, surroundings: Surroundings) -> Iterator[Obstacle]:
-    repository = git.around(Path.cwd())
+    folder = Path.cwd()
+    repository = git.around(folder)
+    if repository:
+        folder = repository.root
     try:
-        yield from agent.hook_obstacles(surroundings, repository.root if repository else Path.cwd())
+        yield from agent.hook_obstacles(surroundings, folder)
     except (Refused, Unreproducible) as error:
         yield Obstacle(str(error), "Mend that file.")
 

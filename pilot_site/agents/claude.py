@@ -10,7 +10,14 @@ from capture.providers.claude_accounts import read_settings
 from capture.transcripts.claude import ClaudeReader
 from memories.importers.observations import Store
 from pilot_site.agents import claude_mem, edits
-from pilot_site.agents.base import ASK_ADMINISTRATOR, Integration, Obstacle
+from pilot_site.agents.base import (
+    ASK_ADMINISTRATOR,
+    Integration,
+    Obstacle,
+    hooks_are_off,
+    lists_our_hook,
+    only_managed_hooks,
+)
 from pilot_site.agents.claude_notes import ClaudeNotes
 from pilot_site.agents.edits import Config
 from pilot_site.agents.stored_prompts import StoredSession
@@ -35,8 +42,10 @@ class ClaudeCode(Integration):
 
     def paths(self, surroundings: Surroundings) -> tuple[Path, Path]:
         home = self.home(surroundings)
-        beside_servers = home if surroundings.get(self.home_variable) else Path.home()
-        return home / "settings.json", beside_servers / ".claude.json"
+        servers_folder = Path.home()
+        if surroundings.get(self.home_variable):
+            servers_folder = home
+        return home / "settings.json", servers_folder / ".claude.json"
 
     def server_extras(self, servers: Config) -> dict[str, Any]:
         return {"type": "stdio"}
@@ -49,26 +58,23 @@ class ClaudeCode(Integration):
             hooks.made.append(THEIR_PERMISSION)
 
     def disallow_tools(self, hooks: Config) -> None:
-        if PERMISSION in (allowed := _allowed(hooks)) and THEIR_PERMISSION not in hooks.made:
+        allowed = _allowed(hooks)
+        if PERMISSION in allowed and THEIR_PERMISSION not in hooks.made:
             edits.remove(hooks, (*ALLOWED, allowed.index(PERMISSION)))
             hooks.changes.append("removed the permission for Pilot's tools")
 
     def hook_obstacles(self, surroundings: Surroundings, folder: Path) -> Iterator[Obstacle]:
         home = self.home(surroundings)
-        for path in _managed_settings(home):
-            managed = read_settings(path)
-            is_listed_there = "pilot-hook" in str(managed.get("hooks"))
-            if managed.get("disableAllHooks"):
-                yield Obstacle(f"{path} turns all hooks off, so nothing is captured.", ASK_ADMINISTRATOR)
-            elif managed.get("allowManagedHooksOnly") and not is_listed_there:
-                yield Obstacle(f"{path} allows only managed hooks, so nothing is captured.", ASK_ADMINISTRATOR)
-        strongest_first = [folder / ".claude/settings.local.json", folder / ".claude/settings.json"]
-        for path in [*strongest_first, home / "settings.json"]:
+        yield from _managed_obstacles(home)
+        strongest_first = [
+            folder / ".claude/settings.local.json",
+            folder / ".claude/settings.json",
+            home / "settings.json",
+        ]
+        for path in strongest_first:
             is_off = read_settings(path).get("disableAllHooks")
             if is_off:
-                yield Obstacle(
-                    f"{path} turns all hooks off, so nothing is captured.", "Take disableAllHooks out of it."
-                )
+                yield hooks_are_off(path, "Take disableAllHooks out of it.")
             if is_off is not None:
                 return
 
@@ -86,6 +92,15 @@ class ClaudeCode(Integration):
 def _allowed(hooks: Config) -> list[object]:
     allowed = edits.get(hooks, ALLOWED)
     return allowed if isinstance(allowed, list) else []
+
+
+def _managed_obstacles(home: Path) -> Iterator[Obstacle]:
+    for path in _managed_settings(home):
+        managed = read_settings(path)
+        if managed.get("disableAllHooks"):
+            yield hooks_are_off(path, ASK_ADMINISTRATOR)
+        elif managed.get("allowManagedHooksOnly") and not lists_our_hook(managed):
+            yield only_managed_hooks(path)
 
 
 def _managed_settings(home: Path) -> Iterator[Path]:

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 
 from capture.transcripts import claude_prompts
 from capture.transcripts.reader import text
-from memories.importers.observations import Row, Store
-from memories.text import parse_time
+from memories.importers.observation_rows import Row, time_in
+from memories.importers.observations import Store
 from pilot_site.agents.stored_prompts import Prompt, StoredSession
 
 OWN_PROJECT = "observer-sessions"  # where its note-taker runs
@@ -26,26 +25,37 @@ def sessions(store: Store) -> Iterator[StoredSession]:
             by_key[_key(row)].append(row)
     for session in store.rows("sdk_sessions"):
         key = _key(session)
-        rows = [*by_row.get(session.get("id"), []), *by_key.pop(key, [])]
-        started = _time(session, "started_at")
-        said = [(row.get("prompt_text"), _time(row, "created_at") or started) for row in reversed(rows)]
-        prompts = [Prompt(_typed(words), at) for words, at in said or [(session.get("user_prompt"), started)]]
-        prompts = [prompt for prompt in prompts if prompt.text]
+        rows = by_row[session.get("id")] + by_key.pop(key, [])
+        prompts = _prompts(session, rows)
         if key and prompts and session.get("project") != OWN_PROJECT:
-            platform = text(session.get("platform_source")).strip().lower()
-            yield StoredSession(AGENTS.get(platform, platform), key, session, prompts)
+            yield StoredSession(_agent(session), key, session, prompts)
+
+
+def _prompts(session: Row, rows: list[Row]) -> list[Prompt]:
+    """`rows` has the newest first, and the result the oldest."""
+    started = time_in(session, "started_at")
+    prompts = []
+    for row in reversed(rows):
+        at = time_in(row, "created_at") or started
+        prompts.append(Prompt(_typed(row.get("prompt_text")), at))
+    if not rows:
+        prompts.append(Prompt(_typed(session.get("user_prompt")), started))
+    return [prompt for prompt in prompts if prompt.text]
 
 
 def _key(row: Row) -> str:
     return str(row.get("content_session_id") or row.get("claude_session_id") or "")
 
 
-def _time(row: Row, column: str) -> datetime | None:
-    return parse_time(row.get(f"{column}_epoch")) or parse_time(row.get(column))
+def _agent(session: Row) -> str:
+    platform = text(session.get("platform_source")).strip().lower()
+    return AGENTS.get(platform, platform)
 
 
 def _typed(stored: object) -> str:
-    """Its hook also hears what Claude Code says in the user's name."""
+    """What the user typed. claude-mem's hook also records what Claude Code says in the user's name."""
     words = claude_prompts.typed(text(stored)).strip()
-    is_housekeeping = words.partition(" ")[0] in claude_prompts.HOUSEKEEPING_COMMANDS
-    return "" if is_housekeeping or words == NO_WORDS else words
+    first_word, _, _ = words.partition(" ")
+    if first_word in claude_prompts.HOUSEKEEPING_COMMANDS or words == NO_WORDS:
+        return ""
+    return words

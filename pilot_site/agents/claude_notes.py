@@ -3,164 +3,238 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from capture import past
 from capture.transcripts.reader import mapping
 from knowledge import frontmatter
-from memories import kept_out
-from memories.models import Checkout
+from memories import kept_out, removed_worktrees
 from memories.text import parse_time
 from pilot_site.agents.notes import Note, NoteReader, Page, fields, sections, titled
 
 FOLDER = "memory"
 INDEX = "MEMORY.md"
 SLUG = re.compile(r"-|[A-Za-z]--")  # how one begins: with the root, or a Windows drive
+NOT_IN_A_SLUG = re.compile("[^A-Za-z0-9]")
+LAST_BASIC_CHARACTER = "\uffff"
 SLUG_CHARS = 200  # a longer one is cut here, and given a hash
 MAX_TRANSCRIPTS = 20  # that are asked where they were recorded
 MAX_TITLE_CHARS = 200
 TYPES = {"feedback": "decision"}
-# A line that opens with a file: "- [Title](file.md) — hook", "- See `file.md` for ..." or "| file.md | ... |".
+# A line that opens with a file: "- [Title](file.md) — blurb", "- See `file.md` for ..." or "| file.md | ... |".
 POINTER = re.compile(
     r"[\s*+|>`\d.-]{0,12}?(?:see:? )?[*`]{0,3}"
-    r"(?:\[.{0,300}?\]\(<?(?P<link>[^)>#]{1,300})[^)]{0,300}\)|(?P<name>\w[\w./-]{0,300}\.md)\b)(?P<hook>.*)",
+    r"(?:\[.{0,300}?\]\(<?(?P<link>[^)>#]{1,300})[^)]{0,300}\)|(?P<name>\w[\w./-]{0,300}\.md)\b)(?P<blurb>.*)",
     re.IGNORECASE,
 )
 EMPTY_HEADING = re.compile(r"^#{3,6} .*\n*(?=^#{3} |\Z)", re.MULTILINE)
 FILE_HEADING = re.compile(r"(?:.*\W)?memory(?:\.md| index)?|memory [-–—:].*", re.IGNORECASE)
 
 
+class Whereabouts(NamedTuple):
+    """As in `Note`."""
+
+    folders: tuple[str, ...] = ()
+    related: tuple[str, ...] = ()
+
+
 class ClaudeNotes(NoteReader):
     @staticmethod
     def folders(path: Path) -> list[Path]:
-        candidates = [path, path / FOLDER, *path.glob(f"*/{FOLDER}"), *path.glob(f"projects/*/{FOLDER}")]
+        candidates = [path, path / FOLDER]
+        candidates += path.glob(f"*/{FOLDER}")
+        candidates += path.glob(f"projects/*/{FOLDER}")
         return sorted(folder for folder in candidates if _slug_of(folder) and folder.is_dir())
 
     @staticmethod
     def could_read(folder: Path) -> bool:
         """The setting autoMemoryDirectory can put it anywhere."""
-        return (folder / INDEX).is_file() or (folder.name == FOLDER and any(folder.glob("*.md")))
+        if (folder / INDEX).is_file():
+            return True
+        return folder.name == FOLDER and any(folder.glob("*.md"))
 
     def notes(self, folder: Path) -> Iterator[Note]:
         pages = {page.path: page for page in self.pages(folder)}
         if not pages:
             return
         index = pages.pop(folder / INDEX, None)
-        hooks: dict[Path, str] = {}
+        blurbs: dict[Path, str] = {}
         found: list[Note] = []
         if index:
-            rest, hooks = _without_pointers(index, set(pages))
+            rest, blurbs = _without_pointers(index, set(pages))
             found += self._written_in_index(index, rest)
-        found += [_topic(page, hooks.get(page.path, "")) for page in pages.values()]
-        folders, related = _whereabouts(folder)
+        for page in pages.values():
+            found.append(_topic(page, blurbs.get(page.path, "")))
+        whereabouts = _whereabouts(folder)
         for note in found:
-            yield replace(note, folders=folders, related=related)
+            yield replace(note, folders=whereabouts.folders, related=whereabouts.related)
 
     def _written_in_index(self, index: Page, text: str) -> Iterator[Note]:
         for section in self.within_limit(index, sections(text)):
             body = EMPTY_HEADING.sub("", section.body).strip()
-            if re.search(r"\w", body):
-                is_telling = section.heading and not FILE_HEADING.fullmatch(section.heading[:MAX_TITLE_CHARS])
-                title = section.heading if is_telling else ""
-                yield Note(index.path, section.heading, title, body, index.modified_at)
+            if not re.search(r"\w", body):
+                continue
+            title = section.heading
+            if FILE_HEADING.fullmatch(title[:MAX_TITLE_CHARS]):  # it names the file, and says nothing of the note
+                title = ""
+            yield Note(index.path, part=section.heading, title=title, text=body, at=index.modified_at)
 
 
 def _without_pointers(index: Page, topics: set[Path]) -> tuple[str, dict[Path, str]]:
-    """The index without the lines that only lead to a topic file, and what those say of each."""
-    kept, hooks = [], {}
+    """The index without the lines that only lead to a topic file, and what those lines say of each topic."""
+    kept = []
+    blurbs = {}
     for line in index.text.split("\n"):
         pointer = POINTER.match(line)
-        target = index.path.parent / unquote(pointer["link"] or pointer["name"]) if pointer else None
-        if pointer and target and target in topics:
-            hooks[target] = pointer["hook"].strip(" \t*`|:-–—")
-        else:
-            kept.append(line)
-    return "\n".join(kept), hooks
+        if pointer:
+            target = index.path.parent / unquote(pointer["link"] or pointer["name"])
+            if target in topics:
+                blurbs[target] = pointer["blurb"].strip(" \t*`|:-–—")
+                continue
+        kept.append(line)
+    return "\n".join(kept), blurbs
 
 
-def _topic(page: Page, hook: str) -> Note:
+def _topic(page: Page, blurb: str) -> Note:
     head, body = _frontmatter(page.text)
-    name, description, kind = head.get("name", ""), head.get("description", ""), head.get("type", "")
+    name = head.get("name", "")
+    description = head.get("description", "")
+    kind = head.get("type", "")
     opening = titled(body)
-    if len(name.split()) > 1:
-        title = name
-    elif 0 < len(description) <= MAX_TITLE_CHARS:  # the name is only a file name
-        title = description
-    else:
-        title = opening.heading or re.sub("[-_]", " ", name or page.path.stem).capitalize()
+    title = _title(name, description, opening.heading, page.path)
+    subtitle = description or blurb
+    if description == title:
+        subtitle = ""
+    tags = [tag for tag in (kind, name) if tag and tag != title]
+    has_content = bool(body or description)
+    if opening.heading == title:
+        body = opening.body
     return Note(
         page.path,
         part="",
-        title=title if body or description else "",
-        text=opening.body if opening.heading == title else body,
+        title=title if has_content else "",
+        text=body,
         at=parse_time(head.get("modified")) or page.modified_at,
-        subtitle="" if description == title else description or hook,
+        subtitle=subtitle,
         type=TYPES.get(kind, "discovery"),
-        tags=tuple(tag for tag in (kind, name) if tag and tag != title),
+        tags=tuple(tags),
         session=head.get("originSessionId", ""),
     )
 
 
+def _title(name: str, description: str, heading: str, path: Path) -> str:
+    """A name of one word is only a file name, and is the last resort."""
+    if len(name.split()) > 1:
+        return name
+    if 0 < len(description) <= MAX_TITLE_CHARS:
+        return description
+    if heading:
+        return heading
+    return re.sub("[-_]", " ", name or path.stem).capitalize()
+
+
 def _frontmatter(text: str) -> tuple[dict[str, str], str]:
+    """Its scalar fields, those under `metadata` included, and the body."""
     text = text.lstrip()
     try:
         document = frontmatter.parse(text)
     except frontmatter.Unreadable:  # most often a colon in a description, which Claude Code puts up with
-        closing = frontmatter.CLOSING.search(text, 1)
-        return (fields(text[: closing.start()]), text[closing.end() :].strip()) if closing else ({}, text)
+        return _frontmatter_by_lines(text)
     values = mapping(document.data.get("metadata")) | document.data
-    head = {name: str(value).strip() for name, value in values.items() if isinstance(value, str | int | float)}
+    head = {}
+    for name, value in values.items():
+        if isinstance(value, str | int | float):
+            head[name] = str(value).strip()
     return head, document.body.strip()
 
 
+def _frontmatter_by_lines(text: str) -> tuple[dict[str, str], str]:
+    closing = frontmatter.CLOSING.search(text, 1)
+    if not closing:
+        return {}, text
+    head = text[: closing.start()]
+    body = text[closing.end() :]
+    return fields(head), body.strip()
+
+
 def _slug_of(folder: Path) -> str:
-    return folder.parent.name if folder.name == FOLDER and SLUG.match(folder.parent.name) else ""
+    """Of the project that a memory folder is in. Empty for any other folder."""
+    name = folder.parent.name
+    if folder.name == FOLDER and SLUG.match(name):
+        return name
+    return ""
 
 
 def _slug(path: Path | str) -> str:
+    return NOT_IN_A_SLUG.sub(_dashes, str(path))
+
+
+def _dashes(character: re.Match[str]) -> str:
     """JavaScript counts a character outside the basic plane as two."""
-    return re.sub("[^A-Za-z0-9]", lambda letter: "--" if letter[0] > "\uffff" else "-", str(path))
+    return "--" if character[0] > LAST_BASIC_CHARACTER else "-"
 
 
 def _fits(path: Path, slug: str) -> bool:
     own = _slug(path)
-    return own == slug or (len(own) > SLUG_CHARS and own[:SLUG_CHARS] == slug[:SLUG_CHARS])
+    if len(own) > SLUG_CHARS:
+        return slug.startswith(own[:SLUG_CHARS])
+    return own == slug
 
 
-def _whereabouts(folder: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """A note's `folders` and `related`. A slug cannot be turned back into a path, so paths are tried against it."""
+def _whereabouts(folder: Path) -> Whereabouts:
+    """If the slug fits no path or several, it stands in for the note's folder."""
     slug = _slug_of(folder)
     if not slug:
-        return (), ()
-    recorded = {path for path in _recorded_in(folder.parent) if _fits(path, slug)}
-    known = {checkout.root for checkout in Checkout.objects.all() if _fits(checkout.root, slug)}
-    candidates = recorded or {path.resolve() for path in _on_disk(Path("/"), slug)} or known
-    paths = tuple(sorted(map(str, candidates)))
+        return Whereabouts()
+    paths = sorted(map(str, _paths_fitting(slug, folder.parent)))
     if len(paths) == 1:
-        return paths, ()
-    kept = [path for entry in kept_out.entries() for path in entry.folders if f"{slug}-".startswith(f"{_slug(path)}-")]
-    return (slug,), (*paths, *kept)
+        return Whereabouts(folders=tuple(paths))
+    return Whereabouts(folders=(slug,), related=(*paths, *_kept_out_above(slug)))
+
+
+def _paths_fitting(slug: str, project: Path) -> set[Path]:
+    """A slug cannot be turned back into a path, so paths are tried against it, from the surest source on."""
+    recorded = {path for path in _recorded_in(project) if _fits(path, slug)}
+    if recorded:
+        return recorded
+    on_disk = {path.resolve() for path in _on_disk(Path("/"), slug)}
+    if on_disk:
+        return on_disk
+    known = [checkout.root for checkout in removed_worktrees.all_checkouts()]
+    return {path for path in known if _fits(path, slug)}
+
+
+def _kept_out_above(slug: str) -> Iterator[str]:
+    for entry in kept_out.entries():
+        for folder in entry.folders:
+            if f"{slug}-".startswith(f"{_slug(folder)}-"):
+                yield folder
 
 
 def _recorded_in(project: Path) -> Iterator[Path]:
+    """The folders that its transcripts were recorded in, and those above them."""
     for transcript in islice(project.glob("*.jsonl"), MAX_TRANSCRIPTS):
-        if header := past.header_of(transcript):
-            yield Path(header.cwd)
-            yield from Path(header.cwd).parents
+        header = past.header_of(transcript)
+        if header:
+            cwd = Path(header.cwd)
+            yield cwd
+            yield from cwd.parents
 
 
 def _on_disk(folder: Path, slug: str) -> Iterator[Path]:
     if _fits(folder, slug):
         yield folder
         return
-    children = []
-    with suppress(OSError):
-        children = os.listdir(folder)
-    for name in children:
-        own = f"{_slug(os.path.join(folder, name))}-"
-        if f"{slug}-".startswith(own[:SLUG_CHARS]) and os.path.isdir(folder / name):
-            yield from _on_disk(folder / name, slug)
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return
+    for name in names:
+        child = os.path.join(folder, name)
+        start = f"{_slug(child)}-"[:SLUG_CHARS]
+        if f"{slug}-".startswith(start) and os.path.isdir(child):
+            yield from _on_disk(Path(child), slug)

@@ -16,7 +16,16 @@ from capture.transcripts.codex import CodexReader
 from capture.transcripts.reader import mapping
 from memories.errors import Refused
 from pilot_site.agents import edits
-from pilot_site.agents.base import ASK_ADMINISTRATOR, SERVER_NAME, Integration, Obstacle
+from pilot_site.agents.base import (
+    ASK_ADMINISTRATOR,
+    SERVER_NAME,
+    Integration,
+    Obstacle,
+    as_entry,
+    hooks_are_off,
+    lists_our_hook,
+    only_managed_hooks,
+)
 from pilot_site.agents.codex_notes import CodexNotes
 from pilot_site.agents.edits import Config
 
@@ -39,19 +48,19 @@ class Codex(Integration):
         return home / "hooks.json", home / "config.toml"
 
     def server_entry(self, servers: Config) -> dict[str, Any] | None:
-        entry = mapping(servers.parsed().get("mcp_servers")).get(SERVER_NAME)
-        return entry if entry is None or isinstance(entry, dict) else {}
+        entries = mapping(servers.parsed().get("mcp_servers"))
+        return as_entry(entries.get(SERVER_NAME))
 
     def server_extras(self, servers: Config) -> dict[str, Any]:
         """Codex gives an MCP server only the variables that its entry names."""
         entry = self.server_entry(servers) or {}
-        definitions = mapping(servers.parsed().get("model_providers")).values()
-        keys = [key for definition in definitions if (key := mapping(definition).get("env_key"))]
-        theirs = entry.get("env_vars", [])
-        wanted = dict.fromkeys([self.home_variable, *NETWORK, "CODEX_CA_CERTIFICATE", KEY, *keys])
+        variables = list(entry.get("env_vars", []))
+        for name in [self.home_variable, *NETWORK, "CODEX_CA_CERTIFICATE", KEY, *_providers_keys(servers)]:
+            if name not in variables:
+                variables.append(name)
         return {
             "default_tools_approval_mode": entry.get("default_tools_approval_mode", "approve"),
-            "env_vars": [*theirs, *(name for name in wanted if name not in theirs)],
+            "env_vars": variables,
         }
 
     def set_server(self, servers: Config, entry: dict[str, Any]) -> None:
@@ -59,38 +68,29 @@ class Codex(Integration):
             self.remove_server(servers)
         text = servers.text + _table(servers, entry)
         try:
-            tomllib.loads(text.removeprefix("\ufeff"))
-        except ValueError:  # mcp_servers is written inline
-            document: Any = tomlkit.parse(servers.text)
-            if not isinstance(document["mcp_servers"], dict):
-                raise Refused(f"In {servers.path}, mcp_servers is not a table, so nothing was changed.") from None
-            inline = tomlkit.inline_table()
-            inline.update(entry)
-            document["mcp_servers"][SERVER_NAME] = inline
-            text = document.as_string()
+            tomllib.loads(text)
+        except ValueError:  # mcp_servers is written inline, so no table can be added to it
+            text = _with_inline_entry(servers, entry)
         servers.text = text
 
     def remove_server(self, servers: Config) -> None:
-        before, found, after = servers.text.partition(_table(servers, self.server_entry(servers) or {}))
-        if found:
-            needs_newline = after and before and not before.endswith("\n")
-            servers.text = before + ("\n" if needs_newline else "") + after
-        else:  # someone has edited it
+        as_written = _table(servers, self.server_entry(servers) or {})
+        before, found, after = servers.text.partition(as_written)
+        if not found:  # someone has edited it
             document: Any = tomlkit.parse(servers.text)
             del document["mcp_servers"][SERVER_NAME]
             servers.text = document.as_string()
+            return
+        if before and after and not before.endswith("\n"):
+            before += _newline(servers)
+        servers.text = before + after
 
     def hook_obstacles(self, surroundings: Surroundings, folder: Path) -> Iterator[Obstacle]:
-        for path in (MANAGED_FOLDER / "requirements.toml", MANAGED_FOLDER / "managed_config.toml"):
-            managed = read_config(path)
-            if managed.get("allow_managed_hooks_only") and "pilot-hook" not in str(managed.get("hooks")):
-                yield Obstacle(f"{path} allows only managed hooks, so nothing is captured.", ASK_ADMINISTRATOR)
-            if _turns_hooks_off(managed):
-                yield Obstacle(f"{path} turns all hooks off, so nothing is captured.", ASK_ADMINISTRATOR)
-        for path in dict.fromkeys([folder / ".codex/config.toml", self.paths(surroundings)[1]]):
+        yield from _managed_obstacles()
+        _, users_config = self.paths(surroundings)
+        for path in dict.fromkeys([folder / ".codex/config.toml", users_config]):
             if _turns_hooks_off(read_config(path)):
-                remedy = "Take `hooks = false` out of its [features]."
-                yield Obstacle(f"{path} turns all hooks off, so nothing is captured.", remedy)
+                yield hooks_are_off(path, "Take `hooks = false` out of its [features].")
         if not self.are_hooks_approved(surroundings, edits.EVENTS):
             yield Obstacle("Its hooks are not approved, so nothing is captured.", APPROVAL)
         elif not self.are_hooks_approved(surroundings):
@@ -99,28 +99,69 @@ class Codex(Integration):
     def are_hooks_approved(self, surroundings: Surroundings, events: Collection[str] = ()) -> bool:
         """Whether Codex has an approval on record for each hook at its present position: of these events, or of all."""
         hooks, servers = map(edits.read, self.paths(surroundings))
-        state = mapping(mapping(servers.parsed().get("hooks")).get("state"))
-        approved = {
-            key.replace("_", "").lower()
-            for key, entry in state.items()
-            if mapping(entry).get("trusted_hash") and entry.get("enabled", True)
-        }
-        return all(
-            any(key.endswith(f"hooks.json:{event}:{group}:{position}".lower()) for key in approved)
-            for _, event, group, _, position in edits.own_hook_places(hooks)
-            if event in events or not events
-        )
+        approvals = _approvals(servers)
+        for place in edits.own_hook_places(hooks):
+            if events and place.event not in events:
+                continue
+            ending = f"hooks.json:{place.event}:{place.group}:{place.position}".lower()
+            if not any(key.endswith(ending) for key in approvals):
+                return False
+        return True
 
 
 def codex_hooks_are_approved(events: Collection[str] = ()) -> bool:
     return Codex().are_hooks_approved(os.environ, events)
 
 
+def _approvals(config: Config) -> list[str]:
+    """The keys of the approved hooks. Codex spells events in snake case there, so case and underscores are dropped."""
+    hooks = mapping(config.parsed().get("hooks"))
+    keys = []
+    for key, state in mapping(hooks.get("state")).items():
+        if mapping(state).get("trusted_hash") and state.get("enabled", True):
+            keys.append(key.replace("_", "").lower())
+    return keys
+
+
+def _providers_keys(config: Config) -> Iterator[str]:
+    """The variables that hold the keys of the user's own model providers."""
+    definitions = mapping(config.parsed().get("model_providers"))
+    for definition in definitions.values():
+        variable = mapping(definition).get("env_key")
+        if variable:
+            yield variable
+
+
+def _managed_obstacles() -> Iterator[Obstacle]:
+    for name in ("requirements.toml", "managed_config.toml"):
+        path = MANAGED_FOLDER / name
+        managed = read_config(path)
+        if managed.get("allow_managed_hooks_only") and not lists_our_hook(managed):
+            yield only_managed_hooks(path)
+        if _turns_hooks_off(managed):
+            yield hooks_are_off(path, ASK_ADMINISTRATOR)
+
+
 def _turns_hooks_off(config: dict[str, Any]) -> bool:
     features = mapping(config.get("features"))
-    return features.get("hooks", features.get("codex_hooks")) is False
+    by_older_name = features.get("codex_hooks")
+    return features.get("hooks", by_older_name) is False
 
 
-def _table(config: Config, values: dict[str, Any]) -> str:
-    text = "\n" + tomlkit.dumps({"mcp_servers": {SERVER_NAME: values}})
-    return text.replace("\n", "\r\n") if "\r\n" in config.text else text
+def _table(config: Config, entry: dict[str, Any]) -> str:
+    text = "\n" + tomlkit.dumps({"mcp_servers": {SERVER_NAME: entry}})
+    return text.replace("\n", _newline(config))
+
+
+def _newline(config: Config) -> str:
+    return "\r\n" if "\r\n" in config.text else "\n"
+
+
+def _with_inline_entry(config: Config, entry: dict[str, Any]) -> str:
+    document: Any = tomlkit.parse(config.text)
+    if not isinstance(document["mcp_servers"], dict):
+        raise Refused(f"In {config.path}, mcp_servers is not a table, so nothing was changed.")
+    inline = tomlkit.inline_table()
+    inline.update(entry)
+    document["mcp_servers"][SERVER_NAME] = inline
+    return str(document.as_string())

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
-from memories import files
+from memories import decoding, files
 from memories.text import parse_time
 from pilot_site.agents.notes import MAX_FILE_BYTES, Note, NoteReader, Page, Section, fields, sections, titled
 
@@ -20,6 +21,9 @@ THREAD = re.compile(r"^## Thread `?([\w-]+)`?[ \t]*$", re.MULTILINE)
 APPLIES_TO = re.compile(r"^applies_to:([^;\n]*)", re.MULTILINE)
 BETWEEN_PATHS = re.compile(r"cwd=|,\s|\s(?:and|or|plus)\s|\s\(")
 CWD = re.compile(r"\bcwd(?:=|: )([^,;\n]+)")
+UPDATED_AT = re.compile(r"updated_at=([\w:.+-]+)")
+VERSION_LINE = re.compile(r"\A\s*v\d+[ \t]*$", re.MULTILINE)
+ID_OR_FILE_NAME = re.compile(r"[\w.-]+")
 ABSOLUTE = re.compile(r"[/~\\]|[A-Za-z]:[\\/]")
 # Lines that only lead to Codex's other files.
 ROUTING = re.compile(
@@ -35,66 +39,94 @@ class CodexNotes(NoteReader):
         return [folder for folder in (path, path / FOLDER) if _is_own(folder)]
 
     def notes(self, folder: Path) -> Iterator[Note]:
+        cited: set[str] = set()
         handbook = self.page(folder / HANDBOOK)
         if handbook:
+            cited.update(ID_OR_FILE_NAME.findall(handbook.text))
             yield from self._groups(handbook)
-        if summary := self.page(folder / SUMMARY):
+        summary = self.page(folder / SUMMARY)
+        if summary:
             yield from self._about_the_user(summary)
-        if raw := self.page(folder / RAW):
-            yield from self._not_yet_merged(raw, handbook.text if handbook else "")
+        raw = self.page(folder / RAW)
+        if raw:
+            yield from self._not_yet_merged(raw, cited)
         for page in self.pages(folder / ROLLOUTS):
             yield _rollout(page)
 
     def _groups(self, page: Page) -> Iterator[Note]:
         before_the_first = GROUP.split(page.text, maxsplit=1)[0]
-        found = [*sections(before_the_first), *_cut(GROUP, page.text)]
+        found = sections(before_the_first) + _cut(GROUP, page.text)
         for group in self.within_limit(page, found):
-            named = " , ".join(APPLIES_TO.findall(group.body))
-            meant = _paths(BETWEEN_PATHS.split(named))
-            recorded = _paths(CWD.findall(APPLIES_TO.sub("", group.body)))
-            times = filter(None, map(parse_time, re.findall(r"updated_at=([\w:.+-]+)", group.body)))
-            if text := _without_routing(group.body):
-                yield Note(
-                    page.path,
-                    part=group.heading,
-                    title=group.heading,
-                    text=text,
-                    at=max(times, default=page.modified_at),
-                    folders=meant if any(map(os.path.isdir, meant)) else recorded or meant,
-                    related=(*meant, *recorded),
-                )
+            note = _group(page, group)
+            if note.text:
+                yield note
 
     def _about_the_user(self, page: Page) -> Iterator[Note]:
-        text = re.sub(r"\A\s*v\d+[ \t]*$", "", page.text, flags=re.MULTILINE)
+        text = VERSION_LINE.sub("", page.text)
         for section in self.within_limit(page, sections(text)):
             if section.body and not INDEX_HEADING.match(section.heading):
-                related = _paths(CWD.findall(section.body))
-                yield Note(page.path, section.heading, section.heading, section.body, page.modified_at, related=related)
-
-    def _not_yet_merged(self, page: Page, handbook: str) -> Iterator[Note]:
-        cited = set(re.findall(r"[\w.-]+", handbook))
-        for thread in self.within_limit(page, _cut(THREAD, page.text)):
-            head = fields(thread.body)
-            if not cited & {thread.heading, head.get("rollout_summary_file")}:
                 yield Note(
                     page.path,
-                    part=thread.heading,
-                    title=head.get("description", ""),
-                    text=_without_routing(thread.body),
-                    at=parse_time(head.get("updated_at")) or page.modified_at,
-                    session=thread.heading,
-                    folders=_paths([head.get("cwd", "")]),
+                    part=section.heading,
+                    title=section.heading,
+                    text=section.body,
+                    at=page.modified_at,
+                    related=_paths(CWD.findall(section.body)),
                 )
+
+    def _not_yet_merged(self, page: Page, cited: set[str]) -> Iterator[Note]:
+        """The threads that the handbook cites neither by id nor by their summary's file."""
+        for thread in self.within_limit(page, _cut(THREAD, page.text)):
+            head = fields(thread.body)
+            if thread.heading in cited or head.get("rollout_summary_file") in cited:
+                continue
+            yield Note(
+                page.path,
+                part=thread.heading,
+                title=head.get("description", ""),
+                text=_without_routing(thread.body),
+                at=parse_time(head.get("updated_at")) or page.modified_at,
+                session=thread.heading,
+                folders=_paths([head.get("cwd", "")]),
+            )
 
 
 def _is_own(folder: Path) -> bool:
-    if any((folder / name).exists() for name in (SUMMARY, RAW, ROLLOUTS)):
-        return True
+    for name in (SUMMARY, RAW, ROLLOUTS):
+        if (folder / name).exists():
+            return True
     try:
-        handbook = files.read_limited(folder / HANDBOOK, MAX_FILE_BYTES)
+        content = files.read_limited(folder / HANDBOOK, MAX_FILE_BYTES)
     except OSError:
         return False
-    return folder.name == FOLDER or (b"# Task Group:" in handbook and b"applies_to:" in handbook)
+    if folder.name == FOLDER:
+        return True
+    handbook = decoding.to_text(content, "replace")
+    return "# Task Group:" in handbook and "applies_to:" in handbook
+
+
+def _group(page: Page, group: Section) -> Note:
+    """A model writes `applies_to`, so it is trusted only if one of its folders exists."""
+    applies_to = " , ".join(APPLIES_TO.findall(group.body))
+    meant = _paths(BETWEEN_PATHS.split(applies_to))
+    recorded = _paths(CWD.findall(APPLIES_TO.sub("", group.body)))
+    folders = recorded or meant
+    if any(map(os.path.isdir, meant)):
+        folders = meant
+    return Note(
+        page.path,
+        part=group.heading,
+        title=group.heading,
+        text=_without_routing(group.body),
+        at=_last_update(group.body) or page.modified_at,
+        folders=folders,
+        related=meant + recorded,
+    )
+
+
+def _last_update(text: str) -> datetime | None:
+    times = map(parse_time, UPDATED_AT.findall(text))
+    return max(filter(None, times), default=None)
 
 
 def _rollout(page: Page) -> Note:
@@ -114,8 +146,13 @@ def _rollout(page: Page) -> Note:
 
 def _cut(heading: re.Pattern[str], text: str) -> list[Section]:
     """By Codex's own headings, so that a code fence left open cannot join two projects' notes."""
-    _, *pieces = heading.split(text)
-    return [Section(name.strip(), body.strip()) for name, body in zip(pieces[::2], pieces[1::2], strict=True)]
+    pieces = heading.split(text)  # what precedes the first, then each name and body in turn
+    names = pieces[1::2]
+    bodies = pieces[2::2]
+    found = []
+    for name, body in zip(names, bodies, strict=True):
+        found.append(Section(name.strip(), body.strip()))
+    return found
 
 
 def _without_routing(text: str) -> str:
@@ -123,5 +160,10 @@ def _without_routing(text: str) -> str:
 
 
 def _paths(written: list[str]) -> tuple[str, ...]:
-    bare = (text.strip(" \t`'\")").removesuffix("/*") for text in written)
-    return tuple(dict.fromkeys(os.path.expanduser(path) for path in bare if ABSOLUTE.match(path) and "\0" not in path))
+    """The absolute ones, without the quotes or wildcard that they were written with."""
+    paths = []
+    for text in written:
+        path = text.strip(" \t`'\")").removesuffix("/*")
+        if ABSOLUTE.match(path) and "\0" not in path:
+            paths.append(os.path.expanduser(path))
+    return tuple(dict.fromkeys(paths))

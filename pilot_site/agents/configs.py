@@ -26,65 +26,100 @@ def paths(agent: str) -> tuple[Path, Path]:
 
 def hook_groups(agent: str) -> dict[str, dict[str, Any]]:
     """Pilot's entry for each event. Those beyond EVENTS are only for hints at errors."""
+    groups = {}
+    for event in (*EVENTS, SUBAGENT_EVENT):
+        groups[event] = _group(launchers.hook_line(agent))
+    for event in INTEGRATIONS[agent].shell_events:
+        groups[event] = {"matcher": "Bash"} | _group(launchers.shell_hook_line(agent))
+    return groups
 
-    def group(line: str) -> dict[str, Any]:
-        return {"hooks": [{"type": "command", "command": line, "timeout": HOOK_SECONDS}]}
 
-    groups = {event: group(launchers.hook_line(agent)) for event in (*EVENTS, SUBAGENT_EVENT)}
-    after_shell = {"matcher": "Bash"} | group(launchers.shell_hook_line(agent))
-    return groups | dict.fromkeys(INTEGRATIONS[agent].shell_events, after_shell)
+def _group(line: str) -> dict[str, Any]:
+    hook = {"type": "command", "command": line, "timeout": HOOK_SECONDS}
+    return {"hooks": [hook]}
 
 
 def missing_events(agent: str, hooks: Config) -> list[str]:
-    hooked = {place[1] for place in edits.own_hook_places(hooks)}
+    hooked = {place.event for place in edits.own_hook_places(hooks)}
     return [event for event in hook_groups(agent) if event not in hooked]
 
 
 def install(agent: str, hooks: Config, servers: Config) -> None:
-    integration, is_first_time = INTEGRATIONS[agent], not hook_places(hooks)
-    if missing := missing_events(agent, hooks):
-        for event in missing:  # at the end: an approval may be tied to a hook's position
-            edits.add(hooks, ("hooks", event), None, hook_groups(agent)[event])
-        hooks.changes.append(f"added hooks for {', '.join(missing)}")
-    integration.allow_tools(hooks, is_first_time)
+    is_first_time = not hook_places(hooks)
+    _add_hooks(agent, hooks)
+    INTEGRATIONS[agent].allow_tools(hooks, is_first_time)
+    _add_server(agent, servers)
 
+
+def _add_hooks(agent: str, hooks: Config) -> None:
+    groups = hook_groups(agent)
+    missing = missing_events(agent, hooks)
+    for event in missing:  # at the end: an approval may be tied to a hook's position
+        edits.add(hooks, ("hooks", event), None, groups[event])
+    if missing:
+        hooks.changes.append(f"added hooks for {', '.join(missing)}")
+
+
+def _add_server(agent: str, servers: Config) -> None:
+    integration = INTEGRATIONS[agent]
     existing = integration.server_entry(servers)
     bridges = launchers.bridges_in(existing)
     if existing is not None and not bridges:
         raise Refused(
             f"{servers.path} has another MCP server named pilot, so nothing was changed. Rename or remove it."
         )
-    if (ours := str(launchers.path("mcp"))) not in bridges:
+    ours = str(launchers.path("mcp"))
+    if ours not in bridges:
         bridges.insert(0, ours)
-    entry = (existing or {}) | launchers.server_command(agent, bridges) | integration.server_extras(servers)
-    if entry != existing:
-        integration.set_server(servers, entry)
-        servers.changes.append(f"{'updated' if existing else 'added'} the MCP server pilot")
+    entry = dict(existing or {})
+    entry |= launchers.server_command(agent, bridges)
+    entry |= integration.server_extras(servers)
+    if entry == existing:
+        return
+    integration.set_server(servers, entry)
+    if existing:
+        servers.changes.append("updated the MCP server pilot")
+    else:
+        servers.changes.append("added the MCP server pilot")
 
 
 def uninstall(agent: str, hooks: Config, servers: Config) -> None:
     """What another Pilot has put there stays."""
-    integration, ours = INTEGRATIONS[agent], str(launchers.path("mcp"))
+    integration = INTEGRATIONS[agent]
     existing = integration.server_entry(servers) or {}
     bridges = launchers.bridges_in(existing)
+    ours = str(launchers.path("mcp"))
     others = [bridge for bridge in bridges if bridge != ours]
     own_hooks = edits.own_hook_places(hooks)
-    if (own_hooks or ours in bridges) and not others:
+    was_connected = bool(own_hooks) or ours in bridges
+    if was_connected and not others:
         integration.disallow_tools(hooks)
-    for place in reversed(own_hooks):
-        is_alone = len(edits.get(hooks, place[:-1])) == 1
-        edits.remove(hooks, place[:3] if is_alone else place)
     if own_hooks:
-        hooks.changes.append("removed Pilot's hooks")
-    if ours in bridges and others:
+        _remove_hooks(hooks, own_hooks)
+    if ours not in bridges:
+        return
+    if others:
         integration.set_server(servers, existing | launchers.server_command(agent, others))
         servers.changes.append("left the MCP server pilot to the other data folder")
-    elif ours in bridges:
+    else:
         integration.remove_server(servers)
         servers.changes.append("removed the MCP server pilot")
 
 
+def _remove_hooks(hooks: Config, places: list[edits.HookPlace]) -> None:
+    for place in reversed(places):  # so that the positions still to come do not move
+        group = edits.get(hooks, place.group_path)
+        if len(group["hooks"]) == 1:
+            edits.remove(hooks, place.group_path)
+        else:
+            edits.remove(hooks, place)
+    hooks.changes.append("removed Pilot's hooks")
+
+
 def server_entry(config: Config) -> dict[str, Any] | None:
     """Of whichever agent has files of this kind."""
-    owners = (one for one in INTEGRATIONS.values() if one.paths(os.environ)[1].suffix == config.path.suffix)
-    return next(owners).server_entry(config)
+    for integration in INTEGRATIONS.values():
+        _, servers_path = integration.paths(os.environ)
+        if servers_path.suffix == config.path.suffix:
+            return integration.server_entry(config)
+    return None

@@ -4,9 +4,9 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from django.conf import settings
 
@@ -24,7 +24,36 @@ from pilot_site.agents.edits import Config
 from pilot_site.agents.registry import INTEGRATIONS
 
 AGENTS = INTEGRATIONS.keys()
-Pair = tuple[Config, Config]  # the file with the hooks, and the one with the MCP server
+NOTES_FILE = "connections.json"
+
+
+class FileNote(TypedDict, total=False):
+    """What `disconnect` must know to undo `connect` in one file. Never the file's contents, which may hold keys."""
+
+    made: list[str]  # see `Config.made`
+    blank: str | None  # only for a file that was missing (None) or had nothing but space in it
+
+
+Notes = dict[str, FileNote]  # by path
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An agent's configuration: the file with its hooks, and the one with its MCP servers. It may be one file."""
+
+    agent: Integration
+    hooks: Config
+    servers: Config
+
+    @property
+    def configs(self) -> list[Config]:
+        if self.hooks is self.servers:
+            return [self.hooks]
+        return [self.hooks, self.servers]
+
+    @property
+    def edited(self) -> list[Config]:
+        return [config for config in self.configs if config.is_edited]
 
 
 def found() -> list[str]:
@@ -33,111 +62,156 @@ def found() -> list[str]:
 
 def is_installed(agent: Integration) -> bool:
     """Its program can be found, or it has left transcripts."""
-    has_history = any(agent.reader.history(agent.home(os.environ)))
-    return bool(shutil.which(agent.name) or programs.find(agent) or has_history)
+    if shutil.which(agent.name) or programs.find(agent):
+        return True
+    return any(agent.reader.history(agent.home(os.environ)))
 
 
 def is_new(agent: str) -> bool:
     """Not connected, or not with all of today's hooks, and not disconnected on purpose either."""
-    return providers.get(agent).allowed and bool(fault(agent) or upgrade_notice(agent))
+    if not providers.get(agent).allowed:
+        return False
+    return not _is_set_up(agent, os.environ) or _lacks_new_hooks(agent)
 
 
 def connect(agents: list[str]) -> list[str]:
     """Returns what changed. Every file is read and edited before any is written."""
-    edited = {agent: _read(agent) for agent in agents}
-    for agent, pair in edited.items():
-        configs.install(agent, *pair)
+    setups = _read_all(agents)
+    for setup in setups:
+        configs.install(setup.agent.name, setup.hooks, setup.servers)
     launchers.write()
-    if stuck := [(agent, one) for agent, one in _changed(edited) if not writing.is_writable(one.path)]:
-        by_hand = [f"{one.path} is read-only. Add this to it:\n\n{_by_hand(agent, one)}" for agent, one in stuck]
-        raise Refused("\n".join([*by_hand, "Then run `pilot-memory connect` again. So far, nothing was changed."]))
-    notes = _notes()
-    for _, config in _changed(edited):
-        note = notes.setdefault(str(config.path), {})
-        note["made"] = sorted(set(config.made))
-        if not (config.original or "").strip():
-            note["blank"] = config.original
-    _save_notes(notes)
-    _write(edited, {})
+    _refuse_read_only(setups)
+    _note_what_was_made(_edited(setups))
+    _write(_edited(setups), {})
     for name, integration in INTEGRATIONS.items():
         if name in agents:
             homes.connect(integration)
-        elif not (homes.connected(integration) or fault(name) == ""):
+        elif not homes.connected(integration) and not _is_set_up(name, os.environ):
             homes.leave_out(integration)
-    return [*_report(edited, "is connected already"), *_other_pilots(edited)]
+    return [*_report(setups, "is connected already"), *_other_pilots(setups)]
 
 
 def disconnect(agents: list[str]) -> list[str]:
     for agent in agents:  # first, so that no evidence goes there even if its files cannot be edited
-        homes.disconnect(INTEGRATIONS[agent])
-        watched = Transcript.objects.filter(session__agent=agent)
-        for other_home in homes.connected(INTEGRATIONS[agent]):
-            watched = watched.exclude(path__startswith=f"{other_home}/")
-        watched.update(watched_at=None)
-    edited = {agent: _read(agent) for agent in agents}
-    for agent, pair in edited.items():
-        configs.uninstall(agent, *pair)
-    if stuck := [str(config.path) for _, config in _changed(edited) if not writing.is_writable(config.path)]:
+        _stop_capturing(INTEGRATIONS[agent])
+    setups = _read_all(agents)
+    for setup in setups:
+        configs.uninstall(setup.agent.name, setup.hooks, setup.servers)
+    edited = _edited(setups)
+    read_only = [str(config.path) for config in edited if not writing.is_writable(config.path)]
+    if read_only:
         raise Refused(
-            f"Nothing more is sent, but no file was changed, since {' and '.join(stuck)} cannot be written. Take out "
-            f"the entries that name {launchers.path('hook').parent} by hand, then run `pilot-memory disconnect` again."
+            f"Nothing more is sent, but no file was changed, since {' and '.join(read_only)} cannot be written. "
+            f"Take out the entries that name {launchers.path('hook').parent} by hand, "
+            "then run `pilot-memory disconnect` again."
         )
     notes = _notes()
-    own_notes = {config.path: notes.pop(str(config.path), {}) for pair in edited.values() for config in _distinct(pair)}
-    _write(edited, {path: note["blank"] for path, note in own_notes.items() if "blank" in note})
+    _write(edited, notes)
+    for setup in setups:
+        for config in setup.configs:
+            notes.pop(str(config.path), None)
     _save_notes(notes)
-    return [*_report(edited, "was not connected"), *_other_homes(agents)]
+    return [*_report(setups, "was not connected"), *_other_homes(agents)]
 
 
-def _read(agent: str) -> Pair:
-    hooks_path, servers_path = configs.paths(agent)
-    read = {path: edits.read(path) for path in (hooks_path, servers_path)}
-    for config in read.values():
-        config.made = _notes().get(str(config.path), {}).get("made", [])
-    return read[hooks_path], read[servers_path]
+def _stop_capturing(agent: Integration) -> None:
+    """In the home that this process's environment names."""
+    homes.disconnect(agent)
+    watched = Transcript.objects.filter(session__agent=agent.name)
+    for other_home in homes.connected(agent):
+        watched = watched.exclude(path__startswith=f"{other_home}/")
+    watched.update(watched_at=None)
 
 
-def _distinct(pair: Pair) -> list[Config]:
-    return list({config.path: config for config in pair}.values())
+def _read_all(agents: list[str]) -> list[Setup]:
+    notes = _notes()
+    setups = []
+    for agent in dict.fromkeys(agents):
+        hooks_path, servers_path = configs.paths(agent)
+        by_path = {path: edits.read(path) for path in (hooks_path, servers_path)}
+        for path, config in by_path.items():
+            note = notes.get(str(path), {})
+            config.made = note.get("made", [])
+        setups.append(Setup(INTEGRATIONS[agent], by_path[hooks_path], by_path[servers_path]))
+    return setups
 
 
-def _changed(edited: dict[str, Pair]) -> list[tuple[str, Config]]:
-    return [(agent, config) for agent, pair in edited.items() for config in _distinct(pair) if config.changes]
+def _edited(setups: list[Setup]) -> list[Config]:
+    edited = []
+    for setup in setups:
+        edited += setup.edited
+    return edited
 
 
-def _by_hand(agent: str, config: Config) -> str:
+def _refuse_read_only(setups: list[Setup]) -> None:
+    requests = []
+    for setup in setups:
+        for config in setup.edited:
+            if not writing.is_writable(config.path):
+                requests.append(f"{config.path} is read-only. Add this to it:\n\n{_by_hand(setup, config)}")
+    if requests:
+        raise Refused("\n".join([*requests, "Then run `pilot-memory connect` again. So far, nothing was changed."]))
+
+
+def _by_hand(setup: Setup, config: Config) -> str:
     """Pilot's own entries in that file, and none of the user's, which may hold keys."""
-    integration, (hooks_path, servers_path) = INTEGRATIONS[agent], configs.paths(agent)
-    blanks = {path: edits.blank(path) for path in (hooks_path, servers_path)}
-    configs.install(agent, blanks[hooks_path], blanks[servers_path])
-    if config.path == servers_path:
-        entry = integration.server_entry(config) or {}
-        own = {"command", "args", *integration.server_extras(config)}
-        integration.set_server(blanks[servers_path], {key: value for key, value in entry.items() if key in own})
+    agent = setup.agent
+    blanks = {one.path: edits.blank(one.path) for one in setup.configs}
+    blank_servers = blanks[setup.servers.path]
+    configs.install(agent.name, blanks[setup.hooks.path], blank_servers)
+    if config is setup.servers:
+        entry = agent.server_entry(config) or {}
+        own_keys = {"command", "args", *agent.server_extras(config)}
+        own_entry = {key: entry[key] for key in entry if key in own_keys}
+        agent.set_server(blank_servers, own_entry)
     return blanks[config.path].text.lstrip()
 
 
-def _write(edited: dict[str, Pair], blanks: dict[Path, str | None]) -> None:
-    """A file that is left with nothing in it goes back to what `blanks` has for it."""
-    changed = [config for _, config in _changed(edited)]
-    texts = {
-        config.path: blanks.get(config.path, config.text) if config.text.strip() in ("", "{}") else config.text
-        for config in changed
-    }
-    writing.write_all(texts, originals={config.path: config.original for config in changed})
+def _note_what_was_made(edited: list[Config]) -> None:
+    notes = _notes()
+    for config in edited:
+        note = notes.setdefault(str(config.path), {})
+        note["made"] = sorted(set(config.made))
+        if config.original is None or not config.original.strip():
+            note["blank"] = config.original
+    _save_notes(notes)
 
 
-def _report(edited: dict[str, Pair], otherwise: str) -> Iterator[str]:
-    for agent, pair in edited.items():
-        title = INTEGRATIONS[agent].title
-        changes = [f"{title}: {'; '.join(one.changes)} in {one.path}" for one in _distinct(pair) if one.changes]
-        yield from changes or [f"{title} {otherwise}."]
+def _write(edited: list[Config], notes: Notes) -> None:
+    contents = {}
+    originals = {}
+    for config in edited:
+        contents[config.path] = _new_content(config, notes.get(str(config.path), {}))
+        originals[config.path] = config.content
+    writing.write_all(contents, originals)
 
 
-def _other_pilots(edited: dict[str, Pair]) -> Iterator[str]:
-    entries = [INTEGRATIONS[agent].server_entry(servers) for agent, (_, servers) in edited.items()]
-    folders = {Path(bridge).parent.parent for entry in entries for bridge in launchers.bridges_in(entry)}
-    for folder in sorted(folders - {settings.DATA_DIR}):
+def _new_content(config: Config, note: FileNote) -> bytes | None:
+    """A file that is left with nothing in it goes back to what it was before `connect`: blank, or not there."""
+    text: str | None = config.text
+    if config.text.strip() in ("", "{}"):
+        text = note.get("blank", config.text)
+    if text is None:
+        return None
+    return config.encode(text)
+
+
+def _report(setups: list[Setup], otherwise: str) -> Iterator[str]:
+    for setup in setups:
+        title = setup.agent.title
+        for config in setup.edited:
+            yield f"{title}: {'; '.join(config.changes)} in {config.path}"
+        if not setup.edited:
+            yield f"{title} {otherwise}."
+
+
+def _other_pilots(setups: list[Setup]) -> Iterator[str]:
+    data_folders = set()
+    for setup in setups:
+        entry = setup.agent.server_entry(setup.servers)
+        for bridge in launchers.bridges_in(entry):
+            data_folders.add(Path(bridge).parent.parent)
+    for folder in sorted(data_folders - {settings.DATA_DIR}):
         yield (
             f"The Pilot in {folder} stays connected too, as one in a container or on its host should. "
             f"If it is one that you have left: `PILOT_MEMORY_DATA_DIR={folder} pilot-memory disconnect`."
@@ -145,49 +219,79 @@ def _other_pilots(edited: dict[str, Pair]) -> Iterator[str]:
 
 
 def _other_homes(agents: list[str]) -> Iterator[str]:
-    for agent in map(INTEGRATIONS.__getitem__, agents):
+    for name in agents:
+        agent = INTEGRATIONS[name]
         for home in homes.connected(agent):
             yield f"{agent.title} is still connected in {home}. To undo that too, set {agent.home_variable} to it."
 
 
-def _notes() -> dict[str, Any]:
-    """What `connect` had to create in each file. Never the file's contents, which may hold keys."""
-    with suppress(OSError, ValueError):
-        return dict(json.loads((settings.DATA_DIR / "connections.json").read_bytes()))
-    return {}
+def _notes() -> Notes:
+    try:
+        notes = json.loads((settings.DATA_DIR / NOTES_FILE).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return notes if isinstance(notes, dict) else {}
 
 
-def _save_notes(notes: dict[str, Any]) -> None:
-    files.write_atomically(settings.DATA_DIR / "connections.json", json.dumps(notes).encode(), 0o600)
+def _save_notes(notes: Notes) -> None:
+    files.write_atomically(settings.DATA_DIR / NOTES_FILE, json.dumps(notes).encode(), 0o600)
+
+
+def _check(agent: str, surroundings: Surroundings) -> None:
+    """Raises Refused, with what is missing from the agent's configuration."""
+    integration = INTEGRATIONS[agent]
+    hooks, servers = map(edits.read, integration.paths(surroundings))
+    missing = [event for event in configs.missing_events(agent, hooks) if event in configs.EVENTS]
+    if len(missing) == len(configs.EVENTS):
+        raise Refused(f"{hooks.path} has no Pilot hooks.")
+    if missing:
+        raise Refused(f"{hooks.path} has no Pilot hook for {', '.join(missing)}.")
+    bridges = launchers.bridges_in(integration.server_entry(servers))
+    if str(launchers.path("mcp")) not in bridges:
+        raise Refused(f"{servers.path} does not have Pilot's MCP server.")
+
+
+def _is_set_up(agent: str, surroundings: Surroundings) -> bool:
+    try:
+        _check(agent, surroundings)
+    except Refused:
+        return False
+    return True
 
 
 def fault(agent: str, surroundings: Surroundings | None = None) -> str:
     """What is missing from an agent's configuration; nothing if it is connected."""
-    integration = INTEGRATIONS[agent]
+    if surroundings is None:
+        surroundings = os.environ
     try:
-        hooks, servers = map(edits.read, integration.paths(os.environ if surroundings is None else surroundings))
+        _check(agent, surroundings)
     except Refused as refusal:
         return str(refusal)
-    if missing := [event for event in configs.missing_events(agent, hooks) if event in configs.EVENTS]:
-        has_some = len(missing) < len(configs.EVENTS)
-        return f"{hooks.path} has no Pilot hook{' for ' + ', '.join(missing) if has_some else 's'}."
-    if str(launchers.path("mcp")) not in launchers.bridges_in(integration.server_entry(servers)):
-        return f"{servers.path} does not have Pilot's MCP server."
     return ""
 
 
 def is_connected(agent: str) -> bool:
     """In any of its homes, whichever this process's environment names."""
-    return any(not fault(agent, noted) for noted in homes.known(INTEGRATIONS[agent]).values())
+    known = homes.known(INTEGRATIONS[agent])
+    return any(_is_set_up(agent, noted) for noted in known.values())
+
+
+def _lacks_new_hooks(agent: str) -> bool:
+    """An earlier Pilot connected it, and hooks have been added since."""
+    integration = INTEGRATIONS[agent]
+    for noted in homes.known(integration).values():
+        hooks_path, _ = integration.paths(noted)
+        try:
+            missing = set(configs.missing_events(agent, edits.read(hooks_path)))
+        except Refused:
+            continue
+        if missing and missing.isdisjoint(configs.EVENTS):
+            return True
+    return False
 
 
 def upgrade_notice(agent: str) -> str:
-    """For an agent that an earlier Pilot connected, and that lacks the hooks which have been added since."""
-    integration = INTEGRATIONS[agent]
-    for noted in homes.known(integration).values():
-        with suppress(Refused):
-            missing = configs.missing_events(agent, edits.read(integration.paths(noted)[0]))
-            if missing and not set(missing) & set(configs.EVENTS):
-                lack = f"{integration.title} lacks the new hooks, for hints at known errors."
-                return f"{lack} `pilot-memory connect {agent}` adds them."
-    return ""
+    if not _lacks_new_hooks(agent):
+        return ""
+    title = INTEGRATIONS[agent].title
+    return f"{title} lacks the new hooks, for hints at known errors. `pilot-memory connect {agent}` adds them."

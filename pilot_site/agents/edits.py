@@ -2,42 +2,72 @@
 
 import json
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from memories import files
+from memories import decoding, files
 from memories.errors import Refused
 from pilot_site.agents import jsontext, launchers
 
 MAX_BYTES = 256 << 20  # such a file has been known to reach tens of megabytes
 EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SubagentStop", "PreCompact", "SessionEnd")
+EMPTY_JSON = "{}\n"
 
 
 @dataclass
 class Config:
     path: Path
-    original: str | None
+    original: str | None  # None if there was no file
     text: str
     made: list[str] = field(default_factory=list)  # what Pilot had to create, and so takes away again when empty
-    changes: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)  # in words, for the user
+    content: bytes | None = None  # the file as it was read
+
+    def __post_init__(self) -> None:
+        self._unedited = self.text
+
+    @property
+    def is_edited(self) -> bool:
+        return self.text != self._unedited
 
     def parsed(self) -> Any:
-        is_json = self.path.suffix == ".json"
-        return jsontext.load(self.text) if is_json else tomllib.loads(self.text.removeprefix("\ufeff"))
+        if _is_json(self.path):
+            return jsontext.load(self.text)
+        return tomllib.loads(self.text)
+
+    def encode(self, text: str) -> bytes:
+        """With the encoding and byte order mark that the file had."""
+        return decoding.to_bytes(text, like=self.content or b"")
+
+
+class HookPlace(NamedTuple):
+    """The JSON path of a hook: `hooks.<event>[group].hooks[position]`."""
+
+    events_key: str
+    event: str
+    group: int
+    hooks_key: str
+    position: int
+
+    @property
+    def group_path(self) -> jsontext.Path:
+        return (self.events_key, self.event, self.group)
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix == ".json"
 
 
 def blank(path: Path) -> Config:
-    return Config(path, None, "{}\n" if path.suffix == ".json" else "")
+    text = EMPTY_JSON if _is_json(path) else ""
+    return Config(path, original=None, text=text)
 
 
 def read(path: Path) -> Config:
-    config = blank(path)
     try:
-        if path.exists():
-            config.original = files.read_limited(path.resolve(), MAX_BYTES).decode()
-        if config.original and (config.original.strip() or not config.text):
-            config.text = config.original
+        config = _read_text(path)
         if not isinstance(config.parsed(), dict):
             raise ValueError("it is not an object")
     except (OSError, ValueError, RecursionError) as error:
@@ -45,45 +75,79 @@ def read(path: Path) -> Config:
     return config
 
 
+def _read_text(path: Path) -> Config:
+    if not path.exists():
+        return blank(path)
+    content = files.read_limited(path.resolve(), MAX_BYTES)
+    original = decoding.to_text(content)
+    text = original
+    if _is_json(path) and not original.strip():
+        text = EMPTY_JSON
+    return Config(path, original, text, content=content)
+
+
 def get(config: Config, path: jsontext.Path) -> Any:
     return jsontext.get(config.text, path)
 
 
 def add(config: Config, path: tuple[str, ...], key: str | None, value: object) -> None:
+    """Add to the object, or with no key the array, at `path`. What is missing on the way there is created."""
     for depth in range(1, len(path) + 1):
-        kind = list if key is None and depth == len(path) else dict
-        if path[depth - 1] not in get(config, path[: depth - 1]):
-            config.text = jsontext.add(config.text, path[: depth - 1], path[depth - 1], kind())
-            config.made.append(json.dumps(path[:depth]))
-        elif not isinstance(get(config, path[:depth]), kind):
-            name = ".".join(path[:depth])
-            expected = "array" if kind is list else "object"
-            raise Refused(f"In {config.path}, {name} is not a JSON {expected}, so nothing was changed.")
+        is_array = key is None and depth == len(path)
+        _ensure(config, path[:depth], list if is_array else dict)
     config.text = jsontext.add(config.text, path, key, value)
 
 
+def _ensure(config: Config, path: tuple[str, ...], container: type) -> None:
+    parent = path[:-1]
+    name = path[-1]
+    if name not in get(config, parent):
+        config.text = jsontext.add(config.text, parent, name, container())
+        config.made.append(_as_noted(path))
+    elif not isinstance(get(config, path), container):
+        expected = "array" if container is list else "object"
+        raise Refused(f"In {config.path}, {'.'.join(path)} is not a JSON {expected}, so nothing was changed.")
+
+
 def remove(config: Config, path: jsontext.Path) -> None:
+    """The containers above it go too, as far as Pilot made them and they are now empty."""
     config.text = jsontext.remove(config.text, path)
-    while (path := path[:-1]) and json.dumps(path) in config.made and not get(config, path):
-        config.text = jsontext.remove(config.text, path)
+    parent = path[:-1]
+    while _as_noted(parent) in config.made and not get(config, parent):
+        config.text = jsontext.remove(config.text, parent)
+        parent = parent[:-1]
 
 
-def hook_places(config: Config) -> dict[jsontext.Path, str]:
+def _as_noted(path: jsontext.Path) -> str:
+    """A container's name in `Config.made`, which is stored between releases."""
+    return json.dumps(path)
+
+
+def hook_places(config: Config) -> dict[HookPlace, str]:
     """Where any Pilot's hook lines are, and what each says."""
     events = get(config, ("hooks",))
-    return {
-        ("hooks", event, position, "hooks", inner): hook["command"]
-        for event, groups in (events.items() if isinstance(events, dict) else ())
-        for position, group in _objects(groups)
-        for inner, hook in _objects(group.get("hooks"))
-        if launchers.is_hook_line(hook.get("command"))
-    }
+    if not isinstance(events, dict):
+        return {}
+    places = {}
+    for event, groups in events.items():
+        for number, group in _objects(groups):
+            for position, hook in _objects(group.get("hooks")):
+                if launchers.is_hook_line(hook.get("command")):
+                    place = HookPlace("hooks", event, number, "hooks", position)
+                    places[place] = hook["command"]
+    return places
 
 
-def own_hook_places(config: Config) -> dict[jsontext.Path, str]:
+def own_hook_places(config: Config) -> list[HookPlace]:
     """Those of this data folder. A container that shares the agent's home has its own."""
-    return {place: line for place, line in hook_places(config).items() if launchers.is_own_hook_line(line)}
+    places = hook_places(config)
+    return [place for place in places if launchers.is_own_hook_line(places[place])]
 
 
-def _objects(value: object) -> list[tuple[int, dict[str, Any]]]:
-    return [pair for pair in enumerate(value) if isinstance(pair[1], dict)] if isinstance(value, list) else []
+def _objects(array: object) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Its members that are objects, with their positions."""
+    if not isinstance(array, list):
+        return
+    for position, member in enumerate(array):
+        if isinstance(member, dict):
+            yield position, member

@@ -5,87 +5,131 @@ import re
 from typing import Any, NamedTuple
 
 Path = tuple[str | int, ...]
-SPACE = re.compile(r"[\ufeff \t\r\n]*")
+SPACE = re.compile(r"[ \t\r\n]*")
+FIRST_INDENT = re.compile(r"\s*\{[ \t]*(?P<newline>\r?\n)(?P<indent>[ \t]+)")
 _decoder = json.JSONDecoder()
 
 
 class Member(NamedTuple):
+    """Of an object or an array, with its offsets in the text."""
+
     key: str | int
     start: int
     value: int
     end: int
 
 
+class Layout(NamedTuple):
+    newline: str = "\n"
+    indent: str = "  "
+
+    def line_at(self, depth: int) -> str:
+        return self.newline + self.indent * depth
+
+
 def load(text: str) -> Any:
-    return json.loads(text.removeprefix("\ufeff"))
+    return json.loads(text)
 
 
 def get(text: str, path: Path) -> Any:
+    """None if there is nothing at `path`."""
     value = load(text)
     for key in path:
-        value = (
-            value.get(key)
-            if isinstance(value, dict)
-            else value[key]
-            if isinstance(value, list) and isinstance(key, int)
-            else None
-        )
+        if isinstance(value, dict):
+            value = value.get(key)
+        elif isinstance(value, list) and isinstance(key, int):
+            value = value[key]
+        else:
+            return None
     return value
 
 
 def add(text: str, path: Path, key: str | None, value: object) -> str:
     """Append to the object, or with no key the array, at `path`."""
-    opening, members = _find(text, path)
-    newline, unit = _layout(text)
-    inner = newline + unit * (len(path) + 1)
-    lead = text[len(text[: members[-1].start].rstrip()) : members[-1].start] if members else inner
-    item = json.dumps(value, indent=unit if "\n" in lead else None, ensure_ascii=False).replace("\n", lead)
-    item = item if key is None else f"{json.dumps(key)}: {item}"
+    inside, members = _find(text, path)
+    layout = _layout(text)
     if members:
-        return f"{text[: members[-1].end]},{lead}{item}{text[members[-1].end :]}"
-    return f"{text[: opening + 1]}{lead}{item}{newline}{unit * len(path)}{text[opening + 1 :]}"
+        last = members[-1]
+        lead = _space_before(text, last.start)
+        return _insert(text, last.end, "," + _member_text(lead, key, value, layout))
+    depth = len(path)
+    member = _member_text(layout.line_at(depth + 1), key, value, layout)
+    return _insert(text, inside, member + layout.line_at(depth))
+
+
+def _member_text(lead: str, key: str | None, value: object, layout: Layout) -> str:
+    """`lead` is the space before it. It is spread over lines only if that starts a new line."""
+    indent = layout.indent if "\n" in lead else None
+    written = json.dumps(value, indent=indent, ensure_ascii=False).replace("\n", lead)
+    if key is None:
+        return lead + written
+    return f"{lead}{json.dumps(key)}: {written}"
+
+
+def _insert(text: str, position: int, addition: str) -> str:
+    return text[:position] + addition + text[position:]
+
+
+def _space_before(text: str, position: int) -> str:
+    start = len(text[:position].rstrip())
+    return text[start:position]
 
 
 def remove(text: str, path: Path) -> str:
-    opening, members = _find(text, path[:-1])
-    place = max(place for place, member in enumerate(members) if member.key == path[-1])
-    if place:
-        return text[: members[place - 1].end] + text[members[place].end :]
+    parent = path[:-1]
+    inside, members = _find(text, parent)
+    member = _last_with_key(members, path[-1])
+    position = members.index(member)
+    if position > 0:
+        previous = members[position - 1]
+        return text[: previous.end] + text[member.end :]
     if len(members) > 1:
-        return text[: members[0].start] + text[members[1].start :]
-    newline, unit = _layout(text)
-    return text[: opening + 1] + text[members[0].end :].removeprefix(newline + unit * (len(path) - 1))
+        following = members[1]
+        return text[: member.start] + text[following.start :]
+    added_line = _layout(text).line_at(len(parent))
+    return text[:inside] + text[member.end :].removeprefix(added_line)
 
 
-def _layout(text: str) -> tuple[str, str]:
-    """The newline and the indent, taken from the very start, which adding does not change."""
-    found = re.match(r"[\ufeff\s]*\{[ \t]*(\r?\n)([ \t]+)", text)
-    return (found[1], found[2]) if found else ("\n", "  ")
-
-
-def _skip(text: str, position: int) -> int:
-    found = SPACE.match(text, position)
-    return found.end() if found else position
+def _layout(text: str) -> Layout:
+    """Taken from the very start, which adding does not change."""
+    found = FIRST_INDENT.match(text)
+    if not found:
+        return Layout()
+    return Layout(found["newline"], found["indent"])
 
 
 def _find(text: str, path: Path) -> tuple[int, list[Member]]:
-    opening = _skip(text, 0)
+    """The offset just after the opening bracket of the container at `path`, and its members."""
+    opening = _skip_space(text, 0)
     for key in path:
-        opening = [member.value for member in _members(text, opening) if member.key == key][-1]
-    return opening, _members(text, opening)
+        opening = _last_with_key(_members(text, opening), key).value
+    return opening + 1, _members(text, opening)
+
+
+def _last_with_key(members: list[Member], key: str | int) -> Member:
+    """Where a key occurs twice, JSON readers take the last."""
+    return [member for member in members if member.key == key][-1]
 
 
 def _members(text: str, opening: int) -> list[Member]:
+    is_object = text[opening] == "{"
     members: list[Member] = []
-    position = _skip(text, opening + 1)
+    position = _skip_space(text, opening + 1)
     while text[position] not in "]}":
         key: str | int = len(members)
         start = position
-        if text[opening] == "{":
-            key, position = _decoder.raw_decode(text, position)
-            position = _skip(text, _skip(text, position) + 1)
+        if is_object:
+            key, after_key = _decoder.raw_decode(text, position)
+            colon = _skip_space(text, after_key)
+            position = _skip_space(text, colon + 1)
         _, end = _decoder.raw_decode(text, position)
         members.append(Member(key, start, position, end))
-        position = _skip(text, end)
-        position = _skip(text, position + 1) if text[position] == "," else position
+        position = _skip_space(text, end)
+        if text[position] == ",":
+            position = _skip_space(text, position + 1)
     return members
+
+
+def _skip_space(text: str, position: int) -> int:
+    found = SPACE.match(text, position)
+    return found.end() if found else position

@@ -1,24 +1,51 @@
 """Small scripts at stable paths. The agents' settings name these, so an upgrade changes no hook line."""
 
 import json
+import os
 import shlex
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.conf import settings
 
 from capture.agents import AGENTS
 from capture.traps import anchors
-from memories import files
+from memories import decoding, files
 from pilot_site.client import server, surroundings
 
 MARK = "# Written by Pilot"
+NAMES = ("hook", "mcp")
+MODE = 0o700
 MAX_INSTALLATIONS = 3
 SHELL = "/bin/sh"
 # One entry has to serve a host and a container, each of which can run only its own launcher.
 FIRST_THAT_RUNS = 'for bridge; do [ -x "$bridge" ] && "$bridge" "$0" && exit; done; exit 1'
+
+
+class Command(NamedTuple):
+    """How a launcher starts one installation of Pilot."""
+
+    python: str
+    main: str  # the path of its `__main__.py`
+    name: str
+    data: str
+
+    def lines(self) -> list[str]:
+        words = [self.python, "-I", "-S", self.main, self.name, self.data]
+        return [
+            f"[ -x {shlex.quote(self.python)} ] && [ -f {shlex.quote(self.main)} ] &&",
+            f'exec {shlex.join(words)} "$@"',
+        ]
+
+    def line_by_module(self) -> str:
+        """A reinstall on a newer Python keeps the interpreter's path and moves the package. This line is slower."""
+        words = [self.python, "-I", "-m", "pilot_site", self.name, self.data]
+        return f'[ -x {shlex.quote(self.python)} ] && exec {shlex.join(words)} "$@"'
+
+    def missing_files(self) -> list[str]:
+        return [file for file in (self.python, self.main) if not os.path.exists(file)]
 
 
 def path(name: str) -> Path:
@@ -27,37 +54,52 @@ def path(name: str) -> Path:
 
 def script(name: str) -> bytes:
     """It keeps the commands that cannot run here, for a container that shares the data folder."""
-    _, _, entry = server.command()
-    own = [sys.executable, "-I", "-S", entry, name, str(settings.DATA_DIR)]
-    elsewhere = [command for command in _commands(name) if _missing(command)]
+    _, _, main = server.command()
+    own = Command(sys.executable, main, name, str(settings.DATA_DIR))
+    elsewhere = [command for command in _commands(name) if command.missing_files()]
     lines = ["#!/bin/sh", f"{MARK}, and again at each start."]
     for command in [own, *elsewhere][:MAX_INSTALLATIONS]:
-        python, main = map(shlex.quote, (command[0], command[3]))
-        lines += [f"[ -x {python} ] && [ -f {main} ] &&", f'exec {shlex.join(command)} "$@"']
-    return "\n".join([*lines, "exit 127", ""]).encode()
+        lines += command.lines()
+    lines += [own.line_by_module(), "exit 127", ""]
+    return "\n".join(lines).encode()
 
 
-def _commands(name: str) -> list[list[str]]:
-    with suppress(OSError, ValueError):
-        lines = [shlex.split(line) for line in path(name).read_text().splitlines() if line.startswith("exec ")]
-        return [words[1:-1] for words in lines if len(words) == 8]
-    return []
+def _commands(name: str) -> list[Command]:
+    """Those that the launcher has now. Empty if it is missing or damaged."""
+    try:
+        text = decoding.to_text(path(name).read_bytes())
+        return list(_parse(text))
+    except (OSError, ValueError):
+        return []
 
 
-def _missing(command: list[str]) -> list[str]:
-    return [word for word in (command[0], command[3]) if not Path(word).exists()]
+def _parse(text: str) -> Iterator[Command]:
+    for line in text.splitlines():
+        if not line.startswith("exec "):
+            continue
+        match shlex.split(line):
+            case ["exec", python, "-I", "-S", main, name, data, "$@"]:
+                yield Command(python, main, name, data)
 
 
 def write() -> None:
     write_interests()
-    for name in ("hook", "mcp"):
-        if not path(name).exists() or path(name).read_bytes() != script(name):
-            files.write_atomically(path(name), script(name), 0o700)
+    for name in NAMES:
+        launcher = path(name)
+        content = script(name)
+        if not launcher.exists() or launcher.read_bytes() != content:
+            files.write_atomically(launcher, content, MODE)
+        if not os.access(launcher, os.X_OK):
+            launcher.chmod(MODE)
 
 
 def write_interests() -> None:
-    interests = {name: agent.interest() for name, agent in AGENTS.items()}
-    interests[surroundings.FOLDER_VARIABLES] = {name: agent.folder_variable for name, agent in AGENTS.items()}
+    interests = {}
+    folder_variables = {}
+    for name, agent in AGENTS.items():
+        interests[name] = agent.interest()
+        folder_variables[name] = agent.folder_variable
+    interests[surroundings.FOLDER_VARIABLES] = folder_variables
     files.write_if_changed(settings.DATA_DIR / surroundings.FILE, json.dumps(interests).encode())
 
 
@@ -69,10 +111,14 @@ def refresh() -> None:
 
 def fault(name: str) -> str:
     """Why a launcher would not run, if it would not."""
-    if not (commands := _commands(name)):
+    commands = _commands(name)
+    if not commands:
         return f"{path(name)} is missing or damaged."
-    if all(map(_missing, commands)):
-        return f"{path(name)} runs {_missing(commands[0])[0]}, which has moved or gone."
+    if not os.access(path(name), os.X_OK):
+        return f"{path(name)} is not executable."
+    if all(command.missing_files() for command in commands):
+        missing = commands[0].missing_files()
+        return f"{path(name)} runs {missing[0]}, which has moved or gone."
     return ""
 
 
@@ -95,9 +141,10 @@ def is_bridge(command: object) -> bool:
 
 
 def is_own_hook_line(command: str) -> bool:
-    with suppress(ValueError):
+    try:
         return str(path("hook")) in shlex.split(command)
-    return False
+    except ValueError:
+        return False
 
 
 def server_command(agent: str, bridges: list[str]) -> dict[str, Any]:
@@ -110,5 +157,7 @@ def bridges_in(entry: dict[str, Any] | None) -> list[str]:
     """The launchers that an MCP entry names."""
     if not entry:
         return []
-    arguments = entry["args"] if isinstance(entry.get("args"), list) else []
-    return [word for word in [entry.get("command"), *arguments] if isinstance(word, str) and is_bridge(word)]
+    words = [entry.get("command")]
+    if isinstance(entry.get("args"), list):
+        words += entry["args"]
+    return [str(word) for word in words if is_bridge(word)]

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
-from memories import files
+from memories import decoding, files
 from memories.text import PRIVATE, printable
 
 MAX_FILE_BYTES = 4 << 20
@@ -16,12 +16,14 @@ MAX_FILES = 10_000  # in one folder
 MAX_NOTES = 5000  # in one file
 SECTION_TAGS = ("h1", "h2")
 FIELD = re.compile(r"^[ \t]*(\w+):[ \t]*(\S.*)$", re.MULTILINE)
+HEADING = re.compile(r"#{1,6}\s")
+LINE_END = re.compile(r"\r\n?")
 
 
 @dataclass(frozen=True)
 class Note:
     path: Path
-    part: str  # tells it from the file's other notes, and stays the same when its text is edited
+    part: str  # its identity within the file, which an edit of its text does not change
     title: str
     text: str
     at: datetime
@@ -71,13 +73,14 @@ class NoteReader(ABC):
             self.problems.append(f"{folder}: more than the limit of {MAX_FILES:,} files")
             return
         for name in names:
-            if page := self.page(folder / name):
+            page = self.page(folder / name)
+            if page:
                 yield page
 
     def page(self, path: Path) -> Page | None:
-        """None if it is not there, or is a problem."""
+        """None if it is not there, or cannot be read, which is reported."""
         try:
-            text = files.read_limited(path, MAX_FILE_BYTES).decode("utf-8-sig")
+            text = decoding.to_text(files.read_limited(path, MAX_FILE_BYTES))
             modified_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
         except FileNotFoundError:
             return None
@@ -87,9 +90,9 @@ class NoteReader(ABC):
         except UnicodeDecodeError:
             self.problems.append(f"{path}: not UTF-8")
             return None
-        # Before it is cut up, since a private span can cross a heading.
-        public = PRIVATE.sub(lambda span: "" if span[1] else span[0], printable(text))
-        return Page(path, re.sub(r"\r\n?", "\n", public), modified_at)
+        # Before it is cut into sections, since a private span can cross a heading.
+        public = PRIVATE.sub(_unless_closed, printable(text))
+        return Page(path, LINE_END.sub("\n", public), modified_at)
 
     def within_limit(self, page: Page, found: list[Section]) -> list[Section]:
         if len(found) > MAX_NOTES:
@@ -98,29 +101,50 @@ class NoteReader(ABC):
         return found
 
 
+def _unless_closed(span: re.Match[str]) -> str:
+    """A `<private>` that is never closed is ordinary text."""
+    closing_tag = span[1]
+    if closing_tag:
+        return ""
+    return span[0]
+
+
 def sections(text: str) -> list[Section]:
-    """Cut at each `#` and `##` heading outside code. What comes before the first has none."""
+    """Cut at each `#` and `##` heading outside code. What comes before the first has no heading."""
     from markdown_it import MarkdownIt  # every command loads this module, and only an import needs that
 
     lines = text.split("\n")
     tokens = MarkdownIt().disable(["inline", "lheading"]).parse(text)
-    found, heading, start = [], "", 0
-    for token, content in pairwise(tokens):
-        if token.type == "heading_open" and token.tag in SECTION_TAGS and token.level == 0 and token.map:
-            found.append(Section(heading, "\n".join(lines[start : token.map[0]]).strip()))
-            heading, start = content.content, token.map[1]
-    found.append(Section(heading, "\n".join(lines[start:]).strip()))
+    found = []
+    heading = ""
+    start = 0
+    for token, following in pairwise(tokens):
+        is_heading = token.type == "heading_open" and token.tag in SECTION_TAGS
+        if is_heading and token.level == 0 and token.map:
+            heading_start, heading_end = token.map
+            found.append(_section(heading, lines[start:heading_start]))
+            heading = following.content
+            start = heading_end
+    found.append(_section(heading, lines[start:]))
     return [section for section in found if section.heading or section.body]
+
+
+def _section(heading: str, lines: list[str]) -> Section:
+    return Section(heading, "\n".join(lines).strip())
 
 
 def fields(text: str) -> dict[str, str]:
     """The first value of each `name: value` line."""
-    return {name: value.strip() for name, value in reversed(FIELD.findall(text))}
+    values: dict[str, str] = {}
+    for name, value in FIELD.findall(text):
+        values.setdefault(name, value.strip())
+    return values
 
 
 def titled(text: str) -> Section:
     """A text's opening heading, if it has one, and the rest."""
-    first, _, rest = text.strip().partition("\n")
-    if re.match(r"#{1,6}\s", first):
+    text = text.strip()
+    first, _, rest = text.partition("\n")
+    if HEADING.match(first):
         return Section(first.lstrip("#").strip(), rest.strip())
-    return Section("", text.strip())
+    return Section("", text)

@@ -1,6 +1,6 @@
 """The agents that Pilot connects to. docs/agents.md says how to add one."""
 
-from capture import agents
+from capture import agents, providers
 from pilot_site.agents.base import Integration
 from pilot_site.agents.claude import ClaudeCode
 from pilot_site.agents.codex import Codex
@@ -11,6 +11,8 @@ INTEGRATIONS: dict[str, Integration] = {}
 def register(integration: Integration) -> None:
     INTEGRATIONS[integration.name] = integration
     agents.register(integration)
+    if integration.provider:
+        providers.CLIS[integration.name] = integration.provider
 
 
 def fill() -> None:

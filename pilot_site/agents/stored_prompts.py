@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from memories.importers.observations import Row
+from memories.importers.observation_rows import Row
 
 
 @dataclass(frozen=True)

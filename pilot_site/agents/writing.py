@@ -11,21 +11,24 @@ from memories.errors import Refused
 
 CANNOT_REPLACE = (errno.EBUSY, errno.EXDEV, errno.EACCES, errno.EPERM, errno.EROFS)
 
+Contents = dict[Path, bytes | None]  # None stands for no file
+
 
 def is_writable(path: Path) -> bool:
     """The mode is looked at too, since root may write what its owner has made read-only."""
-    real = path.resolve()
-    nearest = next(one for one in (real, *real.parents) if one.exists())
-    return os.access(nearest, os.W_OK) and bool(nearest.stat().st_mode & stat.S_IWUSR)
+    nearest = path.resolve()
+    while not nearest.exists():
+        nearest = nearest.parent
+    owner_may_write = bool(nearest.stat().st_mode & stat.S_IWUSR)
+    return owner_may_write and os.access(nearest, os.W_OK)
 
 
-def write_all(texts: dict[Path, str | None], originals: dict[Path, str | None]) -> None:
-    """None stands for no file."""
+def write_all(contents: Contents, originals: Contents) -> None:
     attempted = []
     try:
-        for path, text in texts.items():
+        for path, content in contents.items():
             attempted.append(path)
-            _write(path, text)
+            _write(path, content)
     except OSError as error:
         for path in attempted:
             with suppress(OSError):
@@ -33,16 +36,25 @@ def write_all(texts: dict[Path, str | None], originals: dict[Path, str | None]) 
         raise Refused(f"{attempted[-1]} cannot be written, so nothing was changed: {error.strerror}.") from error
 
 
-def _write(path: Path, text: str | None) -> None:
+def _write(path: Path, content: bytes | None) -> None:
     real = path.resolve()  # it may be a link into dotfiles
-    if text is None:
+    if content is None:
         real.unlink(missing_ok=True)
-    elif real.exists() and (real.stat().st_nlink > 1 or real.stat().st_uid != os.geteuid()):
-        real.write_bytes(text.encode())  # a new file would part from its other name, or from its owner
-    else:
-        try:
-            files.write_atomically(real, text.encode(), 0o600)
-        except OSError as error:
-            if error.errno not in CANNOT_REPLACE or not real.exists():
-                raise
-            real.write_bytes(text.encode())  # a file that is mounted by itself can only be written in place
+        return
+    if _must_keep_inode(real):
+        real.write_bytes(content)
+        return
+    try:
+        files.write_atomically(real, content, 0o600)
+    except OSError as error:
+        if error.errno not in CANNOT_REPLACE or not real.exists():
+            raise
+        real.write_bytes(content)  # a file that is mounted by itself can only be written in place
+
+
+def _must_keep_inode(path: Path) -> bool:
+    """Replacing the file would break its hard links, or change its owner."""
+    if not path.exists():
+        return False
+    info = path.stat()
+    return info.st_nlink > 1 or info.st_uid != os.geteuid()

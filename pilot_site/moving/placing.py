@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
-from memories import git
+from memories import git, removed_worktrees
 from memories.errors import KeptOut, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, refuse_if_kept_out
@@ -13,15 +13,21 @@ from pilot_site.agents.notes import Note
 
 
 class Places:
-    """`chosen` is the folder that the user named. Without one, the repository that they stand in takes less."""
+    """A note whose folder is not known may go to `chosen`, the user's `--project`, or else to the current repository.
+
+    Only `chosen` takes the notes of a folder with another name, and only if all the notes are of that one folder.
+    """
 
     def __init__(self, notes: Sequence[Note], chosen: Path | None) -> None:
-        self.fallback = chosen or (Path.cwd() if git.around(Path.cwd()) else None)
-        self.takes_all = bool(chosen) and len({note.folders for note in notes if note.folders}) == 1
+        self.fallback = chosen
+        if not chosen and git.around(Path.cwd()):
+            self.fallback = Path.cwd()
+        named_folders = {note.folders for note in notes if note.folders}
+        self.takes_all = chosen is not None and len(named_folders) == 1
         self._found: dict[str, Checkout | None] = {}
 
     def kept_out(self, note: Note) -> str:
-        """A folder that the note may tell of, and that the user keeps out."""
+        """A folder that the note may be about, and that the user keeps out."""
         for folder in (*note.folders, *note.related):
             try:
                 refuse_if_kept_out(folder)
@@ -35,12 +41,19 @@ class Places:
         by_project = {checkout.project_id: checkout for checkout in checkouts}
         if by_project:
             return list(by_project.values())
-        fallback = self._checkout(str(self.fallback)) if self.fallback else None
-        if not fallback:
+        if not self.fallback:
             return []
+        fallback = self._checkout(str(self.fallback))
+        if fallback and self._may_take(fallback, note):
+            return [fallback]
+        return []
+
+    def _may_take(self, fallback: Checkout, note: Note) -> bool:
+        if not note.folders or self.takes_all:
+            return True
         # The repository has moved, or the note is from another machine or a removed worktree.
-        has_its_name = fallback.project.name in {PureWindowsPath(folder).name for folder in note.folders}
-        return [fallback] if not note.folders or self.takes_all or has_its_name else []
+        names = {PureWindowsPath(folder).name for folder in note.folders}
+        return fallback.project.name in names
 
     def _checkout(self, folder: str) -> Checkout | None:
         if folder not in self._found:
@@ -52,6 +65,7 @@ def _checkout(folder: str) -> Checkout | None:
     """A folder that is gone counts only if its project is still known."""
     with suppress(Refused):  # it is no path of this system, or the user stands in a folder that is kept out
         found = checkout_for(folder, must_exist=False, create=False)
-        if found.pk or os.path.isdir(found.path):
+        is_known = found.pk or found.signature == removed_worktrees.REMOVED
+        if is_known or os.path.isdir(found.path):
             return checkout_for(folder, must_exist=False)
     return None

@@ -1,0 +1,126 @@
+"""The rows of another tool's observations database. Columns differ between its versions, so any may be missing."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from django.utils import timezone
+
+from memories.models import Memory
+from memories.sharing import lines
+from memories.text import parse_time, printable
+
+SUMMARIES = "session_summaries"
+PERSONAL_TYPES = ("security_alert", "security_note", "sensitive")
+SUMMARY_PARTS = ("request", "investigated", "learned", "completed", "next_steps", "notes")
+KEYS = {"files_read": "filesRead", "files_modified": "filesModified"}  # columns whose key in a line differs
+UNNAMED = "unnamed"
+MAX_NAME_CHARS = 255
+MAX_SUMMARY_TITLE_CHARS = 200
+
+Row = dict[str, Any]
+
+
+def column_text(value: bytes) -> str:
+    return value.decode(errors="replace")
+
+
+def columns(db: sqlite3.Connection, table: str) -> set[str]:
+    """Empty if there is no such table."""
+    return {row["name"] for row in db.execute(f"PRAGMA table_info({table})")}
+
+
+def read(db: sqlite3.Connection, table: str) -> Iterator[Row]:
+    """Highest ids first, so that the new id given to a collision is never one that a later row wants."""
+    if not columns(db, table):
+        return
+    for stored in db.execute(f"SELECT * FROM {table} ORDER BY rowid DESC"):
+        row = dict(stored)
+        for column, value in row.items():
+            if isinstance(value, bytes):
+                row[column] = column_text(value)
+        yield row
+
+
+def _first(row: Row, *names: str) -> Any:
+    """The first of these columns that has a value, or else the last one's empty value."""
+    for name in names:
+        value = row.get(name)
+        if value:
+            break
+    return value
+
+
+def project_name(row: Row) -> str:
+    """`parent/worktree` belongs to the parent."""
+    written = _first(row, "merged_into_project", "project") or UNNAMED
+    name = printable(str(written))
+    if name.startswith("/"):
+        name = Path(name).name
+    else:
+        name, _, _ = name.partition("/")
+    return name[:MAX_NAME_CHARS] or UNNAMED
+
+
+def session_key(row: Row) -> str:
+    written = _first(row, "memory_session_id", "sdk_session_id") or ""
+    return printable(str(written))[:MAX_NAME_CHARS]
+
+
+def time_in(row: Row, column: str) -> datetime | None:
+    return parse_time(row.get(f"{column}_epoch")) or parse_time(row.get(column))
+
+
+def files_in(row: Row) -> list[str]:
+    record = {key: row.get(column) for column, key in KEYS.items()}
+    record["title"] = "Only its files"
+    try:
+        return lines.memory_from(record, timezone.now()).files
+    except ValueError:  # it is reported when the row is read in full
+        return []
+
+
+def to_memory(table: str, row: Row, agent: object) -> Memory:
+    """Unsaved. Raises ValueError for a row that says nothing, or is past a limit."""
+    is_summary = table == SUMMARIES
+    record = {KEYS.get(column, column): value for column, value in row.items()}
+    record["uid"] = _uid(table, row)
+    record["agent"] = agent
+    if is_summary:
+        record |= _summary(row)
+    created = time_in(row, "created_at") or timezone.now()
+    memory = lines.memory_from(record, created)
+    if not is_summary:
+        memory.pk = lines.whole_number(row.get("id"))
+    memory.session = session_key(row)
+    memory.personal = is_summary or memory.type in PERSONAL_TYPES
+    return memory
+
+
+def _uid(table: str, row: Row) -> str:
+    """This must never change, or a repeated import would store each row twice."""
+    identity = [
+        table,
+        row.get("id"),
+        session_key(row),
+        _first(row, "created_at_epoch", "created_at"),
+        _first(row, "title", "text", "request"),
+    ]
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()
+
+
+def _summary(row: Row) -> lines.Record:
+    paragraphs = []
+    for part in SUMMARY_PARTS:
+        if row.get(part):
+            label = part.replace("_", " ").capitalize()
+            paragraphs.append(f"{label}: {row[part]}")
+    request = str(row.get("request") or "")
+    return {
+        "type": "summary",
+        "title": request[:MAX_SUMMARY_TITLE_CHARS],
+        "narrative": "\n\n".join(paragraphs),
+    }

@@ -1,0 +1,62 @@
+"""Where Git says that a file has been moved to."""
+
+import os
+from pathlib import Path
+
+from memories import caches, files, git
+
+RENAME_COMMITS = 1000
+RENAME_SECONDS = 5
+OPTIONS = ("-M", "--diff-filter=R", "--name-status", "-z")
+
+Renames = dict[str, str]  # old path to new path
+
+
+def moved_to(root: Path, path: str) -> str:
+    """Follows one rename after another. The path itself, if it has none."""
+    repository = git.at(root)
+    if not repository:
+        return path
+    commit = repository.commit()
+    index_stamp = files.stamp(repository.git_dir / "index")
+    renames = _committed(repository, commit) | _staged(repository, commit, index_stamp)
+    seen = set()
+    while path not in seen and not os.path.lexists(f"{root}/{path}"):
+        seen.add(path)
+        path = _renamed(path, renames)
+    return path
+
+
+def _renamed(path: str, renames: Renames) -> str:
+    if path in renames:
+        return renames[path]
+    # A folder goes where its files went.
+    prefix = f"{path}/"
+    for old, new in renames.items():
+        if old.startswith(prefix):
+            inside = old.removeprefix(path)
+            if new.endswith(inside):
+                return new.removesuffix(inside)
+    return path
+
+
+@caches.remember(32)
+def _committed(repository: git.Repository, commit: str) -> Renames:
+    recent = repository.ask("rev-list", f"--max-count={RENAME_COMMITS}", "HEAD")
+    return _ask_git(repository, "diff-tree", "--stdin", "-r", "--no-commit-id", stdin=f"{recent}\n".encode())
+
+
+@caches.remember(32)
+def _staged(repository: git.Repository, commit: str, index_stamp: str) -> Renames:
+    return _ask_git(repository, "diff-index", "--cached", "HEAD")
+
+
+def _ask_git(repository: git.Repository, *command: str, stdin: bytes = b"") -> Renames:
+    try:
+        output = repository.run(*command, *OPTIONS, stdin=stdin, timeout=RENAME_SECONDS)
+    except git.GitError:
+        return {}
+    # Each rename is three fields: its score, the old path and the new one.
+    fields = output.decode(errors="replace").split("\0")
+    newest_first = list(zip(fields[1::3], fields[2::3], strict=False))
+    return dict(reversed(newest_first))  # the latest rename wins
