@@ -68,14 +68,18 @@ def record(project: Project, erasure: Erasure) -> None:
     with _holding_log():
         _mend_if_damaged()
         _append(erasure)
-        _note_checksum(_read())
-    _apply_new_entries(project)
+        log = _read_and_note_checksum()
+    _apply_new_entries(project, log)
 
 
 def catch_up(project: Project) -> None:
     """Apply the entries that this project has not seen."""
-    if _size() != project.erasures_read:
-        _apply_new_entries(project)
+    if _size() == project.erasures_read:
+        return
+    with _holding_log():
+        _mend_if_damaged()
+        log = _read_and_note_checksum()
+    _apply_new_entries(project, log)
 
 
 def of(project: Project, start: int = 0) -> list[Erasure]:
@@ -124,9 +128,11 @@ def _append(erasure: Erasure) -> None:
         os.fsync(descriptor)
 
 
-def _note_checksum(log: bytes) -> None:
+def _read_and_note_checksum() -> bytes:
+    log = _read()
     Counter.objects.update_or_create(name=LOG_BYTES, defaults={"value": len(log)})
     Counter.objects.update_or_create(name=LOG_CHECKSUM, defaults={"value": zlib.crc32(log)})
+    return log
 
 
 def _is_intact(log: bytes) -> bool:
@@ -147,7 +153,7 @@ def _mend_if_damaged() -> bool:
         if erasure.digests or erasure.sessions or erasure.memories or erasure.is_whole_project:
             _append(erasure)
     Project.objects.update(erasures_read=0)  # the old offsets could now point into the middle of an entry
-    _note_checksum(_read())
+    _read_and_note_checksum()
     return True
 
 
@@ -185,12 +191,8 @@ def _note_whole_erasure(erasure: Erasure) -> None:
         Counter.objects.update_or_create(name=name, defaults={"value": latest})
 
 
-def _apply_new_entries(project: Project) -> None:
-    with _holding_log():
-        _mend_if_damaged()
-        project.refresh_from_db(fields=["erasures_read"])
-        log = _read()
-        _note_checksum(log)
+def _apply_new_entries(project: Project, log: bytes) -> None:
+    project.refresh_from_db(fields=["erasures_read"])
     for erasure in _entries_of(project, log[project.erasures_read :]):
         _apply(project, erasure)
     project.erasures_read = len(log)

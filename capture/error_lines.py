@@ -3,17 +3,20 @@
 Nothing here knows a particular tool. It goes by how programs in general word their errors.
 """
 
-import hashlib
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from memories.text import clean, printable
+from capture.digests import digest_of
+from memories.text import printable, redact_and_strip
 
 MAX_LINE_CHARS = 400
 MAX_WORDS = 16
 MAX_LINES = 8  # of one output, from both ends
 BRIEF_LINES = 12  # a failure with no more than this starts with its reason, however it is worded
+SPECIFIC_WORD_CHARS = 8  # from this length, one word is enough to identify an error
+REDACTED = "redacted"  # the word that stands for a secret, which the raw output does not have
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -95,105 +98,169 @@ COMMON_WORDS = frozenset(
 @dataclass(frozen=True)
 class ErrorLine:
     text: str
-    words: frozenset[str]
+    words: frozenset[str]  # those that stay the same when the error comes again
 
     @property
     def signature(self) -> int:
         """The order of the words is left out, since shells differ in it."""
-        digest = hashlib.sha256(" ".join(sorted(self.words)).encode()).digest()
-        return int.from_bytes(digest[:8], signed=True)
+        return digest_of(" ".join(sorted(self.words)))
 
     @property
     def anchors(self) -> list[str]:
         """Its words as the hook splits them, the longest first."""
-        pieces = {piece for word in self.words for piece in ASCII_WORD.findall(word)}
-        if len(pieces) == 1:  # which any output may have; "error" beside it is rarer
+        pieces = set(ASCII_WORD.findall(" ".join(self.words)))
+        if len(pieces) == 1:  # any output may have one word; with "error" beside it, it is rarer
             pieces |= COMMON_WORDS
-        written = pieces.intersection(ASCII_WORD.findall(self.text.lower()))
-        return sorted(written - {"redacted"}, key=lambda word: (-len(word), word))
+        pieces.intersection_update(ASCII_WORD.findall(self.text.lower()))
+        pieces.discard(REDACTED)
+        alphabetical = sorted(pieces)
+        return sorted(alphabetical, key=len, reverse=True)
 
 
 def parse(line: str) -> ErrorLine:
     text = " ".join(line[:MAX_LINE_CHARS].split())
-    lower = SPEAKER.sub("", SHELL_PREFIX.sub("", text.lower()).lstrip())
-    if absence := ABSENCE.search(lower):  # then the name is the point, though not who missed it
-        subject = SUBJECT_END.split(lower[absence.end() :])[0]
-        lower = PATH.sub(r"\1", (lower[: absence.end()] + subject).replace("/'", "'").replace("/:", ":"))
-    else:
-        lower = FILE.sub(" ", PATH.sub(" ", lower))
-    written = WORD.findall(HASH_SUFFIX.sub("", lower))
-    words = [word for word in written if STEADY_WORD.fullmatch(word) and word not in COMMON_WORDS]
-    return ErrorLine(text, frozenset([*words[:MAX_WORDS], *STATUS.findall(lower)]))
+    message = SHELL_PREFIX.sub("", text.lower()).lstrip()
+    message = SPEAKER.sub("", message)
+    message = _without_paths(message)
+
+    words = []
+    for word in WORD.findall(HASH_SUFFIX.sub("", message)):
+        if STEADY_WORD.fullmatch(word) and word not in COMMON_WORDS:
+            words.append(word)
+    statuses = STATUS.findall(message)
+    return ErrorLine(text, frozenset(words[:MAX_WORDS] + statuses))
+
+
+def _without_paths(message: str) -> str:
+    """If it says that something is missing, the name of that stays, and what follows the name goes."""
+    absence = ABSENCE.search(message)
+    if not absence:
+        return FILE.sub(" ", PATH.sub(" ", message))
+    lead = message[: absence.end()]
+    rest = message[absence.end() :]
+    statement = lead + SUBJECT_END.split(rest)[0]
+    statement = statement.replace("/'", "'").replace("/:", ":")  # a folder's trailing slash would hide its name
+    return PATH.sub(r"\1", statement)
 
 
 def is_statement(line: str) -> bool:
     """Whether a line says what went wrong, as against quoting code or summing up."""
     lower = line[:MAX_LINE_CHARS].strip().lower()
-    return bool(CUE.search(lower)) and _could_tell(lower)
+    return bool(CUE.search(lower)) and _could_be_a_reason(lower)
 
 
-def _could_tell(lower: str) -> bool:
+def _could_be_a_reason(lower: str) -> bool:
     return not (NOT_A_STATEMENT.search(lower) or SUMMARY.search(lower) or TEST_VERDICT.search(lower))
+
+
+def is_specific(error: ErrorLine) -> bool:
+    """Whether its words are enough to tell it from other errors."""
+    if len(error.words) > 1:
+        return True
+    return any(len(word) >= SPECIFIC_WORD_CHARS for word in error.words)
 
 
 def of_failure(output: str, is_certain: bool) -> list[ErrorLine]:
     """The errors to learn from an output. It is certain where the exit code said that the command failed."""
     lines = _lines(output)
     if TESTS_RAN.search(output.lower()):
-        chosen = _beyond_the_tests(lines)
+        chosen = _errors_beside_tests(lines)
     else:
-        statements = [line for line in lines if is_statement(line)]
-        chosen = [line for line in statements if _is_announced(line)]
-        if is_certain:
-            chosen = chosen or statements or _opening(lines)[:1]
-    found = list({error.signature: error for error in map(parse, chosen) if is_specific(error)}.values())
-    half = MAX_LINES // 2
-    return found if len(found) <= MAX_LINES else found[:half] + found[-half:]
+        chosen = _likeliest_errors(lines, is_certain)
+    by_signature = {error.signature: error for error in specific_errors(chosen)}
+    return both_ends(list(by_signature.values()), MAX_LINES)
 
 
 def possible(output: str) -> list[ErrorLine]:
     """Every line that `of_failure` might have learned. This is for raw output, so they are redacted as those were."""
     lines = _lines(output)
-    chosen = dict.fromkeys([*(line for line in lines if is_statement(line)), *_opening(lines)])
-    return [error for line in chosen if is_specific(error := parse(clean(line)))]
+    statements = list(filter(is_statement, lines))
+    chosen = dict.fromkeys(statements + _reasons_if_brief(lines))
+    return specific_errors(map(redact_and_strip, chosen))
 
 
-def is_specific(error: ErrorLine) -> bool:
-    return len(error.words) > 1 or any(len(word) > 7 for word in error.words)
+def specific_errors(lines: Iterable[str]) -> list[ErrorLine]:
+    errors = map(parse, lines)
+    return list(filter(is_specific, errors))
 
 
-def _lines(output: str) -> list[str]:
-    lines = (line.rstrip("\r").rpartition("\r")[2].strip() for line in unwrapped(output).split("\n"))
-    return [BOX.sub("", line) for line in lines if line]
+def both_ends(errors: list[ErrorLine], limit: int) -> list[ErrorLine]:
+    """At most `limit` of them: the first and the last."""
+    if len(errors) <= limit:
+        return errors
+    half = limit // 2
+    return errors[:half] + errors[-half:]
 
 
 def unwrapped(output: str) -> str:
     """Where a line is a JSON object, as in a structured log, the texts in it are what the program said."""
-    return JSON_LINE.sub(_texts_in, output) if '{"' in output else output
+    if '{"' not in output:
+        return output
+    return JSON_LINE.sub(_texts_in, output)
 
 
-def _texts_in(line: re.Match[str]) -> str:
+def _texts_in(match: re.Match[str]) -> str:
+    line = match[0]
     try:
-        values = json.loads(line[0]).values()
+        values = json.loads(line).values()
     except (ValueError, RecursionError):
-        return line[0]
-    return printable("\n".join(value for value in values if isinstance(value, str)))
+        return line
+    texts = [value for value in values if isinstance(value, str)]
+    return printable("\n".join(texts))
+
+
+def _lines(output: str) -> list[str]:
+    """As a terminal would have left them, without blank ones."""
+    lines = []
+    for written in unwrapped(output).split("\n"):
+        _, _, last_drawn = written.rstrip("\r").rpartition("\r")
+        line = last_drawn.strip()
+        if line:
+            lines.append(BOX.sub("", line))
+    return lines
 
 
 def _is_announced(line: str) -> bool:
-    return bool(ANNOUNCEMENT.search(line[:MAX_LINE_CHARS].lower()))
+    lower = line[:MAX_LINE_CHARS].lower()
+    return bool(ANNOUNCEMENT.search(lower))
 
 
-def _beyond_the_tests(lines: list[str]) -> list[str]:
-    """An ordinary failing test is no trap, and tests log errors on purpose. What follows them may be another matter."""
-    last = max((place for place, line in enumerate(lines) if TESTS_RAN.search(line.lower())), default=0)
-    outside = [line for line in lines if SURROUNDINGS.search(line.lower())]
-    after = [line for line in lines[last + 1 :] if _is_announced(line) and "test" not in line.lower()]
-    return [line for line in [*outside, *after] if is_statement(line)]
+def _likeliest_errors(lines: list[str], is_certain: bool) -> list[str]:
+    """Lines that announce an error. Weaker signs count only if the command is known to have failed."""
+    statements = list(filter(is_statement, lines))
+    announced = list(filter(_is_announced, statements))
+    if announced or not is_certain:
+        return announced
+    if statements:
+        return statements
+    return _reasons_if_brief(lines)[:1]
 
 
-def _opening(lines: list[str]) -> list[str]:
+def _errors_beside_tests(lines: list[str]) -> list[str]:
+    """An ordinary failing test is no trap, and tests log errors on purpose.
+
+    That leaves errors of the environment, and errors that come after the tests have finished.
+    """
+    errors = []
+    last_test_line = 0
+    for number, line in enumerate(lines):
+        lower = line.lower()
+        if TESTS_RAN.search(lower):
+            last_test_line = number
+        if SURROUNDINGS.search(lower):
+            errors.append(line)
+    for line in lines[last_test_line + 1 :]:
+        if _is_announced(line) and "test" not in line.lower():
+            errors.append(line)
+    return list(filter(is_statement, errors))
+
+
+def _reasons_if_brief(lines: list[str]) -> list[str]:
     """The lines of a brief output that could be the reason for its failure."""
     if len(lines) > BRIEF_LINES:
         return []
-    return [line for line in lines if _could_tell(line.lower()) and is_specific(parse(line))]
+    reasons = []
+    for line in lines:
+        if _could_be_a_reason(line.lower()) and is_specific(parse(line)):
+            reasons.append(line)
+    return reasons

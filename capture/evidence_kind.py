@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from capture import passages, sessions
@@ -10,8 +10,8 @@ from capture.models import Evidence, Session
 from memories.errors import NotFound
 from memories.models import Checkout
 from memories.search import words
-from memories.search.kinds import Document, Kind, View
-from memories.search.rows import EvidenceDetail, EvidenceRow, Opened
+from memories.kinds import Document, Kind, View
+from memories.rows import EvidenceDetail, EvidenceRow, Opened
 from memories.text import headline, iso
 
 ID = re.compile(r"e([0-9]{1,18})")
@@ -27,12 +27,13 @@ PLAIN = View()
 
 def documents(refs: Collection[int]) -> Iterator[Document]:
     found = list(Evidence.objects.filter(pk__in=refs).order_by("pk"))
-    agents = dict(Session.objects.filter(pk__in={row.session_id for row in found}).values_list("pk", "agent"))
+    session_ids = {row.session_id for row in found}
+    agents = dict(Session.objects.filter(pk__in=session_ids).values_list("pk", "agent"))
     for row in found:
-        is_said = row.kind in Evidence.SAID
-        unnamed = [path for path in row.files if path not in row.text]
-        text = "\n".join([row.text, *unnamed])
-        for passage in passages.of(text) if is_said else [text]:
+        is_pending = row.state in Evidence.WAITING and row.kind != Evidence.Kind.READ
+        is_worth_embedding = row.kind in Evidence.SAID or row.failed
+        weight = _weight(row)
+        for passage in _passages(row):
             yield Document(
                 ref=row.pk,
                 title="",
@@ -41,17 +42,29 @@ def documents(refs: Collection[int]) -> Iterator[Document]:
                 type=row.kind,
                 agent=agents[row.session_id],
                 files=row.files,
-                active=row.state in Evidence.WAITING and row.kind != Evidence.Kind.READ,
+                active=is_pending,
                 branch=row.branch,
                 session=row.session_id,
-                weight=_weight(row),
-                by_meaning=(is_said or row.failed) and words.is_english_enough(passage),
+                weight=weight,
+                by_meaning=is_worth_embedding and words.is_english_enough(passage),
             )
+
+
+def _passages(row: Evidence) -> Iterable[str]:
+    """Its text and the paths of its files. A tool's output is short already, so only what was said is cut."""
+    text = row.text
+    for path in row.files:
+        if path not in row.text:
+            text += f"\n{path}"
+    if row.kind in Evidence.SAID:
+        return passages.of(text)
+    return [text]
 
 
 def _weight(row: Evidence) -> float:
     weight: float = FAILURE_WEIGHT if row.failed else WEIGHTS[row.kind]
-    weight *= math.pow(min(row.size / SHORT_CHARS, 1), SHORT_POWER)
+    if row.size < SHORT_CHARS:
+        weight *= math.pow(row.size / SHORT_CHARS, SHORT_POWER)
     if row.subagent:
         weight *= SUBAGENT_FACTOR
     if row.taken_back:
@@ -83,16 +96,21 @@ def _row(evidence: Evidence) -> EvidenceRow:
 
 
 def rows(refs: Collection[int], root: Path | None) -> dict[int, EvidenceRow]:
-    return {row.pk: _row(row) for row in Evidence.objects.filter(pk__in=refs).select_related("session")}
+    found = Evidence.objects.filter(pk__in=refs).select_related("session")
+    return {evidence.pk: _row(evidence) for evidence in found}
 
 
 def get(one: str, checkout: Checkout | None = None) -> Evidence:
-    """Asked from a checkout, another project's stays closed."""
+    """Given a checkout, only its own project's evidence is found."""
     number = ID.fullmatch(one)
-    evidence = Evidence.objects.filter(pk=number[1]).select_related("session__project").first() if number else None
-    if not evidence or (checkout and evidence.session.project_id != checkout.project_id):
-        raise NotFound(f"There is no evidence {one[:40]} here.")
-    return evidence
+    if number:
+        found = Evidence.objects.filter(pk=number[1])
+        if checkout:
+            found = found.filter(session__project=checkout.project_id)
+        evidence = found.select_related("session__project").first()
+        if evidence:
+            return evidence
+    raise NotFound(f"There is no evidence {one[: sessions.SHOWN_ID_CHARS]} here.")
 
 
 def open_evidence(one: str, checkout: Checkout | None, view: View = PLAIN) -> EvidenceDetail | None:
@@ -115,12 +133,15 @@ def open_evidence(one: str, checkout: Checkout | None, view: View = PLAIN) -> Ev
 
 
 def open_history(one: str, checkout: Checkout | None, view: View) -> Opened | None:
+    """None if the id is not that of a session or of evidence."""
     if sessions.ID.fullmatch(one):
-        return sessions.detail(sessions.get(one, checkout), view.offset)
+        session = sessions.get(one, checkout)
+        return sessions.detail(session, view.offset)
     return open_evidence(one, checkout, view)
 
 
 def cited(project_id: int, digests: Collection[int]) -> dict[int, str]:
+    """The id of the evidence with each digest, where the project still has it."""
     # Filtered here: with the project in the query, SQLite walks the project's rows and not the digests.
     found = Evidence.objects.filter(digest__in=digests).values_list("digest", "pk", "session__project")
     return {digest: f"e{pk}" for digest, pk, owner in found if owner == project_id}

@@ -1,9 +1,8 @@
 """Past sessions: read into the history at once, and distilled afterwards as the queue drains."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
 
@@ -11,27 +10,16 @@ from django.db import transaction
 from django.db.models import QuerySet, Sum
 
 from capture import batches, bounds, intake, past, reading, rewinds, routes
+from capture.import_plans import Plan as Plan
+from capture.import_plans import plan as plan
 from capture.models import Evidence, Session, Transcript
 from capture.past import HEADER_LINES as HEADER_LINES
-from capture.transcripts import READERS
-from capture.transcripts.reader import Header
-from memories import files, git, work
-from memories.errors import KeptOut, Refused
+from memories import work
 from memories.models import Change, Checkout, Counter
-from memories.projects import checkout_for, refuse_if_kept_out
-from memories.text import printable
+from memories.projects import checkout_for
 
-WINDOW_BYTES = 2 << 20
+WINDOW_BYTES = 2 << 20  # of imported evidence that waits for a provider at one time
 SESSIONS_AT_ONCE = 10
-
-
-@dataclass
-class Plan:
-    sessions: list[tuple[Session, list[Transcript]]] = field(default_factory=list)  # unsaved where they are new
-    unrecognised: list[Path] = field(default_factory=list)
-    erased: int = 0  # sessions
-    kept_out: int = 0  # sessions
-    is_kept: bool = False
 
 
 @dataclass
@@ -40,107 +28,61 @@ class Estimate:
     tokens: int = 0
 
 
-def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:
-    """Sort transcripts into sessions, oldest first, so that later facts can supersede earlier ones."""
-    found = Plan()
-    by_session: dict[tuple[str, str], list[tuple[Path, Header]]] = defaultdict(list)
-    for path in sorted(set(_expand(paths)), key=lambda path: (path.stat().st_mtime, path)):
-        if header := past.header_of(path):
-            by_session[header.agent, printable(header.session)[:255]].append((path, header))
-        elif path.stat().st_size:
-            found.unrecognised.append(path)
-    for (agent, key), members in by_session.items():
-        # Parents before subagents, and a reverted thread's first rollout before its second.
-        members.sort(key=lambda member: (member[1].is_subagent, member[1].thread))
-        cwd = members[0][1].cwd
-        if not checkout and not os.path.isabs(cwd):
-            raise Refused(f"{members[0][0]} does not say which folder it was recorded in. Give --project.")
-        try:
-            refuse_if_kept_out(cwd)
-            home = checkout or checkout_for(cwd, must_exist=False, create=store)
-        except KeptOut:
-            found.kept_out += 1
-            continue
-        session = Session.objects.filter(project=home.project.pk or 0, agent=agent, key=key).first()
-        if not session:
-            session = Session(checkout=home, project=home.project, agent=agent, key=key, imported=True)
-            session.folder = _folder(cwd) or home.path
-        if session.erased:
-            found.erased += 1
-            continue
-        known = {one.thread: one for one in session.transcripts.all()} if session.pk else {}
-        transcripts = {}
-        for path, header in members:
-            transcript = transcripts[header.thread] = known.get(header.thread) or Transcript(thread=header.thread)
-            transcript.session, transcript.path = session, str(path)
-            _reopen(transcript)
-        found.sessions.append((session, list(transcripts.values())))
-    return found
-
-
-def _folder(cwd: str) -> str:
-    """The worktree that a session ran in. Of one that is gone, only the session's own folder is known."""
-    repository = git.around(Path(cwd)) if os.path.isdir(cwd) else None
-    return str(repository.root.resolve()) if repository else printable(cwd)[:4096]
-
-
-def _reopen(transcript: Transcript) -> Transcript:
-    """This Pilot may find in it what an earlier one did not, or did not keep."""
-    if not transcript.state.get("recognised") or transcript.state.get("edition") != reading.EDITION:
-        transcript.head = transcript.signature = ""
-    return transcript
-
-
 def of_project(checkout: Checkout) -> list[Path]:
-    """This project's transcripts in both agents' homes."""
+    """This project's transcripts in the agents' homes."""
     return past.find(checkout).paths
-
-
-def _expand(paths: list[Path]) -> Iterator[Path]:
-    for path in paths:
-        if path.is_dir():
-            yield from (path / name for name, _ in files.walk(path) if name.endswith((".jsonl", ".jsonl.zst")))
-        elif path.is_file():
-            yield from [path, *(child for reader in READERS.values() for child in reader.children(path))]
-        else:
-            raise Refused(f"There is no file or folder {path}.")
 
 
 def requests(found: Plan, progress: work.Progress = work.silent) -> Iterator[batches.Request]:
     """The requests that the import would make, given the memories that exist now. Stores nothing."""
-    seen: set[tuple[str, int]] = set()
+    counted: dict[str, set[int]] = defaultdict(set)  # digests by project, since a fork repeats its parent's events
     for done, (session, transcripts) in enumerate(found.sessions, 1):
         project = session.project.uid if session.project.pk else session.checkout.path
-        rows = list(_backlog(session)) if session.pk else []
-        for row in intake.unseen(session.project.pk, _preview(transcripts)):
-            if row.state != Evidence.State.DONE and not row.taken_back and (project, row.digest) not in seen:
-                seen.add((project, row.digest))
-                rows.append(row)
-        earlier: list[Evidence] = []
-        for batch in batches.cut(rows):
-            if not batches.is_routine(batch):
-                yield batches.request(session, batch, earlier)
-            batches.carry_forward(session, batch)
-            earlier = [*earlier, *batch][-batches.LOOK_BACK :]
+        rows = _would_distil(session, transcripts, counted[project])
+        yield from _requests_for(session, rows)
         progress(done, len(found.sessions))
 
 
+def _would_distil(session: Session, transcripts: list[Transcript], counted: set[int]) -> list[Evidence]:
+    """Without the digests in `counted`, to which the new ones are added."""
+    rows: list[Evidence] = []
+    if session.pk:
+        rows += _backlog(session)
+    for row in intake.unseen(session.project.pk, _preview(transcripts)):
+        if row.state == Evidence.State.DONE or row.taken_back or row.digest in counted:
+            continue
+        counted.add(row.digest)
+        rows.append(row)
+    return rows
+
+
 def _preview(transcripts: list[Transcript]) -> list[Evidence]:
+    """The evidence that reading them would store."""
     rows: list[Evidence] = []
     for transcript in transcripts:
         for step in reading.steps(transcript):
-            earlier, own = reading.take_rewinds(transcript)
-            for rewind in earlier:
+            undone = reading.take_rewinds(transcript)
+            for rewind in undone.earlier:
                 rewinds.mark(rows, rewind)
             rows += step
-            for rewind in own:
+            for rewind in undone.own:
                 rewinds.mark(rows, rewind)
     return rows
 
 
+def _requests_for(session: Session, rows: list[Evidence]) -> Iterator[batches.Request]:
+    earlier: list[Evidence] = []
+    for batch in batches.cut(rows):
+        if not batches.is_routine(batch):
+            yield batches.request(session, batch, earlier[-batches.LOOK_BACK :])
+        batches.carry_forward(session, batch)
+        earlier += batch
+
+
 def keep(found: Plan, progress: work.Progress = work.silent) -> int:
     """Read the plan's sessions into the history, with nothing queued for a provider. Returns how much was added."""
-    added, stored = 0, []
+    added = 0
+    stored = []
     for group in work.batched(found.sessions, SESSIONS_AT_ONCE):
         with work.lock("reading"):  # for a few sessions at a time, so that live ones are read in between
             with transaction.atomic():
@@ -149,45 +91,69 @@ def keep(found: Plan, progress: work.Progress = work.silent) -> int:
                 if session.erased:
                     found.erased += 1
                 else:
-                    added += sum(map(_read, cursors))
+                    added += sum(map(_read_as_history, cursors))
                     stored.append((session, cursors))
                 progress(len(stored) + found.erased, len(found.sessions))
-    found.sessions, found.is_kept = stored, True
+    found.sessions = stored
+    found.is_kept = True
     bounds.enforce_history_size()
     return added
 
 
 def _register(planned: Session, transcripts: list[Transcript]) -> tuple[Session, list[Transcript]]:
-    """The session and its cursors as they are stored by now. Call it in a transaction."""
-    # Its project may have been joined to another since the plan was made.
-    stored = Checkout.objects.select_related("project").filter(pk=planned.checkout.pk).first()
-    session = intake.session_for(
-        stored or planned.checkout, planned.agent, planned.key, imported=True, folder=planned.folder
-    )
+    """Store a planned session and its cursors, or find them if that has happened since. Call it in a transaction."""
+    checkout = _reload(planned.checkout)
+    session = intake.session_for(checkout, planned.agent, planned.key, imported=True, folder=planned.folder)
     if session.erased:
         return session, []
-    known = {cursor.thread: cursor for cursor in session.transcripts.all()}
+    stored = {cursor.thread: cursor for cursor in session.transcripts.all()}
     cursors = []
-    for one in transcripts:
-        cursor = known.get(one.thread) or session.transcripts.create(thread=one.thread, path=one.path)
-        cursor.path = one.path
-        cursors.append(_reopen(cursor))
+    for transcript in transcripts:
+        cursor = stored.get(transcript.thread)
+        if not cursor:
+            cursor = session.transcripts.create(thread=transcript.thread, path=transcript.path)
+        cursor.path = transcript.path
+        reading.reopen_if_outdated(cursor)
+        cursors.append(cursor)
     return session, cursors
 
 
-def _read(transcript: Transcript) -> int:
+def _reload(checkout: Checkout) -> Checkout:
+    """Since the plan was made, its project may have been joined to another, or its row may have been pruned."""
+    stored = Checkout.objects.select_related("project").filter(pk=checkout.pk).first()
+    if stored:
+        return stored
+    return checkout_for(checkout.path, must_exist=False)
+
+
+def _read_as_history(transcript: Transcript) -> int:
+    """Returns how much evidence was added. Live work is the exception, and waits for a provider as usual."""
     added = 0
+    is_live = transcript.watched_at is not None
     for rows in reading.steps(transcript):
-        if not transcript.watched_at:  # or else it is live work, which goes its usual way
-            for row in rows:
-                if row.state == Evidence.State.PENDING:
-                    row.state = Evidence.State.KEPT
+        for row in rows:
+            if not is_live and row.state == Evidence.State.PENDING:
+                row.state = Evidence.State.KEPT
         added += reading.save(transcript, rows, bring_back=True)
     return added
 
 
+def _undistilled() -> QuerySet[Evidence]:
+    return Evidence.objects.filter(state=Evidence.State.KEPT, taken_back=False)
+
+
 def _backlog(session: Session) -> QuerySet[Evidence]:
-    return session.evidence.filter(state=Evidence.State.KEPT, taken_back=False).order_by("pk")
+    return _undistilled().filter(session=session).order_by("pk")
+
+
+def _backlog_sizes(found: Plan) -> dict[int, int]:
+    """Bytes by session, for those that have any."""
+    sizes: dict[int, int] = {}
+    session_ids = [session.pk for session, _ in found.sessions]
+    for pks in work.batched(session_ids):
+        by_session = _undistilled().filter(session__in=pks).values_list("session")
+        sizes.update(by_session.annotate(total=Sum("size")))
+    return sizes
 
 
 def estimate(found: Plan) -> Estimate:
@@ -200,16 +166,8 @@ def estimate(found: Plan) -> Estimate:
     return total
 
 
-def _backlog_sizes(found: Plan) -> dict[int, int]:
-    sizes: dict[int, int] = {}
-    for pks in work.batched(session.pk for session, _ in found.sessions):
-        backlog = Evidence.objects.filter(session__in=pks, state=Evidence.State.KEPT, taken_back=False)
-        sizes.update(backlog.values_list("session").annotate(total=Sum("size")))
-    return sizes
-
-
 def begin(found: Plan) -> None:
-    """Ask for the plan's sessions to be distilled, after reading whatever of them is not kept yet."""
+    """Ask for the plan's sessions to be distilled, after reading them if that has not been done."""
     if not found.is_kept:
         keep(found)
     for pks in work.batched(_backlog_sizes(found)):
@@ -219,28 +177,46 @@ def begin(found: Plan) -> None:
 def advance(held: set[int] | None = None) -> None:
     """Let more of the imported history wait for a provider, until the window is full.
 
-    `held` has the sessions that cannot go to theirs now. They take no room, and others like them are added to it.
+    `held` has the sessions that no provider can take now. They use no room, and others like them are added to it.
     """
-    held = set() if held is None else held
+    if held is None:
+        held = set()
     if not remaining() or not routes.is_any_installed():
         return
     with work.lock("reading"):
-        window = bounds.waiting().filter(state=Evidence.State.PENDING, session__imported=True)
-        importing = Transcript.objects.filter(importing=True).select_related("session__checkout").order_by("pk")
         while not work.stopping.is_set():
-            room = WINDOW_BYTES - bounds.bytes_of(window.exclude(session__in=held))
-            if room <= 0 or not (first := importing.exclude(session__in=held).first()):
+            room = _room_in_window(held)
+            if room <= 0:
                 return
-            session = first.session
-            if not routes.can_go(session):
+            session = _next_session(held)
+            if not session:
+                return
+            if routes.can_go(session):
+                _advance_session(session, room)
+            else:
                 held.add(session.pk)
-                continue
-            for transcript in session.transcripts.filter(importing=True, signature="").order_by("pk"):
-                _read(transcript)
-            with transaction.atomic():
-                if _queue(session, room) and not work.stopping.is_set():
-                    session.transcripts.update(importing=False)
-                    Session.objects.filter(pk=session.pk).update(closed=True)
+
+
+def _room_in_window(held: set[int]) -> int:
+    window = bounds.waiting().filter(state=Evidence.State.PENDING, session__imported=True)
+    return WINDOW_BYTES - bounds.bytes_of(window.exclude(session__in=held))
+
+
+def _next_session(held: set[int]) -> Session | None:
+    transcripts = Transcript.objects.filter(importing=True).exclude(session__in=held)
+    first = transcripts.select_related("session__checkout").order_by("pk").first()
+    return first.session if first else None
+
+
+def _advance_session(session: Session, room: int) -> None:
+    unread = session.transcripts.filter(importing=True, signature="")
+    for transcript in unread.order_by("pk"):
+        _read_as_history(transcript)
+    with transaction.atomic():
+        is_all_queued = _queue(session, room)
+        if is_all_queued and not work.stopping.is_set():
+            session.transcripts.update(importing=False)
+            Session.objects.filter(pk=session.pk).update(closed=True)
 
 
 def _queue(session: Session, room: int) -> bool:
@@ -253,12 +229,15 @@ def _queue(session: Session, room: int) -> bool:
             break
         chosen.append(pk)
         room -= size
+
     minute = Counter.read(bounds.MINUTES_AWAKE)
     for pks in work.batched(chosen):
-        Evidence.objects.filter(pk__in=pks).update(state=Evidence.State.PENDING, part="", minute=minute)
+        rows = Evidence.objects.filter(pk__in=pks)
+        rows.update(state=Evidence.State.PENDING, part="", minute=minute)
         Change.record(session.project_id, "evidence", pks)
     return len(chosen) == len(backlog)
 
 
 def remaining() -> int:
+    """How many transcripts still have evidence to queue."""
     return Transcript.objects.filter(importing=True).count()

@@ -1,160 +1,151 @@
 """Turning events into evidence, each of them once."""
 
-import hashlib
-import os
 import re
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
-from pathlib import Path
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
-from capture import bounds, erasures, secondhand, worktrees
+from capture import bounds, erasures, secondhand
+from capture.digests import digest_of as digest_of
 from capture.events import Event
+from capture.locating import Locator
 from capture.models import Evidence, Seen, Session
 from memories import work
 from memories.models import Change, Checkout, Counter, Memory, Retraction
-from memories.paths import Located, Worktree, Worktrees
 from memories.text import printable
 
 RECENT_SECONDS = 3600  # evidence this new was made on the commit that is checked out now
+MAX_KEY_CHARS = 255
+MAX_BRANCH_CHARS = 255
+MAX_COMMIT_CHARS = 64
+PURGE_MARGIN = timedelta(days=1)
 BRANCH_SWITCH = re.compile(
     r"(?:^\$|&&|;) git (?:checkout -[bB]|switch(?: -[cC])?|branch -[mM]) (\w[\w./-]{0,200})(?= *(?:$|&&|;|2>))"
 )
 
 
+def session_key(written: str) -> str:
+    """An agent's id for a session, as it is stored."""
+    return printable(written)[:MAX_KEY_CHARS]
+
+
 def session_for(checkout: Checkout, agent: str, key: str, imported: bool = False, folder: str = "") -> Session:
     erasures.catch_up(checkout.project)
-    defaults = {"checkout": checkout, "imported": imported, "folder": folder or checkout.path}
     with transaction.atomic():
-        return Session.objects.get_or_create(
-            project=checkout.project, agent=agent, key=printable(key)[:255], defaults=defaults
-        )[0]
-
-
-def digest_of(key: str) -> int:
-    return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], signed=True)
+        session, _ = Session.objects.get_or_create(
+            project=checkout.project,
+            agent=agent,
+            key=session_key(key),
+            defaults={"checkout": checkout, "imported": imported, "folder": folder or checkout.path},
+        )
+    return session
 
 
 def as_evidence(session: Session, events: Iterable[Event]) -> list[Evidence]:
     """Unsaved evidence, with paths as the repository spells them."""
-    if not (events := list(events)):
+    events = list(events)
+    if not events:
         return []
-    known, now = worktrees.of(session, events), timezone.now()
-    homes = {cwd: _home(cwd or session.checkout.path, known) for cwd in {event.cwd for event in events}}
-    rows = []
-    for event in events:
-        home = homes[event.cwd]
-        located = [_locate(path, event, home, known) for path in event.files]
-        text = event.text
-        if event.kind != Evidence.Kind.PROMPT and home.root != home.root.parent:
-            text = worktrees.respell(text.replace(f"{home.root}/", ""), event.kind, event.command_lines, known)
-        is_recent = not session.imported and (not event.at or (now - event.at).total_seconds() < RECENT_SECONDS)
-        place = _place(event, located, home, known, is_recent)
-        branch, commit = _position(event, place, home, known, is_recent)
-        rows.append(
-            Evidence(
-                session=session,
-                digest=digest_of(event.key),
-                kind=event.kind,
-                text=text,
-                size=len(text.encode()),
-                files=[one.path for one in located],
-                failed=event.failed,
-                at=event.at or now,
-                branch=branch[:255],
-                commit=commit[:64],
-                position=event.position,
-                subagent=event.subagent,
-                command_lines=event.command_lines,
-                exit_is_unknown=event.exit_is_unknown,
-                unsandboxed=event.unsandboxed,
-            )
-        )
-    return rows
+    locator = Locator(session, events)
+    now = timezone.now()
+    return [_evidence_of(event, session, locator, now) for event in events]
 
 
-def _home(cwd: str, known: Worktrees) -> Worktree:
-    """Where a transcript was recorded. For an imported one, that may be where the checkout used to be."""
-    return known.around(cwd) or Worktree(Path(cwd))
-
-
-def _locate(path: str, event: Event, home: Worktree, known: Worktrees) -> Located:
-    full = path if path.startswith("~") else os.path.join(event.cwd or home.root, path)
-    located = known.locate(full)
-    if located.worktree is None and home.holds(full):
-        return Located(known.locate(full.removeprefix(f"{home.root}/")).path, home)
-    return located
-
-
-def _place(event: Event, located: list[Located], home: Worktree, known: Worktrees, is_recent: bool) -> Worktree:
-    """The worktree that holds its files or, with none, that has the branch which its line names."""
-    if any(one.worktree for one in located):
-        return known.holder(located)
-    if is_recent and _names_its_branch(event):
-        return known.on(event.branch) or home
-    return home
-
-
-def _names_its_branch(event: Event) -> bool:
-    """A transcript that gives a commit names its branch only once, when the session starts."""
-    return bool(event.branch) and not event.commit
-
-
-def _position(event: Event, place: Worktree, home: Worktree, known: Worktrees, is_recent: bool) -> tuple[str, str]:
-    """Its branch and commit."""
-    named = "" if event.branch == "HEAD" else event.branch
-    if place != home:
-        repository = known.own.repository
-        is_homes = named in (home.branch, repository.default_branch() if repository else "")
-        branch = named if _names_its_branch(event) and not is_homes else place.branch
-        return branch, place.commit if is_recent and branch == place.branch else ""
-    if not (is_recent and place.repository):
-        return named or (place.branch if is_recent else ""), event.commit
-    is_of_another = bool(named) and known.on(named) not in (None, place)
-    if _names_its_branch(event) and named != place.branch and not is_of_another:
-        return named, ""
-    return place.branch or ("" if is_of_another else named), place.commit or event.commit
+def _evidence_of(event: Event, session: Session, locator: Locator, now: datetime) -> Evidence:
+    at = event.at or now
+    age = now - at
+    is_recent = not session.imported and age.total_seconds() < RECENT_SECONDS
+    files = locator.files(event)
+    text = locator.text(event)
+    branch, commit = locator.revision(event, files, is_recent)
+    return Evidence(
+        session=session,
+        digest=digest_of(event.key),
+        kind=event.kind,
+        text=text,
+        size=len(text.encode()),
+        files=[file.path for file in files],
+        failed=event.failed,
+        at=at,
+        branch=branch[:MAX_BRANCH_CHARS],
+        commit=commit[:MAX_COMMIT_CHARS],
+        position=event.position,
+        subagent=event.subagent,
+        command_lines=event.command_lines,
+        exit_is_unknown=event.exit_is_unknown,
+        unsandboxed=event.unsandboxed,
+    )
 
 
 def unseen(project_id: int | None, rows: Sequence[Evidence]) -> list[Evidence]:
+    """Those that were never captured, each once. A project that is not saved has seen none."""
     fresh: dict[int, Evidence] = {}
     for batch in work.batched(rows):
-        seen = Seen.objects.filter(project=project_id or 0, digest__in=[row.digest for row in batch])
-        known = set(seen.values_list("digest", flat=True))
+        seen = _seen_among(project_id, _digests(batch))
         for row in batch:
-            if row.digest not in known:
+            if row.digest not in seen:
                 fresh.setdefault(row.digest, row)
     return list(fresh.values())
+
+
+def _seen_among(project_id: int | None, digests: list[int]) -> set[int]:
+    if project_id is None:
+        return set()
+    seen = Seen.objects.filter(project=project_id, digest__in=digests)
+    return set(seen.values_list("digest", flat=True))
+
+
+def _digests(rows: Iterable[Evidence]) -> list[int]:
+    return [row.digest for row in rows]
 
 
 def pruned(session: Session, rows: Sequence[Evidence]) -> list[Evidence]:
     """Those that were captured once and have left the history since, other than by being erased."""
     missing: dict[int, Evidence] = {}
     for batch in work.batched(rows):
-        digests = [row.digest for row in batch]
-        seen = Seen.objects.filter(project=session.project_id, digest__in=digests, erased=False)
-        present = Evidence.objects.filter(digest__in=digests).values_list("digest", "session__project")
-        gone = set(seen.values_list("digest", flat=True))
-        gone -= {digest for digest, project_id in present if project_id == session.project_id}
-        missing |= {row.digest: row for row in batch if row.digest in gone}
+        gone = _pruned_among(session.project_id, _digests(batch))
+        for row in batch:
+            if row.digest in gone:
+                missing[row.digest] = row
     return list(missing.values())
 
 
-def may_hold_purged_text(session: Session) -> bool:
-    """A purge cannot bar evidence that was pruned before it, and release 0.1 did not note what one took.
+def _pruned_among(project_id: int, digests: list[int]) -> set[int]:
+    seen = Seen.objects.filter(project=project_id, digest__in=digests, erased=False)
+    gone = set(seen.values_list("digest", flat=True))
+    # Filtered here: with the project in the query, SQLite walks the project's rows and not the digests.
+    stored = Evidence.objects.filter(digest__in=digests)
+    for digest, owner in stored.values_list("digest", "session__project"):
+        if owner == project_id:
+            gone.discard(digest)
+    return gone
 
-    So nothing comes back to the session that a purged memory was from or, if it was saved with none, to those of then.
+
+def may_hold_purged_text(session: Session) -> bool:
+    """Whether the session's pruned evidence might repeat a purged memory, and so must not come back.
+
+    A purge cannot mark evidence that was pruned before it, and release 0.1 did not note what a purge took. So this is
+    true of the session that a purged memory came from. If the memory names none, it is true of every session that
+    began while the memory existed.
     """
     purged = Memory.objects.filter(purged=True).values_list("project", "uid", "session", "created_at")
-    for project_id, uid, key, created_at in purged:
-        if project_id == session.project_id and key == session.key:
+    for project_id, uid, key, saved_at in purged:
+        if project_id != session.project_id:
+            continue
+        if key == session.key:
             return True
-        if project_id == session.project_id and not key and session.created_at >= created_at - timedelta(days=1):
-            if Retraction.objects.filter(target=uid, created_at__gte=session.created_at - timedelta(days=1)).exists():
-                return True
+        if not key and _began_while_it_existed(session, uid, saved_at):
+            return True
     return False
+
+
+def _began_while_it_existed(session: Session, memory_uid: str, saved_at: datetime) -> bool:
+    if session.created_at < saved_at - PURGE_MARGIN:
+        return False
+    retractions = Retraction.objects.filter(target=memory_uid)
+    return retractions.filter(created_at__gte=session.created_at - PURGE_MARGIN).exists()
 
 
 def store(session: Session, rows: Sequence[Evidence], bring_back: bool = False) -> int:
@@ -163,34 +154,52 @@ def store(session: Session, rows: Sequence[Evidence], bring_back: bool = False) 
         session.refresh_from_db(fields=["erased", "started_at", "ended_at", "branch", "unlearned"])
         secondhand.give_way(session, rows)
         fresh = unseen(session.project_id, rows)
-        returning = pruned(session, rows) if bring_back and len(fresh) < len(rows) else []
-        if returning and may_hold_purged_text(session):
-            returning, session.is_held_back = [], True
-        Seen.record(session.project_id, [row.digest for row in fresh], erased=session.erased)
-        added = [*returning, *fresh]
+        returning = []
+        if bring_back and len(fresh) < len(rows):
+            returning = _may_return(session, rows)
+        Seen.record(session.project_id, _digests(fresh), erased=session.erased)
+
+        added = returning + fresh
         if session.erased or not added:
             return 0
         for row in returning:
             row.state = Evidence.State.DONE
-        minute = Counter.read(bounds.MINUTES_AWAKE)
-        for row in added:
-            row.session, row.minute = session, minute
-        Evidence.objects.bulk_create(added)
-        Change.record(session.project_id, "evidence", (row.pk for row in added))
-        _extend(session, added)
+        _insert(session, added)
+        _extend_session(session, added)
         if any(row.state in Evidence.WAITING for row in added):
             bounds.enforce_size()
     return len(added)
 
 
-def _extend(session: Session, added: list[Evidence]) -> None:
-    first = min(row.at for row in added)
-    last = max(reversed(added), key=lambda row: row.at)
+def _may_return(session: Session, rows: Sequence[Evidence]) -> list[Evidence]:
+    """The pruned rows. If a purge forbids that, there are none, and the session is marked as held back."""
+    returning = pruned(session, rows)
+    if returning and may_hold_purged_text(session):
+        session.is_held_back = True
+        return []
+    return returning
+
+
+def _insert(session: Session, rows: list[Evidence]) -> None:
+    minute = Counter.read(bounds.MINUTES_AWAKE)
+    for row in rows:
+        row.session = session
+        row.minute = minute
+    Evidence.objects.bulk_create(rows)
+    Change.record(session.project_id, "evidence", [row.pk for row in rows])
+
+
+def _extend_session(session: Session, added: list[Evidence]) -> None:
+    """Bring its times and its branch up to date."""
+    in_order = sorted(added, key=lambda row: row.at)
+    first = in_order[0]
+    last = in_order[-1]
+    if not session.started_at or first.at < session.started_at:
+        session.started_at = first.at
     if not session.ended_at or last.at >= session.ended_at:
         session.ended_at = last.at
-        if not (last.subagent and session.branch):  # a subagent may have a worktree of its own
+        if not last.subagent or not session.branch:  # a subagent may have a worktree of its own
             session.branch = _branch_after(added, last)
-    session.started_at = min(first, session.started_at or first)
     session.heard_at = timezone.now()
     session.unlearned += 1
     session.save(update_fields=["started_at", "ended_at", "branch", "heard_at", "unlearned"])
@@ -198,8 +207,17 @@ def _extend(session: Session, added: list[Evidence]) -> None:
 
 def _branch_after(added: list[Evidence], last: Evidence) -> str:
     """Evidence has the branch that its command began on, and a session can be cut short just after leaving that."""
-    commands = [row for row in added if row.kind == Evidence.Kind.COMMAND and not (row.failed or row.subagent)]
-    if commands and commands[-1].branch == last.branch:
-        if switches := BRANCH_SWITCH.findall(commands[-1].headline):
-            return str(switches[-1])
+    command = _last_own_success(added)
+    if command and command.branch == last.branch:
+        switches: list[str] = BRANCH_SWITCH.findall(command.headline)
+        if switches:
+            return switches[-1]
     return last.branch
+
+
+def _last_own_success(rows: list[Evidence]) -> Evidence | None:
+    """The last command that passed and was not a subagent's."""
+    for row in reversed(rows):
+        if row.kind == Evidence.Kind.COMMAND and not row.failed and not row.subagent:
+            return row
+    return None

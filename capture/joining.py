@@ -1,9 +1,9 @@
-"""The history's part in making one project of two."""
+"""The history's part in making one project of two. `kept` is the project that stays, and `gone` the other."""
 
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 
 from capture import bounds, erasures
 from capture.models import Evidence, Seen, Session, Trap
@@ -32,57 +32,99 @@ def apply_erasures(project: Project, **signal: Any) -> None:
 
 def _join_evidence(kept: Project, gone: Project) -> None:
     """A piece that both have stays once, as far along as it had come in either."""
-    is_known = Exists(Seen.objects.filter(project=kept, digest=OuterRef("digest")))
-    known = Evidence.objects.filter(is_known, session__project=gone).only("digest", "state", "taken_back")
-    for batch in work.pages(known):
-        alike = Evidence.objects.filter(digest__in=[row.digest for row in batch])
-        owners = alike.values_list("digest", "pk", "session__project")
-        staying = {digest: pk for digest, pk, owner in owners if owner == kept.pk}
+    is_seen_by_both = Exists(Seen.objects.filter(project=kept, digest=OuterRef("digest")))
+    candidates = Evidence.objects.filter(is_seen_by_both, session__project=gone)
+    for batch in work.pages(candidates.only("digest", "state", "taken_back")):
+        staying = _ids_by_digest(kept, batch)
         doubles = [row for row in batch if row.digest in staying]
-        for state in (Evidence.State.PENDING, Evidence.State.DONE):
-            further = [staying[row.digest] for row in doubles if row.state == state]
-            Evidence.objects.filter(pk__in=further).exclude(state=Evidence.State.DONE).update(state=state)
-        undone = Evidence.objects.filter(pk__in=[staying[row.digest] for row in doubles if row.taken_back])
-        undone.filter(state__in=Evidence.WAITING).update(state=Evidence.State.KEPT)
-        undone.update(taken_back=True)
+        _carry_over_states(doubles, staying)
         Change.record(kept.pk, "evidence", staying.values())
-        bounds.remove(Evidence.objects.filter(pk__in=[row.pk for row in doubles]))
+        bounds.remove(_evidence([row.pk for row in doubles]))
+
+
+def _ids_by_digest(project: Project, rows: list[Evidence]) -> dict[int, int]:
+    """The project's evidence that has the digest of one of these rows."""
+    alike = Evidence.objects.filter(digest__in=[row.digest for row in rows])
+    # Filtered here: with the project in the query, SQLite walks the project's rows and not the digests.
+    found = alike.values_list("digest", "pk", "session__project")
+    return {digest: pk for digest, pk, owner in found if owner == project.pk}
+
+
+def _carry_over_states(doubles: list[Evidence], staying: dict[int, int]) -> None:
+    pending = []
+    done = []
+    taken_back = []
+    for double in doubles:
+        pk = staying[double.digest]
+        if double.state == Evidence.State.PENDING:
+            pending.append(pk)
+        elif double.state == Evidence.State.DONE:
+            done.append(pk)
+        if double.taken_back:
+            taken_back.append(pk)
+
+    _evidence(pending).exclude(state=Evidence.State.DONE).update(state=Evidence.State.PENDING)
+    _evidence(done).update(state=Evidence.State.DONE)
+    _evidence(taken_back).filter(state__in=Evidence.WAITING).update(state=Evidence.State.KEPT)
+    _evidence(taken_back).update(taken_back=True)
+
+
+def _evidence(pks: list[int]) -> QuerySet[Evidence]:
+    return Evidence.objects.filter(pk__in=pks)
 
 
 def _join_sessions(kept: Project, gone: Project) -> None:
     same = Session.objects.filter(project=kept, agent=OuterRef("agent"), key=OuterRef("key"))
-    for theirs in list(Session.objects.filter(Exists(same), project=gone)):
+    for theirs in Session.objects.filter(Exists(same), project=gone):
         ours = Session.objects.get(project=kept, agent=theirs.agent, key=theirs.key)
-        # One that is erased stays so, and a live one knows its account and its process.
-        session, double = sorted([ours, theirs], key=lambda one: (not one.erased, one.imported))
-        _fold_session(session, double)
+        if _is_preferred(theirs, to=ours):
+            _merge_session(ours, into=theirs)
+        else:
+            _merge_session(theirs, into=ours)
 
 
-def _fold_session(session: Session, double: Session) -> None:
+def _is_preferred(session: Session, to: Session) -> bool:
+    """One that is erased must stay so, and a live one knows its account and its process."""
+    if session.erased != to.erased:
+        return session.erased
+    return to.imported and not session.imported
+
+
+def _merge_session(double: Session, into: Session) -> None:
     Change.record(double.project_id, "evidence", double.evidence.values_list("pk", flat=True))
-    double.evidence.update(session=session)
-    if not session.erased:
-        double.transcripts.exclude(thread__in=session.transcripts.values("thread")).update(session=session)
-        session.started_at = min(filter(None, [session.started_at, double.started_at]), default=None)
-        session.ended_at = max(filter(None, [session.ended_at, double.ended_at]), default=None)
-        session.goal = session.goal or double.goal
-        session.closed |= double.closed
-        session.private_spans = session.private_spans or double.private_spans
-    session.unlearned += 1
-    session.save()
+    double.evidence.update(session=into)
+    if not into.erased:
+        own_threads = into.transcripts.values("thread")
+        double.transcripts.exclude(thread__in=own_threads).update(session=into)
+        _merge_record(double, into)
+    into.unlearned += 1
+    into.save()
     double.delete()
+
+
+def _merge_record(double: Session, into: Session) -> None:
+    starts = filter(None, [into.started_at, double.started_at])
+    ends = filter(None, [into.ended_at, double.ended_at])
+    into.started_at = min(starts, default=None)
+    into.ended_at = max(ends, default=None)
+    into.goal = into.goal or double.goal
+    into.closed = into.closed or double.closed
+    into.private_spans = into.private_spans or double.private_spans
 
 
 def _join_seen(kept: Project, gone: Project) -> None:
     theirs = Seen.objects.filter(project=gone)
     for erased in (False, True):
-        Seen.record(kept.pk, list(theirs.filter(erased=erased).values_list("digest", flat=True)), erased)
+        digests = theirs.filter(erased=erased).values_list("digest", flat=True)
+        Seen.record(kept.pk, digests, erased)
     theirs.delete()
 
 
 def _join_traps(kept: Project, gone: Project) -> None:
     """They are worked out again, and an error that each had met once becomes a trap."""
-    ours, theirs = Trap.objects.filter(project=kept), Trap.objects.filter(project=gone)
-    ours.filter(signature__in=theirs.filter(is_dismissed=True).values("signature")).update(is_dismissed=True)
+    ours = Trap.objects.filter(project=kept)
+    theirs = Trap.objects.filter(project=gone)
+    dismissed = theirs.filter(is_dismissed=True).values("signature")
+    ours.filter(signature__in=dismissed).update(is_dismissed=True)
     theirs.filter(signature__in=ours.values("signature")).delete()
-    (ours | theirs).update(is_stale=True)
+    Trap.objects.filter(project__in=[kept, gone]).update(is_stale=True)

@@ -159,8 +159,9 @@ class Seen(models.Model):
             "INSERT INTO capture_seen (project_id, digest, erased) VALUES (%s, %s, %s) "
             "ON CONFLICT (project_id, digest) DO UPDATE SET erased = erased OR excluded.erased"
         )
+        rows = [(project_id, digest, erased) for digest in digests]
         with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-            cursor.executemany(upsert, [(project_id, digest, erased) for digest in digests])
+            cursor.executemany(upsert, rows)
 
 
 class Provider(models.Model):
@@ -176,7 +177,7 @@ class Provider(models.Model):
         DISCONNECTED = "disconnected", "Not connected"
 
     class Cause(models.TextChoices):
-        """What lies behind a state, where that changes who can mend it, or how."""
+        """The reason for a state, where that changes who can fix it, or how."""
 
         NO_CREDIT = "no_credit"
         UNREACHABLE = "unreachable"
@@ -204,7 +205,9 @@ class Provider(models.Model):
 
     @classmethod
     def of(cls, name: str) -> "Provider":
-        return cls.objects.filter(name=name).first() or cls(name=name)
+        """Unsaved if there is none yet."""
+        stored = cls.objects.filter(name=name).first()
+        return stored or cls(name=name)
 
     @property
     def agent(self) -> str:
@@ -212,8 +215,10 @@ class Provider(models.Model):
 
     @property
     def is_resting(self) -> bool:
+        if not self.failed_at or not self.retry_at:
+            return False
         # A failure that lies in the future means that the clock was put back.
-        return bool(self.failed_at and self.retry_at and self.failed_at <= timezone.now() < self.retry_at)
+        return self.failed_at <= timezone.now() < self.retry_at
 
 
 class Spend(models.Model):
@@ -301,6 +306,7 @@ class Trap(models.Model):
 
     @property
     def occasion(self) -> str:
+        """The id of the evidence in which it was last met."""
         return f"e{self.evidence_id}"
 
     @property
@@ -313,6 +319,7 @@ class Trap(models.Model):
         return Sighting.objects.filter(models.Exists(owner), signature=self.signature)
 
     def occasions(self) -> models.QuerySet[Sighting]:
+        """The sightings in which a command failed."""
         return self.sightings().filter(is_harmless=False)
 
     def is_met_in(self, session_key: str) -> bool:

@@ -5,26 +5,43 @@ from collections.abc import Iterator
 
 PASSAGE_CHARS = 700
 OVERLAP_CHARS = 120  # so that a command or an error is whole in at least one passage
-BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"\n", r"[.!?]\s|[。！？]", r"\s")]  # best first
-LINE_BREAKS = 2  # of those, how many leave every line whole
+
+# Where a passage may end, best first.
+LINE_BREAKS = (re.compile(r"\n\s*\n"), re.compile(r"\n"))
+BREAKS_IN_A_LINE = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"\s"))
 
 
 def of(text: str) -> Iterator[str]:
+    """Passages overlap only where a line had to be cut."""
     start = 0
     while len(text) - start > PASSAGE_CHARS + OVERLAP_CHARS:
-        end, is_between_lines = _cut(text, start)
+        end = _last_break(text, start, LINE_BREAKS)
+        if end is not None:
+            yield text[start:end]
+            start = end
+            continue
+        end = _last_break(text, start, BREAKS_IN_A_LINE)
+        if end is None:
+            end = start + PASSAGE_CHARS
         yield text[start:end]
-        start = end if is_between_lines else _overlapping(text, end)
+        start = _start_of_overlap(text, end)
     yield text[start:]
 
 
-def _cut(text: str, start: int) -> tuple[int, bool]:
-    for rank, pattern in enumerate(BREAKS):
-        if places := list(pattern.finditer(text, start + PASSAGE_CHARS // 2, start + PASSAGE_CHARS)):
-            return places[-1].end(), rank < LINE_BREAKS
-    return start + PASSAGE_CHARS, False
+def _last_break(text: str, start: int, breaks: tuple[re.Pattern[str], ...]) -> int | None:
+    """In the second half of the passage that begins at `start`."""
+    middle = start + PASSAGE_CHARS // 2
+    for pattern in breaks:
+        matches = list(pattern.finditer(text, middle, start + PASSAGE_CHARS))
+        if matches:
+            return matches[-1].end()
+    return None
 
 
-def _overlapping(text: str, end: int) -> int:
-    space = text.find(" ", end - OVERLAP_CHARS, end)
-    return space + 1 if space >= 0 else end - OVERLAP_CHARS
+def _start_of_overlap(text: str, end: int) -> int:
+    """At the start of a word, if there is one."""
+    earliest = end - OVERLAP_CHARS
+    space = text.find(" ", earliest, end)
+    if space < 0:
+        return earliest
+    return space + 1

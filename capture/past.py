@@ -1,9 +1,11 @@
-"""Finding a project's past sessions in the agents' homes, those of removed worktrees included."""
+"""Finding a project's past sessions in the agents' homes, including those of removed worktrees."""
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
 
@@ -26,61 +28,101 @@ class Found:
     unplaced: Counter[str] = field(default_factory=Counter)  # transcripts for each gone folder that might be ours
 
 
+class Owner(Enum):
+    """Which project a transcript belongs to."""
+
+    THIS = auto()
+    ANOTHER = auto()
+    UNKNOWN = auto()  # its folder is gone, and nothing says which project that was
+
+
 def header_of(path: Path) -> Header | None:
     with suppress(OSError):
         for entry, _ in islice(stream.entries(path), HEADER_LINES):
+            if not entry:
+                continue
             for reader in READERS.values():
-                if entry and (header := reader.header(entry, path)):
+                header = reader.header(entry, path)
+                if header:
                     return header
     return None
 
 
 def find(checkout: Checkout) -> Found:
     found = Found()
-    verdicts: dict[tuple[str, ...], bool | None] = {}
-    for agent in AGENTS.values():
-        folders = dict.fromkeys([agent.home(os.environ), *homes.connected(agent)])
-        for path in (path for folder in folders for path in agent.reader.history(folder)):
-            if not (header := header_of(path)):
-                continue
-            place = (header.cwd, header.remote, header.commit, header.branch)
-            if place not in verdicts:
-                verdicts[place] = _belongs(header, checkout)
-            if verdicts[place]:
-                found.paths.append(path)
-            elif verdicts[place] is None:
-                found.unplaced[header.cwd] += 1
+    owners: dict[tuple[str, ...], Owner] = {}  # asking Git is slow, and many transcripts have the same answer
+    for path in _all_transcripts():
+        header = header_of(path)
+        if not header:
+            continue
+        place = (header.cwd, header.remote, header.commit, header.branch)
+        if place not in owners:
+            owners[place] = _owner(header, checkout)
+        if owners[place] is Owner.THIS:
+            found.paths.append(path)
+        elif owners[place] is Owner.UNKNOWN:
+            found.unplaced[header.cwd] += 1
     return found
 
 
-def _belongs(header: Header, checkout: Checkout) -> bool | None:
-    """None if its folder is gone, and nothing says which project that was."""
+def _all_transcripts() -> Iterator[Path]:
+    for agent in AGENTS.values():
+        folders = [agent.home(os.environ), *homes.connected(agent)]
+        for folder in dict.fromkeys(folders):
+            yield from agent.reader.history(folder)
+
+
+def _owner(header: Header, checkout: Checkout) -> Owner:
     try:
         theirs = checkout_for(header.cwd, must_exist=False, create=False)
     except Refused:
-        return False
-    if theirs.path == checkout.path or (theirs.project.pk and theirs.project.pk == checkout.project.pk):
-        return True
-    ours, other = git.at(checkout.root), git.at(theirs.root)
-    if ours and other:
-        return ours.common_dir == other.common_dir
-    if not ours or os.path.isdir(header.cwd) or theirs.project.pk:
-        return False
-    return _was_a_worktree(header, ours, checkout.project.name)
+        return Owner.ANOTHER
+    is_known_project = theirs.project.pk is not None
+    if theirs.path == checkout.path:
+        return Owner.THIS
+    if is_known_project and theirs.project.pk == checkout.project.pk:
+        return Owner.THIS
+
+    our_repository = git.at(checkout.root)
+    if not our_repository:
+        return Owner.ANOTHER
+    their_repository = git.at(theirs.root)
+    if their_repository:
+        return _this_if(their_repository.common_dir == our_repository.common_dir)
+    if is_known_project or os.path.isdir(header.cwd):
+        return Owner.ANOTHER
+    return _owner_of_gone_folder(header, our_repository, checkout.project.name)
 
 
-def _was_a_worktree(header: Header, repository: git.Repository, name: str) -> bool | None:
+def _owner_of_gone_folder(header: Header, repository: git.Repository, project_name: str) -> Owner:
+    """It may have been a worktree of this repository."""
     folder = Path(header.cwd)
-    if any(folder.is_relative_to(worktree) for worktree in repository.worktrees()):
-        return True
+    if any(map(folder.is_relative_to, repository.worktrees())):
+        return Owner.THIS
     if header.remote:
-        remotes = repository.ask("config", "--get-regexp", r"^remote\.origin\.url$").split()[1:]
-        ours = {normalise_remote(url, repository.root) for url in remotes}
-        return normalise_remote(header.remote, repository.root) in ours
+        return _this_if(_is_origin(header.remote, repository))
     # A commit or a branch can be in another project too, so the folder's name must agree.
-    if any(name in part for part in folder.parts):
-        if HASH.fullmatch(header.commit) and repository.succeeds("cat-file", "-e", header.commit):
-            return True
-        if header.branch != repository.default_branch() and header.branch and repository.tips(header.branch):
-            return True
-    return None
+    has_project_name = any(project_name in part for part in folder.parts)
+    if has_project_name and _has_its_work(repository, header):
+        return Owner.THIS
+    return Owner.UNKNOWN
+
+
+def _this_if(is_ours: bool) -> Owner:
+    return Owner.THIS if is_ours else Owner.ANOTHER
+
+
+def _is_origin(remote: str, repository: git.Repository) -> bool:
+    setting = repository.ask("config", "--get-regexp", r"^remote\.origin\.url$")
+    urls = setting.split()[1:]  # after the setting's name
+    ours = {normalise_remote(url, repository.root) for url in urls}
+    return normalise_remote(remote, repository.root) in ours
+
+
+def _has_its_work(repository: git.Repository, header: Header) -> bool:
+    """Whether the repository has the transcript's commit, or its branch if that is not the default one."""
+    if HASH.fullmatch(header.commit) and repository.succeeds("cat-file", "-e", header.commit):
+        return True
+    if header.branch in ("", repository.default_branch()):
+        return False
+    return bool(repository.tips(header.branch))

@@ -9,21 +9,30 @@ from memories.models import PLACEHOLDER, Checkout, Project
 
 
 def checkout_of(project: Project) -> Checkout:
-    """A real one if there is any."""
-    return _real(project) or project.checkouts.first() or project.checkouts.create(path=PLACEHOLDER + project.uid)
+    """One that is on disk if there is any, and a new placeholder if there is none at all."""
+    checkout = _present_checkout(project) or project.checkouts.first()
+    if checkout:
+        return checkout
+    return project.checkouts.create(path=PLACEHOLDER + project.uid)
 
 
 def replace_all(**signal: Any) -> set[Project]:
-    """Hand their sessions to the checkouts that have turned up. No project gets more history by that."""
-    for placeholder in Checkout.objects.filter(path__startswith=PLACEHOLDER).select_related("project"):
-        if real := _real(placeholder.project):
-            with transaction.atomic():
-                sessions = Session.objects.filter(checkout=placeholder)
-                sessions.filter(folder=placeholder.path).update(folder=real.path)
-                sessions.update(checkout=real)
-                Checkout.objects.filter(pk=placeholder.pk).delete()
+    """Hand their sessions to the checkouts that have turned up. Returns no project, since none gains any history."""
+    placeholders = Checkout.objects.filter(path__startswith=PLACEHOLDER)
+    for placeholder in placeholders.select_related("project"):
+        present = _present_checkout(placeholder.project)
+        if present:
+            _replace(placeholder, present)
     return set()
 
 
-def _real(project: Project) -> Checkout | None:
+def _replace(placeholder: Checkout, present: Checkout) -> None:
+    with transaction.atomic():
+        sessions = Session.objects.filter(checkout=placeholder)
+        sessions.filter(folder=placeholder.path).update(folder=present.path)
+        sessions.update(checkout=present)
+        Checkout.objects.filter(pk=placeholder.pk).delete()
+
+
+def _present_checkout(project: Project) -> Checkout | None:
     return next(iter(project.present_checkouts()), None)

@@ -1,4 +1,7 @@
-"""Transcripts of a folder that was missing at their import have a project of their own, until its checkout turns up."""
+"""Transcripts of a folder that was missing at their import have a project of their own, until its checkout turns up.
+
+The checkout of such a folder is called a stand-in here.
+"""
 
 import os
 from pathlib import Path
@@ -17,64 +20,107 @@ MAX_CITING = 200  # pieces of evidence whose files are looked for
 
 
 def place_sessions(**signal: Any) -> None:
-    if not (stand_ins := _stand_ins()):
+    stand_ins = _stand_ins()
+    if not stand_ins:
         return
     homes = Homes()
     for stand_in in stand_ins:
-        if fit := _fit(stand_in, homes):
+        fit = _fit(stand_in, homes)
+        if fit:
             _hand_over(stand_in, fit, homes)
             placing.mend([fit.home.project])
 
 
 def _stand_ins() -> list[Checkout]:
     """The folders that only an import has named, and that are still missing or are inside a repository by now."""
-    plain = Checkout.objects.exclude(project__aliases__kind=Alias.Kind.GIT_DIR).select_related("project")
-    imported = plain.filter(session__imported=True).exclude(session__imported=False).distinct()
-    return [one for one in imported if os.path.isabs(one.path) and (not one.root.exists() or git.around(one.root))]
+    plain = Checkout.objects.exclude(project__aliases__kind=Alias.Kind.GIT_DIR)
+    only_imported = plain.filter(session__imported=True).exclude(session__imported=False)
+    stand_ins = []
+    for checkout in only_imported.select_related("project").distinct():
+        if not os.path.isabs(checkout.path):
+            continue
+        if not checkout.root.exists() or git.around(checkout.root):
+            stand_ins.append(checkout)
+    return stand_ins
 
 
 def _fit(stand_in: Checkout, homes: Homes) -> Fit | None:
+    """The one checkout that its sessions belong to, if that is clear."""
     trace = Trace(stand_in.root.name, frozenset([f"{stand_in.path}/*"]))
-    fits = [fit for fit in homes.fits(trace) if fit.home.root and fit.home.project != stand_in.project]
+    fits = []
+    for fit in homes.fits(trace):
+        if fit.home.root and fit.home.project != stand_in.project:
+            fits.append(fit)
     if len({fit.home for fit in fits}) != 1:
         return None
     if fits[0].certainty == Certainty.PLACE:
         return fits[0]
-    # A whole conversation does not go to another place by a name alone.
-    cited = [path for paths in _citing(stand_in).values_list("files", flat=True)[:MAX_CITING] for path in paths]
+
+    # A matching name is not enough to move whole conversations: one of their files must be there too.
+    cited = _some_cited_paths(stand_in)
     for fit in fits:
-        inside = [os.path.relpath(stand_in.root / path, fit.top) for path in cited]
-        if any(os.path.lexists(f"{fit.home.root}/{path}") for path in inside if not path.startswith("..")):
+        if _has_any(fit, cited):
             return fit
     return None
 
 
-def _citing(stand_in: Checkout) -> QuerySet[Evidence]:
-    return Evidence.objects.filter(session__project=stand_in.project).exclude(files=[]).only("files")
+def _evidence_with_files(stand_in: Checkout) -> QuerySet[Evidence]:
+    evidence = Evidence.objects.filter(session__project=stand_in.project)
+    return evidence.exclude(files=[]).only("files")
+
+
+def _some_cited_paths(stand_in: Checkout) -> list[Path]:
+    cited = []
+    for paths in _evidence_with_files(stand_in).values_list("files", flat=True)[:MAX_CITING]:
+        for path in paths:
+            cited.append(stand_in.root / path)
+    return cited
+
+
+def _has_any(fit: Fit, paths: list[Path]) -> bool:
+    for path in paths:
+        relative = os.path.relpath(path, fit.top)
+        if not relative.startswith("..") and os.path.lexists(f"{fit.home.root}/{relative}"):
+            return True
+    return False
 
 
 def _hand_over(stand_in: Checkout, fit: Fit, homes: Homes) -> None:
-    """Their paths start at the session's folder, which may have been a subfolder."""
-    evidence = list(_citing(stand_in))
+    evidence = list(_evidence_with_files(stand_in))
     memories = list(Memory.objects.filter(project=stand_in.project, purged=False))
-    cited = {path for row in evidence for path in row.files} | {path for row in memories for path in row.files}
-    whole = {path: os.path.normpath(stand_in.root / path) for path in cited}
-    inner = respelling.of_session(set(whole.values()), fit.home, homes)
-    spellings = {path: inner.get(whole[path], path) for path in cited}
+    cited = set()
+    for row in evidence:
+        cited.update(row.files)
+    for memory in memories:
+        cited.update(memory.files)
+    spellings = _new_spellings(cited, stand_in, fit, homes)
     checkout = next(one for one in fit.home.checkouts if one.root == fit.home.root)
 
     with transaction.atomic():
-        if not Checkout.objects.filter(pk=stand_in.pk, project=stand_in.project).exists():  # another process was first
+        unchanged = Checkout.objects.filter(pk=stand_in.pk, project=stand_in.project)
+        if not unchanged.exists():  # another process was first
             return
-        for row in evidence:
-            Evidence.objects.filter(pk=row.pk).update(files=[spellings[path] for path in row.files])
-        for memory in memories:
-            respelling.apply(memory, spellings)
-            unpurged = Memory.objects.filter(pk=memory.pk, purged=False)
-            unpurged.update(files_read=memory.files_read, files_modified=memory.files_modified)
+        _respell_files(evidence, memories, spellings)
         Session.objects.filter(checkout=stand_in).update(checkout=checkout)
         stand_in.project.aliases.filter(kind=Alias.Kind.PATH).delete()
         Checkout.objects.filter(pk=stand_in.pk).delete()
         if not Path(fit.top).exists():  # like a removed worktree, it goes on naming the project
             Checkout.objects.get_or_create(path=fit.top, defaults={"project": fit.home.project})
         joining.join(fit.home.project, stand_in.project)
+
+
+def _new_spellings(paths: set[str], stand_in: Checkout, fit: Fit, homes: Homes) -> dict[str, str]:
+    """The paths start at the session's folder, which may have been a subfolder of the repository."""
+    absolute = {path: os.path.normpath(stand_in.root / path) for path in paths}
+    in_repository = respelling.of_session(set(absolute.values()), fit.home, homes)
+    return {path: in_repository.get(whole, path) for path, whole in absolute.items()}
+
+
+def _respell_files(evidence: list[Evidence], memories: list[Memory], spellings: dict[str, str]) -> None:
+    for row in evidence:
+        files = [spellings[path] for path in row.files]
+        Evidence.objects.filter(pk=row.pk).update(files=files)
+    for memory in memories:
+        respelling.apply(memory, spellings)
+        unpurged = Memory.objects.filter(pk=memory.pk, purged=False)
+        unpurged.update(files_read=memory.files_read, files_modified=memory.files_modified)

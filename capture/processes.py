@@ -3,18 +3,26 @@
 import os
 from pathlib import Path
 
+# Among the fields of /proc/PID/stat that follow the program's name.
+STATE_FIELD = 0
+START_TIME_FIELD = 19
+ZOMBIE = b"Z"
+
 
 def has_died(process: str) -> bool:
     """`process` is its namespace, id and start time, as `pilot_site.client.agent_process` writes them."""
     try:
-        namespace, pid, started = process.split()
-        if os.readlink("/proc/self/ns/pid") != namespace:  # one of the two runs in a container
-            return False
+        namespace, pid, start_time = process.split()
+        own_namespace = os.readlink("/proc/self/ns/pid")
     except (OSError, ValueError):
         return False
+    if namespace != own_namespace:  # one of the two runs in a container
+        return False
     try:
-        fields = Path("/proc", pid, "stat").read_bytes().rpartition(b")")[2].decode().split()
+        stat = Path("/proc", pid, "stat").read_bytes()
     except OSError:
         return True
-    is_zombie = fields[0] == "Z"
-    return is_zombie or fields[19] != started
+    _, _, after_name = stat.rpartition(b")")
+    fields = after_name.split()
+    is_another_process = fields[START_TIME_FIELD] != start_time.encode()
+    return is_another_process or fields[STATE_FIELD] == ZOMBIE

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -19,17 +20,26 @@ from memories.text import parse_time
 
 WATCH_HOURS = 24  # a turn that ends in an error fires no hook, so files are looked at for this long after one
 STEP_EVENTS = 200
-EDITION = 2  # of the readers; an import reads again what an earlier one has read
+EDITION = 2  # of the readers; an import reads again what an earlier edition has read
+MISSING = "missing"  # the signature of a file that is not there
+READ_BEFORE = "read_before"  # in a cursor's state: how far the file had been read before this reading began
+CURSOR_FIELDS = ["path", "offset", "head", "signature", "state", "unreadable_lines", "unrecognised"]
 
 logger = logging.getLogger(__name__)
+
+
+class Rewinds(NamedTuple):
+    earlier: list[Rewind]  # of turns in the session's earlier transcripts
+    own: list[Rewind]  # of turns in the one that is being read
 
 
 def catch_up() -> bool:
     """Read what hooks have pointed to. Returns whether there was a new note."""
     with work.lock("reading"):
         had_notes = take_notes()
-        watched = Transcript.objects.filter(watched_at__gt=timezone.now() - timedelta(hours=WATCH_HOURS))
-        # One that was never read to its end is not let go of, however long the machine was off.
+        lately = timezone.now() - timedelta(hours=WATCH_HOURS)
+        watched = Transcript.objects.filter(watched_at__gt=lately)
+        # One that was never read to its end stays watched, however long the machine was off.
         unread = Transcript.objects.filter(watched_at__isnull=False, signature="")
         read(watched | unread)
     return had_notes
@@ -40,65 +50,100 @@ def take_notes() -> bool:
     closing = spool.take()
     if closing:
         read(Transcript.objects.filter(session__in=closing, watched_at__isnull=False))
-        Session.objects.filter(pk__in=closing, evidence__state=Evidence.State.PENDING).update(closed=True)
+        with_work = Session.objects.filter(pk__in=closing, evidence__state=Evidence.State.PENDING)
+        with_work.update(closed=True)
     return closing is not None
 
 
 def read(transcripts: QuerySet[Transcript]) -> None:
-    """The caller holds the reading lock. A parent is older than its subagents, and tells them of private turns."""
+    """The caller holds the reading lock."""
+    # A parent is read before its subagents and shares its Session object, so they learn of its private turns.
+    in_order = transcripts.filter(session__erased=False).order_by("pk")
     sessions: dict[int, Session] = {}
-    for transcript in transcripts.filter(session__erased=False).select_related("session__checkout").order_by("pk"):
+    for transcript in in_order.select_related("session__checkout"):
         transcript.session = sessions.setdefault(transcript.session_id, transcript.session)
         for rows in steps(transcript):
             save(transcript, rows)
+
+
+def reopen_if_outdated(transcript: Transcript) -> None:
+    """Have it read from the start if this release may find in it what an earlier one did not, or did not keep."""
+    state = transcript.state
+    if not state.get("recognised") or state.get("edition") != EDITION:
+        transcript.head = ""
+        transcript.signature = ""
 
 
 def steps(transcript: Transcript) -> Iterator[list[Evidence]]:
     """The evidence after a cursor, a little at a time. The cursor moves in memory with each step; `save` stores it."""
     if kept_out.covers(transcript.session.checkout.root):
         return
-    kind = READERS[transcript.session.agent]
-    path = kind.locate(Path(transcript.path))
-    signature = files.stamp(path) or "missing"
+    reader_class = READERS[transcript.session.agent]
+    path = reader_class.locate(Path(transcript.path))
+    signature = files.stamp(path) or MISSING
     if signature == transcript.signature:
         return
+
     events: list[Event] = []
     try:
-        head = stream.head(path)
-        if head != transcript.head or (path.suffix != ".zst" and path.stat().st_size < transcript.offset):
-            _start_over(transcript)
-        transcript.path, transcript.head, transcript.signature = str(path), head, ""
-        reader = kind(transcript.state)
-        for entry, transcript.offset in stream.entries(path, transcript.offset):  # noqa: B020
+        _begin(transcript, path)
+        reader = reader_class(transcript.state)
+        read_before = transcript.state.get(READ_BEFORE)  # a step ends there, since what follows is new
+        for entry, offset in stream.entries(path, transcript.offset):
+            transcript.offset = offset
             events += _events(transcript, reader, entry)
-            if len(events) >= STEP_EVENTS or transcript.offset == transcript.state.get("read_before"):
+            if len(events) >= STEP_EVENTS or offset == read_before:
                 yield _evidence(transcript, events)
                 events = []
                 if work.stopping.is_set():
                     return
     except OSError as error:
-        if signature != "missing":
+        if signature != MISSING:
             logger.warning("Could not read a transcript: %s", error)
             transcript.unreadable_lines += 1
-    transcript.signature = signature
-    strange = transcript.state.get("strange") or transcript.unreadable_lines
-    transcript.unrecognised = bool(strange) and not transcript.state.get("recognised")
+    _finish(transcript, signature)
     yield _evidence(transcript, events)
 
 
+def _begin(transcript: Transcript, path: Path) -> None:
+    head = stream.head(path)
+    if head != transcript.head or _has_shrunk(transcript, path):
+        _start_over(transcript)
+    transcript.path = str(path)
+    transcript.head = head
+    transcript.signature = ""
+
+
+def _has_shrunk(transcript: Transcript, path: Path) -> bool:
+    if path.suffix == ".zst":  # its offset counts the bytes after decompression
+        return False
+    return path.stat().st_size < transcript.offset
+
+
 def _start_over(transcript: Transcript) -> None:
-    """Another file, one cut short, or one to be read again. What was captured from it is known by its digest."""
+    """For another file, one cut short, or one to be read again. What was captured from it is known by its digest."""
     state = {"edition": EDITION}
-    if transcript.state.get("recognised") and not transcript.head:
-        state["read_before"] = transcript.offset
-    transcript.offset, transcript.state, transcript.unreadable_lines = 0, state, 0
+    was_reopened = not transcript.head
+    if was_reopened and transcript.state.get("recognised"):
+        state[READ_BEFORE] = transcript.offset
+    transcript.offset = 0
+    transcript.state = state
+    transcript.unreadable_lines = 0
+
+
+def _finish(transcript: Transcript, signature: str) -> None:
+    transcript.signature = signature
+    has_odd_lines = bool(transcript.state.get("strange") or transcript.unreadable_lines)
+    transcript.unrecognised = has_odd_lines and not transcript.state.get("recognised")
 
 
 def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | None) -> list[Event]:
+    """The events of one line, unless they are private. `entry` is None for a line that could not be parsed."""
     if entry is None:
         transcript.unreadable_lines += 1
         return []
-    session, state = transcript.session, transcript.state
+    session = transcript.session
+    state = transcript.state
     was_private = bool(state.get("private"))
     try:
         events = reader.read(entry, transcript.offset)
@@ -106,61 +151,85 @@ def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | None) 
         logger.exception("Could not read a transcript line")
         transcript.unreadable_lines += 1
         return []
-    if trespass.is_in(reader.folder(entry), events, state.get("cwd", "")) or _was_kept_out(session, events):
-        state["private"], events = True, []  # for the rest of the turn, since the agent repeats what it saw
+
+    began_in = state.get("cwd", "")
+    if trespass.is_in(reader.folder(entry), events, began_in) or _was_kept_out(session, events):
+        state["private"] = True  # for the rest of the turn, since the agent repeats what it saw
+        events = []
     is_private = bool(state.get("private"))
-    if not state.get("subagent"):
-        if is_private != was_private:
-            private_turns.note(session, is_private, parse_time(entry.get("timestamp")) or timezone.now())
-    elif session.private_spans and not is_private:
-        if private_turns.covers(session, parse_time(entry.get("timestamp")) or timezone.now()):
+
+    if state.get("subagent"):
+        if not is_private and _is_in_private_turn(session, entry):
             reader.disown()
             return []
+    elif is_private != was_private:
+        private_turns.note(session, is_private, _time_of(entry))
     return events
 
 
+def _is_in_private_turn(session: Session, entry: stream.Entry) -> bool:
+    if not session.private_spans:  # the usual case, which spares parsing the time
+        return False
+    return private_turns.covers(session, _time_of(entry))
+
+
+def _time_of(entry: stream.Entry) -> datetime:
+    return parse_time(entry.get("timestamp")) or timezone.now()
+
+
 def _was_kept_out(session: Session, events: list[Event]) -> bool:
-    """A session can be resumed after its folder has been let in again. An import is asked for, and takes it all."""
-    at = events[0].at if events and not session.imported else None
+    """Whether the folder was kept out when these happened. A session can be resumed after it has been let in again."""
+    if session.imported or not events:  # an import is asked for, and takes it all
+        return False
+    at = events[0].at
     return bool(at and kept_out.covered_at(session.checkout.root, at))
 
 
 def _evidence(transcript: Transcript, events: list[Event]) -> list[Evidence]:
     rows = intake.as_evidence(transcript.session, events)
-    if _is_rereading(transcript):  # this stretch has had its turn with a provider
+    if _is_rereading(transcript):  # this stretch has been to a provider already
         for row in rows:
             row.state = Evidence.State.DONE
     return rows
 
 
 def _is_rereading(transcript: Transcript) -> bool:
-    return bool(transcript.offset <= transcript.state.get("read_before", -1))
+    read_before: int | None = transcript.state.get(READ_BEFORE)
+    return read_before is not None and transcript.offset <= read_before
 
 
-def take_rewinds(transcript: Transcript) -> tuple[list[Rewind], list[Rewind]]:
-    """Those that the reader has met since the last call: in earlier transcripts, and in this one."""
-    found = [Rewind(*span) for span in transcript.state.pop("rewinds", [])]
-    earlier = [rewind for rewind in found if rewind.end is None and not _is_rereading(transcript)]
-    return earlier, [rewind for rewind in found if rewind.end is not None]
+def take_rewinds(transcript: Transcript) -> Rewinds:
+    """Those that the reader has met since the last call."""
+    found = Rewinds(earlier=[], own=[])
+    for span in transcript.state.pop("rewinds", []):
+        rewind = Rewind(*span)
+        if rewind.end is not None:
+            found.own.append(rewind)
+        elif not _is_rereading(transcript):
+            found.earlier.append(rewind)
+    return found
 
 
 def save(transcript: Transcript, rows: list[Evidence], bring_back: bool = False) -> int:
-    """The cursor moves in the transaction that stores what it passed."""
-    session, state = transcript.session, transcript.state
-    earlier, own = take_rewinds(transcript)
-    record = {"private_spans": session.private_spans}
+    """Store a step's evidence and move the cursor, in one transaction. Returns how much was added."""
+    session = transcript.session
+    state = transcript.state
+    undone = take_rewinds(transcript)
+    changes = {"private_spans": session.private_spans}
     if state.pop("phase_is_new", False):
-        record |= {"phase": state["phase"], "failure": state["failure"]}
+        changes["phase"] = state["phase"]
+        changes["failure"] = state["failure"]
+
     with transaction.atomic():
-        if not Session.objects.filter(pk=session.pk, erased=False).update(**record):
+        unerased = Session.objects.filter(pk=session.pk, erased=False)
+        if not unerased.update(**changes):
             return 0
-        fields = ["path", "offset", "head", "signature", "state", "unreadable_lines", "unrecognised"]
-        transcript.save(update_fields=fields)
-        for rewind in earlier:
+        transcript.save(update_fields=CURSOR_FIELDS)
+        for rewind in undone.earlier:
             rewinds.apply(session, rewind)
         added = intake.store(session, rows, bring_back)
-        for rewind in own:
+        for rewind in undone.own:
             rewinds.apply(session, rewind)
-    if earlier or own:
+    if undone.earlier or undone.own:
         rewinds.retract_findings(session)
     return added

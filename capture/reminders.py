@@ -23,32 +23,48 @@ def rules(project: Project) -> list[Memory]:
     here = Memory.objects.filter(project=project, rule=True, origin=Origin.LOCAL).values("pk")
     everywhere = Memory.objects.filter(everywhere=True, rule=True).values("pk")
     own = Memory.objects.filter(pk__in=here.union(everywhere))
-    ranked = own.annotate(said=Count("sources__session", distinct=True)).order_by("-said", "-created_at", "-pk")
+    counted = own.annotate(times_said=Count("sources__session", distinct=True))
+    ranked = counted.order_by("-times_said", "-created_at", "-pk")
     # Filtered here: with the status in the query, SQLite walks all the project's memories.
     return [rule for rule in ranked if rule.status == Memory.Status.ACTIVE]
 
 
 def traps(project: Project) -> list[Trap]:
-    return list(islice(listing.distinct(list(listing.alive(project)[:CANDIDATE_TRAPS])), MAX_TRAPS))
+    candidates = list(listing.alive(project)[:CANDIDATE_TRAPS])
+    return list(islice(listing.distinct(candidates), MAX_TRAPS))
 
 
 def note(some_rules: list[Memory], some_traps: list[Trap], room: int) -> Hint:
     """In at most `room` bytes, if that can be done."""
-    text = ""
+    hint = Hint()
     for width in WIDTHS:
-        text = "\n".join(_lines(some_rules, some_traps, width))
-        if len(text.encode()) <= room:
+        lines = _rule_lines(some_rules, width) + _trap_lines(some_traps, width)
+        hint.text = "\n".join(lines)
+        if len(hint.text.encode()) <= room:
             break
-    return Hint(text, [*(rule.pk for rule in some_rules), *(trap.occasion for trap in some_traps)])
-
-
-def _lines(some_rules: list[Memory], some_traps: list[Trap], width: int) -> list[str]:
-    lines = []
-    if some_rules:
-        lines += [RULES_HEADING, *(f"#{rule.pk} {quoted(rule.title, width)}" for rule in some_rules)]
-    if some_traps:
-        lines.append(TRAPS_HEADING)
+    for rule in some_rules:
+        hint.ids.append(rule.pk)
     for trap in some_traps:
-        cure = f"; what worked: {cures.describe(trap, width)}" if trap.cure else ""
-        lines.append(f"{trap.occasion} {quoted(trap.text, width)} ({trap.sessions} sessions{cure})")
+        hint.ids.append(trap.occasion)
+    return hint
+
+
+def _rule_lines(some_rules: list[Memory], width: int) -> list[str]:
+    if not some_rules:
+        return []
+    lines = [RULES_HEADING]
+    for rule in some_rules:
+        lines.append(f"#{rule.pk} {quoted(rule.title, width)}")
+    return lines
+
+
+def _trap_lines(some_traps: list[Trap], width: int) -> list[str]:
+    if not some_traps:
+        return []
+    lines = [TRAPS_HEADING]
+    for trap in some_traps:
+        details = f"{trap.sessions} sessions"
+        if trap.cure:
+            details += f"; what worked: {cures.describe(trap, width)}"
+        lines.append(f"{trap.occasion} {quoted(trap.text, width)} ({details})")
     return lines

@@ -1,10 +1,10 @@
-"""Prompts from another tool's store, kept until a transcript has them. The two share no id, so the words tell."""
+"""Prompts from another tool's store, kept until a transcript has them. They share no id, so their words are compared."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 
 from capture import bounds
+from capture.digests import digest_of
 from capture.models import Evidence, Seen, Session
 from memories import work
 
@@ -16,31 +16,46 @@ def mark(session: Session, rows: Sequence[Evidence]) -> None:
     """Mark all of a session's unsaved prompts, oldest first, as second-hand. They wait for no provider."""
     times_said: Counter[str] = Counter()
     for row in rows:
-        row.digest = _digest(session, row, times_said[_words(row)])
-        row.position, row.state = POSITION, Evidence.State.KEPT
-        times_said[_words(row)] += 1
+        words = _words(row)
+        row.digest = _copy_digest(session, row, repeat=times_said[words])
+        row.position = POSITION
+        row.state = Evidence.State.KEPT
+        times_said[words] += 1
 
 
 def give_way(session: Session, rows: Sequence[Evidence]) -> None:
-    """Before these rows are stored: remove their second-hand copies, and bar those whose copy was erased."""
+    """Before these rows are stored: remove their second-hand copies, and mark as erased those whose copy was."""
     prompts = [row for row in rows if row.kind == Evidence.Kind.PROMPT and row.position != POSITION]
     for batch in work.batched(prompts):
-        twins = [_digest(session, row) for row in batch]  # erasing one takes its repeats, so the first speaks for all
-        is_erased = dict(
-            Seen.objects.filter(project=session.project_id, digest__in=twins).values_list("digest", "erased")
-        )
-        if not is_erased:
-            continue
-        barred = [row.digest for row, twin in zip(batch, twins, strict=True) if is_erased.get(twin)]
-        Seen.record(session.project_id, barred, erased=True)
-        doubles = [one.pk for one in session.evidence.filter(position=POSITION) if _digest(session, one) in is_erased]
-        bounds.remove(Evidence.objects.filter(pk__in=doubles))
+        _replace_copies(session, batch)
+
+
+def _replace_copies(session: Session, prompts: list[Evidence]) -> None:
+    # Erasing a copy takes its repeats too, so only the first has to be looked up.
+    copy_digests = [_copy_digest(session, prompt) for prompt in prompts]
+    seen = Seen.objects.filter(project=session.project_id, digest__in=copy_digests)
+    is_erased = dict(seen.values_list("digest", "erased"))
+    if not is_erased:
+        return
+
+    erased = []
+    for prompt, copy_digest in zip(prompts, copy_digests, strict=True):
+        if is_erased.get(copy_digest):
+            erased.append(prompt.digest)
+    Seen.record(session.project_id, erased, erased=True)
+
+    replaced = []
+    for copy in session.evidence.filter(position=POSITION):
+        if _copy_digest(session, copy) in is_erased:
+            replaced.append(copy.pk)
+    bounds.remove(Evidence.objects.filter(pk__in=replaced))
 
 
 def _words(prompt: Evidence) -> str:
     return " ".join(prompt.text.split())[:COMPARED_CHARS]
 
 
-def _digest(session: Session, prompt: Evidence, repeat: int = 0) -> int:
-    identity = ascii(["second-hand", session.agent, session.key, repeat, _words(prompt)])
-    return int.from_bytes(hashlib.sha256(identity.encode()).digest()[:8], signed=True)
+def _copy_digest(session: Session, prompt: Evidence, repeat: int = 0) -> int:
+    """The digest of a prompt's second-hand copy. `repeat` counts the earlier prompts with the same words."""
+    identity = ["second-hand", session.agent, session.key, repeat, _words(prompt)]
+    return digest_of(ascii(identity))

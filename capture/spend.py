@@ -3,7 +3,8 @@
 from datetime import date, timedelta
 
 from django.db import transaction
-from django.db.models import F, Sum
+from django.db.models import F, QuerySet, Sum
+from typing_extensions import TypedDict
 
 from capture.models import Spend
 from memories.models import Counter
@@ -11,41 +12,71 @@ from memories.models import Counter
 DAILY_TOKENS = 500_000
 IMPORT_TOKENS = 350_000  # an import stops here, so that live work always has room
 SMALLEST_CALL = 1000  # the instructions alone take about this many
-REFUSED_ON = {False: "ceiling_met_on", True: "import_ceiling_met_on"}  # counters that hold a day, by `for_import`
+
+# Counters, each with the ordinal of the last day on which a batch did not fit.
+CEILING_MET_ON = "ceiling_met_on"
+IMPORT_CEILING_MET_ON = "import_ceiling_met_on"
+
+
+class DailySpend(TypedDict):
+    day: str
+    provider: str
+    calls: int
+    tokens: int
 
 
 def today() -> int:
-    return int(Spend.objects.filter(day=date.today()).aggregate(total=Sum("tokens"))["total"] or 0)
+    return _tokens(Spend.objects.filter(day=date.today()))
 
 
 def in_last(days: int) -> int:
-    rows = Spend.objects.filter(day__gt=date.today() - timedelta(days=days))
-    return int(rows.aggregate(total=Sum("tokens"))["total"] or 0)
+    return _tokens(_last_days(days))
 
 
 def allows(tokens: int, for_import: bool) -> bool:
-    return today() + tokens <= (IMPORT_TOKENS if for_import else DAILY_TOKENS)
+    ceiling = IMPORT_TOKENS if for_import else DAILY_TOKENS
+    return today() + tokens <= ceiling
 
 
 def note_refusal(for_import: bool) -> None:
     """The next batch did not fit, though the day's total is still short of the ceiling."""
-    Counter.objects.update_or_create(name=REFUSED_ON[for_import], defaults={"value": date.today().toordinal()})
+    day = date.today().toordinal()
+    Counter.objects.update_or_create(name=_refusal_counter(for_import), defaults={"value": day})
 
 
 def is_at_ceiling(for_import: bool = False) -> bool:
-    was_refused = Counter.read(REFUSED_ON[for_import]) == date.today().toordinal()
-    return was_refused or not allows(SMALLEST_CALL, for_import)
+    refused_on = Counter.read(_refusal_counter(for_import))
+    if refused_on == date.today().toordinal():
+        return True
+    return not allows(SMALLEST_CALL, for_import)
 
 
 def record(provider: str, tokens: int) -> None:
     with transaction.atomic():
-        Counter.objects.filter(name=REFUSED_ON[False]).delete()  # a smaller batch has fitted
+        Counter.objects.filter(name=CEILING_MET_ON).delete()  # a smaller batch has fitted
         row, _ = Spend.objects.get_or_create(day=date.today(), provider=provider)
-        Spend.objects.filter(pk=row.pk).update(calls=F("calls") + 1, tokens=F("tokens") + tokens)
+        row.calls = F("calls") + 1
+        row.tokens = F("tokens") + tokens
+        row.save(update_fields=["calls", "tokens"])
 
 
-def recent(days: int) -> list[dict[str, object]]:
-    rows = Spend.objects.filter(day__gt=date.today() - timedelta(days=days)).order_by("day", "provider")
-    return [
-        {"day": row.day.isoformat(), "provider": row.provider, "calls": row.calls, "tokens": row.tokens} for row in rows
-    ]
+def recent(days: int) -> list[DailySpend]:
+    rows = _last_days(days).order_by("day", "provider")
+    return list(map(_as_daily_spend, rows))
+
+
+def _as_daily_spend(row: Spend) -> DailySpend:
+    return DailySpend(day=row.day.isoformat(), provider=row.provider, calls=row.calls, tokens=row.tokens)
+
+
+def _last_days(days: int) -> QuerySet[Spend]:
+    return Spend.objects.filter(day__gt=date.today() - timedelta(days=days))
+
+
+def _tokens(rows: QuerySet[Spend]) -> int:
+    total: int = rows.aggregate(total=Sum("tokens", default=0))["total"]
+    return total
+
+
+def _refusal_counter(for_import: bool) -> str:
+    return IMPORT_CEILING_MET_ON if for_import else CEILING_MET_ON

@@ -1,3 +1,5 @@
+import math
+
 from django.utils import timezone
 from huey.contrib.djhuey import db_task
 
@@ -8,6 +10,8 @@ from capture.traps import learning
 from memories import work
 
 LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
+SWEEP_SECONDS = 60
+REST_MARGIN_SECONDS = 0.1
 
 
 @db_task()
@@ -34,7 +38,19 @@ def probe_providers(even_if_fresh: bool = False) -> None:
 
 @db_task()
 def synthesize() -> None:
-    if synthesis.run(timeout=0).stopped_because:
-        rests = [one.retry_at - timezone.now() for one in Provider.objects.all() if one.retry_at and one.is_resting]
-        if rests and (seconds := min(rests).total_seconds()) < 60:  # the sweep comes only once a minute
-            work.soon(synthesize, delay=seconds + 0.1)
+    outcome = synthesis.run(timeout=0)
+    if not outcome.stopped_because:
+        return
+    seconds = _shortest_rest()
+    if seconds < SWEEP_SECONDS:  # otherwise the sweep comes in time
+        work.soon(synthesize, delay=seconds + REST_MARGIN_SECONDS)
+
+
+def _shortest_rest() -> float:
+    """The seconds until a resting provider may be tried again. Infinite if none is resting."""
+    shortest = math.inf
+    for provider in Provider.objects.all():
+        if provider.retry_at and provider.is_resting:
+            left = provider.retry_at - timezone.now()
+            shortest = min(shortest, left.total_seconds())
+    return shortest

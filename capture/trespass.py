@@ -1,41 +1,76 @@
-"""Noticing the parts of a session that are about a folder which is, or then was, kept out."""
+"""Noticing the parts of a session that are about a folder which is kept out, or was at the time."""
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from capture.events import Event
 from memories import kept_out
 
 PATH = re.compile(r"(?:~|\$HOME|\$\{HOME\})?[\w@./+-]+")
+HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/)")
 MENTION = re.compile(r"(?<!\S)@(\S+)")
 MAX_PATHS = 200
 
 
 def is_in(folder: str, events: list[Event], began_in: str) -> bool:
     """Whether a transcript's line ran in such a folder, or its tool call or attachment names something there."""
-    if not (entries := kept_out.entries()):
+    entries = kept_out.entries()
+    if not entries:
         return False
-    cwd, calls = folder or began_in, "\n".join(map(_call, events))
-    if any(one in calls.replace("\\ ", " ") for entry in entries for one in entry.folders if " " in one):
+    requests = "\n".join(map(_request, events))
+    if _names_folder_with_spaces(requests, entries):
         return True
-    words = [_expanded(word) for word in dict.fromkeys(PATH.findall(calls))][:MAX_PATHS]
-    files = [path for event in events for path in event.files]
-    named = [os.path.join(cwd, path) for path in [*words, *files]]
-    paths = [Path(os.path.normpath(path)) for path in [folder, *named] if os.path.isabs(path)]
-    if any(entry.holds(path) for entry in entries for path in paths):
-        return True
-    # Most words of a command are no path at all, and are not worth looking for worktrees and links.
-    likely = [path for path in paths if path.parent != Path(cwd) or os.path.lexists(path)]
-    return any(kept_out.covers(Path(os.path.realpath(path))) for path in likely)
+
+    cwd = folder or began_in
+    paths = _absolute_paths(folder, cwd, requests, events)
+    for entry in entries:
+        if any(map(entry.holds, paths)):
+            return True
+    for path in paths:
+        # Most words of a command are no path at all, and are not worth a search for worktrees and links.
+        is_mere_word = path.parent == Path(cwd) and not os.path.lexists(path)
+        if not is_mere_word and kept_out.covers(Path(os.path.realpath(path))):
+            return True
+    return False
 
 
-def _call(event: Event) -> str:
-    """What it asks for, without what came back."""
+def _request(event: Event) -> str:
+    """What the event asks for, without what came back."""
     if event.kind == "prompt":
         return " ".join(MENTION.findall(event.text))
-    return "" if event.kind == "reply" else "\n".join(event.text.split("\n")[: event.command_lines])
+    if event.kind == "reply":
+        return ""
+    lines = event.text.split("\n")
+    return "\n".join(lines[: event.command_lines])
 
 
-def _expanded(word: str) -> str:
-    return re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/)", lambda _: str(Path.home()), word)
+def _names_folder_with_spaces(text: str, entries: Sequence[kept_out.Entry]) -> bool:
+    """`PATH` would take such a folder for several words."""
+    unescaped = text.replace("\\ ", " ")
+    for entry in entries:
+        for folder in entry.folders:
+            if " " in folder and folder in unescaped:
+                return True
+    return False
+
+
+def _absolute_paths(folder: str, cwd: str, requests: str, events: list[Event]) -> list[Path]:
+    """The folder, the events' files, and each word of the requests, which might be a path."""
+    candidates = [folder]
+    words = list(dict.fromkeys(PATH.findall(requests)))
+    for word in words[:MAX_PATHS]:
+        candidates.append(os.path.join(cwd, _expand_home(word)))
+    for event in events:
+        for path in event.files:
+            candidates.append(os.path.join(cwd, path))
+    absolute = filter(os.path.isabs, candidates)
+    return [Path(os.path.normpath(path)) for path in absolute]
+
+
+def _expand_home(word: str) -> str:
+    home = HOME.match(word)
+    if not home:
+        return word
+    return str(Path.home()) + word[home.end() :]

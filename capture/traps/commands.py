@@ -1,11 +1,11 @@
 """Shell commands, reduced to the words that make one the same as another."""
 
-import hashlib
 import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from capture import error_lines, events
+from capture import error_lines, events, shell_commands
+from capture.digests import digest_of
 from capture.error_lines import ErrorLine
 from capture.models import Evidence
 
@@ -16,19 +16,30 @@ PLUMBING = re.compile(
     r"|(?:^|(?<=&&)|(?<=;))\s*cd \S+\s*(?:&&|;)"
     r"|\|\s*(?:head|tail|grep|tee|wc)\b[^|;&]*"
 )
+PLAIN_WORD = re.compile(r"[\w./:=@+-]+")
+PROSE_WORD = re.compile(r"[\w=-]+")
 OPERATORS = {"&&", "||", "|", ";", "&"}
 EXIT_STATUS_LINE = re.compile(r"\AExit code -?\d+\n?")
 OTHER_TOOL = re.compile(r"mcp__|[A-Z][a-z]\w* |output of a background command")
 NEVER_RAN = (
-    *("<tool_use_error>", "The user doesn't want", "[Request interrupted", "Permission to use", "Permission for this"),
-    *("This command requires approval", "PreToolUse:", "exec command rejected", "aborted by user"),
+    "<tool_use_error>",
+    "The user doesn't want",
+    "[Request interrupted",
+    "Permission to use",
+    "Permission for this",
+    "This command requires approval",
+    "PreToolUse:",
+    "exec command rejected",
+    "aborted by user",
 )
 TRAILING_FILTERS = re.compile(r"(?:\s*2>&1|\s*\|\s*(?:head|tail)\b[^|;&]*)+$")
+# Commands that only ask how things stand.
 PROBE = re.compile(
     r"(?:^|\s)(?:--version|-V|--help|version|help|list|status|logs|inspect|describe|which|type|env|ps)(?:\s|$)"
     r"|\s-h$|^sleep\s"
 )
-# Leave that was given once is not passed on. In doubt a command counts as one of these, which only costs a cure.
+# Ways round a safeguard. The user may have allowed one once, but it is never offered to another session.
+# In doubt a command counts as one, which only costs a cure.
 BYPASS = re.compile(
     r"\b(?:sudo|doas|pkexec|runas)\b|(?:^|[;&|(]\s*)su\b|\|\|\s*(?:true|:|exit 0)"
     r"|(?:--?[\w-]*|\s-[\w.:-]+)(?:force|skip|ignore|insecure|unsafe|danger|bypass|disable|privileged|trusted|unsigned)"
@@ -56,21 +67,31 @@ class Run:
 
     @property
     def key(self) -> int:
-        return int.from_bytes(hashlib.sha256(" ".join(self.words).encode()).digest()[:8], signed=True)
+        """The same for all runs with these words."""
+        return digest_of(" ".join(self.words))
 
     @property
     def exit_is_hidden(self) -> bool:
-        return self.evidence.exit_is_unknown or bool(re.search(r"[|;\n]", _bare(self.command)))
+        if self.evidence.exit_is_unknown:
+            return True
+        return bool(shell_commands.SEVERAL_STEPS.search(_without_free_text(self.command)))
 
     def errors(self) -> list[ErrorLine]:
+        """Those that it failed with, or that it may have failed with."""
         if self.evidence.failed:
             return error_lines.of_failure(self.output, is_certain=True)
         if self.exit_is_hidden:
-            return error_lines.of_failure(events.own_output(self.command, self.output), is_certain=False)
+            return self.announced_errors()
         return []
+
+    def announced_errors(self) -> list[ErrorLine]:
+        """Those that its own output clearly reports, whatever its exit code was."""
+        own_output = events.own_output(self.command, self.output)
+        return error_lines.of_failure(own_output, is_certain=False)
 
     @property
     def plain(self) -> str:
+        """The command without a trailing `2>&1` or `| tail`."""
         return TRAILING_FILTERS.sub("", self.command)
 
     @property
@@ -79,47 +100,60 @@ class Run:
 
     @cached_property
     def is_bypass(self) -> bool:
-        return self.evidence.unsandboxed or bool(BYPASS.search(HEREDOC.sub("", self.command)))
+        if self.evidence.unsandboxed:
+            return True
+        return bool(BYPASS.search(HEREDOC.sub("", self.command)))
 
     def prelude_to(self, failure: "Run") -> str:
         """What this has put before the failed command, as in `make ui && go test`."""
-        before, _, last = (part.strip() for part in self.plain.rpartition("&&"))
-        return before if _words(last) == failure.words and before not in failure.command else ""
+        before, _, last = self.plain.rpartition("&&")
+        prelude = before.strip()
+        if _words(last.strip()) != failure.words or prelude in failure.command:
+            return ""
+        return prelude
 
     def gets_round(self, failure: "Run") -> bool:
-        """A doubtful word counts only if the failed command did not have it."""
-        return self.is_bypass or any(MAYBE_BYPASS.fullmatch(word) for word in self.words if word not in failure.words)
+        """Whether it evades a safeguard. A doubtful word counts only if the failed command did not have it."""
+        if self.is_bypass:
+            return True
+        new_words = [word for word in self.words if word not in failure.words]
+        return any(map(MAYBE_BYPASS.fullmatch, new_words))
 
 
 def run_of(evidence: Evidence) -> Run | None:
     """None for the call of another tool, and for a command that the agent was not allowed to run."""
-    if evidence.kind not in (Evidence.Kind.COMMAND, Evidence.Kind.READ) or OTHER_TOOL.match(evidence.text):
+    if evidence.kind not in (Evidence.Kind.COMMAND, Evidence.Kind.READ):
+        return None
+    if OTHER_TOOL.match(evidence.text):
         return None
     lines = evidence.text.split("\n")
-    command = "\n".join(lines[: evidence.command_lines]).removeprefix("$ ")
-    output = EXIT_STATUS_LINE.sub("", "\n".join(lines[evidence.command_lines :]))
+    command = "\n".join(lines[: evidence.command_lines])
+    command = command.removeprefix(events.PROMPT_SIGN)
+    output = "\n".join(lines[evidence.command_lines :])
+    output = EXIT_STATUS_LINE.sub("", output)
     if output.startswith(NEVER_RAN):
         return None
     return Run(evidence, command, output, _words(command))
 
 
 def is_bypass(text: str) -> bool:
-    """Whether it tells of skipping a check, forcing, or taking more rights."""
-    words = re.findall(r"[\w=-]+", text.lower())
-    is_in_prose = not BYPASS_WORDS.isdisjoint(words)
-    return is_in_prose or bool(BYPASS.search(text)) or any(map(MAYBE_BYPASS.fullmatch, words))
+    """Whether a text speaks of skipping a check, forcing, or taking more rights."""
+    words = PROSE_WORD.findall(text.lower())
+    if BYPASS_WORDS.intersection(words) or BYPASS.search(text):
+        return True
+    return any(map(MAYBE_BYPASS.fullmatch, words))
 
 
 def _words(command: str) -> tuple[str, ...]:
-    words = PLUMBING.sub(" ", _bare(command)).split()
+    words = PLUMBING.sub(" ", _without_free_text(command)).split()
     return tuple(word for word in words if word not in OPERATORS)
 
 
-def _bare(command: str) -> str:
-    """Without its messages and scripts, which are never the same twice."""
-    return QUOTED.sub(_short_word, HEREDOC.sub("", command))
+def _without_free_text(command: str) -> str:
+    """Messages and scripts are never the same twice. A quoted single word stays."""
+    return QUOTED.sub(_single_word, HEREDOC.sub("", command))
 
 
-def _short_word(quoted: re.Match[str]) -> str:
+def _single_word(quoted: re.Match[str]) -> str:
     inside = quoted[0][1:-1]
-    return inside if re.fullmatch(r"[\w./:=@+-]+", inside) else " "
+    return inside if PLAIN_WORD.fullmatch(inside) else " "

@@ -6,7 +6,7 @@ from capture import error_lines, events
 from capture.models import Trap
 from capture.traps import commands, cures, lessons
 from memories.merging import outlook
-from memories.models import Checkout, Memory, Origin
+from memories.models import Checkout, Memory, Origin, Recall
 from memories.recalls import Hint, Listener
 from memories.search.hints import caution
 from memories.text import plural, printable, quoted
@@ -21,78 +21,109 @@ MAX_LINES = 200  # that might be errors, from both ends of the output
 
 
 @dataclass(frozen=True)
-class Known:
+class Precedent:
+    """A trap as sessions other than the asking one have met it."""
+
     trap: Trap
-    earlier: int  # sessions other than the asking one
-    occasion: int  # the latest evidence of it in those
+    sessions: int
+    evidence_id: int  # the latest time
 
 
 def for_command(checkout: Checkout, listener: Listener, command: str, output: str) -> Hint:
-    own_output = events.own_output(command, printable(output)).replace(f"{checkout.path}/", "")
-    if not own_output:
+    output = _own_output(checkout, command, output)
+    if not output:
         return Hint()
-    own_output = error_lines.unwrapped(own_output)
-    lines = error_lines.possible(own_output)
-    half = MAX_LINES // 2
-    if len(lines) > MAX_LINES:
-        lines = lines[:half] + lines[-half:]
-    signatures = [line.signature for line in lines]
-    traps = list(Trap.objects.filter(project=checkout.project_id, signature__in=signatures, sessions__gt=0))
-    named = lessons.naming(checkout.project, own_output)
-    if not (traps or named):
+    traps = _traps_in(checkout, output)
+    memory_ids = lessons.naming(checkout.project, output)
+    if not traps and not memory_ids:
         return Hint()
     if traps and all(trap.is_dismissed for trap in traps):
         return Hint()
 
-    given = listener.given(checkout.project_id, "error")
-    fresh = [trap for trap in traps if not trap.is_dismissed and trap.name not in given]
-    fresh.sort(key=lambda trap: (not trap.cure, -trap.sessions, signatures.index(trap.signature)))
-    known = next(filter(None, (_known(trap, listener) for trap in fresh)), None)
-    is_told = len(fresh) < len(traps)
-    memory = _memory([pk for pk in named if str(pk) not in given], listener, checkout)
-    if known:
-        hint = _of_trap(known, memory, checkout)
-    elif memory and not is_told:
-        hint = Hint(f"{HEADING} this error is in {_about(memory, checkout)}.", [memory.pk])
+    given = listener.given(checkout.project_id, Recall.Kind.ERROR)
+    new_traps = [trap for trap in traps if not trap.is_dismissed and trap.name not in given]
+    new_memory_ids = [pk for pk in memory_ids if str(pk) not in given]
+    is_all_new = len(new_traps) == len(traps)
+    precedent = _first_precedent(new_traps, listener)
+    memory = _best_memory(new_memory_ids, listener, checkout)
+    if precedent:
+        hint = _of_trap(precedent, memory, checkout)
+    elif memory and is_all_new:
+        hint = Hint(f"{HEADING} this error is in {_describe(memory, checkout)}.", [memory.pk])
     else:
         return Hint()
+
     # All the lines of one output count as told, or the same error would come again under its second line.
-    hint.also = [*(trap.name for trap in traps), *map(str, named)]
+    hint.also = [trap.name for trap in traps]
+    hint.also += map(str, memory_ids)
     return hint
 
 
-def _known(trap: Trap, listener: Listener) -> Known | None:
-    if not trap.is_met_in(listener.session):
-        return Known(trap, trap.sessions, trap.evidence_id)
-    others = trap.occasions().exclude(session__key=listener.session).order_by("-at")
-    latest = others.values_list("evidence_id", flat=True).first()
-    return Known(trap, trap.sessions - 1, latest) if latest else None
+def _own_output(checkout: Checkout, command: str, output: str) -> str:
+    """With paths spelled as they are in evidence."""
+    output = events.own_output(command, printable(output))
+    output = output.replace(f"{checkout.path}/", "")
+    return error_lines.unwrapped(output)
 
 
-def _memory(pks: list[int], listener: Listener, checkout: Checkout) -> Memory | None:
+def _traps_in(checkout: Checkout, output: str) -> list[Trap]:
+    """Those with a cure first, then the most frequent, then in the order of the output."""
+    errors = error_lines.both_ends(error_lines.possible(output), MAX_LINES)
+    signatures = [error.signature for error in errors]
+    traps = Trap.objects.filter(project=checkout.project_id, signature__in=signatures, sessions__gt=0)
+
+    def priority(trap: Trap) -> tuple[bool, int, int]:
+        lacks_cure = not trap.cure
+        return lacks_cure, -trap.sessions, signatures.index(trap.signature)
+
+    return sorted(traps, key=priority)
+
+
+def _first_precedent(traps: list[Trap], listener: Listener) -> Precedent | None:
+    """A session is not told of an error that only it has met."""
+    for trap in traps:
+        if not trap.is_met_in(listener.session):
+            return Precedent(trap, trap.sessions, trap.evidence_id)
+        elsewhere = trap.occasions().exclude(session__key=listener.session)
+        latest = elsewhere.order_by("-at").values_list("evidence_id", flat=True).first()
+        if latest:
+            return Precedent(trap, trap.sessions - 1, latest)
+    return None
+
+
+def _best_memory(pks: list[int], listener: Listener, checkout: Checkout) -> Memory | None:
+    """The first that is current, preferring those from work that this checkout has."""
     if not pks:
         return None
-    found = Memory.objects.exclude(session=listener.session).in_bulk(pks[:MAX_MEMORIES])
+    of_other_sessions = Memory.objects.exclude(session=listener.session)
+    found = of_other_sessions.in_bulk(pks[:MAX_MEMORIES])
+    in_order = [found[pk] for pk in pks if pk in found]
     seen_from = outlook.of(checkout.project_id, checkout.root)
-    return min(seen_from.current(found[pk] for pk in pks if pk in found), key=seen_from.lacks, default=None)
+    return min(seen_from.current(in_order), key=seen_from.lacks, default=None)
 
 
-def _of_trap(known: Known, memory: Memory | None, checkout: Checkout) -> Hint:
-    trap = known.trap
-    seen = f"{HEADING} {quoted(trap.text, ERROR_BYTES)} came up in {plural(known.earlier, 'earlier session')}."
+def _of_trap(precedent: Precedent, memory: Memory | None, checkout: Checkout) -> Hint:
+    """It offers the cure, or else a memory, or else the last occasion."""
+    trap = precedent.trap
+    error = quoted(trap.text, ERROR_BYTES)
+    sessions = plural(precedent.sessions, "earlier session")
+    lead = f"{HEADING} {error} came up in {sessions}."
     if trap.cure:
-        cure = f"What worked in {trap.cure_sessions}: {cures.describe(trap, CURE_BYTES)} ({trap.cure_occasion})."
-        return Hint(f"{seen} {cure}", [trap.cure_occasion])
-    if memory := memory or lessons.of_trap(trap):
-        return Hint(f"{seen} It is in {_about(memory, checkout)}.", [memory.pk])
-    occasion = f"e{known.occasion}"
-    return Hint(f"{seen} The last time is {occasion}; get_observations with context shows what came next.", [occasion])
+        cure = cures.describe(trap, CURE_BYTES)
+        text = f"{lead} What worked in {trap.cure_sessions}: {cure} ({trap.cure_occasion})."
+        return Hint(text, [trap.cure_occasion])
+    memory = memory or lessons.of_trap(trap)
+    if memory:
+        return Hint(f"{lead} It is in {_describe(memory, checkout)}.", [memory.pk])
+    occasion = f"e{precedent.evidence_id}"
+    text = f"{lead} The last time is {occasion}; get_observations with context shows what came next."
+    return Hint(text, [occasion])
 
 
-def _about(memory: Memory, checkout: Checkout) -> str:
-    parts = [f"memory #{memory.pk} {caution(memory, checkout.root)}".strip()]
+def _describe(memory: Memory, checkout: Checkout) -> str:
+    text = f"memory #{memory.pk} {caution(memory, checkout.root)}".strip()
     if memory.origin != Origin.LOCAL and memory.author:
-        parts.append(f"by {quoted(memory.author, AUTHOR_BYTES)}")
-    if not commands.is_bypass(memory.title):  # a title can be a cure too
-        parts.append(quoted(memory.title, TITLE_BYTES))
-    return " ".join(parts)
+        text += f" by {quoted(memory.author, AUTHOR_BYTES)}"
+    if not commands.is_bypass(memory.title):  # a title could pass on a way round a safeguard
+        text += f" {quoted(memory.title, TITLE_BYTES)}"
+    return text

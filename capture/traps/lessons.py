@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 
 from capture import error_lines
 from capture.error_lines import ErrorLine
 from capture.models import Evidence, Trap
+from memories import caches
 from memories.models import HAS_ERRORS, Change, Memory, Project
 
 CACHED_PROJECTS = 8
@@ -17,55 +18,81 @@ IDENTIFIER = re.compile(r"\b(?=\w*_)\w+")
 RETIRED = (Memory.Status.SUPERSEDED, Memory.Status.RETRACTED)
 
 
-def _with_errors() -> QuerySet[Memory]:
+class NamedError(NamedTuple):
+    memory_id: int
+    error: ErrorLine
+    required_words: frozenset[str]  # those that an output must have
+
+
+def _memories_with_errors() -> QuerySet[Memory]:
+    """The newest first."""
     return Memory.objects.filter(HAS_ERRORS).exclude(status__in=RETIRED).order_by("-pk")
 
 
-def _lines(errors: list[str]) -> Iterator[ErrorLine]:
-    """Of an error text with several lines, it takes one that tells."""
-    for text in errors:
+def _parse_errors(texts: list[str]) -> Iterator[ErrorLine]:
+    """Of each text, the lines that state an error or, with none, the first."""
+    for text in texts:
         lines = [line for line in text.splitlines() if line.strip()]
-        telling = [line for line in lines if error_lines.is_statement(line)] or lines[:1]
-        yield from filter(error_lines.is_specific, map(error_lines.parse, telling))
+        statements = list(filter(error_lines.is_statement, lines))
+        yield from error_lines.specific_errors(statements or lines[:1])
 
 
 def every_error(limit: int) -> Iterator[ErrorLine]:
-    for errors in _with_errors().values_list("errors", flat=True)[:limit]:
-        yield from _lines(errors)
+    """Those of the newest `limit` memories that have any, in all projects."""
+    for texts in _memories_with_errors().values_list("errors", flat=True)[:limit]:
+        yield from _parse_errors(texts)
 
 
-@lru_cache(maxsize=CACHED_PROJECTS)
-def _known(project_id: int, uid: str, latest_changes: tuple[int, int]) -> list[tuple[int, ErrorLine]]:
-    rows = _with_errors().filter(Q(project=project_id) | Q(everywhere=True)).values_list("pk", "errors")
-    return [(pk, line) for pk, errors in rows for line in _lines(errors)]
+@caches.remember(CACHED_PROJECTS)
+def _named_errors(project_id: int, uid: str, latest_change: int, latest_change_everywhere: int) -> list[NamedError]:
+    """The arguments after the first only make the cache's key."""
+    memories = _memories_with_errors().filter(Q(project=project_id) | Q(everywhere=True))
+    named = []
+    for pk, texts in memories.values_list("pk", "errors"):
+        for error in _parse_errors(texts):
+            named.append(NamedError(pk, error, error.words - {error_lines.REDACTED}))
+    return named
 
 
 def naming(project: Project, output: str) -> list[int]:
     """The memories with an error that this output has, the newest first."""
-    latest_changes = (Change.latest(project.pk, ["memory"]), Change.latest_everywhere())
-    known = _known(project.pk, project.uid, latest_changes)
+    latest_change = Change.latest(project.pk, ["memory"])
+    known = _named_errors(project.pk, project.uid, latest_change, Change.latest_everywhere())
     if not known:
         return []
     lower = output.lower()
-    present = set(error_lines.WORD.findall(lower))
-    candidates = [(pk, error) for pk, error in known if error.words - {"redacted"} <= present]
-    return list(dict.fromkeys(pk for pk, error in candidates if _has(lower, error)))
+    words = set(error_lines.WORD.findall(lower))
+    pks = []
+    for named in known:
+        if named.required_words <= words and _is_on_one_line(named, lower):
+            pks.append(named.memory_id)
+    return list(dict.fromkeys(pks))
 
 
-def _has(lower_output: str, error: ErrorLine) -> bool:
-    longest = max(error.words - {"redacted"} or error.words, key=len)
-    lines = (line for line in lower_output.split("\n") if longest in line)
-    if "_" not in error.text:
-        lines = (IDENTIFIER.sub(" ", line) for line in lines)  # a test's name can have the same words
-    return any(error.words - {"redacted"} <= set(error_lines.WORD.findall(line)) for line in lines)
+def _is_on_one_line(named: NamedError, lower_output: str) -> bool:
+    longest = max(named.required_words or named.error.words, key=len)
+    for line in lower_output.split("\n"):
+        if longest not in line:
+            continue
+        if "_" not in named.error.text:
+            line = IDENTIFIER.sub(" ", line)  # a test's name can have the same words
+        if named.required_words.issubset(error_lines.WORD.findall(line)):
+            return True
+    return False
 
 
 def of_trap(trap: Trap) -> Memory | None:
     """One that names its error, or else one that was distilled from an occasion of it."""
-    if named := naming(trap.project, trap.text):
-        return Memory.objects.filter(pk=named[0]).first()
-    occasions = trap.sightings().order_by("-at").values_list("evidence_id", flat=True)[:CITED_OCCASIONS]
-    digests = list(Evidence.objects.filter(pk__in=list(occasions)).values_list("digest", flat=True))
-    citing = Memory.objects.filter(sources__digest__in=digests).order_by("-created_at")
-    active = (one for one in citing if one.project_id == trap.project_id and one.status == Memory.Status.ACTIVE)
-    return next(active, None)
+    pks = naming(trap.project, trap.text)
+    if pks:
+        return Memory.objects.filter(pk=pks[0]).first()
+
+    latest = trap.sightings().order_by("-at")[:CITED_OCCASIONS]
+    evidence_ids = list(latest.values_list("evidence_id", flat=True))
+    evidence = Evidence.objects.filter(pk__in=evidence_ids)
+    digests = list(evidence.values_list("digest", flat=True))
+    # Filtered here, so that SQLite starts from the digests.
+    for memory in Memory.objects.filter(sources__digest__in=digests).order_by("-created_at"):
+        if memory.project_id == trap.project_id and memory.status == Memory.Status.ACTIVE:
+            return memory
+    return None

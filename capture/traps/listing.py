@@ -12,18 +12,22 @@ from memories.models import Project
 
 MIN_SESSIONS = 2
 LIFETIME = timedelta(days=90)  # without being met, while the project was worked on
+COMPARED_OCCASIONS = 500  # the latest, in which the other lines of a dismissed error are looked for
 
 
 def recurring(project: Project) -> QuerySet[Trap]:
-    """Of the lines of one error, the one with most to say comes first."""
+    """The most frequent first. Of the lines of one error, the most detailed comes first."""
     traps = Trap.objects.filter(project=project, sessions__gte=MIN_SESSIONS)
     return traps.order_by("-sessions", "-met_at", Length("anchors").desc(), "pk")
 
 
 def alive(project: Project) -> QuerySet[Trap]:
+    """Those that are not dismissed, faded or too old."""
     traps = recurring(project).filter(is_dismissed=False, is_faded=False)
-    latest = sessions.of_project(project.pk).values_list("ended_at", flat=True).first()
-    return traps.filter(met_at__gt=latest - LIFETIME) if latest else traps.none()
+    last_worked_at = sessions.of_project(project.pk).values_list("ended_at", flat=True).first()
+    if not last_worked_at:
+        return traps.none()
+    return traps.filter(met_at__gt=last_worked_at - LIFETIME)
 
 
 def distinct(traps: list[Trap]) -> Iterator[Trap]:
@@ -37,7 +41,14 @@ def distinct(traps: list[Trap]) -> Iterator[Trap]:
 
 def dismiss(trap: Trap, is_dismissed: bool = True) -> None:
     """With the other lines of the same error: those that are never met without this one."""
-    occasions = set(trap.occasions().values_list("evidence_id", flat=True))
-    beside = Trap.objects.filter(project=trap.project_id, evidence_id__in=sorted(occasions)[-500:])
-    same = [one.pk for one in beside if set(one.occasions().values_list("evidence_id", flat=True)) <= occasions]
-    Trap.objects.filter(pk__in=[trap.pk, *same]).update(is_dismissed=is_dismissed)
+    occasions = _evidence_ids(trap)
+    latest = sorted(occasions)[-COMPARED_OCCASIONS:]
+    pks = [trap.pk]
+    for other in Trap.objects.filter(project=trap.project_id, evidence_id__in=latest):
+        if _evidence_ids(other) <= occasions:
+            pks.append(other.pk)
+    Trap.objects.filter(pk__in=pks).update(is_dismissed=is_dismissed)
+
+
+def _evidence_ids(trap: Trap) -> set[int]:
+    return set(trap.occasions().values_list("evidence_id", flat=True))
