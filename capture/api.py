@@ -1,6 +1,4 @@
-from contextlib import suppress
-from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from django.db import transaction
 from django.http import HttpRequest
@@ -9,7 +7,7 @@ from ninja import Router, Schema, Status
 from pydantic import Field
 
 from capture import callers, context, events, intake, private_turns, synthesis, tasks
-from capture.models import Evidence
+from capture.models import Evidence, Session
 from capture.providers import keyring
 from capture.traps import hints as trap_hints
 from memories import recalls, work
@@ -18,14 +16,15 @@ from memories.api import FilePath, Here, Name, folder
 from memories.errors import KeptOut, Refused
 from memories.models import Checkout, Recall
 from memories.projects import checkout_for, relative_path
-from memories.recalls import Listener
+from memories.recalls import Hint, Listener
 from memories.sharing import incoming
-from memories.text import clean, clip, parse_time, printable
+from memories.text import clip, parse_time, printable, redact_and_strip
 
 MAX_EVENTS = 1000
 MAX_VARIABLES = 10_000
 MAX_TEXT_CHARS = 1_000_000
 SCANNED_CHARS = 100_000  # of an output, as head and tail
+UNKNOWN_COMMAND = "?"
 
 router = Router(tags=["capture"])
 
@@ -80,70 +79,117 @@ class Context(Schema):
     receipt: str = ""
 
 
+class Acknowledged(Schema):
+    """The work happens in the background, so there is nothing to report."""
+
+
+class WhereaboutsOut(Schema):
+    cwd: str
+    session: str
+    is_hooked: bool
+    is_known: bool
+
+
+class OutcomeOut(Schema):
+    batches: int
+    memories: int
+    stopped_because: str
+
+
 @router.post("/evidence", response={202: Accepted})
-def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Any]:
+def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Accepted]:
     checkout = checkout_for(folder(request, body))
-    found = [_event(body, position, checkout) for position in range(len(body.events))]
+    converted = [_to_event(body, number, checkout) for number in range(len(body.events))]
     session = intake.session_for(checkout, body.agent, body.session)
-    public = []
-    for one, event in zip(body.events, found, strict=True):
-        if one.kind == "prompt" and not events.stays_private(one.text):
-            private_turns.note(session, events.is_wholly_private(one.text), timezone.now())
-        if event.text and not private_turns.is_open(session):
-            public.append(event)
-    rows = intake.as_evidence(session, public)
+    rows = intake.as_evidence(session, _events_to_keep(session, body.events, converted))
     with transaction.atomic():
         session.save(update_fields=["private_spans"])
         accepted = intake.store(session, rows)
     work.soon(tasks.learn_traps)
     work.soon(tasks.synthesize)
-    return Status(202, {"accepted": accepted, "ignored": len(body.events) - accepted})
+    ignored = len(body.events) - accepted
+    return Status(202, Accepted(accepted=accepted, ignored=ignored))
 
 
-def _event(body: EvidenceIn, position: int, checkout: Checkout) -> events.Event:
+def _to_event(body: EvidenceIn, number: int, checkout: Checkout) -> events.Event:
     """Its text is empty if nothing is kept of it."""
-    one = body.events[position]
-    if (at := parse_time(one.at)) is None and one.at is not None:
-        raise Refused(f"events.{position}.at: not a time such as 2026-03-14T09:30:00Z.")
-    paths = [relative_path(path, checkout.root) for path in map(clean, one.files) if path]
-    if one.kind in Evidence.SAID:
-        kind, text = str(one.kind), "".join(event.text for event in events.said("", one.kind, one.text))
-    else:
-        kind, text = events.posted_tool(one.kind, one.text, paths, one.failed)
-    key = ascii([body.agent, body.session, str(one.id)])
-    return events.Event(key, kind, text, paths, one.failed, at, cwd=checkout.path)
+    posted = body.events[number]
+    at = parse_time(posted.at)
+    if at is None and posted.at is not None:
+        raise Refused(f"events.{number}.at: not a time such as 2026-03-14T09:30:00Z.")
+    redacted_paths = map(redact_and_strip, posted.files)
+    paths = [relative_path(path, checkout.root) for path in redacted_paths if path]
+    kind, text = _kind_and_text(posted, paths)
+    key = ascii([body.agent, body.session, str(posted.id)])
+    return events.Event(key, kind, text, paths, posted.failed, at, cwd=checkout.path)
 
 
-@router.post("/wake", response={202: dict})
-def wake(request: HttpRequest) -> Status[Any]:
+def _kind_and_text(posted: EventIn, paths: list[str]) -> tuple[str, str]:
+    if posted.kind not in Evidence.SAID:
+        return events.posted_tool(posted.kind, posted.text, paths, posted.failed)
+    said = next(events.said("", posted.kind, posted.text), None)
+    if not said:
+        return posted.kind, ""
+    return posted.kind, said.text
+
+
+def _events_to_keep(session: Session, posted: list[EventIn], converted: list[events.Event]) -> list[events.Event]:
+    """Without empty events and private turns. Those turns are noted on the session, which the caller saves."""
+    kept = []
+    for original, event in zip(posted, converted, strict=True):
+        if original.kind == "prompt" and not events.stays_private(original.text):
+            is_private = events.is_wholly_private(original.text)
+            private_turns.note(session, is_private, timezone.now())
+        if event.text and not private_turns.is_open(session):
+            kept.append(event)
+    return kept
+
+
+@router.post("/wake", response={202: Acknowledged})
+def wake(request: HttpRequest) -> Status[dict[str, object]]:
     """Look at the spool."""
     work.soon(tasks.read_transcripts)
     return Status(202, {})
 
 
-@router.post("/lend", response={202: dict}, include_in_schema=False)
-def lend(request: HttpRequest, body: LoanIn) -> Status[Any]:
+@router.post("/lend", response={202: Acknowledged}, include_in_schema=False)
+def lend(request: HttpRequest, body: LoanIn) -> Status[dict[str, object]]:
     """Keep an environment in memory, for the credentials in it. Then look at the spool."""
-    keyring.lend(keyring.Loan(body.agent, body.session, printable(body.cwd), body.surroundings))
-    if body.session:  # it may have left a branch, or made changes for waiting lines to ride with
-        with suppress(Refused):
-            if (project := checkout_for(body.cwd, create=False).project).sharing:
-                work.soon(memory_tasks.export, project.pk)
-    return wake(request)
+    loan = keyring.Loan(body.agent, body.session, printable(body.cwd), body.surroundings)
+    keyring.lend(loan)
+    if body.session:
+        _export_soon(body.cwd)
+    work.soon(tasks.read_transcripts)
+    return Status(202, {})
 
 
-@router.post("/whereabouts", include_in_schema=False)
-def whereabouts(request: HttpRequest, body: CallerIn) -> dict[str, Any]:
+def _export_soon(cwd: str) -> None:
+    """A session may have changed branch, or made changes that waiting lines can be committed with."""
+    try:
+        project = checkout_for(cwd, create=False).project
+    except Refused:
+        return
+    if project.sharing:
+        work.soon(memory_tasks.export, project.pk)
+
+
+@router.post("/whereabouts", response=WhereaboutsOut, include_in_schema=False)
+def whereabouts(request: HttpRequest, body: CallerIn) -> callers.Whereabouts:
     """For the bridge: the folder that a session's tool calls are about."""
-    cwd = printable(folder(request, body))
-    caller = callers.Caller(body.agent, printable(body.session), printable(body.process), cwd, body.meta)
-    return asdict(callers.find(caller))
+    caller = callers.Caller(
+        agent=body.agent,
+        session=printable(body.session),
+        process=printable(body.process),
+        cwd=printable(folder(request, body)),
+        meta=body.meta,
+    )
+    return callers.find(caller)
 
 
-@router.post("/distil", include_in_schema=False)
-def distil(request: HttpRequest) -> dict[str, Any]:
+@router.post("/distil", response=OutcomeOut, include_in_schema=False)
+def distil(request: HttpRequest) -> synthesis.Outcome:
     """For `flush`, whose own process lacks the credentials that sessions have lent to this one."""
-    return asdict(synthesis.run())
+    return synthesis.run()
 
 
 @router.post("/context", response=Context)
@@ -155,20 +201,28 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
     except KeptOut:
         return Context(text="", ids=[])
     listener = Listener(body.agent, printable(body.session), printable(body.subagent))
+    kind, hint = _hint_for(body, checkout, listener)
+    answer = Context(text=hint.text, ids=hint.ids)
+    if hint.ids:
+        receipt = recalls.for_hint(checkout.project_id, kind, listener, hint)
+        if body.signs:
+            answer.receipt = receipt.model_dump_json()
+        else:
+            recalls.sign(receipt)
+    return answer
+
+
+def _hint_for(body: ContextIn, checkout: Checkout, listener: Listener) -> tuple[Recall.Kind, Hint]:
     if body.command or body.output:
-        kind = Recall.Kind.ERROR
-        if not body.signs:  # the hook has had this done at the prompt
+        if not body.signs:  # for the hook, this was done at the prompt
             incoming.keep_up(checkout)
-        hint = trap_hints.for_command(checkout, listener, body.command or "?", clip(body.output, SCANNED_CHARS))
-    elif body.prompt:
+        command = body.command or UNKNOWN_COMMAND
+        output = clip(body.output, SCANNED_CHARS)
+        return Recall.Kind.ERROR, trap_hints.for_command(checkout, listener, command, output)
+    if body.prompt:
         work.soon(tasks.read_transcripts)
-        kind, hint = Recall.Kind.PROMPT, context.at_prompt(checkout, listener, body.prompt)
-    elif body.subagent:
-        kind, hint = Recall.Kind.OPENING, context.subagent_start(checkout.project)
-    else:
-        work.soon(tasks.read_transcripts)
-        kind, hint = Recall.Kind.OPENING, context.start(checkout, listener.session)
-    receipt = recalls.for_hint(checkout.project_id, kind, listener, hint)
-    if hint.ids and not body.signs:
-        recalls.sign(receipt)
-    return Context(text=hint.text, ids=hint.ids, receipt=receipt.model_dump_json() if hint.ids and body.signs else "")
+        return Recall.Kind.PROMPT, context.at_prompt(checkout, listener, body.prompt)
+    if body.subagent:
+        return Recall.Kind.OPENING, context.subagent_start(checkout.project)
+    work.soon(tasks.read_transcripts)
+    return Recall.Kind.OPENING, context.start(checkout, listener.session)

@@ -64,7 +64,7 @@ def path() -> Path:
 
 def record(project: Project, erasure: Erasure) -> None:
     """Add an erasure to the log, and apply it."""
-    erasure.signs = _signs(project)
+    erasure.signs = signs_of(project)
     with _holding_log():
         _mend_if_damaged()
         _append(erasure)
@@ -96,6 +96,28 @@ def mend() -> bool:
         return False
     with _holding_log():
         return _mend_if_damaged()
+
+
+def signs_of(project: Project) -> set[str]:
+    """Hashes that identify a project.
+
+    Its uid is not enough: a restore changes that, and an import after a loss makes a new project.
+    """
+    aliases = list(project.aliases.values_list("kind", "value"))
+    identifying = {Alias.Kind.BACKUP, Alias.Kind.REMOTE, Alias.Kind.GIT_DIR}
+    is_repository = any(kind == Alias.Kind.GIT_DIR for kind, _ in aliases)
+    if not is_repository:
+        identifying.add(Alias.Kind.PATH)
+
+    signs = {_sign(project.uid)}
+    for kind, value in aliases:
+        if kind in identifying:
+            signs.add(_sign(value))
+    return signs
+
+
+def _sign(value: str) -> str:
+    return hashlib.sha256(value.encode()).hexdigest()[:SIGN_CHARS]
 
 
 @contextmanager
@@ -166,7 +188,7 @@ def _rebuild_entry(project: Project) -> Erasure:
         digests=set(seen.values_list("digest", flat=True)),
         sessions=set(sessions.values_list("agent", "key")),
         memories=set(memories.values_list("uid", flat=True)),
-        signs=_signs(project),
+        signs=signs_of(project),
     )
     erased_at = _wholly_erased_at(erasure.signs)
     if erased_at:
@@ -202,7 +224,7 @@ def _apply_new_entries(project: Project, log: bytes) -> None:
 def _entries_of(project: Project, log: bytes) -> list[Erasure]:
     if not log:
         return []
-    signs = _signs(project)
+    signs = signs_of(project)
     entries = []
     for line in log.splitlines():
         if not line.strip():
@@ -215,25 +237,6 @@ def _entries_of(project: Project, log: bytes) -> list[Erasure]:
         if erasure.signs & signs:
             entries.append(erasure)
     return entries
-
-
-def _signs(project: Project) -> set[str]:
-    """The uid is not enough: a restore changes it, and an import after a loss makes a new project."""
-    aliases = list(project.aliases.values_list("kind", "value"))
-    identifying = {Alias.Kind.BACKUP, Alias.Kind.REMOTE, Alias.Kind.GIT_DIR}
-    is_repository = any(kind == Alias.Kind.GIT_DIR for kind, _ in aliases)
-    if not is_repository:
-        identifying.add(Alias.Kind.PATH)
-
-    signs = {_sign(project.uid)}
-    for kind, value in aliases:
-        if kind in identifying:
-            signs.add(_sign(value))
-    return signs
-
-
-def _sign(value: str) -> str:
-    return hashlib.sha256(value.encode()).hexdigest()[:SIGN_CHARS]
 
 
 def _apply(project: Project, erasure: Erasure) -> None:

@@ -8,10 +8,10 @@ from pathlib import Path
 from capture import passages, sessions
 from capture.models import Evidence, Session
 from memories.errors import NotFound
-from memories.models import Checkout
-from memories.search import words
 from memories.kinds import Document, Kind, View
+from memories.models import Checkout
 from memories.rows import EvidenceDetail, EvidenceRow, Opened
+from memories.search import words
 from memories.text import headline, iso
 
 ID = re.compile(r"e([0-9]{1,18})")

@@ -1,6 +1,7 @@
 """Putting right the files of this package in the data folder, after one was emptied, cut, overwritten or deleted."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from capture import context, erasures, handoff, hook_files, spool
 from capture.traps import anchors
@@ -10,6 +11,11 @@ WRITERS: dict[str, Callable[[], None]] = {
     hook_files.HANDOFFS: handoff.save,
     hook_files.KNOWN_ERRORS: anchors.save,
 }
+
+
+def paths() -> list[Path]:
+    """The files that `repair` puts back."""
+    return [erasures.path(), *map(hook_files.path, WRITERS)]
 
 
 def repair() -> list[str]:

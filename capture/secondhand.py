@@ -1,4 +1,4 @@
-"""Prompts from another tool's store, kept until a transcript has them. They share no id, so their words are compared."""
+"""Prompts from another tool's store, kept until a transcript has them. With no id in common, words are compared."""
 
 from collections import Counter
 from collections.abc import Sequence

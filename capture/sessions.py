@@ -14,7 +14,7 @@ from capture.small_talk import is_small_talk
 from memories import git, recall
 from memories.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source
-from memories.search.rows import Piece, SessionDetail, SessionRow
+from memories.rows import Piece, SessionDetail, SessionRow
 from memories.text import clip, iso, printable
 
 ID = re.compile(r"s([0-9]{1,18})")

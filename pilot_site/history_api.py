@@ -14,8 +14,8 @@ from memories import recalls
 from memories.api import Name, Neighbours, Offset, ReasonIn
 from memories.models import Recall
 from memories.projects import checkout_for, checkout_to_read
+from memories.rows import AnyRow, MemoryDetail, SessionDetail, SessionRow
 from memories.search import timeline
-from memories.search.rows import AnyRow, MemoryDetail, SessionDetail, SessionRow
 from pilot_site.erasing import current, forgetting
 from pilot_site.erasing.forgetting import Erased
 
