@@ -5,10 +5,12 @@ from django.core.management import CommandError
 from django.db import connection
 
 from pilot_site.client import tools
+from tests.distilling import distil
 from tests.machine import archive_line, claude_lines
 
 SECRET = "zanzibar"
 STEPS = [("user", f"LESSON {SECRET} opens the vault"), ("agent", "The lights are off.")]
+ERASE_PAGES = ["/evidence/e1/erase/", "/sessions/s1/erase/", "/projects/1/erase/"]
 ERASURES = {
     "evidence": lambda shop: ["e1"],
     "session": lambda shop: ["s1"],
@@ -22,14 +24,22 @@ def transcript(pilot, shop, capture):
     """A session that was distilled, indexed and cut short, so that its words are in every place that holds any."""
     pilot.provider("claude")
     limit = {"type": "assistant", "isApiErrorMessage": True, "message": {"content": "Limit"}}
-    capture(path := pilot.write("s1.jsonl", claude_lines(*STEPS, limit, cwd=shop)))
-    assert len(pilot.search(shop, SECRET)) == 2 and len(pilot.files_holding(SECRET)) >= 3
+    path = pilot.write("s1.jsonl", claude_lines(*STEPS, limit, cwd=shop))
+    capture(path)
+    assert len(pilot.search(shop, SECRET)) == 2
+    assert len(pilot.files_holding(SECRET)) >= 3
     return path
 
 
 @pytest.fixture(params=ERASURES)
 def erase(request, pilot, shop, transcript):
     return lambda: pilot.cli("forget", *ERASURES[request.param](shop))
+
+
+def back_up(pilot, name="backup.zip"):
+    path = pilot.home / name
+    pilot.cli("backup", path)
+    return path
 
 
 def lose_the_history(pilot):
@@ -40,29 +50,33 @@ def lose_the_history(pilot):
 
 def test_the_text_is_left_nowhere(pilot, shop, erase):
     erase()
-    assert not pilot.files_holding(SECRET) and not pilot.search(shop, SECRET, include_inactive=True)
+    assert not pilot.files_holding(SECRET)
+    assert not pilot.search(shop, SECRET, include_inactive=True)
 
 
 @pytest.mark.slow
 def test_only_the_backups_that_hold_it_are_named(pilot, shop, other, erase):
-    other.run("backup", empty := pilot.data / "backups/empty.zip")
-    pilot.cli("backup", full := pilot.home / "full.zip")
+    empty = pilot.data / "backups/empty.zip"
+    other.run("backup", empty)
+    full = back_up(pilot, "full.zip")
     said = erase()
-    assert str(full) in said and str(empty) not in said
+    assert str(full) in said
+    assert str(empty) not in said
 
 
 def test_no_import_or_restore_brings_it_back(pilot, shop, transcript, erase):
-    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    backup = back_up(pilot)
     erase()
     pilot.cli("restore", backup)
-    fork = pilot.write("fork.jsonl", transcript.read_text().replace('"sessionId": "s1"', '"sessionId": "fork"'))
+    forked_lines = transcript.read_text().replace('"sessionId": "s1"', '"sessionId": "fork"')
+    fork = pilot.write("fork.jsonl", forked_lines)
     pilot.cli("import_transcripts", transcript, fork)
     assert not pilot.files_holding(SECRET)
 
 
 @pytest.mark.slow
 def test_it_stays_erased_when_the_history_is_recovered_from_an_earlier_backup(pilot, shop, transcript, erase):
-    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    backup = back_up(pilot)
     erase()
     lose_the_history(pilot)
     pilot.cli("restore", backup)
@@ -80,7 +94,7 @@ def test_it_stays_erased_when_the_history_is_begun_afresh(pilot, shop, transcrip
 
 @pytest.mark.slow
 def test_erasing_after_a_recovery_reaches_the_old_index(pilot, shop, erase):
-    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    backup = back_up(pilot)
     lose_the_history(pilot)
     pilot.cli("restore", backup)
     erase()
@@ -89,17 +103,21 @@ def test_erasing_after_a_recovery_reaches_the_old_index(pilot, shop, erase):
 
 @pytest.mark.slow
 def test_restoring_a_later_backup_erases_it_here_too(pilot, shop, other, erase):
-    pilot.cli("backup", before := pilot.home / "before.zip")
+    before = back_up(pilot, "before.zip")
     erase()
-    pilot.cli("backup", after := pilot.home / "after.zip")
+    after = back_up(pilot, "after.zip")
     other.run("restore", before)
     assert SECRET in other.run("search", SECRET, cwd=shop).stdout
     other.run("restore", after)
-    assert not [path for path in other.data.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
+    for path in other.data.rglob("*"):
+        if path.is_file():
+            assert SECRET.encode() not in path.read_bytes(), path
 
 
-def test_a_damaged_history_in_the_data_folder_is_named(pilot, transcript):
-    (aside := pilot.data / "history.sqlite3.damaged").touch()
+def test_a_damaged_history_in_the_data_folder_is_named(pilot, shop):
+    pilot.tell(shop, SECRET)
+    aside = pilot.data / "history.sqlite3.damaged"
+    aside.touch()
     assert str(aside) in pilot.cli("forget", "e1")
 
 
@@ -108,13 +126,22 @@ def test_erasing_evidence_leaves_the_rest_of_its_session(pilot, shop, transcript
     assert pilot.sessions(shop)[0]["last_reply"] == "The lights are off."
 
 
-def test_a_memory_with_other_sources_stays_and_is_named(pilot, shop):
-    pilot.provider("claude", findings=[{"type": "bugfix", "title": "Vault", "narrative": "", "evidence": [1, 2]}])
+@pytest.fixture
+def with_two_sources(pilot, shop):
     pilot.tell(shop, SECRET, "The vault is slow")
-    pilot.cli("flush")
+    return distil(title="Vault", evidence=[1, 2])
+
+
+def test_a_memory_with_another_source_loses_only_its_excerpt(pilot, shop, with_two_sources):
+    pilot.ok("DELETE", "/memories/e1")
+    assert pilot.titles(shop) == ["Vault"]
+    assert not pilot.files_holding(SECRET)
+
+
+def test_a_memory_with_another_source_is_named(pilot, with_two_sources):
     erased = pilot.ok("DELETE", "/memories/e1")
-    assert (erased["memories"], erased["copies"]["memories"]) == ([], [1000001])
-    assert pilot.titles(shop) == ["Vault"] and not pilot.files_holding(SECRET)
+    assert erased["memories"] == []
+    assert erased["copies"]["memories"] == [with_two_sources.pk]
 
 
 def test_the_same_words_in_another_session_are_named(pilot, shop):
@@ -127,7 +154,8 @@ def test_what_comes_later_in_an_erased_session_is_ignored(pilot, shop, transcrip
     pilot.ok("DELETE", "/sessions/s1", cwd=shop)
     capture(pilot.write("s1.jsonl", claude_lines(*STEPS, ("user", "Later"))))
     assert pilot.tell(shop, "Posted", agent="claude")["accepted"] == 0
-    assert not pilot.sessions(shop) and not pilot.sql("SELECT 1 FROM capture_evidence")
+    assert not pilot.sessions(shop)
+    assert not pilot.sql("SELECT 1 FROM capture_evidence")
 
 
 def test_nothing_is_stored_from_a_call_whose_evidence_was_erased_meanwhile(pilot, shop, monkeypatch):
@@ -141,7 +169,8 @@ def test_nothing_is_stored_from_a_call_whose_evidence_was_erased_meanwhile(pilot
     monkeypatch.setattr("capture.providers.ask", ask)
     pilot.tell(shop, SECRET, "Something else")
     pilot.cli("flush")
-    assert not pilot.files_holding(SECRET) and not pilot.status()["pending_evidence"]
+    assert not pilot.files_holding(SECRET)
+    assert not pilot.status()["pending_evidence"]
 
 
 @pytest.mark.parametrize("text", [f"Remember that {SECRET} opens the vault", f"PIN {SECRET}"])
@@ -158,21 +187,33 @@ def test_a_stash_that_holds_a_line_is_named(pilot, shop):
     assert f"stash@{{0}} in {shop}" in pilot.cli("forget", memory["id"], "--purge")
 
 
-def test_a_project_is_erased_only_when_that_is_confirmed(pilot, shop, transcript):
+def test_a_project_is_erased_only_when_that_is_confirmed(pilot, shop):
+    pilot.tell(shop, SECRET)
     with pytest.raises(CommandError, match="--yes"):
         pilot.cli("forget", "--project", shop, "--all")
     assert pilot.sessions(shop)
 
 
-def test_erasing_a_project_takes_its_personal_concepts_for_good_and_no_other_project(pilot, shop):
-    kept = pilot.repository("kept")
-    for project, body in ((shop, SECRET), (kept, "harmless")):
-        pilot.cli("knowledge", "save", "note", "--type", "Note", "--body", body, "--project", project)
-        assert pilot.search(project, body)
-    pilot.cli("backup", backup := pilot.home / "backup.zip")
+def save_concept(pilot, project, body):
+    pilot.cli("knowledge", "save", "note", "--type", "Note", "--body", body, "--project", project)
+    assert pilot.search(project, body)
+
+
+def test_a_restore_does_not_bring_back_an_erased_projects_concepts(pilot, shop):
+    save_concept(pilot, shop, SECRET)
+    backup = back_up(pilot)
     pilot.cli("forget", "--project", shop, "--all", "--yes")
     pilot.cli("restore", backup)
-    assert not pilot.files_holding(SECRET) and pilot.search(kept, "harmless")
+    assert not pilot.files_holding(SECRET)
+
+
+def test_erasing_a_project_takes_only_its_own_concepts(pilot, shop):
+    kept = pilot.repository("kept")
+    save_concept(pilot, shop, SECRET)
+    save_concept(pilot, kept, "harmless")
+    pilot.cli("forget", "--project", shop, "--all", "--yes")
+    assert not pilot.files_holding(SECRET)
+    assert pilot.search(kept, "harmless")
 
 
 def test_erasing_a_project_takes_nothing_from_the_team(pilot, shop):
@@ -181,10 +222,12 @@ def test_erasing_a_project_takes_nothing_from_the_team(pilot, shop):
     pilot.cli("share", "on", "--project", shop)
     pilot.commit(shop)
     assert pilot.git(shop, "log", "-1", "--format=%h") in pilot.cli("forget", "--project", shop, "--all", "--yes")
-    assert pilot.titles(shop) == ["Lesson theirs"] and not pilot.git(shop, "status", "--porcelain")
+    assert pilot.titles(shop) == ["Lesson theirs"]
+    assert not pilot.git(shop, "status", "--porcelain")
 
 
-def test_a_project_whose_folder_is_gone_can_be_erased(pilot, shop, transcript):
+def test_a_project_whose_folder_is_gone_can_be_erased(pilot, shop):
+    pilot.tell(shop, SECRET)
     shutil.rmtree(shop)
     pilot.cli("forget", "--project", shop, "--all", "--yes")
     assert not pilot.files_holding(SECRET)
@@ -212,11 +255,18 @@ def test_an_agent_that_might_mean_either_of_two_sessions_erases_neither(pilot, s
     assert len(pilot.sessions(shop)) == 2
 
 
-@pytest.mark.parametrize("path", ["/evidence/e1/erase/", "/sessions/s1/erase/", "/projects/1/erase/"])
-def test_the_console_asks_and_then_erases(pilot, transcript, path):
-    browser = pilot.browser()
-    assert "cannot be undone" in browser.get(path).text and pilot.files_holding(SECRET)
-    assert "Erased" in browser.post(path).text and not pilot.files_holding(SECRET)
+@pytest.mark.parametrize("path", ERASE_PAGES)
+def test_the_console_asks_before_it_erases(pilot, shop, path):
+    pilot.tell(shop, SECRET)
+    assert "cannot be undone" in pilot.browser().get(path).text
+    assert pilot.files_holding(SECRET)
+
+
+@pytest.mark.parametrize("path", ERASE_PAGES)
+def test_the_console_erases_when_that_is_confirmed(pilot, shop, path):
+    pilot.tell(shop, SECRET)
+    assert "Erased" in pilot.browser().post(path).text
+    assert not pilot.files_holding(SECRET)
 
 
 def test_a_memory_that_was_saved_in_an_erased_session_is_named(pilot, shop):

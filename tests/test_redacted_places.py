@@ -14,7 +14,9 @@ def test_a_shared_line_is_redacted_again(pilot, shop):
     Memory.objects.update(title=SECRET, subtitle=SECRET, narrative=SECRET, **lists)  # as an earlier release stored it
     pilot.cli("share", "on", "--project", shop)
     [archive] = shop.glob(".pilot/memories/*/*.jsonl")
-    assert archive.read_text().count("[REDACTED]") == 8 and SECRET not in archive.read_text()
+    line = archive.read_text()
+    assert line.count("[REDACTED]") == 8
+    assert SECRET not in line
 
 
 def test_the_log_is_redacted(pilot):
