@@ -15,7 +15,6 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Max
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
@@ -199,10 +198,10 @@ def _rebuild_entry(project: Project) -> Erasure:
 
 def _wholly_erased_at(signs: set[str]) -> datetime | None:
     names = [WHOLLY_ERASED_AT + sign for sign in signs]
-    latest: int | None = Counter.objects.filter(name__in=names).aggregate(latest=Max("value"))["latest"]
-    if latest is None:
+    latest = Counter.objects.filter(name__in=names).order_by("value").last()
+    if not latest:
         return None
-    return EPOCH + latest * MICROSECOND
+    return EPOCH + latest.value * MICROSECOND
 
 
 def _note_whole_erasure(erasure: Erasure) -> None:

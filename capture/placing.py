@@ -80,7 +80,8 @@ def _some_cited_paths(stand_in: Checkout) -> list[Path]:
 def _has_any(fit: Fit, paths: list[Path]) -> bool:
     for path in paths:
         relative = os.path.relpath(path, fit.top)
-        if not relative.startswith("..") and os.path.lexists(f"{fit.home.root}/{relative}"):
+        is_inside = not relative.startswith("..")
+        if is_inside and os.path.lexists(f"{fit.home.root}/{relative}"):
             return True
     return False
 

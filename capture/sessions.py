@@ -242,4 +242,5 @@ def neighbours(evidence: Evidence, count: int) -> tuple[list[Evidence], list[Evi
     is_later = Q(at__gt=evidence.at) | Q(pk__gt=evidence.pk)
     before = others.filter(is_earlier, at__lte=evidence.at).order_by("-at", "-pk")
     after = others.filter(is_later, at__gte=evidence.at).order_by("at", "pk")
-    return list(reversed(before[:count])), list(after[:count])
+    nearest_before = before[:count]
+    return list(reversed(nearest_before)), list(after[:count])

@@ -48,7 +48,11 @@ def only_handles_files(bare: str) -> bool:
     """Whether its first line does nothing but read or write files. Later lines may be a here-document."""
     first_line, _, _ = bare.strip().partition("\n")
     count = len(STEP_BREAK.split(first_line))
-    return all(LOOKING.match(step) or FILING.match(step) for step in _steps(bare)[:count])
+    return all(map(_handles_files, _steps(bare)[:count]))
+
+
+def _handles_files(step: str) -> bool:
+    return bool(LOOKING.match(step) or FILING.match(step))
 
 
 def _steps(bare: str) -> list[str]:

@@ -131,9 +131,8 @@ def _is_for_everywhere(cwd: str, body: MemoryIn) -> bool:
     return all(lookup.seen_from(checkout, old).everywhere for old in body.supersedes)
 
 
-@router.get("/memories/{id}", response=Opened)
 def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
-    """Also opens evidence and sessions."""
+    """Not a route: `pilot_site.history_api` serves this path."""
     return by_id.open_and_note(id, cwd, context, offset)
 
 

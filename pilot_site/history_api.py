@@ -1,4 +1,4 @@
-"""The routes that need both the memories and the history: sessions, the timeline, and forgetting."""
+"""The routes that need both the memories and the history: sessions, the timeline, and opening or forgetting by id."""
 
 from typing import Annotated
 
@@ -8,16 +8,18 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from capture import sessions
+from capture.models import Session
 from capture.sessions import SessionPage
-from memories import api as memories_api
-from memories import recalls
+from memories import by_id, recalls
 from memories.api import Name, Neighbours, Offset, ReasonIn
-from memories.models import Recall
+from memories.models import Checkout, Recall
 from memories.projects import checkout_for, checkout_to_read
-from memories.rows import AnyRow, MemoryDetail, SessionDetail, SessionRow
+from memories.rows import AnyRow, MemoryDetail, Opened, SessionDetail, SessionRow
 from memories.search import timeline
 from pilot_site.erasing import current, forgetting
 from pilot_site.erasing.forgetting import Erased
+
+THIS_SESSION = "this"
 
 router = Router(tags=["history"])
 
@@ -36,12 +38,13 @@ class Timeline(TypedDict):
 
 @router.get("/sessions", response=SessionPage)
 def list_sessions(request: HttpRequest, params: Query[SessionsIn]) -> SessionPage:
-    return sessions.page(checkout_for(params.cwd, create=False).project, params.branch, params.limit, params.offset)
+    checkout = checkout_for(params.cwd, create=False)
+    return sessions.page(checkout.project, params.branch, params.limit, params.offset)
 
 
 @router.get("/sessions/{id}", response=SessionDetail)
 def get_session(request: HttpRequest, id: str, cwd: str = "", offset: Offset = 0) -> SessionDetail:
-    session = sessions.get(id, checkout_to_read(cwd) if cwd else None)
+    session = sessions.get(id, by_id.asking_checkout(cwd))
     recalls.note(session.project_id, Recall.Kind.OPEN, [session.label])
     return sessions.detail(session, offset)
 
@@ -55,30 +58,56 @@ def erase_session(
     session: Annotated[str, Field(max_length=255)] = "",
 ) -> Erased:
     """With the id `this`, it is the session that is asking. `session` is the agent's own id for it, if it knows."""
-    if id == "this":
-        return forgetting.erase_session(current.session(checkout_for(cwd), agent, session))
-    return forgetting.erase_session(sessions.get(id, checkout_to_read(cwd) if cwd else None))
+    if id == THIS_SESSION:
+        found = current.session(checkout_for(cwd), agent, session)
+    else:
+        found = sessions.get(id, by_id.asking_checkout(cwd))
+    return forgetting.erase_session(found)
 
 
 @router.get("/timeline", response=Timeline)
 def get_timeline(
-    request: HttpRequest, cwd: str, anchor: str | None = None, depth_before: Neighbours = 5, depth_after: Neighbours = 5
+    request: HttpRequest,
+    cwd: str,
+    anchor: str | None = None,
+    depth_before: Neighbours = 5,
+    depth_after: Neighbours = 5,
 ) -> Timeline:
     checkout = checkout_to_read(cwd)
     results = timeline.timeline(checkout, anchor, depth_before, depth_after)
-    found = []
+    found = _sessions_on_timeline(checkout, anchor, depth_before, depth_after)
+    return Timeline(results=results, sessions=[sessions.row(session) for session in found])
+
+
+def _sessions_on_timeline(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[Session]:
+    """There are none around a memory or a piece of evidence."""
     if not anchor:
-        found = sessions.latest(checkout, depth_before + depth_after)
-    elif sessions.ID.fullmatch(anchor):
-        found = sessions.around(sessions.get(anchor, checkout), depth_before, depth_after)
-    return Timeline(results=results, sessions=[sessions.row(one) for one in found])
+        return sessions.latest(checkout, before + after)
+    if sessions.ID.fullmatch(anchor):
+        return sessions.around(sessions.get(anchor, checkout), before, after)
+    return []
 
 
-# On the router that has this path's GET, since Django gives a path to one view.
-@memories_api.router.delete("/memories/{id}", response=MemoryDetail | Erased)
+# The operation's id is the released one, by which generated clients name it.
+@router.get("/memories/{id}", response=Opened, tags=["memories"], operation_id="memories_api_get_memory")
+def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
+    """Also opens evidence and sessions."""
+    return by_id.open_and_note(id, cwd, context, offset)
+
+
+@router.delete("/memories/{id}", response=MemoryDetail | Erased, tags=["memories"])
 def forget(
-    request: HttpRequest, id: str, params: Query[ReasonIn], cwd: str = "", body: Body[ReasonIn | None] = None
+    request: HttpRequest,
+    id: str,
+    params: Query[ReasonIn],
+    cwd: str = "",
+    body: Body[ReasonIn | None] = None,
 ) -> MemoryDetail | Erased:
     """Retracts a memory, or erases evidence or a session."""
-    erased = forgetting.erase_by_id(id, checkout_to_read(cwd) if cwd else None)
-    return erased or memories_api.forget_memory(request, id, params, cwd, body)
+    erased = forgetting.erase_by_id(id, by_id.asking_checkout(cwd))
+    if erased:
+        return erased
+    reason = params.reason
+    if body and not reason:
+        reason = body.reason
+    return by_id.forget_memory(id, cwd, reason)
