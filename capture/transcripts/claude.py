@@ -1,6 +1,5 @@
 """Claude Code's transcripts, from 1.0 on."""
 
-import json
 import os
 import re
 import time
@@ -9,18 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from capture import events
+from capture.condensing import condense
 from capture.events import Call, Event
+from capture.transcripts import claude_calls, claude_queue, stream
 from capture.transcripts import claude_prompts as prompts
-from capture.transcripts import stream
+from capture.transcripts.claude_calls import HOUSEKEEPING_TOOLS as HOUSEKEEPING_TOOLS
 from capture.transcripts.claude_prompts import HOUSEKEEPING_COMMANDS as HOUSEKEEPING_COMMANDS
 from capture.transcripts.claude_prompts import INJECTED as INJECTED
 from capture.transcripts.claude_prompts import NOT_TYPED as NOT_TYPED
 from capture.transcripts.reader import (
+    IGNORED,
     MAX_TURNS,
     Header,
     Phase,
     Reader,
+    call_key,
     content_text,
+    drop_oldest,
     mapping,
     mappings,
     text,
@@ -30,12 +34,13 @@ from capture.transcripts.stream import Entry
 from memories.text import printable
 
 MAX_EARLY_RESULTS = 10
-MAX_QUEUED = 20
 FLUSH_SECONDS = 0.15  # lines reach the file a little after they happen
 TAIL_LINES = 8  # a rewind leads back to one of the last lines of a turn
-HOUSEKEEPING_TOOLS = {"TodoWrite", "TodoRead", "ToolSearch", "Skill", "KillBash", "KillShell", "EnterPlanMode"}
+UUID_CHARS = 12  # enough to tell a session's lines apart
 REJECTION = re.compile(r"the user (?:said|provided the following reason for the rejection):\s*", re.IGNORECASE)
-PRIVATE_PROMPT = "<private></private>"
+# The types of the lines that a session has before anyone speaks.
+BOOKKEEPING_PREFIXES = ("attachment", "system", "summary", "file-history", "queue-", "atis")
+BOOKKEEPING_SUFFIXES = ("mode", "-title", "-prompt", "-state", "-name")
 
 
 class ClaudeReader(Reader):
@@ -46,11 +51,18 @@ class ClaudeReader(Reader):
 
     @staticmethod
     def header(entry: Entry, path: Path) -> Header | None:
-        session, cwd = text(entry.get("sessionId")), text(entry.get("cwd"))
-        if not (session and cwd):
+        session = text(entry.get("sessionId"))
+        cwd = text(entry.get("cwd"))
+        if not session or not cwd:
             return None
-        branch, is_subagent = text(entry.get("gitBranch")), bool(entry.get("isSidechain"))
-        return Header("claude", session, thread_of(path), cwd, branch, is_subagent=is_subagent)
+        return Header(
+            agent="claude",
+            session=session,
+            thread=thread_of(path),
+            cwd=cwd,
+            branch=text(entry.get("gitBranch")),
+            is_subagent=bool(entry.get("isSidechain")),
+        )
 
     @staticmethod
     def history(home: Path) -> Iterator[Path]:
@@ -58,13 +70,20 @@ class ClaudeReader(Reader):
 
     @staticmethod
     def locate(path: Path) -> Path:
-        if path.exists() or path.parent.parent.name != "projects":
+        """A transcript moves to another project's folder when its session enters or leaves a worktree."""
+        projects = path.parent.parent
+        if path.exists() or projects.name != "projects":
             return path
-        return next((one for folder in path.parent.parent.glob("*/") if (one := folder / path.name).exists()), path)
+        for folder in projects.glob("*/"):
+            moved = folder / path.name
+            if moved.exists():
+                return moved
+        return path
 
     @staticmethod
     def children(path: Path) -> list[Path]:
-        return sorted((path.parent / path.stem / "subagents").rglob("*.jsonl"))
+        subagents = path.parent / path.stem / "subagents"
+        return sorted(subagents.rglob("*.jsonl"))
 
     def folder(self, entry: Entry) -> str:
         return text(entry.get("cwd"))
@@ -72,42 +91,38 @@ class ClaudeReader(Reader):
     @staticmethod
     def folder_of_call(path: Path, meta: Mapping[str, str]) -> str:
         """Subagents share their parent's MCP servers, and one may have a worktree of its own."""
-        noted, path = path, ClaudeReader.locate(path)
-        if path != noted:  # it has just entered or left a worktree, and the lines that say so may not be written yet
+        current = ClaudeReader.locate(path)
+        if current != path:  # it has just entered or left a worktree, and the lines that say so may not be written yet
             time.sleep(FLUSH_SECONDS)
-        if call_id := meta.get("claudecode/toolUseId"):
-            for child in stream.lately_written(ClaudeReader.children(path)):
-                for entry in stream.last_entries(child):
-                    blocks = mappings(mapping(entry.get("message")).get("content"))
-                    if any(block.get("id") == call_id for block in blocks):
-                        return text(entry.get("cwd"))
-        own = (entry for entry in stream.last_entries(path) if not entry.get("isSidechain"))
-        return next((text(entry["cwd"]) for entry in own if entry.get("cwd")), "")
-
-    def _follow_folder(self, folder: str, branch: str) -> None:
-        """A folder that came with another branch may have been a worktree. Git knows those that are still there."""
-        entered = self.state.get("entered")
-        if entered and not f"{folder}/".startswith(f"{entered}/"):
-            del self.state["entered"]
-        has_moved = folder != self.state.get("folder", folder) and branch != self.state.get("branch")
-        if has_moved and not os.path.lexists(folder) and os.path.isdir(self.state.get("cwd", "")):
-            self.note(entered=folder)
-        self.note(folder=folder)
+        call_id = meta.get("claudecode/toolUseId")
+        if call_id:
+            line = _line_of_call(ClaudeReader.children(current), call_id)
+            if line:
+                return text(line.get("cwd"))
+        for entry in stream.last_entries(current):
+            if entry.get("cwd") and not entry.get("isSidechain"):
+                return text(entry["cwd"])
+        return ""
 
     def events(self, entry: Entry) -> Iterator[Event]:
-        if folder := self.folder(entry):
-            self._follow_folder(folder, text(entry.get("gitBranch")))
-        self.note(cwd=self.state.get("cwd") or entry.get("cwd"), branch=entry.get("gitBranch"))
+        folder = self.folder(entry)
+        branch = text(entry.get("gitBranch"))
+        if folder:
+            self._follow_folder(folder, branch)
+        if not self.state.get("cwd"):
+            self.note(cwd=folder)
+        self.note(branch=branch)
         self.state["subagent"] = bool(entry.get("isSidechain"))  # for each line: 1.0 has no separate files
+
         key = text(entry.get("uuid")) or f"{entry.get('sessionId')} {entry.get('timestamp')}"
         kind = text(entry.get("type"))
-        message, attachment = mapping(entry.get("message")), mapping(entry.get("attachment"))
-        content = message.get("content")
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else mappings(content)
+        message = mapping(entry.get("message"))
+        attachment = mapping(entry.get("attachment"))
+        blocks = _blocks(message)
         if attachment.get("type") == "queued_command":
-            yield from self._interjection(text(attachment.get("source_uuid")) or key, attachment)
+            yield from self._interjection(key, attachment)
         elif kind == "queue-operation":
-            self._queue(entry)
+            claude_queue.follow(self.state, entry)
         elif kind == "assistant" and blocks:
             self.state["recognised"] = True
             yield from self._assistant(key, entry, blocks)
@@ -120,188 +135,198 @@ class ClaudeReader(Reader):
             self.state["strange"] = True
         self._note_line(entry)
 
+    def _follow_folder(self, folder: str, branch: str) -> None:
+        """A folder that came with another branch may have been a worktree. Git knows those that are still there."""
+        state = self.state
+        entered = state.get("entered")
+        if entered and not f"{folder}/".startswith(f"{entered}/"):
+            del state["entered"]
+        is_new_folder = folder != state.get("folder", folder)
+        if is_new_folder and branch != state.get("branch"):
+            if not os.path.lexists(folder) and os.path.isdir(state.get("cwd", "")):
+                self.note(entered=folder)
+        self.note(folder=folder)
+
     def _assistant(self, key: str, entry: Entry, blocks: list[Entry]) -> Iterator[Event]:
         message = mapping(entry.get("message"))
-        said = content_text([block for block in blocks if block.get("type") == "text"])
+        said = content_text(_of_type("text", blocks))
         if entry.get("isApiErrorMessage"):
             self.enter(Phase.FAILED, said)
             return
         if message.get("model") == "<synthetic>":
             return
-        is_final = blocks[-1].get("type") == "text" and message.get("stop_reason") != "tool_use"
-        self.enter(Phase.IDLE if is_final else Phase.WORKING)
+
+        ends_with_text = blocks[-1].get("type") == "text"
+        if ends_with_text and message.get("stop_reason") != "tool_use":
+            self.enter(Phase.IDLE)
+        else:
+            self.enter(Phase.WORKING)
         if self.state["subagent"]:
             yield from _report(said)
         else:
             yield from self._absorbed(key)
             yield from events.said(key, "reply", said)
-        for block in blocks:
-            if block.get("type") == "tool_use":
-                name, arguments = text(block.get("name")), mapping(block.get("input"))
-                self.open_call(call_id := text(block.get("id")), _call(name, arguments) or Call("ignored", "", []))
-                if early := self.state.get("early", {}).pop(printable(call_id)[:200], None):
-                    yield from self._result(early | {"tool_use_id": call_id}, {})
-                if name == "ExitPlanMode" and (plan := text(arguments.get("plan"))):
-                    yield from events.said(key, "reply", f"Proposed plan:\n{plan}")
+        for block in _of_type("tool_use", blocks):
+            yield from self._tool_use(key, block)
+
+    def _tool_use(self, key: str, block: Entry) -> Iterator[Event]:
+        call_id = text(block.get("id"))
+        name = text(block.get("name"))
+        arguments = mapping(block.get("input"))
+        call = claude_calls.call_of(name, arguments) or Call(IGNORED, "", [])
+        self.open_call(call_id, call)
+
+        early_results = self.state.get("early", {})
+        early = early_results.pop(call_key(call_id), None)
+        if early:
+            yield from self._result(call_id, early, details={})
+        if name == "ExitPlanMode" and text(arguments.get("plan")):
+            yield from events.said(key, "reply", f"Proposed plan:\n{arguments['plan']}")
 
     def _user(self, key: str, entry: Entry, blocks: list[Entry]) -> Iterator[Event]:
-        results = [block for block in blocks if block.get("type") == "tool_result"]
+        results = _of_type("tool_result", blocks)
+        details = mapping(entry.get("toolUseResult"))
         for block in results:
-            yield from self._result(block, mapping(entry.get("toolUseResult")))
+            yield from self._result(text(block.get("tool_use_id")), block, details)
         message = content_text(blocks)
         if message.startswith("[Request interrupted by user"):
             self.enter(Phase.IDLE)
         if prompts.is_observer(entry, message):
             self.disown()
-        injected = entry.get("isMeta") or entry.get("isCompactSummary") or entry.get("isSidechain")
-        if injected or not prompts.is_person(entry) or not (typed := prompts.typed(message)):
+        if _is_injected(entry) or not prompts.is_person(entry):
             return
-        self._unqueue(typed)
-        is_local = typed.startswith(("/", "<bash-input>"))  # the model may never hear of it
+        typed = prompts.typed(message)
+        if not typed:
+            return
+
+        claude_queue.discard(self.state, typed)
         if results:
             self.interject(typed)
         else:
             self._follow_parent(entry)
             self.begin_turn(typed)
-            self.state.setdefault("tails", []).append([])
+            self.state["tails"].append([])
+        is_local = typed.startswith(("/", "<bash-input>"))  # the model may never hear of it
         if not is_local:
             self.enter(Phase.WORKING)
         yield from prompts.prompt(key, typed)
 
-    def _result(self, block: Entry, details: Entry) -> Iterator[Event]:
-        key, output = text(block.get("tool_use_id")), prompts.uninjected(content_text(block.get("content")))
-        call, failed = self.close_call(key), bool(block.get("is_error"))
+    def _result(self, call_id: str, block: Entry, details: Entry) -> Iterator[Event]:
+        output = prompts.uninjected(content_text(block.get("content")))
+        failed = bool(block.get("is_error"))
+        call = self.close_call(call_id)
         if not call:
-            self._keep_early(key, output, failed)
+            self._keep_early(call_id, output, failed)
         elif failed and output.startswith("The user doesn't want"):
-            if reason := REJECTION.search(output):
-                written = output[reason.end() :]
-                yield from events.said(key, "prompt", written.partition("\n\nNote: The user's next")[0], written)
-            else:
-                self.enter(Phase.IDLE)  # the agent now waits for the user
-                yield from self._outcome(key, call, output, failed)
+            yield from self._rejection(call_id, call, output)
         elif call.kind == "question" and not failed:
-            yield from prompts.answered(key, output, details)
+            yield from prompts.answered(call_id, output, details)
         elif call.kind == "subagent" and not failed:
             yield from _report(content_text(details.get("content")))
         else:
-            yield from self._outcome(key, call, output, failed)
+            yield from _outcome(call_id, call, output, failed)
 
-    def _outcome(self, key: str, call: Call, output: str, failed: bool) -> Iterator[Event]:
-        if call.kind in ("command", "edit", "read"):
-            yield events.outcome(key, call, output, failed)
+    def _rejection(self, call_id: str, call: Call, output: str) -> Iterator[Event]:
+        """The user's reason for refusing a call is a prompt."""
+        lead_in = REJECTION.search(output)
+        if not lead_in:
+            self.enter(Phase.IDLE)  # the agent now waits for the user
+            return _outcome(call_id, call, output, failed=True)
+        written = output[lead_in.end() :]
+        reason, _, _ = written.partition("\n\nNote: The user's next")
+        return events.said(call_id, "prompt", reason, written)
 
-    def _keep_early(self, key: str, output: str, failed: bool) -> None:
+    def _keep_early(self, call_id: str, output: str, failed: bool) -> None:
         """A quick tool's result can be written before its call."""
         if self.state.get("private"):
             return
         early = self.state.setdefault("early", {})
-        early[printable(key)[:200]] = {"content": events.condense(output, events.FAILURE_CHARS), "is_error": failed}
+        content = condense(output, events.FAILURE_CHARS)
+        early[call_key(call_id)] = {"content": content, "is_error": failed}
         if len(early) > MAX_EARLY_RESULTS:
-            del early[next(iter(early))]
+            drop_oldest(early)
 
-    # Prompts typed during a turn. Some versions record one only as put in a queue and later removed from it.
+    # Prompts typed during a turn.
 
-    def _interjection(self, key: str, attachment: Entry) -> Iterator[Event]:
-        if attachment.get("commandMode", "prompt") == "prompt" and prompts.is_person(attachment):
-            typed = prompts.typed(content_text(attachment.get("prompt")))
-            self._unqueue(typed)
-            self.interject(typed)
-            yield from events.said(key, "prompt", typed)
-
-    def _queue(self, entry: Entry) -> None:
-        queued = self.state.setdefault("queued", [])
-        words = _storable(prompts.typed(content_text(entry.get("content"))))
-        match entry.get("operation"):
-            case "enqueue" if words and not words.startswith("/"):
-                queued.append(words)
-                del queued[:-MAX_QUEUED]
-            case "remove" if queued and "reason" not in entry:  # versions that give a reason write an attachment
-                if words in queued or "content" not in entry:
-                    removed = queued.pop(queued.index(words) if words in queued else 0)
-                    self.state.setdefault("absorbed", []).append(removed)
-            case "remove" if words in queued:
-                queued.remove(words)
-            case "popAll":  # the user took them back to edit them
-                queued.clear()
-
-    def _unqueue(self, typed: str) -> None:
-        """This prompt has turned up as a line of its own."""
-        for waiting in (self.state.get("absorbed"), self.state.get("queued")):
-            if waiting and (words := _storable(typed)) in waiting:
-                waiting.remove(words)
-                return
+    def _interjection(self, line_key: str, attachment: Entry) -> Iterator[Event]:
+        is_prompt = attachment.get("commandMode", "prompt") == "prompt"
+        if not is_prompt or not prompts.is_person(attachment):
+            return
+        typed = prompts.typed(content_text(attachment.get("prompt")))
+        claude_queue.discard(self.state, typed)
+        self.interject(typed)
+        key = text(attachment.get("source_uuid")) or line_key
+        yield from events.said(key, "prompt", typed)
 
     def _absorbed(self, key: str) -> Iterator[Event]:
-        for words in self.state.pop("absorbed", []):
+        for words in claude_queue.take_absorbed(self.state):
             self.interject(words)
             yield from events.said(f"queued {key}", "prompt", words)
 
     # Rewinds. Each line names its parent, so a prompt whose parent ends an earlier turn takes back those between.
+    # `tails` has the ids of each turn's last lines, after those of the lines before the first turn.
 
     def _note_line(self, entry: Entry) -> None:
-        if (uuid := text(entry.get("uuid"))) and not self.state["subagent"]:
-            tails = self.state.setdefault("tails", [[]])
-            tails[-1] = [*tails[-1], _short(uuid)][-TAIL_LINES:]
-            del tails[: -MAX_TURNS - 1]
-            self.state["is_chained"] = bool(entry.get("parentUuid"))
+        uuid = text(entry.get("uuid"))
+        if not uuid or self.state["subagent"]:
+            return
+        tails = self.state.setdefault("tails", [[]])
+        tail = tails[-1]
+        tail.append(_short(uuid))
+        del tail[:-TAIL_LINES]
+        del tails[: -MAX_TURNS - 1]
+        self.state["is_chained"] = bool(entry.get("parentUuid"))
 
     def _follow_parent(self, entry: Entry) -> None:
         tails = self.state.setdefault("tails", [[]])
         parent = _short(text(entry.get("parentUuid")))
-        is_from_the_start = entry.get("parentUuid", "") is None and self.state.get("is_chained")
-        for turns, tail in enumerate(reversed(tails)):
+        has_null_parent = "parentUuid" in entry and entry["parentUuid"] is None
+        is_from_the_start = has_null_parent and self.state.get("is_chained")
+        for turns_back, tail in enumerate(reversed(tails)):
             if parent in tail or (is_from_the_start and tail is tails[0]):
-                self.take_back(turns)
-                del tails[len(tails) - turns :]
+                self.take_back(turns_back)
+                del tails[len(tails) - turns_back :]
                 return
 
 
 def _short(uuid: str) -> str:
-    return printable(uuid[-12:])
+    return printable(uuid[-UUID_CHARS:])
 
 
-def _storable(typed: str) -> str:
-    """A prompt as it may wait in the reader's state, which is written to disk."""
-    if events.is_wholly_private(typed):
-        return PRIVATE_PROMPT
-    return "".join(event.text for event in events.said("", "prompt", typed))
+def _blocks(message: Entry) -> list[Entry]:
+    content = message.get("content")
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return mappings(content)
+
+
+def _of_type(kind: str, blocks: list[Entry]) -> list[Entry]:
+    return [block for block in blocks if block.get("type") == kind]
+
+
+def _is_injected(entry: Entry) -> bool:
+    return bool(entry.get("isMeta") or entry.get("isCompactSummary") or entry.get("isSidechain"))
 
 
 def _is_bookkeeping(kind: str) -> bool:
-    """Lines that a session has before anyone speaks."""
-    return kind.startswith(("attachment", "system", "summary", "file-history", "queue-", "atis")) or kind.endswith(
-        ("mode", "-title", "-prompt", "-state", "-name")
-    )
+    return kind.startswith(BOOKKEEPING_PREFIXES) or kind.endswith(BOOKKEEPING_SUFFIXES)
+
+
+def _line_of_call(transcripts: list[Path], call_id: str) -> Entry | None:
+    for path in stream.lately_written(transcripts):
+        for entry in stream.last_entries(path):
+            blocks = _blocks(mapping(entry.get("message")))
+            if any(block.get("id") == call_id for block in blocks):
+                return entry
+    return None
+
+
+def _outcome(call_id: str, call: Call, output: str, failed: bool) -> Iterator[Event]:
+    if call.kind in ("command", "edit", "read"):
+        yield events.outcome(call_id, call, output, failed)
 
 
 def _report(said: str) -> Iterator[Event]:
     """A subagent's answer is in its own transcript and in its parent's. One key makes the two copies one."""
-    return (replace(event, subagent=True) for event in events.said("subagent", "reply", said))
-
-
-def _call(name: str, arguments: Entry) -> Call | None:
-    path = text(arguments.get("file_path") or arguments.get("notebook_path") or arguments.get("path"))
-    match name:
-        case "Bash" | "PowerShell":
-            return events.shell(text(arguments.get("command")), bool(arguments.get("dangerouslyDisableSandbox")))
-        case "BashOutput":
-            return events.other_tool("output of a background command", "")
-        case "Edit" | "MultiEdit":
-            edits = mappings(arguments.get("edits")) or [arguments]
-            pairs = [(text(edit.get("old_string")), text(edit.get("new_string"))) for edit in edits]
-            return events.edit([path], "\n".join(events.difference(*pair) for pair in pairs))
-        case "Write" | "NotebookEdit":
-            return events.edit([path], text(arguments.get("content") or arguments.get("new_source")), verb="Wrote")
-        case "Read" | "LS":
-            return events.read(name, path, [path])
-        case "Grep" | "Glob" | "WebFetch" | "WebSearch":
-            sought = text(arguments.get("pattern") or arguments.get("url") or arguments.get("query"))
-            return events.read(name, f"{sought} {path}", [])
-        case "Agent" | "Task":
-            return Call("subagent", "", [])
-        case "AskUserQuestion":
-            return Call("question", "", [])
-    if name in HOUSEKEEPING_TOOLS or name.startswith(("Task", "ExitPlan")):
-        return None
-    return events.other_tool(name, json.dumps(arguments, ensure_ascii=False))
+    for event in events.said("subagent", "reply", said):
+        yield replace(event, subagent=True)

@@ -35,30 +35,49 @@ OBSERVER = re.compile(
     r"\b(?:claude-mem|memory (?:agent|tool|extract)|observer|note.?taker|summari[sz]er)",
     re.IGNORECASE,
 )
+OBSERVER_CHARS = 1000  # how far into a message an observer gives itself away
 QUOTED_ANSWER = re.compile(r'"([^"]{1,2000})"="(.{1,8000}?)"(?=, "|\.|\s|\Z)', re.DOTALL)
 
 
 def uninjected(words: str) -> str:
+    return INJECTED.sub(_drop_if_closed, words)
+
+
+def _drop_if_closed(span: re.Match[str]) -> str:
     """A tag that is never closed was only mentioned."""
-    return INJECTED.sub(lambda span: "" if span[2] else span[0], words)
+    _name, closing_tag = span.groups()
+    if closing_tag:
+        return ""
+    return span.group()
 
 
 def is_person(entry: Entry) -> bool:
-    return bool(mapping(entry.get("origin")).get("kind", "human") == "human")
+    origin = mapping(entry.get("origin"))
+    return bool(origin.get("kind", "human") == "human")
 
 
 def is_observer(entry: Entry, message: str) -> bool:
     """Whether another tool has started this session to take notes on the user's. People use the SDK too."""
-    return text(entry.get("entrypoint")).startswith("sdk-") and bool(OBSERVER.search(message[:1000]))
+    if not text(entry.get("entrypoint")).startswith("sdk-"):
+        return False
+    return bool(OBSERVER.search(message[:OBSERVER_CHARS]))
 
 
 def typed(message: str) -> str:
     """The user's own words in a message, if it has any."""
     message = uninjected(message).strip()
     if message.startswith(("<command-name>", "<command-message>")):
-        name = _inside("command-name", message)
-        return "" if name in HOUSEKEEPING_COMMANDS else f"{name} {_inside('command-args', message)}"
-    return "" if message.startswith(NOT_TYPED) else message
+        return _slash_command(message)
+    if message.startswith(NOT_TYPED):
+        return ""
+    return message
+
+
+def _slash_command(message: str) -> str:
+    name = _inside("command-name", message)
+    if name in HOUSEKEEPING_COMMANDS:
+        return ""
+    return f"{name} {_inside('command-args', message)}"
 
 
 def prompt(key: str, words: str) -> Iterator[Event]:
@@ -69,10 +88,16 @@ def prompt(key: str, words: str) -> Iterator[Event]:
 
 def answered(key: str, output: str, details: Entry) -> Iterator[Event]:
     """The result of AskUserQuestion, without the sentences that Claude Code puts around the answers."""
-    pairs = [(question, text(answer)) for question, answer in mapping(details.get("answers")).items()]
-    words = answers(pairs or QUOTED_ANSWER.findall(output)) or output
+    pairs = []
+    for question, answer in mapping(details.get("answers")).items():
+        pairs.append((question, text(answer)))
+    if not pairs:
+        pairs = QUOTED_ANSWER.findall(output)
+    words = answers(pairs) or output
     return events.said(key, "prompt", words, written=output)
 
 
 def _inside(tag: str, message: str) -> str:
-    return message.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0]
+    _, _, after_opening = message.partition(f"<{tag}>")
+    content, _, _ = after_opening.partition(f"</{tag}>")
+    return content

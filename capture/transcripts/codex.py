@@ -2,29 +2,30 @@
 
 import json
 import re
-import shlex
 import zlib
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
 from capture import events
 from capture.events import Call, Event
+from capture.transcripts import codex_items as items
 from capture.transcripts import codex_messages as messages
+from capture.transcripts import codex_outputs as outputs
 from capture.transcripts import codex_scripts as scripts
+from capture.transcripts.codex_outputs import EXIT_CODE as EXIT_CODE
+from capture.transcripts.codex_outputs import STILL_RUNNING as STILL_RUNNING
 from capture.transcripts.codex_scripts import PATCHED_FILE as PATCHED_FILE
 from capture.transcripts.codex_scripts import json_object
-from capture.transcripts.reader import Header, Phase, Reader, Rewind, content_text, mapping, text, thread_of
+from capture.transcripts.reader import IGNORED, Header, Phase, Reader, Rewind, content_text, mapping, text, thread_of
 from capture.transcripts.stream import Entry
-from memories.text import clean
+from memories.text import redact_and_strip
 
-EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
-STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
 ESCALATION = re.compile(r"require_escalated|with_escalated_permissions|with_additional_permissions")
 SHELL_TOOLS = ("exec_command", "shell", "shell_command", "container.exec")
 BOOKKEEPING = ("session_meta", "turn_context", "world_state", "task_started", "thread_settings_applied", "token_count")
 WORKERS = ("thread_spawn", "review")  # other subagents judge approvals, compact or keep Codex's own memory
+SCRIPT = "script "  # begins the kind of an open call that a script makes; stored cursors have it so
 
 
 class CodexReader(Reader):
@@ -33,7 +34,8 @@ class CodexReader(Reader):
     @staticmethod
     def header(entry: Entry, path: Path) -> Header | None:
         meta = mapping(entry.get("payload"))
-        if entry.get("type") != "session_meta" or not (thread := text(meta.get("id"))):
+        thread = text(meta.get("id"))
+        if entry.get("type") != "session_meta" or not thread:
             return None
         git = mapping(meta.get("git"))
         return Header(
@@ -49,24 +51,35 @@ class CodexReader(Reader):
 
     @staticmethod
     def history(home: Path) -> Iterator[Path]:
-        return chain(*((home / folder).rglob("rollout-*.jsonl*") for folder in ("sessions", "archived_sessions")))
+        for folder in ("sessions", "archived_sessions"):
+            yield from (home / folder).rglob("rollout-*.jsonl*")
 
     @staticmethod
     def locate(path: Path) -> Path:
+        """A rollout may have been archived, compressed or both."""
+        folders = [path.parent]
+        for parent in path.parents:
+            if parent.name == "sessions":
+                folders.append(parent.with_name("archived_sessions"))
         name = path.name.removesuffix(".zst")
-        archives = [folder.with_name("archived_sessions") for folder in path.parents if folder.name == "sessions"]
-        places = [folder / f"{name}{suffix}" for folder in (path.parent, *archives) for suffix in ("", ".zst")]
-        return next((place for place in places if place.exists()), path)
+        for folder in folders:
+            for place in (folder / name, folder / f"{name}.zst"):
+                if place.exists():
+                    return place
+        return path
 
     def folder(self, entry: Entry) -> str:
         payload = mapping(entry.get("payload"))
-        return unquote(text(mapping(payload.get("item")).get("cwd") or payload.get("cwd")).removeprefix("file://"))
+        item = mapping(payload.get("item"))
+        url = text(item.get("cwd") or payload.get("cwd"))
+        return unquote(url.removeprefix("file://"))
 
     def events(self, entry: Entry) -> Iterator[Event]:
-        payload, ordinal = mapping(entry.get("payload")), entry.get("ordinal")
+        payload = mapping(entry.get("payload"))
         kind = text(payload.get("type")) or text(entry.get("type"))
         if kind == "session_meta" and "thread" not in self.state:
             self._begin(payload)
+        ordinal = entry.get("ordinal")
         if isinstance(ordinal, int):
             self.position = ordinal  # a revert counts in these
             if ordinal < self.state.get("copied_until", 0):
@@ -77,11 +90,9 @@ class CodexReader(Reader):
         match kind:
             case "item_completed":
                 yield from self._item(mapping(payload.get("item")))
-            case "user_message" | "agent_message" if entry.get("type") == "event_msg" and not self.state.get("items"):
-                # These have no ids, and a fork copies them with new times. Their place in the turn stays the same.
-                self.state["messages"] = self.state.get("messages", 0) + 1
-                key = f"{self.state.get('turn') or self.state.get('thread')} {self.state['messages']}"
-                yield from self._said(key, kind == "user_message", text(payload.get("message")))
+            case "user_message" | "agent_message":
+                if entry.get("type") == "event_msg" and not self.state.get("items"):
+                    yield from self._older_message(kind, text(payload.get("message")))
             case "function_call" | "custom_tool_call" | "local_shell_call":
                 self.open_call(payload.get("call_id"), self._call(payload))
             case "function_call_output" | "custom_tool_call_output":
@@ -91,51 +102,80 @@ class CodexReader(Reader):
                 self.close_call(key)  # its output says the same
                 yield from events.said(key, "prompt", messages.answers_in_context(payload), written="answers")
             case "thread_goal_updated":
-                yield from self._goal(text(mapping(payload.get("goal")).get("objective")))
+                goal = mapping(payload.get("goal"))
+                yield from self._goal(text(goal.get("objective")))
 
     def _begin(self, meta: Entry) -> None:
-        git, start = mapping(meta.get("git")), meta.get("subagent_history_start_ordinal")
-        self.note(thread=text(meta.get("id")) or "?", cwd=meta.get("cwd"), provider=meta.get("model_provider"))
-        self.note(branch=git.get("branch"), commit=git.get("commit_hash"))
-        self.state["copied_until"] = start if isinstance(start, int) else 0
+        git = mapping(meta.get("git"))
+        self.note(
+            thread=text(meta.get("id")) or "?",
+            cwd=meta.get("cwd"),
+            provider=meta.get("model_provider"),
+            branch=git.get("branch"),
+            commit=git.get("commit_hash"),
+        )
+        own_start = meta.get("subagent_history_start_ordinal")
+        if not isinstance(own_start, int):
+            own_start = 0
+        self.state["copied_until"] = own_start
         self.state["subagent"] = _is_subagent(meta)
-        role = mapping(meta.get("source")).get("subagent")
-        if role and not any(worker in (mapping(role) or [role]) for worker in WORKERS):
+        if _is_housekeeper(meta):
             self.disown()
-        base = mapping(meta.get("history_base"))
-        kept = base.get("end_ordinal_exclusive")
+        kept = mapping(meta.get("history_base")).get("end_ordinal_exclusive")
         if isinstance(kept, int) and not meta.get("forked_from_id"):  # the same thread, reverted
             self.rewind(Rewind(kept, None))
 
     def _follow_turn(self, kind: str, payload: Entry) -> None:
         match kind:
             case "thread_settings_applied":
-                self.note(provider=mapping(payload.get("thread_settings")).get("model_provider_id"))
-            case "task_started" | "turn_context":
-                self.note(model=payload.get("model"))
-                if text(payload.get("turn_id")) not in ("", self.state.get("turn")):
-                    self.note(turn=payload["turn_id"])
-                    self.state["messages"] = 0
-                if kind == "task_started":
-                    self.state["awaits_prompt"] = True
-                    self.enter(Phase.WORKING)
+                settings = mapping(payload.get("thread_settings"))
+                self.note(provider=settings.get("model_provider_id"))
+            case "turn_context":
+                self._note_turn(payload)
+            case "task_started":
+                self._note_turn(payload)
+                self.state["awaits_prompt"] = True
+                self.enter(Phase.WORKING)
             case "error":
                 self.enter(Phase.FAILED, text(payload.get("message")))
             case "task_complete" if payload.get("error"):
-                self.enter(Phase.FAILED, text(mapping(payload["error"]).get("message")) or text(payload["error"]))
+                error = payload["error"]
+                self.enter(Phase.FAILED, text(error) or text(mapping(error).get("message")))
             case "task_complete" | "turn_aborted":
                 if self.state.get("phase") != Phase.FAILED:
                     self.enter(Phase.IDLE)
-            case "thread_rolled_back" if isinstance(turns := payload.get("num_turns"), int):
-                self.take_back(turns)
+            case "thread_rolled_back":
+                turns = payload.get("num_turns")
+                if isinstance(turns, int):
+                    self.take_back(turns)
 
-    def _said(self, key: str, by_user: bool, message: str) -> Iterator[Event]:
+    def _note_turn(self, payload: Entry) -> None:
+        self.note(model=payload.get("model"))
+        turn = text(payload.get("turn_id"))
+        if turn and turn != self.state.get("turn"):
+            self.note(turn=turn)
+            self.state["messages"] = 0
+
+    # What was said.
+
+    def _older_message(self, kind: str, message: str) -> Iterator[Event]:
+        """These have no ids, and a fork copies them with new times. Their place in the turn stays the same."""
+        number = self.state.get("messages", 0) + 1
+        self.state["messages"] = number
+        turn = self.state.get("turn") or self.state.get("thread")
+        key = f"{turn} {number}"
+        if kind == "user_message":
+            return self._prompt(key, message)
+        return self._reply(key, message)
+
+    def _reply(self, key: str, message: str) -> Iterator[Event]:
         self.state["recognised"] = True
-        if not by_user:
-            if self.state.get("phase") == Phase.FAILED:  # it has recovered
-                self.enter(Phase.WORKING)
-            yield from messages.reply(key, message)
-            return
+        if self.state.get("phase") == Phase.FAILED:  # it has recovered
+            self.enter(Phase.WORKING)
+        yield from messages.reply(key, message)
+
+    def _prompt(self, key: str, message: str) -> Iterator[Event]:
+        self.state["recognised"] = True
         typed = messages.typed(message)
         is_mid_turn = self.state.get("phase") == Phase.WORKING and not self.state.get("awaits_prompt")
         was_private = self.state.get("private")
@@ -151,127 +191,151 @@ class CodexReader(Reader):
         checksum = zlib.crc32(objective.encode(errors="replace"))
         if self.state.pop("agent_sets_goal", False):
             self.state["agents_goal"] = checksum
-        if objective and checksum != self.state.get("agents_goal") and not self.state.get("subagent"):
+        is_the_agents = checksum == self.state.get("agents_goal") or self.state.get("subagent")
+        if objective and not is_the_agents:
             yield from events.said(f"goal {self.state.get('thread')}", "prompt", f"/goal {objective}")
 
     def _item(self, item: Entry) -> Iterator[Event]:
-        key, call, output = text(item.get("id")), None, ""
-        failed = item.get("status") in ("failed", "declined")
+        key = text(item.get("id"))
         match item.get("type"):
-            case "UserMessage" | "AgentMessage":
+            case "UserMessage":
                 self.state["items"] = True
-                yield from self._said(key, item["type"] == "UserMessage", content_text(item.get("content")))
+                yield from self._prompt(key, content_text(item.get("content")))
+            case "AgentMessage":
+                self.state["items"] = True
+                yield from self._reply(key, content_text(item.get("content")))
             case "Plan":
-                yield from self._said(key, False, f"Proposed plan:\n{text(item.get('text'))}")
-            case "CommandExecution":
-                call = events.shell(_command(item.get("command")), bool(self.state.get("escalated")))
-                output = text(item.get("aggregated_output"))
-                if code := item.get("exit_code"):
-                    failed, output = True, f"Exit code {code}\n{output}"
-            case "FileChange":
-                changes = {path: mapping(change) for path, change in mapping(item.get("changes")).items()}
-                diffs = [text(change.get("unified_diff") or change.get("content")) for change in changes.values()]
-                call = events.edit(list(changes), "\n".join(map(events.changed_lines, diffs)))
-            case "McpToolCall":
-                name = f"mcp__{item.get('server')}__{item.get('tool')}"
-                call = events.other_tool(name, json.dumps(item.get("arguments"), ensure_ascii=False))
-                output = content_text(mapping(item.get("result")).get("content"))
-                output = output or text(mapping(item.get("error")).get("message"))
-        if call:
-            self.close_call(key)  # outside code mode, the same call also has an output line
-            self.state["scripted"] = True
-            yield events.outcome(key, call, output, failed)
+                yield from self._reply(key, f"Proposed plan:\n{text(item.get('text'))}")
+            case _:
+                outcome = items.outcome(key, item, self._is_escalated())
+                if outcome:
+                    self.close_call(key)  # outside code mode, the same call also has an output line
+                    self.state["scripted"] = True
+                    yield outcome
+
+    # Calls, and their outputs.
+
+    def _is_escalated(self) -> bool:
+        return bool(self.state.get("escalated"))
 
     def _call(self, payload: Entry) -> Call | None:
-        name, script = text(payload.get("name")), text(payload.get("input"))
-        arguments = mapping(payload.get("action")) or json_object(payload.get("arguments"))
+        name = text(payload.get("name"))
+        script = text(payload.get("input"))
+        raw_arguments = text(payload.get("arguments"))
+        arguments = mapping(payload.get("action")) or json_object(raw_arguments)
         if name == "create_goal" or "tools.create_goal(" in script:
             self.state["agent_sets_goal"] = True
         # An item does not say how its command was run, so that is noted from the call that started it.
         if name not in ("wait", "write_stdin") and not scripts.process_of(script):
-            self.state["escalated"] = bool(ESCALATION.search(script or text(payload.get("arguments"))))
-        if name == "exec":
-            return self._script(script)
-        if name == "wait":
-            return self.close_call(f"cell {arguments.get('cell_id')}")
-        if name == "request_user_input":
-            asked = {key: clean(question) for key, question in messages.questions(arguments).items()}
-            return Call("question", json.dumps(asked), [])
-        if name == "apply_patch":
-            patch = script or text(arguments.get("input"))
-            return events.edit(PATCHED_FILE.findall(patch), events.changed_lines(patch))
-        if self.state.get("items"):
+            self.state["escalated"] = bool(ESCALATION.search(script or raw_arguments))
+
+        match name:
+            case "exec":
+                return self._script(script)
+            case "wait":
+                return self.close_call(f"cell {arguments.get('cell_id')}")
+            case "request_user_input":
+                return _question(arguments)
+            case "apply_patch":
+                patch = script or text(arguments.get("input"))
+                return events.edit(PATCHED_FILE.findall(patch), events.changed_lines(patch))
+        if self.state.get("items"):  # the other calls come as items
             return None
         if name in SHELL_TOOLS or payload.get("type") == "local_shell_call":
-            return events.shell(
-                _command(arguments.get("cmd") or arguments.get("command")), bool(self.state.get("escalated"))
-            )
+            command = items.command_line(arguments.get("cmd") or arguments.get("command"))
+            return events.shell(command, self._is_escalated())
         if name == "write_stdin":
             return self.close_call(f"process {arguments.get('session_id')}")
-        name = text(payload.get("namespace")) + name
-        return events.other_tool(name, text(payload.get("arguments"))) if "__" in name else None
+        full_name = text(payload.get("namespace")) + name
+        if "__" in full_name:  # an MCP tool
+            return events.other_tool(full_name, raw_arguments)
+        return None
 
     def _script(self, script: str) -> Call | None:
         self.state["scripted"] = False
-        if process := scripts.process_of(script):
+        process = scripts.process_of(script)
+        if process:
             return self.close_call(f"process {process}")
         call = scripts.call_of(script)
-        return (
-            call._replace(kind=f"script {call.kind}", unsandboxed=bool(self.state.get("escalated"))) if call else None
-        )
+        if not call:
+            return None
+        return call._replace(kind=SCRIPT + call.kind, unsandboxed=self._is_escalated())
 
-    def _output(self, key: str, output: object) -> Iterator[Event]:
+    def _output(self, key: str, content: object) -> Iterator[Event]:
         call = self.close_call(key)
-        if not call or call.kind == "ignored":
+        if not call or call.kind == IGNORED:
             return
-        whole = content_text(output)
+        whole = content_text(content)
         if call.kind == "question":
             words = messages.answers_in_output(json_object(call.text), json_object(whole))
             yield from events.said(key, "prompt", words, written="answers")
             return
-        if wrapped := json_object(whole) if whole.startswith('{"output"') else {}:
-            whole = f"Exit code: {mapping(wrapped.get('metadata')).get('exit_code', 0)}\nOutput:\n{wrapped['output']}"
-        status, separator, body = whole.partition("\nOutput:\n")
-        body = body if separator else whole
-        if call.kind.startswith("script "):
-            yield from self._script_output(key, call, status, body)
+        output = outputs.parse(whole)
+        if call.kind.startswith(SCRIPT):
+            yield from self._script_output(key, call, output)
             return
-        if running := STILL_RUNNING.search(status):
+        running = STILL_RUNNING.search(output.status)
+        if running:
             self.open_call(f"process {running[1]}", call)
-            if not body.strip():
+            if not output.body.strip():
                 return
-        code = EXIT_CODE.search(status)
-        failed = code[1] != "0" if code else not separator and bool(re.search(r"failed|rejected|aborted", whole[:200]))
-        yield events.outcome(key, call, f"Exit code {code[1]}\n{body}" if code and failed else body, failed)
+        printed, failed = outputs.result_of(output)
+        yield events.outcome(key, call, printed, failed)
 
-    def _script_output(self, key: str, script: Call, status: str, body: str) -> Iterator[Event]:
-        call = script._replace(kind=script.kind.removeprefix("script "))
-        if status.startswith("Script failed") and not self.state.get("scripted"):
-            yield events.outcome(key, call, body, failed=True)
-        if status.startswith("Script failed") or self.state.get("items") or self.state.get("scripted"):
-            return  # what the script did comes as items
-        printed = scripts.printed(body)
-        cell = scripts.RUNNING_CELL.match(status)
-        if cell or printed.process is not None:
-            self.open_call(f"cell {cell[1]}" if cell else f"process {printed.process}", script)
+    def _script_output(self, key: str, script: Call, output: outputs.Output) -> Iterator[Event]:
+        call = script._replace(kind=script.kind.removeprefix(SCRIPT))
+        if self.state.get("scripted"):  # what the script did has come as items
+            return
+        if output.status.startswith("Script failed"):
+            yield events.outcome(key, call, output.body, failed=True)
+            return
+        if self.state.get("items"):  # or it will
+            return
+
+        printed = scripts.printed(output.body)
+        still_running = _still_running(output.status, printed)
+        if still_running:
+            self.open_call(still_running, script)
             if not printed.output.strip():
                 return
-        if printed.exit_code:
-            yield events.outcome(key, call, f"Exit code {printed.exit_code}\n{printed.output}", failed=True)
+        if printed.exit_code is None:
+            yield events.outcome(key, call, printed.output, failed=None)
+        elif printed.exit_code == 0:
+            yield events.outcome(key, call, printed.output, failed=False)
         else:
-            yield events.outcome(key, call, printed.output, failed=None if printed.exit_code is None else False)
+            yield events.outcome(key, call, outputs.with_exit_code(printed.exit_code, printed.output), failed=True)
+
+
+def _still_running(status: str, printed: scripts.Printed) -> str | None:
+    """The id by which a later call will wait for the script or its command."""
+    cell = scripts.RUNNING_CELL.match(status)
+    if cell:
+        return f"cell {cell[1]}"
+    if printed.process is not None:
+        return f"process {printed.process}"
+    return None
+
+
+def _question(arguments: Entry) -> Call:
+    asked = messages.questions(arguments)
+    redacted = {key: redact_and_strip(question) for key, question in asked.items()}
+    return Call("question", json.dumps(redacted), [])
 
 
 def _is_subagent(meta: Entry) -> bool:
     """A thread that another delegated to is marked as a subagent too, but it is a session in which the user types."""
     if "subagent" in mapping(meta.get("source")):
         return True
-    has_parent = meta.get("parent_thread_id") or meta.get("session_id") not in (None, meta.get("id"))
-    return meta.get("thread_source") == "subagent" and bool(has_parent)
+    is_in_another_session = meta.get("session_id") not in (None, meta.get("id"))
+    has_parent = bool(meta.get("parent_thread_id")) or is_in_another_session
+    return meta.get("thread_source") == "subagent" and has_parent
 
 
-def _command(value: object) -> str:
-    if not isinstance(value, list):
-        return text(value)
-    argv = [str(part) for part in value]
-    return argv[2] if len(argv) == 3 and argv[1] in ("-c", "-lc") else shlex.join(argv)
+def _is_housekeeper(meta: Entry) -> bool:
+    """Whether it is a subagent that works for Codex itself. Its role is a name, or a table under that name."""
+    role = mapping(meta.get("source")).get("subagent")
+    if not role:
+        return False
+    if isinstance(role, dict):
+        return role.keys().isdisjoint(WORKERS)
+    return role not in WORKERS

@@ -33,8 +33,11 @@ def typed(message: str) -> str:
     """The user's own words in a message, if it has any."""
     message = message.strip()
     if message.startswith("#") and PREAMBLE_END in message:
-        return message.rpartition(PREAMBLE_END)[2].strip()
-    return "" if message.startswith(NOT_TYPED) else message
+        _preamble, _, request = message.rpartition(PREAMBLE_END)
+        return request.strip()
+    if message.startswith(NOT_TYPED):
+        return ""
+    return message
 
 
 def prompt(key: str, message: str) -> Iterator[Event]:
@@ -50,17 +53,27 @@ def reply(key: str, message: str) -> Iterator[Event]:
 
 def questions(arguments: Entry) -> dict[str, str]:
     """The text of each question in a call of `request_user_input`, by its id."""
-    return {text(one.get("id")): text(one.get("question")) for one in mappings(arguments.get("questions"))}
+    by_id = {}
+    for asked in mappings(arguments.get("questions")):
+        question_id = text(asked.get("id"))
+        by_id[question_id] = text(asked.get("question"))
+    return by_id
 
 
 def answers_in_output(asked: Entry, output: Entry) -> str:
     pairs = []
     for question_id, answer in mapping(output.get("answers")).items():
         choices = mapping(answer).get("answers")
-        words = "; ".join(map(text, choices)) if isinstance(choices, list) else ""
-        pairs.append((text(asked.get(question_id)) or question_id, words))
+        if isinstance(choices, list):
+            question = text(asked.get(question_id)) or question_id
+            pairs.append((question, "; ".join(map(text, choices))))
     return answers(pairs)
 
 
 def answers_in_context(payload: Entry) -> str:
-    return answers([(text(one.get("question")), text(one.get("answer"))) for one in mappings(payload.get("questions"))])
+    pairs = []
+    for answered in mappings(payload.get("questions")):
+        question = text(answered.get("question"))
+        answer = text(answered.get("answer"))
+        pairs.append((question, answer))
+    return answers(pairs)

@@ -33,31 +33,49 @@ def call_of(script: str) -> Call | None:
     """What a script does, as one call."""
     if "mcp__pilot__" in script:
         return None
-    if paths := PATCHED_FILE.findall(script):
-        patch = _unescaped(script.partition("*** Begin Patch")[2])
-        return events.edit(paths, events.changed_lines(patch))
-    if commands := [_unescaped(found["body"]) for found in COMMAND.finditer(script)]:
+    paths = PATCHED_FILE.findall(script)
+    if paths:
+        _, _, patch = script.partition("*** Begin Patch")
+        return events.edit(paths, events.changed_lines(_unescaped(patch)))
+    commands = [_unescaped(found["body"]) for found in COMMAND.finditer(script)]
+    if commands:
         return events.shell("\n".join(commands))
-    if tool := MCP_TOOL.search(script):
-        return events.other_tool(tool[1], tool[2])
-    return events.shell(script) if "tools.exec_command" in script else None
+    tool = MCP_TOOL.search(script)
+    if tool:
+        name, arguments = tool.groups()
+        return events.other_tool(name, arguments)
+    if "tools.exec_command" in script:  # its command is not a plain string
+        return events.shell(script)
+    return None
 
 
 def process_of(script: str) -> str:
     """The running command that a script only waits for, if that is what it does."""
     found = PROCESS.search(script)
-    return found[1] if found and "tools.exec_command" not in script else ""
+    if not found or "tools.exec_command" in script:
+        return ""
+    return found[1]
 
 
 def printed(body: str) -> Printed:
     """A script prints either a command's output or its whole result, and only that has the exit code."""
-    results = [json_object(line) for line in body.strip().split("\n")] if body.lstrip().startswith("{") else []
-    if not results or not all("output" in result for result in results):
+    if not body.lstrip().startswith("{"):
         return Printed(body)
-    output = "\n".join(text(result["output"]) for result in results)
-    codes = [code for result in results if isinstance(code := result.get("exit_code"), int)]
-    process = results[-1].get("session_id")
-    return Printed(output, max(codes, key=abs, default=None), process if isinstance(process, int) else None)
+    outputs = []
+    codes = []
+    for line in body.strip().split("\n"):
+        result = json_object(line)
+        if "output" not in result:
+            return Printed(body)
+        outputs.append(text(result["output"]))
+        if isinstance(result.get("exit_code"), int):
+            codes.append(result["exit_code"])
+
+    worst_code = max(codes, key=abs, default=None)
+    process = result.get("session_id")  # of the last command
+    if not isinstance(process, int):
+        process = None
+    return Printed("\n".join(outputs), worst_code, process)
 
 
 def json_object(value: object) -> Entry:
@@ -67,4 +85,9 @@ def json_object(value: object) -> Entry:
 
 
 def _unescaped(literal: str) -> str:
-    return ESCAPE.sub(lambda found: ESCAPED.get(found[1], found[1]), literal)
+    return ESCAPE.sub(_escaped_character, literal)
+
+
+def _escaped_character(escape: re.Match[str]) -> str:
+    letter = escape[1]
+    return ESCAPED.get(letter, letter)

@@ -10,11 +10,15 @@ from capture import events
 from capture.events import Call, Event
 from capture.models import Session
 from capture.transcripts.stream import Entry
-from memories.text import clean, one_line, parse_time, printable
+from memories.text import one_line, parse_time, printable, redact_and_strip
 
 MAX_OPEN_CALLS = 100
 MAX_TURNS = 100  # how far back a rewind is followed
 FAILURE_CHARS = 200
+PLAN_TITLE_CHARS = 200
+CALL_ID_CHARS = 200
+NOTE_CHARS = 4096
+IGNORED = "ignored"  # the kind of a call whose result is awaited only to be dropped
 
 Phase = Session.Phase
 
@@ -81,39 +85,57 @@ class Reader(ABC):
         return ""
 
     def read(self, entry: Entry, offset: int = 0) -> list[Event]:
-        if self.state.get("foreign"):
+        state = self.state
+        if state.get("foreign"):
             return []
         self.position = offset
         found = list(self.events(entry))
-        if not found or self.state.get("private") or self.state.get("foreign"):
+        if not found or state.get("private") or state.get("foreign"):
             return []
         at = parse_time(entry.get("timestamp"))
-        where = {name: self.state.get(name, "") for name in ("cwd", "branch", "commit")}
-        where["cwd"] = self.state.get("entered") or where["cwd"]
-        subagent = bool(self.state.get("subagent"))
-        return [
-            replace(event, at=at, position=self.position, subagent=event.subagent or subagent, **where)
-            for event in found
-        ]
+        cwd = state.get("entered") or state.get("cwd", "")
+        is_subagent = bool(state.get("subagent"))
+        placed = []
+        for event in found:
+            placed.append(
+                replace(
+                    event,
+                    at=at,
+                    position=self.position,
+                    subagent=event.subagent or is_subagent,
+                    cwd=cwd,
+                    branch=state.get("branch", ""),
+                    commit=state.get("commit", ""),
+                )
+            )
+        return placed
 
     def note(self, **values: object) -> None:
-        self.state.update({name: printable(text(value))[:4096] for name, value in values.items() if text(value)})
+        """Keep in the state those that are text, and not empty."""
+        for name, value in values.items():
+            if value and isinstance(value, str):
+                self.state[name] = printable(value)[:NOTE_CHARS]
 
     def disown(self) -> None:
         """Read no further: nothing in this transcript belongs in the history."""
         self.state.update(foreign=True, recognised=True, calls={}, early={})
 
     def enter(self, phase: Phase, failure: str = "") -> None:
-        if not self.state.get("subagent"):
-            reason = one_line(clean(failure), FAILURE_CHARS) if failure else ""
-            self.state.update(phase=phase.value, failure=reason, phase_is_new=True)
+        """The session's phase is its main thread's, so a subagent does not change it."""
+        if self.state.get("subagent"):
+            return
+        reason = ""
+        if failure:
+            reason = one_line(redact_and_strip(failure), FAILURE_CHARS)
+        self.state.update(phase=phase.value, failure=reason, phase_is_new=True)
 
     def begin_turn(self, prompt: str) -> None:
         starts = self.state.setdefault("turns", [])
         starts.append(self.position)
         del starts[:-MAX_TURNS]
-        goes_on = bool(self.state.get("private")) and events.stays_private(prompt)
-        self.state["private"] = goes_on or events.is_wholly_private(prompt)
+        if self.state.get("private") and events.stays_private(prompt):
+            return
+        self.state["private"] = events.is_wholly_private(prompt)
 
     def interject(self, prompt: str) -> None:
         """What is typed during a turn can make the rest of it private, but cannot end that."""
@@ -122,9 +144,11 @@ class Reader(ABC):
 
     def take_back(self, turns: int) -> None:
         starts = self.state.get("turns", [])
-        if turns > 0 and starts:
-            self.rewind(Rewind(starts[-turns:][0], self.position))
-            del starts[-turns:]
+        if turns <= 0 or not starts:
+            return
+        taken_back = starts[-turns:]
+        self.rewind(Rewind(taken_back[0], self.position))
+        del starts[-turns:]
 
     def rewind(self, span: Rewind) -> None:
         self.state.setdefault("rewinds", []).append(list(span))
@@ -132,14 +156,28 @@ class Reader(ABC):
     def open_call(self, call_id: object, call: Call | None) -> None:
         calls = self.state.setdefault("calls", {})
         if call:
-            kept = Call("ignored", "", []) if self.state.get("private") else call
-            calls[printable(text(call_id))[:200]] = list(kept)
+            if self.state.get("private"):
+                call = Call(IGNORED, "", [])
+            calls[call_key(call_id)] = list(call)
         if len(calls) > MAX_OPEN_CALLS:
-            del calls[next(iter(calls))]
+            drop_oldest(calls)
 
     def close_call(self, call_id: object) -> Call | None:
-        found = self.state.get("calls", {}).pop(printable(text(call_id))[:200], None)
-        return Call(*found) if found else None
+        calls = self.state.get("calls", {})
+        fields = calls.pop(call_key(call_id), None)
+        if not fields:
+            return None
+        return Call(*fields)
+
+
+def call_key(call_id: object) -> str:
+    """A call's id as it is kept in a reader's state."""
+    return printable(text(call_id))[:CALL_ID_CHARS]
+
+
+def drop_oldest(table: dict[str, Any]) -> None:
+    oldest = next(iter(table))
+    del table[oldest]
 
 
 def forget(state: dict[str, Any]) -> None:
@@ -150,13 +188,18 @@ def forget(state: dict[str, Any]) -> None:
 
 def answers(pairs: list[tuple[str, str]]) -> str:
     """The user's answers to an agent's questions, which mean nothing without them."""
-    return "\n".join(f'Asked "{question}", the user answered: {answer}' for question, answer in pairs if answer)
+    lines = []
+    for question, answer in pairs:
+        if answer:
+            lines.append(f'Asked "{question}", the user answered: {answer}')
+    return "\n".join(lines)
 
 
 def accepted_plan(key: str, typed: str, opening: str) -> Iterator[Event]:
     """A plan that the user accepted comes back as their message, but the agent wrote it."""
     plan = typed.removeprefix(opening).strip()
-    title = one_line(plan.partition("\n")[0].lstrip("# "), 200)
+    heading, _, _ = plan.partition("\n")
+    title = one_line(heading.lstrip("# "), PLAN_TITLE_CHARS)
     yield from events.said(key, "prompt", f"{opening} {title}", written=typed)
     yield from events.said(f"plan {key}", "reply", f"Accepted plan:\n{plan}")
 
@@ -167,17 +210,26 @@ def thread_of(path: Path) -> str:
 
 
 def text(value: object) -> str:
-    return value if isinstance(value, str) else ""
+    if isinstance(value, str):
+        return value
+    return ""
 
 
 def mapping(value: object) -> Entry:
-    return value if isinstance(value, dict) else {}
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 def mappings(value: object) -> list[Entry]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
 
 
 def content_text(content: object) -> str:
     """A message's text, whether it is a string or a list of blocks."""
-    return text(content) or "\n".join(filter(None, (text(block.get("text")) for block in mappings(content))))
+    if isinstance(content, str):
+        return content
+    texts = [text(block.get("text")) for block in mappings(content)]
+    return "\n".join(filter(None, texts))

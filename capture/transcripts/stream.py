@@ -1,9 +1,9 @@
 """Reading JSONL that is still being written, without holding more than a line of it."""
 
-import codecs
 import hashlib
 import io
 import json
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,10 +12,15 @@ from typing import IO, Any
 
 import zstandard
 
+from memories import decoding
+
 MAX_LINE_BYTES = 16 << 20
 CHUNK = 1 << 20
-LATELY_SECONDS = 600  # a call can wait that long for the user's leave
+LATELY_SECONDS = 600  # a call can wait that long for the user's permission
 DECODER = json.JSONDecoder(strict=False)
+LINE_ENDS = (b"\n", b"\r")
+# A carriage return that ends a line by itself comes after an object or before one. Any other is inside a string.
+LONE_CR = re.compile(rb"\r(?!\n)(?:(?<=\}\r)|(?=\{))")
 
 Entry = dict[str, Any]
 
@@ -27,7 +32,8 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
     with open(path, "rb") as file:
         try:
             if path.suffix == ".zst":
-                yield io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True))
+                decompressed = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+                yield io.BufferedReader(decompressed)
             else:
                 yield file
         except zstandard.ZstdError as error:
@@ -35,51 +41,98 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def head(path: Path) -> str:
+    """A digest of the first line, by which a file that has been replaced is noticed."""
     with opened(path) as file:
-        return hashlib.sha256(file.readline(CHUNK).rstrip()).hexdigest()
+        start = file.readline(CHUNK)
+    first_line = _split_at_lone_crs(start)[0]
+    return hashlib.sha256(first_line.rstrip()).hexdigest()
 
 
 def entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | None, int]]:
     """Each complete line's object, or None where it cannot be read, with the offset after it."""
     with opened(path) as file:
-        if file.seekable():
-            file.seek(offset)
-        else:
-            left = offset
-            while left and (skipped := file.read(min(left, CHUNK))):
-                left -= len(skipped)
-        while line := file.readline(MAX_LINE_BYTES):
+        _skip_to(file, offset)
+        is_in_long_line = False
+        for line in _lines(file):
             offset += len(line)
-            entry = None
-            if len(line) < MAX_LINE_BYTES:
-                if line.isspace():
-                    continue
+            if is_in_long_line or len(line) >= MAX_LINE_BYTES:
+                is_in_long_line = not line.endswith(LINE_ENDS)
+                if not is_in_long_line:
+                    yield None, offset
+            elif not line.isspace():
                 entry = _parse(line)
-            while len(line) >= CHUNK and entry is None and not line.endswith(b"\n"):
-                offset += len(line := file.readline(CHUNK))
-            # No part of a JSON object is one itself, so a last line that parses is whole even without its newline.
-            if entry is None and not line.endswith(b"\n"):
-                return
-            yield entry, offset
+                # No part of a JSON object is one itself, so a last line that parses is whole even without its end.
+                if entry is None and not line.endswith(LINE_ENDS):
+                    return
+                yield entry, offset
+
+
+def _skip_to(file: IO[bytes], offset: int) -> None:
+    if file.seekable():
+        file.seek(offset)
+        return
+    left = offset
+    while left:
+        skipped = file.read(min(left, CHUNK))
+        if not skipped:
+            return
+        left -= len(skipped)
+
+
+def _lines(file: IO[bytes]) -> Iterator[bytes]:
+    """Each with its end, which is LF, CRLF or CR. One of MAX_LINE_BYTES or more comes in parts."""
+    unfinished = b""
+    while True:
+        more = file.readline(MAX_LINE_BYTES - len(unfinished))
+        if not more:
+            break
+        if not unfinished and b"\r" not in more:  # nearly every line
+            yield more
+            continue
+        lines = _split_at_lone_crs(unfinished + more)
+        unfinished = b""
+        if len(lines) > 1 and not more.endswith(b"\n"):  # the limit may have cut the last one
+            unfinished = lines.pop()
+        yield from filter(None, lines)
+    if unfinished:
+        yield unfinished
+
+
+def _split_at_lone_crs(content: bytes) -> list[bytes]:
+    """The parts keep their ends, and the last may be empty."""
+    parts = []
+    start = 0
+    for line_end in LONE_CR.finditer(content):
+        parts.append(content[start : line_end.end()])
+        start = line_end.end()
+    parts.append(content[start:])
+    return parts
 
 
 def _parse(line: bytes) -> Entry | None:
     try:
-        value = DECODER.decode(line.removeprefix(codecs.BOM_UTF8).decode(errors="replace"))
+        value = DECODER.decode(decoding.to_text(line, "replace"))
     except (ValueError, RecursionError):
         return None
-    return value if isinstance(value, dict) else None
+    if not isinstance(value, dict):
+        return None
+    return value
 
 
 def last_entries(path: Path) -> Iterator[Entry]:
     """Those at the end of a file, the latest first. One that cannot be read has none."""
     try:
         with opened(path) as file:
-            file.seek(max(path.stat().st_size - CHUNK, 0))
-            lines = file.read(CHUNK).split(b"\n")
+            size = path.stat().st_size
+            file.seek(max(size - CHUNK, 0))
+            tail = file.read(CHUNK)
     except OSError:
         return
-    yield from filter(None, map(_parse, reversed(lines)))
+    lines = list(_lines(io.BytesIO(tail)))
+    for line in reversed(lines):
+        entry = _parse(line)
+        if entry:
+            yield entry
 
 
 def lately_written(paths: list[Path]) -> Iterator[Path]:

@@ -1,0 +1,60 @@
+"""The commands, edits and MCP calls that current versions of Codex record as completed items."""
+
+import json
+import shlex
+
+from capture import events
+from capture.events import Call, Event
+from capture.transcripts.codex_outputs import with_exit_code
+from capture.transcripts.reader import content_text, mapping, text
+from capture.transcripts.stream import Entry
+
+
+def outcome(key: str, item: Entry, is_escalated: bool) -> Event | None:
+    """None for an item that is no call, or one that is not kept."""
+    failed = item.get("status") in ("failed", "declined")
+    match item.get("type"):
+        case "CommandExecution":
+            call = events.shell(command_line(item.get("command")), is_escalated)
+            output = text(item.get("aggregated_output"))
+            if item.get("exit_code"):
+                failed = True
+                output = with_exit_code(item["exit_code"], output)
+        case "FileChange":
+            call = _edit(mapping(item.get("changes")))
+            output = ""
+        case "McpToolCall":
+            name = f"mcp__{item.get('server')}__{item.get('tool')}"
+            arguments = json.dumps(item.get("arguments"), ensure_ascii=False)
+            call = events.other_tool(name, arguments)
+            output = _mcp_output(item)
+        case _:
+            return None
+    if not call:
+        return None
+    return events.outcome(key, call, output, failed)
+
+
+def command_line(command: object) -> str:
+    """From a string or an argv, without the shell that Codex runs it in."""
+    if not isinstance(command, list):
+        return text(command)
+    argv = [str(part) for part in command]
+    match argv:
+        case [_shell, "-c" | "-lc", script]:
+            return script
+    return shlex.join(argv)
+
+
+def _edit(changes: Entry) -> Call | None:
+    changed_lines = []
+    for change in map(mapping, changes.values()):
+        diff = text(change.get("unified_diff") or change.get("content"))
+        changed_lines.append(events.changed_lines(diff))
+    return events.edit(list(changes), "\n".join(changed_lines))
+
+
+def _mcp_output(item: Entry) -> str:
+    result = mapping(item.get("result"))
+    error = mapping(item.get("error"))
+    return content_text(result.get("content")) or text(error.get("message"))
