@@ -9,11 +9,12 @@ import uuid
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import BaseModel
 
 from capture import providers
 from capture.agents import AGENTS, OPTION, PROGRAM, WITHHELD
 from capture.models import Provider
-from capture.providers import keyring
+from capture.providers import codex, keyring
 from pilot_site.client import hook
 from tests.machine import claude_lines, codex_lines, eventually
 
@@ -36,12 +37,23 @@ def session(pilot, shop):
     """What a session's hook leaves and lends, without the processes."""
 
     def run(variables=(), agent="claude", cwd=shop, lends=True, **meta):
-        key, surroundings = uuid.uuid4().hex, pilot.env | dict(variables)
+        key = uuid.uuid4().hex
+        surroundings = pilot.env | dict(variables)
         step = ("user", "LESSON cents")
-        lines = claude_lines(step, session=key, cwd=cwd) if agent == "claude" else codex_lines(step, cwd=cwd, **meta)
-        note = {"agent": agent, "session": key, "event": "Stop", "cwd": str(cwd), "subagent": ""}
-        note["transcript"] = str(pilot.write(f"transcripts/{key}.jsonl", lines))
-        hook.leave_note(str(pilot.data), note | {"surroundings": json.dumps(AGENTS[agent].note(surroundings))})
+        if agent == "claude":
+            lines = claude_lines(step, session=key, cwd=cwd)
+        else:
+            lines = codex_lines(step, cwd=cwd, **meta)
+        note = {
+            "agent": agent,
+            "session": key,
+            "event": "Stop",
+            "cwd": str(cwd),
+            "subagent": "",
+            "transcript": str(pilot.write(f"transcripts/{key}.jsonl", lines)),
+            "surroundings": json.dumps(AGENTS[agent].note(surroundings)),
+        }
+        hook.leave_note(str(pilot.data), note)
         if lends:
             pilot.ok("POST", "/lend", {"agent": agent, "session": key, "cwd": cwd, "surroundings": surroundings})
         return pilot.cli("flush")
@@ -73,7 +85,8 @@ def test_a_session_is_distilled_at_its_own_endpoint(pilot, session, variables):
 def test_the_next_session_gets_nothing_of_that_account(pilot, session):
     session(GATEWAY)
     session()
-    assert len(pilot.requests()) == 2 and not GATEWAY.keys() & environment(pilot).keys()
+    assert len(pilot.requests()) == 2
+    assert not GATEWAY.keys() & environment(pilot).keys()
 
 
 def test_the_environment_of_the_distilling_process_decides_nothing(pilot, session, monkeypatch):
@@ -83,16 +96,20 @@ def test_the_environment_of_the_distilling_process_decides_nothing(pilot, sessio
     assert not GATEWAY.keys() & environment(pilot).keys()
 
 
-def test_a_sessions_other_variables_stay_out(pilot, session):
-    session({"CLAUDE_CODE_EFFORT_LEVEL": "max", "DATABASE_URL": "x", "AWS_PROFILE": "app", "DISABLE_TELEMETRY": "1"})
-    assert not {"DATABASE_URL", "AWS_PROFILE"} & environment(pilot).keys()
-    assert (environment(pilot)["CLAUDE_CODE_EFFORT_LEVEL"], environment(pilot)["DISABLE_TELEMETRY"]) == ("low", "1")
+def test_a_call_gets_only_the_variables_of_the_sessions_account(pilot, session):
+    unrelated = dict.fromkeys(["DATABASE_URL", "AWS_PROFILE", *providers.SESSION_VARIABLES], "/x")
+    session(unrelated | {"CLAUDE_CODE_EFFORT_LEVEL": "max", "DISABLE_TELEMETRY": "1"})
+    given = environment(pilot)
+    assert given.keys().isdisjoint(unrelated)
+    assert given["CLAUDE_CODE_EFFORT_LEVEL"] == "low"
+    assert given["DISABLE_TELEMETRY"] == "1"
 
 
 @pytest.mark.parametrize(("agent", "key"), [("claude", "ANTHROPIC_API_KEY"), ("codex", "CODEX_API_KEY")])
 def test_a_stored_login_wins_over_a_key(pilot, session, agent, key):
     session({key: "stray"}, agent)
-    assert called(pilot) == [agent] and key not in environment(pilot)
+    assert called(pilot) == [agent]
+    assert key not in environment(pilot)
 
 
 def test_a_key_pays_where_there_is_no_login(pilot, session):
@@ -106,21 +123,25 @@ def test_a_gateways_key_wins_over_a_stored_login(pilot, session):
     assert environment(pilot)["ANTHROPIC_API_KEY"] == "theirs"
 
 
-def test_without_its_credential_a_session_waits_and_status_says_why(pilot, session):
-    assert "ANTHROPIC_AUTH_TOKEN" in session(GATEWAY, lends=False) and not pilot.requests()
+def test_without_its_credential_a_session_waits_with_the_reason_in_status(pilot, session):
+    assert "ANTHROPIC_AUTH_TOKEN" in session(GATEWAY, lends=False)
+    assert not pilot.requests()
     assert "1 session waits in shop. It needs ANTHROPIC_AUTH_TOKEN" in pilot.cli("status")
 
 
 def test_a_waiting_session_holds_up_no_other(pilot, session):
     session(GATEWAY, lends=False)
     session()
-    assert (pilot.status()["memories"], pilot.status()["pending_evidence"]) == (1, 1)
+    status = pilot.status()
+    assert status["memories"] == 1
+    assert status["pending_evidence"] == 1
 
 
 def test_a_later_session_of_the_project_brings_the_credential(pilot, session):
     session(GATEWAY, lends=False)
     session(GATEWAY)
-    assert len(pilot.requests()) == 2 and not pilot.status()["needs_attention"]
+    assert len(pilot.requests()) == 2
+    assert not pilot.status()["needs_attention"]
 
 
 def test_another_projects_credential_for_the_same_gateway_is_not_borrowed(pilot, session):
@@ -138,7 +159,8 @@ def test_a_credential_is_read_again_from_the_projects_settings(pilot, shop, sess
 def test_a_projects_key_helper_is_neither_run_nor_replaced_by_the_login(pilot, shop, session):
     address = {"ANTHROPIC_BASE_URL": "https://gateway.example"}
     project_settings(shop, env=address, apiKeyHelper="./key")
-    assert "apiKeyHelper" in session(address | {"CLAUDE_PROJECT_DIR": str(shop)}) and not pilot.requests()
+    assert "apiKeyHelper" in session(address | {"CLAUDE_PROJECT_DIR": str(shop)})
+    assert not pilot.requests()
 
 
 def test_a_default_account_fails_over(pilot, session):
@@ -154,31 +176,44 @@ def test_a_gateway_in_the_users_settings_is_their_default(pilot, session):
     assert called(pilot) == ["claude", "codex"]
 
 
-@pytest.mark.parametrize("kind", ["project", "alias", "second home"])
-def test_no_other_account_fails_over(pilot, shop, session, kind):
+def check_no_failover(pilot, session, variables):
     pilot.provider("claude", replay="usage_limit")
-    if kind == "project":
-        project_settings(shop, env=GATEWAY)
-    session({"CLAUDE_CONFIG_DIR": str(pilot.home / "work")} if kind == "second home" else GATEWAY)
+    session(variables)
     assert called(pilot) == ["claude"]
-    assert [one["state"] for one in (*pilot.status()["accounts"], pilot.status()["providers"][0])] == ["quota", "ready"]
+    status = pilot.status()
+    [account] = status["accounts"]
+    assert account["state"] == "quota"
+    assert status["providers"][0]["state"] == "ready"
 
 
-def test_a_disconnected_home_gets_nothing_and_the_other_goes_on(pilot, session, monkeypatch):
+def test_a_projects_gateway_does_not_fail_over(pilot, shop, session):
+    project_settings(shop, env=GATEWAY)
+    check_no_failover(pilot, session, GATEWAY)
+
+
+def test_a_gateway_from_a_shell_alias_does_not_fail_over(pilot, session):
+    check_no_failover(pilot, session, GATEWAY)
+
+
+def test_a_second_home_does_not_fail_over(pilot, session):
+    check_no_failover(pilot, session, {"CLAUDE_CONFIG_DIR": str(pilot.home / "work")})
+
+
+def test_of_two_homes_only_the_connected_one_is_used(pilot, session, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("CLAUDE_CONFIG_DIR", str(pilot.home / "work"))
         pilot.cli("connect", "claude")
         assert "still connected" in pilot.cli("disconnect", "claude")
     session({"CLAUDE_CONFIG_DIR": str(pilot.home / "work")})
     session()
-    assert len(pilot.requests()) == 1 and environment(pilot)["CLAUDE_CONFIG_DIR"] == os.environ["CLAUDE_CONFIG_DIR"]
+    assert len(pilot.requests()) == 1
+    assert environment(pilot)["CLAUDE_CONFIG_DIR"] == os.environ["CLAUDE_CONFIG_DIR"]
 
 
 def test_an_imported_session_goes_by_the_home_that_it_is_in(pilot, shop):
     pilot.write("work/settings.json", "{}")
-    pilot.cli(
-        "import_transcripts", pilot.write("work/projects/p/a.jsonl", claude_lines(("user", "LESSON a"), cwd=shop))
-    )
+    lines = claude_lines(("user", "LESSON a"), cwd=shop)
+    pilot.cli("import_transcripts", pilot.write("work/projects/p/a.jsonl", lines))
     pilot.cli("flush")
     assert environment(pilot)["CLAUDE_CONFIG_DIR"] == str(pilot.home / "work")
 
@@ -186,48 +221,73 @@ def test_an_imported_session_goes_by_the_home_that_it_is_in(pilot, shop):
 def test_an_imported_session_never_takes_the_login_to_a_projects_gateway(pilot, shop):
     project_settings(shop, env={"ANTHROPIC_BASE_URL": "https://gateway.example"})
     pilot.cli("import_transcripts", pilot.write("a.jsonl", claude_lines(("user", "LESSON a"), cwd=shop)))
-    assert "ANTHROPIC_AUTH_TOKEN" in pilot.cli("flush") and not pilot.requests()
+    assert "ANTHROPIC_AUTH_TOKEN" in pilot.cli("flush")
+    assert not pilot.requests()
 
 
 def test_a_gateway_that_the_first_release_noted_does_not_get_the_login(pilot, shop):
     Provider(name="claude", environment={"ANTHROPIC_BASE_URL": "https://gateway.example"}).save()
     pilot.tell(shop, "LESSON cents", agent="claude")
-    assert "pilot-memory connect claude" in pilot.cli("flush") and not pilot.requests()
+    assert "pilot-memory connect claude" in pilot.cli("flush")
+    assert not pilot.requests()
 
 
 @pytest.mark.parametrize("seen", [{f"{OPTION}--profile": "corp", PROGRAM: "/bin/codex"}, {}])
-def test_a_codex_profile_is_used_and_goes_nowhere_else(pilot, session, seen):
+def test_a_codex_session_goes_only_to_its_profile(pilot, session, seen):
     pilot.write(".codex/corp.config.toml", CORP)
     pilot.provider("codex", replay="usage_limit")
     session(seen, "codex", model_provider="corp")
     arguments = " ".join(pilot.requests()[0]["arguments"])
-    assert called(pilot) == ["codex"] and "-m ours" in arguments and "corp.example" in arguments
+    assert called(pilot) == ["codex"]
+    assert "-m ours" in arguments
+    assert "corp.example" in arguments
 
 
 def test_profiles_that_cannot_be_told_apart_wait(pilot, session):
     pilot.write(".codex/corp.config.toml", 'openai_base_url = "https://corp.example"')
-    assert "Its profile is not known" in session(agent="codex", model_provider="openai") and not pilot.requests()
+    assert "Its profile is not known" in session(agent="codex", model_provider="openai")
+    assert not pilot.requests()
 
 
 def test_a_provider_that_is_not_defined_here_waits(pilot, session):
-    assert "does not define" in session(agent="codex", model_provider="corp") and not pilot.requests()
+    assert "does not define" in session(agent="codex", model_provider="corp")
+    assert not pilot.requests()
 
 
-def test_a_custom_providers_token_and_headers_stay_off_the_command_line(pilot, session):
+def test_a_custom_providers_credentials_stay_off_the_command_line(pilot, session):
     pilot.write(
         ".codex/config.toml", CORP + 'experimental_bearer_token = "t0ken"\nhttp_headers = {X-Team = "payments"}'
     )
     session(agent="codex", model_provider="corp")
     arguments = " ".join(pilot.requests()[0]["arguments"])
-    assert "X-Team" in arguments and "t0ken" not in arguments and "payments" not in arguments
+    assert "X-Team" in arguments
+    assert "t0ken" not in arguments
+    assert "payments" not in arguments
     assert {"t0ken", "payments"} <= set(environment(pilot).values())
 
 
-def test_a_custom_provider_is_never_asked_again_with_tools(pilot, session):
-    pilot.write(".codex/config.toml", CORP)
+@pytest.mark.parametrize(("config", "provider"), [(CORP, "corp"), ('openai_base_url = "https://corp.example"', None)])
+def test_an_endpoint_that_is_not_openais_is_never_asked_again_with_tools(pilot, session, config, provider):
+    pilot.write(".codex/config.toml", config)
     pilot.provider("codex", error="unexpected status 400: invalid_request")
-    session(agent="codex", model_provider="corp")
-    assert {"model_catalog_json" in " ".join(request["arguments"]) for request in pilot.requests()} == {True}
+    session(agent="codex", model_provider=provider)
+    assert pilot.requests()
+    for request in pilot.requests():
+        assert "model_catalog_json" in " ".join(request["arguments"])
+
+
+def test_codexs_strict_schema_has_no_optional_field():
+    class Part(BaseModel):
+        default: str = "a field of this name stays"
+
+    class Whole(BaseModel):
+        parts: list[Part] = []
+
+    schema = codex.strict(Whole.model_json_schema())
+    part = schema["$defs"]["Part"]
+    assert (schema["required"], schema["additionalProperties"]) == (["parts"], False)
+    assert (part["required"], part["additionalProperties"]) == (["default"], False)
+    assert "default" not in part["properties"]["default"]
 
 
 def test_codexs_analytics_opt_out_is_carried_over(pilot, session):
@@ -236,20 +296,14 @@ def test_codexs_analytics_opt_out_is_carried_over(pilot, session):
     assert "analytics.enabled=false" in pilot.requests()[0]["arguments"]
 
 
-def test_a_gateway_in_codexs_configuration_gets_no_tools_either(pilot, session):
-    pilot.write(".codex/config.toml", 'openai_base_url = "https://corp.example"')
-    pilot.provider("codex", error="unexpected status 400: invalid_request")
-    session(agent="codex")
-    assert {"model_catalog_json" in " ".join(request["arguments"]) for request in pilot.requests()} == {True}
-
-
 def test_evidence_does_not_follow_a_later_change_of_codexs_endpoint(pilot, session):
     pilot.write(".codex/config.toml", 'openai_base_url = "https://corp.example"')
     pilot.provider("codex", replay="usage_limit")
     pilot.provider("claude", signed_out=True)
     session(agent="codex")
     pilot.write(".codex/config.toml", "")
-    assert "has since been changed" in pilot.cli("flush") and len(pilot.requests()) == 1
+    assert "has since been changed" in pilot.cli("flush")
+    assert len(pilot.requests()) == 1
 
 
 def test_a_provider_from_the_command_line_gets_its_key(pilot, session):
@@ -281,7 +335,8 @@ def test_connecting_from_inside_a_projects_session_does_not_make_its_gateway_the
         pilot.cli("connect", "claude")
     pilot.tell(pilot.repository("other"), "LESSON cents")
     pilot.cli("flush")
-    assert called(pilot) == ["claude"] and not GATEWAY.keys() & environment(pilot).keys()
+    assert called(pilot) == ["claude"]
+    assert not GATEWAY.keys() & environment(pilot).keys()
 
 
 needs_proc = pytest.mark.skipif(not os.path.isdir("/proc"), reason="Only Linux shows a parent's command line.")
@@ -315,7 +370,8 @@ def test_a_hook_notes_that_its_agent_has_a_token_which_it_hides(pilot, shop):
 def test_a_real_hook_lends_its_credential_to_a_server_that_is_not_up_yet(pilot, shop):
     pilot.cli("connect", "claude")
     transcript = pilot.write("a.jsonl", claude_lines(("user", "LESSON cents"), cwd=shop))
-    plain, pilot.env = pilot.env, pilot.env | GATEWAY
+    plain = pilot.env
+    pilot.env = plain | GATEWAY
     pilot.hook("Stop", shop, transcript_path=transcript)
     pilot.env = plain
     pilot.run("flush")
@@ -338,4 +394,5 @@ def test_a_server_that_an_agent_started_lends_nothing_of_its_own(pilot, shop, mo
 )
 def test_a_credential_in_an_address_is_never_noted(template, secret):
     noted = AGENTS["claude"].note(dict.fromkeys(["ANTHROPIC_BASE_URL", "HTTPS_PROXY"], template.format(secret)))
-    assert len(noted) == 2 and secret not in json.dumps(noted)
+    assert len(noted) == 2
+    assert secret not in json.dumps(noted)

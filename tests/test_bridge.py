@@ -10,6 +10,7 @@ from pilot_site.client import agent_process, bridge, hook, tools
 from tests.machine import claude_lines
 
 UNKNOWN = "The project is unknown"
+QUERY = {"query": "cents"}
 LESSON = {"type": "decision", "title": "Cents", "narrative": "Whole ones."}
 
 
@@ -48,14 +49,18 @@ def tree(pilot, shop):
     return pilot.folder / "tree"
 
 
-@pytest.mark.parametrize("is_taken", [False, True])
-def test_tools_act_where_hooks_have_reported_the_session(pilot, shop, call, note, is_taken):
+def test_a_save_goes_where_a_hook_has_just_reported_the_session(pilot, shop, call, note):
     note(shop)
-    if is_taken:
-        pilot.cli("flush")
     assert call("save_memory", LESSON, sessionId="s1") == "Saved #1000001."
-    assert "Cents" in call("search", {"query": "cents"}, cwd=pilot.repository("other"), sessionId="s1")
     assert pilot.titles(shop) == ["Cents"]
+
+
+def test_a_search_goes_by_the_sessions_project_before_the_bridges_folder(pilot, shop, call, note):
+    pilot.save(shop, "Cents")
+    note(shop)
+    pilot.cli("flush")
+    elsewhere = pilot.repository("other")
+    assert "Cents" in call("search", QUERY, cwd=elsewhere, sessionId="s1")
 
 
 def test_tools_follow_a_session_into_a_worktree_in_the_middle_of_a_turn(pilot, shop, tree, call, note):
@@ -71,7 +76,7 @@ def test_tools_go_on_when_the_sessions_worktree_is_removed(pilot, shop, tree, ca
     note(tree)
     pilot.cli("flush")
     pilot.git(shop, "worktree", "remove", tree)
-    assert "Cents" in call("search", {"query": "cents"}, cwd=tree, sessionId="s1")
+    assert "Cents" in call("search", QUERY, cwd=tree, sessionId="s1")
 
 
 def test_a_subagents_worktree_is_its_own(pilot, shop, tree, call, note):
@@ -96,15 +101,25 @@ def test_an_id_from_before_a_clear_leads_to_the_new_session(pilot, shop, tree, c
 def test_a_bridge_with_no_id_goes_by_its_agents_only_session(pilot, shop, call, note):
     pilot.save(shop, "Cents")
     note(shop, process="the agent")
-    assert "Cents" in call("search", {"query": "cents"})
-    assert call("search", {"query": "cents"}, cwd=pilot.repository("other")) == "No results."
-    note(pilot.repository("third"), "s2", process="the agent")
-    assert UNKNOWN in call("search", {"query": "cents"})
+    assert "Cents" in call("search", QUERY)
+
+
+def test_a_bridge_with_no_id_in_another_project_stays_there(pilot, shop, call, note):
+    pilot.save(shop, "Cents")
+    note(shop, process="the agent")
+    assert call("search", QUERY, cwd=pilot.repository("other")) == "No results."
+
+
+def test_a_bridge_with_no_id_does_not_guess_between_two_sessions(pilot, shop, call, note):
+    note(shop, process="the agent")
+    note(pilot.repository("other"), "s2", process="the agent")
+    assert UNKNOWN in call("search", QUERY)
 
 
 def test_a_session_that_is_kept_out_is_not_taken_for_another(pilot, shop, call, note):
     note(shop, process="the agent")
-    pilot.cli("disconnect", "--project", secret := pilot.repository("secret"))
+    secret = pilot.repository("secret")
+    pilot.cli("disconnect", "--project", secret)
     assert "keeps" in call("save_memory", LESSON, cwd=secret)
     assert UNKNOWN in call("save_memory", LESSON, sessionId="left no note")
     assert not Memory.objects.exists()
@@ -120,7 +135,8 @@ def test_the_folder_that_the_agent_names_counts_without_hooks(pilot, shop, call,
 @pytest.mark.parametrize(("name", "arguments"), [("save_memory", LESSON), ("save_knowledge", {"id": "a", "type": "A"})])
 def test_nothing_is_filed_under_the_home_folder(pilot, call, folder, name, arguments):
     reply = call(name, arguments, cwd=folder.replace("~", str(pilot.home)))
-    assert reply.startswith("Nothing was saved") and UNKNOWN in reply
+    assert reply.startswith("Nothing was saved")
+    assert UNKNOWN in reply
     assert not Project.objects.exists()
 
 
@@ -134,7 +150,8 @@ def test_a_session_that_hooks_report_in_the_home_folder_is_there(pilot, call, no
 
 
 def test_a_first_save_in_a_plain_folder_says_that_it_was_no_project(pilot, call):
-    (notes := pilot.folder / "notes").mkdir()
+    notes = pilot.folder / "notes"
+    notes.mkdir()
     assert UNKNOWN in call("save_memory", LESSON, cwd=notes)
     assert call("save_memory", LESSON, cwd=notes) == "Saved #1000002."
 
@@ -143,7 +160,9 @@ def test_with_a_server_of_an_earlier_release_the_working_folder_counts(pilot, sh
     current = tools.server.call
 
     def earlier(data, method, path, body):
-        return (404, b"<h1>Not Found</h1>") if path == "/whereabouts" else current(data, method, path, body)
+        if path == "/whereabouts":
+            return 404, b"<h1>Not Found</h1>"
+        return current(data, method, path, body)
 
     monkeypatch.setattr(tools.server, "call", earlier)
     assert call("save_memory", LESSON, cwd=shop) == "Saved #1000001."
@@ -162,11 +181,12 @@ def test_with_a_server_of_an_earlier_release_the_working_folder_counts(pilot, sh
         ("/knowledge/money", {}, 404),
     ],
 )
-def test_looking_in_a_plain_folder_makes_no_project_and_shows_no_other(pilot, shop, path, query, status):
+def test_looking_in_a_plain_folder_touches_no_project(pilot, shop, path, query, status):
     pilot.save(shop, "Cents")
     pilot.tell(shop, "Cents")
     response = pilot.api("GET", path, cwd=pilot.home, **query)
-    assert response.status_code == status and b"Cents" not in response.content
+    assert response.status_code == status
+    assert b"Cents" not in response.content
     assert Project.objects.count() == 1
 
 
@@ -177,11 +197,11 @@ def test_a_memory_for_everywhere_is_corrected_without_a_project(pilot, call):
     assert Project.objects.count() == 1
 
 
-def test_it_cannot_be_narrowed_to_the_home_folder(call):
+def test_a_memory_for_everywhere_cannot_be_narrowed_to_the_home_folder(call):
     call("save_memory", LESSON | {"everywhere": True})
     assert call("save_memory", LESSON | {"supersedes": [1000001], "everywhere": False}).startswith("Nothing was saved")
 
 
 def test_a_search_says_once_that_the_project_is_unknown(call):
-    _, notice = call("search", {"query": "cents"}).splitlines()
+    _, notice = call("search", QUERY).splitlines()
     assert notice.startswith(UNKNOWN)

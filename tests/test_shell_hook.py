@@ -3,15 +3,17 @@
 import json
 import shutil
 import subprocess
-import sys
+from functools import partial
 
 import pytest
 
 from capture.traps import learning
 from pilot_site.agents import configs
-from tests.machine import ROOT, eventually
+from tests.agents.stand_in import client_command
+from tests.machine import eventually
 
 ERROR = "sh: python: command not found"
+SETTINGS = ".claude/settings.json"
 COMMAND = {"tool_name": "Bash", "tool_input": {"command": "python a.py | tail"}}
 PAYLOADS = {
     "claude failure": ("claude", "PostToolUseFailure", {"error": f"Exit code 127\n{ERROR}"}),
@@ -33,19 +35,22 @@ def known(pilot, shop):
     (pilot.data / "server.starting").touch()
 
 
-def test_each_agent_gets_the_hint_once_and_no_output_is_written(pilot, shop, known):
+def test_each_kind_of_failure_gets_one_hint_with_nothing_written_down(pilot, shop, known):
     pilot.run("start")
     for session, (agent, event, fields) in PAYLOADS.items():
+        run = partial(pilot.hook, event, shop, agent, session, **COMMAND, **fields)
+        assert "came up in 2 earlier sessions" in eventually(run), session
+        assert not run(), session
+    assert not pilot.files_holding("zanzibar")
+    assert not list((pilot.data / "spool").iterdir())
 
-        def run(agent=agent, event=event, fields=fields, session=session):
-            return pilot.hook(event, shop, agent, session, **COMMAND, **fields)
 
-        assert "came up in 2 earlier sessions" in eventually(run) and not run(), session
-    assert not pilot.files_holding("zanzibar") and not list((pilot.data / "spool").iterdir())
-
-
-def test_with_the_server_down_or_the_data_folder_gone_it_is_silent(pilot, shop, known):
+def test_with_the_server_down_it_is_silent(pilot, shop, known):
     assert pilot.hook("PostToolUse", shop, "codex", **COMMAND, tool_response=ERROR) == ""
+
+
+def test_with_the_data_folder_gone_it_is_silent(pilot, shop):
+    pilot.cli("connect", "codex")
     shutil.rmtree(pilot.data)
     assert pilot.hook("PostToolUse", shop, "codex", **COMMAND, tool_response=ERROR) == ""
 
@@ -57,50 +62,72 @@ def test_with_no_known_error_it_starts_nothing(pilot, shop):
     assert not (pilot.home / "ran").exists()
 
 
-def test_output_with_no_known_error_needs_no_server_and_no_slow_import(pilot, shop, known):
-    (pilot.data / "server.starting").unlink()
-    entry = [
-        sys.executable,
-        "-I",
-        "-S",
-        "-X",
-        "importtime",
-        ROOT / "pilot_site/__main__.py",
-        "hook",
-        pilot.data,
-        "codex",
-    ]
+def run_on_harmless_output(pilot):
+    """Returns the modules that the hook imported."""
+    (pilot.data / "known-errors").write_text("python\npython command not found \n")
+    python, *arguments = client_command("hook", pilot.data, "codex")
     payload = {
         "session_id": "s",
-        "cwd": str(shop),
+        "cwd": str(pilot.home),
         "hook_event_name": "PostToolUse",
         "tool_response": "python: 0 errors",
+        **COMMAND,
     }
-    imported = subprocess.run(entry, input=json.dumps(payload | COMMAND), capture_output=True, text=True).stderr.split()
-    assert "pilot_site.client.known_errors" in imported and not {"re", "json", "typing"} & set(imported)
+    command = [python, "-X", "importtime", *arguments]
+    done = subprocess.run(command, input=json.dumps(payload), capture_output=True, text=True)
+    return set(done.stderr.split())
+
+
+def test_output_with_no_known_error_starts_no_server(pilot):
+    run_on_harmless_output(pilot)
     assert not (pilot.data / "server.starting").exists()
+
+
+def test_output_with_no_known_error_needs_no_slow_import(pilot):
+    imported = run_on_harmless_output(pilot)
+    assert "pilot_site.client.known_errors" in imported
+    assert imported.isdisjoint({"re", "json", "typing"})
 
 
 def test_a_subagent_gets_the_traps_with_the_server_down(pilot, shop, known):
     note = pilot.hook("SubagentStart", shop, agent_id="a1")
-    assert ERROR in note and "Pilot has history" not in note
+    assert ERROR in note
+    assert "Pilot has history" not in note
 
 
-def test_only_shell_commands_have_a_hook_and_only_after_they_have_run(pilot):
+def read_settings(pilot):
+    return json.loads((pilot.home / SETTINGS).read_text())
+
+
+def test_the_only_tool_hooks_are_those_after_a_shell_command(pilot):
     pilot.cli("connect", "claude")
-    hooks = json.loads((pilot.home / ".claude/settings.json").read_text())["hooks"]
-    matchers = {event: groups[0]["matcher"] for event, groups in hooks.items() if "Tool" in event}
+    matchers = {}
+    for event, groups in read_settings(pilot)["hooks"].items():
+        if "Tool" in event:
+            matchers[event] = groups[0]["matcher"]
     assert matchers == {"PostToolUse": "Bash", "PostToolUseFailure": "Bash"}
 
 
-def test_after_an_upgrade_pilot_says_that_connect_adds_the_new_hooks_and_moves_no_old_one(pilot, shop):
+@pytest.fixture
+def old_hooks(pilot):
+    """Claude Code is connected as the first release left it."""
     pilot.provider("claude")
     pilot.cli("connect", "claude")
-    path = pilot.home / ".claude/settings.json"
-    settings = json.loads(path.read_text())
-    settings["hooks"] = old = {event: settings["hooks"][event] for event in configs.EVENTS}
-    path.write_text(json.dumps(settings))
-    pages = [pilot.cli("status"), pilot.cli("doctor"), pilot.browser().get("/").text]
-    assert all("connect claude" in page and "adds them" in page for page in pages) and "Code: connected" in pages[0]
+    settings = read_settings(pilot)
+    settings["hooks"] = {event: settings["hooks"][event] for event in configs.EVENTS}
+    pilot.write(SETTINGS, json.dumps(settings))
+    return settings["hooks"]
+
+
+def test_after_an_upgrade_pilot_says_that_connect_adds_the_new_hooks(pilot, shop, old_hooks):
+    status = pilot.cli("status")
+    assert "Code: connected" in status
+    for page in (status, pilot.cli("doctor"), pilot.browser().get("/").text):
+        assert "connect claude" in page
+        assert "adds them" in page
+
+
+def test_connect_adds_the_new_hooks_without_moving_an_old_one(pilot, old_hooks):
     assert "added hooks for SubagentStart, PostToolUse, PostToolUseFailure" in pilot.cli("connect", "claude")
-    assert old.items() <= json.loads(path.read_text())["hooks"].items() and not pilot.status()["needs_attention"]
+    assert old_hooks.items() <= read_settings(pilot)["hooks"].items()
+    assert not pilot.status()["needs_attention"]

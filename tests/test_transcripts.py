@@ -1,3 +1,5 @@
+"""From a transcript to evidence, and on to a provider's request."""
+
 import json
 import shutil
 
@@ -9,242 +11,361 @@ from hypothesis import strategies as st
 
 from capture import importing, spend
 from capture.models import Evidence
-from capture.transcripts import READERS
+from capture.transcripts import READERS, stream
 from tests.machine import SAMPLES, claude_lines
 
 FINAL = "It now uses integer arithmetic on cents"
+SAID = ("test_discount fails with 929", "Do not use round()", FINAL, "command FAILED", "edit FAILED", "| OK")
+INJECTED = ("Finding 12", "MEMORY.md", "never use floats.", "vendor text", "Reproduce first", "/home/dev/shop")
+NOVEL_FORMAT = '{"type": "turn.v9", "said": "hello"}\n'
 
 
 def texts(**conditions):
     return list(Evidence.objects.filter(**conditions).order_by("pk").values_list("text", flat=True))
 
 
+def sample(agent):
+    return SAMPLES / agent / "transcripts/1-bugfix-interactive.jsonl"
+
+
+def prompts(*words):
+    """A transcript's lines, one for each prompt."""
+    steps = [("user", word) for word in words]
+    return claude_lines(*steps).splitlines(keepends=True)
+
+
+def only_request(pilot):
+    [request] = pilot.requests()
+    return request["text"]
+
+
+@pytest.fixture
+def written(pilot, capture):
+    """Captures a session whose transcript is by now these lines."""
+
+    def run(*lines, agent="claude"):
+        path = pilot.write("s1.jsonl", "".join(lines))
+        capture(path, agent)
+        return path
+
+    return run
+
+
 @pytest.mark.parametrize("agent", ["claude", "codex"])
-def test_the_request_holds_what_was_said_and_nothing_injected(pilot, capture, agent):
+def test_the_request_holds_only_what_was_said(pilot, capture, agent):
     pilot.provider(agent)
-    capture(SAMPLES / agent / "transcripts/1-bugfix-interactive.jsonl", agent)
-    [request] = [entry["text"] for entry in pilot.requests()]
-    for wanted in (
-        "test_discount fails with 929",
-        "Do not use round()",
-        FINAL,
-        "command FAILED",
-        "edit FAILED",
-        "| OK",
-    ):
+    capture(sample(agent), agent)
+    request = only_request(pilot)
+    for wanted in SAID:
         assert request.count(wanted) == 1, wanted
-    for unwanted in (
-        "Finding 12",
-        "MEMORY.md",
-        "never use floats.",
-        "vendor text",
-        "Reproduce first",
-        "/home/dev/shop",
-    ):
+    for unwanted in INJECTED:
         assert unwanted not in request
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
-def test_subagents_compaction_and_resumes_are_captured_once(pilot, shop, agent):
-    pilot.cli("import_transcripts", *(SAMPLES / agent / "transcripts").glob("2-*.jsonl"), "--project", shop)
+def test_what_a_long_sessions_files_repeat_is_captured_once(pilot, shop, agent):
+    """It has a subagent, a compaction and a resume."""
+    paths = (SAMPLES / agent / "transcripts").glob("2-*.jsonl")
+    pilot.cli("import_transcripts", *paths, "--project", shop)
     assert texts(kind="prompt") == [
         "Use a subagent to find out why test_discount fails.",
         "Yes, fix it. Never use floats for money here.",
     ]
-    assert len(texts(text="total() truncates a float: int(929.99) is 929.")) == len(texts(failed=True)) == 1
+    assert len(texts(text="total() truncates a float: int(929.99) is 929.")) == 1
+    assert len(texts(failed=True)) == 1
     assert not texts(text__contains="No fix yet")
 
 
-def test_hook_then_import_then_fork_adds_nothing(pilot, shop, capture):
-    original = SAMPLES / "claude/transcripts/1-bugfix-interactive.jsonl"
-    capture(original)
+def test_importing_what_a_hook_has_captured_adds_nothing(pilot, shop, capture):
+    capture(sample("claude"))
     before = texts()
-    pilot.cli("import_transcripts", original, "--project", shop)
-    fork = pilot.home / "fork.jsonl"
-    fork.write_text(original.read_text().replace("43d1cd8e", "ffffffff") + claude_lines(("user", "Now the tax.")))
+    pilot.cli("import_transcripts", sample("claude"), "--project", shop)
+    assert texts() == before
+
+
+def test_a_fork_adds_only_what_is_new_in_it(pilot, capture):
+    capture(sample("claude"))
+    before = texts()
+    copied = sample("claude").read_text().replace("43d1cd8e", "ffffffff")
+    fork = pilot.write("fork.jsonl", copied + claude_lines(("user", "Now the tax.")))
     capture(fork, session="fork")
     assert texts() == [*before, "Now the tax."]
 
 
-def test_an_archived_and_compressed_rollout_is_followed(pilot, capture):
-    lines = (SAMPLES / "codex/transcripts/1-bugfix-interactive.jsonl").read_bytes().splitlines(keepends=True)
-    path = pilot.home / ".codex/sessions/2026/01/01/rollout-a.jsonl"
-    path.parent.mkdir(parents=True)
-    path.write_bytes(b"".join(lines[:20]))
+def test_a_rollout_is_followed_into_the_compressed_archive(pilot, capture):
+    lines = sample("codex").read_text().splitlines(keepends=True)
+    path = pilot.write(".codex/sessions/2026/01/01/rollout-a.jsonl", "".join(lines[:20]))
     capture(path, "codex")
+
     path.unlink()
-    (archive := pilot.home / ".codex/archived_sessions").mkdir()
-    (archive / "rollout-a.jsonl.zst").write_bytes(zstandard.compress(b"".join(lines)))
+    archived = pilot.write(".codex/archived_sessions/rollout-a.jsonl.zst", "")
+    archived.write_bytes(zstandard.compress(sample("codex").read_bytes()))
     pilot.cli("flush")
-    assert len(texts(kind="prompt")) == 2 and len(texts(text__contains=FINAL)) == 1
+    assert len(texts(kind="prompt")) == 2
+    assert len(texts(text__contains=FINAL)) == 1
 
 
-def test_damage_costs_only_what_cannot_be_read(pilot, capture):
-    one, two, three, four = (
-        claude_lines(*(("user", word) for word in ("One", "Two", "Three", "Four"))).encode().splitlines(True)
-    )
-    path = pilot.home / "s1.jsonl"
-    huge = b'{"x": "' + b"x" * (50 << 20) + b'"}\n'
-    path.write_bytes(one + b'{"type": "novel"}\n\xff\n' + huge + two.replace(b"Two", b"Tw\xffo") + three[:40])
-    capture(path)
-    assert texts() == ["One", "Tw\ufffdo"] and pilot.status()["unreadable_transcript_lines"] == 2
-    with open(path, "ab") as file:
-        file.write(three[40:])
-    capture(path)
-    path.write_bytes(one + four)
-    capture(path)
+def test_lines_that_cannot_be_read_cost_only_themselves(pilot, written):
+    one, two = prompts("One", "Two")
+    too_long = json.dumps({"x": "x" * stream.MAX_LINE_BYTES}) + "\n"
+    written(one, '{"type": "novel"}\n', "not JSON\n", too_long, two)
+    assert texts() == ["One", "Two"]
+    assert pilot.status()["unreadable_transcript_lines"] == 2
+
+
+def test_a_half_written_line_is_read_when_it_is_whole(written):
+    one, two = prompts("One", "Two")
+    written(one, two[:40])
+    written(one, two)
+    assert texts() == ["One", "Two"]
+
+
+def test_a_transcript_that_has_become_shorter_is_read_again(written):
+    one, two, three, four = prompts("One", "Two", "Three", "Four")
+    written(one, two, three)
+    written(one, four)
+    assert texts() == ["One", "Two", "Three", "Four"]
+
+
+def test_a_deleted_transcript_is_no_fault(pilot, written, capture):
+    path = written(*prompts("One"))
     path.unlink()
     capture(path)
-    assert texts() == ["One", "Tw\ufffdo", "Three", "Four"] and not pilot.status()["unrecognised_transcripts"]
+    assert texts() == ["One"]
+    assert not pilot.status()["unrecognised_transcripts"]
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
-def test_status_tells_of_a_format_that_is_not_recognised(pilot, capture, agent):
-    (path := pilot.home / "s1.jsonl").write_text('{"type": "turn.v9", "said": "hello"}\n')
-    capture(path, agent)
-    assert pilot.status()["unrecognised_transcripts"] == [str(path)] and "format may have changed" in pilot.cli(
-        "status"
-    )
+def test_status_tells_of_a_format_that_is_not_recognised(pilot, written, agent):
+    path = written(NOVEL_FORMAT, agent=agent)
+    assert pilot.status()["unrecognised_transcripts"] == [str(path)]
+    assert "format may have changed" in pilot.cli("status")
+
+
+def test_an_import_refuses_a_format_that_is_not_recognised(pilot):
+    path = pilot.write("s1.jsonl", NOVEL_FORMAT)
     with pytest.raises(CommandError, match="no transcript"):
         pilot.cli("import_transcripts", path)
 
 
-def test_an_import_reads_again_what_an_older_reader_did_not_recognise(pilot, shop, capture, monkeypatch):
-    (path := pilot.home / "s1.jsonl").write_text(claude_lines(("user", "Why?"), cwd=shop))
+def test_an_import_reads_again_what_an_older_reader_did_not_recognise(pilot, shop, written, monkeypatch):
     with monkeypatch.context() as older:
         older.setattr(READERS["claude"], "events", lambda self, entry: iter(()))
-        capture(path)
+        path = written(claude_lines(("user", "Why?"), cwd=shop))
     pilot.cli("import_transcripts", path)
     assert texts() == ["Why?"]
 
 
-def test_a_result_written_before_its_call_is_kept(pilot, capture):
-    call, result = claude_lines(("Bash", {"command": "make"}, "no rule", True)).splitlines(keepends=True)
-    for lines in (result, result + call):
-        (path := pilot.home / "s1.jsonl").write_text(lines)
-        capture(path)
+def test_a_result_written_before_its_call_is_kept(written):
+    lines = claude_lines(("Bash", {"command": "make"}, "no rule", True))
+    call, result = lines.splitlines(keepends=True)
+    written(result)
+    written(result, call)
     assert texts(failed=True) == ["$ make\nno rule"]
 
 
-def test_noise_is_collapsed_and_the_cure_is_kept(pilot, capture):
+def test_a_noisy_failure_is_sent_briefly_with_its_cure(pilot, written):
     pilot.provider("claude")
-    noise = "".join(f"\x1b[32mCompiling part {n}\x1b[0m\n 5%\r 50%\r100% [====]\n" for n in range(500))
-    failing = ("Bash", {"command": "make"}, f"{noise}error: no rule for ui\n{'word ' * 2000}", True)
-    (path := pilot.home / "s1.jsonl").write_text(
-        claude_lines(failing, failing, failing, ("Bash", {"command": "make"}, "built"))
-    )
-    capture(path)
-    [request] = [entry["text"] for entry in pilot.requests()]
-    assert "FAILED, 3 times" in request and "error: no rule for ui" in request and "| built" in request
-    assert "\x1b" not in request and len(request) < 2500
+    noise = ""
+    for number in range(500):
+        noise += f"\x1b[32mCompiling part {number}\x1b[0m\n 5%\r 50%\r100% [====]\n"
+    output = noise + "error: no rule for ui\n" + "word " * 2000
+    failure = ("Bash", {"command": "make"}, output, True)
+    cure = ("Bash", {"command": "make"}, "built")
+    written(claude_lines(failure, failure, failure, cure))
+
+    request = only_request(pilot)
+    assert "FAILED, 3 times" in request
+    assert "error: no rule for ui" in request
+    assert "| built" in request
+    assert "\x1b" not in request
+    assert len(request) < 2500
 
 
-def test_routine_traffic_and_memory_maintenance_make_no_call(pilot, capture):
+def test_routine_traffic_makes_no_call(pilot, written):
     pilot.provider("claude")
     steps = [
         ("user", "ok, continue"),
         ("agent", "Let me check the status."),
         ("Bash", {"command": "git status && ls | head"}, "clean"),
         ("Read", {"file_path": "/work/shop/cart.py"}, "code"),
+        ("agent", "Done."),
+    ]
+    written(claude_lines(*steps))
+    assert not pilot.requests()
+    assert not pilot.status()["pending_evidence"]
+
+
+def test_work_on_memory_itself_is_not_evidence(written):
+    steps = [
         ("mcp__pilot__search", {"query": "x"}, "#1 Recalled"),
         ("Bash", {"command": "pilot-memory show 1"}, "#1 Recalled"),
         ("Write", {"file_path": "/home/a/.claude/projects/-x/memory/notes.md", "content": "Recalled"}, "ok"),
         ("agent", "Done."),
     ]
-    (path := pilot.home / "s1.jsonl").write_text(claude_lines(*steps))
-    capture(path)
-    assert not pilot.requests() and not pilot.status()["pending_evidence"] and not texts(text__contains="Recalled")
+    written(claude_lines(*steps))
+    assert texts() == ["Done."]
 
 
-def test_secrets_reach_neither_the_data_folder_nor_a_provider(pilot, capture):
+def test_a_command_that_also_reads_an_instruction_file_is_kept(written):
+    written(claude_lines(("Bash", {"command": "cat AGENTS.md && pytest"}, "1 failed", True)))
+    assert texts() == ["$ cat AGENTS.md && pytest\n1 failed"]
+
+
+def test_a_prompt_that_only_mentions_tags_is_kept_whole(written):
+    said = "Why do `<private>` and <system-reminder> break? Never use floats."
+    written(*prompts(said))
+    assert texts() == [said]
+
+
+def test_a_private_tag_that_is_not_closed_hides_the_rest(written):
+    written(*prompts("Keep <private>this"))
+    assert texts() == ["Keep [private]"]
+
+
+def test_secrets_reach_neither_the_data_folder_nor_a_provider(pilot, written):
     pilot.provider("claude")
     steps = [
         ("user", "Use ghp_" + "SECRET1" * 6 + " <private>my SECRET2</private> to deploy"),
         ("Bash", {"command": "PGPASSWORD=SECRET3 psql"}, "url: postgres://app:SECRET4@db/x"),
         ("Edit", {"file_path": "/work/shop/.env", "old_string": "", "new_string": "ODD=SECRET5"}, "ok"),
+        ("Bash", {"command": "curl -H 'Authorization: Bearer SECRET6'"}, ""),
     ]
-    unanswered = claude_lines(("Bash", {"command": "curl -H 'Authorization: Bearer SECRET6'"}, ""), start=9).split(
-        "\n"
-    )[0]
-    (path := pilot.home / "s1.jsonl").write_text(claude_lines(*steps) + unanswered + "\n")
-    capture(path)
-    assert "to deploy" in pilot.requests()[0]["text"] and "SECRET" not in pilot.requests()[0]["text"]
+    *lines, _unwritten_result = claude_lines(*steps).splitlines(keepends=True)
+    written(*lines)
+    request = only_request(pilot)
+    assert "to deploy" in request
+    assert "SECRET" not in request
     assert not pilot.files_holding("SECRET")
 
 
-def test_a_dry_run_prints_what_is_later_sent_and_stores_nothing(pilot, shop):
+@pytest.fixture
+def three_batches(pilot, shop):
     pilot.provider("claude")
-    steps = [("user", f"Step {n}: " + "reason " * 700) for n in range(25)]
-    (path := pilot.home / "s1.jsonl").write_text(claude_lines(*steps, cwd=shop))
-    printed = pilot.cli("import_transcripts", path, "--dry-run")
-    assert not pilot.requests() and not pilot.sql("SELECT 1 FROM memories_project")
-    assert "tokens in 3 calls" in pilot.cli("import_transcripts", path)
+    steps = [("user", f"Step {number}: " + "reason " * 700) for number in range(25)]
+    return pilot.write("s1.jsonl", claude_lines(*steps, cwd=shop))
+
+
+def test_a_dry_run_stores_nothing(pilot, three_batches):
+    pilot.cli("import_transcripts", three_batches, "--dry-run")
+    assert not pilot.requests()
+    assert not pilot.sql("SELECT 1 FROM memories_project")
+
+
+def test_a_dry_run_prints_what_is_later_sent(pilot, three_batches):
+    printed = pilot.cli("import_transcripts", three_batches, "--dry-run")
+    assert "tokens in 3 calls" in pilot.cli("import_transcripts", three_batches)
     pilot.cli("flush")
-    assert [entry["text"] in printed for entry in pilot.requests()] == [True] * 3
-    assert "Step 0" in pilot.requests()[2]["text"]  # the goal
-    pilot.cli("import_transcripts", path)
-    pilot.cli("flush")
-    assert len(pilot.requests()) == 3
+    first, second, third = pilot.requests()
+    for request in (first, second, third):
+        assert request["text"] in printed
+    assert "Step 0" in third["text"]  # the goal
+
+
+def test_a_second_import_sends_nothing_again(pilot, shop):
+    pilot.provider("claude")
+    path = pilot.write("s1.jsonl", claude_lines(("user", "LESSON cents"), cwd=shop))
+    for _ in range(2):
+        pilot.cli("import_transcripts", path)
+        pilot.cli("flush")
+    assert len(pilot.requests()) == 1
 
 
 def test_an_import_is_distilled_behind_live_work(pilot, shop, monkeypatch):
     monkeypatch.setattr(importing, "WINDOW_BYTES", 10)
-    (folder := pilot.home / ".claude/projects/x").mkdir(parents=True)
-    for name, cwd in [("a", shop), ("b", shop / "removed-worktree"), ("c", pilot.repository("unrelated"))]:
-        (folder / f"{name}.jsonl").write_text(claude_lines(("user", f"LESSON past_{name}"), session=name, cwd=cwd))
+    folders = {"a": shop, "b": shop / "removed-worktree", "c": pilot.repository("unrelated")}
+    for name, cwd in folders.items():
+        lines = claude_lines(("user", f"LESSON past_{name}"), session=name, cwd=cwd)
+        pilot.write(f".claude/projects/x/{name}.jsonl", lines)
     assert "goes on by itself" in pilot.cli("import_transcripts", "--project", shop)
-    assert len(texts()) == pilot.status()["transcripts_to_import"] == 2
+    assert len(texts()) == 2
+    assert pilot.status()["transcripts_to_import"] == 2
+
     pilot.tell(shop, "LESSON live")
     pilot.provider("claude", tokens=spend.IMPORT_TOKENS)
     pilot.cli("flush")
     assert pilot.sql("SELECT title FROM memories_memory") == [("live",)]
+
     monkeypatch.setattr(spend, "IMPORT_TOKENS", 10**9)
     pilot.cli("flush")
     assert sorted(pilot.titles(shop)) == ["live", "past_a", "past_b"]
 
 
+def entries_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
 def said_in(path):
     """Typed prompts and final answers, found without the readers."""
-    for entry in map(json.loads, path.read_text().splitlines()):
-        payload, message = entry.get("payload", {}), entry.get("message", {})
-        content = message.get("content")
-        if payload.get("type") == "user_message":
-            yield payload["message"]
-        elif payload.get("item", {}).get("type") == "UserMessage" and "child" not in path.name:
-            yield payload["item"]["content"][0]["text"]
-        elif payload.get("last_agent_message"):
-            yield payload["last_agent_message"]
-        elif entry.get("attachment", {}).get("type") == "queued_command":
-            yield entry["attachment"]["prompt"]
-        elif message.get("stop_reason") == "end_turn":
-            yield from (block["text"] for block in content if block["type"] == "text")
-        elif entry["type"] == "user" and not any(map(entry.get, ("isMeta", "isSidechain", "isCompactSummary"))):
-            for typed in [content] if isinstance(content, str) else [b["text"] for b in content if b["type"] == "text"]:
-                if not typed.startswith(("<", "[Request")):
-                    yield typed
+    for entry in entries_of(path):
+        if "payload" in entry:
+            yield from said_in_codex_line(entry["payload"], is_subagent="child" in path.name)
+        else:
+            yield from said_in_claude_line(entry)
+
+
+def said_in_codex_line(payload, is_subagent):
+    item = payload.get("item", {})
+    if payload.get("type") == "user_message":
+        yield payload["message"]
+    elif item.get("type") == "UserMessage" and not is_subagent:
+        yield item["content"][0]["text"]
+    elif payload.get("last_agent_message"):
+        yield payload["last_agent_message"]
+
+
+def said_in_claude_line(entry):
+    message = entry.get("message", {})
+    attachment = entry.get("attachment", {})
+    is_injected = any(map(entry.get, ("isMeta", "isSidechain", "isCompactSummary")))
+    if attachment.get("type") == "queued_command":
+        yield attachment["prompt"]
+    elif message.get("stop_reason") == "end_turn":
+        yield from text_blocks(message["content"])
+    elif entry["type"] == "user" and not is_injected:
+        for typed in text_blocks(message["content"]):
+            if not typed.startswith(("<", "[Request")):
+                yield typed
+
+
+def text_blocks(content):
+    if isinstance(content, str):
+        return [content]
+    return [block["text"] for block in content if block["type"] == "text"]
+
+
+def folder_of(path):
+    for entry in entries_of(path):
+        fields = entry.get("payload", entry)
+        if "cwd" in fields:
+            return fields["cwd"]
+    raise AssertionError(f"{path} names no folder")
 
 
 def check_said_once(pilot, folder):
     for number, path in enumerate(sorted(folder.rglob("*.jsonl"))):
-        (project := pilot.folder / f"project-{number}").mkdir()
+        project = pilot.folder / f"project-{number}"
+        project.mkdir()
         pilot.cli("import_transcripts", shutil.copy(path, project), "--project", project)
-        cwd = next(
-            e.get("cwd") or e["payload"]["cwd"]
-            for e in map(json.loads, path.read_text().splitlines())
-            if "cwd" in e or "payload" in e
-        )
-        stored = [text.replace(f"{cwd}/", "") for text in texts(session__checkout__path=str(project))]
-        said = [text.strip().replace(f"{cwd}/", "") for text in said_in(path)]
-        assert stored and all(stored.count(text) == said.count(text) for text in said), path
-    assert not pilot.status()["unrecognised_transcripts"] and not pilot.status()["unreadable_transcript_lines"]
+
+        prefix = f"{folder_of(path)}/"
+        evidence = texts(session__checkout__path=str(project))
+        stored = [text.replace(prefix, "") for text in evidence]
+        said = [text.strip().replace(prefix, "") for text in said_in(path)]
+        assert stored, path
+        for text in said:
+            assert stored.count(text) == said.count(text), path
+    status = pilot.status()
+    assert not status["unrecognised_transcripts"]
+    assert not status["unreadable_transcript_lines"]
 
 
-def test_each_prompt_and_final_answer_of_the_samples_is_there_once(pilot):
+def test_all_that_is_said_in_the_samples_is_there_once(pilot):
     check_said_once(pilot, SAMPLES)
 
 
 @pytest.mark.slow
-def test_each_prompt_and_final_answer_of_public_transcripts_is_there_once(pilot, public):
+def test_all_that_is_said_in_public_transcripts_is_there_once(pilot, public):
     check_said_once(pilot, public / "transcripts")
 
 
@@ -256,7 +377,12 @@ junk = st.recursive(
 
 
 def mutated(value, data):
-    keys = list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else []
+    """With junk in the place of one part, at any depth."""
+    keys = []
+    if isinstance(value, dict):
+        keys = list(value)
+    elif isinstance(value, list):
+        keys = range(len(value))
     if not keys or data.draw(st.integers(0, 5)) == 0:
         return data.draw(junk)
     key = data.draw(st.sampled_from(keys))
@@ -264,27 +390,14 @@ def mutated(value, data):
     return value
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex"])
+@pytest.mark.parametrize(("agent", "key"), [("claude", "message"), ("codex", "payload")])
 @settings(max_examples=40)
 @given(data=st.data())
-def test_no_shape_of_line_breaks_a_reader(agent, data):
+def test_no_shape_of_line_breaks_a_reader(agent, key, data):
     reader = READERS[agent]({})
-    for line in (SAMPLES / agent / "transcripts/1-bugfix-interactive.jsonl").read_text().splitlines():
-        entry = json.loads(line)
-        key = "payload" if agent == "codex" else "message"
+    for entry in entries_of(sample(agent)):
         if key in entry:
             entry[key] = mutated(entry[key], data)
-        assert all(event.text.encode() for event in reader.read(entry))
+        for event in reader.read(entry):
+            assert event.text.encode()
     assert json.loads(json.dumps(reader.state)) == reader.state
-
-
-def test_mentioning_a_tag_or_an_instruction_file_loses_nothing(pilot, capture):
-    said = "Why do `<private>` and <system-reminder> break? Never use floats."
-    steps = [
-        ("user", said),
-        ("Bash", {"command": "cat AGENTS.md && pytest"}, "1 failed", True),
-        ("user", "Keep <private>this"),
-    ]
-    (path := pilot.home / "s1.jsonl").write_text(claude_lines(*steps))
-    capture(path)
-    assert texts() == [said, "$ cat AGENTS.md && pytest\n1 failed", "Keep [private]"]

@@ -15,12 +15,20 @@ def said(kind="prompt", **conditions):
 
 @pytest.fixture
 def claude(pilot, capture):
-    return lambda *steps, **fields: capture(pilot.write("s1.jsonl", claude_lines(*steps, **fields)))
+    def run(*steps, **fields):
+        lines = claude_lines(*steps, **fields)
+        capture(pilot.write("s1.jsonl", lines))
+
+    return run
 
 
 @pytest.fixture
 def codex(pilot, capture):
-    return lambda *steps, **meta: capture(pilot.write("t1.jsonl", codex_lines(*steps, **meta)), "codex")
+    def run(*steps, **meta):
+        lines = codex_lines(*steps, **meta)
+        capture(pilot.write("t1.jsonl", lines), "codex")
+
+    return run
 
 
 def user(text, **fields):
@@ -65,7 +73,8 @@ def test_an_editors_preamble_is_not_the_users(codex):
 
 def test_the_approval_reviewer_is_not_the_agent(pilot, codex):
     codex(("user", "Assess this"), ("agent", '{"outcome": "allow"}'), source={"subagent": {"other": "guardian"}})
-    assert not Evidence.objects.exists() and not pilot.status()["unrecognised_transcripts"]
+    assert not Evidence.objects.exists()
+    assert not pilot.status()["unrecognised_transcripts"]
 
 
 def test_citations_of_codexs_memory_are_not_its_reply(codex):
@@ -85,7 +94,8 @@ def test_a_person_who_works_through_the_sdk_is_kept(claude):
 
 def test_an_accepted_plan_is_the_agents_text(claude):
     claude(("user", "Implement the following plan:\n\n# Refunds\n\nAlways use cents."))
-    assert said() == ["Implement the following plan: Refunds"] and "Always use cents" in said("reply")[0]
+    assert said() == ["Implement the following plan: Refunds"]
+    assert "Always use cents" in said("reply")[0]
 
 
 def test_an_answer_to_claudes_question_is_kept_without_its_wrapping(claude):
@@ -93,26 +103,31 @@ def test_an_answer_to_claudes_question_is_kept_without_its_wrapping(claude):
     assert said() == ['Asked "Where?", the user answered: In Postgres']
 
 
-@pytest.mark.parametrize("with_context", [True, False])
-def test_an_answer_to_codexs_question_is_kept_once(codex, with_context):
-    arguments = json.dumps({"questions": [{"id": "q", "question": "Where?"}]})
-    context = {"type": "verified_answer", "call_id": "c", "questions": [{"question": "Where?", "answer": "Here"}]}
-    codex(
-        {"type": "function_call", "name": "request_user_input", "call_id": "c", "arguments": arguments},
-        *[context] * with_context,
-        {
-            "type": "function_call_output",
-            "call_id": "c",
-            "output": json.dumps({"answers": {"q": {"answers": ["Here"]}}}),
-        },
-    )
+QUESTION = {
+    "type": "function_call",
+    "name": "request_user_input",
+    "call_id": "c",
+    "arguments": json.dumps({"questions": [{"id": "q", "question": "Where?"}]}),
+}
+ANSWER_IN_CONTEXT = {"type": "verified_answer", "call_id": "c", "questions": [{"question": "Where?", "answer": "Here"}]}
+ANSWER_IN_OUTPUT = {
+    "type": "function_call_output",
+    "call_id": "c",
+    "output": json.dumps({"answers": {"q": {"answers": ["Here"]}}}),
+}
+
+
+@pytest.mark.parametrize("answers", [[ANSWER_IN_OUTPUT], [ANSWER_IN_CONTEXT, ANSWER_IN_OUTPUT]])
+def test_an_answer_to_codexs_question_is_kept_once(codex, answers):
+    codex(QUESTION, *answers)
     assert said() == ['Asked "Where?", the user answered: Here']
 
 
 def test_a_goal_that_the_user_sets_is_the_sessions_goal(pilot, shop, codex):
     goal = {"type": "thread_goal_updated", "goal": {"objective": "Ship refunds"}}
     codex(("user", "Look around first"), goal, goal)
-    assert pilot.sessions(shop)[0]["goal"] == "Ship refunds" and len(said()) == 2
+    assert pilot.sessions(shop)[0]["goal"] == "Ship refunds"
+    assert len(said()) == 2
 
 
 def test_a_goal_that_the_agent_sets_is_not_the_users(codex):
@@ -135,18 +150,24 @@ def test_a_goal_that_the_agent_sets_is_not_the_users(codex):
     ],
 )
 def test_a_prompt_typed_during_a_turn_is_kept_once(claude, rest, prompts):
-    claude(queue("enqueue", content='{"task_id":"1"}'), queue("enqueue", content="Use cents"), *rest, ("agent", "Yes."))
+    notification = queue("enqueue", content='{"task_id":"1"}')
+    typed = queue("enqueue", content="Use cents")
+    claude(notification, typed, *rest, ("agent", "Yes."))
     assert said() == prompts
 
 
-def test_code_mode_without_items_keeps_commands_and_edits(codex):
-    codex(
-        *script('text((await tools.exec_command({cmd: "make \\"ui\\""})).output)', "built"),
-        *script("text(await tools.exec_command({cmd: 'go test'}))", '{"exit_code": 1, "output": "no ui"}', "c2"),
-        *script('await tools.apply_patch("*** Begin Patch\\n*** Update File: a.py\\n-x\\n+y\\n")', "{}", "c3"),
-    )
+def test_code_mode_without_items_keeps_a_command(codex):
+    codex(*script('text((await tools.exec_command({cmd: "make \\"ui\\""})).output)', "built"))
     assert said("command", failed=False) == ['$ make "ui"\nbuilt']
+
+
+def test_code_mode_without_items_keeps_an_exit_code(codex):
+    codex(*script("text(await tools.exec_command({cmd: 'go test'}))", '{"exit_code": 1, "output": "no ui"}'))
     assert said("command", failed=True) == ["$ go test\nExit code 1\nno ui"]
+
+
+def test_code_mode_without_items_keeps_an_edit(codex):
+    codex(*script('await tools.apply_patch("*** Begin Patch\\n*** Update File: a.py\\n-x\\n+y\\n")', "{}"))
     assert said("edit") == ["Edited a.py\n- x\n+ y"]
 
 
@@ -161,27 +182,42 @@ def test_code_mode_follows_a_command_that_outlasts_its_script(codex):
 
 
 @pytest.mark.parametrize(
-    ("command", "output", "is_error"),
+    ("command", "output"),
     [
-        ("cat -A a.py | head", "cat: illegal option -- A", True),
-        ("git log nope | head", "fatal: ambiguous argument 'nope'", True),
-        ("rg x | head", "bash: rg: command not found", True),
-        ("cat build.log | tail", "error: it broke yesterday", False),
-        ("grep -n Error a.py | head", "12: raise Error('cannot: no')", False),
+        ("cat -A a.py | head", "cat: illegal option -- A"),
+        ("git log nope | head", "fatal: ambiguous argument 'nope'"),
+        ("rg x | head", "bash: rg: command not found"),
     ],
 )
-def test_a_pipe_does_not_hide_the_error_of_a_command_that_only_reads(claude, command, output, is_error):
+def test_a_pipe_does_not_hide_the_error_of_a_command_that_only_reads(claude, command, output):
     claude(("Bash", {"command": command}, output))
-    assert said("command", failed=True) == [f"$ {command}\n{output}"] * is_error
+    assert said("command", failed=True) == [f"$ {command}\n{output}"]
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("cat build.log | tail", "error: it broke yesterday"),
+        ("grep -n Error a.py | head", "12: raise Error('cannot: no')"),
+    ],
+)
+def test_an_error_in_a_file_that_is_read_is_no_failure(claude, command, output):
+    claude(("Bash", {"command": command}, output))
+    assert not said("command", failed=True)
 
 
 REWOUND = [("user", "Where are carts?"), ("agent", "In Postgres."), ("user", "LESSON mongo"), ("agent", "Moved.")]
 
 
-def test_a_turn_that_claude_rewinds_is_marked_and_not_distilled(pilot, claude):
+def test_a_turn_that_claude_rewinds_is_marked(claude):
+    claude(*REWOUND, user("Add an index", parentUuid="s1-1"))
+    assert said(taken_back=True) == ["LESSON mongo"]
+    assert said("reply", taken_back=True) == ["Moved."]
+
+
+def test_a_turn_that_claude_rewinds_is_not_distilled(pilot, claude):
     pilot.provider("claude")
     claude(*REWOUND, user("Add an index", parentUuid="s1-1"))
-    assert said(taken_back=True) == ["LESSON mongo"] and said("reply", taken_back=True) == ["Moved."]
     assert "mongo" not in pilot.requests()[0]["text"]
 
 
@@ -195,7 +231,8 @@ def test_what_was_learned_from_a_turn_is_retracted_with_it(pilot, shop, codex):
     codex(*REWOUND)
     assert pilot.titles(shop) == ["mongo"]
     codex(*REWOUND, {"type": "thread_rolled_back", "num_turns": 1})
-    assert not pilot.titles(shop) and pilot.sessions(shop)[0]["last_reply"] == "In Postgres."
+    assert not pilot.titles(shop)
+    assert pilot.sessions(shop)[0]["last_reply"] == "In Postgres."
     assert "taken back" in pilot.cli("search", "mongo", "--project", shop)
 
 
@@ -205,7 +242,8 @@ def test_a_reverted_codex_thread_takes_back_the_end_of_its_first_rollout(pilot, 
     pilot.write("in/rollout-t1_b.jsonl", codex_lines(("user", "Add an index"), start=3, history_base=base, **meta))
     pilot.write("in/rollout-t1.jsonl", codex_lines(*REWOUND))
     pilot.cli("import_transcripts", pilot.home / "in", "--project", shop)
-    assert said(taken_back=True) == taken_back and len(said()) == 3
+    assert said(taken_back=True) == taken_back
+    assert len(said()) == 3
 
 
 def test_a_wholly_private_prompt_keeps_its_turn_out(pilot, claude):
@@ -215,7 +253,9 @@ def test_a_wholly_private_prompt_keeps_its_turn_out(pilot, claude):
     }
     private = [("user", " <private>zebra</private>"), ("Bash", {"command": "make zebra"}, "zebra"), ("agent", "zebra")]
     claude(("user", "Before"), *private, unanswered, ("user", "After"), ("agent", "Public"))
-    assert said() == ["Before", "After"] and said("reply") == ["Public"] and not pilot.files_holding("zebra")
+    assert said() == ["Before", "After"]
+    assert said("reply") == ["Public"]
+    assert not pilot.files_holding("zebra")
 
 
 def test_a_private_turn_keeps_its_subagents_out(pilot, capture):
@@ -231,15 +271,23 @@ def test_a_private_turn_keeps_its_subagents_out(pilot, capture):
 
 
 def test_what_is_typed_during_a_private_codex_turn_does_not_end_it(codex):
-    first, second = ({"type": "task_started", "turn_id": turn} for turn in "12")
-    codex(first, ("user", "<private>a</private>"), ("user", "hurry"), ("agent", "a"), second, ("user", "After"))
-    assert said() == ["After"] and not said("reply")
+    codex(
+        {"type": "task_started", "turn_id": "1"},
+        ("user", "<private>a</private>"),
+        ("user", "hurry"),
+        ("agent", "a"),
+        {"type": "task_started", "turn_id": "2"},
+        ("user", "After"),
+    )
+    assert said() == ["After"]
+    assert not said("reply")
 
 
 def test_a_posted_private_turn_stays_out_across_posts(pilot, shop):
     pilot.post(shop, ("prompt", "<private>zebra</private>"))
     pilot.post(shop, ("command", "$ make zebra"), ("prompt", "After"), ("reply", "Public"))
-    assert said("reply") == ["Public"] and not pilot.files_holding("zebra")
+    assert said("reply") == ["Public"]
+    assert not pilot.files_holding("zebra")
 
 
 @pytest.mark.parametrize(
@@ -252,5 +300,5 @@ def test_a_posted_private_turn_stays_out_across_posts(pilot, shop):
     ],
 )
 def test_what_adds_no_words_of_the_users_keeps_a_turn_private(claude, prompts):
-    claude(*(("user", prompt) for prompt in prompts), ("Bash", {"command": "login a"}, ""))
+    claude(*map(user, prompts), ("Bash", {"command": "login a"}, ""))
     assert not Evidence.objects.exists()
