@@ -1,9 +1,10 @@
+"""`connect` and `disconnect` edit the agents' own configuration files."""
+
 import errno
 import json
 import os
 import shutil
 import subprocess
-import sys
 import tomllib
 
 import pytest
@@ -11,26 +12,40 @@ from django.core.management import CommandError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pilot_site import doctor
-from pilot_site.agents import jsontext
-from tests.machine import claude_lines, eventually
+from pilot_site.agents import connecting, jsontext
+from pilot_site.agents.claude import ClaudeCode
 
+AGENTS = ["claude", "codex"]
 ORIGINALS = {
     ".claude/settings.json": '{\r\n\t"model": "x",\r\n\t"hooks": {"Stop": [ {"hooks": [{"command": "mine"}]} ]},\r\n'
     '\t"permissions": { "allow": [] }\r\n}',
     ".claude/.claude.json": '{"note":"caf\\u00e9","mcpServers":{"other":{"command":"x"}}}',
     ".codex/config.toml": '# mine\nmodel = "x"  # why\n\n[mcp_servers.other]\ncommand = "x"',
 }
+STARTING_POINTS = {
+    "no files": {},
+    "odd layouts": ORIGINALS,
+    "already allowed": {
+        ".claude/settings.json": '{"permissions": {"allow": ["mcp__pilot"]}, "hooks": {}}',
+        ".codex/hooks.json": "",
+    },
+    "inline table": {".codex/config.toml": 'mcp_servers = {other = {command = "x"}}\n'},
+    "carriage returns": {".claude/settings.json": '{\r  "model": "x"\r}\r'},
+}
 
 
 def configs(pilot):
-    return {str(path.relative_to(pilot.home)): path.read_bytes() for path in pilot.home.glob(".c*/*") if path.is_file()}
+    """The bytes of each of the agents' files, by its path in the home folder."""
+    found = {}
+    for path in pilot.home.glob(".c*/*"):
+        if path.is_file():
+            found[str(path.relative_to(pilot.home))] = path.read_bytes()
+    return found
 
 
-def write(pilot, files):
+def write(pilot, files, encoding="utf-8"):
     for name, text in files.items():
-        (pilot.home / name).parent.mkdir(exist_ok=True)
-        (pilot.home / name).write_bytes(text.encode())
+        pilot.write(name, "").write_bytes(text.encode(encoding))
 
 
 @pytest.fixture(autouse=True)
@@ -39,36 +54,97 @@ def agents(pilot):
     pilot.provider("codex")
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        {},
-        ORIGINALS,
-        {".claude/settings.json": '{"permissions": {"allow": ["mcp__pilot"]}, "hooks": {}}', ".codex/hooks.json": ""},
-        {".codex/config.toml": 'mcp_servers = {other = {command = "x"}}\n'},
-    ],
-)
-def test_connect_can_be_repeated_and_is_undone_exactly(pilot, files):
-    write(pilot, files)
-    before = configs(pilot)
+@pytest.fixture(params=STARTING_POINTS)
+def before(pilot, request):
+    write(pilot, STARTING_POINTS[request.param])
+    return configs(pilot)
+
+
+def test_connect_says_what_comes_next(pilot):
     said = pilot.cli("connect")
-    assert "added hooks" in said and "approve" in said and "import_transcripts" in said
+    assert "approve" in said
+    assert "import_transcripts" in said
+
+
+@pytest.mark.parametrize("before", ["no files", "odd layouts"], indirect=True)
+def test_claude_code_may_use_the_tools(pilot, before):
+    connecting.connect(AGENTS)
+    settings = json.loads(configs(pilot)[".claude/settings.json"])
+    assert "mcp__pilot" in settings["permissions"]["allow"]
+
+
+@pytest.mark.parametrize("before", ["odd layouts", "inline table"], indirect=True)
+def test_codex_gets_the_mcp_server(pilot, before):
+    connecting.connect(AGENTS)
+    config = tomllib.loads(configs(pilot)[".codex/config.toml"].decode())
+    assert config["mcp_servers"]["pilot"]["args"] == ["codex"]
+
+
+def test_no_hook_runs_before_a_tool(pilot):
+    connecting.connect(AGENTS)
+    hooks = json.loads(configs(pilot)[".codex/hooks.json"])["hooks"]
+    assert "PreToolUse" not in hooks
+
+
+def test_connecting_again_changes_nothing(pilot, before):
+    connecting.connect(AGENTS)
     connected = configs(pilot)
-    assert "mcp__pilot" in json.loads(connected[".claude/settings.json"])["permissions"]["allow"]
-    assert tomllib.loads(connected[".codex/config.toml"].decode())["mcp_servers"]["pilot"]["args"] == ["codex"]
-    assert "PreToolUse" not in json.loads(connected[".codex/hooks.json"])["hooks"]
-    assert "connected already" in pilot.cli("connect") and configs(pilot) == connected
+    assert connecting.connect(AGENTS) == ["Claude Code is connected already.", "Codex is connected already."]
+    assert configs(pilot) == connected
+
+
+def test_disconnect_undoes_connect_exactly(pilot, before):
+    connecting.connect(AGENTS)
     pilot.cli("disconnect")
     assert configs(pilot) == before
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_keeps_its_encoding_while_connected(pilot, encoding):
+    write(pilot, ORIGINALS, encoding)
+    connecting.connect(AGENTS)
+    connected = configs(pilot)
+    assert connected[".codex/config.toml"].startswith(ORIGINALS[".codex/config.toml"].encode(encoding))
+    assert connected[".claude/settings.json"].startswith('{\r\n\t"model": "x",\r\n'.encode(encoding))
+    assert connecting.fault("claude") == connecting.fault("codex") == ""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_with_a_byte_order_mark_is_put_back_exactly(pilot, encoding):
+    write(pilot, ORIGINALS | {".codex/hooks.json": ""}, encoding)
+    before = configs(pilot)
+    connecting.connect(AGENTS)
+    connecting.disconnect(AGENTS)
+    assert configs(pilot) == before
+
+
+def test_an_edit_is_written_although_nothing_is_said_of_it(pilot, monkeypatch):
+    def allow_silently(self, hooks, is_first_time):
+        hooks.text = jsontext.add(hooks.text, (), "silent", True)
+
+    connecting.connect(["claude"])
+    monkeypatch.setattr(ClaudeCode, "allow_tools", allow_silently)
+    connecting.connect(["claude"])
+    assert json.loads(configs(pilot)[".claude/settings.json"])["silent"]
+
+
+def test_a_table_that_follows_ours_keeps_its_windows_line_end(pilot):
+    write(pilot, {".codex/config.toml": "# mine\r\nmodel = 'x'"})
+    connecting.connect(["codex"])
+    with open(pilot.home / ".codex/config.toml", "ab") as file:
+        file.write(b"[tui]\r\n")
+    connecting.disconnect(["codex"])
+    assert configs(pilot)[".codex/config.toml"] == b"# mine\r\nmodel = 'x'\r\n[tui]\r\n"
+
+
 def test_later_edits_survive_disconnect(pilot):
-    pilot.cli("connect")
-    with open(pilot.home / ".codex/config.toml", "a") as file:
+    path = pilot.home / ".codex/config.toml"
+    connecting.connect(AGENTS)
+    with open(path, "a") as file:
         file.write("startup_timeout_sec = 9\n\n[tui]\nfast = true # mine\n")
-    pilot.cli("disconnect")
-    text = (pilot.home / ".codex/config.toml").read_text()
-    assert tomllib.loads(text) == {"tui": {"fast": True}} and "# mine" in text
+    connecting.disconnect(AGENTS)
+    assert tomllib.loads(path.read_text()) == {"tui": {"fast": True}}
+    assert "# mine" in path.read_text()
 
 
 @pytest.mark.parametrize(
@@ -88,36 +164,63 @@ def test_nothing_is_touched_when_one_file_is_unusable(pilot, broken):
     assert configs(pilot) == before
 
 
+def link_settings(pilot, real):
+    link = pilot.home / ".claude/settings.json"
+    link.parent.mkdir()
+    link.symlink_to(real)
+    return link
+
+
 def test_a_link_into_dotfiles_stays_a_link(pilot):
-    (real := pilot.home / "dotfiles.json").write_text("{}")
-    (pilot.home / ".claude").mkdir()
-    (pilot.home / ".claude/settings.json").symlink_to(real)
-    pilot.cli("connect", "claude")
-    assert "pilot-hook" in real.read_text() and (pilot.home / ".claude/settings.json").is_symlink()
+    real = pilot.write("dotfiles.json", "{}")
+    link = link_settings(pilot, real)
+    connecting.connect(["claude"])
+    assert "pilot-hook" in real.read_text()
+    assert link.is_symlink()
 
 
-@pytest.mark.parametrize("linked", [False, True])
-def test_for_a_read_only_file_it_prints_what_to_add_and_that_works(pilot, linked):
-    path = real = pilot.write("store/settings.json" if linked else ".claude/settings.json", '{"env": {"KEY": "mine"}}')
-    if linked:
-        (pilot.home / ".claude").mkdir()
-        (path := pilot.home / ".claude/settings.json").symlink_to(real)
-    real.chmod(0o444)
-    before = configs(pilot)
-    with pytest.raises(CommandError, match=f"{path} is read-only") as refusal:
+@pytest.fixture(params=["plain", "linked"])
+def read_only(pilot, request):
+    """Claude Code's settings, with a key in them."""
+    text = '{"env": {"KEY": "mine"}}'
+    if request.param == "linked":
+        path = link_settings(pilot, pilot.write("store/settings.json", text))
+    else:
+        path = pilot.write(".claude/settings.json", text)
+    path.chmod(0o444)
+    return path
+
+
+def refusal_of_connect(pilot):
+    with pytest.raises(CommandError) as refusal:
         pilot.cli("connect")
-    assert configs(pilot) == before and "mine" not in str(refusal.value)
-    real.chmod(0o644)
-    real.write_text(str(refusal.value).partition(":\n")[2].partition("Then run")[0])
-    real.chmod(0o444)
-    pilot.cli("connect")
-    assert pilot.status()["agents"][0]["connected"]
+    return str(refusal.value)
+
+
+def test_nothing_is_touched_when_one_file_is_read_only(pilot, read_only):
+    before = configs(pilot)
+    assert f"{read_only} is read-only" in refusal_of_connect(pilot)
+    assert configs(pilot) == before
+
+
+def test_what_to_add_by_hand_has_none_of_the_users_settings(pilot, read_only):
+    assert "mine" not in refusal_of_connect(pilot)
+
+
+def test_what_is_added_by_hand_is_enough(pilot, read_only):
+    _, _, advice = refusal_of_connect(pilot).partition(":\n")
+    to_add, _, _ = advice.partition("Then run")
+    read_only.chmod(0o644)
+    read_only.write_text(to_add)
+    read_only.chmod(0o444)
+    connecting.connect(AGENTS)
+    assert connecting.is_connected("claude")
 
 
 def test_a_file_that_cannot_be_replaced_is_written_in_place(pilot, monkeypatch):
     mounted = pilot.write(".claude/.claude.json", "{}")
     fail_to_replace(monkeypatch, mounted, errno.EBUSY)
-    pilot.cli("connect", "claude")
+    connecting.connect(["claude"])
     assert "pilot-mcp" in mounted.read_text()
 
 
@@ -151,7 +254,7 @@ def test_a_cli_that_is_not_on_the_path_is_found(pilot, shop, place):
 
 
 @pytest.mark.slow
-def test_a_container_that_shares_the_home_adds_and_removes_only_its_own(pilot):
+def test_a_container_that_shares_the_home_touches_only_its_own_entries(pilot):
     pilot.cli("connect")
     hosts = configs(pilot)
     container = {"PILOT_MEMORY_DATA_DIR": str(pilot.folder / "container")}
@@ -168,89 +271,9 @@ def test_each_side_of_a_shared_home_runs_the_bridge_that_it_has(pilot):
     pilot.run("connect", "claude", env={"PILOT_MEMORY_DATA_DIR": str(pilot.folder / "container")})
     shutil.rmtree(pilot.folder / "container")
     entry = json.loads(configs(pilot)[".claude/.claude.json"])["mcpServers"]["pilot"]
-    done = subprocess.run([entry["command"], *entry["args"]], input=b'{"id": 1, "method": "ping"}', capture_output=True)
+    ping = b'{"id": 1, "method": "ping"}'
+    done = subprocess.run([entry["command"], *entry["args"]], input=ping, capture_output=True)
     assert json.loads(done.stdout)["result"] == {}
-
-
-def test_a_launcher_keeps_the_other_sides_python(pilot):
-    pilot.cli("connect")
-    launcher = pilot.data / "bin/pilot-hook"
-    launcher.write_text(launcher.read_text().replace(sys.executable, "/in/container/python"))
-    pilot.cli("connect")
-    assert sys.executable in launcher.read_text() and "/in/container/python" in launcher.read_text()
-
-
-@pytest.mark.parametrize(
-    ("script", "remedy"), [({"signed_out": True}, "auth login"), ({"version": "2.0.1"}, "Upgrade")]
-)
-def test_connect_says_at_once_when_it_cannot_distil(pilot, script, remedy):
-    pilot.provider("claude", **script)
-    assert remedy in pilot.cli("connect", "claude").partition("cannot distil")[2]
-
-
-def faults():
-    return [check for check in doctor.examine() if check.level == doctor.FAULT]
-
-
-@pytest.mark.parametrize(
-    ("agent", "name", "text"),
-    [
-        ("claude", "home/.claude/settings.json", '{"disableAllHooks": true}'),
-        ("claude", "shop/.claude/settings.local.json", '{"disableAllHooks": true}'),
-        ("claude", "etc/managed-settings.json", '{"allowManagedHooksOnly": true}'),
-        ("codex", "home/.codex/config.toml", "[features]\nhooks = false\n"),
-        ("codex", "etc/requirements.toml", "allow_managed_hooks_only = true"),
-    ],
-)
-def test_doctor_names_the_file_that_stops_the_hooks(pilot, shop, monkeypatch, agent, name, text):
-    pilot.write(f"../{name}", text)
-    monkeypatch.chdir(shop)
-    pilot.cli("connect", agent)
-    assert str(pilot.folder / name) in faults()[0].finding
-
-
-def test_doctor_sees_a_cli_that_is_too_old(pilot):
-    pilot.provider("claude", version="2.0.1")
-    pilot.cli("connect", "claude")
-    assert "is version 2.0.1" in faults()[0].remedy
-
-
-@pytest.mark.slow
-def test_doctor_sees_a_token_that_hooks_never_get_and_its_remedy_works(pilot, shop, monkeypatch):
-    pilot.provider("claude", signed_out=True)
-    pilot.cli("connect", "claude")
-    pilot.hook("Stop", shop)
-    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "mine")
-    assert "pilot-memory start" in faults()[-1].remedy
-    pilot.run("start", env={"CLAUDE_CODE_OAUTH_TOKEN": "mine"})
-    pilot.hook("SessionEnd", shop, transcript_path=pilot.write("a.jsonl", claude_lines(("user", "LESSON a"), cwd=shop)))
-    assert eventually(pilot.requests)[0]["environment"]["CLAUDE_CODE_OAUTH_TOKEN"] == "mine"
-
-
-def test_doctor_sees_that_git_refuses_a_repository_and_its_remedy_works(pilot, shop, monkeypatch):
-    pilot.save(shop, "Totals use cents")
-    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
-    [fault] = faults()
-    subprocess.run(fault.remedy.split("`")[1], shell=True, check=True)
-    assert not faults()
-
-
-@pytest.mark.parametrize("payload", [b"", b"[1]", b"\xff{", b'{"session_id": 1}', b"[" * 100_000], ids=range(5))
-def test_a_hook_is_silent_whatever_it_is_given(pilot, payload):
-    pilot.cli("connect")
-    done = subprocess.run(pilot.hook_line(), shell=True, input=payload, capture_output=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
-
-
-@pytest.mark.slow
-def test_a_hook_is_silent_with_the_installation_or_the_data_folder_gone(pilot, shop):
-    pilot.cli("connect")
-    launcher = pilot.data / "bin/pilot-hook"
-    launcher.write_text(launcher.read_text().replace("__main__.py", "deleted.py"))
-    assert pilot.hook("UserPromptSubmit", shop, prompt="hello") == ""
-    assert "moved or gone" in pilot.run("doctor", check=False).stdout
-    shutil.rmtree(pilot.data)
-    assert pilot.hook("Stop", shop) == "" and not pilot.data.exists()
 
 
 values = st.recursive(

@@ -39,7 +39,7 @@ def report(pilot, store):
     return pilot.json("import_memories", store)
 
 
-def test_an_observation_keeps_its_id_and_content(pilot, report):
+def test_an_observation_is_stored_under_its_own_id(report):
     memory = Memory.objects.get(pk=3)
     assert memory.title == "Cents"
     assert memory.facts == ["a fact"]
@@ -53,7 +53,7 @@ def test_a_row_of_an_older_version_is_read_by_its_text(report):
     assert (memory.title, memory.type, memory.project.name) == ("Only text", "odd", "shop")
 
 
-def test_summaries_and_security_notes_are_personal(report):
+def test_only_sensitive_kinds_of_row_are_personal(report):
     personal = Memory.objects.filter(personal=True).values_list("title", flat=True)
     assert set(personal) == {"Fix totals", "A key leaked"}
 

@@ -33,6 +33,10 @@ def join(pilot):
     assert pilot.sql("SELECT count(*) FROM memories_project") == [(1,)]
 
 
+def ids_by_uid(pilot, folder):
+    return {row["uid"]: row["id"] for row in pilot.search(folder, "")}
+
+
 def as_an_earlier_release(pilot):
     learn_alias(pilot)
     pilot.sql("UPDATE memories_checkout SET signature = substr(signature, 3)")
@@ -41,9 +45,11 @@ def as_an_earlier_release(pilot):
 @pytest.mark.parametrize("asking", EITHER)
 def test_the_first_search_after_an_upgrade_joins_them(pilot, shop, twin, asking):
     ids = [pilot.save(shop, "Cents")["id"], pilot.save(twin, "Euros")["id"]]
-    assert (pilot.titles(shop), pilot.titles(twin)) == (["Cents"], ["Euros"])
+    assert pilot.titles(shop) == ["Cents"]
+    assert pilot.titles(twin) == ["Euros"]
     as_an_earlier_release(pilot)
-    assert sorted(row["id"] for row in pilot.search(pilot.folder / asking, "cents euros")) == ids
+    rows = pilot.search(pilot.folder / asking, "cents euros")
+    assert sorted(row["id"] for row in rows) == ids
 
 
 def test_a_project_whose_clone_is_gone_is_joined_too(pilot, shop, twin):
@@ -54,21 +60,26 @@ def test_a_project_whose_clone_is_gone_is_joined_too(pilot, shop, twin):
 
 
 def test_a_remote_that_is_set_in_the_wrong_folder_joins_nothing(pilot, shop, twin):
-    pilot.git(blog := pilot.repository("blog"), "remote", "add", "origin", "https://github.com/team/blog")
+    blog = pilot.repository("blog")
+    pilot.git(blog, "remote", "add", "origin", "https://github.com/team/blog")
     pilot.save(blog, "Drafts")
     pilot.git(blog, "remote", "set-url", "origin", "https://github.com/team/shop")
-    assert (pilot.titles(blog), pilot.titles(shop)) == (["Drafts"], [])
+    assert pilot.titles(blog) == ["Drafts"]
+    assert pilot.titles(shop) == []
 
 
 def test_a_line_that_both_have_is_one_memory_under_both_ids(pilot, shop, twin):
     for folder in (shop, twin):
         pilot.commit(folder, {".pilot/memories/other/2026-08-10.jsonl": archive_line("a") + archive_line("b")})
-    ours, theirs = ({row["uid"]: row["id"] for row in pilot.search(folder, "")} for folder in (shop, twin))
+    ours = ids_by_uid(pilot, shop)
+    theirs = ids_by_uid(pilot, twin)
     pilot.cli("forget", theirs["b"])
     join(pilot)
     assert pilot.titles(shop, "lesson") == pilot.titles(twin, "lesson") == ["Lesson a"]
-    opened = pilot.json("show", ours["a"], theirs["a"], ours["b"], theirs["b"])
-    assert [(one["uid"], one["status"]) for one in opened] == [("a", "active")] * 2 + [("b", "retracted")] * 2
+    for ids in (ours, theirs):
+        first, second = pilot.json("show", ids["a"], ids["b"])
+        assert (first["uid"], first["status"]) == ("a", "active")
+        assert (second["uid"], second["status"]) == ("b", "retracted")
 
 
 def test_an_authors_own_row_is_the_one_that_stays(pilot, shop, twin):
@@ -76,7 +87,8 @@ def test_an_authors_own_row_is_the_one_that_stays(pilot, shop, twin):
     pilot.commit(shop, {".pilot/memories/dev/2026-08-10.jsonl": archive_line(saved["uid"], "Euros")})
     [copy] = pilot.search(shop, "euros")
     join(pilot)
-    assert [(row["id"], row["origin"]) for row in pilot.search(shop, "euros")] == [(saved["id"], "local")]
+    [row] = pilot.search(shop, "euros")
+    assert (row["id"], row["origin"]) == (saved["id"], "local")
     assert pilot.ok("GET", f"/memories/{copy['id']}", cwd=shop)["id"] == saved["id"]
 
 
@@ -85,7 +97,8 @@ def test_a_session_that_both_have_is_one_with_each_piece_once(pilot, shop, twin)
     pilot.tell(twin, "Use cents", "And round half up")
     join(pilot)
     assert len(pilot.sessions(shop)) == 1
-    assert [len(pilot.search(twin, word, scope="history")) for word in ("totals", "cents", "round")] == [1, 1, 1]
+    for word in ("totals", "cents", "round"):
+        assert len(pilot.search(twin, word, scope="history")) == 1
     pilot.tell(shop, "And round half up")
     assert pilot.sql("SELECT count(*) FROM capture_evidence") == [(3,)]
 
@@ -147,7 +160,8 @@ def test_a_join_that_fails_changes_nothing(pilot, shop, twin):
 def test_a_backup_from_before_restores_into_the_joined_project(pilot, shop, twin):
     pilot.save(shop, "Cents")
     pilot.save(twin, "Euros")
-    pilot.cli("backup", backup := pilot.home / "before.zip")
+    backup = pilot.home / "before.zip"
+    pilot.cli("backup", backup)
     join(pilot)
     pilot.sql("DELETE FROM memories_memory WHERE title = 'Euros'")
     pilot.cli("restore", backup)

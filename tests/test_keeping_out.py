@@ -39,17 +39,20 @@ def test_nothing_is_written_in_the_repository(pilot, shop):
     assert {path: path.stat().st_mtime_ns for path in shop.rglob("*")} == before
 
 
-def test_a_hook_there_leaves_no_note_and_starts_no_server(pilot, out):
+def test_a_hook_there_does_nothing(pilot, out):
     pilot.cli("connect")
-    pilot.git(out, "worktree", "add", worktree := pilot.folder / "elsewhere")
+    worktree = pilot.folder / "elsewhere"
+    pilot.git(out, "worktree", "add", worktree)
     for folder in (out, worktree):
         assert pilot.hook("SessionStart", folder, transcript_path=transcript(pilot, folder)) == ""
-    assert not list((pilot.data / "spool").iterdir()) and not (pilot.data / "server.starting").exists()
+    assert not list((pilot.data / "spool").iterdir())
+    assert not (pilot.data / "server.starting").exists()
 
 
 def test_a_note_that_was_left_before_is_dropped(pilot, out, capture):
     capture(transcript(pilot, out))
-    assert not pilot.files_holding(WORD) and not pilot.requests()
+    assert not pilot.files_holding(WORD)
+    assert not pilot.requests()
 
 
 @pytest.mark.parametrize("way", ["subfolder", "worktree", "link", "moved", "cloned again"])
@@ -73,15 +76,24 @@ def test_the_repository_is_kept_out_however_it_is_reached(pilot, shop, way):
 
 
 def test_a_worktree_stands_for_its_repository(pilot, shop):
-    pilot.git(shop, "worktree", "add", worktree := pilot.folder / "elsewhere")
+    worktree = pilot.folder / "elsewhere"
+    pilot.git(shop, "worktree", "add", worktree)
     pilot.cli("disconnect", "--project", worktree)
-    assert is_refused(pilot, shop) and is_refused(pilot, worktree)
+    assert is_refused(pilot, shop)
+    assert is_refused(pilot, worktree)
 
 
-def test_a_folder_covers_the_repositories_below_it_and_no_neighbour(pilot):
-    below, neighbour = pilot.repository("clients/acme"), pilot.repository("clients-old")
+def test_a_folder_covers_the_repositories_below_it(pilot):
+    below = pilot.repository("clients/acme")
     pilot.cli("disconnect", "--project", below.parent)
-    assert is_refused(pilot, below) and not is_refused(pilot, neighbour)
+    assert is_refused(pilot, below)
+
+
+def test_a_folder_does_not_cover_one_whose_name_only_starts_alike(pilot):
+    for name in ("clients", "clients-old"):
+        (pilot.folder / name).mkdir()
+    pilot.cli("disconnect", "--project", pilot.folder / "clients")
+    assert not is_refused(pilot, pilot.folder / "clients-old")
 
 
 def test_its_agents_tools_say_why(pilot, out):
@@ -92,7 +104,8 @@ def test_its_agents_tools_say_why(pilot, out):
 def test_nothing_is_hinted(pilot, shop):
     pilot.save(shop, "Totals use cents")
     pilot.cli("disconnect", "--project", shop)
-    assert pilot.context(shop) == "" and str(shop) not in (pilot.data / "openings.json").read_text()
+    assert pilot.context(shop) == ""
+    assert str(shop) not in (pilot.data / "openings.json").read_text()
 
 
 def test_what_was_waiting_is_not_sent(pilot, shop):
@@ -100,11 +113,13 @@ def test_what_was_waiting_is_not_sent(pilot, shop):
     pilot.tell(shop, f"LESSON {WORD}")
     pilot.cli("disconnect", "--project", shop)
     pilot.cli("flush")
-    assert not pilot.requests() and not pilot.status()["pending_evidence"]
+    assert not pilot.requests()
+    assert not pilot.status()["pending_evidence"]
 
 
 def test_a_session_that_was_being_read_is_read_no_further(pilot, shop, capture):
-    capture(path := transcript(pilot, shop, ("user", "Before")))
+    path = transcript(pilot, shop, ("user", "Before"))
+    capture(path)
     pilot.cli("disconnect", "--project", shop)
     path.write_text(claude_lines(("user", "Before"), ("user", WORD), cwd=shop))
     pilot.cli("flush")
@@ -128,10 +143,12 @@ def test_its_transcripts_are_not_imported(pilot, out, into_another_project):
 
 
 def test_another_tools_memories_of_it_are_not_imported(pilot, out):
-    with sqlite3.connect(path := pilot.home / "old.db") as db:
+    path = pilot.home / "old.db"
+    with sqlite3.connect(path) as db:
         db.execute("CREATE TABLE observations (id, project, type, title)")
         db.execute("INSERT INTO observations VALUES (1, 'shop', 'bugfix', ?), (2, 'other', 'bugfix', 'Fine')", [WORD])
-    assert "Imported 1 record" in pilot.cli("import_memories", path) and not pilot.files_holding(WORD)
+    assert "Imported 1 record" in pilot.cli("import_memories", path)
+    assert not pilot.files_holding(WORD)
 
 
 @pytest.mark.parametrize("way", ["command", "second line", "worktree", "read", "mention", "cd"])
@@ -147,12 +164,14 @@ def test_a_turn_that_goes_there_from_elsewhere_is_left_out(pilot, out, capture, 
         "cd": {"type": "assistant", "cwd": str(out), "message": {"content": WORD}},
     }[way]
     capture(transcript(pilot, other, ("user", "Look"), step, ("agent", WORD), ("user", "LESSON later")), cwd=other)
-    assert pilot.titles(other, scope="memories") == ["later"] and not pilot.files_holding(WORD)
+    assert pilot.titles(other, scope="memories") == ["later"]
+    assert not pilot.files_holding(WORD)
 
 
-def test_a_worktree_that_has_come_and_gone_is_not_imported(pilot, out):
+def test_a_removed_worktree_that_only_a_hook_saw_is_not_imported(pilot, out):
     pilot.cli("connect")
-    pilot.git(out, "worktree", "add", tree := pilot.folder / "tree")
+    tree = pilot.folder / "tree"
+    pilot.git(out, "worktree", "add", tree)
     pilot.hook("Stop", tree)
     pilot.git(out, "worktree", "remove", tree)
     pilot.cli("import_transcripts", transcript(pilot, tree))
@@ -161,7 +180,8 @@ def test_a_worktree_that_has_come_and_gone_is_not_imported(pilot, out):
 
 def test_erasing_a_folder_takes_its_removed_worktrees_too(pilot):
     acme = pilot.repository("clients/acme")
-    pilot.git(acme, "worktree", "add", tree := pilot.folder / "tree")
+    tree = pilot.folder / "tree"
+    pilot.git(acme, "worktree", "add", tree)
     pilot.tell(tree, f"About {WORD}")
     pilot.search(acme, "")
     pilot.git(acme, "worktree", "remove", tree)
@@ -174,12 +194,14 @@ def test_a_session_that_is_resumed_after_the_undo_keeps_its_earlier_turns_out(pi
     pilot.cli("connect", "--project", out)
     after = claude_lines(("user", "LESSON later"), cwd=out, start=1, timestamp=timezone.now().isoformat())
     capture(pilot.write("a.jsonl", before + after))
-    assert pilot.titles(out) == ["later"] and not pilot.files_holding(WORD)
+    assert pilot.titles(out) == ["later"]
+    assert not pilot.files_holding(WORD)
 
 
-def test_it_offers_to_erase_and_does_not_unasked(pilot, shop):
+def test_erasing_is_only_offered(pilot, shop):
     pilot.tell(shop, f"About {WORD}")
-    assert "--erase" in pilot.cli("disconnect", "--project", shop) and pilot.files_holding(WORD)
+    assert "--erase" in pilot.cli("disconnect", "--project", shop)
+    assert pilot.files_holding(WORD)
 
 
 @pytest.mark.parametrize("command", [("disconnect", "--erase"), ("forget", "--all", "--yes")])
@@ -193,7 +215,8 @@ def test_what_is_there_can_be_erased(pilot, shop, command):
 
 @pytest.mark.slow
 def test_a_backup_keeps_the_choice(pilot, out, other):
-    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    backup = pilot.home / "backup.zip"
+    pilot.cli("backup", backup)
     other.run("restore", backup)
     assert json.loads(other.run("status", "--json").stdout)["kept_out"] == [str(out)]
 

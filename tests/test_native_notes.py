@@ -22,6 +22,7 @@ type: feedback
 A mocked suite passed while the migration failed.
 """
 INDEX = "# Memory Index\n\n## Feedback\n- [Real database](testing.md) — no mocks in integration tests\n"
+SUMMARY = "v1\n\n## User preferences\n- Uses uv\n\n## What's in Memory\n### shop\n- Cart: cents\n"
 GROUP = """# Task Group: {title}
 
 scope: Money in the cart.
@@ -57,16 +58,35 @@ def snapshot(folder):
     return {path: path.stat().st_mtime_ns for path in [folder, *folder.rglob("*")]}
 
 
-def test_a_topic_file_is_one_personal_memory_in_its_slugs_project(pilot):
+def test_a_topic_file_goes_to_its_slugs_project(pilot):
     shop = pilot.repository("my_shop.v2")
+    assert "my_shop.v2: 1 personal memory" in pilot.cli("import_memories", claude_memory(pilot, shop))
+    assert pilot.titles(shop, "mock database") == ["Tests use a real database"]
+
+
+def test_a_topic_file_is_a_personal_memory(pilot, shop):
+    pilot.cli("import_memories", claude_memory(pilot, shop))
+    memory = Memory.objects.get()
+    assert memory.narrative == "A mocked suite passed while the migration failed."
+    assert memory.agent == "claude"
+    assert memory.personal
+    assert not memory.rule
+    assert not memory.everywhere
+
+
+def test_an_import_writes_nothing_in_the_folder(pilot, shop):
     folder = claude_memory(pilot, shop)
     before = snapshot(folder)
-    assert "my_shop.v2: 1 personal memory" in pilot.cli("import_memories", folder)
-    assert pilot.titles(shop, "mock database") == ["Tests use a real database"]
-    memory = Memory.objects.get()
-    assert (memory.personal, memory.rule, memory.everywhere, memory.agent) == (True, False, False, "claude")
-    assert memory.narrative == "A mocked suite passed while the migration failed."
+    pilot.cli("import_memories", folder)
     assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_a_handbook_is_read_however_it_was_saved(pilot, shop, encoding, line_end):
+    copy = pilot.write("copy/MEMORY.md", "")
+    copy.write_text(GROUP.format(title="Café", cwd=shop), encoding, newline=line_end)
+    pilot.cli("import_memories", copy)
+    assert Memory.objects.values_list("title", "agent", "project__name").get() == ("Café", "codex", "shop")
 
 
 def test_notes_written_in_the_index_are_cut_at_headings_outside_code(pilot, shop):
@@ -93,11 +113,12 @@ def test_a_topic_is_titled_however_its_head_is_written(pilot, shop, text, title)
     assert Memory.objects.values_list("title", "narrative").get() == (title, "Body")
 
 
-def test_secrets_and_private_spans_are_not_stored(pilot, shop):
+def test_a_note_is_redacted(pilot, shop):
     index = "## Staging\nPGPASSWORD=hunter2hunter2 psql <private>my\n## Salary\nzloty</private>\n"
     pilot.cli("import_memories", claude_memory(pilot, shop, MEMORY=index))
     assert pilot.titles(shop) == ["Staging"]
-    assert not pilot.files_holding("hunter2") and not pilot.files_holding("zloty")
+    assert not pilot.files_holding("hunter2")
+    assert not pilot.files_holding("zloty")
 
 
 def test_importing_again_or_from_a_copy_adds_nothing(pilot, shop, tmp_path):
@@ -108,7 +129,7 @@ def test_importing_again_or_from_a_copy_adds_nothing(pilot, shop, tmp_path):
         assert (report["added"], report["already_here"]) == (0, 1)
 
 
-def test_an_edited_note_replaces_its_earlier_version_and_can_be_changed_back(pilot, shop):
+def test_each_edit_of_a_note_replaces_the_version_before(pilot, shop):
     for word in ("passed", "hung", "passed"):
         pilot.cli("import_memories", claude_memory(pilot, shop, testing=TOPIC.replace("passed", word)))
         assert word in Memory.objects.get(status="active").narrative
@@ -128,14 +149,29 @@ def test_a_purged_note_stays_out_even_when_edited(pilot, shop):
 
 
 @pytest.mark.parametrize("parent", [".claude", ".claude/projects"])
-def test_a_parent_folder_sorts_its_projects_and_leaves_out_the_kept_out_and_unknown(pilot, shop, parent):
-    blog, client = pilot.repository("blog"), pilot.repository("client")
-    for cwd in (shop, blog, client, client / "removed", "/gone/elsewhere"):
+def test_a_parent_folder_sorts_its_projects(pilot, shop, parent):
+    blog = pilot.repository("blog")
+    for cwd in (shop, blog):
         claude_memory(pilot, cwd, topic=f"# About {cwd}\nText")
-    pilot.cli("disconnect", "--project", client)
     report = pilot.json("import_memories", pilot.home / parent, "--project", shop)
-    assert report["projects"] == {"shop": 1, "blog": 1} and report["kept_out"] == ["client"]
+    assert report["projects"] == {"shop": 1, "blog": 1}
     assert pilot.titles(blog) == [f"About {blog}"]
+
+
+def test_notes_of_a_kept_out_project_are_left_out(pilot, shop):
+    for cwd in (shop, shop / "removed"):
+        claude_memory(pilot, cwd)
+    pilot.cli("disconnect", "--project", shop)
+    report = pilot.json("import_memories", pilot.home / ".claude", "--project", pilot.repository("blog"))
+    assert report["kept_out"] == ["shop"]
+    assert not Memory.objects.exists()
+
+
+def test_project_does_not_take_an_unknown_folder_among_others(pilot, shop):
+    for cwd in (shop, "/gone/elsewhere"):
+        claude_memory(pilot, cwd, topic=f"# About {cwd}\nText")
+    report = pilot.json("import_memories", pilot.home / ".claude", "--project", shop)
+    assert report["projects"] == {"shop": 1}
     assert "-gone-elsewhere" in report["problems"][0]
 
 
@@ -148,7 +184,8 @@ def test_a_folder_that_is_gone_needs_project(pilot, shop):
 
 
 def test_a_slug_of_two_folders_is_settled_by_a_transcript(pilot):
-    ours, _ = pilot.repository("my-shop"), pilot.repository("my_shop")
+    ours = pilot.repository("my-shop")
+    (pilot.folder / "my_shop").mkdir()
     folder = claude_memory(pilot, ours)
     with pytest.raises(CommandError, match="cannot tell which folder"):
         pilot.cli("import_memories", folder)
@@ -156,7 +193,7 @@ def test_a_slug_of_two_folders_is_settled_by_a_transcript(pilot):
     assert pilot.json("import_memories", folder.parent)["projects"] == {"my-shop": 1}
 
 
-def test_files_that_cannot_be_read_are_named_and_the_rest_imported(pilot, shop):
+def test_files_that_cannot_be_read_are_skipped_by_name(pilot, shop):
     folder = claude_memory(pilot, shop, testing=TOPIC, huge="x" * (notes.MAX_FILE_BYTES + 1), long="word " * 50_000)
     (folder / "latin.md").write_bytes(b"caf\xe9")
     report = pilot.json("import_memories", folder)
@@ -170,16 +207,38 @@ def test_a_folder_of_archives_with_a_memory_file_is_still_read_as_archives(pilot
     assert pilot.titles(shop) == ["Lesson a"]
 
 
+def import_groups(pilot, **cwds):
+    """Each keyword is a task group's title."""
+    groups = [GROUP.format(title=title, cwd=cwd) for title, cwd in cwds.items()]
+    folder = codex_memory(pilot, MEMORY="".join(groups))
+    return pilot.json("import_memories", folder.parent)
+
+
 def test_codexs_task_groups_go_to_their_own_projects(pilot, shop):
-    blog, client = pilot.repository("my blog"), pilot.repository("client")
+    blog = pilot.repository("my blog")
+    import_groups(pilot, Cart=shop, Both=f"{shop} and cwd={blog}")
+    stored = Memory.objects.values_list("project__name", "title")
+    assert set(stored) == {("shop", "Cart"), ("shop", "Both"), ("my blog", "Both")}
+
+
+def test_a_task_group_that_also_applies_to_a_kept_out_folder_is_left_out(pilot, shop):
+    client = pilot.folder / "client"
+    client.mkdir()
     pilot.cli("disconnect", "--project", client)
-    places = {"Cart": shop, "Both": f"{shop} and cwd={blog}", "Secret": f"{shop}, {client}", "Far": r"C:\work\far"}
-    handbook = "".join(GROUP.format(title=title, cwd=cwd) for title, cwd in places.items())
-    report = pilot.json("import_memories", codex_memory(pilot, MEMORY=handbook).parent)
-    assert {memory.title for memory in Memory.objects.filter(project__name="shop")} == {"Cart", "Both"}
-    assert pilot.titles(blog, "integer cents") == ["Both"]
-    assert report["kept_out"] == ["client"] and "far" in report["problems"][0]
-    assert not Memory.objects.filter(narrative__contains="rollout_").exists()
+    assert import_groups(pilot, Secret=f"{shop}, {client}")["kept_out"] == ["client"]
+    assert not Memory.objects.exists()
+
+
+def test_a_task_group_from_another_system_is_reported(pilot, shop):
+    [problem] = import_groups(pilot, Cart=shop, Far=r"C:\work\far")["problems"]
+    assert r"C:\work\far" in problem
+
+
+def test_a_task_group_loses_its_pointers_to_other_files(pilot, shop):
+    import_groups(pilot, Cart=shop)
+    narrative = Memory.objects.get().narrative
+    assert "integer cents" in narrative
+    assert "rollout_" not in narrative
 
 
 def test_codexs_removed_worktree_goes_to_the_project_of_its_name(pilot, shop, monkeypatch):
@@ -200,12 +259,13 @@ def test_a_copy_of_codexs_handbook_is_known_by_its_text(pilot, shop):
     assert pilot.json("import_memories", copy)["projects"] == {"shop": 1}
 
 
-def test_codexs_notes_on_the_user_need_project_and_its_index_is_skipped(pilot, shop):
-    summary = "v1\n\n## User preferences\n- Uses uv\n\n## What's in Memory\n### shop\n- Cart: cents\n"
-    folder = codex_memory(pilot, memory_summary=summary)
+def test_codexs_notes_on_the_user_need_project(pilot):
     with pytest.raises(CommandError, match="--project"):
-        pilot.cli("import_memories", folder)
-    pilot.cli("import_memories", folder, "--project", shop)
+        pilot.cli("import_memories", codex_memory(pilot, memory_summary=SUMMARY))
+
+
+def test_codexs_summary_is_imported_without_its_index(pilot, shop):
+    pilot.cli("import_memories", codex_memory(pilot, memory_summary=SUMMARY), "--project", shop)
     assert Memory.objects.values_list("title", "everywhere", "rule").get() == ("User preferences", False, False)
 
 
@@ -240,7 +300,7 @@ TEXTS = st.lists(st.sampled_from([*PIECES, "cwd: /", "cwd=~", "applies_to: "]) |
 
 @settings(max_examples=60)
 @given(TEXTS)
-def test_any_text_is_read_and_its_last_words_are_not_lost(pilot, text):
+def test_the_last_words_of_any_text_are_read(pilot, text):
     names = ("MEMORY", "topic", "memory_summary", "raw_memories", "rollout_summaries/one")
     folder = codex_memory(pilot, **dict.fromkeys(names, f"{text}\n\nlast words"))
     for reader in (ClaudeNotes, CodexNotes):

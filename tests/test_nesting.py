@@ -3,9 +3,11 @@ import shutil
 
 import pytest
 
+from memories.models import Project
 from tests.machine import archive_line
 
 VAT = "VAT rates are whole percents"
+CORRECTED = "VAT rates have decimals"
 
 
 @pytest.fixture
@@ -56,20 +58,27 @@ def test_a_submodule_does_not_unlock_what_another_clone_learned(pilot, shop, lib
 
 def test_work_from_the_folder_above_is_found_only_in_the_repository_that_it_cites(pilot, code):
     pilot.save(code, VAT, files=["api/cart.py"])
-    assert (pilot.titles(code / "api", "vat"), pilot.titles(code / "api-docs", "vat")) == ([VAT], [])
+    assert pilot.titles(code / "api", "vat") == [VAT]
+    assert pilot.titles(code / "api-docs", "vat") == []
 
 
 def test_it_is_found_in_that_repositorys_worktrees(pilot, code):
     pilot.save(code, VAT, files=["api/cart.py"])
-    pilot.git(code / "api", "worktree", "add", tree := pilot.folder / "tree")
+    tree = pilot.folder / "tree"
+    pilot.git(code / "api", "worktree", "add", tree)
     assert pilot.titles(tree, "vat") == [VAT]
 
 
-def test_it_can_be_opened_and_corrected_there(pilot, code):
+def test_it_can_be_opened_there(pilot, code):
+    memory = pilot.save(code, VAT, files=["api/cart.py"])
+    assert VAT in pilot.tool(code / "api", "get_observations", ids=[memory["id"]])
+
+
+def test_it_can_be_corrected_there(pilot, code):
     old = pilot.save(code, VAT, files=["api/cart.py"])
-    assert VAT in pilot.tool(code / "api", "get_observations", ids=[old["id"]])
-    pilot.save(code / "api", "VAT rates have decimals", files=["cart.py"], supersedes=[old["id"]])
-    assert pilot.titles(code, "vat") == pilot.titles(code / "api", "vat") == ["VAT rates have decimals"]
+    pilot.save(code / "api", CORRECTED, files=["cart.py"], supersedes=[old["id"]])
+    assert pilot.titles(code, "vat") == [CORRECTED]
+    assert pilot.titles(code / "api", "vat") == [CORRECTED]
 
 
 def test_it_is_hinted_there(pilot, code):
@@ -88,10 +97,16 @@ def test_the_home_folder_does_not_see_the_repositories_in_it(pilot):
     assert pilot.titles(pilot.home, "vat") == []
 
 
-def test_searching_in_a_folder_creates_no_project_and_says_so(pilot):
-    assert "knows no project" in pilot.ok("GET", "/search", cwd=pilot.home, query="vat")["notices"][0]
+def test_searching_in_a_plain_folder_creates_no_project(pilot):
+    pilot.search(pilot.home, "vat")
+    pilot.cli("search", "vat")
+    assert not Project.objects.exists()
+
+
+def test_searching_in_a_plain_folder_says_that_it_has_no_project(pilot):
+    [notice, *_] = pilot.ok("GET", "/search", cwd=pilot.home, query="vat")["notices"]
+    assert "knows no project" in notice
     assert "knows no project" in pilot.cli("search", "vat")
-    assert pilot.status()["projects"] == 0
 
 
 @pytest.mark.parametrize("path", ["tax/cart.py", "tax", "cart.py", "{shop}/tax/cart.py"])
@@ -102,7 +117,8 @@ def test_a_file_filter_from_the_top_reaches_into_a_submodule(pilot, shop, tax, p
 
 
 def test_a_prompt_that_names_a_file_is_hinted_from_either_side(pilot, shop, tax):
-    inner, outer = pilot.save(tax, VAT, files=["cart.py"]), pilot.save(shop, "Zones", files=["tax/cart.py"])
+    inner = pilot.save(tax, VAT, files=["cart.py"])
+    outer = pilot.save(shop, "Zones", files=["tax/cart.py"])
     assert f"#{inner['id']}" in pilot.context(shop, prompt=f"please tidy up and simplify {tax}/cart.py")
     assert f"#{outer['id']}" in pilot.context(tax, "other", prompt="please tidy up and simplify cart.py")
 
@@ -129,8 +145,9 @@ def test_it_anchors_a_timeline_there(pilot, code):
 
 def test_a_correction_that_names_no_file_is_still_found_from_both(pilot, code):
     old = pilot.save(code, VAT, files=["api/cart.py"])
-    pilot.save(code / "api", "VAT rates have decimals", supersedes=[old["id"]])
-    assert pilot.titles(code, "vat") == pilot.titles(code / "api", "vat") == ["VAT rates have decimals"]
+    pilot.save(code / "api", CORRECTED, supersedes=[old["id"]])
+    assert pilot.titles(code, "vat") == [CORRECTED]
+    assert pilot.titles(code / "api", "vat") == [CORRECTED]
 
 
 def test_a_line_that_the_top_has_just_pulled_is_found_in_the_submodule(pilot, shop, tax):
@@ -142,4 +159,5 @@ def test_a_line_that_the_top_has_just_pulled_is_found_in_the_submodule(pilot, sh
 def test_a_correction_that_cites_only_the_tops_files_belongs_to_the_top(pilot, shop, tax):
     old = pilot.save(tax, VAT, files=["cart.py"])
     pilot.save(shop, "VAT rates come from the shop", files=["cart.py"], supersedes=[old["id"]])
-    assert (pilot.titles(shop, "vat"), pilot.titles(tax, "vat")) == (["VAT rates come from the shop"], [])
+    assert pilot.titles(shop, "vat") == ["VAT rates come from the shop"]
+    assert pilot.titles(tax, "vat") == []

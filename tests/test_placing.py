@@ -6,13 +6,15 @@ from contextlib import closing
 
 import pytest
 
+from memories.models import Memory
 from pilot_site import tasks
 from tests.machine import claude_lines
 
 
 def import_rows(pilot, *rows, options=()):
     """Each row is the name that it is filed under, its title and its files. Each has a session of its own."""
-    with closing(sqlite3.connect(path := pilot.home / "store.db")) as db, db:
+    path = pilot.home / "store.db"
+    with closing(sqlite3.connect(path)) as db, db:
         db.execute("CREATE TABLE IF NOT EXISTS observations (id, project, type, title, files_modified)")
         for number, (name, title, *files) in enumerate(rows, 1):
             values = [number, name, title, json.dumps(list(map(str, files)))]
@@ -21,13 +23,18 @@ def import_rows(pilot, *rows, options=()):
 
 
 def with_frontend(pilot, name):
-    pilot.commit(folder := pilot.repository(name), {"frontend/app.js": "", "shop/settings.py": ""})
+    folder = pilot.repository(name)
+    pilot.commit(folder, {"frontend/app.js": "", "shop/settings.py": ""})
     return folder
 
 
 def files_by_title(pilot, folder):
-    rows = pilot.search(folder, "", limit=50)
-    return {row["title"]: (*pilot.ok("GET", f"/memories/{row['id']}")["files"], row["freshness"]) for row in rows}
+    """Each memory's files, followed by its freshness."""
+    found = {}
+    for row in pilot.search(folder, "", limit=50):
+        files = Memory.objects.get(pk=row["id"]).files
+        found[row["title"]] = (*files, row["freshness"])
+    return found
 
 
 @pytest.mark.parametrize(
@@ -39,7 +46,7 @@ def files_by_title(pilot, folder):
         pytest.param(False, False, marks=pytest.mark.slow),
     ],
 )
-def test_rows_get_relative_paths_and_freshness_under_any_folder(pilot, is_known_first, has_moved):
+def test_rows_are_tied_to_their_files_under_any_folder_name(pilot, is_known_first, has_moved):
     shop = with_frontend(pilot, "shop")
     then = "/Users/dev/code/shop" if has_moved else shop
     if is_known_first:
@@ -72,9 +79,10 @@ def test_rows_get_relative_paths_and_freshness_under_any_folder(pilot, is_known_
 def test_one_subfolder_name_in_two_repositories_is_split_by_its_paths(pilot):
     rows = [("frontend", name, f"/old/{name}/frontend/app.js") for name in ("shop", "blog")]
     import_rows(pilot, *rows, ("frontend", "Whose?"))
-    pilot.cli("backup", backup := pilot.home / "waiting.zip")
-    shop, blog = with_frontend(pilot, "shop"), with_frontend(pilot, "blog")
-    assert (pilot.titles(shop), pilot.titles(blog)) == (["shop"], ["blog"])
+    backup = pilot.home / "waiting.zip"
+    pilot.cli("backup", backup)
+    for name in ("shop", "blog"):
+        assert pilot.titles(with_frontend(pilot, name)) == [name]
     pilot.cli("restore", backup)
     assert pilot.sql("SELECT count(*) FROM memories_memory") == [(3,)]
 
@@ -84,18 +92,21 @@ def test_of_two_repositories_with_one_name_only_paths_or_the_user_choose(pilot, 
     assert pilot.titles(shop) == pilot.titles(second) == []
     import_rows(pilot, ("shop", "Second's", second / "cart.py"), ("shop", "Whose?", "/old/shop/cart.py"))
     tasks.review_projects.call_local()
-    assert (pilot.titles(shop), pilot.titles(second)) == ([], ["Second's"])
+    assert pilot.titles(shop) == []
+    assert pilot.titles(second) == ["Second's"]
     import_rows(pilot, options=("--project", shop))
     assert files_by_title(pilot, shop) == {"Whose?": ("cart.py", "unchanged")}
 
 
 def test_a_namesake_does_not_get_the_history_of_a_repository_that_is_still_there(pilot, shop):
     import_rows(pilot, ("shop", "Cents", shop / "cart.py"))
-    assert (pilot.titles(pilot.repository("second/shop")), pilot.titles(shop)) == ([], ["Cents"])
+    assert pilot.titles(pilot.repository("second/shop")) == []
+    assert pilot.titles(shop) == ["Cents"]
 
 
 def test_a_subfolder_of_a_repository_that_is_kept_out_is_left_out(pilot):
-    pilot.cli("disconnect", "--project", shop := with_frontend(pilot, "shop"))
+    shop = with_frontend(pilot, "shop")
+    pilot.cli("disconnect", "--project", shop)
     report = import_rows(pilot, ("frontend", "Secret", shop / "frontend/app.js"))
     assert (report["added"], report["kept_out"]) == (0, ["frontend"])
 

@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from memories import projects
+
 
 def knows(pilot, folder):
     return pilot.titles(folder) == ["Cents"]
@@ -12,24 +14,44 @@ def memory(pilot, shop):
     return pilot.save(shop, "Cents")
 
 
-def test_subfolders_worktrees_clones_and_moves_are_one_project(pilot, shop):
+def test_a_subfolder_is_of_the_project(pilot, shop):
     (shop / "sub").mkdir()
+    assert knows(pilot, shop / "sub")
+
+
+def test_a_worktree_is_of_the_project(pilot, shop):
     pilot.git(shop, "worktree", "add", "../tree")
+    assert knows(pilot, pilot.folder / "tree")
+
+
+def test_a_local_clone_is_of_the_project(pilot, shop):
     pilot.git(pilot.folder, "clone", shop, "clone")
-    assert all(knows(pilot, folder) for folder in (shop / "sub", pilot.folder / "tree", pilot.folder / "clone"))
+    assert knows(pilot, pilot.folder / "clone")
+
+
+def test_a_moved_repository_is_the_same_project(pilot, shop):
     assert knows(pilot, shop.rename(pilot.folder / "moved"))
 
 
-def test_a_remote_is_recognised_in_any_spelling_and_its_password_is_not_kept(pilot, shop):
+def test_a_remote_is_recognised_in_any_spelling(pilot, shop):
     pilot.git(shop, "remote", "add", "origin", "git@Example.com:team/shop.git")
     assert knows(pilot, shop)
     clone = pilot.repository("elsewhere")
     pilot.git(clone, "remote", "add", "origin", "https://dev:hunter2x@example.com:443/team/shop/")
-    assert knows(pilot, clone) and not pilot.files_holding("hunter2x")
+    assert knows(pilot, clone)
 
 
-def test_the_same_name_or_the_same_path_is_not_the_same_project(pilot, shop):
+def test_a_remotes_password_is_not_kept(pilot, shop):
+    pilot.git(shop, "remote", "add", "origin", "https://dev:hunter2x@example.com/team/shop")
+    projects.checkout_for(str(shop))
+    assert not pilot.files_holding("hunter2x")
+
+
+def test_the_same_name_is_not_the_same_project(pilot):
     assert not knows(pilot, pilot.repository("elsewhere/shop"))
+
+
+def test_the_same_path_is_not_the_same_project(pilot, shop):
     shutil.rmtree(shop)
     shop.mkdir()
     pilot.git(shop, "init")
@@ -38,14 +60,16 @@ def test_the_same_name_or_the_same_path_is_not_the_same_project(pilot, shop):
 
 
 def test_a_copied_root_commit_does_not_unlock_history(pilot, shop, memory):
-    pilot.git(pilot.folder, "clone", shop, "fork")
-    pilot.git(fork := pilot.folder / "fork", "remote", "set-url", "origin", "https://example.com/stranger/shop")
+    fork = pilot.folder / "fork"
+    pilot.git(pilot.folder, "clone", shop, fork)
+    pilot.git(fork, "remote", "set-url", "origin", "https://example.com/stranger/shop")
     assert not knows(pilot, fork)
     assert pilot.api("GET", f"/memories/{memory['id']}", cwd=fork).status_code == 404
 
 
 def test_a_plain_folder_keeps_its_history_when_it_becomes_a_repository(pilot):
-    (folder := pilot.folder / "plain").mkdir()
+    folder = pilot.folder / "plain"
+    folder.mkdir()
     pilot.save(folder, "Early")
     pilot.git(folder, "init")
     pilot.commit(folder)
@@ -53,9 +77,11 @@ def test_a_plain_folder_keeps_its_history_when_it_becomes_a_repository(pilot):
 
 
 def test_two_repositories_from_one_starter_stay_apart(pilot, shop):
-    pilot.git(pilot.folder, "clone", shop, second := pilot.folder / "second")
+    second = pilot.folder / "second"
+    pilot.git(pilot.folder, "clone", shop, second)
     pilot.git(shop, "remote", "add", "origin", "https://example.com/starter")
     assert knows(pilot, shop)
     pilot.git(shop, "remote", "set-url", "origin", "https://example.com/mine")
     pilot.git(second, "remote", "set-url", "origin", "https://example.com/starter")
-    assert not knows(pilot, second) and knows(pilot, shop)
+    assert not knows(pilot, second)
+    assert knows(pilot, shop)

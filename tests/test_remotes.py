@@ -62,13 +62,35 @@ ONE_REPOSITORY = [
 ]
 
 
-def test_each_repository_has_one_spelling_of_its_own(pilot):
+@pytest.fixture
+def spellings(pilot):
+    """For each repository, the set of what its addresses come to."""
     pilot.write(".ssh/config", SSH_CONFIG.format(home=pilot.home))
     pilot.write(".ssh/conf.d/work", "Include ~/.ssh/config\nHost included\n  HostName github.com\n")
-    spelled = [{normalise_remote(url, pilot.home) for url in urls} for urls in ONE_REPOSITORY]
-    assert [one for one in spelled if len(one) > 1] == []
-    assert len(set().union(*spelled)) == len(ONE_REPOSITORY)
+    found = []
+    for urls in ONE_REPOSITORY:
+        found.append({normalise_remote(url, pilot.home) for url in urls})
+    return found
+
+
+def test_a_repositorys_addresses_have_one_spelling(spellings):
+    assert [one for one in spellings if len(one) > 1] == []
+
+
+def test_no_two_repositories_share_a_spelling(spellings):
+    assert len(set().union(*spellings)) == len(ONE_REPOSITORY)
+
+
+def test_no_command_in_an_ssh_config_is_run(pilot, spellings):
     assert not (pilot.home / "ran").exists()
+
+
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8-sig", "\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_an_ssh_config_is_read_however_it_was_saved(pilot, encoding, line_end):
+    path = pilot.write(".ssh/config", "")
+    path.write_text("Host work\n  HostName github.com\n", encoding, newline=line_end)
+    assert normalise_remote("work:team/shop", pilot.home) == "github.com/team/shop"
+    assert normalise_remote("other:team/shop", pilot.home) == "other/team/shop"
 
 
 @settings(max_examples=20)
@@ -76,7 +98,7 @@ def test_each_repository_has_one_spelling_of_its_own(pilot):
     lines=st.lists(st.tuples(st.sampled_from(["Host", "Match", "HostName", "Include x", "Port"]), st.text(max_size=9))),
     password=st.text("/?#:@%a", max_size=4),
 )
-def test_any_ssh_config_and_password_give_a_spelling_without_the_password(pilot, lines, password):
+def test_a_spelling_never_has_the_password(pilot, lines, password):
     pilot.write(".ssh/config", "\n".join(" ".join(line) for line in lines))
     assert "hunter2" not in normalise_remote(f"ssh://dev:hunter2{password}@example.com/team/shop", Path("/"))
 
@@ -108,7 +130,8 @@ def test_instead_of_is_followed(pilot, clone, scope, base, start, url):
 
 
 def test_one_shorthand_can_stand_for_two_hosts(pilot, shop):
-    for folder in (shop, second := pilot.repository("second")):
+    second = pilot.repository("second")
+    for folder in (shop, second):
         pilot.git(folder, "config", f"url.https://{folder.name}.example/.insteadOf", "work:")
         pilot.git(folder, "remote", "add", "origin", "work:team/shop")
     pilot.save(shop, "Cents")

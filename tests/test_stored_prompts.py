@@ -10,7 +10,8 @@ from memories.models import Checkout, Project
 from tests.machine import claude_lines
 
 JUNE = 1780308000000  # 2026-06-01T10:00:00Z
-FIRST, SECOND = "Make the cart count in cents", "Now round the discount down"
+FIRST = "Make the cart count in cents"
+SECOND = "Now round the discount down"
 
 
 def store(pilot, *prompts, project="shop", key="content_session_id", link=None, platform=None):
@@ -22,8 +23,10 @@ def store(pilot, *prompts, project="shop", key="content_session_id", link=None, 
         db.execute("insert into sdk_sessions values (7, 's1', ?, ?, ?, ?)", [project, platform, FIRST, JUNE])
         if prompts:
             db.execute(f"create table user_prompts(id, {link or key}, prompt_text, created_at_epoch)")
-            rows = [(n, 7 if link else "s1", text, JUNE + n * 60_000) for n, text in enumerate(prompts)]
-            db.executemany("insert into user_prompts values (?, ?, ?, ?)", rows)
+            session = 7 if link else "s1"
+            for minute, text in enumerate(prompts):
+                row = (minute, session, text, JUNE + minute * 60_000)
+                db.execute("insert into user_prompts values (?, ?, ?, ?)", row)
     return path
 
 
@@ -41,31 +44,38 @@ def kept():
 
 
 @pytest.mark.parametrize("columns", [{}, {"key": "claude_session_id"}, {"link": "session_db_id"}])
-def test_prompts_become_a_searchable_session_with_its_times(pilot, shop, columns):
+def test_prompts_become_a_session_with_its_times(pilot, shop, columns):
     assert import_store(pilot, shop, FIRST, SECOND, **columns)["prompts"] == 2
     [session] = pilot.sessions(shop)
     assert (session["agent"], session["session"], session["goal"]) == ("claude", "s1", FIRST)
     assert (session["started_at"], session["ended_at"]) == ("2026-06-01T10:00:00.000Z", "2026-06-01T10:01:00.000Z")
-    assert SECOND in str(pilot.search(shop, "discount", scope="history"))
+
+
+def test_prompts_are_searchable(pilot, shop):
+    import_store(pilot, shop, FIRST, SECOND)
+    assert SECOND in pilot.titles(shop, "discount", scope="history")
 
 
 def test_the_oldest_stores_give_a_sessions_first_prompt(pilot, shop):
     import_store(pilot, shop, platform="codex")
-    assert kept() == [FIRST] and Session.objects.get().agent == "codex"
+    assert kept() == [FIRST]
+    assert Session.objects.get().agent == "codex"
 
 
 def test_no_provider_is_asked(pilot, shop):
     pilot.provider("claude")
     import_store(pilot, shop, FIRST, SECOND)
     pilot.cli("flush")
-    assert pilot.status()["pending_evidence"] == 0 and not pilot.requests()
+    assert pilot.status()["pending_evidence"] == 0
+    assert not pilot.requests()
 
 
 def test_only_what_the_user_typed_in_the_open_is_kept(pilot, shop):
     noise = ["<private>zloty</private>", "<task-notification>done", "/clear", "[media prompt]", None]
     import_store(pilot, shop, *noise, "Run PGPASSWORD=hunter2hunter2 psql", "Pay me <private>in zloty")
     assert len(kept()) == 2
-    assert not pilot.files_holding("hunter2") and not pilot.files_holding("zloty")
+    assert not pilot.files_holding("hunter2")
+    assert not pilot.files_holding("zloty")
 
 
 def test_a_second_import_adds_only_what_is_new(pilot, shop):
@@ -140,7 +150,8 @@ def test_prompts_wait_for_their_checkout(pilot):
     assert FIRST in pilot.cli("show", Session.objects.get().label)
     shop = pilot.repository()
     pilot.context(shop)
-    assert [(row["goal"], row["checkout"]) for row in pilot.sessions(shop)] == [(FIRST, str(shop))]
+    [session] = pilot.sessions(shop)
+    assert (session["goal"], session["checkout"]) == (FIRST, str(shop))
     assert (Project.objects.count(), Checkout.objects.count()) == (1, 1)
 
 
@@ -150,5 +161,6 @@ def test_a_backup_of_waiting_prompts_does_not_double_them_once_they_are_placed(p
     shop = pilot.repository()
     pilot.context(shop)
     pilot.cli("restore", tmp_path / "waiting.zip")
-    assert [(row["goal"], row["checkout"]) for row in pilot.sessions(shop)] == [(FIRST, str(shop))]
+    [session] = pilot.sessions(shop)
+    assert (session["goal"], session["checkout"]) == (FIRST, str(shop))
     assert (kept(), Checkout.objects.count()) == ([FIRST], 1)

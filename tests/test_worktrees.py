@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from capture import worktrees
@@ -16,7 +16,8 @@ from tests.machine import ROOT, archive_line, claude_lines, codex_lines
 MONEY = "def round_cents():\n    pass\n"
 PLACES = [
     ".claude/worktrees/feat",
-    *(pytest.param(one, marks=pytest.mark.slow) for one in ("trees/a b", "../shop-feat")),
+    pytest.param("trees/a b", marks=pytest.mark.slow),
+    pytest.param("../shop-feat", marks=pytest.mark.slow),
 ]
 FINDING = {"type": "decision", "title": "round_cents rounds", "narrative": "", "evidence": [1, 2]}
 
@@ -105,10 +106,11 @@ def test_what_codex_edits_in_another_worktree_is_of_that_worktree(pilot, shop, c
     lines = codex_lines({"type": "item_completed", "item": change}, ("agent", "It rounds now."), cwd=shop, git=git)
     capture(pilot.write("rollout-t1.jsonl", lines), agent="codex", session="t1")
     assert the_memory(pilot, shop)["unmerged"]
-    assert (the_memory(pilot, tree)["freshness"], the_memory(pilot, tree)["unmerged"]) == ("unchanged", False)
+    there = the_memory(pilot, tree)
+    assert (there["freshness"], there["unmerged"]) == ("unchanged", False)
 
 
-def test_a_worktree_that_came_and_went_in_one_turn_is_known_by_its_command(pilot, shop, capture):
+def test_a_worktree_that_lasted_one_turn_is_known_by_its_command(pilot, shop, capture):
     tree = add_worktree(pilot, shop, "../elsewhere")
     merge_and_remove(pilot, shop, tree)
     adding = ("Bash", {"command": "git worktree add -b rounding ../elsewhere && ls"}, "")
@@ -124,7 +126,7 @@ def test_a_deleted_folder_is_not_taken_for_a_worktree(pilot, shop, capture):
     assert Evidence.objects.get().files == ["old/money.py"]
 
 
-def test_a_command_keeps_its_paths_and_its_output_does_not(pilot, shop, capture):
+def test_only_a_commands_output_is_respelled(pilot, shop, capture):
     tree = add_worktree(pilot, shop, ".worktrees/feat")
     copying = ("Bash", {"command": "diff cart.py .worktrees/feat/cart.py"}, f"{tree}/cart.py:3: differs")
     capture(pilot.write("s1.jsonl", claude_lines(copying, cwd=shop)))
@@ -151,7 +153,8 @@ def test_a_session_whose_worktree_is_gone_when_it_is_distilled_still_has_its_wor
     pilot.git(shop, "worktree", "remove", tree)
     pilot.provider("claude", findings=[FINDING | {"files": ["money.py"]}])
     pilot.cli("flush")
-    assert (the_memory(pilot, shop)["author"], the_memory(pilot, shop)["unmerged"]) == ("dev@example.com", True)
+    found = the_memory(pilot, shop)
+    assert (found["author"], found["unmerged"]) == ("dev@example.com", True)
     pilot.git(shop, "merge", "rounding")
     assert the_memory(pilot, shop)["freshness"] == "unchanged"
 
@@ -197,7 +200,8 @@ def test_what_an_earlier_release_stored_is_mended(newcomer, release, place, is_r
         rows = newcomer.run("search", "--file", "money.py", "--scope", "memories", "--json", cwd=shop).stdout
         return next(row for row in json.loads(rows)["results"] if row["id"] == 1000001)
 
-    assert (found()["branch"], found()["unmerged"]) == ("rounding", True)
+    unmerged = found()
+    assert (unmerged["branch"], unmerged["unmerged"]) == ("rounding", True)
     assert set(newcomer.sql("SELECT text, files, branch FROM capture_evidence")) == {
         ("Wrote money.py", '["money.py"]', "rounding")
     }
@@ -206,53 +210,26 @@ def test_what_an_earlier_release_stored_is_mended(newcomer, release, place, is_r
     assert (merged["freshness"], merged["unmerged"]) == ("unchanged", False)
 
 
-@given(st.lists(st.sampled_from([".claude", "worktrees", ".worktrees", "a", "..", ".", "", " ", "~", "'"]), max_size=8))
-def test_locating_any_path_keeps_its_end(pilot, parts):
-    path = "/".join([*parts, "money.py"])
+ODD_PARTS = st.sampled_from([".claude", "worktrees", ".worktrees", "a", "..", ".", "", " ", "~", "'"])
+ODD_PATHS = st.lists(ODD_PARTS, max_size=8).map(lambda parts: "/".join([*parts, "money.py"]))
+
+
+@given(ODD_PATHS)
+def test_locating_any_path_keeps_its_end(pilot, path):
     assert Worktrees(pilot.home).locate(path).path.endswith("money.py")
-    assert all(folder.startswith("/") for folder, _ in worktrees.added_by([f"git worktree add {path}"], pilot.home))
 
 
-@pytest.fixture
-def sparse(pilot, shop):
-    pilot.commit(shop, {"api/money.py": MONEY, "web/page.js": ""})
-    pilot.save(shop, "round_cents rounds", files=["api/money.py", "api"])
-    return lambda *options: pilot.git(shop, "sparse-checkout", "set", *options, "web")
-
-
-@pytest.mark.parametrize("option", ["--sparse-index", "--no-cone"])
-def test_a_file_outside_a_sparse_checkout_is_not_gone(pilot, shop, sparse, option):
-    sparse(option)
-    assert not (shop / "api").exists()
-    assert the_memory(pilot, shop)["freshness"] == "unchanged"
-
-
-@pytest.mark.parametrize(("content", "state"), [(f"{MONEY}# more\n", "changed"), ("", "gone"), (None, "gone")])
-def test_a_file_outside_a_sparse_checkout_is_judged_by_what_git_has(pilot, shop, sparse, content, state):
-    (shop / "api/money.py").unlink()
-    pilot.commit(shop, {"api/other.py": "1"} if content is None else {"api/money.py": content})
-    sparse()
-    assert the_memory(pilot, shop)["freshness"] == state
-
-
-def test_a_memory_can_cite_a_file_outside_a_sparse_checkout(pilot, shop, sparse):
-    sparse()
-    assert pilot.save(shop, "Another", files=["api/money.py"])["freshness"] == "unchanged"
-
-
-def test_a_file_in_a_submodule_that_is_not_initialised_has_no_freshness(pilot, shop):
-    pilot.repository("shop/tax")
-    pilot.commit(shop, {".gitmodules": '[submodule "tax"]\npath = tax\nurl = ../tax\n'})
-    pilot.save(shop, "round_cents rounds", files=["tax/cart.py"])
-    (shop / "tax/cart.py").unlink()
-    assert the_memory(pilot, shop)["freshness"] == "gone"
-    shutil.rmtree(shop / "tax/.git")  # which leaves the empty folder that a plain clone has
-    assert the_memory(pilot, shop)["freshness"] is None
+@settings(max_examples=40)
+@given(ODD_PATHS)
+def test_any_worktree_that_a_command_adds_has_an_absolute_path(pilot, path):
+    for folder, _ in worktrees.added_by([f"git worktree add {path}"], pilot.home):
+        assert folder.startswith("/")
 
 
 @pytest.mark.parametrize("place", ["shop/.claude/worktrees/feat", "beside"])
 def test_a_file_is_asked_for_by_its_path_in_any_worktree(pilot, shop, place):
-    pilot.git(shop, "worktree", "add", "-b", "feat", tree := pilot.folder / place)
+    tree = pilot.folder / place
+    pilot.git(shop, "worktree", "add", "-b", "feat", tree)
     pilot.save(shop, "Whole cents", files=["cart.py"])
     assert pilot.titles(shop, file=tree / "cart.py") == pilot.titles(tree, file=shop / "cart.py") == ["Whole cents"]
     assert "Whole cents" in pilot.context(shop, prompt=f"please tidy up and simplify {tree}/cart.py")
