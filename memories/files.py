@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterator
@@ -11,10 +12,14 @@ from typing import BinaryIO
 
 from memories.errors import Refused
 
+SURROGATE = re.compile("[\ud800-\udfff]")
+
 
 def is_inside(path: str) -> bool:
     """Whether a relative path stays below where it starts."""
-    return bool(path) and not path.startswith("/") and "\0" not in path and ".." not in path.split("/")
+    if not path or path.startswith("/") or "\0" in path:
+        return False
+    return ".." not in path.split("/")
 
 
 def below(root: Path, relative: str) -> Path:
@@ -31,7 +36,7 @@ def below(root: Path, relative: str) -> Path:
 
 def read_limited(path: Path, limit: int) -> bytes:
     """A regular file's bytes. Raises OSError for a link, a pipe or a file past the limit."""
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)) as file:
+    with open(path, "rb", opener=_open_without_following) as file:
         info = os.fstat(file.fileno())
         if not stat.S_ISREG(info.st_mode):
             raise OSError(errno.EINVAL, "not a regular file")
@@ -40,9 +45,15 @@ def read_limited(path: Path, limit: int) -> bytes:
         return file.read(info.st_size)
 
 
+def _open_without_following(name: str, flags: int) -> int:
+    return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK)  # a pipe would block
+
+
 def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
     """A file that exists keeps its permissions."""
-    with replacing(path, stat.S_IMODE(path.stat().st_mode) if path.exists() else mode) as file:
+    if path.exists():
+        mode = stat.S_IMODE(path.stat().st_mode)
+    with replacing(path, mode) as file:
         file.write(data)
 
 
@@ -83,6 +94,14 @@ def stamp(path: Path | str) -> str:
         return ""
 
 
+def inode(path: Path) -> int | None:
+    """Tells whether a path still names the file that was opened."""
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
+
+
 def walk(root: Path | str, suffix: str = "", prefix: str = "") -> Iterator[tuple[str, str]]:
     """The relative path and signature of each regular file below root, without links and hidden names."""
     folders = [(str(root), prefix)]
@@ -94,7 +113,7 @@ def walk(root: Path | str, suffix: str = "", prefix: str = "") -> Iterator[tuple
             continue
         for entry in entries:
             name = entry.name
-            if name.startswith(".") or not (name.isascii() or is_text(name)):
+            if name.startswith(".") or not is_text(name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 folders.append((entry.path, f"{prefix}{name}/"))
@@ -107,4 +126,4 @@ def walk(root: Path | str, suffix: str = "", prefix: str = "") -> Iterator[tuple
 
 def is_text(name: str) -> bool:
     """False for a file name whose bytes are not UTF-8, which the database cannot hold."""
-    return not any("\ud800" <= letter <= "\udfff" for letter in name)
+    return name.isascii() or not SURROGATE.search(name)

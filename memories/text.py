@@ -1,11 +1,11 @@
 """Making outside text fit to store and show."""
 
 import json
-import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 from dateutil import parser
@@ -15,6 +15,15 @@ from memories.redaction import redact
 ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\))")
 CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 PRIVATE = re.compile(r"(?<!`)<private>.*?(</private>|\Z)", re.DOTALL | re.IGNORECASE)
+GAP = "\n[…]\n"
+ROOM_FOR_SPACES = 8  # a line is made from this many times its length, so a huge text is not split whole
+HEADLINE_CHARS = 100
+MAX_DESCRIBED_ERRORS = 10
+
+TIMESTAMP = re.compile(r"\d{9,16}(\.\d+)?")
+MAX_SECONDS = 1e11  # a larger timestamp is in milliseconds
+MAX_TIME_CHARS = 100
+YEARS = range(1970, 9000)
 
 
 def printable(text: str) -> str:
@@ -28,8 +37,15 @@ def redact_text(text: str) -> str:
     """What may be stored of a text: no secrets, no private spans and no control characters."""
     text = printable(text)
     if "</" in text:
-        text = PRIVATE.sub(lambda span: "" if span[1] else span[0], text)
+        text = PRIVATE.sub(_drop_if_closed, text)
     return redact(text)
+
+
+def _drop_if_closed(span: re.Match[str]) -> str:
+    closing_tag = span[1]
+    if closing_tag:
+        return ""
+    return span[0]
 
 
 def redact_and_strip(text: str) -> str:
@@ -45,63 +61,100 @@ def clip(text: str, limit: int) -> str:
     """The head and the tail, where a command's purpose and its outcome are."""
     if len(text) <= limit:
         return text
-    half = (limit - 5) // 2
-    return f"{text[:half]}\n[…]\n{text[-half:]}"
+    half = (limit - len(GAP)) // 2
+    return text[:half] + GAP + text[-half:]
 
 
 def one_line(text: str, limit: int) -> str:
-    flat = " ".join(text[: limit * 8].split())
-    return flat if len(flat) <= limit else flat[: limit - 1].rstrip() + "…"
+    head = text[: limit * ROOM_FOR_SPACES]
+    flat = " ".join(head.split())
+    if len(flat) <= limit:
+        return flat
+    return flat[: limit - 1].rstrip() + "…"
+
+
+def letters_within(text: str, size: int) -> int:
+    """How many of a text's first letters fit in `size` bytes."""
+    head = text.encode()[:size]
+    return len(head.decode(errors="ignore"))
 
 
 def quoted(text: str, limit: int) -> str:
     """Someone's words as data in a sentence: on one line, in about `limit` bytes, with no way out of the quotes."""
     flat = one_line(printable(text), limit)
-    fitting = len(flat.encode()[:limit].decode(errors="ignore"))
-    return json.dumps(one_line(flat, fitting), ensure_ascii=False).replace("</", "<\\/")
+    short = one_line(flat, letters_within(flat, limit))
+    literal = json.dumps(short, ensure_ascii=False)
+    return literal.replace("</", "<\\/")
 
 
 def headline(text: str) -> str:
     """A title for a text that came without one."""
-    return one_line(text.strip().partition("\n")[0], 100)
+    first_line, _, _ = text.strip().partition("\n")
+    return one_line(first_line, HEADLINE_CHARS)
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+    if count == 1:
+        return f"1 {noun}"
+    nouns = nouns or f"{noun}s"
+    return f"{count:,} {nouns}"
 
 
 def describe_errors(errors: Iterable[Mapping[str, Any]], skip: int = 0) -> str:
     """Pydantic's errors as one message that names each field, without the first `skip` steps to it."""
-    places = [(error["loc"][skip:] or error["loc"][-1:], error["msg"]) for error in errors]
-    return "; ".join(f"{'.'.join(map(str, place))}: {message}" for place, message in places[:10])
+    descriptions = []
+    for error in islice(errors, MAX_DESCRIBED_ERRORS):
+        location = error["loc"]
+        steps = location[skip:] or location[-1:]
+        field = ".".join(map(str, steps))
+        descriptions.append(f"{field}: {error['msg']}")
+    return "; ".join(descriptions)
 
 
 def iso(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    spelled = moment.astimezone(UTC).isoformat(timespec="milliseconds")
+    return spelled.replace("+00:00", "Z")
 
 
 def parse_time(value: object) -> datetime | None:
     """A time in any common spelling, as UTC unless it names a zone. None if it is impossible or ambiguous."""
-    if isinstance(value, str) and re.fullmatch(r"\d{9,16}(\.\d+)?", value.strip()):
-        value = float(value)
-    with suppress(ValueError, OverflowError, OSError):
-        if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
-            moment = datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
-        elif isinstance(value, str) and len(value) < 100:
-            moment = _parse_spelled(value.strip())
-        else:
-            return None
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-        return moment if 1970 <= moment.year < 9000 else None
-    return None
+    try:
+        moment = _parse(value)
+        if not moment.tzinfo:
+            moment = moment.replace(tzinfo=UTC)
+        moment = moment.astimezone(UTC)
+    except (ValueError, OverflowError, OSError):
+        return None
+    if moment.year not in YEARS:
+        return None
+    return moment
+
+
+def _parse(value: object) -> datetime:
+    if isinstance(value, str):
+        text = value.strip()
+        if TIMESTAMP.fullmatch(text):
+            return _from_timestamp(float(text))
+        if len(value) < MAX_TIME_CHARS:
+            return _parse_spelled(text)
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        return _from_timestamp(value)
+    raise ValueError("not a time")
+
+
+def _from_timestamp(number: float) -> datetime:
+    if number > MAX_SECONDS:
+        number /= 1000
+    return datetime.fromtimestamp(number, UTC)
 
 
 def _parse_spelled(text: str) -> datetime:
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     # Two readings that must agree: they differ if a part is missing, or if day and month could be swapped.
+    is_year_first = bool(re.match(r"\d{4}", text))
     first = parser.parse(text, default=datetime(2001, 1, 1))
-    second = parser.parse(text, default=datetime(2002, 2, 2), dayfirst=not re.match(r"\d{4}", text))
+    second = parser.parse(text, default=datetime(2002, 2, 2), dayfirst=not is_year_first)
     if first != second:
         raise ValueError("ambiguous date")
     return first

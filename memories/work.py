@@ -13,18 +13,38 @@ from django.db import transaction
 from django.db.models import Model, QuerySet
 from filelock import FileLock, Timeout
 
+from memories import caches
+
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 Progress = Callable[[int, int], None]  # done, total
-WAIT = -1
+WAIT = -1  # as a timeout: for as long as it takes
 GIVE_WAY_SECONDS = 0.2  # at most, so that a stream of searches cannot hold the work up
 
 logger = logging.getLogger(__name__)
-serving = threading.Event()
+serving = threading.Event()  # this process is the server, and has a queue; no other module asks
 stopping = threading.Event()
-_queued: set[tuple[Any, ...]] = set()
-_awaited = 0  # answers that agents are waiting for
-_answered = threading.Condition()
+_queued: set[tuple[Any, ...]] = set()  # the class and arguments of each task that is waiting
+
+
+class Answers:
+    """Counts the answers that agents are waiting for."""
+
+    def __init__(self) -> None:
+        self.awaited = 0
+        self.changed = threading.Condition()
+
+    def add(self, count: int) -> None:
+        with self.changed:
+            self.awaited += count
+            self.changed.notify_all()
+
+    def wait(self, seconds: float) -> None:
+        with self.changed:
+            self.changed.wait_for(lambda: not self.awaited, seconds)
+
+
+_answers = Answers()
 
 
 def silent(done: int, total: int) -> None:
@@ -77,30 +97,33 @@ def soon_or_now(task: Any, *args: int) -> bool:
 @contextmanager
 def urgent() -> Iterator[None]:
     """An agent is waiting. Tasks share the interpreter with its request, so none begins meanwhile."""
-    global _awaited
-    with _answered:
-        _awaited += 1
+    _answers.add(1)
     try:
         yield
     finally:
-        with _answered:
-            _awaited -= 1
-            _answered.notify_all()
+        _answers.add(-1)
 
 
 def started(task: Any) -> None:
-    with _answered:
-        _answered.wait_for(lambda: not _awaited, GIVE_WAY_SECONDS)
+    _answers.wait(GIVE_WAY_SECONDS)
     _queued.discard((type(task), *task.args))
+
+
+@caches.on_clear
+def forget_queued() -> None:
+    """A task that the queue has lost would otherwise count as waiting for ever, and never be queued again."""
+    _queued.clear()
 
 
 def pages(rows: QuerySet[M], size: int = 500) -> Iterator[list[M]]:
     """A large table in short reads. One long read would keep writers waiting."""
-    page = list(rows.order_by("pk")[:size])
+    ordered = rows.order_by("pk")
+    page = list(ordered[:size])
     while page:
         last = page[-1].pk
         yield page
-        page = list(rows.filter(pk__gt=last).order_by("pk")[:size])
+        rest = ordered.filter(pk__gt=last)
+        page = list(rest[:size])
 
 
 def batched(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
