@@ -1,0 +1,16 @@
+"""Django's command, after a backup: it overwrites any row that has the id of one in its file."""
+
+from typing import Any
+
+from django.core.management.commands import loaddata
+
+from pilot_site import backup_files, storage
+from pilot_site.management import base
+
+
+class Command(loaddata.Command):
+    def handle(self, *args: Any, **options: Any) -> None:
+        with base.clear_errors():
+            storage.prepare()
+            backup_files.automatic("before-loaddata")
+        super().handle(*args, **options)

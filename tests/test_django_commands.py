@@ -1,0 +1,65 @@
+"""No command erases the history without a question or a backup."""
+
+import json
+
+import pytest
+from django.core.management import CommandError
+from django.db.migrations.recorder import MigrationRecorder
+
+from pilot_site import backup_files
+
+
+@pytest.fixture
+def cents(pilot, shop):
+    return pilot.save(shop, "Cents")
+
+
+@pytest.fixture
+def from_the_future():
+    MigrationRecorder.Migration.objects.create(app="memories", name="9999_from_the_future")
+
+
+@pytest.mark.parametrize("target", ["memories zero", "memories 0001", "capture zero", "capture 0001"])
+def test_migrating_backwards_is_refused(pilot, shop, cents, target):
+    with pytest.raises(CommandError, match="nothing was changed"):
+        pilot.cli("migrate", *target.split())
+    assert pilot.titles(shop) == ["Cents"]
+
+
+@pytest.mark.parametrize("options", ["knowledge zero --fake", "--fake-initial", "memories --prune"])
+def test_rewriting_the_record_of_migrations_is_refused(pilot, options):
+    with pytest.raises(CommandError, match="Nothing was changed"):
+        pilot.cli("migrate", *options.split())
+
+
+def test_migrating_forwards_makes_a_backup_first(pilot):
+    pilot.cli("migrate", "knowledge", "zero")
+    assert not backup_files.kept()
+    pilot.cli("migrate")
+    assert len(backup_files.kept("before-migration")) == 1
+
+
+@pytest.mark.parametrize("command", ["migrate", "status"])
+def test_a_history_from_a_newer_pilot_is_refused(pilot, from_the_future, command):
+    with pytest.raises(CommandError, match="written by a newer Pilot"):
+        pilot.cli(command)
+
+
+def test_a_backup_from_a_newer_pilot_is_refused(pilot, from_the_future):
+    backup = backup_files.create(pilot.home / "newer.zip")
+    MigrationRecorder.Migration.objects.filter(name="9999_from_the_future").delete()
+    with pytest.raises(CommandError, match="made by a newer Pilot"):
+        pilot.cli("restore", backup)
+
+
+def test_loading_rows_over_others_makes_a_backup_first(pilot, cents):
+    project = {"model": "memories.project", "pk": 1, "fields": {"name": "overwritten"}}
+    pilot.cli("loaddata", pilot.write("rows.json", json.dumps([project])))
+    [backup] = backup_files.kept("before-loaddata")
+    assert backup_files.examine(backup, lambda db: ("shop",) in db.execute("SELECT name FROM memories_project"))
+
+
+def test_an_export_does_not_replace_the_history(pilot, shop, cents):
+    with pytest.raises(CommandError, match="data folder"):
+        pilot.cli("export_memories", pilot.data / "history.sqlite3", "--project", shop)
+    assert pilot.titles(shop) == ["Cents"]
