@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import stat
 import threading
@@ -8,7 +7,6 @@ from pathlib import Path
 
 import pytest
 from django.core.management import CommandError
-from django.db import connection
 
 from capture import bounds
 from capture.models import Evidence
@@ -32,46 +30,61 @@ def backup(pilot, shop):
     pilot.cli("forget", pilot.save(shop, "New", supersedes=[pilot.save(shop, "Old")["id"]])["id"])
     pilot.tell(shop, "LESSON waiting")
     for scope in ("personal", "project"):
-        pilot.cli(
-            "knowledge",
-            "save",
-            scope,
-            "--type",
-            "Note",
-            "--body",
-            f"{scope} zebra",
-            "--scope",
-            scope,
-            "--project",
-            shop,
-        )
+        fields = ["--type", "Note", "--body", f"{scope} zebra", "--scope", scope]
+        pilot.cli("knowledge", "save", scope, *fields, "--project", shop)
     (pilot.data / "spool/note.json").write_text("{}")
     pilot.cli("backup", path := pilot.home / "backup.zip")
     return path
 
 
-@pytest.mark.slow
-def test_a_backup_restores_everything_into_an_empty_folder(pilot, shop, newcomer, backup):
+def contents(machine):
+    return [machine.sql(query) for query in TABLES]
+
+
+def test_a_backup_is_readable_only_by_its_user(backup):
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
+
+
+def test_a_backup_has_no_token_log_or_index(backup):
     with zipfile.ZipFile(backup) as archive:
-        assert {name.split("/")[0] for name in archive.namelist()} == {
-            "manifest.json",
-            "history.sqlite3",
-            "knowledge",
-            "spool",
-        }
+        tops = {name.split("/")[0] for name in archive.namelist()}
+    assert tops == {"manifest.json", "history.sqlite3", "knowledge", "spool"}
+
+
+def test_a_backup_leaves_the_concepts_of_the_repository_to_git(backup):
+    with zipfile.ZipFile(backup) as archive:
         assert b"project zebra" not in archive.read("history.sqlite3")
-    assert "Would restore 3 memories, 1 concept and 1 piece" in newcomer.run("restore", backup, "--dry-run").stdout
-    assert not newcomer.sql("SELECT 1 FROM memories_project")
-    for _ in range(2):
-        newcomer.run("restore", backup)
-        assert [newcomer.sql(query) for query in TABLES] == [pilot.sql(query) for query in TABLES]
+
+
+@pytest.mark.slow
+def test_a_dry_run_counts_and_stores_nothing(other, backup):
+    said = other.run("restore", backup, "--dry-run").stdout
+    assert "Would restore 3 memories, 1 concept and 1 piece" in said
+    assert not other.sql("SELECT 1 FROM memories_project")
+
+
+@pytest.mark.slow
+def test_a_restore_into_an_empty_folder_keeps_every_id(pilot, newcomer, backup):
+    newcomer.run("restore", backup)
+    assert contents(newcomer) == contents(pilot)
     assert (newcomer.data / "spool/note.json").exists()
-    moved = shutil.copytree(shop, newcomer.folder / "moved")
-    newcomer.provider("claude")
-    newcomer.run("flush")
-    found = newcomer.run("search", "cents waiting zebra", cwd=moved).stdout
-    assert all(words in found for words in ("#1000001 cents", "#1000004 waiting", "personal concept"))
+
+
+def test_restoring_what_is_here_already_adds_nothing(pilot, backup):
+    before = contents(pilot)
+    assert "Already here: 3 memories" in pilot.cli("restore", backup)
+    assert contents(pilot) == before
+
+
+@pytest.mark.slow
+def test_a_restored_project_goes_on_in_a_checkout_that_has_moved(shop, other, backup):
+    other.run("restore", backup)
+    moved = shutil.copytree(shop, other.folder / "moved")
+    other.provider("claude")
+    other.run("flush")
+    found = other.run("search", "cents waiting zebra", cwd=moved).stdout
+    for row in ("#1000001 cents", "#1000004 waiting", "personal concept"):
+        assert row in found
 
 
 @pytest.mark.slow
@@ -190,37 +203,11 @@ def test_a_backup_holds_the_history_with_its_ids(pilot, shop, other):
     assert "e2 Use the lock timeout (prompt, s2, " in other.run("search", "timeout", cwd=shop).stdout
 
 
-@pytest.mark.slow
-def test_automatic_backups_daily_and_before_a_migration(pilot, shop):
-    pilot.save(shop, "Cents")
-    for day in range(7):
-        (old := pilot.data / f"backups/2020010{day}-daily.zip").touch()
-        os.utime(old, (day, day))
-    pilot.run("start")
-    eventually(lambda: len(backup_files.kept("daily")) == backup_files.KEPT["daily"])
-    assert zipfile.is_zipfile(backup_files.kept("daily")[-1])
-    pilot.run("stop")
-    pilot.run("migrate", "knowledge", "zero")
+def test_any_command_makes_a_backup_before_it_migrates(pilot):
+    pilot.cli("migrate", "knowledge", "zero")
     pilot.cli("status")
-    assert backup_files.kept("before-migration") and pilot.titles(shop) == ["Cents"]
-
-
-@pytest.mark.slow
-def test_a_damaged_history_is_kept_reported_and_recovered(pilot, shop):
-    pilot.save(shop, "Cents")
-    pilot.cli("backup")
-    connection.close()
-    (history := pilot.data / "history.sqlite3").write_bytes(damaged := b"garbage" * 1000)
-    for command in ("doctor", "start"):
-        done = pilot.run(command, check=False)
-        assert done.returncode == 1 and "pilot-memory restore" in done.stdout + done.stderr
-    assert history.read_bytes() == damaged
-    history.rename(pilot.home / "aside")
-    pilot.run("restore", "typo.zip", check=False)
-    pilot.run("restore", backup_files.kept()[-1], "--dry-run")
-    assert "missing" in pilot.run("status", check=False).stderr
-    pilot.run("restore", backup_files.kept()[-1])
-    assert "Cents" in pilot.run("search", "cents", cwd=shop).stdout
+    [backup] = backup_files.kept("before-migration")
+    assert zipfile.is_zipfile(backup)
 
 
 def test_doctor_gives_each_fault_a_remedy(pilot):

@@ -13,7 +13,7 @@ from knowledge import bundles, okf
 from memories import files, kept_out, work
 from memories.importers import placing
 from memories.models import Counter, Memory, Project
-from pilot_site import backup_files, storage
+from pilot_site import backup_files, owners, storage
 from pilot_site.backups import restoring_history, restoring_memories, restoring_projects, verifying
 from pilot_site.backups.merging import Report as Report
 from pilot_site.backups.merging import adopted as adopted
@@ -76,6 +76,7 @@ def _merge(path: Path, folder: Path, report: Report, progress: work.Progress) ->
             with_erasures.append(project.pk)
         restoring_memories.restore(old, project, report, progress)
         restoring_history.restore_evidence(old, project, report)
+        owners.claim(project)  # first, since files that outlived a lost history are newer than the backup's
         if not _was_erased_since(project, path):
             _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run=False)
     backup_files.remember(path)
@@ -88,7 +89,7 @@ def _restore_refusals(folder: Path) -> None:
     """Before any evidence is back, so that none goes where the user had said that it must not."""
     listing = folder / kept_out.FILE
     if listing.exists():
-        kept_out.add(*kept_out.read(listing).entries)
+        kept_out.restore(kept_out.read(listing))
     disconnected = []
     for row in theirs(Provider).filter(allowed=False):
         disconnected.append(Provider(name=row.name, allowed=False, homes=row.homes))

@@ -1,0 +1,71 @@
+"""Giving personal concepts back to their project after the history was lost.
+
+Their folder is named for the project's uid, which only the history knows, and a project that is restored or seen
+again gets a new one. So the signs of each project are also kept in a file, by which its old folder is recognised.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.dispatch import receiver
+
+from capture import erasures
+from knowledge import bundles, joining
+from memories import files, projects, work
+from memories.models import Alias, Checkout, Project
+
+FOLDER = "owners"
+
+
+@receiver(projects.turned_up)
+def _welcome(checkout: Checkout, **signal: Any) -> None:
+    claim(checkout.project)
+
+
+def review() -> None:
+    """Signs change, and projects from before this file existed have none on record."""
+    for project in Project.objects.all():
+        _record(project)
+
+
+def claim(project: Project) -> None:
+    """Move the concepts that this project had under a former uid into its present folder."""
+    _record(project)
+    for folder in folders_left_by(project):
+        with work.lock(f"saving-{project.uid}"):
+            joining.move_folder(folder, project)
+
+
+def folders_left_by(project: Project) -> list[Path]:
+    parent = bundles.personal_root(project).parent
+    if not parent.is_dir():
+        return []
+    current = set(Project.objects.values_list("uid", flat=True))
+    former = set(project.aliases.filter(kind=Alias.Kind.BACKUP).values_list("value", flat=True))
+    signs = erasures.signs_of(project)
+    left = []
+    for folder in sorted(parent.iterdir()):
+        uid = folder.name
+        if uid in current:
+            continue
+        if uid in former or signs & _recorded(uid):
+            left.append(folder)
+    return left
+
+
+def _record(project: Project) -> None:
+    signs = sorted(erasures.signs_of(project))
+    files.write_if_changed(_path(project.uid), json.dumps(signs).encode())
+
+
+def _recorded(uid: str) -> set[str]:
+    try:
+        return set(json.loads(_path(uid).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return set()
+
+
+def _path(uid: str) -> Path:
+    return Path(settings.DATA_DIR, FOLDER, f"{uid}.json")
