@@ -1,11 +1,12 @@
 import logging
 import sqlite3
-from typing import Any
+from http import HTTPStatus
 
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja import NinjaAPI
-from ninja.errors import ValidationError
+from ninja.errors import AuthenticationError, ValidationError
+from typing_extensions import TypedDict
 
 from capture.api import router as capture_router
 from knowledge.api import router as knowledge_router
@@ -14,36 +15,48 @@ from memories.errors import Refused
 from memories.models import Project
 from memories.sharing import outgoing
 from memories.text import describe_errors
-from pilot_site import __version__, health, status, tasks
+from pilot_site import __version__, api_access, health, status, tasks
 from pilot_site.history_api import router as history_router
+
+STEPS_TO_A_FIELD = 2  # such as "body" and the parameter's name, which mean nothing to the caller
 
 logger = logging.getLogger(__name__)
 
-# `access.guard` checks the token, for the schema too.
 api = NinjaAPI(
     title="Pilot",
     version=__version__,
     description="Send `Authorization: Bearer <token>` with the token in server.json.",
+    auth=api_access.has_token,
     docs_url=None,
+    docs_decorator=api_access.token_required,
     urls_namespace="api",
 )
 for router in (memories_router, capture_router, history_router, knowledge_router):
     api.add_router("", router)
 
 
-@api.get("/status")
-def get_status(request: HttpRequest) -> dict[str, Any]:
+class Swept(TypedDict):
+    """There is nothing to tell."""
+
+
+@api.get("/status", response=status.Report)
+def get_status(request: HttpRequest) -> status.Report:
     health.look_again()
     return status.report()
 
 
-@api.post("/sweep", include_in_schema=False)
-def sweep(request: HttpRequest) -> dict[str, Any]:
+@api.post("/sweep", response=Swept, include_in_schema=False)
+def sweep(request: HttpRequest) -> Swept:
     """A command has changed the history from another process. Returns once the lines that can be written are."""
     for project in Project.objects.filter(sharing=True):
         outgoing.export(project)
     tasks.look_for_work(everywhere=True)
-    return {}
+    return Swept()
+
+
+@api.exception_handler(AuthenticationError)
+def unauthorized(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
+    return api_access.unauthorized()
 
 
 @api.exception_handler(Refused)
@@ -53,16 +66,16 @@ def refused(request: HttpRequest, error: Refused) -> HttpResponse:
 
 @api.exception_handler(ValidationError)
 def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
-    return JsonResponse({"detail": describe_errors(error.errors, skip=2)}, status=422)
+    detail = describe_errors(error.errors, skip=STEPS_TO_A_FIELD)
+    return api_access.error(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
 
 
 @api.exception_handler(Exception)
 def failed(request: HttpRequest, error: Exception) -> HttpResponse:
-    logger.error(
-        "%s %s failed", request.method, request.resolver_match and request.resolver_match.route, exc_info=error
-    )
+    route = request.resolver_match and request.resolver_match.route  # not the path, which may hold the user's words
+    logger.error("%s %s failed", request.method, route, exc_info=error)
     if isinstance(error, OSError | OperationalError | sqlite3.OperationalError):
-        return JsonResponse(
-            {"detail": f"Pilot cannot use its storage: {error}. Run `pilot-memory doctor`."}, status=503
-        )
-    return JsonResponse({"detail": "Pilot had an internal error; see logs/pilot.log in its data folder."}, status=500)
+        detail = f"Pilot cannot use its storage: {error}. Run `pilot-memory doctor`."
+        return api_access.error(HTTPStatus.SERVICE_UNAVAILABLE, detail)
+    detail = "Pilot had an internal error; see logs/pilot.log in its data folder."
+    return api_access.error(HTTPStatus.INTERNAL_SERVER_ERROR, detail)

@@ -26,10 +26,20 @@ INDEX_FILE = DATA_DIR / "index.sqlite3"
 QUEUE_FILE = DATA_DIR / "queue.sqlite3"
 SECRET_FILE = DATA_DIR / "secret_key"
 
-try:
-    SECRET_KEY = SECRET_FILE.read_text() or secrets.token_urlsafe(50)
-except (OSError, ValueError):
-    SECRET_KEY = secrets.token_urlsafe(50)
+
+def _secret_key() -> str:
+    """The stored one, unless that is missing or cut short. The server then stores the new one."""
+    new = secrets.token_urlsafe(50)
+    try:
+        stored = SECRET_FILE.read_text()
+    except (OSError, ValueError):
+        return new
+    if len(stored) < len(new):
+        return new
+    return stored
+
+
+SECRET_KEY = _secret_key()
 
 DEBUG = False
 ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
@@ -60,18 +70,23 @@ MIDDLEWARE = [
     "pilot_site.access.guard",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "pilot_site.api_access.errors_as_json",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
-    "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "pilot_site.access.SignInRequired",  # before the CSRF check, so that a form sent when signed out is told so
+    "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
-    "pilot_site.access.require_sign_in",
 ]
+
+_templates = SITE_DIR / "templates"  # in a wheel
+if not _templates.is_dir():
+    _templates = SITE_DIR.parent / "templates"
 
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [SITE_DIR / "templates" if (SITE_DIR / "templates").is_dir() else SITE_DIR.parent / "templates"],
+        "DIRS": [_templates],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -98,7 +113,8 @@ MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 # Other versions can lose a commit when two connections checkpoint at once: sqlite.org/wal.html#the_wal_reset_bug
 _version = sqlite3.sqlite_version_info
-_wal_is_safe = _version >= (3, 51, 3) or (3, 50, 7) <= _version < (3, 51) or (3, 44, 6) <= _version < (3, 45)
+_BACKPORTED_IN = {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}
+_wal_is_safe = _version >= _BACKPORTED_IN.get(_version[:2], (3, 51, 3))
 JOURNAL_MODE = "wal" if _wal_is_safe else "delete"
 
 # A batch of a large import changes more pages than the cache holds, and would write many of them several times.
@@ -114,6 +130,14 @@ DATABASES = {
             "timeout": 30,
             "init_command": f"PRAGMA secure_delete=ON; {KEEP_DIRTY_PAGES}",
         },
+    }
+}
+
+# In this process's memory. See `memories.caches`.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.locmem.LocMemCache",
+        "OPTIONS": {"MAX_ENTRIES": 1000},
     }
 }
 

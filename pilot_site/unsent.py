@@ -15,7 +15,11 @@ class Field:
 
 
 def fields(request: HttpRequest) -> list[Field]:
-    return [Field(name, str(value)) for name, value in request.POST.items() if name != "csrfmiddlewaretoken"]
+    found = []
+    for name, value in request.POST.items():
+        if name != "csrfmiddlewaretoken":
+            found.append(Field(name, str(value)))
+    return found
 
 
 def typed(request: HttpRequest) -> list[Field]:

@@ -1,5 +1,6 @@
 from django.contrib import admin
 from django.urls import path, re_path
+from django.views.generic import RedirectView
 
 from pilot_site import access
 from pilot_site.api import api
@@ -48,5 +49,8 @@ urlpatterns = [
     path("status/", status_page.status, name="status"),
     path("status/retry/", status_page.retry, name="retry"),
     path("sign-in/", access.sign_in),
+    path("admin/login/", RedirectView.as_view(pattern_name="admin:index")),  # Django's own is open to anyone
     path("admin/", admin.site.urls),
 ]
+
+handler404 = access.not_found
