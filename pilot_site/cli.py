@@ -7,37 +7,42 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from pilot_site import __version__
-from pilot_site.client import home, server
+from pilot_site.client import home, server, windows
 
 GC_THRESHOLD = 20_000  # at the default of 700, collecting takes a tenth of a command's start
+INTERRUPTED = 130  # a shell's exit status for Ctrl-C
+COMMANDS = "pilot_site.management.commands"
 
 
 def main() -> None:
+    arguments = sys.argv[1:]
+    if windows.is_running():
+        sys.exit(windows.USE_WSL)
     if os.environ.get("PYTHONPATH") and not sys.flags.isolated:
         # A `capture` or `knowledge` package on that path would be imported in place of ours.
-        os.execv(sys.executable, server.command(*sys.argv[1:]))
+        os.execv(sys.executable, server.command(*arguments))
     try:
-        home.data_dir()
+        data = home.data_dir()
     except ValueError as error:
         sys.exit(str(error))
-    if sys.argv[1:] in (["--version"], ["version"]):
+    if arguments in (["--version"], ["version"]):
         print(__version__)
         return
-    if sys.argv[1:] == ["serve", "--background"] and server.is_locked(home.data_dir()):
+    if arguments == ["serve", "--background"] and server.is_locked(data):
         return  # lost the race to start; leave before paying for Django
 
     gc.set_threshold(GC_THRESHOLD)
     os.environ["DJANGO_SETTINGS_MODULE"] = "pilot_site.settings"
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):
+    if arguments in ([], ["help"], ["--help"], ["-h"]):
         print(overview())
         return
     from django.core.management import execute_from_command_line
 
     try:
-        execute_from_command_line(["pilot-memory", *sys.argv[1:]])
+        execute_from_command_line(["pilot-memory", *arguments])
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(INTERRUPTED)
 
 
 def overview() -> str:
@@ -45,9 +50,11 @@ def overview() -> str:
     import django
 
     django.setup()
-    package = import_module("pilot_site.management.commands")
-    rows = [
-        f"  {module.name:20}{import_module(f'{package.__name__}.{module.name}').Command.help}"
-        for module in iter_modules(package.__path__)
-    ]
-    return "\n".join(["Usage: pilot-memory COMMAND [--help]", "", *rows])
+    from pilot_site.management.base import PilotCommand
+
+    lines = ["Usage: pilot-memory COMMAND [--help]", ""]
+    for module in iter_modules(import_module(COMMANDS).__path__):
+        command = import_module(f"{COMMANDS}.{module.name}").Command
+        if issubclass(command, PilotCommand):
+            lines.append(f"  {module.name:20}{command.help}")
+    return "\n".join(lines)

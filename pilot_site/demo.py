@@ -1,7 +1,7 @@
 """An invented project, for `demo`."""
 
 import tomllib
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,15 @@ from capture.models import Evidence, Session, Spend
 from capture.traps import learning
 from knowledge import concepts
 from memories import git, history
-from memories.models import Checkout, Memory, Origin, Recall, Source, new_uid
+from memories.models import Checkout, Memory, Origin, Recall, new_uid
 from memories.projects import checkout_for
 
 MARK = "sample-data"
+SAMPLE = Path(__file__).with_name("demo.toml")
+YOU = "you@example.com"
+TOKENS_A_CALL = 6000
+
+Entry = dict[str, Any]  # a table in the sample
 
 
 def is_running() -> bool:
@@ -25,65 +30,66 @@ def is_running() -> bool:
 
 
 def fill(root: Path) -> None:
-    sample = tomllib.loads(Path(__file__).with_name("demo.toml").read_text(encoding="utf-8"))
+    with open(SAMPLE, "rb") as file:
+        sample = tomllib.load(file)
     (settings.DATA_DIR / MARK).touch()
     for name in providers.CLIS:
         providers.allow(name, False)
     _write(root, sample["files"])
-    repository = git.Repository(root, root / ".git", root / ".git")
-    repository.run("init", "-b", "main")
-    repository.run("config", "user.email", "you@example.com")
-    checkout = checkout_for(str(root))
-
-    stored: dict[str, Memory] = {}
+    checkout = _make_repository(root)
     for entry in sample["memories"]:
-        at = timezone.now() - timedelta(hours=entry.pop("hours_ago"))
-        sources, replaced = entry.pop("sources", []), [stored[title] for title in entry.pop("replaces", [])]
-        if "author" in entry:
-            entry |= {"origin": Origin.SHARED, "settled": True, "held": True}
-            entry["source_file"] = f".pilot/memories/{entry['author']}/{at:%Y-%m-%d}.jsonl"
-        memory = history.draft(checkout, created_at=at, supersedes=replaced, **entry)
-        history.store(checkout.project, [memory])
-        stored[memory.title] = memory
-        for kind, excerpt in sources:
-            where = {"agent": memory.agent, "session": memory.session, "branch": memory.branch}
-            digest = intake.digest_of(f"{memory.session} {excerpt}")
-            Source.objects.create(memory=memory, digest=digest, kind=kind, excerpt=excerpt, at=at, **where)
+        _add_memory(checkout, entry)
     for entry in sample["sessions"]:
         _add_session(checkout, entry)
     learning.catch_up()
     for entry in sample["recalls"]:
         _add_recall(checkout, entry)
-    _write(root, sample["files_later"])
+    _write(root, sample["files_later"])  # so that some memories describe code that has changed
+    for entry in sample["concepts"]:
+        _add_concept(checkout, entry)
+    _add_spend(sample["tokens_per_day"])
 
-    for concept in sample["concepts"]:
-        name, body, verify = concept.pop("id"), concept.pop("body"), concept.pop("verified", False)
-        concepts.save(checkout, name, "human:you@example.com", concept, body=body, verify=verify, scope="project")
-    for days_ago, tokens in enumerate(sample["tokens_per_day"]):
-        Spend.objects.create(
-            day=date.today() - timedelta(days_ago),
-            provider=next(iter(providers.CLIS)),
-            calls=tokens // 6000,
-            tokens=tokens,
+
+def _make_repository(root: Path) -> Checkout:
+    git_dir = root / ".git"
+    repository = git.Repository(root, git_dir, git_dir)
+    repository.run("init", "-b", "main")
+    repository.run("config", "user.email", YOU)
+    return checkout_for(str(root))
+
+
+def _hours_ago(hours: float) -> datetime:
+    return timezone.now() - timedelta(hours=hours)
+
+
+def _add_memory(checkout: Checkout, fields: Entry) -> None:
+    at = _hours_ago(fields.pop("hours_ago"))
+    sources = fields.pop("sources", [])
+    replaced = list(Memory.objects.filter(title__in=fields.pop("replaces", [])))
+    if "author" in fields:  # a coworker's
+        day_file = f".pilot/memories/{fields['author']}/{at:%Y-%m-%d}.jsonl"
+        fields.update(origin=Origin.SHARED, settled=True, held=True, source_file=day_file)
+    memory = history.draft(checkout, created_at=at, supersedes=replaced, **fields)
+    history.store(checkout.project, [memory])
+    for kind, excerpt in sources:
+        memory.sources.create(
+            digest=intake.digest_of(f"{memory.session} {excerpt}"),
+            kind=kind,
+            excerpt=excerpt,
+            at=at,
+            agent=memory.agent,
+            session=memory.session,
+            branch=memory.branch,
         )
 
 
-def _add_session(checkout: Checkout, entry: dict[str, Any]) -> None:
+def _add_session(checkout: Checkout, entry: Entry) -> None:
     session = intake.session_for(checkout, entry["agent"], entry["id"], imported=True)
-    began = timezone.now() - timedelta(hours=entry["hours_ago"])
+    at = _hours_ago(entry["hours_ago"])
     events = []
-    for minute, (kind, text) in enumerate(entry["evidence"]):
-        events.append(
-            Event(
-                key=f"{session.key} {text}",
-                kind="command" if kind == "failure" else kind,
-                text=text,
-                files=[text.split()[1]] if kind == "edit" else [],
-                failed=kind == "failure",
-                at=began + timedelta(minutes=minute),
-                branch=entry.get("branch", "main"),
-            )
-        )
+    for kind, text in entry["evidence"]:
+        events.append(_event(session, kind, text, at, entry.get("branch", "main")))
+        at += timedelta(minutes=1)
     rows = intake.as_evidence(session, events)
     for row in rows:
         row.state = Evidence.State.DONE
@@ -92,14 +98,44 @@ def _add_session(checkout: Checkout, entry: dict[str, Any]) -> None:
         Session.objects.filter(pk=session.pk).update(phase=Session.Phase.FAILED, failure=entry["cut_short"])
 
 
-def _add_recall(checkout: Checkout, entry: dict[str, Any]) -> None:
+def _event(session: Session, kind: str, text: str, at: datetime, branch: str) -> Event:
+    """The sample's kind "failure" is a command that failed, and an edit's second word is its file."""
+    failed = kind == "failure"
+    if failed:
+        kind = "command"
+    edited = []
+    if kind == "edit":
+        edited.append(text.split()[1])
+    return Event(key=f"{session.key} {text}", kind=kind, text=text, files=edited, failed=failed, at=at, branch=branch)
+
+
+def _add_recall(checkout: Checkout, entry: Entry) -> None:
     """Memories are named by how their titles begin, and evidence by how its text does."""
-    memories = [Memory.objects.get(title__startswith=title) for title in entry.get("memories", [])]
-    evidence = [Evidence.objects.filter(text__startswith=text).earliest("at") for text in entry.get("evidence", [])]
-    at = timezone.now() - timedelta(hours=entry["hours_ago"])
+    names = []
+    for title in entry.get("memories", []):
+        memory = Memory.objects.get(title__startswith=title)
+        names.append(str(memory.pk))
+    for text in entry.get("evidence", []):
+        evidence = Evidence.objects.filter(text__startswith=text).earliest("at")
+        names.append(str(evidence))
+    at = _hours_ago(entry["hours_ago"])
     receipt = new_uid()
-    for name in [*(str(memory.pk) for memory in memories), *map(str, evidence)]:
+    for name in names:
         Recall.objects.create(project=checkout.project, receipt=receipt, kind=entry["kind"], name=name, at=at)
+
+
+def _add_concept(checkout: Checkout, fields: Entry) -> None:
+    name = fields.pop("id")
+    body = fields.pop("body")
+    verify = fields.pop("verified", False)
+    concepts.save(checkout, name, f"human:{YOU}", fields, body=body, verify=verify, scope="project")
+
+
+def _add_spend(tokens_per_day: list[int]) -> None:
+    provider = next(iter(providers.CLIS))
+    for days_ago, tokens in enumerate(tokens_per_day):
+        day = date.today() - timedelta(days_ago)
+        Spend.objects.create(day=day, provider=provider, calls=tokens // TOKENS_A_CALL, tokens=tokens)
 
 
 def _write(root: Path, contents: dict[str, str]) -> None:

@@ -3,7 +3,8 @@
 import os
 import shlex
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,14 +20,21 @@ from memories.errors import Refused
 from memories.models import Checkout, Project
 from memories.search import embedding, index
 from memories.sharing import incoming, team
-from pilot_site import health, serving, status, storage
+from pilot_site import health, queueing, running, status, storage
 from pilot_site.agents import checks, connecting, launchers
 from pilot_site.agents.base import Integration
 from pilot_site.agents.registry import INTEGRATIONS
 from pilot_site.client import server
 
 MIN_FREE_BYTES = 200 << 20
-OK, NOTE, FAULT = "ok", "note", "fault"
+MAX_NAMED_LINES = 10
+MENDING_SECONDS = 5  # how long a running server gets to put a damaged file back
+RESTART = "Run `pilot-memory stop`, then `pilot-memory start`."
+END = "If it is not just starting, end its process. It starts again when an agent needs it."
+
+OK = "ok"
+NOTE = "note"
+FAULT = "fault"
 
 
 @dataclass(frozen=True)
@@ -41,17 +49,18 @@ def examine() -> Iterator[Check]:
     data = settings.DATA_DIR
     try:
         storage.make_folders()
-        (probe := data / "locks" / "probe").touch()
+        probe = data / "locks" / "probe"
+        probe.touch()
         probe.unlink()
     except (Refused, OSError) as error:
         yield Check("Data folder", FAULT, str(error), f"Make {data} writable, or set PILOT_MEMORY_DATA_DIR.")
         return
-    free = shutil.disk_usage(data).free
-    level = OK if free >= MIN_FREE_BYTES else FAULT
-    yield Check("Disk", level, f"{free >> 20:,} MB free in {data}.", "Free some space." if level == FAULT else "")
-    yield (history := _history())
+    yield _disk(data)
+    history = _history()
+    yield history
     yield _server()
-    yield (listing := _kept_out())
+    listing = _kept_out()
+    yield listing
     if FAULT in (history.level, listing.level):
         return
     try:
@@ -82,30 +91,60 @@ def _distilling() -> Iterator[Check]:
         yield Check("Capture", NOTE, f"{verdict.holdup.headline}.", verdict.holdup.explanation)
 
 
+def _disk(data: Path) -> Check:
+    free = shutil.disk_usage(data).free
+    finding = f"{free >> 20:,} MB free in {data}."
+    if free < MIN_FREE_BYTES:
+        return Check("Disk", FAULT, finding, "Free some space.")
+    return Check("Disk", OK, finding)
+
+
 def _history() -> Check:
     try:
         storage.prepare()
-        with connection.cursor() as cursor:
-            verdict = cursor.execute("PRAGMA integrity_check(1)").fetchone()[0]
-            if verdict == "ok" and cursor.execute("PRAGMA foreign_key_check").fetchone():
-                verdict = "a row points to one that is missing"
+        damage = _damage_to_history()
     except Refused as refusal:
         return Check("History", FAULT, str(refusal))
     except DatabaseError as error:
-        verdict = str(error)
-    if verdict == "ok":
+        damage = str(error)
+    if not damage:
         return Check("History", OK, "Sound.")
-    return Check(
-        "History", FAULT, f"{settings.HISTORY_FILE} is damaged: {' '.join(verdict.split())}.", storage.remedy()
-    )
+    on_one_line = " ".join(damage.split())
+    return Check("History", FAULT, f"{settings.HISTORY_FILE} is damaged: {on_one_line}.", storage.remedy())
+
+
+def _damage_to_history() -> str:
+    with connection.cursor() as cursor:
+        (verdict,) = cursor.execute("PRAGMA integrity_check(1)").fetchone()
+        if verdict != "ok":
+            return str(verdict)
+        if cursor.execute("PRAGMA foreign_key_check").fetchone():
+            return "a row points to one that is missing"
+    return ""
 
 
 def _server() -> Check:
-    if not (running := serving.address()):
+    data = str(settings.DATA_DIR)
+    if not server.is_locked(data):
         return Check("Server", OK, "Not running. It starts when an agent needs it.")
-    if server.is_up(str(settings.DATA_DIR)):
-        return Check("Server", OK, f"Running at {running['url']}.")
-    return Check("Server", FAULT, "It does not answer.", "Run `pilot-memory stop`, then `pilot-memory start`.")
+    _wait_for(running.address)
+    address = running.address()
+    if not address:
+        return Check("Server", FAULT, "It runs, but server.json is missing or damaged, so agents cannot find it.", END)
+    if not server.is_up(data):
+        return Check("Server", FAULT, "It does not answer.", RESTART)
+    if not _wait_for(queueing.is_sound):
+        return Check("Server", FAULT, "Its queue is damaged, so no background work is done.", RESTART)
+    return Check("Server", OK, f"Running at {address['url']}.")
+
+
+def _wait_for(condition: Callable[[], object]) -> bool:
+    deadline = time.monotonic() + MENDING_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.1)
+    return True
 
 
 def _search_model() -> Check:
@@ -122,34 +161,50 @@ def _search_model() -> Check:
 def _agent(agent: Integration) -> Iterator[Check]:
     """Each of its homes that is connected, and the one that this shell names."""
     connected = homes.connected(agent)
-    if not (connected or connecting.is_installed(agent) or not connecting.fault(agent.name)):
+    is_set_up = not connecting.fault(agent.name)
+    if not (connected or is_set_up or connecting.is_installed(agent)):
         yield Check(agent.title, OK, "Not installed.")
         return
     own_home = agent.home(os.environ)
     every: dict[Path, Surroundings] = {**connected, own_home: os.environ}
     for home, surroundings in every.items():
-        name = f"{agent.title} in {home}" if len(every) > 1 else agent.title
-        prefix = "" if home == own_home else f"{agent.home_variable}={surroundings.get(agent.home_variable, '')} "
-        connect = f"Run `{prefix}pilot-memory connect {agent.name}`."
+        name = agent.title
+        if len(every) > 1:
+            name += f" in {home}"
+        connect = _how_to_connect(agent, surroundings, is_own_home=home == own_home)
         if not homes.is_allowed(agent, home):
             yield Check(name, NOTE, "Not connected, by your choice.", connect)
-        elif missing := connecting.fault(agent.name, surroundings):
-            yield Check(name, FAULT if home in connected else NOTE, f"Not connected: {missing}", connect)
+            continue
+        missing = connecting.fault(agent.name, surroundings)
+        if missing:
+            level = FAULT if home in connected else NOTE
+            yield Check(name, level, f"Not connected: {missing}", connect)
         else:
             yield from _hooks(agent, surroundings, name, connect)
-        if agent.provider and homes.is_allowed(agent, home) and home in homes.known(agent):
+        if agent.provider and home in homes.known(agent):
             yield _provider(agent, home, f"{name} as provider")
 
 
-def _hooks(agent: Integration, surroundings: Surroundings, name: str, connect: str) -> Iterator[Check]:
-    if broken := launchers.fault("hook") or launchers.fault("mcp"):
-        yield Check(name, FAULT, broken, connect)
-        return
-    obstacles = checks.to_capture(agent, surroundings)
-    found = [Check(name, FAULT if one.is_fatal else NOTE, one.finding, one.remedy) for one in obstacles]
-    if notice := connecting.upgrade_notice(agent.name):
+def _how_to_connect(agent: Integration, surroundings: Surroundings, is_own_home: bool) -> str:
+    command = f"pilot-memory connect {agent.name}"
+    if not is_own_home:
+        home = surroundings.get(agent.home_variable, "")
+        command = f"{agent.home_variable}={home} {command}"
+    return f"Run `{command}`."
+
+
+def _hooks(agent: Integration, surroundings: Surroundings, name: str, connect: str) -> list[Check]:
+    broken = launchers.fault("hook") or launchers.fault("mcp")
+    if broken:
+        return [Check(name, FAULT, broken, connect)]
+    found = []
+    for obstacle in checks.to_capture(agent, surroundings):
+        level = FAULT if obstacle.is_fatal else NOTE
+        found.append(Check(name, level, obstacle.finding, obstacle.remedy))
+    notice = connecting.upgrade_notice(agent.name)
+    if notice:
         found.append(Check(name, NOTE, notice, connect))
-    yield from found or [Check(name, OK, "Its hooks and the MCP server are in place.")]
+    return found or [Check(name, OK, "Its hooks and the MCP server are in place.")]
 
 
 def _provider(agent: Integration, home: Path, name: str) -> Check:
@@ -159,29 +214,42 @@ def _provider(agent: Integration, home: Path, name: str) -> Check:
         return Check(name, FAULT, error.reason, "Mend that file.")
     readiness = probing.probe(account)
     standing = conditions.of(account.provider())
-    if readiness.needs_this_shell and (obstacle := next(agent.provider_obstacles(os.environ), None)):
-        return Check(name, FAULT, obstacle.finding, obstacle.remedy)
+    if readiness.needs_this_shell:
+        obstacle = next(agent.provider_obstacles(os.environ), None)
+        if obstacle:
+            return Check(name, FAULT, obstacle.finding, obstacle.remedy)
     if standing.condition != Condition.READY:
-        is_fault = standing.needs_user or readiness.state != State.READY
-        finding = f"{standing.condition.label}."
-        return Check(name, FAULT if is_fault else NOTE, finding, f"{standing.reason} {standing.remedy}".strip())
-    if warning := status.cost_warning(standing.provider):
+        level = NOTE
+        if standing.needs_user or readiness.state != State.READY:
+            level = FAULT
+        remedy = f"{standing.reason} {standing.remedy}".strip()
+        return Check(name, level, f"{standing.condition.label}.", remedy)
+    warning = status.cost_warning(standing.provider)
+    if warning:
         return Check(name, NOTE, warning, "Let this account use a low-cost model, if it has one.")
     return Check(name, OK, "Signed in.")
 
 
 def _repositories() -> Iterator[Check]:
     """Git refuses a repository that another user owns, as one mounted into a container often is."""
-    roots = [checkout.root for checkout in Checkout.objects.order_by("pk") if checkout.is_present()]
-    here = None if kept_out.covers(Path.cwd()) else git.around(Path.cwd())
-    repositories = {one.root: one for one in [here, *map(git.at, roots)] if one}
-    for root, repository in repositories.items():
+    for root, repository in _known_repositories().items():
         try:
             repository.run("rev-parse", "--git-dir")
         except git.GitError as error:
             if "safe.directory" in error.complaint:
                 remedy = f"Run `git config --global --add safe.directory {shlex.quote(str(root))}`."
                 yield Check("Git", FAULT, f"It refuses {root}, which another user owns (safe.directory).", remedy)
+
+
+def _known_repositories() -> dict[Path, git.Repository]:
+    """With the one that the user is in."""
+    found = []
+    if not kept_out.covers(Path.cwd()):
+        found.append(git.around(Path.cwd()))
+    for checkout in Checkout.objects.order_by("pk"):
+        if checkout.is_present():
+            found.append(git.at(checkout.root))
+    return {repository.root: repository for repository in found if repository}
 
 
 def _kept_out() -> Check:
@@ -195,11 +263,14 @@ def _kept_out() -> Check:
 def _sharing() -> Iterator[Check]:
     for project in Project.objects.filter(sharing=True):
         for checkout in project.present_checkouts():
-            repository = git.at(checkout.root)
-            if problem := team.missing(checkout.root) or (repository and team.obstacle(repository)):
-                yield Check("Sharing", FAULT, f"{checkout}: {problem}", "Mend that, or run `pilot-memory share off`.")
-            else:
-                yield Check("Sharing", OK, f"On in {checkout}.")
-    for line in incoming.problems()[:10]:
-        finding = f"{line['checkout']}/{line['file']}:{line['line']}: {line['message']}."
+            yield _sharing_in(checkout)
+    for line in incoming.problems()[:MAX_NAMED_LINES]:
+        finding = "{checkout}/{file}:{line}: {message}.".format(**line)
         yield Check("Archives", NOTE, finding, "Mend or delete that line; the others are read.")
+
+
+def _sharing_in(checkout: Checkout) -> Check:
+    problem = team.problem(checkout.root)
+    if problem:
+        return Check("Sharing", FAULT, f"{checkout}: {problem}", "Mend that, or run `pilot-memory share off`.")
+    return Check("Sharing", OK, f"On in {checkout}.")

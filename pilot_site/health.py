@@ -48,12 +48,13 @@ class Verdict:
 
 def assess() -> Verdict:
     """Every page asks, so this stays cheap and runs no program."""
-    defaults = [conditions.of(one) for one in providers.every()]
-    accounts = [conditions.of(one) for one in Provider.objects.exclude(account="").order_by("account")]
+    with_own_account = Provider.objects.exclude(account="").order_by("account")
+    defaults = list(map(conditions.of, providers.every()))
+    accounts = list(map(conditions.of, with_own_account))
     held = waits()
     stoppages = _stoppages(defaults, accounts, has_waits=bool(held))
-    of_capture = [*stoppages, *held, *_losses()]
-    faults = [*of_capture, *filter(None, map(connecting.upgrade_notice, connecting.AGENTS))]
+    of_capture = stoppages + held + _losses()
+    faults = of_capture + _upgrade_notices()
     holdup: Summary | None
     if stoppages:
         holdup = Summary(Level.FAULT, "Distilling has stopped", STILL_KEPT)
@@ -68,8 +69,10 @@ def assess() -> Verdict:
 
 def look_again() -> None:
     """Have the server probe, in the background, the providers of which it knows nothing recent."""
-    if any(one.allowed and probing.is_due(one) and providers.program(one) for one in providers.every()):
-        work.soon(tasks.probe_providers)
+    for provider in providers.every():
+        if provider.allowed and probing.is_due(provider) and providers.program(provider):
+            work.soon(tasks.probe_providers)
+            return
 
 
 def capture_faults() -> list[str]:
@@ -81,12 +84,25 @@ def waits() -> list[str]:
     is_waiting = Exists(synthesis.pending().filter(session=OuterRef("pk")))
     is_importing = Exists(Transcript.objects.filter(session=OuterRef("pk"), importing=True))
     held = Session.objects.filter(waits_because__gt="").filter(is_waiting | is_importing)
-    reasons = held.values_list("project__name", "waits_because").annotate(count=Count("pk"))[:MAX_WAITS]
-    return [f"{plural(count, 'session waits', 'sessions wait')} in {name}. {why}" for name, why, count in reasons]
+    reasons = held.values_list("project__name", "waits_because").annotate(count=Count("pk"))
+    messages = []
+    for project, reason, count in reasons[:MAX_WAITS]:
+        sessions_wait = plural(count, "session waits", "sessions wait")
+        messages.append(f"{sessions_wait} in {project}. {reason}")
+    return messages
+
+
+def _upgrade_notices() -> list[str]:
+    notices = map(connecting.upgrade_notice, connecting.AGENTS)
+    return list(filter(None, notices))
 
 
 def _having(standings: list[Standing], *wanted: Condition) -> list[Standing]:
     return [one for one in standings if one.condition in wanted]
+
+
+def _explain(standings: list[Standing]) -> str:
+    return " ".join(one.explanation for one in standings)
 
 
 def _is_work_waiting() -> bool:
@@ -103,17 +119,21 @@ def _stoppages(defaults: list[Standing], accounts: list[Standing], has_waits: bo
         return []
     if present:
         return [one.explanation for one in present]
-    return [NO_PROVIDER] if _is_work_waiting() and not has_waits else []
+    if _is_work_waiting() and not has_waits:
+        return [NO_PROVIDER]
+    return []
 
 
 def _losses() -> list[str]:
     messages = []
-    if aside := Evidence.objects.filter(state=Evidence.State.ASIDE).count():
+    aside = Evidence.objects.filter(state=Evidence.State.ASIDE).count()
+    if aside:
         pieces = plural(aside, "piece of evidence was", "pieces of evidence were")
         messages.append(f"{pieces} set aside. Retry now, or `pilot-memory flush`, tries again.")
-    if strange := Transcript.objects.filter(unrecognised=True).count():
+    unrecognised = Transcript.objects.filter(unrecognised=True).count()
+    if unrecognised:
         messages.append(
-            f"Pilot recognised nothing in {plural(strange, 'transcript')}. An agent's format may have changed: "
+            f"Pilot recognised nothing in {plural(unrecognised, 'transcript')}. An agent's format may have changed: "
             "upgrade Pilot, then run `pilot-memory import_transcripts`."
         )
     return messages
@@ -125,10 +145,10 @@ def _pause(defaults: list[Standing], accounts: list[Standing]) -> Summary | None
         return Summary(Level.PAUSED, "Distilling is paused until tomorrow", conditions.REMEDIES[Condition.AT_CEILING])
     paused = _having(defaults, *PAUSED)
     if paused and not _having(defaults, Condition.READY, Condition.UNCHECKED):
-        return Summary(Level.PAUSED, "Distilling is paused", " ".join(one.explanation for one in paused))
+        return Summary(Level.PAUSED, "Distilling is paused", _explain(paused))
     resting = [one for one in _having(accounts, *PAUSED) if one.retry_at]
     if resting and _is_work_waiting():
-        return Summary(Level.PAUSED, "Some sessions are paused", " ".join(one.explanation for one in resting))
+        return Summary(Level.PAUSED, "Some sessions are paused", _explain(resting))
     if importing.remaining() and spend.is_at_ceiling(for_import=True):
         explanation = "It has spent its share of today's tokens. New sessions are still distilled."
         return Summary(Level.PAUSED, "The import is paused until tomorrow", explanation)
@@ -143,16 +163,17 @@ def _without_fault(defaults: list[Standing], accounts: list[Standing]) -> Summar
         return Summary(Level.NOTE, "This is sample data", explanation)
     if not _is_listening():
         return Summary(Level.NOTE, "No agent is connected", "Run `pilot-memory connect`.")
-    failing = [one.explanation for one in defaults if one.needs_user or one.condition in PAUSED]
+    failing = [one for one in defaults if one.needs_user or one.condition in PAUSED]
     is_ready = bool(_having(defaults, Condition.READY))
     if is_ready and failing:
-        return Summary(Level.OK, "Distilling goes on with another provider", " ".join(failing))
+        return Summary(Level.OK, "Distilling goes on with another provider", _explain(failing))
     if is_ready:
         return Summary(Level.OK, "Nothing needs you", "Sessions are kept, and distilled when they end or go quiet.")
-    if unchecked := _having(defaults, Condition.UNCHECKED):
-        return Summary(Level.NOTE, "No provider is known to work yet", " ".join([unchecked[0].explanation, *failing]))
+    unchecked = _having(defaults, Condition.UNCHECKED)
+    if unchecked:
+        return Summary(Level.NOTE, "No provider is known to work yet", _explain([unchecked[0], *failing]))
     if _having(accounts, Condition.READY, *PAUSED):
-        return Summary(Level.NOTE, "Only sessions with their own account can be distilled", " ".join(failing))
+        return Summary(Level.NOTE, "Only sessions with their own account can be distilled", _explain(failing))
     explanation = "Sessions are kept and searchable, but none is distilled. Install an agent's CLI, and connect it."
     return Summary(Level.NOTE, "There is no provider", explanation)
 

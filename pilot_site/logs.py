@@ -19,8 +19,10 @@ class Formatter(logging.Formatter):
     def formatException(self, exc_info: Any) -> str:
         # Most exceptions' messages can quote the text that caused them. The system's do not.
         kind, error, trace = exc_info
-        message = f": {error}" if isinstance(error, OSError | OperationalError | sqlite3.OperationalError) else ""
-        return "".join([*traceback.format_tb(trace), kind.__name__, message])
+        text = "".join(traceback.format_tb(trace)) + kind.__name__
+        if isinstance(error, OSError | OperationalError | sqlite3.OperationalError):
+            text += f": {error}"
+        return str(text)
 
     def format(self, record: logging.LogRecord) -> str:
         record.exc_text = None

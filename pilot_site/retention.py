@@ -17,8 +17,13 @@ def prune() -> None:
     recalls.prune()
     index.drop_strays()
     for project in Project.objects.all():
-        index.update_history(project)
-        # The index has now seen these go. The newest stays, since it tells how far the history has come.
-        over = Change.objects.filter(project=project, kind="evidence", pk__lt=index.part(project, history=True).cursor)
-        over.exclude(ref__in=Evidence.objects.values("pk")).delete()
+        _prune_changes(project)
     scrubbing.return_space()
+
+
+def _prune_changes(project: Project) -> None:
+    """Those of deleted evidence, once the index has seen it go. The newest stays, since the index compares with it."""
+    index.update_history(project)
+    cursor = index.part(project, history=True).cursor
+    seen = Change.objects.filter(project=project, kind="evidence", pk__lt=cursor)
+    seen.exclude(ref__in=Evidence.objects.values("pk")).delete()

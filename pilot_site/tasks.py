@@ -3,9 +3,10 @@
 import os
 import signal
 import time
+from dataclasses import dataclass
 from datetime import timedelta
 
-from django.conf import settings
+from django.db.models import Max
 from django.utils import timezone
 from huey import crontab
 from huey.contrib.djhuey import db_periodic_task, db_task
@@ -13,45 +14,109 @@ from huey.contrib.djhuey import db_periodic_task, db_task
 from capture import bounds, context
 from capture import tasks as capture_tasks
 from capture.models import Session
-from memories import projects, recalls, work
+from memories import caches, projects, recalls, work
 from memories import tasks as memory_tasks
 from memories.importers import placing
 from memories.merging import works
 from memories.models import Change, Project, Work
 from memories.search import embedding
 from memories.sharing import due
-from pilot_site import __version__, backup_files, retention
+from pilot_site import backup_files, installation, mending, owners, retention
 
 BACKUP_SECONDS = 24 * 3600
 ACTIVE_MINUTES = 30  # waiting lines are tried each minute while a project is in use, and otherwise this often
 RIDE_SECONDS = (15, 30, 45)
 WORKING_DAY_SECONDS = 8 * 3600
+FROM_THE_START = 0  # as the id of a change
 
-_last_change = -1
-_minutes = 0
+
+@dataclass
+class SoFar:
+    sweeps: int = 0
+    last_change: int | None = None  # the newest that work has been queued for
+
+
+_so_far = SoFar()
+
+
+@caches.on_clear
+def _start_over() -> None:
+    _so_far.sweeps = 0
+    _so_far.last_change = None
+
+
+@db_periodic_task(crontab())
+def sweep() -> None:
+    if is_outdated():
+        os.kill(os.getpid(), signal.SIGTERM)  # as it stops, the server starts its successor
+        return
+    minutes = _so_far.sweeps
+    _so_far.sweeps += 1
+    if minutes:  # the first sweep comes as the server starts, and has just looked for work
+        work.forget_queued()
+        work.soon(mend_files)
+        look_for_work(everywhere=minutes % ACTIVE_MINUTES == 0)
+        bounds.pass_a_minute()
+        recalls.take()
+    if _is_backup_due():
+        retention.prune()
+        backup_files.automatic("daily")
+
+
+def is_outdated() -> bool:
+    """Whether other code has been installed or pulled in place of what is running."""
+    return installation.has_changed()
+
+
+def _is_backup_due() -> bool:
+    if not _so_far.last_change:  # nothing has ever been stored
+        return False
+    backups = backup_files.kept("daily")
+    if not backups:
+        return True
+    age = time.time() - backup_files.written_at(backups[-1])
+    return abs(age) >= BACKUP_SECONDS  # it is negative if the clock was put back
 
 
 def look_for_work(everywhere: bool) -> None:
-    global _last_change
     work.soon(capture_tasks.read_transcripts)
     if everywhere:
         work.soon(review_projects)
         work.soon(capture_tasks.probe_providers)
     if not embedding.is_ready():
         memory_tasks.fetch_model()
-    if (latest := Change.objects.order_by("-pk").values_list("pk", flat=True).first() or 0) != _last_change:
-        work.soon(memory_tasks.update_index)
-        work.soon(save_openings, 0 if everywhere or latest < _last_change else _last_change)
-        work.soon(bound_history)
-        _last_change = latest
-    following = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
-    for project_id in set(following.values_list("project", flat=True)):
-        work.soon(memory_tasks.follow_work, project_id)
+    _follow_changes(everywhere)
+    _follow_unmerged_work()
     for project in Project.objects.filter(sharing=True):
-        is_in_use = _is_in_use(project)
-        if everywhere or is_in_use:
-            work.soon(memory_tasks.export, project.pk)
-        if is_in_use and not everywhere and due.is_any_ready(project):  # an edit and its commit can be close together
+        _export(project, everywhere)
+
+
+def _follow_changes(everywhere: bool) -> None:
+    latest = Change.objects.aggregate(latest=Max("pk", default=0))["latest"]
+    if latest == _so_far.last_change:
+        return
+    since = _so_far.last_change or FROM_THE_START
+    if everywhere or latest < since:
+        since = FROM_THE_START
+    work.soon(memory_tasks.update_index)
+    work.soon(save_openings, since)
+    work.soon(bound_history)
+    _so_far.last_change = latest
+
+
+def _follow_unmerged_work() -> None:
+    """In a project that shares, exporting does it."""
+    unmerged = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
+    for project_id in set(unmerged.values_list("project", flat=True)):
+        work.soon(memory_tasks.follow_work, project_id)
+
+
+def _export(project: Project, even_if_idle: bool) -> None:
+    if even_if_idle:
+        work.soon(memory_tasks.export, project.pk)
+    elif _is_in_use(project):
+        work.soon(memory_tasks.export, project.pk)
+        if due.is_any_ready(project):  # an edit and its commit can be less than a minute apart
             for delay in RIDE_SECONDS:
                 work.soon(memory_tasks.export, project.pk, delay=delay)
 
@@ -60,25 +125,13 @@ def _is_in_use(project: Project) -> bool:
     lately = timezone.now() - timedelta(minutes=ACTIVE_MINUTES)
     if Session.objects.filter(project=project, heard_at__gt=lately).exists():
         return True
-    logs = [one.git_dir / "logs/HEAD" for checkouts in works.clones(project).values() for one in checkouts]
-    return any(log.exists() and time.time() - log.stat().st_mtime < WORKING_DAY_SECONDS for log in logs)
-
-
-@db_periodic_task(crontab())
-def sweep() -> None:
-    global _minutes
-    if is_outdated():
-        os.kill(os.getpid(), signal.SIGTERM)
-        return
-    if _minutes:  # the first comes as the server starts
-        look_for_work(everywhere=_minutes % ACTIVE_MINUTES == 0)
-        bounds.pass_a_minute()
-        recalls.take()
-    _minutes += 1
-    latest = backup_files.kept("daily")[-1:]
-    if _last_change > 0 and not (latest and abs(time.time() - latest[0].stat().st_mtime) < BACKUP_SECONDS):
-        retention.prune()
-        backup_files.automatic("daily")
+    start_of_day = time.time() - WORKING_DAY_SECONDS
+    for repositories in works.clones(project).values():
+        for repository in repositories:
+            reflog = repository.git_dir / "logs/HEAD"
+            if reflog.exists() and reflog.stat().st_mtime > start_of_day:
+                return True
+    return False
 
 
 @db_task()
@@ -86,23 +139,21 @@ def review_projects() -> None:
     with work.lock("review", timeout=0) as mine:
         if mine:
             projects.review()
+            owners.review()
             with work.lock("reading"):  # a reader would write to the project that a session has left
                 placing.place_all()
 
 
 @db_task()
-def save_openings(since: int = 0) -> None:
+def mend_files() -> None:
+    mending.mend_all()
+
+
+@db_task()
+def save_openings(since: int = FROM_THE_START) -> None:
     context.save_openings(since)
 
 
 @db_task()
 def bound_history() -> None:
     bounds.enforce_history_size()
-
-
-def is_outdated() -> bool:
-    """Whether another version has been installed in place of the one that is running."""
-    try:
-        return f'"{__version__}"' not in (settings.SITE_DIR / "__init__.py").read_text()
-    except OSError:
-        return False

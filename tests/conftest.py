@@ -38,11 +38,9 @@ from django.test import Client  # noqa: E402
 from huey.contrib.djhuey import HUEY  # noqa: E402
 from huggingface_hub import constants  # noqa: E402
 
-from capture.providers import keyring  # noqa: E402
 from memories import caches, work  # noqa: E402
 from memories.search import embedding, index  # noqa: E402
-from memories.sharing import watching  # noqa: E402
-from pilot_site import access, storage  # noqa: E402
+from pilot_site import access, queueing, storage  # noqa: E402
 from pilot_site.agents import claude, codex  # noqa: E402
 from pilot_site.client import hook, tools  # noqa: E402
 from pilot_site.management.commands import import_transcripts  # noqa: E402
@@ -152,13 +150,7 @@ def pilot(empty_history, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(machine.home)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", machine.env["HF_HOME"])
-    monkeypatch.setattr(embedding, "_model", None, raising=False)
-    monkeypatch.setattr(embedding, "_broken", "", raising=False)
-    monkeypatch.setattr(embedding, "_last_download", None, raising=False)
-    monkeypatch.setattr(watching, "_large", set(), raising=False)
-    monkeypatch.setattr(watching, "_watches", {}, raising=False)
     caches.clear()  # each machine has the same paths and ids
-    monkeypatch.setattr(keyring, "_loans", [], raising=False)
     monkeypatch.setattr(claude, "MANAGED_FOLDERS", [machine.folder / "etc"])
     monkeypatch.setattr(codex, "MANAGED_FOLDER", machine.folder / "etc")
     monkeypatch.setattr(import_transcripts, "lending", Mock())
@@ -182,10 +174,9 @@ class Queue:
 
 
 @pytest.fixture
-def queue(pilot, monkeypatch):
+def queue(pilot):
     """This process behaves as the server does: long work is queued, and done when the test says."""
-    monkeypatch.setattr(work, "_queued", set())
-    HUEY.storage.initialize_schema()
+    queueing.make_anew()
     work.serving.set()
     yield Queue()
     work.serving.clear()

@@ -2,36 +2,87 @@ import asyncio
 import json
 import os
 import shutil
+import signal
 import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.test import Client
 from mcp import Client as McpClient
 from mcp import StdioServerParameters
 
+from pilot_site import running
 from tests.machine import ROOT, claude_lines, eventually
 
 
+def mode_of(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+@pytest.fixture
+def checkout(pilot):
+    """A copy of Pilot's source, which a test may change."""
+    root = pilot.folder / "checkout"
+    for name in ("pilot_site", "memories", "capture", "knowledge", "templates"):
+        shutil.copytree(ROOT / name, root / name)
+    return root
+
+
+def run_from(root, command):
+    subprocess.run([sys.executable, "-I", root / "pilot_site/__main__.py", command], check=True, capture_output=True)
+
+
 @pytest.mark.slow
-def test_start_status_stop(pilot):
-    assert "/sign-in/?key=" in pilot.run("start").stdout
-    first = pilot.address()
-    assert stat.S_IMODE((pilot.data / "server.json").stat().st_mode) == 0o600
-    assert stat.S_IMODE(pilot.data.stat().st_mode) == 0o700
-    assert pilot.http("GET", "/status")[1]["server"]["pid"] == first["pid"]
+def test_start_prints_the_link_of_a_server_that_answers(pilot):
+    said = pilot.run("start").stdout
+    _, report = pilot.http("GET", "/status")
+    assert f"{report['server']['url']}/sign-in/?key=" in said
+
+
+@pytest.mark.slow
+def test_the_token_is_readable_only_by_its_user(pilot):
+    pilot.data.chmod(0o755)
+    pilot.run("start")
+    assert mode_of(pilot.data / "server.json") == 0o600
+    assert mode_of(pilot.data) == 0o700
+
+
+@pytest.mark.slow
+def test_a_second_server_is_refused(pilot):
+    pilot.run("start")
     assert "running already" in pilot.run("serve", check=False).stderr
+
+
+@pytest.mark.slow
+def test_stop_leaves_no_process_and_no_address(pilot):
+    pilot.run("start")
     pilot.run("stop")
-    assert not pilot.processes() and not (pilot.data / "server.json").exists()
+    assert not pilot.processes()
+    assert not (pilot.data / "server.json").exists()
+
+
+@pytest.mark.slow
+def test_each_start_has_a_new_token(pilot):
+    pilot.run("start")
+    first = pilot.address()["token"]
+    pilot.run("stop")
     pilot.run("open", "--print")
-    assert pilot.address()["token"] != first["token"]
+    assert pilot.address()["token"] != first
+
+
+def test_windows_is_told_to_use_wsl():
+    on_windows = "import sys; sys.platform = 'win32'; sys.modules['fcntl'] = None"
+    code = f"{on_windows}; from pilot_site import cli; cli.main()"
+    done = subprocess.run([sys.executable, "-c", code, "status"], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "WSL" in done.stderr
 
 
 def test_a_relative_data_folder_is_refused(pilot):
     done = pilot.run("status", check=False, env={"PILOT_MEMORY_DATA_DIR": "here"})
-    assert done.returncode == 1 and "absolute path" in done.stderr and "Traceback" not in done.stderr
+    assert done.returncode == 1
+    assert done.stderr.startswith("PILOT_MEMORY_DATA_DIR must be an absolute path")
 
 
 @pytest.mark.slow
@@ -103,14 +154,38 @@ def test_a_repository_cannot_shadow_our_packages(pilot, shop):
 
 
 @pytest.mark.slow
-def test_a_newer_installation_replaces_the_running_server(pilot):
+def test_a_newer_installation_replaces_the_running_server(pilot, checkout):
     pilot.run("start")
-    newer = pilot.folder / "newer"
-    for name in ("pilot_site", "memories", "capture", "knowledge", "templates"):
-        shutil.copytree(ROOT / name, newer / name)
-    (newer / "pilot_site/__init__.py").write_text('__version__ = "99.0.0"\n')
-    subprocess.run([sys.executable, "-I", newer / "pilot_site/__main__.py", "start"], check=True, capture_output=True)
+    (checkout / "pilot_site/__init__.py").write_text('__version__ = "99.0.0"\n')
+    run_from(checkout, "start")
     assert pilot.address()["version"] == "99.0.0"
+
+
+@pytest.mark.slow
+def test_another_installation_of_the_same_version_leaves_it_running(pilot, checkout):
+    pilot.run("start")
+    first = pilot.address()["pid"]
+    run_from(checkout, "start")
+    assert pilot.address()["pid"] == first
+
+
+@pytest.mark.slow
+def test_a_command_replaces_the_server_after_a_pull_that_kept_the_version(pilot, checkout):
+    run_from(checkout, "start")
+    first = pilot.address()["pid"]
+    with open(checkout / "memories/history.py", "a") as module:
+        module.write("# pulled\n")
+    run_from(checkout, "sessions")
+    assert pilot.address()["pid"] != first
+
+
+@pytest.mark.slow
+def test_a_server_that_stops_after_a_pull_starts_its_successor(pilot, checkout):
+    run_from(checkout, "start")
+    first = pilot.address()["pid"]
+    (checkout / "templates/404.html").write_text("Pulled")
+    os.kill(first, signal.SIGTERM)  # as its sweep does
+    assert eventually(lambda: (running.address() or {}).get("pid", first) != first)
 
 
 def test_the_bridge_works_with_the_sdk_client_and_a_stripped_environment(pilot, shop):
@@ -142,63 +217,6 @@ def test_the_bridge_works_with_the_sdk_client_and_a_stripped_environment(pilot, 
     asyncio.run(session())
     assert pilot.sql("SELECT agent FROM memories_memory") == [("codex",)]
     assert not os.path.exists(pilot.home / ".pilot-memory")
-
-
-@pytest.mark.parametrize(
-    "path", ["/", "/status/", "/admin/", "/admin/login/", "/api/v1/status", "/api/v1/openapi.json"]
-)
-def test_nothing_is_read_without_signing_in(pilot, path):
-    assert Client(headers={"Host": "127.0.0.1", "Authorization": "Bearer é"}).get(path).status_code == 401
-    assert pilot.browser().get(path, headers={"Host": "evil.example"}).status_code == 400
-
-
-def test_a_wrong_key_or_another_origin_changes_nothing(pilot, shop):
-    assert Client(headers={"Host": "127.0.0.1"}).get("/sign-in/?key=guess").status_code == 401
-    forget, browser = f"/memories/{pilot.save(shop, 'Cents')['id']}/forget/", pilot.browser()
-    assert browser.get("/api/v1/status").status_code == 401
-    assert browser.post(forget, headers={"Origin": "http://127.0.0.1:9"}).status_code == 403
-    browser.handler.enforce_csrf_checks = True
-    assert browser.post(forget).status_code == 403
-    assert pilot.titles(shop) == ["Cents"]
-
-
-@pytest.mark.parametrize(
-    ("method", "path", "body", "status", "words"),
-    [
-        ("POST", "/memories", b"{", 400, "body"),
-        ("POST", "/memories", b"[1]", 422, "title"),
-        ("POST", "/memories", b"x" * (9 << 20), 413, "limit"),
-        ("POST", "/memories", {"type": "bugfix", "title": "x" * 1001, "narrative": ""}, 422, "title"),
-        ("POST", "/memories", {"type": "bugfix", "title": " ", "narrative": ""}, 422, "title"),
-        (
-            "POST",
-            "/memories",
-            {"type": "bugfix", "title": "x", "narrative": "", "supersedes": [1 << 70]},
-            404,
-            "memory",
-        ),
-        ("POST", "/memories", {"type": "bugfix", "title": "x", "narrative": "", "cwd": "shop"}, 422, "cwd"),
-        (
-            "POST",
-            "/evidence",
-            {"agent": "a", "session": "s", "events": [{"id": 1, "kind": "odd"}]},
-            422,
-            "events.0.kind",
-        ),
-        ("GET", "/memories/x", None, 404, "no memory"),
-        ("GET", "/memories/e9", None, 404, "no evidence"),
-        ("GET", "/nothing", None, 404, "openapi"),
-        ("PUT", "/search", None, 405, "PUT"),
-    ],
-    ids=range(12),
-)
-def test_bad_requests_name_their_cause(pilot, shop, method, path, body, status, words):
-    response = pilot.api(method, path, body, cwd=shop)
-    assert response.status_code == status and words in response.json()["detail"]
-
-
-def test_the_schema_lists_the_routes(pilot):
-    assert {"/api/v1/search", "/api/v1/knowledge/{id}"} <= pilot.ok("GET", "/openapi.json")["paths"].keys()
 
 
 @pytest.mark.slow

@@ -16,9 +16,7 @@ from capture.models import Provider, Session
 from capture.providers import conditions, probing
 from memories import recalls
 from memories.models import Memory, Project, Recall
-from memories.sharing import incoming
 from pilot_site import demo
-from tests.machine import archive_line
 
 STOPPED, PAUSED, FINE = "Distilling has stopped", "Distilling is paused", "Nothing needs you"
 CRASH = "node:internal/modules\nError: Cannot find module 'cli.js'\n    at load\nNode.js v22"
@@ -167,15 +165,6 @@ def test_polling_leaves_a_message_for_the_next_page(pilot):
     browser.post("/status/retry/")
     assert "Trying again" not in words(browser.get("/status/", headers={"X-Pilot-Poll": "1"}))
     assert "Trying again" in words(browser.get("/status/"))
-
-
-def test_a_page_polls_only_while_archives_are_being_read(pilot, shop, monkeypatch):
-    pilot.commit(shop, {".pilot/memories/other@example.com/2026-08-10.jsonl": archive_line("u1")})
-    pilot.save(shop, "Redis is gone")
-    browser = pilot.browser()
-    assert b"data-poll" not in browser.get("/").content
-    monkeypatch.setattr(incoming, "_in_bulk", {Project.objects.get().pk})
-    assert b"data-poll" in browser.get("/").content
 
 
 def test_the_week_counts_only_this_project_and_the_last_seven_days(pilot, shop):

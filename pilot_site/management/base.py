@@ -4,13 +4,14 @@ import json
 import os
 import sqlite3
 import sys
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.management.base import BaseCommand, CommandError
 from django.db import DatabaseError
 from pydantic import ValidationError
 
@@ -20,7 +21,7 @@ from memories.errors import Refused
 from memories.models import Checkout
 from memories.projects import checkout_for
 from memories.text import describe_errors, printable
-from pilot_site import __version__, storage
+from pilot_site import running, storage
 from pilot_site.client import server
 
 
@@ -38,21 +39,14 @@ class PilotCommand(BaseCommand):
     changes_history = False
 
     def execute(self, *args: Any, **options: Any) -> str | None:
-        try:
+        with clear_errors():
             if self.prepares_storage:
                 storage.prepare()
-                replace_older_server()
+                running.replace_if_outdated()
             result = super().execute(*args, **options)
             if self.changes_history:
                 context.save_openings()
-                with suppress(OSError):
-                    server.send(str(settings.DATA_DIR), "POST", "/sweep", b"", 1).close()
-        except ValidationError as error:
-            raise CommandError(describe_errors(error.errors())) from error
-        except (Refused, OSError) as error:
-            raise CommandError(printable(str(error))) from error
-        except (DatabaseError, sqlite3.DatabaseError) as error:
-            raise CommandError(f"Pilot cannot use its storage: {error}. Run `pilot-memory doctor`.") from error
+                _tell_server()
         return result
 
     def say(self, *lines: object) -> None:
@@ -68,13 +62,16 @@ class PilotCommand(BaseCommand):
 
     def agrees(self, question: str, default: bool = True) -> bool:
         """Asks only in a terminal. Elsewhere the answer is the default."""
-        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        if not is_interactive():
             return default
+        choices = "Y/n" if default else "y/N"
         try:
-            answer = input(f"{question} [{'Y/n' if default else 'y/N'}] ").strip().lower()
+            answer = input(f"{question} [{choices}] ").strip().lower()
         except EOFError:
             return False
-        return answer in ("y", "yes") if answer else default
+        if not answer:
+            return default
+        return answer in ("y", "yes")
 
     def confirm(self, question: str, default: bool = True) -> None:
         if not self.agrees(question, default):
@@ -84,42 +81,76 @@ class PilotCommand(BaseCommand):
     def progress(self, label: str) -> Iterator[work.Progress]:
         """A bar in a terminal, and a line for each quarter elsewhere. Both go to stderr."""
         if sys.stderr.isatty():
-            from rich.console import Console  # a tenth of a command's start, so not for scripts
-            from rich.progress import Progress
+            with _progress_bar(label) as update:
+                yield update
+        else:
+            yield self._progress_lines(label)
 
-            with Progress(console=Console(stderr=True), transient=True) as bar:
-                task = bar.add_task(label, total=None)
-                yield lambda done, total: bar.update(task, completed=done, total=max(done, total))
-            return
-        quarter = 0
+    def _progress_lines(self, label: str) -> work.Progress:
+        told = 0
 
         def update(done: int, total: int) -> None:
-            nonlocal quarter
-            if total and (reached := min(done, total) * 4 // total) > quarter:
-                quarter = reached
-                self.stderr.write(f"{label}: {quarter * 25}%", style_func=str)
+            nonlocal told
+            if not total:
+                return
+            quarters = min(done, total) * 4 // total
+            if quarters > told:
+                told = quarters
+                self.stderr.write(f"{label}: {quarters / 4:.0%}", style_func=str)
 
-        yield update
+        return update
 
 
-def replace_older_server() -> None:
-    """One that runs from another installation does not notice an upgrade, and cannot write to a migrated history."""
+@contextmanager
+def _progress_bar(label: str) -> Iterator[work.Progress]:
+    from rich.console import Console  # a tenth of a command's start, so not for scripts
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=max(done, total))
+
+
+@contextmanager
+def clear_errors() -> Iterator[None]:
+    """One message in place of a traceback, for whatever is not a bug."""
+    try:
+        yield
+    except ValidationError as error:
+        raise CommandError(describe_errors(error.errors())) from error
+    except (Refused, OSError) as error:
+        raise CommandError(printable(str(error))) from error
+    except (DatabaseError, sqlite3.DatabaseError) as error:
+        raise CommandError(f"Pilot cannot use its storage: {error}. Run `pilot-memory doctor`.") from error
+
+
+def _tell_server() -> None:
+    """That the history has changed, if one is running. This does not wait for its answer."""
     with suppress(OSError, ValueError):
-        if server.address(str(settings.DATA_DIR)).get("version") != __version__:
-            from pilot_site import serving  # it brings in the web server, which most commands do without
+        connection = server.send(str(settings.DATA_DIR), "POST", "/sweep", b"", timeout=1)
+        connection.close()
 
-            serving.start()
+
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def path(value: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(value)))
 
 
-def add_project(parser: CommandParser) -> None:
+def refuse_own_file(output: Path) -> None:
+    """A mistyped name must not replace the history with an export."""
+    is_in_data_folder = output.resolve().is_relative_to(settings.DATA_DIR.resolve())
+    if is_in_data_folder and output.is_file():
+        raise Refused(f"{output} is in Pilot's data folder, and is not overwritten. Choose another name.")
+
+
+def add_project(parser: ArgumentParser) -> None:
     parser.add_argument("--project", type=path, metavar="DIR", help="a folder in the project (default: this one)")
 
 
-def add_json(parser: CommandParser) -> None:
+def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, as the API would")
 
 

@@ -13,7 +13,10 @@ class Command(base.PilotCommand):
         parser.add_argument("file", nargs="?", type=base.path, metavar="FILE", help="default: in the data folder")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        default, path = backup_files.default_path("manual"), options["file"]
+        default = backup_files.default_path("manual")
+        path = options["file"] or default
+        if path.is_dir():
+            path = path / default.name
         with self.progress("Backing up") as progress:
-            path = backup_files.create(path / default.name if path and path.is_dir() else path or default, progress)
+            backup_files.create(path, progress)
         self.say(f"Backed up to {path}")

@@ -21,29 +21,47 @@ class Command(base.PilotCommand):
         parser.add_argument("--offer", action="store_true", help=argparse.SUPPRESS)  # for scripts/start
 
     def handle(self, *args: Any, **options: Any) -> None:
+        if options["project"] and options["agent"]:
+            raise Refused("--project is for every agent, so give no agent with it.")
         if options["project"]:
-            if options["agent"]:
-                raise Refused("--project is for every agent, so give no agent with it.")
-            self.say(f"{keeping_out.let_in(options['project'])} is no longer kept out. New sessions are remembered.")
+            folder = keeping_out.let_in(options["project"])
+            self.say(f"{folder} is no longer kept out. New sessions are remembered.")
             return
         agents = [options["agent"]] if options["agent"] else connecting.found()
         if options["offer"]:
-            if not (agents := [agent for agent in agents if connecting.is_new(agent)]):
-                return
-            self.confirm(f"Connect {' and '.join(agents)} to Pilot?")
-        if not agents:
+            self.offer(agents)
+        elif agents:
+            self.connect(agents)
+        else:
             names = list(INTEGRATIONS)
             raise Refused(f"Found no {' or '.join(names)}. Install one, or name it: `connect {names[0]}`.")
+
+    def offer(self, agents: list[str]) -> None:
+        new = list(filter(connecting.is_new, agents))
+        if new:
+            self.confirm(f"Connect {' and '.join(new)} to Pilot?")
+            self.connect(new)
+
+    def connect(self, agents: list[str]) -> None:
         self.say(*connecting.connect(agents))
-        can_capture = [self.tell_of_obstacles(INTEGRATIONS[agent]) for agent in agents]
-        when = "are now remembered" if any(can_capture) else "are remembered once that is done"
+        when = "are remembered once that is done"
+        for name in agents:
+            is_captured = self.tell_of_obstacles(INTEGRATIONS[name])
+            if is_captured:
+                when = "are now remembered"
         self.say(f"New sessions {when}. To bring in past ones: `pilot-memory import_transcripts`.")
 
     def tell_of_obstacles(self, agent: Integration) -> bool:
         """Returns whether its sessions are captured."""
         obstacles = list(checks.to_capture(agent, os.environ))
-        self.say(*(f"{agent.title}: {obstacle.finding} {obstacle.remedy}" for obstacle in obstacles))
-        if agent.provider and (obstacle := checks.to_distil(agent, agent.home(os.environ), os.environ)):
+        for obstacle in obstacles:
+            self.say(f"{agent.title}: {obstacle.finding} {obstacle.remedy}")
+        if agent.provider:
+            self.tell_if_cannot_distil(agent)
+        return not any(obstacle.is_fatal for obstacle in obstacles)
+
+    def tell_if_cannot_distil(self, agent: Integration) -> None:
+        obstacle = checks.to_distil(agent, agent.home(os.environ), os.environ)
+        if obstacle:
             self.say(f"Pilot can capture {agent.title}'s sessions, but cannot distil with it yet.")
             self.say(f"  {obstacle.finding} {obstacle.remedy}")
-        return not any(obstacle.is_fatal for obstacle in obstacles)

@@ -31,21 +31,29 @@ class Command(PilotCommand):
             demo.fill(options["inside"])
             serving.serve(0, self.announce)
             return
-        # Settings name the data folder as they load, so the demo needs a process of its own.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with tempfile.TemporaryDirectory(prefix="pilot-demo-") as folder:
-            variables = [home.VARIABLE, *(agent.home_variable for agent in AGENTS.values())]
-            homes = {name: f"{folder}/{name.lower()}" for name in variables}
-            command = server.command("demo", "--inside", f"{folder}/shop", *["--print"] * options["print"])
-            with subprocess.Popen(command, env=os.environ | homes, process_group=0) as child:
-                try:
-                    child.wait()
-                except KeyboardInterrupt:
-                    child.terminate()
-                    child.wait()
+            run_in(folder, only_print=options["print"])
 
     def announce(self, link: str) -> None:
         self.say(f"Sample data, gone when you press Ctrl-C. Console: {link}")
         self.stdout.flush()
         if self.opens:
             webbrowser.open(link)
+
+
+def run_in(folder: str, only_print: bool) -> None:
+    """Settings name the data folder as they load, so the demo needs a process of its own."""
+    environment = dict(os.environ)
+    variables = [agent.home_variable for agent in AGENTS.values()]
+    for name in [home.VARIABLE, *variables]:
+        environment[name] = f"{folder}/{name.lower()}"
+    command = server.command("demo", "--inside", f"{folder}/shop")
+    if only_print:
+        command.append("--print")
+    with subprocess.Popen(command, env=environment, process_group=0) as child:
+        try:
+            child.wait()
+        except KeyboardInterrupt:
+            child.terminate()
+            child.wait()

@@ -25,15 +25,21 @@ class Command(base.PilotCommand):
             raise Refused("--erase needs --project DIR.")
         if options["project"]:
             self.keep_out(options["project"], erase=options["erase"])
+        elif options["agent"]:
+            self.say(*connecting.disconnect([options["agent"]]))
         else:
-            self.say(*connecting.disconnect([options["agent"]] if options["agent"] else list(connecting.AGENTS)))
+            self.say(*connecting.disconnect(list(connecting.AGENTS)))
 
     def keep_out(self, folder: Path, erase: bool) -> None:
         entry = keeping_out.keep_out(folder)
         self.say(f"{entry.folder} is kept out of Pilot, with everything below it and its worktrees.")
-        self.say(*(f"  and {checkout}" for checkout in entry.checkouts if Path(checkout).exists()))
-        if not (names := ", ".join(map(str, keeping_out.projects_with_data(entry)))):
+        for checkout in entry.checkouts:
+            if Path(checkout).exists():
+                self.say(f"  and {checkout}")
+        projects = keeping_out.projects_with_data(entry)
+        if not projects:
             return
+        names = ", ".join(map(str, projects))
         if erase or self.agrees(f"Erase what Pilot holds of {names}, for good?", default=False):
             for erased in keeping_out.erase(entry):
                 self.say(*erased["summary"])

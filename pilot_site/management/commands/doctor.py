@@ -8,6 +8,8 @@ from memories.text import plural
 from pilot_site import doctor
 from pilot_site.management.base import PilotCommand, add_json
 
+LEVEL_WIDTH = 7
+
 
 class Command(PilotCommand):
     help = "Check everything, with a remedy for each fault"
@@ -18,10 +20,12 @@ class Command(PilotCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         checks = list(doctor.examine())
-        lines = [
-            f"{one.level:7}{one.name}: {one.finding}" + (f"\n       {one.remedy}" if one.remedy else "")
-            for one in checks
-        ]
+        lines = []
+        for check in checks:
+            lines.append(f"{check.level:{LEVEL_WIDTH}}{check.name}: {check.finding}")
+            if check.remedy:
+                lines.append(" " * LEVEL_WIDTH + check.remedy)
         self.answer(options, {"checks": list(map(asdict, checks))}, *lines)
-        if faults := sum(one.level == doctor.FAULT for one in checks):
-            raise Refused(f"Found {plural(faults, 'fault')}.")
+        faults = [check for check in checks if check.level == doctor.FAULT]
+        if faults:
+            raise Refused(f"Found {plural(len(faults), 'fault')}.")

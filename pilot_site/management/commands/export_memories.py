@@ -16,5 +16,9 @@ class Command(base.PilotCommand):
         base.add_project(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        incoming.keep_up(checkout := base.checkout(options))
-        self.say(f"Wrote {plural(jsonl.dump(options['file'], checkout), 'line')} to {options['file']}.")
+        path = options["file"]
+        base.refuse_own_file(path)
+        checkout = base.checkout(options)
+        incoming.keep_up(checkout)
+        count = jsonl.dump(path, checkout)
+        self.say(f"Wrote {plural(count, 'line')} to {path}.")

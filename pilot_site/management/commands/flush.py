@@ -24,10 +24,12 @@ class Command(PilotCommand):
             go_on_in_server(outcome)
         stored = plural(outcome.memories, "memory", "memories")
         self.say(f"Stored {stored} from {plural(outcome.batches, 'batch', 'batches')}.")
-        if left := synthesis.pending().count():
-            self.say(f"{plural(left, 'piece')} of evidence pending. {outcome.stopped_because}")
-        elif left := importing.remaining():
-            self.say(f"{plural(left, 'imported transcript')} still to distil. {outcome.stopped_because}")
+        pending = synthesis.pending().count()
+        to_import = importing.remaining()
+        if pending:
+            self.say(f"{plural(pending, 'piece')} of evidence pending. {outcome.stopped_because}")
+        elif to_import:
+            self.say(f"{plural(to_import, 'imported transcript')} still to distil. {outcome.stopped_because}")
 
 
 def go_on_in_server(outcome: synthesis.Outcome) -> None:

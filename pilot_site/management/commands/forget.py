@@ -1,4 +1,3 @@
-import sys
 from dataclasses import asdict
 from typing import Any
 
@@ -29,20 +28,28 @@ class Command(base.PilotCommand):
         base.add_json(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if bool(options["id"]) == options["all"] or (options["all"] and not options["project"]):
+        is_one_id = options["id"] and not options["all"]
+        is_whole_project = options["all"] and options["project"] and not options["id"]
+        erased: Erased | None
+        if is_one_id:
+            erased = forgetting.erase_by_id(options["id"], None)
+        elif is_whole_project:
+            erased = self.erase_project(options)
+        else:
             raise Refused("Give either an id, or --project DIR --all.")
-        erased = self.erase_project(options) if options["all"] else forgetting.erase_by_id(options["id"], None)
         if erased:
-            self.answer(options, {**erased, "copies": asdict(erased["copies"])}, *erased["summary"])
+            data = {**erased, "copies": asdict(erased["copies"])}
+            self.answer(options, data, *erased["summary"])
         else:
             self.forget_memory(options)
 
     def erase_project(self, options: dict[str, Any]) -> Erased:
-        project = checkout_for(str(options["project"]), must_exist=False, create=False, even_kept_out=True).project
+        folder = str(options["project"])
+        project = checkout_for(folder, must_exist=False, create=False, even_kept_out=True).project
         if not project.pk:
-            raise NotFound(f"Pilot holds nothing of {options['project']}.")
+            raise NotFound(f"Pilot holds nothing of {folder}.")
         if not options["yes"]:
-            if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            if not base.is_interactive():
                 raise Refused(f"This erases all that Pilot holds of {project.name}, for good. Add --yes to go ahead.")
             self.confirm(f"Erase {project.name}'s sessions, memories and personal concepts, for good?", default=False)
         return forgetting.erase_project(project)
@@ -60,12 +67,14 @@ class Command(base.PilotCommand):
         history.retract(memory, checkout=checkout, erase=True)
         copies = forgetting.purge(memory)
         data = {**recall.detail(history.get(memory.pk)), "copies": asdict(copies)}
-        for_team = [for_coworkers(memory)] if memory.is_published else []
-        self.answer(options, data, f"Purged #{memory.pk}.", *copies.in_words(), *for_team, forgetting.UNTOUCHED)
+        lines = [f"Purged #{memory.pk}.", *copies.in_words()]
+        if memory.is_published:
+            lines.append(for_coworkers(memory))
+        self.answer(options, data, *lines, forgetting.UNTOUCHED)
 
 
 def for_coworkers(memory: Memory) -> str:
-    first = (
-        "Run `pilot-memory share now`" if memory.project.sharing else "Team sharing is off: run `pilot-memory share on`"
-    )
+    first = "Run `pilot-memory share now`"
+    if not memory.project.sharing:
+        first = "Team sharing is off: run `pilot-memory share on`"
     return f"{first} and commit the retraction. Once it is on the default branch, coworkers' Pilots erase their copy."

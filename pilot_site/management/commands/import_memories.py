@@ -33,15 +33,20 @@ class Command(base.PilotCommand):
 
 
 def load(path: Path, options: dict[str, Any], progress: work.Progress) -> Report:
+    chosen = None
     if path.is_file() and observations.is_database(path):
-        # Standing in a repository makes it known, so that its name can match.
-        known = options["project"] or git.around(base.path("."))
-        checkout = base.checkout(options) if known else None
-        return observations.load(path, checkout if options["project"] else None, progress, then=prompts.load)
-    if sources := notes.find(path):
-        chosen = base.checkout(options, create=False).root if options["project"] else None
-        return notes.load(path, sources, chosen, progress)
-    return jsonl.load(path, base.checkout(options), progress)
+        if options["project"]:
+            chosen = base.checkout(options)
+        elif git.around(Path.cwd()):
+            base.checkout(options)  # this makes the repository known, so that its name can match
+        return observations.load(path, chosen, progress, then=prompts.load)
+    sources = notes.find(path)
+    if not sources:
+        return jsonl.load(path, base.checkout(options), progress)
+    root = None
+    if options["project"]:
+        root = base.checkout(options, create=False).root
+    return notes.load(path, sources, root, progress)
 
 
 def sentences(report: Report) -> Iterator[str]:

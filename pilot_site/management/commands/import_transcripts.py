@@ -6,6 +6,7 @@ from django.core.management.base import CommandParser
 
 from capture import batches, importing, past, providers, spend
 from capture.agents import AGENTS
+from capture.models import Transcript
 from memories.errors import Refused
 from memories.search import index
 from memories.text import plural
@@ -25,15 +26,9 @@ class Command(base.PilotCommand):
         base.add_project(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.changes_history = store = not options["dry_run"]
-        paths, checkout = options["paths"], None
-        if options["project"] or not paths:
-            checkout = base.checkout(options, create=store)
-        if checkout and not paths:
-            found = past.find(checkout)
-            paths = found.paths
-            self.tell_of_unplaced(found)
-        plan = importing.plan(paths, checkout, store)
+        store = not options["dry_run"]
+        self.changes_history = store
+        plan = self.plan(options, store)
         titles = " or ".join(agent.title for agent in AGENTS.values())
         for path in plan.unrecognised:
             self.stderr.write(f"Not recognised as a {titles} transcript: {path}")
@@ -47,6 +42,17 @@ class Command(base.PilotCommand):
                 self.distil(plan)
         else:
             self.preview(plan)
+
+    def plan(self, options: dict[str, Any], store: bool) -> importing.Plan:
+        paths = options["paths"]
+        if paths and not options["project"]:
+            return importing.plan(paths, None, store)
+        checkout = base.checkout(options, create=store)
+        if not paths:
+            found = past.find(checkout)
+            paths = found.paths
+            self.tell_of_unplaced(found)
+        return importing.plan(paths, checkout, store)
 
     def preview(self, plan: importing.Plan) -> None:
         estimate = importing.Estimate()
@@ -67,7 +73,8 @@ class Command(base.PilotCommand):
             with self.progress("Indexing") as progress:
                 index.update_history(project, progress)
         self.tell_of_left_out(plan)
-        self.say(f"{plural(len(plan.sessions), 'session')} searchable, with {plural(added, 'new piece')} of evidence.")
+        sessions = plural(len(plan.sessions), "session")
+        self.say(f"{sessions} searchable, with {plural(added, 'new piece')} of evidence.")
 
     def distil(self, plan: importing.Plan) -> None:
         estimate = importing.estimate(plan)
@@ -93,24 +100,34 @@ class Command(base.PilotCommand):
             return
         count = plural(found.unplaced.total(), "transcript")
         self.say(f"Left out: {count} from folders that are gone, with nothing to tie them to this project.")
-        self.say(*(f"  {folder} ({number})" for folder, number in found.unplaced.most_common(MAX_NAMED_FOLDERS)))
+        for folder, number in found.unplaced.most_common(MAX_NAMED_FOLDERS):
+            self.say(f"  {folder} ({number})")
         self.say("To import one here, give its file and --project.")
 
     def tell_of_left_out(self, plan: importing.Plan) -> None:
-        transcripts = [one for _, some in plan.sessions for one in some]
-        for transcript in transcripts:
-            if transcript.unrecognised:
-                self.stderr.write(f"Nothing recognised in {transcript.path}")
-            elif transcript.unreadable_lines:
-                self.stderr.write(f"{transcript.unreadable_lines} unreadable lines in {transcript.path}")
-        if foreign := sum(bool(transcript.state.get("foreign")) for transcript in transcripts):
+        foreign = 0
+        held_back = 0
+        for session, transcripts in plan.sessions:
+            if session.is_held_back:
+                held_back += 1
+            for transcript in transcripts:
+                self.tell_of_unread(transcript)
+                if transcript.state.get("foreign"):
+                    foreign += 1
+        if foreign:
             self.say(f"Left out: {plural(foreign, 'transcript')} of approval reviewers, note takers or private turns.")
-        if held_back := sum(session.is_held_back for session, _ in plan.sessions):
+        if held_back:
             self.say(f"Left out: what was pruned of {plural(held_back, 'session')} that may repeat a purged memory.")
         if plan.erased:
             self.say(f"Left out: {plural(plan.erased, 'session')} that you erased.")
         if plan.kept_out:
             self.say(f"Left out: {plural(plan.kept_out, 'session')} in folders that you keep out of Pilot.")
+
+    def tell_of_unread(self, transcript: Transcript) -> None:
+        if transcript.unrecognised:
+            self.stderr.write(f"Nothing recognised in {transcript.path}")
+        elif transcript.unreadable_lines:
+            self.stderr.write(f"{transcript.unreadable_lines} unreadable lines in {transcript.path}")
 
 
 def in_words(estimate: importing.Estimate) -> str:

@@ -1,12 +1,15 @@
 import sys
-from dataclasses import asdict
+from argparse import ArgumentParser
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
 
-from knowledge import api, bundles, concepts, okf, recovery, sync, transfer, validation
-from memories.api import SearchIn, run_search
+from knowledge import bundles, changes, concepts, okf, recovery, sync, transfer, validation
+from memories import decoding
 from memories.errors import Refused
+from memories.search.asking import SearchIn, run_search
 from memories.text import plural, printable
 from pilot_site.client import render
 from pilot_site.management import base
@@ -22,6 +25,7 @@ ACTIONS = {
     "sync": "read changed files, and recover generated copies",
     "recover": "put generated copies of memories back into day files",
 }
+FAULT_LINE = "{file}:{line}: {level}: {problem} {remedy}"
 
 
 class Command(base.PilotCommand):
@@ -29,38 +33,17 @@ class Command(base.PilotCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
-        parsers = {name: actions.add_parser(name, help=text) for name, text in ACTIONS.items()}
-        for one in parsers.values():
-            base.add_project(one)
-            base.add_json(one)
-        for name in ("show", "save", "deprecate"):
-            parsers[name].add_argument("id", metavar="ID")
-        for name in ("show", "save", "deprecate", "import", "export"):
-            parsers[name].add_argument("--scope", choices=bundles.SCOPES)
-        for name in ("save", "deprecate"):
-            parsers[name].add_argument("--expected-revision", "--revision", help="as `show` prints it")
-        for name in ("validate", "import", "export"):
-            parsers[name].add_argument(
-                "path", type=base.path, metavar="PATH", nargs="?" if name == "validate" else None
-            )
-        parsers["search"].add_argument("query", nargs="+")
-        parsers["search"].add_argument("--limit", type=int, default=10)
-        parsers["recover"].add_argument("--dry-run", action="store_true")
-        save = parsers["save"]
-        for name in ("type", "title", "description", "status", "body"):
-            save.add_argument(f"--{name}")
-        save.add_argument("--stale-after", metavar="WHEN", help="such as 2027-01-31T09:00:00+01:00, or a date")
-        save.add_argument("--body-file", metavar="FILE", help="- for standard input")
-        save.add_argument("--tag", action="append", dest="tags")
-        save.add_argument("--source", action="append", dest="sources", metavar="URL")
-        save.add_argument("--memory", action="append", dest="memories", type=int, default=[], metavar="ID")
+        for action, summary in ACTIONS.items():
+            add_options(action, actions.add_parser(action, help=summary))
 
     def handle(self, *args: Any, **options: Any) -> None:
-        getattr(self, f"do_{options['action']}")(options)
+        do_action = getattr(self, f"do_{options['action']}")
+        do_action(options)
 
     def do_search(self, options: dict[str, Any]) -> None:
         query = printable(" ".join(options["query"]))
-        found = run_search(SearchIn(cwd=base.folder(options), query=query, limit=options["limit"], scope="knowledge"))
+        asked = SearchIn(cwd=base.folder(options), query=query, limit=options["limit"], scope="knowledge")
+        found = run_search(asked)
         self.answer(options, found, render.rows(found))
 
     def do_show(self, options: dict[str, Any]) -> None:
@@ -68,18 +51,12 @@ class Command(base.PilotCommand):
         self.answer(options, concept, render.concept(concept))
 
     def do_save(self, options: dict[str, Any]) -> None:
-        if name := options.get("body_file"):
-            with sys.stdin.buffer if name == "-" else open(base.path(name), "rb") as file:
-                content = file.read(okf.MAX_FILE_BYTES + 1)
-            try:
-                options["body"] = content.decode("utf-8-sig")
-            except UnicodeDecodeError as error:
-                raise Refused(f"{name} is not UTF-8.") from error
-        given = api.ConceptIn(
-            **{key: options[key] for key in api.ConceptIn.model_fields if key in options}, agent="cli"
-        )
-        concept = api.save(base.checkout(options), options["id"], given)
-        self.answer(options, concept, f"Saved {concept['id']} ({concept['scope']}), revision {concept['revision']}.")
+        fields = {name: options[name] for name in changes.ConceptChanges.model_fields if name in options}
+        if options.get("body_file"):
+            fields["body"] = read_body(options["body_file"])
+        given = changes.ConceptChanges(**fields)
+        concept = changes.save(base.checkout(options), options["id"], given, agent="cli")
+        self.answer(options, concept, "Saved {id} ({scope}), revision {revision}.".format(**concept))
 
     def do_deprecate(self, options: dict[str, Any]) -> None:
         current = concepts.get(base.checkout(options), options["id"], options["scope"])
@@ -87,24 +64,24 @@ class Command(base.PilotCommand):
         self.do_save(options | {"status": "deprecated", "expected_revision": revision, "scope": current["scope"]})
 
     def do_validate(self, options: dict[str, Any]) -> None:
-        roots = [options["path"]]
-        if not options["path"]:
-            sync.run(checkout := base.checkout(options))
-            roots = [root for bundle in bundles.of(checkout) if (root := bundle.file()).is_dir()]
-        faults, count = [], 0
-        for root in roots:
+        count = 0
+        faults = []
+        for root in roots_to_validate(options):
             contents = transfer.read(root)
-            count += sum(map(okf.is_concept, contents.files))
+            count += len(list(filter(okf.is_concept, contents.files)))
             for fault in validation.validate(contents.files, contents.skipped):
-                faults.append(asdict(fault) | {"file": str(root / fault.file) if root.is_dir() else fault.file})
-        errors, advice = ([fault for fault in faults if fault["level"] == level] for level in ("error", "advice"))
-        lines = ["{file}:{line}: {level}: {problem} {remedy}".format(**fault) for fault in errors + advice]
-        summary = (
-            f"{plural(count, 'concept')}: {plural(len(errors), 'error')}, {plural(len(advice), 'piece')} of advice."
-        )
-        self.answer(options, {"concepts": count, "errors": errors, "advice": advice}, *lines, summary)
+                if root.is_dir():
+                    faults.append(replace(fault, file=str(root / fault.file)))
+                else:
+                    faults.append(fault)
+        errors = [asdict(fault) for fault in faults if fault.level == "error"]
+        advice = [asdict(fault) for fault in faults if fault.level == "advice"]
+        lines = [FAULT_LINE.format(**fault) for fault in errors + advice]
+        in_error = plural(len(errors), "error")
+        lines.append(f"{plural(count, 'concept')}: {in_error}, {plural(len(advice), 'piece')} of advice.")
+        self.answer(options, {"concepts": count, "errors": errors, "advice": advice}, *lines)
         if errors:
-            raise Refused(f"The bundle has {plural(len(errors), 'error')}.")
+            raise Refused(f"The bundle has {in_error}.")
 
     def do_import(self, options: dict[str, Any]) -> None:
         with self.progress("Reading") as progress:
@@ -112,9 +89,9 @@ class Command(base.PilotCommand):
         self.report_transfer(options, "Imported", report)
 
     def do_export(self, options: dict[str, Any]) -> None:
-        self.report_transfer(
-            options, "Exported", transfer.dump(base.checkout(options), options["path"], options["scope"])
-        )
+        base.refuse_own_file(options["path"])
+        report = transfer.dump(base.checkout(options), options["path"], options["scope"])
+        self.report_transfer(options, "Exported", report)
 
     def report_transfer(self, options: dict[str, Any], verb: str, report: transfer.Report) -> None:
         summary = f"{verb} {plural(len(report.written), 'file')}; {len(report.same):,} were there already."
@@ -130,12 +107,69 @@ class Command(base.PilotCommand):
 
     def do_recover(self, options: dict[str, Any]) -> None:
         report = recovery.recover(base.checkout(options), options["dry_run"])
-        verbs = ("Would append", "remove") if options["dry_run"] else ("Appended", "removed")
+        records = plural(len(report.appended), "record")
         copies = plural(len(report.removed), "generated copy", "generated copies")
-        self.answer(
-            options,
-            asdict(report),
-            f"{verbs[0]} {plural(len(report.appended), 'record')} to day files, and {verbs[1]} {copies}.",
-            *(f"  {path}" for path in report.removed),
-            *(f"Kept {path}. {reason}" for path, reason in report.kept.items()),
-        )
+        if options["dry_run"]:
+            lines = [f"Would append {records} to day files, and remove {copies}."]
+        else:
+            lines = [f"Appended {records} to day files, and removed {copies}."]
+        for path in report.removed:
+            lines.append(f"  {path}")
+        for path, reason in report.kept.items():
+            lines.append(f"Kept {path}. {reason}")
+        self.answer(options, asdict(report), *lines)
+
+
+def add_options(action: str, parser: ArgumentParser) -> None:
+    base.add_project(parser)
+    base.add_json(parser)
+    if action in ("show", "save", "deprecate"):
+        parser.add_argument("id", metavar="ID")
+    if action in ("show", "save", "deprecate", "import", "export"):
+        parser.add_argument("--scope", choices=bundles.SCOPES)
+    if action in ("save", "deprecate"):
+        parser.add_argument("--expected-revision", "--revision", help="as `show` prints it")
+    if action in ("import", "export"):
+        parser.add_argument("path", type=base.path, metavar="PATH")
+    if action == "validate":
+        parser.add_argument("path", type=base.path, metavar="PATH", nargs="?")
+    if action == "search":
+        parser.add_argument("query", nargs="+")
+        parser.add_argument("--limit", type=int, default=10)
+    if action == "recover":
+        parser.add_argument("--dry-run", action="store_true")
+    if action == "save":
+        add_fields(parser)
+
+
+def add_fields(parser: ArgumentParser) -> None:
+    for name in ("type", "title", "description", "status", "body"):
+        parser.add_argument(f"--{name}")
+    parser.add_argument("--stale-after", metavar="WHEN", help="such as 2027-01-31T09:00:00+01:00, or a date")
+    parser.add_argument("--body-file", metavar="FILE", help="- for standard input")
+    parser.add_argument("--tag", action="append", dest="tags")
+    parser.add_argument("--source", action="append", dest="sources", metavar="URL")
+    parser.add_argument("--memory", action="append", dest="memories", type=int, default=[], metavar="ID")
+
+
+def read_body(name: str) -> str:
+    if name == "-":
+        content = sys.stdin.buffer.read(okf.MAX_FILE_BYTES + 1)
+    else:
+        with open(base.path(name), "rb") as file:
+            content = file.read(okf.MAX_FILE_BYTES + 1)
+    if len(content) > okf.MAX_FILE_BYTES:
+        raise Refused(f"{name} is larger than the limit of {okf.MAX_FILE_BYTES:,} bytes.")
+    try:
+        return decoding.to_text(content)
+    except UnicodeDecodeError as error:
+        raise Refused(f"{name} is not UTF-8.") from error
+
+
+def roots_to_validate(options: dict[str, Any]) -> list[Path]:
+    if options["path"]:
+        return [options["path"]]
+    checkout = base.checkout(options)
+    sync.run(checkout)
+    roots = [bundle.file() for bundle in bundles.of(checkout)]
+    return list(filter(Path.is_dir, roots))

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from pilot_site import serving
+from pilot_site import running
 from pilot_site.management.base import PilotCommand
 
 
@@ -14,6 +14,6 @@ class Command(PilotCommand):
         parser.add_argument("--print", action="store_true", help="print the link instead")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        link = serving.start()
+        link = running.start()
         if options["print"] or not webbrowser.open(link):
             self.say(link)

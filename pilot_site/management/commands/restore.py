@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -21,17 +22,20 @@ class Command(base.PilotCommand):
         self.changes_history = not options["dry_run"]
         with self.progress("Restoring") as progress:
             report = restoring.restore(options["file"], options["dry_run"], progress)
-        verb, tense = ("Would restore", "would be") if options["dry_run"] else ("Restored", "is")
-        counts = [plural(report.memories, "memory", "memories"), plural(report.concepts, "concept")]
-        self.answer(
-            options,
-            asdict(report),
-            f"{verb} {', '.join(counts)} and {plural(report.evidence, 'piece')} of pending evidence.",
-            *([f"Also {plural(report.history, 'other piece')} of history."] if report.history else []),
-            *([f"Already here: {plural(report.already_here, 'memory', 'memories')}."] if report.already_here else []),
-            *(f"Id {old} was taken; that memory is now #{new}." for old, new in report.collisions.items()),
-            *(
-                f"A concept differs. Yours stays, and the backup's {tense} put aside: {path}"
-                for path in report.put_aside
-            ),
-        )
+        self.answer(options, asdict(report), *sentences(report, options["dry_run"]))
+
+
+def sentences(report: restoring.Report, dry_run: bool) -> Iterator[str]:
+    restored = "Would restore" if dry_run else "Restored"
+    put_aside = "would be put aside" if dry_run else "is put aside"
+    memories = plural(report.memories, "memory", "memories")
+    concepts = plural(report.concepts, "concept")
+    yield f"{restored} {memories}, {concepts} and {plural(report.evidence, 'piece')} of pending evidence."
+    if report.history:
+        yield f"Also {plural(report.history, 'other piece')} of history."
+    if report.already_here:
+        yield f"Already here: {plural(report.already_here, 'memory', 'memories')}."
+    for old, new in report.collisions.items():
+        yield f"Id {old} was taken; that memory is now #{new}."
+    for path in report.put_aside:
+        yield f"A concept differs. Yours stays, and the backup's {put_aside}: {path}"

@@ -2,13 +2,15 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import api, freshness
+from memories import freshness
 from memories.errors import Refused
+from memories.search import asking
 from memories.text import printable
 from pilot_site.client import render
 from pilot_site.management import base
 
 FILTERS = ("type", "author", "agent", "branch", "file", "since", "until")
+PASSED_ON = (*FILTERS, "limit", "offset", "scope", "include_inactive", "freshness")
 
 
 class Command(base.PilotCommand):
@@ -30,9 +32,10 @@ class Command(base.PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         if options["all_projects"] and options["project"]:
             raise Refused("Give either --all-projects or --project.")
-        given = {
-            name: options[name] for name in (*FILTERS, "limit", "offset", "scope", "include_inactive", "freshness")
-        }
-        params = api.SearchIn(cwd=base.folder(options), query=printable(" ".join(options["query"])), **given)
-        found = api.search_all_projects(params) if options["all_projects"] else api.run_search(params)
-        self.answer(options, found, render.rows(found, options["offset"] + options["limit"]))
+        query = printable(" ".join(options["query"]))
+        given = {name: options[name] for name in PASSED_ON}
+        asked = asking.SearchIn(cwd=base.folder(options), query=query, **given)
+        search = asking.search_all_projects if options["all_projects"] else asking.run_search
+        found = search(asked)
+        next_offset = asked.offset + asked.limit
+        self.answer(options, found, render.rows(found, next_offset))

@@ -23,5 +23,8 @@ class Command(base.PilotCommand):
         page = sessions.page(project, options["branch"], options["limit"], options["offset"])
         lines = [render.session_row(row) for row in page["results"]]
         if page["has_more"]:
-            lines.append(f"There are more: add --offset {options['offset'] + options['limit']}.")
-        self.answer(options, page, *(lines or ["No sessions. `pilot-memory import_transcripts` brings in past ones."]))
+            next_offset = options["offset"] + options["limit"]
+            lines.append(f"There are more: add --offset {next_offset}.")
+        if not lines:
+            lines.append("No sessions. `pilot-memory import_transcripts` brings in past ones.")
+        self.answer(options, page, *lines)

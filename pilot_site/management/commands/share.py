@@ -33,7 +33,9 @@ class Command(base.PilotCommand):
             raise Refused("--dry-run goes with `share on`.")
         if options["imported"] and action != "add":
             raise Refused("--imported goes with `share add`.")
-        if (action in FOR_ONE_MEMORY) != bool(options["ids"] or options["imported"]):
+        needs_memories = action in FOR_ONE_MEMORY
+        names_memories = bool(options["ids"] or options["imported"])
+        if needs_memories != names_memories:
             raise Refused("`share add` and `share personal` need ids of memories, and the other actions take none.")
         if options["imported"]:
             count = switch.add_imported(base.checkout(options))
@@ -48,24 +50,38 @@ class Command(base.PilotCommand):
     def turn(self, checkout: Checkout, options: dict[str, Any]) -> None:
         action = options["action"]
         if action == "on" and not (checkout.project.sharing or options["json"]):
-            if missing := team.missing(checkout.root):
-                raise Refused(missing)
-            self.say(*in_words(checkout, LISTED))
-            self.confirm("Turn Team sharing on?")
-        state = switch.share_now(checkout) if action == "now" else switch.turn(checkout, action == "on")
-        advice = ["Commit .pilot/ soon, so that it is not in the way of a coworker's."] if action == "on" else []
-        self.answer(options, state, *switch.in_words(state), *([] if state["problem"] else advice))
+            self.ask_first(checkout)
+        if action == "now":
+            state = switch.share_now(checkout)
+        else:
+            state = switch.turn(checkout, action == "on")
+        lines = list(switch.in_words(state))
+        if action == "on" and not state["problem"]:
+            lines.append("Commit .pilot/ soon, so that it is not in the way of a coworker's.")
+        self.answer(options, state, *lines)
+
+    def ask_first(self, checkout: Checkout) -> None:
+        missing = team.missing(checkout.root)
+        if missing:
+            raise Refused(missing)
+        self.say(*in_words(checkout, LISTED))
+        self.confirm("Turn Team sharing on?")
 
     def preview(self, checkout: Checkout, options: dict[str, Any]) -> None:
         incoming.keep_up(checkout)
+        if not options["json"]:
+            self.say(*in_words(checkout, None))
+            return
         going, _ = switch.unwritten(checkout)
-        rows = recall.short_rows(list(going), checkout.root) if options["json"] else []
-        self.answer(options, switch.state(checkout) | {"results": rows}, *in_words(checkout, None))
+        rows = recall.short_rows(list(going), checkout.root)
+        self.answer(options, {**switch.state(checkout), "results": rows})
 
     def choose(self, options: dict[str, Any]) -> None:
-        memories = [history.get(one) for one in options["ids"]]
-        chosen = [FOR_ONE_MEMORY[options["action"]](memory) for memory in memories]
-        self.answer(options, [recall.detail(memory) for memory in chosen], *map(standing, chosen))
+        change = FOR_ONE_MEMORY[options["action"]]
+        memories = list(map(history.get, options["ids"]))  # all first, so that a wrong id changes nothing
+        changed = list(map(change, memories))
+        details = [recall.detail(memory) for memory in changed]
+        self.answer(options, details, *map(standing, changed))
 
 
 def in_words(checkout: Checkout, limit: int | None) -> list[str]:
@@ -75,30 +91,33 @@ def in_words(checkout: Checkout, limit: int | None) -> list[str]:
     lines += listing(going, limit)
     if going.exists():
         lines.append("To keep one to yourself: `pilot-memory share personal ID`.")
-    if (retracted := switch.to_retract(checkout)).exists():
-        lines += ["It retracts these for the team, since they are not current for you:", *listing(retracted, limit)]
-    if count_unmerged := unmerged.count():
-        lines.append(
-            f"Not merged, so they stay local: {count_unmerged:,}. To share one anyway: `pilot-memory share add ID`."
-        )
-    if count_imported := switch.withheld(checkout).count():
-        lines.append(
-            f"Imported, so they stay local: {count_imported:,}. To share them: `pilot-memory share add --imported`."
-        )
+    retracted = switch.to_retract(checkout)
+    if retracted.exists():
+        lines.append("It retracts these for the team, since they are not current for you:")
+        lines += listing(retracted, limit)
+    local = unmerged.count()
+    if local:
+        lines.append(f"Not merged, so they stay local: {local:,}. To share one anyway: `pilot-memory share add ID`.")
+    imported = switch.withheld(checkout).count()
+    if imported:
+        lines.append(f"Imported, so they stay local: {imported:,}. To share them: `pilot-memory share add --imported`.")
     return lines
 
 
 def listing(memories: QuerySet[Memory], limit: int | None) -> list[str]:
-    lines = [f"  #{pk} {one_line(title, TITLE_CHARS)}" for pk, title in memories.values_list("pk", "title")[:limit]]
-    if left := memories.count() - len(lines):
+    lines = []
+    for pk, title in memories.values_list("pk", "title")[:limit]:
+        lines.append(f"  #{pk} {one_line(title, TITLE_CHARS)}")
+    left = memories.count() - len(lines)
+    if left:
         lines.append(f"  and {left:,} more, which `pilot-memory share on --dry-run` lists")
     return lines
 
 
 def standing(memory: Memory) -> str:
-    if memory.personal and memory.is_published:
-        when = "" if memory.project.sharing else " once Team sharing is on"
+    when = "" if memory.project.sharing else " once Team sharing is on"
+    if not memory.personal:
+        return f"#{memory.pk} is shared{when}."
+    if memory.is_published:
         return f"#{memory.pk} is personal. It is taken back from coworkers{when}, but Git keeps what was committed."
-    if memory.personal:
-        return f"#{memory.pk} is personal."
-    return f"#{memory.pk} is shared{'' if memory.project.sharing else ' once Team sharing is on'}."
+    return f"#{memory.pk} is personal."

@@ -3,9 +3,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories import recall
-from memories.api import MAX_POSITION
 from memories.errors import Refused
-from memories.search.kinds import View
+from memories.kinds import View
+from memories.limits import MAX_POSITION
 from memories.sharing import incoming
 from pilot_site.client import render
 from pilot_site.management import base
@@ -26,8 +26,16 @@ class Command(base.PilotCommand):
         if not checkout.pk:  # a fresh clone, in which a coworker's uid should open too
             checkout = incoming.notice_around(checkout.root) or checkout
         view = View(options["context"], options["offset"] or 0)
-        if not (0 <= view.context <= recall.MAX_DEPTH and 0 <= view.offset <= MAX_POSITION):
+        is_context_valid = 0 <= view.context <= recall.MAX_DEPTH
+        is_offset_valid = 0 <= view.offset <= MAX_POSITION
+        if not (is_context_valid and is_offset_valid):
             raise Refused(f"--context must be from 0 to {recall.MAX_DEPTH}, and --offset from 0 to {MAX_POSITION:,}.")
-        found = [recall.open_by_id(one, checkout, anywhere=True, view=view) for one in options["ids"]]
-        texts = [render.opened(one, paging=options["offset"] is not None) for one in found]
-        self.answer(options, found if len(found) > 1 else found[0], "\n\n".join(texts))
+        is_paging = options["offset"] is not None
+        found = []
+        texts = []
+        for name in options["ids"]:
+            item = recall.open_by_id(name, checkout, anywhere=True, view=view)
+            found.append(item)
+            texts.append(render.opened(item, paging=is_paging))
+        data = found if len(found) > 1 else found[0]
+        self.answer(options, data, "\n\n".join(texts))

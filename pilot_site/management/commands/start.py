@@ -1,6 +1,6 @@
 from typing import Any
 
-from pilot_site import serving
+from pilot_site import running
 from pilot_site.management.base import PilotCommand
 
 
@@ -8,4 +8,4 @@ class Command(PilotCommand):
     help = "Start the server in the background"
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.say(f"Pilot is running. Console: {serving.start()}")
+        self.say(f"Pilot is running. Console: {running.start()}")

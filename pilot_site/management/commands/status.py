@@ -6,8 +6,17 @@ from django.core.management.base import CommandParser
 
 from capture.providers import probing
 from memories.text import plural
-from pilot_site import serving, status
+from pilot_site import running, status
 from pilot_site.management.base import PilotCommand, add_json
+
+MIB = 1 << 20
+CONNECTIONS = {True: "connected", False: "not connected", None: "uses the API"}
+EVIDENCE = (
+    "{pending_evidence:,} pending, {set_aside_evidence:,} set aside, "
+    "{lapsed_evidence:,} lapsed, {dropped_evidence:,} dropped"
+)
+
+Row = tuple[str, str]  # a label and its text
 
 
 class Command(PilotCommand):
@@ -17,51 +26,85 @@ class Command(PilotCommand):
         add_json(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if not serving.address():  # or it does this, with the keys that sessions have lent it
+        if not running.address():  # or it does this, with the keys that sessions have lent it
             probing.run()
         report = status.report()
-        self.answer(options, report, *(f"{label:14}{text}" for label, text in rows(report)))
+        lines = [f"{label:14}{text}" for label, text in rows(report)]
+        self.answer(options, report, *lines)
 
 
 def when(moment: str | None) -> str:
-    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}" if moment else "never"
+    if not moment:
+        return "never"
+    local = datetime.fromisoformat(moment).astimezone()
+    return f"{local:%Y-%m-%d %H:%M}"
 
 
-def rows(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    yield "Status", f"{report['headline']}. {report['explanation']}".strip()
-    yield "Server", f"running at {report['server']['url']}" if report["server"] else "not running; it starts on demand"
+def rows(report: status.Report) -> Iterator[Row]:
+    yield "Status", "{headline}. {explanation}".format(**report).strip()
+    if report["server"]:
+        yield "Server", f"running at {report['server']['url']}"
+    else:
+        yield "Server", "not running; it starts on demand"
+    yield from _stored(report)
+    for agent in report["agents"]:
+        connection = CONNECTIONS[agent["connected"]]
+        yield "Agent", f"{agent['title']}: {connection}; last heard from: {when(agent['heard_at'])}"
+    for provider in report["providers"] + report["accounts"]:
+        yield "Provider", _provider(provider)
+    for folder in report["kept_out"]:
+        yield "Kept out", folder
+    yield from _spent(report)
+    yield "Last backup", when(report["last_backup"])
+    yield from _faults(report)
+
+
+def _stored(report: status.Report) -> Iterator[Row]:
     yield "Memories", f"{report['memories']:,} in {plural(report['projects'], 'project')}"
-    size = f"{report['history_bytes'] / 2**20:,.1f} of {report['history_limit_bytes'] >> 20:,} MiB"
-    yield "History", f"{plural(report['sessions'], 'session')}, {size}"
-    states = ("pending", "set_aside", "lapsed", "dropped")
-    yield "Evidence", ", ".join(f"{report[f'{state}_evidence']:,} {state.replace('_', ' ')}" for state in states)
+    size = report["history_bytes"] / MIB
+    limit = report["history_limit_bytes"] // MIB
+    yield "History", f"{plural(report['sessions'], 'session')}, {size:,.1f} of {limit:,} MiB"
+    yield "Evidence", EVIDENCE.format(**report)
     if report["transcripts_to_import"]:
         yield "Import", f"{plural(report['transcripts_to_import'], 'transcript')} to distil"
     if report["semantic_search"]:
         yield "Search", "by words and meaning; {done:,} of {total:,} vectors built".format(**report["vectors"])
     else:
         yield "Search", f"by words only. {report['semantic_search_reason']}"
-    for agent in report["agents"]:
-        state = {True: "connected", False: "not connected", None: "uses the API"}[agent["connected"]]
-        yield "Agent", f"{agent['title']}: {state}; last heard from: {when(agent['heard_at'])}"
-    for provider in [*report["providers"], *report["accounts"]]:
-        title = f"{provider['title']} ({provider['account']})" if provider["account"] else provider["title"]
-        model = provider["cost_warning"] or (provider["model"] and f"It distils with {provider['model']}.")
-        retry = f"Next try: {when(provider['retry_at'])}." if provider["retry_at"] else ""
-        sentences = [f"{title}: {provider['label'].lower()}.", provider["reason"], provider["remedy"], retry, model]
-        yield "Provider", " ".join(filter(None, sentences))
-    yield from (("Kept out", folder) for folder in report["kept_out"])
-    yield "Tokens today", f"{report['tokens_today']:,} of {report['token_ceiling']:,}"
+
+
+def _provider(provider: status.ProviderReport) -> str:
+    title = provider["title"]
+    if provider["account"]:
+        title += f" ({provider['account']})"
+    sentences = [f"{title}: {provider['label'].lower()}.", provider["reason"], provider["remedy"]]
+    if provider["retry_at"]:
+        sentences.append(f"Next try: {when(provider['retry_at'])}.")
+    if provider["cost_warning"]:
+        sentences.append(provider["cost_warning"])
+    elif provider["model"]:
+        sentences.append(f"It distils with {provider['model']}.")
+    return " ".join(filter(None, sentences))
+
+
+def _spent(report: status.Report) -> Iterator[Row]:
+    yield "Tokens today", "{tokens_today:,} of {token_ceiling:,}".format(**report)
     given = report["given_this_week"]
     hints = f"{plural(given['hints'], 'hint')} ({given['error_hints']:,} at an error)"
-    counts = f"{hints}, {plural(given['searches'], 'search', 'searches')}, {given['opened']:,} opened"
-    yield "This week", f"{counts}; {plural(report['tokens_this_week'], 'token')}"
+    searches = plural(given["searches"], "search", "searches")
+    tokens = plural(report["tokens_this_week"], "token")
+    yield "This week", f"{hints}, {searches}, {given['opened']:,} opened; {tokens}"
     for day in report["spend"]:
-        yield "Spend", f"{day['day']} {day['provider']}: {plural(day['calls'], 'call')}, {day['tokens']:,} tokens"
-    yield "Last backup", when(report["last_backup"])
+        calls = plural(day["calls"], "call")
+        yield "Spend", f"{day['day']} {day['provider']}: {calls}, {day['tokens']:,} tokens"
+
+
+def _faults(report: status.Report) -> Iterator[Row]:
     if report["unreadable_transcript_lines"]:
         yield "Unreadable", plural(report["unreadable_transcript_lines"], "transcript line")
     for line in report["unreadable_archive_lines"]:
         yield "Unreadable", "{checkout}/{file}:{line}: {message}".format(**line)
-    yield from (("Unrecognised", path) for path in report["unrecognised_transcripts"])
-    yield from (("Attention", message) for message in report["needs_attention"])
+    for path in report["unrecognised_transcripts"]:
+        yield "Unrecognised", path
+    for message in report["needs_attention"]:
+        yield "Attention", message

@@ -1,6 +1,6 @@
 from typing import Any
 
-from pilot_site import serving
+from pilot_site import running
 from pilot_site.management.base import PilotCommand
 
 
@@ -9,4 +9,7 @@ class Command(PilotCommand):
     prepares_storage = False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.say("Pilot has stopped." if serving.stop() else "Pilot was not running.")
+        if running.stop():
+            self.say("Pilot has stopped.")
+        else:
+            self.say("Pilot was not running.")

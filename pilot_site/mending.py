@@ -1,0 +1,49 @@
+"""Writing again the small files in the data folder that can be worked out from something else."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+
+from capture import healing
+from capture.providers import homes
+from memories import files, kept_out
+from memories.errors import Refused
+from pilot_site import storage
+from pilot_site.agents import launchers
+from pilot_site.agents.registry import INTEGRATIONS
+from pilot_site.client import surroundings
+
+logger = logging.getLogger(__name__)
+
+
+def paths() -> list[Path]:
+    """Those that `mend_all` puts back."""
+    data: Path = settings.DATA_DIR
+    names = [*storage.FOLDERS, "logs/pilot.log", surroundings.FILE, kept_out.FILE, kept_out.SPARE_FILE]
+    return [
+        *(data / name for name in names),
+        *healing.paths(),
+        settings.SECRET_FILE,
+        launchers.path("hook"),
+        launchers.path("mcp"),
+    ]
+
+
+def mend_essentials() -> None:
+    """Those that must be right before the server answers."""
+    files.write_if_changed(settings.SECRET_FILE, settings.SECRET_KEY.encode())
+    with suppress(Refused):  # with no spare either, it needs the user, and `doctor` says so
+        kept_out.mend()
+    if any(map(homes.connected, INTEGRATIONS.values())):
+        launchers.write()
+    else:
+        launchers.refresh()
+
+
+def mend_all() -> None:
+    storage.make_folders()
+    mend_essentials()
+    for name in healing.repair():
+        logger.warning("%s was damaged, and is written again", name)

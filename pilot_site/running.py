@@ -1,0 +1,119 @@
+"""Starting, replacing and stopping the server, from another process."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NotRequired, TypedDict, cast
+
+import psutil
+from django.conf import settings
+
+from capture.providers.programs import version_numbers
+from memories.errors import Refused
+from memories.sharing import incoming
+from pilot_site import __version__, access, installation
+from pilot_site.client import lending
+from pilot_site.client import server as client
+
+STOP_SECONDS = 15
+POLL_SECONDS = 0.02
+
+
+class Address(TypedDict):
+    """What the server publishes in server.json."""
+
+    url: str
+    token: str
+    pid: int
+    version: str
+    source: NotRequired[str]  # the folder that it runs from
+    fingerprint: NotRequired[str]
+
+
+def address() -> Address | None:
+    try:
+        found = client.address(str(settings.DATA_DIR))
+    except (OSError, ValueError):
+        return None
+    if not Address.__required_keys__ <= found.keys():
+        return None
+    return cast(Address, found)
+
+
+def is_outdated(server: Address) -> bool:
+    """Whether it is an older release, or runs from this installation as that was before a pull."""
+    if version_numbers(server["version"]) < version_numbers(__version__):
+        return True
+    is_this_installation = server.get("source") == str(installation.ROOT)
+    return is_this_installation and server.get("fingerprint") != installation.LOADED
+
+
+def replace_if_outdated() -> None:
+    """An outdated server cannot write to a history that has been migrated since."""
+    server = address()
+    if server and is_outdated(server):
+        with suppress(OSError, ValueError):
+            start()
+
+
+def start() -> str:
+    """Have a server of this version or a newer one running, and return its sign-in link."""
+    data = str(settings.DATA_DIR)
+    server = address()
+    if server and is_outdated(server):
+        stop()
+    client.start(data, by_hand=True)
+    lending.lend(data, dict(os.environ))
+    started = client.address(data)
+    return console_link(str(started["url"]), str(started["token"]))
+
+
+def console_link(url: str, token: str) -> str:
+    """Opened in a repository, the Console shows what its team has shared, with no other command first."""
+    link = access.link(url, token)
+    try:
+        checkout = incoming.notice_around(Path.cwd())
+    except OSError:
+        return link
+    if checkout:
+        return f"{link}&project={checkout.project_id}"
+    return link
+
+
+def stop() -> bool:
+    """Returns, once the server has gone, whether one ran."""
+    began = time.monotonic()
+    process = _find(deadline=began + client.START_SECONDS)
+    if not process:
+        return False
+    with suppress(psutil.NoSuchProcess):
+        process.terminate()
+        if not _has_ended(process, deadline=time.monotonic() + STOP_SECONDS):
+            process.kill()  # safe: its work is in rows
+    if not _has_ended(process, deadline=time.monotonic() + STOP_SECONDS):
+        raise Refused("Pilot's server does not stop.")
+    return True
+
+
+def _find(deadline: float) -> psutil.Process | None:
+    """A server that is still starting holds the lock, and has not published its process id yet."""
+    while client.is_locked(str(settings.DATA_DIR)):
+        server = address()
+        if server:
+            with suppress(psutil.NoSuchProcess):
+                return psutil.Process(server["pid"])
+        if time.monotonic() > deadline:
+            raise Refused("Pilot's server does not stop.")
+        time.sleep(POLL_SECONDS)
+    return None
+
+
+def _has_ended(process: psutil.Process, deadline: float) -> bool:
+    """Not `process.wait`, which never returns for a zombie that another process has yet to collect."""
+    with suppress(psutil.NoSuchProcess):
+        while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(POLL_SECONDS)
+    return True
