@@ -202,9 +202,19 @@ def test_a_cut_list_of_errors_still_knows_its_whole_lines(pilot, stand_in, promp
     "content",
     ["", '{"entries": [{"folder": "/sec', "{}", '{"entries": null}', '{"entries": [{}]}', '{"entries": [1]}'],
 )
-def test_with_a_damaged_list_every_folder_is_kept_out(pilot, content):
+def test_with_a_damaged_list_and_no_spare_every_folder_is_kept_out(pilot, content):
     (pilot.data / kept_out.FILE).write_text(content)
     assert kept_out.covers(str(pilot.data), str(pilot.home))
+
+
+@pytest.mark.parametrize("kind", ["emptied", "cut", "deleted"])
+def test_the_spare_copy_stands_in_for_a_damaged_list(pilot, kind):
+    listing = json.dumps({"entries": [{"folder": "/secret", "checkouts": []}]})
+    for name in (kept_out.FILE, kept_out.SPARE_FILE):
+        (pilot.data / name).write_text(listing)
+    damage(pilot.data / kept_out.FILE, kind)
+    assert kept_out.covers(str(pilot.data), "/secret/plans")
+    assert not kept_out.covers(str(pilot.data), str(pilot.home))
 
 
 def test_a_kept_out_worktree_is_noted_after_a_line_that_was_cut(pilot, shop):

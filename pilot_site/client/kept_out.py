@@ -5,16 +5,14 @@ import os
 from pilot_site.client import fastjson
 
 FILE = "kept-out.json"
+SPARE_FILE = "kept-out.spare.json"
 WORKTREES_FILE = "kept-out-worktrees.jsonl"
 
 
 def covers(data: str, cwd: str) -> bool:
-    try:
-        prefixes = _listed_prefixes(data)
-    except FileNotFoundError:
+    prefixes = _prefixes_from_either_copy(data)
+    if not prefixes:
         return False
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        return True  # the list is damaged, and any folder may have been on it
     if f"{os.path.realpath(cwd)}/".startswith(prefixes):
         return True
 
@@ -27,9 +25,23 @@ def covers(data: str, cwd: str) -> bool:
     return False
 
 
-def _listed_prefixes(data: str) -> tuple[str, ...]:
+def _prefixes_from_either_copy(data: str) -> tuple[str, ...]:
+    is_damaged = False
+    for name in (FILE, SPARE_FILE):
+        try:
+            return _listed_prefixes(os.path.join(data, name))
+        except FileNotFoundError:
+            continue
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            is_damaged = True
+    if is_damaged:
+        return ("/",)  # any folder may have been on the list
+    return ()
+
+
+def _listed_prefixes(path: str) -> tuple[str, ...]:
     """Each folder on the list, with a slash at its end."""
-    entries = fastjson.load_file(os.path.join(data, FILE))["entries"]
+    entries = fastjson.load_file(path)["entries"]
     if not isinstance(entries, list):
         raise ValueError("the entries are not a list")
     prefixes = []
