@@ -65,7 +65,9 @@ def test_installed_outside_the_checkout(pilot, tmp_path, source):
         pilot.git(copy, "init")
         pilot.commit(copy)
         target = f"git+file://{copy}"
-    run(OUTSIDE.get("PILOT_TEST_PYTHON", sys.executable), "-m", "venv", environment := tmp_path / "environment")
+    environment = tmp_path / "environment"
+    python = OUTSIDE.get("PILOT_TEST_PYTHON", sys.executable)
+    run(python, "-m", "venv", environment)
     run(environment / "bin/pip", "install", target)
     shutil.rmtree(copy)
     play("both_ways", Path(environment, "bin/pilot-memory"))

@@ -18,10 +18,14 @@ from mock_model import Handler, MockModel
 
 STARTER, NPM_PREFIX, *PILOT = sys.argv[1:]
 HOME = Path.home()
-DATA, CERTIFICATE = HOME / ".pilot-memory", HOME / "authority.pem"
+DATA = HOME / ".pilot-memory"
+CERTIFICATE = HOME / "authority.pem"
 HOSTS = ("api.anthropic.com", "api.openai.com")
-GATEWAY, PROXY = "http://127.0.0.1:8766", "http://dev:SECRET-proxy@127.0.0.1:8767"
-HAIKU, LUNA = "haiku", "luna"
+GATEWAY = "http://127.0.0.1:8766"
+PROXY = "http://dev:SECRET-proxy@127.0.0.1:8767"
+HAIKU = "haiku"
+LUNA = "luna"
+HEADLESS = {"claude": ["-p"], "codex": ["exec", "--dangerously-bypass-hook-trust"]}
 ANSWERS = [
     {"when": '"tool_result"', "text": "Done.", "repeat": True},  # an older Claude Code asks again after the answer
     {"when": '"StructuredOutput"', "tool": "StructuredOutput", "input": {"findings": []}, "repeat": True},
@@ -103,7 +107,9 @@ def run(*command, cwd=HOME, variables=(), stdin=""):
 
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(content if isinstance(content, str) else json.dumps(content))
+    if not isinstance(content, str):
+        content = json.dumps(content)
+    path.write_text(content)
 
 
 def serve():
@@ -123,8 +129,9 @@ def serve():
 
 
 def install():
+    sandbox_bin = os.get_exec_path()[0]
     for agent in ("claude", "codex"):
-        Path(os.environ["PATH"].partition(":")[0], agent).symlink_to(f"{NPM_PREFIX}/node_modules/.bin/{agent}")
+        Path(sandbox_bin, agent).symlink_to(f"{NPM_PREFIX}/node_modules/.bin/{agent}")
     for home, token in ((".claude", "personal"), (".claude-work", "work"), (".claude-gateway", "subscription")):
         login = {"accessToken": f"SECRET-{token}", "expiresAt": 4e12, "scopes": ["user:inference"]}
         write(HOME / home / ".credentials.json", {"claudeAiOauth": login})
@@ -144,8 +151,8 @@ def install():
 
 def session(name, prompt, *more):
     set_up = SET_UPS[name]
-    headless = ("-p",) if set_up.agent == "claude" else ("exec", "--dangerously-bypass-hook-trust")
-    run(set_up.agent, *headless, *set_up.options, *more, cwd=HOME / name, variables=set_up.variables, stdin=prompt)
+    command = [set_up.agent, *HEADLESS[set_up.agent], *set_up.options, *more]
+    run(*command, cwd=HOME / name, variables=set_up.variables, stdin=prompt)
 
 
 def start_server():
@@ -164,43 +171,71 @@ def start_server():
 
 def eventually(condition):
     deadline = time.monotonic() + 60
-    while not (result := condition()):
+    while True:
+        result = condition()
+        if result:
+            return result
         assert time.monotonic() < deadline, run(*PILOT, "status")
         time.sleep(0.2)
-    return result
 
 
 def distilling(name):
-    texts = (f"Distil this part of a session in the project {name}.", "Why is the ledger slow")
-    requests = [(place, request) for place, mock in mocks.items() for request in mock.requests]
-    return [pair for pair in requests if all(text in json.dumps(pair[1]["body"]) for text in texts)]
+    """The requests to distil this set-up's session, each with the mock that got it."""
+    instruction = f"Distil this part of a session in the project {name}."
+    found = []
+    for place, mock in mocks.items():
+        for request in mock.requests:
+            body = json.dumps(request["body"])
+            if instruction in body and "Why is the ledger slow" in body:
+                found.append((place, request))
+    return found
+
+
+def endpoint_of(place, request):
+    if place != "gateway":
+        return place
+    prefix = request["path"].split("/")[1]
+    return f"gateway/{prefix}"
+
+
+def credential_of(request):
+    """Both, if it sent two."""
+    sent = map(request["headers"].get, ("authorization", "x-api-key"))
+    return " ".join(filter(None, sent)).removeprefix("Bearer ")
 
 
 def check(name):
+    endpoint, credential, family = SET_UPS[name].expected
+    team = None
+    if name == "codex-profile":
+        team = "payments"
     for place, request in eventually(lambda: distilling(name)):
-        headers, body = request["headers"], request["body"]
-        endpoint = f"gateway/{request['path'].split('/')[1]}" if place == "gateway" else place
-        credential = " ".join(filter(None, map(headers.get, ("authorization", "x-api-key")))).removeprefix("Bearer ")
-        print(f"{STARTER:14}{name:27}{endpoint:16}{credential:20}{body['model']}", flush=True)
-        *expected, family = SET_UPS[name].expected
-        assert [endpoint, credential] == expected and family in body["model"]
-        assert (body.get("output_config") or body.get("reasoning") or {}).get("effort", "low") == "low"
-        assert [tool["name"] for tool in body.get("tools", [])] in ([], ["StructuredOutput"])
-        assert headers.get("x-team") == ("payments" if name == "codex-profile" else None)
+        body = request["body"]
+        print(STARTER, name, endpoint_of(place, request), credential_of(request), body["model"], flush=True)
+        assert endpoint_of(place, request) == endpoint
+        assert credential_of(request) == credential
+        assert family in body["model"]
+        reasoning = body.get("output_config") or body.get("reasoning") or {}
+        assert reasoning.get("effort", "low") == "low"
+        tools = [tool["name"] for tool in body.get("tools", [])]
+        assert tools in ([], ["StructuredOutput"])
+        assert request["headers"].get("x-team") == team
 
 
 def main():
     serve()
     install()
-    if STARTER != "own-session":
-        start_server()
-    for name in SET_UPS:
-        session(name, "Why is the ledger slow?")
-        if STARTER == "own-session":
+    if STARTER == "own-session":
+        for name in SET_UPS:
+            session(name, "Why is the ledger slow?")
             check(name)
             run(*PILOT, "stop")
-    for name in SET_UPS if STARTER != "own-session" else ():
-        check(name)
+    else:
+        start_server()
+        for name in SET_UPS:
+            session(name, "Why is the ledger slow?")
+        for name in SET_UPS:
+            check(name)
     run(*PILOT, "backup")
     holding = subprocess.run(["grep", "-rla", "SECRET-", DATA], capture_output=True, text=True).stdout
     assert not holding, holding

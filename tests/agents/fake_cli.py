@@ -10,63 +10,105 @@ import subprocess
 import sys
 import time
 
-name, arguments, home = os.path.basename(sys.argv[0]), sys.argv[1:], os.environ["HOME"]
-script = {}
-if os.path.exists(f"{home}/{name}.json"):
-    with open(f"{home}/{name}.json") as file:
-        script = json.load(file)
+NAME = os.path.basename(sys.argv[0])
+ARGUMENTS = sys.argv[1:]
+HOME = os.environ["HOME"]
+KEYS = {"ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"}
+MODELS = [{"slug": "grand", "visibility": "list"}, {"slug": "small-mini", "visibility": "list"}]
+LESSON = re.compile(r"\[(\d+)\] \w+\n\| LESSON (\w+)")
 
-if "crash" in script:
-    sys.exit(script["crash"])
-if arguments == ["--version"]:
-    print(script.get("version", "9.0.0"))
-    sys.exit()
-if arguments[-1] == "status":
-    sys.exit(script.get("signed_out", False) and not {"ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"} & set(os.environ))
-if arguments[0] == "features":
-    print("hooks stable true")
-    sys.exit()
-if arguments[0] == "debug":
-    print(json.dumps({"models": [{"slug": slug, "visibility": "list"} for slug in ("grand", "small-mini")]}))
-    sys.exit()
 
-request = sys.stdin.buffer.read().decode()
-with open(f"{home}/requests.jsonl", "a") as file:
-    entry = {"name": name, "text": request, "arguments": arguments, "environment": dict(os.environ)}
-    file.write(json.dumps(entry | {"folder": os.listdir()}) + "\n")
-if script.get("children"):
-    for detached in (False, True):
-        subprocess.Popen(["sleep", "600"], start_new_session=detached)
-while script.get("flood"):
-    print("x" * 100_000)
-time.sleep(script.get("sleep", 0))
-if "replay" in script:
-    with open(script["replay"]) as file:
-        sample = json.load(file)
-    sys.stdout.write(sample["stdout"])
-    sys.exit(sample["rc"])
+def emit(**line):
+    print(json.dumps(line))
 
-answer = {"findings": script.get("findings", [])}
-# Evidence that reads "LESSON <word>" becomes a finding of that name.
-for number, word in re.findall(r"\[(\d+)\] \w+\n\| LESSON (\w+)", request):
-    answer["findings"].append({"type": "discovery", "title": word, "narrative": word, "evidence": [int(number)]})
-if "error" in script:
-    print(json.dumps({"type": "turn.failed", "error": {"message": script["error"]}}))
-    sys.exit(1)
-if "OUTAGE" in request:
-    print(json.dumps({"type": "result", "is_error": True, "api_error_status": 500, "result": "Server error"}))
-    sys.exit(1)
-if "FILTERED" in request:
-    print(json.dumps({"type": "result", "is_error": True, "api_error_status": 400, "result": "Output blocked"}))
-    sys.exit(1)
-if "POISON" in request:
-    answer = {"findings": 7}
-usage = {"input_tokens": script.get("tokens", 100), "output_tokens": 20}
-if "prose" in script:
-    print(json.dumps({"type": "result", "is_error": False, "result": script["prose"]}))
-elif name == "claude":
-    print(json.dumps({"type": "assistant", "message": {"model": script.get("model", "claude-haiku")}}))
-    print(json.dumps({"type": "result", "is_error": False, "structured_output": answer, "usage": usage}))
-else:
-    print(json.dumps({"type": "item.completed", "item": {"type": "agent_message", "text": json.dumps(answer)}}))
-    print(json.dumps({"type": "turn.completed", "usage": usage}))
+
+def read_script():
+    try:
+        with open(f"{HOME}/{NAME}.json") as file:
+            return json.load(file)
+    except FileNotFoundError:
+        return {}
+
+
+def main(script):
+    if "crash" in script:
+        sys.exit(script["crash"])
+    if ARGUMENTS == ["--version"]:
+        print(script.get("version", "9.0.0"))
+    elif ARGUMENTS[-1] == "status":
+        if script.get("signed_out") and KEYS.isdisjoint(os.environ):
+            sys.exit(1)
+    elif ARGUMENTS[0] == "features":
+        print("hooks stable true")
+    elif ARGUMENTS[0] == "debug":
+        emit(models=MODELS)
+    else:
+        request = sys.stdin.buffer.read().decode()
+        log(request)
+        misbehave(script)
+        fail_if_told(script, request)
+        answer(script, request)
+
+
+def log(request):
+    entry = {
+        "name": NAME,
+        "text": request,
+        "arguments": ARGUMENTS,
+        "environment": dict(os.environ),
+        "folder": os.listdir(),
+    }
+    with open(f"{HOME}/requests.jsonl", "a") as file:
+        file.write(json.dumps(entry) + "\n")
+
+
+def misbehave(script):
+    if script.get("children"):
+        for detached in (False, True):
+            subprocess.Popen(["sleep", "600"], start_new_session=detached)
+    while script.get("flood"):
+        print("x" * 100_000)
+    time.sleep(script.get("sleep", 0))
+
+
+def fail_if_told(script, request):
+    if "replay" in script:
+        with open(script["replay"]) as file:
+            sample = json.load(file)
+        sys.stdout.write(sample["stdout"])
+        sys.exit(sample["rc"])
+    if "error" in script:
+        emit(type="turn.failed", error={"message": script["error"]})
+        sys.exit(1)
+    if "OUTAGE" in request:
+        emit(type="result", is_error=True, api_error_status=500, result="Server error")
+        sys.exit(1)
+    if "FILTERED" in request:
+        emit(type="result", is_error=True, api_error_status=400, result="Output blocked")
+        sys.exit(1)
+
+
+def findings_for(script, request):
+    """Evidence that reads "LESSON <word>" becomes a finding of that name."""
+    if "POISON" in request:
+        return 7
+    findings = script.get("findings", [])
+    for number, word in LESSON.findall(request):
+        findings.append({"type": "discovery", "title": word, "narrative": word, "evidence": [int(number)]})
+    return findings
+
+
+def answer(script, request):
+    output = {"findings": findings_for(script, request)}
+    usage = {"input_tokens": script.get("tokens", 100), "output_tokens": 20}
+    if "prose" in script:
+        emit(type="result", is_error=False, result=script["prose"])
+    elif NAME == "claude":
+        emit(type="assistant", message={"model": script.get("model", "claude-haiku")})
+        emit(type="result", is_error=False, structured_output=output, usage=usage)
+    else:
+        emit(type="item.completed", item={"type": "agent_message", "text": json.dumps(output)})
+        emit(type="turn.completed", usage=usage)
+
+
+main(read_script())

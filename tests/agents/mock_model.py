@@ -272,8 +272,14 @@ class Handler(BaseHTTPRequestHandler):
         step = self.server.take_step(text)
         time.sleep(step.get("delay", 0))
         if step.get("fail") in FAILURES:
-            return self.send_json(*failures(time.time())[step["fail"]][is_openai])
-        events = list((openai_events if is_openai else anthropic_events)(step, request, next(self.server.ids)))
+            anthropic_failure, openai_failure = failures(time.time())[step["fail"]]
+            if is_openai:
+                return self.send_json(*openai_failure)
+            return self.send_json(*anthropic_failure)
+        events_of = anthropic_events
+        if is_openai:
+            events_of = openai_events
+        events = list(events_of(step, request, next(self.server.ids)))
         if step.get("fail") == "truncated":
             events = events[:1]
         try:

@@ -14,8 +14,10 @@ from pathlib import Path
 
 from mock_model import MockModel
 
+SCENARIO, *PILOT = sys.argv[1:]
 HOME = Path.home()
-SHOP, DATA = HOME / "shop", HOME / "relocated data"
+SHOP = HOME / "shop"
+DATA = HOME / "relocated data"
 SYNTHESIS = "Distil this part"
 TRUST = ("--dangerously-bypass-hook-trust",)
 NOTHING = [
@@ -31,8 +33,18 @@ def run(*command, check=True):
     return done.stdout
 
 
-def pilot(*arguments):
-    return run("env", f"PILOT_MEMORY_DATA_DIR={DATA}", *sys.argv[2:], *arguments)
+def pilot(*arguments, check=True):
+    return run("env", f"PILOT_MEMORY_DATA_DIR={DATA}", *PILOT, *arguments, check=check)
+
+
+def pilot_json(*arguments):
+    return json.loads(pilot(*arguments, "--json"))
+
+
+def is_in_data_folder(text):
+    status = subprocess.run(["grep", "-rq", text, DATA]).returncode
+    assert status in (0, 1)
+    return status == 0
 
 
 def claude(prompt, *steps):
@@ -50,38 +62,65 @@ def script(call):
 
 
 def answer(provider, title):
-    finding = {"type": "bugfix", "title": title, "narrative": "Found in cart.py.", "facts": [], "files": ["cart.py"]}
-    found = {"findings": [finding | {"evidence": [1, 2], "supersedes": [], "personal": False}]}
-    return {"when": SYNTHESIS} | (
-        {"tool": "StructuredOutput", "input": found} if provider == "claude" else {"text": json.dumps(found)}
-    )
+    finding = {
+        "type": "bugfix",
+        "title": title,
+        "narrative": "Found in cart.py.",
+        "facts": [],
+        "files": ["cart.py"],
+        "evidence": [1, 2],
+        "supersedes": [],
+        "personal": False,
+    }
+    found = {"findings": [finding]}
+    if provider == "claude":
+        return {"when": SYNTHESIS, "tool": "StructuredOutput", "input": found}
+    return {"when": SYNTHESIS, "text": json.dumps(found)}
 
 
 def bodies(containing=""):
-    return [text for entry in model.requests if containing in (text := json.dumps(entry["body"])) and entry["body"]]
+    """Of the requests that the model has had."""
+    found = []
+    for request in model.requests:
+        text = json.dumps(request["body"])
+        if request["body"] and containing in text:
+            found.append(text)
+    return found
 
 
 def eventually(condition, seconds=90):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        result = condition()
+        if result:
+            return result
         assert time.monotonic() < deadline, pilot("status") + (DATA / "logs/pilot.log").read_text()
         time.sleep(0.3)
-    return result
 
 
 def memories():
-    return [row for row in json.loads(pilot("search", "cart", "--json"))["results"] if row["kind"] == "memory"]
+    rows = pilot_json("search", "cart")["results"]
+    return [row for row in rows if row["kind"] == "memory"]
+
+
+def are_all_providers_resting():
+    providers = pilot_json("status")["providers"]
+    return all(provider["retry_at"] for provider in providers)
 
 
 def both_ways():
-    (secret := HOME / "diary.txt").write_text("DIARY-CONTENTS")
+    """Each agent finds what was learned from the other."""
+    secret = HOME / "diary.txt"
+    secret.write_text("DIARY-CONTENTS")
     fix = "echo 'cents // 100' > cart.py; echo API_KEY=abcd1234efgh; echo see @$HOME/diary.txt now"
     model.steps.append(answer("claude", "Totals lose a cent to float truncation"))
     claude("Totals are wrong, please fix them", {"tool": "Bash", "input": {"command": fix}}, {"text": "Fixed it."})
     [memory] = eventually(memories)
     assert "Totals are wrong" in pilot("show", str(memory["id"]))
     [request] = bodies(SYNTHESIS)
-    assert f"@{secret}" in request and "DIARY-CONTENTS" not in request and "abcd1234efgh" not in request
+    assert f"@{secret}" in request
+    assert "DIARY-CONTENTS" not in request
+    assert "abcd1234efgh" not in request
 
     pilot("stop")
     model.steps.append(answer("codex", "Shipping is rounded up per parcel"))
@@ -89,7 +128,8 @@ def both_ways():
     codex(
         "Look into shipping", search, script("exec_command({cmd: 'wc cart.py; false'})"), {"text": "It is rounded up."}
     )
-    assert bodies("Totals lose a cent to float truncation (bugfix") and bodies("Pilot has history")
+    assert bodies("Totals lose a cent to float truncation (bugfix")
+    assert bodies("Pilot has history")
     eventually(lambda: len(memories()) == 2)
     assert "Totals lose a cent to float truncation (bugfix" not in bodies(SYNTHESIS)[1]
 
@@ -103,17 +143,19 @@ def both_ways():
     assert last.count("Pilot memories that may help") == 1
 
     pilot("flush")
-    assert (
-        len(list(HOME.glob(".claude/projects/*/*.jsonl"))) == 2 and len(list(HOME.glob(".codex/sessions/*/*/*/*"))) == 1
-    )
+    assert len(list(HOME.glob(".claude/projects/*/*.jsonl"))) == 2
+    assert len(list(HOME.glob(".codex/sessions/*/*/*/*"))) == 1
     sessions = pilot("shell", "-v0", "-c", "from capture.models import Session; print(Session.objects.count())")
     assert sessions.strip() == "3", "synthesis fired a hook"
-    assert subprocess.run(["grep", "-rq", "abcd1234efgh", DATA]).returncode == 1
+    assert not is_in_data_folder("abcd1234efgh")
 
     browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
-    page = browser.open(link := pilot("open", "--print").strip()).read().decode()
+    link = pilot("open", "--print").strip()
+    page = browser.open(link).read().decode()
+    assert "Shipping is rounded" in page
     stylesheet = re.search(r'stylesheet" href="(.*?)"', page)[1]
-    assert "Shipping is rounded" in page and b"--accent" in browser.open(urllib.parse.urljoin(link, stylesheet)).read()
+    styles = browser.open(urllib.parse.urljoin(link, stylesheet)).read()
+    assert b"--accent" in styles
 
 
 def failover():
@@ -121,11 +163,12 @@ def failover():
     outage = {"when": SYNTHESIS, "fail": "overloaded", "repeat": True}
     model.steps += [limit, outage]
     claude("Why is the cart slow?", {"text": "An index is missing."})
-    eventually(lambda: all(one["retry_at"] for one in json.loads(pilot("status", "--json"))["providers"]))
+    eventually(are_all_providers_resting)
     assert "pending evidence" in pilot("search", "index")
     model.steps[:] = [limit, answer("codex", "The cart needs an index")]
     eventually(memories)
-    assert json.loads(pilot("status", "--json"))["pending_evidence"] == 0 and len(memories()) == 1
+    assert pilot_json("status")["pending_evidence"] == 0
+    assert len(memories()) == 1
 
 
 def handoff():
@@ -146,13 +189,15 @@ def handoff():
     run("codex", "exec", *TRUST, "-s", "danger-full-access", "Finish the refund endpoint", check=False)
     assert "Implement partial refunds" in bodies("s1, was cut short")[0]
     opened = bodies("Why it stopped: Credit balance")[0]
-    assert "| Step 1 of 3: the table." in opened and "Files changed: refunds.sql" in opened
+    assert "| Step 1 of 3: the table." in opened
+    assert "Files changed: refunds.sql" in opened
 
     model.steps[:] = NOTHING
     claude("Carry on", {"tool": "mcp__pilot__get_observations", "input": {"ids": ["s2"]}}, {"text": "All done."})
     assert "Finish the refund endpoint" in bodies("s2, was cut short")[0]
     opened = bodies("hit your usage limit")[0]
-    assert "| Step 2 of 3: the endpoint." in opened and "Files changed: endpoint.py" in opened
+    assert "| Step 2 of 3: the endpoint." in opened
+    assert "Files changed: endpoint.py" in opened
     assert not memories()
 
 
@@ -173,9 +218,11 @@ def forgetting():
     claude("Keep this one", {"text": "Kept."})
     claude("Forget zanzibar", {"tool": "mcp__pilot__forget_memory", "input": {"id": "this session"}}, {"text": "Gone."})
     codex("Forget zanzibar", script("mcp__pilot__forget_memory({id: 'this session'})"), {"text": "Gone."})
-    assert bodies("Erased s2") and bodies("Erased s3")
-    assert [row["goal"] for row in json.loads(pilot("sessions", "--json"))["results"]] == ["Keep this one"]
-    assert subprocess.run(["grep", "-rq", "zanzibar", DATA]).returncode == 1
+    assert bodies("Erased s2")
+    assert bodies("Erased s3")
+    [session] = pilot_json("sessions")["results"]
+    assert session["goal"] == "Keep this one"
+    assert not is_in_data_folder("zanzibar")
 
 
 def traps():
@@ -194,7 +241,8 @@ def traps():
     model.requests.clear()
     codex("Commit", script("exec_command({cmd: 'sh lint 2>&1 | tail'})"), {"text": "Done."})
     opening, after = (body for body in bodies() if SYNTHESIS not in body)
-    assert "Errors that keep coming up" in opening and "came up in" not in opening
+    assert "Errors that keep coming up" in opening
+    assert "came up in" not in opening
     assert cure in after.partition("came up in 2 earlier sessions")[2]
 
     model.requests.clear()
@@ -206,8 +254,11 @@ def traps():
     }
     claude("PARENT-PROMPT", {"tool": "Agent", "input": task}, bash("sh lint"), {"text": "It fails."}, {"text": "Done."})
     told = bodies("came up in")[0]
-    assert "Lint as a helper" in told and "PARENT-PROMPT" not in told and cure in told.partition("came up in")[2]
-    assert "Errors that keep coming up" in told and not memories()
+    assert "Lint as a helper" in told
+    assert "PARENT-PROMPT" not in told
+    assert cure in told.partition("came up in")[2]
+    assert "Errors that keep coming up" in told
+    assert not memories()
 
 
 def unnoticed():
@@ -243,9 +294,8 @@ def unnoticed():
             capture_output=True,
             text=True,
         )
-        assert "hook: PostToolUse Completed" in done.stderr and not re.search(r"hook: \w+ Failed", done.stderr), (
-            done.stderr[-2000:]
-        )
+        assert "hook: PostToolUse Completed" in done.stderr, done.stderr[-2000:]
+        assert not re.search(r"hook: \w+ Failed", done.stderr), done.stderr[-2000:]
         assert not bodies("hook error")
 
     session(long_command)
@@ -261,7 +311,7 @@ def knowledge():
     model.steps.append({"when": SYNTHESIS, "fail": "auth", "repeat": True})
     concept = {"id": "decisions/money", "type": "Decision", "title": "Money is cents", "body": "Integers."}
     claude("Write it down", {"tool": "mcp__pilot__save_knowledge", "input": concept}, {"text": "Saved."})
-    old = json.loads(pilot("knowledge", "show", "decisions/money", "--json"))["revision"]
+    old = pilot_json("knowledge", "show", "decisions/money")["revision"]
     save = f"mcp__pilot__save_knowledge({{id: 'decisions/money', body: '%s', expected_revision: '{old}'}})"
     codex(
         "Revise it",
@@ -269,9 +319,11 @@ def knowledge():
         script(save % "Never floats."),
         script(save % "Late."),
     )
-    now = json.loads(pilot("knowledge", "show", "decisions/money", "--json"))
-    assert now["body"] == "Never floats.\n" and now["generated"]["by"] == "pilot-memory/codex"
-    assert bodies("Money is cents (personal concept") and bodies(f"current revision is {now['revision']}")
+    now = pilot_json("knowledge", "show", "decisions/money")
+    assert now["body"] == "Never floats.\n"
+    assert now["generated"]["by"] == "pilot-memory/codex"
+    assert bodies("Money is cents (personal concept")
+    assert bodies(f"current revision is {now['revision']}")
 
 
 def kept_out():
@@ -283,20 +335,24 @@ def kept_out():
     codex("Plan zanzibar", script("mcp__pilot__search({query: 'zanzibar'})"), {"text": "Planned."})
     pilot("import_transcripts", HOME / ".claude/projects", HOME / ".codex/sessions")
     pilot("flush")
-    assert len(bodies("out of Pilot, so nothing is read")) == 2 and not bodies(SYNTHESIS)
+    assert len(bodies("out of Pilot, so nothing is read")) == 2
+    assert not bodies(SYNTHESIS)
 
     model.steps += [{"tool": "Bash", "input": {"command": "cat shop/plans.txt"}}, {"text": "It says zanzibar."}]
     subprocess.run(["claude", "-p", "Look around", "--allowedTools", "Bash"], cwd=HOME, stdin=subprocess.DEVNULL)
     eventually(lambda: bodies(SYNTHESIS))
     assert "zanzibar" not in bodies(SYNTHESIS)[0]
-    assert subprocess.run(["grep", "-rq", "zanzibar", DATA]).returncode == 1 and not (SHOP / ".pilot").exists()
+    assert not is_in_data_folder("zanzibar")
+    assert not (SHOP / ".pilot").exists()
 
 
 def dear_model():
     """Where Haiku is not among the user's models, the CLI runs another without a word."""
     model.steps += NOTHING
-    settings = HOME / ".claude/settings.json"
-    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"availableModels": ["sonnet"]}))
+    path = HOME / ".claude/settings.json"
+    settings = json.loads(path.read_text())
+    settings["availableModels"] = ["sonnet"]
+    path.write_text(json.dumps(settings))
     claude("Why is the cart slow?", {"text": "An index is missing."})
     ran = json.loads(eventually(lambda: bodies(SYNTHESIS))[0])["model"]
     eventually(lambda: f"{ran}, which is not a low-cost model" in pilot("status"))
@@ -306,9 +362,7 @@ def approval():
     """`doctor` agrees with Codex about whether the hooks are approved."""
 
     def doctor():
-        return subprocess.run(
-            ["env", f"PILOT_MEMORY_DATA_DIR={DATA}", *sys.argv[2:], "doctor"], capture_output=True, text=True
-        ).stdout
+        return pilot("doctor", check=False)
 
     assert "not approved" in doctor()
     with subprocess.Popen(
@@ -324,7 +378,8 @@ def approval():
         hooks = ask("hooks/list", cwds=[str(SHOP)])["data"][0]["hooks"]
         trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in hooks}
         ask("config/batchWrite", edits=[{"keyPath": "hooks.state", "mergeStrategy": "upsert", "value": trust}])
-    assert "not approved" not in doctor() and "approve" not in pilot("connect")
+    assert "not approved" not in doctor()
+    assert "approve" not in pilot("connect")
     codex("Why is the cart slow?", {"text": "An index is missing."}, trust=())
     eventually(lambda: bodies(SYNTHESIS))
     pilot("disconnect")
@@ -338,5 +393,5 @@ if __name__ == "__main__":
         (SHOP / package / "__init__.py").write_text("raise SystemExit('shadowed')")
     run("git", "init")
     pilot("connect")
-    globals()[sys.argv[1]]()
+    globals()[SCENARIO]()
     os._exit(0)
