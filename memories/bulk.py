@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC
-from functools import cache
 from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -15,13 +14,24 @@ from django.db.models import DateTimeField, Field, JSONField, Model
 from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
 
+from memories import caches
+
 M = TypeVar("M", bound=Model)
 MAX_VALUES = 4000  # in one statement
 AMONG = "IN (SELECT value FROM json_each(%s))"  # for a list, as JSON
 PLAIN_TYPES = {str, int, type(None)}  # SQLite takes these as they are
-# For what Django's connection does not give back as it was.
+CACHED_LAYOUTS = 128  # more than there are models and selections of their fields
+
+
+def _from_json(text: str) -> Any:
+    if text == "[]":  # most are, and the decoder is slow to start
+        return []
+    return json.loads(text)
+
+
+# For the fields whose values Django's connection does not give back as they were stored.
 CONVERTERS: dict[type, Callable[[Any], Any]] = {
-    JSONField: lambda text: [] if text == "[]" else json.loads(text),
+    JSONField: _from_json,
     DateTimeField: lambda moment: moment.replace(tzinfo=UTC),
 }
 
@@ -34,14 +44,15 @@ def among(values: Iterable[str | int]) -> RawSQL:
 def select(model: type[M], fields: tuple[str, ...], condition: str, *values: object) -> list[M]:
     """As `only(*fields)` with a condition in SQL, for a search's path: the ORM would spend most of it on the query.
 
-    With no fields, it has them all.
+    With no fields, it loads them all.
     """
     reader = _reader(model, fields)
     with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
         rows = cursor.execute(f"{reader.select} WHERE {condition}", values).fetchall()  # type: ignore[arg-type]
     found = [_instance(model, reader.converted(row)) for row in rows]
     for one in found:
-        one._state.adding, one._state.db = False, DEFAULT_DB_ALIAS
+        one._state.adding = False
+        one._state.db = DEFAULT_DB_ALIAS
     return found
 
 
@@ -59,12 +70,24 @@ class _Reader:
         return values
 
 
-@cache
+@caches.remember(CACHED_LAYOUTS)
 def _reader(model: type[Model], names: tuple[str, ...]) -> _Reader:
-    fields = [field for field in model._meta.concrete_fields if field.primary_key or not names or field.name in names]
-    columns = ", ".join(f'"{field.column}"' for field in fields)
-    converters = {field.attname: CONVERTERS[type(field)] for field in fields if type(field) in CONVERTERS}
-    return _Reader(f"SELECT {columns} FROM {model._meta.db_table}", [field.attname for field in fields], converters)
+    fields = list(model._meta.concrete_fields)
+    if names:
+        fields = [field for field in fields if field.primary_key or field.name in names]
+    converters = {}
+    for field in fields:
+        if type(field) in CONVERTERS:
+            converters[field.attname] = CONVERTERS[type(field)]
+    return _Reader(
+        select=f"SELECT {_column_list(fields)} FROM {model._meta.db_table}",
+        names=[field.attname for field in fields],
+        converters=converters,
+    )
+
+
+def _column_list(fields: Iterable["Field[Any, Any]"]) -> str:
+    return ", ".join(f'"{field.column}"' for field in fields)
 
 
 def build(model: type[M], **values: Any) -> M:
@@ -82,12 +105,15 @@ def _instance(model: type[M], values: dict[str, Any]) -> M:
     return row
 
 
-@cache
+@caches.remember(CACHED_LAYOUTS)
 def _defaults(model: type[Model]) -> tuple[dict[str, Any], dict[str, Callable[[], Any]]]:
-    """Every field's default, and what makes it for those that need a new one for each row."""
-    fields = model._meta.concrete_fields
-    constants = {field.attname: field.get_default() for field in fields}
-    factories = {field.attname: field.default for field in fields if field.has_default() and callable(field.default)}
+    """Every field's default, and the factories of those that need a new one for each row."""
+    constants = {}
+    factories = {}
+    for field in model._meta.concrete_fields:
+        constants[field.attname] = field.get_default()
+        if field.has_default() and callable(field.default):
+            factories[field.attname] = field.default
     return constants, factories
 
 
@@ -103,22 +129,27 @@ def create(rows: Sequence[M]) -> None:
         if unnumbered:
             last_id = _insert(unnumbered)
             # SQLite has one writer at a time, so the new ids follow each other.
-            for pk, row in enumerate(unnumbered, last_id - len(unnumbered) + 1):
+            first_id = last_id - len(unnumbered) + 1
+            for pk, row in enumerate(unnumbered, first_id):
                 row.pk = pk
     for row in rows:
-        row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+        row._state.adding = False
+        row._state.db = DEFAULT_DB_ALIAS
 
 
 def _insert(rows: Sequence[Model]) -> int:
     """Returns the id of the last row."""
     meta = rows[0]._meta
-    fields = meta.concrete_fields
-    names = ", ".join(f'"{field.column}"' for field in fields)
-    columns = [_prepared(field, list(map(attrgetter(field.attname), rows))) for field in fields]
+    columns = []
+    for field in meta.concrete_fields:
+        values = list(map(attrgetter(field.attname), rows))
+        columns.append(_prepared(field, values))
+    prepared_rows = list(zip(*columns, strict=True))
+    head = f"INSERT INTO {meta.db_table} ({_column_list(meta.concrete_fields)})"
     connection = connections[DEFAULT_DB_ALIAS]
     connection.ensure_connection()
     with connection.wrap_database_errors:
-        return insert(connection.connection, f"INSERT INTO {meta.db_table} ({names})", list(zip(*columns, strict=True)))
+        return insert(connection.connection, head, prepared_rows)
 
 
 def insert(db: sqlite3.Connection, head: str, rows: Sequence[Sequence[object]]) -> int:
@@ -126,11 +157,14 @@ def insert(db: sqlite3.Connection, head: str, rows: Sequence[Sequence[object]]) 
     if not rows:
         return 0
     width = len(rows[0])
-    slots = f"({','.join('?' * width)})"
-    at_once = min(db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER), MAX_VALUES) // width
-    for start in range(0, len(rows), at_once):
-        some = rows[start : start + at_once]
-        cursor = db.execute(f"{head} VALUES {','.join([slots] * len(some))}", list(chain.from_iterable(some)))
+    row_slots = "(" + ",".join("?" * width) + ")"
+    max_values = min(db.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER), MAX_VALUES)
+    rows_at_once = max_values // width
+    for start in range(0, len(rows), rows_at_once):
+        batch = rows[start : start + rows_at_once]
+        slots = ",".join([row_slots] * len(batch))
+        values = list(chain.from_iterable(batch))
+        cursor = db.execute(f"{head} VALUES {slots}", values)
     return cursor.lastrowid or 0
 
 

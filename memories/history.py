@@ -1,4 +1,4 @@
-"""Storing, superseding and retracting memories. None is ever edited in place."""
+"""Saving, correcting, forgetting and restoring memories. None is ever edited in place."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -6,88 +6,30 @@ from pathlib import Path
 from typing import Any
 
 from django.db import transaction
-from django.dispatch import Signal
 
-from memories import bulk, freshness, git, lessons, lookup, nesting, placing, revising, statuses
+from memories import drafting, git, lessons, lookup, nesting, revising, statuses
+from memories.drafting import draft as draft
 from memories.errors import Refused
 from memories.homes import Homes
 from memories.lookup import by_uid as by_uid
 from memories.lookup import get as get
 from memories.lookup import with_uids as with_uids
-from memories.merging import origins, outlook, works
-from memories.models import (
-    Change,
-    Checkout,
-    Memory,
-    Origin,
-    Project,
-    Replacement,
-    Retraction,
-    Source,
-    new_uid,
-)
-from memories.paths import Worktree
+from memories.merging import origins, outlook
+from memories.models import Checkout, Memory, Origin, Project, Retraction, Source, Work, new_uid
 from memories.statuses import changed as changed
-from memories.text import clean, headline
+from memories.storing import add_missing as add_missing
+from memories.storing import blank as blank
+from memories.storing import errors_named as errors_named
+from memories.storing import store as store
+from memories.text import redact_and_strip
 
 # What a restored memory does not take over from the old one, being a new line.
 OF_ONE_LINE = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")
-
-KEPT_BY_A_REVISION = (
-    *("type", "title", "subtitle", "narrative", "facts", "tags", "files", "rule", "errors"),
-    *("personal", "withheld", "work", "agent", "session", "branch", "commit"),
-)
-# It is never shared, and does not wait for any branch to be merged.
+CONTENT = ("type", "title", "subtitle", "narrative", "facts", "tags", "files", "rule", "errors")
+CIRCUMSTANCES = ("personal", "withheld", "work", "agent", "session", "branch", "commit")
+KEPT_BY_A_REVISION = CONTENT + CIRCUMSTANCES
+# Such a memory is never shared, and does not wait for any branch to be merged.
 EVERYWHERE = {"everywhere": True, "personal": True, "work": None}
-
-errors_named = Signal()  # after the transaction that stored a memory with `errors`
-
-
-def draft(
-    checkout: Checkout,
-    *,
-    type: str,
-    title: str,
-    narrative: str,
-    facts: Sequence[str] = (),
-    files: Sequence[str] = (),
-    supersedes: Sequence[Memory] = (),
-    errors: Sequence[str] = (),
-    worktree: Worktree | None = None,
-    **fields: Any,
-) -> Memory:
-    """An unsaved memory: redacted, anchored and signed. Reads the checkout, so call it outside a transaction.
-
-    It is of the worktree that holds its files. `worktree` says which that is, where the paths no longer do.
-    """
-    narrative = clean(narrative)
-    if not (title := " ".join(clean(title).split()) or headline(narrative)):
-        raise Refused("A memory needs a title or a narrative.")
-    worktrees = placing.worktrees_of(checkout)
-    located = [worktrees.locate(path) for path in map(clean, files) if path]
-    worktree = worktree or worktrees.holder(located)
-    if repository := worktree.repository or worktrees.own.repository:
-        fields = _signature(repository) | placing.position(worktrees, worktree) | fields
-        if "work" not in fields and checkout.project.pk:
-            place = (fields["branch"], fields["commit"], fields.get("created_at"))
-            fields["work"] = origins.of(checkout.project, repository, *place, has_edits=bool(supersedes))
-    memory = Memory(
-        project=checkout.project,
-        type=type,
-        title=title,
-        narrative=narrative,
-        facts=list(filter(None, map(clean, facts))),
-        errors=list(dict.fromkeys(filter(None, map(clean, errors)))),
-        files_modified=list(dict.fromkeys(one.path for one in located)),
-        supersedes=[old.uid for old in supersedes],
-        **fields,
-    )
-    memory.anchors = placing.anchors(memory, worktrees, worktree)
-    return memory
-
-
-def _signature(repository: git.Repository) -> dict[str, Any]:
-    return {"author": repository.email(), "branch": repository.working_branch(), "clone": str(repository.common_dir)}
 
 
 def save(
@@ -104,18 +46,22 @@ def save(
         everywhere = any(old.everywhere for old in replaced)
     if personal is None:
         personal = any(old.personal for old in replaced)
+    fields["personal"] = personal
+    if everywhere:
+        fields |= EVERYWHERE
+
     cited = [checkout.root / path for path in fields.get("files", ()) if path]
     home = _home_of_correction(checkout, replaced, cited, everywhere)
     if home.project_id != checkout.project_id:
-        fields["files"] = list(map(str, cited))
-        if not (fields["files"] or everywhere):  # it is by its files that a nested repository sees it
+        fields["files"] = [str(path) for path in cited]
+        if not cited and not everywhere:  # a nested repository finds it by its files
             fields["files"] = replaced[0].files
-    own = [old for old in replaced if old.project_id == home.project_id]
-    fields |= {"personal": personal} | (EVERYWHERE if everywhere else {})
-    memory = draft(home, supersedes=with_copies(own, home), **fields)
+
+    in_home = [old for old in replaced if old.project_id == home.project_id]
+    memory = draft(home, supersedes=with_copies(in_home, home), **fields)
     store(home.project, [memory])
     for old in replaced:
-        if old not in own:  # a line can supersede only those of its own project
+        if old not in in_home:  # a line can supersede only those of its own project
             retract(old, f"Replaced by {memory.short_uid} in {home.project.name}.")
     return memory
 
@@ -135,77 +81,18 @@ def _home_of_correction(checkout: Checkout, replaced: list[Memory], cited: list[
 
 
 def with_copies(memories: Sequence[Memory], checkout: Checkout | None) -> list[Memory]:
-    """These, and the repeats that are shown as one row with them. A personal note does not speak for the team's."""
+    """These, and the repeats that are shown as one row with them."""
     found = list(memories)
     for memory in memories:
-        seen_from = outlook.of(memory.project_id, checkout.root if checkout else None)
-        copies = lessons.all_copies(memory) if memory.status == Memory.Status.ACTIVE else []
-        found += [copy for copy in copies if not seen_from.lacks(copy) and (copy.personal or not memory.personal)]
+        seen_from = _outlook_from(checkout, memory.project_id)
+        if memory.status != Memory.Status.ACTIVE:
+            continue
+        for copy in lessons.all_copies(memory):
+            if memory.personal and not copy.personal:  # what is done to a personal note leaves the team's alone
+                continue
+            if not seen_from.lacks(copy):
+                found.append(copy)
     return list(dict.fromkeys(found))
-
-
-def store(project: Project, memories: Sequence[Memory] = (), retractions: Sequence[Retraction] = ()) -> None:
-    for memory in memories:
-        memory.gist = lessons.gist(memory.title)
-    with transaction.atomic():
-        for retraction in retractions:
-            retraction.is_binding = _binds(retraction, retraction.target)
-        bulk.create(memories)
-        bulk.create(retractions)
-        replacements = [
-            Replacement(memory=memory, target=uid, is_binding=_binds(memory, uid))
-            for memory in memories
-            for uid in memory.supersedes
-            if uid != memory.uid
-        ]
-        bulk.create(replacements)
-        if undecided := [line.target for line in retractions if not line.is_binding]:  # outlooks follow `Change`
-            Change.record(project.pk, "memory", with_uids(project, undecided).values_list("pk", flat=True))
-        Change.record(project.pk, "memory", (memory.pk for memory in memories))
-        targets = [*(one.target for one in replacements), *(one.target for one in retractions)]
-        update_status(project, {*targets, *statuses.in_question(memories)})
-        if any(memory.errors for memory in memories):
-            transaction.on_commit(lambda: errors_named.send(Memory), robust=True)
-
-
-def _binds(line: Memory | Retraction, target: str) -> bool:
-    """Whether a line retires its target in every checkout, and not only in those that have its work."""
-    if line.is_passing:
-        return False
-    if not line.work_id or line.personal:
-        return True
-    on_a_branch = works.open_in(line.project_id).filter(is_on_default=False)
-    if not on_a_branch.filter(pk=line.work_id).exists():
-        return True
-    return Memory.objects.filter(project=line.project_id, uid=target, work=line.work_id).exists()
-
-
-def add_missing(project: Project, found: Sequence[Memory | Retraction], root: Path | None) -> list[Memory | Retraction]:
-    """Store the lines that the project does not have, and return them. An id that is taken gives way to a new one."""
-    lines = {line.uid: line for line in reversed(found)}
-    for line in lines.values():
-        line.project_id = project.pk
-        if isinstance(line, Memory) and root:
-            placing.mend_arrival(line, root)
-            line.anchors = line.anchors or freshness.anchor(line, root)
-    with transaction.atomic():
-        uids = bulk.among(lines)
-        known = {uid for model in (Memory, Retraction) for uid in _uids(model, project=project, uid__in=uids)}
-        known.update(_uids(Memory, purged=True, uid__in=uids))
-        new = [line for uid, line in reversed(lines.items()) if uid not in known]
-        memories = [line for line in new if isinstance(line, Memory)]
-        taken = set(Memory.objects.filter(pk__in=[one.pk for one in memories if one.pk]).values_list("pk", flat=True))
-        for memory in memories:
-            if memory.pk in taken:
-                memory.pk = None
-            taken.add(memory.pk)
-        if new:
-            store(project, memories, [line for line in new if isinstance(line, Retraction)])
-    return new
-
-
-def _uids(model: type[Memory | Retraction], **conditions: object) -> list[str]:
-    return list(model.objects.filter(**conditions).values_list("uid", flat=True))
 
 
 def update_status(project: Project, uids: set[str]) -> None:
@@ -214,10 +101,13 @@ def update_status(project: Project, uids: set[str]) -> None:
 
 def retract(memory: Memory, reason: str = "", checkout: Checkout | None = None, erase: bool = False) -> Memory:
     """With `erase`, coworkers' Pilots will erase their copy of its text."""
-    lines = Retraction.objects.filter(project=memory.project, target=memory.uid)
-    is_done = lines.filter(erase=True).exists() if erase else memory.status == Memory.Status.RETRACTED
+    if erase:
+        is_done = Retraction.objects.filter(project=memory.project, target=memory.uid, erase=True).exists()
+    else:
+        is_done = memory.status == Memory.Status.RETRACTED
     if not is_done:
-        store(memory.project, retractions=[retraction_for(memory, checkout, reason=clean(reason), erase=erase)])
+        retraction = retraction_for(memory, checkout, reason=redact_and_strip(reason), erase=erase)
+        store(memory.project, retractions=[retraction])
         memory.refresh_from_db()
     return memory
 
@@ -225,40 +115,35 @@ def retract(memory: Memory, reason: str = "", checkout: Checkout | None = None, 
 def forget(memory: Memory, reason: str = "", checkout: Checkout | None = None, with_work: bool = False) -> Memory:
     """Retract a memory and its repeats. `with_work` lets that hold only where the checkout's work is merged."""
     checkout = checkout or checkout_of(memory)
+    reason = redact_and_strip(reason)
     work = None
-    if with_work and checkout and (repository := git.at(checkout.root)):
-        work = origins.of(memory.project, repository, repository.working_branch(), repository.commit(), has_edits=True)
-    due = [one for one in with_copies([memory], checkout) if one.status != Memory.Status.RETRACTED]
-    # What nobody else has needs no merge to be forgotten.
-    lines = [
-        retraction_for(one, checkout, reason=clean(reason), work=work if one.is_published else None) for one in due
-    ]
-    store(memory.project, retractions=lines)
+    if with_work:
+        work = _current_work(memory.project, checkout)
+    retractions = []
+    for one in with_copies([memory], checkout):
+        if one.status == Memory.Status.RETRACTED:
+            continue
+        awaited_work = work if one.is_published else None  # what nobody else has needs no merge to be forgotten
+        retractions.append(retraction_for(one, checkout, reason=reason, work=awaited_work))
+    store(memory.project, retractions=retractions)
     memory.refresh_from_db()
     return memory
 
 
+def _current_work(project: Project, checkout: Checkout | None) -> Work | None:
+    repository = _repository_of(checkout)
+    if not repository:
+        return None
+    return origins.of(project, repository, repository.working_branch(), repository.commit(), has_edits=True)
+
+
 def retraction_for(memory: Memory, checkout: Checkout | None, **fields: Any) -> Retraction:
-    """Unsaved."""
-    checkout = checkout or checkout_of(memory)
-    repository = git.at(checkout.root) if checkout else None
-    signature = _signature(repository) if repository else {}
+    """An unsaved retraction, signed in this checkout or in any of the project's."""
+    repository = _repository_of(checkout or checkout_of(memory))
+    signature = {}
+    if repository:
+        signature = drafting.signature(repository)
     return Retraction(project=memory.project, target=memory.uid, **signature, **fields)
-
-
-def blank(project: Project, uids: Sequence[str]) -> None:
-    """Erase these memories' text. An empty row stays for each, here or not, so that nothing brings it back."""
-    texts = dict.fromkeys(("title", "subtitle", "narrative"), "")
-    lists: dict[str, list[str]] = {name: [] for name in ("facts", "errors", "tags", "files_read", "files_modified")}
-    with transaction.atomic():
-        memories = with_uids(project, uids)
-        absent = set(uids) - set(memories.values_list("uid", flat=True))
-        Memory.objects.bulk_create(Memory(project=project, uid=uid, personal=True) for uid in absent)
-        memories.update(purged=True, status=Memory.Status.RETRACTED, anchors={}, gist=0, **texts, **lists)
-        Source.objects.filter(memory__in=memories).delete()
-        Retraction.objects.filter(project=project, target__in=uids).update(reason="")
-        Change.record(project.pk, "memory", memories.values_list("pk", flat=True))
-        changed.send(Memory, project_id=project.pk)
 
 
 def revise(memory: Memory, **changes: Any) -> Memory:
@@ -266,50 +151,70 @@ def revise(memory: Memory, **changes: Any) -> Memory:
     _refuse_if_purged(memory)
     if not changes:
         return restore(memory)
+    checkout = nowhere(memory.project)
     root = Homes(memory.project).root_of(memory)
-    checkout = Checkout(project=memory.project, path=str(root)) if root else nowhere(memory.project)
+    if root:
+        checkout = Checkout(project=memory.project, path=str(root))
     fields: dict[str, Any] = {name: getattr(memory, name) for name in KEPT_BY_A_REVISION}
-    fields |= {"supersedes": [memory]} | changes
+    fields["supersedes"] = [memory]
+    fields |= changes
     if changes.get("everywhere", memory.everywhere):
         fields |= EVERYWHERE
     new = draft(checkout, **fields)
     new.anchors = revising.anchors(memory, new)
     if new.files == memory.files:
-        new.files_read, new.files_modified = memory.files_read, memory.files_modified
+        new.files_read = memory.files_read
+        new.files_modified = memory.files_modified
     return _store_with_sources(new, memory)
 
 
 def later_versions(memory: Memory) -> list[Memory]:
-    """What has come of it since, by correcting or restoring, and has not been replaced in turn. Oldest first."""
-    chains = statuses.successors(memory.project_id, [memory.uid], _outlook_of(memory).replacements)
-    ends = statuses.reachable(chains, [memory.uid]) - chains.keys() - {memory.uid}
-    return list(with_uids(memory.project, ends).filter(purged=False).order_by("pk"))
-
-
-def _outlook_of(memory: Memory) -> outlook.Outlook:
-    checkout = checkout_of(memory)
-    return outlook.of(memory.project_id, checkout.root if checkout else None)
+    """The memories that came of it by correcting or restoring, and were not replaced in turn. Oldest first."""
+    seen_from = _outlook_from(checkout_of(memory), memory.project_id)
+    chains = statuses.successors(memory.project_id, [memory.uid], seen_from.replacements)
+    later = statuses.reachable(chains, [memory.uid]) - {memory.uid}
+    ends = with_uids(memory.project, later - chains.keys())
+    return list(ends.filter(purged=False).order_by("pk"))
 
 
 def restore(memory: Memory) -> Memory:
     """Make a forgotten or replaced memory current again, as its author wrote it. It replaces what had replaced it."""
     _refuse_if_purged(memory)
     checkout = checkout_of(memory)
-    seen_from = _outlook_of(memory)
+    seen_from = _outlook_from(checkout, memory.project_id)
     chains = statuses.successors(memory.project_id, [memory.uid], seen_from.replacements)
-    current = seen_from.current(with_uids(memory.project, statuses.reachable(chains, [memory.uid])))
-    is_taken_back = Retraction.objects.filter(project=memory.project, target=memory.uid, for_others=True).exists()
-    for one in current:
-        is_restored_already = (one.title, one.body, one.author) == (memory.title, memory.body, memory.author)
-        if is_restored_already and not (one == memory and is_taken_back):
-            return one
-    copied = [one.attname for one in Memory._meta.concrete_fields if one.name not in OF_ONE_LINE]
-    new = Memory(uid=new_uid(), **{name: getattr(memory, name) for name in copied})
-    new.supersedes = list(dict.fromkeys([memory.uid, *(one.uid for one in current)]))
+    versions = with_uids(memory.project, statuses.reachable(chains, [memory.uid]))
+    current = seen_from.current(versions)
+    restored = _restored_already(memory, current)
+    if restored:
+        return restored
+
+    new = _as_new_line(memory)
+    current_uids = [one.uid for one in current]
+    new.supersedes = list(dict.fromkeys([memory.uid, *current_uids]))
     if memory.origin == Origin.SHARED:  # it stays its author's, but this person carries the line
-        repository = git.at(checkout.root) if checkout else None
+        repository = _repository_of(checkout)
         new.clone = str(repository.common_dir) if repository else os.devnull
     return _store_with_sources(new, memory)
+
+
+def _restored_already(memory: Memory, current: list[Memory]) -> Memory | None:
+    """A current version that says the same. The memory itself is none if it was taken back from the team."""
+    taking_back = Retraction.objects.filter(project=memory.project, target=memory.uid, for_others=True)
+    for one in current:
+        if one == memory and taking_back.exists():
+            continue
+        if one.title == memory.title and one.body == memory.body and one.author == memory.author:
+            return one
+    return None
+
+
+def _as_new_line(memory: Memory) -> Memory:
+    values = {}
+    for field in Memory._meta.concrete_fields:
+        if field.name not in OF_ONE_LINE:
+            values[field.attname] = getattr(memory, field.attname)
+    return Memory(uid=new_uid(), **values)
 
 
 def _refuse_if_purged(memory: Memory) -> None:
@@ -322,7 +227,8 @@ def _store_with_sources(new: Memory, old: Memory) -> Memory:
     with transaction.atomic():
         store(old.project, [new])
         for source in sources:
-            source.pk, source.memory = None, new
+            source.pk = None
+            source.memory = new
         Source.objects.bulk_create(sources)
     return new
 
@@ -330,8 +236,9 @@ def _store_with_sources(new: Memory, old: Memory) -> Memory:
 def author_here(memory: Memory) -> str:
     """This person's address in the memory's project."""
     checkout = checkout_of(memory)
-    repository = git.at(checkout.root) if checkout else None
-    return repository.email() if repository else ""
+    if not checkout:
+        return ""
+    return git.email_at(checkout.root)
 
 
 def nowhere(project: Project) -> Checkout:
@@ -342,3 +249,14 @@ def nowhere(project: Project) -> Checkout:
 def checkout_of(memory: Memory) -> Checkout | None:
     """A checkout to compare with or sign from, when the caller is not in one."""
     return next(iter(memory.project.present_checkouts()), None)
+
+
+def _repository_of(checkout: Checkout | None) -> git.Repository | None:
+    if not checkout:
+        return None
+    return git.at(checkout.root)
+
+
+def _outlook_from(checkout: Checkout | None, project_id: int) -> outlook.Outlook:
+    root = checkout.root if checkout else None
+    return outlook.of(project_id, root)

@@ -2,12 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
-from memories import files, git
+from memories import caches, files, git
 
 LISTING_SECONDS = 5
+CACHED_INDEXES = 8
 SKIPPED = "S"
 SUBMODULE_MODE = "160000"
 
@@ -27,7 +27,7 @@ class _Index:
 
 
 def find(root: Path, path: str) -> LeftOut | None:
-    """For a path that is absent. None if it is not merely left out."""
+    """What Git has of a path that is absent from the checkout. None if it is really gone."""
     full = root / path
     repository = git.around(full.parent)
     if not (repository and _may_leave_out(repository)):
@@ -40,7 +40,8 @@ def find(root: Path, path: str) -> LeftOut | None:
         return LeftOut(repository)
     if str(inner) in index.folders:
         return LeftOut(repository, is_folder=True)
-    if blob := index.blobs.get(str(inner)):
+    blob = index.blobs.get(str(inner))
+    if blob:
         return LeftOut(repository, blob)
     return None
 
@@ -50,21 +51,23 @@ def _may_leave_out(repository: git.Repository) -> bool:
     return any(map(os.path.exists, signs))
 
 
-@lru_cache(maxsize=8)
+@caches.remember(CACHED_INDEXES)
 def _index(repository: git.Repository, stamp: str) -> _Index | None:
     """None if Git does not say."""
     try:
-        listing = repository.run("ls-files", "-t", "--stage", "-z", timeout=LISTING_SECONDS)
+        entries = repository.lines("ls-files", "-t", "--stage", "-z", separator="\0", timeout=LISTING_SECONDS)
     except git.GitError:
         return None
     index = _Index()
-    for entry in listing.decode(errors="replace").split("\0")[:-1]:
+    for entry in entries:
         details, _, path = entry.partition("\t")
         tag, mode, blob, _ = details.split()
         if mode == SUBMODULE_MODE:
             index.submodules.add(path)
         elif tag == SKIPPED:
             index.blobs[path] = blob
-    for folder in {os.path.dirname(path) for path in index.blobs}:
-        index.folders.update([folder, *map(str, PurePosixPath(folder).parents)])
+    innermost = {os.path.dirname(path) for path in index.blobs}
+    for folder in innermost:
+        index.folders.add(folder)
+        index.folders.update(map(str, PurePosixPath(folder).parents))
     return index

@@ -7,22 +7,25 @@ from memories.models import Memory
 
 
 def anchors(old: Memory, new: Memory) -> dict[str, Any]:
-    """`new` has those of today. They hold for a file that it adds, and for one that its new text has caught up with."""
+    """The anchors for a correction. Today's, which `new` has, stay for added files and where its text is up to date."""
     kept = dict(new.anchors)
     for path in set(old.files) & set(new.files):
-        if path in old.anchors and not _has_caught_up(old, new, path):
+        if path not in old.anchors:
+            if old.body == new.body:
+                kept.pop(path, None)
+        elif not _has_caught_up(old, new, path):
             then = old.anchors[path]
             kept[path] = {"hash": then["hash"], "names": _still_named(then["names"], new)}
-        elif path not in old.anchors and old.body == new.body:
-            kept.pop(path, None)
     return kept
 
 
 def _has_caught_up(old: Memory, new: Memory, path: str) -> bool:
-    """Its account was rewritten, the file is there, and it no longer names what has left the file."""
+    """Whether the text was rewritten, the file is there, and the text no longer names what has left the file."""
     if old.body == new.body or path not in new.anchors:
         return False
-    return set(_still_named(old.anchors[path]["names"], new)) <= set(new.anchors[path]["names"])
+    mentioned = _still_named(old.anchors[path]["names"], new)
+    in_the_file = new.anchors[path]["names"]
+    return set(mentioned).issubset(in_the_file)
 
 
 def _still_named(names: list[str], memory: Memory) -> list[str]:

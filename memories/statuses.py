@@ -11,6 +11,8 @@ from django.dispatch import Signal
 from memories import bulk, lessons, work
 from memories.models import Change, Memory, Replacement, Retraction
 
+NO_GIST = 0
+
 Status = Memory.Status
 Successors = dict[str, set[str]]  # for each uid, those of the memories that replace it
 
@@ -45,31 +47,48 @@ def update(project_id: int, uids: Collection[str]) -> None:
 def in_question(memories: Collection[Memory]) -> set[str]:
     """The uids of those new memories whose status must be derived. The rest are current: nothing bears on them."""
     uids = bulk.among(memory.uid for memory in memories)
-    named = {
-        *Replacement.objects.filter(target__in=uids).values_list("target", flat=True),
-        *Retraction.objects.filter(target__in=uids).values_list("target", flat=True),
-    }
+    named = set(Replacement.objects.filter(target__in=uids).values_list("target", flat=True))
+    named.update(Retraction.objects.filter(target__in=uids).values_list("target", flat=True))
     gists = _replaced_gists({memory.gist for memory in memories})
-    return {one.uid for one in memories if one.uid in named or one.gist in gists or one.status != Status.ACTIVE}
+    found = set()
+    for memory in memories:
+        if memory.uid in named or memory.gist in gists or memory.status != Status.ACTIVE:
+            found.add(memory.uid)
+    return found
 
 
 def derive(
     project_id: int, uids: Collection[str], replacements: Collection[int] = (), retracted: Collection[str] = ()
 ) -> dict[Memory, str]:
-    """By the binding lines, and by these replacements and retractions that hold in one checkout."""
+    """The statuses of these memories and of all that depend on them.
+
+    They follow from the binding lines, and from the given replacements and retractions, which hold in one checkout.
+    """
     if not uids:
         return {}
-    memories = _with_their_likes(project_id, {*uids, *_members(successors(project_id, uids, replacements))})
+    later = _members(successors(project_id, uids, replacements))
+    memories = _load_with_same_gists(project_id, later.union(uids))
     edges = successors(project_id, memories.keys(), replacements)
     memories |= _load(project_id, _members(edges) - memories.keys())
-    superseded = (edges.keys() - _cycle_winners(edges, memories)) | _repeats_of_corrected(edges, memories)
-    forgotten = {*retracted, *_retracted(project_id, memories.keys())}
-    due = dict.fromkeys(superseded, Status.SUPERSEDED) | dict.fromkeys(forgotten, Status.RETRACTED)
-    return {memory: due.get(uid, Status.ACTIVE) for uid, memory in memories.items() if not memory.purged}
+    superseded = edges.keys() - _cycle_winners(edges, memories)
+    superseded |= _repeats_of_corrected(edges, memories)
+    forgotten = _retracted(project_id, memories.keys()).union(retracted)
+
+    derived: dict[Memory, str] = {}
+    for uid, memory in memories.items():
+        if memory.purged:
+            continue
+        if uid in forgotten:
+            derived[memory] = Status.RETRACTED
+        elif uid in superseded:
+            derived[memory] = Status.SUPERSEDED
+        else:
+            derived[memory] = Status.ACTIVE
+    return derived
 
 
 def successors(project_id: int, uids: Iterable[str], also: Collection[int] = ()) -> Successors:
-    """From these uids on, to the end of each chain."""
+    """From these uids on, to the end of each chain. `also` has ids of replacements that count without binding."""
     values: dict[str, str | int] = {
         "uids": json.dumps(list(uids)),
         "project": project_id,
@@ -83,7 +102,7 @@ def successors(project_id: int, uids: Iterable[str], also: Collection[int] = ())
 
 
 def reachable(edges: Successors, start: Iterable[str]) -> set[str]:
-    """With the start itself."""
+    """The uids that the edges lead to from the start, and the start itself."""
     found = set(start)
     frontier = list(found)
     while frontier:
@@ -99,19 +118,24 @@ def _members(edges: Successors) -> set[str]:
 
 def _load(project_id: int, uids: Collection[str]) -> dict[str, Memory]:
     light = Memory.objects.filter(project=project_id).only("uid", "status", "purged", "gist", "created_at")
-    return {memory.uid: memory for batch in work.batched(uids) for memory in light.filter(uid__in=batch)}
+    found = {}
+    for batch in work.batched(uids):
+        for memory in light.filter(uid__in=batch):
+            found[memory.uid] = memory
+    return found
 
 
-def _with_their_likes(project_id: int, uids: set[str]) -> dict[str, Memory]:
-    """Those with the same gist come along, if any of that gist is or was replaced."""
+def _load_with_same_gists(project_id: int, uids: set[str]) -> dict[str, Memory]:
+    """With their possible repeats, if any memory of that gist is or was replaced."""
     memories = _load(project_id, uids)
     gists = _replaced_gists({memory.gist for memory in memories.values()})
-    likes = set(Memory.objects.filter(gist__in=bulk.among(gists)).values_list("uid", flat=True))
-    return memories | _load(project_id, likes - memories.keys())
+    alike = Memory.objects.filter(gist__in=bulk.among(gists))
+    alike_uids = set(alike.values_list("uid", flat=True))
+    return memories | _load(project_id, alike_uids - memories.keys())
 
 
 def _replaced_gists(gists: set[int]) -> set[int]:
-    alike = Memory.objects.filter(gist__in=bulk.among(gists - {0}))
+    alike = Memory.objects.filter(gist__in=bulk.among(gists - {NO_GIST}))
     is_replaced = Q(uid__in=Replacement.objects.values("target")) | Q(status=Status.SUPERSEDED)
     return set(alike.filter(is_replaced).values_list("gist", flat=True))
 
@@ -121,7 +145,9 @@ def _retracted(project_id: int, uids: Iterable[str]) -> set[str]:
     for batch in work.batched(uids):
         # Filtered here: with the project in the query, SQLite walks the project's rows and not the targets.
         lines = Retraction.objects.filter(target__in=batch, is_binding=True, for_others=False)
-        found |= {target for target, owner in lines.values_list("target", "project") if owner == project_id}
+        for target, owner in lines.values_list("target", "project"):
+            if owner == project_id:
+                found.add(target)
     return found
 
 
@@ -135,31 +161,59 @@ def _cycle_winners(edges: Successors, memories: dict[str, Memory]) -> set[str]:
     trapped = edges.keys() - reachable(backwards, ends)
     winners = set()
     while trapped:
-        uid = min(trapped)
-        while beyond := reachable(edges, [uid]) - reachable(backwards, [uid]):
-            uid = min(beyond)
-        cycle = reachable(edges, [uid])
-        winners.add(max(cycle, key=lambda one: (memories[one].created_at, one)))
+        cycle = _final_cycle(edges, backwards, min(trapped))
+        latest = max(cycle, key=lambda uid: (memories[uid].created_at, uid))
+        winners.add(latest)
         trapped -= reachable(backwards, cycle)
     return winners
+
+
+def _final_cycle(edges: Successors, backwards: Successors, uid: str) -> set[str]:
+    """A cycle that this uid leads to, and that leads to nothing else."""
+    while True:
+        later = reachable(edges, [uid])
+        with_no_way_back = later - reachable(backwards, [uid])
+        if not with_no_way_back:
+            return later
+        uid = min(with_no_way_back)
 
 
 def _repeats_of_corrected(edges: Successors, memories: dict[str, Memory]) -> set[str]:
     """A correction also retires the repeats that were learned before it, which its author may not have had yet."""
     by_gist = defaultdict(list)
     for memory in memories.values():
-        by_gist[memory.gist].append(memory.uid)
+        if memory.gist != NO_GIST:
+            by_gist[memory.gist].append(memory.uid)
     retired = set()
-    for gist, uids in by_gist.items():
-        named, others = [uid for uid in uids if uid in edges], [uid for uid in uids if uid not in edges]
-        if not (gist and named and others):
+    for uids in by_gist.values():
+        replaced = [uid for uid in uids if uid in edges]
+        others = [uid for uid in uids if uid not in edges]
+        if not (replaced and others):
             continue
-        pks = [memories[uid].pk for uid in {*uids}.union(*(edges[uid] for uid in named))]
-        whole = {memory.uid: memory for memory in Memory.objects.in_bulk(pks).values()}
-        for target in (whole[uid] for uid in named):
-            corrections = [whole[uid] for uid in edges[target.uid] if not lessons.is_same(target, whole[uid])]
-            if corrections:
-                latest = max(correction.created_at for correction in corrections)
-                earlier = [whole[uid] for uid in others if whole[uid].created_at < latest and uid not in retired]
-                retired |= {one.uid for one in earlier if not one.supersedes and lessons.is_same(target, one)}
+        needed = set(uids)
+        for uid in replaced:
+            needed |= edges[uid]
+        with_text = _load_whole(memories[uid] for uid in needed)
+        for uid in replaced:
+            replacing = [with_text[later] for later in edges[uid]]
+            candidates = [with_text[other] for other in others if other not in retired]
+            retired |= _earlier_repeats(with_text[uid], replacing, candidates)
     return retired
+
+
+def _load_whole(memories: Iterable[Memory]) -> dict[str, Memory]:
+    by_id = Memory.objects.in_bulk([memory.pk for memory in memories])
+    return {memory.uid: memory for memory in by_id.values()}
+
+
+def _earlier_repeats(target: Memory, replacing: list[Memory], candidates: list[Memory]) -> set[str]:
+    """The uids of the candidates that repeat the target, and were learned before its latest correction."""
+    corrections = [memory for memory in replacing if not lessons.is_same(target, memory)]
+    if not corrections:
+        return set()
+    latest = max(correction.created_at for correction in corrections)
+    found = set()
+    for candidate in candidates:
+        if candidate.created_at < latest and not candidate.supersedes and lessons.is_same(target, candidate):
+            found.add(candidate.uid)
+    return found

@@ -11,20 +11,28 @@ def bind(project_id: int, memories: QuerySet[Memory], retractions: QuerySet[Retr
     """Let these lines hold in every checkout."""
     replacements = Replacement.objects.filter(is_binding=False, memory__in=memories)
     retractions = retractions.filter(is_binding=False)
-    if targets := {*replacements.values_list("target", flat=True), *retractions.values_list("target", flat=True)}:
-        with transaction.atomic():
-            replacements.update(is_binding=True)
-            retractions.update(is_binding=True)
-            statuses.update(project_id, targets)
+    targets = _targets(replacements, retractions)
+    if not targets:
+        return
+    with transaction.atomic():
+        replacements.update(is_binding=True)
+        retractions.update(is_binding=True)
+        statuses.update(project_id, targets)
 
 
 def unbind(project_id: int, memories: QuerySet[Memory], retractions: QuerySet[Retraction]) -> None:
     """Let these lines of one work hold only in the checkouts that have it."""
     replacements = Replacement.objects.filter(memory__in=memories.filter(personal=False))
     replacements = replacements.exclude(target__in=memories.values("uid"))
-    targets = {*replacements.values_list("target", flat=True), *retractions.values_list("target", flat=True)}
+    targets = _targets(replacements, retractions)
     with transaction.atomic():
         replacements.update(is_binding=False)
         retractions.update(is_binding=False)
-        Change.record(project_id, "memory", memories.values_list("pk", flat=True))
+        Change.record_memories(project_id, memories)
         statuses.update(project_id, targets)
+
+
+def _targets(replacements: QuerySet[Replacement], retractions: QuerySet[Retraction]) -> set[str]:
+    replaced = replacements.values_list("target", flat=True)
+    retracted = retractions.values_list("target", flat=True)
+    return {*replaced, *retracted}

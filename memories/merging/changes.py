@@ -10,36 +10,52 @@ from memories.models import Work
 MAX_PATHS = 200
 MAX_COMMITS = 500  # of those since the work began that touch its files
 NOT_OURS = ":(exclude).pilot"
-PATCH = ("diff-tree", "-r", "-p", "-U0", "--no-renames", "--full-index")
-HASHES = ("diff-tree", "-r", "--no-renames")
+DIFF = ("diff-tree", "-r", "--no-renames")
+NAMES = (*DIFF, "--name-only", "-z")
 WHOLE_FILE_CHANGES = (b"new file mode", b"deleted file mode", b"new mode")
+OPPOSITE_SIGN = {b"+": b"-", b"-": b"+"}
 
-Edit = tuple[bytes, bytes]  # a file's header, and a line with its sign
+Edit = tuple[bytes, bytes]  # what names a file, and one change to it: a line with its sign, or a hash
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """The commits that lead to a tip from an earlier point. Work that they share nothing with cannot be in them."""
+    """The commits that lead to a tip from an earlier point, and the files that they change."""
 
     commits: frozenset[str]
     paths: frozenset[str]
 
     def may_have(self, work: Work) -> bool:
+        """A cheap test before `are_in`. False is certain."""
         return work.tip in self.commits or not self.paths.isdisjoint(work.paths)
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """One way to ask Git what has changed."""
+
+    command: tuple[str, ...]
+    parse: Callable[[bytes], list[Edit]]
+
+    def edits(self, repository: git.Repository, *arguments: str, stdin: bytes = b"") -> list[Edit]:
+        output = repository.run(*self.command, *arguments, stdin=stdin)
+        return self.parse(output)
+
+
 def stretch(repository: git.Repository, tips: list[str], since: list[str]) -> Stretch:
-    commits = repository.lines("rev-list", "--ignore-missing", *tips, "--not", *since) if set(tips) - set(since) else []
+    commits = []
+    if not set(tips).issubset(since):
+        commits = repository.lines("rev-list", "--ignore-missing", *tips, "--not", *since)
     if not commits:
         return Stretch(frozenset(), frozenset())
-    names = ("diff-tree", "--stdin", "-r", "--root", "--no-commit-id", "--no-renames", "--name-only", "-z")
-    listing = repository.run(*names, stdin="".join(f"{commit}\n" for commit in commits).encode())
-    return Stretch(frozenset(commits), frozenset(listing.decode(errors="replace").split("\0")))
+    of_each_commit = ("--stdin", "--root", "--no-commit-id")
+    changed = repository.lines(*NAMES, *of_each_commit, separator="\0", stdin=git.input_lines(commits))
+    return Stretch(frozenset(commits), frozenset(changed))
 
 
 def paths(repository: git.Repository, base: str, tip: str) -> list[str]:
-    names = ("diff-tree", "-r", "--no-renames", "--name-only", "-z")
-    return repository.lines(*names, base, tip, "--", NOT_OURS, separator="\0")[:MAX_PATHS]
+    changed = repository.lines(*NAMES, base, tip, "--", NOT_OURS, separator="\0")
+    return changed[:MAX_PATHS]
 
 
 def are_uncommitted(repository: git.Repository, with_new_files: bool = True) -> bool:
@@ -55,62 +71,71 @@ def are_in(repository: git.Repository, work: Work, commit: str) -> bool:
         return True
     if not (work.paths and repository.has_commit(work.base)):
         return False
-    files = ["--", *(f":(literal){path}" for path in work.paths)]
-    if not repository.is_partial():
-        return _were_made(repository, work, commit, files, PATCH, _edits)
     try:
-        return _were_made(repository, work, commit, files, PATCH, _edits)
-    except git.GitError:  # the contents are not here, but their hashes are
-        return _were_made(repository, work, commit, files, HASHES, _results)
+        return _were_made(repository, work, commit, BY_LINES)
+    except git.GitError:
+        if not repository.is_partial():
+            raise
+    return _were_made(repository, work, commit, BY_HASHES)  # a partial clone lacks the contents, but has their hashes
 
 
-def _were_made(
-    repository: git.Repository,
-    work: Work,
-    commit: str,
-    files: list[str],
-    diff: tuple[str, ...],
-    parse: Callable[[bytes], list[Edit]],
-) -> bool:
-    wanted = _net(parse(repository.run(*diff, work.base, work.tip, *files)))
-    missing = wanted - set(parse(repository.run(*diff, work.base, commit, *files)))
-    if missing:  # later commits may have changed those lines again
-        since = repository.lines("rev-list", "--no-merges", "--reverse", f"{work.base}..{commit}", *files)
-        commits = "".join(f"{one}\n" for one in since[:MAX_COMMITS]).encode()
-        missing -= set(parse(repository.run(*diff, "--stdin", *files, stdin=commits)))
+def _were_made(repository: git.Repository, work: Work, commit: str, comparison: Comparison) -> bool:
+    pathspecs = [f":(literal){path}" for path in work.paths]
+    wanted = _without_moves(comparison.edits(repository, work.base, work.tip, "--", *pathspecs))
+    made = comparison.edits(repository, work.base, commit, "--", *pathspecs)
+    missing = wanted.difference(made)
+    if missing:  # later commits may have changed those lines again, so look at each commit by itself
+        since = repository.lines("rev-list", "--no-merges", "--reverse", f"{work.base}..{commit}", "--", *pathspecs)
+        commits = git.input_lines(since[:MAX_COMMITS])
+        made = comparison.edits(repository, "--stdin", "--", *pathspecs, stdin=commits)
+        missing = missing.difference(made)
     return bool(wanted) and not missing
 
 
-def _results(listing: bytes) -> list[Edit]:
-    """Each changed file, with the hash that it came to have."""
-    rows = [line.split(b"\t", 1) for line in listing.splitlines() if line.startswith(b":")]
-    return [(path, change.split()[3]) for change, path in rows]
+def _without_moves(edits: list[Edit]) -> set[Edit]:
+    """Two diffs of one change need not agree on the lines that only moved. They count if there is nothing else."""
+    counts = Counter(edits)
+    net = set()
+    for (header, line), count in counts.items():
+        opposite = OPPOSITE_SIGN.get(line[:1], b"") + line[1:]
+        if count > counts[header, opposite]:
+            net.add((header, line))
+    return net or set(edits)
 
 
-def _edits(patch: bytes) -> list[Edit]:
+def _changed_lines(patch: bytes) -> list[Edit]:
     found = []
-    header, blob, is_in_hunk = b"", b"", False
+    header = b""
+    blob = b""
+    is_in_hunk = False
     for line in patch.split(b"\n"):
         if line.startswith(b"diff --git "):
-            header, is_in_hunk = line, False
+            header = line
+            is_in_hunk = False
         elif line.startswith(b"@@"):
             is_in_hunk = True
+        elif is_in_hunk:
+            if line.startswith((b"+", b"-")):
+                found.append((header, line))
         elif line.startswith(b"index "):
-            blob = line.partition(b"..")[2]
+            _, _, blob = line.partition(b"..")
         elif line.startswith(b"Binary files "):
             found.append((header, blob))
-        elif line.startswith((b"+", b"-") if is_in_hunk else WHOLE_FILE_CHANGES):
+        elif line.startswith(WHOLE_FILE_CHANGES):
             found.append((header, line))
     return found
 
 
-def _net(edits: list[Edit]) -> set[Edit]:
-    """Without lines that only moved, since two diffs of one change need not agree on those."""
-    counts = Counter(edits)
-    opposite = {b"+": b"-", b"-": b"+"}
-    net = {
-        (header, line)
-        for (header, line), count in counts.items()
-        if count > counts[header, opposite.get(line[:1], b"") + line[1:]]
-    }
-    return net or set(edits)
+def _new_hashes(listing: bytes) -> list[Edit]:
+    """Each changed file, with the hash that it came to have."""
+    found = []
+    for line in listing.splitlines():
+        if line.startswith(b":"):
+            change, path = line.split(b"\t", 1)
+            _old_mode, _new_mode, _old_hash, new_hash, _status = change.split()
+            found.append((path, new_hash))
+    return found
+
+
+BY_LINES = Comparison((*DIFF, "-p", "-U0", "--full-index"), _changed_lines)
+BY_HASHES = Comparison(DIFF, _new_hashes)

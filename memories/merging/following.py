@@ -8,33 +8,50 @@ from memories.merging.reflogs import Spell
 from memories.models import Work
 
 UNKNOWN = -1  # when a work began, if Git failed just then
+SAME_COMMAND_SECONDS = 1  # two reflog entries of one command can be this far apart
 
 
 def stamp(repository: git.Repository, work: Work) -> str:
-    """Read from files, so that work which has not moved costs no process."""
+    """Changes when the work may have moved. It is read from files, so that idle work costs no process."""
     if not work.branch:
         worktree = git.at(Path(work.folder))
-        return f"{worktree.commit()} {worktree.working_branch()}" if worktree else "gone"
-    log = files.stamp(repository.common_dir / "logs" / git.HEADS / work.branch)
-    moves = files.stamp(checkout.git_dir / "logs/HEAD") if (checkout := _with_its_edits(work)) else ""
-    return " ".join([*repository.tips(work.branch), log, moves])
+        if not worktree:
+            return "gone"
+        return f"{worktree.commit()} {worktree.working_branch()}"
+    branch_log = files.stamp(repository.common_dir / "logs" / git.HEADS / work.branch)
+    head_log = ""
+    checkout = _checkout_with_edits(work)
+    if checkout:
+        head_log = files.stamp(checkout.git_dir / "logs/HEAD")
+    return " ".join([*repository.tips(work.branch), branch_log, head_log])
 
 
 def is_checked_out(repository: git.Repository, work: Work) -> bool:
     if work.is_ended or work.clone != str(repository.common_dir):
         return False
-    return repository.working_branch() == work.branch and (bool(work.branch) or work.folder == str(repository.root))
+    if repository.working_branch() != work.branch:
+        return False
+    return bool(work.branch) or work.folder == str(repository.root)
 
 
 def spell_at(checkouts: list[git.Repository], branch: str, commit: str, at: int | None) -> Spell:
-    """The use of this name in which something was learned: at that time, or else now."""
+    """The use of this branch name in which something was learned: at that time, or else now."""
     spells = reflogs.spells(checkouts[0], branch)
-    if spells and at is None:
-        return spells[-1]
-    if begun := [spell for spell in spells if at is not None and spell.began <= at]:
-        return begun[-1]
-    earlier = [visit for visit in _visits(checkouts, branch) if at is None or visit.began <= at]
-    return next(iter([*earlier[-1:], *spells[:1]]), Spell(commit, 0, commit))
+    spell = _last_begun(spells, at)
+    if not spell:  # the branch was deleted since, and its own reflog with it
+        spell = _last_begun(_visits(checkouts, branch), at)
+    if spell:
+        return spell
+    if spells:
+        return spells[0]
+    return Spell(start=commit, began=0, tip=commit)
+
+
+def _last_begun(spells: list[Spell], at: int | None) -> Spell | None:
+    for spell in reversed(spells):
+        if at is None or spell.began <= at:
+            return spell
+    return None
 
 
 def advance(checkouts: list[git.Repository], work: Work) -> None:
@@ -50,94 +67,152 @@ def advance(checkouts: list[git.Repository], work: Work) -> None:
         _measure(repository, work)
 
 
-def _with_its_edits(work: Work) -> git.Repository | None:
+def begin_with(work: Work, spell: Spell) -> None:
+    """These two fields say which use of its branch's name the work is."""
+    work.start = spell.start
+    work.began = spell.began
+
+
+def _checkout_with_edits(work: Work) -> git.Repository | None:
     """The checkout in which it had uncommitted edits, until HEAD has moved there."""
-    return git.at(Path(work.folder)) if work.log_size else None
+    if not work.log_size:
+        return None
+    return git.at(Path(work.folder))
 
 
 def _follow_edits(work: Work) -> None:
-    """Edits go along to a new branch that is made before anything else happens."""
-    checkout = _with_its_edits(work)
-    move = reflogs.next_move(checkout, work.log_size) if checkout else None
-    if checkout and not move:
+    """Uncommitted edits go along to a new branch, if making that is the next thing that happens."""
+    checkout = _checkout_with_edits(work)
+    if not checkout:
+        work.log_size = 0
+        return
+    move = reflogs.next_move(checkout, work.log_size)
+    if not move:
         return
     work.log_size = 0
-    switch = reflogs.SWITCH.match(move.message) if move else None
-    if checkout and move and switch and move.commit == work.tip and switch[2] != checkout.default_branch():
-        spell = spell_at([checkout], switch[2], move.commit, move.at)
-        if spell.start == move.commit and spell.began >= move.at - 1:
-            work.branch, work.start, work.began, work.is_on_default = switch[2], spell.start, spell.began, False
+    branch = move.switched_to
+    if not branch or move.commit != work.tip or branch == checkout.default_branch():
+        return
+    spell = spell_at([checkout], branch, move.commit, move.at)
+    is_new_branch = spell.start == move.commit and spell.began >= move.at - SAME_COMMAND_SECONDS
+    if is_new_branch:
+        work.branch = branch
+        work.is_on_default = False
+        begin_with(work, spell)
 
 
 def _advance_branch(checkouts: list[git.Repository], work: Work) -> None:
     spells = reflogs.spells(checkouts[0], work.branch)
     if work.began == UNKNOWN:
-        spell = spell_at(checkouts, work.branch, work.tip, None)
-        work.start, work.began = spell.start, spell.began
-    if not _own_among(spells, work) and not work.is_ended:
-        names = {reflogs.new_name(_head_log(one), work.branch, work.began) for one in checkouts} - {work.branch}
-        for name in names:
-            if _own_among(renamed := reflogs.spells(checkouts[0], name), work):
-                work.branch, spells = name, renamed
-    if own := _own_among(spells, work):
-        work.tip, work.has_commits, work.is_ended = own.tip, own.has_commits, own.ended is not None
+        begin_with(work, spell_at(checkouts, work.branch, work.tip, None))
+    own = _own_among(spells, work)
+    if not own and not work.is_ended:
+        own = _follow_rename(checkouts, work)
+    if own:
+        work.tip = own.tip
+        work.has_commits = own.has_commits
+        work.is_ended = own.ended is not None
     elif not work.is_ended:
-        _find_last_tip(checkouts, work, reused_at=spells[0].began if spells else None)
+        reused_at = spells[0].began if spells else None
+        _find_last_tip(checkouts, work, reused_at)
         work.is_ended = True
 
 
 def _own_among(spells: list[Spell], work: Work) -> Spell | None:
-    return next((spell for spell in spells if (spell.start, spell.began) == (work.start, work.began)), None)
+    for spell in spells:
+        if spell.start == work.start and spell.began == work.began:
+            return spell
+    return None
+
+
+def _follow_rename(checkouts: list[git.Repository], work: Work) -> Spell | None:
+    """If its branch was renamed, the work takes the new name, and its spell there is returned."""
+    names = {reflogs.new_name(_head_log(one), work.branch, work.began) for one in checkouts}
+    for name in names - {work.branch}:
+        own = _own_among(reflogs.spells(checkouts[0], name), work)
+        if own:
+            work.branch = name
+            return own
+    return None
 
 
 def _find_last_tip(checkouts: list[git.Repository], work: Work, reused_at: int | None) -> None:
-    """Its last commits may have come and gone between two looks."""
-    repository, reached = checkouts[0], {work.start, work.tip}
-    since = [visit for visit in _visits(checkouts, work.branch) if work.began <= visit.began]
-    own = [visit for visit in since if reused_at is None or visit.began < reused_at]
-    work.has_edits |= not own  # a worktree takes its reflog with it
-    for visit in own:
-        if visit.start in reached and (visit.has_commits or visit.tip != visit.start):
-            work.tip, work.has_commits = visit.tip, work.has_commits or visit.has_commits
-            reached = {visit.tip, *reached} - {work.start}
-    pushed = next(iter(repository.remote_tips(work.branch)), "")
-    if reused_at is None and pushed and pushed != work.tip:
-        if not repository.has_commit(work.tip) or repository.is_ancestor(work.tip, pushed):
-            work.tip, work.has_commits = pushed, True
+    """Its branch is gone, and its last commits may have been made since Pilot last looked."""
+    visits = [visit for visit in _visits(checkouts, work.branch) if visit.began >= work.began]
+    if reused_at is not None:
+        visits = [visit for visit in visits if visit.began < reused_at]
+    if not visits:  # a removed worktree takes its reflog with it, so anything may have happened
+        work.has_edits = True
+    reached = {work.start, work.tip}
+    for visit in visits:
+        has_moved = visit.has_commits or visit.tip != visit.start
+        if visit.start in reached and has_moved:
+            work.tip = visit.tip
+            work.has_commits |= visit.has_commits
+            reached.add(visit.tip)
+            reached.discard(work.start)
+    if reused_at is None:
+        _take_pushed_tip(checkouts[0], work)
+
+
+def _take_pushed_tip(repository: git.Repository, work: Work) -> None:
+    pushed_tips = repository.remote_tips(work.branch)
+    if not pushed_tips or pushed_tips[0] == work.tip:
+        return
+    pushed = pushed_tips[0]
+    if not repository.has_commit(work.tip) or repository.is_ancestor(work.tip, pushed):
+        work.tip = pushed
+        work.has_commits = True
 
 
 def _advance_detached(work: Work) -> None:
-    """It goes on while its worktree builds on it, and takes the name of the branch that it is given."""
+    """Work on no branch goes on while its worktree builds on it, and takes the name of a branch that it is given."""
     worktree = git.at(Path(work.folder))
-    if work.is_ended or not (worktree and worktree.is_ancestor(work.tip, worktree.commit())):
-        work.is_ended = work.has_edits = True
+    if work.is_ended or not worktree or not worktree.is_ancestor(work.tip, worktree.commit()):
+        work.is_ended = True
+        work.has_edits = True
         return
     branch = worktree.working_branch()
-    spells = reflogs.spells(worktree, branch) if branch else []
     if not branch:
         work.tip = worktree.commit()
-    elif spells and spells[-1].began >= work.began and branch != worktree.default_branch():
-        work.branch, work.start, work.began, work.tip = branch, spells[-1].start, spells[-1].began, spells[-1].tip
-        work.has_commits |= spells[-1].has_commits
-    else:
+        return
+    spell = _last_begun(reflogs.spells(worktree, branch), None)
+    if not spell or spell.began < work.began or branch == worktree.default_branch():
         work.is_ended = True
+        return
+    work.branch = branch
+    begin_with(work, spell)
+    work.tip = spell.tip
+    work.has_commits |= spell.has_commits
 
 
 def _measure(repository: git.Repository, work: Work) -> None:
-    tips = repository.default_tips()
-    fork = (repository.answer("merge-base", work.tip, *tips) if tips else None) or ""
-    work.has_commits |= fork != work.tip and bool(fork or work.tip != work.start)
-    work.has_commits &= work.tip != work.after
-    # A shallow clone may not reach back to the fork, and work that is merged has none.
-    work.base = fork if fork not in ("", work.tip) else work.base or work.start or work.tip
-    work.paths = changes.paths(repository, work.base, work.tip) if repository.has_commit(work.base) else []
+    """Note where it parted from the default branch, and which files it has changed since."""
+    fork = repository.merge_base(work.tip, repository.default_tips())
+    # A shallow clone may not reach back to the fork, and work that is merged is its own.
+    if fork and fork != work.tip:
+        work.base = fork
+        work.has_commits = True
+    else:
+        work.base = work.base or work.start or work.tip
+    if not fork and work.tip != work.start:
+        work.has_commits = True
+    if work.tip == work.after:  # those commits are of the earlier work on its branch
+        work.has_commits = False
+    work.paths = []
+    if repository.has_commit(work.base):
+        work.paths = changes.paths(repository, work.base, work.tip)
     work.checked = ""
 
 
 def _visits(checkouts: list[git.Repository], branch: str) -> list[Spell]:
-    visits = [visit for checkout in checkouts for visit in reflogs.visits(_head_log(checkout), branch)]
+    visits = []
+    for checkout in checkouts:
+        visits += reflogs.visits(_head_log(checkout), branch)
     return sorted(visits, key=lambda visit: visit.began)
 
 
 def _head_log(checkout: git.Repository) -> list[reflogs.Entry]:
-    return reflogs.read(checkout, "HEAD") if checkout.commit() else []
+    if not checkout.commit():
+        return []
+    return reflogs.read(checkout, "HEAD")

@@ -1,6 +1,7 @@
 """Which work a new line comes from."""
 
 import time
+from contextlib import suppress
 from datetime import datetime
 
 from django.db.models import QuerySet
@@ -9,8 +10,6 @@ from memories import git
 from memories import work as jobs
 from memories.merging import changes, following, reflogs, works
 from memories.models import Project, Work
-
-PLACE = ("project", "clone", "branch", "folder", "start", "began", "tip")
 
 
 def of(
@@ -22,17 +21,22 @@ def of(
     has_edits: bool = False,
 ) -> Work | None:
     """None for what is committed on the default branch. `at` is when it was learned, unless that is now."""
-    if not repository.commit() or (not branch and repository.working_branch()):
+    if not repository.commit():
+        return None
+    if not branch and repository.working_branch():
         return None
     clone = str(repository.common_dir)
     new = Work(project=project, clone=clone, branch=branch, start=commit, tip=commit, began=following.UNKNOWN)
     if branch == repository.default_branch():
-        return None if at else _edits_on_default(new, repository)
+        if at:
+            return None
+        return _edits_on_default(new, repository)
     with jobs.lock(f"works-{project.uid}"):
         try:
             work = _off_default(new, repository, at, has_edits)
         except git.GitError:  # `works.refresh` asks again, and until then it is not merged
-            work, new.has_edits = new, True
+            work = new
+            work.has_edits = True
         if not work or work.is_everywhere:
             return None
         work.save()
@@ -40,54 +44,94 @@ def of(
 
 
 def _edits_on_default(new: Work, repository: git.Repository) -> Work | None:
-    """Every checkout counts as having them, unless they are given a branch."""
-    try:
+    """Uncommitted edits on the default branch. Every checkout counts as having them, unless they are given a branch."""
+    with suppress(git.GitError):  # then there may be some
         if not changes.are_uncommitted(repository, with_new_files=False):
             return None
-    except git.GitError:
-        pass  # there may be some
-    place = {"folder": str(repository.root), "log_size": reflogs.head_log_size(repository), "is_on_default": True}
-    values = {"clone": new.clone, "branch": new.branch, "start": new.start, "tip": new.tip, "has_edits": True}
-    unmerged = works.open_in(new.project_id).filter(merged_in="")
-    return unmerged.filter(**place).first() or Work.objects.create(project=new.project, **place, **values)
+    new.folder = str(repository.root)
+    new.log_size = reflogs.head_log_size(repository)
+    unmerged = works.open_in(new.project_id).filter(merged_in="", is_on_default=True)
+    known = unmerged.filter(folder=new.folder, log_size=new.log_size).first()
+    if known:
+        return known
+    new.began = 0  # it is no spell of any branch yet
+    new.is_on_default = True
+    new.has_edits = True
+    new.save()
+    return new
 
 
 def _off_default(new: Work, repository: git.Repository, at: datetime | None, has_edits: bool) -> Work | None:
-    if not (new.branch or repository.is_linked()) and reflogs.is_on_default(repository, repository.commit()):
-        return None  # only looking at an earlier state
-    others = [one for one in works.clones(new.project).get(new.clone, []) if one != repository]
+    if _is_looking_at_the_past(new, repository):
+        return None
+    of_its_clone = works.clones(new.project).get(new.clone, [])
+    others = [one for one in of_its_clone if one != repository]
     checkouts = [repository, *others]
     for known in works.open_in(new.project_id).filter(clone=new.clone, is_ended=False):
         works.follow(checkouts, known)  # one may have taken this name since
+
     work = _on_branch(new, checkouts, at) if new.branch else _on_no_branch(new, repository)
     works.follow(checkouts, work)
     works.note_merges(repository, [work])
     if work.merged_in and not at and changes.are_uncommitted(repository, with_new_files=False):
-        work = Work(**{name: getattr(work, name) for name in PLACE}, after=work.tip)  # these edits were not merged
-    work.has_edits |= has_edits or work.has_commits or changes.are_uncommitted(repository)
+        work = _sequel_to(work)
+    if has_edits or work.has_commits or changes.are_uncommitted(repository):
+        work.has_edits = True
     if not work.has_commits and following.is_checked_out(repository, work):
         work.folder = str(repository.root)
-        work.log_size = reflogs.head_log_size(repository) if work.has_edits and work.branch else 0
+        work.log_size = 0
+        if work.has_edits and work.branch:
+            work.log_size = reflogs.head_log_size(repository)
     return work
 
 
+def _is_looking_at_the_past(new: Work, repository: git.Repository) -> bool:
+    """The main worktree is detached at a commit of the default branch."""
+    if new.branch or repository.is_linked():
+        return False
+    return reflogs.is_on_default(repository, repository.commit())
+
+
+def _sequel_to(merged: Work) -> Work:
+    """New work for edits that were made on a branch after its merge."""
+    return Work(
+        project=merged.project,
+        clone=merged.clone,
+        branch=merged.branch,
+        folder=merged.folder,
+        start=merged.start,
+        began=merged.began,
+        tip=merged.tip,
+        after=merged.tip,
+    )
+
+
 def _on_branch(new: Work, checkouts: list[git.Repository], at: datetime | None) -> Work:
-    spell = following.spell_at(checkouts, new.branch, new.tip, int(at.timestamp()) if at else None)
-    new.start, new.began, new.tip, new.has_commits = spell.start, spell.began, spell.tip, spell.has_commits
-    tip = checkouts[0].ref(git.HEADS + new.branch)
+    timestamp = int(at.timestamp()) if at else None
+    spell = following.spell_at(checkouts, new.branch, new.tip, timestamp)
+    following.begin_with(new, spell)
+    new.tip = spell.tip
+    new.has_commits = spell.has_commits
+
+    branch_tip = checkouts[0].ref(git.HEADS + new.branch)
     known = _of_that_name(new).filter(start=spell.start, began=spell.began).first()
-    if not (known or tip):
+    if not known and not branch_tip:
         known = _of_that_name(new).first()
     if not known:
         return new
-    has_gone_on = tip not in ("", known.tip) or not known.has_commits
-    return new if known.merged_in and has_gone_on else known
+    has_gone_on = branch_tip not in ("", known.tip) or not known.has_commits
+    if known.merged_in and has_gone_on:
+        return new
+    return known
 
 
 def _on_no_branch(new: Work, repository: git.Repository) -> Work:
-    new.folder, new.began = str(repository.root), int(time.time())
-    new.start = new.tip = repository.commit()
-    return _of_that_name(new).filter(folder=new.folder, is_ended=False, merged_in="").first() or new
+    new.folder = str(repository.root)
+    new.began = int(time.time())
+    new.start = repository.commit()
+    new.tip = new.start
+    known = _of_that_name(new).filter(folder=new.folder, is_ended=False, merged_in="").first()
+    return known or new
 
 
 def _of_that_name(new: Work) -> QuerySet[Work]:

@@ -9,9 +9,10 @@ from memories import git
 MAX_ENTRIES = 2000
 COMMITTING = ("commit", "cherry-pick", "revert", "am:")
 RESETTING = ("reset: moving to ", "branch: Reset to ")
-SWITCH = re.compile(r"checkout: moving from (\S+) to (\S+)")
-LOG_LINE = re.compile(r"[0-9a-f]+ ([0-9a-f]+) .* (\d+) [+-]\d+")
-RENAME = re.compile(r"Branch: renamed refs/heads/(\S+) to refs/heads/(\S+)")
+REWORKING = "reset: moving to HEAD"  # as in HEAD~2: taking commits back, to make them again
+SWITCH = re.compile(r"checkout: moving from \S+ to (?P<branch>\S+)")
+LOG_LINE = re.compile(r"[0-9a-f]+ (?P<commit>[0-9a-f]+) .* (?P<at>\d+) [+-]\d+")
+RENAME = re.compile(r"Branch: renamed refs/heads/(?P<old>\S+) to refs/heads/(?P<new>\S+)")
 
 
 @dataclass(frozen=True)
@@ -20,16 +21,36 @@ class Entry:
     at: int
     message: str
 
+    @property
+    def is_commit(self) -> bool:
+        return self.message.startswith(COMMITTING)
+
+    @property
+    def is_reset(self) -> bool:
+        return self.message.startswith(RESETTING)
+
+    @property
+    def switched_to(self) -> str:
+        """What was checked out; empty for any other kind of entry."""
+        switch = SWITCH.match(self.message)
+        if not switch:
+            return ""
+        return switch["branch"]
+
 
 @dataclass
 class Spell:
-    """A stretch of a branch's life."""
+    """One use of a branch's name, for one piece of work."""
 
     start: str
     began: int
     tip: str
     has_commits: bool = False
     ended: int | None = None
+
+    @classmethod
+    def beginning_at(cls, entry: Entry) -> "Spell":
+        return cls(start=entry.commit, began=entry.at, tip=entry.commit, has_commits=entry.is_commit)
 
 
 def read(repository: git.Repository, ref: str) -> list[Entry]:
@@ -38,37 +59,51 @@ def read(repository: git.Repository, ref: str) -> list[Entry]:
     entries = []
     for line in reversed(repository.lines(*log, ref, "--")):
         commit, selector, message = line.split(" ", 2)
-        entries.append(Entry(commit, int(selector.rpartition("{")[2].rstrip("}")), message))
+        _, _, at = selector.rstrip("}").rpartition("{")  # main@{1786358968}
+        entries.append(Entry(commit, int(at), message))
     return entries
 
 
 def spells(repository: git.Repository, branch: str) -> list[Spell]:
-    """Of a branch that exists. One ends where the branch is put back on the default, to be used for something else."""
-    if not (tip := repository.answer("rev-parse", "-q", "--verify", git.HEADS + branch)):
+    """The spells of a branch that exists. One ends where the branch is reset to the default, for other work."""
+    ref = git.HEADS + branch
+    tip = repository.answer("rev-parse", "-q", "--verify", ref)
+    if not tip:
         return []
-    first, *later = read(repository, git.HEADS + branch) or [Entry(tip, 0, "")]
-    found = [Spell(first.commit, first.at, first.commit, first.message.startswith(COMMITTING))]
+    first, *later = read(repository, ref) or [Entry(tip, 0, "")]
+    spell = Spell.beginning_at(first)
+    found = [spell]
     for entry, following in zip_longest(later, later[1:]):
-        is_emptied = entry.message.startswith(RESETTING) and is_on_default(repository, entry.commit)
-        is_rewording = entry.message.startswith("reset: moving to HEAD")
-        if is_emptied and not is_rewording and not (following and _is_squash(repository, found[-1].tip, following)):
-            found[-1].ended = entry.at
-            found.append(Spell(entry.commit, entry.at, entry.commit))
-        else:
-            found[-1].tip = entry.commit
-            found[-1].has_commits = not is_emptied and (found[-1].has_commits or entry.message.startswith(COMMITTING))
-    found[-1].tip = tip
+        is_emptied = entry.is_reset and is_on_default(repository, entry.commit)
+        if is_emptied and not _is_reworking(repository, spell, entry, following):
+            spell.ended = entry.at
+            spell = Spell.beginning_at(entry)
+            found.append(spell)
+            continue
+        spell.tip = entry.commit
+        if is_emptied:
+            spell.has_commits = False
+        elif entry.is_commit:
+            spell.has_commits = True
+    spell.tip = tip
     return found
 
 
-def _is_squash(repository: git.Repository, tip: str, following: Entry) -> bool:
-    """As after `reset --soft` and a new commit."""
-    return len(set(repository.lines("rev-parse", f"{tip}^{{tree}}", f"{following.commit}^{{tree}}"))) == 1
+def _is_reworking(repository: git.Repository, spell: Spell, reset: Entry, following: Entry | None) -> bool:
+    """Whether the work goes on after a reset. It does if the next commit has the same files, as in a squash."""
+    if reset.message.startswith(REWORKING):
+        return True
+    if not following:
+        return False
+    trees = repository.lines("rev-parse", f"{spell.tip}^{{tree}}", f"{following.commit}^{{tree}}")
+    return len(set(trees)) == 1
 
 
 def head_log_size(checkout: git.Repository) -> int:
     log = checkout.git_dir / "logs/HEAD"
-    return log.stat().st_size if log.exists() else 0
+    if not log.exists():
+        return 0
+    return log.stat().st_size
 
 
 def next_move(checkout: git.Repository, size: int) -> Entry | None:
@@ -77,32 +112,42 @@ def next_move(checkout: git.Repository, size: int) -> Entry | None:
         return None
     with open(checkout.git_dir / "logs/HEAD", "rb") as log:
         log.seek(size)
-        about, _, message = log.readline().decode(errors="replace").rstrip("\n").partition("\t")
+        line = git.as_text(log.readline())
+    about, _, message = line.rstrip("\n").partition("\t")
     found = LOG_LINE.fullmatch(about)
-    return Entry(found[1], int(found[2]), message) if found else Entry("", 0, "")
+    if not found:  # the log was rewritten, so it moved in some unknown way
+        return Entry("", 0, "")
+    return Entry(found["commit"], int(found["at"]), message)
 
 
 def visits(entries: list[Entry], branch: str) -> list[Spell]:
     """When a checkout was on a branch, by its HEAD's reflog. That outlives the branch's own."""
-    found: list[Spell] = []
+    found = []
+    visit = None
     for entry in entries:
-        is_there = bool(found) and found[-1].ended is None
-        if switch := SWITCH.match(entry.message):
-            if is_there:
-                found[-1].ended = entry.at
-            if switch[2] == branch:
-                found.append(Spell(entry.commit, entry.at, entry.commit))
-        elif is_there and not entry.message.startswith(RESETTING):  # a reset is how work is thrown away
-            found[-1].tip = entry.commit
-            found[-1].has_commits |= entry.message.startswith(COMMITTING)
+        switched_to = entry.switched_to
+        if switched_to:
+            if visit:
+                visit.ended = entry.at
+            visit = None
+            if switched_to == branch:
+                visit = Spell.beginning_at(entry)
+                found.append(visit)
+        elif visit and not entry.is_reset:  # a reset is how work is thrown away
+            visit.tip = entry.commit
+            visit.has_commits |= entry.is_commit
     return found
 
 
 def new_name(entries: list[Entry], branch: str, since: int) -> str:
+    """What the branch is called after any renames since then."""
     name = branch
     for entry in entries:
-        if entry.at >= since and (rename := RENAME.match(entry.message)) and rename[1] == name:
-            name = rename[2]
+        if entry.at < since:
+            continue
+        rename = RENAME.match(entry.message)
+        if rename and rename["old"] == name:
+            name = rename["new"]
     return name
 
 

@@ -4,8 +4,9 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 
 from django.db import transaction
@@ -27,24 +28,30 @@ logger = logging.getLogger(__name__)
 
 def clones(project: Project) -> Clones:
     """With the worktrees that Pilot has not been asked about yet: a first change can come before a first question."""
-    known = _known_checkouts(project)
-    roots = [root for one in {one.common_dir: one for one in known}.values() for root in _every_worktree(one)]
-    others = [git.at(root) for root in roots if not kept_out.covers(root)]
+    checkouts = _known_checkouts(project)
+    one_of_each_clone = {checkout.common_dir: checkout for checkout in checkouts}
+    for checkout in one_of_each_clone.values():
+        checkouts += _every_worktree(checkout)
     found: Clones = defaultdict(list)
-    for repository in dict.fromkeys([*known, *filter(None, others)]):
-        found[str(repository.common_dir)].append(repository)
+    for checkout in dict.fromkeys(checkouts):
+        found[str(checkout.common_dir)].append(checkout)
     return dict(found)
 
 
 def _known_checkouts(project: Project) -> list[git.Repository]:
-    return [repository for checkout in project.present_checkouts() if (repository := git.at(checkout.root))]
+    repositories = [git.at(checkout.root) for checkout in project.present_checkouts()]
+    return [repository for repository in repositories if repository]
 
 
-def _every_worktree(repository: git.Repository) -> list[Path]:
-    """A record can outlive its worktree, and another repository may be in that folder by now."""
-    common = repository.common_dir
-    roots = [common.parent, *(root.resolve() for root in repository.worktrees())]
-    return [root for root in roots if (one := git.at(root)) and one.common_dir == common]
+def _every_worktree(repository: git.Repository) -> list[git.Repository]:
+    """Git's record can outlive its worktree, and another repository may be in that folder by now."""
+    linked_roots = [root.resolve() for root in repository.worktrees()]
+    found = []
+    for root in [repository.common_dir.parent, *linked_roots]:
+        worktree = git.at(root)
+        if worktree and worktree.common_dir == repository.common_dir and not kept_out.covers(root):
+            found.append(worktree)
+    return found
 
 
 def open_in(project_id: int) -> QuerySet[Work]:
@@ -57,7 +64,7 @@ def follow(checkouts: list[git.Repository], work: Work) -> None:
     was_on_default = work.is_on_default
     following.advance(checkouts, work)
     work.save()
-    if work.is_on_default and not work.log_size:  # they were committed there, or discarded
+    if work.is_on_default and not work.log_size:  # its edits were committed there, or discarded
         _note_merged(work, work.start)
     elif was_on_default and not work.is_on_default:
         binding.unbind(work.project_id, work.memory_set.all(), work.retraction_set.all())
@@ -69,85 +76,115 @@ def refresh(project: Project) -> bool:
         return True
     is_answered = True
     with jobs.lock(f"works-{project.uid}"):
-        by_clone, works = clones(project), list(open_in(project.pk))
-        for clone, checkouts in by_clone.items():
+        by_clone = clones(project)
+        works = list(open_in(project.pk))
+        for clone in by_clone:
             try:
-                for work in works:
-                    if work.clone == clone:
-                        follow(checkouts, work)
-                        _note_if_only_looking(checkouts, work)
-                # Another clone may have the commits of one that was deleted.
-                note_merges(checkouts[0], [one for one in works if one.clone == clone or one.clone not in by_clone])
+                _refresh_clone(clone, by_clone, works)
             except git.GitError as error:
                 logger.warning("Could not follow the branches: %s", error)
                 is_answered = False
-        _close([work for work in works if work.merged_in], _known_checkouts(project))
+        merged = [work for work in works if work.merged_in]
+        _close(merged, _known_checkouts(project))
     return is_answered
 
 
-def _note_if_only_looking(checkouts: list[git.Repository], work: Work) -> None:
+def _refresh_clone(clone: str, by_clone: Clones, works: list[Work]) -> None:
+    checkouts = by_clone[clone]
+    own = [work for work in works if work.clone == clone]
+    for work in own:
+        follow(checkouts, work)
+        if _was_only_a_look(checkouts, work):
+            _note_merged(work, work.tip)
+    of_deleted_clones = [work for work in works if work.clone not in by_clone]  # this one may have their commits
+    note_merges(checkouts[0], own + of_deleted_clones)
+
+
+def _was_only_a_look(checkouts: list[git.Repository], work: Work) -> bool:
     """A branch that was left for good with nothing changed has nothing to merge."""
     if work.merged_in or work.has_commits or work.has_edits:
-        return
-    is_left = work.is_ended or not git.at(Path(work.folder)) or time.time() - work.began > LOOKING_DAYS * 24 * 3600
-    if is_left and not any(following.is_checked_out(checkout, work) for checkout in checkouts):
-        _note_merged(work, work.tip)
+        return False
+    age = timedelta(seconds=time.time() - work.began)
+    is_left = work.is_ended or not git.at(Path(work.folder)) or age > timedelta(days=LOOKING_DAYS)
+    if not is_left:
+        return False
+    return not any(following.is_checked_out(checkout, work) for checkout in checkouts)
 
 
 def _note_merged(work: Work, commit: str) -> None:
-    work.merged_in, work.merged_at = commit, timezone.now()
+    work.merged_in = commit
+    work.merged_at = timezone.now()
     work.save()
-    Change.record(work.project_id, "memory", work.memory_set.values_list("pk", flat=True))
+    Change.record_memories(work.project_id, work.memory_set.all())
 
 
 def note_merges(repository: git.Repository, works: list[Work]) -> None:
+    """Look for each work's changes in the default branch, if that has moved since the last look."""
     tips = repository.published_tips()
     checked = " ".join(tips)
-
-    @cache
-    def since(earlier: str) -> changes.Stretch:
-        return changes.stretch(repository, tips, earlier.split())
-
-    due = [work for work in works if work.has_commits and not work.merged_in and work.checked != checked]
+    unmerged = [work for work in works if work.has_commits and not work.merged_in]
+    due = [work for work in unmerged if work.checked != checked]
+    new_since = {}  # most were last checked at the same commits
     for work in due:
-        if not work.checked or since(work.checked).may_have(work):
-            if tip := next((tip for tip in tips if changes.are_in(repository, work, tip)), ""):
+        if work.checked:
+            if work.checked not in new_since:
+                new_since[work.checked] = changes.stretch(repository, tips, work.checked.split())
+            if not new_since[work.checked].may_have(work):
+                continue
+        for tip in tips:
+            if changes.are_in(repository, work, tip):
                 _note_merged(work, tip)
-    for some in jobs.batched(due):
-        Work.objects.filter(pk__in=[work.pk for work in some]).update(checked=checked)
+                break
+    for ids in jobs.batched(work.pk for work in due):
+        Work.objects.filter(pk__in=ids).update(checked=checked)
 
 
 def _close(merged: list[Work], checkouts: list[git.Repository]) -> None:
-    """Once every checkout has it, its corrections bind."""
+    """Once every checkout has a work, its corrections bind."""
+    still_lacking: set[int] = set()
     try:
-        still_lacking = set().union(*(lacking(checkout, merged) for checkout in checkouts))
+        for checkout in checkouts:
+            still_lacking |= lacking(checkout, merged)
     except git.GitError:
         return
     long_ago = timezone.now() - timedelta(days=ASKED_DAYS)
     for work in merged:
-        if work.pk not in still_lacking or (work.merged_at and work.merged_at < long_ago):
+        is_old = work.merged_at and work.merged_at < long_ago
+        if is_old or work.pk not in still_lacking:
             with transaction.atomic():
                 Work.objects.filter(pk=work.pk).update(is_everywhere=True)
                 binding.bind(work.project_id, work.memory_set.all(), work.retraction_set.all())
 
 
 def lacking(repository: git.Repository, works: Iterable[Work]) -> frozenset[int]:
-    """Which of these a checkout does not have. Raises GitError if Git fails."""
-    head = repository.commit()
+    """The ids of those that a checkout does not have. Raises GitError if Git fails."""
+    head = _Head(repository, repository.commit())
+    return frozenset(work.pk for work in works if not head.has(work))
 
-    @cache
-    def ahead() -> changes.Stretch:
-        return changes.stretch(repository, [head], repository.published_tips())
 
-    def has(work: Work) -> bool:
+@dataclass
+class _Head:
+    """What a checkout has checked out."""
+
+    repository: git.Repository
+    commit: str
+
+    @cached_property
+    def ahead_of_default(self) -> changes.Stretch:
+        return changes.stretch(self.repository, [self.commit], self.repository.published_tips())
+
+    def has(self, work: Work) -> bool:
+        repository = self.repository
         if work.is_on_default or following.is_checked_out(repository, work):
             return True
-        if not (head and (work.has_commits or work.merged_in)):
+        if not self.commit:
             return False
         if work.merged_in:
-            is_pulled = repository.has_commit(work.merged_in) and repository.is_ancestor(work.merged_in, head)
-            return is_pulled or changes.are_in(repository, work, head)
-        is_elsewhere = work.clone != str(repository.common_dir)  # so this clone's default branch was not asked
-        return (is_elsewhere or ahead().may_have(work)) and changes.are_in(repository, work, head)
-
-    return frozenset(work.pk for work in works if not has(work))
+            is_pulled = repository.has_commit(work.merged_in) and repository.is_ancestor(work.merged_in, self.commit)
+            return is_pulled or changes.are_in(repository, work, self.commit)
+        if not work.has_commits:
+            return False
+        # The default branch of the work's own clone is known to lack it. That of another clone was not asked.
+        if work.clone == str(repository.common_dir) and not self.ahead_of_default.may_have(work):
+            return False
+        return changes.are_in(repository, work, self.commit)

@@ -1,0 +1,81 @@
+"""Making a new memory out of what someone said: redacted, signed, and tied to its files and its work."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from memories import git, placing
+from memories.errors import Refused
+from memories.merging import origins
+from memories.models import Checkout, Memory
+from memories.paths import Worktree
+from memories.text import headline, redact_and_strip
+
+
+def draft(
+    checkout: Checkout,
+    *,
+    type: str,
+    title: str,
+    narrative: str,
+    facts: Sequence[str] = (),
+    files: Sequence[str] = (),
+    supersedes: Sequence[Memory] = (),
+    errors: Sequence[str] = (),
+    worktree: Worktree | None = None,
+    **fields: Any,
+) -> Memory:
+    """An unsaved memory. This reads the checkout, so call it outside a transaction.
+
+    It belongs to the worktree that holds its files. `worktree` says which that is, where the paths no longer do.
+    """
+    narrative = redact_and_strip(narrative)
+    title_words = redact_and_strip(title).split()
+    title = " ".join(title_words) or headline(narrative)
+    if not title:
+        raise Refused("A memory needs a title or a narrative.")
+
+    worktrees = placing.worktrees_of(checkout)
+    located = [worktrees.locate(path) for path in _redacted(files)]
+    paths = [one.path for one in located]
+    worktree = worktree or worktrees.holder(located)
+    repository = worktree.repository or worktrees.own.repository
+    if repository:
+        fields = signature(repository) | placing.position(worktrees, worktree) | fields
+        if "work" not in fields and checkout.project.pk:
+            fields["work"] = origins.of(
+                checkout.project,
+                repository,
+                fields["branch"],
+                fields["commit"],
+                at=fields.get("created_at"),
+                has_edits=bool(supersedes),
+            )
+
+    memory = Memory(
+        project=checkout.project,
+        type=type,
+        title=title,
+        narrative=narrative,
+        facts=_redacted(facts),
+        errors=list(dict.fromkeys(_redacted(errors))),
+        files_modified=list(dict.fromkeys(paths)),
+        supersedes=[old.uid for old in supersedes],
+        **fields,
+    )
+    memory.anchors = placing.anchors(memory, worktrees, worktree)
+    return memory
+
+
+def signature(repository: git.Repository) -> dict[str, Any]:
+    """The fields of a line that say who made it, and where."""
+    return {
+        "author": repository.email(),
+        "branch": repository.working_branch(),
+        "clone": str(repository.common_dir),
+    }
+
+
+def _redacted(texts: Sequence[str]) -> list[str]:
+    """Without those of which nothing is left."""
+    redacted = map(redact_and_strip, texts)
+    return [text for text in redacted if text]

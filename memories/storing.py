@@ -1,0 +1,126 @@
+"""Putting memories and retractions into the database, with all that follows from them."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from django.db import transaction
+from django.dispatch import Signal
+
+from memories import bulk, freshness, lessons, lookup, placing, statuses
+from memories.merging import works
+from memories.models import Change, Memory, Project, Replacement, Retraction, Source
+
+errors_named = Signal()  # after the transaction that stored a memory with `errors`
+
+
+def store(project: Project, memories: Sequence[Memory] = (), retractions: Sequence[Retraction] = ()) -> None:
+    for memory in memories:
+        memory.gist = lessons.gist(memory.title)
+    with transaction.atomic():
+        for retraction in retractions:
+            retraction.is_binding = _binds(retraction, retraction.target)
+        bulk.create(memories)
+        bulk.create(retractions)
+        replacements = _replacements_by(memories)
+        bulk.create(replacements)
+
+        # No stored status changes for these, but cached outlooks must be worked out again.
+        retracted_in_places = [line.target for line in retractions if not line.is_binding]
+        if retracted_in_places:
+            Change.record_memories(project.pk, lookup.with_uids(project, retracted_in_places))
+        Change.record(project.pk, "memory", (memory.pk for memory in memories))
+
+        affected = statuses.in_question(memories)
+        affected.update(one.target for one in replacements)
+        affected.update(one.target for one in retractions)
+        statuses.update(project.pk, affected)
+        if any(memory.errors for memory in memories):
+            transaction.on_commit(lambda: errors_named.send(Memory), robust=True)
+
+
+def _replacements_by(memories: Sequence[Memory]) -> list[Replacement]:
+    replacements = []
+    for memory in memories:
+        for uid in memory.supersedes:
+            if uid != memory.uid:
+                replacements.append(Replacement(memory=memory, target=uid, is_binding=_binds(memory, uid)))
+    return replacements
+
+
+def _binds(line: Memory | Retraction, target: str) -> bool:
+    """Whether a line retires its target in every checkout, and not only in those that have its work."""
+    if line.is_passing:
+        return False
+    if not line.work_id or line.personal:
+        return True
+    on_a_branch = works.open_in(line.project_id).filter(is_on_default=False)
+    if not on_a_branch.filter(pk=line.work_id).exists():
+        return True
+    target_of_same_work = Memory.objects.filter(project=line.project_id, uid=target, work=line.work_id)
+    return target_of_same_work.exists()
+
+
+def add_missing(project: Project, found: Sequence[Memory | Retraction], root: Path | None) -> list[Memory | Retraction]:
+    """Store the lines that the project does not have, and return them. An id that is taken gives way to a new one."""
+    lines = {line.uid: line for line in reversed(found)}  # of two with one uid, the first counts
+    for line in lines.values():
+        line.project_id = project.pk
+        if isinstance(line, Memory) and root:
+            placing.mend_arrival(line, root)
+            line.anchors = line.anchors or freshness.anchor(line, root)
+    with transaction.atomic():
+        known = _known_uids(project, lines.keys())
+        new = [line for line in reversed(lines.values()) if line.uid not in known]
+        if not new:
+            return []
+        memories = [line for line in new if isinstance(line, Memory)]
+        retractions = [line for line in new if isinstance(line, Retraction)]
+        _give_up_taken_ids(memories)
+        store(project, memories, retractions)
+    return new
+
+
+def _known_uids(project: Project, uids: Iterable[str]) -> set[str]:
+    """Those that the project has, and those that were purged in any project."""
+    among = bulk.among(uids)
+    memories = Memory.objects.filter(uid__in=among).values_list("uid", flat=True)
+    retractions = Retraction.objects.filter(uid__in=among).values_list("uid", flat=True)
+    known = set(memories.filter(project=project))
+    known.update(retractions.filter(project=project))
+    known.update(memories.filter(purged=True))
+    return known
+
+
+def _give_up_taken_ids(memories: list[Memory]) -> None:
+    wanted = [memory.pk for memory in memories if memory.pk]
+    taken = set(Memory.objects.filter(pk__in=wanted).values_list("pk", flat=True))
+    for memory in memories:
+        if memory.pk in taken:
+            memory.pk = None
+        taken.add(memory.pk)
+
+
+def blank(project: Project, uids: Sequence[str]) -> None:
+    """Erase these memories' text. An empty row stays for each, here or not, so that nothing brings it back."""
+    with transaction.atomic():
+        memories = lookup.with_uids(project, uids)
+        absent = set(uids) - set(memories.values_list("uid", flat=True))
+        Memory.objects.bulk_create(Memory(project=project, uid=uid, personal=True) for uid in absent)
+        memories.update(
+            purged=True,
+            status=Memory.Status.RETRACTED,
+            title="",
+            subtitle="",
+            narrative="",
+            facts=[],
+            errors=[],
+            tags=[],
+            files_read=[],
+            files_modified=[],
+            anchors={},
+            gist=0,
+        )
+        Source.objects.filter(memory__in=memories).delete()
+        Retraction.objects.filter(project=project, target__in=uids).update(reason="")
+        Change.record_memories(project.pk, memories)
+        statuses.changed.send(Memory, project_id=project.pk)
