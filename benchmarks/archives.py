@@ -24,6 +24,8 @@ from tests.machine import ROOT, Machine, archive_line
 RELEASED = "7980194"
 AUTHORS = 50
 CITED_MODULES = 100
+RETRACTING_SHARE = 0.01
+RETIRING_SHARE = 0.04  # retractions and corrections together
 PAUSE_SECONDS = 0.25  # between the searches that are made meanwhile
 DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
@@ -50,17 +52,21 @@ class RealisticLines:
         self.random = random.Random(1)
         modules = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))[:CITED_MODULES]
         self.files = {f"src/{path.name}": path.read_text() for path in modules}
-        self.sentences = [sentence for source in self.files.values() for sentence in sentences_in(source)]
+        self.sentences = []
+        self.names = {}
+        for path, source in self.files.items():
+            self.sentences += sentences_in(source)
+            self.names[path] = re.findall(r"def (\w+)", source) or ["main"]
         self.words = " ".join(self.sentences).split()
-        self.names = {path: re.findall(r"def (\w+)", source) or ["main"] for path, source in self.files.items()}
 
     def prose(self, length):
         return " ".join(self.random.choices(self.words, k=length))
 
     def line(self, number):
         chance = self.random.random()
-        if number and chance < 0.01:
-            return archive_line(uid(number), retracts=uid(self.random.randrange(number)), reason=self.prose(6))
+        if number and chance < RETRACTING_SHARE:
+            target = uid(self.random.randrange(number))
+            return archive_line(uid(number), retracts=target, reason=self.prose(6))
         cited = self.random.sample(list(self.files), k=self.random.randrange(4))
         names = {path: self.random.choice(self.names[path]) for path in cited}
         mentions = [f"See `{name}()` in {path}." for path, name in names.items()]
@@ -73,7 +79,7 @@ class RealisticLines:
             "branch": "main",
             "commit": self.random.randbytes(20).hex(),
         }
-        if number and chance < 0.04:
+        if number and chance < RETIRING_SHARE:
             fields["supersedes"] = [uid(self.random.randrange(number))]
         if number % 2:  # other tools write no anchors, so the reader works them out
             fields["anchors"] = {path: {"hash": "0" * 12, "names": [name]} for path, name in names.items()}
@@ -81,8 +87,11 @@ class RealisticLines:
 
 
 def sentences_in(source):
-    docstrings = [ast.get_docstring(node) or "" for node in ast.walk(ast.parse(source)) if isinstance(node, DOCUMENTED)]
-    sentences = [sentence for text in docstrings for sentence in re.split(r"(?<=\.) ", " ".join(text.split()))]
+    sentences = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, DOCUMENTED):
+            docstring = ast.get_docstring(node) or ""
+            sentences += re.split(r"(?<=\.) ", " ".join(docstring.split()))
     return [sentence for sentence in sentences if 20 < len(sentence) < 300]
 
 
@@ -104,7 +113,8 @@ def write(scratch, writer, lines, per_file=10):
     for number, first in enumerate(range(0, lines, per_file)):
         day = date(2026, 1, 1) + timedelta(number // AUTHORS)
         path = f".pilot/memories/author{number % AUTHORS}@example.com/{day}.jsonl"
-        day_files[path] = "".join(writer.line(one) for one in range(first, min(first + per_file, lines)))
+        end = min(first + per_file, lines)
+        day_files[path] = "".join(map(writer.line, range(first, end)))
     scratch.git(project, "config", "gc.auto", "0")  # it would run beside the first reader only
     scratch.commit(project, writer.files | day_files)
     retractions = sum(text.count('"retracts":') for text in day_files.values())
@@ -116,7 +126,8 @@ def read_by_server(scratch, archives):
     scratch.run("start")
     server = psutil.Process(scratch.address()["pid"])
     idle = cpu_seconds(server)
-    start, meanwhile = time.perf_counter(), []
+    start = time.perf_counter()
+    meanwhile = []
     while True:
         query = archives.queries[len(meanwhile) % len(archives.queries)]
         asked = time.perf_counter()

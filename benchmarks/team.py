@@ -20,7 +20,9 @@ PEOPLE = ("ann", "bob", "cyd", "dee", "eli", "fay")
 REJECTED_SHARE = 0.1
 WORKTREE_SHARE = 0.35
 STASH_SHARE = 0.2
+UNTRACKED_STASH_SHARE = 0.5
 REBASE_SHARE = 0.3
+DELETED_BRANCH_SHARE = 0.3  # deleted locally as soon as it is pushed
 EARLY_LESSON_SHARE = 0.4  # saved while the work is under way; every pull request has one after its last commit
 CORRECTION_SHARE = 0.15
 MAX_OPEN = 4
@@ -59,8 +61,11 @@ class Report:
 
 class Simulation:
     def __init__(self, host, team, seed):
-        self.host, self.team, self.dice = host, team, random.Random(seed)
-        self.open, self.closed = [], []
+        self.host = host
+        self.team = team
+        self.dice = random.Random(seed)
+        self.open = []
+        self.closed = []
         self.opened = {person: [] for person in team}
         self.arrived_with = {}  # for each lesson, the pull request that brought it to main
 
@@ -71,7 +76,8 @@ class Simulation:
         for number in range(count):
             self.open_one(number, self.dice.choice(self.team))
             while len(self.open) > self.dice.randint(0, MAX_OPEN):
-                self.close(self.open.pop(self.dice.randrange(len(self.open))), self.chance(REJECTED_SHARE))
+                position = self.dice.randrange(len(self.open))
+                self.close(self.open.pop(position), self.chance(REJECTED_SHARE))
         while self.open:
             self.close(self.open.pop(0), self.chance(REJECTED_SHARE))
         measured = list(self.closed)
@@ -89,7 +95,7 @@ class Simulation:
                 self.learn(request)
             person.pause()
             if self.chance(STASH_SHARE):
-                person.stash_for_a_while(with_untracked=self.chance(0.5))
+                person.stash_for_a_while(with_untracked=self.chance(UNTRACKED_STASH_SHARE))
             person.commit()
         if self.chance(REBASE_SHARE):
             person.rebase()
@@ -97,20 +103,23 @@ class Simulation:
         if learns:
             self.learn(request)
         person.pause()
-        person.leave(request.branch, deletes_branch=self.chance(0.3))
+        person.leave(request.branch, deletes_branch=self.chance(DELETED_BRANCH_SHARE))
         self.open.append(request)
         self.opened[person].append(request)
 
     def learn(self, request):
         title = f"Lesson {request.number} part {len(request.lessons)}"
         shared = sorted(self.arrived_with)
-        corrected = self.dice.choice(shared) if shared and self.chance(CORRECTION_SHARE) else None
+        corrected = None
+        if shared and self.chance(CORRECTION_SHARE):
+            corrected = self.dice.choice(shared)
         request.author.save(title, corrects=corrected)
         request.lessons.append(title)
 
     def close(self, request, is_rejected):
         if not is_rejected:
-            request.is_merged = self.host.merge(request.branch, self.dice.choice(("squash", "merge", "rebase")))
+            style = self.dice.choice(("squash", "merge", "rebase"))
+            request.is_merged = self.host.merge(request.branch, style)
             request.opened_at_merge = len(self.opened[request.author])
             for title in self.host.titles():
                 self.arrived_with.setdefault(title, request)
@@ -130,25 +139,29 @@ class Simulation:
             report.merged_lessons += len(request.lessons)
             report.lost += sum(title not in on_main for title in request.lessons)
             self.judge(request, report)
-        views = [person.current_titles() for person in self.team]
-        report.people_who_disagree = sum(view != self.host.current_titles() for view in views)
         for person in self.team:
+            if person.current_titles() != self.host.current_titles():
+                report.people_who_disagree += 1
             report.failed_commits += person.failed_commits
             report.refusals += person.refusals
         return report
 
     def judge(self, request, report):
         """Its next pull requests are those that its author opens once it is merged, rejected ones included."""
-        own = self.opened[request.author]
-        in_time = own[: request.opened_at_merge + WITHIN]
-        if len(in_time) == request.opened_at_merge + WITHIN:
-            report.judged_lessons += len(request.lessons)
-            report.on_time += sum(self.arrived_with.get(title) in in_time for title in request.lessons)
+        allowed = request.opened_at_merge + WITHIN
+        in_time = self.opened[request.author][:allowed]
+        if len(in_time) < allowed:
+            return
+        for title in request.lessons:
+            report.judged_lessons += 1
+            if self.arrived_with.get(title) in in_time:
+                report.on_time += 1
 
 
 def simulate(pull_requests, seed, people=PEOPLE, is_careless=False):
     with tempfile.TemporaryDirectory(prefix="pilot-team-") as folder, ExitStack() as stack:
-        host, team = Host(Path(folder)), []
+        host = Host(Path(folder))
+        team = []
         for name in people:
             person = Teammate(Path(folder), name, host, is_careless)
             stack.callback(person.machine.shut_down)
@@ -166,4 +179,5 @@ if __name__ == "__main__":
     result = simulate(options.pull_requests, options.seed, is_careless=options.careless)
     print(json.dumps(vars(result), indent=1))
     print(f"on time: {result.on_time / max(result.judged_lessons, 1):.1%}")
-    sys.exit(bool(result.faults()))
+    if result.faults():
+        sys.exit(1)

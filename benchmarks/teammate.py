@@ -22,6 +22,8 @@ repos:
   hooks:
   - {{id: sweep, name: sweep, language: system, entry: {sys.executable} -IS hook.py, always_run: true}}
 """
+CARELESS_EVERY = 3
+PAGE = 100
 MODULES = 500  # each pull request has its own, so that any conflict is Pilot's doing
 
 
@@ -30,7 +32,8 @@ class Host:
 
     def __init__(self, folder):
         self.machine = Machine(folder / "host", email="host@example.com")
-        self.remote, self.conflicts = folder / "remote.git", 0
+        self.remote = folder / "remote.git"
+        self.conflicts = 0
         self.clone = self.machine.repository()
         modules = {f"src/module_{number}.py": "STEP = None\n" for number in range(MODULES)}
         self.machine.commit(self.clone, modules | {"hook.py": HOOK, ".pre-commit-config.yaml": PRE_COMMIT})
@@ -64,24 +67,43 @@ class Host:
         self.git("push", "origin", "--delete", branch)
 
     def records(self):
-        paths = sorted(self.clone.glob(".pilot/memories/*/*.jsonl"))
-        return [json.loads(line) for path in paths for line in path.read_text().splitlines()]
+        found = []
+        for path in sorted(self.clone.glob(".pilot/memories/*/*.jsonl")):
+            found += map(json.loads, path.read_text().splitlines())
+        return found
 
     def titles(self):
         return [record["title"] for record in self.records() if "title" in record]
 
     def current_titles(self):
-        records = self.records()
-        retired = {uid for record in records for uid in record.get("supersedes", [record.get("retracts")])}
-        return {record["title"] for record in records if "title" in record and record["uid"] not in retired}
+        titles = {}
+        retired = set()
+        for record in self.records():
+            if "retracts" in record:
+                retired.add(record["retracts"])
+            else:
+                titles[record["uid"]] = record["title"]
+                retired.update(record["supersedes"])
+        return {title for uid, title in titles.items() if uid not in retired}
+
+
+def command_name(arguments):
+    command = arguments[0]
+    if command in ("worktree", "stash"):
+        return f"git {command} {arguments[1]}"
+    return f"git {command}"
 
 
 class Teammate:
     def __init__(self, folder, name, host, is_careless):
         self.machine = Machine(folder / name, email=f"{name}@example.com")
-        self.host, self.is_careless = host, is_careless
-        self.here = self.clone = self.machine.folder / "shop"
-        self.commits, self.failed_commits, self.refusals = 0, 0, Counter()
+        self.host = host
+        self.is_careless = is_careless
+        self.clone = self.machine.folder / "shop"
+        self.here = self.clone
+        self.commits = 0
+        self.failed_commits = 0
+        self.refusals = Counter()
 
     def join(self):
         for tool in ("bash", "dirname"):  # for pre-commit's hook script
@@ -107,8 +129,10 @@ class Teammate:
         try:
             return self.machine.git(self.here, *arguments)
         except AssertionError:
-            self.refusals[f"git {' '.join(arguments[: 2 if arguments[0] in ('worktree', 'stash') else 1])}"] += 1
-        blocked = arguments[-1] if arguments[0] == "worktree" else self.here
+            self.refusals[command_name(arguments)] += 1
+        blocked = self.here
+        if arguments[0] == "worktree":
+            blocked = arguments[-1]
         self.machine.git(blocked, "checkout", "--", ".pilot")
         self.machine.git(blocked, "clean", "-fdq", ".pilot")
         return self.machine.git(self.here, *arguments)
@@ -120,9 +144,8 @@ class Teammate:
     def begin(self, branch, in_worktree):
         if in_worktree:
             self.git("fetch", "--prune")
-            self.git(
-                "worktree", "add", "--no-track", "-b", branch, folder := self.machine.folder / branch, "origin/main"
-            )
+            folder = self.machine.folder / branch
+            self.git("worktree", "add", "--no-track", "-b", branch, folder, "origin/main")
             self.here = folder
         else:
             self.git("pull", "--rebase", "--prune")
@@ -134,18 +157,26 @@ class Teammate:
 
     def save(self, title, corrects):
         """A lesson that this checkout does not have yet cannot be corrected."""
-        rows = self.api("GET", "/search", query=f'"{corrects}"', scope="memories")["results"] if corrects else []
-        replaced = [row["id"] for row in rows if row["title"] == corrects]
+        replaced = []
+        if corrects:
+            page = self.api("GET", "/search", query=f'"{corrects}"', scope="memories")
+            replaced = [row["id"] for row in page["results"] if row["title"] == corrects]
         self.api("POST", "/memories", {"type": "decision", "title": title, "narrative": "", "supersedes": replaced})
 
     def stash_for_a_while(self, with_untracked):
-        self.git("stash", "push", *["-u"] * with_untracked)
+        if with_untracked:
+            self.git("stash", "push", "-u")
+        else:
+            self.git("stash", "push")
         self.pause()
         self.git("stash", "pop")
 
     def commit(self):
         self.commits += 1
-        self.git("add", self.file if self.is_careless and self.commits % 3 == 0 else "-A")
+        if self.is_careless and self.commits % CARELESS_EVERY == 0:
+            self.git("add", self.file)
+        else:
+            self.git("add", "-A")
         try:
             self.machine.git(self.here, "commit", "-m", f"Change {self.file.name}")
         except AssertionError:
@@ -160,7 +191,8 @@ class Teammate:
         self.git("push", "origin", branch)
 
     def leave(self, branch, deletes_branch):
-        folder, self.here = self.here, self.clone
+        folder = self.here
+        self.here = self.clone
         if folder == self.clone:
             self.git("checkout", "main")
         else:
@@ -173,10 +205,11 @@ class Teammate:
 
     def current_titles(self):
         self.git("pull", "--rebase", "--prune")
-        titles, offset = set(), 0
+        titles = set()
+        offset = 0
         while True:
-            page = self.api("GET", "/search", scope="memories", limit=100, offset=offset)
+            page = self.api("GET", "/search", scope="memories", limit=PAGE, offset=offset)
             titles |= {row["title"] for row in page["results"] if not row["unmerged"]}
             if not page["has_more"]:
                 return titles
-            offset += 100
+            offset += PAGE
