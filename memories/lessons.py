@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import ceil
 
@@ -176,12 +176,16 @@ def _differ_in_one_word(one: Wording, other: Wording) -> bool:
 
 
 def distinct(memories: Iterable[Memory]) -> list[Memory]:
-    """The first of each lesson, in the order given."""
+    return list(first_of_each(memories))
+
+
+def first_of_each(memories: Iterable[Memory]) -> Iterator[Memory]:
+    """The first memory of each lesson, in the order given. Each is compared with all before it, so this is lazy."""
     firsts: list[Memory] = []
     for memory in memories:
         if not any(is_same(first, memory) for first in firsts):
             firsts.append(memory)
-    return firsts
+            yield memory
 
 
 def all_copies(memory: Memory) -> list[Memory]:

@@ -64,7 +64,7 @@ def _worth_a_hint(chosen: list[current.Found], session: str) -> Iterator[Memory]
     for memory in hits:
         if memory.session != session and memory.pk not in drawn_from_session:
             from_others.append(memory)
-    for memory in lessons.distinct(from_others):
+    for memory in lessons.first_of_each(from_others):
         _, root = hits[memory].viewpoint
         if freshness.of(memory, root) != freshness.GONE:
             yield memory
