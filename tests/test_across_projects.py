@@ -21,11 +21,13 @@ def habit(pilot, shop):
 
 def test_a_memory_stays_in_its_project_unless_the_user_says_otherwise(pilot, shop, blog):
     pilot.save(shop, UV, personal=True, rule=True)
-    assert (pilot.titles(blog, "uv"), pilot.context(blog)) == ([], "")
+    assert pilot.titles(blog, "uv") == []
+    assert pilot.context(blog) == ""
 
 
 def test_what_is_valid_everywhere_is_found_once_in_every_project(pilot, shop, blog, habit):
-    assert [pilot.titles(folder, "pip") for folder in (shop, blog, pilot.home)] == [[UV]] * 3
+    for folder in (shop, blog, pilot.home):
+        assert pilot.titles(folder, "pip") == [UV], folder
 
 
 def test_it_is_ranked_among_a_projects_own(pilot, blog, habit):
@@ -39,7 +41,7 @@ def test_it_is_found_by_meaning(pilot, shop, blog, model):
     assert pilot.titles(blog, "duplicate payment charge")
 
 
-def test_it_opens_anywhere_and_is_marked(pilot, blog, habit):
+def test_opened_in_another_project_it_is_marked(pilot, blog, habit):
     assert "in all projects" in pilot.tool(blog, "get_observations", ids=[habit["id"]])
 
 
@@ -66,7 +68,8 @@ def test_a_correction_from_another_project_holds_everywhere(pilot, shop, blog, h
 
 def test_a_correction_can_narrow_it_to_the_asking_project(pilot, shop, blog, habit):
     pilot.save(blog, "The blog uses uv", supersedes=[habit["id"]], everywhere=False)
-    assert (pilot.titles(shop, "uv"), pilot.titles(blog, "uv")) == ([], ["The blog uses uv"])
+    assert pilot.titles(shop, "uv") == []
+    assert pilot.titles(blog, "uv") == ["The blog uses uv"]
 
 
 def test_it_can_be_forgotten_from_another_project(pilot, shop, blog, habit):
@@ -108,6 +111,10 @@ def test_the_console_can_make_a_memory_valid_everywhere(pilot, shop, blog):
     assert pilot.titles(blog, "pip") == pilot.titles(shop, "pip") == [UV]
 
 
+def search_all_projects(pilot, query):
+    return pilot.json("search", query, "--all-projects")["results"]
+
+
 @pytest.fixture
 def scattered(pilot, shop, blog):
     pilot.save(shop, "Webhooks arrive twice")
@@ -116,19 +123,21 @@ def scattered(pilot, shop, blog):
 
 
 def test_the_user_can_search_all_projects(pilot, scattered):
-    rows = pilot.json("search", "webhooks", "--all-projects")["results"]
+    rows = search_all_projects(pilot, "webhooks")
     found = sorted((row["from_project"], row["kind"]) for row in rows)
     assert found == [("blog", "evidence"), ("blog", "memory"), ("shop", "memory")]
 
 
 def test_the_console_can_search_all_projects(pilot, scattered):
     text = pilot.browser().get("/", {"q": "webhooks", "all": "1"}).text
-    assert "in <bdi>shop</bdi>" in text and "in <bdi>blog</bdi>" in text
+    assert "in <bdi>shop</bdi>" in text
+    assert "in <bdi>blog</bdi>" in text
 
 
 def test_a_project_that_is_kept_out_stays_out_of_that(pilot, blog, scattered):
     pilot.cli("disconnect", "--project", blog)
-    assert [row["from_project"] for row in pilot.json("search", "webhooks", "--all-projects")["results"]] == ["shop"]
+    rows = search_all_projects(pilot, "webhooks")
+    assert [row["from_project"] for row in rows] == ["shop"]
 
 
 def test_an_agent_cannot_search_all_projects(pilot, shop, scattered):
@@ -157,11 +166,12 @@ def test_only_ones_own_export_keeps_it_valid_everywhere(pilot, shop, blog, autho
 
 
 def test_an_export_marks_it(pilot, shop, habit):
-    pilot.cli("export_memories", export := pilot.home / "export.jsonl", "--project", shop)
+    export = pilot.home / "export.jsonl"
+    pilot.cli("export_memories", export, "--project", shop)
     assert '"everywhere":true' in export.read_text()
 
 
-def test_the_saved_opening_notes_follow_a_change_in_one_project_and_keep_the_rest(pilot, shop, blog):
+def test_a_change_in_one_project_updates_only_its_saved_opening_note(pilot, shop, blog):
     pilot.save(blog, "Write in British English", rule=True)
     context.save_openings()
     before = Change.objects.latest("pk").pk
@@ -173,7 +183,9 @@ def test_the_saved_opening_notes_follow_a_change_in_one_project_and_keep_the_res
 
 def test_what_is_valid_everywhere_has_its_freshness_where_it_was_said(pilot, shop):
     pilot.save(shop, UV, everywhere=True, files=["cart.py"])
-    assert [row["freshness"] for query in ("pip", "") for row in pilot.search(shop, query)] == ["unchanged"] * 2
+    for query in ("pip", ""):
+        [row] = pilot.search(shop, query)
+        assert row["freshness"] == "unchanged"
 
 
 def test_as_an_anchor_it_is_not_compared_with_another_projects_files(pilot, shop, blog):
@@ -186,4 +198,4 @@ def test_as_an_anchor_it_is_not_compared_with_another_projects_files(pilot, shop
 def test_the_user_finds_it_as_long_as_their_agents_do(pilot, shop, blog, habit):
     pilot.cli("disconnect", "--project", shop)
     assert pilot.titles(blog, "pip") == [UV]
-    assert [row["title"] for row in pilot.json("search", "pip", "--all-projects")["results"]] == [UV]
+    assert [row["title"] for row in search_all_projects(pilot, "pip")] == [UV]

@@ -14,18 +14,21 @@ ROW = re.compile(r'href="/memories/(\d+)/"')
 
 
 def invoice(number):
+    is_decision = number % 3 > 0
+    is_about_removed_code = number % 4 == 0
     return {
         "title": f"Invoice {TOPICS[number % 5]} rule {number}",
         "narrative": "It matters. " * (number % 7),
-        "type": "decision" if number % 3 else "bugfix",
+        "type": "decision" if is_decision else "bugfix",
         "author": AUTHORS[number % 2],
-        "filesModified": ["removed.py" if number % 4 == 0 else "cart.py"],
+        "filesModified": ["removed.py" if is_about_removed_code else "cart.py"],
     }
 
 
 def load(pilot, shop, count):
     pilot.commit(shop, {"removed.py": "b = 2\n"})
-    archive = pilot.write("a.jsonl", "".join(archive_line(f"u{n}", **invoice(n)) for n in range(count)))
+    lines = [archive_line(f"u{number}", **invoice(number)) for number in range(count)]
+    archive = pilot.write("a.jsonl", "".join(lines))
     pilot.cli("import_memories", archive, "--project", shop)
     (shop / "removed.py").unlink()
 
@@ -38,7 +41,9 @@ def shallow(monkeypatch):
 
 
 def paged(pilot, shop, limits, by_rows=False, **options):
-    rows, offset = [], 0
+    """All pages' rows. Each offset goes on by the limit, or by the rows that came."""
+    rows = []
+    offset = 0
     for limit in limits:
         page = pilot.ok("GET", "/search", cwd=shop, limit=limit, offset=offset, **options)
         rows += page["results"]
@@ -50,13 +55,13 @@ def paged(pilot, shop, limits, by_rows=False, **options):
 
 def is_match(number, options):
     memory = invoice(number)
-    state = "gone" if memory["filesModified"] == ["removed.py"] else "unchanged"
-    return (
-        options.get("type", memory["type"]) == memory["type"]
-        and options.get("author", "") in memory["author"]
-        and options.get("file", memory["filesModified"][0]) in memory["filesModified"]
-        and options.get("freshness", state) == state
-    )
+    [file] = memory["filesModified"]
+    state = {"removed.py": "gone", "cart.py": "unchanged"}[file]
+    own = {"type": memory["type"], "file": file, "freshness": state}
+    for name, value in own.items():
+        if name in options and options[name] != value:
+            return False
+    return options.get("author", "") in memory["author"]
 
 
 FILTERS = st.fixed_dictionaries(
@@ -82,7 +87,8 @@ def test_any_paging_of_any_filter_gives_each_match_once(pilot, shop, shallow, wi
     @given(FILTERS, st.lists(st.integers(3, 30), min_size=1, max_size=3))
     def check(options, limits):
         rows = paged(pilot, shop, limits * COUNT, **options)
-        assert sorted(row["uid"] for row in rows) == sorted(f"u{n}" for n in range(COUNT) if is_match(n, options))
+        expected = [f"u{number}" for number in range(COUNT) if is_match(number, options)]
+        assert sorted(row["uid"] for row in rows) == sorted(expected)
 
     check()
 
@@ -90,16 +96,28 @@ def test_any_paging_of_any_filter_gives_each_match_once(pilot, shop, shallow, wi
 def test_any_paging_of_memories_and_history_gives_each_once(pilot, shop, shallow):
     load(pilot, shop, 7)
     for session, count in enumerate([12, 5, 1]):
-        pilot.tell(shop, *(f"invoice note {number}" for number in range(count)), session=str(session))
+        notes = [f"invoice note {number}" for number in range(count)]
+        pilot.tell(shop, *notes, session=str(session))
+    counts = {"all": 25, "history": 18, "memories": 25}
 
     @settings(max_examples=15)
-    @given(st.integers(1, 30), st.booleans(), st.sampled_from([("all", 25), ("history", 18), ("memories", 25)]))
-    def check(limit, by_rows, scope_and_count):
-        scope, count = scope_and_count
-        ids = [row["id"] for row in paged(pilot, shop, [limit] * 40, by_rows, query="invoice", scope=scope)]
-        assert len(ids) == len(set(ids)) == count
+    @given(st.integers(1, 30), st.booleans(), st.sampled_from(list(counts)))
+    def check(limit, by_rows, scope):
+        rows = paged(pilot, shop, [limit] * 40, by_rows, query="invoice", scope=scope)
+        ids = [row["id"] for row in rows]
+        assert len(ids) == len(set(ids)) == counts[scope]
 
     check()
+
+
+def test_a_long_concept_hides_no_memory_from_the_pages(pilot, shop):
+    lines = [archive_line(f"u{number}", "Kafka " + "lag " * number) for number in range(130)]
+    pilot.cli("import_memories", pilot.write("a.jsonl", "".join(lines)), "--project", shop)
+    paragraph = "Kafka topics. " * 30
+    body = "".join(f"# Kafka {number}\n\n{paragraph}\n\n" for number in range(120))
+    pilot.ok("PUT", "/knowledge/kafka", {"type": "Note", "title": "Kafka", "body": body}, cwd=shop)
+    ids = [row["id"] for row in paged(pilot, shop, [20] * 7, query="kafka")]
+    assert len(ids) == len(set(ids)) == 131
 
 
 def test_the_last_page_says_when_matches_were_left_out(pilot, shop, monkeypatch):
@@ -109,7 +127,8 @@ def test_the_last_page_says_when_matches_were_left_out(pilot, shop, monkeypatch)
 
 
 def console_ids(pilot, **query):
-    browser, ids = pilot.browser(), []
+    browser = pilot.browser()
+    ids = []
     for page in range(1, 10):
         text = browser.get("/", query | {"page": page}).text
         ids += ROW.findall(text)

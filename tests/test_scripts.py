@@ -1,9 +1,12 @@
+"""Searching text in scripts other than Latin."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from memories import letters
 from memories.search import bm25, words
+from tests.searching import import_titles
 
 TEXTS = {
     "thai": "การทดสอบระบบชำระเงินต้องใช้ฐานข้อมูลจริง",
@@ -40,21 +43,24 @@ ABSENT = ["तेल", "சதம்", "ขนมปัง", "ใช่"]
 
 @pytest.fixture
 def texts(pilot, shop):
-    for title in TEXTS.values():
-        pilot.save(shop, title)
+    import_titles(pilot, shop, TEXTS.values())
 
 
 def test_a_word_is_found_in_any_script(pilot, shop, texts):
-    assert {word: pilot.titles(shop, word) for word in FOUND} == {word: [TEXTS[key]] for word, key in FOUND.items()}
+    for word, key in FOUND.items():
+        assert pilot.titles(shop, word) == [TEXTS[key]], word
 
 
-def test_a_word_that_only_shares_letters_is_not(pilot, shop, texts):
-    assert {word: pilot.titles(shop, word) for word in ABSENT} == {word: [] for word in ABSENT}
+def test_a_word_that_only_shares_letters_is_not_found(pilot, shop, texts):
+    for word in ABSENT:
+        assert pilot.titles(shop, word) == [], word
 
 
 @given(st.text(st.characters(max_codepoint=0xD7FF), max_size=30))
 def test_a_text_has_every_term_that_it_asks_for(text):
-    assert set(bm25.stems(words.telling_words(text))) <= set(bm25.stems([words.for_index(text)]))
+    asked = bm25.stems(words.telling_words(text))
+    indexed = bm25.stems([words.for_index(text)])
+    assert set(asked) <= set(indexed)
 
 
 @given(st.text(st.characters(max_codepoint=127, exclude_characters="#+")))
@@ -75,24 +81,41 @@ MIXED = [
 
 def test_mixed_japanese_and_english_ranks_no_lower_than_by_words_alone(pilot, shop, request):
     def places():
-        queries = ["webhook retry", "payment webhook", "cookie が消える session"]
-        return {(query, title): place for query in queries for place, title in enumerate(pilot.titles(shop, query))}
+        found = {}
+        for query in ("webhook retry", "payment webhook", "cookie が消える session"):
+            for place, title in enumerate(pilot.titles(shop, query)):
+                found[query, title] = place
+        return found
 
-    for title in MIXED:
-        pilot.save(shop, title)
+    import_titles(pilot, shop, MIXED)
     by_words = places()
     request.getfixturevalue("model")
     with_meaning = places()
     assert with_meaning != by_words
-    assert all(with_meaning[query, title] <= place for (query, title), place in by_words.items() if not title.isascii())
+    for (query, title), place in by_words.items():
+        if not title.isascii():
+            assert with_meaning[query, title] <= place
 
 
-@pytest.mark.parametrize("word", ["настройки", "ชำระ", "résumé", "được", "ｻｰﾊﾞｰ", "Straße"])
-def test_a_word_whose_letters_are_folded_is_in_its_snippet_and_marked(pilot, shop, word):
-    pilot.save(shop, "Late", f"{'ﬁller ß ' * 60}{word}{' filler' * 60}")
-    [row] = pilot.search(shop, word)
-    assert word in row["snippet"]
-    assert words.marker(words.parse(word)).findall(row["snippet"]) == [word]
+CHANGED_BY_FOLDING = ["настройки", "ชำระ", "résumé", "được", "ｻｰﾊﾞｰ", "Straße"]
+
+
+def among_filler(word):
+    """Folding makes the filler before it longer."""
+    return "ﬁller ß " * 60 + word + " filler" * 60
+
+
+def test_a_word_whose_letters_are_folded_is_in_its_snippet(pilot, shop):
+    for word in CHANGED_BY_FOLDING:
+        pilot.save(shop, "Late", among_filler(word))
+        [row] = pilot.search(shop, word)
+        assert word in row["snippet"]
+
+
+@pytest.mark.parametrize("word", CHANGED_BY_FOLDING)
+def test_a_word_whose_letters_are_folded_is_marked_as_typed(word):
+    marker = words.marker(words.parse(word))
+    assert marker.findall(among_filler(word)) == [word]
 
 
 @pytest.mark.parametrize(

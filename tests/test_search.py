@@ -1,14 +1,11 @@
+"""What a search finds, and in which order."""
+
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories import caches
-from memories.models import Project
-from memories.search import embedding, index, postings, reach, vectors
-from memories.search.filters import Where
-from tests.machine import archive_line
+from memories.search import postings, vectors
+from tests.searching import import_titles
 
 CORPUS = {
     "lookup": "getUserById returns None for deleted accounts",
@@ -45,199 +42,56 @@ QUERIES = {
     '"held too long"': "phrase",
     'Traceback (most recent call last):\n  File "x.py", line 3, in <module>\nOSError: [Errno 104] ECONNRESET': "error",
 }
+NONSENSE = ["xqzvw kjhgfd", "asdfghjkl", "?!", "天气"]
+FTS5_SYNTAX = ['"', "*", "AND", "NEAR(", "x:y", "-", "^", "\0", "ⅷ", "゙"]
 
 
 @pytest.fixture(params=["words", "words and meaning"])
 def corpus(request, pilot, shop):
-    if "meaning" in request.param:
+    if request.param == "words and meaning":
         request.getfixturevalue("model")
-    for title in CORPUS.values():
-        pilot.save(shop, title)
+    import_titles(pilot, shop, CORPUS.values())
 
 
 def test_what_programmers_type_ranks_first(pilot, shop, corpus):
-    assert {query: pilot.titles(shop, query)[0] for query in QUERIES} == {q: CORPUS[key] for q, key in QUERIES.items()}
-    assert CORPUS["lookup"] in pilot.titles(shop, "user id")[:2]
-    assert [pilot.titles(shop, nonsense) for nonsense in ("xqzvw kjhgfd", "asdfghjkl", "?!", "天气")] == [[]] * 4
+    for query, key in QUERIES.items():
+        assert pilot.titles(shop, query)[0] == CORPUS[key], query
+
+
+def test_nonsense_finds_nothing(pilot, shop, corpus):
+    for query in NONSENSE:
+        assert pilot.titles(shop, query) == [], query
+
+
+def test_an_identifier_is_found_by_its_words(pilot, shop):
+    pilot.save(shop, CORPUS["lookup"])
+    assert pilot.titles(shop, "user id") == [CORPUS["lookup"]]
 
 
 def test_any_text_is_a_valid_query(pilot, shop):
     pilot.save(shop, "Something")
+    operators = st.lists(st.sampled_from(FTS5_SYNTAX)).map(" ".join)
 
-    @given(
-        st.text() | st.lists(st.sampled_from(['"', "*", "AND", "NEAR(", "x:y", "-", "^", "\0", "ⅷ", "゙"])).map(" ".join)
-    )
+    @given(st.text() | operators)
     def check(query):
-        assert pilot.api("GET", "/search", cwd=shop, query=query, file=query[:9]).status_code == 200
+        response = pilot.api("GET", "/search", cwd=shop, query=query, file=query[:9])
+        assert response.status_code == 200
 
     check()
 
 
-def test_meaning_finds_what_words_miss_and_a_changed_model_rebuilds(pilot, shop, model, monkeypatch):
-    pilot.save(shop, "Customers were billed twice for one purchase")
-    pilot.save(shop, "The logo is blurry on large screens")
+def test_meaning_finds_what_words_miss(pilot, shop, model):
+    import_titles(pilot, shop, ["Customers were billed twice for one purchase", "The logo is blurry on large screens"])
     assert pilot.titles(shop, "duplicate payment charge") == ["Customers were billed twice for one purchase"]
-    monkeypatch.setattr(embedding, "RECIPE", "next")
-    caches.clear()
-    monkeypatch.setattr(vectors, "SCALE", -vectors.SCALE)  # such vectors point the other way
-    assert pilot.titles(shop, "duplicate payment charge") == []
-    assert "2 vectors" in pilot.cli("reindex") and pilot.status()["semantic_search"]
 
 
-def test_without_the_model_status_says_so(pilot):
-    assert "words alone" in pilot.cli("reindex") and "words only" in pilot.cli("status")
-
-
-def test_pruning_in_a_large_project_keeps_the_best(pilot, shop, model, monkeypatch):
+def test_the_shortlist_of_a_large_project_keeps_the_best(pilot, shop, model, monkeypatch):
     monkeypatch.setattr(vectors, "EXACT_SCAN", 10)
     monkeypatch.setattr(vectors, "SHORTLIST", 8)
-    for title in ["The build cache hides a stale header", *(f"The build of part {n} is slow" for n in range(20))]:
-        pilot.save(shop, title)
-    assert pilot.titles(shop, "stale build")[0] == "The build cache hides a stale header"
-
-
-def test_filters_paging_and_inactive_memories(pilot, shop):
-    old = pilot.save(shop, "Queue on Redis", type="decision", files=[str(shop / "src/jobs.py")])
-    assert pilot.titles(shop, "queue", file="src") == pilot.titles(shop, "queue", file="jobs.py") == ["Queue on Redis"]
-    new = pilot.save(shop, "Queue on SQLite", supersedes=[old["id"]])
-    gone = pilot.save(shop, "Queue on paper")
-    assert pilot.ok("DELETE", f"/memories/{gone['id']}", reason="A joke")["retraction"]["reason"] == "A joke"
-    assert pilot.titles(shop, "queue", author="DEV@", until=new["created_at"][:10]) == ["Queue on SQLite"]
-    assert pilot.ok("GET", f"/memories/{old['id']}")["superseded_by"] == [new["id"]]
-    for options in ({"type": "decision"}, {"author": "nobody"}, {"since": "2999-01-01"}, {"file": "obs.py"}):
-        assert not pilot.titles(shop, "queue", **options)
-    page = pilot.ok("GET", "/search", cwd=shop, query="queue", include_inactive=True, limit=2)
-    assert page["has_more"] and len(pilot.search(shop, "queue", include_inactive=True, offset=2)) == 1
-    assert "since" in pilot.api("GET", "/search", cwd=shop, query="x", since="01/02/2026").json()["detail"]
-
-
-def test_the_timeline_and_pending_evidence(pilot, shop):
-    ids = [pilot.save(shop, f"Cache step {n}")["id"] for n in range(12)]
-    around = pilot.ok("GET", "/timeline", cwd=shop, anchor=ids[2], depth_before=1, depth_after=2)
-    assert [row["id"] for row in around["results"]] == ids[1:5]
-    pilot.tell(shop, "cache cache cache")
-    assert [row["kind"] for row in pilot.search(shop, "cache")] == ["memory"] * 9 + ["evidence"]
-
-
-@pytest.mark.parametrize("damage", ["delete", "empty", "overwrite", "scribble"])
-def test_a_lost_index_is_rebuilt(pilot, shop, damage):
-    pilot.save(shop, "Cents")
-    assert pilot.titles(shop, "cents")
-    path = pilot.data / "index.sqlite3"
-    content = path.read_bytes()
-    if damage == "delete":
-        path.unlink()
-    else:
-        scribbled = content[:24] + b"\xff" * 4 + content[28:4096] + b"\xff" * (len(content) - 4096)
-        path.write_bytes({"empty": b"", "overwrite": b"x" * 9000, "scribble": scribbled}[damage])
-    assert pilot.titles(shop, "cents") == ["Cents"]
-
-
-def test_an_internal_error_is_not_an_empty_result(pilot, shop, monkeypatch):
-    pilot.save(shop, "Cents")
-    monkeypatch.setattr(reach, "where", lambda *arguments: Where("not sql", [], is_narrow=False))
-    assert pilot.api("GET", "/search", cwd=shop, query="cents").status_code >= 500
-
-
-def test_freshness_follows_edits_renames_and_removals(pilot, shop):
-    def freshness():
-        return pilot.ok("GET", f"/memories/{memory['id']}", cwd=shop)["freshness"]
-
-    memory = pilot.save(shop, "Rounding discount", "`apply_discount` rounds, unlike other_name.", files=["cart.py"])
-    assert pilot.save(shop, "Rounding of everything else, such as a discount")["freshness"] is None
-    assert freshness() == "unchanged"
-    pilot.git(shop, "mv", "cart.py", "basket.py")
-    assert freshness() == "unchanged"
-    pilot.commit(shop)
-    (shop / "basket.py").write_text("def apply_discount(cents): ...\n")
-    assert freshness() == "changed" and pilot.search(shop, "rounding discount")[0]["id"] == memory["id"]
-    (pilot.bin / "git").unlink()
-    assert freshness() == "changed"  # the rename is known without Git
-    (shop / "basket.py").write_text("def apply_discount_v2(cents): ...\n")
-    assert [row["freshness"] for row in pilot.search(shop, "rounding discount")] == [None, "gone"]
-
-
-def test_nothing_outside_the_checkout_is_read(pilot, shop):
-    (outside := pilot.folder / "outside.py").write_text("secret_name = 1")
-    (shop / "link.py").symlink_to(outside)
-    pilot.save(shop, "About secret_name", files=["link.py", "../outside.py", str(outside)])
-    assert pilot.sql("SELECT anchors FROM memories_memory") == [("{}",)]
-
-
-def test_hints_come_once_and_only_on_a_strong_match(pilot, shop, model):
-    def hint(prompt, session="s1"):
-        return pilot.ok("POST", "/context", {"cwd": shop, "agent": "claude", "session": session, "prompt": prompt})[
-            "text"
-        ]
-
-    title = "Payment webhooks arrive twice, so check the idempotency key"
-    memory = pilot.save(shop, title)
-    pilot.save(shop, "Yes, continue with the tests")
-    assert [hint(prompt) for prompt in ("yes", "continue", "yes please continue", "make the logo bigger and blue")] == [
-        ""
-    ] * 4
-    assert hint("why do payment webhooks arrive twice?").splitlines()[1:] == [f"#{memory['id']} {title}"]
-    assert hint("payment webhooks still arrive twice") == ""
-    assert hint("payment webhooks still arrive twice", session="s2")
-
-    pilot.provider(
-        "claude",
-        findings=[{"type": "bugfix", "title": "Thumbnails leak file handles", "narrative": "", "evidence": [1]}],
-    )
-    pilot.tell(shop, "Look at thumbnails", agent="claude", session="s3")
-    pilot.cli("flush")
-    assert not hint("thumbnails leak file handles", session="s3") and hint("thumbnails leak file handles")
-
-
-def test_pages_do_not_overlap_and_a_long_concept_hides_nothing(pilot, shop):
-    (archive := pilot.home / "a.jsonl").write_text(
-        "".join(archive_line(f"u{n}", "Kafka " + "lag " * n) for n in range(130))
-    )
-    pilot.cli("import_memories", archive, "--project", shop)
-    body = "".join(f"# Kafka {n}\n\n{'Kafka topics. ' * 30}\n\n" for n in range(120))
-    pilot.ok("PUT", "/knowledge/kafka", {"type": "Note", "title": "Kafka", "body": body}, cwd=shop)
-    ids = [row["id"] for offset in range(0, 140, 20) for row in pilot.search(shop, "kafka", limit=20, offset=offset)]
-    assert len(ids) == len(set(ids)) == 131
-
-
-def test_an_error_in_a_query_leaves_the_index_alone(pilot, shop, monkeypatch):
-    pilot.save(shop, "Cents")
-    pilot.search(shop, "cents")
-    build = index.part(Project.objects.get()).build
-    monkeypatch.setattr(reach, "where", lambda *arguments: Where("no_such_column", [], is_narrow=False))
-    pilot.api("GET", "/search", cwd=shop, query="cents")
-    assert index.part(Project.objects.get()).build == build
-
-
-@pytest.mark.parametrize("table", ["texts", "words_1", "words_1_data"])
-def test_an_index_that_has_lost_a_table_is_rebuilt(pilot, shop, table):
-    pilot.save(shop, "Cents in v2")
-    pilot.search(shop, "cents")
-    index.connect().execute(f"DROP TABLE {table}")
-    index.close()
-    assert pilot.titles(shop, "v2") == ["Cents in v2"]
-
-
-def test_indexing_a_save_does_not_look_at_other_projects(pilot, shop):
-    def queries_after_a_save():
-        vectors.build_all()
-        pilot.save(shop, "Cents")
-        with CaptureQueriesContext(connection) as captured:
-            vectors.build_all()
-        return len(captured)
-
-    alone = queries_after_a_save()
-    for number in range(3):
-        pilot.save(pilot.repository(f"other-{number}"), "Cents")
-    assert queries_after_a_save() == alone
-
-
-def test_a_gone_memory_with_the_words_in_its_title_stays_above_loose_matches(pilot, shop, model):
-    gone = pilot.save(shop, "Invoice rounding is half-even", files=["cart.py"])
-    for number in range(8):
-        pilot.save(shop, f"Invoice totals, part {number}", "An invoice's total is subject to rounding.")
-    (shop / "cart.py").unlink()
-    assert pilot.search(shop, "invoice rounding")[0]["id"] == gone["id"]
+    best = "The build cache hides a stale header"
+    others = [f"The build of part {number} is slow" for number in range(20)]
+    import_titles(pilot, shop, [best, *others])
+    assert pilot.titles(shop, "stale build")[0] == best
 
 
 @pytest.fixture
@@ -260,3 +114,62 @@ def test_a_common_word_finds_what_was_saved_since_it_was_last_asked_for(pilot, s
     pilot.search(shop, "cents")
     pilot.save(shop, "Invoices show cents")
     assert len(pilot.titles(shop, "cents")) == 2
+
+
+def test_pending_evidence_has_a_row_after_the_memories(pilot, shop):
+    import_titles(pilot, shop, [f"Cache step {number}" for number in range(12)])
+    pilot.tell(shop, "cache cache cache")
+    kinds = [row["kind"] for row in pilot.search(shop, "cache")]
+    assert kinds == ["memory"] * 9 + ["evidence"]
+
+
+def test_the_timeline_shows_a_memory_among_its_neighbours(pilot, shop):
+    ids = [pilot.save(shop, f"Cache step {number}")["id"] for number in range(6)]
+    around = pilot.ok("GET", "/timeline", cwd=shop, anchor=ids[2], depth_before=1, depth_after=2)
+    assert [row["id"] for row in around["results"]] == ids[1:5]
+
+
+def test_the_timeline_orders_memories_of_one_moment_by_id(pilot, shop):
+    import_titles(pilot, shop, ["Alpha", "Bravo", "Charlie", "Delta", "Echo"])
+    [anchor] = pilot.search(shop, "charlie")
+    around = pilot.ok("GET", "/timeline", cwd=shop, anchor=anchor["id"], depth_before=1, depth_after=1)
+    assert [row["title"] for row in around["results"]] == ["Bravo", "Charlie", "Delta"]
+
+
+@pytest.fixture
+def redis(pilot, shop):
+    return pilot.save(shop, "Queue on Redis", type="decision", files=[str(shop / "src/jobs.py")])
+
+
+def test_a_filter_keeps_what_it_matches(pilot, shop, redis):
+    day = redis["created_at"][:10]
+    filters = [{"file": "src"}, {"file": "jobs.py"}, {"type": "decision"}, {"author": "DEV@"}, {"until": day}]
+    for options in filters:
+        assert pilot.titles(shop, "queue", **options) == ["Queue on Redis"], options
+
+
+def test_a_filter_leaves_out_the_rest(pilot, shop, redis):
+    filters = [{"file": "obs.py"}, {"type": "bugfix"}, {"author": "nobody"}, {"since": "2999-01-01"}]
+    for options in filters:
+        assert pilot.titles(shop, "queue", **options) == [], options
+
+
+def test_an_ambiguous_date_is_refused_by_its_fields_name(pilot):
+    response = pilot.api("GET", "/search", cwd=pilot.home, query="x", since="01/02/2026")
+    assert response.json()["detail"].startswith("since: ")
+
+
+@pytest.fixture
+def retired(pilot, shop, redis):
+    pilot.save(shop, "Queue on SQLite", supersedes=[redis["id"]])
+    joke = pilot.save(shop, "Queue on paper")
+    pilot.ok("DELETE", f"/memories/{joke['id']}")
+
+
+def test_retired_memories_are_left_out(pilot, shop, retired):
+    assert pilot.titles(shop, "queue") == ["Queue on SQLite"]
+
+
+def test_retired_memories_are_found_on_request(pilot, shop, retired):
+    titles = pilot.titles(shop, "queue", include_inactive=True)
+    assert sorted(titles) == ["Queue on Redis", "Queue on SQLite", "Queue on paper"]

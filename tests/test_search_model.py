@@ -48,7 +48,9 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(pilot, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.code, server.files, server.asked = 200, {}, []
+    server.code = 200
+    server.files = {}
+    server.asked = []
 
     def move_to(url):
         monkeypatch.setattr(constants, "ENDPOINT", url)
@@ -81,23 +83,45 @@ def fill_cache(contents, snapshot=SNAPSHOT):
 def reason_after_trying(pilot):
     said = pilot.cli("reindex")
     state = pilot.status()
-    assert not state["semantic_search"] and state["semantic_search_reason"] in said
+    assert not state["semantic_search"]
+    assert state["semantic_search_reason"] in said
     return state["semantic_search_reason"]
 
 
-def test_the_pinned_revision_is_downloaded_and_an_earlier_failure_forgotten(pilot, hub, published, monkeypatch):
+def test_without_the_model_reindex_says_so(pilot):
+    assert "words alone" in pilot.cli("reindex")
+
+
+def test_without_the_model_status_says_so(pilot):
+    assert "words only" in pilot.cli("status")
+
+
+def test_a_failed_download_is_not_tried_again_at_once(hub):
+    hub.code = 403
+    embedding.download()
+    hub.asked.clear()
+    embedding.download()
+    assert hub.asked == []
+
+
+def test_a_download_that_succeeds_clears_an_earlier_failure(pilot, hub, published, monkeypatch):
     hub.code = 403
     assert reason_after_trying(pilot)
-    hub.code, hub.files = 200, published
+    hub.code = 200
+    hub.files = published
     caches.clear()
     assert "The index is complete" in pilot.cli("reindex")
     assert pilot.status()["semantic_search_reason"] == ""
     assert not (pilot.data / "model-failure.txt").exists()
 
 
-def test_a_cache_is_used_under_the_name_that_earlier_releases_gave_its_vectors(hub, published):
+def test_a_cached_model_is_not_downloaded(hub, published):
     fill_cache(published)
-    assert not embedding.download() and not hub.asked
+    assert not embedding.download()
+    assert not hub.asked
+
+
+def test_the_model_has_the_name_that_earlier_releases_gave_its_vectors(model):
     assert embedding.model().name == "Xenova/all-MiniLM-L6-v2 751bff37182d3f1213fa05d7196b954e230abad9 1"
 
 
@@ -107,9 +131,14 @@ def test_another_revision_is_not_used(pilot, published):
     assert pilot.status()["semantic_search_reason"] == "The model has not been downloaded yet."
 
 
-def test_damaged_files_are_named_and_downloaded_again(pilot, hub, published):
+def test_damaged_files_are_the_reason(pilot):
+    fill_cache(dict.fromkeys(model_files.FILES, b"{"))
+    assert not embedding.model()
+    assert "are damaged" in pilot.status()["semantic_search_reason"]
+
+
+def test_a_damaged_file_is_downloaded_again(pilot, hub, published):
     fill_cache(published | {"tokenizer.json": b"{"})
-    assert not embedding.model() and "are damaged" in pilot.status()["semantic_search_reason"]
     hub.files = published
     assert "The index is complete" in pilot.cli("reindex")
 
@@ -142,7 +171,7 @@ def test_the_hubs_answer_is_the_reason(pilot, hub, code, words):
 
 
 @pytest.mark.slow
-def test_a_failure_is_told_by_another_process_and_everywhere(pilot):
+def test_a_failure_is_told_wherever_status_is_shown(pilot):
     reason = reason_after_trying(pilot)
     assert "offline mode is on" in reason
     assert reason in pilot.run("status").stdout
@@ -167,7 +196,8 @@ def test_a_proxys_refusal_is_told_without_its_password(pilot, hub, monkeypatch):
 
 
 def test_an_untrusted_certificate_is_the_reason(pilot, hub, tmp_path):
-    need(openssl := shutil.which("openssl", path=OUTSIDE["PATH"]), "openssl")
+    openssl = shutil.which("openssl", path=OUTSIDE["PATH"])
+    need(openssl, "openssl")
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hub -keyout key -out cert"
     subprocess.run([openssl, *request.split()], cwd=tmp_path, check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -190,15 +220,23 @@ def test_a_full_disk_is_the_reason(pilot, hub, monkeypatch):
     assert "the disk is full" in reason_after_trying(pilot)
 
 
-def test_without_onnxruntime_search_goes_by_words_and_nothing_is_downloaded(pilot, shop, hub, monkeypatch, request):
+@pytest.fixture
+def no_onnxruntime(pilot, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    embedding.missing_libraries.cache_clear()
-    request.addfinalizer(embedding.missing_libraries.cache_clear)
-    pilot.save(shop, "Totals are integer cents")
+
+
+def test_without_onnxruntime_nothing_is_downloaded(pilot, hub, no_onnxruntime):
     assert "needs onnxruntime, which is not installed" in reason_after_trying(pilot)
-    assert "Install onnxruntime" in pilot.cli("doctor")
-    assert pilot.titles(shop, "totals") == ["Totals are integer cents"]
     assert not hub.asked
+
+
+def test_without_onnxruntime_doctor_says_to_install_it(pilot, no_onnxruntime):
+    assert "Install onnxruntime" in pilot.cli("doctor")
+
+
+def test_without_onnxruntime_search_goes_by_words(pilot, shop, no_onnxruntime):
+    pilot.save(shop, "Totals are integer cents")
+    assert pilot.titles(shop, "totals") == ["Totals are integer cents"]
 
 
 @pytest.mark.parametrize(
@@ -220,4 +258,5 @@ def test_onnxruntime_is_required_only_where_it_has_a_wheel(python, system, machi
     kernel = f"Darwin Kernel Version {darwin}.6.0" if darwin else "#1 SMP Debian 6.1.55-1"
     place = {"python_version": python, "sys_platform": system, "platform_machine": machine, "platform_version": kernel}
     lines = [line for line in (ROOT / "requirements.txt").read_text().splitlines() if line.startswith("onnxruntime")]
-    assert sum(Requirement(line).marker.evaluate(place) for line in lines) == has_wheel
+    applying = [line for line in lines if Requirement(line).marker.evaluate(place)]
+    assert len(applying) == int(has_wheel)

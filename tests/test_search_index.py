@@ -1,0 +1,120 @@
+"""The index: how it keeps up, and how it recovers."""
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from memories import caches
+from memories.models import Project
+from memories.search import embedding, index, reach, vectors
+from memories.search.filters import Where
+
+BILLED_TWICE = "Customers were billed twice for one purchase"
+IN_OTHER_WORDS = "duplicate payment charge"
+CHANGE_COUNTER = slice(24, 28)  # in SQLite's header; a connection rereads the file when it changes
+PAGE_BYTES = 4096
+
+
+@pytest.fixture
+def index_file(pilot, shop):
+    """With one memory in it."""
+    pilot.save(shop, "Cents in v2")
+    pilot.search(shop, "cents")
+    return pilot.data / "index.sqlite3"
+
+
+def delete(path):
+    path.unlink()
+
+
+def empty(path):
+    path.write_bytes(b"")
+
+
+def overwrite(path):
+    path.write_bytes(b"x" * 9000)
+
+
+def scribble_after_the_first_page(path):
+    content = bytearray(path.read_bytes())
+    content[CHANGE_COUNTER] = b"\xff" * 4
+    content[PAGE_BYTES:] = b"\xff" * (len(content) - PAGE_BYTES)
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("damage", [delete, empty, overwrite, scribble_after_the_first_page])
+def test_a_lost_index_is_rebuilt(pilot, shop, index_file, damage):
+    damage(index_file)
+    assert pilot.titles(shop, "cents") == ["Cents in v2"]
+
+
+@pytest.mark.parametrize("table", ["texts", "unembedded", "words_1", "words_1_data"])
+def test_an_index_that_has_lost_a_table_is_rebuilt(pilot, shop, index_file, table):
+    index.connect().execute(f"DROP TABLE {table}")
+    index.close()
+    assert pilot.titles(shop, "v2") == ["Cents in v2"]
+
+
+@pytest.fixture
+def faulty_query(index_file, monkeypatch):
+    monkeypatch.setattr(reach, "where", lambda *arguments: Where("no_such_column", [], is_narrow=False))
+
+
+def test_an_internal_error_is_not_an_empty_result(pilot, shop, faulty_query):
+    assert pilot.api("GET", "/search", cwd=shop, query="cents").status_code >= 500
+
+
+def test_an_error_in_a_query_leaves_the_index_alone(pilot, shop, faulty_query):
+    project = Project.objects.get()
+    build = index.part(project).build
+    pilot.api("GET", "/search", cwd=shop, query="cents")
+    assert index.part(project).build == build
+
+
+def test_indexing_a_save_does_not_look_at_other_projects(pilot, shop):
+    def queries_after_a_save():
+        vectors.build_all()
+        pilot.save(shop, "Cents")
+        with CaptureQueriesContext(connection) as captured:
+            vectors.build_all()
+        return len(captured)
+
+    alone = queries_after_a_save()
+    pilot.save(pilot.repository("blog"), "Cents")
+    assert queries_after_a_save() == alone
+
+
+def test_a_changed_model_makes_the_vectors_again(pilot, shop, model, monkeypatch):
+    pilot.save(shop, BILLED_TWICE)
+    assert pilot.titles(shop, IN_OTHER_WORDS) == [BILLED_TWICE]
+    monkeypatch.setattr(embedding, "RECIPE", "next")
+    monkeypatch.setattr(vectors, "SCALE", -vectors.SCALE)  # such vectors point the other way
+    caches.clear()
+    assert pilot.titles(shop, IN_OTHER_WORDS) == []
+
+
+@pytest.fixture
+def unembedded(pilot, shop, model):
+    """A memory with no vector. List this before `queue`, so that saving it queues no task."""
+    pilot.save(shop, BILLED_TWICE)
+
+
+def test_the_server_leaves_missing_vectors_to_a_task(pilot, shop, unembedded, queue):
+    assert pilot.titles(shop, "billed") == [BILLED_TWICE]
+    assert vectors.counts() == (0, 1)
+    assert "embed_newest" in queue.waiting()
+
+
+def test_the_servers_task_goes_on_to_other_projects(pilot, shop, model, request):
+    pilot.save(shop, BILLED_TWICE)
+    pilot.save(pilot.repository("blog"), "The logo is blurry")
+    queue = request.getfixturevalue("queue")
+    pilot.search(shop, "billed")
+    queue.drain()
+    assert vectors.counts() == (2, 2)
+
+
+def test_the_server_queues_no_embedding_when_none_is_missing(pilot, shop, unembedded, queue):
+    vectors.build_all()
+    assert pilot.titles(shop, IN_OTHER_WORDS) == [BILLED_TWICE]
+    assert "embed_newest" not in queue.waiting()
