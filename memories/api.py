@@ -1,10 +1,8 @@
-from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from memories import by_id, history, lookup, recall, recalls, work
 from memories.kinds import Row
@@ -66,17 +64,6 @@ class SharingIn(Here):
 
 class MemorySharingIn(Here):
     shared: bool
-
-
-class SharingState(TypedDict):
-    enabled: bool
-    waiting: int  # the same as `shareable` while sharing is on, and otherwise 0
-    shareable: int  # lines that are not written yet
-    on_their_way: int  # lines that are written, and not on the default branch yet
-    team_shares: bool
-    problem: str | None
-    written: int  # by this request
-    waiting_because: dict[str, int]  # how many lines wait for each reason
 
 
 @router.get("/search", response=Page)
@@ -171,12 +158,12 @@ def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> 
     return recall.detail(memory, checkout)
 
 
-@router.get("/sharing", response=SharingState)
-def get_sharing(request: HttpRequest, cwd: str) -> Mapping[str, object]:
+@router.get("/sharing", response=switch.State)
+def get_sharing(request: HttpRequest, cwd: str) -> switch.State:
     return switch.state(checkout_for(cwd))
 
 
-@router.put("/sharing", response=SharingState)
-def set_sharing(request: HttpRequest, body: SharingIn) -> Mapping[str, object]:
+@router.put("/sharing", response=switch.State)
+def set_sharing(request: HttpRequest, body: SharingIn) -> switch.State:
     checkout = checkout_for(folder(request, body))
     return switch.turn(checkout, body.enabled)

@@ -28,7 +28,9 @@ def test_distilled_evidence_stays_searchable(pilot, shop):
 def test_a_row_of_evidence_names_its_source(pilot, shop):
     pilot.tell(shop, "Implement partial refunds")
     [row] = pilot.search(shop, "refunds")
-    assert re.search(r"refunds \(pending evidence, prompt, s1, other, main, 20\d\d-\d\d-\d\d \d\d:\d\dZ\)", render.row(row))
+    assert re.search(
+        r"refunds \(pending evidence, prompt, s1, other, main, 20\d\d-\d\d-\d\d \d\d:\d\dZ\)", render.row(row)
+    )
 
 
 def test_the_memories_scope_has_only_evidence_that_is_pending(pilot, shop):
