@@ -38,9 +38,10 @@ def names_its_fields(schema, document):
     if "$ref" in schema:
         name = schema["$ref"].rpartition("/")[2]
         return names_its_fields(document["components"]["schemas"][name], document)
-    if "anyOf" in schema:
-        return all(names_its_fields(choice, document) for choice in schema["anyOf"])
-    return bool(schema.get("properties"))
+    choices = schema.get("anyOf") or schema.get("oneOf")
+    if choices:
+        return all(names_its_fields(choice, document) for choice in choices)
+    return "properties" in schema
 
 
 @pytest.mark.parametrize("case", BAD_REQUESTS)
