@@ -256,3 +256,25 @@ def test_a_repeat_is_not_folded_into_a_memory_of_other_unmerged_work(pilot, shop
     pilot.git(shop, "switch", "main")
     pilot.tell(shop, "Totals lose cents", session="s2")
     assert distil("s2").branch == "main"
+
+
+def test_a_source_says_what_kind_of_evidence_it_is(asked):
+    assert distil().sources.get().kind == "prompt"
+
+
+def test_a_session_keeps_its_goal_for_the_next_request(pilot, folder):
+    pilot.tell(folder, "Make the totals add up")
+    distil()
+    assert Session.objects.get().goal == "Make the totals add up"
+
+
+def test_a_finding_that_claims_to_replace_what_it_only_repeats_adds_no_memory(earlier):
+    assert distil("s2", supersedes=[earlier.pk]) is None
+
+
+def test_a_retracted_memory_that_was_saved_again_gains_the_source(pilot, folder, asked):
+    history.forget(distil())
+    again = pilot.save(folder, FINDING["title"], FINDING["narrative"])
+    pilot.tell(folder, f"Totals fail with {ERROR}", session="s2")
+    distil("s2")
+    assert Memory.objects.get(pk=again["id"]).sources.exists()

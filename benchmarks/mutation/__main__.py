@@ -26,7 +26,7 @@ AREAS = {
     "redaction": ["memories/redaction/*.py"],
     "findings": ["capture/findings.py", "capture/attribution.py"],
     "providers": ["capture/providers/*.py"],
-    "sharing": ["memories/sharing/*.py"],
+    "sharing": ["memories/sharing/*.py", "memories/archives.py"],
     "erasing": ["pilot_site/erasing/*.py"],
     "hook": [
         "pilot_site/client/hook.py",
@@ -34,7 +34,7 @@ AREAS = {
         "pilot_site/client/known_errors.py",
         "pilot_site/client/surroundings.py",
     ],
-    "sweep": ["pilot_site/tasks.py", "pilot_site/retention.py", "pilot_site/storage.py"],
+    "sweep": ["pilot_site/tasks.py", "pilot_site/retention.py", "pilot_site/installation.py", "pilot_site/storage.py"],
 }
 NOT_COPIED = shutil.ignore_patterns(".git", ".venv", ".*_cache", ".hypothesis", "__pycache__")
 NAMESPACES = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]

@@ -84,10 +84,19 @@ def of(tree, path, area):
                 start=(place.start.line, place.start.column),
                 end=(place.end.line, place.end.column),
                 replacement=replacement,
-                change=change,
+                change=_difference(source_before, replacement),
             )
             found.append(mutant)
     return found
+
+
+def _difference(before, after):
+    """Of code that has several lines, only those that differ."""
+    old_lines = [line.strip() for line in before.splitlines()]
+    new_lines = [line.strip() for line in after.splitlines()]
+    removed = " ".join(line for line in old_lines if line not in new_lines)
+    added = " ".join(line for line in new_lines if line not in old_lines)
+    return f"{removed} → {added}"
 
 
 def _nodes_in_functions(block, prefix=""):

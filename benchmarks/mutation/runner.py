@@ -64,7 +64,7 @@ def trace(items):
             tests[name] = {"seconds": done.seconds, "cpu_seconds": done.cpu_seconds, "reached": reached}
         elif done.status != Exit.SKIPPED:
             print(f"Left out, since it fails with no mutant: {name}")
-    print(f"{len(tests)} of {len(items)} tests pass with no mutant.")
+    print(f"{len(tests)} of {len(items)} tests pass with no mutant. Any others that are not named above were skipped.")
     return {"on_import": on_import, "tests": tests}
 
 

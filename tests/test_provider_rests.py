@@ -1,0 +1,118 @@
+"""How long a provider is left alone after it fails, and what a probe may change of that."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from capture import providers
+from capture.models import Provider
+from capture.providers import Readiness, conditions, keyring, probing
+from capture.providers.base import Broken, Cause, Failure, State
+from capture.providers.conditions import Condition
+
+OUTAGE = Failure(State.TEMPORARY, "Overloaded")
+SIGNED_OUT = Readiness(State.SIGNED_OUT, "Not signed in.", cause=Cause.NO_LOGIN)
+
+
+def claude():
+    return Provider.of("claude")
+
+
+def rest_seconds(failure):
+    providers.rest(claude(), failure)
+    provider = claude()
+    return round((provider.retry_at - provider.failed_at).total_seconds())
+
+
+def test_a_rest_doubles_with_each_failure_up_to_its_limit():
+    assert [rest_seconds(OUTAGE) for _ in range(8)] == [15, 30, 60, 120, 240, 480, 900, 900]
+
+
+def test_a_broken_program_is_tried_again_soon():
+    assert rest_seconds(Broken("claude", "It crashed.")) == providers.BROKEN_REST[0]
+
+
+@pytest.mark.parametrize(("hours_ahead", "seconds"), [(2, 7200), (1000, 86_400), (-1, 900)])
+def test_a_stated_reset_is_believed_if_it_is_within_the_next_day(hours_ahead, seconds):
+    reset = timezone.now() + timedelta(hours=hours_ahead)
+    assert rest_seconds(Failure(State.QUOTA, "Limit", reset)) == pytest.approx(seconds, abs=60)
+
+
+def test_a_success_ends_a_run_of_failures():
+    providers.rest(claude(), OUTAGE)
+    providers.note_success(claude())
+    provider = claude()
+    assert (provider.state, provider.failures, provider.retry_at) == (State.READY, 0, None)
+
+
+def test_a_call_that_was_cut_short_by_a_stop_starts_no_rest():
+    providers.rest(claude(), Failure(State.READY, ""))
+    assert not claude().is_resting
+
+
+def test_a_failures_reason_is_redacted():
+    providers.rest(claude(), Failure(State.SIGNED_OUT, "Refused\nsk-ant-api03-Zx81Qw9LmN4vB7cK2pRt"))
+    assert claude().reason == "Refused [REDACTED]"
+
+
+def test_earlier_outages_do_not_count_as_bad_answers():
+    Provider.objects.create(name="claude", state=State.TEMPORARY, failures=providers.BAD_ANSWERS_IN_A_ROW)
+    providers.note_bad_answer(claude())
+    assert (claude().state, claude().failures) == (State.READY, 1)
+
+
+def test_a_probe_does_not_end_a_rest_that_a_call_began():
+    providers.rest(claude(), OUTAGE)
+    providers.note_probe(claude(), Readiness())
+    assert (claude().state, claude().is_resting) == (State.TEMPORARY, True)
+
+
+def test_a_probe_that_finds_no_login_starts_no_rest():
+    providers.note_probe(claude(), SIGNED_OUT)
+    provider = claude()
+    assert (provider.state, provider.reason, provider.is_resting) == (State.SIGNED_OUT, "Not signed in.", False)
+
+
+def test_a_probe_that_finds_a_login_again_ends_the_rest():
+    providers.rest(claude(), Failure(State.SIGNED_OUT, "Not signed in.", cause=Cause.NO_LOGIN))
+    providers.note_probe(claude(), Readiness())
+    provider = claude()
+    assert (provider.state, provider.failures, provider.retry_at) == (State.READY, 0, None)
+
+
+def test_a_probe_does_not_reset_the_count_of_bad_answers():
+    providers.note_bad_answer(claude())
+    providers.note_probe(claude(), Readiness())
+    assert claude().failures == 1
+
+
+@pytest.mark.parametrize(
+    ("cause", "seconds_ago", "is_due"),
+    [("", 60, False), ("", 200, True), ("", -200, True), (Cause.NO_LOGIN, 1, False), (Cause.NO_LOGIN, 60, True)],
+)
+def test_a_fault_that_the_user_may_be_mending_is_probed_sooner(cause, seconds_ago, is_due):
+    checked_at = timezone.now() - timedelta(seconds=seconds_ago)
+    assert probing.is_due(Provider(name="claude", cause=cause, checked_at=checked_at)) == is_due
+
+
+def test_an_outage_needs_the_user_only_once_it_has_lasted(pilot):
+    pilot.provider("claude")
+    seen = []
+    for _ in range(conditions.LASTING_FAILURES):
+        providers.rest(claude(), OUTAGE)
+        seen.append(conditions.of(claude()).condition)
+    assert seen[-2:] == [Condition.FAILING, Condition.KEEPS_FAILING]
+
+
+def test_the_keyring_has_only_the_latest_loan_of_a_session():
+    keyring.lend(keyring.Loan("claude", "s1", "/shop", {"KEY": "old"}))
+    keyring.lend(keyring.Loan("claude", "s2", "/shop", {"KEY": "other"}))
+    keyring.lend(keyring.Loan("claude", "s1", "/shop", {"KEY": "new"}))
+    assert [loan.surroundings["KEY"] for loan in keyring.from_sessions("claude")] == ["new", "other"]
+
+
+def test_the_keyring_is_bounded():
+    for number in range(keyring.MAX_LOANS + 1):
+        keyring.lend(keyring.Loan("claude", f"s{number}"))
+    assert len(keyring.from_sessions("claude")) == keyring.MAX_LOANS
