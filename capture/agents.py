@@ -1,17 +1,13 @@
 """The registry of agents. `pilot_site.agents.registry` fills it, since connecting belongs to that layer."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from capture import events
-
-if TYPE_CHECKING:
-    from capture.providers.interface import Cli
-    from capture.transcripts.reader import Reader
+from capture.transcripts import READERS
+from capture.transcripts.reader import Reader
 
 # What a session ran with: its environment, and under keys that start with OPTION some of its command line.
 Surroundings = Mapping[str, str]
@@ -28,12 +24,13 @@ class Agent(ABC):
     home_variable: str
     home_name: str  # of its folder in the user's home
     reader: type[Reader]
-    provider: Cli | None = None
     folder_variable = ""  # that names the project's folder to an MCP server
 
     def home(self, surroundings: Surroundings) -> Path:
         chosen = surroundings.get(self.home_variable)
-        return Path(chosen).expanduser() if chosen else self.standard_home()
+        if chosen:
+            return Path(chosen).expanduser()
+        return self.standard_home()
 
     def standard_home(self) -> Path:
         return Path.home() / self.home_name
@@ -48,18 +45,16 @@ class Agent(ABC):
 
 
 AGENTS: dict[str, Agent] = {}
-READERS: dict[str, type[Reader]] = {}
-CLIS: dict[str, Cli] = {}
 
 
 def register(agent: Agent) -> None:
     AGENTS[agent.name] = agent
     READERS[agent.name] = agent.reader
     events.AGENT_MEMORY_FILES[agent.name] = agent.reader.MEMORY_FILES
-    if agent.provider:
-        CLIS[agent.name] = agent.provider
 
 
 def title(name: str) -> str:
     """Evidence can also be posted by an agent that Pilot does not know."""
-    return AGENTS[name].title if name in AGENTS else name
+    if name in AGENTS:
+        return AGENTS[name].title
+    return name

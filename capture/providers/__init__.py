@@ -12,7 +12,7 @@ from pathlib import Path
 
 from django.utils import timezone
 
-from capture import batches, findings, spend
+from capture import answers, batches, spend
 from capture.agents import AGENTS, OPTION, WITHHELD, Agent, Surroundings
 from capture.models import Provider, Session
 from capture.providers import accounts, base, guard, homes, programs
@@ -168,7 +168,7 @@ def ask(
     with runner(provider, account, session) as plain:
         signed_in = _sign_in(provider.agent, plain, sessions_own)
         try:
-            output = cli.call(signed_in, batches.INSTRUCTIONS, request.text, findings.SCHEMA)
+            output = cli.call(signed_in, batches.INSTRUCTIONS, request.text, answers.SCHEMA)
         except Unanswered:
             spend.record(provider.agent, request.tokens)
             raise

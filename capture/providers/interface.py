@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from capture.agents import CLIS as CLIS
 from capture.agents import Surroundings
 from capture.providers.base import Output, Runner
 from memories import decoding, files
@@ -88,6 +87,9 @@ class Cli(Protocol):
     def tokens(self, output: Output) -> int: ...
 
     def is_low_cost(self, model: str) -> bool: ...
+
+
+CLIS: dict[str, Cli] = {}  # by agent; `pilot_site.agents.registry` fills it
 
 
 def chosen(surroundings: Surroundings, names: Iterable[str]) -> dict[str, str]:

@@ -1,1 +1,5 @@
-from capture.agents import READERS as READERS
+"""Reading agents' transcripts."""
+
+from capture.transcripts.reader import Reader
+
+READERS: dict[str, type[Reader]] = {}  # by agent; `capture.agents.register` fills it
