@@ -1,12 +1,24 @@
-import importlib
+"""docs/limits.md gives the values that the constants have."""
+
+import pkgutil
 import re
 
 from tests.machine import ROOT
 
+ROW = re.compile(r"\| (?P<number>[\d,.]+)(?P<unit> [KM]iB)?[^|]*\| `(?P<constant>[\w.]+)` \|")
+SCALES = {None: 1, " KiB": 1 << 10, " MiB": 1 << 20}
+
+
+def value_of(constant):
+    try:
+        return pkgutil.resolve_name(constant)
+    except (ImportError, AttributeError):
+        return "gone"
+
 
 def test_the_documented_limits_are_the_real_ones():
-    rows = re.findall(r"\| ([\d,.]+)( [KM]iB)?[^|]*\| `([\w.]+)\.(\w+)` \|", (ROOT / "docs/limits.md").read_text())
-    assert len(rows) > 20
-    for number, unit, module, name in rows:
-        scale = {"": 1, " KiB": 1 << 10, " MiB": 1 << 20}[unit]
-        assert getattr(importlib.import_module(module), name) == float(number.replace(",", "")) * scale, name
+    documented = {}
+    for row in ROW.finditer((ROOT / "docs/limits.md").read_text()):
+        documented[row["constant"]] = float(row["number"].replace(",", "")) * SCALES[row["unit"]]
+    assert len(documented) > 20
+    assert {constant: value_of(constant) for constant in documented} == documented
