@@ -128,10 +128,11 @@ def of_files(memory: Memory, root: Path | None) -> list[FileState]:
         moved_to = ""
         if look and place != path:
             moved_to = place
-        if look and look.hash == anchors[path]["hash"]:
+        noted = anchors[path]
+        if look and look.hash == noted["hash"]:
             states.append(FileState(path, UNCHANGED, moved_to))
             continue
-        missing = tuple(name for name in anchors[path]["names"] if name not in present)
+        missing = tuple(name for name in noted["names"] if name not in present)
         if look and not missing:
             states.append(FileState(path, CHANGED, moved_to))
         else:

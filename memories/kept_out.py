@@ -35,7 +35,8 @@ class Entry(BaseModel, frozen=True):
 
     def holds(self, path: Path) -> bool:
         inner = f"{path}/"
-        return any(inner.startswith(folder.rstrip("/") + "/") for folder in self.folders)
+        prefixes = tuple(folder.rstrip("/") + "/" for folder in self.folders)
+        return inner.startswith(prefixes)
 
     def joined(self, other: "Entry") -> "Entry":
         checkouts = sorted({*self.checkouts, *other.checkouts})
@@ -143,10 +144,12 @@ def read(path: Path) -> Listing:
 
 def _listing() -> Listing:
     data = settings.DATA_DIR
-    stamps = (files.stamp(f"{data}/{FILE}"), files.stamp(f"{data}/{SPARE_FILE}"))
-    if not any(stamps):
+    list_stamp = files.stamp(f"{data}/{FILE}")
+    spare_stamp = files.stamp(f"{data}/{SPARE_FILE}")
+    if not list_stamp and not spare_stamp:
         return Listing(entries=[])
-    return _load(data, *stamps, files.stamp(f"{data}/{WORKTREES_FILE}"))
+    worktrees_stamp = files.stamp(f"{data}/{WORKTREES_FILE}")
+    return _load(data, list_stamp, spare_stamp, worktrees_stamp)
 
 
 @caches.remember(1)

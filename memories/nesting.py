@@ -74,8 +74,10 @@ def _around(checkout: Checkout, places: list[Path]) -> list[Checkout]:
     above: list[str] = []
     for place in places:
         above += map(str, place.parents)
-    query = AROUND.format(above=", ".join(["%s"] * len(above)))
-    values: list[int | str] = [checkout.project_id or NO_PROJECT, *above, checkout.path, checkout.path]
+    placeholders = ", ".join(["%s"] * len(above))
+    query = AROUND.format(above=placeholders)
+    project_id = checkout.project_id or NO_PROJECT
+    values: list[int | str] = [project_id, *above, checkout.path, checkout.path]
     with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
         rows = cursor.execute(query, values).fetchall()
     if not rows:

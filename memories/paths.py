@@ -238,7 +238,8 @@ class Worktrees:
         if "/" not in word or not self.may_name_another(word):
             return word
         path = self.locate(word).path
-        if path != os.path.normpath(word) and word.endswith(f"/{path}"):
+        is_shortened = path != os.path.normpath(word)
+        if is_shortened and word.endswith(f"/{path}"):
             return path
         return word
 
@@ -264,7 +265,8 @@ def _splits(parent: Path, path: str) -> list[Split]:
     splits = []
     for length in range(1, longest_name + 1):
         folder = parent.joinpath(*parts[:length])
-        splits.append(Split(folder, "/".join(parts[length:])))
+        inner = "/".join(parts[length:])
+        splits.append(Split(folder, inner))
     return splits
 
 

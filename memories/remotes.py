@@ -87,7 +87,8 @@ def config_of(repository: git.Repository) -> Config:
     settings = fields[1::2]
     config = Config()
     for origin, setting in zip(origins, settings, strict=False):
-        file = Path(os.path.realpath(repository.root / origin.removeprefix("file:")))
+        as_named = repository.root / origin.removeprefix("file:")
+        file = Path(os.path.realpath(as_named))
         is_own = file.is_relative_to(repository.common_dir.resolve())
         if origin.startswith("file:") and not is_own and _is_in_a_working_tree(file, repository):
             continue  # an included file that anyone who commits can write

@@ -72,7 +72,9 @@ def prune() -> None:
 
 def _is_missing(checkout: Checkout) -> bool:
     """A checkout that is or was kept out does not count: its sessions are withheld by that row's path."""
-    return not os.path.lexists(checkout.path) and not kept_out.ever_covered(checkout.root)
+    if os.path.lexists(checkout.path):
+        return False
+    return not kept_out.ever_covered(checkout.root)
 
 
 def _present_repositories(checkouts: list[Checkout]) -> list[tuple[Checkout, git.Repository]]:

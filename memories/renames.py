@@ -58,5 +58,7 @@ def _ask_git(repository: git.Repository, *command: str, stdin: bytes = b"") -> R
         return {}
     # Each rename is three fields: its score, the old path and the new one.
     fields = output.decode(errors="replace").split("\0")
-    newest_first = list(zip(fields[1::3], fields[2::3], strict=False))
+    old_paths = fields[1::3]
+    new_paths = fields[2::3]
+    newest_first = list(zip(old_paths, new_paths, strict=False))
     return dict(reversed(newest_first))  # the latest rename wins

@@ -83,7 +83,10 @@ def _entry(folder: Path) -> kept_out.Entry:
 
 
 def _is_tracked(folder: Path, repository: git.Repository) -> bool:
-    return folder == repository.root or bool(repository.ask("ls-files", "--", str(folder)))
+    if folder == repository.root:
+        return True
+    tracked_files = repository.ask("ls-files", "--", str(folder))
+    return bool(tracked_files)
 
 
 def _entry_for_repository(repository: git.Repository) -> kept_out.Entry:

@@ -12,7 +12,6 @@ from memories.models import ArchiveFile, Checkout, Project
 from tests.machine import archive_line, claude_lines
 
 WORD = "zanzibar"
-NEEDS_RECEIVERS = pytest.mark.xfail(reason="pilot_site.pruning is not connected yet")
 
 
 @pytest.fixture
@@ -73,7 +72,6 @@ def test_its_archive_files_are_pruned(pilot, tree, remove):
     assert not ArchiveFile.objects.exists()
 
 
-@NEEDS_RECEIVERS
 def test_its_copies_of_concepts_are_pruned(pilot, shop, tree, remove):
     pilot.commit(shop, {".pilot/knowledge/money.md": "---\ntype: Decision\ntitle: Money\n---\nIn cents.\n"})
     pilot.git(tree, "merge", "main")
@@ -96,7 +94,6 @@ def test_its_unmerged_work_is_still_followed(pilot, shop, tree, remove):
     assert not after["unmerged"]
 
 
-@NEEDS_RECEIVERS
 def test_its_sessions_are_kept_with_their_folder(pilot, shop, tree, remove):
     import_session(pilot, tree)
     remove()
@@ -126,7 +123,6 @@ def test_its_transcripts_can_still_be_imported(pilot, shop, tree, remove):
     assert Project.objects.count() == 1
 
 
-@NEEDS_RECEIVERS
 def test_the_row_that_an_import_brings_back_is_pruned_again(pilot, tree, remove):
     remove()
     import_session(pilot, tree)

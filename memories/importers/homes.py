@@ -34,8 +34,10 @@ class Trace:
     paths: frozenset[str] = frozenset()
 
     @property
-    def names_its_folder(self) -> bool:
-        return any(f"/{self.name}/" in path for path in self.paths)
+    def own_paths(self) -> list[str]:
+        """Those that lead through a folder of its name."""
+        folder = f"/{self.name}/"
+        return [path for path in self.paths if folder in path]
 
 
 @dataclass(eq=False)
@@ -53,6 +55,17 @@ class Home:
     @property
     def root(self) -> Path | None:
         return next(iter(self.present), None)
+
+    @property
+    def can_take_history(self) -> bool:
+        """A repository can, wherever it is now. A plain folder must still be there."""
+        is_repository = bool(self.aliases[Alias.Kind.GIT_DIR])
+        return is_repository or self.root is not None
+
+    @property
+    def imported_names(self) -> set[str]:
+        """Those that earlier imports have filed under it."""
+        return self.aliases[Alias.Kind.NAME]
 
     @cached_property
     def repositories(self) -> list[git.Repository]:
@@ -132,7 +145,7 @@ class Fit:
 class Homes:
     def __init__(self) -> None:
         self._by_id = _load()
-        self.all = [home for home in self._by_id.values() if home.aliases[Alias.Kind.GIT_DIR] or home.root]
+        self.all = [home for home in self._by_id.values() if home.can_take_history]
         self._by_place: dict[str, Home] = {}
         self._by_name: dict[str, list[Home]] = defaultdict(list)
         self._tops: dict[str, list[Fit]] = {}
@@ -156,7 +169,7 @@ class Homes:
             if trace.name not in candidates:
                 candidates[trace.name] = set(self._called(trace.name))
             fitting = {fit.home for fit in self.fits(trace)}
-            if fitting or trace.names_its_folder:
+            if fitting or trace.own_paths:
                 by_paths[trace] = _only(fitting)
                 candidates[trace.name].add(by_paths[trace])
         by_name = {trace: _only(candidates[trace.name]) for trace in traces}
@@ -215,7 +228,7 @@ class Homes:
     def _called(self, name: str) -> list[Home]:
         """Of the checkouts with one name, `--project` or an earlier import may have chosen."""
         labelled = [home for home in self.all if name in home.labels]
-        given = [home for home in self.all if name in home.aliases[Alias.Kind.NAME]]
+        given = [home for home in self.all if name in home.imported_names]
         chosen = [home for home in labelled if home in given]
         return chosen or labelled + given
 
@@ -234,7 +247,8 @@ def _explains_name(fit: Fit, name: str, path: str) -> bool:
     """Whether a session in that checkout, which touched `path`, could have been filed under this name."""
     if name == os.path.basename(fit.top) or name in fit.home.names:
         return True
-    inner = os.path.dirname(path).removeprefix(fit.top).lstrip("/")
+    folder = os.path.dirname(path)
+    inner = folder.removeprefix(fit.top).lstrip("/")
     return fit.home.has_folder(name, inner, fit.certainty)
 
 

@@ -133,7 +133,8 @@ def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progre
 
     report = Report()
     report.kept_out = sorted({trace.name for trace in left_out})
-    report.unplaced = sorted({trace.name for trace in by_trace if not by_trace[trace].root})
+    unplaced = [trace for trace in by_trace if not by_trace[trace].root]
+    report.unplaced = sorted({trace.name for trace in unplaced})
     done = 0
     for table in TABLES:
         for batch in work.batched(observation_rows.read(db, table)):
@@ -202,7 +203,8 @@ def _traces(db: sqlite3.Connection) -> tuple[dict[Group, Trace], int]:
     total = 0
     for table in TABLES:
         for row in observation_rows.read(db, table):
-            paths[_group(table, row)] |= respelling.absolute(observation_rows.files_in(row))
+            files = observation_rows.files_in(row)
+            paths[_group(table, row)] |= respelling.absolute(files)
             total += 1
     traces = {}
     for group, cited in paths.items():
@@ -248,15 +250,19 @@ def _destinations(traces: set[Trace], chosen: Checkout | None, all_names: set[st
 
 
 def _is_chosen(name: str, chosen: Checkout, all_names: set[str]) -> bool:
-    return all_names == {name} or name in (chosen.project.name, chosen.root.name)
+    is_the_only_name = all_names == {name}
+    return is_the_only_name or name in (chosen.project.name, chosen.root.name)
 
 
 def _is_kept_out(trace: Trace, names_kept_out: set[str]) -> bool:
     if trace.name in names_kept_out:
         return True
     # A session in a subfolder or a worktree is filed under a name that the list does not have.
-    own_paths = [Path(path) for path in trace.paths if f"/{trace.name}/" in path]
-    return any(any(map(entry.holds, own_paths)) for entry in kept_out.entries())
+    for entry in kept_out.entries():
+        for path in trace.own_paths:
+            if entry.holds(Path(path)):
+                return True
+    return False
 
 
 def _names_kept_out() -> set[str]:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from memories.importers.homes import INNER_WORKTREE, Certainty, Fit, Home, Homes, folders_above
-from memories.models import Alias
 from memories.placing import respell_files
 from memories.projects import relative_path
 
@@ -32,7 +31,7 @@ def of_session(paths: Collection[str], home: Home, homes: Homes) -> Spellings:
             continue
         best = _best(fits, path, root)
         found[path] = _below(best.top, path)
-        if best.certainty == Certainty.PLACE or os.path.lexists(root / found[path]):
+        if best.certainty == Certainty.PLACE or _has(root, found[path]):
             is_confirmed = True
     if not is_confirmed:
         found |= _by_unnamed_top(paths, home, root)
@@ -47,9 +46,15 @@ def _best(fits: list[Fit], path: str, root: Path) -> Fit:
 
     def merit(fit: Fit) -> tuple[bool, bool, int]:
         file = root / _below(fit.top, path)
-        return os.path.lexists(file), os.path.isdir(file.parent), -len(fit.top)
+        has_file = os.path.lexists(file)
+        has_folder = os.path.isdir(file.parent)
+        return has_file, has_folder, -len(fit.top)
 
     return max(fits, key=merit)
+
+
+def _has(root: Path, path: str) -> bool:
+    return os.path.lexists(root / path)
 
 
 def _below(top: str, path: str) -> str:
@@ -66,11 +71,12 @@ def _by_unnamed_top(paths: Collection[str], home: Home, root: Path) -> Spellings
     counts: Counter[str] = Counter()
     for path in paths:
         for folder in folders_above(path):
-            if _may_be_top(folder, path, home, root) and os.path.lexists(root / _below(folder, path)):
+            if _may_be_top(folder, path, home, root) and _has(root, _below(folder, path)):
                 counts[folder] += 1
     if not counts:
         return {}
-    top = max(counts, key=lambda folder: (counts[folder], -len(folder)))
+    outermost_first = sorted(counts, key=len)
+    top = max(outermost_first, key=lambda folder: counts[folder])
     inside = [path for path in paths if path.startswith(f"{top}/")]
     return {path: _below(top, path) for path in inside}
 
@@ -90,5 +96,4 @@ def _is_named_for(home: Home, folder: str, path: str) -> bool:
         if word in with_parent:
             return True
     child, _, _ = path.removeprefix(f"{folder}/").partition("/")
-    filed_under = home.aliases[Alias.Kind.NAME]
-    return name in filed_under or child in filed_under
+    return name in home.imported_names or child in home.imported_names

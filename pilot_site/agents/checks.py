@@ -32,7 +32,8 @@ def to_distil(agent: Integration, home: Path, environment: Surroundings) -> Obst
         return Obstacle(error.reason, "Mend that file.")
     readiness = providers.examine(account)
     if readiness.state != State.READY:
-        return Obstacle(f"{Provider.State(readiness.state).label}.", readiness.reason)
+        label = Provider.State(readiness.state).label
+        return Obstacle(f"{label}.", readiness.reason)
     if readiness.needs_this_shell:
         return next(agent.provider_obstacles(environment), None)
     return None

@@ -91,7 +91,8 @@ def _without_pointers(index: Page, topics: set[Path]) -> tuple[str, dict[Path, s
     for line in index.text.split("\n"):
         pointer = POINTER.match(line)
         if pointer:
-            target = index.path.parent / unquote(pointer["link"] or pointer["name"])
+            name = unquote(pointer["link"] or pointer["name"])
+            target = index.path.parent / name
             if target in topics:
                 blurbs[target] = pointer["blurb"].strip(" \t*`|:-–—")
                 continue

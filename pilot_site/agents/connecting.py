@@ -181,7 +181,8 @@ def _write(edited: list[Config], notes: Notes) -> None:
     contents = {}
     originals = {}
     for config in edited:
-        contents[config.path] = _new_content(config, notes.get(str(config.path), {}))
+        note = notes.get(str(config.path), {})
+        contents[config.path] = _new_content(config, note)
         originals[config.path] = config.content
     writing.write_all(contents, originals)
 
@@ -200,7 +201,8 @@ def _report(setups: list[Setup], otherwise: str) -> Iterator[str]:
     for setup in setups:
         title = setup.agent.title
         for config in setup.edited:
-            yield f"{title}: {'; '.join(config.changes)} in {config.path}"
+            changes = "; ".join(config.changes)
+            yield f"{title}: {changes} in {config.path}"
         if not setup.edited:
             yield f"{title} {otherwise}."
 

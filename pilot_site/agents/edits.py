@@ -106,7 +106,8 @@ def _ensure(config: Config, path: tuple[str, ...], container: type) -> None:
         config.made.append(_as_noted(path))
     elif not isinstance(get(config, path), container):
         expected = "array" if container is list else "object"
-        raise Refused(f"In {config.path}, {'.'.join(path)} is not a JSON {expected}, so nothing was changed.")
+        dotted = ".".join(path)
+        raise Refused(f"In {config.path}, {dotted} is not a JSON {expected}, so nothing was changed.")
 
 
 def remove(config: Config, path: jsontext.Path) -> None:

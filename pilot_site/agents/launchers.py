@@ -34,15 +34,18 @@ class Command(NamedTuple):
 
     def lines(self) -> list[str]:
         words = [self.python, "-I", "-S", self.main, self.name, self.data]
+        python = shlex.quote(self.python)
+        main = shlex.quote(self.main)
         return [
-            f"[ -x {shlex.quote(self.python)} ] && [ -f {shlex.quote(self.main)} ] &&",
+            f"[ -x {python} ] && [ -f {main} ] &&",
             f'exec {shlex.join(words)} "$@"',
         ]
 
     def line_by_module(self) -> str:
         """A reinstall on a newer Python keeps the interpreter's path and moves the package. This line is slower."""
         words = [self.python, "-I", "-m", "pilot_site", self.name, self.data]
-        return f'[ -x {shlex.quote(self.python)} ] && exec {shlex.join(words)} "$@"'
+        python = shlex.quote(self.python)
+        return f'[ -x {python} ] && exec {shlex.join(words)} "$@"'
 
     def missing_files(self) -> list[str]:
         return [file for file in (self.python, self.main) if not os.path.exists(file)]
@@ -124,12 +127,14 @@ def fault(name: str) -> str:
 
 def hook_line(agent: str) -> str:
     # Exit 2, which a missing script gives, would make the agent drop the prompt or loop.
-    return f"{shlex.quote(str(path('hook')))} {agent} 2>/dev/null || true"
+    launcher = shlex.quote(str(path("hook")))
+    return f"{launcher} {agent} 2>/dev/null || true"
 
 
 def shell_hook_line(agent: str) -> str:
     """It runs after every shell command, so it starts nothing while no error is known."""
-    return f"[ -s {shlex.quote(str(anchors.path()))} ] && {hook_line(agent)}"
+    known_errors = shlex.quote(str(anchors.path()))
+    return f"[ -s {known_errors} ] && {hook_line(agent)}"
 
 
 def is_hook_line(command: object) -> bool:

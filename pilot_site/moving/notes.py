@@ -145,7 +145,8 @@ def _store(checkout: Checkout, notes: list[AgentNote], report: NotesReport) -> N
         except ValueError as error:
             report.problems.append(f"{note.path}: a note {error}")
             continue
-        place = digest(str(note.path), note.part, str(times_met[heading]))
+        occurrence = times_met[heading]
+        place = digest(str(note.path), note.part, str(occurrence))
         content = digest(memory.title, memory.body)
         if known.has(place, content):
             report.already_here += 1
