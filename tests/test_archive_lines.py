@@ -170,3 +170,9 @@ def test_no_line_breaks_the_reader_or_its_neighbour(values, noise):
     *before, last = lines.read(content, "x.jsonl", private=True)
     assert before
     assert last.uid == "last"
+
+
+@pytest.mark.parametrize(("given_id", "expected"), [(5.0, 5), ("5", 5), (5.5, None), (0, None), (True, None)])
+def test_an_id_is_any_spelling_of_a_whole_number(given_id, expected):
+    [memory] = read(archive_line("a", id=given_id), private=True)
+    assert memory.pk == expected

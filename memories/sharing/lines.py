@@ -205,7 +205,7 @@ def memory_from(record: Record, created: datetime) -> Memory:
 
 def whole_number(value: object) -> int | None:
     """The value as a row's id, if it can be one."""
-    text = str(value)
+    text = str(value).removesuffix(".0")  # pandas writes a column with gaps as floats
     if DIGITS.fullmatch(text) and 0 < int(text) < MAX_ID:
         return int(text)
     return None
