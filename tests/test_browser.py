@@ -1,12 +1,12 @@
 """The Console in Chromium, over the demo's data."""
 
-import shutil
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.conftest import NPM_PREFIX, OUTSIDE, need
+from tests.chromium import THEMES, check_usable_on_a_phone, site_of
+from tests.chromium import browser as browser
 
 pytestmark = pytest.mark.slow
 PAGES = [
@@ -24,15 +24,9 @@ PAGES = [
     "/recalls/",
     "/knowledge/",
     "/knowledge/new/",
+    "/knowledge/read/decisions/money",
+    "/knowledge/read/playbooks/refunds",
 ]
-PAGES += ["/knowledge/read/decisions/money", "/knowledge/read/playbooks/refunds"]
-
-
-@pytest.fixture
-def browser():
-    need(chromium := shutil.which("chromium", path=OUTSIDE["PATH"]), "Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, env={"PATH": OUTSIDE["PATH"]})
 
 
 @pytest.fixture
@@ -40,24 +34,30 @@ def link(pilot):
     with subprocess.Popen(pilot.command("demo", "--print"), stdout=subprocess.PIPE, text=True) as demo:
         yield demo.stdout.readline().split()[-1]
         demo.terminate()
-    assert not list((pilot.folder / "tmp").glob("pilot-demo-*")) and not pilot.sql("SELECT 1 FROM memories_memory")
+    # The demo leaves nothing behind.
+    assert not list(pilot.folder.glob("tmp/pilot-demo-*"))
+    assert not pilot.sql("SELECT 1 FROM memories_memory")
 
 
 @pytest.fixture
 def page(browser, link):
     errors = []
-    with browser.new_context(base_url=link.partition("/sign-in")[0]) as context:
+
+    def note_if_error(message):
+        if message.type == "error":  # as a policy violation is too
+            errors.append(message.text)
+
+    with browser.new_context(base_url=site_of(link)) as context:
         page = context.new_page()
         assert "pilot-memory open" in page.goto("/").text()
-        # A policy violation is logged as an error too.
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("console", note_if_error)
         page.on("pageerror", errors.append)
         page.goto(link)
         yield page
     assert not [error for error in errors if "409" not in str(error)]
 
 
-def test_search_sources_forget_and_undo_by_keyboard(page):
+def test_a_memory_can_be_opened_by_keyboard(page):
     page.keyboard.press("/")
     page.keyboard.type("truncated")
     expect(page.locator(".title mark").first).to_have_text("truncated")
@@ -66,6 +66,11 @@ def test_search_sources_forget_and_undo_by_keyboard(page):
     for key in ("j", "k", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".source").nth(1)).to_contain_text("929 != 930")
+
+
+def test_undo_brings_a_forgotten_memory_back_with_its_sources(page):
+    page.goto("/?q=truncated")
+    page.locator(".title").first.click()
     page.get_by_role("button", name="Forget").click()
     expect(page.locator(".banner")).to_contain_text("Forgotten by you@example.com")
     page.get_by_role("button", name="Undo").click()
@@ -74,7 +79,7 @@ def test_search_sources_forget_and_undo_by_keyboard(page):
     expect(page.locator(".title").first).to_contain_text("Totals were a cent short")
 
 
-def test_the_switch(page):
+def test_the_switch_controls_sharing(page):
     page.get_by_role("switch").click()
     expect(page.get_by_role("switch")).to_be_checked()
     expect(page.get_by_role("status")).to_contain_text("Wrote 5 lines")
@@ -98,28 +103,22 @@ def test_a_conflicting_edit_shows_both_versions(page):
     expect(page.locator(".prose")).to_have_text("Mine. Theirs.")
 
 
-def test_it_works_without_script(browser, link):
+def test_filters_work_without_script(browser, link):
     with browser.new_context(java_script_enabled=False) as context:
-        (page := context.new_page()).goto(link)
+        page = context.new_page()
+        page.goto(link)
         page.get_by_label("Type").select_option("decision")
         page.get_by_role("button", name="Search").click()
         expect(page.locator(".title")).to_have_count(2)
 
 
-@pytest.mark.parametrize("theme", ["light", "dark"])
-def test_pages_are_accessible_and_fit_a_phone(page, theme):
-    need((axe := NPM_PREFIX / "node_modules/axe-core/axe.min.js").exists(), f"axe-core installed under {NPM_PREFIX}")
+@pytest.mark.parametrize("theme", THEMES)
+def test_pages_are_usable_on_a_phone(page, theme):
     page.emulate_media(color_scheme=theme)
     page.goto("/memories/1000009/correct/")
     page.get_by_label("Title").fill("مرحبا " + "long" * 200)
     page.get_by_label("Files").fill("folder/" * 100)
     page.get_by_role("button", name="Save correction").click()
-    page.set_viewport_size({"width": 360, "height": 700})
     for path in [page.url, *PAGES]:
         page.goto(path)
-        page.evaluate(axe.read_text())
-        violations = page.evaluate("axe.run({preload: false})")["violations"]
-        assert not [(v["id"], v["nodes"][0]["html"]) for v in violations if v["impact"] in ("serious", "critical")], (
-            path
-        )
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        check_usable_on_a_phone(page)

@@ -6,12 +6,12 @@ import uuid
 import pytest
 from playwright.sync_api import expect
 
-from tests.conftest import NPM_PREFIX, need
+from tests.bundles import SECRET, change
+from tests.chromium import THEMES, check_usable_on_a_phone, site_of
+from tests.chromium import browser as browser
 from tests.machine import Machine, eventually
-from tests.test_browser import browser as browser
 
 pytestmark = pytest.mark.slow
-SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 BODY = "One.\n\nTwo.\n\nThree.\n"
 with_and_without_script = pytest.mark.parametrize("has_script", [True, False])
 
@@ -44,7 +44,7 @@ def has_script():
 def tab(browser, served, file, has_script):
     """Open on the concept's form."""
     _, link = served
-    with browser.new_context(base_url=link.partition("/sign-in")[0], java_script_enabled=has_script) as context:
+    with browser.new_context(base_url=site_of(link), java_script_enabled=has_script) as context:
         page = context.new_page()
         page.goto(link)
         page.goto(f"/knowledge/edit/{file.stem}")
@@ -59,14 +59,23 @@ def press(tab, name):
 def click_twice(tab, name):
     """Slowly enough for both clicks to be sent, and before the browser has either answer."""
     held = []
-    tab.route(
-        "**/knowledge/**", lambda route: held.append(route) if route.request.method == "POST" else route.fallback()
-    )
+
+    def hold_posts(route):
+        if route.request.method == "POST":
+            held.append(route)
+        else:
+            route.fallback()
+
+    def has_both():
+        tab.wait_for_timeout(20)  # Playwright takes in requests while it waits
+        return len(held) == 2
+
+    tab.route("**/knowledge/**", hold_posts)
     button = tab.get_by_role("button", name=name)
     button.scroll_into_view_if_needed()
     box = button.bounding_box()
     tab.mouse.dblclick(box["x"] + 5, box["y"] + 5, delay=100)
-    eventually(lambda: tab.wait_for_timeout(20) or len(held) == 2)  # Playwright takes in requests while it waits
+    eventually(has_both)
     first, second = held
     first.fetch(max_redirects=0)  # the browser has dropped this one, and will not see its answer
     with tab.expect_event("load"):
@@ -74,12 +83,8 @@ def click_twice(tab, name):
     tab.unroute_all()
 
 
-def change(file, old, new):
-    file.write_text(file.read_text().replace(old, new))
-
-
 @with_and_without_script
-def test_preview_back_and_save_keep_a_hand_edit(tab, file):
+def test_saving_after_back_from_a_preview_keeps_a_hand_edit(tab, file):
     tab.get_by_label("Body").fill(BODY.replace("One.", "Mine."))
     change(file, "Three.", "By hand.")
     press(tab, "Preview")
@@ -89,7 +94,7 @@ def test_preview_back_and_save_keep_a_hand_edit(tab, file):
     assert file.read_text().endswith("Mine.\n\nTwo.\n\nBy hand.\n")
 
 
-def test_a_reload_keeps_the_text_and_what_it_was_typed_against(tab, file):
+def test_a_reload_keeps_the_text_with_the_version_it_was_typed_against(tab, file):
     tab.get_by_label("Body").fill(BODY.replace("One.", "Mine."))
     change(file, "One.", "By hand.")
     tab.reload()
@@ -103,7 +108,7 @@ def test_a_reload_keeps_the_text_and_what_it_was_typed_against(tab, file):
 
 
 @with_and_without_script
-def test_a_second_tab_loses_only_the_overlap_and_that_is_kept(tab, file):
+def test_overruling_a_second_tab_loses_nothing(tab, file):
     second = tab.context.new_page()
     second.goto(tab.url)
     second.get_by_label("Title").fill("Cash")
@@ -113,7 +118,8 @@ def test_a_second_tab_loses_only_the_overlap_and_that_is_kept(tab, file):
     tab.get_by_label("Body").fill(BODY.replace("One.", "Mine."))
     press(tab, "Save")
     press(tab, "Save my version")
-    assert "title: Cash" in file.read_text() and file.read_text().endswith("Mine.\n\nTwo.\n\nEnd.\n")
+    assert "title: Cash" in file.read_text()
+    assert file.read_text().endswith("Mine.\n\nTwo.\n\nEnd.\n")
     with open(tab.get_by_role("status").locator("code").inner_text()) as kept:
         assert kept.read() == theirs
 
@@ -127,7 +133,8 @@ def test_back_after_the_file_was_deleted_still_has_the_text(tab, file):
     press(tab, "Save")
     expect(tab.get_by_role("alert")).to_contain_text("deleted")
     press(tab, "Save my version")
-    assert "title: Money" in file.read_text() and file.read_text().endswith("Mine.\n")
+    assert "title: Money" in file.read_text()
+    assert file.read_text().endswith("Mine.\n")
 
 
 def test_lines_between_two_changes_keep_their_bytes(tab, file):
@@ -143,7 +150,7 @@ def test_lines_between_two_changes_keep_their_bytes(tab, file):
 
 
 @pytest.mark.parametrize("has_script", [False])
-def test_double_clicks_and_back_do_everything_once(tab, file):
+def test_every_form_acts_once_however_often_it_is_sent(tab, file):
     new = file.with_stem(f"{file.stem}-new")
     tab.goto("/knowledge/new/")
     tab.get_by_label("Id", exact=True).fill(new.stem)
@@ -158,7 +165,8 @@ def test_double_clicks_and_back_do_everything_once(tab, file):
     for button, answer in [("Mark as verified", "Marked as verified by you."), ("Deprecate", "Marked as deprecated.")]:
         click_twice(tab, button)
         expect(tab.get_by_role("status")).to_have_text(answer)
-    assert (new.read_text().count("Once."), new.read_text().count("body_digest")) == (1, 1)
+    assert new.read_text().count("Once.") == 1
+    assert new.read_text().count("body_digest") == 1
     assert (file.parent / "log.md").read_text().count(f"/{new.name}") == 4
 
 
@@ -175,26 +183,20 @@ def test_a_taken_id_replaces_nothing_however_often_it_is_sent(tab, file):
     assert file.read_text() == before
 
 
-def test_the_editing_pages_are_accessible_and_fit_a_phone(tab, file):
-    need((axe := NPM_PREFIX / "node_modules/axe-core/axe.min.js").exists(), f"axe-core installed under {NPM_PREFIX}")
-    tab.set_viewport_size({"width": 360, "height": 700})
-
-    def check(name):
-        tab.evaluate(axe.read_text())
-        for theme in ("light", "dark"):
+def test_the_editing_pages_are_usable_on_a_phone(tab, file):
+    def check():
+        for theme in THEMES:
             tab.emulate_media(color_scheme=theme)
-            found = tab.evaluate("axe.run({preload: false})")["violations"]
-            assert not [one["id"] for one in found if one["impact"] in ("serious", "critical")], (name, theme)
-        assert tab.evaluate("document.documentElement.scrollWidth") <= 360, name
+            check_usable_on_a_phone(tab)
 
     tab.get_by_label("Body").fill(f"Mine, {'long' * 30}.\n\nTwo.\n\nUse {SECRET}")
     change(file, "One.", "By hand.")
     press(tab, "Preview")
-    check("preview")
+    check()
     press(tab, "Save")
-    check("conflict")
+    check()  # a conflict
     tab.goto("/knowledge/new/")
     tab.get_by_label("Id", exact=True).fill(file.stem)
     tab.get_by_label("Type").fill("Note")
     press(tab, "Save")
-    check("taken")
+    check()  # an id that is taken

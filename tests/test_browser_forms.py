@@ -3,17 +3,17 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.test_browser import browser as browser
+from tests.chromium import browser as browser
+from tests.chromium import site_of
 
 pytestmark = pytest.mark.slow
 
 
 def save(pilot, cwd, title, **fields):
     """Through the server, since Django will not run in the thread that drives a browser."""
-    assert (
-        pilot.http("POST", "/memories", {"cwd": cwd, "type": "change", "title": title, "narrative": ""} | fields)[0]
-        == 201
-    )
+    memory = {"cwd": cwd, "type": "change", "title": title, "narrative": ""}
+    status, _ = pilot.http("POST", "/memories", memory | fields)
+    assert status == 201
 
 
 def current_titles(pilot):
@@ -29,7 +29,7 @@ def link(pilot, shop):
 
 @pytest.fixture(params=[True, False], ids=["script", "no script"])
 def page(browser, link, request):
-    with browser.new_context(base_url=link.partition("/sign-in")[0], java_script_enabled=request.param) as context:
+    with browser.new_context(base_url=site_of(link), java_script_enabled=request.param) as context:
         page = context.new_page()
         page.goto(link)
         yield page
@@ -41,7 +41,7 @@ def type_correction(page, title):
     return page.get_by_role("button", name="Save correction")
 
 
-def test_a_double_click_then_back_and_save_leave_one_current_memory(pilot, page):
+def test_correcting_again_after_back_leaves_one_current_memory(pilot, page):
     type_correction(page, "Totals are whole cents").dblclick()
     expect(page.get_by_role("heading", level=1)).to_have_text("Totals are whole cents")
     page.go_back()
@@ -52,7 +52,7 @@ def test_a_double_click_then_back_and_save_leave_one_current_memory(pilot, page)
     assert pilot.sql("SELECT count(*) FROM memories_memory") == [(3,)]
 
 
-def test_a_second_tab_and_a_reload_lose_neither_correction(pilot, page):
+def test_a_second_tabs_correction_is_shown_before_it_is_replaced(pilot, page):
     mine = type_correction(page, "Mine")
     second = page.context.new_page()
     type_correction(second, "Theirs").click()
@@ -71,7 +71,7 @@ def test_undo_in_an_old_tab_does_not_revive_corrected_text(pilot, shop, page):
     page.goto("/memories/1000001/")
     page.get_by_role("button", name="Forget").click()
     expect(page.get_by_role("button", name="Undo")).to_be_visible()
-    restored = pilot.http("POST", "/memories/1000001/restore")[1]
+    _, restored = pilot.http("POST", "/memories/1000001/restore")
     save(pilot, shop, "Corrected", supersedes=[restored["id"]])
     page.get_by_role("button", name="Undo").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Corrected")
@@ -79,7 +79,7 @@ def test_undo_in_an_old_tab_does_not_revive_corrected_text(pilot, shop, page):
 
 
 @pytest.mark.parametrize("page", [True], indirect=True)
-def test_a_form_outlives_being_signed_out_and_in(page, link):
+def test_a_form_outlives_being_signed_out(page, link):
     button = type_correction(page, "Typed with care")
     page.context.new_page().goto(link)
     page.context.clear_cookies()

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.conftest import NPM_PREFIX, need
-from tests.test_browser import browser  # noqa: F401
-from tests.test_reading_concepts import write
+from tests.bundles import write_concept
+from tests.chromium import PHONE, THEMES, check_usable_on_a_phone, site_of
+from tests.chromium import browser as browser
 
 pytestmark = pytest.mark.slow
 TYPE = "Attested Computation for the Quarterly Close"
@@ -31,36 +31,40 @@ BODY = f"""[Jump](two.md#größe-1), or read the note.[^n]
 
 @pytest.fixture
 def link(pilot, shop):
-    write(shop, "a/one.md", BODY, FRONT, TYPE)
-    write(shop, "a/two.md", "# Größe\n" + "Text.\n\n" * 60 + "# Größe")
+    write_concept(shop, "a/one.md", BODY, FRONT, TYPE)
+    write_concept(shop, "a/two.md", "# Größe\n" + "Text.\n\n" * 60 + "# Größe")
     pilot.cli("knowledge", "sync", "--project", shop)
     return subprocess.check_output(pilot.command("open", "--print"), text=True).split()[-1]
 
 
 @pytest.fixture
-def page(link, browser):  # noqa: F811
-    with browser.new_context(base_url=link.partition("/sign-in")[0], viewport={"width": 360, "height": 700}) as context:
+def page(link, browser):
+    with browser.new_context(base_url=site_of(link), viewport=PHONE) as context:
         page = context.new_page()
         page.goto(link)
         yield page
 
 
-def test_a_concept_can_be_read_and_followed_on_a_phone(page):
-    need((axe := NPM_PREFIX / "node_modules/axe-core/axe.min.js").exists(), f"axe-core installed under {NPM_PREFIX}")
-    for theme in ("light", "dark"):
+def test_the_reading_pages_are_usable_on_a_phone(page):
+    for theme in THEMES:
         page.emulate_media(color_scheme=theme)
         for path in ("/knowledge/", "/knowledge/bundle/a", "/knowledge/read/a/one"):
             page.goto(path)
-            page.evaluate(axe.read_text())
-            violations = page.evaluate("axe.run({preload: false})")["violations"]
-            assert not [one["id"] for one in violations if one["impact"] in ("serious", "critical")], path
-            assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+            check_usable_on_a_phone(page)
+
+
+def test_long_text_is_not_squeezed_on_a_phone(page):
+    page.goto("/knowledge/")
+    assert page.get_by_text(TYPE).evaluate("type => type.scrollWidth <= type.clientWidth")
+    page.goto("/knowledge/read/a/one")
     expect(page.get_by_role("cell", name="12")).to_have_css("text-align", "right")
     assert page.get_by_role("cell", name="Some words").bounding_box()["width"] > 200
+
+
+def test_a_link_to_a_fragment_scrolls_to_it(page):
+    page.goto("/knowledge/read/a/one")
     page.locator("sup a").click()
     page.get_by_role("link", name="↩").click()
     expect(page.locator("sup:target")).to_be_in_viewport()
     page.get_by_role("link", name="Jump").click()
     expect(page.locator("h2:target")).to_be_in_viewport()
-    page.goto("/knowledge/")
-    assert page.get_by_text(TYPE).evaluate("type => type.scrollWidth <= type.clientWidth")

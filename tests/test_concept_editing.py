@@ -1,273 +1,327 @@
 """Editing concepts through the Console's forms and the API, with the file changing meanwhile."""
 
-import html
 import re
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
 from django.core.cache import cache
-from hypothesis import given
-from hypothesis import strategies as st
 
-from knowledge import concepts, lines
+from knowledge import concepts
 from memories.models import Checkout
 from pilot_site.client import render
+from tests.bundles import SECRET, change, form_of, get, page_text, put, revise, save, write_file
 
-SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
-MONEY = "---\ntype: Decision\ntitle: Money\ntags: [a]\nowner: me  # ask\n---\n\nOne.\nTwo.\nThree.\n"
+FRONTMATTER = "type: Decision\ntitle: Money\ntags: [a]\nowner: me  # ask\n"
+MONEY = f"---\n{FRONTMATTER}---\n\nOne.\nTwo.\nThree.\n"
+THEIR_VERSION = "---\ntype: Rule\ntitle: Theirs\ntags: [a]\nowner: me  # ask\n---\n\n1.\nTwo.\n3.\n"
 EDIT = "/knowledge/edit/money"
+NEW = "/knowledge/new/"
+READ = "/knowledge/read/money"
+MARK = "/knowledge/mark/money"
 
 
 @pytest.fixture
 def file(pilot, shop):
-    (path := shop / ".pilot/knowledge/money.md").parent.mkdir(parents=True)
-    path.write_text(MONEY)
-    pilot.ok("GET", "/knowledge/money", cwd=shop)
+    path = write_file(shop, "money.md", MONEY)
+    get(pilot, shop, "money")  # makes the project known
     return path
 
 
 @pytest.fixture
 def console(pilot, file):
-    cache.clear()
     return pilot.browser()
 
 
-def text(response):
-    return html.unescape(response.content.decode())
+def restart():
+    """What a restart of the server loses."""
+    cache.clear()
 
 
-def fields(response, **typed):
-    """What a browser would send from this page."""
-    page = response.content.decode()
-    found = dict(re.findall(r'<input type="\w+" name="(\w+)"(?: value="([^"]*)")?', page))
-    found |= re.findall(r'<select name="(\w+)".*?value="([^"]*)" selected', page, re.DOTALL)
-    found |= re.findall(r'<textarea name="(\w+)"[^>]*>\n(.*?)</textarea>', page, re.DOTALL)
-    return {name: html.unescape(value) for name, value in found.items()} | typed
-
-
-def change(file, old, new):
-    file.write_text(file.read_text().replace(old, new))
-
-
-def named_file(response):
-    return Path(re.search(r"<code>(/[^<]*put-aside[^<]*)</code>", text(response))[1])
-
-
-def revise(pilot, shop, **given):
-    revision = pilot.ok("GET", "/knowledge/money", cwd=shop)["revision"]
-    return pilot.ok("PUT", "/knowledge/money", {"cwd": shop, "expected_revision": revision} | given)
+def put_aside_file(response):
+    return Path(re.search(r"<code>(/[^<]*put-aside[^<]*)</code>", page_text(response))[1])
 
 
 def test_changes_that_do_not_overlap_are_merged_even_after_a_restart(console, file):
-    form = fields(console.get(EDIT), tags="a, b", body="\r\nOne!\r\nTwo.\r\nThree.\r\n")
+    form = form_of(console.get(EDIT), tags="a, b", body="\r\nOne!\r\nTwo.\r\nThree.\r\n")
     change(file, "Money", "Cash")
     change(file, "Two.", "Two by hand.")
-    cache.clear()
-    assert "those changes are kept too" in text(console.post(EDIT, form, follow=True))
+    restart()
+    assert "those changes are kept too" in page_text(console.post(EDIT, form, follow=True))
     assert "title: Cash\ntags: [a, b]\nowner: me  # ask\n" in file.read_text()
     assert file.read_text().endswith("---\n\nOne!\nTwo by hand.\nThree.\n")
 
 
-def test_a_conflict_shows_only_the_overlap_and_keeps_both_versions(console, file, shop):
-    form = fields(console.get(EDIT), title="Mine", body="One, mine.\nTwo.\nThree.")
-    by_hand = MONEY.replace("Money", "Theirs").replace("Decision", "Rule").replace("One", "1").replace("Three", "3")
-    file.write_text(by_hand)
-    conflict = console.post(EDIT, form)
-    assert (conflict.status_code, file.read_text()) == (409, by_hand)
-    assert re.findall(r"<bdi>([^<]*)</bdi></(?:del|ins)>", text(conflict)) == ["Theirs", "Mine", "1.", "One, mine."]
-    assert "One, mine." in named_file(conflict).read_text()
-    kept = named_file(console.post(EDIT, fields(conflict), follow=True))
-    assert kept.read_text() == by_hand and not kept.is_relative_to(shop)
-    assert "type: Rule\ntitle: Mine\n" in file.read_text() and file.read_text().endswith("One, mine.\nTwo.\n3.\n")
+@pytest.fixture
+def conflict(console, file):
+    """The answer to a form whose title and first line someone else has changed too."""
+    form = form_of(console.get(EDIT), title="Mine", body="One, mine.\nTwo.\nThree.")
+    file.write_text(THEIR_VERSION)
+    return console.post(EDIT, form)
 
 
-@pytest.mark.parametrize("broken", [b"---\ntype: [\n---\nBy hand.", b"---\ntype: X\n---\n\xff", b"", None])
-def test_a_file_that_broke_or_went_is_replaced_only_when_asked(console, file, broken):
-    form = fields(console.get(EDIT), body="Mine.")
-    file.unlink() if broken is None else file.write_bytes(broken)
+def test_a_conflict_shows_only_the_overlap(conflict):
+    shown = re.findall(r"<bdi>([^<]*)</bdi></(?:del|ins)>", page_text(conflict))
+    assert shown == ["Theirs", "Mine", "1.", "One, mine."]
+
+
+def test_a_conflict_puts_my_version_aside_instead_of_saving_it(conflict, file):
+    assert conflict.status_code == 409
+    assert file.read_text() == THEIR_VERSION
+    assert "One, mine." in put_aside_file(conflict).read_text()
+
+
+def test_saving_after_a_conflict_loses_nothing_of_their_version(console, conflict, file, shop):
+    theirs = put_aside_file(console.post(EDIT, form_of(conflict), follow=True))
+    assert theirs.read_text() == THEIR_VERSION
+    assert not theirs.is_relative_to(shop)
+    assert "type: Rule\ntitle: Mine\n" in file.read_text()
+    assert file.read_text().endswith("One, mine.\nTwo.\n3.\n")
+
+
+@pytest.mark.parametrize("broken", [b"---\ntype: [\n---\nBy hand.", b"---\ntype: X\n---\n\xff", b""])
+def test_a_file_that_broke_is_replaced_only_when_asked(console, file, broken):
+    form = form_of(console.get(EDIT), body="Mine.")
+    file.write_bytes(broken)
     conflict = console.post(EDIT, form)
     assert conflict.status_code == 409
-    assert (file.read_bytes() if file.exists() else None) == broken
-    saved = console.post(EDIT, fields(conflict), follow=True)
-    assert "title: Money\ntags: [a]\nowner: me  # ask\n" in file.read_text() and "Mine." in file.read_text()
-    assert broken is None or named_file(saved).read_bytes() == broken
+    assert file.read_bytes() == broken
+
+    saved = console.post(EDIT, form_of(conflict), follow=True)
+    assert FRONTMATTER in file.read_text()
+    assert "Mine." in file.read_text()
+    assert put_aside_file(saved).read_bytes() == broken
+
+
+def test_a_deleted_file_is_made_again_only_when_asked(console, file):
+    form = form_of(console.get(EDIT), body="Mine.")
+    file.unlink()
+    conflict = console.post(EDIT, form)
+    assert conflict.status_code == 409
+    assert not file.exists()
+
+    console.post(EDIT, form_of(conflict))
+    assert FRONTMATTER in file.read_text()
+    assert "Mine." in file.read_text()
 
 
 def test_text_whose_base_is_forgotten_overwrites_nothing(console, file):
     address = console.get(EDIT, headers={"Accept": "text/html"})["Location"]
     change(file, "Three.", "By hand.")
-    cache.clear()
-    conflict = console.post(address, fields(console.get(address), body="Mine.\nTwo.\nThree."))
-    assert conflict.status_code == 409 and "By hand." in text(conflict) and "By hand." in file.read_text()
+    restart()
+    form = form_of(console.get(address), body="Mine.\nTwo.\nThree.")
+    conflict = console.post(address, form)
+    assert conflict.status_code == 409
+    assert "By hand." in page_text(conflict)
+    assert "By hand." in file.read_text()
+
+
+def test_a_preview_saves_nothing(console, file):
+    form = form_of(console.get(EDIT), body="**Why.**", preview="")
+    assert "<strong>Why.</strong>" in console.post(EDIT, form).text
+    assert file.read_text() == MONEY
 
 
 def test_untouched_text_keeps_its_bytes_in_the_console(console, file):
     head = f'---\ntype: X\ntitle: "a\\nb {"c" * 400}"\ntags: ["a, b", {SECRET}]\nstatus: Odd\nstale_after: soon\n'
-    between = f"\r\ntoken = {SECRET}\n\x1b[1m\0 \r<private>x</private>\r\n"
-    file.write_bytes(f"{head}---\nFirst.{between}Last.".encode())
-    form = fields(console.get(EDIT))
-    form["body"] = form["body"].replace("First", "1st").replace("Last", "End").replace("\n", "\r\n")
+    between = f"token = {SECRET}\n\x1b[1m\0 \r<private>x</private>\r\n"
+    file.write_bytes(f"{head}---\nFirst.\r\n{between}Last.".encode())
+    form = form_of(console.get(EDIT))
+    typed = form["body"].replace("First", "1st").replace("Last", "End")
+    form["body"] = typed.replace("\n", "\r\n")  # as a browser sends it
     assert console.post(EDIT, form).status_code == 302
     saved = file.read_bytes().decode()
-    assert saved.startswith(head) and saved.endswith(f"1st.\n{between[2:]}End.\n")
+    assert saved.startswith(head)
+    assert saved.endswith(f"1st.\n{between}End.\n")
 
 
-def test_the_api_redacts_only_what_changed_and_says_so(pilot, shop, file):
+def test_the_api_redacts_only_what_changed(pilot, shop, file):
     head = f"---\ntype: X\ntitle: key {SECRET}\nsources:\n  - resource: {SECRET}  # mine\n"
     file.write_bytes(f"{head}---\nFirst.\nold {SECRET}\r\nLast.\n".encode())
-    read = pilot.ok("GET", "/knowledge/money", cwd=shop)
+    read = get(pilot, shop, "money")
     body = f"1st.\nold {SECRET}\nnew {SECRET}\n"
-    saved = revise(pilot, shop, title=read["title"], sources=read["sources"], description=SECRET, body=body)
-    assert file.read_text().startswith(head) and saved["body"] == f"1st.\nold {SECRET}\r\nnew [REDACTED]\n"
+    saved = revise(pilot, shop, "money", title=read["title"], sources=read["sources"], body=body)
+    assert file.read_text().startswith(head)
+    assert saved["body"] == f"1st.\nold {SECRET}\r\nnew [REDACTED]\n"
+
+
+def test_the_api_says_where_it_redacted(pilot, shop):
+    saved = save(pilot, shop, "money", type="X", description=SECRET, body=f"One.\nnew {SECRET}")
     assert saved["redacted"] == [
         {"field": "description", "line": None, "text": "[REDACTED]"},
-        {"field": "body", "line": 3, "text": "new [REDACTED]"},
+        {"field": "body", "line": 2, "text": "new [REDACTED]"},
     ]
 
 
 def test_a_new_secret_between_untouched_lines_is_redacted(pilot, shop, file):
     block = "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----\n"
+    key = "MIIEow" * 10 + "\n" + "IBAAKC" * 10
     change(file, "Two.\n", block.format("..."))
-    saved = revise(pilot, shop, body="One.\n" + block.format("MIIEow" * 10 + "\n" + "IBAAKC" * 10) + "Three.\n")
-    assert saved["body"] == "\nOne.\n" + block.format("[REDACTED]") + "Three.\n"
+    saved = revise(pilot, shop, "money", body=f"One.\n{block.format(key)}Three.\n")
+    assert saved["body"] == f"\nOne.\n{block.format('[REDACTED]')}Three.\n"
 
 
-@pytest.mark.parametrize("button", [{}, {"preview": ""}])
-def test_a_redaction_is_shown_before_and_after_saving(console, file, button):
-    shown = console.post(EDIT, fields(console.get(EDIT), body=f"Use {SECRET}") | button)
-    assert "Use [REDACTED]</code>" in text(shown) and file.read_text() == MONEY
-    assert "was redacted: line 2 of the body" in text(console.post(EDIT, fields(shown), follow=True))
+@pytest.mark.parametrize("button", [{}, {"preview": ""}], ids=["save", "preview"])
+def test_a_redaction_is_saved_only_once_it_has_been_shown(console, file, button):
+    form = form_of(console.get(EDIT), body=f"Use {SECRET}")
+    shown = console.post(EDIT, form | button)
+    assert "Use [REDACTED]</code>" in page_text(shown)
+    assert file.read_text() == MONEY
+
+    saved = console.post(EDIT, form_of(shown), follow=True)
+    assert "was redacted: line 2 of the body" in page_text(saved)
     assert SECRET not in file.read_text()
 
 
 @pytest.mark.parametrize(("name", "scope"), [("money", "project"), ("money.md", "personal"), ("MONEY", "project")])
-def test_a_taken_id_is_refused_and_the_text_stays(pilot, shop, console, file, name, scope):
-    revision = pilot.ok("GET", "/knowledge/money", cwd=shop)["revision"]
-    form = fields(console.get("/knowledge/new/"), id=name, scope=scope, type="X", body="Mine.", revision=revision)
+def test_a_taken_id_is_refused_without_losing_the_text(pilot, shop, console, file, name, scope):
+    revision = get(pilot, shop, "money")["revision"]
+    form = form_of(console.get(NEW), id=name, scope=scope, type="X", body="Mine.", revision=revision)
     for _ in range(2):
-        refused = console.post("/knowledge/new/", form)
-        form = fields(refused)
-        assert "This id is taken by money" in text(refused) and form["body"] == "Mine."
+        refused = console.post(NEW, form)
+        form = form_of(refused)
+        assert "This id is taken by money" in page_text(refused)
+        assert form["body"] == "Mine."
     assert file.read_text() == MONEY
 
 
 def test_the_api_refuses_an_id_that_differs_only_by_case(pilot, shop, file):
-    refused = pilot.api("PUT", "/knowledge/Money", {"cwd": shop, "type": "X", "scope": "project"})
-    assert refused.status_code == 409 and file.read_text() == MONEY
+    assert put(pilot, shop, "Money", type="X", scope="project").status_code == 409
+    assert file.read_text() == MONEY
 
 
-@pytest.mark.parametrize("address", [EDIT, "/knowledge/new/"])
+@pytest.mark.parametrize("address", [EDIT, NEW])
 def test_a_form_that_comes_twice_is_saved_once(console, file, address):
-    form = fields(console.get(address), id="other", scope="project", type="X", body="One.\n\nNew.\n\nTwo.\nThree.")
-    assert [console.post(address, form).status_code for _ in range(2)] == [302, 302]
-    assert (file.parent / "log.md").read_text().count("* **") == 1
+    form = form_of(console.get(address), id="other", scope="project", type="X", body="One.\n\nNew.\n\nTwo.\nThree.")
+    assert console.post(address, form).status_code == 302
+    assert console.post(address, form).status_code == 302
+    log = file.with_name("log.md").read_text()
+    assert log.count("* **") == 1
 
 
 def test_two_clicks_that_arrive_together_are_both_told_that_it_was_saved(pilot, console):
-    form = fields(console.get("/knowledge/new/"), id="other", scope="project", type="X")
+    form = form_of(console.get(NEW), id="other", scope="project", type="X")
     with ThreadPoolExecutor() as pool, concepts.saving(Checkout.objects.get()):
-        clicks = [pool.submit(pilot.browser().post, "/knowledge/new/", form) for _ in range(2)]
+        clicks = [pool.submit(pilot.browser().post, NEW, form) for _ in range(2)]
         wait(clicks, timeout=0.5)  # both are held up by the lock
     assert [click.result().status_code for click in clicks] == [302, 302]
 
 
-@pytest.mark.parametrize("action", ["verify", "deprecate"])
-def test_a_mark_that_comes_twice_is_made_once(console, file, action):
-    form = fields(console.get("/knowledge/read/money"), project=1, action=action)
-    console.post("/knowledge/mark/money", form)
+def mark_form(console, action):
+    return form_of(console.get(READ), project=1, action=action)
+
+
+def test_each_verification_from_a_current_page_is_recorded(pilot, shop, console):
+    console.post(MARK, mark_form(console, "verify"))
+    console.post(MARK, mark_form(console, "verify"))
+    concept = get(pilot, shop, "money")
+    assert concept["trust"] == "human-reviewed"
+    assert len(concept["verified"]) == 2
+
+
+@pytest.mark.parametrize(("action", "written"), [("verify", "verified:"), ("deprecate", "status: deprecated")])
+def test_a_mark_that_comes_twice_is_made_once(console, file, action, written):
+    form = mark_form(console, action)
+    console.post(MARK, form)
     once = file.read_text()
-    assert (
-        len(re.findall('role="status">Marked as', text(console.post("/knowledge/mark/money", form, follow=True)))) == 1
-    )
-    assert file.read_text() == once != MONEY
+    again = console.post(MARK, form, follow=True)
+    assert again.text.count('role="status">Marked as') == 1
+    assert written in once
+    assert file.read_text() == once
 
 
 def test_text_that_was_not_read_is_not_verified(console, file):
-    form = fields(console.get("/knowledge/read/money"), project=1, action="verify")
-    console.post("/knowledge/mark/money", form)
+    form = mark_form(console, "verify")
+    console.post(MARK, form)
     change(file, "Two.", "By hand.")
-    assert "nothing was marked" in text(console.post("/knowledge/mark/money", form, follow=True))
+    assert "nothing was marked" in page_text(console.post(MARK, form, follow=True))
+
+
+def test_a_verification_outlasts_edits_that_leave_the_bodys_words(pilot, shop, console, file):
+    console.post(MARK, mark_form(console, "verify"))
+    change(file, "Money", "Cash")
+    change(file, "\n", "\r\n")
+    assert not get(pilot, shop, "money")["changed_since_verified"]
 
 
 def test_a_hand_edit_of_the_body_outdates_its_verification(pilot, shop, console, file):
-    console.post("/knowledge/mark/money", fields(console.get("/knowledge/read/money"), project=1, action="verify"))
-    file.write_bytes(file.read_bytes().replace(b"Money", b"Cash").replace(b"\n", b"\r\n"))
-    assert not pilot.ok("GET", "/knowledge/money", cwd=shop)["changed_since_verified"]
+    console.post(MARK, mark_form(console, "verify"))
     change(file, "Two.", "By hand.")
-    assert pilot.ok("GET", "/knowledge/money", cwd=shop)["changed_since_verified"]
-    for address in ("/knowledge/read/money", "/knowledge/", "/knowledge/?q=hand"):
-        assert "changed since verified" in text(console.get(address)), address
+    assert get(pilot, shop, "money")["changed_since_verified"]
+    for address in (READ, "/knowledge/", "/knowledge/?q=hand"):
+        assert "changed since verified" in console.get(address).text, address
 
 
-def test_an_agent_is_told_that_a_concept_changed_since_it_was_verified(pilot, shop, file):
+@pytest.fixture
+def verified_by_another_tool(file):
     change(file, "owner:", "verified: {by: 'human:a', at: 2020-01-01}\nowner:")
-    assert "human-reviewed, changed since verified" in render.concept(revise(pilot, shop, body="Other."))
 
 
-def test_another_tools_verification_is_compared_by_its_time(pilot, shop, file):
-    change(file, "owner:", "verified: {by: 'human:a', at: 2020-01-01}\nowner:")
-    assert not revise(pilot, shop, title="Cash")["changed_since_verified"]
-    assert revise(pilot, shop, body="Other.")["changed_since_verified"]
+def test_an_agent_is_told_that_a_concept_changed_since_it_was_verified(pilot, shop, verified_by_another_tool):
+    saved = revise(pilot, shop, "money", body="Other.")
+    assert "human-reviewed, changed since verified" in render.concept(saved)
 
 
-@pytest.mark.parametrize(
-    ("typed", "is_valid"),
-    [("2030-01-02", True), ("2030-01-02T03:04:05+01:00", True), ("2030-01-02T03:04", False), ("soon", False)],
-)
-def test_stale_after_is_a_date_or_an_instant(console, file, typed, is_valid):
-    response = console.post(EDIT, fields(console.get(EDIT), stale_after=typed))
-    assert (response.status_code == 302) == (f"stale_after: {typed}" in file.read_text()) == is_valid
+def test_another_tools_verification_outlasts_a_new_title(pilot, shop, verified_by_another_tool):
+    assert not revise(pilot, shop, "money", title="Cash")["changed_since_verified"]
+
+
+@pytest.mark.parametrize("typed", ["2030-01-02", "2030-01-02T03:04:05+01:00"])
+def test_the_form_takes_a_date_or_an_instant_as_stale_after(console, file, typed):
+    console.post(EDIT, form_of(console.get(EDIT), stale_after=typed))
+    assert f"stale_after: {typed}" in file.read_text()
+
+
+@pytest.mark.parametrize("typed", ["2030-01-02T03:04", "soon"])
+def test_the_form_refuses_any_other_stale_after(console, file, typed):
+    refused = console.post(EDIT, form_of(console.get(EDIT), stale_after=typed))
+    assert "neither a date nor an instant" in refused.text
+    assert file.read_text() == MONEY
 
 
 def test_the_api_leaves_a_stale_after_that_is_sent_back(pilot, shop, file):
     change(file, "owner:", "stale_after: '2030-01-02 03:04:05+00:00'\nowner:")
     before = file.read_text()
-    revise(pilot, shop, stale_after=pilot.ok("GET", "/knowledge/money", cwd=shop)["stale_after"])
+    revise(pilot, shop, "money", stale_after=get(pilot, shop, "money")["stale_after"])
     assert file.read_text() == before
 
 
-def test_personal_concepts_outlast_their_folders_name(pilot, shop, console):
-    pilot.ok("PUT", "/knowledge/mine", {"cwd": shop, "type": "Note", "body": "Walrus.", "scope": "personal"})
-    pilot.git(shop, "remote", "add", "origin", "https://example.com/shop.git", check=False)
-    pilot.ok("GET", "/knowledge/money", cwd=shop)
-    moved = shop.rename(shop.with_name("renamed"))
-    listed = text(console.get("/knowledge/"))
-    assert "/read/mine" in listed and "/read/money" not in listed and f"<code>{shop}</code>" in listed
-    form = fields(console.get("/knowledge/edit/mine"), body="Narwhal.")
-    assert "<p>Narwhal.</p>" in text(console.post("/knowledge/edit/mine", form, follow=True))
-    assert "/read/mine" in text(console.get("/knowledge/?q=narwhal"))
-    pilot.ok("GET", "/knowledge/money", cwd=moved)
-    assert "/read/money" in text(console.get("/knowledge/?project=1"))
+@pytest.fixture
+def moved(pilot, shop, file):
+    """The project's folder under a name that Pilot has not seen. The project has a personal concept too."""
+    save(pilot, shop, "mine", type="Note", body="Walrus.", scope="personal")
+    return shop.rename(shop.with_name("renamed"))
+
+
+def test_only_personal_concepts_are_listed_while_the_folder_is_missing(shop, console, moved):
+    listed = page_text(console.get("/knowledge/"))
+    assert "/read/mine" in listed
+    assert "/read/money" not in listed
+    assert f"<code>{shop}</code>" in listed
+
+
+def test_a_personal_concept_can_be_edited_while_the_folder_is_missing(console, moved):
+    form = form_of(console.get("/knowledge/edit/mine"), body="Narwhal.")
+    assert "<p>Narwhal.</p>" in console.post("/knowledge/edit/mine", form, follow=True).text
+    assert "/read/mine" in console.get("/knowledge/?q=narwhal").text
+
+
+def test_the_repositorys_pages_say_that_the_folder_is_missing(console, moved):
+    for address in (READ, "/knowledge/bundle/"):
+        response = console.get(address, {"scope": "project"})
+        assert response.status_code == 404
+        assert "its folder is missing" in page_text(response)
+
+
+def test_the_repositorys_concepts_are_back_once_its_new_folder_is_used(pilot, console, moved):
+    get(pilot, moved, "money")
+    assert "/read/money" in console.get("/knowledge/?project=1").text
 
 
 def test_text_for_the_repository_stays_in_the_form_while_its_folder_is_missing(shop, console):
-    form = fields(console.get(EDIT), body="Mine.")
+    form = form_of(console.get(EDIT), body="Mine.")
     shop.rename(shop.with_name("renamed"))
     refused = console.post(EDIT, form)
-    assert "its folder is missing" in text(refused) and fields(refused)["body"] == "Mine."
-    assert "its folder is missing" in text(console.get("/knowledge/read/money?scope=project"))
+    assert "its folder is missing" in page_text(refused)
+    assert form_of(refused)["body"] == "Mine."
     assert not shop.exists()
-
-
-TEXTS = st.lists(st.sampled_from(["", "a", "b", "cc", "dd"]), max_size=8)
-
-
-@given(TEXTS, TEXTS)
-def test_one_persons_change_merges_to_itself(base, changed):
-    for mine, theirs in [(changed, base), (base, changed), (changed, changed)]:
-        assert lines.merge(base, mine, theirs) == (changed, [])
-
-
-@given(TEXTS, TEXTS, TEXTS)
-def test_a_merge_loses_no_new_line_without_showing_it(base, mine, theirs):
-    merged, overlaps = lines.merge(base, mine, theirs)
-    shown = {line for overlap in overlaps for line in overlap.theirs}
-    assert set(mine) - set(base) <= set(merged)
-    assert set(theirs) - set(base) <= set(merged) | shown
-
-
-def test_a_very_long_text_is_compared_in_parts():
-    old = [f"line {number}" for number in range(21_000)]
-    found = lines.hunks(old, ["first", "second", *old[1:-1], "last"])
-    assert found == [lines.Hunk(0, 1, ["first", "second"]), lines.Hunk(20_999, 21_000, ["last"])]

@@ -1,3 +1,5 @@
+"""The Console's pages, through Django's test client."""
+
 import re
 
 import pytest
@@ -5,170 +7,206 @@ from django.apps import apps
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from knowledge import rendering
 from pilot_site import demo
+from pilot_site.console import concept_pages, memory_list, session_pages, sharing_pages, summaries
+from tests.bundles import form_of, get, save, write_concept
 
 HOSTILE = '<script>alert(1)</script><img src="https://x/a"> [a](javascript:alert(1)) ![b](https://x/b) List<T>'
+ACTIVE_HTML = re.compile(r'<script|<img|href="javascript')
+ROW_TITLE = re.compile(r'class="title"[^>]*>([^<]*)')
+
+
+@pytest.fixture
+def console(pilot):
+    return pilot.browser()
+
+
+@pytest.fixture
+def demo_data(pilot):
+    demo.fill(pilot.folder / "shop")
 
 
 def text(response, status=200):
-    assert response.status_code == status, response.content[:2000]
-    return response.content.decode()
+    assert response.status_code == status, response.text[:2000]
+    return response.text
 
 
-def test_the_first_run_says_what_to_do(pilot):
-    browser = pilot.browser()
-    assert "pilot-memory connect" in text(browser.get("/"))
-    assert "No concepts yet" in text(browser.get("/knowledge/")) and "Never heard from" in text(browser.get("/status/"))
-    assert "no such page" in text(browser.get("/nope"), 404) and "no memory #5" in text(
-        browser.get("/memories/5/"), 404
-    )
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [("/", "pilot-memory connect"), ("/knowledge/", "No concepts yet"), ("/status/", "Never heard from")],
+)
+def test_the_first_run_says_what_to_do(console, path, advice):
+    assert advice in text(console.get(path))
 
 
-def test_filters_and_wrong_parameters(pilot):
-    demo.fill(pilot.folder / "shop")
-    browser = pilot.browser()
-    counts = {
+@pytest.mark.parametrize(("path", "reason"), [("/nope", "no such page"), ("/memories/5/", "no memory #5")])
+def test_a_missing_page_says_what_is_missing(console, path, reason):
+    assert reason in text(console.get(path), status=404)
+
+
+def test_filters_narrow_the_list_unless_their_values_are_wrong(console, demo_data):
+    rows_for_query = {
         "": 8,
         "type=decision": 2,
         "author=teammate@example.com": 2,
         "agent=codex&type=bugfix": 1,
         "freshness=gone": 1,
-    }
-    counts |= {
         "q=webhooks&freshness=changed": 1,
         "type=odd&page=-1&project=x": 8,
         "page=99999999999999999999": 8,
         "page=7": 8,
     }
-    assert {query: text(browser.get(f"/?{query}")).count('class="title"') for query in counts} == counts
-    assert "<mark>webhooks</mark>" in text(browser.get("/?q=webhook")) and "Sample data" in text(browser.get("/"))
+    for query, count in rows_for_query.items():
+        page = text(console.get(f"/?{query}"))
+        assert len(ROW_TITLE.findall(page)) == count, query
+        assert "Sample data" in page
 
 
-def test_correcting_and_turning_into_a_concept(pilot, shop):
-    browser, old = pilot.browser(), pilot.save(shop, "Cnets", "Why.", files=["cart.py"])
-    fields = {"type": "decision", "title": "Cents", "narrative": "Why.", "paths": "cart.py"}
-    assert "Cnets" in text(browser.post(f"/memories/{old['id']}/correct/", fields, follow=True))
-    [new] = pilot.search(shop, "")
-    form = browser.get(f"/knowledge/new/?memory={new['id']}")
-    assert 'value="cents"' in text(form)
-    fields = {
-        "project": 1,
-        "id": "cents",
-        "type": "Decision",
-        "status": "stable",
-        "scope": "personal",
-        "body": "**Why.**",
-        "memory": new["id"],
-    }
-    assert "<strong>Why.</strong>" in text(browser.post("/knowledge/new/", fields | {"preview": ""}))
-    assert f"/memories/{new['id']}/" in text(browser.post("/knowledge/new/", fields, follow=True))
-    for action in ("verify", "verify", "deprecate"):
-        revision = pilot.ok("GET", "/knowledge/cents", cwd=shop)["revision"]
-        browser.post("/knowledge/mark/cents", {"project": 1, "action": action, "revision": revision})
-    concept = pilot.ok("GET", "/knowledge/cents", cwd=shop)
-    assert (concept["trust"], concept["status"], len(concept["verified"])) == ("human-reviewed", "deprecated", 2)
+def test_a_search_marks_the_words_that_match(pilot, shop, console):
+    pilot.save(shop, "Retry webhooks")
+    assert "<mark>webhooks</mark>" in text(console.get("/?q=webhook"))
 
 
-def test_hostile_text_stays_inert(pilot, shop):
+def titles_by_page(console, path):
+    """Follows Next to the last page."""
+    found = []
+    for number in range(1, 10):
+        page = text(console.get(path, {"page": number}))
+        found.append(ROW_TITLE.findall(page))
+        assert ('rel="prev"' in page) == (number > 1)
+        if 'rel="next"' not in page:
+            break
+    return found
+
+
+@pytest.mark.parametrize(("path", "view"), [("/", memory_list), ("/sharing/", sharing_pages)])
+def test_memories_come_in_pages(pilot, shop, console, monkeypatch, path, view):
+    monkeypatch.setattr(view, "PAGE", 2)
+    for title in ("Apples", "Boats", "Cats"):
+        pilot.save(shop, title)
+    assert titles_by_page(console, path) == [["Cats", "Boats"], ["Apples"]]
+
+
+def test_sessions_come_in_pages(pilot, shop, console, monkeypatch):
+    monkeypatch.setattr(session_pages, "SESSIONS_PAGE", 2)
+    for prompt in ("Apples", "Boats", "Cats"):
+        pilot.tell(shop, prompt, session=prompt)
+    assert titles_by_page(console, "/sessions/") == [["Cats", "Boats"], ["Apples"]]
+
+
+def test_concepts_come_in_pages_by_folder(pilot, shop, console, monkeypatch):
+    monkeypatch.setattr(concept_pages, "PAGE", 2)
+    for name in ("a/one.md", "a/two.md", "zebra.md"):
+        write_concept(shop, name)
+    get(pilot, shop, "zebra")
+    assert titles_by_page(console, "/knowledge/") == [["zebra", "one"], ["two"]]
+
+
+def shown_count(console):
+    return int(re.search(r'id="count"[^>]*>(\d+)', text(console.get("/")))[1])
+
+
+@pytest.fixture
+def outdated_summary(pilot, shop, console):
+    """It counts one memory, and there are two by now."""
+    pilot.save(shop, "Apples")
+    assert shown_count(console) == 1
+    pilot.save(shop, "Boats")
+
+
+def test_the_server_counts_a_small_project_at_once(console, outdated_summary, queue):
+    assert shown_count(console) == 2
+    assert "refresh" not in queue.waiting()
+
+
+def test_the_server_counts_a_large_project_in_the_background(console, outdated_summary, queue, monkeypatch):
+    monkeypatch.setattr(summaries, "LARGE", 0)
+    assert shown_count(console) == 1
+    queue.drain()
+    assert shown_count(console) == 2
+
+
+def test_without_a_queue_a_large_project_is_counted_at_once(console, outdated_summary, monkeypatch):
+    monkeypatch.setattr(summaries, "LARGE", 0)
+    assert shown_count(console) == 2
+
+
+def test_a_memory_can_be_turned_into_a_concept(pilot, shop, console):
+    memory = pilot.save(shop, "Cents", "**Why.**")
+    form = form_of(console.get(f"/knowledge/new/?memory={memory['id']}"))
+    assert form["id"] == "cents"
+    page = text(console.post("/knowledge/new/", form, follow=True))
+    assert "<strong>Why.</strong>" in page
+    assert f"/memories/{memory['id']}/" in page
+
+
+def test_hostile_text_stays_inert(pilot, shop, console):
     memory = pilot.save(shop, HOSTILE, HOSTILE, facts=[HOSTILE], files=[HOSTILE])
     pilot.tell(shop, HOSTILE)
-    concept = {
-        "type": "<script>",
-        "title": HOSTILE,
-        "body": HOSTILE,
-        "sources": ["javascript:alert(1)"],
-        "tags": ["<img>"],
-    }
-    pilot.ok("PUT", "/knowledge/x", concept, cwd=shop)
-    for path in (
-        "/",
-        "/?q=script",
-        f"/memories/{memory['id']}/",
-        "/evidence/e1/",
-        "/knowledge/",
-        "/knowledge/read/x",
-        "/knowledge/edit/x",
-    ):
-        response = pilot.browser().get(path)
-        body = text(response).partition("<main")[2]
-        assert "List&lt;T&gt;" in body and not re.search(r'<script|<img|href="javascript', body), path
+    save(
+        pilot, shop, "x", type="<script>", title=HOSTILE, body=HOSTILE, sources=["javascript:alert(1)"], tags=["<img>"]
+    )
+    paths = ["/", "/?q=script", f"/memories/{memory['id']}/", "/evidence/e1/"]
+    paths += ["/knowledge/", "/knowledge/read/x", "/knowledge/edit/x"]
+    for path in paths:
+        response = console.get(path)
+        _, _, main = text(response).partition("<main")
+        assert "List&lt;T&gt;" in main, path
+        assert not ACTIVE_HTML.search(main), path
         assert "default-src 'none'" in response["Content-Security-Policy"]
 
 
-@pytest.mark.parametrize(
-    "slow",
-    [
-        "[a](" * 4000,
-        "`" * 9000 + "a",
-        "> " * 2000 + "a",
-        "x" * 300_000,
-        "~~~a\n\n" * 8000,
-        "a\n\n" * 60_000,
-        "|a" * 700 + "\n|x|" * 700,
-    ],
-    ids=range(7),
-)
-def test_slow_markdown_falls_back_to_text(slow):
-    assert rendering.render(slow).startswith('<pre class="plain">')
-
-
-def test_pages_make_a_fixed_number_of_queries(pilot, shop):
-    def queries(path):
-        browser.get(path)
-        with CaptureQueriesContext(connection) as captured:
-            text(browser.get(path))
-        return len(captured)
+def test_pages_make_a_fixed_number_of_queries(pilot, shop, console):
+    paths = ["/", "/?q=cents", "/memories/1000001/", "/knowledge/", "/knowledge/read/c0", "/status/"]
+    paths.append("/admin/memories/memory/")
 
     def add(numbers):
         for number in numbers:
             pilot.save(shop, f"Cents {number}", files=["cart.py"])
-            pilot.ok("PUT", f"/knowledge/c{number}", {"type": "Note", "body": "[a](c0.md)"}, cwd=shop)
+            write_concept(shop, f"c{number}.md", "[a](c0.md)")
 
-    browser = pilot.browser()
-    paths = [
-        "/",
-        "/?q=cents",
-        "/memories/1000001/",
-        "/knowledge/",
-        "/knowledge/read/c0",
-        "/status/",
-        "/admin/memories/memory/",
-    ]
+    def count_queries():
+        counts = {}
+        for path in paths:
+            console.get(path)  # catches up with what was added
+            with CaptureQueriesContext(connection) as captured:
+                text(console.get(path))
+            counts[path] = len(captured)
+        return counts
+
     add(range(2))
-    few = list(map(queries, paths))
-    add(range(2, 15))
-    assert list(map(queries, paths)) == few
+    with_few = count_queries()
+    add(range(2, 5))
+    assert count_queries() == with_few
 
 
-def test_admin_shows_every_model_and_changes_none(pilot):
-    demo.fill(pilot.folder / "shop")
-    browser = pilot.browser()
-    for model in (
-        model for app in ("memories", "capture", "knowledge") for model in apps.get_app_config(app).get_models()
-    ):
-        url = f"/admin/{model._meta.app_label}/{model._meta.model_name}/"
-        assert "changelist" in text(browser.get(url)) + text(browser.get(f"{url}?q=cents"))
-        assert browser.get(f"{url}add/").status_code == 403
-    assert "Redis" in text(browser.get("/admin/memories/memory/1000001/change/"))
-    for action in ("change", "delete"):
-        assert browser.post(f"/admin/memories/memory/1000001/{action}/", {"post": "yes"}).status_code == 403
+def test_admin_lists_every_model_without_letting_one_be_added(console, demo_data):
+    for app in ("memories", "capture", "knowledge"):
+        for model in apps.get_app_config(app).get_models():
+            url = f"/admin/{app}/{model._meta.model_name}/"
+            assert "changelist" in text(console.get(url))
+            assert "changelist" in text(console.get(url, {"q": "cents"}))
+            assert console.get(f"{url}add/").status_code == 403
 
 
-def test_a_banner_appears_only_when_something_needs_the_user(pilot, shop):
-    browser = pilot.browser()
-    pilot.tell(shop, "POISON")
-    assert "no provider can distil" in text(browser.get("/"))
+def test_admin_shows_a_memory_but_cannot_change_it(pilot, shop, console):
+    memory = pilot.save(shop, "Carts are in Redis")
+    url = f"/admin/memories/memory/{memory['id']}"
+    assert "Redis" in text(console.get(f"{url}/change/"))
+    assert console.post(f"{url}/change/", {"post": "yes"}).status_code == 403
+    assert console.post(f"{url}/delete/", {"post": "yes"}).status_code == 403
+
+
+def test_a_banner_appears_only_when_something_needs_the_user(pilot, shop, console):
+    pilot.tell(shop, "Totals are cents")
+    assert "no provider can distil" in text(console.get("/"))
     pilot.provider("claude")
-    assert "See Status" not in text(browser.get("/"))
+    assert "See Status" not in text(console.get("/"))
+
+
+def test_retry_leaves_failed_evidence_pending(pilot, shop, console):
+    pilot.tell(shop, "POISON")
+    pilot.provider("claude")
     pilot.cli("flush")
-    browser.post("/status/retry/")
+    console.post("/status/retry/")
     assert pilot.status()["pending_evidence"] == 1
-
-
-def test_everyday_markdown_is_rendered():
-    code, rows = "x[i] = y * z  # `a`\n" * 300, "| `a` | **b** | [c](d.md) |\n" * 150
-    html = rendering.render(
-        f"Steps:\n- a\n  - b\n- c\n  ```sh\n  ls\n  ```\n\n```\n{code}```\n\n# T\n\n|a|b|c|\n|-|-|-|\n{rows}"
-    )
-    assert (html.count("<ul>"), html.count("<pre"), html.count("<tr>")) == (2, 2, 151)

@@ -1,12 +1,11 @@
 """Forms that are sent twice, late or from a page that is out of date."""
 
-import re
-
 import pytest
 from django.conf import settings
 from django.test import Client
 
 from pilot_site import access
+from tests.bundles import form_of
 
 
 @pytest.fixture
@@ -21,8 +20,14 @@ def memory(pilot, shop):
 
 
 def correct(browser, memory, **changes):
-    fields = {name: memory[name] for name in ("type", "title", "narrative")}
-    fields |= {"facts": "\n".join(memory["facts"]).replace("\n", "\r\n"), "paths": "\r\n".join(memory["files"])}
+    """Send the form as a browser would, with these fields changed."""
+    fields = {
+        "type": memory["type"],
+        "title": memory["title"],
+        "narrative": memory["narrative"],
+        "facts": "\n".join(memory["facts"]).replace("\n", "\r\n"),
+        "paths": "\r\n".join(memory["files"]),
+    }
     return browser.post(f"/memories/{memory['id']}/correct/", fields | changes, follow=True)
 
 
@@ -31,9 +36,14 @@ def current(pilot, shop):
     return pilot.ok("GET", f"/memories/{row['id']}", cwd=shop)
 
 
+def test_a_corrections_page_names_the_old_version(browser, memory):
+    assert memory["title"] in correct(browser, memory, title="Whole numbers only").text
+
+
 def test_a_correction_that_is_sent_twice_is_stored_once(pilot, shop, browser, memory):
-    pages = [correct(browser, memory, title="Totals are whole cents") for _ in range(2)]
-    assert pages[0].redirect_chain == pages[1].redirect_chain
+    first = correct(browser, memory, title="Totals are whole cents")
+    second = correct(browser, memory, title="Totals are whole cents")
+    assert first.redirect_chain == second.redirect_chain
     assert pilot.sql("SELECT count(*) FROM memories_memory") == [(2,)]
 
 
@@ -45,14 +55,16 @@ def test_a_correction_that_changes_nothing_stores_nothing(pilot, browser, memory
 def test_a_correction_from_a_page_that_is_out_of_date_shows_both(pilot, shop, browser, memory):
     correct(browser, memory, title="Theirs")
     page = correct(browser, memory, title="Mine")
-    assert (page.status_code, current(pilot, shop)["title"]) == (409, "Theirs")
-    assert 'value="Mine"' in page.text and "Theirs</a>" in page.text
+    assert page.status_code == 409
+    assert current(pilot, shop)["title"] == "Theirs"
+    assert 'value="Mine"' in page.text
+    assert "Theirs</a>" in page.text
 
 
-def test_sending_that_again_replaces_the_other(pilot, shop, browser, memory):
+def test_a_correction_replaces_the_later_version_that_its_page_showed(pilot, shop, browser, memory):
     correct(browser, memory, title="Theirs")
-    [seen] = re.findall(r'name="replaces" value="(\d+)"', correct(browser, memory, title="Mine").text)
-    correct(browser, memory, title="Mine", replaces=seen)
+    conflict = correct(browser, memory, title="Mine")
+    correct(browser, memory, title="Mine", replaces=form_of(conflict)["replaces"])
     assert current(pilot, shop)["title"] == "Mine"
 
 
@@ -74,9 +86,11 @@ def test_restoring_a_version_replaces_only_what_its_page_showed(pilot, shop, bro
     assert current(pilot, shop)["title"] == memory["title"]
 
 
-def test_correcting_a_title_keeps_the_agent_and_the_facts(pilot, shop, browser, memory):
+def test_correcting_a_title_keeps_the_rest(pilot, shop, browser, memory):
     correct(browser, memory, title="Totals are whole cents")
-    assert (current(pilot, shop)["agent"], current(pilot, shop)["facts"]) == ("codex", ["One\ntwo"])
+    corrected = current(pilot, shop)
+    assert corrected["agent"] == "codex"
+    assert corrected["facts"] == ["One\ntwo"]
 
 
 @pytest.mark.parametrize(
@@ -96,25 +110,28 @@ def test_a_correction_is_gone_while_it_names_what_is_gone(pilot, shop, browser, 
 
 def test_erasing_twice_does_not_say_that_it_failed(pilot, shop, browser):
     pilot.tell(shop, "Something to erase")
-    answers = [browser.post(path) for path in ["/evidence/e1/erase/"] * 2 + ["/sessions/s1/erase/"] * 2]
-    assert [answer.status_code for answer in answers] == [200] * 4
+    for path in ("/evidence/e1/erase/", "/sessions/s1/erase/"):
+        assert browser.post(path).status_code == 200
+        assert browser.post(path).status_code == 200
 
 
 @pytest.fixture
 def worktree_memory(pilot, shop):
     pilot.search(shop, "")
-    pilot.git(shop, "worktree", "add", tree := pilot.folder / "feature")
+    tree = pilot.folder / "feature"
+    pilot.git(shop, "worktree", "add", tree)
     pilot.commit(tree, {"money.py": "def round_cents(): ...\n"})
     return pilot.save(tree, "round_cents does all rounding", files=["money.py"])
 
 
 def test_a_memory_is_compared_with_the_worktree_that_has_its_work(pilot, browser, worktree_memory):
     text = browser.get(f"/memories/{worktree_memory['id']}/").text
-    assert 'class="tag unchanged"' in text and f"Compared with <code>{pilot.folder}/feature" in text
+    assert 'class="tag unchanged"' in text
+    assert f"Compared with <code>{pilot.folder}/feature" in text
 
 
 @pytest.mark.parametrize("query", ["", "rounding"])
-def test_so_is_its_row(browser, worktree_memory, query):
+def test_a_row_is_compared_with_the_worktree_that_has_its_work(browser, worktree_memory, query):
     assert "compared with" in browser.get("/", {"q": query, "freshness": "unchanged"}).text
     assert "Nothing matches" in browser.get("/", {"q": query, "freshness": "gone"}).text
 
@@ -131,14 +148,15 @@ def sign_in(client):
 def test_signing_in_from_a_bookmark_lands_on_that_page(stranger):
     stranger.get("/status/?project=1")
     stranger.get("/favicon.ico")
-    assert [sign_in(stranger).url for _ in range(2)] == ["/status/?project=1", "/"]
+    assert sign_in(stranger).url == "/status/?project=1"
+    assert sign_in(stranger).url == "/"  # the bookmark is used once
 
 
 @pytest.mark.parametrize("is_signed_out", [False, True])
 def test_signing_in_again_leaves_open_forms_valid(stranger, memory, is_signed_out):
     sign_in(stranger)
     path = f"/memories/{memory['id']}/correct/"
-    [token] = re.findall(r'csrfmiddlewaretoken" value="(\w+)"', stranger.get(path).text)
+    token = form_of(stranger.get(path))["csrfmiddlewaretoken"]
     if is_signed_out:
         del stranger.cookies[settings.SESSION_COOKIE_NAME]
     sign_in(stranger)
@@ -151,4 +169,5 @@ def test_a_form_that_cannot_be_taken_shows_what_was_typed(stranger, memory, is_s
         sign_in(stranger)
     page = stranger.post(f"/memories/{memory['id']}/correct/", {"type": "change", "title": "An hour's <work>"})
     assert page.status_code == status
-    assert "An hour&#x27;s &lt;work&gt;</pre>" in page.text and "Send it again" in page.text
+    assert "An hour&#x27;s &lt;work&gt;</pre>" in page.text
+    assert "Send it again" in page.text

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from pilot_site import access
-from tests.test_browser import browser  # noqa: F401
+from tests.chromium import browser as browser
 
 pytestmark = pytest.mark.slow
 PATIENCE = 30_000  # milliseconds
@@ -21,14 +21,14 @@ def address(pilot, shop):
 
 
 @pytest.fixture
-def page(address, browser):  # noqa: F811
+def page(address, browser):
     with browser.new_context(base_url=address["url"]) as context:
         page = context.new_page()
         page.goto(access.link(address["url"], address["token"]))
         yield page
 
 
-def test_status_follows_retry_now_and_says_when_the_server_has_gone(pilot, page):
+def test_status_follows_retry_now(pilot, page):
     page.goto("/status/")
     headline = page.get_by_role("heading", level=1)
     expect(headline).to_contain_text("Distilling has stopped")
@@ -39,12 +39,16 @@ def test_status_follows_retry_now_and_says_when_the_server_has_gone(pilot, page)
     expect(headline).to_contain_text("Nothing needs you", timeout=PATIENCE)
     expect(page.locator("#evidence")).to_contain_text("0 searchable", timeout=PATIENCE)
     expect(page.get_by_role("button", name="Retry now")).to_be_focused()
+
+
+def test_status_says_when_the_server_has_gone(pilot, page):
+    page.goto("/status/")
     pilot.run("stop")
     expect(page.get_by_role("alert")).to_contain_text("does not answer", timeout=PATIENCE)
-    expect(headline).to_be_hidden()
+    expect(page.get_by_role("heading", level=1)).to_be_hidden()
 
 
-def test_the_home_page_catches_up_around_what_is_typed_and_selected(pilot, page):
+def test_the_home_page_catches_up_without_disturbing_its_reader(pilot, page):
     search = page.get_by_label("Search memories")
     search.fill("cents")
     page.wait_for_url("**q=cents*")

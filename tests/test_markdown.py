@@ -77,21 +77,57 @@ def test_a_memory_loses_no_characters(text):
     assert words(rendering.render_memory(text)) == text == plain.of_memory(text)
 
 
-def test_a_memorys_page_and_snippet_tell_marks_from_code(pilot, shop):
-    saved = pilot.save(shop, "Imports", "**Never** fill pkg/__init__.py with `a*b*c`.", facts=["See */__main__.py"])
-    page = pilot.browser().get(f"/memories/{saved['id']}/").text
+@pytest.fixture
+def marked_memory(pilot, shop):
+    return pilot.save(shop, "Imports", "**Never** fill pkg/__init__.py with `a*b*c`.", facts=["See */__main__.py"])
+
+
+def test_a_memorys_page_tells_marks_from_code(pilot, marked_memory):
+    page = pilot.browser().get(f"/memories/{marked_memory['id']}/").text
     assert "<strong>Never</strong> fill pkg/__init__.py with <code>a*b*c</code>" in page
     assert "See */__main__.py" in page
+
+
+def test_a_memorys_snippet_tells_marks_from_code(pilot, marked_memory):
     assert "Never fill pkg/__init__.py with a*b*c." in words(pilot.browser().get("/?q=imports").text)
 
 
-@pytest.mark.parametrize("unit", ["~~a ", "http://a ", "a@b.cc ", "&a;", "<!--", "1) " * 20, "- ```\n"])
-def test_the_extensions_slow_cases_fall_back_to_text(unit):
-    assert rendering.render(unit * 3000).startswith('<pre class="plain">')
+SLOW_TEXTS = {
+    "open links": "[a](" * 4000,
+    "backticks": "`" * 9000 + "a",
+    "deep quotes": "> " * 2000 + "a",
+    "sheer length": "x" * 300_000,
+    "fences": "~~~a\n\n" * 8000,
+    "paragraphs": "a\n\n" * 60_000,
+    "table cells": "|a" * 700 + "\n|x|" * 700,
+    "open strikes": "~~a " * 3000,
+    "web addresses": "http://a " * 3000,
+    "mail addresses": "a@b.cc " * 3000,
+    "entities": "&a;" * 3000,
+    "open comments": "<!--" * 3000,
+    "deep lists": "1) " * 60_000,
+    "fences in items": "- ```\n" * 3000,
+}
+
+
+@pytest.mark.parametrize("kind", SLOW_TEXTS)
+def test_slow_markdown_falls_back_to_text(kind):
+    assert rendering.render(SLOW_TEXTS[kind]).startswith('<pre class="plain">')
+
+
+def test_a_long_everyday_concept_is_rendered():
+    steps = "Steps:\n- a\n  - b\n- c\n  ```sh\n  ls\n  ```\n"
+    code = "x[i] = y * z  # `a`\n" * 300
+    rows = "| `a` | **b** | [c](d.md) |\n" * 150
+    markup = rendering.render(f"{steps}\n```\n{code}```\n\n# T\n\n|a|b|c|\n|-|-|-|\n{rows}")
+    assert markup.count("<ul>") == 2
+    assert markup.count("<pre") == 2
+    assert markup.count("<tr>") == 151
 
 
 def test_a_long_numbered_list_of_links_is_rendered():
-    assert bare("1. [The page about one thing](https://example.com/one/thing)\n" * 300).count("<li>") == 300
+    item = "1. [The page about one thing](https://example.com/one/thing)\n"
+    assert bare(item * 300).count("<li>") == 300
 
 
 def test_slow_text_cannot_pass_for_code():
@@ -100,12 +136,24 @@ def test_slow_text_cannot_pass_for_code():
 
 PIECES = [*"\n\n\n `*_~|[]()<>&\\#!a", "```", "- ", "1) ", "> ", "    ", "[x] ", "[^a]", "[^a]: ", "-|-", "<br>"]
 PIECES += ["<script>", "](javascript:a)", "![a](https://a.b/c)", "<!--", "-->", "{style=a}", "www.a.b"]
+ANY_MARKDOWN = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
+
+
+def tags_in(markup):
+    without_values = re.sub(r'="[^"]*"', "", markup)
+    return set(re.findall(r"<(\w+)", without_values))
 
 
 @settings(max_examples=150)
-@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
+@given(ANY_MARKDOWN)
 def test_any_text_becomes_inert_html(text):
     for markup in (rendering.render(text), rendering.render_memory(text)):
-        assert set(re.findall(r"<(\w+)", re.sub(r'="[^"]*"', "", markup))) <= rendering.TAGS
+        assert tags_in(markup) <= rendering.TAGS
         assert not re.search(r'href="javascript|style="|\x02|\x03', markup)
-    assert plain.of_concept(text).count("script") == text.count("script") or "```" in text
+
+
+@settings(max_examples=50)
+@given(ANY_MARKDOWN)
+def test_a_snippet_loses_no_word(text):
+    text = text.replace("```", "")  # a fence's language is dropped with it
+    assert plain.of_concept(text).count("script") == text.count("script")
