@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+from datetime import timedelta
 
 from tests.machine import ROOT
 
@@ -11,9 +12,12 @@ SCALES = {None: 1, " KiB": 1 << 10, " MiB": 1 << 20}
 
 def value_of(constant):
     try:
-        return pkgutil.resolve_name(constant)
+        value = pkgutil.resolve_name(constant)
     except (ImportError, AttributeError):
         return "gone"
+    if isinstance(value, timedelta):
+        return value / timedelta(days=1)
+    return value
 
 
 def test_the_documented_limits_are_the_real_ones():
