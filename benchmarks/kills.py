@@ -40,7 +40,7 @@ def drill(count, seed):
                 kills.kill_server(launcher, turn)
             kills.counts["memories made between kills"] = len(machine.sql("SELECT 1 FROM memories_memory"))
             kills.kill_forget(launcher, for_each_command)
-        faults = kills.ledger.audit() + kills.ledger.audit_archive()
+        faults = kills.faults + kills.ledger.audit() + kills.ledger.audit_archive()
         faults += kills.kill_restore(for_each_command)
     kills.counts.update(lessons=len(kills.ledger.lessons), erasures=len(kills.ledger.erased))
     return faults, kills.counts
@@ -54,6 +54,7 @@ class Kills:
         self.words = map(word, itertools.count())
         self.secrets = []  # each is the key of a session and its one lesson, and is to be erased
         self.counts = Counter()
+        self.faults = []
 
     def new_words(self, count):
         return list(itertools.islice(self.words, count))
@@ -106,12 +107,17 @@ class Kills:
         except (OSError, http.client.HTTPException):
             self.counts["erasures cut short"] += 1
             return
-        assert status == 200, answer
+        assert status in (200, 404), answer  # it is gone if an earlier try got far enough
         self.acknowledge()
 
     def forget(self, launcher):
-        assert launcher.run("forget", self.next_to_erase()) == 0, launcher.log.read_text()
+        self.enter_forgotten(launcher, launcher.run("forget", self.next_to_erase()))
+
+    def enter_forgotten(self, launcher, status):
+        said = launcher.log.read_text()
+        assert status == 0 or "There is no session" in said, said
         self.acknowledge()
+        self.faults += self.ledger.unerased()  # now, since the next erasure would scrub up after this one
 
     def kill_forget(self, launcher, count):
         self.forget(launcher)  # which may have been cut short in the server
@@ -124,12 +130,10 @@ class Kills:
             launcher.start("forget", self.next_to_erase())
             time.sleep(self.generator.uniform(0, whole))
             status = launcher.kill()
-            if status == KILLED:
-                self.counts["kills of forget"] += 1
-            else:
-                assert status == 0, launcher.log.read_text()
-                self.acknowledge()
+            if status != KILLED:
+                self.enter_forgotten(launcher, status)
                 continue
+            self.counts["kills of forget"] += 1
             if self.generator.random() < 0.5:
                 self.forget(launcher)
         self.forget(launcher)

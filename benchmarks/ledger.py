@@ -72,7 +72,7 @@ class Ledger:
         faults += differences("prompt", self.lessons, prompts)
         faults += differences("memory", self.lessons + self.saved, titles)
         faults += self._wrong_traps()
-        faults += self._unerased()
+        faults += self.unerased()
         if self._column("PRAGMA integrity_check") != ["ok"]:
             faults.append("the history is damaged")
         return faults
@@ -114,7 +114,7 @@ class Ledger:
             return [f"the traps are {found}, not {expected}"]
         return []
 
-    def _unerased(self):
+    def unerased(self):
         """By another process, since closing a database in this one would drop SQLite's locks."""
         if not self.erased:
             return []

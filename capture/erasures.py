@@ -73,7 +73,7 @@ def record(project: Project, erasure: Erasure) -> None:
 
 def catch_up(project: Project) -> None:
     """Apply the entries that this project has not seen."""
-    if _size() == project.erasures_read:
+    if size() == project.erasures_read:
         return
     with _holding_log():
         _mend_if_damaged()
@@ -126,7 +126,7 @@ def _holding_log() -> Iterator[None]:
         yield
 
 
-def _size() -> int:
+def size() -> int:
     try:
         return path().stat().st_size
     except FileNotFoundError:

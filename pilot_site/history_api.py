@@ -16,7 +16,7 @@ from memories.models import Checkout, Recall
 from memories.projects import checkout_for, checkout_to_read
 from memories.rows import AnyRow, MemoryDetail, Opened, SessionDetail, SessionRow
 from memories.search import timeline
-from pilot_site.erasing import current, forgetting
+from pilot_site.erasing import current, forgetting, scrubbing
 from pilot_site.erasing.forgetting import Erased
 
 THIS_SESSION = "this"
@@ -58,6 +58,7 @@ def erase_session(
     session: Annotated[str, Field(max_length=255)] = "",
 ) -> Erased:
     """With the id `this`, it is the session that is asking. `session` is the agent's own id for it, if it knows."""
+    scrubbing.catch_up()  # in case this is a second try
     if id == THIS_SESSION:
         found = current.session(checkout_for(cwd), agent, session)
     else:

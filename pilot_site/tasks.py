@@ -22,6 +22,7 @@ from memories.models import Change, Project, Work
 from memories.search import embedding
 from memories.sharing import due
 from pilot_site import backup_files, installation, mending, owners, retention
+from pilot_site.erasing import scrubbing
 
 BACKUP_SECONDS = 24 * 3600
 ACTIVE_MINUTES = 30  # waiting lines are tried each minute while a project is in use, and otherwise this often
@@ -55,6 +56,7 @@ def sweep() -> None:
     if minutes:  # the first sweep comes as the server starts, and has just looked for work
         work.forget_queued()
         work.soon(mend_files)
+        work.soon(finish_erasures)
         look_for_work(everywhere=minutes % ACTIVE_MINUTES == 0)
         bounds.pass_a_minute()
         recalls.take()
@@ -82,6 +84,7 @@ def look_for_work(everywhere: bool) -> None:
     work.soon(capture_tasks.read_transcripts)
     if everywhere:
         work.soon(review_projects)
+        work.soon(finish_erasures)
         work.soon(capture_tasks.probe_providers)
     if not embedding.is_ready():
         memory_tasks.fetch_model()
@@ -147,6 +150,11 @@ def review_projects() -> None:
 @db_task()
 def mend_files() -> None:
     mending.mend_all()
+
+
+@db_task()
+def finish_erasures() -> None:
+    scrubbing.catch_up()
 
 
 @db_task()

@@ -32,7 +32,7 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.si
     with _opened(path, dry_run=False) as folder:
         with_erasures = _merge(path, folder, report, progress)
     for project in Project.objects.filter(pk__in=with_erasures):
-        scrubbing.scrub(project)
+        scrubbing.catch_up(project)
     placing.place_all()
     return report
 

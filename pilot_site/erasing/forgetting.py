@@ -36,6 +36,7 @@ class Erased(TypedDict):
 
 def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
     """None if the id is not that of evidence or a session."""
+    scrubbing.catch_up()  # if this is a second try, "there is no such session" must be the whole truth
     if sessions.ID.fullmatch(one):
         return erase_session(sessions.get(one, checkout))
     if evidence_kind.ID.fullmatch(one) and not history.by_uid(one):
@@ -162,7 +163,7 @@ def _erase_history(
 def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
     with work.lock("reading"):  # a reader would write back what it holds of these sessions
         erasures.record(project, erasure)
-    scrubbing.scrub(project)
+    scrubbing.catch_up(project)
     return copies.of(project, erasure, texts, related)
 
 

@@ -7,14 +7,30 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
-from capture import context
+from capture import context, erasures
 from capture.traps import learning
-from memories.models import Project
+from memories.models import Counter, Project
 from memories.search import index
 from pilot_site import backup_files
 
+SCRUBBED = "erasures_scrubbed"  # a counter: how many bytes of the log of erasures
 FREE_SHARE = 0.2  # of a database's pages, before it is worth rewriting
 VACUUM_COPIES = 2  # VACUUM needs free space for this many copies of a database
+
+
+def catch_up(just_erased: Project | None = None) -> None:
+    """Scrub after each erasure in the log that has not been followed by that, as when its process was killed."""
+    size = erasures.size()
+    done = Counter.read(SCRUBBED)
+    if done == size and not just_erased:
+        return
+    if done > size:  # the log was cut
+        done = 0
+    for project in Project.objects.all():
+        if project == just_erased or erasures.of(project, start=done):
+            erasures.catch_up(project)
+            scrub(project)
+    Counter.objects.update_or_create(name=SCRUBBED, defaults={"value": size})
 
 
 def scrub(project: Project) -> None:

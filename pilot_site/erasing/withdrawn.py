@@ -21,4 +21,4 @@ def erase(project: Project, uids: set[str], **kwargs: Any) -> None:
 
 @db_task()
 def scrub(project_id: int) -> None:
-    scrubbing.scrub(Project.objects.get(pk=project_id))
+    scrubbing.catch_up(Project.objects.get(pk=project_id))
