@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tests.machine import claude_lines, eventually
@@ -66,7 +67,7 @@ class Ledger:
         self.machine.run("start")
         faults = self._unsearchable()
         self.machine.run("stop")
-        eventually(lambda: not self.machine.processes(), 20)
+        faults += self._left_running()
         prompts = self._column("SELECT substr(text, 8) FROM capture_evidence WHERE kind = 'prompt'")
         titles = self._column("SELECT title FROM memories_memory WHERE NOT purged")
         faults += differences("prompt", self.lessons, prompts)
@@ -90,6 +91,11 @@ class Ledger:
 
     def _column(self, query):
         return [value for (value,) in self.machine.sql(query)]
+
+    def _left_running(self):
+        with suppress(AssertionError):
+            eventually(lambda: not self.machine.processes(), 20)
+        return [f"{process.name()} is still running" for process in self.machine.processes()]
 
     def _unsearchable(self):
         faults = []

@@ -167,9 +167,9 @@ class Runner:
                 try:
                     stdout, stderr = _collect(child, seconds)
                 finally:
-                    os.killpg(leader.pid, signal.SIGKILL)
                     child.kill()
                     guard.kill_marked(mark)
+                    os.killpg(leader.pid, signal.SIGKILL)  # last, so that the guard takes over if Pilot is killed here
         return Output(child.returncode, _as_text(stdout), _as_text(stderr))
 
 

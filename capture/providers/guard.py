@@ -12,10 +12,16 @@ def kill_marked(folder: str) -> None:
     """A descendant can leave the process group, but it still carries the mark."""
     import psutil
 
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.environ().get(MARK) == folder:
-                process.kill()
+    killed: set[int] = set()
+    is_any_new = True
+    while is_any_new:  # one may start another just before it is killed
+        is_any_new = False
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.pid not in killed and process.environ().get(MARK) == folder:
+                    process.kill()
+                    killed.add(process.pid)
+                    is_any_new = True
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ class Command(base.PilotCommand):
         if not options["json"]:
             self.say(*in_words(checkout, None))
             return
-        going, _ = switch.unwritten(checkout)
+        going = switch.unwritten(checkout).going
         rows = recall.short_rows(list(going), checkout.root)
         self.answer(options, {**switch.state(checkout), "results": rows})
 
