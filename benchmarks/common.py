@@ -5,15 +5,35 @@ import re
 import sqlite3
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import psutil
 
 from tests.machine import Machine, archive_line, eventually
 
 IDLE_PERCENT = 3
+BARE_PYTHON = [sys.executable, "-I", "-S", "-c", "pass"]
+PAUSE_SECONDS = 0.02  # between two timed runs
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mb: float
+
+
+@dataclass
+class Record:
+    """A memory to import."""
+
+    uid: str
+    title: str
+    narrative: str
+    fields: dict = field(default_factory=dict)
 
 
 @contextmanager
@@ -33,13 +53,23 @@ def timed(function, *arguments, **options):
 
 
 def median_ms(function, times):
-    return statistics.median(timed(function) for _ in range(times)) * 1000
+    seconds = [timed(function) for _ in range(times)]
+    return statistics.median(seconds) * 1000
 
 
 def in_turns(arguments, *functions):
-    """The seconds that each function takes for each argument. They take turns, so that a busy moment costs them all."""
-    seconds = [[timed(function, argument) for function in functions] for argument in arguments]
-    return list(zip(*seconds, strict=True))
+    """The seconds that each function takes for each argument. They alternate, so that load slows them all alike."""
+    seconds = [[] for _ in functions]
+    for argument in arguments:
+        for function, taken in zip(functions, seconds, strict=True):
+            taken.append(timed(function, argument))
+    return seconds
+
+
+def against_bare_python(seconds, baseline):
+    ours = statistics.median(seconds)
+    ratio = ours / statistics.median(baseline)
+    return f"{ours * 1000:.1f} ms, {ratio:.2f} times a bare Python"
 
 
 def p95_ms(seconds):
@@ -47,55 +77,102 @@ def p95_ms(seconds):
 
 
 def measured(scratch, *arguments):
-    """A command's seconds and peak megabytes."""
-    start, peak = time.perf_counter(), 0
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "stdin": subprocess.DEVNULL}
+    """Run one of Pilot's commands, and return its cost."""
+    start = time.perf_counter()
+    peak = 0
+    quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
     with psutil.Popen(scratch.command(*arguments), env=scratch.env, cwd=scratch.home, **quiet) as process:
         while process.poll() is None:
             peak = max(peak, process.memory_info().rss)
-            time.sleep(0.02)
+            time.sleep(PAUSE_SECONDS)
     assert process.returncode == 0, arguments
-    return time.perf_counter() - start, peak / 1e6
+    return Cost(time.perf_counter() - start, peak / 1e6)
+
+
+def server_process(scratch):
+    return psutil.Process(scratch.address()["pid"])
 
 
 def server_mb(scratch):
-    return psutil.Process(scratch.address()["pid"]).memory_info().rss / 1e6
+    return server_process(scratch).memory_info().rss / 1e6
 
 
 def wait_until_idle(scratch, seconds):
-    """What a server catches up on after a start would otherwise be timed with the searches."""
-    server = psutil.Process(scratch.address()["pid"])
+    """Otherwise the server's catching up after a start would be timed with the searches."""
+    server = server_process(scratch)
     eventually(lambda: server.cpu_percent(interval=3) < IDLE_PERCENT, seconds)
+
+
+def back_up_for_today(scratch):
+    """Otherwise the server would make the daily backup as it starts, during the timing."""
+    scratch.run("backup", scratch.data / "backups/now-daily.zip")
+
+
+def build_vectors(scratch):
+    assert "complete" in scratch.run("reindex").stdout, "The search model is not in the Hugging Face cache."
 
 
 def jsonl(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def rows_of(folder, pattern):
+    """The rows of all the JSONL files that match."""
+    rows = []
+    for path in sorted(folder.glob(pattern)):
+        rows += jsonl(path)
+    return rows
+
+
 def load(scratch, project, records):
-    """Import (uid, title, narrative, further fields) as memories."""
     path = scratch.home / "memories.jsonl"
-    lines = (archive_line(uid, narrative=text, **fields | {"title": title}) for uid, title, text, fields in records)
-    path.write_text("".join(lines))
+    with open(path, "w") as file:
+        for record in records:
+            file.write(archive_line(record.uid, record.title, narrative=record.narrative, **record.fields))
     scratch.run("import_memories", path, "--project", project)
 
 
+def import_history(scratch, project, source):
+    scratch.run("import_transcripts", source, "--project", project, "--history-only")
+
+
+def call(scratch, method, path, body=None, **query):
+    """The answer of an API call that must succeed."""
+    status, answer = scratch.http(method, path, body, **query)
+    assert status < 300, answer
+    return answer
+
+
 def search(scratch, project, query, **options):
-    status, answer = scratch.http("GET", "/search", cwd=project, query=query, **options)
-    assert status == 200, answer
-    return answer["results"]
+    return call(scratch, "GET", "/search", cwd=project, query=query, **options)["results"]
+
+
+def save(scratch, project, title):
+    call(scratch, "POST", "/memories", {"cwd": project, "type": "change", "title": title, "narrative": ""})
+
+
+def vectors_done(scratch):
+    return call(scratch, "GET", "/status")["vectors"]["done"]
+
+
+def single_value(scratch, query):
+    [(value,)] = scratch.sql(query)
+    return value
 
 
 class PlainSearch:
     """The baseline: FTS5 with stemming and an OR of the query's words, called directly."""
 
-    def __init__(self, texts, path=":memory:", tokenizer="porter"):
+    def __init__(self, texts, path=":memory:"):
         self.db = sqlite3.connect(path)
-        self.db.execute(f"CREATE VIRTUAL TABLE words USING fts5(text, tokenize = {tokenizer})")
+        self.db.execute("CREATE VIRTUAL TABLE words USING fts5(text, tokenize = porter)")
         with self.db:
             self.db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", enumerate(texts))
 
     def __call__(self, query, limit=5):
-        match = " OR ".join(f'"{word}"' for word in dict.fromkeys(re.findall(r"\w+", query))) or '""'
+        """The positions of the best texts."""
+        words = dict.fromkeys(re.findall(r"\w+", query))
+        match = " OR ".join(f'"{word}"' for word in words)
         select = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rank LIMIT ?"
-        return [row[0] for row in self.db.execute(select, [match, limit])]
+        rows = self.db.execute(select, [match or '""', limit])
+        return [position for (position,) in rows]

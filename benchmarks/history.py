@@ -3,13 +3,26 @@
 import json
 import statistics
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
+from typing import NamedTuple
 
 from benchmarks import common, sessions
 from pilot_site.client import render
 
 TOP = 5
 NEIGHBOURS = 2
+PILOT = "Pilot"
+BASELINE = "stemmed FTS5"
+
+
+class Opened(NamedTuple):
+    """A search result, as a reader sees it on opening it with its neighbours."""
+
+    session: str
+    texts: list[str]
+
+    def has(self, quote):
+        return any(quote in text for text in self.texts)
 
 
 class Baseline:
@@ -21,77 +34,90 @@ class Baseline:
             "JOIN memories_checkout c ON c.id = s.checkout_id "
             f"WHERE c.path = '{project}' AND kind != 'read' ORDER BY session_id, at, capture_evidence.id"
         )
-        self.search = common.PlainSearch((text for _, text in self.rows))
+        self.search = common.PlainSearch(text for _, text in self.rows)
 
     def __call__(self, query):
-        """The session of each result, with the texts that opening it would give."""
-        for place in self.search(query, TOP):
-            session = self.rows[place][0]
-            around = self.rows[max(place - NEIGHBOURS, 0) : place + NEIGHBOURS + 1]
-            yield session, [text for key, text in around if key == session]
+        return [self.open(position) for position in self.search(query, TOP)]
+
+    def open(self, position):
+        session, _ = self.rows[position]
+        first = max(position - NEIGHBOURS, 0)
+        around = self.rows[first : position + NEIGHBOURS + 1]
+        return Opened(session, [text for key, text in around if key == session])
 
 
 def open_evidence(scratch, project, row):
-    status, found = scratch.http("GET", f"/memories/{row['id']}", cwd=project, context=NEIGHBOURS)
-    assert status == 200, found
-    return found
+    found = common.call(scratch, "GET", f"/memories/{row['id']}", cwd=project, context=NEIGHBOURS)
+    pieces = [*found["before"], found, *found["after"]]
+    return Opened(found["session"], [piece["text"] for piece in pieces])
 
 
-def texts_of(found):
-    return [one["text"] for one in [*found["before"], found, *found["after"]]]
-
-
-def characters_read(rows, opened, quote):
-    """The search's rows, then each result with its neighbours in turn, until the quote has been seen."""
+def characters_read(rows, results, quote):
+    """Count the list of results, then each result in turn up to the quote. None if none has it."""
     count = len(render.rows({"results": rows}))
-    for found in opened:
-        count += sum(map(len, texts_of(found)))
-        if any(quote in text for text in texts_of(found)):
+    for result in results:
+        count += sum(map(len, result.texts))
+        if result.has(quote):
             return count
     return None
 
 
+def share(outcomes):
+    hits = outcomes.count(True)
+    return f"{hits} of {len(outcomes)} ({hits / len(outcomes):.0%})"
+
+
 def questions(scratch, data, projects):
-    keys, counts, characters = sessions.session_keys(scratch), defaultdict(Counter), []
-    total = 0
+    keys = sessions.session_keys(scratch)
+    has_quote = defaultdict(list)
+    has_session = defaultdict(list)
+    characters = []
     for name in sessions.PROJECTS:
-        baseline = Baseline(scratch, projects[name])
+        project = projects[name]
+        baseline = Baseline(scratch, project)
         for question in common.jsonl(data / name / "questions.jsonl"):
-            total += 1
-            rows = common.search(scratch, projects[name], question["question"], limit=TOP)
-            opened = [open_evidence(scratch, projects[name], row) for row in rows]
-            ours = [(found["session"], texts_of(found)) for found in opened]
-            for method, results in (("Pilot", ours), ("stemmed FTS5", list(baseline(question["question"])))):
-                counts[method]["quote"] += any(question["quote"] in text for _, texts in results for text in texts)
-                counts[method]["session"] += any(key == keys[question["session"]] for key, _ in results)
-            characters.append(characters_read(rows, opened, question["quote"]))
-    for method, count in counts.items():
-        print(f"{method}: quote {share(count['quote'], total)}, right session {share(count['session'], total)}")
-    answered = [count for count in characters if count]
-    median, mean = statistics.median(answered), statistics.mean(answered)
-    print(f"characters read for an answer: median {median:,.0f}, mean {mean:,.0f}")
+            quote = question["quote"]
+            session = keys[question["session"]]
+            rows = common.search(scratch, project, question["question"], limit=TOP)
+            ours = [open_evidence(scratch, project, row) for row in rows]
+            theirs = baseline(question["question"])
+            for method, results in ((PILOT, ours), (BASELINE, theirs)):
+                has_quote[method].append(any(result.has(quote) for result in results))
+                has_session[method].append(any(result.session == session for result in results))
+            count = characters_read(rows, ours, quote)
+            if count:
+                characters.append(count)
+
+    for method in (PILOT, BASELINE):
+        print(f"{method}: quote {share(has_quote[method])}, right session {share(has_session[method])}")
+    median = statistics.median(characters)
+    print(f"characters read for an answer: median {median:,.0f}, mean {statistics.mean(characters):,.0f}")
 
 
 def related(scratch, data, projects):
-    queries, counts = common.jsonl(data / sessions.ISSUES / "queries.jsonl"), defaultdict(Counter)
-    baselines = {scope: Baseline(scratch, projects[scope]) for scope in {query["scope"] for query in queries}}
+    queries = common.jsonl(data / sessions.ISSUES / "queries.jsonl")
+    scopes = {query["scope"] for query in queries}
+    baselines = {scope: Baseline(scratch, projects[scope]) for scope in scopes}
+    is_first = defaultdict(list)
+    is_in_top = defaultdict(list)
     for query in queries:
-        ours = [row["session"] for row in common.search(scratch, projects[query["scope"]], query["query"], limit=TOP)]
-        plain = [key for key, _ in baselines[query["scope"]](query["query"])]
-        for method, keys in (("Pilot", ours), ("stemmed FTS5", plain)):
-            counts[method]["first"] += keys[0] in query["relevant"]
-            counts[method]["top"] += any(key in query["relevant"] for key in keys)
-    for method, count in counts.items():
-        first, top = share(count["first"], len(queries)), share(count["top"], len(queries))
+        scope = query["scope"]
+        relevant = set(query["relevant"])
+        rows = common.search(scratch, projects[scope], query["query"], limit=TOP)
+        ours = [row["session"] for row in rows]
+        theirs = [result.session for result in baselines[scope](query["query"])]
+        for method, keys in ((PILOT, ours), (BASELINE, theirs)):
+            is_first[method].append(keys[0] in relevant)
+            is_in_top[method].append(not relevant.isdisjoint(keys))
+
+    for method in (PILOT, BASELINE):
+        first = share(is_first[method])
+        top = share(is_in_top[method])
         print(f"{method}: a related session is first for {first}, and in the first five for {top}")
 
 
-def share(count, total):
-    return f"{count} of {total} ({count / total:.0%})"
-
-
-def parse_only(folders):
-    for path in (path for folder in folders for path in folder.glob("*.jsonl")):
+def parse_only(paths):
+    for path in paths:
         with open(path, "rb") as file:
             for line in file:
                 try:
@@ -100,32 +126,49 @@ def parse_only(folders):
                     continue
 
 
-def import_speed(data):
-    folders = sessions.repositories(data)
-    for label, groups in (("one command", [folders]), ("a command for each repository", [[one] for one in folders])):
-        with common.machine() as scratch:
-            scratch.run("status")
-            seconds, parsing = 0, [common.timed(parse_only, folders) for _ in range(2)]
-            for group in groups:
-                project = scratch.repository(group[0].name)
-                seconds += common.timed(scratch.run, "import_transcripts", *group, "--project", project)
-            baseline = statistics.median([*parsing, common.timed(parse_only, folders)])
-            print(f"import, {label}: {seconds:.1f} s, {seconds / baseline:.1f} times parsing ({baseline:.2f} s)")
+def import_speed(data, label, groups):
+    """Each group of folders is imported by one command."""
+    paths = sessions.issue_transcripts(data)
+    with common.machine() as scratch:
+        scratch.run("status")
+        parsing = [common.timed(parse_only, paths) for _ in range(2)]
+        seconds = 0
+        for group in groups:
+            project = scratch.repository(group[0].name)
+            seconds += common.timed(scratch.run, "import_transcripts", *group, "--project", project)
+        parsing.append(common.timed(parse_only, paths))
+    baseline = statistics.median(parsing)
+    print(f"import, {label}: {seconds:.1f} s, {seconds / baseline:.1f} times parsing ({baseline:.2f} s)")
+
+
+def import_all(scratch, data):
+    """Returns the projects by name."""
+    sources = {name: data / name / "transcripts" for name in sessions.PROJECTS}
+    for folder in sessions.repositories(data):
+        sources[folder.name] = folder
+    projects = {}
+    for name, source in sources.items():
+        projects[name] = scratch.repository(name)
+        common.import_history(scratch, projects[name], source)
+    return projects
+
+
+def report_sizes(scratch):
+    count = common.single_value(scratch, "SELECT count(*) FROM capture_session")
+    for name in ("history", "index"):
+        size = (scratch.data / f"{name}.sqlite3").stat().st_size
+        print(f"{name}: {size // count:,} bytes for each session")
 
 
 def main(folder):
     with sessions.unpacked(folder) as data:
-        import_speed(data)
+        folders = sessions.repositories(data)
+        import_speed(data, "one command", [folders])
+        import_speed(data, "a command for each repository", [[one] for one in folders])
         with common.machine(model=True) as scratch:
-            sources = {name: data / name / "transcripts" for name in sessions.PROJECTS}
-            sources |= {one.name: one for one in sessions.repositories(data)}
-            projects = {name: scratch.repository(name) for name in sources}
-            for name, source in sources.items():
-                scratch.run("import_transcripts", source, "--project", projects[name], "--history-only")
-            assert "complete" in scratch.run("reindex").stdout, "The search model is not in the Hugging Face cache."
-            [(count,)] = scratch.sql("SELECT count(*) FROM capture_session")
-            for name in ("history", "index"):
-                print(f"{name}: {(scratch.data / f'{name}.sqlite3').stat().st_size // count:,} bytes for each session")
+            projects = import_all(scratch, data)
+            common.build_vectors(scratch)
+            report_sizes(scratch)
             scratch.run("start")
             questions(scratch, data, projects)
             related(scratch, data, projects)

@@ -4,6 +4,7 @@ import random
 import re
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 from benchmarks import common, search_speed, sessions
@@ -16,60 +17,72 @@ ID_FIELDS = re.compile(r'("(?:uuid|parentUuid|sessionId|id|tool_use_id)":\s*")')
 
 
 def fill(scratch, project, data):
-    """SWE-ContextBench's sessions again and again, under new ids, as one project."""
-    originals = [path for folder in sessions.repositories(data) for path in folder.glob("*.jsonl")]
+    """Import SWE-ContextBench's sessions again and again, under new ids, into one project."""
     copies = scratch.home / "copies"
     number = 0
-    while scratch.sql("SELECT count(*) FROM capture_evidence")[0][0] < PIECES:
+    while common.single_value(scratch, "SELECT count(*) FROM capture_evidence") < PIECES:
         number += 1
         copies.mkdir()
-        for path in originals:
-            (copies / f"{number}-{path.name}").write_text(ID_FIELDS.sub(rf"\g<1>{number}-", path.read_text()))
-        scratch.run("import_transcripts", copies, "--project", project, "--history-only")
+        for path in sessions.issue_transcripts(data):
+            renumbered = ID_FIELDS.sub(rf"\g<1>{number}-", path.read_text())
+            (copies / f"{number}-{path.name}").write_text(renumbered)
+        common.import_history(scratch, project, copies)
         shutil.rmtree(copies)
 
 
-def taking_turns(queries, *searches):
-    """The p95 of each, with load touching them alike."""
-    times = [[common.timed(search, query) for search in searches] for query in queries]
-    return [common.p95_ms(column) for column in zip(*times, strict=True)]
+def start_with_vectors(scratch):
+    scratch.run("start")
+    eventually(lambda: common.vectors_done(scratch) >= search_speed.REAL_VECTORS, 300)
+    scratch.run("stop")
+    search_speed.blend_missing_vectors(scratch)
+    common.back_up_for_today(scratch)
+    scratch.run("start")
+
+
+def p95s_in_turns(queries, *searches):
+    return [common.p95_ms(seconds) for seconds in common.in_turns(queries, *searches)]
+
+
+def compare_with_baseline(label, queries, search, plain):
+    ours, baseline = p95s_in_turns(queries, search, partial(plain, limit=10))
+    print(f"{label}: p95 {ours:.0f} ms, stemmed FTS5 {baseline:.0f} ms, ratio {ours / baseline:.2f}")
+
+
+def compare_with_no_history(queries, search, bare_search):
+    of_memories = partial(search, scope="memories")
+    of_bare_memories = partial(bare_search, scope="memories")
+    beside, alone = p95s_in_turns(queries, of_memories, of_bare_memories)
+    print(f"memories alone: p95 {beside:.1f} ms, {alone:.1f} ms without the history, ratio {beside / alone:.2f}")
 
 
 def main(folder):
-    generator = random.Random(1)
-    documents = [one for path in sorted(Path(folder).glob("retrieval/*/corpus.jsonl")) for one in common.jsonl(path)]
-    memories = list(search_speed.records(documents, MEMORIES, generator))
-    with sessions.unpacked(Path(folder, "sessions")) as data, common.machine(model=True) as scratch:
-        questions = [one["question"] for path in data.glob("*/questions.jsonl") for one in common.jsonl(path)]
-        issues = [one["query"] for one in common.jsonl(data / sessions.ISSUES / "queries.jsonl")]
-        titles = [text.strip().partition("\n")[0] for text in issues]
-        project, bare = scratch.repository("with-history"), scratch.repository("without")
-        for one in (project, bare):
-            common.load(scratch, one, memories)
+    documents = common.rows_of(folder, "retrieval/*/corpus.jsonl")
+    memories = list(search_speed.records(documents, MEMORIES, random.Random(1)))
+    with sessions.unpacked(folder / "sessions") as data, common.machine(model=True) as scratch:
+        issues = [row["query"] for row in common.rows_of(data, f"{sessions.ISSUES}/queries.jsonl")]
+        short_queries = [row["question"] for row in common.rows_of(data, "*/questions.jsonl")]
+        for issue in issues:
+            title, _, _ = issue.strip().partition("\n")
+            short_queries.append(title)
+
+        project = scratch.repository("with-history")
+        bare = scratch.repository("without")
+        common.load(scratch, project, memories)
+        common.load(scratch, bare, memories)
         fill(scratch, project, data)
-        scratch.run("start")
-        eventually(lambda: scratch.http("GET", "/status")[1]["vectors"]["done"] >= search_speed.REAL_VECTORS, 300)
-        scratch.run("stop")
-        search_speed.blend_missing_vectors(scratch)
-        scratch.run("backup", scratch.data / "backups/now-daily.zip")  # or the server makes the day's as it starts
-        scratch.run("start")
+        start_with_vectors(scratch)
         texts = [text for (text,) in scratch.sql("SELECT text FROM capture_evidence")]
         plain = common.PlainSearch(texts, scratch.home / "plain.db")
         common.wait_until_idle(scratch, 1800)  # it first learns the traps of all that was imported
 
-        def search(where, **options):
-            return lambda query: common.search(scratch, where, query, **options)
-
-        search(project)("warm up")
+        search = partial(common.search, scratch, project)
+        search("warm up")
         print(f"{len(texts):,} pieces of evidence, and {MEMORIES:,} memories")
-        for label, queries in (("questions and titles", [*questions, *titles]), ("whole issues", issues)):
-            ours, baseline = taking_turns(queries, search(project), lambda query: plain(query, 10))
-            print(f"{label}: p95 {ours:.0f} ms, stemmed FTS5 {baseline:.0f} ms, ratio {ours / baseline:.2f}")
-        searches = [search(one, scope="memories") for one in (project, bare)]
-        beside, alone = taking_turns([*questions, *titles] * ROUNDS, *searches)
-        print(f"memories alone: p95 {beside:.1f} ms, {alone:.1f} ms without the history, ratio {beside / alone:.2f}")
+        compare_with_baseline("questions and titles", short_queries, search, plain)
+        compare_with_baseline("whole issues", issues, search, plain)
+        compare_with_no_history(short_queries * ROUNDS, search, partial(common.search, scratch, bare))
         print(f"server: {common.server_mb(scratch):.0f} MB")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(Path(sys.argv[1]))

@@ -6,80 +6,107 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import django
+
 from benchmarks import common
 
-
-def share(found, query):
-    return len(set(found) & set(query["relevant"])) / len(query["relevant"])
-
-
-def hinted(scratch, project, query, uids):
-    body = {"cwd": project, "agent": "benchmark", "session": query["id"], "prompt": query["query"]}
-    text = scratch.http("POST", "/context", body)[1]["text"]
-    return [uids[int(line.split()[0][1:])] for line in text.splitlines()[1:]]
+TOP = 5
+LARGE_PROJECT = 100_000
 
 
-def pruned_recall(scratch, sets, projects, sizes):
-    """With the vectors' shortlist cut to the share of a project that it covers at 100,000. Not through HTTP."""
-    import django
+class Scope:
+    """One scope's documents, as a project in Pilot and in the baseline."""
 
+    def __init__(self, scratch, name, documents):
+        self.scratch = scratch
+        self.project = scratch.repository(name)
+        self.ids = [document["id"] for document in documents]
+        records = [common.Record(one["id"], one["title"], one["text"]) for one in documents]
+        common.load(scratch, self.project, records)
+        self.plain = common.PlainSearch(f"{record.title} {record.narrative}" for record in records)
+
+    def found_by_pilot(self, query):
+        rows = common.search(self.scratch, self.project, query["query"], limit=TOP)
+        return [row["uid"] for row in rows]
+
+    def found_by_baseline(self, query):
+        positions = self.plain(query["query"], TOP)
+        return [self.ids[position] for position in positions]
+
+    def hinted(self, query):
+        """The local ids of the memories that the query gets as a prompt."""
+        body = {"cwd": self.project, "agent": "benchmark", "session": query["id"], "prompt": query["query"]}
+        return common.call(self.scratch, "POST", "/context", body)["ids"]
+
+
+def recall(found, query):
+    relevant = query["relevant"]
+    return len(set(found) & set(relevant)) / len(relevant)
+
+
+def report_recall(name, queries, scopes):
+    ours = []
+    baseline = []
+    for query in queries:
+        scope = scopes[query["scope"]]
+        ours.append(recall(scope.found_by_pilot(query), query))
+        baseline.append(recall(scope.found_by_baseline(query), query))
+    print(f"{name}: recall@5 {statistics.mean(ours):.3f}, stemmed FTS5 {statistics.mean(baseline):.3f}", flush=True)
+
+
+def report_hints(scratch, queries, scopes):
+    uids = dict(scratch.sql("SELECT id, uid FROM memories_memory"))
+    names = {query["scope"] for query in queries}
+    helped = []
+    strayed = []
+    for query in queries:
+        hinted = scopes[query["scope"]].hinted(query)
+        found = [uids[local_id] for local_id in hinted]
+        helped.append(recall(found, query) > 0)
+        for name in names - {query["scope"]}:
+            strayed.append(bool(scopes[name].hinted(query)))
+    print(f"hints: relevant for {statistics.mean(helped):.1%}, fire on {statistics.mean(strayed):.1%} in other scopes")
+
+
+def report_pruned_recall(scratch, sets, scopes):
+    """Cut the vectors' shortlist to the share of a large project that it covers, by searching in this process."""
     os.environ.update(scratch.env, DJANGO_SETTINGS_MODULE="pilot_site.settings")
     django.setup()
     from memories.projects import checkout_for
     from memories.search import find, ranking, vectors
 
-    shortlist = vectors.SHORTLIST
+    covered_share = vectors.SHORTLIST / LARGE_PROJECT
     for name, queries in sets.items():
-        shares = []
+        recalls = []
         for query in queries:
-            scale = sizes[query["scope"]] / 100_000
-            vectors.EXACT_SCAN = vectors.SHORTLIST = max(round(shortlist * scale), ranking.POOLS[0])
-            rows = find.search(checkout_for(str(projects[query["scope"]])), query["query"], limit=5).results
-            shares.append(share([row["uid"] for row in rows], query))
-        print(f"{name}, pruned as at 100,000: {statistics.mean(shares):.3f}")
+            scope = scopes[query["scope"]]
+            shortlist = round(covered_share * len(scope.ids))
+            vectors.SHORTLIST = max(shortlist, ranking.POOLS[0])
+            vectors.EXACT_SCAN = vectors.SHORTLIST
+            checkout = checkout_for(str(scope.project))
+            rows = find.search(checkout, query["query"], limit=TOP).results
+            recalls.append(recall([row["uid"] for row in rows], query))
+        print(f"{name}, pruned as at {LARGE_PROJECT:,}: {statistics.mean(recalls):.3f}")
 
 
 def main(folder):
+    sets = {}
+    for path in sorted(folder.glob("*/queries.jsonl")):
+        sets[path.parent.name] = common.jsonl(path)
+    documents = defaultdict(list)
+    for document in common.rows_of(folder, "*/corpus.jsonl"):
+        documents[document["scope"]].append(document)
+
     with common.machine(model=True) as scratch:
-        sets, documents = {}, defaultdict(list)
-        for path in sorted(Path(folder).glob("*/")):
-            sets[path.name] = common.jsonl(path / "queries.jsonl")
-            for document in common.jsonl(path / "corpus.jsonl"):
-                documents[document["scope"]].append(document)
-        projects = {scope: scratch.repository(scope) for scope in documents}
-        for scope, some in documents.items():
-            common.load(scratch, projects[scope], [(one["id"], one["title"], one["text"], {}) for one in some])
-        assert "complete" in scratch.run("reindex").stdout, "The search model is not in the Hugging Face cache."
+        scopes = {name: Scope(scratch, name, documents[name]) for name in documents}
+        common.build_vectors(scratch)
         scratch.run("start")
-        plain = {
-            scope: common.PlainSearch(f"{d['title']} {d['text']}" for d in some) for scope, some in documents.items()
-        }
-
         for name, queries in sets.items():
-            ours, baseline = [], []
-            for query in queries:
-                scope = query["scope"]
-                ours.append(
-                    share(
-                        [row["uid"] for row in common.search(scratch, projects[scope], query["query"], limit=5)], query
-                    )
-                )
-                baseline.append(share([documents[scope][place]["id"] for place in plain[scope](query["query"])], query))
-            print(
-                f"{name}: recall@5 {statistics.mean(ours):.3f}, stemmed FTS5 {statistics.mean(baseline):.3f}",
-                flush=True,
-            )
-
-        queries, uids = sets["bugdups"], dict(scratch.sql("SELECT id, uid FROM memories_memory"))
-        scopes = {query["scope"] for query in queries}
-        helped = [share(hinted(scratch, projects[q["scope"]], q, uids), q) > 0 for q in queries]
-        strayed = [bool(hinted(scratch, projects[s], q, uids)) for q in queries for s in scopes - {q["scope"]}]
-        print(
-            f"hints: relevant for {statistics.mean(helped):.1%}, fire on {statistics.mean(strayed):.1%} in other scopes"
-        )
+            report_recall(name, queries, scopes)
+        report_hints(scratch, sets["bugdups"], scopes)
         scratch.run("stop")
-        pruned_recall(scratch, sets, projects, {scope: len(some) for scope, some in documents.items()})
+        report_pruned_recall(scratch, sets, scopes)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(Path(sys.argv[1]))

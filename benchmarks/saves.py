@@ -3,41 +3,41 @@
 import sys
 import time
 
-import psutil
-
 from benchmarks import common
 from tests.machine import eventually
 
 SAVES = 40
 PAUSE_SECONDS = 1.2  # longer than a worker sleeps, so that each save's own work is done
+SWEEP_SECONDS = 65  # the first sweep makes the daily backup
 
 
-def save(scratch, project, title):
-    status, answer = scratch.http(
-        "POST", "/memories", {"cwd": project, "type": "change", "title": title, "narrative": ""}
-    )
-    assert status == 201, answer
+def cpu_seconds_with_children(process):
+    times = process.cpu_times()
+    return times.user + times.system + times.children_user + times.children_system
 
 
 def cpu_ms_for_a_save(projects):
     with common.machine(model=True) as scratch:
         scratch.run("start")
         for number in range(projects):
-            save(scratch, project := scratch.repository(f"project-{number}"), "The first memory")
-        server = psutil.Process(scratch.address()["pid"])
-        eventually(lambda: scratch.http("GET", "/status")[1]["vectors"]["done"] == projects, 600)
-        time.sleep(65)  # a sweep, with the day's backup
-        before = sum(server.cpu_times()[:4])
+            project = scratch.repository(f"project-{number}")
+            common.save(scratch, project, "The first memory")
+        eventually(lambda: common.vectors_done(scratch) == projects, 600)
+        time.sleep(SWEEP_SECONDS)
+
+        server = common.server_process(scratch)
+        before = cpu_seconds_with_children(server)
         for number in range(SAVES):
-            save(scratch, project, f"Memory {number}")
+            common.save(scratch, project, f"Memory {number}")
             time.sleep(PAUSE_SECONDS)
-        spent = sum(server.cpu_times()[:4]) - before
-        assert scratch.http("GET", "/status")[1]["vectors"]["done"] == projects + SAVES
+        spent = cpu_seconds_with_children(server) - before
+        assert common.vectors_done(scratch) == projects + SAVES
         return spent / SAVES * 1000
 
 
 def main(projects=300):
-    one, many = cpu_ms_for_a_save(1), cpu_ms_for_a_save(int(projects))
+    one = cpu_ms_for_a_save(1)
+    many = cpu_ms_for_a_save(int(projects))
     print(f"a save: {one:.0f} ms of CPU with one project, {many:.0f} ms with {projects}; ratio {many / one:.2f}")
 
 

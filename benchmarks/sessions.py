@@ -1,4 +1,4 @@
-"""The public sessions, unpacked, and projects to import them into."""
+"""The public sessions, unpacked."""
 
 import tarfile
 import tempfile
@@ -21,6 +21,10 @@ def unpacked(folder):
 def repositories(data):
     """The folder of transcripts for each repository of SWE-ContextBench."""
     return sorted((data / ISSUES / "transcripts").iterdir())
+
+
+def issue_transcripts(data):
+    return sorted(data.glob(f"{ISSUES}/transcripts/*/*.jsonl"))
 
 
 def session_keys(scratch):

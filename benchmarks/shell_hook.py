@@ -2,7 +2,6 @@
 
 import json
 import random
-import statistics
 import string
 import subprocess
 import sys
@@ -12,75 +11,108 @@ from benchmarks import common, history_speed, sessions
 
 RUNS = 100
 TRAPS = 1000
+TRAPS_IN_A_POST = 200
 OUTPUT_CHARS = 30_000
+SETTLING_SECONDS = 10
+CURE = "--fresh"
 
 
-def made_up_errors():
+def made_up_tools():
     generator = random.Random(1)
-    names = ("".join(generator.choices(string.ascii_lowercase, k=9)) for _ in range(TRAPS))
-    return [(name, f"error: the {name} manifest is invalid") for name in names]
+    return ["".join(generator.choices(string.ascii_lowercase, k=9)) for _ in range(TRAPS)]
 
 
-def add_traps(scratch, project, errors):
+def error_of(tool):
+    return f"error: the {tool} manifest is invalid"
+
+
+def failure_and_cure(tool):
+    return [
+        {"id": tool, "kind": "command", "text": f"$ {tool} build\n{error_of(tool)}", "failed": True},
+        {"id": f"{tool} cure", "kind": "command", "text": f"$ {tool} build {CURE}\nok"},
+    ]
+
+
+def add_traps(scratch, project, tools):
     for session in ("first", "second"):
-        for start in range(0, len(errors), 200):
+        for start in range(0, len(tools), TRAPS_IN_A_POST):
             events = []
-            for name, error in errors[start : start + 200]:
-                events.append({"id": name, "kind": "command", "text": f"$ {name} build\n{error}", "failed": True})
-                events.append({"id": f"{name} cure", "kind": "command", "text": f"$ {name} build --fresh\nok"})
-            scratch.http("POST", "/evidence", {"cwd": project, "agent": "other", "session": session, "events": events})
+            for tool in tools[start : start + TRAPS_IN_A_POST]:
+                events += failure_and_cure(tool)
+            body = {"cwd": project, "agent": "other", "session": session, "events": events}
+            common.call(scratch, "POST", "/evidence", body)
 
 
 def passing_output(data):
     """The longest output of a real command that passed."""
     outputs = []
-    for path in (data / sessions.PROJECTS[0] / "transcripts").iterdir():
-        results = (entry.get("toolUseResult") for entry in common.jsonl(path))
-        outputs += [result["stdout"] for result in results if isinstance(result, dict) and "stdout" in result]
-    return (max(outputs, key=len) * 2)[:OUTPUT_CHARS]
+    for entry in common.rows_of(data / sessions.PROJECTS[0], "transcripts/*"):
+        result = entry.get("toolUseResult")
+        if isinstance(result, dict) and "stdout" in result:
+            outputs.append(result["stdout"])
+    longest = max(outputs, key=len)
+    return (longest * 2)[:OUTPUT_CHARS]
 
 
-def against_bare(scratch, project, outputs, expected):
-    """Medians of runs that take turns with a bare interpreter. Each is a new session, and its answer is checked."""
-    line, bare = scratch.hook_line("claude", "PostToolUse"), [sys.executable, "-I", "-S", "-c", "pass"]
-    ours, baseline = [], []
+def payload(project, session, output):
+    fields = {
+        "hook_event_name": "PostToolUse",
+        "session_id": session,
+        "cwd": str(project),
+        "tool_name": "Bash",
+        "tool_input": {"command": "make | tee log"},
+        "tool_response": {"stdout": output},
+    }
+    return json.dumps(fields).encode()
+
+
+def report(label, scratch, project, outputs, is_hinted=False):
+    """Runs alternate with a bare interpreter. Each is a new session, and its answer is checked."""
+    line = scratch.hook_line("claude", "PostToolUse")
+    options = {"env": scratch.env, "capture_output": True}
+    ours = []
+    baseline = []
     for number, output in enumerate(outputs):
-        payload = {"hook_event_name": "PostToolUse", "session_id": f"new-{number}", "cwd": str(project)}
-        payload |= {
-            "tool_name": "Bash",
-            "tool_input": {"command": "make | tee log"},
-            "tool_response": {"stdout": output},
-        }
-        given = json.dumps(payload).encode()
+        given = payload(project, f"new-{number}", output)
         start = time.perf_counter()
-        done = subprocess.run(line, shell=True, input=given, env=scratch.env, capture_output=True)
+        done = subprocess.run(line, shell=True, input=given, **options)
         ours.append(time.perf_counter() - start)
-        assert (expected in done.stdout) if expected else not done.stdout, done.stdout
-        time.sleep(0.02)
-        baseline.append(common.timed(subprocess.run, bare, env=scratch.env, capture_output=True))
-    seconds = statistics.median(ours)
-    return f"{seconds * 1000:.1f} ms, {seconds / statistics.median(baseline):.2f} times a bare Python"
+        if is_hinted:
+            assert CURE.encode() in done.stdout, done.stdout
+        else:
+            assert not done.stdout, done.stdout
+        time.sleep(common.PAUSE_SECONDS)
+        baseline.append(common.timed(subprocess.run, common.BARE_PYTHON, **options))
+    print(f"{label}: {common.against_bare_python(ours, baseline)}", flush=True)
+
+
+def learn_traps(scratch, project, data, tools):
+    history_speed.fill(scratch, project, data)
+    common.back_up_for_today(scratch)
+    scratch.run("start")
+    add_traps(scratch, project, tools)
+    seconds = common.timed(scratch.run, "flush")
+    traps = common.single_value(scratch, "SELECT count(*) FROM capture_trap WHERE sessions > 1")
+    pieces = common.single_value(scratch, "SELECT count(*) FROM capture_evidence")
+    print(f"{traps:,} traps in {pieces:,} pieces of evidence, learned in {seconds:.0f} s")
+    time.sleep(SETTLING_SECONDS)
 
 
 def main(folder):
+    tools = made_up_tools()
+    errors = [error_of(tool) for tool in tools]
     with sessions.unpacked(folder) as data, common.machine() as scratch:
-        project, errors, passing = scratch.repository(), made_up_errors(), [passing_output(data)] * RUNS
+        project = scratch.repository()
+        passing = passing_output(data)
         scratch.run("connect", "claude")
-        print(f"no traps: {against_bare(scratch, project, passing, b'')}", flush=True)
-        history_speed.fill(scratch, project, data)
-        scratch.run("backup", scratch.data / "backups/now-daily.zip")  # or the server makes the day's as it starts
-        scratch.run("start")
-        add_traps(scratch, project, errors)
-        seconds = common.timed(scratch.run, "flush")
-        [(traps, pieces)] = scratch.sql(
-            "SELECT count(*), (SELECT count(*) FROM capture_evidence) FROM capture_trap WHERE sessions > 1"
-        )
-        print(f"{traps:,} traps in {pieces:,} pieces of evidence, learned in {seconds:.0f} s")
-        time.sleep(10)
-        print(f"a passing command with 30 kB of output: {against_bare(scratch, project, passing, b'')}")
-        print(f"a hint: {against_bare(scratch, project, [error for _, error in errors[:RUNS]], b'--fresh')}")
-        with_noise = [f"{passing[0]}\n{error}" for _, error in errors[RUNS : 2 * RUNS]]
-        print(f"a hint after 30 kB of output: {against_bare(scratch, project, with_noise, b'--fresh')}")
+        report("no traps", scratch, project, [passing] * RUNS)
+
+        learn_traps(scratch, project, data, tools)
+        report("a passing command with 30 kB of output", scratch, project, [passing] * RUNS)
+        report("a hint", scratch, project, errors[:RUNS], is_hinted=True)
+        # Other errors, since the same sessions have been told of the first ones.
+        after_output = [f"{passing}\n{error}" for error in errors[RUNS : 2 * RUNS]]
+        report("a hint after 30 kB of output", scratch, project, after_output, is_hinted=True)
 
 
 if __name__ == "__main__":

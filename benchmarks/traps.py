@@ -8,6 +8,7 @@ import random
 import statistics
 import sys
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks import common, sessions
@@ -16,78 +17,121 @@ BYTES_PER_TOKEN = 4
 SAMPLE = 30
 
 
+@dataclass
+class Tally:
+    rows: Counter = field(default_factory=Counter)  # by their label, as is the next
+    hinted: Counter = field(default_factory=Counter)
+    repeats_cured: int = 0
+    repeats_named: int = 0  # as their session started
+    tokens: list[int] = field(default_factory=list)  # for each session
+
+
 def ask(scratch, project, session, **fields):
-    status, answer = scratch.http("POST", "/context", {"cwd": project, "agent": "replay", "session": session} | fields)
-    assert status == 200, answer
-    return answer
+    body = {"cwd": project, "agent": "replay", "session": session} | fields
+    return common.call(scratch, "POST", "/context", body)
 
 
-def live_through(scratch, project, path):
-    scratch.run("import_transcripts", path, "--project", project, "--history-only")
+def add_to_the_past(scratch, project, path):
+    common.import_history(scratch, project, path)
     scratch.run("flush")
 
 
 def was_named(scratch, project, opening, marker):
     """Whether an occasion that the opening note named has this error."""
-    texts = (scratch.http("GET", f"/memories/{one}", cwd=project)[1].get("text", "") for one in opening["ids"])
-    return any(marker in text for text in texts)
+    for named in opening["ids"]:
+        _, found = scratch.http("GET", f"/memories/{named}", cwd=project)
+        if marker in found.get("text", ""):
+            return True
+    return False
 
 
-def replay(scratch, folder, counts, tokens):
-    project, labelled = scratch.repository(folder.name), defaultdict(list)
+def replay_session(scratch, project, session, rows, tally):
+    opening = ask(scratch, project, session)
+    told = opening["text"]
+    for number, row in enumerate(rows):
+        shell = {"command": row["command"], "output": row["output"]}
+        # Each row is judged in a session of its own. Tokens are counted in one session, which hears each error once.
+        hint = ask(scratch, project, f"{session} {number}", **shell)["text"]
+        told += ask(scratch, project, session, **shell)["text"]
+        label = row["expect"]
+        tally.rows[label] += 1
+        if hint:
+            tally.hinted[label] += 1
+        if label == "repeat" and "What worked" in hint:
+            tally.repeats_cured += 1
+        if label == "repeat" and was_named(scratch, project, opening, row["marker"]):
+            tally.repeats_named += 1
+    tally.tokens.append(len(told.encode()) // BYTES_PER_TOKEN)
+
+
+def replay_project(scratch, folder, tally):
+    project = scratch.repository(folder.name)
+    labelled = defaultdict(list)
     for row in common.jsonl(folder / "commands.jsonl"):
         labelled[row["session"]].append(row)
     for path in sorted((folder / "transcripts").iterdir()):
-        opening = ask(scratch, project, path.name)
-        said = [opening["text"]]
-        for number, row in enumerate(labelled[path.name]):
-            shell = {"command": row["command"], "output": row["output"]}
-            # Each row is judged alone. The tokens are those of one session that is told each error once.
-            text = ask(scratch, project, f"{path.name} {number}", **shell)["text"]
-            said.append(ask(scratch, project, path.name, **shell)["text"])
-            counts[row["expect"]].update(rows=1, hinted=bool(text), cured="What worked" in text)
-            if row["expect"] == "repeat":
-                counts["repeat"]["named"] += was_named(scratch, project, opening, row["marker"])
-        tokens.append(len("".join(said).encode()) // BYTES_PER_TOKEN)
-        live_through(scratch, project, path)
+        replay_session(scratch, project, path.name, labelled[path.name], tally)
+        add_to_the_past(scratch, project, path)
+
+
+def report(tally):
+    for label, rows in tally.rows.items():
+        hinted = tally.hinted[label]
+        print(f"{label}: {hinted} of {rows} hinted ({hinted / rows:.1%})")
+    print(f"repeats with a cure: {tally.repeats_cured}; named at the start: {tally.repeats_named}")
+    mean = statistics.mean(tally.tokens)
+    print(f"hint tokens for each session: mean {mean:.0f}, most {max(tally.tokens)}", flush=True)
+
+
+def content_blocks(path):
+    for line in path.read_text().splitlines():
+        if not line.startswith("{"):
+            continue
+        content = json.loads(line).get("message", {}).get("content")
+        if isinstance(content, list):
+            yield from content
 
 
 def shell_commands(path):
-    """Each with its output, found without the readers."""
+    """Each command with its output, read without Pilot's readers."""
     commands = {}
-    for line in path.read_text().splitlines():
-        content = json.loads(line).get("message", {}).get("content") if line.startswith("{") else None
-        for block in content if isinstance(content, list) else ():
-            if block.get("name") == "Bash":
-                commands[block["id"]] = block["input"].get("command", "")
-            elif block.get("tool_use_id") in commands and isinstance(block.get("content"), str):
-                yield commands[block["tool_use_id"]], block["content"]
+    for block in content_blocks(path):
+        call_id = block.get("tool_use_id")
+        output = block.get("content")
+        if block.get("name") == "Bash":
+            commands[block["id"]] = block["input"].get("command", "")
+        elif call_id in commands and isinstance(output, str):
+            yield commands[call_id], output
 
 
-def firings(scratch, data):
+def firings(scratch, folder):
+    project = scratch.repository(folder.name)
+    for path in sorted(folder.glob("*.jsonl")):
+        for command, output in shell_commands(path):
+            hint = ask(scratch, project, path.name, command=command, output=output)["text"]
+            if hint:
+                yield {"command": command, "output": output, "hint": hint}
+        add_to_the_past(scratch, project, path)
+
+
+def write_sample(scratch, data, path):
+    fired = []
     for folder in sessions.repositories(data):
-        project = scratch.repository(folder.name)
-        for path in sorted(folder.glob("*.jsonl")):
-            for command, output in shell_commands(path):
-                if text := ask(scratch, project, path.name, command=command, output=output)["text"]:
-                    yield {"command": command, "output": output, "hint": text}
-            live_through(scratch, project, path)
+        fired += firings(scratch, folder)
+    sample = random.Random(1).sample(fired, SAMPLE)
+    path.write_text(json.dumps(sample, indent=1))
+    print(f"SWE-ContextBench: {len(fired)} hints, of which {SAMPLE} are in {path}")
 
 
 def main(folder, sample_file=None):
     with sessions.unpacked(folder) as data, common.machine() as scratch:
         scratch.run("start")
-        counts, tokens = defaultdict(Counter), []
+        tally = Tally()
         for name in sessions.PROJECTS:
-            replay(scratch, data / name, counts, tokens)
-        for expect, count in counts.items():
-            print(f"{expect}: {count['hinted']} of {count['rows']} hinted ({count['hinted'] / count['rows']:.1%})")
-        print(f"repeats with a cure: {counts['repeat']['cured']}; named at the start: {counts['repeat']['named']}")
-        print(f"hint tokens for each session: mean {statistics.mean(tokens):.0f}, most {max(tokens)}", flush=True)
+            replay_project(scratch, data / name, tally)
+        report(tally)
         if sample_file:
-            fired = list(firings(scratch, data))
-            Path(sample_file).write_text(json.dumps(random.Random(1).sample(fired, SAMPLE), indent=1))
-            print(f"SWE-ContextBench: {len(fired)} hints, of which {SAMPLE} are in {sample_file}")
+            write_sample(scratch, data, Path(sample_file))
 
 
 if __name__ == "__main__":
