@@ -8,10 +8,10 @@ from capture import context, erasures, healing
 from capture.models import Evidence
 from memories.models import Change, Project
 from pilot_site.client import hook
+from tests.history import LIMIT
 from tests.machine import claude_lines
 
 SECRET = "The manatee opens the safe"
-LIMIT = {"type": "assistant", "isApiErrorMessage": True, "message": {"content": "You've hit your limit"}}
 HOOK_FILES = ["openings.json", "handoffs.json", "known-errors"]
 
 
