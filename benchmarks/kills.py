@@ -16,9 +16,9 @@ from tests.machine import eventually
 
 KILLED = -signal.SIGKILL
 SHORTEST_LIFE = 0.003  # seconds
-LONGEST_LIFE = 2
+LONGEST_LIFE = 3
 KILLS_A_RESTORE = 5
-FILLERS = 1500  # memories, so that a restore takes several transactions
+FILLERS = 600  # memories, so that a restore takes several transactions
 RESTORED = (
     "SELECT id, uid, title, purged FROM memories_memory ORDER BY id",
     "SELECT id, text, state FROM capture_evidence ORDER BY id",
