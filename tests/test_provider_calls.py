@@ -1,0 +1,160 @@
+"""What a provider's CLI is run with. The test stands in for the process; `test_accounts.py` runs real ones."""
+
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from capture import batches, providers
+from capture.agents import AGENTS, OPTION, WITHHELD
+from capture.models import Provider
+from capture.providers import accounts, claude, claude_accounts, codex_accounts, probing
+from capture.providers.base import Cause, Failure, Output, Runner, State
+
+GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example"}
+CHEAP = {"slug": "small-mini", "visibility": "list"}
+ANSWERS = [
+    {"type": "result", "structured_output": {"findings": []}, "usage": {"input_tokens": 9}, "modelUsage": {"big": {}}},
+    {"type": "item.completed", "item": {"type": "agent_message", "text": '{"findings": []}'}},
+    {"type": "turn.completed"},
+]
+
+
+class Cli:
+    """Either CLI. It keeps the last call that had a request, with the files that the call was given."""
+
+    def __init__(self):
+        self.version = "9.0.0"
+        self.models = [CHEAP]
+
+    def run(self, runner, arguments, request):
+        if arguments[0] == "--version":
+            return self.version
+        if arguments[0] == "features":
+            return "hooks stable true\n\nshell_tool stable true\nnovelty beta false"
+        if arguments[0] == "debug":
+            return json.dumps({"models": self.models})
+        if request:
+            self.arguments = arguments
+            self.environment = runner.environment
+            self.files = {path.name: json.loads(path.read_text()) for path in runner.folder.parent.glob("*.json")}
+        return "\n".join(map(json.dumps, ANSWERS))
+
+    def after(self, option):
+        return self.arguments[self.arguments.index(option) + 1]
+
+    def codex_settings(self):
+        pairs = zip(self.arguments, self.arguments[1:], strict=False)
+        return tomllib.loads("\n".join(value for option, value in pairs if option == "-c"))
+
+
+@pytest.fixture(autouse=True)
+def cli(pilot, monkeypatch):
+    stand_in = Cli()
+
+    def run(runner, *arguments, stdin="", seconds=0):
+        return Output(0, stand_in.run(runner, arguments, stdin), "")
+
+    monkeypatch.setattr(Runner, "run", run)
+    pilot.provider("claude")
+    pilot.provider("codex")
+    return stand_in
+
+
+def ask(name, noted=None):
+    account = None
+    if noted:
+        account = accounts.Account(AGENTS[name], noted)
+    return providers.ask(Provider.of(name), batches.Request("Distil this"), account)
+
+
+@pytest.mark.parametrize("order", [["claude", "codex"], ["codex", "claude"]])
+def test_an_agents_own_provider_comes_first(order):
+    assert [provider.name for provider in providers.in_order(order[0])] == order
+
+
+def test_codex_is_told_to_turn_off_only_features_that_it_has(cli):
+    ask("codex")
+    assert cli.codex_settings()["features"] == {"hooks": False, "shell_tool": False}
+
+
+def test_codex_is_given_a_model_with_no_tools(cli):
+    cli.models = [CHEAP | {"tool_mode": "code"}]
+    ask("codex")
+    [model] = cli.files["catalog.json"]["models"]
+    assert (model["slug"], model["tool_mode"]) == ("small-mini", None)
+    assert Path(cli.codex_settings()["model_catalog_json"]).name == "catalog.json"
+
+
+def test_codex_runs_the_first_low_cost_model_that_is_current(cli):
+    hidden = {"slug": "hidden-mini", "visibility": "hide"}
+    retired = {"slug": "old-mini", "visibility": "list", "upgrade": {"model": "small-mini"}}
+    described = {"slug": "tiny", "visibility": "list", "description": "Fast and affordable"}
+    cli.models = [{"slug": "grand", "visibility": "list"}, hidden, retired, described, CHEAP]
+    ask("codex")
+    assert cli.after("-m") == "tiny"
+
+
+def test_codex_is_not_run_if_it_has_only_costly_models(cli):
+    cli.models = [{"slug": "grand", "visibility": "list"}]
+    with pytest.raises(Failure, match="no low-cost model"):
+        ask("codex")
+
+
+def test_a_credential_in_codexs_address_stops_the_call(pilot):
+    pilot.write(".codex/config.toml", 'openai_base_url = "https://dev:hunter2x@gateway.example/v1"')
+    with pytest.raises(Failure, match="has a credential in it"):
+        ask("codex")
+
+
+def test_only_readable_c_options_override_codexs_configuration(pilot):
+    home = pilot.write(".codex/config.toml", 'model = "base"\n[a]\nkept = 1').parent
+    noted = {f"{OPTION}-c a.b": "2", f"{OPTION}-c model": WITHHELD, f"{OPTION}--config name": "bare", "LANG": "C"}
+    assert codex_accounts.config(home, noted) == {"model": "base", "a": {"kept": 1, "b": 2}, "name": "bare"}
+
+
+def test_claude_is_told_not_to_read_the_files_that_evidence_mentions(cli):
+    ask("claude")
+    assert cli.environment["CLAUDE_CODE_DISABLE_ATTACHMENTS"] == "1"
+    assert cli.files["settings.json"]["env"].items() >= claude.ENVIRONMENT.items()
+
+
+def test_the_users_settings_cannot_redirect_a_sessions_call(pilot, cli):
+    theirs = {"ANTHROPIC_BASE_URL": "https://other.example", "CLAUDE_CODE_USE_BEDROCK": "1"}
+    pilot.write(".claude/settings.json", json.dumps({"env": theirs}))
+    ask("claude", GATEWAY)
+    variables = cli.files["settings.json"]["env"]
+    assert variables.items() >= (GATEWAY | {"CLAUDE_CODE_USE_BEDROCK": ""}).items()
+
+
+def test_claudes_model_is_read_from_its_usage_if_no_message_names_it():
+    ask("claude")
+    assert Provider.of("claude").model == "big"
+
+
+def test_the_users_own_settings_are_not_a_projects_when_a_session_starts_at_home(pilot):
+    home = pilot.write(".claude/settings.json", json.dumps({"env": GATEWAY})).parent
+    assert claude_accounts.project_with_account(home, GATEWAY, pilot.home) is None
+
+
+@pytest.mark.parametrize(("address", "is_default"), [("https://gateway.example", True), ("https://gateway", False)])
+def test_a_gateway_that_the_program_sets_for_every_session_is_the_default(pilot, address, is_default):
+    (pilot.bin / "claude").write_text('#!/bin/sh\nexport ANTHROPIC_BASE_URL="https://gateway.example"\n')
+    noted = {"CLAUDE_CONFIG_DIR": pilot.env["CLAUDE_CONFIG_DIR"], "ANTHROPIC_BASE_URL": address}
+    assert accounts.Account(AGENTS["claude"], noted).is_default == is_default
+
+
+@pytest.mark.parametrize(("version", "cause"), [("2.1.99", Cause.BROKEN), (claude.OLDEST, ""), ("2.10.0", "")])
+def test_a_probe_finds_a_program_that_is_too_old(cli, version, cause):
+    cli.version = f"{version} (Claude Code)"
+    probing.run()
+    assert Provider.of("claude").cause == cause
+
+
+def test_a_probe_says_why_it_cannot_check_an_account(pilot):
+    settings = pilot.write(".claude/settings.json", "{not JSON")
+    probing.run()
+    provider = Provider.of("claude")
+    assert (provider.state, provider.cause) == (State.READY, Cause.UNVERIFIABLE)
+    assert provider.reason.startswith(f"{settings} cannot be read")
