@@ -4,6 +4,7 @@ A mutant is written to its file, for the processes that a test starts, and swapp
 """
 
 import gc
+import importlib
 import json
 import os
 import signal
@@ -148,13 +149,20 @@ def _in_place(mutant, functions):
         if code.co_filename == str(path) and code.co_qualname == mutant.function:
             originals[function] = code
             function.__code__ = _counterpart(code, module) or code
-    mutants.write(path, mutated)
+    _install(path, mutated)
     try:
         yield
     finally:
-        mutants.write(path, source)
+        _install(path, source)
         for function, code in originals.items():
             function.__code__ = code
+
+
+def _install(path, source):
+    """As if this process had been started afterwards: the sweep stops a server whose files have changed."""
+    mutants.write(path, source)
+    installation = importlib.import_module("pilot_site.installation")  # not before conftest has set Django up
+    installation.LOADED = installation.fingerprint()
 
 
 def _counterpart(original, container):
