@@ -67,6 +67,21 @@ def test_a_search_marks_the_words_that_match(pilot, shop, console):
     assert "<mark>webhooks</mark>" in text(console.get("/?q=webhook"))
 
 
+@pytest.fixture
+def marked_memory(pilot, shop):
+    return pilot.save(shop, "Imports", "**Never** fill pkg/__init__.py with `a*b*c`.", facts=["See */__main__.py"])
+
+
+def test_a_memorys_page_tells_marks_from_code(console, marked_memory):
+    page = console.get(f"/memories/{marked_memory['id']}/").text
+    assert "<strong>Never</strong> fill pkg/__init__.py with <code>a*b*c</code>" in page
+    assert "See */__main__.py" in page
+
+
+def test_a_memorys_snippet_tells_marks_from_code(console, marked_memory):
+    assert "Never fill pkg/__init__.py with a*b*c." in console.get("/?q=imports").text
+
+
 def titles_by_page(console, path):
     """Follows Next to the last page."""
     found = []

@@ -16,6 +16,11 @@ TEXTS = st.text(CHARACTERS, min_size=1)
 KEYS = st.sampled_from(["title", "tags", "status", "verified", "new"])
 
 
+@pytest.fixture(autouse=True)
+def pilot():
+    """Only text goes in and out, so these tests are spared a scratch machine."""
+
+
 @given(YAML_LIKE)
 def test_any_frontmatter_is_read_or_refused(yaml):
     text = f"---\n{yaml}\n---\nbody"

@@ -31,6 +31,11 @@ ONLY_IN_MEMORIES = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def pilot():
+    """Only text goes in and out, so these tests are spared a scratch machine."""
+
+
 def words(markup):
     return html.unescape(re.sub(r"<[^>]+>", "", markup)).strip()
 
@@ -75,21 +80,6 @@ def test_a_concept_keeps_what_looks_like_code(text):
 @pytest.mark.parametrize("text", CODE_LIKE + ONLY_IN_MEMORIES)
 def test_a_memory_loses_no_characters(text):
     assert words(rendering.render_memory(text)) == text == plain.of_memory(text)
-
-
-@pytest.fixture
-def marked_memory(pilot, shop):
-    return pilot.save(shop, "Imports", "**Never** fill pkg/__init__.py with `a*b*c`.", facts=["See */__main__.py"])
-
-
-def test_a_memorys_page_tells_marks_from_code(pilot, marked_memory):
-    page = pilot.browser().get(f"/memories/{marked_memory['id']}/").text
-    assert "<strong>Never</strong> fill pkg/__init__.py with <code>a*b*c</code>" in page
-    assert "See */__main__.py" in page
-
-
-def test_a_memorys_snippet_tells_marks_from_code(pilot, marked_memory):
-    assert "Never fill pkg/__init__.py with a*b*c." in words(pilot.browser().get("/?q=imports").text)
 
 
 SLOW_TEXTS = {

@@ -1,11 +1,17 @@
 """Comparing and merging two people's versions of a text."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from knowledge import lines
 
 TEXTS = st.lists(st.sampled_from(["", "a", "b", "cc", "dd"]), max_size=8)
+
+
+@pytest.fixture(autouse=True)
+def pilot():
+    """Only text goes in and out, so these tests are spared a scratch machine."""
 
 
 @given(TEXTS, TEXTS)
