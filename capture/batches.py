@@ -173,7 +173,8 @@ def _item_text(item: Item) -> str:
 
 def _quoted(text: str) -> str:
     """Every line of data is marked, so that none can pass for a heading or another item."""
-    return "\n".join(f"| {line}" for line in text.splitlines() if line.strip())
+    lines = filter(str.strip, text.splitlines())
+    return "\n".join(f"| {line}" for line in lines)
 
 
 def _sessions_that_met_its_error(session: Session, row: Evidence) -> int:

@@ -93,7 +93,8 @@ def said(identity: str, kind: str, words: str, written: str = "") -> Iterator[Ev
         words = PRIVATE.sub(_replace_private_span, words)
     kept = redact_and_strip(words)
     if kept:
-        yield Event(_key(identity, message.strip()), kind, clip(kept, SAID_CHARS))
+        key = _key(identity, message.strip())
+        yield Event(key, kind, clip(kept, SAID_CHARS))
 
 
 def _replace_private_span(span: re.Match[str]) -> str:
@@ -268,8 +269,10 @@ def changed_lines(diff: str) -> str:
     lines = redact_and_strip(diff).splitlines()
     changed = []
     for line in lines:
-        if line.startswith(("+", "-")):
-            changed.append(f"{line[0]} {line[1:].strip()}")
+        sign = line[:1]
+        if sign in ("+", "-"):
+            content = line[1:].strip()
+            changed.append(f"{sign} {content}")
     return "\n".join(changed or lines)
 
 

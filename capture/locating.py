@@ -24,7 +24,8 @@ class Locator:
         self.homes: dict[str, Worktree] = {}
         for event in events:
             if event.cwd not in self.homes:
-                self.homes[event.cwd] = self._worktree_at(event.cwd or session.checkout.path)
+                folder = event.cwd or session.checkout.path
+                self.homes[event.cwd] = self._worktree_at(folder)
 
     def _worktree_at(self, cwd: str) -> Worktree:
         """An imported transcript may name a folder where the checkout used to be."""

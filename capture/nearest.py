@@ -37,7 +37,8 @@ def _best_matches(session: Session, queries: list[str]) -> list[int]:
     """Every query's best match, then every query's second best, and so on."""
     rankings = []
     for query in queries:
-        rankings.append(find.distinct_memories(session.checkout, words.parse(query), NEAREST))
+        ranking = find.distinct_memories(session.checkout, words.parse(query), NEAREST)
+        rankings.append(ranking)
     pks = []
     for hits in zip_longest(*rankings):
         for hit in hits:

@@ -153,7 +153,8 @@ def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | None) 
         return []
 
     began_in = state.get("cwd", "")
-    if trespass.is_in(reader.folder(entry), events, began_in) or _was_kept_out(session, events):
+    is_trespass = trespass.is_in(reader.folder(entry), events, began_in)
+    if is_trespass or _was_kept_out(session, events):
         state["private"] = True  # for the rest of the turn, since the agent repeats what it saw
         events = []
     is_private = bool(state.get("private"))

@@ -54,7 +54,8 @@ def _rule_lines(some_rules: list[Memory], width: int) -> list[str]:
         return []
     lines = [RULES_HEADING]
     for rule in some_rules:
-        lines.append(f"#{rule.pk} {quoted(rule.title, width)}")
+        title = quoted(rule.title, width)
+        lines.append(f"#{rule.pk} {title}")
     return lines
 
 
@@ -66,5 +67,6 @@ def _trap_lines(some_traps: list[Trap], width: int) -> list[str]:
         details = f"{trap.sessions} sessions"
         if trap.cure:
             details += f"; what worked: {cures.describe(trap, width)}"
-        lines.append(f"{trap.occasion} {quoted(trap.text, width)} ({details})")
+        error = quoted(trap.text, width)
+        lines.append(f"{trap.occasion} {error} ({details})")
     return lines

@@ -25,9 +25,13 @@ def mark(session: Session, rows: Sequence[Evidence]) -> None:
 
 def give_way(session: Session, rows: Sequence[Evidence]) -> None:
     """Before these rows are stored: remove their second-hand copies, and mark as erased those whose copy was."""
-    prompts = [row for row in rows if row.kind == Evidence.Kind.PROMPT and row.position != POSITION]
+    prompts = filter(_is_first_hand_prompt, rows)
     for batch in work.batched(prompts):
         _replace_copies(session, batch)
+
+
+def _is_first_hand_prompt(row: Evidence) -> bool:
+    return row.kind == Evidence.Kind.PROMPT and row.position != POSITION
 
 
 def _replace_copies(session: Session, prompts: list[Evidence]) -> None:

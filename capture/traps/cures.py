@@ -75,7 +75,8 @@ class _Aftermath:
         if prelude:
             self._credit_commands_between()
             if not self.has_other_cause:
-                self.found[Change(first=tuple(prelude.split()))] = _example(run, prelude)
+                change = Change(first=tuple(prelude.split()))
+                self.found[change] = _example(run, prelude)
             return True
         if run.words == self.failure.words:
             self._credit_commands_between()
@@ -134,7 +135,8 @@ def _candidates(sightings: Sequence[Sighting]) -> list[Cure]:
     candidates = []
     for stored, example in latest_examples.items():
         sessions = len(worked_in[stored])
-        candidates.append(Cure(Change.parse(stored), example.command, example.evidence_id, sessions))
+        cure = Cure(Change.parse(stored), example.command, example.evidence_id, sessions)
+        candidates.append(cure)
     return candidates
 
 

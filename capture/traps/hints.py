@@ -49,7 +49,8 @@ def for_command(checkout: Checkout, listener: Listener, command: str, output: st
     if precedent:
         hint = _of_trap(precedent, memory, checkout)
     elif memory and is_all_new:
-        hint = Hint(f"{HEADING} this error is in {_describe(memory, checkout)}.", [memory.pk])
+        text = f"{HEADING} this error is in {_describe(memory, checkout)}."
+        hint = Hint(text, [memory.pk])
     else:
         return Hint()
 
@@ -114,14 +115,16 @@ def _of_trap(precedent: Precedent, memory: Memory | None, checkout: Checkout) ->
         return Hint(text, [trap.cure_occasion])
     memory = memory or lessons.of_trap(trap)
     if memory:
-        return Hint(f"{lead} It is in {_describe(memory, checkout)}.", [memory.pk])
+        text = f"{lead} It is in {_describe(memory, checkout)}."
+        return Hint(text, [memory.pk])
     occasion = f"e{precedent.evidence_id}"
     text = f"{lead} The last time is {occasion}; get_observations with context shows what came next."
     return Hint(text, [occasion])
 
 
 def _describe(memory: Memory, checkout: Checkout) -> str:
-    text = f"memory #{memory.pk} {caution(memory, checkout.root)}".strip()
+    warning = caution(memory, checkout.root)
+    text = f"memory #{memory.pk} {warning}".strip()
     if memory.origin != Origin.LOCAL and memory.author:
         text += f" by {quoted(memory.author, AUTHOR_BYTES)}"
     if not commands.is_bypass(memory.title):  # a title could pass on a way round a safeguard
