@@ -139,7 +139,7 @@ class Kills:
         self.forget(launcher)
 
     def kill_restore(self, count):
-        fillers = [(f"u{number}", f"Filler {number}", "Words.", {}) for number in range(FILLERS)]
+        fillers = [common.Record(f"u{number}", f"Filler {number}", "Words.") for number in range(FILLERS)]
         common.load(self.machine, self.ledger.project, fillers)
         backup = self.machine.home / "backup.zip"
         self.machine.run("backup", backup)
