@@ -14,7 +14,7 @@ from memories.search import current, find, index, reach, words
 from memories.search.areas import Hit
 from memories.search.reach import Reach
 from memories.sharing import incoming
-from memories.text import one_line, printable
+from memories.text import letters_within, one_line, printable
 
 MAX_HINTS = 3
 MIN_WORDS = 3  # that a prompt needs, unless it has an identifier
@@ -142,5 +142,4 @@ def caution(memory: Memory, root: Path | None) -> str:
 
 
 def _shortened(title: str, max_bytes: int) -> str:
-    fitting = title.encode()[:max_bytes].decode(errors="ignore")
-    return one_line(title, len(fitting))
+    return one_line(title, letters_within(title, max_bytes))
