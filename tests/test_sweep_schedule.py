@@ -1,0 +1,119 @@
+"""Which tasks the sweep queues, and for which projects. `test_sweep.py` shows what comes of them."""
+
+from unittest.mock import Mock
+
+import pytest
+from huey.contrib.djhuey import HUEY
+
+from capture.models import Evidence
+from memories import tasks as memory_tasks
+from memories import work
+from memories.models import Change, Memory, Project, Work
+from pilot_site import retention, tasks
+
+
+@pytest.fixture
+def fetch_model(monkeypatch):
+    stand_in = Mock()  # the real one's thread would outlive the test
+    monkeypatch.setattr(memory_tasks, "fetch_model", stand_in)
+    return stand_in
+
+
+@pytest.fixture
+def look(queue, fetch_model):
+    """Looks for work, and returns each queued task's name with the arguments of its calls. None is run."""
+
+    def run(everywhere=False):
+        HUEY.flush()
+        work.forget_queued()
+        tasks.look_for_work(everywhere)
+        calls = {}
+        for task in HUEY.pending():
+            calls.setdefault(task.name, []).append(task.args)
+        return calls
+
+    return run
+
+
+@pytest.fixture
+def project():
+    return Project.objects.create(name="shop")
+
+
+def change(project, ref):
+    Change.record(project.pk, "memory", [ref])
+    return Change.objects.latest("pk").pk
+
+
+def test_a_minute_always_reads_mends_and_finishes_erasures(queue, look):
+    look()
+    HUEY.flush()
+    tasks.sweep.call_local()
+    tasks.sweep.call_local()
+    assert sorted(queue.waiting()) == ["finish_erasures", "mend_files", "read_transcripts"]
+
+
+def test_a_full_look_reviews_projects_and_probes_providers(look):
+    assert look(everywhere=True).keys() >= {"review_projects", "probe_providers"}
+
+
+def test_a_missing_search_model_is_fetched(look, fetch_model):
+    look()
+    fetch_model.assert_called_once()
+
+
+def test_a_change_updates_the_index_the_openings_and_the_bound(look, project):
+    look()
+    change(project, 1)
+    assert look().keys() == {"read_transcripts", "update_index", "save_openings", "bound_history"}
+
+
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_openings_are_saved_since_the_last_change_except_in_a_full_look(look, project, everywhere):
+    last_seen = change(project, 1)
+    look()
+    change(project, 2)
+    since = tasks.FROM_THE_START if everywhere else last_seen
+    assert look(everywhere)["save_openings"] == [(since,)]
+
+
+def test_all_openings_are_saved_when_the_history_has_gone_back(look, project):
+    change(project, 1)
+    latest = change(project, 2)
+    look()
+    Change.objects.filter(pk=latest).delete()
+    assert look()["save_openings"] == [(tasks.FROM_THE_START,)]
+
+
+def test_open_work_is_followed_only_in_projects_that_do_not_export(look, project):
+    Work.objects.create(project=project)
+    Work.objects.create(project=project)
+    Work.objects.create(project=Project.objects.create(sharing=True))
+    Work.objects.create(project=Project.objects.create(), is_ended=True)
+    Work.objects.create(project=Project.objects.create(), is_everywhere=True)
+    assert look()["follow_work"] == [(project.pk,)]
+
+
+def test_a_full_look_exports_every_sharing_project_however_idle(look, project):
+    sharing = Project.objects.create(sharing=True)
+    assert look(everywhere=True)["export"] == [(sharing.pk,)]
+
+
+@pytest.mark.parametrize(("has_line", "tries"), [(False, 1), (True, 1 + len(tasks.RIDE_SECONDS))])
+def test_a_project_in_use_is_exported_again_within_the_minute_while_a_line_waits(pilot, look, has_line, tries):
+    pilot.tell(pilot.home, "Why?")
+    Project.objects.update(sharing=True)
+    in_use = Project.objects.get()
+    if has_line:
+        Memory.objects.create(project=in_use, title="Cents")
+    assert look()["export"] == [(in_use.pk,)] * tries
+    assert sum(task.eta is None for task in HUEY.pending() if task.name == "export") == 1
+
+
+def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
+    pilot.save(pilot.home, "Cents")
+    pilot.tell(pilot.home, "Deleted", "Kept", "Deleted last")
+    Evidence.objects.exclude(text="Kept").delete()
+    retention.prune()
+    changes = Change.objects.order_by("ref").values_list("kind", "ref")
+    assert list(changes) == [("evidence", 2), ("evidence", 3), ("memory", 1000001)]
