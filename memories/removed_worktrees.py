@@ -14,7 +14,8 @@ from memories import bulk, git, kept_out, signs, work
 from memories.models import Alias, ArchiveFile, Checkout, Project
 
 REMOVED = "removed"  # the signature of a checkout that is known to be a removed worktree
-WITHOUT_A_ROW = "kind = 'path' AND value NOT IN (SELECT path FROM memories_checkout)"
+# `+` keeps SQLite from walking every project's paths, on each save.
+WITHOUT_A_ROW = "+kind = 'path' AND value NOT IN (SELECT path FROM memories_checkout)"
 
 # With gone and heir, inside the transaction. Receivers move or delete the rows that refer to `gone`.
 releasing = Signal()

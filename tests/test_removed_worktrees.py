@@ -4,10 +4,12 @@ import re
 import shutil
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from capture.models import Session
 from knowledge.models import Concept
-from memories import projects
+from memories import projects, removed_worktrees
 from memories.models import ArchiveFile, Checkout, Project
 from tests.machine import archive_line, claude_lines
 
@@ -140,6 +142,15 @@ def test_its_native_notes_can_still_be_imported(pilot, tree, remove):
 def test_a_path_in_it_is_still_spelled_as_the_repository_does(pilot, shop, tree, remove):
     remove()
     assert pilot.save(shop, "Cents", files=[f"{tree}/cart.py"])["files"] == ["cart.py"]
+
+
+def test_its_path_is_found_without_walking_other_projects_paths(pilot, tree):
+    project = Project.objects.get()
+    with CaptureQueriesContext(connection) as queries:
+        removed_worktrees.pruned_paths(project.pk)
+    with connection.cursor() as cursor:
+        plan = cursor.execute(f"EXPLAIN QUERY PLAN {queries[0]['sql']}").fetchall()
+    assert "(project_id=?)" in str(plan)
 
 
 def test_a_path_that_two_projects_have_used_names_the_last(pilot, shop, tree, remove):
