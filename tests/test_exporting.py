@@ -6,8 +6,9 @@ import pytest
 from django.core.management import CommandError
 from django.forms.models import model_to_dict
 
-from memories.models import Memory
+from memories.models import Memory, Project
 from memories.sharing import lines
+from pilot_site.erasing import forgetting
 from tests.machine import archive_line
 
 # Every other field of a memory must survive an export.
@@ -72,6 +73,14 @@ def test_what_a_purged_correction_replaced_does_not_come_back(pilot, shop, round
     pilot.cli("forget", new["id"], "--purge")
     round_trip()
     assert dict(Memory.objects.values_list("title", "status")) == {"Old": "superseded", "[erased]": "retracted"}
+
+
+def test_a_correction_that_was_erased_with_its_project_does_not_come_back(pilot, shop, round_trip):
+    old = pilot.save(shop, "Old")
+    pilot.save(shop, "Zanzibar", supersedes=[old["id"]])
+    forgetting.erase_project(Project.objects.get())
+    round_trip()
+    assert not Memory.objects.filter(status=Memory.Status.ACTIVE)
 
 
 def test_a_purged_memory_is_not_exported(pilot, shop, exported):

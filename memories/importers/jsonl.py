@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from django.db.models import QuerySet
+
 from memories import files, git, work
 from memories.errors import Refused
 from memories.importers.report import Report
@@ -101,10 +103,18 @@ def _records(project: Project) -> Iterator[lines.Record]:
             if not memory.purged:
                 yield _memory_record(memory, project)
             elif memory.supersedes:
-                yield _erased_record(memory, project)
-    for retractions in work.pages(Retraction.objects.filter(project=project, for_others=False)):
+                yield from _erased_records(memory, project)
+    for retractions in work.pages(_retractions(project)):
         for retraction in retractions:
-            yield lines.to_record(retraction, project.name) | {"personal": retraction.personal}
+            yield _retraction_record(retraction, project)
+
+
+def _retractions(project: Project) -> QuerySet[Retraction]:
+    return Retraction.objects.filter(project=project, for_others=False)
+
+
+def _retraction_record(retraction: Retraction, project: Project) -> lines.Record:
+    return lines.to_record(retraction, project.name) | {"personal": retraction.personal}
 
 
 def _memory_record(memory: Memory, project: Project) -> lines.Record:
@@ -118,6 +128,11 @@ def _memory_record(memory: Memory, project: Project) -> lines.Record:
     return record
 
 
-def _erased_record(memory: Memory, project: Project) -> lines.Record:
+def _erased_records(memory: Memory, project: Project) -> Iterator[lines.Record]:
     """A purged correction has no text. Without its line, what it replaced would be current again after an import."""
-    return _memory_record(memory, project) | {"title": Source.ERASED, "personal": True}
+    yield _memory_record(memory, project) | {"title": Source.ERASED, "personal": True}
+    # Erasing a whole project retracts nothing, and the empty line must not be current either.
+    if not _retractions(project).filter(target=memory.uid).exists():
+        uid = f"erased-{memory.uid}"[: lines.MAX_UID_CHARS]
+        retraction = Retraction(uid=uid, target=memory.uid, created_at=memory.created_at, personal=True)
+        yield _retraction_record(retraction, project)
