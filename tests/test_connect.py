@@ -99,8 +99,14 @@ def test_disconnect_undoes_connect_exactly(pilot, before):
     assert configs(pilot) == before
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_keeps_its_encoding_while_connected(pilot, encoding):
+def test_a_utf16_file_is_refused_since_its_agent_may_not_read_it(pilot):
+    write(pilot, ORIGINALS, "utf-16")
+    with pytest.raises(CommandError, match="not UTF-8"):
+        pilot.cli("connect", "codex")
+
+
+def test_a_file_keeps_its_byte_order_mark_while_connected(pilot):
+    encoding = "utf-8-sig"
     write(pilot, ORIGINALS, encoding)
     connecting.connect(AGENTS)
     connected = configs(pilot)
@@ -109,9 +115,8 @@ def test_a_file_keeps_its_encoding_while_connected(pilot, encoding):
     assert connecting.fault("claude") == connecting.fault("codex") == ""
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_with_a_byte_order_mark_is_put_back_exactly(pilot, encoding):
-    write(pilot, ORIGINALS | {".codex/hooks.json": ""}, encoding)
+def test_a_file_with_a_byte_order_mark_is_put_back_exactly(pilot):
+    write(pilot, ORIGINALS | {".codex/hooks.json": ""}, "utf-8-sig")
     before = configs(pilot)
     connecting.connect(AGENTS)
     connecting.disconnect(AGENTS)

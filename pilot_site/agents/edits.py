@@ -79,6 +79,8 @@ def _read_text(path: Path) -> Config:
     if not path.exists():
         return blank(path)
     content = files.read_limited(path.resolve(), MAX_BYTES)
+    if b"\0" in content:  # UTF-16, in which hooks would look installed though the agent may not read the file
+        raise ValueError("it is not UTF-8")
     original = decoding.to_text(content)
     text = original
     if _is_json(path) and not original.strip():
