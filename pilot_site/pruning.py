@@ -6,6 +6,7 @@ from django.dispatch import receiver
 
 from capture.models import Evidence, Session
 from knowledge.models import Concept
+from memories import git
 from memories.models import Change, Checkout
 from memories.removed_worktrees import releasing
 
@@ -19,6 +20,10 @@ def hand_over_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
         .exclude(transcripts__watched_at__isnull=False)
         .exclude(transcripts__importing=True)
     )
+    repository = git.at(heir.root)
+    if not repository or repository.is_linked():
+        # An imported session's account follows its checkout's settings, and another worktree's may name a gateway.
+        finished = finished.exclude(surroundings__isnull=True)
     finished.filter(folder="").update(folder=gone.path)
     finished.update(checkout=heir)
 

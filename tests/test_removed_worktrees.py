@@ -66,6 +66,17 @@ def test_it_is_pruned_when_pilot_knows_only_other_worktrees(pilot, shop, tree, r
     assert not has_row(tree)
 
 
+def test_an_imported_session_is_not_given_another_worktrees_settings(pilot, shop, tree, remove):
+    import_session(pilot, tree)
+    sibling = pilot.folder / "trees/fix"
+    pilot.git(shop, "worktree", "add", sibling)
+    projects.checkout_for(str(sibling))
+    Checkout.objects.filter(path=shop).delete()
+    pilot.sql("UPDATE capture_transcript SET watched_at = NULL")
+    remove()
+    assert Session.objects.get().checkout.root == tree
+
+
 def test_its_archive_files_are_pruned(pilot, tree, remove):
     pilot.commit(tree, {".pilot/memories/other/2026-08-10.jsonl": archive_line("a") + "{\n"})
     pilot.search(tree, "")
