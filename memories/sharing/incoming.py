@@ -33,7 +33,7 @@ MAX_FILES_WITH_PROBLEMS = 100
 STILL_READING = "Coworkers' memories are still being read, so some may be missing."
 
 logger = logging.getLogger(__name__)
-deferred = Signal()  # with checkout_id: a large tree is due to have every file checked in the background
+deferred = Signal()  # with checkout_id: every file is due to be checked, and indexed, in the background
 withdrawn = Signal()  # with project and uids: their authors ask that these coworkers' memories be erased
 _in_bulk: set[int] = set()  # the projects that this process is reading a backlog for just now
 
@@ -85,6 +85,7 @@ def read_backlog(checkout_id: int) -> None:
     if checkout:
         with _reading_in_bulk(checkout.project_id):  # also while it waits, so that no second worker joins it
             read(checkout)
+        deferred.send(Checkout, checkout_id=checkout.pk)  # or the next search would have to index the last of it
 
 
 @contextmanager
