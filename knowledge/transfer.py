@@ -184,10 +184,7 @@ def _redacted(content: bytes) -> bytes:
     redacted = redact(text)
     if redacted == text:
         return content
-    try:
-        return to_bytes(redacted, like=content)
-    except UnicodeDecodeError:
-        return redacted.encode(errors="surrogateescape")
+    return to_bytes(redacted, like=content, errors="surrogateescape")
 
 
 def put(report: Report, name: str, old: bytes | None, new: bytes, write: Callable[[bytes], None]) -> None:

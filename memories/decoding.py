@@ -4,15 +4,17 @@ from typing import Literal
 
 import webencodings
 
+Errors = Literal["strict", "replace", "surrogateescape"]
 
-def to_text(content: bytes, errors: Literal["strict", "replace", "surrogateescape"] = "strict") -> str:
+
+def to_text(content: bytes, errors: Errors = "strict") -> str:
     """UTF-8, unless a byte order mark says UTF-16, as PowerShell's `>` does. The mark is not part of the text."""
     text, _ = webencodings.decode(content, webencodings.UTF8, errors)
     return text
 
 
-def to_bytes(text: str, like: bytes) -> bytes:
+def to_bytes(text: str, like: bytes, errors: Errors = "strict") -> bytes:
     """An edited file's new content, with the encoding and byte order mark that it had before."""
-    old_text, encoding = webencodings.decode(like, webencodings.UTF8, "strict")
-    mark = like.removesuffix(webencodings.encode(old_text, encoding))
-    return mark + webencodings.encode(text, encoding)
+    old_text, encoding = webencodings.decode(like, webencodings.UTF8, errors)
+    mark = like.removesuffix(webencodings.encode(old_text, encoding, errors))
+    return mark + webencodings.encode(text, encoding, errors)
