@@ -125,9 +125,9 @@ def _damage_to_history() -> str:
 
 def _server() -> Check:
     data = str(settings.DATA_DIR)
+    _wait_for(lambda: running.address() or not server.is_locked(data))  # it may be starting or stopping
     if not server.is_locked(data):
         return Check("Server", OK, "Not running. It starts when an agent needs it.")
-    _wait_for(running.address)
     address = running.address()
     if not address:
         return Check("Server", FAULT, "It runs, but server.json is missing or damaged, so agents cannot find it.", END)

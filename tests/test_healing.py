@@ -7,6 +7,8 @@ import subprocess
 import psutil
 import pytest
 
+from pilot_site import doctor
+from pilot_site.claim import Claim
 from tests.machine import claude_lines, eventually
 
 pytestmark = pytest.mark.slow
@@ -110,6 +112,19 @@ def test_doctor_reports_what_the_server_cannot_put_back(pilot, server):
     done = pilot.run("doctor", check=False)
     assert done.returncode == 1
     assert "server.json is missing or damaged" in done.stdout
+
+
+def test_doctor_finds_no_fault_with_a_server_that_is_stopping(pilot, monkeypatch):
+    claim = Claim()  # it has withdrawn its address, and still holds the lock
+    wait_for = doctor._wait_for
+
+    def end_meanwhile(condition):
+        claim.release()
+        return wait_for(condition)
+
+    monkeypatch.setattr(doctor, "_wait_for", end_meanwhile)
+    server = next(check for check in doctor.examine() if check.name == "Server")
+    assert server.level == doctor.OK
 
 
 def test_doctor_reports_a_queue_that_stays_damaged(pilot, server):
