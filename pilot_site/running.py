@@ -18,6 +18,7 @@ from pilot_site.client import server as client
 
 STOP_SECONDS = 15
 POLL_SECONDS = 0.02
+ELSEWHERE = "Pilot's server runs on the other side of a container that shares this data folder. Stop it there."
 
 
 class Address(TypedDict):
@@ -26,6 +27,7 @@ class Address(TypedDict):
     url: str
     token: str
     pid: int
+    pid_namespace: NotRequired[str]
     version: str
     source: NotRequired[str]  # the folder that it runs from
     fingerprint: NotRequired[str]
@@ -41,11 +43,24 @@ def address() -> Address | None:
     return cast(Address, found)
 
 
+def pid_namespace() -> str:
+    """A container numbers its processes anew. Empty on a system other than Linux."""
+    try:
+        return os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return ""
+
+
+def _is_elsewhere(server: Address) -> bool:
+    """Whether its process id and its paths mean something else here. A server of 0.1.0 does not say."""
+    return "pid_namespace" in server and server["pid_namespace"] != pid_namespace()
+
+
 def is_outdated(server: Address) -> bool:
     """Whether it is an older release, or runs from this installation as that was before a pull."""
     if version_numbers(server["version"]) < version_numbers(__version__):
         return True
-    is_this_installation = server.get("source") == str(installation.ROOT)
+    is_this_installation = server.get("source") == str(installation.ROOT) and not _is_elsewhere(server)
     return is_this_installation and server.get("fingerprint") != installation.LOADED
 
 
@@ -101,6 +116,8 @@ def _find(deadline: float) -> psutil.Process | None:
     while client.is_locked(str(settings.DATA_DIR)):
         server = address()
         if server:
+            if _is_elsewhere(server):
+                raise Refused(ELSEWHERE)
             with suppress(psutil.NoSuchProcess):
                 return psutil.Process(server["pid"])
         if time.monotonic() > deadline:

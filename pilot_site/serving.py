@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import socket
+import threading
 from collections.abc import Callable
 from importlib import import_module
 
@@ -38,6 +39,7 @@ YOUNG_OBJECTS = 20_000  # before a collection; at the usual 700, a search has se
 M_ARENA_MAX = -8  # from malloc.h
 
 logger = logging.getLogger(__name__)
+_giving_way = threading.Event()
 
 
 class EmbeddedConsumer(Consumer):  # type: ignore[misc]
@@ -55,7 +57,7 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
         _run(claim, _listen(port), announce)
     finally:
         claim.release()
-    if installation.has_changed():
+    if _giving_way.is_set():
         client.spawn(str(settings.DATA_DIR))
 
 
@@ -92,6 +94,7 @@ def _own_address(url: str) -> Address:
         url=url,
         token=access.TOKEN,
         pid=os.getpid(),
+        pid_namespace=running.pid_namespace(),
         version=__version__,
         source=str(installation.ROOT),
         fingerprint=installation.LOADED,
@@ -126,8 +129,14 @@ def _web_server(listener: socket.socket) -> BaseWSGIServer | MultiSocketServer:
 def _stop_on_signals() -> None:
     """As Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(tasks.GIVE_WAY, _give_way)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
+def _give_way(*received: object) -> None:
+    _giving_way.set()
+    raise KeyboardInterrupt
 
 
 def _limit_heap() -> None:

@@ -29,6 +29,7 @@ ACTIVE_MINUTES = 30  # waiting lines are tried each minute while a project is in
 RIDE_SECONDS = (15, 30, 45)
 WORKING_DAY_SECONDS = 8 * 3600
 FROM_THE_START = 0  # as the id of a change
+GIVE_WAY = signal.SIGUSR1  # the server stops, as on SIGTERM, and then starts its successor
 
 
 @dataclass
@@ -49,7 +50,7 @@ def _start_over() -> None:
 @db_periodic_task(crontab())
 def sweep() -> None:
     if is_outdated():
-        os.kill(os.getpid(), signal.SIGTERM)  # as it stops, the server starts its successor
+        os.kill(os.getpid(), GIVE_WAY)
         return
     minutes = _so_far.sweeps
     _so_far.sweeps += 1

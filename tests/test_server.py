@@ -2,7 +2,6 @@ import asyncio
 import json
 import os
 import shutil
-import signal
 import stat
 import subprocess
 import sys
@@ -12,7 +11,8 @@ import pytest
 from mcp import Client as McpClient
 from mcp import StdioServerParameters
 
-from pilot_site import running
+from pilot_site import __version__, installation, running, tasks
+from pilot_site.claim import Claim
 from tests.machine import ROOT, claude_lines, eventually
 
 
@@ -180,12 +180,49 @@ def test_a_command_replaces_the_server_after_a_pull_that_kept_the_version(pilot,
 
 
 @pytest.mark.slow
-def test_a_server_that_stops_after_a_pull_starts_its_successor(pilot, checkout):
+def test_a_server_that_gives_way_after_a_pull_starts_its_successor(pilot, checkout):
     run_from(checkout, "start")
     first = pilot.address()["pid"]
     (checkout / "templates/404.html").write_text("Pulled")
-    os.kill(first, signal.SIGTERM)  # as its sweep does
+    os.kill(first, tasks.GIVE_WAY)  # as its sweep does
     assert eventually(lambda: (running.address() or {}).get("pid", first) != first)
+
+
+@pytest.mark.slow
+def test_stop_after_a_pull_starts_no_successor(pilot, checkout):
+    run_from(checkout, "start")
+    (checkout / "templates/404.html").write_text("Pulled")
+    run_from(checkout, "stop")
+    assert not pilot.processes()
+
+
+class TestAServerInAContainerThatSharesTheDataFolder:
+    @pytest.fixture
+    def bystander(self, pilot):
+        """The process that has the server's id on this side."""
+        with subprocess.Popen(["sleep", "60"]) as process:
+            claim = Claim()
+            address = running.Address(
+                url="http://127.0.0.1:0",
+                token="token",
+                pid=process.pid,
+                pid_namespace="pid:[1]",
+                version=__version__,
+                source=str(installation.ROOT),
+                fingerprint="of other files",
+            )
+            claim.publish(address)
+            yield process
+            claim.release()
+            process.kill()
+
+    def test_stop_ends_no_process_here(self, pilot, bystander):
+        done = pilot.run("stop", check=False)
+        assert bystander.poll() is None
+        assert "Stop it there" in done.stderr
+
+    def test_it_is_not_outdated_for_having_other_files_at_the_same_path(self, bystander):
+        assert not running.is_outdated(running.address())
 
 
 def test_the_bridge_works_with_the_sdk_client_and_a_stripped_environment(pilot, shop):

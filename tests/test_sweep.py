@@ -166,19 +166,19 @@ class TestAfterAnUpgrade:
     @pytest.fixture
     def stops(self):
         received = []
-        before = signal.signal(signal.SIGTERM, lambda number, frame: received.append(number))
+        before = signal.signal(tasks.GIVE_WAY, lambda number, frame: received.append(number))
         yield received
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(tasks.GIVE_WAY, before)
 
     def test_the_server_stops_when_its_code_has_changed(self, stops, module, minute):
         module.write_text("after_a_pull = 2\n")
         assert minute() == []
-        assert stops == [signal.SIGTERM]
+        assert stops == [tasks.GIVE_WAY]
 
     def test_the_server_stops_when_it_was_uninstalled(self, stops, module, minute):
         module.unlink()
         minute()
-        assert stops == [signal.SIGTERM]
+        assert stops == [tasks.GIVE_WAY]
 
     def test_the_server_stays_when_python_has_only_compiled_it(self, stops, module, minute):
         module.with_suffix(".pyc").touch()
