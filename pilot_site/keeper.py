@@ -57,7 +57,7 @@ class Keeper(threading.Thread):
         if not queueing.is_sound():
             logger.warning("The queue was damaged, and is made anew")
             queueing.make_anew()
-            tasks.look_for_work(everywhere=True)
+            tasks.fill_new_queue()
         self.queue_stamp = stamp
 
     def _keep_other_files(self) -> None:

@@ -81,6 +81,12 @@ def _is_backup_due() -> bool:
     return abs(age) >= BACKUP_SECONDS  # it is negative if the clock was put back
 
 
+def fill_new_queue() -> None:
+    """The work for earlier changes may have been waiting in the queue that was lost."""
+    _so_far.last_change = None
+    look_for_work(everywhere=True)
+
+
 def look_for_work(everywhere: bool) -> None:
     work.soon(capture_tasks.read_transcripts)
     if everywhere:

@@ -16,6 +16,7 @@ from memories import tasks as memory_tasks
 from memories.models import Counter, Project, Recall
 from pilot_site import backup_files, installation, tasks
 from pilot_site.client import hook
+from pilot_site.keeper import Keeper
 from tests.machine import claude_lines
 
 DAY = 24 * 3600
@@ -59,6 +60,14 @@ def test_a_task_that_the_queue_lost_is_queued_again(minute):
     work.soon(tasks.capture_tasks.read_transcripts)
     tasks.capture_tasks.read_transcripts.huey.flush()
     assert "read_transcripts" in minute()
+
+
+def test_a_new_queue_gets_the_work_for_changes_that_the_damaged_one_had(pilot, shop, queue, minute):
+    pilot.save(shop, "Cents")
+    tasks.look_for_work(everywhere=False)
+    (pilot.data / "queue.sqlite3").unlink()
+    Keeper(Mock())._keep_queue()
+    assert "save_openings" in queue.waiting()
 
 
 def test_waiting_evidence_ages_until_it_lapses(pilot, shop, minute):
