@@ -1,11 +1,11 @@
 """Noticing that Pilot's own files have changed, by an upgrade or by a pull in its checkout."""
 
 import hashlib
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from django.conf import settings
-
-from memories import files
 
 ROOT: Path = settings.SITE_DIR.parent
 FOLDERS = ("pilot_site", "memories", "knowledge", "capture", "templates")
@@ -15,17 +15,24 @@ SUFFIXES = (".py", ".html", ".css", ".js", ".md")
 def fingerprint() -> str:
     """Of the files as they are now. A pull changes it even when the version number stays."""
     digest = hashlib.sha256()
-    for folder in FOLDERS:
-        for name, _ in sorted(files.walk(ROOT / folder)):
-            if not name.endswith(SUFFIXES):
-                continue
-            try:
-                info = (ROOT / folder / name).stat()
-            except OSError:  # an upgrade is under way
-                continue
-            # Not the change time, which a new hard link moves, and uv makes those.
-            digest.update(f"{folder}/{name} {info.st_size} {info.st_mtime_ns}\n".encode())
+    for path in sorted(_source_files()):
+        try:
+            info = os.stat(path)
+        except OSError:  # an upgrade is under way
+            continue
+        # Not the change time, which a new hard link moves, and uv makes those.
+        entry = f"{path} {info.st_size} {info.st_mtime_ns}\n"
+        digest.update(os.fsencode(entry))
     return digest.hexdigest()[:16]
+
+
+def _source_files() -> Iterator[str]:
+    """Links too, since an installer may link each file to its cache."""
+    for top in FOLDERS:
+        for folder, _, names in os.walk(ROOT / top):
+            for name in names:
+                if name.endswith(SUFFIXES) and not name.startswith("."):
+                    yield os.path.join(folder, name)
 
 
 LOADED = fingerprint()
