@@ -21,6 +21,9 @@ from pilot_site.backups.merging import theirs as theirs
 from pilot_site.backups.restoring_projects import STRONG_SIGNS as STRONG_SIGNS
 from pilot_site.erasing import scrubbing
 
+# Counters that are not totals, and would be wrong here.
+OF_ONE_DATA_FOLDER = (bounds.MINUTES_AWAKE, erasures.LOG_BYTES, erasures.LOG_CHECKSUM, scrubbing.SCRUBBED)
+
 
 def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.silent) -> Report:
     """In this package, `old` is a project in the backup, and `project` is the same one here."""
@@ -123,7 +126,7 @@ def _was_erased_since(project: Project, backup: Path) -> bool:
 def _restore_totals() -> None:
     spend = [adopted(row) for row in theirs(Spend)]
     Spend.objects.bulk_create(spend, ignore_conflicts=True)
-    totals = theirs(Counter).exclude(name=bounds.MINUTES_AWAKE)
+    totals = theirs(Counter).exclude(name__in=OF_ONE_DATA_FOLDER)
     counters = [adopted(row, keep_id=True) for row in totals]
     Counter.objects.bulk_create(counters, ignore_conflicts=True)
 
