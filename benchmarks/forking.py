@@ -3,6 +3,7 @@
 A parent imports Pilot, and forks a child for each command. It holds no lock and opens no database itself.
 """
 
+import gc
 import json
 import os
 import signal
@@ -65,6 +66,7 @@ def serve_launcher():
     django.setup()
     for name in PRELOADED:
         import_module(name)
+    gc.freeze()  # or each child's first collection copies all of the parent's memory
     while line := sys.stdin.readline():
         pid = os.fork()
         if not pid:
@@ -83,8 +85,13 @@ def run_in_child(arguments, log):
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.dup2(output, 1)
     os.dup2(output, 2)
-    execute_from_command_line(["pilot-memory", *arguments])
-    sys.exit()
+    status = 0
+    try:
+        execute_from_command_line(["pilot-memory", *arguments])
+    except SystemExit as error:
+        status = error.code
+    sys.stdout.flush()
+    os._exit(status)  # at once, so that no kill is wasted on Python's own shutdown
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from tests.machine import eventually
 KILLED = -signal.SIGKILL
 SHORTEST_LIFE = 0.003  # seconds
 LONGEST_LIFE = 3
+SOONER = 0.9  # after a command has ended before its kill, as it does when the machine gets quieter
 KILLS_A_RESTORE = 5
 FILLERS = 600  # memories, so that a restore takes several transactions
 RESTORED = (
@@ -131,6 +132,7 @@ class Kills:
             time.sleep(self.generator.uniform(0, whole))
             status = launcher.kill()
             if status != KILLED:
+                whole *= SOONER
                 self.enter_forgotten(launcher, status)
                 continue
             self.counts["kills of forget"] += 1
@@ -150,13 +152,15 @@ class Kills:
             whole = common.timed(launcher.run, "restore", backup)
             while self.counts["kills of restore"] < count:
                 shutil.rmtree(second.data)
-                if self.generator.random() < 0.75:  # the others are killed in the first migrations too
+                if self.generator.random() < 0.9:  # the others are killed in the first migrations too
                     shutil.copytree(empty, second.data)
                 for _ in range(min(KILLS_A_RESTORE, count - self.counts["kills of restore"])):
                     launcher.start("restore", backup)
                     time.sleep(self.generator.uniform(0, whole))
-                    if launcher.kill() == KILLED:
-                        self.counts["kills of restore"] += 1
+                    if launcher.kill() != KILLED:
+                        whole *= SOONER
+                        break
+                    self.counts["kills of restore"] += 1
                 assert launcher.run("restore", backup) == 0, launcher.log.read_text()
                 for query in RESTORED:
                     if second.sql(query) != self.machine.sql(query):
