@@ -278,3 +278,12 @@ def test_a_retracted_memory_that_was_saved_again_gains_the_source(pilot, folder,
     pilot.tell(folder, f"Totals fail with {ERROR}", session="s2")
     distil("s2")
     assert Memory.objects.get(pk=again["id"]).sources.exists()
+
+
+def test_a_finding_is_anchored_in_the_worktree_that_its_evidence_is_from(pilot, shop):
+    tree = pilot.folder / "tree"
+    pilot.git(shop, "worktree", "add", "-b", "cents", tree)
+    (tree / "cart.py").write_text("def round_cents():\n    pass\n")
+    pilot.post(shop, ("edit", "Edited cart.py"), files=[f"{tree}/cart.py"])
+    memory = distil(files=["cart.py"], narrative="It is in round_cents.")
+    assert memory.anchors["cart.py"]["names"] == ["round_cents"]

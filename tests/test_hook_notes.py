@@ -291,3 +291,9 @@ def test_only_the_options_that_choose_an_account_are_gathered(monkeypatch, argum
 def test_a_key_that_the_agent_hides_from_its_hook_is_known_to_exist(monkeypatch):
     found = gathered(monkeypatch, [], INTEREST, agents_variables=["API_KEY", "BASE_URL"])
     assert found == {"API_KEY": surroundings.WITHHELD}
+
+
+def test_a_start_does_not_wait_for_the_server_if_nothing_here_was_left_open(fire, served, monkeypatch):
+    served.is_up = False
+    monkeypatch.setattr(server, "start_soon", lambda data: setattr(served, "is_up", True))
+    assert fire("SessionStart") == ""

@@ -1,16 +1,17 @@
 """What a provider's CLI is run with. The test stands in for the process; `test_accounts.py` runs real ones."""
 
 import json
+import os
 import tomllib
 from pathlib import Path
 
 import pytest
 
 from capture import batches, providers
-from capture.agents import AGENTS, OPTION, WITHHELD
+from capture.agents import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
 from capture.models import Provider
-from capture.providers import accounts, claude, claude_accounts, codex_accounts, probing
-from capture.providers.base import Cause, Failure, Output, Runner, State
+from capture.providers import accounts, claude, claude_accounts, codex_accounts, keyring, probing
+from capture.providers.base import Cause, Failure, Output, Runner, State, Unreproducible
 
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example"}
 CHEAP = {"slug": "small-mini", "visibility": "list"}
@@ -158,3 +159,30 @@ def test_a_probe_says_why_it_cannot_check_an_account(pilot):
     provider = Provider.of("claude")
     assert (provider.state, provider.cause) == (State.READY, Cause.UNVERIFIABLE)
     assert provider.reason.startswith(f"{settings} cannot be read")
+
+
+def lend_key(folder, key, variables):
+    surroundings = dict(os.environ) | {"ANTHROPIC_API_KEY": key} | variables
+    keyring.lend(keyring.Loan("claude", "another session", str(folder), surroundings))
+
+
+@pytest.mark.parametrize(("variables", "borrowed"), [({}, "lent"), ({FOLDER_ENVIRONMENT: "/client"}, None)])
+def test_the_default_account_borrows_a_key_unless_it_is_a_folders_own(pilot, variables, borrowed):
+    lend_key(pilot.home, "lent", variables)
+    environment = accounts.environment(accounts.default(AGENTS["claude"]))
+    assert environment.get("ANTHROPIC_API_KEY") == borrowed
+
+
+def test_the_default_account_never_borrows_a_key_from_a_projects_settings(pilot):
+    settings = pilot.write("client/.claude/settings.json", '{"env": {"ANTHROPIC_API_KEY": "theirs"}}')
+    lend_key(settings.parent.parent, "theirs", {})
+    assert "ANTHROPIC_API_KEY" not in accounts.environment(accounts.default(AGENTS["claude"]))
+
+
+def test_a_call_that_must_leave_out_the_users_key_helper_waits(pilot):
+    settings = {"apiKeyHelper": "print-key", "env": {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: theirs"}}
+    pilot.write(".claude/settings.json", json.dumps(settings))
+    headers = {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: ours"}
+    runner = Runner("claude", headers, pilot.folder / "tmp/empty", secret_names=frozenset(headers))
+    with pytest.raises(Unreproducible, match="apiKeyHelper"):
+        claude.call(runner, "Instructions", "Distil this", {})

@@ -7,17 +7,21 @@ from memories import text
 from memories.redaction import MARK, PREFIXED, places, redact, shapes
 
 PIECES = [" ", "\n", "\\n", "é", "\x00", "\x1b[0m", "\ud800", "`", "<private>", "</PRIVATE>", "xoxb-", "eyJ", ".", "-"]
-
-
 tokens = st.from_regex(r"xox[abp]-[\w-]{8,12}|eyJ[a-z]{7,9}\.ab\.c?|sk_test_[0-9]{9,11}", fullmatch=True)
+samples = st.lists(st.sampled_from(PIECES) | tokens | st.text(max_size=5)).map("".join)
 
 
-@given(st.lists(st.sampled_from(PIECES) | tokens | st.text(max_size=5)).map("".join))
+@given(samples)
 def test_the_quick_checks_before_scrubbing_skip_nothing(sample):
     shown = text.CONTROLS.sub("", text.ESCAPES.sub("", sample))
     public = text.PRIVATE.sub(lambda span: "" if span[1] else span[0], shown)
     assert text.redact_text(sample) == redact(public)
-    assert shapes.without_known_shapes(sample) == shapes.TOKEN_IN_TEXT.sub(rf"\1\2{MARK}", f" {sample}")[1:]
+
+
+@given(samples)
+def test_the_quick_check_for_a_long_word_skips_no_token(sample):
+    the_long_way = shapes.TOKEN_IN_TEXT.sub(rf"\1\2{MARK}", f" {sample}")
+    assert shapes.without_known_shapes(sample) == the_long_way[1:]
 
 
 @given(st.lists(st.sampled_from([place.word for place in PREFIXED]) | st.text(max_size=3)).map("".join))

@@ -187,6 +187,7 @@ def test_a_name_is_not_taken_for_a_generated_value(value):
         "pass: test_login!2",
         "pass: -q!x9abc",
         "secret: app/db-1",
+        'define("DB_PASSWORD", "next_field")',
         "password=`pass show db`",
         "password: `dbPassword`",
         "curl -u user:pass",
@@ -213,6 +214,8 @@ def test_a_near_miss_stays(text):
         ("db_password: §", "test_login!2"),
         ('secret: "§"', "app/db-1"),
         ("PASS=§", MIXED),
+        ("<password>§</password>", "a.b(c)"),
+        ('password = "§"', f"{RANDOM}{MARK}{RANDOM}"),  # a mark inside does not excuse the rest
         ('password = "§"', "a.b(c)"),
         ("password = §", "Zq8x.T4v(Nw2#Lk9PbR"),
         ('token = "§"', f"for you {RANDOM}"),
@@ -235,3 +238,7 @@ def test_a_near_hit_is_removed(spelling, value):
 )
 def test_every_secret_in_a_text_is_removed(spelling):
     assert redact(spelling.replace("§", RANDOM)) == spelling.replace("§", MARK)
+
+
+def test_a_long_password_after_an_option_is_removed_whole():
+    assert redact(f"redis-cli -a {RANDOM * 20} ping") == f"redis-cli -a {MARK} ping"
