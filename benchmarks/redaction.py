@@ -35,8 +35,10 @@ TURNS = 3
 def strings_in(value):
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from strings_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
             yield from strings_in(item)
 
 
@@ -49,13 +51,11 @@ def parsed(line):
 
 def texts_in(data):
     """The transcripts' distinct strings, whole. Those of one word are left out: they are ids, paths and images."""
-    strings = (
-        string
-        for path in sorted(data.glob("*/transcripts/**/*.jsonl"))
-        for line in path.read_bytes().splitlines()
-        for string in strings_in(parsed(line))
-    )
-    return list(dict.fromkeys(string for string in strings if " " in string or "\n" in string))
+    texts = []
+    for path in sorted(data.glob("*/transcripts/**/*.jsonl")):
+        for line in path.read_bytes().splitlines():
+            texts += [text for text in strings_in(parsed(line)) if " " in text or "\n" in text]
+    return list(dict.fromkeys(texts))
 
 
 def removals(text, redacted):
@@ -64,17 +64,29 @@ def removals(text, redacted):
     start = len(first)
     for kept in rest:
         end = text.find(kept, start + 1) if kept else len(text)
-        if text[start:end] != MARK:
-            yield f"{text[max(start - CONTEXT_CHARS, 0) : start]}⟦{text[start:end]}⟧"
+        removed = text[start:end]
+        if removed != MARK:
+            context_start = max(start - CONTEXT_CHARS, 0)
+            yield f"{text[context_start:start]}⟦{removed}⟧"
         start = end + len(kept)
 
 
 def changes(texts, sample):
-    changed = {text: redacted for text in texts if (redacted := redact(text)) != text}
-    spans = [span for text, redacted in changed.items() for span in removals(text, redacted)]
-    unstable = sum(redact(redacted) != redacted for redacted in changed.values())
-    print(f"{len(texts):,} texts, {sum(map(len, texts)) / 1e6:.0f} million characters")
-    print(f"changed: {len(changed)} texts ({len(changed) / len(texts):.2%}), {len(spans)} spans")
+    changed = 0
+    unstable = 0
+    spans = []
+    for text in texts:
+        redacted = redact(text)
+        if redacted == text:
+            continue
+        changed += 1
+        spans += removals(text, redacted)
+        if redact(redacted) != redacted:
+            unstable += 1
+    millions = sum(map(len, texts)) / 1e6
+    share = changed / len(texts)
+    print(f"{len(texts):,} texts, {millions:.0f} million characters")
+    print(f"changed: {changed} texts ({share:.2%}), {len(spans)} spans")
     print(f"changed again by a second redaction: {unstable}")
     for span in random.Random(0).sample(spans, min(sample, len(spans))):
         print(f"  {span!r}")
@@ -103,20 +115,26 @@ def speed(texts):
 def small_and_large_seconds(unit):
     """The best of a few turns. The small text is timed over as many characters as the large one."""
     small = unit * (SMALL_CHARS // len(unit))
-    turns = [(seconds(redact, [small] * GROWTH) / GROWTH, seconds(redact, [small * GROWTH])) for _ in range(TURNS)]
-    return [min(times) for times in zip(*turns, strict=True)]
+    small_turns = []
+    large_turns = []
+    for _ in range(TURNS):
+        small_turns.append(seconds(redact, [small] * GROWTH) / GROWTH)
+        large_turns.append(seconds(redact, [small * GROWTH]))
+    return min(small_turns), min(large_turns)
 
 
 def scaling():
     units = list(dict.fromkeys(HOSTILE))
-    large, growth = {}, {}
+    large = {}
+    growth = {}
     for unit in units:
-        small, large[unit] = small_and_large_seconds(unit)
-        growth[unit] = large[unit] / small
-    steepest, slowest = max(units, key=growth.get), max(units, key=large.get)
-    print(
-        f"{GROWTH} times the text, at worst of {len(units)} hostile ones: {growth[steepest]:.1f} times ({steepest!r})"
-    )
+        small_seconds, large_seconds = small_and_large_seconds(unit)
+        large[unit] = large_seconds
+        growth[unit] = large_seconds / small_seconds
+    steepest = max(units, key=growth.get)
+    slowest = max(units, key=large.get)
+    worst = f"{growth[steepest]:.1f} times ({steepest!r})"
+    print(f"{GROWTH} times the text, at worst of {len(units)} hostile ones: {worst}")
     print(f"the slowest: {large[slowest]:.2f} s for {SMALL_CHARS * GROWTH:,} characters ({slowest!r})")
 
 
