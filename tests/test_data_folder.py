@@ -40,3 +40,9 @@ def test_a_history_in_another_journal_mode_is_put_back():
         cursor.execute("PRAGMA journal_mode = memory")
         storage.prepare()
         assert cursor.execute("PRAGMA journal_mode").fetchone() == (settings.JOURNAL_MODE,)
+
+
+def test_a_data_folder_that_cannot_be_made_is_refused_with_the_reason(pilot, monkeypatch):
+    monkeypatch.setattr(settings, "DATA_DIR", pilot.write("a-file", "") / "data")
+    with pytest.raises(Refused, match="cannot be used: Not a directory"):
+        storage.make_folders()

@@ -53,8 +53,9 @@ def test_a_minute_always_reads_mends_and_finishes_erasures(queue, look):
     assert sorted(queue.waiting()) == ["finish_erasures", "mend_files", "read_transcripts"]
 
 
-def test_a_full_look_reviews_projects_and_probes_providers(look):
-    assert look(everywhere=True).keys() >= {"review_projects", "probe_providers"}
+@pytest.mark.parametrize("task", ["review_projects", "probe_providers", "finish_erasures"])
+def test_a_full_look_queues_the_occasional_tasks(look, task):
+    assert task in look(everywhere=True)
 
 
 def test_a_missing_search_model_is_fetched(look, fetch_model):
@@ -117,3 +118,36 @@ def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
     retention.prune()
     changes = Change.objects.order_by("ref").values_list("kind", "ref")
     assert list(changes) == [("evidence", 2), ("evidence", 3), ("memory", 1000001)]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "capture.bounds.prune",
+        "memories.search.index.drop_strays",
+        "pilot_site.erasing.scrubbing.return_space",
+    ],
+)
+def test_pruning_takes_each_of_its_steps(monkeypatch, step):
+    stand_in = Mock()
+    monkeypatch.setattr(step, stand_in)
+    retention.prune()
+    stand_in.assert_called()
+
+
+@pytest.mark.parametrize(
+    ("task", "step"),
+    [
+        (tasks.review_projects, "memories.projects.review"),
+        (tasks.review_projects, "pilot_site.owners.review"),
+        (tasks.review_projects, "memories.importers.placing.place_all"),
+        (tasks.mend_files, "pilot_site.mending.mend_all"),
+        (tasks.finish_erasures, "pilot_site.erasing.scrubbing.catch_up"),
+        (tasks.save_openings, "capture.context.save_openings"),
+    ],
+)
+def test_a_task_takes_each_of_its_steps(monkeypatch, task, step):
+    stand_in = Mock()
+    monkeypatch.setattr(step, stand_in)
+    task.call_local()
+    stand_in.assert_called()
