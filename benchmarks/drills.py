@@ -140,7 +140,9 @@ def _while_read_only(ledger):
 
 
 def _remount(folder, mode):
-    done = subprocess.run(["mount", "-o", f"remount,{mode}", folder], stderr=subprocess.DEVNULL)
+    # The options in /proc name a user id that means nothing inside the namespace.
+    command = ["mount", "--options-mode", "ignore", "-o", f"remount,{mode}", folder]
+    done = subprocess.run(command, stderr=subprocess.DEVNULL)
     return done.returncode == 0
 
 
