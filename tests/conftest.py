@@ -1,5 +1,6 @@
 """Every test gets an empty scratch machine. The API and commands run in this process, or in real ones."""
 
+import gc
 import io
 import json
 import os
@@ -40,10 +41,19 @@ from huggingface_hub import constants  # noqa: E402
 
 from memories import caches, work  # noqa: E402
 from memories.search import embedding, index  # noqa: E402
-from pilot_site import access, queueing, storage  # noqa: E402
+from pilot_site import access, cli, queueing, storage  # noqa: E402
 from pilot_site.agents import claude, codex  # noqa: E402
 from pilot_site.client import hook, tools  # noqa: E402
 from pilot_site.management.commands import import_transcripts  # noqa: E402
+
+# One for all tests, since a new client sets up the middleware, which takes longer than most requests.
+API_CLIENT = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {access.TOKEN}"})
+
+
+def pytest_collection_finish():
+    """As the server does, or each full collection would walk all of Django and every test."""
+    gc.freeze()
+    gc.set_threshold(cli.GC_THRESHOLD)
 
 
 def pytest_unconfigure():
@@ -68,9 +78,10 @@ class Pilot(Machine):
         return json.loads(self.cli(*arguments, "--json"))
 
     def api(self, method, path, body=None, **query):
-        content = body if isinstance(body, bytes) else "" if body is None else json.dumps(body, default=str)
-        client = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {access.TOKEN}"})
-        return client.generic(method, f"/api/v1{path}?{urlencode(query)}", content, "application/json")
+        content = body or b""
+        if body is not None and not isinstance(body, bytes):
+            content = json.dumps(body, default=str)
+        return API_CLIENT.generic(method, f"/api/v1{path}?{urlencode(query)}", content, "application/json")
 
     def ok(self, method, path, body=None, **query):
         response = self.api(method, path, body, **query)
