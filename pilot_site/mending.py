@@ -36,7 +36,14 @@ def mend_essentials() -> None:
     files.write_if_changed(settings.SECRET_FILE, settings.SECRET_KEY.encode())
     with suppress(Refused):  # with no spare either, it needs the user, and `doctor` says so
         kept_out.mend()
-    if any(map(homes.connected, INTEGRATIONS.values())):
+    _mend_launchers()
+
+
+def _mend_launchers() -> None:
+    """Sound ones are left alone, since `connect` may have pointed them at another installation."""
+    if all(map(launchers.is_sound, launchers.NAMES)):
+        launchers.write_interests()
+    elif any(map(homes.connected, INTEGRATIONS.values())):
         launchers.write()
     else:
         launchers.refresh()

@@ -21,6 +21,7 @@ from capture import context, reading
 from memories import work
 from memories.errors import Refused
 from pilot_site import __version__, access, installation, mending, queueing, running, storage, tasks
+from pilot_site.agents import launchers
 from pilot_site.claim import Claim
 from pilot_site.client import server as client
 from pilot_site.keeper import Keeper
@@ -53,6 +54,7 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
     try:
         storage.prepare()
         mending.mend_essentials()
+        launchers.refresh()
         _limit_heap()
         _run(claim, _listen(port), announce)
     finally:

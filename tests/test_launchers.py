@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from pilot_site import tasks
 from pilot_site.agents import launchers
 
 BAD_PAYLOADS = {
@@ -38,6 +39,38 @@ def test_a_launcher_keeps_the_other_sides_python(launcher):
     launchers.write()
     assert f"exec {shlex.quote(sys.executable)}" in launcher.read_text()
     assert "exec /in/container/python" in launcher.read_text()
+
+
+@pytest.fixture
+def other_python(pilot, launcher):
+    """That of a second installation, from which `connect` was run last."""
+    python = pilot.write("pipx/bin/python", "")
+    replace_in(launcher, sys.executable, str(python))
+    return python
+
+
+def test_a_running_server_leaves_a_launcher_of_another_installation(launcher, other_python):
+    connected = launcher.read_text()
+    tasks.mend_files.call_local()
+    assert launcher.read_text() == connected
+
+
+def test_a_running_server_takes_over_from_an_installation_that_is_gone(launcher, other_python):
+    other_python.unlink()
+    tasks.mend_files.call_local()
+    assert f"exec {shlex.quote(sys.executable)}" in launcher.read_text()
+
+
+def test_a_running_server_mends_a_launcher_that_lost_its_last_lines(launcher):
+    whole = launcher.read_text()
+    launcher.write_text(whole[: whole.index("-m pilot_site")])
+    tasks.mend_files.call_local()
+    assert launcher.read_text() == whole
+
+
+def test_a_server_that_starts_points_the_launchers_at_itself(pilot, launcher, other_python):
+    pilot.run("start")
+    assert str(other_python) not in launcher.read_text()
 
 
 def test_a_launcher_that_is_not_executable_is_a_fault(launcher):

@@ -60,10 +60,15 @@ def script(name: str) -> bytes:
     _, _, main = server.command()
     own = Command(sys.executable, main, name, str(settings.DATA_DIR))
     elsewhere = [command for command in _commands(name) if command.missing_files()]
+    commands = [own, *elsewhere]
+    return _script_for(commands[:MAX_INSTALLATIONS])
+
+
+def _script_for(commands: list[Command]) -> bytes:
     lines = ["#!/bin/sh", f"{MARK}, and again at each start."]
-    for command in [own, *elsewhere][:MAX_INSTALLATIONS]:
+    for command in commands:
         lines += command.lines()
-    lines += [own.line_by_module(), "exit 127", ""]
+    lines += [commands[0].line_by_module(), "exit 127", ""]
     return "\n".join(lines).encode()
 
 
@@ -123,6 +128,13 @@ def fault(name: str) -> str:
         missing = commands[0].missing_files()
         return f"{path(name)} runs {missing[0]}, which has moved or gone."
     return ""
+
+
+def is_sound(name: str) -> bool:
+    """Whether it is whole and runs here, whichever installation it starts."""
+    if fault(name):
+        return False
+    return path(name).read_bytes() == _script_for(_commands(name))
 
 
 def hook_line(agent: str) -> str:
