@@ -65,7 +65,8 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
 
 
 def _real_folder(cwd: str) -> Path:
-    if len(cwd) > MAX_PATH_CHARS or printable(cwd) != cwd or not os.path.isabs(cwd):
+    is_plain = len(cwd) <= MAX_PATH_CHARS and printable(cwd) == cwd
+    if not is_plain or not os.path.isabs(cwd):
         given = cwd[:MAX_QUOTED_CHARS]
         raise Refused(f"cwd must be an absolute path of at most {MAX_PATH_CHARS} characters, not {given!r}.")
     return Path(os.path.realpath(cwd))

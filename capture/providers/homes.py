@@ -60,7 +60,8 @@ def known(agent: Agent) -> dict[Path, Noted]:
 
 def is_allowed(agent: Agent, home: Path) -> bool:
     provider = Provider.of(agent.name)
-    is_disconnected = str(home) in provider.homes and provider.homes[str(home)] is None
+    folder = str(home)
+    is_disconnected = folder in provider.homes and provider.homes[folder] is None
     return provider.allowed and not is_disconnected
 
 

@@ -114,7 +114,7 @@ class ClaudeReader(Reader):
         self.note(branch=branch)
         self.state["subagent"] = bool(entry.get("isSidechain"))  # for each line: 1.0 has no separate files
 
-        key = text(entry.get("uuid")) or f"{entry.get('sessionId')} {entry.get('timestamp')}"
+        key = _key(entry)
         kind = text(entry.get("type"))
         message = mapping(entry.get("message"))
         attachment = mapping(entry.get("attachment"))
@@ -143,7 +143,8 @@ class ClaudeReader(Reader):
             del state["entered"]
         is_new_folder = folder != state.get("folder", folder)
         if is_new_folder and branch != state.get("branch"):
-            if not os.path.lexists(folder) and os.path.isdir(state.get("cwd", "")):
+            is_gone = not os.path.lexists(folder)
+            if is_gone and os.path.isdir(state.get("cwd", "")):
                 self.note(entered=folder)
         self.note(folder=folder)
 
@@ -291,6 +292,15 @@ class ClaudeReader(Reader):
 
 def _short(uuid: str) -> str:
     return printable(uuid[-UUID_CHARS:])
+
+
+def _key(entry: Entry) -> str:
+    uuid = text(entry.get("uuid"))
+    if uuid:
+        return uuid
+    session = entry.get("sessionId")
+    timestamp = entry.get("timestamp")
+    return f"{session} {timestamp}"
 
 
 def _blocks(message: Entry) -> list[Entry]:

@@ -140,7 +140,8 @@ class CodexReader(Reader):
                 self.enter(Phase.FAILED, text(payload.get("message")))
             case "task_complete" if payload.get("error"):
                 error = payload["error"]
-                self.enter(Phase.FAILED, text(error) or text(mapping(error).get("message")))
+                message = mapping(error).get("message")
+                self.enter(Phase.FAILED, text(error) or text(message))
             case "task_complete" | "turn_aborted":
                 if self.state.get("phase") != Phase.FAILED:
                     self.enter(Phase.IDLE)
@@ -177,7 +178,8 @@ class CodexReader(Reader):
     def _prompt(self, key: str, message: str) -> Iterator[Event]:
         self.state["recognised"] = True
         typed = messages.typed(message)
-        is_mid_turn = self.state.get("phase") == Phase.WORKING and not self.state.get("awaits_prompt")
+        is_working = self.state.get("phase") == Phase.WORKING
+        is_mid_turn = is_working and not self.state.get("awaits_prompt")
         was_private = self.state.get("private")
         self.begin_turn(typed)
         if was_private and (is_mid_turn or not typed):
@@ -193,7 +195,8 @@ class CodexReader(Reader):
             self.state["agents_goal"] = checksum
         is_the_agents = checksum == self.state.get("agents_goal") or self.state.get("subagent")
         if objective and not is_the_agents:
-            yield from events.said(f"goal {self.state.get('thread')}", "prompt", f"/goal {objective}")
+            thread = self.state.get("thread")
+            yield from events.said(f"goal {thread}", "prompt", f"/goal {objective}")
 
     def _item(self, item: Entry) -> Iterator[Event]:
         key = text(item.get("id"))

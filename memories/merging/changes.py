@@ -85,7 +85,8 @@ def _were_made(repository: git.Repository, work: Work, commit: str, comparison: 
     made = comparison.edits(repository, work.base, commit, "--", *pathspecs)
     missing = wanted.difference(made)
     if missing:  # later commits may have changed those lines again, so look at each commit by itself
-        since = repository.lines("rev-list", "--no-merges", "--reverse", f"{work.base}..{commit}", "--", *pathspecs)
+        span = f"{work.base}..{commit}"
+        since = repository.lines("rev-list", "--no-merges", "--reverse", span, "--", *pathspecs)
         commits = git.input_lines(since[:MAX_COMMITS])
         made = comparison.edits(repository, "--stdin", "--", *pathspecs, stdin=commits)
         missing = missing.difference(made)

@@ -104,11 +104,18 @@ def _was_only_a_look(checkouts: list[git.Repository], work: Work) -> bool:
     """A branch that was left for good with nothing changed has nothing to merge."""
     if work.merged_in or work.has_commits or work.has_edits:
         return False
-    age = timedelta(seconds=time.time() - work.began)
-    is_left = work.is_ended or not git.at(Path(work.folder)) or age > timedelta(days=LOOKING_DAYS)
-    if not is_left:
+    if not _is_left(work):
         return False
     return not any(following.is_checked_out(checkout, work) for checkout in checkouts)
+
+
+def _is_left(work: Work) -> bool:
+    if work.is_ended:
+        return True
+    if not git.at(Path(work.folder)):
+        return True
+    age = timedelta(seconds=time.time() - work.began)
+    return age > timedelta(days=LOOKING_DAYS)
 
 
 def _note_merged(work: Work, commit: str) -> None:

@@ -149,7 +149,7 @@ def _take_out(site: Site, path: str, misplaced: list[AnyLine]) -> None:
         return
     file = files.below(site.repository.root, path)
     content = files.read_limited(file, archives.MAX_FILE_BYTES)
-    kept = b"".join(raw for raw in content.splitlines(keepends=True) if uids.isdisjoint(archives.uids(raw)))
+    kept = _without(content, uids)
     if kept or path in site.tracked:
         with open(file, "r+b") as stream:  # in place, since `git add -A` might trip over a temporary file
             stream.write(kept)
@@ -159,3 +159,11 @@ def _take_out(site: Site, path: str, misplaced: list[AnyLine]) -> None:
         with suppress(OSError):
             file.parent.rmdir()
     due.update(misplaced, held=False, carrier={}, companions=[])
+
+
+def _without(content: bytes, uids: set[str]) -> bytes:
+    kept = []
+    for raw in content.splitlines(keepends=True):
+        if uids.isdisjoint(archives.uids(raw)):
+            kept.append(raw)
+    return b"".join(kept)

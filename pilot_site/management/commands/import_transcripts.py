@@ -64,7 +64,8 @@ class Command(base.PilotCommand):
                 estimate.tokens += request.tokens
                 self.say(f"=== Request {estimate.calls} ===", request.text, "")
         self.tell_of_left_out(plan)
-        self.say(f"{plural(len(plan.sessions), 'session')}: {in_words(estimate)}.")
+        sessions = plural(len(plan.sessions), "session")
+        self.say(f"{sessions}: {in_words(estimate)}.")
 
     def keep(self, plan: importing.Plan) -> None:
         with self.progress("Reading") as progress:

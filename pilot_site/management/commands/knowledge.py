@@ -77,8 +77,10 @@ class Command(base.PilotCommand):
         errors = [asdict(fault) for fault in faults if fault.level == "error"]
         advice = [asdict(fault) for fault in faults if fault.level == "advice"]
         lines = [FAULT_LINE.format(**fault) for fault in errors + advice]
+        checked = plural(count, "concept")
         in_error = plural(len(errors), "error")
-        lines.append(f"{plural(count, 'concept')}: {in_error}, {plural(len(advice), 'piece')} of advice.")
+        pieces = plural(len(advice), "piece")
+        lines.append(f"{checked}: {in_error}, {pieces} of advice.")
         self.answer(options, {"concepts": count, "errors": errors, "advice": advice}, *lines)
         if errors:
             raise Refused(f"The bundle has {in_error}.")
@@ -94,7 +96,8 @@ class Command(base.PilotCommand):
         self.report_transfer(options, "Exported", report)
 
     def report_transfer(self, options: dict[str, Any], verb: str, report: transfer.Report) -> None:
-        summary = f"{verb} {plural(len(report.written), 'file')}; {len(report.same):,} were there already."
+        written = plural(len(report.written), "file")
+        summary = f"{verb} {written}; {len(report.same):,} were there already."
         kept = [f"Kept the existing {name}, which differs." for name in report.kept]
         self.answer(options, asdict(report), summary, *kept, *report.notes)
 

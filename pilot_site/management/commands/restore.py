@@ -30,7 +30,8 @@ def sentences(report: restoring.Report, dry_run: bool) -> Iterator[str]:
     put_aside = "would be put aside" if dry_run else "is put aside"
     memories = plural(report.memories, "memory", "memories")
     concepts = plural(report.concepts, "concept")
-    yield f"{restored} {memories}, {concepts} and {plural(report.evidence, 'piece')} of pending evidence."
+    pieces = plural(report.evidence, "piece")
+    yield f"{restored} {memories}, {concepts} and {pieces} of pending evidence."
     if report.history:
         yield f"Also {plural(report.history, 'other piece')} of history."
     if report.already_here:

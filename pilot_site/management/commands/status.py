@@ -15,6 +15,7 @@ EVIDENCE = (
     "{pending_evidence:,} pending, {set_aside_evidence:,} set aside, "
     "{lapsed_evidence:,} lapsed, {dropped_evidence:,} dropped"
 )
+SPEND = "{day} {provider}: {calls_made}, {tokens:,} tokens"
 
 Row = tuple[str, str]  # a label and its text
 
@@ -48,8 +49,7 @@ def rows(report: status.Report) -> Iterator[Row]:
         yield "Server", "not running; it starts on demand"
     yield from _stored(report)
     for agent in report["agents"]:
-        connection = CONNECTIONS[agent["connected"]]
-        yield "Agent", f"{agent['title']}: {connection}; last heard from: {when(agent['heard_at'])}"
+        yield "Agent", _agent(agent)
     for provider in report["providers"] + report["accounts"]:
         yield "Provider", _provider(provider)
     for folder in report["kept_out"]:
@@ -60,24 +60,34 @@ def rows(report: status.Report) -> Iterator[Row]:
 
 
 def _stored(report: status.Report) -> Iterator[Row]:
-    yield "Memories", f"{report['memories']:,} in {plural(report['projects'], 'project')}"
+    projects = plural(report["projects"], "project")
+    yield "Memories", f"{report['memories']:,} in {projects}"
+    sessions = plural(report["sessions"], "session")
     size = report["history_bytes"] / MIB
     limit = report["history_limit_bytes"] // MIB
-    yield "History", f"{plural(report['sessions'], 'session')}, {size:,.1f} of {limit:,} MiB"
+    yield "History", f"{sessions}, {size:,.1f} of {limit:,} MiB"
     yield "Evidence", EVIDENCE.format(**report)
     if report["transcripts_to_import"]:
-        yield "Import", f"{plural(report['transcripts_to_import'], 'transcript')} to distil"
+        transcripts = plural(report["transcripts_to_import"], "transcript")
+        yield "Import", f"{transcripts} to distil"
     if report["semantic_search"]:
         yield "Search", "by words and meaning; {done:,} of {total:,} vectors built".format(**report["vectors"])
     else:
         yield "Search", f"by words only. {report['semantic_search_reason']}"
 
 
+def _agent(agent: status.AgentReport) -> str:
+    connection = CONNECTIONS[agent["connected"]]
+    heard = when(agent["heard_at"])
+    return f"{agent['title']}: {connection}; last heard from: {heard}"
+
+
 def _provider(provider: status.ProviderReport) -> str:
     title = provider["title"]
     if provider["account"]:
         title += f" ({provider['account']})"
-    sentences = [f"{title}: {provider['label'].lower()}.", provider["reason"], provider["remedy"]]
+    condition = provider["label"].lower()
+    sentences = [f"{title}: {condition}.", provider["reason"], provider["remedy"]]
     if provider["retry_at"]:
         sentences.append(f"Next try: {when(provider['retry_at'])}.")
     if provider["cost_warning"]:
@@ -90,13 +100,15 @@ def _provider(provider: status.ProviderReport) -> str:
 def _spent(report: status.Report) -> Iterator[Row]:
     yield "Tokens today", "{tokens_today:,} of {token_ceiling:,}".format(**report)
     given = report["given_this_week"]
-    hints = f"{plural(given['hints'], 'hint')} ({given['error_hints']:,} at an error)"
+    hints = plural(given["hints"], "hint")
+    at_errors = f"{given['error_hints']:,} at an error"
     searches = plural(given["searches"], "search", "searches")
+    opened = f"{given['opened']:,} opened"
     tokens = plural(report["tokens_this_week"], "token")
-    yield "This week", f"{hints}, {searches}, {given['opened']:,} opened; {tokens}"
+    yield "This week", f"{hints} ({at_errors}), {searches}, {opened}; {tokens}"
     for day in report["spend"]:
         calls = plural(day["calls"], "call")
-        yield "Spend", f"{day['day']} {day['provider']}: {calls}, {day['tokens']:,} tokens"
+        yield "Spend", SPEND.format(calls_made=calls, **day)
 
 
 def _faults(report: status.Report) -> Iterator[Row]:
