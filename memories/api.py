@@ -79,7 +79,11 @@ def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
 
 
 def get_timeline(
-    request: HttpRequest, cwd: str, anchor: str | None = None, depth_before: int = 5, depth_after: int = 5
+    request: HttpRequest,
+    cwd: str,
+    anchor: str | None = None,
+    depth_before: int = recall.DEFAULT_DEPTH,
+    depth_after: int = recall.DEFAULT_DEPTH,
 ) -> Row:
     """Not a route: `pilot_site.history_api` serves the timeline, with the sessions added."""
     rows = timeline.timeline(checkout_to_read(cwd), anchor, depth_before, depth_after)

@@ -21,6 +21,9 @@ UNOBTRUSIVE = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_LA
 EXIT_FOR_NO = 1
 REGULAR_FILE_MODE = "100"  # begins 100644 and 100755
 SMALL_FILE_BYTES = 4096
+CACHED_PACKED_REFS = 16
+CACHED_CONFIGS = 64
+CACHED_REFTABLE_REFS = 256
 REMOTE_SECTION = re.compile(r'^\s*\[remote "([^"]+)"\]', re.MULTILINE)
 
 
@@ -308,7 +311,7 @@ def _read(path: Path) -> str:
         return ""
 
 
-@caches.remember(16)
+@caches.remember(CACHED_PACKED_REFS)
 def _packed_refs(path: Path, stamp: str) -> dict[str, str]:
     if not stamp:
         return {}
@@ -319,7 +322,7 @@ def _packed_refs(path: Path, stamp: str) -> dict[str, str]:
     return commits
 
 
-@caches.remember(64)
+@caches.remember(CACHED_CONFIGS)
 def _remotes(config: Path, stamp: str) -> list[str]:
     if not stamp:
         return []
@@ -327,7 +330,7 @@ def _remotes(config: Path, stamp: str) -> list[str]:
     return sorted(set(REMOTE_SECTION.findall(text)))
 
 
-@caches.remember(256)
+@caches.remember(CACHED_REFTABLE_REFS)
 def _reftable_ref(repository: Repository, name: str, stamp: str) -> str:
     target = repository.ask("symbolic-ref", "-q", name)
     if target:

@@ -15,6 +15,7 @@ from memories.models import Checkout, Memory, Replacement, Retraction, Source
 from memories.rows import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
 from memories.text import iso
 
+DEFAULT_DEPTH = 5
 MAX_DEPTH = 50
 ROW_FIELDS = (
     "uid",

@@ -7,6 +7,7 @@ from memories import caches, files, git
 
 RENAME_COMMITS = 1000
 RENAME_SECONDS = 5
+CACHED_CHECKOUTS = 32
 OPTIONS = ("-M", "--diff-filter=R", "--name-status", "-z")
 
 Renames = dict[str, str]  # old path to new path
@@ -40,13 +41,13 @@ def _renamed(path: str, renames: Renames) -> str:
     return path
 
 
-@caches.remember(32)
+@caches.remember(CACHED_CHECKOUTS)
 def _committed(repository: git.Repository, commit: str) -> Renames:
     recent = repository.ask("rev-list", f"--max-count={RENAME_COMMITS}", "HEAD")
     return _ask_git(repository, "diff-tree", "--stdin", "-r", "--no-commit-id", stdin=f"{recent}\n".encode())
 
 
-@caches.remember(32)
+@caches.remember(CACHED_CHECKOUTS)
 def _staged(repository: git.Repository, commit: str, index_stamp: str) -> Renames:
     return _ask_git(repository, "diff-index", "--cached", "HEAD")
 

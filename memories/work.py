@@ -19,6 +19,8 @@ T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 Progress = Callable[[int, int], None]  # done, total
 WAIT = -1  # as a timeout: for as long as it takes
+POLL_SECONDS = 0.01  # for a lock
+BATCH_SIZE = 500
 GIVE_WAY_SECONDS = 0.2  # at most, so that a stream of searches cannot hold the work up
 
 logger = logging.getLogger(__name__)
@@ -54,7 +56,7 @@ def silent(done: int, total: int) -> None:
 @contextmanager
 def lock(name: str, timeout: float = WAIT) -> Iterator[bool]:
     """One holder among all threads and processes. Yields whether it was had in time; a killed holder frees it."""
-    held = FileLock(settings.DATA_DIR / "locks" / name, timeout=timeout, poll_interval=0.01)
+    held = FileLock(settings.DATA_DIR / "locks" / name, timeout=timeout, poll_interval=POLL_SECONDS)
     try:
         held.acquire()
     except Timeout:
@@ -115,7 +117,7 @@ def forget_queued() -> None:
     _queued.clear()
 
 
-def pages(rows: QuerySet[M], size: int = 500) -> Iterator[list[M]]:
+def pages(rows: QuerySet[M], size: int = BATCH_SIZE) -> Iterator[list[M]]:
     """A large table in short reads. One long read would keep writers waiting."""
     ordered = rows.order_by("pk")
     page = list(ordered[:size])
@@ -126,7 +128,7 @@ def pages(rows: QuerySet[M], size: int = 500) -> Iterator[list[M]]:
         page = list(rest[:size])
 
 
-def batched(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+def batched(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from capture import sessions
 from capture.models import Session
 from capture.sessions import SessionPage
-from memories import by_id, recalls
+from memories import by_id, recall, recalls
 from memories.api import Name, Neighbours, Offset, ReasonIn
 from memories.models import Checkout, Recall
 from memories.projects import checkout_for, checkout_to_read
@@ -27,7 +27,7 @@ router = Router(tags=["history"])
 class SessionsIn(Schema):
     cwd: str
     branch: str = Field(default="", max_length=255)
-    limit: int = Field(default=20, ge=1, le=sessions.MAX_LIMIT)
+    limit: int = Field(default=sessions.DEFAULT_LIMIT, ge=1, le=sessions.MAX_LIMIT)
     offset: Offset = 0
 
 
@@ -71,8 +71,8 @@ def get_timeline(
     request: HttpRequest,
     cwd: str,
     anchor: str | None = None,
-    depth_before: Neighbours = 5,
-    depth_after: Neighbours = 5,
+    depth_before: Neighbours = recall.DEFAULT_DEPTH,
+    depth_after: Neighbours = recall.DEFAULT_DEPTH,
 ) -> Timeline:
     checkout = checkout_to_read(cwd)
     results = timeline.timeline(checkout, anchor, depth_before, depth_after)

@@ -35,6 +35,9 @@ HOST = "127.0.0.1"
 PORT = 41780
 ANY_PORT = 0
 WEB_THREADS = 4
+IDLE_POLL_SECONDS = 30
+MAX_BODY_BYTES = 256 << 20
+MAX_HEADER_BYTES = 1 << 20
 WORKERS = 4  # synthesis, vectors and a large import can each keep one busy
 YOUNG_OBJECTS = 20_000  # before a collection; at the usual 700, a search has several and an import thousands
 M_ARENA_MAX = -8  # from malloc.h
@@ -121,10 +124,10 @@ def _web_server(listener: socket.socket) -> BaseWSGIServer | MultiSocketServer:
         sockets=[listener],
         threads=WEB_THREADS,
         ident="Pilot",
-        asyncore_loop_timeout=30,
+        asyncore_loop_timeout=IDLE_POLL_SECONDS,
         asyncore_use_poll=True,
-        max_request_body_size=256 << 20,
-        max_request_header_size=1 << 20,
+        max_request_body_size=MAX_BODY_BYTES,
+        max_request_header_size=MAX_HEADER_BYTES,
     )
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from memories import caches
 from memories.redaction.values import PIECE, Look
 
+CACHED_NAMES = 4096
+
 # These patterns read a name as its words in lower case, joined by underscores: dbPass is db_pass.
 SECRET_WORDS = re.compile(
     r"""
@@ -78,7 +80,7 @@ def words_of(name: str) -> str:
     return "_".join(PIECE.findall(name)).lower()
 
 
-@caches.remember(4096)
+@caches.remember(CACHED_NAMES)
 def look_needed(name: str) -> Look | None:
     """The lowest rating at which a value of this name is a secret, or None if it never is one."""
     looks = []

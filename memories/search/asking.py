@@ -21,7 +21,7 @@ MAX_QUOTED_CHARS = 40  # of a bad value, in an error
 class SearchIn(Schema):
     cwd: str
     query: str = Field(default="", max_length=find.MAX_QUERY_CHARS)
-    limit: int = Field(default=10, ge=1, le=find.MAX_LIMIT)
+    limit: int = Field(default=find.DEFAULT_LIMIT, ge=1, le=find.MAX_LIMIT)
     offset: int = Field(default=0, ge=0, le=find.MAX_OFFSET)
     scope: Literal["all", "memories", "knowledge", "history"] = "all"
     type: str = Field(default="", max_length=100)

@@ -35,6 +35,7 @@ from memories.search.reach import Reach
 from memories.text import printable
 
 MAX_QUERY_CHARS = 50_000
+DEFAULT_LIMIT = 10
 MAX_LIMIT = 100
 MAX_OFFSET = 1000
 SPARE = 10  # unused; a name from 0.1.0
@@ -58,7 +59,7 @@ class Results:
 class Request:
     text: str
     scope: str = "all"
-    limit: int = 10
+    limit: int = DEFAULT_LIMIT
     offset: int = 0
     filters: Filters = NO_FILTERS
     freshness: str = ""  # only the memories in this state
@@ -112,7 +113,7 @@ def search(
     text: str,
     *,
     scope: str = "all",
-    limit: int = 10,
+    limit: int = DEFAULT_LIMIT,
     offset: int = 0,
     filters: Filters = NO_FILTERS,
 ) -> Results:

@@ -9,6 +9,7 @@ from django.core.management.base import CommandParser
 from knowledge import bundles, changes, concepts, okf, recovery, sync, transfer, validation
 from memories import decoding
 from memories.errors import Refused
+from memories.search import find
 from memories.search.asking import SearchIn, run_search
 from memories.text import plural, printable
 from pilot_site.client import render
@@ -138,7 +139,7 @@ def add_options(action: str, parser: ArgumentParser) -> None:
         parser.add_argument("path", type=base.path, metavar="PATH", nargs="?")
     if action == "search":
         parser.add_argument("query", nargs="+")
-        parser.add_argument("--limit", type=int, default=10)
+        parser.add_argument("--limit", type=int, default=find.DEFAULT_LIMIT)
     if action == "recover":
         parser.add_argument("--dry-run", action="store_true")
     if action == "save":

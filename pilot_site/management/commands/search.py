@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from memories import freshness
 from memories.errors import Refused
-from memories.search import asking
+from memories.search import asking, find
 from memories.text import printable
 from pilot_site.client import render
 from pilot_site.management import base
@@ -18,7 +18,7 @@ class Command(base.PilotCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("query", nargs="*", help="may be left out with a filter")
-        parser.add_argument("--limit", type=int, default=10)
+        parser.add_argument("--limit", type=int, default=find.DEFAULT_LIMIT)
         parser.add_argument("--offset", type=int, default=0)
         parser.add_argument("--scope", choices=["all", "memories", "knowledge", "history"], default="all")
         for name in FILTERS:

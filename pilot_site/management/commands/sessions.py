@@ -12,7 +12,7 @@ class Command(base.PilotCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--branch", default="", help="only those on this branch")
-        parser.add_argument("--limit", type=int, default=20)
+        parser.add_argument("--limit", type=int, default=sessions.DEFAULT_LIMIT)
         parser.add_argument("--offset", type=int, default=0)
         base.add_project(parser)
         base.add_json(parser)
