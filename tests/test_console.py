@@ -102,11 +102,37 @@ def test_memories_come_in_pages(pilot, shop, console, monkeypatch, path, view):
     assert titles_by_page(console, path) == [["Cats", "Boats"], ["Apples"]]
 
 
+def test_past_its_last_page_the_sharing_list_shows_the_last(pilot, shop, console, monkeypatch):
+    monkeypatch.setattr(sharing_pages, "PAGE", 2)
+    for title in ("Apples", "Boats", "Cats"):
+        pilot.save(shop, title)
+    assert ROW_TITLE.findall(text(console.get("/sharing/?page=9"))) == ["Apples"]
+
+
+def test_with_nothing_to_share_the_switch_speaks_of_new_memories(pilot, shop, console):
+    pilot.save(shop, "For me", personal=True)
+    assert "Turning it on writes your new memories" in text(console.get("/sharing/"))
+
+
+def test_a_link_to_a_memory_says_if_it_is_no_longer_current(pilot, shop, console):
+    forgotten = pilot.save(shop, "Apples", session="s1")
+    kept = pilot.save(shop, "Boats", session="s1")
+    pilot.cli("forget", forgotten["id"])
+    assert re.search(r"Apples</a> <span[^>]*>retracted<", text(console.get(f"/memories/{kept['id']}/")))
+
+
 def test_sessions_come_in_pages(pilot, shop, console, monkeypatch):
     monkeypatch.setattr(session_pages, "SESSIONS_PAGE", 2)
     for prompt in ("Apples", "Boats", "Cats"):
         pilot.tell(shop, prompt, session=prompt)
     assert titles_by_page(console, "/sessions/") == [["Cats", "Boats"], ["Apples"]]
+
+
+@pytest.mark.parametrize("number", ["0", "-1"])
+def test_before_its_first_page_a_session_shows_the_first(pilot, shop, console, monkeypatch, number):
+    monkeypatch.setattr(session_pages, "EVIDENCE_PAGE", 2)
+    pilot.tell(shop, "Apples", "Boats", "Cats")
+    assert "Boats" in text(console.get(f"/sessions/s1/?page={number}"))
 
 
 def test_concepts_come_in_pages_by_folder(pilot, shop, console, monkeypatch):

@@ -40,6 +40,10 @@ def dismissed(pilot, project):
     pilot.browser().post("/traps/1/dismiss/")
 
 
+def test_the_console_does_not_deny_an_error_that_was_dismissed(pilot, dismissed):
+    assert "No error has come up twice" not in pilot.browser().get("/traps/").text
+
+
 def test_the_second_session_to_meet_an_error_gets_the_id_of_the_first_time(pilot, project):
     project.meet(FAILURE, CURE)
     body = {"cwd": project.folder, "agent": "codex", "session": "new", "command": "python x.py", "output": ERROR}

@@ -45,7 +45,7 @@ def recall_list(request: HttpRequest) -> HttpResponse:
     only_errors = request.GET.get("kind") == Recall.Kind.ERROR
     if only_errors:
         given = given.filter(kind=Recall.Kind.ERROR)
-    page = Paginator(given, PAGE).get_page(request.GET.get("page"))
+    page = Paginator(given, PAGE).get_page(pages.page_number(request))
     return pages.page(
         request,
         "recalls.html",

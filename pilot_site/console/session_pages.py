@@ -99,7 +99,7 @@ def _evidence_in_order(session: Session) -> QuerySet[Evidence]:
 @pages.explaining
 def session(request: HttpRequest, id: str) -> HttpResponse:
     found = sessions.get(id)
-    page = Paginator(_evidence_in_order(found), EVIDENCE_PAGE).get_page(request.GET.get("page"))
+    page = Paginator(_evidence_in_order(found), EVIDENCE_PAGE).get_page(pages.page_number(request))
     return pages.page(
         request,
         "session.html",

@@ -51,15 +51,15 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
         "imported": switch.withheld(checkout),
         "retracted": switch.to_retract(checkout),
     }
-    number = pages.page_number(request)
+    paginators = {name: Paginator(memories, PAGE) for name, memories in lists.items()}
+    last_page = max(paginator.num_pages for paginator in paginators.values())
+    number = min(pages.page_number(request), last_page)
     counts = {}
     shown = {}
-    for name, memories in lists.items():
-        paginator = Paginator(memories, PAGE)
+    for name, paginator in paginators.items():
         counts[name] = paginator.count
         if number <= paginator.num_pages:
             shown[name] = paginator.page(number)
-    has_next = any(page.has_next() for page in shown.values())
     return pages.page(
         request,
         "sharing.html",
@@ -69,7 +69,7 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
         can_share=bool(git.at(checkout.root)),
         shown=shown,
         counts=counts,
-        **pages.pager(number, has_next),
+        **pages.pager(number, has_next=number < last_page),
     )
 
 

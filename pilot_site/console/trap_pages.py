@@ -57,7 +57,7 @@ def traps(request: HttpRequest) -> HttpResponse:
     chosen = recurring.filter(is_dismissed=shows_dismissed)[:MAX_TRAPS]
     alive_first = sorted(chosen, key=lambda trap: trap.pk not in alive_ids)
     paginator = Paginator(list(listing.distinct(alive_first)), PAGE)
-    page = paginator.get_page(request.GET.get("page"))
+    page = paginator.get_page(pages.page_number(request))
 
     cards = []
     for trap in page:
