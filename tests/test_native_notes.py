@@ -175,6 +175,12 @@ def test_project_does_not_take_an_unknown_folder_among_others(pilot, shop):
     assert "-gone-elsewhere" in report["problems"][0]
 
 
+def test_an_agent_that_has_kept_no_notes_is_told_from_a_failure(pilot):
+    (pilot.home / ".claude/projects/-work-shop/memory").mkdir(parents=True)
+    with pytest.raises(CommandError, match="There are no notes in"):
+        pilot.cli("import_memories", pilot.home / ".claude/projects")
+
+
 def test_a_folder_that_is_gone_needs_project(pilot, shop):
     folder = claude_memory(pilot, "/Users/me/old-laptop")
     with pytest.raises(CommandError, match="--project"):

@@ -63,6 +63,16 @@ def test_the_command_lists_the_same_sessions_as_the_api(pilot, project):
     assert pilot.sessions(project.folder) == [row]
 
 
+@pytest.mark.parametrize(
+    ("option", "answer"),
+    [("--branch=mian", "No sessions on the branch mian.\n"), ("--offset=5", "No more sessions.\n")],
+)
+def test_the_command_says_which_option_left_no_sessions(pilot, project, option, answer):
+    project.tell(GOAL)
+
+    assert pilot.cli("sessions", option, "--project", project.folder) == answer
+
+
 def test_the_goal_is_not_small_talk(pilot, project):
     project.tell("hi", "/plan", GOAL, "Then the email")
 
@@ -179,6 +189,12 @@ def test_the_console_counts_what_waits_in_a_session(pilot, waiting_session):
 
     assert "1 pending" in listing
     assert "1 set aside" in listing
+
+
+def test_the_console_says_that_a_search_is_not_limited_to_what_waits(pilot, waiting_session):
+    listing = pilot.browser().get("/sessions/?show=waiting&q=refunds").text
+
+    assert "A search covers all sessions" in listing
 
 
 def test_the_console_shows_a_session_on_one_page(pilot, project, waiting_session):

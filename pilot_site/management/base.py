@@ -118,10 +118,19 @@ def clear_errors() -> Iterator[None]:
         yield
     except ValidationError as error:
         raise CommandError(describe_errors(error.errors())) from error
-    except (Refused, OSError) as error:
+    except Refused as error:
         raise CommandError(printable(str(error))) from error
+    except OSError as error:
+        raise CommandError(printable(_in_words(error))) from error
     except (DatabaseError, sqlite3.DatabaseError) as error:
         raise CommandError(f"Pilot cannot use its storage: {error}. Run `pilot-memory doctor`.") from error
+
+
+def _in_words(error: OSError) -> str:
+    names_one_file = error.filename and not error.filename2
+    if names_one_file:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)
 
 
 def _tell_server() -> None:

@@ -77,6 +77,8 @@ def load(path: Path, sources: list[Source], chosen: Path | None, progress: work.
     found: list[AgentNote] = []
     for source in sources:
         found += _read(source, path.resolve(), report.problems)
+    if not found and not report.problems:
+        raise Refused(f"There are no notes in {path}.")
     placed = _place(found, chosen, report, progress)
     if not placed and not report.kept_out:
         reasons = report.problems[:MAX_PROBLEMS_QUOTED]

@@ -9,7 +9,15 @@ from memories.text import printable
 from pilot_site.client import render
 from pilot_site.management import base
 
-FILTERS = ("type", "author", "agent", "branch", "file", "since", "until")
+FILTERS = {
+    "type": "such as decision or bugfix; for evidence, prompt, reply, command, edit or read",
+    "author": "any part of an email address",
+    "agent": "the name of an agent, as `sessions` prints it",
+    "branch": "only what comes from this branch",
+    "file": "a path, a folder or a file name",
+    "since": "the first day, in UTC, such as 2026-03-14",
+    "until": "the last day, in UTC",
+}
 PASSED_ON = (*FILTERS, "limit", "offset", "scope", "include_inactive", "freshness")
 
 
@@ -18,11 +26,11 @@ class Command(base.PilotCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("query", nargs="*", help="may be left out with a filter")
-        parser.add_argument("--limit", type=int, default=find.DEFAULT_LIMIT)
-        parser.add_argument("--offset", type=int, default=0)
+        parser.add_argument("--limit", type=int, default=find.DEFAULT_LIMIT, help="how many results to list")
+        parser.add_argument("--offset", type=int, default=0, help="how many to skip")
         parser.add_argument("--scope", choices=["all", "memories", "knowledge", "history"], default="all")
-        for name in FILTERS:
-            parser.add_argument(f"--{name}", default="")
+        for name, meaning in FILTERS.items():
+            parser.add_argument(f"--{name}", default="", help=meaning)
         parser.add_argument("--include-inactive", action="store_true", help="also superseded and retracted memories")
         parser.add_argument("--freshness", choices=freshness.STATES, default="", help="only memories in this state")
         parser.add_argument("--all-projects", action="store_true", help="search every project, not only this one")

@@ -12,8 +12,8 @@ class Command(base.PilotCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--branch", default="", help="only those on this branch")
-        parser.add_argument("--limit", type=int, default=sessions.DEFAULT_LIMIT)
-        parser.add_argument("--offset", type=int, default=0)
+        parser.add_argument("--limit", type=int, default=sessions.DEFAULT_LIMIT, help="how many to list")
+        parser.add_argument("--offset", type=int, default=0, help="how many to skip")
         base.add_project(parser)
         base.add_json(parser)
 
@@ -26,5 +26,13 @@ class Command(base.PilotCommand):
             next_offset = options["offset"] + options["limit"]
             lines.append(f"There are more: add --offset {next_offset}.")
         if not lines:
-            lines.append("No sessions. `pilot-memory import_transcripts` brings in past ones.")
+            lines.append(why_none(options["branch"], options["offset"]))
         self.answer(options, page, *lines)
+
+
+def why_none(branch: str, offset: int) -> str:
+    if offset:
+        return "No more sessions."
+    if branch:
+        return f"No sessions on the branch {branch}."
+    return "No sessions. `pilot-memory import_transcripts` brings in past ones."

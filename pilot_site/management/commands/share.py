@@ -21,7 +21,7 @@ class Command(base.PilotCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("action", choices=["on", "off", "now", *FOR_ONE_MEMORY])
-        parser.add_argument("ids", nargs="*", metavar="ID", help="with add or personal: the memories")
+        parser.add_argument("ids", nargs="*", default=[], metavar="ID", help="with add or personal: the memories")
         parser.add_argument("--dry-run", action="store_true", help="with on: only list what would be shared")
         parser.add_argument("--imported", action="store_true", help="with add: all imported history")
         base.add_project(parser)
