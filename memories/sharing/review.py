@@ -72,8 +72,6 @@ def _was_deleted_by_hand(line: AnyLine, site: Site) -> bool:
     """Discarding changes takes every unstaged line. Only a person takes one and leaves those beside or after it."""
     repository = site.repository
     remaining = archives.uids_in(repository.root, line.source_file)
-    if not remaining:
-        return False
     last_root = carrier_of(line).root
     was_in_this_checkout = last_root == str(repository.root)
     was_on_a_ref = not last_root
