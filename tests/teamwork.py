@@ -2,8 +2,11 @@
 
 import json
 
+from memories import git
 from memories.models import Project
-from memories.sharing import outgoing
+from memories.projects import checkout_for
+from memories.sharing import outgoing, team
+from tests.machine import TOOLS
 
 THEIRS = ".pilot/memories/other@example.com/2026-08-10.jsonl"
 LESSON = "Integration tests need TZ=UTC or the invoice date tests fail"
@@ -57,7 +60,10 @@ def send(pilot, folder):
 
 
 def start_sharing(pilot, folder):
-    pilot.cli("share", "on", "--project", folder)
+    """What `share on` leaves in a project with no memories, at a fraction of its cost."""
+    checkout = checkout_for(str(folder))
+    Project.objects.filter(pk=checkout.project_id).update(sharing=True, invited=True)
+    team.announce(git.at(folder))
     pilot.commit(folder, {"money.py": "CENTS = 100\n"})
     return folder
 
@@ -70,3 +76,13 @@ def learn_on_a_branch(pilot, folder):
     memory = pilot.save(folder, "Money is Decimal")
     pilot.git(folder, "checkout", "main")
     return memory
+
+
+def break_git(pilot, command):
+    """From now on this one Git command fails when Pilot runs it. Returns a function that mends it."""
+    real = TOOLS["git"]
+    (pilot.bin / "git").unlink()
+    failure = f'[ "$3" = {command} ] && echo "fatal: broken" >&2 && exit 128'
+    script = pilot.write("../bin/git", f'#!/bin/sh\n{failure}\nexec {real} "$@"')
+    script.chmod(0o755)
+    return lambda: script.write_text(f'#!/bin/sh\nexec {real} "$@"')
