@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.models import Memory
+from memories.models import Memory, Retraction
 from memories.sharing import lines
 from tests.machine import archive_line
 
@@ -148,6 +148,118 @@ def test_a_published_record_names_no_folder_of_this_machine(pilot):
     record = lines.to_record(memory, "shop", Path("/srv/shop"))
     assert record["narrative"] == "See cart.py and ~/x"
     assert record["filesModified"] == ["cart.py"]
+
+
+def test_every_text_of_a_published_record_is_redacted_and_made_relative():
+    text = "/srv/shop/cart.py has password=hunter2hunter2"
+    texts = dict.fromkeys(("title", "subtitle", "narrative"), text)
+    lists = {name: [text] for name in ("facts", "tags", "errors", "files_read", "files_modified")}
+    for line in (Memory(**texts, **lists), Retraction(reason=text)):
+        published = str(lines.to_record(line, "shop", Path("/srv/shop")))
+        assert "cart.py" in published
+        assert "/srv" not in published
+        assert "hunter2" not in published
+
+
+@pytest.mark.parametrize(
+    ("text", "published"),
+    [("/home/ann/x", "~/x"), ("in /Users/ann.lee", "in ~"), ("example.com/home/page", "example.com/home/page")],
+)
+def test_a_published_record_names_nobodys_home_folder(text, published):
+    assert lines.to_record(Memory(title=text), "shop", Path("/srv/shop"))["title"] == published
+
+
+def test_a_private_record_keeps_its_paths():
+    memory = Memory(title="See /home/ann/x", files_read=["/etc/hosts"])
+    record = lines.to_record(memory, "shop")
+    assert (record["title"], record["filesRead"]) == ("See /home/ann/x", ["/etc/hosts"])
+
+
+@pytest.mark.parametrize("extra", [{}, {"erase": True}])
+def test_every_field_of_a_retraction_is_read_and_written_back(extra):
+    record = {
+        "schemaVersion": 1,
+        "uid": "r",
+        "project": "shop",
+        "retracts": "a",
+        "reason": "It was wrong",
+        "createdAt": "2026-08-10T10:49:28.035Z",
+        "author": "other@example.com",
+        **extra,
+    }
+    [retraction] = read(lines.encode(record))
+    assert lines.to_record(retraction, "shop") == record
+
+
+def test_a_secret_in_a_line_is_redacted_as_it_is_read():
+    text = "password=hunter2hunter2"
+    [memory] = read(archive_line("a", text, narrative=text, facts=[text], concepts=[text], errors=[text]))
+    assert "hunter2" not in str(lines.to_record(memory, "shop"))
+
+
+def test_a_line_needs_only_a_uid_and_some_text():
+    [memory] = read('{"uid": "a", "text": "Cents only"}')
+    assert (memory.type, memory.narrative, memory.subtitle, memory.author) == ("discovery", "Cents only", "", "")
+    assert memory.created_at == datetime(2026, 1, 2, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(["One", "Two"], "One\nTwo"), ({"größe": 1}, '{"größe": 1}'), ([{"a": 1}], '{"a": 1}')]
+)
+def test_a_narrative_that_is_no_string_is_kept_as_text(value, text):
+    [memory] = read(archive_line("a", narrative=value))
+    assert memory.narrative == text
+
+
+@pytest.mark.parametrize(("tags", "expected"), [("money", ["money"]), (["money", 7], ["money", "7"])])
+def test_tags_may_be_written_loosely(tags, expected):
+    [memory] = read(archive_line("a", concepts=tags))
+    assert memory.tags == expected
+
+
+def test_a_title_and_an_author_are_read_as_one_line_each():
+    [memory] = read(archive_line("a", "Cents\nonly", author="Ann\nLee"))
+    assert (memory.title, memory.author) == ("Cents only", "Ann Lee")
+
+
+@pytest.mark.parametrize(
+    ("key", "limit"),
+    [
+        ("author", lines.MAX_AUTHOR_CHARS),
+        ("type", lines.MAX_NAME_CHARS),
+        ("agent", lines.MAX_NAME_CHARS),
+        ("branch", lines.MAX_BRANCH_CHARS),
+        ("commit", lines.MAX_HASH_CHARS),
+    ],
+)
+def test_a_short_field_is_cut_at_its_limit(key, limit):
+    [memory] = read(archive_line("a", **{key: "x" * (limit + 1)}))
+    assert getattr(memory, key) == "x" * limit
+
+
+def test_a_line_that_is_just_within_the_limits_is_read_whole():
+    uid = "u" * lines.MAX_UID_CHARS
+    title = "t" * lines.MAX_TITLE_CHARS
+    facts = ["x"] * lines.MAX_ITEMS
+    [memory] = read(archive_line(uid, title, facts=facts))
+    assert (memory.uid, memory.title, memory.facts) == (uid, title, facts)
+
+
+def test_a_damaged_anchor_costs_no_other():
+    anchor = {"hash": "f00", "names": ["total"]}
+    [memory] = read(archive_line("a", anchors={"tax.py": "f00", "cart.py": anchor}))
+    assert memory.anchors == {"cart.py": anchor}
+
+
+@pytest.mark.parametrize(("value", "expected"), [("True", True), (1, True), ("yes", True), ("no", False)])
+def test_a_private_file_may_spell_personal_loosely(value, expected):
+    [memory] = read(archive_line("a", personal=value), private=True)
+    assert memory.personal is expected
+
+
+def test_a_memory_that_is_not_personal_is_never_valid_everywhere():
+    [memory] = read(archive_line("a", everywhere=True), private=True)
+    assert not memory.everywhere
 
 
 def test_unicode_line_ends_are_written_escaped():

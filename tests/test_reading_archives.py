@@ -5,12 +5,14 @@ from unittest.mock import Mock
 
 import pytest
 
-from memories import git, work
-from memories.models import Project
-from memories.sharing import incoming, lines, watching
+from memories import archives, git, work
+from memories.models import Memory, Project
+from memories.projects import checkout_for
+from memories.sharing import incoming, lines, reading, watching
 from tests.machine import archive_line
 from tests.teamwork import (
     THEIRS,
+    break_git,
     pull,
 )
 
@@ -125,6 +127,77 @@ def test_a_pull_request_that_was_checked_out_leaves_nothing_behind(pilot, shop):
     assert pilot.titles(shop) == ["Mine"]
 
 
+def test_lines_that_were_first_read_on_a_branch_are_kept_for_good_once_it_is_merged(pilot, shop):
+    pull(pilot, shop, archive_line("old"))
+    pilot.git(shop, "checkout", "-b", "review")
+    pull(pilot, shop, archive_line("new"), archive_line("r", retracts="old"), day="2026-08-11")
+    pilot.search(shop, "")
+    pilot.git(shop, "checkout", "-B", "main")
+    pilot.search(shop, "")
+    pilot.git(shop, "checkout", "--detach", "HEAD~")
+    assert pilot.titles(shop) == ["Lesson new"]
+
+
+@pytest.fixture
+def review(pilot, shop):
+    """A worktree with a coworker's pull request, which has been read."""
+    tree = pilot.folder / "review"
+    pilot.git(shop, "worktree", "add", tree)
+    pull(pilot, tree, archive_line("a"))
+    pilot.search(tree, "")
+    return tree
+
+
+def test_a_line_is_dropped_when_another_worktree_leaves_its_branch(pilot, shop, review):
+    assert pilot.titles(shop) == ["Lesson a"]
+    pilot.git(review, "checkout", "--detach", "main")
+    assert pilot.titles(shop) == []
+
+
+def test_a_line_stays_when_its_file_in_another_worktree_has_grown(pilot, shop, review):
+    pull(pilot, review, archive_line("a"), archive_line("b"))
+    assert "Lesson a" in pilot.titles(shop)
+
+
+def test_the_default_branch_is_read_later_if_git_fails_at_first(pilot, shop):
+    pull(pilot, shop, archive_line("merged"))
+    pilot.git(shop, "checkout", "-b", "older", "HEAD~")
+    pull(pilot, shop, archive_line("here"))
+    mend_git = break_git(pilot, "ls-tree")
+    assert pilot.titles(shop) == ["Lesson here"]
+    mend_git()
+    assert sorted(pilot.titles(shop)) == ["Lesson here", "Lesson merged"]
+
+
+def test_reading_that_a_stop_cut_short_goes_on_afterwards(pilot, shop, monkeypatch):
+    monkeypatch.setattr(reading, "GROUP_FILES", 1)
+    pilot.commit(shop, {THEIRS: archive_line("a"), LATER: archive_line("b")})
+    pilot.git(shop, "checkout", "--detach", "HEAD~")
+    with monkeypatch.context() as patch:
+        patch.setattr(work.stopping, "is_set", lambda: True)
+        incoming.read(checkout_for(str(shop)))
+    assert Memory.objects.count() == 1
+    assert sorted(pilot.titles(shop)) == ["Lesson a", "Lesson b"]
+
+
+def test_only_jsonl_files_in_the_memories_folder_are_read(pilot, shop):
+    pilot.commit(shop, {f"{THEIRS}.orig": archive_line("a"), "data.jsonl": archive_line("b")})
+    assert pilot.titles(shop) == []
+
+
+def test_a_sparse_checkout_that_is_new_to_pilot_is_read_from_git(pilot, shop):
+    pull(pilot, shop, archive_line("a1b2c3d4" * 4, "Quoted"))
+    pilot.git(shop, "sparse-checkout", "set", "web")
+    assert "Quoted" in pilot.cli("show", "a1b2c3d4", "--project", shop)
+
+
+def test_only_the_repositories_below_a_folder_that_have_lines_are_noticed(pilot, shop):
+    pull(pilot, shop, archive_line("a"))
+    pilot.commit(pilot.repository("blog"), {".pilot/memory.json": "{}"})
+    assert incoming.notice_around(pilot.folder) is None
+    assert [project.name for project in Project.objects.all()] == ["shop"]
+
+
 def test_the_default_branch_is_read_although_an_earlier_commit_is_checked_out(pilot, shop):
     pull(pilot, shop, archive_line("kept"))
     pilot.git(shop, "checkout", "--detach", "HEAD~")
@@ -147,6 +220,21 @@ def test_status_names_the_line_that_could_not_be_read(pilot, shop):
     assert pilot.titles(shop) == ["Lesson a"]
     [problem] = pilot.status()["unreadable_archive_lines"]
     assert problem == {"checkout": str(shop), "file": THEIRS, "line": 2, "message": "not valid JSON"}
+
+
+def test_status_forgets_a_line_that_has_been_mended(pilot, shop):
+    for line in ('{"uid": "cut', archive_line("a")):
+        pull(pilot, shop, line)
+        pilot.search(shop, "")
+    assert pilot.status()["unreadable_archive_lines"] == []
+
+
+def test_a_day_file_that_is_too_large_is_named_and_costs_no_other(pilot, shop, monkeypatch):
+    monkeypatch.setattr(archives, "MAX_FILE_BYTES", len(archive_line("a")))
+    pilot.commit(shop, {THEIRS: archive_line("too large"), LATER: archive_line("a")})
+    assert pilot.titles(shop) == ["Lesson a"]
+    [problem] = pilot.status()["unreadable_archive_lines"]
+    assert (problem["file"], problem["line"]) == (THEIRS, 0)
 
 
 def notices(pilot, folder):

@@ -12,6 +12,7 @@ from memories.models import Memory
 from memories.sharing import branches, outgoing
 from tests.machine import eventually
 from tests.teamwork import (
+    break_git,
     edit,
     export,
     learn_on_a_branch,
@@ -86,6 +87,69 @@ def test_a_line_in_an_idle_checkout_moves_to_the_worktree_that_is_in_use(pilot, 
     edit(tree)
     export()
     assert (written(shared), written(tree)) == ([], ["One"])
+
+
+@pytest.mark.parametrize("hindrance", ["detached", "ignoring", "clean"])
+def test_a_line_does_not_move_to_a_worktree_that_could_not_carry_it(pilot, shared, hindrance):
+    pilot.save(shared, "One")
+    export()
+    tree = pilot.folder / "tree"
+    pilot.git(shared, "worktree", "add", tree)
+    if hindrance != "clean":
+        edit(tree)
+    if hindrance == "detached":
+        pilot.git(tree, "checkout", "--detach")
+    if hindrance == "ignoring":
+        (tree / ".gitignore").write_text(".pilot/\n")
+    assert export().written == 0
+    assert written(shared) == ["One"]
+
+
+@pytest.fixture
+def tree(pilot, shared):
+    """A worktree, while a line of merged work is waiting."""
+    pilot.save(shared, "One")
+    pilot.git(shared, "worktree", "add", "../tree")
+    return pilot.folder / "tree"
+
+
+def test_a_line_goes_to_the_checkout_with_the_latest_edit(shared, tree):
+    edit(shared)
+    os.utime(shared / "cart.py", (1, 1))
+    edit(tree)
+    export()
+    assert (written(shared), written(tree)) == ([], ["One"])
+
+
+def test_a_new_file_in_a_worktree_is_company_for_a_new_day_file(shared, tree):
+    (tree / "tax.py").touch()
+    export()
+    assert (written(shared), written(tree)) == ([], ["One"])
+
+
+def test_a_deleted_file_is_a_change_to_ride_with(shared, tree):
+    (tree / "cart.py").unlink()
+    export()
+    assert (written(shared), written(tree)) == ([], ["One"])
+
+
+def test_a_lesson_of_work_on_a_detached_head_is_written_there(pilot, shared):
+    tree = pilot.folder / "tree"
+    pilot.git(shared, "worktree", "add", "--detach", tree)
+    edit(tree)
+    pilot.save(tree, "One")
+    export()
+    assert written(tree) == ["One"]
+
+
+@pytest.mark.parametrize(("is_here", "expected"), [(True, []), (False, ["One"])])
+def test_a_hook_runner_holds_up_only_its_own_checkout(pilot, shared, is_here, expected):
+    pilot.save(shared, "One")
+    runner = pilot.write("lint-staged", "read line")
+    folder = shared if is_here else pilot.home
+    with subprocess.Popen(["sh", runner], cwd=folder, stdin=subprocess.PIPE):
+        export()
+    assert written(shared) == expected
 
 
 def test_staged_changes_are_nothing_to_ride_with(pilot, shared):
@@ -180,9 +244,7 @@ def test_a_git_command_that_fails_decides_nothing(pilot, shared, learned, comman
     pilot.save(shared, "Stashed")
     export()
     pilot.git(shared, "stash", "-u")
-    real = os.readlink(pilot.bin / "git")
-    (pilot.bin / "git").unlink()
-    pilot.write("../bin/git", f'#!/bin/sh\n[ "$3" = {command} ] && exit 128\nexec {real} "$@"').chmod(0o755)
+    break_git(pilot, command)
     pilot.git(shared, "branch", "-D", "decimal")
     edit(shared)
     export()

@@ -3,7 +3,7 @@
 import pytest
 from django.core.management import CommandError
 
-from memories.models import Retraction
+from memories.models import Project, Retraction
 from tests.machine import archive_line, claude_lines, eventually
 from tests.teamwork import (
     THEIRS,
@@ -82,6 +82,41 @@ def test_the_switch_says_why_a_repository_takes_no_lines(pilot, shop, path, cont
     assert written(shop) == []
 
 
+def switch_on(pilot, folder):
+    return pilot.api("PUT", "/sharing", {"enabled": True}, cwd=folder)
+
+
+def test_the_switch_leaves_a_repository_that_does_not_share_untouched(pilot, shop):
+    pilot.commit(shop, {".pilot/memory.json": '{"shareMemories": false}'})
+    assert switch_on(pilot, shop).json()["team_shares"] is False
+    assert pilot.git(shop, "status", "--porcelain") == ""
+
+
+def test_the_switch_leaves_a_repository_that_shares_already_untouched(pilot, shop):
+    files = {
+        ".pilot/memory.json": '{\n  "shareMemories": true\n}\n',
+        ".pilot/.gitattributes": "memories/**/*.jsonl merge=union\n",
+    }
+    pilot.commit(shop, files)
+    assert switch_on(pilot, shop).json()["enabled"]
+    assert pilot.git(shop, "status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "reason"),
+    [
+        (".pilot/memory.json", "{", "memory.json is not a JSON object. Mend or delete it"),
+        (".pilot/memory.json", "[]", "memory.json is not a JSON object. Mend or delete it"),
+        (".pilot", "A file", ".pilot cannot be written"),
+    ],
+)
+def test_the_switch_stays_off_if_the_invitation_cannot_be_written(pilot, shop, path, content, reason):
+    pilot.commit(shop, {path: content})
+    assert reason in switch_on(pilot, shop).text
+    assert not Project.objects.get().sharing
+    assert (shop / path).read_text() == content
+
+
 def test_with_the_switch_off_nothing_is_written(pilot, shop):
     pilot.commit(shop, {".pilot/memory.json": '{"shareMemories": true}', THEIRS: archive_line("a")})
     pilot.provider("claude")
@@ -109,7 +144,7 @@ def test_imported_history_goes_only_when_it_is_asked_for(pilot, shop, source):
     pilot.cli("flush")
     send(pilot, shop)
     assert for_the_team(shop) == []
-    pilot.cli("share", "add", "--imported", "--project", shop)
+    assert pilot.json("share", "add", "--imported", "--project", shop) == {"added": 1}
     send(pilot, shop)
     assert for_the_team(shop) == ["old"]
 

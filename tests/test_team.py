@@ -8,10 +8,14 @@ from django.core.management import CommandError
 
 from tests.machine import archive_line
 from tests.teamwork import (
+    edit,
+    export,
     for_the_team,
     pull,
     records,
     send,
+    start_sharing,
+    written,
 )
 
 
@@ -36,6 +40,40 @@ def test_a_personal_memory_can_be_shared_again(pilot, shop, sent):
     assert for_the_team(shop) == pilot.titles(shop) == ["The queue is SQLite"]
 
 
+def test_a_memory_that_is_shared_again_before_its_retraction_went_needs_no_new_line(pilot, shop, sent):
+    for is_shared in (False, True):
+        pilot.ok("PUT", f"/memories/{sent['id']}/sharing", {"shared": is_shared})
+    edit(shop)
+    export()
+    assert written(shop) == ["The queue is SQLite"]
+
+
+def test_a_memory_that_is_valid_everywhere_cannot_be_shared(pilot, shop):
+    memory = pilot.save(shop, "I prefer tabs", everywhere=True)
+    with pytest.raises(CommandError, match="valid in all your projects"):
+        pilot.cli("share", "add", memory["id"])
+
+
+def test_a_superseded_memory_cannot_be_shared(pilot, shop):
+    old = pilot.save(shop, "The queue is SQLite")
+    pilot.save(shop, "The queue is Redis", supersedes=[old["id"]])
+    with pytest.raises(CommandError, match="is superseded, so it is not shared"):
+        pilot.cli("share", "add", old["id"])
+
+
+@pytest.mark.parametrize("way", ["make personal", "correct personally"])
+def test_ones_own_line_from_another_machine_can_be_taken_back(pilot, shop, way):
+    start_sharing(pilot, shop)
+    pull(pilot, shop, archive_line("mine", author="Dev@Example.com"), author="dev@example.com")
+    pilot.search(shop, "")
+    if way == "make personal":
+        pilot.ok("PUT", "/memories/mine/sharing", {"shared": False})
+    else:
+        pilot.save(shop, "Only on my laptop", supersedes=["mine"], personal=True)
+    export()
+    assert for_the_team(shop) == []
+
+
 def test_a_line_that_is_made_personal_before_its_commit_never_travels(pilot, shop):
     memory = pilot.save(shop, "My address")
     pilot.cli("share", "on", "--project", shop)
@@ -58,10 +96,11 @@ def test_a_personal_correction_of_a_coworkers_memory_leaves_it_to_the_team(pilot
     assert for_the_team(shop) == ["Lesson theirs"]
 
 
-def test_a_coworkers_memory_cannot_be_made_personal(pilot, shop):
+@pytest.mark.parametrize(("choice", "words"), [("personal", "make it personal"), ("add", "share it")])
+def test_only_its_author_chooses_whether_a_memory_is_shared(pilot, shop, choice, words):
     pull(pilot, shop, archive_line("theirs"))
-    with pytest.raises(CommandError, match="only they can"):
-        pilot.cli("share", "personal", pilot.search(shop, "")[0]["id"])
+    with pytest.raises(CommandError, match=f"is by other@example.com, and only they can {words}"):
+        pilot.cli("share", choice, pilot.search(shop, "")[0]["id"])
 
 
 def test_forgetting_a_correction_that_never_went_takes_the_original_back(pilot, shop, sent):

@@ -9,6 +9,7 @@ from memories.models import Memory
 from memories.sharing import outgoing
 from tests.machine import archive_line
 from tests.teamwork import (
+    edit,
     export,
     records,
     start_sharing,
@@ -51,6 +52,54 @@ def test_a_clash_sends_a_line_to_a_later_day(pilot, shared):
         export()
         pilot.commit(shared)
     assert [path.stem for path in shared.glob(".pilot/memories/*/*")] == ["2026-03-02"]
+
+
+def test_a_branch_keeps_to_its_own_day_file_after_a_push(pilot, shared):
+    pilot.git(shared, "checkout", "-b", "idea")
+    pilot.save(shared, "One")
+    export()
+    pilot.commit(shared)
+    pilot.git(shared, "update-ref", "refs/remotes/origin/idea", "idea")
+    edit(shared)
+    pilot.save(shared, "Two")
+    export()
+    assert written(shared) == ["One", "Two"]
+    assert len(list(shared.glob(".pilot/memories/*/*"))) == 1
+
+
+def test_a_day_file_that_another_clone_has_begun_is_left_to_it(pilot, shared):
+    second = pilot.folder / "second"
+    pilot.git(pilot.folder, "clone", shared, second)
+    pilot.save(shared, "One")
+    pilot.save(second, "Two")
+    export()
+    [first_file] = shared.glob(".pilot/memories/*/*")
+    [second_file] = second.glob(".pilot/memories/*/*")
+    assert first_file.name != second_file.name
+
+
+def test_each_line_goes_to_the_file_of_its_day(pilot, shared):
+    for day in (1, 5):
+        memory = pilot.save(shared, f"Day {day}")
+        Memory.objects.filter(pk=memory["id"]).update(created_at=datetime(2026, 3, day, 23, tzinfo=UTC))
+    assert export().written == 2
+    assert sorted(path.stem for path in shared.glob(".pilot/memories/*/*")) == ["2026-03-01", "2026-03-05"]
+
+
+def test_a_line_is_signed_with_the_address_that_it_is_shared_under(pilot, shared):
+    memory = pilot.save(shared, "One")
+    pilot.git(shared, "config", "user.email", "new@example.com")
+    export()
+    [record] = records(shared, "new@example.com")
+    assert record["author"] == "new@example.com"
+    assert pilot.ok("GET", f"/memories/{memory['id']}")["author"] == "new@example.com"
+
+
+def test_a_written_line_names_the_project_and_not_its_folder(pilot, shared):
+    pilot.save(shared, f"See {shared}/cart.py")
+    export()
+    [record] = records(shared)
+    assert (record["project"], record["title"]) == ("shop", "See cart.py")
 
 
 def test_a_stash_neither_loses_nor_repeats(pilot, shared):
