@@ -169,6 +169,7 @@ def test_a_line_is_written_again_when_an_older_stash_that_had_it_is_dropped(pilo
     assert export().written == 1
 
 
+@pytest.mark.slow
 def test_share_add_does_not_wait_for_the_branch_that_carries_a_line(pilot, shared, carried):
     pilot.git(shared, "checkout", "main")
     assert export().written == 0
@@ -177,6 +178,7 @@ def test_share_add_does_not_wait_for_the_branch_that_carries_a_line(pilot, share
     assert written(shared) == ["Carried"]
 
 
+@pytest.mark.slow
 def test_a_forgotten_line_on_an_idle_branch_is_not_written_again(pilot, shared, carried):
     pilot.env["GIT_COMMITTER_DATE"] = f"{LONG_AGO} +0000"
     pilot.git(shared, "commit", "--amend", "--no-edit")
@@ -186,6 +188,7 @@ def test_a_forgotten_line_on_an_idle_branch_is_not_written_again(pilot, shared, 
     assert "Carried" not in written(shared)
 
 
+@pytest.mark.slow
 def test_taking_back_waits_for_no_other_branch(pilot, shared, sent):
     pilot.cli("share", "personal", sent["id"])
     for branch in ("rejected", "next"):
@@ -196,6 +199,7 @@ def test_taking_back_waits_for_no_other_branch(pilot, shared, sent):
     assert for_the_team(shared) == []
 
 
+@pytest.mark.slow
 def test_a_line_in_an_abandoned_worktree_is_written_again(pilot, shared):
     pilot.save(shared, "One")
     tree = pilot.folder / "tree"

@@ -40,6 +40,7 @@ def test_a_personal_memory_can_be_shared_again(pilot, shop, sent):
     assert for_the_team(shop) == pilot.titles(shop) == ["The queue is SQLite"]
 
 
+@pytest.mark.slow
 def test_a_memory_that_is_shared_again_before_its_retraction_went_needs_no_new_line(pilot, shop, sent):
     for is_shared in (False, True):
         pilot.ok("PUT", f"/memories/{sent['id']}/sharing", {"shared": is_shared})

@@ -54,6 +54,7 @@ def test_a_clash_sends_a_line_to_a_later_day(pilot, shared):
     assert [path.stem for path in shared.glob(".pilot/memories/*/*")] == ["2026-03-02"]
 
 
+@pytest.mark.slow
 def test_a_branch_keeps_to_its_own_day_file_after_a_push(pilot, shared):
     pilot.git(shared, "checkout", "-b", "idea")
     pilot.save(shared, "One")
