@@ -144,3 +144,24 @@ def test_a_streamed_line_that_is_too_long_costs_only_itself(pilot, shop, monkeyp
     [problem] = report["problems"]
     assert problem.startswith(f"{path}:1: longer than the limit")
     assert report["added"] == 1
+
+
+@pytest.mark.parametrize("content", ["SQLite format 3\0", '{"type": "user", "uuid": "1"}\n'])
+def test_an_export_does_not_replace_a_file_of_another_kind(pilot, exported, content):
+    path = pilot.write("all.jsonl", content)
+    with pytest.raises(CommandError, match="exists and is not an export"):
+        exported()
+    assert path.read_text() == content
+
+
+def test_an_export_replaces_an_earlier_one(pilot, shop, exported):
+    pilot.save(shop, "Cents")
+    exported()
+    pilot.save(shop, "Refunds")
+    assert "Refunds" in exported().read_text()
+
+
+def test_an_export_fills_an_empty_file(pilot, shop, exported):
+    pilot.write("all.jsonl", "")
+    pilot.save(shop, "Cents")
+    assert "Cents" in exported().read_text()

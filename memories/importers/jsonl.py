@@ -7,13 +7,14 @@ from typing import BinaryIO
 
 from django.db.models import QuerySet
 
-from memories import files, git, work
+from memories import archives, decoding, files, git, work
 from memories.errors import Refused
 from memories.importers.report import Report
 from memories.models import Checkout, Memory, Project, Retraction, Source
 from memories.sharing import lines
 
 LINE_END_BYTES = len(b"\r\n")
+BEGINNING_BYTES = 100  # enough for a record's first key
 
 
 def load(path: Path, checkout: Checkout, progress: work.Progress = work.silent) -> Report:
@@ -89,12 +90,21 @@ def _skip_rest_of_line(file: BinaryIO) -> None:
 
 def dump(path: Path, checkout: Checkout) -> int:
     """Everything in the project, personal memories and ids included. Returns how many lines."""
+    is_taken = path.is_file() and path.stat().st_size > 0
+    if is_taken and not _is_export(path):
+        raise Refused(f"{path} exists and is not an export. Choose another name.")
     count = 0
     with files.replacing(path, 0o600) as file:
         for record in _records(checkout.project):
             file.write(lines.encode(record))
             count += 1
     return count
+
+
+def _is_export(path: Path) -> bool:
+    with open(path, "rb") as file:
+        beginning = decoding.to_text(file.read(BEGINNING_BYTES), "replace")
+    return bool(archives.RECORD_START.match(beginning))
 
 
 def _records(project: Project) -> Iterator[lines.Record]:
