@@ -107,7 +107,8 @@ def describe_errors(errors: Iterable[Mapping[str, Any]], skip: int = 0) -> str:
         location = error["loc"]
         steps = location[skip:] or location[-1:]
         field = ".".join(map(str, steps))
-        descriptions.append(f"{field}: {error['msg']}")
+        problem = error["msg"].removeprefix("Value error, ")  # pydantic puts that before our own words
+        descriptions.append(f"{field}: {problem}")
     return "; ".join(descriptions)
 
 

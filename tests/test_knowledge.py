@@ -4,6 +4,7 @@ import os
 import sys
 
 import pytest
+from django.core.management import CommandError
 
 from knowledge import sync
 from pilot_site import retention
@@ -232,3 +233,14 @@ def test_routine_work_opens_no_concept(pilot, shop):
     assert opened == []
     assert len(search_for_zebras(pilot, shop)["results"]) == 2
     assert opened != []
+
+
+def test_the_command_cites_a_memory_by_the_start_of_its_uid(pilot, shop):
+    uid = pilot.save(shop, "Cents")["uid"]
+    pilot.cli("knowledge", "save", "money", "--type", "Decision", "--memory", uid[:16], "--project", shop)
+    assert uid in get(pilot, shop, "money")["sources"][0]["resource"]
+
+
+def test_a_bad_date_is_refused_in_plain_words(pilot, shop):
+    with pytest.raises(CommandError, match=r"^stale_after: give an instant"):
+        pilot.cli("knowledge", "save", "money", "--type", "Decision", "--stale-after", "soon", "--project", shop)

@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+from django.core.management import CommandError
 
 from memories.models import Project
 from tests.machine import archive_line
@@ -100,6 +101,13 @@ def test_the_home_folder_does_not_see_the_repositories_in_it(pilot):
 def test_searching_in_a_plain_folder_creates_no_project(pilot):
     pilot.search(pilot.home, "vat")
     pilot.cli("search", "vat")
+    assert not Project.objects.exists()
+
+
+@pytest.mark.parametrize("command", ["share on", "share on --json", "knowledge show a", "knowledge deprecate a"])
+def test_a_command_that_is_refused_in_a_plain_folder_creates_no_project(pilot, command):
+    with pytest.raises(CommandError):
+        pilot.cli(*command.split(), "--project", pilot.home)
     assert not Project.objects.exists()
 
 

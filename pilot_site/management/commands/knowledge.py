@@ -7,8 +7,10 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from knowledge import bundles, changes, concepts, okf, recovery, sync, transfer, validation
-from memories import decoding
+from knowledge.details import ConceptDetail
+from memories import decoding, lookup
 from memories.errors import Refused
+from memories.projects import checkout_to_read
 from memories.search import find
 from memories.search.asking import SearchIn, run_search
 from memories.text import plural, printable
@@ -48,19 +50,21 @@ class Command(base.PilotCommand):
         self.answer(options, found, render.rows(found))
 
     def do_show(self, options: dict[str, Any]) -> None:
-        concept = concepts.get(base.checkout(options), options["id"], options["scope"])
+        concept = existing(options)
         self.answer(options, concept, render.concept(concept))
 
     def do_save(self, options: dict[str, Any]) -> None:
         fields = {name: options[name] for name in changes.ConceptChanges.model_fields if name in options}
         if options.get("body_file"):
             fields["body"] = read_body(options["body_file"])
+        if options.get("memories"):
+            fields["memories"] = memory_ids(options)
         given = changes.ConceptChanges(**fields)
         concept = changes.save(base.checkout(options), options["id"], given, agent="cli")
         self.answer(options, concept, "Saved {id} ({scope}), revision {revision}.".format(**concept))
 
     def do_deprecate(self, options: dict[str, Any]) -> None:
-        current = concepts.get(base.checkout(options), options["id"], options["scope"])
+        current = existing(options)
         revision = options["expected_revision"] or current["revision"]
         self.do_save(options | {"status": "deprecated", "expected_revision": revision, "scope": current["scope"]})
 
@@ -124,6 +128,17 @@ class Command(base.PilotCommand):
         self.answer(options, asdict(report), *lines)
 
 
+def existing(options: dict[str, Any]) -> ConceptDetail:
+    checkout = checkout_to_read(base.folder(options))
+    return concepts.get(checkout, options["id"], options["scope"])
+
+
+def memory_ids(options: dict[str, Any]) -> list[int]:
+    """Each may be given as an id, or as the start of a uid."""
+    project = base.checkout(options).project
+    return [lookup.get(name, project).pk for name in options["memories"]]
+
+
 def add_options(action: str, parser: ArgumentParser) -> None:
     base.add_project(parser)
     base.add_json(parser)
@@ -153,7 +168,7 @@ def add_fields(parser: ArgumentParser) -> None:
     parser.add_argument("--body-file", metavar="FILE", help="- for standard input")
     parser.add_argument("--tag", action="append", dest="tags")
     parser.add_argument("--source", action="append", dest="sources", metavar="URL")
-    parser.add_argument("--memory", action="append", dest="memories", type=int, default=[], metavar="ID")
+    parser.add_argument("--memory", action="append", dest="memories", default=[], metavar="ID")
 
 
 def read_body(name: str) -> str:

@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 from memories import history, recall
 from memories.errors import Refused
 from memories.models import Checkout, Memory
+from memories.projects import checkout_to_read
 from memories.sharing import agreement, incoming, switch, team
 from memories.text import one_line, plural
 from pilot_site.management import base
@@ -44,6 +45,8 @@ class Command(base.PilotCommand):
             self.choose(options)
         elif options["dry_run"]:
             self.preview(base.checkout(options), options)
+        elif action == "on":  # it is refused in a plain folder, which must not become a project by that
+            self.turn(checkout_to_read(base.folder(options)), options)
         else:
             self.turn(base.checkout(options), options)
 
