@@ -79,7 +79,7 @@ def _take_reached():
 
 def mutate(items, job):
     tests = job["tests"]
-    functions = [one for one in gc.get_objects() if type(one) is FunctionType]
+    functions = _all_functions()
     killers = {}  # for each function, the tests that have killed one of its mutants
     tried = []
     for fields in job["mutants"]:
@@ -94,6 +94,13 @@ def mutate(items, job):
         print(f"\r{len(tried)} of {len(job['mutants'])} mutants", end="", file=sys.stderr)
     print(file=sys.stderr)
     return tried
+
+
+def _all_functions():
+    gc.unfreeze()  # the collector does not list what conftest has frozen
+    functions = [one for one in gc.get_objects() if type(one) is FunctionType]
+    gc.freeze()
+    return functions
 
 
 def _tests_for(mutant, tests, killers):
