@@ -63,3 +63,15 @@ def test_an_export_does_not_replace_the_history(pilot, shop, cents):
     with pytest.raises(CommandError, match="data folder"):
         pilot.cli("export_memories", pilot.data / "history.sqlite3", "--project", shop)
     assert pilot.titles(shop) == ["Cents"]
+
+
+@pytest.mark.parametrize("name", ["history.sqlite3", "history.sqlite3.zip"])
+def test_a_dump_does_not_replace_the_history(pilot, shop, cents, name):
+    with pytest.raises(CommandError, match="data folder"):
+        pilot.cli("dumpdata", "--output", pilot.data / name)
+    assert pilot.titles(shop) == ["Cents"]
+
+
+def test_a_dump_can_be_written_elsewhere(pilot, cents):
+    pilot.cli("dumpdata", "memories.memory", "--output", pilot.home / "rows.json")
+    assert "Cents" in (pilot.home / "rows.json").read_text()

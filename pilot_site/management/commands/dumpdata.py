@@ -1,0 +1,17 @@
+"""Django's command, which would write over the history if its output were named so."""
+
+from typing import Any
+
+from django.core.management.commands import dumpdata
+
+from pilot_site.management import base
+
+
+class Command(dumpdata.Command):
+    def handle(self, *args: Any, **options: Any) -> str | None:
+        if options["output"]:
+            output = base.path(options["output"])
+            with base.clear_errors():
+                base.refuse_own_file(output)
+                base.refuse_own_file(output.with_suffix(""))  # Django drops an ending that it cannot compress to
+        return super().handle(*args, **options)
