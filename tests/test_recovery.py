@@ -6,6 +6,8 @@ import pytest
 from django.core.management import CommandError
 from django.db import connection
 
+from capture import providers
+from capture.models import Provider
 from pilot_site import backup_files
 
 GARBAGE = b"garbage" * 1000
@@ -108,3 +110,84 @@ def test_a_folder_from_before_signs_were_recorded_is_known_by_the_backup(pilot, 
     begin_anew()
     pilot.cli("restore", backup)
     assert body_of(pilot, shop, "new") == "zebra"
+
+
+@pytest.fixture
+def connect(pilot, monkeypatch):
+    """In the standard home, or in another."""
+    pilot.provider("claude")
+
+    def run(command="connect", home=".claude", **variables):
+        with monkeypatch.context() as patch:
+            for name, value in (variables | {"CLAUDE_CONFIG_DIR": str(pilot.home / home)}).items():
+                patch.setenv(name, value)
+            return pilot.cli(command, "claude")
+
+    return run
+
+
+@pytest.fixture
+def recover(pilot, begin_anew):
+    """Lose the history just after a backup. `meanwhile` happens before the restore."""
+
+    def run(meanwhile=lambda: None):
+        pilot.cli("backup")
+        begin_anew()
+        meanwhile()
+        pilot.cli("restore", backup_files.kept()[-1])
+
+    return run
+
+
+def endpoints_that_distil(pilot, shop):
+    pilot.tell(shop, "LESSON cents")
+    pilot.cli("flush")
+    return [request["environment"].get("ANTHROPIC_BASE_URL") for request in pilot.requests()]
+
+
+def test_the_gateway_that_connect_noted_is_still_used(pilot, shop, connect, recover):
+    connect(ANTHROPIC_BASE_URL="https://gateway.example")
+    recover()
+    assert endpoints_that_distil(pilot, shop) == ["https://gateway.example"]
+
+
+def test_a_later_connect_counts_for_more_than_the_backup(pilot, shop, connect, recover):
+    connect(ANTHROPIC_BASE_URL="https://old.example")
+    recover(meanwhile=lambda: connect(ANTHROPIC_BASE_URL="https://new.example"))
+    assert endpoints_that_distil(pilot, shop) == ["https://new.example"]
+
+
+def test_a_second_home_is_still_connected(pilot, connect, recover):
+    connect()
+    connect(home="work")
+    recover()
+    assert f"still connected in {pilot.home / 'work'}" in connect("disconnect")
+
+
+def test_a_home_that_has_lost_its_hooks_is_not_connected_again(pilot, connect, recover):
+    connect()
+    connect(home="work")
+    recover(meanwhile=lambda: shutil.rmtree(pilot.home / "work"))
+    assert "still connected" not in connect("disconnect")
+
+
+def test_another_machines_standard_home_is_not_connected_here(pilot, connect, recover):
+    connect()
+    Provider.objects.filter(name="claude").update(homes={"/Users/dev/.claude": {"PATH": "/usr/bin"}})
+    recover()
+    assert "still connected" not in connect("disconnect")
+
+
+def test_one_disconnected_home_of_two_stays_disconnected(pilot, shop, connect, recover):
+    connect(home="work")
+    connect()
+    connect("disconnect")
+    recover()
+    assert endpoints_that_distil(pilot, shop) == []
+
+
+def test_an_agent_that_was_left_out_stays_so_although_it_has_been_probed(pilot, shop, recover):
+    pilot.provider("claude")
+    providers.allow("claude", False)
+    recover(meanwhile=lambda: Provider.objects.create(name="claude"))
+    assert endpoints_that_distil(pilot, shop) == []

@@ -19,7 +19,7 @@ def connect(agent: Agent) -> None:
     provider = Provider.of(agent.name)
     noted = _note(agent, os.environ)
     noted["PATH"] = os.environ.get("PATH", "")
-    homes = _recorded(agent, provider)
+    homes = recorded(agent, provider)
     homes[str(agent.home(os.environ))] = noted
     Provider(name=agent.name, environment=noted, homes=homes).save()
 
@@ -27,7 +27,7 @@ def connect(agent: Agent) -> None:
 def disconnect(agent: Agent) -> None:
     """The home that this environment names. With the last one, nothing goes to the agent any more."""
     provider = Provider.of(agent.name)
-    homes = _recorded(agent, provider)
+    homes = recorded(agent, provider)
     homes[str(agent.home(os.environ))] = None
     provider.homes = homes
     provider.allowed = any(noted is not None for noted in homes.values())
@@ -43,7 +43,7 @@ def leave_out(agent: Agent) -> None:
 def connected(agent: Agent) -> dict[Path, Noted]:
     provider = Provider.of(agent.name)
     homes = {}
-    for home, noted in _recorded(agent, provider).items():
+    for home, noted in recorded(agent, provider).items():
         if noted is not None:
             homes[Path(home)] = noted
     return homes
@@ -91,7 +91,7 @@ def _note(agent: Agent, environment: Surroundings) -> Noted:
     return agent.note(own)
 
 
-def _recorded(agent: Agent, provider: Provider) -> Homes:
+def recorded(agent: Agent, provider: Provider) -> Homes:
     if provider.homes or not provider.environment:
         return dict(provider.homes)
     # Release 0.1 recorded one environment, with None for each value that it withheld.

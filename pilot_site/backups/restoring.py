@@ -8,13 +8,13 @@ from django.conf import settings
 from django.db import connections
 
 from capture import bounds, erasures
-from capture.models import Evidence, Provider, Session, Spend
+from capture.models import Evidence, Session, Spend
 from knowledge import bundles, okf
 from memories import files, kept_out, work
 from memories.importers import placing
 from memories.models import Counter, Memory, Project
 from pilot_site import backup_files, owners, storage
-from pilot_site.backups import restoring_history, restoring_memories, restoring_projects, verifying
+from pilot_site.backups import restoring_agents, restoring_history, restoring_memories, restoring_projects, verifying
 from pilot_site.backups.merging import Report as Report
 from pilot_site.backups.merging import adopted as adopted
 from pilot_site.backups.merging import theirs as theirs
@@ -93,10 +93,7 @@ def _restore_refusals(folder: Path) -> None:
     listing = folder / kept_out.FILE
     if listing.exists():
         kept_out.restore(kept_out.read(listing))
-    disconnected = []
-    for row in theirs(Provider).filter(allowed=False):
-        disconnected.append(Provider(name=row.name, allowed=False, homes=row.homes))
-    Provider.objects.bulk_create(disconnected, ignore_conflicts=True)
+    restoring_agents.restore()
 
 
 def _reserve_ids() -> None:

@@ -1,0 +1,38 @@
+"""Merging in which of the agents' homes were connected, and which the user had disconnected."""
+
+from pathlib import Path
+
+from django.db import transaction
+
+from capture.models import Provider
+from capture.providers import homes
+from pilot_site.agents import connecting
+from pilot_site.agents.base import Integration
+from pilot_site.agents.registry import INTEGRATIONS
+from pilot_site.backups.merging import theirs
+
+
+def restore() -> None:
+    for old in theirs(Provider).filter(name__in=INTEGRATIONS):
+        with transaction.atomic():
+            _merge(INTEGRATIONS[old.name], old)
+
+
+def _merge(agent: Integration, old: Provider) -> None:
+    """What the user has chosen in this data folder stands."""
+    provider = Provider.of(agent.name)
+    provider.homes = homes.recorded(agent, provider)
+    if not provider.homes and not old.allowed:
+        provider.allowed = False
+    for home, noted in homes.recorded(agent, old).items():
+        if noted is None:
+            provider.homes.setdefault(home, None)
+        elif provider.allowed and _is_still_connected(agent, Path(home), noted):
+            provider.homes.setdefault(home, noted)
+    provider.save()
+
+
+def _is_still_connected(agent: Integration, home: Path, noted: homes.Noted) -> bool:
+    """As after a lost history, and not on a new machine."""
+    is_of_this_machine = agent.home(noted) == home
+    return is_of_this_machine and not connecting.fault(agent.name, noted)
