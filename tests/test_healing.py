@@ -90,6 +90,7 @@ def test_deleted_folders_come_back(pilot, shop, server):
     for name in ("spool", "locks", "logs", "bin"):
         shutil.rmtree(pilot.data / name)
     eventually(lambda: launchers_work(pilot), seconds=20)
+    eventually((pilot.data / "logs").is_dir, seconds=20)
     assert is_captured(pilot, shop, "after")
 
 

@@ -116,10 +116,13 @@ def test_a_folder_from_before_signs_were_recorded_is_known_by_the_backup(pilot, 
 def connect(pilot, monkeypatch):
     """In the standard home, or in another."""
     pilot.provider("claude")
+    monkeypatch.delenv("CLAUDE_CONFIG_DIR")
 
-    def run(command="connect", home=".claude", **variables):
+    def run(command="connect", home=None, **variables):
+        if home:
+            variables["CLAUDE_CONFIG_DIR"] = str(pilot.home / home)
         with monkeypatch.context() as patch:
-            for name, value in (variables | {"CLAUDE_CONFIG_DIR": str(pilot.home / home)}).items():
+            for name, value in variables.items():
                 patch.setenv(name, value)
             return pilot.cli(command, "claude")
 

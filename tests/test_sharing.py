@@ -149,6 +149,13 @@ def test_imported_history_goes_only_when_it_is_asked_for(pilot, shop, source):
     assert for_the_team(shop) == ["old"]
 
 
+@pytest.mark.parametrize(("author", "shareable"), [("dev@example.com", 1), ("other@example.com", 0)])
+def test_an_imported_memory_counts_as_shareable_only_for_its_author(pilot, shop, author, shareable):
+    pilot.cli("import_memories", pilot.write("old.jsonl", archive_line("a", author=author)), "--project", shop)
+    pilot.cli("share", "add", "--imported", "--project", shop)
+    assert pilot.ok("GET", "/sharing", cwd=shop)["shareable"] == shareable
+
+
 @pytest.fixture
 def unsent(pilot, shop):
     pilot.save(shop, "For me", personal=True)
