@@ -75,3 +75,8 @@ def test_a_dump_does_not_replace_the_history(pilot, shop, cents, name):
 def test_a_dump_can_be_written_elsewhere(pilot, cents):
     pilot.cli("dumpdata", "memories.memory", "--output", pilot.home / "rows.json")
     assert "Cents" in (pilot.home / "rows.json").read_text()
+
+
+def test_a_dump_to_the_root_folder_is_refused_in_words(pilot):
+    with pytest.raises(CommandError, match="Is a directory"):
+        pilot.cli("dumpdata", "--output", "/")

@@ -13,5 +13,5 @@ class Command(dumpdata.Command):
             output = base.path(options["output"])
             with base.clear_errors():
                 base.refuse_own_file(output)
-                base.refuse_own_file(output.with_suffix(""))  # Django drops an ending that it cannot compress to
+                base.refuse_own_file(output.parent / output.stem)  # Django drops an ending that it cannot compress to
         return super().handle(*args, **options)
