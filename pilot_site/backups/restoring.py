@@ -70,7 +70,7 @@ def _preview(path: Path, folder: Path, report: Report, progress: work.Progress) 
 def _merge(path: Path, folder: Path, report: Report, progress: work.Progress) -> list[int]:
     """Returns the ids of the projects from which the backup's erasures may have taken something."""
     _reserve_ids()
-    _restore_refusals(folder)
+    _restore_choices(folder)
     with_erasures = []
     for old in list(theirs(Project).order_by("pk")):
         project = restoring_projects.restore(old)
@@ -88,7 +88,7 @@ def _merge(path: Path, folder: Path, report: Report, progress: work.Progress) ->
     return with_erasures
 
 
-def _restore_refusals(folder: Path) -> None:
+def _restore_choices(folder: Path) -> None:
     """Before any evidence is back, so that none goes where the user had said that it must not."""
     listing = folder / kept_out.FILE
     if listing.exists():
