@@ -194,3 +194,16 @@ def test_an_agent_that_was_left_out_stays_so_although_it_has_been_probed(pilot, 
     providers.allow("claude", False)
     recover(meanwhile=lambda: Provider.objects.create(name="claude"))
     assert endpoints_that_distil(pilot, shop) == []
+
+
+def test_an_agent_that_was_left_out_and_then_connected_stays_connected(pilot, shop, connect, recover):
+    providers.allow("claude", False)
+    recover(meanwhile=lambda: connect(ANTHROPIC_BASE_URL="https://gateway.example"))
+    assert endpoints_that_distil(pilot, shop) == ["https://gateway.example"]
+
+
+def test_an_agent_that_was_disconnected_since_gets_no_home_back(pilot, connect, recover):
+    connect()
+    connect(home="work")
+    recover(meanwhile=lambda: connect("disconnect"))
+    assert "still connected" not in connect("disconnect")
