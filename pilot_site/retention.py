@@ -1,5 +1,7 @@
 """Pruning what is no longer needed. `pilot_site.erasing` has what someone wants gone."""
 
+from django.contrib.sessions.backends.db import SessionStore
+
 from capture import bounds
 from capture.models import Evidence
 from memories import recalls
@@ -15,6 +17,7 @@ from pilot_site.erasing.scrubbing import FREE_SHARE as FREE_SHARE
 def prune() -> None:
     bounds.prune()
     recalls.prune()
+    SessionStore.clear_expired()
     index.drop_strays()
     for project in Project.objects.all():
         _prune_changes(project)

@@ -63,6 +63,7 @@ INSTALLED_APPS = [
     "django.contrib.contenttypes",
     "django.contrib.humanize",
     "django.contrib.messages",
+    "django.contrib.sessions",
     "django.contrib.staticfiles",
 ]
 
@@ -104,7 +105,6 @@ WHITENOISE_ALLOW_ALL_ORIGINS = False
 
 # Cookies ignore ports, so two data folders need different names.
 _suffix = hashlib.sha256(os.fsencode(DATA_DIR)).hexdigest()[:10]
-SESSION_ENGINE = "django.contrib.sessions.backends.signed_cookies"
 SESSION_COOKIE_NAME = f"pilot_session_{_suffix}"
 CSRF_COOKIE_NAME = f"pilot_csrf_{_suffix}"
 CSRF_COOKIE_HTTPONLY = True

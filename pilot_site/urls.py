@@ -1,4 +1,5 @@
 from django.contrib import admin
+from django.contrib.auth.views import LogoutView
 from django.urls import path, re_path
 from django.views.generic import RedirectView
 
@@ -49,6 +50,7 @@ urlpatterns = [
     path("status/", status_page.status, name="status"),
     path("status/retry/", status_page.retry, name="retry"),
     path("sign-in/", access.sign_in),
+    path("sign-out/", LogoutView.as_view(next_page="memories"), name="sign_out"),
     path("admin/login/", RedirectView.as_view(pattern_name="admin:index")),  # Django's own is open to anyone
     path("admin/", admin.site.urls),
 ]

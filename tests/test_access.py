@@ -63,3 +63,19 @@ def test_no_route_answers_without_the_token(pilot):
 def test_a_missing_token_is_told_where_to_find_it():
     response = stranger().get("/api/v1/status")
     assert "server.json" in response.json()["detail"]
+
+
+@pytest.mark.parametrize("address", ["/sign-out/", "/admin/logout/"])
+def test_a_copy_of_the_cookie_is_no_use_after_signing_out(pilot, address):
+    browser = pilot.browser()
+    copy = stranger()
+    copy.cookies.load({name: cookie.value for name, cookie in browser.cookies.items()})
+    assert copy.get("/status/").status_code == 200
+    browser.post(address)
+    assert copy.get("/status/").status_code == 401
+
+
+def test_signing_out_leaves_another_browser_signed_in(pilot):
+    other_browser = pilot.browser()
+    pilot.browser().post("/sign-out/")
+    assert other_browser.get("/status/").status_code == 200
