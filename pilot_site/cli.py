@@ -37,12 +37,23 @@ def main() -> None:
     if arguments in ([], ["help"], ["--help"], ["-h"]):
         print(overview())
         return
-    from django.core.management import execute_from_command_line
-
     try:
-        execute_from_command_line(["pilot-memory", *arguments])
+        _run(["pilot-memory", *arguments])
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+
+
+def _run(argv: list[str]) -> None:
+    """Django's own dispatcher would obey a `--settings` or `--pythonpath` that is part of a query."""
+    import django
+    from django.core import management
+
+    django.setup()
+    name = argv[1]
+    if management.get_commands().get(name) == "pilot_site":
+        management.load_command_class("pilot_site", name).run_from_argv(argv)
+    else:
+        management.execute_from_command_line(argv)
 
 
 def overview() -> str:

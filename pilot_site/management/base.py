@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 from pydantic import ValidationError
 
@@ -23,20 +23,37 @@ from memories.projects import checkout_for
 from memories.text import describe_errors, printable
 from pilot_site import running, storage
 from pilot_site.client import server
+from pilot_site.erasing import scrubbing
+
+DJANGOS_OPTIONS = {"verbosity": 1, "settings": None, "pythonpath": None, "no_color": False, "force_color": False}
 
 
 class PilotCommand(BaseCommand):
+    """It takes only the options that its help lists, spelled in full, since a query can have any flag in it."""
+
     requires_system_checks: list[str] = []
-    suppressed_base_arguments = {
-        "--version",
-        "--verbosity",
-        "--settings",
-        "--pythonpath",
-        "--no-color",
-        "--force-color",
-    }
     prepares_storage = True
     changes_history = False
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser = CommandParser(
+            prog=f"{prog_name} {subcommand}",
+            description=self.help,
+            allow_abbrev=False,
+            called_from_command_line=getattr(self, "_called_from_command_line", None),
+        )
+        parser.add_argument("--traceback", action="store_true", help="show where an error came from")
+        parser.set_defaults(**DJANGOS_OPTIONS)
+        self.add_arguments(parser)
+        return parser
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        self._called_from_command_line = True
+        parser = self.create_parser(argv[0], argv[1])
+        options, unknown = parser.parse_known_args(argv[2:])
+        if unknown and unknown[0].startswith("-") and "query" in options:
+            parser.error(f"{unknown[0]} is not an option. To search for it, put -- before the query.")
+        super().run_from_argv(argv)
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         with clear_errors():
@@ -45,6 +62,7 @@ class PilotCommand(BaseCommand):
                 running.replace_if_outdated()
             result = super().execute(*args, **options)
             if self.changes_history:
+                scrubbing.catch_up()
                 context.save_openings()
                 _tell_server()
         return result

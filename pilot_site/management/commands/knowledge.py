@@ -37,7 +37,7 @@ class Command(base.PilotCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         for action, summary in ACTIONS.items():
-            add_options(action, actions.add_parser(action, help=summary))
+            add_options(action, actions.add_parser(action, help=summary, allow_abbrev=False))
 
     def handle(self, *args: Any, **options: Any) -> None:
         do_action = getattr(self, f"do_{options['action']}")
