@@ -25,6 +25,10 @@ MAX_FILES = 50_000
 MAX_TOTAL_BYTES = 256 << 20
 TARBALLS = {".tar": "w", ".tar.gz": "w:gz", ".tgz": "w:gz", ".tar.bz2": "w:bz2", ".tar.xz": "w:xz"}
 NOT_A_FILE = "a link or a special file, which Pilot does not follow"
+MEDIA_SUFFIXES = (
+    *(".avif", ".bmp", ".gif", ".heic", ".ico", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"),
+    *(".mov", ".mp3", ".mp4", ".wav", ".webm", ".pdf", ".docx", ".pptx", ".xlsx", ".parquet", ".woff2"),
+)
 HIDDEN_PREFIXES = (".", "__MACOSX")
 READ_ERRORS = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError)
 ZIP_MODE_SHIFT = 16  # a zip entry has its Unix mode in the upper half of its attributes
@@ -161,30 +165,33 @@ def load(checkout: Checkout, path: Path, scope: str | None, progress: work.Progr
             report.notes.append(f"{fault.place}: {fault.problem} {fault.remedy}")
     with concepts.saving(checkout):
         for name, original in sorted(contents.files.items()):
-            content = _redacted(original)
-            if content != original:
-                report.notes.append(f"{name}: a secret was redacted.")
             try:
+                content = _redacted(name, original)
                 put(report, name, bundle.read(name), content, partial(bundle.write, name))
             except Refused as refusal:
                 report.notes.append(str(refusal))
+                continue
+            if content != original:
+                report.notes.append(f"{name}: a secret was redacted.")
         sync.run(checkout, progress=progress)
         reserved.write_index(bundle, only_if_ours=True)
     return report
 
 
-def _redacted(content: bytes) -> bytes:
-    """A binary file stays as it is, and so do the bytes of a text that are not UTF-8."""
+def _redacted(name: str, content: bytes) -> bytes:
+    """Pictures and the like stay as they are. Any other file must be text, or a secret in it could not be seen."""
     try:
-        text = to_text(content, "surrogateescape")
-    except UnicodeDecodeError:  # it starts like UTF-16, but is not
-        return content
-    if "\0" in text:
-        return content
+        text = to_text(content)
+    except UnicodeDecodeError:
+        text = None
+    if text is None or "\0" in text:
+        if name.lower().endswith(MEDIA_SUFFIXES):
+            return content
+        raise Refused(f"{name} was left out: it is not UTF-8 or UTF-16 text, so it cannot be checked for secrets.")
     redacted = redact(text)
     if redacted == text:
         return content
-    return to_bytes(redacted, like=content, errors="surrogateescape")
+    return to_bytes(redacted, like=content)
 
 
 def put(report: Report, name: str, old: bytes | None, new: bytes, write: Callable[[bytes], None]) -> None:

@@ -35,10 +35,17 @@ def printable(text: str) -> str:
 
 def redact_text(text: str) -> str:
     """What may be stored of a text: no secrets, no private spans and no control characters."""
-    text = printable(text)
-    if "</" in text:
-        text = PRIVATE.sub(_drop_if_closed, text)
-    return redact(text)
+    if not text.isprintable():
+        text = ESCAPES.sub("", text)
+        if CONTROLS.search(text):  # one may be all that parts a secret from the word before it
+            text = CONTROLS.sub("", redact(_without_private_spans(text)))
+    return redact(_without_private_spans(text))
+
+
+def _without_private_spans(text: str) -> str:
+    if "</" not in text:
+        return text
+    return PRIVATE.sub(_drop_if_closed, text)
 
 
 def _drop_if_closed(span: re.Match[str]) -> str:

@@ -109,11 +109,23 @@ def test_an_import_redacts_and_keeps_the_style(pilot, shop, style):
     assert (shop / ".pilot/knowledge/money.md").read_bytes() == style.encode(f"{MONEY}[REDACTED]\n")
 
 
-def test_an_import_redacts_a_text_that_is_not_utf_8(pilot, shop):
-    source = pilot.home / "money.md"
-    source.write_bytes(f"{MONEY}{SECRET}\n".encode("latin-1"))
-    pilot.cli("knowledge", "import", source, "--project", shop, "--scope", "project")
-    assert (shop / ".pilot/knowledge/money.md").read_bytes() == f"{MONEY}[REDACTED]\n".encode("latin-1")
+@pytest.mark.parametrize("name", ["money.md", "notes.txt", "deploy"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"{MONEY}{SECRET}\n".encode("latin-1"),
+        f"{MONEY}{SECRET}\n".encode("utf-16") + b"\n",
+        f"{MONEY}{SECRET}\n".encode("utf-16-le"),
+        f"{MONEY}{SECRET}\n\0".encode(),
+    ],
+    ids=["latin-1", "a byte too many", "no mark", "a stray zero"],
+)
+def test_an_import_leaves_out_and_names_a_file_that_is_not_text(pilot, shop, name, content):
+    folder = pilot.write("bundle/tax.md", "---\ntype: Decision\n---\nTax\n").parent
+    (folder / name).write_bytes(content)
+    told = pilot.cli("knowledge", "import", folder, "--project", shop, "--scope", "project")
+    assert f"{name} was left out: it is not UTF-8" in told
+    assert not (shop / ".pilot/knowledge" / name).exists()
 
 
 def test_an_import_leaves_an_index_that_is_not_utf_8(pilot, shop):

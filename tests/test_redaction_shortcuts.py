@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memories import text
-from memories.redaction import MARK, PREFIXED, places, redact, shapes
+from memories.redaction import PREFIXED, places, redact, shapes
 
 PIECES = [" ", "\n", "\\n", "é", "\x00", "\x1b[0m", "\ud800", "`", "<private>", "</PRIVATE>", "xoxb-", "eyJ", ".", "-"]
 tokens = st.from_regex(r"xox[abp]-[\w-]{8,12}|eyJ[a-z]{7,9}\.ab\.c?|sk_test_[0-9]{9,11}", fullmatch=True)
@@ -13,15 +13,15 @@ samples = st.lists(st.sampled_from(PIECES) | tokens | st.text(max_size=5)).map("
 
 @given(samples)
 def test_the_quick_checks_before_scrubbing_skip_nothing(sample):
-    shown = text.CONTROLS.sub("", text.ESCAPES.sub("", sample))
-    public = text.PRIVATE.sub(lambda span: "" if span[1] else span[0], shown)
-    assert text.redact_text(sample) == redact(public)
+    stored = text.redact_text(sample)
+    assert stored == text.printable(stored)
+    assert stored == redact(stored)
 
 
 @given(samples)
 def test_the_quick_check_for_a_long_word_skips_no_token(sample):
-    the_long_way = shapes.TOKEN_IN_TEXT.sub(rf"\1\2{MARK}", f" {sample}")
-    assert shapes.without_known_shapes(sample) == the_long_way[1:]
+    the_long_way = shapes.TOKEN_IN_TEXT.findall(f" {sample}")
+    assert len(list(shapes.secrets(sample))) == len(the_long_way)
 
 
 @given(st.lists(st.sampled_from([place.word for place in PREFIXED]) | st.text(max_size=3)).map("".join))

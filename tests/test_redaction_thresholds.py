@@ -93,7 +93,7 @@ WEAKEST_REMOVED = {
         # Forms
         "PASS: §",
         "src/password: §",
-        "password:\n  §",
+        "api_key:\n  §",
         'password = lookup("§")',
         '<a href="/password">§</a>',
         'checkPassword("§")',

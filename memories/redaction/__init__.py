@@ -8,13 +8,16 @@ Every pattern starts at a literal or a word boundary and either consumes what it
 so the time is linear in the text.
 """
 
+from collections.abc import Callable, Iterable
+
 from memories.redaction import assignments, commands, places, shapes, tables
 from memories.redaction.assignments import NAME_BEFORE, SECRET_NAME
 from memories.redaction.forms import CODE
 from memories.redaction.names import PLAIN_SUFFIX, SECRET_SUFFIX, SECRET_WORDS
 from memories.redaction.places import PREFIXED
+from memories.redaction.plain_form import plain_form, spans_in_original
 from memories.redaction.shapes import PRIVATE_KEY, TOKENS
-from memories.redaction.spans import ASCII_LOWER, MARK, VALUE, lowered, marked
+from memories.redaction.spans import ASCII_LOWER, MARK, VALUE, Span, lowered, marked
 from memories.redaction.values import PLACEHOLDER, WORD
 
 __all__ = [
@@ -50,14 +53,26 @@ def redact(text: str) -> str:
 
 
 def _redact_once(text: str) -> str:
-    text = shapes.without_known_shapes(text)
+    text = _without(shapes.secrets, text)
+    return _without(_secrets_by_context, text)
+
+
+def _without(find_secrets: Callable[[str], Iterable[Span]], text: str) -> str:
+    """An odd character may stand for a space, or for nothing, so the text is read both as it is and in plain form."""
+    secrets = list(find_secrets(text))
+    plain = plain_form(text)
+    if plain != text:
+        secrets += spans_in_original(text, find_secrets(plain))
+    if not secrets:
+        return text
+    return marked(text, secrets)
+
+
+def _secrets_by_context(text: str) -> list[Span]:
     lower = lowered(text)
-    secrets = [
+    return [
         *assignments.secrets(text, lower),
         *places.secrets(text, lower),
         *commands.secrets(text),
         *tables.secrets(text, lower),
     ]
-    if not secrets:
-        return text
-    return marked(text, secrets)

@@ -7,7 +7,7 @@ more like a secret.
 import re
 from dataclasses import dataclass
 
-from memories.redaction.names import Name, is_echo, words_of
+from memories.redaction.names import STORED, Name, is_echo, words_of
 from memories.redaction.spans import Value
 from memories.redaction.values import ALPHANUMERIC, IDENTIFIER, Look, is_random
 
@@ -44,6 +44,8 @@ TEST_OR_OPTION = re.compile("Test|test_|-")
 # In Kubernetes and Docker, these fields hold the name of a stored secret.
 OBJECT_FIELDS = ("secret", "--secret")
 OBJECT_NAME = re.compile(r"[a-z0-9]+(?:[-/][a-z0-9]+)+")
+KUBERNETES_NAME = re.compile(r"[a-z]{2,15}(?:[-.][a-z]{1,15})+(?:[-.][a-z0-9]{1,10}){0,2}")
+IMAGE_DIGEST = re.compile(r"(?:[\w./:-]*@)?sha(?:256|512):[0-9a-f]{32,}")
 # Before a name, these make the next word its value.
 SETTER = re.compile(
     r"""
@@ -66,7 +68,7 @@ class Assignment:
     value: Value
 
     def gives_secret(self, look: Look) -> bool:
-        if look < self._look_needed() or self._is_identifier():
+        if look < self._look_needed() or self._is_identifier() or self._is_kubernetes_name():
             return False
         if look <= Look.WORDS and self._is_too_short_for_key():
             return False
@@ -117,7 +119,8 @@ class Assignment:
 
     def _needed_of_bare_word(self) -> Look:
         if self.link["next_line"]:
-            return Look.RANDOM
+            is_password = self.name.is_password and not self._is_variable_or_description()
+            return Look.MIXED if is_password else Look.RANDOM
         if self._is_shell_line() or self.name.before.endswith("${"):  # or Spring's ${NAME:default}
             return Look.WORDS
         if self._is_variable_or_description():
@@ -189,9 +192,21 @@ class Assignment:
             return False
         return bool(OBJECT_NAME.fullmatch(self.value.text))
 
+    def _is_kubernetes_name(self) -> bool:
+        """Such a name may end in a hash, which would make it look generated."""
+        if not KUBERNETES_NAME.fullmatch(self.value.text):
+            return False
+        words = words_of(self.name.text)
+        if words not in ("secret", "secrets"):
+            return bool(STORED.search(words.removesuffix("secret")))
+        is_in_message = self.link.lastgroup == "spaced"  # as in: secret "db-login" not found
+        return is_in_message == self.value.is_quoted
+
     def _is_identifier(self) -> bool:
-        """Whether this is a UUID or hash under a vague name, or a commit beside its branch."""
+        """Whether this is an image's digest, a UUID or hash under a vague name, or a commit beside its branch."""
         name = self.name
+        if IMAGE_DIGEST.fullmatch(self.value.text):
+            return not name.is_password
         if not IDENTIFIER.fullmatch(self.value.text) or name.text.isupper():
             return False
         is_branch = self.link.lastgroup == "spaced" and name.before.endswith("/")

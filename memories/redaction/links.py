@@ -48,7 +48,7 @@ ASSIGNED = rf"""
     (?P<sign> := | <<< | => | \?= | \|\|= | \?\?= | <- | =(?![=~]) | :(?![:/]) )
     (?:(?:\*\*|</b>|</strong>)(?=[ ]))?
     [ \t]*+
-    (?P<next_line> [(\[]?\r?\n[ \t]*+(?:-[ ])? (?=[^\s:]{{1,200}}+\r?$) )?
+    (?P<next_line> [(\[]?(?:\r?\n){{1,2}}[ \t]*+(?:-[ ])? (?=[^\s:]{{1,200}}+\r?$) )?
 """
 PAIR = rf"{QUOTE},[ ]*+{STRING_AHEAD}"  # define("DB_PASSWORD", "…")
 CALL = rf"\({STRING_AHEAD}"  # setPassword("…")
@@ -58,7 +58,7 @@ TOLD = rf"""
     (?: for[ ]\S{{1,40}}?(?::|[ ]is)  # the password for admin is …
       | (?:is[ ]now|is|was|to):?
       | [-–—→] | -> | \.{{3,60}}
-    )[ ]
+    )(?:[ ]?\n[ ]{{0,40}}|[ ])  # the line may have been wrapped
 """
 SPACED = rf"{QUOTE}?[ \t]++(?![-(])"
 

@@ -25,7 +25,11 @@ STRING_AHEAD = r"""(?=[bn]?["'])"""
 
 ADDRESSES = [
     # A port is not a password, though an @ may come later in the path or in a list.
-    _place("://", Look.WORDS, r"""://[^\s:/@"'\[]{0,200}+:(?!\d{1,5}[/?\#,;])(?P<secret>[^\s"']{1,300})(?=@[\w\[])"""),
+    _place(
+        "://",
+        Look.WORDS,
+        r"""://[^\s:/@"'\[]{0,200}+:(?!\d{1,5}[/?\#,;])(?P<secret>[^\s"']{1,300})(?=@(?!sha256:)[\w\[])""",
+    ),
     _place("://", Look.RANDOM, r"://(?P<secret>[\w-]{16,200}+)(?::(?:x-oauth-basic)?)?@"),
     # Signed addresses, and the fields of a query that are secret only there.
     _place("sig", Look.MIXED, r"sig(?:(?<=[?&;-]sig)|(?<=[?&;_-]sig)nature)=(?P<secret>[\w%+/=~.-]{12,}+)"),
@@ -57,7 +61,7 @@ HEADERS = [
             (?:bearer|basic|token|digest|api-?key|key|bot|ssws|negotiate|ntlm)[ \t]{1,8}
             (?!(?:token|header|auth\w*|scheme|credentials)\b(?![\w.-]))(?P<secret>[\w.~+/=:-]{4,}+)""",
     ),
-    _place("bearer", Look.MIXED, r"bearer[ \t]{1,8}(?P<secret>[\w.~+/=-]{16,}+)"),
+    _place("bearer", Look.MIXED, r"bearer\s{1,20}(?P<secret>[\w.~+/=-]{16,}+)"),
     _place("cookie:", Look.WORDS, r"""cookie:[ \t]{0,8}(?P<secret>[\w.-]{1,100}=[^\n"']{8,}+)"""),
     _place("sess", Look.RANDOM, r"sess(?:ion)?_?(?:id)?=(?P<secret>[\w%.]{16,}+)(?!-)"),  # not a UUID
 ]
@@ -75,7 +79,7 @@ STATEMENTS = [
     _place(
         " password ", Look.WORDS, rf"(?:create|alter)[ ](?:user|role)[ ][^;\n]{{1,120}}?[ ]password[ ]{STRING_AHEAD}"
     ),
-    _place("identified ", Look.WORDS, r"identified[ ](?:with[ ]\w{1,40}[ ])?by[ ](?:password[ ])?(?=')"),
+    _place("identified ", Look.WORDS, r"identified[ ](?:with[ ]\w{1,40}[ ])?by\s{1,20}(?:password[ ])?(?=')"),
     _place("identified by", Look.WORDS, r"user[ ]\S{1,100}+[ ]identified[ ]by[ ]"),
     _place("identified by", Look.MIXED, r"identified[ ]by[ ]"),
 ]

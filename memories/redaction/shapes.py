@@ -2,8 +2,9 @@
 
 import re
 import string
+from collections.abc import Iterator
 
-from memories.redaction.spans import MARK
+from memories.redaction.spans import Span
 
 TOKENS = re.compile(
     r"""
@@ -42,10 +43,12 @@ TOKENS = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+# A module or function that only begins like a token, such as sk_test_payment_helpers. No generator makes words.
+NAME_IN_CODE = re.compile(r"[a-z]+(?:_(?:[a-z]{1,14}\d{0,2}|\d{1,4})){2,}")
 MIN_TOKEN_CHARS = 15
 # Several times quicker than TOKENS alone: the engine skips to the character before a word, and few words are so long.
 TOKEN_IN_TEXT = re.compile(
-    rf"(?P<before>[^\w-])(?=[\w.:+/-]{{{MIN_TOKEN_CHARS}}}) (?P<escape>(?<=\\)[nrt]|) {TOKENS.pattern}",
+    rf"[^\w-](?=[\w.:+/-]{{{MIN_TOKEN_CHARS}}}) (?P<escape>(?<=\\)[nrt]|) {TOKENS.pattern}",
     re.VERBOSE | re.ASCII,
 )
 # A quick check for whether a text has so long a word at all: turn every word character into x, and look for a run.
@@ -67,15 +70,14 @@ PRIVATE_KEY = re.compile(
 )
 
 
-def without_known_shapes(text: str) -> str:
+def secrets(text: str) -> Iterator[Span]:
     if "PRIVATE KEY" in text:
-        text = PRIVATE_KEY.sub(MARK, text)
+        for key in PRIVATE_KEY.finditer(text):
+            yield Span(*key.span())
     crossed_out = text.encode("ascii", "replace").translate(CROSSED_OUT)
     if LONG_WORD not in crossed_out:
-        return text
-    padded = f" {text}"  # so that the first word too has a character before it
-    return TOKEN_IN_TEXT.sub(_marked_token, padded)[1:]
-
-
-def _marked_token(found: re.Match[str]) -> str:
-    return found["before"] + found["escape"] + MARK
+        return
+    for found in TOKEN_IN_TEXT.finditer(f" {text}"):  # so that the first word too has a character before it
+        token = Span(found.end("escape") - 1, found.end() - 1)
+        if not NAME_IN_CODE.fullmatch(text, *token):
+            yield token

@@ -1,0 +1,72 @@
+"""A text as it would be if it were typed plainly, so that no odd space, quote or invisible character hides a secret."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from memories.redaction.spans import Span
+
+# Each group's name is a key of REPLACEMENTS, or else it is a wide form of ASCII.
+ODD = re.compile(
+    r"""
+    (?=[^!-\[\]-~\n ]|[ ][\s\\])  # a quick way past ordinary characters
+    (?: (?P<invisible> \x1b\[[0-?]{0,40}[@-~]  # a colour
+          | [\x00-\x08\x0e-\x1b\x7f\ud800-\udfff\ufffd]  # a control character, or what a stray byte became
+          | [\xad\u034f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff] )
+      | (?P<line_end> \r\n? | [\x85\u2028\u2029] )
+      | (?P<gap> (?<=\S)(?:[^\S\r\n\x85\u2028\u2029]|\\\r?\n)++ | [^\S \t\n] )
+      | (?P<double_quote> [“”„«»] )
+      | (?P<single_quote> [‘’‚] )
+      | (?P<dash> [\u2010\u2011\u2212] | (?<=\s)[–—](?=[A-Za-z]) )
+      | [\uff01-\uff5e]
+    )
+    """,
+    re.VERBOSE,
+)
+REPLACEMENTS = {"invisible": "", "line_end": "\n", "gap": " ", "double_quote": '"', "single_quote": "'", "dash": "-"}
+
+
+class Change(NamedTuple):
+    plain: Span
+    original: Span
+
+
+def plain_form(text: str) -> str:
+    return ODD.sub(_replacement, text)
+
+
+def spans_in_original(text: str, spans: Iterable[Span]) -> Iterator[Span]:
+    """Where these stretches of a text's plain form lie in the text itself."""
+    changes = None
+    for span in spans:
+        changes = changes or _changes(text)
+        first = _original_character(changes, span.start)
+        last = _original_character(changes, span.end - 1)
+        yield Span(first.start, last.end)
+
+
+def _replacement(odd: re.Match[str]) -> str:
+    if odd.lastgroup:
+        return REPLACEMENTS[odd.lastgroup]
+    return unicodedata.normalize("NFKC", odd[0])
+
+
+def _changes(text: str) -> list[Change]:
+    changes = [Change(Span(0, 0), Span(0, 0))]
+    for odd in ODD.finditer(text):
+        previous = changes[-1]
+        start = previous.plain.end + odd.start() - previous.original.end
+        plain = Span(start, start + len(_replacement(odd)))
+        changes.append(Change(plain, Span(*odd.span())))
+    return changes
+
+
+def _original_character(changes: list[Change], position: int) -> Span:
+    index = bisect_right(changes, position, key=lambda change: change.plain.start)
+    change = changes[index - 1]
+    if position < change.plain.end:
+        return change.original
+    start = change.original.end + position - change.plain.end
+    return Span(start, start + 1)
