@@ -6,7 +6,7 @@ from django.utils import timezone
 from ninja import Router, Schema, Status
 from pydantic import Field
 
-from capture import callers, context, events, intake, private_turns, synthesis, tasks
+from capture import callers, context, events, exclusions, intake, private_turns, synthesis, tasks
 from capture.models import Evidence, Session
 from capture.providers import keyring
 from capture.traps import hints as trap_hints
@@ -101,7 +101,8 @@ def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Accepted]:
     checkout = checkout_for(folder(request, body))
     converted = [_to_event(body, number, checkout) for number in range(len(body.events))]
     session = intake.session_for(checkout, body.agent, body.session)
-    rows = intake.as_evidence(session, _events_to_keep(session, body.events, converted))
+    kept = _events_to_keep(session, folder(request, body), body.events, converted)
+    rows = intake.as_evidence(session, kept)
     with transaction.atomic():
         session.save(update_fields=["private_spans"])
         accepted = intake.store(session, rows)
@@ -133,16 +134,34 @@ def _kind_and_text(posted: EventIn, paths: list[str]) -> tuple[str, str]:
     return posted.kind, said.text
 
 
-def _events_to_keep(session: Session, posted: list[EventIn], converted: list[events.Event]) -> list[events.Event]:
-    """Without empty events and private turns. Those turns are noted on the session, which the caller saves."""
+def _events_to_keep(
+    session: Session, cwd: str, posted: list[EventIn], converted: list[events.Event]
+) -> list[events.Event]:
+    """Without empty events, and turns that are private or touch a kept-out folder. The caller saves the session."""
     kept = []
     for original, event in zip(posted, converted, strict=True):
         if original.kind == "prompt" and not events.stays_private(original.text):
             is_private = events.is_wholly_private(original.text)
             private_turns.note(session, is_private, timezone.now())
+        reach = exclusions.reach_of(_raw(original), cwd, exclusions.Reach())
+        if reach.is_excluded:
+            private_turns.note(session, True, timezone.now())
+        if reach.is_search:
+            event = exclusions.without_output(event)
         if event.text and not private_turns.is_open(session):
             kept.append(event)
     return kept
+
+
+def _raw(posted: EventIn) -> events.Raw:
+    raw = events.Raw(requests=list(posted.files))
+    if posted.kind == "prompt":
+        raw.add_message(posted.text, typed=posted.text)
+    elif posted.kind != "reply":
+        first_line, _, rest = posted.text.strip().partition("\n")
+        raw.requests.append(first_line)
+        raw.outputs.append(rest)
+    return raw
 
 
 @router.post("/wake", response={202: Acknowledged})

@@ -8,7 +8,7 @@ import hashlib
 import logging
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -69,6 +69,28 @@ def record(project: Project, erasure: Erasure) -> None:
         _append(erasure)
         log = _read_and_note_checksum()
     _apply_new_entries(project, log)
+
+
+def include_findings(project: Project, erasure: Erasure) -> list[Memory]:
+    """A memory that was distilled from the erased evidence alone says the same in other words, so it goes too."""
+    distilled = []
+    for memory in memories_citing(project, erasure.digests):
+        sources = memory.sources.exclude(excerpt=Source.ERASED)
+        if memory.session and erasure.digests.issuperset(sources.values_list("digest", flat=True)):
+            history.retract(memory, erase=True)
+            erasure.memories.add(memory.uid)
+            distilled.append(memory)
+    return distilled
+
+
+def memories_citing(project: Project, digests: Collection[int]) -> list[Memory]:
+    found = {}
+    for batch in work.batched(digests):
+        sources = Source.objects.filter(digest__in=batch)
+        for source in sources.select_related("memory__project"):
+            if source.memory.project_id == project.pk:
+                found[source.memory_id] = source.memory
+    return list(found.values())
 
 
 def catch_up(project: Project) -> None:

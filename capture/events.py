@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
@@ -37,6 +37,12 @@ PILOT_TOOL = re.compile(r"(?:mcp__)?pilot__")
 
 SECRET_FILE = re.compile(r"(?:\.env(?:rc)?(?:\.\w+)?|\.pem|\.key)$")  # its values follow no pattern
 NOT_WORDS = re.compile(r"^\s*/[\w:-]+(?=\s|$)|\[Image #\d+\]")  # a slash command, and what stands for an attachment
+MENTION = re.compile(r'(?<!\S)@("[^"\n]+"|(?:\\ |\S)+)')  # attaches a file to a prompt
+# Arguments of tools in which a word is a word, and not a path.
+PROSE_ARGUMENTS = {
+    *("content", "edits", "new_source", "new_string", "old_string"),
+    *("description", "justification", "message", "plan", "prompt", "query", "questions", "todos"),
+}
 GOING_ON = re.compile(r"/[\w:-]+|(?:please )?(?:continue|carry on|go on|go ahead|proceed|retry|try again|yes)\W*", re.I)
 
 
@@ -56,6 +62,32 @@ class Event:
     command_lines: int = 1
     exit_is_unknown: bool = False
     unsandboxed: bool = False
+
+
+@dataclass
+class Raw:
+    """All that an event asked for and got back, whether or not any of it is kept."""
+
+    folder: str = ""  # where it ran, if it says
+    requests: list[str] = field(default_factory=list)  # commands, paths and attachments
+    outputs: list[str] = field(default_factory=list)  # and any other text that passed through a tool
+    is_search: bool = False  # its tool looks through a whole tree
+
+    def add_arguments(self, value: object, is_prose: bool = False) -> None:
+        """Every string in a tool's arguments, however it is nested."""
+        if isinstance(value, str):
+            (self.outputs if is_prose else self.requests).append(value)
+        elif isinstance(value, list):
+            for item in value:
+                self.add_arguments(item, is_prose)
+        elif isinstance(value, dict):
+            for name, item in value.items():
+                self.add_arguments(item, is_prose or name in PROSE_ARGUMENTS)
+
+    def add_message(self, message: str, typed: str) -> None:
+        """A message in the user's name. What they `typed` is their own, and the rest was attached to it."""
+        self.requests += MENTION.findall(typed)
+        self.outputs.append(message.replace(typed, ""))
 
 
 class Call(NamedTuple):

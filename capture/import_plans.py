@@ -1,7 +1,7 @@
 """Sorting transcripts into the sessions and projects that an import would put them in."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +27,8 @@ class Plan:
     unrecognised: list[Path] = field(default_factory=list)
     erased: int = 0  # sessions
     kept_out: int = 0  # sessions
+    history_only: Counter[str] = field(default_factory=Counter)  # sessions, by why their account is not known
+    distillable: list[int] = field(default_factory=list)  # the ids of the others, once they are kept
     is_kept: bool = False  # its sessions have been read into the history
 
 

@@ -9,14 +9,17 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import QuerySet, Sum
 
-from capture import batches, bounds, intake, past, reading, rewinds, routes
+from capture import batches, bounds, intake, past, private_turns, reading, rewinds, routes
 from capture.import_plans import Plan as Plan
 from capture.import_plans import plan as plan
 from capture.models import Evidence, Session, Transcript
 from capture.past import HEADER_LINES as HEADER_LINES
+from capture.providers import accounts
+from capture.providers.base import Unreproducible
 from memories import work
 from memories.models import Change, Checkout, Counter
 from memories.projects import checkout_for
+from memories.text import parse_time
 
 WINDOW_BYTES = 2 << 20  # of imported evidence that waits for a provider at one time
 SESSIONS_AT_ONCE = 10
@@ -39,8 +42,19 @@ def requests(found: Plan, progress: work.Progress = work.silent) -> Iterator[bat
     for done, (session, transcripts) in enumerate(found.sessions, 1):
         project = session.project.uid if session.project.pk else session.checkout.path
         rows = _would_distil(session, transcripts, counted[project])
-        yield from _requests_for(session, rows)
+        if _has_account(found, session, transcripts):
+            yield from _requests_for(session, rows)
         progress(done, len(found.sessions))
+
+
+def _has_account(found: Plan, session: Session, transcripts: list[Transcript]) -> bool:
+    """Whether Pilot can tell and reproduce the account of a session that it has read. If not, the plan notes why."""
+    try:
+        accounts.of(session, transcripts[0])
+    except Unreproducible as obstacle:
+        found.history_only[obstacle.reason] += 1
+        return False
+    return True
 
 
 def _would_distil(session: Session, transcripts: list[Transcript], counted: set[int]) -> list[Evidence]:
@@ -67,6 +81,10 @@ def _preview(transcripts: list[Transcript]) -> list[Evidence]:
             rows += step
             for rewind in undone.own:
                 rewinds.mark(rows, rewind)
+            excluded_at = parse_time(transcript.state.pop(reading.EXCLUDED_AT, None))
+            if excluded_at:
+                end = private_turns.end_of_turn(rows, excluded_at)
+                rows = [row for row in rows if not excluded_at <= row.at < end]
     return rows
 
 
@@ -93,6 +111,8 @@ def keep(found: Plan, progress: work.Progress = work.silent) -> int:
                 else:
                     added += sum(map(_read_as_history, cursors))
                     stored.append((session, cursors))
+                    if _has_account(found, session, cursors):
+                        found.distillable.append(session.pk)
                 progress(len(stored) + found.erased, len(found.sessions))
     found.sessions = stored
     found.is_kept = True
@@ -129,6 +149,8 @@ def _reload(checkout: Checkout) -> Checkout:
 def _read_as_history(transcript: Transcript) -> int:
     """Returns how much evidence was added. Live work is the exception, and waits for a provider as usual."""
     added = 0
+    if transcript.needs_review:
+        private_turns.review(transcript)
     is_live = transcript.watched_at is not None
     for rows in reading.steps(transcript):
         for row in rows:
@@ -149,8 +171,7 @@ def _backlog(session: Session) -> QuerySet[Evidence]:
 def _backlog_sizes(found: Plan) -> dict[int, int]:
     """Bytes by session, for those that have any."""
     sizes: dict[int, int] = {}
-    session_ids = [session.pk for session, _ in found.sessions]
-    for pks in work.batched(session_ids):
+    for pks in work.batched(found.distillable):
         by_session = _undistilled().filter(session__in=pks).values_list("session")
         sizes.update(by_session.annotate(total=Sum("size")))
     return sizes

@@ -76,9 +76,11 @@ class Transcript(models.Model):
     importing = models.BooleanField(default=False, db_index=True, help_text="Its session waits to be distilled.")
     unreadable_lines = models.IntegerField(default=0)
     unrecognised = models.BooleanField(default=False, help_text="It has lines, and none in a form that Pilot knows.")
+    needs_review = models.BooleanField(default=False, help_text="An earlier release may have kept too much of it.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["session", "thread"], name="transcript_once")]
+        indexes = [models.Index(fields=["id"], condition=models.Q(needs_review=True), name="transcript_review")]
 
     def __str__(self) -> str:
         return self.path

@@ -39,7 +39,7 @@ class Owner(Enum):
 def header_of(path: Path) -> Header | None:
     with suppress(OSError):
         for entry, _ in islice(stream.entries(path), HEADER_LINES):
-            if not entry:
+            if isinstance(entry, stream.Unreadable):
                 continue
             for reader in READERS.values():
                 header = reader.header(entry, path)

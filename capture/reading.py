@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from capture import intake, private_turns, rewinds, spool, trespass
+from capture import exclusions, intake, private_turns, rewinds, spool
 from capture.events import Event
+from capture.exclusions import Reach
 from capture.models import Evidence, Session, Transcript
 from capture.transcripts import READERS, stream
 from capture.transcripts.reader import Reader, Rewind
@@ -23,6 +24,8 @@ STEP_EVENTS = 200
 EDITION = 2  # of the readers; an import reads again what an earlier edition has read
 MISSING = "missing"  # the signature of a file that is not there
 READ_BEFORE = "read_before"  # in a cursor's state: how far the file had been read before this reading began
+EXCLUDED_AT = "excluded_at"  # in a subagent's state: when it touched a kept-out folder
+LONG_AGO = datetime.fromtimestamp(0, UTC)
 CURSOR_FIELDS = ["path", "offset", "head", "signature", "state", "unreadable_lines", "unrecognised"]
 
 logger = logging.getLogger(__name__)
@@ -36,6 +39,8 @@ class Rewinds(NamedTuple):
 def catch_up() -> bool:
     """Read what hooks have pointed to. Returns whether there was a new note."""
     with work.lock("reading"):
+        for transcript in Transcript.objects.filter(needs_review=True).select_related("session"):
+            private_turns.review(transcript)
         had_notes = take_notes()
         lately = timezone.now() - timedelta(hours=WATCH_HOURS)
         watched = Transcript.objects.filter(watched_at__gt=lately)
@@ -72,6 +77,7 @@ def reopen_if_outdated(transcript: Transcript) -> None:
     if not state.get("recognised") or state.get("edition") != EDITION:
         transcript.head = ""
         transcript.signature = ""
+        transcript.needs_review = bool(state)
 
 
 def steps(transcript: Transcript) -> Iterator[list[Evidence]]:
@@ -137,45 +143,71 @@ def _finish(transcript: Transcript, signature: str) -> None:
     transcript.unrecognised = has_odd_lines and not transcript.state.get("recognised")
 
 
-def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | None) -> list[Event]:
-    """The events of one line, unless they are private. `entry` is None for a line that could not be parsed."""
-    if entry is None:
-        transcript.unreadable_lines += 1
+def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | stream.Unreadable) -> list[Event]:
+    """The events of one line, unless they are private or touch a folder that is kept out."""
+    if isinstance(entry, stream.Unreadable):
+        is_harmless = reader.NO_PROMPT.search(entry.start) and not entry.has_private_tag
+        _skip_line(transcript, entry.cause, may_be_prompt=not is_harmless)
         return []
     session = transcript.session
     state = transcript.state
     was_private = bool(state.get("private"))
+    reader.note(at=entry.get("timestamp"))
     try:
+        reach = _reach(reader, entry)
+        if reach.is_excluded:
+            state["private"] = True  # already now, so that the reader keeps nothing of this line for later
         events = reader.read(entry, transcript.offset)
     except Exception:  # one line in a new shape must not hold up every session behind it
         logger.exception("Could not read a transcript line")
-        transcript.unreadable_lines += 1
+        _skip_line(transcript, "in a form that Pilot does not know", may_be_prompt=True)
         return []
 
-    began_in = state.get("cwd", "")
-    is_trespass = trespass.is_in(reader.folder(entry), events, began_in)
-    if is_trespass or _was_kept_out(session, events):
+    state.pop("reach", None)
+    if reach.folders and state.get("calls"):
+        state["reach"] = reach
+    if reach.is_search:
+        events = list(map(exclusions.without_output, events))
+    if reach.is_excluded or _was_kept_out(session, events):
         state["private"] = True  # for the rest of the turn, since the agent repeats what it saw
         events = []
     is_private = bool(state.get("private"))
 
-    if state.get("subagent"):
-        if not is_private and _is_in_private_turn(session, entry):
-            reader.disown()
-            return []
-    elif is_private != was_private:
-        private_turns.note(session, is_private, _time_of(entry))
+    if not state.get("subagent"):
+        if is_private != was_private:
+            private_turns.note(session, is_private, _time_of(state))
+    elif reach.is_excluded:
+        state.setdefault(EXCLUDED_AT, _time_of(state).isoformat())
+    elif not is_private and session.private_spans and private_turns.covers(session, _time_of(state)):
+        reader.disown()
+        return []
     return events
 
 
-def _is_in_private_turn(session: Session, entry: stream.Entry) -> bool:
-    if not session.private_spans:  # the usual case, which spares parsing the time
-        return False
-    return private_turns.covers(session, _time_of(entry))
+def _reach(reader: Reader, entry: stream.Entry) -> Reach:
+    if not kept_out.entries():  # the usual case
+        return Reach()
+    state = reader.state
+    open_calls = Reach(*state.get("reach", ()))
+    return exclusions.reach_of(reader.raw(entry), state.get("cwd", ""), open_calls)
 
 
-def _time_of(entry: stream.Entry) -> datetime:
-    return parse_time(entry.get("timestamp")) or timezone.now()
+def _skip_line(transcript: Transcript, cause: str, may_be_prompt: bool) -> None:
+    """If it may have begun a private turn, or touched a folder that is kept out, the rest of its turn goes too."""
+    state = transcript.state
+    transcript.unreadable_lines += 1
+    state["causes"] = sorted({*state.get("causes", ()), cause})
+    is_subagent = state.get("subagent")
+    if kept_out.entries() or (may_be_prompt and not is_subagent):
+        if not state.get("private") and not is_subagent:
+            private_turns.note(transcript.session, True, parse_time(state.get("at")) or LONG_AGO)
+        state["private"] = True
+        state["dropped_turn"] = True
+
+
+def _time_of(state: dict[str, Any]) -> datetime:
+    """Of the latest line that has one."""
+    return parse_time(state.get("at")) or timezone.now()
 
 
 def _was_kept_out(session: Session, events: list[Event]) -> bool:
@@ -216,6 +248,7 @@ def save(transcript: Transcript, rows: list[Evidence], bring_back: bool = False)
     session = transcript.session
     state = transcript.state
     undone = take_rewinds(transcript)
+    excluded_at = parse_time(state.pop(EXCLUDED_AT, None))
     changes = {"private_spans": session.private_spans}
     if state.pop("phase_is_new", False):
         changes["phase"] = state["phase"]
@@ -233,4 +266,6 @@ def save(transcript: Transcript, rows: list[Evidence], bring_back: bool = False)
             rewinds.apply(session, rewind)
     if undone.earlier or undone.own:
         rewinds.retract_findings(session)
+    if excluded_at:
+        private_turns.erase_rest_of_turn(session, excluded_at)
     return added

@@ -1,4 +1,4 @@
-"""Where a session's evidence may go: to its own account, and from a default account to the other agents' defaults."""
+"""Where a session's evidence may go: to its own account, or from one vendor's default account to the other's."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,7 +26,8 @@ def of(session: Session) -> list[Route]:
     candidates = []
     if own:
         candidates.append(own)
-    candidates += _other_defaults(session.agent)
+    if not own or own.may_fail_over:
+        candidates += _other_defaults(session.agent)
     if not candidates:
         raise Unreproducible("No agent has a default account, and this work ran under none of the others.")
 

@@ -4,9 +4,12 @@ They are listed in a file beside the history, since hooks read it too, and it mu
 Nothing could rebuild that list, so it has a spare copy.
 """
 
+import hashlib
 import os
+import unicodedata
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 from django.conf import settings
@@ -20,12 +23,16 @@ FILE = "kept-out.json"
 SPARE_FILE = "kept-out.spare.json"
 WORKTREES_FILE = "kept-out-worktrees.jsonl"  # hooks add those that they meet, which may be gone by an import
 MAX_BYTES = 8 << 20
+MAX_MARKS = 50
+MARK_CHARS = 16
 
 
 class Entry(BaseModel, frozen=True):
     folder: str
     checkouts: tuple[str, ...] = ()  # of the same repository, elsewhere
     signs: tuple[str, ...] = ()  # by which a repository is known when it is moved or cloned again
+    inode: int = 0  # by which, with `marks`, a plain folder is known when it is moved
+    marks: tuple[str, ...] = ()
     since: datetime = Field(default_factory=timezone.now)
     until: datetime | None = None
 
@@ -33,10 +40,20 @@ class Entry(BaseModel, frozen=True):
     def folders(self) -> tuple[str, ...]:
         return (self.folder, *self.checkouts)
 
-    def holds(self, path: Path) -> bool:
-        inner = f"{path}/"
-        prefixes = tuple(folder.rstrip("/") + "/" for folder in self.folders)
-        return inner.startswith(prefixes)
+    def holds(self, path: Path | str) -> bool:
+        """By its spelling alone."""
+        return any(_is_within(str(path), folder) for folder in self.folders)
+
+    def is_at(self, folder: Path) -> bool:
+        """Whether this is the directory itself, under another name or in another place."""
+        here = _identity(folder)
+        if not here:
+            return False
+        if here in map(_identity, self.folders):
+            return True
+        _, inode = here
+        # A deleted folder's inode is soon given to another, so something that was in it must be there too.
+        return inode == self.inode and not set(self.marks).isdisjoint(marks_of(folder))
 
     def joined(self, other: "Entry") -> "Entry":
         checkouts = sorted({*self.checkouts, *other.checkouts})
@@ -71,6 +88,15 @@ def covers(folder: Path) -> Entry | None:
     return _holder(entries(), folder)
 
 
+def lies_below(folder: str) -> bool:
+    """Whether a kept-out folder lies somewhere below this one."""
+    real = os.path.realpath(folder)
+    for entry in entries():
+        if any(_is_within(kept, real) for kept in entry.folders):
+            return True
+    return False
+
+
 def covered_at(folder: Path, at: datetime) -> bool:
     """Whether a folder was kept out at that time, by an entry that has since been undone."""
     in_force = []
@@ -88,15 +114,50 @@ def ever_covered(folder: Path) -> bool:
 def _holder(listed: list[Entry], folder: Path) -> Entry | None:
     if not listed:
         return None
-    places = [folder]
+    folders = [folder]
     for above in (folder, *folder.parents):
         repository = git.at(above)
         if repository:
-            places.append(Path(os.path.realpath(repository.common_dir)))
+            folders.append(Path(os.path.realpath(repository.common_dir)))
+    places = set(folders).union(*(one.parents for one in folders))
     for entry in listed:
-        if any(map(entry.holds, places)):
+        if any(map(entry.holds, folders)) or any(map(entry.is_at, places)):
             return entry
     return None
+
+
+def _is_within(path: str, folder: str) -> bool:
+    """Letter case and Unicode form do not count, as on macOS, unless this disk has two folders by those names."""
+    prefix = folder.rstrip("/") + "/"
+    if f"{path}/".startswith(prefix):
+        return True
+    if not _folded(f"{path}/").startswith(_folded(prefix)):
+        return False
+    respelled = "/".join(path.split("/")[: prefix.count("/")])
+    identities = {_identity(folder), _identity(respelled)}
+    return None in identities or len(identities) == 1
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def _identity(folder: Path | str) -> tuple[int, int] | None:
+    try:
+        info = os.stat(folder)
+    except (OSError, ValueError):
+        return None
+    return info.st_dev, info.st_ino
+
+
+def marks_of(folder: Path) -> tuple[str, ...]:
+    """Digests of the names and times of some things in a folder."""
+    marks = []
+    with suppress(OSError):
+        for child in islice(sorted(folder.iterdir()), MAX_MARKS):
+            described = ascii([child.name, child.lstat().st_mtime_ns])
+            marks.append(hashlib.sha256(described.encode()).hexdigest()[:MARK_CHARS])
+    return tuple(marks)
 
 
 def add(*new: Entry) -> None:

@@ -79,7 +79,12 @@ def _entry(folder: Path) -> kept_out.Entry:
     repository = git.around(real)
     if repository and _is_tracked(real, repository):
         return _entry_for_repository(repository)
-    return kept_out.Entry(folder=str(real), checkouts=_removed_worktrees(real))
+    return kept_out.Entry(
+        folder=str(real),
+        checkouts=_removed_worktrees(real),
+        inode=real.stat().st_ino,
+        marks=kept_out.marks_of(real),
+    )
 
 
 def _is_tracked(folder: Path, repository: git.Repository) -> bool:

@@ -169,11 +169,37 @@ def test_a_default_account_fails_over(pilot, session):
     assert called(pilot) == ["claude", "codex"]
 
 
-def test_a_gateway_in_the_users_settings_is_their_default(pilot, session):
-    pilot.write(".claude/settings.json", json.dumps({"env": GATEWAY}))
+@pytest.mark.parametrize("variables", [GATEWAY, BEDROCK])
+def test_an_endpoint_in_the_users_settings_does_not_fail_over(pilot, session, variables):
+    pilot.write(".claude/settings.json", json.dumps({"env": variables}))
     pilot.provider("claude", replay="usage_limit")
-    session(GATEWAY)
-    assert called(pilot) == ["claude", "codex"]
+    session(variables)
+    assert called(pilot) == ["claude"]
+
+
+def test_a_provider_in_codexs_configuration_does_not_fail_over(pilot, session):
+    pilot.write(".codex/config.toml", CORP)
+    pilot.provider("codex", replay="usage_limit")
+    session(agent="codex", model_provider="corp")
+    assert called(pilot) == ["codex"]
+
+
+@pytest.mark.parametrize("cloud", ["MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD"])
+def test_a_session_on_a_newer_cloud_is_distilled_there(pilot, session, cloud):
+    session({f"CLAUDE_CODE_USE_{cloud}": "1"})
+    assert environment(pilot)[f"CLAUDE_CODE_USE_{cloud}"] == "1"
+
+
+def test_a_session_with_an_unknown_switch_waits_and_status_names_it(pilot, session):
+    session({"CLAUDE_CODE_USE_NEXT_CLOUD": "1"})
+    assert not pilot.requests()
+    assert "CLAUDE_CODE_USE_NEXT_CLOUD" in pilot.cli("status")
+
+
+@pytest.mark.parametrize("variables", [{"CLAUDE_CODE_USE_POWERSHELL_TOOL": "1"}, {"CLAUDE_CODE_USE_NEXT_CLOUD": "0"}])
+def test_a_switch_that_chooses_no_provider_holds_nothing_up(pilot, session, variables):
+    session(variables)
+    assert called(pilot) == ["claude"]
 
 
 def check_no_failover(pilot, session, variables):

@@ -26,7 +26,7 @@ def numbered(count, end):
 
 
 def read(path, offset=0):
-    return [entry for entry, _ in stream.entries(path, offset)]
+    return [entry if isinstance(entry, dict) else None for entry, _ in stream.entries(path, offset)]
 
 
 def texts():
@@ -101,9 +101,10 @@ def test_a_byte_order_mark_is_not_part_of_the_first_line(path):
     assert read(path) == [{"n": 0}]
 
 
-def test_a_byte_that_is_not_utf8_costs_one_character(path):
+def test_a_line_that_is_not_utf8_is_refused_with_the_cause(path):
     path.write_bytes(b'{"said": "Tw\xffo"}\n')
-    assert read(path) == [{"said": "Tw\ufffdo"}]
+    [(line, _)] = stream.entries(path)
+    assert line.cause == "not UTF-8"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])

@@ -54,7 +54,7 @@ def written(pilot, capture):
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_the_request_holds_only_what_was_said(pilot, capture, agent):
     pilot.provider(agent)
-    capture(sample(agent), agent)
+    capture(sample(agent), agent, surroundings="{}")
     request = only_request(pilot)
     for wanted in SAID:
         assert request.count(wanted) == 1, wanted

@@ -1,6 +1,7 @@
 """Which account a session ran under: an agent's home folder together with the endpoint that it used."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from capture.providers.base import Unreproducible
 from capture.providers.interface import CLIS, Cli, Clues, Needs, chosen
 
 NAME_CHARS = 8  # of the digest that tells one agent's accounts apart
+ON_THIS_MACHINE = re.compile(r"https?://(?:127\.0\.0\.1|localhost)[:/]")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,14 @@ class Account:
             if usual.endpoint.get(name) != value:
                 differing.append(value)
         return not differing or programs.wrapper_sets(self.agent, differing)
+
+    @property
+    def may_fail_over(self) -> bool:
+        """Only a default account with the vendor itself may. A local proxy that wraps the CLI counts as that."""
+        if not self.is_default:
+            return False
+        endpoints = self.cli.own_endpoints(self.home, self.noted)
+        return all(map(ON_THIS_MACHINE.match, endpoints)) and programs.wrapper_sets(self.agent, endpoints)
 
     def __str__(self) -> str:
         parts = [str(self.home)]
@@ -91,12 +101,15 @@ def in_home(agent: Agent, home: Path, folder: Path | None = None) -> Account:
     return _account(agent, noted, folder)
 
 
-def of(session: Session) -> Account | None:
-    """None if the session's agent is no provider. Raises Unreproducible if it cannot be told."""
+def of(session: Session, transcript: Transcript | None = None) -> Account | None:
+    """None if the session's agent is no provider. Raises Unreproducible if it cannot be told.
+
+    A session that is not stored needs its first `transcript`.
+    """
     if session.agent not in CLIS:
         return None
     agent = AGENTS[session.agent]
-    transcript = session.transcripts.order_by("pk").first()
+    transcript = transcript or session.transcripts.order_by("pk").first()
     state = {}
     if transcript:
         state = transcript.state
@@ -106,7 +119,7 @@ def of(session: Session) -> Account | None:
         account = in_home(agent, _likely_home(agent, transcript), folder)
     else:
         account = _account(agent, session.surroundings, folder)
-    clues = Clues(provider=state.get("provider", ""), model=state.get("model", ""))
+    clues = Clues(state.get("provider", ""), state.get("model", ""), was_hooked=session.surroundings is not None)
     refined = account.cli.refine(account.home, account.noted, clues)
     return replace(account, noted=refined)
 

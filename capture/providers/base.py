@@ -81,6 +81,10 @@ class Unreproducible(Failure):
         super().__init__(State.UNAVAILABLE, reason)
 
     @classmethod
+    def at_another_endpoint(cls, shown: str) -> "Unreproducible":
+        return cls(f"Its transcript shows an endpoint ({shown}) that its agent's settings do not lead to here.")
+
+    @classmethod
     def for_lack_of(cls, names: Sequence[str], agent: str) -> "Unreproducible":
         lacking = " and ".join(name.removeprefix(OPTION) for name in names)
         return cls(

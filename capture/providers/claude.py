@@ -14,6 +14,7 @@ from capture.providers.claude_accounts import NOTED as NOTED
 from capture.providers.claude_accounts import configured as configured
 from capture.providers.claude_accounts import is_home_of as is_home_of
 from capture.providers.claude_accounts import needs as needs
+from capture.providers.claude_accounts import own_endpoints as own_endpoints
 from capture.providers.claude_accounts import pin as pin
 from capture.providers.claude_accounts import project_variables as project_variables
 from capture.providers.claude_accounts import project_with_account as project_with_account

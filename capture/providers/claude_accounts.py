@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capture.agents import OPTION, WITHHELD, Surroundings
+from capture.agents import AGENTS, OPTION, WITHHELD, Surroundings
+from capture.providers import programs
 from capture.providers.base import Unreproducible
 from capture.providers.interface import NETWORK, Clues, Needs, chosen, variables_used_by
+from capture.transcripts.claude import ANTHROPIC, CUSTOM_ENDPOINT
 from capture.transcripts.reader import mapping, text
 from memories import decoding, files, git
 
@@ -39,10 +41,14 @@ COMPANIONS = (
     "DISABLE_AUTOUPDATER",
     "DO_NOT_TRACK",
 )
-BEDROCK = Needs(
+AWS = Needs(
     endpoint=(
         "ANTHROPIC_BEDROCK_*",
+        "ANTHROPIC_AWS_BASE_URL",
+        "ANTHROPIC_AWS_WORKSPACE_ID",
         "CLAUDE_CODE_SKIP_BEDROCK_AUTH",
+        "CLAUDE_CODE_SKIP_MANTLE_AUTH",
+        "CLAUDE_CODE_SKIP_ANTHROPIC_AWS_AUTH",
         "AWS_PROFILE",
         "AWS_REGION",
         "AWS_DEFAULT_REGION",
@@ -57,6 +63,7 @@ BEDROCK = Needs(
         "ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION",
     ),
     credentials=(
+        "ANTHROPIC_AWS_API_KEY",
         "AWS_ACCESS_KEY_ID",
         "AWS_SECRET_ACCESS_KEY",
         "AWS_SESSION_TOKEN",
@@ -64,8 +71,15 @@ BEDROCK = Needs(
         "AWS_CONTAINER_*",
     ),
 )
-VERTEX = Needs(
-    endpoint=("ANTHROPIC_VERTEX_*", "CLAUDE_CODE_SKIP_VERTEX_AUTH", "CLOUD_ML_REGION", "VERTEX_REGION_*"),
+GOOGLE = Needs(
+    endpoint=(
+        "ANTHROPIC_VERTEX_*",
+        "ANTHROPIC_GOOGLE_CLOUD_*",
+        "CLAUDE_CODE_SKIP_VERTEX_AUTH",
+        "CLAUDE_CODE_SKIP_ANTHROPIC_GOOGLE_CLOUD_AUTH",
+        "CLOUD_ML_REGION",
+        "VERTEX_REGION_*",
+    ),
     companions=("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"),
     credentials=(),
 )
@@ -74,22 +88,46 @@ FOUNDRY = Needs(
     companions=("AZURE_CLIENT_ID", "AZURE_TENANT_ID"),
     credentials=("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "AZURE_CLIENT_SECRET"),
 )
-CLOUDS = {"CLAUDE_CODE_USE_BEDROCK": BEDROCK, "CLAUDE_CODE_USE_VERTEX": VERTEX, "CLAUDE_CODE_USE_FOUNDRY": FOUNDRY}
+CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": AWS,
+    "CLAUDE_CODE_USE_MANTLE": AWS,
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": AWS,
+    "CLAUDE_CODE_USE_VERTEX": GOOGLE,
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": GOOGLE,
+    "CLAUDE_CODE_USE_FOUNDRY": FOUNDRY,
+}
+# Any switch may choose a provider, unless it is known not to.
+ANY_SWITCH = "CLAUDE_CODE_USE_*"
+FEATURE_SWITCHES = (
+    "CLAUDE_CODE_USE_CCR_V2",
+    "CLAUDE_CODE_USE_COWORK_PLUGINS",
+    "CLAUDE_CODE_USE_NATIVE_FILE_SEARCH",
+    "CLAUDE_CODE_USE_POWERSHELL_TOOL",
+)
+SWITCHED_OFF = ("0", "false", "no", "off")
+# For the name that a transcript gives a cloud, the switches that lead there.
+SWITCHES_BY_PROVIDER = {
+    "bedrock": ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_MANTLE"),
+    "mantle": ("CLAUDE_CODE_USE_MANTLE",),
+    "anthropicAws": ("CLAUDE_CODE_USE_ANTHROPIC_AWS",),
+    "vertex": ("CLAUDE_CODE_USE_VERTEX",),
+    "foundry": ("CLAUDE_CODE_USE_FOUNDRY",),
+}
 
 
 def _with_clouds(switches: list[str]) -> Needs:
     endpoint = [*GATEWAY, *switches]
     companions = list(COMPANIONS)
     credentials = list(SECRETS)
-    for switch in switches:
-        cloud = CLOUDS[switch]
-        endpoint += cloud.endpoint
-        companions += cloud.companions
-        credentials += cloud.credentials
+    for switch, cloud in CLOUDS.items():
+        if switch in switches:
+            endpoint += cloud.endpoint
+            companions += cloud.companions
+            credentials += cloud.credentials
     return Needs(endpoint, companions, credentials)
 
 
-ANY_ACCOUNT = _with_clouds(list(CLOUDS))
+ANY_ACCOUNT = _with_clouds([ANY_SWITCH, *CLOUDS])
 NOTED = replace(
     ANY_ACCOUNT,
     companions=[*ANY_ACCOUNT.companions, PROJECT_FOLDER],
@@ -111,11 +149,15 @@ def has_own_endpoint(surroundings: Surroundings) -> bool:
     return bool(chosen(surroundings, GATEWAY) or _switches(surroundings))
 
 
+def own_endpoints(home: Path, noted: Surroundings) -> list[str]:
+    return [*chosen(noted, GATEWAY).values(), *_switches(noted)]
+
+
 def _switches(surroundings: Surroundings) -> list[str]:
-    """Those of the clouds that are switched on."""
+    """Those that are on, and may choose a provider."""
     switched_on = []
-    for name, value in chosen(surroundings, CLOUDS).items():
-        if value.lower() not in ("0", "false"):
+    for name, value in chosen(surroundings, [ANY_SWITCH]).items():
+        if name not in FEATURE_SWITCHES and value.lower() not in SWITCHED_OFF:
             switched_on.append(name)
     return switched_on
 
@@ -168,11 +210,31 @@ def is_home_of(folder: Path, transcript: Path) -> bool:
 
 def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
     """With no key, the CLI sends the stored login to any endpoint. So a key that Pilot cannot see stops the call."""
+    for switch in _switches(noted):
+        if switch not in CLOUDS:
+            raise Unreproducible(f"It ran with {switch}, which may choose a provider that Pilot does not know.")
+    if not _fits_transcript(noted, clues):
+        raise Unreproducible.at_another_endpoint(clues.provider)
     if noted.get(PROJECT_FOLDER):
         _refuse_project_helper(home, Path(noted[PROJECT_FOLDER]))
     if has_own_endpoint(noted) and not chosen(noted, KEYS) and OWN_SETTINGS in noted:
         raise Unreproducible("Its endpoint's key came from `--settings`. Give it in ANTHROPIC_AUTH_TOKEN instead.")
     return noted
+
+
+def _fits_transcript(noted: Surroundings, clues: Clues) -> bool:
+    """Whether these variables can lead to the provider that the transcript shows."""
+    if not clues.provider:
+        return True
+    if clues.was_hooked and (has_own_endpoint(noted) or clues.provider not in SWITCHES_BY_PROVIDER):
+        return True  # the hook saw more than a transcript shows
+    if clues.provider in SWITCHES_BY_PROVIDER:
+        return any(switch in SWITCHES_BY_PROVIDER[clues.provider] for switch in _switches(noted))
+    if clues.provider == ANTHROPIC:
+        return not has_own_endpoint(noted)
+    if clues.provider == CUSTOM_ENDPOINT and programs.wrapper_assigns(AGENTS["claude"], "ANTHROPIC_BASE_URL"):
+        return True
+    return has_own_endpoint(noted)
 
 
 def _refuse_project_helper(home: Path, folder: Path) -> None:

@@ -17,6 +17,7 @@ from capture.providers.codex_accounts import Config
 from capture.providers.codex_accounts import configured as configured
 from capture.providers.codex_accounts import is_home_of as is_home_of
 from capture.providers.codex_accounts import needs as needs
+from capture.providers.codex_accounts import own_endpoints as own_endpoints
 from capture.providers.codex_accounts import pin as pin
 from capture.providers.codex_accounts import project_variables as project_variables
 from capture.providers.codex_accounts import project_with_account as project_with_account

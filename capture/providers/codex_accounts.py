@@ -1,6 +1,7 @@
 """How Codex's configuration, profiles and command line choose an endpoint and a credential."""
 
 import hashlib
+import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ MAX_CONFIG_BYTES = 16 << 20
 PIN_CHARS = 8
 KEY = "CODEX_API_KEY"
 OPENAI = "openai"
+OPENAIS_MODEL = re.compile(r"(?!gpt-oss)(?:gpt-|chatgpt-|codex-|o\d)[\w.-]*")
 BEDROCK = "amazon-bedrock"
 BUILT_IN = (OPENAI, "ollama", "lmstudio", BEDROCK)
 HOME_FILES = ("config.toml", "auth.json")
@@ -79,6 +81,13 @@ def _helper_command(definition: Config) -> str:
     helper = mapping(definition.get("auth"))
     words = [helper.get("command", ""), *helper.get("args", [])]
     return " ".join(map(str, words))
+
+
+def own_endpoints(home: Path, noted: Surroundings) -> list[str]:
+    settings = config(home, noted)
+    if is_custom(settings):
+        return [provider_name(settings)]
+    return [text(address) for address in chosen(settings, ADDRESSES).values()]
 
 
 def configured(home: Path, folder: Path | None) -> dict[str, str]:
@@ -155,6 +164,9 @@ def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
     has_configured_model = PROVIDER not in refined and settings.get("model")
     if clues.model and provider != OPENAI and not has_configured_model:
         refined[MODEL] = clues.model
+    is_foreign_model = clues.model and not OPENAIS_MODEL.fullmatch(clues.model)
+    if is_foreign_model and not clues.was_hooked and not own_endpoints(home, refined):
+        raise Unreproducible.at_another_endpoint(clues.model)
     return refined
 
 

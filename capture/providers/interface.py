@@ -35,6 +35,7 @@ class Clues:
 
     provider: str = ""
     model: str = ""
+    was_hooked: bool = False  # a hook noted its variables, so they need not be inferred
 
 
 class Cli(Protocol):
@@ -57,6 +58,9 @@ class Cli(Protocol):
         """The first version that has every option which `call` gives."""
 
     def needs(self, home: Path, noted: Surroundings) -> Needs: ...
+
+    def own_endpoints(self, home: Path, noted: Surroundings) -> list[str]:
+        """The addresses, clouds or providers that take the place of the vendor's own service."""
 
     def configured(self, home: Path, folder: Path | None) -> dict[str, str]:
         """The variables that its settings give a session in this folder."""

@@ -69,6 +69,11 @@ def wrapper_sets(agent: Agent, values: list[str]) -> bool:
     return True
 
 
+def wrapper_assigns(agent: Agent, variable: str) -> bool:
+    """Whether the program is a script that gives every session this variable."""
+    return f"{variable}=" in _wrapper_scripts(agent)
+
+
 def _wrapper_scripts(agent: Agent) -> str:
     """The text of the program, if it is a script, and of the scripts that it hands over to."""
     scripts = ""

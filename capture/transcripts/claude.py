@@ -9,7 +9,7 @@ from pathlib import Path
 
 from capture import events
 from capture.condensing import condense
-from capture.events import Call, Event
+from capture.events import Call, Event, Raw
 from capture.transcripts import claude_calls, claude_queue, stream
 from capture.transcripts import claude_prompts as prompts
 from capture.transcripts.claude_calls import HOUSEKEEPING_TOOLS as HOUSEKEEPING_TOOLS
@@ -41,6 +41,16 @@ REJECTION = re.compile(r"the user (?:said|provided the following reason for the 
 # The types of the lines that a session has before anyone speaks.
 BOOKKEEPING_PREFIXES = ("attachment", "system", "summary", "file-history", "queue-", "atis")
 BOOKKEEPING_SUFFIXES = ("mode", "-title", "-prompt", "-state", "-name")
+SEARCH_TOOLS = ("Grep", "Glob", "LS")
+# Providers, as an `api-request-route` line names them.
+ANTHROPIC = "anthropic"
+CUSTOM_ENDPOINT = "customEndpoint"
+# Older versions have no such line, but clouds and most gateways spell an answer's id or model in their own way.
+CLOUD_SPELLINGS = {
+    "bedrock": re.compile(r"^msg_bdrk_|\banthropic\.claude|\barn:aws"),
+    "vertex": re.compile(r"^msg_vrtx_|@\d{8}$"),
+}
+ANTHROPICS_SPELLING = re.compile(r"(?:msg_\w+)? (?:claude-[a-z\d-]+(?:\[1m\])?)?")
 
 
 class ClaudeReader(Reader):
@@ -48,6 +58,7 @@ class ClaudeReader(Reader):
         r"claude[^/\s]{0,40}/projects/[^/\s]{1,300}/memory\b|/projects/-[^/\s]{1,300}/memory\b"
         r"|(?<![\w-])CLAUDE(?:\.local)?\.md\b"
     )
+    NO_PROMPT = re.compile(rb'"(?:role|type)": ?"(?:assistant|tool_result|progress|api-request|file-history)')
 
     @staticmethod
     def header(entry: Entry, path: Path) -> Header | None:
@@ -87,6 +98,30 @@ class ClaudeReader(Reader):
 
     def folder(self, entry: Entry) -> str:
         return text(entry.get("cwd"))
+
+    def raw(self, entry: Entry) -> Raw:
+        raw = Raw(self.folder(entry))
+        attachment = mapping(entry.get("attachment"))
+        raw.add_arguments([attachment.get("filename"), attachment.get("path")])
+        messages = [content_text(attachment.get("prompt"))]
+        blocks = _blocks(mapping(entry.get("message")))
+        if entry.get("type") == "user":
+            messages.append(content_text(blocks))
+        for message in messages:
+            raw.add_message(message, prompts.typed(message))
+            if message.startswith("<bash-input>"):
+                raw.requests.append(message)
+        for block in _of_type("tool_use", blocks):
+            raw.add_arguments(block.get("input"))
+            raw.is_search |= block.get("name") in SEARCH_TOOLS
+        for block in _of_type("tool_result", blocks):
+            raw.outputs.append(content_text(block.get("content")))
+        return raw
+
+    def note_provider(self, entry: Entry) -> None:
+        """The first that is not Anthropic stays, since some of the session's evidence was made there."""
+        if self.state.get("provider", ANTHROPIC) == ANTHROPIC:
+            self.note(provider=_provider_of(entry))
 
     @staticmethod
     def folder_of_call(path: Path, meta: Mapping[str, str]) -> str:
@@ -288,6 +323,23 @@ class ClaudeReader(Reader):
                 self.take_back(turns_back)
                 del tails[len(tails) - turns_back :]
                 return
+
+
+def _provider_of(entry: Entry) -> str:
+    """Empty if the line does not show one."""
+    if entry.get("type") == "api-request-route":
+        return text(entry.get("provider"))
+    message = mapping(entry.get("message"))
+    model = text(message.get("model"))
+    if entry.get("type") != "assistant" or model == "<synthetic>":
+        return ""
+    spelling = f"{text(message.get('id'))} {model}"
+    for cloud, pattern in CLOUD_SPELLINGS.items():
+        if pattern.search(spelling):
+            return cloud
+    if ANTHROPICS_SPELLING.fullmatch(spelling):
+        return ""
+    return "a gateway"
 
 
 def _short(uuid: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from capture import events
-from capture.events import Call, Event
+from capture.events import Call, Event, Raw
 from capture.transcripts import codex_items as items
 from capture.transcripts import codex_messages as messages
 from capture.transcripts import codex_outputs as outputs
@@ -30,6 +30,7 @@ SCRIPT = "script "  # begins the kind of an open call that a script makes; store
 
 class CodexReader(Reader):
     MEMORY_FILES = r"codex[^/\s]{0,40}/memories\b"
+    NO_PROMPT = re.compile(rb'"type": ?"(?:response_item|compacted|AgentMessage|Command|FileChange|McpToolCall)')
 
     @staticmethod
     def header(entry: Entry, path: Path) -> Header | None:
@@ -73,6 +74,24 @@ class CodexReader(Reader):
         item = mapping(payload.get("item"))
         url = text(item.get("cwd") or payload.get("cwd"))
         return unquote(url.removeprefix("file://"))
+
+    def raw(self, entry: Entry) -> Raw:
+        raw = Raw(self.folder(entry))
+        payload = mapping(entry.get("payload"))
+        item = mapping(payload.get("item"))
+        if payload.get("type") == "user_message" or item.get("type") == "UserMessage":
+            message = text(payload.get("message")) or content_text(item.get("content"))
+            raw.add_message(message, messages.typed(message))
+
+        script = text(payload.get("input"))
+        before, _, patch_and_rest = script.partition("*** Begin Patch")
+        patch, _, after = patch_and_rest.partition("*** End Patch")
+        raw.requests += [before, after, *PATCHED_FILE.findall(patch), *mapping(item.get("changes"))]
+        raw.add_arguments([json_object(payload.get("arguments")), payload.get("action")])
+        raw.add_arguments([item.get("command"), item.get("arguments"), item.get("path")])
+        raw.outputs += [patch, content_text(payload.get("output")), text(item.get("aggregated_output"))]
+        raw.outputs.append(content_text(mapping(item.get("result")).get("content")))
+        return raw
 
     def events(self, entry: Entry) -> Iterator[Event]:
         payload = mapping(entry.get("payload"))

@@ -1,5 +1,6 @@
 """What the readers share. Vendors add and change fields freely, so nothing here trusts a shape."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capture import events
-from capture.events import Call, Event
+from capture.events import Call, Event, Raw
 from capture.models import Session
 from capture.transcripts.stream import Entry
 from memories.text import one_line, parse_time, printable, redact_and_strip
@@ -46,6 +47,7 @@ class Reader(ABC):
     """Turns one agent's lines into events. `state` is JSON, and is stored with the cursor."""
 
     MEMORY_FILES = r"(?!)"  # a pattern for the paths of the agent's own memory and instructions
+    NO_PROMPT = re.compile(rb"(?!)")  # found near the start of a line that is not the user's prompt
 
     def __init__(self, state: dict[str, Any]) -> None:
         self.state = state
@@ -84,11 +86,21 @@ class Reader(ABC):
         """Where this line's work was done, if it says."""
         return ""
 
+    def raw(self, entry: Entry) -> Raw:
+        """What this line asked for and got back. Unless a reader knows better, any of its text may be a request."""
+        raw = Raw(self.folder(entry))
+        raw.add_arguments(entry)
+        return raw
+
+    def note_provider(self, entry: Entry) -> None:  # noqa: B027
+        """Set `state["provider"]` if this line shows where the session's requests went."""
+
     def read(self, entry: Entry, offset: int = 0) -> list[Event]:
         state = self.state
         if state.get("foreign"):
             return []
         self.position = offset
+        self.note_provider(entry)
         found = list(self.events(entry))
         if not found or state.get("private") or state.get("foreign"):
             return []
@@ -130,6 +142,7 @@ class Reader(ABC):
         self.state.update(phase=phase.value, failure=reason, phase_is_new=True)
 
     def begin_turn(self, prompt: str) -> None:
+        self.state.pop("reach", None)
         starts = self.state.setdefault("turns", [])
         starts.append(self.position)
         del starts[:-MAX_TURNS]

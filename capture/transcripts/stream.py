@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import zstandard
 
@@ -16,13 +16,23 @@ from memories import decoding
 
 MAX_LINE_BYTES = 16 << 20
 CHUNK = 1 << 20
+START_BYTES = 2000  # of a line; in these, it says what kind it is
 LATELY_SECONDS = 600  # a call can wait that long for the user's permission
 DECODER = json.JSONDecoder(strict=False)
 LINE_ENDS = (b"\n", b"\r")
 # A carriage return that ends a line by itself comes after an object or before one. Any other is inside a string.
 LONE_CR = re.compile(rb"\r(?!\n)(?:(?<=\}\r)|(?=\{))")
+PRIVATE_TAG = re.compile(rb"private(?:>|\\u003e)", re.IGNORECASE)
 
 Entry = dict[str, Any]
+
+
+class Unreadable(NamedTuple):
+    """What is known of a line that cannot be read."""
+
+    cause: str
+    start: bytes
+    has_private_tag: bool
 
 
 @contextmanager
@@ -48,23 +58,29 @@ def head(path: Path) -> str:
     return hashlib.sha256(first_line.rstrip()).hexdigest()
 
 
-def entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | None, int]]:
-    """Each complete line's object, or None where it cannot be read, with the offset after it."""
+def entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | Unreadable, int]]:
+    """Each complete line's object, with the offset after it."""
     with opened(path) as file:
         _skip_to(file, offset)
-        is_in_long_line = False
+        long_line = None
         for line in _lines(file):
             offset += len(line)
-            if is_in_long_line or len(line) >= MAX_LINE_BYTES:
-                is_in_long_line = not line.endswith(LINE_ENDS)
-                if not is_in_long_line:
-                    yield None, offset
+            if long_line or len(line) >= MAX_LINE_BYTES:
+                long_line = long_line or _unreadable(line, f"over the limit of {MAX_LINE_BYTES:,} bytes")
+                if line.endswith(LINE_ENDS):
+                    yield long_line, offset
+                    long_line = None
             elif not line.isspace():
                 entry = _parse(line)
                 # No part of a JSON object is one itself, so a last line that parses is whole even without its end.
-                if entry is None and not line.endswith(LINE_ENDS):
+                if isinstance(entry, Unreadable) and not line.endswith(LINE_ENDS):
                     return
                 yield entry, offset
+
+
+def has_private_tag(path: Path) -> bool:
+    with opened(path) as file:
+        return any(map(PRIVATE_TAG.search, _lines(file)))
 
 
 def _skip_to(file: IO[bytes], offset: int) -> None:
@@ -109,14 +125,20 @@ def _split_at_lone_crs(content: bytes) -> list[bytes]:
     return parts
 
 
-def _parse(line: bytes) -> Entry | None:
+def _parse(line: bytes) -> Entry | Unreadable:
     try:
-        value = DECODER.decode(decoding.to_text(line, "replace"))
+        value = DECODER.decode(decoding.to_text(line))
+    except UnicodeDecodeError:
+        return _unreadable(line, "not UTF-8")
     except (ValueError, RecursionError):
-        return None
+        return _unreadable(line, "not valid JSON")
     if not isinstance(value, dict):
-        return None
+        return _unreadable(line, "not a JSON object")
     return value
+
+
+def _unreadable(line: bytes, cause: str) -> Unreadable:
+    return Unreadable(cause, line[:START_BYTES], has_private_tag=bool(PRIVATE_TAG.search(line)))
 
 
 def last_entries(path: Path) -> Iterator[Entry]:
@@ -131,7 +153,7 @@ def last_entries(path: Path) -> Iterator[Entry]:
     lines = list(_lines(io.BytesIO(tail)))
     for line in reversed(lines):
         entry = _parse(line)
-        if entry:
+        if isinstance(entry, dict):
             yield entry
 
 

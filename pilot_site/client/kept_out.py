@@ -13,16 +13,36 @@ def covers(data: str, cwd: str) -> bool:
     prefixes = _prefixes_from_either_copy(data)
     if not prefixes:
         return False
-    if f"{os.path.realpath(cwd)}/".startswith(prefixes):
+    if _is_below(os.path.realpath(cwd), prefixes):
         return True
 
     from pilot_site.client import saved
 
     place = saved.Place(cwd)
-    if place.repository and f"{place.repository}/".startswith(prefixes):
+    if place.repository and _is_below(place.repository, prefixes):
         _note_worktree(data, place.root, place.repository)
         return True
     return False
+
+
+def _is_below(folder: str, prefixes: tuple[str, ...]) -> bool:
+    """By its path or, since one directory can have several spellings, by device and inode."""
+    if f"{folder}/".startswith(prefixes):
+        return True
+    listed = set(map(_identity, prefixes)) - {None}
+    while folder != "/":
+        if _identity(folder) in listed:
+            return True
+        folder = os.path.dirname(folder)
+    return False
+
+
+def _identity(folder: str) -> tuple[int, int] | None:
+    try:
+        info = os.stat(folder)
+    except OSError:
+        return None
+    return info.st_dev, info.st_ino
 
 
 def _prefixes_from_either_copy(data: str) -> tuple[str, ...]:

@@ -119,16 +119,23 @@ class Command(base.PilotCommand):
             self.say(f"Left out: {plural(foreign, 'transcript')} of approval reviewers, note takers or private turns.")
         if held_back:
             self.say(f"Left out: what was pruned of {plural(held_back, 'session')} that may repeat a purged memory.")
+        for reason, count in plan.history_only.items():
+            self.say(f"History only, and not distilled: {plural(count, 'session')}. {reason}")
         if plan.erased:
             self.say(f"Left out: {plural(plan.erased, 'session')} that you erased.")
         if plan.kept_out:
             self.say(f"Left out: {plural(plan.kept_out, 'session')} in folders that you keep out of Pilot.")
 
     def tell_of_unread(self, transcript: Transcript) -> None:
+        causes = "; ".join(transcript.state.get("causes", ["the file cannot be read"]))
         if transcript.unrecognised:
             self.stderr.write(f"Nothing recognised in {transcript.path}")
-        elif transcript.unreadable_lines:
-            self.stderr.write(f"{transcript.unreadable_lines} unreadable lines in {transcript.path}")
+        if transcript.unreadable_lines:
+            self.stderr.write(
+                f"{plural(transcript.unreadable_lines, 'unreadable line')} in {transcript.path}: {causes}."
+            )
+        if transcript.state.get("dropped_turn"):
+            self.stderr.write("Such a line may have been private, so the rest of its turn was left out.")
 
 
 def in_words(estimate: importing.Estimate) -> str:

@@ -1,0 +1,170 @@
+"""Whether something that an agent did touches a folder which the user keeps out.
+
+This is decided on the raw event, its input and its output, before anything is filtered or shortened.
+"""
+
+import glob
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from capture.events import Event, Raw
+from memories import caches, git, kept_out, projects, signs
+from memories.errors import KeptOut
+
+MAX_WORDS = 100_000  # different ones in one event; with more, it counts as touching the folder
+MAX_FOLDERS = 50  # that a command's relative paths are tried in
+MAX_MATCHES = 1000  # of one glob
+CACHED_REPOSITORIES = 256
+
+PATH_CHARACTER = r"[\w@./+~-]"
+HOME = re.compile(r"\$(?:HOME\b|\{HOME\})")
+VARIABLE_FOLDER = re.compile(r"(?:\$\w+|\$\{\w+\}|\$\(pwd\))(?=/)")
+ESCAPED_BREAK = re.compile(r"\\[nrt]")  # in a script's strings
+QUOTING = re.compile(r"""["'\\]""")
+NOT_OF_THE_PATH = re.compile(r"^(?:-[A-Za-z](?=[/.~])|@)|(?<=\w)\.$")  # as in -I../lib, @file, or a sentence's end
+GLOB = re.compile(r"(?<![^\s=(])(?=[^\s*?\[]{0,4096}+(?:\*|[?\[][^\s/]{0,255}/))[^\s;|&)]++")
+WILDCARD = re.compile(r"[*?\[]")
+RECURSION = re.compile(
+    r"(?<![\w./-])(?:rg|ag|ack|fd|fdfind|find|tree|du|tar|rsync|rgrep|git grep)(?![\w./-])"
+    r"|\s-[A-Za-z]{0,4}[rR][A-Za-z]{0,4}\b|(?i:recurs)|\b(?:walk|r?glob)\(|/\.\.\."
+)
+# These print what is in files without saying which.
+NAMELESS_OUTPUT = re.compile(
+    r"grep\b[^|;&\n]{0,500}\s-[A-Za-z]{0,5}h|\brg\b[^|;&\n]{0,500}\s-[A-Za-z]{0,5}I|--no-filename"
+    r"|(?:\bxargs|-exec)\b[^|;&\n]{0,100}\b(?:cat|head|tail|sed|awk|jq)\b"
+)
+
+
+class Reach(NamedTuple):
+    """How far an event reaches. It is carried from a call to its output."""
+
+    folders: tuple[str, ...] = ()  # in which its relative paths may lie
+    is_search: bool = False  # it recurses or uses a glob above a kept-out folder, so its output may be from there
+    is_excluded: bool = False
+
+
+def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
+    """`open_calls` is the reach of the calls that still wait for their output."""
+    entries = kept_out.entries()
+    if not entries:
+        return Reach()
+    request = _plain("\n".join(raw.requests))
+    output = _plain("\n".join(raw.outputs))
+    word_pattern = _word_pattern(entries)
+    named = _words(word_pattern, request)
+    shown = [word for word in _words(word_pattern, output) if "/" in word]
+    if len(named) + len(shown) > MAX_WORDS:
+        return Reach(is_excluded=True)
+
+    recurses = raw.is_search or bool(RECURSION.search(request))
+    if not recurses and "/" in named:  # it is more likely a division
+        named.remove("/")
+    folders = _folders_named([raw.folder or cwd, *open_calls.folders], named)
+    globs = list(_paths(folders, dict.fromkeys(GLOB.findall(request))))
+    searched = [os.path.dirname(WILDCARD.split(pattern)[0]) for pattern in globs]
+    if recurses:
+        searched += folders
+    is_search = any(map(kept_out.lies_below, searched))
+
+    # Naming the folder in a request is enough. An output must name something inside it, or every `ls` would count.
+    places = {raw.folder, *_paths(folders, named)}
+    for path in [*_paths(folders, shown), *_matches(globs)]:
+        places.add(os.path.dirname(os.path.realpath(path)))
+    may_quote_it = is_search and bool(NAMELESS_OUTPUT.search(request))
+    if may_quote_it or _any_is_kept_out(places):
+        return Reach(is_excluded=True)
+    return Reach(tuple(folders), is_search or open_calls.is_search)
+
+
+def without_output(event: Event) -> Event:
+    if event.kind not in ("command", "read"):
+        return event
+    lines = event.text.split("\n")
+    return replace(event, text="\n".join(lines[: event.command_lines]))
+
+
+def _plain(text: str) -> str:
+    """With paths as they would be spelled without a shell."""
+    text = HOME.sub("~", text)
+    text = VARIABLE_FOLDER.sub(".", text)
+    text = ESCAPED_BREAK.sub(" ", text)
+    text = QUOTING.sub("", text)
+    return text.replace("\0", " ").encode(errors="replace").decode()
+
+
+def _word_pattern(entries: list[kept_out.Entry]) -> re.Pattern[str]:
+    """What may be a path. A kept-out folder's own name is one word, whatever spaces or marks are in it."""
+    odd_names: set[str] = set()
+    for entry in entries:
+        for folder in entry.folders:
+            for form in ("NFC", "NFD"):
+                names = unicodedata.normalize(form, folder).split("/")
+                odd_names.update(name for name in names if re.sub(PATH_CHARACTER, "", name))
+    pieces = [re.escape(name) for name in sorted(odd_names, key=len, reverse=True)]
+    return re.compile(f"(?:{'|'.join([*pieces, PATH_CHARACTER])})++", re.IGNORECASE)
+
+
+def _words(pattern: re.Pattern[str], text: str) -> list[str]:
+    words = dict.fromkeys(pattern.findall(text))
+    return [NOT_OF_THE_PATH.sub("", word) for word in words if len(word) <= projects.MAX_PATH_CHARS]
+
+
+def _folders_named(start: list[str], words: list[str]) -> list[str]:
+    """The folders that a command may have gone to, as with `cd ..` or `git -C`, after those that it began in."""
+    folders = list(dict.fromkeys(filter(os.path.isabs, start)))
+    for word in words:
+        for path in list(_paths(folders, [word])):
+            if len(folders) < MAX_FOLDERS and path not in folders and os.path.isdir(path):
+                folders.append(path)
+    return folders
+
+
+def _paths(folders: list[str], words: Iterable[str]) -> Iterator[str]:
+    for word in words:
+        if word == "~" or word.startswith("~/"):
+            word = os.path.expanduser(word)
+        if os.path.isabs(word):
+            yield os.path.normpath(word)
+            continue
+        for folder in folders:
+            yield os.path.normpath(os.path.join(folder, word))
+
+
+def _matches(globs: list[str]) -> Iterator[str]:
+    for pattern in globs:
+        yield from islice(glob.iglob(pattern), MAX_MATCHES)
+
+
+def _any_is_kept_out(paths: set[str]) -> bool:
+    entries = kept_out.entries()
+    existing = set()
+    for path in filter(os.path.isabs, paths):
+        if any(entry.holds(path) for entry in entries):
+            return True
+        while not os.path.lexists(path):  # most words are no path at all, and come to the same few folders
+            path = os.path.dirname(path)
+        existing.add(path)
+    for path in existing:
+        real = Path(os.path.realpath(path))
+        if kept_out.covers(real):
+            return True
+        repository = git.around(real)
+        if repository and _is_kept_out_clone(repository.root, signs.signature(repository), tuple(entries)):
+            return True
+    return False
+
+
+@caches.remember(CACHED_REPOSITORIES)
+def _is_kept_out_clone(root: Path, signature: str, entries: tuple[kept_out.Entry, ...]) -> bool:
+    """It takes Git to recognise one that Pilot has not met. The last two arguments are only the cache's key."""
+    try:
+        projects.refuse_if_kept_out(str(root))
+    except KeptOut:
+        return True
+    return False
