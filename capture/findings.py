@@ -12,7 +12,7 @@ from capture.answers import SCHEMA as SCHEMA
 from capture.answers import Answer as Answer
 from capture.answers import Finding as Finding
 from capture.models import Evidence, Session
-from memories import history
+from memories import history, inheritance
 from memories.merging import works
 from memories.models import Change, Counter, Memory, Origin, Source
 from memories.paths import Worktrees
@@ -199,8 +199,12 @@ def _contradicted_rules(memory: Memory, candidates: list[Memory]) -> list[Memory
 def _supersede(session: Session, memory: Memory, replaced: list[Memory]) -> None:
     if session.imported:  # an old session cannot correct what was learned after it
         replaced = [old for old in replaced if old.created_at <= memory.created_at]
-    if any(old.personal for old in replaced):
-        memory.personal = True
+    inherited = inheritance.traits_after(replaced)
+    memory.personal |= inherited["personal"]
+    memory.withheld |= inherited["withheld"]
+    memory.rule |= inherited["rule"] and not any(contradicts(memory, old) for old in replaced)
+    memory.errors = memory.errors or inherited["errors"][:MAX_ERRORS]
+    memory.files_modified = memory.files_modified or inherited["files"]
     is_repeat = len(replaced) == 1 and repeats(memory, replaced[0])
     if not is_repeat:
         replaced = history.with_copies(replaced, session.checkout)

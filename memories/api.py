@@ -44,14 +44,14 @@ class MemoryIn(Here):
     title: str = Field(max_length=lines.MAX_TITLE_CHARS)
     narrative: str = Field(max_length=MAX_NARRATIVE_CHARS)
     facts: list[Fact] = Field([], max_length=50)
-    files: list[FilePath] = Field([], max_length=100)
+    files: list[FilePath] | None = Field(None, max_length=100)
     supersedes: list[int | Uid] = Field([], max_length=100)
     personal: bool | None = None
     agent: Name = ""
     session: str = Field(default="", max_length=255, description="The agent's own id for the session that saves it")
-    rule: bool = Field(default=False, description="It is a standing instruction from the user")
+    rule: bool | None = Field(default=None, description="It is a standing instruction from the user")
     everywhere: bool | None = Field(default=None, description="Valid in all this person's projects; implies personal")
-    errors: list[ErrorMessage] = Field([], max_length=lines.MAX_ERRORS)
+    errors: list[ErrorMessage] | None = Field(None, max_length=lines.MAX_ERRORS)
 
 
 class ReasonIn(Schema):
@@ -97,7 +97,7 @@ def save_memory(request: HttpRequest, body: MemoryIn) -> Status[MemoryDetail]:
         incoming.keep_up(checkout)
     fields = body.model_dump(exclude={"cwd", "session"})
     memory = history.save(checkout, session=printable(body.session), **fields)
-    return Status(201, recall.detail(memory, checkout))
+    return Status(201, by_id.after_change(memory, checkout))
 
 
 def _checkout_to_save_in(cwd: str, body: MemoryIn) -> Checkout:
@@ -142,7 +142,7 @@ def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail
     """Make a forgotten or superseded memory current again."""
     checkout = by_id.asking_checkout(cwd)
     memory = lookup.seen_from(checkout, id)
-    return recall.detail(history.restore(memory), checkout)
+    return by_id.after_change(history.restore(memory), checkout)
 
 
 @router.put("/memories/{id}/sharing", response=MemoryDetail)
@@ -159,7 +159,7 @@ def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> 
         memory = agreement.share(memory)
     else:
         memory = agreement.make_personal(memory)
-    return recall.detail(memory, checkout)
+    return by_id.after_change(memory, checkout)
 
 
 @router.get("/sharing", response=switch.State)

@@ -5,9 +5,11 @@ class MemoriesConfig(AppConfig):
     name = "memories"
 
     def ready(self) -> None:
-        from memories import kinds, projects
+        from memories import kinds, projects, statuses
         from memories.importers import placing
         from memories.search import memory_kind
+        from memories.sharing import withdrawal
 
         kinds.register(memory_kind.KIND)
         projects.turned_up.connect(placing.welcome)
+        statuses.changed.connect(withdrawal.follow_change)

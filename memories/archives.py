@@ -12,6 +12,7 @@ from memories import caches, decoding, files
 from memories.errors import Refused
 from memories.text import printable
 
+FOLDER = ".pilot/memories"
 MAX_LINE_BYTES = 1 << 20
 MAX_FILE_BYTES = 32 << 20
 MAX_UID_CHARS = 200

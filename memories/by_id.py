@@ -2,10 +2,10 @@
 
 from memories import history, lookup, recall, recalls
 from memories.kinds import View
-from memories.models import Checkout, Recall
+from memories.models import Checkout, Memory, Recall
 from memories.projects import checkout_to_read
 from memories.rows import MemoryDetail, Opened
-from memories.sharing import incoming
+from memories.sharing import incoming, withdrawal
 
 
 def open_and_note(id: str, cwd: str = "", context: int = 0, offset: int = 0) -> Opened:
@@ -32,7 +32,14 @@ def forget_memory(id: str, cwd: str = "", reason: str = "") -> MemoryDetail:
     if checkout and checkout.project_id != memory.project_id:
         checkout = None  # the retraction is then made in the memory's own project
     forgotten = history.forget(memory, reason, checkout, with_work=bool(checkout))
-    return recall.detail(forgotten, checkout)
+    return after_change(forgotten, checkout)
+
+
+def after_change(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
+    """A memory that has just been acted on, with what its user should know of the text that this took back."""
+    notices = withdrawal.notices_after(memory)
+    memory.refresh_from_db()
+    return {**recall.detail(memory, checkout), "notices": notices}
 
 
 def asking_checkout(cwd: str) -> Checkout | None:

@@ -41,7 +41,10 @@ def draft(
     repository = worktree.repository or worktrees.own.repository
     if repository:
         fields = signature(repository) | placing.position(worktrees, worktree) | fields
-        if "work" not in fields and checkout.project.pk:
+        is_from_nowhere = not worktree.repository and not fields["branch"]  # a removed worktree, on a branch unknown
+        if is_from_nowhere and checkout.project.pk and not (fields.get("everywhere") or fields.get("withheld")):
+            fields["work"] = origins.unplaced(checkout.project, repository)
+        elif "work" not in fields and checkout.project.pk:
             fields["work"] = origins.of(
                 checkout.project,
                 repository,

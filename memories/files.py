@@ -127,3 +127,11 @@ def walk(root: Path | str, suffix: str = "", prefix: str = "") -> Iterator[tuple
 def is_text(name: str) -> bool:
     """False for a file name whose bytes are not UTF-8, which the database cannot hold."""
     return name.isascii() or not SURROGATE.search(name)
+
+
+def modified_at(path: Path) -> float:
+    """0 for a file that is not there."""
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0

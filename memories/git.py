@@ -13,7 +13,9 @@ from memories import caches, decoding, files
 TIMEOUT_SECONDS = 60
 HEADS = "refs/heads/"
 SYMBOLIC = "ref: "
-BUSY_MARKS = ("MERGE_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+BUSY_MARKS = ("MERGE_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG")
+BUSY_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
+COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk", "develop")
 # The server inherits these from whichever hook started it, and they would point Git at that one repository.
 LOCATION_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
@@ -141,12 +143,27 @@ class Repository:
         """A commit, `ref: <name>` for a symbolic ref, or nothing."""
         if (self.common_dir / "reftable").is_dir():
             return _reftable_ref(self, name, self.stamp())
-        folder = self.git_dir if name == "HEAD" else self.common_dir
-        loose = _read(folder / name)
+        loose = _read(self._folder_of(name) / name)
         if loose:
             return loose
         packed = self.common_dir / "packed-refs"
         return _packed_refs(packed, files.stamp(packed)).get(name, "")
+
+    def _folder_of(self, ref: str) -> Path:
+        """Refs such as HEAD belong to one worktree."""
+        return self.common_dir if "/" in ref else self.git_dir
+
+    def log_paths(self, ref: str) -> list[Path]:
+        """One of these changes when the ref's reflog does, whichever format the repository keeps its refs in."""
+        folder = self._folder_of(ref)
+        return [folder / "logs" / ref, folder / "reftable"]
+
+    def log_stamp(self, ref: str) -> str:
+        return "".join(map(files.stamp, self.log_paths(ref)))
+
+    def moved_at(self) -> float:
+        """When something was last committed or checked out here."""
+        return max(map(files.modified_at, self.log_paths("HEAD")))
 
     def stamp(self) -> str:
         """Changes with every commit, checkout, pull, stash and `git add`."""
@@ -179,14 +196,10 @@ class Repository:
 
     def _first_branch(self) -> str:
         """The one that the first commit or the clone made, or that the first commit will make."""
-        logs = self.common_dir / "logs/refs/heads"
-        for name, _ in files.walk(logs):
-            first_entry, _, _ = _read(logs / name).partition("\n")
-            if "\tcommit (initial)" in first_entry or "\tclone: " in first_entry:
-                return name
-        if self.commit():
-            return ""
-        return self.branch()
+        if not self.commit():
+            return self.branch()
+        stamps = map(files.stamp, [self.common_dir / HEADS, self.common_dir / "reftable"])
+        return _first_logged_branch(self, *stamps)
 
     def tips(self, branch: str) -> list[str]:
         """A branch's commit here and on the team's remotes."""
@@ -218,7 +231,7 @@ class Repository:
         return self.ask("config", "user.email")
 
     def is_busy(self) -> bool:
-        return any((self.git_dir / name).exists() for name in BUSY_MARKS)
+        return any((self.git_dir / name).exists() for name in BUSY_MARKS) or any(map(self.ref, BUSY_REFS))
 
     def is_linked(self) -> bool:
         return self.git_dir != self.common_dir
@@ -336,3 +349,11 @@ def _reftable_ref(repository: Repository, name: str, stamp: str) -> str:
     if target:
         return SYMBOLIC + target
     return repository.ask("rev-parse", "-q", "--verify", name)
+
+
+@caches.remember(CACHED_CONFIGS)
+def _first_logged_branch(repository: Repository, *stamps: str) -> str:
+    first_entries = ("--grep-reflog=^commit (initial)", "--grep-reflog=^clone: ", "--basic-regexp")
+    selectors = repository.ask("log", "-g", "--branches", "--no-show-signature", "--format=%gD", *first_entries)
+    ref, _, _ = selectors.partition("@{")
+    return ref.removeprefix(HEADS)

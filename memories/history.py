@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
-from memories import drafting, git, lessons, lookup, nesting, revising, statuses
+from memories import drafting, git, inheritance, lessons, lookup, nesting, revising, statuses
 from memories.drafting import draft as draft
 from memories.errors import Refused
 from memories.homes import Homes
@@ -25,37 +25,25 @@ from memories.text import redact_and_strip
 
 # What a restored memory does not take over from the old one, being a new line.
 OF_ONE_LINE = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")
-CONTENT = ("type", "title", "subtitle", "narrative", "facts", "tags", "files", "rule", "errors")
-CIRCUMSTANCES = ("personal", "withheld", "work", "agent", "session", "branch", "commit")
+CONTENT = ("type", "title", "subtitle", "narrative", "facts", "tags")
+CIRCUMSTANCES = ("work", "agent", "session", "branch", "commit")
 KEPT_BY_A_REVISION = CONTENT + CIRCUMSTANCES
 # Such a memory is never shared, and does not wait for any branch to be merged.
 EVERYWHERE = {"everywhere": True, "personal": True, "work": None}
 
 
-def save(
-    checkout: Checkout,
-    *,
-    supersedes: Iterable[int | str] = (),
-    personal: bool | None = None,
-    everywhere: bool | None = None,
-    **fields: Any,
-) -> Memory:
-    """Store what someone asked to be remembered. A correction is personal, or valid everywhere, if the old one was."""
+def save(checkout: Checkout, *, supersedes: Iterable[int | str] = (), **given: Any) -> Memory:
+    """Store what someone asked to be remembered. A correction inherits each trait that is left out or None."""
     replaced = [lookup.seen_from(checkout, one) for one in dict.fromkeys(supersedes)]
-    if everywhere is None:
-        everywhere = any(old.everywhere for old in replaced)
-    if personal is None:
-        personal = any(old.personal for old in replaced)
-    fields["personal"] = personal
-    if everywhere:
+    given = {name: value for name, value in given.items() if value is not None}
+    fields: dict[str, Any] = {**inheritance.traits_after(replaced), **given}
+    if fields["everywhere"]:
         fields |= EVERYWHERE
 
-    cited = [checkout.root / path for path in fields.get("files", ()) if path]
-    home = _home_of_correction(checkout, replaced, cited, everywhere)
-    if home.project_id != checkout.project_id:
+    cited = [checkout.root / path for path in given.get("files", ()) if path]
+    home = _home_of_correction(checkout, replaced, cited, fields["everywhere"])
+    if cited and home.project_id != checkout.project_id:
         fields["files"] = [str(path) for path in cited]
-        if not cited and not everywhere:  # a nested repository finds it by its files
-            fields["files"] = replaced[0].files
 
     in_home = [old for old in replaced if old.project_id == home.project_id]
     memory = draft(home, supersedes=with_copies(in_home, home), **fields)
@@ -157,8 +145,9 @@ def revise(memory: Memory, **changes: Any) -> Memory:
         checkout = Checkout(project=memory.project, path=str(root))
     fields: dict[str, Any] = {name: getattr(memory, name) for name in KEPT_BY_A_REVISION}
     fields["supersedes"] = [memory]
+    fields |= inheritance.traits_after([memory])
     fields |= changes
-    if changes.get("everywhere", memory.everywhere):
+    if fields["everywhere"]:
         fields |= EVERYWHERE
     new = draft(checkout, **fields)
     new.anchors = revising.anchors(memory, new)
@@ -177,36 +166,30 @@ def later_versions(memory: Memory) -> list[Memory]:
     return list(ends.filter(purged=False).order_by("pk"))
 
 
-def restore(memory: Memory) -> Memory:
-    """Make a forgotten or replaced memory current again, as its author wrote it. It replaces what had replaced it."""
+def restore(memory: Memory, anew: bool = False) -> Memory:
+    """Make a forgotten or replaced memory's text current again. It replaces what had replaced it.
+
+    With `anew`, it becomes a new line even if it is current.
+    """
     _refuse_if_purged(memory)
     checkout = checkout_of(memory)
     seen_from = _outlook_from(checkout, memory.project_id)
     chains = statuses.successors(memory.project_id, [memory.uid], seen_from.replacements)
     versions = with_uids(memory.project, statuses.reachable(chains, [memory.uid]))
     current = seen_from.current(versions)
-    restored = _restored_already(memory, current)
-    if restored:
-        return restored
+    for one in current:
+        is_same = one.title == memory.title and one.body == memory.body and one.author == memory.author
+        if is_same and not (anew and one == memory):
+            return one
 
     new = _as_new_line(memory)
-    current_uids = [one.uid for one in current]
-    new.supersedes = list(dict.fromkeys([memory.uid, *current_uids]))
+    # Forgotten versions and those on other branches too, so that the memory keeps one line of versions.
+    replaced = [memory, *current, *inheritance.newest_versions(memory)]
+    new.supersedes = list(dict.fromkeys(one.uid for one in replaced))
     if memory.origin == Origin.SHARED:  # it stays its author's, but this person carries the line
         repository = _repository_of(checkout)
         new.clone = str(repository.common_dir) if repository else os.devnull
     return _store_with_sources(new, memory)
-
-
-def _restored_already(memory: Memory, current: list[Memory]) -> Memory | None:
-    """A current version that says the same. The memory itself is none if it was taken back from the team."""
-    taking_back = Retraction.objects.filter(project=memory.project, target=memory.uid, for_others=True)
-    for one in current:
-        if one == memory and taking_back.exists():
-            continue
-        if one.title == memory.title and one.body == memory.body and one.author == memory.author:
-            return one
-    return None
 
 
 def _as_new_line(memory: Memory) -> Memory:
@@ -214,7 +197,14 @@ def _as_new_line(memory: Memory) -> Memory:
     for field in Memory._meta.concrete_fields:
         if field.name not in OF_ONE_LINE:
             values[field.attname] = getattr(memory, field.attname)
-    return Memory(uid=new_uid(), **values)
+    traits: dict[str, Any] = dict(inheritance.traits_after([memory]))
+    files = traits.pop("files")
+    if files != memory.files:
+        values |= {"files_read": [], "files_modified": files}
+    new = Memory(uid=new_uid(), **(values | traits))
+    if new.everywhere:
+        new.work = None
+    return new
 
 
 def _refuse_if_purged(memory: Memory) -> None:

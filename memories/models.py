@@ -104,7 +104,7 @@ class Work(models.Model):
     clone = models.TextField(help_text="The Git directory that has the branch.")
     branch = models.CharField(max_length=255, blank=True)
     folder = models.TextField(blank=True, help_text="The checkout that it was last learned in.")
-    log_size = models.BigIntegerField(default=0, help_text="Of that checkout's reflog, while nothing was committed.")
+    log_size = models.BigIntegerField(default=0, help_text="Entries in that checkout's reflog, until a commit.")
     is_on_default = models.BooleanField(default=False, help_text="It is edits that may yet be given a branch.")
     after = models.CharField(max_length=64, blank=True, help_text="Its branch's tip, if that was merged already.")
     start = models.CharField(max_length=64, blank=True, help_text="The commit that it began on.")
@@ -152,7 +152,7 @@ class Line(models.Model):
 
     @property
     def is_published(self) -> bool:
-        return self.held or self.settled
+        return self.settled or (self.held and not self.carrier.get("is_uncommitted"))
 
     @property
     def is_passing(self) -> bool:

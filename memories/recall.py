@@ -196,6 +196,7 @@ def detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
         "subtitle": memory.subtitle,
         "narrative": memory.narrative,
         "facts": memory.facts,
+        "notices": [],
         "rule": memory.rule,
         "errors": memory.errors,
         "concepts": memory.tags,

@@ -105,6 +105,7 @@ class MemoryDetail(MemoryRow):
     superseded_by: list[int]
     retraction: RetractionRow | None
     sources: list[SourceRow]
+    notices: list[str]  # after an action: where Git still has the text that it took back
 
 
 class Piece(TypedDict):

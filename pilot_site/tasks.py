@@ -5,13 +5,15 @@ import signal
 import time
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import Max
+from django.dispatch import receiver
 from django.utils import timezone
 from huey import crontab
 from huey.contrib.djhuey import db_periodic_task, db_task
 
-from capture import bounds, context
+from capture import bounds, context, private_turns
 from capture import tasks as capture_tasks
 from capture.models import Session
 from memories import caches, projects, recalls, work
@@ -138,8 +140,7 @@ def _is_in_use(project: Project) -> bool:
     start_of_day = time.time() - WORKING_DAY_SECONDS
     for repositories in works.clones(project).values():
         for repository in repositories:
-            reflog = repository.git_dir / "logs/HEAD"
-            if reflog.exists() and reflog.stat().st_mtime > start_of_day:
+            if repository.moved_at() > start_of_day:
                 return True
     return False
 
@@ -162,6 +163,11 @@ def mend_files() -> None:
 @db_task()
 def finish_erasures() -> None:
     scrubbing.catch_up()
+
+
+@receiver(private_turns.erased)
+def _finish_erasures_soon(**signal: Any) -> None:
+    work.soon(finish_erasures)
 
 
 @db_task()

@@ -122,20 +122,11 @@ def test_a_line_that_was_asked_for_stays_in_a_clean_tree(pilot, shared, sent):
     assert written(shared) == ["Sent", "One"]
 
 
-def test_a_staged_line_that_is_made_personal_is_retracted_and_not_removed(pilot, shared):
-    memory = pilot.save(shared, "One")
-    export()
-    pilot.git(shared, "add", "-A")
-    pilot.cli("share", "personal", memory["id"])
-    pilot.cli("share", "now", "--project", shared)
-    assert written(shared) == ["One", "retraction"]
-
-
 def test_a_line_is_not_taken_out_while_git_holds_the_index(pilot, shared):
     memory = pilot.save(shared, "One")
     export()
-    pilot.cli("share", "personal", memory["id"])
     (shared / ".git/index.lock").touch()
+    assert "could not be taken out" in pilot.cli("share", "personal", memory["id"])
     export()
     assert written(shared) == ["One"]
 

@@ -50,7 +50,7 @@ def test_a_merged_correction_names_every_version_back_to_the_default_branch(proj
     stored(project, "right", settled=True)
     stored(project, "a", supersedes=["left"])
     stored(project, "b", supersedes=["right"])
-    assert sorted(agreement.ancestors(project, ["a", "b"])) == ["a", "b", "left", "right"]
+    assert sorted(due.ancestors(project, ["a", "b"])) == ["a", "b", "left", "right"]
 
 
 @pytest.mark.parametrize(("is_written", "taken_back"), [(True, []), (False, ["First"])])

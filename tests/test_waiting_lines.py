@@ -66,6 +66,7 @@ def test_the_state_counts_written_and_waiting_lines(pilot, shop):
         "problem": None,
         "written": 0,
         "waiting_because": {waiting.READY: 2},
+        "notices": [],
     }
 
 

@@ -196,8 +196,10 @@ def test_each_clone_gets_its_own_lines_under_its_own_address(pilot, shared):
 def test_a_version_that_nobody_saw_is_skipped_and_the_chain_holds(pilot, shared):
     first = pilot.save(shared, "One")
     export()
+    pilot.commit(shared)
     second = pilot.save(shared, "Two", supersedes=[first["id"]])
     pilot.save(shared, "Three", supersedes=[second["id"]])
+    edit(shared)
     export()
     assert written(shared) == ["One", "Three"]
     assert first["uid"] in records(shared)[-1]["supersedes"]

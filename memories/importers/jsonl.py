@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from django.db.models import QuerySet
+from django.forms import model_to_dict
 
 from memories import archives, decoding, files, git, work
 from memories.errors import Refused
 from memories.importers.report import Report
-from memories.models import Checkout, Memory, Project, Retraction, Source
+from memories.merging import works
+from memories.models import Checkout, Memory, Project, Retraction, Source, Work
 from memories.sharing import lines
 
 LINE_END_BYTES = len(b"\r\n")
@@ -23,7 +25,7 @@ def load(path: Path, checkout: Checkout, progress: work.Progress = work.silent) 
         raise Refused(f"There is no .jsonl file in {path}.")
     report = Report()
     found = _read(paths, report, progress)
-    report.take(checkout.project, checkout.root, _vouched_for(found, path, checkout))
+    report.take(checkout.project, checkout.root, _with_stored_works(_vouched_for(found, path, checkout), checkout))
     if report.problems and not (report.added or report.already_here):
         raise Refused(f"Nothing in {path} could be read as a memory. {report.problems[0]}")
     return report
@@ -48,6 +50,18 @@ def _vouched_for(found: Iterator[lines.AnyLine], path: Path, checkout: Checkout)
         is_trusted = is_export and line.author == own_author
         if isinstance(line, Memory) and not is_trusted:
             line.everywhere = False
+        yield line
+
+
+def _with_stored_works(found: Iterator[lines.AnyLine], checkout: Checkout) -> Iterator[lines.AnyLine]:
+    """Work that was not merged when it was exported is followed in this clone from now on."""
+    repository = git.at(checkout.root)
+    clone = str(repository.common_dir) if repository else ""
+    for line in found:
+        if line.work:
+            described = model_to_dict(line.work, fields=lines.WORK_FIELDS)
+            known = Work.objects.filter(project=checkout.project, **described).first()
+            line.work = known or Work.objects.create(project=checkout.project, clone=clone, has_edits=True, **described)
         yield line
 
 
@@ -108,15 +122,26 @@ def _is_export(path: Path) -> bool:
 
 
 def _records(project: Project) -> Iterator[lines.Record]:
+    works.refresh(project)
+    unmerged = works.open_in(project.pk).filter(merged_in="", is_on_default=False).in_bulk()
     for memories in work.pages(Memory.objects.filter(project=project)):
         for memory in memories:
             if not memory.purged:
-                yield _memory_record(memory, project)
+                yield _memory_record(memory, project) | _unmerged_work(memory, unmerged)
             elif memory.supersedes:
                 yield from _erased_records(memory, project)
     for retractions in work.pages(_retractions(project)):
         for retraction in retractions:
-            yield _retraction_record(retraction, project)
+            yield _retraction_record(retraction, project) | _unmerged_work(retraction, unmerged)
+
+
+def _unmerged_work(line: lines.AnyLine, unmerged: dict[int, Work]) -> lines.Record:
+    """Without it, a correction from a branch that was never merged would hold everywhere after an import."""
+    if line.is_passing:  # a coworker's, from a branch that is only being looked at
+        return {"unmerged": {"branch": line.branch, "is_ended": True}}
+    if line.work_id in unmerged:
+        return {"unmerged": model_to_dict(unmerged[line.work_id], fields=lines.WORK_FIELDS)}
+    return {}
 
 
 def _retractions(project: Project) -> QuerySet[Retraction]:

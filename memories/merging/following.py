@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from memories import files, git
+from memories import git
 from memories.merging import changes, reflogs
 from memories.merging.reflogs import Spell
 from memories.models import Work
@@ -14,15 +14,17 @@ SAME_COMMAND_SECONDS = 1  # two reflog entries of one command can be this far ap
 def stamp(repository: git.Repository, work: Work) -> str:
     """Changes when the work may have moved. It is read from files, so that idle work costs no process."""
     if not work.branch:
+        if work.is_ended:
+            return "ended"
         worktree = git.at(Path(work.folder))
         if not worktree:
             return "gone"
         return f"{worktree.commit()} {worktree.working_branch()}"
-    branch_log = files.stamp(repository.common_dir / "logs" / git.HEADS / work.branch)
+    branch_log = repository.log_stamp(git.HEADS + work.branch)
     head_log = ""
     checkout = _checkout_with_edits(work)
     if checkout:
-        head_log = files.stamp(checkout.git_dir / "logs/HEAD")
+        head_log = checkout.log_stamp("HEAD")
     return " ".join([*repository.tips(work.branch), branch_log, head_log])
 
 

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from memories import git
 from memories import work as jobs
-from memories.merging import changes, following, reflogs, works
+from memories.merging import changes, discards, following, reflogs, works
 from memories.models import Project, Work
 
 
@@ -29,7 +29,7 @@ def of(
     new = Work(project=project, clone=clone, branch=branch, start=commit, tip=commit, began=following.UNKNOWN)
     if branch == repository.default_branch():
         if at:
-            return None
+            return _discarded(project, repository, branch, commit, at)
         return _edits_on_default(new, repository)
     with jobs.lock(f"works-{project.uid}"):
         try:
@@ -40,7 +40,22 @@ def of(
         if not work or work.is_everywhere:
             return None
         work.save()
+    if at and not work.is_ended and not work.merged_in:
+        return _discarded(project, repository, branch, commit, at) or work
     return work
+
+
+def unplaced(project: Project, repository: git.Repository) -> Work:
+    """Work that Git cannot place, and which is therefore never found merged."""
+    fields = {"project": project, "clone": str(repository.common_dir), "branch": "", "start": "", "is_ended": True}
+    return Work.objects.filter(**fields).first() or Work.objects.create(**fields, has_edits=True)
+
+
+def _discarded(project: Project, repository: git.Repository, branch: str, commit: str, at: datetime) -> Work | None:
+    """For what is distilled after the commit that it was learned on has been thrown away."""
+    with suppress(git.GitError):
+        return discards.work_at(project, repository, branch, commit, at)
+    return None
 
 
 def _edits_on_default(new: Work, repository: git.Repository) -> Work | None:

@@ -70,7 +70,7 @@ def _git_state(repository: git.Repository | None) -> tuple[str, ...]:
     """Changes when the checkout may have gained or lost some work."""
     if not repository:
         return ()
-    head_log = files.stamp(repository.git_dir / "logs/HEAD")
+    head_log = repository.log_stamp("HEAD")
     return (repository.ref("HEAD"), repository.commit(), head_log, *repository.default_tips())
 
 

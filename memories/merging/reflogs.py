@@ -11,7 +11,6 @@ COMMITTING = ("commit", "cherry-pick", "revert", "am:")
 RESETTING = ("reset: moving to ", "branch: Reset to ")
 REWORKING = "reset: moving to HEAD"  # as in HEAD~2: taking commits back, to make them again
 SWITCH = re.compile(r"checkout: moving from \S+ to (?P<branch>\S+)")
-LOG_LINE = re.compile(r"[0-9a-f]+ (?P<commit>[0-9a-f]+) .* (?P<at>\d+) [+-]\d+")
 RENAME = re.compile(r"Branch: renamed refs/heads/(?P<old>\S+) to refs/heads/(?P<new>\S+)")
 
 
@@ -100,24 +99,18 @@ def _is_reworking(repository: git.Repository, spell: Spell, reset: Entry, follow
 
 
 def head_log_size(checkout: git.Repository) -> int:
-    log = checkout.git_dir / "logs/HEAD"
-    if not log.exists():
-        return 0
-    return log.stat().st_size
+    """How many entries its HEAD's reflog has."""
+    return int(checkout.ask("rev-list", "-g", "--count", "HEAD") or 0)
 
 
 def next_move(checkout: git.Repository, size: int) -> Entry | None:
     """The first thing that HEAD did after its reflog had this size. Git's own times are too coarse to tell."""
-    if head_log_size(checkout) <= size:
+    added = head_log_size(checkout) - size
+    if not added:
         return None
-    with open(checkout.git_dir / "logs/HEAD", "rb") as log:
-        log.seek(size)
-        line = git.as_text(log.readline())
-    about, _, message = line.rstrip("\n").partition("\t")
-    found = LOG_LINE.fullmatch(about)
-    if not found:  # the log was rewritten, so it moved in some unknown way
+    if not 0 < added <= MAX_ENTRIES:  # the log was cut, so it moved in some unknown way
         return Entry("", 0, "")
-    return Entry(found["commit"], int(found["at"]), message)
+    return read(checkout, "HEAD")[-added]
 
 
 def visits(entries: list[Entry], branch: str) -> list[Spell]:

@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
-from memories import history, lessons, statuses
+from memories import history, inheritance, lessons, statuses
 from memories.errors import Refused
 from memories.merging import binding
 from memories.models import Change, Memory, Origin, Project, Replacement, Retraction
@@ -22,7 +22,7 @@ def replaced_only_here(project: Project, email: str) -> list[Memory]:
     corrections = due.own(project, email).memories.filter(stays_here, Exists(replacements), held=False)
     found = {}
     for correction in corrections:
-        replaced_uids = ancestors(project, correction.supersedes)
+        replaced_uids = due.ancestors(project, correction.supersedes)
         for original in history.with_uids(project, replaced_uids):
             if _needs_taking_back(original, correction, email):
                 found[original.pk] = original
@@ -37,19 +37,6 @@ def _needs_taking_back(original: Memory, correction: Memory, email: str) -> bool
     if is_a_coworkers and is_private_correction:
         return False
     return not _team_learns(original)
-
-
-def ancestors(project: Project, uids: list[str]) -> list[str]:
-    """Coworkers may never see a version that is not on the default branch, so name what that one replaced too."""
-    found = list(uids)
-    latest = uids
-    while latest:
-        unsettled = history.with_uids(project, latest).filter(settled=False)
-        latest = []
-        for replaced in unsettled.values_list("supersedes", flat=True):
-            latest += [uid for uid in replaced if uid not in found]
-        found += latest
-    return list(dict.fromkeys(found))
 
 
 def _team_learns(original: Memory) -> bool:
@@ -77,15 +64,18 @@ def take_back(memory: Memory) -> None:
 
 
 def make_personal(memory: Memory) -> Memory:
-    """With its author's repeats of it. It stays current here. If its line has travelled, a retraction follows it."""
+    """With its author's repeats and other versions. It stays current here. A retraction follows a committed line."""
     _refuse_if_not_own(memory, "make it personal")
-    own_repeats = filter(is_own, lessons.all_copies(memory))
-    for one in [memory, *own_repeats]:
-        Memory.objects.filter(pk=one.pk).update(personal=True)
+    alike = dict.fromkeys([*inheritance.all_versions(memory), *lessons.all_copies(memory)])
+    own = list(filter(is_own, alike))
+    Memory.objects.filter(pk__in=[one.pk for one in own]).update(personal=True)
+    for one in own:
         one.refresh_from_db()
-        if one.is_published:
+        is_written = one.held or one.settled
+        if is_written and one.status == Memory.Status.ACTIVE:  # `take_back_replaced` sees to the others
             take_back(one)
         _note_change(one)
+    memory.refresh_from_db()
     return memory
 
 
@@ -97,9 +87,10 @@ def share(memory: Memory) -> Memory:
     if memory.status != Memory.Status.ACTIVE:
         raise Refused(f"Memory #{memory.pk} is {memory.status}, so it is not shared.")
     retractions = _retractions_for_others(memory)
-    if any(line.is_published for line in retractions):  # a published retraction is final, so this takes a new line
-        memory = history.restore(memory)
-    unpublished_ids = [line.pk for line in retractions if not line.is_published]
+    unpublished_ids = [line.pk for line in retractions if not (line.held or line.settled)]
+    is_retired = Memory.objects.filter(due.RETIRED_ON_A_BRANCH, pk=memory.pk, settled=False).exists()
+    if is_retired or len(unpublished_ids) < len(retractions):  # that stands for this line, so it takes a new one
+        memory = history.restore(memory, anew=True)
     chosen = Memory.objects.filter(pk=memory.pk)
     with transaction.atomic():
         Retraction.objects.filter(pk__in=unpublished_ids).delete()

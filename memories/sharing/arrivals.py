@@ -40,8 +40,9 @@ def _settle(project: Project, known: list[AnyLine]) -> None:
     erasing = [line.uid for line in known if isinstance(line, Retraction) and line.erase]
     Retraction.objects.filter(project=project, uid__in=erasing).update(erase=True)
 
-    their_memories = memories.filter(origin=Origin.SHARED)
-    their_retractions = retractions.filter(origin=Origin.SHARED)
+    their_memories = memories.exclude(origin=Origin.LOCAL)
+    their_retractions = retractions.exclude(origin=Origin.LOCAL)
+    their_memories.exclude(work=None).update(work=None)  # it was exported while its work was not merged
     binding.bind(project.pk, their_memories, their_retractions)
 
 

@@ -51,11 +51,7 @@ class Carrier(BaseModel, frozen=True):
         checkout = git.at(Path(self.root))
         if not checkout:
             return self.at
-        times = [self.at]
-        for file in (checkout.root / path, checkout.git_dir / "logs/HEAD"):
-            if file.exists():
-                times.append(file.stat().st_mtime)
-        return max(times)
+        return max(self.at, checkout.moved_at(), files.modified_at(checkout.root / path))
 
 
 @dataclass(frozen=True)
@@ -92,14 +88,16 @@ def holders(repository: git.Repository, checkouts: list[git.Repository], folder:
     """The checkouts first, then the latest refs. This is the one look whose cost grows with the branches."""
     # Checkouts are read before and after, for a line that moves to or from a stash meanwhile.
     before = _in_checkouts(checkouts, folder)
+    committed = on_refs(repository, folder)
+    after = _in_checkouts(checkouts, folder)
+    return after + committed + before
+
+
+def on_refs(repository: git.Repository, folder: str) -> list[Holder]:
+    """The branches, the latest first, and then the stashes."""
     revisions = _branch_revisions(repository) + _stash_revisions(repository)
     by_revision = in_commits(repository, {revision for _, revision in revisions}, folder)
-    on_refs = []
-    for carrier, revision in revisions:
-        if revision in by_revision:
-            on_refs.append(Holder(carrier, by_revision[revision]))
-    after = _in_checkouts(checkouts, folder)
-    return after + on_refs + before
+    return [Holder(carrier, by_revision[revision]) for carrier, revision in revisions if revision in by_revision]
 
 
 def _branch_revisions(repository: git.Repository) -> list[tuple[Carrier, str]]:
@@ -119,7 +117,8 @@ def _stash_revisions(repository: git.Repository) -> list[tuple[Carrier, str]]:
         commit, at = row.split()
         carrier = Carrier(ref=STASH, mark=_mark(repository, STASH), at=int(at))
         found.append((carrier, commit))
-        found.append((carrier, f"{commit}^3"))  # the third parent has its untracked files
+        found.append((carrier, f"{commit}^2"))  # what was staged
+        found.append((carrier, f"{commit}^3"))  # the untracked files
     return found
 
 
@@ -167,19 +166,35 @@ def is_merged(repository: git.Repository, branch: str, default: str) -> bool:
 def _mark(repository: git.Repository, ref: str) -> str:
     mark = repository.ref(ref)
     if ref == STASH:  # dropping an older stash changes only the log
-        mark += files.stamp(repository.common_dir / "logs" / STASH)
+        mark += repository.log_stamp(STASH)
     return mark
 
 
 def _in_checkouts(checkouts: list[git.Repository], folder: str) -> list[Holder]:
-    found = []
-    for checkout in checkouts:
-        day_files = {}
-        for path, signature in files.walk(checkout.root / folder, ".jsonl", f"{folder}/"):
-            day_files[path] = archives.cached_uids_in(checkout.root, path, signature)
-        carrier = Carrier(root=str(checkout.root))
-        found.append(Holder(carrier, day_files))
-    return found
+    return [Holder(Carrier(root=str(checkout.root)), in_working_files(checkout, folder)) for checkout in checkouts]
+
+
+def in_working_files(checkout: git.Repository, folder: str) -> DayFiles:
+    day_files = {}
+    for path, signature in files.walk(checkout.root / folder, ".jsonl", f"{folder}/"):
+        day_files[path] = archives.cached_uids_in(checkout.root, path, signature)
+    return day_files
+
+
+def in_index(checkout: git.Repository, folder: str) -> DayFiles:
+    return _in_index(checkout, folder, files.stamp(checkout.git_dir / "index"))
+
+
+@caches.remember(CACHED_TREES)
+def _in_index(checkout: git.Repository, folder: str, stamp: str) -> DayFiles:
+    hashes = {}
+    for entry in checkout.lines("ls-files", "--stage", "-z", "--", folder, separator="\0"):
+        details, _, path = entry.partition("\t")
+        mode, blob_hash, _stage = details.split()
+        if mode.startswith(git.REGULAR_FILE_MODE):
+            hashes[path] = blob_hash
+    uids = _uids_in_blobs(checkout, hashes.values())
+    return {path: uids[blob_hash] for path, blob_hash in hashes.items()}
 
 
 @caches.remember(CACHED_TREES)

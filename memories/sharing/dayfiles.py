@@ -1,10 +1,11 @@
-"""Choosing the day file for a line, and adding to it."""
+"""Choosing the day file for a line, adding to it, and taking a line out again."""
 
 import os
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 
-from memories import archives
+from memories import archives, files
 from memories.errors import Refused
 from memories.sharing.branches import Holder
 from memories.sharing.sites import Site
@@ -49,6 +50,24 @@ def append(path: Path, records: list[archives.Record]) -> None:
         except OSError:
             file.truncate(size)
             raise
+
+
+def remove(root: Path, path: str, uids: set[str], is_new_file: bool) -> None:
+    """Take these lines out. A file that Git does not have goes with its last line."""
+    file = files.below(root, path)
+    content = files.read_limited(file, archives.MAX_FILE_BYTES)
+    lines = content.splitlines(keepends=True)
+    if not _can_take_utf8(content):
+        lines = [line + b"\n" for line in archives.split(content)]
+    kept = b"".join(line for line in lines if uids.isdisjoint(archives.uids(line)))
+    if kept or not is_new_file:
+        with open(file, "r+b") as stream:  # in place, since `git add -A` might trip over a temporary file
+            stream.write(kept)
+            stream.truncate()
+    else:
+        file.unlink()
+        with suppress(OSError):
+            file.parent.rmdir()
 
 
 def _open_unless_link(name: str, flags: int) -> int:

@@ -6,14 +6,27 @@ from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from memories import work
-from memories.models import Memory, Origin, Project, Retraction
+from memories import bulk, lookup, work
+from memories.models import Memory, Origin, Project, Replacement, Retraction
 from memories.sharing.lines import FOLDER, AnyLine
 
 MAX_FOLDER_CHARS = 60
 # Written with `in`, since `settled=False` becomes NOT, which uses no index.
 UNSETTLED = Q(settled__in=[False])
 NOT_WITHHELD = Q(withheld__in=[False])
+
+# Whatever the switch and the branch, only such lines belong in a commit that does not have them yet.
+_OWN_CORRECTIONS = Replacement.objects.filter(target=OuterRef("uid"), is_binding=False).exclude(
+    memory__origin=Origin.SHARED, memory__clone=""
+)
+_OWN_RETRACTIONS = Retraction.objects.filter(target=OuterRef("uid"), is_binding=False, origin=Origin.LOCAL)
+RETIRED_ON_A_BRANCH = Q(Exists(_OWN_CORRECTIONS)) | Q(Exists(_OWN_RETRACTIONS))
+WANTED_MEMORY = Q(status=Memory.Status.ACTIVE, personal=False, purged=False) & ~RETIRED_ON_A_BRANCH
+_IS_PUBLISHED = Q(settled=True) | (Q(held=True) & ~Q(carrier__has_key="is_uncommitted"))
+_PUBLISHED_TARGET = Memory.objects.filter(_IS_PUBLISHED, project=OuterRef("project"), uid=OuterRef("target"))
+_ERASURE = Retraction.objects.filter(project=OuterRef("project"), target=OuterRef("target"), erase=True)
+# After a purge, an earlier retraction's reason may quote the memory.
+WANTED_RETRACTION = Q(Exists(_PUBLISHED_TARGET), personal=False) & (Q(erase=True) | ~Q(Exists(_ERASURE)))
 
 
 class Tables(NamedTuple):
@@ -61,13 +74,9 @@ def own(project: Project, email: str) -> Tables:
 def unsettled(project: Project, email: str) -> Tables:
     """Those that should reach the default branch, once their work does."""
     memories, retractions = own(project, email)
-    # A memory that was replaced or forgotten before anyone saw it stays here.
-    current_or_written = Q(status=Memory.Status.ACTIVE) | Q(held=True)
-    published = Q(held=True) | Q(settled=True)
-    published_target = Memory.objects.filter(published, project=project, uid=OuterRef("target"))
     return Tables(
-        memories.filter(current_or_written, NOT_WITHHELD, personal=False, purged=False),
-        retractions.filter(Exists(published_target), personal=False, withheld=False),
+        memories.filter(WANTED_MEMORY, NOT_WITHHELD),
+        retractions.filter(WANTED_RETRACTION, withheld=False),
     )
 
 
@@ -84,6 +93,29 @@ def is_any_ready(project: Project) -> bool:
 def withheld(project: Project, email: str) -> QuerySet[Memory]:
     memories = own(project, email).memories
     return memories.filter(withheld=True, personal=False, status=Memory.Status.ACTIVE)
+
+
+def ancestors(project: Project, uids: list[str]) -> list[str]:
+    """Coworkers may never see a version that is not on the default branch, so name what that one replaced too."""
+    found = list(uids)
+    latest = uids
+    while latest:
+        unsettled = lookup.with_uids(project, latest).filter(settled=False)
+        latest = []
+        for replaced in unsettled.values_list("supersedes", flat=True):
+            latest += [uid for uid in replaced if uid not in found]
+        found += latest
+    return list(dict.fromkeys(found))
+
+
+def wanted_among(lines: Iterable[AnyLine]) -> list[AnyLine]:
+    """Those that are still wanted, as the database has them now."""
+    lines = list(lines)
+    wanted: set[str] = set()
+    for model, condition in ((Memory, WANTED_MEMORY), (Retraction, WANTED_RETRACTION)):
+        ids = bulk.among(line.pk for line in lines if isinstance(line, model))
+        wanted.update(model.objects.filter(condition, pk__in=ids).values_list("uid", flat=True))
+    return [line for line in lines if line.uid in wanted]
 
 
 def update(lines: Iterable[AnyLine], **values: object) -> None:

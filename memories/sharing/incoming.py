@@ -15,6 +15,7 @@ from typing_extensions import TypedDict
 from memories import git, work
 from memories.archives import uids_in as uids_in
 from memories.errors import Refused
+from memories.merging import discards
 from memories.models import ArchiveFile, Checkout, Memory, Origin, Project, Replacement, Retraction
 from memories.projects import checkout_for
 from memories.sharing import arrivals, reading, watching
@@ -134,6 +135,7 @@ def _work_through(backlog: reading.Backlog) -> bool:
         reading.read_default_branch(backlog)
         reading.read_checkout(backlog)
         if backlog.signature and not work.stopping.is_set():
+            discards.follow(backlog.project, backlog.repository)
             arrivals.drop_departed(backlog.project, checkout)
     except git.GitError:
         logger.exception("Could not read the archives")

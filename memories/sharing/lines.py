@@ -11,8 +11,9 @@ from typing import Any
 
 from django.utils import timezone
 
-from memories import bulk, caches, freshness
+from memories import bulk, caches, freshness, git
 from memories.archives import CONFLICT_MARKER as CONFLICT_MARKER
+from memories.archives import FOLDER as FOLDER
 from memories.archives import MAX_FILE_BYTES as MAX_FILE_BYTES
 from memories.archives import MAX_LINE_BYTES as MAX_LINE_BYTES
 from memories.archives import MAX_UID_CHARS as MAX_UID_CHARS
@@ -25,11 +26,10 @@ from memories.archives import records as records
 from memories.archives import split as split
 from memories.archives import uid_of as uid_of
 from memories.archives import uids as uids
-from memories.models import MAX_ID, Memory, Retraction
+from memories.models import MAX_ID, Memory, Retraction, Work
 from memories.text import headline, iso, parse_time, printable, redact_and_strip
 
 SCHEMA_VERSION = 1
-FOLDER = ".pilot/memories"
 MAX_TITLE_CHARS = 1000
 MAX_AUTHOR_CHARS = 320
 MAX_NAME_CHARS = 100  # of a type, an agent, or a name in code
@@ -44,6 +44,8 @@ CACHED_NAMES = 4096
 MAX_CACHED_CHARS = 200
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
 DIGITS = re.compile(r"[0-9]{1,16}")
+WORK_FIELDS = ("branch", "start", "began", "tip", "has_commits", "is_ended")  # in an export, of work that is not merged
+BRANCH = re.compile(r"(?!-|.*\.\.)[^\s~^:?*\[\\]+")
 OUTSIDE_THE_REPOSITORY = ("/", "~", "../")
 
 AnyLine = Memory | Retraction
@@ -145,10 +147,29 @@ def _day_in_name(path: str) -> datetime | None:
 def _set_private_fields(line: AnyLine, record: Record) -> None:
     personal = str(record.get("personal"))
     line.personal = personal.lower() in ("true", "1", "yes")
+    if isinstance(record.get("unmerged"), dict):
+        line.work = _work_from(record["unmerged"])
     if isinstance(line, Memory):
         line.pk = whole_number(record.get("id"))
         line.session = label(record.get("session"), MAX_SESSION_CHARS)
         line.everywhere = line.personal and record.get("everywhere") is True
+
+
+def _work_from(record: Record) -> Work:
+    """Unsaved. Its names will be given to Git, so one that is no branch or commit is left out."""
+    branch = _if_valid(BRANCH, label(record.get("branch"), MAX_BRANCH_CHARS))
+    return Work(
+        branch=branch,
+        start=_if_valid(git.COMMIT, label(record.get("start"), MAX_HASH_CHARS)),
+        tip=_if_valid(git.COMMIT, label(record.get("tip"), MAX_HASH_CHARS)),
+        began=whole_number(record.get("began")) or 0,
+        has_commits=record.get("has_commits") is True,
+        is_ended=record.get("is_ended") is True or not branch,
+    )
+
+
+def _if_valid(pattern: re.Pattern[str], text: str) -> str:
+    return text if pattern.fullmatch(text) else ""
 
 
 def from_record(record: Record, created: datetime) -> AnyLine:

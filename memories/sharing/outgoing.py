@@ -15,7 +15,7 @@ from django.utils import timezone
 from memories import archives, files, git, history, work
 from memories.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction, Work
-from memories.sharing import agreement, branches, dayfiles, due, incoming, lines, review, team, waiting
+from memories.sharing import agreement, branches, dayfiles, due, incoming, lines, review, team, waiting, withdrawal
 from memories.sharing.branches import Carrier, Holder
 from memories.sharing.dayfiles import append as append
 from memories.sharing.due import author_folder as author_folder
@@ -31,6 +31,7 @@ OVERTAKEN_BY = 5  # later branches of this person's that are merged first
 class Outcome:
     written: int = 0
     waiting: Counter[str] = field(default_factory=Counter)  # how many lines for each reason
+    warnings: list[str] = field(default_factory=list)  # of text that was taken back, and could yet be committed
 
 
 class Preference(NamedTuple):
@@ -87,6 +88,8 @@ def count_waiting(project: Project, email: str) -> int:
 def export(project: Project, at_once: bool = False, asking: Path | None = None) -> Outcome:
     """Write the lines that can be written now. `at_once` does so even in a clean tree, the asking one first."""
     outcome = Outcome()
+    with suppress(git.GitError):  # the export below reports it
+        outcome.warnings = withdrawal.warnings(withdrawal.withdraw(project.pk))
     if not (project.sharing and due.has_any(project)):
         return outcome
     with work.lock(f"export-{project.uid}"):
@@ -111,7 +114,7 @@ def _export_clone(export: Export, email: str) -> None:
     own = due.own(export.project, email)
     written = export.its_lines(own.filter(held=True))
     review.find_again(written, export.sites, lambda: export.holders)
-    travelling = [line for line in written if not line.settled]
+    travelling = due.wanted_among(line for line in written if not line.settled)
     review.take_out_misplaced(travelling, export.sites)
 
     by_root = _assign_to_sites(export, _due_by_work(export, email))
@@ -152,8 +155,6 @@ def _assign_to_sites(export: Export, by_work: dict[int | None, list[AnyLine]]) -
 
 def _is_stranded(line: AnyLine) -> bool:
     """Whether a written line must be written again, since its carrier is not going to be merged."""
-    if isinstance(line, Memory) and line.status != Memory.Status.ACTIVE:
-        return False
     if not line.carrier:
         return False
     return _is_given_up(line, review.carrier_of(line), line.source_file)
@@ -218,7 +219,10 @@ def _write_day(export: Export, site: Site, day: date, going: list[AnyLine]) -> N
     if not _may_write(export, site, path):
         export.note_waiting(new, waiting.CLEAN)
         return
-    _add_lines(export, site, path, new)
+    with work.lock(withdrawal.LOCK):
+        new = due.wanted_among(new)  # some may have been taken back since the export began
+        if new:
+            _add_lines(export, site, path, new)
     export.outcome.written += len(new)
 
 
@@ -247,7 +251,7 @@ def _add_lines(export: Export, site: Site, path: str, new: list[AnyLine]) -> Non
     records = []
     for line in new:
         if isinstance(line, Memory):
-            line.supersedes = agreement.ancestors(project, line.supersedes)
+            line.supersedes = due.ancestors(project, line.supersedes)
         records.append(lines.to_record(line, project.name, root))
     earlier_uids = site.unstaged_uids(path)
     if site.is_busy():

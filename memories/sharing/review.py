@@ -3,12 +3,10 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
-from memories import archives, files, git
-from memories.models import Memory, Retraction
-from memories.sharing import branches, due
+from memories import archives, files, git, work
+from memories.sharing import branches, dayfiles, due, withdrawal
 from memories.sharing.branches import Carrier, Holder
 from memories.sharing.lines import AnyLine
 from memories.sharing.sites import Site
@@ -25,7 +23,7 @@ def find_again(written: list[AnyLine], sites: list[Site], holders: Callable[[], 
     own_folder = f"{sites[0].folder}/"
     _note_settled(written, repository)
     lost = []
-    for line in written:
+    for line in due.wanted_among(written):
         if line.settled or not line.source_file.startswith(own_folder):
             continue
         if carrier_of(line).has(repository, line.uid, line.source_file):
@@ -77,9 +75,22 @@ def _was_deleted_by_hand(line: AnyLine, site: Site) -> bool:
     was_on_a_ref = not last_root
     if (was_in_this_checkout or was_on_a_ref) and remaining.intersection(line.companions):
         return True
-    if was_in_this_checkout and site.unstaged_uids(line.source_file):
+    if was_in_this_checkout and _was_changed_alone(line.source_file, site):
         return True
     return _was_deleted_in_a_commit(line, repository)
+
+
+def _was_changed_alone(path: str, site: Site) -> bool:
+    """Whether a day file was edited, as against put back by Git together with the user's other changes."""
+    root = site.repository.root
+    changed_at = files.modified_at(root / path)
+    if not changed_at:
+        return False
+    if path not in site.tracked or site.unstaged_uids(path):
+        return True
+    if changed_at > files.modified_at(site.repository.git_dir / "index"):  # Git writes that after the files
+        return True
+    return any(0 < files.modified_at(root / other) < changed_at for other in site.changes.unstaged)
 
 
 def _was_deleted_in_a_commit(line: AnyLine, repository: git.Repository) -> bool:
@@ -92,7 +103,7 @@ def _was_deleted_in_a_commit(line: AnyLine, repository: git.Repository) -> bool:
 
 
 def take_out_misplaced(written: list[AnyLine], sites: list[Site]) -> None:
-    """Remove lines of Pilot's own that are not staged yet and should not be committed here. Most are then due again."""
+    """Remove lines of Pilot's own that are not staged yet and should not be committed here. They are then due again."""
     for site in sites:
         for path, in_file in _by_file(written, site).items():
             unstaged = site.unstaged_uids(path)
@@ -115,8 +126,6 @@ def _by_file(written: list[AnyLine], site: Site) -> dict[str, list[AnyLine]]:
 
 
 def _is_misplaced(line: AnyLine, site: Site, sites: list[Site]) -> bool:
-    if _is_taken_back(line):
-        return True
     if not site.has_work(line.work_id):  # an untracked file stays behind when its branch is left
         return True
     path = line.source_file
@@ -133,35 +142,11 @@ def _could_carry_sooner(site: Site, line: AnyLine) -> bool:
     return site.has_work(line.work_id) and site.is_on_a_branch() and not site.obstacle
 
 
-def _is_taken_back(line: AnyLine) -> bool:
-    if not isinstance(line, Memory):
-        return False
-    retractions = Retraction.objects.filter(target=line.uid, for_others=True)
-    return line.personal or line.purged or retractions.exists()
-
-
 def _take_out(site: Site, path: str, misplaced: list[AnyLine]) -> None:
     uids = {line.uid for line in misplaced}
     site = Site(site.repository, site.email, site.open_works)  # with none of Git's earlier answers
     if uids - site.unstaged_uids(path):  # they were staged meanwhile
         return
-    file = files.below(site.repository.root, path)
-    content = files.read_limited(file, archives.MAX_FILE_BYTES)
-    kept = _without(content, uids)
-    if kept or path in site.tracked:
-        with open(file, "r+b") as stream:  # in place, since `git add -A` might trip over a temporary file
-            stream.write(kept)
-            stream.truncate()
-    else:
-        file.unlink()
-        with suppress(OSError):
-            file.parent.rmdir()
-    due.update(misplaced, held=False, carrier={}, companions=[])
-
-
-def _without(content: bytes, uids: set[str]) -> bytes:
-    kept = []
-    for raw in content.splitlines(keepends=True):
-        if uids.isdisjoint(archives.uids(raw)):
-            kept.append(raw)
-    return b"".join(kept)
+    with work.lock(withdrawal.LOCK):
+        dayfiles.remove(site.repository.root, path, uids, is_new_file=path not in site.tracked)
+        due.update(misplaced, held=False, carrier={}, companions=[])

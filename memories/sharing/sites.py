@@ -127,16 +127,19 @@ class Site:
 
     def is_busy(self) -> bool:
         """Never cached: ask just before a file is changed."""
-        is_locked = (self.repository.git_dir / "index.lock").exists()
-        return self.repository.is_busy() or is_locked or self._runs_hooks()
+        return self.repository.is_busy() or is_being_committed(self.repository)
 
-    def _runs_hooks(self) -> bool:
-        root = str(self.repository.root)
-        for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                if process.cwd() == root and _may_run_hooks(process.cmdline()):
-                    return True
-        return False
+
+def is_being_committed(checkout: git.Repository) -> bool:
+    """Whether Git or its hooks are running there just now, and might fail if a file changed."""
+    if (checkout.git_dir / "index.lock").exists():
+        return True
+    root = str(checkout.root)
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.cwd() == root and _may_run_hooks(process.cmdline()):
+                return True
+    return False
 
 
 def _may_run_hooks(command: list[str]) -> bool:

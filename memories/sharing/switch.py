@@ -26,6 +26,7 @@ class State(TypedDict):
     problem: str | None
     written: int  # by this request
     waiting_because: dict[str, int]
+    notices: list[str]  # of text that was taken back, and could yet be committed
 
 
 class Unwritten(NamedTuple):
@@ -51,6 +52,7 @@ def state(checkout: Checkout, outcome: outgoing.Outcome | None = None) -> State:
         "problem": team.problem(checkout.root) or None,
         "written": outcome.written,
         "waiting_because": dict(outcome.waiting),
+        "notices": outcome.warnings,
     }
 
 
@@ -92,7 +94,7 @@ def add_imported(checkout: Checkout) -> int:
 
 def in_words(state: State) -> list[str]:
     if not state["enabled"]:
-        return ["Team sharing is off. Nothing was deleted, and coworkers' memories are still read."]
+        return ["Team sharing is off. Nothing was deleted, and coworkers' memories are still read.", *state["notices"]]
     written = state["written"]
     opening = "Team sharing is on."
     if written:
@@ -100,13 +102,13 @@ def in_words(state: State) -> list[str]:
     sentences = [opening]
     for reason, count in state["waiting_because"].items():
         sentences.append(f"{count:,} waiting: {reason}")
-    earlier = state.get("on_their_way", 0) - written  # a state from release 0.1 has no such key
+    earlier = state["on_their_way"] - written
     if earlier > 0:
         sentences.append(f"{earlier:,} written earlier, and not on the default branch yet.")
     problem = state["problem"]
     if problem and problem not in state["waiting_because"]:
         sentences.append(problem)
-    return sentences
+    return sentences + state["notices"]
 
 
 def turn(checkout: Checkout, on: bool) -> State:

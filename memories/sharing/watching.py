@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -100,9 +100,12 @@ def _folder_signature(repository: git.Repository, folder: Path) -> list[str]:
 
 
 def _heads(repository: git.Repository) -> list[Path]:
-    """Every worktree's HEAD, since another checkout may have left the branch whose lines it alone had."""
-    linked = sorted(repository.common_dir.glob("worktrees/*/HEAD"))
-    return [repository.common_dir / "HEAD", *linked]
+    """What changes when a worktree's HEAD moves. It may have left a branch whose lines it alone had, or been reset."""
+    paths = []
+    for git_dir in [repository.common_dir, *sorted(repository.common_dir.glob("worktrees/*"))]:
+        worktree = replace(repository, git_dir=git_dir)
+        paths += [git_dir / "HEAD", *worktree.log_paths("HEAD")]
+    return paths
 
 
 def _git_paths(repository: git.Repository) -> list[str]:
@@ -111,7 +114,7 @@ def _git_paths(repository: git.Repository) -> list[str]:
     for remote in repository.team_remotes():
         namespaces.append(f"refs/remotes/{remote}")
     default = repository.default_branch()
-    names = ["config", "packed-refs", "reftable", "worktrees", git.HEADS + repository.branch()]
+    names = ["config", "packed-refs", "worktrees", git.HEADS + repository.branch()]
     for namespace in namespaces:
         names += [namespace, f"{namespace}/{default}"]
 
@@ -119,7 +122,7 @@ def _git_paths(repository: git.Repository) -> list[str]:
     paths += [repository.common_dir / name for name in names]
     dot_git = repository.root / ".git"
     if repository.git_dir != dot_git:
-        paths += [dot_git, repository.git_dir / "reftable"]
+        paths += [dot_git]
     return list(dict.fromkeys(map(str, paths)))
 
 

@@ -7,7 +7,10 @@ from pilot_site.client import fastjson
 
 MAX_GIT_FILE_BYTES = 4096
 GIT_DIR_PREFIX = "gitdir:"
-BRANCH_PREFIX = "ref: refs/heads/"
+SYMBOLIC = "ref: "
+BRANCH_PREFIX = f"{SYMBOLIC}refs/heads/"
+REFTABLE_HEAD = f"{BRANCH_PREFIX}.invalid"  # all that the file says, where refs are kept in tables
+GIT_SECONDS = 0.5
 
 
 class Place:
@@ -16,17 +19,34 @@ class Place:
     def __init__(self, cwd: str) -> None:
         self.root = os.path.realpath(cwd)
         self.repository = ""
-        self.branch = ""
+        self._git_dir = ""
         checkout = _checkout_around(self.root)
         if not checkout:
             return
         self.root = checkout
-        git_dir = _git_dir(checkout)
-        common_dir = _read(os.path.join(git_dir, "commondir"))
-        self.repository = os.path.realpath(os.path.join(git_dir, common_dir))
-        head = _read(os.path.join(git_dir, "HEAD"))
-        if head.startswith(BRANCH_PREFIX):
-            self.branch = head.removeprefix(BRANCH_PREFIX)
+        self._git_dir = _git_dir(checkout)
+        common_dir = _read(os.path.join(self._git_dir, "commondir"))
+        self.repository = os.path.realpath(os.path.join(self._git_dir, common_dir))
+
+    def branch(self) -> str:
+        if not self._git_dir:
+            return ""
+        head = _read(os.path.join(self._git_dir, "HEAD"))
+        if head == REFTABLE_HEAD:
+            head = SYMBOLIC + _ask_git(self._git_dir, "symbolic-ref", "-q", "HEAD")
+        if not head.startswith(BRANCH_PREFIX):
+            return ""
+        return head.removeprefix(BRANCH_PREFIX)
+
+
+def _ask_git(git_dir: str, *arguments: str) -> str:
+    import subprocess  # it is slow to import, and seldom needed
+
+    try:
+        done = subprocess.run(["git", f"--git-dir={git_dir}", *arguments], capture_output=True, timeout=GIT_SECONDS)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return done.stdout.decode(errors="replace").strip()
 
 
 def _checkout_around(folder: str) -> str | None:
@@ -92,8 +112,9 @@ def _is_of_another_session_here(note: dict[str, object], place: Place, session: 
 
 def _last_session(data: str, place: Place) -> dict[str, object]:
     key = place.root
-    if place.branch:
-        key = f"{place.repository} {place.branch}"
+    branch = place.branch()
+    if branch:
+        key = f"{place.repository} {branch}"
     entry = _load(data, "handoffs.json").get(key)
     if not isinstance(entry, dict):
         return {}

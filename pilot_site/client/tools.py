@@ -249,8 +249,10 @@ def _observation(api: Api, one: object, context: object, offset: int | None, lim
 )
 def save_memory(api: Api, **fields: Any) -> str:
     """Store a memory now. Pilot records by itself, so use this to correct a memory or when the user asks."""
+    if not fields.get("personal"):
+        fields.pop("personal", None)  # only the user can share a memory that they have made personal
     memory = api.call("POST", "/memories", fields | {"session": api.session})
-    return f"Saved #{memory['id']}."
+    return " ".join([f"Saved #{memory['id']}.", *memory.get("notices", [])])
 
 
 @tool("id", reads=False, destroys=True, id=ID, reason=TEXT)
@@ -264,7 +266,7 @@ def forget_memory(api: Api, id: object, **fields: Any) -> str:
         answer = api.call("DELETE", f"/memories/{segment(id)}", fields)
     if "summary" in answer:  # of what was erased
         return "\n".join(answer["summary"])
-    return f"Retracted #{answer['id']}."
+    return " ".join([f"Retracted #{answer['id']}.", *answer.get("notices", [])])
 
 
 @tool("id", reads=True, id=TEXT, scope=SCOPE, offset=NUMBER | {"description": "Where to go on in a long body"})

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
-from memories import history
+from memories import history, inheritance
 from memories.errors import Conflict, Refused
 from memories.limits import MAX_NARRATIVE_CHARS
 from memories.models import TYPES, Memory
@@ -17,7 +17,13 @@ from memories.text import redact_and_strip
 from pilot_site.console import pages
 
 
+def _checkbox(label: str) -> forms.BooleanField:
+    return forms.BooleanField(required=False, label=label, show_hidden_initial=True)
+
+
 class CorrectionForm(forms.Form):
+    """It carries what its traits were when it was opened, so one that was not touched follows any change since."""
+
     type = forms.ChoiceField(choices=[(name, name) for name in TYPES])
     title = forms.CharField(max_length=MAX_TITLE_CHARS, widget=forms.TextInput({"dir": "auto"}))
     narrative = forms.CharField(
@@ -34,11 +40,12 @@ class CorrectionForm(forms.Form):
         required=False,
         widget=forms.Textarea({"rows": 2}),
         label="Files",
+        show_hidden_initial=True,
         help_text="One on each line.",
     )
-    rule = forms.BooleanField(required=False, label="A standing rule: name it when a session starts")
-    personal = forms.BooleanField(required=False, label="Personal: never share it")
-    everywhere = forms.BooleanField(required=False, label="Valid in all my projects (and never shared)")
+    rule = _checkbox("A standing rule: name it when a session starts")
+    personal = _checkbox("Personal: never share it")
+    everywhere = _checkbox("Valid in all my projects (and never shared)")
     replaces = forms.CharField(required=False, widget=forms.HiddenInput)  # the later versions that the page showed
 
     def keep_type(self, name: str) -> None:
@@ -50,15 +57,18 @@ class CorrectionForm(forms.Form):
         """As `history.revise` takes them."""
         given = self.cleaned_data
         title_words = redact_and_strip(given["title"]).split()
-        return {
+        traits: dict[str, Any] = dict(inheritance.traits_after([old]))
+        for name in ("rule", "personal", "everywhere"):
+            if name in self.changed_data:
+                traits[name] = given[name]
+        if "paths" in self.changed_data:
+            traits["files"] = _redacted_lines(given["paths"])
+        traits["personal"] |= traits["everywhere"]
+        return traits | {
             "type": given["type"],
             "title": " ".join(title_words),
             "narrative": redact_and_strip(_with_lf(given["narrative"])),
             "facts": _facts(given["facts"], old),
-            "files": _redacted_lines(given["paths"]),
-            "rule": given["rule"],
-            "personal": given["personal"] or given["everywhere"],
-            "everywhere": given["everywhere"],
         }
 
 
@@ -118,20 +128,21 @@ def correct(request: HttpRequest, id: int) -> HttpResponse:
     except Refused as refusal:
         form.add_error(None, str(refusal))
         return form_page(refusal.status)
-    messages.info(request, _saved_notice(replaced))
+    pages.tell_after_change(request, new, _saved_notice(replaced))
     return redirect("memory", new.pk)
 
 
 def _initial(memory: Memory, later: list[Memory]) -> dict[str, Any]:
+    traits = inheritance.traits_after([memory])
     return {
         "type": memory.type,
         "title": memory.title,
         "narrative": memory.narrative,
         "facts": "\n".join(memory.facts),
-        "paths": "\n".join(memory.files),
-        "rule": memory.rule,
-        "personal": memory.personal,
-        "everywhere": memory.everywhere,
+        "paths": "\n".join(traits["files"]),
+        "rule": traits["rule"],
+        "personal": traits["personal"],
+        "everywhere": traits["everywhere"],
         "replaces": ids_of(later),
     }
 

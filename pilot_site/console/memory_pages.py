@@ -85,6 +85,7 @@ def _neighbours(memory: Memory) -> list[Memory]:
 @pages.explaining
 def forget(request: HttpRequest, id: int) -> HttpResponse:
     forgotten = history.forget(history.get(id))
+    pages.tell_after_change(request, forgotten)
     return redirect("memory", forgotten.pk)
 
 
@@ -100,7 +101,7 @@ def undo(request: HttpRequest, id: int) -> HttpResponse:
         return redirect("memory", corrected[-1].pk)
     new = history.restore(old)
     if new != old:
-        messages.info(request, "It is back in search, as a new memory.")
+        pages.tell_after_change(request, new, "It is back in search, as a new memory.")
     return redirect("memory", new.pk)
 
 
@@ -119,4 +120,5 @@ def settle(request: HttpRequest, id: int) -> HttpResponse:
     if not seen_from.lacks(kept):
         for rival in disputes.rivals(kept, seen_from):
             history.retract(rival, f"Settled in favour of {kept.short_uid}.")
+        pages.tell_after_change(request, kept)
     return redirect("memory", kept.pk)

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from functools import wraps
 from typing import Any, TypedDict
 
+from django.contrib import messages
 from django.core.paginator import Page
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -14,6 +15,7 @@ from memories import git, history, work
 from memories.errors import NotFound, Refused
 from memories.models import Change, Checkout, Memory, Project
 from memories.projects import checkout_for
+from memories.sharing import withdrawal
 from pilot_site import demo, health, unsent
 
 View = Callable[..., HttpResponse]
@@ -157,3 +159,10 @@ def last_days(count: int) -> list[date]:
     """The oldest first, and today last."""
     today = date.today()
     return [today - timedelta(days=ago) for ago in reversed(range(count))]
+
+
+def tell_after_change(request: HttpRequest, memory: Memory, *sentences: str) -> None:
+    """Say what was done to a memory, and where Git still has the text that this took back."""
+    message = " ".join([*sentences, *withdrawal.notices_after(memory)])
+    if message:
+        messages.info(request, message)

@@ -82,7 +82,7 @@ def choose(request: HttpRequest, id: int) -> HttpResponse:
             messages.info(request, _shared_notice(memory))
         case "personal":
             memory = agreement.make_personal(history.get(id))
-            messages.info(request, _personal_notice(memory))
+            pages.tell_after_change(request, memory, f"#{memory.pk} is personal.")
         case _:
             raise Refused("Choose to share it, or to make it personal.")
     if request.POST.get("from") == "list":
@@ -103,9 +103,3 @@ def _shared_notice(memory: Memory) -> str:
     if memory.project.sharing:
         return f"#{memory.pk} is shared."
     return f"#{memory.pk} is shared once Team sharing is on."
-
-
-def _personal_notice(memory: Memory) -> str:
-    if memory.is_published:
-        return f"#{memory.pk} is personal. It is taken back from coworkers, but Git keeps what was committed."
-    return f"#{memory.pk} is personal."

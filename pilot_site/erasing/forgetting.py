@@ -15,6 +15,7 @@ from capture.models import Evidence, Seen, Session
 from knowledge.models import Concept
 from memories import history, recall, recalls, work
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
+from memories.sharing import withdrawal
 from memories.text import plural
 from pilot_site.erasing import copies, scrubbing
 from pilot_site.erasing.copies import Copies
@@ -60,7 +61,7 @@ def purge(memory: Memory) -> Copies:
     related = [
         *history.with_uids(project, memory.supersedes),
         *recall.successors(memory),
-        *_citing(project, digests),
+        *erasures.memories_citing(project, digests),
     ]
     erasure = Erasure(digests=digests, memories={twin.uid for twin in twins})
     return _erase(project, erasure, texts, _pks(related))
@@ -144,20 +145,16 @@ def erase_project(project: Project) -> Erased:
     recalls.take()
     Recall.objects.filter(project=project).delete()
     left = _erase(project, erasure, texts=[], related=[])
-    return _report(project.name, count, sorted(uids_by_pk), left)
+    return _report(project.name, project, count, sorted(uids_by_pk), left)
 
 
 def _erase_history(
     name: str, project: Project, erasure: Erasure, texts: list[str], count: int, related: Collection[int] = ()
 ) -> Erased:
-    """Erase evidence. A memory that was distilled from it alone says the same in other words, so it goes too."""
-    citing = _citing(project, erasure.digests)
-    distilled = [memory for memory in citing if _is_distilled_only_from(memory, erasure.digests)]
-    for memory in distilled:
-        history.retract(memory, erase=True)
-    erasure.memories = {memory.uid for memory in distilled}
+    citing = erasures.memories_citing(project, erasure.digests)
+    distilled = erasures.include_findings(project, erasure)
     left = _erase(project, erasure, texts, [*related, *_pks(citing)])
-    return _report(name, count, sorted(_pks(distilled)), left)
+    return _report(name, project, count, sorted(_pks(distilled)), left)
 
 
 def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
@@ -167,11 +164,12 @@ def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collec
     return copies.of(project, erasure, texts, related)
 
 
-def _report(name: str, evidence: int, memories: list[int], left: Copies) -> Erased:
+def _report(name: str, project: Project, evidence: int, memories: list[int], left: Copies) -> Erased:
     erased = plural(evidence, "piece") + " of evidence"
     if memories:
         erased += " and " + plural(len(memories), "memory", "memories")
-    summary = [f"Erased {name}: {erased}.", *left.in_words(), UNTOUCHED]
+    still_to_commit = withdrawal.warnings(withdrawal.withdraw(project.pk))
+    summary = [f"Erased {name}: {erased}.", *left.in_words(), *still_to_commit, UNTOUCHED]
     return Erased(id=name, evidence=evidence, memories=memories, copies=left, summary=summary)
 
 
@@ -201,23 +199,6 @@ def _with_their_repeats(rows: Iterable[Evidence]) -> set[int]:
             same = Evidence.objects.filter(session=row.session_id, size=row.size, text=row.text)
             digests |= _digests(same)
     return digests
-
-
-def _citing(project: Project, digests: Collection[int]) -> list[Memory]:
-    found = {}
-    for batch in work.batched(digests):
-        sources = Source.objects.filter(digest__in=batch)
-        for source in sources.select_related("memory__project"):
-            if source.memory.project_id == project.pk:
-                found[source.memory_id] = source.memory
-    return list(found.values())
-
-
-def _is_distilled_only_from(memory: Memory, digests: set[int]) -> bool:
-    if not memory.session:
-        return False
-    cited = _digests(memory.sources.exclude(excerpt=Source.ERASED))
-    return cited <= digests
 
 
 def _drop_shared_lines(project: Project) -> None:

@@ -3,11 +3,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import history, recall
+from memories import by_id, history, recall
 from memories.errors import NotFound, Refused
 from memories.models import Memory
 from memories.projects import checkout_for
-from memories.sharing import incoming
+from memories.sharing import incoming, withdrawal
 from pilot_site.erasing import forgetting
 from pilot_site.erasing.copies import PLACES as PLACES
 from pilot_site.erasing.forgetting import Erased
@@ -62,12 +62,16 @@ class Command(base.PilotCommand):
         checkout = here if here.project_id == memory.project_id else None
         if not options["purge"]:
             history.forget(memory, options["reason"], checkout)
-            self.answer(options, recall.detail(memory), f"Retracted #{memory.pk}. It can still be opened by its id.")
+            detail = by_id.after_change(memory)
+            done = f"Retracted #{memory.pk}. It can still be opened by its id."
+            self.answer(options, detail, done, *detail["notices"])
             return
         history.retract(memory, checkout=checkout, erase=True)
         copies = forgetting.purge(memory)
-        data = {**recall.detail(history.get(memory.pk)), "copies": asdict(copies)}
-        lines = [f"Purged #{memory.pk}.", *copies.in_words()]
+        notices = withdrawal.warnings(withdrawal.withdraw(memory.project_id, [memory.uid]))
+        memory.refresh_from_db()
+        data = {**recall.detail(memory), "copies": asdict(copies), "notices": notices}
+        lines = [f"Purged #{memory.pk}.", *copies.in_words(), *notices]
         if memory.is_published:
             lines.append(for_coworkers(memory))
         self.answer(options, data, *lines, forgetting.UNTOUCHED)

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.db.models import QuerySet
 
-from memories import history, recall
+from memories import by_id, history, recall
 from memories.errors import Refused
 from memories.models import Checkout, Memory
 from memories.projects import checkout_to_read
@@ -83,8 +83,9 @@ class Command(base.PilotCommand):
         change = FOR_ONE_MEMORY[options["action"]]
         memories = list(map(history.get, options["ids"]))  # all first, so that a wrong id changes nothing
         changed = list(map(change, memories))
-        details = [recall.detail(memory) for memory in changed]
-        self.answer(options, details, *map(standing, changed))
+        details = list(map(by_id.after_change, changed))
+        notices = dict.fromkeys(notice for detail in details for notice in detail["notices"])
+        self.answer(options, details, *map(standing, changed), *notices)
 
 
 def in_words(checkout: Checkout, limit: int | None) -> list[str]:
@@ -121,6 +122,4 @@ def standing(memory: Memory) -> str:
     when = "" if memory.project.sharing else " once Team sharing is on"
     if not memory.personal:
         return f"#{memory.pk} is shared{when}."
-    if memory.is_published:
-        return f"#{memory.pk} is personal. It is taken back from coworkers{when}, but Git keeps what was committed."
     return f"#{memory.pk} is personal."

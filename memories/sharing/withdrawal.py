@@ -1,0 +1,166 @@
+"""Keeping what was forgotten, corrected or made personal out of the next commit.
+
+Lines that no commit holds are a view of the database, so such a line is taken out of the working files at once. Pilot
+never stages, so where Git's index or a stash still has it, the user is told.
+"""
+
+import posixpath
+import shlex
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+
+from memories import bulk, git, work
+from memories.merging import binding, works
+from memories.models import Memory, Origin, Project, Retraction
+from memories.sharing import branches, dayfiles, due, sites, team
+from memories.sharing.branches import STASH, Carrier, DayFiles
+from memories.sharing.lines import FOLDER, AnyLine
+
+LOCK = "day-files"  # held while a day file is changed, and while no other lock is waited for
+WRITTEN_HERE = ~Q(origin=Origin.SHARED, clone="") & Q(source_file__startswith=FOLDER)
+HELD = Q(held__in=[True])  # see `due.UNSETTLED`
+
+
+@dataclass
+class Remains:
+    """Where a line that is no longer wanted still is."""
+
+    line: AnyLine
+    commit: Carrier | None = None
+    is_stashed: bool = False
+    staged: list[tuple[Path, str]] = field(default_factory=list)  # each checkout, and the day file in it
+    stuck: list[tuple[Path, str]] = field(default_factory=list)  # working files that could not be changed just now
+
+
+def follow_change(project_id: int, **signal: Any) -> None:
+    """At once, and not in the background: the user's next step may be a commit."""
+    transaction.on_commit(lambda: withdraw(project_id), robust=True)
+
+
+def withdraw(project_id: int, uids: Collection[str] = ()) -> list[Remains]:
+    """Take the unwanted lines out of the working files. With `uids`, also those that a commit was known to hold."""
+    found: list[Remains] = []
+    with work.lock(LOCK):
+        # Memories first, since a retraction is wanted only if a commit holds its target.
+        for model, wanted in ((Memory, due.WANTED_MEMORY), (Retraction, due.WANTED_RETRACTION)):
+            unwanted = model.objects.filter(WRITTEN_HERE, project=project_id).exclude(wanted)
+            lines: set[Any] = set(unwanted.filter(due.UNSETTLED, HELD))
+            if uids:
+                lines.update(unwanted.filter(uid__in=bulk.among(uids), settled=True))
+            if lines:
+                found += _withdraw_lines(Project.objects.get(pk=project_id), lines, uids)
+    uncommitted = [remains.line.uid for remains in found if not remains.line.is_published]
+    if uncommitted:  # forgetting what nobody else has needs no merge
+        retractions = Retraction.objects.filter(project=project_id, target__in=bulk.among(uncommitted))
+        binding.bind(project_id, Memory.objects.none(), retractions)
+    return found
+
+
+def _withdraw_lines(project: Project, lines: Iterable[AnyLine], named: Collection[str]) -> list[Remains]:
+    clones = works.clones(project)
+    found = [Remains(line) for line in lines if line.uid in named or not _is_still_on_its_branch(line, clones)]
+    if not clones:  # its checkouts may only be unmounted
+        return found
+    for folder in {posixpath.dirname(remains.line.source_file) for remains in found}:
+        for checkouts in clones.values():
+            _withdraw_from_clone(checkouts, folder, found)
+
+    for remains in found:
+        if remains.line.settled:
+            continue
+        if remains.commit:
+            due.update([remains.line], carrier=remains.commit.model_dump())
+        elif remains.staged or remains.stuck or remains.is_stashed:
+            due.update([remains.line], carrier={"is_uncommitted": True})  # so that it is looked for again
+        else:
+            due.update([remains.line], held=False, carrier={}, companions=[])
+    return found
+
+
+def _is_still_on_its_branch(line: AnyLine, clones: works.Clones) -> bool:
+    """A check that needs no Git process, for a line that waits on a branch for weeks."""
+    carrier = Carrier.model_validate(line.carrier)
+    if carrier.ref in ("", STASH):
+        return False
+    return any(carrier.has(checkouts[0], line.uid, line.source_file) for checkouts in clones.values())
+
+
+def _withdraw_from_clone(checkouts: list[git.Repository], folder: str, found: list[Remains]) -> None:
+    for holder in branches.on_refs(checkouts[0], folder):
+        for remains in found:
+            if not _files_with(remains.line, holder.day_files):
+                continue
+            if holder.carrier.ref == STASH:
+                remains.is_stashed = True
+            else:
+                remains.commit = remains.commit or holder.carrier
+
+    heads = {checkout.commit() for checkout in checkouts} - {""}
+    by_commit = branches.in_commits(checkouts[0], heads, folder)
+    for checkout in checkouts:
+        committed = by_commit.get(checkout.commit(), {})
+        working = branches.in_working_files(checkout, folder)
+        staged = branches.in_index(checkout, folder)
+        for remains in found:
+            if _files_with(remains.line, committed):
+                remains.commit = remains.commit or Carrier(root=str(checkout.root))
+                continue
+            for path in _files_with(remains.line, staged):
+                remains.staged.append((checkout.root, path))
+            for path in _files_with(remains.line, working):
+                if not _take_out(checkout, path, remains.line, is_new_file=path not in committed):
+                    remains.stuck.append((checkout.root, path))
+
+
+def _files_with(line: AnyLine, day_files: DayFiles) -> list[str]:
+    return [path for path, uids in day_files.items() if line.uid in uids]
+
+
+def _take_out(checkout: git.Repository, path: str, line: AnyLine, is_new_file: bool) -> bool:
+    if sites.is_being_committed(checkout):
+        return False
+    try:
+        dayfiles.remove(checkout.root, path, {line.uid}, is_new_file)
+    except OSError:
+        return False
+    return True
+
+
+def notices_after(memory: Memory) -> list[str]:
+    """What to tell whoever has just saved, forgotten or restored this memory, or made it personal."""
+    uids = [memory.uid, *due.ancestors(memory.project, memory.supersedes)]
+    try:
+        found = withdraw(memory.project_id, uids)
+    except git.GitError as error:
+        return [f"The old text may still be in {FOLDER}/, so look there before you commit. {team.git_failure(error)}"]
+    notices = warnings(found)
+    own = [remains for remains in found if remains.line.uid in uids]
+    if any(remains.commit or remains.line.settled for remains in own):
+        when = "" if memory.project.sharing else " once Team sharing is on"
+        notices.append(f"Git keeps the text that was committed. It is taken back from coworkers{when}.")
+    return notices
+
+
+def warnings(found: list[Remains]) -> list[str]:
+    """For the text that could yet go out with a commit."""
+    sentences = []
+    for remains in found:
+        name = "A retraction"
+        if isinstance(remains.line, Memory):
+            name = f"The text of #{remains.line.pk}"
+        for root, path in remains.stuck:
+            sentences.append(
+                f"{name} could not be taken out of {root / path} just now. "
+                "Run `pilot-memory share now` before your next commit."
+            )
+        for root, path in remains.staged:
+            command = shlex.join(["git", "-C", str(root), "add", path])
+            sentences.append(f"{name} is still staged, and would go out with your next commit. Run `{command}`.")
+        if remains.is_stashed and not remains.commit:
+            sentences.append(f"{name} is still in a stash. After applying that, run `pilot-memory share now`.")
+    return sentences
