@@ -5,16 +5,18 @@ class CaptureConfig(AppConfig):
     name = "capture"
 
     def ready(self) -> None:
-        from capture import evidence_kind, joining, placeholders, placing
+        from capture import evidence_kind, joining, parting, placeholders, placing
         from capture.traps import anchors
         from memories import history
         from memories.importers.placing import looking
         from memories.joining import joined, settling
+        from memories.parting import parted
         from memories.search import kinds
 
         kinds.register(evidence_kind.KIND)
         history.errors_named.connect(anchors.follow_memories)
         settling.connect(joining.drop_doubles)
         joined.connect(joining.apply_erasures)
+        parted.connect(parting.move_sessions)
         looking.connect(placeholders.replace_all)
         looking.connect(placing.place_sessions)

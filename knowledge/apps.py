@@ -8,6 +8,8 @@ class KnowledgeConfig(AppConfig):
         from knowledge import concept_kind, joining
         from memories import kinds
         from memories.joining import settling
+        from memories.parting import parted
 
         kinds.register(concept_kind.KIND)
         settling.connect(joining.move_personal_concepts)
+        parted.connect(joining.part_concepts)

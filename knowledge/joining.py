@@ -1,4 +1,4 @@
-"""The concepts' part in making one project of two."""
+"""The concepts' part in making one project of two, or two of one."""
 
 import shutil
 from pathlib import Path
@@ -9,7 +9,7 @@ from django.db import transaction
 from knowledge import bundles, okf
 from knowledge.models import Concept
 from memories import files
-from memories.models import Project
+from memories.models import Change, Project
 
 REVISION_SUFFIX_CHARS = 8
 
@@ -17,6 +17,14 @@ REVISION_SUFFIX_CHARS = 8
 def move_personal_concepts(kept: Project, gone: Project, **signal: Any) -> None:
     move_folder(bundles.personal_root(gone), kept)
     Concept.objects.filter(project=gone, checkout=None).delete()  # the next search reads them where they are now
+
+
+def part_concepts(old: Project, new: Project, former_uid: str, **signal: Any) -> None:
+    """A checkout's concepts go with it. Personal ones name no checkout, so they stay."""
+    move_folder(bundles.personal_root(old).with_name(former_uid), old)
+    concepts = Concept.objects.filter(project=old, checkout__project=new)
+    Change.record(new.pk, "concept", concepts.values_list("pk", flat=True))
+    concepts.update(project=new)
 
 
 def move_folder(source: Path, project: Project) -> None:

@@ -62,10 +62,14 @@ def move(memories: Collection[int], source: Project, target: Project) -> None:
         source.refresh_from_db()
         for pks in work.batched(memories):
             _move_batch(pks, source, target)
-        # `Change` cannot tell an index that a row has left for another project. Under a new uid it is built anew.
-        _remember_uid(source, source.uid)
-        source.uid = new_uid()
-        source.save(update_fields=["uid"])
+        renew_uid(source)
+
+
+def renew_uid(project: Project) -> None:
+    """`Change` cannot tell an index that a row has left for another project. Under a new uid it is built anew."""
+    _remember_uid(project, project.uid)
+    project.uid = new_uid()
+    project.save(update_fields=["uid"])
 
 
 def _move_batch(pks: list[int], source: Project, target: Project) -> None:

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from memories import nesting
 from memories.errors import NotFound, Refused
-from memories.models import PLACEHOLDER, SHORT_UID_CHARS, Checkout, Memory, Project
+from memories.models import SHORT_UID_CHARS, Checkout, Memory, Project
 from memories.text import printable
 
 MIN_UID_CHARS = SHORT_UID_CHARS
@@ -21,21 +21,11 @@ def with_uids(project: Project, uids: Iterable[str]) -> QuerySet[Memory]:
 
 
 def get(memory_id: int | str, project: Project | None = None) -> Memory:
-    """A memory by id, or by the start of its uid.
-
-    Asked from a project, another project's stays closed; one that is valid everywhere or has no checkout opens.
-    """
+    """A memory by id, or by the start of its uid. Another project's stays closed, unless it is valid everywhere."""
     memory = _find(memory_id, project)
-    if not memory or not _opens_from(project, memory):
-        raise _missing(memory_id, project)
-    return memory
-
-
-def _opens_from(project: Project | None, memory: Memory) -> bool:
-    if project is None or project == memory.project or memory.everywhere:
-        return True
-    real_checkouts = memory.project.checkouts.exclude(path__startswith=PLACEHOLDER)
-    return not real_checkouts.exists()
+    if memory and (project in (None, memory.project) or memory.everywhere):
+        return memory
+    raise _missing(memory_id, project)
 
 
 def seen_from(checkout: Checkout | None, memory_id: int | str) -> Memory:
@@ -53,8 +43,6 @@ def seen_from(checkout: Checkout | None, memory_id: int | str) -> Memory:
 
 def _is_shown_in(checkout: Checkout, memory: Memory) -> bool:
     """For a memory of another project."""
-    if memory.everywhere:
-        return True
     return any(neighbour.shows(memory) for neighbour in nesting.neighbours(checkout))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import bulk, git, joining, kept_out, remotes, removed_worktrees, signs
+from memories import bulk, git, joining, kept_out, parting, remotes, removed_worktrees, signs
 from memories.errors import Refused
 from memories.models import Alias, ArchiveFile, Checkout, Project
 from memories.signs import Signs as Signs
@@ -17,6 +17,7 @@ from memories.text import printable
 MAX_PATH_CHARS = 4096
 MAX_QUOTED_CHARS = 200
 LINE_NUMBER = re.compile(r"(?<=\w):\d+(?:[:-]\d+)?$")
+OTHER_CLONES = "project_id = %s AND id != %s AND signature NOT LIKE %s"
 
 turned_up = Signal()  # with checkout: it is new, or was last recognised by older rules
 
@@ -46,15 +47,16 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
     signature = signs.signature(repository)
     known = _known_at(root)
     if known and known.signature == signature:
-        return known
+        return _after_other_clones(known)
 
     found = signs.of(repository) if repository else Signs(str(root))
     if repository and not found.remote and _git_refuses(repository):
         signature = ""  # so that Git is asked again next time
     if not even_kept_out:
         signs.refuse_another_copy(found)
-    name = _project_name(root, repository)
-    if not create:
+    name = signs.project_name(repository) if repository else root.name or str(root)
+    is_known_clone = known and repository and signs.is_of_clone(known.signature, repository)
+    if not create and (even_kept_out or not is_known_clone):
         project = signs.recognise(found) or _waiting_for(name) or Project(name=name)
         return Checkout(path=str(root), project=project)
     checkout = _register(found, name, signature)
@@ -85,13 +87,15 @@ def _git_refuses(repository: git.Repository) -> bool:
     return not repository.succeeds("rev-parse", "--git-dir")
 
 
-def _project_name(root: Path, repository: git.Repository | None) -> str:
-    if not repository:
-        return root.name or str(root)
-    git_dir = repository.common_dir
-    if git_dir.name.startswith("."):
-        return git_dir.parent.name
-    return git_dir.name.removesuffix(".git")
+def _after_other_clones(known: Checkout) -> Checkout:
+    """Another clone of its project may have been given another remote, and must then be parted from it first."""
+    others = bulk.select(Checkout, ("path", "signature"), OTHER_CLONES, known.project_id, known.pk, f"% {signs.LINKED}")
+    for other in others:
+        if signs.has_new_config(other.path, other.signature):
+            with suppress(Refused):
+                checkout_for(other.path)
+            known = _known_at(known.root) or known
+    return known
 
 
 def _is_new(checkout: Checkout, before: Checkout | None) -> bool:
@@ -106,16 +110,22 @@ def _register(found: Signs, name: str, signature: str) -> Checkout:
     with transaction.atomic():
         project = signs.recognise(found) or Project.objects.create(name=name)
         signs.learn(project, found)
+        _store_checkout(found.path, project, signature="")  # so that it counts among the clones
+    parting.part_by_remote(project)
+    project = signs.recognise(found) or project
     for twin in signs.twins(project, found):
         project, younger = sorted([project, twin], key=lambda one: one.pk)
         joining.join(project, younger)
     with transaction.atomic():
         project = signs.recognise(found) or project  # another process may have joined it to a third
-        read_here = ArchiveFile.objects.filter(checkout__path=found.path)
-        read_here.exclude(project=project).delete()
-        values = {"project": project, "signature": signature, "archive_signature": ""}
-        checkout, _ = Checkout.objects.update_or_create(path=found.path, defaults=values)
-        return checkout
+        return _store_checkout(found.path, project, signature)
+
+
+def _store_checkout(path: str, project: Project, signature: str) -> Checkout:
+    ArchiveFile.objects.filter(checkout__path=path).exclude(project=project).delete()
+    values = {"project": project, "signature": signature, "archive_signature": ""}
+    checkout, _ = Checkout.objects.update_or_create(path=path, defaults=values)
+    return checkout
 
 
 def _waiting_for(name: str) -> Project | None:

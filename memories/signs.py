@@ -1,13 +1,14 @@
 """The signs that identify a folder (path, Git directory, remote and root commit), and the projects that have them."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from memories import files, git, kept_out, remotes
 from memories.models import Alias, Project
 
 Kind = Alias.Kind
 
-EDITION = "2"  # of the rules by which a repository is recognised; each checkout is looked at again when it changes
+EDITION = "3"  # of the rules by which a repository is recognised; each checkout is looked at again when it changes
 PLAIN_FOLDER = "folder"  # the signature of a checkout that is no repository
 LINKED = "linked"  # ends the signature of a linked worktree
 
@@ -59,6 +60,13 @@ def identity(repository: git.Repository) -> str:
     return f"{inode}:{created}"
 
 
+def project_name(repository: git.Repository) -> str:
+    git_dir = repository.common_dir
+    if git_dir.name.startswith("."):
+        return git_dir.parent.name
+    return git_dir.name.removesuffix(".git")
+
+
 def signature(repository: git.Repository | None) -> str:
     """Changes whenever a checkout's signs may have. It needs no Git process."""
     if not repository:
@@ -77,6 +85,12 @@ def is_of_this_edition(signature: str) -> bool:
 
 def is_of_clone(signature: str, repository: git.Repository) -> bool:
     return f" {identity(repository)} " in f" {signature}"
+
+
+def has_new_config(path: str, signature: str) -> bool:
+    """Whether a main checkout's remotes may have changed since it got this signature. It takes one `stat`."""
+    config = files.stamp(f"{path}/.git/config")
+    return is_of_this_edition(signature) and bool(config) and config not in signature
 
 
 def is_of_linked_worktree(signature: str) -> bool:
@@ -125,7 +139,7 @@ def with_remote(signs: Signs) -> list[Project]:
     for alias in _namesakes(signs):
         if alias.project in found or not _is_respelled(alias.value, signs):
             continue
-        if not _clones(alias.project):
+        if not clones(alias.project):
             found.append(alias.project)
     return found
 
@@ -157,13 +171,13 @@ def look_again_at_relatives(signs: Signs) -> None:
     for alias in _namesakes(signs):
         relatives.add(alias.project)
     for project in relatives.difference(own):
-        clones = _clones(project)
+        present = clones(project)
         their_spellings: set[str] = set()
-        for repository in clones:
+        for repository in present:
             theirs = of(repository)
             learn(project, theirs)
             their_spellings.update(theirs.spellings)
-        if clones and their_spellings.isdisjoint(signs.spellings):
+        if present and their_spellings.isdisjoint(signs.spellings):
             project.aliases.filter(kind=Kind.REMOTE, value__in=signs.spellings).delete()
 
 
@@ -199,14 +213,14 @@ def _namesakes(signs: Signs) -> list[Alias]:
     return list(alike.select_related("project").order_by("project"))
 
 
-def _clones(project: Project) -> list[git.Repository]:
-    """One checkout of each clone that is still there."""
+def clones(project: Project) -> list[git.Repository]:
+    """One checkout of each clone that is still there, the oldest clone first."""
     known = _values(project, Kind.GIT_DIR)
-    by_git_dir = {}
+    by_git_dir: dict[Path, git.Repository] = {}
     for checkout in project.present_checkouts():
         repository = git.at(checkout.root)
         if repository and identity(repository) in known:
-            by_git_dir[repository.common_dir] = repository
+            by_git_dir.setdefault(repository.common_dir, repository)
     return list(by_git_dir.values())
 
 

@@ -137,12 +137,13 @@ def test_prompts_follow_their_sessions_observations(pilot, shop):
     assert [row["goal"] for row in pilot.sessions(shop)] == [FIRST]
 
 
-def test_a_waiting_projects_memories_still_open_from_elsewhere(pilot):
+def test_a_waiting_projects_memories_open_for_their_user_and_not_for_another_projects_agent(pilot):
     path = store(pilot, FIRST)
     with closing(sqlite3.connect(path)) as db, db:
         db.execute("insert into observations values (1, 'shop', 'bugfix', 'Cents')")
     pilot.cli("import_memories", path)
-    assert pilot.ok("GET", "/memories/1", cwd=pilot.repository("blog"))["title"] == "Cents"
+    assert pilot.api("GET", "/memories/1", cwd=pilot.repository("blog")).status_code == 404
+    assert "Cents" in pilot.cli("show", "1")
 
 
 def test_prompts_wait_for_their_checkout(pilot):

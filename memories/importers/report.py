@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memories import history, work
+from memories import git, history, work
 from memories.models import Memory, Origin, Project
 from memories.search import index
 from memories.sharing.lines import AnyLine
@@ -20,10 +20,12 @@ class Report:
 
     def take(self, project: Project, root: Path | None, found: Iterable[AnyLine]) -> None:
         """Store the lines that the project lacks, index them, and count them."""
+        repository = git.at(root) if root else None
         for batch in work.batched(found):
             wanted_ids = {}
             for line in batch:
                 line.origin = Origin.IMPORTED
+                line.clone = str(repository.common_dir) if repository else ""
                 line.withheld = isinstance(line, Memory)
                 if isinstance(line, Memory):
                     wanted_ids[line.uid] = line.pk

@@ -11,6 +11,7 @@ from capture.models import Evidence, Seen, Session, Trap
 from capture.transcripts import reader
 from memories import history, work
 from memories.models import Checkout, Memory, Project, Source
+from pilot_site.backups import restoring_projects
 from pilot_site.backups.merging import Report, adopted, theirs
 
 DIGESTS_AT_ONCE = 2000
@@ -62,13 +63,13 @@ def erased_among(project: Project, digests: Iterable[int]) -> set[int]:
 
 def count_evidence(old: Project, project: Project, report: Report) -> None:
     """For a dry run."""
-    for former in _sessions(old):
+    for former in _sessions(old, project):
         for batch in work.pages(former.evidence.all()):
             _count(intake.unseen(project.pk, batch), report)
 
 
 def restore_evidence(old: Project, project: Project, report: Report) -> None:
-    for former in _sessions(old):
+    for former in _sessions(old, project):
         session = _restore_session(former, project)
         heard_at = session.heard_at
         for batch in work.pages(former.evidence.all()):
@@ -81,9 +82,12 @@ def restore_evidence(old: Project, project: Project, report: Report) -> None:
         Seen.record(project.pk, [row.digest for row in seen])
 
 
-def _sessions(old: Project) -> list[Session]:
-    sessions = theirs(Session).filter(project=old, erased=False)
-    return list(sessions.select_related("checkout"))
+def _sessions(old: Project, project: Project) -> list[Session]:
+    """Without those that have gone to another project since."""
+    parted = Session.objects.filter(project__in=restoring_projects.parted_from(old, project))
+    elsewhere = set(parted.values_list("agent", "key"))
+    sessions = theirs(Session).filter(project=old, erased=False).select_related("checkout")
+    return [session for session in sessions if (session.agent, session.key) not in elsewhere]
 
 
 def _store(session: Session, batch: list[Evidence]) -> list[Evidence]:

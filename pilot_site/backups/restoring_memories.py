@@ -12,7 +12,7 @@ from pilot_site.backups.merging import Report, adopted, theirs
 
 def count(old: Project, project: Project, report: Report, progress: work.Progress) -> None:
     """For a dry run."""
-    for batch in _batches(old, report, progress):
+    for batch in _batches(old, project, report, progress):
         known = 0
         if project.pk:
             uids = [memory.uid for memory in batch]
@@ -23,7 +23,7 @@ def count(old: Project, project: Project, report: Report, progress: work.Progres
 
 def restore(old: Project, project: Project, report: Report, progress: work.Progress) -> None:
     work_ids = _restore_works(old, project)
-    for batch in _batches(old, report, progress):
+    for batch in _batches(old, project, report, progress):
         for memory in batch:
             memory.work_id = work_ids.get(memory.work_id)
         _restore_memories(project, batch, report)
@@ -33,23 +33,18 @@ def restore(old: Project, project: Project, report: Report, progress: work.Progr
         _restore_retractions(project, retractions)
 
 
-def _batches(old: Project, report: Report, progress: work.Progress) -> Iterator[list[Memory]]:
+def _batches(old: Project, project: Project, report: Report, progress: work.Progress) -> Iterator[list[Memory]]:
+    """Without the memories that have gone to another project since."""
     total = theirs(Memory).count()
-    had_checkout = restoring_projects.has_sign(old, Alias.Kind.PATH)
+    elsewhere = Memory.objects.filter(project__in=restoring_projects.parted_from(old, project))
+    if not restoring_projects.has_sign(old, Alias.Kind.PATH):  # imported history that was waiting for a checkout
+        elsewhere = Memory.objects.all()
     for batch in work.pages(theirs(Memory).filter(project=old)):
-        if had_checkout:
-            yield batch
-        else:
-            yield _not_placed_since(batch, report)
+        uids = [memory.uid for memory in batch]
+        placed = set(elsewhere.filter(uid__in=uids).values_list("uid", flat=True))
+        report.already_here += len(placed)
+        yield [memory for memory in batch if memory.uid not in placed]
         progress(report.memories + report.already_here, total)
-
-
-def _not_placed_since(batch: list[Memory], report: Report) -> list[Memory]:
-    """Imported history that was waiting for a checkout may have gone to several projects since."""
-    uids = [memory.uid for memory in batch]
-    placed = set(Memory.objects.filter(uid__in=uids).values_list("uid", flat=True))
-    report.already_here += len(placed)
-    return [memory for memory in batch if memory.uid not in placed]
 
 
 def _restore_works(old: Project, project: Project) -> dict[int | None, int]:

@@ -26,6 +26,12 @@ def restore(old: Project) -> Project:
     return project
 
 
+def parted_from(old: Project, project: Project) -> QuerySet[Project]:
+    """The projects here whose clones the backup still has in this one. What they have taken along stays with them."""
+    git_dirs = _values(old, Alias.Kind.GIT_DIR)
+    return Project.objects.filter(aliases__kind=Alias.Kind.GIT_DIR, aliases__value__in=git_dirs).exclude(pk=project.pk)
+
+
 def _recognise(old: Project) -> Project | None:
     for kind in STRONG_SIGNS:
         found = _with_sign(Project.objects.all(), old, kind)
@@ -83,7 +89,8 @@ def _is_repository(project: Project) -> bool:
 def _restore_signs(old: Project, project: Project) -> None:
     # A plain folder that stood in for a missing checkout may be a subfolder of the repository that has turned up.
     has_turned_up = _is_repository(project) and not _is_repository(old) and old.uid != project.uid
-    signs = old.aliases.all()
+    parted = Alias.objects.filter(project__in=parted_from(old, project)).exclude(kind=Alias.Kind.ROOT)
+    signs = old.aliases.exclude(value__in=list(parted.values_list("value", flat=True)))
     if has_turned_up:
         signs = signs.exclude(kind=Alias.Kind.PATH)
     aliases = [adopted(alias, project_id=project.pk) for alias in signs]
