@@ -18,7 +18,7 @@ def rivals(memory: Memory, seen_from: Outlook) -> list[Memory]:
     candidates = Memory.objects.filter(project=memory.project_id, uid__in=ends).order_by("pk")
     found = []
     for candidate in seen_from.current(candidates):
-        if not seen_from.lacks(candidate) and not lessons.is_same_in_detail(memory, candidate):
+        if not seen_from.lacks(candidate) and not lessons.is_same(memory, candidate):
             found.append(candidate)
     return found
 

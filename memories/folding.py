@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from memories import bulk, lessons, repeats
+from memories import bulk, lessons
 from memories.merging import outlook
 from memories.models import Memory
 from memories.rows import AnyRow, MemoryRow
@@ -23,20 +23,17 @@ class Lessons:
     """The lessons among the rows that it has been shown. Their snippets must still be whole."""
 
     def __init__(self) -> None:
-        self._firsts: list[tuple[frozenset[str], MemoryRow]] = []  # each lesson's first row, and its title's stems
+        self._firsts: dict[tuple[lessons.Wording, str, bool], MemoryRow] = {}
 
     def is_new(self, row: AnyRow) -> bool:
         """If not, its author is added to the first row of its lesson."""
         if row["kind"] != "memory":
             return True
-        stems = frozenset(repeats.stems(row["title"]))
-        for first_stems, first in self._firsts:
-            may_repeat = stems <= first_stems or first_stems <= stems  # which spares nearly every comparison
-            if may_repeat and _is_repeat(first, row):
-                _add_author(first, row["author"])
-                return False
-        self._firsts.append((stems, row))
-        return True
+        first = self._firsts.setdefault((_wording(row), row["status"], row["everywhere"]), row)
+        if first is row:
+            return True
+        _add_author(first, row["author"])
+        return False
 
 
 def fold(rows: Sequence[AnyRow]) -> list[AnyRow]:
@@ -46,7 +43,7 @@ def fold(rows: Sequence[AnyRow]) -> list[AnyRow]:
 
 
 def name_others(rows: Sequence[AnyRow], project_id: int, root: Path | None) -> None:
-    """Add the authors of repeats that are not among these rows, as far as their titles have the same words."""
+    """Add the authors of repeats that are not among these rows."""
     by_gist: dict[int, list[MemoryRow]] = defaultdict(list)
     for row in rows:
         if row["kind"] == "memory" and not row["disagrees_with"]:
@@ -78,7 +75,7 @@ def _others_with_these_gists(by_gist: dict[int, list[MemoryRow]], project_id: in
 def _name_if_repeat(row: MemoryRow, other: Memory) -> None:
     if _is_named(row, other.author):
         return
-    if lessons.says_the_same(_text(row), (other.title, other.body)):
+    if _wording(row) == lessons.wording(other.title, other.body):
         _add_author(row, other.author)
 
 
@@ -91,19 +88,5 @@ def _add_author(row: MemoryRow, author: str | None) -> None:
         row["also_by"] = [*row["also_by"], author]
 
 
-def _is_repeat(one: MemoryRow, other: MemoryRow) -> bool:
-    if one["status"] != other["status"]:
-        return False
-    if one["everywhere"] != other["everywhere"]:
-        return False
-    if _disputes(one, other) or _disputes(other, one):
-        return False
-    return lessons.says_the_same(_text(one), _text(other))
-
-
-def _disputes(one: MemoryRow, other: MemoryRow) -> bool:
-    return other["id"] in one["disagrees_with"]
-
-
-def _text(row: MemoryRow) -> tuple[str, str]:
-    return row["title"], row["snippet"]
+def _wording(row: MemoryRow) -> lessons.Wording:
+    return lessons.wording(row["title"], row["snippet"])

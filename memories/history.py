@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
 from memories import drafting, git, inheritance, lessons, lookup, nesting, revising, statuses
 from memories.drafting import draft as draft
@@ -15,7 +16,7 @@ from memories.lookup import by_uid as by_uid
 from memories.lookup import get as get
 from memories.lookup import with_uids as with_uids
 from memories.merging import origins, outlook
-from memories.models import Checkout, Memory, Origin, Project, Retraction, Source, Work, new_uid
+from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, Work, new_uid
 from memories.statuses import changed as changed
 from memories.storing import add_missing as add_missing
 from memories.storing import blank as blank
@@ -75,10 +76,10 @@ def with_copies(memories: Sequence[Memory], checkout: Checkout | None) -> list[M
         seen_from = _outlook_from(checkout, memory.project_id)
         if memory.status != Memory.Status.ACTIVE:
             continue
-        for copy in lessons.all_copies(memory):
+        for copy in lessons.copies_of(memory):
             if memory.personal and not copy.personal:  # what is done to a personal note leaves the team's alone
                 continue
-            if not seen_from.lacks(copy):
+            if copy.status == Memory.Status.ACTIVE and not seen_from.lacks(copy):
                 found.append(copy)
     return list(dict.fromkeys(found))
 
@@ -107,15 +108,32 @@ def forget(memory: Memory, reason: str = "", checkout: Checkout | None = None, w
     work = None
     if with_work:
         work = _current_work(memory.project, checkout)
+    now = timezone.now()  # by which `copies_retired_with` knows that this was one action
     retractions = []
     for one in with_copies([memory], checkout):
         if one.status == Memory.Status.RETRACTED:
             continue
         awaited_work = work if one.is_published else None  # what nobody else has needs no merge to be forgotten
-        retractions.append(retraction_for(one, checkout, reason=reason, work=awaited_work))
+        retractions.append(retraction_for(one, checkout, reason=reason, work=awaited_work, created_at=now))
     store(memory.project, retractions=retractions)
     memory.refresh_from_db()
     return memory
+
+
+def copies_retired_with(memory: Memory) -> list[Memory]:
+    """The copies that went with it when it was forgotten or corrected."""
+    copies = lessons.copies_of(memory)
+    if not copies:
+        return []
+    retractions = Retraction.objects.filter(project=memory.project_id, for_others=False)
+    moments = retractions.filter(target=memory.uid).values("created_at")
+    uids = set(retractions.filter(created_at__in=moments).values_list("target", flat=True))
+    corrections = Replacement.objects.filter(target=memory.uid, memory__project=memory.project_id)
+    for correction in corrections.select_related("memory"):
+        if not lessons.is_same(memory, correction.memory):
+            uids.update(correction.memory.supersedes)
+    uids -= set(memory.supersedes)  # its own earlier versions, and below its later ones, are no copies
+    return [copy for copy in copies if copy.uid in uids and memory.uid not in copy.supersedes]
 
 
 def _current_work(project: Project, checkout: Checkout | None) -> Work | None:
@@ -167,11 +185,27 @@ def later_versions(memory: Memory) -> list[Memory]:
 
 
 def restore(memory: Memory, anew: bool = False) -> Memory:
-    """Make a forgotten or replaced memory's text current again. It replaces what had replaced it.
+    """Make a forgotten or replaced memory's text current again, with the copies that went with it.
 
-    With `anew`, it becomes a new line even if it is current.
+    It replaces what had replaced it. With `anew`, it becomes a new line even if it is current.
     """
     _refuse_if_purged(memory)
+    # All are drafted before any is stored, or each copy would replace the one before it.
+    version = _restored_version(memory, anew)
+    if version.pk:
+        return version
+    versions = {memory: version}
+    for copy in copies_retired_with(memory):
+        versions[copy] = _restored_version(copy)
+    with transaction.atomic():
+        for old, new in versions.items():
+            if not new.pk:
+                _store_with_sources(new, old)
+    return version
+
+
+def _restored_version(memory: Memory, anew: bool = False) -> Memory:
+    """The current version that has its text, or else an unsaved one."""
     checkout = checkout_of(memory)
     seen_from = _outlook_from(checkout, memory.project_id)
     chains = statuses.successors(memory.project_id, [memory.uid], seen_from.replacements)
@@ -189,7 +223,7 @@ def restore(memory: Memory, anew: bool = False) -> Memory:
     if memory.origin == Origin.SHARED:  # it stays its author's, but this person carries the line
         repository = _repository_of(checkout)
         new.clone = str(repository.common_dir) if repository else os.devnull
-    return _store_with_sources(new, memory)
+    return new
 
 
 def _as_new_line(memory: Memory) -> Memory:

@@ -1,7 +1,7 @@
 """Memories as the API, the commands and the Console give them out."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 from django.db.models import QuerySet
@@ -137,16 +137,9 @@ def replaced_by(memory: Memory, seen_from: Outlook) -> list[Memory]:
     if own or status != Memory.Status.SUPERSEDED:
         return own
     of_repeats = []
-    for repeat in _repeats_of(memory):
+    for repeat in lessons.copies_of(memory):
         of_repeats += successors(repeat)
     return list(dict.fromkeys(of_repeats))
-
-
-def _repeats_of(memory: Memory) -> Iterator[Memory]:
-    alike = Memory.objects.filter(gist=memory.gist).exclude(gist=lessons.NO_GIST)
-    for other in alike[: lessons.MAX_COPIES]:
-        if other.project_id == memory.project_id and lessons.is_same(memory, other):
-            yield other
 
 
 def retraction_of(memory: Memory) -> Retraction | None:

@@ -70,7 +70,8 @@ def repeats(new: Memory, old: Memory) -> bool:
     overlap = _overlap(mine, theirs)
     if _plain_title(new) == _plain_title(old):
         return overlap >= SAME_TITLE_OVERLAP or mine <= theirs
-    if overlap < SAME_TEXT_OVERLAP:
+    title_words = set(stems(new.title)) | set(stems(old.title))
+    if overlap < SAME_TEXT_OVERLAP or not title_words <= mine & theirs:  # as "Staging backups" is not "Backups"
         return False
     differs_in_a_negation = not NEGATIONS.isdisjoint(mine ^ theirs)
     one_contains_the_other = mine <= theirs or theirs <= mine

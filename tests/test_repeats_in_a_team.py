@@ -1,10 +1,8 @@
 """One lesson that several people have learned is one row."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from memories import lessons
+from memories.models import Memory
 from tests.machine import archive_line
 from tests.teamwork import (
     LESSON,
@@ -17,9 +15,9 @@ from tests.teamwork import (
 
 @pytest.fixture
 def crowd(pilot, shop):
-    wordings = [LESSON, f"{LESSON} locally", f"The {LESSON.lower()}."]
+    wordings = [LESSON, f"{LESSON}!", f"The {LESSON.lower()}."]
     copies = [
-        archive_line(f"same{n}", wordings[n % 3], narrative=f"Seen {'again ' * n}today.", author=f"p{n}@example.com")
+        archive_line(f"same{n}", wordings[n % 3], narrative=f"Seen {' ' * n}today.", author=f"p{n}@example.com")
         for n in range(20)
     ]
     others = ["Invoice tests also fail when the locale is de_DE", "Integration tests need the docker database"]
@@ -79,26 +77,48 @@ def test_a_repeat_that_arrives_late_is_retired_if_it_was_learned_before(pilot, s
         (("Jobs moved from Redis to Postgres", ""), ("Jobs moved to Redis from Postgres", "")),
         (("Refunds need the admin and billing roles", ""), ("Refunds need the admin or billing roles", "")),
         ((LESSON, "Wait for 30 seconds or so."), (LESSON, "It settles within 30 minutes.")),
+        (("Database backups run nightly", ""), ("Staging database backups run nightly", "")),
+        ((LESSON, "The mail job loses its connection."), (LESSON, "Thumbnails run out of memory.")),
+        ((LESSON, "It holds for the database."), (LESSON, "It holds for the staging database.")),
+        ((LESSON, "Pass -r to the copy step."), (LESSON, "Pass -R to the copy step.")),
+        ((LESSON, ""), (LESSON, "Only on the build machines.")),
         ((LESSON, "Use pnpm."), (LESSON, "Use yarn.")),
         (("Webhook policy", "Retry in the worker."), ("Webhook policy", "Retry in the view.")),
         ((LESSON, "It takes 3 runs."), (LESSON, "It takes 4 runs.")),
         ((LESSON, "Set it in the shell."), (LESSON, "Do not set it in the shell.")),
     ],
 )
-def test_a_changed_number_name_or_denial_is_never_a_repeat(pilot, shop, one, other):
-    for title, narrative in (one, other):
-        pilot.save(shop, title, narrative)
+def test_forgetting_a_memory_leaves_one_with_other_words(pilot, shop, one, other):
+    first, second = (pilot.save(shop, title, narrative) for title, narrative in (one, other))
     assert len(pilot.search(shop, "")) == 2
+    pilot.cli("forget", first["id"])
+    assert [row["id"] for row in pilot.search(shop, "")] == [second["id"]]
 
 
-sayings = st.lists(st.sampled_from(["tests", "need", "the", "not", "UTC", "3", "zone", "fail", ".", "Ann"])).map(
-    " ".join
-)
+def test_forgetting_a_row_says_how_many_copies_went(pilot, shop, crowd):
+    assert "19 copies" in pilot.cli("forget", pilot.search(shop, LESSON)[0]["id"])
 
 
-@given(st.tuples(sayings, sayings), st.tuples(sayings, sayings))
-def test_being_a_repeat_goes_both_ways(one, other):
-    assert lessons.says_the_same(one, other) == lessons.says_the_same(other, one)
+@pytest.mark.parametrize("way", ["correct", "forget"])
+def test_an_undo_brings_back_every_copy(pilot, shop, crowd, way):
+    row = pilot.search(shop, LESSON)[0]
+    if way == "correct":
+        pilot.save(shop, "The zone is set in conftest", supersedes=[row["id"]])
+    else:
+        pilot.cli("forget", row["id"])
+    for _ in range(2):
+        pilot.api("POST", f"/memories/{row['id']}/restore")
+    first = pilot.search(shop, LESSON)[0]
+    assert {first["author"], *first["also_by"]} == {f"p{n}@example.com" for n in range(20)}
+    assert Memory.objects.filter(status="active").count() == 22
+
+
+def test_an_undo_leaves_a_copy_that_was_forgotten_on_its_own(pilot, shop):
+    pilot.cli("forget", pilot.save(shop, LESSON)["id"])
+    second = pilot.save(shop, LESSON)
+    pilot.cli("forget", second["id"])
+    pilot.api("POST", f"/memories/{second['id']}/restore")
+    assert Memory.objects.filter(status="active").count() == 1
 
 
 def test_forgetting_a_personal_note_leaves_the_teams_repeat_of_it(pilot, shop):

@@ -31,7 +31,7 @@ def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) ->
 
 def _latest(checkout: Checkout, count: int) -> list[AnyRow]:
     newest_first = recall.active(checkout).order_by("-created_at", "-pk")
-    memories = lessons.distinct(newest_first[:count])
+    memories = list(lessons.first_of_each(newest_first[:count]))
     memories.reverse()
     pending = find.ranked_rows(checkout, "", kinds.names(secondary=True), count)
     pending.reverse()

@@ -66,7 +66,7 @@ def take_back(memory: Memory) -> None:
 def make_personal(memory: Memory) -> Memory:
     """With its author's repeats and other versions. It stays current here. A retraction follows a committed line."""
     _refuse_if_not_own(memory, "make it personal")
-    alike = dict.fromkeys([*inheritance.all_versions(memory), *lessons.all_copies(memory)])
+    alike = dict.fromkeys([*inheritance.all_versions(memory), *lessons.copies_of(memory)])
     own = list(filter(is_own, alike))
     Memory.objects.filter(pk__in=[one.pk for one in own]).update(personal=True)
     for one in own:

@@ -14,12 +14,13 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
-from memories import bulk, git, work
+from memories import bulk, git, history, work
 from memories.merging import binding, works
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, dayfiles, due, sites, team
 from memories.sharing.branches import STASH, Carrier, DayFiles
 from memories.sharing.lines import FOLDER, AnyLine
+from memories.text import plural
 
 LOCK = "day-files"  # held while a day file is changed, and while no other lock is waited for
 WRITTEN_HERE = ~Q(origin=Origin.SHARED, clone="") & Q(source_file__startswith=FOLDER)
@@ -133,12 +134,16 @@ def _take_out(checkout: git.Repository, path: str, line: AnyLine, is_new_file: b
 
 def notices_after(memory: Memory) -> list[str]:
     """What to tell whoever has just saved, forgotten or restored this memory, or made it personal."""
-    uids = [memory.uid, *due.ancestors(memory.project, memory.supersedes)]
+    copies = history.copies_retired_with(memory)
+    uids = [memory.uid, *(copy.uid for copy in copies), *due.ancestors(memory.project, memory.supersedes)]
     try:
         found = withdraw(memory.project_id, uids)
     except git.GitError as error:
         return [f"The old text may still be in {FOLDER}/, so look there before you commit. {team.git_failure(error)}"]
     notices = warnings(found)
+    if copies:
+        others = plural(len(copies), "copy", "copies")
+        notices.insert(0, f"It stood for {others} with the same words, which went too. Undoing brings back all.")
     own = [remains for remains in found if remains.line.uid in uids]
     if any(remains.commit or remains.line.settled for remains in own):
         when = "" if memory.project.sharing else " once Team sharing is on"
