@@ -21,7 +21,7 @@ from memories.text import parse_time
 
 WATCH_HOURS = 24  # a turn that ends in an error fires no hook, so files are looked at for this long after one
 STEP_EVENTS = 200
-EDITION = 2  # of the readers; an import reads again what an earlier edition has read
+EDITION = 3  # of the readers; an import reads again what an earlier edition has read
 MISSING = "missing"  # the signature of a file that is not there
 READ_BEFORE = "read_before"  # in a cursor's state: how far the file had been read before this reading began
 EXCLUDED_AT = "excluded_at"  # in a subagent's state: when it touched a kept-out folder
@@ -154,6 +154,7 @@ def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | stream
     was_private = bool(state.get("private"))
     reader.note(at=entry.get("timestamp"))
     try:
+        reader.complete(entry, Path(transcript.path))
         reach = _reach(reader, entry)
         if reach.is_excluded:
             state["private"] = True  # already now, so that the reader keeps nothing of this line for later
@@ -265,7 +266,7 @@ def save(transcript: Transcript, rows: list[Evidence], bring_back: bool = False)
         for rewind in undone.own:
             rewinds.apply(session, rewind)
     if undone.earlier or undone.own:
-        rewinds.retract_findings(session)
+        rewinds.update_findings(session)
     if excluded_at:
         private_turns.erase_rest_of_turn(session, excluded_at)
     return added

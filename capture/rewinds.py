@@ -1,13 +1,14 @@
-"""Turns that the user took back. They stay in the history, marked, and nothing is learned from them."""
+"""Turns that the user took back. They stay in the history, marked, and count again if the user returns to them."""
 
 import math
 
 from django.db.models import F, Max, Min, Q
 
+from capture import bounds
 from capture.models import Evidence, Session
 from capture.transcripts.reader import Rewind
-from memories import history, work
-from memories.models import Change, Memory
+from memories import history, recall, work
+from memories.models import Change, Counter, Memory
 
 REASON = "The user took back the turn that it came from."
 FIRST_POSITION = 1  # evidence that did not come from a transcript has a lower one
@@ -19,7 +20,7 @@ def mark(rows: list[Evidence], rewind: Rewind) -> None:
     times = []
     for row in rows:
         if not row.subagent and rewind.start <= row.position < end:
-            row.taken_back = True
+            row.taken_back = not rewind.is_return
             times.append(row.at)
     if not times:
         return
@@ -27,11 +28,11 @@ def mark(rows: list[Evidence], rewind: Rewind) -> None:
     last = max(times)
     for row in rows:
         if row.subagent and first <= row.at <= last:
-            row.taken_back = True
+            row.taken_back = not rewind.is_return
 
 
 def apply(session: Session, rewind: Rewind) -> None:
-    """Mark the turns, and what subagents did meanwhile. Call `retract_findings` afterwards, outside the transaction."""
+    """Mark the turns, and what subagents did meanwhile. Call `update_findings` afterwards, outside the transaction."""
     is_own = Q(subagent=False, position__gte=max(rewind.start, FIRST_POSITION))
     if rewind.end is not None:
         is_own &= Q(position__lt=rewind.end)
@@ -40,21 +41,34 @@ def apply(session: Session, rewind: Rewind) -> None:
         return
     is_delegated = Q(subagent=True, at__range=(times["first"], times["last"]))
 
-    undone = session.evidence.filter(is_own | is_delegated, taken_back=False)
-    undone_ids = list(undone.values_list("pk", flat=True))
-    for pks in work.batched(undone_ids):
+    changing = session.evidence.filter(is_own | is_delegated, taken_back=rewind.is_return)
+    for pks in work.batched(list(changing.values_list("pk", flat=True))):
         Change.record(session.project_id, "evidence", pks)
-    undone.filter(state__in=Evidence.WAITING).update(state=Evidence.State.KEPT)
-    undone.update(taken_back=True)
+    if not rewind.is_return:
+        changing.filter(state__in=Evidence.WAITING).update(state=Evidence.State.KEPT)
+    elif not session.imported:  # an import queues its own
+        minute = Counter.read(bounds.MINUTES_AWAKE)
+        changing.filter(state=Evidence.State.KEPT).update(state=Evidence.State.PENDING, minute=minute)
+    changing.update(taken_back=not rewind.is_return)
     Session.objects.filter(pk=session.pk).update(unlearned=F("unlearned") + 1)
 
 
-def retract_findings(session: Session) -> None:
-    """Those that rest on nothing but turns which were taken back."""
+def update_findings(session: Session) -> None:
+    """Retract those that rest on nothing but turns which were taken back, and restore those whose turns are back."""
     taken_back = session.evidence.filter(taken_back=True)
     undone = set(taken_back.values_list("digest", flat=True))
-    learned = Memory.objects.filter(project=session.project_id, session=session.key, status=Memory.Status.ACTIVE)
+    learned = Memory.objects.filter(project=session.project_id, session=session.key, purged=False)
     for memory in learned.prefetch_related("sources"):
         cited = {source.digest for source in memory.sources.all()}
-        if cited and cited <= undone:
+        if not cited:
+            continue
+        if cited <= undone and memory.status == Memory.Status.ACTIVE:
             history.retract(memory, REASON, session.checkout)
+        elif not cited <= undone and _went_with_its_turn(memory):
+            history.restore(memory)
+
+
+def _went_with_its_turn(memory: Memory) -> bool:
+    """And has not come back since, to be forgotten or corrected by the user."""
+    retraction = recall.retraction_of(memory)
+    return bool(retraction and retraction.reason == REASON and not recall.successors(memory))

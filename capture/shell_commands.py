@@ -12,6 +12,7 @@ WRITING = re.compile(r">| -delete| -exec|branch -[dDmM]")
 PILOT_COMMAND = re.compile(r"(?:^|[\s/;&|(])pilot-memory\s+[a-z]")
 LOOKING = re.compile(
     r"(?:cat|cd|echo|file|find|grep|head|less|ls|nl|pwd|rg|sed -n|sort|stat|tail|tree|wc|which"
+    r"|Get-(?:ChildItem|Content|Location)|Select-(?:Object|String)|Test-Path"
     r"|git (?:add|blame|branch|diff|fetch|grep|log|ls-files|remote|rev-parse|show|status))(?:\s|$)"
 )
 FILING = re.compile(r"(?:apply_patch|cp|mkdir|mv|printf|rm|sed|tee|touch)\b")

@@ -221,6 +221,33 @@ def test_a_turn_that_claude_rewinds_is_not_distilled(pilot, claude):
     assert "mongo" not in pilot.requests()[0]["text"]
 
 
+RETURNED = [*REWOUND, user("Add an index", parentUuid="s1-1"), user("Go on with it", parentUuid="s1-3")]
+
+
+def test_returning_to_a_branch_takes_back_the_other_instead(claude):
+    claude(*RETURNED)
+    assert said(taken_back=True) == ["Add an index"]
+
+
+def test_a_branch_can_be_left_and_entered_again(claude):
+    claude(*RETURNED, user("And a second", parentUuid="s1-4"))
+    assert said(taken_back=True) == ["LESSON mongo", "Go on with it"]
+
+
+def test_a_turn_that_the_user_returns_to_is_distilled(pilot, shop, claude):
+    pilot.provider("claude")
+    claude(*RETURNED[:-1])
+    claude(*RETURNED)
+    assert pilot.titles(shop) == ["mongo"]
+
+
+def test_what_was_learned_from_a_turn_comes_back_with_it(pilot, shop, claude):
+    pilot.provider("claude")
+    for steps in (REWOUND, RETURNED[:-1], RETURNED):
+        claude(*steps)
+    assert pilot.titles(shop) == ["mongo"]
+
+
 def test_a_prompt_that_follows_its_turn_takes_nothing_back(claude):
     claude(*REWOUND, user("Add an index", parentUuid="s1-3"), user("And more", parentUuid="unknown"))
     assert not Evidence.objects.filter(taken_back=True)

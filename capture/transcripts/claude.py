@@ -5,12 +5,13 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from capture import events
 from capture.condensing import condense
 from capture.events import Call, Event, Raw
-from capture.transcripts import claude_calls, claude_queue, stream
+from capture.transcripts import claude_calls, claude_outputs, claude_queue, stream
 from capture.transcripts import claude_prompts as prompts
 from capture.transcripts.claude_calls import HOUSEKEEPING_TOOLS as HOUSEKEEPING_TOOLS
 from capture.transcripts.claude_prompts import HOUSEKEEPING_COMMANDS as HOUSEKEEPING_COMMANDS
@@ -22,6 +23,7 @@ from capture.transcripts.reader import (
     Header,
     Phase,
     Reader,
+    Rewind,
     call_key,
     content_text,
     drop_oldest,
@@ -36,6 +38,7 @@ from memories.text import printable
 MAX_EARLY_RESULTS = 10
 FLUSH_SECONDS = 0.15  # lines reach the file a little after they happen
 TAIL_LINES = 8  # a rewind leads back to one of the last lines of a turn
+BEFORE_ANY_TURN = -1  # stands for a turn's start
 UUID_CHARS = 12  # enough to tell a session's lines apart
 REJECTION = re.compile(r"the user (?:said|provided the following reason for the rejection):\s*", re.IGNORECASE)
 # The types of the lines that a session has before anyone speaks.
@@ -95,6 +98,10 @@ class ClaudeReader(Reader):
     def children(path: Path) -> list[Path]:
         subagents = path.parent / path.stem / "subagents"
         return sorted(subagents.rglob("*.jsonl"))
+
+    def complete(self, entry: Entry, path: Path) -> None:
+        for block in _of_type("tool_result", _blocks(mapping(entry.get("message")))):
+            block["content"] = claude_outputs.whole_output(content_text(block.get("content")), path)
 
     def folder(self, entry: Entry) -> str:
         return text(entry.get("cwd"))
@@ -299,8 +306,9 @@ class ClaudeReader(Reader):
             self.interject(words)
             yield from events.said(f"queued {key}", "prompt", words)
 
-    # Rewinds. Each line names its parent, so a prompt whose parent ends an earlier turn takes back those between.
+    # Rewinds. Each line names its parent, so the turns form a tree. Those off the latest one's branch are taken back.
     # `tails` has the ids of each turn's last lines, after those of the lines before the first turn.
+    # `forks` pairs the start of each turn that does not follow the one before it with the start of its parent.
 
     def _note_line(self, entry: Entry) -> None:
         uuid = text(entry.get("uuid"))
@@ -318,11 +326,33 @@ class ClaudeReader(Reader):
         parent = _short(text(entry.get("parentUuid")))
         has_null_parent = "parentUuid" in entry and entry["parentUuid"] is None
         is_from_the_start = has_null_parent and self.state.get("is_chained")
-        for turns_back, tail in enumerate(reversed(tails)):
+        starts = [BEFORE_ANY_TURN, *self.state.get("turns", [])]
+        for start, tail in zip(reversed(starts), reversed(tails), strict=False):
             if parent in tail or (is_from_the_start and tail is tails[0]):
-                self.take_back(turns_back)
-                del tails[len(tails) - turns_back :]
+                if start != starts[-1]:
+                    self._fork(starts, start)
                 return
+
+    def _fork(self, starts: list[int], parent: int) -> None:
+        """Go on from the turn that starts at `parent`."""
+        parents = dict(zip(starts[1:], starts, strict=False))
+        forks = [fork for fork in self.state.get("forks", []) if fork[0] in parents]
+        parents.update(forks)
+        left = _branch(parents, starts[-1])
+        entered = _branch(parents, parent)
+        for start, end in pairwise([*starts, self.position]):
+            if start != BEFORE_ANY_TURN and start in left ^ entered:
+                self.rewind(Rewind(start, end, is_return=start in entered))
+        self.state["forks"] = [*forks, [self.position, parent]]
+
+
+def _branch(parents: dict[int, int], last: int) -> set[int]:
+    """A turn and those that lead to it."""
+    turns = {last}
+    while parents.get(last, last) < last:
+        last = parents[last]
+        turns.add(last)
+    return turns
 
 
 def _provider_of(entry: Entry) -> str:

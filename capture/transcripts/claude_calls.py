@@ -16,7 +16,7 @@ def call_of(name: str, arguments: Entry) -> Call | None:
         case "Bash" | "PowerShell":
             is_unsandboxed = bool(arguments.get("dangerouslyDisableSandbox"))
             return events.shell(text(arguments.get("command")), is_unsandboxed)
-        case "BashOutput":
+        case "BashOutput" | "TaskOutput":
             return events.other_tool("output of a background command", "")
         case "Edit" | "MultiEdit":
             return events.edit([path], _differences(arguments))

@@ -4,6 +4,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -22,9 +23,9 @@ from capture.transcripts.stream import Entry
 from memories.text import redact_and_strip
 
 ESCALATION = re.compile(r"require_escalated|with_escalated_permissions|with_additional_permissions")
-SHELL_TOOLS = ("exec_command", "shell", "shell_command", "container.exec")
 BOOKKEEPING = ("session_meta", "turn_context", "world_state", "task_started", "thread_settings_applied", "token_count")
 WORKERS = ("thread_spawn", "review")  # other subagents judge approvals, compact or keep Codex's own memory
+PATCH_FAILURE = "apply_patch verification failed"
 SCRIPT = "script "  # begins the kind of an open call that a script makes; stored cursors have it so
 
 
@@ -86,7 +87,8 @@ class CodexReader(Reader):
         script = text(payload.get("input"))
         before, _, patch_and_rest = script.partition("*** Begin Patch")
         patch, _, after = patch_and_rest.partition("*** End Patch")
-        raw.requests += [before, after, *PATCHED_FILE.findall(patch), *mapping(item.get("changes"))]
+        raw.requests += [before, after, *PATCHED_FILE.findall(scripts.unescaped(patch))]
+        raw.requests += mapping(item.get("changes"))
         raw.add_arguments([json_object(payload.get("arguments")), payload.get("action")])
         raw.add_arguments([item.get("command"), item.get("arguments"), item.get("path")])
         raw.outputs += [patch, content_text(payload.get("output")), text(item.get("aggregated_output"))]
@@ -116,6 +118,8 @@ class CodexReader(Reader):
                 self.open_call(payload.get("call_id"), self._call(payload))
             case "function_call_output" | "custom_tool_call_output":
                 yield from self._output(text(payload.get("call_id")), payload.get("output"))
+            case "web_search_call" if not self.state.get("items"):
+                yield from items.web_search(text(payload.get("id")), mapping(payload.get("action")))
             case "verified_answer":
                 key = text(payload.get("call_id"))
                 self.close_call(key)  # its output says the same
@@ -226,6 +230,8 @@ class CodexReader(Reader):
             case "AgentMessage":
                 self.state["items"] = True
                 yield from self._reply(key, content_text(item.get("content")))
+            case "WebSearch":
+                yield from items.web_search(key, mapping(item.get("action")) or item)
             case "Plan":
                 yield from self._reply(key, f"Proposed plan:\n{text(item.get('text'))}")
             case _:
@@ -253,7 +259,7 @@ class CodexReader(Reader):
 
         match name:
             case "exec":
-                return self._script(script)
+                return self._script(text(payload.get("call_id")), script)
             case "wait":
                 return self.close_call(f"cell {arguments.get('cell_id')}")
             case "request_user_input":
@@ -263,31 +269,43 @@ class CodexReader(Reader):
                 return events.edit(PATCHED_FILE.findall(patch), events.changed_lines(patch))
         if self.state.get("items"):  # the other calls come as items
             return None
-        if name in SHELL_TOOLS or payload.get("type") == "local_shell_call":
+        if name in scripts.SHELL_TOOLS or payload.get("type") == "local_shell_call":
             command = items.command_line(arguments.get("cmd") or arguments.get("command"))
             return events.shell(command, self._is_escalated())
         if name == "write_stdin":
             return self.close_call(f"process {arguments.get('session_id')}")
         full_name = text(payload.get("namespace")) + name
-        if "__" in full_name:  # an MCP tool
-            return events.other_tool(full_name, raw_arguments)
-        return None
+        is_mcp_tool = "__" in full_name
+        return scripts.other_call(full_name if is_mcp_tool else name, raw_arguments or script)
 
-    def _script(self, script: str) -> Call | None:
+    def _script(self, key: str, script: str) -> Call | None:
         self.state["scripted"] = False
         process = scripts.process_of(script)
         if process:
             return self.close_call(f"process {process}")
-        call = scripts.call_of(script)
-        if not call:
+        calls = scripts.calls_of(script)
+        if not calls:
             return None
-        return call._replace(kind=SCRIPT + call.kind, unsandboxed=self._is_escalated())
+        *others, last = calls
+        for number, call in enumerate(others):
+            self.open_call(f"{number} of {key}", call)
+        return last._replace(kind=SCRIPT + last.kind, unsandboxed=self._is_escalated())
+
+    def _other_calls_of_script(self, key: str, output: str) -> Iterator[Event]:
+        for number in count():
+            call = self.close_call(f"{number} of {key}")
+            if not call:
+                return
+            if call.kind != IGNORED and not self.state.get("items"):
+                failed = call.kind == "edit" and PATCH_FAILURE in output
+                yield events.outcome(key, call, output if failed else "", failed)
 
     def _output(self, key: str, content: object) -> Iterator[Event]:
+        whole = content_text(content)
+        yield from self._other_calls_of_script(key, whole)
         call = self.close_call(key)
         if not call or call.kind == IGNORED:
             return
-        whole = content_text(content)
         if call.kind == "question":
             words = messages.answers_in_output(json_object(call.text), json_object(whole))
             yield from events.said(key, "prompt", words, written="answers")
@@ -308,13 +326,14 @@ class CodexReader(Reader):
         call = script._replace(kind=script.kind.removeprefix(SCRIPT))
         if self.state.get("scripted"):  # what the script did has come as items
             return
-        if output.status.startswith("Script failed"):
+        printed = scripts.printed(output.body)
+        has_failed = output.status.startswith("Script failed")
+        if has_failed and not printed.exit_code:
             yield events.outcome(key, call, output.body, failed=True)
             return
-        if self.state.get("items"):  # or it will
+        if self.state.get("items") and not has_failed:  # or it will
             return
 
-        printed = scripts.printed(output.body)
         still_running = _still_running(output.status, printed)
         if still_running:
             self.open_call(still_running, script)

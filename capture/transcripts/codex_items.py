@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Iterator
 
 from capture import events
 from capture.events import Call, Event
@@ -28,11 +29,20 @@ def outcome(key: str, item: Entry, is_escalated: bool) -> Event | None:
             arguments = json.dumps(item.get("arguments"), ensure_ascii=False)
             call = events.other_tool(name, arguments)
             output = _mcp_output(item)
+        case "DynamicToolCall":
+            call = events.other_tool(text(item.get("tool")), json.dumps(item.get("arguments"), ensure_ascii=False))
+            output = content_text(item.get("content_items"))
         case _:
             return None
     if not call:
         return None
     return events.outcome(key, call, output, failed)
+
+
+def web_search(key: str, action: Entry) -> Iterator[Event]:
+    call = events.read("WebSearch", text(action.get("query") or action.get("url")), [])
+    if call:
+        yield events.outcome(key, call, "", failed=False)
 
 
 def command_line(command: object) -> str:
@@ -41,7 +51,7 @@ def command_line(command: object) -> str:
         return text(command)
     argv = [str(part) for part in command]
     match argv:
-        case [_shell, "-c" | "-lc", script]:
+        case [_shell, "-c" | "-lc" | "/c", script] | [_shell, *_, "-Command", script]:
             return script
     return shlex.join(argv)
 

@@ -10,13 +10,23 @@ from capture.events import Call
 from capture.transcripts.reader import mapping, text
 from capture.transcripts.stream import Entry
 
+SHELL_TOOLS = ("exec_command", "shell", "shell_command", "container.exec")
+LOOKING_TOOLS = ("web__run", "view_image", "read_file", "list_dir", "grep_files")
+HOUSEKEEPING_TOOLS = {
+    *("update_plan", "create_goal", "get_goal", "update_goal", "write_stdin"),
+    *("spawn_agent", "wait_agent", "list_agents", "close_agent", "send_message", "send_input"),
+}
 STRING = r"""(?P<quote>["'`])(?P<body>(?:\\.|(?!(?P=quote))[^\\])*+)(?P=quote)"""
-COMMAND = re.compile(rf"""\bcmd["']?\s*:\s*{STRING}""", re.DOTALL)
+COMMAND = re.compile(rf"""\b(?:cmd|command)["']?\s*:\s*{STRING}""", re.DOTALL)
 PROCESS = re.compile(r"""tools\.write_stdin\(\{\s*["']?session_id["']?\s*:\s*(\d+)""")
-PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]{1,1000})")
-MCP_TOOL = re.compile(r"tools\.(mcp__\w+)\((.{0,400})", re.DOTALL)
-ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+PATCH = re.compile(r"\*\*\* Begin Patch.*?(?:\*\*\* End Patch|\Z)", re.DOTALL)
+PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\r\n]{1,1000})")
+TOOL = re.compile(r"""\btools(?:\.|\[["'])(\w+)(?:["']\])?\((?=(.{0,400}))""", re.DOTALL)
+ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
 ESCAPED = {"n": "\n", "t": "\t", "r": ""}
+COMMAND_STATUS = re.compile(
+    r"(?:Script error:\n)?Exit code: (-?\d{1,12})\nWall time: .*\n(?:Total output.*\n)?Output:\n?"
+)
 RUNNING_CELL = re.compile(r"Script running with cell ID (\w+)")
 
 
@@ -29,36 +39,48 @@ class Printed:
     process: int | None = None  # the command is still running
 
 
-def call_of(script: str) -> Call | None:
-    """What a script does, as one call."""
-    if "mcp__pilot__" in script:
+def calls_of(script: str) -> list[Call]:
+    """What a script does. Its output belongs to the last, which is its commands if it has any."""
+    calls = []
+    if PATCH.search(script):
+        _, _, patch = unescaped(script).partition("*** Begin Patch")
+        calls.append(events.edit(PATCHED_FILE.findall(patch), events.changed_lines(patch)))
+
+    code = PATCH.sub("", script)
+    tools = dict(TOOL.findall(code))
+    if any(map(events.PILOT_TOOL.match, tools)):  # its output would bring memories back into the history
+        return list(filter(None, calls))
+    for name, arguments in tools.items():
+        if name not in (*SHELL_TOOLS, "apply_patch"):
+            calls.append(other_call(name, arguments))
+    if not tools.keys().isdisjoint(SHELL_TOOLS):
+        commands = [unescaped(found["body"]) for found in COMMAND.finditer(code)]
+        calls.append(events.shell("\n".join(commands) or code))  # a command need not be a plain string
+    return list(filter(None, calls))
+
+
+def other_call(name: str, arguments: str) -> Call | None:
+    """Of a tool that is neither the shell nor a patch, in a script or not."""
+    if name in HOUSEKEEPING_TOOLS:
         return None
-    paths = PATCHED_FILE.findall(script)
-    if paths:
-        _, _, patch = script.partition("*** Begin Patch")
-        return events.edit(paths, events.changed_lines(_unescaped(patch)))
-    commands = [_unescaped(found["body"]) for found in COMMAND.finditer(script)]
-    if commands:
-        return events.shell("\n".join(commands))
-    tool = MCP_TOOL.search(script)
-    if tool:
-        name, arguments = tool.groups()
-        return events.other_tool(name, arguments)
-    if "tools.exec_command" in script:  # its command is not a plain string
-        return events.shell(script)
-    return None
+    if name in LOOKING_TOOLS:
+        return events.read(name, arguments, [])
+    return events.other_tool(name, arguments)
 
 
 def process_of(script: str) -> str:
     """The running command that a script only waits for, if that is what it does."""
     found = PROCESS.search(script)
-    if not found or "tools.exec_command" in script:
+    if not found or any(name in SHELL_TOOLS for name, _ in TOOL.findall(script)):
         return ""
     return found[1]
 
 
 def printed(body: str) -> Printed:
     """A script prints either a command's output or its whole result, and only that has the exit code."""
+    statuses = COMMAND_STATUS.findall(body)
+    if statuses:
+        return Printed(COMMAND_STATUS.sub("", body), max(map(int, statuses), key=abs))
     if not body.lstrip().startswith("{"):
         return Printed(body)
     outputs = []
@@ -84,10 +106,12 @@ def json_object(value: object) -> Entry:
     return {}
 
 
-def _unescaped(literal: str) -> str:
+def unescaped(literal: str) -> str:
     return ESCAPE.sub(_escaped_character, literal)
 
 
 def _escaped_character(escape: re.Match[str]) -> str:
-    letter = escape[1]
-    return ESCAPED.get(letter, letter)
+    code = escape[1]
+    if len(code) > 1:
+        return chr(int(code[1:], 16))
+    return ESCAPED.get(code, code)

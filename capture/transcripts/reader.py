@@ -41,6 +41,7 @@ class Rewind(NamedTuple):
 
     start: int
     end: int | None
+    is_return: bool = False  # the user has come back to them
 
 
 class Reader(ABC):
@@ -81,6 +82,9 @@ class Reader(ABC):
     @abstractmethod
     def events(self, entry: Entry) -> Iterator[Event]:
         """Sets `state["recognised"]` on a line of conversation, and `state["strange"]` on one that might be."""
+
+    def complete(self, entry: Entry, path: Path) -> None:  # noqa: B027
+        """Put into this line what the agent has stored beside the transcript."""
 
     def folder(self, entry: Entry) -> str:
         """Where this line's work was done, if it says."""
