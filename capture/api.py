@@ -15,7 +15,7 @@ from memories import tasks as memory_tasks
 from memories.api import FilePath, Here, Name, folder
 from memories.errors import KeptOut, Refused
 from memories.models import Checkout, Recall
-from memories.projects import checkout_for, relative_path
+from memories.projects import checkout_for, checkout_to_read, relative_path
 from memories.recalls import Hint, Listener
 from memories.sharing import incoming
 from memories.text import clip, parse_time, printable, redact_and_strip
@@ -164,6 +164,12 @@ def _raw(posted: EventIn) -> events.Raw:
     return raw
 
 
+@router.get("/ping", response=Acknowledged, include_in_schema=False)
+def ping(request: HttpRequest) -> dict[str, object]:
+    """A server that does not answer even this is replaced."""
+    return {}
+
+
 @router.post("/wake", response={202: Acknowledged})
 def wake(request: HttpRequest) -> Status[dict[str, object]]:
     """Look at the spool."""
@@ -216,13 +222,14 @@ def distil(request: HttpRequest) -> synthesis.Outcome:
 def get_context(request: HttpRequest, body: ContextIn) -> Context:
     """The hint for a shell command or a prompt or, with neither, the note for the start of a session."""
     try:
-        checkout = checkout_for(folder(request, body))
+        cwd = folder(request, body)
+        checkout = checkout_for(cwd) if body.signs else checkout_to_read(cwd)  # a hook's session is a project's first
     except KeptOut:
         return Context(text="", ids=[])
     listener = Listener(body.agent, printable(body.session), printable(body.subagent))
-    kind, hint = _hint_for(body, checkout, listener)
+    kind, hint = _hint_for(body, checkout, listener, cwd)
     answer = Context(text=hint.text, ids=hint.ids)
-    if hint.ids:
+    if hint.ids and checkout.pk:
         receipt = recalls.for_hint(checkout.project_id, kind, listener, hint)
         if body.signs:
             answer.receipt = receipt.model_dump_json()
@@ -231,7 +238,7 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
     return answer
 
 
-def _hint_for(body: ContextIn, checkout: Checkout, listener: Listener) -> tuple[Recall.Kind, Hint]:
+def _hint_for(body: ContextIn, checkout: Checkout, listener: Listener, cwd: str) -> tuple[Recall.Kind, Hint]:
     if body.command or body.output:
         if not body.signs:  # for the hook, this was done at the prompt
             incoming.keep_up(checkout)
@@ -244,4 +251,4 @@ def _hint_for(body: ContextIn, checkout: Checkout, listener: Listener) -> tuple[
     if body.subagent:
         return Recall.Kind.OPENING, context.subagent_start(checkout.project)
     work.soon(tasks.read_transcripts)
-    return Recall.Kind.OPENING, context.start(checkout, listener.session)
+    return Recall.Kind.OPENING, context.start(checkout, listener.session, cwd)

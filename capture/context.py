@@ -5,7 +5,7 @@ import json
 from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
-from memories import bulk, disputes, git, recalls, work
+from memories import bulk, disputes, git, plain_folders, recalls, work
 from memories.merging import outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.recalls import Hint, Listener
@@ -19,6 +19,7 @@ HISTORY = (
     "Pilot has history for this project. Call its search tool when earlier decisions, fixes or discoveries would help."
 )
 SHARING = f"Files under {FOLDER}/ are shared team memory: include them in your commits."
+STRANDED = "Tell the user that Pilot has older memories of a folder here. `pilot-memory status` says how to get them."
 INVITATION = (
     "This repository's team shares memories. Tell the user, once, that `pilot-memory share on` shares theirs too; "
     "do not run it for them."
@@ -57,11 +58,13 @@ def _claim_invitation(checkout: Checkout) -> bool:
     return uninvited.update(invited=True) > 0
 
 
-def start(checkout: Checkout, key: str) -> Hint:
+def start(checkout: Checkout, key: str, cwd: str) -> Hint:
     """The whole note for a session that is starting."""
     unfinished = handoff.note(checkout, asking=key)  # first, since it may read the project's first evidence
     incoming.keep_up(checkout)  # coworkers' errors must be known before the first command
     head = opening(checkout)
+    if plain_folders.advice_at(checkout, cwd):
+        head = _join_lines(head, STRANDED)
     used = len(f"{head}\n{unfinished.text}\n".encode())
     reminder = _reminder(checkout, NOTE_BYTES - used)
     text = _join_lines(head, reminder.text, unfinished.text)

@@ -155,7 +155,9 @@ def _any_is_kept_out(paths: set[str]) -> bool:
         if kept_out.covers(real):
             return True
         repository = git.around(real)
-        if repository and _is_kept_out_clone(repository.root, signs.signature(repository), tuple(entries)):
+        if repository and _is_kept_out_clone(
+            repository.root, signs.signature(repository.root, repository), tuple(entries)
+        ):
             return True
     return False
 

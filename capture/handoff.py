@@ -116,23 +116,20 @@ def save() -> None:
         for session in _recent_sessions().select_related("project"):
             latest.setdefault(Place.of(session), session)
 
+        projects = {last.project for last in latest.values()}
+        git_dirs = {project.pk: _git_dirs(project) for project in projects}
         handoffs = {}
         for place, last in latest.items():
-            for key in _keys(place, last.project):
+            keys = [f"{git_dir} {place.branch}" for git_dir in git_dirs[place.project_id]]
+            for key in keys if place.branch else [place.folder]:
                 handoffs[key] = _handoff_to_save(place, last)
         hook_files.write(hook_files.HANDOFFS, json.dumps(handoffs).encode())
 
 
-def _keys(place: Place, project: Project) -> list[str]:
+def _git_dirs(project: Project) -> list[str]:
     """Sorted, so that every process writes the same file."""
-    if not place.branch:
-        return [place.folder]
-    keys = set()
-    for checkout in project.present_checkouts():
-        repository = git.at(checkout.root)
-        if repository:
-            keys.add(f"{repository.common_dir} {place.branch}")
-    return sorted(keys)
+    repositories = [git.at(checkout.root) for checkout in project.present_checkouts()]
+    return sorted({str(repository.common_dir) for repository in repositories if repository})
 
 
 def _handoff_to_save(place: Place, last: Session) -> SavedHandoff:

@@ -25,6 +25,7 @@ MAX_FOLDER_CHARS = 4096
 class Plan:
     sessions: list[tuple[Session, list[Transcript]]] = field(default_factory=list)  # unsaved where they are new
     unrecognised: list[Path] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)  # why, for each file
     erased: int = 0  # sessions
     kept_out: int = 0  # sessions
     history_only: Counter[str] = field(default_factory=Counter)  # sessions, by why their account is not known
@@ -42,7 +43,11 @@ def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:
     found = Plan()
     by_session: dict[tuple[str, str], list[TranscriptFile]] = defaultdict(list)
     for path in _oldest_first(paths):
-        header = past.header_of(path)
+        try:
+            header = past.header_of(path)
+        except OSError as error:
+            found.unreadable.append(str(error))
+            continue
         if header:
             key = intake.session_key(header.session)
             by_session[header.agent, key].append(TranscriptFile(path, header))

@@ -85,6 +85,19 @@ class Transcript(models.Model):
     def __str__(self) -> str:
         return self.path
 
+    @property
+    def skipped_lines(self) -> int:
+        """With an unfinished last one, which is read if the agent ever ends it."""
+        return self.unreadable_lines + bool(self.state.get("unfinished"))
+
+    @property
+    def causes(self) -> str:
+        """Why lines were skipped."""
+        causes = self.state.get("causes", [])
+        if self.state.get("unfinished"):
+            causes = [*causes, f"the last line is unfinished and {self.state['unfinished']}"]
+        return "; ".join(causes) or "the file cannot be read"
+
 
 class Evidence(models.Model):
     class Kind(models.TextChoices):

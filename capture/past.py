@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import islice
@@ -26,6 +25,7 @@ HEADER_LINES = 200
 class Found:
     paths: list[Path] = field(default_factory=list)
     unplaced: Counter[str] = field(default_factory=Counter)  # transcripts for each gone folder that might be ours
+    unreadable: list[str] = field(default_factory=list)  # why, for each file; they may be any project's
 
 
 class Owner(Enum):
@@ -37,22 +37,26 @@ class Owner(Enum):
 
 
 def header_of(path: Path) -> Header | None:
-    with suppress(OSError):
-        for entry, _ in islice(stream.entries(path), HEADER_LINES):
-            if isinstance(entry, stream.Unreadable):
-                continue
-            for reader in READERS.values():
-                header = reader.header(entry, path)
-                if header:
-                    return header
+    """Raises OSError if the file cannot be read."""
+    for entry, _ in islice(stream.entries(path), HEADER_LINES):
+        if isinstance(entry, stream.Unreadable):
+            continue
+        for reader in READERS.values():
+            header = reader.header(entry, path)
+            if header:
+                return header
     return None
 
 
 def find(checkout: Checkout) -> Found:
     found = Found()
     owners: dict[tuple[str, ...], Owner] = {}  # asking Git is slow, and many transcripts have the same answer
-    for path in _all_transcripts():
-        header = header_of(path)
+    for path in all_transcripts():
+        try:
+            header = header_of(path)
+        except OSError as error:
+            found.unreadable.append(str(error))
+            continue
         if not header:
             continue
         place = (header.cwd, header.remote, header.commit, header.branch)
@@ -65,7 +69,7 @@ def find(checkout: Checkout) -> Found:
     return found
 
 
-def _all_transcripts() -> Iterator[Path]:
+def all_transcripts() -> Iterator[Path]:
     for agent in AGENTS.values():
         folders = [agent.home(os.environ), *homes.connected(agent)]
         for folder in dict.fromkeys(folders):

@@ -96,6 +96,9 @@ def steps(transcript: Transcript) -> Iterator[list[Evidence]]:
         reader = reader_class(transcript.state)
         read_before = transcript.state.get(READ_BEFORE)  # a step ends there, since what follows is new
         for entry, offset in stream.entries(path, transcript.offset):
+            if isinstance(entry, stream.Unreadable) and entry.is_unfinished:
+                transcript.state["unfinished"] = entry.cause
+                break
             transcript.offset = offset
             events += _events(transcript, reader, entry)
             if len(events) >= STEP_EVENTS or offset == read_before:
@@ -117,6 +120,7 @@ def _begin(transcript: Transcript, path: Path) -> None:
         _start_over(transcript)
     transcript.path = str(path)
     transcript.head = head
+    transcript.state.pop("unfinished", None)
     transcript.signature = ""
 
 

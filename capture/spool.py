@@ -1,5 +1,6 @@
 """The notes that hooks leave. Each names a session and its transcript, which is then watched."""
 
+import errno
 import json
 import logging
 import os
@@ -11,7 +12,7 @@ from pathlib import Path
 from django.conf import settings
 from django.utils import timezone
 
-from capture import intake, providers, worktrees
+from capture import intake, lost_notes, providers, worktrees
 from capture.agents import AGENTS, PINNED, PROGRAM
 from capture.models import Provider, Session, Transcript
 from capture.providers.base import Unreproducible
@@ -54,8 +55,9 @@ def take() -> list[int] | None:
     for path in _oldest_first():
         try:
             if path.suffix == ".json":
-                note = _read(path)
+                note = _read_or_rebuild(path)
                 session = _watch(note)
+                lost_notes.clear(note["agent"], note["session"])
                 had_notes = True
                 if session and note["event"] in CLOSING_EVENTS:
                     closing.append(session.pk)
@@ -64,7 +66,10 @@ def take() -> list[int] | None:
         except KeptOut:
             pass
         except (*UNUSABLE, Refused) as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise  # the note waits until there is room
             logger.warning("Dropped an unusable note (%s)", type(error).__name__)
+            lost_notes.record(path)
         path.unlink(missing_ok=True)
     if not had_notes:
         return None
@@ -106,6 +111,16 @@ def _is_being_written(draft: Path) -> bool:
 
 def _read(path: Path) -> Note:
     return _parse_strings(files.read_limited(path, MAX_NOTE_BYTES))
+
+
+def _read_or_rebuild(path: Path) -> Note:
+    try:
+        return _read(path)
+    except UNUSABLE:
+        note = lost_notes.rebuild(path)
+        if not note:
+            raise
+        return note
 
 
 def _parse_strings(source: str | bytes) -> dict[str, str]:

@@ -37,7 +37,7 @@ class ConceptChanges(BaseModel):
         if instant:
             return instant
         try:
-            return TypeAdapter(date).validate_python(value)
+            return okf.start_of(TypeAdapter(date).validate_python(value))
         except ValidationError as error:
             raise ValueError("give an instant with an offset, such as 2027-01-31T09:00:00+01:00, or a date") from error
 

@@ -2,9 +2,11 @@
 
 import posixpath
 import re
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+from dateutil import tz
 
 from knowledge import frontmatter, lines
 from knowledge.frontmatter import Document, Unreadable
@@ -149,6 +151,12 @@ def instant(written: str) -> datetime | None:
     if moment.tzinfo is None:
         return None
     return moment
+
+
+def start_of(day: date) -> datetime:
+    """In this machine's zone. The specification has instants only, so that is how a day is written."""
+    offset = datetime.combine(day, time.min, tz.tzlocal()).utcoffset() or timedelta()
+    return datetime.combine(day, time.min, timezone(offset))
 
 
 def spelled(moment: datetime | date) -> str:

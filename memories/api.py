@@ -72,7 +72,7 @@ def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
     asked = asking.to_request(params)
     asked.begin()
     checkout = checkout_to_read(params.cwd)
-    page = asking.page_for(asked, checkout)
+    page = asking.page_for(asked, checkout, params.cwd)
     ids = [row["id"] for row in page["results"]]
     recalls.note(checkout.project_id, Recall.Kind.SEARCH, ids)
     return page
@@ -150,7 +150,7 @@ def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> 
     """Share one memory on purpose, or make it personal."""
     cwd = folder(request, body)
     if cwd:
-        checkout = checkout_for(cwd)
+        checkout = checkout_to_read(cwd)
         memory = lookup.get(id, checkout.project)
     else:
         checkout = None
@@ -164,10 +164,10 @@ def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> 
 
 @router.get("/sharing", response=switch.State)
 def get_sharing(request: HttpRequest, cwd: str) -> switch.State:
-    return switch.state(checkout_for(cwd))
+    return switch.state(checkout_to_read(cwd))
 
 
 @router.put("/sharing", response=switch.State)
 def set_sharing(request: HttpRequest, body: SharingIn) -> switch.State:
-    checkout = checkout_for(folder(request, body))
+    checkout = checkout_to_read(folder(request, body))
     return switch.turn(checkout, body.enabled)

@@ -18,6 +18,7 @@ SHORT_UID_CHARS = 8
 EVERYWHERE_UID = "0" * 32
 PLACEHOLDER = "/(no checkout yet)/"  # begins the path of a checkout that only holds imported sessions
 RANDOM_UID = re.compile(r"[0-9a-f-]{32,}")
+NO_PROJECT = 0  # an id that none has
 MAX_ID = 10**12  # for an imported id, so that later ones stay within what JSON readers hold exactly
 HAS_ERRORS = models.Q(RawSQL("errors != '[]'", [], models.BooleanField()))  # a partial index needs it spelled alike
 
@@ -59,6 +60,7 @@ class Alias(models.Model):
         REMOTE = "remote"
         ROOT = "root"
         PATH = "path"
+        FOLDER = "folder"  # the identity of a plain one
         NAME = "name"  # in an imported store
         BACKUP = "backup"  # its uid in a restored backup, or that of a project which was joined to it
 
@@ -185,6 +187,9 @@ class Memory(Line):
     everywhere = models.BooleanField(default=False, help_text="The user made it valid in all their projects.")
     errors = models.JSONField(default=list, blank=True, help_text="The exact texts of the errors that it is about.")
     gist = models.BigIntegerField(default=0, help_text="A digest of its title's words, for finding its repeats.")
+    # What a line of an export brought, until the memory is stored.
+    given_sources: Sequence[Source] = ()
+    given_former_ids: Sequence[int] = ()
 
     class Meta(Line.Meta):
         verbose_name_plural = "memories"

@@ -7,10 +7,9 @@ from pathlib import Path
 from django.db import connection
 
 from memories import files, git
-from memories.models import Checkout, Memory
+from memories.models import NO_PROJECT, Checkout, Memory
 
 MAX_NEIGHBOURS = 50
-NO_PROJECT = 0
 # Other projects' checkouts above a folder, and below it: "0" is the character after "/".
 AROUND = """
     SELECT id FROM memories_checkout WHERE project_id != %s

@@ -9,8 +9,8 @@ from django.db import transaction
 from django.dispatch import Signal
 
 from memories import bulk, git, joining, kept_out, parting, remotes, removed_worktrees, signs
-from memories.errors import Refused
-from memories.models import Alias, ArchiveFile, Checkout, Project
+from memories.errors import NotFound, Refused
+from memories.models import NO_PROJECT, Alias, ArchiveFile, Checkout, Project
 from memories.signs import Signs as Signs
 from memories.text import printable
 
@@ -44,12 +44,12 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
 
     repository = git.around(folder)
     root = repository.root if repository else folder
-    signature = signs.signature(repository)
+    signature = signs.signature(root, repository)
     known = _known_at(root)
     if known and known.signature == signature:
         return _after_other_clones(known)
 
-    found = signs.of(repository) if repository else Signs(str(root))
+    found = signs.of(repository) if repository else signs.of_folder(root)
     if repository and not found.remote and _git_refuses(repository):
         signature = ""  # so that Git is asked again next time
     if not even_kept_out:
@@ -144,9 +144,7 @@ def review() -> None:
         if not checkout.is_present():
             continue
         repository = git.around(checkout.root)
-        if not repository:
-            continue
-        if _has_new_spelling(checkout, repository):
+        if repository and _has_new_spelling(checkout, repository):
             Checkout.objects.filter(pk=checkout.pk).update(signature="")
         with suppress(Refused):
             checkout_for(checkout.path)
@@ -168,6 +166,21 @@ def checkout_to_read(cwd: str) -> Checkout:
     has_pilot_folder = (checkout.root / ".pilot").is_dir()
     if checkout.project.pk or git.at(checkout.root) or has_pilot_folder:
         return checkout_for(cwd)
+    return as_if_empty(checkout)
+
+
+def as_if_empty(checkout: Checkout) -> Checkout:
+    """One whose project is not saved, in a form that any query takes and finds nothing for."""
+    if checkout.project.pk is None:
+        checkout.project = Project(pk=NO_PROJECT, name=checkout.project.name)
+    return checkout
+
+
+def checkout_to_change(cwd: str) -> Checkout:
+    """For an action on what a project already has."""
+    checkout = checkout_to_read(cwd)
+    if not checkout.pk:
+        raise NotFound(f"Pilot holds nothing of {cwd}. Do this in a project's folder, or name one.")
     return checkout
 
 

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from django.conf import settings
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.models import Count, QuerySet
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
@@ -193,7 +193,8 @@ def prune() -> None:
 
 
 def this_week() -> Week:
-    take()
+    with suppress(OperationalError):  # Status must be able to say that the disk is full
+        take()
     by_kind = _of_this_week().values_list("kind")
     counts = Counter(dict(by_kind.annotate(count=Count("receipt", distinct=True))))
     return Week(

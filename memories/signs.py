@@ -9,7 +9,7 @@ from memories.models import Alias, Project
 Kind = Alias.Kind
 
 EDITION = "3"  # of the rules by which a repository is recognised; each checkout is looked at again when it changes
-PLAIN_FOLDER = "folder"  # the signature of a checkout that is no repository
+PLAIN_FOLDER = "folder"  # begins the signature of a checkout that is no repository
 LINKED = "linked"  # ends the signature of a linked worktree
 
 
@@ -17,6 +17,7 @@ LINKED = "linked"  # ends the signature of a linked worktree
 class Signs:
     path: str
     git_dir: str = ""
+    folder: str = ""  # the identity of one that is no repository
     remote: str = ""  # in its best spelling
     root: str = ""
     spellings: tuple[str, ...] = ()
@@ -43,6 +44,19 @@ def of(repository: git.Repository) -> Signs:
     )
 
 
+def of_folder(root: Path) -> Signs:
+    return Signs(str(root), folder=folder_identity(root))
+
+
+def folder_identity(folder: Path) -> str:
+    """Survives a rename. Empty where the file system has no time of birth, since an inode alone is soon reused."""
+    try:
+        born = files.birth_time(folder)
+        return f"{folder.stat().st_ino}:{born}" if born else ""
+    except OSError:
+        return ""
+
+
 def _root_commit(repository: git.Repository) -> str:
     if (repository.common_dir / "shallow").exists():
         return ""
@@ -67,10 +81,10 @@ def project_name(repository: git.Repository) -> str:
     return git_dir.name.removesuffix(".git")
 
 
-def signature(repository: git.Repository | None) -> str:
+def signature(root: Path, repository: git.Repository | None) -> str:
     """Changes whenever a checkout's signs may have. It needs no Git process."""
     if not repository:
-        return PLAIN_FOLDER
+        return f"{PLAIN_FOLDER} {folder_identity(root)}".strip()
     config = files.stamp(repository.common_dir / "config")
     has_commits = bool(repository.commit())
     words = [EDITION, identity(repository), config, str(has_commits)]
@@ -103,7 +117,7 @@ def having(kind: str, *values: str) -> list[Project]:
 
 
 def recognise(signs: Signs) -> Project | None:
-    found = having(Kind.GIT_DIR, signs.git_dir) or with_remote(signs)
+    found = having(Kind.GIT_DIR, signs.git_dir) or having(Kind.FOLDER, signs.folder) or with_remote(signs)
     if found:
         return found[0]
     # Anyone can copy a root commit, so it never identifies a clone of an unknown remote.
@@ -123,6 +137,7 @@ def learn(project: Project, signs: Signs) -> None:
     values_by_kind = {
         Kind.PATH: [signs.path],
         Kind.GIT_DIR: [signs.git_dir],
+        Kind.FOLDER: [signs.folder],
         Kind.ROOT: [signs.root],
         Kind.REMOTE: [*signs.spellings, *signs.written],
     }

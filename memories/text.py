@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import islice
 from typing import Any
 
@@ -124,12 +124,12 @@ def iso(moment: datetime) -> str:
     return spelled.replace("+00:00", "Z")
 
 
-def parse_time(value: object) -> datetime | None:
-    """A time in any common spelling, as UTC unless it names a zone. None if it is impossible or ambiguous."""
+def parse_time(value: object, zone: tzinfo = UTC) -> datetime | None:
+    """A time in any common spelling, in `zone` unless it names one. None if it is impossible or ambiguous."""
     try:
         moment = _parse(value)
         if not moment.tzinfo:
-            moment = moment.replace(tzinfo=UTC)
+            moment = moment.replace(tzinfo=zone)
         moment = moment.astimezone(UTC)
     except (ValueError, OverflowError, OSError):
         return None

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import sqlite3
 import tempfile
@@ -26,7 +27,8 @@ HISTORY = "history.sqlite3"
 FOLDERS = ("spool", "knowledge")
 FILES = (kept_out.FILE,)
 ELSEWHERE = "elsewhere.txt"  # lists the backups that were written outside the data folder
-KEPT = {"daily": 5, "before-migration": 3, "before-loaddata": 3}
+KEPT = {"daily": 5, "before-migration": 3, "during-migration": 1, "before-loaddata": 3}
+AUTOMATIC_NAME = re.compile(r"\d{8}-\d{6}-")  # one that the user named is never deleted
 CHUNK = 1 << 20
 ZIP64_BYTES = 1 << 30
 # Copies of files that Git keeps, what is worked out again, and what belongs to this installation alone.
@@ -83,7 +85,7 @@ def automatic(reason: str) -> None:
     """Make a backup, and delete the oldest of those that were made for the same reason."""
     newest = create(default_path(reason))
     # Not by its time alone: older ones look newer if the clock was ahead when they were made.
-    others = [path for path in kept(reason) if path != newest]
+    others = [path for path in kept(reason) if path != newest and AUTOMATIC_NAME.match(path.name)]
     while len(others) >= KEPT[reason]:
         others.pop(0).unlink()
 

@@ -11,10 +11,11 @@ from capture.providers import conditions, probing
 from capture.providers.conditions import ABSENT, PAUSED, Condition, Standing
 from memories import work
 from memories.text import plural
-from pilot_site import demo
+from pilot_site import demo, storage
 from pilot_site.agents import connecting
 
 MAX_WAITS = 10
+READ_LATER = "Nothing can be stored. Sessions that run meanwhile are read once there is room."
 STILL_KEPT = "Sessions are still kept and searchable."
 NO_PROVIDER = "Evidence is waiting, and no provider can distil it. Connect or sign in to an agent."
 
@@ -56,7 +57,10 @@ def assess() -> Verdict:
     of_capture = stoppages + held + _losses()
     faults = of_capture + _upgrade_notices()
     holdup: Summary | None
-    if stoppages:
+    if storage.is_disk_full():
+        faults.insert(0, storage.full_disk_message())
+        holdup = Summary(Level.FAULT, "The disk is full", READ_LATER)
+    elif stoppages:
         holdup = Summary(Level.FAULT, "Distilling has stopped", STILL_KEPT)
     elif held:
         holdup = Summary(Level.FAULT, "Some sessions need you", STILL_KEPT)

@@ -60,7 +60,7 @@ def erase_session(
     """With the id `this`, it is the session that is asking. `session` is the agent's own id for it, if it knows."""
     scrubbing.catch_up()  # in case this is a second try
     if id == THIS_SESSION:
-        found = current.session(checkout_for(cwd), agent, session)
+        found = current.session(checkout_to_read(cwd), agent, session)
     else:
         found = sessions.get(id, by_id.asking_checkout(cwd))
     return forgetting.erase_session(found)

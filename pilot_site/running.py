@@ -43,17 +43,9 @@ def address() -> Address | None:
     return cast(Address, found)
 
 
-def pid_namespace() -> str:
-    """A container numbers its processes anew. Empty on a system other than Linux."""
-    try:
-        return os.readlink("/proc/self/ns/pid")
-    except OSError:
-        return ""
-
-
 def _is_elsewhere(server: Address) -> bool:
     """Whether its process id and its paths mean something else here. A server of 0.1.0 does not say."""
-    return "pid_namespace" in server and server["pid_namespace"] != pid_namespace()
+    return "pid_namespace" in server and server["pid_namespace"] != client.pid_namespace()
 
 
 def is_outdated(server: Address) -> bool:
@@ -64,10 +56,10 @@ def is_outdated(server: Address) -> bool:
     return is_this_installation and server.get("fingerprint") != installation.LOADED
 
 
-def replace_if_outdated() -> None:
-    """An outdated server cannot write to a history that has been migrated since."""
+def replace_if_unfit() -> None:
+    """An outdated server cannot write to a history that has been migrated since. A hung one may hold its locks."""
     server = address()
-    if server and is_outdated(server):
+    if server and (client.end_if_hung(str(settings.DATA_DIR)) or is_outdated(server)):
         with suppress(OSError, ValueError):
             start()
 

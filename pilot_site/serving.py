@@ -99,7 +99,7 @@ def _own_address(url: str) -> Address:
         url=url,
         token=access.TOKEN,
         pid=os.getpid(),
-        pid_namespace=running.pid_namespace(),
+        pid_namespace=client.pid_namespace(),
         version=__version__,
         source=str(installation.ROOT),
         fingerprint=installation.LOADED,

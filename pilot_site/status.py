@@ -3,13 +3,13 @@
 from datetime import UTC, datetime
 
 import psutil
-from django.db.models import Max, Sum
+from django.db.models import Max, Q
 from typing_extensions import TypedDict
 
-from capture import agents, bounds, findings, importing, providers, spend, synthesis
+from capture import agents, bounds, findings, importing, lost_notes, providers, sessions, spend, synthesis
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers.conditions import Standing
-from memories import kept_out, recalls
+from memories import kept_out, plain_folders, recalls
 from memories.models import Counter, Memory, Project
 from memories.search import embedding, vectors
 from memories.sharing import incoming
@@ -18,7 +18,9 @@ from pilot_site import __version__, backup_files, health, running
 from pilot_site.agents import connecting
 from pilot_site.health import capture_faults as capture_faults
 
+FALLBACK = "Pilot uses such a model only where no cheaper one is enabled."
 SPEND_DAYS = 14
+MAX_MOVED_FOLDERS = 5
 MAX_NAMED_TRANSCRIPTS = 20
 
 
@@ -56,6 +58,12 @@ class AgentReport(TypedDict):
     heard_at: str | None
 
 
+class SkippedLines(TypedDict):
+    path: str
+    lines: int
+    causes: str
+
+
 class Report(TypedDict):
     version: str
     level: str
@@ -75,6 +83,8 @@ class Report(TypedDict):
     transcripts_to_import: int
     unrecognised_transcripts: list[str]
     unreadable_transcript_lines: int
+    unreadable_transcripts: list[SkippedLines]
+    lost_notes: list[str]
     unreadable_archive_lines: list[incoming.UnreadableLine]
     tokens_today: int
     token_ceiling: int
@@ -87,6 +97,7 @@ class Report(TypedDict):
     providers: list[ProviderReport]
     accounts: list[ProviderReport]
     kept_out: list[str]
+    moved_folders: list[str]  # what to run for each
     agents: list[AgentReport]
     last_backup: str | None
     needs_attention: list[str]
@@ -97,6 +108,7 @@ def report() -> Report:
     model_obstacle = embedding.obstacle()
     verdict = health.assess()
     summary = verdict.summary()
+    skipped = _skipped_lines()
     return Report(
         version=__version__,
         level=summary.level.value,
@@ -115,7 +127,9 @@ def report() -> Report:
         refused_findings=Counter.read(findings.REFUSED),
         transcripts_to_import=importing.remaining(),
         unrecognised_transcripts=_unrecognised_transcripts(),
-        unreadable_transcript_lines=_unreadable_transcript_lines(),
+        unreadable_transcript_lines=sum(one["lines"] for one in skipped),
+        unreadable_transcripts=skipped[:MAX_NAMED_TRANSCRIPTS],
+        lost_notes=lost_notes.names(),
         unreadable_archive_lines=incoming.problems(),
         tokens_today=spend.today(),
         token_ceiling=spend.DAILY_TOKENS,
@@ -128,6 +142,7 @@ def report() -> Report:
         providers=list(map(_provider, verdict.defaults)),
         accounts=list(map(_provider, verdict.accounts)),
         kept_out=[entry.folder for entry in kept_out.entries()],
+        moved_folders=_moved_folders(),
         agents=_agents(),
         last_backup=_last_backup(),
         needs_attention=verdict.faults,
@@ -150,9 +165,22 @@ def _unrecognised_transcripts() -> list[str]:
     return list(paths[:MAX_NAMED_TRANSCRIPTS])
 
 
-def _unreadable_transcript_lines() -> int:
-    totals = Transcript.objects.aggregate(lines=Sum("unreadable_lines", default=0))
-    return int(totals["lines"])
+def _skipped_lines() -> list[SkippedLines]:
+    """The latest transcripts first."""
+    transcripts = Transcript.objects.filter(Q(unreadable_lines__gt=0) | Q(state__has_key="unfinished"))
+    return [
+        SkippedLines(path=one.path, lines=one.skipped_lines, causes=one.causes) for one in transcripts.order_by("-pk")
+    ]
+
+
+def _moved_folders() -> list[str]:
+    """Of the projects that have something to bring along."""
+    messages = []
+    for former in plain_folders.stranded():
+        has_memories = Memory.objects.filter(project=former.project_id, status=Memory.Status.ACTIVE).exists()
+        if has_memories or sessions.of_project(former.project_id).exists():
+            messages.append(plain_folders.advice(former))
+    return messages[:MAX_MOVED_FOLDERS]
 
 
 def _agents() -> list[AgentReport]:
@@ -203,7 +231,7 @@ def _iso_or_none(moment: datetime | None) -> str | None:
 def cost_warning(provider: Provider) -> str:
     if not provider.model or providers.CLIS[provider.agent].is_low_cost(provider.model):
         return ""
-    return f"It distils with {provider.model}, which is not a low-cost model as far as Pilot knows."
+    return f"It distils with {provider.model}, which is not a low-cost model as far as Pilot knows. {FALLBACK}"
 
 
 def needs_attention() -> list[str]:

@@ -1,6 +1,7 @@
 """Making the data folder ready: folders, logs, and a migrated history."""
 
 import os
+import shutil
 import sqlite3
 import stat
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from memories import work
 from memories.errors import Refused
 from pilot_site import backup_files, logs
 
+FULL_DISK_BYTES = 1 << 20  # with less than this free, it counts as full
 FOLDERS = ("spool", "logs", "locks", "backups")
 IRREPLACEABLE_APPS = ("memories", "capture")  # the rows of `knowledge` are copies of files
 FOR_OTHERS = stat.S_IRWXG | stat.S_IRWXO
@@ -58,6 +60,8 @@ def opening() -> Iterator[None]:
             raise sqlite3.DatabaseError("it is missing or empty, although there are backups")
         yield
     except (DatabaseError, sqlite3.DatabaseError) as error:
+        if is_disk_full():
+            raise Refused(full_disk_message()) from error
         raise Refused(f"The history in {settings.HISTORY_FILE} cannot be opened: {error}. {remedy()}") from error
 
 
@@ -87,6 +91,7 @@ def migrate() -> None:
 @contextmanager
 def migrating() -> Iterator[bool]:
     """One process at a time. Yields whether any migration is due, and has then backed the history up."""
+    unfinished = backup_files.folder() / "migrating"
     with work.lock("migrate"):
         _create_private_file()
         executor = MigrationExecutor(connection)
@@ -95,8 +100,11 @@ def migrating() -> Iterator[bool]:
         latest = executor.loader.graph.leaf_nodes()
         is_due = bool(executor.migration_plan(latest))
         if is_due and _has_tables(executor):
-            backup_files.automatic("before-migration")
+            # An upgrade that was interrupted must not rotate away the backup from before it began.
+            backup_files.automatic("during-migration" if unfinished.exists() else "before-migration")
+            unfinished.touch(mode=0o600)
         yield is_due
+        unfinished.unlink(missing_ok=True)
         _set_journal_mode()
 
 
@@ -116,3 +124,11 @@ def _set_journal_mode() -> None:
         (mode,) = cursor.execute("PRAGMA journal_mode").fetchone()
         if mode != settings.JOURNAL_MODE:
             cursor.execute(f"PRAGMA journal_mode = {settings.JOURNAL_MODE}")
+
+
+def is_disk_full() -> bool:
+    return shutil.disk_usage(settings.DATA_DIR).free < FULL_DISK_BYTES
+
+
+def full_disk_message() -> str:
+    return f"The disk that holds {settings.DATA_DIR} is full. Free some space."

@@ -222,3 +222,13 @@ def test_on_windows_it_says_to_use_wsl(pilot):
     done = subprocess.run(command, input="", env=pilot.env, capture_output=True, text=True)
     assert done.returncode == 1
     assert "use WSL" in done.stderr
+
+
+def test_a_batch_is_answered_with_one_array(session):
+    batch = [{"id": 1, "method": "ping"}, {"method": "notifications/initialized"}, 7]
+    batch.append({"id": 2, "method": "tools/call", "params": SAVE})
+    print(json.dumps(batch), file=session.process.stdin, flush=True)
+    ping, nonsense, saved = session.response()
+    assert ping == {"jsonrpc": "2.0", "id": 1, "result": {}}
+    assert nonsense["error"]["code"] == bridge.INVALID_REQUEST
+    assert (saved["id"], saved["result"]["content"][0]["text"]) == (2, "Saved #1.")

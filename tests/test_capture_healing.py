@@ -82,7 +82,7 @@ def test_a_damaged_note_holds_up_no_other(pilot, shop, capture, content):
     capture(pilot.write("s1.jsonl", claude_lines(("user", "Add refunds"))))
 
     assert pilot.search(shop, "refunds")
-    assert not list((pilot.data / "spool").iterdir())
+    assert pilot.status()["lost_notes"] == ["damaged"]
 
 
 def test_a_damaged_note_does_not_stop_the_tools(pilot, shop):

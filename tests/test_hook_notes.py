@@ -113,13 +113,13 @@ def test_an_event_that_lacks_a_field_leaves_no_note(pilot, fire, field):
     assert not notes(pilot)
 
 
-@pytest.mark.parametrize(("is_running", "count"), [(False, 1), (True, 2)])
-def test_the_spool_is_bounded_while_no_server_runs(pilot, fire, monkeypatch, is_running, count):
+@pytest.mark.parametrize(("is_running", "second"), [(False, hook.OVERFLOW), (True, "claude-s2--Stop.json")])
+def test_the_spool_is_bounded_while_no_server_runs(pilot, fire, monkeypatch, is_running, second):
     monkeypatch.setattr(hook, "MAX_NOTES", 1)
     monkeypatch.setattr(server, "is_locked", lambda data: is_running)
     fire("Stop")
     fire("Stop", session_id="s2")
-    assert len(notes(pilot)) == count
+    assert {note.name for note in notes(pilot)} == {"claude-s1--Stop.json", second}
 
 
 @pytest.mark.parametrize(("event", "names_it"), [("SessionStart", True), ("UserPromptSubmit", True), ("Stop", False)])

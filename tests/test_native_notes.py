@@ -204,7 +204,52 @@ def test_files_that_cannot_be_read_are_skipped_by_name(pilot, shop):
     (folder / "latin.md").write_bytes(b"caf\xe9")
     report = pilot.json("import_memories", folder)
     assert report["added"] == 1
-    assert re.search("huge.md: larger than.*latin.md: not UTF-8.*long.md: a note is longer", str(report["problems"]))
+    assert re.search("huge.md: larger than.*latin.md:1: .*UTF-8.*long.md: a note is longer", str(report["problems"]))
+
+
+def test_a_bad_byte_costs_only_its_line(pilot, shop):
+    folder = claude_memory(pilot, shop, testing=TOPIC)
+    (folder / "testing.md").write_bytes(TOPIC.encode() + b"Ask at the caf\xe9.\nSo use Postgres.\n")
+    [problem] = pilot.json("import_memories", folder)["problems"]
+    assert "testing.md:7: this line is not UTF-8" in problem
+    assert Memory.objects.get().narrative == "A mocked suite passed while the migration failed.\n\nSo use Postgres."
+
+
+def test_a_bad_byte_beside_a_private_tag_lets_nothing_out(pilot, shop):
+    folder = claude_memory(pilot, shop, testing=TOPIC)
+    (folder / "testing.md").write_bytes(TOPIC.encode() + b"\xe9 <private>\nzebra\n</private>\n")
+    pilot.cli("import_memories", folder)
+    assert "zebra" not in Memory.objects.get().narrative
+
+
+@pytest.mark.parametrize(
+    ("head", "subtitle"),
+    [
+        ("description: Seen in issue #12: retry", "Seen in issue #12: retry"),
+        ("description: Seen in issue #12", "Seen in issue #12"),
+        ("description: [WIP] Retry\n  twice", "[WIP] Retry twice"),
+        ('description: "Say "no" once"', 'Say "no" once'),
+        ("note: a: b\ndescription: >-\n  Retry\n  twice", "Retry twice"),
+        ("Description: Retry", "Retry"),
+    ],
+)
+def test_frontmatter_is_read_as_it_was_meant(pilot, shop, head, subtitle):
+    text = f"---\nname: Real tests\n{head}\nmetadata:\n  Type: Feedback\n---\nText"
+    pilot.cli("import_memories", claude_memory(pilot, shop, testing=text))
+    assert Memory.objects.values_list("title", "subtitle", "type").get() == ("Real tests", subtitle, "decision")
+
+
+def test_file_names_may_have_any_letter_case(pilot, shop):
+    folder = claude_memory(pilot, shop, memory=INDEX, testing=TOPIC)
+    (folder / "testing.md").rename(folder / "Testing.MD")
+    pilot.cli("import_memories", folder)
+    assert pilot.titles(shop) == ["Tests use a real database"]
+
+
+def test_codexs_headings_may_have_any_letter_case(pilot, shop):
+    text = GROUP.format(title="Cart", cwd=shop).replace("Task Group", "Task group").replace("applies_to", "Applies_to")
+    pilot.cli("import_memories", pilot.write(".codex/memories/Memory.md", text).parent)
+    assert pilot.titles(shop) == ["Cart"]
 
 
 def test_a_folder_of_archives_with_a_memory_file_is_still_read_as_archives(pilot, shop):

@@ -140,3 +140,18 @@ def test_transcripts_of_a_missing_subfolder_go_to_its_checkout(pilot, has_moved)
 def test_transcripts_do_not_go_by_a_name_alone(pilot):
     import_session(pilot, "/Users/dev/shop", "other.rb")
     assert pilot.titles(pilot.repository("shop"), "blank page", scope="history") == []
+
+
+@pytest.mark.parametrize("given", ["shop", "shop/frontend"])
+def test_a_subfolders_name_can_be_given_to_its_repository(pilot, given):
+    shop = with_frontend(pilot, "shop")
+    import_rows(pilot, ("frontend", "No files"), ("blog", "Another"), options=["--project", pilot.folder / given])
+    assert pilot.titles(shop) == ["No files"]
+
+
+def test_a_subfolders_name_is_not_taken_from_a_repository_that_has_it(pilot):
+    shop = with_frontend(pilot, "shop")
+    frontend = pilot.repository("frontend")
+    pilot.titles(frontend)
+    import_rows(pilot, ("frontend", "No files"), ("blog", "Another"), options=["--project", shop])
+    assert (pilot.titles(shop), pilot.titles(frontend)) == ([], ["No files"])

@@ -3,6 +3,7 @@
 import json
 import os
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -186,3 +187,66 @@ def test_a_call_that_must_leave_out_the_users_key_helper_waits(pilot):
     runner = Runner("claude", headers, pilot.folder / "tmp/empty", secret_names=frozenset(headers))
     with pytest.raises(Unreproducible, match="apiKeyHelper"):
         claude.call(runner, "Instructions", "Distil this", {})
+
+
+@pytest.fixture
+def only_model(monkeypatch):
+    """Has each CLI refuse every model but one. Returns those that it is asked for."""
+
+    def allow(enabled, message, status=404):
+        asked = []
+
+        def send(runner, *arguments, request):
+            asked.append(arguments[arguments.index("-m" if "exec" in arguments else "--model") + 1])
+            if asked[-1] == enabled:
+                return Output(0, "\n".join(map(json.dumps, ANSWERS)), "")
+            refusal = {"type": "result", "is_error": True, "api_error_status": status, "result": message}
+            return Output(1, json.dumps(refusal), message)
+
+        monkeypatch.setattr(Runner, "send", send)
+        return asked
+
+    return allow
+
+
+def call_for_a_session_with(name, model):
+    with providers.runner(Provider.of(name)) as runner:
+        output = providers.CLIS[name].call(replace(runner, session_model=model), "", "Distil this", {})
+    return providers.CLIS[name].answer(output)
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (404, "model: claude-haiku"),
+        (403, "You don't have access to the model with the specified model ID."),
+        (400, "The provided model identifier is invalid."),
+    ],
+)
+def test_claude_tries_the_next_cheapest_model_and_at_last_the_sessions_own(only_model, status, message):
+    asked = only_model("own", message, status)
+    assert call_for_a_session_with("claude", "own") == {"findings": []}
+    assert asked == ["haiku", "sonnet", "own"]
+
+
+def test_codex_tries_the_next_cheapest_model_and_at_last_the_sessions_own(cli, only_model):
+    cli.models = [CHEAP, CHEAP | {"slug": "other-mini"}]
+    asked = only_model("own", "The model is not supported when using Codex with a ChatGPT account.")
+    assert call_for_a_session_with("codex", "own") == {"findings": []}
+    assert asked == ["small-mini", "other-mini", "own"]
+
+
+def test_another_failure_does_not_lead_to_a_dearer_model(only_model):
+    asked = only_model("own", "The model is overloaded.", 529)
+    with pytest.raises(Failure):
+        call_for_a_session_with("claude", "own")
+    assert asked == ["haiku"]
+
+
+def test_the_desktop_apps_codex_is_run_where_it_really_is(pilot):
+    program = pilot.write("Applications/ChatGPT.app/Contents/Resources/codex", "")
+    program.chmod(0o755)
+    (pilot.bin / "codex").unlink()
+    assert providers.program(Provider.of("codex")) == str(program)
+    (pilot.bin / "codex").symlink_to(program)
+    assert providers.program(Provider.of("codex")) == str(program)

@@ -138,7 +138,7 @@ def test_an_instant_is_compared_as_one_everywhere(pilot, shop, minutes, offset, 
         assert (">stale<" in pilot.browser().get(page).text) is stale
 
 
-@pytest.mark.parametrize("value", ["2030-01-31", "2030-01-31T00:00:00Z", "2030-01-31T00:00:00+05:30"])
+@pytest.mark.parametrize("value", ["2030-01-31T00:00:00Z", "2030-01-31T00:00:00+05:30"])
 def test_stale_after_is_written_as_it_was_given(pilot, shop, value):
     saved = pilot.json("knowledge", "save", "a", "--type", "Note", "--stale-after", value, "--project", shop)
     assert saved["stale_after"] == saved["frontmatter"]["stale_after"] == value

@@ -124,7 +124,7 @@ def test_a_backup_is_made_once_a_day_even_after_the_clock_was_put_back(pilot, sh
 def test_only_the_newest_daily_backups_are_kept(pilot, shop, minute):
     pilot.save(shop, "Cents")
     for days in range(2, 9):
-        old = pilot.data / f"backups/{days}-days-old-daily.zip"
+        old = pilot.data / f"backups/{days}0260101-000000-daily.zip"
         old.touch()
         make_old(old, days * DAY)
     minute()

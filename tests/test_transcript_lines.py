@@ -59,6 +59,8 @@ def test_each_line_is_read_once_however_the_file_grows(path, monkeypatch, ends, 
     for size in range(step, len(content) + step, step):
         path.write_bytes(content[:size])
         for entry, offset in stream.entries(path, cursor):
+            if isinstance(entry, stream.Unreadable) and entry.is_unfinished:
+                break
             found.append(entry)
             cursor = offset
     assert found == written

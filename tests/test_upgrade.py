@@ -30,9 +30,13 @@ os.environ["DJANGO_SETTINGS_MODULE"] = "pilot_site.settings"
 django.setup()
 from django.core.management import get_commands, load_command_class
 
+DJANGOS = "version verbosity settings pythonpath no_color force_color skip_checks".split()
+
 def show(words, parser):
     print(*words)
     for action in parser._actions:
+        if action.dest in DJANGOS:  # the manual never had them
+            continue
         for word in [*action.option_strings, *(action.choices or [])]:
             print(*words, word)
         if isinstance(action.choices, dict):

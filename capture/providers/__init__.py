@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
@@ -40,6 +40,7 @@ BAD_ANSWERS_IN_A_ROW = 12  # halving a full batch down to one bad item takes few
 NO_USABLE_ANSWER = "It keeps giving answers that are not findings."
 REASON_CHARS = 300
 MODEL_CHARS = 200
+MODEL_NAME = re.compile(r"\w[\w.:/@\[\]-]{0,199}")
 VERSION = re.compile(r"\d+\.\d+\.\d+")
 # All that a child gets beside its account's variables: where the user's things and version managers are.
 MACHINE_VARIABLES = (
@@ -167,6 +168,8 @@ def ask(
         sessions_own = account
     with runner(provider, account, session) as plain:
         signed_in = _sign_in(provider.agent, plain, sessions_own)
+        if session and sessions_own:
+            signed_in = replace(signed_in, session_model=_model_of(session))
         try:
             output = cli.call(signed_in, batches.INSTRUCTIONS, request.text, answers.SCHEMA)
         except Unanswered:
@@ -184,6 +187,13 @@ def ask(
         raise
     finally:
         spend.record(provider.agent, cost)
+
+
+def _model_of(session: Session) -> str:
+    """It will be an argument, so it must look like a model's name."""
+    state = session.transcripts.order_by("pk").values_list("state", flat=True).first() or {}
+    model = str(state.get("model", ""))
+    return model if MODEL_NAME.fullmatch(model) else ""
 
 
 def _sign_in(agent: str, plain: Runner, account: Account | None) -> Runner:

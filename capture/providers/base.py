@@ -45,6 +45,11 @@ NO_CONNECTION = re.compile(
     r"|\b(?:ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(?:HOST|NET)UNREACH)\b",
     re.IGNORECASE,
 )
+NO_MODEL = re.compile(
+    r"model.{0,200}(?:does not exist|not (?:found|supported|available|enabled|allowed)|is invalid)"
+    r"|(?:invalid|unknown|no such|unsupported) model|(?:access|issue with)(?: to)?(?: the| this)?(?: selected)? model",
+    re.IGNORECASE,
+)
 NO_LOGIN = re.compile(r'"loggedIn": ?false|not (?:logged|signed) in', re.IGNORECASE)
 ERROR_LINE = re.compile(r"\s*\w*error\b", re.IGNORECASE)
 
@@ -132,6 +137,7 @@ class Runner:
     folder: Path  # empty; files that the CLI needs go beside it
     options: dict[str, str] = field(default_factory=dict)  # of the session's own command line
     secret_names: frozenset[str] = frozenset()  # of those in either whose values may go in no file or argument
+    session_model: str = ""  # the one that the session used, which is the last resort
 
     def file(self, name: str, content: str) -> str:
         path = self.folder.parent / name

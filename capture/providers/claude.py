@@ -49,11 +49,11 @@ OPTIONS = (
     "--disable-slash-commands",
     *("--tools", ""),
     "--no-session-persistence",
-    *("--model", "haiku"),
     *("--effort", "low"),
     *("--output-format", "stream-json"),
     "--verbose",
 )
+MODELS = ("haiku", "sonnet")  # the cheapest first
 OWN_PREFIXES = ("ANTHROPIC_*", "CLAUDE_*", "MAX_*")
 KEPT_SETTINGS = ("availableModels", "modelOverrides")
 USAGE = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
@@ -95,8 +95,19 @@ def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]
         *("--json-schema", json.dumps(schema)),
         *_settings_options(runner),
     ]
-    output = runner.send(*arguments, request=request)
+    models = dict.fromkeys(filter(None, [*MODELS, runner.session_model]))
+    for model in sorted(models, key=is_low_cost, reverse=True):
+        output = runner.send(*arguments, "--model", model, request=request)
+        if not _lacks_model(_result(output)):  # a request for one that is not enabled costs nothing
+            break
     return replace(output, model=_model(output))
+
+
+def _lacks_model(result: dict[str, Any]) -> bool:
+    status = result.get("api_error_status")
+    if status in (*REFUSED_STATUSES, *SIGNED_OUT_STATUSES):
+        return bool(base.NO_MODEL.search(text(result.get("result"))))
+    return bool(status == HTTPStatus.NOT_FOUND)
 
 
 def _user_settings(runner: Runner) -> dict[str, Any]:
@@ -189,12 +200,12 @@ def _why_unanswered(output: Output, result: dict[str, Any]) -> Failure | BadAnsw
         return BadAnswer()
     if result.get("subtype") == "error_max_structured_output_retries":
         return BadAnswer()
+    if _lacks_model(result):
+        return Failure(State.UNAVAILABLE, message)
     if status in REFUSED_STATUSES or base.REFUSAL.search(message):
         return BadAnswer(message)
     if status in SIGNED_OUT_STATUSES or cause == "no_credential" or "authentication_failed" in error_classes:
         return Failure(State.SIGNED_OUT, message)
-    if status == HTTPStatus.NOT_FOUND:
-        return Failure(State.UNAVAILABLE, message)
     return base.outage(message)
 
 

@@ -34,6 +34,8 @@ OLDEST = "0.160.0"
 PLACES = (
     "~/.local/bin/codex",
     "~/.*/extensions/openai.chatgpt-*/bin/*/codex",
+    "~/Applications/ChatGPT.app/Contents/Resources/codex",
+    "/Applications/ChatGPT.app/Contents/Resources/codex",
     "~/Applications/Codex.app/Contents/Resources/codex",
     "/Applications/Codex.app/Contents/Resources/codex",
 )
@@ -87,7 +89,7 @@ NO_CREDIT = re.compile(r"quota exceeded|insufficient.quota|out of credits|status
 FAILURES = [
     (State.QUOTA, r"usage limit|quota exceeded|spend(?:ing)? (?:limit|cap)|out of credits"),
     (State.SIGNED_OUT, r"status:? 40[13]|refresh token|not logged in|sign in again|missing environment variable"),
-    (State.UNAVAILABLE, r"model.{0,60}(?:does not exist|not found|not supported)|unknown configuration|unexpected arg"),
+    (State.UNAVAILABLE, f"{base.NO_MODEL.pattern}|unknown configuration|unexpected arg"),
 ]
 
 
@@ -128,22 +130,28 @@ def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]
     runner = runner.having(credentials)
     settings = SETTINGS | _features_off(runner) | endpoint
     settings["model_instructions_file"] = runner.file("instructions.md", instructions)
-    entry = codex_models.choose(runner, config)
-    model = str(entry["slug"])
     schema_file = runner.file("schema.json", json.dumps(strict(schema)))
 
-    def run(chosen_settings: Config) -> Output:
+    def run(model: str, chosen_settings: Config) -> Output:
         arguments = ["exec", *OPTIONS, "-m", model, "--output-schema", schema_file]
         for key, value in chosen_settings.items():
             arguments += ["-c", f"{key}={_toml(value)}"]
         output = runner.send(*arguments, "-", request=request)
         return replace(output, model=model)
 
-    # There is no flag for "no tools", but a catalogue whose model has none does it. OpenAI's service may refuse that.
-    catalogue = json.dumps({"models": [entry | NO_TOOLS]})
-    output = run(settings | {"model_catalog_json": runner.file("catalog.json", catalogue)})
-    if _has_refused_catalogue(output) and not _has_own_endpoint(config):
-        return run(settings)
+    output = None
+    for entry in codex_models.candidates(runner, config):
+        model = str(entry["slug"])
+        # There is no flag for "no tools", but a catalogue whose model has none does it. OpenAI may refuse that.
+        catalogue = json.dumps({"models": [entry | NO_TOOLS]})
+        output = run(model, settings | {"model_catalog_json": runner.file("catalog.json", catalogue)})
+        if output.code and base.NO_MODEL.search(_error(output)):
+            continue
+        if _has_refused_catalogue(output) and not _has_own_endpoint(config):
+            return run(model, settings)
+        return output
+    if not output:
+        raise Failure(State.UNAVAILABLE, "`codex debug models` lists no low-cost model.")
     return output
 
 

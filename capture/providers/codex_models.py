@@ -2,9 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 from capture.providers import codex_accounts as accounts
-from capture.providers.base import Failure, Runner, State
+from capture.providers.base import Runner
 from capture.providers.codex_accounts import Config
 from capture.transcripts.reader import mapping, mappings, text
 
@@ -24,11 +25,15 @@ UNKNOWN_MODEL: Config = {
 }
 
 
-def choose(runner: Runner, config: Config) -> Config:
-    """The catalogue's entry for the model to run."""
+def candidates(runner: Runner, config: Config) -> Iterator[Config]:
+    """The catalogue's entries for the models to try, the cheapest first and the session's own last."""
     if accounts.is_custom(config) and config.get("model"):  # only the user knows which models their provider has
-        return _entry_of(runner, text(config["model"]))
-    return _cheap_model(runner)
+        entries = [_entry_of(runner, text(config["model"]))]
+    else:
+        entries = _cheap_models(runner)
+    yield from entries
+    if runner.session_model not in ("", *(entry["slug"] for entry in entries)):
+        yield _entry_of(runner, runner.session_model)
 
 
 def _entry_of(runner: Runner, model: str) -> Config:
@@ -38,26 +43,18 @@ def _entry_of(runner: Runner, model: str) -> Config:
     return UNKNOWN_MODEL | {"slug": model, "display_name": model}
 
 
-def _cheap_model(runner: Runner) -> Config:
+def _cheap_models(runner: Runner) -> list[Config]:
     # The service's list is fetched from the base configuration's endpoint, which an option may have replaced.
     may_ask_service = runner.options.keys() <= {accounts.DAEMON}
-    entry = None
+    entries = []
     if may_ask_service:
-        entry = _first_cheap(_catalogue(runner))
-    if not entry:
-        entry = _first_cheap(_catalogue(runner, BUNDLED))
-    if not entry:
-        raise Failure(State.UNAVAILABLE, "`codex debug models` lists no low-cost model.")
-    return entry
+        entries = list(filter(_is_cheap, _catalogue(runner)))
+    return entries or list(filter(_is_cheap, _catalogue(runner, BUNDLED)))
 
 
-def _first_cheap(entries: list[Config]) -> Config | None:
-    for entry in entries:
-        is_current = entry.get("visibility") == "list" and not entry.get("upgrade")
-        about = f"{entry.get('slug')} {entry.get('description')}"
-        if is_current and CHEAP.search(about):
-            return entry
-    return None
+def _is_cheap(entry: Config) -> bool:
+    is_current = entry.get("visibility") == "list" and not entry.get("upgrade")
+    return is_current and bool(CHEAP.search(f"{entry.get('slug')} {entry.get('description')}"))
 
 
 def _catalogue(runner: Runner, *flags: str) -> list[Config]:

@@ -28,6 +28,14 @@ def search_path(agent: Agent) -> str:
 
 
 def find(agent: Agent) -> str | None:
+    program = _find(agent)
+    # Through a link, a desktop app's program cannot find its helpers. A version manager's shim needs its link's name.
+    if program and ".app/Contents/" in os.path.realpath(program):
+        return os.path.realpath(program)
+    return program
+
+
+def _find(agent: Agent) -> str | None:
     on_path = shutil.which(agent.name, path=search_path(agent))
     if on_path:
         return on_path

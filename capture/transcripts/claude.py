@@ -198,6 +198,8 @@ class ClaudeReader(Reader):
             return
         if message.get("model") == "<synthetic>":
             return
+        if not self.state["subagent"]:
+            self.note(model=message.get("model"))
 
         ends_with_text = blocks[-1].get("type") == "text"
         if ends_with_text and message.get("stop_reason") != "tool_use":

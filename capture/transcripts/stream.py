@@ -1,5 +1,6 @@
 """Reading JSONL that is still being written, without holding more than a line of it."""
 
+import codecs
 import hashlib
 import io
 import json
@@ -33,6 +34,7 @@ class Unreadable(NamedTuple):
     cause: str
     start: bytes
     has_private_tag: bool
+    is_unfinished: bool = False  # it is the last, and the agent may still be writing it
 
 
 @contextmanager
@@ -40,6 +42,8 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
     if not path.is_file():  # a pipe would block for ever
         raise FileNotFoundError(f"{path} is not a file")
     with open(path, "rb") as file:
+        if file.peek().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and path.suffix == ".jsonl":
+            raise OSError(f"{path} is UTF-16. Save it as UTF-8, as the agent wrote it")
         try:
             if path.suffix == ".zst":
                 decompressed = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
@@ -59,7 +63,7 @@ def head(path: Path) -> str:
 
 
 def entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | Unreadable, int]]:
-    """Each complete line's object, with the offset after it."""
+    """Each line's object, with the offset after it."""
     with opened(path) as file:
         _skip_to(file, offset)
         long_line = None
@@ -74,7 +78,7 @@ def entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | Unreadable, i
                 entry = _parse(line)
                 # No part of a JSON object is one itself, so a last line that parses is whole even without its end.
                 if isinstance(entry, Unreadable) and not line.endswith(LINE_ENDS):
-                    return
+                    entry = entry._replace(is_unfinished=True)
                 yield entry, offset
 
 

@@ -30,7 +30,7 @@ def column_text(value: bytes) -> str:
 
 def columns(db: sqlite3.Connection, table: str) -> set[str]:
     """Empty if there is no such table."""
-    return {row["name"] for row in db.execute(f"PRAGMA table_info({table})")}
+    return {row["name"].lower() for row in db.execute(f"PRAGMA table_info({table})")}
 
 
 def read(db: sqlite3.Connection, table: str) -> Iterator[Row]:
@@ -38,7 +38,7 @@ def read(db: sqlite3.Connection, table: str) -> Iterator[Row]:
     if not columns(db, table):
         return
     for stored in db.execute(f"SELECT * FROM {table} ORDER BY rowid DESC"):
-        row = dict(stored)
+        row = {column.lower(): value for column, value in dict(stored).items()}
         for column, value in row.items():
             if isinstance(value, bytes):
                 row[column] = column_text(value)

@@ -1,5 +1,6 @@
 """`import_memories` from another tool's observations database, recognised by its columns."""
 
+import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import kept_out, removed_worktrees, work
+from memories import git, kept_out, removed_worktrees, work
 from memories.errors import Refused
 from memories.importers import observation_rows, placing, respelling
 from memories.importers.homes import Home, Homes, Trace
@@ -18,7 +19,7 @@ from memories.importers.observation_rows import SUMMARIES, Row, project_name, se
 from memories.importers.observation_rows import SUMMARY_PARTS as SUMMARY_PARTS
 from memories.importers.report import Report
 from memories.models import Checkout, Memory, Project
-from memories.projects import relative_path
+from memories.projects import checkout_for, relative_path
 
 TABLES = ("observations", SUMMARIES)
 REQUIRED_COLUMNS = {"id", "project", "type"}
@@ -48,7 +49,7 @@ class Store:
     db: sqlite3.Connection
     report: Report
     chosen: Checkout | None
-    names: set[str]  # of its projects
+    chosen_names: set[str]  # those of its projects that go to the chosen checkout
     names_kept_out: set[str]
     sessions: dict[str, Destination | None]  # where each one's observations went, unless they were kept out
     _places: dict[str, Project] = field(default_factory=dict)
@@ -73,7 +74,7 @@ class Store:
 
     def _place(self, name: str) -> Project:
         """For rows that cite no file. The observations may have shown whose folder the name is."""
-        if self.chosen and _is_chosen(name, self.chosen, self.names):
+        if self.chosen and name in self.chosen_names:
             return self.chosen.project
         home = None
         if not placing.waiting().filter(name=name).exists():
@@ -93,18 +94,18 @@ def is_database(path: Path) -> bool:
 
 def load(
     path: Path,
-    chosen: Checkout | None,
+    folder: Path | None,
     progress: work.Progress = work.silent,
     then: Callable[[Store, work.Progress], None] | None = None,
 ) -> Report:
-    """Rows go to the checkouts that they came from. A store with only one name goes to the chosen checkout."""
+    """Rows go to the checkouts that they came from. `folder` is the one that the user chose, if any."""
     try:
         with closing(sqlite3.connect("")) as db:
             _copy(path, db)
             columns = observation_rows.columns(db, "observations")
             if not REQUIRED_COLUMNS.issubset(columns) or TEXT_COLUMNS.isdisjoint(columns):
                 raise Refused(f"{path} has no observations table with the columns id, project, type and text or title.")
-            store = _load(db, chosen, progress)
+            store = _load(db, folder, progress)
             if then:
                 then(store, progress)
             return store.report
@@ -121,14 +122,19 @@ def _copy(path: Path, db: sqlite3.Connection) -> None:
     db.text_factory = observation_rows.column_text
 
 
-def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progress) -> Store:
+def _load(db: sqlite3.Connection, folder: Path | None, progress: work.Progress) -> Store:
     session_rows = list(observation_rows.read(db, "sdk_sessions"))
     agents = {session_key(row): row.get("platform_source") for row in session_rows}
     traces, total = _traces(db)
-    names = {group.name for group in traces}
+    chosen = None
+    chosen_names: set[str] = set()
+    if folder:
+        chosen = checkout_for(str(folder))
+        only_prompts = {project_name(row) for row in session_rows} - {group.name for group in traces}
+        chosen_names = _names_for(chosen, folder, set(traces.values()), only_prompts)
     names_kept_out = _names_kept_out()
     left_out = {trace for trace in traces.values() if _is_kept_out(trace, names_kept_out)}
-    by_trace = _destinations(set(traces.values()) - left_out, chosen, names)
+    by_trace = _destinations(set(traces.values()) - left_out, chosen, chosen_names)
     destinations = {group: by_trace.get(trace) for group, trace in traces.items()}
 
     report = Report()
@@ -146,7 +152,7 @@ def _load(db: sqlite3.Connection, chosen: Checkout | None, progress: work.Progre
         db,
         report,
         chosen,
-        names=names or set(map(project_name, session_rows)),
+        chosen_names=chosen_names,
         names_kept_out=names_kept_out.union(report.kept_out),
         sessions=_by_session(destinations),
     )
@@ -218,10 +224,10 @@ def _group(table: str, row: Row) -> Group:
     return Group(project_name(row), session)
 
 
-def _destinations(traces: set[Trace], chosen: Checkout | None, all_names: set[str]) -> dict[Trace, Destination]:
+def _destinations(traces: set[Trace], chosen: Checkout | None, chosen_names: set[str]) -> dict[Trace, Destination]:
     settled = {}
     for name in {trace.name for trace in traces}:
-        if chosen and _is_chosen(name, chosen, all_names):
+        if chosen and name in chosen_names:
             settled[name] = chosen.project
             placing.note_name(chosen.project, name)
     placing.place_all(settled)  # what an earlier import left waiting
@@ -249,9 +255,28 @@ def _destinations(traces: set[Trace], chosen: Checkout | None, all_names: set[st
     return destinations
 
 
-def _is_chosen(name: str, chosen: Checkout, all_names: set[str]) -> bool:
-    is_the_only_name = all_names == {name}
-    return is_the_only_name or name in (chosen.project.name, chosen.root.name)
+def _names_for(chosen: Checkout, folder: Path, traces: set[Trace], only_prompts: set[str]) -> set[str]:
+    """The store's only name, the names of the chosen folder and its checkout, and those of its subfolders.
+
+    Many repositories have a `docs`, so a subfolder's name is taken only if nothing points elsewhere.
+    """
+    all_names = {trace.name for trace in traces} or only_prompts
+    if len(all_names) == 1:
+        return all_names
+    repository = git.at(chosen.root)
+    tracked = repository.ask("ls-tree", "-d", "-r", "-z", "--name-only", "HEAD") if repository else ""
+    subfolders = {os.path.basename(path) for path in tracked.split("\0")}
+    subfolders.update(path.name for path in chosen.root.glob("*/") if not git.at(path))
+
+    homes = Homes()
+    for home in homes.all:
+        if home.project != chosen.project:
+            subfolders -= home.labels | home.imported_names
+    for trace in traces:
+        fitting = {fit.home.project for fit in homes.fits(trace)}
+        if (fitting or trace.own_paths) and fitting != {chosen.project}:
+            subfolders.discard(trace.name)
+    return subfolders | {chosen.project.name, chosen.root.name, folder.name}
 
 
 def _is_kept_out(trace: Trace, names_kept_out: set[str]) -> bool:

@@ -1,12 +1,14 @@
 """A search as the API and the commands ask for it: plain parameters in, a page of rows out."""
 
 from contextlib import suppress
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
 from typing import Literal
 
+from dateutil import tz
 from ninja import Schema
 from pydantic import Field
 
+from memories import plain_folders
 from memories.errors import Refused
 from memories.models import Checkout
 from memories.projects import MAX_PATH_CHARS, checkout_to_read
@@ -29,7 +31,7 @@ class SearchIn(Schema):
     agent: str = Field(default="", max_length=100)
     file: str = Field(default="", max_length=MAX_PATH_CHARS)
     branch: str = Field(default="", max_length=255)
-    since: str = Field(default="", description="A day or a time, in UTC unless it names a zone")
+    since: str = Field(default="", description="A day or a time, in this machine's zone unless it names one")
     until: str = Field(default="", description="A day is included whole")
     include_inactive: bool = False
     freshness: Literal["", "unchanged", "changed", "gone"] = Field(
@@ -39,12 +41,12 @@ class SearchIn(Schema):
 
 def run_search(params: SearchIn, checkout: Checkout | None = None) -> Page:
     request = to_request(params)
-    return page_for(request, checkout or checkout_to_read(params.cwd))
+    return page_for(request, checkout or checkout_to_read(params.cwd), params.cwd)
 
 
 def search_all_projects(params: SearchIn) -> Page:
     """For the user's own command. No route leads here, since agents use the routes."""
-    return page_for(to_request(params), checkout=None)
+    return page_for(to_request(params), checkout=None, cwd="")
 
 
 def to_request(params: SearchIn) -> find.Request:
@@ -68,8 +70,10 @@ def to_request(params: SearchIn) -> find.Request:
     )
 
 
-def page_for(request: find.Request, checkout: Checkout | None) -> Page:
+def page_for(request: find.Request, checkout: Checkout | None, cwd: str) -> Page:
     found = find.answer(request, checkout)
+    if checkout:
+        found.notices += plain_folders.advice_at(checkout, cwd)
     return Page(results=found.results, has_more=found.has_more, notices=found.notices)
 
 
@@ -79,8 +83,8 @@ def _parse_bound(name: str, value: str, time_of_day: time) -> datetime | None:
         return None
     with suppress(ValueError):
         day = date.fromisoformat(value)
-        return datetime.combine(day, time_of_day, UTC)
-    moment = parse_time(value)
+        return datetime.combine(day, time_of_day, tz.tzlocal())
+    moment = parse_time(value, tz.tzlocal())
     if not moment:
         raise Refused(f"{name}: {value[:MAX_QUOTED_CHARS]!r} is not a date such as 2026-03-14.")
     return moment

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from django.db.models import BigIntegerField
 from django.utils import timezone
 
 from memories import bulk, caches, freshness, git
@@ -26,7 +27,7 @@ from memories.archives import records as records
 from memories.archives import split as split
 from memories.archives import uid_of as uid_of
 from memories.archives import uids as uids
-from memories.models import MAX_ID, Memory, Retraction, Work
+from memories.models import MAX_ID, Memory, Retraction, Source, Work
 from memories.text import headline, iso, parse_time, printable, redact_and_strip
 
 SCHEMA_VERSION = 1
@@ -37,12 +38,14 @@ MAX_BRANCH_CHARS = 255
 MAX_SESSION_CHARS = 255
 MAX_HASH_CHARS = 64
 MAX_ITEMS = 1000
+MAX_SOURCES = 100  # the latest of a memory's, so that an export's line stays within its limit
 MAX_ERRORS = 20
 MAX_ERROR_CHARS = 2000
 QUOTED_TIME_CHARS = 40
 CACHED_NAMES = 4096
 MAX_CACHED_CHARS = 200
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
+DIGEST = re.compile(r"-?[0-9]{1,19}")
 DIGITS = re.compile(r"[0-9]{1,16}")
 WORK_FIELDS = ("branch", "start", "began", "tip", "has_commits", "is_ended")  # in an export, of work that is not merged
 BRANCH = re.compile(r"(?!-|.*\.\.)[^\s~^:?*\[\\]+")
@@ -153,6 +156,34 @@ def _set_private_fields(line: AnyLine, record: Record) -> None:
         line.pk = whole_number(record.get("id"))
         line.session = label(record.get("session"), MAX_SESSION_CHARS)
         line.everywhere = line.personal and record.get("everywhere") is True
+        former_ids = map(whole_number, _list(record.get("formerIds"))[:MAX_ITEMS])
+        line.given_former_ids = list(filter(None, former_ids))
+        sources = map(_source_from, _list(record.get("sources"))[-MAX_SOURCES:])
+        line.given_sources = list(filter(None, sources))
+
+
+def _list(value: object) -> list[object]:
+    return value if isinstance(value, list) else []
+
+
+def _source_from(record: object) -> Source | None:
+    """Unsaved. None if it is not as an export writes it."""
+    if not isinstance(record, dict):
+        return None
+    digest = str(record.get("digest"))
+    at = parse_time(record.get("at"))
+    if not at or not DIGEST.fullmatch(digest) or abs(int(digest)) > BigIntegerField.MAX_BIGINT:
+        return None
+    return Source(
+        digest=int(digest),
+        kind=label(record.get("kind"), MAX_NAME_CHARS),
+        excerpt=_text(record.get("excerpt")),
+        agent=label(record.get("agent"), MAX_NAME_CHARS),
+        session=label(record.get("session"), MAX_SESSION_CHARS),
+        branch=label(record.get("branch"), MAX_BRANCH_CHARS),
+        commit=label(record.get("commit"), MAX_HASH_CHARS),
+        at=at,
+    )
 
 
 def _work_from(record: Record) -> Work:

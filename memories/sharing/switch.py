@@ -114,8 +114,8 @@ def in_words(state: State) -> list[str]:
 def turn(checkout: Checkout, on: bool) -> State:
     if on:
         _announce(checkout)
-    Project.objects.filter(pk=checkout.project_id).update(sharing=on, invited=True)
-    checkout.project.refresh_from_db()
+    if Project.objects.filter(pk=checkout.project_id).update(sharing=on, invited=True):
+        checkout.project.refresh_from_db()
     if on:
         return share_now(checkout)
     return state(checkout)

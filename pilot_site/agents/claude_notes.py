@@ -14,7 +14,7 @@ from capture.transcripts.reader import mapping
 from knowledge import frontmatter
 from memories import kept_out, removed_worktrees
 from memories.text import parse_time
-from pilot_site.agents.notes import Note, NoteReader, Page, fields, sections, titled
+from pilot_site.agents.notes import Note, NoteReader, Page, named, sections, titled
 
 FOLDER = "memory"
 INDEX = "MEMORY.md"
@@ -31,6 +31,12 @@ POINTER = re.compile(
     r"(?:\[.{0,300}?\]\(<?(?P<link>[^)>#]{1,300})[^)]{0,300}\)|(?P<name>\w[\w./-]{0,300}\.md)\b)(?P<blurb>.*)",
     re.IGNORECASE,
 )
+# A `name: value` line, or the start of a block, with the lines that are indented further.
+FIELD = re.compile(
+    r"^(?P<indent>[ \t]*)(?P<name>\w+):[ \t]*(?:[>|][+-]?(?=\n)|(?=\S))(?P<value>.*(?:\n(?P=indent)[ \t]+\S.*)*)",
+    re.MULTILINE,
+)
+QUOTED = re.compile(r"""\A(["'])(.*)\1\Z""")
 EMPTY_HEADING = re.compile(r"^#{3,6} .*\n*(?=^#{3} |\Z)", re.MULTILINE)
 FILE_HEADING = re.compile(r"(?:.*\W)?memory(?:\.md| index)?|memory [-–—:].*", re.IGNORECASE)
 
@@ -53,15 +59,15 @@ class ClaudeNotes(NoteReader):
     @staticmethod
     def could_read(folder: Path) -> bool:
         """The setting autoMemoryDirectory can put it anywhere."""
-        if (folder / INDEX).is_file():
+        if named(folder, INDEX).is_file():
             return True
-        return folder.name == FOLDER and any(folder.glob("*.md"))
+        return folder.name == FOLDER and any(folder.glob("*.[mM][dD]"))
 
     def notes(self, folder: Path) -> Iterator[Note]:
         pages = {page.path: page for page in self.pages(folder)}
         if not pages:
             return
-        index = pages.pop(folder / INDEX, None)
+        index = pages.pop(named(folder, INDEX), None)
         blurbs: dict[Path, str] = {}
         found: list[Note] = []
         if index:
@@ -88,12 +94,13 @@ def _without_pointers(index: Page, topics: set[Path]) -> tuple[str, dict[Path, s
     """The index without the lines that only lead to a topic file, and what those lines say of each topic."""
     kept = []
     blurbs = {}
+    by_name = {str(topic).lower(): topic for topic in topics}
     for line in index.text.split("\n"):
         pointer = POINTER.match(line)
         if pointer:
             name = unquote(pointer["link"] or pointer["name"])
-            target = index.path.parent / name
-            if target in topics:
+            target = by_name.get(str(index.path.parent / name).lower())
+            if target:
                 blurbs[target] = pointer["blurb"].strip(" \t*`|:-–—")
                 continue
         kept.append(line)
@@ -121,9 +128,9 @@ def _topic(page: Page, blurb: str) -> Note:
         text=body,
         at=parse_time(head.get("modified")) or page.modified_at,
         subtitle=subtitle,
-        type=TYPES.get(kind, "discovery"),
+        type=TYPES.get(kind.lower(), "discovery"),
         tags=tuple(tags),
-        session=head.get("originSessionId", ""),
+        session=head.get("originsessionid", ""),
     )
 
 
@@ -139,27 +146,33 @@ def _title(name: str, description: str, heading: str, path: Path) -> str:
 
 
 def _frontmatter(text: str) -> tuple[dict[str, str], str]:
-    """Its scalar fields, those under `metadata` included, and the body."""
+    """Its scalar fields by their names in lower case, those under `metadata` included, and the body.
+
+    It is often no valid YAML, as with a colon in a description, or YAML would cut a value at a `#`.
+    """
     text = text.lstrip()
-    try:
-        document = frontmatter.parse(text)
-    except frontmatter.Unreadable:  # most often a colon in a description, which Claude Code puts up with
-        return _frontmatter_by_lines(text)
-    values = mapping(document.data.get("metadata")) | document.data
-    head = {}
-    for name, value in values.items():
-        if isinstance(value, str | int | float):
-            head[name] = str(value).strip()
-    return head, document.body.strip()
-
-
-def _frontmatter_by_lines(text: str) -> tuple[dict[str, str], str]:
-    closing = frontmatter.CLOSING.search(text, 1)
+    closing = frontmatter.OPENING.match(text) and frontmatter.CLOSING.search(text, 1)
     if not closing:
-        return {}, text
-    head = text[: closing.start()]
-    body = text[closing.end() :]
-    return fields(head), body.strip()
+        return {}, text.strip()
+    head = _yaml_fields(text)
+    for field in FIELD.finditer(text, 0, closing.start()):
+        name = field["name"].lower()
+        written = " ".join(field["value"].split())
+        if name not in head or written.startswith(f"{head[name]} #"):
+            head[name] = QUOTED.sub(r"\2", written)
+    return head, text[closing.end() :].strip()
+
+
+def _yaml_fields(text: str) -> dict[str, str]:
+    try:
+        data = frontmatter.parse(text).data
+    except frontmatter.Unreadable:
+        return {}
+    head = {}
+    for name, value in (mapping(data.get("metadata")) | data).items():
+        if isinstance(value, str | int | float):
+            head[str(name).lower()] = str(value).strip()
+    return head
 
 
 def _slug_of(folder: Path) -> str:
@@ -219,7 +232,10 @@ def _kept_out_above(slug: str) -> Iterator[str]:
 def _recorded_in(project: Path) -> Iterator[Path]:
     """The folders that its transcripts were recorded in, and those above them."""
     for transcript in islice(project.glob("*.jsonl"), MAX_TRANSCRIPTS):
-        header = past.header_of(transcript)
+        try:
+            header = past.header_of(transcript)
+        except OSError:
+            continue
         if header:
             cwd = Path(header.cwd)
             yield cwd

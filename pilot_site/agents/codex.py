@@ -9,13 +9,13 @@ from typing import Any
 import tomlkit
 
 from capture.agents import Surroundings
-from capture.providers import codex
+from capture.providers import codex, programs
 from capture.providers.codex_accounts import KEY, read_config
 from capture.providers.interface import NETWORK
 from capture.transcripts.codex import CodexReader
 from capture.transcripts.reader import mapping
 from memories.errors import Refused
-from pilot_site.agents import edits
+from pilot_site.agents import codex_trust, edits
 from pilot_site.agents.base import (
     ASK_ADMINISTRATOR,
     SERVER_NAME,
@@ -95,6 +95,20 @@ class Codex(Integration):
             yield Obstacle("Its hooks are not approved, so nothing is captured.", APPROVAL)
         elif not self.are_hooks_approved(surroundings):
             yield Obstacle("Its new hooks are not approved, so it gets no hint at an error.", APPROVAL, is_fatal=False)
+        else:
+            yield from self._revoked_approvals(surroundings, folder)
+
+    def _revoked_approvals(self, surroundings: Surroundings, folder: Path) -> Iterator[Obstacle]:
+        program = programs.find(self)
+        events = None
+        if program:
+            environment = {**os.environ, self.home_variable: str(self.home(surroundings))}
+            events = codex_trust.untrusted_events(program, environment, folder)
+        if events is None:
+            yield Obstacle("Codex could not be asked whether it trusts its hooks.", "Look at /hooks in it.", False)
+        elif events:
+            is_fatal = any(event.lower() in events for event in edits.EVENTS)
+            yield Obstacle("Its hooks have changed since they were approved, so they do not run.", APPROVAL, is_fatal)
 
     def are_hooks_approved(self, surroundings: Surroundings, events: Collection[str] = ()) -> bool:
         """Whether Codex has an approval on record for each hook at its present position: of these events, or of all."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from memories import decoding, files
 from memories.text import parse_time
-from pilot_site.agents.notes import MAX_FILE_BYTES, Note, NoteReader, Page, Section, fields, sections, titled
+from pilot_site.agents.notes import MAX_FILE_BYTES, Note, NoteReader, Page, Section, fields, named, sections, titled
 
 FOLDER = "memories"
 HANDBOOK = "MEMORY.md"
@@ -16,11 +16,11 @@ SUMMARY = "memory_summary.md"
 RAW = "raw_memories.md"
 ROLLOUTS = "rollout_summaries"
 INDEX_HEADING = re.compile(r"what.s in memory", re.IGNORECASE)
-GROUP = re.compile(r"^#\sTask\sGroup:?(.*)$", re.MULTILINE)
-THREAD = re.compile(r"^## Thread `?([\w-]+)`?[ \t]*$", re.MULTILINE)
-APPLIES_TO = re.compile(r"^applies_to:([^;\n]*)", re.MULTILINE)
-BETWEEN_PATHS = re.compile(r"cwd=|,\s|\s(?:and|or|plus)\s|\s\(")
-CWD = re.compile(r"\bcwd(?:=|: )([^,;\n]+)")
+GROUP = re.compile(r"^#\sTask\sGroup:?(.*)$", re.MULTILINE | re.IGNORECASE)
+THREAD = re.compile(r"^## Thread `?([\w-]+)`?[ \t]*$", re.MULTILINE | re.IGNORECASE)
+APPLIES_TO = re.compile(r"^applies_to:([^;\n]*)", re.MULTILINE | re.IGNORECASE)
+BETWEEN_PATHS = re.compile(r"cwd=|,\s|\s(?:and|or|plus)\s|\s\(", re.IGNORECASE)
+CWD = re.compile(r"\bcwd(?:=|: )([^,;\n]+)", re.IGNORECASE)
 UPDATED_AT = re.compile(r"updated_at=([\w:.+-]+)")
 VERSION_LINE = re.compile(r"\A\s*v\d+[ \t]*$", re.MULTILINE)
 ID_OR_FILE_NAME = re.compile(r"[\w.-]+")
@@ -29,7 +29,7 @@ ABSOLUTE = re.compile(r"[/~\\]|[A-Za-z]:[\\/]")
 ROUTING = re.compile(
     r"^(?:#+ rollout_summary_files|- rollout_summaries/|---[ \t]*$"
     r"|(?:thread_id|updated_at|cwd|git_branch|rollout_path|rollout_summary_file|description):).*\n*",
-    re.MULTILINE,
+    re.MULTILINE | re.IGNORECASE,
 )
 
 
@@ -40,17 +40,17 @@ class CodexNotes(NoteReader):
 
     def notes(self, folder: Path) -> Iterator[Note]:
         cited: set[str] = set()
-        handbook = self.page(folder / HANDBOOK)
+        handbook = self.page(named(folder, HANDBOOK))
         if handbook:
             cited.update(ID_OR_FILE_NAME.findall(handbook.text))
             yield from self._groups(handbook)
-        summary = self.page(folder / SUMMARY)
+        summary = self.page(named(folder, SUMMARY))
         if summary:
             yield from self._about_the_user(summary)
-        raw = self.page(folder / RAW)
+        raw = self.page(named(folder, RAW))
         if raw:
             yield from self._not_yet_merged(raw, cited)
-        for page in self.pages(folder / ROLLOUTS):
+        for page in self.pages(named(folder, ROLLOUTS)):
             yield _rollout(page)
 
     def _groups(self, page: Page) -> Iterator[Note]:
@@ -93,16 +93,16 @@ class CodexNotes(NoteReader):
 
 def _is_own(folder: Path) -> bool:
     for name in (SUMMARY, RAW, ROLLOUTS):
-        if (folder / name).exists():
+        if named(folder, name).exists():
             return True
     try:
-        content = files.read_limited(folder / HANDBOOK, MAX_FILE_BYTES)
+        content = files.read_limited(named(folder, HANDBOOK), MAX_FILE_BYTES)
     except OSError:
         return False
     if folder.name == FOLDER:
         return True
-    handbook = decoding.to_text(content, "replace")
-    return "# Task Group:" in handbook and "applies_to:" in handbook
+    handbook = decoding.to_text(content, "replace").lower()
+    return "# task group:" in handbook and "applies_to:" in handbook
 
 
 def _group(page: Page, group: Section) -> Note:

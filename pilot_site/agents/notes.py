@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -68,7 +69,7 @@ class NoteReader(ABC):
     def notes(self, folder: Path) -> Iterator[Note]: ...
 
     def pages(self, folder: Path) -> Iterator[Page]:
-        names = sorted(name for name, _ in files.walk(folder, ".md"))
+        names = sorted(name for name, _ in files.walk(folder) if name.lower().endswith(".md"))
         if len(names) > MAX_FILES:
             self.problems.append(f"{folder}: more than the limit of {MAX_FILES:,} files")
             return
@@ -80,7 +81,7 @@ class NoteReader(ABC):
     def page(self, path: Path) -> Page | None:
         """None if it is not there, or cannot be read, which is reported."""
         try:
-            text = decoding.to_text(files.read_limited(path, MAX_FILE_BYTES))
+            text = decoding.to_text(files.read_limited(path, MAX_FILE_BYTES), "surrogateescape")
             modified_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
         except FileNotFoundError:
             return None
@@ -88,17 +89,41 @@ class NoteReader(ABC):
             self.problems.append(f"{path}: {error.strerror}")
             return None
         except UnicodeDecodeError:
-            self.problems.append(f"{path}: not UTF-8")
+            self.problems.append(f"{path}: not valid UTF-16")
             return None
+        text = LINE_END.sub("\n", text)
+        for number, line in enumerate(text.split("\n"), 1):
+            if not files.is_text(line):
+                self.problems.append(f"{path}:{number}: this line is not UTF-8, and is left out")
         # Before it is cut into sections, since a private span can cross a heading.
-        public = PRIVATE.sub(_unless_closed, printable(text))
-        return Page(path, LINE_END.sub("\n", public), modified_at)
+        public = PRIVATE.sub(_unless_closed, text)
+        readable = "\n".join(map(_readable_part, public.split("\n")))
+        return Page(path, PRIVATE.sub(_unless_closed, printable(readable)), modified_at)
 
     def within_limit(self, page: Page, found: list[Section]) -> list[Section]:
         if len(found) > MAX_NOTES:
             self.problems.append(f"{page.path}: more than the limit of {MAX_NOTES:,} sections")
             return []
         return found
+
+
+def named(folder: Path, name: str) -> Path:
+    """The file or folder of that name, in whatever letter case it was written."""
+    if not (folder / name).exists():
+        with suppress(OSError):
+            for path in folder.iterdir():
+                if path.name.lower() == name.lower():
+                    return path
+    return folder / name
+
+
+def _readable_part(line: str) -> str:
+    """A damaged heading keeps its start, or its section would become part of the one before."""
+    if files.is_text(line):
+        return line
+    if HEADING.match(line):
+        return files.SURROGATE.split(line)[0]
+    return ""
 
 
 def _unless_closed(span: re.Match[str]) -> str:
@@ -134,10 +159,10 @@ def _section(heading: str, lines: list[str]) -> Section:
 
 
 def fields(text: str) -> dict[str, str]:
-    """The first value of each `name: value` line."""
+    """The first value of each `name: value` line, by the name in lower case."""
     values: dict[str, str] = {}
     for name, value in FIELD.findall(text):
-        values.setdefault(name, value.strip())
+        values.setdefault(name.lower(), value.strip())
     return values
 
 

@@ -71,6 +71,10 @@ def _dispatch(api: tools.Api, line: bytes, in_flight: InFlight) -> None:
     except (ValueError, RecursionError):
         write(None, error(PARSE_ERROR, "The message is not JSON."))
         return
+    if message and isinstance(message, list):
+        in_flight.finish()  # so that a batch finds what was saved before it
+        _answer_batch(api, message)
+        return
     if not isinstance(message, dict):
         write(None, error(INVALID_REQUEST, "The message is not a JSON object."))
         return
@@ -90,15 +94,32 @@ def _dispatch(api: tools.Api, line: bytes, in_flight: InFlight) -> None:
             _lend_environment(api)
 
 
+def _answer_batch(api: tools.Api, messages: list[object]) -> None:
+    """Revision 2025-03-26 has these. Its requests run in order, and their answers go out as one array."""
+    responses = []
+    for message in messages:
+        if not isinstance(message, dict):
+            responses.append(_response(None, error(INVALID_REQUEST, "The message is not a JSON object.")))
+        elif "method" in message and "id" in message:
+            outcome = _answer_or_error(api, message["method"], _object(message.get("params")))
+            responses.append(_response(message["id"], outcome))
+    if responses:
+        _write_line(responses)
+
+
+def _answer_or_error(api: tools.Api, method: object, params: Json, request: Call | None = None) -> Json:
+    try:
+        return answer(api, method, params, request)
+    except Exception as problem:  # or the client would wait for ever
+        return error(INTERNAL_ERROR, f"Pilot's bridge failed: {problem!r}")
+
+
 def _start_call(api: tools.Api, request_id: object, params: Json, in_flight: InFlight) -> None:
     tool = _tool_named_in(params)
     request = Call(request_id, writes=tool is not None and tool.writes)
 
     def respond() -> None:
-        try:
-            outcome = answer(api, "tools/call", params, request)
-        except Exception as problem:  # or the client would wait for ever
-            outcome = error(INTERNAL_ERROR, f"Pilot's bridge failed: {problem!r}")
+        outcome = _answer_or_error(api, "tools/call", params, request)
         if not request.is_cancelled:
             write(request_id, outcome)
 
@@ -211,7 +232,15 @@ def error(code: int, message: str) -> Json:
 
 
 def write(message_id: object, outcome: Json) -> None:
-    line = json.dumps({"jsonrpc": "2.0", "id": message_id, **outcome})
+    _write_line(_response(message_id, outcome))
+
+
+def _response(message_id: object, outcome: Json) -> Json:
+    return {"jsonrpc": "2.0", "id": message_id, **outcome}
+
+
+def _write_line(message: Json | list[Json]) -> None:
+    line = json.dumps(message)
     with _writing:
         sys.stdout.buffer.write(line.encode() + b"\n")
         sys.stdout.buffer.flush()

@@ -18,6 +18,7 @@ MAX_FIELD_CHARS = 4096
 MAX_PROMPT_CHARS = 4000
 MAX_OUTPUT_CHARS = 60_000  # as head and tail; both agents cut it shorter than this
 MAX_NOTES = 10_000
+OVERFLOW = "all-those-past-the-limit.json"  # an empty note, which `status` then names as lost
 NAME_PART_CHARS = 50
 HTTP_OK = 200
 STDOUT = 1
@@ -163,7 +164,11 @@ def _head_and_tail(output: str) -> str:
 
 def ask(data: str, question: Question, timeout: float) -> str:
     body = fastjson.dump_strings(question)
-    status, reply = server.call(data, "POST", "/context", body, timeout)
+    try:
+        status, reply = server.call(data, "POST", "/context", body, timeout)
+    except TimeoutError:
+        server.check_soon(data)
+        raise
     if status != HTTP_OK:
         return ""
     answer = fastjson.load_object(reply)
@@ -241,10 +246,17 @@ def leave_note(data: str, note: Note) -> None:
     if not os.path.isdir(spool):
         _make_folder(spool)
     if not server.is_locked(data) and len(os.listdir(spool)) >= MAX_NOTES:
+        _write_privately(os.path.join(spool, OVERFLOW), b"", os.O_APPEND)
         return
+    path = os.path.join(spool, _file_name(note))
     draft = os.path.join(spool, f"{os.getpid()}.tmp")
-    _write_privately(draft, fastjson.dump_strings(note), os.O_TRUNC)
-    os.replace(draft, os.path.join(spool, _file_name(note)))
+    try:
+        _write_privately(draft, fastjson.dump_strings(note), os.O_TRUNC)
+    except OSError:
+        # An empty file fits on a full disk, and from its name the server finds the session.
+        _write_privately(path, b"", os.O_APPEND)
+        raise
+    os.replace(draft, path)
 
 
 def _make_folder(path: str) -> None:

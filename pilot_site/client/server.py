@@ -11,7 +11,11 @@ if TYPE_CHECKING:
     from _socket import socket
 
 STARTING = "server.starting"
+CHECKING = "server.checking"
 START_SECONDS = 60
+HUNG_SECONDS = 10  # with no answer to the simplest request
+CHECK_SECONDS = 60  # the least time between two checks that hooks ask for
+SIGKILL = 9  # `signal` is slow to import
 RESTART_SECONDS = 10  # the least time between two unattended starts, in case the server cannot run
 WAKE_SECONDS = 5
 POLL_SECONDS = 0.05
@@ -146,26 +150,74 @@ def is_expected(data: str) -> bool:
     """Whether a server runs, or someone has just started one."""
     if is_locked(data):
         return True
+    return _was_just_touched(os.path.join(data, STARTING), RESTART_SECONDS)
+
+
+def _was_just_touched(stamp: str, seconds: float) -> bool:
     try:
-        started_at = os.path.getmtime(os.path.join(data, STARTING))
+        return abs(time.time() - os.path.getmtime(stamp)) < seconds
     except OSError:
         return False
-    return abs(time.time() - started_at) < RESTART_SECONDS
+
+
+def _touch(stamp: str) -> None:
+    file = os.open(stamp, os.O_CREAT | os.O_WRONLY, 0o600)
+    os.close(file)
+    os.utime(stamp)
 
 
 def start_soon(data: str, by_hand: bool = False) -> None:
     """Start the server without waiting, unless someone has just tried."""
     if is_expected(data):
         return
-    stamp = os.path.join(data, STARTING)
-    file = os.open(stamp, os.O_CREAT | os.O_WRONLY, 0o600)
-    os.close(file)
-    os.utime(stamp)
+    _touch(os.path.join(data, STARTING))
     spawn(data, by_hand)
+
+
+def check_soon(data: str) -> None:
+    """Have a child replace the server if it hangs, unless one has just looked. A hook cannot wait to find out."""
+    stamp = os.path.join(data, CHECKING)
+    if _was_just_touched(stamp, CHECK_SECONDS):
+        return
+    _touch(stamp)
+    if os.fork():
+        return
+    try:
+        detach(data)
+        if end_if_hung(data):
+            start(data)
+    finally:
+        os._exit(0)
+
+
+def pid_namespace() -> str:
+    """A container numbers its processes anew. Empty on a system other than Linux."""
+    try:
+        return os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return ""
+
+
+def end_if_hung(data: str) -> bool:
+    """Kill a server that is alive and answers nothing. That is safe: its work is in rows."""
+    try:
+        asked = address(data)
+        try:
+            call(data, "GET", "/ping", timeout=HUNG_SECONDS)
+        except TimeoutError:
+            pid = asked.get("pid")
+            is_ours = asked.get("pid_namespace", pid_namespace()) == pid_namespace()
+            if is_ours and isinstance(pid, int) and pid > 0 and address(data) == asked:
+                os.kill(pid, SIGKILL)
+                return True
+    except OSError:
+        pass  # none runs, or it has gone meanwhile
+    return False
 
 
 def start(data: str, by_hand: bool = False) -> None:
     """Return once the server answers."""
+    end_if_hung(data)
     child = None
     deadline = time.monotonic() + START_SECONDS
     while not is_up(data):

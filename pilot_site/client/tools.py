@@ -60,7 +60,10 @@ class Api(NamedTuple):
         return answer
 
     def _send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
-        """Starts a server that is down, and waits for one that is rewriting its server.json."""
+        """Starts a server that is down or hung, and waits for one that is rewriting its server.json."""
+        if server.end_if_hung(self.data):  # first, since a request that was sent cannot safely be repeated
+            with _starting:
+                server.start(self.data)
         try:
             return server.call(self.data, method, path, body)
         except (ConnectionRefusedError, FileNotFoundError):  # nothing was sent, so a second try repeats nothing

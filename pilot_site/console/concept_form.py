@@ -75,7 +75,7 @@ class ConceptForm(forms.Form):
         if instant:
             return okf.spelled(instant)
         try:
-            return date.fromisoformat(text).isoformat()
+            return okf.spelled(okf.start_of(date.fromisoformat(text)))
         except ValueError as error:
             raise forms.ValidationError("This is neither a date nor an instant with an offset.") from error
 

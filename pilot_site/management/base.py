@@ -19,7 +19,7 @@ from capture import context
 from memories import work
 from memories.errors import Refused
 from memories.models import Checkout
-from memories.projects import checkout_for
+from memories.projects import checkout_for, checkout_to_change
 from memories.text import describe_errors, printable
 from pilot_site import running, storage
 from pilot_site.client import server
@@ -59,7 +59,7 @@ class PilotCommand(BaseCommand):
         with clear_errors():
             if self.prepares_storage:
                 storage.prepare()
-                running.replace_if_outdated()
+                running.replace_if_unfit()
             result = super().execute(*args, **options)
             if self.changes_history:
                 scrubbing.catch_up()
@@ -141,6 +141,8 @@ def clear_errors() -> Iterator[None]:
     except OSError as error:
         raise CommandError(printable(_in_words(error))) from error
     except (DatabaseError, sqlite3.DatabaseError) as error:
+        if storage.is_disk_full():
+            raise CommandError(storage.full_disk_message()) from error
         raise CommandError(f"Pilot cannot use its storage: {error}. Run `pilot-memory doctor`.") from error
 
 
@@ -190,3 +192,8 @@ def folder(options: dict[str, Any]) -> str:
 
 def checkout(options: dict[str, Any], create: bool = True) -> Checkout:
     return checkout_for(folder(options), create=create)
+
+
+def known_checkout(options: dict[str, Any]) -> Checkout:
+    """For an action on what a project has. A plain folder that is no project yet is refused."""
+    return checkout_to_change(folder(options))

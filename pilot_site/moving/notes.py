@@ -47,7 +47,7 @@ def find(path: Path) -> list[Source]:
         return []
     folder = path.resolve()
     if path.is_file():
-        if path.suffix != ".md":
+        if path.suffix.lower() != ".md":
             return []
         folder = folder.parent
     certain = []

@@ -378,10 +378,15 @@ def approval():
         hooks = ask("hooks/list", cwds=[str(SHOP)])["data"][0]["hooks"]
         trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in hooks}
         ask("config/batchWrite", edits=[{"keyPath": "hooks.state", "mergeStrategy": "upsert", "value": trust}])
-    assert "not approved" not in doctor()
+    assert "Codex: Its hooks and the MCP server are in place" in doctor()
     assert "approve" not in pilot("connect")
     codex("Why is the cart slow?", {"text": "An index is missing."}, trust=())
     eventually(lambda: bodies(SYNTHESIS))
+    path = HOME / ".codex/hooks.json"
+    approved = path.read_text()
+    path.write_text(re.sub(r'"timeout": \d+', '"timeout": 2', approved))
+    assert "changed since they were approved" in doctor()
+    path.write_text(approved)
     pilot("disconnect")
     assert "pilot" not in run("codex", "mcp", "list").replace(str(HOME), "")
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories.importers import jsonl
+from memories.importers import exports
 from memories.sharing import incoming
 from memories.text import plural
 from pilot_site.management import base
@@ -18,7 +18,7 @@ class Command(base.PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         path = options["file"]
         base.refuse_own_file(path)
-        checkout = base.checkout(options)
+        checkout = base.known_checkout(options)
         incoming.keep_up(checkout)
-        count = jsonl.dump(path, checkout)
+        count = exports.dump(path, checkout)
         self.say(f"Wrote {plural(count, 'line')} to {path}.")

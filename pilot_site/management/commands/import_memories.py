@@ -36,7 +36,7 @@ def load(path: Path, options: dict[str, Any], progress: work.Progress) -> Report
     chosen = None
     if path.is_file() and observations.is_database(path):
         if options["project"]:
-            chosen = base.checkout(options)
+            chosen = Path(base.folder(options))
         elif git.around(Path.cwd()):
             base.checkout(options)  # this makes the repository known, so that its name can match
         return observations.load(path, chosen, progress, then=prompts.load)

@@ -9,7 +9,7 @@ from capture.agents import AGENTS
 from capture.models import Transcript
 from memories.errors import Refused
 from memories.search import index
-from memories.text import plural
+from memories.text import plural, printable
 from pilot_site.client import lending, server
 from pilot_site.management import base
 
@@ -32,6 +32,7 @@ class Command(base.PilotCommand):
         titles = " or ".join(agent.title for agent in AGENTS.values())
         for path in plan.unrecognised:
             self.stderr.write(f"Not recognised as a {titles} transcript: {path}")
+        self.tell_of_unreadable(plan.unreadable)
         if not (plan.sessions or plan.erased or plan.kept_out):
             if options["paths"]:
                 raise Refused("There is no transcript to import.")
@@ -52,6 +53,7 @@ class Command(base.PilotCommand):
             found = past.find(checkout)
             paths = found.paths
             self.tell_of_unplaced(found)
+            self.tell_of_unreadable(found.unreadable)
         return importing.plan(paths, checkout, store)
 
     def preview(self, plan: importing.Plan) -> None:
@@ -96,6 +98,12 @@ class Command(base.PilotCommand):
         else:
             self.say("No provider can run now. Distilling goes on by itself once one can, while Pilot runs.")
 
+    def tell_of_unreadable(self, causes: list[str]) -> None:
+        if causes:
+            self.stderr.write(f"Left out: {plural(len(causes), 'file')} that Pilot cannot read.")
+        for cause in causes:
+            self.stderr.write(f"  {printable(cause)}")
+
     def tell_of_unplaced(self, found: past.Found) -> None:
         if not found.unplaced:
             return
@@ -127,13 +135,11 @@ class Command(base.PilotCommand):
             self.say(f"Left out: {plural(plan.kept_out, 'session')} in folders that you keep out of Pilot.")
 
     def tell_of_unread(self, transcript: Transcript) -> None:
-        causes = "; ".join(transcript.state.get("causes", ["the file cannot be read"]))
         if transcript.unrecognised:
             self.stderr.write(f"Nothing recognised in {transcript.path}")
-        if transcript.unreadable_lines:
-            self.stderr.write(
-                f"{plural(transcript.unreadable_lines, 'unreadable line')} in {transcript.path}: {causes}."
-            )
+        if transcript.skipped_lines:
+            lines = plural(transcript.skipped_lines, "unreadable line")
+            self.stderr.write(f"{lines} in {transcript.path}: {transcript.causes}.")
         if transcript.state.get("dropped_turn"):
             self.stderr.write("Such a line may have been private, so the rest of its turn was left out.")
 

@@ -10,7 +10,7 @@ from knowledge import bundles, changes, concepts, okf, recovery, sync, transfer,
 from knowledge.details import ConceptDetail
 from memories import decoding, lookup
 from memories.errors import Refused
-from memories.projects import checkout_to_read
+from memories.projects import as_if_empty, checkout_to_read
 from memories.search import find
 from memories.search.asking import SearchIn, run_search
 from memories.text import plural, printable
@@ -97,7 +97,7 @@ class Command(base.PilotCommand):
 
     def do_export(self, options: dict[str, Any]) -> None:
         base.refuse_own_file(options["path"])
-        report = transfer.dump(base.checkout(options), options["path"], options["scope"])
+        report = transfer.dump(base.known_checkout(options), options["path"], options["scope"])
         self.report_transfer(options, "Exported", report)
 
     def report_transfer(self, options: dict[str, Any], verb: str, report: transfer.Report) -> None:
@@ -108,13 +108,16 @@ class Command(base.PilotCommand):
 
     def do_sync(self, options: dict[str, Any]) -> None:
         with self.progress("Reading") as progress:
-            changed = sync.run(base.checkout(options), progress=progress) or 0
+            changed = sync.run(base.known_checkout(options), progress=progress) or 0
         if not options["json"]:
             self.say(f"{plural(changed, 'concept file')} had changed.")
         self.do_recover(options | {"dry_run": False})
 
     def do_recover(self, options: dict[str, Any]) -> None:
-        report = recovery.recover(base.checkout(options), options["dry_run"])
+        checkout = as_if_empty(base.checkout(options, create=False))
+        if not options["dry_run"]:
+            checkout = base.known_checkout(options)
+        report = recovery.recover(checkout, options["dry_run"])
         records = plural(len(report.appended), "record")
         copies = plural(len(report.removed), "generated copy", "generated copies")
         if options["dry_run"]:
@@ -135,7 +138,7 @@ def existing(options: dict[str, Any]) -> ConceptDetail:
 
 def memory_ids(options: dict[str, Any]) -> list[int]:
     """Each may be given as an id, or as the start of a uid."""
-    project = base.checkout(options).project
+    project = checkout_to_read(base.folder(options)).project
     return [lookup.get(name, project).pk for name in options["memories"]]
 
 
@@ -188,7 +191,7 @@ def read_body(name: str) -> str:
 def roots_to_validate(options: dict[str, Any]) -> list[Path]:
     if options["path"]:
         return [options["path"]]
-    checkout = base.checkout(options)
+    checkout = base.known_checkout(options)
     sync.run(checkout)
     roots = [bundle.file() for bundle in bundles.of(checkout)]
     return list(filter(Path.is_dir, roots))

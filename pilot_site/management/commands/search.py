@@ -15,8 +15,8 @@ FILTERS = {
     "agent": "the name of an agent, as `sessions` prints it",
     "branch": "only what comes from this branch",
     "file": "a path, a folder or a file name",
-    "since": "the first day, in UTC, such as 2026-03-14",
-    "until": "the last day, in UTC",
+    "since": "the first day, such as 2026-03-14",
+    "until": "the last day",
 }
 PASSED_ON = (*FILTERS, "limit", "offset", "scope", "include_inactive", "freshness")
 

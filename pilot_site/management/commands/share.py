@@ -6,8 +6,8 @@ from django.db.models import QuerySet
 from memories import by_id, history, recall
 from memories.errors import Refused
 from memories.models import Checkout, Memory
-from memories.projects import checkout_to_read
-from memories.sharing import agreement, incoming, switch, team
+from memories.projects import as_if_empty, checkout_to_read
+from memories.sharing import agreement, switch, team
 from memories.text import one_line, plural
 from pilot_site.management import base
 
@@ -34,21 +34,22 @@ class Command(base.PilotCommand):
             raise Refused("--dry-run goes with `share on`.")
         if options["imported"] and action != "add":
             raise Refused("--imported goes with `share add`.")
+        self.changes_history = not options["dry_run"]
         needs_memories = action in FOR_ONE_MEMORY
         names_memories = bool(options["ids"] or options["imported"])
         if needs_memories != names_memories:
             raise Refused("`share add` and `share personal` need ids of memories, and the other actions take none.")
         if options["imported"]:
-            count = switch.add_imported(base.checkout(options))
+            count = switch.add_imported(base.known_checkout(options))
             self.answer(options, {"added": count}, f"Added {plural(count, 'imported memory', 'imported memories')}.")
         elif action in FOR_ONE_MEMORY:
             self.choose(options)
         elif options["dry_run"]:
-            self.preview(base.checkout(options), options)
+            self.preview(as_if_empty(base.checkout(options, create=False)), options)
         elif action == "on":  # it is refused in a plain folder, which must not become a project by that
             self.turn(checkout_to_read(base.folder(options)), options)
         else:
-            self.turn(base.checkout(options), options)
+            self.turn(base.known_checkout(options), options)
 
     def turn(self, checkout: Checkout, options: dict[str, Any]) -> None:
         action = options["action"]
@@ -71,7 +72,6 @@ class Command(base.PilotCommand):
         self.confirm("Turn Team sharing on?")
 
     def preview(self, checkout: Checkout, options: dict[str, Any]) -> None:
-        incoming.keep_up(checkout)
         if not options["json"]:
             self.say(*in_words(checkout, None))
             return

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
 from django.core.management.base import CommandParser
 
 from capture.providers import probing
 from memories.text import plural
-from pilot_site import running, status
+from pilot_site import running, status, storage
+from pilot_site.client import render
 from pilot_site.management.base import PilotCommand, add_json
 
 MIB = 1 << 20
@@ -27,7 +27,7 @@ class Command(PilotCommand):
         add_json(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if not running.address():  # or it does this, with the keys that sessions have lent it
+        if not running.address() and not storage.is_disk_full():  # a server probes, with its sessions' keys
             probing.run()
         report = status.report()
         lines = [f"{label:14}{text}" for label, text in rows(report)]
@@ -37,8 +37,7 @@ class Command(PilotCommand):
 def when(moment: str | None) -> str:
     if not moment:
         return "never"
-    local = datetime.fromisoformat(moment).astimezone()
-    return f"{local:%Y-%m-%d %H:%M}"
+    return render.when(moment)
 
 
 def rows(report: status.Report) -> Iterator[Row]:
@@ -54,6 +53,8 @@ def rows(report: status.Report) -> Iterator[Row]:
         yield "Provider", _provider(provider)
     for folder in report["kept_out"]:
         yield "Kept out", folder
+    for advice in report["moved_folders"]:
+        yield "Moved", advice
     yield from _spent(report)
     yield "Last backup", when(report["last_backup"])
     yield from _faults(report)
@@ -114,6 +115,12 @@ def _spent(report: status.Report) -> Iterator[Row]:
 def _faults(report: status.Report) -> Iterator[Row]:
     if report["unreadable_transcript_lines"]:
         yield "Unreadable", plural(report["unreadable_transcript_lines"], "transcript line")
+    for transcript in report["unreadable_transcripts"]:
+        yield "Unreadable", "{path}: {lines:,} ({causes})".format(**transcript)
+    if report["lost_notes"]:
+        notes = plural(len(report["lost_notes"]), "hook's note", "hooks' notes")
+        names = ", ".join(report["lost_notes"][: status.MAX_NAMED_TRANSCRIPTS])
+        yield "Lost", f"{notes}: {names}. `pilot-memory import_transcripts` reads a project's missed sessions."
     for line in report["unreadable_archive_lines"]:
         yield "Unreadable", "{checkout}/{file}:{line}: {message}".format(**line)
     for path in report["unrecognised_transcripts"]:

@@ -1,0 +1,104 @@
+"""A project outside Git whose folder has gone or has come to lie inside a repository, and joining it to another.
+
+One that is only renamed is still recognised, by `signs.folder_identity`. The rest takes the user's word: a repository
+of dotfiles holds every folder, and must not get their memories.
+"""
+
+import os
+import shlex
+from pathlib import Path
+
+from django.db import transaction
+from django.db.models import ManyToOneRel
+
+from memories import bulk, files, git, joining, kept_out, signs, work
+from memories.errors import NotFound, Refused
+from memories.models import PLACEHOLDER, Alias, Change, Checkout, Memory, Project
+from memories.projects import checkout_for
+
+PLAIN = f"signature LIKE '{signs.PLAIN_FOLDER}%%'"
+
+
+def stranded() -> list[Checkout]:
+    """The latest folder of each such project, which no agent reaches any more. The newest project comes first."""
+    plain = Checkout.objects.filter(signature__startswith=signs.PLAIN_FOLDER).exclude(path__startswith=PLACEHOLDER)
+    latest = {checkout.project_id: checkout for checkout in plain.order_by("pk")}
+    found = [checkout for checkout in latest.values() if _is_stranded(checkout.project)]
+    return found[::-1]
+
+
+def _is_stranded(project: Project) -> bool:
+    for checkout in project.checkouts.all():
+        if not checkout.signature.startswith(signs.PLAIN_FOLDER) or kept_out.covers(checkout.root):
+            return False
+        repository = git.around(checkout.root)
+        if checkout.root.is_dir() and (not repository or repository.root == checkout.root):
+            return False
+    return True
+
+
+def advice(former: Checkout) -> str:
+    command = f"`pilot-memory join {shlex.quote(former.path)}`"
+    if former.root.is_dir():
+        return f"{former.path} is now inside a repository. To bring its earlier memories along, run {command} there."
+    return f"{former.path} is gone. If it was moved, run {command} in its new place, to bring its memories along."
+
+
+def advice_at(checkout: Checkout, cwd: str) -> list[str]:
+    """For someone who works in such a folder, or at the top of the repository that now holds it."""
+    if not git.at(checkout.root):
+        return []
+    folder = Path(os.path.realpath(cwd))
+    below_root = [path for path in (folder, *folder.parents) if checkout.root in path.parents]
+    signatures = {signs.signature(path, None) for path in below_root} - {signs.PLAIN_FOLDER}
+    is_at_top = folder == checkout.root and folder != Path.home()
+    found = []
+    for former in bulk.select(Checkout, (), PLAIN):  # every search asks
+        is_inside = former.root in below_root or (is_at_top and former.path.startswith(f"{checkout.path}/"))
+        if (is_inside or former.signature in signatures) and _is_stranded(former.project):
+            found.append(advice(former))
+    return found
+
+
+def join(former_folder: Path, cwd: str) -> Project:
+    """Give what was kept of a former folder to the project that holds it now, or else that holds `cwd`."""
+    former = Checkout.objects.filter(path=os.path.realpath(former_folder)).first()
+    if not former:
+        raise NotFound(f"Pilot holds nothing of a folder {former_folder}. `pilot-memory status` names such folders.")
+    if not _is_stranded(former.project):
+        raise Refused(f"{former_folder} is a repository, is kept out, or is still a project of its own.")
+    place = former.root if former.root.is_dir() else Path(os.path.realpath(cwd))
+    checkout = checkout_for(str(place))
+    if checkout.project_id == former.project_id:
+        return checkout.project
+    with work.lock("reading"), transaction.atomic():  # a reader would write to the project that goes
+        _move_paths(former.project, place.relative_to(checkout.root))
+        _replace_checkouts(former.project, checkout)
+        joining.join(checkout.project, former.project)
+    return checkout.project
+
+
+def _move_paths(project: Project, subfolder: Path) -> None:
+    """Its memories' files are spelled from the top of the repository from now on."""
+
+    def moved(path: str) -> str:
+        return str(subfolder / path) if files.is_inside(path) and not path.startswith("~") else path
+
+    memories = Memory.objects.filter(project=project)
+    for memory in memories:
+        memory.files_read = list(map(moved, memory.files_read))
+        memory.files_modified = list(map(moved, memory.files_modified))
+        memory.anchors = {moved(path): anchor for path, anchor in memory.anchors.items()}
+        memory.save(update_fields=["files_read", "files_modified", "anchors"])
+    Change.record_memories(project.pk, memories)
+
+
+def _replace_checkouts(project: Project, checkout: Checkout) -> None:
+    """Sessions go to the new one. Rows that need no checkout are copies of files, and go with the old."""
+    for relation in Checkout._meta.get_fields(include_hidden=True):
+        if isinstance(relation, ManyToOneRel) and not relation.field.null:
+            name = relation.field.name
+            rows = relation.field.model._default_manager
+            rows.filter(**{f"{name}__project": project}).update(**{name: checkout})
+    project.checkouts.all().delete()
+    project.aliases.filter(kind__in=[Alias.Kind.PATH, Alias.Kind.FOLDER]).delete()

@@ -1,0 +1,22 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from memories import plain_folders
+from pilot_site.management import base
+
+
+class Command(base.PilotCommand):
+    help = "Bring a moved plain folder's memories and sessions to the project that has it now"
+    changes_history = True
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("folder", type=base.path, metavar="FOLDER", help="where it was")
+        base.add_project(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        project = plain_folders.join(options["folder"], base.folder(options))
+        self.say(f"The memories and sessions of {options['folder']} are now in {project.name}.")
+        concepts = options["folder"] / ".pilot/knowledge"
+        if concepts.is_dir():
+            self.say(f"Its concepts stay in {concepts}. `pilot-memory knowledge import` brings them along.")
