@@ -25,6 +25,10 @@ CACHED_REPOSITORIES = 256
 PATH_CHARACTER = r"[\w@./+~-]"
 HOME = re.compile(r"\$(?:HOME\b|\{HOME\})")
 VARIABLE_FOLDER = re.compile(r"(?:\$\w+|\$\{\w+\}|\$\(pwd\))(?=/)")
+COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+REMOVAL = re.compile(r"\brm(?: -\w+)+")  # it recurses, but prints nothing
+ROOT_FOLDER = re.compile(r"\b(?:cd|du|find|ls|tree)(?: -\w+)* /(?!\S)|(?<!\S)/ *(?:$|[|;&]|\d?>| --)", re.MULTILINE)
+COMMENT_OPENERS = ("/*", "/**")
 ESCAPED_BREAK = re.compile(r"\\[nrt]")  # in a script's strings
 QUOTING = re.compile(r"""["'\\]""")
 NOT_OF_THE_PATH = re.compile(r"^(?:-[A-Za-z](?=[/.~])|@)|(?<=\w)\.$")  # as in -I../lib, @file, or a sentence's end
@@ -54,7 +58,8 @@ def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
     entries = kept_out.entries()
     if not entries:
         return Reach()
-    request = _plain("\n".join(raw.requests))
+    written = HOME.sub("~", "\n".join(raw.requests))
+    request = _plain(written)
     output = _plain("\n".join(raw.outputs))
     word_pattern = _word_pattern(entries)
     named = _words(word_pattern, request)
@@ -62,11 +67,12 @@ def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
     if len(named) + len(shown) > MAX_WORDS:
         return Reach(is_excluded=True)
 
-    recurses = raw.is_search or bool(RECURSION.search(request))
-    if not recurses and "/" in named:  # it is more likely a division
+    recurses = raw.is_search or bool(RECURSION.search(REMOVAL.sub("", request)))
+    if "/" in named and not (recurses and ROOT_FOLDER.search(request)):  # a division, or a separator
         named.remove("/")
     folders = _folders_named([raw.folder or cwd, *open_calls.folders], named)
-    globs = list(_paths(folders, dict.fromkeys(GLOB.findall(request))))
+    patterns = GLOB.findall(_plain(VARIABLE_FOLDER.sub("*", written)))  # a loop's variable may be any folder
+    globs = list(_paths(folders, [pattern for pattern in dict.fromkeys(patterns) if pattern not in COMMENT_OPENERS]))
     searched = [os.path.dirname(WILDCARD.split(pattern)[0]) for pattern in globs]
     if recurses:
         searched += folders
@@ -76,6 +82,8 @@ def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
     places = {raw.folder, *_paths(folders, named)}
     for path in [*_paths(folders, shown), *_matches(globs)]:
         places.add(os.path.dirname(os.path.realpath(path)))
+    if is_search or open_calls.is_search:  # `tree` and `ls -R` give a folder's name, and then what is in it
+        places.update(_paths(folders, _words(word_pattern, output)[:MAX_WORDS]))
     may_quote_it = is_search and bool(NAMELESS_OUTPUT.search(request))
     if may_quote_it or _any_is_kept_out(places):
         return Reach(is_excluded=True)
@@ -91,7 +99,7 @@ def without_output(event: Event) -> Event:
 
 def _plain(text: str) -> str:
     """With paths as they would be spelled without a shell."""
-    text = HOME.sub("~", text)
+    text = HOME.sub("~", COLOUR.sub("", text))
     text = VARIABLE_FOLDER.sub(".", text)
     text = ESCAPED_BREAK.sub(" ", text)
     text = QUOTING.sub("", text)

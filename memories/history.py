@@ -48,6 +48,8 @@ def save(checkout: Checkout, *, supersedes: Iterable[int | str] = (), **given: A
 
     in_home = [old for old in replaced if old.project_id == home.project_id]
     memory = draft(home, supersedes=with_copies(in_home, home), **fields)
+    if "personal" not in given:  # saying the same again does not widen its audience
+        memory.personal |= any(copy.personal for copy in lessons.copies_of(memory))
     store(home.project, [memory])
     for old in replaced:
         if old not in in_home:  # a line can supersede only those of its own project

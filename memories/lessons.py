@@ -68,8 +68,10 @@ def first_of_each(memories: Iterable[Memory]) -> Iterator[Memory]:
 
 def copies_of(memory: Memory) -> list[Memory]:
     """The other memories of its lesson in its project, whatever their status."""
-    copies = []
-    for other in Memory.objects.filter(gist=memory.gist, everywhere=memory.everywhere).exclude(pk=memory.pk):
+    copies: list[Memory] = []
+    if not memory.title:  # it was purged
+        return copies
+    for other in Memory.objects.filter(gist=gist(memory.title), everywhere=memory.everywhere).exclude(pk=memory.pk):
         # In the query, the project would make SQLite walk its memories instead of the index of gists.
         if other.project_id == memory.project_id and is_same(memory, other):
             copies.append(other)

@@ -123,3 +123,13 @@ def _move_lines(old: Project, new: Project, leaving: Side, leaving_uids: set[str
     for project, other in ((old, new), (new, old)):
         Retraction.objects.filter(project=project, work__project=other).update(work=None)
         statuses.update(project.pk, set(Memory.objects.filter(project=project).values_list("uid", flat=True)))
+
+
+def withhold_orphans(project: Project) -> None:
+    """What a clone that is gone learned may be about another repository, as with copies of a template.
+
+    So once the clones' remotes have changed, it is shared only on request.
+    """
+    present = [str(clone.common_dir) for clone in signs.clones(project)]
+    unpublished = Memory.objects.filter(project=project, origin=Origin.LOCAL, held=False, settled=False)
+    unpublished.exclude(clone__in=["", *present]).update(withheld=True)

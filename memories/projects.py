@@ -59,7 +59,10 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
     if not create and (even_kept_out or not is_known_clone):
         project = signs.recognise(found) or _waiting_for(name) or Project(name=name)
         return Checkout(path=str(root), project=project)
+    has_new_remote = bool(found.remote) and not signs.with_remote(found)
     checkout = _register(found, name, signature)
+    if known and (has_new_remote or known.project_id != checkout.project_id):
+        parting.withhold_orphans(known.project)
     if _is_new(checkout, known) and root.is_dir():
         turned_up.send(Checkout, checkout=checkout)
         checkout.project.refresh_from_db()

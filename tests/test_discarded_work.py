@@ -90,6 +90,49 @@ def test_a_reset_of_other_work_leaves_an_amended_commit_alone(pilot, shop, stand
     assert current(pilot, shop) == [DECIMAL]
 
 
+TWEAKED = {"money.py": "from decimal import Decimal, ROUND_UP\n"}
+
+
+@pytest.mark.parametrize("is_committed_again", [False, True])
+def test_a_squash_discards_nothing(pilot, shop, standing, is_committed_again):
+    pilot.commit(shop, DECIMAL_CODE)
+    decide(pilot, shop, standing)
+    pilot.commit(shop, TWEAKED)
+    pilot.git(shop, "reset", "--soft", "HEAD~2")
+    if is_committed_again:
+        pilot.commit(shop)
+    assert current(pilot, shop) == [DECIMAL]
+
+
+def test_a_rebase_that_drops_its_commit_discards_it(pilot, shop, standing):
+    pilot.commit(shop, DECIMAL_CODE)
+    decide(pilot, shop, standing)
+    pilot.commit(shop, {"tax.py": "RATE = 19\n"})
+    pilot.git(shop, "rebase", "--onto", "HEAD~2", "HEAD~1")
+    assert current(pilot, shop) == [CENTS]
+
+
+def test_edits_that_were_committed_and_reset_to_another_commit_are_discarded(pilot, shop, standing):
+    pilot.git(shop, "checkout", "-b", "upstream")
+    pilot.commit(shop, {"tax.py": "RATE = 19\n"})
+    pilot.git(shop, "checkout", "main")
+    (shop / "money.py").write_text(DECIMAL_CODE["money.py"])
+    decide(pilot, shop, standing)
+    pilot.commit(shop)
+    pilot.git(shop, "reset", "--hard", "upstream")
+    assert current(pilot, shop) == [CENTS]
+
+
+def test_edits_that_were_restored_away_are_discarded_until_they_are_committed(pilot, shop, standing):
+    (shop / "money.py").write_text(DECIMAL_CODE["money.py"])
+    decide(pilot, shop, standing)
+    pilot.git(shop, "restore", ".")
+    pilot.commit(shop, {"tax.py": "RATE = 19\n"})
+    assert current(pilot, shop) == [CENTS]
+    pilot.commit(shop, DECIMAL_CODE)
+    assert current(pilot, shop) == [DECIMAL]
+
+
 def test_a_merge_that_is_reset_no_longer_counts(pilot, shop, standing):
     pilot.git(shop, "checkout", "-b", "decimal")
     pilot.commit(shop, DECIMAL_CODE)

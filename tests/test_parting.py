@@ -1,5 +1,7 @@
 """Two clones of one template are one project only while they have the same remote."""
 
+import shutil
+
 import pytest
 
 from memories.models import Project
@@ -116,3 +118,16 @@ def test_a_backup_from_before_does_not_mix_them_again(pilot, clones):
     for folder in clones:
         pilot.git(folder, "config", "some.setting", "1")
         assert seen_from(pilot, folder) == own(folder)
+
+
+@pytest.mark.parametrize("fate", ["deleted", "begun anew"])
+def test_what_a_vanished_clone_learned_is_not_published_in_the_other(pilot, clones, fate):
+    bakery, garage = clones
+    shutil.rmtree(garage if fate == "deleted" else garage / ".git")
+    if fate == "begun anew":
+        pilot.git(garage, "init")
+        pilot.commit(garage)
+    set_remote(pilot, bakery)
+    pilot.cli("share", "on", "--project", bakery)
+    [day_file] = bakery.glob(".pilot/memories/*/*.jsonl")
+    assert "garage" not in day_file.read_text()

@@ -203,3 +203,23 @@ def test_no_text_around_a_path_hides_it(client, ours):
         assert exclusions.reach_of(raw, str(ours), exclusions.Reach()).is_excluded
 
     check()
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("for d in $(ls); do cat $d/rates.txt; done", "ok"),
+        ("rg --color=always bill", "\x1b[35mCafé Clients/rates.txt\x1b[0m:bill"),
+        ("tree", "Café Clients\n└── rates.txt"),
+    ],
+)
+def test_a_loop_or_a_listing_above_it_ends_the_turn(pilot, client, command, output):
+    assert SECRET not in turn(pilot, client.parent, bash(command, output))
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["cat > a.js <<EOF\n/* hello */\nEOF\nnode a.js", "grep -rn x . | cut -d / -f2 | wc -l > n", "rm -rf a; cmake .."],
+)
+def test_ordinary_work_beside_it_keeps_its_output(pilot, client, ours, command):
+    assert "Its output" in turn(pilot, ours, bash(command, "Its output"))

@@ -123,3 +123,40 @@ def test_deleting_the_only_new_line_by_hand_makes_it_personal(pilot, shared, lin
     export()
     assert Memory.objects.get().personal
     assert written(shared) == []
+
+
+@pytest.fixture
+def uncommitted(pilot, shop):
+    memory = pilot.save(shop, "The zebra plan")
+    pilot.cli("share", "on", "--project", shop)
+    return memory["id"]
+
+
+def is_in_a_day_file(folder):
+    return any("zebra" in path.read_text() for path in folder.glob(".pilot/memories/*/*.jsonl"))
+
+
+def test_forgetting_from_a_moved_checkout_takes_the_line_out(pilot, shop, uncommitted):
+    moved = shop.rename(shop.with_name("moved"))
+    assert is_in_a_day_file(moved)
+    pilot.cli("forget", uncommitted, "--project", moved)
+    assert not is_in_a_day_file(moved)
+
+
+def test_forgetting_says_when_the_checkout_cannot_be_found(pilot, shop, uncommitted):
+    moved = shop.rename(shop.with_name("moved"))
+    assert "cannot find" in pilot.cli("forget", uncommitted)
+    pilot.cli("share", "now", "--project", moved)
+    assert not is_in_a_day_file(moved)
+
+
+def test_erasing_a_kept_out_repository_takes_its_uncommitted_lines_out(pilot, shop, uncommitted):
+    pilot.cli("disconnect", "--project", shop, "--erase")
+    assert not is_in_a_day_file(shop)
+
+
+def test_saving_a_personal_memorys_words_again_does_not_publish_them(pilot, shop, uncommitted):
+    pilot.cli("share", "personal", uncommitted)
+    pilot.save(shop, "The zebra plan")
+    pilot.cli("share", "now", "--project", shop)
+    assert not is_in_a_day_file(shop)

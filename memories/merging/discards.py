@@ -1,32 +1,21 @@
-"""Work that `git reset` threw away. What was learned in it counts as not merged, unless its changes come back."""
+"""Work that was thrown away. What was learned in it counts as not merged, unless its changes come back."""
 
+import os
 import time
+import zlib
 from datetime import UTC, datetime
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from memories import caches, freshness, git
+from memories import freshness, git
 from memories import work as jobs
-from memories.merging import binding, changes, reflogs, works
-from memories.models import Memory, Origin, Project, Work
+from memories.merging import binding, reflogs, rewrites, works
+from memories.merging.rewrites import Rewrite
+from memories.models import Counter, Memory, Origin, Project, Work
 
-RESET_DAYS = 30  # how far back a reset is looked for
-CACHED_LOGS = 256
-MAX_LATER_COMMITS = 5  # among which discarded edits are looked for
-
-
-class Reset(NamedTuple):
-    before: str
-    after: str
-    at: int
-
-    @property
-    def deadline(self) -> datetime:
-        """What was learned before this may have been discarded by it. The reflog has whole seconds."""
-        return datetime.fromtimestamp(self.at + 1, UTC)
+RECENT_MOVES = 5  # of HEAD; edits that were made before those have been judged already
 
 
 def follow(project: Project, repository: git.Repository) -> None:
@@ -35,46 +24,62 @@ def follow(project: Project, repository: git.Repository) -> None:
         return
     default = repository.default_branch()
     branches = {default, *_going_on(project, repository).values_list("branch", flat=True)} - {""}
-    were_reset = [branch for branch in branches if _resets(repository, git.HEADS + branch)]
-    head_resets = _resets(repository, "HEAD")
-    if not were_reset and not head_resets:
-        return
-    works.refresh(project)  # first, since a reset may have ended a branch's work as a whole
-    with jobs.lock(f"works-{project.uid}"):
-        for branch in were_reset:
-            _follow_dropped_commits(project, repository, branch)
-        if default in were_reset:
+    # Each rewrite is judged once, or else every rebase of the month would slow every commit down.
+    mark = f"rewrites {project.pk} {zlib.crc32(os.fsencode(repository.root))}"
+    last_look = Counter.read(mark)
+    now = int(time.time())
+    due = []
+    for branch in branches:
+        for rewrite in rewrites.of_branch(repository, branch):
+            if rewrite.at >= last_look or len(rewrite.later) == 1:
+                due.append((branch, rewrite))
+    if due:
+        works.refresh(project)  # first, since a reset may have ended a branch's work as a whole
+        with jobs.lock(f"works-{project.uid}"):
+            for branch, rewrite in due:
+                _follow_dropped_commits(project, repository, branch, rewrite)
             _reopen_dropped_merges(project, repository)
-        if head_resets:
-            _follow_dropped_edits(project, repository, head_resets[-1])
+        Counter.add(mark, now - last_look)
+    _follow_dropped_edits(project, repository)
 
 
 def work_at(project: Project, repository: git.Repository, branch: str, commit: str, at: datetime) -> Work | None:
     """The discarded work, if any, of something that was learned on this commit at that time."""
-    resets = [reset for reset in _resets(repository, git.HEADS + branch) if at < reset.deadline]
-    if not resets or not _lost_among(repository, branch, [commit]):
+    later = [rewrite for rewrite in rewrites.of_branch(repository, branch) if at < rewrite.deadline]
+    if not later or not _lost_among(repository, branch, [commit]):
         return None
-    fork = repository.merge_base(commit, _tips(repository, branch))
-    if not fork:
-        return None
-    # A rebase or an amendment leaves a commit behind too, so a reset must have dropped changes to the same files.
-    changed = set(changes.paths(repository, fork, commit))
-    if all(changed.isdisjoint(changes.paths(repository, reset.after, reset.before)) for reset in resets):
+    if not any(rewrites.has_dropped(repository, branch, rewrite, commit) for rewrite in later):
         return None
     work, _ = Work.objects.get_or_create(**_identity(project, repository, commit, 0), defaults={"tip": commit})
     return work
 
 
-def _follow_dropped_commits(project: Project, repository: git.Repository, branch: str) -> None:
-    last_reset = _resets(repository, git.HEADS + branch)[-1]
-    memories = _learned_on(project, repository, branch, before=last_reset)
-    times = dict(memories.order_by("-created_at").values_list("commit", "created_at"))  # the earliest for each
-    for commit in _lost_among(repository, branch, list(times)):
-        if Work.objects.filter(**_identity(project, repository, commit, 0)).exists():
+def _follow_dropped_commits(project: Project, repository: git.Repository, branch: str, rewrite: Rewrite) -> None:
+    log = ("log", "--ignore-missing", "--no-show-signature", "--format=%at %H %P")
+    taken_off = [line.split() for line in repository.lines(*log, rewrite.before, f"^{rewrite.later[0]}", "--")]
+    if not taken_off:
+        return
+    memories = _learned_on(project, repository, branch).filter(created_at__lt=rewrite.deadline)
+
+    # By their times, and not only their commits, since those may have been amended or rebased before.
+    first_written = min(int(written) for written, *_ in taken_off)
+    since = memories.filter(created_at__gte=datetime.fromtimestamp(first_written, UTC))
+    learned_on = set(since.values_list("commit", flat=True))
+    children = {parents[0]: commit for _, commit, *parents in taken_off if parents}
+    with_edits = memories.filter(commit__in=children).exclude(anchors={}).exclude(work=None)
+    candidates = learned_on | {children[memory.commit] for memory in with_edits}
+
+    for commit in _lost_among(repository, branch, sorted(candidates)):
+        identity = _identity(project, repository, commit, 0)
+        if Work.objects.filter(**identity).exists():
             continue  # what is left was shared on purpose since
-        work = work_at(project, repository, branch, commit, times[commit])
-        if work:
-            _move(memories.filter(commit=commit), work)
+        if not rewrites.has_dropped(repository, branch, rewrite, commit):
+            continue
+        pks = []  # of what was learned with its edits, before they were committed
+        for memory in with_edits:
+            if children[memory.commit] == commit and _changes_its_edits(repository, memory, commit):
+                pks.append(memory.pk)
+        _move(memories.filter(Q(commit=commit) | Q(pk__in=pks)), Work.objects.create(**identity, tip=commit))
 
 
 def _reopen_dropped_merges(project: Project, repository: git.Repository) -> None:
@@ -89,43 +94,81 @@ def _reopen_dropped_merges(project: Project, repository: git.Repository) -> None
         binding.unbind(project.pk, work.memory_set.all(), work.retraction_set.all())
 
 
-def _follow_dropped_edits(project: Project, repository: git.Repository, reset: Reset) -> None:
+def _follow_dropped_edits(project: Project, repository: git.Repository) -> None:
     """A memory is of discarded edits if it cites files that were edited then, and are as they were before by now."""
-    identity = _identity(project, repository, reset.after, reset.at)
-    memories = _learned_on(project, repository, repository.branch(), before=reset)
-    memories = memories.filter(commit=reset.after).exclude(anchors={})
-    if not memories or Work.objects.filter(**identity).exists():
+    undone = Work.objects.filter(project=project, clone=str(repository.common_dir), is_ended=True, branch="", tip="")
+    was_undone = Memory.objects.filter(work__in=undone.exclude(start=""))
+    of_edits = _learned_on(project, repository, repository.branch()).exclude(work=None).exclude(anchors={})
+    if not of_edits.exists() and not was_undone.exists():
         return
-    if any(parents.startswith(reset.after) for parents in repository.lines("stash", "list", "--format=%P")):
-        return  # stashing is logged as a reset
-    for memory in memories:
-        then = _hashes(memory.anchors)
-        now = _hashes(freshness.anchor(memory, repository.root))
-        if now == then:
-            continue
-        original = _hashes(freshness.anchor_in_commit(memory, repository, memory.commit))
-        edited = [path for path in then if then[path] != original.get(path)]
-        if edited and all(now.get(path) == original.get(path) for path in edited):
-            work, _ = Work.objects.get_or_create(**identity, tip=_commit_with_edits(repository, memory, edited))
-            _move(Memory.objects.filter(pk=memory.pk), work)
+    moves = reflogs.read(repository, "HEAD")[-RECENT_MOVES:]
+    commits = [move.commit for move in moves]
+    for memory in was_undone.filter(commit__in=commits):
+        tip = _commit_with_edits(repository, memory, moves)
+        if tip:  # they were put back after all
+            _give_own_work(repository, memory, tip)
+    for memory in of_edits.filter(commit__in=commits):
+        if _were_undone(repository, memory):
+            # They may have been taken to another branch, and changed further there.
+            changing = (move.commit for move in moves if _changes_its_edits(repository, memory, move.commit))
+            _give_own_work(repository, memory, _commit_with_edits(repository, memory, moves) or next(changing, ""))
 
 
-def _commit_with_edits(repository: git.Repository, memory: Memory, edited: list[str]) -> str:
-    """If the edits were committed, on any branch, that commit can still be merged."""
-    since = int(memory.created_at.timestamp())
-    later = [entry for entry in reflogs.read(repository, "HEAD") if entry.is_commit and entry.at >= since]
-    for entry in later[:MAX_LATER_COMMITS]:
-        hashes = _hashes(freshness.anchor_in_commit(memory, repository, entry.commit))
-        if all(hashes.get(path) == memory.anchors[path]["hash"] for path in edited):
-            return entry.commit
+def _were_undone(repository: git.Repository, memory: Memory) -> bool:
+    now = _hashes(freshness.anchor(memory, repository.root))
+    if now == _hashes(memory.anchors):
+        return False
+    original = _edited_files(repository, memory)
+    if not original or any(now.get(path) != original[path] for path in original):
+        return False
+    stashed_on = repository.lines("stash", "list", "--format=%P")
+    return not any(parents.startswith(memory.commit) for parents in stashed_on)
+
+
+def _edited_files(repository: git.Repository, memory: Memory) -> dict[str, str | None]:
+    """Those of its files that had uncommitted edits when it was learned, with their hashes without them."""
+    original = _hashes_in(repository, memory, memory.commit)
+    return {path: original.get(path) for path, then in _hashes(memory.anchors).items() if then != original.get(path)}
+
+
+def _changes_its_edits(repository: git.Repository, memory: Memory, commit: str) -> bool:
+    """Whether a commit that came after the memory changes a file that had edits then."""
+    original = _edited_files(repository, memory)
+    if not original or not repository.is_ancestor(memory.commit, commit):
+        return False
+    committed = _hashes_in(repository, memory, commit)
+    return any(committed.get(path) != original[path] for path in original)
+
+
+def _commit_with_edits(repository: git.Repository, memory: Memory, moves: list[reflogs.Entry]) -> str:
+    """If just those edits were committed, on any branch, that commit can still be merged."""
+    then = _hashes(memory.anchors)
+    edited = _edited_files(repository, memory)
+    for move in moves:
+        if move.is_commit:
+            committed = _hashes_in(repository, memory, move.commit)
+            if all(committed.get(path) == then[path] for path in edited):
+                return move.commit
     return ""
+
+
+def _give_own_work(repository: git.Repository, memory: Memory, tip: str) -> None:
+    identity = _identity(memory.project, repository, memory.commit, int(memory.created_at.timestamp()))
+    with jobs.lock(f"works-{memory.project.uid}"):
+        work, _ = Work.objects.get_or_create(**identity, tip=tip, defaults={"has_commits": bool(tip)})
+        _move(Memory.objects.filter(pk=memory.pk), work)
+    works.refresh(memory.project)
+
+
+def _hashes_in(repository: git.Repository, memory: Memory, commit: str) -> dict[str, str]:
+    return _hashes(freshness.anchor_in_commit(memory, repository, commit))
 
 
 def _hashes(anchors: dict[str, Any]) -> dict[str, str]:
     return {path: anchor["hash"] for path, anchor in anchors.items()}
 
 
-def _learned_on(project: Project, repository: git.Repository, branch: str, before: Reset) -> QuerySet[Memory]:
+def _learned_on(project: Project, repository: git.Repository, branch: str) -> QuerySet[Memory]:
     """This person's memories that so far count as part of the branch."""
     is_of_branch = Q(work__in=_going_on(project, repository).filter(branch=branch))
     if branch == repository.default_branch():
@@ -136,7 +179,6 @@ def _learned_on(project: Project, repository: git.Repository, branch: str, befor
         clone=str(repository.common_dir),
         origin=Origin.LOCAL,
         everywhere=False,
-        created_at__lt=before.deadline,
     )
     if repository.remote_tips(repository.default_branch()):
         memories = memories.filter(settled=False)  # the team has the others
@@ -173,20 +215,3 @@ def _lost_among(repository: git.Repository, branch: str, commits: list[str]) -> 
     ranges = [*commits, *(f"^{tip}" for tip in _tips(repository, branch))]
     unreachable = repository.lines("rev-list", "--ignore-missing", "--stdin", stdin=git.input_lines(ranges))
     return set(commits).intersection(unreachable)
-
-
-def _resets(repository: git.Repository, ref: str) -> list[Reset]:
-    """The recent ones, oldest first."""
-    if not repository.ref(ref):
-        return []
-    since = time.time() - RESET_DAYS * 24 * 3600
-    return [reset for reset in _logged_resets(repository, ref, repository.log_stamp(ref)) if reset.at > since]
-
-
-@caches.remember(CACHED_LOGS)
-def _logged_resets(repository: git.Repository, ref: str, stamp: str) -> list[Reset]:
-    resets = []
-    for earlier, entry in pairwise(reflogs.read(repository, ref)):
-        if entry.is_reset:
-            resets.append(Reset(earlier.commit, entry.commit, entry.at))
-    return resets

@@ -29,6 +29,10 @@ class Entry:
         return self.message.startswith(RESETTING)
 
     @property
+    def is_rebase(self) -> bool:
+        return "(finish): refs/heads/" in self.message
+
+    @property
     def switched_to(self) -> str:
         """What was checked out; empty for any other kind of entry."""
         switch = SWITCH.match(self.message)

@@ -26,9 +26,9 @@ Clones = dict[str, list[git.Repository]]  # the checkouts of each Git directory
 logger = logging.getLogger(__name__)
 
 
-def clones(project: Project) -> Clones:
+def clones(project: Project, even_kept_out: bool = False) -> Clones:
     """With the worktrees that Pilot has not been asked about yet: a first change can come before a first question."""
-    checkouts = _known_checkouts(project)
+    checkouts = _known_checkouts(project, even_kept_out)
     one_of_each_clone = {checkout.common_dir: checkout for checkout in checkouts}
     for checkout in one_of_each_clone.values():
         checkouts += _every_worktree(checkout)
@@ -38,8 +38,9 @@ def clones(project: Project) -> Clones:
     return dict(found)
 
 
-def _known_checkouts(project: Project) -> list[git.Repository]:
-    repositories = [git.at(checkout.root) for checkout in project.present_checkouts()]
+def _known_checkouts(project: Project, even_kept_out: bool = False) -> list[git.Repository]:
+    checkouts = project.checkouts.order_by("pk") if even_kept_out else project.present_checkouts()
+    repositories = [git.at(checkout.root) for checkout in checkouts]
     return [repository for repository in repositories if repository]
 
 

@@ -6,6 +6,7 @@ never stages, so where Git's index or a stash still has it, the user is told.
 
 import posixpath
 import shlex
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,7 @@ class Remains:
     line: AnyLine
     commit: Carrier | None = None
     is_stashed: bool = False
+    is_out_of_reach: bool = False
     staged: list[tuple[Path, str]] = field(default_factory=list)  # each checkout, and the day file in it
     stuck: list[tuple[Path, str]] = field(default_factory=list)  # working files that could not be changed just now
 
@@ -63,9 +65,11 @@ def withdraw(project_id: int, uids: Collection[str] = ()) -> list[Remains]:
 
 
 def _withdraw_lines(project: Project, lines: Iterable[AnyLine], named: Collection[str]) -> list[Remains]:
-    clones = works.clones(project)
+    clones = works.clones(project, even_kept_out=True)  # keeping a repository out leaves its lines there
     found = [Remains(line) for line in lines if line.uid in named or not _is_still_on_its_branch(line, clones)]
-    if not clones:  # its checkouts may only be unmounted
+    if not clones:  # its checkouts may have been moved, or only be unmounted
+        for remains in found:
+            remains.is_out_of_reach = not remains.line.settled
         return found
     for folder in {posixpath.dirname(remains.line.source_file) for remains in found}:
         for checkouts in clones.values():
@@ -153,19 +157,34 @@ def notices_after(memory: Memory) -> list[str]:
 
 def warnings(found: list[Remains]) -> list[str]:
     """For the text that could yet go out with a commit."""
+    stuck = defaultdict(list)  # by day file, as `staged` is
+    staged = defaultdict(list)
     sentences = []
     for remains in found:
-        name = "A retraction"
-        if isinstance(remains.line, Memory):
-            name = f"The text of #{remains.line.pk}"
-        for root, path in remains.stuck:
-            sentences.append(
-                f"{name} could not be taken out of {root / path} just now. "
-                "Run `pilot-memory share now` before your next commit."
-            )
-        for root, path in remains.staged:
-            command = shlex.join(["git", "-C", str(root), "add", path])
-            sentences.append(f"{name} is still staged, and would go out with your next commit. Run `{command}`.")
-        if remains.is_stashed and not remains.commit:
-            sentences.append(f"{name} is still in a stash. After applying that, run `pilot-memory share now`.")
+        for place in remains.stuck:
+            stuck[place].append(remains)
+        for place in remains.staged:
+            staged[place].append(remains)
+    for (root, path), group in stuck.items():
+        sentences.append(
+            f"{_name(group)} could not be taken out of {root / path} just now. "
+            "Run `pilot-memory share now` before your next commit."
+        )
+    for (root, path), group in staged.items():
+        command = shlex.join(["git", "-C", str(root), "add", path])
+        sentences.append(f"{_name(group)} is still staged, and would go out with your next commit. Run `{command}`.")
+    stashed = [remains for remains in found if remains.is_stashed and not remains.commit]
+    if stashed:
+        sentences.append(f"{_name(stashed)} is still in a stash. After applying that, run `pilot-memory share now`.")
+    lost = [remains for remains in found if remains.is_out_of_reach]
+    if lost:
+        sentences.append(
+            f"{_name(lost)} may still be in a checkout that Pilot cannot find. "
+            "Run `pilot-memory share now` there before your next commit."
+        )
     return sentences
+
+
+def _name(group: list[Remains]) -> str:
+    numbers = [f"#{remains.line.pk}" for remains in group if isinstance(remains.line, Memory)]
+    return f"The text of {', '.join(numbers)}" if numbers else "A retraction"

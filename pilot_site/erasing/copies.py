@@ -132,7 +132,7 @@ def _backup_holds(path: Path, project: Project, erasure: Erasure, texts: list[st
 def _add_from_git(copies: Copies, project: Project, uids: Collection[str]) -> None:
     pattern = _pattern_for(uids)
     clones = {}  # worktrees share their commits and stashes, so one of each clone is asked about those
-    for checkout in project.present_checkouts():
+    for checkout in project.checkouts.all():  # also one that is kept out
         repository = git.at(checkout.root)
         if repository:
             copies.files += _files_matching(repository, pattern)

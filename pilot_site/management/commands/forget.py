@@ -56,7 +56,8 @@ class Command(base.PilotCommand):
 
     def forget_memory(self, options: dict[str, Any]) -> None:
         here = checkout_for(base.folder(options), create=False, even_kept_out=True)
-        if here.pk and here.is_present():
+        if here.project.pk and here.is_present():
+            here = checkout_for(here.path)  # it may have been moved, with lines in it that must go
             incoming.keep_up(here)
         memory = history.get(options["id"])
         checkout = here if here.project_id == memory.project_id else None

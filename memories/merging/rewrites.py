@@ -1,0 +1,108 @@
+"""Whether a reset or a rebase threw a commit's work away, or only committed it again, as a squash does."""
+
+import re
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from memories import caches, files, git
+from memories.merging import changes, reflogs
+
+DAYS = 30  # how far back a rewrite is looked for
+LATER_STATES = 5  # of a branch after a rewrite, in which the work may come back
+MAX_FILES = 20  # of a change, that are compared
+MAX_FILE_BYTES = 1 << 20
+CACHED = 256
+WORKING_FILES = ""  # stands for a commit
+WORD = re.compile(rb"\w+|[^\w\s]+")
+
+
+class Rewrite(NamedTuple):
+    before: str
+    later: tuple[str, ...]  # the commits that the branch has been at since, from the rewrite's own on
+    at: int
+
+    @property
+    def deadline(self) -> datetime:
+        """What was learned before this may have been discarded by it. The reflog has whole seconds."""
+        return datetime.fromtimestamp(self.at + 1, UTC)
+
+
+def of_branch(repository: git.Repository, branch: str) -> list[Rewrite]:
+    """The recent ones, oldest first."""
+    ref = git.HEADS + branch
+    if not repository.ref(ref):
+        return []
+    since = time.time() - DAYS * 24 * 3600
+    return [one for one in _logged(repository, ref, repository.log_stamp(ref)) if one.at > since]
+
+
+@caches.remember(CACHED)
+def _logged(repository: git.Repository, ref: str, stamp: str) -> list[Rewrite]:
+    entries = reflogs.read(repository, ref)
+    rewrites = []
+    for number, entry in enumerate(entries):
+        if number and (entry.is_reset or entry.is_rebase):
+            later = tuple(one.commit for one in entries[number : number + LATER_STATES])
+            rewrites.append(Rewrite(entries[number - 1].commit, later, entry.at))
+    return rewrites
+
+
+def has_dropped(repository: git.Repository, branch: str, rewrite: Rewrite, commit: str) -> bool:
+    change = _change_at_stake(repository, rewrite.before, rewrite.later[0], commit)
+    if not change:
+        return False
+    if any(_is_in_commit(repository, change, state) for state in rewrite.later):
+        return False
+    is_under_way = len(rewrite.later) < LATER_STATES and repository.branch() == branch
+    return not (is_under_way and _is_in(repository, change, WORKING_FILES))
+
+
+class Change(NamedTuple):
+    base: str
+    tip: str
+
+
+@caches.remember(CACHED)
+def _change_at_stake(repository: git.Repository, before: str, after: str, commit: str) -> Change | None:
+    """The commit's own, if the branch had it. If later commits had overwritten it, all that the rewrite took away."""
+    own = Change(f"{commit}^", commit)
+    if _is_in_commit(repository, own, before):
+        return own
+    fork = repository.merge_base(before, [after])
+    was_taken_away = repository.is_ancestor(commit, before) and not repository.is_ancestor(commit, after)
+    if fork and was_taken_away and changes.paths(repository, fork, before):
+        return Change(fork, before)
+    return None
+
+
+@caches.remember(CACHED)
+def _is_in_commit(repository: git.Repository, change: Change, commit: str) -> bool:
+    return _is_in(repository, change, commit)
+
+
+def _is_in(repository: git.Repository, change: Change, state: str) -> bool:
+    """Whether most of the words that it added are there, and those that it removed are not. A reworked line counts."""
+    if not repository.has_commit(change.base):
+        return False
+    changed = 0
+    kept = 0
+    for path in changes.paths(repository, *change)[:MAX_FILES]:
+        contents = [_content(repository, one, path) for one in (*change, state)]
+        old, new, now = (set(WORD.findall(content)) for content in contents)
+        if old == new:  # it only used words that the file had already
+            old, new, now = (set(content.splitlines()) for content in contents)
+        changed += len(old ^ new)
+        kept += len((old ^ new) - (now ^ new))
+    return kept * 2 > changed
+
+
+def _content(repository: git.Repository, state: str, path: str) -> bytes:
+    """Empty if the file is not there, or is too large."""
+    with suppress(OSError, git.GitError):
+        if state == WORKING_FILES:
+            return files.read_limited(repository.root / path, MAX_FILE_BYTES)
+        if int(repository.run("cat-file", "-s", f"{state}:{path}")) <= MAX_FILE_BYTES:
+            return repository.run("cat-file", "blob", f"{state}:{path}")
+    return b""
