@@ -1,6 +1,7 @@
 """What a hook may add to an agent's context: a note at the start, and hints at a prompt."""
 
 import json
+from collections import defaultdict
 
 from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
@@ -66,7 +67,8 @@ def start(checkout: Checkout, key: str, cwd: str) -> Hint:
     if plain_folders.advice_at(checkout, cwd):
         head = _join_lines(head, STRANDED)
     used = len(f"{head}\n{unfinished.text}\n".encode())
-    reminder = _reminder(checkout, NOTE_BYTES - used)
+    rules = _rules_that_hold(checkout, reminders.rules(checkout.project))
+    reminder = reminders.note(rules, reminders.traps(checkout.project), NOTE_BYTES - used)
     text = _join_lines(head, reminder.text, unfinished.text)
     return Hint(text, reminder.ids + unfinished.ids)
 
@@ -75,24 +77,17 @@ def subagent_start(project: Project) -> Hint:
     return reminders.note([], reminders.traps(project), NOTE_BYTES)
 
 
-def _reminder(checkout: Checkout, room: int) -> Hint:
-    rules = _rules_that_hold(checkout)
-    traps = reminders.traps(checkout.project)
-    return reminders.note(rules[: reminders.MAX_RULES], traps, room)
-
-
-def _rules_that_hold(checkout: Checkout) -> list[Memory]:
+def _rules_that_hold(checkout: Checkout, rules: list[Memory], refresh: bool = True) -> list[Memory]:
     """A rule holds on any branch, unless it reverses another rule and comes from work that this checkout lacks."""
-    rules = reminders.rules(checkout.project)
     if not rules:
         return []
-    seen_from = outlook.of(checkout.project_id, checkout.root)
+    seen_from = outlook.of(checkout.project_id, checkout.root, refresh)
     holding = []
     for rule in seen_from.current(rules):
         if seen_from.lacks(rule) and disputes.rivals(rule, seen_from):
             continue
         holding.append(rule)
-    return holding
+    return holding[: reminders.MAX_RULES]
 
 
 def _join_lines(*parts: str) -> str:
@@ -110,9 +105,12 @@ def save_openings(since: int = 0) -> None:
         if notes:
             changed = Change.objects.filter(pk__gt=since).values("project")
             checkouts = checkouts.filter(project__in=changed)
+        by_project = defaultdict(list)
         for checkout in checkouts:
             if checkout.is_present():
-                notes |= _notes_to_save(checkout)
+                by_project[checkout.project].append(checkout)
+        for project, its_checkouts in by_project.items():
+            notes |= _notes_to_save(project, its_checkouts)
         hook_files.write(hook_files.OPENINGS, json.dumps(notes).encode())
     handoff.save()
     anchors.save()
@@ -129,21 +127,24 @@ def _reusable_notes(since: int) -> dict[str, str]:
     return notes
 
 
-def _notes_to_save(checkout: Checkout) -> dict[str, str]:
-    head = opening(checkout, may_invite=False)
-    room = NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES
-    for_sessions = _join_lines(head, _reminder(checkout, room).text)
-    for_subagents = subagent_start(checkout.project).text
-
-    places = [checkout.path]
-    repository = git.at(checkout.root)
-    if repository:  # a hook in a new worktree looks its note up by the Git directory
-        places.append(str(repository.common_dir))
-
+def _notes_to_save(project: Project, checkouts: list[Checkout]) -> dict[str, str]:
+    rules = reminders.rules(project)
+    traps = reminders.traps(project)
+    for_subagents = reminders.note([], traps, NOTE_BYTES).text
     notes = {}
-    for place in places:
-        notes[place] = for_sessions
-        notes[SUBAGENT + place] = for_subagents
+    for checkout in checkouts:
+        head = opening(checkout, may_invite=False)
+        room = NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES
+        holding = _rules_that_hold(checkout, rules, refresh=checkout is checkouts[0])
+        for_sessions = _join_lines(head, reminders.note(holding, traps, room).text)
+
+        places = [checkout.path]
+        repository = git.at(checkout.root)
+        if repository:  # a hook in a new worktree looks its note up by the Git directory
+            places.append(str(repository.common_dir))
+        for place in places:
+            notes[place] = for_sessions
+            notes[SUBAGENT + place] = for_subagents
     return notes
 
 

@@ -75,3 +75,7 @@ def test_a_phrase_in_curly_quotes_goes_whole():
 )
 def test_harmless_text_stays(text):
     assert redact_text(text) == text
+
+
+def test_a_token_is_found_after_a_percent_encoded_sign():
+    assert "Zx81" not in redact_text("next=%2Flogin%3Ftoken%3Dghp_Zx81Qw72Er63Ty54Ui45Op36")

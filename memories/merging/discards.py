@@ -22,25 +22,31 @@ def follow(project: Project, repository: git.Repository) -> None:
     """Give the memories of discarded work a Work of their own. Raises GitError if Git fails."""
     if not repository.commit():
         return
-    default = repository.default_branch()
-    branches = {default, *_going_on(project, repository).values_list("branch", flat=True)} - {""}
-    # Each rewrite is judged once, or else every rebase of the month would slow every commit down.
-    mark = f"rewrites {project.pk} {zlib.crc32(os.fsencode(repository.root))}"
+    for branch in {repository.default_branch(), repository.branch()} - {""}:
+        _follow_rewrites(project, repository, branch)
+    _follow_dropped_edits(project, repository)
+
+
+def _follow_rewrites(project: Project, repository: git.Repository, branch: str) -> None:
+    """Each is judged once, or else every rebase of the month would slow every commit down."""
+    recent = rewrites.of_branch(repository, branch)
+    if not recent:
+        return
+    mark = f"rewrites {project.pk} {zlib.crc32(os.fsencode(repository.common_dir / branch))}"
     last_look = Counter.read(mark)
     now = int(time.time())
-    due = []
-    for branch in branches:
-        for rewrite in rewrites.of_branch(repository, branch):
-            if rewrite.at >= last_look or len(rewrite.later) == 1:
-                due.append((branch, rewrite))
-    if due:
-        works.refresh(project)  # first, since a reset may have ended a branch's work as a whole
-        with jobs.lock(f"works-{project.uid}"):
-            for branch, rewrite in due:
-                _follow_dropped_commits(project, repository, branch, rewrite)
-            _reopen_dropped_merges(project, repository)
-        Counter.add(mark, now - last_look)
-    _follow_dropped_edits(project, repository)
+    due = [rewrite for rewrite in recent if rewrite.at >= last_look]
+    may_yet_be_undone = len(recent[-1].later) == 1 and branch == repository.branch()  # as a soft reset's edits
+    if not due and may_yet_be_undone:
+        due = recent[-1:]
+    if not due:
+        return
+    works.refresh(project)  # first, since a reset may have ended a branch's work as a whole
+    with jobs.lock(f"works-{project.uid}"):
+        for rewrite in due:
+            _follow_dropped_commits(project, repository, branch, rewrite)
+        _reopen_dropped_merges(project, repository)
+    Counter.add(mark, now - last_look)
 
 
 def work_at(project: Project, repository: git.Repository, branch: str, commit: str, at: datetime) -> Work | None:

@@ -45,8 +45,8 @@ class Unanswered(Exception):
         self.outlook = outlook
 
 
-def of(project_id: int | None, root: Path | None) -> Outlook:
-    """When Git cannot tell, work counts as not merged."""
+def of(project_id: int | None, root: Path | None, refresh: bool = True) -> Outlook:
+    """When Git cannot tell, work counts as not merged. A caller that asks for every checkout refreshes only once."""
     if not project_id:
         return Outlook()
     if not _has_undecided(project_id):
@@ -55,7 +55,7 @@ def of(project_id: int | None, root: Path | None) -> Outlook:
     git_state = _git_state(repository)
     latest_change = Change.latest(project_id, ["memory"])
     try:
-        return _outlook(project_id, repository, git_state, latest_change)
+        return _outlook(project_id, repository, git_state, latest_change, refresh)
     except Unanswered as unanswered:
         return unanswered.outlook
 
@@ -75,12 +75,14 @@ def _git_state(repository: git.Repository | None) -> tuple[str, ...]:
 
 
 @caches.remember(CACHED_CHECKOUTS)
-def _outlook(project_id: int, repository: git.Repository | None, git_state: tuple[str, ...], change: int) -> Outlook:
-    """The last two arguments are only the cache's key."""
+def _outlook(
+    project_id: int, repository: git.Repository | None, git_state: tuple[str, ...], change: int, refresh: bool
+) -> Outlook:
+    """`git_state` and `change` are only the cache's key."""
     # Read before and after: the refresh may bind some, and the caller's memories were loaded before that.
     replacements = _open_replacements(project_id)
     retractions = _open_retractions(project_id)
-    is_answered = works.refresh(Project.objects.get(pk=project_id))
+    is_answered = not refresh or works.refresh(Project.objects.get(pk=project_id))
     replacements |= _open_replacements(project_id)
     retractions |= _open_retractions(project_id)
 

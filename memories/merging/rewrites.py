@@ -55,8 +55,10 @@ def has_dropped(repository: git.Repository, branch: str, rewrite: Rewrite, commi
         return False
     if any(_is_in_commit(repository, change, state) for state in rewrite.later):
         return False
-    is_under_way = len(rewrite.later) < LATER_STATES and repository.branch() == branch
-    return not (is_under_way and _is_in(repository, change, WORKING_FILES))
+    if len(rewrite.later) == LATER_STATES:
+        return True
+    checkouts = [repository, git.at(repository.common_dir.parent)]  # a worktree looks at the default branch too
+    return not any(one and one.branch() == branch and _is_in(one, change, WORKING_FILES) for one in checkouts)
 
 
 class Change(NamedTuple):

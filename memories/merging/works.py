@@ -178,12 +178,17 @@ class _Head:
     commit: str
 
     @cached_property
+    def branch(self) -> str:
+        return self.repository.working_branch()
+
+    @cached_property
     def ahead_of_default(self) -> changes.Stretch:
         return changes.stretch(self.repository, [self.commit], self.repository.published_tips())
 
     def has(self, work: Work) -> bool:
         repository = self.repository
-        if work.is_on_default or following.is_checked_out(repository, work):
+        may_be_its_own = work.branch in ("", self.branch)  # which spares reading HEAD for every other
+        if work.is_on_default or (may_be_its_own and following.is_checked_out(repository, work)):
             return True
         if not self.commit:
             return False

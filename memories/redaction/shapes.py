@@ -8,7 +8,7 @@ from memories.redaction.spans import Span
 
 TOKENS = re.compile(
     r"""
-    (?:(?<![\w-])|(?<=\\[nrt]))  # the start of a word, which may follow an escaped line break
+    (?:(?<![\w-])|(?<=\\[nrt])|(?<=%[23][0-9A-Fa-f]))  # the start of a word, also after an escaped break or sign
     (?:
       # Models
         sk-(?:ant|proj|svcacct|admin|or|lf)-[\w-]{12,}
@@ -48,7 +48,7 @@ NAME_IN_CODE = re.compile(r"[a-z]+(?:_(?:[a-z]{1,14}\d{0,2}|\d{1,4})){2,}")
 MIN_TOKEN_CHARS = 15
 # Several times quicker than TOKENS alone: the engine skips to the character before a word, and few words are so long.
 TOKEN_IN_TEXT = re.compile(
-    rf"[^\w-](?=[\w.:+/-]{{{MIN_TOKEN_CHARS}}}) (?P<escape>(?<=\\)[nrt]|) {TOKENS.pattern}",
+    rf"[^\w-](?=[\w.:+/-]{{{MIN_TOKEN_CHARS}}}) (?P<escape>(?<=\\)[nrt]|(?<=%)[23][0-9A-Fa-f]|) {TOKENS.pattern}",
     re.VERBOSE | re.ASCII,
 )
 # A quick check for whether a text has so long a word at all: turn every word character into x, and look for a run.
