@@ -53,14 +53,16 @@ def redact(text: str) -> str:
 
 
 def _redact_once(text: str) -> str:
-    text = _without(shapes.secrets, text)
-    return _without(_secrets_by_context, text)
+    plain = plain_form(text)
+    rest = _without(shapes.secrets, text, plain)
+    if rest != text:
+        plain = plain_form(rest)
+    return _without(_secrets_by_context, rest, plain)
 
 
-def _without(find_secrets: Callable[[str], Iterable[Span]], text: str) -> str:
+def _without(find_secrets: Callable[[str], Iterable[Span]], text: str, plain: str) -> str:
     """An odd character may stand for a space, or for nothing, so the text is read both as it is and in plain form."""
     secrets = list(find_secrets(text))
-    plain = plain_form(text)
     if plain != text:
         secrets += spans_in_original(text, find_secrets(plain))
     if not secrets:
