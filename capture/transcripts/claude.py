@@ -5,13 +5,12 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 from capture import events
 from capture.condensing import condense
 from capture.events import Call, Event, Raw
-from capture.transcripts import claude_calls, claude_outputs, claude_queue, stream
+from capture.transcripts import claude_branches, claude_calls, claude_outputs, claude_queue, stream
 from capture.transcripts import claude_prompts as prompts
 from capture.transcripts.claude_calls import HOUSEKEEPING_TOOLS as HOUSEKEEPING_TOOLS
 from capture.transcripts.claude_prompts import HOUSEKEEPING_COMMANDS as HOUSEKEEPING_COMMANDS
@@ -19,11 +18,9 @@ from capture.transcripts.claude_prompts import INJECTED as INJECTED
 from capture.transcripts.claude_prompts import NOT_TYPED as NOT_TYPED
 from capture.transcripts.reader import (
     IGNORED,
-    MAX_TURNS,
     Header,
     Phase,
     Reader,
-    Rewind,
     call_key,
     content_text,
     drop_oldest,
@@ -33,13 +30,9 @@ from capture.transcripts.reader import (
     thread_of,
 )
 from capture.transcripts.stream import Entry
-from memories.text import printable
 
 MAX_EARLY_RESULTS = 10
 FLUSH_SECONDS = 0.15  # lines reach the file a little after they happen
-TAIL_LINES = 8  # a rewind leads back to one of the last lines of a turn
-BEFORE_ANY_TURN = -1  # stands for a turn's start
-UUID_CHARS = 12  # enough to tell a session's lines apart
 REJECTION = re.compile(r"the user (?:said|provided the following reason for the rejection):\s*", re.IGNORECASE)
 # The types of the lines that a session has before anyone speaks.
 BOOKKEEPING_PREFIXES = ("attachment", "system", "summary", "file-history", "queue-", "atis")
@@ -175,7 +168,7 @@ class ClaudeReader(Reader):
             self.enter(Phase.IDLE)
         elif message or not _is_bookkeeping(kind):
             self.state["strange"] = True
-        self._note_line(entry)
+        claude_branches.note_line(self, entry)
 
     def _follow_folder(self, folder: str, branch: str) -> None:
         """A folder that came with another branch may have been a worktree. Git knows those that are still there."""
@@ -248,7 +241,7 @@ class ClaudeReader(Reader):
         if results:
             self.interject(typed)
         else:
-            self._follow_parent(entry)
+            claude_branches.follow_parent(self, entry)
             self.begin_turn(typed)
             self.state["tails"].append([])
         is_local = typed.startswith(("/", "<bash-input>"))  # the model may never hear of it
@@ -308,54 +301,6 @@ class ClaudeReader(Reader):
             self.interject(words)
             yield from events.said(f"queued {key}", "prompt", words)
 
-    # Rewinds. Each line names its parent, so the turns form a tree. Those off the latest one's branch are taken back.
-    # `tails` has the ids of each turn's last lines, after those of the lines before the first turn.
-    # `forks` pairs the start of each turn that does not follow the one before it with the start of its parent.
-
-    def _note_line(self, entry: Entry) -> None:
-        uuid = text(entry.get("uuid"))
-        if not uuid or self.state["subagent"]:
-            return
-        tails = self.state.setdefault("tails", [[]])
-        tail = tails[-1]
-        tail.append(_short(uuid))
-        del tail[:-TAIL_LINES]
-        del tails[: -MAX_TURNS - 1]
-        self.state["is_chained"] = bool(entry.get("parentUuid"))
-
-    def _follow_parent(self, entry: Entry) -> None:
-        tails = self.state.setdefault("tails", [[]])
-        parent = _short(text(entry.get("parentUuid")))
-        has_null_parent = "parentUuid" in entry and entry["parentUuid"] is None
-        is_from_the_start = has_null_parent and self.state.get("is_chained")
-        starts = [BEFORE_ANY_TURN, *self.state.get("turns", [])]
-        for start, tail in zip(reversed(starts), reversed(tails), strict=False):
-            if parent in tail or (is_from_the_start and tail is tails[0]):
-                if start != starts[-1]:
-                    self._fork(starts, start)
-                return
-
-    def _fork(self, starts: list[int], parent: int) -> None:
-        """Go on from the turn that starts at `parent`."""
-        parents = dict(zip(starts[1:], starts, strict=False))
-        forks = [fork for fork in self.state.get("forks", []) if fork[0] in parents]
-        parents.update(forks)
-        left = _branch(parents, starts[-1])
-        entered = _branch(parents, parent)
-        for start, end in pairwise([*starts, self.position]):
-            if start != BEFORE_ANY_TURN and start in left ^ entered:
-                self.rewind(Rewind(start, end, is_return=start in entered))
-        self.state["forks"] = [*forks, [self.position, parent]]
-
-
-def _branch(parents: dict[int, int], last: int) -> set[int]:
-    """A turn and those that lead to it."""
-    turns = {last}
-    while parents.get(last, last) < last:
-        last = parents[last]
-        turns.add(last)
-    return turns
-
 
 def _provider_of(entry: Entry) -> str:
     """Empty if the line does not show one."""
@@ -372,10 +317,6 @@ def _provider_of(entry: Entry) -> str:
     if ANTHROPICS_SPELLING.fullmatch(spelling):
         return ""
     return "a gateway"
-
-
-def _short(uuid: str) -> str:
-    return printable(uuid[-UUID_CHARS:])
 
 
 def _key(entry: Entry) -> str:
