@@ -1,14 +1,17 @@
 """Where each event happened: in which worktree, on which branch and commit, and to which files."""
 
 import os
+import re
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from capture import worktrees
 from capture.events import Event
 from capture.models import Evidence, Session
 from memories.paths import Located, Worktree
+
+WINDOWS_FOLDER = re.compile(r"[A-Za-z]:[\\/]")
 
 
 class Revision(NamedTuple):
@@ -29,6 +32,8 @@ class Locator:
 
     def _worktree_at(self, cwd: str) -> Worktree:
         """An imported transcript may name a folder where the checkout used to be."""
+        if WINDOWS_FOLDER.match(cwd):
+            return self.known.own
         return self.known.around(cwd) or Worktree(Path(cwd))
 
     def text(self, event: Event) -> str:
@@ -37,7 +42,8 @@ class Locator:
         is_filesystem_root = root == root.parent
         if event.kind == Evidence.Kind.PROMPT or is_filesystem_root:
             return event.text
-        text = event.text.replace(f"{root}/", "")
+        prefix = f"{event.cwd}\\" if WINDOWS_FOLDER.match(event.cwd) else f"{root}/"
+        text = event.text.replace(prefix, "")
         return worktrees.respell(text, event.kind, event.command_lines, self.known)
 
     def files(self, event: Event) -> list[Located]:
@@ -45,6 +51,11 @@ class Locator:
 
     def _locate(self, path: str, event: Event) -> Located:
         home = self.homes[event.cwd]
+        if WINDOWS_FOLDER.match(event.cwd):  # its folder stands for the checkout
+            whole = PureWindowsPath(event.cwd, path)
+            if not whole.is_relative_to(event.cwd):
+                return Located(path)
+            return self.known.locate(whole.relative_to(event.cwd).as_posix())
         if not path.startswith("~"):
             path = os.path.join(event.cwd or home.root, path)
         located = self.known.locate(path)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from memories import lookup, statuses
+from memories import lessons, lookup, statuses
 from memories.models import Memory, Origin, Replacement
 
 
@@ -21,9 +21,12 @@ def traits_after(replaced: Sequence[Memory]) -> Traits:
     newest = []
     for memory in replaced:
         newest += newest_versions(memory)
+    with_copies = list(newest)  # a row stands for them all, whichever of them it shows
+    for version in newest:
+        with_copies += [copy for copy in lessons.copies_of(version) if copy.status == Memory.Status.ACTIVE]
     errors = []
     files = []
-    for version in newest:
+    for version in with_copies:
         errors += version.errors
         files += version.files
     return Traits(
@@ -31,7 +34,7 @@ def traits_after(replaced: Sequence[Memory]) -> Traits:
         everywhere=any(version.everywhere for version in newest),
         withheld=any(version.withheld and not version.is_published for version in newest),
         # Anyone who can commit can write a shared line, and only this person's own rules are told to agents.
-        rule=any(version.rule and version.origin != Origin.SHARED for version in newest),
+        rule=any(version.rule and version.origin != Origin.SHARED for version in with_copies),
         errors=list(dict.fromkeys(errors)),
         files=list(dict.fromkeys(files)),
     )

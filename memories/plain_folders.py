@@ -46,18 +46,26 @@ def advice(former: Checkout) -> str:
 
 def advice_at(checkout: Checkout, cwd: str) -> list[str]:
     """For someone who works in such a folder, or at the top of the repository that now holds it."""
-    if not git.at(checkout.root):
-        return []
+    formers = bulk.select(Checkout, (), PLAIN)  # every search asks
     folder = Path(os.path.realpath(cwd))
-    below_root = [path for path in (folder, *folder.parents) if checkout.root in path.parents]
-    signatures = {signs.signature(path, None) for path in below_root} - {signs.PLAIN_FOLDER}
-    is_at_top = folder == checkout.root and folder != Path.home()
     found = []
-    for former in bulk.select(Checkout, (), PLAIN):  # every search asks
-        is_inside = former.root in below_root or (is_at_top and former.path.startswith(f"{checkout.path}/"))
-        if (is_inside or former.signature in signatures) and _is_stranded(former.project):
+    for former in formers:
+        is_another_project = former.project_id != checkout.project_id
+        if is_another_project and _may_be_here(former, checkout.root, folder) and _is_stranded(former.project):
             found.append(advice(former))
     return found
+
+
+def _may_be_here(former: Checkout, root: Path, folder: Path) -> bool:
+    """In the folder, above it, or below the top of its checkout. One that was copied has only its name to go by."""
+    if former.root.name in folder.parts[len(root.parts) - 1 :]:
+        return True
+    is_at_top = folder == root and root != Path.home()
+    if is_at_top and former.path.startswith(f"{root}/"):
+        return True
+    places = [folder, root / former.root.name] if is_at_top else [folder]
+    has_identity = former.signature != signs.PLAIN_FOLDER
+    return has_identity and any(signs.signature(place, None) == former.signature for place in places)
 
 
 def join(former_folder: Path, cwd: str) -> Project:
@@ -68,6 +76,7 @@ def join(former_folder: Path, cwd: str) -> Project:
     if not _is_stranded(former.project):
         raise Refused(f"{former_folder} is a repository, is kept out, or is still a project of its own.")
     place = former.root if former.root.is_dir() else Path(os.path.realpath(cwd))
+    _refuse_wrong_place(former, place)
     checkout = checkout_for(str(place))
     if checkout.project_id == former.project_id:
         return checkout.project
@@ -76,6 +85,17 @@ def join(former_folder: Path, cwd: str) -> Project:
         _replace_checkouts(former.project, checkout)
         joining.join(checkout.project, former.project)
     return checkout.project
+
+
+def _refuse_wrong_place(former: Checkout, place: Path) -> None:
+    """A join cannot be undone."""
+    if place == former.root:
+        return
+    anchors = Memory.objects.filter(project=former.project_id).values_list("anchors", flat=True)
+    cited = set().union(*anchors)
+    has_none_of_its_files = cited and not any(os.path.lexists(place / path) for path in cited)
+    if has_none_of_its_files or place == Path.home():
+        raise Refused(f"{place} does not have the files of {former.path}. Run this in that folder's new place.")
 
 
 def _move_paths(project: Project, subfolder: Path) -> None:

@@ -113,6 +113,8 @@ def _register(found: Signs, name: str, signature: str) -> Checkout:
     with transaction.atomic():
         project = signs.recognise(found) or Project.objects.create(name=name)
         signs.learn(project, found)
+        if found.folder:
+            signs.leave_former_places(project, found)
         _store_checkout(found.path, project, signature="")  # so that it counts among the clones
     parting.part_by_remote(project)
     project = signs.recognise(found) or project

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from django.db.models import Q
+
 from memories import files, git, kept_out, remotes
 from memories.models import Alias, Project
 
@@ -146,6 +148,16 @@ def learn(project: Project, signs: Signs) -> None:
         for value in filter(None, values):
             aliases.append(Alias(project=project, kind=kind, value=value))
     Alias.objects.bulk_create(aliases, ignore_conflicts=True)
+
+
+def leave_former_places(project: Project, signs: Signs) -> None:
+    """A plain folder has moved, so whatever has its old name, now or later, is another project."""
+    for former in project.checkouts.filter(signature__startswith=PLAIN_FOLDER).exclude(path=signs.path):
+        there_now = folder_identity(former.root)
+        if there_now != signs.folder:  # or else it is one folder by two paths
+            is_its_sign = Q(kind=Kind.PATH, value=former.path) | Q(kind=Kind.FOLDER, value=there_now)
+            project.aliases.filter(is_its_sign).delete()
+            project.checkouts.filter(pk=former.pk).update(signature=f"{PLAIN_FOLDER} moved")
 
 
 def with_remote(signs: Signs) -> list[Project]:

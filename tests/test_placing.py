@@ -155,3 +155,9 @@ def test_a_subfolders_name_is_not_taken_from_a_repository_that_has_it(pilot):
     pilot.titles(frontend)
     import_rows(pilot, ("frontend", "No files"), ("blog", "Another"), options=["--project", shop])
     assert (pilot.titles(shop), pilot.titles(frontend)) == ([], ["No files"])
+
+
+def test_a_subfolders_row_may_spell_its_files_from_there(pilot):
+    shop = with_frontend(pilot, "shop")
+    import_rows(pilot, ("frontend", "Relative", "app.js"), ("blog", "Another"), options=["--project", shop])
+    assert files_by_title(pilot, shop) == {"Relative": ("frontend/app.js", "unchanged")}

@@ -75,3 +75,27 @@ def test_joining_brings_memories_and_sessions_into_the_repository(pilot, thesis,
 def test_a_folder_that_is_still_a_project_is_not_joined(pilot, thesis, shop):
     with pytest.raises(CommandError, match="still a project"):
         pilot.cli("join", thesis, "--project", shop)
+
+
+def test_a_folder_is_not_joined_where_its_files_are_not(pilot, thesis, shop):
+    thesis.rename(shop / "thesis")
+    with pytest.raises(CommandError, match="does not have the files"):
+        pilot.cli("join", thesis, "--project", shop)
+
+
+def test_a_search_in_a_copy_of_a_deleted_folder_names_the_command(pilot, thesis):
+    copy = shutil.copytree(thesis, pilot.folder / "disk/thesis")
+    shutil.rmtree(thesis)
+    assert "pilot-memory join" in notices(pilot, copy)
+
+
+@pytest.mark.parametrize("is_new_one_used_first", [False, True])
+def test_a_new_folder_at_a_renamed_ones_old_path_is_another_project(pilot, thesis, is_new_one_used_first):
+    if not files.birth_time(thesis):
+        pytest.skip("This file system has no times of birth.")
+    renamed = thesis.rename(thesis.with_name("final"))
+    thesis.mkdir()
+    if is_new_one_used_first:
+        pilot.titles(thesis)
+    assert "Figures need 600 dpi" in pilot.titles(renamed)
+    assert pilot.titles(thesis) == []

@@ -133,3 +133,10 @@ def test_making_a_row_personal_covers_ones_own_repeats(pilot, shop):
     pilot.cli("share", "personal", first["id"])
     send(pilot, shop)
     assert records(shop) == []
+
+
+def test_a_correction_inherits_from_every_copy(pilot, shop):
+    pilot.save(shop, LESSON, rule=True, errors=["error: no zone"], files=["cart.py"])
+    correction = pilot.save(shop, "The zone is set in conftest", supersedes=[pilot.save(shop, LESSON)["id"]])
+    stored = Memory.objects.get(pk=correction["id"])
+    assert (stored.rule, stored.errors, stored.files) == (True, ["error: no zone"], ["cart.py"])

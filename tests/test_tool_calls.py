@@ -50,6 +50,26 @@ def test_commands_that_a_script_computes_are_kept_as_its_code(script):
     assert kept() == [("command", f"$ {code}\nExit code 1\nA\nB", True)]
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        'await tools.shell_command({command: "ls"}); await tools.shell_command({command: deploy})',
+        'await tools.shell_command({command: "cat " + name + " && ./deploy"})',
+        'const {shell_command} = tools; await shell_command({command: "./deploy"})',
+    ],
+)
+def test_no_command_of_a_script_hides_behind_another(script, code):
+    script(code, STATUS.format(0) + "Done")
+    assert Evidence.objects.filter(kind="command", text__contains="deploy", text__endswith="Done").exists()
+
+
+def test_a_windows_session_has_its_files_spelled_from_its_folder(pilot, shop):
+    edit = ("Edit", {"file_path": "C:\\dev\\shop\\src\\a.py", "old_string": "a", "new_string": "b"}, "ok")
+    path = pilot.write("s1.jsonl", claude_lines(edit, cwd="C:\\dev\\shop"))
+    pilot.cli("import_transcripts", path, "--project", shop, "--history-only")
+    assert Evidence.objects.values_list("files", "text").get() == (["src/a.py"], "Edited src\\a.py\n- a\n+ b")
+
+
 def test_a_script_that_patches_and_then_fails_a_command_gives_both(script):
     code = f'await tools.apply_patch({PATCH}); await tools.shell_command({{command: "make"}})'
     script(code, f"Script error:\n{STATUS.format(1)}No", "Script failed")
@@ -84,10 +104,10 @@ def preview_of(path):
     return f"<persisted-output>\nOutput too large. Full output saved to: {path}\n\nPreview:\nstart\n</persisted-output>"
 
 
-@pytest.mark.parametrize("lines", [3000, 200_000])
+@pytest.mark.parametrize(("lines", "end"), [(3000, "\n"), (200_000, "\n"), (200_000, "\r")])
 @pytest.mark.parametrize("transcript", ["s1.jsonl", "s1/subagents/agent-a.jsonl"])
-def test_the_end_of_an_output_in_a_file_of_its_own_is_kept(pilot, capture, transcript, lines):
-    pilot.write("s1/tool-results/b1.txt", "compiling a\n" * lines + "Bundle weighs 977 MB\n")
+def test_the_end_of_an_output_in_a_file_of_its_own_is_kept(pilot, capture, transcript, lines, end):
+    pilot.write("s1/tool-results/b1.txt", f"compiling a{end}" * lines + "Bundle weighs 977 MB\n")
     preview = preview_of("/moved/since/s1/tool-results/b1.txt")
     capture(pilot.write(transcript, claude_lines(("Bash", {"command": "make"}, preview))))
     assert Evidence.objects.get().text.endswith("Bundle weighs 977 MB")

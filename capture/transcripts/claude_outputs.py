@@ -39,9 +39,9 @@ def _both_ends(path: Path) -> str:
         if size <= 2 * END_BYTES:
             content = file.read(size)
         else:
-            # Whole lines only, since redaction may not recognise a secret that is cut in two.
-            start, _, _ = file.read(END_BYTES).rpartition(b"\n")
+            # Whole lines if there are any, since redaction may not recognise a secret that is cut in two.
+            start = file.read(END_BYTES).splitlines(keepends=True)
             file.seek(size - END_BYTES)
-            _, _, end = file.read(END_BYTES).partition(b"\n")
-            content = start + GAP.encode() + end
+            end = file.read(END_BYTES).splitlines(keepends=True)
+            content = b"".join([*(start[:-1] or start), GAP.encode(), *(end[1:] or end)])
     return decoding.to_text(content, "replace")  # a program may print any bytes

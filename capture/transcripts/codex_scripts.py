@@ -17,7 +17,8 @@ HOUSEKEEPING_TOOLS = {
     *("spawn_agent", "wait_agent", "list_agents", "close_agent", "send_message", "send_input"),
 }
 STRING = r"""(?P<quote>["'`])(?P<body>(?:\\.|(?!(?P=quote))[^\\])*+)(?P=quote)"""
-COMMAND = re.compile(rf"""\b(?:cmd|command)["']?\s*:\s*{STRING}""", re.DOTALL)
+COMMAND = re.compile(rf"""\b(?:cmd|command)["']?\s*:\s*{STRING}(?=\s*[,}}])""", re.DOTALL)
+SHELL_CALL = re.compile(r"""\b(?:exec_command|shell_command|tools\.shell)(?:["']\])?\(""")
 PROCESS = re.compile(r"""tools\.write_stdin\(\{\s*["']?session_id["']?\s*:\s*(\d+)""")
 PATCH = re.compile(r"\*\*\* Begin Patch.*?(?:\*\*\* End Patch|\Z)", re.DOTALL)
 PATCHED_FILE = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\r\n]{1,1000})")
@@ -53,9 +54,11 @@ def calls_of(script: str) -> list[Call]:
     for name, arguments in tools.items():
         if name not in (*SHELL_TOOLS, "apply_patch"):
             calls.append(other_call(name, arguments))
-    if not tools.keys().isdisjoint(SHELL_TOOLS):
+    shell_calls = SHELL_CALL.findall(code)
+    if shell_calls:
         commands = [unescaped(found["body"]) for found in COMMAND.finditer(code)]
-        calls.append(events.shell("\n".join(commands) or code))  # a command need not be a plain string
+        is_any_computed = len(commands) < len(shell_calls)
+        calls.append(events.shell(code if is_any_computed else "\n".join(commands)))
     return list(filter(None, calls))
 
 
@@ -71,7 +74,7 @@ def other_call(name: str, arguments: str) -> Call | None:
 def process_of(script: str) -> str:
     """The running command that a script only waits for, if that is what it does."""
     found = PROCESS.search(script)
-    if not found or any(name in SHELL_TOOLS for name, _ in TOOL.findall(script)):
+    if not found or SHELL_CALL.search(script):
         return ""
     return found[1]
 

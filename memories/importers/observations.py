@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import git, kept_out, removed_worktrees, work
+from memories import caches, git, kept_out, removed_worktrees, work
 from memories.errors import Refused
 from memories.importers import observation_rows, placing, respelling
 from memories.importers.homes import Home, Homes, Trace
@@ -26,6 +26,7 @@ REQUIRED_COLUMNS = {"id", "project", "type"}
 TEXT_COLUMNS = {"text", "title", "narrative"}  # one is enough
 SQLITE_HEADER = b"SQLite format 3\0"
 BUSY_SECONDS = 30
+CACHED_CHECKOUTS = 64
 
 
 class Group(NamedTuple):
@@ -175,7 +176,7 @@ def _store(
         except ValueError as error:
             report.problems.append(f"{table} row {row.get('id')}: {error}")
             continue
-        _respell(memory, destination)
+        _respell(memory, destination, project_name(row))
         by_place[destination.project, destination.root].append(memory)
     for (project, root), memories in by_place.items():
         # By uid alone: the name may have been matched to another project since the last import.
@@ -186,12 +187,32 @@ def _store(
         report.take(project, root, new)
 
 
-def _respell(memory: Memory, destination: Destination) -> None:
+def _respell(memory: Memory, destination: Destination, name: str) -> None:
     root = destination.root
     if root:
         relative = set(memory.files) - respelling.absolute(memory.files)
-        respelling.apply(memory, {path: relative_path(path, root) for path in relative})
+        respelling.apply(memory, {path: _from_the_top(relative_path(path, root), root, name) for path in relative})
     respelling.apply(memory, destination.spellings)
+
+
+def _from_the_top(path: str, root: Path, name: str) -> str:
+    """A row that is filed under a subfolder's name may spell its files from there."""
+    if not os.path.lexists(root / path):
+        for folder in _tracked_folders(root).get(name, []):
+            if os.path.lexists(root / folder / path):
+                return os.path.normpath(f"{folder}/{path}")
+    return path
+
+
+@caches.remember(CACHED_CHECKOUTS)
+def _tracked_folders(root: Path) -> dict[str, list[str]]:
+    """By their names."""
+    repository = git.at(root)
+    listing = repository.ask("ls-tree", "-d", "-r", "-z", "--name-only", "HEAD") if repository else ""
+    by_name = defaultdict(list)
+    for folder in filter(None, listing.split("\0")):
+        by_name[os.path.basename(folder)].append(folder)
+    return dict(by_name)
 
 
 def _by_session(destinations: dict[Group, Destination | None]) -> dict[str, Destination | None]:
@@ -263,9 +284,7 @@ def _names_for(chosen: Checkout, folder: Path, traces: set[Trace], only_prompts:
     all_names = {trace.name for trace in traces} or only_prompts
     if len(all_names) == 1:
         return all_names
-    repository = git.at(chosen.root)
-    tracked = repository.ask("ls-tree", "-d", "-r", "-z", "--name-only", "HEAD") if repository else ""
-    subfolders = {os.path.basename(path) for path in tracked.split("\0")}
+    subfolders = set(_tracked_folders(chosen.root))
     subfolders.update(path.name for path in chosen.root.glob("*/") if not git.at(path))
 
     homes = Homes()
