@@ -127,6 +127,8 @@ def test_what_a_vanished_clone_learned_is_not_published_in_the_other(pilot, clon
     if fate == "begun anew":
         pilot.git(garage, "init")
         pilot.commit(garage)
+        pilot.git(garage, "remote", "add", "origin", "https://example.com/garage.git")
+        pilot.titles(garage)
     set_remote(pilot, bakery)
     pilot.cli("share", "on", "--project", bakery)
     [day_file] = bakery.glob(".pilot/memories/*/*.jsonl")
