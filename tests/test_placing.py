@@ -157,7 +157,12 @@ def test_a_subfolders_name_is_not_taken_from_a_repository_that_has_it(pilot):
     assert (pilot.titles(shop), pilot.titles(frontend)) == ([], ["No files"])
 
 
-def test_a_subfolders_row_may_spell_its_files_from_there(pilot):
+@pytest.mark.parametrize("has_waited", [False, True])
+def test_a_subfolders_row_may_spell_its_files_from_there(pilot, has_waited):
     shop = with_frontend(pilot, "shop")
-    import_rows(pilot, ("frontend", "Relative", "app.js"), ("blog", "Another"), options=["--project", shop])
+    rows = [("frontend", "Relative", "app.js"), ("blog", "Another")]
+    if has_waited:
+        import_rows(pilot, *rows)
+        rows = []
+    import_rows(pilot, *rows, options=["--project", shop])
     assert files_by_title(pilot, shop) == {"Relative": ("frontend/app.js", "unchanged")}

@@ -195,6 +195,14 @@ def _respell(memory: Memory, destination: Destination, name: str) -> None:
     respelling.apply(memory, destination.spellings)
 
 
+def _respell_waiting(name: str, destination: Destination) -> None:
+    """Rows of an earlier import, while it is still known which name they were filed under."""
+    for memories in work.pages(Memory.objects.filter(project__in=placing.waiting().filter(name=name), purged=False)):
+        for memory in memories:
+            _respell(memory, destination, name)
+        Memory.objects.bulk_update(memories, ["files_read", "files_modified"])
+
+
 def _from_the_top(path: str, root: Path, name: str) -> str:
     """A row that is filed under a subfolder's name may spell its files from there."""
     if not os.path.lexists(root / path):
@@ -251,6 +259,7 @@ def _destinations(traces: set[Trace], chosen: Checkout | None, chosen_names: set
         if chosen and name in chosen_names:
             settled[name] = chosen.project
             placing.note_name(chosen.project, name)
+            _respell_waiting(name, Destination(chosen.project, chosen.root, spellings={}))
     placing.place_all(settled)  # what an earlier import left waiting
 
     homes = Homes()
