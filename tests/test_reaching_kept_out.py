@@ -223,3 +223,10 @@ def test_a_loop_or_a_listing_above_it_ends_the_turn(pilot, client, command, outp
 )
 def test_ordinary_work_beside_it_keeps_its_output(pilot, client, ours, command):
     assert "Its output" in turn(pilot, ours, bash(command, "Its output"))
+
+
+def test_the_output_of_a_clients_own_tool_in_codex_is_looked_at_too(pilot, client, ours):
+    item = {"type": "DynamicToolCall", "id": "d1", "tool": "find", "content_items": [{"text": f"{client}/rates.txt"}]}
+    steps = [("user", "How do they bill?"), {"type": "item_completed", "item": item}, ("agent", f"By {SECRET}.")]
+    pilot.cli("import_transcripts", pilot.write("a.jsonl", codex_lines(*steps, cwd=ours)), "--history-only")
+    assert history() == "How do they bill?"

@@ -92,7 +92,7 @@ class CodexReader(Reader):
         raw.add_arguments([json_object(payload.get("arguments")), payload.get("action")])
         raw.add_arguments([item.get("command"), item.get("arguments"), item.get("path")])
         raw.outputs += [patch, content_text(payload.get("output")), text(item.get("aggregated_output"))]
-        raw.outputs.append(content_text(mapping(item.get("result")).get("content")))
+        raw.outputs.append(content_text(mapping(item.get("result")).get("content") or item.get("content_items")))
         return raw
 
     def events(self, entry: Entry) -> Iterator[Event]:
