@@ -63,7 +63,8 @@ def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
     output = _plain("\n".join(raw.outputs))
     word_pattern = _word_pattern(entries)
     named = _words(word_pattern, request)
-    shown = [word for word in _words(word_pattern, output) if "/" in word]
+    output_words = _words(word_pattern, output)
+    shown = [word for word in output_words if "/" in word]
     if len(named) + len(shown) > MAX_WORDS:
         return Reach(is_excluded=True)
 
@@ -71,8 +72,7 @@ def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
     if "/" in named and not (recurses and ROOT_FOLDER.search(request)):  # a division, or a separator
         named.remove("/")
     folders = _folders_named([raw.folder or cwd, *open_calls.folders], named)
-    patterns = GLOB.findall(_plain(VARIABLE_FOLDER.sub("*", written)))  # a loop's variable may be any folder
-    globs = list(_paths(folders, [pattern for pattern in dict.fromkeys(patterns) if pattern not in COMMENT_OPENERS]))
+    globs = list(_paths(folders, _glob_patterns(written)))
     searched = [os.path.dirname(WILDCARD.split(pattern)[0]) for pattern in globs]
     if recurses:
         searched += folders
@@ -83,7 +83,7 @@ def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
     for path in [*_paths(folders, shown), *_matches(globs)]:
         places.add(os.path.dirname(os.path.realpath(path)))
     if is_search or open_calls.is_search:  # `tree` and `ls -R` give a folder's name, and then what is in it
-        places.update(_paths(folders, _words(word_pattern, output)[:MAX_WORDS]))
+        places.update(_paths(folders, output_words[:MAX_WORDS]))
     may_quote_it = is_search and bool(NAMELESS_OUTPUT.search(request))
     if may_quote_it or _any_is_kept_out(places):
         return Reach(is_excluded=True)
@@ -104,6 +104,13 @@ def _plain(text: str) -> str:
     text = ESCAPED_BREAK.sub(" ", text)
     text = QUOTING.sub("", text)
     return text.replace("\0", " ").encode(errors="replace").decode()
+
+
+def _glob_patterns(request: str) -> list[str]:
+    """A loop's variable may be any folder, so it counts as a wildcard."""
+    with_wildcards = _plain(VARIABLE_FOLDER.sub("*", request))
+    patterns = dict.fromkeys(GLOB.findall(with_wildcards))
+    return [pattern for pattern in patterns if pattern not in COMMENT_OPENERS]
 
 
 def _word_pattern(entries: list[kept_out.Entry]) -> re.Pattern[str]:
@@ -163,9 +170,10 @@ def _any_is_kept_out(paths: set[str]) -> bool:
         if kept_out.covers(real):
             return True
         repository = git.around(real)
-        if repository and _is_kept_out_clone(
-            repository.root, signs.signature(repository.root, repository), tuple(entries)
-        ):
+        if not repository:
+            continue
+        signature = signs.signature(repository.root, repository)
+        if _is_kept_out_clone(repository.root, signature, tuple(entries)):
             return True
     return False
 

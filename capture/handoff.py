@@ -120,8 +120,10 @@ def save() -> None:
         git_dirs = {project.pk: _git_dirs(project) for project in projects}
         handoffs = {}
         for place, last in latest.items():
-            keys = [f"{git_dir} {place.branch}" for git_dir in git_dirs[place.project_id]]
-            for key in keys if place.branch else [place.folder]:
+            keys = [place.folder]
+            if place.branch:
+                keys = [f"{git_dir} {place.branch}" for git_dir in git_dirs[place.project_id]]
+            for key in keys:
                 handoffs[key] = _handoff_to_save(place, last)
         hook_files.write(hook_files.HANDOFFS, json.dumps(handoffs).encode())
 

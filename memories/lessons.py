@@ -71,8 +71,9 @@ def copies_of(memory: Memory) -> list[Memory]:
     copies: list[Memory] = []
     if not memory.title:  # it was purged
         return copies
-    for other in Memory.objects.filter(gist=gist(memory.title), everywhere=memory.everywhere).exclude(pk=memory.pk):
+    words = wording(memory.title, memory.body)
+    for other in Memory.objects.filter(gist=words.gist, everywhere=memory.everywhere).exclude(pk=memory.pk):
         # In the query, the project would make SQLite walk its memories instead of the index of gists.
-        if other.project_id == memory.project_id and is_same(memory, other):
+        if other.project_id == memory.project_id and wording(other.title, other.body) == words:
             copies.append(other)
     return copies

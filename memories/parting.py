@@ -23,7 +23,10 @@ class Side:
     clones: dict[git.Repository, Signs] = field(default_factory=dict)
 
     def remotes(self) -> set[str]:
-        return {spelling for found in self.clones.values() for spelling in (*found.spellings, *found.written)}
+        spellings: set[str] = set()
+        for found in self.clones.values():
+            spellings.update(found.spellings, found.written)
+        return spellings
 
     def has(self, checkout: Checkout) -> bool:
         repository = git.at(checkout.root)

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.dispatch import Signal
 
 from memories import bulk, git, joining, kept_out, parting, remotes, removed_worktrees, signs
-from memories.errors import NotFound, Refused
+from memories.errors import Refused
 from memories.models import NO_PROJECT, Alias, ArchiveFile, Checkout, Project
 from memories.signs import Signs as Signs
 from memories.text import printable
@@ -178,14 +178,6 @@ def as_if_empty(checkout: Checkout) -> Checkout:
     """One whose project is not saved, in a form that any query takes and finds nothing for."""
     if checkout.project.pk is None:
         checkout.project = Project(pk=NO_PROJECT, name=checkout.project.name)
-    return checkout
-
-
-def checkout_to_change(cwd: str) -> Checkout:
-    """For an action on what a project already has."""
-    checkout = checkout_to_read(cwd)
-    if not checkout.pk:
-        raise NotFound(f"Pilot holds nothing of {cwd}. Do this in a project's folder, or name one.")
     return checkout
 
 

@@ -8,7 +8,7 @@ from django.dispatch import Signal
 
 from memories import bulk, freshness, lessons, lookup, placing, statuses
 from memories.merging import works
-from memories.models import Change, Memory, Project, Replacement, Retraction, Source
+from memories.models import Change, FormerId, Memory, Project, Replacement, Retraction, Source
 
 errors_named = Signal()  # after the transaction that stored a memory with `errors`
 
@@ -77,7 +77,23 @@ def add_missing(project: Project, found: Sequence[Memory | Retraction], root: Pa
         retractions = [line for line in new if isinstance(line, Retraction)]
         _give_up_taken_ids(memories)
         store(project, memories, retractions)
+        _store_belongings(memories)
     return new
+
+
+def _store_belongings(memories: list[Memory]) -> None:
+    """The excerpts and former ids that an export had for them. An id that a memory has here stays that memory's."""
+    sources = []
+    former_ids = []
+    for memory in memories:
+        for source in memory.given_sources:
+            source.memory = memory
+            sources.append(source)
+        for pk in memory.given_former_ids:
+            if not Memory.objects.filter(pk=pk).exists():
+                former_ids.append(FormerId(pk=pk, memory=memory))
+    Source.objects.bulk_create(sources, ignore_conflicts=True)
+    FormerId.objects.bulk_create(former_ids, ignore_conflicts=True)
 
 
 def _known_uids(project: Project, uids: Iterable[str]) -> set[str]:

@@ -45,7 +45,7 @@ NO_CONNECTION = re.compile(
     r"|\b(?:ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(?:HOST|NET)UNREACH)\b",
     re.IGNORECASE,
 )
-NO_MODEL = re.compile(
+MODEL_NOT_ENABLED = re.compile(
     r"model.{0,200}(?:does not exist|not (?:found|supported|available|enabled|allowed)|is invalid)"
     r"|(?:invalid|unknown|no such|unsupported) model|(?:access|issue with)(?: to)?(?: the| this)?(?: selected)? model",
     re.IGNORECASE,

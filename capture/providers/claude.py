@@ -106,7 +106,7 @@ def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]
 def _lacks_model(result: dict[str, Any]) -> bool:
     status = result.get("api_error_status")
     if status in (*REFUSED_STATUSES, *SIGNED_OUT_STATUSES):
-        return bool(base.NO_MODEL.search(text(result.get("result"))))
+        return bool(base.MODEL_NOT_ENABLED.search(text(result.get("result"))))
     return bool(status == HTTPStatus.NOT_FOUND)
 
 

@@ -89,7 +89,7 @@ NO_CREDIT = re.compile(r"quota exceeded|insufficient.quota|out of credits|status
 FAILURES = [
     (State.QUOTA, r"usage limit|quota exceeded|spend(?:ing)? (?:limit|cap)|out of credits"),
     (State.SIGNED_OUT, r"status:? 40[13]|refresh token|not logged in|sign in again|missing environment variable"),
-    (State.UNAVAILABLE, f"{base.NO_MODEL.pattern}|unknown configuration|unexpected arg"),
+    (State.UNAVAILABLE, f"{base.MODEL_NOT_ENABLED.pattern}|unknown configuration|unexpected arg"),
 ]
 
 
@@ -145,7 +145,7 @@ def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]
         # There is no flag for "no tools", but a catalogue whose model has none does it. OpenAI may refuse that.
         catalogue = json.dumps({"models": [entry | NO_TOOLS]})
         output = run(model, settings | {"model_catalog_json": runner.file("catalog.json", catalogue)})
-        if output.code and base.NO_MODEL.search(_error(output)):
+        if output.code and base.MODEL_NOT_ENABLED.search(_error(output)):
             continue
         if _has_refused_catalogue(output) and not _has_own_endpoint(config):
             return run(model, settings)

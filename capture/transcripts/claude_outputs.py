@@ -43,5 +43,7 @@ def _both_ends(path: Path) -> str:
             start = file.read(END_BYTES).splitlines(keepends=True)
             file.seek(size - END_BYTES)
             end = file.read(END_BYTES).splitlines(keepends=True)
-            content = b"".join([*(start[:-1] or start), GAP.encode(), *(end[1:] or end)])
+            whole_start = start[:-1] or start
+            whole_end = end[1:] or end
+            content = b"".join([*whole_start, GAP.encode(), *whole_end])
     return decoding.to_text(content, "replace")  # a program may print any bytes

@@ -35,10 +35,10 @@ def _refuse_to_lose(path: Path, project: Project) -> None:
     known.update(Retraction.objects.filter(project=project).values_list("uid", flat=True))
     with open(path, "rb") as file:
         for entry in archives.records(jsonl.lines_of(file)):
-            if isinstance(entry, archives.Problem):
-                raise Refused(f"{path} exists and is not an export. Choose another name.")
-            _, record = entry
-            if "personal" not in record:  # as in a day file
+            record: lines.Record = {}
+            if not isinstance(entry, archives.Problem):
+                _, record = entry
+            if "personal" not in record:  # only an export has that key
                 raise Refused(f"{path} exists and is not an export. Choose another name.")
             uid = archives.uid_of(record)
             if uid not in known and not uid.startswith(ERASED_PREFIX):

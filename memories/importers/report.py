@@ -2,10 +2,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from django.db import transaction
-
 from memories import git, history, work
-from memories.models import FormerId, Memory, Origin, Project, Source
+from memories.models import Memory, Origin, Project
 from memories.search import index
 from memories.sharing.lines import AnyLine
 
@@ -31,9 +29,7 @@ class Report:
                 line.withheld = isinstance(line, Memory)
                 if isinstance(line, Memory):
                     wanted_ids[line.uid] = line.pk
-            with transaction.atomic():
-                added = history.add_missing(project, batch, root)
-                _store_belongings([line for line in added if isinstance(line, Memory)])
+            added = history.add_missing(project, batch, root)
             for line in added:
                 wanted = wanted_ids.get(line.uid)
                 if wanted and wanted != line.pk:
@@ -41,18 +37,3 @@ class Report:
             self.added += len(added)
             self.already_here += len(batch) - len(added)
             index.update(project)
-
-
-def _store_belongings(memories: list[Memory]) -> None:
-    """The excerpts and former ids that an export had for them. An id that a memory has here stays that memory's."""
-    sources = []
-    former_ids = []
-    for memory in memories:
-        for source in memory.given_sources:
-            source.memory = memory
-            sources.append(source)
-        for pk in memory.given_former_ids:
-            if not Memory.objects.filter(pk=pk).exists():
-                former_ids.append(FormerId(pk=pk, memory=memory))
-    Source.objects.bulk_create(sources, ignore_conflicts=True)
-    FormerId.objects.bulk_create(former_ids, ignore_conflicts=True)

@@ -17,9 +17,9 @@ from pydantic import ValidationError
 
 from capture import context
 from memories import work
-from memories.errors import Refused
+from memories.errors import NotFound, Refused
 from memories.models import Checkout
-from memories.projects import checkout_for, checkout_to_change
+from memories.projects import checkout_for, checkout_to_read
 from memories.text import describe_errors, printable
 from pilot_site import running, storage
 from pilot_site.client import server
@@ -196,4 +196,8 @@ def checkout(options: dict[str, Any], create: bool = True) -> Checkout:
 
 def known_checkout(options: dict[str, Any]) -> Checkout:
     """For an action on what a project has. A plain folder that is no project yet is refused."""
-    return checkout_to_change(folder(options))
+    cwd = folder(options)
+    found = checkout_to_read(cwd)
+    if not found.pk:
+        raise NotFound(f"Pilot holds nothing of {cwd}. Do this in a project's folder, or name one.")
+    return found

@@ -114,8 +114,9 @@ class Command(base.PilotCommand):
         self.do_recover(options | {"dry_run": False})
 
     def do_recover(self, options: dict[str, Any]) -> None:
-        checkout = as_if_empty(base.checkout(options, create=False))
-        if not options["dry_run"]:
+        if options["dry_run"]:
+            checkout = as_if_empty(base.checkout(options, create=False))
+        else:
             checkout = base.known_checkout(options)
         report = recovery.recover(checkout, options["dry_run"])
         records = plural(len(report.appended), "record")
