@@ -7,7 +7,9 @@ import re
 import time
 
 from benchmarks import sessions
-from memories.redaction import MARK, PREFIXED, redact
+from memories.redaction import redact
+from memories.redaction.places import PREFIXED
+from memories.redaction.spans import MARK
 
 # The baseline: the one pattern that anyone would write first.
 ONE_PATTERN = re.compile(r"((?:password|secret|token|key)\w*\s*[:=]\s*)\S+", re.IGNORECASE)

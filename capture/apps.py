@@ -7,14 +7,13 @@ class CaptureConfig(AppConfig):
     def ready(self) -> None:
         from capture import evidence_kind, joining, parting, placeholders, placing
         from capture.traps import anchors
-        from memories import history
+        from memories import kinds, storing
         from memories.importers.placing import looking
         from memories.joining import joined, settling
         from memories.parting import parted
-        from memories.search import kinds
 
         kinds.register(evidence_kind.KIND)
-        history.errors_named.connect(anchors.follow_memories)
+        storing.errors_named.connect(anchors.follow_memories)
         settling.connect(joining.drop_doubles)
         joined.connect(joining.apply_erasures)
         parted.connect(parting.move_sessions)

@@ -8,10 +8,8 @@ from pathlib import Path
 from capture import nearest
 from capture.events import READ_CHARS
 from capture.models import Evidence, Session, Trap
-from capture.nearest import NEAREST as NEAREST
-from capture.small_talk import NARRATION as NARRATION
-from capture.small_talk import is_narration
-from capture.small_talk import is_small_talk as is_small_talk
+from capture.nearest import NEAREST
+from capture.small_talk import is_narration, is_small_talk
 from capture.traps import commands
 from memories.models import Memory
 from memories.text import clip, one_line, plural

@@ -7,12 +7,12 @@ from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
 from memories import bulk, disputes, git, plain_folders, recalls, work
+from memories.archives import FOLDER
 from memories.merging import outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.recalls import Hint, Listener
 from memories.search import hints
 from memories.sharing import incoming, team
-from memories.sharing.lines import FOLDER
 
 NOTE_BYTES = 1100  # about 300 tokens
 SUBAGENT = "subagent "  # in the saved notes, the prefix of the keys for subagents

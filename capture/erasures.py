@@ -21,7 +21,7 @@ from pydantic import BaseModel, Field, ValidationError
 from capture import bounds
 from capture.models import Evidence, Seen, Session, Transcript
 from capture.transcripts import reader
-from memories import history, work
+from memories import history, storing, work
 from memories.models import Alias, Counter, Memory, Project, Source
 
 SIGN_CHARS = 16
@@ -269,7 +269,7 @@ def _apply(project: Project, erasure: Erasure) -> None:
     for batch in work.batched(digests):
         _remove_evidence(project, batch)
     for uids in work.batched(erasure.memories):
-        history.blank(project, uids)
+        storing.blank(project, uids)
 
 
 def _blank_session(project: Project, agent: str, key: str) -> set[int]:

@@ -8,14 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from capture import shell_commands
-from capture.condensing import ALARM as ALARM
-from capture.condensing import PILOT_LINE as PILOT_LINE
-from capture.condensing import PROGRESS as PROGRESS
-from capture.condensing import condense as condense
-from capture.condensing import is_alarming
-from capture.shell_commands import FILING as FILING
-from capture.shell_commands import LOOKING as LOOKING
-from capture.shell_commands import PILOT_COMMAND as PILOT_COMMAND
+from capture.condensing import condense, is_alarming
 from memories.text import PRIVATE, clip, redact_and_strip
 
 SAID_CHARS = 32_000

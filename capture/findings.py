@@ -7,18 +7,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from capture import attribution, batches, worktrees
-from capture.answers import MAX_FINDINGS as MAX_FINDINGS
-from capture.answers import SCHEMA as SCHEMA
-from capture.answers import Answer as Answer
-from capture.answers import Finding as Finding
+from capture.answers import Answer, Finding
 from capture.models import Evidence, Session
-from memories import history, inheritance
+from memories import drafting, history, inheritance, storing
 from memories.merging import works
 from memories.models import Change, Counter, Memory, Origin, Source
 from memories.paths import Worktrees
-from memories.repeats import NEGATIONS as NEGATIONS
-from memories.repeats import SAME_TEXT_OVERLAP as SAME_TEXT_OVERLAP
-from memories.repeats import SAME_TITLE_OVERLAP as SAME_TITLE_OVERLAP
 from memories.repeats import contradicts, repeats
 from memories.search import find, words
 from memories.search.filters import Filters
@@ -67,7 +61,7 @@ def store(session: Session, batch: list[Evidence], request: batches.Request, ans
             if original:
                 repeated.append((original, memory))
             else:
-                history.store(session.project, [memory])
+                storing.store(session.project, [memory])
                 new.append(memory)
             _add_sources(session, original or memory, grounded.cited)
     for original, repeat in repeated:
@@ -143,7 +137,7 @@ def _draft(
     correctable = [old for old in request.shown if not old.everywhere]
     replaced = [old for old in correctable if old.pk in finding.supersedes]
     facts = map(redact_and_strip, finding.facts[:MAX_FACTS])
-    memory = history.draft(
+    memory = drafting.draft(
         session.checkout,
         type=finding.type,
         title=one_line(redact_and_strip(finding.title), TITLE_CHARS),

@@ -10,10 +10,8 @@ from django.db import transaction
 from django.db.models import QuerySet, Sum
 
 from capture import batches, bounds, intake, past, private_turns, reading, rewinds, routes
-from capture.import_plans import Plan as Plan
-from capture.import_plans import plan as plan
+from capture.import_plans import Plan
 from capture.models import Evidence, Session, Transcript
-from capture.past import HEADER_LINES as HEADER_LINES
 from capture.providers import accounts
 from capture.providers.base import Unreproducible
 from memories import work

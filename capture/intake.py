@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from capture import bounds, erasures, secondhand
-from capture.digests import digest_of as digest_of
+from capture.digests import digest_of
 from capture.events import Event
 from capture.locating import Locator
 from capture.models import Evidence, Seen, Session

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from capture import providers
 from capture.agents import AGENTS
 from capture.models import Provider, Session
-from capture.providers import accounts, conditions, homes
+from capture.providers import accounts, conditions, homes, interface
 from capture.providers.accounts import Account
 from capture.providers.base import Unreproducible
 
@@ -65,7 +65,7 @@ def note_wait(session: Session, reason: str) -> None:
 
 
 def _other_defaults(own_agent: str) -> Iterator[Account]:
-    for name in providers.CLIS:
+    for name in interface.CLIS:
         if name == own_agent:
             continue
         try:

@@ -3,6 +3,7 @@
 import re
 
 from capture.models import Evidence
+from memories import letters
 from memories.search import words
 
 MAX_CHARS = 200
@@ -18,9 +19,9 @@ def is_small_talk(row: Evidence) -> bool:
     """Such as "thanks" or "go on"."""
     if row.kind not in Evidence.SAID or len(row.text) > MAX_CHARS:
         return False
-    for word in words.split(row.text):
+    for word in letters.split(row.text):
         lower = word.lower()
-        if lower not in words.SMALL_TALK and lower not in words.STOP_WORDS:
+        if lower not in words.SMALL_TALK and lower not in letters.STOP_WORDS:
             return False
     return True
 

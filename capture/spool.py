@@ -15,6 +15,7 @@ from django.utils import timezone
 from capture import intake, lost_notes, providers, worktrees
 from capture.agents import AGENTS, PINNED, PROGRAM
 from capture.models import Provider, Session, Transcript
+from capture.providers import interface
 from capture.providers.base import Unreproducible
 from capture.transcripts import READERS
 from capture.transcripts.reader import thread_of
@@ -191,7 +192,7 @@ def _surroundings(session: Session, note: Note) -> dict[str, str]:
     """What the hook noted of the account, with what the agent's configuration said when the session started."""
     agent = AGENTS[session.agent]
     noted = _parse_strings(note["surroundings"])
-    cli = providers.CLIS.get(agent.name)
+    cli = interface.CLIS.get(agent.name)
     if not cli:
         return noted
     _remember_program(agent.name, noted.get(PROGRAM, ""))

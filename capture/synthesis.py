@@ -12,7 +12,7 @@ from django.db.models import Count, F, Min, Q, QuerySet, Sum
 from django.utils import timezone
 from pydantic import ValidationError
 
-from capture import batches, bounds, findings, importing, providers, reading, routes, spend
+from capture import answers, batches, bounds, findings, importing, providers, reading, routes, spend
 from capture.models import Evidence, Session
 from capture.providers.base import BadAnswer, Failure, State, Unreproducible
 from capture.routes import Route
@@ -157,7 +157,7 @@ def _distil(session: Session, outcome: Outcome) -> bool:
     if not batch:
         return True
     if batches.is_routine(batch):
-        findings.store(session, batch, batches.Request(), findings.Answer(findings=[]))
+        findings.store(session, batch, batches.Request(), answers.Answer(findings=[]))
         return True
     try:
         had_turn = _try_routes(session, batch, outcome)
@@ -215,7 +215,7 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: Outcome) -> bo
 def _ask(route: Route, session: Session, batch: list[Evidence], request: batches.Request, outcome: Outcome) -> None:
     try:
         reply = providers.ask(route.provider, request, route.account, session)
-        answer = findings.Answer.model_validate(reply)
+        answer = answers.Answer.model_validate(reply)
     except BadAnswer as error:
         _after_bad_answer(route, session, batch, reason=str(error))
     except ValidationError:

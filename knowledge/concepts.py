@@ -9,7 +9,7 @@ from knowledge.bundles import Bundle
 from knowledge.details import Authorship, ConceptDetail, RedactedPlace, SavedConcept
 from knowledge.frontmatter import Document
 from knowledge.revising import Revised
-from memories import history, work
+from memories import lookup, work
 from memories.errors import Conflict, NotFound, Refused
 from memories.models import Checkout, Memory
 from memories.text import iso
@@ -188,7 +188,7 @@ def citing(
         listed = document.data.get("sources")
     sources = list(okf.as_list(listed or []))
     for memory_id in memories:
-        source = _as_source(history.get(memory_id, checkout.project))
+        source = _as_source(lookup.get(memory_id, checkout.project))
         if source["resource"] not in str(sources):  # a source written by hand may have any shape
             sources.append(source)
     return values | {"sources": sources}

@@ -10,7 +10,7 @@ from typing import Any
 
 from knowledge import lines, okf
 from knowledge.frontmatter import Document
-from memories.sharing.lines import Record
+from memories.archives import Record
 
 NEEDED = {"schemaVersion", "uid", "type", "title", "createdAt", "author"}
 LINE_KEYS = NEEDED | {"project", "subtitle", "facts", "narrative", "concepts", "filesRead", "filesModified"}

@@ -8,12 +8,12 @@ from functools import cached_property
 from knowledge import concepts, copies, okf, reserved, sync
 from knowledge.bundles import Bundle
 from knowledge.frontmatter import Document
-from memories import files, work
+from memories import archives, files, work
+from memories.archives import Record
 from memories.decoding import to_text
 from memories.errors import Refused
 from memories.models import Checkout
-from memories.sharing import incoming, lines, outgoing
-from memories.sharing.lines import Record
+from memories.sharing import dayfiles, due, incoming, lines
 from memories.text import parse_time
 
 UNUSABLE_RECORD = "Its record has no usable author or date, or is too long for a line."
@@ -51,19 +51,19 @@ class _Recovery:
     def archived(self) -> dict[str, Record]:
         """The records in the day files, by uid. They are read only once a copy has turned up."""
         found: dict[str, Record] = {}
-        folder = files.below(self.root, lines.FOLDER)
-        for path, _ in files.walk(folder, ".jsonl", f"{lines.FOLDER}/"):
+        folder = files.below(self.root, archives.FOLDER)
+        for path, _ in files.walk(folder, ".jsonl", f"{archives.FOLDER}/"):
             with suppress(OSError):
                 found |= self.records_in(path)
         return found
 
     def records_in(self, path: str) -> dict[str, Record]:
-        content = files.read_limited(self.root / path, lines.MAX_FILE_BYTES)
+        content = files.read_limited(self.root / path, archives.MAX_FILE_BYTES)
         found = {}
-        for entry in lines.records(lines.split(content)):
-            if not isinstance(entry, lines.Problem):
+        for entry in archives.records(archives.split(content)):
+            if not isinstance(entry, archives.Problem):
                 _, record = entry
-                found[lines.uid_of(record)] = record
+                found[archives.uid_of(record)] = record
         return found
 
     def recover_file(self, path: str) -> None:
@@ -83,15 +83,15 @@ class _Recovery:
 
     def archive(self, record: Record, archived: dict[str, Record]) -> None:
         """Refused unless a day file has exactly this record afterwards."""
-        uid = lines.uid_of(record)
+        uid = archives.uid_of(record)
         created = _checked_creation_time(record)
         if uid not in archived:
             if self.dry_run:
                 archived[uid] = record
             else:
-                folder = outgoing.author_folder(record["author"])
+                folder = due.author_folder(record["author"])
                 path = f"{folder}/{created.date()}.jsonl"
-                outgoing.append(files.below(self.root, path), [record])
+                dayfiles.append(files.below(self.root, path), [record])
                 archived.update(self.records_in(path))
             self.report.appended.append(uid)
         if archived.get(uid) != record:
@@ -125,9 +125,9 @@ def _checked_creation_time(record: Record) -> datetime:
     try:
         if created and has_author:
             lines.from_record(record, created)
-        encoded = lines.encode(record)
+        encoded = archives.encode(record)
     except ValueError as error:
         raise Refused("Its record cannot be read as a memory line.") from error
-    if created is None or not has_author or len(encoded) > lines.MAX_LINE_BYTES:
+    if created is None or not has_author or len(encoded) > archives.MAX_LINE_BYTES:
         raise Refused(UNUSABLE_RECORD)
     return created

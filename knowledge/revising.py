@@ -9,7 +9,7 @@ from knowledge.frontmatter import Document
 from knowledge.lines import Hunk
 from memories.decoding import to_bytes
 from memories.errors import Refused
-from memories.redaction import MARK
+from memories.redaction.spans import MARK
 from memories.text import one_line, printable, redact_and_strip, redact_text
 
 EXCERPT_CHARS = 300

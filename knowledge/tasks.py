@@ -2,8 +2,9 @@ from huey.contrib.djhuey import db_task
 
 from knowledge import bundles, sync
 from knowledge.models import Concept
-from memories import bulk, tasks, work
+from memories import bulk, work
 from memories.models import Checkout
+from memories.search import tasks
 from memories.text import plural
 
 STILL_READING = "Many concepts have changed and are still being read, so some may be missing."

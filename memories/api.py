@@ -4,18 +4,13 @@ from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
-from memories import by_id, history, lookup, recall, recalls, work
-from memories.kinds import Row
-from memories.limits import MAX_NARRATIVE_CHARS as MAX_NARRATIVE_CHARS
-from memories.limits import MAX_POSITION as MAX_POSITION
-from memories.limits import MAX_REASON_CHARS as MAX_REASON_CHARS
+from memories import archives, by_id, history, lookup, recall, recalls, work
+from memories.limits import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS
 from memories.models import Checkout, Project, Recall
 from memories.projects import MAX_PATH_CHARS, checkout_for, checkout_to_read
-from memories.rows import MemoryDetail, Opened, Page
-from memories.search import asking, timeline
-from memories.search.asking import SearchIn as SearchIn
-from memories.search.asking import run_search as run_search
-from memories.search.asking import search_all_projects as search_all_projects
+from memories.rows import MemoryDetail, Page
+from memories.search import asking
+from memories.search.asking import SearchIn
 from memories.sharing import agreement, incoming, lines, switch
 from memories.text import printable
 
@@ -24,7 +19,7 @@ FilePath = Annotated[str, Field(max_length=1000)]
 Neighbours = Annotated[int, Field(ge=0, le=recall.MAX_DEPTH)]
 Offset = Annotated[int, Field(ge=0, le=MAX_POSITION)]
 Fact = Annotated[str, Field(max_length=2000)]
-Uid = Annotated[str, Field(max_length=lines.MAX_UID_CHARS)]
+Uid = Annotated[str, Field(max_length=archives.MAX_UID_CHARS)]
 ErrorMessage = Annotated[str, Field(max_length=lines.MAX_ERROR_CHARS)]
 Name = Annotated[str, Field(max_length=100, pattern=r"^[\w .@/:+-]*$")]
 
@@ -78,18 +73,6 @@ def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
     return page
 
 
-def get_timeline(
-    request: HttpRequest,
-    cwd: str,
-    anchor: str | None = None,
-    depth_before: int = recall.DEFAULT_DEPTH,
-    depth_after: int = recall.DEFAULT_DEPTH,
-) -> Row:
-    """Not a route: `pilot_site.history_api` serves the timeline, with the sessions added."""
-    rows = timeline.timeline(checkout_to_read(cwd), anchor, depth_before, depth_after)
-    return {"results": rows}
-
-
 @router.post("/memories", response={201: MemoryDetail})
 def save_memory(request: HttpRequest, body: MemoryIn) -> Status[MemoryDetail]:
     checkout = _checkout_to_save_in(folder(request, body), body)
@@ -120,21 +103,6 @@ def _is_for_everywhere(cwd: str, body: MemoryIn) -> bool:
     if checkout.pk:
         return False
     return all(lookup.seen_from(checkout, old).everywhere for old in body.supersedes)
-
-
-def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
-    """Not a route: `pilot_site.history_api` serves this path."""
-    return by_id.open_and_note(id, cwd, context, offset)
-
-
-def forget_memory(
-    request: HttpRequest, id: str, params: ReasonIn, cwd: str = "", body: ReasonIn | None = None
-) -> MemoryDetail:
-    """Not a route: `pilot_site.history_api` serves this path, where the id can also name history."""
-    reason = params.reason
-    if body and not reason:
-        reason = body.reason
-    return by_id.forget_memory(id, cwd, reason)
 
 
 @router.post("/memories/{id}/restore", response=MemoryDetail)

@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 
 from memories import caches, files, git, left_out, renames
 from memories.models import Memory
-from memories.renames import RENAME_COMMITS as RENAME_COMMITS
-from memories.renames import RENAME_SECONDS as RENAME_SECONDS
 
 UNCHANGED = "unchanged"
 CHANGED = "changed"

@@ -9,19 +9,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from memories import drafting, git, inheritance, lessons, lookup, nesting, revising, statuses
-from memories.drafting import draft as draft
+from memories.drafting import draft
 from memories.errors import Refused
 from memories.homes import Homes
-from memories.lookup import by_uid as by_uid
-from memories.lookup import get as get
-from memories.lookup import with_uids as with_uids
+from memories.lookup import with_uids
 from memories.merging import origins, outlook
 from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, Work, new_uid
-from memories.statuses import changed as changed
-from memories.storing import add_missing as add_missing
-from memories.storing import blank as blank
-from memories.storing import errors_named as errors_named
-from memories.storing import store as store
+from memories.storing import store
 from memories.text import redact_and_strip
 
 # What a restored memory does not take over from the old one, being a new line.

@@ -11,7 +11,7 @@ from django.dispatch import Signal
 from memories import bulk, git, joining, kept_out, parting, remotes, removed_worktrees, signs
 from memories.errors import Refused
 from memories.models import NO_PROJECT, Alias, ArchiveFile, Checkout, Project
-from memories.signs import Signs as Signs
+from memories.signs import Signs
 from memories.text import printable
 
 MAX_PATH_CHARS = 4096

@@ -44,7 +44,6 @@ ROW_FIELDS = (
     "gist",
     "everywhere",
 )
-SOURCE_FIELDS = ("kind", "excerpt", "agent", "session", "branch", "commit")  # unused; a name from 0.1.0
 PLAIN = View()
 
 

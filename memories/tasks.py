@@ -4,11 +4,11 @@ from typing import Any
 from django.dispatch import receiver
 from huey.contrib.djhuey import db_task
 
-from memories import history, work
+from memories import statuses, work
 from memories.merging import works
 from memories.models import Checkout, Project
 from memories.search import embedding, index
-from memories.search.tasks import update_index as update_index
+from memories.search.tasks import update_index
 from memories.sharing import incoming, outgoing
 
 
@@ -45,7 +45,7 @@ def follow_work(project_id: int) -> None:
         works.refresh(project)
 
 
-@receiver(history.changed)
+@receiver(statuses.changed)
 def follow_history(project_id: int, **kwargs: Any) -> None:
     work.soon(update_index)
     work.soon(export, project_id)

@@ -59,11 +59,6 @@ def redact_and_strip(text: str) -> str:
     return redact_text(text).strip()
 
 
-# The names in 0.1.0.
-scrub = redact_text
-clean = redact_and_strip
-
-
 def clip(text: str, limit: int) -> str:
     """The head and the tail, where a command's purpose and its outcome are."""
     if len(text) <= limit:

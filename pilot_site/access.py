@@ -18,8 +18,7 @@ from django.utils.crypto import constant_time_compare
 from django.views.defaults import page_not_found
 
 from pilot_site import api_access, unsent
-from pilot_site.api_access import TOKEN as TOKEN
-from pilot_site.api_access import View
+from pilot_site.api_access import TOKEN, View
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -81,9 +80,6 @@ class SignInRequired(LoginRequiredMiddleware):
 
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
         return signed_out(request)
-
-
-require_sign_in = SignInRequired  # its name in 0.1.0
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -8,12 +8,13 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from capture import intake, providers
+from capture import digests, intake, providers
 from capture.events import Event
 from capture.models import Evidence, Session, Spend
+from capture.providers import interface
 from capture.traps import learning
 from knowledge import concepts
-from memories import git, history
+from memories import drafting, git, storing
 from memories.models import Checkout, Memory, Origin, Recall, new_uid
 from memories.projects import checkout_for
 
@@ -33,7 +34,7 @@ def fill(root: Path) -> None:
     with open(SAMPLE, "rb") as file:
         sample = tomllib.load(file)
     (settings.DATA_DIR / MARK).touch()
-    for name in providers.CLIS:
+    for name in interface.CLIS:
         providers.allow(name, False)
     _write(root, sample["files"])
     checkout = _make_repository(root)
@@ -69,11 +70,11 @@ def _add_memory(checkout: Checkout, fields: Entry) -> None:
     if "author" in fields:  # a coworker's
         day_file = f".pilot/memories/{fields['author']}/{at:%Y-%m-%d}.jsonl"
         fields.update(origin=Origin.SHARED, settled=True, held=True, source_file=day_file)
-    memory = history.draft(checkout, created_at=at, supersedes=replaced, **fields)
-    history.store(checkout.project, [memory])
+    memory = drafting.draft(checkout, created_at=at, supersedes=replaced, **fields)
+    storing.store(checkout.project, [memory])
     for kind, excerpt in sources:
         memory.sources.create(
-            digest=intake.digest_of(f"{memory.session} {excerpt}"),
+            digest=digests.digest_of(f"{memory.session} {excerpt}"),
             kind=kind,
             excerpt=excerpt,
             at=at,
@@ -132,7 +133,7 @@ def _add_concept(checkout: Checkout, fields: Entry) -> None:
 
 
 def _add_spend(tokens_per_day: list[int]) -> None:
-    provider = next(iter(providers.CLIS))
+    provider = next(iter(interface.CLIS))
     for days_ago, tokens in enumerate(tokens_per_day):
         day = date.today() - timedelta(days_ago)
         Spend.objects.create(day=day, provider=provider, calls=tokens // TOKENS_A_CALL, tokens=tokens)

@@ -18,7 +18,7 @@ from capture.providers.conditions import Condition
 from memories import git, kept_out
 from memories.errors import Refused
 from memories.models import Checkout, Project
-from memories.search import embedding, index
+from memories.search import embedding, index_file
 from memories.sharing import incoming, team
 from pilot_site import health, queueing, running, status, storage
 from pilot_site.agents import checks, connecting, launchers
@@ -70,7 +70,7 @@ def examine() -> Iterator[Check]:
 
 
 def _workings() -> Iterator[Check]:
-    if index.is_sound():
+    if index_file.is_sound():
         yield Check("Index", OK, "Sound.")
     else:
         yield Check("Index", FAULT, "It is damaged. Nothing is lost.", "Run `pilot-memory reindex`.")

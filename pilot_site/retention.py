@@ -8,10 +8,6 @@ from memories import recalls
 from memories.models import Change, Project
 from memories.search import index
 from pilot_site.erasing import scrubbing
-from pilot_site.erasing.copies import Copies as Copies
-from pilot_site.erasing.forgetting import TELLING_CHARS as TELLING_CHARS
-from pilot_site.erasing.forgetting import purge as purge
-from pilot_site.erasing.scrubbing import FREE_SHARE as FREE_SHARE
 
 
 def prune() -> None:

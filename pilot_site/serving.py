@@ -20,16 +20,12 @@ from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 from capture import context, reading
 from memories import work
 from memories.errors import Refused
-from pilot_site import __version__, access, installation, mending, queueing, running, storage, tasks
+from pilot_site import __version__, api_access, installation, mending, queueing, running, storage, tasks
 from pilot_site.agents import launchers
 from pilot_site.claim import Claim
-from pilot_site.client import server as client
+from pilot_site.client import server
 from pilot_site.keeper import Keeper
-from pilot_site.running import STOP_SECONDS as STOP_SECONDS
 from pilot_site.running import Address
-from pilot_site.running import address as address
-from pilot_site.running import start as start
-from pilot_site.running import stop as stop
 
 HOST = "127.0.0.1"
 PORT = 41780
@@ -63,7 +59,7 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
     finally:
         claim.release()
     if _giving_way.is_set():
-        client.spawn(str(settings.DATA_DIR))
+        server.spawn(str(settings.DATA_DIR))
 
 
 def _run(claim: Claim, listener: socket.socket, announce: Callable[[str], None]) -> None:
@@ -79,9 +75,9 @@ def _run(claim: Claim, listener: socket.socket, announce: Callable[[str], None])
     _stop_on_signals()
     try:
         claim.publish(_own_address(url))
-        (settings.DATA_DIR / client.STARTING).unlink(missing_ok=True)
+        (settings.DATA_DIR / server.STARTING).unlink(missing_ok=True)
         logger.info("Pilot %s serves %s", __version__, url)
-        announce(running.console_link(url, access.TOKEN))
+        announce(running.console_link(url, api_access.TOKEN))
         web.run()
     finally:
         work.stopping.set()
@@ -97,9 +93,9 @@ def _run(claim: Claim, listener: socket.socket, announce: Callable[[str], None])
 def _own_address(url: str) -> Address:
     return Address(
         url=url,
-        token=access.TOKEN,
+        token=api_access.TOKEN,
         pid=os.getpid(),
-        pid_namespace=client.pid_namespace(),
+        pid_namespace=server.pid_namespace(),
         version=__version__,
         source=str(installation.ROOT),
         fingerprint=installation.LOADED,

@@ -6,8 +6,9 @@ import psutil
 from django.db.models import Max, Q
 from typing_extensions import TypedDict
 
-from capture import agents, bounds, findings, importing, lost_notes, providers, sessions, spend, synthesis
+from capture import agents, bounds, findings, importing, lost_notes, sessions, spend, synthesis
 from capture.models import Evidence, Provider, Session, Transcript
+from capture.providers import interface
 from capture.providers.conditions import Standing
 from memories import kept_out, plain_folders, recalls
 from memories.models import Counter, Memory, Project
@@ -16,7 +17,6 @@ from memories.sharing import incoming
 from memories.text import iso
 from pilot_site import __version__, backup_files, health, running
 from pilot_site.agents import connecting
-from pilot_site.health import capture_faults as capture_faults
 
 FALLBACK = "Pilot uses such a model only where no cheaper one is enabled."
 SPEND_DAYS = 14
@@ -229,7 +229,7 @@ def _iso_or_none(moment: datetime | None) -> str | None:
 
 
 def cost_warning(provider: Provider) -> str:
-    if not provider.model or providers.CLIS[provider.agent].is_low_cost(provider.model):
+    if not provider.model or interface.CLIS[provider.agent].is_low_cost(provider.model):
         return ""
     return f"It distils with {provider.model}, which is not a low-cost model as far as Pilot knows. {FALLBACK}"
 

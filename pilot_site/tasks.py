@@ -16,12 +16,12 @@ from huey.contrib.djhuey import db_periodic_task, db_task
 from capture import bounds, context, private_turns
 from capture import tasks as capture_tasks
 from capture.models import Session
-from memories import caches, projects, recalls, work
-from memories import tasks as memory_tasks
+from memories import caches, projects, recalls, tasks, work
 from memories.importers import placing
 from memories.merging import works
 from memories.models import Change, Project, Work
 from memories.search import embedding
+from memories.search.tasks import update_index
 from memories.sharing import due
 from pilot_site import backup_files, installation, mending, owners, retention
 from pilot_site.erasing import scrubbing
@@ -96,7 +96,7 @@ def look_for_work(everywhere: bool) -> None:
         work.soon(finish_erasures)
         work.soon(capture_tasks.probe_providers)
     if not embedding.is_ready():
-        memory_tasks.fetch_model()
+        tasks.fetch_model()
     _follow_changes(everywhere)
     _follow_unmerged_work()
     for project in Project.objects.filter(sharing=True):
@@ -110,7 +110,7 @@ def _follow_changes(everywhere: bool) -> None:
     since = _so_far.last_change or FROM_THE_START
     if everywhere or latest < since:
         since = FROM_THE_START
-    work.soon(memory_tasks.update_index)
+    work.soon(update_index)
     work.soon(save_openings, since)
     work.soon(bound_history)
     _so_far.last_change = latest
@@ -120,17 +120,17 @@ def _follow_unmerged_work() -> None:
     """In a project that shares, exporting does it."""
     unmerged = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
     for project_id in set(unmerged.values_list("project", flat=True)):
-        work.soon(memory_tasks.follow_work, project_id)
+        work.soon(tasks.follow_work, project_id)
 
 
 def _export(project: Project, even_if_idle: bool) -> None:
     if even_if_idle:
-        work.soon(memory_tasks.export, project.pk)
+        work.soon(tasks.export, project.pk)
     elif _is_in_use(project):
-        work.soon(memory_tasks.export, project.pk)
+        work.soon(tasks.export, project.pk)
         if due.is_any_ready(project):  # an edit and its commit can be less than a minute apart
             for delay in RIDE_SECONDS:
-                work.soon(memory_tasks.export, project.pk, delay=delay)
+                work.soon(tasks.export, project.pk, delay=delay)
 
 
 def _is_in_use(project: Project) -> bool:

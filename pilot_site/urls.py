@@ -8,7 +8,9 @@ from pilot_site.api import api
 from pilot_site.console import (
     bundle_pages,
     concept_editing,
+    concept_marks,
     concept_pages,
+    corrections,
     erase_pages,
     memory_list,
     memory_pages,
@@ -25,7 +27,7 @@ urlpatterns = [
     path("sharing/", sharing_pages.sharing, name="sharing"),
     re_path(r"^memories/(?P<id>0[0-9]{7,})/$", session_pages.evidence),  # a short uid, whose zero counts
     path("memories/<int:id>/", memory_pages.memory, name="memory"),
-    path("memories/<int:id>/correct/", memory_pages.correct, name="correct"),
+    path("memories/<int:id>/correct/", corrections.correct, name="correct"),
     path("memories/<int:id>/forget/", memory_pages.forget, name="forget"),
     path("memories/<int:id>/undo/", memory_pages.undo, name="undo"),
     path("memories/<int:id>/settle/", memory_pages.settle, name="settle"),
@@ -46,7 +48,7 @@ urlpatterns = [
     path("knowledge/bundle/", bundle_pages.bundle, name="bundle"),
     path("knowledge/bundle/<path:path>", bundle_pages.bundle, name="bundle"),
     path("knowledge/edit/<path:id>", concept_editing.edit, name="edit_concept"),
-    path("knowledge/mark/<path:id>", concept_editing.mark, name="mark_concept"),
+    path("knowledge/mark/<path:id>", concept_marks.mark, name="mark_concept"),
     path("status/", status_page.status, name="status"),
     path("status/retry/", status_page.retry, name="retry"),
     path("sign-in/", access.sign_in),

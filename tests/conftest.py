@@ -33,21 +33,21 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
-from django.core.management import call_command  # noqa: E402
-from django.db import connection  # noqa: E402
-from django.test import Client  # noqa: E402
-from huey.contrib.djhuey import HUEY  # noqa: E402
-from huggingface_hub import constants  # noqa: E402
+from django.core.management import call_command
+from django.db import connection
+from django.test import Client
+from huey.contrib.djhuey import HUEY
+from huggingface_hub import constants
 
-from memories import caches, work  # noqa: E402
-from memories.search import embedding, index  # noqa: E402
-from pilot_site import access, cli, queueing, storage  # noqa: E402
-from pilot_site.agents import claude, codex  # noqa: E402
-from pilot_site.client import hook, tools  # noqa: E402
-from pilot_site.management.commands import import_transcripts  # noqa: E402
+from memories import caches, work
+from memories.search import embedding, index_file
+from pilot_site import access, api_access, cli, queueing, storage
+from pilot_site.agents import claude, codex
+from pilot_site.client import hook, server, tools
+from pilot_site.management.commands import import_transcripts
 
 # One for all tests, since a new client sets up the middleware, which takes longer than most requests.
-API_CLIENT = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {access.TOKEN}"})
+API_CLIENT = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {api_access.TOKEN}"})
 
 
 def pytest_collection_finish():
@@ -125,7 +125,7 @@ class Pilot(Machine):
             response = self.api(method, route, body, **dict(parse_qsl(query)))
             return response.status_code, response.content
 
-        with patch.object(tools.server, "call", call):
+        with patch.object(server, "call", call):
             return tools.TOOLS[name].call(tools.Api(str(self.data), agent, str(cwd), session), arguments)
 
     def status(self):
@@ -133,7 +133,7 @@ class Pilot(Machine):
 
     def browser(self):
         client = Client(headers={"Host": "127.0.0.1"})
-        client.get(access.link("", access.TOKEN))
+        client.get(access.link("", api_access.TOKEN))
         return client
 
     def files_holding(self, text):
@@ -169,7 +169,7 @@ def pilot(empty_history, monkeypatch):
     yield machine
     machine.shut_down()
     connection.close()
-    index.close()
+    index_file.close()
 
 
 class Queue:

@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.chromium import THEMES, check_usable_on_a_phone, site_of
-from tests.chromium import browser as browser
 
 pytestmark = pytest.mark.slow
 PAGES = [

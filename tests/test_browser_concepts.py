@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 
 from tests.bundles import SECRET, change
 from tests.chromium import THEMES, check_usable_on_a_phone, site_of
-from tests.chromium import browser as browser
 from tests.machine import Machine, eventually
 
 pytestmark = pytest.mark.slow

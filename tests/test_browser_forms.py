@@ -3,7 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.chromium import browser as browser
 from tests.chromium import site_of
 
 pytestmark = pytest.mark.slow

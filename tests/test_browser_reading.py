@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 
 from tests.bundles import write_concept
 from tests.chromium import PHONE, THEMES, check_usable_on_a_phone, site_of
-from tests.chromium import browser as browser
 
 pytestmark = pytest.mark.slow
 TYPE = "Attested Computation for the Quarterly Close"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from knowledge import okf, validation
+from knowledge import frontmatter, okf, validation
 from tests.bundles import SECRET, form_of, get, revise, save, write_concept, write_file
 from tests.machine import archive_line
 
@@ -138,7 +138,7 @@ def test_an_import_leaves_an_index_that_is_not_utf_8(pilot, shop):
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
 def test_a_byte_that_is_not_utf_8_is_refused_at_its_line(newline):
     content = codecs.BOM_UTF8 + b"---\ntype: Note\n\xf6\n---\n".replace(b"\n", newline)
-    with pytest.raises(okf.Unreadable, match="line 3: The file is not UTF-8"):
+    with pytest.raises(frontmatter.Unreadable, match="line 3: The file is not UTF-8"):
         okf.decode(content)
 
 

@@ -6,6 +6,7 @@ import pytest
 from django.core.management import CommandError
 from django.forms.models import model_to_dict
 
+from memories import archives
 from memories.models import Memory, Project
 from memories.sharing import lines
 from pilot_site.erasing import forgetting
@@ -138,7 +139,7 @@ def test_a_file_is_read_however_it_was_saved(pilot, shop, monkeypatch, is_stream
 
 def test_a_streamed_line_that_is_too_long_costs_only_itself(pilot, shop, monkeypatch):
     monkeypatch.setattr(lines, "MAX_FILE_BYTES", 0)
-    long_line = "x" * 3 * lines.MAX_LINE_BYTES + "\n"
+    long_line = "x" * 3 * archives.MAX_LINE_BYTES + "\n"
     path = pilot.write("a.jsonl", long_line + archive_line("a"))
     report = pilot.json("import_memories", path, "--project", shop)
     [problem] = report["problems"]

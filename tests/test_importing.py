@@ -2,7 +2,7 @@
 
 import pytest
 
-from capture import importing, spend
+from capture import import_plans, importing, spend
 from capture.models import Evidence, Transcript
 from memories.models import Checkout, Memory
 from tests.machine import claude_lines, codex_lines, eventually
@@ -168,7 +168,7 @@ def test_it_says_what_it_could_not_place(pilot, shop, past, run_import):
 
 
 def test_a_checkout_whose_row_was_pruned_since_the_plan_gets_its_sessions(pilot, shop, past):
-    plan = importing.plan([past("a", COUPONS)], checkout=None, store=True)
+    plan = import_plans.plan([past("a", COUPONS)], checkout=None, store=True)
     Checkout.objects.all().delete()
 
     importing.keep(plan)

@@ -4,7 +4,6 @@ import pytest
 from playwright.sync_api import expect
 
 from pilot_site import access
-from tests.chromium import browser as browser
 
 pytestmark = pytest.mark.slow
 PATIENCE = 30_000  # milliseconds

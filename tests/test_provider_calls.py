@@ -11,7 +11,7 @@ import pytest
 from capture import batches, providers
 from capture.agents import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
 from capture.models import Provider
-from capture.providers import accounts, claude, claude_accounts, codex_accounts, keyring, probing
+from capture.providers import accounts, claude, claude_accounts, codex_accounts, interface, keyring, probing
 from capture.providers.base import Cause, Failure, Output, Runner, State, Unreproducible
 
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example"}
@@ -211,8 +211,8 @@ def only_model(monkeypatch):
 
 def call_for_a_session_with(name, model):
     with providers.runner(Provider.of(name)) as runner:
-        output = providers.CLIS[name].call(replace(runner, session_model=model), "", "Distil this", {})
-    return providers.CLIS[name].answer(output)
+        output = interface.CLIS[name].call(replace(runner, session_model=model), "", "Distil this", {})
+    return interface.CLIS[name].answer(output)
 
 
 @pytest.mark.parametrize(

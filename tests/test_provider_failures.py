@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from capture import providers, synthesis
 from capture.models import Provider, Session
-from capture.providers import base
+from capture.providers import base, interface
 from tests.history import Project
 from tests.machine import SAMPLES, eventually
 
@@ -85,7 +85,7 @@ def test_a_recorded_bad_answer_sets_the_evidence_aside(pilot, project, name, sam
 
 @each_provider
 def test_a_recorded_success_is_read(name):
-    cli = providers.CLIS[name]
+    cli = interface.CLIS[name]
     output = recorded(name, "success")
 
     assert cli.answer(output) == {"findings": ["Money is stored as integer cents."]}
@@ -94,7 +94,7 @@ def test_a_recorded_success_is_read(name):
 
 @each_provider
 def test_a_recorded_probe_tells_whether_there_is_a_login(name):
-    cli = providers.CLIS[name]
+    cli = interface.CLIS[name]
 
     assert cli.is_signed_in(recorded(name, "probe_success"))
     assert not cli.is_signed_in(recorded(name, "probe_no_login"))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from memories.redaction import MARK, redact
+from memories.redaction import redact
+from memories.redaction.spans import MARK
 
 # From the least like a secret to the most.
 PLACEHOLDER = "changeme-here"

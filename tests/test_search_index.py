@@ -8,6 +8,7 @@ from memories import caches
 from memories.models import Project
 from memories.search import embedding, index, reach, vectors
 from memories.search.filters import Where
+from memories.search.index_file import close, connect
 
 BILLED_TWICE = "Customers were billed twice for one purchase"
 IN_OTHER_WORDS = "duplicate payment charge"
@@ -50,8 +51,8 @@ def test_a_lost_index_is_rebuilt(pilot, shop, index_file, damage):
 
 @pytest.mark.parametrize("table", ["texts", "unembedded", "words_1", "words_1_data"])
 def test_an_index_that_has_lost_a_table_is_rebuilt(pilot, shop, index_file, table):
-    index.connect().execute(f"DROP TABLE {table}")
-    index.close()
+    connect().execute(f"DROP TABLE {table}")
+    close()
     assert pilot.titles(shop, "v2") == ["Cents in v2"]
 
 

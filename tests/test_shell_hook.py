@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from capture.traps import learning
-from pilot_site.agents import configs
+from pilot_site.agents import edits
 from tests.agents.stand_in import client_command
 from tests.machine import eventually
 
@@ -114,7 +114,7 @@ def old_hooks(pilot):
     pilot.provider("claude")
     pilot.cli("connect", "claude")
     settings = read_settings(pilot)
-    settings["hooks"] = {event: settings["hooks"][event] for event in configs.EVENTS}
+    settings["hooks"] = {event: settings["hooks"][event] for event in edits.EVENTS}
     pilot.write(SETTINGS, json.dumps(settings))
     return settings["hooks"]
 

@@ -2,7 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor, wait
 
-from memories import tasks, work
+from memories import work
+from memories.search import tasks
 
 
 def test_a_task_begins_once_the_urgent_request_is_answered(monkeypatch):

@@ -18,9 +18,7 @@ from capture.models import Provider, Session
 from capture.providers import accounts, base, guard, homes, programs
 from capture.providers.accounts import Account
 from capture.providers.base import Broken, Cause, Failure, Runner, State, Unanswered, Unreproducible
-from capture.providers.claude_accounts import SESSION_VARIABLES as SESSION_VARIABLES
-from capture.providers.interface import CLIS as CLIS
-from capture.providers.interface import chosen
+from capture.providers.interface import CLIS, chosen
 from memories.text import one_line, redact_and_strip
 
 FOLDER_PREFIX = "pilot-synthesis-"

@@ -7,18 +7,8 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from capture.providers import base
-from capture.providers import claude_accounts as accounts
+from capture.providers import base, claude_accounts
 from capture.providers.base import BadAnswer, Cause, Failure, Output, Runner, State, Unreproducible
-from capture.providers.claude_accounts import NOTED as NOTED
-from capture.providers.claude_accounts import configured as configured
-from capture.providers.claude_accounts import is_home_of as is_home_of
-from capture.providers.claude_accounts import needs as needs
-from capture.providers.claude_accounts import own_endpoints as own_endpoints
-from capture.providers.claude_accounts import pin as pin
-from capture.providers.claude_accounts import project_variables as project_variables
-from capture.providers.claude_accounts import project_with_account as project_with_account
-from capture.providers.claude_accounts import refine as refine
 from capture.providers.interface import chosen
 from capture.transcripts.reader import mapping, text
 from memories.text import parse_time
@@ -35,7 +25,7 @@ PLACES = (
     "~/Library/Application Support/Claude/claude-code/*/claude",
     "~/Library/Application Support/Claude/claude-code/*/claude.app/Contents/MacOS/claude",
 )
-ENDPOINT_VARIABLES = accounts.ANY_ACCOUNT.endpoint
+ENDPOINT_VARIABLES = claude_accounts.ANY_ACCOUNT.endpoint
 ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or an @path in the evidence would be read and sent
     "CLAUDE_CODE_MAX_RETRIES": "1",
@@ -65,9 +55,9 @@ NO_MODEL = "<synthetic>"  # in the lines that report an error
 def sign_in(runner: Runner) -> Runner:
     """A stored login wins over a key in the environment, unless the key is for the session's own endpoint."""
     candidates = [runner]
-    has_key = bool(chosen(runner.environment, accounts.KEYS))
-    if has_key and not accounts.has_own_endpoint(runner.environment):
-        stored_login = runner.without(*accounts.KEYS)
+    has_key = bool(chosen(runner.environment, claude_accounts.KEYS))
+    if has_key and not claude_accounts.has_own_endpoint(runner.environment):
+        stored_login = runner.without(*claude_accounts.KEYS)
         candidates = [stored_login, runner]
     for candidate in candidates:
         probe = _probe_login(candidate)
@@ -78,7 +68,7 @@ def sign_in(runner: Runner) -> Runner:
 
 def _probe_login(runner: Runner) -> Output:
     options = []
-    if accounts.variables_in(_user_settings(runner)):
+    if claude_accounts.variables_in(_user_settings(runner)):
         options = _settings_options(runner)
     return runner.run(*options, "auth", "status")
 
@@ -112,19 +102,19 @@ def _lacks_model(result: dict[str, Any]) -> bool:
 
 def _user_settings(runner: Runner) -> dict[str, Any]:
     home = runner.environment.get(HOME_VARIABLE) or HOME
-    return accounts.user_settings(Path(home).expanduser())
+    return claude_accounts.user_settings(Path(home).expanduser())
 
 
 def _settings_options(runner: Runner) -> list[str]:
     """The `env` of the user's settings wins over the environment, so settings of Pilot's own must win over that."""
     ours = runner.environment
     user_settings = _user_settings(runner)
-    account = accounts.ANY_ACCOUNT
+    account = claude_accounts.ANY_ACCOUNT
     governing = [*OWN_PREFIXES, *account.endpoint, *account.companions, *account.credentials]
 
     variables = {}
     differing = []
-    for name, theirs in chosen(accounts.variables_in(user_settings), governing).items():
+    for name, theirs in chosen(claude_accounts.variables_in(user_settings), governing).items():
         if name not in ours:
             variables[name] = ""
         elif ours[name] != theirs:
@@ -137,7 +127,7 @@ def _settings_options(runner: Runner) -> list[str]:
         return ["--settings", runner.file("settings.json", json.dumps(settings))]
 
     # A credential may not go in that file, so the user's settings are left out altogether.
-    if user_settings.get("apiKeyHelper") and not chosen(ours, accounts.KEYS):
+    if user_settings.get("apiKeyHelper") and not chosen(ours, claude_accounts.KEYS):
         raise Unreproducible("Its headers or proxy differ from those that go with your apiKeyHelper.")
     for name in KEPT_SETTINGS:
         if name in user_settings:
@@ -216,3 +206,15 @@ def _reset_time(output: Output, message: str) -> datetime | None:
         if reset:
             return reset
     return base.reset_time(message)
+
+
+# The rest of `Cli`.
+NOTED = claude_accounts.NOTED
+configured = claude_accounts.configured
+is_home_of = claude_accounts.is_home_of
+needs = claude_accounts.needs
+own_endpoints = claude_accounts.own_endpoints
+pin = claude_accounts.pin
+project_variables = claude_accounts.project_variables
+project_with_account = claude_accounts.project_with_account
+refine = claude_accounts.refine

@@ -9,20 +9,10 @@ from typing import Any
 
 import tomlkit
 
-from capture.providers import base, codex_models
-from capture.providers import codex_accounts as accounts
+from capture.providers import base, codex_accounts, codex_models
 from capture.providers.base import BadAnswer, Cause, Failure, Output, Runner, State
-from capture.providers.codex_accounts import NOTED as NOTED
 from capture.providers.codex_accounts import Config
-from capture.providers.codex_accounts import configured as configured
-from capture.providers.codex_accounts import is_home_of as is_home_of
-from capture.providers.codex_accounts import needs as needs
-from capture.providers.codex_accounts import own_endpoints as own_endpoints
-from capture.providers.codex_accounts import pin as pin
-from capture.providers.codex_accounts import project_variables as project_variables
-from capture.providers.codex_accounts import project_with_account as project_with_account
-from capture.providers.codex_accounts import refine as refine
-from capture.providers.codex_models import CHEAP as CHEAP
+from capture.providers.codex_models import CHEAP
 from capture.transcripts.reader import mapping, text
 from memories.redaction import redact
 
@@ -39,7 +29,7 @@ PLACES = (
     "~/Applications/Codex.app/Contents/Resources/codex",
     "/Applications/Codex.app/Contents/Resources/codex",
 )
-ENDPOINT_VARIABLES = NOTED.endpoint
+ENDPOINT_VARIABLES = codex_accounts.NOTED.endpoint
 OPTIONS = (
     "--json",
     "--ephemeral",
@@ -74,7 +64,12 @@ SETTINGS = {
     "model_reasoning_effort": "low",
 }
 # --ignore-user-config keeps the user's hooks and servers out, and would drop these with them.
-CARRIED = (*accounts.ADDRESSES, "cli_auth_credentials_store", "forced_login_method", "forced_chatgpt_workspace_id")
+CARRIED = (
+    *codex_accounts.ADDRESSES,
+    "cli_auth_credentials_store",
+    "forced_login_method",
+    "forced_chatgpt_workspace_id",
+)
 OPT_OUTS = ("analytics", "feedback")
 NO_TOOLS: dict[str, Any] = {
     "tool_mode": None,
@@ -95,23 +90,23 @@ FAILURES = [
 
 def _config(runner: Runner) -> Config:
     home = runner.environment.get(HOME_VARIABLE) or HOME
-    return accounts.config(Path(home).expanduser(), runner.options)
+    return codex_accounts.config(Path(home).expanduser(), runner.options)
 
 
 def _has_own_endpoint(config: Config) -> bool:
-    return accounts.is_custom(config) or bool(config.get("openai_base_url"))
+    return codex_accounts.is_custom(config) or bool(config.get("openai_base_url"))
 
 
 def sign_in(runner: Runner) -> Runner:
     """A stored login wins over a key in the environment, unless the key is for the session's own endpoint."""
     config = _config(runner)
-    definition = accounts.provider_definition(config)
-    if accounts.is_custom(config) and not definition.get("requires_openai_auth"):
+    definition = codex_accounts.provider_definition(config)
+    if codex_accounts.is_custom(config) and not definition.get("requires_openai_auth"):
         return runner
-    has_key = accounts.KEY in runner.environment
+    has_key = codex_accounts.KEY in runner.environment
     if has_key and _has_own_endpoint(config):
         return runner
-    stored = runner.without(accounts.KEY)
+    stored = runner.without(codex_accounts.KEY)
     probe = stored.run("login", "status")
     if is_signed_in(probe):
         return stored
@@ -178,12 +173,12 @@ def _endpoint(config: Config) -> tuple[Config, dict[str, str]]:
     for key in OPT_OUTS:
         if mapping(config.get(key)).get("enabled") is False:
             settings[f"{key}.enabled"] = False
-    if not accounts.is_custom(config):
+    if not codex_accounts.is_custom(config):
         return settings, {}
 
-    name = accounts.provider_name(config)
+    name = codex_accounts.provider_name(config)
     settings["model_provider"] = name
-    definition = dict(accounts.provider_definition(config))
+    definition = dict(codex_accounts.provider_definition(config))
     if not definition:  # it is built in
         return settings, {}
     variables = _move_credentials_out(definition)
@@ -208,8 +203,8 @@ def _move_credentials_out(definition: Config) -> dict[str, str]:
 
 
 def _refuse_credential_in_address(config: Config) -> None:
-    definition = accounts.provider_definition(config)
-    addresses = [text(config.get(key)) for key in accounts.ADDRESSES]
+    definition = codex_accounts.provider_definition(config)
+    addresses = [text(config.get(key)) for key in codex_accounts.ADDRESSES]
     addresses.append(text(definition.get("base_url")))
     for name, value in mapping(definition.get("query_params")).items():
         addresses.append(f"?{name}={value}")
@@ -299,3 +294,15 @@ def _why_failed(message: str) -> Failure | BadAnswer:
     if BAD_REQUEST.search(message):
         return BadAnswer(message)
     return base.outage(message)
+
+
+# The rest of `Cli`.
+NOTED = codex_accounts.NOTED
+configured = codex_accounts.configured
+is_home_of = codex_accounts.is_home_of
+needs = codex_accounts.needs
+own_endpoints = codex_accounts.own_endpoints
+pin = codex_accounts.pin
+project_variables = codex_accounts.project_variables
+project_with_account = codex_accounts.project_with_account
+refine = codex_accounts.refine

@@ -7,6 +7,7 @@ from django.db import models
 
 from capture import agents, providers, spend
 from capture.models import Provider
+from capture.providers import interface
 from capture.providers.base import Cause, State
 
 LASTING_FAILURES = 7  # in a row, which takes about a quarter of an hour
@@ -123,7 +124,7 @@ def _remedy(provider: Provider, condition: Condition) -> str:
     return REMEDIES.get(condition, "").format(
         title=agents.title(provider.agent),
         program=provider.agent,
-        sign_in=providers.CLIS[provider.agent].SIGN_IN,
+        sign_in=interface.CLIS[provider.agent].SIGN_IN,
     )
 
 

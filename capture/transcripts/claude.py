@@ -10,12 +10,7 @@ from pathlib import Path
 from capture import events
 from capture.condensing import condense
 from capture.events import Call, Event, Raw
-from capture.transcripts import claude_branches, claude_calls, claude_outputs, claude_queue, stream
-from capture.transcripts import claude_prompts as prompts
-from capture.transcripts.claude_calls import HOUSEKEEPING_TOOLS as HOUSEKEEPING_TOOLS
-from capture.transcripts.claude_prompts import HOUSEKEEPING_COMMANDS as HOUSEKEEPING_COMMANDS
-from capture.transcripts.claude_prompts import INJECTED as INJECTED
-from capture.transcripts.claude_prompts import NOT_TYPED as NOT_TYPED
+from capture.transcripts import claude_branches, claude_calls, claude_outputs, claude_prompts, claude_queue, stream
 from capture.transcripts.reader import (
     IGNORED,
     Header,
@@ -108,7 +103,7 @@ class ClaudeReader(Reader):
         if entry.get("type") == "user":
             messages.append(content_text(blocks))
         for message in messages:
-            raw.add_message(message, prompts.typed(message))
+            raw.add_message(message, claude_prompts.typed(message))
             if message.startswith("<bash-input>"):
                 raw.requests.append(message)
         for block in _of_type("tool_use", blocks):
@@ -229,11 +224,11 @@ class ClaudeReader(Reader):
         message = content_text(blocks)
         if message.startswith("[Request interrupted by user"):
             self.enter(Phase.IDLE)
-        if prompts.is_observer(entry, message):
+        if claude_prompts.is_observer(entry, message):
             self.disown()
-        if _is_injected(entry) or not prompts.is_person(entry):
+        if _is_injected(entry) or not claude_prompts.is_person(entry):
             return
-        typed = prompts.typed(message)
+        typed = claude_prompts.typed(message)
         if not typed:
             return
 
@@ -247,10 +242,10 @@ class ClaudeReader(Reader):
         is_local = typed.startswith(("/", "<bash-input>"))  # the model may never hear of it
         if not is_local:
             self.enter(Phase.WORKING)
-        yield from prompts.prompt(key, typed)
+        yield from claude_prompts.prompt(key, typed)
 
     def _result(self, call_id: str, block: Entry, details: Entry) -> Iterator[Event]:
-        output = prompts.uninjected(content_text(block.get("content")))
+        output = claude_prompts.uninjected(content_text(block.get("content")))
         failed = bool(block.get("is_error"))
         call = self.close_call(call_id)
         if not call:
@@ -258,7 +253,7 @@ class ClaudeReader(Reader):
         elif failed and output.startswith("The user doesn't want"):
             yield from self._rejection(call_id, call, output)
         elif call.kind == "question" and not failed:
-            yield from prompts.answered(call_id, output, details)
+            yield from claude_prompts.answered(call_id, output, details)
         elif call.kind == "subagent" and not failed:
             yield from _report(content_text(details.get("content")))
         else:
@@ -288,9 +283,9 @@ class ClaudeReader(Reader):
 
     def _interjection(self, line_key: str, attachment: Entry) -> Iterator[Event]:
         is_prompt = attachment.get("commandMode", "prompt") == "prompt"
-        if not is_prompt or not prompts.is_person(attachment):
+        if not is_prompt or not claude_prompts.is_person(attachment):
             return
-        typed = prompts.typed(content_text(attachment.get("prompt")))
+        typed = claude_prompts.typed(content_text(attachment.get("prompt")))
         claude_queue.discard(self.state, typed)
         self.interject(typed)
         key = text(attachment.get("source_uuid")) or line_key

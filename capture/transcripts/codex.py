@@ -10,14 +10,9 @@ from urllib.parse import unquote
 
 from capture import events
 from capture.events import Call, Event, Raw
-from capture.transcripts import codex_items as items
-from capture.transcripts import codex_messages as messages
-from capture.transcripts import codex_outputs as outputs
-from capture.transcripts import codex_scripts as scripts
-from capture.transcripts.codex_outputs import EXIT_CODE as EXIT_CODE
-from capture.transcripts.codex_outputs import STILL_RUNNING as STILL_RUNNING
-from capture.transcripts.codex_scripts import PATCHED_FILE as PATCHED_FILE
-from capture.transcripts.codex_scripts import json_object
+from capture.transcripts import codex_items, codex_messages, codex_outputs, codex_scripts
+from capture.transcripts.codex_outputs import STILL_RUNNING
+from capture.transcripts.codex_scripts import PATCHED_FILE, json_object
 from capture.transcripts.reader import IGNORED, Header, Phase, Reader, Rewind, content_text, mapping, text, thread_of
 from capture.transcripts.stream import Entry
 from memories.text import redact_and_strip
@@ -82,12 +77,12 @@ class CodexReader(Reader):
         item = mapping(payload.get("item"))
         if payload.get("type") == "user_message" or item.get("type") == "UserMessage":
             message = text(payload.get("message")) or content_text(item.get("content"))
-            raw.add_message(message, messages.typed(message))
+            raw.add_message(message, codex_messages.typed(message))
 
         script = text(payload.get("input"))
         before, _, patch_and_rest = script.partition("*** Begin Patch")
         patch, _, after = patch_and_rest.partition("*** End Patch")
-        raw.requests += [before, after, *PATCHED_FILE.findall(scripts.unescaped(patch))]
+        raw.requests += [before, after, *PATCHED_FILE.findall(codex_scripts.unescaped(patch))]
         raw.requests += mapping(item.get("changes"))
         raw.add_arguments([json_object(payload.get("arguments")), payload.get("action")])
         raw.add_arguments([item.get("command"), item.get("arguments"), item.get("path")])
@@ -119,11 +114,11 @@ class CodexReader(Reader):
             case "function_call_output" | "custom_tool_call_output":
                 yield from self._output(text(payload.get("call_id")), payload.get("output"))
             case "web_search_call" if not self.state.get("items"):
-                yield from items.web_search(text(payload.get("id")), mapping(payload.get("action")))
+                yield from codex_items.web_search(text(payload.get("id")), mapping(payload.get("action")))
             case "verified_answer":
                 key = text(payload.get("call_id"))
                 self.close_call(key)  # its output says the same
-                yield from events.said(key, "prompt", messages.answers_in_context(payload), written="answers")
+                yield from events.said(key, "prompt", codex_messages.answers_in_context(payload), written="answers")
             case "thread_goal_updated":
                 goal = mapping(payload.get("goal"))
                 yield from self._goal(text(goal.get("objective")))
@@ -196,11 +191,11 @@ class CodexReader(Reader):
         self.state["recognised"] = True
         if self.state.get("phase") == Phase.FAILED:  # it has recovered
             self.enter(Phase.WORKING)
-        yield from messages.reply(key, message)
+        yield from codex_messages.reply(key, message)
 
     def _prompt(self, key: str, message: str) -> Iterator[Event]:
         self.state["recognised"] = True
-        typed = messages.typed(message)
+        typed = codex_messages.typed(message)
         is_working = self.state.get("phase") == Phase.WORKING
         is_mid_turn = is_working and not self.state.get("awaits_prompt")
         was_private = self.state.get("private")
@@ -209,7 +204,7 @@ class CodexReader(Reader):
             self.state["private"] = True
         self.state["awaits_prompt"] = False
         if not self.state.get("subagent"):  # a subagent's task is not the user's
-            yield from messages.prompt(key, message)
+            yield from codex_messages.prompt(key, message)
 
     def _goal(self, objective: str) -> Iterator[Event]:
         """Each change to a goal's status or budget repeats it. An agent can set one too, and that is not the user's."""
@@ -231,11 +226,11 @@ class CodexReader(Reader):
                 self.state["items"] = True
                 yield from self._reply(key, content_text(item.get("content")))
             case "WebSearch":
-                yield from items.web_search(key, mapping(item.get("action")) or item)
+                yield from codex_items.web_search(key, mapping(item.get("action")) or item)
             case "Plan":
                 yield from self._reply(key, f"Proposed plan:\n{text(item.get('text'))}")
             case _:
-                outcome = items.outcome(key, item, self._is_escalated())
+                outcome = codex_items.outcome(key, item, self._is_escalated())
                 if outcome:
                     self.close_call(key)  # outside code mode, the same call also has an output line
                     self.state["scripted"] = True
@@ -254,7 +249,7 @@ class CodexReader(Reader):
         if name == "create_goal" or "tools.create_goal(" in script:
             self.state["agent_sets_goal"] = True
         # An item does not say how its command was run, so that is noted from the call that started it.
-        if name not in ("wait", "write_stdin") and not scripts.process_of(script):
+        if name not in ("wait", "write_stdin") and not codex_scripts.process_of(script):
             self.state["escalated"] = bool(ESCALATION.search(script or raw_arguments))
 
         match name:
@@ -269,21 +264,21 @@ class CodexReader(Reader):
                 return events.edit(PATCHED_FILE.findall(patch), events.changed_lines(patch))
         if self.state.get("items"):  # the other calls come as items
             return None
-        if name in scripts.SHELL_TOOLS or payload.get("type") == "local_shell_call":
-            command = items.command_line(arguments.get("cmd") or arguments.get("command"))
+        if name in codex_scripts.SHELL_TOOLS or payload.get("type") == "local_shell_call":
+            command = codex_items.command_line(arguments.get("cmd") or arguments.get("command"))
             return events.shell(command, self._is_escalated())
         if name == "write_stdin":
             return self.close_call(f"process {arguments.get('session_id')}")
         full_name = text(payload.get("namespace")) + name
         is_mcp_tool = "__" in full_name
-        return scripts.other_call(full_name if is_mcp_tool else name, raw_arguments or script)
+        return codex_scripts.other_call(full_name if is_mcp_tool else name, raw_arguments or script)
 
     def _script(self, key: str, script: str) -> Call | None:
         self.state["scripted"] = False
-        process = scripts.process_of(script)
+        process = codex_scripts.process_of(script)
         if process:
             return self.close_call(f"process {process}")
-        calls = scripts.calls_of(script)
+        calls = codex_scripts.calls_of(script)
         if not calls:
             return None
         *others, last = calls
@@ -307,10 +302,10 @@ class CodexReader(Reader):
         if not call or call.kind == IGNORED:
             return
         if call.kind == "question":
-            words = messages.answers_in_output(json_object(call.text), json_object(whole))
+            words = codex_messages.answers_in_output(json_object(call.text), json_object(whole))
             yield from events.said(key, "prompt", words, written="answers")
             return
-        output = outputs.parse(whole)
+        output = codex_outputs.parse(whole)
         if call.kind.startswith(SCRIPT):
             yield from self._script_output(key, call, output)
             return
@@ -319,14 +314,14 @@ class CodexReader(Reader):
             self.open_call(f"process {running[1]}", call)
             if not output.body.strip():
                 return
-        printed, failed = outputs.result_of(output)
+        printed, failed = codex_outputs.result_of(output)
         yield events.outcome(key, call, printed, failed)
 
-    def _script_output(self, key: str, script: Call, output: outputs.Output) -> Iterator[Event]:
+    def _script_output(self, key: str, script: Call, output: codex_outputs.Output) -> Iterator[Event]:
         call = script._replace(kind=script.kind.removeprefix(SCRIPT))
         if self.state.get("scripted"):  # what the script did has come as items
             return
-        printed = scripts.printed(output.body)
+        printed = codex_scripts.printed(output.body)
         has_failed = output.status.startswith("Script failed")
         if has_failed and not printed.exit_code:
             yield events.outcome(key, call, output.body, failed=True)
@@ -344,12 +339,14 @@ class CodexReader(Reader):
         elif printed.exit_code == 0:
             yield events.outcome(key, call, printed.output, failed=False)
         else:
-            yield events.outcome(key, call, outputs.with_exit_code(printed.exit_code, printed.output), failed=True)
+            yield events.outcome(
+                key, call, codex_outputs.with_exit_code(printed.exit_code, printed.output), failed=True
+            )
 
 
-def _still_running(status: str, printed: scripts.Printed) -> str | None:
+def _still_running(status: str, printed: codex_scripts.Printed) -> str | None:
     """The id by which a later call will wait for the script or its command."""
-    cell = scripts.RUNNING_CELL.match(status)
+    cell = codex_scripts.RUNNING_CELL.match(status)
     if cell:
         return f"cell {cell[1]}"
     if printed.process is not None:
@@ -358,7 +355,7 @@ def _still_running(status: str, printed: scripts.Printed) -> str | None:
 
 
 def _question(arguments: Entry) -> Call:
-    asked = messages.questions(arguments)
+    asked = codex_messages.questions(arguments)
     redacted = {key: redact_and_strip(question) for key, question in asked.items()}
     return Call("question", json.dumps(redacted), [])
 

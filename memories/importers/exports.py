@@ -24,7 +24,7 @@ def dump(path: Path, checkout: Checkout) -> int:
     count = 0
     with files.replacing(path, 0o600) as file:
         for record in _records(checkout.project):
-            file.write(lines.encode(record))
+            file.write(archives.encode(record))
             count += 1
     return count
 
@@ -35,7 +35,7 @@ def _refuse_to_lose(path: Path, project: Project) -> None:
     known.update(Retraction.objects.filter(project=project).values_list("uid", flat=True))
     with open(path, "rb") as file:
         for entry in archives.records(jsonl.lines_of(file)):
-            record: lines.Record = {}
+            record: archives.Record = {}
             if not isinstance(entry, archives.Problem):
                 _, record = entry
             if "personal" not in record:  # only an export has that key
@@ -45,7 +45,7 @@ def _refuse_to_lose(path: Path, project: Project) -> None:
                 raise Refused(f"{path} has memories that {project.name} lacks, so it stays. Choose another name.")
 
 
-def _records(project: Project) -> Iterator[lines.Record]:
+def _records(project: Project) -> Iterator[archives.Record]:
     works.refresh(project)
     unmerged = works.open_in(project.pk).filter(merged_in="", is_on_default=False).in_bulk()
     for memories in work.pages(Memory.objects.filter(project=project).prefetch_related("sources", "former_ids")):
@@ -59,7 +59,7 @@ def _records(project: Project) -> Iterator[lines.Record]:
             yield _retraction_record(retraction, project) | _unmerged_work(retraction, unmerged)
 
 
-def _unmerged_work(line: lines.AnyLine, unmerged: dict[int, Work]) -> lines.Record:
+def _unmerged_work(line: lines.AnyLine, unmerged: dict[int, Work]) -> archives.Record:
     """Without it, a correction from a branch that was never merged would hold everywhere after an import."""
     if line.is_passing:  # a coworker's, from a branch that is only being looked at
         return {"unmerged": {"branch": line.branch, "is_ended": True}}
@@ -72,11 +72,11 @@ def _retractions(project: Project) -> QuerySet[Retraction]:
     return Retraction.objects.filter(project=project, for_others=False)
 
 
-def _retraction_record(retraction: Retraction, project: Project) -> lines.Record:
+def _retraction_record(retraction: Retraction, project: Project) -> archives.Record:
     return lines.to_record(retraction, project.name) | {"personal": retraction.personal}
 
 
-def _memory_record(memory: Memory, project: Project) -> lines.Record:
+def _memory_record(memory: Memory, project: Project) -> archives.Record:
     """A shared line, and the fields that never go into a repository."""
     record = lines.to_record(memory, project.name)
     record["personal"] = memory.personal
@@ -89,16 +89,16 @@ def _memory_record(memory: Memory, project: Project) -> lines.Record:
     return record
 
 
-def _source_record(source: Source) -> lines.Record:
+def _source_record(source: Source) -> archives.Record:
     record = model_to_dict(source, fields=["kind", "excerpt", "agent", "session", "branch", "commit"])
     return record | {"digest": str(source.digest), "at": iso(source.at)}  # JSON readers round so large a number
 
 
-def _erased_records(memory: Memory, project: Project) -> Iterator[lines.Record]:
+def _erased_records(memory: Memory, project: Project) -> Iterator[archives.Record]:
     """A purged correction has no text. Without its line, what it replaced would be current again after an import."""
     yield _memory_record(memory, project) | {"title": Source.ERASED, "personal": True}
     # Erasing a whole project retracts nothing, and the empty line must not be current either.
     if not _retractions(project).filter(target=memory.uid).exists():
-        uid = f"{ERASED_PREFIX}{memory.uid}"[: lines.MAX_UID_CHARS]
+        uid = f"{ERASED_PREFIX}{memory.uid}"[: archives.MAX_UID_CHARS]
         retraction = Retraction(uid=uid, target=memory.uid, created_at=memory.created_at, personal=True)
         yield _retraction_record(retraction, project)

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from django.forms import model_to_dict
 
-from memories import files, git, work
+from memories import archives, files, git, work
 from memories.errors import Refused
 from memories.importers.report import Report
 from memories.models import Checkout, Memory, Work
@@ -33,8 +33,8 @@ def _files_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     folder = path
-    if (path / lines.FOLDER).is_dir():
-        folder = files.below(path, lines.FOLDER)
+    if (path / archives.FOLDER).is_dir():
+        folder = files.below(path, archives.FOLDER)
     return sorted(folder / name for name, _ in files.walk(folder) if name.lower().endswith(".jsonl"))
 
 
@@ -68,7 +68,7 @@ def _read(paths: list[Path], report: Report, progress: work.Progress) -> Iterato
     for path in paths:
         with open(path, "rb") as file:
             for entry in lines.read(lines_of(file), path.name, private=True):
-                if isinstance(entry, lines.Problem):
+                if isinstance(entry, archives.Problem):
                     report.problems.append(f"{path}:{entry.line}: {entry.message}")
                 else:
                     progress(done + file.tell(), total)
@@ -78,15 +78,15 @@ def _read(paths: list[Path], report: Report, progress: work.Progress) -> Iterato
 
 def lines_of(file: BinaryIO) -> Iterator[bytes]:
     """An export can be of any size, so a large file is streamed."""
-    if os.fstat(file.fileno()).st_size <= lines.MAX_FILE_BYTES:
-        yield from lines.split(file.read())
+    if os.fstat(file.fileno()).st_size <= archives.MAX_FILE_BYTES:
+        yield from archives.split(file.read())
         return
     while True:
-        line = file.readline(lines.MAX_LINE_BYTES + LINE_END_BYTES)
+        line = file.readline(archives.MAX_LINE_BYTES + LINE_END_BYTES)
         if not line:
             return
-        if line.endswith(b"\n") or len(line) <= lines.MAX_LINE_BYTES:
-            yield from lines.split(line)
+        if line.endswith(b"\n") or len(line) <= archives.MAX_LINE_BYTES:
+            yield from archives.split(line)
         else:
             _skip_rest_of_line(file)
             yield line  # to be reported as too long
@@ -94,6 +94,6 @@ def lines_of(file: BinaryIO) -> Iterator[bytes]:
 
 def _skip_rest_of_line(file: BinaryIO) -> None:
     while True:
-        piece = file.readline(lines.MAX_LINE_BYTES)
+        piece = file.readline(archives.MAX_LINE_BYTES)
         if not piece or piece.endswith(b"\n"):
             return

@@ -9,6 +9,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from memories import archives
 from memories.models import Memory
 from memories.sharing import lines
 from memories.text import parse_time, printable
@@ -112,7 +113,7 @@ def _uid(table: str, row: Row) -> str:
     return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
 
-def _summary(row: Row) -> lines.Record:
+def _summary(row: Row) -> archives.Record:
     paragraphs = []
     for part in SUMMARY_PARTS:
         if row.get(part):

@@ -13,10 +13,7 @@ from memories import caches, git, kept_out, removed_worktrees, work
 from memories.errors import Refused
 from memories.importers import observation_rows, placing, respelling
 from memories.importers.homes import Home, Homes, Trace
-from memories.importers.observation_rows import KEYS as KEYS
-from memories.importers.observation_rows import PERSONAL_TYPES as PERSONAL_TYPES
 from memories.importers.observation_rows import SUMMARIES, Row, project_name, session_key
-from memories.importers.observation_rows import SUMMARY_PARTS as SUMMARY_PARTS
 from memories.importers.report import Report
 from memories.models import Checkout, Memory, Project
 from memories.projects import checkout_for, relative_path

@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memories import git, history, work
+from memories import git, storing, work
 from memories.models import Memory, Origin, Project
 from memories.search import index
 from memories.sharing.lines import AnyLine
@@ -29,7 +29,7 @@ class Report:
                 line.withheld = isinstance(line, Memory)
                 if isinstance(line, Memory):
                     wanted_ids[line.uid] = line.pk
-            added = history.add_missing(project, batch, root)
+            added = storing.add_missing(project, batch, root)
             for line in added:
                 wanted = wanted_ids.get(line.uid)
                 if wanted and wanted != line.pk:

@@ -11,32 +11,8 @@ so the time is linear in the text.
 from collections.abc import Callable, Iterable
 
 from memories.redaction import assignments, commands, places, shapes, tables
-from memories.redaction.assignments import NAME_BEFORE, SECRET_NAME
-from memories.redaction.forms import CODE
-from memories.redaction.names import PLAIN_SUFFIX, SECRET_SUFFIX, SECRET_WORDS
-from memories.redaction.places import PREFIXED
 from memories.redaction.plain_form import plain_form, spans_in_original
-from memories.redaction.shapes import PRIVATE_KEY, TOKENS
-from memories.redaction.spans import ASCII_LOWER, MARK, VALUE, Span, lowered, marked
-from memories.redaction.values import PLACEHOLDER, WORD
-
-__all__ = [
-    "ASCII_LOWER",
-    "CODE",
-    "MARK",
-    "NAME_BEFORE",
-    "PLACEHOLDER",
-    "PLAIN_SUFFIX",
-    "PREFIXED",
-    "PRIVATE_KEY",
-    "SECRET_NAME",
-    "SECRET_SUFFIX",
-    "SECRET_WORDS",
-    "TOKENS",
-    "VALUE",
-    "WORD",
-    "redact",
-]
+from memories.redaction.spans import Span, lowered, marked
 
 MAX_PASSES = 8
 

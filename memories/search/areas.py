@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from memories import letters
 from memories.models import Checkout
-from memories.search import index, postings, words
+from memories.search import index, index_file, postings, words
 from memories.search.filters import Where
 from memories.search.postings import Ids
 
@@ -144,7 +145,7 @@ class Area:
 def _with_literal(texts: list[tuple[int, str]], literal: str, count: int) -> set[int]:
     found = []
     for document, raw in texts:
-        if words.holds(words.flatten(raw), literal):
+        if words.holds(letters.flatten(raw), literal):
             found.append(document)
     return set(found[:count])
 
@@ -170,7 +171,7 @@ def read_texts(hits: Collection[Hit]) -> None:
         return
     documents = [hit.document for hit in hits]
     query = f"SELECT document, raw FROM texts WHERE document {IN_LIST}"
-    rows = index.connect().execute(query, [json.dumps(documents)])
+    rows = index_file.connect().execute(query, [json.dumps(documents)])
     texts = dict(rows)
     for hit in hits:
         hit.raw = texts.get(hit.document, "")

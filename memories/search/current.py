@@ -7,7 +7,7 @@ from memories import lessons, recall, work
 from memories.merging import outlook
 from memories.merging.outlook import Outlook
 from memories.models import Memory
-from memories.search import index, ranking, words
+from memories.search import index_file, ranking, words
 from memories.search.areas import Hit, Viewpoint
 from memories.search.filters import NO_FILTERS
 from memories.search.reach import Reach
@@ -20,7 +20,7 @@ class Found(NamedTuple):
     memory: Memory
 
 
-@index.recovering
+@index_file.recovering
 def best(seen: Reach, query: words.Query, count: int) -> list[Found]:
     """One for each lesson. Their freshness is not checked."""
     areas = seen.primary(["memory"], NO_FILTERS)

@@ -16,9 +16,7 @@ from numpy.typing import NDArray
 
 from memories import caches
 from memories.search import model_failures, model_files, words
-from memories.search.model_files import FILES as FILES
-from memories.search.model_files import REPOSITORY as REPOSITORY
-from memories.search.model_files import cached as cached
+from memories.search.model_files import REPOSITORY, cached
 from memories.text import one_line, redact_and_strip
 
 LIBRARIES = ("onnxruntime", "tokenizers")  # requirements.txt leaves the first out where it has no wheel

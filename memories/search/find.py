@@ -16,7 +16,7 @@ from memories.search import (
     current,
     embedding,
     history_ranking,
-    index,
+    index_file,
     matching,
     ordering,
     paging,
@@ -25,12 +25,8 @@ from memories.search import (
     words,
 )
 from memories.search.areas import Hit, read_texts
-from memories.search.filters import NO_FILTERS as NO_FILTERS
-from memories.search.filters import Filters as Filters
-from memories.search.ordering import GONE_FACTOR as GONE_FACTOR
-from memories.search.ordering import RETIRED_FACTOR as RETIRED_FACTOR
+from memories.search.filters import NO_FILTERS, Filters
 from memories.search.ordering import Match, Ordered
-from memories.search.paging import PENDING_SHARE as PENDING_SHARE
 from memories.search.reach import Reach
 from memories.text import printable
 
@@ -38,7 +34,6 @@ MAX_QUERY_CHARS = 50_000
 DEFAULT_LIMIT = 10
 MAX_LIMIT = 100
 MAX_OFFSET = 1000
-SPARE = 10  # unused; a name from 0.1.0
 UID_QUERY = re.compile(r"#?([0-9a-f]{8,64})")
 AFTER_HEX_DIGITS = "g"
 MAX_UID_MATCHES = 10
@@ -160,7 +155,7 @@ def _refresh(seen: Reach, kinds: list[Kind]) -> list[str]:
     return [str(notice) for notice in dict.fromkeys(notices) if notice]
 
 
-@index.recovering
+@index_file.recovering
 def _page(request: Request, seen: Reach, asker: Checkout | None) -> Results:
     query = request.query
     filters = request.filters
@@ -280,7 +275,7 @@ def _name_other_project(match: Match, asker: Checkout | None) -> None:
     match.row["from_project_id"] = home.project_id
 
 
-@index.recovering
+@index_file.recovering
 def hits(
     checkout: Checkout,
     query: words.Query,
@@ -299,7 +294,7 @@ def hits(
     return found
 
 
-@index.recovering
+@index_file.recovering
 def ranked_rows(
     checkout: Checkout, text: str, kinds: list[str], count: int, filters: Filters = NO_FILTERS
 ) -> list[AnyRow]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from memories import bulk, disputes, freshness, lessons, letters, placing
 from memories.merging import outlook
 from memories.models import Checkout, Memory, Source
-from memories.search import current, find, index, reach, words
+from memories.search import current, find, index_file, reach, words
 from memories.search.areas import Hit
 from memories.search.reach import Reach
 from memories.sharing import incoming
@@ -48,7 +48,7 @@ def strong_matches(checkout: Checkout, prompt: str, session: str) -> list[Memory
 
 def _says_enough(query: words.Query) -> bool:
     """Whether a prompt is more than small talk."""
-    telling = set(query.words) - words.STOP_WORDS - words.SMALL_TALK
+    telling = set(query.words) - letters.STOP_WORDS - words.SMALL_TALK
     if len(telling) >= MIN_WORDS:
         return True
     # A few words in another script are a literal too, but "はい" is no identifier.
@@ -84,7 +84,7 @@ def _strength(hit: Hit) -> float:
     return hit.cosine + WORDS_WEIGHT * hit.share
 
 
-@index.recovering
+@index_file.recovering
 def _citing(seen: Reach, checkout: Checkout, prompt: str) -> list[Hit]:
     """The newest memories that cite a file which the prompt names, taken from each file in turn."""
     named = dict.fromkeys(_named_files(prompt, checkout.root))
@@ -104,7 +104,7 @@ def _named_files(prompt: str, root: Path) -> Iterator[str]:
         prompt = f"{without_them} {with_them}"
     for token in PATH_LIKE.findall(prompt):
         name = token.lstrip("@").rstrip(".")
-        if _may_be_a_file(name, root) and words.split(name):
+        if _may_be_a_file(name, root) and letters.split(name):
             yield name
 
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import chain, islice
 from operator import attrgetter
 
+from memories import letters
 from memories.models import Checkout
-from memories.search import index, ranking, reach, words
+from memories.search import index_file, ranking, reach, words
 from memories.search.areas import Area, Hit
 from memories.search.filters import Filters
 from memories.search.matching import Candidates
@@ -71,7 +72,7 @@ class Ranked:
         self.is_cut_short = True
 
 
-@index.recovering
+@index_file.recovering
 def pending(checkout: Checkout, query: words.Query, count: int, filters: Filters) -> list[Hit]:
     """The best of the evidence that waits for a provider, by words alone."""
     areas = reach.own(checkout).pending(filters)
@@ -83,7 +84,7 @@ def _as_pasted(query: words.Query, areas: Sequence[Area]) -> words.Query:
     """If the history has the whole query word for word, as it may an error or a command, it is one literal."""
     if query.is_exact:
         return query
-    phrase = words.flatten(query.text)
+    phrase = letters.flatten(query.text)
     if len(phrase) not in PHRASE_CHARS or len(phrase.split()) < MIN_PHRASE_WORDS:
         return query
     for area in areas:

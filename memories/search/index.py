@@ -9,15 +9,7 @@ from memories import kinds, work
 from memories.kinds import KINDS, Document
 from memories.models import Change, Memory, Project, new_uid
 from memories.search import index_file, storing
-from memories.search.index_file import SCHEMA as SCHEMA
-from memories.search.index_file import VERSION as VERSION
-from memories.search.index_file import clear as clear
-from memories.search.index_file import close as close
-from memories.search.index_file import connect as connect
-from memories.search.index_file import discard as discard
-from memories.search.index_file import is_sound as is_sound
-from memories.search.index_file import recovering as recovering
-from memories.search.index_file import writing as writing
+from memories.search.index_file import connect, recovering, writing
 
 BATCH = 1000
 HISTORY = "-history"  # after a project's uid, in the name of its second part

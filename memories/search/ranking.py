@@ -7,18 +7,10 @@ from operator import attrgetter
 
 import numpy as np
 
-from memories.search import bm25, index, words
-from memories.search.areas import Area, newest_hits, read_texts
-from memories.search.areas import Hit as Hit
-from memories.search.bm25 import PRIOR_SIZE as PRIOR_SIZE
+from memories.search import words
+from memories.search.areas import Area, Hit, newest_hits
 from memories.search.embedding import Vector
-from memories.search.filters import Filters as Filters
-from memories.search.filters import Where as Where
-from memories.search.filters import where as where
-from memories.search.matching import MIN_COSINE as MIN_COSINE
-from memories.search.matching import MIN_COSINE_ALONE as MIN_COSINE_ALONE
-from memories.search.matching import NO_WORDS_SHARED, Candidates, Matcher
-from memories.search.postings import TITLE_WEIGHT as TITLE_WEIGHT
+from memories.search.matching import Candidates, Matcher
 
 POOLS = (50, 300, 1200)  # candidates from each of words and meaning; more only when those give too few rows
 MEANING_WEIGHT = 0.7
@@ -138,34 +130,3 @@ def _closeness(query: Vector, candidates: dict[int, Vector], centring: float) ->
     spread = max(np.ptp(cosines), MIN_SPREAD)
     scaled = 1 - (cosines.max() - cosines) / spread
     return dict(zip(candidates, scaled.tolist(), strict=True))
-
-
-# Names from 0.1.0, for programs that search one part. Pilot's own searches go by areas.
-
-MAX_POSTINGS = 3000  # unused: every posting is scored
-CACHED_COUNTS = 50_000  # unused
-
-
-def rank(part: index.Part, query: words.Query, allowed: Where, pool: int, by_meaning: bool) -> list[Hit]:
-    matcher = Matcher([Area(part, allowed)], query, by_meaning)
-    return _rank(matcher.candidates(pool), query)
-
-
-def newest(part: index.Part, allowed: Where, count: int) -> list[Hit]:
-    return newest_hits([Area(part, allowed)], count)
-
-
-def coverage(part: index.Part, query: words.Query, documents: list[int]) -> list[float]:
-    """The share of the query's words that each document has."""
-    [scores] = bm25.score([part], query.words)
-    found = scores.of(documents)
-    shares = []
-    for document in documents:
-        _, share = found.get(document, NO_WORDS_SHARED)
-        shares.append(share)
-    return shares
-
-
-def with_text(part: index.Part, hits: list[Hit]) -> list[Hit]:
-    read_texts(hits)
-    return hits

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from memories import caches, work
 from memories.models import Project, new_uid
-from memories.search import embedding, index
+from memories.search import embedding, index, index_file
 from memories.search.embedding import DIMENSIONS, Vector
 
 BATCH = 32
@@ -155,7 +155,7 @@ def is_behind(part: index.Part) -> bool:
     return bool(part.has_unembedded) or part.model != embedding.model_name()
 
 
-@index.recovering
+@index_file.recovering
 def build_some(project: Project, limit: int = BATCH, history: bool = False) -> int:
     part = index.caught_up(project, history=history)
     return build_in(part, limit)
@@ -188,7 +188,7 @@ def _packed(vector: Vector) -> bytes:
 
 def _store(part: index.Part, built: dict[int, bytes]) -> None:
     db = part.db
-    with index.writing(db):
+    with index_file.writing(db):
         for document, vector in built.items():
             deleted = db.execute("DELETE FROM unembedded WHERE document = ?", [document])
             if deleted.rowcount:  # or it has been removed or embedded meanwhile
@@ -198,7 +198,7 @@ def _store(part: index.Part, built: dict[int, bytes]) -> None:
 def _start_over(part: index.Part, model: str) -> None:
     """Drop the vectors of another model."""
     db = part.db
-    with index.writing(db):
+    with index_file.writing(db):
         update = "UPDATE projects SET model = ?1, build = ?2 WHERE id = ?3 AND model != ?1"
         updated = db.execute(update, [model, new_uid(), part.id])
         if updated.rowcount:  # or another process has just done so
@@ -208,10 +208,10 @@ def _start_over(part: index.Part, model: str) -> None:
         part.model, part.build = row
 
 
-@index.recovering
+@index_file.recovering
 def counts() -> tuple[int, int]:
     """How many documents have a vector, and how many should."""
-    db = index.connect()
+    db = index_file.connect()
     [done] = db.execute("SELECT count(*) FROM vectors").fetchone()
     [waiting] = db.execute("SELECT count(*) FROM unembedded").fetchone()
     return done, done + waiting
@@ -232,7 +232,7 @@ def build_all(progress: work.Progress = work.silent) -> None:
             return
 
 
-@index.recovering
+@index_file.recovering
 def _build_round() -> int:
     model = embedding.model()
     if not model:

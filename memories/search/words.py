@@ -4,18 +4,7 @@ import re
 from dataclasses import dataclass
 
 from memories import letters, snippets
-from memories.letters import ACCENT as ACCENT
-from memories.letters import PLAIN_LETTERS as PLAIN_LETTERS
-from memories.letters import STOP_WORDS as STOP_WORDS
-from memories.letters import SYMBOLIC as SYMBOLIC
-from memories.letters import UNSPACED as UNSPACED
-from memories.letters import UNSPACED_LETTER as UNSPACED_LETTER
-from memories.letters import WORD as WORD
-from memories.letters import flatten as flatten
-from memories.letters import fold as fold
-from memories.letters import spaced as spaced
-from memories.letters import split as split
-from memories.snippets import SNIPPET_CHARS as SNIPPET_CHARS
+from memories.letters import STOP_WORDS, WORD, flatten, fold, spaced, split
 
 MAX_TERMS = 48
 MAX_LITERALS = 12

@@ -3,7 +3,7 @@
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
-from memories import history, inheritance, lessons, statuses
+from memories import history, inheritance, lessons, lookup, statuses, storing
 from memories.errors import Refused
 from memories.merging import binding
 from memories.models import Change, Memory, Origin, Project, Replacement, Retraction
@@ -23,7 +23,7 @@ def replaced_only_here(project: Project, email: str) -> list[Memory]:
     found = {}
     for correction in corrections:
         replaced_uids = due.ancestors(project, correction.supersedes)
-        for original in history.with_uids(project, replaced_uids):
+        for original in lookup.with_uids(project, replaced_uids):
             if _needs_taking_back(original, correction, email):
                 found[original.pk] = original
     return list(found.values())
@@ -47,7 +47,7 @@ def _team_learns(original: Memory) -> bool:
     later_uids = statuses.reachable(chains, [original.uid]) - {original.uid}
     has_gone = Q(held=True) | Q(settled=True)
     will_go = Q(status=Memory.Status.ACTIVE, personal=False, withheld=False)
-    later_versions = history.with_uids(original.project, later_uids)
+    later_versions = lookup.with_uids(original.project, later_uids)
     return later_versions.filter(has_gone | will_go).exists()
 
 
@@ -60,7 +60,7 @@ def take_back(memory: Memory) -> None:
     """Retract it for the team, and leave it as it is here."""
     if not _retractions_for_others(memory):
         retraction = history.retraction_for(memory, None, for_others=True)
-        history.store(memory.project, retractions=[retraction])
+        storing.store(memory.project, retractions=[retraction])
 
 
 def make_personal(memory: Memory) -> Memory:
@@ -115,4 +115,4 @@ def _refuse_if_not_own(memory: Memory, action: str) -> None:
 
 def _note_change(memory: Memory) -> None:
     Change.record(memory.project_id, "memory", [memory.pk])
-    history.changed.send(Memory, project_id=memory.project_id)
+    statuses.changed.send(Memory, project_id=memory.project_id)

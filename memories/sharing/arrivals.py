@@ -5,7 +5,7 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import Q
 
-from memories import archives, bulk, files, history, work
+from memories import archives, bulk, files, history, lookup, storing, work
 from memories.merging import binding
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
 from memories.sharing.lines import AnyLine
@@ -20,7 +20,7 @@ def store(project: Project, root: Path, found: list[AnyLine], settled: bool) -> 
             line.origin = Origin.SHARED.value
             line.settled = settled
             line.held = True
-        added = history.add_missing(project, batch, root)
+        added = storing.add_missing(project, batch, root)
         added_uids = {line.uid for line in added}
         known = [line for line in batch if line.uid not in added_uids]
         if settled and known:
@@ -85,5 +85,5 @@ def _drop(project: Project, memory_ids: list[int], retraction_ids: list[int]) ->
         Change.record_memories(project.pk, memories)
         memories.delete()
         retractions.delete()
-        Change.record_memories(project.pk, history.with_uids(project, targets))
+        Change.record_memories(project.pk, lookup.with_uids(project, targets))
         history.update_status(project, targets)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from memories import bulk, lookup, work
+from memories.archives import FOLDER
 from memories.models import Memory, Origin, Project, Replacement, Retraction
-from memories.sharing.lines import FOLDER, AnyLine
+from memories.sharing.lines import AnyLine
 
 MAX_FOLDER_CHARS = 60
 # Written with `in`, since `settled=False` becomes NOT, which uses no index.

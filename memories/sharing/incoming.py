@@ -13,17 +13,13 @@ from huey.contrib.djhuey import db_task
 from typing_extensions import TypedDict
 
 from memories import git, work
-from memories.archives import uids_in as uids_in
+from memories.archives import FOLDER
 from memories.errors import Refused
 from memories.merging import discards
 from memories.models import ArchiveFile, Checkout, Memory, Origin, Project, Replacement, Retraction
 from memories.projects import checkout_for
 from memories.sharing import arrivals, reading, watching
-from memories.sharing.lines import FOLDER
-from memories.sharing.reading import GROUP_BYTES as GROUP_BYTES
-from memories.sharing.reading import MAX_PROBLEMS as MAX_PROBLEMS
-from memories.sharing.reading import Pending as Pending
-from memories.sharing.watching import STAT_FILES as STAT_FILES
+from memories.sharing.reading import Pending
 
 INLINE_FILES = 200  # more changed files than this are read in the background
 INLINE_BYTES = 2 << 20

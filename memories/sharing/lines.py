@@ -13,20 +13,7 @@ from django.db.models import BigIntegerField
 from django.utils import timezone
 
 from memories import bulk, caches, freshness, git
-from memories.archives import CONFLICT_MARKER as CONFLICT_MARKER
-from memories.archives import FOLDER as FOLDER
-from memories.archives import MAX_FILE_BYTES as MAX_FILE_BYTES
-from memories.archives import MAX_LINE_BYTES as MAX_LINE_BYTES
-from memories.archives import MAX_UID_CHARS as MAX_UID_CHARS
-from memories.archives import RECORD_START as RECORD_START
-from memories.archives import Problem as Problem
-from memories.archives import Record as Record
-from memories.archives import encode as encode
-from memories.archives import label
-from memories.archives import records as records
-from memories.archives import split as split
-from memories.archives import uid_of as uid_of
-from memories.archives import uids as uids
+from memories.archives import MAX_UID_CHARS, Problem, Record, label, records, uid_of
 from memories.models import MAX_ID, Memory, Retraction, Source, Work
 from memories.text import headline, iso, parse_time, printable, redact_and_strip
 

@@ -12,14 +12,12 @@ from typing import NamedTuple
 from django.db import transaction
 from django.utils import timezone
 
-from memories import archives, files, git, history, work
+from memories import archives, files, git, lookup, work
 from memories.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction, Work
 from memories.sharing import agreement, branches, dayfiles, due, incoming, lines, review, team, waiting, withdrawal
 from memories.sharing.branches import Carrier, Holder
-from memories.sharing.dayfiles import append as append
-from memories.sharing.due import author_folder as author_folder
-from memories.sharing.due import unsettled as unsettled
+from memories.sharing.dayfiles import append
 from memories.sharing.lines import AnyLine
 from memories.sharing.sites import BUSY, Site
 
@@ -261,7 +259,7 @@ def _add_lines(export: Export, site: Site, path: str, new: list[AnyLine]) -> Non
     companions = [line.uid for line in new[:MAX_COMPANIONS]]
     carrier = Carrier(root=str(root), is_forced=export.at_once)
     with transaction.atomic():
-        due.update(history.with_uids(project, earlier_uids), companions=companions)
+        due.update(lookup.with_uids(project, earlier_uids), companions=companions)
         due.update(
             new,
             held=True,

@@ -9,9 +9,10 @@ from pathlib import Path
 from django.db import transaction
 
 from memories import archives, bulk, files, git, work
+from memories.archives import FOLDER
 from memories.models import ArchiveFile, Checkout, Project
 from memories.sharing import arrivals, lines, watching
-from memories.sharing.lines import FOLDER, AnyLine
+from memories.sharing.lines import AnyLine
 
 GROUP_FILES = 100
 GROUP_BYTES = 1_000_000

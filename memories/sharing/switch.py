@@ -6,12 +6,12 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
-from memories import bulk, git, history
+from memories import bulk, git, statuses
+from memories.archives import FOLDER
 from memories.errors import Refused
 from memories.merging import outlook, works
 from memories.models import Change, Checkout, Memory, Project
 from memories.sharing import agreement, due, incoming, outgoing, team, waiting
-from memories.sharing.lines import FOLDER
 from memories.text import plural
 
 NEWEST_FIRST = ("-created_at", "-pk")
@@ -88,7 +88,7 @@ def add_imported(checkout: Checkout) -> int:
     with transaction.atomic():
         Change.record_memories(checkout.project_id, memories)
         count = memories.update(withheld=False)
-        history.changed.send(Memory, project_id=checkout.project_id)
+        statuses.changed.send(Memory, project_id=checkout.project_id)
     return count
 
 

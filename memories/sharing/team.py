@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from memories import decoding, files, git
+from memories.archives import FOLDER
 from memories.errors import Refused
-from memories.sharing.lines import FOLDER
 from memories.text import one_line, redact_and_strip
 
 SETTINGS = ".pilot/memory.json"

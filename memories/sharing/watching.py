@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from memories import caches, files, git
+from memories.archives import FOLDER
 from memories.errors import Refused
-from memories.sharing.lines import FOLDER
 
 STAT_FILES = 300  # up to this many, each search looks at every file
 MAX_WATCHED = 1000

@@ -16,11 +16,12 @@ from django.db import transaction
 from django.db.models import Q
 
 from memories import bulk, git, history, work
+from memories.archives import FOLDER
 from memories.merging import binding, works
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, dayfiles, due, sites, team
 from memories.sharing.branches import STASH, Carrier, DayFiles
-from memories.sharing.lines import FOLDER, AnyLine
+from memories.sharing.lines import AnyLine
 from memories.text import plural
 
 LOCK = "day-files"  # held while a day file is changed, and while no other lock is waited for

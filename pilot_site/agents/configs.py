@@ -6,13 +6,7 @@ from typing import Any
 
 from memories.errors import Refused
 from pilot_site.agents import edits, launchers
-from pilot_site.agents.claude import PERMISSION as PERMISSION
-from pilot_site.agents.claude import THEIR_PERMISSION as THEIR_PERMISSION
-from pilot_site.agents.edits import EVENTS as EVENTS
-from pilot_site.agents.edits import MAX_BYTES as MAX_BYTES
-from pilot_site.agents.edits import Config as Config
-from pilot_site.agents.edits import hook_places as hook_places
-from pilot_site.agents.edits import read as read
+from pilot_site.agents.edits import EVENTS, Config, hook_places
 from pilot_site.agents.registry import INTEGRATIONS
 
 SUBAGENT_EVENT = "SubagentStart"

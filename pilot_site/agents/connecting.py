@@ -18,8 +18,6 @@ from memories import files
 from memories.errors import Refused
 from pilot_site.agents import configs, edits, launchers, writing
 from pilot_site.agents.base import Integration
-from pilot_site.agents.codex import APPROVAL as APPROVAL
-from pilot_site.agents.codex import codex_hooks_are_approved as codex_hooks_are_approved
 from pilot_site.agents.edits import Config
 from pilot_site.agents.registry import INTEGRATIONS
 
@@ -243,8 +241,8 @@ def _check(agent: str, surroundings: Surroundings) -> None:
     """Raises Refused, with what is missing from the agent's configuration."""
     integration = INTEGRATIONS[agent]
     hooks, servers = map(edits.read, integration.paths(surroundings))
-    missing = [event for event in configs.missing_events(agent, hooks) if event in configs.EVENTS]
-    if len(missing) == len(configs.EVENTS):
+    missing = [event for event in configs.missing_events(agent, hooks) if event in edits.EVENTS]
+    if len(missing) == len(edits.EVENTS):
         raise Refused(f"{hooks.path} has no Pilot hooks.")
     if missing:
         raise Refused(f"{hooks.path} has no Pilot hook for {', '.join(missing)}.")
@@ -287,7 +285,7 @@ def _lacks_new_hooks(agent: str) -> bool:
             missing = set(configs.missing_events(agent, edits.read(hooks_path)))
         except Refused:
             continue
-        if missing and missing.isdisjoint(configs.EVENTS):
+        if missing and missing.isdisjoint(edits.EVENTS):
             return True
     return False
 

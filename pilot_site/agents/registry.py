@@ -1,6 +1,7 @@
 """The agents that Pilot connects to. docs/agents.md says how to add one."""
 
-from capture import agents, providers
+from capture import agents
+from capture.providers import interface
 from pilot_site.agents.base import Integration
 from pilot_site.agents.claude import ClaudeCode
 from pilot_site.agents.codex import Codex
@@ -12,7 +13,7 @@ def register(integration: Integration) -> None:
     INTEGRATIONS[integration.name] = integration
     agents.register(integration)
     if integration.provider:
-        providers.CLIS[integration.name] = integration.provider
+        interface.CLIS[integration.name] = integration.provider
 
 
 def fill() -> None:

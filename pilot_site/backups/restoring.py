@@ -15,10 +15,7 @@ from memories.importers import placing
 from memories.models import Counter, Memory, Project
 from pilot_site import backup_files, owners, storage
 from pilot_site.backups import restoring_agents, restoring_history, restoring_memories, restoring_projects, verifying
-from pilot_site.backups.merging import Report as Report
-from pilot_site.backups.merging import adopted as adopted
-from pilot_site.backups.merging import theirs as theirs
-from pilot_site.backups.restoring_projects import STRONG_SIGNS as STRONG_SIGNS
+from pilot_site.backups.merging import Report, adopted, theirs
 from pilot_site.erasing import scrubbing
 
 # Counters that are not totals, and would be wrong here.

@@ -9,7 +9,7 @@ from capture import erasures, intake
 from capture.erasures import Erasure
 from capture.models import Evidence, Seen, Session, Trap
 from capture.transcripts import reader
-from memories import history, work
+from memories import lookup, work
 from memories.models import Checkout, Memory, Project, Source
 from pilot_site.backups import restoring_projects
 from pilot_site.backups.merging import Report, adopted, theirs
@@ -48,7 +48,7 @@ def _purged_only_in_backup(old: Project, project: Project) -> set[str]:
     purged = theirs(Memory).filter(project=old, purged=True)
     uids: set[str] = set()
     for batch in work.batched(list(purged.values_list("uid", flat=True))):
-        still_here = history.with_uids(project, batch).filter(purged=False)
+        still_here = lookup.with_uids(project, batch).filter(purged=False)
         uids.update(still_here.values_list("uid", flat=True))
     return uids
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from django.db import transaction
 
-from memories import history, work
+from memories import lookup, storing, work
 from memories.models import Alias, FormerId, Memory, Project, Retraction, Source, Work
 from pilot_site.backups import restoring_history, restoring_projects
 from pilot_site.backups.merging import Report, adopted, theirs
@@ -16,7 +16,7 @@ def count(old: Project, project: Project, report: Report, progress: work.Progres
         known = 0
         if project.pk:
             uids = [memory.uid for memory in batch]
-            known = history.with_uids(project, uids).count()
+            known = lookup.with_uids(project, uids).count()
         report.memories += len(batch) - known
         report.already_here += known
 
@@ -70,9 +70,9 @@ def _restore_memories(project: Project, batch: list[Memory], report: Report) -> 
     sources = _sources(project, batch)
     rows = [adopted(memory, keep_id=True) for memory in batch]
     with transaction.atomic():
-        added = history.add_missing(project, rows, None)
+        added = storing.add_missing(project, rows, None)
         new_ids = {}
-        unpurged = history.with_uids(project, old_ids).filter(purged=False)
+        unpurged = lookup.with_uids(project, old_ids).filter(purged=False)
         for uid, pk in unpurged.values_list("uid", "pk"):
             new_ids[old_ids[uid]] = pk
         _restore_sources(sources, new_ids)
@@ -114,10 +114,10 @@ def _restore_former_ids(new_ids: dict[int, int]) -> None:
 
 def _restore_retractions(project: Project, batch: list[Retraction]) -> None:
     targets = [retraction.target for retraction in batch]
-    purged = history.with_uids(project, targets).filter(purged=True)
+    purged = lookup.with_uids(project, targets).filter(purged=True)
     purged_uids = set(purged.values_list("uid", flat=True))
     rows = [adopted(retraction) for retraction in batch]
     for row in rows:
         if row.target in purged_uids:
             row.reason = ""  # it may quote the memory
-    history.add_missing(project, rows, None)
+    storing.add_missing(project, rows, None)

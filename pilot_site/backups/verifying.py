@@ -18,9 +18,7 @@ from memories import files
 from memories.errors import Refused
 from memories.text import parse_time
 from pilot_site import backup_files, storage
-from pilot_site.backup_files import CHUNK, FILES, FOLDERS, FORMAT, HISTORY, MANIFEST, VERSION, Checksum
-from pilot_site.backup_files import DAMAGE as DAMAGE
-from pilot_site.backup_files import examine as examine
+from pilot_site.backup_files import CHUNK, DAMAGE, FILES, FOLDERS, FORMAT, HISTORY, MANIFEST, VERSION, Checksum, examine
 
 ALIAS = "backup"
 MAX_MANIFEST_BYTES = 64 << 20

@@ -17,13 +17,12 @@ from knowledge import bundles, concepts, drafts, editing, okf
 from knowledge.bundles import Bundle
 from knowledge.editing import Edit, Plan, Saved
 from knowledge.links import Place
-from memories import history
+from memories import lookup
 from memories.errors import Conflict, Refused
 from memories.models import Checkout, Memory
 from memories.text import plural
 from pilot_site.console import concept_form, concept_links, concept_requests, pages
 from pilot_site.console.concept_form import MAX_REVISION_CHARS, ConceptForm
-from pilot_site.console.concept_marks import mark as mark  # the URLs name it here
 
 NAMED_REDACTIONS = 10  # a message travels in a cookie
 SUGGESTED_ID_CHARS = 60
@@ -44,7 +43,7 @@ def _open_new(request: HttpRequest, checkout: Checkout) -> HttpResponse:
     initial = {"scope": bundles.for_new(checkout, None).scope}
     memory_id = pages.number(request, "memory", pages.MAX_ID)
     if memory_id:
-        initial |= _fields_from_memory(history.get(memory_id, checkout.project))
+        initial |= _fields_from_memory(lookup.get(memory_id, checkout.project))
     return _page(request, checkout, ConceptForm(initial=initial))
 
 

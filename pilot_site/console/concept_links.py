@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString
 
 from knowledge import concepts, links, marks, okf, plain, rendering
 from knowledge.links import Place
-from memories import history
+from memories import lookup
 
 PATH_KEYS = ("resource", "computation")
 
@@ -86,7 +86,7 @@ def backlinks(here: Place) -> list[Link]:
 
 def sources(here: Place, listed: list[dict[str, Any]]) -> list[Link]:
     project = here.bundle.checkout.project
-    memories = history.with_uids(project, [_as_uid(source) for source in listed])
+    memories = lookup.with_uids(project, [_as_uid(source) for source in listed])
     memory_ids = dict(memories.values_list("uid", "pk"))
     found = []
     for source in listed:

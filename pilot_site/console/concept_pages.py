@@ -14,11 +14,6 @@ from knowledge.links import Place
 from knowledge.models import Concept
 from memories.models import Checkout
 from pilot_site.console import concept_links, pages, searching
-
-# These three were here in 0.1.0.
-from pilot_site.console.concept_editing import edit as edit
-from pilot_site.console.concept_form import ConceptForm as ConceptForm
-from pilot_site.console.concept_marks import mark as mark
 from pilot_site.console.concept_requests import chosen_checkout, chosen_scope
 
 PAGE = 200

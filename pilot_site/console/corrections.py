@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
-from memories import history, inheritance
+from memories import history, inheritance, lookup
 from memories.errors import Conflict, Refused
 from memories.limits import MAX_NARRATIVE_CHARS
 from memories.models import TYPES, Memory
@@ -97,7 +97,7 @@ def ids_of(versions: list[Memory]) -> str:
 @require_http_methods(["GET", "POST"])
 @pages.explaining
 def correct(request: HttpRequest, id: int) -> HttpResponse:
-    old = history.get(id)
+    old = lookup.get(id)
     later = list(filter(_is_active, history.later_versions(old)))
     form = CorrectionForm(request.POST or None, initial=_initial(old, later), label_suffix="")
     form.keep_type(old.type)

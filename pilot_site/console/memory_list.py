@@ -19,7 +19,6 @@ from memories.search.filters import Filters
 from memories.sharing import incoming, switch
 from pilot_site.agents import connecting
 from pilot_site.console import pages, searching, summaries, week
-from pilot_site.console.sharing_pages import sharing as sharing  # it was here in 0.1.0
 
 PAGE = 40
 SHOWN_RULES = 3

@@ -9,17 +9,12 @@ from django.views.decorators.http import require_POST, require_safe
 
 from capture import sessions
 from knowledge import rendering
-from memories import disputes, freshness, history, recall, recalls
+from memories import disputes, freshness, history, lookup, recall, recalls
 from memories.homes import Homes
 from memories.merging import outlook
 from memories.models import Memory
 from memories.sharing import agreement
 from pilot_site.console import corrections, pages
-
-# These three were here in 0.1.0.
-from pilot_site.console.corrections import CorrectionForm as CorrectionForm
-from pilot_site.console.corrections import correct as correct
-from pilot_site.console.session_pages import evidence as evidence
 
 NEIGHBOURS = 3
 SHOWN_RECALLS = 5
@@ -28,7 +23,7 @@ SHOWN_RECALLS = 5
 @require_safe
 @pages.explaining
 def memory(request: HttpRequest, id: int) -> HttpResponse:
-    found = history.get(id)
+    found = lookup.get(id)
     root = _root_of(found)
     seen_from = outlook.of(found.project_id, root)
     home = Homes(found.project).of(found)
@@ -50,7 +45,7 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         other_files=[path for path in found.files if path not in compared_paths],
         sources=recall.sources(found),
         session=sessions.of_project(found.project_id).filter(key=found.session).first(),
-        replaced=history.with_uids(found.project, found.supersedes),
+        replaced=lookup.with_uids(found.project, found.supersedes),
         recalled=recalled[:SHOWN_RECALLS],
         recall_count=recalled.count(),
         recall_days=recalls.KEPT_DAYS,
@@ -84,7 +79,7 @@ def _neighbours(memory: Memory) -> list[Memory]:
 @require_POST
 @pages.explaining
 def forget(request: HttpRequest, id: int) -> HttpResponse:
-    forgotten = history.forget(history.get(id))
+    forgotten = history.forget(lookup.get(id))
     pages.tell_after_change(request, forgotten)
     return redirect("memory", forgotten.pk)
 
@@ -93,7 +88,7 @@ def forget(request: HttpRequest, id: int) -> HttpResponse:
 @pages.explaining
 def undo(request: HttpRequest, id: int) -> HttpResponse:
     """Bring back a memory that was forgotten, or a version that was corrected."""
-    old = history.get(id)
+    old = lookup.get(id)
     later = history.later_versions(old)
     corrected = [version for version in later if not pages.has_same_text(version, old)]
     if corrected and not _means_to_replace(request, old, later):
@@ -115,7 +110,7 @@ def _means_to_replace(request: HttpRequest, old: Memory, later: list[Memory]) ->
 @require_POST
 @pages.explaining
 def settle(request: HttpRequest, id: int) -> HttpResponse:
-    kept = history.get(id)
+    kept = lookup.get(id)
     seen_from = outlook.of(kept.project_id, _root_of(kept))
     if not seen_from.lacks(kept):
         for rival in disputes.rivals(kept, seen_from):

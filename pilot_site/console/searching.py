@@ -6,7 +6,7 @@ from typing import Any
 from django.http import HttpRequest
 
 from memories.models import Checkout
-from memories.search import find, words
+from memories.search import filters, find, words
 from memories.search.filters import Filters
 from memories.text import printable
 from pilot_site.console import pages
@@ -51,7 +51,7 @@ def box(request: HttpRequest) -> Box:
 
 
 def search(
-    asked: Box, checkout: Checkout, scope: str, size: int, filters: Filters = find.NO_FILTERS, freshness: str = ""
+    asked: Box, checkout: Checkout, scope: str, size: int, filters: Filters = filters.NO_FILTERS, freshness: str = ""
 ) -> Found:
     """If the page is not there, as after a filter was narrowed, the first is shown."""
     last_page = find.MAX_OFFSET // size + 1

@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from capture import context
-from memories import git, history
+from memories import git, history, lookup
 from memories.errors import NotFound, Refused
 from memories.models import Checkout, Memory
 from memories.sharing import agreement, incoming, switch
@@ -78,10 +78,10 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
 def choose(request: HttpRequest, id: int) -> HttpResponse:
     match request.POST.get("choice"):
         case "share":
-            memory = agreement.share(_latest_copy(history.get(id)))
+            memory = agreement.share(_latest_copy(lookup.get(id)))
             messages.info(request, _shared_notice(memory))
         case "personal":
-            memory = agreement.make_personal(history.get(id))
+            memory = agreement.make_personal(lookup.get(id))
             pages.tell_after_change(request, memory, f"#{memory.pk} is personal.")
         case _:
             raise Refused("Choose to share it, or to make it personal.")

@@ -13,7 +13,7 @@ from capture import erasures, evidence_kind, reading, sessions
 from capture.erasures import Erasure
 from capture.models import Evidence, Seen, Session
 from knowledge.models import Concept
-from memories import history, recall, recalls, work
+from memories import history, lookup, recall, recalls, work
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
 from memories.sharing import withdrawal
 from memories.text import plural
@@ -40,7 +40,7 @@ def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
     scrubbing.catch_up()  # if this is a second try, "there is no such session" must be the whole truth
     if sessions.ID.fullmatch(one):
         return erase_session(sessions.get(one, checkout))
-    if evidence_kind.ID.fullmatch(one) and not history.by_uid(one):
+    if evidence_kind.ID.fullmatch(one) and not lookup.by_uid(one):
         return erase_evidence(evidence_kind.get(one, checkout))
     return None
 
@@ -59,7 +59,7 @@ def purge(memory: Memory) -> Copies:
     cited_sessions.update(goal="", last_prompt="")
 
     related = [
-        *history.with_uids(project, memory.supersedes),
+        *lookup.with_uids(project, memory.supersedes),
         *recall.successors(memory),
         *erasures.memories_citing(project, digests),
     ]

@@ -10,7 +10,7 @@ from django.db import connection
 from capture import context, erasures
 from capture.traps import learning
 from memories.models import Counter, Project
-from memories.search import index
+from memories.search import index, index_file
 from pilot_site import backup_files
 
 SCRUBBED = "erasures_scrubbed"  # a counter: how many bytes of the log of erasures
@@ -46,7 +46,7 @@ def return_space(always: bool = False) -> None:
     """Rewrite the history and the index without their free pages: always, or only if they have many."""
     connection.ensure_connection()
     _vacuum(connection.connection, settings.HISTORY_FILE, always)
-    _vacuum(index.connect(), settings.INDEX_FILE, always)
+    _vacuum(index_file.connect(), settings.INDEX_FILE, always)
 
 
 def _vacuum(db: sqlite3.Connection, path: Path, always: bool) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import files, work
+from memories import archives, files, work
 from memories.errors import Refused
 from memories.importers.report import Report
 from memories.models import Checkout, Memory
@@ -43,7 +43,7 @@ class AgentNote(NamedTuple):
 
 def find(path: Path) -> list[Source]:
     """The memory folders at or below a path. A Markdown file stands for its folder."""
-    if (path / lines.FOLDER).is_dir():
+    if (path / archives.FOLDER).is_dir():
         return []
     folder = path.resolve()
     if path.is_file():

@@ -3,13 +3,12 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import by_id, history, recall
+from memories import by_id, history, lookup, recall
 from memories.errors import NotFound, Refused
 from memories.models import Memory
 from memories.projects import checkout_for
 from memories.sharing import incoming, withdrawal
 from pilot_site.erasing import forgetting
-from pilot_site.erasing.copies import PLACES as PLACES
 from pilot_site.erasing.forgetting import Erased
 from pilot_site.management import base
 
@@ -59,7 +58,7 @@ class Command(base.PilotCommand):
         if here.project.pk and here.is_present():
             here = checkout_for(here.path)  # it may have been moved, with lines in it that must go
             incoming.keep_up(here)
-        memory = history.get(options["id"])
+        memory = lookup.get(options["id"])
         checkout = here if here.project_id == memory.project_id else None
         if not options["purge"]:
             history.forget(memory, options["reason"], checkout)

@@ -4,7 +4,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from capture import batches, importing, past, providers, spend
+from capture import batches, import_plans, importing, past, providers, spend
 from capture.agents import AGENTS
 from capture.models import Transcript
 from memories.errors import Refused
@@ -44,19 +44,19 @@ class Command(base.PilotCommand):
         else:
             self.preview(plan)
 
-    def plan(self, options: dict[str, Any], store: bool) -> importing.Plan:
+    def plan(self, options: dict[str, Any], store: bool) -> import_plans.Plan:
         paths = options["paths"]
         if paths and not options["project"]:
-            return importing.plan(paths, None, store)
+            return import_plans.plan(paths, None, store)
         checkout = base.checkout(options, create=store)
         if not paths:
             found = past.find(checkout)
             paths = found.paths
             self.tell_of_unplaced(found)
             self.tell_of_unreadable(found.unreadable)
-        return importing.plan(paths, checkout, store)
+        return import_plans.plan(paths, checkout, store)
 
-    def preview(self, plan: importing.Plan) -> None:
+    def preview(self, plan: import_plans.Plan) -> None:
         estimate = importing.Estimate()
         with self.progress("Estimating") as progress:
             for request in importing.requests(plan, progress):
@@ -69,7 +69,7 @@ class Command(base.PilotCommand):
         sessions = plural(len(plan.sessions), "session")
         self.say(f"{sessions}: {in_words(estimate)}.")
 
-    def keep(self, plan: importing.Plan) -> None:
+    def keep(self, plan: import_plans.Plan) -> None:
         with self.progress("Reading") as progress:
             added = importing.keep(plan, progress)
         for project in {session.project for session, _ in plan.sessions}:
@@ -79,7 +79,7 @@ class Command(base.PilotCommand):
         sessions = plural(len(plan.sessions), "session")
         self.say(f"{sessions} searchable, with {plural(added, 'new piece')} of evidence.")
 
-    def distil(self, plan: importing.Plan) -> None:
+    def distil(self, plan: import_plans.Plan) -> None:
         estimate = importing.estimate(plan)
         if not estimate.calls:
             return
@@ -89,7 +89,7 @@ class Command(base.PilotCommand):
         else:
             self.say("They stay searchable. Run this again to distil them.")
 
-    def run(self, plan: importing.Plan, calls: int) -> None:
+    def run(self, plan: import_plans.Plan, calls: int) -> None:
         importing.begin(plan)
         if providers.in_order(""):
             server.start_soon(str(settings.DATA_DIR), by_hand=True)
@@ -113,7 +113,7 @@ class Command(base.PilotCommand):
             self.say(f"  {folder} ({number})")
         self.say("To import one here, give its file and --project.")
 
-    def tell_of_left_out(self, plan: importing.Plan) -> None:
+    def tell_of_left_out(self, plan: import_plans.Plan) -> None:
         foreign = 0
         held_back = 0
         for session, transcripts in plan.sessions:

@@ -1,7 +1,7 @@
 from typing import Any
 
 from memories.models import Project
-from memories.search import embedding, index, vectors
+from memories.search import embedding, index, index_file, vectors
 from pilot_site.management.base import PilotCommand
 
 
@@ -9,7 +9,7 @@ class Command(PilotCommand):
     help = "Rebuild the search index, vectors included"
 
     def handle(self, *args: Any, **options: Any) -> None:
-        index.clear()
+        index_file.clear()
         for project in Project.objects.all():
             with self.progress("Words") as progress:
                 index.update(project, progress)

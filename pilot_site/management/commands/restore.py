@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories.text import plural
-from pilot_site.backups import restoring
+from pilot_site.backups import merging, restoring
 from pilot_site.management import base
 
 
@@ -25,7 +25,7 @@ class Command(base.PilotCommand):
         self.answer(options, asdict(report), *sentences(report, options["dry_run"]))
 
 
-def sentences(report: restoring.Report, dry_run: bool) -> Iterator[str]:
+def sentences(report: merging.Report, dry_run: bool) -> Iterator[str]:
     restored = "Would restore" if dry_run else "Restored"
     put_aside = "would be put aside" if dry_run else "is put aside"
     memories = plural(report.memories, "memory", "memories")

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.db.models import QuerySet
 
-from memories import by_id, history, recall
+from memories import by_id, lookup, recall
 from memories.errors import Refused
 from memories.models import Checkout, Memory
 from memories.projects import as_if_empty, checkout_to_read
@@ -81,7 +81,7 @@ class Command(base.PilotCommand):
 
     def choose(self, options: dict[str, Any]) -> None:
         change = FOR_ONE_MEMORY[options["action"]]
-        memories = list(map(history.get, options["ids"]))  # all first, so that a wrong id changes nothing
+        memories = list(map(lookup.get, options["ids"]))  # all first, so that a wrong id changes nothing
         changed = list(map(change, memories))
         details = list(map(by_id.after_change, changed))
         notices = dict.fromkeys(notice for detail in details for notice in detail["notices"])
