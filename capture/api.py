@@ -3,20 +3,24 @@ from typing import Annotated, Literal
 from django.db import transaction
 from django.http import HttpRequest
 from django.utils import timezone
-from ninja import Router, Schema, Status
+from ninja import Query, Router, Schema, Status
 from pydantic import Field
+from typing_extensions import TypedDict
 
-from capture import callers, context, events, exclusions, intake, private_turns, synthesis, tasks
+from capture import callers, context, events, exclusions, intake, private_turns, sessions, synthesis, tasks
 from capture.models import Evidence, Session
 from capture.providers import keyring
+from capture.sessions import SessionPage
 from capture.traps import hints as trap_hints
-from memories import recalls, work
+from memories import by_id, recall, recalls, work
 from memories import tasks as memory_tasks
-from memories.api import FilePath, Here, Name, folder
+from memories.api import FilePath, Here, Name, Neighbours, Offset, folder
 from memories.errors import KeptOut, Refused
 from memories.models import Checkout, Recall
 from memories.projects import checkout_for, checkout_to_read, relative_path
 from memories.recalls import Hint, Listener
+from memories.rows import AnyRow, SessionDetail, SessionRow
+from memories.search import timeline
 from memories.sharing import incoming
 from memories.text import clip, parse_time, printable, redact_and_strip
 
@@ -96,7 +100,7 @@ class OutcomeOut(Schema):
     stopped_because: str
 
 
-@router.post("/evidence", response={202: Accepted})
+@router.post("/evidence", response={202: Accepted}, operation_id="capture_api_add_evidence")
 def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Accepted]:
     checkout = checkout_for(folder(request, body))
     converted = [_to_event(body, number, checkout) for number in range(len(body.events))]
@@ -170,7 +174,7 @@ def ping(request: HttpRequest) -> dict[str, object]:
     return {}
 
 
-@router.post("/wake", response={202: Acknowledged})
+@router.post("/wake", response={202: Acknowledged}, operation_id="capture_api_wake")
 def wake(request: HttpRequest) -> Status[dict[str, object]]:
     """Look at the spool."""
     work.soon(tasks.read_transcripts)
@@ -217,7 +221,7 @@ def distil(request: HttpRequest) -> synthesis.Outcome:
     return synthesis.run()
 
 
-@router.post("/context", response=Context)
+@router.post("/context", response=Context, operation_id="capture_api_get_context")
 @work.urgent()
 def get_context(request: HttpRequest, body: ContextIn) -> Context:
     """The hint for a shell command or a prompt or, with neither, the note for the start of a session."""
@@ -252,3 +256,53 @@ def _hint_for(body: ContextIn, checkout: Checkout, listener: Listener, cwd: str)
         return Recall.Kind.OPENING, context.subagent_start(checkout.project)
     work.soon(tasks.read_transcripts)
     return Recall.Kind.OPENING, context.start(checkout, listener.session, cwd)
+
+
+class SessionsIn(Schema):
+    cwd: str
+    branch: str = Field(default="", max_length=255)
+    limit: int = Field(default=sessions.DEFAULT_LIMIT, ge=1, le=sessions.MAX_LIMIT)
+    offset: Offset = 0
+
+
+class Timeline(TypedDict):
+    results: list[AnyRow]
+    sessions: list[SessionRow]
+
+
+@router.get("/sessions", response=SessionPage, tags=["history"], operation_id="pilot_site_history_api_list_sessions")
+def list_sessions(request: HttpRequest, params: Query[SessionsIn]) -> SessionPage:
+    checkout = checkout_for(params.cwd, create=False)
+    return sessions.page(checkout.project, params.branch, params.limit, params.offset)
+
+
+@router.get(
+    "/sessions/{id}", response=SessionDetail, tags=["history"], operation_id="pilot_site_history_api_get_session"
+)
+def get_session(request: HttpRequest, id: str, cwd: str = "", offset: Offset = 0) -> SessionDetail:
+    session = sessions.get(id, by_id.asking_checkout(cwd))
+    recalls.note(session.project_id, Recall.Kind.OPEN, [session.label])
+    return sessions.detail(session, offset)
+
+
+@router.get("/timeline", response=Timeline, tags=["history"], operation_id="pilot_site_history_api_get_timeline")
+def get_timeline(
+    request: HttpRequest,
+    cwd: str,
+    anchor: str | None = None,
+    depth_before: Neighbours = recall.DEFAULT_DEPTH,
+    depth_after: Neighbours = recall.DEFAULT_DEPTH,
+) -> Timeline:
+    checkout = checkout_to_read(cwd)
+    results = timeline.timeline(checkout, anchor, depth_before, depth_after)
+    found = _sessions_on_timeline(checkout, anchor, depth_before, depth_after)
+    return Timeline(results=results, sessions=[sessions.row(session) for session in found])
+
+
+def _sessions_on_timeline(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[Session]:
+    """There are none around a memory or a piece of evidence."""
+    if not anchor:
+        return sessions.latest(checkout, before + after)
+    if sessions.ID.fullmatch(anchor):
+        return sessions.around(sessions.get(anchor, checkout), before, after)
+    return []

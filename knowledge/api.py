@@ -15,12 +15,12 @@ class ConceptIn(ConceptChanges, Here):
     agent: Name = ""
 
 
-@router.get("/knowledge/{path:id}", response=ConceptDetail)
+@router.get("/knowledge/{path:id}", response=ConceptDetail, operation_id="knowledge_api_get_concept")
 def get_concept(request: HttpRequest, id: str, cwd: str, scope: Scope | None = None) -> ConceptDetail:
     return concepts.get(checkout_to_read(cwd), id, scope)
 
 
-@router.put("/knowledge/{path:id}", response=SavedConcept)
+@router.put("/knowledge/{path:id}", response=SavedConcept, operation_id="knowledge_api_put_concept")
 def put_concept(request: HttpRequest, id: str, body: ConceptIn) -> SavedConcept:
     checkout = checkout_for(folder(request, body))
     return save(checkout, id, body)

@@ -8,7 +8,7 @@ from memories import archives, by_id, history, lookup, recall, recalls, work
 from memories.limits import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS
 from memories.models import Checkout, Project, Recall
 from memories.projects import MAX_PATH_CHARS, checkout_for, checkout_to_read
-from memories.rows import MemoryDetail, Page
+from memories.rows import MemoryDetail, Opened, Page
 from memories.search import asking
 from memories.search.asking import SearchIn
 from memories.sharing import agreement, incoming, lines, switch
@@ -61,7 +61,7 @@ class MemorySharingIn(Here):
     shared: bool
 
 
-@router.get("/search", response=Page)
+@router.get("/search", response=Page, operation_id="memories_api_search")
 @work.urgent()
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
     asked = asking.to_request(params)
@@ -73,7 +73,7 @@ def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
     return page
 
 
-@router.post("/memories", response={201: MemoryDetail})
+@router.post("/memories", response={201: MemoryDetail}, operation_id="memories_api_save_memory")
 def save_memory(request: HttpRequest, body: MemoryIn) -> Status[MemoryDetail]:
     checkout = _checkout_to_save_in(folder(request, body), body)
     if body.supersedes:
@@ -105,7 +105,13 @@ def _is_for_everywhere(cwd: str, body: MemoryIn) -> bool:
     return all(lookup.seen_from(checkout, old).everywhere for old in body.supersedes)
 
 
-@router.post("/memories/{id}/restore", response=MemoryDetail)
+@router.get("/memories/{id}", response=Opened, operation_id="memories_api_get_memory")
+def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
+    """Also opens evidence and sessions."""
+    return by_id.open_and_note(id, cwd, context, offset)
+
+
+@router.post("/memories/{id}/restore", response=MemoryDetail, operation_id="memories_api_restore_memory")
 def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail:
     """Make a forgotten or superseded memory current again."""
     checkout = by_id.asking_checkout(cwd)
@@ -113,7 +119,7 @@ def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail
     return by_id.after_change(history.restore(memory), checkout)
 
 
-@router.put("/memories/{id}/sharing", response=MemoryDetail)
+@router.put("/memories/{id}/sharing", response=MemoryDetail, operation_id="memories_api_set_memory_sharing")
 def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> MemoryDetail:
     """Share one memory on purpose, or make it personal."""
     cwd = folder(request, body)
@@ -130,12 +136,12 @@ def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> 
     return by_id.after_change(memory, checkout)
 
 
-@router.get("/sharing", response=switch.State)
+@router.get("/sharing", response=switch.State, operation_id="memories_api_get_sharing")
 def get_sharing(request: HttpRequest, cwd: str) -> switch.State:
     return switch.state(checkout_to_read(cwd))
 
 
-@router.put("/sharing", response=switch.State)
+@router.put("/sharing", response=switch.State, operation_id="memories_api_set_sharing")
 def set_sharing(request: HttpRequest, body: SharingIn) -> switch.State:
     checkout = checkout_to_read(folder(request, body))
     return switch.turn(checkout, body.enabled)

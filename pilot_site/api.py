@@ -1,23 +1,37 @@
+"""The API: the apps' routers, the routes that span apps, and how errors are answered.
+
+Each route pins its `operation_id`, since generated clients name their methods by it.
+"""
+
 import logging
 import sqlite3
 from http import HTTPStatus
+from typing import Annotated
 
 from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from ninja import NinjaAPI
+from ninja import Body, NinjaAPI, Query
 from ninja.errors import AuthenticationError, ValidationError
+from pydantic import Field
 from typing_extensions import TypedDict
 
+from capture import sessions
 from capture.api import router as capture_router
 from knowledge.api import router as knowledge_router
+from memories import by_id
+from memories.api import Name, ReasonIn
 from memories.api import router as memories_router
 from memories.errors import Refused
 from memories.models import Project
+from memories.projects import checkout_to_read
+from memories.rows import MemoryDetail
 from memories.sharing import outgoing
 from memories.text import describe_errors
 from pilot_site import __version__, api_access, health, status, tasks
-from pilot_site.history_api import router as history_router
+from pilot_site.erasing import current, forgetting, scrubbing
+from pilot_site.erasing.forgetting import Erased
 
+THIS_SESSION = "this"
 STEPS_TO_A_FIELD = 2  # such as "body" and the parameter's name, which mean nothing to the caller
 
 logger = logging.getLogger(__name__)
@@ -31,7 +45,49 @@ api = NinjaAPI(
     docs_decorator=api_access.token_required,
     urls_namespace="api",
 )
-for router in (memories_router, capture_router, history_router, knowledge_router):
+
+
+# Erasing reaches every app, so it is here. One path can have only one router, so these join the apps' own.
+
+
+@capture_router.delete(
+    "/sessions/{id}", response=Erased, tags=["history"], operation_id="pilot_site_history_api_erase_session"
+)
+def erase_session(
+    request: HttpRequest,
+    id: str,
+    cwd: str = "",
+    agent: Name = "",
+    session: Annotated[str, Field(max_length=255)] = "",
+) -> Erased:
+    """With the id `this`, it is the session that is asking. `session` is the agent's own id for it, if it knows."""
+    scrubbing.catch_up()  # in case this is a second try
+    if id == THIS_SESSION:
+        found = current.session(checkout_to_read(cwd), agent, session)
+    else:
+        found = sessions.get(id, by_id.asking_checkout(cwd))
+    return forgetting.erase_session(found)
+
+
+@memories_router.delete("/memories/{id}", response=MemoryDetail | Erased, operation_id="pilot_site_history_api_forget")
+def forget(
+    request: HttpRequest,
+    id: str,
+    params: Query[ReasonIn],
+    cwd: str = "",
+    body: Body[ReasonIn | None] = None,
+) -> MemoryDetail | Erased:
+    """Retracts a memory, or erases evidence or a session."""
+    erased = forgetting.erase_by_id(id, by_id.asking_checkout(cwd))
+    if erased:
+        return erased
+    reason = params.reason
+    if body and not reason:
+        reason = body.reason
+    return by_id.forget_memory(id, cwd, reason)
+
+
+for router in (memories_router, capture_router, knowledge_router):
     api.add_router("", router)
 
 
@@ -39,7 +95,7 @@ class Swept(TypedDict):
     """There is nothing to tell."""
 
 
-@api.get("/status", response=status.Report)
+@api.get("/status", response=status.Report, operation_id="pilot_site_api_get_status")
 def get_status(request: HttpRequest) -> status.Report:
     health.look_again()
     return status.report()
