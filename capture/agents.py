@@ -1,4 +1,4 @@
-"""The registry of agents. `pilot_site.agents.registry` fills it, since connecting belongs to that layer."""
+"""The registry of agents. `CaptureConfig.ready` fills it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -11,7 +11,12 @@ class CaptureConfig(AppConfig):
         from memories.importers.placing import looking
         from memories.joining import joined, settling
         from memories.parting import parted
+        from pilot_site.agents import registry
+        from pilot_site.agents.claude import ClaudeCode
+        from pilot_site.agents.codex import Codex
 
+        registry.register(ClaudeCode())
+        registry.register(Codex())
         kinds.register(evidence_kind.KIND)
         storing.errors_named.connect(anchors.follow_memories)
         settling.connect(joining.drop_doubles)

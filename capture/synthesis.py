@@ -213,8 +213,9 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: Outcome) -> bo
 
 
 def _ask(route: Route, session: Session, batch: list[Evidence], request: batches.Request, outcome: Outcome) -> None:
+    question = providers.Question(batches.INSTRUCTIONS, request.text, answers.SCHEMA, request.tokens)
     try:
-        reply = providers.ask(route.provider, request, route.account, session)
+        reply = providers.ask(route.provider, question, route.account, session)
         answer = answers.Answer.model_validate(reply)
     except BadAnswer as error:
         _after_bad_answer(route, session, batch, reason=str(error))

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import tzlocal
 
+from pilot_site import __version__
 from pilot_site.client.home import data_dir
 
 # Native libraries read these as they load. Unasked, onnxruntime reports to Microsoft and BLAS spins a thread per core.
@@ -19,6 +20,7 @@ os.environ.update(
     OPENBLAS_NUM_THREADS="1",
 )
 
+VERSION = __version__
 SITE_DIR = Path(__file__).resolve().parent
 DATA_DIR = Path(data_dir())
 HISTORY_FILE = DATA_DIR / "history.sqlite3"
@@ -94,6 +96,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "pilot_site.context_processors.console",
             ]
         },
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from capture import batches, providers
+from capture import answers, batches, providers
 from capture.agents import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
 from capture.models import Provider
 from capture.providers import accounts, claude, claude_accounts, codex_accounts, interface, keyring, probing
@@ -68,7 +68,9 @@ def ask(name, noted=None):
     account = None
     if noted:
         account = accounts.Account(AGENTS[name], noted)
-    return providers.ask(Provider.of(name), batches.Request("Distil this"), account)
+    return providers.ask(
+        Provider.of(name), providers.Question(batches.INSTRUCTIONS, "Distil this", answers.SCHEMA, 1000), account
+    )
 
 
 @pytest.mark.parametrize("order", [["claude", "codex"], ["codex", "claude"]])

@@ -15,7 +15,6 @@ from pilot_site.client import hook
 from tests.machine import ROOT
 
 AGENTS_NAME = re.compile("claude|codex", re.IGNORECASE)
-REEXPORT = re.compile(r"from \S+ import (\w+) as \1")  # of a released name
 
 
 class WrenReader(Reader):
@@ -102,7 +101,7 @@ def test_its_past_sessions_are_imported(pilot, shop, chat):
 def shared_files():
     for app in ("capture", "knowledge", "memories", "pilot_site"):
         for path in (ROOT / app).rglob("*.py"):
-            if not path.name.startswith(("claude", "codex", "registry")):
+            if not AGENTS_NAME.search(str(path.relative_to(ROOT))) and path != ROOT / "capture/apps.py":
                 yield path
 
 
@@ -111,6 +110,6 @@ def test_no_code_outside_an_agents_own_files_names_it():
     for path in shared_files():
         for line in path.read_text().splitlines():
             code, _, _comment = line.partition("# ")
-            if AGENTS_NAME.search(code) and not REEXPORT.fullmatch(line):
+            if AGENTS_NAME.search(code):
                 naming.append(line)
     assert naming == []

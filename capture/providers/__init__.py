@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from django.utils import timezone
 
-from capture import answers, batches, spend
+from capture import spend
 from capture.agents import AGENTS, OPTION, WITHHELD, Agent, Surroundings
 from capture.models import Provider, Session
 from capture.providers import accounts, base, guard, homes, programs
@@ -61,6 +62,16 @@ MACHINE_VARIABLES = (
 )
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Question:
+    """All that one call sends to a model."""
+
+    instructions: str
+    text: str
+    schema: dict[str, Any]  # of the answer
+    tokens: int  # an estimate, which is the cost if the CLI reports none
 
 
 @dataclass(frozen=True)
@@ -157,7 +168,7 @@ def _secret_names(agent: Agent, surroundings: Surroundings) -> frozenset[str]:
 
 
 def ask(
-    provider: Provider, request: batches.Request, account: Account | None = None, session: Session | None = None
+    provider: Provider, question: Question, account: Account | None = None, session: Session | None = None
 ) -> object:
     """The provider's answer, not yet validated. What it cost is recorded, whatever comes of it."""
     cli = CLIS[provider.agent]
@@ -169,15 +180,15 @@ def ask(
         if session and sessions_own:
             signed_in = replace(signed_in, session_model=_model_of(session))
         try:
-            output = cli.call(signed_in, batches.INSTRUCTIONS, request.text, answers.SCHEMA)
+            output = cli.call(signed_in, question.instructions, question.text, question.schema)
         except Unanswered:
-            spend.record(provider.agent, request.tokens)
+            spend.record(provider.agent, question.tokens)
             raise
 
     reported = cli.tokens(output)
     if reported and output.model:
         _update(provider, model=one_line(output.model, MODEL_CHARS))
-    cost = reported or request.tokens
+    cost = reported or question.tokens
     try:
         return cli.answer(output)
     except Failure:

@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from django.conf import settings
+
 from capture.transcripts.reader import mapping, mappings, text
-from pilot_site import __version__
 from pilot_site.agents import launchers
 
 SECONDS = 15
@@ -50,7 +51,7 @@ def _list_hooks(program: str, environment: dict[str, str], folder: Path) -> dict
         deadline = threading.Timer(SECONDS, _end, [server.pid])
         deadline.start()
         try:
-            client = {"name": "pilot-memory", "version": __version__}
+            client = {"name": "pilot-memory", "version": settings.VERSION}
             _send(server.stdin, {"id": 1, "method": "initialize", "params": {"clientInfo": client}})
             _result(server.stdout, 1)
             _send(server.stdin, {"method": "initialized"})

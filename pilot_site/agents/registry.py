@@ -3,8 +3,6 @@
 from capture import agents
 from capture.providers import interface
 from pilot_site.agents.base import Integration
-from pilot_site.agents.claude import ClaudeCode
-from pilot_site.agents.codex import Codex
 
 INTEGRATIONS: dict[str, Integration] = {}
 
@@ -14,8 +12,3 @@ def register(integration: Integration) -> None:
     agents.register(integration)
     if integration.provider:
         interface.CLIS[integration.name] = integration.provider
-
-
-def fill() -> None:
-    for integration in (ClaudeCode(), Codex()):
-        register(integration)

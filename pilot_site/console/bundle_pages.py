@@ -41,7 +41,7 @@ def bundle(request: HttpRequest, path: str = okf.ROOT) -> HttpResponse:
         listed.append(Link(name, concept_links.address(_below(here, name))))
     return pages.page(
         request,
-        "bundle.html",
+        "knowledge/bundle.html",
         here.bundle.checkout.project,
         section="knowledge",
         name=title,

@@ -236,4 +236,4 @@ def _page(
     request: HttpRequest, checkout: Checkout, form: ConceptForm, name: str = "", code: int = 200, **context: Any
 ) -> HttpResponse:
     context |= {"section": "knowledge", "form": form, "name": name}
-    return pages.page(request, "concept_edit.html", checkout.project, code, **context)
+    return pages.page(request, "knowledge/concept_edit.html", checkout.project, code, **context)

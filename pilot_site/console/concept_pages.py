@@ -47,7 +47,7 @@ def knowledge(request: HttpRequest) -> HttpResponse:
     if project:
         context["can_write"] = True
         context |= _contents(pages.checkout_of(project), searching.box(request))
-    return pages.page(request, "knowledge.html", project, projects=pages.choices(), **context)
+    return pages.page(request, "knowledge/knowledge.html", project, projects=pages.choices(), **context)
 
 
 def _contents(checkout: Checkout, asked: searching.Box) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def concept(request: HttpRequest, id: str) -> HttpResponse:
             entries.append(concept_links.entry(here, key, value))
     return pages.page(
         request,
-        "concept.html",
+        "knowledge/concept.html",
         checkout.project,
         section="knowledge",
         concept=found,

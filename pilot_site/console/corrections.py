@@ -104,7 +104,7 @@ def correct(request: HttpRequest, id: int) -> HttpResponse:
 
     def form_page(code: int = 200, is_conflict: bool = False) -> HttpResponse:
         context: dict[str, Any] = {"memory": old, "form": form, "later": later, "is_conflict": is_conflict}
-        return pages.page(request, "correct.html", old.project, code, section="memories", **context)
+        return pages.page(request, "memories/correct.html", old.project, code, section="memories", **context)
 
     if not form.is_valid():
         return form_page()

@@ -57,7 +57,7 @@ def memories(request: HttpRequest) -> HttpResponse:
 
     return pages.page(
         request,
-        "memories.html",
+        "home.html",
         project,
         section="memories",
         projects=pages.choices(),

@@ -7,7 +7,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
-from capture import sessions
 from knowledge import rendering
 from memories import disputes, freshness, history, lookup, recall, recalls
 from memories.homes import Homes
@@ -33,7 +32,7 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
     recalled = recalls.of(found.pk)
     return pages.page(
         request,
-        "memory.html",
+        "memories/memory.html",
         found.project,
         section="memories",
         memory=found,
@@ -44,7 +43,6 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         later_ids=corrections.ids_of(later),
         other_files=[path for path in found.files if path not in compared_paths],
         sources=recall.sources(found),
-        session=sessions.of_project(found.project_id).filter(key=found.session).first(),
         replaced=lookup.with_uids(found.project, found.supersedes),
         recalled=recalled[:SHOWN_RECALLS],
         recall_count=recalled.count(),

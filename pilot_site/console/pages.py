@@ -16,7 +16,7 @@ from memories.errors import NotFound, Refused
 from memories.models import Change, Checkout, Memory, Project
 from memories.projects import checkout_for
 from memories.sharing import withdrawal
-from pilot_site import demo, health, unsent
+from pilot_site import unsent
 
 View = Callable[..., HttpResponse]
 MAX_PAGE = 100_000
@@ -40,13 +40,7 @@ class Bar(TypedDict):
 
 
 def page(request: HttpRequest, template: str, project: Project | None, code: int = 200, **context: Any) -> HttpResponse:
-    health.look_again()
-    shared = {
-        "project": project,
-        "verdict": health.assess(),
-        "is_demo": demo.is_running(),
-    }
-    return render(request, template, shared | context, status=code)
+    return render(request, template, {"project": project} | context, status=code)
 
 
 def explaining(view: View) -> View:

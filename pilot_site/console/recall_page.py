@@ -48,7 +48,7 @@ def recall_list(request: HttpRequest) -> HttpResponse:
     page = Paginator(given, PAGE).get_page(pages.page_number(request))
     return pages.page(
         request,
-        "recalls.html",
+        "capture/recalls.html",
         project,
         section="memories",
         only_errors=only_errors,

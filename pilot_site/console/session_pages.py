@@ -49,7 +49,7 @@ def session_list(request: HttpRequest) -> HttpResponse:
         listed = _listing(_narrowed(everything, branch, only_waiting), asked.page)
     return pages.page(
         request,
-        "sessions.html",
+        "capture/sessions.html",
         project,
         section="sessions",
         projects=pages.choices(),
@@ -102,7 +102,7 @@ def session(request: HttpRequest, id: str) -> HttpResponse:
     page = Paginator(_evidence_in_order(found), EVIDENCE_PAGE).get_page(pages.page_number(request))
     return pages.page(
         request,
-        "session.html",
+        "capture/session.html",
         found.project,
         section="sessions",
         session=sessions.row(found),
@@ -124,7 +124,7 @@ def evidence(request: HttpRequest, id: str) -> HttpResponse:
     before, after = sessions.neighbours(found, NEIGHBOURS)
     return pages.page(
         request,
-        "evidence.html",
+        "capture/evidence.html",
         found.session.project,
         section="sessions",
         evidence=found,

@@ -7,8 +7,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from capture import context
-from memories import git, history, lookup
+from memories import git, history, lookup, signals
 from memories.errors import NotFound, Refused
 from memories.models import Checkout, Memory
 from memories.sharing import agreement, incoming, switch
@@ -36,7 +35,7 @@ def sharing(request: HttpRequest) -> HttpResponse:
         state = switch.share_now(checkout)
     else:
         state = switch.turn(checkout, action == "on")
-    context.save_openings()
+    signals.sharing_changed.send(None)
     messages.info(request, " ".join(switch.in_words(state)))
     return redirect(reverse("memories", query={"project": project.pk}))
 
@@ -62,7 +61,7 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
             shown[name] = paginator.page(number)
     return pages.page(
         request,
-        "sharing.html",
+        "memories/sharing.html",
         checkout.project,
         section="memories",
         sharing=switch.state(checkout),

@@ -8,6 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from capture import synthesis, tasks
 from memories import work
+from pilot_site import health
 from pilot_site.console import pages
 from pilot_site.status import SPEND_DAYS, report
 
@@ -15,6 +16,7 @@ from pilot_site.status import SPEND_DAYS, report
 @require_safe
 def status(request: HttpRequest) -> HttpResponse:
     state = report()
+    health.look_again()
     tokens = Counter[str]()
     for row in state["spend"]:
         tokens[row["day"]] += row["tokens"]

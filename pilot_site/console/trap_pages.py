@@ -66,7 +66,7 @@ def traps(request: HttpRequest) -> HttpResponse:
             cards.append(_card(trap, encounters, is_alive=trap.pk in alive_ids))
     return pages.page(
         request,
-        "traps.html",
+        "capture/traps.html",
         project,
         section="traps",
         projects=pages.choices(),

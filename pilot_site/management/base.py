@@ -6,7 +6,7 @@ import sqlite3
 import sys
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,12 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 from pydantic import ValidationError
 
-from capture import context
-from memories import work
+from memories import signals, work
 from memories.errors import NotFound, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, checkout_to_read
 from memories.text import describe_errors, printable
-from pilot_site import running, storage
-from pilot_site.client import server
-from pilot_site.erasing import scrubbing
+from pilot_site import storage
 
 DJANGOS_OPTIONS = {"verbosity": 1, "settings": None, "pythonpath": None, "no_color": False, "force_color": False}
 
@@ -58,13 +55,10 @@ class PilotCommand(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> str | None:
         with clear_errors():
             if self.prepares_storage:
-                storage.prepare()
-                running.replace_if_unfit()
+                signals.command_starting.send(self)
             result = super().execute(*args, **options)
             if self.changes_history:
-                scrubbing.catch_up()
-                context.save_openings()
-                _tell_server()
+                signals.command_changed_history.send(self)
         return result
 
     def say(self, *lines: object) -> None:
@@ -151,13 +145,6 @@ def _in_words(error: OSError) -> str:
     if names_one_file:
         return f"{error.filename}: {error.strerror}."
     return str(error)
-
-
-def _tell_server() -> None:
-    """That the history has changed, if one is running. This does not wait for its answer."""
-    with suppress(OSError, ValueError):
-        connection = server.send(str(settings.DATA_DIR), "POST", "/sweep", b"", timeout=1)
-        connection.close()
 
 
 def is_interactive() -> bool:

@@ -1,0 +1,1 @@
+"""Template tags by which the pages of other apps show sessions."""

@@ -1,0 +1,13 @@
+from django.urls import path
+
+from pilot_site.console import recall_page, session_pages, trap_pages
+
+urlpatterns = [
+    path("memories/<str:id>/", session_pages.evidence),  # any id that is not a number
+    path("evidence/<str:id>/", session_pages.evidence, name="evidence"),
+    path("sessions/", session_pages.session_list, name="sessions"),
+    path("sessions/<str:id>/", session_pages.session, name="session"),
+    path("recalls/", recall_page.recall_list, name="recalls"),
+    path("traps/", trap_pages.traps, name="traps"),
+    path("traps/<int:id>/dismiss/", trap_pages.dismiss, name="dismiss_trap"),
+]

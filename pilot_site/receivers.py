@@ -1,0 +1,33 @@
+"""What the site does before a command runs, and after a command or a page has changed something."""
+
+from contextlib import suppress
+
+from django.conf import settings
+from django.dispatch import receiver
+
+from capture import context
+from memories import signals
+from pilot_site import running, storage
+from pilot_site.client import server
+from pilot_site.erasing import scrubbing
+
+
+@receiver(signals.command_starting)
+def prepare_for_command(**kwargs: object) -> None:
+    storage.prepare()
+    running.replace_if_unfit()
+
+
+@receiver(signals.command_changed_history)
+def catch_up_after_command(**kwargs: object) -> None:
+    """Finish erasures and renew the hooks' files. A running server is told, and its answer is not awaited."""
+    scrubbing.catch_up()
+    context.save_openings()
+    with suppress(OSError, ValueError):
+        connection = server.send(str(settings.DATA_DIR), "POST", "/sweep", b"", timeout=1)
+        connection.close()
+
+
+@receiver(signals.sharing_changed)
+def renew_hook_files(**kwargs: object) -> None:
+    context.save_openings()
