@@ -54,7 +54,7 @@ def open_evidence(scratch, project, row):
 
 def characters_read(rows, results, quote):
     """Count the list of results, then each result in turn up to the quote. None if none has it."""
-    count = len(render.rows({"results": rows}))
+    count = len(render.format_results({"results": rows}))
     for result in results:
         count += sum(map(len, result.texts))
         if result.has(quote):

@@ -8,7 +8,7 @@ import time
 
 from benchmarks import sessions
 from memories.redaction import redact
-from memories.redaction.places import PREFIXED
+from memories.redaction.places import PLACES
 from memories.redaction.spans import MARK
 
 # The baseline: the one pattern that anyone would write first.
@@ -18,7 +18,7 @@ CONTEXT_CHARS = 50
 
 # Each is repeated, so that a pattern starts again and again without finishing.
 HOSTILE = [
-    *(place.word for place in PREFIXED),
+    *(place.word for place in PLACES),
     *("a", "aB1", " ", "\n", "\\n", '"', "eyJ", " eyJ", "sk-", " sk-a", "SG.a", "-----BEGIN PRIVATE KEY-----"),
     *("key ", "token=", "token=$", "TOKEN=a.", 'password="', "password='", 'password=\\"', "password: a ", "pw:"),
     *("password: >\n", "password = f(", 'password" {', '"token",', "<token>", '<token a="b"', "| token ", "token is "),

@@ -2,7 +2,7 @@ from django.contrib import admin
 
 from capture import models
 from memories.inspection import InspectionAdmin
-from memories.text import headline
+from memories.text import title_from_text
 
 
 @admin.register(models.Session)
@@ -26,7 +26,7 @@ class EvidenceAdmin(InspectionAdmin):
     search_fields = ["text"]
 
     def beginning(self, evidence: models.Evidence) -> str:
-        return headline(evidence.text)
+        return title_from_text(evidence.text)
 
 
 @admin.register(models.Seen)

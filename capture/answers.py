@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, WithJsonSchema
 
-from memories.models import TYPES
+from memories.models import MEMORY_TYPES
 
 MAX_FINDINGS = 50
 # A CLI may reject a whole answer that lacks a required field, so those that seldom apply are optional.
@@ -15,8 +15,8 @@ UNSENT_KEYWORDS = ("title", "default", "maxItems")
 
 MemoryType = Annotated[
     str,
-    Field(pattern=f"^({'|'.join(TYPES)})$"),
-    WithJsonSchema({"type": "string", "enum": list(TYPES)}),
+    Field(pattern=f"^({'|'.join(MEMORY_TYPES)})$"),
+    WithJsonSchema({"type": "string", "enum": list(MEMORY_TYPES)}),
 ]
 
 

@@ -11,18 +11,18 @@ from capture import callers, context, events, exclusions, intake, private_turns,
 from capture.models import Evidence, Session
 from capture.providers import keyring
 from capture.sessions import SessionPage
-from capture.traps import hints as trap_hints
+from capture.traps import hints
 from memories import by_id, recall, recalls, work
 from memories import tasks as memory_tasks
 from memories.api import FilePath, Here, Name, Neighbours, Offset, folder
-from memories.errors import KeptOut, Refused
+from memories.errors import Excluded, Refused
 from memories.models import Checkout, Recall
 from memories.projects import checkout_for, checkout_to_read, relative_path
 from memories.recalls import Hint, Listener
 from memories.rows import AnyRow, SessionDetail, SessionRow
 from memories.search import timeline
 from memories.sharing import incoming
-from memories.text import clip, parse_time, printable, redact_and_strip
+from memories.text import clip_middle, parse_time, printable, redact_and_strip
 
 MAX_EVENTS = 1000
 MAX_VARIABLES = 10_000
@@ -110,8 +110,8 @@ def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Accepted]:
     with transaction.atomic():
         session.save(update_fields=["private_spans"])
         accepted = intake.store(session, rows)
-    work.soon(tasks.learn_traps)
-    work.soon(tasks.synthesize)
+    work.queue_task(tasks.learn_traps)
+    work.queue_task(tasks.synthesize)
     ignored = len(body.events) - accepted
     return Status(202, Accepted(accepted=accepted, ignored=ignored))
 
@@ -177,7 +177,7 @@ def ping(request: HttpRequest) -> dict[str, object]:
 @router.post("/wake", response={202: Acknowledged}, operation_id="capture_api_wake")
 def wake(request: HttpRequest) -> Status[dict[str, object]]:
     """Look at the spool."""
-    work.soon(tasks.read_transcripts)
+    work.queue_task(tasks.read_transcripts)
     return Status(202, {})
 
 
@@ -188,7 +188,7 @@ def lend(request: HttpRequest, body: LoanIn) -> Status[dict[str, object]]:
     keyring.lend(loan)
     if body.session:
         _export_soon(body.cwd)
-    work.soon(tasks.read_transcripts)
+    work.queue_task(tasks.read_transcripts)
     return Status(202, {})
 
 
@@ -199,7 +199,7 @@ def _export_soon(cwd: str) -> None:
     except Refused:
         return
     if project.sharing:
-        work.soon(memory_tasks.export, project.pk)
+        work.queue_task(memory_tasks.export, project.pk)
 
 
 @router.post("/whereabouts", response=WhereaboutsOut, include_in_schema=False)
@@ -222,13 +222,13 @@ def distil(request: HttpRequest) -> synthesis.Outcome:
 
 
 @router.post("/context", response=Context, operation_id="capture_api_get_context")
-@work.urgent()
+@work.agent_waiting()
 def get_context(request: HttpRequest, body: ContextIn) -> Context:
     """The hint for a shell command or a prompt or, with neither, the note for the start of a session."""
     try:
         cwd = folder(request, body)
         checkout = checkout_for(cwd) if body.signs else checkout_to_read(cwd)  # a hook's session is a project's first
-    except KeptOut:
+    except Excluded:
         return Context(text="", ids=[])
     listener = Listener(body.agent, printable(body.session), printable(body.subagent))
     kind, hint = _hint_for(body, checkout, listener, cwd)
@@ -247,14 +247,14 @@ def _hint_for(body: ContextIn, checkout: Checkout, listener: Listener, cwd: str)
         if not body.signs:  # for the hook, this was done at the prompt
             incoming.keep_up(checkout)
         command = body.command or UNKNOWN_COMMAND
-        output = clip(body.output, SCANNED_CHARS)
-        return Recall.Kind.ERROR, trap_hints.for_command(checkout, listener, command, output)
+        output = clip_middle(body.output, SCANNED_CHARS)
+        return Recall.Kind.ERROR, hints.for_command(checkout, listener, command, output)
     if body.prompt:
-        work.soon(tasks.read_transcripts)
+        work.queue_task(tasks.read_transcripts)
         return Recall.Kind.PROMPT, context.at_prompt(checkout, listener, body.prompt)
     if body.subagent:
         return Recall.Kind.OPENING, context.subagent_start(checkout.project)
-    work.soon(tasks.read_transcripts)
+    work.queue_task(tasks.read_transcripts)
     return Recall.Kind.OPENING, context.start(checkout, listener.session, cwd)
 
 

@@ -135,4 +135,4 @@ def _is_own_branch(branch: str, repository: git.Repository) -> bool:
 
 
 def _exists(branch: str, repository: git.Repository) -> bool:
-    return bool(branch and repository.ref(git.HEADS + branch))
+    return bool(branch and repository.ref(git.BRANCH_PREFIX + branch))

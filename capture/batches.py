@@ -12,7 +12,7 @@ from capture.nearest import NEAREST
 from capture.small_talk import is_narration, is_small_talk
 from capture.traps import commands
 from memories.models import Memory
-from memories.text import clip, one_line, plural
+from memories.text import clip_middle, one_line, plural
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.md").read_text(encoding="utf-8")
 BATCH_BYTES = 48_000
@@ -85,7 +85,7 @@ def carry_forward(session: Session, batch: list[Evidence]) -> None:
     for row in batch:
         if row.kind != Evidence.Kind.PROMPT or is_small_talk(row):
             continue
-        session.last_prompt = clip(row.text, GOAL_CHARS)
+        session.last_prompt = clip_middle(row.text, GOAL_CHARS)
         if not session.goal:
             session.goal = session.last_prompt
 
@@ -162,7 +162,7 @@ def _item_text(item: Item) -> str:
         text = "\n".join(dict.fromkeys(reads))
     else:
         limit = SHOWN_CHARS.get(first.kind, len(first.text))
-        text = clip(first.text, limit)
+        text = clip_middle(first.text, limit)
     unnamed = [path for path in first.files if path not in text]
     if unnamed:
         text += "\nFiles: " + one_line(", ".join(unnamed), FILES_CHARS)

@@ -12,7 +12,7 @@ from capture import spool
 from capture.models import Session
 from capture.transcripts import READERS
 from memories import git, kept_out
-from memories.errors import KeptOut, Refused
+from memories.errors import Excluded, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for
 
@@ -55,7 +55,7 @@ def find(caller: Caller) -> Whereabouts:
     may_be_project = not _is_home_or_root(bridge_folder)
     if may_be_project:
         # Hooks leave no note in a kept-out folder, so whatever is on record is of another session or an earlier time.
-        entry = kept_out.covers(bridge_folder)
+        entry = kept_out.exclusion_for(bridge_folder)
         if entry:
             raise entry.refusal()
 
@@ -82,14 +82,14 @@ def _is_home_or_root(folder: Path) -> bool:
 def _by_folder(caller: Caller) -> Whereabouts:
     try:
         checkout = checkout_for(caller.cwd, must_exist=False, create=False)
-    except KeptOut:
+    except Excluded:
         return Whereabouts(caller.cwd, caller.session)  # the tool's own request is refused
     folder = _folder_or_substitute(caller.cwd) or caller.cwd
     return Whereabouts(folder, caller.session, is_known=_is_project(checkout))
 
 
 def _is_project(checkout: Checkout) -> bool:
-    if checkout.project.pk or git.at(checkout.root):
+    if checkout.project.pk or git.repository_at(checkout.root):
         return True
     return (checkout.root / ".pilot").is_dir()
 
@@ -202,8 +202,8 @@ def _folder_or_substitute(folder: str) -> str:
 def _is_same_repository(first: str, second: str) -> bool:
     if not os.path.isabs(first) or not os.path.isabs(second):
         return False
-    one = git.around(Path(os.path.realpath(first)))
-    other = git.around(Path(os.path.realpath(second)))
+    one = git.repository_containing(Path(os.path.realpath(first)))
+    other = git.repository_containing(Path(os.path.realpath(second)))
     if not one or not other:
         return False
     return one.common_dir == other.common_dir

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from capture import error_lines
-from memories.text import clip, one_line, redact_and_strip
+from memories.text import clip_middle, one_line, redact_and_strip
 
 ALARM_CHARS = 300  # of one line that is kept from the middle
 PROGRESS_CHARS = 300  # at the start of a line, by which a progress bar is recognised
@@ -35,7 +35,7 @@ def condense(output: str, limit: int) -> str:
     middle = text[len(head) : -len(tail)]
     alarms = _alarms_in(middle)
     if not alarms:
-        return clip(text, limit)
+        return clip_middle(text, limit)
     room = limit - len(head) - len(tail)
     listed = "\n".join(alarms) + "\n"
     return GAP.join([head, _without_last_line(listed[:room]), tail])

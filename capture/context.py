@@ -7,7 +7,7 @@ from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
 from memories import bulk, disputes, git, plain_folders, recalls, work
-from memories.archives import FOLDER
+from memories.archives import ARCHIVE_FOLDER
 from memories.merging import outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.recalls import Hint, Listener
@@ -19,7 +19,7 @@ SUBAGENT = "subagent "  # in the saved notes, the prefix of the keys for subagen
 HISTORY = (
     "Pilot has history for this project. Call its search tool when earlier decisions, fixes or discoveries would help."
 )
-SHARING = f"Files under {FOLDER}/ are shared team memory: include them in your commits."
+SHARING = f"Files under {ARCHIVE_FOLDER}/ are shared team memory: include them in your commits."
 STRANDED = "Tell the user that Pilot has older memories of a folder here. `pilot-memory status` says how to get them."
 INVITATION = (
     "This repository's team shares memories. Tell the user, once, that `pilot-memory share on` shares theirs too; "
@@ -47,7 +47,7 @@ def _has_history(checkout: Checkout) -> bool:
         return True
     if sessions.of_project(project.pk).exists():
         return True
-    return (checkout.root / FOLDER).is_dir()
+    return (checkout.root / ARCHIVE_FOLDER).is_dir()
 
 
 def _claim_invitation(checkout: Checkout) -> bool:
@@ -100,7 +100,7 @@ def save_openings(since: int = 0) -> None:
     Given the id of a change, only the notes of projects with a later change are worked out again.
     """
     checkouts = Checkout.objects.select_related("project").order_by("-pk")
-    with work.lock("openings"):
+    with work.hold_lock("openings"):
         notes = _reusable_notes(since)
         if notes:
             changed = Change.objects.filter(pk__gt=since).values("project")
@@ -139,7 +139,7 @@ def _notes_to_save(project: Project, checkouts: list[Checkout]) -> dict[str, str
         for_sessions = _join_lines(head, reminders.note(holding, traps, room).text)
 
         places = [checkout.path]
-        repository = git.at(checkout.root)
+        repository = git.repository_at(checkout.root)
         if repository:  # a hook in a new worktree looks its note up by the Git directory
             places.append(str(repository.common_dir))
         for place in places:
@@ -164,7 +164,7 @@ def at_prompt(checkout: Checkout, listener: Listener, prompt: str) -> Hint:
 
 def _sessions_of(listener: Listener, project_id: int) -> list[Session]:
     condition = "key = %s AND agent = %s AND project_id = %s"
-    return bulk.select(Session, (), condition, listener.session, listener.agent, project_id)
+    return bulk.select_rows(Session, (), condition, listener.session, listener.agent, project_id)
 
 
 def _was_saved_in(session: Session, memory: Memory) -> bool:

@@ -106,7 +106,7 @@ def catch_up(project: Project) -> None:
 def of(project: Project, start: int = 0) -> list[Erasure]:
     """The project's entries, from a byte offset on."""
     mend()
-    with work.lock("erasures"):
+    with work.hold_lock("erasures"):
         log = _read()
     return _entries_of(project, log[start:])
 
@@ -144,7 +144,7 @@ def _sign(value: str) -> str:
 @contextmanager
 def _holding_log() -> Iterator[None]:
     # The transaction comes first, since some callers are in one already and the other order could deadlock.
-    with transaction.atomic(), work.lock("erasures"):
+    with transaction.atomic(), work.hold_lock("erasures"):
         yield
 
 

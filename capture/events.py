@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from capture import shell_commands
 from capture.condensing import condense, is_alarming
-from memories.text import PRIVATE, clip, redact_and_strip
+from memories.text import PRIVATE_SPAN, clip_middle, redact_and_strip
 
 SAID_CHARS = 32_000
 COMMAND_CHARS = 600
@@ -115,11 +115,11 @@ def said(identity: str, kind: str, words: str, written: str = "") -> Iterator[Ev
         return
     message = written or words
     if kind == "prompt":
-        words = PRIVATE.sub(_replace_private_span, words)
+        words = PRIVATE_SPAN.sub(_replace_private_span, words)
     kept = redact_and_strip(words)
     if kept:
         key = _key(identity, message.strip())
-        yield Event(key, kind, clip(kept, SAID_CHARS))
+        yield Event(key, kind, clip_middle(kept, SAID_CHARS))
 
 
 def _replace_private_span(span: re.Match[str]) -> str:
@@ -129,7 +129,7 @@ def _replace_private_span(span: re.Match[str]) -> str:
 
 
 def is_wholly_private(prompt: str) -> bool:
-    public, private_spans = PRIVATE.subn("", prompt)
+    public, private_spans = PRIVATE_SPAN.subn("", prompt)
     if not private_spans:
         return False
     return not NOT_WORDS.sub("", public).strip()
@@ -306,7 +306,7 @@ def _first_line(text: str) -> str:
 
 
 def _redact_and_clip(text: str, limit: int) -> str:
-    return clip(redact_and_strip(text), limit)
+    return clip_middle(redact_and_strip(text), limit)
 
 
 def _kept_paths(paths: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ from memories.kinds import Document, Kind, View
 from memories.models import Checkout
 from memories.rows import EvidenceDetail, EvidenceRow, Opened
 from memories.search import words
-from memories.text import headline, iso
+from memories.text import iso, title_from_text
 
 ID = re.compile(r"e([0-9]{1,18})")
 # What people and agents say explains most. Tool output repeats their words by the hundred.
@@ -78,7 +78,7 @@ def _row(evidence: Evidence) -> EvidenceRow:
         "id": str(evidence),
         "uid": None,
         "type": evidence.kind,
-        "title": headline(evidence.text),
+        "title": title_from_text(evidence.text),
         "snippet": "",  # the passage that matched takes its place
         "created_at": iso(evidence.at),
         "author": None,

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from capture.events import Event, Raw
 from memories import caches, git, kept_out, projects, signs
-from memories.errors import KeptOut
+from memories.errors import Excluded
 
 MAX_WORDS = 100_000  # different ones in one event; with more, it counts as touching the folder
 MAX_FOLDERS = 50  # that a command's relative paths are tried in
@@ -55,7 +55,7 @@ class Reach(NamedTuple):
 
 def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
     """`open_calls` is the reach of the calls that still wait for their output."""
-    entries = kept_out.entries()
+    entries = kept_out.current_exclusions()
     if not entries:
         return Reach()
     written = HOME.sub("~", "\n".join(raw.requests))
@@ -76,7 +76,7 @@ def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
     searched = [os.path.dirname(WILDCARD.split(pattern)[0]) for pattern in globs]
     if recurses:
         searched += folders
-    is_search = any(map(kept_out.lies_below, searched))
+    is_search = any(map(kept_out.has_excluded_subfolder, searched))
 
     # Naming the folder in a request is enough. An output must name something inside it, or every `ls` would count.
     places = {raw.folder, *_paths(folders, named)}
@@ -113,7 +113,7 @@ def _glob_patterns(request: str) -> list[str]:
     return [pattern for pattern in patterns if pattern not in COMMENT_OPENERS]
 
 
-def _word_pattern(entries: list[kept_out.Entry]) -> re.Pattern[str]:
+def _word_pattern(entries: list[kept_out.Exclusion]) -> re.Pattern[str]:
     """What may be a path. A kept-out folder's own name is one word, whatever spaces or marks are in it."""
     odd_names: set[str] = set()
     for entry in entries:
@@ -157,7 +157,7 @@ def _matches(globs: list[str]) -> Iterator[str]:
 
 
 def _any_is_kept_out(paths: set[str]) -> bool:
-    entries = kept_out.entries()
+    entries = kept_out.current_exclusions()
     existing = set()
     for path in filter(os.path.isabs, paths):
         if any(entry.holds(path) for entry in entries):
@@ -167,9 +167,9 @@ def _any_is_kept_out(paths: set[str]) -> bool:
         existing.add(path)
     for path in existing:
         real = Path(os.path.realpath(path))
-        if kept_out.covers(real):
+        if kept_out.exclusion_for(real):
             return True
-        repository = git.around(real)
+        repository = git.repository_containing(real)
         if not repository:
             continue
         signature = signs.signature(repository.root, repository)
@@ -178,11 +178,11 @@ def _any_is_kept_out(paths: set[str]) -> bool:
     return False
 
 
-@caches.remember(CACHED_REPOSITORIES)
-def _is_kept_out_clone(root: Path, signature: str, entries: tuple[kept_out.Entry, ...]) -> bool:
+@caches.memoize(CACHED_REPOSITORIES)
+def _is_kept_out_clone(root: Path, signature: str, entries: tuple[kept_out.Exclusion, ...]) -> bool:
     """It takes Git to recognise one that Pilot has not met. The last two arguments are only the cache's key."""
     try:
         projects.refuse_if_kept_out(str(root))
-    except KeptOut:
+    except Excluded:
         return True
     return False

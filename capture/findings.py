@@ -17,7 +17,7 @@ from memories.repeats import contradicts, repeats
 from memories.search import find, words
 from memories.search.filters import Filters
 from memories.sharing.lines import MAX_ERROR_CHARS, MAX_ERRORS
-from memories.text import clip, one_line, redact_and_strip
+from memories.text import clip_middle, one_line, redact_and_strip
 
 MAX_SOURCES = 12
 MAX_FACTS = 20
@@ -141,8 +141,8 @@ def _draft(
         session.checkout,
         type=finding.type,
         title=one_line(redact_and_strip(finding.title), TITLE_CHARS),
-        narrative=clip(redact_and_strip(finding.narrative), NARRATIVE_CHARS),
-        facts=[clip(fact, FACT_CHARS) for fact in facts],
+        narrative=clip_middle(redact_and_strip(finding.narrative), NARRATIVE_CHARS),
+        facts=[clip_middle(fact, FACT_CHARS) for fact in facts],
         files=files,
         supersedes=replaced,
         rule=finding.rule and cites_the_user,
@@ -227,7 +227,7 @@ def _current(session: Session, memory: Memory, alike: list[Memory]) -> list[Memo
 
 def _was_retracted(memory: Memory, cited: list[Evidence], alike: list[Memory]) -> bool:
     """Whether the same finding, from the same evidence, was stored before and then retracted."""
-    excerpts = {clip(row.text, EXCERPT_CHARS) for row in cited}
+    excerpts = {clip_middle(row.text, EXCERPT_CHARS) for row in cited}
     for old in alike:
         if old.status == Memory.Status.RETRACTED and repeats(memory, old):
             if old.sources.filter(excerpt__in=excerpts).exists():
@@ -255,7 +255,7 @@ def _add_sources(session: Session, memory: Memory, cited: list[Evidence]) -> Non
             memory=memory,
             digest=row.digest,
             kind=row.kind,
-            excerpt=clip(row.text, EXCERPT_CHARS),
+            excerpt=clip_middle(row.text, EXCERPT_CHARS),
             agent=session.agent,
             session=session.key,
             branch=row.branch,

@@ -13,7 +13,7 @@ from capture.models import Evidence, Session, Transcript
 from memories import git, work
 from memories.models import Checkout, Project
 from memories.recalls import Hint
-from memories.text import quoted
+from memories.text import quote_as_data
 
 MAX_AGE = timedelta(days=3)
 GOAL_BYTES = 140
@@ -86,7 +86,7 @@ def _read_new_lines(project_id: int) -> None:
     """No hook fires when a turn ends in an error or a crash, so the transcripts may be ahead of the history."""
     lately = timezone.now() - MAX_AGE
     watched = Transcript.objects.filter(session__project=project_id, watched_at__gt=lately)
-    with work.lock("reading", LOCK_SECONDS) as is_locked:
+    with work.hold_lock("reading", LOCK_SECONDS) as is_locked:
         if is_locked:
             reading.take_notes()
             reading.read(watched)
@@ -99,19 +99,19 @@ def _as_text(session: Session, place: Place) -> str:
 
     parts = [f"The last session on this branch, {session.label}, was cut short."]
     if not last_prompt and previous and sessions.is_cut_short(previous):  # it was only told to carry on
-        first_goal = quoted(sessions.goal(previous), GOAL_BYTES)
+        first_goal = quote_as_data(sessions.goal(previous), GOAL_BYTES)
         parts.append(f"It went on from {previous.label}, whose goal was {first_goal}.")
     elif goal:
-        parts.append(f"Its goal was {quoted(goal, GOAL_BYTES)}.")
+        parts.append(f"Its goal was {quote_as_data(goal, GOAL_BYTES)}.")
     if last_prompt and goal not in last_prompt:
-        parts.append(f"It was last asked {quoted(last_prompt, LAST_PROMPT_BYTES)}.")
+        parts.append(f"It was last asked {quote_as_data(last_prompt, LAST_PROMPT_BYTES)}.")
     parts.append(f"To carry on, get_observations with {session.label} shows where it stopped.")
     return " ".join(parts)
 
 
 def save() -> None:
     """For hooks to read when the server is down. `pilot_site.client.saved` looks them up."""
-    with work.lock("handoffs"):
+    with work.hold_lock("handoffs"):
         latest: dict[Place, Session] = {}
         for session in _recent_sessions().select_related("project"):
             latest.setdefault(Place.of(session), session)
@@ -130,7 +130,7 @@ def save() -> None:
 
 def _git_dirs(project: Project) -> list[str]:
     """Sorted, so that every process writes the same file."""
-    repositories = [git.at(checkout.root) for checkout in project.present_checkouts()]
+    repositories = [git.repository_at(checkout.root) for checkout in project.present_checkouts()]
     return sorted({str(repository.common_dir) for repository in repositories if repository})
 
 

@@ -12,7 +12,7 @@ from capture.models import Session, Transcript
 from capture.transcripts import READERS
 from capture.transcripts.reader import Header
 from memories import files, git
-from memories.errors import KeptOut, Refused
+from memories.errors import Excluded, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, refuse_if_kept_out
 from memories.text import printable
@@ -59,7 +59,7 @@ def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:
         first = members[0]
         try:
             home = _checkout_of(first, checkout, store)
-        except KeptOut:
+        except Excluded:
             found.kept_out += 1
             continue
         session = _session_for(home, agent, key, first.header.cwd)
@@ -79,7 +79,7 @@ def _expand(paths: list[Path]) -> Iterator[Path]:
     """The transcripts in each folder, and each file with the transcripts of its subagents."""
     for path in paths:
         if path.is_dir():
-            for name, _ in files.walk(path):
+            for name, _ in files.walk_files(path):
                 if name.endswith(SUFFIXES):
                     yield path / name
         elif path.is_file():
@@ -120,7 +120,7 @@ def _session_for(checkout: Checkout, agent: str, key: str, cwd: str) -> Session:
 def _worktree_at(cwd: str) -> str:
     """The worktree that a session ran in. Of one that is gone, only the session's own folder is known."""
     if os.path.isdir(cwd):
-        repository = git.around(Path(cwd))
+        repository = git.repository_containing(Path(cwd))
         if repository:
             return str(repository.root.resolve())
     return printable(cwd)[:MAX_FOLDER_CHARS]

@@ -34,7 +34,7 @@ def of_project(checkout: Checkout) -> list[Path]:
     return past.find(checkout).paths
 
 
-def requests(found: Plan, progress: work.Progress = work.silent) -> Iterator[batches.Request]:
+def requests(found: Plan, progress: work.Progress = work.ignore_progress) -> Iterator[batches.Request]:
     """The requests that the import would make, given the memories that exist now. Stores nothing."""
     counted: dict[str, set[int]] = defaultdict(set)  # digests by project, since a fork repeats its parent's events
     for done, (session, transcripts) in enumerate(found.sessions, 1):
@@ -95,12 +95,12 @@ def _requests_for(session: Session, rows: list[Evidence]) -> Iterator[batches.Re
         earlier += batch
 
 
-def keep(found: Plan, progress: work.Progress = work.silent) -> int:
+def keep(found: Plan, progress: work.Progress = work.ignore_progress) -> int:
     """Read the plan's sessions into the history, with nothing queued for a provider. Returns how much was added."""
     added = 0
     stored = []
     for group in work.batched(found.sessions, SESSIONS_AT_ONCE):
-        with work.lock("reading"):  # for a few sessions at a time, so that live ones are read in between
+        with work.hold_lock("reading"):  # for a few sessions at a time, so that live ones are read in between
             with transaction.atomic():
                 registered = [_register(planned, transcripts) for planned, transcripts in group]
             for session, cursors in registered:
@@ -202,7 +202,7 @@ def advance(held: set[int] | None = None) -> None:
         held = set()
     if not remaining() or not routes.is_any_installed():
         return
-    with work.lock("reading"):
+    with work.hold_lock("reading"):
         while not work.stopping.is_set():
             room = _room_in_window(held)
             if room <= 0:

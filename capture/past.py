@@ -87,10 +87,10 @@ def _owner(header: Header, checkout: Checkout) -> Owner:
     if is_known_project and theirs.project.pk == checkout.project.pk:
         return Owner.THIS
 
-    our_repository = git.at(checkout.root)
+    our_repository = git.repository_at(checkout.root)
     if not our_repository:
         return Owner.ANOTHER
-    their_repository = git.at(theirs.root)
+    their_repository = git.repository_at(theirs.root)
     if their_repository:
         return _this_if(their_repository.common_dir == our_repository.common_dir)
     if is_known_project or os.path.isdir(header.cwd):

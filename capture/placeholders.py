@@ -5,7 +5,7 @@ from typing import Any
 from django.db import transaction
 
 from capture.models import Session
-from memories.models import PLACEHOLDER, Checkout, Project
+from memories.models import PLACEHOLDER_PATH, Checkout, Project
 
 
 def checkout_of(project: Project) -> Checkout:
@@ -13,12 +13,12 @@ def checkout_of(project: Project) -> Checkout:
     checkout = _present_checkout(project) or project.checkouts.first()
     if checkout:
         return checkout
-    return project.checkouts.create(path=PLACEHOLDER + project.uid)
+    return project.checkouts.create(path=PLACEHOLDER_PATH + project.uid)
 
 
 def replace_all(**signal: Any) -> set[Project]:
     """Hand their sessions to the checkouts that have turned up. Returns no project, since none gains any history."""
-    placeholders = Checkout.objects.filter(path__startswith=PLACEHOLDER)
+    placeholders = Checkout.objects.filter(path__startswith=PLACEHOLDER_PATH)
     for placeholder in placeholders.select_related("project"):
         present = _present_checkout(placeholder.project)
         if present:

@@ -39,7 +39,7 @@ def _stand_ins() -> list[Checkout]:
     for checkout in only_imported.select_related("project").distinct():
         if not os.path.isabs(checkout.path):
             continue
-        if not checkout.root.exists() or git.around(checkout.root):
+        if not checkout.root.exists() or git.repository_containing(checkout.root):
             stand_ins.append(checkout)
     return stand_ins
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 # Among the fields of /proc/PID/stat that follow the program's name.
 STATE_FIELD = 0
-START_TIME_FIELD = 19
+STARTED_FIELD = 19
 ZOMBIE = b"Z"
 
 
-def has_died(process: str) -> bool:
+def has_agent_died(process: str) -> bool:
     """`process` is its namespace, id and start time, as `pilot_site.client.agent_process` writes them."""
     try:
         namespace, pid, start_time = process.split()
@@ -24,5 +24,5 @@ def has_died(process: str) -> bool:
         return True
     _, _, after_name = stat.rpartition(b")")
     fields = after_name.split()
-    is_another_process = fields[START_TIME_FIELD] != start_time.encode()
+    is_another_process = fields[STARTED_FIELD] != start_time.encode()
     return is_another_process or fields[STATE_FIELD] == ZOMBIE

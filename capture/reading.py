@@ -38,7 +38,7 @@ class Rewinds(NamedTuple):
 
 def catch_up() -> bool:
     """Read what hooks have pointed to. Returns whether there was a new note."""
-    with work.lock("reading"):
+    with work.hold_lock("reading"):
         for transcript in Transcript.objects.filter(needs_review=True).select_related("session"):
             private_turns.review(transcript)
         had_notes = take_notes()
@@ -82,11 +82,11 @@ def reopen_if_outdated(transcript: Transcript) -> None:
 
 def steps(transcript: Transcript) -> Iterator[list[Evidence]]:
     """The evidence after a cursor, a little at a time. The cursor moves in memory with each step; `save` stores it."""
-    if kept_out.covers(transcript.session.checkout.root):
+    if kept_out.exclusion_for(transcript.session.checkout.root):
         return
     reader_class = READERS[transcript.session.agent]
     path = reader_class.locate(Path(transcript.path))
-    signature = files.stamp(path) or MISSING
+    signature = files.file_signature(path) or MISSING
     if signature == transcript.signature:
         return
 
@@ -190,7 +190,7 @@ def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | stream
 
 
 def _reach(reader: Reader, entry: stream.Entry) -> Reach:
-    if not kept_out.entries():  # the usual case
+    if not kept_out.current_exclusions():  # the usual case
         return Reach()
     state = reader.state
     open_calls = Reach(*state.get("reach", ()))
@@ -203,7 +203,7 @@ def _skip_line(transcript: Transcript, cause: str, may_be_prompt: bool) -> None:
     transcript.unreadable_lines += 1
     state["causes"] = sorted({*state.get("causes", ()), cause})
     is_subagent = state.get("subagent")
-    if kept_out.entries() or (may_be_prompt and not is_subagent):
+    if kept_out.current_exclusions() or (may_be_prompt and not is_subagent):
         if not state.get("private") and not is_subagent:
             private_turns.note(transcript.session, True, parse_time(state.get("at")) or LONG_AGO)
         state["private"] = True
@@ -220,7 +220,7 @@ def _was_kept_out(session: Session, events: list[Event]) -> bool:
     if session.imported or not events:  # an import is asked for, and takes it all
         return False
     at = events[0].at
-    return bool(at and kept_out.covered_at(session.checkout.root, at))
+    return bool(at and kept_out.was_excluded_at(session.checkout.root, at))
 
 
 def _evidence(transcript: Transcript, events: list[Event]) -> list[Evidence]:

@@ -8,7 +8,7 @@ from capture.models import Trap
 from capture.traps import cures, listing
 from memories.models import Memory, Origin, Project
 from memories.recalls import Hint
-from memories.text import quoted
+from memories.text import quote_as_data
 
 MAX_RULES = 3
 MAX_TRAPS = 3
@@ -54,7 +54,7 @@ def _rule_lines(some_rules: list[Memory], width: int) -> list[str]:
         return []
     lines = [RULES_HEADING]
     for rule in some_rules:
-        title = quoted(rule.title, width)
+        title = quote_as_data(rule.title, width)
         lines.append(f"#{rule.pk} {title}")
     return lines
 
@@ -67,6 +67,6 @@ def _trap_lines(some_traps: list[Trap], width: int) -> list[str]:
         details = f"{trap.sessions} sessions"
         if trap.cure:
             details += f"; what worked: {cures.describe(trap, width)}"
-        error = quoted(trap.text, width)
+        error = quote_as_data(trap.text, width)
         lines.append(f"{trap.occasion} {error} ({details})")
     return lines

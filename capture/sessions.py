@@ -15,7 +15,7 @@ from memories import git, recall
 from memories.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source
 from memories.rows import Piece, SessionDetail, SessionRow
-from memories.text import clip, iso, printable
+from memories.text import clip_middle, iso, printable
 
 ID = re.compile(r"s([0-9]{1,18})")
 ID_OR_NUMBER = re.compile(r"s?([0-9]{1,18})")
@@ -62,7 +62,7 @@ def page(project: Project, branch: str, limit: int, offset: int) -> SessionPage:
 
 
 def current_branch(checkout: Checkout) -> str:
-    repository = git.at(checkout.root)
+    repository = git.repository_at(checkout.root)
     return repository.branch() if repository else ""
 
 
@@ -114,7 +114,7 @@ def _is_over(session: Session) -> bool:
         return True
     if timezone.now() - session.ended_at > SILENCE:
         return True
-    return processes.has_died(session.process)
+    return processes.has_agent_died(session.process)
 
 
 def _main_thread(session: Session, kind: str) -> QuerySet[Evidence]:
@@ -128,12 +128,12 @@ def goal(session: Session) -> str:
     prompts = _main_thread(session, Evidence.Kind.PROMPT)
     stated = prompts.filter(text__startswith=GOAL_COMMAND).last()
     if stated:
-        return clip(stated.text.removeprefix(GOAL_COMMAND), GOAL_CHARS)
+        return clip_middle(stated.text.removeprefix(GOAL_COMMAND), GOAL_CHARS)
     opening = list(prompts[:CANDIDATE_PROMPTS])
     if not opening:
         return ""
     chosen = next(filter(_has_substance, opening), opening[0])
-    return clip(chosen.text, GOAL_CHARS)
+    return clip_middle(chosen.text, GOAL_CHARS)
 
 
 def last_prompt(session: Session) -> str:
@@ -141,7 +141,7 @@ def last_prompt(session: Session) -> str:
     newest_first = _main_thread(session, Evidence.Kind.PROMPT).reverse()
     for prompt in newest_first[:CANDIDATE_PROMPTS]:
         if _has_substance(prompt):
-            return clip(prompt.text, GOAL_CHARS)
+            return clip_middle(prompt.text, GOAL_CHARS)
     return ""
 
 
@@ -157,7 +157,7 @@ def _last_reply(session: Session) -> str:
         reply = replies.order_by("at", "pk").last()
     if not reply:
         return ""
-    return clip(reply.text, REPLY_CHARS)
+    return clip_middle(reply.text, REPLY_CHARS)
 
 
 def files(session: Session) -> list[str]:

@@ -19,7 +19,7 @@ def is_small_talk(row: Evidence) -> bool:
     """Such as "thanks" or "go on"."""
     if row.kind not in Evidence.SAID or len(row.text) > MAX_CHARS:
         return False
-    for word in letters.split(row.text):
+    for word in letters.split_words(row.text):
         lower = word.lower()
         if lower not in words.SMALL_TALK and lower not in letters.STOP_WORDS:
             return False

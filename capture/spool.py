@@ -20,7 +20,7 @@ from capture.providers.base import Unreproducible
 from capture.transcripts import READERS
 from capture.transcripts.reader import thread_of
 from memories import files, kept_out
-from memories.errors import KeptOut, Refused
+from memories.errors import Excluded, Refused
 from memories.projects import checkout_for, refuse_if_kept_out
 from memories.text import printable
 
@@ -50,7 +50,7 @@ def make_folder() -> bool:
 
 def take() -> list[int] | None:
     """Turn notes into transcripts to watch. Returns the sessions that they close, or None if there was no note."""
-    kept_out.entries()  # raises if that list cannot be read, and then the notes wait
+    kept_out.current_exclusions()  # raises if that list cannot be read, and then the notes wait
     closing = []
     had_notes = False
     for path in _oldest_first():
@@ -64,7 +64,7 @@ def take() -> list[int] | None:
                     closing.append(session.pk)
             elif _is_being_written(path):
                 continue
-        except KeptOut:
+        except Excluded:
             pass
         except (*UNUSABLE, Refused) as error:
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

@@ -60,12 +60,12 @@ def overdue() -> QuerySet[Evidence]:
     return pending().filter(is_closed | is_quiet)
 
 
-def run(timeout: float = work.WAIT, on_batch: Callable[[Outcome], None] = lambda outcome: None) -> Outcome:
+def run(timeout: float = work.WAIT_FOREVER, on_batch: Callable[[Outcome], None] = lambda outcome: None) -> Outcome:
     """Work until nothing is due or no provider can run. Safe to run at any time, from any process."""
     outcome = Outcome()
     held: set[int] = set()  # sessions that cannot go just now, and must not keep the others waiting
     while not work.stopping.is_set() and not outcome.stopped_because:
-        with work.lock("synthesis", timeout) as is_locked:
+        with work.hold_lock("synthesis", timeout) as is_locked:
             if not is_locked:
                 break
             held_before = len(held)
@@ -79,7 +79,7 @@ def run(timeout: float = work.WAIT, on_batch: Callable[[Outcome], None] = lambda
 
 
 def flush() -> Outcome:
-    with work.lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
+    with work.hold_lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
         reading.catch_up()
         hurry()
     learning.catch_up()
@@ -150,7 +150,7 @@ def _is_due(session: Session, load: Load, now: datetime) -> bool:
 
 def _distil(session: Session, outcome: Outcome) -> bool:
     """Distil the session's next batch. Returns False if the session has to wait."""
-    if kept_out.covers(session.checkout.root):  # as after a restore
+    if kept_out.exclusion_for(session.checkout.root):  # as after a restore
         bounds.stop_waiting(pending().filter(session=session))
         return True
     batch = _next_batch(session)

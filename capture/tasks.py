@@ -18,11 +18,11 @@ REST_MARGIN_SECONDS = 0.1
 def read_transcripts() -> None:
     had_notes = reading.catch_up()
     handoff.save()
-    work.soon(learn_traps)
+    work.queue_task(learn_traps)
     if had_notes:
-        work.soon(read_transcripts, delay=LOOK_AGAIN_SECONDS)
+        work.queue_task(read_transcripts, delay=LOOK_AGAIN_SECONDS)
     else:
-        work.soon(synthesize)
+        work.queue_task(synthesize)
 
 
 @db_task()
@@ -33,7 +33,7 @@ def learn_traps() -> None:
 @db_task()
 def probe_providers(even_if_fresh: bool = False) -> None:
     if probing.run(even_if_fresh):
-        work.soon(synthesize)
+        work.queue_task(synthesize)
 
 
 @db_task()
@@ -43,7 +43,7 @@ def synthesize() -> None:
         return
     seconds = _shortest_rest()
     if seconds < SWEEP_SECONDS:  # otherwise the sweep comes in time
-        work.soon(synthesize, delay=seconds + REST_MARGIN_SECONDS)
+        work.queue_task(synthesize, delay=seconds + REST_MARGIN_SECONDS)
 
 
 def _shortest_rest() -> float:

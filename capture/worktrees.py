@@ -37,8 +37,8 @@ def of(session: Session, events: Sequence[Event] = ()) -> Worktrees:
 
 def current(session: Session, cwd: str) -> str:
     """The worktree that holds `cwd`, if it belongs to the repository where the session began."""
-    first = git.at(session.checkout.root)
-    present = git.around(Path(cwd))
+    first = git.repository_at(session.checkout.root)
+    present = git.repository_containing(Path(cwd))
     if first and present and first.common_dir == present.common_dir:
         return str(present.root.resolve())
     return ""
@@ -106,7 +106,7 @@ def removed_among(worked_in: dict[str, str], known: Worktrees) -> Iterator[tuple
                 yield folder, branch_name(branch)
 
 
-@caches.remember(CACHED_FOLDERS)
+@caches.memoize(CACHED_FOLDERS)
 def _was_ever_tracked(repository: git.Repository, folder: str) -> bool:
     try:
         commit = repository.run("rev-list", "-1", "--all", "--", f":(literal){folder}", timeout=HISTORY_SECONDS)

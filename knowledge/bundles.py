@@ -44,12 +44,12 @@ class Bundle:
         if self.scope == "project":
             if not has_folder(self.checkout):
                 raise Refused(OUT_OF_REACH)
-            return files.below(self.checkout.root, f"{FOLDER}/{path}")
-        return files.below(personal_root(self.checkout.project), f"./{path}")
+            return files.safe_join(self.checkout.root, f"{FOLDER}/{path}")
+        return files.safe_join(personal_root(self.checkout.project), f"./{path}")
 
     def walk(self, suffix: str = "") -> Iterator[tuple[str, str]]:
         try:
-            return files.walk(self.file(), suffix)
+            return files.walk_files(self.file(), suffix)
         except Refused:
             return iter(())
 

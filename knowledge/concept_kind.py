@@ -40,7 +40,7 @@ def _blocks(body: str) -> Iterator[str]:
 
 def documents(refs: Collection[int]) -> Iterator[Document]:
     for concept in Concept.objects.filter(pk__in=refs):
-        texts = list(plain.of_passages(passages(concept.body)))
+        texts = list(plain.plain_passages(passages(concept.body)))
         texts[0] = f"{_summary(concept)}\n{texts[0]}"
         for text in texts:
             yield Document(
@@ -55,7 +55,7 @@ def documents(refs: Collection[int]) -> Iterator[Document]:
 
 
 def _summary(concept: Concept) -> str:
-    parts = [plain.of_concept(concept.description), *concept.tags, concept.name]
+    parts = [plain.plain_concept(concept.description), *concept.tags, concept.name]
     return " · ".join(filter(None, parts))
 
 

@@ -124,7 +124,7 @@ def save(
 
 def saving(checkout: Checkout) -> AbstractContextManager[bool]:
     """The lock to hold while changing a project's concept files."""
-    return work.lock(f"saving-{checkout.project.uid}")
+    return work.hold_lock(f"saving-{checkout.project.uid}")
 
 
 def store(bundle: Bundle, path: str, old: bytes | None, revised: Revised) -> None:

@@ -44,7 +44,7 @@ LOSSY_PATTERNS = ("escape", "em_strong", "autolink", "automail", "image_link")
 # Below, the number in each `register` is a priority among Python-Markdown's own processors. Higher runs earlier.
 
 
-def for_concepts() -> Markdown:
+def _concept_converter() -> Markdown:
     converter = _converter(SHARED_EXTENSIONS | CONCEPT_EXTENSIONS)
     converter.ESCAPED_CHARS = list(string.punctuation)
     patterns = converter.inlinePatterns
@@ -58,7 +58,7 @@ def for_concepts() -> Markdown:
     return converter
 
 
-def for_memories() -> Markdown:
+def _memory_converter() -> Markdown:
     """Only what cannot be mistaken for code, a path or a pattern is taken as Markdown."""
     converter = _converter(SHARED_EXTENSIONS)
     blocks = converter.parser.blockprocessors
@@ -70,8 +70,8 @@ def for_memories() -> Markdown:
     patterns.register(WebLink(LINK_RE, converter), "link", 160)
     patterns.register(BreakInCell(marks.BREAK, "br"), "break", 90)
     patterns.register(Ampersand("&", converter), "entity", 80)
-    patterns.register(SimpleTagInlineProcessor(marks.clearly_between("**"), "strong"), "strong", 60)
-    patterns.register(SimpleTagInlineProcessor(marks.clearly_between("~~"), "del"), "del", 59)
+    patterns.register(SimpleTagInlineProcessor(marks.emphasis_pattern("**"), "strong"), "strong", 60)
+    patterns.register(SimpleTagInlineProcessor(marks.emphasis_pattern("~~"), "del"), "del", 59)
     return converter
 
 

@@ -40,7 +40,7 @@ def of(document: Document) -> Draft:
         tags=_on_one_line(tags),
         status=_on_one_line(okf.status(document)),
         stale_after=_on_one_line(stale_after),
-        body=lines.joined(lines.of(document.body), "\n"),
+        body=lines.join_lines(lines.split_as_browser(document.body), "\n"),
     )
 
 
@@ -96,7 +96,7 @@ def differences(field: str, mine: str, theirs: str) -> list[Clash]:
     my_lines = _inner_lines(mine)
     their_lines = _inner_lines(theirs)
     clashes = []
-    for hunk in lines.hunks(their_lines, my_lines):
+    for hunk in lines.diff_lines(their_lines, my_lines):
         replaced = their_lines[hunk.start : hunk.end]
         clashes.append(Clash(field, hunk.lines, replaced))
     return clashes
@@ -104,7 +104,7 @@ def differences(field: str, mine: str, theirs: str) -> list[Clash]:
 
 def _merge_bodies(base: str, mine: str, theirs: str) -> tuple[str, list[Clash]]:
     my_lines = _inner_lines(mine)
-    merged, overlaps = lines.merge(_inner_lines(base), my_lines, _inner_lines(theirs))
+    merged, overlaps = lines.merge_lines(_inner_lines(base), my_lines, _inner_lines(theirs))
     clashes = [Clash("body", overlap.mine, overlap.theirs) for overlap in overlaps]
     if merged == my_lines:
         return mine, clashes
@@ -115,4 +115,4 @@ def _merge_bodies(base: str, mine: str, theirs: str) -> tuple[str, list[Clash]]:
 
 def _inner_lines(text: str) -> list[str]:
     """Blank lines at either end do not count as a change."""
-    return lines.of(text.strip("\r\n"))
+    return lines.split_as_browser(text.strip("\r\n"))

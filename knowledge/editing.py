@@ -11,7 +11,7 @@ from knowledge.bundles import Bundle
 from knowledge.drafts import Clash, Draft
 from knowledge.frontmatter import Document
 from knowledge.revising import Redaction, Revised
-from memories.decoding import to_text
+from memories.decoding import decode_text
 from memories.errors import Conflict, Refused
 
 REMEMBERED_SECONDS = 7 * 24 * 3600
@@ -128,7 +128,7 @@ def _replacing(edit: Edit, base: Document | None, current: bytes | None, problem
     revised = _revise(edit, base, edit.draft)
     clashes = []
     if current:
-        clashes = drafts.differences("file", revised.document.text, to_text(current, "replace"))
+        clashes = drafts.differences("file", revised.document.text, decode_text(current, "replace"))
     is_agreed = edit.overrules == _revision(current)
     return Plan(current, edit.draft, revised, problem=problem, clashes=clashes, is_conflict=not is_agreed)
 

@@ -32,7 +32,7 @@ COMMENT_AFTER_KEY = re.compile(r"[^:]+:(?: +[>|][\d+-]*)?([ \t]+#.*)")
 COMMENT_AFTER_VALUE = re.compile(r"[ \t]+#[^\r\n]*")
 
 
-class Unreadable(Refused):
+class UnreadableDocument(Refused):
     def __init__(self, line: int, problem: str, remedy: str) -> None:
         super().__init__(f"line {line}: {problem} {remedy}")
         self.line = line
@@ -66,25 +66,27 @@ class Document:
 
     @property
     def newline(self) -> str:
-        return lines.newline_of(self.opening or self.body)
+        return lines.detect_newline(self.opening or self.body)
 
     def line_of(self, key: str) -> int:
         if key not in self.spans:
             return 1
         start, _ = self.spans[key]
-        return lines.number_after(self.opening + self.yaml[:start])
+        return lines.line_number_after(self.opening + self.yaml[:start])
 
 
-def parse(text: str) -> Document:
+def parse_document(text: str) -> Document:
     opening = OPENING.match(text)
     if not opening:
         return Document(body=text)
     closing = CLOSING.search(text, opening.end())
     if not closing:
-        raise Unreadable(1, "The frontmatter is never closed.", "End it with a line of three dashes.")
+        raise UnreadableDocument(1, "The frontmatter is never closed.", "End it with a line of three dashes.")
     yaml = text[opening.end() : closing.start()]
     if len(yaml) > MAX_CHARS:
-        raise Unreadable(1, f"The frontmatter is longer than {MAX_CHARS:,} characters.", "Move text to the body.")
+        raise UnreadableDocument(
+            1, f"The frontmatter is longer than {MAX_CHARS:,} characters.", "Move text to the body."
+        )
     body = text[closing.end() :]
     document = Document(opening[0], yaml, closing[0], body)
     try:
@@ -94,13 +96,13 @@ def parse(text: str) -> Document:
     return document
 
 
-def _not_yaml(error: Exception) -> Unreadable:
+def _not_yaml(error: Exception) -> UnreadableDocument:
     line = FIRST_YAML_LINE
     mark = getattr(error, "problem_mark", None)
     if mark:
         line += mark.line
     problem = getattr(error, "problem", None) or "it has a character that YAML does not allow"
-    return Unreadable(line, f"The frontmatter is not YAML: {problem}.", "Quote values that hold : or #.")
+    return UnreadableDocument(line, f"The frontmatter is not YAML: {problem}.", "Quote values that hold : or #.")
 
 
 class _Builder:
@@ -118,13 +120,13 @@ class _Builder:
                 self.document.data = self.mapping(depth=0, as_text=False)
             elif isinstance(event, events.NodeEvent):
                 problem = "The frontmatter is not a set of keys."
-                raise Unreadable(FIRST_YAML_LINE, problem, "Start it with `type: Reference`.")
+                raise UnreadableDocument(FIRST_YAML_LINE, problem, "Start it with `type: Reference`.")
 
     def value(self, event: Any, depth: int, as_text: bool) -> Any:
         if isinstance(event, events.AliasEvent):
-            raise Unreadable(_line(event), "YAML aliases are not allowed.", "Write the value out, or quote it.")
+            raise UnreadableDocument(_line(event), "YAML aliases are not allowed.", "Write the value out, or quote it.")
         if depth > MAX_DEPTH:
-            raise Unreadable(_line(event), f"Values are nested more than {MAX_DEPTH} deep.", "Flatten them.")
+            raise UnreadableDocument(_line(event), f"Values are nested more than {MAX_DEPTH} deep.", "Flatten them.")
         if isinstance(event, events.MappingStartEvent):
             return self.mapping(depth, as_text)
         if isinstance(event, events.SequenceStartEvent):
@@ -138,7 +140,7 @@ class _Builder:
         for event in self.until(events.MappingEndEvent):
             key = str(self.value(event, depth + 2, as_text=True))  # past depth 1, so a key named null stays a word
             if key in found:
-                raise Unreadable(_line(event), f"The key {key} is there twice.", "Keep one.")
+                raise UnreadableDocument(_line(event), f"The key {key} is there twice.", "Keep one.")
             is_text_key = is_top and key in TEXT_KEYS
             value_event = next(self.events)
             found[key] = self.value(value_event, depth + 1, as_text or is_text_key)
@@ -204,8 +206,8 @@ def _with_value(document: Document, key: str, value: Any) -> Document:
     if value is None:
         del expected[key]
     yaml = _spliced(document, key, value)
-    closing = lines.ended(document.closing, document.newline)
-    changed = parse(document.opening + yaml + closing + document.body)
+    closing = lines.with_line_end(document.closing, document.newline)
+    changed = parse_document(document.opening + yaml + closing + document.body)
     if changed.data != expected:
         raise Refused(f"{key} cannot be changed without disturbing the rest of the frontmatter. Edit the file.")
     return changed
@@ -216,18 +218,18 @@ def _spliced(document: Document, key: str, value: Any) -> str:
     yaml = document.yaml
     new_lines = _entry_lines(key, value)
     if key not in document.spans:
-        return yaml + lines.joined(new_lines, document.newline)
+        return yaml + lines.join_lines(new_lines, document.newline)
 
     start, value_end = document.spans[key]
-    rest_of_line = lines.with_ends(yaml[value_end:])[0]
+    rest_of_line = lines.split_keeping_ends(yaml[value_end:])[0]
     end = value_end + len(rest_of_line)
-    old_lines = lines.of(yaml[start:end])
+    old_lines = lines.split_as_browser(yaml[start:end])
     old_value = document.data[key]
 
     indent = _item_indent(old_lines)
     if indent is not None and _only_appends(old_value, value):
         new_items = value[len(old_value) :]
-        added = lines.joined(_item_lines(new_items, indent), document.newline)
+        added = lines.join_lines(_item_lines(new_items, indent), document.newline)
         return yaml[:end] + added + yaml[end:]
 
     if new_lines:
@@ -235,7 +237,7 @@ def _spliced(document: Document, key: str, value: Any) -> str:
     if not isinstance(old_value, str):  # in a block of text, a line that starts with # is no comment
         comments = [line for line in old_lines[1:] if line.lstrip().startswith("#")]
         new_lines = comments + new_lines
-    entry = lines.joined(new_lines, document.newline)
+    entry = lines.join_lines(new_lines, document.newline)
     return yaml[:start] + entry + yaml[end:]
 
 

@@ -32,7 +32,7 @@ def move_folder(source: Path, project: Project) -> None:
 
     They are copied now and deleted after the commit, so a move that fails loses none and can be repeated.
     """
-    names = sorted(name for name, _ in files.walk(source))
+    names = sorted(name for name, _ in files.walk_files(source))
     for name in names:
         original = source / name
         target = _place_for(project, name, original.read_bytes())

@@ -42,17 +42,17 @@ class _Run(NamedTuple):
     size: int
 
 
-def with_ends(text: str) -> list[str]:
+def split_keeping_ends(text: str) -> list[str]:
     return LINE.findall(text)
 
 
-def of(text: str) -> list[str]:
+def split_as_browser(text: str) -> list[str]:
     """The lines as a browser would send them back: it keeps neither the kind of line end nor a NUL."""
     text = text.replace("\0", "\ufffd")
-    return [line.rstrip("\r\n") for line in with_ends(text)]
+    return [line.rstrip("\r\n") for line in split_keeping_ends(text)]
 
 
-def joined(lines: list[str], newline: str) -> str:
+def join_lines(lines: list[str], newline: str) -> str:
     return "".join(line + newline for line in lines)
 
 
@@ -61,12 +61,12 @@ def cr_to_lf(text: str) -> str:
     return LONE_CR.sub("\n", text)
 
 
-def number_after(text: str) -> int:
+def line_number_after(text: str) -> int:
     """The number of the line that whatever follows this text is on."""
     return cr_to_lf(text).count("\n") + 1
 
 
-def newline_of(text: str) -> str:
+def detect_newline(text: str) -> str:
     """The line end to use for lines that are added to this text."""
     for newline in ("\r\n", "\n", "\r"):
         if newline in text:
@@ -74,14 +74,14 @@ def newline_of(text: str) -> str:
     return "\n"
 
 
-def ended(line: str, newline: str) -> str:
+def with_line_end(line: str, newline: str) -> str:
     """The line with a line end, which the last one in a file may lack."""
     if line.endswith(("\n", "\r")):
         return line
     return line + newline
 
 
-def hunks(old: list[str], new: list[str]) -> list[Hunk]:
+def diff_lines(old: list[str], new: list[str]) -> list[Hunk]:
     runs = list(_common_runs(old, new))
     runs.append(_Run(len(old), len(new), size=0))  # closes a change at the very end
     found = []
@@ -121,10 +121,10 @@ def _halfway(old: list[str], new: list[str]) -> tuple[int, int]:
     return old_cut, new_cut
 
 
-def merge(base: list[str], mine: list[str], theirs: list[str]) -> tuple[list[str], list[Overlap]]:
+def merge_lines(base: list[str], mine: list[str], theirs: list[str]) -> tuple[list[str], list[Overlap]]:
     """The base with both people's changes. Where they overlap, mine are taken."""
-    my_hunks = _by_line(hunks(base, mine))
-    their_hunks = _by_line(hunks(base, theirs))
+    my_hunks = _by_line(diff_lines(base, mine))
+    their_hunks = _by_line(diff_lines(base, theirs))
     merged: list[str] = []
     overlaps = []
     done = 0

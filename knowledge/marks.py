@@ -24,7 +24,7 @@ CODE_LIKE = "|".join(
 )
 
 
-def clearly_between(mark: str) -> str:
+def emphasis_pattern(mark: str) -> str:
     """A pattern for text between two such marks, neither inside a word or a path. The text is its second group."""
     sign = re.escape(mark[0])
     words = rf"(?![\s/.,)])[^{sign}\n]{{1,500}}+(?<![\s/(])"

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 from dateutil import tz
 
 from knowledge import frontmatter, lines
-from knowledge.frontmatter import Document, Unreadable
-from memories.decoding import to_text
+from knowledge.frontmatter import Document, UnreadableDocument
+from memories.decoding import decode_text
 from memories.text import one_line, parse_time
 
 VERSION = "0.2"
@@ -45,12 +45,12 @@ class Generated(NamedTuple):
 
 def decode(content: bytes) -> Document:
     try:
-        whole = to_text(content)
+        whole = decode_text(content)
     except UnicodeDecodeError as error:
         undecoded_bytes = len(error.object) - error.start
-        line = lines.number_after(to_text(content[:-undecoded_bytes]))
-        raise Unreadable(line, "The file is not UTF-8.", "Save it as UTF-8.") from error
-    document = frontmatter.parse(whole)
+        line = lines.line_number_after(decode_text(content[:-undecoded_bytes]))
+        raise UnreadableDocument(line, "The file is not UTF-8.", "Save it as UTF-8.") from error
+    document = frontmatter.parse_document(whole)
     document.original = content
     return document
 

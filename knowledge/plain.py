@@ -17,12 +17,12 @@ def _rules(*rules: tuple[str, str]) -> Rules:
 
 
 # Marks that cannot be mistaken for code, a path or a pattern.
-CERTAIN = _rules(
+MEMORY_RULES = _rules(
     (LINK % "https?://", r"\1 (\2)"),
-    (marks.clearly_between("**"), r"\2"),
+    (marks.emphasis_pattern("**"), r"\2"),
     (r"(?<!\S)#{2,6} ", ""),
 )
-IN_CONCEPTS = CERTAIN + _rules(
+CONCEPT_RULES = MEMORY_RULES + _rules(
     (LINK % "", r"\1 (\2)"),
     (r"^(?=[^\n]*--)[ |:-]++$|^===++$", ""),  # rules, and what is under a table's head
     (r"^(?: |>(?!\S))*+(?:# |[-*+] (?:\[ \] )?)?", ""),  # indents, and the marks of quotes, titles and items
@@ -31,22 +31,22 @@ IN_CONCEPTS = CERTAIN + _rules(
     (r"^\[\^([^\]\s]{1,100}+)\]:", r"\1:"),  # a footnote
     (r" ?\[\^([^\]\s]{1,100}+)\]", r" (\1)"),  # a reference to one
     (marks.BREAK, " "),
-    (marks.clearly_between("*"), r"\2"),
-    (marks.clearly_between("_"), r"\2"),
-    (marks.clearly_between("~~"), r"\2 (struck out)"),
+    (marks.emphasis_pattern("*"), r"\2"),
+    (marks.emphasis_pattern("_"), r"\2"),
+    (marks.emphasis_pattern("~~"), r"\2 (struck out)"),
 )
 
 
-def of_memory(text: str) -> str:
+def plain_memory(text: str) -> str:
     """Also right for a piece that was cut from a longer text."""
-    return _without_marks(FENCE.sub("", text), CERTAIN)
+    return _without_marks(FENCE.sub("", text), MEMORY_RULES)
 
 
-def of_concept(text: str) -> str:
-    return "".join(of_passages([text]))
+def plain_concept(text: str) -> str:
+    return "".join(plain_passages([text]))
 
 
-def of_passages(passages: Iterable[str]) -> Iterator[str]:
+def plain_passages(passages: Iterable[str]) -> Iterator[str]:
     """A concept's passages in order, since a block of code may go on from one into the next."""
     is_code = False
     for passage in passages:
@@ -57,7 +57,7 @@ def of_passages(passages: Iterable[str]) -> Iterator[str]:
             if is_code:
                 pieces.append(piece)
             else:
-                pieces.append(_without_marks(piece, IN_CONCEPTS))
+                pieces.append(_without_marks(piece, CONCEPT_RULES))
         yield "".join(pieces)
 
 

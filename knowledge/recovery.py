@@ -10,7 +10,7 @@ from knowledge.bundles import Bundle
 from knowledge.frontmatter import Document
 from memories import archives, files, work
 from memories.archives import Record
-from memories.decoding import to_text
+from memories.decoding import decode_text
 from memories.errors import Refused
 from memories.models import Checkout
 from memories.sharing import dayfiles, due, incoming, lines
@@ -30,7 +30,7 @@ def recover(checkout: Checkout, dry_run: bool = False) -> Report:
     bundle = Bundle(checkout, "project")
     recovery = _Recovery(bundle, dry_run)
     report = recovery.report
-    with concepts.saving(checkout), work.lock(f"export-{checkout.project.uid}"):
+    with concepts.saving(checkout), work.hold_lock(f"export-{checkout.project.uid}"):
         for path, _ in sorted(bundle.walk(".md")):
             recovery.recover_file(path)
         if not dry_run and (report.appended or report.removed):
@@ -51,8 +51,8 @@ class _Recovery:
     def archived(self) -> dict[str, Record]:
         """The records in the day files, by uid. They are read only once a copy has turned up."""
         found: dict[str, Record] = {}
-        folder = files.below(self.root, archives.FOLDER)
-        for path, _ in files.walk(folder, ".jsonl", f"{archives.FOLDER}/"):
+        folder = files.safe_join(self.root, archives.ARCHIVE_FOLDER)
+        for path, _ in files.walk_files(folder, ".jsonl", f"{archives.ARCHIVE_FOLDER}/"):
             with suppress(OSError):
                 found |= self.records_in(path)
         return found
@@ -60,10 +60,10 @@ class _Recovery:
     def records_in(self, path: str) -> dict[str, Record]:
         content = files.read_limited(self.root / path, archives.MAX_FILE_BYTES)
         found = {}
-        for entry in archives.records(archives.split(content)):
+        for entry in archives.parse_records(archives.split_lines(content)):
             if not isinstance(entry, archives.Problem):
                 _, record = entry
-                found[archives.uid_of(record)] = record
+                found[archives.record_uid(record)] = record
         return found
 
     def recover_file(self, path: str) -> None:
@@ -83,7 +83,7 @@ class _Recovery:
 
     def archive(self, record: Record, archived: dict[str, Record]) -> None:
         """Refused unless a day file has exactly this record afterwards."""
-        uid = archives.uid_of(record)
+        uid = archives.record_uid(record)
         created = _checked_creation_time(record)
         if uid not in archived:
             if self.dry_run:
@@ -91,7 +91,7 @@ class _Recovery:
             else:
                 folder = due.author_folder(record["author"])
                 path = f"{folder}/{created.date()}.jsonl"
-                dayfiles.append(files.below(self.root, path), [record])
+                dayfiles.append(files.safe_join(self.root, path), [record])
                 archived.update(self.records_in(path))
             self.report.appended.append(uid)
         if archived.get(uid) != record:
@@ -113,7 +113,7 @@ def _possible_copy(bundle: Bundle, path: str) -> Document | None:
         return None
     with suppress(Refused):
         content = bundle.read(path) or b""
-        if "schemaVersion" in to_text(content, "replace"):
+        if "schemaVersion" in decode_text(content, "replace"):
             return okf.decode(content)
     return None
 
@@ -125,7 +125,7 @@ def _checked_creation_time(record: Record) -> datetime:
     try:
         if created and has_author:
             lines.from_record(record, created)
-        encoded = archives.encode(record)
+        encoded = archives.encode_record(record)
     except ValueError as error:
         raise Refused("Its record cannot be read as a memory line.") from error
     if created is None or not has_author or len(encoded) > archives.MAX_LINE_BYTES:

@@ -37,7 +37,7 @@ BLOCK_BOUNDARY = re.compile(r"\n\s*\n")
 PART_BOUNDARY = re.compile(r"\n(?=[#|]| *(?:[-*+]|\d+[.)]) )")  # headings, rows and items are each parsed on their own
 INLINE_MARK = re.compile(r"[\[<`*\\~&@]|://|www\.|\b_")
 
-Linker = Callable[[str], str | None]
+LinkResolver = Callable[[str], str | None]
 
 
 class TooSlow(Exception):
@@ -78,20 +78,20 @@ def _no_link(target: str) -> None:
     return None
 
 
-def render(text: str, link: Linker = _no_link) -> SafeString:
+def render_concept(text: str, link: LinkResolver = _no_link) -> SafeString:
     """A concept's body. `link` gives the address for a link inside the bundle, or None to leave it as text."""
-    return _render(text, dialects.for_concepts(), link)
+    return _render(text, dialects._concept_converter(), link)
 
 
 def render_memory(text: str) -> SafeString:
-    return _render(text, dialects.for_memories(), _no_link)
+    return _render(text, dialects._memory_converter(), _no_link)
 
 
 def as_plain_text(text: str) -> SafeString:
     return format_html('<pre class="plain">{}</pre>', text)
 
 
-def fragment(target: str) -> str:
+def url_fragment(target: str) -> str:
     """The `#` part of an address, for the heading or footnote that a link names. Empty if it names none."""
     _, _, name = target.partition("#")
     name = unquote(name).removeprefix("user-content-")  # GitHub's own prefix
@@ -104,30 +104,30 @@ def _id(name: str) -> str:
     return ID_PREFIX + name.lower()
 
 
-def _render(text: str, converter: Markdown, link: Linker) -> SafeString:
+def _render(text: str, converter: Markdown, link: LinkResolver) -> SafeString:
     fence_count = text.count("```") + text.count("~~~")
     if len(text) > MAX_CHARS or fence_count > MAX_FENCES:
         return as_plain_text(text)
     converter.preprocessors.register(CostCheck(converter), "cost", 0)
     try:
-        html = converter.convert(strict_form.of(text))
+        html = converter.convert(strict_form.normalize_blocks(text))
     except (TooSlow, RecursionError):
         return as_plain_text(text)
     return _sanitised(html, cache(link))  # for this text only, which may link to one file many times
 
 
-def _sanitised(html: str, link: Linker) -> SafeString:
+def _sanitised(html: str, link: LinkResolver) -> SafeString:
     def attribute(tag: str, name: str, value: str) -> str | None:
         if name == "id":
             return _id(value)
         if name != "href" or marks.WEB_ADDRESS.match(value):
             return value
         if value.startswith("#"):
-            return fragment(value) or "#"
+            return url_fragment(value) or "#"
         address = link(value)
         if address is None:
             return None
-        return address + fragment(value)
+        return address + url_fragment(value)
 
     cleaned = nh3.clean(
         html,

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from knowledge import lines, okf
 from knowledge.bundles import Bundle
-from memories.decoding import to_bytes, to_text
+from memories.decoding import decode_text, encode_like
 from memories.errors import Refused
 from memories.text import one_line
 
@@ -41,13 +41,13 @@ def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
     """Rewrite the part of the index between our two markers, or add one."""
     content = bundle.read(okf.INDEX) or b""
     try:
-        old = to_text(content)
+        old = decode_text(content)
     except UnicodeDecodeError:
         logger.warning("Left an index as it was, since it is not UTF-8")
         return
     if only_if_ours and BEGIN not in old:
         return
-    newline = lines.newline_of(old)
+    newline = lines.detect_newline(old)
     before, after = _around_our_part(old, newline)
 
     linked_by_hand = set()
@@ -57,7 +57,7 @@ def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
 
     new = before + newline.join(our_part) + after
     if new != old:
-        bundle.write(okf.INDEX, to_bytes(new, like=content))
+        bundle.write(okf.INDEX, encode_like(new, like=content))
 
 
 def _around_our_part(index: str, newline: str) -> tuple[str, str]:
@@ -93,8 +93,8 @@ def _listing(bundle: Bundle, left_out: set[str | None]) -> list[str]:
 def _log(bundle: Bundle, entry: str) -> None:
     """The newest entry goes first, under a heading for its day."""
     content = bundle.read(okf.LOG) or b""
-    old = to_text(content) or NEW_LOG
-    newline = lines.newline_of(old)
+    old = decode_text(content) or NEW_LOG
+    newline = lines.detect_newline(old)
     heading = f"## {date.today().isoformat()}"
 
     searchable = lines.cr_to_lf(old)
@@ -110,9 +110,9 @@ def _log(bundle: Bundle, entry: str) -> None:
         position = len(old)
         added = ["", heading, entry]
 
-    addition = lines.joined(added, newline)
+    addition = lines.join_lines(added, newline)
     new = old[:position] + addition + old[position:]
-    bundle.write(okf.LOG, to_bytes(new, like=content))
+    bundle.write(okf.LOG, encode_like(new, like=content))
 
 
 def _escaped(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from knowledge import frontmatter, lines, okf, verifying
 from knowledge.frontmatter import Document
 from knowledge.lines import Hunk
-from memories.decoding import to_bytes
+from memories.decoding import encode_like
 from memories.errors import Refused
 from memories.redaction.spans import MARK
 from memories.text import one_line, printable, redact_and_strip, redact_text
@@ -61,7 +61,7 @@ def revise(
 
     if not okf.text(revised, "type"):
         raise Refused("type: a concept needs one, such as Decision, Playbook or Reference.")
-    content = to_bytes(revised.text, like=start.original)
+    content = encode_like(revised.text, like=start.original)
     if len(content) > okf.MAX_FILE_BYTES:
         raise Refused(f"A concept may be at most {okf.MAX_FILE_BYTES:,} bytes.")
     event = _event(old, revised, verify)
@@ -164,8 +164,8 @@ def _storable_text(text: str, key: str) -> _Storable:
 def _with_body(document: Document, body: str | None) -> tuple[Document, list[Redaction]]:
     if body is None:
         return document, []
-    before = lines.of(document.body)
-    typed = lines.of(body)
+    before = lines.split_as_browser(document.body)
+    typed = lines.split_as_browser(body)
     if _trimmed(typed) == _trimmed(before):
         return document, []
     if _starts_blank(before) and not _starts_blank(typed):
@@ -175,7 +175,7 @@ def _with_body(document: Document, body: str | None) -> tuple[Document, list[Red
         if place not in kept:
             typed[place] = printable(line)
     new_body, redactions = _written(typed, kept, document.newline)
-    closing = lines.ended(document.closing, document.newline)
+    closing = lines.with_line_end(document.closing, document.newline)
     return replace(document, closing=closing, body=new_body), redactions
 
 
@@ -189,10 +189,10 @@ def _starts_blank(body_lines: list[str]) -> bool:
 
 def _untouched(old_body: str, typed: list[str]) -> dict[int, str]:
     """The old text, with its line end, of each typed line that was there before."""
-    old = lines.with_ends(old_body)
+    old = lines.split_keeping_ends(old_body)
     origins: list[str | None] = []
     done = 0
-    for hunk in lines.hunks(lines.of(old_body), typed):
+    for hunk in lines.diff_lines(lines.split_as_browser(old_body), typed):
         origins += old[done : hunk.start]
         origins += [None] * len(hunk.lines)
         done = hunk.end
@@ -210,7 +210,7 @@ def _written(typed: list[str], kept: dict[int, str], newline: str) -> tuple[str,
         if place in kept and place == last_place:
             written.append(kept[place])
         elif place in kept:
-            written.append(lines.ended(kept[place], newline))
+            written.append(lines.with_line_end(kept[place], newline))
         elif place not in replacements:
             written.append(line + newline)
         else:
@@ -245,7 +245,7 @@ def _secrets(typed: list[str]) -> list[Hunk]:
     """What redaction changes. It reads the whole text, since a secret may span lines."""
     redacted = redact_text("\n".join(typed)).split("\n")
     if len(redacted) != len(typed):
-        return lines.hunks(typed, redacted)
+        return lines.diff_lines(typed, redacted)
     found = []
     for place, line in enumerate(redacted):
         if line != typed[place]:

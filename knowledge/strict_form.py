@@ -16,7 +16,7 @@ HEADING = re.compile(r"#{1,6} ")
 QUOTE = re.compile(r" *>(?: |$)")
 
 
-def of(text: str) -> str:
+def normalize_blocks(text: str) -> str:
     text = text.replace("\r\n", "\n").expandtabs(len(INDENT))
     source = deque(text.split("\n"))
     return "\n".join(_Rewriter(source, quote_depth=0).rewrite())

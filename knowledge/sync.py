@@ -9,7 +9,7 @@ from knowledge.bundles import Bundle
 from knowledge.frontmatter import Document
 from knowledge.models import Concept
 from memories import work
-from memories.decoding import to_text
+from memories.decoding import decode_text
 from memories.errors import Refused
 from memories.models import Change, Checkout
 from memories.text import one_line, redact_and_strip
@@ -25,10 +25,10 @@ MAX_STATUS_CHARS = 40
 MAX_AUTHOR_CHARS = 200
 
 
-def run(checkout: Checkout, only_if_few: bool = False, progress: work.Progress = work.silent) -> int | None:
+def run(checkout: Checkout, only_if_few: bool = False, progress: work.Progress = work.ignore_progress) -> int | None:
     """Returns how many files had changed, or None if there were too many or another run holds the lock."""
-    timeout = WAIT_SECONDS if only_if_few else work.WAIT
-    with work.lock(f"concepts-{checkout.project.uid}", timeout) as is_held:
+    timeout = WAIT_SECONDS if only_if_few else work.WAIT_FOREVER
+    with work.hold_lock(f"concepts-{checkout.project.uid}", timeout) as is_held:
         if not is_held:
             return None
         pending = []
@@ -88,7 +88,7 @@ def _read(bundle: Bundle, path: str) -> tuple[Document, str]:
         content = bundle.read(path) or b""
         document = okf.decode(content)
     except Refused as refusal:
-        return Document(body=to_text(content, "replace")), str(refusal)
+        return Document(body=decode_text(content, "replace")), str(refusal)
     if not okf.text(document, "type"):
         return document, "It has no type."
     return document, ""

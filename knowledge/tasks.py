@@ -16,7 +16,7 @@ def synchronize(checkout_id: int) -> None:
     if checkout is None:
         return
     sync.run(checkout)
-    work.soon(tasks.update_index)
+    work.queue_task(tasks.update_index)
 
 
 def keep_up(checkout: Checkout) -> str:
@@ -26,16 +26,16 @@ def keep_up(checkout: Checkout) -> str:
     # The stand-in for a missing folder has no id to give to a task.
     changed = sync.run(checkout, only_if_few=bundles.has_folder(checkout))
     if changed is None:
-        is_done = work.soon_or_now(synchronize, checkout.pk)
+        is_done = work.queue_or_run(synchronize, checkout.pk)
         if not is_done:
             return STILL_READING
     elif changed:
-        work.soon(tasks.update_index)
+        work.queue_task(tasks.update_index)
     return _errors_notice(checkout)
 
 
 def _has_rows(checkout: Checkout) -> bool:
-    return bool(bulk.select(Concept, ("project",), "project_id = %s LIMIT 1", checkout.project_id))
+    return bool(bulk.select_rows(Concept, ("project",), "project_id = %s LIMIT 1", checkout.project_id))
 
 
 def _errors_notice(checkout: Checkout) -> str:

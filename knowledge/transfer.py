@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from knowledge import bundles, concepts, okf, reserved, sync, validation
 from memories import files, work
-from memories.decoding import to_bytes, to_text
+from memories.decoding import decode_text, encode_like
 from memories.errors import Refused
 from memories.models import Checkout
 from memories.redaction import redact
@@ -130,14 +130,14 @@ def _collect(entries: Iterable[Entry]) -> Contents:
     total_bytes = 0
     for count, entry in enumerate(entries, 1):
         name = entry.name.removeprefix("./")
-        if not files.is_inside(name):
+        if not files.is_safe_relative(name):
             raise Refused(f"The entry {name!r} points outside the bundle, so nothing was read.")
         total_bytes += entry.size
         if count > MAX_FILES or total_bytes > MAX_TOTAL_BYTES:
             raise Refused(f"A bundle may have at most {MAX_FILES:,} files and {MAX_TOTAL_BYTES:,} bytes.")
         if any(part.startswith(HIDDEN_PREFIXES) for part in name.split("/")):
             continue
-        if not files.is_text(name):
+        if not files.is_utf8_name(name):
             contents.skipped[ascii(name)] = "named with bytes that are not UTF-8"
         elif entry.size > okf.MAX_FILE_BYTES:
             contents.skipped[name] = f"larger than the limit of {okf.MAX_FILE_BYTES:,} bytes"
@@ -149,7 +149,7 @@ def _collect(entries: Iterable[Entry]) -> Contents:
     return contents
 
 
-def load(checkout: Checkout, path: Path, scope: str | None, progress: work.Progress = work.silent) -> Report:
+def load(checkout: Checkout, path: Path, scope: str | None, progress: work.Progress = work.ignore_progress) -> Report:
     contents = read(path)
     if not any(map(okf.is_concept, contents.files)):
         sentences = [f"There is no concept in {path}."]
@@ -181,7 +181,7 @@ def load(checkout: Checkout, path: Path, scope: str | None, progress: work.Progr
 def _redacted(name: str, content: bytes) -> bytes:
     """Pictures and the like stay as they are. Any other file must be text, or a secret in it could not be seen."""
     try:
-        text = to_text(content)
+        text = decode_text(content)
     except UnicodeDecodeError:
         text = None
     if text is None or "\0" in text:
@@ -191,7 +191,7 @@ def _redacted(name: str, content: bytes) -> bytes:
     redacted = redact(text)
     if redacted == text:
         return content
-    return to_bytes(redacted, like=content)
+    return encode_like(redacted, like=content)
 
 
 def put(report: Report, name: str, old: bytes | None, new: bytes, write: Callable[[bytes], None]) -> None:
@@ -247,7 +247,7 @@ def _tar_mode(path: Path) -> str | None:
 
 def _write_folder(folder: Path, exported: dict[str, bytes], report: Report) -> None:
     for name, content in sorted(exported.items()):
-        target = files.below(folder, name)
+        target = files.safe_join(folder, name)
         old = target.read_bytes() if target.exists() else None
         put(report, name, old, content, partial(files.write_atomically, target))
 
@@ -260,7 +260,7 @@ def _write_archive(path: Path, exported: dict[str, bytes], report: Report) -> No
     # An index marks the root, so that an import does not take a lone folder for a wrapper.
     exported.setdefault(okf.INDEX, reserved.NEW_INDEX.encode())
     tar_mode = _tar_mode(path)
-    with files.replacing(path, 0o644) as file:
+    with files.atomic_writer(path, 0o644) as file:
         if tar_mode:
             _write_tarball(file, tar_mode, exported)
         else:

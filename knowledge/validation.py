@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from knowledge import lines, okf
-from knowledge.frontmatter import Document, Unreadable
+from knowledge.frontmatter import Document, UnreadableDocument
 from memories.text import parse_time
 
 KNOWN_VERSIONS = ("0.1", okf.VERSION)
@@ -53,7 +53,7 @@ def validate(contents: Mapping[str, bytes], skipped: Mapping[str, str]) -> list[
 def _faults_in(path: str, contents: Mapping[str, bytes]) -> Iterator[Fault]:
     try:
         document = okf.decode(contents[path])
-    except Unreadable as error:
+    except UnreadableDocument as error:
         yield Fault("error", path, error.line, error.problem, error.remedy)
         return
     for remark in _errors(document, path):
@@ -86,7 +86,7 @@ def _advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Ite
 def _body_lines(document: Document) -> Iterator[tuple[int, str]]:
     """Each line that is not code, with its number in the file."""
     prose = okf.prose(document.markdown)
-    return enumerate(prose.split("\n"), start=lines.number_after(document.head))
+    return enumerate(prose.split("\n"), start=lines.line_number_after(document.head))
 
 
 def _concept_errors(document: Document) -> Iterator[Remark]:

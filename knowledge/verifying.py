@@ -15,7 +15,7 @@ RECENT = timedelta(days=1)
 
 def digest(body: str) -> str:
     """The same whatever line ends a checkout gives the file."""
-    text = "\n".join(lines.of(body)).strip("\n")
+    text = "\n".join(lines.split_as_browser(body)).strip("\n")
     return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_CHARS]
 
 

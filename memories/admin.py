@@ -35,7 +35,7 @@ class WorkAdmin(InspectionAdmin):
 @admin.register(models.Memory)
 class MemoryAdmin(InspectionAdmin):
     list_display = ["id", "title", "type", "status", "origin", "author", "project", "created_at"]
-    list_filter = ["status", choice_filter("type", models.TYPES), "origin", "personal", "project"]
+    list_filter = ["status", choice_filter("type", models.MEMORY_TYPES), "origin", "personal", "project"]
     search_fields = ["=id", "=uid", "title", "author"]
 
 

@@ -62,7 +62,7 @@ class MemorySharingIn(Here):
 
 
 @router.get("/search", response=Page, operation_id="memories_api_search")
-@work.urgent()
+@work.agent_waiting()
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
     asked = asking.to_request(params)
     asked.begin()

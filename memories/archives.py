@@ -12,7 +12,7 @@ from memories import caches, decoding, files
 from memories.errors import Refused
 from memories.text import printable
 
-FOLDER = ".pilot/memories"
+ARCHIVE_FOLDER = ".pilot/memories"
 MAX_LINE_BYTES = 1 << 20
 MAX_FILE_BYTES = 32 << 20
 MAX_UID_CHARS = 200
@@ -35,7 +35,7 @@ class Problem:
     message: str
 
 
-def encode(record: Record) -> bytes:
+def encode_record(record: Record) -> bytes:
     text = json.dumps(record, ensure_ascii=False, separators=(",", ":"))
     text = UNICODE_LINE_ENDS.sub(_json_escape, text)  # some readers would split the line at these
     return text.encode() + b"\n"
@@ -45,16 +45,16 @@ def _json_escape(found: re.Match[str]) -> str:
     return f"\\u{ord(found[0]):04x}"
 
 
-def split(content: bytes) -> list[bytes]:
+def split_lines(content: bytes) -> list[bytes]:
     """A file's lines, in UTF-8. Invalid bytes are kept, so that they cost only the line that they are in."""
     try:
-        text = decoding.to_text(content, "surrogateescape")
+        text = decoding.decode_text(content, "surrogateescape")
     except UnicodeDecodeError:  # UTF-16 that was cut inside a character, whose odd byte cannot be kept
-        text = decoding.to_text(content, "replace")
+        text = decoding.decode_text(content, "replace")
     return text.encode(errors="surrogateescape").splitlines()
 
 
-def records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Problem]:
+def parse_records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Problem]:
     """Each line's object with its number, or what is wrong with the line."""
     for number, raw in enumerate(lines, 1):
         if len(raw) > MAX_LINE_BYTES:
@@ -63,7 +63,7 @@ def records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Problem]:
         if CONFLICT_MARKER.match(raw.lstrip()):
             continue
         try:
-            text = decoding.to_text(raw).strip()  # by line, since joined files have a byte order mark each
+            text = decoding.decode_text(raw).strip()  # by line, since joined files have a byte order mark each
             if not text:
                 continue
             value = LENIENT_DECODER.decode(text)
@@ -82,7 +82,7 @@ def records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Problem]:
 
 def _whole_records(number: int, raw: bytes) -> Iterator[tuple[int, Record]]:
     """The undamaged records in a bad line, such as one that was appended to a line that was cut short."""
-    text = decoding.to_text(raw, "replace")
+    text = decoding.decode_text(raw, "replace")
     for start in islice(RECORD_START.finditer(text), MAX_GLUED_RECORDS):
         try:
             record, end = STRICT_DECODER.raw_decode(text, start.start())
@@ -92,7 +92,7 @@ def _whole_records(number: int, raw: bytes) -> Iterator[tuple[int, Record]]:
             yield number, record
 
 
-def label(value: object, limit: int) -> str:
+def short_field(value: object, limit: int) -> str:
     """A short field as one printable line. Empty for a list, an object or null."""
     if not isinstance(value, SCALARS):
         return ""
@@ -100,30 +100,30 @@ def label(value: object, limit: int) -> str:
     return " ".join(words)[:limit]
 
 
-def uid_of(record: Record) -> str:
+def record_uid(record: Record) -> str:
     """One character over the limit is kept, so that the caller can tell that it is too long."""
-    return label(record.get("uid"), MAX_UID_CHARS + 1)
+    return short_field(record.get("uid"), MAX_UID_CHARS + 1)
 
 
-def uids(content: bytes) -> frozenset[str]:
+def uids_in_content(content: bytes) -> frozenset[str]:
     found = set()
-    for entry in records(split(content)):
+    for entry in parse_records(split_lines(content)):
         if not isinstance(entry, Problem):
             _, record = entry
-            found.add(uid_of(record))
+            found.add(record_uid(record))
     return frozenset(found - {""})
 
 
-def uids_in(root: Path, path: str) -> frozenset[str]:
+def uids_in_file(root: Path, path: str) -> frozenset[str]:
     """The uids in a checkout's day file. A file that is missing or may not be read has none."""
     try:
-        file = files.below(root, path)
-        return uids(files.read_limited(file, MAX_FILE_BYTES))
+        file = files.safe_join(root, path)
+        return uids_in_content(files.read_limited(file, MAX_FILE_BYTES))
     except (OSError, Refused):
         return frozenset()
 
 
-@caches.remember(CACHED_FILES)
-def cached_uids_in(root: Path, path: str, signature: str) -> frozenset[str]:
-    """As `uids_in`, but the file is read again only when its signature changes."""
-    return uids_in(root, path)
+@caches.memoize(CACHED_FILES)
+def cached_uids_in_file(root: Path, path: str, signature: str) -> frozenset[str]:
+    """As `uids_in_file`, but the file is read again only when its signature changes."""
+    return uids_in_file(root, path)

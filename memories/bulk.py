@@ -18,7 +18,7 @@ from memories import caches
 
 M = TypeVar("M", bound=Model)
 MAX_VALUES = 4000  # in one statement
-AMONG = "IN (SELECT value FROM json_each(%s))"  # for a list, as JSON
+IN_LIST = "IN (SELECT value FROM json_each(%s))"  # for a list, as JSON
 PLAIN_TYPES = {str, int, type(None)}  # SQLite takes these as they are
 CACHED_LAYOUTS = 128  # more than there are models and selections of their fields
 
@@ -36,12 +36,12 @@ CONVERTERS: dict[type, Callable[[Any], Any]] = {
 }
 
 
-def among(values: Iterable[str | int]) -> RawSQL:
+def in_list(values: Iterable[str | int]) -> RawSQL:
     """For an `__in` lookup, with any number of values in one parameter."""
     return RawSQL("SELECT value FROM json_each(%s)", [json.dumps(list(values))])
 
 
-def select(model: type[M], fields: tuple[str, ...], condition: str, *values: object) -> list[M]:
+def select_rows(model: type[M], fields: tuple[str, ...], condition: str, *values: object) -> list[M]:
     """As `only(*fields)` with a condition in SQL, for a search's path: the ORM would spend most of it on the query.
 
     With no fields, it loads them all.
@@ -70,7 +70,7 @@ class _Reader:
         return values
 
 
-@caches.remember(CACHED_LAYOUTS)
+@caches.memoize(CACHED_LAYOUTS)
 def _reader(model: type[Model], names: tuple[str, ...]) -> _Reader:
     fields = list(model._meta.concrete_fields)
     if names:
@@ -90,7 +90,7 @@ def _column_list(fields: Iterable["Field[Any, Any]"]) -> str:
     return ", ".join(f'"{field.column}"' for field in fields)
 
 
-def build(model: type[M], **values: Any) -> M:
+def build_row(model: type[M], **values: Any) -> M:
     """As `model(**values)`, by the columns' names."""
     constants, factories = _defaults(model)
     made = {name: factory() for name, factory in factories.items() if name not in values}
@@ -105,7 +105,7 @@ def _instance(model: type[M], values: dict[str, Any]) -> M:
     return row
 
 
-@caches.remember(CACHED_LAYOUTS)
+@caches.memoize(CACHED_LAYOUTS)
 def _defaults(model: type[Model]) -> tuple[dict[str, Any], dict[str, Callable[[], Any]]]:
     """Every field's default, and the factories of those that need a new one for each row."""
     constants = {}
@@ -117,7 +117,7 @@ def _defaults(model: type[Model]) -> tuple[dict[str, Any], dict[str, Callable[[]
     return constants, factories
 
 
-def create(rows: Sequence[M]) -> None:
+def create_rows(rows: Sequence[M]) -> None:
     """As `bulk_create`: the rows that have an id keep it, and the others are given the next ones."""
     if not rows:
         return
@@ -149,10 +149,10 @@ def _insert(rows: Sequence[Model]) -> int:
     connection = connections[DEFAULT_DB_ALIAS]
     connection.ensure_connection()
     with connection.wrap_database_errors:
-        return insert(connection.connection, head, prepared_rows)
+        return insert_tuples(connection.connection, head, prepared_rows)
 
 
-def insert(db: sqlite3.Connection, head: str, rows: Sequence[Sequence[object]]) -> int:
+def insert_tuples(db: sqlite3.Connection, head: str, rows: Sequence[Sequence[object]]) -> int:
     """In few statements, and not one for each row, so that other threads run meanwhile. Returns the last row's id."""
     if not rows:
         return 0

@@ -1,6 +1,6 @@
 """What a process remembers between calls. Every cache is made here, so that each has a bound and all can be emptied.
 
-A function's results go in `remember`. A value that is stored and looked up by a key goes in Django's cache.
+A function's results go in `memoize`. A value that is stored and looked up by a key goes in Django's cache.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ T = TypeVar("T")
 _clearers: list[Callable[[], None]] = []
 
 
-def remember(size: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def memoize(size: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Keep a function's latest `size` results."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
@@ -32,7 +32,7 @@ def on_clear(reset: Callable[[], None]) -> Callable[[], None]:
     return reset
 
 
-def clear() -> None:
+def clear_all() -> None:
     for clear_one in _clearers:
         clear_one()
     for cache in caches.all():

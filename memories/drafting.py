@@ -8,7 +8,7 @@ from memories.errors import Refused
 from memories.merging import origins
 from memories.models import Checkout, Memory
 from memories.paths import Worktree
-from memories.text import headline, redact_and_strip
+from memories.text import redact_and_strip, title_from_text
 
 
 def draft(
@@ -30,7 +30,7 @@ def draft(
     """
     narrative = redact_and_strip(narrative)
     title_words = redact_and_strip(title).split()
-    title = " ".join(title_words) or headline(narrative)
+    title = " ".join(title_words) or title_from_text(narrative)
     if not title:
         raise Refused("A memory needs a title or a narrative.")
 

@@ -16,5 +16,5 @@ class Conflict(Refused):
     status = 409
 
 
-class KeptOut(Refused):
+class Excluded(Refused):
     status = 403

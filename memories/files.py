@@ -22,16 +22,16 @@ STATX = struct.Struct("=I76xqI164x")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def is_inside(path: str) -> bool:
+def is_safe_relative(path: str) -> bool:
     """Whether a relative path stays below where it starts."""
     if not path or path.startswith("/") or "\0" in path:
         return False
     return ".." not in path.split("/")
 
 
-def below(root: Path, relative: str) -> Path:
+def safe_join(root: Path, relative: str) -> Path:
     """The path under root, refused if it leads outside or through a symbolic link."""
-    if not is_inside(relative):
+    if not is_safe_relative(relative):
         raise Refused(f"The path {relative!r} leads outside {root}.")
     path = root
     for part in PurePosixPath(relative).parts:
@@ -60,7 +60,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o644) -> None:
     """A file that exists keeps its permissions."""
     if path.exists():
         mode = stat.S_IMODE(path.stat().st_mode)
-    with replacing(path, mode) as file:
+    with atomic_writer(path, mode) as file:
         file.write(data)
 
 
@@ -71,7 +71,7 @@ def write_if_changed(path: Path, data: bytes) -> None:
 
 
 @contextmanager
-def replacing(path: Path, mode: int) -> Iterator[BinaryIO]:
+def atomic_writer(path: Path, mode: int) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` whole or not at all."""
     if path.exists() and not path.is_file():
         raise Refused(f"{path} is not a regular file.")
@@ -89,19 +89,19 @@ def replacing(path: Path, mode: int) -> Iterator[BinaryIO]:
         raise
 
 
-def signature(info: os.stat_result) -> str:
+def stat_signature(info: os.stat_result) -> str:
     return f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}"
 
 
-def stamp(path: Path | str) -> str:
+def file_signature(path: Path | str) -> str:
     """Changes when the file does; empty when there is none."""
     try:
-        return signature(os.stat(path))
+        return stat_signature(os.stat(path))
     except OSError:
         return ""
 
 
-def inode(path: Path) -> int | None:
+def inode_number(path: Path) -> int | None:
     """Tells whether a path still names the file that was opened."""
     try:
         return path.stat().st_ino
@@ -109,7 +109,7 @@ def inode(path: Path) -> int | None:
         return None
 
 
-def walk(root: Path | str, suffix: str = "", prefix: str = "") -> Iterator[tuple[str, str]]:
+def walk_files(root: Path | str, suffix: str = "", prefix: str = "") -> Iterator[tuple[str, str]]:
     """The relative path and signature of each regular file below root, without links and hidden names."""
     folders = [(str(root), prefix)]
     while folders:
@@ -120,18 +120,18 @@ def walk(root: Path | str, suffix: str = "", prefix: str = "") -> Iterator[tuple
             continue
         for entry in entries:
             name = entry.name
-            if name.startswith(".") or not is_text(name):
+            if name.startswith(".") or not is_utf8_name(name):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 folders.append((entry.path, f"{prefix}{name}/"))
             elif name.endswith(suffix) and entry.is_file(follow_symlinks=False):
                 try:
-                    yield prefix + name, signature(entry.stat(follow_symlinks=False))
+                    yield prefix + name, stat_signature(entry.stat(follow_symlinks=False))
                 except OSError:
                     continue
 
 
-def is_text(name: str) -> bool:
+def is_utf8_name(name: str) -> bool:
     """False for a file name whose bytes are not UTF-8, which the database cannot hold."""
     return name.isascii() or not SURROGATE.search(name)
 

@@ -14,7 +14,7 @@ from memories.rows import AnyRow, MemoryRow
 COMPARED_FIELDS = ("project", "gist", "status", "author", "title", "subtitle", "narrative", "facts")
 # `+` keeps SQLite from walking the project's memories instead of the gists.
 ALIKE = (
-    f"gist {bulk.AMONG} AND id NOT {bulk.AMONG} AND +project_id = %s AND author NOT {bulk.AMONG} "
+    f"gist {bulk.IN_LIST} AND id NOT {bulk.IN_LIST} AND +project_id = %s AND author NOT {bulk.IN_LIST} "
     f"ORDER BY id LIMIT {lessons.MAX_COPIES}"
 )
 
@@ -69,7 +69,7 @@ def _others_with_these_gists(by_gist: dict[int, list[MemoryRow]], project_id: in
     if len(shown_authors) == 1:  # in most projects one person wrote them all, and the query then finds nothing
         skipped_authors += shown_authors
     values = (json.dumps(gists), json.dumps(shown_ids), project_id, json.dumps(skipped_authors))
-    return bulk.select(Memory, COMPARED_FIELDS, ALIKE, *values)
+    return bulk.select_rows(Memory, COMPARED_FIELDS, ALIKE, *values)
 
 
 def _name_if_repeat(row: MemoryRow, other: Memory) -> None:

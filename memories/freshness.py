@@ -153,7 +153,7 @@ def _follow(root: Path, path: str, names: Names) -> tuple[str, Look | None]:
     look = _look_left_out(root, path, names)
     if look:
         return path, look
-    place = renames.moved_to(root, path)
+    place = renames.follow_renames(root, path)
     if place == path:
         return path, None
     return place, _look_fully(root, place, names)
@@ -163,7 +163,7 @@ def _cited(memory: Memory) -> list[str]:
     """Its files in the repository. Pilot's own folder is left out: routine work opens no concept."""
     paths = []
     for path in memory.files:
-        if files.is_inside(path) and not path.startswith(("~", ".pilot/")):
+        if files.is_safe_relative(path) and not path.startswith(("~", ".pilot/")):
             paths.append(path)
     return paths[:MAX_FILES]
 
@@ -174,13 +174,13 @@ def _look_fully(root: Path, path: str, names: Names) -> Look | None:
 
 def _look(root: Path, path: str, names: Names) -> Look | None:
     full = f"{root}/{path}"
-    stamp = files.stamp(full)
+    stamp = files.file_signature(full)
     if not stamp:
         return None
     return _read(str(root), full, stamp, names)
 
 
-@caches.remember(CACHED_FILES)
+@caches.memoize(CACHED_FILES)
 def _read(root: str, path: str, stamp: str, names: Names) -> Look | None:
     try:
         file = _file(root, path, stamp)
@@ -196,7 +196,7 @@ def _read(root: str, path: str, stamp: str, names: Names) -> Look | None:
     return Look(file.hash, _names_in(content, names))
 
 
-@caches.remember(CACHED_FILES)
+@caches.memoize(CACHED_FILES)
 def _file(root: str, path: str, stamp: str) -> File | None:
     """Cached apart from `_read`, since many memories cite one file, each with names of its own."""
     real = Path(os.path.realpath(path))
@@ -213,7 +213,7 @@ def _file(root: str, path: str, stamp: str) -> File | None:
 
 def _look_left_out(root: Path, path: str, names: Names) -> Look | None:
     """For a file that Git has and this checkout does not, as in a sparse one."""
-    found = left_out.find(root, path)
+    found = left_out.find_omitted(root, path)
     if not found:
         return None
     if found.is_folder:
@@ -223,7 +223,7 @@ def _look_left_out(root: Path, path: str, names: Names) -> Look | None:
     return _read_blob(found.repository, found.blob, names)
 
 
-@caches.remember(CACHED_FILES)
+@caches.memoize(CACHED_FILES)
 def _read_blob(repository: git.Repository, blob: str, names: Names) -> Look:
     """A partial clone may not have it, and nothing is fetched."""
     try:

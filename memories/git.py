@@ -11,15 +11,15 @@ from typing import NamedTuple
 from memories import caches, decoding, files
 
 TIMEOUT_SECONDS = 60
-HEADS = "refs/heads/"
-SYMBOLIC = "ref: "
-BUSY_MARKS = ("MERGE_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG")
+BRANCH_PREFIX = "refs/heads/"
+SYMBOLIC_PREFIX = "ref: "
+BUSY_FILES = ("MERGE_HEAD", "rebase-merge", "rebase-apply", "BISECT_LOG")
 BUSY_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
-COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+COMMIT_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk", "develop")
 # The server inherits these from whichever hook started it, and they would point Git at that one repository.
 LOCATION_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
-UNOBTRUSIVE = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_LAZY_FETCH": "1"}
+NON_INTERACTIVE = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_NO_LAZY_FETCH": "1"}
 EXIT_FOR_NO = 1
 REGULAR_FILE_MODE = "100"  # begins 100644 and 100755
 SMALL_FILE_BYTES = 4096
@@ -55,14 +55,14 @@ class Repository:
             done = subprocess.run(
                 ["git", "-c", "core.fsmonitor=false", *arguments],
                 cwd=self.root,
-                env=inherited | UNOBTRUSIVE,
+                env=inherited | NON_INTERACTIVE,
                 input=stdin,
                 capture_output=True,
                 timeout=timeout,
                 check=True,
             )
         except subprocess.CalledProcessError as error:
-            raise GitError(failure, error.returncode, as_text(error.stderr)) from error
+            raise GitError(failure, error.returncode, decode_output(error.stderr)) from error
         except (OSError, subprocess.SubprocessError) as error:
             raise GitError(failure) from error
         return done.stdout
@@ -73,7 +73,7 @@ class Repository:
             output = self.run(*arguments, timeout=timeout)
         except GitError:
             return ""
-        return as_text(output).strip()
+        return decode_output(output).strip()
 
     def succeeds(self, *arguments: str) -> bool:
         try:
@@ -90,13 +90,13 @@ class Repository:
             if error.code != EXIT_FOR_NO:
                 raise
             return None
-        return as_text(output).strip()
+        return decode_output(output).strip()
 
     def lines(
         self, *arguments: str, separator: str = "\n", stdin: bytes = b"", timeout: float = TIMEOUT_SECONDS
     ) -> list[str]:
         """The lines of the output that are not empty."""
-        output = as_text(self.run(*arguments, stdin=stdin, timeout=timeout))
+        output = decode_output(self.run(*arguments, stdin=stdin, timeout=timeout))
         return [line for line in output.split(separator) if line]
 
     def has_commit(self, commit: str) -> bool:
@@ -134,20 +134,20 @@ class Repository:
         if branch:
             return branch
         for folder in ("rebase-merge", "rebase-apply"):
-            rebased = _read(self.git_dir / folder / "head-name")
-            if rebased.startswith(HEADS):
-                return rebased.removeprefix(HEADS)
+            rebased = _read_small_file(self.git_dir / folder / "head-name")
+            if rebased.startswith(BRANCH_PREFIX):
+                return rebased.removeprefix(BRANCH_PREFIX)
         return ""
 
     def ref(self, name: str) -> str:
         """A commit, `ref: <name>` for a symbolic ref, or nothing."""
         if (self.common_dir / "reftable").is_dir():
             return _reftable_ref(self, name, self.stamp())
-        loose = _read(self._folder_of(name) / name)
+        loose = _read_small_file(self._folder_of(name) / name)
         if loose:
             return loose
         packed = self.common_dir / "packed-refs"
-        return _packed_refs(packed, files.stamp(packed)).get(name, "")
+        return _packed_refs(packed, files.file_signature(packed)).get(name, "")
 
     def _folder_of(self, ref: str) -> Path:
         """Refs such as HEAD belong to one worktree."""
@@ -159,7 +159,7 @@ class Repository:
         return [folder / "logs" / ref, folder / "reftable"]
 
     def log_stamp(self, ref: str) -> str:
-        return "".join(map(files.stamp, self.log_paths(ref)))
+        return "".join(map(files.file_signature, self.log_paths(ref)))
 
     def moved_at(self) -> float:
         """When something was last committed or checked out here."""
@@ -169,24 +169,24 @@ class Repository:
         """Changes with every commit, checkout, pull, stash and `git add`."""
         paths = [self.git_dir / name for name in ("HEAD", "index", "logs/HEAD", "reftable")]
         paths.append(self.common_dir / "reftable")
-        return ",".join(map(files.stamp, paths))
+        return ",".join(map(files.file_signature, paths))
 
     def branch(self) -> str:
         head = self.ref("HEAD")
-        if not head.startswith(SYMBOLIC):
+        if not head.startswith(SYMBOLIC_PREFIX):
             return ""
-        return head.removeprefix(SYMBOLIC + HEADS)
+        return head.removeprefix(SYMBOLIC_PREFIX + BRANCH_PREFIX)
 
     def commit(self) -> str:
         head = self.ref("HEAD")
-        if not head.startswith(SYMBOLIC):
+        if not head.startswith(SYMBOLIC_PREFIX):
             return head
-        return self.ref(head.removeprefix(SYMBOLIC))
+        return self.ref(head.removeprefix(SYMBOLIC_PREFIX))
 
     def default_branch(self) -> str:
         for remote in self.team_remotes():
             namespace = f"refs/remotes/{remote}/"
-            name = self.ref(f"{namespace}HEAD").removeprefix(SYMBOLIC + namespace)
+            name = self.ref(f"{namespace}HEAD").removeprefix(SYMBOLIC_PREFIX + namespace)
             if name and self.tips(name):
                 return name
         for name in USUAL_DEFAULT_BRANCHES:
@@ -198,13 +198,13 @@ class Repository:
         """The one that the first commit or the clone made, or that the first commit will make."""
         if not self.commit():
             return self.branch()
-        stamps = map(files.stamp, [self.common_dir / HEADS, self.common_dir / "reftable"])
+        stamps = map(files.file_signature, [self.common_dir / BRANCH_PREFIX, self.common_dir / "reftable"])
         return _first_logged_branch(self, *stamps)
 
     def tips(self, branch: str) -> list[str]:
         """A branch's commit here and on the team's remotes."""
         found = set(self.remote_tips(branch))
-        local = self.ref(HEADS + branch)
+        local = self.ref(BRANCH_PREFIX + branch)
         if local:
             found.add(local)
         return sorted(found)
@@ -220,7 +220,7 @@ class Repository:
     def team_remotes(self) -> list[str]:
         """Those with the usual names, or else the only one. Any other may be a stranger's fork."""
         config = self.common_dir / "config"
-        names = _remotes(config, files.stamp(config))
+        names = _remotes(config, files.file_signature(config))
         if len(names) == 1:
             return names
         if "upstream" in names:
@@ -231,7 +231,7 @@ class Repository:
         return self.ask("config", "user.email")
 
     def is_busy(self) -> bool:
-        return any((self.git_dir / name).exists() for name in BUSY_MARKS) or any(map(self.ref, BUSY_REFS))
+        return any((self.git_dir / name).exists() for name in BUSY_FILES) or any(map(self.ref, BUSY_REFS))
 
     def is_linked(self) -> bool:
         return self.git_dir != self.common_dir
@@ -240,7 +240,9 @@ class Repository:
         """The linked ones that Git has on record, whether or not their folders are still there."""
         roots = []
         for pointer in (self.common_dir / "worktrees").glob("*/gitdir"):
-            dot_git = os.path.normpath(pointer.parent / _read(pointer))  # it may be relative to its own folder
+            dot_git = os.path.normpath(
+                pointer.parent / _read_small_file(pointer)
+            )  # it may be relative to its own folder
             roots.append(Path(dot_git).parent)
         return roots
 
@@ -271,42 +273,42 @@ class Repository:
         return contents
 
 
-def at(root: Path) -> Repository | None:
+def repository_at(root: Path) -> Repository | None:
     """The repository whose top folder this is."""
     git_dir = root / ".git"
-    pointer = _read(git_dir)
+    pointer = _read_small_file(git_dir)
     if pointer.startswith("gitdir:"):
         target = pointer.removeprefix("gitdir:").strip()
         git_dir = (root / target).resolve()
     if not os.path.isfile(git_dir / "HEAD"):
         return None
-    common = _read(git_dir / "commondir")
+    common = _read_small_file(git_dir / "commondir")
     if not common:
         return Repository(root, git_dir, git_dir)
     return Repository(root, git_dir, (git_dir / common).resolve())
 
 
-def around(folder: Path) -> Repository | None:
+def repository_containing(folder: Path) -> Repository | None:
     """The repository that a folder is in."""
-    repository = at(folder)
+    repository = repository_at(folder)
     if repository:
         return repository
     for parent in folder.parents:
-        repository = at(parent)
+        repository = repository_at(parent)
         if repository:
             return repository
     return None
 
 
-def email_at(root: Path) -> str:
+def user_email_at(root: Path) -> str:
     """This person's address in the repository whose top folder this is; empty if there is none."""
-    repository = at(root)
+    repository = repository_at(root)
     if not repository:
         return ""
     return repository.email()
 
 
-def as_text(output: bytes) -> str:
+def decode_output(output: bytes) -> str:
     """What Git wrote, as its output or in a ref or a log."""
     return output.decode(errors="replace")
 
@@ -316,44 +318,44 @@ def input_lines(items: Iterable[str]) -> bytes:
     return "".join(f"{item}\n" for item in items).encode()
 
 
-def _read(path: Path) -> str:
+def _read_small_file(path: Path) -> str:
     try:
         with open(path, "rb") as file:
-            return as_text(file.read(SMALL_FILE_BYTES)).strip()
+            return decode_output(file.read(SMALL_FILE_BYTES)).strip()
     except (OSError, ValueError):
         return ""
 
 
-@caches.remember(CACHED_PACKED_REFS)
+@caches.memoize(CACHED_PACKED_REFS)
 def _packed_refs(path: Path, stamp: str) -> dict[str, str]:
     if not stamp:
         return {}
     commits = {}
-    for line in as_text(path.read_bytes()).splitlines():
+    for line in decode_output(path.read_bytes()).splitlines():
         commit, _, name = line.partition(" ")
         commits[name] = commit
     return commits
 
 
-@caches.remember(CACHED_CONFIGS)
+@caches.memoize(CACHED_CONFIGS)
 def _remotes(config: Path, stamp: str) -> list[str]:
     if not stamp:
         return []
-    text = decoding.to_text(config.read_bytes(), "replace")
+    text = decoding.decode_text(config.read_bytes(), "replace")
     return sorted(set(REMOTE_SECTION.findall(text)))
 
 
-@caches.remember(CACHED_REFTABLE_REFS)
+@caches.memoize(CACHED_REFTABLE_REFS)
 def _reftable_ref(repository: Repository, name: str, stamp: str) -> str:
     target = repository.ask("symbolic-ref", "-q", name)
     if target:
-        return SYMBOLIC + target
+        return SYMBOLIC_PREFIX + target
     return repository.ask("rev-parse", "-q", "--verify", name)
 
 
-@caches.remember(CACHED_CONFIGS)
+@caches.memoize(CACHED_CONFIGS)
 def _first_logged_branch(repository: Repository, *stamps: str) -> str:
     first_entries = ("--grep-reflog=^commit (initial)", "--grep-reflog=^clone: ", "--basic-regexp")
     selectors = repository.ask("log", "-g", "--branches", "--no-show-signature", "--format=%gD", *first_entries)
     ref, _, _ = selectors.partition("@{")
-    return ref.removeprefix(HEADS)
+    return ref.removeprefix(BRANCH_PREFIX)

@@ -258,7 +258,7 @@ def author_here(memory: Memory) -> str:
     checkout = checkout_of(memory)
     if not checkout:
         return ""
-    return git.email_at(checkout.root)
+    return git.user_email_at(checkout.root)
 
 
 def nowhere(project: Project) -> Checkout:
@@ -274,7 +274,7 @@ def checkout_of(memory: Memory) -> Checkout | None:
 def _repository_of(checkout: Checkout | None) -> git.Repository | None:
     if not checkout:
         return None
-    return git.at(checkout.root)
+    return git.repository_at(checkout.root)
 
 
 def _outlook_from(checkout: Checkout | None, project_id: int) -> outlook.Outlook:

@@ -46,15 +46,15 @@ class Homes:
 def _roots(project: Project) -> list[Path]:
     known = [checkout.root for checkout in project.present_checkouts()]
     worktrees = []
-    for repository in filter(None, map(git.at, known)):
+    for repository in filter(None, map(git.repository_at, known)):
         for root in repository.worktrees():
-            if root.is_dir() and not kept_out.covers(root):
+            if root.is_dir() and not kept_out.exclusion_for(root):
                 worktrees.append(root)
     return list(dict.fromkeys(known + worktrees))
 
 
 def _home(root: Path) -> Home:
-    repository = git.at(root)
+    repository = git.repository_at(root)
     if not repository:
         return Home(root)
     return Home(

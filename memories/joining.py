@@ -10,18 +10,7 @@ from django.db.models import Exists, ManyToOneRel, OuterRef, QuerySet
 from django.dispatch import Signal
 
 from memories import recalls, statuses, work
-from memories.models import (
-    Alias,
-    Change,
-    FormerId,
-    Memory,
-    Origin,
-    Project,
-    Replacement,
-    Retraction,
-    Source,
-    new_uid,
-)
+from memories.models import Alias, Change, FormerId, Memory, Origin, Project, Replacement, Retraction, Source, new_uid
 
 L = TypeVar("L", Memory, Retraction)
 Heirs = dict[int, Memory]  # by the id of the double that each replaces
@@ -133,7 +122,7 @@ def _drop_double_retractions(retractions: QuerySet[Retraction], target: Project)
 def _pairs(arriving: QuerySet[L], resident: QuerySet[L]) -> Iterator[list[tuple[L, L]]]:
     """The rows that have the same uid, in batches. In each pair, the row to keep comes first."""
     has_double = Exists(resident.filter(uid=OuterRef("uid")))
-    for batch in work.pages(arriving.filter(has_double)):
+    for batch in work.in_pages(arriving.filter(has_double)):
         uids = [line.uid for line in batch]
         by_uid = {line.uid: line for line in resident.filter(uid__in=uids)}
         pairs = []

@@ -17,17 +17,17 @@ from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
 from memories import caches, files, git, work
-from memories.errors import KeptOut, Refused
+from memories.errors import Excluded, Refused
 
-FILE = "kept-out.json"
+LIST_FILE = "kept-out.json"
 SPARE_FILE = "kept-out.spare.json"
 WORKTREES_FILE = "kept-out-worktrees.jsonl"  # hooks add those that they meet, which may be gone by an import
 MAX_BYTES = 8 << 20
-MAX_MARKS = 50
-MARK_CHARS = 16
+MAX_FINGERPRINTS = 50
+FINGERPRINT_CHARS = 16
 
 
-class Entry(BaseModel, frozen=True):
+class Exclusion(BaseModel, frozen=True):
     folder: str
     checkouts: tuple[str, ...] = ()  # of the same repository, elsewhere
     signs: tuple[str, ...] = ()  # by which a repository is known when it is moved or cloned again
@@ -53,70 +53,70 @@ class Entry(BaseModel, frozen=True):
             return True
         _, inode = here
         # A deleted folder's inode is soon given to another, so something that was in it must be there too.
-        return inode == self.inode and not set(self.marks).isdisjoint(marks_of(folder))
+        return inode == self.inode and not set(self.marks).isdisjoint(folder_fingerprints(folder))
 
-    def joined(self, other: "Entry") -> "Entry":
+    def joined(self, other: "Exclusion") -> "Exclusion":
         checkouts = sorted({*self.checkouts, *other.checkouts})
         signs = sorted({*self.signs, *other.signs})
         return self.model_copy(update={"checkouts": tuple(checkouts), "signs": tuple(signs)})
 
-    def refusal(self) -> KeptOut:
-        return KeptOut(
+    def refusal(self) -> Excluded:
+        return Excluded(
             f"The user keeps {self.folder} out of Pilot, so nothing is read, stored or recalled here. "
             f"They can undo that with `pilot-memory connect --project {self.folder}`."
         )
 
 
-class Listing(BaseModel):
-    entries: list[Entry]
-    past: list[Entry] = []
+class ExclusionList(BaseModel):
+    entries: list[Exclusion]
+    past: list[Exclusion] = []
 
 
-class MetWorktree(BaseModel):
+class SeenWorktree(BaseModel):
     """A line of WORKTREES_FILE."""
 
     folder: str
     repository: Path
 
 
-def entries() -> list[Entry]:
-    return _listing().entries
+def current_exclusions() -> list[Exclusion]:
+    return _current_list().entries
 
 
-def covers(folder: Path) -> Entry | None:
+def exclusion_for(folder: Path) -> Exclusion | None:
     """A worktree goes with its repository, wherever it is. `folder` has no links in it."""
-    return _holder(entries(), folder)
+    return _first_covering(current_exclusions(), folder)
 
 
-def lies_below(folder: str) -> bool:
+def has_excluded_subfolder(folder: str) -> bool:
     """Whether a kept-out folder lies somewhere below this one."""
     real = os.path.realpath(folder)
-    for entry in entries():
+    for entry in current_exclusions():
         if any(_is_within(kept, real) for kept in entry.folders):
             return True
     return False
 
 
-def covered_at(folder: Path, at: datetime) -> bool:
+def was_excluded_at(folder: Path, at: datetime) -> bool:
     """Whether a folder was kept out at that time, by an entry that has since been undone."""
     in_force = []
-    for entry in _listing().past:
+    for entry in _current_list().past:
         if entry.until and entry.since <= at <= entry.until:
             in_force.append(entry)
-    return _holder(in_force, folder) is not None
+    return _first_covering(in_force, folder) is not None
 
 
-def ever_covered(folder: Path) -> bool:
-    listing = _listing()
-    return _holder(listing.entries + listing.past, folder) is not None
+def was_ever_excluded(folder: Path) -> bool:
+    listing = _current_list()
+    return _first_covering(listing.entries + listing.past, folder) is not None
 
 
-def _holder(listed: list[Entry], folder: Path) -> Entry | None:
+def _first_covering(listed: list[Exclusion], folder: Path) -> Exclusion | None:
     if not listed:
         return None
     folders = [folder]
     for above in (folder, *folder.parents):
-        repository = git.at(above)
+        repository = git.repository_at(above)
         if repository:
             folders.append(Path(os.path.realpath(repository.common_dir)))
     places = set(folders).union(*(one.parents for one in folders))
@@ -150,52 +150,52 @@ def _identity(folder: Path | str) -> tuple[int, int] | None:
     return info.st_dev, info.st_ino
 
 
-def marks_of(folder: Path) -> tuple[str, ...]:
+def folder_fingerprints(folder: Path) -> tuple[str, ...]:
     """Digests of the names and times of some things in a folder."""
     marks = []
     with suppress(OSError):
-        for child in islice(sorted(folder.iterdir()), MAX_MARKS):
+        for child in islice(sorted(folder.iterdir()), MAX_FINGERPRINTS):
             described = ascii([child.name, child.lstat().st_mtime_ns])
-            marks.append(hashlib.sha256(described.encode()).hexdigest()[:MARK_CHARS])
+            marks.append(hashlib.sha256(described.encode()).hexdigest()[:FINGERPRINT_CHARS])
     return tuple(marks)
 
 
-def add(*new: Entry) -> None:
-    restore(Listing(entries=list(new)))
+def add_exclusions(*new: Exclusion) -> None:
+    merge_list(ExclusionList(entries=list(new)))
 
 
-def restore(other: Listing) -> None:
+def merge_list(other: ExclusionList) -> None:
     """Add another list's entries and past spans to this one's."""
-    with work.lock("kept-out"):
-        current = _listing()
+    with work.hold_lock("kept-out"):
+        current = _current_list()
         by_folder = {entry.folder: entry for entry in current.entries}
         for entry in other.entries:
             earlier = by_folder.get(entry.folder, entry)
             by_folder[entry.folder] = earlier.joined(entry)
         past = dict.fromkeys(current.past + other.past)
-        _save(Listing(entries=list(by_folder.values()), past=list(past)))
+        _save(ExclusionList(entries=list(by_folder.values()), past=list(past)))
 
 
-def remove(unwanted: Entry) -> None:
-    with work.lock("kept-out"):
-        current = _listing()
+def remove_exclusion(unwanted: Exclusion) -> None:
+    with work.hold_lock("kept-out"):
+        current = _current_list()
         ended = unwanted.model_copy(update={"until": timezone.now()})
         others = [entry for entry in current.entries if entry.folder != unwanted.folder]
-        _save(Listing(entries=others, past=[*current.past, ended]))
+        _save(ExclusionList(entries=others, past=[*current.past, ended]))
 
 
-def mend() -> None:
+def repair_list() -> None:
     """Put back whichever of the list and its spare copy is missing or damaged. If both are, reading says so."""
     copies = _copies(settings.DATA_DIR)
     if not copies:
         return
-    with work.lock("kept-out"), suppress(Refused):
+    with work.hold_lock("kept-out"), suppress(Refused):
         _save(_read_either(copies))
 
 
-def read(path: Path) -> Listing:
+def read_list(path: Path) -> ExclusionList:
     try:
-        return Listing.model_validate_json(files.read_limited(path, MAX_BYTES))
+        return ExclusionList.model_validate_json(files.read_limited(path, MAX_BYTES))
     except (OSError, ValidationError) as error:
         raise Refused(
             f"{path} cannot be read, so Pilot cannot tell what to keep out and does nothing. "
@@ -203,44 +203,44 @@ def read(path: Path) -> Listing:
         ) from error
 
 
-def _listing() -> Listing:
+def _current_list() -> ExclusionList:
     data = settings.DATA_DIR
-    list_stamp = files.stamp(f"{data}/{FILE}")
-    spare_stamp = files.stamp(f"{data}/{SPARE_FILE}")
+    list_stamp = files.file_signature(f"{data}/{LIST_FILE}")
+    spare_stamp = files.file_signature(f"{data}/{SPARE_FILE}")
     if not list_stamp and not spare_stamp:
-        return Listing(entries=[])
-    worktrees_stamp = files.stamp(f"{data}/{WORKTREES_FILE}")
+        return ExclusionList(entries=[])
+    worktrees_stamp = files.file_signature(f"{data}/{WORKTREES_FILE}")
     return _load(data, list_stamp, spare_stamp, worktrees_stamp)
 
 
-@caches.remember(1)
-def _load(data: Path, *stamps: str) -> Listing:
+@caches.memoize(1)
+def _load(data: Path, *stamps: str) -> ExclusionList:
     """The list, with the worktrees that hooks have met. `stamps` are only the cache's key."""
     listing = _read_either(_copies(data))
-    met = _met_worktrees(data / WORKTREES_FILE)
+    met = _seen_worktrees(data / WORKTREES_FILE)
     for position, entry in enumerate(listing.entries):
         own = tuple(one.folder for one in met if entry.holds(one.repository))
-        listing.entries[position] = entry.joined(Entry(folder=entry.folder, checkouts=own))
+        listing.entries[position] = entry.joined(Exclusion(folder=entry.folder, checkouts=own))
     return listing
 
 
 def _copies(data: Path) -> list[Path]:
-    return [path for path in (data / FILE, data / SPARE_FILE) if path.exists()]
+    return [path for path in (data / LIST_FILE, data / SPARE_FILE) if path.exists()]
 
 
-def _read_either(copies: list[Path]) -> Listing:
+def _read_either(copies: list[Path]) -> ExclusionList:
     refusals = []
     for path in copies:
         try:
-            return read(path)
+            return read_list(path)
         except Refused as refusal:
             refusals.append(refusal)
     if refusals:
         raise refusals[0]
-    return Listing(entries=[])
+    return ExclusionList(entries=[])
 
 
-def _met_worktrees(path: Path) -> list[MetWorktree]:
+def _seen_worktrees(path: Path) -> list[SeenWorktree]:
     try:
         content = files.read_limited(path, MAX_BYTES)
     except OSError:
@@ -248,11 +248,11 @@ def _met_worktrees(path: Path) -> list[MetWorktree]:
     met = []
     for line in content.splitlines():
         with suppress(ValidationError):  # a torn line must not hide the others
-            met.append(MetWorktree.model_validate_json(line))
+            met.append(SeenWorktree.model_validate_json(line))
     return met
 
 
-def _save(listing: Listing) -> None:
+def _save(listing: ExclusionList) -> None:
     content = listing.model_dump_json(indent=1).encode()
-    for name in (SPARE_FILE, FILE):
+    for name in (SPARE_FILE, LIST_FILE):
         files.write_if_changed(settings.DATA_DIR / name, content)

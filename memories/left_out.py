@@ -13,7 +13,7 @@ SUBMODULE_MODE = "160000"
 
 
 @dataclass(frozen=True)
-class LeftOut:
+class OmittedPath:
     repository: git.Repository
     blob: str = ""  # empty where Git does not have the file here
     is_folder: bool = False
@@ -26,23 +26,23 @@ class _Index:
     submodules: set[str] = field(default_factory=set)
 
 
-def find(root: Path, path: str) -> LeftOut | None:
+def find_omitted(root: Path, path: str) -> OmittedPath | None:
     """What Git has of a path that is absent from the checkout. None if it is really gone."""
     full = root / path
-    repository = git.around(full.parent)
+    repository = git.repository_containing(full.parent)
     if not (repository and _may_leave_out(repository)):
         return None
-    index = _index(repository, files.stamp(repository.git_dir / "index"))
+    index = _read_index(repository, files.file_signature(repository.git_dir / "index"))
     if index is None:
-        return LeftOut(repository)
+        return OmittedPath(repository)
     inner = full.relative_to(repository.root)
     if any(str(folder) in index.submodules for folder in (inner, *inner.parents)):
-        return LeftOut(repository)
+        return OmittedPath(repository)
     if str(inner) in index.folders:
-        return LeftOut(repository, is_folder=True)
+        return OmittedPath(repository, is_folder=True)
     blob = index.blobs.get(str(inner))
     if blob:
-        return LeftOut(repository, blob)
+        return OmittedPath(repository, blob)
     return None
 
 
@@ -51,8 +51,8 @@ def _may_leave_out(repository: git.Repository) -> bool:
     return any(map(os.path.exists, signs))
 
 
-@caches.remember(CACHED_INDEXES)
-def _index(repository: git.Repository, stamp: str) -> _Index | None:
+@caches.memoize(CACHED_INDEXES)
+def _read_index(repository: git.Repository, stamp: str) -> _Index | None:
     """None if Git does not say."""
     try:
         entries = repository.lines("ls-files", "-t", "--stage", "-z", separator="\0", timeout=LISTING_SECONDS)

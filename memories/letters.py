@@ -40,7 +40,7 @@ PLAIN_LETTERS = str.maketrans(
 )
 ASCII_SEPARATORS = {code: " " for code in range(128) if not chr(code).isalnum()}
 LATIN_LETTER = re.compile("[A-Za-z]")
-FOREIGN_LETTER = re.compile(r"[^\W\d\x00-\x7f]")
+NON_LATIN_LETTER = re.compile(r"[^\W\d\x00-\x7f]")
 STOP_WORDS = frozenset(
     """a about after all also am an and any are as at be because been before being but by can could did do does doing
     for from had has have having he her here him his how i if in into is it its just me my of on or our s she should
@@ -49,7 +49,7 @@ STOP_WORDS = frozenset(
 )
 
 
-def fold(text: str) -> str:
+def strip_accents(text: str) -> str:
     """Without accents and variant forms. The case stays."""
     if text.isascii():
         return text
@@ -59,15 +59,15 @@ def fold(text: str) -> str:
     return composed.translate(PLAIN_LETTERS)
 
 
-def flatten(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Folded, in lower case, and on one line."""
-    folded = fold(text).casefold()
+    folded = strip_accents(text).casefold()
     return " ".join(folded.split())
 
 
-def split(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     """Words, with C++ and C# spelled out so that they stay apart from C. A run without spaces counts as one."""
-    text = fold(text)
+    text = strip_accents(text)
     if "#" in text or "++" in text:
         text = SYMBOLIC.sub(_spelled_out, text)
     if text.isascii():  # the same words, in a fifth of the time
@@ -79,7 +79,7 @@ def _spelled_out(symbol: re.Match[str]) -> str:
     return SYMBOL_NAMES[symbol[1]]
 
 
-def spaced(words: list[str]) -> str:
+def index_text(words: list[str]) -> str:
     """Scripts without spaces are indexed a letter at a time, so that a phrase finds a word of any length."""
     text = " ".join(words)
     if text.isascii():
@@ -116,12 +116,12 @@ def _grams(run: str, size: int) -> list[str]:
     return ["".join(letters[start : start + size]) for start in starts]
 
 
-def foreign_share(text: str) -> float:
+def non_latin_share(text: str) -> float:
     """How many of a text's letters are not Latin, from 0 to 1."""
     if text.isascii():
         return 0
-    folded = fold(text)
-    foreign = len(FOREIGN_LETTER.findall(folded))
+    folded = strip_accents(text)
+    foreign = len(NON_LATIN_LETTER.findall(folded))
     if not foreign:
         return 0
     latin = len(LATIN_LETTER.findall(folded))

@@ -13,10 +13,10 @@ from django.utils import timezone
 
 from memories import kept_out
 
-TYPES = ("decision", "discovery", "bugfix", "feature", "refactor", "change")
+MEMORY_TYPES = ("decision", "discovery", "bugfix", "feature", "refactor", "change")
 SHORT_UID_CHARS = 8
 EVERYWHERE_UID = "0" * 32
-PLACEHOLDER = "/(no checkout yet)/"  # begins the path of a checkout that only holds imported sessions
+PLACEHOLDER_PATH = "/(no checkout yet)/"  # begins the path of a checkout that only holds imported sessions
 RANDOM_UID = re.compile(r"[0-9a-f-]{32,}")
 NO_PROJECT = 0  # an id that none has
 MAX_ID = 10**12  # for an imported id, so that later ones stay within what JSON readers hold exactly
@@ -90,7 +90,7 @@ class Checkout(models.Model):
         return Path(self.path)
 
     def is_present(self) -> bool:
-        return self.root.is_dir() and not kept_out.covers(self.root)
+        return self.root.is_dir() and not kept_out.exclusion_for(self.root)
 
 
 class Origin(models.TextChoices):

@@ -49,11 +49,11 @@ def _is_within(path: str, folder: str) -> bool:
 
 
 def _is_in_repository(path: str) -> bool:
-    return files.is_inside(path) and not path.startswith("~")
+    return files.is_safe_relative(path) and not path.startswith("~")
 
 
 def neighbours(checkout: Checkout) -> list[Neighbour]:
-    repository = git.at(checkout.root)
+    repository = git.repository_at(checkout.root)
     places = [checkout.root]
     if repository and repository.is_linked():  # a worktree has its main checkout's neighbours too
         places.append(repository.common_dir.parent)
@@ -95,7 +95,7 @@ def _place_in(outer: Checkout, places: list[Path]) -> str:
 
 
 def _below(root: Path, inner: Checkout, is_repository: bool) -> Neighbour | None:
-    repository = git.at(inner.root)
+    repository = git.repository_at(inner.root)
     home = Path(os.path.realpath(Path.home()))
     if not repository or home.is_relative_to(root):  # the user's home holds everything
         return None

@@ -29,7 +29,7 @@ class Side:
         return spellings
 
     def has(self, checkout: Checkout) -> bool:
-        repository = git.at(checkout.root)
+        repository = git.repository_at(checkout.root)
         if repository:
             return any(repository.common_dir == clone.common_dir for clone in self.clones)
         return any(signs.is_of_clone(checkout.signature, clone) for clone in self.clones)
@@ -42,11 +42,13 @@ class Side:
         """Of the lines in its working files and on its default branch."""
         uids: set[str] = set()
         for clone in self.clones:
-            for path, _ in files.walk(clone.root / archives.FOLDER, ".jsonl", f"{archives.FOLDER}/"):
-                uids |= archives.uids_in(clone.root, path)
+            for path, _ in files.walk_files(
+                clone.root / archives.ARCHIVE_FOLDER, ".jsonl", f"{archives.ARCHIVE_FOLDER}/"
+            ):
+                uids |= archives.uids_in_file(clone.root, path)
             for tip in clone.default_tips():
-                blobs = [entry.blob for entry in clone.tree(tip, archives.FOLDER)]
-                uids.update(*map(archives.uids, clone.blobs(blobs)))
+                blobs = [entry.blob for entry in clone.tree(tip, archives.ARCHIVE_FOLDER)]
+                uids.update(*map(archives.uids_in_content, clone.blobs(blobs)))
         return uids
 
 
@@ -112,13 +114,13 @@ def _move_lines(old: Project, new: Project, leaving: Side, leaving_uids: set[str
     git_dirs += [f"{checkout.path}/.git" for checkout in new.checkouts.all()]  # where they were before a move
     old.works.filter(clone__in=git_dirs).update(project=new)
 
-    was_read_there = Q(origin=Origin.SHARED, clone="", uid__in=bulk.among(leaving_uids - staying_uids))
+    was_read_there = Q(origin=Origin.SHARED, clone="", uid__in=bulk.in_list(leaving_uids - staying_uids))
     Memory.objects.filter(Q(clone__in=git_dirs) | was_read_there, project=old).update(project=new)
     moved = Memory.objects.filter(project=new)
     moved_uids = set(moved.values_list("uid", flat=True))
     Change.record_memories(new.pk, moved)
 
-    for retraction in Retraction.objects.filter(project=old, target__in=bulk.among(moved_uids | leaving_uids)):
+    for retraction in Retraction.objects.filter(project=old, target__in=bulk.in_list(moved_uids | leaving_uids)):
         if retraction.target in staying_uids:  # both sides need it
             retraction.pk = None
         retraction.project = new

@@ -81,7 +81,7 @@ class Worktrees:
     """Those of one checkout's repository. `former` maps folders that once were worktrees to their branch, or to ""."""
 
     def __init__(self, root: Path, former: Mapping[str, str] | None = None) -> None:
-        self.own = Worktree(root, git.at(root))
+        self.own = Worktree(root, git.repository_at(root))
         self._former = former or {}
 
     @cached_property
@@ -123,10 +123,10 @@ class Worktrees:
         if not os.path.lexists(root):
             return self._removed(root, self._former.get(str(root), ""))
         ours = self.own.repository
-        theirs = git.at(root)
+        theirs = git.repository_at(root)
         if not ours or not theirs or theirs.common_dir != ours.common_dir:
             return None
-        if kept_out.covers(root):
+        if kept_out.exclusion_for(root):
             return None
         return Worktree(root, theirs)
 
@@ -158,7 +158,7 @@ class Worktrees:
         if worktree and full != str(worktree.root):
             inner = full.removeprefix(f"{worktree.root}/")
             return self._by_custom(worktree.root, inner) or Located(inner, worktree)
-        if files.is_inside(spelled):
+        if files.is_safe_relative(spelled):
             return Located(spelled, self.own)
         return Located(spelled)
 
@@ -202,11 +202,11 @@ class Worktrees:
             return None
         nested = found["before"]  # the place of the nested repository that the worktree is of, if any
         base = root / nested
-        if nested and not git.at(base):
+        if nested and not git.repository_at(base):
             return None
         splits = _splits(base / found["folder"], found["after"])
         for split in splits:
-            repository = git.at(split.folder)
+            repository = git.repository_at(split.folder)
             if repository and nested and repository.is_linked():
                 return Located(nested + split.inner, self.own)
             if repository:

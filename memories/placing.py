@@ -70,7 +70,7 @@ def anchors(memory: Memory, worktrees: Worktrees, holder: Worktree) -> dict[str,
 def _tip(repository: git.Repository, branch: str) -> str:
     if not branch:
         return ""
-    return repository.ref(git.HEADS + branch)
+    return repository.ref(git.BRANCH_PREFIX + branch)
 
 
 def respelled(stored: Iterable[str], worktrees: Worktrees) -> dict[str, Located]:

@@ -13,7 +13,7 @@ from django.db.models import ManyToOneRel
 
 from memories import bulk, files, git, joining, kept_out, signs, work
 from memories.errors import NotFound, Refused
-from memories.models import PLACEHOLDER, Alias, Change, Checkout, Memory, Project
+from memories.models import PLACEHOLDER_PATH, Alias, Change, Checkout, Memory, Project
 from memories.projects import checkout_for
 
 PLAIN = f"signature LIKE '{signs.PLAIN_FOLDER}%%'"
@@ -21,7 +21,7 @@ PLAIN = f"signature LIKE '{signs.PLAIN_FOLDER}%%'"
 
 def stranded() -> list[Checkout]:
     """The latest folder of each such project, which no agent reaches any more. The newest project comes first."""
-    plain = Checkout.objects.filter(signature__startswith=signs.PLAIN_FOLDER).exclude(path__startswith=PLACEHOLDER)
+    plain = Checkout.objects.filter(signature__startswith=signs.PLAIN_FOLDER).exclude(path__startswith=PLACEHOLDER_PATH)
     latest = {checkout.project_id: checkout for checkout in plain.order_by("pk")}
     found = [checkout for checkout in latest.values() if _is_stranded(checkout.project)]
     return found[::-1]
@@ -29,9 +29,9 @@ def stranded() -> list[Checkout]:
 
 def _is_stranded(project: Project) -> bool:
     for checkout in project.checkouts.all():
-        if not checkout.signature.startswith(signs.PLAIN_FOLDER) or kept_out.covers(checkout.root):
+        if not checkout.signature.startswith(signs.PLAIN_FOLDER) or kept_out.exclusion_for(checkout.root):
             return False
-        repository = git.around(checkout.root)
+        repository = git.repository_containing(checkout.root)
         if checkout.root.is_dir() and (not repository or repository.root == checkout.root):
             return False
     return True
@@ -46,7 +46,7 @@ def advice(former: Checkout) -> str:
 
 def advice_at(checkout: Checkout, cwd: str) -> list[str]:
     """For someone who works in such a folder, or at the top of the repository that now holds it."""
-    formers = bulk.select(Checkout, (), PLAIN)  # every search asks
+    formers = bulk.select_rows(Checkout, (), PLAIN)  # every search asks
     folder = Path(os.path.realpath(cwd))
     found = []
     for former in formers:
@@ -80,7 +80,7 @@ def join(former_folder: Path, cwd: str) -> Project:
     checkout = checkout_for(str(place))
     if checkout.project_id == former.project_id:
         return checkout.project
-    with work.lock("reading"), transaction.atomic():  # a reader would write to the project that goes
+    with work.hold_lock("reading"), transaction.atomic():  # a reader would write to the project that goes
         _move_paths(former.project, place.relative_to(checkout.root))
         _replace_checkouts(former.project, checkout)
         joining.join(checkout.project, former.project)
@@ -102,7 +102,7 @@ def _move_paths(project: Project, subfolder: Path) -> None:
     """Its memories' files are spelled from the top of the repository from now on."""
 
     def moved(path: str) -> str:
-        return str(subfolder / path) if files.is_inside(path) and not path.startswith("~") else path
+        return str(subfolder / path) if files.is_safe_relative(path) and not path.startswith("~") else path
 
     memories = Memory.objects.filter(project=project)
     for memory in memories:

@@ -29,7 +29,7 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
     """
     folder = _real_folder(cwd)
     if not even_kept_out:
-        entry = kept_out.covers(folder)
+        entry = kept_out.exclusion_for(folder)
         if entry:
             raise entry.refusal()
     if not os.path.isdir(folder):
@@ -42,7 +42,7 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
         if gone:
             return gone
 
-    repository = git.around(folder)
+    repository = git.repository_containing(folder)
     root = repository.root if repository else folder
     signature = signs.signature(root, repository)
     known = _known_at(root)
@@ -79,8 +79,8 @@ def _real_folder(cwd: str) -> Path:
 
 def _known_at(root: Path) -> Checkout | None:
     """Every request asks this, so it goes round the ORM."""
-    for checkout in bulk.select(Checkout, (), "path = %s", str(root)):
-        for project in bulk.select(Project, (), "id = %s", checkout.project_id):
+    for checkout in bulk.select_rows(Checkout, (), "path = %s", str(root)):
+        for project in bulk.select_rows(Project, (), "id = %s", checkout.project_id):
             checkout.project = project
             return checkout
     return None
@@ -92,7 +92,9 @@ def _git_refuses(repository: git.Repository) -> bool:
 
 def _after_other_clones(known: Checkout) -> Checkout:
     """Another clone of its project may have been given another remote, and must then be parted from it first."""
-    others = bulk.select(Checkout, ("path", "signature"), OTHER_CLONES, known.project_id, known.pk, f"% {signs.LINKED}")
+    others = bulk.select_rows(
+        Checkout, ("path", "signature"), OTHER_CLONES, known.project_id, known.pk, f"% {signs.LINKED}"
+    )
     for other in others:
         if signs.has_new_config(other.path, other.signature):
             with suppress(Refused):
@@ -148,7 +150,7 @@ def review() -> None:
     for checkout in list(Checkout.objects.order_by("pk")):
         if not checkout.is_present():
             continue
-        repository = git.around(checkout.root)
+        repository = git.repository_containing(checkout.root)
         if repository and _has_new_spelling(checkout, repository):
             Checkout.objects.filter(pk=checkout.pk).update(signature="")
         with suppress(Refused):
@@ -157,8 +159,8 @@ def review() -> None:
 
 def _has_new_spelling(checkout: Checkout, repository: git.Repository) -> bool:
     """An SSH alias or a global `insteadOf` can change while the repository does not."""
-    config = remotes.config_of(repository)
-    spellings = remotes.of(config, repository.root).spellings
+    config = remotes.read_remote_config(repository)
+    spellings = remotes.main_remote(config, repository.root).spellings
     known = Alias.objects.filter(project__checkouts=checkout, kind=Alias.Kind.REMOTE, value__in=spellings)
     return known.count() < len(spellings)
 
@@ -169,7 +171,7 @@ def checkout_to_read(cwd: str) -> Checkout:
     if checkout.pk:
         return checkout
     has_pilot_folder = (checkout.root / ".pilot").is_dir()
-    if checkout.project.pk or git.at(checkout.root) or has_pilot_folder:
+    if checkout.project.pk or git.repository_at(checkout.root) or has_pilot_folder:
         return checkout_for(cwd)
     return as_if_empty(checkout)
 
@@ -182,7 +184,7 @@ def as_if_empty(checkout: Checkout) -> Checkout:
 
 
 def refuse_if_kept_out(cwd: str) -> None:
-    if kept_out.entries() and os.path.isabs(cwd):
+    if kept_out.current_exclusions() and os.path.isabs(cwd):
         folder = printable(cwd)[:MAX_PATH_CHARS]
         checkout_for(folder, must_exist=False, create=False)
 
@@ -194,7 +196,7 @@ def lasting_signs(repository: git.Repository) -> tuple[str, ...]:
 
 def normalise_remote(url: str, root: Path) -> str:
     """One spelling for the HTTPS, SSH and scp forms of an address, without credentials."""
-    return remotes.spellings(url, root, [])[0]
+    return remotes.normalize_url(url, root, [])[0]
 
 
 def relative_path(path: str, root: Path | str) -> str:

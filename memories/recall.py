@@ -49,7 +49,7 @@ PLAIN = View()
 
 def for_rows(refs: Collection[int]) -> dict[int, Memory]:
     """With the fields that a row needs."""
-    memories = bulk.select(Memory, ROW_FIELDS, f"id {bulk.AMONG}", json.dumps(list(refs)))
+    memories = bulk.select_rows(Memory, ROW_FIELDS, f"id {bulk.IN_LIST}", json.dumps(list(refs)))
     return {memory.pk: memory for memory in memories}
 
 
@@ -87,7 +87,7 @@ def short_row(memory: Memory, root: Path | None) -> MemoryRow:
 
 
 def _shortened(found: MemoryRow) -> MemoryRow:
-    found["snippet"] = snippets.cut(found["snippet"])
+    found["snippet"] = snippets.cut_snippet(found["snippet"])
     return found
 
 

@@ -72,7 +72,7 @@ class Listener:
         return names
 
     def _given_in_table(self, project_id: int, kinds: list[str]) -> set[str]:
-        query = f"SELECT name FROM memories_recall WHERE listener = %s AND +project_id = %s AND +kind {bulk.AMONG}"
+        query = f"SELECT name FROM memories_recall WHERE listener = %s AND +project_id = %s AND +kind {bulk.IN_LIST}"
         with connection.cursor() as cursor:  # a hook is waiting, and the ORM takes ten times as long
             cursor.execute(query, [str(self), project_id, json.dumps(kinds)])
             return {name for (name,) in cursor.fetchall()}
@@ -129,7 +129,7 @@ def _open_privately(path: str, flags: int) -> int:
 
 def take() -> None:
     """Move the receipts to the table."""
-    with work.lock("receipts"):
+    with work.hold_lock("receipts"):
         _store(_read(TAKEN))  # what a killed process left
         with suppress(FileNotFoundError):
             _path(FILE).replace(_path(TAKEN))

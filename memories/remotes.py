@@ -72,7 +72,7 @@ class Remote:
 
 
 @dataclass
-class Config:
+class RemoteConfig:
     """What Git's configuration says about a repository's remotes."""
 
     urls: dict[str, list[str]] = field(default_factory=dict)
@@ -80,12 +80,12 @@ class Config:
     common_rewrites: Rewrites = field(default_factory=list)  # those that hold in other repositories too
 
 
-def config_of(repository: git.Repository) -> Config:
+def read_remote_config(repository: git.Repository) -> RemoteConfig:
     output = repository.ask("config", "-z", "--show-origin", "--get-regexp", WANTED_KEYS)
     fields = output.split("\0")
     origins = fields[0::2]
     settings = fields[1::2]
-    config = Config()
+    config = RemoteConfig()
     for origin, setting in zip(origins, settings, strict=False):
         as_named = repository.root / origin.removeprefix("file:")
         file = Path(os.path.realpath(as_named))
@@ -107,13 +107,13 @@ def config_of(repository: git.Repository) -> Config:
 
 def _is_in_a_working_tree(file: Path, repository: git.Repository) -> bool:
     for folder in file.parents:
-        around = git.at(folder)
+        around = git.repository_at(folder)
         if around and around.common_dir == repository.common_dir:
             return True
     return False
 
 
-def of(config: Config, root: Path) -> Remote:
+def main_remote(config: RemoteConfig, root: Path) -> Remote:
     """`origin`, or else the first by name."""
     name = "origin"
     if name not in config.urls:
@@ -121,10 +121,10 @@ def of(config: Config, root: Path) -> Remote:
     found = []
     written = []
     for url in filter(None, config.urls.get(name, [])):
-        for spelling in spellings(url, root, config.rewrites):
+        for spelling in normalize_url(url, root, config.rewrites):
             if not _is_a_checkout(spelling):  # a clone of another checkout is recognised by its root commit
                 found.append(spelling)
-        address = _parse(url)
+        address = _parse_url(url)
         if address:
             written.append(str(address))
     return Remote(tuple(dict.fromkeys(found)), tuple(written))
@@ -134,27 +134,27 @@ def _is_a_checkout(spelling: str) -> bool:
     if not spelling.startswith("/"):
         return False
     folder = Path(spelling.removesuffix("/.git"))
-    return git.at(folder) is not None
+    return git.repository_at(folder) is not None
 
 
-def spellings(url: str, root: Path, rewrites: Rewrites) -> list[str]:
+def normalize_url(url: str, root: Path, rewrites: Rewrites) -> list[str]:
     """The best first."""
     real = _rewritten(url, rewrites)
-    address = _parse(real)
+    address = _parse_url(real)
     if address:
-        found = _at_forge(_past_alias(address))
+        found = _forge_addresses(_resolve_ssh_alias(address))
     elif real.startswith("file://") or not HAS_SCHEME.match(real):
         found = [os.path.realpath(root / real.removeprefix("file://"))]
     else:
         found = [hashlib.sha256(real.encode()).hexdigest()]  # there may be a password anywhere in it
     # A host that is sent to a mirror or an IP address keeps its name. A shorthand such as `gh:` means nothing alone.
-    for named in (address, _parse(url)):
+    for named in (address, _parse_url(url)):
         if named and "." in named.host:
-            found += _at_forge(named)
+            found += _forge_addresses(named)
     return list(dict.fromkeys(found))
 
 
-def respellings(stored: str, rewrites: Rewrites) -> set[str]:
+def equivalent_addresses(stored: str, rewrites: Rewrites) -> set[str]:
     """For a stored spelling, whose scheme is no longer known: what it would be under each."""
     found = {stored}
     host, _, path = stored.partition("/")
@@ -162,11 +162,11 @@ def respellings(stored: str, rewrites: Rewrites) -> set[str]:
         return found
     lowered = [Rewrite(start.lower(), base) for start, base in rewrites]
     for url in (f"{host}:{path}", f"ssh://{stored}", f"https://{stored}"):
-        found.update(spellings(url, Path("/"), lowered))
+        found.update(normalize_url(url, Path("/"), lowered))
     return found
 
 
-def name_in(spelling: str) -> str:
+def repository_name(spelling: str) -> str:
     """The repository's own name."""
     _, _, name = unquote(spelling).rpartition("/")
     return name.removesuffix(".git")
@@ -181,7 +181,7 @@ def _rewritten(url: str, rewrites: Rewrites) -> str:
     return longest.base + url.removeprefix(longest.start)
 
 
-def _parse(url: str) -> Address | None:
+def _parse_url(url: str) -> Address | None:
     match = URL.fullmatch(url) or SCP.fullmatch(url)
     if not match or url.startswith("file://"):
         return None
@@ -190,23 +190,23 @@ def _parse(url: str) -> Address | None:
     return Address(**parts)
 
 
-def _past_alias(address: Address) -> Address:
+def _resolve_ssh_alias(address: Address) -> Address:
     """With the host and port that the user's SSH configuration gives it."""
     if not address.is_ssh:
         return address
-    destination = ssh_config.destination(address.host)
+    destination = ssh_config.ssh_destination(address.host)
     if TUNNEL.fullmatch(destination.host):  # each port leads to another machine
         return address
     return replace(address, host=destination.host, port=address.port or destination.port)
 
 
-def _at_forge(address: Address) -> list[str]:
+def _forge_addresses(address: Address) -> list[str]:
     """Its spellings by the conventions of the hosting service that it seems to be on, the best first."""
     host = USUAL_HOSTS.get(address.host, address.host)
     path = unquote(address.path).lower()
     plain = f"{host}/{path}"
     if AZURE_HOST.fullmatch(host):
-        return [_at_azure(plain)]
+        return [_azure_address(plain)]
     if OTHER_FORGE.search(host) and address.port != BITBUCKET_PORT:
         return [plain]
     if not address.is_ssh:
@@ -223,7 +223,7 @@ def _at_forge(address: Address) -> list[str]:
     return [plain]
 
 
-def _at_azure(spelling: str) -> str:
+def _azure_address(spelling: str) -> str:
     for form in AZURE_FORMS:
         match = form.fullmatch(spelling)
         if match:

@@ -22,7 +22,7 @@ releasing = Signal()
 
 
 def pruned_paths(project_id: int) -> list[str]:
-    aliases = bulk.select(Alias, ("value",), f"project_id = %s AND {WITHOUT_A_ROW}", project_id)
+    aliases = bulk.select_rows(Alias, ("value",), f"project_id = %s AND {WITHOUT_A_ROW}", project_id)
     return [alias.value for alias in aliases]
 
 
@@ -75,14 +75,14 @@ def _is_missing(checkout: Checkout) -> bool:
     """A checkout that is or was kept out does not count: its sessions are withheld by that row's path."""
     if os.path.lexists(checkout.path):
         return False
-    return not kept_out.ever_covered(checkout.root)
+    return not kept_out.was_ever_excluded(checkout.root)
 
 
 def _present_repositories(checkouts: list[Checkout]) -> list[tuple[Checkout, git.Repository]]:
     """Main checkouts first."""
     found = []
     for checkout in checkouts:
-        repository = git.at(checkout.root)
+        repository = git.repository_at(checkout.root)
         if repository and checkout.is_present():
             found.append((checkout, repository))
     return sorted(found, key=lambda pair: pair[1].is_linked())
@@ -105,7 +105,7 @@ def _heir(missing: Checkout, present: list[tuple[Checkout, git.Repository]]) -> 
 
 
 def _prune(gone: Checkout, heir: Checkout) -> None:
-    with work.lock("reading"), transaction.atomic():
+    with work.hold_lock("reading"), transaction.atomic():
         # Another process may have registered a new worktree there, or joined the project to another.
         row = Checkout.objects.filter(pk=gone.pk, project=gone.project_id, signature=gone.signature)
         if not row.exists():

@@ -8,19 +8,19 @@ from memories import caches, files, git
 RENAME_COMMITS = 1000
 RENAME_SECONDS = 5
 CACHED_CHECKOUTS = 32
-OPTIONS = ("-M", "--diff-filter=R", "--name-status", "-z")
+RENAME_OPTIONS = ("-M", "--diff-filter=R", "--name-status", "-z")
 
 Renames = dict[str, str]  # old path to new path
 
 
-def moved_to(root: Path, path: str) -> str:
+def follow_renames(root: Path, path: str) -> str:
     """Follows one rename after another. The path itself, if it has none."""
-    repository = git.at(root)
+    repository = git.repository_at(root)
     if not repository:
         return path
     commit = repository.commit()
-    index_stamp = files.stamp(repository.git_dir / "index")
-    renames = _committed(repository, commit) | _staged(repository, commit, index_stamp)
+    index_stamp = files.file_signature(repository.git_dir / "index")
+    renames = _committed_renames(repository, commit) | _staged_renames(repository, commit, index_stamp)
     seen = set()
     while path not in seen and not os.path.lexists(f"{root}/{path}"):
         seen.add(path)
@@ -41,20 +41,20 @@ def _renamed(path: str, renames: Renames) -> str:
     return path
 
 
-@caches.remember(CACHED_CHECKOUTS)
-def _committed(repository: git.Repository, commit: str) -> Renames:
+@caches.memoize(CACHED_CHECKOUTS)
+def _committed_renames(repository: git.Repository, commit: str) -> Renames:
     recent = repository.ask("rev-list", f"--max-count={RENAME_COMMITS}", "HEAD")
-    return _ask_git(repository, "diff-tree", "--stdin", "-r", "--no-commit-id", stdin=f"{recent}\n".encode())
+    return _list_renames(repository, "diff-tree", "--stdin", "-r", "--no-commit-id", stdin=f"{recent}\n".encode())
 
 
-@caches.remember(CACHED_CHECKOUTS)
-def _staged(repository: git.Repository, commit: str, index_stamp: str) -> Renames:
-    return _ask_git(repository, "diff-index", "--cached", "HEAD")
+@caches.memoize(CACHED_CHECKOUTS)
+def _staged_renames(repository: git.Repository, commit: str, index_stamp: str) -> Renames:
+    return _list_renames(repository, "diff-index", "--cached", "HEAD")
 
 
-def _ask_git(repository: git.Repository, *command: str, stdin: bytes = b"") -> Renames:
+def _list_renames(repository: git.Repository, *command: str, stdin: bytes = b"") -> Renames:
     try:
-        output = repository.run(*command, *OPTIONS, stdin=stdin, timeout=RENAME_SECONDS)
+        output = repository.run(*command, *RENAME_OPTIONS, stdin=stdin, timeout=RENAME_SECONDS)
     except git.GitError:
         return {}
     # Each rename is three fields: its score, the old path and the new one.

@@ -36,14 +36,14 @@ class Stances(NamedTuple):
     refused: frozenset[str]
 
 
-@caches.remember(CACHED_TEXTS)
+@caches.memoize(CACHED_TEXTS)
 def stems(text: str) -> tuple[str, ...]:
     """A text's words in order, without filler and without their endings."""
-    words = map(str.lower, letters.split(text))
+    words = map(str.lower, letters.split_words(text))
     return tuple(_stem(word) for word in words if word not in FILLER)
 
 
-@caches.remember(CACHED_WORDS)
+@caches.memoize(CACHED_WORDS)
 def _stem(word: str) -> str:
     return ENDING.sub("", word)
 
@@ -86,7 +86,7 @@ def _overlap(mine: set[str], theirs: set[str]) -> float:
 
 
 def _plain_title(memory: Memory) -> str:
-    return letters.flatten(memory.title).rstrip(".")
+    return letters.normalize_text(memory.title).rstrip(".")
 
 
 def _text(memory: Memory) -> str:
@@ -132,7 +132,7 @@ def is_denial(one: str, other: str) -> bool:
     return _is_opposite(one, other)
 
 
-@caches.remember(CACHED_TEXTS)
+@caches.memoize(CACHED_TEXTS)
 def _stances(text: str, reach: int) -> Stances:
     """The words that a text affirms, and those that come within `reach` words after a refusal."""
     all_stems = stems(text)

@@ -33,8 +33,8 @@ class Signs:
 
 
 def of(repository: git.Repository) -> Signs:
-    config = remotes.config_of(repository)
-    remote = remotes.of(config, repository.root)
+    config = remotes.read_remote_config(repository)
+    remote = remotes.main_remote(config, repository.root)
     return Signs(
         path=str(repository.root),
         git_dir=identity(repository),
@@ -87,7 +87,7 @@ def signature(root: Path, repository: git.Repository | None) -> str:
     """Changes whenever a checkout's signs may have. It needs no Git process."""
     if not repository:
         return f"{PLAIN_FOLDER} {folder_identity(root)}".strip()
-    config = files.stamp(repository.common_dir / "config")
+    config = files.file_signature(repository.common_dir / "config")
     has_commits = bool(repository.commit())
     words = [EDITION, identity(repository), config, str(has_commits)]
     if repository.is_linked():
@@ -105,7 +105,7 @@ def is_of_clone(signature: str, repository: git.Repository) -> bool:
 
 def has_new_config(path: str, signature: str) -> bool:
     """Whether a main checkout's remotes may have changed since it got this signature. It takes one `stat`."""
-    config = files.stamp(f"{path}/.git/config")
+    config = files.file_signature(f"{path}/.git/config")
     return is_of_this_edition(signature) and bool(config) and config not in signature
 
 
@@ -187,7 +187,7 @@ def _are_unrelated(one: Project, other: Project) -> bool:
     if not our_roots or not their_roots or our_roots & their_roots:
         return False
     spellings = _values(one, Kind.REMOTE) | _values(other, Kind.REMOTE)
-    names = set(map(remotes.name_in, spellings))
+    names = set(map(remotes.repository_name, spellings))
     return len(names) > 1
 
 
@@ -210,10 +210,10 @@ def look_again_at_relatives(signs: Signs) -> None:
 
 def refuse_another_copy(signs: Signs) -> None:
     """Refuse a moved or new clone of a repository that the user keeps out."""
-    for entry in kept_out.entries():
+    for entry in kept_out.current_exclusions():
         if any(_is_among(sign, signs) for sign in entry.signs):
-            copy = kept_out.Entry(folder=entry.folder, checkouts=(signs.path,))
-            kept_out.add(copy)  # hooks go by folders alone
+            copy = kept_out.Exclusion(folder=entry.folder, checkouts=(signs.path,))
+            kept_out.add_exclusions(copy)  # hooks go by folders alone
             raise entry.refusal()
 
 
@@ -224,17 +224,17 @@ def _is_among(stored: str, signs: Signs) -> bool:
 
 
 def _is_respelled(stored: str, signs: Signs) -> bool:
-    spellings = remotes.respellings(stored, signs.rewrites)
+    spellings = remotes.equivalent_addresses(stored, signs.rewrites)
     return not spellings.isdisjoint(signs.spellings)
 
 
 def _namesakes(signs: Signs) -> list[Alias]:
     """The known remotes that end in the same name, as every spelling of this one does."""
-    names = set(map(remotes.name_in, signs.spellings))
+    names = set(map(remotes.repository_name, signs.spellings))
     known = Alias.objects.filter(kind=Kind.REMOTE)
     pks = []
     for pk, spelling in known.values_list("pk", "value"):
-        if remotes.name_in(spelling) in names:
+        if remotes.repository_name(spelling) in names:
             pks.append(pk)
     alike = known.filter(pk__in=pks)
     return list(alike.select_related("project").order_by("project"))
@@ -245,7 +245,7 @@ def clones(project: Project) -> list[git.Repository]:
     known = _values(project, Kind.GIT_DIR)
     by_git_dir: dict[Path, git.Repository] = {}
     for checkout in project.present_checkouts():
-        repository = git.at(checkout.root)
+        repository = git.repository_at(checkout.root)
         if repository and identity(repository) in known:
             by_git_dir.setdefault(repository.common_dir, repository)
     return list(by_git_dir.values())

@@ -12,12 +12,12 @@ NEAR_START_CHARS = 60  # for a term this early, the snippet starts with the text
 ELLIPSIS = "…"
 
 
-def cut(text: str, terms: Sequence[str] = ()) -> str:
+def cut_snippet(text: str, terms: Sequence[str] = ()) -> str:
     """The part of a text with the most of these terms, or else its beginning. The terms are already folded."""
     flat = " ".join(text.split())
     if len(flat) <= SNIPPET_CHARS:
         return flat
-    start = _start(flat, terms)
+    start = _snippet_start(flat, terms)
     end = start + SNIPPET_CHARS
     snippet = flat[start:end]
     if start:
@@ -27,7 +27,7 @@ def cut(text: str, terms: Sequence[str] = ()) -> str:
     return snippet
 
 
-def _start(text: str, terms: Sequence[str]) -> int:
+def _snippet_start(text: str, terms: Sequence[str]) -> int:
     if not terms:
         return 0
     best = _densest_place(text, terms)
@@ -40,7 +40,7 @@ def _start(text: str, terms: Sequence[str]) -> int:
 
 
 def _densest_place(text: str, terms: Sequence[str]) -> int:
-    folded = letters.fold(text).casefold()
+    folded = letters.strip_accents(text).casefold()
     first_places = [folded.find(term) for term in terms]
     places = sorted(place for place in first_places if place >= 0)
 
@@ -57,6 +57,6 @@ def _place_before_folding(text: str, folded_place: int) -> int:
     """Folding can change a text's length: ß becomes ss."""
 
     def folded_length(end: int) -> int:
-        return len(letters.fold(text[:end]).casefold())
+        return len(letters.strip_accents(text[:end]).casefold())
 
     return bisect_left(range(len(text)), folded_place, key=folded_length)

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from memories import decoding, files
 
-SYSTEM_FILE = Path("/etc/ssh/ssh_config")
-MAX_FILE_BYTES = 4 << 20
-SETTING = re.compile(r"\s*(?P<keyword>host|match|include|hostname|port)(?:\s*=\s*|\s+)(?P<value>.*)", re.IGNORECASE)
+SYSTEM_SSH_CONFIG = Path("/etc/ssh/ssh_config")
+MAX_SSH_CONFIG_BYTES = 4 << 20
+SSH_SETTING = re.compile(r"\s*(?P<keyword>host|match|include|hostname|port)(?:\s*=\s*|\s+)(?P<value>.*)", re.IGNORECASE)
 
 
 @dataclass
-class Destination:
+class SshDestination:
     """As in ssh, the first value that is given for a setting wins."""
 
     alias: str
@@ -29,44 +29,44 @@ class Destination:
         return self.host_name or self.alias
 
 
-def destination(alias: str) -> Destination:
-    found = Destination(alias.lower())
-    for path in (Path.home() / ".ssh/config", SYSTEM_FILE):
-        _apply(path, path.parent, found, already_read=set())
+def ssh_destination(alias: str) -> SshDestination:
+    found = SshDestination(alias.lower())
+    for path in (Path.home() / ".ssh/config", SYSTEM_SSH_CONFIG):
+        _apply_ssh_config(path, path.parent, found, already_read=set())
     return found
 
 
-def _apply(path: Path, folder: Path, found: Destination, already_read: set[str]) -> None:
+def _apply_ssh_config(path: Path, folder: Path, found: SshDestination, already_read: set[str]) -> None:
     """Fill in `found` from one file. Relative includes start at `folder`."""
     real = os.path.realpath(path)
     if real in already_read:
         return
     already_read.add(real)
     applies = True
-    for keyword, words in _settings(Path(real)):
+    for keyword, words in _ssh_settings(Path(real)):
         if keyword == "host":
-            applies = _matches(found.alias, words)
+            applies = _host_matches(found.alias, words)
         elif keyword == "match":
-            applies = _meets(found, words)
+            applies = _match_block_applies(found, words)
         elif not applies:
             continue
         elif keyword == "include":
             for included in _expand(words, folder):
-                _apply(included, folder, found, already_read)
+                _apply_ssh_config(included, folder, found, already_read)
         elif keyword == "hostname" and not found.host_name:
             found.host_name = words[0].replace("%h", found.alias).lower()
         elif keyword == "port" and not found.port:
             found.port = words[0]
 
 
-def _settings(path: Path) -> Iterator[tuple[str, list[str]]]:
+def _ssh_settings(path: Path) -> Iterator[tuple[str, list[str]]]:
     """Each keyword that matters here, with its arguments."""
     try:
-        content = files.read_limited(path, MAX_FILE_BYTES)
+        content = files.read_limited(path, MAX_SSH_CONFIG_BYTES)
     except OSError:
         return
-    for line in decoding.to_text(content, "replace").splitlines():
-        setting = SETTING.match(line)
+    for line in decoding.decode_text(content, "replace").splitlines():
+        setting = SSH_SETTING.match(line)
         if not setting:
             continue
         try:
@@ -85,7 +85,7 @@ def _expand(patterns: list[str], folder: Path) -> Iterator[Path]:
             yield Path(name)
 
 
-def _matches(host: str, patterns: list[str]) -> bool:
+def _host_matches(host: str, patterns: list[str]) -> bool:
     """One pattern must match, and no negated one may."""
     is_matched = False
     for pattern in patterns:
@@ -96,7 +96,7 @@ def _matches(host: str, patterns: list[str]) -> bool:
     return is_matched
 
 
-def _meets(found: Destination, criteria: list[str]) -> bool:
+def _match_block_applies(found: SshDestination, criteria: list[str]) -> bool:
     """A `Match` that asks about anything but the host is taken not to apply."""
     hosts = {"host": found.host, "originalhost": found.alias}
     words = _words(criteria)
@@ -106,7 +106,7 @@ def _meets(found: Destination, criteria: list[str]) -> bool:
         if word not in hosts:
             return False
         patterns = next(words, "").split(",")
-        if not _matches(hosts[word], patterns):
+        if not _host_matches(hosts[word], patterns):
             return False
     return True
 

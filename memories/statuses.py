@@ -39,14 +39,14 @@ def update(project_id: int, uids: Collection[str]) -> None:
         if memory.status != status:
             moving[status].append(memory.pk)
     for status, pks in moving.items():
-        Memory.objects.filter(pk__in=bulk.among(pks)).update(status=status)
+        Memory.objects.filter(pk__in=bulk.in_list(pks)).update(status=status)
         Change.record(project_id, "memory", pks)
     changed.send(Memory, project_id=project_id)
 
 
 def in_question(memories: Collection[Memory]) -> set[str]:
     """The uids of those new memories whose status must be derived. The rest are current: nothing bears on them."""
-    uids = bulk.among(memory.uid for memory in memories)
+    uids = bulk.in_list(memory.uid for memory in memories)
     named = set(Replacement.objects.filter(target__in=uids).values_list("target", flat=True))
     named.update(Retraction.objects.filter(target__in=uids).values_list("target", flat=True))
     gists = _replaced_gists({memory.gist for memory in memories})
@@ -129,13 +129,13 @@ def _load_with_same_gists(project_id: int, uids: set[str]) -> dict[str, Memory]:
     """With their possible repeats, if any memory of that gist is or was replaced."""
     memories = _load(project_id, uids)
     gists = _replaced_gists({memory.gist for memory in memories.values()})
-    alike = Memory.objects.filter(gist__in=bulk.among(gists))
+    alike = Memory.objects.filter(gist__in=bulk.in_list(gists))
     alike_uids = set(alike.values_list("uid", flat=True))
     return memories | _load(project_id, alike_uids - memories.keys())
 
 
 def _replaced_gists(gists: set[int]) -> set[int]:
-    alike = Memory.objects.filter(gist__in=bulk.among(gists - {NO_GIST}))
+    alike = Memory.objects.filter(gist__in=bulk.in_list(gists - {NO_GIST}))
     is_replaced = Q(uid__in=Replacement.objects.values("target")) | Q(status=Status.SUPERSEDED)
     return set(alike.filter(is_replaced).values_list("gist", flat=True))
 

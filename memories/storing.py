@@ -19,10 +19,10 @@ def store(project: Project, memories: Sequence[Memory] = (), retractions: Sequen
     with transaction.atomic():
         for retraction in retractions:
             retraction.is_binding = _binds(retraction, retraction.target)
-        bulk.create(memories)
-        bulk.create(retractions)
+        bulk.create_rows(memories)
+        bulk.create_rows(retractions)
         replacements = _replacements_by(memories)
-        bulk.create(replacements)
+        bulk.create_rows(replacements)
 
         # No stored status changes for these, but cached outlooks must be worked out again.
         retracted_in_places = [line.target for line in retractions if not line.is_binding]
@@ -98,7 +98,7 @@ def _store_belongings(memories: list[Memory]) -> None:
 
 def _known_uids(project: Project, uids: Iterable[str]) -> set[str]:
     """Those that the project has, and those that were purged in any project."""
-    among = bulk.among(uids)
+    among = bulk.in_list(uids)
     memories = Memory.objects.filter(uid__in=among).values_list("uid", flat=True)
     retractions = Retraction.objects.filter(uid__in=among).values_list("uid", flat=True)
     known = set(memories.filter(project=project))

@@ -16,9 +16,9 @@ def fetch_model() -> None:
     """In a thread of its own, since the server waits for its workers when it stops, and a download can hang."""
 
     def fetch() -> None:
-        with work.lock("model", timeout=0) as mine:
+        with work.hold_lock("model", timeout=0) as mine:
             if mine and embedding.download():
-                work.soon(update_index)
+                work.queue_task(update_index)
 
     threading.Thread(target=fetch, daemon=True).start()
 
@@ -47,10 +47,10 @@ def follow_work(project_id: int) -> None:
 
 @receiver(statuses.changed)
 def follow_history(project_id: int, **kwargs: Any) -> None:
-    work.soon(update_index)
-    work.soon(export, project_id)
+    work.queue_task(update_index)
+    work.queue_task(export, project_id)
 
 
 @receiver(incoming.deferred)
 def read_later(checkout_id: int, **kwargs: Any) -> None:
-    work.soon(read_archives, checkout_id)
+    work.queue_task(read_archives, checkout_id)

@@ -14,9 +14,9 @@ from memories.redaction import redact
 
 ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\))")
 CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
-PRIVATE = re.compile(r"(?<!`)<private>.*?(</private>|\Z)", re.DOTALL | re.IGNORECASE)
+PRIVATE_SPAN = re.compile(r"(?<!`)<private>.*?(</private>|\Z)", re.DOTALL | re.IGNORECASE)
 GAP = "\n[…]\n"
-ROOM_FOR_SPACES = 8  # a line is made from this many times its length, so a huge text is not split whole
+WHITESPACE_ALLOWANCE = 8  # a line is made from this many times its length, so a huge text is not split whole
 HEADLINE_CHARS = 100
 MAX_DESCRIBED_ERRORS = 10
 
@@ -45,7 +45,7 @@ def redact_text(text: str) -> str:
 def _without_private_spans(text: str) -> str:
     if "</" not in text:
         return text
-    return PRIVATE.sub(_drop_if_closed, text)
+    return PRIVATE_SPAN.sub(_drop_if_closed, text)
 
 
 def _drop_if_closed(span: re.Match[str]) -> str:
@@ -59,7 +59,7 @@ def redact_and_strip(text: str) -> str:
     return redact_text(text).strip()
 
 
-def clip(text: str, limit: int) -> str:
+def clip_middle(text: str, limit: int) -> str:
     """The head and the tail, where a command's purpose and its outcome are."""
     if len(text) <= limit:
         return text
@@ -68,28 +68,28 @@ def clip(text: str, limit: int) -> str:
 
 
 def one_line(text: str, limit: int) -> str:
-    head = text[: limit * ROOM_FOR_SPACES]
+    head = text[: limit * WHITESPACE_ALLOWANCE]
     flat = " ".join(head.split())
     if len(flat) <= limit:
         return flat
     return flat[: limit - 1].rstrip() + "…"
 
 
-def letters_within(text: str, size: int) -> int:
+def chars_within_bytes(text: str, size: int) -> int:
     """How many of a text's first letters fit in `size` bytes."""
     head = text.encode()[:size]
     return len(head.decode(errors="ignore"))
 
 
-def quoted(text: str, limit: int) -> str:
+def quote_as_data(text: str, limit: int) -> str:
     """Someone's words as data in a sentence: on one line, in about `limit` bytes, with no way out of the quotes."""
     flat = one_line(printable(text), limit)
-    short = one_line(flat, letters_within(flat, limit))
+    short = one_line(flat, chars_within_bytes(flat, limit))
     literal = json.dumps(short, ensure_ascii=False)
     return literal.replace("</", "<\\/")
 
 
-def headline(text: str) -> str:
+def title_from_text(text: str) -> str:
     """A title for a text that came without one."""
     first_line, _, _ = text.strip().partition("\n")
     return one_line(first_line, HEADLINE_CHARS)

@@ -18,10 +18,10 @@ from memories import caches
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 Progress = Callable[[int, int], None]  # done, total
-WAIT = -1  # as a timeout: for as long as it takes
+WAIT_FOREVER = -1  # as a timeout: for as long as it takes
 POLL_SECONDS = 0.01  # for a lock
 BATCH_SIZE = 500
-GIVE_WAY_SECONDS = 0.2  # at most, so that a stream of searches cannot hold the work up
+MAX_TASK_DELAY_SECONDS = 0.2  # at most, so that a stream of searches cannot hold the work up
 
 logger = logging.getLogger(__name__)
 serving = threading.Event()  # this process is the server, and has a queue; no other module asks
@@ -29,7 +29,7 @@ stopping = threading.Event()
 _queued: set[tuple[Any, ...]] = set()  # the class and arguments of each task that is waiting
 
 
-class Answers:
+class _WaitingAgents:
     """Counts the answers that agents are waiting for."""
 
     def __init__(self) -> None:
@@ -46,15 +46,15 @@ class Answers:
             self.changed.wait_for(lambda: not self.awaited, seconds)
 
 
-_answers = Answers()
+_waiting_agents = _WaitingAgents()
 
 
-def silent(done: int, total: int) -> None:
+def ignore_progress(done: int, total: int) -> None:
     """Progress that nobody watches."""
 
 
 @contextmanager
-def lock(name: str, timeout: float = WAIT) -> Iterator[bool]:
+def hold_lock(name: str, timeout: float = WAIT_FOREVER) -> Iterator[bool]:
     """One holder among all threads and processes. Yields whether it was had in time; a killed holder frees it."""
     held = FileLock(settings.DATA_DIR / "locks" / name, timeout=timeout, poll_interval=POLL_SECONDS)
     try:
@@ -68,7 +68,7 @@ def lock(name: str, timeout: float = WAIT) -> Iterator[bool]:
         held.release()
 
 
-def soon(task: Any, *args: int, delay: float = 0) -> None:
+def queue_task(task: Any, *args: int, delay: float = 0) -> None:
     """Queue a Huey task after this transaction, unless it is waiting already. Only the server has a queue."""
 
     def enqueue() -> None:
@@ -87,27 +87,27 @@ def soon(task: Any, *args: int, delay: float = 0) -> None:
         transaction.on_commit(enqueue)
 
 
-def soon_or_now(task: Any, *args: int) -> bool:
+def queue_or_run(task: Any, *args: int) -> bool:
     """Work too long for a request. The server queues it, and a command does it at once. Returns whether it is done."""
     if serving.is_set():
-        soon(task, *args)
+        queue_task(task, *args)
         return False
     task.call_local(*args)
     return True
 
 
 @contextmanager
-def urgent() -> Iterator[None]:
+def agent_waiting() -> Iterator[None]:
     """An agent is waiting. Tasks share the interpreter with its request, so none begins meanwhile."""
-    _answers.add(1)
+    _waiting_agents.add(1)
     try:
         yield
     finally:
-        _answers.add(-1)
+        _waiting_agents.add(-1)
 
 
-def started(task: Any) -> None:
-    _answers.wait(GIVE_WAY_SECONDS)
+def before_task(task: Any) -> None:
+    _waiting_agents.wait(MAX_TASK_DELAY_SECONDS)
     _queued.discard((type(task), *task.args))
 
 
@@ -117,7 +117,7 @@ def forget_queued() -> None:
     _queued.clear()
 
 
-def pages(rows: QuerySet[M], size: int = BATCH_SIZE) -> Iterator[list[M]]:
+def in_pages(rows: QuerySet[M], size: int = BATCH_SIZE) -> Iterator[list[M]]:
     """A large table in short reads. One long read would keep writers waiting."""
     ordered = rows.order_by("pk")
     page = list(ordered[:size])

@@ -25,7 +25,7 @@ VERSION = 1
 MANIFEST = "manifest.json"
 HISTORY = "history.sqlite3"
 FOLDERS = ("spool", "knowledge")
-FILES = (kept_out.FILE,)
+FILES = (kept_out.LIST_FILE,)
 ELSEWHERE = "elsewhere.txt"  # lists the backups that were written outside the data folder
 KEPT = {"daily": 5, "before-migration": 3, "during-migration": 1, "before-loaddata": 3}
 AUTOMATIC_NAME = re.compile(r"\d{8}-\d{6}-")  # one that the user named is never deleted
@@ -69,7 +69,7 @@ def known() -> list[Path]:
     paths = set(kept())
     listing = folder() / ELSEWHERE
     if listing.exists():
-        text = decoding.to_text(listing.read_bytes(), "replace")
+        text = decoding.decode_text(listing.read_bytes(), "replace")
         for line in text.splitlines():
             if Path(line).is_file():
                 paths.add(Path(line))
@@ -93,7 +93,7 @@ def automatic(reason: str) -> None:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A private folder for a copy of the history. One that a killed process left is cleared away by the next."""
-    with work.lock("scratch"):
+    with work.hold_lock("scratch"):
         for leftover in folder().glob("scratch-*"):
             shutil.rmtree(leftover, ignore_errors=True)
         for draft in folder().glob(".pilot-*.tmp"):
@@ -102,11 +102,11 @@ def scratch() -> Iterator[Path]:
             yield Path(path)
 
 
-def create(path: Path, progress: work.Progress = work.silent) -> Path:
+def create(path: Path, progress: work.Progress = work.ignore_progress) -> Path:
     is_taken = path.is_file() and path.stat().st_size > 0
     if is_taken and not _is_backup(path):
         raise Refused(f"{path} exists and is not a backup. Choose another name.")
-    with scratch() as temporary, files.replacing(path, 0o600) as output:
+    with scratch() as temporary, files.atomic_writer(path, 0o600) as output:
         with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             _fill(archive, temporary, progress)
     remember(path)
@@ -134,7 +134,7 @@ def _fill(archive: zipfile.ZipFile, temporary: Path, progress: work.Progress) ->
 def _loose_files() -> list[str]:
     names = list(FILES)
     for parent in FOLDERS:
-        for name, _ in files.walk(settings.DATA_DIR / parent):
+        for name, _ in files.walk_files(settings.DATA_DIR / parent):
             names.append(f"{parent}/{name}")
     return names
 
@@ -182,7 +182,7 @@ def _snapshot(path: Path) -> Path:
     return path
 
 
-def _add(archive: zipfile.ZipFile, name: str, path: Path, progress: work.Progress = work.silent) -> Checksum:
+def _add(archive: zipfile.ZipFile, name: str, path: Path, progress: work.Progress = work.ignore_progress) -> Checksum:
     total = path.stat().st_size
     digest = hashlib.sha256()
     size = 0

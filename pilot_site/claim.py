@@ -39,7 +39,7 @@ class Claim:
 
     def is_held(self) -> bool:
         """A lock on a file that has been deleted keeps nobody out."""
-        return self.lock.is_locked and files.inode(self.lock_file) == self.inode
+        return self.lock.is_locked and files.inode_number(self.lock_file) == self.inode
 
     def withdraw(self) -> None:
         self.address = None
@@ -55,7 +55,7 @@ class Claim:
             self.lock.acquire(timeout=LOCK_SECONDS, poll_interval=0.01)
         except Timeout:
             raise Conflict(TAKEN) from None
-        self.inode = files.inode(self.lock_file)
+        self.inode = files.inode_number(self.lock_file)
 
     def _is_published(self, address: Address) -> bool:
         found = running.address()

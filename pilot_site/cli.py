@@ -16,7 +16,7 @@ COMMANDS = "pilot_site.management.commands"
 
 def main() -> None:
     arguments = sys.argv[1:]
-    if windows.is_running():
+    if windows.is_windows():
         sys.exit(windows.USE_WSL)
     if os.environ.get("PYTHONPATH") and not sys.flags.isolated:
         # A `capture` or `knowledge` package on that path would be imported in place of ours.

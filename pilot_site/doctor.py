@@ -244,17 +244,17 @@ def _repositories() -> Iterator[Check]:
 def _known_repositories() -> dict[Path, git.Repository]:
     """With the one that the user is in."""
     found = []
-    if not kept_out.covers(Path.cwd()):
-        found.append(git.around(Path.cwd()))
+    if not kept_out.exclusion_for(Path.cwd()):
+        found.append(git.repository_containing(Path.cwd()))
     for checkout in Checkout.objects.order_by("pk"):
         if checkout.is_present():
-            found.append(git.at(checkout.root))
+            found.append(git.repository_at(checkout.root))
     return {repository.root: repository for repository in found if repository}
 
 
 def _kept_out() -> Check:
     try:
-        folders = [entry.folder for entry in kept_out.entries()]
+        folders = [entry.folder for entry in kept_out.current_exclusions()]
     except Refused as refusal:
         return Check("Kept out", FAULT, str(refusal))
     return Check("Kept out", OK, ", ".join(folders) or "Nothing.")

@@ -75,7 +75,7 @@ def look_again() -> None:
     """Have the server probe, in the background, the providers of which it knows nothing recent."""
     for provider in providers.every():
         if provider.allowed and probing.is_due(provider) and providers.program(provider):
-            work.soon(tasks.probe_providers)
+            work.queue_task(tasks.probe_providers)
             return
 
 

@@ -26,7 +26,7 @@ class Keeper(threading.Thread):
     def __init__(self, claim: Claim) -> None:
         super().__init__(name="keeper", daemon=True)
         self.claim = claim
-        self.history_inode = files.inode(settings.HISTORY_FILE)
+        self.history_inode = files.inode_number(settings.HISTORY_FILE)
         self.queue_stamp = ""
         self.sizes = _sizes()
 
@@ -47,11 +47,11 @@ class Keeper(threading.Thread):
 
     def has_history(self) -> bool:
         """Whatever was written to a deleted file would be lost without a word."""
-        is_same_file = files.inode(settings.HISTORY_FILE) == self.history_inode
+        is_same_file = files.inode_number(settings.HISTORY_FILE) == self.history_inode
         return is_same_file and _size(settings.HISTORY_FILE) > 0
 
     def _keep_queue(self) -> None:
-        stamp = files.stamp(settings.QUEUE_FILE)
+        stamp = files.file_signature(settings.QUEUE_FILE)
         if stamp and stamp == self.queue_stamp:
             return
         if not queueing.is_sound():
@@ -65,7 +65,7 @@ class Keeper(threading.Thread):
         before = self.sizes
         self.sizes = _sizes()
         if any(size < before[path] for path, size in self.sizes.items()):
-            work.soon(tasks.mend_files)
+            work.queue_task(tasks.mend_files)
 
 
 def _sizes() -> dict[Path, int]:

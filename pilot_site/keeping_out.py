@@ -15,10 +15,10 @@ from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased
 
 
-def keep_out(folder: Path) -> kept_out.Entry:
+def keep_out(folder: Path) -> kept_out.Exclusion:
     entry = _entry(folder)
-    with work.lock("reading"):
-        kept_out.add(entry)
+    with work.hold_lock("reading"):
+        kept_out.add_exclusions(entry)
         for session in _kept_out_sessions():
             _stop_work_on(session)
     context.save_openings()
@@ -36,31 +36,31 @@ def _stop_work_on(session: Session) -> None:
 def let_in(folder: Path) -> str:
     """Returns the folder that was kept out."""
     real = Path(os.path.realpath(folder))
-    by_folder = {entry.folder: entry for entry in kept_out.entries()}
-    entry = by_folder.get(str(real)) or kept_out.covers(real)
+    by_folder = {entry.folder: entry for entry in kept_out.current_exclusions()}
+    entry = by_folder.get(str(real)) or kept_out.exclusion_for(real)
     if not entry:
         raise Refused(f"{folder} is not kept out. `pilot-memory connect` alone connects the agents.")
     is_repository = bool(entry.signs)
     if entry.folder != str(real) and not is_repository:
         raise Refused(f"{folder} is kept out with all of {entry.folder}. Give that folder to undo it.")
-    kept_out.remove(entry)
+    kept_out.remove_exclusion(entry)
     context.save_openings()
-    wider = kept_out.covers(real)
+    wider = kept_out.exclusion_for(real)
     if wider:
         raise Refused(f"{folder} is still kept out with all of {wider.folder}. Give that folder to undo it.")
     return entry.folder
 
 
-def projects_with_data(entry: kept_out.Entry) -> list[Project]:
+def projects_with_data(entry: kept_out.Exclusion) -> list[Project]:
     found = set()
     for checkout in removed_worktrees.all_checkouts():
-        holder = kept_out.covers(checkout.root)
+        holder = kept_out.exclusion_for(checkout.root)
         if holder and entry.holds(Path(holder.folder)):
             found.add(checkout.project)
     return sorted(filter(_has_data, found), key=str)
 
 
-def erase(entry: kept_out.Entry) -> Iterator[Erased]:
+def erase(entry: kept_out.Exclusion) -> Iterator[Erased]:
     """Of a project that also has checkouts which are not kept out, only the sessions go."""
     for project in projects_with_data(entry):
         if not project.present_checkouts():
@@ -71,19 +71,19 @@ def erase(entry: kept_out.Entry) -> Iterator[Erased]:
                 yield forgetting.erase_session(session)
 
 
-def _entry(folder: Path) -> kept_out.Entry:
+def _entry(folder: Path) -> kept_out.Exclusion:
     """A folder of a repository's own files stands for the repository, as it does for every `--project`."""
     real = Path(os.path.realpath(folder))
     if not real.is_dir():
         raise Refused(f"--project: there is no folder {folder}.")
-    repository = git.around(real)
+    repository = git.repository_containing(real)
     if repository and _is_tracked(real, repository):
         return _entry_for_repository(repository)
-    return kept_out.Entry(
+    return kept_out.Exclusion(
         folder=str(real),
         checkouts=_removed_worktrees(real),
         inode=real.stat().st_ino,
-        marks=kept_out.marks_of(real),
+        marks=kept_out.folder_fingerprints(real),
     )
 
 
@@ -94,7 +94,7 @@ def _is_tracked(folder: Path, repository: git.Repository) -> bool:
     return bool(tracked_files)
 
 
-def _entry_for_repository(repository: git.Repository) -> kept_out.Entry:
+def _entry_for_repository(repository: git.Repository) -> kept_out.Exclusion:
     git_dir = repository.common_dir.resolve()
     main = git_dir.parent if git_dir.name == ".git" else repository.root
     project = projects.checkout_for(str(repository.root), create=False, even_kept_out=True).project
@@ -103,7 +103,7 @@ def _entry_for_repository(repository: git.Repository) -> kept_out.Entry:
         if checkout.project_id == project.pk:
             places.append(checkout.root)
     elsewhere = {str(place) for place in places if not place.is_relative_to(main)}
-    return kept_out.Entry(
+    return kept_out.Exclusion(
         folder=str(main),
         checkouts=tuple(sorted(elsewhere)),
         signs=projects.lasting_signs(repository),
@@ -131,13 +131,13 @@ def _kept_out_sessions() -> list[Session]:
     stored: list[Checkout] = []
     pruned: list[Path] = []
     for checkout in removed_worktrees.all_checkouts():
-        if not kept_out.covers(checkout.root):
+        if not kept_out.exclusion_for(checkout.root):
             continue
         if checkout.pk:
             stored.append(checkout)
         else:
             pruned.append(checkout.root)
-    folders = bulk.among(_session_folders_in(pruned))
+    folders = bulk.in_list(_session_folders_in(pruned))
     sessions = Session.objects.filter(Q(checkout__in=stored) | Q(folder__in=folders))
     return list(sessions.select_related("project"))
 

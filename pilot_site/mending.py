@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 def paths() -> list[Path]:
     """Those that `mend_all` puts back."""
     data: Path = settings.DATA_DIR
-    names = [*storage.FOLDERS, "logs/pilot.log", surroundings.FILE, kept_out.FILE, kept_out.SPARE_FILE]
+    names = [*storage.FOLDERS, "logs/pilot.log", surroundings.FILE, kept_out.LIST_FILE, kept_out.SPARE_FILE]
     return [
         *(data / name for name in names),
         *healing.paths(),
@@ -35,7 +35,7 @@ def mend_essentials() -> None:
     """Those that must be right before the server answers."""
     files.write_if_changed(settings.SECRET_FILE, settings.SECRET_KEY.encode())
     with suppress(Refused):  # with no spare either, it needs the user, and `doctor` says so
-        kept_out.mend()
+        kept_out.repair_list()
     _mend_launchers()
 
 

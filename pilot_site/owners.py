@@ -34,7 +34,7 @@ def claim(project: Project) -> None:
     """Move the concepts that this project had under a former uid into its present folder."""
     _record(project)
     for folder in folders_left_by(project):
-        with work.lock(f"saving-{project.uid}"):
+        with work.hold_lock(f"saving-{project.uid}"):
             joining.move_folder(folder, project)
 
 

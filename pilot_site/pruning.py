@@ -20,7 +20,7 @@ def hand_over_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
         .exclude(transcripts__watched_at__isnull=False)
         .exclude(transcripts__importing=True)
     )
-    repository = git.at(heir.root)
+    repository = git.repository_at(heir.root)
     if not repository or repository.is_linked():
         # An imported session's account follows its checkout's settings, and another worktree's may name a gateway.
         finished = finished.exclude(surroundings__isnull=True)

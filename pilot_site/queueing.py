@@ -24,7 +24,7 @@ def make_anew() -> None:
 
 def is_sound() -> bool:
     """Through a connection of its own: the workers' may still be on a deleted file, or answer from its cache."""
-    if files.inode(settings.QUEUE_FILE) is None:
+    if files.inode_number(settings.QUEUE_FILE) is None:
         return False
     try:
         with closing(sqlite3.connect(f"{settings.QUEUE_FILE.as_uri()}?mode=ro", uri=True)) as db:

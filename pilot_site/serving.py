@@ -154,7 +154,7 @@ def _limit_heap() -> None:
 
 def _start_workers() -> EmbeddedConsumer:
     queueing.make_anew()
-    HUEY.pre_execute()(work.started)
+    HUEY.pre_execute()(work.before_task)
     autodiscover_modules("tasks")
     work.serving.set()
     tasks.look_for_work(everywhere=True)

@@ -141,7 +141,7 @@ def report() -> Report:
         vectors=Vectors(done=done, total=total),
         providers=list(map(_provider, verdict.defaults)),
         accounts=list(map(_provider, verdict.accounts)),
-        kept_out=[entry.folder for entry in kept_out.entries()],
+        kept_out=[entry.folder for entry in kept_out.current_exclusions()],
         moved_folders=_moved_folders(),
         agents=_agents(),
         last_backup=_last_backup(),

@@ -92,7 +92,7 @@ def migrate() -> None:
 def migrating() -> Iterator[bool]:
     """One process at a time. Yields whether any migration is due, and has then backed the history up."""
     unfinished = backup_files.folder() / "migrating"
-    with work.lock("migrate"):
+    with work.hold_lock("migrate"):
         _create_private_file()
         executor = MigrationExecutor(connection)
         if is_newer(executor):

@@ -58,8 +58,8 @@ def sweep() -> None:
     _so_far.sweeps += 1
     if minutes:  # the first sweep comes as the server starts, and has just looked for work
         work.forget_queued()
-        work.soon(mend_files)
-        work.soon(finish_erasures)
+        work.queue_task(mend_files)
+        work.queue_task(finish_erasures)
         look_for_work(everywhere=minutes % ACTIVE_MINUTES == 0)
         bounds.pass_a_minute()
         recalls.take()
@@ -90,11 +90,11 @@ def fill_new_queue() -> None:
 
 
 def look_for_work(everywhere: bool) -> None:
-    work.soon(capture_tasks.read_transcripts)
+    work.queue_task(capture_tasks.read_transcripts)
     if everywhere:
-        work.soon(review_projects)
-        work.soon(finish_erasures)
-        work.soon(capture_tasks.probe_providers)
+        work.queue_task(review_projects)
+        work.queue_task(finish_erasures)
+        work.queue_task(capture_tasks.probe_providers)
     if not embedding.is_ready():
         tasks.fetch_model()
     _follow_changes(everywhere)
@@ -110,9 +110,9 @@ def _follow_changes(everywhere: bool) -> None:
     since = _so_far.last_change or FROM_THE_START
     if everywhere or latest < since:
         since = FROM_THE_START
-    work.soon(update_index)
-    work.soon(save_openings, since)
-    work.soon(bound_history)
+    work.queue_task(update_index)
+    work.queue_task(save_openings, since)
+    work.queue_task(bound_history)
     _so_far.last_change = latest
 
 
@@ -120,17 +120,17 @@ def _follow_unmerged_work() -> None:
     """In a project that shares, exporting does it."""
     unmerged = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
     for project_id in set(unmerged.values_list("project", flat=True)):
-        work.soon(tasks.follow_work, project_id)
+        work.queue_task(tasks.follow_work, project_id)
 
 
 def _export(project: Project, even_if_idle: bool) -> None:
     if even_if_idle:
-        work.soon(tasks.export, project.pk)
+        work.queue_task(tasks.export, project.pk)
     elif _is_in_use(project):
-        work.soon(tasks.export, project.pk)
+        work.queue_task(tasks.export, project.pk)
         if due.is_any_ready(project):  # an edit and its commit can be less than a minute apart
             for delay in RIDE_SECONDS:
-                work.soon(tasks.export, project.pk, delay=delay)
+                work.queue_task(tasks.export, project.pk, delay=delay)
 
 
 def _is_in_use(project: Project) -> bool:
@@ -147,11 +147,11 @@ def _is_in_use(project: Project) -> bool:
 
 @db_task()
 def review_projects() -> None:
-    with work.lock("review", timeout=0) as mine:
+    with work.hold_lock("review", timeout=0) as mine:
         if mine:
             projects.review()
             owners.review()
-            with work.lock("reading"):  # a reader would write to the project that a session has left
+            with work.hold_lock("reading"):  # a reader would write to the project that a session has left
                 placing.place_all()
 
 
@@ -167,7 +167,7 @@ def finish_erasures() -> None:
 
 @receiver(private_turns.erased)
 def _finish_erasures_soon(**signal: Any) -> None:
-    work.soon(finish_erasures)
+    work.queue_task(finish_erasures)
 
 
 @db_task()

@@ -161,7 +161,7 @@ def pilot(empty_history, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(machine.home)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", machine.env["HF_HOME"])
-    caches.clear()  # each machine has the same paths and ids
+    caches.clear_all()  # each machine has the same paths and ids
     monkeypatch.setattr(claude, "MANAGED_FOLDERS", [machine.folder / "etc"])
     monkeypatch.setattr(codex, "MANAGED_FOLDER", machine.folder / "etc")
     monkeypatch.setattr(import_transcripts, "lending", Mock())
@@ -180,7 +180,7 @@ class Queue:
 
     def drain(self):
         while task := HUEY.dequeue():
-            work.started(task)
+            work.before_task(task)
             task.execute()
 
 

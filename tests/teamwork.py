@@ -63,7 +63,7 @@ def start_sharing(pilot, folder):
     """What `share on` leaves in a project with no memories, at a fraction of its cost."""
     checkout = checkout_for(str(folder))
     Project.objects.filter(pk=checkout.project_id).update(sharing=True, invited=True)
-    team.announce(git.at(folder))
+    team.announce(git.repository_at(folder))
     pilot.commit(folder, {"money.py": "CENTS = 100\n"})
     return folder
 

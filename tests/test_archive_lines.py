@@ -18,7 +18,7 @@ KEYS = "schemaVersion uid project type title subtitle facts narrative concepts f
 def read(content, name="2026-01-02.jsonl", private=False):
     if isinstance(content, str):
         content = content.encode()
-    return list(lines.read(archives.split(content), name, private))
+    return list(lines.read(archives.split_lines(content), name, private))
 
 
 def outline(content):
@@ -188,7 +188,7 @@ def test_every_field_of_a_retraction_is_read_and_written_back(extra):
         "author": "other@example.com",
         **extra,
     }
-    [retraction] = read(archives.encode(record))
+    [retraction] = read(archives.encode_record(record))
     assert lines.to_record(retraction, "shop") == record
 
 
@@ -264,7 +264,7 @@ def test_a_memory_that_is_not_personal_is_never_valid_everywhere():
 
 
 def test_unicode_line_ends_are_written_escaped():
-    assert archives.encode({"title": "a\u2028ö"}) == '{"title":"a\\u2028ö"}\n'.encode()
+    assert archives.encode_record({"title": "a\u2028ö"}) == '{"title":"a\\u2028ö"}\n'.encode()
 
 
 junk = st.recursive(

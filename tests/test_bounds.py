@@ -74,7 +74,7 @@ def test_a_kept_out_projects_evidence_is_no_longer_listed_as_pending(project, mo
     assert project.titles() == [PROMPT]
 
     with monkeypatch.context() as restored:  # a restore can bring pending evidence of a folder that is kept out
-        restored.setattr(kept_out, "covers", lambda folder: True)
+        restored.setattr(kept_out, "exclusion_for", lambda folder: True)
         synthesis.flush()
 
     assert project.titles() == []

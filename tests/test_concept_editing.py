@@ -259,7 +259,7 @@ def verified_by_another_tool(file):
 
 def test_an_agent_is_told_that_a_concept_changed_since_it_was_verified(pilot, shop, verified_by_another_tool):
     saved = revise(pilot, shop, "money", body="Other.")
-    assert "human-reviewed, changed since verified" in render.concept(saved)
+    assert "human-reviewed, changed since verified" in render.format_concept(saved)
 
 
 def test_another_tools_verification_outlasts_a_new_title(pilot, shop, verified_by_another_tool):

@@ -138,7 +138,7 @@ def test_an_import_leaves_an_index_that_is_not_utf_8(pilot, shop):
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
 def test_a_byte_that_is_not_utf_8_is_refused_at_its_line(newline):
     content = codecs.BOM_UTF8 + b"---\ntype: Note\n\xf6\n---\n".replace(b"\n", newline)
-    with pytest.raises(frontmatter.Unreadable, match="line 3: The file is not UTF-8"):
+    with pytest.raises(frontmatter.UnreadableDocument, match="line 3: The file is not UTF-8"):
         okf.decode(content)
 
 

@@ -25,8 +25,8 @@ def pilot():
 def test_any_frontmatter_is_read_or_refused(yaml):
     text = f"---\n{yaml}\n---\nbody"
     try:
-        document = frontmatter.parse(text)
-    except frontmatter.Unreadable as error:
+        document = frontmatter.parse_document(text)
+    except frontmatter.UnreadableDocument as error:
         assert error.line >= 1
         return
     assert document.text == text
@@ -51,5 +51,5 @@ def test_any_value_is_written_without_touching_other_lines(key, value):
     ],
 )
 def test_comments_outlast_a_change_to_a_list(before, value, after):
-    document = frontmatter.parse(f"---\n{before}---\n")
+    document = frontmatter.parse_document(f"---\n{before}---\n")
     assert frontmatter.with_values(document, {"tags": value}).yaml == after

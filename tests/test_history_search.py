@@ -29,7 +29,7 @@ def test_a_row_of_evidence_names_its_source(pilot, shop):
     pilot.tell(shop, "Implement partial refunds")
     [row] = pilot.search(shop, "refunds")
     assert re.search(
-        r"refunds \(pending evidence, prompt, s1, other, main, 20\d\d-\d\d-\d\d \d\d:\d\d\)", render.row(row)
+        r"refunds \(pending evidence, prompt, s1, other, main, 20\d\d-\d\d-\d\d \d\d:\d\d\)", render.format_row(row)
     )
 
 

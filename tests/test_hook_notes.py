@@ -266,8 +266,8 @@ def test_a_kept_out_entry_covers_its_folder_and_checkouts_by_whole_names(pilot, 
 
 def gathered(monkeypatch, arguments, wanted, agents_variables=()):
     """What the hook finds beyond its own environment, under an agent that was started with these arguments."""
-    monkeypatch.setattr(agent_process, "command_line", lambda agent: ("/bin/codex", arguments))
-    monkeypatch.setattr(agent_process, "variable_names", lambda: agents_variables)
+    monkeypatch.setattr(agent_process, "agent_command_line", lambda agent: ("/bin/codex", arguments))
+    monkeypatch.setattr(agent_process, "agent_variable_names", lambda: agents_variables)
     present = surroundings.gather("codex", wanted)
     assert present.pop(surroundings.PROGRAM) == "/bin/codex"
     return {name: value for name, value in present.items() if name not in os.environ}

@@ -10,11 +10,7 @@ from memories.models import Memory, Project
 from memories.projects import checkout_for
 from memories.sharing import incoming, lines, reading, watching
 from tests.machine import archive_line
-from tests.teamwork import (
-    THEIRS,
-    break_git,
-    pull,
-)
+from tests.teamwork import THEIRS, break_git, pull
 
 LATER = ".pilot/memories/other@example.com/2026-08-11.jsonl"
 
@@ -41,7 +37,7 @@ def test_git_is_not_read_again_while_nothing_changes(pilot, shop, titles, monkey
     pilot.commit(shop, {THEIRS: archive_line("a")})
     titles(shop)
     checkout = Project.objects.get().checkouts.get()
-    monkeypatch.delattr(git, "at")
+    monkeypatch.delattr(git, "repository_at")
     assert incoming.keep_up(checkout) == ""
 
 
@@ -276,7 +272,7 @@ def test_a_search_does_not_wait_for_another_process_that_is_reading(pilot, shop,
     monkeypatch.setattr(incoming, "WAIT_SECONDS", 0)
     pilot.search(shop, "")
     pull(pilot, shop, archive_line("a"))
-    with work.lock(f"archives-{Project.objects.get().uid}"):
+    with work.hold_lock(f"archives-{Project.objects.get().uid}"):
         assert notices(pilot, shop) == [incoming.STILL_READING]
 
 

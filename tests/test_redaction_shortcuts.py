@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from memories import text
 from memories.redaction import places, redact, shapes
-from memories.redaction.places import PREFIXED
+from memories.redaction.places import PLACES
 
 PIECES = [" ", "\n", "\\n", "é", "\x00", "\x1b[0m", "\ud800", "`", "<private>", "</PRIVATE>", "xoxb-", "eyJ", ".", "-"]
 tokens = st.from_regex(r"xox[abp]-[\w-]{8,12}|eyJ[a-z]{7,9}\.ab\.c?|sk_test_[0-9]{9,11}", fullmatch=True)
@@ -22,9 +22,9 @@ def test_the_quick_checks_before_scrubbing_skip_nothing(sample):
 @given(samples)
 def test_the_quick_check_for_a_long_word_skips_no_token(sample):
     the_long_way = shapes.TOKEN_IN_TEXT.findall(f" {sample}")
-    assert len(list(shapes.secrets(sample))) == len(the_long_way)
+    assert len(list(shapes.find_tokens(sample))) == len(the_long_way)
 
 
-@given(st.lists(st.sampled_from([place.word for place in PREFIXED]) | st.text(max_size=3)).map("".join))
+@given(st.lists(st.sampled_from([place.word for place in PLACES]) | st.text(max_size=3)).map("".join))
 def test_every_place_whose_word_a_text_has_is_tried(sample):
-    assert set(places.possible_in(sample)) == {place for place in PREFIXED if place.word in sample}
+    assert set(places.possible_places(sample)) == {place for place in PLACES if place.word in sample}

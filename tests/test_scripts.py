@@ -65,7 +65,7 @@ def test_a_text_has_every_term_that_it_asks_for(text):
 
 @given(st.text(st.characters(max_codepoint=127, exclude_characters="#+")))
 def test_ascii_is_split_as_any_other_text(text):
-    assert letters.split(text) == letters.WORD.findall(text)
+    assert letters.split_words(text) == letters.WORD.findall(text)
 
 
 MIXED = [

@@ -90,7 +90,7 @@ def test_a_changed_model_makes_the_vectors_again(pilot, shop, model, monkeypatch
     assert pilot.titles(shop, IN_OTHER_WORDS) == [BILLED_TWICE]
     monkeypatch.setattr(embedding, "RECIPE", "next")
     monkeypatch.setattr(vectors, "SCALE", -vectors.SCALE)  # such vectors point the other way
-    caches.clear()
+    caches.clear_all()
     assert pilot.titles(shop, IN_OTHER_WORDS) == []
 
 

@@ -109,7 +109,7 @@ def test_a_download_that_succeeds_clears_an_earlier_failure(pilot, hub, publishe
     assert reason_after_trying(pilot)
     hub.code = 200
     hub.files = published
-    caches.clear()
+    caches.clear_all()
     assert "The index is complete" in pilot.cli("reindex")
     assert pilot.status()["semantic_search_reason"] == ""
     assert not (pilot.data / "model-failure.txt").exists()

@@ -11,10 +11,11 @@ from django.utils import timezone
 
 from capture import bounds
 from capture.models import Evidence, Session
-from memories import recalls, work
-from memories import tasks as memory_tasks
+from capture.tasks import read_transcripts
+from memories import recalls, tasks, work
 from memories.models import Counter, Project, Recall
-from pilot_site import backup_files, installation, tasks
+from pilot_site import backup_files, installation
+from pilot_site import tasks as pilot_site_tasks
 from pilot_site.client import hook
 from pilot_site.keeper import Keeper
 from tests.machine import claude_lines
@@ -25,15 +26,15 @@ DAY = 24 * 3600
 @pytest.fixture
 def minute(queue, monkeypatch):
     """Lets a minute pass in a server that has started. Returns the tasks that its sweep queued."""
-    monkeypatch.setattr(memory_tasks, "fetch_model", Mock())  # its thread would outlive the test
+    monkeypatch.setattr(tasks, "fetch_model", Mock())  # its thread would outlive the test
 
     def sweep():
-        tasks.sweep.call_local()
+        pilot_site_tasks.sweep.call_local()
         queued = queue.waiting()
         queue.drain()
         return queued
 
-    tasks.look_for_work(everywhere=True)
+    pilot_site_tasks.look_for_work(everywhere=True)
     sweep()
     return sweep
 
@@ -44,8 +45,8 @@ def make_old(path, seconds):
 
 
 def let_idle(shop):
-    Session.objects.update(heard_at=timezone.now() - timedelta(minutes=tasks.ACTIVE_MINUTES + 1))
-    make_old(shop / ".git/logs/HEAD", tasks.WORKING_DAY_SECONDS + 60)
+    Session.objects.update(heard_at=timezone.now() - timedelta(minutes=pilot_site_tasks.ACTIVE_MINUTES + 1))
+    make_old(shop / ".git/logs/HEAD", pilot_site_tasks.WORKING_DAY_SECONDS + 60)
 
 
 def test_a_note_whose_wake_up_was_lost_is_read(pilot, shop, minute):
@@ -57,14 +58,14 @@ def test_a_note_whose_wake_up_was_lost_is_read(pilot, shop, minute):
 
 
 def test_a_task_that_the_queue_lost_is_queued_again(minute):
-    work.soon(tasks.capture_tasks.read_transcripts)
-    tasks.capture_tasks.read_transcripts.huey.flush()
+    work.queue_task(read_transcripts)
+    read_transcripts.huey.flush()
     assert "read_transcripts" in minute()
 
 
 def test_a_new_queue_gets_the_work_for_changes_that_the_damaged_one_had(pilot, shop, queue, minute):
     pilot.save(shop, "Cents")
-    tasks.look_for_work(everywhere=False)
+    pilot_site_tasks.look_for_work(everywhere=False)
     (pilot.data / "queue.sqlite3").unlink()
     Keeper(Mock())._keep_queue()
     assert "save_openings" in queue.waiting()
@@ -139,8 +140,8 @@ def test_the_index_is_left_alone_while_nothing_changes(pilot, shop, minute):
 
 
 def test_projects_are_reviewed_every_half_hour(minute):
-    reviews = [number for number in range(1, tasks.ACTIVE_MINUTES + 1) if "review_projects" in minute()]
-    assert reviews == [tasks.ACTIVE_MINUTES]
+    reviews = [number for number in range(1, pilot_site_tasks.ACTIVE_MINUTES + 1) if "review_projects" in minute()]
+    assert reviews == [pilot_site_tasks.ACTIVE_MINUTES]
 
 
 class TestWithSharingOn:
@@ -175,19 +176,19 @@ class TestAfterAnUpgrade:
     @pytest.fixture
     def stops(self):
         received = []
-        before = signal.signal(tasks.GIVE_WAY, lambda number, frame: received.append(number))
+        before = signal.signal(pilot_site_tasks.GIVE_WAY, lambda number, frame: received.append(number))
         yield received
-        signal.signal(tasks.GIVE_WAY, before)
+        signal.signal(pilot_site_tasks.GIVE_WAY, before)
 
     def test_the_server_stops_when_its_code_has_changed(self, stops, module, minute):
         module.write_text("after_a_pull = 2\n")
         assert minute() == []
-        assert stops == [tasks.GIVE_WAY]
+        assert stops == [pilot_site_tasks.GIVE_WAY]
 
     def test_the_server_stops_when_it_was_uninstalled(self, stops, module, minute):
         module.unlink()
         minute()
-        assert stops == [tasks.GIVE_WAY]
+        assert stops == [pilot_site_tasks.GIVE_WAY]
 
     def test_the_server_stays_when_python_has_only_compiled_it(self, stops, module, minute):
         module.with_suffix(".pyc").touch()

@@ -57,7 +57,7 @@ class Mending:
         for root in set(self.sessions.values_list("checkout__path", flat=True)):
             worktrees = self.worktrees(root)
             suspects = self.evidence.filter(naming(worktrees, "text", "files"), session__checkout__path=root)
-            for page in work.pages(suspects.exclude(kind="prompt")):
+            for page in work.in_pages(suspects.exclude(kind="prompt")):
                 mended = [row for row in page if self.mend_piece(row, worktrees)]
                 self.store("evidence", mended, ["text", "size", "files", "branch", "commit"])
                 self.sessions.filter(pk__in={row.session_id for row in mended}).update(unlearned=F("unlearned") + 1)
@@ -79,7 +79,7 @@ class Mending:
     def mend_memories(self):
         worktrees = self.worktrees()
         suspects = self.rows("memories.Memory").filter(naming(worktrees, "files_modified", "files_read"))
-        for page in work.pages(suspects.filter(project=self.project_id)):
+        for page in work.in_pages(suspects.filter(project=self.project_id)):
             mended = [memory for memory in page if self.mend_memory(memory, worktrees)]
             self.store("memory", mended, ["files_modified", "files_read", "anchors", "branch", "commit", "work"])
 
@@ -97,7 +97,7 @@ class Mending:
 
     def work_on(self, branch, repository):
         """`works.refresh` finds out the rest, and until then it is not merged."""
-        tip = repository.ref(git.HEADS + branch) if repository else ""
+        tip = repository.ref(git.BRANCH_PREFIX + branch) if repository else ""
         if not tip or branch == repository.default_branch():
             return None
         place = {"project_id": self.project_id, "clone": str(repository.common_dir), "branch": branch}

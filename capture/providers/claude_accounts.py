@@ -254,7 +254,7 @@ def variables_in(settings: dict[str, Any]) -> dict[str, str]:
 def read_settings(path: Path) -> dict[str, Any]:
     try:
         content = files.read_limited(path.resolve(), MAX_SETTINGS_BYTES)
-        source = decoding.to_text(content).strip()
+        source = decoding.decode_text(content).strip()
         if not source:
             return {}
         return mapping(json.loads(source))
@@ -269,7 +269,7 @@ def _project_settings(home: Path, folder: Path | None) -> list[dict[str, Any]]:
     if not folder:
         return []
     projects = [folder]
-    repository = git.around(folder)
+    repository = git.repository_containing(folder)
     if repository:
         projects = [repository.common_dir.parent, repository.root, folder]
     settings_folders = []

@@ -235,7 +235,7 @@ def _definitions(settings: Config) -> Config:
 def read_config(path: Path) -> Config:
     try:
         content = files.read_limited(path.resolve(), MAX_CONFIG_BYTES)
-        return tomllib.loads(decoding.to_text(content))
+        return tomllib.loads(decoding.decode_text(content))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:

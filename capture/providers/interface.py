@@ -117,5 +117,5 @@ def variables_used_by(command: str) -> list[str]:
             script = Path(word.strip("\"'")).expanduser()
             if script.is_absolute():
                 content = files.read_limited(script.resolve(), MAX_SCRIPT_BYTES)
-                names += VARIABLE_NAME.findall(decoding.to_text(content))
+                names += VARIABLE_NAME.findall(decoding.decode_text(content))
     return names

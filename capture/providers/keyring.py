@@ -22,7 +22,7 @@ class Loan:
 
     def checkout_path(self) -> str:
         folder = Path(os.path.realpath(self.cwd))
-        repository = git.around(folder)
+        repository = git.repository_containing(folder)
         if repository:
             return str(repository.root)
         return str(folder)

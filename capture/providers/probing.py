@@ -30,7 +30,7 @@ def is_due(provider: Provider) -> bool:
 def run(even_if_fresh: bool = False) -> bool:
     """Probe the default accounts. Returns whether one that was failing can work again."""
     failing = Provider.objects.exclude(state=State.READY)
-    with work.lock("probing", timeout=0) as has_lock:
+    with work.hold_lock("probing", timeout=0) as has_lock:
         failing_before = failing.count()
         if has_lock:
             for provider in providers.every():

@@ -106,4 +106,4 @@ def _script(path: str) -> str:
         return ""
     if not content.startswith(b"#!"):
         return ""
-    return decoding.to_text(content, "replace")
+    return decoding.decode_text(content, "replace")

@@ -46,4 +46,4 @@ def _both_ends(path: Path) -> str:
             whole_start = start[:-1] or start
             whole_end = end[1:] or end
             content = b"".join([*whole_start, GAP.encode(), *whole_end])
-    return decoding.to_text(content, "replace")  # a program may print any bytes
+    return decoding.decode_text(content, "replace")  # a program may print any bytes

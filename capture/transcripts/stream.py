@@ -131,7 +131,7 @@ def _split_at_lone_crs(content: bytes) -> list[bytes]:
 
 def _parse(line: bytes) -> Entry | Unreadable:
     try:
-        value = DECODER.decode(decoding.to_text(line))
+        value = DECODER.decode(decoding.decode_text(line))
     except UnicodeDecodeError:
         return _unreadable(line, "not UTF-8")
     except (ValueError, RecursionError):

@@ -21,7 +21,7 @@ def path() -> Path:
 
 
 def save() -> None:
-    with work.lock("anchors"):
+    with work.hold_lock("anchors"):
         hook_files.write(hook_files.KNOWN_ERRORS, _content(_known_errors()))
 
 

@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import PurePosixPath
 
 from capture.traps.commands import Run
-from memories.text import quoted
+from memories.text import quote_as_data
 
 MAX_CHANGED_WORDS = 4
 MAX_VARIANT_WORDS = 2
@@ -51,9 +51,9 @@ class Change:
 
     def in_words(self, example: str, width: int) -> str:
         if self.first:
-            return f"running {quoted(example, width)} first"
-        removed = quoted(" ".join(self.removed), width)
-        added = quoted(" ".join(self.added), width)
+            return f"running {quote_as_data(example, width)} first"
+        removed = quote_as_data(" ".join(self.removed), width)
+        added = quote_as_data(" ".join(self.added), width)
         if self.removed and self.added:
             return f"{added} in place of {removed}"
         if self.added:

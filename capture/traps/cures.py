@@ -10,7 +10,7 @@ from capture.models import Evidence, Sighting, Trap
 from capture.traps import changes
 from capture.traps.changes import Change
 from capture.traps.commands import Run
-from memories.text import one_line, quoted
+from memories.text import one_line, quote_as_data
 
 LOOK_AHEAD = 15  # commands and edits
 MAX_ATTEMPTS = 4
@@ -159,7 +159,7 @@ def describe(trap: Trap, room: int) -> str:
     if change.first:
         return change.in_words(trap.cure, room)
     words = change.in_words(trap.cure, room // 2)
-    with_example = f"{words}, as in {quoted(trap.cure, COMMAND_CHARS)}"
+    with_example = f"{words}, as in {quote_as_data(trap.cure, COMMAND_CHARS)}"
     if len(with_example.encode()) <= room:
         return with_example
     return words

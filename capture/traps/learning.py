@@ -24,9 +24,9 @@ FADE_FEW_SESSIONS = 2
 FADE_TIME = timedelta(days=14)
 
 
-def catch_up(timeout: float = work.WAIT) -> None:
+def catch_up(timeout: float = work.WAIT_FOREVER) -> None:
     due = Session.objects.filter(unlearned__gt=0).order_by("-pk")
-    with work.lock("traps", timeout) as is_locked:
+    with work.hold_lock("traps", timeout) as is_locked:
         if not is_locked:
             return
         if not due.exists() and not Trap.objects.filter(is_stale=True).exists():
@@ -138,7 +138,7 @@ def _mark_stale(project_id: int, signatures: Collection[int], passed: Collection
 
 
 def _update_stale_traps() -> None:
-    for traps in work.pages(Trap.objects.filter(is_stale=True), TRAPS_AT_ONCE):
+    for traps in work.in_pages(Trap.objects.filter(is_stale=True), TRAPS_AT_ONCE):
         with transaction.atomic():
             for trap in traps:
                 _update(trap)

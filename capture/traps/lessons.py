@@ -43,7 +43,7 @@ def every_error(limit: int) -> Iterator[ErrorLine]:
         yield from _parse_errors(texts)
 
 
-@caches.remember(CACHED_PROJECTS)
+@caches.memoize(CACHED_PROJECTS)
 def _named_errors(project_id: int, uid: str, latest_change: int, latest_change_everywhere: int) -> list[NamedError]:
     """The arguments after the first only make the cache's key."""
     memories = _memories_with_errors().filter(Q(project=project_id) | Q(everywhere=True))

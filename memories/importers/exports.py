@@ -22,9 +22,9 @@ def dump(path: Path, checkout: Checkout) -> int:
     if path.is_file() and path.stat().st_size > 0:
         _refuse_to_lose(path, checkout.project)
     count = 0
-    with files.replacing(path, 0o600) as file:
+    with files.atomic_writer(path, 0o600) as file:
         for record in _records(checkout.project):
-            file.write(archives.encode(record))
+            file.write(archives.encode_record(record))
             count += 1
     return count
 
@@ -34,13 +34,13 @@ def _refuse_to_lose(path: Path, project: Project) -> None:
     known = set(Memory.objects.filter(project=project).values_list("uid", flat=True))
     known.update(Retraction.objects.filter(project=project).values_list("uid", flat=True))
     with open(path, "rb") as file:
-        for entry in archives.records(jsonl.lines_of(file)):
+        for entry in archives.parse_records(jsonl.lines_of(file)):
             record: archives.Record = {}
             if not isinstance(entry, archives.Problem):
                 _, record = entry
             if "personal" not in record:  # only an export has that key
                 raise Refused(f"{path} exists and is not an export. Choose another name.")
-            uid = archives.uid_of(record)
+            uid = archives.record_uid(record)
             if uid not in known and not uid.startswith(ERASED_PREFIX):
                 raise Refused(f"{path} has memories that {project.name} lacks, so it stays. Choose another name.")
 
@@ -48,13 +48,13 @@ def _refuse_to_lose(path: Path, project: Project) -> None:
 def _records(project: Project) -> Iterator[archives.Record]:
     works.refresh(project)
     unmerged = works.open_in(project.pk).filter(merged_in="", is_on_default=False).in_bulk()
-    for memories in work.pages(Memory.objects.filter(project=project).prefetch_related("sources", "former_ids")):
+    for memories in work.in_pages(Memory.objects.filter(project=project).prefetch_related("sources", "former_ids")):
         for memory in memories:
             if not memory.purged:
                 yield _memory_record(memory, project) | _unmerged_work(memory, unmerged)
             elif memory.supersedes:
                 yield from _erased_records(memory, project)
-    for retractions in work.pages(_retractions(project)):
+    for retractions in work.in_pages(_retractions(project)):
         for retraction in retractions:
             yield _retraction_record(retraction, project) | _unmerged_work(retraction, unmerged)
 

@@ -69,7 +69,7 @@ class Home:
 
     @cached_property
     def repositories(self) -> list[git.Repository]:
-        return list(filter(None, map(git.at, self.present)))
+        return list(filter(None, map(git.repository_at, self.present)))
 
     @cached_property
     def places(self) -> set[str]:
@@ -96,7 +96,7 @@ class Home:
             return {}
         names = {}
         for remote in self.aliases[Alias.Kind.REMOTE]:
-            name = remotes.name_in(remote)
+            name = remotes.repository_name(remote)
             if name:
                 names[name] = Certainty.REMOTE_NAME
         names[self.project.name] = Certainty.FOLDER_NAME
@@ -126,7 +126,7 @@ class Home:
             return False
         depth = parts.index(name) + 1
         folder = root.joinpath(*parts[:depth])
-        repository = git.around(folder)
+        repository = git.repository_containing(folder)
         if not repository or repository.root != root:
             return False
         # A repository of dotfiles holds everything, so there the folder must exist.
@@ -203,7 +203,7 @@ class Homes:
         if not named or not os.path.isdir(folder):
             return named
         real = os.path.realpath(folder)
-        repository = git.around(Path(real))
+        repository = git.repository_containing(Path(real))
         if not repository:
             if real in self._by_place:
                 return [Fit(self._by_place[real], folder, Certainty.PLACE)]

@@ -16,7 +16,7 @@ from memories.sharing import lines
 LINE_END_BYTES = len(b"\r\n")
 
 
-def load(path: Path, checkout: Checkout, progress: work.Progress = work.silent) -> Report:
+def load(path: Path, checkout: Checkout, progress: work.Progress = work.ignore_progress) -> Report:
     paths = _files_at(path)
     if not paths:
         raise Refused(f"There is no .jsonl file in {path}.")
@@ -33,14 +33,14 @@ def _files_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     folder = path
-    if (path / archives.FOLDER).is_dir():
-        folder = files.below(path, archives.FOLDER)
-    return sorted(folder / name for name, _ in files.walk(folder) if name.lower().endswith(".jsonl"))
+    if (path / archives.ARCHIVE_FOLDER).is_dir():
+        folder = files.safe_join(path, archives.ARCHIVE_FOLDER)
+    return sorted(folder / name for name, _ in files.walk_files(folder) if name.lower().endswith(".jsonl"))
 
 
 def _vouched_for(found: Iterator[lines.AnyLine], path: Path, checkout: Checkout) -> Iterator[lines.AnyLine]:
     """Only this person's own export can say that a memory is valid in all their projects."""
-    repository = git.at(checkout.root)
+    repository = git.repository_at(checkout.root)
     own_author = repository.email() if repository else ""
     is_export = path.is_file() and ".pilot" not in path.parts
     for line in found:
@@ -52,7 +52,7 @@ def _vouched_for(found: Iterator[lines.AnyLine], path: Path, checkout: Checkout)
 
 def _with_stored_works(found: Iterator[lines.AnyLine], checkout: Checkout) -> Iterator[lines.AnyLine]:
     """Work that was not merged when it was exported is followed in this clone from now on."""
-    repository = git.at(checkout.root)
+    repository = git.repository_at(checkout.root)
     clone = str(repository.common_dir) if repository else ""
     for line in found:
         if line.work:
@@ -79,14 +79,14 @@ def _read(paths: list[Path], report: Report, progress: work.Progress) -> Iterato
 def lines_of(file: BinaryIO) -> Iterator[bytes]:
     """An export can be of any size, so a large file is streamed."""
     if os.fstat(file.fileno()).st_size <= archives.MAX_FILE_BYTES:
-        yield from archives.split(file.read())
+        yield from archives.split_lines(file.read())
         return
     while True:
         line = file.readline(archives.MAX_LINE_BYTES + LINE_END_BYTES)
         if not line:
             return
         if line.endswith(b"\n") or len(line) <= archives.MAX_LINE_BYTES:
-            yield from archives.split(line)
+            yield from archives.split_lines(line)
         else:
             _skip_rest_of_line(file)
             yield line  # to be reported as too long

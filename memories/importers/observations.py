@@ -93,7 +93,7 @@ def is_database(path: Path) -> bool:
 def load(
     path: Path,
     folder: Path | None,
-    progress: work.Progress = work.silent,
+    progress: work.Progress = work.ignore_progress,
     then: Callable[[Store, work.Progress], None] | None = None,
 ) -> Report:
     """Rows go to the checkouts that they came from. `folder` is the one that the user chose, if any."""
@@ -194,7 +194,7 @@ def _respell(memory: Memory, destination: Destination, name: str) -> None:
 
 def _respell_waiting(name: str, destination: Destination) -> None:
     """Rows of an earlier import, while it is still known which name they were filed under."""
-    for memories in work.pages(Memory.objects.filter(project__in=placing.waiting().filter(name=name), purged=False)):
+    for memories in work.in_pages(Memory.objects.filter(project__in=placing.waiting().filter(name=name), purged=False)):
         for memory in memories:
             _respell(memory, destination, name)
         Memory.objects.bulk_update(memories, ["files_read", "files_modified"])
@@ -209,10 +209,10 @@ def _from_the_top(path: str, root: Path, name: str) -> str:
     return path
 
 
-@caches.remember(CACHED_CHECKOUTS)
+@caches.memoize(CACHED_CHECKOUTS)
 def _tracked_folders(root: Path) -> dict[str, list[str]]:
     """By their names."""
-    repository = git.at(root)
+    repository = git.repository_at(root)
     listing = repository.ask("ls-tree", "-d", "-r", "-z", "--name-only", "HEAD") if repository else ""
     by_name = defaultdict(list)
     for folder in filter(None, listing.split("\0")):
@@ -291,7 +291,7 @@ def _names_for(chosen: Checkout, folder: Path, traces: set[Trace], only_prompts:
     if len(all_names) == 1:
         return all_names
     subfolders = set(_tracked_folders(chosen.root))
-    subfolders.update(path.name for path in chosen.root.glob("*/") if not git.at(path))
+    subfolders.update(path.name for path in chosen.root.glob("*/") if not git.repository_at(path))
 
     homes = Homes()
     for home in homes.all:
@@ -308,7 +308,7 @@ def _is_kept_out(trace: Trace, names_kept_out: set[str]) -> bool:
     if trace.name in names_kept_out:
         return True
     # A session in a subfolder or a worktree is filed under a name that the list does not have.
-    for entry in kept_out.entries():
+    for entry in kept_out.current_exclusions():
         for path in trace.own_paths:
             if entry.holds(Path(path)):
                 return True
@@ -318,12 +318,12 @@ def _is_kept_out(trace: Trace, names_kept_out: set[str]) -> bool:
 def _names_kept_out() -> set[str]:
     """Such a store knows a project only by its folder's name."""
     names = set()
-    for entry in kept_out.entries():
+    for entry in kept_out.current_exclusions():
         for folder in map(Path, entry.folders):
             names.add(folder.name)
             for marker in [*folder.glob("*/.git"), *folder.glob("*/*/.git")]:
                 names.add(marker.parent.name)
     for checkout in removed_worktrees.all_checkouts():
-        if kept_out.covers(checkout.root):
+        if kept_out.exclusion_for(checkout.root):
             names.add(checkout.root.name)
     return names

@@ -132,7 +132,7 @@ def _hand_over(source: Project, homes: Homes) -> set[Project]:
 def _by_session(memories: QuerySet[Memory]) -> list[list[Memory]]:
     """A memory with no session is a group by itself."""
     sessions: dict[str | int, list[Memory]] = defaultdict(list)
-    for batch in work.pages(memories.only("session", "files_read", "files_modified")):
+    for batch in work.in_pages(memories.only("session", "files_read", "files_modified")):
         for memory in batch:
             sessions[memory.session or memory.pk].append(memory)
     return list(sessions.values())
@@ -160,7 +160,7 @@ def _mend(home: Home, homes: Homes) -> None:
     spellings: respelling.Spellings = {}
     for memories in _by_session(_unmended(home.project)):
         spellings |= respelling.of_session(_absolute_paths(memories), home, homes)
-    for batch in work.pages(_unmended(home.project)):
+    for batch in work.in_pages(_unmended(home.project)):
         mended = []
         for memory in batch:
             files_before = memory.files

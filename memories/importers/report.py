@@ -20,7 +20,7 @@ class Report:
 
     def take(self, project: Project, root: Path | None, found: Iterable[AnyLine]) -> None:
         """Store the lines that the project lacks, index them, and count them."""
-        repository = git.at(root) if root else None
+        repository = git.repository_at(root) if root else None
         for batch in work.batched(found):
             wanted_ids = {}
             for line in batch:

@@ -42,7 +42,7 @@ def _follow_rewrites(project: Project, repository: git.Repository, branch: str) 
     if not due:
         return
     works.refresh(project)  # first, since a reset may have ended a branch's work as a whole
-    with jobs.lock(f"works-{project.uid}"):
+    with jobs.hold_lock(f"works-{project.uid}"):
         for rewrite in due:
             _follow_dropped_commits(project, repository, branch, rewrite)
         _reopen_dropped_merges(project, repository)
@@ -107,7 +107,7 @@ def _follow_dropped_edits(project: Project, repository: git.Repository) -> None:
     of_edits = _learned_on(project, repository, repository.branch()).exclude(work=None).exclude(anchors={})
     if not of_edits.exists() and not was_undone.exists():
         return
-    moves = reflogs.read(repository, "HEAD")[-RECENT_MOVES:]
+    moves = reflogs.read_reflog(repository, "HEAD")[-RECENT_MOVES:]
     commits = [move.commit for move in moves]
     for memory in was_undone.filter(commit__in=commits):
         tip = _commit_with_edits(repository, memory, moves)
@@ -146,7 +146,7 @@ def _changes_its_edits(repository: git.Repository, memory: Memory, commit: str) 
     return any(committed.get(path) != original[path] for path in original)
 
 
-def _commit_with_edits(repository: git.Repository, memory: Memory, moves: list[reflogs.Entry]) -> str:
+def _commit_with_edits(repository: git.Repository, memory: Memory, moves: list[reflogs.ReflogEntry]) -> str:
     """If just those edits were committed, on any branch, that commit can still be merged."""
     then = _hashes(memory.anchors)
     edited = _edited_files(repository, memory)
@@ -160,7 +160,7 @@ def _commit_with_edits(repository: git.Repository, memory: Memory, moves: list[r
 
 def _give_own_work(repository: git.Repository, memory: Memory, tip: str) -> None:
     identity = _identity(memory.project, repository, memory.commit, int(memory.created_at.timestamp()))
-    with jobs.lock(f"works-{memory.project.uid}"):
+    with jobs.hold_lock(f"works-{memory.project.uid}"):
         work, _ = Work.objects.get_or_create(**identity, tip=tip, defaults={"has_commits": bool(tip)})
         _move(Memory.objects.filter(pk=memory.pk), work)
     works.refresh(memory.project)
@@ -210,12 +210,12 @@ def _move(memories: QuerySet[Memory], work: Work) -> None:
 
 def _tips(repository: git.Repository, branch: str) -> list[str]:
     """What the team's default branch has is not discarded by a reset here."""
-    return [repository.ref(git.HEADS + branch), *repository.published_tips()]
+    return [repository.ref(git.BRANCH_PREFIX + branch), *repository.published_tips()]
 
 
 def _lost_among(repository: git.Repository, branch: str, commits: list[str]) -> set[str]:
     """Those that are no longer on the branch."""
-    commits = [commit for commit in commits if git.COMMIT.fullmatch(commit)]
+    commits = [commit for commit in commits if git.COMMIT_HASH.fullmatch(commit)]
     if not commits:
         return set()
     ranges = [*commits, *(f"^{tip}" for tip in _tips(repository, branch))]

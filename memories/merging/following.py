@@ -4,7 +4,7 @@ from pathlib import Path
 
 from memories import git
 from memories.merging import changes, reflogs
-from memories.merging.reflogs import Spell
+from memories.merging.reflogs import BranchLifetime
 from memories.models import Work
 
 UNKNOWN = -1  # when a work began, if Git failed just then
@@ -16,11 +16,11 @@ def stamp(repository: git.Repository, work: Work) -> str:
     if not work.branch:
         if work.is_ended:
             return "ended"
-        worktree = git.at(Path(work.folder))
+        worktree = git.repository_at(Path(work.folder))
         if not worktree:
             return "gone"
         return f"{worktree.commit()} {worktree.working_branch()}"
-    branch_log = repository.log_stamp(git.HEADS + work.branch)
+    branch_log = repository.log_stamp(git.BRANCH_PREFIX + work.branch)
     head_log = ""
     checkout = _checkout_with_edits(work)
     if checkout:
@@ -36,9 +36,9 @@ def is_checked_out(repository: git.Repository, work: Work) -> bool:
     return bool(work.branch) or work.folder == str(repository.root)
 
 
-def spell_at(checkouts: list[git.Repository], branch: str, commit: str, at: int | None) -> Spell:
+def spell_at(checkouts: list[git.Repository], branch: str, commit: str, at: int | None) -> BranchLifetime:
     """The use of this branch name in which something was learned: at that time, or else now."""
-    spells = reflogs.spells(checkouts[0], branch)
+    spells = reflogs.branch_lifetimes(checkouts[0], branch)
     spell = _last_begun(spells, at)
     if not spell:  # the branch was deleted since, and its own reflog with it
         spell = _last_begun(_visits(checkouts, branch), at)
@@ -46,10 +46,10 @@ def spell_at(checkouts: list[git.Repository], branch: str, commit: str, at: int 
         return spell
     if spells:
         return spells[0]
-    return Spell(start=commit, began=0, tip=commit)
+    return BranchLifetime(start=commit, began=0, tip=commit)
 
 
-def _last_begun(spells: list[Spell], at: int | None) -> Spell | None:
+def _last_begun(spells: list[BranchLifetime], at: int | None) -> BranchLifetime | None:
     for spell in reversed(spells):
         if at is None or spell.began <= at:
             return spell
@@ -69,7 +69,7 @@ def advance(checkouts: list[git.Repository], work: Work) -> None:
         _measure(repository, work)
 
 
-def begin_with(work: Work, spell: Spell) -> None:
+def begin_with(work: Work, spell: BranchLifetime) -> None:
     """These two fields say which use of its branch's name the work is."""
     work.start = spell.start
     work.began = spell.began
@@ -79,7 +79,7 @@ def _checkout_with_edits(work: Work) -> git.Repository | None:
     """The checkout in which it had uncommitted edits, until HEAD has moved there."""
     if not work.log_size:
         return None
-    return git.at(Path(work.folder))
+    return git.repository_at(Path(work.folder))
 
 
 def _follow_edits(work: Work) -> None:
@@ -88,7 +88,7 @@ def _follow_edits(work: Work) -> None:
     if not checkout:
         work.log_size = 0
         return
-    move = reflogs.next_move(checkout, work.log_size)
+    move = reflogs.next_head_entry(checkout, work.log_size)
     if not move:
         return
     work.log_size = 0
@@ -104,7 +104,7 @@ def _follow_edits(work: Work) -> None:
 
 
 def _advance_branch(checkouts: list[git.Repository], work: Work) -> None:
-    spells = reflogs.spells(checkouts[0], work.branch)
+    spells = reflogs.branch_lifetimes(checkouts[0], work.branch)
     if work.began == UNKNOWN:
         begin_with(work, spell_at(checkouts, work.branch, work.tip, None))
     own = _own_among(spells, work)
@@ -120,18 +120,18 @@ def _advance_branch(checkouts: list[git.Repository], work: Work) -> None:
         work.is_ended = True
 
 
-def _own_among(spells: list[Spell], work: Work) -> Spell | None:
+def _own_among(spells: list[BranchLifetime], work: Work) -> BranchLifetime | None:
     for spell in spells:
         if spell.start == work.start and spell.began == work.began:
             return spell
     return None
 
 
-def _follow_rename(checkouts: list[git.Repository], work: Work) -> Spell | None:
+def _follow_rename(checkouts: list[git.Repository], work: Work) -> BranchLifetime | None:
     """If its branch was renamed, the work takes the new name, and its spell there is returned."""
-    names = {reflogs.new_name(_head_log(one), work.branch, work.began) for one in checkouts}
+    names = {reflogs.current_branch_name(_head_log(one), work.branch, work.began) for one in checkouts}
     for name in names - {work.branch}:
-        own = _own_among(reflogs.spells(checkouts[0], name), work)
+        own = _own_among(reflogs.branch_lifetimes(checkouts[0], name), work)
         if own:
             work.branch = name
             return own
@@ -169,7 +169,7 @@ def _take_pushed_tip(repository: git.Repository, work: Work) -> None:
 
 def _advance_detached(work: Work) -> None:
     """Work on no branch goes on while its worktree builds on it, and takes the name of a branch that it is given."""
-    worktree = git.at(Path(work.folder))
+    worktree = git.repository_at(Path(work.folder))
     if work.is_ended or not worktree or not worktree.is_ancestor(work.tip, worktree.commit()):
         work.is_ended = True
         work.has_edits = True
@@ -178,7 +178,7 @@ def _advance_detached(work: Work) -> None:
     if not branch:
         work.tip = worktree.commit()
         return
-    spell = _last_begun(reflogs.spells(worktree, branch), None)
+    spell = _last_begun(reflogs.branch_lifetimes(worktree, branch), None)
     if not spell or spell.began < work.began or branch == worktree.default_branch():
         work.is_ended = True
         return
@@ -207,14 +207,14 @@ def _measure(repository: git.Repository, work: Work) -> None:
     work.checked = ""
 
 
-def _visits(checkouts: list[git.Repository], branch: str) -> list[Spell]:
+def _visits(checkouts: list[git.Repository], branch: str) -> list[BranchLifetime]:
     visits = []
     for checkout in checkouts:
-        visits += reflogs.visits(_head_log(checkout), branch)
+        visits += reflogs.branch_visits(_head_log(checkout), branch)
     return sorted(visits, key=lambda visit: visit.began)
 
 
-def _head_log(checkout: git.Repository) -> list[reflogs.Entry]:
+def _head_log(checkout: git.Repository) -> list[reflogs.ReflogEntry]:
     if not checkout.commit():
         return []
-    return reflogs.read(checkout, "HEAD")
+    return reflogs.read_reflog(checkout, "HEAD")

@@ -31,7 +31,7 @@ def of(
         if at:
             return _discarded(project, repository, branch, commit, at)
         return _edits_on_default(new, repository)
-    with jobs.lock(f"works-{project.uid}"):
+    with jobs.hold_lock(f"works-{project.uid}"):
         try:
             work = _off_default(new, repository, at, has_edits)
         except git.GitError:  # `works.refresh` asks again, and until then it is not merged
@@ -128,7 +128,7 @@ def _on_branch(new: Work, checkouts: list[git.Repository], at: datetime | None) 
     new.tip = spell.tip
     new.has_commits = spell.has_commits
 
-    branch_tip = checkouts[0].ref(git.HEADS + new.branch)
+    branch_tip = checkouts[0].ref(git.BRANCH_PREFIX + new.branch)
     known = _of_that_name(new).filter(start=spell.start, began=spell.began).first()
     if not known and not branch_tip:
         known = _of_that_name(new).first()

@@ -27,8 +27,8 @@ class Outlook:
 
     def lacks(self, line: Line) -> bool:
         if line.is_passing and self.root:
-            signature = files.stamp(self.root / line.source_file)
-            return line.uid not in archives.cached_uids_in(self.root, line.source_file, signature)
+            signature = files.file_signature(self.root / line.source_file)
+            return line.uid not in archives.cached_uids_in_file(self.root, line.source_file, signature)
         return line.work_id in self.lacking
 
     def status(self, memory: Memory) -> str:
@@ -51,7 +51,7 @@ def of(project_id: int | None, root: Path | None, refresh: bool = True) -> Outlo
         return Outlook()
     if not _has_undecided(project_id):
         return Outlook(root)
-    repository = git.at(root) if root else None
+    repository = git.repository_at(root) if root else None
     git_state = _git_state(repository)
     latest_change = Change.latest(project_id, ["memory"])
     try:
@@ -74,7 +74,7 @@ def _git_state(repository: git.Repository | None) -> tuple[str, ...]:
     return (repository.ref("HEAD"), repository.commit(), head_log, *repository.default_tips())
 
 
-@caches.remember(CACHED_CHECKOUTS)
+@caches.memoize(CACHED_CHECKOUTS)
 def _outlook(
     project_id: int, repository: git.Repository | None, git_state: tuple[str, ...], change: int, refresh: bool
 ) -> Outlook:

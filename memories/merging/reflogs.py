@@ -15,7 +15,7 @@ RENAME = re.compile(r"Branch: renamed refs/heads/(?P<old>\S+) to refs/heads/(?P<
 
 
 @dataclass(frozen=True)
-class Entry:
+class ReflogEntry:
     commit: str
     at: int
     message: str
@@ -42,7 +42,7 @@ class Entry:
 
 
 @dataclass
-class Spell:
+class BranchLifetime:
     """One use of a branch's name, for one piece of work."""
 
     start: str
@@ -52,35 +52,35 @@ class Spell:
     ended: int | None = None
 
     @classmethod
-    def beginning_at(cls, entry: Entry) -> "Spell":
+    def beginning_at(cls, entry: ReflogEntry) -> "BranchLifetime":
         return cls(start=entry.commit, began=entry.at, tip=entry.commit, has_commits=entry.is_commit)
 
 
-def read(repository: git.Repository, ref: str) -> list[Entry]:
+def read_reflog(repository: git.Repository, ref: str) -> list[ReflogEntry]:
     """Oldest first."""
     log = ("log", "-g", f"-{MAX_ENTRIES}", "--no-show-signature", "--date=unix", "--format=%H %gd %gs")
     entries = []
     for line in reversed(repository.lines(*log, ref, "--")):
         commit, selector, message = line.split(" ", 2)
         _, _, at = selector.rstrip("}").rpartition("{")  # main@{1786358968}
-        entries.append(Entry(commit, int(at), message))
+        entries.append(ReflogEntry(commit, int(at), message))
     return entries
 
 
-def spells(repository: git.Repository, branch: str) -> list[Spell]:
+def branch_lifetimes(repository: git.Repository, branch: str) -> list[BranchLifetime]:
     """The spells of a branch that exists. One ends where the branch is reset to the default, for other work."""
-    ref = git.HEADS + branch
+    ref = git.BRANCH_PREFIX + branch
     tip = repository.answer("rev-parse", "-q", "--verify", ref)
     if not tip:
         return []
-    first, *later = read(repository, ref) or [Entry(tip, 0, "")]
-    spell = Spell.beginning_at(first)
+    first, *later = read_reflog(repository, ref) or [ReflogEntry(tip, 0, "")]
+    spell = BranchLifetime.beginning_at(first)
     found = [spell]
     for entry, following in zip_longest(later, later[1:]):
         is_emptied = entry.is_reset and is_on_default(repository, entry.commit)
         if is_emptied and not _is_reworking(repository, spell, entry, following):
             spell.ended = entry.at
-            spell = Spell.beginning_at(entry)
+            spell = BranchLifetime.beginning_at(entry)
             found.append(spell)
             continue
         spell.tip = entry.commit
@@ -92,7 +92,9 @@ def spells(repository: git.Repository, branch: str) -> list[Spell]:
     return found
 
 
-def _is_reworking(repository: git.Repository, spell: Spell, reset: Entry, following: Entry | None) -> bool:
+def _is_reworking(
+    repository: git.Repository, spell: BranchLifetime, reset: ReflogEntry, following: ReflogEntry | None
+) -> bool:
     """Whether the work goes on after a reset. It does if the next commit has the same files, as in a squash."""
     if reset.message.startswith(REWORKING):
         return True
@@ -107,17 +109,17 @@ def head_log_size(checkout: git.Repository) -> int:
     return int(checkout.ask("rev-list", "-g", "--count", "HEAD") or 0)
 
 
-def next_move(checkout: git.Repository, size: int) -> Entry | None:
+def next_head_entry(checkout: git.Repository, size: int) -> ReflogEntry | None:
     """The first thing that HEAD did after its reflog had this size. Git's own times are too coarse to tell."""
     added = head_log_size(checkout) - size
     if not added:
         return None
     if not 0 < added <= MAX_ENTRIES:  # the log was cut, so it moved in some unknown way
-        return Entry("", 0, "")
-    return read(checkout, "HEAD")[-added]
+        return ReflogEntry("", 0, "")
+    return read_reflog(checkout, "HEAD")[-added]
 
 
-def visits(entries: list[Entry], branch: str) -> list[Spell]:
+def branch_visits(entries: list[ReflogEntry], branch: str) -> list[BranchLifetime]:
     """When a checkout was on a branch, by its HEAD's reflog. That outlives the branch's own."""
     found = []
     visit = None
@@ -128,7 +130,7 @@ def visits(entries: list[Entry], branch: str) -> list[Spell]:
                 visit.ended = entry.at
             visit = None
             if switched_to == branch:
-                visit = Spell.beginning_at(entry)
+                visit = BranchLifetime.beginning_at(entry)
                 found.append(visit)
         elif visit and not entry.is_reset:  # a reset is how work is thrown away
             visit.tip = entry.commit
@@ -136,7 +138,7 @@ def visits(entries: list[Entry], branch: str) -> list[Spell]:
     return found
 
 
-def new_name(entries: list[Entry], branch: str, since: int) -> str:
+def current_branch_name(entries: list[ReflogEntry], branch: str, since: int) -> str:
     """What the branch is called after any renames since then."""
     name = branch
     for entry in entries:

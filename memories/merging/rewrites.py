@@ -31,16 +31,16 @@ class Rewrite(NamedTuple):
 
 def of_branch(repository: git.Repository, branch: str) -> list[Rewrite]:
     """The recent ones, oldest first."""
-    ref = git.HEADS + branch
+    ref = git.BRANCH_PREFIX + branch
     if not repository.ref(ref):
         return []
     since = time.time() - DAYS * 24 * 3600
     return [one for one in _logged(repository, ref, repository.log_stamp(ref)) if one.at > since]
 
 
-@caches.remember(CACHED)
+@caches.memoize(CACHED)
 def _logged(repository: git.Repository, ref: str, stamp: str) -> list[Rewrite]:
-    entries = reflogs.read(repository, ref)
+    entries = reflogs.read_reflog(repository, ref)
     rewrites = []
     for number, entry in enumerate(entries):
         if number and (entry.is_reset or entry.is_rebase):
@@ -57,7 +57,10 @@ def has_dropped(repository: git.Repository, branch: str, rewrite: Rewrite, commi
         return False
     if len(rewrite.later) == LATER_STATES:
         return True
-    checkouts = [repository, git.at(repository.common_dir.parent)]  # a worktree looks at the default branch too
+    checkouts = [
+        repository,
+        git.repository_at(repository.common_dir.parent),
+    ]  # a worktree looks at the default branch too
     return not any(one and one.branch() == branch and _is_in(one, change, WORKING_FILES) for one in checkouts)
 
 
@@ -66,7 +69,7 @@ class Change(NamedTuple):
     tip: str
 
 
-@caches.remember(CACHED)
+@caches.memoize(CACHED)
 def _change_at_stake(repository: git.Repository, before: str, after: str, commit: str) -> Change | None:
     """The commit's own, if the branch had it. If later commits had overwritten it, all that the rewrite took away."""
     own = Change(f"{commit}^", commit)
@@ -79,7 +82,7 @@ def _change_at_stake(repository: git.Repository, before: str, after: str, commit
     return None
 
 
-@caches.remember(CACHED)
+@caches.memoize(CACHED)
 def _is_in_commit(repository: git.Repository, change: Change, commit: str) -> bool:
     return _is_in(repository, change, commit)
 

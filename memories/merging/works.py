@@ -40,7 +40,7 @@ def clones(project: Project, even_kept_out: bool = False) -> Clones:
 
 def _known_checkouts(project: Project, even_kept_out: bool = False) -> list[git.Repository]:
     checkouts = project.checkouts.order_by("pk") if even_kept_out else project.present_checkouts()
-    repositories = [git.at(checkout.root) for checkout in checkouts]
+    repositories = [git.repository_at(checkout.root) for checkout in checkouts]
     return [repository for repository in repositories if repository]
 
 
@@ -49,8 +49,8 @@ def _every_worktree(repository: git.Repository) -> list[git.Repository]:
     linked_roots = [root.resolve() for root in repository.worktrees()]
     found = []
     for root in [repository.common_dir.parent, *linked_roots]:
-        worktree = git.at(root)
-        if worktree and worktree.common_dir == repository.common_dir and not kept_out.covers(root):
+        worktree = git.repository_at(root)
+        if worktree and worktree.common_dir == repository.common_dir and not kept_out.exclusion_for(root):
             found.append(worktree)
     return found
 
@@ -76,7 +76,7 @@ def refresh(project: Project) -> bool:
     if not open_in(project.pk).exists():
         return True
     is_answered = True
-    with jobs.lock(f"works-{project.uid}"):
+    with jobs.hold_lock(f"works-{project.uid}"):
         by_clone = clones(project)
         works = list(open_in(project.pk))
         for clone in by_clone:
@@ -113,7 +113,7 @@ def _was_only_a_look(checkouts: list[git.Repository], work: Work) -> bool:
 def _is_left(work: Work) -> bool:
     if work.is_ended:
         return True
-    if not git.at(Path(work.folder)):
+    if not git.repository_at(Path(work.folder)):
         return True
     age = timedelta(seconds=time.time() - work.began)
     return age > timedelta(days=LOOKING_DAYS)

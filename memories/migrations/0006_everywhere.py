@@ -14,7 +14,7 @@ KEEP_ID = [
 def note_gists_again(apps, schema_editor):
     """Vowel signs no longer split a word."""
     memories = apps.get_model("memories", "Memory").objects.using(schema_editor.connection.alias)
-    for page in work.pages(memories.only("title")):
+    for page in work.in_pages(memories.only("title")):
         for memory in page:
             if not memory.title.isascii():
                 memories.filter(pk=memory.pk).update(gist=lessons.gist(memory.title))

@@ -11,8 +11,8 @@ so the time is linear in the text.
 from collections.abc import Callable, Iterable
 
 from memories.redaction import assignments, commands, places, shapes, tables
-from memories.redaction.plain_form import plain_form, spans_in_original
-from memories.redaction.spans import Span, lowered, marked
+from memories.redaction.plain_form import _plain_form, _spans_in_original
+from memories.redaction.spans import Span, lower_same_length, replace_with_marks
 
 MAX_PASSES = 8
 
@@ -29,28 +29,28 @@ def redact(text: str) -> str:
 
 
 def _redact_once(text: str) -> str:
-    plain = plain_form(text)
-    rest = _without(shapes.secrets, text, plain)
+    plain = _plain_form(text)
+    rest = _remove_secrets(shapes.find_tokens, text, plain)
     if rest != text:
-        plain = plain_form(rest)
-    return _without(_secrets_by_context, rest, plain)
+        plain = _plain_form(rest)
+    return _remove_secrets(_secrets_by_context, rest, plain)
 
 
-def _without(find_secrets: Callable[[str], Iterable[Span]], text: str, plain: str) -> str:
+def _remove_secrets(find_secrets: Callable[[str], Iterable[Span]], text: str, plain: str) -> str:
     """An odd character may stand for a space, or for nothing, so the text is read both as it is and in plain form."""
     secrets = list(find_secrets(text))
     if plain != text:
-        secrets += spans_in_original(text, find_secrets(plain))
+        secrets += _spans_in_original(text, find_secrets(plain))
     if not secrets:
         return text
-    return marked(text, secrets)
+    return replace_with_marks(text, secrets)
 
 
 def _secrets_by_context(text: str) -> list[Span]:
-    lower = lowered(text)
+    lower = lower_same_length(text)
     return [
-        *assignments.secrets(text, lower),
-        *places.secrets(text, lower),
-        *commands.secrets(text),
-        *tables.secrets(text, lower),
+        *assignments.find_assigned(text, lower),
+        *places.find_in_places(text, lower),
+        *commands.find_after_options(text),
+        *tables.find_in_tables(text, lower),
     ]

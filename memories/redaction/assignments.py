@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from memories.redaction.forms import Assignment
-from memories.redaction.links import LINK, VALUE_FIRST, WRAPPER
-from memories.redaction.names import Name, look_needed
+from memories.redaction.links import SEPARATOR, VALUE_FIRST, WRAPPER
+from memories.redaction.names import Name, threshold_for_name
 from memories.redaction.spans import Span, Value, line_before, value_at, whole_span
-from memories.redaction.values import Look, look_of
+from memories.redaction.values import Rating, rate_value
 
 MAX_NAME_CHARS = 80
 CONTEXT_CHARS = 80
@@ -23,7 +23,7 @@ NAME_BEFORE = re.compile(r"(?<![\w.-])(?:(?<=\\)[nrt])?(?P<name>[\w.-]*+)\Z", re
 FIRST_WORD_OF_LABEL = re.compile(r"\b[A-Za-z]{2,12} \Z")  # as in "API key"
 
 
-def secrets(text: str, lower: str) -> Iterator[Span]:
+def find_assigned(text: str, lower: str) -> Iterator[Span]:
     done = 0
     for word in SECRET_NAME.finditer(lower):
         if word.start() < done:
@@ -48,7 +48,7 @@ def _name_ending_at(text: str, end: int) -> Name | None:
     if found["name"].lower() in ("key", "token"):
         start = _start_of_label(text, start)
     name = text[start:end]
-    needed = look_needed(name)
+    needed = threshold_for_name(name)
     if needed is None:
         return None
     before = line_before(text, start, CONTEXT_CHARS)
@@ -64,7 +64,7 @@ def _start_of_label(text: str, last_word_start: int) -> int:
 
 
 def _secret_after(text: str, name: Name) -> Value | None:
-    link = LINK.match(text, name.end)
+    link = SEPARATOR.match(text, name.end)
     if not link:
         return None
     wrapper = WRAPPER.match(text, link.end())
@@ -73,8 +73,8 @@ def _secret_after(text: str, name: Name) -> Value | None:
         return None
     needed = name.needed
     if wrapper and not wrapper["conversion"]:  # the string may only be the key that a call looks up
-        needed = Look.RANDOM
-    look = look_of(value.text)
+        needed = Rating.RANDOM
+    look = rate_value(value.text)
     if look < needed:
         return None
     assignment = Assignment(text, name, link, value)
@@ -101,7 +101,7 @@ def _secret_before(text: str, name: Name) -> Value | None:
     if not link:
         return None
     value = value_at(text, link.end())
-    needed = max(name.needed, Look.MIXED)
-    if value and look_of(value.text) >= needed:
+    needed = max(name.needed, Rating.MIXED)
+    if value and rate_value(value.text) >= needed:
         return value
     return None

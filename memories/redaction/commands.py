@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from memories.redaction.spans import Span, Value, value_at, whole_span
-from memories.redaction.values import Look, look_of
+from memories.redaction.values import Rating, rate_value
 
 COMMAND_CHARS = 300
 
 # For each option, the tools that take a password with it.
-TOOLS = {
+PASSWORD_OPTIONS = {
     "-p": (
         r"(?:docker|podman|registry|az|oc|cf) login|mongo\w*|cqlsh|twine|7z[az]?|(?:un)?rar"
         r"|useradd|usermod|\w+-keychain|sshpass(?= *\Z)"  # a later -p is the port for ssh
@@ -27,7 +27,9 @@ TOOLS = {
     "--value": r"secret set|SecureString",
     "--secret-string": r"secretsmanager",
 }
-TAKES_PASSWORD = {option: re.compile(rf"(?<![\w-])(?:{tools})(?![\w/.-])") for option, tools in TOOLS.items()}
+TAKES_PASSWORD = {
+    option: re.compile(rf"(?<![\w-])(?:{tools})(?![\w/.-])") for option, tools in PASSWORD_OPTIONS.items()
+}
 # These tools take a password only with no space after -p. What follows a space is the database's name.
 TAKES_JOINED_PASSWORD = re.compile(r"\b(?:mysql\w*|mariadb[\w-]*) ")
 # For any other tool, -p beside a user is likely a password, though it may be a port.
@@ -54,7 +56,7 @@ PORT = re.compile(r"\d{1,5}")
 COMMAND_BREAK = re.compile(r"(?<!\\)\n|&&|[|;`]")
 
 
-def secrets(text: str) -> Iterator[Span]:
+def find_after_options(text: str) -> Iterator[Span]:
     done = 0
     for found in OPTION.finditer(text):
         if found.start() < done:
@@ -63,7 +65,7 @@ def secrets(text: str) -> Iterator[Span]:
         if not value:
             continue
         command = _command_before(text, found.start())
-        password = _password(command, found, value)
+        password = _option_password(command, found, value)
         if password:
             span = whole_span(text, password)
             done = span.end
@@ -77,10 +79,10 @@ def _command_before(text: str, position: int) -> str:
     return commands[-1] + " "
 
 
-def _password(command: str, found: re.Match[str], value: Value) -> Value | None:
+def _option_password(command: str, found: re.Match[str], value: Value) -> Value | None:
     option = found["option"]
-    needed = _look_needed(command, option, is_joined=not found["gap"])
-    if needed is not None and look_of(value.text) >= needed:
+    needed = _option_threshold(command, option, is_joined=not found["gap"])
+    if needed is not None and rate_value(value.text) >= needed:
         if not PORT.fullmatch(value.text):
             return value
     if option in USER_OPTIONS and TAKES_USER_AND_PASSWORD.search(command):
@@ -88,23 +90,23 @@ def _password(command: str, found: re.Match[str], value: Value) -> Value | None:
     return None
 
 
-def _look_needed(command: str, option: str, is_joined: bool) -> Look | None:
+def _option_threshold(command: str, option: str, is_joined: bool) -> Rating | None:
     if option == "-p" and TAKES_JOINED_PASSWORD.search(command):
-        return Look.WORDS if is_joined else Look.RANDOM
+        return Rating.WORDS if is_joined else Rating.RANDOM
     if option in TAKES_PASSWORD and TAKES_PASSWORD[option].search(command):
-        return Look.WORDS
+        return Rating.WORDS
     if option == "--value" and "put-parameter" in command:  # its type may come later
-        return Look.RANDOM
+        return Rating.RANDOM
     if option in ("-p", "-P") and not is_joined and NAMES_USER.search(command):
-        return Look.MIXED
+        return Rating.MIXED
     return None
 
 
 def _password_after_user(value: Value) -> Value | None:
     user = USER.match(value.text)
     if not user:  # some services take their key as the user, with no password
-        return value if look_of(value.text) == Look.RANDOM else None
+        return value if rate_value(value.text) == Rating.RANDOM else None
     password = value.text[user.end() :]
-    if password in EXAMPLE_PASSWORDS or look_of(password) < Look.WORDS:
+    if password in EXAMPLE_PASSWORDS or rate_value(password) < Rating.WORDS:
         return None
     return Value(password, value.start + user.end(), value.is_quoted)

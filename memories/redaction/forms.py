@@ -7,9 +7,9 @@ more like a secret.
 import re
 from dataclasses import dataclass
 
-from memories.redaction.names import STORED, Name, is_echo, words_of
+from memories.redaction.names import STORED_SECRET_PREFIX, Name, repeats_name, snake_case
 from memories.redaction.spans import Value
-from memories.redaction.values import ALPHANUMERIC, IDENTIFIER, Look, is_random
+from memories.redaction.values import ALPHANUMERIC, IDENTIFIER, Rating, is_random
 
 MIN_KEY_CHARS = 8
 
@@ -64,21 +64,21 @@ LINE_END = re.compile(r"[ \t]*(?:[\r\n]|\\n|\Z)|[ \t]+#")
 class Assignment:
     text: str
     name: Name
-    link: re.Match[str]  # of `links.LINK`
+    link: re.Match[str]  # of `links.SEPARATOR`
     value: Value
 
-    def gives_secret(self, look: Look) -> bool:
+    def gives_secret(self, look: Rating) -> bool:
         if look < self._look_needed() or self._is_identifier() or self._is_kubernetes_name():
             return False
-        if look <= Look.WORDS and self._is_too_short_for_key():
+        if look <= Rating.WORDS and self._is_too_short_for_key():
             return False
         if self._is_shell_line():
             return not FETCHING.match(self.value.text)
-        if is_echo(self.name.text, self.value.text):
+        if repeats_name(self.name.text, self.value.text):
             return False
         return not self._is_code()
 
-    def _look_needed(self) -> Look:
+    def _look_needed(self) -> Rating:
         match self.link.lastgroup:
             case "assigned":
                 return self._needed_when_assigned()
@@ -91,92 +91,92 @@ class Assignment:
             case "fallback":
                 return self._needed_of_fallback()
             case "comparison":  # `token == "if"` is usually a parser's code
-                return Look.MIXED if self.name.is_password else Look.RANDOM
+                return Rating.MIXED if self.name.is_password else Rating.RANDOM
             case "cell":  # bars with no spaces are usually a regular expression
-                return Look.MIXED if " " in self.link[0] else Look.RANDOM
+                return Rating.MIXED if " " in self.link[0] else Rating.RANDOM
             case "spaced":
                 return self._needed_after_space()
             case "told":
                 return self._needed_in_prose()
-        return Look.WORDS
+        return Rating.WORDS
 
-    def _needed_when_assigned(self) -> Look:
+    def _needed_when_assigned(self) -> Rating:
         if self._is_test_verdict() or self._is_grep_output() or self._is_object_name():
-            return Look.RANDOM
+            return Rating.RANDOM
         if self.value.is_quoted:
             return self._needed_of_string()
         return self._needed_of_bare_word()
 
-    def _needed_of_string(self) -> Look:
+    def _needed_of_string(self) -> Rating:
         opening_quote = self.text[self.value.start - 1]
         if opening_quote == "`":
             is_command = self.link[0] == "=" and " " in self.value.text
             if is_command or self._is_variable_or_description():
-                return Look.MIXED
+                return Rating.MIXED
         if self.link["sign"] == "=":
-            return Look.MESSAGE
-        return Look.WORDS  # after a colon, a message is likely to be from a file of translations
+            return Rating.MESSAGE
+        return Rating.WORDS  # after a colon, a message is likely to be from a file of translations
 
-    def _needed_of_bare_word(self) -> Look:
+    def _needed_of_bare_word(self) -> Rating:
         if self.link["next_line"]:
             is_password = self.name.is_password and not self._is_variable_or_description()
-            return Look.MIXED if is_password else Look.RANDOM
+            return Rating.MIXED if is_password else Rating.RANDOM
         if self._is_shell_line() or self.name.before.endswith("${"):  # or Spring's ${NAME:default}
-            return Look.WORDS
+            return Rating.WORDS
         if self._is_variable_or_description():
-            return Look.RANDOM
+            return Rating.RANDOM
         is_label = " " in self.name.text
         is_indented = self.name.before.endswith(("    ", "\t"))
         is_statement = is_indented and self.link[0] == " = "
         if is_label or is_statement or self._is_argument():
-            return Look.MIXED
+            return Rating.MIXED
         # A plain word is a secret in a line of settings, and the start of a message anywhere else.
         if self._is_whole_line() or self.link[0] == "=":
-            return Look.WORDS
-        return Look.MIXED
+            return Rating.WORDS
+        return Rating.MIXED
 
-    def _needed_in_element(self) -> Look:
+    def _needed_in_element(self) -> Rating:
         is_named_by_tag = self.link["sibling"] or self.link["tag"].endswith(self.name.text)
         if is_named_by_tag or NAMING_ATTRIBUTE.search(self.name.before):
-            return Look.WORDS
-        return Look.RANDOM  # it may be a link's text, or a generic type
+            return Rating.WORDS
+        return Rating.RANDOM  # it may be a link's text, or a generic type
 
-    def _needed_in_pair(self) -> Look:
+    def _needed_in_pair(self) -> Rating:
         value = self.value.text
         if VARIABLE.fullmatch(value) and not value.isalpha():  # the next field in a list
-            return Look.RANDOM
+            return Rating.RANDOM
         before_quote = self.name.before[:-1]
         if self.name.text.isupper() and before_quote.endswith("("):  # define("DB_PASSWORD", "…")
-            return Look.WORDS
-        return Look.MIXED
+            return Rating.WORDS
+        return Rating.MIXED
 
-    def _needed_in_call(self) -> Look:
+    def _needed_in_call(self) -> Rating:
         _, _, method_name = self.name.text.rpartition(".")
-        method = words_of(method_name)
+        method = snake_case(method_name)
         is_setter = method.startswith(("set_", "with_")) or method == "password"
         if not is_setter:
-            return Look.RANDOM
-        return Look.WORDS if self.name.is_password else Look.MIXED
+            return Rating.RANDOM
+        return Rating.WORDS if self.name.is_password else Rating.MIXED
 
-    def _needed_of_fallback(self) -> Look:
+    def _needed_of_fallback(self) -> Rating:
         if self.name.text.isupper() or "." in self.name.text:
-            return Look.WORDS
-        return Look.MIXED  # it may be prose, as in: a token or "none"
+            return Rating.WORDS
+        return Rating.MIXED  # it may be prose, as in: a token or "none"
 
-    def _needed_after_space(self) -> Look:
+    def _needed_after_space(self) -> Rating:
         is_option = self.name.text.startswith("-")
         if is_option:
             if self.name.is_password and not self._is_variable_or_description():
-                return Look.WORDS
-            return Look.MIXED
+                return Rating.WORDS
+            return Rating.MIXED
         if SETTER.search(self.name.before):
-            return Look.WORDS
+            return Rating.WORDS
         return self._needed_in_prose()
 
-    def _needed_in_prose(self) -> Look:
-        if self.name.is_password and self.name.needed <= Look.WORDS:
-            return Look.MIXED
-        return Look.RANDOM
+    def _needed_in_prose(self) -> Rating:
+        if self.name.is_password and self.name.needed <= Rating.WORDS:
+            return Rating.MIXED
+        return Rating.RANDOM
 
     def _is_test_verdict(self) -> bool:
         if self.name.text == "PASS" and self.link["sign"] == ":":
@@ -196,9 +196,9 @@ class Assignment:
         """Such a name may end in a hash, which would make it look generated."""
         if not KUBERNETES_NAME.fullmatch(self.value.text):
             return False
-        words = words_of(self.name.text)
+        words = snake_case(self.name.text)
         if words not in ("secret", "secrets"):
-            return bool(STORED.search(words.removesuffix("secret")))
+            return bool(STORED_SECRET_PREFIX.search(words.removesuffix("secret")))
         is_in_message = self.link.lastgroup == "spaced"  # as in: secret "db-login" not found
         return is_in_message == self.value.is_quoted
 
@@ -213,7 +213,7 @@ class Assignment:
         if is_branch:
             return True
         is_in_query = name.before.endswith(("?", "&"))
-        if is_in_query or name.needed != Look.RANDOM:
+        if is_in_query or name.needed != Rating.RANDOM:
             return False
         last_word = name.text.lower().split()[-1]
         return last_word in ("key", "auth")

@@ -53,7 +53,7 @@ ASSIGNED = rf"""
 PAIR = rf"{QUOTE},[ ]*+{STRING_AHEAD}"  # define("DB_PASSWORD", "…")
 CALL = rf"\({STRING_AHEAD}"  # setPassword("…")
 CELL = rf"{EMPHASIS}[ ]*+[|│][ ]*+ (?=[^\s|│]{{1,200}}+[ ]*+(?:[|│]|$))"  # only a cell of one word
-TOLD = rf"""
+PROSE = rf"""
     {EMPHASIS}[ ]
     (?: for[ ]\S{{1,40}}?(?::|[ ]is)  # the password for admin is …
       | (?:is[ ]now|is|was|to):?
@@ -74,11 +74,11 @@ FORMS = {
     "pair": PAIR,
     "call": CALL,
     "cell": CELL,
-    "told": TOLD,
+    "told": PROSE,
     "spaced": SPACED,
 }
 NAMED_FORMS = [f"(?P<{form}>{pattern})" for form, pattern in FORMS.items()]
-LINK = re.compile("|".join(NAMED_FORMS), re.VERBOSE | re.MULTILINE)
+SEPARATOR = re.compile("|".join(NAMED_FORMS), re.VERBOSE | re.MULTILINE)
 
 # After a link: a call or a list that starts with a string. In a conversion such as bytes("…"), that string is the
 # value. In any other call, it may be a key to look up.

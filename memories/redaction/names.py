@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from memories import caches
-from memories.redaction.values import PIECE, Look
+from memories.redaction.values import PIECE, Rating
 
 CACHED_NAMES = 4096
 
@@ -36,19 +36,19 @@ PLAIN_SUFFIX = re.compile(
     re.VERBOSE,
 )
 # A name that starts like this is a question, a count or a function.
-ASKING = re.compile(
+QUESTION_PREFIX = re.compile(
     r"(?:is|has|use|show|hide|allow|require|need|no|min|max|num|get|find|read|load|generate|check|on|handle)s?_"
 )
 # Before "pass" or "pw", these make it a password.
-ACCOUNT = re.compile(
+PASSWORD_PREFIX = re.compile(
     r"(?:db|database|sql|pg|postgres|redis|mongo|rabbitmq|smtp|mail|ftp|ssh|ldap|proxy|wifi|admin|root|user|auth|default)_\Z"
 )
 # Before "token", these make it a credential.
-ISSUED = re.compile(
+TOKEN_PREFIX = re.compile(
     r"(?:api|access|auth|refresh|bearer|bot|private|secret|service|admin|github|gh|npm|slack|vault)_?\Z"
 )
 # Before "secret", these make it the name of a stored secret.
-STORED = re.compile(r"(?:existing|tls|pull|cert|kubernetes|k_8_s)_\Z")
+STORED_SECRET_PREFIX = re.compile(r"(?:existing|tls|pull|cert|kubernetes|k_8_s)_\Z")
 # Under these names, even a value that reads like a sentence is a secret.
 PASSPHRASE = re.compile(r"(?:passphrase|secret_key|(?:jwt|session|cookie|app)_secret|(?:db|admin|root)_password)\Z")
 # Before "key" or "token", these make it no secret at all.
@@ -64,7 +64,7 @@ class Name(NamedTuple):
     text: str
     start: int
     before: str  # what leads up to it on its line
-    needed: Look
+    needed: Rating
 
     @property
     def end(self) -> int:
@@ -76,22 +76,22 @@ class Name(NamedTuple):
         return "pass" in lower or "pw" in lower
 
 
-def words_of(name: str) -> str:
+def snake_case(name: str) -> str:
     return "_".join(PIECE.findall(name)).lower()
 
 
-@caches.remember(CACHED_NAMES)
-def look_needed(name: str) -> Look | None:
+@caches.memoize(CACHED_NAMES)
+def threshold_for_name(name: str) -> Rating | None:
     """The lowest rating at which a value of this name is a secret, or None if it never is one."""
     looks = []
-    for found in SECRET_WORDS.finditer(words_of(name)):
-        look = _needed_for_word(found, name)
+    for found in SECRET_WORDS.finditer(snake_case(name)):
+        look = _threshold_for_word(found, name)
         if look is not None:
             looks.append(look)
     return min(looks, default=None)
 
 
-def _needed_for_word(found: re.Match[str], name: str) -> Look | None:
+def _threshold_for_word(found: re.Match[str], name: str) -> Rating | None:
     """What one secret word in a name asks of the value, given the words around it."""
     words = found.string
     before = words[: found.start()]
@@ -100,47 +100,47 @@ def _needed_for_word(found: re.Match[str], name: str) -> Look | None:
     if kind in ("token", "vague") and NOT_SECRET.search(before):
         return None
     if not SECRET_SUFFIX.fullmatch(after):
-        return _needed_with_suffix(kind, after, name)
+        return _threshold_with_suffix(kind, after, name)
     if kind == "vague":
-        return Look.RANDOM
+        return Rating.RANDOM
     if kind != "secret" and after.endswith("key"):  # TOKEN_KEY is often what a token is stored under
-        return Look.MIXED
-    if ASKING.match(before) or kind == "credentials":
-        return Look.MIXED
+        return Rating.MIXED
+    if QUESTION_PREFIX.match(before) or kind == "credentials":
+        return Rating.MIXED
     if kind == "short":
-        if ACCOUNT.search(before):
-            return Look.WORDS
-        return Look.MIXED  # it may be a test's verdict, a compiler's pass or the shell's PWD
+        if PASSWORD_PREFIX.search(before):
+            return Rating.WORDS
+        return Rating.MIXED  # it may be a test's verdict, a compiler's pass or the shell's PWD
     if kind == "token":
-        if ISSUED.search(before) or name.isupper():
-            return Look.WORDS
-        return Look.MIXED  # it may be a parser's token, or a language model's
-    if kind == "secret" and STORED.search(before):
-        return Look.RANDOM
+        if TOKEN_PREFIX.search(before) or name.isupper():
+            return Rating.WORDS
+        return Rating.MIXED  # it may be a parser's token, or a language model's
+    if kind == "secret" and STORED_SECRET_PREFIX.search(before):
+        return Rating.RANDOM
     if PASSPHRASE.search(words):
-        return Look.MESSAGE
-    return Look.WORDS
+        return Rating.MESSAGE
+    return Rating.WORDS
 
 
-def _needed_with_suffix(kind: str | None, suffix: str, name: str) -> Look | None:
+def _threshold_with_suffix(kind: str | None, suffix: str, name: str) -> Rating | None:
     """For a name that goes on after its secret word, and so may be about something else."""
     if suffix == "s" and kind != "vague":  # a plural
-        return Look.RANDOM
+        return Rating.RANDOM
     is_longer_word = not suffix.startswith("_")  # tokenizer, keyboard
     if is_longer_word or PLAIN_SUFFIX.search(suffix):
         return None
     # DB_PASSWORD_REPLICA is a secret and PASSWORD_POLICY is not. Only their values tell them apart.
     if kind in ("password", "key") and name.isupper():
-        return Look.MIXED
-    return Look.RANDOM
+        return Rating.MIXED
+    return Rating.RANDOM
 
 
-def is_echo(name: str, value: str) -> bool:
+def repeats_name(name: str, value: str) -> bool:
     """Whether a value only repeats the name, as in ACCESS_TOKEN = "access_token"."""
     _, _, last_part = value.rpartition("/")  # it may have a namespace, as in auth/RESET_PASSWORD
-    value_words = words_of(last_part)
+    value_words = snake_case(last_part)
     if not LABEL.fullmatch(value) or not SECRET_WORDS.search(value_words):
         return False
-    name_letters = words_of(name).replace("_", "")
+    name_letters = snake_case(name).replace("_", "")
     value_letters = value_words.replace("_", "")
     return name_letters.endswith(value_letters)

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from memories.redaction.spans import Span, value_at, whole_span
-from memories.redaction.values import Look, look_of
+from memories.redaction.values import Rating, rate_value
 
 
 class Place(NamedTuple):
     """A pattern over lower-case text. The secret is its group `secret`, or else the value that follows the match."""
 
     word: str  # the pattern runs only on a text that has this
-    needed: Look
+    needed: Rating
     pattern: re.Pattern[str]
 
 
-def _place(word: str, needed: Look, pattern: str) -> Place:
+def _place(word: str, needed: Rating, pattern: str) -> Place:
     return Place(word, needed, re.compile(pattern, re.VERBOSE | re.MULTILINE))
 
 
@@ -27,112 +27,116 @@ ADDRESSES = [
     # A port is not a password, though an @ may come later in the path or in a list.
     _place(
         "://",
-        Look.WORDS,
+        Rating.WORDS,
         r"""://[^\s:/@"'\[]{0,200}+:(?!\d{1,5}[/?\#,;])(?P<secret>[^\s"']{1,300})(?=@(?!sha256:)[\w\[])""",
     ),
-    _place("://", Look.RANDOM, r"://(?P<secret>[\w-]{16,200}+)(?::(?:x-oauth-basic)?)?@"),
+    _place("://", Rating.RANDOM, r"://(?P<secret>[\w-]{16,200}+)(?::(?:x-oauth-basic)?)?@"),
     # Signed addresses, and the fields of a query that are secret only there.
-    _place("sig", Look.MIXED, r"sig(?:(?<=[?&;-]sig)|(?<=[?&;_-]sig)nature)=(?P<secret>[\w%+/=~.-]{12,}+)"),
-    _place("?", Look.RANDOM, r"\?(?:[^\s?]{0,2000}?[&;])?(?:code|appid|hmac|jwt|ticket|sid)=(?P<secret>[\w%+/=~.-]++)"),
+    _place("sig", Rating.MIXED, r"sig(?:(?<=[?&;-]sig)|(?<=[?&;_-]sig)nature)=(?P<secret>[\w%+/=~.-]{12,}+)"),
+    _place(
+        "?", Rating.RANDOM, r"\?(?:[^\s?]{0,2000}?[&;])?(?:code|appid|hmac|jwt|ticket|sid)=(?P<secret>[\w%+/=~.-]++)"
+    ),
     # Webhooks, whose path is the secret.
     _place(
         "hooks",
-        Look.MIXED,
+        Rating.MIXED,
         r"hooks(?:\.slack\.com/(?:services|workflows|triggers)|(?<=/api/webhooks))/(?P<secret>[\w/-]{20,}+)",
     ),
-    _place("/webhookb2/", Look.RANDOM, r"/webhookb2/(?P<secret>[\w@/-]{20,}+)"),
-    _place("/bot", Look.MIXED, r"/bot\d{6,12}:(?P<secret>[\w-]{30,}+)"),
+    _place("/webhookb2/", Rating.RANDOM, r"/webhookb2/(?P<secret>[\w@/-]{20,}+)"),
+    _place("/bot", Rating.MIXED, r"/bot\d{6,12}:(?P<secret>[\w-]{30,}+)"),
     # With no scheme: Go's user:…@tcp(host), Oracle's user/…@host, and a line of .pgpass.
-    _place("@tcp(", Look.WORDS, r""":(?P<secret>[^\s:"']{1,100})@tcp\("""),
+    _place("@tcp(", Rating.WORDS, r""":(?P<secret>[^\s:"']{1,100})@tcp\("""),
     _place(
         "@",
-        Look.MIXED,
+        Rating.MIXED,
         r""":(?<=\w:)(?P<secret>[^\s:/@"'`]{6,100}+)@(?:[a-z][\w.-]{0,100}+(?::\d{2,5}|/\w)|\d{1,3}(?:\.\d{1,3}){3})""",
     ),
-    _place("@", Look.RANDOM, r""":(?<=\w:)(?P<secret>[^\s:/@"'`]{12,100}+)@[a-z][\w.-]{0,100}+(?!:)"""),
-    _place("jdbc:oracle", Look.WORDS, r"jdbc:oracle:\w{1,10}:\w{1,60}/(?P<secret>[^\s@]{1,100}+)@"),
-    _place(":", Look.WORDS, r":(?:[56]43\d|(?<=\*:)\*):[a-z*][\w-]{0,63}:[a-z*][\w.-]{0,63}:(?P<secret>\S{1,200}+)$"),
+    _place("@", Rating.RANDOM, r""":(?<=\w:)(?P<secret>[^\s:/@"'`]{12,100}+)@[a-z][\w.-]{0,100}+(?!:)"""),
+    _place("jdbc:oracle", Rating.WORDS, r"jdbc:oracle:\w{1,10}:\w{1,60}/(?P<secret>[^\s@]{1,100}+)@"),
+    _place(":", Rating.WORDS, r":(?:[56]43\d|(?<=\*:)\*):[a-z*][\w-]{0,63}:[a-z*][\w.-]{0,63}:(?P<secret>\S{1,200}+)$"),
 ]
 HEADERS = [
     _place(
         "authorization",
-        Look.WORDS,
+        Rating.WORDS,
         r"""authorization\\?["']?\]?[ \t]{0,8}(?:=>|[:=,]|(?=["']))[ \t]{0,8}\\?["']?
             (?:bearer|basic|token|digest|api-?key|key|bot|ssws|negotiate|ntlm)[ \t]{1,8}
             (?!(?:token|header|auth\w*|scheme|credentials)\b(?![\w.-]))(?P<secret>[\w.~+/=:-]{4,}+)""",
     ),
-    _place("bearer", Look.MIXED, r"bearer\s{1,20}(?P<secret>[\w.~+/=-]{16,}+)"),
-    _place("cookie:", Look.WORDS, r"""cookie:[ \t]{0,8}(?P<secret>[\w.-]{1,100}=[^\n"']{8,}+)"""),
-    _place("sess", Look.RANDOM, r"sess(?:ion)?_?(?:id)?=(?P<secret>[\w%.]{16,}+)(?!-)"),  # not a UUID
+    _place("bearer", Rating.MIXED, r"bearer\s{1,20}(?P<secret>[\w.~+/=-]{16,}+)"),
+    _place("cookie:", Rating.WORDS, r"""cookie:[ \t]{0,8}(?P<secret>[\w.-]{1,100}=[^\n"']{8,}+)"""),
+    _place("sess", Rating.RANDOM, r"sess(?:ion)?_?(?:id)?=(?P<secret>[\w%.]{16,}+)(?!-)"),  # not a UUID
 ]
 FILES = [
     # A password's hash, as in .htpasswd and /etc/shadow.
-    _place("$", Look.MIXED, r"\$(?:apr1|2[aby]|[156y]|argon2(?:id|i|d))\$(?P<secret>[\w./$=,+]{20,}+)"),
-    _place("login", Look.WORDS, r"machine[ ]\S{1,100}+\s{1,20}login[ ]\S{1,100}+\s{1,20}password[ ]"),  # .netrc
+    _place("$", Rating.MIXED, r"\$(?:apr1|2[aby]|[156y]|argon2(?:id|i|d))\$(?P<secret>[\w./$=,+]{20,}+)"),
+    _place("login", Rating.WORDS, r"machine[ ]\S{1,100}+\s{1,20}login[ ]\S{1,100}+\s{1,20}password[ ]"),  # .netrc
 ]
 # SQL. These words are also prose, so each rule needs a quote, a user or a value that looks like a secret.
 STATEMENTS = [
     _place(
-        "password", Look.WORDS, r"""password[ ](?=[ne]?'[^'\s]{1,200}+'(?:[;"]|$|[ ](?:valid|login|create|super|no)))"""
+        "password",
+        Rating.WORDS,
+        r"""password[ ](?=[ne]?'[^'\s]{1,200}+'(?:[;"]|$|[ ](?:valid|login|create|super|no)))""",
     ),
-    _place("password", Look.WORDS, rf"password[ ]for[ ]\S{{1,100}}+[ ]?=[ ]?{STRING_AHEAD}"),
+    _place("password", Rating.WORDS, rf"password[ ]for[ ]\S{{1,100}}+[ ]?=[ ]?{STRING_AHEAD}"),
     _place(
-        " password ", Look.WORDS, rf"(?:create|alter)[ ](?:user|role)[ ][^;\n]{{1,120}}?[ ]password[ ]{STRING_AHEAD}"
+        " password ", Rating.WORDS, rf"(?:create|alter)[ ](?:user|role)[ ][^;\n]{{1,120}}?[ ]password[ ]{STRING_AHEAD}"
     ),
-    _place("identified ", Look.WORDS, r"identified[ ](?:with[ ]\w{1,40}[ ])?by\s{1,20}(?:password[ ])?(?=')"),
-    _place("identified by", Look.WORDS, r"user[ ]\S{1,100}+[ ]identified[ ]by[ ]"),
-    _place("identified by", Look.MIXED, r"identified[ ]by[ ]"),
+    _place("identified ", Rating.WORDS, r"identified[ ](?:with[ ]\w{1,40}[ ])?by\s{1,20}(?:password[ ])?(?=')"),
+    _place("identified by", Rating.WORDS, r"user[ ]\S{1,100}+[ ]identified[ ]by[ ]"),
+    _place("identified by", Rating.MIXED, r"identified[ ]by[ ]"),
 ]
 CALLS = [
     # A user and then a password.
-    _place("auth", Look.WORDS, rf"auth[ ]?=[ ]?[(\[]{ARGUMENT},[ ]?{STRING_AHEAD}"),
-    _place("auth", Look.MIXED, rf"auth(?:enticat(?:e|ion))?(?:token)?\({ARGUMENT},[ ]?{STRING_AHEAD}"),
-    _place("credential", Look.MIXED, rf"credentials?(?:\.\w{{1,10}})?\({ARGUMENT},[ ]?{STRING_AHEAD}"),
-    _place("login(", Look.MIXED, rf"login\({ARGUMENT},[ ]?{STRING_AHEAD}"),
-    _place("connect", Look.MIXED, rf"connect(?:ion)?\({ARGUMENT},[ ]?{ARGUMENT},[ ]?{STRING_AHEAD}"),
-    _place(", pass", Look.MIXED, rf",[ ]pass(?:word|wd)?[ ]:?=[ ]{ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place("auth", Rating.WORDS, rf"auth[ ]?=[ ]?[(\[]{ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place("auth", Rating.MIXED, rf"auth(?:enticat(?:e|ion))?(?:token)?\({ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place("credential", Rating.MIXED, rf"credentials?(?:\.\w{{1,10}})?\({ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place("login(", Rating.MIXED, rf"login\({ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place("connect", Rating.MIXED, rf"connect(?:ion)?\({ARGUMENT},[ ]?{ARGUMENT},[ ]?{STRING_AHEAD}"),
+    _place(", pass", Rating.MIXED, rf",[ ]pass(?:word|wd)?[ ]:?=[ ]{ARGUMENT},[ ]?{STRING_AHEAD}"),
     # A signing key, or a password that is being hashed.
-    _place("hmac", Look.MIXED, rf"hmac(?:\.new\(|\({ARGUMENT},[ ]?){STRING_AHEAD}"),
-    _place("fernet(", Look.RANDOM, r"fernet\("),
+    _place("hmac", Rating.MIXED, rf"hmac(?:\.new\(|\({ARGUMENT},[ ]?){STRING_AHEAD}"),
+    _place("fernet(", Rating.RANDOM, r"fernet\("),
     _place(
         "jwt.",
-        Look.WORDS,
+        Rating.WORDS,
         rf"jwt\.(?:sign|verify|encode|decode)\((?:\{{[^{{}}]{{0,200}}+\}}|{ARGUMENT}),[ ]?{STRING_AHEAD}",
     ),
-    _place("crypt", Look.MIXED, rf"crypt(?:\.hash\w{{0,4}})?\({STRING_AHEAD}"),
+    _place("crypt", Rating.MIXED, rf"crypt(?:\.hash\w{{0,4}})?\({STRING_AHEAD}"),
 ]
 # A password as a command's plain argument, or piped into it. Those that follow an option are in `commands`.
 COMMANDS = [
     _place(
-        "vault ", Look.MIXED, r"vault[ ](?:login|(?:operator[ ])?unseal)[ ](?:-\S{1,80}+[ ]){0,4}+(?![a-z_]{1,20}=)"
+        "vault ", Rating.MIXED, r"vault[ ](?:login|(?:operator[ ])?unseal)[ ](?:-\S{1,80}+[ ]){0,4}+(?![a-z_]{1,20}=)"
     ),
     _place(
-        "htpasswd ", Look.WORDS, r"htpasswd[ ](?=[^\n]{0,20}?-[a-z]{0,4}b)(?:[^\s|;&>]{1,200}+[ ]){2,6}(?=[^\s|;&>])"
+        "htpasswd ", Rating.WORDS, r"htpasswd[ ](?=[^\n]{0,20}?-[a-z]{0,4}b)(?:[^\s|;&>]{1,200}+[ ]){2,6}(?=[^\s|;&>])"
     ),
-    _place("rabbitmqctl", Look.WORDS, r"rabbitmqctl[ ](?:add_user|change_password)[ ]\S{1,100}+[ ]"),
-    _place("wpa_passphrase", Look.MIXED, rf"wpa_passphrase[ ]{ARGUMENT}[ ]"),
-    _place("mysqladmin", Look.WORDS, r"mysqladmin[ ][^\n]{0,100}?[ ]password[ ]"),
-    _place("net use", Look.MIXED, r"net[ ]use(?:r|[ ][^\n]{1,100}?[ ]/user:)[ ]?\S{1,100}+[ ]"),
-    _place("/u:", Look.WORDS, r"/u:\S{1,100}+[ ]/p:"),  # a remote desktop
-    _place("mc alias", Look.WORDS, r"mc[ ]alias[ ]set[ ](?:\S{1,200}+[ ]){3}"),
-    _place("sqlplus", Look.WORDS, r"sqlplus[ ](?:-\w[ ])?\w{1,60}/(?P<secret>[^\s@]{1,100}+)"),
-    _place("pass:", Look.WORDS, r"""-pass(?:in|out|word)?[ ]["']?pass:"""),
-    _place("-securestring", Look.WORDS, rf"convertto-securestring[ ](?:-\w{{1,12}}[ ]){{0,3}}+{STRING_AHEAD}"),
-    _place("secrets set ", Look.RANDOM, r"secrets[ ]set[ ](?:\S{1,200}+[ ]){0,10}?\w{1,80}+=(?=\w{12})"),
-    _place("--from-literal", Look.RANDOM, r"""--from-literal[ =]["']?[\w.-]{1,80}+="""),
+    _place("rabbitmqctl", Rating.WORDS, r"rabbitmqctl[ ](?:add_user|change_password)[ ]\S{1,100}+[ ]"),
+    _place("wpa_passphrase", Rating.MIXED, rf"wpa_passphrase[ ]{ARGUMENT}[ ]"),
+    _place("mysqladmin", Rating.WORDS, r"mysqladmin[ ][^\n]{0,100}?[ ]password[ ]"),
+    _place("net use", Rating.MIXED, r"net[ ]use(?:r|[ ][^\n]{1,100}?[ ]/user:)[ ]?\S{1,100}+[ ]"),
+    _place("/u:", Rating.WORDS, r"/u:\S{1,100}+[ ]/p:"),  # a remote desktop
+    _place("mc alias", Rating.WORDS, r"mc[ ]alias[ ]set[ ](?:\S{1,200}+[ ]){3}"),
+    _place("sqlplus", Rating.WORDS, r"sqlplus[ ](?:-\w[ ])?\w{1,60}/(?P<secret>[^\s@]{1,100}+)"),
+    _place("pass:", Rating.WORDS, r"""-pass(?:in|out|word)?[ ]["']?pass:"""),
+    _place("-securestring", Rating.WORDS, rf"convertto-securestring[ ](?:-\w{{1,12}}[ ]){{0,3}}+{STRING_AHEAD}"),
+    _place("secrets set ", Rating.RANDOM, r"secrets[ ]set[ ](?:\S{1,200}+[ ]){0,10}?\w{1,80}+=(?=\w{12})"),
+    _place("--from-literal", Rating.RANDOM, r"""--from-literal[ =]["']?[\w.-]{1,80}+="""),
     _place(
         "chpasswd",
-        Look.WORDS,
+        Rating.WORDS,
         r"""echo[ ]["']?\w{1,40}:(?P<secret>[^\s"']{1,200}+)["']?[ ]?\|[ ]?(?:sudo[ ])?chpasswd""",
     ),
     _place(
         "echo ",
-        Look.WORDS,
+        Rating.WORDS,
         rf"""echo[ ](?:-n[ ])?(?={ARGUMENT}[ ]?\|
              [^\n|;]{{0,200}}?(?:--password-stdin|--with-token|sudo[ ]-s[ ]|secret[ ](?:set|put|create)[ ]))""",
     ),
 ]
-PREFIXED = [*ADDRESSES, *HEADERS, *FILES, *STATEMENTS, *CALLS, *COMMANDS]
+PLACES = [*ADDRESSES, *HEADERS, *FILES, *STATEMENTS, *CALLS, *COMMANDS]
 
 
 def _by_clue(places: list[Place]) -> dict[str, list[Place]]:
@@ -145,10 +149,10 @@ def _by_clue(places: list[Place]) -> dict[str, list[Place]]:
     return groups
 
 
-BY_CLUE = _by_clue(PREFIXED)
+BY_CLUE = _by_clue(PLACES)
 
 
-def possible_in(lower: str) -> list[Place]:
+def possible_places(lower: str) -> list[Place]:
     """The places whose word occurs in a text."""
     possible = []
     for clue in BY_CLUE:
@@ -160,14 +164,14 @@ def possible_in(lower: str) -> list[Place]:
     return possible
 
 
-def secrets(text: str, lower: str) -> Iterator[Span]:
-    for place in possible_in(lower):
+def find_in_places(text: str, lower: str) -> Iterator[Span]:
+    for place in possible_places(lower):
         for found in place.pattern.finditer(lower):
             span = _span_of_value(text, found)
             if span is None:
                 continue
             value = text[span.start : span.end]
-            if look_of(value) >= place.needed:
+            if rate_value(value) >= place.needed:
                 yield span
 
 

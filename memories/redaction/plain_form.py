@@ -9,7 +9,7 @@ from typing import NamedTuple
 from memories.redaction.spans import Span
 
 # Each group's name is a key of REPLACEMENTS, or else it is a wide form of ASCII.
-ODD = re.compile(
+ODD_CHARACTER = re.compile(
     r"""
     (?=[^!-\[\]-~\n ]|[ ][\s\\])  # a quick way past ordinary characters
     (?: (?P<invisible> \x1b\[[0-?]{0,40}[@-~]  # a colour
@@ -28,20 +28,20 @@ ODD = re.compile(
 REPLACEMENTS = {"invisible": "", "line_end": "\n", "gap": " ", "double_quote": '"', "single_quote": "'", "dash": "-"}
 
 
-class Change(NamedTuple):
+class _Substitution(NamedTuple):
     plain: Span
     original: Span
 
 
-def plain_form(text: str) -> str:
-    return ODD.sub(_replacement, text)
+def _plain_form(text: str) -> str:
+    return ODD_CHARACTER.sub(_replacement, text)
 
 
-def spans_in_original(text: str, spans: Iterable[Span]) -> Iterator[Span]:
+def _spans_in_original(text: str, spans: Iterable[Span]) -> Iterator[Span]:
     """Where these stretches of a text's plain form lie in the text itself."""
     changes = None
     for span in spans:
-        changes = changes or _changes(text)
+        changes = changes or _substitutions(text)
         first = _original_character(changes, span.start)
         last = _original_character(changes, span.end - 1)
         yield Span(first.start, last.end)
@@ -53,17 +53,17 @@ def _replacement(odd: re.Match[str]) -> str:
     return unicodedata.normalize("NFKC", odd[0])
 
 
-def _changes(text: str) -> list[Change]:
-    changes = [Change(Span(0, 0), Span(0, 0))]
-    for odd in ODD.finditer(text):
+def _substitutions(text: str) -> list[_Substitution]:
+    changes = [_Substitution(Span(0, 0), Span(0, 0))]
+    for odd in ODD_CHARACTER.finditer(text):
         previous = changes[-1]
         start = previous.plain.end + odd.start() - previous.original.end
         plain = Span(start, start + len(_replacement(odd)))
-        changes.append(Change(plain, Span(*odd.span())))
+        changes.append(_Substitution(plain, Span(*odd.span())))
     return changes
 
 
-def _original_character(changes: list[Change], position: int) -> Span:
+def _original_character(changes: list[_Substitution], position: int) -> Span:
     index = bisect_right(changes, position, key=lambda change: change.plain.start)
     change = changes[index - 1]
     if position < change.plain.end:

@@ -70,7 +70,7 @@ PRIVATE_KEY = re.compile(
 )
 
 
-def secrets(text: str) -> Iterator[Span]:
+def find_tokens(text: str) -> Iterator[Span]:
     if "PRIVATE KEY" in text:
         for key in PRIVATE_KEY.finditer(text):
             yield Span(*key.span())

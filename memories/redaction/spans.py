@@ -83,7 +83,7 @@ def line_before(text: str, position: int, limit: int) -> str:
     return line
 
 
-def lowered(text: str) -> str:
+def lower_same_length(text: str) -> str:
     """Lower case of the same length, so that positions carry over. It is much quicker to search than IGNORECASE."""
     lower = text.lower()
     if len(lower) != len(text):  # a few letters grow when lowered
@@ -91,7 +91,7 @@ def lowered(text: str) -> str:
     return lower
 
 
-def marked(text: str, secrets: Iterable[Span]) -> str:
+def replace_with_marks(text: str, secrets: Iterable[Span]) -> str:
     """The text with one mark for each secret, or for each run of secrets that overlap."""
     pieces: list[str] = []
     done = 0

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from memories.redaction import names
 from memories.redaction.spans import Span, line_before
-from memories.redaction.values import Look, look_of
+from memories.redaction.values import Rating, rate_value
 
 MAX_HEADING_CHARS = 300
 
@@ -20,7 +20,7 @@ SQL_CELL = re.compile(r"(?:'[^']*+'|\([^()]*+\)|[^',(])++")
 DECORATION = " \t\r\n`*\"'"
 
 
-def secrets(text: str, lower: str) -> Iterator[Span]:
+def find_in_tables(text: str, lower: str) -> Iterator[Span]:
     if "insert into" in lower:
         yield from _in_inserts(text, lower)
     if "|" in text:
@@ -35,7 +35,7 @@ def secrets(text: str, lower: str) -> Iterator[Span]:
 
 def _in_inserts(text: str, lower: str) -> Iterator[Span]:
     for insert in INSERT.finditer(lower):
-        columns = _columns(insert["columns"].split(","))
+        columns = _column_thresholds(insert["columns"].split(","))
         row = ROW.match(text, insert.end())
         while row:
             yield from _in_row(text, _sql_cells(row), columns)
@@ -43,13 +43,13 @@ def _in_inserts(text: str, lower: str) -> Iterator[Span]:
 
 
 def _in_table(text: str, heading: str, position: int, separator: str) -> Iterator[Span]:
-    columns = _columns(heading.split(separator))
+    columns = _column_thresholds(heading.split(separator))
     if not any(columns):
         return
     separators = len(columns) - 1
     line = NEXT_LINE.match(text, position)
     while line and line[1].count(separator) == separators:
-        if _starts_table(line):  # `secrets` comes to that one separately
+        if _starts_table(line):  # `find_in_tables` comes to that one separately
             return
         yield from _in_row(text, _cells(line, separator), columns)
         line = NEXT_LINE.match(text, line.end())
@@ -62,15 +62,15 @@ def _starts_table(line: re.Match[str]) -> bool:
     return bool(CSV_HEADING_END.search(lower + "\n"))
 
 
-def _columns(headings: list[str]) -> list[Look | None]:
+def _column_thresholds(headings: list[str]) -> list[Rating | None]:
     """For each column, the lowest rating at which its values are secrets, or None if they never are."""
-    columns: list[Look | None] = []
+    columns: list[Rating | None] = []
     for heading in headings:
-        needed = names.look_needed(heading.strip(DECORATION))
-        if needed in (None, Look.RANDOM):  # a column with a vague name, such as Key, holds names or ids
+        needed = names.threshold_for_name(heading.strip(DECORATION))
+        if needed in (None, Rating.RANDOM):  # a column with a vague name, such as Key, holds names or ids
             columns.append(None)
         else:
-            columns.append(Look.MIXED)
+            columns.append(Rating.MIXED)
     return columns
 
 
@@ -90,11 +90,11 @@ def _sql_cells(row: re.Match[str]) -> list[Span]:
     return [Span(*cell.span()) for cell in cells]
 
 
-def _in_row(text: str, cells: list[Span], columns: list[Look | None]) -> Iterator[Span]:
+def _in_row(text: str, cells: list[Span], columns: list[Rating | None]) -> Iterator[Span]:
     for cell, needed in zip(cells, columns, strict=False):
         if needed is None:
             continue
         value = text[cell.start : cell.end].strip(DECORATION)
-        if "(" not in value and look_of(value) >= needed:
+        if "(" not in value and rate_value(value) >= needed:
             start = text.index(value, cell.start)
             yield Span(start, start + len(value))

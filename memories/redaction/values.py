@@ -6,7 +6,7 @@ from enum import IntEnum
 from memories.redaction.spans import MARK, PEEK_CHARS
 
 
-class Look(IntEnum):
+class Rating(IntEnum):
     """A value's rating. Each is more like a secret than the one before."""
 
     HARMLESS = 0  # a placeholder, a reference, a type, a path or a measure
@@ -53,7 +53,7 @@ ORDINARY = re.compile(
     re.VERBOSE,
 )
 # Words that describe a secret, and stand where its value would.
-WORD = re.compile(
+DESCRIPTIVE_WORD = re.compile(
     r"""
       true | false | null | none | nil | undefined | yes | no | on | off | n/a | todo | tbd | ok | value | latest
     | (?:un)?set | empty | missing | present | (?:in)?valid | (?:in)?correct | wrong | unknown | error | hidden
@@ -105,33 +105,33 @@ MIN_WORD_CHARS = 4
 UNCLOSED_MARK = MARK.removesuffix("]")  # a bare value is read without its closing bracket
 
 
-def look_of(value: str) -> Look:
+def rate_value(value: str) -> Rating:
     value = value[:PEEK_CHARS].strip()
     if UNCLOSED_MARK in value and not is_random(value):
-        return Look.HARMLESS
-    if PLACEHOLDER.match(value) or ORDINARY.fullmatch(value) or WORD.fullmatch(value):
-        return Look.HARMLESS
+        return Rating.HARMLESS
+    if PLACEHOLDER.match(value) or ORDINARY.fullmatch(value) or DESCRIPTIVE_WORD.fullmatch(value):
+        return Rating.HARMLESS
     if " " in value:
-        return _look_of_phrase(value)
+        return _rate_phrase(value)
     if not ALPHANUMERIC.search(value):  # a label in another script
-        return Look.MESSAGE
+        return Rating.MESSAGE
     if not value.isascii():
-        return Look.WORDS
+        return Rating.WORDS
     if is_random(value):
-        return Look.RANDOM
+        return Rating.RANDOM
     if len(value) < MIN_MIXED_CHARS or SLUG.fullmatch(value):
-        return Look.WORDS
-    return Look.MIXED
+        return Rating.WORDS
+    return Rating.MIXED
 
 
-def _look_of_phrase(phrase: str) -> Look:
+def _rate_phrase(phrase: str) -> Rating:
     words = phrase.split()
     if any(map(is_random, words)):
-        return Look.MIXED
-    is_label = phrase[0].isupper() and any(map(WORD.fullmatch, words))
+        return Rating.MIXED
+    is_label = phrase[0].isupper() and any(map(DESCRIPTIVE_WORD.fullmatch, words))
     if is_label or SENTENCE.search(phrase):
-        return Look.MESSAGE
-    return Look.WORDS
+        return Rating.MESSAGE
+    return Rating.WORDS
 
 
 def is_random(value: str) -> bool:

@@ -145,7 +145,7 @@ class Area:
 def _with_literal(texts: list[tuple[int, str]], literal: str, count: int) -> set[int]:
     found = []
     for document, raw in texts:
-        if words.holds(letters.flatten(raw), literal):
+        if words.holds(letters.normalize_text(raw), literal):
             found.append(document)
     return set(found[:count])
 

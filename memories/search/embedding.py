@@ -93,7 +93,7 @@ caches.on_clear(_state.reset)
 _query_threads = ThreadPoolExecutor(QUERIES_AT_ONCE, "embedding")
 
 
-@caches.remember(QUERIES_AT_ONCE)
+@caches.memoize(QUERIES_AT_ONCE)
 def begin(model: Model, query: str) -> Future[Vector]:
     """Embed a query on another core, while the search does the rest. Asking again gives the same future."""
     begun = threading.Event()
@@ -107,7 +107,7 @@ def begin(model: Model, query: str) -> Future[Vector]:
     return vector
 
 
-@caches.remember(1)
+@caches.memoize(1)
 def missing_libraries() -> list[str]:
     return [name for name in LIBRARIES if not find_spec(name)]
 

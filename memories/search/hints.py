@@ -14,7 +14,7 @@ from memories.search import current, find, index_file, reach, words
 from memories.search.areas import Hit
 from memories.search.reach import Reach
 from memories.sharing import incoming
-from memories.text import letters_within, one_line, printable
+from memories.text import chars_within_bytes, one_line, printable
 
 MAX_HINTS = 3
 MIN_WORDS = 3  # that a prompt needs, unless it has an identifier
@@ -52,7 +52,7 @@ def _says_enough(query: words.Query) -> bool:
     if len(telling) >= MIN_WORDS:
         return True
     # A few words in another script are a literal too, but "はい" is no identifier.
-    has_identifier = any(letters.foreign_share(literal) < 1 for literal in query.literals)
+    has_identifier = any(letters.non_latin_share(literal) < 1 for literal in query.literals)
     return has_identifier and bool(telling)
 
 
@@ -72,8 +72,8 @@ def _worth_a_hint(chosen: list[current.Found], session: str) -> Iterator[Memory]
 
 def _drawn_from(session: str, memory_ids: list[int]) -> set[int]:
     """Those that have a source in this session."""
-    condition = f"memory_id {bulk.AMONG} AND session = %s"
-    sources = bulk.select(Source, ("memory",), condition, json.dumps(memory_ids), session)
+    condition = f"memory_id {bulk.IN_LIST} AND session = %s"
+    sources = bulk.select_rows(Source, ("memory",), condition, json.dumps(memory_ids), session)
     return {source.memory_id for source in sources}
 
 
@@ -104,7 +104,7 @@ def _named_files(prompt: str, root: Path) -> Iterator[str]:
         prompt = f"{without_them} {with_them}"
     for token in PATH_LIKE.findall(prompt):
         name = token.lstrip("@").rstrip(".")
-        if _may_be_a_file(name, root) and letters.split(name):
+        if _may_be_a_file(name, root) and letters.split_words(name):
             yield name
 
 
@@ -142,4 +142,4 @@ def caution(memory: Memory, root: Path | None) -> str:
 
 
 def _shortened(title: str, max_bytes: int) -> str:
-    return one_line(title, letters_within(title, max_bytes))
+    return one_line(title, chars_within_bytes(title, max_bytes))

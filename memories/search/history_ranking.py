@@ -84,7 +84,7 @@ def _as_pasted(query: words.Query, areas: Sequence[Area]) -> words.Query:
     """If the history has the whole query word for word, as it may an error or a command, it is one literal."""
     if query.is_exact:
         return query
-    phrase = letters.flatten(query.text)
+    phrase = letters.normalize_text(query.text)
     if len(phrase) not in PHRASE_CHARS or len(phrase.split()) < MIN_PHRASE_WORDS:
         return query
     for area in areas:

@@ -101,7 +101,7 @@ def drop(old: Part) -> None:
             db.execute(f"DELETE FROM {table} WHERE project = ?", [old.id])
 
 
-def caught_up(project: Project, progress: work.Progress = work.silent, history: bool = False) -> Part:
+def caught_up(project: Project, progress: work.Progress = work.ignore_progress, history: bool = False) -> Part:
     """One of the project's parts, with the words of everything that was stored before this call."""
     current = part(project, history)
     latest = Change.latest(project.pk, kinds.names(secondary=history))
@@ -122,7 +122,7 @@ def everywhere() -> Part | None:
         return current
     memory_ids = Memory.objects.filter(everywhere=True).values("pk")
     changes = Change.objects.filter(kind="memory", ref__in=memory_ids)
-    return _follow(EVERYWHERE, changes, latest, work.silent)
+    return _follow(EVERYWHERE, changes, latest, work.ignore_progress)
 
 
 def _follow(name: str, changes: QuerySet[Change], latest: int, progress: work.Progress) -> Part:
@@ -133,10 +133,10 @@ def _follow(name: str, changes: QuerySet[Change], latest: int, progress: work.Pr
         current = _get_or_create(name)
     done = 0
     total = 0
-    if progress is not work.silent:
+    if progress is not work.ignore_progress:
         total = changes.filter(pk__gt=current.cursor).count()
     while current.cursor < latest:
-        with work.lock(f"index-{name}"):  # held for one batch, so that callers share the work
+        with work.hold_lock(f"index-{name}"):  # held for one batch, so that callers share the work
             current = _get_or_create(name)
             due = changes.filter(pk__gt=current.cursor).order_by("pk")
             batch = list(due.values_list("pk", "kind", "ref")[:BATCH])
@@ -197,12 +197,12 @@ def update_all() -> None:
 
 
 @recovering
-def update(project: Project, progress: work.Progress = work.silent) -> None:
+def update(project: Project, progress: work.Progress = work.ignore_progress) -> None:
     caught_up(project, progress)
 
 
 @recovering
-def update_history(project: Project, progress: work.Progress = work.silent) -> None:
+def update_history(project: Project, progress: work.Progress = work.ignore_progress) -> None:
     caught_up(project, progress, history=True)
 
 

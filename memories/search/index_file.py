@@ -129,7 +129,7 @@ def discard() -> None:
 
 
 def clear() -> None:
-    with work.lock("index"):
+    with work.hold_lock("index"):
         discard()
 
 
@@ -156,7 +156,7 @@ def _recover_from(error: sqlite3.DatabaseError) -> None:
         return
     name = getattr(error, "sqlite_errorname", type(error).__name__)
     logger.warning("Rebuilding the index: %s", name)
-    with work.lock("index"):
+    with work.hold_lock("index"):
         close()
         if _inode(settings.INDEX_FILE) == failed_inode:  # or another thread has replaced it already
             discard()

@@ -31,8 +31,8 @@ INDEXED_FIELDS = (
 
 
 def documents(refs: Collection[int]) -> Iterator[Document]:
-    condition = f"id {bulk.AMONG} AND NOT purged"
-    for memory in bulk.select(Memory, INDEXED_FIELDS, condition, json.dumps(list(refs))):
+    condition = f"id {bulk.IN_LIST} AND NOT purged"
+    for memory in bulk.select_rows(Memory, INDEXED_FIELDS, condition, json.dumps(list(refs))):
         body = memory.body
         files = memory.files
         title = memory.title

@@ -46,7 +46,7 @@ def noted() -> str:
         content = files.read_limited(_path(), MAX_BYTES)
     except OSError:
         return ""
-    stamp, _, sentence = decoding.to_text(content, "replace").partition("\n")
+    stamp, _, sentence = decoding.decode_text(content, "replace").partition("\n")
     if stamp != model_files.stamp():
         return ""
     return sentence

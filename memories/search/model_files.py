@@ -21,7 +21,7 @@ def cache() -> str:
     return constants.HF_HUB_CACHE
 
 
-@caches.remember(1)
+@caches.memoize(1)
 def _paths(cache: str) -> tuple[Path, ...]:
     folder = "models--" + REPOSITORY.replace("/", "--")
     snapshot = Path(cache, folder, "snapshots", REVISION)
@@ -38,20 +38,20 @@ def cached() -> list[Path]:
 
 def stamp() -> str:
     """Changes when the files do; empty unless they are all there."""
-    return " ".join(map(files.stamp, cached()))
+    return " ".join(map(files.file_signature, cached()))
 
 
 def damaged() -> list[str]:
     """The names of the files that are there, and are not what was published."""
     names = []
     for name, path in zip(FILES, _paths(cache()), strict=True):
-        file_stamp = files.stamp(path)
+        file_stamp = files.file_signature(path)
         if file_stamp and _digest(path, file_stamp) != SHA256[name]:
             names.append(name)
     return names
 
 
-@caches.remember(len(FILES))
+@caches.memoize(len(FILES))
 def _digest(path: Path, stamp: str) -> str:
     """The stamp is only a part of the cache's key, so that a changed file is read again."""
     try:

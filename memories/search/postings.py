@@ -146,7 +146,7 @@ class PartCache:
             return self.catalogue
 
 
-@caches.remember(CACHED_PARTS)
+@caches.memoize(CACHED_PARTS)
 def cache_for(build: str) -> PartCache:
     return PartCache()
 

@@ -88,7 +88,7 @@ class Reach:
             if part.size:
                 areas.append(Area(part, allowed, checkout))
         if not all(area.part.model for area in areas):  # a new index
-            work.soon(tasks.update_index)
+            work.queue_task(tasks.update_index)
         return areas
 
     def pending(self, filters: Filters) -> list[Area]:
@@ -132,7 +132,7 @@ def _checkout_to_search(project: Project) -> Checkout | None:
     for checkout in known:
         if checkout.is_present():
             return checkout
-    if any(kept_out.covers(checkout.root) for checkout in known):
+    if any(kept_out.exclusion_for(checkout.root) for checkout in known):
         return None
     return history.nowhere(project)
 
@@ -156,7 +156,7 @@ def _primary_part(project: Project) -> index.Part:
 def _with_vectors(part: index.Part) -> index.Part:
     if not vectors.is_behind(part):
         return part
-    is_done = work.soon_or_now(tasks.embed_newest, part.id)
+    is_done = work.queue_or_run(tasks.embed_newest, part.id)
     if is_done:
         return index.by_id(part.id) or part
     return part

@@ -66,7 +66,7 @@ class Writer:
             text = texts[key]
             identity = (text.document, self.part_id, kind, ref, digest, text.length, text.is_foreign)
             rows.append(identity + _facets(document))
-        bulk.insert(self.db, INSERT, rows)
+        bulk.insert_tuples(self.db, INSERT, rows)
 
     def _stored(self, kind: str, refs: list[int]) -> dict[Key, Text]:
         rows = self.db.execute(
@@ -90,7 +90,7 @@ class Writer:
             title = words.for_index(document.title)
             body = words.for_index(document.text)
             length = len(title.split()) + len(body.split())
-            foreign_share = letters.foreign_share(raw)
+            foreign_share = letters.non_latin_share(raw)
             is_foreign = foreign_share > words.MAX_FOREIGN_SHARE
 
             texts[key] = Text(self.last_id, length, is_foreign)
@@ -98,9 +98,9 @@ class Writer:
             raw_rows.append((self.last_id, raw))
             if document.by_meaning and foreign_share <= MAX_FOREIGN_SHARE_FOR_MEANING:
                 unembedded_rows.append((self.last_id, self.part_id))
-        bulk.insert(self.db, f"INSERT INTO {self.table} (rowid, title, text)", word_rows)
-        bulk.insert(self.db, "INSERT INTO texts", raw_rows)
-        bulk.insert(self.db, "INSERT INTO unembedded", unembedded_rows)
+        bulk.insert_tuples(self.db, f"INSERT INTO {self.table} (rowid, title, text)", word_rows)
+        bulk.insert_tuples(self.db, "INSERT INTO texts", raw_rows)
+        bulk.insert_tuples(self.db, "INSERT INTO unembedded", unembedded_rows)
         self.growth.documents += len(texts)
         self.growth.length += sum(text.length for text in texts.values())
         return texts

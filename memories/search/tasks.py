@@ -8,7 +8,7 @@ from memories.search import index, vectors
 
 @db_task()
 def update_index() -> None:
-    with work.lock("vectors", timeout=0) as mine:
+    with work.hold_lock("vectors", timeout=0) as mine:
         if mine:
             vectors.build_all()
 
@@ -16,10 +16,10 @@ def update_index() -> None:
 @db_task()
 def embed_newest(part_id: int) -> None:
     """Embed one batch of a part that a search found behind. A server then goes on with the rest."""
-    with work.lock("vectors", timeout=0) as mine:
+    with work.hold_lock("vectors", timeout=0) as mine:
         if not mine:  # whoever has the lock is embedding already
             return
         part = index.by_id(part_id)
         if part:
             vectors.build_in(part)
-    work.soon(update_index)
+    work.queue_task(update_index)

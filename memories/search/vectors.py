@@ -133,7 +133,7 @@ class Matrix:
         return closeness
 
 
-@caches.remember(CACHED_PROJECTS * PARTS_PER_PROJECT)
+@caches.memoize(CACHED_PROJECTS * PARTS_PER_PROJECT)
 def _matrix_for(build: str) -> Matrix:
     return Matrix()
 
@@ -217,11 +217,11 @@ def counts() -> tuple[int, int]:
     return done, done + waiting
 
 
-def build_all(progress: work.Progress = work.silent) -> None:
+def build_all(progress: work.Progress = work.ignore_progress) -> None:
     """A batch from each part in turn, so that a new memory never waits for a large import."""
     done = 0
     total = 0
-    if progress is not work.silent:
+    if progress is not work.ignore_progress:
         done, total = counts()
     while not work.stopping.is_set():
         index.update_all()

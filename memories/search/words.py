@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from memories import letters, snippets
-from memories.letters import STOP_WORDS, WORD, flatten, fold, spaced, split
+from memories.letters import STOP_WORDS, WORD, index_text, normalize_text, split_words, strip_accents
 
 MAX_TERMS = 48
 MAX_LITERALS = 12
@@ -68,8 +68,8 @@ def parts(words: list[str]) -> list[str]:
 
 def for_index(text: str) -> str:
     """Its words in order, for phrases, and then the further terms that it can be found by."""
-    words = split(text)
-    in_order = spaced(words + parts(words))
+    words = split_words(text)
+    in_order = index_text(words + parts(words))
     if in_order.isascii():
         return in_order
     terms = [in_order]
@@ -81,7 +81,7 @@ def for_index(text: str) -> str:
 
 def phrase(text: str) -> str:
     """Only letters, digits and spaces get inside the quotes, which makes any text a valid query."""
-    return f'"{spaced(split(text))}"'
+    return f'"{index_text(split_words(text))}"'
 
 
 def indexed_form(literal: str) -> str:
@@ -100,7 +100,7 @@ def parse(text: str) -> Query:
     latin_words = [word for word in words if word.isascii()]
     is_latin = len(latin_words) > len(words) / 2
     typed_literals, is_exact = _literals(text, is_latin)
-    flattened = [flatten(literal) for literal in typed_literals if split(literal)]
+    flattened = [normalize_text(literal) for literal in typed_literals if split_words(literal)]
     literals = tuple(dict.fromkeys(flattened))
     return Query(
         text=text,
@@ -114,7 +114,7 @@ def parse(text: str) -> Query:
 
 def telling_words(text: str) -> list[str]:
     """Each once, as the index has them, and without stop words unless there are no others."""
-    typed = split(text)
+    typed = split_words(text)
     words: list[str] = []
     for word in typed + parts(typed):
         if letters.is_unspaced(word):
@@ -136,7 +136,7 @@ def _literals(text: str, is_latin: bool) -> tuple[list[str], bool]:
         whole = " ".join(chunks)
         if not is_latin:
             return [whole], True
-        is_compound = len(chunks) == 1 and len(split(text)) > 1  # x-request-id
+        is_compound = len(chunks) == 1 and len(split_words(text)) > 1  # x-request-id
         if is_compound or FLAG.search(text):  # rm -rf
             return [whole, *code], True
     is_only_code = len(code) == len(chunks)
@@ -153,7 +153,7 @@ def _is_code(chunk: str) -> bool:
 
 def is_english_enough(text: str) -> bool:
     """Whether the English model can embed a text. To that model, all text in another script means the same."""
-    return letters.foreign_share(text) <= MAX_FOREIGN_SHARE
+    return letters.non_latin_share(text) <= MAX_FOREIGN_SHARE
 
 
 def holds(flat_text: str, literal: str) -> bool:
@@ -202,7 +202,7 @@ def _any_form_of(word: str) -> str:
 def _as_typed(query: Query) -> list[str]:
     """Its words that the index spells otherwise, such as résumé or настройки."""
     typed = WORD.findall(query.text)
-    changed = [word for word in typed if fold(word) != word]
+    changed = [word for word in typed if strip_accents(word) != word]
     changed = changed[:MAX_TERMS]
     grams = []
     for word in changed:
@@ -214,5 +214,5 @@ def _as_typed(query: Query) -> list[str]:
 def snippet(text: str, query: Query | None = None) -> str:
     """The part of a text where most of the query's words are."""
     if not query:
-        return snippets.cut(text)
-    return snippets.cut(text, query.literals + query.words)
+        return snippets.cut_snippet(text)
+    return snippets.cut_snippet(text, query.literals + query.words)

@@ -29,7 +29,7 @@ def store(project: Project, root: Path, found: list[AnyLine], settled: bool) -> 
 
 def _settle(project: Project, known: list[AnyLine]) -> None:
     """These lines, which the project had already, have reached the default branch."""
-    uids = bulk.among(line.uid for line in known)
+    uids = bulk.in_list(line.uid for line in known)
     memories = Memory.objects.filter(project=project, uid__in=uids)
     retractions = Retraction.objects.filter(project=project, uid__in=uids)
     not_written_here = Q(origin=Origin.SHARED) | Q(held=False)  # an export settles the others
@@ -67,10 +67,10 @@ def _checked_out_uids(project: Project, just_read: Checkout) -> set[str]:
     for checkout in project.present_checkouts():
         records = ArchiveFile.objects.filter(checkout=checkout).exclude(uids=[])
         for path, signature, uids in records.values_list("path", "signature", "uids"):
-            if checkout == just_read or files.stamp(checkout.root / path) == signature:
+            if checkout == just_read or files.file_signature(checkout.root / path) == signature:
                 found.update(uids)
             else:  # changed since that checkout was last read
-                found.update(archives.uids_in(checkout.root, path))
+                found.update(archives.uids_in_file(checkout.root, path))
     return found
 
 

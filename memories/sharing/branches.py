@@ -36,7 +36,7 @@ class Carrier(BaseModel, frozen=True):
     def has(self, repository: git.Repository, uid: str, path: str) -> bool:
         if self.root:
             root = Path(self.root)
-            return uid in archives.cached_uids_in(root, path, files.stamp(root / path))
+            return uid in archives.cached_uids_in_file(root, path, files.file_signature(root / path))
         if not self.ref:
             return False
         return _mark(repository, self.ref) == self.mark
@@ -48,7 +48,7 @@ class Carrier(BaseModel, frozen=True):
     def _last_active(self, path: str) -> float:
         if not self.root:
             return self.at
-        checkout = git.at(Path(self.root))
+        checkout = git.repository_at(Path(self.root))
         if not checkout:
             return self.at
         return max(self.at, checkout.moved_at(), files.modified_at(checkout.root / path))
@@ -76,8 +76,8 @@ class _Blob:
 
 def _branch_name(ref: str) -> str:
     """Empty for a stash."""
-    if ref.startswith(git.HEADS):
-        return ref.removeprefix(git.HEADS)
+    if ref.startswith(git.BRANCH_PREFIX):
+        return ref.removeprefix(git.BRANCH_PREFIX)
     if ref.startswith(REMOTES):
         _, _, name = ref.removeprefix(REMOTES).partition("/")
         return name
@@ -153,7 +153,7 @@ def holdings(repository: git.Repository, checkouts: list[git.Repository], folder
 
 def is_merged(repository: git.Repository, branch: str, default: str) -> bool:
     """Whether the default branch has the changes of one that still exists, after a squash too."""
-    tip = repository.ref(git.HEADS + branch)
+    tip = repository.ref(git.BRANCH_PREFIX + branch)
     targets = repository.tips(default)
     base = repository.merge_base(tip, targets)
     if not base:
@@ -176,16 +176,16 @@ def _in_checkouts(checkouts: list[git.Repository], folder: str) -> list[Holder]:
 
 def in_working_files(checkout: git.Repository, folder: str) -> DayFiles:
     day_files = {}
-    for path, signature in files.walk(checkout.root / folder, ".jsonl", f"{folder}/"):
-        day_files[path] = archives.cached_uids_in(checkout.root, path, signature)
+    for path, signature in files.walk_files(checkout.root / folder, ".jsonl", f"{folder}/"):
+        day_files[path] = archives.cached_uids_in_file(checkout.root, path, signature)
     return day_files
 
 
 def in_index(checkout: git.Repository, folder: str) -> DayFiles:
-    return _in_index(checkout, folder, files.stamp(checkout.git_dir / "index"))
+    return _in_index(checkout, folder, files.file_signature(checkout.git_dir / "index"))
 
 
-@caches.remember(CACHED_TREES)
+@caches.memoize(CACHED_TREES)
 def _in_index(checkout: git.Repository, folder: str, stamp: str) -> DayFiles:
     hashes = {}
     for entry in checkout.lines("ls-files", "--stage", "-z", "--", folder, separator="\0"):
@@ -197,7 +197,7 @@ def _in_index(checkout: git.Repository, folder: str, stamp: str) -> DayFiles:
     return {path: uids[blob_hash] for path, blob_hash in hashes.items()}
 
 
-@caches.remember(CACHED_TREES)
+@caches.memoize(CACHED_TREES)
 def _uids_in_tree(repository: git.Repository, tree: str, folder: str) -> DayFiles:
     hashes = {}
     for name, blob_hash, size in repository.tree(tree):
@@ -219,11 +219,11 @@ def _uids_in_blobs(repository: git.Repository, hashes: Iterable[str]) -> dict[st
             found[blob_hash] = uids
     if unread:
         for blob_hash, content in zip(unread, repository.blobs(unread), strict=True):
-            found[blob_hash] = archives.uids(content)
+            found[blob_hash] = archives.uids_in_content(content)
             _blob(blob_hash).uids = found[blob_hash]
     return found
 
 
-@caches.remember(CACHED_BLOBS)
+@caches.memoize(CACHED_BLOBS)
 def _blob(blob_hash: str) -> _Blob:
     return _Blob()

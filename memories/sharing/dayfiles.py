@@ -19,7 +19,7 @@ def choose(site: Site, day: date, holders: list[Holder]) -> str:
 
 
 def _would_clash(site: Site, path: str, holders: list[Holder]) -> bool:
-    here = archives.uids_in(site.repository.root, path)
+    here = archives.uids_in_file(site.repository.root, path)
     at_fork = site.day_files_at_fork.get(path, frozenset())
     for holder in holders:
         if path not in holder.day_files:
@@ -33,7 +33,7 @@ def _would_clash(site: Site, path: str, holders: list[Holder]) -> bool:
 def append(path: Path, records: list[archives.Record]) -> None:
     """All of the records are added, or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    data = b"".join(map(archives.encode, records))
+    data = b"".join(map(archives.encode_record, records))
     with open(path, "a+b", buffering=0, opener=_open_unless_link) as file:
         size = file.seek(0, os.SEEK_END)
         if size + len(data) > archives.MAX_FILE_BYTES:
@@ -54,12 +54,12 @@ def append(path: Path, records: list[archives.Record]) -> None:
 
 def remove(root: Path, path: str, uids: set[str], is_new_file: bool) -> None:
     """Take these lines out. A file that Git does not have goes with its last line."""
-    file = files.below(root, path)
+    file = files.safe_join(root, path)
     content = files.read_limited(file, archives.MAX_FILE_BYTES)
     lines = content.splitlines(keepends=True)
     if not _can_take_utf8(content):
-        lines = [line + b"\n" for line in archives.split(content)]
-    kept = b"".join(line for line in lines if uids.isdisjoint(archives.uids(line)))
+        lines = [line + b"\n" for line in archives.split_lines(content)]
+    kept = b"".join(line for line in lines if uids.isdisjoint(archives.uids_in_content(line)))
     if kept or not is_new_file:
         with open(file, "r+b") as stream:  # in place, since `git add -A` might trip over a temporary file
             stream.write(kept)
@@ -76,4 +76,4 @@ def _open_unless_link(name: str, flags: int) -> int:
 
 def _can_take_utf8(content: bytes) -> bool:
     """Whether a line that is added would be read back. In a file that was saved as UTF-16, it would not."""
-    return archives.split(content + b"\n{}")[-1] == b"{}"
+    return archives.split_lines(content + b"\n{}")[-1] == b"{}"

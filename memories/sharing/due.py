@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from memories import bulk, lookup, work
-from memories.archives import FOLDER
+from memories.archives import ARCHIVE_FOLDER
 from memories.models import Memory, Origin, Project, Replacement, Retraction
 from memories.sharing.lines import AnyLine
 
@@ -50,7 +50,7 @@ def author_folder(email: str) -> str:
     name = re.sub(r"[^\w@.+-]", "_", email.lower())
     name = re.sub(r"\.{2,}", ".", name).strip(".")
     name = name[:MAX_FOLDER_CHARS] or "_"
-    return f"{FOLDER}/{name}"
+    return f"{ARCHIVE_FOLDER}/{name}"
 
 
 def has_any(project: Project) -> bool:
@@ -114,7 +114,7 @@ def wanted_among(lines: Iterable[AnyLine]) -> list[AnyLine]:
     lines = list(lines)
     wanted: set[str] = set()
     for model, condition in ((Memory, WANTED_MEMORY), (Retraction, WANTED_RETRACTION)):
-        ids = bulk.among(line.pk for line in lines if isinstance(line, model))
+        ids = bulk.in_list(line.pk for line in lines if isinstance(line, model))
         wanted.update(model.objects.filter(condition, pk__in=ids).values_list("uid", flat=True))
     return [line for line in lines if line.uid in wanted]
 

@@ -13,7 +13,7 @@ from huey.contrib.djhuey import db_task
 from typing_extensions import TypedDict
 
 from memories import git, work
-from memories.archives import FOLDER
+from memories.archives import ARCHIVE_FOLDER
 from memories.errors import Refused
 from memories.merging import discards
 from memories.models import ArchiveFile, Checkout, Memory, Origin, Project, Replacement, Retraction
@@ -55,7 +55,7 @@ def keep_up(checkout: Checkout) -> str:
         return ""
     if read(checkout, timeout=WAIT_SECONDS, only_if_small=True):
         return ""
-    if work.soon_or_now(read_backlog, checkout.pk) and _has_been_read_since(checkout):
+    if work.queue_or_run(read_backlog, checkout.pk) and _has_been_read_since(checkout):
         return ""
     return STILL_READING
 
@@ -95,12 +95,12 @@ def _reading_in_bulk(project_id: int) -> Iterator[None]:
         _in_bulk.discard(project_id)
 
 
-def read(checkout: Checkout, timeout: float = work.WAIT, only_if_small: bool = False) -> bool:
+def read(checkout: Checkout, timeout: float = work.WAIT_FOREVER, only_if_small: bool = False) -> bool:
     """Bring the project's shared memories up to date with this checkout. Returns whether that was done."""
-    repository = git.at(checkout.root)
+    repository = git.repository_at(checkout.root)
     if not repository:
         return True
-    with work.lock(f"archives-{checkout.project.uid}", timeout) as mine:
+    with work.hold_lock(f"archives-{checkout.project.uid}", timeout) as mine:
         if not mine:
             return False
         project = Project.objects.get(pk=checkout.project_id)
@@ -159,7 +159,7 @@ def _due_to_be_erased(project: Project) -> set[str]:
 
 def notice_around(folder: Path) -> Checkout | None:
     """Register the repositories in and just below a folder whose teams share. Returns the one that it is in."""
-    enclosing = git.around(folder)
+    enclosing = git.repository_containing(folder)
     own = None
     if enclosing:
         own = _register_if_shared(enclosing.root)
@@ -170,10 +170,10 @@ def notice_around(folder: Path) -> Checkout | None:
 
 def _register_if_shared(root: Path) -> Checkout | None:
     with suppress(Refused, OSError):
-        repository = git.at(root)
+        repository = git.repository_at(root)
         if not repository:
             return None
-        if (root / FOLDER).is_dir() or repository.ask("ls-tree", "HEAD", "--", FOLDER):
+        if (root / ARCHIVE_FOLDER).is_dir() or repository.ask("ls-tree", "HEAD", "--", ARCHIVE_FOLDER):
             return checkout_for(str(root))
     return None
 

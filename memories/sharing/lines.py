@@ -13,9 +13,9 @@ from django.db.models import BigIntegerField
 from django.utils import timezone
 
 from memories import bulk, caches, freshness, git
-from memories.archives import MAX_UID_CHARS, Problem, Record, label, records, uid_of
+from memories.archives import MAX_UID_CHARS, Problem, Record, parse_records, record_uid, short_field
 from memories.models import MAX_ID, Memory, Retraction, Source, Work
-from memories.text import headline, iso, parse_time, printable, redact_and_strip
+from memories.text import iso, parse_time, printable, redact_and_strip, title_from_text
 
 SCHEMA_VERSION = 1
 MAX_TITLE_CHARS = 1000
@@ -107,7 +107,7 @@ def _public_paths(paths: list[str], root: Path | None) -> list[str]:
 def read(lines: Iterable[bytes], name: str, private: bool = False) -> Iterator[AnyLine | Problem]:
     """Unsaved rows for the lines of a file. Only a `private` file, which its owner imports, may set ids."""
     file_day = _day_in_name(name) or timezone.now()
-    for entry in records(lines):
+    for entry in parse_records(lines):
         if isinstance(entry, Problem):
             yield entry
             continue
@@ -120,7 +120,7 @@ def read(lines: Iterable[bytes], name: str, private: bool = False) -> Iterator[A
             yield Problem(number, str(error))
             continue
         if not created and written_time not in (None, ""):
-            unclear = label(written_time, QUOTED_TIME_CHARS)
+            unclear = short_field(written_time, QUOTED_TIME_CHARS)
             yield Problem(number, f"createdAt {unclear!r} is unclear; took {file_day:%Y-%m-%d}")
         if private:
             _set_private_fields(line, record)
@@ -141,7 +141,7 @@ def _set_private_fields(line: AnyLine, record: Record) -> None:
         line.work = _work_from(record["unmerged"])
     if isinstance(line, Memory):
         line.pk = whole_number(record.get("id"))
-        line.session = label(record.get("session"), MAX_SESSION_CHARS)
+        line.session = short_field(record.get("session"), MAX_SESSION_CHARS)
         line.everywhere = line.personal and record.get("everywhere") is True
         former_ids = map(whole_number, _list(record.get("formerIds"))[:MAX_ITEMS])
         line.given_former_ids = list(filter(None, former_ids))
@@ -163,23 +163,23 @@ def _source_from(record: object) -> Source | None:
         return None
     return Source(
         digest=int(digest),
-        kind=label(record.get("kind"), MAX_NAME_CHARS),
+        kind=short_field(record.get("kind"), MAX_NAME_CHARS),
         excerpt=_text(record.get("excerpt")),
-        agent=label(record.get("agent"), MAX_NAME_CHARS),
-        session=label(record.get("session"), MAX_SESSION_CHARS),
-        branch=label(record.get("branch"), MAX_BRANCH_CHARS),
-        commit=label(record.get("commit"), MAX_HASH_CHARS),
+        agent=short_field(record.get("agent"), MAX_NAME_CHARS),
+        session=short_field(record.get("session"), MAX_SESSION_CHARS),
+        branch=short_field(record.get("branch"), MAX_BRANCH_CHARS),
+        commit=short_field(record.get("commit"), MAX_HASH_CHARS),
         at=at,
     )
 
 
 def _work_from(record: Record) -> Work:
     """Unsaved. Its names will be given to Git, so one that is no branch or commit is left out."""
-    branch = _if_valid(BRANCH, label(record.get("branch"), MAX_BRANCH_CHARS))
+    branch = _if_valid(BRANCH, short_field(record.get("branch"), MAX_BRANCH_CHARS))
     return Work(
         branch=branch,
-        start=_if_valid(git.COMMIT, label(record.get("start"), MAX_HASH_CHARS)),
-        tip=_if_valid(git.COMMIT, label(record.get("tip"), MAX_HASH_CHARS)),
+        start=_if_valid(git.COMMIT_HASH, short_field(record.get("start"), MAX_HASH_CHARS)),
+        tip=_if_valid(git.COMMIT_HASH, short_field(record.get("tip"), MAX_HASH_CHARS)),
         began=whole_number(record.get("began")) or 0,
         has_commits=record.get("has_commits") is True,
         is_ended=record.get("is_ended") is True or not branch,
@@ -191,16 +191,16 @@ def _if_valid(pattern: re.Pattern[str], text: str) -> str:
 
 
 def from_record(record: Record, created: datetime) -> AnyLine:
-    uid = uid_of(record)
+    uid = record_uid(record)
     if not uid or len(uid) > MAX_UID_CHARS:
         raise ValueError(f"needs a uid of 1 to {MAX_UID_CHARS} characters")
-    target = label(record.get("retracts"), MAX_UID_CHARS)
+    target = short_field(record.get("retracts"), MAX_UID_CHARS)
     if not target:
         return memory_from(record, created)
     return Retraction(
         uid=uid,
         created_at=created,
-        author=label(record.get("author"), MAX_AUTHOR_CHARS),
+        author=short_field(record.get("author"), MAX_AUTHOR_CHARS),
         target=target,
         reason=_text(record.get("reason")),
         erase=record.get("erase") is True,
@@ -211,12 +211,12 @@ def memory_from(record: Record, created: datetime) -> Memory:
     title = _text(record.get("title"))
     replaced = _items(record.get("supersedes"))
     errors = _texts(record.get("errors"))[:MAX_ERRORS]
-    memory = bulk.build(
+    memory = bulk.build_row(
         Memory,
-        uid=uid_of(record),
+        uid=record_uid(record),
         created_at=created,
-        author=label(record.get("author"), MAX_AUTHOR_CHARS),
-        type=label(record.get("type"), MAX_NAME_CHARS) or "discovery",
+        author=short_field(record.get("author"), MAX_AUTHOR_CHARS),
+        type=short_field(record.get("type"), MAX_NAME_CHARS) or "discovery",
         title=" ".join(title.split()),
         subtitle=_text(record.get("subtitle")),
         narrative=_text(record.get("narrative")) or _text(record.get("text")),
@@ -224,19 +224,19 @@ def memory_from(record: Record, created: datetime) -> Memory:
         tags=_names(record.get("concepts")),
         files_read=_names(record.get("filesRead")),
         files_modified=_names(record.get("filesModified")),
-        agent=label(record.get("agent"), MAX_NAME_CHARS),
-        branch=label(record.get("branch"), MAX_BRANCH_CHARS),
-        commit=label(record.get("commit"), MAX_HASH_CHARS),
-        supersedes=[label(uid, MAX_UID_CHARS) for uid in replaced],
+        agent=short_field(record.get("agent"), MAX_NAME_CHARS),
+        branch=short_field(record.get("branch"), MAX_BRANCH_CHARS),
+        commit=short_field(record.get("commit"), MAX_HASH_CHARS),
+        supersedes=[short_field(uid, MAX_UID_CHARS) for uid in replaced],
         anchors=_anchors(record.get("anchors")),
         rule=record.get("rule") is True,
         errors=[error[:MAX_ERROR_CHARS] for error in errors],
     )
     if len(memory.title) > MAX_TITLE_CHARS:
         memory.narrative = f"{memory.title}\n{memory.narrative}".strip()
-        memory.title = headline(memory.title)
+        memory.title = title_from_text(memory.title)
     if not memory.title:
-        memory.title = headline(memory.body)
+        memory.title = title_from_text(memory.body)
     if not memory.title:
         raise ValueError("has no title, narrative or facts")
     return memory
@@ -296,7 +296,7 @@ def _names(value: object) -> list[str]:
     return [name for name in names if name]
 
 
-@caches.remember(CACHED_NAMES)
+@caches.memoize(CACHED_NAMES)
 def _redact_name(name: Any) -> str:
     return redact_and_strip(name)
 
@@ -309,9 +309,9 @@ def _anchors(value: object) -> dict[str, Any]:
         if not isinstance(anchor, dict):
             continue
         given_names = _items(anchor.get("names"))[: freshness.MAX_NAMES]
-        names = [label(name, MAX_NAME_CHARS) for name in given_names]
+        names = [short_field(name, MAX_NAME_CHARS) for name in given_names]
         anchors[printable(path)] = {
-            "hash": label(anchor.get("hash"), MAX_HASH_CHARS),
+            "hash": short_field(anchor.get("hash"), MAX_HASH_CHARS),
             "names": [name for name in names if name],
         }
     return anchors

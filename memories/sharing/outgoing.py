@@ -90,7 +90,7 @@ def export(project: Project, at_once: bool = False, asking: Path | None = None) 
         outcome.warnings = withdrawal.warnings(withdrawal.withdraw(project.pk))
     if not (project.sharing and due.has_any(project)):
         return outcome
-    with work.lock(f"export-{project.uid}"):
+    with work.hold_lock(f"export-{project.uid}"):
         clones = waiting.sites_by_clone(project)
         if not clones:
             return outcome
@@ -217,7 +217,7 @@ def _write_day(export: Export, site: Site, day: date, going: list[AnyLine]) -> N
     if not _may_write(export, site, path):
         export.note_waiting(new, waiting.CLEAN)
         return
-    with work.lock(withdrawal.LOCK):
+    with work.hold_lock(withdrawal.LOCK):
         new = due.wanted_among(new)  # some may have been taken back since the export began
         if new:
             _add_lines(export, site, path, new)
@@ -235,7 +235,7 @@ def _live_copy(line: AnyLine, site: Site, holders: list[Holder]) -> review.Place
         return None
     if not _is_given_up(line, place.carrier, place.path):
         return place
-    if line.uid in archives.uids_in(site.repository.root, place.path):
+    if line.uid in archives.uids_in_file(site.repository.root, place.path):
         return place
     return None
 
@@ -254,7 +254,7 @@ def _add_lines(export: Export, site: Site, path: str, new: list[AnyLine]) -> Non
     earlier_uids = site.unstaged_uids(path)
     if site.is_busy():
         raise Refused(BUSY)
-    append(files.below(root, path), records)
+    append(files.safe_join(root, path), records)
 
     companions = [line.uid for line in new[:MAX_COMPANIONS]]
     carrier = Carrier(root=str(root), is_forced=export.at_once)

@@ -9,7 +9,7 @@ from pathlib import Path
 from django.db import transaction
 
 from memories import archives, bulk, files, git, work
-from memories.archives import FOLDER
+from memories.archives import ARCHIVE_FOLDER
 from memories.models import ArchiveFile, Checkout, Project
 from memories.sharing import arrivals, lines, watching
 from memories.sharing.lines import AnyLine
@@ -66,7 +66,7 @@ def _signatures_in(root: Path) -> dict[str, str]:
     folder = watching.folder_in(root)
     if not folder:
         return {}
-    return dict(files.walk(folder, ".jsonl", f"{FOLDER}/"))
+    return dict(files.walk_files(folder, ".jsonl", f"{ARCHIVE_FOLDER}/"))
 
 
 def _size(root: Path, path: str) -> int:
@@ -83,7 +83,7 @@ def _changed_on_default(project: Project, repository: git.Repository, tips: str)
     seen = set(records.values_list("signature", flat=True))
     entries = set()
     for tip in tips.split():
-        entries.update(repository.tree(tip, FOLDER))
+        entries.update(repository.tree(tip, ARCHIVE_FOLDER))
     changed = []
     for path, blob, size in sorted(entries):
         if path.endswith(".jsonl") and blob not in seen:
@@ -105,7 +105,7 @@ def read_default_branch(backlog: Backlog) -> None:
             records.append(record)
             found += _parse(record, content)
         arrivals.store(project, backlog.repository.root, found, settled=True)
-        bulk.create(records)
+        bulk.create_rows(records)
     if not work.stopping.is_set():
         Project.objects.filter(pk=project.pk).update(default_tips=backlog.default_tips)
 
@@ -149,7 +149,7 @@ def _read_changed_files(backlog: Backlog, record_ids: dict[str, int]) -> None:
         outdated_ids = [record_ids[file.path] for file in group if file.path in record_ids]
         with transaction.atomic():
             ArchiveFile.objects.filter(pk__in=outdated_ids).delete()
-            bulk.create(records)
+            bulk.create_rows(records)
 
 
 def _blob_hash(content: bytes) -> str:
@@ -176,7 +176,7 @@ def _groups(pending: list[Pending]) -> Iterator[list[Pending]]:
 
 
 def _record(project: Project, checkout_id: int | None, file: Pending) -> ArchiveFile:
-    return bulk.build(
+    return bulk.build_row(
         ArchiveFile,
         project_id=project.pk,
         checkout_id=checkout_id,
@@ -189,7 +189,7 @@ def _parse(record: ArchiveFile, content: bytes) -> list[AnyLine]:
     """The file's readable lines. The others are noted in the record."""
     found = []
     problems = []
-    for entry in lines.read(archives.split(content), record.path):
+    for entry in lines.read(archives.split_lines(content), record.path):
         if isinstance(entry, archives.Problem):
             problems.append([entry.line, entry.message])
             continue

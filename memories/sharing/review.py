@@ -69,7 +69,7 @@ def place_of(line: AnyLine, holders: list[Holder]) -> Place | None:
 def _was_deleted_by_hand(line: AnyLine, site: Site) -> bool:
     """Discarding changes takes every unstaged line. Only a person takes one and leaves those beside or after it."""
     repository = site.repository
-    remaining = archives.uids_in(repository.root, line.source_file)
+    remaining = archives.uids_in_file(repository.root, line.source_file)
     last_root = carrier_of(line).root
     was_in_this_checkout = last_root == str(repository.root)
     was_on_a_ref = not last_root
@@ -147,6 +147,6 @@ def _take_out(site: Site, path: str, misplaced: list[AnyLine]) -> None:
     site = Site(site.repository, site.email, site.open_works)  # with none of Git's earlier answers
     if uids - site.unstaged_uids(path):  # they were staged meanwhile
         return
-    with work.lock(withdrawal.LOCK):
+    with work.hold_lock(withdrawal.LOCK):
         dayfiles.remove(site.repository.root, path, uids, is_new_file=path not in site.tracked)
         due.update(misplaced, held=False, carrier={}, companions=[])

@@ -122,8 +122,8 @@ class Site:
     def unstaged_uids(self, path: str) -> frozenset[str]:
         staged: frozenset[str] = frozenset()
         if path in self.tracked:
-            staged = archives.uids(self.repository.run("show", f":{path}"))
-        return archives.uids_in(self.repository.root, path) - staged
+            staged = archives.uids_in_content(self.repository.run("show", f":{path}"))
+        return archives.uids_in_file(self.repository.root, path) - staged
 
     def is_busy(self) -> bool:
         """Never cached: ask just before a file is changed."""

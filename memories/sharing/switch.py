@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
 from memories import bulk, git, statuses
-from memories.archives import FOLDER
+from memories.archives import ARCHIVE_FOLDER
 from memories.errors import Refused
 from memories.merging import outlook, works
 from memories.models import Change, Checkout, Memory, Project
@@ -36,7 +36,7 @@ class Unwritten(NamedTuple):
 
 def state(checkout: Checkout, outcome: outgoing.Outcome | None = None) -> State:
     project = checkout.project
-    email = git.email_at(checkout.root)
+    email = git.user_email_at(checkout.root)
     if not outcome:
         outcome = outgoing.Outcome()
         if project.sharing:
@@ -61,7 +61,7 @@ def unwritten(checkout: Checkout) -> Unwritten:
     waiting.update_works(project)
     unmerged_ids = set(works.open_in(project.pk).filter(merged_in="").values_list("pk", flat=True))
     elsewhere = outlook.of(project.pk, checkout.root).lacking & unmerged_ids
-    email = git.email_at(checkout.root)
+    email = git.user_email_at(checkout.root)
     memories = due.unwritten(project, email).memories.order_by(*NEWEST_FIRST)
     return Unwritten(going=memories.exclude(work__in=elsewhere), unmerged=memories.filter(work__in=elsewhere))
 
@@ -69,16 +69,16 @@ def unwritten(checkout: Checkout) -> Unwritten:
 def to_retract(checkout: Checkout) -> QuerySet[Memory]:
     """The shared memories that would be taken back from the team. It stores nothing."""
     project = checkout.project
-    email = git.email_at(checkout.root)
+    email = git.user_email_at(checkout.root)
     retractions = due.unwritten(project, email).retractions
     replaced = agreement.replaced_only_here(project, email)
     is_retracted = Q(uid__in=retractions.values("target"))
-    is_replaced = Q(uid__in=bulk.among(memory.uid for memory in replaced))
+    is_replaced = Q(uid__in=bulk.in_list(memory.uid for memory in replaced))
     return Memory.objects.filter(is_retracted | is_replaced, project=project).order_by(*NEWEST_FIRST)
 
 
 def withheld(checkout: Checkout) -> QuerySet[Memory]:
-    email = git.email_at(checkout.root)
+    email = git.user_email_at(checkout.root)
     return due.withheld(checkout.project, email).order_by(*NEWEST_FIRST)
 
 
@@ -98,7 +98,7 @@ def in_words(state: State) -> list[str]:
     written = state["written"]
     opening = "Team sharing is on."
     if written:
-        opening += f" Wrote {plural(written, 'line')} under {FOLDER}/ for you to commit."
+        opening += f" Wrote {plural(written, 'line')} under {ARCHIVE_FOLDER}/ for you to commit."
     sentences = [opening]
     for reason, count in state["waiting_because"].items():
         sentences.append(f"{count:,} waiting: {reason}")
@@ -123,7 +123,7 @@ def turn(checkout: Checkout, on: bool) -> State:
 
 def _announce(checkout: Checkout) -> None:
     missing = team.missing(checkout.root)
-    repository = git.at(checkout.root)
+    repository = git.repository_at(checkout.root)
     if missing or not repository:
         raise Refused(missing)
     try:

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from memories import decoding, files, git
-from memories.archives import FOLDER
+from memories.archives import ARCHIVE_FOLDER
 from memories.errors import Refused
 from memories.text import one_line, redact_and_strip
 
 SETTINGS = ".pilot/memory.json"
 ATTRIBUTES = ".pilot/.gitattributes"
 UNION = b"memories/**/*.jsonl merge=union"
-ANY_DAY_FILE = f"{FOLDER}/author/2000-01-01.jsonl"
+ANY_DAY_FILE = f"{ARCHIVE_FOLDER}/author/2000-01-01.jsonl"
 COMPLAINT_CHARS = 200
 MAX_BYTES = 64 << 10
 BOOLEANS = {"true": True, "false": False}
@@ -21,7 +21,7 @@ BOOLEANS = {"true": True, "false": False}
 def shares(root: Path) -> bool | None:
     """What .pilot/memory.json says, if anything."""
     try:
-        settings = _read_settings(files.below(root, SETTINGS))
+        settings = _read_settings(files.safe_join(root, SETTINGS))
         value = settings["shareMemories"]
     except (OSError, Refused, ValueError, LookupError, TypeError, RecursionError):
         return None
@@ -30,13 +30,13 @@ def shares(root: Path) -> bool | None:
 
 def _read_settings(path: Path) -> Any:
     content = files.read_limited(path, MAX_BYTES)
-    return json.loads(decoding.to_text(content))
+    return json.loads(decoding.decode_text(content))
 
 
 def problem(root: Path) -> str:
     """Why nothing can be shared from this folder; empty if something can."""
     lack = missing(root)
-    repository = git.at(root)
+    repository = git.repository_at(root)
     if lack or not repository:
         return lack
     return obstacle(repository)
@@ -44,7 +44,7 @@ def problem(root: Path) -> str:
 
 def missing(root: Path) -> str:
     """What sharing needs and does not have here."""
-    repository = git.at(root)
+    repository = git.repository_at(root)
     if not repository:
         return f"Team sharing needs Git, and {root} is not in a repository."
     if not repository.email():
@@ -55,14 +55,14 @@ def missing(root: Path) -> str:
 def obstacle(repository: git.Repository) -> str:
     """Why lines cannot travel from this checkout, although the switch may be on."""
     try:
-        files.below(repository.root, FOLDER)
+        files.safe_join(repository.root, ARCHIVE_FOLDER)
     except Refused as refusal:
         return str(refusal)
     if shares(repository.root) is False:
         return f"{SETTINGS} says that this repository does not share, so nothing is written."
     try:
         if _is_ignored(repository):
-            return f"Git ignores {FOLDER}/, so coworkers would get nothing. Take .pilot/ out of .gitignore."
+            return f"Git ignores {ARCHIVE_FOLDER}/, so coworkers would get nothing. Take .pilot/ out of .gitignore."
         if _is_outside_sparse_checkout(repository):
             return "This sparse checkout leaves .pilot/ out. Run `git sparse-checkout add .pilot`."
     except git.GitError as error:
@@ -86,7 +86,7 @@ def _is_outside_sparse_checkout(repository: git.Repository) -> bool:
         return False
     if _is_configured(repository, "core.sparseCheckoutCone"):
         folders = repository.lines("sparse-checkout", "list")
-        return ".pilot" not in folders and FOLDER not in folders
+        return ".pilot" not in folders and ARCHIVE_FOLDER not in folders
     # Sparse patterns are written like .gitignore's, so Git can match them as such.
     is_included = _is_ignored(repository, "-c", f"core.excludesFile={patterns}")
     return not is_included
@@ -99,8 +99,8 @@ def _is_configured(repository: git.Repository, option: str) -> bool:
 def announce(repository: git.Repository) -> None:
     """Write the two files that invite coworkers and let day files merge. What is there already stays."""
     root = repository.root
-    settings = files.below(root, SETTINGS)
-    attributes = files.below(root, ATTRIBUTES)
+    settings = files.safe_join(root, SETTINGS)
+    attributes = files.safe_join(root, ATTRIBUTES)
     if shares(root) is False or _is_outside_sparse_checkout(repository):
         return
     if not settings.exists() and _next_pull_brings_settings(repository):

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from memories import caches, files, git
-from memories.archives import FOLDER
+from memories.archives import ARCHIVE_FOLDER
 from memories.errors import Refused
 
 STAT_FILES = 300  # up to this many, each search looks at every file
@@ -37,7 +37,7 @@ class Watcher:
     is_large: bool = False
 
 
-@caches.remember(CACHED_CHECKOUTS)
+@caches.memoize(CACHED_CHECKOUTS)
 def watcher_of(root: str) -> Watcher:
     return Watcher()
 
@@ -49,7 +49,7 @@ def current_signature(root: str) -> str | None:
     if watch and _states(watch.paths) == watch.states:
         return watch.signature
     watcher.watch = None
-    repository = git.at(Path(root))
+    repository = git.repository_at(Path(root))
     if not repository:
         return None
     quiet_since = time.time_ns() - QUIET_SECONDS * NANOSECONDS
@@ -70,19 +70,19 @@ def is_large(root: str) -> bool:
 
 def folder_in(root: Path) -> Path | None:
     try:
-        return files.below(root, FOLDER)
+        return files.safe_join(root, ARCHIVE_FOLDER)
     except Refused:
         return None
 
 
 def signature(repository: git.Repository) -> str:
     parts = repository.default_tips()
-    parts.append(files.stamp(repository.common_dir / "worktrees"))
+    parts.append(files.file_signature(repository.common_dir / "worktrees"))
     folder = folder_in(repository.root)
     if folder and folder.is_dir():
         parts += _folder_signature(repository, folder)
     for head in _heads(repository):
-        parts.append(files.stamp(head))
+        parts.append(files.file_signature(head))
     joined = " ".join(parts)
     return hashlib.sha256(joined.encode()).hexdigest()
 
@@ -90,12 +90,12 @@ def signature(repository: git.Repository) -> str:
 def _folder_signature(repository: git.Repository, folder: Path) -> list[str]:
     watcher = watcher_of(str(repository.root))
     if not watcher.is_large:
-        day_files = sorted(islice(files.walk(folder, ".jsonl"), STAT_FILES + 1))
+        day_files = sorted(islice(files.walk_files(folder, ".jsonl"), STAT_FILES + 1))
         if len(day_files) <= STAT_FILES:
             return [ascii(day_files)]
         watcher.is_large = True
     # Git replaces a file rather than rewriting it, so a pull shows in the times of the authors' folders.
-    author_folders = [(entry.name, files.stamp(entry.path)) for entry in os.scandir(folder)]
+    author_folders = [(entry.name, files.file_signature(entry.path)) for entry in os.scandir(folder)]
     return [repository.commit(), ascii(sorted(author_folders))]
 
 
@@ -114,7 +114,7 @@ def _git_paths(repository: git.Repository) -> list[str]:
     for remote in repository.team_remotes():
         namespaces.append(f"refs/remotes/{remote}")
     default = repository.default_branch()
-    names = ["config", "packed-refs", "worktrees", git.HEADS + repository.branch()]
+    names = ["config", "packed-refs", "worktrees", git.BRANCH_PREFIX + repository.branch()]
     for namespace in namespaces:
         names += [namespace, f"{namespace}/{default}"]
 
@@ -127,7 +127,7 @@ def _git_paths(repository: git.Repository) -> list[str]:
 
 
 def _archive_paths(root: Path) -> list[str]:
-    paths = [str(root / ".pilot"), str(root / FOLDER)]
+    paths = [str(root / ".pilot"), str(root / ARCHIVE_FOLDER)]
     folder = folder_in(root)
     if not folder:
         return paths

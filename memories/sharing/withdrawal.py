@@ -16,7 +16,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from memories import bulk, git, history, work
-from memories.archives import FOLDER
+from memories.archives import ARCHIVE_FOLDER
 from memories.merging import binding, works
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, dayfiles, due, sites, team
@@ -25,7 +25,7 @@ from memories.sharing.lines import AnyLine
 from memories.text import plural
 
 LOCK = "day-files"  # held while a day file is changed, and while no other lock is waited for
-WRITTEN_HERE = ~Q(origin=Origin.SHARED, clone="") & Q(source_file__startswith=FOLDER)
+WRITTEN_HERE = ~Q(origin=Origin.SHARED, clone="") & Q(source_file__startswith=ARCHIVE_FOLDER)
 HELD = Q(held__in=[True])  # see `due.UNSETTLED`
 
 
@@ -49,18 +49,18 @@ def follow_change(project_id: int, **signal: Any) -> None:
 def withdraw(project_id: int, uids: Collection[str] = ()) -> list[Remains]:
     """Take the unwanted lines out of the working files. With `uids`, also those that a commit was known to hold."""
     found: list[Remains] = []
-    with work.lock(LOCK):
+    with work.hold_lock(LOCK):
         # Memories first, since a retraction is wanted only if a commit holds its target.
         for model, wanted in ((Memory, due.WANTED_MEMORY), (Retraction, due.WANTED_RETRACTION)):
             unwanted = model.objects.filter(WRITTEN_HERE, project=project_id).exclude(wanted)
             lines: set[Any] = set(unwanted.filter(due.UNSETTLED, HELD))
             if uids:
-                lines.update(unwanted.filter(uid__in=bulk.among(uids), settled=True))
+                lines.update(unwanted.filter(uid__in=bulk.in_list(uids), settled=True))
             if lines:
                 found += _withdraw_lines(Project.objects.get(pk=project_id), lines, uids)
     uncommitted = [remains.line.uid for remains in found if not remains.line.is_published]
     if uncommitted:  # forgetting what nobody else has needs no merge
-        retractions = Retraction.objects.filter(project=project_id, target__in=bulk.among(uncommitted))
+        retractions = Retraction.objects.filter(project=project_id, target__in=bulk.in_list(uncommitted))
         binding.bind(project_id, Memory.objects.none(), retractions)
     return found
 
@@ -144,7 +144,9 @@ def notices_after(memory: Memory) -> list[str]:
     try:
         found = withdraw(memory.project_id, uids)
     except git.GitError as error:
-        return [f"The old text may still be in {FOLDER}/, so look there before you commit. {team.git_failure(error)}"]
+        return [
+            f"The old text may still be in {ARCHIVE_FOLDER}/, so look there before you commit. {team.git_failure(error)}"
+        ]
     notices = warnings(found)
     if copies:
         others = plural(len(copies), "copy", "copies")

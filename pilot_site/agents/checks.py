@@ -15,7 +15,7 @@ from pilot_site.agents.base import Integration, Obstacle
 
 def to_capture(agent: Integration, surroundings: Surroundings) -> Iterator[Obstacle]:
     folder = Path.cwd()
-    repository = git.around(folder)
+    repository = git.repository_containing(folder)
     if repository:
         folder = repository.root
     try:

@@ -165,8 +165,8 @@ def _frontmatter(text: str) -> tuple[dict[str, str], str]:
 
 def _yaml_fields(text: str) -> dict[str, str]:
     try:
-        data = frontmatter.parse(text).data
-    except frontmatter.Unreadable:
+        data = frontmatter.parse_document(text).data
+    except frontmatter.UnreadableDocument:
         return {}
     head = {}
     for name, value in (mapping(data.get("metadata")) | data).items():
@@ -223,7 +223,7 @@ def _paths_fitting(slug: str, project: Path) -> set[Path]:
 
 
 def _kept_out_above(slug: str) -> Iterator[str]:
-    for entry in kept_out.entries():
+    for entry in kept_out.current_exclusions():
         for folder in entry.folders:
             if f"{slug}-".startswith(f"{_slug(folder)}-"):
                 yield folder

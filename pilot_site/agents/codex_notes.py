@@ -101,7 +101,7 @@ def _is_own(folder: Path) -> bool:
         return False
     if folder.name == FOLDER:
         return True
-    handbook = decoding.to_text(content, "replace").lower()
+    handbook = decoding.decode_text(content, "replace").lower()
     return "# task group:" in handbook and "applies_to:" in handbook
 
 

@@ -39,7 +39,7 @@ class Config:
 
     def encode(self, text: str) -> bytes:
         """With the encoding and byte order mark that the file had."""
-        return decoding.to_bytes(text, like=self.content or b"")
+        return decoding.encode_like(text, like=self.content or b"")
 
 
 class HookPlace(NamedTuple):
@@ -81,7 +81,7 @@ def _read_text(path: Path) -> Config:
     content = files.read_limited(path.resolve(), MAX_BYTES)
     if b"\0" in content:  # UTF-16, in which hooks would look installed though the agent may not read the file
         raise ValueError("it is not UTF-8")
-    original = decoding.to_text(content)
+    original = decoding.decode_text(content)
     text = original
     if _is_json(path) and not original.strip():
         text = EMPTY_JSON

@@ -75,7 +75,7 @@ def _script_for(commands: list[Command]) -> bytes:
 def _commands(name: str) -> list[Command]:
     """Those that the launcher has now. Empty if it is missing or damaged."""
     try:
-        text = decoding.to_text(path(name).read_bytes())
+        text = decoding.decode_text(path(name).read_bytes())
         return list(_parse(text))
     except (OSError, ValueError):
         return []

@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from memories import decoding, files
-from memories.text import PRIVATE, printable
+from memories.text import PRIVATE_SPAN, printable
 
 MAX_FILE_BYTES = 4 << 20
 MAX_FILES = 10_000  # in one folder
@@ -69,7 +69,7 @@ class NoteReader(ABC):
     def notes(self, folder: Path) -> Iterator[Note]: ...
 
     def pages(self, folder: Path) -> Iterator[Page]:
-        names = sorted(name for name, _ in files.walk(folder) if name.lower().endswith(".md"))
+        names = sorted(name for name, _ in files.walk_files(folder) if name.lower().endswith(".md"))
         if len(names) > MAX_FILES:
             self.problems.append(f"{folder}: more than the limit of {MAX_FILES:,} files")
             return
@@ -81,7 +81,7 @@ class NoteReader(ABC):
     def page(self, path: Path) -> Page | None:
         """None if it is not there, or cannot be read, which is reported."""
         try:
-            text = decoding.to_text(files.read_limited(path, MAX_FILE_BYTES), "surrogateescape")
+            text = decoding.decode_text(files.read_limited(path, MAX_FILE_BYTES), "surrogateescape")
             modified_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
         except FileNotFoundError:
             return None
@@ -93,12 +93,12 @@ class NoteReader(ABC):
             return None
         text = LINE_END.sub("\n", text)
         for number, line in enumerate(text.split("\n"), 1):
-            if not files.is_text(line):
+            if not files.is_utf8_name(line):
                 self.problems.append(f"{path}:{number}: this line is not UTF-8, and is left out")
         # Before it is cut into sections, since a private span can cross a heading.
-        public = PRIVATE.sub(_unless_closed, text)
+        public = PRIVATE_SPAN.sub(_unless_closed, text)
         readable = "\n".join(map(_readable_part, public.split("\n")))
-        return Page(path, PRIVATE.sub(_unless_closed, printable(readable)), modified_at)
+        return Page(path, PRIVATE_SPAN.sub(_unless_closed, printable(readable)), modified_at)
 
     def within_limit(self, page: Page, found: list[Section]) -> list[Section]:
         if len(found) > MAX_NOTES:
@@ -119,7 +119,7 @@ def named(folder: Path, name: str) -> Path:
 
 def _readable_part(line: str) -> str:
     """A damaged heading keeps its start, or its section would become part of the one before."""
-    if files.is_text(line):
+    if files.is_utf8_name(line):
         return line
     if HEADING.match(line):
         return files.SURROGATE.split(line)[0]

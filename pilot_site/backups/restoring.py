@@ -22,7 +22,7 @@ from pilot_site.erasing import scrubbing
 OF_ONE_DATA_FOLDER = (bounds.MINUTES_AWAKE, erasures.LOG_BYTES, erasures.LOG_CHECKSUM, scrubbing.SCRUBBED)
 
 
-def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.silent) -> Report:
+def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.ignore_progress) -> Report:
     """In this package, `old` is a project in the backup, and `project` is the same one here."""
     report = Report()
     if dry_run:
@@ -87,9 +87,9 @@ def _merge(path: Path, folder: Path, report: Report, progress: work.Progress) ->
 
 def _restore_choices(folder: Path) -> None:
     """Before any evidence is back, so that none goes where the user had said that it must not."""
-    listing = folder / kept_out.FILE
+    listing = folder / kept_out.LIST_FILE
     if listing.exists():
-        kept_out.restore(kept_out.read(listing))
+        kept_out.merge_list(kept_out.read_list(listing))
     restoring_agents.restore()
 
 
@@ -127,15 +127,15 @@ def _restore_totals() -> None:
 
 def _restore_spool(source: Path) -> None:
     spool = settings.DATA_DIR / "spool"
-    for name, _ in files.walk(source, ".json"):
+    for name, _ in files.walk_files(source, ".json"):
         note = (source / name).read_bytes()
         files.write_atomically(spool / name, note, 0o600)
 
 
 def _restore_concepts(source: Path, project: Project, report: Report, dry_run: bool) -> None:
     root = bundles.personal_root(project)
-    with work.lock(f"saving-{project.uid}"):
-        for name, _ in sorted(files.walk(source)):
+    with work.hold_lock(f"saving-{project.uid}"):
+        for name, _ in sorted(files.walk_files(source)):
             content = (source / name).read_bytes()
             target = root / name
             if target.is_file() and target.read_bytes() == content:

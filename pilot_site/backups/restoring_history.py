@@ -30,7 +30,7 @@ def restore_erasures(old: Project, project: Project) -> bool:
     uids = _purged_only_in_backup(old, project)
     if not (digests or sessions or uids):
         return False
-    with work.lock("reading"):
+    with work.hold_lock("reading"):
         erasures.record(project, Erasure(digests=digests, sessions=sessions, memories=uids))
     return True
 
@@ -64,7 +64,7 @@ def erased_among(project: Project, digests: Iterable[int]) -> set[int]:
 def count_evidence(old: Project, project: Project, report: Report) -> None:
     """For a dry run."""
     for former in _sessions(old, project):
-        for batch in work.pages(former.evidence.all()):
+        for batch in work.in_pages(former.evidence.all()):
             _count(intake.unseen(project.pk, batch), report)
 
 
@@ -72,13 +72,13 @@ def restore_evidence(old: Project, project: Project, report: Report) -> None:
     for former in _sessions(old, project):
         session = _restore_session(former, project)
         heard_at = session.heard_at
-        for batch in work.pages(former.evidence.all()):
+        for batch in work.in_pages(former.evidence.all()):
             with transaction.atomic():
                 added = _store(session, batch)
                 Session.objects.filter(pk=session.pk).update(heard_at=heard_at)  # this is not word from the agent
             _count(added, report)
     # Last, since evidence that counts as seen is taken to have been distilled.
-    for seen in work.pages(theirs(Seen).filter(project=old), DIGESTS_AT_ONCE):
+    for seen in work.in_pages(theirs(Seen).filter(project=old), DIGESTS_AT_ONCE):
         Seen.record(project.pk, [row.digest for row in seen])
 
 

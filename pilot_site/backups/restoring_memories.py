@@ -27,7 +27,7 @@ def restore(old: Project, project: Project, report: Report, progress: work.Progr
         for memory in batch:
             memory.work_id = work_ids.get(memory.work_id)
         _restore_memories(project, batch, report)
-    for retractions in work.pages(theirs(Retraction).filter(project=old)):
+    for retractions in work.in_pages(theirs(Retraction).filter(project=old)):
         for retraction in retractions:
             retraction.work_id = work_ids.get(retraction.work_id)
         _restore_retractions(project, retractions)
@@ -39,7 +39,7 @@ def _batches(old: Project, project: Project, report: Report, progress: work.Prog
     elsewhere = Memory.objects.filter(project__in=restoring_projects.parted_from(old, project))
     if not restoring_projects.has_sign(old, Alias.Kind.PATH):  # imported history that was waiting for a checkout
         elsewhere = Memory.objects.all()
-    for batch in work.pages(theirs(Memory).filter(project=old)):
+    for batch in work.in_pages(theirs(Memory).filter(project=old)):
         uids = [memory.uid for memory in batch]
         placed = set(elsewhere.filter(uid__in=uids).values_list("uid", flat=True))
         report.already_here += len(placed)

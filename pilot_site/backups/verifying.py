@@ -65,7 +65,7 @@ def _extract_one(archive: zipfile.ZipFile, name: str, target: Path) -> str:
 def _checked_listing(path: Path, archive: zipfile.ZipFile) -> dict[str, Checksum]:
     sizes = {}
     for entry in archive.infolist():
-        if not files.is_inside(entry.filename) or "\\" in entry.filename:
+        if not files.is_safe_relative(entry.filename) or "\\" in entry.filename:
             raise Refused(f"{path} has an entry that points outside the data folder: {entry.filename!r}.")
         if not entry.is_dir():
             sizes[entry.filename] = entry.file_size

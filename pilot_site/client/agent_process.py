@@ -4,31 +4,31 @@ import os
 
 SHELLS = (b"sh", b"bash", b"dash", b"zsh", b"fish", b"ksh", b"ash", b"env", b"timeout")
 INTERPRETERS = ("node", "bun", "python")
-MAX_DEPTH = 4
+MAX_SHELL_DEPTH = 4
 MAX_COMMAND_BYTES = 1 << 20
 # Positions in /proc/PID/stat, counted from the field after the name.
 PARENT_FIELD = 1
 START_TIME_FIELD = 19
-UNREADABLE = (OSError, ValueError, IndexError)
+PROC_ERRORS = (OSError, ValueError, IndexError)
 
 
-def describe() -> str:
+def agent_identity() -> str:
     """The namespace, id and start time of the nearest ancestor that is not a shell."""
     try:
-        pid, started = _ancestor()
+        pid, started = _find_agent()
         namespace = os.readlink("/proc/self/ns/pid")
-    except UNREADABLE:
+    except PROC_ERRORS:
         return ""
     return f"{namespace} {pid} {started}"
 
 
-def command_line(agent: str) -> tuple[str, list[str]]:
+def agent_command_line(agent: str) -> tuple[str, list[str]]:
     """That ancestor's program and arguments, if it bears the agent's name."""
     try:
-        pid, _ = _ancestor()
+        pid, _ = _find_agent()
         program = os.readlink(f"/proc/{pid}/exe")
-        called_as, *arguments = _strings(f"/proc/{pid}/cmdline", MAX_COMMAND_BYTES)
-    except UNREADABLE:
+        called_as, *arguments = _read_proc_strings(f"/proc/{pid}/cmdline", MAX_COMMAND_BYTES)
+    except PROC_ERRORS:
         return "", []
     name = os.path.basename(program)
     if name.startswith(INTERPRETERS):
@@ -38,12 +38,12 @@ def command_line(agent: str) -> tuple[str, list[str]]:
     return "", []
 
 
-def variable_names() -> list[str]:
+def agent_variable_names() -> list[str]:
     """Of the agent's own environment, and no value: it may keep a credential from its hooks."""
     try:
-        pid, _ = _ancestor()
-        variables = _strings(f"/proc/{pid}/environ")
-    except UNREADABLE:
+        pid, _ = _find_agent()
+        variables = _read_proc_strings(f"/proc/{pid}/environ")
+    except PROC_ERRORS:
         return []
     names = []
     for variable in variables:
@@ -53,16 +53,16 @@ def variable_names() -> list[str]:
     return names
 
 
-def _strings(path: str, limit: int | None = None) -> list[str]:
+def _read_proc_strings(path: str, limit: int | None = None) -> list[str]:
     with open(path, "rb") as file:
         content = file.read(limit)
     return content.decode(errors="replace").split("\0")
 
 
-def _ancestor() -> tuple[int, int]:
+def _find_agent() -> tuple[int, int]:
     """Its id and start time."""
     pid = os.getppid()
-    for _depth in range(MAX_DEPTH):
+    for _depth in range(MAX_SHELL_DEPTH):
         with open(f"/proc/{pid}/stat", "rb") as file:
             stat = file.read()
         # As in `12 (a name) S 1 ...`, where the name may have spaces and brackets.

@@ -37,7 +37,7 @@ _writing = threading.Lock()
 
 
 def main(data: str, agent: str = "agent") -> None:
-    if windows.is_running():
+    if windows.is_windows():
         sys.exit(windows.USE_WSL)
     api = tools.Api(data, agent, os.getcwd())
     in_flight = InFlight()

@@ -2,11 +2,11 @@
 
 import os
 
-VARIABLE = "PILOT_MEMORY_DATA_DIR"
+DATA_DIR_VARIABLE = "PILOT_MEMORY_DATA_DIR"
 
 
 def data_dir() -> str:
-    path = os.path.expanduser(os.environ.get(VARIABLE) or "~/.pilot-memory")
+    path = os.path.expanduser(os.environ.get(DATA_DIR_VARIABLE) or "~/.pilot-memory")
     if not os.path.isabs(path):
-        raise ValueError(f"{VARIABLE} must be an absolute path, not the relative path {path!r}.")
+        raise ValueError(f"{DATA_DIR_VARIABLE} must be an absolute path, not the relative path {path!r}.")
     return os.path.normpath(path)

@@ -48,7 +48,7 @@ def main(data: str = "", agent: str = "") -> None:
 
 def _run(data: str, agent: str) -> None:
     raw = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES)
-    if windows.is_running():
+    if windows.is_windows():
         print(windows.USE_WSL, file=sys.stderr, flush=True)
         return
     if os.environ.get("PILOT_MEMORY_SYNTHESIS"):  # the agent is running as Pilot's own provider
@@ -101,7 +101,7 @@ def in_session(data: str, question: Question, note: Note, payload: Payload) -> s
 
     event = note["event"]
     if event in ("SessionStart", "UserPromptSubmit"):
-        note["process"] = agent_process.describe()
+        note["process"] = agent_process.agent_identity()
     wanted = surroundings.interest(data, note["agent"])
     present = surroundings.gather(note["agent"], wanted)
     if wanted:

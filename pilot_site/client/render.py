@@ -15,7 +15,7 @@ NEIGHBOUR_CHARS = 800
 BRIEF_SOURCES = 4  # no longer a limit: every source is listed
 FILES_CHARS = 6000
 SESSION_MEMORIES = 20
-MAX_RIVALS = 3
+MAX_DISAGREEMENTS = 3
 LIST_ITEM_CHARS = 60
 AUTHOR_CHARS = 36
 CONCEPT_SNIPPET_CHARS = 200
@@ -24,12 +24,12 @@ REASON_CHARS = 300
 COMMIT_CHARS = 10
 FIELD_CHARS = 2000
 MAX_FRONTMATTER_FIELDS = 40
-MARKS = ("failed", "subagent", "taken_back")
+EVIDENCE_FLAGS = ("failed", "subagent", "taken_back")
 
 Json = Mapping[str, Any]
 
 
-def line(text: str, limit: int) -> str:
+def single_line(text: str, limit: int) -> str:
     """One line, so that stored text cannot pass for another row."""
     flat = " ".join(text.split())
     if len(flat) <= limit:
@@ -37,29 +37,29 @@ def line(text: str, limit: int) -> str:
     return flat[: limit - 1] + "…"
 
 
-def quoted(text: str) -> str:
+def block_quote(text: str) -> str:
     """Every line is marked, so that none can pass for a heading or another item."""
     return "\n".join(f"| {one}" for one in text.splitlines())
 
 
-def when(moment: str) -> str:
+def local_time(moment: str) -> str:
     """In the user's zone."""
     return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
 
 
-def day(moment: str) -> str:
-    return when(moment).partition(" ")[0]
+def local_date(moment: str) -> str:
+    return local_time(moment).partition(" ")[0]
 
 
-def marks(evidence: Json) -> list[str]:
-    return [name.replace("_", " ") for name in MARKS if evidence.get(name)]
+def evidence_labels(evidence: Json) -> list[str]:
+    return [name.replace("_", " ") for name in EVIDENCE_FLAGS if evidence.get(name)]
 
 
-def listed(parts: list[str]) -> str:
-    return ", ".join(line(part, LIST_ITEM_CHARS) for part in parts if part)
+def comma_list(parts: list[str]) -> str:
+    return ", ".join(single_line(part, LIST_ITEM_CHARS) for part in parts if part)
 
 
-def _lines(parts: list[str]) -> str:
+def _join_lines(parts: list[str]) -> str:
     """Without the empty ones."""
     return "\n".join(filter(None, parts))
 
@@ -68,33 +68,33 @@ def _memory_ids(ids: list[int]) -> str:
     return ", ".join(f"#{one}" for one in ids)
 
 
-def row(result: Json) -> str:
+def format_row(result: Json) -> str:
     if result["kind"] == "evidence":
-        snippet = line(result["snippet"], SNIPPET_CHARS)
-        return f"{result['id']} {snippet} ({about_evidence(result)})"
+        snippet = single_line(result["snippet"], SNIPPET_CHARS)
+        return f"{result['id']} {snippet} ({describe_evidence(result)})"
     if result["kind"] == "concept":
         return _concept_row(result)
-    title = line(result["title"], TITLE_CHARS)
-    about = _about(result) + standing(result)
-    return f"#{result['id']} {title} ({listed(about)})"
+    title = single_line(result["title"], TITLE_CHARS)
+    about = _common_labels(result) + team_labels(result)
+    return f"#{result['id']} {title} ({comma_list(about)})"
 
 
 def _concept_row(result: Json) -> str:
-    about = [f"{result['origin']} concept", *_about(result)]
+    about = [f"{result['origin']} concept", *_common_labels(result)]
     if result["stale"]:
         about.append("stale")
-    title = line(result["title"], TITLE_CHARS)
-    snippet = line(result["snippet"], CONCEPT_SNIPPET_CHARS)
-    return f"{result['id']} {title} ({listed(about)})\n    {snippet}"
+    title = single_line(result["title"], TITLE_CHARS)
+    snippet = single_line(result["snippet"], CONCEPT_SNIPPET_CHARS)
+    return f"{result['id']} {title} ({comma_list(about)})\n    {snippet}"
 
 
-def _about(result: Json) -> list[str]:
+def _common_labels(result: Json) -> list[str]:
     """What the rows of memories and concepts both say."""
     created_at = result["created_at"]
     about = [
-        place(result),
+        project_label(result),
         result["type"],
-        day(created_at) if created_at else "",
+        local_date(created_at) if created_at else "",
         result["author"],
         result["freshness"],
     ]
@@ -103,7 +103,7 @@ def _about(result: Json) -> list[str]:
     return about
 
 
-def place(found: Json) -> str:
+def project_label(found: Json) -> str:
     """Where it holds, if that is not simply here."""
     if found.get("everywhere"):
         return "in all projects"
@@ -112,7 +112,7 @@ def place(found: Json) -> str:
     return ""
 
 
-def standing(found: Json) -> list[str]:
+def team_labels(found: Json) -> list[str]:
     """How a memory stands in the team. A server of an earlier release does not say."""
     parts = []
     if found.get("unmerged"):
@@ -120,7 +120,7 @@ def standing(found: Json) -> list[str]:
     if found.get("also_by"):
         parts.append(_also_by(found["also_by"]))
     rivals = found.get("disagrees_with", [])
-    for rival in rivals[:MAX_RIVALS]:
+    for rival in rivals[:MAX_DISAGREEMENTS]:
         parts.append(f"disagrees with #{rival}")
     if found.get("short_uid"):
         parts.append(f"uid {found['short_uid']}")
@@ -135,30 +135,30 @@ def _unmerged(branch: str) -> str:
 
 def _also_by(authors: list[str]) -> str:
     first, *others = authors
-    text = f"also by {line(first, AUTHOR_CHARS)}"
+    text = f"also by {single_line(first, AUTHOR_CHARS)}"
     if others:
         text += f" and {len(others)} more"
     return text
 
 
-def about_evidence(found: Json) -> str:
-    about = [place(found)]
+def describe_evidence(found: Json) -> str:
+    about = [project_label(found)]
     if found["status"] in ("pending", "aside"):
         about.append("pending evidence")
     about += [
         found["type"],
-        *marks(found),
+        *evidence_labels(found),
         found["session_id"],
         found["agent"],
         found["branch"],
-        when(found["created_at"]),
+        local_time(found["created_at"]),
     ]
-    return listed(about)
+    return comma_list(about)
 
 
-def rows(answer: Json, next_offset: int | None = None) -> str:
-    lines = [session_row(one) for one in answer.get("sessions", [])]
-    lines += map(row, answer["results"])
+def format_results(answer: Json, next_offset: int | None = None) -> str:
+    lines = [format_session_row(one) for one in answer.get("sessions", [])]
+    lines += map(format_row, answer["results"])
     if not lines:
         lines.append("No results.")
     if answer.get("has_more"):
@@ -170,34 +170,34 @@ def rows(answer: Json, next_offset: int | None = None) -> str:
     return "\n".join(lines)
 
 
-def session_row(found: Json) -> str:
+def format_session_row(found: Json) -> str:
     about = [
         found["state"].replace("_", " "),
         found["agent"],
         found["branch"],
-        when(found["ended_at"]),
+        local_time(found["ended_at"]),
     ]
-    subject = line(found["goal"] or found["last_reply"], TITLE_CHARS)
-    checkout = line(found["checkout"], PATH_CHARS)
-    return f"{found['id']} {subject} ({listed(about)}, in {checkout})"
+    subject = single_line(found["goal"] or found["last_reply"], TITLE_CHARS)
+    checkout = single_line(found["checkout"], PATH_CHARS)
+    return f"{found['id']} {subject} ({comma_list(about)}, in {checkout})"
 
 
-def opened(found: Json, paging: bool = False) -> str:
+def format_item(found: Json, paging: bool = False) -> str:
     """Whatever an id has opened, whole."""
     if found["kind"] == "evidence":
-        return evidence(found)
+        return format_evidence(found)
     if found["kind"] != "session":
-        return memory(found)
+        return format_memory(found)
     if paging:
-        return session_page(found)
-    return session(found)
+        return format_session_page(found)
+    return format_session(found)
 
 
-def memory(found: Json, brief: bool = False) -> str:
+def format_memory(found: Json, brief: bool = False) -> str:
     if found["kind"] != "memory":
-        return opened(found)
+        return format_item(found)
     parts = [
-        row(found),
+        format_row(found),
         *_relations(found),
         found["subtitle"],
         found["narrative"],
@@ -206,14 +206,14 @@ def memory(found: Json, brief: bool = False) -> str:
         parts.append(f"- {fact}")
     if found["rule"]:
         parts.append("It is a standing rule.")
-    parts.append(_files("Files", found["files"]))
+    parts.append(_file_list("Files", found["files"]))
     for error in found["errors"]:
-        parts.append(f"Error: {line(error, EXCERPT_CHARS)}")
+        parts.append(f"Error: {single_line(error, EXCERPT_CHARS)}")
     parts.append(_origin(found))
-    parts += map(source, found["sources"])
-    text = _lines(parts)
+    parts += map(format_source, found["sources"])
+    text = _join_lines(parts)
     if brief:
-        return window(text, 0, MAX_TEXT_CHARS, found["id"])
+        return page_of_text(text, 0, MAX_TEXT_CHARS, found["id"])
     return text
 
 
@@ -225,13 +225,13 @@ def _relations(found: Json) -> list[str]:
     retraction = found["retraction"]
     if retraction:
         author = retraction["author"] or "you"
-        reason = line(retraction["reason"], REASON_CHARS)
+        reason = single_line(retraction["reason"], REASON_CHARS)
         parts.append(f"Retracted by {author}. {reason}".strip())
     if found.get("disagrees_with") and not found["unmerged"]:
         parts.append("Nobody has settled that: forget the wrong one, or save a memory that supersedes both.")
     other_authors = found.get("also_by", [])
     if len(other_authors) > 1:  # the row names the first
-        parts.append(line("Also learned by " + ", ".join(other_authors), FILES_CHARS))
+        parts.append(single_line("Also learned by " + ", ".join(other_authors), FILES_CHARS))
     if found["supersedes"]:
         parts.append("Supersedes " + _memory_ids(found["supersedes"]))
     return parts
@@ -245,46 +245,46 @@ def _origin(found: Json) -> str:
     return "From: " + ", ".join(filter(None, origin))
 
 
-def source(cited: Json) -> str:
+def format_source(cited: Json) -> str:
     if "id" in cited:
-        excerpt = line(cited["excerpt"], EXCERPT_CHARS)
+        excerpt = single_line(cited["excerpt"], EXCERPT_CHARS)
         return f"Source {cited['id']} ({cited['kind']}): {excerpt}"
-    whole = line(cited["excerpt"], MAX_TEXT_CHARS)  # there is no id to ask for more by
+    whole = single_line(cited["excerpt"], MAX_TEXT_CHARS)  # there is no id to ask for more by
     return f"Source ({cited['kind']}): {whole}"
 
 
-def _files(heading: str, paths: list[str]) -> str:
+def _file_list(heading: str, paths: list[str]) -> str:
     if not paths:
         return ""
-    return line(f"{heading}: " + ", ".join(paths), FILES_CHARS)
+    return single_line(f"{heading}: " + ", ".join(paths), FILES_CHARS)
 
 
-def evidence(found: Json) -> str:
+def format_evidence(found: Json) -> str:
     parts = [
-        f"{found['id']} ({about_evidence(found)})",
-        quoted(found["text"]),
-        _files("Files", found["files"]),
+        f"{found['id']} ({describe_evidence(found)})",
+        block_quote(found["text"]),
+        _file_list("Files", found["files"]),
     ]
     for side in ("before", "after"):
         if found[side]:
             parts.append(f"{side.capitalize()} it:")
-            parts += _pieces(found[side], NEIGHBOUR_CHARS)
-    return _lines(parts)
+            parts += _evidence_lines(found[side], NEIGHBOUR_CHARS)
+    return _join_lines(parts)
 
 
-def _pieces(pieces: list[Json], limit: int) -> list[str]:
+def _evidence_lines(pieces: list[Json], limit: int) -> list[str]:
     """A line for each piece of evidence."""
     lines = []
     for piece in pieces:
-        about = listed([piece["kind"], *marks(piece)])
-        text = line(piece["text"], limit)
+        about = comma_list([piece["kind"], *evidence_labels(piece)])
+        text = single_line(piece["text"], limit)
         lines.append(f"{piece['id']} ({about}): {text}")
     return lines
 
 
-def session(found: Json) -> str:
+def format_session(found: Json) -> str:
     """What it takes to carry on."""
-    parts = [session_row(found)]
+    parts = [format_session_row(found)]
     if found["reason"]:
         parts.append(f"Why it stopped: {found['reason']}")
     parts += _quotation("Goal", found["goal"])
@@ -292,32 +292,32 @@ def session(found: Json) -> str:
         parts += _quotation("Last prompt", found["last_prompt"])
     parts += _quotation("Last reply", found["last_reply"])
     latest_first = list(reversed(found["files"]))
-    parts.append(_files("Files changed", latest_first))
+    parts.append(_file_list("Files changed", latest_first))
     parts.append("Last steps:")
-    parts += _pieces(found["latest"], EXCERPT_CHARS)
+    parts += _evidence_lines(found["latest"], EXCERPT_CHARS)
     if found["memories"]:
         parts.append("Memories:")
-        parts += map(row, found["memories"][-SESSION_MEMORIES:])
+        parts += map(format_row, found["memories"][-SESSION_MEMORIES:])
     parts.append(f"To read all {found['total']} pieces of evidence in order, ask for {found['id']} with offset 0.")
-    return _lines(parts)
+    return _join_lines(parts)
 
 
 def _quotation(heading: str, text: str) -> list[str]:
     if not text:
         return []
-    return [f"{heading}:", quoted(text)]
+    return [f"{heading}:", block_quote(text)]
 
 
-def session_page(found: Json) -> str:
-    parts = [session_row(found)]
-    parts += _pieces(found["evidence"], EXCERPT_CHARS)
+def format_session_page(found: Json) -> str:
+    parts = [format_session_row(found)]
+    parts += _evidence_lines(found["evidence"], EXCERPT_CHARS)
     if found["has_more"]:
         next_offset = found["offset"] + len(found["evidence"])
         parts.append(f"There is more: ask for {found['id']} with offset {next_offset}.")
     return "\n".join(parts)
 
 
-def window(text: str, offset: int, limit: int, name: object) -> str:
+def page_of_text(text: str, offset: int, limit: int, name: object) -> str:
     if offset >= len(text):
         return f"{name} has nothing past offset {len(text)}."
     end = offset + limit
@@ -327,7 +327,7 @@ def window(text: str, offset: int, limit: int, name: object) -> str:
     return shown
 
 
-def concept(found: Json, offset: int = 0, limit: int | None = None) -> str:
+def format_concept(found: Json, offset: int = 0, limit: int | None = None) -> str:
     body = found["body"]
     end = len(body)
     if limit is not None:
@@ -353,9 +353,9 @@ def _concept_head(found: Json) -> list[str]:
     for key, value in fields[:MAX_FRONTMATTER_FIELDS]:
         if not isinstance(value, str):
             value = json.dumps(value, ensure_ascii=False)
-        parts.append(f"{key}: {line(value, FIELD_CHARS)}")
+        parts.append(f"{key}: {single_line(value, FIELD_CHARS)}")
     if found["backlinks"]:
-        parts.append(line("linked from: " + ", ".join(found["backlinks"]), FIELD_CHARS))
+        parts.append(single_line("linked from: " + ", ".join(found["backlinks"]), FIELD_CHARS))
     if found["also_in"]:
         parts.append(f"There is also a {found['also_in']} concept with this id; name that scope to read it.")
     return parts

@@ -128,7 +128,7 @@ def spawn(data: str, by_hand: bool = True) -> int:
     try:
         detach(data)
         environment = dict(os.environ)
-        environment[home.VARIABLE] = data
+        environment[home.DATA_DIR_VARIABLE] = data
         if not by_hand:
             environment[UNATTENDED] = "1"
         os.execve(sys.executable, command("serve", "--background"), environment)

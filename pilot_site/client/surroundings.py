@@ -77,13 +77,13 @@ def _entry(data: str, key: str) -> dict[str, object]:
 def gather(agent: str, wanted: Interest | None) -> dict[str, str]:
     """All of the environment, but only the options that matter: a command line can also hold the user's prompt."""
     present = dict(os.environ)
-    program, arguments = agent_process.command_line(agent)
+    program, arguments = agent_process.agent_command_line(agent)
     if not program:
         return present
     present[PROGRAM] = program
     if not wanted:
         return present
-    for name in agent_process.variable_names():
+    for name in agent_process.agent_variable_names():
         if name in wanted.secret:
             present.setdefault(name, WITHHELD)  # the agent has it, and may have hidden it from this process
     for name, value in _options(arguments).items():

@@ -174,7 +174,7 @@ def search(api: Api, **fields: Any) -> str:
     answer = api.call("GET", "/search", fields)
     offset = int(fields.get("offset", 0))
     limit = int(fields.get("limit", PAGE_ROWS))
-    return render.rows(answer, next_offset=offset + limit)
+    return render.format_results(answer, next_offset=offset + limit)
 
 
 @tool(reads=True, anchor=ID, depth_before=NUMBER, depth_after=NUMBER)
@@ -184,7 +184,7 @@ def timeline(api: Api, **fields: Any) -> str:
     answer = api.call("GET", "/timeline", fields)
     if "anchor" not in fields:  # its sessions stand for the pending evidence
         answer["results"] = [row for row in answer["results"] if row["kind"] != "evidence"]
-    return render.rows(answer)
+    return render.format_results(answer)
 
 
 @tool(
@@ -230,8 +230,8 @@ def _observation(api: Api, one: object, context: object, offset: int | None, lim
     except ToolError as error:
         return str(error)
     if found["kind"] == "session":  # its offset counts evidence, and every part of it is cut to size
-        return render.opened(found, paging=offset is not None)
-    return render.window(render.opened(found), start, limit, found["id"])
+        return render.format_item(found, paging=offset is not None)
+    return render.page_of_text(render.format_item(found), start, limit, found["id"])
 
 
 @tool(
@@ -277,7 +277,7 @@ def get_knowledge(api: Api, id: object, offset: object = 0, **fields: Any) -> st
     """Read a curated concept, such as decisions/money, with the revision that save_knowledge needs."""
     start = _check_offset(offset)
     concept = api.call("GET", f"/knowledge/{segment(id)}", fields)
-    text = render.concept(concept, start, render.MAX_REPLY_CHARS)
+    text = render.format_concept(concept, start, render.MAX_REPLY_CHARS)
     return f"{render.DATA_NOTICE}\n{text}"
 
 

@@ -78,7 +78,7 @@ def find(api: Api, meta: object) -> Whereabouts:
 def _ask_server(api: Api, meta: object) -> Json:
     question = {
         "session": api.session[:MAX_ID_CHARS],
-        "process": agent_process.describe(),
+        "process": agent_process.agent_identity(),
         "meta": _ids_in(meta),
     }
     try:

@@ -8,9 +8,9 @@ from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
 from knowledge import bundles, frontmatter, links, okf, rendering
-from knowledge.frontmatter import Unreadable
+from knowledge.frontmatter import UnreadableDocument
 from knowledge.links import Place
-from memories.decoding import to_text
+from memories.decoding import decode_text
 from memories.errors import NotFound, Refused
 from memories.text import printable
 from pilot_site.console import concept_links, pages
@@ -87,13 +87,13 @@ def _html(place: Place) -> SafeString | None:
     if content is None:
         return None
     try:
-        text = to_text(content)
+        text = decode_text(content)
     except UnicodeDecodeError as error:
         raise Refused(f"{place.path} is not UTF-8 text. The file is {place.on_disk()}.") from error
     if not place.path.endswith(".md"):
         return rendering.as_plain_text(text)
     try:
-        document = frontmatter.parse(text)
-    except Unreadable:
+        document = frontmatter.parse_document(text)
+    except UnreadableDocument:
         return rendering.as_plain_text(text)
     return concept_links.html(place, document.markdown)

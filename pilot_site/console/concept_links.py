@@ -44,7 +44,7 @@ def address(place: Place) -> str:
 
 
 def html(here: Place, body: str) -> SafeString:
-    return rendering.render(body, partial(_link_address, here))
+    return rendering.render_concept(body, partial(_link_address, here))
 
 
 def _link_address(here: Place, target: str) -> str | None:
@@ -91,7 +91,7 @@ def sources(here: Place, listed: list[dict[str, Any]]) -> list[Link]:
     found = []
     for source in listed:
         resource = okf.resource_of(source)
-        text = str(source.get("title") or plain.of_concept(resource))
+        text = str(source.get("title") or plain.plain_concept(resource))
         memory_id = memory_ids.get(_as_uid(source))
         if memory_id:
             found.append(Link(text, reverse("memory", args=[memory_id])))
@@ -125,4 +125,4 @@ def _resource_address(here: Place, resource: str) -> str | None:
     place = links.follow(here.bundle, okf.readings(target, here.path))
     if place is None:
         return None
-    return address(place) + rendering.fragment(target)
+    return address(place) + rendering.url_fragment(target)

@@ -87,7 +87,7 @@ def _row(concept: Concept) -> Row:
         folder=posixpath.dirname(concept.path),
         type=concept.type,
         title=concept.title,
-        snippet=plain.of_concept(concept.description),
+        snippet=plain.plain_concept(concept.description),
         scope=concept.scope,
         status=concept.status,
         stale=concept.stale,

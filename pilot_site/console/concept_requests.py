@@ -28,7 +28,7 @@ def chosen_scope(request: HttpRequest) -> str | None:
 
 def actor(checkout: Checkout) -> str:
     """The person at the Console, as a concept's frontmatter names them."""
-    repository = git.at(checkout.root)
+    repository = git.repository_at(checkout.root)
     email = repository.email() if repository else None
     return okf.HUMAN + (email or "local")
 

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_http_methods
 from memories import history, inheritance, lookup
 from memories.errors import Conflict, Refused
 from memories.limits import MAX_NARRATIVE_CHARS
-from memories.models import TYPES, Memory
+from memories.models import MEMORY_TYPES, Memory
 from memories.sharing.lines import MAX_TITLE_CHARS
 from memories.text import redact_and_strip
 from pilot_site.console import pages
@@ -24,7 +24,7 @@ def _checkbox(label: str) -> forms.BooleanField:
 class CorrectionForm(forms.Form):
     """It carries what its traits were when it was opened, so one that was not touched follows any change since."""
 
-    type = forms.ChoiceField(choices=[(name, name) for name in TYPES])
+    type = forms.ChoiceField(choices=[(name, name) for name in MEMORY_TYPES])
     title = forms.CharField(max_length=MAX_TITLE_CHARS, widget=forms.TextInput({"dir": "auto"}))
     narrative = forms.CharField(
         max_length=MAX_NARRATIVE_CHARS, required=False, widget=forms.Textarea({"rows": 7, "dir": "auto"})
@@ -50,7 +50,7 @@ class CorrectionForm(forms.Form):
 
     def keep_type(self, name: str) -> None:
         """Offer this type too. An imported memory can have any."""
-        types = dict.fromkeys([*TYPES, name])
+        types = dict.fromkeys([*MEMORY_TYPES, name])
         self.fields["type"] = forms.ChoiceField(choices=[(one, one) for one in types])
 
     def values(self, old: Memory) -> dict[str, Any]:

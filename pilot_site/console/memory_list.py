@@ -70,7 +70,7 @@ def memories(request: HttpRequest) -> HttpResponse:
         is_filtered=any(chosen.values()),
         rows=rows,
         sharing=switch.state(checkout),
-        can_share=bool(git.at(checkout.root)),
+        can_share=bool(git.repository_at(checkout.root)),
         **asked.context(),
         **found.context(),
     )

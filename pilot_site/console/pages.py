@@ -51,7 +51,7 @@ def explaining(view: View) -> View:
         try:
             if request.method != "POST":
                 return view(request, **kwargs)
-            with work.lock("console-forms"):
+            with work.hold_lock("console-forms"):
                 return view(request, **kwargs)
         except Refused as refusal:
             typed = unsent.typed(request)
@@ -109,7 +109,7 @@ def checkout_of(project: Project) -> Checkout:
 
 
 def _is_worktree(checkout: Checkout) -> bool:
-    repository = git.at(checkout.root)
+    repository = git.repository_at(checkout.root)
     return repository is not None and repository.is_linked()
 
 

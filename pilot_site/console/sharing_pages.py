@@ -65,7 +65,7 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
         checkout.project,
         section="memories",
         sharing=switch.state(checkout),
-        can_share=bool(git.at(checkout.root)),
+        can_share=bool(git.repository_at(checkout.root)),
         shown=shown,
         counts=counts,
         **pages.pager(number, has_next=number < last_page),

@@ -30,8 +30,8 @@ def status(request: HttpRequest) -> HttpResponse:
 @require_POST
 def retry(request: HttpRequest) -> HttpResponse:
     synthesis.hurry()
-    work.soon(tasks.synthesize)
-    work.soon(tasks.probe_providers, True)
+    work.queue_task(tasks.synthesize)
+    work.queue_task(tasks.probe_providers, True)
     messages.info(request, "Trying again now. The outcome shows below.")
     project_id = pages.number(request, "project", pages.MAX_ID)
     if not project_id:

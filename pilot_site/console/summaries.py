@@ -34,7 +34,7 @@ def of(project: Project) -> Summary:
         return last
     if last["count"] <= LARGE:
         return _make(project)
-    work.soon_or_now(refresh, project.pk)
+    work.queue_or_run(refresh, project.pk)
     return _cached(project) or last
 
 

@@ -14,7 +14,7 @@ from django.db.models import Q
 from capture.erasures import Erasure
 from capture.models import Evidence
 from memories import git
-from memories.archives import FOLDER
+from memories.archives import ARCHIVE_FOLDER
 from memories.models import Alias, Memory, Project, Source
 from pilot_site import backup_files
 
@@ -133,7 +133,7 @@ def _add_from_git(copies: Copies, project: Project, uids: Collection[str]) -> No
     pattern = _pattern_for(uids)
     clones = {}  # worktrees share their commits and stashes, so one of each clone is asked about those
     for checkout in project.checkouts.all():  # also one that is kept out
-        repository = git.at(checkout.root)
+        repository = git.repository_at(checkout.root)
         if repository:
             copies.files += _files_matching(repository, pattern)
             clones[repository.common_dir] = repository
@@ -152,12 +152,12 @@ def _pattern_for(uids: Collection[str]) -> str:
 
 
 def _files_matching(repository: git.Repository, pattern: str) -> list[str]:
-    found = repository.ask("grep", "-lE", "--untracked", "-e", pattern, "--", FOLDER)
+    found = repository.ask("grep", "-lE", "--untracked", "-e", pattern, "--", ARCHIVE_FOLDER)
     return [str(repository.root / path) for path in found.splitlines()]
 
 
 def _commits_matching(repository: git.Repository, pattern: str) -> list[str]:
-    log = repository.ask("log", "--exclude=refs/stash", "--all", "--format=%h", f"-G{pattern}", "--", FOLDER)
+    log = repository.ask("log", "--exclude=refs/stash", "--all", "--format=%h", f"-G{pattern}", "--", ARCHIVE_FOLDER)
     return log.split()
 
 
@@ -165,7 +165,7 @@ def _stashes_matching(repository: git.Repository, pattern: str) -> Iterator[str]
     stashes = repository.ask("stash", "list", "--format=%gd %H %P")
     for line in stashes.splitlines():
         name, stash, _head, *staged_and_untracked = line.split()
-        if repository.ask("grep", "-lE", "-e", pattern, stash, *staged_and_untracked, "--", FOLDER):
+        if repository.ask("grep", "-lE", "-e", pattern, stash, *staged_and_untracked, "--", ARCHIVE_FOLDER):
             yield f"{name} in {repository.root}"
 
 

@@ -6,7 +6,7 @@ from capture import intake, reading, sessions
 from capture.models import Session
 from memories.errors import Conflict, NotFound
 from memories.models import Checkout
-from memories.text import printable, quoted
+from memories.text import printable, quote_as_data
 
 MAX_CHOICES = 5
 GOAL_BYTES = 80
@@ -55,5 +55,5 @@ def _is_mid_turn(session: Session) -> bool:
 
 
 def _described(session: Session) -> str:
-    goal = quoted(sessions.goal(session), GOAL_BYTES)
+    goal = quote_as_data(sessions.goal(session), GOAL_BYTES)
     return f"{session.label} {goal}"

@@ -158,7 +158,7 @@ def _erase_history(
 
 
 def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
-    with work.lock("reading"):  # a reader would write back what it holds of these sessions
+    with work.hold_lock("reading"):  # a reader would write back what it holds of these sessions
         erasures.record(project, erasure)
     scrubbing.catch_up(project)
     return copies.of(project, erasure, texts, related)
@@ -203,7 +203,7 @@ def _with_their_repeats(rows: Iterable[Evidence]) -> set[int]:
 
 def _drop_shared_lines(project: Project) -> None:
     """They are read from the repository again if the project is used again."""
-    with work.lock(f"archives-{project.uid}"):
+    with work.hold_lock(f"archives-{project.uid}"):
         shared = Memory.objects.filter(project=project, origin=Origin.SHARED, purged=False)
         _delete_indexed(project, "memory", shared)
         retractions = Retraction.objects.filter(project=project)

@@ -16,7 +16,7 @@ from pilot_site.erasing import scrubbing
 @receiver(incoming.withdrawn)
 def erase(project: Project, uids: set[str], **kwargs: Any) -> None:
     erasures.record(project, Erasure(memories=uids))
-    work.soon_or_now(scrub, project.pk)  # in the server, a search is waiting for this to return
+    work.queue_or_run(scrub, project.pk)  # in the server, a search is waiting for this to return
 
 
 @db_task()

@@ -12,7 +12,7 @@ from memories.errors import Refused
 from memories.importers.report import Report
 from memories.models import Checkout, Memory
 from memories.sharing import lines
-from memories.text import headline, plural
+from memories.text import plural, title_from_text
 from pilot_site.agents.notes import Note, NoteReader
 from pilot_site.agents.registry import INTEGRATIONS
 from pilot_site.moving.placing import Places
@@ -43,7 +43,7 @@ class AgentNote(NamedTuple):
 
 def find(path: Path) -> list[Source]:
     """The memory folders at or below a path. A Markdown file stands for its folder."""
-    if (path / archives.FOLDER).is_dir():
+    if (path / archives.ARCHIVE_FOLDER).is_dir():
         return []
     folder = path.resolve()
     if path.is_file():
@@ -69,10 +69,12 @@ def _readers() -> Iterator[tuple[str, type[NoteReader]]]:
 
 
 def _has_archives(path: Path) -> bool:
-    return path.is_dir() and any(files.walk(path, ".jsonl"))
+    return path.is_dir() and any(files.walk_files(path, ".jsonl"))
 
 
-def load(path: Path, sources: list[Source], chosen: Path | None, progress: work.Progress = work.silent) -> NotesReport:
+def load(
+    path: Path, sources: list[Source], chosen: Path | None, progress: work.Progress = work.ignore_progress
+) -> NotesReport:
     report = NotesReport()
     found: list[AgentNote] = []
     for source in sources:
@@ -83,7 +85,7 @@ def load(path: Path, sources: list[Source], chosen: Path | None, progress: work.
     if not placed and not report.kept_out:
         reasons = report.problems[:MAX_PROBLEMS_QUOTED]
         raise Refused(" ".join([f"No note in {path} could be imported.", *reasons]))
-    with work.lock("notes"):
+    with work.hold_lock("notes"):
         for checkout, notes in placed.items():
             _store(checkout, notes, report)
     return report
@@ -187,7 +189,7 @@ def _memory(agent: str, note: Note) -> Memory:
     memory = lines.memory_from(record, note.at)
     if not note.title:
         without_marker = memory.body.lstrip("-*+# ")
-        memory.title = headline(without_marker) or memory.title
+        memory.title = title_from_text(without_marker) or memory.title
     memory.personal = True
     if SESSION_KEY.fullmatch(note.session):
         memory.session = note.session

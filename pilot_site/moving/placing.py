@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from memories import git, removed_worktrees
-from memories.errors import KeptOut, Refused
+from memories.errors import Excluded, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, refuse_if_kept_out
 from pilot_site.agents.notes import Note
@@ -20,7 +20,7 @@ class Places:
 
     def __init__(self, notes: Sequence[Note], chosen: Path | None) -> None:
         self.fallback = chosen
-        if not chosen and git.around(Path.cwd()):
+        if not chosen and git.repository_containing(Path.cwd()):
             self.fallback = Path.cwd()
         named_folders = {note.folders for note in notes if note.folders}
         self.takes_all = chosen is not None and len(named_folders) == 1
@@ -31,7 +31,7 @@ class Places:
         for folder in (*note.folders, *note.related):
             try:
                 refuse_if_kept_out(folder)
-            except KeptOut:
+            except Excluded:
                 return folder
         return ""
 

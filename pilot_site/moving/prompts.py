@@ -41,7 +41,7 @@ def load(store: Store, progress: work.Progress) -> None:
     done = 0
     for batch in work.batched(reversed(found), SESSIONS_AT_ONCE):
         conversations = list(_conversations(batch, store, checkouts))
-        with work.lock("reading"), transaction.atomic():  # a transcript of one of them may be being read
+        with work.hold_lock("reading"), transaction.atomic():  # a transcript of one of them may be being read
             for conversation in conversations:
                 store.report.prompts += _keep(conversation)
         done += len(batch)

@@ -42,12 +42,12 @@ def with_code(text: object) -> SafeString:
 
 @register.filter
 def memory_words(text: str) -> str:
-    return plain.of_memory(text)
+    return plain.plain_memory(text)
 
 
 @register.filter
 def concept_words(text: str) -> str:
-    return plain.of_concept(text)
+    return plain.plain_concept(text)
 
 
 @register.filter

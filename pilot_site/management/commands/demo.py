@@ -46,7 +46,7 @@ def run_in(folder: str, only_print: bool) -> None:
     """Settings name the data folder as they load, so the demo needs a process of its own."""
     environment = dict(os.environ)
     variables = [agent.home_variable for agent in AGENTS.values()]
-    for name in [home.VARIABLE, *variables]:
+    for name in [home.DATA_DIR_VARIABLE, *variables]:
         environment[name] = f"{folder}/{name.lower()}"
     command = server.command("demo", "--inside", f"{folder}/shop")
     if only_print:

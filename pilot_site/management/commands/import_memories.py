@@ -37,7 +37,7 @@ def load(path: Path, options: dict[str, Any], progress: work.Progress) -> Report
     if path.is_file() and observations.is_database(path):
         if options["project"]:
             chosen = Path(base.folder(options))
-        elif git.around(Path.cwd()):
+        elif git.repository_containing(Path.cwd()):
             base.checkout(options)  # this makes the repository known, so that its name can match
         return observations.load(path, chosen, progress, then=prompts.load)
     sources = notes.find(path)

@@ -47,11 +47,11 @@ class Command(base.PilotCommand):
         query = printable(" ".join(options["query"]))
         asked = SearchIn(cwd=base.folder(options), query=query, limit=options["limit"], scope="knowledge")
         found = run_search(asked)
-        self.answer(options, found, render.rows(found))
+        self.answer(options, found, render.format_results(found))
 
     def do_show(self, options: dict[str, Any]) -> None:
         concept = existing(options)
-        self.answer(options, concept, render.concept(concept))
+        self.answer(options, concept, render.format_concept(concept))
 
     def do_save(self, options: dict[str, Any]) -> None:
         fields = {name: options[name] for name in changes.ConceptChanges.model_fields if name in options}
@@ -184,7 +184,7 @@ def read_body(name: str) -> str:
     if len(content) > okf.MAX_FILE_BYTES:
         raise Refused(f"{name} is larger than the limit of {okf.MAX_FILE_BYTES:,} bytes.")
     try:
-        return decoding.to_text(content)
+        return decoding.decode_text(content)
     except UnicodeDecodeError as error:
         raise Refused(f"{name} is not UTF-8.") from error
 

@@ -46,4 +46,4 @@ class Command(base.PilotCommand):
         search = asking.search_all_projects if options["all_projects"] else asking.run_search
         found = search(asked)
         next_offset = asked.offset + asked.limit
-        self.answer(options, found, render.rows(found, next_offset))
+        self.answer(options, found, render.format_results(found, next_offset))

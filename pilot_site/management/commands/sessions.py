@@ -21,7 +21,7 @@ class Command(base.PilotCommand):
         reading.catch_up()
         project = base.checkout(options, create=False).project
         page = sessions.page(project, options["branch"], options["limit"], options["offset"])
-        lines = [render.session_row(row) for row in page["results"]]
+        lines = [render.format_session_row(row) for row in page["results"]]
         if page["has_more"]:
             next_offset = options["offset"] + options["limit"]
             lines.append(f"There are more: add --offset {next_offset}.")

@@ -36,6 +36,6 @@ class Command(base.PilotCommand):
         for name in options["ids"]:
             item = recall.open_by_id(name, checkout, anywhere=True, view=view)
             found.append(item)
-            texts.append(render.opened(item, paging=is_paging))
+            texts.append(render.format_item(item, paging=is_paging))
         data = found if len(found) > 1 else found[0]
         self.answer(options, data, "\n\n".join(texts))

@@ -37,7 +37,7 @@ class Command(PilotCommand):
 def when(moment: str | None) -> str:
     if not moment:
         return "never"
-    return render.when(moment)
+    return render.local_time(moment)
 
 
 def rows(report: status.Report) -> Iterator[Row]:
