@@ -25,7 +25,7 @@ def add_worktree(scratch, shop, name):
     scratch.git(shop, "worktree", "add", "-b", name, folder)
     scratch.commit(folder, {f"{name}.py": "done = True\n"})
     checkout = projects.checkout_for(str(folder))
-    history.save(checkout, type="decision", title=f"Take care with {name}", narrative="", rule=True)
+    history.save_memory(checkout, type="decision", title=f"Take care with {name}", narrative="", rule=True)
     steps = [("user", f"Do {name}"), ("agent", "Done")]
     lines = claude_lines(*steps, session=name, cwd=folder, gitBranch=name, timestamp=datetime.now(UTC).isoformat())
     note = {"agent": "claude", "session": name, "event": "Stop", "subagent": "", "cwd": str(folder)}
@@ -49,7 +49,7 @@ def costs(scratch, count):
     storage.prepare()
     shop = scratch.repository()
     checkout = projects.checkout_for(str(shop))
-    switch.turn(checkout, on=True)
+    switch.set_sharing(checkout, on=True)
     scratch.commit(shop)
     for number in range(count):
         add_worktree(scratch, shop, f"task{number}")
@@ -57,7 +57,7 @@ def costs(scratch, count):
         "a turn": lambda: (reading.catch_up(), handoff.save()),
         "a search": lambda: asking.run_search(asking.SearchIn(cwd=str(shop), query="care")),
         "saving the opening notes": context.save_openings,
-        "writing shared lines": lambda: outgoing.export(checkout.project),
+        "writing shared lines": lambda: outgoing.write_due_lines(checkout.project),
         "reviewing the checkouts": projects.review,
     }
     found = {}

@@ -199,7 +199,7 @@ def _export_soon(cwd: str) -> None:
     except Refused:
         return
     if project.sharing:
-        work.queue_task(memory_tasks.export, project.pk)
+        work.queue_task(memory_tasks.write_shared_lines, project.pk)
 
 
 @router.post("/whereabouts", response=WhereaboutsOut, include_in_schema=False)
@@ -245,7 +245,7 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
 def _hint_for(body: ContextIn, checkout: Checkout, listener: Listener, cwd: str) -> tuple[Recall.Kind, Hint]:
     if body.command or body.output:
         if not body.signs:  # for the hook, this was done at the prompt
-            incoming.keep_up(checkout)
+            incoming.read_if_changed(checkout)
         command = body.command or UNKNOWN_COMMAND
         output = clip_middle(body.output, SCANNED_CHARS)
         return Recall.Kind.ERROR, hints.for_command(checkout, listener, command, output)

@@ -18,7 +18,7 @@ class CaptureConfig(AppConfig):
         registry.register(ClaudeCode())
         registry.register(Codex())
         kinds.register(evidence_kind.KIND)
-        storing.errors_named.connect(anchors.follow_memories)
+        storing.errors_stored.connect(anchors.follow_memories)
         settling.connect(joining.drop_doubles)
         joined.connect(joining.apply_erasures)
         parted.connect(parting.move_sessions)

@@ -126,7 +126,7 @@ def _work_of(session: Session, row: Evidence, repository: git.Repository, may_mo
     if session.imported and not _exists(branch, repository):
         return None  # Git cannot tell whether it was merged, and imported history is not shared unasked
     has_edits = session.evidence.filter(kind=Evidence.Kind.EDIT).exists()
-    return origins.of(session.project, repository, branch, row.commit, at, has_edits)
+    return origins.find_or_create_work(session.project, repository, branch, row.commit, at, has_edits)
 
 
 def _is_own_branch(branch: str, repository: git.Repository) -> bool:

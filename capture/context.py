@@ -34,7 +34,7 @@ def opening(checkout: Checkout, may_invite: bool = True) -> str:
     if _has_history(checkout):
         parts.append(HISTORY)
     if project.sharing:
-        if team.shares(checkout.root) is not False:
+        if team.team_shares(checkout.root) is not False:
             parts.append(SHARING)
     elif may_invite and _claim_invitation(checkout):
         parts.append(INVITATION)
@@ -53,7 +53,7 @@ def _has_history(checkout: Checkout) -> bool:
 def _claim_invitation(checkout: Checkout) -> bool:
     """True once for a project whose team shares, even if several sessions start together."""
     project = checkout.project
-    if project.invited or not team.shares(checkout.root):
+    if project.invited or not team.team_shares(checkout.root):
         return False
     uninvited = Project.objects.filter(pk=project.pk, invited=False)
     return uninvited.update(invited=True) > 0
@@ -62,7 +62,7 @@ def _claim_invitation(checkout: Checkout) -> bool:
 def start(checkout: Checkout, key: str, cwd: str) -> Hint:
     """The whole note for a session that is starting."""
     unfinished = handoff.note(checkout, asking=key)  # first, since it may read the project's first evidence
-    incoming.keep_up(checkout)  # coworkers' errors must be known before the first command
+    incoming.read_if_changed(checkout)  # coworkers' errors must be known before the first command
     head = opening(checkout)
     if plain_folders.advice_at(checkout, cwd):
         head = _join_lines(head, STRANDED)
@@ -81,7 +81,7 @@ def _rules_that_hold(checkout: Checkout, rules: list[Memory], refresh: bool = Tr
     """A rule holds on any branch, unless it reverses another rule and comes from work that this checkout lacks."""
     if not rules:
         return []
-    seen_from = outlook.of(checkout.project_id, checkout.root, refresh)
+    seen_from = outlook.visibility_in(checkout.project_id, checkout.root, refresh)
     holding = []
     for rule in seen_from.current(rules):
         if seen_from.lacks(rule) and disputes.rivals(rule, seen_from):

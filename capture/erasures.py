@@ -77,7 +77,7 @@ def include_findings(project: Project, erasure: Erasure) -> list[Memory]:
     for memory in memories_citing(project, erasure.digests):
         sources = memory.sources.exclude(excerpt=Source.ERASED)
         if memory.session and erasure.digests.issuperset(sources.values_list("digest", flat=True)):
-            history.retract(memory, erase=True)
+            history.retract_memory(memory, erase=True)
             erasure.memories.add(memory.uid)
             distilled.append(memory)
     return distilled
@@ -269,7 +269,7 @@ def _apply(project: Project, erasure: Erasure) -> None:
     for batch in work.batched(digests):
         _remove_evidence(project, batch)
     for uids in work.batched(erasure.memories):
-        storing.blank(project, uids)
+        storing.erase_text(project, uids)
 
 
 def _blank_session(project: Project, agent: str, key: str) -> set[int]:

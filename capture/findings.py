@@ -13,7 +13,7 @@ from memories import drafting, history, inheritance, storing
 from memories.merging import works
 from memories.models import Change, Counter, Memory, Origin, Source
 from memories.paths import Worktrees
-from memories.repeats import contradicts, repeats
+from memories.repeats import contradicts_memory, restates_memory
 from memories.search import find, words
 from memories.search.filters import Filters
 from memories.sharing.lines import MAX_ERROR_CHARS, MAX_ERRORS
@@ -61,7 +61,7 @@ def store(session: Session, batch: list[Evidence], request: batches.Request, ans
             if original:
                 repeated.append((original, memory))
             else:
-                storing.store(session.project, [memory])
+                storing.store_lines(session.project, [memory])
                 new.append(memory)
             _add_sources(session, original or memory, grounded.cited)
     for original, repeat in repeated:
@@ -97,7 +97,7 @@ def _leave_queue(session: Session, batch: list[Evidence]) -> bool:
 
 def _first_repeated(memory: Memory, candidates: list[Memory]) -> Memory | None:
     for old in candidates:
-        if repeats(memory, old):
+        if restates_memory(memory, old):
             return old
     return None
 
@@ -137,7 +137,7 @@ def _draft(
     correctable = [old for old in request.shown if not old.everywhere]
     replaced = [old for old in correctable if old.pk in finding.supersedes]
     facts = map(redact_and_strip, finding.facts[:MAX_FACTS])
-    memory = drafting.draft(
+    memory = drafting.draft_memory(
         session.checkout,
         type=finding.type,
         title=one_line(redact_and_strip(finding.title), TITLE_CHARS),
@@ -185,7 +185,7 @@ def _contradicted_rules(memory: Memory, candidates: list[Memory]) -> list[Memory
     contradicted = []
     for old in candidates:
         is_own_rule = old.rule and old.origin == Origin.LOCAL
-        if is_own_rule and contradicts(memory, old):
+        if is_own_rule and contradicts_memory(memory, old):
             contradicted.append(old)
     return contradicted
 
@@ -193,13 +193,13 @@ def _contradicted_rules(memory: Memory, candidates: list[Memory]) -> list[Memory
 def _supersede(session: Session, memory: Memory, replaced: list[Memory]) -> None:
     if session.imported:  # an old session cannot correct what was learned after it
         replaced = [old for old in replaced if old.created_at <= memory.created_at]
-    inherited = inheritance.traits_after(replaced)
+    inherited = inheritance.inherited_traits(replaced)
     memory.personal |= inherited["personal"]
     memory.withheld |= inherited["withheld"]
-    memory.rule |= inherited["rule"] and not any(contradicts(memory, old) for old in replaced)
+    memory.rule |= inherited["rule"] and not any(contradicts_memory(memory, old) for old in replaced)
     memory.errors = memory.errors or inherited["errors"][:MAX_ERRORS]
     memory.files_modified = memory.files_modified or inherited["files"]
-    is_repeat = len(replaced) == 1 and repeats(memory, replaced[0])
+    is_repeat = len(replaced) == 1 and restates_memory(memory, replaced[0])
     if not is_repeat:
         replaced = history.with_copies(replaced, session.checkout)
     memory.supersedes = [old.uid for old in replaced]
@@ -216,7 +216,7 @@ def _alike(session: Session, request: batches.Request, memory: Memory) -> list[M
 
 def _current(session: Session, memory: Memory, alike: list[Memory]) -> list[Memory]:
     """The active ones, except those of other unmerged work: a repeat folded into one would be lost with its branch."""
-    unmerged = works.open_in(session.project_id).filter(merged_in="", is_on_default=False)
+    unmerged = works.open_works(session.project_id).filter(merged_in="", is_on_default=False)
     other_work = set(unmerged.values_list("pk", flat=True)) - {memory.work_id}
     current = []
     for old in alike:
@@ -229,7 +229,7 @@ def _was_retracted(memory: Memory, cited: list[Evidence], alike: list[Memory]) -
     """Whether the same finding, from the same evidence, was stored before and then retracted."""
     excerpts = {clip_middle(row.text, EXCERPT_CHARS) for row in cited}
     for old in alike:
-        if old.status == Memory.Status.RETRACTED and repeats(memory, old):
+        if old.status == Memory.Status.RETRACTED and restates_memory(memory, old):
             if old.sources.filter(excerpt__in=excerpts).exists():
                 return True
     return False
@@ -245,7 +245,7 @@ def _enrich(old: Memory, repeat: Memory) -> None:
         return
     old.refresh_from_db()
     if old.origin == Origin.LOCAL and old.status == Memory.Status.ACTIVE:
-        history.revise(old, errors=errors, rule=old.rule or repeat.rule, agent=old.agent, session=old.session)
+        history.revise_memory(old, errors=errors, rule=old.rule or repeat.rule, agent=old.agent, session=old.session)
 
 
 def _add_sources(session: Session, memory: Memory, cited: list[Evidence]) -> None:

@@ -63,9 +63,9 @@ def update_findings(session: Session) -> None:
         if not cited:
             continue
         if cited <= undone and memory.status == Memory.Status.ACTIVE:
-            history.retract(memory, REASON, session.checkout)
+            history.retract_memory(memory, REASON, session.checkout)
         elif not cited <= undone and _went_with_its_turn(memory):
-            history.restore(memory)
+            history.restore_memory(memory)
 
 
 def _went_with_its_turn(memory: Memory) -> bool:

@@ -188,7 +188,7 @@ def citing(
         listed = document.data.get("sources")
     sources = list(okf.as_list(listed or []))
     for memory_id in memories:
-        source = _as_source(lookup.get(memory_id, checkout.project))
+        source = _as_source(lookup.get_memory(memory_id, checkout.project))
         if source["resource"] not in str(sources):  # a source written by hand may have any shape
             sources.append(source)
     return values | {"sources": sources}

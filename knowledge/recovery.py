@@ -34,7 +34,7 @@ def recover(checkout: Checkout, dry_run: bool = False) -> Report:
         for path, _ in sorted(bundle.walk(".md")):
             recovery.recover_file(path)
         if not dry_run and (report.appended or report.removed):
-            incoming.read(checkout)
+            incoming.read_archives(checkout)
             sync.run(checkout)
             reserved.write_index(bundle, only_if_ours=True)
     return report
@@ -91,7 +91,7 @@ class _Recovery:
             else:
                 folder = due.author_folder(record["author"])
                 path = f"{folder}/{created.date()}.jsonl"
-                dayfiles.append(files.safe_join(self.root, path), [record])
+                dayfiles.append_records(files.safe_join(self.root, path), [record])
                 archived.update(self.records_in(path))
             self.report.appended.append(uid)
         if archived.get(uid) != record:
@@ -124,7 +124,7 @@ def _checked_creation_time(record: Record) -> datetime:
     has_author = isinstance(record["author"], str)
     try:
         if created and has_author:
-            lines.from_record(record, created)
+            lines.line_from_record(record, created)
         encoded = archives.encode_record(record)
     except ValueError as error:
         raise Refused("Its record cannot be read as a memory line.") from error

@@ -77,9 +77,9 @@ def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
 def save_memory(request: HttpRequest, body: MemoryIn) -> Status[MemoryDetail]:
     checkout = _checkout_to_save_in(folder(request, body), body)
     if body.supersedes:
-        incoming.keep_up(checkout)
+        incoming.read_if_changed(checkout)
     fields = body.model_dump(exclude={"cwd", "session"})
-    memory = history.save(checkout, session=printable(body.session), **fields)
+    memory = history.save_memory(checkout, session=printable(body.session), **fields)
     return Status(201, by_id.after_change(memory, checkout))
 
 
@@ -90,7 +90,7 @@ def _checkout_to_save_in(cwd: str, body: MemoryIn) -> Checkout:
     checkout = checkout_to_read(cwd)
     if checkout.pk:
         return checkout
-    return history.nowhere(Project.for_everywhere())
+    return history.placeholder_checkout(Project.for_everywhere())
 
 
 def _is_for_everywhere(cwd: str, body: MemoryIn) -> bool:
@@ -102,7 +102,7 @@ def _is_for_everywhere(cwd: str, body: MemoryIn) -> bool:
     checkout = checkout_to_read(cwd)
     if checkout.pk:
         return False
-    return all(lookup.seen_from(checkout, old).everywhere for old in body.supersedes)
+    return all(lookup.get_visible_memory(checkout, old).everywhere for old in body.supersedes)
 
 
 @router.get("/memories/{id}", response=Opened, operation_id="memories_api_get_memory")
@@ -115,8 +115,8 @@ def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours
 def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail:
     """Make a forgotten or superseded memory current again."""
     checkout = by_id.asking_checkout(cwd)
-    memory = lookup.seen_from(checkout, id)
-    return by_id.after_change(history.restore(memory), checkout)
+    memory = lookup.get_visible_memory(checkout, id)
+    return by_id.after_change(history.restore_memory(memory), checkout)
 
 
 @router.put("/memories/{id}/sharing", response=MemoryDetail, operation_id="memories_api_set_memory_sharing")
@@ -125,10 +125,10 @@ def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> 
     cwd = folder(request, body)
     if cwd:
         checkout = checkout_to_read(cwd)
-        memory = lookup.get(id, checkout.project)
+        memory = lookup.get_memory(id, checkout.project)
     else:
         checkout = None
-        memory = lookup.get(id)
+        memory = lookup.get_memory(id)
     if body.shared:
         memory = agreement.share(memory)
     else:
@@ -138,10 +138,10 @@ def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> 
 
 @router.get("/sharing", response=switch.State, operation_id="memories_api_get_sharing")
 def get_sharing(request: HttpRequest, cwd: str) -> switch.State:
-    return switch.state(checkout_to_read(cwd))
+    return switch.sharing_state(checkout_to_read(cwd))
 
 
 @router.put("/sharing", response=switch.State, operation_id="memories_api_set_sharing")
 def set_sharing(request: HttpRequest, body: SharingIn) -> switch.State:
     checkout = checkout_to_read(folder(request, body))
-    return switch.turn(checkout, body.enabled)
+    return switch.set_sharing(checkout, body.enabled)

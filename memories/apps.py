@@ -12,4 +12,4 @@ class MemoriesConfig(AppConfig):
 
         kinds.register(memory_kind.KIND)
         projects.turned_up.connect(placing.welcome)
-        statuses.changed.connect(withdrawal.follow_change)
+        statuses.memories_changed.connect(withdrawal.withdraw_after_commit)

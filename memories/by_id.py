@@ -17,7 +17,7 @@ def open_and_note(id: str, cwd: str = "", context: int = 0, offset: int = 0) -> 
         return opened
     recalls.note(checkout.project_id, Recall.Kind.OPEN, [opened["id"]])
     if opened["kind"] == "memory":
-        project = lookup.get(opened["id"]).project
+        project = lookup.get_memory(opened["id"]).project
         if project.pk != checkout.project_id:  # its paths are that project's
             opened["from_project"] = project.name
             opened["from_project_id"] = project.pk
@@ -27,17 +27,17 @@ def open_and_note(id: str, cwd: str = "", context: int = 0, offset: int = 0) -> 
 def forget_memory(id: str, cwd: str = "", reason: str = "") -> MemoryDetail:
     checkout = asking_checkout(cwd)
     if checkout:
-        incoming.keep_up(checkout)
-    memory = lookup.seen_from(checkout, id)
+        incoming.read_if_changed(checkout)
+    memory = lookup.get_visible_memory(checkout, id)
     if checkout and checkout.project_id != memory.project_id:
         checkout = None  # the retraction is then made in the memory's own project
-    forgotten = history.forget(memory, reason, checkout, with_work=bool(checkout))
+    forgotten = history.forget_memory(memory, reason, checkout, with_work=bool(checkout))
     return after_change(forgotten, checkout)
 
 
 def after_change(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
     """A memory that has just been acted on, with what its user should know of the text that this took back."""
-    notices = withdrawal.notices_after(memory)
+    notices = withdrawal.notices_after_change(memory)
     memory.refresh_from_db()
     return {**recall.detail(memory, checkout), "notices": notices}
 

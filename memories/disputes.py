@@ -1,24 +1,24 @@
 """Different corrections of one memory. They disagree until one is forgotten, or another replaces both."""
 
 from memories import lessons, statuses
-from memories.merging.outlook import Outlook
+from memories.merging.outlook import Visibility
 from memories.models import Memory
 
 MAX_ANCESTORS = 500
 
 
-def rivals(memory: Memory, seen_from: Outlook) -> list[Memory]:
+def rivals(memory: Memory, seen_from: Visibility) -> list[Memory]:
     """The current memories that disagree with this one. If it is unmerged, they include what it would replace."""
     if not memory.supersedes or seen_from.status(memory) != Memory.Status.ACTIVE:
         return []
     ancestors = _ancestors(memory)
-    chains = statuses.successors(memory.project_id, ancestors, seen_from.replacements)
-    relatives = statuses.reachable(chains, ancestors) - {memory.uid}
+    chains = statuses.load_successors(memory.project_id, ancestors, seen_from.replacements)
+    relatives = statuses.reachable_uids(chains, ancestors) - {memory.uid}
     ends = sorted(relatives - chains.keys())[:MAX_ANCESTORS]
     candidates = Memory.objects.filter(project=memory.project_id, uid__in=ends).order_by("pk")
     found = []
     for candidate in seen_from.current(candidates):
-        if not seen_from.lacks(candidate) and not lessons.is_same(memory, candidate):
+        if not seen_from.lacks(candidate) and not lessons.is_copy(memory, candidate):
             found.append(candidate)
     return found
 

@@ -11,7 +11,7 @@ from memories.paths import Worktree
 from memories.text import redact_and_strip, title_from_text
 
 
-def draft(
+def draft_memory(
     checkout: Checkout,
     *,
     type: str,
@@ -40,12 +40,12 @@ def draft(
     worktree = worktree or worktrees.holder(located)
     repository = worktree.repository or worktrees.own.repository
     if repository:
-        fields = signature(repository) | placing.position(worktrees, worktree) | fields
+        fields = author_fields(repository) | placing.position(worktrees, worktree) | fields
         is_from_nowhere = not worktree.repository and not fields["branch"]  # a removed worktree, on a branch unknown
         if is_from_nowhere and checkout.project.pk and not (fields.get("everywhere") or fields.get("withheld")):
-            fields["work"] = origins.unplaced(checkout.project, repository)
+            fields["work"] = origins.unplaced_work(checkout.project, repository)
         elif "work" not in fields and checkout.project.pk:
-            fields["work"] = origins.of(
+            fields["work"] = origins.find_or_create_work(
                 checkout.project,
                 repository,
                 fields["branch"],
@@ -69,7 +69,7 @@ def draft(
     return memory
 
 
-def signature(repository: git.Repository) -> dict[str, Any]:
+def author_fields(repository: git.Repository) -> dict[str, Any]:
     """The fields of a line that say who made it, and where."""
     return {
         "author": repository.email(),

@@ -47,11 +47,11 @@ def name_others(rows: Sequence[AnyRow], project_id: int, root: Path | None) -> N
     by_gist: dict[int, list[MemoryRow]] = defaultdict(list)
     for row in rows:
         if row["kind"] == "memory" and not row["disagrees_with"]:
-            by_gist[lessons.gist(row["title"])].append(row)
+            by_gist[lessons.title_hash(row["title"])].append(row)
     alike = _others_with_these_gists(by_gist, project_id)
     if not alike:
         return
-    seen_from = outlook.of(project_id, root)
+    seen_from = outlook.visibility_in(project_id, root)
     for other in alike:
         if seen_from.status(other) == Memory.Status.ACTIVE:
             for row in by_gist[other.gist]:
@@ -59,7 +59,7 @@ def name_others(rows: Sequence[AnyRow], project_id: int, root: Path | None) -> N
 
 
 def _others_with_these_gists(by_gist: dict[int, list[MemoryRow]], project_id: int) -> list[Memory]:
-    gists = [gist for gist in by_gist if gist != lessons.NO_GIST]
+    gists = [gist for gist in by_gist if gist != lessons.NO_TITLE_HASH]
     if not gists:
         return []
     shown = list(chain.from_iterable(by_gist.values()))
@@ -75,7 +75,7 @@ def _others_with_these_gists(by_gist: dict[int, list[MemoryRow]], project_id: in
 def _name_if_repeat(row: MemoryRow, other: Memory) -> None:
     if _is_named(row, other.author):
         return
-    if _wording(row) == lessons.wording(other.title, other.body):
+    if _wording(row) == lessons.normalize_wording(other.title, other.body):
         _add_author(row, other.author)
 
 
@@ -89,4 +89,4 @@ def _add_author(row: MemoryRow, author: str | None) -> None:
 
 
 def _wording(row: MemoryRow) -> lessons.Wording:
-    return lessons.wording(row["title"], row["snippet"])
+    return lessons.normalize_wording(row["title"], row["snippet"])

@@ -9,17 +9,17 @@ from django.db import transaction
 from django.utils import timezone
 
 from memories import drafting, git, inheritance, lessons, lookup, nesting, revising, statuses
-from memories.drafting import draft
+from memories.drafting import draft_memory
 from memories.errors import Refused
 from memories.homes import Homes
-from memories.lookup import with_uids
+from memories.lookup import memories_with_uids
 from memories.merging import origins, outlook
 from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, Work, new_uid
-from memories.storing import store
+from memories.storing import store_lines
 from memories.text import redact_and_strip
 
 # What a restored memory does not take over from the old one, being a new line.
-OF_ONE_LINE = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")
+NOT_RESTORED = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")
 CONTENT = ("type", "title", "subtitle", "narrative", "facts", "tags")
 CIRCUMSTANCES = ("work", "agent", "session", "branch", "commit")
 KEPT_BY_A_REVISION = CONTENT + CIRCUMSTANCES
@@ -27,37 +27,39 @@ KEPT_BY_A_REVISION = CONTENT + CIRCUMSTANCES
 EVERYWHERE = {"everywhere": True, "personal": True, "work": None}
 
 
-def save(checkout: Checkout, *, supersedes: Iterable[int | str] = (), **given: Any) -> Memory:
+def save_memory(checkout: Checkout, *, supersedes: Iterable[int | str] = (), **given: Any) -> Memory:
     """Store what someone asked to be remembered. A correction inherits each trait that is left out or None."""
-    replaced = [lookup.seen_from(checkout, one) for one in dict.fromkeys(supersedes)]
+    replaced = [lookup.get_visible_memory(checkout, one) for one in dict.fromkeys(supersedes)]
     given = {name: value for name, value in given.items() if value is not None}
-    fields: dict[str, Any] = {**inheritance.traits_after(replaced), **given}
+    fields: dict[str, Any] = {**inheritance.inherited_traits(replaced), **given}
     if fields["everywhere"]:
         fields |= EVERYWHERE
 
     cited = [checkout.root / path for path in given.get("files", ()) if path]
-    home = _home_of_correction(checkout, replaced, cited, fields["everywhere"])
+    home = _checkout_for_correction(checkout, replaced, cited, fields["everywhere"])
     if cited and home.project_id != checkout.project_id:
         fields["files"] = [str(path) for path in cited]
 
     in_home = [old for old in replaced if old.project_id == home.project_id]
-    memory = draft(home, supersedes=with_copies(in_home, home), **fields)
+    memory = draft_memory(home, supersedes=with_copies(in_home, home), **fields)
     if "personal" not in given:  # saying the same again does not widen its audience
         memory.personal |= any(copy.personal for copy in lessons.copies_of(memory))
-    store(home.project, [memory])
+    store_lines(home.project, [memory])
     for old in replaced:
         if old not in in_home:  # a line can supersede only those of its own project
-            retract(old, f"Replaced by {memory.short_uid} in {home.project.name}.")
+            retract_memory(old, f"Replaced by {memory.short_uid} in {home.project.name}.")
     return memory
 
 
-def _home_of_correction(checkout: Checkout, replaced: list[Memory], cited: list[Path], everywhere: bool) -> Checkout:
+def _checkout_for_correction(
+    checkout: Checkout, replaced: list[Memory], cited: list[Path], everywhere: bool
+) -> Checkout:
     """Beside what it corrects, so that it is found from the same places."""
     if not replaced or any(old.project_id == checkout.project_id for old in replaced):
         return checkout
     first = replaced[0]
     if first.everywhere and everywhere:
-        return checkout_of(first) or nowhere(first.project)
+        return any_checkout(first) or placeholder_checkout(first.project)
     for neighbour in nesting.neighbours(checkout):
         holds_its_files = all(path.is_relative_to(neighbour.checkout.root) for path in cited)
         if neighbour.shows(first) and holds_its_files:
@@ -69,7 +71,7 @@ def with_copies(memories: Sequence[Memory], checkout: Checkout | None) -> list[M
     """These, and the repeats that are shown as one row with them."""
     found = list(memories)
     for memory in memories:
-        seen_from = _outlook_from(checkout, memory.project_id)
+        seen_from = _visibility_from(checkout, memory.project_id)
         if memory.status != Memory.Status.ACTIVE:
             continue
         for copy in lessons.copies_of(memory):
@@ -81,25 +83,27 @@ def with_copies(memories: Sequence[Memory], checkout: Checkout | None) -> list[M
 
 
 def update_status(project: Project, uids: set[str]) -> None:
-    statuses.update(project.pk, uids)
+    statuses.update_statuses(project.pk, uids)
 
 
-def retract(memory: Memory, reason: str = "", checkout: Checkout | None = None, erase: bool = False) -> Memory:
+def retract_memory(memory: Memory, reason: str = "", checkout: Checkout | None = None, erase: bool = False) -> Memory:
     """With `erase`, coworkers' Pilots will erase their copy of its text."""
     if erase:
         is_done = Retraction.objects.filter(project=memory.project, target=memory.uid, erase=True).exists()
     else:
         is_done = memory.status == Memory.Status.RETRACTED
     if not is_done:
-        retraction = retraction_for(memory, checkout, reason=redact_and_strip(reason), erase=erase)
-        store(memory.project, retractions=[retraction])
+        retraction = draft_retraction(memory, checkout, reason=redact_and_strip(reason), erase=erase)
+        store_lines(memory.project, retractions=[retraction])
         memory.refresh_from_db()
     return memory
 
 
-def forget(memory: Memory, reason: str = "", checkout: Checkout | None = None, with_work: bool = False) -> Memory:
+def forget_memory(
+    memory: Memory, reason: str = "", checkout: Checkout | None = None, with_work: bool = False
+) -> Memory:
     """Retract a memory and its repeats. `with_work` lets that hold only where the checkout's work is merged."""
-    checkout = checkout or checkout_of(memory)
+    checkout = checkout or any_checkout(memory)
     reason = redact_and_strip(reason)
     work = None
     if with_work:
@@ -110,8 +114,8 @@ def forget(memory: Memory, reason: str = "", checkout: Checkout | None = None, w
         if one.status == Memory.Status.RETRACTED:
             continue
         awaited_work = work if one.is_published else None  # what nobody else has needs no merge to be forgotten
-        retractions.append(retraction_for(one, checkout, reason=reason, work=awaited_work, created_at=now))
-    store(memory.project, retractions=retractions)
+        retractions.append(draft_retraction(one, checkout, reason=reason, work=awaited_work, created_at=now))
+    store_lines(memory.project, retractions=retractions)
     memory.refresh_from_db()
     return memory
 
@@ -126,7 +130,7 @@ def copies_retired_with(memory: Memory) -> list[Memory]:
     uids = set(retractions.filter(created_at__in=moments).values_list("target", flat=True))
     corrections = Replacement.objects.filter(target=memory.uid, memory__project=memory.project_id)
     for correction in corrections.select_related("memory"):
-        if not lessons.is_same(memory, correction.memory):
+        if not lessons.is_copy(memory, correction.memory):
             uids.update(correction.memory.supersedes)
     uids -= set(memory.supersedes)  # its own earlier versions, and below its later ones, are no copies
     return [copy for copy in copies if copy.uid in uids and memory.uid not in copy.supersedes]
@@ -136,35 +140,37 @@ def _current_work(project: Project, checkout: Checkout | None) -> Work | None:
     repository = _repository_of(checkout)
     if not repository:
         return None
-    return origins.of(project, repository, repository.working_branch(), repository.commit(), has_edits=True)
+    return origins.find_or_create_work(
+        project, repository, repository.working_branch(), repository.commit(), has_edits=True
+    )
 
 
-def retraction_for(memory: Memory, checkout: Checkout | None, **fields: Any) -> Retraction:
+def draft_retraction(memory: Memory, checkout: Checkout | None, **fields: Any) -> Retraction:
     """An unsaved retraction, signed in this checkout or in any of the project's."""
-    repository = _repository_of(checkout or checkout_of(memory))
+    repository = _repository_of(checkout or any_checkout(memory))
     signature = {}
     if repository:
-        signature = drafting.signature(repository)
+        signature = drafting.author_fields(repository)
     return Retraction(project=memory.project, target=memory.uid, **signature, **fields)
 
 
-def revise(memory: Memory, **changes: Any) -> Memory:
-    """A new memory in place of an old one, of the same work. With no changes, it is `restore`."""
+def revise_memory(memory: Memory, **changes: Any) -> Memory:
+    """A new memory in place of an old one, of the same work. With no changes, it is `restore_memory`."""
     _refuse_if_purged(memory)
     if not changes:
-        return restore(memory)
-    checkout = nowhere(memory.project)
+        return restore_memory(memory)
+    checkout = placeholder_checkout(memory.project)
     root = Homes(memory.project).root_of(memory)
     if root:
         checkout = Checkout(project=memory.project, path=str(root))
     fields: dict[str, Any] = {name: getattr(memory, name) for name in KEPT_BY_A_REVISION}
     fields["supersedes"] = [memory]
-    fields |= inheritance.traits_after([memory])
+    fields |= inheritance.inherited_traits([memory])
     fields |= changes
     if fields["everywhere"]:
         fields |= EVERYWHERE
-    new = draft(checkout, **fields)
-    new.anchors = revising.anchors(memory, new)
+    new = draft_memory(checkout, **fields)
+    new.anchors = revising.anchors_after_revision(memory, new)
     if new.files == memory.files:
         new.files_read = memory.files_read
         new.files_modified = memory.files_modified
@@ -173,14 +179,14 @@ def revise(memory: Memory, **changes: Any) -> Memory:
 
 def later_versions(memory: Memory) -> list[Memory]:
     """The memories that came of it by correcting or restoring, and were not replaced in turn. Oldest first."""
-    seen_from = _outlook_from(checkout_of(memory), memory.project_id)
-    chains = statuses.successors(memory.project_id, [memory.uid], seen_from.replacements)
-    later = statuses.reachable(chains, [memory.uid]) - {memory.uid}
-    ends = with_uids(memory.project, later - chains.keys())
+    seen_from = _visibility_from(any_checkout(memory), memory.project_id)
+    chains = statuses.load_successors(memory.project_id, [memory.uid], seen_from.replacements)
+    later = statuses.reachable_uids(chains, [memory.uid]) - {memory.uid}
+    ends = memories_with_uids(memory.project, later - chains.keys())
     return list(ends.filter(purged=False).order_by("pk"))
 
 
-def restore(memory: Memory, anew: bool = False) -> Memory:
+def restore_memory(memory: Memory, anew: bool = False) -> Memory:
     """Make a forgotten or replaced memory's text current again, with the copies that went with it.
 
     It replaces what had replaced it. With `anew`, it becomes a new line even if it is current.
@@ -202,10 +208,10 @@ def restore(memory: Memory, anew: bool = False) -> Memory:
 
 def _restored_version(memory: Memory, anew: bool = False) -> Memory:
     """The current version that has its text, or else an unsaved one."""
-    checkout = checkout_of(memory)
-    seen_from = _outlook_from(checkout, memory.project_id)
-    chains = statuses.successors(memory.project_id, [memory.uid], seen_from.replacements)
-    versions = with_uids(memory.project, statuses.reachable(chains, [memory.uid]))
+    checkout = any_checkout(memory)
+    seen_from = _visibility_from(checkout, memory.project_id)
+    chains = statuses.load_successors(memory.project_id, [memory.uid], seen_from.replacements)
+    versions = memories_with_uids(memory.project, statuses.reachable_uids(chains, [memory.uid]))
     current = seen_from.current(versions)
     for one in current:
         is_same = one.title == memory.title and one.body == memory.body and one.author == memory.author
@@ -225,9 +231,9 @@ def _restored_version(memory: Memory, anew: bool = False) -> Memory:
 def _as_new_line(memory: Memory) -> Memory:
     values = {}
     for field in Memory._meta.concrete_fields:
-        if field.name not in OF_ONE_LINE:
+        if field.name not in NOT_RESTORED:
             values[field.attname] = getattr(memory, field.attname)
-    traits: dict[str, Any] = dict(inheritance.traits_after([memory]))
+    traits: dict[str, Any] = dict(inheritance.inherited_traits([memory]))
     files = traits.pop("files")
     if files != memory.files:
         values |= {"files_read": [], "files_modified": files}
@@ -245,7 +251,7 @@ def _refuse_if_purged(memory: Memory) -> None:
 def _store_with_sources(new: Memory, old: Memory) -> Memory:
     sources = list(old.sources.all())
     with transaction.atomic():
-        store(old.project, [new])
+        store_lines(old.project, [new])
         for source in sources:
             source.pk = None
             source.memory = new
@@ -253,20 +259,20 @@ def _store_with_sources(new: Memory, old: Memory) -> Memory:
     return new
 
 
-def author_here(memory: Memory) -> str:
+def own_email(memory: Memory) -> str:
     """This person's address in the memory's project."""
-    checkout = checkout_of(memory)
+    checkout = any_checkout(memory)
     if not checkout:
         return ""
     return git.user_email_at(checkout.root)
 
 
-def nowhere(project: Project) -> Checkout:
+def placeholder_checkout(project: Project) -> Checkout:
     """A stand-in for a project that has no folder on this machine. No file can be found in it."""
     return Checkout(project=project, path=os.devnull)
 
 
-def checkout_of(memory: Memory) -> Checkout | None:
+def any_checkout(memory: Memory) -> Checkout | None:
     """A checkout to compare with or sign from, when the caller is not in one."""
     return next(iter(memory.project.present_checkouts()), None)
 
@@ -277,6 +283,6 @@ def _repository_of(checkout: Checkout | None) -> git.Repository | None:
     return git.repository_at(checkout.root)
 
 
-def _outlook_from(checkout: Checkout | None, project_id: int) -> outlook.Outlook:
+def _visibility_from(checkout: Checkout | None, project_id: int) -> outlook.Visibility:
     root = checkout.root if checkout else None
-    return outlook.of(project_id, root)
+    return outlook.visibility_in(project_id, root)

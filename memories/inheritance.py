@@ -16,7 +16,7 @@ class Traits(TypedDict):
     files: list[str]
 
 
-def traits_after(replaced: Sequence[Memory]) -> Traits:
+def inherited_traits(replaced: Sequence[Memory]) -> Traits:
     """For a memory that replaces these. Its audience is the narrowest among them and their newest versions."""
     newest = []
     for memory in replaced:
@@ -46,20 +46,20 @@ def all_versions(memory: Memory) -> list[Memory]:
     replaced = set(memory.supersedes)
     while replaced:
         earlier |= replaced
-        lists = lookup.with_uids(memory.project, replaced).values_list("supersedes", flat=True)
+        lists = lookup.memories_with_uids(memory.project, replaced).values_list("supersedes", flat=True)
         replaced = set().union(*lists) - earlier
-    uids = statuses.reachable(_chains(memory.project_id, earlier), earlier)
-    return list(lookup.with_uids(memory.project, uids))
+    uids = statuses.reachable_uids(_chains(memory.project_id, earlier), earlier)
+    return list(lookup.memories_with_uids(memory.project, uids))
 
 
 def newest_versions(memory: Memory) -> list[Memory]:
     """As they are stored now, which may have changed since the caller loaded this one."""
     chains = _chains(memory.project_id, {memory.uid})
-    ends = statuses.reachable(chains, [memory.uid]) - chains.keys()
-    newest = lookup.with_uids(memory.project, ends).filter(purged=False)
+    ends = statuses.reachable_uids(chains, [memory.uid]) - chains.keys()
+    newest = lookup.memories_with_uids(memory.project, ends).filter(purged=False)
     return list(newest.order_by("pk")) or [memory]
 
 
 def _chains(project_id: int, uids: set[str]) -> statuses.Successors:
     on_branches = Replacement.objects.filter(is_binding=False).values_list("pk", flat=True)
-    return statuses.successors(project_id, uids, list(on_branches))
+    return statuses.load_successors(project_id, uids, list(on_branches))

@@ -64,7 +64,7 @@ def renew_uid(project: Project) -> None:
 def _move_batch(pks: list[int], source: Project, target: Project) -> None:
     chosen = Memory.objects.filter(pk__in=pks, project=source)
     uids = list(chosen.values_list("uid", flat=True))
-    versions = statuses.reachable(statuses.successors(source.pk, uids), uids)
+    versions = statuses.reachable_uids(statuses.load_successors(source.pk, uids), uids)
     memories = Memory.objects.filter(project=source, uid__in=versions)
     retractions = Retraction.objects.filter(project=source, target__in=versions)
     _drop_double_memories(memories, target)
@@ -72,7 +72,7 @@ def _move_batch(pks: list[int], source: Project, target: Project) -> None:
     Change.record(target.pk, "memory", memories.values_list("pk", flat=True))
     memories.update(project=target)
     retractions.update(project=target)
-    statuses.update(target.pk, versions)
+    statuses.update_statuses(target.pk, versions)
 
 
 def _remember_uid(project: Project, uid: str) -> None:
@@ -214,6 +214,6 @@ def _update_statuses(project: Project) -> None:
     retractions = Retraction.objects.filter(project=project)
     targets = set(replacements.values_list("target", flat=True))
     targets.update(retractions.values_list("target", flat=True))
-    statuses.update(project.pk, targets)
+    statuses.update_statuses(project.pk, targets)
     purged = Memory.objects.filter(project=project, purged=True)
     retractions.filter(target__in=purged.values("uid")).update(reason="")

@@ -11,8 +11,8 @@ from memories import repeats
 from memories.models import Memory
 
 MAX_COPIES = 2000
-GIST_BYTES = 8
-NO_GIST = 0  # for a title with no words
+TITLE_HASH_BYTES = 8
+NO_TITLE_HASH = 0  # for a title with no words
 ARTICLES = frozenset({"a", "an", "An", "the", "The"})  # not the "A" of "plan A"
 QUOTES = str.maketrans("", "", "\"'`‘’“”")
 CLAUSE_ENDS = ".,;:!"
@@ -26,11 +26,11 @@ class Wording(NamedTuple):
     body: tuple[str, ...]
 
 
-def wording(title: str, body: str) -> Wording:
-    return Wording(gist(title), _words(title), _words(body))
+def normalize_wording(title: str, body: str) -> Wording:
+    return Wording(title_hash(title), _normalized_words(title), _normalized_words(body))
 
 
-def _words(text: str) -> tuple[str, ...]:
+def _normalized_words(text: str) -> tuple[str, ...]:
     """Without what differs between two people who write one sentence: spacing, quotes, capitals and articles."""
     words = []
     for word in text.translate(QUOTES).split():
@@ -42,25 +42,25 @@ def _words(text: str) -> tuple[str, ...]:
     return tuple(words)
 
 
-def gist(title: str) -> int:
+def title_hash(title: str) -> int:
     """A hash of a title's words in any order, which finds likely copies through an index."""
-    stems = set(repeats.stems(title))
+    stems = set(repeats.word_stems(title))
     words = " ".join(sorted(stems))
     if not words:
-        return NO_GIST
+        return NO_TITLE_HASH
     digest = hashlib.sha256(words.encode()).digest()
-    return int.from_bytes(digest[:GIST_BYTES], signed=True)
+    return int.from_bytes(digest[:TITLE_HASH_BYTES], signed=True)
 
 
-def is_same(one: Memory, other: Memory) -> bool:
-    return bool(one.title) and wording(one.title, one.body) == wording(other.title, other.body)
+def is_copy(one: Memory, other: Memory) -> bool:
+    return bool(one.title) and normalize_wording(one.title, one.body) == normalize_wording(other.title, other.body)
 
 
-def first_of_each(memories: Iterable[Memory]) -> Iterator[Memory]:
+def without_copies(memories: Iterable[Memory]) -> Iterator[Memory]:
     """The first memory of each lesson, in the order given."""
     seen = set()
     for memory in memories:
-        words = wording(memory.title, memory.body)
+        words = normalize_wording(memory.title, memory.body)
         if words not in seen:
             seen.add(words)
             yield memory
@@ -71,9 +71,9 @@ def copies_of(memory: Memory) -> list[Memory]:
     copies: list[Memory] = []
     if not memory.title:  # it was purged
         return copies
-    words = wording(memory.title, memory.body)
+    words = normalize_wording(memory.title, memory.body)
     for other in Memory.objects.filter(gist=words.gist, everywhere=memory.everywhere).exclude(pk=memory.pk):
         # In the query, the project would make SQLite walk its memories instead of the index of gists.
-        if other.project_id == memory.project_id and wording(other.title, other.body) == words:
+        if other.project_id == memory.project_id and normalize_wording(other.title, other.body) == words:
             copies.append(other)
     return copies

@@ -16,11 +16,11 @@ LAST_CHARACTER = "\U0010ffff"
 MAX_QUOTED_CHARS = 40  # of what was asked for, in an error
 
 
-def with_uids(project: Project, uids: Iterable[str]) -> QuerySet[Memory]:
+def memories_with_uids(project: Project, uids: Iterable[str]) -> QuerySet[Memory]:
     return Memory.objects.filter(project=project, uid__in=uids)
 
 
-def get(memory_id: int | str, project: Project | None = None) -> Memory:
+def get_memory(memory_id: int | str, project: Project | None = None) -> Memory:
     """A memory by id, or by the start of its uid. Another project's stays closed, unless it is valid everywhere."""
     memory = _find(memory_id, project)
     if memory and (project in (None, memory.project) or memory.everywhere):
@@ -28,12 +28,12 @@ def get(memory_id: int | str, project: Project | None = None) -> Memory:
     raise _missing(memory_id, project)
 
 
-def seen_from(checkout: Checkout | None, memory_id: int | str) -> Memory:
+def get_visible_memory(checkout: Checkout | None, memory_id: int | str) -> Memory:
     """Whatever a search in this checkout can find, it can also open."""
     if checkout is None:
-        return get(memory_id)
+        return get_memory(memory_id)
     try:
-        return get(memory_id, checkout.project)
+        return get_memory(memory_id, checkout.project)
     except NotFound:
         memory = _find(memory_id, None)
         if memory and _is_shown_in(checkout, memory):
@@ -53,7 +53,7 @@ def _find(memory_id: int | str, project: Project | None) -> Memory | None:
         if memory:
             return memory
     for spelling in (name, name.lower()):
-        memory = by_uid(spelling, project)
+        memory = find_by_uid_prefix(spelling, project)
         if memory:
             return memory
     return _by_whole_uid(name, project)
@@ -90,7 +90,7 @@ def _by_whole_uid(uid: str, project: Project | None) -> Memory | None:
     return _memories_of(project).filter(uid=uid).first()
 
 
-def by_uid(start: str, project: Project | None = None) -> Memory | None:
+def find_by_uid_prefix(start: str, project: Project | None = None) -> Memory | None:
     """The memory whose uid starts so. Several can have the same uid, in different projects; it is then the first."""
     if len(start) < MIN_UID_CHARS or printable(start) != start:
         return None

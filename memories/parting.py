@@ -127,7 +127,7 @@ def _move_lines(old: Project, new: Project, leaving: Side, leaving_uids: set[str
         retraction.save()
     for project, other in ((old, new), (new, old)):
         Retraction.objects.filter(project=project, work__project=other).update(work=None)
-        statuses.update(project.pk, set(Memory.objects.filter(project=project).values_list("uid", flat=True)))
+        statuses.update_statuses(project.pk, set(Memory.objects.filter(project=project).values_list("uid", flat=True)))
 
 
 def withhold_orphans(project: Project) -> None:

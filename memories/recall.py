@@ -10,7 +10,7 @@ from memories import bulk, disputes, folding, freshness, lessons, lookup, snippe
 from memories.homes import Homes
 from memories.kinds import KINDS, View
 from memories.merging import outlook
-from memories.merging.outlook import Outlook
+from memories.merging.outlook import Visibility
 from memories.models import Checkout, Memory, Replacement, Retraction, Source
 from memories.rows import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
 from memories.text import iso
@@ -63,7 +63,7 @@ def rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     """Search rows of one project, as that checkout sees them. Each snippet is the whole body, for the caller to cut."""
     if not memories:
         return []
-    seen_from = outlook.of(memories[0].project_id, root)
+    seen_from = outlook.visibility_in(memories[0].project_id, root)
     return [_row(memory, root, seen_from) for memory in memories]
 
 
@@ -91,7 +91,7 @@ def _shortened(found: MemoryRow) -> MemoryRow:
     return found
 
 
-def _row(memory: Memory, root: Path | None, seen_from: Outlook) -> MemoryRow:
+def _row(memory: Memory, root: Path | None, seen_from: Visibility) -> MemoryRow:
     return {
         "kind": "memory",
         "id": memory.pk,
@@ -127,7 +127,7 @@ def successors(memory: Memory) -> list[Memory]:
     return found
 
 
-def replaced_by(memory: Memory, seen_from: Outlook) -> list[Memory]:
+def replaced_by(memory: Memory, seen_from: Visibility) -> list[Memory]:
     """What has taken its place in that checkout: a correction of it, or of a memory that says the same."""
     status = seen_from.status(memory)
     if status == Memory.Status.ACTIVE:
@@ -180,8 +180,8 @@ def _evidence_ids(project_id: int, stored: list[Source]) -> dict[int, str]:
 
 def detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
     root = _root_to_compare_with(memory, checkout)
-    seen_from = outlook.of(memory.project_id, root)
-    superseded = lookup.with_uids(memory.project, memory.supersedes)
+    seen_from = outlook.visibility_in(memory.project_id, root)
+    superseded = lookup.memories_with_uids(memory.project, memory.supersedes)
     return {
         **short_row(memory, root),
         "project": memory.project.name,
@@ -217,7 +217,7 @@ def _file_rows(memory: Memory, root: Path | None) -> list[FileRow]:
     return found
 
 
-def _retraction_row(memory: Memory, seen_from: Outlook) -> RetractionRow | None:
+def _retraction_row(memory: Memory, seen_from: Visibility) -> RetractionRow | None:
     if seen_from.status(memory) != Memory.Status.RETRACTED:
         return None
     retraction = retraction_of(memory)
@@ -240,11 +240,11 @@ def open_by_id(one: str, checkout: Checkout | None, anywhere: bool = False, view
     if checkout and not anywhere:
         within = checkout
         project = checkout.project
-    if not lookup.by_uid(one, project):  # a uid can start like the id of evidence
+    if not lookup.find_by_uid_prefix(one, project):  # a uid can start like the id of evidence
         opened = _open_other_kind(one, within, view)
         if opened:
             return opened
-    return detail(lookup.seen_from(within, one), checkout)
+    return detail(lookup.get_visible_memory(within, one), checkout)
 
 
 def _open_other_kind(one: str, within: Checkout | None, view: View) -> Opened | None:
@@ -268,6 +268,6 @@ def around(anchor: Memory, among: QuerySet[Memory], before: int, after: int) -> 
 
 def active(checkout: Checkout) -> QuerySet[Memory]:
     """Those that are current in this checkout."""
-    retired_here = outlook.of(checkout.project_id, checkout.root).status_here
+    retired_here = outlook.visibility_in(checkout.project_id, checkout.root).status_here
     memories = Memory.objects.filter(project=checkout.project_id, status=Memory.Status.ACTIVE)
     return memories.exclude(pk__in=retired_here)

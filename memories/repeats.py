@@ -37,7 +37,7 @@ class Stances(NamedTuple):
 
 
 @caches.memoize(CACHED_TEXTS)
-def stems(text: str) -> tuple[str, ...]:
+def word_stems(text: str) -> tuple[str, ...]:
     """A text's words in order, without filler and without their endings."""
     words = map(str.lower, letters.split_words(text))
     return tuple(_stem(word) for word in words if word not in FILLER)
@@ -49,7 +49,7 @@ def _stem(word: str) -> str:
 
 
 def _stem_set(words: set[str]) -> frozenset[str]:
-    return frozenset(stems(" ".join(words)))
+    return frozenset(word_stems(" ".join(words)))
 
 
 REFUSAL_STEMS = _stem_set(REFUSALS)
@@ -58,19 +58,19 @@ OPPOSITE_STEMS = [(_stem_set(left), _stem_set(right)) for left, right in OPPOSIT
 POLARITY_STEMS = _stem_set(REFUSALS.union({"always"}, *chain.from_iterable(OPPOSITES)))
 
 
-def repeats(new: Memory, old: Memory) -> bool:
-    mine = set(stems(_text(new)))
-    theirs = set(stems(_text(old)))
+def restates_memory(new: Memory, old: Memory) -> bool:
+    mine = set(word_stems(_text(new)))
+    theirs = set(word_stems(_text(old)))
     if new.supersedes:
         replaces_only_it = new.supersedes == [old.uid]
-        return replaces_only_it and mine == theirs and not reverses(new, old)
+        return replaces_only_it and mine == theirs and not reverses_memory(new, old)
     adds_a_number = any(word.isdigit() for word in mine - theirs)
-    if adds_a_number or reverses(new, old):
+    if adds_a_number or reverses_memory(new, old):
         return False
     overlap = _overlap(mine, theirs)
     if _plain_title(new) == _plain_title(old):
         return overlap >= SAME_TITLE_OVERLAP or mine <= theirs
-    title_words = set(stems(new.title)) | set(stems(old.title))
+    title_words = set(word_stems(new.title)) | set(word_stems(old.title))
     if overlap < SAME_TEXT_OVERLAP or not title_words <= mine & theirs:  # as "Staging backups" is not "Backups"
         return False
     differs_in_a_negation = not NEGATIONS.isdisjoint(mine ^ theirs)
@@ -94,10 +94,10 @@ def _text(memory: Memory) -> str:
 
 
 def _have_same_title(new: Memory, old: Memory) -> bool:
-    return stems(new.title) == stems(old.title)
+    return word_stems(new.title) == word_stems(old.title)
 
 
-def reverses(new: Memory, old: Memory) -> bool:
+def reverses_memory(new: Memory, old: Memory) -> bool:
     """Whether one refuses what the other says, has its opposite, or is the same sentence about something else."""
     if not _have_same_title(new, old):
         return _is_reversal(_text(new), _text(old))
@@ -111,10 +111,10 @@ def _is_reversal(one: str, other: str) -> bool:
     return is_denial(one, other) or _exchanges_words(one, other)
 
 
-def contradicts(new: Memory, old: Memory) -> bool:
+def contradicts_memory(new: Memory, old: Memory) -> bool:
     """Whether the two titles are about the same thing, and say the opposite. In doubt they do not."""
-    my_subject = set(stems(new.title)) - POLARITY_STEMS
-    their_subject = set(stems(old.title)) - POLARITY_STEMS
+    my_subject = set(word_stems(new.title)) - POLARITY_STEMS
+    their_subject = set(word_stems(old.title)) - POLARITY_STEMS
     shared = my_subject & their_subject
     either = my_subject | their_subject
     if len(shared) < SAME_SUBJECT_OVERLAP * len(either):
@@ -135,14 +135,14 @@ def is_denial(one: str, other: str) -> bool:
 @caches.memoize(CACHED_TEXTS)
 def _stances(text: str, reach: int) -> Stances:
     """The words that a text affirms, and those that come within `reach` words after a refusal."""
-    all_stems = stems(text)
+    all_stems = word_stems(text)
     if REFUSAL_STEMS.isdisjoint(all_stems):
         return Stances(affirmed=frozenset(all_stems), refused=frozenset())
     affirmed = set()
     refused = set()
     for clause in CLAUSE.split(text):
         still_refused = 0
-        for word in stems(clause):
+        for word in word_stems(clause):
             if word in REFUSAL_STEMS:
                 still_refused = reach
             elif still_refused:
@@ -165,8 +165,8 @@ def _refuses(one: str, other: str) -> bool:
 
 
 def _is_opposite(one: str, other: str) -> bool:
-    mine = set(stems(one))
-    theirs = set(stems(other))
+    mine = set(word_stems(one))
+    theirs = set(word_stems(other))
     only_mine = mine - theirs
     only_theirs = theirs - mine
     for left, right in OPPOSITE_STEMS:
@@ -179,16 +179,16 @@ def _is_opposite(one: str, other: str) -> bool:
 
 def _exchanges_words(one: str, other: str) -> bool:
     """Whether words were exchanged, and not only added, in what is otherwise one sentence or for another name."""
-    matcher = SequenceMatcher(None, stems(one), stems(other), autojunk=False)
+    matcher = SequenceMatcher(None, word_stems(one), word_stems(other), autojunk=False)
     changes = {change for change, *_ in matcher.get_opcodes()}
     is_exchanged = "replace" in changes or changes.issuperset({"insert", "delete"})
     if not is_exchanged:
         return False
     if matcher.ratio() >= SAME_SENTENCE_RATIO:
         return True
-    return bool(names(one) - names(other))
+    return bool(proper_names(one) - proper_names(other))
 
 
-def names(text: str) -> set[str]:
+def proper_names(text: str) -> set[str]:
     """Words with a capital inside a sentence, or in backticks: tools, products and identifiers."""
     return {name.lower() for name in NAME.findall(text)}

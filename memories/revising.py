@@ -6,7 +6,7 @@ from typing import Any
 from memories.models import Memory
 
 
-def anchors(old: Memory, new: Memory) -> dict[str, Any]:
+def anchors_after_revision(old: Memory, new: Memory) -> dict[str, Any]:
     """The anchors for a correction. Today's, which `new` has, stay for added files and where its text is up to date."""
     kept = dict(new.anchors)
     for path in set(old.files) & set(new.files):

@@ -16,10 +16,10 @@ NO_GIST = 0
 Status = Memory.Status
 Successors = dict[str, set[str]]  # for each uid, those of the memories that replace it
 
-changed = Signal()  # with project_id, inside the transaction
+memories_changed = Signal()  # with project_id, inside the transaction
 
 # CROSS JOIN keeps SQLite from walking the project's memories instead of the targets.
-CHAINS = """
+SUCCESSORS_SQL = """
     WITH RECURSIVE edge(target, uid) AS (
         SELECT NULL, value FROM json_each(%(uids)s)
         UNION
@@ -32,24 +32,24 @@ CHAINS = """
 """
 
 
-def update(project_id: int, uids: Collection[str]) -> None:
+def update_statuses(project_id: int, uids: Collection[str]) -> None:
     """Store the status of these memories, and of all whose own can depend on theirs."""
     moving = defaultdict(list)
-    for memory, status in derive(project_id, uids).items():
+    for memory, status in derive_statuses(project_id, uids).items():
         if memory.status != status:
             moving[status].append(memory.pk)
     for status, pks in moving.items():
         Memory.objects.filter(pk__in=bulk.in_list(pks)).update(status=status)
         Change.record(project_id, "memory", pks)
-    changed.send(Memory, project_id=project_id)
+    memories_changed.send(Memory, project_id=project_id)
 
 
-def in_question(memories: Collection[Memory]) -> set[str]:
+def uids_needing_status(memories: Collection[Memory]) -> set[str]:
     """The uids of those new memories whose status must be derived. The rest are current: nothing bears on them."""
     uids = bulk.in_list(memory.uid for memory in memories)
     named = set(Replacement.objects.filter(target__in=uids).values_list("target", flat=True))
     named.update(Retraction.objects.filter(target__in=uids).values_list("target", flat=True))
-    gists = _replaced_gists({memory.gist for memory in memories})
+    gists = _replaced_title_hashes({memory.gist for memory in memories})
     found = set()
     for memory in memories:
         if memory.uid in named or memory.gist in gists or memory.status != Status.ACTIVE:
@@ -57,7 +57,7 @@ def in_question(memories: Collection[Memory]) -> set[str]:
     return found
 
 
-def derive(
+def derive_statuses(
     project_id: int, uids: Collection[str], replacements: Collection[int] = (), retracted: Collection[str] = ()
 ) -> dict[Memory, str]:
     """The statuses of these memories and of all that depend on them.
@@ -66,12 +66,12 @@ def derive(
     """
     if not uids:
         return {}
-    later = _members(successors(project_id, uids, replacements))
-    memories = _load_with_same_gists(project_id, later.union(uids))
-    edges = successors(project_id, memories.keys(), replacements)
+    later = _members(load_successors(project_id, uids, replacements))
+    memories = _load_with_possible_duplicates(project_id, later.union(uids))
+    edges = load_successors(project_id, memories.keys(), replacements)
     memories |= _load(project_id, _members(edges) - memories.keys())
     superseded = edges.keys() - _cycle_winners(edges, memories)
-    superseded |= _repeats_of_corrected(edges, memories)
+    superseded |= _duplicates_of_corrected(edges, memories)
     forgotten = _retracted(project_id, memories.keys()).union(retracted)
 
     derived: dict[Memory, str] = {}
@@ -87,7 +87,7 @@ def derive(
     return derived
 
 
-def successors(project_id: int, uids: Iterable[str], also: Collection[int] = ()) -> Successors:
+def load_successors(project_id: int, uids: Iterable[str], also: Collection[int] = ()) -> Successors:
     """From these uids on, to the end of each chain. `also` has ids of replacements that count without binding."""
     values: dict[str, str | int] = {
         "uids": json.dumps(list(uids)),
@@ -96,12 +96,12 @@ def successors(project_id: int, uids: Iterable[str], also: Collection[int] = ())
     }
     edges: Successors = defaultdict(set)
     with connection.cursor() as cursor:
-        for target, uid in cursor.execute(CHAINS, values).fetchall():
+        for target, uid in cursor.execute(SUCCESSORS_SQL, values).fetchall():
             edges[target].add(uid)
     return dict(edges)
 
 
-def reachable(edges: Successors, start: Iterable[str]) -> set[str]:
+def reachable_uids(edges: Successors, start: Iterable[str]) -> set[str]:
     """The uids that the edges lead to from the start, and the start itself."""
     found = set(start)
     frontier = list(found)
@@ -125,16 +125,16 @@ def _load(project_id: int, uids: Collection[str]) -> dict[str, Memory]:
     return found
 
 
-def _load_with_same_gists(project_id: int, uids: set[str]) -> dict[str, Memory]:
+def _load_with_possible_duplicates(project_id: int, uids: set[str]) -> dict[str, Memory]:
     """With their possible repeats, if any memory of that gist is or was replaced."""
     memories = _load(project_id, uids)
-    gists = _replaced_gists({memory.gist for memory in memories.values()})
+    gists = _replaced_title_hashes({memory.gist for memory in memories.values()})
     alike = Memory.objects.filter(gist__in=bulk.in_list(gists))
     alike_uids = set(alike.values_list("uid", flat=True))
     return memories | _load(project_id, alike_uids - memories.keys())
 
 
-def _replaced_gists(gists: set[int]) -> set[int]:
+def _replaced_title_hashes(gists: set[int]) -> set[int]:
     alike = Memory.objects.filter(gist__in=bulk.in_list(gists - {NO_GIST}))
     is_replaced = Q(uid__in=Replacement.objects.values("target")) | Q(status=Status.SUPERSEDED)
     return set(alike.filter(is_replaced).values_list("gist", flat=True))
@@ -158,27 +158,27 @@ def _cycle_winners(edges: Successors, memories: dict[str, Memory]) -> set[str]:
         for uid in replacing:
             backwards[uid].add(target)
     ends = backwards.keys() - edges.keys()
-    trapped = edges.keys() - reachable(backwards, ends)
+    trapped = edges.keys() - reachable_uids(backwards, ends)
     winners = set()
     while trapped:
         cycle = _final_cycle(edges, backwards, min(trapped))
         latest = max(cycle, key=lambda uid: (memories[uid].created_at, uid))
         winners.add(latest)
-        trapped -= reachable(backwards, cycle)
+        trapped -= reachable_uids(backwards, cycle)
     return winners
 
 
 def _final_cycle(edges: Successors, backwards: Successors, uid: str) -> set[str]:
     """A cycle that this uid leads to, and that leads to nothing else."""
     while True:
-        later = reachable(edges, [uid])
-        with_no_way_back = later - reachable(backwards, [uid])
+        later = reachable_uids(edges, [uid])
+        with_no_way_back = later - reachable_uids(backwards, [uid])
         if not with_no_way_back:
             return later
         uid = min(with_no_way_back)
 
 
-def _repeats_of_corrected(edges: Successors, memories: dict[str, Memory]) -> set[str]:
+def _duplicates_of_corrected(edges: Successors, memories: dict[str, Memory]) -> set[str]:
     """A correction also retires the repeats that were learned before it, which its author may not have had yet."""
     by_gist = defaultdict(list)
     for memory in memories.values():
@@ -197,7 +197,7 @@ def _repeats_of_corrected(edges: Successors, memories: dict[str, Memory]) -> set
         for uid in replaced:
             replacing = [with_text[later] for later in edges[uid]]
             candidates = [with_text[other] for other in others if other not in retired]
-            retired |= _earlier_repeats(with_text[uid], replacing, candidates)
+            retired |= _earlier_duplicates(with_text[uid], replacing, candidates)
     return retired
 
 
@@ -206,14 +206,14 @@ def _load_whole(memories: Iterable[Memory]) -> dict[str, Memory]:
     return {memory.uid: memory for memory in by_id.values()}
 
 
-def _earlier_repeats(target: Memory, replacing: list[Memory], candidates: list[Memory]) -> set[str]:
+def _earlier_duplicates(target: Memory, replacing: list[Memory], candidates: list[Memory]) -> set[str]:
     """The uids of the candidates that repeat the target, and were learned before its latest correction."""
-    corrections = [memory for memory in replacing if not lessons.is_same(target, memory)]
+    corrections = [memory for memory in replacing if not lessons.is_copy(target, memory)]
     if not corrections:
         return set()
     latest = max(correction.created_at for correction in corrections)
     found = set()
     for candidate in candidates:
-        if candidate.created_at < latest and not candidate.supersedes and lessons.is_same(target, candidate):
+        if candidate.created_at < latest and not candidate.supersedes and lessons.is_copy(target, candidate):
             found.add(candidate.uid)
     return found

@@ -10,15 +10,15 @@ from memories import bulk, freshness, lessons, lookup, placing, statuses
 from memories.merging import works
 from memories.models import Change, FormerId, Memory, Project, Replacement, Retraction, Source
 
-errors_named = Signal()  # after the transaction that stored a memory with `errors`
+errors_stored = Signal()  # after the transaction that stored a memory with `errors`
 
 
-def store(project: Project, memories: Sequence[Memory] = (), retractions: Sequence[Retraction] = ()) -> None:
+def store_lines(project: Project, memories: Sequence[Memory] = (), retractions: Sequence[Retraction] = ()) -> None:
     for memory in memories:
-        memory.gist = lessons.gist(memory.title)
+        memory.gist = lessons.title_hash(memory.title)
     with transaction.atomic():
         for retraction in retractions:
-            retraction.is_binding = _binds(retraction, retraction.target)
+            retraction.is_binding = _is_binding(retraction, retraction.target)
         bulk.create_rows(memories)
         bulk.create_rows(retractions)
         replacements = _replacements_by(memories)
@@ -27,15 +27,15 @@ def store(project: Project, memories: Sequence[Memory] = (), retractions: Sequen
         # No stored status changes for these, but cached outlooks must be worked out again.
         retracted_in_places = [line.target for line in retractions if not line.is_binding]
         if retracted_in_places:
-            Change.record_memories(project.pk, lookup.with_uids(project, retracted_in_places))
+            Change.record_memories(project.pk, lookup.memories_with_uids(project, retracted_in_places))
         Change.record(project.pk, "memory", (memory.pk for memory in memories))
 
-        affected = statuses.in_question(memories)
+        affected = statuses.uids_needing_status(memories)
         affected.update(one.target for one in replacements)
         affected.update(one.target for one in retractions)
-        statuses.update(project.pk, affected)
+        statuses.update_statuses(project.pk, affected)
         if any(memory.errors for memory in memories):
-            transaction.on_commit(lambda: errors_named.send(Memory), robust=True)
+            transaction.on_commit(lambda: errors_stored.send(Memory), robust=True)
 
 
 def _replacements_by(memories: Sequence[Memory]) -> list[Replacement]:
@@ -43,24 +43,26 @@ def _replacements_by(memories: Sequence[Memory]) -> list[Replacement]:
     for memory in memories:
         for uid in memory.supersedes:
             if uid != memory.uid:
-                replacements.append(Replacement(memory=memory, target=uid, is_binding=_binds(memory, uid)))
+                replacements.append(Replacement(memory=memory, target=uid, is_binding=_is_binding(memory, uid)))
     return replacements
 
 
-def _binds(line: Memory | Retraction, target: str) -> bool:
+def _is_binding(line: Memory | Retraction, target: str) -> bool:
     """Whether a line retires its target in every checkout, and not only in those that have its work."""
     if line.is_passing:
         return False
     if not line.work_id or line.personal:
         return True
-    on_a_branch = works.open_in(line.project_id).filter(is_on_default=False)
+    on_a_branch = works.open_works(line.project_id).filter(is_on_default=False)
     if not on_a_branch.filter(pk=line.work_id).exists():
         return True
     target_of_same_work = Memory.objects.filter(project=line.project_id, uid=target, work=line.work_id)
     return target_of_same_work.exists()
 
 
-def add_missing(project: Project, found: Sequence[Memory | Retraction], root: Path | None) -> list[Memory | Retraction]:
+def store_missing_lines(
+    project: Project, found: Sequence[Memory | Retraction], root: Path | None
+) -> list[Memory | Retraction]:
     """Store the lines that the project does not have, and return them. An id that is taken gives way to a new one."""
     lines = {line.uid: line for line in reversed(found)}  # of two with one uid, the first counts
     for line in lines.values():
@@ -76,12 +78,12 @@ def add_missing(project: Project, found: Sequence[Memory | Retraction], root: Pa
         memories = [line for line in new if isinstance(line, Memory)]
         retractions = [line for line in new if isinstance(line, Retraction)]
         _give_up_taken_ids(memories)
-        store(project, memories, retractions)
-        _store_belongings(memories)
+        store_lines(project, memories, retractions)
+        _store_sources_and_former_ids(memories)
     return new
 
 
-def _store_belongings(memories: list[Memory]) -> None:
+def _store_sources_and_former_ids(memories: list[Memory]) -> None:
     """The excerpts and former ids that an export had for them. An id that a memory has here stays that memory's."""
     sources = []
     former_ids = []
@@ -116,10 +118,10 @@ def _give_up_taken_ids(memories: list[Memory]) -> None:
         taken.add(memory.pk)
 
 
-def blank(project: Project, uids: Sequence[str]) -> None:
+def erase_text(project: Project, uids: Sequence[str]) -> None:
     """Erase these memories' text. An empty row stays for each, here or not, so that nothing brings it back."""
     with transaction.atomic():
-        memories = lookup.with_uids(project, uids)
+        memories = lookup.memories_with_uids(project, uids)
         absent = set(uids) - set(memories.values_list("uid", flat=True))
         Memory.objects.bulk_create(Memory(project=project, uid=uid, personal=True) for uid in absent)
         memories.update(
@@ -139,4 +141,4 @@ def blank(project: Project, uids: Sequence[str]) -> None:
         Source.objects.filter(memory__in=memories).delete()
         Retraction.objects.filter(project=project, target__in=uids).update(reason="")
         Change.record_memories(project.pk, memories)
-        statuses.changed.send(Memory, project_id=project.pk)
+        statuses.memories_changed.send(Memory, project_id=project.pk)

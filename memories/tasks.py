@@ -27,30 +27,30 @@ def fetch_model() -> None:
 def read_archives(checkout_id: int) -> None:
     checkout = Checkout.objects.filter(pk=checkout_id).first()
     if checkout:
-        incoming.read(checkout, timeout=0)
+        incoming.read_archives(checkout, timeout=0)
         index.update(checkout.project)
 
 
 @db_task()
-def export(project_id: int) -> None:
+def write_shared_lines(project_id: int) -> None:
     project = Project.objects.filter(pk=project_id, sharing=True).first()
     if project:
-        outgoing.export(project)
+        outgoing.write_due_lines(project)
 
 
 @db_task()
-def follow_work(project_id: int) -> None:
+def refresh_works(project_id: int) -> None:
     project = Project.objects.filter(pk=project_id).first()
     if project:
-        works.refresh(project)
+        works.refresh_works(project)
 
 
-@receiver(statuses.changed)
-def follow_history(project_id: int, **kwargs: Any) -> None:
+@receiver(statuses.memories_changed)
+def queue_after_change(project_id: int, **kwargs: Any) -> None:
     work.queue_task(update_index)
-    work.queue_task(export, project_id)
+    work.queue_task(write_shared_lines, project_id)
 
 
-@receiver(incoming.deferred)
-def read_later(checkout_id: int, **kwargs: Any) -> None:
+@receiver(incoming.reading_deferred)
+def queue_archive_reading(checkout_id: int, **kwargs: Any) -> None:
     work.queue_task(read_archives, checkout_id)

@@ -105,7 +105,7 @@ def get_status(request: HttpRequest) -> status.Report:
 def sweep(request: HttpRequest) -> Swept:
     """A command has changed the history from another process. Returns once the lines that can be written are."""
     for project in Project.objects.filter(sharing=True):
-        outgoing.export(project)
+        outgoing.write_due_lines(project)
     tasks.look_for_work(everywhere=True)
     return Swept()
 

@@ -70,8 +70,8 @@ def _add_memory(checkout: Checkout, fields: Entry) -> None:
     if "author" in fields:  # a coworker's
         day_file = f".pilot/memories/{fields['author']}/{at:%Y-%m-%d}.jsonl"
         fields.update(origin=Origin.SHARED, settled=True, held=True, source_file=day_file)
-    memory = drafting.draft(checkout, created_at=at, supersedes=replaced, **fields)
-    storing.store(checkout.project, [memory])
+    memory = drafting.draft_memory(checkout, created_at=at, supersedes=replaced, **fields)
+    storing.store_lines(checkout.project, [memory])
     for kind, excerpt in sources:
         memory.sources.create(
             digest=digests.digest_of(f"{memory.session} {excerpt}"),

@@ -264,13 +264,13 @@ def _sharing() -> Iterator[Check]:
     for project in Project.objects.filter(sharing=True):
         for checkout in project.present_checkouts():
             yield _sharing_in(checkout)
-    for line in incoming.problems()[:MAX_NAMED_LINES]:
+    for line in incoming.unreadable_lines()[:MAX_NAMED_LINES]:
         finding = "{checkout}/{file}:{line}: {message}.".format(**line)
         yield Check("Archives", NOTE, finding, "Mend or delete that line; the others are read.")
 
 
 def _sharing_in(checkout: Checkout) -> Check:
-    problem = team.problem(checkout.root)
+    problem = team.sharing_problem(checkout.root)
     if problem:
         return Check("Sharing", FAULT, f"{checkout}: {problem}", "Mend that, or run `pilot-memory share off`.")
     return Check("Sharing", OK, f"On in {checkout}.")

@@ -80,7 +80,7 @@ def console_link(url: str, token: str) -> str:
     """Opened in a repository, the Console shows what its team has shared, with no other command first."""
     link = access.link(url, token)
     try:
-        checkout = incoming.notice_around(Path.cwd())
+        checkout = incoming.register_shared_repositories(Path.cwd())
     except OSError:
         return link
     if checkout:

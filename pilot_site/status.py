@@ -130,7 +130,7 @@ def report() -> Report:
         unreadable_transcript_lines=sum(one["lines"] for one in skipped),
         unreadable_transcripts=skipped[:MAX_NAMED_TRANSCRIPTS],
         lost_notes=lost_notes.names(),
-        unreadable_archive_lines=incoming.problems(),
+        unreadable_archive_lines=incoming.unreadable_lines(),
         tokens_today=spend.today(),
         token_ceiling=spend.DAILY_TOKENS,
         spend=spend.recent(SPEND_DAYS),

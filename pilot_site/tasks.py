@@ -120,17 +120,17 @@ def _follow_unmerged_work() -> None:
     """In a project that shares, exporting does it."""
     unmerged = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
     for project_id in set(unmerged.values_list("project", flat=True)):
-        work.queue_task(tasks.follow_work, project_id)
+        work.queue_task(tasks.refresh_works, project_id)
 
 
 def _export(project: Project, even_if_idle: bool) -> None:
     if even_if_idle:
-        work.queue_task(tasks.export, project.pk)
+        work.queue_task(tasks.write_shared_lines, project.pk)
     elif _is_in_use(project):
-        work.queue_task(tasks.export, project.pk)
-        if due.is_any_ready(project):  # an edit and its commit can be less than a minute apart
+        work.queue_task(tasks.write_shared_lines, project.pk)
+        if due.has_ready_lines(project):  # an edit and its commit can be less than a minute apart
             for delay in RIDE_SECONDS:
-                work.queue_task(tasks.export, project.pk, delay=delay)
+                work.queue_task(tasks.write_shared_lines, project.pk, delay=delay)
 
 
 def _is_in_use(project: Project) -> bool:
@@ -138,7 +138,7 @@ def _is_in_use(project: Project) -> bool:
     if Session.objects.filter(project=project, heard_at__gt=lately).exists():
         return True
     start_of_day = time.time() - WORKING_DAY_SECONDS
-    for repositories in works.clones(project).values():
+    for repositories in works.checkouts_by_clone(project).values():
         for repository in repositories:
             if repository.moved_at() > start_of_day:
                 return True

@@ -39,7 +39,7 @@ def for_the_team(folder):
 
 def export():
     """What the server's task does."""
-    return outgoing.export(Project.objects.get(sharing=True))
+    return outgoing.write_due_lines(Project.objects.get(sharing=True))
 
 
 def edit(folder):
@@ -63,7 +63,7 @@ def start_sharing(pilot, folder):
     """What `share on` leaves in a project with no memories, at a fraction of its cost."""
     checkout = checkout_for(str(folder))
     Project.objects.filter(pk=checkout.project_id).update(sharing=True, invited=True)
-    team.announce(git.repository_at(folder))
+    team.write_team_settings(git.repository_at(folder))
     pilot.commit(folder, {"money.py": "CENTS = 100\n"})
     return folder
 

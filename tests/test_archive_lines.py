@@ -18,7 +18,7 @@ KEYS = "schemaVersion uid project type title subtitle facts narrative concepts f
 def read(content, name="2026-01-02.jsonl", private=False):
     if isinstance(content, str):
         content = content.encode()
-    return list(lines.read(archives.split_lines(content), name, private))
+    return list(lines.parse_lines(archives.split_lines(content), name, private))
 
 
 def outline(content):
@@ -140,13 +140,13 @@ def test_only_a_private_file_sets_the_private_fields(private, expected):
 
 
 def test_a_record_begins_with_the_keys_of_the_format_in_order():
-    record = lines.to_record(Memory(title="Cents"), "shop")
+    record = lines.line_to_record(Memory(title="Cents"), "shop")
     assert " ".join(record).startswith(KEYS)
 
 
 def test_a_published_record_names_no_folder_of_this_machine(pilot):
     memory = Memory(narrative=f"See /srv/shop/cart.py and {pilot.home}/x", files_modified=["cart.py", "/etc/hosts"])
-    record = lines.to_record(memory, "shop", Path("/srv/shop"))
+    record = lines.line_to_record(memory, "shop", Path("/srv/shop"))
     assert record["narrative"] == "See cart.py and ~/x"
     assert record["filesModified"] == ["cart.py"]
 
@@ -156,7 +156,7 @@ def test_every_text_of_a_published_record_is_redacted_and_made_relative():
     texts = dict.fromkeys(("title", "subtitle", "narrative"), text)
     lists = {name: [text] for name in ("facts", "tags", "errors", "files_read", "files_modified")}
     for line in (Memory(**texts, **lists), Retraction(reason=text)):
-        published = str(lines.to_record(line, "shop", Path("/srv/shop")))
+        published = str(lines.line_to_record(line, "shop", Path("/srv/shop")))
         assert "cart.py" in published
         assert "/srv" not in published
         assert "hunter2" not in published
@@ -167,12 +167,12 @@ def test_every_text_of_a_published_record_is_redacted_and_made_relative():
     [("/home/ann/x", "~/x"), ("in /Users/ann.lee", "in ~"), ("example.com/home/page", "example.com/home/page")],
 )
 def test_a_published_record_names_nobodys_home_folder(text, published):
-    assert lines.to_record(Memory(title=text), "shop", Path("/srv/shop"))["title"] == published
+    assert lines.line_to_record(Memory(title=text), "shop", Path("/srv/shop"))["title"] == published
 
 
 def test_a_private_record_keeps_its_paths():
     memory = Memory(title="See /home/ann/x", files_read=["/etc/hosts"])
-    record = lines.to_record(memory, "shop")
+    record = lines.line_to_record(memory, "shop")
     assert (record["title"], record["filesRead"]) == ("See /home/ann/x", ["/etc/hosts"])
 
 
@@ -189,13 +189,13 @@ def test_every_field_of_a_retraction_is_read_and_written_back(extra):
         **extra,
     }
     [retraction] = read(archives.encode_record(record))
-    assert lines.to_record(retraction, "shop") == record
+    assert lines.line_to_record(retraction, "shop") == record
 
 
 def test_a_secret_in_a_line_is_redacted_as_it_is_read():
     text = "password=hunter2hunter2"
     [memory] = read(archive_line("a", text, narrative=text, facts=[text], concepts=[text], errors=[text]))
-    assert "hunter2" not in str(lines.to_record(memory, "shop"))
+    assert "hunter2" not in str(lines.line_to_record(memory, "shop"))
 
 
 def test_a_line_needs_only_a_uid_and_some_text():
@@ -280,7 +280,7 @@ fields = st.sampled_from([*KEYS.replace(" uid", "").split(), "anchors", "superse
 @given(st.dictionaries(fields, junk), st.binary())
 def test_no_line_breaks_the_reader_or_its_neighbour(values, noise):
     content = [archive_line("a", **values).encode(), noise, archive_line("last").encode()]
-    *before, last = lines.read(content, "x.jsonl", private=True)
+    *before, last = lines.parse_lines(content, "x.jsonl", private=True)
     assert before
     assert last.uid == "last"
 

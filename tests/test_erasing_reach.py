@@ -232,7 +232,7 @@ def withdraw(pilot, folder):
     pilot.save(folder, SAYING)
     pilot.search(folder, "zanzibar")
     memory = Memory.objects.get()
-    return lambda: incoming.withdrawn.send(Project, project=memory.project, uids={memory.uid})
+    return lambda: incoming.erasure_requested.send(Project, project=memory.project, uids={memory.uid})
 
 
 def test_a_command_scrubs_a_withdrawn_memory_at_once(pilot, withdraw):

@@ -38,7 +38,7 @@ def test_git_is_not_read_again_while_nothing_changes(pilot, shop, titles, monkey
     titles(shop)
     checkout = Project.objects.get().checkouts.get()
     monkeypatch.delattr(git, "repository_at")
-    assert incoming.keep_up(checkout) == ""
+    assert incoming.read_if_changed(checkout) == ""
 
 
 def test_a_file_that_has_just_changed_is_not_trusted_to_show_its_next_change(pilot, shop):
@@ -171,7 +171,7 @@ def test_reading_that_a_stop_cut_short_goes_on_afterwards(pilot, shop, monkeypat
     pilot.git(shop, "checkout", "--detach", "HEAD~")
     with monkeypatch.context() as patch:
         patch.setattr(work.stopping, "is_set", lambda: True)
-        incoming.read(checkout_for(str(shop)))
+        incoming.read_archives(checkout_for(str(shop)))
     assert Memory.objects.count() == 1
     assert sorted(pilot.titles(shop)) == ["Lesson a", "Lesson b"]
 
@@ -190,7 +190,7 @@ def test_a_sparse_checkout_that_is_new_to_pilot_is_read_from_git(pilot, shop):
 def test_only_the_repositories_below_a_folder_that_have_lines_are_noticed(pilot, shop):
     pull(pilot, shop, archive_line("a"))
     pilot.commit(pilot.repository("blog"), {".pilot/memory.json": "{}"})
-    assert incoming.notice_around(pilot.folder) is None
+    assert incoming.register_shared_repositories(pilot.folder) is None
     assert [project.name for project in Project.objects.all()] == ["shop"]
 
 
@@ -204,8 +204,8 @@ def test_a_pull_into_a_large_tree_reads_only_what_changed(pilot, shop, monkeypat
     monkeypatch.setattr(watching, "STAT_FILES", 2)
     pilot.commit(shop, {f".pilot/memories/a/2026-01-0{day}.jsonl": archive_line(f"u{day}") for day in range(1, 6)})
     assert len(pilot.titles(shop)) == 5
-    reader = Mock(wraps=lines.read)
-    monkeypatch.setattr(lines, "read", reader)
+    reader = Mock(wraps=lines.parse_lines)
+    monkeypatch.setattr(lines, "parse_lines", reader)
     pull(pilot, shop, archive_line("new"))
     assert len(pilot.titles(shop)) == 6
     assert [call.args[1] for call in reader.call_args_list] == [THEIRS]
@@ -287,7 +287,7 @@ def test_a_page_polls_only_while_archives_are_being_read(pilot, shop, backlog, q
 @pytest.mark.parametrize(("seconds", "expected"), [(0, ["Lesson b"]), (600, ["Lesson a"])])
 def test_an_edit_in_a_large_tree_is_found_by_the_next_full_look(pilot, shop, queue, monkeypatch, seconds, expected):
     monkeypatch.setattr(watching, "STAT_FILES", 0)
-    monkeypatch.setattr(incoming, "FULL_LOOK_SECONDS", seconds)
+    monkeypatch.setattr(incoming, "FULL_SCAN_SECONDS", seconds)
     (shop / THEIRS).parent.mkdir(parents=True)
     (shop / THEIRS).write_text(archive_line("a"))
     pilot.search(shop, "")

@@ -26,7 +26,7 @@ def stored(project, uid, **fields):
 
 
 def read_line(**fields):
-    [memory] = lines.read([archive_line("a", **fields).encode()], THEIRS)
+    [memory] = lines.parse_lines([archive_line("a", **fields).encode()], THEIRS)
     return memory
 
 
@@ -40,7 +40,7 @@ def test_only_this_persons_current_public_memories_are_due(project):
         stored(project, field, **{field: True})
     stored(project, "forgotten", status=Memory.Status.RETRACTED)
     stored(Project.objects.create(name="other"), "of another project")
-    uids = {line.uid for line in due.unwritten(project, ME).lines()}
+    uids = {line.uid for line in due.unwritten_lines(project, ME).lines()}
     assert uids == {"learned here", "imported, mine", "imported, unsigned"}
 
 
@@ -50,7 +50,7 @@ def test_a_merged_correction_names_every_version_back_to_the_default_branch(proj
     stored(project, "right", settled=True)
     stored(project, "a", supersedes=["left"])
     stored(project, "b", supersedes=["right"])
-    assert sorted(due.ancestors(project, ["a", "b"])) == ["a", "b", "left", "right"]
+    assert sorted(due.with_unsettled_ancestors(project, ["a", "b"])) == ["a", "b", "left", "right"]
 
 
 @pytest.mark.parametrize(("is_written", "taken_back"), [(True, []), (False, ["First"])])
@@ -79,7 +79,7 @@ def test_every_field_of_a_line_is_read_and_written_back():
         "rule": True,
         "errors": ["KeyError"],
     }
-    assert lines.to_record(read_line(**fields), "shop") == json.loads(archive_line("a", **fields))
+    assert lines.line_to_record(read_line(**fields), "shop") == json.loads(archive_line("a", **fields))
 
 
 def test_an_overlong_title_is_replaced_by_its_own_beginning():
@@ -91,7 +91,7 @@ def test_nothing_is_appended_beyond_a_day_files_limit(tmp_path, monkeypatch):
     day_file = tmp_path / "day.jsonl"
     day_file.write_text('{"uid": "first"}\n')
     with pytest.raises(Refused, match="limit"):
-        dayfiles.append(day_file, [{"uid": "second"}])
+        dayfiles.append_records(day_file, [{"uid": "second"}])
     assert day_file.read_text() == '{"uid": "first"}\n'
 
 
@@ -103,7 +103,7 @@ def test_an_append_that_fails_leaves_the_day_file_as_it_was(tmp_path, monkeypatc
     day_file = tmp_path / "day.jsonl"
     day_file.write_text('{"uid": "first"}\n')
     with pytest.raises(OSError, match="No space"):
-        dayfiles.append(day_file, [{"uid": "second"}])
+        dayfiles.append_records(day_file, [{"uid": "second"}])
     assert day_file.read_text() == '{"uid": "first"}\n'
 
 
@@ -112,7 +112,7 @@ def test_nothing_is_appended_through_a_link(tmp_path):
     target.touch()
     (tmp_path / "day.jsonl").symlink_to(target)
     with pytest.raises(OSError, match="symbolic link"):
-        dayfiles.append(tmp_path / "day.jsonl", [{"uid": "a"}])
+        dayfiles.append_records(tmp_path / "day.jsonl", [{"uid": "a"}])
     assert target.read_text() == ""
 
 
@@ -132,7 +132,7 @@ def test_an_own_memory_that_arrives_on_the_default_branch_is_not_due_again(pilot
     pilot.save(shop, "Mine")
     pull(pilot, shop, archive_line(Memory.objects.get().uid, "Mine", author=ME), author=ME)
     pilot.search(shop, "")
-    assert switch.state(checkout_for(str(shop)))["shareable"] == 0
+    assert switch.sharing_state(checkout_for(str(shop)))["shareable"] == 0
 
 
 def test_a_memory_is_current_again_when_the_branch_that_replaced_it_is_left(pilot, shop):
@@ -161,15 +161,15 @@ def test_a_line_goes_to_the_worktree_of_its_own_branch_before_one_with_later_edi
 
 def test_no_invitation_is_written_that_the_next_pull_would_trip_over(pilot, shop):
     pilot.git(shop, "switch", "-c", "ahead")
-    pilot.commit(shop, {team.SETTINGS: '{"shareMemories": true}'})
+    pilot.commit(shop, {team.SETTINGS_FILE: '{"shareMemories": true}'})
     pilot.git(shop, "switch", "main")
     pilot.git(shop, "branch", "--set-upstream-to", "ahead")
     pilot.cli("share", "on", "--project", shop)
-    assert not (shop / team.SETTINGS).exists()
+    assert not (shop / team.SETTINGS_FILE).exists()
 
 
 def test_an_invitation_keeps_what_the_repositorys_files_say_already(pilot, shop):
-    pilot.commit(shop, {team.SETTINGS: '{"other": 1}', team.ATTRIBUTES: "*.md text"})
+    pilot.commit(shop, {team.SETTINGS_FILE: '{"other": 1}', team.ATTRIBUTES_FILE: "*.md text"})
     pilot.cli("share", "on", "--project", shop)
-    assert json.loads((shop / team.SETTINGS).read_text()) == {"other": 1, "shareMemories": True}
-    assert (shop / team.ATTRIBUTES).read_bytes() == b"*.md text\n" + team.UNION + b"\n"
+    assert json.loads((shop / team.SETTINGS_FILE).read_text()) == {"other": 1, "shareMemories": True}
+    assert (shop / team.ATTRIBUTES_FILE).read_bytes() == b"*.md text\n" + team.UNION_RULE + b"\n"

@@ -96,14 +96,14 @@ class Mending:
         return True
 
     def work_on(self, branch, repository):
-        """`works.refresh` finds out the rest, and until then it is not merged."""
+        """`works.refresh_works` finds out the rest, and until then it is not merged."""
         tip = repository.ref(git.BRANCH_PREFIX + branch) if repository else ""
         if not tip or branch == repository.default_branch():
             return None
         place = {"project_id": self.project_id, "clone": str(repository.common_dir), "branch": branch}
         works = self.rows("memories.Work")
         known = works.filter(**place).order_by("pk").last()
-        return known or works.create(**place, start=tip, tip=tip, began=following.UNKNOWN, has_edits=True)
+        return known or works.create(**place, start=tip, tip=tip, began=following.UNKNOWN_TIME, has_edits=True)
 
 
 def naming(worktrees, *fields):

@@ -99,7 +99,7 @@ def _best_memory(pks: list[int], listener: Listener, checkout: Checkout) -> Memo
     of_other_sessions = Memory.objects.exclude(session=listener.session)
     found = of_other_sessions.in_bulk(pks[:MAX_MEMORIES])
     in_order = [found[pk] for pk in pks if pk in found]
-    seen_from = outlook.of(checkout.project_id, checkout.root)
+    seen_from = outlook.visibility_in(checkout.project_id, checkout.root)
     return min(seen_from.current(in_order), key=seen_from.lacks, default=None)
 
 

@@ -46,8 +46,8 @@ def _refuse_to_lose(path: Path, project: Project) -> None:
 
 
 def _records(project: Project) -> Iterator[archives.Record]:
-    works.refresh(project)
-    unmerged = works.open_in(project.pk).filter(merged_in="", is_on_default=False).in_bulk()
+    works.refresh_works(project)
+    unmerged = works.open_works(project.pk).filter(merged_in="", is_on_default=False).in_bulk()
     for memories in work.in_pages(Memory.objects.filter(project=project).prefetch_related("sources", "former_ids")):
         for memory in memories:
             if not memory.purged:
@@ -73,12 +73,12 @@ def _retractions(project: Project) -> QuerySet[Retraction]:
 
 
 def _retraction_record(retraction: Retraction, project: Project) -> archives.Record:
-    return lines.to_record(retraction, project.name) | {"personal": retraction.personal}
+    return lines.line_to_record(retraction, project.name) | {"personal": retraction.personal}
 
 
 def _memory_record(memory: Memory, project: Project) -> archives.Record:
     """A shared line, and the fields that never go into a repository."""
-    record = lines.to_record(memory, project.name)
+    record = lines.line_to_record(memory, project.name)
     record["personal"] = memory.personal
     record["id"] = memory.pk
     record["session"] = memory.session

@@ -67,7 +67,7 @@ def _read(paths: list[Path], report: Report, progress: work.Progress) -> Iterato
     done = 0
     for path in paths:
         with open(path, "rb") as file:
-            for entry in lines.read(lines_of(file), path.name, private=True):
+            for entry in lines.parse_lines(lines_of(file), path.name, private=True):
                 if isinstance(entry, archives.Problem):
                     report.problems.append(f"{path}:{entry.line}: {entry.message}")
                 else:

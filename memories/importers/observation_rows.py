@@ -79,7 +79,7 @@ def files_in(row: Row) -> list[str]:
     record = {key: row.get(column) for column, key in KEYS.items()}
     record["title"] = "Only its files"
     try:
-        return lines.memory_from(record, timezone.now()).files
+        return lines.memory_from_record(record, timezone.now()).files
     except ValueError:  # it is reported when the row is read in full
         return []
 
@@ -93,9 +93,9 @@ def to_memory(table: str, row: Row, agent: object) -> Memory:
     if is_summary:
         record |= _summary(row)
     created = time_in(row, "created_at") or timezone.now()
-    memory = lines.memory_from(record, created)
+    memory = lines.memory_from_record(record, created)
     if not is_summary:
-        memory.pk = lines.whole_number(row.get("id"))
+        memory.pk = lines.parse_id(row.get("id"))
     memory.session = session_key(row)
     memory.personal = is_summary or memory.type in PERSONAL_TYPES
     return memory

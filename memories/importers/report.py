@@ -29,7 +29,7 @@ class Report:
                 line.withheld = isinstance(line, Memory)
                 if isinstance(line, Memory):
                     wanted_ids[line.uid] = line.pk
-            added = storing.add_missing(project, batch, root)
+            added = storing.store_missing_lines(project, batch, root)
             for line in added:
                 wanted = wanted_ids.get(line.uid)
                 if wanted and wanted != line.pk:

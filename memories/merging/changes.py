@@ -9,9 +9,9 @@ from memories.models import Work
 
 MAX_PATHS = 200
 MAX_COMMITS = 500  # of those since the work began that touch its files
-NOT_OURS = ":(exclude).pilot"
+EXCLUDE_PILOT_FOLDER = ":(exclude).pilot"
 DIFF = ("diff-tree", "-r", "--no-renames")
-NAMES = (*DIFF, "--name-only", "-z")
+DIFF_NAMES = (*DIFF, "--name-only", "-z")
 WHOLE_FILE_CHANGES = (b"new file mode", b"deleted file mode", b"new mode")
 OPPOSITE_SIGN = {b"+": b"-", b"-": b"+"}
 
@@ -19,14 +19,14 @@ Edit = tuple[bytes, bytes]  # what names a file, and one change to it: a line wi
 
 
 @dataclass(frozen=True)
-class Stretch:
+class CommitRange:
     """The commits that lead to a tip from an earlier point, and the files that they change."""
 
     commits: frozenset[str]
     paths: frozenset[str]
 
     def may_have(self, work: Work) -> bool:
-        """A cheap test before `are_in`. False is certain."""
+        """A cheap test before `commit_has_work`. False is certain."""
         return work.tip in self.commits or not self.paths.isdisjoint(work.paths)
 
 
@@ -42,28 +42,28 @@ class Comparison:
         return self.parse(output)
 
 
-def stretch(repository: git.Repository, tips: list[str], since: list[str]) -> Stretch:
+def commits_since(repository: git.Repository, tips: list[str], since: list[str]) -> CommitRange:
     commits = []
     if not set(tips).issubset(since):
         commits = repository.lines("rev-list", "--ignore-missing", *tips, "--not", *since)
     if not commits:
-        return Stretch(frozenset(), frozenset())
+        return CommitRange(frozenset(), frozenset())
     of_each_commit = ("--stdin", "--root", "--no-commit-id")
-    changed = repository.lines(*NAMES, *of_each_commit, separator="\0", stdin=git.input_lines(commits))
-    return Stretch(frozenset(commits), frozenset(changed))
+    changed = repository.lines(*DIFF_NAMES, *of_each_commit, separator="\0", stdin=git.input_lines(commits))
+    return CommitRange(frozenset(commits), frozenset(changed))
 
 
-def paths(repository: git.Repository, base: str, tip: str) -> list[str]:
-    changed = repository.lines(*NAMES, base, tip, "--", NOT_OURS, separator="\0")
+def changed_paths(repository: git.Repository, base: str, tip: str) -> list[str]:
+    changed = repository.lines(*DIFF_NAMES, base, tip, "--", EXCLUDE_PILOT_FOLDER, separator="\0")
     return changed[:MAX_PATHS]
 
 
-def are_uncommitted(repository: git.Repository, with_new_files: bool = True) -> bool:
+def has_uncommitted_changes(repository: git.Repository, with_new_files: bool = True) -> bool:
     untracked = "-unormal" if with_new_files else "-uno"
-    return bool(repository.run("status", "--porcelain", untracked, "--", ".", NOT_OURS))
+    return bool(repository.run("status", "--porcelain", untracked, "--", ".", EXCLUDE_PILOT_FOLDER))
 
 
-def are_in(repository: git.Repository, work: Work, commit: str) -> bool:
+def commit_has_work(repository: git.Repository, work: Work, commit: str) -> bool:
     """A squash is told by its lines: each one that the work adds or removes was added or removed there too."""
     if not (work.has_commits and commit and repository.has_commit(work.tip)):
         return False
@@ -72,14 +72,16 @@ def are_in(repository: git.Repository, work: Work, commit: str) -> bool:
     if not (work.paths and repository.has_commit(work.base)):
         return False
     try:
-        return _were_made(repository, work, commit, BY_LINES)
+        return _has_same_edits(repository, work, commit, BY_LINES)
     except git.GitError:
         if not repository.is_partial():
             raise
-    return _were_made(repository, work, commit, BY_HASHES)  # a partial clone lacks the contents, but has their hashes
+    return _has_same_edits(
+        repository, work, commit, BY_HASHES
+    )  # a partial clone lacks the contents, but has their hashes
 
 
-def _were_made(repository: git.Repository, work: Work, commit: str, comparison: Comparison) -> bool:
+def _has_same_edits(repository: git.Repository, work: Work, commit: str, comparison: Comparison) -> bool:
     pathspecs = [f":(literal){path}" for path in work.paths]
     wanted = _without_moves(comparison.edits(repository, work.base, work.tip, "--", *pathspecs))
     made = comparison.edits(repository, work.base, commit, "--", *pathspecs)

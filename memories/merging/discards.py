@@ -18,7 +18,7 @@ from memories.models import Counter, Memory, Origin, Project, Work
 RECENT_MOVES = 5  # of HEAD; edits that were made before those have been judged already
 
 
-def follow(project: Project, repository: git.Repository) -> None:
+def detect_discarded_work(project: Project, repository: git.Repository) -> None:
     """Give the memories of discarded work a Work of their own. Raises GitError if Git fails."""
     if not repository.commit():
         return
@@ -29,7 +29,7 @@ def follow(project: Project, repository: git.Repository) -> None:
 
 def _follow_rewrites(project: Project, repository: git.Repository, branch: str) -> None:
     """Each is judged once, or else every rebase of the month would slow every commit down."""
-    recent = rewrites.of_branch(repository, branch)
+    recent = rewrites._recent_rewrites(repository, branch)
     if not recent:
         return
     mark = f"rewrites {project.pk} {zlib.crc32(os.fsencode(repository.common_dir / branch))}"
@@ -41,7 +41,7 @@ def _follow_rewrites(project: Project, repository: git.Repository, branch: str) 
         due = recent[-1:]
     if not due:
         return
-    works.refresh(project)  # first, since a reset may have ended a branch's work as a whole
+    works.refresh_works(project)  # first, since a reset may have ended a branch's work as a whole
     with jobs.hold_lock(f"works-{project.uid}"):
         for rewrite in due:
             _follow_dropped_commits(project, repository, branch, rewrite)
@@ -49,14 +49,18 @@ def _follow_rewrites(project: Project, repository: git.Repository, branch: str) 
     Counter.add(mark, now - last_look)
 
 
-def work_at(project: Project, repository: git.Repository, branch: str, commit: str, at: datetime) -> Work | None:
+def discarded_work_at(
+    project: Project, repository: git.Repository, branch: str, commit: str, at: datetime
+) -> Work | None:
     """The discarded work, if any, of something that was learned on this commit at that time."""
-    later = [rewrite for rewrite in rewrites.of_branch(repository, branch) if at < rewrite.deadline]
+    later = [rewrite for rewrite in rewrites._recent_rewrites(repository, branch) if at < rewrite.deadline]
     if not later or not _lost_among(repository, branch, [commit]):
         return None
-    if not any(rewrites.has_dropped(repository, branch, rewrite, commit) for rewrite in later):
+    if not any(rewrites._has_dropped(repository, branch, rewrite, commit) for rewrite in later):
         return None
-    work, _ = Work.objects.get_or_create(**_identity(project, repository, commit, 0), defaults={"tip": commit})
+    work, _ = Work.objects.get_or_create(
+        **_discarded_work_fields(project, repository, commit, 0), defaults={"tip": commit}
+    )
     return work
 
 
@@ -76,16 +80,16 @@ def _follow_dropped_commits(project: Project, repository: git.Repository, branch
     candidates = learned_on | {children[memory.commit] for memory in with_edits}
 
     for commit in _lost_among(repository, branch, sorted(candidates)):
-        identity = _identity(project, repository, commit, 0)
+        identity = _discarded_work_fields(project, repository, commit, 0)
         if Work.objects.filter(**identity).exists():
             continue  # what is left was shared on purpose since
-        if not rewrites.has_dropped(repository, branch, rewrite, commit):
+        if not rewrites._has_dropped(repository, branch, rewrite, commit):
             continue
         pks = []  # of what was learned with its edits, before they were committed
         for memory in with_edits:
             if children[memory.commit] == commit and _changes_its_edits(repository, memory, commit):
                 pks.append(memory.pk)
-        _move(memories.filter(Q(commit=commit) | Q(pk__in=pks)), Work.objects.create(**identity, tip=commit))
+        _move_to_work(memories.filter(Q(commit=commit) | Q(pk__in=pks)), Work.objects.create(**identity, tip=commit))
 
 
 def _reopen_dropped_merges(project: Project, repository: git.Repository) -> None:
@@ -97,7 +101,7 @@ def _reopen_dropped_merges(project: Project, repository: git.Repository) -> None
     lost = _lost_among(repository, default, list(merged.values_list("merged_in", flat=True)))
     for work in merged.filter(merged_in__in=lost):
         Work.objects.filter(pk=work.pk).update(merged_in="", merged_at=None, is_everywhere=False, checked="")
-        binding.unbind(project.pk, work.memory_set.all(), work.retraction_set.all())
+        binding.unbind_corrections(project.pk, work.memory_set.all(), work.retraction_set.all())
 
 
 def _follow_dropped_edits(project: Project, repository: git.Repository) -> None:
@@ -159,11 +163,11 @@ def _commit_with_edits(repository: git.Repository, memory: Memory, moves: list[r
 
 
 def _give_own_work(repository: git.Repository, memory: Memory, tip: str) -> None:
-    identity = _identity(memory.project, repository, memory.commit, int(memory.created_at.timestamp()))
+    identity = _discarded_work_fields(memory.project, repository, memory.commit, int(memory.created_at.timestamp()))
     with jobs.hold_lock(f"works-{memory.project.uid}"):
         work, _ = Work.objects.get_or_create(**identity, tip=tip, defaults={"has_commits": bool(tip)})
-        _move(Memory.objects.filter(pk=memory.pk), work)
-    works.refresh(memory.project)
+        _move_to_work(Memory.objects.filter(pk=memory.pk), work)
+    works.refresh_works(memory.project)
 
 
 def _hashes_in(repository: git.Repository, memory: Memory, commit: str) -> dict[str, str]:
@@ -192,20 +196,20 @@ def _learned_on(project: Project, repository: git.Repository, branch: str) -> Qu
 
 
 def _going_on(project: Project, repository: git.Repository) -> QuerySet[Work]:
-    unmerged = works.open_in(project.pk).filter(clone=str(repository.common_dir), merged_in="")
+    unmerged = works.open_works(project.pk).filter(clone=str(repository.common_dir), merged_in="")
     return unmerged.filter(is_ended=False, is_on_default=False)
 
 
-def _identity(project: Project, repository: git.Repository, start: str, began: int) -> dict[str, Any]:
+def _discarded_work_fields(project: Project, repository: git.Repository, start: str, began: int) -> dict[str, Any]:
     """The fields of a discarded work. It is on no branch any more."""
     clone = str(repository.common_dir)
     return {"project": project, "clone": clone, "start": start, "began": began, "is_ended": True, "has_edits": True}
 
 
-def _move(memories: QuerySet[Memory], work: Work) -> None:
+def _move_to_work(memories: QuerySet[Memory], work: Work) -> None:
     with transaction.atomic():
         memories.update(work=work)
-        binding.unbind(work.project_id, work.memory_set.all(), work.retraction_set.all())
+        binding.unbind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
 
 
 def _tips(repository: git.Repository, branch: str) -> list[str]:

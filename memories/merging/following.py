@@ -7,11 +7,11 @@ from memories.merging import changes, reflogs
 from memories.merging.reflogs import BranchLifetime
 from memories.models import Work
 
-UNKNOWN = -1  # when a work began, if Git failed just then
+UNKNOWN_TIME = -1  # when a work began, if Git failed just then
 SAME_COMMAND_SECONDS = 1  # two reflog entries of one command can be this far apart
 
 
-def stamp(repository: git.Repository, work: Work) -> str:
+def _work_stamp(repository: git.Repository, work: Work) -> str:
     """Changes when the work may have moved. It is read from files, so that idle work costs no process."""
     if not work.branch:
         if work.is_ended:
@@ -36,7 +36,7 @@ def is_checked_out(repository: git.Repository, work: Work) -> bool:
     return bool(work.branch) or work.folder == str(repository.root)
 
 
-def spell_at(checkouts: list[git.Repository], branch: str, commit: str, at: int | None) -> BranchLifetime:
+def lifetime_at(checkouts: list[git.Repository], branch: str, commit: str, at: int | None) -> BranchLifetime:
     """The use of this branch name in which something was learned: at that time, or else now."""
     spells = reflogs.branch_lifetimes(checkouts[0], branch)
     spell = _last_begun(spells, at)
@@ -56,7 +56,7 @@ def _last_begun(spells: list[BranchLifetime], at: int | None) -> BranchLifetime 
     return None
 
 
-def advance(checkouts: list[git.Repository], work: Work) -> None:
+def _advance_work(checkouts: list[git.Repository], work: Work) -> None:
     """Bring it up to date, without saving it. `checkouts` are those of its clone."""
     repository = checkouts[0]
     _follow_edits(work)
@@ -64,12 +64,12 @@ def advance(checkouts: list[git.Repository], work: Work) -> None:
         _advance_detached(work)
     elif not work.is_on_default:
         _advance_branch(checkouts, work)
-    work.stamp = stamp(repository, work)
+    work.stamp = _work_stamp(repository, work)
     if not work.is_on_default and repository.has_commit(work.tip):
-        _measure(repository, work)
+        _update_base_and_paths(repository, work)
 
 
-def begin_with(work: Work, spell: BranchLifetime) -> None:
+def set_lifetime(work: Work, spell: BranchLifetime) -> None:
     """These two fields say which use of its branch's name the work is."""
     work.start = spell.start
     work.began = spell.began
@@ -95,19 +95,19 @@ def _follow_edits(work: Work) -> None:
     branch = move.switched_to
     if not branch or move.commit != work.tip or branch == checkout.default_branch():
         return
-    spell = spell_at([checkout], branch, move.commit, move.at)
+    spell = lifetime_at([checkout], branch, move.commit, move.at)
     is_new_branch = spell.start == move.commit and spell.began >= move.at - SAME_COMMAND_SECONDS
     if is_new_branch:
         work.branch = branch
         work.is_on_default = False
-        begin_with(work, spell)
+        set_lifetime(work, spell)
 
 
 def _advance_branch(checkouts: list[git.Repository], work: Work) -> None:
     spells = reflogs.branch_lifetimes(checkouts[0], work.branch)
-    if work.began == UNKNOWN:
-        begin_with(work, spell_at(checkouts, work.branch, work.tip, None))
-    own = _own_among(spells, work)
+    if work.began == UNKNOWN_TIME:
+        set_lifetime(work, lifetime_at(checkouts, work.branch, work.tip, None))
+    own = _own_lifetime(spells, work)
     if not own and not work.is_ended:
         own = _follow_rename(checkouts, work)
     if own:
@@ -120,7 +120,7 @@ def _advance_branch(checkouts: list[git.Repository], work: Work) -> None:
         work.is_ended = True
 
 
-def _own_among(spells: list[BranchLifetime], work: Work) -> BranchLifetime | None:
+def _own_lifetime(spells: list[BranchLifetime], work: Work) -> BranchLifetime | None:
     for spell in spells:
         if spell.start == work.start and spell.began == work.began:
             return spell
@@ -131,7 +131,7 @@ def _follow_rename(checkouts: list[git.Repository], work: Work) -> BranchLifetim
     """If its branch was renamed, the work takes the new name, and its spell there is returned."""
     names = {reflogs.current_branch_name(_head_log(one), work.branch, work.began) for one in checkouts}
     for name in names - {work.branch}:
-        own = _own_among(reflogs.branch_lifetimes(checkouts[0], name), work)
+        own = _own_lifetime(reflogs.branch_lifetimes(checkouts[0], name), work)
         if own:
             work.branch = name
             return own
@@ -183,12 +183,12 @@ def _advance_detached(work: Work) -> None:
         work.is_ended = True
         return
     work.branch = branch
-    begin_with(work, spell)
+    set_lifetime(work, spell)
     work.tip = spell.tip
     work.has_commits |= spell.has_commits
 
 
-def _measure(repository: git.Repository, work: Work) -> None:
+def _update_base_and_paths(repository: git.Repository, work: Work) -> None:
     """Note where it parted from the default branch, and which files it has changed since."""
     fork = repository.merge_base(work.tip, repository.default_tips())
     # A shallow clone may not reach back to the fork, and work that is merged is its own.
@@ -203,7 +203,7 @@ def _measure(repository: git.Repository, work: Work) -> None:
         work.has_commits = False
     work.paths = []
     if repository.has_commit(work.base):
-        work.paths = changes.paths(repository, work.base, work.tip)
+        work.paths = changes.changed_paths(repository, work.base, work.tip)
     work.checked = ""
 
 

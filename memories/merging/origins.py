@@ -12,7 +12,7 @@ from memories.merging import changes, discards, following, reflogs, works
 from memories.models import Project, Work
 
 
-def of(
+def find_or_create_work(
     project: Project,
     repository: git.Repository,
     branch: str,
@@ -26,7 +26,7 @@ def of(
     if not branch and repository.working_branch():
         return None
     clone = str(repository.common_dir)
-    new = Work(project=project, clone=clone, branch=branch, start=commit, tip=commit, began=following.UNKNOWN)
+    new = Work(project=project, clone=clone, branch=branch, start=commit, tip=commit, began=following.UNKNOWN_TIME)
     if branch == repository.default_branch():
         if at:
             return _discarded(project, repository, branch, commit, at)
@@ -34,7 +34,7 @@ def of(
     with jobs.hold_lock(f"works-{project.uid}"):
         try:
             work = _off_default(new, repository, at, has_edits)
-        except git.GitError:  # `works.refresh` asks again, and until then it is not merged
+        except git.GitError:  # `works.refresh_works` asks again, and until then it is not merged
             work = new
             work.has_edits = True
         if not work or work.is_everywhere:
@@ -45,7 +45,7 @@ def of(
     return work
 
 
-def unplaced(project: Project, repository: git.Repository) -> Work:
+def unplaced_work(project: Project, repository: git.Repository) -> Work:
     """Work that Git cannot place, and which is therefore never found merged."""
     fields = {"project": project, "clone": str(repository.common_dir), "branch": "", "start": "", "is_ended": True}
     return Work.objects.filter(**fields).first() or Work.objects.create(**fields, has_edits=True)
@@ -54,18 +54,18 @@ def unplaced(project: Project, repository: git.Repository) -> Work:
 def _discarded(project: Project, repository: git.Repository, branch: str, commit: str, at: datetime) -> Work | None:
     """For what is distilled after the commit that it was learned on has been thrown away."""
     with suppress(git.GitError):
-        return discards.work_at(project, repository, branch, commit, at)
+        return discards.discarded_work_at(project, repository, branch, commit, at)
     return None
 
 
 def _edits_on_default(new: Work, repository: git.Repository) -> Work | None:
     """Uncommitted edits on the default branch. Every checkout counts as having them, unless they are given a branch."""
     with suppress(git.GitError):  # then there may be some
-        if not changes.are_uncommitted(repository, with_new_files=False):
+        if not changes.has_uncommitted_changes(repository, with_new_files=False):
             return None
     new.folder = str(repository.root)
     new.log_size = reflogs.head_log_size(repository)
-    unmerged = works.open_in(new.project_id).filter(merged_in="", is_on_default=True)
+    unmerged = works.open_works(new.project_id).filter(merged_in="", is_on_default=True)
     known = unmerged.filter(folder=new.folder, log_size=new.log_size).first()
     if known:
         return known
@@ -79,18 +79,18 @@ def _edits_on_default(new: Work, repository: git.Repository) -> Work | None:
 def _off_default(new: Work, repository: git.Repository, at: datetime | None, has_edits: bool) -> Work | None:
     if _is_looking_at_the_past(new, repository):
         return None
-    of_its_clone = works.clones(new.project).get(new.clone, [])
+    of_its_clone = works.checkouts_by_clone(new.project).get(new.clone, [])
     others = [one for one in of_its_clone if one != repository]
     checkouts = [repository, *others]
-    for known in works.open_in(new.project_id).filter(clone=new.clone, is_ended=False):
-        works.follow(checkouts, known)  # one may have taken this name since
+    for known in works.open_works(new.project_id).filter(clone=new.clone, is_ended=False):
+        works.update_work(checkouts, known)  # one may have taken this name since
 
     work = _on_branch(new, checkouts, at) if new.branch else _on_no_branch(new, repository)
-    works.follow(checkouts, work)
-    works.note_merges(repository, [work])
-    if work.merged_in and not at and changes.are_uncommitted(repository, with_new_files=False):
+    works.update_work(checkouts, work)
+    works.detect_merges(repository, [work])
+    if work.merged_in and not at and changes.has_uncommitted_changes(repository, with_new_files=False):
         work = _sequel_to(work)
-    if has_edits or work.has_commits or changes.are_uncommitted(repository):
+    if has_edits or work.has_commits or changes.has_uncommitted_changes(repository):
         work.has_edits = True
     if not work.has_commits and following.is_checked_out(repository, work):
         work.folder = str(repository.root)
@@ -123,8 +123,8 @@ def _sequel_to(merged: Work) -> Work:
 
 def _on_branch(new: Work, checkouts: list[git.Repository], at: datetime | None) -> Work:
     timestamp = int(at.timestamp()) if at else None
-    spell = following.spell_at(checkouts, new.branch, new.tip, timestamp)
-    following.begin_with(new, spell)
+    spell = following.lifetime_at(checkouts, new.branch, new.tip, timestamp)
+    following.set_lifetime(new, spell)
     new.tip = spell.tip
     new.has_commits = spell.has_commits
 

@@ -11,7 +11,7 @@ from memories.merging import works
 from memories.models import Change, Line, Memory, Project, Replacement, Retraction
 
 CACHED_CHECKOUTS = 32
-UNDECIDED = """
+HAS_UNMERGED_SQL = """
     SELECT EXISTS (SELECT 1 FROM memories_work WHERE project_id = %s AND NOT is_everywhere)
         OR EXISTS (SELECT 1 FROM memories_replacement WHERE NOT is_binding)
         OR EXISTS (SELECT 1 FROM memories_retraction WHERE NOT is_binding)
@@ -19,7 +19,7 @@ UNDECIDED = """
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Visibility:
     root: Path | None = None
     lacking: frozenset[int] = frozenset()  # ids of the work that the checkout does not have
     replacements: frozenset[int] = frozenset()  # ids of those that hold here, and not everywhere
@@ -38,31 +38,31 @@ class Outlook:
         return [memory for memory in memories if self.status(memory) == Memory.Status.ACTIVE]
 
 
-class Unanswered(Exception):
+class _GitFailed(Exception):
     """Carries an outlook that must not be cached, since Git failed."""
 
-    def __init__(self, outlook: Outlook) -> None:
+    def __init__(self, outlook: Visibility) -> None:
         self.outlook = outlook
 
 
-def of(project_id: int | None, root: Path | None, refresh: bool = True) -> Outlook:
+def visibility_in(project_id: int | None, root: Path | None, refresh: bool = True) -> Visibility:
     """When Git cannot tell, work counts as not merged. A caller that asks for every checkout refreshes only once."""
     if not project_id:
-        return Outlook()
-    if not _has_undecided(project_id):
-        return Outlook(root)
+        return Visibility()
+    if not _has_unmerged(project_id):
+        return Visibility(root)
     repository = git.repository_at(root) if root else None
     git_state = _git_state(repository)
     latest_change = Change.latest(project_id, ["memory"])
     try:
-        return _outlook(project_id, repository, git_state, latest_change, refresh)
-    except Unanswered as unanswered:
+        return _cached_visibility(project_id, repository, git_state, latest_change, refresh)
+    except _GitFailed as unanswered:
         return unanswered.outlook
 
 
-def _has_undecided(project_id: int) -> bool:
+def _has_unmerged(project_id: int) -> bool:
     with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
-        [found] = cursor.execute(UNDECIDED, [project_id]).fetchone()
+        [found] = cursor.execute(HAS_UNMERGED_SQL, [project_id]).fetchone()
     return bool(found)
 
 
@@ -75,18 +75,18 @@ def _git_state(repository: git.Repository | None) -> tuple[str, ...]:
 
 
 @caches.memoize(CACHED_CHECKOUTS)
-def _outlook(
+def _cached_visibility(
     project_id: int, repository: git.Repository | None, git_state: tuple[str, ...], change: int, refresh: bool
-) -> Outlook:
+) -> Visibility:
     """`git_state` and `change` are only the cache's key."""
     # Read before and after: the refresh may bind some, and the caller's memories were loaded before that.
     replacements = _open_replacements(project_id)
     retractions = _open_retractions(project_id)
-    is_answered = not refresh or works.refresh(Project.objects.get(pk=project_id))
+    is_answered = not refresh or works.refresh_works(Project.objects.get(pk=project_id))
     replacements |= _open_replacements(project_id)
     retractions |= _open_retractions(project_id)
 
-    open_works = list(works.open_in(project_id))
+    open_works = list(works.open_works(project_id))
     lacking = frozenset(work.pk for work in open_works if not (work.merged_in or work.is_on_default))
     root = None
     if repository:
@@ -95,25 +95,25 @@ def _outlook(
             lacking = works.lacking(repository, open_works)
         except git.GitError:
             is_answered = False
-    outlook = _with_statuses(project_id, Outlook(root, lacking), replacements, retractions)
+    outlook = _with_statuses(project_id, Visibility(root, lacking), replacements, retractions)
     if not is_answered:
-        raise Unanswered(outlook)
+        raise _GitFailed(outlook)
     return outlook
 
 
 def _with_statuses(
-    project_id: int, plain: Outlook, replacements: set[Replacement], retractions: set[Retraction]
-) -> Outlook:
+    project_id: int, plain: Visibility, replacements: set[Replacement], retractions: set[Retraction]
+) -> Visibility:
     """Apply those of the lines that the checkout has."""
     holding = [one for one in replacements if not plain.lacks(one.memory)]
     holding_ids = frozenset(one.pk for one in holding)
     replaced = {one.target for one in holding}
     retracted = {line.target for line in retractions if not plain.lacks(line)}
     retired = {}
-    for memory, status in statuses.derive(project_id, replaced | retracted, holding_ids, retracted).items():
+    for memory, status in statuses.derive_statuses(project_id, replaced | retracted, holding_ids, retracted).items():
         if status != Memory.Status.ACTIVE:
             retired[memory.pk] = status
-    return Outlook(plain.root, plain.lacking, holding_ids, retired)
+    return Visibility(plain.root, plain.lacking, holding_ids, retired)
 
 
 def _open_replacements(project_id: int) -> set[Replacement]:

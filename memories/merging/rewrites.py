@@ -9,11 +9,11 @@ from typing import NamedTuple
 from memories import caches, files, git
 from memories.merging import changes, reflogs
 
-DAYS = 30  # how far back a rewrite is looked for
+REWRITE_DAYS = 30  # how far back a rewrite is looked for
 LATER_STATES = 5  # of a branch after a rewrite, in which the work may come back
 MAX_FILES = 20  # of a change, that are compared
 MAX_FILE_BYTES = 1 << 20
-CACHED = 256
+CACHED_ANSWERS = 256
 WORKING_FILES = ""  # stands for a commit
 WORD = re.compile(rb"\w+|[^\w\s]+")
 
@@ -29,17 +29,17 @@ class Rewrite(NamedTuple):
         return datetime.fromtimestamp(self.at + 1, UTC)
 
 
-def of_branch(repository: git.Repository, branch: str) -> list[Rewrite]:
+def _recent_rewrites(repository: git.Repository, branch: str) -> list[Rewrite]:
     """The recent ones, oldest first."""
     ref = git.BRANCH_PREFIX + branch
     if not repository.ref(ref):
         return []
-    since = time.time() - DAYS * 24 * 3600
-    return [one for one in _logged(repository, ref, repository.log_stamp(ref)) if one.at > since]
+    since = time.time() - REWRITE_DAYS * 24 * 3600
+    return [one for one in _logged_rewrites(repository, ref, repository.log_stamp(ref)) if one.at > since]
 
 
-@caches.memoize(CACHED)
-def _logged(repository: git.Repository, ref: str, stamp: str) -> list[Rewrite]:
+@caches.memoize(CACHED_ANSWERS)
+def _logged_rewrites(repository: git.Repository, ref: str, stamp: str) -> list[Rewrite]:
     entries = reflogs.read_reflog(repository, ref)
     rewrites = []
     for number, entry in enumerate(entries):
@@ -49,11 +49,11 @@ def _logged(repository: git.Repository, ref: str, stamp: str) -> list[Rewrite]:
     return rewrites
 
 
-def has_dropped(repository: git.Repository, branch: str, rewrite: Rewrite, commit: str) -> bool:
-    change = _change_at_stake(repository, rewrite.before, rewrite.later[0], commit)
+def _has_dropped(repository: git.Repository, branch: str, rewrite: Rewrite, commit: str) -> bool:
+    change = _diff_at_stake(repository, rewrite.before, rewrite.later[0], commit)
     if not change:
         return False
-    if any(_is_in_commit(repository, change, state) for state in rewrite.later):
+    if any(_has_survived_in_commit(repository, change, state) for state in rewrite.later):
         return False
     if len(rewrite.later) == LATER_STATES:
         return True
@@ -61,39 +61,39 @@ def has_dropped(repository: git.Repository, branch: str, rewrite: Rewrite, commi
         repository,
         git.repository_at(repository.common_dir.parent),
     ]  # a worktree looks at the default branch too
-    return not any(one and one.branch() == branch and _is_in(one, change, WORKING_FILES) for one in checkouts)
+    return not any(one and one.branch() == branch and _has_survived(one, change, WORKING_FILES) for one in checkouts)
 
 
-class Change(NamedTuple):
+class Diff(NamedTuple):
     base: str
     tip: str
 
 
-@caches.memoize(CACHED)
-def _change_at_stake(repository: git.Repository, before: str, after: str, commit: str) -> Change | None:
+@caches.memoize(CACHED_ANSWERS)
+def _diff_at_stake(repository: git.Repository, before: str, after: str, commit: str) -> Diff | None:
     """The commit's own, if the branch had it. If later commits had overwritten it, all that the rewrite took away."""
-    own = Change(f"{commit}^", commit)
-    if _is_in_commit(repository, own, before):
+    own = Diff(f"{commit}^", commit)
+    if _has_survived_in_commit(repository, own, before):
         return own
     fork = repository.merge_base(before, [after])
     was_taken_away = repository.is_ancestor(commit, before) and not repository.is_ancestor(commit, after)
-    if fork and was_taken_away and changes.paths(repository, fork, before):
-        return Change(fork, before)
+    if fork and was_taken_away and changes.changed_paths(repository, fork, before):
+        return Diff(fork, before)
     return None
 
 
-@caches.memoize(CACHED)
-def _is_in_commit(repository: git.Repository, change: Change, commit: str) -> bool:
-    return _is_in(repository, change, commit)
+@caches.memoize(CACHED_ANSWERS)
+def _has_survived_in_commit(repository: git.Repository, change: Diff, commit: str) -> bool:
+    return _has_survived(repository, change, commit)
 
 
-def _is_in(repository: git.Repository, change: Change, state: str) -> bool:
+def _has_survived(repository: git.Repository, change: Diff, state: str) -> bool:
     """Whether most of the words that it added are there, and those that it removed are not. A reworked line counts."""
     if not repository.has_commit(change.base):
         return False
     changed = 0
     kept = 0
-    for path in changes.paths(repository, *change)[:MAX_FILES]:
+    for path in changes.changed_paths(repository, *change)[:MAX_FILES]:
         contents = [_content(repository, one, path) for one in (*change, state)]
         old, new, now = (set(WORD.findall(content)) for content in contents)
         if old == new:  # it only used words that the file had already

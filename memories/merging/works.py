@@ -18,15 +18,15 @@ from memories import work as jobs
 from memories.merging import binding, changes, following
 from memories.models import Change, Project, Work
 
-ASKED_DAYS = 30  # after its merge; by then a checkout that lacks it is one that was left behind
-LOOKING_DAYS = 7  # for which a branch with no changes may still get some
+MERGED_WORK_DAYS = 30  # after its merge; by then a checkout that lacks it is one that was left behind
+UNCHANGED_BRANCH_DAYS = 7  # for which a branch with no changes may still get some
 
 Clones = dict[str, list[git.Repository]]  # the checkouts of each Git directory
 
 logger = logging.getLogger(__name__)
 
 
-def clones(project: Project, even_kept_out: bool = False) -> Clones:
+def checkouts_by_clone(project: Project, even_kept_out: bool = False) -> Clones:
     """With the worktrees that Pilot has not been asked about yet: a first change can come before a first question."""
     checkouts = _known_checkouts(project, even_kept_out)
     one_of_each_clone = {checkout.common_dir: checkout for checkout in checkouts}
@@ -55,30 +55,30 @@ def _every_worktree(repository: git.Repository) -> list[git.Repository]:
     return found
 
 
-def open_in(project_id: int) -> QuerySet[Work]:
+def open_works(project_id: int) -> QuerySet[Work]:
     return Work.objects.filter(project=project_id, is_everywhere=False).order_by("pk")
 
 
-def follow(checkouts: list[git.Repository], work: Work) -> None:
-    if work.merged_in or work.stamp == following.stamp(checkouts[0], work):
+def update_work(checkouts: list[git.Repository], work: Work) -> None:
+    if work.merged_in or work.stamp == following._work_stamp(checkouts[0], work):
         return
     was_on_default = work.is_on_default
-    following.advance(checkouts, work)
+    following._advance_work(checkouts, work)
     work.save()
     if work.is_on_default and not work.log_size:  # its edits were committed there, or discarded
-        _note_merged(work, work.start)
+        _mark_merged(work, work.start)
     elif was_on_default and not work.is_on_default:
-        binding.unbind(work.project_id, work.memory_set.all(), work.retraction_set.all())
+        binding.unbind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
 
 
-def refresh(project: Project) -> bool:
+def refresh_works(project: Project) -> bool:
     """Follow each open piece of work. Returns whether Git answered every question."""
-    if not open_in(project.pk).exists():
+    if not open_works(project.pk).exists():
         return True
     is_answered = True
     with jobs.hold_lock(f"works-{project.uid}"):
-        by_clone = clones(project)
-        works = list(open_in(project.pk))
+        by_clone = checkouts_by_clone(project)
+        works = list(open_works(project.pk))
         for clone in by_clone:
             try:
                 _refresh_clone(clone, by_clone, works)
@@ -86,7 +86,7 @@ def refresh(project: Project) -> bool:
                 logger.warning("Could not follow the branches: %s", error)
                 is_answered = False
         merged = [work for work in works if work.merged_in]
-        _close(merged, _known_checkouts(project))
+        _close_merged(merged, _known_checkouts(project))
     return is_answered
 
 
@@ -94,14 +94,14 @@ def _refresh_clone(clone: str, by_clone: Clones, works: list[Work]) -> None:
     checkouts = by_clone[clone]
     own = [work for work in works if work.clone == clone]
     for work in own:
-        follow(checkouts, work)
-        if _was_only_a_look(checkouts, work):
-            _note_merged(work, work.tip)
+        update_work(checkouts, work)
+        if _was_left_unchanged(checkouts, work):
+            _mark_merged(work, work.tip)
     of_deleted_clones = [work for work in works if work.clone not in by_clone]  # this one may have their commits
-    note_merges(checkouts[0], own + of_deleted_clones)
+    detect_merges(checkouts[0], own + of_deleted_clones)
 
 
-def _was_only_a_look(checkouts: list[git.Repository], work: Work) -> bool:
+def _was_left_unchanged(checkouts: list[git.Repository], work: Work) -> bool:
     """A branch that was left for good with nothing changed has nothing to merge."""
     if work.merged_in or work.has_commits or work.has_edits:
         return False
@@ -116,17 +116,17 @@ def _is_left(work: Work) -> bool:
     if not git.repository_at(Path(work.folder)):
         return True
     age = timedelta(seconds=time.time() - work.began)
-    return age > timedelta(days=LOOKING_DAYS)
+    return age > timedelta(days=UNCHANGED_BRANCH_DAYS)
 
 
-def _note_merged(work: Work, commit: str) -> None:
+def _mark_merged(work: Work, commit: str) -> None:
     work.merged_in = commit
     work.merged_at = timezone.now()
     work.save()
     Change.record_memories(work.project_id, work.memory_set.all())
 
 
-def note_merges(repository: git.Repository, works: list[Work]) -> None:
+def detect_merges(repository: git.Repository, works: list[Work]) -> None:
     """Look for each work's changes in the default branch, if that has moved since the last look."""
     tips = repository.published_tips()
     checked = " ".join(tips)
@@ -136,18 +136,18 @@ def note_merges(repository: git.Repository, works: list[Work]) -> None:
     for work in due:
         if work.checked:
             if work.checked not in new_since:
-                new_since[work.checked] = changes.stretch(repository, tips, work.checked.split())
+                new_since[work.checked] = changes.commits_since(repository, tips, work.checked.split())
             if not new_since[work.checked].may_have(work):
                 continue
         for tip in tips:
-            if changes.are_in(repository, work, tip):
-                _note_merged(work, tip)
+            if changes.commit_has_work(repository, work, tip):
+                _mark_merged(work, tip)
                 break
     for ids in jobs.batched(work.pk for work in due):
         Work.objects.filter(pk__in=ids).update(checked=checked)
 
 
-def _close(merged: list[Work], checkouts: list[git.Repository]) -> None:
+def _close_merged(merged: list[Work], checkouts: list[git.Repository]) -> None:
     """Once every checkout has a work, its corrections bind."""
     still_lacking: set[int] = set()
     try:
@@ -155,13 +155,13 @@ def _close(merged: list[Work], checkouts: list[git.Repository]) -> None:
             still_lacking |= lacking(checkout, merged)
     except git.GitError:
         return
-    long_ago = timezone.now() - timedelta(days=ASKED_DAYS)
+    long_ago = timezone.now() - timedelta(days=MERGED_WORK_DAYS)
     for work in merged:
         is_old = work.merged_at and work.merged_at < long_ago
         if is_old or work.pk not in still_lacking:
             with transaction.atomic():
                 Work.objects.filter(pk=work.pk).update(is_everywhere=True)
-                binding.bind(work.project_id, work.memory_set.all(), work.retraction_set.all())
+                binding.bind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
 
 
 def lacking(repository: git.Repository, works: Iterable[Work]) -> frozenset[int]:
@@ -182,8 +182,8 @@ class _Head:
         return self.repository.working_branch()
 
     @cached_property
-    def ahead_of_default(self) -> changes.Stretch:
-        return changes.stretch(self.repository, [self.commit], self.repository.published_tips())
+    def ahead_of_default(self) -> changes.CommitRange:
+        return changes.commits_since(self.repository, [self.commit], self.repository.published_tips())
 
     def has(self, work: Work) -> bool:
         repository = self.repository
@@ -194,10 +194,10 @@ class _Head:
             return False
         if work.merged_in:
             is_pulled = repository.has_commit(work.merged_in) and repository.is_ancestor(work.merged_in, self.commit)
-            return is_pulled or changes.are_in(repository, work, self.commit)
+            return is_pulled or changes.commit_has_work(repository, work, self.commit)
         if not work.has_commits:
             return False
         # The default branch of the work's own clone is known to lack it. That of another clone was not asked.
         if work.clone == str(repository.common_dir) and not self.ahead_of_default.may_have(work):
             return False
-        return changes.are_in(repository, work, self.commit)
+        return changes.commit_has_work(repository, work, self.commit)

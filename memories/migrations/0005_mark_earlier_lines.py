@@ -10,7 +10,7 @@ def mark(apps, schema_editor):
     memories.filter(origin="local", settled=False, personal=False).update(is_placed=False)
     for page in work.in_pages(memories.only("title")):
         with schema_editor.connection.cursor() as cursor:
-            gists = [(lessons.gist(memory.title), memory.pk) for memory in page]
+            gists = [(lessons.title_hash(memory.title), memory.pk) for memory in page]
             cursor.executemany("UPDATE memories_memory SET gist = %s WHERE id = %s", gists)
 
 

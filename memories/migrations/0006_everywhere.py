@@ -17,7 +17,7 @@ def note_gists_again(apps, schema_editor):
     for page in work.in_pages(memories.only("title")):
         for memory in page:
             if not memory.title.isascii():
-                memories.filter(pk=memory.pk).update(gist=lessons.gist(memory.title))
+                memories.filter(pk=memory.pk).update(gist=lessons.title_hash(memory.title))
 
 
 class Migration(migrations.Migration):

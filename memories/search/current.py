@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from memories import lessons, recall, work
 from memories.merging import outlook
-from memories.merging.outlook import Outlook
+from memories.merging.outlook import Visibility
 from memories.models import Memory
 from memories.search import index_file, ranking, words
 from memories.search.areas import Hit, Viewpoint
@@ -37,18 +37,18 @@ def best(seen: Reach, query: words.Query, count: int) -> list[Found]:
 
 
 def _repeats_any(memory: Memory, chosen: list[Found]) -> bool:
-    return any(lessons.is_same(earlier.memory, memory) for earlier in chosen)
+    return any(lessons.is_copy(earlier.memory, memory) for earlier in chosen)
 
 
 def among(hits: list[Hit]) -> Iterator[Found]:
     """Those that their checkouts have not retired. They are loaded a few at a time, as they are read."""
     for batch in work.batched(hits, LOADED_AT_ONCE):
         memories = recall.for_rows([hit.ref for hit in batch])
-        outlooks: dict[Viewpoint, Outlook] = {}
+        outlooks: dict[Viewpoint, Visibility] = {}
         for hit in batch:
             viewpoint = hit.viewpoint
             if viewpoint not in outlooks:
-                outlooks[viewpoint] = outlook.of(*viewpoint)
+                outlooks[viewpoint] = outlook.visibility_in(*viewpoint)
             memory = memories.get(hit.ref)
             if memory and outlooks[viewpoint].status(memory) == Memory.Status.ACTIVE:
                 yield Found(hit, memory)

@@ -33,7 +33,7 @@ def strong_matches(checkout: Checkout, prompt: str, session: str) -> list[Memory
     """The best few that this session did not itself produce: strong matches, then those about a file that it names."""
     prompt = printable(prompt)
     query = words.parse(prompt)
-    incoming.keep_up(checkout)
+    incoming.read_if_changed(checkout)
     seen = reach.of(checkout)
     chosen = []
     if _says_enough(query):
@@ -64,7 +64,7 @@ def _worth_a_hint(chosen: list[current.Found], session: str) -> Iterator[Memory]
     for memory in hits:
         if memory.session != session and memory.pk not in drawn_from_session:
             from_others.append(memory)
-    for memory in lessons.first_of_each(from_others):
+    for memory in lessons.without_copies(from_others):
         _, root = hits[memory].viewpoint
         if freshness.of(memory, root) != freshness.GONE:
             yield memory
@@ -132,7 +132,7 @@ def as_text(memories: list[Memory], root: Path | None = None) -> str:
 
 def caution(memory: Memory, root: Path | None) -> str:
     """What must be said before its title, if anything."""
-    seen_from = outlook.of(memory.project_id, root)
+    seen_from = outlook.visibility_in(memory.project_id, root)
     if seen_from.lacks(memory):
         return "(unmerged) "
     rivals = disputes.rivals(memory, seen_from)

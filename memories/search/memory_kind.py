@@ -59,8 +59,8 @@ def rows(refs: Collection[int], root: Path | None) -> dict[int, MemoryRow]:
 
 
 def refresh(checkout: Checkout) -> str:
-    notice = incoming.keep_up(checkout)
-    outlook.of(checkout.project_id, checkout.root)  # what has happened in Git can change which are current
+    notice = incoming.read_if_changed(checkout)
+    outlook.visibility_in(checkout.project_id, checkout.root)  # what has happened in Git can change which are current
     return notice
 
 

@@ -134,7 +134,7 @@ def _checkout_to_search(project: Project) -> Checkout | None:
             return checkout
     if any(kept_out.exclusion_for(checkout.root) for checkout in known):
         return None
-    return history.nowhere(project)
+    return history.placeholder_checkout(project)
 
 
 def _neighbouring(neighbour: nesting.Neighbour, filters: Filters) -> Area:

@@ -15,7 +15,7 @@ def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) ->
     """Oldest first. With no anchor it is the latest work, which includes what is not distilled yet."""
     if not checkout.pk and not anchor:
         return []  # a folder that is no project
-    incoming.keep_up(checkout)
+    incoming.read_if_changed(checkout)
     if not anchor:
         return _latest(checkout, before + after)
 
@@ -25,13 +25,13 @@ def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) ->
         return list(centre["memories"])
     if centre["kind"] == "evidence":
         return _around_evidence(centre, before, after)
-    memory = lookup.seen_from(checkout, centre["id"])
+    memory = lookup.get_visible_memory(checkout, centre["id"])
     return list(_around_memory(memory, checkout, before, after))
 
 
 def _latest(checkout: Checkout, count: int) -> list[AnyRow]:
     newest_first = recall.active(checkout).order_by("-created_at", "-pk")
-    memories = list(lessons.first_of_each(newest_first[:count]))
+    memories = list(lessons.without_copies(newest_first[:count]))
     memories.reverse()
     pending = find.ranked_rows(checkout, "", kinds.names(secondary=True), count)
     pending.reverse()

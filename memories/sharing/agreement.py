@@ -10,20 +10,20 @@ from memories.models import Change, Memory, Origin, Project, Replacement, Retrac
 from memories.sharing import due
 
 
-def take_back_replaced(project: Project, email: str) -> None:
+def retract_replaced_for_team(project: Project, email: str) -> None:
     for original in replaced_only_here(project, email):
-        take_back(original)
+        retract_for_team(original)
 
 
 def replaced_only_here(project: Project, email: str) -> list[Memory]:
     """The shared memories whose replacement will never reach the team, so that they must be retracted for it."""
     replacements = Replacement.objects.filter(memory=OuterRef("pk"), is_binding=True)
     stays_here = Q(personal=True) | Q(withheld=True) | ~Q(status=Memory.Status.ACTIVE)
-    corrections = due.own(project, email).memories.filter(stays_here, Exists(replacements), held=False)
+    corrections = due.own_lines(project, email).memories.filter(stays_here, Exists(replacements), held=False)
     found = {}
     for correction in corrections:
-        replaced_uids = due.ancestors(project, correction.supersedes)
-        for original in lookup.with_uids(project, replaced_uids):
+        replaced_uids = due.with_unsettled_ancestors(project, correction.supersedes)
+        for original in lookup.memories_with_uids(project, replaced_uids):
             if _needs_taking_back(original, correction, email):
                 found[original.pk] = original
     return list(found.values())
@@ -41,26 +41,26 @@ def _needs_taking_back(original: Memory, correction: Memory, email: str) -> bool
 
 def _team_learns(original: Memory) -> bool:
     """Whether a line that replaces it or takes it back is written, or is going to be."""
-    if _retractions_for_others(original):
+    if team_retractions(original):
         return True
-    chains = statuses.successors(original.project_id, [original.uid])
-    later_uids = statuses.reachable(chains, [original.uid]) - {original.uid}
+    chains = statuses.load_successors(original.project_id, [original.uid])
+    later_uids = statuses.reachable_uids(chains, [original.uid]) - {original.uid}
     has_gone = Q(held=True) | Q(settled=True)
     will_go = Q(status=Memory.Status.ACTIVE, personal=False, withheld=False)
-    later_versions = lookup.with_uids(original.project, later_uids)
+    later_versions = lookup.memories_with_uids(original.project, later_uids)
     return later_versions.filter(has_gone | will_go).exists()
 
 
-def _retractions_for_others(memory: Memory) -> list[Retraction]:
+def team_retractions(memory: Memory) -> list[Retraction]:
     lines = Retraction.objects.filter(target=memory.uid, for_others=True)
     return [line for line in lines if line.project_id == memory.project_id]
 
 
-def take_back(memory: Memory) -> None:
+def retract_for_team(memory: Memory) -> None:
     """Retract it for the team, and leave it as it is here."""
-    if not _retractions_for_others(memory):
-        retraction = history.retraction_for(memory, None, for_others=True)
-        storing.store(memory.project, retractions=[retraction])
+    if not team_retractions(memory):
+        retraction = history.draft_retraction(memory, None, for_others=True)
+        storing.store_lines(memory.project, retractions=[retraction])
 
 
 def make_personal(memory: Memory) -> Memory:
@@ -72,8 +72,8 @@ def make_personal(memory: Memory) -> Memory:
     for one in own:
         one.refresh_from_db()
         is_written = one.held or one.settled
-        if is_written and one.status == Memory.Status.ACTIVE:  # `take_back_replaced` sees to the others
-            take_back(one)
+        if is_written and one.status == Memory.Status.ACTIVE:  # `retract_replaced_for_team` sees to the others
+            retract_for_team(one)
         _note_change(one)
     memory.refresh_from_db()
     return memory
@@ -86,18 +86,18 @@ def share(memory: Memory) -> Memory:
         raise Refused(f"Memory #{memory.pk} is valid in all your projects, and such a memory is never shared.")
     if memory.status != Memory.Status.ACTIVE:
         raise Refused(f"Memory #{memory.pk} is {memory.status}, so it is not shared.")
-    retractions = _retractions_for_others(memory)
+    retractions = team_retractions(memory)
     unpublished_ids = [line.pk for line in retractions if not (line.held or line.settled)]
     is_retired = Memory.objects.filter(due.RETIRED_ON_A_BRANCH, pk=memory.pk, settled=False).exists()
     if is_retired or len(unpublished_ids) < len(retractions):  # that stands for this line, so it takes a new one
-        memory = history.restore(memory, anew=True)
+        memory = history.restore_memory(memory, anew=True)
     chosen = Memory.objects.filter(pk=memory.pk)
     with transaction.atomic():
         Retraction.objects.filter(pk__in=unpublished_ids).delete()
         chosen.update(personal=False, withheld=False, work=None, is_placed=True)
         if memory.carrier.get("ref"):
             chosen.update(carrier=memory.carrier | {"is_waived": True})
-        binding.bind(memory.project_id, chosen, Retraction.objects.none())
+        binding.bind_corrections(memory.project_id, chosen, Retraction.objects.none())
         _note_change(memory)
     return chosen.get()
 
@@ -105,7 +105,7 @@ def share(memory: Memory) -> Memory:
 def is_own(memory: Memory) -> bool:
     if memory.origin == Origin.LOCAL or not memory.author:
         return True
-    return memory.author.lower() == history.author_here(memory).lower()
+    return memory.author.lower() == history.own_email(memory).lower()
 
 
 def _refuse_if_not_own(memory: Memory, action: str) -> None:
@@ -115,4 +115,4 @@ def _refuse_if_not_own(memory: Memory, action: str) -> None:
 
 def _note_change(memory: Memory) -> None:
     Change.record(memory.project_id, "memory", [memory.pk])
-    statuses.changed.send(Memory, project_id=memory.project_id)
+    statuses.memories_changed.send(Memory, project_id=memory.project_id)

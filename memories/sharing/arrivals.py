@@ -13,14 +13,14 @@ from memories.sharing.lines import AnyLine
 BATCH_LINES = 1000
 
 
-def store(project: Project, root: Path, found: list[AnyLine], settled: bool) -> None:
+def _store_shared_lines(project: Project, root: Path, found: list[AnyLine], settled: bool) -> None:
     """`settled` says that they were read from the default branch."""
     for batch in work.batched(found, BATCH_LINES):
         for line in batch:
             line.origin = Origin.SHARED.value
             line.settled = settled
             line.held = True
-        added = storing.add_missing(project, batch, root)
+        added = storing.store_missing_lines(project, batch, root)
         added_uids = {line.uid for line in added}
         known = [line for line in batch if line.uid not in added_uids]
         if settled and known:
@@ -43,10 +43,10 @@ def _settle(project: Project, known: list[AnyLine]) -> None:
     their_memories = memories.exclude(origin=Origin.LOCAL)
     their_retractions = retractions.exclude(origin=Origin.LOCAL)
     their_memories.exclude(work=None).update(work=None)  # it was exported while its work was not merged
-    binding.bind(project.pk, their_memories, their_retractions)
+    binding.bind_corrections(project.pk, their_memories, their_retractions)
 
 
-def drop_departed(project: Project, just_read: Checkout) -> None:
+def drop_departed_lines(project: Project, just_read: Checkout) -> None:
     """Drop coworkers' lines that never reached the default branch and are no longer checked out anywhere."""
     # `settled=False` would become NOT, which uses no index.
     passing = Q(project=project, origin=Origin.SHARED, settled__in=[False], clone="")
@@ -85,5 +85,5 @@ def _drop(project: Project, memory_ids: list[int], retraction_ids: list[int]) ->
         Change.record_memories(project.pk, memories)
         memories.delete()
         retractions.delete()
-        Change.record_memories(project.pk, lookup.with_uids(project, targets))
+        Change.record_memories(project.pk, lookup.memories_with_uids(project, targets))
         history.update_status(project, targets)

@@ -23,7 +23,7 @@ Holdings = dict[str, set[str]]  # the uids in each day file
 DayFiles = Mapping[str, frozenset[str]]
 
 
-class Carrier(BaseModel, frozen=True):
+class Location(BaseModel, frozen=True):
     """A checkout's working files, or a ref. It is stored with a line, so that the line is found without a search."""
 
     root: str = ""
@@ -55,8 +55,8 @@ class Carrier(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class Holder:
-    carrier: Carrier
+class Snapshot:
+    carrier: Location
     day_files: DayFiles
 
     def belongs_to(self, repository: git.Repository) -> bool:
@@ -84,45 +84,45 @@ def _branch_name(ref: str) -> str:
     return ""
 
 
-def holders(repository: git.Repository, checkouts: list[git.Repository], folder: str) -> list[Holder]:
+def all_snapshots(repository: git.Repository, checkouts: list[git.Repository], folder: str) -> list[Snapshot]:
     """The checkouts first, then the latest refs. This is the one look whose cost grows with the branches."""
     # Checkouts are read before and after, for a line that moves to or from a stash meanwhile.
-    before = _in_checkouts(checkouts, folder)
-    committed = on_refs(repository, folder)
-    after = _in_checkouts(checkouts, folder)
+    before = _checkout_snapshots(checkouts, folder)
+    committed = ref_snapshots(repository, folder)
+    after = _checkout_snapshots(checkouts, folder)
     return after + committed + before
 
 
-def on_refs(repository: git.Repository, folder: str) -> list[Holder]:
+def ref_snapshots(repository: git.Repository, folder: str) -> list[Snapshot]:
     """The branches, the latest first, and then the stashes."""
     revisions = _branch_revisions(repository) + _stash_revisions(repository)
-    by_revision = in_commits(repository, {revision for _, revision in revisions}, folder)
-    return [Holder(carrier, by_revision[revision]) for carrier, revision in revisions if revision in by_revision]
+    by_revision = day_files_in_commits(repository, {revision for _, revision in revisions}, folder)
+    return [Snapshot(carrier, by_revision[revision]) for carrier, revision in revisions if revision in by_revision]
 
 
-def _branch_revisions(repository: git.Repository) -> list[tuple[Carrier, str]]:
+def _branch_revisions(repository: git.Repository) -> list[tuple[Location, str]]:
     found = []
     fields = "--format=%(refname) %(objectname) %(committerdate:unix)"
     for row in repository.lines("for-each-ref", "--sort=-committerdate", fields, "refs/heads", "refs/remotes"):
         ref, commit, at = row.split(" ")
         if not ref.endswith("/HEAD"):
-            carrier = Carrier(ref=ref, mark=commit, at=int(at or 0))
+            carrier = Location(ref=ref, mark=commit, at=int(at or 0))
             found.append((carrier, commit))
     return found
 
 
-def _stash_revisions(repository: git.Repository) -> list[tuple[Carrier, str]]:
+def _stash_revisions(repository: git.Repository) -> list[tuple[Location, str]]:
     found = []
     for row in repository.lines("stash", "list", "--format=%H %ct"):
         commit, at = row.split()
-        carrier = Carrier(ref=STASH, mark=_mark(repository, STASH), at=int(at))
+        carrier = Location(ref=STASH, mark=_mark(repository, STASH), at=int(at))
         found.append((carrier, commit))
         found.append((carrier, f"{commit}^2"))  # what was staged
         found.append((carrier, f"{commit}^3"))  # the untracked files
     return found
 
 
-def in_commits(repository: git.Repository, commits: Iterable[str], folder: str) -> dict[str, DayFiles]:
+def day_files_in_commits(repository: git.Repository, commits: Iterable[str], folder: str) -> dict[str, DayFiles]:
     """The day files of each commit that has the folder. Git is asked once for all of them."""
     commits = list(commits)
     questions = git.input_lines(f"{commit}:{folder}" for commit in commits)
@@ -135,9 +135,9 @@ def in_commits(repository: git.Repository, commits: Iterable[str], folder: str) 
     return found
 
 
-def on_default(repository: git.Repository, folder: str) -> set[str]:
+def uids_on_default_branch(repository: git.Repository, folder: str) -> set[str]:
     found: set[str] = set()
-    by_tip = in_commits(repository, repository.published_tips(), folder)
+    by_tip = day_files_in_commits(repository, repository.published_tips(), folder)
     for day_files in by_tip.values():
         found.update(*day_files.values())
     return found
@@ -145,7 +145,7 @@ def on_default(repository: git.Repository, folder: str) -> set[str]:
 
 def holdings(repository: git.Repository, checkouts: list[git.Repository], folder: str) -> Holdings:
     found: Holdings = defaultdict(set)
-    for holder in holders(repository, checkouts, folder):
+    for holder in all_snapshots(repository, checkouts, folder):
         for path, uids in holder.day_files.items():
             found[path] |= uids
     return found
@@ -158,9 +158,9 @@ def is_merged(repository: git.Repository, branch: str, default: str) -> bool:
     base = repository.merge_base(tip, targets)
     if not base:
         return False
-    paths = changes.paths(repository, base, tip)
+    paths = changes.changed_paths(repository, base, tip)
     work = Work(tip=tip, base=base, paths=paths, has_commits=True)
-    return any(changes.are_in(repository, work, target) for target in targets)
+    return any(changes.commit_has_work(repository, work, target) for target in targets)
 
 
 def _mark(repository: git.Repository, ref: str) -> str:
@@ -170,18 +170,20 @@ def _mark(repository: git.Repository, ref: str) -> str:
     return mark
 
 
-def _in_checkouts(checkouts: list[git.Repository], folder: str) -> list[Holder]:
-    return [Holder(Carrier(root=str(checkout.root)), in_working_files(checkout, folder)) for checkout in checkouts]
+def _checkout_snapshots(checkouts: list[git.Repository], folder: str) -> list[Snapshot]:
+    return [
+        Snapshot(Location(root=str(checkout.root)), day_files_in_checkout(checkout, folder)) for checkout in checkouts
+    ]
 
 
-def in_working_files(checkout: git.Repository, folder: str) -> DayFiles:
+def day_files_in_checkout(checkout: git.Repository, folder: str) -> DayFiles:
     day_files = {}
     for path, signature in files.walk_files(checkout.root / folder, ".jsonl", f"{folder}/"):
         day_files[path] = archives.cached_uids_in_file(checkout.root, path, signature)
     return day_files
 
 
-def in_index(checkout: git.Repository, folder: str) -> DayFiles:
+def day_files_in_index(checkout: git.Repository, folder: str) -> DayFiles:
     return _in_index(checkout, folder, files.file_signature(checkout.git_dir / "index"))
 
 

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from memories import archives, files
 from memories.errors import Refused
-from memories.sharing.branches import Holder
-from memories.sharing.sites import Site
+from memories.sharing.branches import Snapshot
+from memories.sharing.sites import TargetCheckout
 
 
-def choose(site: Site, day: date, holders: list[Holder]) -> str:
+def choose(site: TargetCheckout, day: date, holders: list[Snapshot]) -> str:
     """That day's, or the next that no other branch has added to. GitHub ignores `merge=union`, so those would clash."""
     while _would_clash(site, site.day_file(day), holders):
         day += timedelta(days=1)
     return site.day_file(day)
 
 
-def _would_clash(site: Site, path: str, holders: list[Holder]) -> bool:
+def _would_clash(site: TargetCheckout, path: str, holders: list[Snapshot]) -> bool:
     here = archives.uids_in_file(site.repository.root, path)
     at_fork = site.day_files_at_fork.get(path, frozenset())
     for holder in holders:
@@ -30,7 +30,7 @@ def _would_clash(site: Site, path: str, holders: list[Holder]) -> bool:
     return False
 
 
-def append(path: Path, records: list[archives.Record]) -> None:
+def append_records(path: Path, records: list[archives.Record]) -> None:
     """All of the records are added, or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
     data = b"".join(map(archives.encode_record, records))
@@ -52,7 +52,7 @@ def append(path: Path, records: list[archives.Record]) -> None:
             raise
 
 
-def remove(root: Path, path: str, uids: set[str], is_new_file: bool) -> None:
+def remove_lines(root: Path, path: str, uids: set[str], is_new_file: bool) -> None:
     """Take these lines out. A file that Git does not have goes with its last line."""
     file = files.safe_join(root, path)
     content = files.read_limited(file, archives.MAX_FILE_BYTES)

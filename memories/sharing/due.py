@@ -30,14 +30,14 @@ _ERASURE = Retraction.objects.filter(project=OuterRef("project"), target=OuterRe
 WANTED_RETRACTION = Q(Exists(_PUBLISHED_TARGET), personal=False) & (Q(erase=True) | ~Q(Exists(_ERASURE)))
 
 
-class Tables(NamedTuple):
+class LineQuerySets(NamedTuple):
     """One selection of lines, in both of their tables."""
 
     memories: QuerySet[Any]
     retractions: QuerySet[Any]
 
-    def filter(self, **conditions: object) -> "Tables":
-        return Tables(self.memories.filter(**conditions), self.retractions.filter(**conditions))
+    def filter(self, **conditions: object) -> "LineQuerySets":
+        return LineQuerySets(self.memories.filter(**conditions), self.retractions.filter(**conditions))
 
     def total(self) -> int:
         return self.memories.count() + self.retractions.count()
@@ -53,7 +53,7 @@ def author_folder(email: str) -> str:
     return f"{ARCHIVE_FOLDER}/{name}"
 
 
-def has_any(project: Project) -> bool:
+def has_unsettled_lines(project: Project) -> bool:
     """Whether any line is off the default branch. It spares most exports every question to Git."""
     may_concern_the_team = Q(withheld=False) | ~Q(supersedes=[])
     if Memory.objects.filter(UNSETTLED, may_concern_the_team, project=project).exists():
@@ -61,7 +61,7 @@ def has_any(project: Project) -> bool:
     return Retraction.objects.filter(UNSETTLED, project=project).exists()
 
 
-def own(project: Project, email: str) -> Tables:
+def own_lines(project: Project, email: str) -> LineQuerySets:
     """This person's lines that are not on the default branch. A coworker's memory that was restored here is one."""
     signed_by_nobody_else = Q(author="") | Q(author__iexact=email)
     imported = Q(origin=Origin.IMPORTED) & signed_by_nobody_else
@@ -69,39 +69,39 @@ def own(project: Project, email: str) -> Tables:
     mine = Q(origin=Origin.LOCAL) | imported | restored
     memories = Memory.objects.filter(UNSETTLED, mine, project=project)
     retractions = Retraction.objects.filter(UNSETTLED, mine, project=project)
-    return Tables(memories, retractions)
+    return LineQuerySets(memories, retractions)
 
 
-def unsettled(project: Project, email: str) -> Tables:
+def shareable_lines(project: Project, email: str) -> LineQuerySets:
     """Those that should reach the default branch, once their work does."""
-    memories, retractions = own(project, email)
-    return Tables(
+    memories, retractions = own_lines(project, email)
+    return LineQuerySets(
         memories.filter(WANTED_MEMORY, NOT_WITHHELD),
         retractions.filter(WANTED_RETRACTION, withheld=False),
     )
 
 
-def unwritten(project: Project, email: str) -> Tables:
-    return unsettled(project, email).filter(held=False)
+def unwritten_lines(project: Project, email: str) -> LineQuerySets:
+    return shareable_lines(project, email).filter(held=False)
 
 
-def is_any_ready(project: Project) -> bool:
+def has_ready_lines(project: Project) -> bool:
     """Whether a line may only be waiting for a change to ride with."""
-    memories = unwritten(project, "").memories
+    memories = unwritten_lines(project, "").memories
     return memories.exclude(work__is_ended=True, work__merged_in="").exists()
 
 
-def withheld(project: Project, email: str) -> QuerySet[Memory]:
-    memories = own(project, email).memories
+def withheld_memories(project: Project, email: str) -> QuerySet[Memory]:
+    memories = own_lines(project, email).memories
     return memories.filter(withheld=True, personal=False, status=Memory.Status.ACTIVE)
 
 
-def ancestors(project: Project, uids: list[str]) -> list[str]:
+def with_unsettled_ancestors(project: Project, uids: list[str]) -> list[str]:
     """Coworkers may never see a version that is not on the default branch, so name what that one replaced too."""
     found = list(uids)
     latest = uids
     while latest:
-        unsettled = lookup.with_uids(project, latest).filter(settled=False)
+        unsettled = lookup.memories_with_uids(project, latest).filter(settled=False)
         latest = []
         for replaced in unsettled.values_list("supersedes", flat=True):
             latest += [uid for uid in replaced if uid not in found]
@@ -109,7 +109,7 @@ def ancestors(project: Project, uids: list[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def wanted_among(lines: Iterable[AnyLine]) -> list[AnyLine]:
+def still_wanted(lines: Iterable[AnyLine]) -> list[AnyLine]:
     """Those that are still wanted, as the database has them now."""
     lines = list(lines)
     wanted: set[str] = set()
@@ -119,7 +119,7 @@ def wanted_among(lines: Iterable[AnyLine]) -> list[AnyLine]:
     return [line for line in lines if line.uid in wanted]
 
 
-def update(lines: Iterable[AnyLine], **values: object) -> None:
+def update_lines(lines: Iterable[AnyLine], **values: object) -> None:
     """Set these fields in the database, and in the objects that the caller has."""
     lines = list(lines)
     for model in (Memory, Retraction):

@@ -19,19 +19,19 @@ from memories.merging import discards
 from memories.models import ArchiveFile, Checkout, Memory, Origin, Project, Replacement, Retraction
 from memories.projects import checkout_for
 from memories.sharing import arrivals, reading, watching
-from memories.sharing.reading import Pending
+from memories.sharing.reading import ChangedFile
 
 INLINE_FILES = 200  # more changed files than this are read in the background
 INLINE_BYTES = 2 << 20
-FULL_LOOK_SECONDS = 30  # in a large tree, folders and Git's state are watched, and every file only this often
+FULL_SCAN_SECONDS = 30  # in a large tree, folders and Git's state are watched, and every file only this often
 WAIT_SECONDS = 1
-MAX_NOTICED = 200
+MAX_REGISTERED = 200
 MAX_FILES_WITH_PROBLEMS = 100
 STILL_READING = "Coworkers' memories are still being read, so some may be missing."
 
 logger = logging.getLogger(__name__)
-deferred = Signal()  # with checkout_id: every file is due to be checked, and indexed, in the background
-withdrawn = Signal()  # with project and uids: their authors ask that these coworkers' memories be erased
+reading_deferred = Signal()  # with checkout_id: every file is due to be checked, and indexed, in the background
+erasure_requested = Signal()  # with project and uids: their authors ask that these coworkers' memories be erased
 _in_bulk: set[int] = set()  # the projects that this process is reading a backlog for just now
 
 
@@ -42,7 +42,7 @@ class UnreadableLine(TypedDict):
     message: str
 
 
-def keep_up(checkout: Checkout) -> str:
+def read_if_changed(checkout: Checkout) -> str:
     """Read what has changed, before a search. Returns a notice if that goes on in the background."""
     signature = watching.current_signature(checkout.path)
     if not signature:
@@ -50,10 +50,10 @@ def keep_up(checkout: Checkout) -> str:
     if checkout.project_id in _in_bulk:
         return STILL_READING
     if signature == checkout.archive_signature:
-        if watching.is_large(checkout.path) and _claim_full_look(checkout):
-            deferred.send(Checkout, checkout_id=checkout.pk)
+        if watching.has_many_day_files(checkout.path) and _claim_full_look(checkout):
+            reading_deferred.send(Checkout, checkout_id=checkout.pk)
         return ""
-    if read(checkout, timeout=WAIT_SECONDS, only_if_small=True):
+    if read_archives(checkout, timeout=WAIT_SECONDS, only_if_small=True):
         return ""
     if work.queue_or_run(read_backlog, checkout.pk) and _has_been_read_since(checkout):
         return ""
@@ -66,7 +66,7 @@ def _full_look_key(checkout: Checkout) -> str:
 
 def _claim_full_look(checkout: Checkout) -> bool:
     """True at most once in FULL_LOOK_SECONDS."""
-    return cache.add(_full_look_key(checkout), True, FULL_LOOK_SECONDS)
+    return cache.add(_full_look_key(checkout), True, FULL_SCAN_SECONDS)
 
 
 def _has_been_read_since(checkout: Checkout) -> bool:
@@ -81,8 +81,10 @@ def read_backlog(checkout_id: int) -> None:
     checkout = Checkout.objects.filter(pk=checkout_id).first()
     if checkout:
         with _reading_in_bulk(checkout.project_id):  # also while it waits, so that no second worker joins it
-            read(checkout)
-        deferred.send(Checkout, checkout_id=checkout.pk)  # or the next search would have to index the last of it
+            read_archives(checkout)
+        reading_deferred.send(
+            Checkout, checkout_id=checkout.pk
+        )  # or the next search would have to index the last of it
 
 
 @contextmanager
@@ -95,7 +97,7 @@ def _reading_in_bulk(project_id: int) -> Iterator[None]:
         _in_bulk.discard(project_id)
 
 
-def read(checkout: Checkout, timeout: float = work.WAIT_FOREVER, only_if_small: bool = False) -> bool:
+def read_archives(checkout: Checkout, timeout: float = work.WAIT_FOREVER, only_if_small: bool = False) -> bool:
     """Bring the project's shared memories up to date with this checkout. Returns whether that was done."""
     repository = git.repository_at(checkout.root)
     if not repository:
@@ -106,40 +108,40 @@ def read(checkout: Checkout, timeout: float = work.WAIT_FOREVER, only_if_small: 
         project = Project.objects.get(pk=checkout.project_id)
         backlog = reading.find_backlog(project, checkout, repository)
         if _is_small(backlog.on_default or []) and _is_small(backlog.in_checkout):
-            is_done = _work_through(backlog)
+            is_done = _read_backlog_now(backlog)
         elif only_if_small:
             is_done = False
         else:
             with _reading_in_bulk(project.pk):
-                is_done = _work_through(backlog)
+                is_done = _read_backlog_now(backlog)
     if not is_done:
         return False
     uids = _due_to_be_erased(project)
     if uids:
-        withdrawn.send(Project, project=project, uids=uids)
+        erasure_requested.send(Project, project=project, uids=uids)
     return True
 
 
-def _is_small(pending: list[Pending]) -> bool:
+def _is_small(pending: list[ChangedFile]) -> bool:
     size = sum(file.size for file in pending)
     return len(pending) <= INLINE_FILES and size <= INLINE_BYTES
 
 
-def _work_through(backlog: reading.Backlog) -> bool:
+def _read_backlog_now(backlog: reading.Backlog) -> bool:
     checkout = backlog.checkout
     try:
         reading.read_default_branch(backlog)
         reading.read_checkout(backlog)
         if backlog.signature and not work.stopping.is_set():
-            discards.follow(backlog.project, backlog.repository)
-            arrivals.drop_departed(backlog.project, checkout)
+            discards.detect_discarded_work(backlog.project, backlog.repository)
+            arrivals.drop_departed_lines(backlog.project, checkout)
     except git.GitError:
         logger.exception("Could not read the archives")
         return False
     if not work.stopping.is_set() and backlog.signature != checkout.archive_signature:
         Checkout.objects.filter(pk=checkout.pk).update(archive_signature=backlog.signature)
         checkout.archive_signature = backlog.signature
-    cache.set(_full_look_key(checkout), True, FULL_LOOK_SECONDS)
+    cache.set(_full_look_key(checkout), True, FULL_SCAN_SECONDS)
     return True
 
 
@@ -157,13 +159,13 @@ def _due_to_be_erased(project: Project) -> set[str]:
     return {uid for uid, owner in copies.values_list("uid", "project") if owner == project.pk}
 
 
-def notice_around(folder: Path) -> Checkout | None:
+def register_shared_repositories(folder: Path) -> Checkout | None:
     """Register the repositories in and just below a folder whose teams share. Returns the one that it is in."""
     enclosing = git.repository_containing(folder)
     own = None
     if enclosing:
         own = _register_if_shared(enclosing.root)
-    for marker in islice(folder.glob("*/.pilot"), MAX_NOTICED):
+    for marker in islice(folder.glob("*/.pilot"), MAX_REGISTERED):
         _register_if_shared(marker.parent)
     return own
 
@@ -178,7 +180,7 @@ def _register_if_shared(root: Path) -> Checkout | None:
     return None
 
 
-def problems(project: Project | None = None) -> list[UnreadableLine]:
+def unreadable_lines(project: Project | None = None) -> list[UnreadableLine]:
     """The archive lines that could not be read."""
     records = ArchiveFile.objects.filter(problems__isnull=False, checkout__isnull=False)
     if project:

@@ -41,7 +41,7 @@ OUTSIDE_THE_REPOSITORY = ("/", "~", "../")
 AnyLine = Memory | Retraction
 
 
-def to_record(line: AnyLine, project: str, root: Path | None = None) -> Record:
+def line_to_record(line: AnyLine, project: str, root: Path | None = None) -> Record:
     """With a root, as it may be published: redacted again, and with no path outside the repository."""
     if isinstance(line, Retraction):
         return _retraction_record(line, project, root)
@@ -104,7 +104,7 @@ def _public_paths(paths: list[str], root: Path | None) -> list[str]:
     return [path for path in paths if not path.startswith(OUTSIDE_THE_REPOSITORY)]
 
 
-def read(lines: Iterable[bytes], name: str, private: bool = False) -> Iterator[AnyLine | Problem]:
+def parse_lines(lines: Iterable[bytes], name: str, private: bool = False) -> Iterator[AnyLine | Problem]:
     """Unsaved rows for the lines of a file. Only a `private` file, which its owner imports, may set ids."""
     file_day = _day_in_name(name) or timezone.now()
     for entry in parse_records(lines):
@@ -115,7 +115,7 @@ def read(lines: Iterable[bytes], name: str, private: bool = False) -> Iterator[A
         written_time = record.get("createdAt")
         created = parse_time(written_time)
         try:
-            line = from_record(record, created or file_day)
+            line = line_from_record(record, created or file_day)
         except ValueError as error:
             yield Problem(number, str(error))
             continue
@@ -140,10 +140,10 @@ def _set_private_fields(line: AnyLine, record: Record) -> None:
     if isinstance(record.get("unmerged"), dict):
         line.work = _work_from(record["unmerged"])
     if isinstance(line, Memory):
-        line.pk = whole_number(record.get("id"))
+        line.pk = parse_id(record.get("id"))
         line.session = short_field(record.get("session"), MAX_SESSION_CHARS)
         line.everywhere = line.personal and record.get("everywhere") is True
-        former_ids = map(whole_number, _list(record.get("formerIds"))[:MAX_ITEMS])
+        former_ids = map(parse_id, _list(record.get("formerIds"))[:MAX_ITEMS])
         line.given_former_ids = list(filter(None, former_ids))
         sources = map(_source_from, _list(record.get("sources"))[-MAX_SOURCES:])
         line.given_sources = list(filter(None, sources))
@@ -180,7 +180,7 @@ def _work_from(record: Record) -> Work:
         branch=branch,
         start=_if_valid(git.COMMIT_HASH, short_field(record.get("start"), MAX_HASH_CHARS)),
         tip=_if_valid(git.COMMIT_HASH, short_field(record.get("tip"), MAX_HASH_CHARS)),
-        began=whole_number(record.get("began")) or 0,
+        began=parse_id(record.get("began")) or 0,
         has_commits=record.get("has_commits") is True,
         is_ended=record.get("is_ended") is True or not branch,
     )
@@ -190,13 +190,13 @@ def _if_valid(pattern: re.Pattern[str], text: str) -> str:
     return text if pattern.fullmatch(text) else ""
 
 
-def from_record(record: Record, created: datetime) -> AnyLine:
+def line_from_record(record: Record, created: datetime) -> AnyLine:
     uid = record_uid(record)
     if not uid or len(uid) > MAX_UID_CHARS:
         raise ValueError(f"needs a uid of 1 to {MAX_UID_CHARS} characters")
     target = short_field(record.get("retracts"), MAX_UID_CHARS)
     if not target:
-        return memory_from(record, created)
+        return memory_from_record(record, created)
     return Retraction(
         uid=uid,
         created_at=created,
@@ -207,7 +207,7 @@ def from_record(record: Record, created: datetime) -> AnyLine:
     )
 
 
-def memory_from(record: Record, created: datetime) -> Memory:
+def memory_from_record(record: Record, created: datetime) -> Memory:
     title = _text(record.get("title"))
     replaced = _items(record.get("supersedes"))
     errors = _texts(record.get("errors"))[:MAX_ERRORS]
@@ -242,7 +242,7 @@ def memory_from(record: Record, created: datetime) -> Memory:
     return memory
 
 
-def whole_number(value: object) -> int | None:
+def parse_id(value: object) -> int | None:
     """The value as a row's id, if it can be one."""
     text = str(value).removesuffix(".0")  # pandas writes a column with gaps as floats
     if DIGITS.fullmatch(text) and 0 < int(text) < MAX_ID:

@@ -16,17 +16,17 @@ from memories import archives, files, git, lookup, work
 from memories.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction, Work
 from memories.sharing import agreement, branches, dayfiles, due, incoming, lines, review, team, waiting, withdrawal
-from memories.sharing.branches import Carrier, Holder
-from memories.sharing.dayfiles import append
+from memories.sharing.branches import Location, Snapshot
+from memories.sharing.dayfiles import append_records
 from memories.sharing.lines import AnyLine
-from memories.sharing.sites import BUSY, Site
+from memories.sharing.sites import BUSY, TargetCheckout
 
 MAX_COMPANIONS = 6
 OVERTAKEN_BY = 5  # later branches of this person's that are merged first
 
 
 @dataclass
-class Outcome:
+class WriteResult:
     written: int = 0
     waiting: Counter[str] = field(default_factory=Counter)  # how many lines for each reason
     warnings: list[str] = field(default_factory=list)  # of text that was taken back, and could yet be committed
@@ -47,17 +47,17 @@ class Export:
 
     project: Project
     clone: str
-    clones: waiting.SitesByClone
+    clones: waiting.TargetsByClone
     at_once: bool
     asking: Path | None
-    outcome: Outcome
+    outcome: WriteResult
 
     @property
-    def sites(self) -> list[Site]:
+    def sites(self) -> list[TargetCheckout]:
         return self.clones[self.clone]
 
     @cached_property
-    def holders(self) -> list[Holder]:
+    def holders(self) -> list[Snapshot]:
         """Costly, so looked for only when needed. Other clones push to the same remote, so theirs count too."""
         found = self._holders_in(self.sites)
         for clone, sites in self.clones.items():
@@ -66,12 +66,12 @@ class Export:
                     found += self._holders_in(sites)
         return found
 
-    def _holders_in(self, sites: list[Site]) -> list[Holder]:
+    def _holders_in(self, sites: list[TargetCheckout]) -> list[Snapshot]:
         checkouts = [site.repository for site in sites]
-        return branches.holders(checkouts[0], checkouts, self.sites[0].folder)
+        return branches.all_snapshots(checkouts[0], checkouts, self.sites[0].folder)
 
-    def its_lines(self, tables: due.Tables) -> list[AnyLine]:
-        return [line for line in tables.lines() if waiting.home(line.clone, self.clones) == self.clone]
+    def its_lines(self, tables: due.LineQuerySets) -> list[AnyLine]:
+        return [line for line in tables.lines() if waiting.clone_to_write_in(line.clone, self.clones) == self.clone]
 
     def note_waiting(self, some: Iterable[AnyLine], reason: str) -> None:
         count = sum(1 for line in some if not line.held)
@@ -79,41 +79,41 @@ class Export:
             self.outcome.waiting[reason] += count
 
 
-def count_waiting(project: Project, email: str) -> int:
-    return due.unwritten(project, email).total()
+def count_unwritten(project: Project, email: str) -> int:
+    return due.unwritten_lines(project, email).total()
 
 
-def export(project: Project, at_once: bool = False, asking: Path | None = None) -> Outcome:
+def write_due_lines(project: Project, at_once: bool = False, asking: Path | None = None) -> WriteResult:
     """Write the lines that can be written now. `at_once` does so even in a clean tree, the asking one first."""
-    outcome = Outcome()
+    outcome = WriteResult()
     with suppress(git.GitError):  # the export below reports it
-        outcome.warnings = withdrawal.warnings(withdrawal.withdraw(project.pk))
-    if not (project.sharing and due.has_any(project)):
+        outcome.warnings = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(project.pk))
+    if not (project.sharing and due.has_unsettled_lines(project)):
         return outcome
     with work.hold_lock(f"export-{project.uid}"):
-        clones = waiting.sites_by_clone(project)
+        clones = waiting.targets_by_clone(project)
         if not clones:
             return outcome
         email = waiting.usual_email(clones)
         for checkout in project.present_checkouts():
-            incoming.keep_up(checkout)
-        agreement.take_back_replaced(project, email)
+            incoming.read_if_changed(checkout)
+        agreement.retract_replaced_for_team(project, email)
         for clone in clones:
             try:
                 _export_clone(Export(project, clone, clones, at_once, asking, outcome), email)
             except git.GitError as error:
-                outcome.waiting[team.git_failure(error)] += count_waiting(project, email)
+                outcome.waiting[team.describe_git_failure(error)] += count_unwritten(project, email)
         if outcome.written:
             Project.objects.filter(pk=project.pk).update(exported_at=timezone.now())
     return outcome
 
 
 def _export_clone(export: Export, email: str) -> None:
-    own = due.own(export.project, email)
+    own = due.own_lines(export.project, email)
     written = export.its_lines(own.filter(held=True))
-    review.find_again(written, export.sites, lambda: export.holders)
-    travelling = due.wanted_among(line for line in written if not line.settled)
-    review.take_out_misplaced(travelling, export.sites)
+    review.relocate_written_lines(written, export.sites, lambda: export.holders)
+    travelling = due.still_wanted(line for line in written if not line.settled)
+    review.remove_misplaced_lines(travelling, export.sites)
 
     by_root = _assign_to_sites(export, _due_by_work(export, email))
     for site in export.sites:
@@ -131,7 +131,7 @@ def _due_by_work(export: Export, email: str) -> dict[int | None, list[AnyLine]]:
     """Under None are the lines whose work every checkout has."""
     open_ids = {one.pk for one in export.sites[0].open_works}
     by_work: dict[int | None, list[AnyLine]] = defaultdict(list)
-    for line in export.its_lines(due.unsettled(export.project, email)):
+    for line in export.its_lines(due.shareable_lines(export.project, email)):
         if line.held and not _is_stranded(line):
             continue
         work_id = line.work_id if line.work_id in open_ids else None
@@ -158,7 +158,7 @@ def _is_stranded(line: AnyLine) -> bool:
     return _is_given_up(line, review.carrier_of(line), line.source_file)
 
 
-def _is_given_up(line: AnyLine, carrier: Carrier, path: str) -> bool:
+def _is_given_up(line: AnyLine, carrier: Location, path: str) -> bool:
     """Git does not say that a pull request was rejected. If it was not, the line is there twice, which is harmless."""
     if carrier.is_idle(path):
         return True
@@ -171,15 +171,15 @@ def _is_given_up(line: AnyLine, carrier: Carrier, path: str) -> bool:
     return later_works.exclude(merged_in="").count() >= OVERTAKEN_BY
 
 
-def _site_for(work_id: int | None, export: Export) -> Site:
+def _site_for(work_id: int | None, export: Export) -> TargetCheckout:
     """Its own branch, if that is being worked on. Else wherever the latest changes are."""
-    able = waiting.able_sites(work_id, export.sites)
+    able = waiting.usable_targets(work_id, export.sites)
     if len(able) == 1:
         return able[0]
     return max(able, key=lambda site: _preference(site, work_id, export))
 
 
-def _preference(site: Site, work_id: int | None, export: Export) -> Preference:
+def _preference(site: TargetCheckout, work_id: int | None, export: Export) -> Preference:
     is_linked = site.repository.is_linked()
     changed_at = 0.0
     if site.changes.unstaged or is_linked:
@@ -200,7 +200,7 @@ def _by_day(going: list[AnyLine]) -> dict[date, list[AnyLine]]:
     return by_day
 
 
-def _write_day(export: Export, site: Site, day: date, going: list[AnyLine]) -> None:
+def _write_day(export: Export, site: TargetCheckout, day: date, going: list[AnyLine]) -> None:
     if not _may_write(export, site, site.day_file(day)):
         export.note_waiting(going, waiting.CLEAN)
         return
@@ -208,7 +208,7 @@ def _write_day(export: Export, site: Site, day: date, going: list[AnyLine]) -> N
     for line in going:
         place = _live_copy(line, site, export.holders)
         if place:
-            due.update([line], held=True, source_file=place.path, carrier=place.carrier.model_dump())
+            due.update_lines([line], held=True, source_file=place.path, carrier=place.carrier.model_dump())
         else:
             new.append(line)
     if not new:
@@ -217,18 +217,18 @@ def _write_day(export: Export, site: Site, day: date, going: list[AnyLine]) -> N
     if not _may_write(export, site, path):
         export.note_waiting(new, waiting.CLEAN)
         return
-    with work.hold_lock(withdrawal.LOCK):
-        new = due.wanted_among(new)  # some may have been taken back since the export began
+    with work.hold_lock(withdrawal.DAY_FILES_LOCK):
+        new = due.still_wanted(new)  # some may have been taken back since the export began
         if new:
             _add_lines(export, site, path, new)
     export.outcome.written += len(new)
 
 
-def _may_write(export: Export, site: Site, path: str) -> bool:
+def _may_write(export: Export, site: TargetCheckout, path: str) -> bool:
     return export.at_once or not site.is_in_the_way(path) or site.has_company(path)
 
 
-def _live_copy(line: AnyLine, site: Site, holders: list[Holder]) -> review.Place | None:
+def _live_copy(line: AnyLine, site: TargetCheckout, holders: list[Snapshot]) -> review.Place | None:
     """Where the line is written already, as just before a crash, or on a branch that has come back."""
     place = review.place_of(line, holders)
     if not place:
@@ -240,7 +240,7 @@ def _live_copy(line: AnyLine, site: Site, holders: list[Holder]) -> review.Place
     return None
 
 
-def _add_lines(export: Export, site: Site, path: str, new: list[AnyLine]) -> None:
+def _add_lines(export: Export, site: TargetCheckout, path: str, new: list[AnyLine]) -> None:
     project = export.project
     root = site.repository.root
     to_sign = [line for line in new if line.origin != Origin.SHARED]
@@ -249,18 +249,18 @@ def _add_lines(export: Export, site: Site, path: str, new: list[AnyLine]) -> Non
     records = []
     for line in new:
         if isinstance(line, Memory):
-            line.supersedes = due.ancestors(project, line.supersedes)
-        records.append(lines.to_record(line, project.name, root))
+            line.supersedes = due.with_unsettled_ancestors(project, line.supersedes)
+        records.append(lines.line_to_record(line, project.name, root))
     earlier_uids = site.unstaged_uids(path)
     if site.is_busy():
         raise Refused(BUSY)
-    append(files.safe_join(root, path), records)
+    append_records(files.safe_join(root, path), records)
 
     companions = [line.uid for line in new[:MAX_COMPANIONS]]
-    carrier = Carrier(root=str(root), is_forced=export.at_once)
+    carrier = Location(root=str(root), is_forced=export.at_once)
     with transaction.atomic():
-        due.update(lookup.with_uids(project, earlier_uids), companions=companions)
-        due.update(
+        due.update_lines(lookup.memories_with_uids(project, earlier_uids), companions=companions)
+        due.update_lines(
             new,
             held=True,
             source_file=path,
@@ -268,4 +268,4 @@ def _add_lines(export: Export, site: Site, path: str, new: list[AnyLine]) -> Non
             carrier=carrier.model_dump(),
             clone=str(site.repository.common_dir),
         )
-        due.update(to_sign, author=site.email)
+        due.update_lines(to_sign, author=site.email)

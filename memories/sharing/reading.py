@@ -21,7 +21,7 @@ WHOLE_FILE = 0  # the line number of a problem that is in no one line
 
 
 @dataclass
-class Pending:
+class ChangedFile:
     """A file that has changed since it was read."""
 
     path: str
@@ -38,13 +38,13 @@ class Backlog:
     repository: git.Repository
     signature: str  # to note once all is read; empty if Git failed, so that the next search asks again
     default_tips: str
-    on_default: list[Pending] | None  # None if the branch has not moved, or Git failed
-    in_checkout: list[Pending]
+    on_default: list[ChangedFile] | None  # None if the branch has not moved, or Git failed
+    in_checkout: list[ChangedFile]
     removed: list[str]
 
 
 def find_backlog(project: Project, checkout: Checkout, repository: git.Repository) -> Backlog:
-    signature = watching.signature(repository)
+    signature = watching.compute_signature(repository)
     tips = " ".join(repository.default_tips())
     try:
         on_default = _changed_on_default(project, repository, tips)
@@ -57,13 +57,13 @@ def find_backlog(project: Project, checkout: Checkout, repository: git.Repositor
     changed = []
     for path, file_signature in present.items():
         if known.get(path) != file_signature:
-            changed.append(Pending(path, file_signature, _size(repository.root, path)))
+            changed.append(ChangedFile(path, file_signature, _size(repository.root, path)))
     removed = [path for path in known if path not in present]
     return Backlog(project, checkout, repository, signature, tips, on_default, changed, removed)
 
 
 def _signatures_in(root: Path) -> dict[str, str]:
-    folder = watching.folder_in(root)
+    folder = watching.archive_folder_in(root)
     if not folder:
         return {}
     return dict(files.walk_files(folder, ".jsonl", f"{ARCHIVE_FOLDER}/"))
@@ -76,7 +76,7 @@ def _size(root: Path, path: str) -> int:
         return 0
 
 
-def _changed_on_default(project: Project, repository: git.Repository, tips: str) -> list[Pending] | None:
+def _changed_on_default(project: Project, repository: git.Repository, tips: str) -> list[ChangedFile] | None:
     if tips == project.default_tips:
         return None
     records = ArchiveFile.objects.filter(project=project, checkout=None)
@@ -87,7 +87,7 @@ def _changed_on_default(project: Project, repository: git.Repository, tips: str)
     changed = []
     for path, blob, size in sorted(entries):
         if path.endswith(".jsonl") and blob not in seen:
-            changed.append(Pending(path, blob, size))
+            changed.append(ChangedFile(path, blob, size))
     return changed
 
 
@@ -104,7 +104,7 @@ def read_default_branch(backlog: Backlog) -> None:
             record = _record(project, None, file)
             records.append(record)
             found += _parse(record, content)
-        arrivals.store(project, backlog.repository.root, found, settled=True)
+        arrivals._store_shared_lines(project, backlog.repository.root, found, settled=True)
         bulk.create_rows(records)
     if not work.stopping.is_set():
         Project.objects.filter(pk=project.pk).update(default_tips=backlog.default_tips)
@@ -145,7 +145,7 @@ def _read_changed_files(backlog: Backlog, record_ids: dict[str, int]) -> None:
             parsed = _parse(record, content)
             record.uids = [line.uid for line in parsed]
             found += parsed
-        arrivals.store(project, checkout.root, found, settled=False)
+        arrivals._store_shared_lines(project, checkout.root, found, settled=False)
         outdated_ids = [record_ids[file.path] for file in group if file.path in record_ids]
         with transaction.atomic():
             ArchiveFile.objects.filter(pk__in=outdated_ids).delete()
@@ -158,9 +158,9 @@ def _blob_hash(content: bytes) -> str:
     return hashlib.sha1(blob, usedforsecurity=False).hexdigest()
 
 
-def _groups(pending: list[Pending]) -> Iterator[list[Pending]]:
+def _groups(pending: list[ChangedFile]) -> Iterator[list[ChangedFile]]:
     """As many files as are stored together. It ends early when the server stops."""
-    group: list[Pending] = []
+    group: list[ChangedFile] = []
     size = 0
     for file in pending:
         group.append(file)
@@ -175,7 +175,7 @@ def _groups(pending: list[Pending]) -> Iterator[list[Pending]]:
         yield group
 
 
-def _record(project: Project, checkout_id: int | None, file: Pending) -> ArchiveFile:
+def _record(project: Project, checkout_id: int | None, file: ChangedFile) -> ArchiveFile:
     return bulk.build_row(
         ArchiveFile,
         project_id=project.pk,
@@ -189,7 +189,7 @@ def _parse(record: ArchiveFile, content: bytes) -> list[AnyLine]:
     """The file's readable lines. The others are noted in the record."""
     found = []
     problems = []
-    for entry in lines.read(archives.split_lines(content), record.path):
+    for entry in lines.parse_lines(archives.split_lines(content), record.path):
         if isinstance(entry, archives.Problem):
             problems.append([entry.line, entry.message])
             continue

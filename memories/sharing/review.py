@@ -7,53 +7,55 @@ from typing import NamedTuple
 
 from memories import archives, files, git, work
 from memories.sharing import branches, dayfiles, due, withdrawal
-from memories.sharing.branches import Carrier, Holder
+from memories.sharing.branches import Location, Snapshot
 from memories.sharing.lines import AnyLine
-from memories.sharing.sites import Site
+from memories.sharing.sites import TargetCheckout
 
 
 class Place(NamedTuple):
-    carrier: Carrier
+    carrier: Location
     path: str
 
 
-def find_again(written: list[AnyLine], sites: list[Site], holders: Callable[[], list[Holder]]) -> None:
+def relocate_written_lines(
+    written: list[AnyLine], sites: list[TargetCheckout], holders: Callable[[], list[Snapshot]]
+) -> None:
     """Note where each line is by now. One that nothing holds any more is due again, unless its author deleted it."""
     repository = sites[0].repository
     own_folder = f"{sites[0].folder}/"
     _note_settled(written, repository)
     lost = []
-    for line in due.wanted_among(written):
+    for line in due.still_wanted(written):
         if line.settled or not line.source_file.startswith(own_folder):
             continue
         if carrier_of(line).has(repository, line.uid, line.source_file):
             continue
         place = place_of(line, holders())
         if place:
-            due.update([line], carrier=place.carrier.model_dump(), source_file=place.path)
+            due.update_lines([line], carrier=place.carrier.model_dump(), source_file=place.path)
         else:
             lost.append(line)
     if not lost or any(site.is_busy() for site in sites):  # a commit hook may only have put them aside
         return
     for line in lost:
         is_deleted = any(_was_deleted_by_hand(line, site) for site in sites)
-        due.update([line], held=False, carrier={}, personal=line.personal or is_deleted)
+        due.update_lines([line], held=False, carrier={}, personal=line.personal or is_deleted)
 
 
 def _note_settled(written: list[AnyLine], repository: git.Repository) -> None:
     folders = {posixpath.dirname(line.source_file) for line in written}
     on_default: set[str] = set()
     for folder in folders:
-        on_default |= branches.on_default(repository, folder)
+        on_default |= branches.uids_on_default_branch(repository, folder)
     settled = [line for line in written if line.uid in on_default]
-    due.update(settled, settled=True, companions=[], carrier={})
+    due.update_lines(settled, settled=True, companions=[], carrier={})
 
 
-def carrier_of(line: AnyLine) -> Carrier:
-    return Carrier.model_validate(line.carrier)
+def carrier_of(line: AnyLine) -> Location:
+    return Location.model_validate(line.carrier)
 
 
-def place_of(line: AnyLine, holders: list[Holder]) -> Place | None:
+def place_of(line: AnyLine, holders: list[Snapshot]) -> Place | None:
     """The first place that has the line and is not idle, or else the first that has it."""
     places = []
     for holder in holders:
@@ -66,7 +68,7 @@ def place_of(line: AnyLine, holders: list[Holder]) -> Place | None:
     return next(iter(places), None)
 
 
-def _was_deleted_by_hand(line: AnyLine, site: Site) -> bool:
+def _was_deleted_by_hand(line: AnyLine, site: TargetCheckout) -> bool:
     """Discarding changes takes every unstaged line. Only a person takes one and leaves those beside or after it."""
     repository = site.repository
     remaining = archives.uids_in_file(repository.root, line.source_file)
@@ -80,7 +82,7 @@ def _was_deleted_by_hand(line: AnyLine, site: Site) -> bool:
     return _was_deleted_in_a_commit(line, repository)
 
 
-def _was_changed_alone(path: str, site: Site) -> bool:
+def _was_changed_alone(path: str, site: TargetCheckout) -> bool:
     """Whether a day file was edited, as against put back by Git together with the user's other changes."""
     root = site.repository.root
     changed_at = files.modified_at(root / path)
@@ -102,7 +104,7 @@ def _was_deleted_in_a_commit(line: AnyLine, repository: git.Repository) -> bool:
     return any(not subject.startswith("Revert ") for subject in subjects)
 
 
-def take_out_misplaced(written: list[AnyLine], sites: list[Site]) -> None:
+def remove_misplaced_lines(written: list[AnyLine], sites: list[TargetCheckout]) -> None:
     """Remove lines of Pilot's own that are not staged yet and should not be committed here. They are then due again."""
     for site in sites:
         for path, in_file in _by_file(written, site).items():
@@ -112,10 +114,10 @@ def take_out_misplaced(written: list[AnyLine], sites: list[Site]) -> None:
                 if line.uid in unstaged and _is_misplaced(line, site, sites):
                     misplaced.append(line)
             if misplaced and not site.is_busy():
-                _take_out(site, path, misplaced)
+                _remove_unstaged(site, path, misplaced)
 
 
-def _by_file(written: list[AnyLine], site: Site) -> dict[str, list[AnyLine]]:
+def _by_file(written: list[AnyLine], site: TargetCheckout) -> dict[str, list[AnyLine]]:
     """Those that are in this site's working files."""
     root = str(site.repository.root)
     by_file = defaultdict(list)
@@ -125,7 +127,7 @@ def _by_file(written: list[AnyLine], site: Site) -> dict[str, list[AnyLine]]:
     return by_file
 
 
-def _is_misplaced(line: AnyLine, site: Site, sites: list[Site]) -> bool:
+def _is_misplaced(line: AnyLine, site: TargetCheckout, sites: list[TargetCheckout]) -> bool:
     if not site.has_work(line.work_id):  # an untracked file stays behind when its branch is left
         return True
     path = line.source_file
@@ -136,17 +138,17 @@ def _is_misplaced(line: AnyLine, site: Site, sites: list[Site]) -> bool:
     return any(_could_carry_sooner(other, line) for other in sites if other is not site)
 
 
-def _could_carry_sooner(site: Site, line: AnyLine) -> bool:
+def _could_carry_sooner(site: TargetCheckout, line: AnyLine) -> bool:
     if not site.changes.unstaged:
         return False
     return site.has_work(line.work_id) and site.is_on_a_branch() and not site.obstacle
 
 
-def _take_out(site: Site, path: str, misplaced: list[AnyLine]) -> None:
+def _remove_unstaged(site: TargetCheckout, path: str, misplaced: list[AnyLine]) -> None:
     uids = {line.uid for line in misplaced}
-    site = Site(site.repository, site.email, site.open_works)  # with none of Git's earlier answers
+    site = TargetCheckout(site.repository, site.email, site.open_works)  # with none of Git's earlier answers
     if uids - site.unstaged_uids(path):  # they were staged meanwhile
         return
-    with work.hold_lock(withdrawal.LOCK):
-        dayfiles.remove(site.repository.root, path, uids, is_new_file=path not in site.tracked)
-        due.update(misplaced, held=False, carrier={}, companions=[])
+    with work.hold_lock(withdrawal.DAY_FILES_LOCK):
+        dayfiles.remove_lines(site.repository.root, path, uids, is_new_file=path not in site.tracked)
+        due.update_lines(misplaced, held=False, carrier={}, companions=[])

@@ -10,7 +10,7 @@ import psutil
 
 from memories import archives, git
 from memories.merging import following, works
-from memories.merging.changes import NOT_OURS
+from memories.merging.changes import EXCLUDE_PILOT_FOLDER
 from memories.models import Work
 from memories.sharing import branches, due, team
 
@@ -23,7 +23,7 @@ BUSY = "A commit, merge, rebase or bisect is under way."
 
 
 @dataclass
-class Changes:
+class UserChanges:
     """The user's own, outside .pilot/."""
 
     staged: list[str] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Changes:
 
 
 @dataclass
-class Site:
+class TargetCheckout:
     """Git's answers are cached, so make a new one for each export. A failing Git raises GitError."""
 
     repository: git.Repository
@@ -45,7 +45,7 @@ class Site:
 
     @cached_property
     def obstacle(self) -> str:
-        return team.problem(self.repository.root)
+        return team.sharing_problem(self.repository.root)
 
     @cached_property
     def lacking(self) -> frozenset[int]:
@@ -63,12 +63,12 @@ class Site:
         fork = repository.merge_base(repository.commit(), repository.default_tips())
         if not fork:
             return {}
-        return branches.in_commits(repository, [fork], self.folder).get(fork, {})
+        return branches.day_files_in_commits(repository, [fork], self.folder).get(fork, {})
 
     @cached_property
-    def changes(self) -> Changes:
-        found = Changes()
-        for entry in self.repository.lines(*STATUS, "--", ".", NOT_OURS, separator="\0"):
+    def changes(self) -> UserChanges:
+        found = UserChanges()
+        for entry in self.repository.lines(*STATUS, "--", ".", EXCLUDE_PILOT_FOLDER, separator="\0"):
             in_index, in_tree = entry[0], entry[1]
             path = entry[3:]
             if in_tree == "?":

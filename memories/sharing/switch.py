@@ -34,65 +34,65 @@ class Unwritten(NamedTuple):
     unmerged: QuerySet[Memory]  # stay local until their work is merged
 
 
-def state(checkout: Checkout, outcome: outgoing.Outcome | None = None) -> State:
+def sharing_state(checkout: Checkout, outcome: outgoing.WriteResult | None = None) -> State:
     project = checkout.project
     email = git.user_email_at(checkout.root)
     if not outcome:
-        outcome = outgoing.Outcome()
+        outcome = outgoing.WriteResult()
         if project.sharing:
-            outcome.waiting = waiting.reasons(project)
-    shareable = outgoing.count_waiting(project, email)
-    on_their_way = due.unsettled(project, email).filter(held=True)
+            outcome.waiting = waiting.waiting_reasons(project)
+    shareable = outgoing.count_unwritten(project, email)
+    on_their_way = due.shareable_lines(project, email).filter(held=True)
     return {
         "enabled": project.sharing,
         "waiting": shareable if project.sharing else 0,
         "shareable": shareable,
         "on_their_way": on_their_way.total(),
-        "team_shares": bool(team.shares(checkout.root)),
-        "problem": team.problem(checkout.root) or None,
+        "team_shares": bool(team.team_shares(checkout.root)),
+        "problem": team.sharing_problem(checkout.root) or None,
         "written": outcome.written,
         "waiting_because": dict(outcome.waiting),
         "notices": outcome.warnings,
     }
 
 
-def unwritten(checkout: Checkout) -> Unwritten:
+def unwritten_memories(checkout: Checkout) -> Unwritten:
     project = checkout.project
-    waiting.update_works(project)
-    unmerged_ids = set(works.open_in(project.pk).filter(merged_in="").values_list("pk", flat=True))
-    elsewhere = outlook.of(project.pk, checkout.root).lacking & unmerged_ids
+    waiting.refresh_waiting_works(project)
+    unmerged_ids = set(works.open_works(project.pk).filter(merged_in="").values_list("pk", flat=True))
+    elsewhere = outlook.visibility_in(project.pk, checkout.root).lacking & unmerged_ids
     email = git.user_email_at(checkout.root)
-    memories = due.unwritten(project, email).memories.order_by(*NEWEST_FIRST)
+    memories = due.unwritten_lines(project, email).memories.order_by(*NEWEST_FIRST)
     return Unwritten(going=memories.exclude(work__in=elsewhere), unmerged=memories.filter(work__in=elsewhere))
 
 
-def to_retract(checkout: Checkout) -> QuerySet[Memory]:
+def memories_to_retract(checkout: Checkout) -> QuerySet[Memory]:
     """The shared memories that would be taken back from the team. It stores nothing."""
     project = checkout.project
     email = git.user_email_at(checkout.root)
-    retractions = due.unwritten(project, email).retractions
+    retractions = due.unwritten_lines(project, email).retractions
     replaced = agreement.replaced_only_here(project, email)
     is_retracted = Q(uid__in=retractions.values("target"))
     is_replaced = Q(uid__in=bulk.in_list(memory.uid for memory in replaced))
     return Memory.objects.filter(is_retracted | is_replaced, project=project).order_by(*NEWEST_FIRST)
 
 
-def withheld(checkout: Checkout) -> QuerySet[Memory]:
+def withheld_imports(checkout: Checkout) -> QuerySet[Memory]:
     email = git.user_email_at(checkout.root)
-    return due.withheld(checkout.project, email).order_by(*NEWEST_FIRST)
+    return due.withheld_memories(checkout.project, email).order_by(*NEWEST_FIRST)
 
 
-def add_imported(checkout: Checkout) -> int:
+def share_imported(checkout: Checkout) -> int:
     """Let all imported history be shared. Returns how many memories that is."""
-    memories = withheld(checkout)
+    memories = withheld_imports(checkout)
     with transaction.atomic():
         Change.record_memories(checkout.project_id, memories)
         count = memories.update(withheld=False)
-        statuses.changed.send(Memory, project_id=checkout.project_id)
+        statuses.memories_changed.send(Memory, project_id=checkout.project_id)
     return count
 
 
-def in_words(state: State) -> list[str]:
+def describe_state(state: State) -> list[str]:
     if not state["enabled"]:
         return ["Team sharing is off. Nothing was deleted, and coworkers' memories are still read.", *state["notices"]]
     written = state["written"]
@@ -111,30 +111,30 @@ def in_words(state: State) -> list[str]:
     return sentences + state["notices"]
 
 
-def turn(checkout: Checkout, on: bool) -> State:
+def set_sharing(checkout: Checkout, on: bool) -> State:
     if on:
         _announce(checkout)
     if Project.objects.filter(pk=checkout.project_id).update(sharing=on, invited=True):
         checkout.project.refresh_from_db()
     if on:
         return share_now(checkout)
-    return state(checkout)
+    return sharing_state(checkout)
 
 
 def _announce(checkout: Checkout) -> None:
-    missing = team.missing(checkout.root)
+    missing = team.missing_requirement(checkout.root)
     repository = git.repository_at(checkout.root)
     if missing or not repository:
         raise Refused(missing)
     try:
-        team.announce(repository)
+        team.write_team_settings(repository)
     except git.GitError as error:
-        raise Refused(team.git_failure(error)) from error
+        raise Refused(team.describe_git_failure(error)) from error
     except OSError as error:
         raise Refused(f"The files in {checkout.root}/.pilot cannot be written: {error.strerror}.") from error
 
 
 def share_now(checkout: Checkout) -> State:
-    incoming.read(checkout)
-    outcome = outgoing.export(checkout.project, at_once=True, asking=checkout.root)
-    return state(checkout, outcome)
+    incoming.read_archives(checkout)
+    outcome = outgoing.write_due_lines(checkout.project, at_once=True, asking=checkout.root)
+    return sharing_state(checkout, outcome)

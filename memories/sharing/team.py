@@ -9,19 +9,19 @@ from memories.archives import ARCHIVE_FOLDER
 from memories.errors import Refused
 from memories.text import one_line, redact_and_strip
 
-SETTINGS = ".pilot/memory.json"
-ATTRIBUTES = ".pilot/.gitattributes"
-UNION = b"memories/**/*.jsonl merge=union"
+SETTINGS_FILE = ".pilot/memory.json"
+ATTRIBUTES_FILE = ".pilot/.gitattributes"
+UNION_RULE = b"memories/**/*.jsonl merge=union"
 ANY_DAY_FILE = f"{ARCHIVE_FOLDER}/author/2000-01-01.jsonl"
 COMPLAINT_CHARS = 200
-MAX_BYTES = 64 << 10
+MAX_SETTINGS_BYTES = 64 << 10
 BOOLEANS = {"true": True, "false": False}
 
 
-def shares(root: Path) -> bool | None:
+def team_shares(root: Path) -> bool | None:
     """What .pilot/memory.json says, if anything."""
     try:
-        settings = _read_settings(files.safe_join(root, SETTINGS))
+        settings = _read_settings(files.safe_join(root, SETTINGS_FILE))
         value = settings["shareMemories"]
     except (OSError, Refused, ValueError, LookupError, TypeError, RecursionError):
         return None
@@ -29,20 +29,20 @@ def shares(root: Path) -> bool | None:
 
 
 def _read_settings(path: Path) -> Any:
-    content = files.read_limited(path, MAX_BYTES)
+    content = files.read_limited(path, MAX_SETTINGS_BYTES)
     return json.loads(decoding.decode_text(content))
 
 
-def problem(root: Path) -> str:
+def sharing_problem(root: Path) -> str:
     """Why nothing can be shared from this folder; empty if something can."""
-    lack = missing(root)
+    lack = missing_requirement(root)
     repository = git.repository_at(root)
     if lack or not repository:
         return lack
-    return obstacle(repository)
+    return _repository_problem(repository)
 
 
-def missing(root: Path) -> str:
+def missing_requirement(root: Path) -> str:
     """What sharing needs and does not have here."""
     repository = git.repository_at(root)
     if not repository:
@@ -52,25 +52,25 @@ def missing(root: Path) -> str:
     return ""
 
 
-def obstacle(repository: git.Repository) -> str:
+def _repository_problem(repository: git.Repository) -> str:
     """Why lines cannot travel from this checkout, although the switch may be on."""
     try:
         files.safe_join(repository.root, ARCHIVE_FOLDER)
     except Refused as refusal:
         return str(refusal)
-    if shares(repository.root) is False:
-        return f"{SETTINGS} says that this repository does not share, so nothing is written."
+    if team_shares(repository.root) is False:
+        return f"{SETTINGS_FILE} says that this repository does not share, so nothing is written."
     try:
         if _is_ignored(repository):
             return f"Git ignores {ARCHIVE_FOLDER}/, so coworkers would get nothing. Take .pilot/ out of .gitignore."
         if _is_outside_sparse_checkout(repository):
             return "This sparse checkout leaves .pilot/ out. Run `git sparse-checkout add .pilot`."
     except git.GitError as error:
-        return git_failure(error)
+        return describe_git_failure(error)
     return ""
 
 
-def git_failure(error: git.GitError) -> str:
+def describe_git_failure(error: git.GitError) -> str:
     complaint = one_line(redact_and_strip(error.complaint), COMPLAINT_CHARS)
     return f"{error}: {complaint or 'it did not run'}"
 
@@ -96,24 +96,24 @@ def _is_configured(repository: git.Repository, option: str) -> bool:
     return repository.answer("config", "--bool", option) == "true"
 
 
-def announce(repository: git.Repository) -> None:
+def write_team_settings(repository: git.Repository) -> None:
     """Write the two files that invite coworkers and let day files merge. What is there already stays."""
     root = repository.root
-    settings = files.safe_join(root, SETTINGS)
-    attributes = files.safe_join(root, ATTRIBUTES)
-    if shares(root) is False or _is_outside_sparse_checkout(repository):
+    settings = files.safe_join(root, SETTINGS_FILE)
+    attributes = files.safe_join(root, ATTRIBUTES_FILE)
+    if team_shares(root) is False or _is_outside_sparse_checkout(repository):
         return
     if not settings.exists() and _next_pull_brings_settings(repository):
         return  # an untracked copy would make that pull refuse
-    if shares(root) is None:
+    if team_shares(root) is None:
         _write_invitation(settings)
     _add_union_rule(attributes)
 
 
 def _next_pull_brings_settings(repository: git.Repository) -> bool:
-    if not repository.ask("ls-tree", "@{upstream}", "--", SETTINGS):
+    if not repository.ask("ls-tree", "@{upstream}", "--", SETTINGS_FILE):
         return False
-    return not repository.ask("ls-tree", "HEAD", "--", SETTINGS)
+    return not repository.ask("ls-tree", "HEAD", "--", SETTINGS_FILE)
 
 
 def _write_invitation(path: Path) -> None:
@@ -130,9 +130,9 @@ def _write_invitation(path: Path) -> None:
 def _add_union_rule(path: Path) -> None:
     rules = b""
     if path.exists():
-        rules = files.read_limited(path, MAX_BYTES)
-    if UNION in rules:
+        rules = files.read_limited(path, MAX_SETTINGS_BYTES)
+    if UNION_RULE in rules:
         return
     if rules and not rules.endswith(b"\n"):
         rules += b"\n"
-    files.write_atomically(path, rules + UNION + b"\n")
+    files.write_atomically(path, rules + UNION_RULE + b"\n")

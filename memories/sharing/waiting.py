@@ -10,7 +10,7 @@ from memories.errors import Refused
 from memories.merging import binding, origins, works
 from memories.models import Memory, Project, Retraction
 from memories.sharing import due, team
-from memories.sharing.sites import BUSY, Site
+from memories.sharing.sites import BUSY, TargetCheckout
 
 CLEAN = "The tree is clean; they will ride along with the next change."
 READY = "They are about to be written."
@@ -18,43 +18,43 @@ NOT_MERGED = "Their work is not merged, so they stay local."
 NOT_PULLED = "Their work is merged, and no checkout has pulled that yet."
 NO_BRANCH = "No branch is checked out."
 
-SitesByClone = dict[str, list[Site]]
+TargetsByClone = dict[str, list[TargetCheckout]]
 
 
-def update_works(project: Project) -> works.Clones:
+def refresh_waiting_works(project: Project) -> works.Clones:
     """Bring the work of the waiting lines up to date. Returns the clones that were asked."""
-    clones = works.clones(project)
+    clones = works.checkouts_by_clone(project)
     if clones:
         _place_earlier_lines(project, clones)
-    works.refresh(project)
+    works.refresh_works(project)
     return clones
 
 
-def sites_by_clone(project: Project) -> SitesByClone:
+def targets_by_clone(project: Project) -> TargetsByClone:
     """The sites of each clone that has an author."""
-    clones = update_works(project)
-    open_works = list(works.open_in(project.pk))
+    clones = refresh_waiting_works(project)
+    open_works = list(works.open_works(project.pk))
     found = {}
     for clone, checkouts in clones.items():
         email = checkouts[0].email()
         if email:
-            found[clone] = [Site(checkout, email, open_works) for checkout in checkouts]
+            found[clone] = [TargetCheckout(checkout, email, open_works) for checkout in checkouts]
     return found
 
 
-def home(clone: str, clones: SitesByClone) -> str:
+def clone_to_write_in(clone: str, clones: TargetsByClone) -> str:
     """A line goes in the clone where it was learned, under that one's address. If that is gone, in the first."""
     if clone in clones:
         return clone
     return next(iter(clones))
 
 
-def usual_email(clones: SitesByClone) -> str:
+def usual_email(clones: TargetsByClone) -> str:
     first_clones_sites = next(iter(clones.values()))
     return first_clones_sites[0].email
 
 
-def able_sites(work_id: int | None, sites: list[Site]) -> list[Site]:
+def usable_targets(work_id: int | None, sites: list[TargetCheckout]) -> list[TargetCheckout]:
     """The sites where this work's lines could be written. Raises Refused, with the reason, if there is none."""
     if all(site.obstacle for site in sites):  # whatever else is in the way, this must be mended first
         raise Refused(sites[0].obstacle)
@@ -73,34 +73,34 @@ def able_sites(work_id: int | None, sites: list[Site]) -> list[Site]:
     raise Refused(NO_BRANCH)
 
 
-def reasons(project: Project) -> Counter[str]:
+def waiting_reasons(project: Project) -> Counter[str]:
     """How many lines wait for each reason. It writes no file."""
-    if not due.has_any(project):
+    if not due.has_unsettled_lines(project):
         return Counter()
-    clones = sites_by_clone(project)
+    clones = targets_by_clone(project)
     if not clones:
         return _reason_without_an_author(project)
     found: Counter[str] = Counter()
-    for table in due.unwritten(project, usual_email(clones)):
+    for table in due.unwritten_lines(project, usual_email(clones)):
         groups = table.values_list("clone", "work").annotate(count=Count("pk"))
         for clone, work_id, count in groups:
-            sites = clones[home(clone, clones)]
+            sites = clones[clone_to_write_in(clone, clones)]
             found[_reason(work_id, sites)] += count
     return found
 
 
 def _reason_without_an_author(project: Project) -> Counter[str]:
-    count = due.unwritten(project, "").total()
+    count = due.unwritten_lines(project, "").total()
     if not count:
         return Counter()
-    checkouts = project.present_checkouts() or [history.nowhere(project)]
-    reason = team.missing(checkouts[0].root)
+    checkouts = project.present_checkouts() or [history.placeholder_checkout(project)]
+    reason = team.missing_requirement(checkouts[0].root)
     return Counter({reason: count})
 
 
-def _reason(work_id: int | None, sites: list[Site]) -> str:
+def _reason(work_id: int | None, sites: list[TargetCheckout]) -> str:
     try:
-        able = able_sites(work_id, sites)
+        able = usable_targets(work_id, sites)
         if all(site.is_busy() for site in able):
             return BUSY
         if any(site.changes.unstaged for site in able):
@@ -108,7 +108,7 @@ def _reason(work_id: int | None, sites: list[Site]) -> str:
     except Refused as reason:
         return str(reason)
     except git.GitError as error:
-        return team.git_failure(error)
+        return team.describe_git_failure(error)
     return CLEAN
 
 
@@ -125,8 +125,10 @@ def _place(project: Project, repository: git.Repository, branch: str, memories: 
     work = None
     if branch:
         latest = memories.latest("created_at")
-        work = origins.of(project, repository, branch, latest.commit, latest.created_at, has_edits=True)
+        work = origins.find_or_create_work(
+            project, repository, branch, latest.commit, latest.created_at, has_edits=True
+        )
     with transaction.atomic():
         if work:
-            binding.unbind(project.pk, memories, Retraction.objects.none())
+            binding.unbind_corrections(project.pk, memories, Retraction.objects.none())
         memories.update(work=work, is_placed=True)

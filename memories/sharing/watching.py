@@ -17,7 +17,7 @@ CACHED_CHECKOUTS = 256
 QUIET_SECONDS = 2  # file times can be this coarse, so a younger file could change again unseen
 NANOSECONDS = 10**9
 
-State = tuple[int, int, int] | None  # a file's inode, its size, and when it last changed in any way
+FileState = tuple[int, int, int] | None  # a file's inode, its size, and when it last changed in any way
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Watch:
 
     signature: str
     paths: list[str]
-    states: list[State]
+    states: list[FileState]
 
 
 @dataclass
@@ -56,29 +56,29 @@ def current_signature(root: str) -> str | None:
     paths = _git_paths(repository) + _archive_paths(repository.root)
     states = _states(paths)
     was_large = watcher.is_large
-    fresh = signature(repository)
+    fresh = compute_signature(repository)
     covers_the_signature = len(paths) <= MAX_WATCHED and was_large == watcher.is_large
     if covers_the_signature and _are_older(states, quiet_since):
         watcher.watch = Watch(fresh, paths, states)
     return fresh
 
 
-def is_large(root: str) -> bool:
+def has_many_day_files(root: str) -> bool:
     """Whether it has too many day files for its signature to cover each one."""
     return watcher_of(root).is_large
 
 
-def folder_in(root: Path) -> Path | None:
+def archive_folder_in(root: Path) -> Path | None:
     try:
         return files.safe_join(root, ARCHIVE_FOLDER)
     except Refused:
         return None
 
 
-def signature(repository: git.Repository) -> str:
+def compute_signature(repository: git.Repository) -> str:
     parts = repository.default_tips()
     parts.append(files.file_signature(repository.common_dir / "worktrees"))
-    folder = folder_in(repository.root)
+    folder = archive_folder_in(repository.root)
     if folder and folder.is_dir():
         parts += _folder_signature(repository, folder)
     for head in _heads(repository):
@@ -128,19 +128,19 @@ def _git_paths(repository: git.Repository) -> list[str]:
 
 def _archive_paths(root: Path) -> list[str]:
     paths = [str(root / ".pilot"), str(root / ARCHIVE_FOLDER)]
-    folder = folder_in(root)
+    folder = archive_folder_in(root)
     if not folder:
         return paths
     for parent, folders, names in os.walk(folder):
         for name in folders + names:
             paths.append(os.path.join(parent, name))
-        if is_large(str(root)) or len(paths) > MAX_WATCHED:
+        if has_many_day_files(str(root)) or len(paths) > MAX_WATCHED:
             break
     return paths
 
 
-def _states(paths: list[str]) -> list[State]:
-    states: list[State] = []
+def _states(paths: list[str]) -> list[FileState]:
+    states: list[FileState] = []
     for path in paths:
         try:
             info = os.stat(path)
@@ -151,6 +151,6 @@ def _states(paths: list[str]) -> list[State]:
     return states
 
 
-def _are_older(states: list[State], moment: int) -> bool:
+def _are_older(states: list[FileState], moment: int) -> bool:
     existing = filter(None, states)
     return all(changed_at < moment for _, _, changed_at in existing)

@@ -20,36 +20,36 @@ from memories.archives import ARCHIVE_FOLDER
 from memories.merging import binding, works
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, dayfiles, due, sites, team
-from memories.sharing.branches import STASH, Carrier, DayFiles
+from memories.sharing.branches import STASH, DayFiles, Location
 from memories.sharing.lines import AnyLine
 from memories.text import plural
 
-LOCK = "day-files"  # held while a day file is changed, and while no other lock is waited for
+DAY_FILES_LOCK = "day-files"  # held while a day file is changed, and while no other lock is waited for
 WRITTEN_HERE = ~Q(origin=Origin.SHARED, clone="") & Q(source_file__startswith=ARCHIVE_FOLDER)
 HELD = Q(held__in=[True])  # see `due.UNSETTLED`
 
 
 @dataclass
-class Remains:
+class Leftover:
     """Where a line that is no longer wanted still is."""
 
     line: AnyLine
-    commit: Carrier | None = None
+    commit: Location | None = None
     is_stashed: bool = False
     is_out_of_reach: bool = False
     staged: list[tuple[Path, str]] = field(default_factory=list)  # each checkout, and the day file in it
     stuck: list[tuple[Path, str]] = field(default_factory=list)  # working files that could not be changed just now
 
 
-def follow_change(project_id: int, **signal: Any) -> None:
+def withdraw_after_commit(project_id: int, **signal: Any) -> None:
     """At once, and not in the background: the user's next step may be a commit."""
-    transaction.on_commit(lambda: withdraw(project_id), robust=True)
+    transaction.on_commit(lambda: withdraw_unwanted_lines(project_id), robust=True)
 
 
-def withdraw(project_id: int, uids: Collection[str] = ()) -> list[Remains]:
+def withdraw_unwanted_lines(project_id: int, uids: Collection[str] = ()) -> list[Leftover]:
     """Take the unwanted lines out of the working files. With `uids`, also those that a commit was known to hold."""
-    found: list[Remains] = []
-    with work.hold_lock(LOCK):
+    found: list[Leftover] = []
+    with work.hold_lock(DAY_FILES_LOCK):
         # Memories first, since a retraction is wanted only if a commit holds its target.
         for model, wanted in ((Memory, due.WANTED_MEMORY), (Retraction, due.WANTED_RETRACTION)):
             unwanted = model.objects.filter(WRITTEN_HERE, project=project_id).exclude(wanted)
@@ -61,13 +61,13 @@ def withdraw(project_id: int, uids: Collection[str] = ()) -> list[Remains]:
     uncommitted = [remains.line.uid for remains in found if not remains.line.is_published]
     if uncommitted:  # forgetting what nobody else has needs no merge
         retractions = Retraction.objects.filter(project=project_id, target__in=bulk.in_list(uncommitted))
-        binding.bind(project_id, Memory.objects.none(), retractions)
+        binding.bind_corrections(project_id, Memory.objects.none(), retractions)
     return found
 
 
-def _withdraw_lines(project: Project, lines: Iterable[AnyLine], named: Collection[str]) -> list[Remains]:
-    clones = works.clones(project, even_kept_out=True)  # keeping a repository out leaves its lines there
-    found = [Remains(line) for line in lines if line.uid in named or not _is_still_on_its_branch(line, clones)]
+def _withdraw_lines(project: Project, lines: Iterable[AnyLine], named: Collection[str]) -> list[Leftover]:
+    clones = works.checkouts_by_clone(project, even_kept_out=True)  # keeping a repository out leaves its lines there
+    found = [Leftover(line) for line in lines if line.uid in named or not _is_still_on_its_branch(line, clones)]
     if not clones:  # its checkouts may have been moved, or only be unmounted
         for remains in found:
             remains.is_out_of_reach = not remains.line.settled
@@ -80,24 +80,24 @@ def _withdraw_lines(project: Project, lines: Iterable[AnyLine], named: Collectio
         if remains.line.settled:
             continue
         if remains.commit:
-            due.update([remains.line], carrier=remains.commit.model_dump())
+            due.update_lines([remains.line], carrier=remains.commit.model_dump())
         elif remains.staged or remains.stuck or remains.is_stashed:
-            due.update([remains.line], carrier={"is_uncommitted": True})  # so that it is looked for again
+            due.update_lines([remains.line], carrier={"is_uncommitted": True})  # so that it is looked for again
         else:
-            due.update([remains.line], held=False, carrier={}, companions=[])
+            due.update_lines([remains.line], held=False, carrier={}, companions=[])
     return found
 
 
 def _is_still_on_its_branch(line: AnyLine, clones: works.Clones) -> bool:
     """A check that needs no Git process, for a line that waits on a branch for weeks."""
-    carrier = Carrier.model_validate(line.carrier)
+    carrier = Location.model_validate(line.carrier)
     if carrier.ref in ("", STASH):
         return False
     return any(carrier.has(checkouts[0], line.uid, line.source_file) for checkouts in clones.values())
 
 
-def _withdraw_from_clone(checkouts: list[git.Repository], folder: str, found: list[Remains]) -> None:
-    for holder in branches.on_refs(checkouts[0], folder):
+def _withdraw_from_clone(checkouts: list[git.Repository], folder: str, found: list[Leftover]) -> None:
+    for holder in branches.ref_snapshots(checkouts[0], folder):
         for remains in found:
             if not _files_with(remains.line, holder.day_files):
                 continue
@@ -107,14 +107,14 @@ def _withdraw_from_clone(checkouts: list[git.Repository], folder: str, found: li
                 remains.commit = remains.commit or holder.carrier
 
     heads = {checkout.commit() for checkout in checkouts} - {""}
-    by_commit = branches.in_commits(checkouts[0], heads, folder)
+    by_commit = branches.day_files_in_commits(checkouts[0], heads, folder)
     for checkout in checkouts:
         committed = by_commit.get(checkout.commit(), {})
-        working = branches.in_working_files(checkout, folder)
-        staged = branches.in_index(checkout, folder)
+        working = branches.day_files_in_checkout(checkout, folder)
+        staged = branches.day_files_in_index(checkout, folder)
         for remains in found:
             if _files_with(remains.line, committed):
-                remains.commit = remains.commit or Carrier(root=str(checkout.root))
+                remains.commit = remains.commit or Location(root=str(checkout.root))
                 continue
             for path in _files_with(remains.line, staged):
                 remains.staged.append((checkout.root, path))
@@ -131,23 +131,27 @@ def _take_out(checkout: git.Repository, path: str, line: AnyLine, is_new_file: b
     if sites.is_being_committed(checkout):
         return False
     try:
-        dayfiles.remove(checkout.root, path, {line.uid}, is_new_file)
+        dayfiles.remove_lines(checkout.root, path, {line.uid}, is_new_file)
     except OSError:
         return False
     return True
 
 
-def notices_after(memory: Memory) -> list[str]:
+def notices_after_change(memory: Memory) -> list[str]:
     """What to tell whoever has just saved, forgotten or restored this memory, or made it personal."""
     copies = history.copies_retired_with(memory)
-    uids = [memory.uid, *(copy.uid for copy in copies), *due.ancestors(memory.project, memory.supersedes)]
+    uids = [
+        memory.uid,
+        *(copy.uid for copy in copies),
+        *due.with_unsettled_ancestors(memory.project, memory.supersedes),
+    ]
     try:
-        found = withdraw(memory.project_id, uids)
+        found = withdraw_unwanted_lines(memory.project_id, uids)
     except git.GitError as error:
         return [
-            f"The old text may still be in {ARCHIVE_FOLDER}/, so look there before you commit. {team.git_failure(error)}"
+            f"The old text may still be in {ARCHIVE_FOLDER}/, so look there before you commit. {team.describe_git_failure(error)}"
         ]
-    notices = warnings(found)
+    notices = leftover_warnings(found)
     if copies:
         others = plural(len(copies), "copy", "copies")
         notices.insert(0, f"It stood for {others} with the same words, which went too. Undoing brings back all.")
@@ -158,7 +162,7 @@ def notices_after(memory: Memory) -> list[str]:
     return notices
 
 
-def warnings(found: list[Remains]) -> list[str]:
+def leftover_warnings(found: list[Leftover]) -> list[str]:
     """For the text that could yet go out with a commit."""
     stuck = defaultdict(list)  # by day file, as `staged` is
     staged = defaultdict(list)
@@ -188,6 +192,6 @@ def warnings(found: list[Remains]) -> list[str]:
     return sentences
 
 
-def _name(group: list[Remains]) -> str:
+def _name(group: list[Leftover]) -> str:
     numbers = [f"#{remains.line.pk}" for remains in group if isinstance(remains.line, Memory)]
     return f"The text of {', '.join(numbers)}" if numbers else "A retraction"

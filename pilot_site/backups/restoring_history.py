@@ -48,7 +48,7 @@ def _purged_only_in_backup(old: Project, project: Project) -> set[str]:
     purged = theirs(Memory).filter(project=old, purged=True)
     uids: set[str] = set()
     for batch in work.batched(list(purged.values_list("uid", flat=True))):
-        still_here = lookup.with_uids(project, batch).filter(purged=False)
+        still_here = lookup.memories_with_uids(project, batch).filter(purged=False)
         uids.update(still_here.values_list("uid", flat=True))
     return uids
 

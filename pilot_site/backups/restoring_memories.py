@@ -16,7 +16,7 @@ def count(old: Project, project: Project, report: Report, progress: work.Progres
         known = 0
         if project.pk:
             uids = [memory.uid for memory in batch]
-            known = lookup.with_uids(project, uids).count()
+            known = lookup.memories_with_uids(project, uids).count()
         report.memories += len(batch) - known
         report.already_here += known
 
@@ -70,9 +70,9 @@ def _restore_memories(project: Project, batch: list[Memory], report: Report) -> 
     sources = _sources(project, batch)
     rows = [adopted(memory, keep_id=True) for memory in batch]
     with transaction.atomic():
-        added = storing.add_missing(project, rows, None)
+        added = storing.store_missing_lines(project, rows, None)
         new_ids = {}
-        unpurged = lookup.with_uids(project, old_ids).filter(purged=False)
+        unpurged = lookup.memories_with_uids(project, old_ids).filter(purged=False)
         for uid, pk in unpurged.values_list("uid", "pk"):
             new_ids[old_ids[uid]] = pk
         _restore_sources(sources, new_ids)
@@ -114,10 +114,10 @@ def _restore_former_ids(new_ids: dict[int, int]) -> None:
 
 def _restore_retractions(project: Project, batch: list[Retraction]) -> None:
     targets = [retraction.target for retraction in batch]
-    purged = lookup.with_uids(project, targets).filter(purged=True)
+    purged = lookup.memories_with_uids(project, targets).filter(purged=True)
     purged_uids = set(purged.values_list("uid", flat=True))
     rows = [adopted(retraction) for retraction in batch]
     for row in rows:
         if row.target in purged_uids:
             row.reason = ""  # it may quote the memory
-    storing.add_missing(project, rows, None)
+    storing.store_missing_lines(project, rows, None)

@@ -43,7 +43,7 @@ def _open_new(request: HttpRequest, checkout: Checkout) -> HttpResponse:
     initial = {"scope": bundles.for_new(checkout, None).scope}
     memory_id = pages.number(request, "memory", pages.MAX_ID)
     if memory_id:
-        initial |= _fields_from_memory(lookup.get(memory_id, checkout.project))
+        initial |= _fields_from_memory(lookup.get_memory(memory_id, checkout.project))
     return _page(request, checkout, ConceptForm(initial=initial))
 
 

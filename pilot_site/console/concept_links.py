@@ -86,7 +86,7 @@ def backlinks(here: Place) -> list[Link]:
 
 def sources(here: Place, listed: list[dict[str, Any]]) -> list[Link]:
     project = here.bundle.checkout.project
-    memories = lookup.with_uids(project, [_as_uid(source) for source in listed])
+    memories = lookup.memories_with_uids(project, [_as_uid(source) for source in listed])
     memory_ids = dict(memories.values_list("uid", "pk"))
     found = []
     for source in listed:

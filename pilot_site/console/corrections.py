@@ -54,10 +54,10 @@ class CorrectionForm(forms.Form):
         self.fields["type"] = forms.ChoiceField(choices=[(one, one) for one in types])
 
     def values(self, old: Memory) -> dict[str, Any]:
-        """As `history.revise` takes them."""
+        """As `history.revise_memory` takes them."""
         given = self.cleaned_data
         title_words = redact_and_strip(given["title"]).split()
-        traits: dict[str, Any] = dict(inheritance.traits_after([old]))
+        traits: dict[str, Any] = dict(inheritance.inherited_traits([old]))
         for name in ("rule", "personal", "everywhere"):
             if name in self.changed_data:
                 traits[name] = given[name]
@@ -97,7 +97,7 @@ def ids_of(versions: list[Memory]) -> str:
 @require_http_methods(["GET", "POST"])
 @pages.explaining
 def correct(request: HttpRequest, id: int) -> HttpResponse:
-    old = lookup.get(id)
+    old = lookup.get_memory(id)
     later = list(filter(_is_active, history.later_versions(old)))
     form = CorrectionForm(request.POST or None, initial=_initial(old, later), label_suffix="")
     form.keep_type(old.type)
@@ -122,9 +122,9 @@ def correct(request: HttpRequest, id: int) -> HttpResponse:
         return form_page(Conflict.status, is_conflict=True)
 
     replaced = [old, *later]
-    with_copies = history.with_copies(replaced, history.checkout_of(old))
+    with_copies = history.with_copies(replaced, history.any_checkout(old))
     try:
-        new = history.revise(old, **values, supersedes=with_copies)
+        new = history.revise_memory(old, **values, supersedes=with_copies)
     except Refused as refusal:
         form.add_error(None, str(refusal))
         return form_page(refusal.status)
@@ -133,7 +133,7 @@ def correct(request: HttpRequest, id: int) -> HttpResponse:
 
 
 def _initial(memory: Memory, later: list[Memory]) -> dict[str, Any]:
-    traits = inheritance.traits_after([memory])
+    traits = inheritance.inherited_traits([memory])
     return {
         "type": memory.type,
         "title": memory.title,

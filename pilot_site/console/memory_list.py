@@ -42,7 +42,7 @@ def memories(request: HttpRequest) -> HttpResponse:
         return pages.page(request, "welcome.html", None, section="memories", connected=connected)
 
     checkout = pages.checkout_of(project)
-    archive_notices = [incoming.keep_up(present) for present in project.present_checkouts()]
+    archive_notices = [incoming.read_if_changed(present) for present in project.present_checkouts()]
     summary = summaries.of(project)
     pickers = _pickers(request, summary)
     chosen = {picker.name: picker.chosen for picker in pickers}
@@ -69,7 +69,7 @@ def memories(request: HttpRequest) -> HttpResponse:
         filters=pickers,
         is_filtered=any(chosen.values()),
         rows=rows,
-        sharing=switch.state(checkout),
+        sharing=switch.sharing_state(checkout),
         can_share=bool(git.repository_at(checkout.root)),
         **asked.context(),
         **found.context(),

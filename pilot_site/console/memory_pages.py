@@ -22,9 +22,9 @@ SHOWN_RECALLS = 5
 @require_safe
 @pages.explaining
 def memory(request: HttpRequest, id: int) -> HttpResponse:
-    found = lookup.get(id)
+    found = lookup.get_memory(id)
     root = _root_of(found)
-    seen_from = outlook.of(found.project_id, root)
+    seen_from = outlook.visibility_in(found.project_id, root)
     home = Homes(found.project).of(found)
     states = freshness.of_files(found, home.root if home else None)
     compared_paths = {state.path for state in states}
@@ -43,7 +43,7 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         later_ids=corrections.ids_of(later),
         other_files=[path for path in found.files if path not in compared_paths],
         sources=recall.sources(found),
-        replaced=lookup.with_uids(found.project, found.supersedes),
+        replaced=lookup.memories_with_uids(found.project, found.supersedes),
         recalled=recalled[:SHOWN_RECALLS],
         recall_count=recalled.count(),
         recall_days=recalls.KEPT_DAYS,
@@ -57,7 +57,7 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
 
 
 def _root_of(memory: Memory) -> Path | None:
-    checkout = history.checkout_of(memory)
+    checkout = history.any_checkout(memory)
     if checkout is None:
         return None
     return checkout.root
@@ -77,7 +77,7 @@ def _neighbours(memory: Memory) -> list[Memory]:
 @require_POST
 @pages.explaining
 def forget(request: HttpRequest, id: int) -> HttpResponse:
-    forgotten = history.forget(lookup.get(id))
+    forgotten = history.forget_memory(lookup.get_memory(id))
     pages.tell_after_change(request, forgotten)
     return redirect("memory", forgotten.pk)
 
@@ -86,13 +86,13 @@ def forget(request: HttpRequest, id: int) -> HttpResponse:
 @pages.explaining
 def undo(request: HttpRequest, id: int) -> HttpResponse:
     """Bring back a memory that was forgotten, or a version that was corrected."""
-    old = lookup.get(id)
+    old = lookup.get_memory(id)
     later = history.later_versions(old)
     corrected = [version for version in later if not pages.has_same_text(version, old)]
     if corrected and not _means_to_replace(request, old, later):
         messages.info(request, f"Nothing was changed: #{old.pk} has been corrected since. This is its latest version.")
         return redirect("memory", corrected[-1].pk)
-    new = history.restore(old)
+    new = history.restore_memory(old)
     if new != old:
         pages.tell_after_change(request, new, "It is back in search, as a new memory.")
     return redirect("memory", new.pk)
@@ -108,10 +108,10 @@ def _means_to_replace(request: HttpRequest, old: Memory, later: list[Memory]) ->
 @require_POST
 @pages.explaining
 def settle(request: HttpRequest, id: int) -> HttpResponse:
-    kept = lookup.get(id)
-    seen_from = outlook.of(kept.project_id, _root_of(kept))
+    kept = lookup.get_memory(id)
+    seen_from = outlook.visibility_in(kept.project_id, _root_of(kept))
     if not seen_from.lacks(kept):
         for rival in disputes.rivals(kept, seen_from):
-            history.retract(rival, f"Settled in favour of {kept.short_uid}.")
+            history.retract_memory(rival, f"Settled in favour of {kept.short_uid}.")
         pages.tell_after_change(request, kept)
     return redirect("memory", kept.pk)

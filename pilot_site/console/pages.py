@@ -105,7 +105,7 @@ def checkout_of(project: Project) -> Checkout:
         current = checkout_for(known.path)  # the folder may hold another repository by now
         if current.project_id == project.pk:
             return current
-    return history.nowhere(project)
+    return history.placeholder_checkout(project)
 
 
 def _is_worktree(checkout: Checkout) -> bool:
@@ -157,6 +157,6 @@ def last_days(count: int) -> list[date]:
 
 def tell_after_change(request: HttpRequest, memory: Memory, *sentences: str) -> None:
     """Say what was done to a memory, and where Git still has the text that this took back."""
-    message = " ".join([*sentences, *withdrawal.notices_after(memory)])
+    message = " ".join([*sentences, *withdrawal.notices_after_change(memory)])
     if message:
         messages.info(request, message)

@@ -142,7 +142,7 @@ def _open(id: str) -> Opened:
     except NotFound:  # a coworker may quote one that has only just been pulled
         for checkout in Checkout.objects.select_related("project"):
             if checkout.is_present():
-                incoming.keep_up(checkout)
+                incoming.read_if_changed(checkout)
         return recall.open_by_id(id, None)
 
 

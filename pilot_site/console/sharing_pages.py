@@ -28,27 +28,27 @@ def sharing(request: HttpRequest) -> HttpResponse:
         return _listing(request, checkout)
     action = request.POST.get("action")
     if action == "imported":
-        count = switch.add_imported(checkout)
+        count = switch.share_imported(checkout)
         messages.info(request, f"Added {plural(count, 'imported memory', 'imported memories')}.")
         return redirect(reverse("sharing", query={"project": project.pk}))
     if action == "now":
         state = switch.share_now(checkout)
     else:
-        state = switch.turn(checkout, action == "on")
+        state = switch.set_sharing(checkout, action == "on")
     signals.sharing_changed.send(None)
-    messages.info(request, " ".join(switch.in_words(state)))
+    messages.info(request, " ".join(switch.describe_state(state)))
     return redirect(reverse("memories", query={"project": project.pk}))
 
 
 def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
     """Four lists, which turn their pages together until each runs out."""
-    incoming.keep_up(checkout)
-    going, unmerged = switch.unwritten(checkout)
+    incoming.read_if_changed(checkout)
+    going, unmerged = switch.unwritten_memories(checkout)
     lists = {
         "going": going,
         "unmerged": unmerged,
-        "imported": switch.withheld(checkout),
-        "retracted": switch.to_retract(checkout),
+        "imported": switch.withheld_imports(checkout),
+        "retracted": switch.memories_to_retract(checkout),
     }
     paginators = {name: Paginator(memories, PAGE) for name, memories in lists.items()}
     last_page = max(paginator.num_pages for paginator in paginators.values())
@@ -64,7 +64,7 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
         "memories/sharing.html",
         checkout.project,
         section="memories",
-        sharing=switch.state(checkout),
+        sharing=switch.sharing_state(checkout),
         can_share=bool(git.repository_at(checkout.root)),
         shown=shown,
         counts=counts,
@@ -77,10 +77,10 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
 def choose(request: HttpRequest, id: int) -> HttpResponse:
     match request.POST.get("choice"):
         case "share":
-            memory = agreement.share(_latest_copy(lookup.get(id)))
+            memory = agreement.share(_latest_copy(lookup.get_memory(id)))
             messages.info(request, _shared_notice(memory))
         case "personal":
-            memory = agreement.make_personal(lookup.get(id))
+            memory = agreement.make_personal(lookup.get_memory(id))
             pages.tell_after_change(request, memory, f"#{memory.pk} is personal.")
         case _:
             raise Refused("Choose to share it, or to make it personal.")

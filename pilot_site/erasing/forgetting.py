@@ -40,7 +40,7 @@ def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
     scrubbing.catch_up()  # if this is a second try, "there is no such session" must be the whole truth
     if sessions.ID.fullmatch(one):
         return erase_session(sessions.get(one, checkout))
-    if evidence_kind.ID.fullmatch(one) and not lookup.by_uid(one):
+    if evidence_kind.ID.fullmatch(one) and not lookup.find_by_uid_prefix(one):
         return erase_evidence(evidence_kind.get(one, checkout))
     return None
 
@@ -51,7 +51,7 @@ def purge(memory: Memory) -> Copies:
     project = memory.project
     twins = [memory, *_with_the_same_text(memory)]
     for twin in twins:
-        history.retract(twin, erase=True)
+        history.retract_memory(twin, erase=True)
     texts = _needles([memory.title, memory.narrative, *memory.facts])
     digests = _cited_by(project, twins) | _repeating(memory, texts)
 
@@ -59,7 +59,7 @@ def purge(memory: Memory) -> Copies:
     cited_sessions.update(goal="", last_prompt="")
 
     related = [
-        *lookup.with_uids(project, memory.supersedes),
+        *lookup.memories_with_uids(project, memory.supersedes),
         *recall.successors(memory),
         *erasures.memories_citing(project, digests),
     ]
@@ -168,7 +168,7 @@ def _report(name: str, project: Project, evidence: int, memories: list[int], lef
     erased = plural(evidence, "piece") + " of evidence"
     if memories:
         erased += " and " + plural(len(memories), "memory", "memories")
-    still_to_commit = withdrawal.warnings(withdrawal.withdraw(project.pk))
+    still_to_commit = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(project.pk))
     summary = [f"Erased {name}: {erased}.", *left.in_words(), *still_to_commit, UNTOUCHED]
     return Erased(id=name, evidence=evidence, memories=memories, copies=left, summary=summary)
 

@@ -186,7 +186,7 @@ def _memory(agent: str, note: Note) -> Memory:
         "agent": agent,
         "concepts": list(note.tags),
     }
-    memory = lines.memory_from(record, note.at)
+    memory = lines.memory_from_record(record, note.at)
     if not note.title:
         without_marker = memory.body.lstrip("-*+# ")
         memory.title = title_from_text(without_marker) or memory.title

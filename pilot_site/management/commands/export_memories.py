@@ -19,6 +19,6 @@ class Command(base.PilotCommand):
         path = options["file"]
         base.refuse_own_file(path)
         checkout = base.known_checkout(options)
-        incoming.keep_up(checkout)
+        incoming.read_if_changed(checkout)
         count = exports.dump(path, checkout)
         self.say(f"Wrote {plural(count, 'line')} to {path}.")

@@ -57,18 +57,18 @@ class Command(base.PilotCommand):
         here = checkout_for(base.folder(options), create=False, even_kept_out=True)
         if here.project.pk and here.is_present():
             here = checkout_for(here.path)  # it may have been moved, with lines in it that must go
-            incoming.keep_up(here)
-        memory = lookup.get(options["id"])
+            incoming.read_if_changed(here)
+        memory = lookup.get_memory(options["id"])
         checkout = here if here.project_id == memory.project_id else None
         if not options["purge"]:
-            history.forget(memory, options["reason"], checkout)
+            history.forget_memory(memory, options["reason"], checkout)
             detail = by_id.after_change(memory)
             done = f"Retracted #{memory.pk}. It can still be opened by its id."
             self.answer(options, detail, done, *detail["notices"])
             return
-        history.retract(memory, checkout=checkout, erase=True)
+        history.retract_memory(memory, checkout=checkout, erase=True)
         copies = forgetting.purge(memory)
-        notices = withdrawal.warnings(withdrawal.withdraw(memory.project_id, [memory.uid]))
+        notices = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(memory.project_id, [memory.uid]))
         memory.refresh_from_db()
         data = {**recall.detail(memory), "copies": asdict(copies), "notices": notices}
         lines = [f"Purged #{memory.pk}.", *copies.in_words(), *notices]

@@ -140,7 +140,7 @@ def existing(options: dict[str, Any]) -> ConceptDetail:
 def memory_ids(options: dict[str, Any]) -> list[int]:
     """Each may be given as an id, or as the start of a uid."""
     project = checkout_to_read(base.folder(options)).project
-    return [lookup.get(name, project).pk for name in options["memories"]]
+    return [lookup.get_memory(name, project).pk for name in options["memories"]]
 
 
 def add_options(action: str, parser: ArgumentParser) -> None:

@@ -40,7 +40,7 @@ class Command(base.PilotCommand):
         if needs_memories != names_memories:
             raise Refused("`share add` and `share personal` need ids of memories, and the other actions take none.")
         if options["imported"]:
-            count = switch.add_imported(base.known_checkout(options))
+            count = switch.share_imported(base.known_checkout(options))
             self.answer(options, {"added": count}, f"Added {plural(count, 'imported memory', 'imported memories')}.")
         elif action in FOR_ONE_MEMORY:
             self.choose(options)
@@ -58,14 +58,14 @@ class Command(base.PilotCommand):
         if action == "now":
             state = switch.share_now(checkout)
         else:
-            state = switch.turn(checkout, action == "on")
-        lines = list(switch.in_words(state))
+            state = switch.set_sharing(checkout, action == "on")
+        lines = list(switch.describe_state(state))
         if action == "on" and not state["problem"]:
             lines.append("Commit .pilot/ soon, so that it is not in the way of a coworker's.")
         self.answer(options, state, *lines)
 
     def ask_first(self, checkout: Checkout) -> None:
-        missing = team.missing(checkout.root)
+        missing = team.missing_requirement(checkout.root)
         if missing:
             raise Refused(missing)
         self.say(*in_words(checkout, LISTED))
@@ -75,13 +75,13 @@ class Command(base.PilotCommand):
         if not options["json"]:
             self.say(*in_words(checkout, None))
             return
-        going = switch.unwritten(checkout).going
+        going = switch.unwritten_memories(checkout).going
         rows = recall.short_rows(list(going), checkout.root)
-        self.answer(options, {**switch.state(checkout), "results": rows})
+        self.answer(options, {**switch.sharing_state(checkout), "results": rows})
 
     def choose(self, options: dict[str, Any]) -> None:
         change = FOR_ONE_MEMORY[options["action"]]
-        memories = list(map(lookup.get, options["ids"]))  # all first, so that a wrong id changes nothing
+        memories = list(map(lookup.get_memory, options["ids"]))  # all first, so that a wrong id changes nothing
         changed = list(map(change, memories))
         details = list(map(by_id.after_change, changed))
         notices = dict.fromkeys(notice for detail in details for notice in detail["notices"])
@@ -89,20 +89,20 @@ class Command(base.PilotCommand):
 
 
 def in_words(checkout: Checkout, limit: int | None) -> list[str]:
-    going, unmerged = switch.unwritten(checkout)
+    going, unmerged = switch.unwritten_memories(checkout)
     count = plural(going.count(), "existing memory", "existing memories")
     lines = [f"This shares {count}, and all new ones that are not personal, through the repository."]
     lines += listing(going, limit)
     if going.exists():
         lines.append("To keep one to yourself: `pilot-memory share personal ID`.")
-    retracted = switch.to_retract(checkout)
+    retracted = switch.memories_to_retract(checkout)
     if retracted.exists():
         lines.append("It retracts these for the team, since they are not current for you:")
         lines += listing(retracted, limit)
     local = unmerged.count()
     if local:
         lines.append(f"Not merged, so they stay local: {local:,}. To share one anyway: `pilot-memory share add ID`.")
-    imported = switch.withheld(checkout).count()
+    imported = switch.withheld_imports(checkout).count()
     if imported:
         lines.append(f"Imported, so they stay local: {imported:,}. To share them: `pilot-memory share add --imported`.")
     return lines

@@ -24,7 +24,7 @@ class Command(base.PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         checkout = base.checkout(options, create=False)
         if not checkout.pk:  # a fresh clone, in which a coworker's uid should open too
-            checkout = incoming.notice_around(checkout.root) or checkout
+            checkout = incoming.register_shared_repositories(checkout.root) or checkout
         view = View(options["context"], options["offset"] or 0)
         is_context_valid = 0 <= view.context <= recall.MAX_DEPTH
         is_offset_valid = 0 <= view.offset <= MAX_POSITION
