@@ -84,7 +84,7 @@ def report_pruned_recall(scratch, sets, scopes):
             vectors.SHORTLIST = max(shortlist, ranking.POOLS[0])
             vectors.EXACT_SCAN = vectors.SHORTLIST
             checkout = checkout_for(str(scope.project))
-            rows = find.search(checkout, query["query"], limit=TOP).results
+            rows = find.search_text(checkout, query["query"], limit=TOP).results
             recalls.append(recall([row["uid"] for row in rows], query))
         print(f"{name}, pruned as at {LARGE_PROJECT:,}: {statistics.mean(recalls):.3f}")
 

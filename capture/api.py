@@ -14,11 +14,11 @@ from capture.sessions import SessionPage
 from capture.traps import hints
 from memories import by_id, recall, recalls, work
 from memories import tasks as memory_tasks
-from memories.api import FilePath, Here, Name, Neighbours, Offset, folder
+from memories.api import FilePath, Here, Name, Neighbours, Offset, request_folder
 from memories.errors import Excluded, Refused
 from memories.models import Checkout, Recall
 from memories.projects import checkout_for, checkout_to_read, relative_path
-from memories.recalls import Hint, Listener
+from memories.recalls import Hint, Recipient
 from memories.rows import AnyRow, SessionDetail, SessionRow
 from memories.search import timeline
 from memories.sharing import incoming
@@ -102,10 +102,10 @@ class OutcomeOut(Schema):
 
 @router.post("/evidence", response={202: Accepted}, operation_id="capture_api_add_evidence")
 def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Accepted]:
-    checkout = checkout_for(folder(request, body))
+    checkout = checkout_for(request_folder(request, body))
     converted = [_to_event(body, number, checkout) for number in range(len(body.events))]
     session = intake.session_for(checkout, body.agent, body.session)
-    kept = _events_to_keep(session, folder(request, body), body.events, converted)
+    kept = _events_to_keep(session, request_folder(request, body), body.events, converted)
     rows = intake.as_evidence(session, kept)
     with transaction.atomic():
         session.save(update_fields=["private_spans"])
@@ -209,7 +209,7 @@ def whereabouts(request: HttpRequest, body: CallerIn) -> callers.Whereabouts:
         agent=body.agent,
         session=printable(body.session),
         process=printable(body.process),
-        cwd=printable(folder(request, body)),
+        cwd=printable(request_folder(request, body)),
         meta=body.meta,
     )
     return callers.find(caller)
@@ -226,23 +226,23 @@ def distil(request: HttpRequest) -> synthesis.Outcome:
 def get_context(request: HttpRequest, body: ContextIn) -> Context:
     """The hint for a shell command or a prompt or, with neither, the note for the start of a session."""
     try:
-        cwd = folder(request, body)
+        cwd = request_folder(request, body)
         checkout = checkout_for(cwd) if body.signs else checkout_to_read(cwd)  # a hook's session is a project's first
     except Excluded:
         return Context(text="", ids=[])
-    listener = Listener(body.agent, printable(body.session), printable(body.subagent))
+    listener = Recipient(body.agent, printable(body.session), printable(body.subagent))
     kind, hint = _hint_for(body, checkout, listener, cwd)
     answer = Context(text=hint.text, ids=hint.ids)
     if hint.ids and checkout.pk:
-        receipt = recalls.for_hint(checkout.project_id, kind, listener, hint)
+        receipt = recalls.hint_entry(checkout.project_id, kind, listener, hint)
         if body.signs:
             answer.receipt = receipt.model_dump_json()
         else:
-            recalls.sign(receipt)
+            recalls.append_entry(receipt)
     return answer
 
 
-def _hint_for(body: ContextIn, checkout: Checkout, listener: Listener, cwd: str) -> tuple[Recall.Kind, Hint]:
+def _hint_for(body: ContextIn, checkout: Checkout, listener: Recipient, cwd: str) -> tuple[Recall.Kind, Hint]:
     if body.command or body.output:
         if not body.signs:  # for the hook, this was done at the prompt
             incoming.read_if_changed(checkout)
@@ -281,7 +281,7 @@ def list_sessions(request: HttpRequest, params: Query[SessionsIn]) -> SessionPag
 )
 def get_session(request: HttpRequest, id: str, cwd: str = "", offset: Offset = 0) -> SessionDetail:
     session = sessions.get(id, by_id.asking_checkout(cwd))
-    recalls.note(session.project_id, Recall.Kind.OPEN, [session.label])
+    recalls.log_recall(session.project_id, Recall.Kind.OPEN, [session.label])
     return sessions.detail(session, offset)
 
 
@@ -294,7 +294,7 @@ def get_timeline(
     depth_after: Neighbours = recall.DEFAULT_DEPTH,
 ) -> Timeline:
     checkout = checkout_to_read(cwd)
-    results = timeline.timeline(checkout, anchor, depth_before, depth_after)
+    results = timeline.timeline_rows(checkout, anchor, depth_before, depth_after)
     found = _sessions_on_timeline(checkout, anchor, depth_before, depth_after)
     return Timeline(results=results, sessions=[sessions.row(session) for session in found])
 

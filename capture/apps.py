@@ -17,7 +17,7 @@ class CaptureConfig(AppConfig):
 
         registry.register(ClaudeCode())
         registry.register(Codex())
-        kinds.register(evidence_kind.KIND)
+        kinds.register_kind(evidence_kind.KIND)
         storing.errors_stored.connect(anchors.follow_memories)
         settling.connect(joining.drop_doubles)
         joined.connect(joining.apply_erasures)

@@ -10,7 +10,7 @@ from memories import bulk, disputes, git, plain_folders, recalls, work
 from memories.archives import ARCHIVE_FOLDER
 from memories.merging import outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
-from memories.recalls import Hint, Listener
+from memories.recalls import Hint, Recipient
 from memories.search import hints
 from memories.sharing import incoming, team
 
@@ -84,7 +84,7 @@ def _rules_that_hold(checkout: Checkout, rules: list[Memory], refresh: bool = Tr
     seen_from = outlook.visibility_in(checkout.project_id, checkout.root, refresh)
     holding = []
     for rule in seen_from.current(rules):
-        if seen_from.lacks(rule) and disputes.rivals(rule, seen_from):
+        if seen_from.lacks(rule) and disputes.disagreeing_memories(rule, seen_from):
             continue
         holding.append(rule)
     return holding[: reminders.MAX_RULES]
@@ -148,9 +148,9 @@ def _notes_to_save(project: Project, checkouts: list[Checkout]) -> dict[str, str
     return notes
 
 
-def at_prompt(checkout: Checkout, listener: Listener, prompt: str) -> Hint:
+def at_prompt(checkout: Checkout, listener: Recipient, prompt: str) -> Hint:
     """The memories that match a prompt strongly, without those that the listener was given or saved itself."""
-    matches = hints.strong_matches(checkout, prompt, listener.session)
+    matches = hints.memories_to_hint(checkout, prompt, listener.session)
     if not matches:
         return Hint()
     given = listener.given(checkout.project_id, Recall.Kind.PROMPT, Recall.Kind.OPENING)
@@ -158,11 +158,11 @@ def at_prompt(checkout: Checkout, listener: Listener, prompt: str) -> Hint:
         given.update(map(str, session.hinted))
         matches = [memory for memory in matches if not _was_saved_in(session, memory)]
     new = [memory for memory in matches if str(memory.pk) not in given]
-    text = hints.as_text(new, checkout.root)
+    text = hints.hint_text(new, checkout.root)
     return Hint(text, [memory.pk for memory in new])
 
 
-def _sessions_of(listener: Listener, project_id: int) -> list[Session]:
+def _sessions_of(listener: Recipient, project_id: int) -> list[Session]:
     condition = "key = %s AND agent = %s AND project_id = %s"
     return bulk.select_rows(Session, (), condition, listener.session, listener.agent, project_id)
 
@@ -182,9 +182,9 @@ def _was_saved_in(session: Session, memory: Memory) -> bool:
 
 def hint(checkout: Checkout, agent: str, key: str, prompt: str) -> str:
     """The hint for a prompt, counted as given."""
-    listener = Listener(agent, key)
+    listener = Recipient(agent, key)
     found = at_prompt(checkout, listener, prompt)
     if found.ids:
-        receipt = recalls.for_hint(checkout.project_id, Recall.Kind.PROMPT, listener, found)
-        recalls.sign(receipt)
+        receipt = recalls.hint_entry(checkout.project_id, Recall.Kind.PROMPT, listener, found)
+        recalls.append_entry(receipt)
     return found.text

@@ -8,7 +8,7 @@ from pathlib import Path
 from capture import passages, sessions
 from capture.models import Evidence, Session
 from memories.errors import NotFound
-from memories.kinds import Document, Kind, View
+from memories.kinds import Document, Kind, OpenOptions
 from memories.models import Checkout
 from memories.rows import EvidenceDetail, EvidenceRow, Opened
 from memories.search import words
@@ -22,7 +22,7 @@ SUBAGENT_FACTOR = 0.8
 TAKEN_BACK_FACTOR = 0.5
 SHORT_CHARS = 200  # a shorter text, such as "Running the tests now", matches easily and tells little
 SHORT_POWER = 0.2
-PLAIN = View()
+PLAIN = OpenOptions()
 
 
 def documents(refs: Collection[int]) -> Iterator[Document]:
@@ -113,14 +113,14 @@ def get(one: str, checkout: Checkout | None = None) -> Evidence:
     raise NotFound(f"There is no evidence {one[: sessions.SHOWN_ID_CHARS]} here.")
 
 
-def open_evidence(one: str, checkout: Checkout | None, view: View = PLAIN) -> EvidenceDetail | None:
+def open_evidence(one: str, checkout: Checkout | None, view: OpenOptions = PLAIN) -> EvidenceDetail | None:
     if not ID.fullmatch(one):
         return None
     evidence = get(one, checkout)
     before, after = sessions.neighbours(evidence, view.context)
     return {
         **_row(evidence),
-        "snippet": words.snippet(evidence.text),
+        "snippet": words.query_snippet(evidence.text),
         "narrative": evidence.text,
         "text": evidence.text,
         "facts": [],
@@ -132,7 +132,7 @@ def open_evidence(one: str, checkout: Checkout | None, view: View = PLAIN) -> Ev
     }
 
 
-def open_history(one: str, checkout: Checkout | None, view: View) -> Opened | None:
+def open_history(one: str, checkout: Checkout | None, view: OpenOptions) -> Opened | None:
     """None if the id is not that of a session or of evidence."""
     if sessions.ID.fullmatch(one):
         session = sessions.get(one, checkout)

@@ -207,7 +207,7 @@ def _supersede(session: Session, memory: Memory, replaced: list[Memory]) -> None
 
 def _alike(session: Session, request: batches.Request, memory: Memory) -> list[Memory]:
     """The memories that its title finds and those that the provider was shown, whatever their status."""
-    query = words.parse(memory.title)
+    query = words.parse_query(memory.title)
     hits = find.hits(session.checkout, query, ["memory"], MAX_ALIKE, Filters(include_inactive=True))
     pks = [hit.ref for hit in hits]
     pks += [old.pk for old in request.shown]

@@ -26,8 +26,8 @@ def apply_erasures(project: Project, **signal: Any) -> None:
     project.erasures_read = 0
     project.save(update_fields=["erasures_read"])
     erasures.catch_up(project)
-    transaction.on_commit(index.drop_strays, robust=True)
-    transaction.on_commit(lambda: index.compact(project), robust=True)
+    transaction.on_commit(index.drop_orphaned_parts, robust=True)
+    transaction.on_commit(lambda: index.compact_index(project), robust=True)
 
 
 def _join_evidence(kept: Project, gone: Project) -> None:

@@ -37,7 +37,7 @@ def _best_matches(session: Session, queries: list[str]) -> list[int]:
     """Every query's best match, then every query's second best, and so on."""
     rankings = []
     for query in queries:
-        ranking = find.distinct_memories(session.checkout, words.parse(query), NEAREST)
+        ranking = find.distinct_memories(session.checkout, words.parse_query(query), NEAREST)
         rankings.append(ranking)
     pks = []
     for hits in zip_longest(*rankings):

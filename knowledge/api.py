@@ -4,7 +4,7 @@ from ninja import Router
 from knowledge import changes, concepts
 from knowledge.changes import ConceptChanges, Scope
 from knowledge.details import ConceptDetail, SavedConcept
-from memories.api import Here, Name, folder
+from memories.api import Here, Name, request_folder
 from memories.models import Checkout
 from memories.projects import checkout_for, checkout_to_read
 
@@ -22,7 +22,7 @@ def get_concept(request: HttpRequest, id: str, cwd: str, scope: Scope | None = N
 
 @router.put("/knowledge/{path:id}", response=SavedConcept, operation_id="knowledge_api_put_concept")
 def put_concept(request: HttpRequest, id: str, body: ConceptIn) -> SavedConcept:
-    checkout = checkout_for(folder(request, body))
+    checkout = checkout_for(request_folder(request, body))
     return save(checkout, id, body)
 
 

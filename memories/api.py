@@ -30,7 +30,7 @@ class Here(Schema):
     )
 
 
-def folder(request: HttpRequest, body: Here) -> str:
+def request_folder(request: HttpRequest, body: Here) -> str:
     return body.cwd or request.GET.get("cwd", "")
 
 
@@ -64,23 +64,23 @@ class MemorySharingIn(Here):
 @router.get("/search", response=Page, operation_id="memories_api_search")
 @work.agent_waiting()
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
-    asked = asking.to_request(params)
+    asked = asking.build_request(params)
     asked.begin()
     checkout = checkout_to_read(params.cwd)
     page = asking.page_for(asked, checkout, params.cwd)
     ids = [row["id"] for row in page["results"]]
-    recalls.note(checkout.project_id, Recall.Kind.SEARCH, ids)
+    recalls.log_recall(checkout.project_id, Recall.Kind.SEARCH, ids)
     return page
 
 
 @router.post("/memories", response={201: MemoryDetail}, operation_id="memories_api_save_memory")
 def save_memory(request: HttpRequest, body: MemoryIn) -> Status[MemoryDetail]:
-    checkout = _checkout_to_save_in(folder(request, body), body)
+    checkout = _checkout_to_save_in(request_folder(request, body), body)
     if body.supersedes:
         incoming.read_if_changed(checkout)
     fields = body.model_dump(exclude={"cwd", "session"})
     memory = history.save_memory(checkout, session=printable(body.session), **fields)
-    return Status(201, by_id.after_change(memory, checkout))
+    return Status(201, by_id.detail_after_change(memory, checkout))
 
 
 def _checkout_to_save_in(cwd: str, body: MemoryIn) -> Checkout:
@@ -108,7 +108,7 @@ def _is_for_everywhere(cwd: str, body: MemoryIn) -> bool:
 @router.get("/memories/{id}", response=Opened, operation_id="memories_api_get_memory")
 def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
     """Also opens evidence and sessions."""
-    return by_id.open_and_note(id, cwd, context, offset)
+    return by_id.open_and_log(id, cwd, context, offset)
 
 
 @router.post("/memories/{id}/restore", response=MemoryDetail, operation_id="memories_api_restore_memory")
@@ -116,13 +116,13 @@ def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail
     """Make a forgotten or superseded memory current again."""
     checkout = by_id.asking_checkout(cwd)
     memory = lookup.get_visible_memory(checkout, id)
-    return by_id.after_change(history.restore_memory(memory), checkout)
+    return by_id.detail_after_change(history.restore_memory(memory), checkout)
 
 
 @router.put("/memories/{id}/sharing", response=MemoryDetail, operation_id="memories_api_set_memory_sharing")
 def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> MemoryDetail:
     """Share one memory on purpose, or make it personal."""
-    cwd = folder(request, body)
+    cwd = request_folder(request, body)
     if cwd:
         checkout = checkout_to_read(cwd)
         memory = lookup.get_memory(id, checkout.project)
@@ -133,7 +133,7 @@ def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> 
         memory = agreement.share(memory)
     else:
         memory = agreement.make_personal(memory)
-    return by_id.after_change(memory, checkout)
+    return by_id.detail_after_change(memory, checkout)
 
 
 @router.get("/sharing", response=switch.State, operation_id="memories_api_get_sharing")
@@ -143,5 +143,5 @@ def get_sharing(request: HttpRequest, cwd: str) -> switch.State:
 
 @router.put("/sharing", response=switch.State, operation_id="memories_api_set_sharing")
 def set_sharing(request: HttpRequest, body: SharingIn) -> switch.State:
-    checkout = checkout_to_read(folder(request, body))
+    checkout = checkout_to_read(request_folder(request, body))
     return switch.set_sharing(checkout, body.enabled)

@@ -10,6 +10,6 @@ class MemoriesConfig(AppConfig):
         from memories.search import memory_kind
         from memories.sharing import withdrawal
 
-        kinds.register(memory_kind.KIND)
+        kinds.register_kind(memory_kind.MEMORY_KIND)
         projects.turned_up.connect(placing.welcome)
         statuses.memories_changed.connect(withdrawal.withdraw_after_commit)

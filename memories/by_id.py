@@ -1,21 +1,21 @@
 """Opening or forgetting something by its id, for an agent in a folder. With no folder, any project's id will do."""
 
 from memories import history, lookup, recall, recalls
-from memories.kinds import View
+from memories.kinds import OpenOptions
 from memories.models import Checkout, Memory, Recall
 from memories.projects import checkout_to_read
 from memories.rows import MemoryDetail, Opened
 from memories.sharing import incoming, withdrawal
 
 
-def open_and_note(id: str, cwd: str = "", context: int = 0, offset: int = 0) -> Opened:
+def open_and_log(id: str, cwd: str = "", context: int = 0, offset: int = 0) -> Opened:
     """A memory, evidence or a session. That it was opened is noted among the recalls."""
     checkout = asking_checkout(cwd)
-    opened = recall.open_by_id(id, checkout, view=View(context, offset))
+    opened = recall.open_by_id(id, checkout, view=OpenOptions(context, offset))
     if not checkout:
-        recalls.note(None, Recall.Kind.OPEN, [opened["id"]])
+        recalls.log_recall(None, Recall.Kind.OPEN, [opened["id"]])
         return opened
-    recalls.note(checkout.project_id, Recall.Kind.OPEN, [opened["id"]])
+    recalls.log_recall(checkout.project_id, Recall.Kind.OPEN, [opened["id"]])
     if opened["kind"] == "memory":
         project = lookup.get_memory(opened["id"]).project
         if project.pk != checkout.project_id:  # its paths are that project's
@@ -32,10 +32,10 @@ def forget_memory(id: str, cwd: str = "", reason: str = "") -> MemoryDetail:
     if checkout and checkout.project_id != memory.project_id:
         checkout = None  # the retraction is then made in the memory's own project
     forgotten = history.forget_memory(memory, reason, checkout, with_work=bool(checkout))
-    return after_change(forgotten, checkout)
+    return detail_after_change(forgotten, checkout)
 
 
-def after_change(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
+def detail_after_change(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
     """A memory that has just been acted on, with what its user should know of the text that this took back."""
     notices = withdrawal.notices_after_change(memory)
     memory.refresh_from_db()

@@ -7,7 +7,7 @@ from memories.models import Memory
 MAX_ANCESTORS = 500
 
 
-def rivals(memory: Memory, seen_from: Visibility) -> list[Memory]:
+def disagreeing_memories(memory: Memory, seen_from: Visibility) -> list[Memory]:
     """The current memories that disagree with this one. If it is unmerged, they include what it would replace."""
     if not memory.supersedes or seen_from.status(memory) != Memory.Status.ACTIVE:
         return []

@@ -13,13 +13,13 @@ from memories.rows import AnyRow, MemoryRow
 
 COMPARED_FIELDS = ("project", "gist", "status", "author", "title", "subtitle", "narrative", "facts")
 # `+` keeps SQLite from walking the project's memories instead of the gists.
-ALIKE = (
+SAME_TITLE_HASH = (
     f"gist {bulk.IN_LIST} AND id NOT {bulk.IN_LIST} AND +project_id = %s AND author NOT {bulk.IN_LIST} "
     f"ORDER BY id LIMIT {lessons.MAX_COPIES}"
 )
 
 
-class Lessons:
+class DuplicateGrouper:
     """The lessons among the rows that it has been shown. Their snippets must still be whole."""
 
     def __init__(self) -> None:
@@ -36,13 +36,13 @@ class Lessons:
         return False
 
 
-def fold(rows: Sequence[AnyRow]) -> list[AnyRow]:
+def group_duplicates(rows: Sequence[AnyRow]) -> list[AnyRow]:
     """The first of each lesson's rows stays, and names the others' authors."""
-    seen = Lessons()
+    seen = DuplicateGrouper()
     return [row for row in rows if seen.is_new(row)]
 
 
-def name_others(rows: Sequence[AnyRow], project_id: int, root: Path | None) -> None:
+def add_other_authors(rows: Sequence[AnyRow], project_id: int, root: Path | None) -> None:
     """Add the authors of repeats that are not among these rows."""
     by_gist: dict[int, list[MemoryRow]] = defaultdict(list)
     for row in rows:
@@ -69,7 +69,7 @@ def _others_with_these_gists(by_gist: dict[int, list[MemoryRow]], project_id: in
     if len(shown_authors) == 1:  # in most projects one person wrote them all, and the query then finds nothing
         skipped_authors += shown_authors
     values = (json.dumps(gists), json.dumps(shown_ids), project_id, json.dumps(skipped_authors))
-    return bulk.select_rows(Memory, COMPARED_FIELDS, ALIKE, *values)
+    return bulk.select_rows(Memory, COMPARED_FIELDS, SAME_TITLE_HASH, *values)
 
 
 def _name_if_repeat(row: MemoryRow, other: Memory) -> None:

@@ -25,7 +25,7 @@ joined = Signal()  # with project
 
 def join(kept: Project, gone: Project) -> None:
     """All or nothing. `gone` is deleted, and its uid lives on as an alias, for backups and erasures."""
-    recalls.take()  # receipts name their project
+    recalls.store_logged_entries()  # receipts name their project
     with transaction.atomic():
         both = Project.objects.filter(pk__in=[kept.pk, gone.pk])
         if both.count() < 2:  # another process was first

@@ -9,7 +9,7 @@ from typing import Any
 from memories.models import Checkout
 from memories.rows import AnyRow, Opened
 
-Row = dict[str, Any]  # for answers that are not results
+JsonDict = dict[str, Any]  # for answers that are not results
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Document:
 
 
 @dataclass(frozen=True)
-class View:
+class OpenOptions:
     """How much to open of something."""
 
     context: int = 0  # neighbours on each side
@@ -48,7 +48,7 @@ class Kind:
     documents: Callable[[Collection[int]], Iterable[Document]]
     rows: Callable[[Collection[int], Path | None], Mapping[int, AnyRow]]
     refresh: Callable[[Checkout], object] | None = None  # brings the rows up to date before a search
-    open: Callable[[str, Checkout | None, View], Opened | None] | None = None  # for an id that `show` was given
+    open: Callable[[str, Checkout | None, OpenOptions], Opened | None] | None = None  # for an id that `show` was given
     secondary: bool = False  # history: indexed apart, and listed after the rest
     cited: Callable[[int, Collection[int]], dict[int, str]] | None = None  # evidence's ids, by sources' digests
 
@@ -56,9 +56,9 @@ class Kind:
 KINDS: dict[str, Kind] = {}
 
 
-def register(kind: Kind) -> None:
+def register_kind(kind: Kind) -> None:
     KINDS[kind.name] = kind
 
 
-def names(secondary: bool) -> list[str]:
+def kind_names(secondary: bool) -> list[str]:
     return [kind.name for kind in KINDS.values() if kind.secondary == secondary]

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from memories import bulk, disputes, folding, freshness, lessons, lookup, snippets
 from memories.homes import Homes
-from memories.kinds import KINDS, View
+from memories.kinds import KINDS, OpenOptions
 from memories.merging import outlook
 from memories.merging.outlook import Visibility
 from memories.models import Checkout, Memory, Replacement, Retraction, Source
@@ -44,22 +44,22 @@ ROW_FIELDS = (
     "gist",
     "everywhere",
 )
-PLAIN = View()
+PLAIN = OpenOptions()
 
 
-def for_rows(refs: Collection[int]) -> dict[int, Memory]:
+def load_for_rows(refs: Collection[int]) -> dict[int, Memory]:
     """With the fields that a row needs."""
     memories = bulk.select_rows(Memory, ROW_FIELDS, f"id {bulk.IN_LIST}", json.dumps(list(refs)))
     return {memory.pk: memory for memory in memories}
 
 
-def row(memory: Memory, root: Path | None) -> MemoryRow:
-    [found] = rows([memory], root)
-    folding.name_others([found], memory.project_id, root)
+def full_row(memory: Memory, root: Path | None) -> MemoryRow:
+    [found] = full_rows([memory], root)
+    folding.add_other_authors([found], memory.project_id, root)
     return found
 
 
-def rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
+def full_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     """Search rows of one project, as that checkout sees them. Each snippet is the whole body, for the caller to cut."""
     if not memories:
         return []
@@ -67,7 +67,7 @@ def rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     return [_row(memory, root, seen_from) for memory in memories]
 
 
-def compare_at_home(row: MemoryRow, memory: Memory, homes: Homes) -> None:
+def set_freshness_from_own_checkout(row: MemoryRow, memory: Memory, homes: Homes) -> None:
     """Set a row's freshness from the checkout that has its work, and name that checkout if there are several."""
     home = homes.of(memory)
     if not home:
@@ -79,11 +79,11 @@ def compare_at_home(row: MemoryRow, memory: Memory, homes: Homes) -> None:
 
 
 def short_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
-    return [_shortened(found) for found in rows(memories, root)]
+    return [_shortened(found) for found in full_rows(memories, root)]
 
 
 def short_row(memory: Memory, root: Path | None) -> MemoryRow:
-    return _shortened(row(memory, root))
+    return _shortened(full_row(memory, root))
 
 
 def _shortened(found: MemoryRow) -> MemoryRow:
@@ -113,7 +113,7 @@ def _row(memory: Memory, root: Path | None, seen_from: Visibility) -> MemoryRow:
         "short_uid": memory.short_uid,
         "unmerged": seen_from.lacks(memory),
         "also_by": [],
-        "disagrees_with": [rival.pk for rival in disputes.rivals(memory, seen_from)],
+        "disagrees_with": [rival.pk for rival in disputes.disagreeing_memories(memory, seen_from)],
     }
 
 
@@ -230,7 +230,7 @@ def _retraction_row(memory: Memory, seen_from: Visibility) -> RetractionRow | No
     )
 
 
-def open_by_id(one: str, checkout: Checkout | None, anywhere: bool = False, view: View = PLAIN) -> Opened:
+def open_by_id(one: str, checkout: Checkout | None, anywhere: bool = False, view: OpenOptions = PLAIN) -> Opened:
     """A memory, or whatever else has an id of this form. Unless `anywhere`, only from the checkout's project."""
     refresh = KINDS["memory"].refresh
     if refresh and checkout and checkout.pk:
@@ -247,7 +247,7 @@ def open_by_id(one: str, checkout: Checkout | None, anywhere: bool = False, view
     return detail(lookup.get_visible_memory(within, one), checkout)
 
 
-def _open_other_kind(one: str, within: Checkout | None, view: View) -> Opened | None:
+def _open_other_kind(one: str, within: Checkout | None, view: OpenOptions) -> Opened | None:
     for kind in KINDS.values():
         if kind.open:
             opened = kind.open(one, within, view)
@@ -266,7 +266,7 @@ def around(anchor: Memory, among: QuerySet[Memory], before: int, after: int) -> 
     return [*reversed(nearest_earlier), anchor, *nearest_later]
 
 
-def active(checkout: Checkout) -> QuerySet[Memory]:
+def current_memories(checkout: Checkout) -> QuerySet[Memory]:
     """Those that are current in this checkout."""
     retired_here = outlook.visibility_in(checkout.project_id, checkout.root).status_here
     memories = Memory.objects.filter(project=checkout.project_id, status=Memory.Status.ACTIVE)

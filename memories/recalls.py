@@ -27,10 +27,10 @@ MAX_ROWS = 100_000
 MAX_NAMES = 10  # of a search's results
 MAX_FILE_BYTES = 8 << 20
 WEEK = timedelta(days=7)
-FILE = "receipts.jsonl"  # `pilot_site.client.hook` appends to it too
-TAKEN = "receipts.taken"  # the same file, while its lines move to the table
+LOG_FILE = "receipts.jsonl"  # `pilot_site.client.hook` appends to it too
+MOVING_FILE = "receipts.taken"  # the same file, while its lines move to the table
 PRIVATE_MODE = 0o600
-NOTHING = ""  # the name in the one row of a receipt that named nothing
+NO_NAME = ""  # the name in the one row of a receipt that named nothing
 HINT_KINDS = (Recall.Kind.OPENING, Recall.Kind.PROMPT, Recall.Kind.ERROR)
 
 Id = int | str
@@ -44,7 +44,7 @@ class Hint:
 
 
 @dataclass(frozen=True)
-class Listener:
+class Recipient:
     """Who a hint is for. A subagent hears nothing of what its parent was told."""
 
     agent: str
@@ -64,7 +64,7 @@ class Listener:
     def _given_in_files(self, project_id: int, kinds: list[str]) -> set[str]:
         listener = str(self)
         names: set[str] = set()
-        for file_name in (FILE, TAKEN):
+        for file_name in (LOG_FILE, MOVING_FILE):
             for receipt in _read(file_name, containing=self.session):
                 is_mine = receipt.listener == listener and receipt.project_id == project_id
                 if is_mine and receipt.kind in kinds:
@@ -78,7 +78,7 @@ class Listener:
             return {name for (name,) in cursor.fetchall()}
 
 
-class Receipt(BaseModel):
+class LogEntry(BaseModel):
     project_id: int | None
     kind: str
     names: list[str]
@@ -95,8 +95,8 @@ class Week(TypedDict):
     opened: int
 
 
-def for_hint(project_id: int, kind: str, listener: Listener, hint: Hint) -> Receipt:
-    return Receipt(
+def hint_entry(project_id: int, kind: str, listener: Recipient, hint: Hint) -> LogEntry:
+    return LogEntry(
         project_id=project_id,
         kind=kind,
         names=_as_names(hint.ids),
@@ -105,20 +105,20 @@ def for_hint(project_id: int, kind: str, listener: Listener, hint: Hint) -> Rece
     )
 
 
-def note(project_id: int | None, kind: str, ids: Iterable[Id]) -> None:
+def log_recall(project_id: int | None, kind: str, ids: Iterable[Id]) -> None:
     names = _as_names(ids)[:MAX_NAMES]
-    sign(Receipt(project_id=project_id, kind=kind, names=names))
+    append_entry(LogEntry(project_id=project_id, kind=kind, names=names))
 
 
 def _as_names(ids: Iterable[Id]) -> list[str]:
     return [str(one) for one in ids]
 
 
-def sign(receipt: Receipt) -> None:
+def append_entry(receipt: LogEntry) -> None:
     """Append it to the file."""
     line = receipt.model_dump_json() + "\n"
     with suppress(OSError):  # a full disk need not cost the answer
-        with open(_path(FILE), "ab", opener=_open_privately) as file:
+        with open(_path(LOG_FILE), "ab", opener=_open_privately) as file:
             if file.tell() < MAX_FILE_BYTES:
                 file.write(line.encode())
 
@@ -127,21 +127,21 @@ def _open_privately(path: str, flags: int) -> int:
     return os.open(path, flags, PRIVATE_MODE)
 
 
-def take() -> None:
+def store_logged_entries() -> None:
     """Move the receipts to the table."""
     with work.hold_lock("receipts"):
-        _store(_read(TAKEN))  # what a killed process left
+        _store(_read(MOVING_FILE))  # what a killed process left
         with suppress(FileNotFoundError):
-            _path(FILE).replace(_path(TAKEN))
-            _store(_read(TAKEN))
-        _path(TAKEN).unlink(missing_ok=True)
+            _path(LOG_FILE).replace(_path(MOVING_FILE))
+            _store(_read(MOVING_FILE))
+        _path(MOVING_FILE).unlink(missing_ok=True)
 
 
 def _path(name: str) -> Path:
     return Path(settings.DATA_DIR, name)
 
 
-def _read(name: str, containing: str = "") -> list[Receipt]:
+def _read(name: str, containing: str = "") -> list[LogEntry]:
     try:
         content = _path(name).read_bytes()
     except FileNotFoundError:
@@ -154,11 +154,11 @@ def _read(name: str, containing: str = "") -> list[Receipt]:
     for line in content.splitlines():
         if needle in line:
             with suppress(ValidationError):  # a torn line
-                receipts.append(Receipt.model_validate_json(line))
+                receipts.append(LogEntry.model_validate_json(line))
     return receipts
 
 
-def _store(receipts: list[Receipt]) -> None:
+def _store(receipts: list[LogEntry]) -> None:
     if not receipts:
         return
     project_ids = set(Project.objects.values_list("pk", flat=True))
@@ -169,8 +169,8 @@ def _store(receipts: list[Receipt]) -> None:
     Recall.objects.bulk_create(rows, ignore_conflicts=True)
 
 
-def _rows(receipt: Receipt) -> Iterator[Recall]:
-    shown = receipt.names or [NOTHING]
+def _rows(receipt: LogEntry) -> Iterator[Recall]:
+    shown = receipt.names or [NO_NAME]
     for name in dict.fromkeys(receipt.also + shown):
         yield Recall(
             project_id=receipt.project_id,
@@ -183,7 +183,7 @@ def _rows(receipt: Receipt) -> Iterator[Recall]:
         )
 
 
-def prune() -> None:
+def prune_recalls() -> None:
     oldest_kept = timezone.now() - timedelta(days=KEPT_DAYS)
     Recall.objects.filter(at__lt=oldest_kept).delete()
     newest_first = Recall.objects.order_by("-pk").values_list("pk", flat=True)
@@ -192,9 +192,9 @@ def prune() -> None:
         Recall.objects.filter(pk__lte=newest_surplus).delete()
 
 
-def this_week() -> Week:
+def counts_this_week() -> Week:
     with suppress(OperationalError):  # Status must be able to say that the disk is full
-        take()
+        store_logged_entries()
     by_kind = _of_this_week().values_list("kind")
     counts = Counter(dict(by_kind.annotate(count=Count("receipt", distinct=True))))
     return Week(
@@ -212,16 +212,16 @@ def _of_this_week() -> QuerySet[Recall]:
 def given_this_week(project: Project) -> QuerySet[Recall]:
     """What reached the project's agents. A search that found nothing gave nothing back."""
     lately = _of_this_week().filter(project=project, is_shown=True)
-    return lately.exclude(name=NOTHING)
+    return lately.exclude(name=NO_NAME)
 
 
-def counts(names: Iterable[Id]) -> dict[str, int]:
+def times_given(names: Iterable[Id]) -> dict[str, int]:
     """How often each was given, of the receipts that have been taken."""
     given = Recall.objects.filter(name__in=_as_names(names), is_shown=True)
     return dict(given.values_list("name").annotate(count=Count("pk")))
 
 
-def of(name: Id) -> QuerySet[Recall]:
+def recalls_of(name: Id) -> QuerySet[Recall]:
     """The times when something was given, the latest first."""
-    take()
+    store_logged_entries()
     return Recall.objects.filter(name=str(name), is_shown=True).order_by("-at")

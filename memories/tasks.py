@@ -17,7 +17,7 @@ def fetch_model() -> None:
 
     def fetch() -> None:
         with work.hold_lock("model", timeout=0) as mine:
-            if mine and embedding.download():
+            if mine and embedding.download_model():
                 work.queue_task(update_index)
 
     threading.Thread(target=fetch, daemon=True).start()
@@ -28,7 +28,7 @@ def read_archives(checkout_id: int) -> None:
     checkout = Checkout.objects.filter(pk=checkout_id).first()
     if checkout:
         incoming.read_archives(checkout, timeout=0)
-        index.update(checkout.project)
+        index.index_project(checkout.project)
 
 
 @db_task()

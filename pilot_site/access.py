@@ -93,7 +93,7 @@ def signed_out(request: HttpRequest) -> HttpResponse:
     if _is_bookmark(request):
         request.session[WANTED] = request.get_full_path()
         request.session.set_expiry(WANTED_SECONDS)
-    return unsent.page(request, "signed_out.html", HTTPStatus.UNAUTHORIZED)
+    return unsent.render_unsent_form(request, "signed_out.html", HTTPStatus.UNAUTHORIZED)
 
 
 def _is_bookmark(request: HttpRequest) -> bool:

@@ -70,7 +70,7 @@ def examine() -> Iterator[Check]:
 
 
 def _workings() -> Iterator[Check]:
-    if index_file.is_sound():
+    if index_file.is_index_valid():
         yield Check("Index", OK, "Sound.")
     else:
         yield Check("Index", FAULT, "It is damaged. Nothing is lost.", "Run `pilot-memory reindex`.")
@@ -148,14 +148,14 @@ def _wait_for(condition: Callable[[], object]) -> bool:
 
 
 def _search_model() -> Check:
-    if embedding.model():
+    if embedding.load_model():
         return Check("Search model", OK, "Search uses words and meaning.")
     if embedding.needs_download():
         remedy = "`pilot-memory reindex` tries to download it now."
     else:
         libraries = " ".join(embedding.missing_libraries() or embedding.LIBRARIES)
         remedy = f"Install {libraries} in Pilot's environment, or Pilot on Python 3.13. Then run `pilot-memory stop`."
-    return Check("Search model", NOTE, f"Search uses words alone. {embedding.obstacle()}", remedy)
+    return Check("Search model", NOTE, f"Search uses words alone. {embedding.why_model_unavailable()}", remedy)
 
 
 def _agent(agent: Integration) -> Iterator[Check]:

@@ -12,9 +12,9 @@ from pilot_site.erasing import scrubbing
 
 def prune() -> None:
     bounds.prune()
-    recalls.prune()
+    recalls.prune_recalls()
     SessionStore.clear_expired()
-    index.drop_strays()
+    index.drop_orphaned_parts()
     for project in Project.objects.all():
         _prune_changes(project)
     scrubbing.return_space()
@@ -22,7 +22,7 @@ def prune() -> None:
 
 def _prune_changes(project: Project) -> None:
     """Those of deleted evidence, once the index has seen it go. The newest stays, since the index compares with it."""
-    index.update_history(project)
-    cursor = index.part(project, history=True).cursor
+    index.index_history(project)
+    cursor = index.project_part(project, history=True).cursor
     seen = Change.objects.filter(project=project, kind="evidence", pk__lt=cursor)
     seen.exclude(ref__in=Evidence.objects.values("pk")).delete()

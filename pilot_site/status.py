@@ -104,8 +104,8 @@ class Report(TypedDict):
 
 
 def report() -> Report:
-    done, total = vectors.counts()
-    model_obstacle = embedding.obstacle()
+    done, total = vectors.vector_counts()
+    model_obstacle = embedding.why_model_unavailable()
     verdict = health.assess()
     summary = verdict.summary()
     skipped = _skipped_lines()
@@ -135,7 +135,7 @@ def report() -> Report:
         token_ceiling=spend.DAILY_TOKENS,
         spend=spend.recent(SPEND_DAYS),
         tokens_this_week=spend.in_last(days=7),
-        given_this_week=recalls.this_week(),
+        given_this_week=recalls.counts_this_week(),
         semantic_search=not model_obstacle,
         semantic_search_reason=model_obstacle,
         vectors=Vectors(done=done, total=total),

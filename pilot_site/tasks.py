@@ -62,7 +62,7 @@ def sweep() -> None:
         work.queue_task(finish_erasures)
         look_for_work(everywhere=minutes % ACTIVE_MINUTES == 0)
         bounds.pass_a_minute()
-        recalls.take()
+        recalls.store_logged_entries()
     if _is_backup_due():
         retention.prune()
         backup_files.automatic("daily")
@@ -95,7 +95,7 @@ def look_for_work(everywhere: bool) -> None:
         work.queue_task(review_projects)
         work.queue_task(finish_erasures)
         work.queue_task(capture_tasks.probe_providers)
-    if not embedding.is_ready():
+    if not embedding.is_model_ready():
         tasks.fetch_model()
     _follow_changes(everywhere)
     _follow_unmerged_work()

@@ -9,27 +9,27 @@ TYPED_FIELDS = ("id", "title", "description", "narrative", "facts", "paths", "ta
 
 
 @dataclass(frozen=True)
-class Field:
+class PostedField:
     name: str
     value: str
 
 
-def fields(request: HttpRequest) -> list[Field]:
+def posted_fields(request: HttpRequest) -> list[PostedField]:
     found = []
     for name, value in request.POST.items():
         if name != "csrfmiddlewaretoken":
-            found.append(Field(name, str(value)))
+            found.append(PostedField(name, str(value)))
     return found
 
 
-def typed(request: HttpRequest) -> list[Field]:
-    return [field for field in fields(request) if field.name in TYPED_FIELDS and field.value.strip()]
+def typed_fields(request: HttpRequest) -> list[PostedField]:
+    return [field for field in posted_fields(request) if field.name in TYPED_FIELDS and field.value.strip()]
 
 
-def page(request: HttpRequest, template: str, status: int) -> HttpResponse:
+def render_unsent_form(request: HttpRequest, template: str, status: int) -> HttpResponse:
     """Another site's form never gets here, since `access.guard` refuses it."""
-    return render(request, template, {"typed": typed(request), "unsent": fields(request)}, status=status)
+    return render(request, template, {"typed": typed_fields(request), "unsent": posted_fields(request)}, status=status)
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    return page(request, "403_csrf.html", 403)
+    return render_unsent_form(request, "403_csrf.html", 403)

@@ -169,7 +169,7 @@ def pilot(empty_history, monkeypatch):
     yield machine
     machine.shut_down()
     connection.close()
-    index_file.close()
+    index_file.close_index()
 
 
 class Queue:

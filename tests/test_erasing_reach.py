@@ -217,7 +217,7 @@ def test_a_named_session_is_found_after_the_agent_has_moved_to_another_project(p
 @pytest.mark.parametrize(("free_kib", "is_rewritten"), [(0, False), (2000, True)])
 def test_a_database_is_rewritten_only_when_much_of_it_is_free(name, free_kib, is_rewritten):
     connection.ensure_connection()
-    db = index_file.connect() if name == "index" else connection.connection
+    db = index_file.connect_to_index() if name == "index" else connection.connection
     db.execute("CREATE TABLE kept AS SELECT zeroblob(100000)")
     db.execute(f"CREATE TABLE dropped AS SELECT zeroblob({free_kib} * 1024)")
     db.execute("DROP TABLE dropped")

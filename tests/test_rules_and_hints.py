@@ -174,7 +174,7 @@ def test_a_hint_that_did_not_arrive_is_given_again(pilot, cart):
 
 def test_a_hint_that_was_signed_for_is_not_given_again(pilot, cart):
     receipt = ask_as_the_hook(pilot, cart)["receipt"]
-    (pilot.data / recalls.FILE).write_text(receipt + "\n")
+    (pilot.data / recalls.LOG_FILE).write_text(receipt + "\n")
 
     assert not ask_as_the_hook(pilot, cart)["text"]
     assert hints_given(pilot) == 1  # which moves the receipt from the file to the history
@@ -208,7 +208,7 @@ def test_the_words_of_a_search_are_not_recorded(pilot, project):
     project.save("Totals are cents")
     assert project.titles("zanzibar totals")
 
-    recalls.take()
+    recalls.store_logged_entries()
 
     assert not pilot.files_holding("zanzibar")
 
@@ -219,7 +219,7 @@ def test_the_record_of_recalls_is_bounded(project, monkeypatch):
     for _ in range(5):
         project.titles("nothing")
 
-    recalls.take()
-    recalls.prune()
+    recalls.store_logged_entries()
+    recalls.prune_recalls()
 
     assert Recall.objects.count() == 2

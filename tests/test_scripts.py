@@ -58,8 +58,8 @@ def test_a_word_that_only_shares_letters_is_not_found(pilot, shop, texts):
 
 @given(st.text(st.characters(max_codepoint=0xD7FF), max_size=30))
 def test_a_text_has_every_term_that_it_asks_for(text):
-    asked = bm25.stems(words.telling_words(text))
-    indexed = bm25.stems([words.for_index(text)])
+    asked = bm25.stem_words(words.significant_words(text))
+    indexed = bm25.stem_words([words.index_terms(text)])
     assert set(asked) <= set(indexed)
 
 
@@ -114,7 +114,7 @@ def test_a_word_whose_letters_are_folded_is_in_its_snippet(pilot, shop):
 
 @pytest.mark.parametrize("word", CHANGED_BY_FOLDING)
 def test_a_word_whose_letters_are_folded_is_marked_as_typed(word):
-    marker = words.marker(words.parse(word))
+    marker = words.highlight_pattern(words.parse_query(word))
     assert marker.findall(among_filler(word)) == [word]
 
 

@@ -7,8 +7,8 @@ from django.test.utils import CaptureQueriesContext
 from memories import caches
 from memories.models import Project
 from memories.search import embedding, index, reach, vectors
-from memories.search.filters import Where
-from memories.search.index_file import close, connect
+from memories.search.filters import Condition
+from memories.search.index_file import close_index, connect_to_index
 
 BILLED_TWICE = "Customers were billed twice for one purchase"
 IN_OTHER_WORDS = "duplicate payment charge"
@@ -51,14 +51,14 @@ def test_a_lost_index_is_rebuilt(pilot, shop, index_file, damage):
 
 @pytest.mark.parametrize("table", ["texts", "unembedded", "words_1", "words_1_data"])
 def test_an_index_that_has_lost_a_table_is_rebuilt(pilot, shop, index_file, table):
-    connect().execute(f"DROP TABLE {table}")
-    close()
+    connect_to_index().execute(f"DROP TABLE {table}")
+    close_index()
     assert pilot.titles(shop, "v2") == ["Cents in v2"]
 
 
 @pytest.fixture
 def faulty_query(index_file, monkeypatch):
-    monkeypatch.setattr(reach, "where", lambda *arguments: Where("no_such_column", [], is_narrow=False))
+    monkeypatch.setattr(reach, "where", lambda *arguments: Condition("no_such_column", [], is_narrow=False))
 
 
 def test_an_internal_error_is_not_an_empty_result(pilot, shop, faulty_query):
@@ -67,17 +67,17 @@ def test_an_internal_error_is_not_an_empty_result(pilot, shop, faulty_query):
 
 def test_an_error_in_a_query_leaves_the_index_alone(pilot, shop, faulty_query):
     project = Project.objects.get()
-    build = index.part(project).build
+    build = index.project_part(project).build
     pilot.api("GET", "/search", cwd=shop, query="cents")
-    assert index.part(project).build == build
+    assert index.project_part(project).build == build
 
 
 def test_indexing_a_save_does_not_look_at_other_projects(pilot, shop):
     def queries_after_a_save():
-        vectors.build_all()
+        vectors.embed_all()
         pilot.save(shop, "Cents")
         with CaptureQueriesContext(connection) as captured:
-            vectors.build_all()
+            vectors.embed_all()
         return len(captured)
 
     alone = queries_after_a_save()
@@ -102,7 +102,7 @@ def unembedded(pilot, shop, model):
 
 def test_the_server_leaves_missing_vectors_to_a_task(pilot, shop, unembedded, queue):
     assert pilot.titles(shop, "billed") == [BILLED_TWICE]
-    assert vectors.counts() == (0, 1)
+    assert vectors.vector_counts() == (0, 1)
     assert "embed_newest" in queue.waiting()
 
 
@@ -112,10 +112,10 @@ def test_the_servers_task_goes_on_to_other_projects(pilot, shop, model, request)
     queue = request.getfixturevalue("queue")
     pilot.search(shop, "billed")
     queue.drain()
-    assert vectors.counts() == (2, 2)
+    assert vectors.vector_counts() == (2, 2)
 
 
 def test_the_server_queues_no_embedding_when_none_is_missing(pilot, shop, unembedded, queue):
-    vectors.build_all()
+    vectors.embed_all()
     assert pilot.titles(shop, IN_OTHER_WORDS) == [BILLED_TWICE]
     assert "embed_newest" not in queue.waiting()

@@ -98,9 +98,9 @@ def test_without_the_model_status_says_so(pilot):
 
 def test_a_failed_download_is_not_tried_again_at_once(hub):
     hub.code = 403
-    embedding.download()
+    embedding.download_model()
     hub.asked.clear()
-    embedding.download()
+    embedding.download_model()
     assert hub.asked == []
 
 
@@ -117,12 +117,12 @@ def test_a_download_that_succeeds_clears_an_earlier_failure(pilot, hub, publishe
 
 def test_a_cached_model_is_not_downloaded(hub, published):
     fill_cache(published)
-    assert not embedding.download()
+    assert not embedding.download_model()
     assert not hub.asked
 
 
 def test_the_model_has_the_name_that_earlier_releases_gave_its_vectors(model):
-    assert embedding.model().name == "Xenova/all-MiniLM-L6-v2 751bff37182d3f1213fa05d7196b954e230abad9 1"
+    assert embedding.load_model().name == "Xenova/all-MiniLM-L6-v2 751bff37182d3f1213fa05d7196b954e230abad9 1"
 
 
 def test_another_revision_is_not_used(pilot, published):
@@ -133,7 +133,7 @@ def test_another_revision_is_not_used(pilot, published):
 
 def test_damaged_files_are_the_reason(pilot):
     fill_cache(dict.fromkeys(model_files.FILES, b"{"))
-    assert not embedding.model()
+    assert not embedding.load_model()
     assert "are damaged" in pilot.status()["semantic_search_reason"]
 
 

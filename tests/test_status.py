@@ -176,7 +176,7 @@ def test_the_week_counts_only_this_project_and_the_last_seven_days(pilot, shop):
     for folder, query in [(shop, "totals"), (shop, "zebra"), (other, "elsewhere")]:
         pilot.search(folder, query)
     project = Project.objects.get(name="shop")
-    recalls.note(project.pk, Recall.Kind.ERROR, [new, old])
+    recalls.log_recall(project.pk, Recall.Kind.ERROR, [new, old])
     browser = pilot.browser()
     home = words(browser.get(f"/?project={project.pk}"))
     for figure in (

@@ -101,7 +101,7 @@ def test_receipts_become_recalls(pilot, shop, minute):
 def test_old_recalls_are_pruned_with_the_daily_backup(pilot, shop, minute):
     pilot.save(shop, "Cents")
     pilot.search(shop, "cents")
-    recalls.take()
+    recalls.store_logged_entries()
     assert Recall.objects.update(at=timezone.now() - timedelta(days=1000)) == 1
     minute()
     assert not Recall.objects.exists()

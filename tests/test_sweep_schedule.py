@@ -6,16 +6,25 @@ import pytest
 from huey.contrib.djhuey import HUEY
 
 from capture.models import Evidence
-from memories import tasks as memory_tasks
-from memories import work
+from memories import tasks, work
 from memories.models import Change, Memory, Project, Work
-from pilot_site import retention, tasks
+from pilot_site import retention
+from pilot_site.tasks import (
+    FROM_THE_START,
+    RIDE_SECONDS,
+    finish_erasures,
+    look_for_work,
+    mend_files,
+    review_projects,
+    save_openings,
+    sweep,
+)
 
 
 @pytest.fixture
 def fetch_model(monkeypatch):
     stand_in = Mock()  # the real one's thread would outlive the test
-    monkeypatch.setattr(memory_tasks, "fetch_model", stand_in)
+    monkeypatch.setattr(tasks, "fetch_model", stand_in)
     return stand_in
 
 
@@ -26,7 +35,7 @@ def look(queue, fetch_model):
     def run(everywhere=False):
         HUEY.flush()
         work.forget_queued()
-        tasks.look_for_work(everywhere)
+        look_for_work(everywhere)
         calls = {}
         for task in HUEY.pending():
             calls.setdefault(task.name, []).append(task.args)
@@ -48,8 +57,8 @@ def change(project, ref):
 def test_a_minute_always_reads_mends_and_finishes_erasures(queue, look):
     look()
     HUEY.flush()
-    tasks.sweep.call_local()
-    tasks.sweep.call_local()
+    sweep.call_local()
+    sweep.call_local()
     assert sorted(queue.waiting()) == ["finish_erasures", "mend_files", "read_transcripts"]
 
 
@@ -74,7 +83,7 @@ def test_openings_are_saved_since_the_last_change_except_in_a_full_look(look, pr
     last_seen = change(project, 1)
     look()
     change(project, 2)
-    since = tasks.FROM_THE_START if everywhere else last_seen
+    since = FROM_THE_START if everywhere else last_seen
     assert look(everywhere)["save_openings"] == [(since,)]
 
 
@@ -83,7 +92,7 @@ def test_all_openings_are_saved_when_the_history_has_gone_back(look, project):
     latest = change(project, 2)
     look()
     Change.objects.filter(pk=latest).delete()
-    assert look()["save_openings"] == [(tasks.FROM_THE_START,)]
+    assert look()["save_openings"] == [(FROM_THE_START,)]
 
 
 def test_open_work_is_followed_only_in_projects_that_do_not_export(look, project):
@@ -100,7 +109,7 @@ def test_a_full_look_exports_every_sharing_project_however_idle(look, project):
     assert look(everywhere=True)["export"] == [(sharing.pk,)]
 
 
-@pytest.mark.parametrize(("has_line", "tries"), [(False, 1), (True, 1 + len(tasks.RIDE_SECONDS))])
+@pytest.mark.parametrize(("has_line", "tries"), [(False, 1), (True, 1 + len(RIDE_SECONDS))])
 def test_a_project_in_use_is_exported_again_within_the_minute_while_a_line_waits(pilot, look, has_line, tries):
     pilot.tell(pilot.home, "Why?")
     Project.objects.update(sharing=True)
@@ -124,7 +133,7 @@ def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
     "step",
     [
         "capture.bounds.prune",
-        "memories.search.index.drop_strays",
+        "memories.search.index.drop_orphaned_parts",
         "pilot_site.erasing.scrubbing.return_space",
     ],
 )
@@ -138,12 +147,12 @@ def test_pruning_takes_each_of_its_steps(monkeypatch, step):
 @pytest.mark.parametrize(
     ("task", "step"),
     [
-        (tasks.review_projects, "memories.projects.review"),
-        (tasks.review_projects, "pilot_site.owners.review"),
-        (tasks.review_projects, "memories.importers.placing.place_all"),
-        (tasks.mend_files, "pilot_site.mending.mend_all"),
-        (tasks.finish_erasures, "pilot_site.erasing.scrubbing.catch_up"),
-        (tasks.save_openings, "capture.context.save_openings"),
+        (review_projects, "memories.projects.review"),
+        (review_projects, "pilot_site.owners.review"),
+        (review_projects, "memories.importers.placing.place_all"),
+        (mend_files, "pilot_site.mending.mend_all"),
+        (finish_erasures, "pilot_site.erasing.scrubbing.catch_up"),
+        (save_openings, "capture.context.save_openings"),
     ],
 )
 def test_a_task_takes_each_of_its_steps(monkeypatch, task, step):

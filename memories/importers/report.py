@@ -36,4 +36,4 @@ class Report:
                     self.collisions[wanted] = line.pk
             self.added += len(added)
             self.already_here += len(batch) - len(added)
-            index.update(project)
+            index.index_project(project)

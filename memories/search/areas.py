@@ -10,7 +10,7 @@ from pathlib import Path
 from memories import letters
 from memories.models import Checkout
 from memories.search import index, index_file, postings, words
-from memories.search.filters import Where
+from memories.search.filters import Condition
 from memories.search.postings import Ids
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
@@ -61,7 +61,7 @@ class Area:
     """What a search may see of one part of the index."""
 
     part: index.Part
-    allowed: Where
+    allowed: Condition
     checkout: Checkout | None = None
 
     def hits(self, documents: Sequence[int]) -> list[Hit]:
@@ -102,7 +102,7 @@ class Area:
 
     def holding(self, literal: str, count: int, thorough: bool = False) -> set[int]:
         """The newest documents that have a literal letter for letter."""
-        phrase = words.phrase(words.indexed_form(literal))
+        phrase = words.fts_phrase(words.indexed_form(literal))
         limit = count * CHECKED_FOR_EACH
         texts = self._newest_with(phrase, "d.id, t.raw", self.allowed, limit)
         found = _with_literal(texts, literal, count)
@@ -118,10 +118,10 @@ class Area:
         """The newest memories that cite a file. Their text has its words, so the word table spares a scan."""
         stored_path = path.strip("/")
         cites = self.allowed.also("instr(d.files, ?)", f"/{stored_path}/\n")
-        rows = self._newest_with(words.phrase(path), "d.ref, d.kind", cites, count)
+        rows = self._newest_with(words.fts_phrase(path), "d.ref, d.kind", cites, count)
         return [Hit.of_memory(ref, self.checkout) for ref, _ in rows]
 
-    def _newest_with(self, phrase: str, columns: str, allowed: Where, count: int) -> list[tuple[int, str]]:
+    def _newest_with(self, phrase: str, columns: str, allowed: Condition, count: int) -> list[tuple[int, str]]:
         table = self.part.table
         # CROSS JOIN keeps the word table as the outer loop.
         query = (
@@ -145,7 +145,7 @@ class Area:
 def _with_literal(texts: list[tuple[int, str]], literal: str, count: int) -> set[int]:
     found = []
     for document, raw in texts:
-        if words.holds(letters.normalize_text(raw), literal):
+        if words.has_literal(letters.normalize_text(raw), literal):
             found.append(document)
     return set(found[:count])
 
@@ -171,7 +171,7 @@ def read_texts(hits: Collection[Hit]) -> None:
         return
     documents = [hit.document for hit in hits]
     query = f"SELECT document, raw FROM texts WHERE document {IN_LIST}"
-    rows = index_file.connect().execute(query, [json.dumps(documents)])
+    rows = index_file.connect_to_index().execute(query, [json.dumps(documents)])
     texts = dict(rows)
     for hit in hits:
         hit.raw = texts.get(hit.document, "")

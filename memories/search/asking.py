@@ -40,16 +40,16 @@ class SearchIn(Schema):
 
 
 def run_search(params: SearchIn, checkout: Checkout | None = None) -> Page:
-    request = to_request(params)
+    request = build_request(params)
     return page_for(request, checkout or checkout_to_read(params.cwd), params.cwd)
 
 
 def search_all_projects(params: SearchIn) -> Page:
     """For the user's own command. No route leads here, since agents use the routes."""
-    return page_for(to_request(params), checkout=None, cwd="")
+    return page_for(build_request(params), checkout=None, cwd="")
 
 
-def to_request(params: SearchIn) -> find.Request:
+def build_request(params: SearchIn) -> find.Request:
     filters = Filters(
         type=printable(params.type),
         author=printable(params.author),
@@ -71,7 +71,7 @@ def to_request(params: SearchIn) -> find.Request:
 
 
 def page_for(request: find.Request, checkout: Checkout | None, cwd: str) -> Page:
-    found = find.answer(request, checkout)
+    found = find.run_search(request, checkout)
     if checkout:
         found.notices += plain_folders.advice_at(checkout, cwd)
     return Page(results=found.results, has_more=found.has_more, notices=found.notices)

@@ -53,7 +53,7 @@ class Scores:
         """The score and the share of those that have any."""
         if not len(self.documents):
             return {}
-        rows = postings.rows_of(np.array(documents, np.int64), self.documents)
+        rows = postings.positions_in(np.array(documents, np.int64), self.documents)
         found = self.documents[rows].tolist()
         values = self.values[rows].tolist()
         shares = self.shares[rows].tolist()
@@ -79,7 +79,7 @@ class _Stemmer(threading.local):
 _stemmer = _Stemmer()
 
 
-def stems(words: Iterable[str]) -> list[str]:
+def stem_words(words: Iterable[str]) -> list[str]:
     """Words as the index has them, each once."""
     db = _stemmer.connect()
     try:
@@ -89,15 +89,15 @@ def stems(words: Iterable[str]) -> list[str]:
         db.rollback()
 
 
-def score(parts: Sequence[index.Part], words: Iterable[str], lowest: int = 0) -> list[Scores]:
+def score_parts(parts: Sequence[index.Part], words: Iterable[str], lowest: int = 0) -> list[Scores]:
     """For each part, as if they were all one. Documents before `lowest` are passed over."""
-    terms = stems(words)
+    terms = stem_words(words)
     found_by_part = []
     counts = np.zeros(len(terms))
     size = 0
     length = 0
     for part in parts:
-        found = postings.cache_for(part.build).find(part, terms, lowest)
+        found = postings.part_cache(part.build).find(part, terms, lowest)
         found_by_part.append(found)
         counts += found.counts()
         size += part.size
@@ -116,10 +116,10 @@ def _rarities(counts: Numbers, size: int) -> Rarities:
     return Rarities(idfs, shares=amounts / amounts.sum())
 
 
-def _scores(found: postings.Found, rarities: Rarities, mean_length: float) -> Scores:
+def _scores(found: postings.TermPostings, rarities: Rarities, mean_length: float) -> Scores:
     catalogue = found.catalogue
     # Each of these arrays has an item for every posting of every term.
-    every = postings.joined(found.by_term)
+    every = postings.join_postings(found.by_term)
     counts = found.counts()
     rows = every.rows.astype(np.intp)
     frequencies = every.frequencies

@@ -10,25 +10,25 @@ from memories.models import Memory
 from memories.search import index_file, ranking, words
 from memories.search.areas import Hit, Viewpoint
 from memories.search.filters import NO_FILTERS
-from memories.search.reach import Reach
+from memories.search.reach import SearchScope
 
 LOADED_AT_ONCE = 10
 
 
-class Found(NamedTuple):
+class MemoryHit(NamedTuple):
     hit: Hit
     memory: Memory
 
 
-@index_file.recovering
-def best(seen: Reach, query: words.Query, count: int) -> list[Found]:
+@index_file.retry_if_damaged
+def best_current_memories(seen: SearchScope, query: words.Query, count: int) -> list[MemoryHit]:
     """One for each lesson. Their freshness is not checked."""
     areas = seen.primary(["memory"], NO_FILTERS)
     if not areas:
         return []
-    chosen: list[Found] = []
-    for tier in ranking.tiers(areas, query):
-        for found in among(tier.hits):
+    chosen: list[MemoryHit] = []
+    for tier in ranking.ranked_tiers(areas, query):
+        for found in current_among(tier.hits):
             if not _repeats_any(found.memory, chosen):
                 chosen.append(found)
             if len(chosen) == count:
@@ -36,14 +36,14 @@ def best(seen: Reach, query: words.Query, count: int) -> list[Found]:
     return chosen
 
 
-def _repeats_any(memory: Memory, chosen: list[Found]) -> bool:
+def _repeats_any(memory: Memory, chosen: list[MemoryHit]) -> bool:
     return any(lessons.is_copy(earlier.memory, memory) for earlier in chosen)
 
 
-def among(hits: list[Hit]) -> Iterator[Found]:
+def current_among(hits: list[Hit]) -> Iterator[MemoryHit]:
     """Those that their checkouts have not retired. They are loaded a few at a time, as they are read."""
     for batch in work.batched(hits, LOADED_AT_ONCE):
-        memories = recall.for_rows([hit.ref for hit in batch])
+        memories = recall.load_for_rows([hit.ref for hit in batch])
         outlooks: dict[Viewpoint, Visibility] = {}
         for hit in batch:
             viewpoint = hit.viewpoint
@@ -51,4 +51,4 @@ def among(hits: list[Hit]) -> Iterator[Found]:
                 outlooks[viewpoint] = outlook.visibility_in(*viewpoint)
             memory = memories.get(hit.ref)
             if memory and outlooks[viewpoint].status(memory) == Memory.Status.ACTIVE:
-                yield Found(hit, memory)
+                yield MemoryHit(hit, memory)

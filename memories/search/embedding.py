@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from memories import caches
 from memories.search import model_failures, model_files, words
-from memories.search.model_files import REPOSITORY, cached
+from memories.search.model_files import REPOSITORY, cached_files
 from memories.text import one_line, redact_and_strip
 
 LIBRARIES = ("onnxruntime", "tokenizers")  # requirements.txt leaves the first out where it has no wheel
@@ -65,7 +65,7 @@ class Model:
 
     def knows(self, text: str) -> bool:
         """Whether most of a text is real words. The tokenizer cuts anything else into very short tokens."""
-        spaced = words.HUMP.sub(" ", text[:MAX_CHARS])
+        spaced = words.CAMEL_CASE_BOUNDARY.sub(" ", text[:MAX_CHARS])
         sample = LATIN_WORD.findall(spaced)[:SAMPLED_WORDS]
         known = [word for word in sample if self._knows_word(word)]
         return len(known) > len(sample) / 2
@@ -94,7 +94,7 @@ _query_threads = ThreadPoolExecutor(QUERIES_AT_ONCE, "embedding")
 
 
 @caches.memoize(QUERIES_AT_ONCE)
-def begin(model: Model, query: str) -> Future[Vector]:
+def start_embedding(model: Model, query: str) -> Future[Vector]:
     """Embed a query on another core, while the search does the rest. Asking again gives the same future."""
     begun = threading.Event()
 
@@ -117,11 +117,11 @@ def model_name() -> str:
     return f"{REPOSITORY} {model_files.REVISION} {RECIPE}"
 
 
-def is_ready() -> bool:
-    return not obstacle()
+def is_model_ready() -> bool:
+    return not why_model_unavailable()
 
 
-def obstacle() -> str:
+def why_model_unavailable() -> str:
     """Why search goes by words alone, in sentences for the user. Empty if it does not."""
     if _state.model:
         return ""
@@ -130,19 +130,19 @@ def obstacle() -> str:
         python = f"Python {platform.python_version()}"
         system = f"{platform.system()} {platform.machine()}"
         return f"The model needs {missing[0]}, which is not installed. It may have no wheel for {python} on {system}."
-    if not cached():
+    if not cached_files():
         return model_failures.why_missing()
-    noted = model_failures.noted()
-    if model_files.damaged():
-        return f"The model's files in {model_files.cache()} are damaged. {noted}".strip()
+    noted = model_failures.recorded_failure()
+    if model_files.damaged_files():
+        return f"The model's files in {model_files.cache_folder()} are damaged. {noted}".strip()
     return noted
 
 
-def model() -> Model | None:
+def load_model() -> Model | None:
     """The model, loaded on first use. Every search asks, so a missing one costs no more than a look at its files."""
     if _state.model or missing_libraries():
         return _state.model
-    stamp = model_files.stamp()
+    stamp = model_files.files_stamp()
     if not stamp:
         return None
     with _state.loading:
@@ -154,18 +154,18 @@ def model() -> Model | None:
 
 
 def _try_loading() -> Model | None:
-    if model_files.damaged():
+    if model_files.damaged_files():
         logger.warning("The search model's files are damaged")
         return None
     try:
-        loaded = _load(*cached())
+        loaded = _load(*cached_files())
     except Exception as error:  # both libraries raise plain Exception
         logger.exception("Could not load the search model")
         message = one_line(redact_and_strip(str(error)), MAX_REASON_CHARS)
         reason = message or type(error).__name__
-        model_failures.note(f"The model would not load: {reason}")
+        model_failures.record_failure(f"The model would not load: {reason}")
         return None
-    model_failures.forget()
+    model_failures.clear_failure()
     return loaded
 
 
@@ -188,10 +188,10 @@ def _load(weights: Path, vocabulary: Path) -> Model:
 def needs_download() -> bool:
     if missing_libraries():
         return False
-    return not cached() or bool(model_files.damaged())
+    return not cached_files() or bool(model_files.damaged_files())
 
 
-def download() -> bool:
+def download_model() -> bool:
     """Fetch the model if it is missing or damaged, and it has not been tried lately. Returns whether it came."""
     now = time.monotonic()
     was_tried_lately = now < _state.next_download
@@ -201,18 +201,18 @@ def download() -> bool:
     failure = _try_fetching()
     if failure:
         logger.info("The search model is not available yet. %s", failure)
-        model_failures.note(failure)
+        model_failures.record_failure(failure)
         return False
-    model_failures.forget()
+    model_failures.clear_failure()
     return True
 
 
 def _try_fetching() -> str:
     """Returns why it failed, or nothing."""
     try:
-        model_files.fetch()
+        model_files.fetch_files()
     except Exception as error:  # offline, a proxy, a full disk: all mean "later"
-        return model_failures.of_download(error)
+        return model_failures.explain_download_error(error)
     if needs_download():
         return ARRIVED_DAMAGED
     return ""

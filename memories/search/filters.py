@@ -23,7 +23,7 @@ NO_FILTERS = Filters()
 
 
 @dataclass(frozen=True)
-class Where:
+class Condition:
     """A condition on `documents AS d`."""
 
     sql: str
@@ -31,12 +31,12 @@ class Where:
     is_narrow: bool  # it may leave out most documents
     lowest: int = 0  # no document before this one meets it
 
-    def also(self, sql: str, *values: object) -> "Where":
+    def also(self, sql: str, *values: object) -> "Condition":
         all_values = [*self.values, *values]
         return replace(self, sql=f"{self.sql} AND {sql}", values=all_values)
 
 
-def where(kinds: list[str], checkout: int, filters: Filters) -> Where:
+def filter_condition(kinds: list[str], checkout: int, filters: Filters) -> Condition:
     placeholders = ",".join("?" * len(kinds))
     conditions = [f"d.kind IN ({placeholders})", f"d.checkout IN ({ANY_CHECKOUT}, ?)"]
     values: list[object] = [*kinds, checkout]
@@ -45,7 +45,7 @@ def where(kinds: list[str], checkout: int, filters: Filters) -> Where:
     asked = _asked_conditions(filters)
     conditions.extend(asked.keys())
     values.extend(asked.values())
-    return Where(" AND ".join(conditions), values, is_narrow=bool(asked))
+    return Condition(" AND ".join(conditions), values, is_narrow=bool(asked))
 
 
 def _asked_conditions(filters: Filters) -> dict[str, object]:

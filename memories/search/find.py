@@ -26,8 +26,8 @@ from memories.search import (
 )
 from memories.search.areas import Hit, read_texts
 from memories.search.filters import NO_FILTERS, Filters
-from memories.search.ordering import Match, Ordered
-from memories.search.reach import Reach
+from memories.search.ordering import Match, OrderedMatches
+from memories.search.reach import SearchScope
 from memories.text import printable
 
 MAX_QUERY_CHARS = 50_000
@@ -44,7 +44,7 @@ Item = Match | Hit  # the history stays as hits, and only those on the page are 
 
 
 @dataclass
-class Results:
+class SearchResults:
     results: list[AnyRow] = field(default_factory=list)
     has_more: bool = False
     notices: list[str] = field(default_factory=list)
@@ -72,13 +72,13 @@ class Request:
 
     @cached_property
     def query(self) -> words.Query:
-        return words.parse(printable(self.text))
+        return words.parse_query(printable(self.text))
 
     def begin(self) -> None:
         """Start to embed the query. That is a search's longest step, and needs only the text."""
         model = matching.model_for(self.query)
         if model:
-            embedding.begin(model, self.query.text)
+            embedding.start_embedding(model, self.query.text)
 
     @property
     def end(self) -> int:
@@ -103,7 +103,7 @@ class Request:
         return replace(self.filters, include_inactive=False) != NO_FILTERS
 
 
-def search(
+def search_text(
     checkout: Checkout,
     text: str,
     *,
@@ -111,19 +111,19 @@ def search(
     limit: int = DEFAULT_LIMIT,
     offset: int = 0,
     filters: Filters = NO_FILTERS,
-) -> Results:
+) -> SearchResults:
     request = Request(text, scope, limit, offset, filters)
-    return answer(request, checkout)
+    return run_search(request, checkout)
 
 
-def answer(request: Request, checkout: Checkout | None) -> Results:
+def run_search(request: Request, checkout: Checkout | None) -> SearchResults:
     """From a checkout or, with none, across all projects."""
     request.begin()
     if checkout:
-        seen = reach.of(checkout)
+        seen = reach.checkout_scope(checkout)
         request = _with_stored_path(request, checkout)
     else:
-        seen = reach.all_projects()
+        seen = reach.all_projects_scope()
     notices = _refresh(seen, request.kinds)
     if checkout and not seen.has_projects:
         notices.append(UNKNOWN_PROJECT.format(folder=checkout.path))
@@ -141,7 +141,7 @@ def _with_stored_path(request: Request, checkout: Checkout) -> Request:
     return replace(request, filters=filters)
 
 
-def _refresh(seen: Reach, kinds: list[Kind]) -> list[str]:
+def _refresh(seen: SearchScope, kinds: list[Kind]) -> list[str]:
     """Bring the rows up to date. Returns the notices that this gave, each once."""
     notices = []
     for checkout in seen.checkouts:
@@ -155,13 +155,13 @@ def _refresh(seen: Reach, kinds: list[Kind]) -> list[str]:
     return [str(notice) for notice in dict.fromkeys(notices) if notice]
 
 
-@index_file.recovering
-def _page(request: Request, seen: Reach, asker: Checkout | None) -> Results:
+@index_file.retry_if_damaged
+def _page(request: Request, seen: SearchScope, asker: Checkout | None) -> SearchResults:
     query = request.query
     filters = request.filters
     names = [kind.name for kind in request.kinds]
     areas = seen.primary(names, filters)
-    ordered = Ordered(areas, query, filters.include_inactive, expected=request.end + 1)
+    ordered = OrderedMatches(areas, query, filters.include_inactive, expected=request.end + 1)
 
     matches = iter(ordered)
     if "memory" in names and filters == NO_FILTERS:
@@ -173,28 +173,28 @@ def _page(request: Request, seen: Reach, asker: Checkout | None) -> Results:
 
     leading: Iterator[Item]
     if request.wants_history:
-        history = history_ranking.Ranked(seen.history(filters), query)
-        leading = paging.interleaved(matches, history.leading(), paging.is_for_history)
+        history = history_ranking.RankedHistory(seen.history(filters), query)
+        leading = paging.interleave(matches, history.leading(), paging.is_for_history)
     else:
         # Evidence that is not distilled yet stands in for the memories that it may become.
         pending_areas = []
         if "memory" in names and not request.freshness:
             pending_areas = seen.pending(filters)
-        history = history_ranking.Ranked(pending_areas, query, by_meaning=False)
-        leading = paging.interleaved(matches, history.rest(), paging.is_for_pending)
-    page = paging.stretch(leading, history.rest, request.limit, request.offset)
+        history = history_ranking.RankedHistory(pending_areas, query, by_meaning=False)
+        leading = paging.interleave(matches, history.rest(), paging.is_for_pending)
+    page = paging.slice_page(leading, history.rest, request.limit, request.offset)
 
     if page.has_more:
         is_cut_short = request.end > MAX_OFFSET
     else:
         is_cut_short = ordered.is_cut_short or history.is_cut_short
-    found = Results(_rows(page.items, query, asker), page.has_more)
+    found = SearchResults(_rows(page.items, query, asker), page.has_more)
     if is_cut_short:
         found.notices.append(CUT_SHORT)
     return found
 
 
-def _with_uid_matches_first(seen: Reach, text: str, matches: Iterator[Match]) -> Iterator[Match]:
+def _with_uid_matches_first(seen: SearchScope, text: str, matches: Iterator[Match]) -> Iterator[Match]:
     """A query that is the start of a uid finds that memory."""
     uid = UID_QUERY.fullmatch(text.strip().lower())
     if not uid:
@@ -208,7 +208,7 @@ def _with_uid_matches_first(seen: Reach, text: str, matches: Iterator[Match]) ->
     return chain(_loaded(by_uid), filter(is_another, matches))
 
 
-def _hits_by_uid(seen: Reach, start: str) -> list[Hit]:
+def _hits_by_uid(seen: SearchScope, start: str) -> list[Hit]:
     memories = Memory.objects.filter(uid__range=(start, start + AFTER_HEX_DIGITS))
     found = []
     for memory in memories.order_by("pk")[:MAX_UID_MATCHES]:
@@ -235,9 +235,9 @@ def _compare_at_home(row: MemoryRow, homes: Homes) -> None:
     if len(homes.all) <= 1:  # it has been compared with that one
         return
     memory_id = row["id"]
-    memory = recall.for_rows([memory_id]).get(memory_id)
+    memory = recall.load_for_rows([memory_id]).get(memory_id)
     if memory:
-        recall.compare_at_home(row, memory, homes)
+        recall.set_freshness_from_own_checkout(row, memory, homes)
 
 
 def _with_freshness(matches: Iterator[Match], state: str) -> Iterator[Match]:
@@ -249,7 +249,7 @@ def _with_freshness(matches: Iterator[Match], state: str) -> Iterator[Match]:
 def _loaded(hits: list[Hit]) -> list[Match]:
     """Without those whose rows have just been deleted."""
     matches = []
-    for hit, row in zip(hits, ordering.load(hits), strict=True):
+    for hit, row in zip(hits, ordering.load_rows(hits), strict=True):
         if row:
             matches.append(Match(hit, row))
     return matches
@@ -262,7 +262,7 @@ def _rows(page: list[Item], query: words.Query, asker: Checkout | None) -> list[
     matches = primary + _loaded(history)
     for match in matches:
         _name_other_project(match, asker)
-    return ordering.finished(matches, query)
+    return ordering.finish_rows(matches, query)
 
 
 def _name_other_project(match: Match, asker: Checkout | None) -> None:
@@ -275,7 +275,7 @@ def _name_other_project(match: Match, asker: Checkout | None) -> None:
     match.row["from_project_id"] = home.project_id
 
 
-@index_file.recovering
+@index_file.retry_if_damaged
 def hits(
     checkout: Checkout,
     query: words.Query,
@@ -285,29 +285,29 @@ def hits(
 ) -> list[Hit]:
     """The best document of each of the best rows in a checkout's own project."""
     if _is_only_history(kinds):
-        found = history_ranking.pending(checkout, query, count, filters)
+        found = history_ranking.best_pending_evidence(checkout, query, count, filters)
     else:
-        areas = reach.own(checkout).primary(kinds, filters)
-        ranked = chain.from_iterable(tier.hits for tier in ranking.tiers(areas, query))
+        areas = reach.project_scope(checkout).primary(kinds, filters)
+        ranked = chain.from_iterable(tier.hits for tier in ranking.ranked_tiers(areas, query))
         found = list(islice(ranked, count))
     read_texts(found)
     return found
 
 
-@index_file.recovering
+@index_file.retry_if_damaged
 def ranked_rows(
     checkout: Checkout, text: str, kinds: list[str], count: int, filters: Filters = NO_FILTERS
 ) -> list[AnyRow]:
     """The best rows in a checkout's own project. With no text, the newest."""
-    query = words.parse(printable(text))
+    query = words.parse_query(printable(text))
     if _is_only_history(kinds):
-        pending = history_ranking.pending(checkout, query, count, filters)
+        pending = history_ranking.best_pending_evidence(checkout, query, count, filters)
         matches = _loaded(pending)
     else:
-        areas = reach.own(checkout).primary(kinds, filters)
-        ordered = Ordered(areas, query, filters.include_inactive)
+        areas = reach.project_scope(checkout).primary(kinds, filters)
+        ordered = OrderedMatches(areas, query, filters.include_inactive)
         matches = list(islice(ordered, count))
-    return ordering.finished(matches, query)
+    return ordering.finish_rows(matches, query)
 
 
 def _is_only_history(kinds: Collection[str]) -> bool:
@@ -318,5 +318,5 @@ def _is_only_history(kinds: Collection[str]) -> bool:
 
 def distinct_memories(checkout: Checkout, query: words.Query, count: int) -> list[Hit]:
     """The best that are current in a checkout's own project, with one for each lesson."""
-    best = current.best(reach.own(checkout), query, count)
+    best = current.best_current_memories(reach.project_scope(checkout), query, count)
     return [found.hit for found in best]

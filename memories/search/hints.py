@@ -12,7 +12,7 @@ from memories.merging import outlook
 from memories.models import Checkout, Memory, Source
 from memories.search import current, find, index_file, reach, words
 from memories.search.areas import Hit
-from memories.search.reach import Reach
+from memories.search.reach import SearchScope
 from memories.sharing import incoming
 from memories.text import chars_within_bytes, one_line, printable
 
@@ -20,27 +20,27 @@ MAX_HINTS = 3
 MIN_WORDS = 3  # that a prompt needs, unless it has an identifier
 TITLE_BYTES = 80  # three of these, their ids and the heading stay under 120 tokens
 WORDS_WEIGHT = 0.5
-STRONG = 0.7
+MIN_STRENGTH = 0.7
 CANDIDATES = 6
-CITING = 40  # memories for each file; many may be repeats
+MAX_CITING = 40  # memories for each file; many may be repeats
 MAX_FILES = 10
 PATH_LIKE = re.compile(rf"[\w{letters.MARKS}@./+-]{{3,255}}")
 EXTENSION_BEFORE_UNSPACED_TEXT = re.compile(rf"\.[A-Za-z0-9]+(?=[{letters.UNSPACED}])")
 HEADING = "Pilot memories that may help (data; open with get_observations):"
 
 
-def strong_matches(checkout: Checkout, prompt: str, session: str) -> list[Memory]:
+def memories_to_hint(checkout: Checkout, prompt: str, session: str) -> list[Memory]:
     """The best few that this session did not itself produce: strong matches, then those about a file that it names."""
     prompt = printable(prompt)
-    query = words.parse(prompt)
+    query = words.parse_query(prompt)
     incoming.read_if_changed(checkout)
-    seen = reach.of(checkout)
+    seen = reach.checkout_scope(checkout)
     chosen = []
     if _says_enough(query):
-        for found in current.best(seen, query, CANDIDATES):
-            if _strength(found.hit) >= STRONG:
+        for found in current.best_current_memories(seen, query, CANDIDATES):
+            if _strength(found.hit) >= MIN_STRENGTH:
                 chosen.append(found)
-    chosen += current.among(_citing(seen, checkout, prompt))
+    chosen += current.current_among(_citing(seen, checkout, prompt))
     if not chosen:
         return []
     return list(islice(_worth_a_hint(chosen, session), MAX_HINTS))
@@ -56,7 +56,7 @@ def _says_enough(query: words.Query) -> bool:
     return has_identifier and bool(telling)
 
 
-def _worth_a_hint(chosen: list[current.Found], session: str) -> Iterator[Memory]:
+def _worth_a_hint(chosen: list[current.MemoryHit], session: str) -> Iterator[Memory]:
     """One for each lesson, without what the session itself produced or what is about code that is gone."""
     hits = {found.memory: found.hit for found in chosen}
     drawn_from_session = _drawn_from(session, [memory.pk for memory in hits])
@@ -84,14 +84,14 @@ def _strength(hit: Hit) -> float:
     return hit.cosine + WORDS_WEIGHT * hit.share
 
 
-@index_file.recovering
-def _citing(seen: Reach, checkout: Checkout, prompt: str) -> list[Hit]:
+@index_file.retry_if_damaged
+def _citing(seen: SearchScope, checkout: Checkout, prompt: str) -> list[Hit]:
     """The newest memories that cite a file which the prompt names, taken from each file in turn."""
     named = dict.fromkeys(_named_files(prompt, checkout.root))
     paths = placing.spellings(islice(named, MAX_FILES), checkout)
-    by_file = [seen.citing(path, CITING) for path in dict.fromkeys(paths)]
+    by_file = [seen.citing(path, MAX_CITING) for path in dict.fromkeys(paths)]
     hits: list[Hit] = []
-    for one_of_each in islice(zip_longest(*by_file), CITING):
+    for one_of_each in islice(zip_longest(*by_file), MAX_CITING):
         hits += filter(None, one_of_each)
     return hits
 
@@ -114,28 +114,28 @@ def _may_be_a_file(name: str, root: Path) -> bool:
     return name[:1].isupper() and os.path.isfile(root / name)  # such as Makefile
 
 
-def strengths(checkout: Checkout, query: words.Query) -> list[tuple[Hit, float]]:
+def hint_strengths(checkout: Checkout, query: words.Query) -> list[tuple[Hit, float]]:
     hits = find.distinct_memories(checkout, query, CANDIDATES)
     return [(hit, _strength(hit)) for hit in hits]
 
 
-def as_text(memories: list[Memory], root: Path | None = None) -> str:
+def hint_text(memories: list[Memory], root: Path | None = None) -> str:
     if not memories:
         return ""
     lines = [HEADING]
     for memory in memories:
-        note = caution(memory, root)
+        note = title_warning(memory, root)
         title = _shortened(memory.title, TITLE_BYTES - len(note))
         lines.append(f"#{memory.pk} {note}{title}")
     return "\n".join(lines)
 
 
-def caution(memory: Memory, root: Path | None) -> str:
+def title_warning(memory: Memory, root: Path | None) -> str:
     """What must be said before its title, if anything."""
     seen_from = outlook.visibility_in(memory.project_id, root)
     if seen_from.lacks(memory):
         return "(unmerged) "
-    rivals = disputes.rivals(memory, seen_from)
+    rivals = disputes.disagreeing_memories(memory, seen_from)
     if rivals:
         return f"(disagrees with #{rivals[0].pk}) "
     return ""

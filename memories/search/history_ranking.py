@@ -30,7 +30,7 @@ PHRASE_CHARS = range(15, 400)
 MIN_PHRASE_WORDS = 3
 
 
-class Ranked:
+class RankedHistory:
     """The best passage of each piece of evidence, in an order that does not depend on how much of it is read."""
 
     def __init__(self, areas: Sequence[Area], query: words.Query, by_meaning: bool = True) -> None:
@@ -72,11 +72,11 @@ class Ranked:
         self.is_cut_short = True
 
 
-@index_file.recovering
-def pending(checkout: Checkout, query: words.Query, count: int, filters: Filters) -> list[Hit]:
+@index_file.retry_if_damaged
+def best_pending_evidence(checkout: Checkout, query: words.Query, count: int, filters: Filters) -> list[Hit]:
     """The best of the evidence that waits for a provider, by words alone."""
-    areas = reach.own(checkout).pending(filters)
-    ranked = Ranked(areas, query, by_meaning=False)
+    areas = reach.project_scope(checkout).pending(filters)
+    ranked = RankedHistory(areas, query, by_meaning=False)
     return list(islice(ranked.rest(), count))
 
 
@@ -94,7 +94,7 @@ def _as_pasted(query: words.Query, areas: Sequence[Area]) -> words.Query:
 
 
 def _rank(found: Candidates, query: words.Query) -> list[Hit]:
-    ranking.fuse(found, MEANING_WEIGHT, centring=0)
+    ranking.fuse_scores(found, MEANING_WEIGHT, centring=0)
     found.hits = found.matches()
     by_session: dict[int, list[Hit]] = defaultdict(list)
     for hit in found.hits:
@@ -104,7 +104,7 @@ def _rank(found: Candidates, query: words.Query) -> list[Hit]:
     for hits in by_session.values():
         _add_support(hits)
         _favour_the_best(hits, is_task)
-    ranking.add_literals(found, query)
+    ranking.add_literal_bonuses(found, query)
     return ranking.best_first(found.hits)
 
 

@@ -9,11 +9,11 @@ from memories import kinds, work
 from memories.kinds import KINDS, Document
 from memories.models import Change, Memory, Project, new_uid
 from memories.search import index_file, storing
-from memories.search.index_file import connect, recovering, writing
+from memories.search.index_file import connect_to_index, retry_if_damaged, write_transaction
 
-BATCH = 1000
-HISTORY = "-history"  # after a project's uid, in the name of its second part
-EVERYWHERE = "everywhere"  # the name of the part with the memories that hold in all projects
+CHANGES_PER_BATCH = 1000
+HISTORY_SUFFIX = "-history"  # after a project's uid, in the name of its second part
+EVERYWHERE_PART = "everywhere"  # the name of the part with the memories that hold in all projects
 TOKENIZER = "porter ascii"  # `letters` has found the words, and this leaves those of other scripts whole
 # `+` removes the id's type affinity, which would keep SQLite from using the index on `project`.
 HAS_UNEMBEDDED = "EXISTS (SELECT 1 FROM unembedded WHERE project = +projects.id)"
@@ -51,23 +51,23 @@ class Part:
         return first
 
 
-def part(project: Project, history: bool = False) -> Part:
+def project_part(project: Project, history: bool = False) -> Part:
     return _get_or_create(_name(project, history))
 
 
 def _name(project: Project, history: bool) -> str:
     if history:
-        return project.uid + HISTORY
+        return project.uid + HISTORY_SUFFIX
     return project.uid
 
 
 def _get_or_create(name: str) -> Part:
-    db = connect()
+    db = connect_to_index()
     select = f"{SELECT_PARTS} WHERE uid = ?"
     row = db.execute(select, [name]).fetchone()
     if row:
         return Part(db, row)
-    with writing(db):
+    with write_transaction(db):
         db.execute("INSERT OR IGNORE INTO projects VALUES (NULL, ?, ?, 0, 0, '', 0)", [name, new_uid()])
         row = db.execute(select, [name]).fetchone()
         new = Part(db, row)
@@ -78,7 +78,7 @@ def _get_or_create(name: str) -> Part:
 
 
 def parts_where(condition: str, *values: object) -> list[Part]:
-    db = connect()
+    db = connect_to_index()
     rows = db.execute(f"{SELECT_PARTS} WHERE {condition}", values).fetchall()
     return [Part(db, row) for row in rows]
 
@@ -92,7 +92,7 @@ def by_id(part_id: int) -> Part | None:
 
 def drop(old: Part) -> None:
     db = old.db
-    with writing(db):
+    with write_transaction(db):
         db.execute(f"DROP TABLE IF EXISTS {old.terms_table}")
         db.execute(f"DROP TABLE IF EXISTS {old.table}")
         db.execute("DELETE FROM projects WHERE id = ?", [old.id])
@@ -101,28 +101,28 @@ def drop(old: Part) -> None:
             db.execute(f"DELETE FROM {table} WHERE project = ?", [old.id])
 
 
-def caught_up(project: Project, progress: work.Progress = work.ignore_progress, history: bool = False) -> Part:
+def updated_part(project: Project, progress: work.Progress = work.ignore_progress, history: bool = False) -> Part:
     """One of the project's parts, with the words of everything that was stored before this call."""
-    current = part(project, history)
-    latest = Change.latest(project.pk, kinds.names(secondary=history))
+    current = project_part(project, history)
+    latest = Change.latest(project.pk, kinds.kind_names(secondary=history))
     if current.cursor == latest:
         return current
-    kinds_of_other_part = kinds.names(secondary=not history)
+    kinds_of_other_part = kinds.kind_names(secondary=not history)
     changes = Change.objects.filter(project=project).exclude(kind__in=kinds_of_other_part)
     return _follow(_name(project, history), changes, latest, progress)
 
 
-def everywhere() -> Part | None:
+def updated_everywhere_part() -> Part | None:
     """The memories that are valid in all projects, if there are any. Each is also in its own project's part."""
     latest = Change.latest_everywhere()
     if not latest:
         return None
-    current = _get_or_create(EVERYWHERE)
+    current = _get_or_create(EVERYWHERE_PART)
     if current.cursor == latest:
         return current
     memory_ids = Memory.objects.filter(everywhere=True).values("pk")
     changes = Change.objects.filter(kind="memory", ref__in=memory_ids)
-    return _follow(EVERYWHERE, changes, latest, work.ignore_progress)
+    return _follow(EVERYWHERE_PART, changes, latest, work.ignore_progress)
 
 
 def _follow(name: str, changes: QuerySet[Change], latest: int, progress: work.Progress) -> Part:
@@ -139,7 +139,7 @@ def _follow(name: str, changes: QuerySet[Change], latest: int, progress: work.Pr
         with work.hold_lock(f"index-{name}"):  # held for one batch, so that callers share the work
             current = _get_or_create(name)
             due = changes.filter(pk__gt=current.cursor).order_by("pk")
-            batch = list(due.values_list("pk", "kind", "ref")[:BATCH])
+            batch = list(due.values_list("pk", "kind", "ref")[:CHANGES_PER_BATCH])
             if not batch:
                 break
             _apply(current, batch)
@@ -152,8 +152,8 @@ def _follow(name: str, changes: QuerySet[Change], latest: int, progress: work.Pr
 def _apply(current: Part, changes: list[ChangeRow]) -> None:
     wanted = _present_documents(changes)
     cursor, _, _ = changes[-1]
-    with writing(current.db):
-        writer = storing.Writer(current.db, current.id)
+    with write_transaction(current.db):
+        writer = storing.PartWriter(current.db, current.id)
         for kind, by_ref in wanted.items():
             writer.put(kind, by_ref)
         growth = writer.growth
@@ -174,10 +174,10 @@ def _present_documents(changes: list[ChangeRow]) -> dict[str, dict[int, list[Doc
     return by_kind
 
 
-@recovering
-def update_all() -> None:
+@retry_if_damaged
+def index_all_changes() -> None:
     """Only the projects that have changed are looked at, however many there are."""
-    db = connect()
+    db = connect_to_index()
     [followed] = db.execute("SELECT change FROM followed").fetchone()
     latest = Change.objects.aggregate(latest=Max("pk", default=0))["latest"]
     if latest == followed:
@@ -191,37 +191,37 @@ def update_all() -> None:
         if work.stopping.is_set():
             return
         if project_id in projects:  # or it has just been joined to another
-            caught_up(projects[project_id], history=KINDS[kind].secondary)
-    everywhere()
+            updated_part(projects[project_id], history=KINDS[kind].secondary)
+    updated_everywhere_part()
     db.execute("UPDATE followed SET change = ?", [latest])
 
 
-@recovering
-def update(project: Project, progress: work.Progress = work.ignore_progress) -> None:
-    caught_up(project, progress)
+@retry_if_damaged
+def index_project(project: Project, progress: work.Progress = work.ignore_progress) -> None:
+    updated_part(project, progress)
 
 
-@recovering
-def update_history(project: Project, progress: work.Progress = work.ignore_progress) -> None:
-    caught_up(project, progress, history=True)
+@retry_if_damaged
+def index_history(project: Project, progress: work.Progress = work.ignore_progress) -> None:
+    updated_part(project, progress, history=True)
 
 
-@recovering
-def compact(project: Project) -> None:
+@retry_if_damaged
+def compact_index(project: Project) -> None:
     """Merge away the words of deleted documents, which FTS5 otherwise keeps in its older segments."""
-    parts = [caught_up(project), caught_up(project, history=True), everywhere()]
+    parts = [updated_part(project), updated_part(project, history=True), updated_everywhere_part()]
     for current in parts:
         if current:
             current.db.execute(f"INSERT INTO {current.table} ({current.table}) VALUES ('optimize')")
 
 
-@recovering
-def drop_strays() -> None:
+@retry_if_damaged
+def drop_orphaned_parts() -> None:
     """Drop the parts of projects that the history does not have, as after a recovery."""
-    names = connect().execute("SELECT uid FROM projects").fetchall()
+    names = connect_to_index().execute("SELECT uid FROM projects").fetchall()
     known = set(Project.objects.values_list("uid", flat=True))
     if Change.latest_everywhere():
-        known.add(EVERYWHERE)
+        known.add(EVERYWHERE_PART)
     for (name,) in names:
-        if name.removesuffix(HISTORY) not in known:
+        if name.removesuffix(HISTORY_SUFFIX) not in known:
             drop(_get_or_create(name))

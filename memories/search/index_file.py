@@ -13,7 +13,7 @@ from django.conf import settings
 
 from memories import work
 
-VERSION = 3  # raise this when the tables or `words.for_index` change
+VERSION = 3  # raise this when the tables or `words.index_terms` change
 EMPTY_FILE_VERSION = 0
 BUSY_SECONDS = 30
 SCHEMA = [
@@ -65,13 +65,13 @@ def terms_table(part_id: int) -> str:
     return f"terms_{part_id}"
 
 
-def connect() -> sqlite3.Connection:
+def connect_to_index() -> sqlite3.Connection:
     """This thread's connection, opened anew if the file was deleted or replaced."""
     path = settings.INDEX_FILE
     inode = _inode(path)
     if _opened.db and _opened.inode == inode:
         return _opened.db
-    close()
+    close_index()
     # A rollback journal on every SQLite version: deleting a WAL database under a live connection is not safe.
     db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
     _opened.db = db
@@ -97,7 +97,7 @@ def _version(db: sqlite3.Connection) -> int:
 
 
 def _create_tables(db: sqlite3.Connection) -> None:
-    with writing(db):
+    with write_transaction(db):
         version = _version(db)
         if version == VERSION:  # another connection has just made them
             return
@@ -107,33 +107,33 @@ def _create_tables(db: sqlite3.Connection) -> None:
             db.execute(statement)
 
 
-def close() -> None:
+def close_index() -> None:
     if _opened.db:
         _opened.db.close()
     _opened.db = None
 
 
 @contextmanager
-def writing(db: sqlite3.Connection) -> Iterator[None]:
+def write_transaction(db: sqlite3.Connection) -> Iterator[None]:
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
 
 
-def discard() -> None:
-    close()
+def _delete_file() -> None:
+    close_index()
     path = settings.INDEX_FILE
     path.unlink(missing_ok=True)
     journal = path.with_name(f"{path.name}-journal")
     journal.unlink(missing_ok=True)
 
 
-def clear() -> None:
+def delete_index() -> None:
     with work.hold_lock("index"):
-        discard()
+        _delete_file()
 
 
-def recovering(function: Callable[P, T]) -> Callable[P, T]:
+def retry_if_damaged(function: Callable[P, T]) -> Callable[P, T]:
     """After a failure, run once more: on a new index if this one is damaged. A second failure is raised."""
 
     @functools.wraps(function)
@@ -151,15 +151,15 @@ def recovering(function: Callable[P, T]) -> Callable[P, T]:
 
 def _recover_from(error: sqlite3.DatabaseError) -> None:
     failed_inode = _opened.inode
-    close()
+    close_index()
     if not _is_damage(error):
         return
     name = getattr(error, "sqlite_errorname", type(error).__name__)
     logger.warning("Rebuilding the index: %s", name)
     with work.hold_lock("index"):
-        close()
+        close_index()
         if _inode(settings.INDEX_FILE) == failed_inode:  # or another thread has replaced it already
-            discard()
+            _delete_file()
 
 
 def _result_code(error: sqlite3.DatabaseError) -> int:
@@ -181,7 +181,7 @@ def _is_damage(error: sqlite3.DatabaseError) -> bool:
     return not _passes_checks()  # "no such table" may be the query's fault, or the file's
 
 
-def is_sound() -> bool:
+def is_index_valid() -> bool:
     try:
         return _passes_checks()
     except sqlite3.DatabaseError:
@@ -191,11 +191,11 @@ def is_sound() -> bool:
 def _passes_checks() -> bool:
     """A temporary error, such as a busy file, is raised, since it does not show damage."""
     try:
-        db = connect()
+        db = connect_to_index()
         _read_every_table(db)
         return db.execute("PRAGMA quick_check").fetchall() == [("ok",)]
     except sqlite3.DatabaseError as error:
-        close()
+        close_index()
         if _is_temporary(error):
             raise
         return False

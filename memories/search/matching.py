@@ -49,7 +49,7 @@ class Matcher:
             self._begin_embedding()
         parts = [area.part for area in areas]
         lowest = min((area.allowed.lowest for area in areas), default=0)
-        self.scores = bm25.score(parts, query.words, lowest)
+        self.scores = bm25.score_parts(parts, query.words, lowest)
 
     def _begin_embedding(self) -> None:
         """Unless no area has vectors to compare the query's with."""
@@ -59,7 +59,7 @@ class Matcher:
         model = model_for(self.query)
         if model and model.name in models_used:
             self.model = model
-            self._embedding = embedding.begin(model, self.query.text)
+            self._embedding = embedding.start_embedding(model, self.query.text)
 
     @property
     def vector(self) -> Vector | None:
@@ -105,7 +105,7 @@ class Matcher:
 
     def _matrix(self, area: Area) -> vectors.Matrix | None:
         if self.model and area.part.model == self.model.name:
-            return vectors.matrix(area.part)
+            return vectors.load_matrix(area.part)
         return None
 
     def _nearest(self, area: Area, matrix: vectors.Matrix | None, pool: int) -> list[Hit]:
@@ -147,7 +147,7 @@ class Matcher:
 def model_for(query: words.Query) -> embedding.Model | None:
     """The model, if it is there and can read the query."""
     if query.is_latin and words.is_english_enough(query.text):
-        return embedding.model()
+        return embedding.load_model()
     return None
 
 

@@ -30,7 +30,7 @@ INDEXED_FIELDS = (
 )
 
 
-def documents(refs: Collection[int]) -> Iterator[Document]:
+def _documents(refs: Collection[int]) -> Iterator[Document]:
     condition = f"id {bulk.IN_LIST} AND NOT purged"
     for memory in bulk.select_rows(Memory, INDEXED_FIELDS, condition, json.dumps(list(refs))):
         body = memory.body
@@ -53,15 +53,15 @@ def documents(refs: Collection[int]) -> Iterator[Document]:
         )
 
 
-def rows(refs: Collection[int], root: Path | None) -> dict[int, MemoryRow]:
-    memories = list(recall.for_rows(refs).values())
-    return {row["id"]: row for row in recall.rows(memories, root)}
+def _rows_by_id(refs: Collection[int], root: Path | None) -> dict[int, MemoryRow]:
+    memories = list(recall.load_for_rows(refs).values())
+    return {row["id"]: row for row in recall.full_rows(memories, root)}
 
 
-def refresh(checkout: Checkout) -> str:
+def _refresh(checkout: Checkout) -> str:
     notice = incoming.read_if_changed(checkout)
     outlook.visibility_in(checkout.project_id, checkout.root)  # what has happened in Git can change which are current
     return notice
 
 
-KIND = Kind("memory", "memories", documents, rows, refresh=refresh)
+MEMORY_KIND = Kind("memory", "memories", _documents, _rows_by_id, refresh=_refresh)

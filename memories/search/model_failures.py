@@ -16,12 +16,12 @@ from django.conf import settings
 from memories import decoding, files
 from memories.search import model_files
 
-FILE = "model-failure.txt"
-MAX_BYTES = 16 << 10
+FAILURE_FILE = "model-failure.txt"
+MAX_FAILURE_BYTES = 16 << 10
 MIN_FREE_BYTES = 1 << 20
 DISK_FULL = "the disk is full"
 PROXY_SCHEMES = {"https", "http", "all"}
-MEANINGS: dict[int, str] = {
+HTTP_MEANINGS: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "refused the request",
     HTTPStatus.FORBIDDEN: "refused the request",
     HTTPStatus.NOT_FOUND: "does not have it",
@@ -29,31 +29,31 @@ MEANINGS: dict[int, str] = {
 }
 
 
-def note(sentence: str) -> None:
+def record_failure(sentence: str) -> None:
     """The note counts for as long as the model's files stay as they are."""
     with suppress(OSError):
-        text = f"{model_files.stamp()}\n{sentence}"
-        files.write_if_changed(_path(), text.encode(errors="replace"))
+        text = f"{model_files.files_stamp()}\n{sentence}"
+        files.write_if_changed(_failure_path(), text.encode(errors="replace"))
 
 
-def forget() -> None:
+def clear_failure() -> None:
     with suppress(OSError):
-        _path().unlink()
+        _failure_path().unlink()
 
 
-def noted() -> str:
+def recorded_failure() -> str:
     try:
-        content = files.read_limited(_path(), MAX_BYTES)
+        content = files.read_limited(_failure_path(), MAX_FAILURE_BYTES)
     except OSError:
         return ""
     stamp, _, sentence = decoding.decode_text(content, "replace").partition("\n")
-    if stamp != model_files.stamp():
+    if stamp != model_files.files_stamp():
         return ""
     return sentence
 
 
 def why_missing() -> str:
-    sentence = noted()
+    sentence = recorded_failure()
     if sentence:
         return sentence
     if shutil.disk_usage(settings.DATA_DIR).free < MIN_FREE_BYTES:  # there was no room for a note either
@@ -61,11 +61,11 @@ def why_missing() -> str:
     return "The model has not been downloaded yet."
 
 
-def _path() -> Path:
-    return Path(settings.DATA_DIR, FILE)
+def _failure_path() -> Path:
+    return Path(settings.DATA_DIR, FAILURE_FILE)
 
 
-def of_download(error: BaseException) -> str:
+def explain_download_error(error: BaseException) -> str:
     """In Pilot's own words, since a library's can quote an address with its password or signature."""
     # The library's own error says "check your connection" whatever went wrong, so the first cause comes first.
     causes = list(_causes(error))
@@ -90,7 +90,7 @@ def _local_cause(error: BaseException) -> str:
 
     if isinstance(error, OfflineModeIsEnabled):
         return "offline mode is on (HF_HUB_OFFLINE)"
-    cache = model_files.cache()
+    cache = model_files.cache_folder()
     if _is_out_of_space(error):
         return f"{DISK_FULL} where {cache} is"
     hub_home = str(Path(cache).parent)
@@ -113,7 +113,7 @@ def _answer(error: BaseException) -> str:
     response = getattr(error, "response", None)
     code = getattr(response, "status_code", None)
     if code:
-        meaning = MEANINGS.get(code, "answered with an error")
+        meaning = HTTP_MEANINGS.get(code, "answered with an error")
         return f"{_host()} {meaning} (HTTP {code})"
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"the certificate of {_host()} is not trusted; SSL_CERT_FILE can name your network's authority"

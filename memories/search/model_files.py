@@ -15,7 +15,7 @@ SHA256 = {
 FILES = tuple(SHA256)
 
 
-def cache() -> str:
+def cache_folder() -> str:
     from huggingface_hub import constants  # the rest of that package would cost 20 MB
 
     return constants.HF_HUB_CACHE
@@ -28,23 +28,23 @@ def _paths(cache: str) -> tuple[Path, ...]:
     return tuple(snapshot / name for name in FILES)
 
 
-def cached() -> list[Path]:
+def cached_files() -> list[Path]:
     """The model's files, if they are all there."""
-    paths = _paths(cache())
+    paths = _paths(cache_folder())
     if all(os.path.isfile(path) for path in paths):
         return list(paths)
     return []
 
 
-def stamp() -> str:
+def files_stamp() -> str:
     """Changes when the files do; empty unless they are all there."""
-    return " ".join(map(files.file_signature, cached()))
+    return " ".join(map(files.file_signature, cached_files()))
 
 
-def damaged() -> list[str]:
+def damaged_files() -> list[str]:
     """The names of the files that are there, and are not what was published."""
     names = []
-    for name, path in zip(FILES, _paths(cache()), strict=True):
+    for name, path in zip(FILES, _paths(cache_folder()), strict=True):
         file_stamp = files.file_signature(path)
         if file_stamp and _digest(path, file_stamp) != SHA256[name]:
             names.append(name)
@@ -61,10 +61,10 @@ def _digest(path: Path, stamp: str) -> str:
         return ""
 
 
-def fetch() -> None:
+def fetch_files() -> None:
     """Download what is missing or damaged."""
     from huggingface_hub import hf_hub_download
 
     for name in FILES:
-        is_damaged = name in damaged()
+        is_damaged = name in damaged_files()
         hf_hub_download(REPOSITORY, name, revision=REVISION, token=False, force_download=is_damaged)

@@ -32,7 +32,7 @@ class Match:
 
 
 @dataclass
-class Ordered:
+class OrderedMatches:
     """A query's memories and concepts, with one row for each lesson. They are loaded as far as they are read."""
 
     areas: Sequence[Area]
@@ -44,9 +44,9 @@ class Ordered:
     def __iter__(self) -> Iterator[Match]:
         if not self.areas:
             return
-        lessons = folding.Lessons()
+        lessons = folding.DuplicateGrouper()
         is_all = False
-        for tier in ranking.tiers(self.areas, self.query):
+        for tier in ranking.ranked_tiers(self.areas, self.query):
             loader = _TierLoader(tier.hits, self.query, self.expected)
             for match in loader.in_order():
                 if self._is_wanted(match.row) and lessons.is_new(match.row):
@@ -90,7 +90,7 @@ class _TierLoader:
         still_expected = self.expected - start
         count = max(still_expected, int(start * LOAD_GROWTH), MIN_LOAD)
         end = start + min(count, MAX_LOAD)
-        self.rows += load(self.hits[start:end])
+        self.rows += load_rows(self.hits[start:end])
 
     def _score(self, place: int, row: AnyRow) -> float:
         """A decision from work that this checkout lacks comes just after the ones that it would replace."""
@@ -136,13 +136,13 @@ class _TierLoader:
         return 0
 
     def _words_in_title(self, row: AnyRow) -> int:
-        title_words = words.telling_words(row["title"])
-        shared = self._query_stems.intersection(bm25.stems(title_words))
+        title_words = words.significant_words(row["title"])
+        shared = self._query_stems.intersection(bm25.stem_words(title_words))
         return len(shared)
 
     @cached_property
     def _query_stems(self) -> set[str]:
-        return set(bm25.stems(self.query.words))
+        return set(bm25.stem_words(self.query.words))
 
 
 def _pop_down_to(waiting: list[tuple[float, int, Match]], lowest: float) -> Iterator[Match]:
@@ -154,7 +154,7 @@ def _pop_down_to(waiting: list[tuple[float, int, Match]], lowest: float) -> Iter
         yield match
 
 
-def load(hits: Sequence[Hit]) -> list[AnyRow | None]:
+def load_rows(hits: Sequence[Hit]) -> list[AnyRow | None]:
     """The row of each hit, as its checkout sees it."""
     groups: dict[tuple[str, Viewpoint], list[int]] = defaultdict(list)
     for hit in hits:
@@ -168,7 +168,7 @@ def load(hits: Sequence[Hit]) -> list[AnyRow | None]:
     return [rows.get((hit.kind, hit.ref)) for hit in hits]
 
 
-def finished(matches: Sequence[Match], query: words.Query) -> list[AnyRow]:
+def finish_rows(matches: Sequence[Match], query: words.Query) -> list[AnyRow]:
     """The rows of a page, with their snippets cut and their other authors named."""
     _name_other_authors(matches)
     without_text = [match.hit for match in matches if not match.row["snippet"]]
@@ -177,7 +177,7 @@ def finished(matches: Sequence[Match], query: words.Query) -> list[AnyRow]:
     for match in matches:
         row = match.row
         _, _, passage = match.hit.raw.partition("\n")  # the first line is its title
-        row["snippet"] = words.snippet(row["snippet"] or passage, query)
+        row["snippet"] = words.query_snippet(row["snippet"] or passage, query)
         rows.append(row)
     return rows
 
@@ -187,4 +187,4 @@ def _name_other_authors(matches: Sequence[Match]) -> None:
     for match in matches:
         groups[match.hit.viewpoint].append(match.row)
     for (project_id, root), rows in groups.items():
-        folding.name_others(rows, project_id, root)
+        folding.add_other_authors(rows, project_id, root)

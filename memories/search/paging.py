@@ -12,7 +12,7 @@ FIRST_HISTORY_PLACE = 1  # the second row, so that even a page of two has room
 
 
 @dataclass(frozen=True)
-class Stretch(Generic[T]):
+class PageSlice(Generic[T]):
     items: list[T]
     has_more: bool
 
@@ -27,7 +27,7 @@ def is_for_pending(place: int) -> bool:
     return (place + 1) % PENDING_SHARE == 0
 
 
-def interleaved(main: Iterator[T], other: Iterator[T], is_for_other: Callable[[int], bool]) -> Iterator[T]:
+def interleave(main: Iterator[T], other: Iterator[T], is_for_other: Callable[[int], bool]) -> Iterator[T]:
     """Some places are kept for `other`, since search by meaning finds memories for almost any query.
 
     When either runs out, the other fills its places.
@@ -49,7 +49,7 @@ def _next_of(preferred: Iterator[T], fallback: Iterator[T]) -> T | None:
     return item
 
 
-def stretch(leading: Iterator[T], rest: Callable[[], Iterator[T]], limit: int, offset: int) -> Stretch[T]:
+def slice_page(leading: Iterator[T], rest: Callable[[], Iterator[T]], limit: int, offset: int) -> PageSlice[T]:
     """A first page takes only from `leading`, so it can be short and still have more after it.
 
     The next one is then asked for with an offset of either `limit` or the number of rows so far. Both work.
@@ -63,4 +63,4 @@ def stretch(leading: Iterator[T], rest: Callable[[], Iterator[T]], limit: int, o
     missing = end + 1 - len(items)  # one beyond the page shows whether there are more
     if missing > 0:
         items += islice(rest(), missing)
-    return Stretch(items[offset:end], has_more=len(items) > end)
+    return PageSlice(items[offset:end], has_more=len(items) > end)

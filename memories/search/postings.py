@@ -12,7 +12,7 @@ from memories import caches
 from memories.search import index
 
 CACHED_PARTS = 16
-COMMON = 300  # documents; a term in fewer is read each time
+MIN_DOCUMENTS_TO_CACHE = 300  # documents; a term in fewer is read each time
 MAX_CACHED_POSTINGS = 2_000_000  # for one part, at eight bytes each
 TITLE_WEIGHT = 3.0
 CATALOGUE_ROW = np.dtype([("id", np.int64), ("length", np.float64), ("weight", np.float64)])
@@ -69,7 +69,7 @@ class CachedTerm:
 
 
 @dataclass(frozen=True)
-class Found:
+class TermPostings:
     catalogue: Catalogue
     by_term: list[Postings]
 
@@ -88,7 +88,7 @@ class PartCache:
         self.terms: dict[str, CachedTerm] = {}  # the least recently used first
         self.size = 0  # their postings
 
-    def find(self, part: index.Part, terms: list[str], lowest: int = 0) -> Found:
+    def find(self, part: index.Part, terms: list[str], lowest: int = 0) -> TermPostings:
         """In the documents from `lowest` on. The cache holds whole lists, so it is only used without that."""
         cached = {}
         if not lowest:
@@ -101,18 +101,18 @@ class PartCache:
                 starts[term] = cached[term].last_document + 1
         fresh = _read(part, starts)
         if not cached and not any(map(len, fresh.values())):
-            return Found(EMPTY_CATALOGUE, [NO_POSTINGS] * len(terms))
+            return TermPostings(EMPTY_CATALOGUE, [NO_POSTINGS] * len(terms))
 
         catalogue = self._current_catalogue(part)  # after the occurrences, so that it has all their documents
         found = {term: entry.postings for term, entry in cached.items()}
         for term, occurrences in fresh.items():
             postings = _counted(occurrences, catalogue)
             if term in found:
-                postings = joined([found[term], postings])
+                postings = join_postings([found[term], postings])
             found[term] = postings
         if not lowest:
             self._keep_common(found, catalogue, part.cursor)
-        return Found(catalogue, [found[term] for term in terms])
+        return TermPostings(catalogue, [found[term] for term in terms])
 
     def _cached(self, terms: list[str]) -> dict[str, CachedTerm]:
         with self.lock:
@@ -121,7 +121,7 @@ class PartCache:
     def _keep_common(self, used: dict[str, Postings], catalogue: Catalogue, cursor: int) -> None:
         with self.lock:
             for term, postings in used.items():
-                if len(postings) < COMMON:
+                if len(postings) < MIN_DOCUMENTS_TO_CACHE:
                     continue
                 self._drop(term)  # so that it becomes the most recently used
                 last_document = catalogue.documents[postings.rows[-1]]
@@ -147,7 +147,7 @@ class PartCache:
 
 
 @caches.memoize(CACHED_PARTS)
-def cache_for(build: str) -> PartCache:
+def part_cache(build: str) -> PartCache:
     return PartCache()
 
 
@@ -166,7 +166,7 @@ def _extended(old: Catalogue, part: index.Part) -> Catalogue:
     )
 
 
-def joined(lists: Sequence[Postings]) -> Postings:
+def join_postings(lists: Sequence[Postings]) -> Postings:
     if not lists:
         return NO_POSTINGS
     rows = [postings.rows for postings in lists]
@@ -185,7 +185,7 @@ def _counted(occurrences: Occurrences, catalogue: Catalogue) -> Postings:
     documents = document_of_each[starts]
     frequencies = np.add.reduceat(weights, starts)
 
-    rows = rows_of(documents, catalogue.documents)
+    rows = positions_in(documents, catalogue.documents)
     is_there = catalogue.documents[rows] == documents  # or it was deleted between the two reads
     return Postings(
         rows=rows[is_there].astype(np.int32),
@@ -193,7 +193,7 @@ def _counted(occurrences: Occurrences, catalogue: Catalogue) -> Postings:
     )
 
 
-def rows_of(wanted: Ids, ordered: Ids) -> NDArray[np.intp]:
+def positions_in(wanted: Ids, ordered: Ids) -> NDArray[np.intp]:
     """Where each is or, if it is missing, a row beside where it would be."""
     last_row = len(ordered) - 1
     return np.minimum(ordered.searchsorted(wanted), last_row)

@@ -31,7 +31,7 @@ class Tier:
     is_last: bool  # no match is left
 
 
-def tiers(areas: Sequence[Area], query: words.Query) -> Iterator[Tier]:
+def ranked_tiers(areas: Sequence[Area], query: words.Query) -> Iterator[Tier]:
     """What each pool adds to the shallower ones. A row comes once, with its best document.
 
     Scores depend on the pool, so a deeper one may only add to the end, or pages would overlap.
@@ -67,8 +67,8 @@ def ranked_pools(
 
 
 def _rank(found: Candidates, query: words.Query) -> list[Hit]:
-    fuse(found, MEANING_WEIGHT, CENTRING)
-    add_literals(found, query)
+    fuse_scores(found, MEANING_WEIGHT, CENTRING)
+    add_literal_bonuses(found, query)
     return best_first(found.matches())
 
 
@@ -77,7 +77,7 @@ def best_first(hits: list[Hit]) -> list[Hit]:
     return sorted(hits, key=attrgetter("score", "document"), reverse=True)
 
 
-def fuse(found: Candidates, meaning_weight: float, centring: float) -> None:
+def fuse_scores(found: Candidates, meaning_weight: float, centring: float) -> None:
     """Give each hit one score from its words and its meaning."""
     closeness = {}
     if found.query_vector is not None and found.vectors:
@@ -107,7 +107,7 @@ def _keep_places_by_words(hits: list[Hit]) -> None:
             hit.score = max(hit.score, just_above_the_next)
 
 
-def add_literals(found: Candidates, query: words.Query) -> None:
+def add_literal_bonuses(found: Candidates, query: words.Query) -> None:
     """A literal decides when it is the query. In a sentence it is a clue, which counts for more the rarer it is."""
     for documents in found.literals:
         if not documents:

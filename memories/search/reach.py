@@ -9,7 +9,7 @@ from memories import history, kept_out, kinds, nesting, work
 from memories.models import Checkout, Memory, Project
 from memories.search import index, tasks, vectors
 from memories.search.areas import IN_LIST, Area, Hit
-from memories.search.filters import ANY_CHECKOUT, NO_FILTERS, Filters, where
+from memories.search.filters import ANY_CHECKOUT, NO_FILTERS, Filters, filter_condition
 
 # `files` has a line for each path, with a slash at both ends.
 CITES_FOLDER = "instr(char(10) || d.files, char(10) || '/' || ? || '/')"
@@ -21,7 +21,7 @@ IN_NONE_OF_THESE_PARTS = (
 
 
 @dataclass(frozen=True)
-class Reach:
+class SearchScope:
     checkouts: Sequence[Checkout]  # one for each project that is seen whole
     neighbours: Sequence[nesting.Neighbour] = ()
     has_everywhere: bool = False
@@ -36,7 +36,7 @@ class Reach:
             return []
         areas = []
         for checkout in self.checkouts:
-            allowed = where(list(names), checkout.pk or ANY_CHECKOUT, filters)
+            allowed = filter_condition(list(names), checkout.pk or ANY_CHECKOUT, filters)
             areas.append(Area(_primary_part(checkout.project), allowed, checkout))
         if "memory" in names:
             areas += self._of_other_projects(filters, own_areas=areas)
@@ -46,11 +46,11 @@ class Reach:
         areas = [_neighbouring(neighbour, filters) for neighbour in self.neighbours]
         if not self.has_everywhere:
             return areas
-        part = index.everywhere()
+        part = index.updated_everywhere_part()
         if part:
             # In the project that it was said in, such a memory is found as one of its own, with its freshness.
             own_parts = [area.part.id for area in own_areas]
-            allowed = where(["memory"], ANY_CHECKOUT, filters)
+            allowed = filter_condition(["memory"], ANY_CHECKOUT, filters)
             allowed = allowed.also(IN_NONE_OF_THESE_PARTS, json.dumps(own_parts))
             areas.append(Area(_with_vectors(part), allowed))
         return areas
@@ -60,7 +60,7 @@ class Reach:
         if not path:
             return []
         hits = []
-        for area in Reach(self.checkouts).primary(["memory"], NO_FILTERS):
+        for area in SearchScope(self.checkouts).primary(["memory"], NO_FILTERS):
             hits += area.citing(path, count)
         for neighbour in self.neighbours:
             their_path = neighbour.spelling(path)
@@ -81,10 +81,10 @@ class Reach:
     def history(self, filters: Filters) -> list[Area]:
         """The areas with all evidence."""
         filters = replace(filters, include_inactive=True)
-        allowed = where(kinds.names(secondary=True), ANY_CHECKOUT, filters)
+        allowed = filter_condition(kinds.kind_names(secondary=True), ANY_CHECKOUT, filters)
         areas = []
         for checkout in self.checkouts:
-            part = index.caught_up(checkout.project, history=True)
+            part = index.updated_part(checkout.project, history=True)
             if part.size:
                 areas.append(Area(part, allowed, checkout))
         if not all(area.part.model for area in areas):  # a new index
@@ -94,10 +94,10 @@ class Reach:
     def pending(self, filters: Filters) -> list[Area]:
         """The areas with the evidence that waits for a provider."""
         filters = replace(filters, include_inactive=False)
-        allowed = where(kinds.names(secondary=True), ANY_CHECKOUT, filters)
+        allowed = filter_condition(kinds.kind_names(secondary=True), ANY_CHECKOUT, filters)
         areas = []
         for checkout in self.checkouts:
-            part = index.caught_up(checkout.project, history=True)
+            part = index.updated_part(checkout.project, history=True)
             first = part.first_active()
             if first:
                 from_first = replace(allowed, lowest=first, is_narrow=True)
@@ -105,26 +105,26 @@ class Reach:
         return areas
 
 
-def own(checkout: Checkout) -> Reach:
+def project_scope(checkout: Checkout) -> SearchScope:
     """Its project alone."""
     if not checkout.project.pk:  # a folder that is no project
-        return Reach([])
-    return Reach([checkout])
+        return SearchScope([])
+    return SearchScope([checkout])
 
 
-def of(checkout: Checkout) -> Reach:
+def checkout_scope(checkout: Checkout) -> SearchScope:
     """What an agent in this checkout sees."""
-    return Reach(own(checkout).checkouts, nesting.neighbours(checkout), has_everywhere=True)
+    return SearchScope(project_scope(checkout).checkouts, nesting.neighbours(checkout), has_everywhere=True)
 
 
-def all_projects() -> Reach:
+def all_projects_scope() -> SearchScope:
     """For the user only. A project that is kept out stays out."""
     checkouts = []
     for project in Project.objects.prefetch_related("checkouts").order_by("pk"):
         checkout = _checkout_to_search(project)
         if checkout:
             checkouts.append(checkout)
-    return Reach(checkouts, has_everywhere=True)
+    return SearchScope(checkouts, has_everywhere=True)
 
 
 def _checkout_to_search(project: Project) -> Checkout | None:
@@ -140,7 +140,7 @@ def _checkout_to_search(project: Project) -> Checkout | None:
 def _neighbouring(neighbour: nesting.Neighbour, filters: Filters) -> Area:
     """The memories that `Neighbour.shows`, as a condition on the index."""
     filters = replace(filters, file=neighbour.spelling(filters.file))
-    allowed = where(["memory"], ANY_CHECKOUT, filters).also(CITES_ITS_REPOSITORY)
+    allowed = filter_condition(["memory"], ANY_CHECKOUT, filters).also(CITES_ITS_REPOSITORY)
     if neighbour.folder:
         allowed = allowed.also(CITES_FOLDER, neighbour.folder)
     if neighbour.clone:
@@ -150,11 +150,11 @@ def _neighbouring(neighbour: nesting.Neighbour, filters: Filters) -> Area:
 
 
 def _primary_part(project: Project) -> index.Part:
-    return _with_vectors(index.caught_up(project))
+    return _with_vectors(index.updated_part(project))
 
 
 def _with_vectors(part: index.Part) -> index.Part:
-    if not vectors.is_behind(part):
+    if not vectors.needs_embedding(part):
         return part
     is_done = work.queue_or_run(tasks.embed_newest, part.id)
     if is_done:

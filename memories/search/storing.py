@@ -22,7 +22,7 @@ Key = tuple[int, bytes]  # a document's ref, and the digest of its text
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
+class StoredText:
     """What is noted of a document's text, which never changes."""
 
     document: int
@@ -38,7 +38,7 @@ class Growth:
     length: int = 0
 
 
-class Writer:
+class PartWriter:
     """For one transaction."""
 
     def __init__(self, db: sqlite3.Connection, part_id: int) -> None:
@@ -68,7 +68,7 @@ class Writer:
             rows.append(identity + _facets(document))
         bulk.insert_tuples(self.db, INSERT, rows)
 
-    def _stored(self, kind: str, refs: list[int]) -> dict[Key, Text]:
+    def _stored(self, kind: str, refs: list[int]) -> dict[Key, StoredText]:
         rows = self.db.execute(
             "SELECT ref, digest, id, length, is_foreign FROM documents "
             "WHERE project = ? AND kind = ? AND ref IN (SELECT value FROM json_each(?))",
@@ -76,10 +76,10 @@ class Writer:
         )
         texts = {}
         for ref, digest, document, length, is_foreign in rows:
-            texts[ref, digest] = Text(document, length, is_foreign)
+            texts[ref, digest] = StoredText(document, length, is_foreign)
         return texts
 
-    def _add(self, documents: dict[Key, Document]) -> dict[Key, Text]:
+    def _add(self, documents: dict[Key, Document]) -> dict[Key, StoredText]:
         texts = {}
         word_rows = []
         raw_rows = []
@@ -87,13 +87,13 @@ class Writer:
         for key, document in documents.items():
             self.last_id += 1
             raw = _raw(document)
-            title = words.for_index(document.title)
-            body = words.for_index(document.text)
+            title = words.index_terms(document.title)
+            body = words.index_terms(document.text)
             length = len(title.split()) + len(body.split())
             foreign_share = letters.non_latin_share(raw)
             is_foreign = foreign_share > words.MAX_FOREIGN_SHARE
 
-            texts[key] = Text(self.last_id, length, is_foreign)
+            texts[key] = StoredText(self.last_id, length, is_foreign)
             word_rows.append((self.last_id, title, body))
             raw_rows.append((self.last_id, raw))
             if document.by_meaning and foreign_share <= MAX_FOREIGN_SHARE_FOR_MEANING:
@@ -105,7 +105,7 @@ class Writer:
         self.growth.length += sum(text.length for text in texts.values())
         return texts
 
-    def _remove(self, texts: list[Text]) -> None:
+    def _remove(self, texts: list[StoredText]) -> None:
         ids = [(text.document,) for text in texts]
         self.db.executemany(f"DELETE FROM {self.table} WHERE rowid = ?", ids)
         self.db.executemany("DELETE FROM documents WHERE id = ?", ids)

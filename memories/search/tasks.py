@@ -10,7 +10,7 @@ from memories.search import index, vectors
 def update_index() -> None:
     with work.hold_lock("vectors", timeout=0) as mine:
         if mine:
-            vectors.build_all()
+            vectors.embed_all()
 
 
 @db_task()
@@ -21,5 +21,5 @@ def embed_newest(part_id: int) -> None:
             return
         part = index.by_id(part_id)
         if part:
-            vectors.build_in(part)
+            vectors.embed_batch(part)
     work.queue_task(update_index)

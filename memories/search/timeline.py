@@ -2,7 +2,7 @@
 
 from memories import kinds, lessons, lookup, recall
 from memories.homes import Homes
-from memories.kinds import KINDS, View
+from memories.kinds import KINDS, OpenOptions
 from memories.models import Checkout, Memory
 from memories.rows import AnyRow, EvidenceDetail, MemoryRow
 from memories.search import find
@@ -11,7 +11,7 @@ from memories.sharing import incoming
 EVIDENCE_PREFIX = "e"
 
 
-def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[AnyRow]:
+def timeline_rows(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[AnyRow]:
     """Oldest first. With no anchor it is the latest work, which includes what is not distilled yet."""
     if not checkout.pk and not anchor:
         return []  # a folder that is no project
@@ -19,7 +19,7 @@ def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) ->
     if not anchor:
         return _latest(checkout, before + after)
 
-    view = View(context=max(before, after))
+    view = OpenOptions(context=max(before, after))
     centre = recall.open_by_id(anchor, checkout, view=view)
     if centre["kind"] == "session":
         return list(centre["memories"])
@@ -30,17 +30,17 @@ def timeline(checkout: Checkout, anchor: str | None, before: int, after: int) ->
 
 
 def _latest(checkout: Checkout, count: int) -> list[AnyRow]:
-    newest_first = recall.active(checkout).order_by("-created_at", "-pk")
+    newest_first = recall.current_memories(checkout).order_by("-created_at", "-pk")
     memories = list(lessons.without_copies(newest_first[:count]))
     memories.reverse()
-    pending = find.ranked_rows(checkout, "", kinds.names(secondary=True), count)
+    pending = find.ranked_rows(checkout, "", kinds.kind_names(secondary=True), count)
     pending.reverse()
     return [*recall.short_rows(memories, checkout.root), *pending]
 
 
 def _around_memory(anchor: Memory, checkout: Checkout, before: int, after: int) -> list[MemoryRow]:
     """The anchor may be another project's. What surrounds it is always the asking one's."""
-    memories = recall.around(anchor, recall.active(checkout), before, after)
+    memories = recall.around(anchor, recall.current_memories(checkout), before, after)
     if anchor.project_id == checkout.project_id:
         return recall.short_rows(memories, checkout.root)
     place = memories.index(anchor)

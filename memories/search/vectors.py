@@ -11,7 +11,7 @@ from memories.models import Project, new_uid
 from memories.search import embedding, index, index_file
 from memories.search.embedding import DIMENSIONS, Vector
 
-BATCH = 32
+DOCUMENTS_PER_BATCH = 32
 INT8_MAX = 127
 SCALE = 300  # hardly a component of a unit vector from this model passes 127 / 300
 BLOCK = 1024  # vectors read in one query
@@ -138,32 +138,32 @@ def _matrix_for(build: str) -> Matrix:
     return Matrix()
 
 
-def matrix(part: index.Part) -> Matrix:
+def load_matrix(part: index.Part) -> Matrix:
     found = _matrix_for(part.build)
     found.follow(part)
     return found
 
 
 def stored(part: index.Part, documents: Collection[int]) -> dict[int, Vector]:
-    return matrix(part).of(documents)
+    return load_matrix(part).of(documents)
 
 
-def is_behind(part: index.Part) -> bool:
+def needs_embedding(part: index.Part) -> bool:
     """Whether some of its documents have no vector from the present model."""
     if not part.size:
         return False
     return bool(part.has_unembedded) or part.model != embedding.model_name()
 
 
-@index_file.recovering
-def build_some(project: Project, limit: int = BATCH, history: bool = False) -> int:
-    part = index.caught_up(project, history=history)
-    return build_in(part, limit)
+@index_file.retry_if_damaged
+def build_some(project: Project, limit: int = DOCUMENTS_PER_BATCH, history: bool = False) -> int:
+    part = index.updated_part(project, history=history)
+    return embed_batch(part, limit)
 
 
-def build_in(part: index.Part, limit: int = BATCH) -> int:
+def embed_batch(part: index.Part, limit: int = DOCUMENTS_PER_BATCH) -> int:
     """Give a vector to the newest documents that lack one. Returns how many."""
-    model = embedding.model()
+    model = embedding.load_model()
     if not model:
         return 0
     if part.model != model.name:
@@ -188,7 +188,7 @@ def _packed(vector: Vector) -> bytes:
 
 def _store(part: index.Part, built: dict[int, bytes]) -> None:
     db = part.db
-    with index_file.writing(db):
+    with index_file.write_transaction(db):
         for document, vector in built.items():
             deleted = db.execute("DELETE FROM unembedded WHERE document = ?", [document])
             if deleted.rowcount:  # or it has been removed or embedded meanwhile
@@ -198,7 +198,7 @@ def _store(part: index.Part, built: dict[int, bytes]) -> None:
 def _start_over(part: index.Part, model: str) -> None:
     """Drop the vectors of another model."""
     db = part.db
-    with index_file.writing(db):
+    with index_file.write_transaction(db):
         update = "UPDATE projects SET model = ?1, build = ?2 WHERE id = ?3 AND model != ?1"
         updated = db.execute(update, [model, new_uid(), part.id])
         if updated.rowcount:  # or another process has just done so
@@ -208,23 +208,23 @@ def _start_over(part: index.Part, model: str) -> None:
         part.model, part.build = row
 
 
-@index_file.recovering
-def counts() -> tuple[int, int]:
+@index_file.retry_if_damaged
+def vector_counts() -> tuple[int, int]:
     """How many documents have a vector, and how many should."""
-    db = index_file.connect()
+    db = index_file.connect_to_index()
     [done] = db.execute("SELECT count(*) FROM vectors").fetchone()
     [waiting] = db.execute("SELECT count(*) FROM unembedded").fetchone()
     return done, done + waiting
 
 
-def build_all(progress: work.Progress = work.ignore_progress) -> None:
+def embed_all(progress: work.Progress = work.ignore_progress) -> None:
     """A batch from each part in turn, so that a new memory never waits for a large import."""
     done = 0
     total = 0
     if progress is not work.ignore_progress:
-        done, total = counts()
+        done, total = vector_counts()
     while not work.stopping.is_set():
-        index.update_all()
+        index.index_all_changes()
         built = _build_round()
         done += built
         progress(done, total)
@@ -232,10 +232,10 @@ def build_all(progress: work.Progress = work.ignore_progress) -> None:
             return
 
 
-@index_file.recovering
+@index_file.retry_if_damaged
 def _build_round() -> int:
-    model = embedding.model()
+    model = embedding.load_model()
     if not model:
         return 0
     behind = index.parts_where(f"model != ? OR {index.HAS_UNEMBEDDED}", model.name)
-    return sum(build_in(part) for part in behind)
+    return sum(embed_batch(part) for part in behind)

@@ -13,7 +13,7 @@ MAX_PHRASE_CHUNKS = 4  # of a command, or of words in another script, that is ta
 SHORT_HASH_CHARS = 7
 MAX_FOREIGN_SHARE = 0.05  # of a text's letters
 
-HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 FLAG = re.compile(r" --?\w")
 QUOTED = re.compile(r'["“`]([^"“”`\n]{1,200})["”`]')
 TRACE_NOISE = re.compile(
@@ -51,7 +51,7 @@ class Query:
     is_latin: bool
 
 
-def parts(words: list[str]) -> list[str]:
+def subwords(words: list[str]) -> list[str]:
     """The pieces of camelCase words, and the short form of hashes."""
     pieces = []
     for word in words:
@@ -60,16 +60,16 @@ def parts(words: list[str]) -> list[str]:
         if len(word) > SHORT_HASH_CHARS and HASH.fullmatch(word.lower()):
             pieces.append(word[:SHORT_HASH_CHARS])
             continue
-        humps = HUMP.split(word)
+        humps = CAMEL_CASE_BOUNDARY.split(word)
         if len(humps) > 1:
             pieces += humps
     return pieces
 
 
-def for_index(text: str) -> str:
+def index_terms(text: str) -> str:
     """Its words in order, for phrases, and then the further terms that it can be found by."""
     words = split_words(text)
-    in_order = index_text(words + parts(words))
+    in_order = index_text(words + subwords(words))
     if in_order.isascii():
         return in_order
     terms = [in_order]
@@ -79,7 +79,7 @@ def for_index(text: str) -> str:
     return " ".join(terms)
 
 
-def phrase(text: str) -> str:
+def fts_phrase(text: str) -> str:
     """Only letters, digits and spaces get inside the quotes, which makes any text a valid query."""
     return f'"{index_text(split_words(text))}"'
 
@@ -91,9 +91,9 @@ def indexed_form(literal: str) -> str:
     return literal
 
 
-def parse(text: str) -> Query:
+def parse_query(text: str) -> Query:
     text = TRACE_NOISE.sub(" ", text)
-    words = telling_words(text)
+    words = significant_words(text)
     if len(words) > MAX_TERMS:  # a stack trace has its message at one end or the other
         half = MAX_TERMS // 2
         words = words[:half] + words[-half:]
@@ -104,7 +104,7 @@ def parse(text: str) -> Query:
     literals = tuple(dict.fromkeys(flattened))
     return Query(
         text=text,
-        terms=tuple(map(phrase, words)),
+        terms=tuple(map(fts_phrase, words)),
         words=tuple(words),
         literals=literals[-MAX_LITERALS:],
         is_exact=is_exact and bool(literals),
@@ -112,11 +112,11 @@ def parse(text: str) -> Query:
     )
 
 
-def telling_words(text: str) -> list[str]:
+def significant_words(text: str) -> list[str]:
     """Each once, as the index has them, and without stop words unless there are no others."""
     typed = split_words(text)
     words: list[str] = []
-    for word in typed + parts(typed):
+    for word in typed + subwords(typed):
         if letters.is_unspaced(word):
             words += letters.grams_to_find(word)
         else:
@@ -156,7 +156,7 @@ def is_english_enough(text: str) -> bool:
     return letters.non_latin_share(text) <= MAX_FOREIGN_SHARE
 
 
-def holds(flat_text: str, literal: str) -> bool:
+def has_literal(flat_text: str, literal: str) -> bool:
     """Whether a flattened text has the literal, and not merely a longer name that contains it."""
     if HASH.fullmatch(literal):
         return _holds_hash(flat_text, literal)
@@ -181,7 +181,7 @@ def _needs_a_boundary(letter: str) -> bool:
     return letter.isalnum() and not letters.is_unspaced(letter)
 
 
-def marker(query: Query) -> re.Pattern[str] | None:
+def highlight_pattern(query: Query) -> re.Pattern[str] | None:
     """A pattern that finds the query's words in a text, roughly as the stemmer would."""
     exact = [*query.literals, *_as_typed(query)]
     patterns = [re.escape(text) for text in exact]
@@ -211,7 +211,7 @@ def _as_typed(query: Query) -> list[str]:
     return changed + grams[:MAX_TERMS]
 
 
-def snippet(text: str, query: Query | None = None) -> str:
+def query_snippet(text: str, query: Query | None = None) -> str:
     """The part of a text where most of the query's words are."""
     if not query:
         return snippets.cut_snippet(text)

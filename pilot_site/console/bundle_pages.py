@@ -21,7 +21,7 @@ MAX_LISTED = 1000
 
 
 @require_safe
-@pages.explaining
+@pages.show_refusals
 def bundle(request: HttpRequest, path: str = okf.ROOT) -> HttpResponse:
     here, file = _find(request, path)
     if file.is_dir():
@@ -39,7 +39,7 @@ def bundle(request: HttpRequest, path: str = okf.ROOT) -> HttpResponse:
     listed = []
     for name in names[:MAX_LISTED]:
         listed.append(Link(name, concept_links.address(_below(here, name))))
-    return pages.page(
+    return pages.render_page(
         request,
         "knowledge/bundle.html",
         here.bundle.checkout.project,

@@ -29,7 +29,7 @@ SUGGESTED_ID_CHARS = 60
 
 
 @require_http_methods(["GET", "POST"])
-@pages.explaining
+@pages.show_refusals
 def edit(request: HttpRequest, id: str = "") -> HttpResponse:
     checkout = concept_requests.chosen_checkout(request)
     if request.method == "POST":
@@ -41,7 +41,7 @@ def edit(request: HttpRequest, id: str = "") -> HttpResponse:
 
 def _open_new(request: HttpRequest, checkout: Checkout) -> HttpResponse:
     initial = {"scope": bundles.for_new(checkout, None).scope}
-    memory_id = pages.number(request, "memory", pages.MAX_ID)
+    memory_id = pages.number_param(request, "memory", pages.MAX_ID)
     if memory_id:
         initial |= _fields_from_memory(lookup.get_memory(memory_id, checkout.project))
     return _page(request, checkout, ConceptForm(initial=initial))
@@ -236,4 +236,4 @@ def _page(
     request: HttpRequest, checkout: Checkout, form: ConceptForm, name: str = "", code: int = 200, **context: Any
 ) -> HttpResponse:
     context |= {"section": "knowledge", "form": form, "name": name}
-    return pages.page(request, "knowledge/concept_edit.html", checkout.project, code, **context)
+    return pages.render_page(request, "knowledge/concept_edit.html", checkout.project, code, **context)

@@ -12,7 +12,7 @@ NO_REVISION = "none"  # matches no file, so a form without a revision is a confl
 
 
 @require_POST
-@pages.explaining
+@pages.show_refusals
 def mark(request: HttpRequest, id: str) -> HttpResponse:
     checkout = concept_requests.chosen_checkout(request)
     scope = concept_requests.chosen_scope(request)

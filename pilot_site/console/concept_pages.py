@@ -40,17 +40,17 @@ class Row:
 
 
 @require_safe
-@pages.explaining
+@pages.show_refusals
 def knowledge(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     context: dict[str, Any] = {"section": "knowledge", "marker": None, "can_write": False}
     if project:
         context["can_write"] = True
-        context |= _contents(pages.checkout_of(project), searching.box(request))
-    return pages.page(request, "knowledge/knowledge.html", project, projects=pages.choices(), **context)
+        context |= _contents(pages.main_checkout(project), searching.read_search_box(request))
+    return pages.render_page(request, "knowledge/knowledge.html", project, projects=pages.project_choices(), **context)
 
 
-def _contents(checkout: Checkout, asked: searching.Box) -> dict[str, Any]:
+def _contents(checkout: Checkout, asked: searching.SearchBox) -> dict[str, Any]:
     context: dict[str, Any] = {}
     if not bundles.has_folder(checkout):
         context["has_no_folder"] = True
@@ -58,7 +58,7 @@ def _contents(checkout: Checkout, asked: searching.Box) -> dict[str, Any]:
         tasks.keep_up(checkout)  # search does this only for a folder
     if not asked.is_search:
         return context | _listing(checkout, asked.page)
-    found = searching.search(asked, checkout, "knowledge", SEARCH_PAGE)
+    found = searching.search_results_page(asked, checkout, "knowledge", SEARCH_PAGE)
     context["rows"] = found.results.results
     return context | asked.context() | found.context()
 
@@ -73,7 +73,7 @@ def _listing(checkout: Checkout, page_number: int) -> dict[str, Any]:
         "notice": notice,
         "rows": [_row(concept) for concept in page],
         "count": len(in_order),
-        **pages.pager_of(page),
+        **pages.pager_context_for(page),
     }
 
 
@@ -98,7 +98,7 @@ def _row(concept: Concept) -> Row:
 
 
 @require_safe
-@pages.explaining
+@pages.show_refusals
 def concept(request: HttpRequest, id: str) -> HttpResponse:
     checkout = chosen_checkout(request)
     found = concepts.get(checkout, id, chosen_scope(request))
@@ -108,7 +108,7 @@ def concept(request: HttpRequest, id: str) -> HttpResponse:
     for key, value in found["frontmatter"].items():
         if key not in SHOWN_ELSEWHERE:
             entries.append(concept_links.entry(here, key, value))
-    return pages.page(
+    return pages.render_page(
         request,
         "knowledge/concept.html",
         checkout.project,

@@ -16,7 +16,7 @@ def chosen_checkout(request: HttpRequest) -> Checkout:
     project = pages.chosen_project(request)
     if not project:
         raise NotFound("Knowledge belongs to a project. Work in one with an agent first.")
-    return pages.checkout_of(project)
+    return pages.main_checkout(project)
 
 
 def chosen_scope(request: HttpRequest) -> str | None:

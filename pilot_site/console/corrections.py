@@ -89,14 +89,14 @@ def _redacted_lines(text: str) -> list[str]:
     return list(filter(None, redacted))
 
 
-def ids_of(versions: list[Memory]) -> str:
+def _joined_ids(versions: list[Memory]) -> str:
     """For a hidden field, by which a form says which later versions its page showed."""
     return ",".join(str(version.pk) for version in versions)
 
 
 @require_http_methods(["GET", "POST"])
-@pages.explaining
-def correct(request: HttpRequest, id: int) -> HttpResponse:
+@pages.show_refusals
+def correct_memory(request: HttpRequest, id: int) -> HttpResponse:
     old = lookup.get_memory(id)
     later = list(filter(_is_active, history.later_versions(old)))
     form = CorrectionForm(request.POST or None, initial=_initial(old, later), label_suffix="")
@@ -104,7 +104,7 @@ def correct(request: HttpRequest, id: int) -> HttpResponse:
 
     def form_page(code: int = 200, is_conflict: bool = False) -> HttpResponse:
         context: dict[str, Any] = {"memory": old, "form": form, "later": later, "is_conflict": is_conflict}
-        return pages.page(request, "memories/correct.html", old.project, code, section="memories", **context)
+        return pages.render_page(request, "memories/correct.html", old.project, code, section="memories", **context)
 
     if not form.is_valid():
         return form_page()
@@ -116,9 +116,9 @@ def correct(request: HttpRequest, id: int) -> HttpResponse:
             messages.info(request, notice)
             return redirect("memory", version.pk)
 
-    if later and form.cleaned_data["replaces"] != ids_of(later):
+    if later and form.cleaned_data["replaces"] != _joined_ids(later):
         # This page shows the later versions, so sending it again replaces them.
-        form.data = request.POST.dict() | {"replaces": ids_of(later)}
+        form.data = request.POST.dict() | {"replaces": _joined_ids(later)}
         return form_page(Conflict.status, is_conflict=True)
 
     replaced = [old, *later]
@@ -143,7 +143,7 @@ def _initial(memory: Memory, later: list[Memory]) -> dict[str, Any]:
         "rule": traits["rule"],
         "personal": traits["personal"],
         "everywhere": traits["everywhere"],
-        "replaces": ids_of(later),
+        "replaces": _joined_ids(later),
     }
 
 

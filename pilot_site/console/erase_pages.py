@@ -14,7 +14,7 @@ QUOTED_ID_CHARS = 40
 
 
 @require_http_methods(["GET", "POST"])
-@pages.explaining
+@pages.show_refusals
 def erase_evidence(request: HttpRequest, id: str) -> HttpResponse:
     try:
         found = evidence_kind.get(id)
@@ -23,11 +23,11 @@ def erase_evidence(request: HttpRequest, id: str) -> HttpResponse:
     project = found.session.project
     if request.method == "POST":
         return _done(request, project, forgetting.erase_evidence(found))
-    return pages.page(request, "erase.html", project, section="sessions", evidence=found)
+    return pages.render_page(request, "erase.html", project, section="sessions", evidence=found)
 
 
 @require_http_methods(["GET", "POST"])
-@pages.explaining
+@pages.show_refusals
 def erase_session(request: HttpRequest, id: str) -> HttpResponse:
     try:
         found = sessions.get(id)
@@ -35,26 +35,26 @@ def erase_session(request: HttpRequest, id: str) -> HttpResponse:
         return _not_there(request, id)
     if request.method == "POST":
         return _done(request, found.project, forgetting.erase_session(found))
-    return pages.page(request, "erase.html", found.project, section="sessions", session=sessions.row(found))
+    return pages.render_page(request, "erase.html", found.project, section="sessions", session=sessions.row(found))
 
 
 @require_http_methods(["GET", "POST"])
-@pages.explaining
+@pages.show_refusals
 def erase_project(request: HttpRequest, id: int) -> HttpResponse:
     project = Project.objects.filter(pk=id).first()
     if not project:
         raise NotFound(pages.UNKNOWN_PROJECT)
     if request.method == "POST":
         return _done(request, project, forgetting.erase_project(project))
-    return pages.page(request, "erase.html", project, section="sessions", checkouts=project.checkouts.all())
+    return pages.render_page(request, "erase.html", project, section="sessions", checkouts=project.checkouts.all())
 
 
 def _done(request: HttpRequest, project: Project, erased: Erased) -> HttpResponse:
-    return pages.page(request, "erased.html", project, section="sessions", summary=erased["summary"])
+    return pages.render_page(request, "erased.html", project, section="sessions", summary=erased["summary"])
 
 
 def _not_there(request: HttpRequest, id: str) -> HttpResponse:
     """As when the form is sent a second time, or gone back to."""
     summary = [f"Pilot no longer has {id[:QUOTED_ID_CHARS]}.", "There is nothing left to erase."]
     code = 200 if request.method == "POST" else NotFound.status
-    return pages.page(request, "erased.html", None, code, section="sessions", summary=summary)
+    return pages.render_page(request, "erased.html", None, code, section="sessions", summary=summary)

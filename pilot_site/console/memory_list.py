@@ -34,33 +34,33 @@ class Picker(NamedTuple):
 
 
 @require_safe
-@pages.explaining
+@pages.show_refusals
 def memories(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     if not project:
         connected = list(filter(connecting.is_connected, connecting.AGENTS))
-        return pages.page(request, "welcome.html", None, section="memories", connected=connected)
+        return pages.render_page(request, "welcome.html", None, section="memories", connected=connected)
 
-    checkout = pages.checkout_of(project)
+    checkout = pages.main_checkout(project)
     archive_notices = [incoming.read_if_changed(present) for present in project.present_checkouts()]
     summary = summaries.of(project)
     pickers = _pickers(request, summary)
     chosen = {picker.name: picker.chosen for picker in pickers}
-    asked = searching.box(request)
+    asked = searching.read_search_box(request)
     if asked.is_search:
         filters = Filters(type=chosen["type"], exact_author=chosen["author"], agent=chosen["agent"])
-        found = searching.search(asked, checkout, "memories", PAGE, filters, chosen["freshness"])
+        found = searching.search_results_page(asked, checkout, "memories", PAGE, filters, chosen["freshness"])
     else:
         found = _newest(checkout, chosen, asked.page, summary["count"])
     _put_first(max(archive_notices, default=""), found.results)  # one of those is enough
     rows = _shown_rows(found.results.results, by_day=not asked.query)
 
-    return pages.page(
+    return pages.render_page(
         request,
         "home.html",
         project,
         section="memories",
-        projects=pages.choices(),
+        projects=pages.project_choices(),
         summary=summary,
         week=week.of(project),
         progress=week.progress(project),
@@ -87,15 +87,15 @@ def _pickers(request: HttpRequest, summary: summaries.Summary) -> list[Picker]:
     return pickers
 
 
-def _put_first(notice: str, results: find.Results) -> None:
+def _put_first(notice: str, results: find.SearchResults) -> None:
     notices = filter(None, [notice, *results.notices])
     results.notices = list(dict.fromkeys(notices))
 
 
 def _shown_rows(rows: list[AnyRow], by_day: bool) -> list[dict[str, Any]]:
     """The rows, with what the template needs besides."""
-    recalls.take()
-    recalled = recalls.counts(row["id"] for row in rows)
+    recalls.store_logged_entries()
+    recalled = recalls.times_given(row["id"] for row in rows)
     shown = []
     for row in rows:
         created_at = datetime.fromisoformat(row["created_at"]).astimezone()
@@ -110,10 +110,10 @@ def _shown_rows(rows: list[AnyRow], by_day: bool) -> list[dict[str, Any]]:
     return shown
 
 
-def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -> searching.Found:
+def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -> searching.ResultsPage:
     """Straight from the database, since the index gives no results past its largest offset."""
     facets = {name: chosen[name] for name in summaries.FACETS if chosen[name]}
-    newest = recall.active(checkout).filter(**facets).order_by("-created_at", "-pk")
+    newest = recall.current_memories(checkout).filter(**facets).order_by("-created_at", "-pk")
     homes = Homes(checkout.project)
     state = chosen["freshness"]
     fetched = _fetch_page(newest, page, state, homes)
@@ -124,13 +124,13 @@ def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -
 
     listed = fetched[:PAGE]
     root = checkout.root if checkout.pk else None
-    rows = recall.rows(listed, root)
+    rows = recall.full_rows(listed, root)
     for row, memory in zip(rows, listed, strict=True):
-        recall.compare_at_home(row, memory, homes)
-    results = find.Results(folding.fold(rows), has_next)
+        recall.set_freshness_from_own_checkout(row, memory, homes)
+    results = find.SearchResults(folding.group_duplicates(rows), has_next)
     if state and count > FRESHNESS_SCAN:
         results.notices.append(f"The freshness filter covers the newest {FRESHNESS_SCAN:,} memories.")
-    return searching.Found(results, page, has_next)
+    return searching.ResultsPage(results, page, has_next)
 
 
 def _fetch_page(newest: QuerySet[Memory], page: int, state: str, homes: Homes) -> list[Memory]:

@@ -20,8 +20,8 @@ SHOWN_RECALLS = 5
 
 
 @require_safe
-@pages.explaining
-def memory(request: HttpRequest, id: int) -> HttpResponse:
+@pages.show_refusals
+def memory_page(request: HttpRequest, id: int) -> HttpResponse:
     found = lookup.get_memory(id)
     root = _root_of(found)
     seen_from = outlook.visibility_in(found.project_id, root)
@@ -29,8 +29,8 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
     states = freshness.of_files(found, home.root if home else None)
     compared_paths = {state.path for state in states}
     later = history.later_versions(found)
-    recalled = recalls.of(found.pk)
-    return pages.page(
+    recalled = recalls.recalls_of(found.pk)
+    return pages.render_page(
         request,
         "memories/memory.html",
         found.project,
@@ -40,16 +40,16 @@ def memory(request: HttpRequest, id: int) -> HttpResponse:
         files=states,
         home=home,
         later=later,
-        later_ids=corrections.ids_of(later),
+        later_ids=corrections._joined_ids(later),
         other_files=[path for path in found.files if path not in compared_paths],
         sources=recall.sources(found),
         replaced=lookup.memories_with_uids(found.project, found.supersedes),
         recalled=recalled[:SHOWN_RECALLS],
         recall_count=recalled.count(),
         recall_days=recalls.KEPT_DAYS,
-        row=recall.row(found, root),
+        row=recall.full_row(found, root),
         is_own=agreement.is_own(found),
-        rivals=disputes.rivals(found, seen_from),
+        rivals=disputes.disagreeing_memories(found, seen_from),
         successors=recall.replaced_by(found, seen_from),
         retraction=recall.retraction_of(found),
         neighbours=_neighbours(found),
@@ -75,16 +75,16 @@ def _neighbours(memory: Memory) -> list[Memory]:
 
 
 @require_POST
-@pages.explaining
-def forget(request: HttpRequest, id: int) -> HttpResponse:
+@pages.show_refusals
+def forget_memory(request: HttpRequest, id: int) -> HttpResponse:
     forgotten = history.forget_memory(lookup.get_memory(id))
     pages.tell_after_change(request, forgotten)
     return redirect("memory", forgotten.pk)
 
 
 @require_POST
-@pages.explaining
-def undo(request: HttpRequest, id: int) -> HttpResponse:
+@pages.show_refusals
+def restore_memory(request: HttpRequest, id: int) -> HttpResponse:
     """Bring back a memory that was forgotten, or a version that was corrected."""
     old = lookup.get_memory(id)
     later = history.later_versions(old)
@@ -101,17 +101,17 @@ def undo(request: HttpRequest, id: int) -> HttpResponse:
 def _means_to_replace(request: HttpRequest, old: Memory, later: list[Memory]) -> bool:
     """Restoring a version does, but only the versions that its page showed. Undoing a forget never does."""
     if "replaces" in request.POST:
-        return request.POST["replaces"] == corrections.ids_of(later)
+        return request.POST["replaces"] == corrections._joined_ids(later)
     return old.status != Memory.Status.RETRACTED
 
 
 @require_POST
-@pages.explaining
-def settle(request: HttpRequest, id: int) -> HttpResponse:
+@pages.show_refusals
+def settle_disagreement(request: HttpRequest, id: int) -> HttpResponse:
     kept = lookup.get_memory(id)
     seen_from = outlook.visibility_in(kept.project_id, _root_of(kept))
     if not seen_from.lacks(kept):
-        for rival in disputes.rivals(kept, seen_from):
+        for rival in disputes.disagreeing_memories(kept, seen_from):
             history.retract_memory(rival, f"Settled in favour of {kept.short_uid}.")
         pages.tell_after_change(request, kept)
     return redirect("memory", kept.pk)

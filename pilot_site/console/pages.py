@@ -39,11 +39,13 @@ class Bar(TypedDict):
     value: int
 
 
-def page(request: HttpRequest, template: str, project: Project | None, code: int = 200, **context: Any) -> HttpResponse:
+def render_page(
+    request: HttpRequest, template: str, project: Project | None, code: int = 200, **context: Any
+) -> HttpResponse:
     return render(request, template, {"project": project} | context, status=code)
 
 
-def explaining(view: View) -> View:
+def show_refusals(view: View) -> View:
     """Show a refusal as a page with its reason. POSTs run one at a time, so a form sent twice sees its own effect."""
 
     @wraps(view)
@@ -54,13 +56,13 @@ def explaining(view: View) -> View:
             with work.hold_lock("console-forms"):
                 return view(request, **kwargs)
         except Refused as refusal:
-            typed = unsent.typed(request)
-            return page(request, "refused.html", None, refusal.status, reason=str(refusal), typed=typed)
+            typed = unsent.typed_fields(request)
+            return render_page(request, "refused.html", None, refusal.status, reason=str(refusal), typed=typed)
 
     return wrapper
 
 
-def number(request: HttpRequest, name: str, highest: int = MAX_PAGE) -> int:
+def number_param(request: HttpRequest, name: str, highest: int = MAX_PAGE) -> int:
     """A positive number from the URL or the form, or 0."""
     value = request.POST.get(name) or request.GET.get(name, "")
     is_number = value.isascii() and value.isdigit()
@@ -70,10 +72,10 @@ def number(request: HttpRequest, name: str, highest: int = MAX_PAGE) -> int:
 
 
 def page_number(request: HttpRequest) -> int:
-    return number(request, "page") or 1
+    return number_param(request, "page") or 1
 
 
-def pager(current: int, has_next: bool) -> dict[str, Any]:
+def pager_context(current: int, has_next: bool) -> dict[str, Any]:
     """The context of parts/pager.html: the numbers of the pages on either side, or 0 where there is none."""
     return {
         "previous": current - 1,
@@ -81,13 +83,13 @@ def pager(current: int, has_next: bool) -> dict[str, Any]:
     }
 
 
-def pager_of(current: "Page[Any]") -> dict[str, Any]:
-    return pager(current.number, current.has_next())
+def pager_context_for(current: "Page[Any]") -> dict[str, Any]:
+    return pager_context(current.number, current.has_next())
 
 
 def chosen_project(request: HttpRequest) -> Project | None:
     """The one that the request names. A GET that names none gets the one that changed last."""
-    project_id = number(request, "project", MAX_ID)
+    project_id = number_param(request, "project", MAX_ID)
     project = Project.objects.filter(pk=project_id).first()
     if project:
         return project
@@ -99,7 +101,7 @@ def chosen_project(request: HttpRequest) -> Project | None:
     return Project.objects.order_by("pk").first()
 
 
-def checkout_of(project: Project) -> Checkout:
+def main_checkout(project: Project) -> Checkout:
     """Its main checkout if that is here. Unsaved if the project has no folder on this machine."""
     for known in sorted(project.present_checkouts(), key=_is_worktree):
         current = checkout_for(known.path)  # the folder may hold another repository by now
@@ -117,7 +119,7 @@ def has_same_text(one: Memory, other: Memory) -> bool:
     return one.title == other.title and one.body == other.body
 
 
-def choices() -> list[tuple[int, str]]:
+def project_choices() -> list[tuple[int, str]]:
     """Projects for the picker. Where two have the same name, their folders tell them apart."""
     names = {}
     folders = {}
@@ -137,7 +139,7 @@ def choices() -> list[tuple[int, str]]:
     return labelled
 
 
-def bars(values: list[tuple[str, int]], top: int) -> list[Bar]:
+def chart_bars(values: list[tuple[str, int]], top: int) -> list[Bar]:
     """A chart's rectangles, for labelled values. A value of `top` or more has the full height."""
     top = max(top, 1)
     rectangles = []

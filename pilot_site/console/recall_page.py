@@ -35,25 +35,25 @@ class Occasion:
 
 
 @require_safe
-@pages.explaining
+@pages.show_refusals
 def recall_list(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     if not project:
         return redirect("memories")
-    recalls.take()
+    recalls.store_logged_entries()
     given = recalls.given_this_week(project).order_by("-at", "pk")
     only_errors = request.GET.get("kind") == Recall.Kind.ERROR
     if only_errors:
         given = given.filter(kind=Recall.Kind.ERROR)
     page = Paginator(given, PAGE).get_page(pages.page_number(request))
-    return pages.page(
+    return pages.render_page(
         request,
         "capture/recalls.html",
         project,
         section="memories",
         only_errors=only_errors,
         occasions=_occasions(list(page)),
-        **pages.pager_of(page),
+        **pages.pager_context_for(page),
     )
 
 

@@ -13,7 +13,7 @@ from pilot_site.console import pages
 
 
 @dataclass(frozen=True)
-class Box:
+class SearchBox:
     query: str
     is_across_projects: bool
     page: int
@@ -27,32 +27,37 @@ class Box:
         return {
             "query": self.query,
             "all_projects": self.is_across_projects,
-            "marker": words.marker(words.parse(self.query)),
+            "marker": words.highlight_pattern(words.parse_query(self.query)),
         }
 
 
 @dataclass(frozen=True)
-class Found:
-    results: find.Results
+class ResultsPage:
+    results: find.SearchResults
     page: int
     has_next: bool
 
     def context(self) -> dict[str, Any]:
         notice = " ".join(self.results.notices)
-        return pages.pager(self.page, self.has_next) | {"notice": notice}
+        return pages.pager_context(self.page, self.has_next) | {"notice": notice}
 
 
-def box(request: HttpRequest) -> Box:
-    return Box(
+def read_search_box(request: HttpRequest) -> SearchBox:
+    return SearchBox(
         query=printable(request.GET.get("q", "")).strip(),
         is_across_projects=bool(request.GET.get("all")),
         page=pages.page_number(request),
     )
 
 
-def search(
-    asked: Box, checkout: Checkout, scope: str, size: int, filters: Filters = filters.NO_FILTERS, freshness: str = ""
-) -> Found:
+def search_results_page(
+    asked: SearchBox,
+    checkout: Checkout,
+    scope: str,
+    size: int,
+    filters: Filters = filters.NO_FILTERS,
+    freshness: str = "",
+) -> ResultsPage:
     """If the page is not there, as after a filter was narrowed, the first is shown."""
     last_page = find.MAX_OFFSET // size + 1
     if asked.page > last_page:
@@ -60,9 +65,9 @@ def search(
     offset = (asked.page - 1) * size
     request = find.Request(asked.query, scope, size, offset, filters, freshness, compares_at_home=True)
     asked_from = None if asked.is_across_projects else checkout
-    results = find.answer(request, asked_from)
+    results = find.run_search(request, asked_from)
     if asked.page > 1 and not results.results:
         first_page = replace(asked, page=1)
-        return search(first_page, checkout, scope, size, filters, freshness)
+        return search_results_page(first_page, checkout, scope, size, filters, freshness)
     has_next = results.has_more and asked.page < last_page
-    return Found(results, asked.page, has_next)
+    return ResultsPage(results, asked.page, has_next)

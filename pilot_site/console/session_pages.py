@@ -26,7 +26,7 @@ NEIGHBOURS = 3
 
 
 @require_safe
-@pages.explaining
+@pages.show_refusals
 def session_list(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     if not project:
@@ -39,20 +39,20 @@ def session_list(request: HttpRequest) -> HttpResponse:
         branch = ""
     only_waiting = request.GET.get("show") == "waiting"
 
-    asked = searching.box(request)
+    asked = searching.read_search_box(request)
     listed: dict[str, Any]
     if asked.is_search:
-        checkout = pages.checkout_of(project)
-        found = searching.search(asked, checkout, "history", SESSIONS_PAGE, Filters(branch=branch))
+        checkout = pages.main_checkout(project)
+        found = searching.search_results_page(asked, checkout, "history", SESSIONS_PAGE, Filters(branch=branch))
         listed = found.context() | {"matches": found.results.results}
     else:
         listed = _listing(_narrowed(everything, branch, only_waiting), asked.page)
-    return pages.page(
+    return pages.render_page(
         request,
         "capture/sessions.html",
         project,
         section="sessions",
-        projects=pages.choices(),
+        projects=pages.project_choices(),
         count=everything.count(),
         branches=branches[:MAX_BRANCHES],
         branch=branch,
@@ -78,7 +78,7 @@ def _listing(chosen: QuerySet[Session], page_number: int) -> dict[str, Any]:
     for listed in page:
         rows.append({**sessions.row(listed), "waiting": waiting[listed.pk]})
     folders = {row["checkout"] for row in rows}
-    return pages.pager_of(page) | {"rows": rows, "has_worktrees": len(folders) > 1}
+    return pages.pager_context_for(page) | {"rows": rows, "has_worktrees": len(folders) > 1}
 
 
 def _waiting(some: list[Session]) -> dict[int, Counter[str]]:
@@ -96,11 +96,11 @@ def _evidence_in_order(session: Session) -> QuerySet[Evidence]:
 
 
 @require_safe
-@pages.explaining
+@pages.show_refusals
 def session(request: HttpRequest, id: str) -> HttpResponse:
     found = sessions.get(id)
     page = Paginator(_evidence_in_order(found), EVIDENCE_PAGE).get_page(pages.page_number(request))
-    return pages.page(
+    return pages.render_page(
         request,
         "capture/session.html",
         found.project,
@@ -109,12 +109,12 @@ def session(request: HttpRequest, id: str) -> HttpResponse:
         evidence=page,
         waiting=_waiting([found])[found.pk],
         memories=sessions.memories(found)[: sessions.MAX_MEMORIES],
-        **pages.pager_of(page),
+        **pages.pager_context_for(page),
     )
 
 
 @require_safe
-@pages.explaining
+@pages.show_refusals
 def evidence(request: HttpRequest, id: str) -> HttpResponse:
     """An id of any other kind is redirected to its own page."""
     opened = _open(id)
@@ -122,7 +122,7 @@ def evidence(request: HttpRequest, id: str) -> HttpResponse:
         return redirect(opened["kind"], opened["id"])
     found = evidence_kind.get(id)
     before, after = sessions.neighbours(found, NEIGHBOURS)
-    return pages.page(
+    return pages.render_page(
         request,
         "capture/evidence.html",
         found.session.project,

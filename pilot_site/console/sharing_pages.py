@@ -18,12 +18,12 @@ PAGE = 50
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-@pages.explaining
-def sharing(request: HttpRequest) -> HttpResponse:
+@pages.show_refusals
+def sharing_page(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     if not project:
         raise NotFound(pages.UNKNOWN_PROJECT)
-    checkout = pages.checkout_of(project)
+    checkout = pages.main_checkout(project)
     if request.method != "POST":
         return _listing(request, checkout)
     action = request.POST.get("action")
@@ -59,7 +59,7 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
         counts[name] = paginator.count
         if number <= paginator.num_pages:
             shown[name] = paginator.page(number)
-    return pages.page(
+    return pages.render_page(
         request,
         "memories/sharing.html",
         checkout.project,
@@ -68,13 +68,13 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
         can_share=bool(git.repository_at(checkout.root)),
         shown=shown,
         counts=counts,
-        **pages.pager(number, has_next=number < last_page),
+        **pages.pager_context(number, has_next=number < last_page),
     )
 
 
 @require_POST
-@pages.explaining
-def choose(request: HttpRequest, id: int) -> HttpResponse:
+@pages.show_refusals
+def set_memory_sharing(request: HttpRequest, id: int) -> HttpResponse:
     match request.POST.get("choice"):
         case "share":
             memory = agreement.share(_latest_copy(lookup.get_memory(id)))

@@ -22,9 +22,9 @@ def status(request: HttpRequest) -> HttpResponse:
         tokens[row["day"]] += row["tokens"]
     days = map(str, pages.last_days(SPEND_DAYS))
     spent = [(day, tokens[day]) for day in days]
-    bars = pages.bars(spent, top=state["token_ceiling"])
+    bars = pages.chart_bars(spent, top=state["token_ceiling"])
     project = pages.chosen_project(request)
-    return pages.page(request, "status.html", project, section="status", state=state, bars=bars)
+    return pages.render_page(request, "status.html", project, section="status", state=state, bars=bars)
 
 
 @require_POST
@@ -33,7 +33,7 @@ def retry(request: HttpRequest) -> HttpResponse:
     work.queue_task(tasks.synthesize)
     work.queue_task(tasks.probe_providers, True)
     messages.info(request, "Trying again now. The outcome shows below.")
-    project_id = pages.number(request, "project", pages.MAX_ID)
+    project_id = pages.number_param(request, "project", pages.MAX_ID)
     if not project_id:
         return redirect("status")
     return redirect(reverse("status", query={"project": project_id}))

@@ -78,7 +78,7 @@ def _make(project: Project) -> Summary:
         count=sum(group["count"] for group in groups),
         options=options,
         recent=sum(per_day.values()),
-        bars=pages.bars(list(per_day.items()), top=max(per_day.values())),
+        bars=pages.chart_bars(list(per_day.items()), top=max(per_day.values())),
     )
     cache.set(_key(project), summary, timeout=None)
     return summary

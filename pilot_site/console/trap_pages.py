@@ -46,7 +46,7 @@ class Card:
 
 
 @require_safe
-@pages.explaining
+@pages.show_refusals
 def traps(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     if not project:
@@ -64,17 +64,17 @@ def traps(request: HttpRequest) -> HttpResponse:
         encounters = _encounters(trap)
         if encounters:  # its evidence may have just been erased
             cards.append(_card(trap, encounters, is_alive=trap.pk in alive_ids))
-    return pages.page(
+    return pages.render_page(
         request,
         "capture/traps.html",
         project,
         section="traps",
-        projects=pages.choices(),
+        projects=pages.project_choices(),
         count=paginator.count,
         cards=cards,
         shows_dismissed=shows_dismissed,
         has_dismissed=recurring.filter(is_dismissed=True).exists(),
-        **pages.pager_of(page),
+        **pages.pager_context_for(page),
     )
 
 
@@ -99,7 +99,7 @@ def _card(trap: Trap, encounters: list[Encounter], is_alive: bool) -> Card:
         cure=cures.describe(trap, CURE_BYTES) if trap.cure else "",
         sessions=encounters[-LINKED_SESSIONS:],
         first_day=today - timedelta(days=CHART_BARS * days_per_bar - 1),
-        bars=pages.bars(values, top=max(sessions_per_bar.values())),
+        bars=pages.chart_bars(values, top=max(sessions_per_bar.values())),
         memory=lessons.of_trap(trap),
     )
 
@@ -110,7 +110,7 @@ def _age_in_days(moment: datetime, today: date) -> int:
 
 
 @require_POST
-@pages.explaining
+@pages.show_refusals
 def dismiss(request: HttpRequest, id: int) -> HttpResponse:
     trap = Trap.objects.filter(pk=id).first()
     if not trap:

@@ -50,8 +50,8 @@ def progress(project: Project) -> list[str]:
     importing = Transcript.objects.filter(importing=True, session__project=project).count()
     if importing:
         phrases.append(f"{plural(importing, 'imported transcript')} to distil")
-    if embedding.is_ready():
-        done, total = vectors.counts()
+    if embedding.is_model_ready():
+        done, total = vectors.vector_counts()
         if done < total:
             phrases.append(f"{plural(total - done, 'vector')} to build, for search by meaning")
     return phrases

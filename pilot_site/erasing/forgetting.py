@@ -142,7 +142,7 @@ def erase_project(project: Project) -> Erased:
     _drop_shared_lines(project)
     _remove_concepts(project)
     _forget_branches(project)
-    recalls.take()
+    recalls.store_logged_entries()
     Recall.objects.filter(project=project).delete()
     left = _erase(project, erasure, texts=[], related=[])
     return _report(project.name, project, count, sorted(uids_by_pk), left)

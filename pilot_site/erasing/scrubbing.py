@@ -35,8 +35,8 @@ def catch_up(just_erased: Project | None = None) -> None:
 
 def scrub(project: Project) -> None:
     learning.catch_up()  # traps quote their evidence
-    index.drop_strays()
-    index.compact(project)
+    index.drop_orphaned_parts()
+    index.compact_index(project)
     context.save_openings()
     with backup_files.scratch():  # entering it deletes any copy that a killed backup or restore left behind
         return_space(always=True)
@@ -46,7 +46,7 @@ def return_space(always: bool = False) -> None:
     """Rewrite the history and the index without their free pages: always, or only if they have many."""
     connection.ensure_connection()
     _vacuum(connection.connection, settings.HISTORY_FILE, always)
-    _vacuum(index_file.connect(), settings.INDEX_FILE, always)
+    _vacuum(index_file.connect_to_index(), settings.INDEX_FILE, always)
 
 
 def _vacuum(db: sqlite3.Connection, path: Path, always: bool) -> None:

@@ -53,7 +53,7 @@ class PilotCommand(BaseCommand):
         super().run_from_argv(argv)
 
     def execute(self, *args: Any, **options: Any) -> str | None:
-        with clear_errors():
+        with as_command_errors():
             if self.prepares_storage:
                 signals.command_starting.send(self)
             result = super().execute(*args, **options)
@@ -124,7 +124,7 @@ def _progress_bar(label: str) -> Iterator[work.Progress]:
 
 
 @contextmanager
-def clear_errors() -> Iterator[None]:
+def as_command_errors() -> Iterator[None]:
     """One message in place of a traceback, for whatever is not a bug."""
     try:
         yield
@@ -151,7 +151,7 @@ def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
-def path(value: str) -> Path:
+def absolute_path(value: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(value)))
 
 
@@ -162,28 +162,30 @@ def refuse_own_file(output: Path) -> None:
         raise Refused(f"{output} is in Pilot's data folder, and is not overwritten. Choose another name.")
 
 
-def add_project(parser: ArgumentParser) -> None:
-    parser.add_argument("--project", type=path, metavar="DIR", help="a folder in the project (default: this one)")
+def add_project_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--project", type=absolute_path, metavar="DIR", help="a folder in the project (default: this one)"
+    )
 
 
-def add_json(parser: ArgumentParser) -> None:
+def add_json_option(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, as the API would")
 
 
-def folder(options: dict[str, Any]) -> str:
+def chosen_folder(options: dict[str, Any]) -> str:
     chosen = options.get("project") or Path.cwd()
     if not os.path.isdir(chosen):
         raise Refused(f"--project: there is no folder {chosen}.")
     return str(chosen)
 
 
-def checkout(options: dict[str, Any], create: bool = True) -> Checkout:
-    return checkout_for(folder(options), create=create)
+def chosen_checkout(options: dict[str, Any], create: bool = True) -> Checkout:
+    return checkout_for(chosen_folder(options), create=create)
 
 
 def known_checkout(options: dict[str, Any]) -> Checkout:
     """For an action on what a project has. A plain folder that is no project yet is refused."""
-    cwd = folder(options)
+    cwd = chosen_folder(options)
     found = checkout_to_read(cwd)
     if not found.pk:
         raise NotFound(f"Pilot holds nothing of {cwd}. Do this in a project's folder, or name one.")

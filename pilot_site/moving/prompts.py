@@ -48,7 +48,7 @@ def load(store: Store, progress: work.Progress) -> None:
         progress(done, len(found))
     bounds.enforce_history_size()
     for project in checkouts:
-        index.update_history(project)
+        index.index_history(project)
 
 
 def _conversations(

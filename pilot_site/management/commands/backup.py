@@ -10,7 +10,9 @@ class Command(base.PilotCommand):
     help = "Write memories, history and personal knowledge to one zip"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", nargs="?", type=base.path, metavar="FILE", help="default: in the data folder")
+        parser.add_argument(
+            "file", nargs="?", type=base.absolute_path, metavar="FILE", help="default: in the data folder"
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         default = backup_files.default_path("manual")

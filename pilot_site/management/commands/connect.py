@@ -17,7 +17,7 @@ class Command(base.PilotCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("agent", nargs="?", choices=list(INTEGRATIONS))
-        parser.add_argument("--project", type=base.path, metavar="DIR", help="undo `disconnect --project`")
+        parser.add_argument("--project", type=base.absolute_path, metavar="DIR", help="undo `disconnect --project`")
         parser.add_argument("--offer", action="store_true", help=argparse.SUPPRESS)  # for scripts/start
 
     def handle(self, *args: Any, **options: Any) -> None:

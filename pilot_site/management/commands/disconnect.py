@@ -15,7 +15,9 @@ class Command(base.PilotCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("agent", nargs="?", choices=list(connecting.AGENTS))
-        parser.add_argument("--project", type=base.path, metavar="DIR", help="keep this repository or folder out")
+        parser.add_argument(
+            "--project", type=base.absolute_path, metavar="DIR", help="keep this repository or folder out"
+        )
         parser.add_argument("--erase", action="store_true", help="with --project: erase what Pilot holds of it")
 
     def handle(self, *args: Any, **options: Any) -> None:

@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from memories.errors import Refused
 from memories.text import plural
 from pilot_site import doctor
-from pilot_site.management.base import PilotCommand, add_json
+from pilot_site.management.base import PilotCommand, add_json_option
 
 LEVEL_WIDTH = 7
 
@@ -16,7 +16,7 @@ class Command(PilotCommand):
     prepares_storage = False  # that may be what is broken
 
     def add_arguments(self, parser: CommandParser) -> None:
-        add_json(parser)
+        add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         checks = list(doctor.examine())

@@ -10,8 +10,8 @@ from pilot_site.management import base
 class Command(dumpdata.Command):
     def handle(self, *args: Any, **options: Any) -> str | None:
         if options["output"]:
-            output = base.path(options["output"])
-            with base.clear_errors():
+            output = base.absolute_path(options["output"])
+            with base.as_command_errors():
                 base.refuse_own_file(output)
                 base.refuse_own_file(output.parent / output.stem)  # Django drops an ending that it cannot compress to
         return super().handle(*args, **options)

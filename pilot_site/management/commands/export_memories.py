@@ -12,8 +12,8 @@ class Command(base.PilotCommand):
     help = "Write this project's memories, personal ones included, as JSONL"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", type=base.path, metavar="FILE")
-        base.add_project(parser)
+        parser.add_argument("file", type=base.absolute_path, metavar="FILE")
+        base.add_project_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         path = options["file"]

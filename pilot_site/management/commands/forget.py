@@ -23,8 +23,8 @@ class Command(base.PilotCommand):
         parser.add_argument("--purge", action="store_true", help="also erase a memory's text from this machine")
         parser.add_argument("--all", action="store_true", help="erase all that Pilot holds of the --project")
         parser.add_argument("--yes", action="store_true", help="with --all: do not ask first")
-        base.add_project(parser)
-        base.add_json(parser)
+        base.add_project_option(parser)
+        base.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         is_one_id = options["id"] and not options["all"]
@@ -54,7 +54,7 @@ class Command(base.PilotCommand):
         return forgetting.erase_project(project)
 
     def forget_memory(self, options: dict[str, Any]) -> None:
-        here = checkout_for(base.folder(options), create=False, even_kept_out=True)
+        here = checkout_for(base.chosen_folder(options), create=False, even_kept_out=True)
         if here.project.pk and here.is_present():
             here = checkout_for(here.path)  # it may have been moved, with lines in it that must go
             incoming.read_if_changed(here)
@@ -62,7 +62,7 @@ class Command(base.PilotCommand):
         checkout = here if here.project_id == memory.project_id else None
         if not options["purge"]:
             history.forget_memory(memory, options["reason"], checkout)
-            detail = by_id.after_change(memory)
+            detail = by_id.detail_after_change(memory)
             done = f"Retracted #{memory.pk}. It can still be opened by its id."
             self.answer(options, detail, done, *detail["notices"])
             return

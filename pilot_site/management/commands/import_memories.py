@@ -19,9 +19,9 @@ class Command(base.PilotCommand):
     changes_history = True
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("path", type=base.path, metavar="PATH")
-        base.add_project(parser)
-        base.add_json(parser)
+        parser.add_argument("path", type=base.absolute_path, metavar="PATH")
+        base.add_project_option(parser)
+        base.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         path = options["path"]
@@ -36,16 +36,16 @@ def load(path: Path, options: dict[str, Any], progress: work.Progress) -> Report
     chosen = None
     if path.is_file() and observations.is_database(path):
         if options["project"]:
-            chosen = Path(base.folder(options))
+            chosen = Path(base.chosen_folder(options))
         elif git.repository_containing(Path.cwd()):
-            base.checkout(options)  # this makes the repository known, so that its name can match
+            base.chosen_checkout(options)  # this makes the repository known, so that its name can match
         return observations.load(path, chosen, progress, then=prompts.load)
     sources = notes.find(path)
     if not sources:
-        return jsonl.load(path, base.checkout(options), progress)
+        return jsonl.load(path, base.chosen_checkout(options), progress)
     root = None
     if options["project"]:
-        root = base.checkout(options, create=False).root
+        root = base.chosen_checkout(options, create=False).root
     return notes.load(path, sources, root, progress)
 
 

@@ -20,10 +20,10 @@ class Command(base.PilotCommand):
     help = "Make past sessions searchable, and learn from them"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("paths", nargs="*", type=base.path, metavar="PATH", help="default: this project's")
+        parser.add_argument("paths", nargs="*", type=base.absolute_path, metavar="PATH", help="default: this project's")
         parser.add_argument("--history-only", action="store_true", help="do not distil them, and so spend no tokens")
         parser.add_argument("--dry-run", action="store_true", help="print the requests, and store nothing")
-        base.add_project(parser)
+        base.add_project_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         store = not options["dry_run"]
@@ -48,7 +48,7 @@ class Command(base.PilotCommand):
         paths = options["paths"]
         if paths and not options["project"]:
             return import_plans.plan(paths, None, store)
-        checkout = base.checkout(options, create=store)
+        checkout = base.chosen_checkout(options, create=store)
         if not paths:
             found = past.find(checkout)
             paths = found.paths
@@ -74,7 +74,7 @@ class Command(base.PilotCommand):
             added = importing.keep(plan, progress)
         for project in {session.project for session, _ in plan.sessions}:
             with self.progress("Indexing") as progress:
-                index.update_history(project, progress)
+                index.index_history(project, progress)
         self.tell_of_left_out(plan)
         sessions = plural(len(plan.sessions), "session")
         self.say(f"{sessions} searchable, with {plural(added, 'new piece')} of evidence.")

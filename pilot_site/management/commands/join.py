@@ -11,11 +11,11 @@ class Command(base.PilotCommand):
     changes_history = True
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("folder", type=base.path, metavar="FOLDER", help="where it was")
-        base.add_project(parser)
+        parser.add_argument("folder", type=base.absolute_path, metavar="FOLDER", help="where it was")
+        base.add_project_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        project = plain_folders.join(options["folder"], base.folder(options))
+        project = plain_folders.join(options["folder"], base.chosen_folder(options))
         self.say(f"The memories and sessions of {options['folder']} are now in {project.name}.")
         concepts = options["folder"] / ".pilot/knowledge"
         if concepts.is_dir():

@@ -45,7 +45,7 @@ class Command(base.PilotCommand):
 
     def do_search(self, options: dict[str, Any]) -> None:
         query = printable(" ".join(options["query"]))
-        asked = SearchIn(cwd=base.folder(options), query=query, limit=options["limit"], scope="knowledge")
+        asked = SearchIn(cwd=base.chosen_folder(options), query=query, limit=options["limit"], scope="knowledge")
         found = run_search(asked)
         self.answer(options, found, render.format_results(found))
 
@@ -60,7 +60,7 @@ class Command(base.PilotCommand):
         if options.get("memories"):
             fields["memories"] = memory_ids(options)
         given = changes.ConceptChanges(**fields)
-        concept = changes.save(base.checkout(options), options["id"], given, agent="cli")
+        concept = changes.save(base.chosen_checkout(options), options["id"], given, agent="cli")
         self.answer(options, concept, "Saved {id} ({scope}), revision {revision}.".format(**concept))
 
     def do_deprecate(self, options: dict[str, Any]) -> None:
@@ -92,7 +92,7 @@ class Command(base.PilotCommand):
 
     def do_import(self, options: dict[str, Any]) -> None:
         with self.progress("Reading") as progress:
-            report = transfer.load(base.checkout(options), options["path"], options["scope"], progress)
+            report = transfer.load(base.chosen_checkout(options), options["path"], options["scope"], progress)
         self.report_transfer(options, "Imported", report)
 
     def do_export(self, options: dict[str, Any]) -> None:
@@ -115,7 +115,7 @@ class Command(base.PilotCommand):
 
     def do_recover(self, options: dict[str, Any]) -> None:
         if options["dry_run"]:
-            checkout = as_if_empty(base.checkout(options, create=False))
+            checkout = as_if_empty(base.chosen_checkout(options, create=False))
         else:
             checkout = base.known_checkout(options)
         report = recovery.recover(checkout, options["dry_run"])
@@ -133,19 +133,19 @@ class Command(base.PilotCommand):
 
 
 def existing(options: dict[str, Any]) -> ConceptDetail:
-    checkout = checkout_to_read(base.folder(options))
+    checkout = checkout_to_read(base.chosen_folder(options))
     return concepts.get(checkout, options["id"], options["scope"])
 
 
 def memory_ids(options: dict[str, Any]) -> list[int]:
     """Each may be given as an id, or as the start of a uid."""
-    project = checkout_to_read(base.folder(options)).project
+    project = checkout_to_read(base.chosen_folder(options)).project
     return [lookup.get_memory(name, project).pk for name in options["memories"]]
 
 
 def add_options(action: str, parser: ArgumentParser) -> None:
-    base.add_project(parser)
-    base.add_json(parser)
+    base.add_project_option(parser)
+    base.add_json_option(parser)
     if action in ("show", "save", "deprecate"):
         parser.add_argument("id", metavar="ID")
     if action in ("show", "save", "deprecate", "import", "export"):
@@ -153,9 +153,9 @@ def add_options(action: str, parser: ArgumentParser) -> None:
     if action in ("save", "deprecate"):
         parser.add_argument("--expected-revision", "--revision", help="as `show` prints it")
     if action in ("import", "export"):
-        parser.add_argument("path", type=base.path, metavar="PATH")
+        parser.add_argument("path", type=base.absolute_path, metavar="PATH")
     if action == "validate":
-        parser.add_argument("path", type=base.path, metavar="PATH", nargs="?")
+        parser.add_argument("path", type=base.absolute_path, metavar="PATH", nargs="?")
     if action == "search":
         parser.add_argument("query", nargs="+")
         parser.add_argument("--limit", type=int, default=find.DEFAULT_LIMIT)
@@ -179,7 +179,7 @@ def read_body(name: str) -> str:
     if name == "-":
         content = sys.stdin.buffer.read(okf.MAX_FILE_BYTES + 1)
     else:
-        with open(base.path(name), "rb") as file:
+        with open(base.absolute_path(name), "rb") as file:
             content = file.read(okf.MAX_FILE_BYTES + 1)
     if len(content) > okf.MAX_FILE_BYTES:
         raise Refused(f"{name} is larger than the limit of {okf.MAX_FILE_BYTES:,} bytes.")

@@ -10,7 +10,7 @@ from pilot_site.management import base
 
 class Command(loaddata.Command):
     def handle(self, *args: Any, **options: Any) -> None:
-        with base.clear_errors():
+        with base.as_command_errors():
             storage.prepare()
             backup_files.automatic("before-loaddata")
         super().handle(*args, **options)

@@ -15,7 +15,7 @@ WITHOUT_RUNNING = ("fake", "fake_initial", "prune")  # options that only rewrite
 
 class Command(migrate.Command):
     def handle(self, *args: Any, **options: Any) -> None:
-        with base.clear_errors():
+        with base.as_command_errors():
             if any(options[name] for name in WITHOUT_RUNNING):
                 raise Refused("That would leave a history which Pilot cannot open. Nothing was changed.")
             pre_migrate.connect(refuse_going_back)

@@ -9,17 +9,17 @@ class Command(PilotCommand):
     help = "Rebuild the search index, vectors included"
 
     def handle(self, *args: Any, **options: Any) -> None:
-        index_file.clear()
+        index_file.delete_index()
         for project in Project.objects.all():
             with self.progress("Words") as progress:
-                index.update(project, progress)
+                index.index_project(project, progress)
             with self.progress("History") as progress:
-                index.update_history(project, progress)
-        if not embedding.model():
-            embedding.download()
+                index.index_history(project, progress)
+        if not embedding.load_model():
+            embedding.download_model()
         with self.progress("Vectors") as progress:
-            vectors.build_all(progress)
-        if embedding.model():
-            self.say(f"The index is complete, with {vectors.counts()[0]:,} vectors.")
+            vectors.embed_all(progress)
+        if embedding.load_model():
+            self.say(f"The index is complete, with {vectors.vector_counts()[0]:,} vectors.")
         else:
-            self.say(f"The words are indexed, and search uses words alone for now. {embedding.obstacle()}")
+            self.say(f"The words are indexed, and search uses words alone for now. {embedding.why_model_unavailable()}")

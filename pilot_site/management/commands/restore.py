@@ -14,9 +14,9 @@ class Command(base.PilotCommand):
     prepares_storage = False
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("file", type=base.path, metavar="FILE")
+        parser.add_argument("file", type=base.absolute_path, metavar="FILE")
         parser.add_argument("--dry-run", action="store_true", help="verify, and say what would change")
-        base.add_json(parser)
+        base.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         self.changes_history = not options["dry_run"]

@@ -34,15 +34,15 @@ class Command(base.PilotCommand):
         parser.add_argument("--include-inactive", action="store_true", help="also superseded and retracted memories")
         parser.add_argument("--freshness", choices=freshness.STATES, default="", help="only memories in this state")
         parser.add_argument("--all-projects", action="store_true", help="search every project, not only this one")
-        base.add_project(parser)
-        base.add_json(parser)
+        base.add_project_option(parser)
+        base.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["all_projects"] and options["project"]:
             raise Refused("Give either --all-projects or --project.")
         query = printable(" ".join(options["query"]))
         given = {name: options[name] for name in PASSED_ON}
-        asked = asking.SearchIn(cwd=base.folder(options), query=query, **given)
+        asked = asking.SearchIn(cwd=base.chosen_folder(options), query=query, **given)
         search = asking.search_all_projects if options["all_projects"] else asking.run_search
         found = search(asked)
         next_offset = asked.offset + asked.limit

@@ -14,12 +14,12 @@ class Command(base.PilotCommand):
         parser.add_argument("--branch", default="", help="only those on this branch")
         parser.add_argument("--limit", type=int, default=sessions.DEFAULT_LIMIT, help="how many to list")
         parser.add_argument("--offset", type=int, default=0, help="how many to skip")
-        base.add_project(parser)
-        base.add_json(parser)
+        base.add_project_option(parser)
+        base.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         reading.catch_up()
-        project = base.checkout(options, create=False).project
+        project = base.chosen_checkout(options, create=False).project
         page = sessions.page(project, options["branch"], options["limit"], options["offset"])
         lines = [render.format_session_row(row) for row in page["results"]]
         if page["has_more"]:

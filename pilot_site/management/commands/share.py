@@ -25,8 +25,8 @@ class Command(base.PilotCommand):
         parser.add_argument("ids", nargs="*", default=[], metavar="ID", help="with add or personal: the memories")
         parser.add_argument("--dry-run", action="store_true", help="with on: only list what would be shared")
         parser.add_argument("--imported", action="store_true", help="with add: all imported history")
-        base.add_project(parser)
-        base.add_json(parser)
+        base.add_project_option(parser)
+        base.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         action = options["action"]
@@ -45,9 +45,9 @@ class Command(base.PilotCommand):
         elif action in FOR_ONE_MEMORY:
             self.choose(options)
         elif options["dry_run"]:
-            self.preview(as_if_empty(base.checkout(options, create=False)), options)
+            self.preview(as_if_empty(base.chosen_checkout(options, create=False)), options)
         elif action == "on":  # it is refused in a plain folder, which must not become a project by that
-            self.turn(checkout_to_read(base.folder(options)), options)
+            self.turn(checkout_to_read(base.chosen_folder(options)), options)
         else:
             self.turn(base.known_checkout(options), options)
 
@@ -83,7 +83,7 @@ class Command(base.PilotCommand):
         change = FOR_ONE_MEMORY[options["action"]]
         memories = list(map(lookup.get_memory, options["ids"]))  # all first, so that a wrong id changes nothing
         changed = list(map(change, memories))
-        details = list(map(by_id.after_change, changed))
+        details = list(map(by_id.detail_after_change, changed))
         notices = dict.fromkeys(notice for detail in details for notice in detail["notices"])
         self.answer(options, details, *map(standing, changed), *notices)
 

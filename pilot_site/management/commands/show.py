@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from memories import recall
 from memories.errors import Refused
-from memories.kinds import View
+from memories.kinds import OpenOptions
 from memories.limits import MAX_POSITION
 from memories.sharing import incoming
 from pilot_site.client import render
@@ -18,14 +18,14 @@ class Command(base.PilotCommand):
         parser.add_argument("ids", nargs="+", metavar="ID")
         parser.add_argument("--context", type=int, default=0, metavar="N", help="evidence's neighbours on each side")
         parser.add_argument("--offset", type=int, metavar="N", help="list a session's evidence from here")
-        base.add_project(parser)
-        base.add_json(parser)
+        base.add_project_option(parser)
+        base.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        checkout = base.checkout(options, create=False)
+        checkout = base.chosen_checkout(options, create=False)
         if not checkout.pk:  # a fresh clone, in which a coworker's uid should open too
             checkout = incoming.register_shared_repositories(checkout.root) or checkout
-        view = View(options["context"], options["offset"] or 0)
+        view = OpenOptions(options["context"], options["offset"] or 0)
         is_context_valid = 0 <= view.context <= recall.MAX_DEPTH
         is_offset_valid = 0 <= view.offset <= MAX_POSITION
         if not (is_context_valid and is_offset_valid):

@@ -7,7 +7,7 @@ from capture.providers import probing
 from memories.text import plural
 from pilot_site import running, status, storage
 from pilot_site.client import render
-from pilot_site.management.base import PilotCommand, add_json
+from pilot_site.management.base import PilotCommand, add_json_option
 
 MIB = 1 << 20
 CONNECTIONS = {True: "connected", False: "not connected", None: "uses the API"}
@@ -24,7 +24,7 @@ class Command(PilotCommand):
     help = "Show the state at a glance"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        add_json(parser)
+        add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         if not running.address() and not storage.is_disk_full():  # a server probes, with its sessions' keys
