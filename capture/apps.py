@@ -8,7 +8,7 @@ class CaptureConfig(AppConfig):
         from capture import evidence_kind, joining, parting, placeholders, placing
         from capture.traps import anchors
         from memories import kinds, storing
-        from memories.importers.placing import looking
+        from memories.importers.placing import placement_started
         from memories.joining import joined, settling
         from memories.parting import parted
         from pilot_site.agents import registry
@@ -22,5 +22,5 @@ class CaptureConfig(AppConfig):
         settling.connect(joining.drop_doubles)
         joined.connect(joining.apply_erasures)
         parted.connect(parting.move_sessions)
-        looking.connect(placeholders.replace_all)
-        looking.connect(placing.place_sessions)
+        placement_started.connect(placeholders.replace_all)
+        placement_started.connect(placing.place_sessions)

@@ -13,7 +13,7 @@ from django.db.models import QuerySet
 from capture.models import Evidence, Session
 from memories import git, joining
 from memories.importers import placing, respelling
-from memories.importers.homes import Certainty, Fit, Homes, Trace
+from memories.importers.homes import Certainty, FolderMatch, ProjectMatcher, SessionClues
 from memories.models import Alias, Checkout, Memory
 
 MAX_CITING = 200  # pieces of evidence whose files are looked for
@@ -23,12 +23,12 @@ def place_sessions(**signal: Any) -> None:
     stand_ins = _stand_ins()
     if not stand_ins:
         return
-    homes = Homes()
+    homes = ProjectMatcher()
     for stand_in in stand_ins:
         fit = _fit(stand_in, homes)
         if fit:
             _hand_over(stand_in, fit, homes)
-            placing.mend([fit.home.project])
+            placing.repair_imported_paths([fit.home.project])
 
 
 def _stand_ins() -> list[Checkout]:
@@ -44,9 +44,9 @@ def _stand_ins() -> list[Checkout]:
     return stand_ins
 
 
-def _fit(stand_in: Checkout, homes: Homes) -> Fit | None:
+def _fit(stand_in: Checkout, homes: ProjectMatcher) -> FolderMatch | None:
     """The one checkout that its sessions belong to, if that is clear."""
-    trace = Trace(stand_in.root.name, frozenset([f"{stand_in.path}/*"]))
+    trace = SessionClues(stand_in.root.name, frozenset([f"{stand_in.path}/*"]))
     fits = []
     for fit in homes.fits(trace):
         if fit.home.root and fit.home.project != stand_in.project:
@@ -77,7 +77,7 @@ def _some_cited_paths(stand_in: Checkout) -> list[Path]:
     return cited
 
 
-def _has_any(fit: Fit, paths: list[Path]) -> bool:
+def _has_any(fit: FolderMatch, paths: list[Path]) -> bool:
     for path in paths:
         relative = os.path.relpath(path, fit.top)
         is_inside = not relative.startswith("..")
@@ -86,7 +86,7 @@ def _has_any(fit: Fit, paths: list[Path]) -> bool:
     return False
 
 
-def _hand_over(stand_in: Checkout, fit: Fit, homes: Homes) -> None:
+def _hand_over(stand_in: Checkout, fit: FolderMatch, homes: ProjectMatcher) -> None:
     evidence = list(_evidence_with_files(stand_in))
     memories = list(Memory.objects.filter(project=stand_in.project, purged=False))
     cited = set()
@@ -110,10 +110,10 @@ def _hand_over(stand_in: Checkout, fit: Fit, homes: Homes) -> None:
         joining.join(fit.home.project, stand_in.project)
 
 
-def _new_spellings(paths: set[str], stand_in: Checkout, fit: Fit, homes: Homes) -> dict[str, str]:
+def _new_spellings(paths: set[str], stand_in: Checkout, fit: FolderMatch, homes: ProjectMatcher) -> dict[str, str]:
     """The paths start at the session's folder, which may have been a subfolder of the repository."""
     absolute = {path: os.path.normpath(stand_in.root / path) for path in paths}
-    in_repository = respelling.of_session(set(absolute.values()), fit.home, homes)
+    in_repository = respelling.map_session_paths(set(absolute.values()), fit.home, homes)
     return {path: in_repository.get(whole, path) for path, whole in absolute.items()}
 
 

@@ -17,7 +17,7 @@ class ConceptIn(ConceptChanges, Here):
 
 @router.get("/knowledge/{path:id}", response=ConceptDetail, operation_id="knowledge_api_get_concept")
 def get_concept(request: HttpRequest, id: str, cwd: str, scope: Scope | None = None) -> ConceptDetail:
-    return concepts.get(checkout_to_read(cwd), id, scope)
+    return concepts.read_concept(checkout_to_read(cwd), id, scope)
 
 
 @router.put("/knowledge/{path:id}", response=SavedConcept, operation_id="knowledge_api_put_concept")

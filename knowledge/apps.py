@@ -10,6 +10,6 @@ class KnowledgeConfig(AppConfig):
         from memories.joining import settling
         from memories.parting import parted
 
-        kinds.register_kind(concept_kind.KIND)
+        kinds.register_kind(concept_kind.CONCEPT_KIND)
         settling.connect(joining.move_personal_concepts)
-        parted.connect(joining.part_concepts)
+        parted.connect(joining.split_concepts)

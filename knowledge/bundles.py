@@ -19,12 +19,12 @@ from memories.models import Checkout, Project
 from memories.text import printable
 
 SCOPES = ("project", "personal")
-FOLDER = ".pilot/knowledge"
+PROJECT_FOLDER = ".pilot/knowledge"
 MAX_ID_BYTES = 240
 QUOTED_ID_CHARS = 100
 FORBIDDEN_IN_IDS = frozenset("\\\n\r\t")
 REVISION_CHARS = 16
-OUT_OF_REACH = "The repository's concepts are out of reach while its folder is missing."
+FOLDER_MISSING = "The repository's concepts are out of reach while its folder is missing."
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class Bundle:
         """Refused if it leads outside the bundle or through a link."""
         if self.scope == "project":
             if not has_folder(self.checkout):
-                raise Refused(OUT_OF_REACH)
-            return files.safe_join(self.checkout.root, f"{FOLDER}/{path}")
+                raise Refused(FOLDER_MISSING)
+            return files.safe_join(self.checkout.root, f"{PROJECT_FOLDER}/{path}")
         return files.safe_join(personal_root(self.checkout.project), f"./{path}")
 
     def walk(self, suffix: str = "") -> Iterator[tuple[str, str]]:
@@ -69,7 +69,7 @@ class Bundle:
 
     def put_aside(self, path: str, content: bytes) -> Path:
         """Keep a version that another has overruled, outside the repository."""
-        target = aside(self.checkout.project, path, content)
+        target = put_aside_path(self.checkout.project, path, content)
         try:
             files.write_atomically(target, content, 0o600)
         except OSError as error:
@@ -84,9 +84,9 @@ def personal_root(project: Project) -> Path:
     return Path(settings.DATA_DIR, "knowledge", project.uid)
 
 
-def aside(project: Project, path: str, content: bytes) -> Path:
+def put_aside_path(project: Project, path: str, content: bytes) -> Path:
     """The place for a version of a file that another has overruled."""
-    return Path(settings.DATA_DIR, "put-aside", project.uid, revision(content), path)
+    return Path(settings.DATA_DIR, "put-aside", project.uid, content_revision(content), path)
 
 
 def has_folder(checkout: Checkout) -> bool:
@@ -94,7 +94,7 @@ def has_folder(checkout: Checkout) -> bool:
     return checkout.path != os.devnull
 
 
-def of(checkout: Checkout, scope: str | None = None) -> list[Bundle]:
+def available_bundles(checkout: Checkout, scope: str | None = None) -> list[Bundle]:
     """The bundles that are within reach, the project's first. With a scope, only that one."""
     found = []
     if has_folder(checkout):
@@ -105,15 +105,15 @@ def of(checkout: Checkout, scope: str | None = None) -> list[Bundle]:
     return [bundle for bundle in found if bundle.scope == scope]
 
 
-def besides(bundle: Bundle) -> list[Bundle]:
-    return [other for other in of(bundle.checkout) if other != bundle]
+def other_bundles(bundle: Bundle) -> list[Bundle]:
+    return [other for other in available_bundles(bundle.checkout) if other != bundle]
 
 
-def exist(checkout: Checkout) -> bool:
-    return (checkout.root / FOLDER).exists() or personal_root(checkout.project).exists()
+def has_bundles(checkout: Checkout) -> bool:
+    return (checkout.root / PROJECT_FOLDER).exists() or personal_root(checkout.project).exists()
 
 
-def for_new(checkout: Checkout, scope: str | None) -> Bundle:
+def destination_bundle(checkout: Checkout, scope: str | None) -> Bundle:
     if scope:
         return Bundle(checkout, scope)
     if checkout.project.sharing and has_folder(checkout):
@@ -121,21 +121,21 @@ def for_new(checkout: Checkout, scope: str | None) -> Bundle:
     return Bundle(checkout, "personal")
 
 
-def holder(among: list[Bundle], path: str) -> tuple[Bundle, str] | None:
+def find_clashing_file(among: list[Bundle], path: str) -> tuple[Bundle, str] | None:
     """The file that has this path, or one that macOS would take for the same."""
-    wanted = _folded(path)
+    wanted = _comparable_path(path)
     for bundle in among:
         for other, _ in bundle.walk():
-            if _folded(other) == wanted:
+            if _comparable_path(other) == wanted:
                 return bundle, other
     return None
 
 
-def _folded(path: str) -> str:
+def _comparable_path(path: str) -> str:
     return unicodedata.normalize("NFD", path).casefold()
 
 
-def path_of(concept_id: str) -> str:
+def id_to_path(concept_id: str) -> str:
     path = concept_id.removesuffix(".md") + ".md"
     if not _is_plain_path(path):
         quoted = repr(concept_id[:QUOTED_ID_CHARS])
@@ -143,7 +143,7 @@ def path_of(concept_id: str) -> str:
     if len(path.encode()) > MAX_ID_BYTES:
         raise Refused(f"A concept id may be at most {MAX_ID_BYTES} bytes.")
     file_name = posixpath.basename(path)
-    if file_name.lower() in okf.RESERVED:
+    if file_name.lower() in okf.RESERVED_FILES:
         raise Refused(f"{file_name} is a reserved file, and cannot be a concept.")
     return path
 
@@ -155,5 +155,5 @@ def _is_plain_path(path: str) -> bool:
     return all(part and not part.startswith(".") for part in path.split("/"))
 
 
-def revision(content: bytes) -> str:
+def content_revision(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:REVISION_CHARS]

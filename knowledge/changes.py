@@ -33,11 +33,11 @@ class ConceptChanges(BaseModel):
         """Pydantic alone would take midnight at any offset for a date, and a time with no offset for an instant."""
         if value in (None, ""):
             return value
-        instant = okf.instant(str(value))
+        instant = okf.parse_instant(str(value))
         if instant:
             return instant
         try:
-            return okf.start_of(TypeAdapter(date).validate_python(value))
+            return okf.start_of_day(TypeAdapter(date).validate_python(value))
         except ValidationError as error:
             raise ValueError("give an instant with an offset, such as 2027-01-31T09:00:00+01:00, or a date") from error
 
@@ -48,7 +48,7 @@ def save(checkout: Checkout, concept_id: str, changes: ConceptChanges, agent: st
         values["sources"] = [okf.as_source(source) for source in values["sources"]]
     # The prefix keeps a caller from passing for a person, whose name starts with `human:`.
     actor = f"pilot-memory/{agent}"
-    return concepts.save(
+    return concepts.save_concept(
         checkout,
         concept_id,
         actor,

@@ -17,7 +17,7 @@ BLOCK_BOUNDARY = re.compile(r"\n\s*\n|\n(?=[#|*-])")
 EVERY_CHECKOUT = 0
 
 
-def passages(body: str) -> Iterator[str]:
+def split_passages(body: str) -> Iterator[str]:
     passage = ""
     for block in _blocks(body):
         starts_section = block.startswith("#") and len(passage) > MIN_SECTION_CHARS
@@ -38,9 +38,9 @@ def _blocks(body: str) -> Iterator[str]:
             yield from textwrap.wrap(block, PASSAGE_CHARS, break_on_hyphens=False)
 
 
-def documents(refs: Collection[int]) -> Iterator[Document]:
+def index_documents(refs: Collection[int]) -> Iterator[Document]:
     for concept in Concept.objects.filter(pk__in=refs):
-        texts = list(plain.plain_passages(passages(concept.body)))
+        texts = list(plain.plain_passages(split_passages(concept.body)))
         texts[0] = f"{_summary(concept)}\n{texts[0]}"
         for text in texts:
             yield Document(
@@ -59,7 +59,7 @@ def _summary(concept: Concept) -> str:
     return " · ".join(filter(None, parts))
 
 
-def rows(refs: Collection[int], root: Path | None) -> dict[int, ConceptRow]:
+def result_rows(refs: Collection[int], root: Path | None) -> dict[int, ConceptRow]:
     concepts = Concept.objects.filter(pk__in=refs).defer("body", "links", "cited")
     return {concept.pk: _row(concept) for concept in concepts}
 
@@ -86,4 +86,4 @@ def _row(concept: Concept) -> ConceptRow:
     }
 
 
-KIND = Kind("concept", "knowledge", documents, rows, refresh=tasks.keep_up)
+CONCEPT_KIND = Kind("concept", "knowledge", index_documents, result_rows, refresh=tasks.refresh_concepts)

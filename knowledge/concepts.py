@@ -8,7 +8,7 @@ from knowledge import bundles, links, okf, reserved, revising, sync, tasks, veri
 from knowledge.bundles import Bundle
 from knowledge.details import Authorship, ConceptDetail, RedactedPlace, SavedConcept
 from knowledge.frontmatter import Document
-from knowledge.revising import Revised
+from knowledge.revising import NewVersion
 from memories import lookup, work
 from memories.errors import Conflict, NotFound, Refused
 from memories.models import Checkout, Memory
@@ -18,79 +18,79 @@ MEMORY_RESOURCE = "pilot-memory:"
 SOURCE_ID_UID_CHARS = 8
 
 
-class Found(NamedTuple):
+class ConceptFile(NamedTuple):
     bundle: Bundle
     content: bytes
 
 
-def find(checkout: Checkout, path: str, scope: str | None = None) -> list[Found]:
+def find_concept_files(checkout: Checkout, path: str, scope: str | None = None) -> list[ConceptFile]:
     """The file in each bundle that has it, the project's first."""
     found = []
-    for bundle in bundles.of(checkout, scope):
+    for bundle in bundles.available_bundles(checkout, scope):
         content = bundle.read(path)
         if content is not None:
-            found.append(Found(bundle, content))
+            found.append(ConceptFile(bundle, content))
     return found
 
 
-def get(checkout: Checkout, concept_id: str, scope: str | None = None) -> ConceptDetail:
-    path = bundles.path_of(concept_id)
-    found = find(checkout, path, scope)
+def read_concept(checkout: Checkout, concept_id: str, scope: str | None = None) -> ConceptDetail:
+    path = bundles.id_to_path(concept_id)
+    found = find_concept_files(checkout, path, scope)
     if not found:
         if scope != "personal" and not bundles.has_folder(checkout):
-            raise NotFound(f"{concept_id} cannot be found. {bundles.OUT_OF_REACH}")
+            raise NotFound(f"{concept_id} cannot be found. {bundles.FOLDER_MISSING}")
         raise NotFound(f"There is no concept {concept_id} in this project.")
     bundle, content = found[0]
     try:
-        document = okf.decode(content)
+        document = okf.parse_file(content)
     except Refused as refusal:
         raise Refused(f"{bundle.file(path)}, {refusal}") from refusal
-    tasks.keep_up(checkout)  # the backlinks come from the rows
+    tasks.refresh_concepts(checkout)  # the backlinks come from the rows
     return _detail(bundle, path, document)
 
 
 def _detail(bundle: Bundle, path: str, document: Document) -> ConceptDetail:
-    stale_after = okf.stale_after(document)
-    linking = links.incoming(links.Place(bundle, path))
+    stale_after = okf.read_stale_after(document)
+    linking = links.incoming_links(links.BundlePath(bundle, path))
     return {
-        "id": okf.id_of(path),
+        "id": okf.path_to_id(path),
         "scope": bundle.scope,
         "also_in": _other_scope_with(bundle, path),
-        "revision": bundles.revision(document.original),
+        "revision": bundles.content_revision(document.original),
         "frontmatter": document.data,
         "body": document.markdown,
-        "type": okf.text(document, "type"),
-        "title": okf.title(document, path),
-        "description": okf.text(document, "description"),
-        "tags": okf.tags(document),
-        "status": okf.status(document),
-        "trust": okf.trust(document),
-        "verified": okf.mappings(document, "verified"),
-        "changed_since_verified": verifying.is_outdated(document),
+        "type": okf.read_text(document, "type"),
+        "title": okf.read_title(document, path),
+        "description": okf.read_text(document, "description"),
+        "tags": okf.read_tags(document),
+        "status": okf.read_status(document),
+        "trust": okf.trust_level(document),
+        "verified": okf.read_mappings(document, "verified"),
+        "changed_since_verified": verifying.has_changed_since_verified(document),
         "generated": _authorship(document),
         "stale": okf.is_stale(stale_after),
-        "stale_after": okf.spelled(stale_after) if stale_after else None,
-        "sources": okf.sources(document),
-        "links": links.outgoing(bundle, document, path),
+        "stale_after": okf.format_moment(stale_after) if stale_after else None,
+        "sources": okf.read_sources(document),
+        "links": links.outgoing_links(bundle, document, path),
         "backlinks": sorted({place.name for place in linking}),
     }
 
 
 def _other_scope_with(bundle: Bundle, path: str) -> str | None:
-    for other in bundles.besides(bundle):
+    for other in bundles.other_bundles(bundle):
         if other.rows().filter(path=path).exists():
             return other.scope
     return None
 
 
 def _authorship(document: Document) -> Authorship:
-    generated = okf.generated(document)
+    generated = okf.read_generated(document)
     if generated.at is None:
         return Authorship(by=generated.by, at=None)
     return Authorship(by=generated.by, at=iso(generated.at))
 
 
-def save(
+def save_concept(
     checkout: Checkout,
     concept_id: str,
     actor: str,
@@ -103,81 +103,81 @@ def save(
     expected_revision: str | None = None,
 ) -> SavedConcept:
     """Set these frontmatter values and the body. An empty value removes its key; what is left out stays."""
-    path = bundles.path_of(concept_id)
-    with saving(checkout):
+    path = bundles.id_to_path(concept_id)
+    with concept_files_lock(checkout):
         if expected_revision:
             bundle, old = _at_revision(checkout, path, scope, expected_revision)
-            document = okf.decode(old)
+            document = okf.parse_file(old)
         else:
             bundle = _bundle_for_new(checkout, path, scope)
             old = None
             document = None
-        values = citing(checkout, document, values, memories)
-        revised = revising.revise(document, actor, values, body, verify)
-        store(bundle, path, old, revised)
+        values = with_memory_sources(checkout, document, values, memories)
+        revised = revising.revise_concept(document, actor, values, body, verify)
+        write_version(bundle, path, old, revised)
     redacted = []
     for redaction in revised.redactions:
         redacted.append(RedactedPlace(field=redaction.field, line=redaction.line, text=redaction.text))
-    saved = get(checkout, concept_id, bundle.scope)
+    saved = read_concept(checkout, concept_id, bundle.scope)
     return {**saved, "redacted": redacted}
 
 
-def saving(checkout: Checkout) -> AbstractContextManager[bool]:
+def concept_files_lock(checkout: Checkout) -> AbstractContextManager[bool]:
     """The lock to hold while changing a project's concept files."""
     return work.hold_lock(f"saving-{checkout.project.uid}")
 
 
-def store(bundle: Bundle, path: str, old: bytes | None, revised: Revised) -> None:
-    """Put the new version in the place of `old`. The caller holds the `saving` lock."""
+def write_version(bundle: Bundle, path: str, old: bytes | None, revised: NewVersion) -> None:
+    """Put the new version in the place of `old`. The caller holds the `concept_files_lock` lock."""
     if revised.content == old:
         return
     if bundle.read(path) != old:  # an editor takes no lock
-        raise Conflict(f"{okf.id_of(path)} was edited just now, so nothing was saved. Try again.")
+        raise Conflict(f"{okf.path_to_id(path)} was edited just now, so nothing was saved. Try again.")
     bundle.write(path, revised.content)
-    sync.run(bundle.checkout)
-    title = okf.title(revised.document, path)
-    reserved.record(bundle, revised.event, path, title)
+    sync.sync_concepts(bundle.checkout)
+    title = okf.read_title(revised.document, path)
+    reserved.update_index_and_log(bundle, revised.event, path, title)
 
 
-def _at_revision(checkout: Checkout, path: str, scope: str | None, expected: str) -> Found:
+def _at_revision(checkout: Checkout, path: str, scope: str | None, expected: str) -> ConceptFile:
     """The file that has this revision, in whichever bundle. The one in `scope` is tried first."""
-    found = find(checkout, path)
+    found = find_concept_files(checkout, path)
     if not found:
-        name = okf.id_of(path)
+        name = okf.path_to_id(path)
         raise Conflict(f"{name} no longer exists. Save it without expected_revision to create it.", revision=None)
     if scope == "personal":
         found.reverse()
     for candidate in found:
-        if bundles.revision(candidate.content) == expected:
+        if bundles.content_revision(candidate.content) == expected:
             return candidate
-    raise _exists(path, found[0].content)
+    raise _revision_conflict(path, found[0].content)
 
 
 def _bundle_for_new(checkout: Checkout, path: str, scope: str | None) -> Bundle:
     """Refused if the id is taken."""
-    found = find(checkout, path, scope)
+    found = find_concept_files(checkout, path, scope)
     if found:
-        raise _exists(path, found[0].content)
-    bundle = bundles.for_new(checkout, scope)
-    holder = bundles.holder([bundle], path)
+        raise _revision_conflict(path, found[0].content)
+    bundle = bundles.destination_bundle(checkout, scope)
+    holder = bundles.find_clashing_file([bundle], path)
     if holder:
         _, other_path = holder
-        name = okf.id_of(path)
-        other_name = okf.id_of(other_path)
+        name = okf.path_to_id(path)
+        other_name = okf.path_to_id(other_path)
         raise Conflict(f"The id {name} is taken by {other_name}. Choose another.", revision=None)
     return bundle
 
 
-def _exists(path: str, content: bytes) -> Conflict:
-    name = okf.id_of(path)
-    revision = bundles.revision(content)
+def _revision_conflict(path: str, content: bytes) -> Conflict:
+    name = okf.path_to_id(path)
+    revision = bundles.content_revision(content)
     return Conflict(
         f"{name} exists, and its current revision is {revision}. Read it, then save with that expected_revision.",
         revision=revision,
     )
 
 
-def citing(
+def with_memory_sources(
     checkout: Checkout, document: Document | None, values: dict[str, Any], memories: Sequence[int]
 ) -> dict[str, Any]:
     """The values with these memories among the sources."""

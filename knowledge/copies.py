@@ -12,8 +12,8 @@ from knowledge import lines, okf
 from knowledge.frontmatter import Document
 from memories.archives import Record
 
-NEEDED = {"schemaVersion", "uid", "type", "title", "createdAt", "author"}
-LINE_KEYS = NEEDED | {"project", "subtitle", "facts", "narrative", "concepts", "filesRead", "filesModified"}
+REQUIRED_KEYS = {"schemaVersion", "uid", "type", "title", "createdAt", "author"}
+LINE_KEYS = REQUIRED_KEYS | {"project", "subtitle", "facts", "narrative", "concepts", "filesRead", "filesModified"}
 LINE_KEYS |= {"agent", "branch", "commit", "supersedes", "anchors"}
 JSON_LANGUAGES = ("json", "jsonl", "")
 # The record's texts that a copy's body must have, and those that it may have.
@@ -30,7 +30,7 @@ COMMENT_LINE = re.compile(r"^\s*#", re.MULTILINE)
 LINE_MARK = re.compile(r"^(?:#{1,6}|[-*]) +(?:`([^` ]+)`$)?")
 
 
-def records(document: Document) -> list[Record]:
+def embedded_records(document: Document) -> list[Record]:
     """Whole memory lines: as the frontmatter, under one of its keys, or in a fenced JSON block."""
     flat = {key: value for key, value in document.data.items() if key in LINE_KEYS}
     candidates = [flat, *document.data.values()]
@@ -52,7 +52,7 @@ def _records_within(value: Any) -> Iterator[Record]:
     if not isinstance(value, dict):
         return
     has_text = "narrative" in value or "facts" in value
-    if has_text and value.keys() >= NEEDED:
+    if has_text and value.keys() >= REQUIRED_KEYS:
         yield value
         return
     for item in value.values():
@@ -60,7 +60,7 @@ def _records_within(value: Any) -> Iterator[Record]:
             yield from _records_within(item)
 
 
-def is_unchanged(document: Document, record: Record) -> bool:
+def is_unedited_copy(document: Document, record: Record) -> bool:
     checksum_line = CHECKSUM.search(lines.cr_to_lf(document.yaml))
     if not checksum_line:
         return _frontmatter_agrees(document, record, checksum="") and _body_agrees(document, record)
@@ -133,7 +133,7 @@ def _derived_values(key: str, record: Record) -> list[Any]:
 def _is_a_programs_stamp(value: Any) -> bool:
     if not isinstance(value, dict) or value.keys() - {"by", "at"}:
         return False
-    return okf.HUMAN not in str(value.get("by"))
+    return okf.HUMAN_PREFIX not in str(value.get("by"))
 
 
 def _is_record(value: Any, record: Record) -> bool:

@@ -30,15 +30,15 @@ class Clash:
     theirs: list[str]
 
 
-def of(document: Document) -> Draft:
-    tags = ", ".join(okf.tags(document))
+def to_draft(document: Document) -> Draft:
+    tags = ", ".join(okf.read_tags(document))
     stale_after = str(document.data.get("stale_after") or "")
     return Draft(
-        type=_on_one_line(okf.text(document, "type")),
-        title=_on_one_line(okf.text(document, "title")),
-        description=_on_one_line(okf.text(document, "description")),
+        type=_on_one_line(okf.read_text(document, "type")),
+        title=_on_one_line(okf.read_text(document, "title")),
+        description=_on_one_line(okf.read_text(document, "description")),
         tags=_on_one_line(tags),
-        status=_on_one_line(okf.status(document)),
+        status=_on_one_line(okf.read_status(document)),
         stale_after=_on_one_line(stale_after),
         body=lines.join_lines(lines.split_as_browser(document.body), "\n"),
     )
@@ -51,14 +51,14 @@ def _on_one_line(text: str) -> str:
 
 def changed_values(document: Document, draft: Draft) -> dict[str, Any]:
     """The frontmatter values in which the draft differs from the document."""
-    before = of(document)
+    before = to_draft(document)
     values: dict[str, Any] = {}
     for key in FRONTMATTER_FIELDS:
         typed = getattr(draft, key)
         if typed != getattr(before, key):
             values[key] = typed
     if "tags" in values:
-        values["tags"] = _split_tags(draft.tags, okf.tags(document))
+        values["tags"] = _split_tags(draft.tags, okf.read_tags(document))
     return values
 
 
@@ -71,7 +71,7 @@ def _split_tags(text: str, present: list[str]) -> list[str]:
     return [tag.strip() for tag in tags if tag.strip()]
 
 
-def merge(base: Draft | None, mine: Draft, theirs: Draft) -> tuple[Draft, list[Clash]]:
+def merge_drafts(base: Draft | None, mine: Draft, theirs: Draft) -> tuple[Draft, list[Clash]]:
     """Both people's changes, and mine where they clash. Without the base, every difference is a clash."""
     merged = {}
     clashes = []
@@ -86,13 +86,13 @@ def merge(base: Draft | None, mine: Draft, theirs: Draft) -> tuple[Draft, list[C
         if their_text not in (base_text, my_text):
             clashes.append(Clash(key, [my_text], [their_text]))
     if base is None:
-        clashes += differences("body", mine.body, theirs.body)
+        clashes += _differences_as_clashes("body", mine.body, theirs.body)
         return mine, clashes
     body, body_clashes = _merge_bodies(base.body, mine.body, theirs.body)
     return Draft(**merged, body=body), clashes + body_clashes
 
 
-def differences(field: str, mine: str, theirs: str) -> list[Clash]:
+def _differences_as_clashes(field: str, mine: str, theirs: str) -> list[Clash]:
     my_lines = _inner_lines(mine)
     their_lines = _inner_lines(theirs)
     clashes = []

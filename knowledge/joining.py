@@ -15,19 +15,19 @@ REVISION_SUFFIX_CHARS = 8
 
 
 def move_personal_concepts(kept: Project, gone: Project, **signal: Any) -> None:
-    move_folder(bundles.personal_root(gone), kept)
+    move_into_personal_bundle(bundles.personal_root(gone), kept)
     Concept.objects.filter(project=gone, checkout=None).delete()  # the next search reads them where they are now
 
 
-def part_concepts(old: Project, new: Project, former_uid: str, **signal: Any) -> None:
+def split_concepts(old: Project, new: Project, former_uid: str, **signal: Any) -> None:
     """A checkout's concepts go with it. Personal ones name no checkout, so they stay."""
-    move_folder(bundles.personal_root(old).with_name(former_uid), old)
+    move_into_personal_bundle(bundles.personal_root(old).with_name(former_uid), old)
     concepts = Concept.objects.filter(project=old, checkout__project=new)
     Change.record(new.pk, "concept", concepts.values_list("pk", flat=True))
     concepts.update(project=new)
 
 
-def move_folder(source: Path, project: Project) -> None:
+def move_into_personal_bundle(source: Path, project: Project) -> None:
     """Move a folder's files into a project's personal bundle.
 
     They are copied now and deleted after the commit, so a move that fails loses none and can be repeated.
@@ -50,13 +50,13 @@ def _place_for(project: Project, name: str, content: bytes) -> Path:
     """If its id is taken, a concept gets its revision added to it. Any other file that clashes is put aside."""
     root = bundles.personal_root(project)
     choices = [root / name]
-    if okf.is_concept(name):
-        suffix = bundles.revision(content)[:REVISION_SUFFIX_CHARS]
-        choices.append(root / f"{okf.id_of(name)}-{suffix}.md")
+    if okf.is_concept_path(name):
+        suffix = bundles.content_revision(content)[:REVISION_SUFFIX_CHARS]
+        choices.append(root / f"{okf.path_to_id(name)}-{suffix}.md")
     for path in choices:
         if _can_take(path, content):
             return path
-    return bundles.aside(project, name, content)
+    return bundles.put_aside_path(project, name, content)
 
 
 def _can_take(path: Path, content: bytes) -> bool:

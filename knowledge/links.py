@@ -15,7 +15,7 @@ from memories.errors import Refused
 
 
 @dataclass(frozen=True)
-class Place:
+class BundlePath:
     """A file or folder of a bundle."""
 
     bundle: Bundle
@@ -23,7 +23,7 @@ class Place:
 
     @property
     def name(self) -> str:
-        return okf.id_of(self.path)
+        return okf.path_to_id(self.path)
 
     def on_disk(self) -> Path | None:
         """None if it is missing, hidden, or reached through a symbolic link."""
@@ -39,44 +39,44 @@ class Place:
         return None
 
 
-def follow(bundle: Bundle, paths: Sequence[str]) -> Place | None:
+def follow_link(bundle: Bundle, paths: Sequence[str]) -> BundlePath | None:
     """The first of these that exists. A link stays in its own bundle, unless only the other one has its target."""
-    for candidate in [bundle, *bundles.besides(bundle)]:
+    for candidate in [bundle, *bundles.other_bundles(bundle)]:
         for path in paths:
-            place = Place(candidate, path)
+            place = BundlePath(candidate, path)
             if place.on_disk():
                 return place
     return None
 
 
-def outgoing(bundle: Bundle, document: Document, path: str) -> list[str]:
+def outgoing_links(bundle: Bundle, document: Document, path: str) -> list[str]:
     """The ids of the concepts that the body links to or the sources name, whether or not they exist."""
-    names = okf.links(document, path)
-    for readings in okf.cited(document, path):
-        place = follow(bundle, readings)
+    names = okf.linked_ids(document, path)
+    for readings in okf.cited_paths(document, path):
+        place = follow_link(bundle, readings)
         if place is None:
-            place = Place(bundle, readings[0])
+            place = BundlePath(bundle, readings[0])
         names.append(place.name)
     return list(dict.fromkeys(names))
 
 
-def incoming(target: Place) -> list[Place]:
+def incoming_links(target: BundlePath) -> list[BundlePath]:
     """The concepts that link to this one, or name it as a source."""
     may_link = Q(links__icontains=json.dumps(target.name))
     may_cite = Q(cited__icontains=json.dumps(target.path))
     places = []
-    for bundle in bundles.of(target.bundle.checkout):
+    for bundle in bundles.available_bundles(target.bundle.checkout):
         candidates = bundle.rows().filter(may_link | may_cite)
         for row in candidates.only("path", "links", "cited"):
-            place = Place(bundle, row.path)
+            place = BundlePath(bundle, row.path)
             if place != target and _leads_to(target, bundle, row):
                 places.append(place)
     return sorted(places, key=lambda place: place.name)
 
 
-def _leads_to(target: Place, bundle: Bundle, row: Concept) -> bool:
+def _leads_to(target: BundlePath, bundle: Bundle, row: Concept) -> bool:
     if target.name in row.links:
-        if bundle == target.bundle or follow(bundle, [target.path]) == target:
+        if bundle == target.bundle or follow_link(bundle, [target.path]) == target:
             return True
     citations = [readings for readings in row.cited if target.path in readings]
-    return any(follow(bundle, readings) == target for readings in citations)
+    return any(follow_link(bundle, readings) == target for readings in citations)

@@ -39,7 +39,7 @@ class Concept(models.Model):
     @property
     def name(self) -> str:
         """Its id in the bundle."""
-        return okf.id_of(self.path)
+        return okf.path_to_id(self.path)
 
     @property
     def scope(self) -> str:

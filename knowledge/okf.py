@@ -16,10 +16,10 @@ from memories.text import one_line, parse_time
 VERSION = "0.2"
 INDEX = "index.md"
 LOG = "log.md"
-RESERVED = (INDEX, LOG)
+RESERVED_FILES = (INDEX, LOG)
 ROOT = "."  # the path of the bundle itself
 STATUSES = ("draft", "stable", "deprecated")
-HUMAN = "human:"  # how the name of an actor who is a person starts
+HUMAN_PREFIX = "human:"  # how the name of an actor who is a person starts
 MAX_FILE_BYTES = 2 << 20
 MAX_TITLE_CHARS = 300
 MAX_LINKS = 1000
@@ -43,7 +43,7 @@ class Generated(NamedTuple):
     at: datetime | None
 
 
-def decode(content: bytes) -> Document:
+def parse_file(content: bytes) -> Document:
     try:
         whole = decode_text(content)
     except UnicodeDecodeError as error:
@@ -55,13 +55,13 @@ def decode(content: bytes) -> Document:
     return document
 
 
-def is_concept(path: str) -> bool:
+def is_concept_path(path: str) -> bool:
     if not path.endswith(".md") or "\n" in path:
         return False
-    return posixpath.basename(path) not in RESERVED
+    return posixpath.basename(path) not in RESERVED_FILES
 
 
-def id_of(path: str) -> str:
+def path_to_id(path: str) -> str:
     return path.removesuffix(".md")
 
 
@@ -72,19 +72,19 @@ def as_list(value: Any) -> list[Any]:
     return [value]
 
 
-def text(document: Document, key: str) -> str:
+def read_text(document: Document, key: str) -> str:
     value = document.data.get(key)
     if not isinstance(value, str):
         return ""
     return value.strip()
 
 
-def title(document: Document, path: str) -> str:
-    written = one_line(text(document, "title"), MAX_TITLE_CHARS)
-    return written or id_of(posixpath.basename(path))
+def read_title(document: Document, path: str) -> str:
+    written = one_line(read_text(document, "title"), MAX_TITLE_CHARS)
+    return written or path_to_id(posixpath.basename(path))
 
 
-def tags(document: Document) -> list[str]:
+def read_tags(document: Document) -> list[str]:
     value = document.data.get("tags")
     if isinstance(value, str):
         value = value.split(",")
@@ -95,27 +95,27 @@ def tags(document: Document) -> list[str]:
     return found
 
 
-def status(document: Document) -> str:
-    return text(document, "status").lower() or "stable"
+def read_status(document: Document) -> str:
+    return read_text(document, "status").lower() or "stable"
 
 
-def mappings(document: Document, key: str) -> list[dict[str, Any]]:
+def read_mappings(document: Document, key: str) -> list[dict[str, Any]]:
     """A key that may hold one mapping or a list of them."""
     items = as_list(document.data.get(key))
     return [item for item in items if isinstance(item, dict)]
 
 
-def verifications(document: Document) -> list[dict[str, Any]]:
+def read_verifications(document: Document) -> list[dict[str, Any]]:
     """Only those that say by whom count."""
-    return [entry for entry in mappings(document, "verified") if entry.get("by")]
+    return [entry for entry in read_mappings(document, "verified") if entry.get("by")]
 
 
 def is_by_a_person(entry: dict[str, Any]) -> bool:
-    return str(entry["by"]).startswith(HUMAN)
+    return str(entry["by"]).startswith(HUMAN_PREFIX)
 
 
-def trust(document: Document) -> str:
-    entries = verifications(document)
+def trust_level(document: Document) -> str:
+    entries = read_verifications(document)
     if not entries:
         return "unverified"
     if any(map(is_by_a_person, entries)):
@@ -123,15 +123,15 @@ def trust(document: Document) -> str:
     return "machine-confirmed"
 
 
-def generated(document: Document) -> Generated:
-    entries = mappings(document, "generated")
+def read_generated(document: Document) -> Generated:
+    entries = read_mappings(document, "generated")
     entry = entries[0] if entries else {}
     actor = entry.get("by") or ""
     written = entry.get("at") or document.data.get("timestamp")
     return Generated(str(actor), parse_time(written))
 
 
-def stale_after(document: Document) -> datetime | date | None:
+def read_stale_after(document: Document) -> datetime | date | None:
     """An instant, in the offset that it was written with, or a day if it has no time."""
     written = str(document.data.get("stale_after"))
     moment = parse_time(written)
@@ -139,10 +139,10 @@ def stale_after(document: Document) -> datetime | date | None:
         return None
     if ":" not in written:
         return moment.date()
-    return instant(written) or moment
+    return parse_instant(written) or moment
 
 
-def instant(written: str) -> datetime | None:
+def parse_instant(written: str) -> datetime | None:
     """None unless it is an ISO 8601 time with an offset."""
     try:
         moment = datetime.fromisoformat(written.upper())
@@ -153,13 +153,13 @@ def instant(written: str) -> datetime | None:
     return moment
 
 
-def start_of(day: date) -> datetime:
+def start_of_day(day: date) -> datetime:
     """In this machine's zone. The specification has instants only, so that is how a day is written."""
     offset = datetime.combine(day, time.min, tz.tzlocal()).utcoffset() or timedelta()
     return datetime.combine(day, time.min, timezone(offset))
 
 
-def spelled(moment: datetime | date) -> str:
+def format_moment(moment: datetime | date) -> str:
     return moment.isoformat().replace("+00:00", "Z")
 
 
@@ -171,7 +171,7 @@ def is_stale(stale_after: datetime | date | None) -> bool:
     return date.today() >= stale_after
 
 
-def sources(document: Document) -> list[dict[str, Any]]:
+def read_sources(document: Document) -> list[dict[str, Any]]:
     """From the frontmatter or, in 0.1, the list under `# Citations`."""
     if "sources" in document.data:
         items = as_list(document.data["sources"])
@@ -189,11 +189,11 @@ def as_source(item: Any) -> dict[str, Any]:
     return {"resource": str(item)}
 
 
-def resource_of(source: dict[str, Any]) -> str:
+def source_resource(source: dict[str, Any]) -> str:
     return str(source.get("resource", ""))
 
 
-def prose(body: str) -> str:
+def blank_out_code(body: str) -> str:
     """The body with its code blanked out, line for line."""
     without_blocks = FENCE.sub(_blank_lines, body)
     return INLINE_CODE.sub("``", without_blocks)
@@ -207,7 +207,7 @@ def link_targets(markdown: str) -> list[str]:
     return ["".join(groups) for groups in LINK.findall(markdown)]
 
 
-def resolve(target: str, path: str) -> str | None:
+def resolve_link(target: str, path: str) -> str | None:
     """The file in the bundle that a link in the file `path` names, or None if it leads elsewhere."""
     target, _, _ = target.partition("#")
     target, _, _ = target.partition("?")
@@ -221,7 +221,7 @@ def resolve(target: str, path: str) -> str | None:
     return resolved
 
 
-def target_of(resource: str) -> str:
+def resource_target(resource: str) -> str:
     """Version 0.1 wrote its citations as Markdown links."""
     link = LINK.search(resource)
     if link:
@@ -229,36 +229,36 @@ def target_of(resource: str) -> str:
     return resource.strip()
 
 
-def readings(resource: str, path: str) -> list[str]:
+def candidate_paths(resource: str, path: str) -> list[str]:
     """The files that a path in the frontmatter may name. Bundles also write it from the root without the slash."""
     starts = [path]
     if not resource.startswith("."):
         starts.append(INDEX)
     found = []
     for start in starts:
-        resolved = resolve(resource, start)
+        resolved = resolve_link(resource, start)
         if resolved and resolved not in found:
             found.append(resolved)
     return found
 
 
-def cited(document: Document, path: str) -> list[list[str]]:
+def cited_paths(document: Document, path: str) -> list[list[str]]:
     """The readings of each source that names a concept."""
     found = []
-    for source in sources(document):
-        target = target_of(resource_of(source))
-        paths = readings(target, path)
-        if paths and is_concept(paths[0]):
+    for source in read_sources(document):
+        target = resource_target(source_resource(source))
+        paths = candidate_paths(target, path)
+        if paths and is_concept_path(paths[0]):
             found.append(paths)
     return found[:MAX_LINKS]
 
 
-def links(document: Document, path: str) -> list[str]:
+def linked_ids(document: Document, path: str) -> list[str]:
     """The ids of the concepts that the body links to, whether or not they exist."""
     ids = []
-    for target in link_targets(prose(document.markdown)):
-        resolved = resolve(target, path)
-        if resolved and is_concept(resolved):
-            ids.append(id_of(resolved))
+    for target in link_targets(blank_out_code(document.markdown)):
+        resolved = resolve_link(target, path)
+        if resolved and is_concept_path(resolved):
+            ids.append(path_to_id(resolved))
     distinct = list(dict.fromkeys(ids))
     return distinct[:MAX_LINKS]

@@ -20,22 +20,22 @@ UNUSABLE_RECORD = "Its record has no usable author or date, or is too long for a
 
 
 @dataclass
-class Report:
+class RecoveryReport:
     appended: list[str] = field(default_factory=list)  # uids
     removed: list[str] = field(default_factory=list)
     kept: dict[str, str] = field(default_factory=dict)  # and why
 
 
-def recover(checkout: Checkout, dry_run: bool = False) -> Report:
+def recover_copies(checkout: Checkout, dry_run: bool = False) -> RecoveryReport:
     bundle = Bundle(checkout, "project")
     recovery = _Recovery(bundle, dry_run)
     report = recovery.report
-    with concepts.saving(checkout), work.hold_lock(f"export-{checkout.project.uid}"):
+    with concepts.concept_files_lock(checkout), work.hold_lock(f"export-{checkout.project.uid}"):
         for path, _ in sorted(bundle.walk(".md")):
             recovery.recover_file(path)
         if not dry_run and (report.appended or report.removed):
             incoming.read_archives(checkout)
-            sync.run(checkout)
+            sync.sync_concepts(checkout)
             reserved.write_index(bundle, only_if_ours=True)
     return report
 
@@ -45,7 +45,7 @@ class _Recovery:
         self.bundle = bundle
         self.root = bundle.checkout.root
         self.dry_run = dry_run
-        self.report = Report()
+        self.report = RecoveryReport()
 
     @cached_property
     def archived(self) -> dict[str, Record]:
@@ -70,7 +70,7 @@ class _Recovery:
         document = _possible_copy(self.bundle, path)
         if document is None:
             return
-        records = copies.records(document)
+        records = copies.embedded_records(document)
         if not records:
             return
         archived = self.archived  # a folder that cannot be used stops the whole run
@@ -98,7 +98,7 @@ class _Recovery:
             raise Refused("The archive's line with this uid says something else.")
 
     def remove_if_unchanged(self, path: str, document: Document, records: list[Record]) -> None:
-        if len(records) > 1 or not copies.is_unchanged(document, records[0]):
+        if len(records) > 1 or not copies.is_unedited_copy(document, records[0]):
             raise Refused("It may have been edited.")
         if self.bundle.read(path) != document.original:
             raise Refused("It was edited just now.")
@@ -109,12 +109,12 @@ class _Recovery:
 
 def _possible_copy(bundle: Bundle, path: str) -> Document | None:
     """A file that cannot hold a record is not parsed. One that cannot be read is left for `validate` to report."""
-    if not okf.is_concept(path):
+    if not okf.is_concept_path(path):
         return None
     with suppress(Refused):
         content = bundle.read(path) or b""
         if "schemaVersion" in decode_text(content, "replace"):
-            return okf.decode(content)
+            return okf.parse_file(content)
     return None
 
 

@@ -14,8 +14,8 @@ from memories.decoding import decode_text, encode_like
 from memories.errors import Refused
 from memories.text import one_line
 
-BEGIN = "<!-- pilot:index begin (rewritten on each save) -->"
-END = "<!-- pilot:index end -->"
+BEGIN_MARKER = "<!-- pilot:index begin (rewritten on each save) -->"
+END_MARKER = "<!-- pilot:index end -->"
 NEW_INDEX = f'---\nokf_version: "{okf.VERSION}"\n---\n'
 NEW_LOG = "# Update log\n"
 MAX_LABEL_CHARS = 200
@@ -25,7 +25,7 @@ LINK_SYNTAX = re.compile(r"([\\\[\]<>])")
 logger = logging.getLogger(__name__)
 
 
-def record(bundle: Bundle, event: str, path: str, title: str) -> None:
+def update_index_and_log(bundle: Bundle, event: str, path: str, title: str) -> None:
     """The concept is saved by now, so a reserved file that cannot be used does not fail the save."""
     link = _link(title, f"/{path}")
     update_index = partial(write_index, bundle)
@@ -45,15 +45,15 @@ def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
     except UnicodeDecodeError:
         logger.warning("Left an index as it was, since it is not UTF-8")
         return
-    if only_if_ours and BEGIN not in old:
+    if only_if_ours and BEGIN_MARKER not in old:
         return
     newline = lines.detect_newline(old)
     before, after = _around_our_part(old, newline)
 
     linked_by_hand = set()
     for target in okf.link_targets(lines.cr_to_lf(before + after)):
-        linked_by_hand.add(okf.resolve(target, okf.INDEX))
-    our_part = [BEGIN, *_listing(bundle, linked_by_hand), "", END]
+        linked_by_hand.add(okf.resolve_link(target, okf.INDEX))
+    our_part = [BEGIN_MARKER, *_listing(bundle, linked_by_hand), "", END_MARKER]
 
     new = before + newline.join(our_part) + after
     if new != old:
@@ -62,8 +62,8 @@ def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
 
 def _around_our_part(index: str, newline: str) -> tuple[str, str]:
     """The text before our part, and the text after it. A new part goes at the end."""
-    before, begin, rest = index.rpartition(BEGIN)
-    _, end, after = rest.partition(END)
+    before, begin, rest = index.rpartition(BEGIN_MARKER)
+    _, end, after = rest.partition(END_MARKER)
     if begin and end:
         return before, after
     before = index or NEW_INDEX

@@ -29,7 +29,7 @@ class Redaction:
 
 
 @dataclass(frozen=True)
-class Revised:
+class NewVersion:
     document: Document
     content: bytes  # the document, in the encoding that its file had
     event: str  # for the bundle's log
@@ -41,9 +41,9 @@ class _Storable(NamedTuple):
     is_redacted: bool
 
 
-def revise(
+def revise_concept(
     old: Document | None, actor: str, values: dict[str, Any], body: str | None = None, verify: bool = False
-) -> Revised:
+) -> NewVersion:
     """Set these frontmatter values and the body. An empty value removes its key; what is left out stays."""
     start = old or Document()
     document = frontmatter.with_values(start, {})  # adds the frontmatter, if there is none
@@ -53,19 +53,19 @@ def revise(
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     stamp = {"by": actor, "at": now}
     if verify:
-        entry = stamp | {verifying.DIGEST_KEY: verifying.digest(revised.body)}
-        changes["verified"] = [*okf.mappings(document, "verified"), entry]
+        entry = stamp | {verifying.DIGEST_KEY: verifying.body_digest(revised.body)}
+        changes["verified"] = [*okf.read_mappings(document, "verified"), entry]
     if old is None or revised.body != document.body:
         changes["generated"] = stamp
     revised = frontmatter.with_values(revised, changes)
 
-    if not okf.text(revised, "type"):
+    if not okf.read_text(revised, "type"):
         raise Refused("type: a concept needs one, such as Decision, Playbook or Reference.")
     content = encode_like(revised.text, like=start.original)
     if len(content) > okf.MAX_FILE_BYTES:
         raise Refused(f"A concept may be at most {okf.MAX_FILE_BYTES:,} bytes.")
     event = _event(old, revised, verify)
-    return Revised(revised, content, event, value_redactions + body_redactions)
+    return NewVersion(revised, content, event, value_redactions + body_redactions)
 
 
 def _event(old: Document | None, new: Document, verify: bool) -> str:
@@ -73,7 +73,7 @@ def _event(old: Document | None, new: Document, verify: bool) -> str:
         return "Verification"
     if old is None:
         return "Creation"
-    if okf.status(new) == "deprecated" and okf.status(old) != "deprecated":
+    if okf.read_status(new) == "deprecated" and okf.read_status(old) != "deprecated":
         return "Deprecation"
     return "Update"
 
@@ -98,16 +98,16 @@ def _changes(document: Document, values: dict[str, Any]) -> tuple[dict[str, Any]
 def _as_read(document: Document, key: str) -> Any:
     """A value as it is given to a caller, who may send it back."""
     if key == "tags":
-        return okf.tags(document)
+        return okf.read_tags(document)
     if key == "status":
-        return okf.text(document, key).lower()
+        return okf.read_text(document, key).lower()
     if key == "sources" and key in document.data:
-        return okf.sources(document)
+        return okf.read_sources(document)
     if key == "stale_after":
-        moment = okf.stale_after(document)
+        moment = okf.read_stale_after(document)
         if moment:
-            return okf.spelled(moment)
-    return okf.text(document, key)
+            return okf.format_moment(moment)
+    return okf.read_text(document, key)
 
 
 def _storable(value: Any, present: Any = None, key: str = "", depth: int = 0) -> _Storable:

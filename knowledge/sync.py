@@ -25,7 +25,9 @@ MAX_STATUS_CHARS = 40
 MAX_AUTHOR_CHARS = 200
 
 
-def run(checkout: Checkout, only_if_few: bool = False, progress: work.Progress = work.ignore_progress) -> int | None:
+def sync_concepts(
+    checkout: Checkout, only_if_few: bool = False, progress: work.Progress = work.ignore_progress
+) -> int | None:
     """Returns how many files had changed, or None if there were too many or another run holds the lock."""
     timeout = WAIT_SECONDS if only_if_few else work.WAIT_FOREVER
     with work.hold_lock(f"concepts-{checkout.project.uid}", timeout) as is_held:
@@ -33,7 +35,7 @@ def run(checkout: Checkout, only_if_few: bool = False, progress: work.Progress =
             return None
         pending = []
         total = 0
-        for bundle in bundles.of(checkout):
+        for bundle in bundles.available_bundles(checkout):
             changes = _differences(bundle)
             pending.append((bundle, changes))
             total += len(changes)
@@ -59,7 +61,7 @@ def _differences(bundle: Bundle) -> dict[str, str]:
     for path, _ in known - present:
         changes[path] = GONE
     for path, signature in present - known:
-        if okf.is_concept(path):
+        if okf.is_concept_path(path):
             changes[path] = signature
     return changes
 
@@ -86,37 +88,37 @@ def _read(bundle: Bundle, path: str) -> tuple[Document, str]:
     content = b""
     try:
         content = bundle.read(path) or b""
-        document = okf.decode(content)
+        document = okf.parse_file(content)
     except Refused as refusal:
         return Document(body=decode_text(content, "replace")), str(refusal)
-    if not okf.text(document, "type"):
+    if not okf.read_text(document, "type"):
         return document, "It has no type."
     return document, ""
 
 
 def _row(bundle: Bundle, path: str, signature: str) -> Concept:
     document, problem = _read(bundle, path)
-    generated = okf.generated(document)
-    description = redact_and_strip(okf.text(document, "description"))
-    stale_after = okf.stale_after(document)
+    generated = okf.read_generated(document)
+    description = redact_and_strip(okf.read_text(document, "description"))
+    stale_after = okf.read_stale_after(document)
     row = Concept(
         project=bundle.checkout.project,
         checkout=bundle.owning_checkout,
         path=path,
         signature=signature,
-        type=one_line(okf.text(document, "type"), MAX_TYPE_CHARS),
-        title=redact_and_strip(okf.title(document, path)),
+        type=one_line(okf.read_text(document, "type"), MAX_TYPE_CHARS),
+        title=redact_and_strip(okf.read_title(document, path)),
         description=one_line(description, MAX_DESCRIPTION_CHARS),
-        status=one_line(okf.status(document), MAX_STATUS_CHARS),
-        trust=okf.trust(document),
-        changed_since_verified=verifying.is_outdated(document),
+        status=one_line(okf.read_status(document), MAX_STATUS_CHARS),
+        trust=okf.trust_level(document),
+        changed_since_verified=verifying.has_changed_since_verified(document),
         author=one_line(generated.by, MAX_AUTHOR_CHARS),
         changed_at=generated.at or _modified_at(bundle, path),
         stale_after=stale_after,
         problem=redact_and_strip(problem),
-        tags=[redact_and_strip(tag) for tag in okf.tags(document)],
-        links=okf.links(document, path),
-        cited=okf.cited(document, path),
+        tags=[redact_and_strip(tag) for tag in okf.read_tags(document)],
+        links=okf.linked_ids(document, path),
+        cited=okf.cited_paths(document, path),
         body=redact_and_strip(document.markdown),
     )
     if isinstance(stale_after, datetime):

@@ -15,16 +15,16 @@ def synchronize(checkout_id: int) -> None:
     checkout = Checkout.objects.filter(pk=checkout_id).first()
     if checkout is None:
         return
-    sync.run(checkout)
+    sync.sync_concepts(checkout)
     work.queue_task(tasks.update_index)
 
 
-def keep_up(checkout: Checkout) -> str:
+def refresh_concepts(checkout: Checkout) -> str:
     """Synchronize now if few files have changed, and hand the work over if many. Returns a notice, if one is due."""
-    if not bundles.exist(checkout) and not _has_rows(checkout):
+    if not bundles.has_bundles(checkout) and not _has_rows(checkout):
         return ""
     # The stand-in for a missing folder has no id to give to a task.
-    changed = sync.run(checkout, only_if_few=bundles.has_folder(checkout))
+    changed = sync.sync_concepts(checkout, only_if_few=bundles.has_folder(checkout))
     if changed is None:
         is_done = work.queue_or_run(synchronize, checkout.pk)
         if not is_done:

@@ -42,20 +42,20 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Contents:
+class BundleContents:
     files: dict[str, bytes] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # and why
 
 
 @dataclass
-class Report:
+class TransferReport:
     written: list[str] = field(default_factory=list)
     same: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)  # exists and differs
     notes: list[str] = field(default_factory=list)
 
 
-def read(path: Path) -> Contents:
+def read_bundle(path: Path) -> BundleContents:
     """Every file of a bundle. Nothing is ever extracted by the name that an archive gives."""
     try:
         if path.is_dir():
@@ -73,7 +73,7 @@ def read(path: Path) -> Contents:
     return contents
 
 
-def _read_archive(path: Path) -> Contents:
+def _read_archive(path: Path) -> BundleContents:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             return _collect(_zip_entries(archive))
@@ -125,8 +125,8 @@ def _tar_entries(tarball: tarfile.TarFile) -> Iterator[Entry]:
             yield Entry(info.name, info.size, info.isfile(), partial(tarball.extractfile, info))
 
 
-def _collect(entries: Iterable[Entry]) -> Contents:
-    contents = Contents()
+def _collect(entries: Iterable[Entry]) -> BundleContents:
+    contents = BundleContents()
     total_bytes = 0
     for count, entry in enumerate(entries, 1):
         name = entry.name.removeprefix("./")
@@ -149,31 +149,33 @@ def _collect(entries: Iterable[Entry]) -> Contents:
     return contents
 
 
-def load(checkout: Checkout, path: Path, scope: str | None, progress: work.Progress = work.ignore_progress) -> Report:
-    contents = read(path)
-    if not any(map(okf.is_concept, contents.files)):
+def import_bundle(
+    checkout: Checkout, path: Path, scope: str | None, progress: work.Progress = work.ignore_progress
+) -> TransferReport:
+    contents = read_bundle(path)
+    if not any(map(okf.is_concept_path, contents.files)):
         sentences = [f"There is no concept in {path}."]
         for name, why in contents.skipped.items():
             sentences.append(f"{name} is {why}.")
         raise Refused(" ".join(sentences))
-    bundle = bundles.for_new(checkout, scope)
+    bundle = bundles.destination_bundle(checkout, scope)
     bundle.file()  # refused once here, not for each file, if the bundle is out of reach
 
-    report = Report()
-    for fault in validation.validate(contents.files, contents.skipped):
+    report = TransferReport()
+    for fault in validation.validate_bundle(contents.files, contents.skipped):
         if fault.level == "error":
             report.notes.append(f"{fault.place}: {fault.problem} {fault.remedy}")
-    with concepts.saving(checkout):
+    with concepts.concept_files_lock(checkout):
         for name, original in sorted(contents.files.items()):
             try:
                 content = _redacted(name, original)
-                put(report, name, bundle.read(name), content, partial(bundle.write, name))
+                _write_if_absent(report, name, bundle.read(name), content, partial(bundle.write, name))
             except Refused as refusal:
                 report.notes.append(str(refusal))
                 continue
             if content != original:
                 report.notes.append(f"{name}: a secret was redacted.")
-        sync.run(checkout, progress=progress)
+        sync.sync_concepts(checkout, progress=progress)
         reserved.write_index(bundle, only_if_ours=True)
     return report
 
@@ -194,7 +196,9 @@ def _redacted(name: str, content: bytes) -> bytes:
     return encode_like(redacted, like=content)
 
 
-def put(report: Report, name: str, old: bytes | None, new: bytes, write: Callable[[bytes], None]) -> None:
+def _write_if_absent(
+    report: TransferReport, name: str, old: bytes | None, new: bytes, write: Callable[[bytes], None]
+) -> None:
     """Write a file unless there is one already."""
     if old is None:
         write(new)
@@ -205,9 +209,9 @@ def put(report: Report, name: str, old: bytes | None, new: bytes, write: Callabl
         report.kept.append(name)
 
 
-def dump(checkout: Checkout, path: Path, scope: str | None) -> Report:
-    sync.run(checkout)
-    report = Report()
+def export_bundles(checkout: Checkout, path: Path, scope: str | None) -> TransferReport:
+    sync.sync_concepts(checkout)
+    report = TransferReport()
     exported = _gather(checkout, scope, report)
     if not exported:
         raise Refused("This project has no concepts to export.")
@@ -218,20 +222,20 @@ def dump(checkout: Checkout, path: Path, scope: str | None) -> Report:
     return report
 
 
-def _gather(checkout: Checkout, scope: str | None, report: Report) -> dict[str, bytes]:
+def _gather(checkout: Checkout, scope: str | None, report: TransferReport) -> dict[str, bytes]:
     """The files of both bundles. Where they differ under one name, the personal one is renamed."""
     gathered: dict[str, bytes] = {}
-    for bundle in bundles.of(checkout, scope):
+    for bundle in bundles.available_bundles(checkout, scope):
         if not bundle.file().is_dir():
             continue
-        contents = read(bundle.file())
+        contents = read_bundle(bundle.file())
         for name, why in contents.skipped.items():
             report.notes.append(f"{name} was left out: it is {why}.")
         for name, content in contents.files.items():
             path = Path(name)
             if name not in gathered:
                 gathered[name] = content
-            elif gathered[name] != content and path.name not in okf.RESERVED:
+            elif gathered[name] != content and path.name not in okf.RESERVED_FILES:
                 renamed = str(path.with_suffix(f".personal{path.suffix}"))
                 gathered[renamed] = content
                 report.notes.append(f"{name} is in both bundles; the personal one is {renamed}.")
@@ -245,16 +249,16 @@ def _tar_mode(path: Path) -> str | None:
     return None
 
 
-def _write_folder(folder: Path, exported: dict[str, bytes], report: Report) -> None:
+def _write_folder(folder: Path, exported: dict[str, bytes], report: TransferReport) -> None:
     for name, content in sorted(exported.items()):
         target = files.safe_join(folder, name)
         old = target.read_bytes() if target.exists() else None
-        put(report, name, old, content, partial(files.write_atomically, target))
+        _write_if_absent(report, name, old, content, partial(files.write_atomically, target))
 
 
-def _write_archive(path: Path, exported: dict[str, bytes], report: Report) -> None:
+def _write_archive(path: Path, exported: dict[str, bytes], report: TransferReport) -> None:
     if path.exists():
-        existing = read(path)
+        existing = read_bundle(path)
         if existing.skipped or okf.INDEX not in existing.files:
             raise Refused(f"{path} exists and is not an exported bundle. Choose another name.")
     # An index marks the root, so that an import does not take a lone folder for a wrapper.

@@ -37,7 +37,7 @@ class Remark(NamedTuple):
     remedy: str
 
 
-def validate(contents: Mapping[str, bytes], skipped: Mapping[str, str]) -> list[Fault]:
+def validate_bundle(contents: Mapping[str, bytes], skipped: Mapping[str, str]) -> list[Fault]:
     faults = []
     for path, why in skipped.items():
         faults.append(Fault("error", path, 1, f"It is {why}.", "Replace or remove it."))
@@ -52,7 +52,7 @@ def validate(contents: Mapping[str, bytes], skipped: Mapping[str, str]) -> list[
 
 def _faults_in(path: str, contents: Mapping[str, bytes]) -> Iterator[Fault]:
     try:
-        document = okf.decode(contents[path])
+        document = okf.parse_file(contents[path])
     except UnreadableDocument as error:
         yield Fault("error", path, error.line, error.problem, error.remedy)
         return
@@ -63,14 +63,14 @@ def _faults_in(path: str, contents: Mapping[str, bytes]) -> Iterator[Fault]:
 
 
 def _errors(document: Document, path: str) -> Iterator[Remark]:
-    if okf.is_concept(path):
+    if okf.is_concept_path(path):
         yield from _concept_errors(document)
     elif posixpath.basename(path) == okf.LOG:
         yield from _log_errors(document)
 
 
 def _advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Iterator[Remark]:
-    if okf.is_concept(path):
+    if okf.is_concept_path(path):
         yield from _text_advice(document)
         yield from _stamp_advice(document)
         yield from _time_advice(document)
@@ -85,14 +85,14 @@ def _advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Ite
 
 def _body_lines(document: Document) -> Iterator[tuple[int, str]]:
     """Each line that is not code, with its number in the file."""
-    prose = okf.prose(document.markdown)
+    prose = okf.blank_out_code(document.markdown)
     return enumerate(prose.split("\n"), start=lines.line_number_after(document.head))
 
 
 def _concept_errors(document: Document) -> Iterator[Remark]:
     if not document.opening:
         yield Remark(1, "There is no frontmatter.", "Start the file with ---, `type: Reference` and ---, a line each.")
-    elif not okf.text(document, "type"):
+    elif not okf.read_text(document, "type"):
         yield Remark(document.line_of("type"), "type is missing or empty.", "Add one, such as `type: Reference`.")
 
 
@@ -103,7 +103,7 @@ def _text_advice(document: Document) -> Iterator[Remark]:
     for key in ("title", "description"):
         if not isinstance(document.data.get(key, ""), str):
             yield Remark(document.line_of(key), f"{key} is not text, so it is ignored.", "Put it in quotes.")
-    status = okf.status(document)
+    status = okf.read_status(document)
     if status not in okf.STATUSES:
         yield Remark(document.line_of("status"), f"status {status!r} is unknown.", "Use draft, stable or deprecated.")
 
@@ -112,7 +112,7 @@ def _stamp_advice(document: Document) -> Iterator[Remark]:
     for key in STAMP_KEYS:
         if not document.data.get(key):
             continue
-        actors = [entry.get("by") for entry in okf.mappings(document, key)]
+        actors = [entry.get("by") for entry in okf.read_mappings(document, key)]
         if not actors or not all(actors):
             remedy = f"Write `{key}: {{ by: human:name, at: <time> }}`."
             yield Remark(document.line_of(key), f"{key} does not say by whom.", remedy)
@@ -121,7 +121,7 @@ def _stamp_advice(document: Document) -> Iterator[Remark]:
 def _time_advice(document: Document) -> Iterator[Remark]:
     times = [(key, document.data.get(key)) for key in TIME_KEYS]
     for key in STAMP_KEYS:
-        for entry in okf.mappings(document, key):
+        for entry in okf.read_mappings(document, key):
             times.append((key, entry.get("at")))
     for key, value in times:
         if value is not None and not parse_time(str(value)):
@@ -130,13 +130,13 @@ def _time_advice(document: Document) -> Iterator[Remark]:
 
 
 def _staleness_advice(document: Document) -> Iterator[Remark]:
-    moment = okf.stale_after(document)
+    moment = okf.read_stale_after(document)
     if moment is None:
         return
     line = document.line_of("stale_after")
-    written = okf.text(document, "stale_after")
-    spelled = okf.spelled(moment)
-    if isinstance(moment, datetime) and not okf.instant(written):
+    written = okf.read_text(document, "stale_after")
+    spelled = okf.format_moment(moment)
+    if isinstance(moment, datetime) and not okf.parse_instant(written):
         problem = f"stale_after is not an ISO time with an offset; it is read as {spelled}."
         yield Remark(line, problem, "Write it like that.")
     if okf.is_stale(moment):
@@ -144,21 +144,21 @@ def _staleness_advice(document: Document) -> Iterator[Remark]:
 
 
 def _source_advice(document: Document) -> Iterator[Remark]:
-    resources = [source.get("resource") for source in okf.sources(document)]
+    resources = [source.get("resource") for source in okf.read_sources(document)]
     if not all(resources):
         remedy = "Give each one a URL, a path or a description."
         yield Remark(document.line_of("sources"), "A source has no resource.", remedy)
 
 
 def _runtime_advice(document: Document) -> Iterator[Remark]:
-    is_computation = okf.text(document, "type") == "Attested Computation"
+    is_computation = okf.read_text(document, "type") == "Attested Computation"
     if is_computation and not document.data.get("runtime"):
         remedy = "Add one, such as `runtime: postgres`."
         yield Remark(document.line_of("type"), "An attested computation has no runtime.", remedy)
 
 
 def _footnote_advice(document: Document) -> Iterator[Remark]:
-    known = {str(source.get("id")) for source in okf.sources(document)}
+    known = {str(source.get("id")) for source in okf.read_sources(document)}
     for number, line in _body_lines(document):
         for label in okf.FOOTNOTE.findall(line):
             if label not in known:
@@ -169,7 +169,7 @@ def _footnote_advice(document: Document) -> Iterator[Remark]:
 def _link_advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Iterator[Remark]:
     for number, line in _body_lines(document):
         for target in okf.link_targets(line):
-            linked = okf.resolve(target, path)
+            linked = okf.resolve_link(target, path)
             if linked and linked.endswith(".md") and linked not in contents:
                 yield Remark(number, f"The link to {linked} is broken.", "Write that concept, or mend the link.")
 
@@ -190,7 +190,7 @@ def _index_advice(document: Document, is_root: bool) -> Iterator[Remark]:
         unexpected.discard("okf_version")
     if unexpected:
         yield Remark(1, "An index has no frontmatter, except okf_version at the root.", "Remove the other keys.")
-    version = okf.text(document, "okf_version")
+    version = okf.read_text(document, "okf_version")
     if is_root and version and version not in KNOWN_VERSIONS:
         remedy = "Upgrade Pilot if something is missing."
         yield Remark(document.line_of("okf_version"), "This version is read as 0.2.", remedy)

@@ -129,7 +129,7 @@ def _add_concept(checkout: Checkout, fields: Entry) -> None:
     name = fields.pop("id")
     body = fields.pop("body")
     verify = fields.pop("verified", False)
-    concepts.save(checkout, name, f"human:{YOU}", fields, body=body, verify=verify, scope="project")
+    concepts.save_concept(checkout, name, f"human:{YOU}", fields, body=body, verify=verify, scope="project")
 
 
 def _add_spend(tokens_per_day: list[int]) -> None:

@@ -35,7 +35,7 @@ def claim(project: Project) -> None:
     _record(project)
     for folder in folders_left_by(project):
         with work.hold_lock(f"saving-{project.uid}"):
-            joining.move_folder(folder, project)
+            joining.move_into_personal_bundle(folder, project)
 
 
 def folders_left_by(project: Project) -> list[Path]:

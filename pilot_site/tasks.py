@@ -152,7 +152,7 @@ def review_projects() -> None:
             projects.review()
             owners.review()
             with work.hold_lock("reading"):  # a reader would write to the project that a session has left
-                placing.place_all()
+                placing.place_waiting_history()
 
 
 @db_task()

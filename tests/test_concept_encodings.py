@@ -97,7 +97,7 @@ def test_the_index_keeps_its_style(pilot, shop, style):
 @in_each_style
 def test_faults_are_reported_at_their_lines(style):
     content = style.encode("---\ntype: Note\nstatus: odd\n---\n\n[x](gone.md)\n")
-    faults = validation.validate({"a.md": content}, {})
+    faults = validation.validate_bundle({"a.md": content}, {})
     assert [fault.line for fault in faults] == [3, 6]
 
 
@@ -139,7 +139,7 @@ def test_an_import_leaves_an_index_that_is_not_utf_8(pilot, shop):
 def test_a_byte_that_is_not_utf_8_is_refused_at_its_line(newline):
     content = codecs.BOM_UTF8 + b"---\ntype: Note\n\xf6\n---\n".replace(b"\n", newline)
     with pytest.raises(frontmatter.UnreadableDocument, match="line 3: The file is not UTF-8"):
-        okf.decode(content)
+        okf.parse_file(content)
 
 
 def test_search_reads_a_concept_with_cr_line_ends(pilot, shop):
@@ -158,7 +158,7 @@ def test_a_bundles_page_reads_an_index_with_cr_line_ends(pilot, shop):
 
 
 def test_frontmatter_may_be_empty_with_cr_line_ends():
-    assert okf.decode(b"---\r---\rBody").body == "Body"
+    assert okf.parse_file(b"---\r---\rBody").body == "Body"
 
 
 @pytest.mark.parametrize(("comment", "removed"), [("", ["a.md"]), ("  # Mine\n", [])])

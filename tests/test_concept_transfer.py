@@ -125,7 +125,7 @@ def test_a_public_bundle_is_exported_as_it_came(pilot, shop, public_bundle):
 
 def test_a_new_title_changes_one_line_of_a_public_concept(pilot, shop, public_bundle):
     for original in public_bundle.rglob("*.md"):
-        if original.name in okf.RESERVED:
+        if original.name in okf.RESERVED_FILES:
             continue
         name = original.relative_to(public_bundle)
         revise(pilot, shop, name, title="New")

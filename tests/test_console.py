@@ -136,7 +136,7 @@ def test_before_its_first_page_a_session_shows_the_first(pilot, shop, console, m
 
 
 def test_concepts_come_in_pages_by_folder(pilot, shop, console, monkeypatch):
-    monkeypatch.setattr(concept_pages, "PAGE", 2)
+    monkeypatch.setattr(concept_pages, "PAGE_SIZE", 2)
     for name in ("a/one.md", "a/two.md", "zebra.md"):
         write_concept(shop, name)
     get(pilot, shop, "zebra")

@@ -149,7 +149,7 @@ def test_pruning_takes_each_of_its_steps(monkeypatch, step):
     [
         (review_projects, "memories.projects.review"),
         (review_projects, "pilot_site.owners.review"),
-        (review_projects, "memories.importers.placing.place_all"),
+        (review_projects, "memories.importers.placing.place_waiting_history"),
         (mend_files, "pilot_site.mending.mend_all"),
         (finish_erasures, "pilot_site.erasing.scrubbing.catch_up"),
         (save_openings, "capture.context.save_openings"),

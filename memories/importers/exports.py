@@ -17,7 +17,7 @@ from memories.text import iso
 ERASED_PREFIX = "erased-"  # of the uid of a retraction that only an export has
 
 
-def dump(path: Path, checkout: Checkout) -> int:
+def export_jsonl(path: Path, checkout: Checkout) -> int:
     """Everything in the project, personal memories and ids included. Returns how many lines."""
     if path.is_file() and path.stat().st_size > 0:
         _refuse_to_lose(path, checkout.project)
@@ -34,7 +34,7 @@ def _refuse_to_lose(path: Path, project: Project) -> None:
     known = set(Memory.objects.filter(project=project).values_list("uid", flat=True))
     known.update(Retraction.objects.filter(project=project).values_list("uid", flat=True))
     with open(path, "rb") as file:
-        for entry in archives.parse_records(jsonl.lines_of(file)):
+        for entry in archives.parse_records(jsonl._stream_lines(file)):
             record: archives.Record = {}
             if not isinstance(entry, archives.Problem):
                 _, record = entry

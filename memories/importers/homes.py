@@ -27,7 +27,7 @@ class Certainty(IntEnum):
 
 
 @dataclass(frozen=True)
-class Trace:
+class SessionClues:
     """What one session left: the name of the folder that it ran in, and the absolute paths of its files."""
 
     name: str
@@ -41,7 +41,7 @@ class Trace:
 
 
 @dataclass(eq=False)
-class Home:
+class KnownProject:
     """A project that history can go to."""
 
     project: Project
@@ -136,19 +136,19 @@ class Home:
 
 
 @dataclass(frozen=True)
-class Fit:
-    home: Home
+class FolderMatch:
+    home: KnownProject
     top: str  # the folder that stood for the checkout
     certainty: Certainty
 
 
-class Homes:
+class ProjectMatcher:
     def __init__(self) -> None:
         self._by_id = _load()
         self.all = [home for home in self._by_id.values() if home.can_take_history]
-        self._by_place: dict[str, Home] = {}
-        self._by_name: dict[str, list[Home]] = defaultdict(list)
-        self._tops: dict[str, list[Fit]] = {}
+        self._by_place: dict[str, KnownProject] = {}
+        self._by_name: dict[str, list[KnownProject]] = defaultdict(list)
+        self._tops: dict[str, list[FolderMatch]] = {}
         for home in self.all:
             self._by_place |= dict.fromkeys(home.places, home)
             for name in home.names:
@@ -158,13 +158,13 @@ class Homes:
             for checkout in home.checkouts:
                 self._by_place[checkout.path] = home
 
-    def of(self, project: Project) -> Home:
+    def of(self, project: Project) -> KnownProject:
         return self._by_id[project.pk]
 
-    def decide(self, traces: Collection[Trace]) -> dict[Trace, Home | None]:
+    def decide(self, traces: Collection[SessionClues]) -> dict[SessionClues, KnownProject | None]:
         """A session whose paths tell nothing follows the others of its name, if they and the name all agree."""
         by_paths = {}
-        candidates: dict[str, set[Home | None]] = {}  # for each name
+        candidates: dict[str, set[KnownProject | None]] = {}  # for each name
         for trace in traces:
             if trace.name not in candidates:
                 candidates[trace.name] = set(self._called(trace.name))
@@ -175,7 +175,7 @@ class Homes:
         by_name = {trace: _only(candidates[trace.name]) for trace in traces}
         return by_name | by_paths
 
-    def fits(self, trace: Trace) -> list[Fit]:
+    def fits(self, trace: SessionClues) -> list[FolderMatch]:
         """The most certain ones."""
         found = []
         for path in trace.paths:
@@ -185,7 +185,7 @@ class Homes:
         best = max((fit.certainty for fit in found), default=None)
         return [fit for fit in found if fit.certainty == best]
 
-    def along(self, path: str) -> Iterator[Fit]:
+    def along(self, path: str) -> Iterator[FolderMatch]:
         """Each folder above a file that may have been a checkout, the innermost first."""
         for folder in folders_above(path):
             if folder not in self._tops:
@@ -195,10 +195,10 @@ class Homes:
                 if fit.certainty == Certainty.PLACE or not os.path.lexists(path):
                     yield fit
 
-    def _as_top(self, folder: str) -> list[Fit]:
+    def _as_top(self, folder: str) -> list[FolderMatch]:
         """The projects whose checkout this folder may have been."""
         if folder in self._by_place:
-            return [Fit(self._by_place[folder], folder, Certainty.PLACE)]
+            return [FolderMatch(self._by_place[folder], folder, Certainty.PLACE)]
         named = self._by_folder_name(folder)
         if not named or not os.path.isdir(folder):
             return named
@@ -206,7 +206,7 @@ class Homes:
         repository = git.repository_containing(Path(real))
         if not repository:
             if real in self._by_place:
-                return [Fit(self._by_place[real], folder, Certainty.PLACE)]
+                return [FolderMatch(self._by_place[real], folder, Certainty.PLACE)]
             return named
         # It is still in a repository, whose own signs count for more than a name.
         if str(repository.root) != real:
@@ -214,7 +214,7 @@ class Homes:
         owner = signs.recognise(signs.of(repository))
         return [replace(fit, certainty=Certainty.PLACE) for fit in named if fit.home.project == owner]
 
-    def _by_folder_name(self, folder: str) -> list[Fit]:
+    def _by_folder_name(self, folder: str) -> list[FolderMatch]:
         names = [os.path.basename(folder)]
         beside = WORKTREES_BESIDE.search(folder)
         if beside:
@@ -222,10 +222,10 @@ class Homes:
         fits = []
         for name in names:
             for home in self._by_name.get(name, []):
-                fits.append(Fit(home, folder, home.names[name]))
+                fits.append(FolderMatch(home, folder, home.names[name]))
         return fits
 
-    def _called(self, name: str) -> list[Home]:
+    def _called(self, name: str) -> list[KnownProject]:
         """Of the checkouts with one name, `--project` or an earlier import may have chosen."""
         labelled = [home for home in self.all if name in home.labels]
         given = [home for home in self.all if name in home.imported_names]
@@ -233,8 +233,8 @@ class Homes:
         return chosen or labelled + given
 
 
-def _load() -> dict[int, Home]:
-    by_id = {project.pk: Home(project) for project in Project.objects.all()}
+def _load() -> dict[int, KnownProject]:
+    by_id = {project.pk: KnownProject(project) for project in Project.objects.all()}
     last_id = max(by_id, default=0)  # another process may add a project meanwhile
     for checkout in Checkout.objects.filter(project__lte=last_id).order_by("pk"):
         by_id[checkout.project_id].checkouts.append(checkout)
@@ -243,7 +243,7 @@ def _load() -> dict[int, Home]:
     return by_id
 
 
-def _explains_name(fit: Fit, name: str, path: str) -> bool:
+def _explains_name(fit: FolderMatch, name: str, path: str) -> bool:
     """Whether a session in that checkout, which touched `path`, could have been filed under this name."""
     if name == os.path.basename(fit.top) or name in fit.home.names:
         return True
@@ -260,7 +260,7 @@ def folders_above(path: str) -> Iterator[str]:
         folder, _, _ = folder.rpartition("/")
 
 
-def _only(homes: Collection[Home | None]) -> Home | None:
+def _only(homes: Collection[KnownProject | None]) -> KnownProject | None:
     if len(homes) != 1:
         return None
     return next(iter(homes))

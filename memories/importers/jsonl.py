@@ -9,18 +9,18 @@ from django.forms import model_to_dict
 
 from memories import archives, files, git, work
 from memories.errors import Refused
-from memories.importers.report import Report
+from memories.importers.report import ImportReport
 from memories.models import Checkout, Memory, Work
 from memories.sharing import lines
 
 LINE_END_BYTES = len(b"\r\n")
 
 
-def load(path: Path, checkout: Checkout, progress: work.Progress = work.ignore_progress) -> Report:
+def import_jsonl(path: Path, checkout: Checkout, progress: work.Progress = work.ignore_progress) -> ImportReport:
     paths = _files_at(path)
     if not paths:
         raise Refused(f"There is no .jsonl file in {path}.")
-    report = Report()
+    report = ImportReport()
     found = _read(paths, report, progress)
     report.take(checkout.project, checkout.root, _with_stored_works(_vouched_for(found, path, checkout), checkout))
     if report.problems and not (report.added or report.already_here):
@@ -62,12 +62,12 @@ def _with_stored_works(found: Iterator[lines.AnyLine], checkout: Checkout) -> It
         yield line
 
 
-def _read(paths: list[Path], report: Report, progress: work.Progress) -> Iterator[lines.AnyLine]:
+def _read(paths: list[Path], report: ImportReport, progress: work.Progress) -> Iterator[lines.AnyLine]:
     total = sum(path.stat().st_size for path in paths)
     done = 0
     for path in paths:
         with open(path, "rb") as file:
-            for entry in lines.parse_lines(lines_of(file), path.name, private=True):
+            for entry in lines.parse_lines(_stream_lines(file), path.name, private=True):
                 if isinstance(entry, archives.Problem):
                     report.problems.append(f"{path}:{entry.line}: {entry.message}")
                 else:
@@ -76,7 +76,7 @@ def _read(paths: list[Path], report: Report, progress: work.Progress) -> Iterato
             done += file.tell()
 
 
-def lines_of(file: BinaryIO) -> Iterator[bytes]:
+def _stream_lines(file: BinaryIO) -> Iterator[bytes]:
     """An export can be of any size, so a large file is streamed."""
     if os.fstat(file.fileno()).st_size <= archives.MAX_FILE_BYTES:
         yield from archives.split_lines(file.read())

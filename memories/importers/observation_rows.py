@@ -17,7 +17,7 @@ from memories.text import parse_time, printable
 SUMMARIES = "session_summaries"
 PERSONAL_TYPES = ("security_alert", "security_note", "sensitive")
 SUMMARY_PARTS = ("request", "investigated", "learned", "completed", "next_steps", "notes")
-KEYS = {"files_read": "filesRead", "files_modified": "filesModified"}  # columns whose key in a line differs
+FILE_COLUMNS = {"files_read": "filesRead", "files_modified": "filesModified"}  # columns whose key in a line differs
 UNNAMED = "unnamed"
 MAX_NAME_CHARS = 255
 MAX_SUMMARY_TITLE_CHARS = 200
@@ -29,14 +29,14 @@ def column_text(value: bytes) -> str:
     return value.decode(errors="replace")
 
 
-def columns(db: sqlite3.Connection, table: str) -> set[str]:
+def table_columns(db: sqlite3.Connection, table: str) -> set[str]:
     """Empty if there is no such table."""
     return {row["name"].lower() for row in db.execute(f"PRAGMA table_info({table})")}
 
 
-def read(db: sqlite3.Connection, table: str) -> Iterator[Row]:
+def read_rows(db: sqlite3.Connection, table: str) -> Iterator[Row]:
     """Highest ids first, so that the new id given to a collision is never one that a later row wants."""
-    if not columns(db, table):
+    if not table_columns(db, table):
         return
     for stored in db.execute(f"SELECT * FROM {table} ORDER BY rowid DESC"):
         row = {column.lower(): value for column, value in dict(stored).items()}
@@ -71,12 +71,12 @@ def session_key(row: Row) -> str:
     return printable(str(written))[:MAX_NAME_CHARS]
 
 
-def time_in(row: Row, column: str) -> datetime | None:
+def row_time(row: Row, column: str) -> datetime | None:
     return parse_time(row.get(f"{column}_epoch")) or parse_time(row.get(column))
 
 
-def files_in(row: Row) -> list[str]:
-    record = {key: row.get(column) for column, key in KEYS.items()}
+def row_files(row: Row) -> list[str]:
+    record = {key: row.get(column) for column, key in FILE_COLUMNS.items()}
     record["title"] = "Only its files"
     try:
         return lines.memory_from_record(record, timezone.now()).files
@@ -87,12 +87,12 @@ def files_in(row: Row) -> list[str]:
 def to_memory(table: str, row: Row, agent: object) -> Memory:
     """Unsaved. Raises ValueError for a row that says nothing, or is past a limit."""
     is_summary = table == SUMMARIES
-    record = {KEYS.get(column, column): value for column, value in row.items()}
+    record = {FILE_COLUMNS.get(column, column): value for column, value in row.items()}
     record["uid"] = _uid(table, row)
     record["agent"] = agent
     if is_summary:
         record |= _summary(row)
-    created = time_in(row, "created_at") or timezone.now()
+    created = row_time(row, "created_at") or timezone.now()
     memory = lines.memory_from_record(record, created)
     if not is_summary:
         memory.pk = lines.parse_id(row.get("id"))

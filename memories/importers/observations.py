@@ -12,9 +12,9 @@ from typing import NamedTuple
 from memories import caches, git, kept_out, removed_worktrees, work
 from memories.errors import Refused
 from memories.importers import observation_rows, placing, respelling
-from memories.importers.homes import Home, Homes, Trace
+from memories.importers.homes import KnownProject, ProjectMatcher, SessionClues
 from memories.importers.observation_rows import SUMMARIES, Row, project_name, session_key
-from memories.importers.report import Report
+from memories.importers.report import ImportReport
 from memories.models import Checkout, Memory, Project
 from memories.projects import checkout_for, relative_path
 
@@ -37,15 +37,15 @@ class Group(NamedTuple):
 class Destination:
     project: Project
     root: Path | None
-    spellings: respelling.Spellings
+    spellings: respelling.PathMap
 
 
 @dataclass
-class Store:
+class SourceDatabase:
     """The open database, once its observations are in, for whoever reads its other tables."""
 
     db: sqlite3.Connection
-    report: Report
+    report: ImportReport
     chosen: Checkout | None
     chosen_names: set[str]  # those of its projects that go to the chosen checkout
     names_kept_out: set[str]
@@ -54,7 +54,7 @@ class Store:
 
     def rows(self, table: str) -> Iterator[Row]:
         """The newest first."""
-        return observation_rows.read(self.db, table)
+        return observation_rows.read_rows(self.db, table)
 
     def project_of(self, session: Row) -> Project | None:
         """None if it is kept out."""
@@ -75,32 +75,32 @@ class Store:
         if self.chosen and name in self.chosen_names:
             return self.chosen.project
         home = None
-        if not placing.waiting().filter(name=name).exists():
-            trace = Trace(name)
-            home = Homes().decide([trace])[trace]
+        if not placing.all_waiting_projects().filter(name=name).exists():
+            trace = SessionClues(name)
+            home = ProjectMatcher().decide([trace])[trace]
         if not home or not home.root:
             self.report.unplaced = sorted({*self.report.unplaced, name})
         if home:
             return home.project
-        return placing.waiting_for(name)
+        return placing.get_or_create_waiting_project(name)
 
 
-def is_database(path: Path) -> bool:
+def is_sqlite_file(path: Path) -> bool:
     with open(path, "rb") as file:
         return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
 
 
-def load(
+def import_observations(
     path: Path,
     folder: Path | None,
     progress: work.Progress = work.ignore_progress,
-    then: Callable[[Store, work.Progress], None] | None = None,
-) -> Report:
+    then: Callable[[SourceDatabase, work.Progress], None] | None = None,
+) -> ImportReport:
     """Rows go to the checkouts that they came from. `folder` is the one that the user chose, if any."""
     try:
         with closing(sqlite3.connect("")) as db:
             _copy(path, db)
-            columns = observation_rows.columns(db, "observations")
+            columns = observation_rows.table_columns(db, "observations")
             if not REQUIRED_COLUMNS.issubset(columns) or TEXT_COLUMNS.isdisjoint(columns):
                 raise Refused(f"{path} has no observations table with the columns id, project, type and text or title.")
             store = _load(db, folder, progress)
@@ -120,33 +120,33 @@ def _copy(path: Path, db: sqlite3.Connection) -> None:
     db.text_factory = observation_rows.column_text
 
 
-def _load(db: sqlite3.Connection, folder: Path | None, progress: work.Progress) -> Store:
-    session_rows = list(observation_rows.read(db, "sdk_sessions"))
+def _load(db: sqlite3.Connection, folder: Path | None, progress: work.Progress) -> SourceDatabase:
+    session_rows = list(observation_rows.read_rows(db, "sdk_sessions"))
     agents = {session_key(row): row.get("platform_source") for row in session_rows}
-    traces, total = _traces(db)
+    traces, total = _collect_clues(db)
     chosen = None
     chosen_names: set[str] = set()
     if folder:
         chosen = checkout_for(str(folder))
         only_prompts = {project_name(row) for row in session_rows} - {group.name for group in traces}
         chosen_names = _names_for(chosen, folder, set(traces.values()), only_prompts)
-    names_kept_out = _names_kept_out()
-    left_out = {trace for trace in traces.values() if _is_kept_out(trace, names_kept_out)}
+    names_kept_out = _excluded_names()
+    left_out = {trace for trace in traces.values() if _is_excluded(trace, names_kept_out)}
     by_trace = _destinations(set(traces.values()) - left_out, chosen, chosen_names)
     destinations = {group: by_trace.get(trace) for group, trace in traces.items()}
 
-    report = Report()
+    report = ImportReport()
     report.kept_out = sorted({trace.name for trace in left_out})
     unplaced = [trace for trace in by_trace if not by_trace[trace].root]
     report.unplaced = sorted({trace.name for trace in unplaced})
     done = 0
     for table in TABLES:
-        for batch in work.batched(observation_rows.read(db, table)):
+        for batch in work.batched(observation_rows.read_rows(db, table)):
             _store(table, batch, destinations, agents, report)
             done += len(batch)
             progress(done, total)
 
-    return Store(
+    return SourceDatabase(
         db,
         report,
         chosen,
@@ -161,7 +161,7 @@ def _store(
     rows: list[Row],
     destinations: dict[Group, Destination | None],
     agents: dict[str, object],
-    report: Report,
+    report: ImportReport,
 ) -> None:
     by_place = defaultdict(list)
     for row in rows:
@@ -173,7 +173,7 @@ def _store(
         except ValueError as error:
             report.problems.append(f"{table} row {row.get('id')}: {error}")
             continue
-        _respell(memory, destination, project_name(row))
+        _normalize_paths(memory, destination, project_name(row))
         by_place[destination.project, destination.root].append(memory)
     for (project, root), memories in by_place.items():
         # By uid alone: the name may have been matched to another project since the last import.
@@ -184,19 +184,21 @@ def _store(
         report.take(project, root, new)
 
 
-def _respell(memory: Memory, destination: Destination, name: str) -> None:
+def _normalize_paths(memory: Memory, destination: Destination, name: str) -> None:
     root = destination.root
     if root:
-        relative = set(memory.files) - respelling.absolute(memory.files)
+        relative = set(memory.files) - respelling.absolute_paths(memory.files)
         respelling.apply(memory, {path: _from_the_top(relative_path(path, root), root, name) for path in relative})
     respelling.apply(memory, destination.spellings)
 
 
-def _respell_waiting(name: str, destination: Destination) -> None:
+def _normalize_waiting_paths(name: str, destination: Destination) -> None:
     """Rows of an earlier import, while it is still known which name they were filed under."""
-    for memories in work.in_pages(Memory.objects.filter(project__in=placing.waiting().filter(name=name), purged=False)):
+    for memories in work.in_pages(
+        Memory.objects.filter(project__in=placing.all_waiting_projects().filter(name=name), purged=False)
+    ):
         for memory in memories:
-            _respell(memory, destination, name)
+            _normalize_paths(memory, destination, name)
         Memory.objects.bulk_update(memories, ["files_read", "files_modified"])
 
 
@@ -229,18 +231,18 @@ def _by_session(destinations: dict[Group, Destination | None]) -> dict[str, Dest
     return sessions
 
 
-def _traces(db: sqlite3.Connection) -> tuple[dict[Group, Trace], int]:
+def _collect_clues(db: sqlite3.Connection) -> tuple[dict[Group, SessionClues], int]:
     """Each session's, and how many rows there are."""
     paths: dict[Group, set[str]] = defaultdict(set)
     total = 0
     for table in TABLES:
-        for row in observation_rows.read(db, table):
-            files = observation_rows.files_in(row)
-            paths[_group(table, row)] |= respelling.absolute(files)
+        for row in observation_rows.read_rows(db, table):
+            files = observation_rows.row_files(row)
+            paths[_group(table, row)] |= respelling.absolute_paths(files)
             total += 1
     traces = {}
     for group, cited in paths.items():
-        traces[group] = Trace(group.name, frozenset(cited))
+        traces[group] = SessionClues(group.name, frozenset(cited))
     return traces, total
 
 
@@ -250,39 +252,41 @@ def _group(table: str, row: Row) -> Group:
     return Group(project_name(row), session)
 
 
-def _destinations(traces: set[Trace], chosen: Checkout | None, chosen_names: set[str]) -> dict[Trace, Destination]:
+def _destinations(
+    traces: set[SessionClues], chosen: Checkout | None, chosen_names: set[str]
+) -> dict[SessionClues, Destination]:
     settled = {}
     for name in {trace.name for trace in traces}:
         if chosen and name in chosen_names:
             settled[name] = chosen.project
-            placing.note_name(chosen.project, name)
-            _respell_waiting(name, Destination(chosen.project, chosen.root, spellings={}))
-    placing.place_all(settled)  # what an earlier import left waiting
+            placing.record_imported_name(chosen.project, name)
+            _normalize_waiting_paths(name, Destination(chosen.project, chosen.root, spellings={}))
+    placing.place_waiting_history(settled)  # what an earlier import left waiting
 
-    homes = Homes()
+    homes = ProjectMatcher()
     verdicts = homes.decide(traces)
-    by_name: dict[str, list[Home | None]] = defaultdict(list)
+    by_name: dict[str, list[KnownProject | None]] = defaultdict(list)
     for trace in traces:
         if trace.name in settled:
             verdicts[trace] = homes.of(settled[trace.name])
         by_name[trace.name].append(verdicts[trace])
     waiting = {}
     for name, its_verdicts in by_name.items():
-        placing.note_verdicts(name, its_verdicts)
+        placing.record_matches(name, its_verdicts)
         if None in its_verdicts:
-            waiting[name] = placing.waiting_for(name)
+            waiting[name] = placing.get_or_create_waiting_project(name)
 
     destinations = {}
     for trace, home in verdicts.items():
         if home:
-            spellings = respelling.of_session(trace.paths, home, homes)
+            spellings = respelling.map_session_paths(trace.paths, home, homes)
             destinations[trace] = Destination(home.project, home.root, spellings)
         else:
             destinations[trace] = Destination(waiting[trace.name], root=None, spellings={})
     return destinations
 
 
-def _names_for(chosen: Checkout, folder: Path, traces: set[Trace], only_prompts: set[str]) -> set[str]:
+def _names_for(chosen: Checkout, folder: Path, traces: set[SessionClues], only_prompts: set[str]) -> set[str]:
     """The store's only name, the names of the chosen folder and its checkout, and those of its subfolders.
 
     Many repositories have a `docs`, so a subfolder's name is taken only if nothing points elsewhere.
@@ -293,7 +297,7 @@ def _names_for(chosen: Checkout, folder: Path, traces: set[Trace], only_prompts:
     subfolders = set(_tracked_folders(chosen.root))
     subfolders.update(path.name for path in chosen.root.glob("*/") if not git.repository_at(path))
 
-    homes = Homes()
+    homes = ProjectMatcher()
     for home in homes.all:
         if home.project != chosen.project:
             subfolders -= home.labels | home.imported_names
@@ -304,7 +308,7 @@ def _names_for(chosen: Checkout, folder: Path, traces: set[Trace], only_prompts:
     return subfolders | {chosen.project.name, chosen.root.name, folder.name}
 
 
-def _is_kept_out(trace: Trace, names_kept_out: set[str]) -> bool:
+def _is_excluded(trace: SessionClues, names_kept_out: set[str]) -> bool:
     if trace.name in names_kept_out:
         return True
     # A session in a subfolder or a worktree is filed under a name that the list does not have.
@@ -315,7 +319,7 @@ def _is_kept_out(trace: Trace, names_kept_out: set[str]) -> bool:
     return False
 
 
-def _names_kept_out() -> set[str]:
+def _excluded_names() -> set[str]:
     """Such a store knows a project only by its folder's name."""
     names = set()
     for entry in kept_out.current_exclusions():

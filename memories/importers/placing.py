@@ -11,79 +11,79 @@ from django.dispatch import Signal
 
 from memories import freshness, joining, work
 from memories.importers import respelling
-from memories.importers.homes import Home, Homes, Trace
+from memories.importers.homes import KnownProject, ProjectMatcher, SessionClues
 from memories.models import Alias, Change, Checkout, Memory, Origin, Project
 
-looking = Signal()  # for the apps that have other history waiting
+placement_started = Signal()  # for the apps that have other history waiting
 
 
-def waiting() -> QuerySet[Project]:
+def all_waiting_projects() -> QuerySet[Project]:
     imported = Project.objects.filter(aliases__kind=Alias.Kind.NAME)
     return imported.exclude(aliases__kind=Alias.Kind.PATH).distinct()
 
 
-def waiting_for(name: str) -> Project:
+def get_or_create_waiting_project(name: str) -> Project:
     with transaction.atomic():
-        project = waiting().filter(name=name).first()
+        project = all_waiting_projects().filter(name=name).first()
         if not project:
             project = Project.objects.create(name=name)
-        note_name(project, name)
+        record_imported_name(project, name)
     return project
 
 
-def note_name(project: Project, name: str) -> None:
+def record_imported_name(project: Project, name: str) -> None:
     Alias.objects.get_or_create(project=project, kind=Alias.Kind.NAME, value=name)
 
 
-def note_verdicts(name: str, verdicts: Collection[Home | None]) -> None:
+def record_matches(name: str, verdicts: Collection[KnownProject | None]) -> None:
     """For later imports. One of two checkouts of that name does not become its owner by having some of its rows."""
     distinct = set(verdicts)
     is_unanimous = len(distinct) == 1
     for home in filter(None, distinct):
         if is_unanimous or name not in home.labels:
-            note_name(home.project, name)
+            record_imported_name(home.project, name)
 
 
-def welcome(checkout: Checkout, **signal: Any) -> None:
+def attach_imported_history(checkout: Checkout, **signal: Any) -> None:
     """Give a checkout that has just turned up whatever was waiting for it."""
     _place(_waiting_near(checkout), {checkout.project}, chosen={})
 
 
-def place_all(chosen: Mapping[str, Project] | None = None) -> None:
+def place_waiting_history(chosen: Mapping[str, Project] | None = None) -> None:
     """`chosen` has the names that the user has settled."""
-    sources = list(waiting())
+    sources = list(all_waiting_projects())
     with_checkouts = set(Project.objects.exclude(checkouts=None))
     _place(sources, with_checkouts, chosen or {})
 
 
 def _place(sources: list[Project], to_mend: set[Project], chosen: Mapping[str, Project]) -> None:
     if sources:
-        homes = Homes()
+        homes = ProjectMatcher()
         for source in sources:
             if source.name in chosen:
                 joining.join(chosen[source.name], source)
             else:
                 to_mend |= _hand_over(source, homes)
-    looking.send(Project)
-    mend(to_mend)
+    placement_started.send(Project)
+    repair_imported_paths(to_mend)
 
 
-def mend(projects: Collection[Project]) -> None:
+def repair_imported_paths(projects: Collection[Project]) -> None:
     """Give their imported memories relative paths, and the anchors that freshness is judged by."""
-    due = [project for project in projects if _unmended(project).exists()]
+    due = [project for project in projects if _memories_to_repair(project).exists()]
     if not due:
         return
-    homes = Homes()
+    homes = ProjectMatcher()
     for project in due:
-        _mend(homes.of(project), homes)
+        _repair_project(homes.of(project), homes)
 
 
 def _waiting_near(checkout: Checkout) -> list[Project]:
     """Those that mention it at all. The rest can be large, and a hook may be waiting."""
-    sources = list(waiting())
+    sources = list(all_waiting_projects())
     if not sources:
         return []
-    home = Homes().of(checkout.project)
+    home = ProjectMatcher().of(checkout.project)
     mentions = Q()
     for name in {*home.names, checkout.root.name}:
         mentions |= _files_contain("/" + _as_in_json(name))
@@ -104,16 +104,16 @@ def _files_contain(text: str) -> Q:
     return Q(files_read__icontains=text) | Q(files_modified__icontains=text)
 
 
-def _hand_over(source: Project, homes: Homes) -> set[Project]:
+def _hand_over(source: Project, homes: ProjectMatcher) -> set[Project]:
     """Move each waiting session's memories to their project. Returns the projects that got some."""
-    ids_by_trace: dict[Trace, list[int]] = defaultdict(list)
+    ids_by_trace: dict[SessionClues, list[int]] = defaultdict(list)
     for memories in _by_session(Memory.objects.filter(project=source)):
-        trace = Trace(source.name, _absolute_paths(memories))
+        trace = SessionClues(source.name, _absolute_paths(memories))
         ids_by_trace[trace] += [memory.pk for memory in memories]
-    verdicts = homes.decide(list(ids_by_trace) or [Trace(source.name)])
-    note_verdicts(source.name, verdicts.values())
+    verdicts = homes.decide(list(ids_by_trace) or [SessionClues(source.name)])
+    record_matches(source.name, verdicts.values())
 
-    ids_by_home: dict[Home | None, list[int]] = defaultdict(list)
+    ids_by_home: dict[KnownProject | None, list[int]] = defaultdict(list)
     for trace, home in verdicts.items():
         ids_by_home[home] += ids_by_trace[trace]
     takers = list(filter(None, ids_by_home))
@@ -142,10 +142,10 @@ def _absolute_paths(memories: list[Memory]) -> frozenset[str]:
     paths = []
     for memory in memories:
         paths += memory.files
-    return respelling.absolute(paths)
+    return respelling.absolute_paths(paths)
 
 
-def _unmended(project: Project) -> QuerySet[Memory]:
+def _memories_to_repair(project: Project) -> QuerySet[Memory]:
     """Imported memories with an absolute path, or with files and no anchors."""
     has_absolute = _files_contain('"/')
     is_unanchored = Q(anchors={}) & ~Q(files_read=[], files_modified=[])
@@ -153,14 +153,14 @@ def _unmended(project: Project) -> QuerySet[Memory]:
     return Memory.objects.filter(is_imported, has_absolute | is_unanchored, project=project, purged=False)
 
 
-def _mend(home: Home, homes: Homes) -> None:
+def _repair_project(home: KnownProject, homes: ProjectMatcher) -> None:
     root = home.root
     if not root:
         return
-    spellings: respelling.Spellings = {}
-    for memories in _by_session(_unmended(home.project)):
-        spellings |= respelling.of_session(_absolute_paths(memories), home, homes)
-    for batch in work.in_pages(_unmended(home.project)):
+    spellings: respelling.PathMap = {}
+    for memories in _by_session(_memories_to_repair(home.project)):
+        spellings |= respelling.map_session_paths(_absolute_paths(memories), home, homes)
+    for batch in work.in_pages(_memories_to_repair(home.project)):
         mended = []
         for memory in batch:
             files_before = memory.files

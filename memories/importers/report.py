@@ -9,7 +9,7 @@ from memories.sharing.lines import AnyLine
 
 
 @dataclass
-class Report:
+class ImportReport:
     added: int = 0
     already_here: int = 0
     collisions: dict[int, int] = field(default_factory=dict)  # the old id, and the new one

@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from memories.importers.homes import INNER_WORKTREE, Certainty, Fit, Home, Homes, folders_above
+from memories.importers.homes import INNER_WORKTREE, Certainty, FolderMatch, KnownProject, ProjectMatcher, folders_above
 from memories.placing import respell_files
 from memories.projects import relative_path
 
-Spellings = dict[str, str]  # each path as it was recorded, and as the repository spells it
+PathMap = dict[str, str]  # each path as it was recorded, and as the repository spells it
 
 apply = respell_files
 
 
-def absolute(paths: Iterable[str]) -> frozenset[str]:
+def absolute_paths(paths: Iterable[str]) -> frozenset[str]:
     return frozenset(path for path in paths if path.startswith("/"))
 
 
-def of_session(paths: Collection[str], home: Home, homes: Homes) -> Spellings:
+def map_session_paths(paths: Collection[str], home: KnownProject, homes: ProjectMatcher) -> PathMap:
     """For those of a session's absolute paths that were in the checkout."""
     root = home.root
     if not root:
@@ -38,13 +38,13 @@ def of_session(paths: Collection[str], home: Home, homes: Homes) -> Spellings:
     return found
 
 
-def _best(fits: list[Fit], path: str, root: Path) -> Fit:
+def _best(fits: list[FolderMatch], path: str, root: Path) -> FolderMatch:
     """The innermost known place, if there is one. Otherwise a name can occur twice, as in shop/shop/settings.py."""
     places = [fit for fit in fits if fit.certainty == Certainty.PLACE]
     if places:
         return max(places, key=lambda fit: len(fit.top))
 
-    def merit(fit: Fit) -> tuple[bool, bool, int]:
+    def merit(fit: FolderMatch) -> tuple[bool, bool, int]:
         file = root / _below(fit.top, path)
         has_file = os.path.lexists(file)
         has_folder = os.path.isdir(file.parent)
@@ -66,7 +66,7 @@ def _below(top: str, path: str) -> str:
     return inner
 
 
-def _by_unnamed_top(paths: Collection[str], home: Home, root: Path) -> Spellings:
+def _by_unnamed_top(paths: Collection[str], home: KnownProject, root: Path) -> PathMap:
     """Relative to the vanished folder, such as a worktree, below which most of these files are the checkout's."""
     counts: Counter[str] = Counter()
     for path in paths:
@@ -81,14 +81,14 @@ def _by_unnamed_top(paths: Collection[str], home: Home, root: Path) -> Spellings
     return {path: _below(top, path) for path in inside}
 
 
-def _may_be_top(folder: str, path: str, home: Home, root: Path) -> bool:
+def _may_be_top(folder: str, path: str, home: KnownProject, root: Path) -> bool:
     if not _is_named_for(home, folder, path):
         return False
     is_subfolder = os.path.isdir(root / Path(folder).name)
     return not is_subfolder and not os.path.lexists(folder)
 
 
-def _is_named_for(home: Home, folder: str, path: str) -> bool:
+def _is_named_for(home: KnownProject, folder: str, path: str) -> bool:
     """Whether the names of a folder, its parent or its child on the way to `path` suggest this project."""
     name = Path(folder).name
     with_parent = f"{Path(folder).parent.name}/{name}"

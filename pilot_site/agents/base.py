@@ -8,7 +8,7 @@ from typing import Any
 
 from capture.agents import FOLDER_ENVIRONMENT, PROGRAM, Agent, Surroundings
 from capture.providers.interface import Cli
-from memories.importers.observations import Store
+from memories.importers.observations import SourceDatabase
 from pilot_site.agents import edits
 from pilot_site.agents.edits import Config
 from pilot_site.agents.notes import NoteReader
@@ -88,7 +88,7 @@ class Integration(Agent):
     def provider_obstacles(self, surroundings: Surroundings) -> Iterator[Obstacle]:
         return iter(())
 
-    def stored_sessions(self, store: Store) -> Iterator[StoredSession]:
+    def stored_sessions(self, store: SourceDatabase) -> Iterator[StoredSession]:
         """The prompts that one of its memory plugins keeps beside its observations, the newest session first."""
         return iter(())
 

@@ -8,7 +8,7 @@ from capture.agents import Surroundings
 from capture.providers import claude
 from capture.providers.claude_accounts import read_settings
 from capture.transcripts.claude import ClaudeReader
-from memories.importers.observations import Store
+from memories.importers.observations import SourceDatabase
 from pilot_site.agents import claude_mem, edits
 from pilot_site.agents.base import (
     ASK_ADMINISTRATOR,
@@ -85,7 +85,7 @@ class ClaudeCode(Integration):
                 "Run `claude auth login`. Or run `pilot-memory start` from this shell, again after each restart.",
             )
 
-    def stored_sessions(self, store: Store) -> Iterator[StoredSession]:
+    def stored_sessions(self, store: SourceDatabase) -> Iterator[StoredSession]:
         return claude_mem.sessions(store)
 
 

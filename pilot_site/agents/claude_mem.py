@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from capture.transcripts import claude_prompts
 from capture.transcripts.reader import text
-from memories.importers.observation_rows import Row, time_in
-from memories.importers.observations import Store
+from memories.importers.observation_rows import Row, row_time
+from memories.importers.observations import SourceDatabase
 from pilot_site.agents.stored_prompts import Prompt, StoredSession
 
 OWN_PROJECT = "observer-sessions"  # where its note-taker runs
@@ -14,7 +14,7 @@ NO_WORDS = "[media prompt]"
 AGENTS = {"": "claude", "claude-code": "claude"}
 
 
-def sessions(store: Store) -> Iterator[StoredSession]:
+def sessions(store: SourceDatabase) -> Iterator[StoredSession]:
     # Newer stores name a session by its row, since two agents' ids may be the same.
     by_row: dict[object, list[Row]] = defaultdict(list)
     by_key: dict[str, list[Row]] = defaultdict(list)
@@ -33,10 +33,10 @@ def sessions(store: Store) -> Iterator[StoredSession]:
 
 def _prompts(session: Row, rows: list[Row]) -> list[Prompt]:
     """`rows` has the newest first, and the result the oldest."""
-    started = time_in(session, "started_at")
+    started = row_time(session, "started_at")
     prompts = []
     for row in reversed(rows):
-        at = time_in(row, "created_at") or started
+        at = row_time(row, "created_at") or started
         prompts.append(Prompt(_typed(row.get("prompt_text")), at))
     if not rows:
         prompts.append(Prompt(_typed(session.get("user_prompt")), started))

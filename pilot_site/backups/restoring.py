@@ -33,7 +33,7 @@ def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.ig
         with_erasures = _merge(path, folder, report, progress)
     for project in Project.objects.filter(pk__in=with_erasures):
         scrubbing.catch_up(project)
-    placing.place_all()
+    placing.place_waiting_history()
     return report
 
 
@@ -141,9 +141,9 @@ def _restore_concepts(source: Path, project: Project, report: Report, dry_run: b
             if target.is_file() and target.read_bytes() == content:
                 continue
             if _is_taken(target):
-                target = bundles.aside(project, name, content)
+                target = bundles.put_aside_path(project, name, content)
                 report.put_aside.append(str(target))
-            elif okf.is_concept(name):
+            elif okf.is_concept_path(name):
                 report.concepts += 1
             if not dry_run:
                 files.write_atomically(target, content)

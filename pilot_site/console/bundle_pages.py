@@ -9,7 +9,7 @@ from django.views.decorators.http import require_safe
 
 from knowledge import bundles, frontmatter, links, okf, rendering
 from knowledge.frontmatter import UnreadableDocument
-from knowledge.links import Place
+from knowledge.links import BundlePath
 from memories.decoding import decode_text
 from memories.errors import NotFound, Refused
 from memories.text import printable
@@ -22,7 +22,7 @@ MAX_LISTED = 1000
 
 @require_safe
 @pages.show_refusals
-def bundle(request: HttpRequest, path: str = okf.ROOT) -> HttpResponse:
+def browse_bundle(request: HttpRequest, path: str = okf.ROOT) -> HttpResponse:
     here, file = _find(request, path)
     if file.is_dir():
         names = _names_in(file)
@@ -35,10 +35,10 @@ def bundle(request: HttpRequest, path: str = okf.ROOT) -> HttpResponse:
         trail = []
     else:
         title = posixpath.basename(here.path)
-        trail = concept_links.trail(here)
+        trail = concept_links.breadcrumbs(here)
     listed = []
     for name in names[:MAX_LISTED]:
-        listed.append(Link(name, concept_links.address(_below(here, name))))
+        listed.append(Link(name, concept_links.page_url(_below(here, name))))
     return pages.render_page(
         request,
         "knowledge/bundle.html",
@@ -52,11 +52,11 @@ def bundle(request: HttpRequest, path: str = okf.ROOT) -> HttpResponse:
     )
 
 
-def _find(request: HttpRequest, path: str) -> tuple[Place, Path]:
-    within_reach = bundles.of(chosen_checkout(request), chosen_scope(request))
+def _find(request: HttpRequest, path: str) -> tuple[BundlePath, Path]:
+    within_reach = bundles.available_bundles(chosen_checkout(request), chosen_scope(request))
     if not within_reach:
-        raise NotFound(bundles.OUT_OF_REACH)
-    here = links.follow(within_reach[0], [path.rstrip("/")])
+        raise NotFound(bundles.FOLDER_MISSING)
+    here = links.follow_link(within_reach[0], [path.rstrip("/")])
     if here:
         file = here.on_disk()
         if file:
@@ -78,11 +78,11 @@ def _names_in(folder: Path) -> list[str]:
     return sorted(names)
 
 
-def _below(folder: Place, name: str) -> Place:
-    return Place(folder.bundle, posixpath.normpath(f"{folder.path}/{name}"))
+def _below(folder: BundlePath, name: str) -> BundlePath:
+    return BundlePath(folder.bundle, posixpath.normpath(f"{folder.path}/{name}"))
 
 
-def _html(place: Place) -> SafeString | None:
+def _html(place: BundlePath) -> SafeString | None:
     content = place.bundle.read(place.path)
     if content is None:
         return None
@@ -96,4 +96,4 @@ def _html(place: Place) -> SafeString | None:
         document = frontmatter.parse_document(text)
     except UnreadableDocument:
         return rendering.as_plain_text(text)
-    return concept_links.html(place, document.markdown)
+    return concept_links.render_body(place, document.markdown)

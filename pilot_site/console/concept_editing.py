@@ -15,8 +15,8 @@ from django.views.decorators.http import require_http_methods
 
 from knowledge import bundles, concepts, drafts, editing, okf
 from knowledge.bundles import Bundle
-from knowledge.editing import Edit, Plan, Saved
-from knowledge.links import Place
+from knowledge.editing import Edit, SaveOutcome, SavePlan
+from knowledge.links import BundlePath
 from memories import lookup
 from memories.errors import Conflict, Refused
 from memories.models import Checkout, Memory
@@ -30,7 +30,7 @@ SUGGESTED_ID_CHARS = 60
 
 @require_http_methods(["GET", "POST"])
 @pages.show_refusals
-def edit(request: HttpRequest, id: str = "") -> HttpResponse:
+def edit_concept(request: HttpRequest, id: str = "") -> HttpResponse:
     checkout = concept_requests.chosen_checkout(request)
     if request.method == "POST":
         return _receive(request, checkout, id)
@@ -40,7 +40,7 @@ def edit(request: HttpRequest, id: str = "") -> HttpResponse:
 
 
 def _open_new(request: HttpRequest, checkout: Checkout) -> HttpResponse:
-    initial = {"scope": bundles.for_new(checkout, None).scope}
+    initial = {"scope": bundles.destination_bundle(checkout, None).scope}
     memory_id = pages.number_param(request, "memory", pages.MAX_ID)
     if memory_id:
         initial |= _fields_from_memory(lookup.get_memory(memory_id, checkout.project))
@@ -65,15 +65,15 @@ def _fields_from_memory(memory: Memory) -> dict[str, Any]:
 
 def _open(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
     """After Back, a browser puts the typed text into a page that it fetches again. So the URL names the revision."""
-    path = bundles.path_of(name)
+    path = bundles.id_to_path(name)
     revision = request.GET.get("revision", "")[:MAX_REVISION_CHARS]
     scope = concept_requests.chosen_scope(request)
     if revision and scope:
         return _open_revision(request, Bundle(checkout, scope), name, revision)
 
-    concept = concepts.get(checkout, name, scope)
+    concept = concepts.read_concept(checkout, name, scope)
     bundle = Bundle(checkout, concept["scope"])
-    revision = editing.remember(bundle, bundle.read(path) or b"")
+    revision = editing.cache_version(bundle, bundle.read(path) or b"")
     is_browser = "text/html" in request.headers.get("Accept", "")
     if not is_browser:
         return _open_revision(request, bundle, name, revision)
@@ -82,18 +82,18 @@ def _open(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
 
 
 def _open_revision(request: HttpRequest, bundle: Bundle, name: str, revision: str) -> HttpResponse:
-    path = bundles.path_of(name)
+    path = bundles.id_to_path(name)
     base = None
     current = None
     with suppress(Refused):  # the form must be there for the browser to put the text back
-        base = editing.recall(bundle, path, revision)
+        base = editing.find_version(bundle, path, revision)
         current = bundle.read(path)
     shown = current if base is None else base
     initial = _fields_from_file(shown) | {
         "id": name,
         "scope": bundle.scope,
         "revision": revision,
-        "base": concept_form.packed(base),
+        "base": concept_form.encode_base(base),
     }
     form = ConceptForm(initial=initial, is_new=False)
     is_behind = base is None or base != current
@@ -102,10 +102,10 @@ def _open_revision(request: HttpRequest, bundle: Bundle, name: str, revision: st
 
 def _fields_from_file(content: bytes | None) -> dict[str, Any]:
     try:
-        document = okf.decode(content or b"")
+        document = okf.parse_file(content or b"")
     except Refused:
         return {}
-    return asdict(drafts.of(document))
+    return asdict(drafts.to_draft(document))
 
 
 def _receive(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
@@ -121,8 +121,8 @@ def _receive(request: HttpRequest, checkout: Checkout, name: str) -> HttpRespons
     given = form.cleaned_data
     sent = Edit(
         bundle=Bundle(checkout, given["scope"]),
-        path=bundles.path_of(given["id"]),
-        actor=concept_requests.actor(checkout),
+        path=bundles.id_to_path(given["id"]),
+        actor=concept_requests.console_actor(checkout),
         draft=form.draft(),
         revision=given["revision"] if name else None,
         base=base,
@@ -131,9 +131,9 @@ def _receive(request: HttpRequest, checkout: Checkout, name: str) -> HttpRespons
     )
     try:
         if "preview" in request.POST:
-            return _preview(request, form, sent, editing.plan(sent), name, was_held=False)
+            return _preview(request, form, sent, editing.plan_save(sent), name, was_held=False)
         return _save(request, form, sent, name)
-    except editing.Taken as taken:
+    except editing.IdTaken as taken:
         form.add_error("id", str(taken))
         return _page(request, checkout, form, name, taken.status, taken=taken)
     except Refused as refusal:
@@ -144,49 +144,49 @@ def _receive(request: HttpRequest, checkout: Checkout, name: str) -> HttpRespons
 def _base(request: HttpRequest, checkout: Checkout, name: str) -> bytes | None:
     """The file that the text was typed against, from the form itself or else from the cache."""
     revision = request.POST.get("revision", "")[:MAX_REVISION_CHARS]
-    carried = concept_form.unpacked(request.POST.get("base", ""), revision)
+    carried = concept_form.decode_base(request.POST.get("base", ""), revision)
     if carried is not None:
         return carried
     bundle = Bundle(checkout, request.POST.get("scope", ""))
     try:
-        return editing.recall(bundle, bundles.path_of(name), revision)
+        return editing.find_version(bundle, bundles.id_to_path(name), revision)
     except Refused:
         return None
 
 
 def _save(request: HttpRequest, form: ConceptForm, sent: Edit, name: str) -> HttpResponse:
-    saved = editing.saved_before(sent)
+    saved = editing.earlier_outcome(sent)
     if saved is None:
-        plan = editing.plan(sent)
+        plan = editing.plan_save(sent)
         if plan.is_conflict:
             return _conflict(request, form, sent, plan, name)
         if plan.revised.redactions and request.POST.get("seen") != _redactions_digest(plan):
             return _preview(request, form, sent, plan, name, was_held=True)
-        saved = editing.save(sent, plan)
+        saved = editing.save_edit(sent, plan)
     bundle = sent.bundle
     concept_id = form.cleaned_data["id"]
-    return concept_requests.back_to_concept(request, bundle.checkout, concept_id, bundle.scope, _notices(saved))
+    return concept_requests.redirect_to_concept(request, bundle.checkout, concept_id, bundle.scope, _notices(saved))
 
 
 def _preview(
-    request: HttpRequest, form: ConceptForm, sent: Edit, plan: Plan, name: str, was_held: bool
+    request: HttpRequest, form: ConceptForm, sent: Edit, plan: SavePlan, name: str, was_held: bool
 ) -> HttpResponse:
     """`was_held` is set if the person meant to save, but has not seen the redactions yet."""
-    here = Place(sent.bundle, sent.path)
+    here = BundlePath(sent.bundle, sent.path)
     return _page(
         request,
         sent.bundle.checkout,
         form,
         name,
         plan=plan,
-        preview=concept_links.html(here, plan.revised.document.markdown),
+        preview=concept_links.render_body(here, plan.revised.document.markdown),
         seen=_redactions_digest(plan),
         was_held=was_held,
         is_behind=plan.is_merged or plan.is_conflict,
     )
 
 
-def _conflict(request: HttpRequest, form: ConceptForm, sent: Edit, plan: Plan, name: str) -> HttpResponse:
+def _conflict(request: HttpRequest, form: ConceptForm, sent: Edit, plan: SavePlan, name: str) -> HttpResponse:
     """The form again, merged as far as can be. Sending it overrules the version that this page shows."""
     kept = sent.bundle.put_aside(sent.path, plan.revised.content)
     data = {**form.data, **asdict(plan.draft)}
@@ -195,7 +195,7 @@ def _conflict(request: HttpRequest, form: ConceptForm, sent: Edit, plan: Plan, n
     if plan.is_merged:
         base = plan.current
         data["revision"] = plan.current_revision
-        data["base"] = concept_form.packed(base)
+        data["base"] = concept_form.encode_base(base)
     merged = ConceptForm(data, initial=_fields_from_file(base), is_new=False)
     return _page(
         request,
@@ -210,12 +210,12 @@ def _conflict(request: HttpRequest, form: ConceptForm, sent: Edit, plan: Plan, n
     )
 
 
-def _redactions_digest(plan: Plan) -> str:
+def _redactions_digest(plan: SavePlan) -> str:
     """The form sends this back, which shows that the person has seen exactly these redactions."""
-    return bundles.revision(ascii(plan.revised.redactions).encode())
+    return bundles.content_revision(ascii(plan.revised.redactions).encode())
 
 
-def _notices(saved: Saved) -> list[str]:
+def _notices(saved: SaveOutcome) -> list[str]:
     notices = []
     if not saved.is_changed:
         notices.append("There was nothing new to save.")

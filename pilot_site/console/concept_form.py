@@ -62,20 +62,20 @@ class ConceptForm(forms.Form):
 
     def clean_id(self) -> str:
         try:
-            path = bundles.path_of(self.cleaned_data["id"])
+            path = bundles.id_to_path(self.cleaned_data["id"])
         except Refused as refusal:
             raise forms.ValidationError(str(refusal)) from refusal
-        return okf.id_of(path)
+        return okf.path_to_id(path)
 
     def clean_stale_after(self) -> str:
         text: str = self.cleaned_data["stale_after"]
         if text in ("", self.initial.get("stale_after")):
             return text
-        instant = okf.instant(text)
+        instant = okf.parse_instant(text)
         if instant:
-            return okf.spelled(instant)
+            return okf.format_moment(instant)
         try:
-            return okf.spelled(okf.start_of(date.fromisoformat(text)))
+            return okf.format_moment(okf.start_of_day(date.fromisoformat(text)))
         except ValueError as error:
             raise forms.ValidationError("This is neither a date nor an instant with an offset.") from error
 
@@ -91,16 +91,16 @@ class ConceptForm(forms.Form):
         return (memory_id,)
 
 
-def packed(content: bytes | None) -> str:
+def encode_base(content: bytes | None) -> str:
     return base64.urlsafe_b64encode(content or b"").decode()
 
 
-def unpacked(text: str, revision: str) -> bytes | None:
+def decode_base(text: str, revision: str) -> bytes | None:
     """The file that a form carried, if it is that revision."""
     try:
         content = base64.urlsafe_b64decode(text)
     except ValueError:
         return None
-    if bundles.revision(content) != revision:
+    if bundles.content_revision(content) != revision:
         return None
     return content

@@ -13,10 +13,10 @@ NO_REVISION = "none"  # matches no file, so a form without a revision is a confl
 
 @require_POST
 @pages.show_refusals
-def mark(request: HttpRequest, id: str) -> HttpResponse:
+def mark_concept(request: HttpRequest, id: str) -> HttpResponse:
     checkout = concept_requests.chosen_checkout(request)
     scope = concept_requests.chosen_scope(request)
-    actor = concept_requests.actor(checkout)
+    actor = concept_requests.console_actor(checkout)
     revision = request.POST.get("revision") or NO_REVISION
     verify = request.POST.get("action") == "verify"
     if verify:
@@ -26,18 +26,18 @@ def mark(request: HttpRequest, id: str) -> HttpResponse:
         values = {"status": "deprecated"}
         notice = "Marked as deprecated."
     try:
-        concepts.save(checkout, id, actor, values, verify=verify, scope=scope, expected_revision=revision)
+        concepts.save_concept(checkout, id, actor, values, verify=verify, scope=scope, expected_revision=revision)
     except Conflict:
         if not _is_marked_already(checkout, id, scope, actor, verify):
             notice = "It changed while you were reading, so nothing was marked. This is the current version."
-    return concept_requests.back_to_concept(request, checkout, id, scope, [notice])
+    return concept_requests.redirect_to_concept(request, checkout, id, scope, [notice])
 
 
 def _is_marked_already(checkout: Checkout, concept_id: str, scope: str | None, actor: str, verify: bool) -> bool:
-    found = concepts.find(checkout, bundles.path_of(concept_id), scope)
+    found = concepts.find_concept_files(checkout, bundles.id_to_path(concept_id), scope)
     if not found:
         return False
-    document = okf.decode(found[0].content)
+    document = okf.parse_file(found[0].content)
     if verify:
         return verifying.was_just_verified(document, actor)
-    return okf.status(document) == "deprecated"
+    return okf.read_status(document) == "deprecated"

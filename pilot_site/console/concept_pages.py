@@ -10,20 +10,20 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from knowledge import bundles, concepts, drafts, okf, plain, tasks
-from knowledge.links import Place
+from knowledge.links import BundlePath
 from knowledge.models import Concept
 from memories.models import Checkout
 from pilot_site.console import concept_links, pages, searching
 from pilot_site.console.concept_requests import chosen_checkout, chosen_scope
 
-PAGE = 200
-SEARCH_PAGE = 30
+PAGE_SIZE = 200
+SEARCH_PAGE_SIZE = 30
 EDITED = (*drafts.FRONTMATTER_FIELDS, "body")
 SHOWN_ELSEWHERE = {*EDITED, "sources", "generated", "verified"}
 
 
 @dataclass(frozen=True)
-class Row:
+class ListedConcept:
     """A concept in the list. The template reads a search result by the same names."""
 
     id: str
@@ -41,7 +41,7 @@ class Row:
 
 @require_safe
 @pages.show_refusals
-def knowledge(request: HttpRequest) -> HttpResponse:
+def concept_list(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     context: dict[str, Any] = {"section": "knowledge", "marker": None, "can_write": False}
     if project:
@@ -55,20 +55,20 @@ def _contents(checkout: Checkout, asked: searching.SearchBox) -> dict[str, Any]:
     if not bundles.has_folder(checkout):
         context["has_no_folder"] = True
         context["lost_folders"] = checkout.project.checkouts.order_by("pk")
-        tasks.keep_up(checkout)  # search does this only for a folder
+        tasks.refresh_concepts(checkout)  # search does this only for a folder
     if not asked.is_search:
         return context | _listing(checkout, asked.page)
-    found = searching.search_results_page(asked, checkout, "knowledge", SEARCH_PAGE)
+    found = searching.search_results_page(asked, checkout, "knowledge", SEARCH_PAGE_SIZE)
     context["rows"] = found.results.results
     return context | asked.context() | found.context()
 
 
 def _listing(checkout: Checkout, page_number: int) -> dict[str, Any]:
-    notice = tasks.keep_up(checkout)
+    notice = tasks.refresh_concepts(checkout)
     in_either_bundle = Q(checkout=checkout.pk) | Q(checkout=None)
     listed = Concept.objects.filter(in_either_bundle, project=checkout.project)
     in_order = sorted(listed.defer("body", "links", "cited", "tags"), key=_folder_and_name)
-    page = Paginator(in_order, PAGE).get_page(page_number)
+    page = Paginator(in_order, PAGE_SIZE).get_page(page_number)
     return {
         "notice": notice,
         "rows": [_row(concept) for concept in page],
@@ -81,8 +81,8 @@ def _folder_and_name(concept: Concept) -> tuple[str, str]:
     return posixpath.dirname(concept.path), concept.name
 
 
-def _row(concept: Concept) -> Row:
-    return Row(
+def _row(concept: Concept) -> ListedConcept:
+    return ListedConcept(
         id=concept.name,
         folder=posixpath.dirname(concept.path),
         type=concept.type,
@@ -99,26 +99,26 @@ def _row(concept: Concept) -> Row:
 
 @require_safe
 @pages.show_refusals
-def concept(request: HttpRequest, id: str) -> HttpResponse:
+def concept_detail(request: HttpRequest, id: str) -> HttpResponse:
     checkout = chosen_checkout(request)
-    found = concepts.get(checkout, id, chosen_scope(request))
+    found = concepts.read_concept(checkout, id, chosen_scope(request))
     bundle = bundles.Bundle(checkout, found["scope"])
-    here = Place(bundle, f"{found['id']}.md")
+    here = BundlePath(bundle, f"{found['id']}.md")
     entries = []
     for key, value in found["frontmatter"].items():
         if key not in SHOWN_ELSEWHERE:
-            entries.append(concept_links.entry(here, key, value))
+            entries.append(concept_links.frontmatter_entry(here, key, value))
     return pages.render_page(
         request,
         "knowledge/concept.html",
         checkout.project,
         section="knowledge",
         concept=found,
-        trail=concept_links.trail(here),
+        trail=concept_links.breadcrumbs(here),
         leaf=posixpath.basename(here.name),
-        html=concept_links.html(here, found["body"]),
-        sources=concept_links.sources(here, found["sources"]),
+        html=concept_links.render_body(here, found["body"]),
+        sources=concept_links.source_links(here, found["sources"]),
         backlinks=concept_links.backlinks(here),
         entries=entries,
-        stale_at=okf.instant(found["stale_after"] or ""),
+        stale_at=okf.parse_instant(found["stale_after"] or ""),
     )

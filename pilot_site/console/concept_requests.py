@@ -26,14 +26,14 @@ def chosen_scope(request: HttpRequest) -> str | None:
     return scope
 
 
-def actor(checkout: Checkout) -> str:
+def console_actor(checkout: Checkout) -> str:
     """The person at the Console, as a concept's frontmatter names them."""
     repository = git.repository_at(checkout.root)
     email = repository.email() if repository else None
-    return okf.HUMAN + (email or "local")
+    return okf.HUMAN_PREFIX + (email or "local")
 
 
-def back_to_concept(
+def redirect_to_concept(
     request: HttpRequest, checkout: Checkout, concept_id: str, scope: str | None, notices: list[str]
 ) -> HttpResponse:
     """Answer a form. If it was sent twice, these notices replace those of the first answer."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from memories import archives, files, work
 from memories.errors import Refused
-from memories.importers.report import Report
+from memories.importers.report import ImportReport
 from memories.models import Checkout, Memory
 from memories.sharing import lines
 from memories.text import plural, title_from_text
@@ -24,7 +24,7 @@ SESSION_KEY = re.compile(r"[\w-]{1,255}")
 
 
 @dataclass
-class NotesReport(Report):
+class NotesReport(ImportReport):
     replaced: int = 0  # of those added, how many were edits
     projects: dict[str, int] = field(default_factory=dict)  # how many were added to each
 
@@ -103,7 +103,7 @@ def _read(source: Source, asked_for: Path, problems: list[str]) -> Iterator[Agen
 
 
 def _place(
-    found: list[AgentNote], chosen: Path | None, report: Report, progress: work.Progress
+    found: list[AgentNote], chosen: Path | None, report: ImportReport, progress: work.Progress
 ) -> dict[Checkout, list[AgentNote]]:
     """Sort notes by checkout, and report those that go nowhere."""
     places = Places([one.note for one in found], chosen)

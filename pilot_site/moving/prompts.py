@@ -8,8 +8,8 @@ from django.db import transaction
 from capture import bounds, events, intake, placeholders, secondhand
 from capture.models import Session
 from memories import work
-from memories.importers.observations import Store
-from memories.importers.report import Report
+from memories.importers.observations import SourceDatabase
+from memories.importers.report import ImportReport
 from memories.models import Checkout, Project
 from memories.search import index
 from memories.text import printable
@@ -33,7 +33,7 @@ class Conversation:
     said: list[events.Event]
 
 
-def load(store: Store, progress: work.Progress) -> None:
+def load(store: SourceDatabase, progress: work.Progress) -> None:
     found: list[StoredSession] = []
     for agent in INTEGRATIONS.values():
         found += agent.stored_sessions(store)
@@ -52,7 +52,7 @@ def load(store: Store, progress: work.Progress) -> None:
 
 
 def _conversations(
-    sessions: list[StoredSession], store: Store, checkouts: dict[Project, Checkout]
+    sessions: list[StoredSession], store: SourceDatabase, checkouts: dict[Project, Checkout]
 ) -> Iterator[Conversation]:
     """Of those that have a prompt to keep. Their projects are added to `checkouts`."""
     for stored in sessions:
@@ -72,7 +72,7 @@ def _conversations(
         )
 
 
-def _events(stored: StoredSession, report: Report) -> list[events.Event]:
+def _events(stored: StoredSession, report: ImportReport) -> list[events.Event]:
     said = []
     for prompt in stored.prompts:
         if len(prompt.text) > MAX_PROMPT_CHARS:

@@ -20,5 +20,5 @@ class Command(base.PilotCommand):
         base.refuse_own_file(path)
         checkout = base.known_checkout(options)
         incoming.read_if_changed(checkout)
-        count = exports.dump(path, checkout)
+        count = exports.export_jsonl(path, checkout)
         self.say(f"Wrote {plural(count, 'line')} to {path}.")

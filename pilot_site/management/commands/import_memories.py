@@ -8,7 +8,7 @@ from django.core.management.base import CommandParser
 from memories import git, work
 from memories.errors import Refused
 from memories.importers import jsonl, observations
-from memories.importers.report import Report
+from memories.importers.report import ImportReport
 from memories.text import plural
 from pilot_site.management import base
 from pilot_site.moving import notes, prompts
@@ -32,24 +32,24 @@ class Command(base.PilotCommand):
         self.answer(options, asdict(report), *sentences(report))
 
 
-def load(path: Path, options: dict[str, Any], progress: work.Progress) -> Report:
+def load(path: Path, options: dict[str, Any], progress: work.Progress) -> ImportReport:
     chosen = None
-    if path.is_file() and observations.is_database(path):
+    if path.is_file() and observations.is_sqlite_file(path):
         if options["project"]:
             chosen = Path(base.chosen_folder(options))
         elif git.repository_containing(Path.cwd()):
             base.chosen_checkout(options)  # this makes the repository known, so that its name can match
-        return observations.load(path, chosen, progress, then=prompts.load)
+        return observations.import_observations(path, chosen, progress, then=prompts.load)
     sources = notes.find(path)
     if not sources:
-        return jsonl.load(path, base.chosen_checkout(options), progress)
+        return jsonl.import_jsonl(path, base.chosen_checkout(options), progress)
     root = None
     if options["project"]:
         root = base.chosen_checkout(options, create=False).root
     return notes.load(path, sources, root, progress)
 
 
-def sentences(report: Report) -> Iterator[str]:
+def sentences(report: ImportReport) -> Iterator[str]:
     yield f"Imported {plural(report.added, 'record')}; {report.already_here:,} already here."
     if report.prompts:
         yield f"Added {plural(report.prompts, 'prompt')} to the history."

@@ -72,9 +72,9 @@ class Command(base.PilotCommand):
         count = 0
         faults = []
         for root in roots_to_validate(options):
-            contents = transfer.read(root)
-            count += len(list(filter(okf.is_concept, contents.files)))
-            for fault in validation.validate(contents.files, contents.skipped):
+            contents = transfer.read_bundle(root)
+            count += len(list(filter(okf.is_concept_path, contents.files)))
+            for fault in validation.validate_bundle(contents.files, contents.skipped):
                 if root.is_dir():
                     faults.append(replace(fault, file=str(root / fault.file)))
                 else:
@@ -92,15 +92,15 @@ class Command(base.PilotCommand):
 
     def do_import(self, options: dict[str, Any]) -> None:
         with self.progress("Reading") as progress:
-            report = transfer.load(base.chosen_checkout(options), options["path"], options["scope"], progress)
+            report = transfer.import_bundle(base.chosen_checkout(options), options["path"], options["scope"], progress)
         self.report_transfer(options, "Imported", report)
 
     def do_export(self, options: dict[str, Any]) -> None:
         base.refuse_own_file(options["path"])
-        report = transfer.dump(base.known_checkout(options), options["path"], options["scope"])
+        report = transfer.export_bundles(base.known_checkout(options), options["path"], options["scope"])
         self.report_transfer(options, "Exported", report)
 
-    def report_transfer(self, options: dict[str, Any], verb: str, report: transfer.Report) -> None:
+    def report_transfer(self, options: dict[str, Any], verb: str, report: transfer.TransferReport) -> None:
         written = plural(len(report.written), "file")
         summary = f"{verb} {written}; {len(report.same):,} were there already."
         kept = [f"Kept the existing {name}, which differs." for name in report.kept]
@@ -108,7 +108,7 @@ class Command(base.PilotCommand):
 
     def do_sync(self, options: dict[str, Any]) -> None:
         with self.progress("Reading") as progress:
-            changed = sync.run(base.known_checkout(options), progress=progress) or 0
+            changed = sync.sync_concepts(base.known_checkout(options), progress=progress) or 0
         if not options["json"]:
             self.say(f"{plural(changed, 'concept file')} had changed.")
         self.do_recover(options | {"dry_run": False})
@@ -118,7 +118,7 @@ class Command(base.PilotCommand):
             checkout = as_if_empty(base.chosen_checkout(options, create=False))
         else:
             checkout = base.known_checkout(options)
-        report = recovery.recover(checkout, options["dry_run"])
+        report = recovery.recover_copies(checkout, options["dry_run"])
         records = plural(len(report.appended), "record")
         copies = plural(len(report.removed), "generated copy", "generated copies")
         if options["dry_run"]:
@@ -134,7 +134,7 @@ class Command(base.PilotCommand):
 
 def existing(options: dict[str, Any]) -> ConceptDetail:
     checkout = checkout_to_read(base.chosen_folder(options))
-    return concepts.get(checkout, options["id"], options["scope"])
+    return concepts.read_concept(checkout, options["id"], options["scope"])
 
 
 def memory_ids(options: dict[str, Any]) -> list[int]:
@@ -193,6 +193,6 @@ def roots_to_validate(options: dict[str, Any]) -> list[Path]:
     if options["path"]:
         return [options["path"]]
     checkout = base.known_checkout(options)
-    sync.run(checkout)
-    roots = [bundle.file() for bundle in bundles.of(checkout)]
+    sync.sync_concepts(checkout)
+    roots = [bundle.file() for bundle in bundles.available_bundles(checkout)]
     return list(filter(Path.is_dir, roots))
