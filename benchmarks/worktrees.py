@@ -54,7 +54,7 @@ def costs(scratch, count):
     for number in range(count):
         add_worktree(scratch, shop, f"task{number}")
     jobs = {
-        "a turn": lambda: (reading.catch_up(), handoff.save()),
+        "a turn": lambda: (reading.read_new_evidence(), handoff.save()),
         "a search": lambda: asking.run_search(asking.SearchIn(cwd=str(shop), query="care")),
         "saving the opening notes": context.save_openings,
         "writing shared lines": lambda: outgoing.write_due_lines(checkout.project),

@@ -53,4 +53,4 @@ def _answer_schema() -> dict[str, Any]:
     return schema
 
 
-SCHEMA = _answer_schema()
+ANSWER_SCHEMA = _answer_schema()

@@ -104,12 +104,12 @@ class OutcomeOut(Schema):
 def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Accepted]:
     checkout = checkout_for(request_folder(request, body))
     converted = [_to_event(body, number, checkout) for number in range(len(body.events))]
-    session = intake.session_for(checkout, body.agent, body.session)
+    session = intake.get_or_create_session(checkout, body.agent, body.session)
     kept = _events_to_keep(session, request_folder(request, body), body.events, converted)
-    rows = intake.as_evidence(session, kept)
+    rows = intake.build_evidence(session, kept)
     with transaction.atomic():
         session.save(update_fields=["private_spans"])
-        accepted = intake.store(session, rows)
+        accepted = intake.store_evidence(session, rows)
     work.queue_task(tasks.learn_traps)
     work.queue_task(tasks.synthesize)
     ignored = len(body.events) - accepted
@@ -131,8 +131,8 @@ def _to_event(body: EvidenceIn, number: int, checkout: Checkout) -> events.Event
 
 def _kind_and_text(posted: EventIn, paths: list[str]) -> tuple[str, str]:
     if posted.kind not in Evidence.SAID:
-        return events.posted_tool(posted.kind, posted.text, paths, posted.failed)
-    said = next(events.said("", posted.kind, posted.text), None)
+        return events.condense_posted_tool(posted.kind, posted.text, paths, posted.failed)
+    said = next(events.message_events("", posted.kind, posted.text), None)
     if not said:
         return posted.kind, ""
     return posted.kind, said.text
@@ -144,21 +144,21 @@ def _events_to_keep(
     """Without empty events, and turns that are private or touch a kept-out folder. The caller saves the session."""
     kept = []
     for original, event in zip(posted, converted, strict=True):
-        if original.kind == "prompt" and not events.stays_private(original.text):
+        if original.kind == "prompt" and not events.is_continuation_prompt(original.text):
             is_private = events.is_wholly_private(original.text)
-            private_turns.note(session, is_private, timezone.now())
-        reach = exclusions.reach_of(_raw(original), cwd, exclusions.Reach())
+            private_turns.set_turn_privacy(session, is_private, timezone.now())
+        reach = exclusions.event_path_scope(_raw(original), cwd, exclusions.PathScope())
         if reach.is_excluded:
-            private_turns.note(session, True, timezone.now())
+            private_turns.set_turn_privacy(session, True, timezone.now())
         if reach.is_search:
             event = exclusions.without_output(event)
-        if event.text and not private_turns.is_open(session):
+        if event.text and not private_turns.is_in_private_turn(session):
             kept.append(event)
     return kept
 
 
-def _raw(posted: EventIn) -> events.Raw:
-    raw = events.Raw(requests=list(posted.files))
+def _raw(posted: EventIn) -> events.RawEvent:
+    raw = events.RawEvent(requests=list(posted.files))
     if posted.kind == "prompt":
         raw.add_message(posted.text, typed=posted.text)
     elif posted.kind != "reply":
@@ -203,7 +203,7 @@ def _export_soon(cwd: str) -> None:
 
 
 @router.post("/whereabouts", response=WhereaboutsOut, include_in_schema=False)
-def whereabouts(request: HttpRequest, body: CallerIn) -> callers.Whereabouts:
+def whereabouts(request: HttpRequest, body: CallerIn) -> callers.CallerFolder:
     """For the bridge: the folder that a session's tool calls are about."""
     caller = callers.Caller(
         agent=body.agent,
@@ -212,13 +212,13 @@ def whereabouts(request: HttpRequest, body: CallerIn) -> callers.Whereabouts:
         cwd=printable(request_folder(request, body)),
         meta=body.meta,
     )
-    return callers.find(caller)
+    return callers.find_caller_folder(caller)
 
 
 @router.post("/distil", response=OutcomeOut, include_in_schema=False)
-def distil(request: HttpRequest) -> synthesis.Outcome:
+def distil(request: HttpRequest) -> synthesis.SynthesisOutcome:
     """For `flush`, whose own process lacks the credentials that sessions have lent to this one."""
-    return synthesis.run()
+    return synthesis.distil_due_batches()
 
 
 @router.post("/context", response=Context, operation_id="capture_api_get_context")
@@ -273,16 +273,16 @@ class Timeline(TypedDict):
 @router.get("/sessions", response=SessionPage, tags=["history"], operation_id="pilot_site_history_api_list_sessions")
 def list_sessions(request: HttpRequest, params: Query[SessionsIn]) -> SessionPage:
     checkout = checkout_for(params.cwd, create=False)
-    return sessions.page(checkout.project, params.branch, params.limit, params.offset)
+    return sessions.session_page(checkout.project, params.branch, params.limit, params.offset)
 
 
 @router.get(
     "/sessions/{id}", response=SessionDetail, tags=["history"], operation_id="pilot_site_history_api_get_session"
 )
 def get_session(request: HttpRequest, id: str, cwd: str = "", offset: Offset = 0) -> SessionDetail:
-    session = sessions.get(id, by_id.asking_checkout(cwd))
+    session = sessions.get_session(id, by_id.asking_checkout(cwd))
     recalls.log_recall(session.project_id, Recall.Kind.OPEN, [session.label])
-    return sessions.detail(session, offset)
+    return sessions.session_detail(session, offset)
 
 
 @router.get("/timeline", response=Timeline, tags=["history"], operation_id="pilot_site_history_api_get_timeline")
@@ -296,13 +296,13 @@ def get_timeline(
     checkout = checkout_to_read(cwd)
     results = timeline.timeline_rows(checkout, anchor, depth_before, depth_after)
     found = _sessions_on_timeline(checkout, anchor, depth_before, depth_after)
-    return Timeline(results=results, sessions=[sessions.row(session) for session in found])
+    return Timeline(results=results, sessions=[sessions.session_row(session) for session in found])
 
 
 def _sessions_on_timeline(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[Session]:
     """There are none around a memory or a piece of evidence."""
     if not anchor:
-        return sessions.latest(checkout, before + after)
-    if sessions.ID.fullmatch(anchor):
-        return sessions.around(sessions.get(anchor, checkout), before, after)
+        return sessions.latest_sessions(checkout, before + after)
+    if sessions.SESSION_ID.fullmatch(anchor):
+        return sessions.sessions_around(sessions.get_session(anchor, checkout), before, after)
     return []

@@ -14,7 +14,7 @@ from memories.text import redact_and_strip
 MAX_FILES = 50
 
 
-class Site(NamedTuple):
+class FindingLocation(NamedTuple):
     worktree: Worktree
     branch: str
     commit: str
@@ -55,7 +55,9 @@ def _is_in_removed_folder(path: str) -> bool:
     return os.path.isabs(path) and not os.path.lexists(folder)
 
 
-def site_of(session: Session, last_cited: Evidence, shown: list[Evidence], files: list[str], known: Worktrees) -> Site:
+def locate_finding(
+    session: Session, last_cited: Evidence, shown: list[Evidence], files: list[str], known: Worktrees
+) -> FindingLocation:
     """That of the last evidence that a finding cites, unless its files were edited in another worktree."""
     deciding = last_cited
     edit = _latest_edit(shown, files)
@@ -66,7 +68,7 @@ def site_of(session: Session, last_cited: Evidence, shown: list[Evidence], files
     work = None
     if repository:
         work = _work_of(session, deciding, repository, may_move=deciding is last_cited)
-    return Site(worktree, deciding.branch, deciding.commit, work)
+    return FindingLocation(worktree, deciding.branch, deciding.commit, work)
 
 
 def _latest_edit(shown: list[Evidence], files: list[str]) -> Evidence | None:

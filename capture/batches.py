@@ -8,7 +8,7 @@ from pathlib import Path
 from capture import nearest
 from capture.events import READ_CHARS
 from capture.models import Evidence, Session, Trap
-from capture.nearest import NEAREST
+from capture.nearest import RELATED_MEMORIES
 from capture.small_talk import is_narration, is_small_talk
 from capture.traps import commands
 from memories.models import Memory
@@ -37,7 +37,7 @@ Item = list[Evidence]  # what one number in a request stands for: a piece of evi
 
 
 @dataclass
-class Request:
+class BatchRequest:
     text: str = ""
     items: list[Item] = field(default_factory=list)  # numbered from 1
     shown: list[Memory] = field(default_factory=list)
@@ -49,17 +49,17 @@ class Request:
         return len(whole.encode()) // BYTES_PER_TOKEN
 
 
-def cost(row: Evidence) -> int:
+def _request_bytes(row: Evidence) -> int:
     """About how many bytes of a request it takes."""
     limit = SHOWN_CHARS.get(row.kind, row.size)
     return min(row.size, limit)
 
 
-def cut(rows: Iterable[Evidence]) -> Iterator[list[Evidence]]:
+def cut_into_batches(rows: Iterable[Evidence]) -> Iterator[list[Evidence]]:
     batch: list[Evidence] = []
     size = 0
     for row in rows:
-        row_size = cost(row)
+        row_size = _request_bytes(row)
         is_full = size + row_size > BATCH_BYTES or len(batch) == BATCH_ITEMS
         if batch and is_full:
             yield batch
@@ -71,7 +71,7 @@ def cut(rows: Iterable[Evidence]) -> Iterator[list[Evidence]]:
         yield batch
 
 
-def is_routine(batch: list[Evidence]) -> bool:
+def is_routine_batch(batch: list[Evidence]) -> bool:
     """Whether there is nothing in it to learn from, so that no provider need be asked."""
     return all(map(_is_routine_step, batch))
 
@@ -80,7 +80,7 @@ def _is_routine_step(row: Evidence) -> bool:
     return row.kind == Evidence.Kind.READ or is_small_talk(row) or is_narration(row)
 
 
-def carry_forward(session: Session, batch: list[Evidence]) -> None:
+def remember_prompts(session: Session, batch: list[Evidence]) -> None:
     """Note on the session the prompts that later batches need as context. The caller saves it."""
     for row in batch:
         if row.kind != Evidence.Kind.PROMPT or is_small_talk(row):
@@ -92,14 +92,14 @@ def carry_forward(session: Session, batch: list[Evidence]) -> None:
 
 def estimated_tokens(size: int, calls: int) -> int:
     """For this many bytes of evidence. It runs no search, and takes the memories shown to fill half their room."""
-    overhead = len(INSTRUCTIONS) + NEAREST * NEAREST_CHARS // 2
+    overhead = len(INSTRUCTIONS) + RELATED_MEMORIES * NEAREST_CHARS // 2
     return (size + calls * overhead) // BYTES_PER_TOKEN
 
 
-def request(session: Session, batch: list[Evidence], earlier: Sequence[Evidence] = ()) -> Request:
+def build_request(session: Session, batch: list[Evidence], earlier: Sequence[Evidence] = ()) -> BatchRequest:
     """`earlier` is the session's evidence before the batch, oldest first."""
     items = _items(_open_failures(earlier, batch) + batch)
-    shown = nearest.memories(session, batch)
+    shown = nearest._related_memories(session, batch)
 
     # Fixed text comes first: a prompt that starts with a slash would be run as a command.
     project_name = one_line(session.project.name, PROJECT_NAME_CHARS)
@@ -111,7 +111,7 @@ def request(session: Session, batch: list[Evidence], earlier: Sequence[Evidence]
         lines.append(f"[{number}] {_item_heading(session, item)}")
         lines.append(_quoted(_item_text(item)))
     lines.append("\nEnd of evidence. Answer with the findings, if there are any.")
-    return Request("\n".join(lines), items, shown)
+    return BatchRequest("\n".join(lines), items, shown)
 
 
 def _earlier_prompts_section(session: Session) -> list[str]:

@@ -14,29 +14,29 @@ from memories.models import Change, Counter
 
 HISTORY_BYTES = 1024 << 20
 HISTORY_HEADROOM = 0.05  # freed beyond the bound, so that the next session does not pass it again
-MAX_BYTES = 32 << 20  # of evidence that waits for a provider
+QUEUE_BYTES = 32 << 20  # of evidence that waits for a provider
 TOOL_MINUTES = 14 * 24 * 60  # how long a tool's output waits
-SAID_MINUTES = 30 * 24 * 60  # how long a prompt or a reply waits
+MESSAGE_MINUTES = 30 * 24 * 60  # how long a prompt or a reply waits
 PROCESSED_DAYS = 7  # for which a finished session's transcripts stay on record as watched
 
 # Counters. Age is measured in minutes for which the server ran, so neither sleep nor a wrong clock adds to it.
 MINUTES_AWAKE = "minutes_awake"
-DROPPED = "dropped_evidence"
-LAPSED = "lapsed_evidence"
+DROPPED_COUNTER = "dropped_evidence"
+EXPIRED_COUNTER = "lapsed_evidence"
 
 
-def waiting() -> QuerySet[Evidence]:
+def waiting_evidence() -> QuerySet[Evidence]:
     return Evidence.objects.filter(state__in=Evidence.WAITING)
 
 
-def bytes_of(rows: QuerySet[Evidence]) -> int:
+def total_bytes(rows: QuerySet[Evidence]) -> int:
     total: int = rows.aggregate(total=Sum("size", default=0))["total"]
     return total
 
 
 def _waiting_live() -> QuerySet[Evidence]:
     # An import is exempt: only a small window of its evidence waits at a time.
-    return waiting().filter(session__imported=False)
+    return waiting_evidence().filter(session__imported=False)
 
 
 def _least_valuable(among: QuerySet[Evidence], excess: int) -> Iterator[list[int]]:
@@ -60,34 +60,34 @@ def _least_valuable(among: QuerySet[Evidence], excess: int) -> Iterator[list[int
     return work.batched(chosen)
 
 
-def enforce_size() -> None:
+def enforce_queue_size() -> None:
     """End the wait of what does not fit in the queue."""
-    excess = bytes_of(waiting()) - MAX_BYTES
+    excess = total_bytes(waiting_evidence()) - QUEUE_BYTES
     for pks in _least_valuable(_waiting_live(), excess):
-        _lapse(pks)
+        _expire(pks)
 
 
-def pass_a_minute() -> None:
+def age_waiting_evidence() -> None:
     """Age the waiting evidence, and end the wait of what is too old."""
-    if not waiting().exists():
+    if not waiting_evidence().exists():
         return
     Counter.add(MINUTES_AWAKE, 1)
     now = Counter.read(MINUTES_AWAKE)
     tools = _waiting_live().exclude(kind__in=Evidence.SAID)
-    _lapse_older(tools, now - TOOL_MINUTES)
-    _lapse_older(_waiting_live(), now - SAID_MINUTES)
+    _expire_older(tools, now - TOOL_MINUTES)
+    _expire_older(_waiting_live(), now - MESSAGE_MINUTES)
 
 
-def _lapse_older(rows: QuerySet[Evidence], minute: int) -> None:
+def _expire_older(rows: QuerySet[Evidence], minute: int) -> None:
     too_old = rows.filter(minute__lt=minute).values_list("pk", flat=True)
     for pks in work.batched(list(too_old)):
-        _lapse(pks)
+        _expire(pks)
 
 
-def _lapse(pks: list[int]) -> None:
+def _expire(pks: list[int]) -> None:
     with transaction.atomic():
-        count = stop_waiting(waiting().filter(pk__in=pks))
-        Counter.add(LAPSED, count)
+        count = stop_waiting(waiting_evidence().filter(pk__in=pks))
+        Counter.add(EXPIRED_COUNTER, count)
 
 
 def stop_waiting(rows: QuerySet[Evidence]) -> int:
@@ -98,18 +98,18 @@ def stop_waiting(rows: QuerySet[Evidence]) -> int:
 
 
 def enforce_history_size() -> None:
-    excess = bytes_of(Evidence.objects.all()) - HISTORY_BYTES
+    excess = total_bytes(Evidence.objects.all()) - HISTORY_BYTES
     if excess <= 0:
         return
     headroom = int(HISTORY_BYTES * HISTORY_HEADROOM)
     settled = Evidence.objects.exclude(state__in=Evidence.WAITING)
     for pks in _least_valuable(settled, excess + headroom):
         with transaction.atomic():
-            count = remove(Evidence.objects.filter(pk__in=pks))
-            Counter.add(DROPPED, count)
+            count = delete_evidence(Evidence.objects.filter(pk__in=pks))
+            Counter.add(DROPPED_COUNTER, count)
 
 
-def remove(rows: QuerySet[Evidence]) -> int:
+def delete_evidence(rows: QuerySet[Evidence]) -> int:
     """Delete evidence, and tell the index and the traps."""
     with transaction.atomic():
         _tell_index(rows)
@@ -128,7 +128,7 @@ def _tell_index(rows: QuerySet[Evidence]) -> None:
             Change.record(project_id, "evidence", batch)
 
 
-def prune() -> None:
+def prune_history() -> None:
     enforce_history_size()
     cutoff = timezone.now() - timedelta(days=PROCESSED_DAYS)
     finished = Transcript.objects.filter(watched_at__lt=cutoff)

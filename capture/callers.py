@@ -31,7 +31,7 @@ class Caller:
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class CallerFolder:
     cwd: str
     session: str
     is_hooked: bool = False
@@ -50,7 +50,7 @@ class HookedSession:
     exited: bool = False
 
 
-def find(caller: Caller) -> Whereabouts:
+def find_caller_folder(caller: Caller) -> CallerFolder:
     bridge_folder = Path(os.path.realpath(caller.cwd))
     may_be_project = not _is_home_or_root(bridge_folder)
     if may_be_project:
@@ -72,20 +72,20 @@ def find(caller: Caller) -> Whereabouts:
     if not caller.session and is_in_project and not _is_same_repository(folder, by_folder.cwd):
         return by_folder
     key = caller.session if hooked.exited else hooked.key
-    return Whereabouts(folder, key, is_hooked=True)
+    return CallerFolder(folder, key, is_hooked=True)
 
 
 def _is_home_or_root(folder: Path) -> bool:
     return folder in (Path.home().resolve(), folder.parent)
 
 
-def _by_folder(caller: Caller) -> Whereabouts:
+def _by_folder(caller: Caller) -> CallerFolder:
     try:
         checkout = checkout_for(caller.cwd, must_exist=False, create=False)
     except Excluded:
-        return Whereabouts(caller.cwd, caller.session)  # the tool's own request is refused
+        return CallerFolder(caller.cwd, caller.session)  # the tool's own request is refused
     folder = _folder_or_substitute(caller.cwd) or caller.cwd
-    return Whereabouts(folder, caller.session, is_known=_is_project(checkout))
+    return CallerFolder(folder, caller.session, is_known=_is_project(checkout))
 
 
 def _is_project(checkout: Checkout) -> bool:
@@ -115,7 +115,7 @@ def _hooked_session(caller: Caller) -> HookedSession | None:
 
 def _candidates(caller: Caller) -> dict[str, HookedSession]:
     """The sessions that may be the caller's, by their ids."""
-    notes = spool.waiting(caller.agent)  # first, since a note leaves the spool only once it is stored
+    notes = spool.waiting_notes(caller.agent)  # first, since a note leaves the spool only once it is stored
     candidates = {session.key: _from_row(session) for session in _stored_candidates(caller)}
     for note in notes:
         key = note.get("session")

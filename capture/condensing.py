@@ -7,7 +7,7 @@ from itertools import groupby
 from capture import error_lines
 from memories.text import clip_middle, one_line, redact_and_strip
 
-ALARM_CHARS = 300  # of one line that is kept from the middle
+ERROR_LINE_CHARS = 300  # of one line that is kept from the middle
 PROGRESS_CHARS = 300  # at the start of a line, by which a progress bar is recognised
 COMPARED_CHARS = 200  # at the start of a line, by which it is found similar to the next
 MIN_SIMILAR_LINES = 4  # in a row, before those between the first and the last are left out
@@ -15,13 +15,13 @@ GAP = "\n[…]\n"
 
 PILOT_LINE = re.compile(r'^.{0,300}?\{"schemaVersion":\d+,"uid":.*\n?', re.MULTILINE)  # of a shared archive
 PROGRESS = re.compile(r"[\s.=#*>\-─━█░▒▓\[\]|\u2800-\u28ff]{4,}(?:\d+%\]?)?$|npm warn |.{0,80}\d%\s?[|\[━█]")
-ALARM_WORDS = "error|fail|fatal|panic|exception|denied|not found|cannot|assert|err_|×|✘|✖"
-ALARM = re.compile(ALARM_WORDS, re.IGNORECASE)
-LOWER_ALARM = re.compile(ALARM_WORDS)  # on lower-case text, several times quicker than ALARM
+ERROR_WORDS = "error|fail|fatal|panic|exception|denied|not found|cannot|assert|err_|×|✘|✖"
+ALARM = re.compile(ERROR_WORDS, re.IGNORECASE)
+ERROR_WORD = re.compile(ERROR_WORDS)  # on lower-case text, several times quicker than ALARM
 DIGITS = re.compile(r"\d+")
 
 
-def condense(output: str, limit: int) -> str:
+def condense_output(output: str, limit: int) -> str:
     """Redacted output without its noise: the head, the tail, and the lines between that report an error."""
     if '"schemaVersion"' in output:
         output = PILOT_LINE.sub("", output)
@@ -33,7 +33,7 @@ def condense(output: str, limit: int) -> str:
     head = _without_last_line(text[:third])
     tail = _without_first_line(text[-third:])
     middle = text[len(head) : -len(tail)]
-    alarms = _alarms_in(middle)
+    alarms = _error_lines_in(middle)
     if not alarms:
         return clip_middle(text, limit)
     room = limit - len(head) - len(tail)
@@ -41,9 +41,9 @@ def condense(output: str, limit: int) -> str:
     return GAP.join([head, _without_last_line(listed[:room]), tail])
 
 
-def is_alarming(text: str) -> bool:
+def has_error_word(text: str) -> bool:
     """Whether it has a word that errors have."""
-    return bool(LOWER_ALARM.search(text.lower()))
+    return bool(ERROR_WORD.search(text.lower()))
 
 
 def _distinct_lines(output: str) -> list[str]:
@@ -69,7 +69,7 @@ def _visible_lines(output: str) -> Iterator[str]:
 
 def _shape(line: str) -> str:
     """Lines that differ only in their numbers are similar, unless they report an error."""
-    if is_alarming(line):
+    if has_error_word(line):
         return line
     return DIGITS.sub("0", line[:COMPARED_CHARS])
 
@@ -85,8 +85,8 @@ def _without_first_line(text: str) -> str:
     return whole_lines or text
 
 
-def _alarms_in(middle: str) -> list[str]:
+def _error_lines_in(middle: str) -> list[str]:
     """Each once. Statements of an error come before code that only has such a word."""
     whole_lines = middle.split("\n")[1:-1]
-    alarms = [one_line(line, ALARM_CHARS) for line in whole_lines if is_alarming(line)]
-    return sorted(dict.fromkeys(alarms), key=error_lines.is_statement, reverse=True)
+    alarms = [one_line(line, ERROR_LINE_CHARS) for line in whole_lines if has_error_word(line)]
+    return sorted(dict.fromkeys(alarms), key=error_lines.is_error_statement, reverse=True)

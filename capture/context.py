@@ -45,7 +45,7 @@ def _has_history(checkout: Checkout) -> bool:
     project = checkout.project
     if Memory.objects.filter(project=project, status=Memory.Status.ACTIVE).exists():
         return True
-    if sessions.of_project(project.pk).exists():
+    if sessions.project_sessions(project.pk).exists():
         return True
     return (checkout.root / ARCHIVE_FOLDER).is_dir()
 

@@ -24,7 +24,7 @@ from capture.transcripts import reader
 from memories import history, storing, work
 from memories.models import Alias, Counter, Memory, Project, Source
 
-SIGN_CHARS = 16
+HASH_CHARS = 16
 EPOCH = datetime.fromtimestamp(0, UTC)
 MICROSECOND = timedelta(microseconds=1)
 
@@ -57,21 +57,21 @@ class Erasure(BaseModel):
     at: datetime = Field(default_factory=timezone.now)
 
 
-def path() -> Path:
+def log_path() -> Path:
     return Path(settings.DATA_DIR, "erased.jsonl")
 
 
-def record(project: Project, erasure: Erasure) -> None:
+def record_erasure(project: Project, erasure: Erasure) -> None:
     """Add an erasure to the log, and apply it."""
-    erasure.signs = signs_of(project)
+    erasure.signs = project_hashes(project)
     with _holding_log():
-        _mend_if_damaged()
+        _repair_if_damaged()
         _append(erasure)
         log = _read_and_note_checksum()
     _apply_new_entries(project, log)
 
 
-def include_findings(project: Project, erasure: Erasure) -> list[Memory]:
+def erase_dependent_memories(project: Project, erasure: Erasure) -> list[Memory]:
     """A memory that was distilled from the erased evidence alone says the same in other words, so it goes too."""
     distilled = []
     for memory in memories_citing(project, erasure.digests):
@@ -93,33 +93,33 @@ def memories_citing(project: Project, digests: Collection[int]) -> list[Memory]:
     return list(found.values())
 
 
-def catch_up(project: Project) -> None:
+def apply_new_erasures(project: Project) -> None:
     """Apply the entries that this project has not seen."""
-    if size() == project.erasures_read:
+    if log_size() == project.erasures_read:
         return
     with _holding_log():
-        _mend_if_damaged()
+        _repair_if_damaged()
         log = _read_and_note_checksum()
     _apply_new_entries(project, log)
 
 
-def of(project: Project, start: int = 0) -> list[Erasure]:
+def project_erasures(project: Project, start: int = 0) -> list[Erasure]:
     """The project's entries, from a byte offset on."""
-    mend()
+    repair_log()
     with work.hold_lock("erasures"):
         log = _read()
     return _entries_of(project, log[start:])
 
 
-def mend() -> bool:
+def repair_log() -> bool:
     """Put back the entries that the log has lost, if it was cut, changed or deleted. Returns whether it was."""
     if _is_intact(_read()):  # the usual case, which needs no lock
         return False
     with _holding_log():
-        return _mend_if_damaged()
+        return _repair_if_damaged()
 
 
-def signs_of(project: Project) -> set[str]:
+def project_hashes(project: Project) -> set[str]:
     """Hashes that identify a project.
 
     Its uid is not enough: a restore changes that, and an import after a loss makes a new project.
@@ -130,15 +130,15 @@ def signs_of(project: Project) -> set[str]:
     if not is_repository:
         identifying.add(Alias.Kind.PATH)
 
-    signs = {_sign(project.uid)}
+    signs = {_identity_hash(project.uid)}
     for kind, value in aliases:
         if kind in identifying:
-            signs.add(_sign(value))
+            signs.add(_identity_hash(value))
     return signs
 
 
-def _sign(value: str) -> str:
-    return hashlib.sha256(value.encode()).hexdigest()[:SIGN_CHARS]
+def _identity_hash(value: str) -> str:
+    return hashlib.sha256(value.encode()).hexdigest()[:HASH_CHARS]
 
 
 @contextmanager
@@ -148,22 +148,22 @@ def _holding_log() -> Iterator[None]:
         yield
 
 
-def size() -> int:
+def log_size() -> int:
     try:
-        return path().stat().st_size
+        return log_path().stat().st_size
     except FileNotFoundError:
         return 0
 
 
 def _read() -> bytes:
     try:
-        return path().read_bytes()
+        return log_path().read_bytes()
     except FileNotFoundError:
         return b""
 
 
 def _append(erasure: Erasure) -> None:
-    descriptor = os.open(path(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    descriptor = os.open(log_path(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     with open(descriptor, "ab") as file:
         line = erasure.model_dump_json()
         file.write(f"\n{line}\n".encode())  # on a new line even after a torn one
@@ -186,11 +186,11 @@ def _is_intact(log: bytes) -> bool:
     return not Project.objects.filter(erasures_read__gt=len(log)).exists()
 
 
-def _mend_if_damaged() -> bool:
+def _repair_if_damaged() -> bool:
     """What is left of the log stays, since it may be about projects that the history does not have."""
     if _is_intact(_read()):
         return False
-    logger.warning("%s was cut or changed. Adding its entries again from the history.", path().name)
+    logger.warning("%s was cut or changed. Adding its entries again from the history.", log_path().name)
     for project in Project.objects.all():
         erasure = _rebuild_entry(project)
         if erasure.digests or erasure.sessions or erasure.memories or erasure.is_whole_project:
@@ -209,7 +209,7 @@ def _rebuild_entry(project: Project) -> Erasure:
         digests=set(seen.values_list("digest", flat=True)),
         sessions=set(sessions.values_list("agent", "key")),
         memories=set(memories.values_list("uid", flat=True)),
-        signs=signs_of(project),
+        signs=project_hashes(project),
     )
     erased_at = _wholly_erased_at(erasure.signs)
     if erased_at:
@@ -245,7 +245,7 @@ def _apply_new_entries(project: Project, log: bytes) -> None:
 def _entries_of(project: Project, log: bytes) -> list[Erasure]:
     if not log:
         return []
-    signs = signs_of(project)
+    signs = project_hashes(project)
     entries = []
     for line in log.splitlines():
         if not line.strip():
@@ -253,7 +253,7 @@ def _entries_of(project: Project, log: bytes) -> list[Erasure]:
         try:
             erasure = Erasure.model_validate_json(line)
         except ValidationError:
-            logger.warning("Skipped a torn line in %s", path().name)
+            logger.warning("Skipped a torn line in %s", log_path().name)
             continue
         if erasure.signs & signs:
             entries.append(erasure)
@@ -303,4 +303,4 @@ def _remove_evidence(project: Project, digests: list[int]) -> None:
         for transcript in Transcript.objects.filter(session__in=sessions):
             reader.forget(transcript.state)
             transcript.save(update_fields=["state"])
-        bounds.remove(rows)
+        bounds.delete_evidence(rows)

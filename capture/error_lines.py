@@ -29,24 +29,24 @@ ABSENCE = _any_of(
     r"(?:cannot|can.t|could ?n.t|could not|unable to) (?:find|locate|resolve|import|load)",
 )
 # What a failing test can say without being about the code under test.
-SURROUNDINGS = _any_of(
+ENVIRONMENT_ERROR = _any_of(
     r"no module|command not found|(?:cannot|can.t|could not|unable to) (?:find (?:module|package)|connect|open shared)",
     r"not permitted|permission denied|connection refused|already in use|no space left|too many open files",
     r"\b(?:eperm|eacces|econnrefused|eaddrinuse|enotfound|enospc)\b|is not (?:set|installed|running)|no such table",
     r"improperly ?configured|database is locked|environment variable|must be set",
 )
-CUE = _any_of(
+ERROR_CUE = _any_of(
     r"error|\berr\b|err[_!]|fail|fatal|panic|exception|denied|refused|rejected|forbidden|abort|timed out|[×✘✖✗]",
     r"cannot|can.t|could ?n.t|could not|unable|invalid|illegal|unrecogni[sz]ed|unknown|unexpected|unsupported",
     r"not (?:allowed|permitted|supported|recogni[sz]ed|installed|defined|a )|undefined|missing",
     ABSENCE.pattern,
-    SURROUNDINGS.pattern,
+    ENVIRONMENT_ERROR.pattern,
 )
 # A line that announces itself as an error, which counts even where no exit code says so.
 ANNOUNCEMENT = _any_of(
     r"^\W{0,4}(?:e\s+)?(?:[\w.]*(?:error|exception)|fatal|panic|err)(?:\W|_|$)|^[×✘✖✗]|^x fail",
     r"^\S{1,200}(?: line \d+)?:? (?:fatal )?(?:error|err!)\W",
-    r"^[\w./()@+-]{1,200}(?::\w+)*: .*(?:" + CUE.pattern + ")",
+    r"^[\w./()@+-]{1,200}(?::\w+)*: .*(?:" + ERROR_CUE.pattern + ")",
 )
 NOT_A_STATEMENT = _any_of(
     r"^(?:>\s*)?\d+(?:\s+\d+)?\s*[|│]|^[|│]|^[+-](?:\s\s|\t|\S)|^\d+[:\t]",  # source and diffs
@@ -82,12 +82,12 @@ BOX = re.compile(r"^[│┃]\s+(?=error\b)", re.IGNORECASE)
 SHELL_PREFIX = re.compile(r"^\(?(?:\S*/)?(?:ba|z|da|fi)?sh\)?:\s?(?:line )?(?:\d+:)?|^\(eval\):(?:\d+:)?")
 PATH = re.compile(r"(?:[\w.@~+:%-]*/)+([\w.@+%-]*)")
 FILE = re.compile(r"(?<![\w.])[\w-]+\.[a-z]{1,4}(?![\w.])")
-SPEAKER = re.compile(r"^\S*/\S*?:\s")  # the path of the program or file that a line is from
+SOURCE_PREFIX = re.compile(r"^\S*/\S*?:\s")  # the path of the program or file that a line is from
 HASH_SUFFIX = re.compile(r"-(?=[a-f]*\d)[0-9a-f]{8,}\b[\w-]*")  # of a generated name
 SUBJECT_END = re.compile(r" from |\. ")
 STATUS = re.compile(r"\b(?:http|status|error)\W{1,3}([45]\d\d)\b")
 WORD = re.compile(r"[^\W_]+")
-STEADY_WORD = re.compile(r"\D+(?:\d{1,2})?|[a-z]{1,4}\d{3,4}")  # python3 and TS2322, but no count, time or hash
+STABLE_WORD = re.compile(r"\D+(?:\d{1,2})?|[a-z]{1,4}\d{3,4}")  # python3 and TS2322, but no count, time or hash
 ASCII_WORD = re.compile(r"[a-z0-9]+")
 COMMON_WORDS = frozenset(
     "a an and at by e err error errors exception fail failed failure fatal for from in is line occurred of on the to "  # noqa: SIM905
@@ -117,15 +117,15 @@ class ErrorLine:
         return sorted(alphabetical, key=len, reverse=True)
 
 
-def parse(line: str) -> ErrorLine:
+def parse_error_line(line: str) -> ErrorLine:
     text = " ".join(line[:MAX_LINE_CHARS].split())
     message = SHELL_PREFIX.sub("", text.lower()).lstrip()
-    message = SPEAKER.sub("", message)
+    message = SOURCE_PREFIX.sub("", message)
     message = _without_paths(message)
 
     words = []
     for word in WORD.findall(HASH_SUFFIX.sub("", message)):
-        if STEADY_WORD.fullmatch(word) and word not in COMMON_WORDS:
+        if STABLE_WORD.fullmatch(word) and word not in COMMON_WORDS:
             words.append(word)
     statuses = STATUS.findall(message)
     return ErrorLine(text, frozenset(words[:MAX_WORDS] + statuses))
@@ -143,24 +143,24 @@ def _without_paths(message: str) -> str:
     return PATH.sub(r"\1", statement)
 
 
-def is_statement(line: str) -> bool:
+def is_error_statement(line: str) -> bool:
     """Whether a line says what went wrong, as against quoting code or summing up."""
     lower = line[:MAX_LINE_CHARS].strip().lower()
-    return bool(CUE.search(lower)) and _could_be_a_reason(lower)
+    return bool(ERROR_CUE.search(lower)) and _could_be_a_reason(lower)
 
 
 def _could_be_a_reason(lower: str) -> bool:
     return not (NOT_A_STATEMENT.search(lower) or SUMMARY.search(lower) or TEST_VERDICT.search(lower))
 
 
-def is_specific(error: ErrorLine) -> bool:
+def is_specific_error(error: ErrorLine) -> bool:
     """Whether its words are enough to tell it from other errors."""
     if len(error.words) > 1:
         return True
     return any(len(word) >= SPECIFIC_WORD_CHARS for word in error.words)
 
 
-def of_failure(output: str, is_certain: bool) -> list[ErrorLine]:
+def errors_to_learn(output: str, is_certain: bool) -> list[ErrorLine]:
     """The errors to learn from an output. It is certain where the exit code said that the command failed."""
     lines = _lines(output)
     if TESTS_RAN.search(output.lower()):
@@ -168,23 +168,23 @@ def of_failure(output: str, is_certain: bool) -> list[ErrorLine]:
     else:
         chosen = _likeliest_errors(lines, is_certain)
     by_signature = {error.signature: error for error in specific_errors(chosen)}
-    return both_ends(list(by_signature.values()), MAX_LINES)
+    return first_and_last(list(by_signature.values()), MAX_LINES)
 
 
-def possible(output: str) -> list[ErrorLine]:
-    """Every line that `of_failure` might have learned. This is for raw output, so they are redacted as those were."""
+def candidate_errors(output: str) -> list[ErrorLine]:
+    """Every line that `errors_to_learn` might have learned. This is for raw output, so they are redacted as those were."""
     lines = _lines(output)
-    statements = list(filter(is_statement, lines))
+    statements = list(filter(is_error_statement, lines))
     chosen = dict.fromkeys(statements + _reasons_if_brief(lines))
     return specific_errors(map(redact_and_strip, chosen))
 
 
 def specific_errors(lines: Iterable[str]) -> list[ErrorLine]:
-    errors = map(parse, lines)
-    return list(filter(is_specific, errors))
+    errors = map(parse_error_line, lines)
+    return list(filter(is_specific_error, errors))
 
 
-def both_ends(errors: list[ErrorLine], limit: int) -> list[ErrorLine]:
+def first_and_last(errors: list[ErrorLine], limit: int) -> list[ErrorLine]:
     """At most `limit` of them: the first and the last."""
     if len(errors) <= limit:
         return errors
@@ -192,7 +192,7 @@ def both_ends(errors: list[ErrorLine], limit: int) -> list[ErrorLine]:
     return errors[:half] + errors[-half:]
 
 
-def unwrapped(output: str) -> str:
+def unwrap_json_lines(output: str) -> str:
     """Where a line is a JSON object, as in a structured log, the texts in it are what the program said."""
     if '{"' not in output:
         return output
@@ -212,7 +212,7 @@ def _texts_in(match: re.Match[str]) -> str:
 def _lines(output: str) -> list[str]:
     """As a terminal would have left them, without blank ones."""
     lines = []
-    for written in unwrapped(output).split("\n"):
+    for written in unwrap_json_lines(output).split("\n"):
         _, _, last_drawn = written.rstrip("\r").rpartition("\r")
         line = last_drawn.strip()
         if line:
@@ -227,7 +227,7 @@ def _is_announced(line: str) -> bool:
 
 def _likeliest_errors(lines: list[str], is_certain: bool) -> list[str]:
     """Lines that announce an error. Weaker signs count only if the command is known to have failed."""
-    statements = list(filter(is_statement, lines))
+    statements = list(filter(is_error_statement, lines))
     announced = list(filter(_is_announced, statements))
     if announced or not is_certain:
         return announced
@@ -247,12 +247,12 @@ def _errors_beside_tests(lines: list[str]) -> list[str]:
         lower = line.lower()
         if TESTS_RAN.search(lower):
             last_test_line = number
-        if SURROUNDINGS.search(lower):
+        if ENVIRONMENT_ERROR.search(lower):
             errors.append(line)
     for line in lines[last_test_line + 1 :]:
         if _is_announced(line) and "test" not in line.lower():
             errors.append(line)
-    return list(filter(is_statement, errors))
+    return list(filter(is_error_statement, errors))
 
 
 def _reasons_if_brief(lines: list[str]) -> list[str]:
@@ -261,6 +261,6 @@ def _reasons_if_brief(lines: list[str]) -> list[str]:
         return []
     reasons = []
     for line in lines:
-        if _could_be_a_reason(line.lower()) and is_specific(parse(line)):
+        if _could_be_a_reason(line.lower()) and is_specific_error(parse_error_line(line)):
             reasons.append(line)
     return reasons

@@ -8,10 +8,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from capture import shell_commands
-from capture.condensing import condense, is_alarming
+from capture.condensing import condense_output, has_error_word
 from memories.text import PRIVATE_SPAN, clip_middle, redact_and_strip
 
-SAID_CHARS = 32_000
+MESSAGE_CHARS = 32_000
 COMMAND_CHARS = 600
 FAILURE_CHARS = 1600
 OUTPUT_CHARS = 600
@@ -36,7 +36,9 @@ PROSE_ARGUMENTS = {
     *("content", "edits", "new_source", "new_string", "old_string"),
     *("description", "justification", "message", "plan", "prompt", "query", "questions", "todos"),
 }
-GOING_ON = re.compile(r"/[\w:-]+|(?:please )?(?:continue|carry on|go on|go ahead|proceed|retry|try again|yes)\W*", re.I)
+CONTINUATION_PROMPT = re.compile(
+    r"/[\w:-]+|(?:please )?(?:continue|carry on|go on|go ahead|proceed|retry|try again|yes)\W*", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Event:
 
 
 @dataclass
-class Raw:
+class RawEvent:
     """All that an event asked for and got back, whether or not any of it is kept."""
 
     folder: str = ""  # where it ran, if it says
@@ -83,7 +85,7 @@ class Raw:
         self.outputs.append(message.replace(typed, ""))
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     """A tool call that is waiting for its result."""
 
     kind: str
@@ -106,7 +108,7 @@ def _key(identity: str, content: str) -> str:
     return hashlib.sha256(source).hexdigest()
 
 
-def said(identity: str, kind: str, words: str, written: str = "") -> Iterator[Event]:
+def message_events(identity: str, kind: str, words: str, written: str = "") -> Iterator[Event]:
     """The event for a prompt or a reply, if any of it is kept.
 
     `written` is the whole message, where `words` are only a part of it. The key does not depend on which part.
@@ -119,7 +121,7 @@ def said(identity: str, kind: str, words: str, written: str = "") -> Iterator[Ev
     kept = redact_and_strip(words)
     if kept:
         key = _key(identity, message.strip())
-        yield Event(key, kind, clip_middle(kept, SAID_CHARS))
+        yield Event(key, kind, clip_middle(kept, MESSAGE_CHARS))
 
 
 def _replace_private_span(span: re.Match[str]) -> str:
@@ -135,61 +137,61 @@ def is_wholly_private(prompt: str) -> bool:
     return not NOT_WORDS.sub("", public).strip()
 
 
-def stays_private(prompt: str) -> bool:
+def is_continuation_prompt(prompt: str) -> bool:
     """Whether a prompt that follows a private turn only lets it go on."""
-    return bool(GOING_ON.fullmatch(prompt.strip()))
+    return bool(CONTINUATION_PROMPT.fullmatch(prompt.strip()))
 
 
-def names_memory(text: str) -> bool:
+def names_memory_file(text: str) -> bool:
     """Whether it has the path of Pilot's own files, or of an agent's memory."""
     if MEMORY_FILES.search(text):
         return True
     return any(re.search(pattern, text) for pattern in AGENT_MEMORY_FILES.values())
 
 
-def holds_secrets(paths: Sequence[str]) -> bool:
+def has_secret_file(paths: Sequence[str]) -> bool:
     return any(map(SECRET_FILE.search, paths))
 
 
-def shell(command: str, unsandboxed: bool = False) -> Call | None:
+def shell_call(command: str, unsandboxed: bool = False) -> ToolCall | None:
     """None, here and for the other tools, if the call is not to be kept."""
-    bare = shell_commands.unquoted(command)
+    bare = shell_commands.without_quoted_text(command)
     if not command.strip() or shell_commands.runs_pilot(bare):
         return None
     # `cat AGENTS.md && pytest` is about more than memory.
-    if names_memory(command) and shell_commands.only_handles_files(bare):
+    if names_memory_file(command) and shell_commands.only_handles_files(bare):
         return None
-    kind = "read" if shell_commands.only_looks(bare) else "command"
+    kind = "read" if shell_commands.is_read_only(bare) else "command"
     text = PROMPT_SIGN + _redact_and_clip(command, COMMAND_CHARS)
-    return Call(kind, text, [], unsandboxed)
+    return ToolCall(kind, text, [], unsandboxed)
 
 
-def read(tool: str, subject: str, paths: list[str]) -> Call | None:
-    if names_memory(subject):
+def read_call(tool: str, subject: str, paths: list[str]) -> ToolCall | None:
+    if names_memory_file(subject):
         return None
     text = f"{tool} {_redact_and_clip(subject, PATH_CHARS)}"
-    return Call("read", text, _kept_paths(paths))
+    return ToolCall("read", text, _kept_paths(paths))
 
 
-def edit(paths: list[str], change: str, verb: str = "Edited") -> Call | None:
-    kept = _kept_paths([path for path in paths if not names_memory(path)])
+def edit_call(paths: list[str], change: str, verb: str = "Edited") -> ToolCall | None:
+    kept = _kept_paths([path for path in paths if not names_memory_file(path)])
     if not kept:
         return None
     text = f"{verb} {', '.join(kept)}"
     # The change is one text for all its files, so it goes if any of them is left out.
-    if len(kept) == len(paths) and not holds_secrets(kept):
+    if len(kept) == len(paths) and not has_secret_file(kept):
         text += "\n" + _redact_and_clip(change, EDIT_CHARS)
-    return Call("edit", text.strip(), kept)
+    return ToolCall("edit", text.strip(), kept)
 
 
-def other_tool(name: str, arguments: str) -> Call | None:
+def other_tool_call(name: str, arguments: str) -> ToolCall | None:
     if PILOT_TOOL.match(name):
         return None
     text = _redact_and_clip(f"{name} {arguments}", OTHER_TOOL_CHARS)
-    return Call("command", text, [])
+    return ToolCall("command", text, [])
 
 
-def outcome(identity: str, call: Call, output: str, failed: bool | None) -> Event:
+def tool_event(identity: str, call: ToolCall, output: str, failed: bool | None) -> Event:
     """`failed` is None where the transcript does not give the exit code."""
     exit_is_unknown = failed is None
     if failed:
@@ -212,8 +214,8 @@ def outcome(identity: str, call: Call, output: str, failed: bool | None) -> Even
     )
 
 
-def _failure(call: Call, output: str) -> Result:
-    if holds_secrets(call.files):  # the rest of the error quotes the text that did not match
+def _failure(call: ToolCall, output: str) -> Result:
+    if has_secret_file(call.files):  # the rest of the error quotes the text that did not match
         output = _first_line(output.strip())
     if call.kind == "edit":
         text = _with_output(_first_line(call.text), output, FAILURE_CHARS)
@@ -222,64 +224,64 @@ def _failure(call: Call, output: str) -> Result:
     return Result("command", text, failed=True)
 
 
-def _command_result(call: Call, output: str, exit_is_unknown: bool) -> Result:
+def _command_result(call: ToolCall, output: str, exit_is_unknown: bool) -> Result:
     limit = OUTPUT_CHARS
     may_have_failed = exit_is_unknown or "|" in call.text
-    if may_have_failed and is_alarming(output):
+    if may_have_failed and has_error_word(output):
         limit = FAILURE_CHARS
     return Result("command", _with_output(call.text, output, limit))
 
 
-def _shell_read_result(call: Call, output: str, exit_is_unknown: bool) -> Result:
+def _shell_read_result(call: ToolCall, output: str, exit_is_unknown: bool) -> Result:
     """The output of a read is not kept, unless it shows a failure that the exit code hides."""
     if exit_is_unknown or shell_commands.SEVERAL_STEPS.search(call.text):
-        complaints = shell_commands.complaints(call.text.removeprefix(PROMPT_SIGN), output)
+        complaints = shell_commands.read_command_errors(call.text.removeprefix(PROMPT_SIGN), output)
         if complaints:
-            text = f"{call.text}\n{condense(complaints, FAILURE_CHARS)}"
+            text = f"{call.text}\n{condense_output(complaints, FAILURE_CHARS)}"
             return Result("command", text, failed=True)
     return Result("read", call.text)
 
 
 def _with_output(subject: str, output: str, limit: int) -> str:
-    return f"{subject}\n{condense(output, limit)}".strip()
+    return f"{subject}\n{condense_output(output, limit)}".strip()
 
 
-def own_output(command: str, output: str) -> str:
+def command_own_output(command: str, output: str) -> str:
     """What a command has said itself, as against text that it only read, which may have any error in it."""
-    call = shell(command)
+    call = shell_call(command)
     if not call:
         return ""
     prints_files = call.kind == "read" and shell_commands.PRINTING.search(command)
     if prints_files or shell_commands.VIEWING.fullmatch(command):
-        return shell_commands.complaints(command, output)
+        return shell_commands.read_command_errors(command, output)
     return output
 
 
-def posted_tool(kind: str, text: str, paths: list[str], failed: bool) -> tuple[str, str]:
+def condense_posted_tool(kind: str, text: str, paths: list[str], failed: bool) -> tuple[str, str]:
     """The kind and text to keep of another agent's command or edit, whose first line says what was done."""
     if kind == "edit" and paths and not _may_keep_change(text, paths):
-        call = edit(paths, "")
+        call = edit_call(paths, "")
         if not call:
             return kind, ""
         return kind, call.text
 
     command = _first_line(text.strip()).removeprefix(PROMPT_SIGN)
-    call = shell(command)
+    call = shell_call(command)
     if not call:
         return kind, ""
     only_looks = kind == "command" and call.kind == "read"
-    if only_looks and not failed and not is_alarming(text):
+    if only_looks and not failed and not has_error_word(text):
         kind = "read"
-    return kind, condense(text, POSTED_CHARS)
+    return kind, condense_output(text, POSTED_CHARS)
 
 
 def _may_keep_change(change: str, paths: list[str]) -> bool:
-    if not change.strip() or holds_secrets(paths):
+    if not change.strip() or has_secret_file(paths):
         return False
-    return not any(map(names_memory, paths))
+    return not any(map(names_memory_file, paths))
 
 
-def difference(old: str, new: str) -> str:
+def differing_lines(old: str, new: str) -> str:
     """The lines that only one of two texts has."""
     before = redact_and_strip(old).splitlines()
     after = redact_and_strip(new).splitlines()

@@ -14,7 +14,7 @@ from memories.rows import EvidenceDetail, EvidenceRow, Opened
 from memories.search import words
 from memories.text import iso, title_from_text
 
-ID = re.compile(r"e([0-9]{1,18})")
+EVIDENCE_ID = re.compile(r"e([0-9]{1,18})")
 # What people and agents say explains most. Tool output repeats their words by the hundred.
 WEIGHTS = {"prompt": 1.1, "reply": 1.0, "command": 0.6, "edit": 0.6, "read": 0.4}
 FAILURE_WEIGHT = 0.85
@@ -25,7 +25,7 @@ SHORT_POWER = 0.2
 PLAIN = OpenOptions()
 
 
-def documents(refs: Collection[int]) -> Iterator[Document]:
+def evidence_documents(refs: Collection[int]) -> Iterator[Document]:
     found = list(Evidence.objects.filter(pk__in=refs).order_by("pk"))
     session_ids = {row.session_id for row in found}
     agents = dict(Session.objects.filter(pk__in=session_ids).values_list("pk", "agent"))
@@ -57,7 +57,7 @@ def _passages(row: Evidence) -> Iterable[str]:
         if path not in row.text:
             text += f"\n{path}"
     if row.kind in Evidence.SAID:
-        return passages.of(text)
+        return passages.split_into_passages(text)
     return [text]
 
 
@@ -95,14 +95,14 @@ def _row(evidence: Evidence) -> EvidenceRow:
     }
 
 
-def rows(refs: Collection[int], root: Path | None) -> dict[int, EvidenceRow]:
+def evidence_rows(refs: Collection[int], root: Path | None) -> dict[int, EvidenceRow]:
     found = Evidence.objects.filter(pk__in=refs).select_related("session")
     return {evidence.pk: _row(evidence) for evidence in found}
 
 
-def get(one: str, checkout: Checkout | None = None) -> Evidence:
+def get_evidence(one: str, checkout: Checkout | None = None) -> Evidence:
     """Given a checkout, only its own project's evidence is found."""
-    number = ID.fullmatch(one)
+    number = EVIDENCE_ID.fullmatch(one)
     if number:
         found = Evidence.objects.filter(pk=number[1])
         if checkout:
@@ -114,10 +114,10 @@ def get(one: str, checkout: Checkout | None = None) -> Evidence:
 
 
 def open_evidence(one: str, checkout: Checkout | None, view: OpenOptions = PLAIN) -> EvidenceDetail | None:
-    if not ID.fullmatch(one):
+    if not EVIDENCE_ID.fullmatch(one):
         return None
-    evidence = get(one, checkout)
-    before, after = sessions.neighbours(evidence, view.context)
+    evidence = get_evidence(one, checkout)
+    before, after = sessions.evidence_around(evidence, view.context)
     return {
         **_row(evidence),
         "snippet": words.query_snippet(evidence.text),
@@ -127,24 +127,32 @@ def open_evidence(one: str, checkout: Checkout | None, view: OpenOptions = PLAIN
         "files": evidence.files,
         "commit": evidence.commit,
         "sources": [],
-        "before": [sessions.piece(row) for row in before],
-        "after": [sessions.piece(row) for row in after],
+        "before": [sessions.evidence_piece(row) for row in before],
+        "after": [sessions.evidence_piece(row) for row in after],
     }
 
 
 def open_history(one: str, checkout: Checkout | None, view: OpenOptions) -> Opened | None:
     """None if the id is not that of a session or of evidence."""
-    if sessions.ID.fullmatch(one):
-        session = sessions.get(one, checkout)
-        return sessions.detail(session, view.offset)
+    if sessions.SESSION_ID.fullmatch(one):
+        session = sessions.get_session(one, checkout)
+        return sessions.session_detail(session, view.offset)
     return open_evidence(one, checkout, view)
 
 
-def cited(project_id: int, digests: Collection[int]) -> dict[int, str]:
+def evidence_ids_by_digest(project_id: int, digests: Collection[int]) -> dict[int, str]:
     """The id of the evidence with each digest, where the project still has it."""
     # Filtered here: with the project in the query, SQLite walks the project's rows and not the digests.
     found = Evidence.objects.filter(digest__in=digests).values_list("digest", "pk", "session__project")
     return {digest: f"e{pk}" for digest, pk, owner in found if owner == project_id}
 
 
-KIND = Kind("evidence", "history", documents, rows, open=open_history, secondary=True, cited=cited)
+EVIDENCE_KIND = Kind(
+    "evidence",
+    "history",
+    evidence_documents,
+    evidence_rows,
+    open=open_history,
+    secondary=True,
+    cited=evidence_ids_by_digest,
+)

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from capture.events import Event, Raw
+from capture.events import Event, RawEvent
 from memories import caches, git, kept_out, projects, signs
 from memories.errors import Excluded
 
@@ -45,7 +45,7 @@ NAMELESS_OUTPUT = re.compile(
 )
 
 
-class Reach(NamedTuple):
+class PathScope(NamedTuple):
     """How far an event reaches. It is carried from a call to its output."""
 
     folders: tuple[str, ...] = ()  # in which its relative paths may lie
@@ -53,11 +53,11 @@ class Reach(NamedTuple):
     is_excluded: bool = False
 
 
-def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
+def event_path_scope(raw: RawEvent, cwd: str, open_calls: PathScope) -> PathScope:
     """`open_calls` is the reach of the calls that still wait for their output."""
     entries = kept_out.current_exclusions()
     if not entries:
-        return Reach()
+        return PathScope()
     written = HOME.sub("~", "\n".join(raw.requests))
     request = _plain(written)
     output = _plain("\n".join(raw.outputs))
@@ -66,7 +66,7 @@ def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
     output_words = _words(word_pattern, output)
     shown = [word for word in output_words if "/" in word]
     if len(named) + len(shown) > MAX_WORDS:
-        return Reach(is_excluded=True)
+        return PathScope(is_excluded=True)
 
     recurses = raw.is_search or bool(RECURSION.search(REMOVAL.sub("", request)))
     if "/" in named and not (recurses and ROOT_FOLDER.search(request)):  # a division, or a separator
@@ -85,9 +85,9 @@ def reach_of(raw: Raw, cwd: str, open_calls: Reach) -> Reach:
     if is_search or open_calls.is_search:  # `tree` and `ls -R` give a folder's name, and then what is in it
         places.update(_paths(folders, output_words[:MAX_WORDS]))
     may_quote_it = is_search and bool(NAMELESS_OUTPUT.search(request))
-    if may_quote_it or _any_is_kept_out(places):
-        return Reach(is_excluded=True)
-    return Reach(tuple(folders), is_search or open_calls.is_search)
+    if may_quote_it or _any_is_excluded(places):
+        return PathScope(is_excluded=True)
+    return PathScope(tuple(folders), is_search or open_calls.is_search)
 
 
 def without_output(event: Event) -> Event:
@@ -156,7 +156,7 @@ def _matches(globs: list[str]) -> Iterator[str]:
         yield from islice(glob.iglob(pattern), MAX_MATCHES)
 
 
-def _any_is_kept_out(paths: set[str]) -> bool:
+def _any_is_excluded(paths: set[str]) -> bool:
     entries = kept_out.current_exclusions()
     existing = set()
     for path in filter(os.path.isabs, paths):
@@ -173,13 +173,13 @@ def _any_is_kept_out(paths: set[str]) -> bool:
         if not repository:
             continue
         signature = signs.signature(repository.root, repository)
-        if _is_kept_out_clone(repository.root, signature, tuple(entries)):
+        if _is_excluded_clone(repository.root, signature, tuple(entries)):
             return True
     return False
 
 
 @caches.memoize(CACHED_REPOSITORIES)
-def _is_kept_out_clone(root: Path, signature: str, entries: tuple[kept_out.Exclusion, ...]) -> bool:
+def _is_excluded_clone(root: Path, signature: str, entries: tuple[kept_out.Exclusion, ...]) -> bool:
     """It takes Git to recognise one that Pilot has not met. The last two arguments are only the cache's key."""
     try:
         projects.refuse_if_kept_out(str(root))

@@ -26,11 +26,11 @@ EXCERPT_CHARS = 2000
 TITLE_CHARS = 300
 NARRATIVE_CHARS = 8000
 FACT_CHARS = 1000
-REFUSED = "refused_findings"
+REFUSED_COUNTER = "refused_findings"
 
 
 @dataclass
-class Grounded:
+class SupportedFinding:
     """A finding that the evidence supports."""
 
     memory: Memory  # not saved yet
@@ -38,9 +38,9 @@ class Grounded:
     alike: list[Memory]  # current memories that it may repeat
 
 
-def store(session: Session, batch: list[Evidence], request: batches.Request, answer: Answer) -> int:
+def store_findings(session: Session, batch: list[Evidence], request: batches.BatchRequest, answer: Answer) -> int:
     """The evidence leaves the queue in the transaction that stores what came of it. Returns how many memories."""
-    known = worktrees.of(session)
+    known = worktrees.session_worktrees(session)
     accepted = []
     for finding in answer.findings:
         grounded = _ground(session, request, finding, known)
@@ -54,7 +54,7 @@ def store(session: Session, batch: list[Evidence], request: batches.Request, ans
             return 0  # the rest stays pending, and is asked about again
         if not _leave_queue(session, batch):
             return 0
-        Counter.add(REFUSED, len(answer.findings) - len(accepted))
+        Counter.add(REFUSED_COUNTER, len(answer.findings) - len(accepted))
         for grounded in accepted:
             memory = grounded.memory
             original = _first_repeated(memory, grounded.alike + new)
@@ -69,11 +69,11 @@ def store(session: Session, batch: list[Evidence], request: batches.Request, ans
     return len(new)
 
 
-def _shown_evidence(request: batches.Request) -> list[Evidence]:
+def _shown_evidence(request: batches.BatchRequest) -> list[Evidence]:
     return list(chain.from_iterable(request.items))
 
 
-def _has_lost_evidence(request: batches.Request) -> bool:
+def _has_lost_evidence(request: batches.BatchRequest) -> bool:
     """Whether some of it was erased or taken back during the provider's call."""
     shown = {row.pk for row in _shown_evidence(request)}
     remaining = Evidence.objects.filter(pk__in=shown, taken_back=False)
@@ -87,7 +87,7 @@ def _leave_queue(session: Session, batch: list[Evidence]) -> bool:
     if not pending.update(state=Evidence.State.DONE, done_at=timezone.now()):
         return False
     Change.record(session.project_id, "evidence", pks)
-    batches.carry_forward(session, batch)
+    batches.remember_prompts(session, batch)
     session.save(update_fields=["goal", "last_prompt"])
     still_pending = session.evidence.filter(state=Evidence.State.PENDING)
     if not still_pending.exists():
@@ -102,7 +102,9 @@ def _first_repeated(memory: Memory, candidates: list[Memory]) -> Memory | None:
     return None
 
 
-def _ground(session: Session, request: batches.Request, finding: Finding, known: Worktrees) -> Grounded | None:
+def _ground(
+    session: Session, request: batches.BatchRequest, finding: Finding, known: Worktrees
+) -> SupportedFinding | None:
     """None for a finding that cites nothing, says nothing, or brings back what the user retracted."""
     cited = _cited(finding, request)
     if not cited or not redact_and_strip(finding.title + finding.narrative):
@@ -112,10 +114,10 @@ def _ground(session: Session, request: batches.Request, finding: Finding, known:
     current = _current(session, memory, alike)
     if _was_retracted(memory, cited, alike) and not _first_repeated(memory, current):
         return None
-    return Grounded(memory, cited, current)
+    return SupportedFinding(memory, cited, current)
 
 
-def _cited(finding: Finding, request: batches.Request) -> list[Evidence]:
+def _cited(finding: Finding, request: batches.BatchRequest) -> list[Evidence]:
     """The request numbers its items from 1. Numbers that it does not have are ignored."""
     cited = []
     for number in dict.fromkeys(finding.evidence):
@@ -126,12 +128,12 @@ def _cited(finding: Finding, request: batches.Request) -> list[Evidence]:
 
 
 def _draft(
-    session: Session, request: batches.Request, finding: Finding, cited: list[Evidence], known: Worktrees
+    session: Session, request: batches.BatchRequest, finding: Finding, cited: list[Evidence], known: Worktrees
 ) -> Memory:
     shown = _shown_evidence(request)
     files = attribution.files_in_evidence(finding.files, shown, known)
     last_cited = max(cited, key=lambda row: row.at)
-    site = attribution.site_of(session, last_cited, shown, files, known)
+    site = attribution.locate_finding(session, last_cited, shown, files, known)
     cites_the_user = any(row.kind == Evidence.Kind.PROMPT for row in cited)
     # One project cannot correct a memory that is valid in all of them.
     correctable = [old for old in request.shown if not old.everywhere]
@@ -205,7 +207,7 @@ def _supersede(session: Session, memory: Memory, replaced: list[Memory]) -> None
     memory.supersedes = [old.uid for old in replaced]
 
 
-def _alike(session: Session, request: batches.Request, memory: Memory) -> list[Memory]:
+def _alike(session: Session, request: batches.BatchRequest, memory: Memory) -> list[Memory]:
     """The memories that its title finds and those that the provider was shown, whatever their status."""
     query = words.parse_query(memory.title)
     hits = find.hits(session.checkout, query, ["memory"], MAX_ALIKE, Filters(include_inactive=True))

@@ -88,18 +88,18 @@ def _read_new_lines(project_id: int) -> None:
     watched = Transcript.objects.filter(session__project=project_id, watched_at__gt=lately)
     with work.hold_lock("reading", LOCK_SECONDS) as is_locked:
         if is_locked:
-            reading.take_notes()
-            reading.read(watched)
+            reading.process_notes()
+            reading.read_transcripts(watched)
 
 
 def _as_text(session: Session, place: Place) -> str:
-    goal = sessions.goal(session)
+    goal = sessions.session_goal(session)
     last_prompt = sessions.last_prompt(session)
     previous = place.recent_sessions().filter(ended_at__lt=session.ended_at).first()
 
     parts = [f"The last session on this branch, {session.label}, was cut short."]
     if not last_prompt and previous and sessions.is_cut_short(previous):  # it was only told to carry on
-        first_goal = quote_as_data(sessions.goal(previous), GOAL_BYTES)
+        first_goal = quote_as_data(sessions.session_goal(previous), GOAL_BYTES)
         parts.append(f"It went on from {previous.label}, whose goal was {first_goal}.")
     elif goal:
         parts.append(f"Its goal was {quote_as_data(goal, GOAL_BYTES)}.")
@@ -143,5 +143,5 @@ def _handoff_to_save(place: Place, last: Session) -> SavedHandoff:
         text = _as_text(unfinished, place)
     ended_at = session.ended_at or timezone.now()
     expires_at = ended_at + MAX_AGE
-    is_open = last.phase == Session.Phase.WORKING and sessions.state(last) == "open"
+    is_open = last.phase == Session.Phase.WORKING and sessions.session_state(last) == "open"
     return SavedHandoff(session=session.key, text=text, until=expires_at.timestamp(), is_open=is_open)

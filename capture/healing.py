@@ -15,16 +15,16 @@ WRITERS: dict[str, Callable[[], None]] = {
 
 def paths() -> list[Path]:
     """The files that `repair` puts back."""
-    return [erasures.path(), *map(hook_files.path, WRITERS)]
+    return [erasures.log_path(), *map(hook_files.path, WRITERS)]
 
 
 def repair() -> list[str]:
     """Returns the names of those that were missing or wrong. It costs little when none is."""
     repaired = []
-    if spool.make_folder():
-        repaired.append(spool.folder().name)
-    if erasures.mend():
-        repaired.append(erasures.path().name)
+    if spool.make_spool_folder():
+        repaired.append(spool.spool_folder().name)
+    if erasures.repair_log():
+        repaired.append(erasures.log_path().name)
 
     found = {name: hook_files.read(name) for name in WRITERS}
     for name, content in found.items():

@@ -49,7 +49,7 @@ def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:
             found.unreadable.append(str(error))
             continue
         if header:
-            key = intake.session_key(header.session)
+            key = intake.stored_session_key(header.session)
             by_session[header.agent, key].append(TranscriptFile(path, header))
         elif path.stat().st_size:
             found.unrecognised.append(path)

@@ -34,7 +34,7 @@ def of_project(checkout: Checkout) -> list[Path]:
     return past.find(checkout).paths
 
 
-def requests(found: Plan, progress: work.Progress = work.ignore_progress) -> Iterator[batches.Request]:
+def requests(found: Plan, progress: work.Progress = work.ignore_progress) -> Iterator[batches.BatchRequest]:
     """The requests that the import would make, given the memories that exist now. Stores nothing."""
     counted: dict[str, set[int]] = defaultdict(set)  # digests by project, since a fork repeats its parent's events
     for done, (session, transcripts) in enumerate(found.sessions, 1):
@@ -60,7 +60,7 @@ def _would_distil(session: Session, transcripts: list[Transcript], counted: set[
     rows: list[Evidence] = []
     if session.pk:
         rows += _backlog(session)
-    for row in intake.unseen(session.project.pk, _preview(transcripts)):
+    for row in intake.unseen_evidence(session.project.pk, _preview(transcripts)):
         if row.state == Evidence.State.DONE or row.taken_back or row.digest in counted:
             continue
         counted.add(row.digest)
@@ -72,13 +72,13 @@ def _preview(transcripts: list[Transcript]) -> list[Evidence]:
     """The evidence that reading them would store."""
     rows: list[Evidence] = []
     for transcript in transcripts:
-        for step in reading.steps(transcript):
+        for step in reading.read_in_steps(transcript):
             undone = reading.take_rewinds(transcript)
             for rewind in undone.earlier:
-                rewinds.mark(rows, rewind)
+                rewinds.mark_taken_back(rows, rewind)
             rows += step
             for rewind in undone.own:
-                rewinds.mark(rows, rewind)
+                rewinds.mark_taken_back(rows, rewind)
             excluded_at = parse_time(transcript.state.pop(reading.EXCLUDED_AT, None))
             if excluded_at:
                 end = private_turns.end_of_turn(rows, excluded_at)
@@ -86,12 +86,12 @@ def _preview(transcripts: list[Transcript]) -> list[Evidence]:
     return rows
 
 
-def _requests_for(session: Session, rows: list[Evidence]) -> Iterator[batches.Request]:
+def _requests_for(session: Session, rows: list[Evidence]) -> Iterator[batches.BatchRequest]:
     earlier: list[Evidence] = []
-    for batch in batches.cut(rows):
-        if not batches.is_routine(batch):
-            yield batches.request(session, batch, earlier[-batches.LOOK_BACK :])
-        batches.carry_forward(session, batch)
+    for batch in batches.cut_into_batches(rows):
+        if not batches.is_routine_batch(batch):
+            yield batches.build_request(session, batch, earlier[-batches.LOOK_BACK :])
+        batches.remember_prompts(session, batch)
         earlier += batch
 
 
@@ -121,7 +121,7 @@ def keep(found: Plan, progress: work.Progress = work.ignore_progress) -> int:
 def _register(planned: Session, transcripts: list[Transcript]) -> tuple[Session, list[Transcript]]:
     """Store a planned session and its cursors, or find them if that has happened since. Call it in a transaction."""
     checkout = _reload(planned.checkout)
-    session = intake.session_for(checkout, planned.agent, planned.key, imported=True, folder=planned.folder)
+    session = intake.get_or_create_session(checkout, planned.agent, planned.key, imported=True, folder=planned.folder)
     if session.erased:
         return session, []
     stored = {cursor.thread: cursor for cursor in session.transcripts.all()}
@@ -148,13 +148,13 @@ def _read_as_history(transcript: Transcript) -> int:
     """Returns how much evidence was added. Live work is the exception, and waits for a provider as usual."""
     added = 0
     if transcript.needs_review:
-        private_turns.review(transcript)
+        private_turns.review_private_turns(transcript)
     is_live = transcript.watched_at is not None
-    for rows in reading.steps(transcript):
+    for rows in reading.read_in_steps(transcript):
         for row in rows:
             if not is_live and row.state == Evidence.State.PENDING:
                 row.state = Evidence.State.KEPT
-        added += reading.save(transcript, rows, bring_back=True)
+        added += reading.save_step(transcript, rows, bring_back=True)
     return added
 
 
@@ -217,8 +217,8 @@ def advance(held: set[int] | None = None) -> None:
 
 
 def _room_in_window(held: set[int]) -> int:
-    window = bounds.waiting().filter(state=Evidence.State.PENDING, session__imported=True)
-    return WINDOW_BYTES - bounds.bytes_of(window.exclude(session__in=held))
+    window = bounds.waiting_evidence().filter(state=Evidence.State.PENDING, session__imported=True)
+    return WINDOW_BYTES - bounds.total_bytes(window.exclude(session__in=held))
 
 
 def _next_session(held: set[int]) -> Session | None:

@@ -10,7 +10,7 @@ from django.utils import timezone
 from capture import bounds, erasures, secondhand
 from capture.digests import digest_of
 from capture.events import Event
-from capture.locating import Locator
+from capture.locating import EventLocator
 from capture.models import Evidence, Seen, Session
 from memories import work
 from memories.models import Change, Checkout, Counter, Memory, Retraction
@@ -26,34 +26,36 @@ BRANCH_SWITCH = re.compile(
 )
 
 
-def session_key(written: str) -> str:
+def stored_session_key(written: str) -> str:
     """An agent's id for a session, as it is stored."""
     return printable(written)[:MAX_KEY_CHARS]
 
 
-def session_for(checkout: Checkout, agent: str, key: str, imported: bool = False, folder: str = "") -> Session:
-    erasures.catch_up(checkout.project)
+def get_or_create_session(
+    checkout: Checkout, agent: str, key: str, imported: bool = False, folder: str = ""
+) -> Session:
+    erasures.apply_new_erasures(checkout.project)
     with transaction.atomic():
         session, _ = Session.objects.get_or_create(
             project=checkout.project,
             agent=agent,
-            key=session_key(key),
+            key=stored_session_key(key),
             defaults={"checkout": checkout, "imported": imported, "folder": folder or checkout.path},
         )
     return session
 
 
-def as_evidence(session: Session, events: Iterable[Event]) -> list[Evidence]:
+def build_evidence(session: Session, events: Iterable[Event]) -> list[Evidence]:
     """Unsaved evidence, with paths as the repository spells them."""
     events = list(events)
     if not events:
         return []
-    locator = Locator(session, events)
+    locator = EventLocator(session, events)
     now = timezone.now()
     return [_evidence_of(event, session, locator, now) for event in events]
 
 
-def _evidence_of(event: Event, session: Session, locator: Locator, now: datetime) -> Evidence:
+def _evidence_of(event: Event, session: Session, locator: EventLocator, now: datetime) -> Evidence:
     at = event.at or now
     age = now - at
     is_recent = not session.imported and age.total_seconds() < RECENT_SECONDS
@@ -79,7 +81,7 @@ def _evidence_of(event: Event, session: Session, locator: Locator, now: datetime
     )
 
 
-def unseen(project_id: int | None, rows: Sequence[Evidence]) -> list[Evidence]:
+def unseen_evidence(project_id: int | None, rows: Sequence[Evidence]) -> list[Evidence]:
     """Those that were never captured, each once. A project that is not saved has seen none."""
     fresh: dict[int, Evidence] = {}
     for batch in work.batched(rows):
@@ -101,7 +103,7 @@ def _digests(rows: Iterable[Evidence]) -> list[int]:
     return [row.digest for row in rows]
 
 
-def pruned(session: Session, rows: Sequence[Evidence]) -> list[Evidence]:
+def _pruned_evidence(session: Session, rows: Sequence[Evidence]) -> list[Evidence]:
     """Those that were captured once and have left the history since, other than by being erased."""
     missing: dict[int, Evidence] = {}
     for batch in work.batched(rows):
@@ -148,12 +150,12 @@ def _began_while_it_existed(session: Session, memory_uid: str, saved_at: datetim
     return retractions.filter(created_at__gte=session.created_at - PURGE_MARGIN).exists()
 
 
-def store(session: Session, rows: Sequence[Evidence], bring_back: bool = False) -> int:
+def store_evidence(session: Session, rows: Sequence[Evidence], bring_back: bool = False) -> int:
     """Returns how many were added. With `bring_back`, what was pruned is added too, as distilled already."""
     with transaction.atomic():
         session.refresh_from_db(fields=["erased", "started_at", "ended_at", "branch", "unlearned"])
-        secondhand.give_way(session, rows)
-        fresh = unseen(session.project_id, rows)
+        secondhand.remove_imported_copies(session, rows)
+        fresh = unseen_evidence(session.project_id, rows)
         returning = []
         if bring_back and len(fresh) < len(rows):
             returning = _may_return(session, rows)
@@ -167,13 +169,13 @@ def store(session: Session, rows: Sequence[Evidence], bring_back: bool = False) 
         _insert(session, added)
         _extend_session(session, added)
         if any(row.state in Evidence.WAITING for row in added):
-            bounds.enforce_size()
+            bounds.enforce_queue_size()
     return len(added)
 
 
 def _may_return(session: Session, rows: Sequence[Evidence]) -> list[Evidence]:
     """The pruned rows. If a purge forbids that, there are none, and the session is marked as held back."""
-    returning = pruned(session, rows)
+    returning = _pruned_evidence(session, rows)
     if returning and may_hold_purged_text(session):
         session.is_held_back = True
         return []

@@ -12,20 +12,20 @@ from memories.models import Change, Project
 from memories.search import index
 
 
-def drop_doubles(kept: Project, gone: Project, **signal: Any) -> None:
+def merge_histories(kept: Project, gone: Project, **signal: Any) -> None:
     _join_evidence(kept, gone)
     _join_sessions(kept, gone)
     _join_seen(kept, gone)
     _join_traps(kept, gone)
 
 
-def apply_erasures(project: Project, **signal: Any) -> None:
+def reapply_erasures(project: Project, **signal: Any) -> None:
     """What was erased in either may still be in the other."""
-    if not erasures.of(project):
+    if not erasures.project_erasures(project):
         return
     project.erasures_read = 0
     project.save(update_fields=["erasures_read"])
-    erasures.catch_up(project)
+    erasures.apply_new_erasures(project)
     transaction.on_commit(index.drop_orphaned_parts, robust=True)
     transaction.on_commit(lambda: index.compact_index(project), robust=True)
 
@@ -39,7 +39,7 @@ def _join_evidence(kept: Project, gone: Project) -> None:
         doubles = [row for row in batch if row.digest in staying]
         _carry_over_states(doubles, staying)
         Change.record(kept.pk, "evidence", staying.values())
-        bounds.remove(_evidence([row.pk for row in doubles]))
+        bounds.delete_evidence(_evidence([row.pk for row in doubles]))
 
 
 def _ids_by_digest(project: Project, rows: list[Evidence]) -> dict[int, int]:

@@ -19,11 +19,11 @@ class Revision(NamedTuple):
     commit: str
 
 
-class Locator:
+class EventLocator:
     """For some events of one session. An event's home is the worktree that its line was recorded in."""
 
     def __init__(self, session: Session, events: Sequence[Event]) -> None:
-        self.known = worktrees.of(session, events)
+        self.known = worktrees.session_worktrees(session, events)
         self.homes: dict[str, Worktree] = {}
         for event in events:
             if event.cwd not in self.homes:
@@ -44,7 +44,7 @@ class Locator:
             return event.text
         prefix = f"{event.cwd}\\" if WINDOWS_FOLDER.match(event.cwd) else f"{root}/"
         text = event.text.replace(prefix, "")
-        return worktrees.respell(text, event.kind, event.command_lines, self.known)
+        return worktrees.normalize_paths_in_text(text, event.kind, event.command_lines, self.known)
 
     def files(self, event: Event) -> list[Located]:
         return [self._locate(path, event) for path in event.files]

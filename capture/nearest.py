@@ -6,13 +6,13 @@ from capture.models import Evidence, Session
 from memories.models import Memory, Origin
 from memories.search import find, words
 
-NEAREST = 8
+RELATED_MEMORIES = 8
 SHOWN_RULES = 10
 QUERIES = 3  # from the longest prompts, and as many again from the longest messages of either side
 QUERY_CHARS = 1000
 
 
-def memories(session: Session, batch: list[Evidence]) -> list[Memory]:
+def _related_memories(session: Session, batch: list[Evidence]) -> list[Memory]:
     pks = _best_matches(session, _queries(batch))
     has_prompt = any(row.kind == Evidence.Kind.PROMPT for row in batch)
     if has_prompt and session.project.pk:  # the user may reverse a rule in words that share nothing with it
@@ -37,14 +37,14 @@ def _best_matches(session: Session, queries: list[str]) -> list[int]:
     """Every query's best match, then every query's second best, and so on."""
     rankings = []
     for query in queries:
-        ranking = find.distinct_memories(session.checkout, words.parse_query(query), NEAREST)
+        ranking = find.distinct_memories(session.checkout, words.parse_query(query), RELATED_MEMORIES)
         rankings.append(ranking)
     pks = []
     for hits in zip_longest(*rankings):
         for hit in hits:
             if hit is not None and hit.ref not in pks:
                 pks.append(hit.ref)
-    return pks[:NEAREST]
+    return pks[:RELATED_MEMORIES]
 
 
 def _latest_rules(session: Session) -> list[int]:

@@ -8,7 +8,7 @@ from capture.models import Evidence, Seen, Session, Trap
 from memories.models import Alias, Change, Project
 
 
-def move_sessions(old: Project, new: Project, **signal: Any) -> None:
+def split_history(old: Project, new: Project, **signal: Any) -> None:
     sessions = Session.objects.filter(project=old, checkout__project=new, erased=False)
     sessions.update(project=new, unlearned=F("unlearned") + 1)
     evidence = Evidence.objects.filter(session__project=new)

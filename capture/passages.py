@@ -11,7 +11,7 @@ LINE_BREAKS = (re.compile(r"\n\s*\n"), re.compile(r"\n"))
 BREAKS_IN_A_LINE = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"\s"))
 
 
-def of(text: str) -> Iterator[str]:
+def split_into_passages(text: str) -> Iterator[str]:
     """Passages overlap only where a line had to be cut."""
     start = 0
     while len(text) - start > PASSAGE_CHARS + OVERLAP_CHARS:

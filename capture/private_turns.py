@@ -20,10 +20,10 @@ from memories.text import parse_time
 NEVER = datetime(9000, 1, 1, tzinfo=UTC)  # the end of a turn that goes on
 
 logger = logging.getLogger(__name__)
-erased = Signal()  # evidence of a private turn had been stored, and is gone now
+private_evidence_erased = Signal()  # evidence of a private turn had been stored, and is gone now
 
 
-def note(session: Session, is_private: bool, at: datetime) -> None:
+def set_turn_privacy(session: Session, is_private: bool, at: datetime) -> None:
     """A private turn has begun or ended. The caller saves the session."""
     if is_private:
         _begin(session, at.timestamp())
@@ -34,26 +34,26 @@ def note(session: Session, is_private: bool, at: datetime) -> None:
 def _begin(session: Session, moment: float) -> None:
     starts = [start for start, _ in session.private_spans]
     is_known = moment in starts  # as when a transcript is read again
-    if not is_known and not is_open(session):
+    if not is_known and not is_in_private_turn(session):
         session.private_spans.append([moment, None])
 
 
 def _end(session: Session, moment: float) -> None:
-    if not is_open(session):
+    if not is_in_private_turn(session):
         return
     start, _ = session.private_spans[-1]
     if moment >= start:
         session.private_spans[-1] = [start, moment]
 
 
-def is_open(session: Session) -> bool:
+def is_in_private_turn(session: Session) -> bool:
     if not session.private_spans:
         return False
     _, end = session.private_spans[-1]
     return end is None
 
 
-def covers(session: Session, at: datetime) -> bool:
+def was_private_at(session: Session, at: datetime) -> bool:
     moment = at.timestamp()
     for start, end in session.private_spans:
         has_ended = end is not None and end <= moment
@@ -78,7 +78,7 @@ def erase_rest_of_turn(session: Session, at: datetime) -> None:
             transcript.save(update_fields=["state"])
 
 
-def review(transcript: Transcript) -> None:
+def review_private_turns(transcript: Transcript) -> None:
     """Erase what an earlier release kept of this transcript's private turns, and note the provider that it shows."""
     reader = READERS[transcript.session.agent](transcript.state)
     path = reader.locate(Path(transcript.path))
@@ -127,7 +127,7 @@ def _private_turns_in(transcript: Transcript, path: Path) -> list[tuple[datetime
 
 def _make_private(session: Session, start: datetime, end: datetime) -> None:
     """Note the turn, and erase what is stored of it."""
-    if not covers(session, start):
+    if not was_private_at(session, start):
         span = [start.timestamp(), None if end == NEVER else end.timestamp()]
         session.private_spans = sorted([*session.private_spans, span], key=lambda one: one[0])
         session.save(update_fields=["private_spans"])
@@ -139,6 +139,6 @@ def _make_private(session: Session, start: datetime, end: datetime) -> None:
         digests.update(of_the_turn.values_list("digest", flat=True))
     if digests:
         erasure = Erasure(digests=digests)
-        erasures.include_findings(session.project, erasure)
-        erasures.record(session.project, erasure)
-        erased.send(Session)
+        erasures.erase_dependent_memories(session.project, erasure)
+        erasures.record_erasure(session.project, erasure)
+        private_evidence_erased.send(Session)

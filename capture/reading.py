@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from capture import exclusions, intake, private_turns, rewinds, spool
 from capture.events import Event
-from capture.exclusions import Reach
+from capture.exclusions import PathScope
 from capture.models import Evidence, Session, Transcript
 from capture.transcripts import READERS, stream
 from capture.transcripts.reader import Reader, Rewind
@@ -21,7 +21,7 @@ from memories.text import parse_time
 
 WATCH_HOURS = 24  # a turn that ends in an error fires no hook, so files are looked at for this long after one
 STEP_EVENTS = 200
-EDITION = 3  # of the readers; an import reads again what an earlier edition has read
+READER_EDITION = 3  # of the readers; an import reads again what an earlier edition has read
 MISSING = "missing"  # the signature of a file that is not there
 READ_BEFORE = "read_before"  # in a cursor's state: how far the file had been read before this reading began
 EXCLUDED_AT = "excluded_at"  # in a subagent's state: when it touched a kept-out folder
@@ -36,52 +36,52 @@ class Rewinds(NamedTuple):
     own: list[Rewind]  # of turns in the one that is being read
 
 
-def catch_up() -> bool:
+def read_new_evidence() -> bool:
     """Read what hooks have pointed to. Returns whether there was a new note."""
     with work.hold_lock("reading"):
         for transcript in Transcript.objects.filter(needs_review=True).select_related("session"):
-            private_turns.review(transcript)
-        had_notes = take_notes()
+            private_turns.review_private_turns(transcript)
+        had_notes = process_notes()
         lately = timezone.now() - timedelta(hours=WATCH_HOURS)
         watched = Transcript.objects.filter(watched_at__gt=lately)
         # One that was never read to its end stays watched, however long the machine was off.
         unread = Transcript.objects.filter(watched_at__isnull=False, signature="")
-        read(watched | unread)
+        read_transcripts(watched | unread)
     return had_notes
 
 
-def take_notes() -> bool:
+def process_notes() -> bool:
     """The caller holds the reading lock. Returns whether there was a new note."""
-    closing = spool.take()
+    closing = spool.take_notes()
     if closing:
-        read(Transcript.objects.filter(session__in=closing, watched_at__isnull=False))
+        read_transcripts(Transcript.objects.filter(session__in=closing, watched_at__isnull=False))
         with_work = Session.objects.filter(pk__in=closing, evidence__state=Evidence.State.PENDING)
         with_work.update(closed=True)
     return closing is not None
 
 
-def read(transcripts: QuerySet[Transcript]) -> None:
+def read_transcripts(transcripts: QuerySet[Transcript]) -> None:
     """The caller holds the reading lock."""
     # A parent is read before its subagents and shares its Session object, so they learn of its private turns.
     in_order = transcripts.filter(session__erased=False).order_by("pk")
     sessions: dict[int, Session] = {}
     for transcript in in_order.select_related("session__checkout"):
         transcript.session = sessions.setdefault(transcript.session_id, transcript.session)
-        for rows in steps(transcript):
-            save(transcript, rows)
+        for rows in read_in_steps(transcript):
+            save_step(transcript, rows)
 
 
 def reopen_if_outdated(transcript: Transcript) -> None:
     """Have it read from the start if this release may find in it what an earlier one did not, or did not keep."""
     state = transcript.state
-    if not state.get("recognised") or state.get("edition") != EDITION:
+    if not state.get("recognised") or state.get("edition") != READER_EDITION:
         transcript.head = ""
         transcript.signature = ""
         transcript.needs_review = bool(state)
 
 
-def steps(transcript: Transcript) -> Iterator[list[Evidence]]:
-    """The evidence after a cursor, a little at a time. The cursor moves in memory with each step; `save` stores it."""
+def read_in_steps(transcript: Transcript) -> Iterator[list[Evidence]]:
+    """The evidence after a cursor, a little at a time. The cursor moves in memory with each step; `save_step` stores it."""
     if kept_out.exclusion_for(transcript.session.checkout.root):
         return
     reader_class = READERS[transcript.session.agent]
@@ -132,7 +132,7 @@ def _has_shrunk(transcript: Transcript, path: Path) -> bool:
 
 def _start_over(transcript: Transcript) -> None:
     """For another file, one cut short, or one to be read again. What was captured from it is known by its digest."""
-    state = {"edition": EDITION}
+    state = {"edition": READER_EDITION}
     was_reopened = not transcript.head
     if was_reopened and transcript.state.get("recognised"):
         state[READ_BEFORE] = transcript.offset
@@ -173,28 +173,28 @@ def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | stream
         state["reach"] = reach
     if reach.is_search:
         events = list(map(exclusions.without_output, events))
-    if reach.is_excluded or _was_kept_out(session, events):
+    if reach.is_excluded or _was_excluded(session, events):
         state["private"] = True  # for the rest of the turn, since the agent repeats what it saw
         events = []
     is_private = bool(state.get("private"))
 
     if not state.get("subagent"):
         if is_private != was_private:
-            private_turns.note(session, is_private, _time_of(state))
+            private_turns.set_turn_privacy(session, is_private, _time_of(state))
     elif reach.is_excluded:
         state.setdefault(EXCLUDED_AT, _time_of(state).isoformat())
-    elif not is_private and session.private_spans and private_turns.covers(session, _time_of(state)):
+    elif not is_private and session.private_spans and private_turns.was_private_at(session, _time_of(state)):
         reader.disown()
         return []
     return events
 
 
-def _reach(reader: Reader, entry: stream.Entry) -> Reach:
+def _reach(reader: Reader, entry: stream.Entry) -> PathScope:
     if not kept_out.current_exclusions():  # the usual case
-        return Reach()
+        return PathScope()
     state = reader.state
-    open_calls = Reach(*state.get("reach", ()))
-    return exclusions.reach_of(reader.raw(entry), state.get("cwd", ""), open_calls)
+    open_calls = PathScope(*state.get("reach", ()))
+    return exclusions.event_path_scope(reader.raw(entry), state.get("cwd", ""), open_calls)
 
 
 def _skip_line(transcript: Transcript, cause: str, may_be_prompt: bool) -> None:
@@ -205,7 +205,7 @@ def _skip_line(transcript: Transcript, cause: str, may_be_prompt: bool) -> None:
     is_subagent = state.get("subagent")
     if kept_out.current_exclusions() or (may_be_prompt and not is_subagent):
         if not state.get("private") and not is_subagent:
-            private_turns.note(transcript.session, True, parse_time(state.get("at")) or LONG_AGO)
+            private_turns.set_turn_privacy(transcript.session, True, parse_time(state.get("at")) or LONG_AGO)
         state["private"] = True
         state["dropped_turn"] = True
 
@@ -215,7 +215,7 @@ def _time_of(state: dict[str, Any]) -> datetime:
     return parse_time(state.get("at")) or timezone.now()
 
 
-def _was_kept_out(session: Session, events: list[Event]) -> bool:
+def _was_excluded(session: Session, events: list[Event]) -> bool:
     """Whether the folder was kept out when these happened. A session can be resumed after it has been let in again."""
     if session.imported or not events:  # an import is asked for, and takes it all
         return False
@@ -224,7 +224,7 @@ def _was_kept_out(session: Session, events: list[Event]) -> bool:
 
 
 def _evidence(transcript: Transcript, events: list[Event]) -> list[Evidence]:
-    rows = intake.as_evidence(transcript.session, events)
+    rows = intake.build_evidence(transcript.session, events)
     if _is_rereading(transcript):  # this stretch has been to a provider already
         for row in rows:
             row.state = Evidence.State.DONE
@@ -248,7 +248,7 @@ def take_rewinds(transcript: Transcript) -> Rewinds:
     return found
 
 
-def save(transcript: Transcript, rows: list[Evidence], bring_back: bool = False) -> int:
+def save_step(transcript: Transcript, rows: list[Evidence], bring_back: bool = False) -> int:
     """Store a step's evidence and move the cursor, in one transaction. Returns how much was added."""
     session = transcript.session
     state = transcript.state
@@ -265,12 +265,12 @@ def save(transcript: Transcript, rows: list[Evidence], bring_back: bool = False)
             return 0
         transcript.save(update_fields=CURSOR_FIELDS)
         for rewind in undone.earlier:
-            rewinds.apply(session, rewind)
-        added = intake.store(session, rows, bring_back)
+            rewinds._store_rewind(session, rewind)
+        added = intake.store_evidence(session, rows, bring_back)
         for rewind in undone.own:
-            rewinds.apply(session, rewind)
+            rewinds._store_rewind(session, rewind)
     if undone.earlier or undone.own:
-        rewinds.update_findings(session)
+        rewinds._update_rewound_memories(session)
     if excluded_at:
         private_turns.erase_rest_of_turn(session, excluded_at)
     return added

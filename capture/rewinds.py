@@ -10,12 +10,12 @@ from capture.transcripts.reader import Rewind
 from memories import history, recall, work
 from memories.models import Change, Counter, Memory
 
-REASON = "The user took back the turn that it came from."
+REWIND_REASON = "The user took back the turn that it came from."
 FIRST_POSITION = 1  # evidence that did not come from a transcript has a lower one
 
 
-def mark(rows: list[Evidence], rewind: Rewind) -> None:
-    """Like `apply`, for evidence that is not stored."""
+def mark_taken_back(rows: list[Evidence], rewind: Rewind) -> None:
+    """Like `_store_rewind`, for evidence that is not stored."""
     end = rewind.end or math.inf
     times = []
     for row in rows:
@@ -31,8 +31,8 @@ def mark(rows: list[Evidence], rewind: Rewind) -> None:
             row.taken_back = not rewind.is_return
 
 
-def apply(session: Session, rewind: Rewind) -> None:
-    """Mark the turns, and what subagents did meanwhile. Call `update_findings` afterwards, outside the transaction."""
+def _store_rewind(session: Session, rewind: Rewind) -> None:
+    """Mark the turns, and what subagents did meanwhile. Call `_update_rewound_memories` afterwards, outside the transaction."""
     is_own = Q(subagent=False, position__gte=max(rewind.start, FIRST_POSITION))
     if rewind.end is not None:
         is_own &= Q(position__lt=rewind.end)
@@ -53,7 +53,7 @@ def apply(session: Session, rewind: Rewind) -> None:
     Session.objects.filter(pk=session.pk).update(unlearned=F("unlearned") + 1)
 
 
-def update_findings(session: Session) -> None:
+def _update_rewound_memories(session: Session) -> None:
     """Retract those that rest on nothing but turns which were taken back, and restore those whose turns are back."""
     taken_back = session.evidence.filter(taken_back=True)
     undone = set(taken_back.values_list("digest", flat=True))
@@ -63,7 +63,7 @@ def update_findings(session: Session) -> None:
         if not cited:
             continue
         if cited <= undone and memory.status == Memory.Status.ACTIVE:
-            history.retract_memory(memory, REASON, session.checkout)
+            history.retract_memory(memory, REWIND_REASON, session.checkout)
         elif not cited <= undone and _went_with_its_turn(memory):
             history.restore_memory(memory)
 
@@ -71,4 +71,4 @@ def update_findings(session: Session) -> None:
 def _went_with_its_turn(memory: Memory) -> bool:
     """And has not come back since, to be forgotten or corrected by the user."""
     retraction = recall.retraction_of(memory)
-    return bool(retraction and retraction.reason == REASON and not recall.successors(memory))
+    return bool(retraction and retraction.reason == REWIND_REASON and not recall.successors(memory))

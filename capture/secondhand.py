@@ -8,30 +8,30 @@ from capture.digests import digest_of
 from capture.models import Evidence, Seen, Session
 from memories import work
 
-POSITION = -1  # they have no place in a transcript
+IMPORTED_PROMPT_POSITION = -1  # they have no place in a transcript
 COMPARED_CHARS = 1000  # a store may have cut a long prompt short
 
 
-def mark(session: Session, rows: Sequence[Evidence]) -> None:
+def mark_imported_prompts(session: Session, rows: Sequence[Evidence]) -> None:
     """Mark all of a session's unsaved prompts, oldest first, as second-hand. They wait for no provider."""
     times_said: Counter[str] = Counter()
     for row in rows:
         words = _words(row)
         row.digest = _copy_digest(session, row, repeat=times_said[words])
-        row.position = POSITION
+        row.position = IMPORTED_PROMPT_POSITION
         row.state = Evidence.State.KEPT
         times_said[words] += 1
 
 
-def give_way(session: Session, rows: Sequence[Evidence]) -> None:
+def remove_imported_copies(session: Session, rows: Sequence[Evidence]) -> None:
     """Before these rows are stored: remove their second-hand copies, and mark as erased those whose copy was."""
-    prompts = filter(_is_first_hand_prompt, rows)
+    prompts = filter(_is_transcript_prompt, rows)
     for batch in work.batched(prompts):
         _replace_copies(session, batch)
 
 
-def _is_first_hand_prompt(row: Evidence) -> bool:
-    return row.kind == Evidence.Kind.PROMPT and row.position != POSITION
+def _is_transcript_prompt(row: Evidence) -> bool:
+    return row.kind == Evidence.Kind.PROMPT and row.position != IMPORTED_PROMPT_POSITION
 
 
 def _replace_copies(session: Session, prompts: list[Evidence]) -> None:
@@ -49,10 +49,10 @@ def _replace_copies(session: Session, prompts: list[Evidence]) -> None:
     Seen.record(session.project_id, erased, erased=True)
 
     replaced = []
-    for copy in session.evidence.filter(position=POSITION):
+    for copy in session.evidence.filter(position=IMPORTED_PROMPT_POSITION):
         if _copy_digest(session, copy) in is_erased:
             replaced.append(copy.pk)
-    bounds.remove(Evidence.objects.filter(pk__in=replaced))
+    bounds.delete_evidence(Evidence.objects.filter(pk__in=replaced))
 
 
 def _words(prompt: Evidence) -> str:

@@ -17,10 +17,10 @@ from memories.models import Checkout, Memory, Project, Source
 from memories.rows import Piece, SessionDetail, SessionRow
 from memories.text import clip_middle, iso, printable
 
-ID = re.compile(r"s([0-9]{1,18})")
+SESSION_ID = re.compile(r"s([0-9]{1,18})")
 ID_OR_NUMBER = re.compile(r"s?([0-9]{1,18})")
 SHOWN_ID_CHARS = 40  # of an id that names nothing
-SILENCE = timedelta(minutes=30)  # after this, a session is over, and one that was in a turn was cut short
+MAX_SILENCE = timedelta(minutes=30)  # after this, a session is over, and one that was in a turn was cut short
 GOAL_CHARS = 2000
 REPLY_CHARS = 4000
 MAX_FILES = 100
@@ -28,12 +28,12 @@ MAX_MEMORIES = 50
 DEFAULT_LIMIT = 20
 MAX_LIMIT = 100
 MAX_OFFSET = 10**9
-PAGE = 50  # pieces of evidence
-LATEST = 8  # steps, which are shown with every page
+EVIDENCE_PAGE_SIZE = 50  # pieces of evidence
+LATEST_STEPS = 8  # steps, which are shown with every page
 CANDIDATE_PROMPTS = 10  # from either end, among which the goal or the last prompt is looked for
 GOAL_COMMAND = "/goal "
 
-State = Literal["open", "ended", "cut_short"]
+SessionState = Literal["open", "ended", "cut_short"]
 
 
 class SessionPage(TypedDict):
@@ -41,7 +41,7 @@ class SessionPage(TypedDict):
     has_more: bool
 
 
-def of_project(project_id: int | None) -> QuerySet[Session]:
+def project_sessions(project_id: int | None) -> QuerySet[Session]:
     """Those that have evidence, the latest first. A project that is not saved has none."""
     if project_id is None:
         return Session.objects.none()
@@ -49,15 +49,15 @@ def of_project(project_id: int | None) -> QuerySet[Session]:
     return recorded.select_related("checkout").order_by("-ended_at", "-pk")
 
 
-def page(project: Project, branch: str, limit: int, offset: int) -> SessionPage:
+def session_page(project: Project, branch: str, limit: int, offset: int) -> SessionPage:
     if not (1 <= limit <= MAX_LIMIT and 0 <= offset <= MAX_OFFSET):
         raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset from 0 to {MAX_OFFSET:,}.")
-    found = of_project(project.pk)
+    found = project_sessions(project.pk)
     if branch:
         found = found.filter(branch=printable(branch))
     end = offset + limit
     with_one_more = list(found[offset : end + 1])
-    results = [row(session) for session in with_one_more[:limit]]
+    results = [session_row(session) for session in with_one_more[:limit]]
     return SessionPage(results=results, has_more=len(with_one_more) > limit)
 
 
@@ -66,22 +66,22 @@ def current_branch(checkout: Checkout) -> str:
     return repository.branch() if repository else ""
 
 
-def latest(checkout: Checkout, count: int) -> list[Session]:
+def latest_sessions(checkout: Checkout, count: int) -> list[Session]:
     """Those on the checkout's branch first."""
     is_elsewhere = Case(When(branch=current_branch(checkout), then=0), default=1)
-    ordered = of_project(checkout.project_id).order_by(is_elsewhere, "-ended_at", "-pk")
+    ordered = project_sessions(checkout.project_id).order_by(is_elsewhere, "-ended_at", "-pk")
     return list(ordered[:count])
 
 
-def around(session: Session, before: int, after: int) -> list[Session]:
+def sessions_around(session: Session, before: int, after: int) -> list[Session]:
     """With its neighbours in time, the latest first."""
-    others = of_project(session.project_id).exclude(pk=session.pk)
+    others = project_sessions(session.project_id).exclude(pk=session.pk)
     earlier = others.filter(ended_at__lte=session.ended_at)[:before]
     later = others.filter(ended_at__gt=session.ended_at).reverse()[:after]
     return [*reversed(later), session, *earlier]
 
 
-def get(one: str, checkout: Checkout | None = None) -> Session:
+def get_session(one: str, checkout: Checkout | None = None) -> Session:
     """Given a checkout, only its own project's sessions are found."""
     number = ID_OR_NUMBER.fullmatch(one)
     if number:
@@ -94,7 +94,7 @@ def get(one: str, checkout: Checkout | None = None) -> Session:
     raise NotFound(f"There is no session {one[:SHOWN_ID_CHARS]} here.")
 
 
-def state(session: Session) -> State:
+def session_state(session: Session) -> SessionState:
     if session.phase == Session.Phase.FAILED:
         return "cut_short"
     is_over = _is_over(session)
@@ -106,13 +106,13 @@ def state(session: Session) -> State:
 
 
 def is_cut_short(session: Session) -> bool:
-    return state(session) == "cut_short"
+    return session_state(session) == "cut_short"
 
 
 def _is_over(session: Session) -> bool:
     if session.exited or not session.ended_at:
         return True
-    if timezone.now() - session.ended_at > SILENCE:
+    if timezone.now() - session.ended_at > MAX_SILENCE:
         return True
     return processes.has_agent_died(session.process)
 
@@ -123,7 +123,7 @@ def _main_thread(session: Session, kind: str) -> QuerySet[Evidence]:
     return own.order_by("at", "pk")
 
 
-def goal(session: Session) -> str:
+def session_goal(session: Session) -> str:
     """The goal that the user last set as such, or else the first thing of substance that they asked."""
     prompts = _main_thread(session, Evidence.Kind.PROMPT)
     stated = prompts.filter(text__startswith=GOAL_COMMAND).last()
@@ -160,7 +160,7 @@ def _last_reply(session: Session) -> str:
     return clip_middle(reply.text, REPLY_CHARS)
 
 
-def files(session: Session) -> list[str]:
+def changed_files(session: Session) -> list[str]:
     """Those that it changed."""
     edits = session.evidence.filter(kind=Evidence.Kind.EDIT, failed=False, taken_back=False)
     paths = []
@@ -170,8 +170,8 @@ def files(session: Session) -> list[str]:
     return distinct[-MAX_FILES:]
 
 
-def row(session: Session) -> SessionRow:
-    present_state = state(session)
+def session_row(session: Session) -> SessionRow:
+    present_state = session_state(session)
     reason = ""
     if present_state == "cut_short":
         reason = session.failure or "It stopped in the middle of a turn."
@@ -182,18 +182,18 @@ def row(session: Session) -> SessionRow:
         "agent": session.agent,
         "branch": session.branch,
         "checkout": session.folder or session.checkout.path,
-        "goal": goal(session),
+        "goal": session_goal(session),
         "started_at": iso(session.started_at or session.heard_at),
         "ended_at": iso(session.ended_at or session.heard_at),
         "state": present_state,
         "reason": reason,
-        "files": files(session),
+        "files": changed_files(session),
         "last_prompt": last_prompt(session),
         "last_reply": _last_reply(session),
     }
 
 
-def piece(evidence: Evidence) -> Piece:
+def evidence_piece(evidence: Evidence) -> Piece:
     return {
         "id": str(evidence),
         "kind": evidence.kind,
@@ -206,7 +206,7 @@ def piece(evidence: Evidence) -> Piece:
     }
 
 
-def memories(session: Session) -> QuerySet[Memory]:
+def session_memories(session: Session) -> QuerySet[Memory]:
     """Those that it made or confirmed."""
     made = Memory.objects.filter(project=session.project_id, session=session.key)
     sources = Source.objects.filter(digest__in=session.evidence.values("digest"), session=session.key)
@@ -216,26 +216,26 @@ def memories(session: Session) -> QuerySet[Memory]:
     return found.order_by("created_at", "pk")
 
 
-def detail(session: Session, offset: int = 0) -> SessionDetail:
+def session_detail(session: Session, offset: int = 0) -> SessionDetail:
     evidence = session.evidence.order_by("at", "pk")
     total = evidence.count()
-    end = offset + PAGE
+    end = offset + EVIDENCE_PAGE_SIZE
     steps = evidence.filter(taken_back=False).exclude(kind=Evidence.Kind.READ)
-    last_steps = steps.reverse()[:LATEST]
+    last_steps = steps.reverse()[:LATEST_STEPS]
     root = session.checkout.root if session.checkout.root.is_dir() else None
-    learned = memories(session)[:MAX_MEMORIES]
+    learned = session_memories(session)[:MAX_MEMORIES]
     return {
-        **row(session),
-        "evidence": [piece(one) for one in evidence[offset:end]],
+        **session_row(session),
+        "evidence": [evidence_piece(one) for one in evidence[offset:end]],
         "offset": offset,
         "total": total,
         "has_more": end < total,
-        "latest": [piece(step) for step in reversed(last_steps)],
+        "latest": [evidence_piece(step) for step in reversed(last_steps)],
         "memories": [recall.short_row(memory, root) for memory in learned],
     }
 
 
-def neighbours(evidence: Evidence, count: int) -> tuple[list[Evidence], list[Evidence]]:
+def evidence_around(evidence: Evidence, count: int) -> tuple[list[Evidence], list[Evidence]]:
     """What came just before and just after it in its session, without reads. Both are oldest first."""
     others = Evidence.objects.filter(session=evidence.session_id).exclude(kind=Evidence.Kind.READ)
     # Among evidence of the same time, the id gives the order.

@@ -10,12 +10,12 @@ QUOTED_OR_DISCARDED = re.compile(r"'[^']*'|\"[^\"]*\"|\d?>\s?(?:/dev/null|&\d)")
 STEP_BREAK = re.compile(r"&&|[;|\n]")
 WRITING = re.compile(r">| -delete| -exec|branch -[dDmM]")
 PILOT_COMMAND = re.compile(r"(?:^|[\s/;&|(])pilot-memory\s+[a-z]")
-LOOKING = re.compile(
+READ_STEP = re.compile(
     r"(?:cat|cd|echo|file|find|grep|head|less|ls|nl|pwd|rg|sed -n|sort|stat|tail|tree|wc|which"
     r"|Get-(?:ChildItem|Content|Location)|Select-(?:Object|String)|Test-Path"
     r"|git (?:add|blame|branch|diff|fetch|grep|log|ls-files|remote|rev-parse|show|status))(?:\s|$)"
 )
-FILING = re.compile(r"(?:apply_patch|cp|mkdir|mv|printf|rm|sed|tee|touch)\b")
+FILE_STEP = re.compile(r"(?:apply_patch|cp|mkdir|mv|printf|rm|sed|tee|touch)\b")
 # The shell reports only the exit code of a command's last step.
 SEVERAL_STEPS = re.compile(r"[|;\n]")
 
@@ -27,10 +27,10 @@ VIEWING = re.compile(r"(?:awk|bat|jq|zcat)\s[^;&|\n]*(?:\|\s*(?:grep|head|tail)\
 PROGRAM = re.compile(r"(?:^|[|;&\n])\s*([\w.+-]+)")
 SHELLS = {"bash", "eval", "sh", "zsh"}
 # As in "cat: illegal option -- A".
-COMPLAINT = re.compile(r"(?:/\S*/)?\(?(?P<program>[\w.+-]{1,40})\)?(?::\d+)?: \S.*")
+PROGRAM_ERROR = re.compile(r"(?:/\S*/)?\(?(?P<program>[\w.+-]{1,40})\)?(?::\d+)?: \S.*")
 
 
-def unquoted(command: str) -> str:
+def without_quoted_text(command: str) -> str:
     """Without quoted text and harmless redirections. The next three functions take this form."""
     return QUOTED_OR_DISCARDED.sub("", command[:SCANNED_CHARS])
 
@@ -39,10 +39,10 @@ def runs_pilot(bare: str) -> bool:
     return bool(PILOT_COMMAND.search(bare))
 
 
-def only_looks(bare: str) -> bool:
+def is_read_only(bare: str) -> bool:
     if WRITING.search(bare):
         return False
-    return all(map(LOOKING.match, _steps(bare)))
+    return all(map(READ_STEP.match, _steps(bare)))
 
 
 def only_handles_files(bare: str) -> bool:
@@ -53,7 +53,7 @@ def only_handles_files(bare: str) -> bool:
 
 
 def _handles_files(step: str) -> bool:
-    return bool(LOOKING.match(step) or FILING.match(step))
+    return bool(READ_STEP.match(step) or FILE_STEP.match(step))
 
 
 def _steps(bare: str) -> list[str]:
@@ -61,7 +61,7 @@ def _steps(bare: str) -> list[str]:
     return [step for step in steps if step]
 
 
-def complaints(command: str, output: str) -> str:
+def read_command_errors(command: str, output: str) -> str:
     """The errors of a command that only reads, without the text that it read."""
     programs = SHELLS.union(PROGRAM.findall(command))
     lines = output.strip().split("\n")
@@ -69,7 +69,7 @@ def complaints(command: str, output: str) -> str:
     if _may_be_a_refusal(command, output):
         found += _refusal(lines)
     for line in lines:
-        complaint = COMPLAINT.match(line)
+        complaint = PROGRAM_ERROR.match(line)
         if complaint and complaint["program"] in programs:
             found.append(line)
     return "\n".join(dict.fromkeys(found))

@@ -6,7 +6,7 @@ from capture.models import Evidence
 from memories import letters
 from memories.search import words
 
-MAX_CHARS = 200
+SMALL_TALK_CHARS = 200
 NARRATION = re.compile(
     r"(?:(?:ok(?:ay)?|good|great|perfect|excellent)[!.,]\s+)?(?:now,?\s+)?(?:let me|let's|i'll|i’ll)\s+(?:also |now )?"
     r"(?:check|look|read|run|see|search|find|list|verify|examine|explore|update|create|start|test)\b"
@@ -17,7 +17,7 @@ NARRATION = re.compile(
 
 def is_small_talk(row: Evidence) -> bool:
     """Such as "thanks" or "go on"."""
-    if row.kind not in Evidence.SAID or len(row.text) > MAX_CHARS:
+    if row.kind not in Evidence.SAID or len(row.text) > SMALL_TALK_CHARS:
         return False
     for word in letters.split_words(row.text):
         lower = word.lower()

@@ -35,20 +35,20 @@ Note = dict[str, str]  # see `pilot_site.client.hook` for the keys
 logger = logging.getLogger(__name__)
 
 
-def folder() -> Path:
+def spool_folder() -> Path:
     return Path(settings.DATA_DIR, "spool")
 
 
-def make_folder() -> bool:
+def make_spool_folder() -> bool:
     """Returns whether it was missing."""
     try:
-        folder().mkdir(mode=0o700)
+        spool_folder().mkdir(mode=0o700)
     except FileExistsError:
         return False
     return True
 
 
-def take() -> list[int] | None:
+def take_notes() -> list[int] | None:
     """Turn notes into transcripts to watch. Returns the sessions that they close, or None if there was no note."""
     kept_out.current_exclusions()  # raises if that list cannot be read, and then the notes wait
     closing = []
@@ -58,7 +58,7 @@ def take() -> list[int] | None:
             if path.suffix == ".json":
                 note = _read_or_rebuild(path)
                 session = _watch(note)
-                lost_notes.clear(note["agent"], note["session"])
+                lost_notes._clear_lost_notes(note["agent"], note["session"])
                 had_notes = True
                 if session and note["event"] in CLOSING_EVENTS:
                     closing.append(session.pk)
@@ -70,14 +70,14 @@ def take() -> list[int] | None:
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise  # the note waits until there is room
             logger.warning("Dropped an unusable note (%s)", type(error).__name__)
-            lost_notes.record(path)
+            lost_notes._record_lost_note(path)
         path.unlink(missing_ok=True)
     if not had_notes:
         return None
     return closing
 
 
-def waiting(agent: str) -> list[Note]:
+def waiting_notes(agent: str) -> list[Note]:
     """An agent's notes that have not been taken, oldest first. They stay where they are."""
     notes = []
     for path in _oldest_first():
@@ -94,7 +94,7 @@ def waiting(agent: str) -> list[Note]:
 
 def _oldest_first() -> list[Path]:
     try:
-        entries = list(os.scandir(folder()))
+        entries = list(os.scandir(spool_folder()))
     except OSError:
         return []
     modified_at: dict[Path, int] = {}
@@ -118,7 +118,7 @@ def _read_or_rebuild(path: Path) -> Note:
     try:
         return _read(path)
     except UNUSABLE:
-        note = lost_notes.rebuild(path)
+        note = lost_notes._rebuild_note(path)
         if not note:
             raise
         return note
@@ -156,7 +156,7 @@ def _session_of(note: Note) -> Session:
     if session:
         return session
     checkout = checkout_for(note["cwd"], must_exist=False)
-    return intake.session_for(checkout, agent, key)
+    return intake.get_or_create_session(checkout, agent, key)
 
 
 def _update_session(session: Session, note: Note, now: datetime) -> None:
@@ -168,9 +168,9 @@ def _update_session(session: Session, note: Note, now: datetime) -> None:
     if note.get("process"):
         changes["process"] = note["process"][:MAX_PROCESS_CHARS]
     if note.get("surroundings"):
-        changes["surroundings"] = _surroundings(session, note)
+        changes["surroundings"] = _account_environment(session, note)
     if not session.erased:
-        worktree = worktrees.current(session, note["cwd"])
+        worktree = worktrees.current_worktree(session, note["cwd"])
         if worktree and worktree not in (session.checkout.path, session.folder):
             checkout_for(worktree)  # records it, so that its paths are still known when it has been removed
         if worktree and not note.get("subagent"):  # a subagent may have a worktree of its own
@@ -188,7 +188,7 @@ def _transcripts_of(note: Note) -> list[Path]:
     return [path for path in paths if path.is_absolute()]
 
 
-def _surroundings(session: Session, note: Note) -> dict[str, str]:
+def _account_environment(session: Session, note: Note) -> dict[str, str]:
     """What the hook noted of the account, with what the agent's configuration said when the session started."""
     agent = AGENTS[session.agent]
     noted = _parse_strings(note["surroundings"])

@@ -34,13 +34,13 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Outcome:
+class SynthesisOutcome:
     batches: int = 0
     memories: int = 0
     stopped_because: str = ""
 
 
-class Load(NamedTuple):
+class PendingTotals(NamedTuple):
     """A session's pending evidence."""
 
     first_id: int
@@ -48,21 +48,23 @@ class Load(NamedTuple):
     pieces: int
 
 
-def pending() -> QuerySet[Evidence]:
+def pending_evidence() -> QuerySet[Evidence]:
     return Evidence.objects.filter(state=Evidence.State.PENDING)
 
 
-def overdue() -> QuerySet[Evidence]:
+def overdue_evidence() -> QuerySet[Evidence]:
     """What is pending though its session is over or quiet."""
     quiet_since = timezone.now() - timedelta(seconds=QUIET_SECONDS)
     is_closed = Q(session__closed=True)
     is_quiet = Q(session__heard_at__lt=quiet_since)
-    return pending().filter(is_closed | is_quiet)
+    return pending_evidence().filter(is_closed | is_quiet)
 
 
-def run(timeout: float = work.WAIT_FOREVER, on_batch: Callable[[Outcome], None] = lambda outcome: None) -> Outcome:
+def distil_due_batches(
+    timeout: float = work.WAIT_FOREVER, on_batch: Callable[[SynthesisOutcome], None] = lambda outcome: None
+) -> SynthesisOutcome:
     """Work until nothing is due or no provider can run. Safe to run at any time, from any process."""
-    outcome = Outcome()
+    outcome = SynthesisOutcome()
     held: set[int] = set()  # sessions that cannot go just now, and must not keep the others waiting
     while not work.stopping.is_set() and not outcome.stopped_because:
         with work.hold_lock("synthesis", timeout) as is_locked:
@@ -78,19 +80,19 @@ def run(timeout: float = work.WAIT_FOREVER, on_batch: Callable[[Outcome], None] 
     return outcome
 
 
-def flush() -> Outcome:
+def capture_and_distil() -> SynthesisOutcome:
     with work.hold_lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
-        reading.catch_up()
-        hurry()
+        reading.read_new_evidence()
+        make_all_due()
     learning.catch_up()
-    return run()
+    return distil_due_batches()
 
 
-def hurry() -> None:
+def make_all_due() -> None:
     """Make all waiting evidence due, including what was set aside, and end every provider's rest."""
     aside = Evidence.objects.filter(state=Evidence.State.ASIDE)
     aside.update(state=Evidence.State.PENDING, part="")
-    sessions = Session.objects.filter(pk__in=pending().values("session"))
+    sessions = Session.objects.filter(pk__in=pending_evidence().values("session"))
     sessions.exclude(transcripts__importing=True).update(closed=True)
     providers.wake_all()
 
@@ -108,7 +110,7 @@ def _why_work_is_left(held: set[int]) -> str:
     return ""
 
 
-def _distil_next(held: set[int], outcome: Outcome) -> bool:
+def _distil_next(held: set[int], outcome: SynthesisOutcome) -> bool:
     """Returns whether a session had its turn."""
     for session in _due_sessions():
         if session.pk in held:
@@ -133,13 +135,13 @@ def _due_sessions() -> Iterator[Session]:
             yield session
 
 
-def _loads() -> dict[int, Load]:
-    by_session = pending().values_list("session")
+def _loads() -> dict[int, PendingTotals]:
+    by_session = pending_evidence().values_list("session")
     totals = by_session.annotate(first=Min("pk"), bytes=Sum("size"), count=Count("pk"))
-    return {session_id: Load(*load) for session_id, *load in totals}
+    return {session_id: PendingTotals(*load) for session_id, *load in totals}
 
 
-def _is_due(session: Session, load: Load, now: datetime) -> bool:
+def _is_due(session: Session, load: PendingTotals, now: datetime) -> bool:
     if session.closed:
         return True
     if load.size > batches.BATCH_BYTES or load.pieces > batches.BATCH_ITEMS:
@@ -148,16 +150,16 @@ def _is_due(session: Session, load: Load, now: datetime) -> bool:
     return not session.imported and silence.total_seconds() >= QUIET_SECONDS
 
 
-def _distil(session: Session, outcome: Outcome) -> bool:
+def _distil(session: Session, outcome: SynthesisOutcome) -> bool:
     """Distil the session's next batch. Returns False if the session has to wait."""
     if kept_out.exclusion_for(session.checkout.root):  # as after a restore
-        bounds.stop_waiting(pending().filter(session=session))
+        bounds.stop_waiting(pending_evidence().filter(session=session))
         return True
     batch = _next_batch(session)
     if not batch:
         return True
-    if batches.is_routine(batch):
-        findings.store(session, batch, batches.Request(), answers.Answer(findings=[]))
+    if batches.is_routine_batch(batch):
+        findings.store_findings(session, batch, batches.BatchRequest(), answers.Answer(findings=[]))
         return True
     try:
         had_turn = _try_routes(session, batch, outcome)
@@ -169,22 +171,22 @@ def _distil(session: Session, outcome: Outcome) -> bool:
 
 
 def _next_batch(session: Session) -> list[Evidence]:
-    own = pending().filter(session=session).order_by("pk")
+    own = pending_evidence().filter(session=session).order_by("pk")
     rows = list(own[: batches.BATCH_ITEMS])
     if not rows:
         return []
     part = rows[0].part
     same_part = [row for row in rows if row.part == part]
-    return next(batches.cut(same_part))
+    return next(batches.cut_into_batches(same_part))
 
 
-def _try_routes(session: Session, batch: list[Evidence], outcome: Outcome) -> bool:
+def _try_routes(session: Session, batch: list[Evidence], outcome: SynthesisOutcome) -> bool:
     """Returns False if no provider could take the batch."""
     open_routes = routes.of(session)
     if not open_routes:
         return False
     learning.catch_up()  # the request says which errors have been met before
-    request = batches.request(session, batch, _distilled_before(batch))
+    request = batches.build_request(session, batch, _distilled_before(batch))
     obstacle = None
     for route in open_routes:
         if not spend.allows(request.tokens, session.imported):
@@ -212,8 +214,10 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: Outcome) -> bo
     return False
 
 
-def _ask(route: Route, session: Session, batch: list[Evidence], request: batches.Request, outcome: Outcome) -> None:
-    question = providers.Question(batches.INSTRUCTIONS, request.text, answers.SCHEMA, request.tokens)
+def _ask(
+    route: Route, session: Session, batch: list[Evidence], request: batches.BatchRequest, outcome: SynthesisOutcome
+) -> None:
+    question = providers.Question(batches.INSTRUCTIONS, request.text, answers.ANSWER_SCHEMA, request.tokens)
     try:
         reply = providers.ask(route.provider, question, route.account, session)
         answer = answers.Answer.model_validate(reply)
@@ -224,7 +228,7 @@ def _ask(route: Route, session: Session, batch: list[Evidence], request: batches
     else:
         providers.note_success(route.provider)
         Session.objects.filter(pk=session.pk).update(setbacks=0)
-        outcome.memories += findings.store(session, batch, request, answer)
+        outcome.memories += findings.store_findings(session, batch, request, answer)
         outcome.batches += 1
 
 
@@ -275,4 +279,4 @@ def _split(batch: list[Evidence]) -> None:
 
 
 def _still_pending(rows: list[Evidence]) -> QuerySet[Evidence]:
-    return pending().filter(pk__in=[row.pk for row in rows])
+    return pending_evidence().filter(pk__in=[row.pk for row in rows])

@@ -16,7 +16,7 @@ REST_MARGIN_SECONDS = 0.1
 
 @db_task()
 def read_transcripts() -> None:
-    had_notes = reading.catch_up()
+    had_notes = reading.read_new_evidence()
     handoff.save()
     work.queue_task(learn_traps)
     if had_notes:
@@ -38,7 +38,7 @@ def probe_providers(even_if_fresh: bool = False) -> None:
 
 @db_task()
 def synthesize() -> None:
-    outcome = synthesis.run(timeout=0)
+    outcome = synthesis.distil_due_batches(timeout=0)
     if not outcome.stopped_because:
         return
     seconds = _shortest_rest()

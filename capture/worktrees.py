@@ -12,30 +12,30 @@ from capture.models import Evidence, Session
 from memories import caches, git, placing
 from memories.paths import Worktrees
 
-ADDING = "worktree add "
-ADDITION = re.compile(r"(?:^\$? ?|&& |; )git worktree add ([^;&|<>\n]+)", re.MULTILINE)
+WORKTREE_ADD = "worktree add "
+WORKTREE_ADD_COMMAND = re.compile(r"(?:^\$? ?|&& |; )git worktree add ([^;&|<>\n]+)", re.MULTILINE)
 OPTIONS_WITH_VALUES = ("-b", "-B", "--reason")
 DETACHED = "HEAD"  # what a transcript gives as the branch when there is none
-HISTORY_SECONDS = 5
+GIT_HISTORY_SECONDS = 5
 CACHED_FOLDERS = 256
 
 
-def of(session: Session, events: Sequence[Event] = ()) -> Worktrees:
+def session_worktrees(session: Session, events: Sequence[Event] = ()) -> Worktrees:
     """`events` are those that are not stored yet."""
     commands = _adding_commands(session, events)
-    former = dict(added_by(commands, session.checkout.root))
+    former = dict(worktrees_added_by(commands, session.checkout.root))
     if session.folder and not session.imported:
         former.setdefault(session.folder, "")
     known = placing.worktrees_of(session.checkout, former)
 
     worked_in = {event.cwd: event.branch for event in events if event.cwd}
-    vanished = dict(removed_among(worked_in, known))
+    vanished = dict(_removed_worktrees(worked_in, known))
     if not vanished:
         return known
     return placing.worktrees_of(session.checkout, former | vanished)
 
 
-def current(session: Session, cwd: str) -> str:
+def current_worktree(session: Session, cwd: str) -> str:
     """The worktree that holds `cwd`, if it belongs to the repository where the session began."""
     first = git.repository_at(session.checkout.root)
     present = git.repository_containing(Path(cwd))
@@ -53,18 +53,18 @@ def _adding_commands(session: Session, events: Sequence[Event]) -> list[str]:
     """The session's commands that may have added a worktree, oldest first."""
     commands: list[str] = []
     if session.pk and session.ended_at:
-        stored = session.evidence.filter(kind=Evidence.Kind.COMMAND, text__contains=ADDING)
+        stored = session.evidence.filter(kind=Evidence.Kind.COMMAND, text__contains=WORKTREE_ADD)
         commands += stored.order_by("pk").values_list("text", flat=True)
     for event in events:
-        if event.kind == Evidence.Kind.COMMAND and ADDING in event.text:
+        if event.kind == Evidence.Kind.COMMAND and WORKTREE_ADD in event.text:
             commands.append(event.text)
     return commands
 
 
-def added_by(commands: Iterable[str], root: Path) -> Iterator[tuple[str, str]]:
+def worktrees_added_by(commands: Iterable[str], root: Path) -> Iterator[tuple[str, str]]:
     """The folder and branch of each worktree that these commands make."""
     for command in commands:
-        for written in ADDITION.findall(command):
+        for written in WORKTREE_ADD_COMMAND.findall(command):
             try:
                 arguments = shlex.split(written)
             except ValueError:
@@ -89,7 +89,7 @@ def _new_branch(arguments: list[str]) -> str:
     return following.get("-b") or following.get("-B", "")
 
 
-def removed_among(worked_in: dict[str, str], known: Worktrees) -> Iterator[tuple[str, str]]:
+def _removed_worktrees(worked_in: dict[str, str], known: Worktrees) -> Iterator[tuple[str, str]]:
     """Of the folders that a transcript names, each with its branch, those that were worktrees and are gone."""
     for folder, branch in worked_in.items():
         if not os.path.isabs(folder) or os.path.lexists(folder):
@@ -109,13 +109,13 @@ def removed_among(worked_in: dict[str, str], known: Worktrees) -> Iterator[tuple
 @caches.memoize(CACHED_FOLDERS)
 def _was_ever_tracked(repository: git.Repository, folder: str) -> bool:
     try:
-        commit = repository.run("rev-list", "-1", "--all", "--", f":(literal){folder}", timeout=HISTORY_SECONDS)
+        commit = repository.run("rev-list", "-1", "--all", "--", f":(literal){folder}", timeout=GIT_HISTORY_SECONDS)
     except git.GitError:
         return True
     return bool(commit)
 
 
-def respell(text: str, kind: str, command_lines: int, worktrees: Worktrees) -> str:
+def normalize_paths_in_text(text: str, kind: str, command_lines: int, worktrees: Worktrees) -> str:
     """Evidence with its worktrees' paths as the repository spells them.
 
     What the user typed and what an edit wrote stay as they are. So does a command, which may copy between worktrees.

@@ -65,7 +65,7 @@ def erase_session(
     if id == THIS_SESSION:
         found = current.session(checkout_to_read(cwd), agent, session)
     else:
-        found = sessions.get(id, by_id.asking_checkout(cwd))
+        found = sessions.get_session(id, by_id.asking_checkout(cwd))
     return forgetting.erase_session(found)
 
 

@@ -20,7 +20,7 @@ def main() -> None:
         sys.exit(windows.USE_WSL)
     if os.environ.get("PYTHONPATH") and not sys.flags.isolated:
         # A `capture` or `knowledge` package on that path would be imported in place of ours.
-        os.execv(sys.executable, server.command(*arguments))
+        os.execv(sys.executable, server.pilot_command(*arguments))
     try:
         data = home.data_dir()
     except ValueError as error:
@@ -28,7 +28,7 @@ def main() -> None:
     if arguments in (["--version"], ["version"]):
         print(__version__)
         return
-    if arguments == ["serve", "--background"] and server.is_locked(data):
+    if arguments == ["serve", "--background"] and server.is_data_folder_locked(data):
         return  # lost the race to start; leave before paying for Django
 
     gc.set_threshold(GC_THRESHOLD)

@@ -85,16 +85,16 @@ def _add_memory(checkout: Checkout, fields: Entry) -> None:
 
 
 def _add_session(checkout: Checkout, entry: Entry) -> None:
-    session = intake.session_for(checkout, entry["agent"], entry["id"], imported=True)
+    session = intake.get_or_create_session(checkout, entry["agent"], entry["id"], imported=True)
     at = _hours_ago(entry["hours_ago"])
     events = []
     for kind, text in entry["evidence"]:
         events.append(_event(session, kind, text, at, entry.get("branch", "main")))
         at += timedelta(minutes=1)
-    rows = intake.as_evidence(session, events)
+    rows = intake.build_evidence(session, events)
     for row in rows:
         row.state = Evidence.State.DONE
-    intake.store(session, rows)
+    intake.store_evidence(session, rows)
     if "cut_short" in entry:
         Session.objects.filter(pk=session.pk).update(phase=Session.Phase.FAILED, failure=entry["cut_short"])
 

@@ -125,13 +125,13 @@ def _damage_to_history() -> str:
 
 def _server() -> Check:
     data = str(settings.DATA_DIR)
-    _wait_for(lambda: running.address() or not server.is_locked(data))  # it may be starting or stopping
-    if not server.is_locked(data):
+    _wait_for(lambda: running.address() or not server.is_data_folder_locked(data))  # it may be starting or stopping
+    if not server.is_data_folder_locked(data):
         return Check("Server", OK, "Not running. It starts when an agent needs it.")
     address = running.address()
     if not address:
         return Check("Server", FAULT, "It runs, but server.json is missing or damaged, so agents cannot find it.", END)
-    if not server.is_up(data):
+    if not server.is_answering(data):
         return Check("Server", FAULT, "It does not answer.", RESTART)
     if not _wait_for(queueing.is_sound):
         return Check("Server", FAULT, "Its queue is damaged, so no background work is done.", RESTART)

@@ -85,7 +85,7 @@ def capture_faults() -> list[str]:
 
 def waits() -> list[str]:
     """Why sessions wait for their own account."""
-    is_waiting = Exists(synthesis.pending().filter(session=OuterRef("pk")))
+    is_waiting = Exists(synthesis.pending_evidence().filter(session=OuterRef("pk")))
     is_importing = Exists(Transcript.objects.filter(session=OuterRef("pk"), importing=True))
     held = Session.objects.filter(waits_because__gt="").filter(is_waiting | is_importing)
     reasons = held.values_list("project__name", "waits_because").annotate(count=Count("pk"))
@@ -110,7 +110,7 @@ def _explain(standings: list[Standing]) -> str:
 
 
 def _is_work_waiting() -> bool:
-    return synthesis.pending().exists() or bool(importing.remaining())
+    return synthesis.pending_evidence().exists() or bool(importing.remaining())
 
 
 def _stoppages(defaults: list[Standing], accounts: list[Standing], has_waits: bool) -> list[str]:
@@ -119,7 +119,7 @@ def _stoppages(defaults: list[Standing], accounts: list[Standing], has_waits: bo
     if not all(one.needs_user for one in present):
         return []
     has_other_account = _having(accounts, Condition.READY, *PAUSED)
-    if has_other_account and not synthesis.overdue().exists():  # some people never use a default account
+    if has_other_account and not synthesis.overdue_evidence().exists():  # some people never use a default account
         return []
     if present:
         return [one.explanation for one in present]

@@ -44,7 +44,7 @@ def folders_left_by(project: Project) -> list[Path]:
         return []
     current = set(Project.objects.values_list("uid", flat=True))
     former = set(project.aliases.filter(kind=Alias.Kind.BACKUP).values_list("value", flat=True))
-    signs = erasures.signs_of(project)
+    signs = erasures.project_hashes(project)
     left = []
     for folder in sorted(parent.iterdir()):
         uid = folder.name
@@ -56,7 +56,7 @@ def folders_left_by(project: Project) -> list[Path]:
 
 
 def _record(project: Project) -> None:
-    signs = sorted(erasures.signs_of(project))
+    signs = sorted(erasures.project_hashes(project))
     files.write_if_changed(_path(project.uid), json.dumps(signs).encode())
 
 

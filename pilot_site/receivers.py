@@ -24,7 +24,7 @@ def catch_up_after_command(**kwargs: object) -> None:
     scrubbing.catch_up()
     context.save_openings()
     with suppress(OSError, ValueError):
-        connection = server.send(str(settings.DATA_DIR), "POST", "/sweep", b"", timeout=1)
+        connection = server.send_request(str(settings.DATA_DIR), "POST", "/sweep", b"", timeout=1)
         connection.close()
 
 

@@ -11,7 +11,7 @@ from pilot_site.erasing import scrubbing
 
 
 def prune() -> None:
-    bounds.prune()
+    bounds.prune_history()
     recalls.prune_recalls()
     SessionStore.clear_expired()
     index.drop_orphaned_parts()

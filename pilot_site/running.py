@@ -35,7 +35,7 @@ class Address(TypedDict):
 
 def address() -> Address | None:
     try:
-        found = client.address(str(settings.DATA_DIR))
+        found = client.read_address(str(settings.DATA_DIR))
     except (OSError, ValueError):
         return None
     if not Address.__required_keys__ <= found.keys():
@@ -59,7 +59,7 @@ def is_outdated(server: Address) -> bool:
 def replace_if_unfit() -> None:
     """An outdated server cannot write to a history that has been migrated since. A hung one may hold its locks."""
     server = address()
-    if server and (client.end_if_hung(str(settings.DATA_DIR)) or is_outdated(server)):
+    if server and (client.kill_if_hung(str(settings.DATA_DIR)) or is_outdated(server)):
         with suppress(OSError, ValueError):
             start()
 
@@ -70,9 +70,9 @@ def start() -> str:
     server = address()
     if server and is_outdated(server):
         stop()
-    client.start(data, by_hand=True)
-    lending.lend(data, dict(os.environ))
-    started = client.address(data)
+    client.start_and_wait(data, by_hand=True)
+    lending.send_credentials(data, dict(os.environ))
+    started = client.read_address(data)
     return console_link(str(started["url"]), str(started["token"]))
 
 
@@ -105,7 +105,7 @@ def stop() -> bool:
 
 def _find(deadline: float) -> psutil.Process | None:
     """A server that is still starting holds the lock, and has not published its process id yet."""
-    while client.is_locked(str(settings.DATA_DIR)):
+    while client.is_data_folder_locked(str(settings.DATA_DIR)):
         server = address()
         if server:
             if _is_elsewhere(server):

@@ -59,7 +59,7 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
     finally:
         claim.release()
     if _giving_way.is_set():
-        server.spawn(str(settings.DATA_DIR))
+        server.spawn_server(str(settings.DATA_DIR))
 
 
 def _run(claim: Claim, listener: socket.socket, announce: Callable[[str], None]) -> None:
@@ -75,7 +75,7 @@ def _run(claim: Claim, listener: socket.socket, announce: Callable[[str], None])
     _stop_on_signals()
     try:
         claim.publish(_own_address(url))
-        (settings.DATA_DIR / server.STARTING).unlink(missing_ok=True)
+        (settings.DATA_DIR / server.STARTING_FILE).unlink(missing_ok=True)
         logger.info("Pilot %s serves %s", __version__, url)
         announce(running.console_link(url, api_access.TOKEN))
         web.run()
@@ -86,7 +86,7 @@ def _run(claim: Claim, listener: socket.socket, announce: Callable[[str], None])
         claim.withdraw()
         consumer.stop(graceful=True)
         if keeper.has_history():
-            reading.catch_up()  # so that the saved notes tell how the last session ended
+            reading.read_new_evidence()  # so that the saved notes tell how the last session ended
             context.save_openings()
 
 

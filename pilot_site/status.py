@@ -117,19 +117,19 @@ def report() -> Report:
         server=_server(),
         projects=Project.objects.count(),
         memories=Memory.objects.filter(status=Memory.Status.ACTIVE).count(),
-        pending_evidence=synthesis.pending().count(),
+        pending_evidence=synthesis.pending_evidence().count(),
         set_aside_evidence=Evidence.objects.filter(state=Evidence.State.ASIDE).count(),
         sessions=Session.objects.filter(ended_at__isnull=False).count(),
-        history_bytes=bounds.bytes_of(Evidence.objects.all()),
+        history_bytes=bounds.total_bytes(Evidence.objects.all()),
         history_limit_bytes=bounds.HISTORY_BYTES,
-        lapsed_evidence=Counter.read(bounds.LAPSED),
-        dropped_evidence=Counter.read(bounds.DROPPED),
-        refused_findings=Counter.read(findings.REFUSED),
+        lapsed_evidence=Counter.read(bounds.EXPIRED_COUNTER),
+        dropped_evidence=Counter.read(bounds.DROPPED_COUNTER),
+        refused_findings=Counter.read(findings.REFUSED_COUNTER),
         transcripts_to_import=importing.remaining(),
         unrecognised_transcripts=_unrecognised_transcripts(),
         unreadable_transcript_lines=sum(one["lines"] for one in skipped),
         unreadable_transcripts=skipped[:MAX_NAMED_TRANSCRIPTS],
-        lost_notes=lost_notes.names(),
+        lost_notes=lost_notes.lost_note_names(),
         unreadable_archive_lines=incoming.unreadable_lines(),
         tokens_today=spend.today(),
         token_ceiling=spend.DAILY_TOKENS,
@@ -178,7 +178,7 @@ def _moved_folders() -> list[str]:
     messages = []
     for former in plain_folders.stranded():
         has_memories = Memory.objects.filter(project=former.project_id, status=Memory.Status.ACTIVE).exists()
-        if has_memories or sessions.of_project(former.project_id).exists():
+        if has_memories or sessions.project_sessions(former.project_id).exists():
             messages.append(plain_folders.advice(former))
     return messages[:MAX_MOVED_FOLDERS]
 

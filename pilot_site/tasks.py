@@ -61,7 +61,7 @@ def sweep() -> None:
         work.queue_task(mend_files)
         work.queue_task(finish_erasures)
         look_for_work(everywhere=minutes % ACTIVE_MINUTES == 0)
-        bounds.pass_a_minute()
+        bounds.age_waiting_evidence()
         recalls.store_logged_entries()
     if _is_backup_due():
         retention.prune()
@@ -165,7 +165,7 @@ def finish_erasures() -> None:
     scrubbing.catch_up()
 
 
-@receiver(private_turns.erased)
+@receiver(private_turns.private_evidence_erased)
 def _finish_erasures_soon(**signal: Any) -> None:
     work.queue_task(finish_erasures)
 

@@ -125,7 +125,7 @@ class Pilot(Machine):
             response = self.api(method, route, body, **dict(parse_qsl(query)))
             return response.status_code, response.content
 
-        with patch.object(server, "call", call):
+        with patch.object(server, "call_api", call):
             return tools.TOOLS[name].call(tools.Api(str(self.data), agent, str(cwd), session), arguments)
 
     def status(self):

@@ -19,7 +19,7 @@ def pending_call(key="s1", shown=None):
     if shown is None:
         shown = list(Memory.objects.filter(status=Memory.Status.ACTIVE))
     items = [[row] for row in batch]
-    return session, batch, batches.Request(items=items, shown=shown)
+    return session, batch, batches.BatchRequest(items=items, shown=shown)
 
 
 def answer_of(*changes):
@@ -29,6 +29,6 @@ def answer_of(*changes):
 
 def distil(key="s1", shown=None, **changes):
     """The memory that one finding becomes, or None if it adds none."""
-    if findings.store(*pending_call(key, shown), answer_of(changes)):
+    if findings.store_findings(*pending_call(key, shown), answer_of(changes)):
         return Memory.objects.latest("pk")
     return None

@@ -21,7 +21,7 @@ def project(pilot):
 
 @pytest.fixture
 def over_the_limit(project, monkeypatch):
-    monkeypatch.setattr(bounds, "MAX_BYTES", 50)
+    monkeypatch.setattr(bounds, "QUEUE_BYTES", 50)
     project.tell(PROMPT)
     project.tell("make older build", "make newer build", kind="command")
 
@@ -34,7 +34,7 @@ def waiting(project):
 
 def stay_awake(minutes):
     Counter.add(bounds.MINUTES_AWAKE, minutes - 1)
-    bounds.pass_a_minute()
+    bounds.age_waiting_evidence()
 
 
 def test_at_the_size_limit_the_oldest_tool_output_stops_waiting_first(pilot, project, over_the_limit):
@@ -50,7 +50,7 @@ def test_what_stops_waiting_stays_in_the_history(pilot, project, over_the_limit)
 def test_the_calendar_does_not_age_evidence(pilot, waiting):
     Evidence.objects.update(at=timezone.now() - timedelta(days=365))
 
-    bounds.pass_a_minute()
+    bounds.age_waiting_evidence()
 
     assert pilot.status()["lapsed_evidence"] == 0
 
@@ -63,7 +63,7 @@ def test_tool_output_stops_waiting_sooner_than_a_prompt(pilot, project, waiting)
 
 
 def test_a_prompt_stops_waiting_in_the_end(pilot, project, waiting):
-    stay_awake(bounds.SAID_MINUTES + 1)
+    stay_awake(bounds.MESSAGE_MINUTES + 1)
 
     assert project.titles() == []
     assert pilot.status()["lapsed_evidence"] == 2
@@ -75,6 +75,6 @@ def test_a_kept_out_projects_evidence_is_no_longer_listed_as_pending(project, mo
 
     with monkeypatch.context() as restored:  # a restore can bring pending evidence of a folder that is kept out
         restored.setattr(kept_out, "exclusion_for", lambda folder: True)
-        synthesis.flush()
+        synthesis.capture_and_distil()
 
     assert project.titles() == []

@@ -29,7 +29,7 @@ def call(pilot, monkeypatch):
         return answer["result"]["content"][0]["text"]
 
     launchers.write_interests()
-    monkeypatch.setattr(server, "call", request)
+    monkeypatch.setattr(server, "call_api", request)
     monkeypatch.setattr(agent_process, "agent_identity", lambda: "the agent")
     return run
 
@@ -157,14 +157,14 @@ def test_a_first_save_in_a_plain_folder_says_that_it_was_no_project(pilot, call)
 
 
 def test_with_a_server_of_an_earlier_release_the_working_folder_counts(pilot, shop, call, monkeypatch):
-    current = server.call
+    current = server.call_api
 
     def earlier(data, method, path, body):
         if path == "/whereabouts":
             return 404, b"<h1>Not Found</h1>"
         return current(data, method, path, body)
 
-    monkeypatch.setattr(server, "call", earlier)
+    monkeypatch.setattr(server, "call_api", earlier)
     assert call("save_memory", LESSON, cwd=shop) == "Saved #1000001."
     assert UNKNOWN in call("save_memory", LESSON)
 

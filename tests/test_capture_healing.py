@@ -103,7 +103,7 @@ def test_a_damaged_erasure_log_gets_its_entries_back(pilot, shop, damage):
     pilot.cli("forget", memory["id"], "--purge")
     project = Project.objects.get()
     before = erased_in(project)
-    damage(erasures.path())
+    damage(erasures.log_path())
 
     assert "erased.jsonl" in healing.repair()
 
@@ -113,7 +113,7 @@ def test_a_damaged_erasure_log_gets_its_entries_back(pilot, shop, damage):
 
 def erased_in(project):
     erased = set()
-    for entry in erasures.of(project):
+    for entry in erasures.project_erasures(project):
         erased |= entry.digests | entry.sessions | entry.memories
     return erased
 
@@ -121,7 +121,7 @@ def erased_in(project):
 def test_a_mended_erasure_log_is_left_alone(pilot, shop):
     pilot.tell(shop, SECRET)
     pilot.cli("forget", "e1")
-    empty(erasures.path())
+    empty(erasures.log_path())
     healing.repair()
 
     assert healing.repair() == []
@@ -131,10 +131,10 @@ def test_a_mended_log_keeps_the_time_of_a_whole_projects_erasure(pilot, shop):
     pilot.tell(shop, SECRET)
     project = Project.objects.get()
     erasure = erasures.Erasure(is_whole_project=True)
-    erasures.record(project, erasure)
-    delete(erasures.path())
+    erasures.record_erasure(project, erasure)
+    delete(erasures.log_path())
 
-    [rebuilt] = erasures.of(project)
+    [rebuilt] = erasures.project_erasures(project)
 
     assert rebuilt.is_whole_project
     assert rebuilt.at == erasure.at
@@ -146,7 +146,7 @@ def test_an_erasure_after_the_log_was_shortened_is_applied(pilot, shop, damage):
     pilot.tell(shop, "A first thought")
     pilot.tell(shop, SECRET, "And the walrus has the code", session="s2")
     pilot.cli("forget", "e1")
-    damage(erasures.path())
+    damage(erasures.log_path())
 
     pilot.cli("forget", "s2")
 
@@ -158,10 +158,10 @@ def test_an_erased_text_stays_out_of_a_restore_after_the_log_was_emptied(pilot, 
     backup = pilot.home / "backup.zip"
     pilot.cli("backup", backup)
     pilot.cli("forget", "e1")
-    empty(erasures.path())
+    empty(erasures.log_path())
     healing.repair()
 
-    shutil.copy(erasures.path(), other.data)  # the history is lost, and the log is all that is left
+    shutil.copy(erasures.log_path(), other.data)  # the history is lost, and the log is all that is left
     other.run("restore", backup)
 
     assert other.sql("SELECT text FROM capture_evidence") == [("Totals are cents",)]

@@ -184,7 +184,7 @@ def test_a_default_branch_of_an_unusual_name_is_found(pilot, shop):
 
 
 def test_a_hook_finds_its_branch_with_no_server(pilot, shop):
-    assert saved.Place(str(shop)).branch() == "main"
+    assert saved.GitLocation(str(shop)).branch() == "main"
 
 
 @pytest.fixture

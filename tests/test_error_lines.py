@@ -19,7 +19,7 @@ def project(pilot):
 
 
 def hook_would_ask(pilot, output):
-    return known_errors.might_be_in(str(pilot.data), output)
+    return known_errors.may_have_known_error(str(pilot.data), output)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_a_commit_message_is_not_output(pilot, capture):
 def test_whatever_is_learned_from_an_output_is_found_in_it_again(pieces):
     output = "".join(pieces)
 
-    learned = {error.signature for error in error_lines.of_failure(output, is_certain=True)}
-    found = {error.signature for error in error_lines.possible(output)}
+    learned = {error.signature for error in error_lines.errors_to_learn(output, is_certain=True)}
+    found = {error.signature for error in error_lines.candidate_errors(output)}
 
     assert learned <= found

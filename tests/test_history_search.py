@@ -153,7 +153,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=200).map("".join)
 @given(TEXTS)
 def test_short_passages_cover_any_text(text):
     covered = 0
-    for passage in passages.of(text):
+    for passage in passages.split_into_passages(text):
         assert len(passage) <= passages.PASSAGE_CHARS + passages.OVERLAP_CHARS
         start = text.rindex(passage, 0, covered + len(passage))
         covered = start + len(passage)

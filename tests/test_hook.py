@@ -42,7 +42,7 @@ BAD_INPUTS = {
 @pytest.fixture(autouse=True)
 def no_server_is_started(pilot, monkeypatch):
     (pilot.data / "server.starting").touch()
-    monkeypatch.setattr("pilot_site.client.lending.lend", lambda *arguments: None)
+    monkeypatch.setattr("pilot_site.client.lending.send_credentials", lambda *arguments: None)
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def is_silent_success(done):
 
 
 def handle(pilot, payload):
-    return hook.handle(str(pilot.data), "claude", payload)
+    return hook.handle_payload(str(pilot.data), "claude", payload)
 
 
 def hint_in(output):
@@ -169,7 +169,7 @@ def test_with_a_damaged_address_it_leaves_its_note_and_gives_no_hint(pilot, stan
 def test_an_address_that_lacks_a_part_counts_as_no_server(pilot, stand_in, content):
     (pilot.data / "server.json").write_text(content)
     with pytest.raises(ConnectionRefusedError):
-        server.address(str(pilot.data))
+        server.read_address(str(pilot.data))
 
 
 def test_a_deleted_spool_is_made_again(pilot, prompt):
@@ -204,7 +204,7 @@ def test_a_cut_list_of_errors_still_knows_its_whole_lines(pilot, stand_in, promp
 )
 def test_with_a_damaged_list_and_no_spare_every_folder_is_kept_out(pilot, content):
     (pilot.data / kept_out.FILE).write_text(content)
-    assert kept_out.covers(str(pilot.data), str(pilot.home))
+    assert kept_out.is_excluded(str(pilot.data), str(pilot.home))
 
 
 @pytest.mark.parametrize("kind", ["emptied", "cut", "deleted"])
@@ -213,8 +213,8 @@ def test_the_spare_copy_stands_in_for_a_damaged_list(pilot, kind):
     for name in (kept_out.FILE, kept_out.SPARE_FILE):
         (pilot.data / name).write_text(listing)
     damage(pilot.data / kept_out.FILE, kind)
-    assert kept_out.covers(str(pilot.data), "/secret/plans")
-    assert not kept_out.covers(str(pilot.data), str(pilot.home))
+    assert kept_out.is_excluded(str(pilot.data), "/secret/plans")
+    assert not kept_out.is_excluded(str(pilot.data), str(pilot.home))
 
 
 def test_a_kept_out_worktree_is_noted_after_a_line_that_was_cut(pilot, shop):
@@ -223,6 +223,6 @@ def test_a_kept_out_worktree_is_noted_after_a_line_that_was_cut(pilot, shop):
     pilot.git(shop, "worktree", "add", tree)
     worktrees = pilot.data / kept_out.WORKTREES_FILE
     worktrees.write_text('{"folder": "/cu')
-    assert kept_out.covers(str(pilot.data), str(tree))
+    assert kept_out.is_excluded(str(pilot.data), str(tree))
     last_line = worktrees.read_text().splitlines()[-1]
     assert json.loads(last_line)["folder"] == str(tree)

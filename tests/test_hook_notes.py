@@ -7,7 +7,7 @@ import pytest
 
 from pilot_site.client import agent_process, hook, kept_out, known_errors, lending, server, surroundings
 
-INTEREST = surroundings.Interest(plain=["BASE_URL", "AWS_*"], secret=["API_KEY", "AWS_SECRET"])
+INTEREST = surroundings.AccountVariables(plain=["BASE_URL", "AWS_*"], secret=["API_KEY", "AWS_SECRET"])
 KNOWN_ERRORS = "? no\n? \nno space left \nno such file \n"
 
 
@@ -37,9 +37,9 @@ class Server:
 @pytest.fixture(autouse=True)
 def served(monkeypatch):
     stand_in = Server()
-    monkeypatch.setattr(server, "call", stand_in.call)
-    monkeypatch.setattr(server, "start_soon", stand_in.start_soon)
-    monkeypatch.setattr(lending, "lend", stand_in.lend)
+    monkeypatch.setattr(server, "call_api", stand_in.call)
+    monkeypatch.setattr(server, "start_in_background", stand_in.start_soon)
+    monkeypatch.setattr(lending, "send_credentials", stand_in.lend)
     return stand_in
 
 
@@ -49,7 +49,7 @@ def fire(pilot):
 
     def run(event, **fields):
         payload = {"hook_event_name": event, "session_id": "s1", "cwd": str(pilot.home)} | fields
-        output = hook.handle(str(pilot.data), "claude", payload)
+        output = hook.handle_payload(str(pilot.data), "claude", payload)
         if not output:
             return ""
         specific = json.loads(output)["hookSpecificOutput"]
@@ -113,10 +113,10 @@ def test_an_event_that_lacks_a_field_leaves_no_note(pilot, fire, field):
     assert not notes(pilot)
 
 
-@pytest.mark.parametrize(("is_running", "second"), [(False, hook.OVERFLOW), (True, "claude-s2--Stop.json")])
+@pytest.mark.parametrize(("is_running", "second"), [(False, hook.OVERFLOW_NOTE), (True, "claude-s2--Stop.json")])
 def test_the_spool_is_bounded_while_no_server_runs(pilot, fire, monkeypatch, is_running, second):
     monkeypatch.setattr(hook, "MAX_NOTES", 1)
-    monkeypatch.setattr(server, "is_locked", lambda data: is_running)
+    monkeypatch.setattr(server, "is_data_folder_locked", lambda data: is_running)
     fire("Stop")
     fire("Stop", session_id="s2")
     assert {note.name for note in notes(pilot)} == {"claude-s1--Stop.json", second}
@@ -215,7 +215,7 @@ def test_with_the_server_down_the_saved_notes_are_given(pilot, fire, served, eve
 
 def test_a_start_waits_for_the_server_if_the_last_session_here_was_left_open(pilot, fire, served, monkeypatch):
     served.is_up = False
-    monkeypatch.setattr(server, "start_soon", lambda data: setattr(served, "is_up", True))
+    monkeypatch.setattr(server, "start_in_background", lambda data: setattr(served, "is_up", True))
     monkeypatch.setattr(hook, "HANDOFF_SECONDS", 60)
     left_open = {"session": "s0", "is_open": True, "until": 1e12}
     (pilot.data / "handoffs.json").write_text(json.dumps({str(pilot.home): left_open}))
@@ -261,14 +261,14 @@ def test_an_output_is_sent_only_if_one_line_has_a_known_errors_words(after_comma
 def test_a_kept_out_entry_covers_its_folder_and_checkouts_by_whole_names(pilot, cwd, is_covered):
     entry = {"folder": "/secret/", "checkouts": ["/clone"]}
     (pilot.data / kept_out.FILE).write_text(json.dumps({"entries": [entry]}))
-    assert kept_out.covers(str(pilot.data), cwd) == is_covered
+    assert kept_out.is_excluded(str(pilot.data), cwd) == is_covered
 
 
 def gathered(monkeypatch, arguments, wanted, agents_variables=()):
     """What the hook finds beyond its own environment, under an agent that was started with these arguments."""
     monkeypatch.setattr(agent_process, "agent_command_line", lambda agent: ("/bin/codex", arguments))
     monkeypatch.setattr(agent_process, "agent_variable_names", lambda: agents_variables)
-    present = surroundings.gather("codex", wanted)
+    present = surroundings.read_environment("codex", wanted)
     assert present.pop(surroundings.PROGRAM) == "/bin/codex"
     return {name: value for name, value in present.items() if name not in os.environ}
 
@@ -284,7 +284,7 @@ def gathered(monkeypatch, arguments, wanted, agents_variables=()):
     ],
 )
 def test_only_the_options_that_choose_an_account_are_gathered(monkeypatch, arguments, found):
-    wanted = surroundings.Interest(plain=["option -p", "option --profile", "option -c model"], secret=[])
+    wanted = surroundings.AccountVariables(plain=["option -p", "option --profile", "option -c model"], secret=[])
     assert gathered(monkeypatch, arguments, wanted) == found
 
 
@@ -295,5 +295,5 @@ def test_a_key_that_the_agent_hides_from_its_hook_is_known_to_exist(monkeypatch)
 
 def test_a_start_does_not_wait_for_the_server_if_nothing_here_was_left_open(fire, served, monkeypatch):
     served.is_up = False
-    monkeypatch.setattr(server, "start_soon", lambda data: setattr(served, "is_up", True))
+    monkeypatch.setattr(server, "start_in_background", lambda data: setattr(served, "is_up", True))
     assert fire("SessionStart") == ""

@@ -69,7 +69,7 @@ def ask(name, noted=None):
     if noted:
         account = accounts.Account(AGENTS[name], noted)
     return providers.ask(
-        Provider.of(name), providers.Question(batches.INSTRUCTIONS, "Distil this", answers.SCHEMA, 1000), account
+        Provider.of(name), providers.Question(batches.INSTRUCTIONS, "Distil this", answers.ANSWER_SCHEMA, 1000), account
     )
 
 

@@ -145,7 +145,7 @@ def test_a_provider_that_has_failed_is_left_to_rest(pilot, project):
     project.flush("LESSON cents")
     pilot.provider("claude")
 
-    synthesis.run()
+    synthesis.distil_due_batches()
 
     assert len(pilot.requests()) == 1
 
@@ -157,7 +157,7 @@ def test_putting_the_clock_back_does_not_lengthen_a_rest(pilot, project):
     next_year = timezone.now() + timedelta(days=365)
     Provider.objects.update(failed_at=next_year, retry_at=next_year + timedelta(days=1))
 
-    synthesis.run()
+    synthesis.distil_due_batches()
 
     assert project.titles() == ["cents"]
 
@@ -211,7 +211,7 @@ def test_a_session_that_is_refused_throughout_holds_up_no_later_one(pilot, proje
     project.tell("LESSON cents", session="good")
     Session.objects.update(closed=True)
 
-    synthesis.run()
+    synthesis.distil_due_batches()
 
     assert "cents" in project.titles(scope="memories")
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capture import exclusions
-from capture.events import Raw
+from capture.events import RawEvent
 from capture.models import Evidence
 from tests.machine import claude_lines, codex_lines
 
@@ -199,8 +199,8 @@ def test_no_text_around_a_path_hides_it(client, ours):
 
     @given(noise, noise)
     def check(before, after):
-        raw = Raw(requests=[f"{before} '{client}/rates.txt' {after}"])
-        assert exclusions.reach_of(raw, str(ours), exclusions.Reach()).is_excluded
+        raw = RawEvent(requests=[f"{before} '{client}/rates.txt' {after}"])
+        assert exclusions.event_path_scope(raw, str(ours), exclusions.PathScope()).is_excluded
 
     check()
 

@@ -73,7 +73,7 @@ def test_a_new_queue_gets_the_work_for_changes_that_the_damaged_one_had(pilot, s
 
 def test_waiting_evidence_ages_until_it_lapses(pilot, shop, minute):
     pilot.tell(shop, "Why is it slow?")
-    Counter.add(bounds.MINUTES_AWAKE, bounds.SAID_MINUTES - 1)
+    Counter.add(bounds.MINUTES_AWAKE, bounds.MESSAGE_MINUTES - 1)
     minute()
     assert pilot.status()["lapsed_evidence"] == 0
     minute()

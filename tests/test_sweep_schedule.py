@@ -132,7 +132,7 @@ def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
 @pytest.mark.parametrize(
     "step",
     [
-        "capture.bounds.prune",
+        "capture.bounds.prune_history",
         "memories.search.index.drop_orphaned_parts",
         "pilot_site.erasing.scrubbing.return_space",
     ],

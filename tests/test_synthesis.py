@@ -32,11 +32,11 @@ def sent(pilot):
 
 def test_a_session_waits_until_it_is_quiet(pilot, project, claude):
     project.tell("LESSON cents")
-    synthesis.run()
+    synthesis.distil_due_batches()
     assert not pilot.requests()
 
     Session.objects.update(heard_at=timezone.now() - timedelta(minutes=6))
-    synthesis.run()
+    synthesis.distil_due_batches()
 
     assert project.titles() == ["cents"]
 

@@ -31,7 +31,7 @@ class WrenReader(Reader):
 
     def events(self, entry):
         self.state["recognised"] = True
-        yield from events.said(f"{entry['wren']} {entry['n']}", "prompt", text(entry.get("said")))
+        yield from events.message_events(f"{entry['wren']} {entry['n']}", "prompt", text(entry.get("said")))
 
 
 class Wren(Integration):
@@ -83,11 +83,13 @@ def test_doctor_has_one_check_for_it(pilot, chat):
 
 
 def test_its_session_is_distilled_by_a_default_account(pilot, shop, chat, monkeypatch):
-    monkeypatch.setattr("pilot_site.client.lending.lend", lambda *arguments: None)  # no server knows this agent
+    monkeypatch.setattr(
+        "pilot_site.client.lending.send_credentials", lambda *arguments: None
+    )  # no server knows this agent
     pilot.provider("codex")
     pilot.cli("connect")
     payload = {"session_id": "w1", "hook_event_name": "Stop", "cwd": str(shop), "transcript_path": str(chat)}
-    hook.handle(str(pilot.data), "wren", payload)
+    hook.handle_payload(str(pilot.data), "wren", payload)
     pilot.cli("flush")
     [row] = pilot.search(shop, "")
     assert (row["title"], row["agent"]) == ("cents", "wren")

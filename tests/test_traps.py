@@ -94,7 +94,7 @@ def test_output_stays_short_quoted_data(project):
 
 
 def test_the_hook_knows_a_coworkers_error_once_a_session_has_started(pilot, shared_lesson):
-    assert known_errors.might_be_in(str(pilot.data), LINKER_OUTPUT)
+    assert known_errors.may_have_known_error(str(pilot.data), LINKER_OUTPUT)
 
 
 def test_a_coworkers_memory_is_offered_once_at_its_error(shared_lesson):

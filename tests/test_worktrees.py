@@ -222,7 +222,7 @@ def test_locating_any_path_keeps_its_end(pilot, path):
 @settings(max_examples=40)
 @given(ODD_PATHS)
 def test_any_worktree_that_a_command_adds_has_an_absolute_path(pilot, path):
-    for folder, _ in worktrees.added_by([f"git worktree add {path}"], pilot.home):
+    for folder, _ in worktrees.worktrees_added_by([f"git worktree add {path}"], pilot.home):
         assert folder.startswith("/")
 
 

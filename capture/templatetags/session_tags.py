@@ -10,4 +10,4 @@ register = template.Library()
 @register.simple_tag
 def session_of(memory: Memory) -> Session | None:
     """The session that a memory was learned in, if the history still has it."""
-    return sessions.of_project(memory.project_id).filter(key=memory.session).first()
+    return sessions.project_sessions(memory.project_id).filter(key=memory.session).first()

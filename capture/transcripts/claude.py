@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from capture import events
-from capture.condensing import condense
-from capture.events import Call, Event, Raw
+from capture.condensing import condense_output
+from capture.events import Event, RawEvent, ToolCall
 from capture.transcripts import claude_branches, claude_calls, claude_outputs, claude_prompts, claude_queue, stream
 from capture.transcripts.reader import (
     IGNORED,
@@ -94,8 +94,8 @@ class ClaudeReader(Reader):
     def folder(self, entry: Entry) -> str:
         return text(entry.get("cwd"))
 
-    def raw(self, entry: Entry) -> Raw:
-        raw = Raw(self.folder(entry))
+    def raw(self, entry: Entry) -> RawEvent:
+        raw = RawEvent(self.folder(entry))
         attachment = mapping(entry.get("attachment"))
         raw.add_arguments([attachment.get("filename"), attachment.get("path")])
         messages = [content_text(attachment.get("prompt"))]
@@ -198,7 +198,7 @@ class ClaudeReader(Reader):
             yield from _report(said)
         else:
             yield from self._absorbed(key)
-            yield from events.said(key, "reply", said)
+            yield from events.message_events(key, "reply", said)
         for block in _of_type("tool_use", blocks):
             yield from self._tool_use(key, block)
 
@@ -206,7 +206,7 @@ class ClaudeReader(Reader):
         call_id = text(block.get("id"))
         name = text(block.get("name"))
         arguments = mapping(block.get("input"))
-        call = claude_calls.call_of(name, arguments) or Call(IGNORED, "", [])
+        call = claude_calls.call_of(name, arguments) or ToolCall(IGNORED, "", [])
         self.open_call(call_id, call)
 
         early_results = self.state.get("early", {})
@@ -214,7 +214,7 @@ class ClaudeReader(Reader):
         if early:
             yield from self._result(call_id, early, details={})
         if name == "ExitPlanMode" and text(arguments.get("plan")):
-            yield from events.said(key, "reply", f"Proposed plan:\n{arguments['plan']}")
+            yield from events.message_events(key, "reply", f"Proposed plan:\n{arguments['plan']}")
 
     def _user(self, key: str, entry: Entry, blocks: list[Entry]) -> Iterator[Event]:
         results = _of_type("tool_result", blocks)
@@ -259,7 +259,7 @@ class ClaudeReader(Reader):
         else:
             yield from _outcome(call_id, call, output, failed)
 
-    def _rejection(self, call_id: str, call: Call, output: str) -> Iterator[Event]:
+    def _rejection(self, call_id: str, call: ToolCall, output: str) -> Iterator[Event]:
         """The user's reason for refusing a call is a prompt."""
         lead_in = REJECTION.search(output)
         if not lead_in:
@@ -267,14 +267,14 @@ class ClaudeReader(Reader):
             return _outcome(call_id, call, output, failed=True)
         written = output[lead_in.end() :]
         reason, _, _ = written.partition("\n\nNote: The user's next")
-        return events.said(call_id, "prompt", reason, written)
+        return events.message_events(call_id, "prompt", reason, written)
 
     def _keep_early(self, call_id: str, output: str, failed: bool) -> None:
         """A quick tool's result can be written before its call."""
         if self.state.get("private"):
             return
         early = self.state.setdefault("early", {})
-        content = condense(output, events.FAILURE_CHARS)
+        content = condense_output(output, events.FAILURE_CHARS)
         early[call_key(call_id)] = {"content": content, "is_error": failed}
         if len(early) > MAX_EARLY_RESULTS:
             drop_oldest(early)
@@ -289,12 +289,12 @@ class ClaudeReader(Reader):
         claude_queue.discard(self.state, typed)
         self.interject(typed)
         key = text(attachment.get("source_uuid")) or line_key
-        yield from events.said(key, "prompt", typed)
+        yield from events.message_events(key, "prompt", typed)
 
     def _absorbed(self, key: str) -> Iterator[Event]:
         for words in claude_queue.take_absorbed(self.state):
             self.interject(words)
-            yield from events.said(f"queued {key}", "prompt", words)
+            yield from events.message_events(f"queued {key}", "prompt", words)
 
 
 def _provider_of(entry: Entry) -> str:
@@ -351,12 +351,12 @@ def _line_of_call(transcripts: list[Path], call_id: str) -> Entry | None:
     return None
 
 
-def _outcome(call_id: str, call: Call, output: str, failed: bool) -> Iterator[Event]:
+def _outcome(call_id: str, call: ToolCall, output: str, failed: bool) -> Iterator[Event]:
     if call.kind in ("command", "edit", "read"):
-        yield events.outcome(call_id, call, output, failed)
+        yield events.tool_event(call_id, call, output, failed)
 
 
 def _report(said: str) -> Iterator[Event]:
     """A subagent's answer is in its own transcript and in its parent's. One key makes the two copies one."""
-    for event in events.said("subagent", "reply", said):
+    for event in events.message_events("subagent", "reply", said):
         yield replace(event, subagent=True)

@@ -3,38 +3,38 @@
 import json
 
 from capture import events
-from capture.events import Call
+from capture.events import ToolCall
 from capture.transcripts.reader import mappings, text
 from capture.transcripts.stream import Entry
 
 HOUSEKEEPING_TOOLS = {"TodoWrite", "TodoRead", "ToolSearch", "Skill", "KillBash", "KillShell", "EnterPlanMode"}
 
 
-def call_of(name: str, arguments: Entry) -> Call | None:
+def call_of(name: str, arguments: Entry) -> ToolCall | None:
     path = _first_given(arguments, "file_path", "notebook_path", "path")
     match name:
         case "Bash" | "PowerShell":
             is_unsandboxed = bool(arguments.get("dangerouslyDisableSandbox"))
-            return events.shell(text(arguments.get("command")), is_unsandboxed)
+            return events.shell_call(text(arguments.get("command")), is_unsandboxed)
         case "BashOutput" | "TaskOutput":
-            return events.other_tool("output of a background command", "")
+            return events.other_tool_call("output of a background command", "")
         case "Edit" | "MultiEdit":
-            return events.edit([path], _differences(arguments))
+            return events.edit_call([path], _differences(arguments))
         case "Write" | "NotebookEdit":
             content = _first_given(arguments, "content", "new_source")
-            return events.edit([path], content, verb="Wrote")
+            return events.edit_call([path], content, verb="Wrote")
         case "Read" | "LS":
-            return events.read(name, path, [path])
+            return events.read_call(name, path, [path])
         case "Grep" | "Glob" | "WebFetch" | "WebSearch":
             sought = _first_given(arguments, "pattern", "url", "query")
-            return events.read(name, f"{sought} {path}", [])
+            return events.read_call(name, f"{sought} {path}", [])
         case "Agent" | "Task":
-            return Call("subagent", "", [])
+            return ToolCall("subagent", "", [])
         case "AskUserQuestion":
-            return Call("question", "", [])
+            return ToolCall("question", "", [])
     if name in HOUSEKEEPING_TOOLS or name.startswith(("Task", "ExitPlan")):
         return None
-    return events.other_tool(name, json.dumps(arguments, ensure_ascii=False))
+    return events.other_tool_call(name, json.dumps(arguments, ensure_ascii=False))
 
 
 def _first_given(arguments: Entry, *names: str) -> str:
@@ -50,5 +50,5 @@ def _differences(arguments: Entry) -> str:
     for edit in edits:
         old = text(edit.get("old_string"))
         new = text(edit.get("new_string"))
-        differences.append(events.difference(old, new))
+        differences.append(events.differing_lines(old, new))
     return "\n".join(differences)

@@ -83,7 +83,7 @@ def _slash_command(message: str) -> str:
 def prompt(key: str, words: str) -> Iterator[Event]:
     if words.startswith(f"{PLAN_OPENING}\n\n#"):
         return accepted_plan(key, words, PLAN_OPENING)
-    return events.said(key, "prompt", words)
+    return events.message_events(key, "prompt", words)
 
 
 def answered(key: str, output: str, details: Entry) -> Iterator[Event]:
@@ -94,7 +94,7 @@ def answered(key: str, output: str, details: Entry) -> Iterator[Event]:
     if not pairs:
         pairs = QUOTED_ANSWER.findall(output)
     words = answers(pairs) or output
-    return events.said(key, "prompt", words, written=output)
+    return events.message_events(key, "prompt", words, written=output)
 
 
 def _inside(tag: str, message: str) -> str:

@@ -6,7 +6,7 @@ In a reader's state, `queued` has those that wait, and `absorbed` those that the
 from typing import Any
 
 from capture import events
-from capture.transcripts import claude_prompts as prompts
+from capture.transcripts import claude_prompts
 from capture.transcripts.reader import content_text
 from capture.transcripts.stream import Entry
 
@@ -19,7 +19,7 @@ State = dict[str, Any]
 def follow(state: State, entry: Entry) -> None:
     """Apply a `queue-operation` line."""
     queued = state.setdefault("queued", [])
-    typed = prompts.typed(content_text(entry.get("content")))
+    typed = claude_prompts.typed(content_text(entry.get("content")))
     words = _storable(typed)
     match entry.get("operation"):
         case "enqueue":
@@ -65,5 +65,5 @@ def _storable(typed: str) -> str:
     """A prompt as it may wait in the reader's state, which is written to disk."""
     if events.is_wholly_private(typed):
         return PRIVATE_PROMPT
-    redacted = events.said("", "prompt", typed)
+    redacted = events.message_events("", "prompt", typed)
     return "".join(event.text for event in redacted)

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from capture import events
-from capture.events import Call, Event, Raw
+from capture.events import Event, RawEvent, ToolCall
 from capture.transcripts import codex_items, codex_messages, codex_outputs, codex_scripts
 from capture.transcripts.codex_outputs import STILL_RUNNING
 from capture.transcripts.codex_scripts import PATCHED_FILE, json_object
@@ -71,8 +71,8 @@ class CodexReader(Reader):
         url = text(item.get("cwd") or payload.get("cwd"))
         return unquote(url.removeprefix("file://"))
 
-    def raw(self, entry: Entry) -> Raw:
-        raw = Raw(self.folder(entry))
+    def raw(self, entry: Entry) -> RawEvent:
+        raw = RawEvent(self.folder(entry))
         payload = mapping(entry.get("payload"))
         item = mapping(payload.get("item"))
         if payload.get("type") == "user_message" or item.get("type") == "UserMessage":
@@ -118,7 +118,9 @@ class CodexReader(Reader):
             case "verified_answer":
                 key = text(payload.get("call_id"))
                 self.close_call(key)  # its output says the same
-                yield from events.said(key, "prompt", codex_messages.answers_in_context(payload), written="answers")
+                yield from events.message_events(
+                    key, "prompt", codex_messages.answers_in_context(payload), written="answers"
+                )
             case "thread_goal_updated":
                 goal = mapping(payload.get("goal"))
                 yield from self._goal(text(goal.get("objective")))
@@ -214,7 +216,7 @@ class CodexReader(Reader):
         is_the_agents = checksum == self.state.get("agents_goal") or self.state.get("subagent")
         if objective and not is_the_agents:
             thread = self.state.get("thread")
-            yield from events.said(f"goal {thread}", "prompt", f"/goal {objective}")
+            yield from events.message_events(f"goal {thread}", "prompt", f"/goal {objective}")
 
     def _item(self, item: Entry) -> Iterator[Event]:
         key = text(item.get("id"))
@@ -241,7 +243,7 @@ class CodexReader(Reader):
     def _is_escalated(self) -> bool:
         return bool(self.state.get("escalated"))
 
-    def _call(self, payload: Entry) -> Call | None:
+    def _call(self, payload: Entry) -> ToolCall | None:
         name = text(payload.get("name"))
         script = text(payload.get("input"))
         raw_arguments = text(payload.get("arguments"))
@@ -261,19 +263,19 @@ class CodexReader(Reader):
                 return _question(arguments)
             case "apply_patch":
                 patch = script or text(arguments.get("input"))
-                return events.edit(PATCHED_FILE.findall(patch), events.changed_lines(patch))
+                return events.edit_call(PATCHED_FILE.findall(patch), events.changed_lines(patch))
         if self.state.get("items"):  # the other calls come as items
             return None
         if name in codex_scripts.SHELL_TOOLS or payload.get("type") == "local_shell_call":
             command = codex_items.command_line(arguments.get("cmd") or arguments.get("command"))
-            return events.shell(command, self._is_escalated())
+            return events.shell_call(command, self._is_escalated())
         if name == "write_stdin":
             return self.close_call(f"process {arguments.get('session_id')}")
         full_name = text(payload.get("namespace")) + name
         is_mcp_tool = "__" in full_name
         return codex_scripts.other_call(full_name if is_mcp_tool else name, raw_arguments or script)
 
-    def _script(self, key: str, script: str) -> Call | None:
+    def _script(self, key: str, script: str) -> ToolCall | None:
         self.state["scripted"] = False
         process = codex_scripts.process_of(script)
         if process:
@@ -293,7 +295,7 @@ class CodexReader(Reader):
                 return
             if call.kind != IGNORED and not self.state.get("items"):
                 failed = call.kind == "edit" and PATCH_FAILURE in output
-                yield events.outcome(key, call, output if failed else "", failed)
+                yield events.tool_event(key, call, output if failed else "", failed)
 
     def _output(self, key: str, content: object) -> Iterator[Event]:
         whole = content_text(content)
@@ -303,7 +305,7 @@ class CodexReader(Reader):
             return
         if call.kind == "question":
             words = codex_messages.answers_in_output(json_object(call.text), json_object(whole))
-            yield from events.said(key, "prompt", words, written="answers")
+            yield from events.message_events(key, "prompt", words, written="answers")
             return
         output = codex_outputs.parse(whole)
         if call.kind.startswith(SCRIPT):
@@ -315,16 +317,16 @@ class CodexReader(Reader):
             if not output.body.strip():
                 return
         printed, failed = codex_outputs.result_of(output)
-        yield events.outcome(key, call, printed, failed)
+        yield events.tool_event(key, call, printed, failed)
 
-    def _script_output(self, key: str, script: Call, output: codex_outputs.Output) -> Iterator[Event]:
+    def _script_output(self, key: str, script: ToolCall, output: codex_outputs.Output) -> Iterator[Event]:
         call = script._replace(kind=script.kind.removeprefix(SCRIPT))
         if self.state.get("scripted"):  # what the script did has come as items
             return
         printed = codex_scripts.printed(output.body)
         has_failed = output.status.startswith("Script failed")
         if has_failed and not printed.exit_code:
-            yield events.outcome(key, call, output.body, failed=True)
+            yield events.tool_event(key, call, output.body, failed=True)
             return
         if self.state.get("items") and not has_failed:  # or it will
             return
@@ -335,11 +337,11 @@ class CodexReader(Reader):
             if not printed.output.strip():
                 return
         if printed.exit_code is None:
-            yield events.outcome(key, call, printed.output, failed=None)
+            yield events.tool_event(key, call, printed.output, failed=None)
         elif printed.exit_code == 0:
-            yield events.outcome(key, call, printed.output, failed=False)
+            yield events.tool_event(key, call, printed.output, failed=False)
         else:
-            yield events.outcome(
+            yield events.tool_event(
                 key, call, codex_outputs.with_exit_code(printed.exit_code, printed.output), failed=True
             )
 
@@ -354,10 +356,10 @@ def _still_running(status: str, printed: codex_scripts.Printed) -> str | None:
     return None
 
 
-def _question(arguments: Entry) -> Call:
+def _question(arguments: Entry) -> ToolCall:
     asked = codex_messages.questions(arguments)
     redacted = {key: redact_and_strip(question) for key, question in asked.items()}
-    return Call("question", json.dumps(redacted), [])
+    return ToolCall("question", json.dumps(redacted), [])
 
 
 def _is_subagent(meta: Entry) -> bool:

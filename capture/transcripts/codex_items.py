@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from capture import events
-from capture.events import Call, Event
+from capture.events import Event, ToolCall
 from capture.transcripts.codex_outputs import with_exit_code
 from capture.transcripts.reader import content_text, mapping, text
 from capture.transcripts.stream import Entry
@@ -16,7 +16,7 @@ def outcome(key: str, item: Entry, is_escalated: bool) -> Event | None:
     failed = item.get("status") in ("failed", "declined")
     match item.get("type"):
         case "CommandExecution":
-            call = events.shell(command_line(item.get("command")), is_escalated)
+            call = events.shell_call(command_line(item.get("command")), is_escalated)
             output = text(item.get("aggregated_output"))
             if item.get("exit_code"):
                 failed = True
@@ -27,22 +27,22 @@ def outcome(key: str, item: Entry, is_escalated: bool) -> Event | None:
         case "McpToolCall":
             name = f"mcp__{item.get('server')}__{item.get('tool')}"
             arguments = json.dumps(item.get("arguments"), ensure_ascii=False)
-            call = events.other_tool(name, arguments)
+            call = events.other_tool_call(name, arguments)
             output = _mcp_output(item)
         case "DynamicToolCall":
-            call = events.other_tool(text(item.get("tool")), json.dumps(item.get("arguments"), ensure_ascii=False))
+            call = events.other_tool_call(text(item.get("tool")), json.dumps(item.get("arguments"), ensure_ascii=False))
             output = content_text(item.get("content_items"))
         case _:
             return None
     if not call:
         return None
-    return events.outcome(key, call, output, failed)
+    return events.tool_event(key, call, output, failed)
 
 
 def web_search(key: str, action: Entry) -> Iterator[Event]:
-    call = events.read("WebSearch", text(action.get("query") or action.get("url")), [])
+    call = events.read_call("WebSearch", text(action.get("query") or action.get("url")), [])
     if call:
-        yield events.outcome(key, call, "", failed=False)
+        yield events.tool_event(key, call, "", failed=False)
 
 
 def command_line(command: object) -> str:
@@ -56,12 +56,12 @@ def command_line(command: object) -> str:
     return shlex.join(argv)
 
 
-def _edit(changes: Entry) -> Call | None:
+def _edit(changes: Entry) -> ToolCall | None:
     changed_lines = []
     for change in map(mapping, changes.values()):
         diff = text(change.get("unified_diff") or change.get("content"))
         changed_lines.append(events.changed_lines(diff))
-    return events.edit(list(changes), "\n".join(changed_lines))
+    return events.edit_call(list(changes), "\n".join(changed_lines))
 
 
 def _mcp_output(item: Entry) -> str:

@@ -44,11 +44,11 @@ def prompt(key: str, message: str) -> Iterator[Event]:
     words = typed(message)
     if words.startswith(f"{PLAN_OPENING}\n"):
         return accepted_plan(key, words, PLAN_OPENING)
-    return events.said(key, "prompt", words, written=message)
+    return events.message_events(key, "prompt", words, written=message)
 
 
 def reply(key: str, message: str) -> Iterator[Event]:
-    return events.said(key, "reply", CITATIONS.sub("", message), written=message)
+    return events.message_events(key, "reply", CITATIONS.sub("", message), written=message)
 
 
 def questions(arguments: Entry) -> dict[str, str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from capture import events
-from capture.events import Call
+from capture.events import ToolCall
 from capture.transcripts.reader import mapping, text
 from capture.transcripts.stream import Entry
 
@@ -40,12 +40,12 @@ class Printed:
     process: int | None = None  # the command is still running
 
 
-def calls_of(script: str) -> list[Call]:
+def calls_of(script: str) -> list[ToolCall]:
     """What a script does. Its output belongs to the last, which is its commands if it has any."""
     calls = []
     if PATCH.search(script):
         _, _, patch = unescaped(script).partition("*** Begin Patch")
-        calls.append(events.edit(PATCHED_FILE.findall(patch), events.changed_lines(patch)))
+        calls.append(events.edit_call(PATCHED_FILE.findall(patch), events.changed_lines(patch)))
 
     code = PATCH.sub("", script)
     tools = dict(TOOL.findall(code))
@@ -58,17 +58,17 @@ def calls_of(script: str) -> list[Call]:
     if shell_calls:
         commands = [unescaped(found["body"]) for found in COMMAND.finditer(code)]
         is_any_computed = len(commands) < len(shell_calls)
-        calls.append(events.shell(code if is_any_computed else "\n".join(commands)))
+        calls.append(events.shell_call(code if is_any_computed else "\n".join(commands)))
     return list(filter(None, calls))
 
 
-def other_call(name: str, arguments: str) -> Call | None:
+def other_call(name: str, arguments: str) -> ToolCall | None:
     """Of a tool that is neither the shell nor a patch, in a script or not."""
     if name in HOUSEKEEPING_TOOLS:
         return None
     if name in LOOKING_TOOLS:
-        return events.read(name, arguments, [])
-    return events.other_tool(name, arguments)
+        return events.read_call(name, arguments, [])
+    return events.other_tool_call(name, arguments)
 
 
 def process_of(script: str) -> str:

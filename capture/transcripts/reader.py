@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capture import events
-from capture.events import Call, Event, Raw
+from capture.events import Event, RawEvent, ToolCall
 from capture.models import Session
 from capture.transcripts.stream import Entry
 from memories.text import one_line, parse_time, printable, redact_and_strip
@@ -90,9 +90,9 @@ class Reader(ABC):
         """Where this line's work was done, if it says."""
         return ""
 
-    def raw(self, entry: Entry) -> Raw:
+    def raw(self, entry: Entry) -> RawEvent:
         """What this line asked for and got back. Unless a reader knows better, any of its text may be a request."""
-        raw = Raw(self.folder(entry))
+        raw = RawEvent(self.folder(entry))
         raw.add_arguments(entry)
         return raw
 
@@ -150,7 +150,7 @@ class Reader(ABC):
         starts = self.state.setdefault("turns", [])
         starts.append(self.position)
         del starts[:-MAX_TURNS]
-        if self.state.get("private") and events.stays_private(prompt):
+        if self.state.get("private") and events.is_continuation_prompt(prompt):
             return
         self.state["private"] = events.is_wholly_private(prompt)
 
@@ -170,21 +170,21 @@ class Reader(ABC):
     def rewind(self, span: Rewind) -> None:
         self.state.setdefault("rewinds", []).append(list(span))
 
-    def open_call(self, call_id: object, call: Call | None) -> None:
+    def open_call(self, call_id: object, call: ToolCall | None) -> None:
         calls = self.state.setdefault("calls", {})
         if call:
             if self.state.get("private"):
-                call = Call(IGNORED, "", [])
+                call = ToolCall(IGNORED, "", [])
             calls[call_key(call_id)] = list(call)
         if len(calls) > MAX_OPEN_CALLS:
             drop_oldest(calls)
 
-    def close_call(self, call_id: object) -> Call | None:
+    def close_call(self, call_id: object) -> ToolCall | None:
         calls = self.state.get("calls", {})
         fields = calls.pop(call_key(call_id), None)
         if not fields:
             return None
-        return Call(*fields)
+        return ToolCall(*fields)
 
 
 def call_key(call_id: object) -> str:
@@ -217,8 +217,8 @@ def accepted_plan(key: str, typed: str, opening: str) -> Iterator[Event]:
     plan = typed.removeprefix(opening).strip()
     heading, _, _ = plan.partition("\n")
     title = one_line(heading.lstrip("# "), PLAN_TITLE_CHARS)
-    yield from events.said(key, "prompt", f"{opening} {title}", written=typed)
-    yield from events.said(f"plan {key}", "reply", f"Accepted plan:\n{plan}")
+    yield from events.message_events(key, "prompt", f"{opening} {title}", written=typed)
+    yield from events.message_events(f"plan {key}", "reply", f"Accepted plan:\n{plan}")
 
 
 def thread_of(path: Path) -> str:

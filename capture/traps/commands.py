@@ -79,15 +79,15 @@ class Run:
     def errors(self) -> list[ErrorLine]:
         """Those that it failed with, or that it may have failed with."""
         if self.evidence.failed:
-            return error_lines.of_failure(self.output, is_certain=True)
+            return error_lines.errors_to_learn(self.output, is_certain=True)
         if self.exit_is_hidden:
             return self.announced_errors()
         return []
 
     def announced_errors(self) -> list[ErrorLine]:
         """Those that its own output clearly reports, whatever its exit code was."""
-        own_output = events.own_output(self.command, self.output)
-        return error_lines.of_failure(own_output, is_certain=False)
+        own_output = events.command_own_output(self.command, self.output)
+        return error_lines.errors_to_learn(own_output, is_certain=False)
 
     @property
     def plain(self) -> str:

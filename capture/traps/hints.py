@@ -62,14 +62,14 @@ def for_command(checkout: Checkout, listener: Recipient, command: str, output: s
 
 def _own_output(checkout: Checkout, command: str, output: str) -> str:
     """With paths spelled as they are in evidence."""
-    output = events.own_output(command, printable(output))
+    output = events.command_own_output(command, printable(output))
     output = output.replace(f"{checkout.path}/", "")
-    return error_lines.unwrapped(output)
+    return error_lines.unwrap_json_lines(output)
 
 
 def _traps_in(checkout: Checkout, output: str) -> list[Trap]:
     """Those with a cure first, then the most frequent, then in the order of the output."""
-    errors = error_lines.both_ends(error_lines.possible(output), MAX_LINES)
+    errors = error_lines.first_and_last(error_lines.candidate_errors(output), MAX_LINES)
     signatures = [error.signature for error in errors]
     traps = Trap.objects.filter(project=checkout.project_id, signature__in=signatures, sessions__gt=0)
 

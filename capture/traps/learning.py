@@ -163,7 +163,7 @@ def _update(trap: Trap) -> None:
     Trap.objects.filter(pk=trap.pk).update(
         is_stale=False,
         text=last.text,
-        anchors=" ".join(error_lines.parse(last.text).anchors),
+        anchors=" ".join(error_lines.parse_error_line(last.text).anchors),
         sessions=sessions,
         evidence_id=last.evidence_id,
         met_at=last.at,

@@ -33,7 +33,7 @@ def _parse_errors(texts: list[str]) -> Iterator[ErrorLine]:
     """Of each text, the lines that state an error or, with none, the first."""
     for text in texts:
         lines = [line for line in text.splitlines() if line.strip()]
-        statements = list(filter(error_lines.is_statement, lines))
+        statements = list(filter(error_lines.is_error_statement, lines))
         yield from error_lines.specific_errors(statements or lines[:1])
 
 

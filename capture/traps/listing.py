@@ -24,7 +24,7 @@ def recurring(project: Project) -> QuerySet[Trap]:
 def alive(project: Project) -> QuerySet[Trap]:
     """Those that are not dismissed, faded or too old."""
     traps = recurring(project).filter(is_dismissed=False, is_faded=False)
-    last_worked_at = sessions.of_project(project.pk).values_list("ended_at", flat=True).first()
+    last_worked_at = sessions.project_sessions(project.pk).values_list("ended_at", flat=True).first()
     if not last_worked_at:
         return traps.none()
     return traps.filter(met_at__gt=last_worked_at - LIFETIME)

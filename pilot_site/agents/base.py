@@ -13,7 +13,7 @@ from pilot_site.agents import edits
 from pilot_site.agents.edits import Config
 from pilot_site.agents.notes import NoteReader
 from pilot_site.agents.stored_prompts import StoredSession
-from pilot_site.client.surroundings import Interest
+from pilot_site.client.surroundings import AccountVariables
 
 SERVER_NAME = "pilot"
 ASK_ADMINISTRATOR = (
@@ -102,4 +102,4 @@ class Integration(Agent):
         return {"plain": plain, "secret": secret, "session_variable": self.session_variable}
 
     def note(self, surroundings: Surroundings) -> dict[str, str]:
-        return Interest(**self.interest()).note(dict(surroundings))
+        return AccountVariables(**self.interest()).note(dict(surroundings))

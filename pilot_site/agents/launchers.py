@@ -57,7 +57,7 @@ def path(name: str) -> Path:
 
 def script(name: str) -> bytes:
     """It keeps the commands that cannot run here, for a container that shares the data folder."""
-    _, _, main = server.command()
+    _, _, main = server.pilot_command()
     own = Command(sys.executable, main, name, str(settings.DATA_DIR))
     elsewhere = [command for command in _commands(name) if command.missing_files()]
     commands = [own, *elsewhere]

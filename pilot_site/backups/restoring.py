@@ -110,7 +110,7 @@ def _reserve_ids() -> None:
 def _was_erased_since(project: Project, backup: Path) -> bool:
     if not project.pk:
         return False
-    times = [erasure.at for erasure in erasures.of(project) if erasure.is_whole_project]
+    times = [erasure.at for erasure in erasures.project_erasures(project) if erasure.is_whole_project]
     if not times:
         return False
     made_at = verifying.made_at(backup)

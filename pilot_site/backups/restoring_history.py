@@ -21,7 +21,7 @@ def restore_erasures(old: Project, project: Project) -> bool:
     """Call it before anything else is merged. Returns whether it may have taken something from here."""
     project.erasures_read = 0  # with the backup's aliases, more of the list may be about this project
     project.save(update_fields=["erasures_read"])
-    erasures.catch_up(project)
+    erasures.apply_new_erasures(project)
 
     digests = set(_erased_digests(theirs(Seen), old))
     digests -= set(_erased_digests(Seen.objects.all(), project))
@@ -31,7 +31,7 @@ def restore_erasures(old: Project, project: Project) -> bool:
     if not (digests or sessions or uids):
         return False
     with work.hold_lock("reading"):
-        erasures.record(project, Erasure(digests=digests, sessions=sessions, memories=uids))
+        erasures.record_erasure(project, Erasure(digests=digests, sessions=sessions, memories=uids))
     return True
 
 
@@ -65,7 +65,7 @@ def count_evidence(old: Project, project: Project, report: Report) -> None:
     """For a dry run."""
     for former in _sessions(old, project):
         for batch in work.in_pages(former.evidence.all()):
-            _count(intake.unseen(project.pk, batch), report)
+            _count(intake.unseen_evidence(project.pk, batch), report)
 
 
 def restore_evidence(old: Project, project: Project, report: Report) -> None:
@@ -97,7 +97,7 @@ def _store(session: Session, batch: list[Evidence]) -> list[Evidence]:
     rows = []
     for row in batch:
         rows.append(adopted(row, keep_id=row.pk not in taken, session_id=session.pk))
-    intake.store(session, rows, bring_back=True)
+    intake.store_evidence(session, rows, bring_back=True)
     return [row for row in rows if not row._state.adding]
 
 

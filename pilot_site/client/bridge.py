@@ -127,12 +127,12 @@ def _start_call(api: tools.Api, request_id: object, params: Json, in_flight: InF
 
 
 def _lend_environment(api: tools.Api) -> None:
-    if kept_out.covers(api.data, api.cwd):
+    if kept_out.is_excluded(api.data, api.cwd):
         return
     with suppress(OSError):
-        wanted = surroundings.interest(api.data, api.agent)
-        present = surroundings.gather(api.agent, wanted)
-        lending.lend(api.data, present, api.agent, cwd=api.cwd)
+        wanted = surroundings.load_account_variables(api.data, api.agent)
+        present = surroundings.read_environment(api.agent, wanted)
+        lending.send_credentials(api.data, present, api.agent, cwd=api.cwd)
 
 
 def answer(api: tools.Api, method: object, params: Json, request: Call | None = None) -> Json:
@@ -215,7 +215,7 @@ def _session(api: tools.Api, meta: Json) -> str:
     named = meta.get("sessionId") or meta.get("threadId")
     if isinstance(named, str):
         return named
-    wanted = surroundings.interest(api.data, api.agent)
+    wanted = surroundings.load_account_variables(api.data, api.agent)
     if not wanted:
         return ""
     return os.environ.get(wanted.session_variable, "")

@@ -75,7 +75,7 @@ def load_file(path: str) -> dict[str, object]:
         return load_object(file.read())
 
 
-def quote(text: str) -> str:
+def _quote(text: str) -> str:
     if IS_QUICK:
         return _quote_quickly(text)
 
@@ -85,5 +85,5 @@ def quote(text: str) -> str:
 
 
 def dump_strings(fields: dict[str, str]) -> bytes:
-    members = [f"{quote(key)}:{quote(value)}" for key, value in fields.items()]
+    members = [f"{_quote(key)}:{_quote(value)}" for key, value in fields.items()]
     return ("{" + ",".join(members) + "}").encode()

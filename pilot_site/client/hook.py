@@ -10,7 +10,7 @@ import time
 from pilot_site.client import fastjson, kept_out, server, windows
 
 WAIT_SECONDS = 0.15
-OPENING_SECONDS = 0.4  # the server may have the end of the last session to read
+START_HINT_SECONDS = 0.4  # the server may have the end of the last session to read
 HANDOFF_SECONDS = 2.0  # only at a start, and only if the last session here may have been cut short unseen
 POLL_SECONDS = 0.03
 MAX_PAYLOAD_BYTES = 32 << 20
@@ -18,7 +18,7 @@ MAX_FIELD_CHARS = 4096
 MAX_PROMPT_CHARS = 4000
 MAX_OUTPUT_CHARS = 60_000  # as head and tail; both agents cut it shorter than this
 MAX_NOTES = 10_000
-OVERFLOW = "all-those-past-the-limit.json"  # an empty note, which `status` then names as lost
+OVERFLOW_NOTE = "all-those-past-the-limit.json"  # an empty note, which `status` then names as lost
 NAME_PART_CHARS = 50
 HTTP_OK = 200
 STDOUT = 1
@@ -56,23 +56,23 @@ def _run(data: str, agent: str) -> None:
     if not os.path.isabs(data):  # Pilot's files would land in the user's project
         return
     payload = fastjson.load_object(raw)
-    os.write(STDOUT, handle(data, agent, payload))
+    os.write(STDOUT, handle_payload(data, agent, payload))
 
 
-def handle(data: str, agent: str, payload: Payload) -> bytes:
+def handle_payload(data: str, agent: str, payload: Payload) -> bytes:
     """What to print for the agent, which is usually nothing."""
     note = {"agent": agent}
     for name, key in FIELDS.items():
-        note[name] = text(payload, key, MAX_FIELD_CHARS)
+        note[name] = _string_field(payload, key, MAX_FIELD_CHARS)
     if not (note["session"] and note["event"] and note["cwd"]):
         return b""
-    if kept_out.covers(data, note["cwd"]):
+    if kept_out.is_excluded(data, note["cwd"]):
         return b""
 
     try:
         context = _context(data, note, payload)
     except OSError:
-        server.start_soon(data)
+        server.start_in_background(data)
         return b""
     if not context:
         return b""
@@ -89,21 +89,21 @@ def _context(data: str, note: Note, payload: Payload) -> str:
     }
     if note["event"] in SHELL_EVENTS:
         question["subagent"] = note["subagent"]
-        return after_command(data, question, payload)
+        return _ask_about_command(data, question, payload)
     if note["event"] == "SubagentStart":
         question["subagent"] = note["subagent"] or UNNAMED_SUBAGENT
-        return opening(data, question)
-    return in_session(data, question, note, payload)
+        return _ask_for_start_hint(data, question)
+    return _handle_session_event(data, question, note, payload)
 
 
-def in_session(data: str, question: Question, note: Note, payload: Payload) -> str:
+def _handle_session_event(data: str, question: Question, note: Note, payload: Payload) -> str:
     from pilot_site.client import agent_process, lending, surroundings
 
     event = note["event"]
     if event in ("SessionStart", "UserPromptSubmit"):
         note["process"] = agent_process.agent_identity()
-    wanted = surroundings.interest(data, note["agent"])
-    present = surroundings.gather(note["agent"], wanted)
+    wanted = surroundings.load_account_variables(data, note["agent"])
+    present = surroundings.read_environment(note["agent"], wanted)
     if wanted:
         noted = wanted.note(present)
         note["surroundings"] = fastjson.dump_strings(noted).decode()
@@ -112,22 +112,22 @@ def in_session(data: str, question: Question, note: Note, payload: Payload) -> s
     except OSError:
         pass  # a full disk need not cost the hint too
 
-    prompt = text(payload, "prompt", MAX_PROMPT_CHARS)
+    prompt = _string_field(payload, "prompt", MAX_PROMPT_CHARS)
     if event == "UserPromptSubmit" and prompt:
-        return ask(data, question | {"prompt": prompt}, WAIT_SECONDS)
+        return _ask_for_hint(data, question | {"prompt": prompt}, WAIT_SECONDS)
 
     context = ""
     # A resumed or forked session has the opening note in its context already.
     if event == "SessionStart" and payload.get("source") not in ("resume", "fork"):
-        context = opening(data, question)
+        context = _ask_for_start_hint(data, question)
     try:  # noqa: SIM105
-        lending.lend(data, present, note["agent"], note["session"], note["cwd"])
+        lending.send_credentials(data, present, note["agent"], note["session"], note["cwd"])
     except OSError:
         pass
     return context
 
 
-def after_command(data: str, question: Question, payload: Payload) -> str:
+def _ask_about_command(data: str, question: Question, payload: Payload) -> str:
     """Leaves no note: the output goes to the server or nowhere."""
     from pilot_site.client import known_errors
 
@@ -135,10 +135,10 @@ def after_command(data: str, question: Question, payload: Payload) -> str:
     if payload.get("tool_name") != "Bash" or not isinstance(tool_input, dict):
         return ""
     output = _command_output(payload)
-    if not known_errors.might_be_in(data, output):
+    if not known_errors.may_have_known_error(data, output):
         return ""
-    command = text(tool_input, "command", MAX_PROMPT_CHARS)
-    return ask(data, question | {"command": command, "output": output}, WAIT_SECONDS)
+    command = _string_field(tool_input, "command", MAX_PROMPT_CHARS)
+    return _ask_for_hint(data, question | {"command": command, "output": output}, WAIT_SECONDS)
 
 
 def _command_output(payload: Payload) -> str:
@@ -162,22 +162,22 @@ def _head_and_tail(output: str) -> str:
     return f"{output[:half]}\n{output[-half:]}"
 
 
-def ask(data: str, question: Question, timeout: float) -> str:
+def _ask_for_hint(data: str, question: Question, timeout: float) -> str:
     body = fastjson.dump_strings(question)
     try:
-        status, reply = server.call(data, "POST", "/context", body, timeout)
+        status, reply = server.call_api(data, "POST", "/context", body, timeout)
     except TimeoutError:
-        server.check_soon(data)
+        server.replace_soon_if_hung(data)
         raise
     if status != HTTP_OK:
         return ""
     answer = fastjson.load_object(reply)
     if answer.get("receipt"):
-        sign(data, str(answer["receipt"]))
+        _log_hint_arrived(data, str(answer["receipt"]))
     return str(answer["text"])
 
 
-def sign(data: str, receipt: str) -> None:
+def _log_hint_arrived(data: str, receipt: str) -> None:
     """A hint counts as given only once it has arrived. The receipt has ids, and no text."""
     path = os.path.join(data, "receipts.jsonl")
     try:  # noqa: SIM105
@@ -186,37 +186,37 @@ def sign(data: str, receipt: str) -> None:
         pass  # at worst, the hint is given again
 
 
-def opening(data: str, question: Question) -> str:
+def _ask_for_start_hint(data: str, question: Question) -> str:
     """The note for a session or subagent that is starting: from the server, or else as the server last saved it."""
     deadline = time.monotonic() + HANDOFF_SECONDS
     try:
-        return ask(data, question, OPENING_SECONDS)
+        return _ask_for_hint(data, question, START_HINT_SECONDS)
     except OSError:
-        return _opening_with_server_down(data, question, deadline)
+        return _start_hint_with_server_down(data, question, deadline)
 
 
-def _opening_with_server_down(data: str, question: Question, deadline: float) -> str:
+def _start_hint_with_server_down(data: str, question: Question, deadline: float) -> str:
     from pilot_site.client import saved
 
-    place = saved.Place(question["cwd"])
+    place = saved.GitLocation(question["cwd"])
     if "subagent" in question:
         _try_to_start(data)
-        return saved.opening(data, place, prefix="subagent ")
+        return saved.saved_start_hint(data, place, prefix="subagent ")
 
     session = question["session"]
-    is_out_of_date = saved.is_out_of_date(data, place, session)  # before a server takes the notes that tell
+    is_out_of_date = saved.is_handoff_out_of_date(data, place, session)  # before a server takes the notes that tell
     is_starting = _try_to_start(data)
     if is_out_of_date and is_starting:
         answer = _ask_until(data, question, deadline)
         if answer is not None:
             return answer
-    parts = [saved.opening(data, place), saved.handoff(data, place, session)]
+    parts = [saved.saved_start_hint(data, place), saved.saved_handoff(data, place, session)]
     return "\n".join(filter(None, parts))
 
 
 def _try_to_start(data: str) -> bool:
     try:
-        server.start_soon(data)
+        server.start_in_background(data)
     except OSError:
         return False
     return True
@@ -229,12 +229,12 @@ def _ask_until(data: str, question: Question, deadline: float) -> str | None:
         if seconds_left <= 0:
             return None
         try:
-            return ask(data, question, seconds_left)
+            return _ask_for_hint(data, question, seconds_left)
         except OSError:
             time.sleep(POLL_SECONDS)
 
 
-def text(payload: Payload, key: str, limit: int) -> str:
+def _string_field(payload: Payload, key: str, limit: int) -> str:
     value = payload.get(key)
     if not isinstance(value, str):
         return ""
@@ -245,8 +245,8 @@ def leave_note(data: str, note: Note) -> None:
     spool = os.path.join(data, "spool")
     if not os.path.isdir(spool):
         _make_folder(spool)
-    if not server.is_locked(data) and len(os.listdir(spool)) >= MAX_NOTES:
-        _write_privately(os.path.join(spool, OVERFLOW), b"", os.O_APPEND)
+    if not server.is_data_folder_locked(data) and len(os.listdir(spool)) >= MAX_NOTES:
+        _write_privately(os.path.join(spool, OVERFLOW_NOTE), b"", os.O_APPEND)
         return
     path = os.path.join(spool, _file_name(note))
     draft = os.path.join(spool, f"{os.getpid()}.tmp")
@@ -291,4 +291,4 @@ def saved_opening(data: str, cwd: str) -> str:
     """The note for this checkout as the server last saved it."""
     from pilot_site.client import saved
 
-    return saved.opening(data, saved.Place(cwd))
+    return saved.saved_start_hint(data, saved.GitLocation(cwd))

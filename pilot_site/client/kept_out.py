@@ -9,7 +9,7 @@ SPARE_FILE = "kept-out.spare.json"
 WORKTREES_FILE = "kept-out-worktrees.jsonl"
 
 
-def covers(data: str, cwd: str) -> bool:
+def is_excluded(data: str, cwd: str) -> bool:
     prefixes = _prefixes_from_either_copy(data)
     if not prefixes:
         return False
@@ -18,7 +18,7 @@ def covers(data: str, cwd: str) -> bool:
 
     from pilot_site.client import saved
 
-    place = saved.Place(cwd)
+    place = saved.GitLocation(cwd)
     if place.repository and _is_below(place.repository, prefixes):
         _note_worktree(data, place.root, place.repository)
         return True

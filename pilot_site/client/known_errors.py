@@ -23,7 +23,7 @@ def _words_table() -> bytes:
 TO_WORDS = _words_table()
 
 
-def might_be_in(data: str, output: str) -> bool:
+def may_have_known_error(data: str, output: str) -> bool:
     with open(os.path.join(data, FILE), "rb") as file:
         known = file.read()
     plain = _without_colours(output)

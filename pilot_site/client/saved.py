@@ -13,7 +13,7 @@ REFTABLE_HEAD = f"{BRANCH_PREFIX}.invalid"  # all that the file says, where refs
 GIT_SECONDS = 0.5
 
 
-class Place:
+class GitLocation:
     """Where a folder is, read from Git's own files. A worktree that Pilot has never seen has the same `repository`."""
 
     def __init__(self, cwd: str) -> None:
@@ -68,7 +68,7 @@ def _git_dir(checkout: str) -> str:
     return os.path.join(checkout, target)
 
 
-def opening(data: str, place: Place, prefix: str = "") -> str:
+def saved_start_hint(data: str, place: GitLocation, prefix: str = "") -> str:
     notes = _load(data, "openings.json")
     for key in (place.root, place.repository):
         note = notes.get(prefix + key)
@@ -77,14 +77,14 @@ def opening(data: str, place: Place, prefix: str = "") -> str:
     return ""
 
 
-def handoff(data: str, place: Place, session: str) -> str:
+def saved_handoff(data: str, place: GitLocation, session: str) -> str:
     last = _last_session(data, place)
     if last.get("session") == session:
         return ""
     return str(last.get("text", ""))
 
 
-def is_out_of_date(data: str, place: Place, session: str) -> bool:
+def is_handoff_out_of_date(data: str, place: GitLocation, session: str) -> bool:
     """Whether another session here has gone on since the server last looked, and so may have been cut short."""
     last = _last_session(data, place)
     if last.get("is_open") and last.get("session") != session:
@@ -101,7 +101,7 @@ def is_out_of_date(data: str, place: Place, session: str) -> bool:
     return False
 
 
-def _is_of_another_session_here(note: dict[str, object], place: Place, session: str) -> bool:
+def _is_of_another_session_here(note: dict[str, object], place: GitLocation, session: str) -> bool:
     cwd = str(note.get("cwd", "/"))
     if not os.path.realpath(cwd).startswith(place.root):
         return False
@@ -110,7 +110,7 @@ def _is_of_another_session_here(note: dict[str, object], place: Place, session: 
     return os.path.isfile(str(note.get("transcript")))
 
 
-def _last_session(data: str, place: Place) -> dict[str, object]:
+def _last_session(data: str, place: GitLocation) -> dict[str, object]:
     key = place.root
     branch = place.branch()
     if branch:

@@ -10,8 +10,8 @@ TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
     from _socket import socket
 
-STARTING = "server.starting"
-CHECKING = "server.checking"
+STARTING_FILE = "server.starting"
+CHECKING_FILE = "server.checking"
 START_SECONDS = 60
 HUNG_SECONDS = 10  # with no answer to the simplest request
 CHECK_SECONDS = 60  # the least time between two checks that hooks ask for
@@ -26,13 +26,13 @@ HTTP_ACCEPTED = 202
 UNATTENDED = "PILOT_MEMORY_UNATTENDED"  # as in `capture.providers.keyring`
 
 
-def command(*arguments: str) -> list[str]:
+def pilot_command(*arguments: str) -> list[str]:
     client_folder = os.path.dirname(os.path.abspath(__file__))
     entry = os.path.join(os.path.dirname(client_folder), "__main__.py")
     return [sys.executable, "-I", entry, *arguments]
 
 
-def is_locked(data: str) -> bool:
+def is_data_folder_locked(data: str) -> bool:
     """Whether a server, running or starting, holds this data folder."""
     import fcntl  # not at the top: on Windows, this module must get as far as saying "use WSL"
 
@@ -46,10 +46,10 @@ def is_locked(data: str) -> bool:
     return False
 
 
-def address(data: str) -> dict[str, object]:
+def read_address(data: str) -> dict[str, object]:
     """The contents of server.json. Raises OSError if it is damaged, or no server stands behind it."""
     # After a crash the file remains, and its port may be another program's by now.
-    if not is_locked(data):
+    if not is_data_folder_locked(data):
         raise ConnectionRefusedError("Pilot's server is not running")
     try:
         found = fastjson.load_file(os.path.join(data, "server.json"))
@@ -67,8 +67,8 @@ def _host_and_port(found: dict[str, object]) -> tuple[str, int]:
     return host, int(port)
 
 
-def send(data: str, method: str, path: str, body: bytes, timeout: float) -> "socket":
-    found = address(data)
+def send_request(data: str, method: str, path: str, body: bytes, timeout: float) -> "socket":
+    found = read_address(data)
     host, port = _host_and_port(found)
     head = (
         f"{method} /api/v1{path} HTTP/1.0\r\n"
@@ -78,15 +78,15 @@ def send(data: str, method: str, path: str, body: bytes, timeout: float) -> "soc
         f"Content-Length: {len(body)}\r\n"
         "\r\n"
     )
-    connection = sockets.connect(host, port, timeout)
+    connection = sockets._connect(host, port, timeout)
     connection.sendall(head.encode() + body)
     return connection
 
 
-def call(data: str, method: str, path: str, body: bytes = b"", timeout: float = 60) -> tuple[int, bytes]:
+def call_api(data: str, method: str, path: str, body: bytes = b"", timeout: float = 60) -> tuple[int, bytes]:
     """The status and the body of the server's answer."""
     deadline = time.monotonic() + timeout
-    connection = send(data, method, path, body, timeout)
+    connection = send_request(data, method, path, body, timeout)
     try:
         reply = _read_to_end(connection, deadline)
     finally:
@@ -109,15 +109,15 @@ def _read_to_end(connection: "socket", deadline: float) -> bytes:
         reply += chunk
 
 
-def is_up(data: str) -> bool:
+def is_answering(data: str) -> bool:
     try:
-        status, _ = call(data, "POST", "/wake", timeout=WAKE_SECONDS)
+        status, _ = call_api(data, "POST", "/wake", timeout=WAKE_SECONDS)
     except OSError:
         return False
     return status == HTTP_ACCEPTED
 
 
-def spawn(data: str, by_hand: bool = True) -> int:
+def spawn_server(data: str, by_hand: bool = True) -> int:
     """Start a server and return its process id.
 
     Unless the user started it by hand, its environment is some session's, and the server is told not to use that.
@@ -126,17 +126,17 @@ def spawn(data: str, by_hand: bool = True) -> int:
     if pid:
         return pid
     try:
-        detach(data)
+        detach_child(data)
         environment = dict(os.environ)
         environment[home.DATA_DIR_VARIABLE] = data
         if not by_hand:
             environment[UNATTENDED] = "1"
-        os.execve(sys.executable, command("serve", "--background"), environment)
+        os.execve(sys.executable, pilot_command("serve", "--background"), environment)
     finally:
         os._exit(1)
 
 
-def detach(data: str) -> None:
+def detach_child(data: str) -> None:
     """Let this child outlive its parent, and hold none of its pipes."""
     os.setsid()
     os.chdir(data)
@@ -146,11 +146,11 @@ def detach(data: str) -> None:
     os.closerange(3, MAX_INHERITED_FILES)
 
 
-def is_expected(data: str) -> bool:
+def is_running_or_starting(data: str) -> bool:
     """Whether a server runs, or someone has just started one."""
-    if is_locked(data):
+    if is_data_folder_locked(data):
         return True
-    return _was_just_touched(os.path.join(data, STARTING), RESTART_SECONDS)
+    return _was_just_touched(os.path.join(data, STARTING_FILE), RESTART_SECONDS)
 
 
 def _was_just_touched(stamp: str, seconds: float) -> bool:
@@ -166,26 +166,26 @@ def _touch(stamp: str) -> None:
     os.utime(stamp)
 
 
-def start_soon(data: str, by_hand: bool = False) -> None:
+def start_in_background(data: str, by_hand: bool = False) -> None:
     """Start the server without waiting, unless someone has just tried."""
-    if is_expected(data):
+    if is_running_or_starting(data):
         return
-    _touch(os.path.join(data, STARTING))
-    spawn(data, by_hand)
+    _touch(os.path.join(data, STARTING_FILE))
+    spawn_server(data, by_hand)
 
 
-def check_soon(data: str) -> None:
+def replace_soon_if_hung(data: str) -> None:
     """Have a child replace the server if it hangs, unless one has just looked. A hook cannot wait to find out."""
-    stamp = os.path.join(data, CHECKING)
+    stamp = os.path.join(data, CHECKING_FILE)
     if _was_just_touched(stamp, CHECK_SECONDS):
         return
     _touch(stamp)
     if os.fork():
         return
     try:
-        detach(data)
-        if end_if_hung(data):
-            start(data)
+        detach_child(data)
+        if kill_if_hung(data):
+            start_and_wait(data)
     finally:
         os._exit(0)
 
@@ -198,16 +198,16 @@ def pid_namespace() -> str:
         return ""
 
 
-def end_if_hung(data: str) -> bool:
+def kill_if_hung(data: str) -> bool:
     """Kill a server that is alive and answers nothing. That is safe: its work is in rows."""
     try:
-        asked = address(data)
+        asked = read_address(data)
         try:
-            call(data, "GET", "/ping", timeout=HUNG_SECONDS)
+            call_api(data, "GET", "/ping", timeout=HUNG_SECONDS)
         except TimeoutError:
             pid = asked.get("pid")
             is_ours = asked.get("pid_namespace", pid_namespace()) == pid_namespace()
-            if is_ours and isinstance(pid, int) and pid > 0 and address(data) == asked:
+            if is_ours and isinstance(pid, int) and pid > 0 and read_address(data) == asked:
                 os.kill(pid, SIGKILL)
                 return True
     except OSError:
@@ -215,15 +215,15 @@ def end_if_hung(data: str) -> bool:
     return False
 
 
-def start(data: str, by_hand: bool = False) -> None:
+def start_and_wait(data: str, by_hand: bool = False) -> None:
     """Return once the server answers."""
-    end_if_hung(data)
+    kill_if_hung(data)
     child = None
     deadline = time.monotonic() + START_SECONDS
-    while not is_up(data):
+    while not is_answering(data):
         if child is None:
-            if not is_locked(data):
-                child = spawn(data, by_hand)
+            if not is_data_folder_locked(data):
+                child = spawn_server(data, by_hand)
         elif _has_exited(data, child):
             child = None
         if time.monotonic() > deadline:
@@ -236,6 +236,6 @@ def _has_exited(data: str, child: int) -> bool:
     exited, status = os.waitpid(child, os.WNOHANG)
     if not exited:
         return False
-    if status != 0 and not is_locked(data):
+    if status != 0 and not is_data_folder_locked(data):
         raise OSError("Pilot's server could not start. `pilot-memory doctor` says why.")
     return True

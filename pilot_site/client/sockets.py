@@ -7,10 +7,10 @@ TYPE_CHECKING = False  # `typing` is slow to import too
 if TYPE_CHECKING:
     from _socket import socket
 
-METHODS_USED = ("settimeout", "sendall", "recv", "close")
+SOCKET_METHODS_USED = ("settimeout", "sendall", "recv", "close")
 
 
-def connect(host: str, port: int, timeout: float) -> "socket":
+def _connect(host: str, port: int, timeout: float) -> "socket":
     try:
         return _connect_quickly(host, port, timeout)
     except OSError:
@@ -25,7 +25,7 @@ def _connect_quickly(host: str, port: int, timeout: float) -> "socket":
     import _socket
 
     connection = _socket.socket()
-    for method in METHODS_USED:
+    for method in SOCKET_METHODS_USED:
         if not hasattr(connection, method):
             raise AttributeError(method)
     connection.settimeout(timeout)

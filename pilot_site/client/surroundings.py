@@ -15,7 +15,7 @@ NO_VALUE = "-"  # for a flag at the end of the command line
 TOKEN_CHARS = 20  # a part of a URL's path that is this long, and has a digit, may be a token
 
 
-class Names:
+class NameSet:
     """A set of names. One that ends in * stands for all that begin so."""
 
     def __init__(self, names: object) -> None:
@@ -28,12 +28,12 @@ class Names:
         return name in self.exact or name.startswith(self.prefixes)
 
 
-class Interest:
+class AccountVariables:
     """What matters of one agent's surroundings."""
 
     def __init__(self, plain: object, secret: object, session_variable: object = "") -> None:
-        self.plain = Names(plain)
-        self.secret = Names(secret)
+        self.plain = NameSet(plain)
+        self.secret = NameSet(secret)
         self.session_variable = str(session_variable)
 
     def __contains__(self, name: str) -> bool:
@@ -51,14 +51,14 @@ class Interest:
         return noted
 
 
-def interest(data: str, agent: str) -> Interest | None:
+def load_account_variables(data: str, agent: str) -> AccountVariables | None:
     entry = _entry(data, agent)
     if "plain" not in entry or "secret" not in entry:
         return None
-    return Interest(entry["plain"], entry["secret"], entry.get("session_variable", ""))
+    return AccountVariables(entry["plain"], entry["secret"], entry.get("session_variable", ""))
 
 
-def folder_variable(data: str, agent: str) -> str:
+def project_folder_variable(data: str, agent: str) -> str:
     """The one in which an agent names the project's folder to an MCP server, if it does."""
     names = _entry(data, FOLDER_VARIABLES)
     return str(names.get(agent, ""))
@@ -74,7 +74,7 @@ def _entry(data: str, key: str) -> dict[str, object]:
     return entry
 
 
-def gather(agent: str, wanted: Interest | None) -> dict[str, str]:
+def read_environment(agent: str, wanted: AccountVariables | None) -> dict[str, str]:
     """All of the environment, but only the options that matter: a command line can also hold the user's prompt."""
     present = dict(os.environ)
     program, arguments = agent_process.agent_command_line(agent)

@@ -61,15 +61,15 @@ class Api(NamedTuple):
 
     def _send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
         """Starts a server that is down or hung, and waits for one that is rewriting its server.json."""
-        if server.end_if_hung(self.data):  # first, since a request that was sent cannot safely be repeated
+        if server.kill_if_hung(self.data):  # first, since a request that was sent cannot safely be repeated
             with _starting:
-                server.start(self.data)
+                server.start_and_wait(self.data)
         try:
-            return server.call(self.data, method, path, body)
+            return server.call_api(self.data, method, path, body)
         except (ConnectionRefusedError, FileNotFoundError):  # nothing was sent, so a second try repeats nothing
             with _starting:
-                server.start(self.data)
-            return server.call(self.data, method, path, body)
+                server.start_and_wait(self.data)
+            return server.call_api(self.data, method, path, body)
 
 
 class Tool(NamedTuple):

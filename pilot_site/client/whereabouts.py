@@ -91,7 +91,7 @@ def _ask_server(api: Api, meta: object) -> Json:
 
 def _own_folder(api: Api) -> str:
     """The folder that the agent names in the environment, unless the working folder is inside that."""
-    variable = surroundings.folder_variable(api.data, api.agent)
+    variable = surroundings.project_folder_variable(api.data, api.agent)
     named = os.environ.get(variable, "")
     if not os.path.isabs(named) or not os.path.isdir(named):
         return api.cwd
@@ -104,7 +104,7 @@ def _own_folder(api: Api) -> str:
 
 def _is_nowhere(folder: str) -> bool:
     home = os.path.realpath(os.path.expanduser("~"))
-    return saved.Place(folder).root in (home, "/")
+    return saved.GitLocation(folder).root in (home, "/")
 
 
 def _ids_in(meta: object) -> dict[str, str]:

@@ -17,7 +17,7 @@ QUOTED_ID_CHARS = 40
 @pages.show_refusals
 def erase_evidence(request: HttpRequest, id: str) -> HttpResponse:
     try:
-        found = evidence_kind.get(id)
+        found = evidence_kind.get_evidence(id)
     except NotFound:
         return _not_there(request, id)
     project = found.session.project
@@ -30,12 +30,14 @@ def erase_evidence(request: HttpRequest, id: str) -> HttpResponse:
 @pages.show_refusals
 def erase_session(request: HttpRequest, id: str) -> HttpResponse:
     try:
-        found = sessions.get(id)
+        found = sessions.get_session(id)
     except NotFound:
         return _not_there(request, id)
     if request.method == "POST":
         return _done(request, found.project, forgetting.erase_session(found))
-    return pages.render_page(request, "erase.html", found.project, section="sessions", session=sessions.row(found))
+    return pages.render_page(
+        request, "erase.html", found.project, section="sessions", session=sessions.session_row(found)
+    )
 
 
 @require_http_methods(["GET", "POST"])

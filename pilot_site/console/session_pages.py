@@ -31,7 +31,7 @@ def session_list(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     if not project:
         return redirect("memories")
-    everything = sessions.of_project(project.pk)
+    everything = sessions.project_sessions(project.pk)
     on_a_branch = everything.exclude(branch="").order_by("branch")
     branches = list(on_a_branch.values_list("branch", flat=True).distinct())
     branch = request.GET.get("branch", "")
@@ -76,7 +76,7 @@ def _listing(chosen: QuerySet[Session], page_number: int) -> dict[str, Any]:
     waiting = _waiting(list(page))
     rows = []
     for listed in page:
-        rows.append({**sessions.row(listed), "waiting": waiting[listed.pk]})
+        rows.append({**sessions.session_row(listed), "waiting": waiting[listed.pk]})
     folders = {row["checkout"] for row in rows}
     return pages.pager_context_for(page) | {"rows": rows, "has_worktrees": len(folders) > 1}
 
@@ -98,17 +98,17 @@ def _evidence_in_order(session: Session) -> QuerySet[Evidence]:
 @require_safe
 @pages.show_refusals
 def session(request: HttpRequest, id: str) -> HttpResponse:
-    found = sessions.get(id)
+    found = sessions.get_session(id)
     page = Paginator(_evidence_in_order(found), EVIDENCE_PAGE).get_page(pages.page_number(request))
     return pages.render_page(
         request,
         "capture/session.html",
         found.project,
         section="sessions",
-        session=sessions.row(found),
+        session=sessions.session_row(found),
         evidence=page,
         waiting=_waiting([found])[found.pk],
-        memories=sessions.memories(found)[: sessions.MAX_MEMORIES],
+        memories=sessions.session_memories(found)[: sessions.MAX_MEMORIES],
         **pages.pager_context_for(page),
     )
 
@@ -120,19 +120,19 @@ def evidence(request: HttpRequest, id: str) -> HttpResponse:
     opened = _open(id)
     if opened["kind"] != "evidence":
         return redirect(opened["kind"], opened["id"])
-    found = evidence_kind.get(id)
-    before, after = sessions.neighbours(found, NEIGHBOURS)
+    found = evidence_kind.get_evidence(id)
+    before, after = sessions.evidence_around(found, NEIGHBOURS)
     return pages.render_page(
         request,
         "capture/evidence.html",
         found.session.project,
         section="sessions",
         evidence=found,
-        session=sessions.row(found.session),
+        session=sessions.session_row(found.session),
         session_page=_page_in_session(found),
         before=before,
         after=after,
-        memories=sessions.memories(found.session).filter(sources__digest=found.digest),
+        memories=sessions.session_memories(found.session).filter(sources__digest=found.digest),
     )
 
 

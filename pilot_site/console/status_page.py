@@ -29,7 +29,7 @@ def status(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def retry(request: HttpRequest) -> HttpResponse:
-    synthesis.hurry()
+    synthesis.make_all_due()
     work.queue_task(tasks.synthesize)
     work.queue_task(tasks.probe_providers, True)
     messages.info(request, "Trying again now. The outcome shows below.")

@@ -31,7 +31,7 @@ def of(project: Project) -> Week:
         given=Count("receipt", distinct=True),
         errors=Count("receipt", distinct=True, filter=Q(kind=Recall.Kind.ERROR)),
     )
-    new_sessions = sessions.of_project(project.pk).filter(ended_at__gt=began)
+    new_sessions = sessions.project_sessions(project.pk).filter(ended_at__gt=began)
     new_memories = Memory.objects.filter(project=project, status=Memory.Status.ACTIVE, created_at__gt=began)
     return Week(
         sessions=new_sessions.count(),
@@ -44,7 +44,7 @@ def of(project: Project) -> Week:
 def progress(project: Project) -> list[str]:
     """Work that is not done yet."""
     phrases = []
-    pending = synthesis.pending().filter(session__project=project).count()
+    pending = synthesis.pending_evidence().filter(session__project=project).count()
     if pending:
         phrases.append(f"{plural(pending, 'piece')} of evidence to distil")
     importing = Transcript.objects.filter(importing=True, session__project=project).count()

@@ -13,7 +13,7 @@ GOAL_BYTES = 80
 
 
 def session(checkout: Checkout, agent: str, key: str) -> Session:
-    reading.catch_up()
+    reading.read_new_evidence()
     if key:
         named = _with_key(checkout, agent, key)
         if not named.exited:  # after /clear, Claude Code's MCP servers still have the old session's id
@@ -35,7 +35,7 @@ def _with_key(checkout: Checkout, agent: str, key: str) -> Session:
     found = known.filter(project=checkout.project_id).first() or known.first()
     if found:
         return found
-    return intake.session_for(checkout, agent, key)
+    return intake.get_or_create_session(checkout, agent, key)
 
 
 def _recently_heard(checkout: Checkout, agent: str) -> list[Session]:
@@ -45,15 +45,15 @@ def _recently_heard(checkout: Checkout, agent: str) -> list[Session]:
         imported=False,
         exited=False,
         erased=False,
-        heard_at__gt=timezone.now() - sessions.SILENCE,
+        heard_at__gt=timezone.now() - sessions.MAX_SILENCE,
     )
     return list(live.order_by("-heard_at")[:MAX_CHOICES])
 
 
 def _is_mid_turn(session: Session) -> bool:
-    return session.phase == Session.Phase.WORKING and sessions.state(session) == "open"
+    return session.phase == Session.Phase.WORKING and sessions.session_state(session) == "open"
 
 
 def _described(session: Session) -> str:
-    goal = quote_as_data(sessions.goal(session), GOAL_BYTES)
+    goal = quote_as_data(sessions.session_goal(session), GOAL_BYTES)
     return f"{session.label} {goal}"

@@ -38,16 +38,16 @@ class Erased(TypedDict):
 def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
     """None if the id is not that of evidence or a session."""
     scrubbing.catch_up()  # if this is a second try, "there is no such session" must be the whole truth
-    if sessions.ID.fullmatch(one):
-        return erase_session(sessions.get(one, checkout))
-    if evidence_kind.ID.fullmatch(one) and not lookup.find_by_uid_prefix(one):
-        return erase_evidence(evidence_kind.get(one, checkout))
+    if sessions.SESSION_ID.fullmatch(one):
+        return erase_session(sessions.get_session(one, checkout))
+    if evidence_kind.EVIDENCE_ID.fullmatch(one) and not lookup.find_by_uid_prefix(one):
+        return erase_evidence(evidence_kind.get_evidence(one, checkout))
     return None
 
 
 def purge(memory: Memory) -> Copies:
     """Erase a memory's text, with the evidence that it cites or that repeats it."""
-    reading.catch_up()
+    reading.read_new_evidence()
     project = memory.project
     twins = [memory, *_with_the_same_text(memory)]
     for twin in twins:
@@ -108,13 +108,13 @@ def erase_evidence(evidence: Evidence) -> Erased:
 
 
 def erase_session(session: Session) -> Erased:
-    reading.catch_up()  # so that its last lines are erased too, and cannot come back through a fork's transcript
+    reading.read_new_evidence()  # so that its last lines are erased too, and cannot come back through a fork's transcript
     stored = _digests(session.evidence.all())
     excerpts = Source.objects.filter(memory__project=session.project_id, agent=session.agent, session=session.key)
     digests = stored | _digests(excerpts)  # an excerpt's evidence may have been pruned
     prompts = session.evidence.filter(kind=Evidence.Kind.PROMPT)
     longest_prompts = prompts.order_by("-size")[:MAX_NEEDLES]
-    saved = sessions.memories(session).values_list("pk", flat=True)
+    saved = sessions.session_memories(session).values_list("pk", flat=True)
     return _erase_history(
         name=session.label,
         project=session.project,
@@ -127,7 +127,7 @@ def erase_session(session: Session) -> Erased:
 
 def erase_project(project: Project) -> Erased:
     """Nothing is retracted for the team. Coworkers' memories are dropped here, and stay in the repository."""
-    reading.catch_up()
+    reading.read_new_evidence()
     Project.objects.filter(pk=project.pk).update(sharing=False)
     count = Evidence.objects.filter(session__project=project).count()
     own_memories = Memory.objects.filter(project=project).exclude(origin=Origin.SHARED)
@@ -152,14 +152,14 @@ def _erase_history(
     name: str, project: Project, erasure: Erasure, texts: list[str], count: int, related: Collection[int] = ()
 ) -> Erased:
     citing = erasures.memories_citing(project, erasure.digests)
-    distilled = erasures.include_findings(project, erasure)
+    distilled = erasures.erase_dependent_memories(project, erasure)
     left = _erase(project, erasure, texts, [*related, *_pks(citing)])
     return _report(name, project, count, sorted(_pks(distilled)), left)
 
 
 def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
     with work.hold_lock("reading"):  # a reader would write back what it holds of these sessions
-        erasures.record(project, erasure)
+        erasures.record_erasure(project, erasure)
     scrubbing.catch_up(project)
     return copies.of(project, erasure, texts, related)
 

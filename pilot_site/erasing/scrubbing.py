@@ -20,15 +20,15 @@ VACUUM_COPIES = 2  # VACUUM needs free space for this many copies of a database
 
 def catch_up(just_erased: Project | None = None) -> None:
     """Scrub after each erasure in the log that has not been followed by that, as when its process was killed."""
-    size = erasures.size()
+    size = erasures.log_size()
     done = Counter.read(SCRUBBED)
     if done == size and not just_erased:
         return
     if done > size:  # the log was cut
         done = 0
     for project in Project.objects.all():
-        if project == just_erased or erasures.of(project, start=done):
-            erasures.catch_up(project)
+        if project == just_erased or erasures.project_erasures(project, start=done):
+            erasures.apply_new_erasures(project)
             scrub(project)
     Counter.objects.update_or_create(name=SCRUBBED, defaults={"value": size})
 

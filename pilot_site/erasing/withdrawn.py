@@ -15,7 +15,7 @@ from pilot_site.erasing import scrubbing
 
 @receiver(incoming.erasure_requested)
 def erase(project: Project, uids: set[str], **kwargs: Any) -> None:
-    erasures.record(project, Erasure(memories=uids))
+    erasures.record_erasure(project, Erasure(memories=uids))
     work.queue_or_run(scrub, project.pk)  # in the server, a search is waiting for this to return
 
 

@@ -79,7 +79,7 @@ def _events(stored: StoredSession, report: ImportReport) -> list[events.Event]:
             key = stored.key[:QUOTED_KEY_CHARS]
             report.problems.append(f"session {key}: a prompt has over {MAX_PROMPT_CHARS:,} characters")
         elif not events.is_wholly_private(prompt.text):
-            for event in events.said("", "prompt", prompt.text):
+            for event in events.message_events("", "prompt", prompt.text):
                 said.append(replace(event, at=prompt.at))
     return said
 
@@ -90,12 +90,14 @@ def _keep(conversation: Conversation) -> int:
     same = Session.objects.filter(agent=conversation.agent, key=conversation.key)
     session = same.order_by("-erased", "pk").first()
     if not session:
-        session = intake.session_for(conversation.checkout, conversation.agent, conversation.key, imported=True)
+        session = intake.get_or_create_session(
+            conversation.checkout, conversation.agent, conversation.key, imported=True
+        )
     elif _has_transcript(session):
         return 0
-    rows = intake.as_evidence(session, conversation.said)
-    secondhand.mark(session, rows)
-    return intake.store(session, rows)
+    rows = intake.build_evidence(session, conversation.said)
+    secondhand.mark_imported_prompts(session, rows)
+    return intake.store_evidence(session, rows)
 
 
 def _has_transcript(session: Session) -> bool:

@@ -34,7 +34,7 @@ class Version:
 
 class Known:
     def __init__(self, project: Project) -> None:
-        erasures.catch_up(project)
+        erasures.apply_new_erasures(project)
         self.latest: dict[str, Version] = {}  # by note
         self.contents: set[str] = set()
         self.purged: set[str] = set()  # digests of both kinds

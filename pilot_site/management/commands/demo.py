@@ -48,7 +48,7 @@ def run_in(folder: str, only_print: bool) -> None:
     variables = [agent.home_variable for agent in AGENTS.values()]
     for name in [home.DATA_DIR_VARIABLE, *variables]:
         environment[name] = f"{folder}/{name.lower()}"
-    command = server.command("demo", "--inside", f"{folder}/shop")
+    command = server.pilot_command("demo", "--inside", f"{folder}/shop")
     if only_print:
         command.append("--print")
     with subprocess.Popen(command, env=environment, process_group=0) as child:

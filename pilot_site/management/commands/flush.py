@@ -19,12 +19,12 @@ class Command(PilotCommand):
     changes_history = True
 
     def handle(self, *args: Any, **options: Any) -> None:
-        outcome = synthesis.flush()
+        outcome = synthesis.capture_and_distil()
         if Session.objects.exclude(waits_because="").exists():
             go_on_in_server(outcome)
         stored = plural(outcome.memories, "memory", "memories")
         self.say(f"Stored {stored} from {plural(outcome.batches, 'batch', 'batches')}.")
-        pending = synthesis.pending().count()
+        pending = synthesis.pending_evidence().count()
         to_import = importing.remaining()
         if pending:
             self.say(f"{plural(pending, 'piece')} of evidence pending. {outcome.stopped_because}")
@@ -32,16 +32,16 @@ class Command(PilotCommand):
             self.say(f"{plural(to_import, 'imported transcript')} still to distil. {outcome.stopped_because}")
 
 
-def go_on_in_server(outcome: synthesis.Outcome) -> None:
+def go_on_in_server(outcome: synthesis.SynthesisOutcome) -> None:
     """Sessions lend their credentials to the server alone."""
     data = str(settings.DATA_DIR)
-    if not server.is_expected(data):
+    if not server.is_running_or_starting(data):
         return
-    server.start(data)
-    time.sleep(lending.POLL_SECONDS * 4)  # for the hooks that were waiting for it
-    status, reply = server.call(data, "POST", "/distil", timeout=WAIT_SECONDS)
+    server.start_and_wait(data)
+    time.sleep(lending.CREDENTIALS_POLL_SECONDS * 4)  # for the hooks that were waiting for it
+    status, reply = server.call_api(data, "POST", "/distil", timeout=WAIT_SECONDS)
     if status == HTTPStatus.OK:
-        more = synthesis.Outcome(**json.loads(reply))
+        more = synthesis.SynthesisOutcome(**json.loads(reply))
         outcome.batches += more.batches
         outcome.memories += more.memories
         outcome.stopped_because = more.stopped_because

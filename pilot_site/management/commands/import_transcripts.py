@@ -92,8 +92,8 @@ class Command(base.PilotCommand):
     def run(self, plan: import_plans.Plan, calls: int) -> None:
         importing.begin(plan)
         if providers.in_order(""):
-            server.start_soon(str(settings.DATA_DIR), by_hand=True)
-            lending.lend(str(settings.DATA_DIR), dict(os.environ))
+            server.start_in_background(str(settings.DATA_DIR), by_hand=True)
+            lending.send_credentials(str(settings.DATA_DIR), dict(os.environ))
             self.say(f"Queued {plural(calls, 'call')}. Distilling goes on by itself, in the background.")
         else:
             self.say("No provider can run now. Distilling goes on by itself once one can, while Pilot runs.")

@@ -18,9 +18,9 @@ class Command(base.PilotCommand):
         base.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        reading.catch_up()
+        reading.read_new_evidence()
         project = base.chosen_checkout(options, create=False).project
-        page = sessions.page(project, options["branch"], options["limit"], options["offset"])
+        page = sessions.session_page(project, options["branch"], options["limit"], options["offset"])
         lines = [render.format_session_row(row) for row in page["results"]]
         if page["has_more"]:
             next_offset = options["offset"] + options["limit"]
