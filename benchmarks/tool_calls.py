@@ -55,8 +55,8 @@ def calls_in(path, reader):
     from capture.transcripts import stream
 
     calls = {}
-    for entry, number in stream.entries(path):
-        if isinstance(entry, stream.Unreadable):  # `import_transcripts` counts these
+    for entry, number in stream.read_entries(path):
+        if isinstance(entry, stream.UnreadableLine):  # `import_transcripts` counts these
             continue
         events = reader.read(entry, number)
         for part in parts_of(entry):

@@ -7,10 +7,10 @@ from typing import Any
 
 from capture import events
 from capture.transcripts import READERS
-from capture.transcripts.reader import Reader
+from capture.transcripts.reader import TranscriptReader
 
 # What a session ran with: its environment, and under keys that start with OPTION some of its command line.
-Surroundings = Mapping[str, str]
+Environment = Mapping[str, str]
 OPTION = "option "
 PROGRAM = "the program"  # the key of the agent's executable
 FOLDER_ENVIRONMENT = "DIRENV_DIR"  # set where a folder has variables of its own
@@ -23,10 +23,10 @@ class Agent(ABC):
     title: str
     home_variable: str
     home_name: str  # of its folder in the user's home
-    reader: type[Reader]
+    reader: type[TranscriptReader]
     folder_variable = ""  # that names the project's folder to an MCP server
 
-    def home(self, surroundings: Surroundings) -> Path:
+    def home(self, surroundings: Environment) -> Path:
         chosen = surroundings.get(self.home_variable)
         if chosen:
             return Path(chosen).expanduser()
@@ -40,20 +40,20 @@ class Agent(ABC):
         """The names that its hooks note."""
 
     @abstractmethod
-    def note(self, surroundings: Surroundings) -> dict[str, str]:
+    def note(self, surroundings: Environment) -> dict[str, str]:
         """The part that tells the account, as a hook writes it down: with no credential in it."""
 
 
 AGENTS: dict[str, Agent] = {}
 
 
-def register(agent: Agent) -> None:
+def register_agent(agent: Agent) -> None:
     AGENTS[agent.name] = agent
     READERS[agent.name] = agent.reader
     events.AGENT_MEMORY_FILES[agent.name] = agent.reader.MEMORY_FILES
 
 
-def title(name: str) -> str:
+def agent_title(name: str) -> str:
     """Evidence can also be posted by an agent that Pilot does not know."""
     if name in AGENTS:
         return AGENTS[name].title

@@ -184,8 +184,8 @@ def wake(request: HttpRequest) -> Status[dict[str, object]]:
 @router.post("/lend", response={202: Acknowledged}, include_in_schema=False)
 def lend(request: HttpRequest, body: LoanIn) -> Status[dict[str, object]]:
     """Keep an environment in memory, for the credentials in it. Then look at the spool."""
-    loan = keyring.Loan(body.agent, body.session, printable(body.cwd), body.surroundings)
-    keyring.lend(loan)
+    loan = keyring.Credentials(body.agent, body.session, printable(body.cwd), body.surroundings)
+    keyring.add_credentials(loan)
     if body.session:
         _export_soon(body.cwd)
     work.queue_task(tasks.read_transcripts)

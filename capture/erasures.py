@@ -301,6 +301,6 @@ def _remove_evidence(project: Project, digests: list[int]) -> None:
         sessions = Session.objects.filter(pk__in=session_ids)
         sessions.update(goal="", last_prompt="")
         for transcript in Transcript.objects.filter(session__in=sessions):
-            reader.forget(transcript.state)
+            reader.drop_waiting_text(transcript.state)
             transcript.save(update_fields=["state"])
         bounds.delete_evidence(rows)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from capture import intake, past, reading
 from capture.models import Session, Transcript
 from capture.transcripts import READERS
-from capture.transcripts.reader import Header
+from capture.transcripts.reader import TranscriptHeader
 from memories import files, git
 from memories.errors import Excluded, Refused
 from memories.models import Checkout
@@ -35,7 +35,7 @@ class Plan:
 
 class TranscriptFile(NamedTuple):
     path: Path
-    header: Header
+    header: TranscriptHeader
 
 
 def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:

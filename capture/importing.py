@@ -48,7 +48,7 @@ def requests(found: Plan, progress: work.Progress = work.ignore_progress) -> Ite
 def _has_account(found: Plan, session: Session, transcripts: list[Transcript]) -> bool:
     """Whether Pilot can tell and reproduce the account of a session that it has read. If not, the plan notes why."""
     try:
-        accounts.of(session, transcripts[0])
+        accounts.session_account(session, transcripts[0])
     except Unreproducible as obstacle:
         found.history_only[obstacle.reason] += 1
         return False
@@ -200,7 +200,7 @@ def advance(held: set[int] | None = None) -> None:
     """
     if held is None:
         held = set()
-    if not remaining() or not routes.is_any_installed():
+    if not remaining() or not routes.is_any_provider_installed():
         return
     with work.hold_lock("reading"):
         while not work.stopping.is_set():
@@ -210,7 +210,7 @@ def advance(held: set[int] | None = None) -> None:
             session = _next_session(held)
             if not session:
                 return
-            if routes.can_go(session):
+            if routes.can_distil(session):
                 _advance_session(session, room)
             else:
                 held.add(session.pk)

@@ -11,7 +11,7 @@ from pathlib import Path
 from capture.agents import AGENTS
 from capture.providers import homes
 from capture.transcripts import READERS, stream
-from capture.transcripts.reader import Header
+from capture.transcripts.reader import TranscriptHeader
 from memories import git
 from memories.errors import Refused
 from memories.models import Checkout
@@ -36,10 +36,10 @@ class Owner(Enum):
     UNKNOWN = auto()  # its folder is gone, and nothing says which project that was
 
 
-def header_of(path: Path) -> Header | None:
+def header_of(path: Path) -> TranscriptHeader | None:
     """Raises OSError if the file cannot be read."""
-    for entry, _ in islice(stream.entries(path), HEADER_LINES):
-        if isinstance(entry, stream.Unreadable):
+    for entry, _ in islice(stream.read_entries(path), HEADER_LINES):
+        if isinstance(entry, stream.UnreadableLine):
             continue
         for reader in READERS.values():
             header = reader.header(entry, path)
@@ -71,12 +71,12 @@ def find(checkout: Checkout) -> Found:
 
 def all_transcripts() -> Iterator[Path]:
     for agent in AGENTS.values():
-        folders = [agent.home(os.environ), *homes.connected(agent)]
+        folders = [agent.home(os.environ), *homes.connected_homes(agent)]
         for folder in dict.fromkeys(folders):
             yield from agent.reader.history(folder)
 
 
-def _owner(header: Header, checkout: Checkout) -> Owner:
+def _owner(header: TranscriptHeader, checkout: Checkout) -> Owner:
     try:
         theirs = checkout_for(header.cwd, must_exist=False, create=False)
     except Refused:
@@ -98,7 +98,7 @@ def _owner(header: Header, checkout: Checkout) -> Owner:
     return _owner_of_gone_folder(header, our_repository, checkout.project.name)
 
 
-def _owner_of_gone_folder(header: Header, repository: git.Repository, project_name: str) -> Owner:
+def _owner_of_gone_folder(header: TranscriptHeader, repository: git.Repository, project_name: str) -> Owner:
     """It may have been a worktree of this repository."""
     folder = Path(header.cwd)
     if any(map(folder.is_relative_to, repository.worktrees())):
@@ -123,7 +123,7 @@ def _is_origin(remote: str, repository: git.Repository) -> bool:
     return normalise_remote(remote, repository.root) in ours
 
 
-def _has_its_work(repository: git.Repository, header: Header) -> bool:
+def _has_its_work(repository: git.Repository, header: TranscriptHeader) -> bool:
     """Whether the repository has the transcript's commit, or its branch if that is not the default one."""
     if HASH.fullmatch(header.commit) and repository.succeeds("cat-file", "-e", header.commit):
         return True

@@ -82,7 +82,7 @@ def review_private_turns(transcript: Transcript) -> None:
     """Erase what an earlier release kept of this transcript's private turns, and note the provider that it shows."""
     reader = READERS[transcript.session.agent](transcript.state)
     path = reader.locate(Path(transcript.path))
-    for entry in stream.last_entries(path):
+    for entry in stream.read_last_entries(path):
         reader.note_provider(entry)
     try:
         turns = _private_turns_in(transcript, path)
@@ -108,10 +108,10 @@ def _private_turns_in(transcript: Transcript, path: Path) -> list[tuple[datetime
     turns = []
     start = None
     latest = None
-    for entry, offset in stream.entries(path):
+    for entry, offset in stream.read_entries(path):
         if offset > transcript.offset:
             break
-        if isinstance(entry, stream.Unreadable):
+        if isinstance(entry, stream.UnreadableLine):
             continue
         reader.read(entry, offset)
         latest = parse_time(entry.get("timestamp")) or latest

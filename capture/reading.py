@@ -15,7 +15,7 @@ from capture.events import Event
 from capture.exclusions import PathScope
 from capture.models import Evidence, Session, Transcript
 from capture.transcripts import READERS, stream
-from capture.transcripts.reader import Reader, Rewind
+from capture.transcripts.reader import Rewind, TranscriptReader
 from memories import files, kept_out, work
 from memories.text import parse_time
 
@@ -95,8 +95,8 @@ def read_in_steps(transcript: Transcript) -> Iterator[list[Evidence]]:
         _begin(transcript, path)
         reader = reader_class(transcript.state)
         read_before = transcript.state.get(READ_BEFORE)  # a step ends there, since what follows is new
-        for entry, offset in stream.entries(path, transcript.offset):
-            if isinstance(entry, stream.Unreadable) and entry.is_unfinished:
+        for entry, offset in stream.read_entries(path, transcript.offset):
+            if isinstance(entry, stream.UnreadableLine) and entry.is_unfinished:
                 transcript.state["unfinished"] = entry.cause
                 break
             transcript.offset = offset
@@ -115,7 +115,7 @@ def read_in_steps(transcript: Transcript) -> Iterator[list[Evidence]]:
 
 
 def _begin(transcript: Transcript, path: Path) -> None:
-    head = stream.head(path)
+    head = stream.first_line_digest(path)
     if head != transcript.head or _has_shrunk(transcript, path):
         _start_over(transcript)
     transcript.path = str(path)
@@ -147,9 +147,11 @@ def _finish(transcript: Transcript, signature: str) -> None:
     transcript.unrecognised = has_odd_lines and not transcript.state.get("recognised")
 
 
-def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | stream.Unreadable) -> list[Event]:
+def _events(
+    transcript: Transcript, reader: TranscriptReader, entry: stream.Entry | stream.UnreadableLine
+) -> list[Event]:
     """The events of one line, unless they are private or touch a folder that is kept out."""
-    if isinstance(entry, stream.Unreadable):
+    if isinstance(entry, stream.UnreadableLine):
         is_harmless = reader.NO_PROMPT.search(entry.start) and not entry.has_private_tag
         _skip_line(transcript, entry.cause, may_be_prompt=not is_harmless)
         return []
@@ -189,7 +191,7 @@ def _events(transcript: Transcript, reader: Reader, entry: stream.Entry | stream
     return events
 
 
-def _reach(reader: Reader, entry: stream.Entry) -> PathScope:
+def _reach(reader: TranscriptReader, entry: stream.Entry) -> PathScope:
     if not kept_out.current_exclusions():  # the usual case
         return PathScope()
     state = reader.state

@@ -17,9 +17,9 @@ class Route:
     provider: Provider
 
 
-def of(session: Session) -> list[Route]:
+def available_routes(session: Session) -> list[Route]:
     """Those that may be tried now, in order. Raises Unreproducible if the session needs something of its user."""
-    own = accounts.of(session)
+    own = accounts.session_account(session)
     if own and not own.is_default:
         return _own_route_only(own, session)
 
@@ -33,7 +33,7 @@ def of(session: Session) -> list[Route]:
 
     routes = []
     for account in candidates:
-        if not homes.is_allowed(account.agent, account.home):
+        if not homes.is_home_allowed(account.agent, account.home):
             continue
         provider = account.provider()
         if providers.program(provider) and _may_be_tried(provider, session):
@@ -41,24 +41,24 @@ def of(session: Session) -> list[Route]:
     return routes
 
 
-def is_any_installed() -> bool:
+def is_any_provider_installed() -> bool:
     return any(provider.allowed and providers.program(provider) for provider in providers.every())
 
 
-def can_go(session: Session) -> bool:
+def can_distil(session: Session) -> bool:
     """Whether the session could be distilled now. If it needs its user, the reason is noted on it."""
     try:
-        routes = of(session)
+        routes = available_routes(session)
         if routes:
-            accounts.environment(routes[0].account, session)  # raises if a credential is missing
+            accounts.account_environment(routes[0].account, session)  # raises if a credential is missing
     except Unreproducible as obstacle:
-        note_wait(session, obstacle.reason)
+        record_wait_reason(session, obstacle.reason)
         return False
-    note_wait(session, "")
+    record_wait_reason(session, "")
     return bool(routes)
 
 
-def note_wait(session: Session, reason: str) -> None:
+def record_wait_reason(session: Session, reason: str) -> None:
     if session.waits_because != reason:
         session.waits_because = reason
         Session.objects.filter(pk=session.pk).update(waits_because=reason)
@@ -69,7 +69,7 @@ def _other_defaults(own_agent: str) -> Iterator[Account]:
         if name == own_agent:
             continue
         try:
-            account = accounts.default(AGENTS[name])
+            account = accounts.default_account(AGENTS[name])
         except Unreproducible:  # its settings cannot be read, which need not hold up another agent's work
             continue
         if account:
@@ -78,13 +78,13 @@ def _other_defaults(own_agent: str) -> Iterator[Account]:
 
 def _own_route_only(account: Account, session: Session) -> list[Route]:
     provider = account.provider()
-    if not homes.is_allowed(account.agent, account.home):
+    if not homes.is_home_allowed(account.agent, account.home):
         raise Unreproducible(f"{account.agent.title} is not connected in {account.home}.")
     if not providers.program(provider):
         raise Unreproducible(providers.not_found(account.agent.name))
     if _may_be_tried(provider, session):
         return [Route(account, provider)]
-    condition = conditions.of(provider)
+    condition = conditions.report_condition(provider)
     if condition.needs_user:
         raise Unreproducible(condition.explanation)
     return []

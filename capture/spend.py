@@ -25,20 +25,20 @@ class DailySpend(TypedDict):
     tokens: int
 
 
-def today() -> int:
+def tokens_today() -> int:
     return _tokens(Spend.objects.filter(day=date.today()))
 
 
-def in_last(days: int) -> int:
+def tokens_in_last(days: int) -> int:
     return _tokens(_last_days(days))
 
 
-def allows(tokens: int, for_import: bool) -> bool:
+def can_spend(tokens: int, for_import: bool) -> bool:
     ceiling = IMPORT_TOKENS if for_import else DAILY_TOKENS
-    return today() + tokens <= ceiling
+    return tokens_today() + tokens <= ceiling
 
 
-def note_refusal(for_import: bool) -> None:
+def record_ceiling_met(for_import: bool) -> None:
     """The next batch did not fit, though the day's total is still short of the ceiling."""
     day = date.today().toordinal()
     Counter.objects.update_or_create(name=_refusal_counter(for_import), defaults={"value": day})
@@ -48,10 +48,10 @@ def is_at_ceiling(for_import: bool = False) -> bool:
     refused_on = Counter.read(_refusal_counter(for_import))
     if refused_on == date.today().toordinal():
         return True
-    return not allows(SMALLEST_CALL, for_import)
+    return not can_spend(SMALLEST_CALL, for_import)
 
 
-def record(provider: str, tokens: int) -> None:
+def record_call(provider: str, tokens: int) -> None:
     with transaction.atomic():
         Counter.objects.filter(name=CEILING_MET_ON).delete()  # a smaller batch has fitted
         row, _ = Spend.objects.get_or_create(day=date.today(), provider=provider)
@@ -60,7 +60,7 @@ def record(provider: str, tokens: int) -> None:
         row.save(update_fields=["calls", "tokens"])
 
 
-def recent(days: int) -> list[DailySpend]:
+def daily_spend(days: int) -> list[DailySpend]:
     rows = _last_days(days).order_by("day", "provider")
     return list(map(_as_daily_spend, rows))
 

@@ -18,7 +18,7 @@ from capture.models import Provider, Session, Transcript
 from capture.providers import interface
 from capture.providers.base import Unreproducible
 from capture.transcripts import READERS
-from capture.transcripts.reader import thread_of
+from capture.transcripts.reader import thread_name
 from memories import files, kept_out
 from memories.errors import Excluded, Refused
 from memories.projects import checkout_for, refuse_if_kept_out
@@ -134,7 +134,7 @@ def _watch(note: Note) -> Session | None:
     if note["agent"] not in READERS:
         return None
     # A run with no transcript is ephemeral, such as the one that keeps an agent's own memory.
-    if not note["transcript"] or providers.is_own_run(note["cwd"]):
+    if not note["transcript"] or providers.is_provider_folder(note["cwd"]):
         return None
     refuse_if_kept_out(note["cwd"])
     session = _session_of(note)
@@ -144,7 +144,7 @@ def _watch(note: Note) -> Session | None:
         return None
     for path in _transcripts_of(note):
         values = {"path": str(path), "watched_at": now}
-        Transcript.objects.update_or_create(session=session, thread=thread_of(path), defaults=values)
+        Transcript.objects.update_or_create(session=session, thread=thread_name(path), defaults=values)
     return session
 
 

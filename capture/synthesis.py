@@ -105,7 +105,7 @@ def _why_work_is_left(held: set[int]) -> str:
             if pk in held:
                 return reason
         return NO_PROVIDER
-    if importing.remaining() and not routes.is_any_installed():
+    if importing.remaining() and not routes.is_any_provider_installed():
         return NO_PROVIDER
     return ""
 
@@ -164,9 +164,9 @@ def _distil(session: Session, outcome: SynthesisOutcome) -> bool:
     try:
         had_turn = _try_routes(session, batch, outcome)
     except Unreproducible as obstacle:
-        routes.note_wait(session, obstacle.reason)
+        routes.record_wait_reason(session, obstacle.reason)
         return False
-    routes.note_wait(session, "")
+    routes.record_wait_reason(session, "")
     return had_turn
 
 
@@ -182,15 +182,15 @@ def _next_batch(session: Session) -> list[Evidence]:
 
 def _try_routes(session: Session, batch: list[Evidence], outcome: SynthesisOutcome) -> bool:
     """Returns False if no provider could take the batch."""
-    open_routes = routes.of(session)
+    open_routes = routes.available_routes(session)
     if not open_routes:
         return False
     learning.catch_up()  # the request says which errors have been met before
     request = batches.build_request(session, batch, _distilled_before(batch))
     obstacle = None
     for route in open_routes:
-        if not spend.allows(request.tokens, session.imported):
-            spend.note_refusal(session.imported)
+        if not spend.can_spend(request.tokens, session.imported):
+            spend.record_ceiling_met(session.imported)
             outcome.stopped_because = AT_CEILING
             return True
         try:
@@ -210,7 +210,7 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: SynthesisOutco
             return True
     if obstacle:
         raise obstacle
-    routes.of(session)  # raises if the failure is one that needs the user
+    routes.available_routes(session)  # raises if the failure is one that needs the user
     return False
 
 
@@ -219,7 +219,7 @@ def _ask(
 ) -> None:
     question = providers.Question(batches.INSTRUCTIONS, request.text, answers.ANSWER_SCHEMA, request.tokens)
     try:
-        reply = providers.ask(route.provider, question, route.account, session)
+        reply = providers.ask_provider(route.provider, question, route.account, session)
         answer = answers.Answer.model_validate(reply)
     except BadAnswer as error:
         _after_bad_answer(route, session, batch, reason=str(error))

@@ -32,7 +32,7 @@ def learn_traps() -> None:
 
 @db_task()
 def probe_providers(even_if_fresh: bool = False) -> None:
-    if probing.run(even_if_fresh):
+    if probing.probe_default_accounts(even_if_fresh):
         work.queue_task(synthesize)
 
 

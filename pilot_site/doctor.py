@@ -11,7 +11,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db import DatabaseError, connection
 
-from capture.agents import Surroundings
+from capture.agents import Environment
 from capture.providers import accounts, conditions, homes, probing
 from capture.providers.base import State, Unreproducible
 from capture.providers.conditions import Condition
@@ -160,19 +160,19 @@ def _search_model() -> Check:
 
 def _agent(agent: Integration) -> Iterator[Check]:
     """Each of its homes that is connected, and the one that this shell names."""
-    connected = homes.connected(agent)
+    connected = homes.connected_homes(agent)
     is_set_up = not connecting.fault(agent.name)
     if not (connected or is_set_up or connecting.is_installed(agent)):
         yield Check(agent.title, OK, "Not installed.")
         return
     own_home = agent.home(os.environ)
-    every: dict[Path, Surroundings] = {**connected, own_home: os.environ}
+    every: dict[Path, Environment] = {**connected, own_home: os.environ}
     for home, surroundings in every.items():
         name = agent.title
         if len(every) > 1:
             name += f" in {home}"
         connect = _how_to_connect(agent, surroundings, is_own_home=home == own_home)
-        if not homes.is_allowed(agent, home):
+        if not homes.is_home_allowed(agent, home):
             yield Check(name, NOTE, "Not connected, by your choice.", connect)
             continue
         missing = connecting.fault(agent.name, surroundings)
@@ -181,11 +181,11 @@ def _agent(agent: Integration) -> Iterator[Check]:
             yield Check(name, level, f"Not connected: {missing}", connect)
         else:
             yield from _hooks(agent, surroundings, name, connect)
-        if agent.provider and home in homes.known(agent):
+        if agent.provider and home in homes.known_homes(agent):
             yield _provider(agent, home, f"{name} as provider")
 
 
-def _how_to_connect(agent: Integration, surroundings: Surroundings, is_own_home: bool) -> str:
+def _how_to_connect(agent: Integration, surroundings: Environment, is_own_home: bool) -> str:
     command = f"pilot-memory connect {agent.name}"
     if not is_own_home:
         home = surroundings.get(agent.home_variable, "")
@@ -193,12 +193,12 @@ def _how_to_connect(agent: Integration, surroundings: Surroundings, is_own_home:
     return f"Run `{command}`."
 
 
-def _hooks(agent: Integration, surroundings: Surroundings, name: str, connect: str) -> list[Check]:
-    broken = launchers.fault("hook") or launchers.fault("mcp")
+def _hooks(agent: Integration, surroundings: Environment, name: str, connect: str) -> list[Check]:
+    broken = launchers.launcher_fault("hook") or launchers.launcher_fault("mcp")
     if broken:
         return [Check(name, FAULT, broken, connect)]
     found = []
-    for obstacle in checks.to_capture(agent, surroundings):
+    for obstacle in checks.capture_obstacles(agent, surroundings):
         level = FAULT if obstacle.is_fatal else NOTE
         found.append(Check(name, level, obstacle.finding, obstacle.remedy))
     notice = connecting.upgrade_notice(agent.name)
@@ -209,11 +209,11 @@ def _hooks(agent: Integration, surroundings: Surroundings, name: str, connect: s
 
 def _provider(agent: Integration, home: Path, name: str) -> Check:
     try:
-        account = accounts.in_home(agent, home)
+        account = accounts.account_in_home(agent, home)
     except Unreproducible as error:
         return Check(name, FAULT, error.reason, "Mend that file.")
-    readiness = probing.probe(account)
-    standing = conditions.of(account.provider())
+    readiness = probing.probe_account(account)
+    standing = conditions.report_condition(account.provider())
     if readiness.needs_this_shell:
         obstacle = next(agent.provider_obstacles(os.environ), None)
         if obstacle:

@@ -8,7 +8,7 @@ from django.db.models import Count, Exists, OuterRef
 from capture import importing, providers, spend, synthesis, tasks
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import conditions, probing
-from capture.providers.conditions import ABSENT, PAUSED, Condition, Standing
+from capture.providers.conditions import ABSENT, PAUSED, Condition, ConditionReport
 from memories import work
 from memories.text import plural
 from pilot_site import demo, storage
@@ -39,8 +39,8 @@ class Verdict:
     holdup: Summary | None  # a fault or a pause, which every page mentions
     capture_faults: list[str]
     faults: list[str]  # those, and agents that need connecting anew
-    defaults: list[Standing]
-    accounts: list[Standing]
+    defaults: list[ConditionReport]
+    accounts: list[ConditionReport]
 
     def summary(self) -> Summary:
         """On request, since it may read the agents' configuration."""
@@ -50,8 +50,8 @@ class Verdict:
 def assess() -> Verdict:
     """Every page asks, so this stays cheap and runs no program."""
     with_own_account = Provider.objects.exclude(account="").order_by("account")
-    defaults = list(map(conditions.of, providers.every()))
-    accounts = list(map(conditions.of, with_own_account))
+    defaults = list(map(conditions.report_condition, providers.every()))
+    accounts = list(map(conditions.report_condition, with_own_account))
     held = waits()
     stoppages = _stoppages(defaults, accounts, has_waits=bool(held))
     of_capture = stoppages + held + _losses()
@@ -74,7 +74,7 @@ def assess() -> Verdict:
 def look_again() -> None:
     """Have the server probe, in the background, the providers of which it knows nothing recent."""
     for provider in providers.every():
-        if provider.allowed and probing.is_due(provider) and providers.program(provider):
+        if provider.allowed and probing.is_probe_due(provider) and providers.program(provider):
             work.queue_task(tasks.probe_providers)
             return
 
@@ -101,11 +101,11 @@ def _upgrade_notices() -> list[str]:
     return list(filter(None, notices))
 
 
-def _having(standings: list[Standing], *wanted: Condition) -> list[Standing]:
+def _having(standings: list[ConditionReport], *wanted: Condition) -> list[ConditionReport]:
     return [one for one in standings if one.condition in wanted]
 
 
-def _explain(standings: list[Standing]) -> str:
+def _explain(standings: list[ConditionReport]) -> str:
     return " ".join(one.explanation for one in standings)
 
 
@@ -113,7 +113,7 @@ def _is_work_waiting() -> bool:
     return synthesis.pending_evidence().exists() or bool(importing.remaining())
 
 
-def _stoppages(defaults: list[Standing], accounts: list[Standing], has_waits: bool) -> list[str]:
+def _stoppages(defaults: list[ConditionReport], accounts: list[ConditionReport], has_waits: bool) -> list[str]:
     """Why no default account will work until the user acts. One that works takes over from the others."""
     present = [one for one in defaults if one.condition not in ABSENT]
     if not all(one.needs_user for one in present):
@@ -143,7 +143,7 @@ def _losses() -> list[str]:
     return messages
 
 
-def _pause(defaults: list[Standing], accounts: list[Standing]) -> Summary | None:
+def _pause(defaults: list[ConditionReport], accounts: list[ConditionReport]) -> Summary | None:
     """Work that is held up, and will go on by itself."""
     if _having([*defaults, *accounts], Condition.AT_CEILING):
         return Summary(Level.PAUSED, "Distilling is paused until tomorrow", conditions.REMEDIES[Condition.AT_CEILING])
@@ -159,7 +159,7 @@ def _pause(defaults: list[Standing], accounts: list[Standing]) -> Summary | None
     return None
 
 
-def _without_fault(defaults: list[Standing], accounts: list[Standing]) -> Summary:
+def _without_fault(defaults: list[ConditionReport], accounts: list[ConditionReport]) -> Summary:
     if demo.is_running():
         explanation = (
             "The project and its history are invented. No agent is connected to the demo, and it calls no provider."

@@ -26,8 +26,8 @@ def paths() -> list[Path]:
         *(data / name for name in names),
         *healing.paths(),
         settings.SECRET_FILE,
-        launchers.path("hook"),
-        launchers.path("mcp"),
+        launchers.launcher_path("hook"),
+        launchers.launcher_path("mcp"),
     ]
 
 
@@ -41,12 +41,12 @@ def mend_essentials() -> None:
 
 def _mend_launchers() -> None:
     """Sound ones are left alone, since `connect` may have pointed them at another installation."""
-    if all(map(launchers.is_sound, launchers.NAMES)):
-        launchers.write_interests()
-    elif any(map(homes.connected, INTEGRATIONS.values())):
-        launchers.write()
+    if all(map(launchers.is_launcher_valid, launchers.LAUNCHER_NAMES)):
+        launchers.write_agents_file()
+    elif any(map(homes.connected_homes, INTEGRATIONS.values())):
+        launchers.write_launchers()
     else:
-        launchers.refresh()
+        launchers.refresh_launchers()
 
 
 def mend_all() -> None:

@@ -53,7 +53,7 @@ def serve(port: int | None, announce: Callable[[str], None]) -> None:
     try:
         storage.prepare()
         mending.mend_essentials()
-        launchers.refresh()
+        launchers.refresh_launchers()
         _limit_heap()
         _run(claim, _listen(port), announce)
     finally:

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from capture import agents, bounds, findings, importing, lost_notes, sessions, spend, synthesis
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import interface
-from capture.providers.conditions import Standing
+from capture.providers.conditions import ConditionReport
 from memories import kept_out, plain_folders, recalls
 from memories.models import Counter, Memory, Project
 from memories.search import embedding, vectors
@@ -131,10 +131,10 @@ def report() -> Report:
         unreadable_transcripts=skipped[:MAX_NAMED_TRANSCRIPTS],
         lost_notes=lost_notes.lost_note_names(),
         unreadable_archive_lines=incoming.unreadable_lines(),
-        tokens_today=spend.today(),
+        tokens_today=spend.tokens_today(),
         token_ceiling=spend.DAILY_TOKENS,
-        spend=spend.recent(SPEND_DAYS),
-        tokens_this_week=spend.in_last(days=7),
+        spend=spend.daily_spend(SPEND_DAYS),
+        tokens_this_week=spend.tokens_in_last(days=7),
         given_this_week=recalls.counts_this_week(),
         semantic_search=not model_obstacle,
         semantic_search_reason=model_obstacle,
@@ -193,7 +193,7 @@ def _agents() -> list[AgentReport]:
         if name in agents.AGENTS:
             connected = connecting.is_connected(name)
         heard_at = _iso_or_none(heard.get(name))
-        reports.append(AgentReport(name=name, title=agents.title(name), connected=connected, heard_at=heard_at))
+        reports.append(AgentReport(name=name, title=agents.agent_title(name), connected=connected, heard_at=heard_at))
     return reports
 
 
@@ -205,11 +205,11 @@ def _last_backup() -> str | None:
     return iso(datetime.fromtimestamp(timestamp, UTC))
 
 
-def _provider(standing: Standing) -> ProviderReport:
+def _provider(standing: ConditionReport) -> ProviderReport:
     provider = standing.provider
     return ProviderReport(
         name=provider.agent,
-        title=agents.title(provider.agent),
+        title=agents.agent_title(provider.agent),
         account=provider.account,
         model=provider.model,
         cost_warning=cost_warning(provider),

@@ -309,7 +309,7 @@ def test_codexs_strict_schema_has_no_optional_field():
     class Whole(BaseModel):
         parts: list[Part] = []
 
-    schema = codex.strict(Whole.model_json_schema())
+    schema = codex.strict_schema(Whole.model_json_schema())
     part = schema["$defs"]["Part"]
     assert (schema["required"], schema["additionalProperties"]) == (["parts"], False)
     assert (part["required"], part["additionalProperties"]) == (["default"], False)

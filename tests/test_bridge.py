@@ -28,7 +28,7 @@ def call(pilot, monkeypatch):
         answer = bridge.answer(tools.Api(str(pilot.data), "claude", str(cwd)), "tools/call", params)
         return answer["result"]["content"][0]["text"]
 
-    launchers.write_interests()
+    launchers.write_agents_file()
     monkeypatch.setattr(server, "call_api", request)
     monkeypatch.setattr(agent_process, "agent_identity", lambda: "the agent")
     return run

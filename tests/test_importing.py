@@ -45,7 +45,7 @@ def write_rollout(pilot, name, remote):
 def test_everything_is_searchable_before_any_of_it_can_be_distilled(pilot, shop, past, run_import, monkeypatch):
     monkeypatch.setattr(importing, "WINDOW_BYTES", 1)
     pilot.provider("claude")
-    spend.record("claude", spend.DAILY_TOKENS)
+    spend.record_call("claude", spend.DAILY_TOKENS)
     for name in "abc":
         past(name, ("user", f"Why do coupons stack in {name}?"))
 

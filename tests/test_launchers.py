@@ -21,8 +21,8 @@ BAD_PAYLOADS = {
 
 @pytest.fixture
 def launcher():
-    launchers.write()
-    return launchers.path("hook")
+    launchers.write_launchers()
+    return launchers.launcher_path("hook")
 
 
 def run_hook(payload):
@@ -36,7 +36,7 @@ def replace_in(path, old, new):
 
 def test_a_launcher_keeps_the_other_sides_python(launcher):
     replace_in(launcher, sys.executable, "/in/container/python")
-    launchers.write()
+    launchers.write_launchers()
     assert f"exec {shlex.quote(sys.executable)}" in launcher.read_text()
     assert "exec /in/container/python" in launcher.read_text()
 
@@ -75,18 +75,18 @@ def test_a_server_that_starts_points_the_launchers_at_itself(pilot, launcher, ot
 
 def test_a_launcher_that_is_not_executable_is_a_fault(launcher):
     launcher.chmod(0o600)
-    assert "not executable" in launchers.fault("hook")
+    assert "not executable" in launchers.launcher_fault("hook")
 
 
 def test_a_launcher_gets_its_execute_bit_back(launcher):
     launcher.chmod(0o600)
-    launchers.write()
+    launchers.write_launchers()
     assert launcher.stat().st_mode & 0o777 == 0o700
 
 
 def test_a_launcher_whose_installation_is_gone_is_a_fault(launcher):
     replace_in(launcher, "__main__.py", "deleted.py")
-    assert "deleted.py, which has moved or gone" in launchers.fault("hook")
+    assert "deleted.py, which has moved or gone" in launchers.launcher_fault("hook")
 
 
 def test_a_launcher_asks_python_for_a_package_that_has_moved(pilot, launcher):

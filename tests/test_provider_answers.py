@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from capture.providers import base, claude, codex
-from capture.providers.base import BadAnswer, Cause, Failure, Output, State
+from capture.providers.base import BadAnswer, Cause, CliOutput, Failure, State
 from tests.machine import SAMPLES
 
 BAD_ANSWER = "bad answer"
@@ -37,11 +37,11 @@ def pilot():
 
 def recorded(name, sample):
     fields = json.loads((SAMPLES / name / "headless" / f"{sample}.json").read_text())
-    return Output(fields["rc"], fields["stdout"], fields["stderr"])
+    return CliOutput(fields["rc"], fields["stdout"], fields["stderr"])
 
 
 def printing(*lines):
-    return Output(0, "\n".join(map(json.dumps, lines)), "")
+    return CliOutput(0, "\n".join(map(json.dumps, lines)), "")
 
 
 def claude_error(*before, **fields):
@@ -96,8 +96,8 @@ def test_a_failure_that_the_user_must_mend_has_its_cause(name, sample, cause):
         (claude_error(subtype="error_max_structured_output_retries"), BAD_ANSWER),
         (claude_error(result="Blocked by the content filter"), BAD_ANSWER),
         (claude_error(structured_output={"findings": []}), State.TEMPORARY),
-        (Output(1, "", "error: unknown option '--safe-mode'"), State.UNAVAILABLE),
-        (Output(1, "{not JSON", ""), State.TEMPORARY),
+        (CliOutput(1, "", "error: unknown option '--safe-mode'"), State.UNAVAILABLE),
+        (CliOutput(1, "{not JSON", ""), State.TEMPORARY),
     ],
 )
 def test_each_sign_of_a_claude_failure_is_enough_alone(output, state):
@@ -112,7 +112,7 @@ def test_each_sign_of_a_claude_failure_is_enough_alone(output, state):
         (codex_error("NOT LOGGED IN"), State.SIGNED_OUT),
         (codex_saying(LIMIT), State.QUOTA),
         (codex_saying(LIMIT + " And so on." * 50), BAD_ANSWER),  # a long answer that only quotes a notice
-        (Output(2, "", "error: unexpected argument '--ephemeral'"), State.UNAVAILABLE),
+        (CliOutput(2, "", "error: unexpected argument '--ephemeral'"), State.UNAVAILABLE),
     ],
 )
 def test_each_sign_of_a_codex_failure_is_enough_alone(output, state):
@@ -126,11 +126,11 @@ def test_a_failure_keeps_the_clis_own_words(words):
 
 
 def test_a_crash_is_reported_by_its_last_line():
-    assert failure_of(claude, Output(1, "", "Starting\nLoading\nOut of memory\n")).reason == "Out of memory"
+    assert failure_of(claude, CliOutput(1, "", "Starting\nLoading\nOut of memory\n")).reason == "Out of memory"
 
 
 def test_a_silent_exit_is_reported_by_its_status():
-    assert "status 7" in failure_of(codex, Output(7, "", "")).reason
+    assert "status 7" in failure_of(codex, CliOutput(7, "", "")).reason
 
 
 def test_codexs_answer_is_its_last_message_without_a_fence():

@@ -12,7 +12,7 @@ from capture import answers, batches, providers
 from capture.agents import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
 from capture.models import Provider
 from capture.providers import accounts, claude, claude_accounts, codex_accounts, interface, keyring, probing
-from capture.providers.base import Cause, Failure, Output, Runner, State, Unreproducible
+from capture.providers.base import Cause, CliOutput, CliRunner, Failure, State, Unreproducible
 
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example"}
 CHEAP = {"slug": "small-mini", "visibility": "list"}
@@ -56,9 +56,9 @@ def cli(pilot, monkeypatch):
     stand_in = Cli()
 
     def run(runner, *arguments, stdin="", seconds=0):
-        return Output(0, stand_in.run(runner, arguments, stdin), "")
+        return CliOutput(0, stand_in.run(runner, arguments, stdin), "")
 
-    monkeypatch.setattr(Runner, "run", run)
+    monkeypatch.setattr(CliRunner, "run", run)
     pilot.provider("claude")
     pilot.provider("codex")
     return stand_in
@@ -68,7 +68,7 @@ def ask(name, noted=None):
     account = None
     if noted:
         account = accounts.Account(AGENTS[name], noted)
-    return providers.ask(
+    return providers.ask_provider(
         Provider.of(name), providers.Question(batches.INSTRUCTIONS, "Distil this", answers.ANSWER_SCHEMA, 1000), account
     )
 
@@ -115,7 +115,7 @@ def test_a_credential_in_codexs_address_stops_the_call(pilot):
 def test_only_readable_c_options_override_codexs_configuration(pilot):
     home = pilot.write(".codex/config.toml", 'model = "base"\n[a]\nkept = 1').parent
     noted = {f"{OPTION}-c a.b": "2", f"{OPTION}-c model": WITHHELD, f"{OPTION}--config name": "bare", "LANG": "C"}
-    assert codex_accounts.config(home, noted) == {"model": "base", "a": {"kept": 1, "b": 2}, "name": "bare"}
+    assert codex_accounts.effective_config(home, noted) == {"model": "base", "a": {"kept": 1, "b": 2}, "name": "bare"}
 
 
 def test_claude_is_told_not_to_read_the_files_that_evidence_mentions(cli):
@@ -152,13 +152,13 @@ def test_a_gateway_that_the_program_sets_for_every_session_is_the_default(pilot,
 @pytest.mark.parametrize(("version", "cause"), [("2.1.99", Cause.BROKEN), (claude.OLDEST, ""), ("2.10.0", "")])
 def test_a_probe_finds_a_program_that_is_too_old(cli, version, cause):
     cli.version = f"{version} (Claude Code)"
-    probing.run()
+    probing.probe_default_accounts()
     assert Provider.of("claude").cause == cause
 
 
 def test_a_probe_says_why_it_cannot_check_an_account(pilot):
     settings = pilot.write(".claude/settings.json", "{not JSON")
-    probing.run()
+    probing.probe_default_accounts()
     provider = Provider.of("claude")
     assert (provider.state, provider.cause) == (State.READY, Cause.UNVERIFIABLE)
     assert provider.reason.startswith(f"{settings} cannot be read")
@@ -166,27 +166,27 @@ def test_a_probe_says_why_it_cannot_check_an_account(pilot):
 
 def lend_key(folder, key, variables):
     surroundings = dict(os.environ) | {"ANTHROPIC_API_KEY": key} | variables
-    keyring.lend(keyring.Loan("claude", "another session", str(folder), surroundings))
+    keyring.add_credentials(keyring.Credentials("claude", "another session", str(folder), surroundings))
 
 
 @pytest.mark.parametrize(("variables", "borrowed"), [({}, "lent"), ({FOLDER_ENVIRONMENT: "/client"}, None)])
 def test_the_default_account_borrows_a_key_unless_it_is_a_folders_own(pilot, variables, borrowed):
     lend_key(pilot.home, "lent", variables)
-    environment = accounts.environment(accounts.default(AGENTS["claude"]))
+    environment = accounts.account_environment(accounts.default_account(AGENTS["claude"]))
     assert environment.get("ANTHROPIC_API_KEY") == borrowed
 
 
 def test_the_default_account_never_borrows_a_key_from_a_projects_settings(pilot):
     settings = pilot.write("client/.claude/settings.json", '{"env": {"ANTHROPIC_API_KEY": "theirs"}}')
     lend_key(settings.parent.parent, "theirs", {})
-    assert "ANTHROPIC_API_KEY" not in accounts.environment(accounts.default(AGENTS["claude"]))
+    assert "ANTHROPIC_API_KEY" not in accounts.account_environment(accounts.default_account(AGENTS["claude"]))
 
 
 def test_a_call_that_must_leave_out_the_users_key_helper_waits(pilot):
     settings = {"apiKeyHelper": "print-key", "env": {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: theirs"}}
     pilot.write(".claude/settings.json", json.dumps(settings))
     headers = {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: ours"}
-    runner = Runner("claude", headers, pilot.folder / "tmp/empty", secret_names=frozenset(headers))
+    runner = CliRunner("claude", headers, pilot.folder / "tmp/empty", secret_names=frozenset(headers))
     with pytest.raises(Unreproducible, match="apiKeyHelper"):
         claude.call(runner, "Instructions", "Distil this", {})
 
@@ -201,18 +201,18 @@ def only_model(monkeypatch):
         def send(runner, *arguments, request):
             asked.append(arguments[arguments.index("-m" if "exec" in arguments else "--model") + 1])
             if asked[-1] == enabled:
-                return Output(0, "\n".join(map(json.dumps, ANSWERS)), "")
+                return CliOutput(0, "\n".join(map(json.dumps, ANSWERS)), "")
             refusal = {"type": "result", "is_error": True, "api_error_status": status, "result": message}
-            return Output(1, json.dumps(refusal), message)
+            return CliOutput(1, json.dumps(refusal), message)
 
-        monkeypatch.setattr(Runner, "send", send)
+        monkeypatch.setattr(CliRunner, "send", send)
         return asked
 
     return allow
 
 
 def call_for_a_session_with(name, model):
-    with providers.runner(Provider.of(name)) as runner:
+    with providers.open_runner(Provider.of(name)) as runner:
         output = interface.CLIS[name].call(replace(runner, session_model=model), "", "Distil this", {})
     return interface.CLIS[name].answer(output)
 

@@ -54,7 +54,7 @@ def counts(pilot):
 def recorded(name, sample):
     path = SAMPLES / name / "headless" / f"{sample}.json"
     output = json.loads(path.read_text())
-    return base.Output(output["rc"], output["stdout"], output["stderr"])
+    return base.CliOutput(output["rc"], output["stdout"], output["stderr"])
 
 
 @pytest.mark.slow

@@ -93,7 +93,7 @@ def test_a_probe_does_not_reset_the_count_of_bad_answers():
 )
 def test_a_fault_that_the_user_may_be_mending_is_probed_sooner(cause, seconds_ago, is_due):
     checked_at = timezone.now() - timedelta(seconds=seconds_ago)
-    assert probing.is_due(Provider(name="claude", cause=cause, checked_at=checked_at)) == is_due
+    assert probing.is_probe_due(Provider(name="claude", cause=cause, checked_at=checked_at)) == is_due
 
 
 def test_an_outage_needs_the_user_only_once_it_has_lasted(pilot):
@@ -101,18 +101,18 @@ def test_an_outage_needs_the_user_only_once_it_has_lasted(pilot):
     seen = []
     for _ in range(conditions.LASTING_FAILURES):
         providers.rest(claude(), OUTAGE)
-        seen.append(conditions.of(claude()).condition)
+        seen.append(conditions.report_condition(claude()).condition)
     assert seen[-2:] == [Condition.FAILING, Condition.KEEPS_FAILING]
 
 
 def test_the_keyring_has_only_the_latest_loan_of_a_session():
-    keyring.lend(keyring.Loan("claude", "s1", "/shop", {"KEY": "old"}))
-    keyring.lend(keyring.Loan("claude", "s2", "/shop", {"KEY": "other"}))
-    keyring.lend(keyring.Loan("claude", "s1", "/shop", {"KEY": "new"}))
-    assert [loan.surroundings["KEY"] for loan in keyring.from_sessions("claude")] == ["new", "other"]
+    keyring.add_credentials(keyring.Credentials("claude", "s1", "/shop", {"KEY": "old"}))
+    keyring.add_credentials(keyring.Credentials("claude", "s2", "/shop", {"KEY": "other"}))
+    keyring.add_credentials(keyring.Credentials("claude", "s1", "/shop", {"KEY": "new"}))
+    assert [loan.surroundings["KEY"] for loan in keyring.session_credentials("claude")] == ["new", "other"]
 
 
 def test_the_keyring_is_bounded():
-    for number in range(keyring.MAX_LOANS + 1):
-        keyring.lend(keyring.Loan("claude", f"s{number}"))
-    assert len(keyring.from_sessions("claude")) == keyring.MAX_LOANS
+    for number in range(keyring.MAX_CREDENTIALS + 1):
+        keyring.add_credentials(keyring.Credentials("claude", f"s{number}"))
+    assert len(keyring.session_credentials("claude")) == keyring.MAX_CREDENTIALS

@@ -114,7 +114,7 @@ def old_hooks(pilot):
     pilot.provider("claude")
     pilot.cli("connect", "claude")
     settings = read_settings(pilot)
-    settings["hooks"] = {event: settings["hooks"][event] for event in edits.EVENTS}
+    settings["hooks"] = {event: settings["hooks"][event] for event in edits.CAPTURE_EVENTS}
     pilot.write(SETTINGS, json.dumps(settings))
     return settings["hooks"]
 

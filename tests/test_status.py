@@ -91,7 +91,7 @@ def test_a_cli_is_not_ready_until_a_probe_says_so_and_no_page_waits_for_that(pil
     pilot.tell(shop, "Why?")
     assert "No provider is known to work yet" in words(pilot.browser().get("/status/"))
     assert provider(pilot)["condition"] == "unchecked"
-    probing.run()
+    probing.probe_default_accounts()
     assert provider(pilot)["condition"] == "ready" and not pilot.requests()
 
 
@@ -99,28 +99,28 @@ def test_a_probe_notices_signing_out_and_in_with_nothing_pending(pilot):
     pilot.provider("claude", signed_out=True)
     assert STOPPED in pilot.cli("status")
     pilot.provider("claude")
-    assert probing.run(even_if_fresh=True)
+    assert probing.probe_default_accounts(even_if_fresh=True)
     assert provider(pilot)["state"] == "ready"
 
 
 def test_a_probe_does_not_overrule_a_refused_login(pilot, work):
     pilot.provider("claude", replay="auth")
     work()
-    probing.run(even_if_fresh=True)
+    probing.probe_default_accounts(even_if_fresh=True)
     assert provider(pilot)["state"] == "signed_out"
 
 
 def test_a_program_whose_interpreter_is_gone_is_broken(pilot):
     pilot.provider("claude")
     (pilot.bin / "claude").write_text("#!/nowhere/node\n")
-    probing.run()
+    probing.probe_default_accounts()
     assert provider(pilot)["condition"] == "broken"
 
 
 @pytest.mark.parametrize("left", [0, spend.SMALLEST_CALL + 1])
 def test_the_ceiling_pauses_work_even_when_a_little_is_left(pilot, work, left):
     pilot.provider("claude")
-    spend.record("claude", spend.DAILY_TOKENS - left)
+    spend.record_call("claude", spend.DAILY_TOKENS - left)
     work()
     assert (provider(pilot)["state"], provider(pilot)["label"]) == ("ready", "At the daily ceiling")
     assert pilot.status()["headline"] == "Distilling is paused until tomorrow"
@@ -147,7 +147,7 @@ def test_work_proceeds_with_one_provider_beside_a_failing_one(pilot, work):
 def test_a_session_on_its_own_account_is_not_helped_by_another_provider(pilot, shop, sample, headline):
     pilot.provider("claude", replay=sample)
     pilot.provider("codex")
-    probing.run()
+    probing.probe_default_accounts()
     pilot.tell(shop, "LESSON cents", agent="claude")
     Session.objects.update(surroundings={"ANTHROPIC_BASE_URL": "https://gateway.example"})
     pilot.cli("flush")

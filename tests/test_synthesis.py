@@ -119,7 +119,7 @@ def test_a_model_that_is_not_low_cost_is_pointed_out(pilot, project):
 
 
 def test_the_ceiling_defers_work_to_the_next_day(pilot, project, claude):
-    spend.record("claude", spend.DAILY_TOKENS - 10)
+    spend.record_call("claude", spend.DAILY_TOKENS - 10)
     assert "ceiling" in project.flush("LESSON cents")
     assert not pilot.requests()
 

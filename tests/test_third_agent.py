@@ -8,7 +8,7 @@ import pytest
 
 from capture import agents, events
 from capture.transcripts import READERS
-from capture.transcripts.reader import Header, Reader, text, thread_of
+from capture.transcripts.reader import TranscriptHeader, TranscriptReader, as_text, thread_name
 from pilot_site.agents import registry
 from pilot_site.agents.base import Integration
 from pilot_site.client import hook
@@ -17,13 +17,13 @@ from tests.machine import ROOT
 AGENTS_NAME = re.compile("claude|codex", re.IGNORECASE)
 
 
-class WrenReader(Reader):
+class WrenReader(TranscriptReader):
     @staticmethod
     def header(entry, path):
-        session = text(entry.get("wren"))
+        session = as_text(entry.get("wren"))
         if not session:
             return None
-        return Header("wren", session, thread_of(path), text(entry.get("folder")))
+        return TranscriptHeader("wren", session, thread_name(path), as_text(entry.get("folder")))
 
     @staticmethod
     def history(home):
@@ -31,7 +31,7 @@ class WrenReader(Reader):
 
     def events(self, entry):
         self.state["recognised"] = True
-        yield from events.message_events(f"{entry['wren']} {entry['n']}", "prompt", text(entry.get("said")))
+        yield from events.message_events(f"{entry['wren']} {entry['n']}", "prompt", as_text(entry.get("said")))
 
 
 class Wren(Integration):

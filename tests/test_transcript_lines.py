@@ -26,7 +26,7 @@ def numbered(count, end):
 
 
 def read(path, offset=0):
-    return [entry if isinstance(entry, dict) else None for entry, _ in stream.entries(path, offset)]
+    return [entry if isinstance(entry, dict) else None for entry, _ in stream.read_entries(path, offset)]
 
 
 def texts():
@@ -58,8 +58,8 @@ def test_each_line_is_read_once_however_the_file_grows(path, monkeypatch, ends, 
     cursor = 0
     for size in range(step, len(content) + step, step):
         path.write_bytes(content[:size])
-        for entry, offset in stream.entries(path, cursor):
-            if isinstance(entry, stream.Unreadable) and entry.is_unfinished:
+        for entry, offset in stream.read_entries(path, cursor):
+            if isinstance(entry, stream.UnreadableLine) and entry.is_unfinished:
                 break
             found.append(entry)
             cursor = offset
@@ -84,13 +84,13 @@ def test_a_bad_line_costs_only_itself(path, monkeypatch, end, bad_line):
 @pytest.mark.parametrize("end", LINE_ENDS)
 def test_a_files_head_is_its_first_line(path, end):
     path.write_bytes(numbered(3, end))
-    assert stream.head(path) == hashlib.sha256(b'{"n": 0}').hexdigest()
+    assert stream.first_line_digest(path) == hashlib.sha256(b'{"n": 0}').hexdigest()
 
 
 @pytest.mark.parametrize("end", LINE_ENDS)
 def test_the_last_entries_come_latest_first(path, end):
     path.write_bytes(numbered(2, end))
-    assert list(stream.last_entries(path)) == [{"n": 1}, {"n": 0}]
+    assert list(stream.read_last_entries(path)) == [{"n": 1}, {"n": 0}]
 
 
 def test_a_carriage_return_inside_a_string_ends_no_line(path):
@@ -105,7 +105,7 @@ def test_a_byte_order_mark_is_not_part_of_the_first_line(path):
 
 def test_a_line_that_is_not_utf8_is_refused_with_the_cause(path):
     path.write_bytes(b'{"said": "Tw\xffo"}\n')
-    [(line, _)] = stream.entries(path)
+    [(line, _)] = stream.read_entries(path)
     assert line.cause == "not UTF-8"
 
 

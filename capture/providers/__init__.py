@@ -14,12 +14,12 @@ from typing import Any
 from django.utils import timezone
 
 from capture import spend
-from capture.agents import AGENTS, OPTION, WITHHELD, Agent, Surroundings
+from capture.agents import AGENTS, OPTION, WITHHELD, Agent, Environment
 from capture.models import Provider, Session
 from capture.providers import accounts, base, guard, homes, programs
 from capture.providers.accounts import Account
-from capture.providers.base import Broken, Cause, Failure, Runner, State, Unanswered, Unreproducible
-from capture.providers.interface import CLIS, chosen
+from capture.providers.base import Broken, Cause, CliRunner, Failure, State, Unanswered, Unreproducible
+from capture.providers.interface import CLIS, select_variables
 from memories.text import one_line, redact_and_strip
 
 FOLDER_PREFIX = "pilot-synthesis-"
@@ -112,19 +112,19 @@ def home(name: str) -> Path:
     return AGENTS[name].home(os.environ)
 
 
-def is_own_run(cwd: str) -> bool:
+def is_provider_folder(cwd: str) -> bool:
     return Path(cwd).parent.name.startswith(FOLDER_PREFIX)
 
 
 def allow(name: str, allowed: bool) -> None:
     if allowed:
-        homes.connect(AGENTS[name])
+        homes.connect_home(AGENTS[name])
     else:
-        homes.leave_out(AGENTS[name])
+        homes.disallow_agent(AGENTS[name])
 
 
 def program(provider: Provider) -> str | None:
-    return programs.find(AGENTS[provider.agent])
+    return programs.find_program(AGENTS[provider.agent])
 
 
 def not_found(name: str) -> str:
@@ -132,32 +132,34 @@ def not_found(name: str) -> str:
 
 
 @contextmanager
-def runner(provider: Provider, account: Account | None = None, session: Session | None = None) -> Iterator[Runner]:
+def open_runner(
+    provider: Provider, account: Account | None = None, session: Session | None = None
+) -> Iterator[CliRunner]:
     """Under the agent's default account, unless another is given."""
     agent = AGENTS[provider.agent]
-    account = account or accounts.require_default(agent)
+    account = account or accounts.require_default_account(agent)
     executable = program(provider)
     if not executable:
         raise Failure(State.MISSING, not_found(agent.name))
-    own = accounts.environment(account, session)
+    own = accounts.account_environment(account, session)
     try:
         with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as scratch:
             folder = Path(scratch, "empty")
             folder.mkdir()
-            environment = chosen(os.environ, MACHINE_VARIABLES)
+            environment = select_variables(os.environ, MACHINE_VARIABLES)
             environment |= accounts.without_options(own)
-            environment["PATH"] = programs.search_path(agent)
+            environment["PATH"] = programs.program_search_path(agent)
             environment["PWD"] = str(folder)
             environment[guard.MARK] = scratch
             options = {name: value for name, value in own.items() if name.startswith(OPTION)}
-            yield Runner(executable, environment, folder, options, _secret_names(agent, own))
+            yield CliRunner(executable, environment, folder, options, _secret_names(agent, own))
     except OSError as error:
         if error.filename == executable:
             raise Broken(executable, f"{error.strerror}.") from error
         raise Failure(State.TEMPORARY, f"It could not be run: {error.strerror}.") from error
 
 
-def _secret_names(agent: Agent, surroundings: Surroundings) -> frozenset[str]:
+def _secret_names(agent: Agent, surroundings: Environment) -> frozenset[str]:
     """Those whose values a hook would not write down as they are."""
     names = set()
     for name, value in surroundings.items():
@@ -167,7 +169,7 @@ def _secret_names(agent: Agent, surroundings: Surroundings) -> frozenset[str]:
     return frozenset(names)
 
 
-def ask(
+def ask_provider(
     provider: Provider, question: Question, account: Account | None = None, session: Session | None = None
 ) -> object:
     """The provider's answer, not yet validated. What it cost is recorded, whatever comes of it."""
@@ -175,14 +177,14 @@ def ask(
     sessions_own = None
     if session and session.agent == provider.agent:
         sessions_own = account
-    with runner(provider, account, session) as plain:
+    with open_runner(provider, account, session) as plain:
         signed_in = _sign_in(provider.agent, plain, sessions_own)
         if session and sessions_own:
             signed_in = replace(signed_in, session_model=_model_of(session))
         try:
             output = cli.call(signed_in, question.instructions, question.text, question.schema)
         except Unanswered:
-            spend.record(provider.agent, question.tokens)
+            spend.record_call(provider.agent, question.tokens)
             raise
 
     reported = cli.tokens(output)
@@ -195,7 +197,7 @@ def ask(
         cost = reported  # a call that failed and reports no usage cost nothing
         raise
     finally:
-        spend.record(provider.agent, cost)
+        spend.record_call(provider.agent, cost)
 
 
 def _model_of(session: Session) -> str:
@@ -205,42 +207,42 @@ def _model_of(session: Session) -> str:
     return model if MODEL_NAME.fullmatch(model) else ""
 
 
-def _sign_in(agent: str, plain: Runner, account: Account | None) -> Runner:
+def _sign_in(agent: str, plain: CliRunner, account: Account | None) -> CliRunner:
     """A session that had a key is not signed out just because this process has not been lent it."""
     try:
         return CLIS[agent].sign_in(plain)
     except Failure as failure:
         if account and failure.state == State.SIGNED_OUT:
-            lacking = _keys_not_lent(account, plain)
+            lacking = _missing_keys(account, plain)
             if lacking:
                 raise Unreproducible.for_lack_of(lacking, agent) from failure
         raise
 
 
-def _keys_not_lent(account: Account, plain: Runner) -> list[str]:
+def _missing_keys(account: Account, plain: CliRunner) -> list[str]:
     names = []
-    for name, value in chosen(account.noted, account.needs.optional).items():
+    for name, value in select_variables(account.noted, account.needs.optional).items():
         if value.startswith(WITHHELD) and name not in plain.environment:
             names.append(name)
     return names
 
 
-def examine(account: Account) -> Readiness:
+def check_account(account: Account) -> Readiness:
     name = account.agent.name
     try:
-        with runner(Provider(name=name), account) as plain:
+        with open_runner(Provider(name=name), account) as plain:
             _check_version(plain, account.cli.OLDEST)
             signed_in = _sign_in(name, plain, account)
     except Unreproducible as obstacle:
         return Readiness(obstacle.state, obstacle.reason, cause=Cause.UNVERIFIABLE)
     except Failure as failure:
         return Readiness(failure.state, failure.reason, cause=failure.cause)
-    keys_used = chosen(signed_in.environment, account.needs.optional)
+    keys_used = select_variables(signed_in.environment, account.needs.optional)
     return Readiness(needs_this_shell=bool(keys_used))
 
 
-def _check_version(plain: Runner, oldest: str) -> None:
-    found = VERSION.search(base.version(plain))
+def _check_version(plain: CliRunner, oldest: str) -> None:
+    found = VERSION.search(base.read_version(plain))
     if not found:
         return
     version = found.group()

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from capture.agents import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD, Agent, Surroundings
+from capture.agents import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD, Agent, Environment
 from capture.models import Provider, Session, Transcript
 from capture.providers import homes, keyring, programs
 from capture.providers.base import Unreproducible
-from capture.providers.interface import CLIS, Cli, Clues, Needs, chosen
+from capture.providers.interface import CLIS, AccountClues, AccountVariables, ProviderCli, select_variables
 
 NAME_CHARS = 8  # of the digest that tells one agent's accounts apart
 ON_THIS_MACHINE = re.compile(r"https?://(?:127\.0\.0\.1|localhost)[:/]")
@@ -20,11 +20,11 @@ ON_THIS_MACHINE = re.compile(r"https?://(?:127\.0\.0\.1|localhost)[:/]")
 @dataclass(frozen=True)
 class Account:
     agent: Agent
-    noted: Surroundings  # holds no credential
+    noted: Environment  # holds no credential
     project: str = ""  # the folder whose own settings chose it
 
     @property
-    def cli(self) -> Cli:
+    def cli(self) -> ProviderCli:
         return CLIS[self.agent.name]
 
     @cached_property
@@ -32,16 +32,16 @@ class Account:
         return self.agent.home(self.noted)
 
     @cached_property
-    def needs(self) -> Needs:
+    def needs(self) -> AccountVariables:
         return self.cli.needs(self.home, self.noted)
 
     @cached_property
     def endpoint(self) -> dict[str, str]:
-        return chosen(self.noted, self.needs.endpoint)
+        return select_variables(self.noted, self.needs.endpoint)
 
     @cached_property
     def is_default(self) -> bool:
-        usual = default(self.agent)
+        usual = default_account(self.agent)
         if not usual or self.project or self.home != usual.home:
             return False
         if not usual.endpoint.keys() <= self.endpoint.keys():
@@ -79,29 +79,29 @@ class Account:
         return provider
 
 
-def default(agent: Agent) -> Account | None:
-    home = homes.default(agent)
+def default_account(agent: Agent) -> Account | None:
+    home = homes.default_home(agent)
     if not home:
         return None
-    return in_home(agent, home)
+    return account_in_home(agent, home)
 
 
-def require_default(agent: Agent) -> Account:
-    account = default(agent)
+def require_default_account(agent: Agent) -> Account:
+    account = default_account(agent)
     if not account:
         raise Unreproducible(f"{agent.title} has several homes, and none is the default.")
     return account
 
 
-def in_home(agent: Agent, home: Path, folder: Path | None = None) -> Account:
+def account_in_home(agent: Agent, home: Path, folder: Path | None = None) -> Account:
     """The account of a session that has nothing of its own but, perhaps, its folder's settings."""
     noted = agent.note(_from_settings(agent, home, folder))
-    at_connect = homes.known(agent).get(home, {})
-    noted |= chosen(at_connect, [homes.KEYS_UNKNOWN])
+    at_connect = homes.known_homes(agent).get(home, {})
+    noted |= select_variables(at_connect, [homes.KEYS_UNKNOWN])
     return _account(agent, noted, folder)
 
 
-def of(session: Session, transcript: Transcript | None = None) -> Account | None:
+def session_account(session: Session, transcript: Transcript | None = None) -> Account | None:
     """None if the session's agent is no provider. Raises Unreproducible if it cannot be told.
 
     A session that is not stored needs its first `transcript`.
@@ -116,15 +116,15 @@ def of(session: Session, transcript: Transcript | None = None) -> Account | None
 
     folder = _starting_folder(session, state.get("cwd", ""))
     if session.surroundings is None:  # it was imported or posted, so no hook saw it
-        account = in_home(agent, _likely_home(agent, transcript), folder)
+        account = account_in_home(agent, _likely_home(agent, transcript), folder)
     else:
         account = _account(agent, session.surroundings, folder)
-    clues = Clues(state.get("provider", ""), state.get("model", ""), was_hooked=session.surroundings is not None)
+    clues = AccountClues(state.get("provider", ""), state.get("model", ""), was_hooked=session.surroundings is not None)
     refined = account.cli.refine(account.home, account.noted, clues)
     return replace(account, noted=refined)
 
 
-def _account(agent: Agent, noted: Surroundings, folder: Path | None) -> Account:
+def _account(agent: Agent, noted: Environment, folder: Path | None) -> Account:
     project = CLIS[agent.name].project_with_account(agent.home(noted), noted, folder)
     if project:
         return Account(agent, noted, str(project))
@@ -143,7 +143,7 @@ def _likely_home(agent: Agent, transcript: Transcript | None) -> Path:
     if transcript:
         home = _home_holding(agent, Path(transcript.path))
     if not home:
-        home = homes.default(agent)
+        home = homes.default_home(agent)
     if not home:
         raise Unreproducible(f"{agent.title} has several homes, and nothing says which this session used.")
     return home
@@ -151,7 +151,7 @@ def _likely_home(agent: Agent, transcript: Transcript | None) -> Path:
 
 def _home_holding(agent: Agent, transcript: Path) -> Path | None:
     """None for a file that has been copied out of its home."""
-    known = {*homes.known(agent), agent.standard_home()}
+    known = {*homes.known_homes(agent), agent.standard_home()}
     for folder in transcript.parents:
         if folder in known or CLIS[agent.name].is_home_of(folder, transcript):
             return folder
@@ -160,7 +160,7 @@ def _home_holding(agent: Agent, transcript: Path) -> Path | None:
 
 def _from_settings(agent: Agent, home: Path, folder: Path | None) -> dict[str, str]:
     """The environment that a session in this home and folder would have, by `connect` and the agent's settings."""
-    known = homes.known(agent)
+    known = homes.known_homes(agent)
     variables = {}
     if home in known:
         variables = known[home]
@@ -169,21 +169,21 @@ def _from_settings(agent: Agent, home: Path, folder: Path | None) -> dict[str, s
     return variables | CLIS[agent.name].configured(home, folder)
 
 
-def environment(account: Account, session: Session | None = None) -> dict[str, str]:
+def account_environment(account: Account, session: Session | None = None) -> dict[str, str]:
     """The account's surroundings with their credentials. Those come only from an environment with its endpoint."""
     needs = account.needs
     wanted = [*needs.endpoint, *needs.companions, *needs.credentials, account.agent.home_variable]
-    noted = chosen(account.noted, wanted)
+    noted = select_variables(account.noted, wanted)
     plain = _without_withheld(noted)
     withheld = noted.keys() - plain.keys()
     required = set(needs.required) | withheld.difference(needs.optional)
 
-    lenders = _able_lenders(account, session, required)
-    credentials = _borrow_credentials(account, lenders, required, plain)
+    lenders = _usable_sources(account, session, required)
+    credentials = _nearest_credentials(account, lenders, required, plain)
     companions: dict[str, str] = {}
     if not _was_noted_by_hook(account, session):  # so nothing says which proxy or certificates this work needs
         for lender in reversed(lenders):
-            companions |= chosen(lender, needs.companions)
+            companions |= select_variables(lender, needs.companions)
     return companions | plain | credentials
 
 
@@ -193,14 +193,14 @@ def _was_noted_by_hook(account: Account, session: Session | None) -> bool:
     return session.surroundings is not None
 
 
-def _without_withheld(surroundings: Surroundings) -> dict[str, str]:
+def _without_withheld(surroundings: Environment) -> dict[str, str]:
     return {name: value for name, value in surroundings.items() if not value.startswith(WITHHELD)}
 
 
-def _able_lenders(account: Account, session: Session | None, required: set[str]) -> list[dict[str, str]]:
+def _usable_sources(account: Account, session: Session | None, required: set[str]) -> list[dict[str, str]]:
     """The environments that have the account's endpoint and all that is required, the nearest first."""
     able = []
-    for surroundings in _lenders(account, session):
+    for surroundings in _credential_sources(account, session):
         if not _has_endpoint_of(account, surroundings):
             continue
         lender = _without_withheld(surroundings)
@@ -215,26 +215,26 @@ def _able_lenders(account: Account, session: Session | None, required: set[str])
     return []
 
 
-def _borrow_credentials(
+def _nearest_credentials(
     account: Account, lenders: list[dict[str, str]], required: set[str], plain: dict[str, str]
 ) -> dict[str, str]:
     """All from one lender: the nearest that has any."""
     names = [*required, *account.needs.credentials]
     for lender in lenders:
-        credentials = chosen(lender, names)
+        credentials = select_variables(lender, names)
         if credentials:
             # A borrowed option may define a provider, which names credentials of its own.
             further = account.cli.needs(account.home, plain | credentials)
-            return credentials | chosen(lender, further.credentials)
+            return credentials | select_variables(lender, further.credentials)
     return {}
 
 
-def _lenders(account: Account, session: Session | None) -> Iterator[Surroundings]:
+def _credential_sources(account: Account, session: Session | None) -> Iterator[Environment]:
     """The nearest first. A session lends to another project only if it ran under the default account."""
     agent = account.agent
-    loans = keyring.from_sessions(agent.name)
+    loans = keyring.session_credentials(agent.name)
     if session:
-        yield from _lenders_near(session, loans)
+        yield from _sources_near(session, loans)
 
     project = None
     if account.project:
@@ -245,7 +245,7 @@ def _lenders(account: Account, session: Session | None) -> Iterator[Surroundings
         return
 
     folder_environment = account.noted.get(FOLDER_ENVIRONMENT)
-    for shell in keyring.by_hand():
+    for shell in keyring.shell_environments():
         if shell.get(FOLDER_ENVIRONMENT) == folder_environment:
             yield shell
     if account.is_default and not folder_environment:
@@ -254,7 +254,7 @@ def _lenders(account: Account, session: Session | None) -> Iterator[Surroundings
                 yield loan.surroundings
 
 
-def _lenders_near(session: Session, loans: list[keyring.Loan]) -> Iterator[Surroundings]:
+def _sources_near(session: Session, loans: list[keyring.Credentials]) -> Iterator[Environment]:
     """The session itself, then the others in its checkout."""
     for loan in loans:
         if loan.session == session.key:
@@ -265,18 +265,18 @@ def _lenders_near(session: Session, loans: list[keyring.Loan]) -> Iterator[Surro
             yield loan.surroundings
 
 
-def _belongs_to_its_folder(agent: Agent, loan: keyring.Loan) -> bool:
+def _belongs_to_its_folder(agent: Agent, loan: keyring.Credentials) -> bool:
     account = _account(agent, agent.note(loan.surroundings), Path(loan.cwd))
     return bool(account.project) or FOLDER_ENVIRONMENT in loan.surroundings
 
 
-def _has_endpoint_of(account: Account, surroundings: Surroundings) -> bool:
+def _has_endpoint_of(account: Account, surroundings: Environment) -> bool:
     """Options are left aside: what they choose is in the home's own files, which name their own credentials."""
     theirs = Account(account.agent, account.agent.note(surroundings))
     their_endpoint = without_options(theirs.endpoint)
     return theirs.home == account.home and their_endpoint == without_options(account.endpoint)
 
 
-def without_options(surroundings: Surroundings) -> dict[str, str]:
+def without_options(surroundings: Environment) -> dict[str, str]:
     """Only the environment's variables."""
     return {name: value for name, value in surroundings.items() if not name.startswith(OPTION)}

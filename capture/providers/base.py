@@ -103,7 +103,7 @@ class BadAnswer(Exception):
 
 
 @dataclass(frozen=True)
-class Output:
+class CliOutput:
     code: int
     stdout: str
     stderr: str
@@ -131,7 +131,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Runner:
+class CliRunner:
     program: str
     environment: dict[str, str]
     folder: Path  # empty; files that the CLI needs go beside it
@@ -144,21 +144,21 @@ class Runner:
         path.write_text(content, encoding="utf-8")
         return str(path)
 
-    def without(self, *names: str) -> "Runner":
+    def without(self, *names: str) -> "CliRunner":
         kept = {name: value for name, value in self.environment.items() if name not in names}
         return replace(self, environment=kept)
 
-    def having(self, variables: dict[str, str]) -> "Runner":
+    def having(self, variables: dict[str, str]) -> "CliRunner":
         return replace(self, environment=self.environment | variables)
 
-    def send(self, *arguments: str, request: str) -> Output:
+    def send(self, *arguments: str, request: str) -> CliOutput:
         """A run that costs tokens."""
         try:
             return self.run(*arguments, stdin=request, seconds=CALL_SECONDS)
         except Failure as failure:
             raise Unanswered(failure.state, failure.reason) from failure
 
-    def run(self, *arguments: str, stdin: str = "", seconds: float = PROBE_SECONDS) -> Output:
+    def run(self, *arguments: str, stdin: str = "", seconds: float = PROBE_SECONDS) -> CliOutput:
         mark = self.environment[guard.MARK]
         guard_command = [sys.executable, "-I", guard.__file__, mark]
         leader = subprocess.Popen(guard_command, stdin=subprocess.PIPE, process_group=0)
@@ -175,19 +175,19 @@ class Runner:
                 process_group=leader.pid,
             ) as child:
                 try:
-                    stdout, stderr = _collect(child, seconds)
+                    stdout, stderr = _collect_output(child, seconds)
                 finally:
                     child.kill()
-                    guard.kill_marked(mark)
+                    guard.kill_marked_processes(mark)
                     os.killpg(leader.pid, signal.SIGKILL)  # last, so that the guard takes over if Pilot is killed here
-        return Output(child.returncode, _as_text(stdout), _as_text(stderr))
+        return CliOutput(child.returncode, _decode(stdout), _decode(stderr))
 
 
-def _as_text(output: bytearray) -> str:
+def _decode(output: bytearray) -> str:
     return output.decode(errors="replace")
 
 
-def _collect(child: "subprocess.Popen[bytes]", seconds: float) -> tuple[bytearray, bytearray]:
+def _collect_output(child: "subprocess.Popen[bytes]", seconds: float) -> tuple[bytearray, bytearray]:
     """Its output and its errors. Unlike `communicate`, this has a size limit, and ends when the child does."""
     deadline = time.monotonic() + seconds
     stdout = bytearray()
@@ -226,7 +226,7 @@ def _read_ready(selector: selectors.BaseSelector, timeout: float) -> bool:
     return bool(ready)
 
 
-def version(runner: Runner) -> str:
+def read_version(runner: CliRunner) -> str:
     """What it prints for `--version`. Raises Broken if it cannot do even that."""
     output = runner.run("--version")
     if output.code:
@@ -234,12 +234,12 @@ def version(runner: Runner) -> str:
     return output.stdout
 
 
-def not_signed_in(runner: Runner, probe: Output, command: str) -> Failure:
+def sign_in_failure(runner: CliRunner, probe: CliOutput, command: str) -> Failure:
     """Why a probe of the login failed: a crash also exits with 1."""
     if not NO_LOGIN.search(probe.stdout + probe.stderr):
         if probe.code != SIGNED_OUT_STATUS or probe.stderr.strip():
             return Broken(runner.program, probe.crash())
-        version(runner)  # raises Broken if it fails in silence at everything
+        read_version(runner)  # raises Broken if it fails in silence at everything
     return Failure(State.SIGNED_OUT, f"Not signed in. Run `{command}`.", cause=Cause.NO_LOGIN)
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from capture.providers import base, claude_accounts
-from capture.providers.base import BadAnswer, Cause, Failure, Output, Runner, State, Unreproducible
-from capture.providers.interface import chosen
-from capture.transcripts.reader import mapping, text
+from capture.providers.base import BadAnswer, Cause, CliOutput, CliRunner, Failure, State, Unreproducible
+from capture.providers.interface import select_variables
+from capture.transcripts.reader import as_dict, as_text
 from memories.text import parse_time
 
 TITLE = "Claude Code"
@@ -52,10 +52,10 @@ SIGNED_OUT_STATUSES = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 NO_MODEL = "<synthetic>"  # in the lines that report an error
 
 
-def sign_in(runner: Runner) -> Runner:
+def sign_in(runner: CliRunner) -> CliRunner:
     """A stored login wins over a key in the environment, unless the key is for the session's own endpoint."""
     candidates = [runner]
-    has_key = bool(chosen(runner.environment, claude_accounts.KEYS))
+    has_key = bool(select_variables(runner.environment, claude_accounts.KEYS))
     if has_key and not claude_accounts.has_own_endpoint(runner.environment):
         stored_login = runner.without(*claude_accounts.KEYS)
         candidates = [stored_login, runner]
@@ -63,21 +63,21 @@ def sign_in(runner: Runner) -> Runner:
         probe = _probe_login(candidate)
         if is_signed_in(probe):
             return candidate
-    raise base.not_signed_in(runner, probe, SIGN_IN)
+    raise base.sign_in_failure(runner, probe, SIGN_IN)
 
 
-def _probe_login(runner: Runner) -> Output:
+def _probe_login(runner: CliRunner) -> CliOutput:
     options = []
-    if claude_accounts.variables_in(_user_settings(runner)):
+    if claude_accounts.settings_variables(_user_settings(runner)):
         options = _settings_options(runner)
     return runner.run(*options, "auth", "status")
 
 
-def is_signed_in(probe: Output) -> bool:
+def is_signed_in(probe: CliOutput) -> bool:
     return probe.code == 0
 
 
-def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]) -> Output:
+def call(runner: CliRunner, instructions: str, request: str, schema: dict[str, Any]) -> CliOutput:
     runner = runner.having(ENVIRONMENT)
     arguments = [
         *OPTIONS,
@@ -96,16 +96,16 @@ def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]
 def _lacks_model(result: dict[str, Any]) -> bool:
     status = result.get("api_error_status")
     if status in (*REFUSED_STATUSES, *SIGNED_OUT_STATUSES):
-        return bool(base.MODEL_NOT_ENABLED.search(text(result.get("result"))))
+        return bool(base.MODEL_NOT_ENABLED.search(as_text(result.get("result"))))
     return bool(status == HTTPStatus.NOT_FOUND)
 
 
-def _user_settings(runner: Runner) -> dict[str, Any]:
+def _user_settings(runner: CliRunner) -> dict[str, Any]:
     home = runner.environment.get(HOME_VARIABLE) or HOME
     return claude_accounts.user_settings(Path(home).expanduser())
 
 
-def _settings_options(runner: Runner) -> list[str]:
+def _settings_options(runner: CliRunner) -> list[str]:
     """The `env` of the user's settings wins over the environment, so settings of Pilot's own must win over that."""
     ours = runner.environment
     user_settings = _user_settings(runner)
@@ -114,12 +114,12 @@ def _settings_options(runner: Runner) -> list[str]:
 
     variables = {}
     differing = []
-    for name, theirs in chosen(claude_accounts.variables_in(user_settings), governing).items():
+    for name, theirs in select_variables(claude_accounts.settings_variables(user_settings), governing).items():
         if name not in ours:
             variables[name] = ""
         elif ours[name] != theirs:
             differing.append(name)
-    for name, value in chosen(ours, [*account.endpoint, *differing]).items():
+    for name, value in select_variables(ours, [*account.endpoint, *differing]).items():
         if name not in runner.secret_names:
             variables[name] = value
     settings: dict[str, Any] = {"env": variables | ENVIRONMENT}
@@ -127,7 +127,7 @@ def _settings_options(runner: Runner) -> list[str]:
         return ["--settings", runner.file("settings.json", json.dumps(settings))]
 
     # A credential may not go in that file, so the user's settings are left out altogether.
-    if user_settings.get("apiKeyHelper") and not chosen(ours, claude_accounts.KEYS):
+    if user_settings.get("apiKeyHelper") and not select_variables(ours, claude_accounts.KEYS):
         raise Unreproducible("Its headers or proxy differ from those that go with your apiKeyHelper.")
     for name in KEPT_SETTINGS:
         if name in user_settings:
@@ -135,13 +135,13 @@ def _settings_options(runner: Runner) -> list[str]:
     return ["--setting-sources", "", "--settings", runner.file("settings.json", json.dumps(settings))]
 
 
-def _model(output: Output) -> str:
+def _model(output: CliOutput) -> str:
     """The one that ran. Settings can put another in the place of `--model haiku`."""
     models = []
     for line in output.of_type("assistant"):
-        message = mapping(line.get("message"))
-        models.append(text(message.get("model")))
-    models += mapping(_result(output).get("modelUsage"))
+        message = as_dict(line.get("message"))
+        models.append(as_text(message.get("model")))
+    models += as_dict(_result(output).get("modelUsage"))
     for model in models:
         if model and model != NO_MODEL:
             return model
@@ -152,18 +152,18 @@ def is_low_cost(model: str) -> bool:
     return "haiku" in model.lower()
 
 
-def _result(output: Output) -> dict[str, Any]:
+def _result(output: CliOutput) -> dict[str, Any]:
     results = output.of_type("result")
     if not results:
         return {}
     return results[0]
 
 
-def tokens(output: Output) -> int:
+def tokens(output: CliOutput) -> int:
     return base.count_tokens(_result(output).get("usage"), *USAGE)
 
 
-def answer(output: Output) -> object:
+def answer(output: CliOutput) -> object:
     result = _result(output)
     if not result:
         if "unknown option" in output.stderr:  # the program is too old
@@ -174,7 +174,7 @@ def answer(output: Output) -> object:
     raise _why_unanswered(output, result)
 
 
-def _why_unanswered(output: Output, result: dict[str, Any]) -> Failure | BadAnswer:
+def _why_unanswered(output: CliOutput, result: dict[str, Any]) -> Failure | BadAnswer:
     message = str(result.get("result") or result.get("subtype"))
     status = result.get("api_error_status")
     cause = result.get("api_error")
@@ -199,9 +199,9 @@ def _why_unanswered(output: Output, result: dict[str, Any]) -> Failure | BadAnsw
     return base.outage(message)
 
 
-def _reset_time(output: Output, message: str) -> datetime | None:
+def _reset_time(output: CliOutput, message: str) -> datetime | None:
     for line in output.objects():
-        limit = mapping(line.get("rate_limit_info"))
+        limit = as_dict(line.get("rate_limit_info"))
         reset = parse_time(limit.get("resetsAt"))
         if reset:
             return reset

@@ -6,12 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capture.agents import AGENTS, OPTION, WITHHELD, Surroundings
+from capture.agents import AGENTS, OPTION, WITHHELD, Environment
 from capture.providers import programs
 from capture.providers.base import Unreproducible
-from capture.providers.interface import NETWORK, Clues, Needs, chosen, variables_used_by
+from capture.providers.interface import (
+    NETWORK_VARIABLES,
+    AccountClues,
+    AccountVariables,
+    select_variables,
+    variables_used_by,
+)
 from capture.transcripts.claude import ANTHROPIC, CUSTOM_ENDPOINT
-from capture.transcripts.reader import mapping, text
+from capture.transcripts.reader import as_dict, as_text
 from memories import decoding, files, git
 
 MAX_SETTINGS_BYTES = 16 << 20
@@ -25,7 +31,7 @@ KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 SECRETS = (*KEYS, "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE")
 GATEWAY = ("ANTHROPIC_BASE_URL", "ANTHROPIC_UNIX_SOCKET")
 COMPANIONS = (
-    *NETWORK,
+    *NETWORK_VARIABLES,
     "CLAUDE_CODE_CLIENT_CERT",
     "CLAUDE_CODE_CLIENT_KEY",
     "CLAUDE_CODE_CERT_STORE",
@@ -41,7 +47,7 @@ COMPANIONS = (
     "DISABLE_AUTOUPDATER",
     "DO_NOT_TRACK",
 )
-AWS = Needs(
+AWS = AccountVariables(
     endpoint=(
         "ANTHROPIC_BEDROCK_*",
         "ANTHROPIC_AWS_BASE_URL",
@@ -71,7 +77,7 @@ AWS = Needs(
         "AWS_CONTAINER_*",
     ),
 )
-GOOGLE = Needs(
+GOOGLE = AccountVariables(
     endpoint=(
         "ANTHROPIC_VERTEX_*",
         "ANTHROPIC_GOOGLE_CLOUD_*",
@@ -83,7 +89,7 @@ GOOGLE = Needs(
     companions=("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"),
     credentials=(),
 )
-FOUNDRY = Needs(
+FOUNDRY = AccountVariables(
     endpoint=("ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE", "CLAUDE_CODE_SKIP_FOUNDRY_AUTH"),
     companions=("AZURE_CLIENT_ID", "AZURE_TENANT_ID"),
     credentials=("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "AZURE_CLIENT_SECRET"),
@@ -115,7 +121,7 @@ SWITCHES_BY_PROVIDER = {
 }
 
 
-def _with_clouds(switches: list[str]) -> Needs:
+def _with_clouds(switches: list[str]) -> AccountVariables:
     endpoint = [*GATEWAY, *switches]
     companions = list(COMPANIONS)
     credentials = list(SECRETS)
@@ -124,7 +130,7 @@ def _with_clouds(switches: list[str]) -> Needs:
             endpoint += cloud.endpoint
             companions += cloud.companions
             credentials += cloud.credentials
-    return Needs(endpoint, companions, credentials)
+    return AccountVariables(endpoint, companions, credentials)
 
 
 ANY_ACCOUNT = _with_clouds([ANY_SWITCH, *CLOUDS])
@@ -135,65 +141,65 @@ NOTED = replace(
 )
 
 
-def needs(home: Path, noted: Surroundings) -> Needs:
+def needs(home: Path, noted: Environment) -> AccountVariables:
     """A cloud's variables count only while it is switched on: many projects have an AWS profile."""
     found = _with_clouds(_switches(noted))
-    helper = text(user_settings(home).get("apiKeyHelper"))
+    helper = as_text(user_settings(home).get("apiKeyHelper"))
     credentials = [*found.credentials, *variables_used_by(helper)]
     if has_own_endpoint(noted):
         return replace(found, credentials=credentials)
     return replace(found, credentials=credentials, optional=KEYS)
 
 
-def has_own_endpoint(surroundings: Surroundings) -> bool:
-    return bool(chosen(surroundings, GATEWAY) or _switches(surroundings))
+def has_own_endpoint(surroundings: Environment) -> bool:
+    return bool(select_variables(surroundings, GATEWAY) or _switches(surroundings))
 
 
-def own_endpoints(home: Path, noted: Surroundings) -> list[str]:
-    return [*chosen(noted, GATEWAY).values(), *_switches(noted)]
+def own_endpoints(home: Path, noted: Environment) -> list[str]:
+    return [*select_variables(noted, GATEWAY).values(), *_switches(noted)]
 
 
-def _switches(surroundings: Surroundings) -> list[str]:
+def _switches(surroundings: Environment) -> list[str]:
     """Those that are on, and may choose a provider."""
     switched_on = []
-    for name, value in chosen(surroundings, [ANY_SWITCH]).items():
+    for name, value in select_variables(surroundings, [ANY_SWITCH]).items():
         if name not in FEATURE_SWITCHES and value.lower() not in SWITCHED_OFF:
             switched_on.append(name)
     return switched_on
 
 
 def configured(home: Path, folder: Path | None) -> dict[str, str]:
-    variables = variables_in(user_settings(home))
+    variables = settings_variables(user_settings(home))
     is_projects_gateway = False
     for settings in _project_settings(home, folder):
-        of_project = variables_in(settings)
+        of_project = settings_variables(settings)
         variables |= of_project
-        if chosen(of_project, GATEWAY):
+        if select_variables(of_project, GATEWAY):
             is_projects_gateway = True
-    if is_projects_gateway and not chosen(variables, KEYS):
+    if is_projects_gateway and not select_variables(variables, KEYS):
         variables["ANTHROPIC_AUTH_TOKEN"] = WITHHELD  # its key is elsewhere, and the login must not stand in
     if folder:
         variables[PROJECT_FOLDER] = str(folder)
     return variables
 
 
-def project_with_account(home: Path, noted: Surroundings, folder: Path | None) -> Path | None:
+def project_with_account(home: Path, noted: Environment, folder: Path | None) -> Path | None:
     if PROJECT_FOLDER in noted:
         folder = Path(noted[PROJECT_FOLDER])
     needed = needs(home, noted)
     account_variables = [*GATEWAY, *CLOUDS, *needed.endpoint, *needed.credentials]
     for settings in _project_settings(home, folder):
-        if settings.get("apiKeyHelper") or chosen(variables_in(settings), account_variables):
+        if settings.get("apiKeyHelper") or select_variables(settings_variables(settings), account_variables):
             return folder
     return None
 
 
-def project_variables(home: Path, environment: Surroundings) -> list[str]:
+def project_variables(home: Path, environment: Environment) -> list[str]:
     names = [PROJECT_FOLDER]
     with suppress(Unreproducible, OSError):
         folder = Path(environment.get(PROJECT_FOLDER) or Path.cwd())
         for settings in _project_settings(home, folder):
-            for name, value in variables_in(settings).items():
+            for name, value in settings_variables(settings).items():
                 if environment.get(name) == value:
                     names.append(name)
     return names
@@ -208,7 +214,7 @@ def is_home_of(folder: Path, transcript: Path) -> bool:
     return has_files and transcript.is_relative_to(folder / "projects")
 
 
-def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
+def refine(home: Path, noted: Environment, clues: AccountClues) -> Environment:
     """With no key, the CLI sends the stored login to any endpoint. So a key that Pilot cannot see stops the call."""
     for switch in _switches(noted):
         if switch not in CLOUDS:
@@ -217,12 +223,12 @@ def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
         raise Unreproducible.at_another_endpoint(clues.provider)
     if noted.get(PROJECT_FOLDER):
         _refuse_project_helper(home, Path(noted[PROJECT_FOLDER]))
-    if has_own_endpoint(noted) and not chosen(noted, KEYS) and OWN_SETTINGS in noted:
+    if has_own_endpoint(noted) and not select_variables(noted, KEYS) and OWN_SETTINGS in noted:
         raise Unreproducible("Its endpoint's key came from `--settings`. Give it in ANTHROPIC_AUTH_TOKEN instead.")
     return noted
 
 
-def _fits_transcript(noted: Surroundings, clues: Clues) -> bool:
+def _fits_transcript(noted: Environment, clues: AccountClues) -> bool:
     """Whether these variables can lead to the provider that the transcript shows."""
     if not clues.provider:
         return True
@@ -246,8 +252,8 @@ def user_settings(home: Path) -> dict[str, Any]:
     return read_settings(home / "settings.json")
 
 
-def variables_in(settings: dict[str, Any]) -> dict[str, str]:
-    variables = mapping(settings.get("env"))
+def settings_variables(settings: dict[str, Any]) -> dict[str, str]:
+    variables = as_dict(settings.get("env"))
     return {name: str(value) for name, value in variables.items()}
 
 
@@ -257,7 +263,7 @@ def read_settings(path: Path) -> dict[str, Any]:
         source = decoding.decode_text(content).strip()
         if not source:
             return {}
-        return mapping(json.loads(source))
+        return as_dict(json.loads(source))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:

@@ -10,10 +10,10 @@ from typing import Any
 import tomlkit
 
 from capture.providers import base, codex_accounts, codex_models
-from capture.providers.base import BadAnswer, Cause, Failure, Output, Runner, State
+from capture.providers.base import BadAnswer, Cause, CliOutput, CliRunner, Failure, State
 from capture.providers.codex_accounts import Config
-from capture.providers.codex_models import CHEAP
-from capture.transcripts.reader import mapping, text
+from capture.providers.codex_models import CHEAP_MODEL
+from capture.transcripts.reader import as_dict, as_text
 from memories.redaction import redact
 
 TITLE = "Codex"
@@ -88,46 +88,46 @@ FAILURES = [
 ]
 
 
-def _config(runner: Runner) -> Config:
+def _config(runner: CliRunner) -> Config:
     home = runner.environment.get(HOME_VARIABLE) or HOME
-    return codex_accounts.config(Path(home).expanduser(), runner.options)
+    return codex_accounts.effective_config(Path(home).expanduser(), runner.options)
 
 
 def _has_own_endpoint(config: Config) -> bool:
-    return codex_accounts.is_custom(config) or bool(config.get("openai_base_url"))
+    return codex_accounts.has_custom_provider(config) or bool(config.get("openai_base_url"))
 
 
-def sign_in(runner: Runner) -> Runner:
+def sign_in(runner: CliRunner) -> CliRunner:
     """A stored login wins over a key in the environment, unless the key is for the session's own endpoint."""
     config = _config(runner)
     definition = codex_accounts.provider_definition(config)
-    if codex_accounts.is_custom(config) and not definition.get("requires_openai_auth"):
+    if codex_accounts.has_custom_provider(config) and not definition.get("requires_openai_auth"):
         return runner
-    has_key = codex_accounts.KEY in runner.environment
+    has_key = codex_accounts.API_KEY in runner.environment
     if has_key and _has_own_endpoint(config):
         return runner
-    stored = runner.without(codex_accounts.KEY)
+    stored = runner.without(codex_accounts.API_KEY)
     probe = stored.run("login", "status")
     if is_signed_in(probe):
         return stored
     if has_key:
         return runner
-    raise base.not_signed_in(stored, probe, SIGN_IN)  # `exec` would send the prompt regardless
+    raise base.sign_in_failure(stored, probe, SIGN_IN)  # `exec` would send the prompt regardless
 
 
-def is_signed_in(probe: Output) -> bool:
+def is_signed_in(probe: CliOutput) -> bool:
     return probe.code == 0
 
 
-def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]) -> Output:
+def call(runner: CliRunner, instructions: str, request: str, schema: dict[str, Any]) -> CliOutput:
     config = _config(runner)
     endpoint, credentials = _endpoint(config)
     runner = runner.having(credentials)
     settings = SETTINGS | _features_off(runner) | endpoint
     settings["model_instructions_file"] = runner.file("instructions.md", instructions)
-    schema_file = runner.file("schema.json", json.dumps(strict(schema)))
+    schema_file = runner.file("schema.json", json.dumps(strict_schema(schema)))
 
-    def run(model: str, chosen_settings: Config) -> Output:
+    def run(model: str, chosen_settings: Config) -> CliOutput:
         arguments = ["exec", *OPTIONS, "-m", model, "--output-schema", schema_file]
         for key, value in chosen_settings.items():
             arguments += ["-c", f"{key}={_toml(value)}"]
@@ -135,7 +135,7 @@ def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]
         return replace(output, model=model)
 
     output = None
-    for entry in codex_models.candidates(runner, config):
+    for entry in codex_models.candidate_models(runner, config):
         model = str(entry["slug"])
         # There is no flag for "no tools", but a catalogue whose model has none does it. OpenAI may refuse that.
         catalogue = json.dumps({"models": [entry | NO_TOOLS]})
@@ -150,7 +150,7 @@ def call(runner: Runner, instructions: str, request: str, schema: dict[str, Any]
     return output
 
 
-def _features_off(runner: Runner) -> Config:
+def _features_off(runner: CliRunner) -> Config:
     """Only those that this version has, since an unknown feature is fatal."""
     listed = set()
     for line in runner.run("features", "list").stdout.splitlines():
@@ -159,7 +159,7 @@ def _features_off(runner: Runner) -> Config:
     return {f"features.{name}": False for name in FEATURES_OFF if name in listed}
 
 
-def _has_refused_catalogue(output: Output) -> bool:
+def _has_refused_catalogue(output: CliOutput) -> bool:
     if output.code == 0:
         return False
     error = _error(output)
@@ -171,9 +171,9 @@ def _endpoint(config: Config) -> tuple[Config, dict[str, str]]:
     _refuse_credential_in_address(config)
     settings = {key: config[key] for key in CARRIED if key in config}
     for key in OPT_OUTS:
-        if mapping(config.get(key)).get("enabled") is False:
+        if as_dict(config.get(key)).get("enabled") is False:
             settings[f"{key}.enabled"] = False
-    if not codex_accounts.is_custom(config):
+    if not codex_accounts.has_custom_provider(config):
         return settings, {}
 
     name = codex_accounts.provider_name(config)
@@ -193,20 +193,20 @@ def _move_credentials_out(definition: Config) -> dict[str, str]:
     if token:
         variable = definition.setdefault("env_key", "PILOT_PROVIDER_KEY")
         variables[variable] = str(token)
-    headers = mapping(definition.pop("http_headers", None))
+    headers = as_dict(definition.pop("http_headers", None))
     for number, (header, value) in enumerate(headers.items()):
         variable = f"PILOT_PROVIDER_HEADER_{number}"
         variables[variable] = str(value)
-        from_variables = mapping(definition.get("env_http_headers"))
+        from_variables = as_dict(definition.get("env_http_headers"))
         definition["env_http_headers"] = {header: variable} | from_variables
     return variables
 
 
 def _refuse_credential_in_address(config: Config) -> None:
     definition = codex_accounts.provider_definition(config)
-    addresses = [text(config.get(key)) for key in codex_accounts.ADDRESSES]
-    addresses.append(text(definition.get("base_url")))
-    for name, value in mapping(definition.get("query_params")).items():
+    addresses = [as_text(config.get(key)) for key in codex_accounts.ADDRESSES]
+    addresses.append(as_text(definition.get("base_url")))
+    for name, value in as_dict(definition.get("query_params")).items():
         addresses.append(f"?{name}={value}")
     for address in addresses:
         if redact(address) != address:
@@ -214,17 +214,17 @@ def _refuse_credential_in_address(config: Config) -> None:
             raise Failure(State.UNAVAILABLE, f"{reason} Use env_key or env_http_headers.")
 
 
-def strict(schema: dict[str, Any]) -> dict[str, Any]:
+def strict_schema(schema: dict[str, Any]) -> dict[str, Any]:
     """A JSON schema for OpenAI's strict mode: every field is required, with no default, and there is no other."""
     result = dict(schema)
     result.pop("default", None)
     for keyword in ("properties", "$defs"):
         if keyword in schema:
-            result[keyword] = {name: strict(part) for name, part in schema[keyword].items()}
+            result[keyword] = {name: strict_schema(part) for name, part in schema[keyword].items()}
     if "items" in schema:
-        result["items"] = strict(schema["items"])
+        result["items"] = strict_schema(schema["items"])
     if "anyOf" in schema:
-        result["anyOf"] = list(map(strict, schema["anyOf"]))
+        result["anyOf"] = list(map(strict_schema, schema["anyOf"]))
     if schema.get("type") == "object":
         result["required"] = list(schema["properties"])
         result["additionalProperties"] = False
@@ -232,7 +232,7 @@ def strict(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_low_cost(model: str) -> bool:
-    return bool(CHEAP.search(model))
+    return bool(CHEAP_MODEL.search(model))
 
 
 def _toml(value: object) -> str:
@@ -243,14 +243,14 @@ def _toml(value: object) -> str:
     return "{" + ", ".join(pairs) + "}"
 
 
-def tokens(output: Output) -> int:
+def tokens(output: CliOutput) -> int:
     total = 0
     for line in output.objects():
         total += base.count_tokens(line.get("usage"), "input_tokens", "output_tokens")
     return total
 
 
-def answer(output: Output) -> object:
+def answer(output: CliOutput) -> object:
     if not output.of_type("turn.completed"):
         raise _why_failed(_error(output))
     message = _last_message(output)
@@ -262,21 +262,21 @@ def answer(output: Output) -> object:
     raise BadAnswer
 
 
-def _last_message(output: Output) -> str:
+def _last_message(output: CliOutput) -> str:
     message = ""
     for line in output.objects():
-        item = mapping(line.get("item"))
+        item = as_dict(line.get("item"))
         if item.get("type") == "agent_message":
-            message = text(item.get("text"))
+            message = as_text(item.get("text"))
     return message
 
 
-def _error(output: Output) -> str:
+def _error(output: CliOutput) -> str:
     failures = output.of_type("turn.failed")
     if not failures:
         return output.complaint()
-    error = mapping(failures[-1].get("error"))
-    return text(error.get("message"))
+    error = as_dict(failures[-1].get("error"))
+    return as_text(error.get("message"))
 
 
 def _why_failed(message: str) -> Failure | BadAnswer:

@@ -7,17 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capture.agents import OPTION, PINNED, PROGRAM, WITHHELD, Surroundings
+from capture.agents import OPTION, PINNED, PROGRAM, WITHHELD, Environment
 from capture.providers.base import Unreproducible
-from capture.providers.interface import NETWORK, Clues, Needs, chosen, variables_used_by
-from capture.transcripts.reader import mapping, text
+from capture.providers.interface import (
+    NETWORK_VARIABLES,
+    AccountClues,
+    AccountVariables,
+    select_variables,
+    variables_used_by,
+)
+from capture.transcripts.reader import as_dict, as_text
 from memories import decoding, files
 
 Config = dict[str, Any]
 
 MAX_CONFIG_BYTES = 16 << 20
 PIN_CHARS = 8
-KEY = "CODEX_API_KEY"
+API_KEY = "CODEX_API_KEY"
 OPENAI = "openai"
 OPENAIS_MODEL = re.compile(r"(?!gpt-oss)(?:gpt-|chatgpt-|codex-|o\d)[\w.-]*")
 BEDROCK = "amazon-bedrock"
@@ -45,7 +51,7 @@ def _overrides_of(*keys: str) -> list[str]:
 
 
 DEFINITIONS = _overrides_of("model_providers*")
-NOTED = Needs(
+NOTED = AccountVariables(
     endpoint=[
         "OPENAI_BASE_URL",
         "CODEX_OSS_BASE_URL",
@@ -54,22 +60,29 @@ NOTED = Needs(
         *DEFINITIONS,
         *_overrides_of(*ADDRESSES, "model_provider"),
     ],
-    companions=[*NETWORK, "CODEX_CA_CERTIFICATE", "OPENAI_ORGANIZATION", "OPENAI_PROJECT", "DO_NOT_TRACK", DAEMON],
-    credentials=[KEY, *DEFINITIONS],
-    optional=[KEY],
+    companions=[
+        *NETWORK_VARIABLES,
+        "CODEX_CA_CERTIFICATE",
+        "OPENAI_ORGANIZATION",
+        "OPENAI_PROJECT",
+        "DO_NOT_TRACK",
+        DAEMON,
+    ],
+    credentials=[API_KEY, *DEFINITIONS],
+    optional=[API_KEY],
 )
 
 
-def needs(home: Path, noted: Surroundings) -> Needs:
-    settings = config(home, noted)
+def needs(home: Path, noted: Environment) -> AccountVariables:
+    settings = effective_config(home, noted)
     definition = provider_definition(settings)
     required = []
     if definition.get("env_key"):
-        required.append(text(definition["env_key"]))
+        required.append(as_text(definition["env_key"]))
 
     credentials = [*NOTED.credentials, *required]
-    headers = mapping(definition.get("env_http_headers"))
-    credentials += map(text, headers.values())
+    headers = as_dict(definition.get("env_http_headers"))
+    credentials += map(as_text, headers.values())
     if provider_name(settings) == BEDROCK:
         credentials.append("AWS_*")
     credentials += variables_used_by(_helper_command(definition))
@@ -78,27 +91,27 @@ def needs(home: Path, noted: Surroundings) -> Needs:
 
 def _helper_command(definition: Config) -> str:
     """The command, if any, that prints a provider's token."""
-    helper = mapping(definition.get("auth"))
+    helper = as_dict(definition.get("auth"))
     words = [helper.get("command", ""), *helper.get("args", [])]
     return " ".join(map(str, words))
 
 
-def own_endpoints(home: Path, noted: Surroundings) -> list[str]:
-    settings = config(home, noted)
-    if is_custom(settings):
+def own_endpoints(home: Path, noted: Environment) -> list[str]:
+    settings = effective_config(home, noted)
+    if has_custom_provider(settings):
         return [provider_name(settings)]
-    return [text(address) for address in chosen(settings, ADDRESSES).values()]
+    return [as_text(address) for address in select_variables(settings, ADDRESSES).values()]
 
 
 def configured(home: Path, folder: Path | None) -> dict[str, str]:
     return {}  # its configuration sets no variables
 
 
-def project_with_account(home: Path, noted: Surroundings, folder: Path | None) -> Path | None:
+def project_with_account(home: Path, noted: Environment, folder: Path | None) -> Path | None:
     return None  # a project's configuration may not choose an endpoint
 
 
-def project_variables(home: Path, environment: Surroundings) -> list[str]:
+def project_variables(home: Path, environment: Environment) -> list[str]:
     return []
 
 
@@ -106,7 +119,7 @@ def pin(home: Path) -> dict[str, str]:
     """For each profile and provider, since only the rollout says which the session used."""
     pins = {}
     for profile in _profiles(home):
-        settings = config(home, {PROFILE: profile})
+        settings = effective_config(home, {PROFILE: profile})
         for provider in {OPENAI, *_definitions(settings)}:
             address = repr(_address_of(provider, settings))
             digest = hashlib.sha256(address.encode()).hexdigest()
@@ -121,7 +134,7 @@ def _pin_key(profile: str, provider: str) -> str:
 def _address_of(provider: str, settings: Config) -> object:
     if provider == OPENAI:
         return [settings.get(key) for key in ADDRESSES]
-    definition = mapping(_definitions(settings).get(provider))
+    definition = as_dict(_definitions(settings).get(provider))
     return definition.get("base_url")
 
 
@@ -131,8 +144,8 @@ def _profiles(home: Path) -> list[str]:
     return [NO_PROFILE, *names]
 
 
-def _profile_in(surroundings: Surroundings) -> str:
-    named = chosen(surroundings, PROFILES)
+def _profile_in(surroundings: Environment) -> str:
+    named = select_variables(surroundings, PROFILES)
     return next(iter(named.values()), NO_PROFILE)
 
 
@@ -141,7 +154,7 @@ def is_home_of(folder: Path, transcript: Path) -> bool:
     return has_files and transcript.relative_to(folder).parts[0] in TRANSCRIPT_FOLDERS
 
 
-def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
+def refine(home: Path, noted: Environment, clues: AccountClues) -> Environment:
     """A rollout names its provider and model, but not its profile."""
     refined = dict(noted)
     is_command_line_known = PROGRAM in noted and DAEMON not in noted
@@ -150,10 +163,10 @@ def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
         if profile:
             refined[PROFILE] = profile
 
-    settings = config(home, refined)
+    settings = effective_config(home, refined)
     provider = clues.provider or provider_name(settings)
     is_defined = provider in BUILT_IN or provider in _definitions(settings)
-    if not is_defined and not chosen(noted, DEFINITIONS):
+    if not is_defined and not select_variables(noted, DEFINITIONS):
         raise Unreproducible(f"It ran on the provider {provider}, which {home}/config.toml does not define.")
     pin_key = _pin_key(_profile_in(refined), provider)
     if pin_key in noted and noted[pin_key] != pin(home).get(pin_key):
@@ -170,17 +183,17 @@ def refine(home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
     return refined
 
 
-def _likely_profile(home: Path, clues: Clues) -> str:
+def _likely_profile(home: Path, clues: AccountClues) -> str:
     """NO_PROFILE if the base configuration fits. Raises Unreproducible if several fit that go to different places."""
     if not clues.provider:
         return NO_PROFILE
     with_its_provider = {}
     with_its_model = {}
     for profile in _profiles(home):
-        settings = config(home, {PROFILE: profile})
+        settings = effective_config(home, {PROFILE: profile})
         if provider_name(settings) != clues.provider:
             continue
-        endpoint = repr((provider_definition(settings), chosen(settings, ADDRESSES)))
+        endpoint = repr((provider_definition(settings), select_variables(settings, ADDRESSES)))
         with_its_provider[profile] = endpoint
         if settings.get("model") in (clues.model, None):
             with_its_model[profile] = endpoint
@@ -192,10 +205,10 @@ def _likely_profile(home: Path, clues: Clues) -> str:
     return next(iter(endpoints), NO_PROFILE)
 
 
-def config(home: Path, surroundings: Surroundings) -> Config:
+def effective_config(home: Path, surroundings: Environment) -> Config:
     """The base configuration, under the profile's, under what the command line sets."""
     merged = read_config(home / "config.toml")
-    profile = _profile_in(surroundings) or text(merged.get("profile"))
+    profile = _profile_in(surroundings) or as_text(merged.get("profile"))
     if profile:
         merged = _with_profile(merged, home, profile)
     for name, value in surroundings.items():
@@ -207,29 +220,29 @@ def config(home: Path, surroundings: Surroundings) -> Config:
 
 def _with_profile(settings: Config, home: Path, profile: str) -> Config:
     """A profile is a file of its own or, in older versions, a table in the base configuration."""
-    tables = mapping(settings.get("profiles"))
+    tables = as_dict(settings.get("profiles"))
     path = home / f"{profile}{PROFILE_SUFFIX}"
     if not path.exists() and profile not in tables:
         raise Unreproducible(f"It ran under the profile {profile}, and {path} is gone.")
-    settings = _layered(settings, mapping(tables.get(profile)))
+    settings = _layered(settings, as_dict(tables.get(profile)))
     return _layered(settings, read_config(path))
 
 
 def provider_name(settings: Config) -> str:
-    return text(settings.get("model_provider")) or OPENAI
+    return as_text(settings.get("model_provider")) or OPENAI
 
 
 def provider_definition(settings: Config) -> Config:
     name = provider_name(settings)
-    return mapping(_definitions(settings).get(name))
+    return as_dict(_definitions(settings).get(name))
 
 
-def is_custom(settings: Config) -> bool:
+def has_custom_provider(settings: Config) -> bool:
     return provider_name(settings) != OPENAI
 
 
 def _definitions(settings: Config) -> Config:
-    return mapping(settings.get("model_providers"))
+    return as_dict(settings.get("model_providers"))
 
 
 def read_config(path: Path) -> Config:

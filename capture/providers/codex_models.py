@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 
-from capture.providers import codex_accounts as accounts
-from capture.providers.base import Runner
+from capture.providers import codex_accounts
+from capture.providers.base import CliRunner
 from capture.providers.codex_accounts import Config
-from capture.transcripts.reader import mapping, mappings, text
+from capture.transcripts.reader import as_dict, as_dicts, as_text
 
-CHEAP = re.compile(r"\b(?:luna|mini|nano|affordable)\b", re.IGNORECASE)
+CHEAP_MODEL = re.compile(r"\b(?:luna|mini|nano|affordable)\b", re.IGNORECASE)
 BUNDLED = "--bundled"  # the catalogue that came with the program, and not the service's
 # The least that a catalogue's entry must have, for a model that Codex does not know.
 UNKNOWN_MODEL: Config = {
@@ -25,10 +25,12 @@ UNKNOWN_MODEL: Config = {
 }
 
 
-def candidates(runner: Runner, config: Config) -> Iterator[Config]:
+def candidate_models(runner: CliRunner, config: Config) -> Iterator[Config]:
     """The catalogue's entries for the models to try, the cheapest first and the session's own last."""
-    if accounts.is_custom(config) and config.get("model"):  # only the user knows which models their provider has
-        entries = [_entry_of(runner, text(config["model"]))]
+    if codex_accounts.has_custom_provider(config) and config.get(
+        "model"
+    ):  # only the user knows which models their provider has
+        entries = [_entry_of(runner, as_text(config["model"]))]
     else:
         entries = _cheap_models(runner)
     yield from entries
@@ -36,16 +38,16 @@ def candidates(runner: Runner, config: Config) -> Iterator[Config]:
         yield _entry_of(runner, runner.session_model)
 
 
-def _entry_of(runner: Runner, model: str) -> Config:
+def _entry_of(runner: CliRunner, model: str) -> Config:
     for entry in _catalogue(runner, BUNDLED):
         if entry.get("slug") == model:
             return entry
     return UNKNOWN_MODEL | {"slug": model, "display_name": model}
 
 
-def _cheap_models(runner: Runner) -> list[Config]:
+def _cheap_models(runner: CliRunner) -> list[Config]:
     # The service's list is fetched from the base configuration's endpoint, which an option may have replaced.
-    may_ask_service = runner.options.keys() <= {accounts.DAEMON}
+    may_ask_service = runner.options.keys() <= {codex_accounts.DAEMON}
     entries = []
     if may_ask_service:
         entries = list(filter(_is_cheap, _catalogue(runner)))
@@ -54,13 +56,13 @@ def _cheap_models(runner: Runner) -> list[Config]:
 
 def _is_cheap(entry: Config) -> bool:
     is_current = entry.get("visibility") == "list" and not entry.get("upgrade")
-    return is_current and bool(CHEAP.search(f"{entry.get('slug')} {entry.get('description')}"))
+    return is_current and bool(CHEAP_MODEL.search(f"{entry.get('slug')} {entry.get('description')}"))
 
 
-def _catalogue(runner: Runner, *flags: str) -> list[Config]:
+def _catalogue(runner: CliRunner, *flags: str) -> list[Config]:
     try:
         output = runner.run("debug", "models", *flags)
-        catalogue = mapping(json.loads(output.stdout))
+        catalogue = as_dict(json.loads(output.stdout))
     except ValueError:
         return []
-    return mappings(catalogue.get("models"))
+    return as_dicts(catalogue.get("models"))

@@ -57,7 +57,7 @@ BY_STATE: dict[str, Condition] = {
 
 
 @dataclass(frozen=True)
-class Standing:
+class ConditionReport:
     provider: Provider
     state: str  # the coarser term that the API has always had
     condition: Condition
@@ -71,7 +71,7 @@ class Standing:
 
     @property
     def explanation(self) -> str:
-        name = agents.title(self.provider.agent)
+        name = agents.agent_title(self.provider.agent)
         if self.provider.account:
             name += f" ({self.provider.account})"
         reason = self.reason or f"{self.condition.label}."
@@ -80,19 +80,19 @@ class Standing:
         return f"{name}: {reason}"
 
 
-def of(provider: Provider) -> Standing:
+def report_condition(provider: Provider) -> ConditionReport:
     """From what is recorded: it runs nothing."""
     if not provider.allowed:
         reason = f"Nothing is sent to it until `pilot-memory connect {provider.agent}`."
-        return Standing(provider, State.DISCONNECTED.value, Condition.DISCONNECTED, reason)
+        return ConditionReport(provider, State.DISCONNECTED.value, Condition.DISCONNECTED, reason)
     if not providers.program(provider):
         reason = providers.not_found(provider.agent)
-        return Standing(provider, State.MISSING.value, Condition.MISSING, reason)
+        return ConditionReport(provider, State.MISSING.value, Condition.MISSING, reason)
     condition = _condition(provider)
     retry_at = None
     if provider.is_resting:
         retry_at = provider.retry_at
-    return Standing(
+    return ConditionReport(
         provider,
         provider.state,
         condition,
@@ -122,7 +122,7 @@ def _remedy(provider: Provider, condition: Condition) -> str:
     if provider.cause == Cause.NO_LOGIN:  # its reason names the command
         return ""
     return REMEDIES.get(condition, "").format(
-        title=agents.title(provider.agent),
+        title=agents.agent_title(provider.agent),
         program=provider.agent,
         sign_in=interface.CLIS[provider.agent].SIGN_IN,
     )

@@ -8,7 +8,7 @@ from contextlib import suppress
 MARK = "PILOT_MEMORY_SYNTHESIS"  # in a provider's environment; its value is the call's scratch folder
 
 
-def kill_marked(folder: str) -> None:
+def kill_marked_processes(folder: str) -> None:
     """A descendant can leave the process group, but it still carries the mark."""
     import psutil
 
@@ -29,7 +29,7 @@ if __name__ == "__main__":
     try:
         import shutil
 
-        kill_marked(sys.argv[1])
+        kill_marked_processes(sys.argv[1])
         shutil.rmtree(sys.argv[1], ignore_errors=True)
     finally:
         os.killpg(0, signal.SIGKILL)  # its own group

@@ -3,31 +3,31 @@
 import os
 from pathlib import Path
 
-from capture.agents import FOLDER_ENVIRONMENT, WITHHELD, Agent, Surroundings
+from capture.agents import FOLDER_ENVIRONMENT, WITHHELD, Agent, Environment
 from capture.models import Provider
 from capture.providers import keyring
 from capture.providers.interface import CLIS
 
 KEYS_UNKNOWN = "keys unknown"  # release 0.1 noted a gateway, but not whether it has a key
 
-Noted = dict[str, str]
-Homes = dict[str, Noted | None]  # by path; None for a home that the user has disconnected
+NotedEnvironment = dict[str, str]
+Homes = dict[str, NotedEnvironment | None]  # by path; None for a home that the user has disconnected
 
 
-def connect(agent: Agent) -> None:
+def connect_home(agent: Agent) -> None:
     """The home that this environment names."""
     provider = Provider.of(agent.name)
-    noted = _note(agent, os.environ)
+    noted = _note_user_environment(agent, os.environ)
     noted["PATH"] = os.environ.get("PATH", "")
-    homes = recorded(agent, provider)
+    homes = recorded_homes(agent, provider)
     homes[str(agent.home(os.environ))] = noted
     Provider(name=agent.name, environment=noted, homes=homes).save()
 
 
-def disconnect(agent: Agent) -> None:
+def disconnect_home(agent: Agent) -> None:
     """The home that this environment names. With the last one, nothing goes to the agent any more."""
     provider = Provider.of(agent.name)
-    homes = recorded(agent, provider)
+    homes = recorded_homes(agent, provider)
     homes[str(agent.home(os.environ))] = None
     provider.homes = homes
     provider.allowed = any(noted is not None for noted in homes.values())
@@ -36,38 +36,38 @@ def disconnect(agent: Agent) -> None:
     provider.save()
 
 
-def leave_out(agent: Agent) -> None:
+def disallow_agent(agent: Agent) -> None:
     Provider(name=agent.name, allowed=False).save()
 
 
-def connected(agent: Agent) -> dict[Path, Noted]:
+def connected_homes(agent: Agent) -> dict[Path, NotedEnvironment]:
     provider = Provider.of(agent.name)
     homes = {}
-    for home, noted in recorded(agent, provider).items():
+    for home, noted in recorded_homes(agent, provider).items():
         if noted is not None:
             homes[Path(home)] = noted
     return homes
 
 
-def known(agent: Agent) -> dict[Path, Noted]:
-    """Those that are connected or, before the first `connect`, the one that the user's own shell names."""
-    homes = connected(agent)
+def known_homes(agent: Agent) -> dict[Path, NotedEnvironment]:
+    """Those that are connected or, before the first `connect_home`, the one that the user's own shell names."""
+    homes = connected_homes(agent)
     if homes:
         return homes
-    shell: Surroundings = next(iter(keyring.by_hand()), {})
-    return {agent.home(shell): _note(agent, shell)}
+    shell: Environment = next(iter(keyring.shell_environments()), {})
+    return {agent.home(shell): _note_user_environment(agent, shell)}
 
 
-def is_allowed(agent: Agent, home: Path) -> bool:
+def is_home_allowed(agent: Agent, home: Path) -> bool:
     provider = Provider.of(agent.name)
     folder = str(home)
     is_disconnected = folder in provider.homes and provider.homes[folder] is None
     return provider.allowed and not is_disconnected
 
 
-def default(agent: Agent) -> Path | None:
+def default_home(agent: Agent) -> Path | None:
     """The standard folder or, for someone who has moved it, the only one that they have."""
-    homes = known(agent)
+    homes = known_homes(agent)
     standard = agent.standard_home()
     if standard in homes:
         return standard
@@ -82,7 +82,7 @@ def default(agent: Agent) -> Path | None:
     return only
 
 
-def _note(agent: Agent, environment: Surroundings) -> Noted:
+def _note_user_environment(agent: Agent, environment: Environment) -> NotedEnvironment:
     """Without what a project has set: an agent may run a command in one that has its own gateway."""
     of_project = [FOLDER_ENVIRONMENT]
     if agent.name in CLIS:
@@ -91,7 +91,7 @@ def _note(agent: Agent, environment: Surroundings) -> Noted:
     return agent.note(own)
 
 
-def recorded(agent: Agent, provider: Provider) -> Homes:
+def recorded_homes(agent: Agent, provider: Provider) -> Homes:
     if provider.homes or not provider.environment:
         return dict(provider.homes)
     # Release 0.1 recorded one environment, with None for each value that it withheld.

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from capture.agents import Surroundings
-from capture.providers.base import Output, Runner
+from capture.agents import Environment
+from capture.providers.base import CliOutput, CliRunner
 from memories import decoding, files
 
 PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
 CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
-NETWORK = (*PROXIES, *map(str.lower, PROXIES), *CERTIFICATES)
+NETWORK_VARIABLES = (*PROXIES, *map(str.lower, PROXIES), *CERTIFICATES)
 VARIABLE_NAME = re.compile(r"(?<=[$'\"{.])[A-Z][A-Z0-9_]+")  # as in $NAME, ${NAME}, env["NAME"] or env.NAME
 MAX_SCRIPT_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
-class Needs:
+class AccountVariables:
     """What of a session's surroundings a call takes. A name that ends in * stands for all that begin so."""
 
     endpoint: Sequence[str]  # they say where requests go, and so tell accounts apart
@@ -30,7 +30,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Clues:
+class AccountClues:
     """What a transcript says of its session's account."""
 
     provider: str = ""
@@ -38,11 +38,11 @@ class Clues:
     was_hooked: bool = False  # a hook noted its variables, so they need not be inferred
 
 
-class Cli(Protocol):
+class ProviderCli(Protocol):
     """A module in this package."""
 
     @property
-    def NOTED(self) -> Needs:
+    def NOTED(self) -> AccountVariables:
         """All that a hook should note, for any account."""
 
     @property
@@ -57,18 +57,18 @@ class Cli(Protocol):
     def OLDEST(self) -> str:
         """The first version that has every option which `call` gives."""
 
-    def needs(self, home: Path, noted: Surroundings) -> Needs: ...
+    def needs(self, home: Path, noted: Environment) -> AccountVariables: ...
 
-    def own_endpoints(self, home: Path, noted: Surroundings) -> list[str]:
+    def own_endpoints(self, home: Path, noted: Environment) -> list[str]:
         """The addresses, clouds or providers that take the place of the vendor's own service."""
 
     def configured(self, home: Path, folder: Path | None) -> dict[str, str]:
         """The variables that its settings give a session in this folder."""
 
-    def project_with_account(self, home: Path, noted: Surroundings, folder: Path | None) -> Path | None:
+    def project_with_account(self, home: Path, noted: Environment, folder: Path | None) -> Path | None:
         """The folder whose own settings choose the endpoint or the credential, if any does."""
 
-    def project_variables(self, home: Path, environment: Surroundings) -> list[str]:
+    def project_variables(self, home: Path, environment: Environment) -> list[str]:
         """Those of a command's environment that come from the settings of the project that it runs in."""
 
     def pin(self, home: Path) -> dict[str, str]:
@@ -76,27 +76,27 @@ class Cli(Protocol):
 
     def is_home_of(self, folder: Path, transcript: Path) -> bool: ...
 
-    def refine(self, home: Path, noted: Surroundings, clues: Clues) -> Surroundings:
+    def refine(self, home: Path, noted: Environment, clues: AccountClues) -> Environment:
         """With what only the transcript shows. Raises Unreproducible if the account cannot be told or used."""
 
-    def sign_in(self, runner: Runner) -> Runner:
+    def sign_in(self, runner: CliRunner) -> CliRunner:
         """The runner with the credential that should pay. Raises Failure if there is none."""
 
-    def is_signed_in(self, probe: Output) -> bool: ...
+    def is_signed_in(self, probe: CliOutput) -> bool: ...
 
-    def call(self, runner: Runner, instructions: str, request: str, schema: dict[str, Any]) -> Output: ...
+    def call(self, runner: CliRunner, instructions: str, request: str, schema: dict[str, Any]) -> CliOutput: ...
 
-    def answer(self, output: Output) -> object: ...
+    def answer(self, output: CliOutput) -> object: ...
 
-    def tokens(self, output: Output) -> int: ...
+    def tokens(self, output: CliOutput) -> int: ...
 
     def is_low_cost(self, model: str) -> bool: ...
 
 
-CLIS: dict[str, Cli] = {}  # by agent; `pilot_site.agents.registry` fills it
+CLIS: dict[str, ProviderCli] = {}  # by agent; `pilot_site.agents.registry` fills it
 
 
-def chosen(surroundings: Surroundings, names: Iterable[str]) -> dict[str, str]:
+def select_variables(surroundings: Environment, names: Iterable[str]) -> dict[str, str]:
     """Those of these names that are set. A name that ends in * stands for all that begin so."""
     exact = set(names)
     prefixes = tuple(name.removesuffix("*") for name in exact if name.endswith("*"))

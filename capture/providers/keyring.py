@@ -5,20 +5,20 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from capture.agents import Surroundings
+from capture.agents import Environment
 from memories import caches, git
 
-MAX_LOANS = 200
+MAX_CREDENTIALS = 200
 UNATTENDED = "PILOT_MEMORY_UNATTENDED"  # set for a server that a hook or a bridge started
 NO_AGENT = ""  # in a loan from a command that the user ran by hand
 
 
 @dataclass(frozen=True)
-class Loan:
+class Credentials:
     agent: str = NO_AGENT
     session: str = ""
     cwd: str = ""
-    surroundings: Surroundings = field(default_factory=dict, repr=False, compare=False)
+    surroundings: Environment = field(default_factory=dict, repr=False, compare=False)
 
     def checkout_path(self) -> str:
         folder = Path(os.path.realpath(self.cwd))
@@ -32,17 +32,17 @@ class _Keyring:
     """The latest loans, newest first."""
 
     def __init__(self) -> None:
-        self._loans: list[Loan] = []
+        self._loans: list[Credentials] = []
         self._lock = threading.Lock()
 
-    def add(self, loan: Loan) -> None:
+    def add(self, loan: Credentials) -> None:
         with self._lock:
             if loan in self._loans:
                 self._loans.remove(loan)
             self._loans.insert(0, loan)
-            del self._loans[MAX_LOANS:]
+            del self._loans[MAX_CREDENTIALS:]
 
-    def of(self, agent: str) -> list[Loan]:
+    def of(self, agent: str) -> list[Credentials]:
         with self._lock:
             return [loan for loan in self._loans if loan.agent == agent]
 
@@ -55,17 +55,17 @@ _keyring = _Keyring()
 caches.on_clear(_keyring.clear)
 
 
-def lend(loan: Loan) -> None:
+def add_credentials(loan: Credentials) -> None:
     """It replaces an earlier loan of the same session and folder."""
     _keyring.add(loan)
 
 
-def from_sessions(agent: str) -> list[Loan]:
+def session_credentials(agent: str) -> list[Credentials]:
     """Newest first."""
     return _keyring.of(agent)
 
 
-def by_hand() -> list[Surroundings]:
+def shell_environments() -> list[Environment]:
     """Newest first. What a server inherits from an agent belongs to one session, and is not among them."""
     environments = [loan.surroundings for loan in _keyring.of(NO_AGENT)]
     if not os.environ.get(UNATTENDED):

@@ -13,28 +13,28 @@ from capture.providers.accounts import Account
 from capture.providers.base import Cause, State, Unreproducible
 from memories import work
 
-FRESH_FOR = timedelta(minutes=2)
+PROBE_FRESH_FOR = timedelta(minutes=2)
 FAULT_FRESH_FOR = timedelta(seconds=15)  # the user may be mending it, with Status open
-MENDABLE = (*providers.SEEN_BY_PROBE, Cause.UNVERIFIABLE)
+REPAIRABLE_CAUSES = (*providers.SEEN_BY_PROBE, Cause.UNVERIFIABLE)
 
 
-def is_due(provider: Provider) -> bool:
+def is_probe_due(provider: Provider) -> bool:
     if not provider.checked_at:
         return True
     age = abs(timezone.now() - provider.checked_at)
-    if provider.cause in MENDABLE:
+    if provider.cause in REPAIRABLE_CAUSES:
         return age > FAULT_FRESH_FOR
-    return age > FRESH_FOR
+    return age > PROBE_FRESH_FOR
 
 
-def run(even_if_fresh: bool = False) -> bool:
+def probe_default_accounts(even_if_fresh: bool = False) -> bool:
     """Probe the default accounts. Returns whether one that was failing can work again."""
     failing = Provider.objects.exclude(state=State.READY)
     with work.hold_lock("probing", timeout=0) as has_lock:
         failing_before = failing.count()
         if has_lock:
             for provider in providers.every():
-                if even_if_fresh or is_due(provider):
+                if even_if_fresh or is_probe_due(provider):
                     _probe_default(provider)
         return failing.count() < failing_before
 
@@ -43,14 +43,14 @@ def _probe_default(provider: Provider) -> None:
     if not provider.allowed or not providers.program(provider):
         return
     try:
-        probe(accounts.require_default(AGENTS[provider.agent]))
+        probe_account(accounts.require_default_account(AGENTS[provider.agent]))
     except Unreproducible as obstacle:
         providers.note_probe(provider, providers.Readiness(obstacle.state, obstacle.reason))
 
 
-def probe(account: Account) -> providers.Readiness:
+def probe_account(account: Account) -> providers.Readiness:
     before = account.provider()
-    readiness = providers.examine(account)
+    readiness = providers.check_account(account)
     with transaction.atomic():
         provider = account.provider()
         was_called_meanwhile = provider.checked_at != before.checked_at

@@ -17,9 +17,9 @@ MAX_WRAPPERS = 3
 EXEC_LINE = re.compile(r"""^\s*exec\s+["']?(/[^\s"']+)""", re.MULTILINE)
 
 
-def search_path(agent: Agent) -> str:
+def program_search_path(agent: Agent) -> str:
     """The user's own folders come first: a hook's PATH can begin with a project's."""
-    environments = [*homes.connected(agent).values(), *keyring.by_hand(), os.environ]
+    environments = [*homes.connected_homes(agent).values(), *keyring.shell_environments(), os.environ]
     folders = []
     for environment in environments:
         folders += environment.get("PATH", "").split(os.pathsep)
@@ -27,16 +27,16 @@ def search_path(agent: Agent) -> str:
     return os.pathsep.join(dict.fromkeys(absolute))
 
 
-def find(agent: Agent) -> str | None:
-    program = _find(agent)
+def find_program(agent: Agent) -> str | None:
+    program = _find_executable(agent)
     # Through a link, a desktop app's program cannot find its helpers. A version manager's shim needs its link's name.
     if program and ".app/Contents/" in os.path.realpath(program):
         return os.path.realpath(program)
     return program
 
 
-def _find(agent: Agent) -> str | None:
-    on_path = shutil.which(agent.name, path=search_path(agent))
+def _find_executable(agent: Agent) -> str | None:
+    on_path = shutil.which(agent.name, path=program_search_path(agent))
     if on_path:
         return on_path
     for path in _off_the_path(agent):
@@ -85,11 +85,11 @@ def wrapper_assigns(agent: Agent, variable: str) -> bool:
 def _wrapper_scripts(agent: Agent) -> str:
     """The text of the program, if it is a script, and of the scripts that it hands over to."""
     scripts = ""
-    program = find(agent)
+    program = find_program(agent)
     for _ in range(MAX_WRAPPERS):
         if not program:
             break
-        script = _script(program)
+        script = _read_script(program)
         scripts += script
         handover = EXEC_LINE.search(script)
         if not handover:
@@ -98,7 +98,7 @@ def _wrapper_scripts(agent: Agent) -> str:
     return scripts
 
 
-def _script(path: str) -> str:
+def _read_script(path: str) -> str:
     try:
         with open(path, "rb") as file:
             content = file.read(SCRIPT_BYTES)

@@ -1,5 +1,5 @@
 """Reading agents' transcripts."""
 
-from capture.transcripts.reader import Reader
+from capture.transcripts.reader import TranscriptReader
 
-READERS: dict[str, type[Reader]] = {}  # by agent; `capture.agents.register` fills it
+READERS: dict[str, type[TranscriptReader]] = {}  # by agent; `capture.agents.register_agent` fills it

@@ -13,16 +13,16 @@ from capture.events import Event, RawEvent, ToolCall
 from capture.transcripts import claude_branches, claude_calls, claude_outputs, claude_prompts, claude_queue, stream
 from capture.transcripts.reader import (
     IGNORED,
-    Header,
     Phase,
-    Reader,
+    TranscriptHeader,
+    TranscriptReader,
+    as_dict,
+    as_dicts,
+    as_text,
     call_key,
     content_text,
     drop_oldest,
-    mapping,
-    mappings,
-    text,
-    thread_of,
+    thread_name,
 )
 from capture.transcripts.stream import Entry
 
@@ -44,7 +44,7 @@ CLOUD_SPELLINGS = {
 ANTHROPICS_SPELLING = re.compile(r"(?:msg_\w+)? (?:claude-[a-z\d-]+(?:\[1m\])?)?")
 
 
-class ClaudeReader(Reader):
+class ClaudeReader(TranscriptReader):
     MEMORY_FILES = (
         r"claude[^/\s]{0,40}/projects/[^/\s]{1,300}/memory\b|/projects/-[^/\s]{1,300}/memory\b"
         r"|(?<![\w-])CLAUDE(?:\.local)?\.md\b"
@@ -52,17 +52,17 @@ class ClaudeReader(Reader):
     NO_PROMPT = re.compile(rb'"(?:role|type)": ?"(?:assistant|tool_result|progress|api-request|file-history)')
 
     @staticmethod
-    def header(entry: Entry, path: Path) -> Header | None:
-        session = text(entry.get("sessionId"))
-        cwd = text(entry.get("cwd"))
+    def header(entry: Entry, path: Path) -> TranscriptHeader | None:
+        session = as_text(entry.get("sessionId"))
+        cwd = as_text(entry.get("cwd"))
         if not session or not cwd:
             return None
-        return Header(
+        return TranscriptHeader(
             agent="claude",
             session=session,
-            thread=thread_of(path),
+            thread=thread_name(path),
             cwd=cwd,
-            branch=text(entry.get("gitBranch")),
+            branch=as_text(entry.get("gitBranch")),
             is_subagent=bool(entry.get("isSidechain")),
         )
 
@@ -88,22 +88,22 @@ class ClaudeReader(Reader):
         return sorted(subagents.rglob("*.jsonl"))
 
     def complete(self, entry: Entry, path: Path) -> None:
-        for block in _of_type("tool_result", _blocks(mapping(entry.get("message")))):
-            block["content"] = claude_outputs.whole_output(content_text(block.get("content")), path)
+        for block in _of_type("tool_result", _blocks(as_dict(entry.get("message")))):
+            block["content"] = claude_outputs.read_whole_output(content_text(block.get("content")), path)
 
     def folder(self, entry: Entry) -> str:
-        return text(entry.get("cwd"))
+        return as_text(entry.get("cwd"))
 
     def raw(self, entry: Entry) -> RawEvent:
         raw = RawEvent(self.folder(entry))
-        attachment = mapping(entry.get("attachment"))
+        attachment = as_dict(entry.get("attachment"))
         raw.add_arguments([attachment.get("filename"), attachment.get("path")])
         messages = [content_text(attachment.get("prompt"))]
-        blocks = _blocks(mapping(entry.get("message")))
+        blocks = _blocks(as_dict(entry.get("message")))
         if entry.get("type") == "user":
             messages.append(content_text(blocks))
         for message in messages:
-            raw.add_message(message, claude_prompts.typed(message))
+            raw.add_message(message, claude_prompts.typed_text(message))
             if message.startswith("<bash-input>"):
                 raw.requests.append(message)
         for block in _of_type("tool_use", blocks):
@@ -128,15 +128,15 @@ class ClaudeReader(Reader):
         if call_id:
             line = _line_of_call(ClaudeReader.children(current), call_id)
             if line:
-                return text(line.get("cwd"))
-        for entry in stream.last_entries(current):
+                return as_text(line.get("cwd"))
+        for entry in stream.read_last_entries(current):
             if entry.get("cwd") and not entry.get("isSidechain"):
-                return text(entry["cwd"])
+                return as_text(entry["cwd"])
         return ""
 
     def events(self, entry: Entry) -> Iterator[Event]:
         folder = self.folder(entry)
-        branch = text(entry.get("gitBranch"))
+        branch = as_text(entry.get("gitBranch"))
         if folder:
             self._follow_folder(folder, branch)
         if not self.state.get("cwd"):
@@ -145,14 +145,14 @@ class ClaudeReader(Reader):
         self.state["subagent"] = bool(entry.get("isSidechain"))  # for each line: 1.0 has no separate files
 
         key = _key(entry)
-        kind = text(entry.get("type"))
-        message = mapping(entry.get("message"))
-        attachment = mapping(entry.get("attachment"))
+        kind = as_text(entry.get("type"))
+        message = as_dict(entry.get("message"))
+        attachment = as_dict(entry.get("attachment"))
         blocks = _blocks(message)
         if attachment.get("type") == "queued_command":
             yield from self._interjection(key, attachment)
         elif kind == "queue-operation":
-            claude_queue.follow(self.state, entry)
+            claude_queue.apply_queue_operation(self.state, entry)
         elif kind == "assistant" and blocks:
             self.state["recognised"] = True
             yield from self._assistant(key, entry, blocks)
@@ -163,7 +163,7 @@ class ClaudeReader(Reader):
             self.enter(Phase.IDLE)
         elif message or not _is_bookkeeping(kind):
             self.state["strange"] = True
-        claude_branches.note_line(self, entry)
+        claude_branches.record_line_id(self, entry)
 
     def _follow_folder(self, folder: str, branch: str) -> None:
         """A folder that came with another branch may have been a worktree. Git knows those that are still there."""
@@ -179,7 +179,7 @@ class ClaudeReader(Reader):
         self.note(folder=folder)
 
     def _assistant(self, key: str, entry: Entry, blocks: list[Entry]) -> Iterator[Event]:
-        message = mapping(entry.get("message"))
+        message = as_dict(entry.get("message"))
         said = content_text(_of_type("text", blocks))
         if entry.get("isApiErrorMessage"):
             self.enter(Phase.FAILED, said)
@@ -203,49 +203,49 @@ class ClaudeReader(Reader):
             yield from self._tool_use(key, block)
 
     def _tool_use(self, key: str, block: Entry) -> Iterator[Event]:
-        call_id = text(block.get("id"))
-        name = text(block.get("name"))
-        arguments = mapping(block.get("input"))
-        call = claude_calls.call_of(name, arguments) or ToolCall(IGNORED, "", [])
+        call_id = as_text(block.get("id"))
+        name = as_text(block.get("name"))
+        arguments = as_dict(block.get("input"))
+        call = claude_calls.parse_call(name, arguments) or ToolCall(IGNORED, "", [])
         self.open_call(call_id, call)
 
         early_results = self.state.get("early", {})
         early = early_results.pop(call_key(call_id), None)
         if early:
             yield from self._result(call_id, early, details={})
-        if name == "ExitPlanMode" and text(arguments.get("plan")):
+        if name == "ExitPlanMode" and as_text(arguments.get("plan")):
             yield from events.message_events(key, "reply", f"Proposed plan:\n{arguments['plan']}")
 
     def _user(self, key: str, entry: Entry, blocks: list[Entry]) -> Iterator[Event]:
         results = _of_type("tool_result", blocks)
-        details = mapping(entry.get("toolUseResult"))
+        details = as_dict(entry.get("toolUseResult"))
         for block in results:
-            yield from self._result(text(block.get("tool_use_id")), block, details)
+            yield from self._result(as_text(block.get("tool_use_id")), block, details)
         message = content_text(blocks)
         if message.startswith("[Request interrupted by user"):
             self.enter(Phase.IDLE)
         if claude_prompts.is_observer(entry, message):
             self.disown()
-        if _is_injected(entry) or not claude_prompts.is_person(entry):
+        if _is_injected(entry) or not claude_prompts.is_from_user(entry):
             return
-        typed = claude_prompts.typed(message)
+        typed = claude_prompts.typed_text(message)
         if not typed:
             return
 
-        claude_queue.discard(self.state, typed)
+        claude_queue.discard_queued(self.state, typed)
         if results:
             self.interject(typed)
         else:
-            claude_branches.follow_parent(self, entry)
+            claude_branches.detect_rewind(self, entry)
             self.begin_turn(typed)
             self.state["tails"].append([])
         is_local = typed.startswith(("/", "<bash-input>"))  # the model may never hear of it
         if not is_local:
             self.enter(Phase.WORKING)
-        yield from claude_prompts.prompt(key, typed)
+        yield from claude_prompts.prompt_events(key, typed)
 
     def _result(self, call_id: str, block: Entry, details: Entry) -> Iterator[Event]:
-        output = claude_prompts.uninjected(content_text(block.get("content")))
+        output = claude_prompts.strip_injected(content_text(block.get("content")))
         failed = bool(block.get("is_error"))
         call = self.close_call(call_id)
         if not call:
@@ -253,7 +253,7 @@ class ClaudeReader(Reader):
         elif failed and output.startswith("The user doesn't want"):
             yield from self._rejection(call_id, call, output)
         elif call.kind == "question" and not failed:
-            yield from claude_prompts.answered(call_id, output, details)
+            yield from claude_prompts.answer_events(call_id, output, details)
         elif call.kind == "subagent" and not failed:
             yield from _report(content_text(details.get("content")))
         else:
@@ -283,12 +283,12 @@ class ClaudeReader(Reader):
 
     def _interjection(self, line_key: str, attachment: Entry) -> Iterator[Event]:
         is_prompt = attachment.get("commandMode", "prompt") == "prompt"
-        if not is_prompt or not claude_prompts.is_person(attachment):
+        if not is_prompt or not claude_prompts.is_from_user(attachment):
             return
-        typed = claude_prompts.typed(content_text(attachment.get("prompt")))
-        claude_queue.discard(self.state, typed)
+        typed = claude_prompts.typed_text(content_text(attachment.get("prompt")))
+        claude_queue.discard_queued(self.state, typed)
         self.interject(typed)
-        key = text(attachment.get("source_uuid")) or line_key
+        key = as_text(attachment.get("source_uuid")) or line_key
         yield from events.message_events(key, "prompt", typed)
 
     def _absorbed(self, key: str) -> Iterator[Event]:
@@ -300,12 +300,12 @@ class ClaudeReader(Reader):
 def _provider_of(entry: Entry) -> str:
     """Empty if the line does not show one."""
     if entry.get("type") == "api-request-route":
-        return text(entry.get("provider"))
-    message = mapping(entry.get("message"))
-    model = text(message.get("model"))
+        return as_text(entry.get("provider"))
+    message = as_dict(entry.get("message"))
+    model = as_text(message.get("model"))
     if entry.get("type") != "assistant" or model == "<synthetic>":
         return ""
-    spelling = f"{text(message.get('id'))} {model}"
+    spelling = f"{as_text(message.get('id'))} {model}"
     for cloud, pattern in CLOUD_SPELLINGS.items():
         if pattern.search(spelling):
             return cloud
@@ -315,7 +315,7 @@ def _provider_of(entry: Entry) -> str:
 
 
 def _key(entry: Entry) -> str:
-    uuid = text(entry.get("uuid"))
+    uuid = as_text(entry.get("uuid"))
     if uuid:
         return uuid
     session = entry.get("sessionId")
@@ -327,7 +327,7 @@ def _blocks(message: Entry) -> list[Entry]:
     content = message.get("content")
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
-    return mappings(content)
+    return as_dicts(content)
 
 
 def _of_type(kind: str, blocks: list[Entry]) -> list[Entry]:
@@ -343,9 +343,9 @@ def _is_bookkeeping(kind: str) -> bool:
 
 
 def _line_of_call(transcripts: list[Path], call_id: str) -> Entry | None:
-    for path in stream.lately_written(transcripts):
-        for entry in stream.last_entries(path):
-            blocks = _blocks(mapping(entry.get("message")))
+    for path in stream.recently_written(transcripts):
+        for entry in stream.read_last_entries(path):
+            blocks = _blocks(as_dict(entry.get("message")))
             if any(block.get("id") == call_id for block in blocks):
                 return entry
     return None

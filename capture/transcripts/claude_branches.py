@@ -6,7 +6,7 @@ In the reader's state, `tails` has the ids of each turn's last lines, after thos
 
 from itertools import pairwise
 
-from capture.transcripts.reader import MAX_TURNS, Reader, Rewind, text
+from capture.transcripts.reader import MAX_TURNS, Rewind, TranscriptReader, as_text
 from capture.transcripts.stream import Entry
 from memories.text import printable
 
@@ -15,8 +15,8 @@ BEFORE_ANY_TURN = -1  # stands for a turn's start
 UUID_CHARS = 12  # enough to tell a session's lines apart
 
 
-def note_line(reader: Reader, entry: Entry) -> None:
-    uuid = text(entry.get("uuid"))
+def record_line_id(reader: TranscriptReader, entry: Entry) -> None:
+    uuid = as_text(entry.get("uuid"))
     if not uuid or reader.state["subagent"]:
         return
     tails = reader.state.setdefault("tails", [[]])
@@ -27,9 +27,9 @@ def note_line(reader: Reader, entry: Entry) -> None:
     reader.state["is_chained"] = bool(entry.get("parentUuid"))
 
 
-def follow_parent(reader: Reader, entry: Entry) -> None:
+def detect_rewind(reader: TranscriptReader, entry: Entry) -> None:
     tails = reader.state.setdefault("tails", [[]])
-    parent = _short(text(entry.get("parentUuid")))
+    parent = _short(as_text(entry.get("parentUuid")))
     has_null_parent = "parentUuid" in entry and entry["parentUuid"] is None
     is_from_the_start = has_null_parent and reader.state.get("is_chained")
     starts = [BEFORE_ANY_TURN, *reader.state.get("turns", [])]
@@ -40,7 +40,7 @@ def follow_parent(reader: Reader, entry: Entry) -> None:
             return
 
 
-def _fork(reader: Reader, starts: list[int], parent: int) -> None:
+def _fork(reader: TranscriptReader, starts: list[int], parent: int) -> None:
     """Go on from the turn that starts at `parent`."""
     parents = dict(zip(starts[1:], starts, strict=False))
     forks = [fork for fork in reader.state.get("forks", []) if fork[0] in parents]

@@ -4,18 +4,18 @@ import json
 
 from capture import events
 from capture.events import ToolCall
-from capture.transcripts.reader import mappings, text
+from capture.transcripts.reader import as_dicts, as_text
 from capture.transcripts.stream import Entry
 
 HOUSEKEEPING_TOOLS = {"TodoWrite", "TodoRead", "ToolSearch", "Skill", "KillBash", "KillShell", "EnterPlanMode"}
 
 
-def call_of(name: str, arguments: Entry) -> ToolCall | None:
+def parse_call(name: str, arguments: Entry) -> ToolCall | None:
     path = _first_given(arguments, "file_path", "notebook_path", "path")
     match name:
         case "Bash" | "PowerShell":
             is_unsandboxed = bool(arguments.get("dangerouslyDisableSandbox"))
-            return events.shell_call(text(arguments.get("command")), is_unsandboxed)
+            return events.shell_call(as_text(arguments.get("command")), is_unsandboxed)
         case "BashOutput" | "TaskOutput":
             return events.other_tool_call("output of a background command", "")
         case "Edit" | "MultiEdit":
@@ -40,15 +40,15 @@ def call_of(name: str, arguments: Entry) -> ToolCall | None:
 def _first_given(arguments: Entry, *names: str) -> str:
     for name in names:
         if arguments.get(name):
-            return text(arguments[name])
+            return as_text(arguments[name])
     return ""
 
 
 def _differences(arguments: Entry) -> str:
-    edits = mappings(arguments.get("edits")) or [arguments]
+    edits = as_dicts(arguments.get("edits")) or [arguments]
     differences = []
     for edit in edits:
-        old = text(edit.get("old_string"))
-        new = text(edit.get("new_string"))
+        old = as_text(edit.get("old_string"))
+        new = as_text(edit.get("new_string"))
         differences.append(events.differing_lines(old, new))
     return "\n".join(differences)

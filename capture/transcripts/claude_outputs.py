@@ -13,7 +13,7 @@ PREVIEW = re.compile(
 )
 
 
-def whole_output(output: str, transcript: Path) -> str:
+def read_whole_output(output: str, transcript: Path) -> str:
     """Unchanged unless it is a preview, and its file is still there."""
     preview = PREVIEW.match(output)
     if not preview:
@@ -34,7 +34,7 @@ def _session_folder(transcript: Path) -> Path:
 
 
 def _both_ends(path: Path) -> str:
-    with stream.opened(path) as file:
+    with stream.open_transcript(path) as file:
         size = path.stat().st_size
         if size <= 2 * END_BYTES:
             content = file.read(size)

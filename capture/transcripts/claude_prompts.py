@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from capture import events
 from capture.events import Event
-from capture.transcripts.reader import accepted_plan, answers, mapping, text
+from capture.transcripts.reader import accepted_plan_events, as_dict, as_text, format_answers
 from capture.transcripts.stream import Entry
 
 INJECTED = re.compile(r"<(system-reminder|ide_opened_file|ide_selection|user-prompt-submit-hook)>.*?(</\1>|\Z)", re.S)
@@ -39,7 +39,7 @@ OBSERVER_CHARS = 1000  # how far into a message an observer gives itself away
 QUOTED_ANSWER = re.compile(r'"([^"]{1,2000})"="(.{1,8000}?)"(?=, "|\.|\s|\Z)', re.DOTALL)
 
 
-def uninjected(words: str) -> str:
+def strip_injected(words: str) -> str:
     return INJECTED.sub(_drop_if_closed, words)
 
 
@@ -51,21 +51,21 @@ def _drop_if_closed(span: re.Match[str]) -> str:
     return span.group()
 
 
-def is_person(entry: Entry) -> bool:
-    origin = mapping(entry.get("origin"))
+def is_from_user(entry: Entry) -> bool:
+    origin = as_dict(entry.get("origin"))
     return bool(origin.get("kind", "human") == "human")
 
 
 def is_observer(entry: Entry, message: str) -> bool:
     """Whether another tool has started this session to take notes on the user's. People use the SDK too."""
-    if not text(entry.get("entrypoint")).startswith("sdk-"):
+    if not as_text(entry.get("entrypoint")).startswith("sdk-"):
         return False
     return bool(OBSERVER.search(message[:OBSERVER_CHARS]))
 
 
-def typed(message: str) -> str:
+def typed_text(message: str) -> str:
     """The user's own words in a message, if it has any."""
-    message = uninjected(message).strip()
+    message = strip_injected(message).strip()
     if message.startswith(("<command-name>", "<command-message>")):
         return _slash_command(message)
     if message.startswith(NOT_TYPED):
@@ -80,20 +80,20 @@ def _slash_command(message: str) -> str:
     return f"{name} {_inside('command-args', message)}"
 
 
-def prompt(key: str, words: str) -> Iterator[Event]:
+def prompt_events(key: str, words: str) -> Iterator[Event]:
     if words.startswith(f"{PLAN_OPENING}\n\n#"):
-        return accepted_plan(key, words, PLAN_OPENING)
+        return accepted_plan_events(key, words, PLAN_OPENING)
     return events.message_events(key, "prompt", words)
 
 
-def answered(key: str, output: str, details: Entry) -> Iterator[Event]:
+def answer_events(key: str, output: str, details: Entry) -> Iterator[Event]:
     """The result of AskUserQuestion, without the sentences that Claude Code puts around the answers."""
     pairs = []
-    for question, answer in mapping(details.get("answers")).items():
-        pairs.append((question, text(answer)))
+    for question, answer in as_dict(details.get("answers")).items():
+        pairs.append((question, as_text(answer)))
     if not pairs:
         pairs = QUOTED_ANSWER.findall(output)
-    words = answers(pairs) or output
+    words = format_answers(pairs) or output
     return events.message_events(key, "prompt", words, written=output)
 
 

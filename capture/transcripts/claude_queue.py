@@ -16,10 +16,10 @@ PRIVATE_PROMPT = "<private></private>"
 State = dict[str, Any]
 
 
-def follow(state: State, entry: Entry) -> None:
+def apply_queue_operation(state: State, entry: Entry) -> None:
     """Apply a `queue-operation` line."""
     queued = state.setdefault("queued", [])
-    typed = claude_prompts.typed(content_text(entry.get("content")))
+    typed = claude_prompts.typed_text(content_text(entry.get("content")))
     words = _storable(typed)
     match entry.get("operation"):
         case "enqueue":
@@ -27,14 +27,14 @@ def follow(state: State, entry: Entry) -> None:
                 queued.append(words)
                 del queued[:-MAX_QUEUED]
         case "remove":
-            removed = _remove(queued, words, entry)
+            removed = _remove_queued(queued, words, entry)
             if removed and "reason" not in entry:  # versions that give a reason also write the prompt as an attachment
                 state.setdefault("absorbed", []).append(removed)
         case "popAll":  # the user took them back to edit them
             queued.clear()
 
 
-def _remove(queued: list[str], words: str, entry: Entry) -> str | None:
+def _remove_queued(queued: list[str], words: str, entry: Entry) -> str | None:
     if words in queued:
         queued.remove(words)
         return words
@@ -44,7 +44,7 @@ def _remove(queued: list[str], words: str, entry: Entry) -> str | None:
     return None
 
 
-def discard(state: State, typed: str) -> None:
+def discard_queued(state: State, typed: str) -> None:
     """This prompt has turned up as a line of its own."""
     for name in ("absorbed", "queued"):
         waiting = state.get(name)

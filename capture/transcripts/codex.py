@@ -12,8 +12,18 @@ from capture import events
 from capture.events import Event, RawEvent, ToolCall
 from capture.transcripts import codex_items, codex_messages, codex_outputs, codex_scripts
 from capture.transcripts.codex_outputs import STILL_RUNNING
-from capture.transcripts.codex_scripts import PATCHED_FILE, json_object
-from capture.transcripts.reader import IGNORED, Header, Phase, Reader, Rewind, content_text, mapping, text, thread_of
+from capture.transcripts.codex_scripts import PATCHED_FILE, parse_json_object
+from capture.transcripts.reader import (
+    IGNORED,
+    Phase,
+    Rewind,
+    TranscriptHeader,
+    TranscriptReader,
+    as_dict,
+    as_text,
+    content_text,
+    thread_name,
+)
 from capture.transcripts.stream import Entry
 from memories.text import redact_and_strip
 
@@ -24,25 +34,25 @@ PATCH_FAILURE = "apply_patch verification failed"
 SCRIPT = "script "  # begins the kind of an open call that a script makes; stored cursors have it so
 
 
-class CodexReader(Reader):
+class CodexReader(TranscriptReader):
     MEMORY_FILES = r"codex[^/\s]{0,40}/memories\b"
     NO_PROMPT = re.compile(rb'"type": ?"(?:response_item|compacted|AgentMessage|Command|FileChange|McpToolCall)')
 
     @staticmethod
-    def header(entry: Entry, path: Path) -> Header | None:
-        meta = mapping(entry.get("payload"))
-        thread = text(meta.get("id"))
+    def header(entry: Entry, path: Path) -> TranscriptHeader | None:
+        meta = as_dict(entry.get("payload"))
+        thread = as_text(meta.get("id"))
         if entry.get("type") != "session_meta" or not thread:
             return None
-        git = mapping(meta.get("git"))
-        return Header(
+        git = as_dict(meta.get("git"))
+        return TranscriptHeader(
             agent="codex",
-            session=text(meta.get("session_id")) or thread,
-            thread=thread_of(path),
-            cwd=text(meta.get("cwd")),
-            branch=text(git.get("branch")),
-            commit=text(git.get("commit_hash")),
-            remote=text(git.get("repository_url")),
+            session=as_text(meta.get("session_id")) or thread,
+            thread=thread_name(path),
+            cwd=as_text(meta.get("cwd")),
+            branch=as_text(git.get("branch")),
+            commit=as_text(git.get("commit_hash")),
+            remote=as_text(git.get("repository_url")),
             is_subagent=_is_subagent(meta),
         )
 
@@ -66,33 +76,33 @@ class CodexReader(Reader):
         return path
 
     def folder(self, entry: Entry) -> str:
-        payload = mapping(entry.get("payload"))
-        item = mapping(payload.get("item"))
-        url = text(item.get("cwd") or payload.get("cwd"))
+        payload = as_dict(entry.get("payload"))
+        item = as_dict(payload.get("item"))
+        url = as_text(item.get("cwd") or payload.get("cwd"))
         return unquote(url.removeprefix("file://"))
 
     def raw(self, entry: Entry) -> RawEvent:
         raw = RawEvent(self.folder(entry))
-        payload = mapping(entry.get("payload"))
-        item = mapping(payload.get("item"))
+        payload = as_dict(entry.get("payload"))
+        item = as_dict(payload.get("item"))
         if payload.get("type") == "user_message" or item.get("type") == "UserMessage":
-            message = text(payload.get("message")) or content_text(item.get("content"))
-            raw.add_message(message, codex_messages.typed(message))
+            message = as_text(payload.get("message")) or content_text(item.get("content"))
+            raw.add_message(message, codex_messages.typed_text(message))
 
-        script = text(payload.get("input"))
+        script = as_text(payload.get("input"))
         before, _, patch_and_rest = script.partition("*** Begin Patch")
         patch, _, after = patch_and_rest.partition("*** End Patch")
-        raw.requests += [before, after, *PATCHED_FILE.findall(codex_scripts.unescaped(patch))]
-        raw.requests += mapping(item.get("changes"))
-        raw.add_arguments([json_object(payload.get("arguments")), payload.get("action")])
+        raw.requests += [before, after, *PATCHED_FILE.findall(codex_scripts.unescape_js(patch))]
+        raw.requests += as_dict(item.get("changes"))
+        raw.add_arguments([parse_json_object(payload.get("arguments")), payload.get("action")])
         raw.add_arguments([item.get("command"), item.get("arguments"), item.get("path")])
-        raw.outputs += [patch, content_text(payload.get("output")), text(item.get("aggregated_output"))]
-        raw.outputs.append(content_text(mapping(item.get("result")).get("content") or item.get("content_items")))
+        raw.outputs += [patch, content_text(payload.get("output")), as_text(item.get("aggregated_output"))]
+        raw.outputs.append(content_text(as_dict(item.get("result")).get("content") or item.get("content_items")))
         return raw
 
     def events(self, entry: Entry) -> Iterator[Event]:
-        payload = mapping(entry.get("payload"))
-        kind = text(payload.get("type")) or text(entry.get("type"))
+        payload = as_dict(entry.get("payload"))
+        kind = as_text(payload.get("type")) or as_text(entry.get("type"))
         if kind == "session_meta" and "thread" not in self.state:
             self._begin(payload)
         ordinal = entry.get("ordinal")
@@ -105,30 +115,30 @@ class CodexReader(Reader):
         self._follow_turn(kind, payload)
         match kind:
             case "item_completed":
-                yield from self._item(mapping(payload.get("item")))
+                yield from self._item(as_dict(payload.get("item")))
             case "user_message" | "agent_message":
                 if entry.get("type") == "event_msg" and not self.state.get("items"):
-                    yield from self._older_message(kind, text(payload.get("message")))
+                    yield from self._older_message(kind, as_text(payload.get("message")))
             case "function_call" | "custom_tool_call" | "local_shell_call":
                 self.open_call(payload.get("call_id"), self._call(payload))
             case "function_call_output" | "custom_tool_call_output":
-                yield from self._output(text(payload.get("call_id")), payload.get("output"))
+                yield from self._output(as_text(payload.get("call_id")), payload.get("output"))
             case "web_search_call" if not self.state.get("items"):
-                yield from codex_items.web_search(text(payload.get("id")), mapping(payload.get("action")))
+                yield from codex_items.web_search_events(as_text(payload.get("id")), as_dict(payload.get("action")))
             case "verified_answer":
-                key = text(payload.get("call_id"))
+                key = as_text(payload.get("call_id"))
                 self.close_call(key)  # its output says the same
                 yield from events.message_events(
                     key, "prompt", codex_messages.answers_in_context(payload), written="answers"
                 )
             case "thread_goal_updated":
-                goal = mapping(payload.get("goal"))
-                yield from self._goal(text(goal.get("objective")))
+                goal = as_dict(payload.get("goal"))
+                yield from self._goal(as_text(goal.get("objective")))
 
     def _begin(self, meta: Entry) -> None:
-        git = mapping(meta.get("git"))
+        git = as_dict(meta.get("git"))
         self.note(
-            thread=text(meta.get("id")) or "?",
+            thread=as_text(meta.get("id")) or "?",
             cwd=meta.get("cwd"),
             provider=meta.get("model_provider"),
             branch=git.get("branch"),
@@ -141,14 +151,14 @@ class CodexReader(Reader):
         self.state["subagent"] = _is_subagent(meta)
         if _is_housekeeper(meta):
             self.disown()
-        kept = mapping(meta.get("history_base")).get("end_ordinal_exclusive")
+        kept = as_dict(meta.get("history_base")).get("end_ordinal_exclusive")
         if isinstance(kept, int) and not meta.get("forked_from_id"):  # the same thread, reverted
             self.rewind(Rewind(kept, None))
 
     def _follow_turn(self, kind: str, payload: Entry) -> None:
         match kind:
             case "thread_settings_applied":
-                settings = mapping(payload.get("thread_settings"))
+                settings = as_dict(payload.get("thread_settings"))
                 self.note(provider=settings.get("model_provider_id"))
             case "turn_context":
                 self._note_turn(payload)
@@ -157,11 +167,11 @@ class CodexReader(Reader):
                 self.state["awaits_prompt"] = True
                 self.enter(Phase.WORKING)
             case "error":
-                self.enter(Phase.FAILED, text(payload.get("message")))
+                self.enter(Phase.FAILED, as_text(payload.get("message")))
             case "task_complete" if payload.get("error"):
                 error = payload["error"]
-                message = mapping(error).get("message")
-                self.enter(Phase.FAILED, text(error) or text(message))
+                message = as_dict(error).get("message")
+                self.enter(Phase.FAILED, as_text(error) or as_text(message))
             case "task_complete" | "turn_aborted":
                 if self.state.get("phase") != Phase.FAILED:
                     self.enter(Phase.IDLE)
@@ -172,7 +182,7 @@ class CodexReader(Reader):
 
     def _note_turn(self, payload: Entry) -> None:
         self.note(model=payload.get("model"))
-        turn = text(payload.get("turn_id"))
+        turn = as_text(payload.get("turn_id"))
         if turn and turn != self.state.get("turn"):
             self.note(turn=turn)
             self.state["messages"] = 0
@@ -193,11 +203,11 @@ class CodexReader(Reader):
         self.state["recognised"] = True
         if self.state.get("phase") == Phase.FAILED:  # it has recovered
             self.enter(Phase.WORKING)
-        yield from codex_messages.reply(key, message)
+        yield from codex_messages.reply_events(key, message)
 
     def _prompt(self, key: str, message: str) -> Iterator[Event]:
         self.state["recognised"] = True
-        typed = codex_messages.typed(message)
+        typed = codex_messages.typed_text(message)
         is_working = self.state.get("phase") == Phase.WORKING
         is_mid_turn = is_working and not self.state.get("awaits_prompt")
         was_private = self.state.get("private")
@@ -206,7 +216,7 @@ class CodexReader(Reader):
             self.state["private"] = True
         self.state["awaits_prompt"] = False
         if not self.state.get("subagent"):  # a subagent's task is not the user's
-            yield from codex_messages.prompt(key, message)
+            yield from codex_messages.prompt_events(key, message)
 
     def _goal(self, objective: str) -> Iterator[Event]:
         """Each change to a goal's status or budget repeats it. An agent can set one too, and that is not the user's."""
@@ -219,7 +229,7 @@ class CodexReader(Reader):
             yield from events.message_events(f"goal {thread}", "prompt", f"/goal {objective}")
 
     def _item(self, item: Entry) -> Iterator[Event]:
-        key = text(item.get("id"))
+        key = as_text(item.get("id"))
         match item.get("type"):
             case "UserMessage":
                 self.state["items"] = True
@@ -228,11 +238,11 @@ class CodexReader(Reader):
                 self.state["items"] = True
                 yield from self._reply(key, content_text(item.get("content")))
             case "WebSearch":
-                yield from codex_items.web_search(key, mapping(item.get("action")) or item)
+                yield from codex_items.web_search_events(key, as_dict(item.get("action")) or item)
             case "Plan":
-                yield from self._reply(key, f"Proposed plan:\n{text(item.get('text'))}")
+                yield from self._reply(key, f"Proposed plan:\n{as_text(item.get('text'))}")
             case _:
-                outcome = codex_items.outcome(key, item, self._is_escalated())
+                outcome = codex_items.item_event(key, item, self._is_escalated())
                 if outcome:
                     self.close_call(key)  # outside code mode, the same call also has an output line
                     self.state["scripted"] = True
@@ -244,25 +254,25 @@ class CodexReader(Reader):
         return bool(self.state.get("escalated"))
 
     def _call(self, payload: Entry) -> ToolCall | None:
-        name = text(payload.get("name"))
-        script = text(payload.get("input"))
-        raw_arguments = text(payload.get("arguments"))
-        arguments = mapping(payload.get("action")) or json_object(raw_arguments)
+        name = as_text(payload.get("name"))
+        script = as_text(payload.get("input"))
+        raw_arguments = as_text(payload.get("arguments"))
+        arguments = as_dict(payload.get("action")) or parse_json_object(raw_arguments)
         if name == "create_goal" or "tools.create_goal(" in script:
             self.state["agent_sets_goal"] = True
         # An item does not say how its command was run, so that is noted from the call that started it.
-        if name not in ("wait", "write_stdin") and not codex_scripts.process_of(script):
+        if name not in ("wait", "write_stdin") and not codex_scripts.awaited_process(script):
             self.state["escalated"] = bool(ESCALATION.search(script or raw_arguments))
 
         match name:
             case "exec":
-                return self._script(text(payload.get("call_id")), script)
+                return self._script(as_text(payload.get("call_id")), script)
             case "wait":
                 return self.close_call(f"cell {arguments.get('cell_id')}")
             case "request_user_input":
                 return _question(arguments)
             case "apply_patch":
-                patch = script or text(arguments.get("input"))
+                patch = script or as_text(arguments.get("input"))
                 return events.edit_call(PATCHED_FILE.findall(patch), events.changed_lines(patch))
         if self.state.get("items"):  # the other calls come as items
             return None
@@ -271,16 +281,16 @@ class CodexReader(Reader):
             return events.shell_call(command, self._is_escalated())
         if name == "write_stdin":
             return self.close_call(f"process {arguments.get('session_id')}")
-        full_name = text(payload.get("namespace")) + name
+        full_name = as_text(payload.get("namespace")) + name
         is_mcp_tool = "__" in full_name
         return codex_scripts.other_call(full_name if is_mcp_tool else name, raw_arguments or script)
 
     def _script(self, key: str, script: str) -> ToolCall | None:
         self.state["scripted"] = False
-        process = codex_scripts.process_of(script)
+        process = codex_scripts.awaited_process(script)
         if process:
             return self.close_call(f"process {process}")
-        calls = codex_scripts.calls_of(script)
+        calls = codex_scripts.script_calls(script)
         if not calls:
             return None
         *others, last = calls
@@ -304,10 +314,10 @@ class CodexReader(Reader):
         if not call or call.kind == IGNORED:
             return
         if call.kind == "question":
-            words = codex_messages.answers_in_output(json_object(call.text), json_object(whole))
+            words = codex_messages.answers_in_output(parse_json_object(call.text), parse_json_object(whole))
             yield from events.message_events(key, "prompt", words, written="answers")
             return
-        output = codex_outputs.parse(whole)
+        output = codex_outputs.parse_output(whole)
         if call.kind.startswith(SCRIPT):
             yield from self._script_output(key, call, output)
             return
@@ -316,14 +326,14 @@ class CodexReader(Reader):
             self.open_call(f"process {running[1]}", call)
             if not output.body.strip():
                 return
-        printed, failed = codex_outputs.result_of(output)
+        printed, failed = codex_outputs.output_result(output)
         yield events.tool_event(key, call, printed, failed)
 
-    def _script_output(self, key: str, script: ToolCall, output: codex_outputs.Output) -> Iterator[Event]:
+    def _script_output(self, key: str, script: ToolCall, output: codex_outputs.CallOutput) -> Iterator[Event]:
         call = script._replace(kind=script.kind.removeprefix(SCRIPT))
         if self.state.get("scripted"):  # what the script did has come as items
             return
-        printed = codex_scripts.printed(output.body)
+        printed = codex_scripts.parse_script_output(output.body)
         has_failed = output.status.startswith("Script failed")
         if has_failed and not printed.exit_code:
             yield events.tool_event(key, call, output.body, failed=True)
@@ -346,7 +356,7 @@ class CodexReader(Reader):
             )
 
 
-def _still_running(status: str, printed: codex_scripts.Printed) -> str | None:
+def _still_running(status: str, printed: codex_scripts.ScriptOutput) -> str | None:
     """The id by which a later call will wait for the script or its command."""
     cell = codex_scripts.RUNNING_CELL.match(status)
     if cell:
@@ -357,14 +367,14 @@ def _still_running(status: str, printed: codex_scripts.Printed) -> str | None:
 
 
 def _question(arguments: Entry) -> ToolCall:
-    asked = codex_messages.questions(arguments)
+    asked = codex_messages.questions_by_id(arguments)
     redacted = {key: redact_and_strip(question) for key, question in asked.items()}
     return ToolCall("question", json.dumps(redacted), [])
 
 
 def _is_subagent(meta: Entry) -> bool:
     """A thread that another delegated to is marked as a subagent too, but it is a session in which the user types."""
-    if "subagent" in mapping(meta.get("source")):
+    if "subagent" in as_dict(meta.get("source")):
         return True
     is_in_another_session = meta.get("session_id") not in (None, meta.get("id"))
     has_parent = bool(meta.get("parent_thread_id")) or is_in_another_session
@@ -373,7 +383,7 @@ def _is_subagent(meta: Entry) -> bool:
 
 def _is_housekeeper(meta: Entry) -> bool:
     """Whether it is a subagent that works for Codex itself. Its role is a name, or a table under that name."""
-    role = mapping(meta.get("source")).get("subagent")
+    role = as_dict(meta.get("source")).get("subagent")
     if not role:
         return False
     if isinstance(role, dict):

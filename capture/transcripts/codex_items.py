@@ -7,22 +7,22 @@ from collections.abc import Iterator
 from capture import events
 from capture.events import Event, ToolCall
 from capture.transcripts.codex_outputs import with_exit_code
-from capture.transcripts.reader import content_text, mapping, text
+from capture.transcripts.reader import as_dict, as_text, content_text
 from capture.transcripts.stream import Entry
 
 
-def outcome(key: str, item: Entry, is_escalated: bool) -> Event | None:
+def item_event(key: str, item: Entry, is_escalated: bool) -> Event | None:
     """None for an item that is no call, or one that is not kept."""
     failed = item.get("status") in ("failed", "declined")
     match item.get("type"):
         case "CommandExecution":
             call = events.shell_call(command_line(item.get("command")), is_escalated)
-            output = text(item.get("aggregated_output"))
+            output = as_text(item.get("aggregated_output"))
             if item.get("exit_code"):
                 failed = True
                 output = with_exit_code(item["exit_code"], output)
         case "FileChange":
-            call = _edit(mapping(item.get("changes")))
+            call = _edit(as_dict(item.get("changes")))
             output = ""
         case "McpToolCall":
             name = f"mcp__{item.get('server')}__{item.get('tool')}"
@@ -30,7 +30,9 @@ def outcome(key: str, item: Entry, is_escalated: bool) -> Event | None:
             call = events.other_tool_call(name, arguments)
             output = _mcp_output(item)
         case "DynamicToolCall":
-            call = events.other_tool_call(text(item.get("tool")), json.dumps(item.get("arguments"), ensure_ascii=False))
+            call = events.other_tool_call(
+                as_text(item.get("tool")), json.dumps(item.get("arguments"), ensure_ascii=False)
+            )
             output = content_text(item.get("content_items"))
         case _:
             return None
@@ -39,8 +41,8 @@ def outcome(key: str, item: Entry, is_escalated: bool) -> Event | None:
     return events.tool_event(key, call, output, failed)
 
 
-def web_search(key: str, action: Entry) -> Iterator[Event]:
-    call = events.read_call("WebSearch", text(action.get("query") or action.get("url")), [])
+def web_search_events(key: str, action: Entry) -> Iterator[Event]:
+    call = events.read_call("WebSearch", as_text(action.get("query") or action.get("url")), [])
     if call:
         yield events.tool_event(key, call, "", failed=False)
 
@@ -48,7 +50,7 @@ def web_search(key: str, action: Entry) -> Iterator[Event]:
 def command_line(command: object) -> str:
     """From a string or an argv, without the shell that Codex runs it in."""
     if not isinstance(command, list):
-        return text(command)
+        return as_text(command)
     argv = [str(part) for part in command]
     match argv:
         case [_shell, "-c" | "-lc" | "/c", script] | [_shell, *_, "-Command", script]:
@@ -58,13 +60,13 @@ def command_line(command: object) -> str:
 
 def _edit(changes: Entry) -> ToolCall | None:
     changed_lines = []
-    for change in map(mapping, changes.values()):
-        diff = text(change.get("unified_diff") or change.get("content"))
+    for change in map(as_dict, changes.values()):
+        diff = as_text(change.get("unified_diff") or change.get("content"))
         changed_lines.append(events.changed_lines(diff))
     return events.edit_call(list(changes), "\n".join(changed_lines))
 
 
 def _mcp_output(item: Entry) -> str:
-    result = mapping(item.get("result"))
-    error = mapping(item.get("error"))
-    return content_text(result.get("content")) or text(error.get("message"))
+    result = as_dict(item.get("result"))
+    error = as_dict(item.get("error"))
+    return content_text(result.get("content")) or as_text(error.get("message"))

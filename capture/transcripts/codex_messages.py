@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from capture import events
 from capture.events import Event
-from capture.transcripts.reader import accepted_plan, answers, mapping, mappings, text
+from capture.transcripts.reader import accepted_plan_events, as_dict, as_dicts, as_text, format_answers
 from capture.transcripts.stream import Entry
 
 PREAMBLE_END = "## My request for Codex:"
@@ -29,7 +29,7 @@ NOT_TYPED = (
 CITATIONS = re.compile(r"<oai-mem-citation>.*?(?:</oai-mem-citation>|\Z)", re.DOTALL)  # of Codex's own memory
 
 
-def typed(message: str) -> str:
+def typed_text(message: str) -> str:
     """The user's own words in a message, if it has any."""
     message = message.strip()
     if message.startswith("#") and PREAMBLE_END in message:
@@ -40,40 +40,40 @@ def typed(message: str) -> str:
     return message
 
 
-def prompt(key: str, message: str) -> Iterator[Event]:
-    words = typed(message)
+def prompt_events(key: str, message: str) -> Iterator[Event]:
+    words = typed_text(message)
     if words.startswith(f"{PLAN_OPENING}\n"):
-        return accepted_plan(key, words, PLAN_OPENING)
+        return accepted_plan_events(key, words, PLAN_OPENING)
     return events.message_events(key, "prompt", words, written=message)
 
 
-def reply(key: str, message: str) -> Iterator[Event]:
+def reply_events(key: str, message: str) -> Iterator[Event]:
     return events.message_events(key, "reply", CITATIONS.sub("", message), written=message)
 
 
-def questions(arguments: Entry) -> dict[str, str]:
+def questions_by_id(arguments: Entry) -> dict[str, str]:
     """The text of each question in a call of `request_user_input`, by its id."""
     by_id = {}
-    for asked in mappings(arguments.get("questions")):
-        question_id = text(asked.get("id"))
-        by_id[question_id] = text(asked.get("question"))
+    for asked in as_dicts(arguments.get("questions")):
+        question_id = as_text(asked.get("id"))
+        by_id[question_id] = as_text(asked.get("question"))
     return by_id
 
 
 def answers_in_output(asked: Entry, output: Entry) -> str:
     pairs = []
-    for question_id, answer in mapping(output.get("answers")).items():
-        choices = mapping(answer).get("answers")
+    for question_id, answer in as_dict(output.get("answers")).items():
+        choices = as_dict(answer).get("answers")
         if isinstance(choices, list):
-            question = text(asked.get(question_id)) or question_id
-            pairs.append((question, "; ".join(map(text, choices))))
-    return answers(pairs)
+            question = as_text(asked.get(question_id)) or question_id
+            pairs.append((question, "; ".join(map(as_text, choices))))
+    return format_answers(pairs)
 
 
 def answers_in_context(payload: Entry) -> str:
     pairs = []
-    for answered in mappings(payload.get("questions")):
-        question = text(answered.get("question"))
-        answer = text(answered.get("answer"))
+    for answered in as_dicts(payload.get("questions")):
+        question = as_text(answered.get("question"))
+        answer = as_text(answered.get("answer"))
         pairs.append((question, answer))
-    return answers(pairs)
+    return format_answers(pairs)

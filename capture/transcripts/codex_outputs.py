@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from capture.transcripts.codex_scripts import json_object
-from capture.transcripts.reader import mapping
+from capture.transcripts.codex_scripts import parse_json_object
+from capture.transcripts.reader import as_dict
 
 EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
 STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
@@ -13,31 +13,31 @@ FAILURE_WORDS_CHARS = 200  # how far into an output they count
 SEPARATOR = "\nOutput:\n"
 
 
-class Output(NamedTuple):
+class CallOutput(NamedTuple):
     status: str
     body: str
     is_bare: bool  # it has no separate status, so both are the whole text
 
 
-def parse(whole: str) -> Output:
+def parse_output(whole: str) -> CallOutput:
     if whole.startswith('{"output"'):
         whole = _unwrapped(whole)
     status, separator, body = whole.partition(SEPARATOR)
     if not separator:
-        return Output(whole, whole, is_bare=True)
-    return Output(status, body, is_bare=False)
+        return CallOutput(whole, whole, is_bare=True)
+    return CallOutput(status, body, is_bare=False)
 
 
 def _unwrapped(whole: str) -> str:
     """Older versions give JSON."""
-    wrapped = json_object(whole)
+    wrapped = parse_json_object(whole)
     if not wrapped:
         return whole
-    code = mapping(wrapped.get("metadata")).get("exit_code", 0)
+    code = as_dict(wrapped.get("metadata")).get("exit_code", 0)
     return f"Exit code: {code}{SEPARATOR}{wrapped['output']}"
 
 
-def result_of(output: Output) -> tuple[str, bool]:
+def output_result(output: CallOutput) -> tuple[str, bool]:
     """The text to keep, and whether the call failed."""
     found = EXIT_CODE.search(output.status)
     if not found:

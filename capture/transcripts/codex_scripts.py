@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from capture import events
 from capture.events import ToolCall
-from capture.transcripts.reader import mapping, text
+from capture.transcripts.reader import as_dict, as_text
 from capture.transcripts.stream import Entry
 
 SHELL_TOOLS = ("exec_command", "shell", "shell_command", "container.exec")
@@ -32,7 +32,7 @@ RUNNING_CELL = re.compile(r"Script running with cell ID (\w+)")
 
 
 @dataclass(frozen=True)
-class Printed:
+class ScriptOutput:
     """What a script printed of its commands."""
 
     output: str
@@ -40,11 +40,11 @@ class Printed:
     process: int | None = None  # the command is still running
 
 
-def calls_of(script: str) -> list[ToolCall]:
+def script_calls(script: str) -> list[ToolCall]:
     """What a script does. Its output belongs to the last, which is its commands if it has any."""
     calls = []
     if PATCH.search(script):
-        _, _, patch = unescaped(script).partition("*** Begin Patch")
+        _, _, patch = unescape_js(script).partition("*** Begin Patch")
         calls.append(events.edit_call(PATCHED_FILE.findall(patch), events.changed_lines(patch)))
 
     code = PATCH.sub("", script)
@@ -56,7 +56,7 @@ def calls_of(script: str) -> list[ToolCall]:
             calls.append(other_call(name, arguments))
     shell_calls = SHELL_CALL.findall(code)
     if shell_calls:
-        commands = [unescaped(found["body"]) for found in COMMAND.finditer(code)]
+        commands = [unescape_js(found["body"]) for found in COMMAND.finditer(code)]
         is_any_computed = len(commands) < len(shell_calls)
         calls.append(events.shell_call(code if is_any_computed else "\n".join(commands)))
     return list(filter(None, calls))
@@ -71,7 +71,7 @@ def other_call(name: str, arguments: str) -> ToolCall | None:
     return events.other_tool_call(name, arguments)
 
 
-def process_of(script: str) -> str:
+def awaited_process(script: str) -> str:
     """The running command that a script only waits for, if that is what it does."""
     found = PROCESS.search(script)
     if not found or SHELL_CALL.search(script):
@@ -79,20 +79,20 @@ def process_of(script: str) -> str:
     return found[1]
 
 
-def printed(body: str) -> Printed:
+def parse_script_output(body: str) -> ScriptOutput:
     """A script prints either a command's output or its whole result, and only that has the exit code."""
     statuses = COMMAND_STATUS.findall(body)
     if statuses:
-        return Printed(COMMAND_STATUS.sub("", body), max(map(int, statuses), key=abs))
+        return ScriptOutput(COMMAND_STATUS.sub("", body), max(map(int, statuses), key=abs))
     if not body.lstrip().startswith("{"):
-        return Printed(body)
+        return ScriptOutput(body)
     outputs = []
     codes = []
     for line in body.strip().split("\n"):
-        result = json_object(line)
+        result = parse_json_object(line)
         if "output" not in result:
-            return Printed(body)
-        outputs.append(text(result["output"]))
+            return ScriptOutput(body)
+        outputs.append(as_text(result["output"]))
         if isinstance(result.get("exit_code"), int):
             codes.append(result["exit_code"])
 
@@ -100,16 +100,16 @@ def printed(body: str) -> Printed:
     process = result.get("session_id")  # of the last command
     if not isinstance(process, int):
         process = None
-    return Printed("\n".join(outputs), worst_code, process)
+    return ScriptOutput("\n".join(outputs), worst_code, process)
 
 
-def json_object(value: object) -> Entry:
+def parse_json_object(value: object) -> Entry:
     with suppress(ValueError, RecursionError):
-        return mapping(json.loads(text(value)))
+        return as_dict(json.loads(as_text(value)))
     return {}
 
 
-def unescaped(literal: str) -> str:
+def unescape_js(literal: str) -> str:
     return ESCAPE.sub(_escaped_character, literal)
 
 

@@ -25,7 +25,7 @@ Phase = Session.Phase
 
 
 @dataclass(frozen=True)
-class Header:
+class TranscriptHeader:
     agent: str
     session: str
     thread: str
@@ -44,7 +44,7 @@ class Rewind(NamedTuple):
     is_return: bool = False  # the user has come back to them
 
 
-class Reader(ABC):
+class TranscriptReader(ABC):
     """Turns one agent's lines into events. `state` is JSON, and is stored with the cursor."""
 
     MEMORY_FILES = r"(?!)"  # a pattern for the paths of the agent's own memory and instructions
@@ -56,7 +56,7 @@ class Reader(ABC):
 
     @staticmethod
     @abstractmethod
-    def header(entry: Entry, path: Path) -> Header | None:
+    def header(entry: Entry, path: Path) -> TranscriptHeader | None:
         """Whose transcript this is, if this line says."""
 
     @staticmethod
@@ -189,7 +189,7 @@ class Reader(ABC):
 
 def call_key(call_id: object) -> str:
     """A call's id as it is kept in a reader's state."""
-    return printable(text(call_id))[:CALL_ID_CHARS]
+    return printable(as_text(call_id))[:CALL_ID_CHARS]
 
 
 def drop_oldest(table: dict[str, Any]) -> None:
@@ -197,13 +197,13 @@ def drop_oldest(table: dict[str, Any]) -> None:
     del table[oldest]
 
 
-def forget(state: dict[str, Any]) -> None:
+def drop_waiting_text(state: dict[str, Any]) -> None:
     """Drop the text that waits in a reader's state. At worst, that costs the calls which are running just now."""
     for name in ("calls", "early", "queued", "absorbed"):
         state.pop(name, None)
 
 
-def answers(pairs: list[tuple[str, str]]) -> str:
+def format_answers(pairs: list[tuple[str, str]]) -> str:
     """The user's answers to an agent's questions, which mean nothing without them."""
     lines = []
     for question, answer in pairs:
@@ -212,7 +212,7 @@ def answers(pairs: list[tuple[str, str]]) -> str:
     return "\n".join(lines)
 
 
-def accepted_plan(key: str, typed: str, opening: str) -> Iterator[Event]:
+def accepted_plan_events(key: str, typed: str, opening: str) -> Iterator[Event]:
     """A plan that the user accepted comes back as their message, but the agent wrote it."""
     plan = typed.removeprefix(opening).strip()
     heading, _, _ = plan.partition("\n")
@@ -221,24 +221,24 @@ def accepted_plan(key: str, typed: str, opening: str) -> Iterator[Event]:
     yield from events.message_events(f"plan {key}", "reply", f"Accepted plan:\n{plan}")
 
 
-def thread_of(path: Path) -> str:
+def thread_name(path: Path) -> str:
     """A transcript keeps its name when it is moved, archived or compressed."""
     return Path(path.name.removesuffix(".zst")).stem
 
 
-def text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, str):
         return value
     return ""
 
 
-def mapping(value: object) -> Entry:
+def as_dict(value: object) -> Entry:
     if isinstance(value, dict):
         return value
     return {}
 
 
-def mappings(value: object) -> list[Entry]:
+def as_dicts(value: object) -> list[Entry]:
     if not isinstance(value, list):
         return []
     return [item for item in value if isinstance(item, dict)]
@@ -248,5 +248,5 @@ def content_text(content: object) -> str:
     """A message's text, whether it is a string or a list of blocks."""
     if isinstance(content, str):
         return content
-    texts = [text(block.get("text")) for block in mappings(content)]
+    texts = [as_text(block.get("text")) for block in as_dicts(content)]
     return "\n".join(filter(None, texts))

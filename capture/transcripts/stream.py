@@ -16,9 +16,9 @@ import zstandard
 from memories import decoding
 
 MAX_LINE_BYTES = 16 << 20
-CHUNK = 1 << 20
+CHUNK_BYTES = 1 << 20
 START_BYTES = 2000  # of a line; in these, it says what kind it is
-LATELY_SECONDS = 600  # a call can wait that long for the user's permission
+RECENT_SECONDS = 600  # a call can wait that long for the user's permission
 DECODER = json.JSONDecoder(strict=False)
 LINE_ENDS = (b"\n", b"\r")
 # A carriage return that ends a line by itself comes after an object or before one. Any other is inside a string.
@@ -28,7 +28,7 @@ PRIVATE_TAG = re.compile(rb"private(?:>|\\u003e)", re.IGNORECASE)
 Entry = dict[str, Any]
 
 
-class Unreadable(NamedTuple):
+class UnreadableLine(NamedTuple):
     """What is known of a line that cannot be read."""
 
     cause: str
@@ -38,7 +38,7 @@ class Unreadable(NamedTuple):
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[IO[bytes]]:
+def open_transcript(path: Path) -> Iterator[IO[bytes]]:
     if not path.is_file():  # a pipe would block for ever
         raise FileNotFoundError(f"{path} is not a file")
     with open(path, "rb") as file:
@@ -54,17 +54,17 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
             raise OSError(f"{path} is not valid Zstandard data") from error
 
 
-def head(path: Path) -> str:
+def first_line_digest(path: Path) -> str:
     """A digest of the first line, by which a file that has been replaced is noticed."""
-    with opened(path) as file:
-        start = file.readline(CHUNK)
+    with open_transcript(path) as file:
+        start = file.readline(CHUNK_BYTES)
     first_line = _split_at_lone_crs(start)[0]
     return hashlib.sha256(first_line.rstrip()).hexdigest()
 
 
-def entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | Unreadable, int]]:
+def read_entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | UnreadableLine, int]]:
     """Each line's object, with the offset after it."""
-    with opened(path) as file:
+    with open_transcript(path) as file:
         _skip_to(file, offset)
         long_line = None
         for line in _lines(file):
@@ -77,13 +77,13 @@ def entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | Unreadable, i
             elif not line.isspace():
                 entry = _parse(line)
                 # No part of a JSON object is one itself, so a last line that parses is whole even without its end.
-                if isinstance(entry, Unreadable) and not line.endswith(LINE_ENDS):
+                if isinstance(entry, UnreadableLine) and not line.endswith(LINE_ENDS):
                     entry = entry._replace(is_unfinished=True)
                 yield entry, offset
 
 
 def has_private_tag(path: Path) -> bool:
-    with opened(path) as file:
+    with open_transcript(path) as file:
         return any(map(PRIVATE_TAG.search, _lines(file)))
 
 
@@ -93,7 +93,7 @@ def _skip_to(file: IO[bytes], offset: int) -> None:
         return
     left = offset
     while left:
-        skipped = file.read(min(left, CHUNK))
+        skipped = file.read(min(left, CHUNK_BYTES))
         if not skipped:
             return
         left -= len(skipped)
@@ -129,7 +129,7 @@ def _split_at_lone_crs(content: bytes) -> list[bytes]:
     return parts
 
 
-def _parse(line: bytes) -> Entry | Unreadable:
+def _parse(line: bytes) -> Entry | UnreadableLine:
     try:
         value = DECODER.decode(decoding.decode_text(line))
     except UnicodeDecodeError:
@@ -141,17 +141,17 @@ def _parse(line: bytes) -> Entry | Unreadable:
     return value
 
 
-def _unreadable(line: bytes, cause: str) -> Unreadable:
-    return Unreadable(cause, line[:START_BYTES], has_private_tag=bool(PRIVATE_TAG.search(line)))
+def _unreadable(line: bytes, cause: str) -> UnreadableLine:
+    return UnreadableLine(cause, line[:START_BYTES], has_private_tag=bool(PRIVATE_TAG.search(line)))
 
 
-def last_entries(path: Path) -> Iterator[Entry]:
+def read_last_entries(path: Path) -> Iterator[Entry]:
     """Those at the end of a file, the latest first. One that cannot be read has none."""
     try:
-        with opened(path) as file:
+        with open_transcript(path) as file:
             size = path.stat().st_size
-            file.seek(max(size - CHUNK, 0))
-            tail = file.read(CHUNK)
+            file.seek(max(size - CHUNK_BYTES, 0))
+            tail = file.read(CHUNK_BYTES)
     except OSError:
         return
     lines = list(_lines(io.BytesIO(tail)))
@@ -161,8 +161,8 @@ def last_entries(path: Path) -> Iterator[Entry]:
             yield entry
 
 
-def lately_written(paths: list[Path]) -> Iterator[Path]:
+def recently_written(paths: list[Path]) -> Iterator[Path]:
     for path in paths:
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime < LATELY_SECONDS:
+            if time.time() - path.stat().st_mtime < RECENT_SECONDS:
                 yield path

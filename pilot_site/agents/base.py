@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from capture.agents import FOLDER_ENVIRONMENT, PROGRAM, Agent, Surroundings
-from capture.providers.interface import Cli
+from capture.agents import FOLDER_ENVIRONMENT, PROGRAM, Agent, Environment
+from capture.providers.interface import ProviderCli
 from memories.importers.observations import SourceDatabase
 from pilot_site.agents import edits
-from pilot_site.agents.edits import Config
+from pilot_site.agents.edits import ConfigFile
 from pilot_site.agents.notes import NoteReader
 from pilot_site.agents.stored_prompts import StoredSession
 from pilot_site.client.surroundings import AccountVariables
@@ -30,62 +30,62 @@ class Obstacle:
     is_fatal: bool = True
 
 
-def hooks_are_off(path: Path, remedy: str) -> Obstacle:
+def hooks_off_obstacle(path: Path, remedy: str) -> Obstacle:
     return Obstacle(f"{path} turns all hooks off, so nothing is captured.", remedy)
 
 
-def only_managed_hooks(path: Path) -> Obstacle:
+def managed_hooks_obstacle(path: Path) -> Obstacle:
     return Obstacle(f"{path} allows only managed hooks, so nothing is captured.", ASK_ADMINISTRATOR)
 
 
-def lists_our_hook(managed: dict[str, Any]) -> bool:
+def lists_pilot_hook(managed: dict[str, Any]) -> bool:
     return "pilot-hook" in str(managed.get("hooks"))
 
 
-def as_entry(value: object) -> dict[str, Any] | None:
+def as_server_entry(value: object) -> dict[str, Any] | None:
     if value is None or isinstance(value, dict):
         return value
     return {}
 
 
 class Integration(Agent):
-    provider: Cli | None = None  # if it can also distil
+    provider: ProviderCli | None = None  # if it can also distil
     shell_events: tuple[str, ...] = ()  # the hooks that follow a shell command
     session_variable = ""  # that names the session to an MCP server
     notes: type[NoteReader] | None = None  # if it keeps a memory of its own
 
     @abstractmethod
-    def paths(self, surroundings: Surroundings) -> tuple[Path, Path]:
+    def paths(self, surroundings: Environment) -> tuple[Path, Path]:
         """Where the hooks go, and where the MCP server does. It may be one file."""
 
-    def server_entry(self, servers: Config) -> dict[str, Any] | None:
+    def server_entry(self, servers: ConfigFile) -> dict[str, Any] | None:
         """None if there is none, and empty if what is there is not an object."""
-        return as_entry(edits.get(servers, ("mcpServers", SERVER_NAME)))
+        return as_server_entry(edits.get_value(servers, ("mcpServers", SERVER_NAME)))
 
-    def set_server(self, servers: Config, entry: dict[str, Any]) -> None:
+    def set_server(self, servers: ConfigFile, entry: dict[str, Any]) -> None:
         """`entry` has the command and its arguments, and whatever the user has added to an earlier one."""
         if self.server_entry(servers) is not None:
             self.remove_server(servers)
-        edits.add(servers, ("mcpServers",), SERVER_NAME, entry)
+        edits.add_value(servers, ("mcpServers",), SERVER_NAME, entry)
 
-    def remove_server(self, servers: Config) -> None:
-        edits.remove(servers, ("mcpServers", SERVER_NAME))
+    def remove_server(self, servers: ConfigFile) -> None:
+        edits.remove_value(servers, ("mcpServers", SERVER_NAME))
 
-    def server_extras(self, servers: Config) -> dict[str, Any]:
+    def server_extras(self, servers: ConfigFile) -> dict[str, Any]:
         """What its entry needs beside the command."""
         return {}
 
-    def allow_tools(self, hooks: Config, is_first_time: bool) -> None:
+    def allow_tools(self, hooks: ConfigFile, is_first_time: bool) -> None:
         """For an agent that asks before each call otherwise."""
 
-    def disallow_tools(self, hooks: Config) -> None:
+    def disallow_tools(self, hooks: ConfigFile) -> None:
         """Undo `allow_tools`."""
 
-    def hook_obstacles(self, surroundings: Surroundings, folder: Path) -> Iterator[Obstacle]:
+    def hook_obstacles(self, surroundings: Environment, folder: Path) -> Iterator[Obstacle]:
         """Why its hooks would not run in this folder, although they are in place."""
         return iter(())
 
-    def provider_obstacles(self, surroundings: Surroundings) -> Iterator[Obstacle]:
+    def provider_obstacles(self, surroundings: Environment) -> Iterator[Obstacle]:
         return iter(())
 
     def stored_sessions(self, store: SourceDatabase) -> Iterator[StoredSession]:
@@ -101,5 +101,5 @@ class Integration(Agent):
             secret += self.provider.NOTED.credentials
         return {"plain": plain, "secret": secret, "session_variable": self.session_variable}
 
-    def note(self, surroundings: Surroundings) -> dict[str, str]:
+    def note(self, surroundings: Environment) -> dict[str, str]:
         return AccountVariables(**self.interest()).note(dict(surroundings))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capture import providers
-from capture.agents import Surroundings
+from capture.agents import Environment
 from capture.models import Provider
 from capture.providers import accounts
 from capture.providers.base import State, Unreproducible
@@ -13,7 +13,7 @@ from memories.errors import Refused
 from pilot_site.agents.base import Integration, Obstacle
 
 
-def to_capture(agent: Integration, surroundings: Surroundings) -> Iterator[Obstacle]:
+def capture_obstacles(agent: Integration, surroundings: Environment) -> Iterator[Obstacle]:
     folder = Path.cwd()
     repository = git.repository_containing(folder)
     if repository:
@@ -24,13 +24,13 @@ def to_capture(agent: Integration, surroundings: Surroundings) -> Iterator[Obsta
         yield Obstacle(str(error), "Mend that file.")
 
 
-def to_distil(agent: Integration, home: Path, environment: Surroundings) -> Obstacle | None:
+def synthesis_obstacle(agent: Integration, home: Path, environment: Environment) -> Obstacle | None:
     """Asks the CLI, which costs no tokens. `environment` is the user's own."""
     try:
-        account = accounts.in_home(agent, home)
+        account = accounts.account_in_home(agent, home)
     except Unreproducible as error:
         return Obstacle(error.reason, "Mend that file.")
-    readiness = providers.examine(account)
+    readiness = providers.check_account(account)
     if readiness.state != State.READY:
         label = Provider.State(readiness.state).label
         return Obstacle(f"{label}.", readiness.reason)

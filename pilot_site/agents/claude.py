@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from capture.agents import Surroundings
+from capture.agents import Environment
 from capture.providers import claude
 from capture.providers.claude_accounts import read_settings
 from capture.transcripts.claude import ClaudeReader
@@ -14,12 +14,12 @@ from pilot_site.agents.base import (
     ASK_ADMINISTRATOR,
     Integration,
     Obstacle,
-    hooks_are_off,
-    lists_our_hook,
-    only_managed_hooks,
+    hooks_off_obstacle,
+    lists_pilot_hook,
+    managed_hooks_obstacle,
 )
 from pilot_site.agents.claude_notes import ClaudeNotes
-from pilot_site.agents.edits import Config
+from pilot_site.agents.edits import ConfigFile
 from pilot_site.agents.stored_prompts import StoredSession
 
 PERMISSION = "mcp__pilot"
@@ -40,30 +40,30 @@ class ClaudeCode(Integration):
     session_variable = "CLAUDE_CODE_SESSION_ID"
     folder_variable = "CLAUDE_PROJECT_DIR"
 
-    def paths(self, surroundings: Surroundings) -> tuple[Path, Path]:
+    def paths(self, surroundings: Environment) -> tuple[Path, Path]:
         home = self.home(surroundings)
         servers_folder = Path.home()
         if surroundings.get(self.home_variable):
             servers_folder = home
         return home / "settings.json", servers_folder / ".claude.json"
 
-    def server_extras(self, servers: Config) -> dict[str, Any]:
+    def server_extras(self, servers: ConfigFile) -> dict[str, Any]:
         return {"type": "stdio"}
 
-    def allow_tools(self, hooks: Config, is_first_time: bool) -> None:
+    def allow_tools(self, hooks: ConfigFile, is_first_time: bool) -> None:
         if PERMISSION not in _allowed(hooks):
-            edits.add(hooks, ALLOWED, None, PERMISSION)
+            edits.add_value(hooks, ALLOWED, None, PERMISSION)
             hooks.changes.append("allowed Pilot's MCP tools")
         elif is_first_time:
             hooks.made.append(THEIR_PERMISSION)
 
-    def disallow_tools(self, hooks: Config) -> None:
+    def disallow_tools(self, hooks: ConfigFile) -> None:
         allowed = _allowed(hooks)
         if PERMISSION in allowed and THEIR_PERMISSION not in hooks.made:
-            edits.remove(hooks, (*ALLOWED, allowed.index(PERMISSION)))
+            edits.remove_value(hooks, (*ALLOWED, allowed.index(PERMISSION)))
             hooks.changes.append("removed the permission for Pilot's tools")
 
-    def hook_obstacles(self, surroundings: Surroundings, folder: Path) -> Iterator[Obstacle]:
+    def hook_obstacles(self, surroundings: Environment, folder: Path) -> Iterator[Obstacle]:
         home = self.home(surroundings)
         yield from _managed_obstacles(home)
         strongest_first = [
@@ -74,11 +74,11 @@ class ClaudeCode(Integration):
         for path in strongest_first:
             is_off = read_settings(path).get("disableAllHooks")
             if is_off:
-                yield hooks_are_off(path, "Take disableAllHooks out of it.")
+                yield hooks_off_obstacle(path, "Take disableAllHooks out of it.")
             if is_off is not None:
                 return
 
-    def provider_obstacles(self, surroundings: Surroundings) -> Iterator[Obstacle]:
+    def provider_obstacles(self, surroundings: Environment) -> Iterator[Obstacle]:
         if surroundings.get("CLAUDE_CODE_OAUTH_TOKEN"):
             yield Obstacle(
                 "It signs in with CLAUDE_CODE_OAUTH_TOKEN, which Claude Code hides from hooks and Pilot never stores.",
@@ -86,11 +86,11 @@ class ClaudeCode(Integration):
             )
 
     def stored_sessions(self, store: SourceDatabase) -> Iterator[StoredSession]:
-        return claude_mem.sessions(store)
+        return claude_mem.claude_mem_sessions(store)
 
 
-def _allowed(hooks: Config) -> list[object]:
-    allowed = edits.get(hooks, ALLOWED)
+def _allowed(hooks: ConfigFile) -> list[object]:
+    allowed = edits.get_value(hooks, ALLOWED)
     return allowed if isinstance(allowed, list) else []
 
 
@@ -98,9 +98,9 @@ def _managed_obstacles(home: Path) -> Iterator[Obstacle]:
     for path in _managed_settings(home):
         managed = read_settings(path)
         if managed.get("disableAllHooks"):
-            yield hooks_are_off(path, ASK_ADMINISTRATOR)
-        elif managed.get("allowManagedHooksOnly") and not lists_our_hook(managed):
-            yield only_managed_hooks(path)
+            yield hooks_off_obstacle(path, ASK_ADMINISTRATOR)
+        elif managed.get("allowManagedHooksOnly") and not lists_pilot_hook(managed):
+            yield managed_hooks_obstacle(path)
 
 
 def _managed_settings(home: Path) -> Iterator[Path]:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from capture import past
-from capture.transcripts.reader import mapping
+from capture.transcripts.reader import as_dict
 from knowledge import frontmatter
 from memories import kept_out, removed_worktrees
 from memories.text import parse_time
-from pilot_site.agents.notes import Note, NoteReader, Page, named, sections, titled
+from pilot_site.agents.notes import Note, NoteFile, NoteReader, find_ignoring_case, split_heading, split_sections
 
 FOLDER = "memory"
 INDEX = "MEMORY.md"
@@ -41,7 +41,7 @@ EMPTY_HEADING = re.compile(r"^#{3,6} .*\n*(?=^#{3} |\Z)", re.MULTILINE)
 FILE_HEADING = re.compile(r"(?:.*\W)?memory(?:\.md| index)?|memory [-–—:].*", re.IGNORECASE)
 
 
-class Whereabouts(NamedTuple):
+class NoteFolders(NamedTuple):
     """As in `Note`."""
 
     folders: tuple[str, ...] = ()
@@ -59,7 +59,7 @@ class ClaudeNotes(NoteReader):
     @staticmethod
     def could_read(folder: Path) -> bool:
         """The setting autoMemoryDirectory can put it anywhere."""
-        if named(folder, INDEX).is_file():
+        if find_ignoring_case(folder, INDEX).is_file():
             return True
         return folder.name == FOLDER and any(folder.glob("*.[mM][dD]"))
 
@@ -67,7 +67,7 @@ class ClaudeNotes(NoteReader):
         pages = {page.path: page for page in self.pages(folder)}
         if not pages:
             return
-        index = pages.pop(named(folder, INDEX), None)
+        index = pages.pop(find_ignoring_case(folder, INDEX), None)
         blurbs: dict[Path, str] = {}
         found: list[Note] = []
         if index:
@@ -75,12 +75,12 @@ class ClaudeNotes(NoteReader):
             found += self._written_in_index(index, rest)
         for page in pages.values():
             found.append(_topic(page, blurbs.get(page.path, "")))
-        whereabouts = _whereabouts(folder)
+        whereabouts = _note_folders(folder)
         for note in found:
             yield replace(note, folders=whereabouts.folders, related=whereabouts.related)
 
-    def _written_in_index(self, index: Page, text: str) -> Iterator[Note]:
-        for section in self.within_limit(index, sections(text)):
+    def _written_in_index(self, index: NoteFile, text: str) -> Iterator[Note]:
+        for section in self.within_limit(index, split_sections(text)):
             body = EMPTY_HEADING.sub("", section.body).strip()
             if not re.search(r"\w", body):
                 continue
@@ -90,7 +90,7 @@ class ClaudeNotes(NoteReader):
             yield Note(index.path, part=section.heading, title=title, text=body, at=index.modified_at)
 
 
-def _without_pointers(index: Page, topics: set[Path]) -> tuple[str, dict[Path, str]]:
+def _without_pointers(index: NoteFile, topics: set[Path]) -> tuple[str, dict[Path, str]]:
     """The index without the lines that only lead to a topic file, and what those lines say of each topic."""
     kept = []
     blurbs = {}
@@ -107,12 +107,12 @@ def _without_pointers(index: Page, topics: set[Path]) -> tuple[str, dict[Path, s
     return "\n".join(kept), blurbs
 
 
-def _topic(page: Page, blurb: str) -> Note:
+def _topic(page: NoteFile, blurb: str) -> Note:
     head, body = _frontmatter(page.text)
     name = head.get("name", "")
     description = head.get("description", "")
     kind = head.get("type", "")
-    opening = titled(body)
+    opening = split_heading(body)
     title = _title(name, description, opening.heading, page.path)
     subtitle = description or blurb
     if description == title:
@@ -169,7 +169,7 @@ def _yaml_fields(text: str) -> dict[str, str]:
     except frontmatter.UnreadableDocument:
         return {}
     head = {}
-    for name, value in (mapping(data.get("metadata")) | data).items():
+    for name, value in (as_dict(data.get("metadata")) | data).items():
         if isinstance(value, str | int | float):
             head[str(name).lower()] = str(value).strip()
     return head
@@ -199,15 +199,15 @@ def _fits(path: Path, slug: str) -> bool:
     return own == slug
 
 
-def _whereabouts(folder: Path) -> Whereabouts:
+def _note_folders(folder: Path) -> NoteFolders:
     """If the slug fits no path or several, it stands in for the note's folder."""
     slug = _slug_of(folder)
     if not slug:
-        return Whereabouts()
+        return NoteFolders()
     paths = sorted(map(str, _paths_fitting(slug, folder.parent)))
     if len(paths) == 1:
-        return Whereabouts(folders=tuple(paths))
-    return Whereabouts(folders=(slug,), related=(*paths, *_kept_out_above(slug)))
+        return NoteFolders(folders=tuple(paths))
+    return NoteFolders(folders=(slug,), related=(*paths, *_excluded_above(slug)))
 
 
 def _paths_fitting(slug: str, project: Path) -> set[Path]:
@@ -222,7 +222,7 @@ def _paths_fitting(slug: str, project: Path) -> set[Path]:
     return {path for path in known if _fits(path, slug)}
 
 
-def _kept_out_above(slug: str) -> Iterator[str]:
+def _excluded_above(slug: str) -> Iterator[str]:
     for entry in kept_out.current_exclusions():
         for folder in entry.folders:
             if f"{slug}-".startswith(f"{_slug(folder)}-"):

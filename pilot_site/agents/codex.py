@@ -8,12 +8,12 @@ from typing import Any
 
 import tomlkit
 
-from capture.agents import Surroundings
+from capture.agents import Environment
 from capture.providers import codex, programs
-from capture.providers.codex_accounts import KEY, read_config
-from capture.providers.interface import NETWORK
+from capture.providers.codex_accounts import API_KEY, read_config
+from capture.providers.interface import NETWORK_VARIABLES
 from capture.transcripts.codex import CodexReader
-from capture.transcripts.reader import mapping
+from capture.transcripts.reader import as_dict
 from memories.errors import Refused
 from pilot_site.agents import codex_trust, edits
 from pilot_site.agents.base import (
@@ -21,15 +21,17 @@ from pilot_site.agents.base import (
     SERVER_NAME,
     Integration,
     Obstacle,
-    as_entry,
-    hooks_are_off,
-    lists_our_hook,
-    only_managed_hooks,
+    as_server_entry,
+    hooks_off_obstacle,
+    lists_pilot_hook,
+    managed_hooks_obstacle,
 )
 from pilot_site.agents.codex_notes import CodexNotes
-from pilot_site.agents.edits import Config
+from pilot_site.agents.edits import ConfigFile
 
-APPROVAL = "Codex runs no hook until you approve it: start `codex` and accept Pilot's hooks when asked, or use /hooks."
+APPROVAL_REMEDY = (
+    "Codex runs no hook until you approve it: start `codex` and accept Pilot's hooks when asked, or use /hooks."
+)
 MANAGED_FOLDER = Path("/etc/codex")
 
 
@@ -43,19 +45,25 @@ class Codex(Integration):
     provider = codex
     shell_events = ("PostToolUse",)
 
-    def paths(self, surroundings: Surroundings) -> tuple[Path, Path]:
+    def paths(self, surroundings: Environment) -> tuple[Path, Path]:
         home = self.home(surroundings)
         return home / "hooks.json", home / "config.toml"
 
-    def server_entry(self, servers: Config) -> dict[str, Any] | None:
-        entries = mapping(servers.parsed().get("mcp_servers"))
-        return as_entry(entries.get(SERVER_NAME))
+    def server_entry(self, servers: ConfigFile) -> dict[str, Any] | None:
+        entries = as_dict(servers.parsed().get("mcp_servers"))
+        return as_server_entry(entries.get(SERVER_NAME))
 
-    def server_extras(self, servers: Config) -> dict[str, Any]:
+    def server_extras(self, servers: ConfigFile) -> dict[str, Any]:
         """Codex gives an MCP server only the variables that its entry names."""
         entry = self.server_entry(servers) or {}
         variables = list(entry.get("env_vars", []))
-        for name in [self.home_variable, *NETWORK, "CODEX_CA_CERTIFICATE", KEY, *_providers_keys(servers)]:
+        for name in [
+            self.home_variable,
+            *NETWORK_VARIABLES,
+            "CODEX_CA_CERTIFICATE",
+            API_KEY,
+            *_providers_keys(servers),
+        ]:
             if name not in variables:
                 variables.append(name)
         return {
@@ -63,7 +71,7 @@ class Codex(Integration):
             "env_vars": variables,
         }
 
-    def set_server(self, servers: Config, entry: dict[str, Any]) -> None:
+    def set_server(self, servers: ConfigFile, entry: dict[str, Any]) -> None:
         if self.server_entry(servers) is not None:
             self.remove_server(servers)
         text = servers.text + _table(servers, entry)
@@ -73,7 +81,7 @@ class Codex(Integration):
             text = _with_inline_entry(servers, entry)
         servers.text = text
 
-    def remove_server(self, servers: Config) -> None:
+    def remove_server(self, servers: ConfigFile) -> None:
         as_written = _table(servers, self.server_entry(servers) or {})
         before, found, after = servers.text.partition(as_written)
         if not found:  # someone has edited it
@@ -85,21 +93,23 @@ class Codex(Integration):
             before += _newline(servers)
         servers.text = before + after
 
-    def hook_obstacles(self, surroundings: Surroundings, folder: Path) -> Iterator[Obstacle]:
+    def hook_obstacles(self, surroundings: Environment, folder: Path) -> Iterator[Obstacle]:
         yield from _managed_obstacles()
         _, users_config = self.paths(surroundings)
         for path in dict.fromkeys([folder / ".codex/config.toml", users_config]):
             if _turns_hooks_off(read_config(path)):
-                yield hooks_are_off(path, "Take `hooks = false` out of its [features].")
-        if not self.are_hooks_approved(surroundings, edits.EVENTS):
-            yield Obstacle("Its hooks are not approved, so nothing is captured.", APPROVAL)
+                yield hooks_off_obstacle(path, "Take `hooks = false` out of its [features].")
+        if not self.are_hooks_approved(surroundings, edits.CAPTURE_EVENTS):
+            yield Obstacle("Its hooks are not approved, so nothing is captured.", APPROVAL_REMEDY)
         elif not self.are_hooks_approved(surroundings):
-            yield Obstacle("Its new hooks are not approved, so it gets no hint at an error.", APPROVAL, is_fatal=False)
+            yield Obstacle(
+                "Its new hooks are not approved, so it gets no hint at an error.", APPROVAL_REMEDY, is_fatal=False
+            )
         else:
             yield from self._revoked_approvals(surroundings, folder)
 
-    def _revoked_approvals(self, surroundings: Surroundings, folder: Path) -> Iterator[Obstacle]:
-        program = programs.find(self)
+    def _revoked_approvals(self, surroundings: Environment, folder: Path) -> Iterator[Obstacle]:
+        program = programs.find_program(self)
         events = None
         if program:
             environment = {**os.environ, self.home_variable: str(self.home(surroundings))}
@@ -107,12 +117,14 @@ class Codex(Integration):
         if events is None:
             yield Obstacle("Codex could not be asked whether it trusts its hooks.", "Look at /hooks in it.", False)
         elif events:
-            is_fatal = any(event.lower() in events for event in edits.EVENTS)
-            yield Obstacle("Its hooks have changed since they were approved, so they do not run.", APPROVAL, is_fatal)
+            is_fatal = any(event.lower() in events for event in edits.CAPTURE_EVENTS)
+            yield Obstacle(
+                "Its hooks have changed since they were approved, so they do not run.", APPROVAL_REMEDY, is_fatal
+            )
 
-    def are_hooks_approved(self, surroundings: Surroundings, events: Collection[str] = ()) -> bool:
+    def are_hooks_approved(self, surroundings: Environment, events: Collection[str] = ()) -> bool:
         """Whether Codex has an approval on record for each hook at its present position: of these events, or of all."""
-        hooks, servers = map(edits.read, self.paths(surroundings))
+        hooks, servers = map(edits.read_config_file, self.paths(surroundings))
         approvals = _approvals(servers)
         for place in edits.own_hook_places(hooks):
             if events and place.event not in events:
@@ -127,21 +139,21 @@ def codex_hooks_are_approved(events: Collection[str] = ()) -> bool:
     return Codex().are_hooks_approved(os.environ, events)
 
 
-def _approvals(config: Config) -> list[str]:
+def _approvals(config: ConfigFile) -> list[str]:
     """The keys of the approved hooks. Codex spells events in snake case there, so case and underscores are dropped."""
-    hooks = mapping(config.parsed().get("hooks"))
+    hooks = as_dict(config.parsed().get("hooks"))
     keys = []
-    for key, state in mapping(hooks.get("state")).items():
-        if mapping(state).get("trusted_hash") and state.get("enabled", True):
+    for key, state in as_dict(hooks.get("state")).items():
+        if as_dict(state).get("trusted_hash") and state.get("enabled", True):
             keys.append(key.replace("_", "").lower())
     return keys
 
 
-def _providers_keys(config: Config) -> Iterator[str]:
+def _providers_keys(config: ConfigFile) -> Iterator[str]:
     """The variables that hold the keys of the user's own model providers."""
-    definitions = mapping(config.parsed().get("model_providers"))
+    definitions = as_dict(config.parsed().get("model_providers"))
     for definition in definitions.values():
-        variable = mapping(definition).get("env_key")
+        variable = as_dict(definition).get("env_key")
         if variable:
             yield variable
 
@@ -150,28 +162,28 @@ def _managed_obstacles() -> Iterator[Obstacle]:
     for name in ("requirements.toml", "managed_config.toml"):
         path = MANAGED_FOLDER / name
         managed = read_config(path)
-        if managed.get("allow_managed_hooks_only") and not lists_our_hook(managed):
-            yield only_managed_hooks(path)
+        if managed.get("allow_managed_hooks_only") and not lists_pilot_hook(managed):
+            yield managed_hooks_obstacle(path)
         if _turns_hooks_off(managed):
-            yield hooks_are_off(path, ASK_ADMINISTRATOR)
+            yield hooks_off_obstacle(path, ASK_ADMINISTRATOR)
 
 
 def _turns_hooks_off(config: dict[str, Any]) -> bool:
-    features = mapping(config.get("features"))
+    features = as_dict(config.get("features"))
     by_older_name = features.get("codex_hooks")
     return features.get("hooks", by_older_name) is False
 
 
-def _table(config: Config, entry: dict[str, Any]) -> str:
+def _table(config: ConfigFile, entry: dict[str, Any]) -> str:
     text = "\n" + tomlkit.dumps({"mcp_servers": {SERVER_NAME: entry}})
     return text.replace("\n", _newline(config))
 
 
-def _newline(config: Config) -> str:
+def _newline(config: ConfigFile) -> str:
     return "\r\n" if "\r\n" in config.text else "\n"
 
 
-def _with_inline_entry(config: Config, entry: dict[str, Any]) -> str:
+def _with_inline_entry(config: ConfigFile, entry: dict[str, Any]) -> str:
     document: Any = tomlkit.parse(config.text)
     if not isinstance(document["mcp_servers"], dict):
         raise Refused(f"In {config.path}, mcp_servers is not a table, so nothing was changed.")

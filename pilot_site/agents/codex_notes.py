@@ -8,7 +8,17 @@ from pathlib import Path
 
 from memories import decoding, files
 from memories.text import parse_time
-from pilot_site.agents.notes import MAX_FILE_BYTES, Note, NoteReader, Page, Section, fields, named, sections, titled
+from pilot_site.agents.notes import (
+    MAX_FILE_BYTES,
+    Note,
+    NoteFile,
+    NoteReader,
+    Section,
+    find_ignoring_case,
+    parse_fields,
+    split_heading,
+    split_sections,
+)
 
 FOLDER = "memories"
 HANDBOOK = "MEMORY.md"
@@ -40,30 +50,30 @@ class CodexNotes(NoteReader):
 
     def notes(self, folder: Path) -> Iterator[Note]:
         cited: set[str] = set()
-        handbook = self.page(named(folder, HANDBOOK))
+        handbook = self.page(find_ignoring_case(folder, HANDBOOK))
         if handbook:
             cited.update(ID_OR_FILE_NAME.findall(handbook.text))
             yield from self._groups(handbook)
-        summary = self.page(named(folder, SUMMARY))
+        summary = self.page(find_ignoring_case(folder, SUMMARY))
         if summary:
             yield from self._about_the_user(summary)
-        raw = self.page(named(folder, RAW))
+        raw = self.page(find_ignoring_case(folder, RAW))
         if raw:
             yield from self._not_yet_merged(raw, cited)
-        for page in self.pages(named(folder, ROLLOUTS)):
+        for page in self.pages(find_ignoring_case(folder, ROLLOUTS)):
             yield _rollout(page)
 
-    def _groups(self, page: Page) -> Iterator[Note]:
+    def _groups(self, page: NoteFile) -> Iterator[Note]:
         before_the_first = GROUP.split(page.text, maxsplit=1)[0]
-        found = sections(before_the_first) + _cut(GROUP, page.text)
+        found = split_sections(before_the_first) + _cut(GROUP, page.text)
         for group in self.within_limit(page, found):
             note = _group(page, group)
             if note.text:
                 yield note
 
-    def _about_the_user(self, page: Page) -> Iterator[Note]:
+    def _about_the_user(self, page: NoteFile) -> Iterator[Note]:
         text = VERSION_LINE.sub("", page.text)
-        for section in self.within_limit(page, sections(text)):
+        for section in self.within_limit(page, split_sections(text)):
             if section.body and not INDEX_HEADING.match(section.heading):
                 yield Note(
                     page.path,
@@ -74,10 +84,10 @@ class CodexNotes(NoteReader):
                     related=_paths(CWD.findall(section.body)),
                 )
 
-    def _not_yet_merged(self, page: Page, cited: set[str]) -> Iterator[Note]:
+    def _not_yet_merged(self, page: NoteFile, cited: set[str]) -> Iterator[Note]:
         """The threads that the handbook cites neither by id nor by their summary's file."""
         for thread in self.within_limit(page, _cut(THREAD, page.text)):
-            head = fields(thread.body)
+            head = parse_fields(thread.body)
             if thread.heading in cited or head.get("rollout_summary_file") in cited:
                 continue
             yield Note(
@@ -93,10 +103,10 @@ class CodexNotes(NoteReader):
 
 def _is_own(folder: Path) -> bool:
     for name in (SUMMARY, RAW, ROLLOUTS):
-        if named(folder, name).exists():
+        if find_ignoring_case(folder, name).exists():
             return True
     try:
-        content = files.read_limited(named(folder, HANDBOOK), MAX_FILE_BYTES)
+        content = files.read_limited(find_ignoring_case(folder, HANDBOOK), MAX_FILE_BYTES)
     except OSError:
         return False
     if folder.name == FOLDER:
@@ -105,7 +115,7 @@ def _is_own(folder: Path) -> bool:
     return "# task group:" in handbook and "applies_to:" in handbook
 
 
-def _group(page: Page, group: Section) -> Note:
+def _group(page: NoteFile, group: Section) -> Note:
     """A model writes `applies_to`, so it is trusted only if one of its folders exists."""
     applies_to = " , ".join(APPLIES_TO.findall(group.body))
     meant = _paths(BETWEEN_PATHS.split(applies_to))
@@ -129,9 +139,9 @@ def _last_update(text: str) -> datetime | None:
     return max(filter(None, times), default=None)
 
 
-def _rollout(page: Page) -> Note:
-    head = fields(page.text)
-    summary = titled(_without_routing(page.text))
+def _rollout(page: NoteFile) -> Note:
+    head = parse_fields(page.text)
+    summary = split_heading(_without_routing(page.text))
     return Note(
         page.path,
         part="",

@@ -11,10 +11,10 @@ from typing import IO, Any
 
 from django.conf import settings
 
-from capture.transcripts.reader import mapping, mappings, text
+from capture.transcripts.reader import as_dict, as_dicts, as_text
 from pilot_site.agents import launchers
 
-SECONDS = 15
+APP_SERVER_SECONDS = 15
 MAX_LINE_BYTES = 8 << 20
 
 
@@ -25,16 +25,16 @@ def untrusted_events(program: str, environment: dict[str, str], folder: Path) ->
     except (OSError, ValueError):
         return None
     ours = []
-    for listing in mappings(answer.get("data")):
-        for hook in mappings(listing.get("hooks")):
-            if launchers.path("hook").name in text(hook.get("command")):
+    for listing in as_dicts(answer.get("data")):
+        for hook in as_dicts(listing.get("hooks")):
+            if launchers.launcher_path("hook").name in as_text(hook.get("command")):
                 ours.append(hook)
     if not ours:
         return None
     events = set()
     for hook in ours:
         if hook.get("trustStatus") not in ("trusted", "managed") or hook.get("enabled") is False:
-            events.add(text(hook.get("eventName")).lower())
+            events.add(as_text(hook.get("eventName")).lower())
     return events
 
 
@@ -48,18 +48,18 @@ def _list_hooks(program: str, environment: dict[str, str], folder: Path) -> dict
         process_group=0,
     ) as server:
         assert server.stdin and server.stdout
-        deadline = threading.Timer(SECONDS, _end, [server.pid])
+        deadline = threading.Timer(APP_SERVER_SECONDS, _kill_group, [server.pid])
         deadline.start()
         try:
             client = {"name": "pilot-memory", "version": settings.VERSION}
             _send(server.stdin, {"id": 1, "method": "initialize", "params": {"clientInfo": client}})
-            _result(server.stdout, 1)
+            _read_result(server.stdout, 1)
             _send(server.stdin, {"method": "initialized"})
             _send(server.stdin, {"id": 2, "method": "hooks/list", "params": {"cwds": [str(folder)]}})
-            return _result(server.stdout, 2)
+            return _read_result(server.stdout, 2)
         finally:
             deadline.cancel()
-            _end(server.pid)
+            _kill_group(server.pid)
 
 
 def _send(pipe: IO[bytes], message: dict[str, Any]) -> None:
@@ -67,14 +67,14 @@ def _send(pipe: IO[bytes], message: dict[str, Any]) -> None:
     pipe.flush()
 
 
-def _result(pipe: IO[bytes], request_id: int) -> dict[str, Any]:
+def _read_result(pipe: IO[bytes], request_id: int) -> dict[str, Any]:
     """Raises ValueError if the server ends without one."""
     while True:
-        message = mapping(json.loads(pipe.readline(MAX_LINE_BYTES)))
+        message = as_dict(json.loads(pipe.readline(MAX_LINE_BYTES)))
         if message.get("id") == request_id:
-            return mapping(message.get("result"))
+            return as_dict(message.get("result"))
 
 
-def _end(group: int) -> None:
+def _kill_group(group: int) -> None:
     with suppress(OSError):
         os.killpg(group, signal.SIGKILL)

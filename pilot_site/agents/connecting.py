@@ -1,4 +1,4 @@
-"""`connect` and `disconnect`."""
+"""`connect_agents` and `disconnect_agents`."""
 
 import json
 import os
@@ -11,46 +11,46 @@ from typing import TypedDict
 from django.conf import settings
 
 from capture import providers
-from capture.agents import Surroundings
+from capture.agents import Environment
 from capture.models import Transcript
 from capture.providers import homes, programs
 from memories import files
 from memories.errors import Refused
 from pilot_site.agents import configs, edits, launchers, writing
 from pilot_site.agents.base import Integration
-from pilot_site.agents.edits import Config
+from pilot_site.agents.edits import ConfigFile
 from pilot_site.agents.registry import INTEGRATIONS
 
 AGENTS = INTEGRATIONS.keys()
-NOTES_FILE = "connections.json"
+UNDO_FILE = "connections.json"
 
 
-class FileNote(TypedDict, total=False):
-    """What `disconnect` must know to undo `connect` in one file. Never the file's contents, which may hold keys."""
+class UndoRecord(TypedDict, total=False):
+    """What `disconnect_agents` must know to undo `connect_agents` in one file. Never the file's contents, which may hold keys."""
 
     made: list[str]  # see `Config.made`
     blank: str | None  # only for a file that was missing (None) or had nothing but space in it
 
 
-Notes = dict[str, FileNote]  # by path
+UndoRecords = dict[str, UndoRecord]  # by path
 
 
 @dataclass(frozen=True)
-class Setup:
+class AgentConfig:
     """An agent's configuration: the file with its hooks, and the one with its MCP servers. It may be one file."""
 
     agent: Integration
-    hooks: Config
-    servers: Config
+    hooks: ConfigFile
+    servers: ConfigFile
 
     @property
-    def configs(self) -> list[Config]:
+    def configs(self) -> list[ConfigFile]:
         if self.hooks is self.servers:
             return [self.hooks]
         return [self.hooks, self.servers]
 
     @property
-    def edited(self) -> list[Config]:
+    def edited(self) -> list[ConfigFile]:
         return [config for config in self.configs if config.is_edited]
 
 
@@ -60,7 +60,7 @@ def found() -> list[str]:
 
 def is_installed(agent: Integration) -> bool:
     """Its program can be found, or it has left transcripts."""
-    if shutil.which(agent.name) or programs.find(agent):
+    if shutil.which(agent.name) or programs.find_program(agent):
         return True
     return any(agent.reader.history(agent.home(os.environ)))
 
@@ -72,91 +72,91 @@ def is_new(agent: str) -> bool:
     return not _is_set_up(agent, os.environ) or _lacks_new_hooks(agent)
 
 
-def connect(agents: list[str]) -> list[str]:
+def connect_agents(agents: list[str]) -> list[str]:
     """Returns what changed. Every file is read and edited before any is written."""
     setups = _read_all(agents)
     for setup in setups:
-        configs.install(setup.agent.name, setup.hooks, setup.servers)
-    launchers.write()
+        configs.add_entries(setup.agent.name, setup.hooks, setup.servers)
+    launchers.write_launchers()
     _refuse_read_only(setups)
-    _note_what_was_made(_edited(setups))
+    _record_undo(_edited(setups))
     _write(_edited(setups), {})
     for name, integration in INTEGRATIONS.items():
         if name in agents:
-            homes.connect(integration)
-        elif not homes.connected(integration) and not _is_set_up(name, os.environ):
-            homes.leave_out(integration)
+            homes.connect_home(integration)
+        elif not homes.connected_homes(integration) and not _is_set_up(name, os.environ):
+            homes.disallow_agent(integration)
     return [*_report(setups, "is connected already"), *_other_pilots(setups)]
 
 
-def disconnect(agents: list[str]) -> list[str]:
+def disconnect_agents(agents: list[str]) -> list[str]:
     for agent in agents:  # first, so that no evidence goes there even if its files cannot be edited
         _stop_capturing(INTEGRATIONS[agent])
     setups = _read_all(agents)
     for setup in setups:
-        configs.uninstall(setup.agent.name, setup.hooks, setup.servers)
+        configs.remove_entries(setup.agent.name, setup.hooks, setup.servers)
     edited = _edited(setups)
     read_only = [str(config.path) for config in edited if not writing.is_writable(config.path)]
     if read_only:
         raise Refused(
             f"Nothing more is sent, but no file was changed, since {' and '.join(read_only)} cannot be written. "
-            f"Take out the entries that name {launchers.path('hook').parent} by hand, "
+            f"Take out the entries that name {launchers.launcher_path('hook').parent} by hand, "
             "then run `pilot-memory disconnect` again."
         )
-    notes = _notes()
+    notes = _read_undo_records()
     _write(edited, notes)
     for setup in setups:
         for config in setup.configs:
             notes.pop(str(config.path), None)
-    _save_notes(notes)
+    _save_undo_records(notes)
     return [*_report(setups, "was not connected"), *_other_homes(agents)]
 
 
 def _stop_capturing(agent: Integration) -> None:
     """In the home that this process's environment names."""
-    homes.disconnect(agent)
+    homes.disconnect_home(agent)
     watched = Transcript.objects.filter(session__agent=agent.name)
-    for other_home in homes.connected(agent):
+    for other_home in homes.connected_homes(agent):
         watched = watched.exclude(path__startswith=f"{other_home}/")
     watched.update(watched_at=None)
 
 
-def _read_all(agents: list[str]) -> list[Setup]:
-    notes = _notes()
+def _read_all(agents: list[str]) -> list[AgentConfig]:
+    notes = _read_undo_records()
     setups = []
     for agent in dict.fromkeys(agents):
-        hooks_path, servers_path = configs.paths(agent)
-        by_path = {path: edits.read(path) for path in (hooks_path, servers_path)}
+        hooks_path, servers_path = configs.config_paths(agent)
+        by_path = {path: edits.read_config_file(path) for path in (hooks_path, servers_path)}
         for path, config in by_path.items():
             note = notes.get(str(path), {})
             config.made = note.get("made", [])
-        setups.append(Setup(INTEGRATIONS[agent], by_path[hooks_path], by_path[servers_path]))
+        setups.append(AgentConfig(INTEGRATIONS[agent], by_path[hooks_path], by_path[servers_path]))
     return setups
 
 
-def _edited(setups: list[Setup]) -> list[Config]:
+def _edited(setups: list[AgentConfig]) -> list[ConfigFile]:
     edited = []
     for setup in setups:
         edited += setup.edited
     return edited
 
 
-def _refuse_read_only(setups: list[Setup]) -> None:
+def _refuse_read_only(setups: list[AgentConfig]) -> None:
     requests = []
     for setup in setups:
         for config in setup.edited:
             if not writing.is_writable(config.path):
-                requests.append(f"{config.path} is read-only. Add this to it:\n\n{_by_hand(setup, config)}")
+                requests.append(f"{config.path} is read-only. Add this to it:\n\n{_entries_to_paste(setup, config)}")
     if requests:
         raise Refused("\n".join([*requests, "Then run `pilot-memory connect` again. So far, nothing was changed."]))
 
 
-def _by_hand(setup: Setup, config: Config) -> str:
+def _entries_to_paste(setup: AgentConfig, config: ConfigFile) -> str:
     """Pilot's own entries in that file, and none of the user's, which may hold keys."""
     agent = setup.agent
-    blanks = {one.path: edits.blank(one.path) for one in setup.configs}
+    blanks = {one.path: edits.blank_config(one.path) for one in setup.configs}
     blank_servers = blanks[setup.servers.path]
-    configs.install(agent.name, blanks[setup.hooks.path], blank_servers)
+    configs.add_entries(agent.name, blanks[setup.hooks.path], blank_servers)
     if config is setup.servers:
         entry = agent.server_entry(config) or {}
         own_keys = {"command", "args", *agent.server_extras(config)}
@@ -165,28 +165,28 @@ def _by_hand(setup: Setup, config: Config) -> str:
     return blanks[config.path].text.lstrip()
 
 
-def _note_what_was_made(edited: list[Config]) -> None:
-    notes = _notes()
+def _record_undo(edited: list[ConfigFile]) -> None:
+    notes = _read_undo_records()
     for config in edited:
         note = notes.setdefault(str(config.path), {})
         note["made"] = sorted(set(config.made))
         if config.original is None or not config.original.strip():
             note["blank"] = config.original
-    _save_notes(notes)
+    _save_undo_records(notes)
 
 
-def _write(edited: list[Config], notes: Notes) -> None:
+def _write(edited: list[ConfigFile], notes: UndoRecords) -> None:
     contents = {}
     originals = {}
     for config in edited:
         note = notes.get(str(config.path), {})
         contents[config.path] = _new_content(config, note)
         originals[config.path] = config.content
-    writing.write_all(contents, originals)
+    writing.write_all_or_none(contents, originals)
 
 
-def _new_content(config: Config, note: FileNote) -> bytes | None:
-    """A file that is left with nothing in it goes back to what it was before `connect`: blank, or not there."""
+def _new_content(config: ConfigFile, note: UndoRecord) -> bytes | None:
+    """A file that is left with nothing in it goes back to what it was before `connect_agents`: blank, or not there."""
     text: str | None = config.text
     if config.text.strip() in ("", "{}"):
         text = note.get("blank", config.text)
@@ -195,7 +195,7 @@ def _new_content(config: Config, note: FileNote) -> bytes | None:
     return config.encode(text)
 
 
-def _report(setups: list[Setup], otherwise: str) -> Iterator[str]:
+def _report(setups: list[AgentConfig], otherwise: str) -> Iterator[str]:
     for setup in setups:
         title = setup.agent.title
         for config in setup.edited:
@@ -205,7 +205,7 @@ def _report(setups: list[Setup], otherwise: str) -> Iterator[str]:
             yield f"{title} {otherwise}."
 
 
-def _other_pilots(setups: list[Setup]) -> Iterator[str]:
+def _other_pilots(setups: list[AgentConfig]) -> Iterator[str]:
     data_folders = set()
     for setup in setups:
         entry = setup.agent.server_entry(setup.servers)
@@ -221,37 +221,37 @@ def _other_pilots(setups: list[Setup]) -> Iterator[str]:
 def _other_homes(agents: list[str]) -> Iterator[str]:
     for name in agents:
         agent = INTEGRATIONS[name]
-        for home in homes.connected(agent):
+        for home in homes.connected_homes(agent):
             yield f"{agent.title} is still connected in {home}. To undo that too, set {agent.home_variable} to it."
 
 
-def _notes() -> Notes:
+def _read_undo_records() -> UndoRecords:
     try:
-        notes = json.loads((settings.DATA_DIR / NOTES_FILE).read_bytes())
+        notes = json.loads((settings.DATA_DIR / UNDO_FILE).read_bytes())
     except (OSError, ValueError):
         return {}
     return notes if isinstance(notes, dict) else {}
 
 
-def _save_notes(notes: Notes) -> None:
-    files.write_atomically(settings.DATA_DIR / NOTES_FILE, json.dumps(notes).encode(), 0o600)
+def _save_undo_records(notes: UndoRecords) -> None:
+    files.write_atomically(settings.DATA_DIR / UNDO_FILE, json.dumps(notes).encode(), 0o600)
 
 
-def _check(agent: str, surroundings: Surroundings) -> None:
+def _check(agent: str, surroundings: Environment) -> None:
     """Raises Refused, with what is missing from the agent's configuration."""
     integration = INTEGRATIONS[agent]
-    hooks, servers = map(edits.read, integration.paths(surroundings))
-    missing = [event for event in configs.missing_events(agent, hooks) if event in edits.EVENTS]
-    if len(missing) == len(edits.EVENTS):
+    hooks, servers = map(edits.read_config_file, integration.paths(surroundings))
+    missing = [event for event in configs.missing_events(agent, hooks) if event in edits.CAPTURE_EVENTS]
+    if len(missing) == len(edits.CAPTURE_EVENTS):
         raise Refused(f"{hooks.path} has no Pilot hooks.")
     if missing:
         raise Refused(f"{hooks.path} has no Pilot hook for {', '.join(missing)}.")
     bridges = launchers.bridges_in(integration.server_entry(servers))
-    if str(launchers.path("mcp")) not in bridges:
+    if str(launchers.launcher_path("mcp")) not in bridges:
         raise Refused(f"{servers.path} does not have Pilot's MCP server.")
 
 
-def _is_set_up(agent: str, surroundings: Surroundings) -> bool:
+def _is_set_up(agent: str, surroundings: Environment) -> bool:
     try:
         _check(agent, surroundings)
     except Refused:
@@ -259,7 +259,7 @@ def _is_set_up(agent: str, surroundings: Surroundings) -> bool:
     return True
 
 
-def fault(agent: str, surroundings: Surroundings | None = None) -> str:
+def fault(agent: str, surroundings: Environment | None = None) -> str:
     """What is missing from an agent's configuration; nothing if it is connected."""
     if surroundings is None:
         surroundings = os.environ
@@ -272,20 +272,20 @@ def fault(agent: str, surroundings: Surroundings | None = None) -> str:
 
 def is_connected(agent: str) -> bool:
     """In any of its homes, whichever this process's environment names."""
-    known = homes.known(INTEGRATIONS[agent])
+    known = homes.known_homes(INTEGRATIONS[agent])
     return any(_is_set_up(agent, noted) for noted in known.values())
 
 
 def _lacks_new_hooks(agent: str) -> bool:
     """An earlier Pilot connected it, and hooks have been added since."""
     integration = INTEGRATIONS[agent]
-    for noted in homes.known(integration).values():
+    for noted in homes.known_homes(integration).values():
         hooks_path, _ = integration.paths(noted)
         try:
-            missing = set(configs.missing_events(agent, edits.read(hooks_path)))
+            missing = set(configs.missing_events(agent, edits.read_config_file(hooks_path)))
         except Refused:
             continue
-        if missing and missing.isdisjoint(edits.EVENTS):
+        if missing and missing.isdisjoint(edits.CAPTURE_EVENTS):
             return True
     return False
 

@@ -12,12 +12,12 @@ from memories.errors import Refused
 from pilot_site.agents import jsontext, launchers
 
 MAX_BYTES = 256 << 20  # such a file has been known to reach tens of megabytes
-EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SubagentStop", "PreCompact", "SessionEnd")
+CAPTURE_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SubagentStop", "PreCompact", "SessionEnd")
 EMPTY_JSON = "{}\n"
 
 
 @dataclass
-class Config:
+class ConfigFile:
     path: Path
     original: str | None  # None if there was no file
     text: str
@@ -52,7 +52,7 @@ class HookPlace(NamedTuple):
     position: int
 
     @property
-    def group_path(self) -> jsontext.Path:
+    def group_path(self) -> jsontext.JsonPath:
         return (self.events_key, self.event, self.group)
 
 
@@ -60,12 +60,12 @@ def _is_json(path: Path) -> bool:
     return path.suffix == ".json"
 
 
-def blank(path: Path) -> Config:
+def blank_config(path: Path) -> ConfigFile:
     text = EMPTY_JSON if _is_json(path) else ""
-    return Config(path, original=None, text=text)
+    return ConfigFile(path, original=None, text=text)
 
 
-def read(path: Path) -> Config:
+def read_config_file(path: Path) -> ConfigFile:
     try:
         config = _read_text(path)
         if not isinstance(config.parsed(), dict):
@@ -75,9 +75,9 @@ def read(path: Path) -> Config:
     return config
 
 
-def _read_text(path: Path) -> Config:
+def _read_text(path: Path) -> ConfigFile:
     if not path.exists():
-        return blank(path)
+        return blank_config(path)
     content = files.read_limited(path.resolve(), MAX_BYTES)
     if b"\0" in content:  # UTF-16, in which hooks would look installed though the agent may not read the file
         raise ValueError("it is not UTF-8")
@@ -85,50 +85,50 @@ def _read_text(path: Path) -> Config:
     text = original
     if _is_json(path) and not original.strip():
         text = EMPTY_JSON
-    return Config(path, original, text, content=content)
+    return ConfigFile(path, original, text, content=content)
 
 
-def get(config: Config, path: jsontext.Path) -> Any:
-    return jsontext.get(config.text, path)
+def get_value(config: ConfigFile, path: jsontext.JsonPath) -> Any:
+    return jsontext.get_value(config.text, path)
 
 
-def add(config: Config, path: tuple[str, ...], key: str | None, value: object) -> None:
+def add_value(config: ConfigFile, path: tuple[str, ...], key: str | None, value: object) -> None:
     """Add to the object, or with no key the array, at `path`. What is missing on the way there is created."""
     for depth in range(1, len(path) + 1):
         is_array = key is None and depth == len(path)
         _ensure(config, path[:depth], list if is_array else dict)
-    config.text = jsontext.add(config.text, path, key, value)
+    config.text = jsontext.add_member(config.text, path, key, value)
 
 
-def _ensure(config: Config, path: tuple[str, ...], container: type) -> None:
+def _ensure(config: ConfigFile, path: tuple[str, ...], container: type) -> None:
     parent = path[:-1]
     name = path[-1]
-    if name not in get(config, parent):
-        config.text = jsontext.add(config.text, parent, name, container())
+    if name not in get_value(config, parent):
+        config.text = jsontext.add_member(config.text, parent, name, container())
         config.made.append(_as_noted(path))
-    elif not isinstance(get(config, path), container):
+    elif not isinstance(get_value(config, path), container):
         expected = "array" if container is list else "object"
         dotted = ".".join(path)
         raise Refused(f"In {config.path}, {dotted} is not a JSON {expected}, so nothing was changed.")
 
 
-def remove(config: Config, path: jsontext.Path) -> None:
+def remove_value(config: ConfigFile, path: jsontext.JsonPath) -> None:
     """The containers above it go too, as far as Pilot made them and they are now empty."""
-    config.text = jsontext.remove(config.text, path)
+    config.text = jsontext.remove_member(config.text, path)
     parent = path[:-1]
-    while _as_noted(parent) in config.made and not get(config, parent):
-        config.text = jsontext.remove(config.text, parent)
+    while _as_noted(parent) in config.made and not get_value(config, parent):
+        config.text = jsontext.remove_member(config.text, parent)
         parent = parent[:-1]
 
 
-def _as_noted(path: jsontext.Path) -> str:
+def _as_noted(path: jsontext.JsonPath) -> str:
     """A container's name in `Config.made`, which is stored between releases."""
     return json.dumps(path)
 
 
-def hook_places(config: Config) -> dict[HookPlace, str]:
+def hook_places(config: ConfigFile) -> dict[HookPlace, str]:
     """Where any Pilot's hook lines are, and what each says."""
-    events = get(config, ("hooks",))
+    events = get_value(config, ("hooks",))
     if not isinstance(events, dict):
         return {}
     places = {}
@@ -141,7 +141,7 @@ def hook_places(config: Config) -> dict[HookPlace, str]:
     return places
 
 
-def own_hook_places(config: Config) -> list[HookPlace]:
+def own_hook_places(config: ConfigFile) -> list[HookPlace]:
     """Those of this data folder. A container that shares the agent's home has its own."""
     places = hook_places(config)
     return [place for place in places if launchers.is_own_hook_line(places[place])]

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-Path = tuple[str | int, ...]
+JsonPath = tuple[str | int, ...]
 SPACE = re.compile(r"[ \t\r\n]*")
 FIRST_INDENT = re.compile(r"\s*\{[ \t]*(?P<newline>\r?\n)(?P<indent>[ \t]+)")
 _decoder = json.JSONDecoder()
@@ -31,7 +31,7 @@ def load(text: str) -> Any:
     return json.loads(text)
 
 
-def get(text: str, path: Path) -> Any:
+def get_value(text: str, path: JsonPath) -> Any:
     """None if there is nothing at `path`."""
     value = load(text)
     for key in path:
@@ -44,7 +44,7 @@ def get(text: str, path: Path) -> Any:
     return value
 
 
-def add(text: str, path: Path, key: str | None, value: object) -> str:
+def add_member(text: str, path: JsonPath, key: str | None, value: object) -> str:
     """Append to the object, or with no key the array, at `path`."""
     inside, members = _find(text, path)
     layout = _layout(text)
@@ -75,7 +75,7 @@ def _space_before(text: str, position: int) -> str:
     return text[start:position]
 
 
-def remove(text: str, path: Path) -> str:
+def remove_member(text: str, path: JsonPath) -> str:
     parent = path[:-1]
     inside, members = _find(text, parent)
     member = _last_with_key(members, path[-1])
@@ -98,7 +98,7 @@ def _layout(text: str) -> Layout:
     return Layout(found["newline"], found["indent"])
 
 
-def _find(text: str, path: Path) -> tuple[int, list[Member]]:
+def _find(text: str, path: JsonPath) -> tuple[int, list[Member]]:
     """The offset just after the opening bracket of the container at `path`, and its members."""
     opening = _skip_space(text, 0)
     for key in path:

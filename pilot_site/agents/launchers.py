@@ -16,7 +16,7 @@ from memories import decoding, files
 from pilot_site.client import server, surroundings
 
 MARK = "# Written by Pilot"
-NAMES = ("hook", "mcp")
+LAUNCHER_NAMES = ("hook", "mcp")
 MODE = 0o700
 MAX_INSTALLATIONS = 3
 SHELL = "/bin/sh"
@@ -24,7 +24,7 @@ SHELL = "/bin/sh"
 FIRST_THAT_RUNS = 'for bridge; do [ -x "$bridge" ] && "$bridge" "$0" && exit; done; exit 1'
 
 
-class Command(NamedTuple):
+class LaunchCommand(NamedTuple):
     """How a launcher starts one installation of Pilot."""
 
     python: str
@@ -51,20 +51,20 @@ class Command(NamedTuple):
         return [file for file in (self.python, self.main) if not os.path.exists(file)]
 
 
-def path(name: str) -> Path:
+def launcher_path(name: str) -> Path:
     return Path(settings.DATA_DIR, "bin", f"pilot-{name}")
 
 
-def script(name: str) -> bytes:
+def launcher_script(name: str) -> bytes:
     """It keeps the commands that cannot run here, for a container that shares the data folder."""
     _, _, main = server.pilot_command()
-    own = Command(sys.executable, main, name, str(settings.DATA_DIR))
+    own = LaunchCommand(sys.executable, main, name, str(settings.DATA_DIR))
     elsewhere = [command for command in _commands(name) if command.missing_files()]
     commands = [own, *elsewhere]
     return _script_for(commands[:MAX_INSTALLATIONS])
 
 
-def _script_for(commands: list[Command]) -> bytes:
+def _script_for(commands: list[LaunchCommand]) -> bytes:
     lines = ["#!/bin/sh", f"{MARK}, and again at each start."]
     for command in commands:
         lines += command.lines()
@@ -72,36 +72,36 @@ def _script_for(commands: list[Command]) -> bytes:
     return "\n".join(lines).encode()
 
 
-def _commands(name: str) -> list[Command]:
+def _commands(name: str) -> list[LaunchCommand]:
     """Those that the launcher has now. Empty if it is missing or damaged."""
     try:
-        text = decoding.decode_text(path(name).read_bytes())
+        text = decoding.decode_text(launcher_path(name).read_bytes())
         return list(_parse(text))
     except (OSError, ValueError):
         return []
 
 
-def _parse(text: str) -> Iterator[Command]:
+def _parse(text: str) -> Iterator[LaunchCommand]:
     for line in text.splitlines():
         if not line.startswith("exec "):
             continue
         match shlex.split(line):
             case ["exec", python, "-I", "-S", main, name, data, "$@"]:
-                yield Command(python, main, name, data)
+                yield LaunchCommand(python, main, name, data)
 
 
-def write() -> None:
-    write_interests()
-    for name in NAMES:
-        launcher = path(name)
-        content = script(name)
+def write_launchers() -> None:
+    write_agents_file()
+    for name in LAUNCHER_NAMES:
+        launcher = launcher_path(name)
+        content = launcher_script(name)
         if not launcher.exists() or launcher.read_bytes() != content:
             files.write_atomically(launcher, content, MODE)
         if not os.access(launcher, os.X_OK):
             launcher.chmod(MODE)
 
 
-def write_interests() -> None:
+def write_agents_file() -> None:
     interests = {}
     folder_variables = {}
     for name, agent in AGENTS.items():
@@ -111,35 +111,35 @@ def write_interests() -> None:
     files.write_if_changed(settings.DATA_DIR / surroundings.FILE, json.dumps(interests).encode())
 
 
-def refresh() -> None:
-    write_interests()
-    if path("hook").parent.exists():
-        write()
+def refresh_launchers() -> None:
+    write_agents_file()
+    if launcher_path("hook").parent.exists():
+        write_launchers()
 
 
-def fault(name: str) -> str:
+def launcher_fault(name: str) -> str:
     """Why a launcher would not run, if it would not."""
     commands = _commands(name)
     if not commands:
-        return f"{path(name)} is missing or damaged."
-    if not os.access(path(name), os.X_OK):
-        return f"{path(name)} is not executable."
+        return f"{launcher_path(name)} is missing or damaged."
+    if not os.access(launcher_path(name), os.X_OK):
+        return f"{launcher_path(name)} is not executable."
     if all(command.missing_files() for command in commands):
         missing = commands[0].missing_files()
-        return f"{path(name)} runs {missing[0]}, which has moved or gone."
+        return f"{launcher_path(name)} runs {missing[0]}, which has moved or gone."
     return ""
 
 
-def is_sound(name: str) -> bool:
+def is_launcher_valid(name: str) -> bool:
     """Whether it is whole and runs here, whichever installation it starts."""
-    if fault(name):
+    if launcher_fault(name):
         return False
-    return path(name).read_bytes() == _script_for(_commands(name))
+    return launcher_path(name).read_bytes() == _script_for(_commands(name))
 
 
 def hook_line(agent: str) -> str:
     # Exit 2, which a missing script gives, would make the agent drop the prompt or loop.
-    launcher = shlex.quote(str(path("hook")))
+    launcher = shlex.quote(str(launcher_path("hook")))
     return f"{launcher} {agent} 2>/dev/null || true"
 
 
@@ -159,7 +159,7 @@ def is_bridge(command: object) -> bool:
 
 def is_own_hook_line(command: str) -> bool:
     try:
-        return str(path("hook")) in shlex.split(command)
+        return str(launcher_path("hook")) in shlex.split(command)
     except ValueError:
         return False
 

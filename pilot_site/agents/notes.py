@@ -37,7 +37,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Page:
+class NoteFile:
     path: Path
     text: str
     modified_at: datetime
@@ -68,7 +68,7 @@ class NoteReader(ABC):
     @abstractmethod
     def notes(self, folder: Path) -> Iterator[Note]: ...
 
-    def pages(self, folder: Path) -> Iterator[Page]:
+    def pages(self, folder: Path) -> Iterator[NoteFile]:
         names = sorted(name for name, _ in files.walk_files(folder) if name.lower().endswith(".md"))
         if len(names) > MAX_FILES:
             self.problems.append(f"{folder}: more than the limit of {MAX_FILES:,} files")
@@ -78,7 +78,7 @@ class NoteReader(ABC):
             if page:
                 yield page
 
-    def page(self, path: Path) -> Page | None:
+    def page(self, path: Path) -> NoteFile | None:
         """None if it is not there, or cannot be read, which is reported."""
         try:
             text = decoding.decode_text(files.read_limited(path, MAX_FILE_BYTES), "surrogateescape")
@@ -98,16 +98,16 @@ class NoteReader(ABC):
         # Before it is cut into sections, since a private span can cross a heading.
         public = PRIVATE_SPAN.sub(_unless_closed, text)
         readable = "\n".join(map(_readable_part, public.split("\n")))
-        return Page(path, PRIVATE_SPAN.sub(_unless_closed, printable(readable)), modified_at)
+        return NoteFile(path, PRIVATE_SPAN.sub(_unless_closed, printable(readable)), modified_at)
 
-    def within_limit(self, page: Page, found: list[Section]) -> list[Section]:
+    def within_limit(self, page: NoteFile, found: list[Section]) -> list[Section]:
         if len(found) > MAX_NOTES:
             self.problems.append(f"{page.path}: more than the limit of {MAX_NOTES:,} sections")
             return []
         return found
 
 
-def named(folder: Path, name: str) -> Path:
+def find_ignoring_case(folder: Path, name: str) -> Path:
     """The file or folder of that name, in whatever letter case it was written."""
     if not (folder / name).exists():
         with suppress(OSError):
@@ -134,7 +134,7 @@ def _unless_closed(span: re.Match[str]) -> str:
     return span[0]
 
 
-def sections(text: str) -> list[Section]:
+def split_sections(text: str) -> list[Section]:
     """Cut at each `#` and `##` heading outside code. What comes before the first has no heading."""
     from markdown_it import MarkdownIt  # every command loads this module, and only an import needs that
 
@@ -158,7 +158,7 @@ def _section(heading: str, lines: list[str]) -> Section:
     return Section(heading, "\n".join(lines).strip())
 
 
-def fields(text: str) -> dict[str, str]:
+def parse_fields(text: str) -> dict[str, str]:
     """The first value of each `name: value` line, by the name in lower case."""
     values: dict[str, str] = {}
     for name, value in FIELD.findall(text):
@@ -166,7 +166,7 @@ def fields(text: str) -> dict[str, str]:
     return values
 
 
-def titled(text: str) -> Section:
+def split_heading(text: str) -> Section:
     """A text's opening heading, if it has one, and the rest."""
     text = text.strip()
     first, _, rest = text.partition("\n")

@@ -9,6 +9,6 @@ INTEGRATIONS: dict[str, Integration] = {}
 
 def register(integration: Integration) -> None:
     INTEGRATIONS[integration.name] = integration
-    agents.register(integration)
+    agents.register_agent(integration)
     if integration.provider:
         interface.CLIS[integration.name] = integration.provider

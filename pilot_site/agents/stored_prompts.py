@@ -7,7 +7,7 @@ from memories.importers.observation_rows import Row
 
 
 @dataclass(frozen=True)
-class Prompt:
+class StoredPrompt:
     text: str
     at: datetime | None
 
@@ -17,4 +17,4 @@ class StoredSession:
     agent: str
     key: str  # the agent's own id for it
     row: Row  # the store's own, by which its project is found
-    prompts: list[Prompt]  # oldest first
+    prompts: list[StoredPrompt]  # oldest first

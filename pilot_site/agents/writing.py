@@ -23,20 +23,20 @@ def is_writable(path: Path) -> bool:
     return owner_may_write and os.access(nearest, os.W_OK)
 
 
-def write_all(contents: Contents, originals: Contents) -> None:
+def write_all_or_none(contents: Contents, originals: Contents) -> None:
     attempted = []
     try:
         for path, content in contents.items():
             attempted.append(path)
-            _write(path, content)
+            _write_file(path, content)
     except OSError as error:
         for path in attempted:
             with suppress(OSError):
-                _write(path, originals[path])
+                _write_file(path, originals[path])
         raise Refused(f"{attempted[-1]} cannot be written, so nothing was changed: {error.strerror}.") from error
 
 
-def _write(path: Path, content: bytes | None) -> None:
+def _write_file(path: Path, content: bytes | None) -> None:
     real = path.resolve()  # it may be a link into dotfiles
     if content is None:
         real.unlink(missing_ok=True)

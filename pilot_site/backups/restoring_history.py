@@ -125,7 +125,7 @@ def _restore_session(former: Session, project: Project) -> Session:
             if session.transcripts.filter(thread=transcript.thread).exists():
                 continue
             if may_quote_erased:
-                reader.forget(transcript.state)
+                reader.drop_waiting_text(transcript.state)
             adopted(transcript, session_id=session.pk).save()
     return session
 

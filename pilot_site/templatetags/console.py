@@ -63,7 +63,7 @@ def moment(value: object) -> datetime | None:
 
 @register.filter
 def agent_title(name: str) -> str:
-    return agents.title(name)
+    return agents.agent_title(name)
 
 
 @register.filter

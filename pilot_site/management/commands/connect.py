@@ -43,7 +43,7 @@ class Command(base.PilotCommand):
             self.connect(new)
 
     def connect(self, agents: list[str]) -> None:
-        self.say(*connecting.connect(agents))
+        self.say(*connecting.connect_agents(agents))
         when = "are remembered once that is done"
         for name in agents:
             is_captured = self.tell_of_obstacles(INTEGRATIONS[name])
@@ -53,7 +53,7 @@ class Command(base.PilotCommand):
 
     def tell_of_obstacles(self, agent: Integration) -> bool:
         """Returns whether its sessions are captured."""
-        obstacles = list(checks.to_capture(agent, os.environ))
+        obstacles = list(checks.capture_obstacles(agent, os.environ))
         for obstacle in obstacles:
             self.say(f"{agent.title}: {obstacle.finding} {obstacle.remedy}")
         if agent.provider:
@@ -61,7 +61,7 @@ class Command(base.PilotCommand):
         return not any(obstacle.is_fatal for obstacle in obstacles)
 
     def tell_if_cannot_distil(self, agent: Integration) -> None:
-        obstacle = checks.to_distil(agent, agent.home(os.environ), os.environ)
+        obstacle = checks.synthesis_obstacle(agent, agent.home(os.environ), os.environ)
         if obstacle:
             self.say(f"Pilot can capture {agent.title}'s sessions, but cannot distil with it yet.")
             self.say(f"  {obstacle.finding} {obstacle.remedy}")

@@ -28,9 +28,9 @@ class Command(base.PilotCommand):
         if options["project"]:
             self.keep_out(options["project"], erase=options["erase"])
         elif options["agent"]:
-            self.say(*connecting.disconnect([options["agent"]]))
+            self.say(*connecting.disconnect_agents([options["agent"]]))
         else:
-            self.say(*connecting.disconnect(list(connecting.AGENTS)))
+            self.say(*connecting.disconnect_agents(list(connecting.AGENTS)))
 
     def keep_out(self, folder: Path, erase: bool) -> None:
         entry = keeping_out.keep_out(folder)

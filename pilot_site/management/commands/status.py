@@ -28,7 +28,7 @@ class Command(PilotCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         if not running.address() and not storage.is_disk_full():  # a server probes, with its sessions' keys
-            probing.run()
+            probing.probe_default_accounts()
         report = status.report()
         lines = [f"{label:14}{text}" for label, text in rows(report)]
         self.answer(options, report, *lines)
