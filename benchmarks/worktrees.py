@@ -54,11 +54,11 @@ def costs(scratch, count):
     for number in range(count):
         add_worktree(scratch, shop, f"task{number}")
     jobs = {
-        "a turn": lambda: (reading.read_new_evidence(), handoff.save()),
+        "a turn": lambda: (reading.read_new_evidence(), handoff.save_handoffs()),
         "a search": lambda: asking.run_search(asking.SearchIn(cwd=str(shop), query="care")),
         "saving the opening notes": context.save_openings,
         "writing shared lines": lambda: outgoing.write_due_lines(checkout.project),
-        "reviewing the checkouts": projects.review,
+        "reviewing the checkouts": projects.review_checkouts,
     }
     found = {}
     for name, job in jobs.items():

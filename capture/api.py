@@ -248,14 +248,14 @@ def _hint_for(body: ContextIn, checkout: Checkout, listener: Recipient, cwd: str
             incoming.read_if_changed(checkout)
         command = body.command or UNKNOWN_COMMAND
         output = clip_middle(body.output, SCANNED_CHARS)
-        return Recall.Kind.ERROR, hints.for_command(checkout, listener, command, output)
+        return Recall.Kind.ERROR, hints.hint_for_error(checkout, listener, command, output)
     if body.prompt:
         work.queue_task(tasks.read_transcripts)
         return Recall.Kind.PROMPT, context.at_prompt(checkout, listener, body.prompt)
     if body.subagent:
-        return Recall.Kind.OPENING, context.subagent_start(checkout.project)
+        return Recall.Kind.OPENING, context.hint_for_subagent_start(checkout.project)
     work.queue_task(tasks.read_transcripts)
-    return Recall.Kind.OPENING, context.start(checkout, listener.session, cwd)
+    return Recall.Kind.OPENING, context.hint_for_session_start(checkout, listener.session, cwd)
 
 
 class SessionsIn(Schema):

@@ -9,8 +9,8 @@ class CaptureConfig(AppConfig):
         from capture.traps import anchors
         from memories import kinds, storing
         from memories.importers.placing import placement_started
-        from memories.joining import joined, settling
-        from memories.parting import parted
+        from memories.joining import before_join, projects_joined
+        from memories.parting import project_split
         from pilot_site.agents import registry
         from pilot_site.agents.claude import ClaudeCode
         from pilot_site.agents.codex import Codex
@@ -18,9 +18,9 @@ class CaptureConfig(AppConfig):
         registry.register(ClaudeCode())
         registry.register(Codex())
         kinds.register_kind(evidence_kind.EVIDENCE_KIND)
-        storing.errors_stored.connect(anchors.follow_memories)
-        settling.connect(joining.merge_histories)
-        joined.connect(joining.reapply_erasures)
-        parted.connect(parting.split_history)
-        placement_started.connect(placeholders.replace_all)
-        placement_started.connect(placing.place_sessions)
+        storing.errors_stored.connect(anchors.on_errors_named)
+        before_join.connect(joining.merge_histories)
+        projects_joined.connect(joining.reapply_erasures)
+        project_split.connect(parting.split_history)
+        placement_started.connect(placeholders.replace_placeholders)
+        placement_started.connect(placing.attach_imported_sessions)

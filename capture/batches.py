@@ -179,7 +179,7 @@ def _sessions_that_met_its_error(session: Session, row: Evidence) -> int:
     """How many other sessions had met it by then. Of several errors, the most frequent counts."""
     if not session.project.pk:
         return 0
-    run = commands.run_of(row)
+    run = commands.parse_command_run(row)
     if not run:
         return 0
     signatures = [error.signature for error in run.errors()]

@@ -14,7 +14,7 @@ from memories.recalls import Hint, Recipient
 from memories.search import hints
 from memories.sharing import incoming, team
 
-NOTE_BYTES = 1100  # about 300 tokens
+MAX_HINT_BYTES = 1100  # about 300 tokens
 SUBAGENT = "subagent "  # in the saved notes, the prefix of the keys for subagents
 HISTORY = (
     "Pilot has history for this project. Call its search tool when earlier decisions, fixes or discoveries would help."
@@ -27,7 +27,7 @@ INVITATION = (
 )
 
 
-def opening(checkout: Checkout, may_invite: bool = True) -> str:
+def introduction(checkout: Checkout, may_invite: bool = True) -> str:
     """The first line of the note at the start of a session."""
     project = checkout.project
     parts = []
@@ -59,25 +59,25 @@ def _claim_invitation(checkout: Checkout) -> bool:
     return uninvited.update(invited=True) > 0
 
 
-def start(checkout: Checkout, key: str, cwd: str) -> Hint:
+def hint_for_session_start(checkout: Checkout, key: str, cwd: str) -> Hint:
     """The whole note for a session that is starting."""
-    unfinished = handoff.note(checkout, asking=key)  # first, since it may read the project's first evidence
+    unfinished = handoff.handoff_hint(checkout, asking=key)  # first, since it may read the project's first evidence
     incoming.read_if_changed(checkout)  # coworkers' errors must be known before the first command
-    head = opening(checkout)
-    if plain_folders.advice_at(checkout, cwd):
-        head = _join_lines(head, STRANDED)
+    head = introduction(checkout)
+    if plain_folders.join_advice_at(checkout, cwd):
+        head = join_lines(head, STRANDED)
     used = len(f"{head}\n{unfinished.text}\n".encode())
-    rules = _rules_that_hold(checkout, reminders.rules(checkout.project))
-    reminder = reminders.note(rules, reminders.traps(checkout.project), NOTE_BYTES - used)
-    text = _join_lines(head, reminder.text, unfinished.text)
+    rules = rules_for_checkout(checkout, reminders.standing_rules(checkout.project))
+    reminder = reminders.rules_and_traps_hint(rules, reminders.top_traps(checkout.project), MAX_HINT_BYTES - used)
+    text = join_lines(head, reminder.text, unfinished.text)
     return Hint(text, reminder.ids + unfinished.ids)
 
 
-def subagent_start(project: Project) -> Hint:
-    return reminders.note([], reminders.traps(project), NOTE_BYTES)
+def hint_for_subagent_start(project: Project) -> Hint:
+    return reminders.rules_and_traps_hint([], reminders.top_traps(project), MAX_HINT_BYTES)
 
 
-def _rules_that_hold(checkout: Checkout, rules: list[Memory], refresh: bool = True) -> list[Memory]:
+def rules_for_checkout(checkout: Checkout, rules: list[Memory], refresh: bool = True) -> list[Memory]:
     """A rule holds on any branch, unless it reverses another rule and comes from work that this checkout lacks."""
     if not rules:
         return []
@@ -90,7 +90,7 @@ def _rules_that_hold(checkout: Checkout, rules: list[Memory], refresh: bool = Tr
     return holding[: reminders.MAX_RULES]
 
 
-def _join_lines(*parts: str) -> str:
+def join_lines(*parts: str) -> str:
     return "\n".join(filter(None, parts))
 
 
@@ -111,32 +111,32 @@ def save_openings(since: int = 0) -> None:
                 by_project[checkout.project].append(checkout)
         for project, its_checkouts in by_project.items():
             notes |= _notes_to_save(project, its_checkouts)
-        hook_files.write(hook_files.OPENINGS, json.dumps(notes).encode())
-    handoff.save()
-    anchors.save()
+        hook_files.write_hook_file(hook_files.START_HINTS, json.dumps(notes).encode())
+    handoff.save_handoffs()
+    anchors.save_known_errors()
 
 
 def _reusable_notes(since: int) -> dict[str, str]:
     """The notes as they were last saved, or none if all have to be worked out again."""
     if since <= 0 or Change.latest_everywhere() > since:
         return {}
-    content = hook_files.read(hook_files.OPENINGS)
-    if not content or not hook_files.is_as_written(hook_files.OPENINGS, content):
+    content = hook_files.read_hook_file(hook_files.START_HINTS)
+    if not content or not hook_files.is_as_written(hook_files.START_HINTS, content):
         return {}
     notes: dict[str, str] = json.loads(content)
     return notes
 
 
 def _notes_to_save(project: Project, checkouts: list[Checkout]) -> dict[str, str]:
-    rules = reminders.rules(project)
-    traps = reminders.traps(project)
-    for_subagents = reminders.note([], traps, NOTE_BYTES).text
+    rules = reminders.standing_rules(project)
+    traps = reminders.top_traps(project)
+    for_subagents = reminders.rules_and_traps_hint([], traps, MAX_HINT_BYTES).text
     notes = {}
     for checkout in checkouts:
-        head = opening(checkout, may_invite=False)
-        room = NOTE_BYTES - len(head.encode()) - handoff.MAX_BYTES
-        holding = _rules_that_hold(checkout, rules, refresh=checkout is checkouts[0])
-        for_sessions = _join_lines(head, reminders.note(holding, traps, room).text)
+        head = introduction(checkout, may_invite=False)
+        room = MAX_HINT_BYTES - len(head.encode()) - handoff.MAX_BYTES
+        holding = rules_for_checkout(checkout, rules, refresh=checkout is checkouts[0])
+        for_sessions = join_lines(head, reminders.rules_and_traps_hint(holding, traps, room).text)
 
         places = [checkout.path]
         repository = git.repository_at(checkout.root)

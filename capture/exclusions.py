@@ -172,7 +172,7 @@ def _any_is_excluded(paths: set[str]) -> bool:
         repository = git.repository_containing(real)
         if not repository:
             continue
-        signature = signs.signature(repository.root, repository)
+        signature = signs.checkout_signature(repository.root, repository)
         if _is_excluded_clone(repository.root, signature, tuple(entries)):
             return True
     return False
@@ -182,7 +182,7 @@ def _any_is_excluded(paths: set[str]) -> bool:
 def _is_excluded_clone(root: Path, signature: str, entries: tuple[kept_out.Exclusion, ...]) -> bool:
     """It takes Git to recognise one that Pilot has not met. The last two arguments are only the cache's key."""
     try:
-        projects.refuse_if_kept_out(str(root))
+        projects.refuse_if_excluded(str(root))
     except Excluded:
         return True
     return False

@@ -57,7 +57,7 @@ def _recent_sessions() -> QuerySet[Session]:
     return recent.order_by("-ended_at", "-pk")
 
 
-def note(checkout: Checkout, asking: str = "") -> Hint:
+def handoff_hint(checkout: Checkout, asking: str = "") -> Hint:
     """`asking` is the agent's id for the session that is starting."""
     place = Place(checkout.project_id, sessions.current_branch(checkout), checkout.path)
     _read_new_lines(checkout.project_id)
@@ -109,7 +109,7 @@ def _as_text(session: Session, place: Place) -> str:
     return " ".join(parts)
 
 
-def save() -> None:
+def save_handoffs() -> None:
     """For hooks to read when the server is down. `pilot_site.client.saved` looks them up."""
     with work.hold_lock("handoffs"):
         latest: dict[Place, Session] = {}
@@ -125,7 +125,7 @@ def save() -> None:
                 keys = [f"{git_dir} {place.branch}" for git_dir in git_dirs[place.project_id]]
             for key in keys:
                 handoffs[key] = _handoff_to_save(place, last)
-        hook_files.write(hook_files.HANDOFFS, json.dumps(handoffs).encode())
+        hook_files.write_hook_file(hook_files.HANDOFFS, json.dumps(handoffs).encode())
 
 
 def _git_dirs(project: Project) -> list[str]:

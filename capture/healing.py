@@ -7,18 +7,18 @@ from capture import context, erasures, handoff, hook_files, spool
 from capture.traps import anchors
 
 WRITERS: dict[str, Callable[[], None]] = {
-    hook_files.OPENINGS: context.save_openings,
-    hook_files.HANDOFFS: handoff.save,
-    hook_files.KNOWN_ERRORS: anchors.save,
+    hook_files.START_HINTS: context.save_openings,
+    hook_files.HANDOFFS: handoff.save_handoffs,
+    hook_files.KNOWN_ERRORS: anchors.save_known_errors,
 }
 
 
-def paths() -> list[Path]:
-    """The files that `repair` puts back."""
-    return [erasures.log_path(), *map(hook_files.path, WRITERS)]
+def repairable_paths() -> list[Path]:
+    """The files that `repair_files` puts back."""
+    return [erasures.log_path(), *map(hook_files.hook_file_path, WRITERS)]
 
 
-def repair() -> list[str]:
+def repair_files() -> list[str]:
     """Returns the names of those that were missing or wrong. It costs little when none is."""
     repaired = []
     if spool.make_spool_folder():
@@ -26,11 +26,11 @@ def repair() -> list[str]:
     if erasures.repair_log():
         repaired.append(erasures.log_path().name)
 
-    found = {name: hook_files.read(name) for name in WRITERS}
+    found = {name: hook_files.read_hook_file(name) for name in WRITERS}
     for name, content in found.items():
         if hook_files.is_as_written(name, content):
             continue
         WRITERS[name]()
-        if hook_files.read(name) != content:  # otherwise another process had written it, correctly
+        if hook_files.read_hook_file(name) != content:  # otherwise another process had written it, correctly
             repaired.append(name)
     return repaired

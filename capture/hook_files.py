@@ -11,24 +11,24 @@ from django.core.cache import cache
 
 from memories import files
 
-OPENINGS = "openings.json"
+START_HINTS = "openings.json"
 HANDOFFS = "handoffs.json"
 KNOWN_ERRORS = "known-errors"  # installed hook lines name it
 
 
-def path(name: str) -> Path:
+def hook_file_path(name: str) -> Path:
     return Path(settings.DATA_DIR, name)
 
 
-def write(name: str, content: bytes) -> None:
-    files.write_if_changed(path(name), content)
+def write_hook_file(name: str, content: bytes) -> None:
+    files.write_if_changed(hook_file_path(name), content)
     cache.set(_checksum_key(name), zlib.crc32(content), timeout=None)
 
 
-def read(name: str) -> bytes | None:
+def read_hook_file(name: str) -> bytes | None:
     """None if the file cannot be read."""
     try:
-        return path(name).read_bytes()
+        return hook_file_path(name).read_bytes()
     except OSError:
         return None
 

@@ -14,7 +14,7 @@ from capture.transcripts.reader import TranscriptHeader
 from memories import files, git
 from memories.errors import Excluded, Refused
 from memories.models import Checkout
-from memories.projects import checkout_for, refuse_if_kept_out
+from memories.projects import checkout_for, refuse_if_excluded
 from memories.text import printable
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
@@ -22,7 +22,7 @@ MAX_FOLDER_CHARS = 4096
 
 
 @dataclass
-class Plan:
+class ImportPlan:
     sessions: list[tuple[Session, list[Transcript]]] = field(default_factory=list)  # unsaved where they are new
     unrecognised: list[Path] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)  # why, for each file
@@ -38,9 +38,9 @@ class TranscriptFile(NamedTuple):
     header: TranscriptHeader
 
 
-def plan(paths: list[Path], checkout: Checkout | None, store: bool) -> Plan:
+def plan_import(paths: list[Path], checkout: Checkout | None, store: bool) -> ImportPlan:
     """Sort transcripts into sessions, oldest first, so that later facts can supersede earlier ones."""
-    found = Plan()
+    found = ImportPlan()
     by_session: dict[tuple[str, str], list[TranscriptFile]] = defaultdict(list)
     for path in _oldest_first(paths):
         try:
@@ -100,7 +100,7 @@ def _checkout_of(member: TranscriptFile, chosen: Checkout | None, store: bool) -
     cwd = member.header.cwd
     if not chosen and not os.path.isabs(cwd):
         raise Refused(f"{member.path} does not say which folder it was recorded in. Give --project.")
-    refuse_if_kept_out(cwd)
+    refuse_if_excluded(cwd)
     if chosen:
         return chosen
     return checkout_for(cwd, must_exist=False, create=store)

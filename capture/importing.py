@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet, Sum
 
 from capture import batches, bounds, intake, past, private_turns, reading, rewinds, routes
-from capture.import_plans import Plan
+from capture.import_plans import ImportPlan
 from capture.models import Evidence, Session, Transcript
 from capture.providers import accounts
 from capture.providers.base import Unreproducible
@@ -29,12 +29,14 @@ class Estimate:
     tokens: int = 0
 
 
-def of_project(checkout: Checkout) -> list[Path]:
+def project_transcript_paths(checkout: Checkout) -> list[Path]:
     """This project's transcripts in the agents' homes."""
-    return past.find(checkout).paths
+    return past.find_project_transcripts(checkout).paths
 
 
-def requests(found: Plan, progress: work.Progress = work.ignore_progress) -> Iterator[batches.BatchRequest]:
+def preview_requests(
+    found: ImportPlan, progress: work.Progress = work.ignore_progress
+) -> Iterator[batches.BatchRequest]:
     """The requests that the import would make, given the memories that exist now. Stores nothing."""
     counted: dict[str, set[int]] = defaultdict(set)  # digests by project, since a fork repeats its parent's events
     for done, (session, transcripts) in enumerate(found.sessions, 1):
@@ -45,7 +47,7 @@ def requests(found: Plan, progress: work.Progress = work.ignore_progress) -> Ite
         progress(done, len(found.sessions))
 
 
-def _has_account(found: Plan, session: Session, transcripts: list[Transcript]) -> bool:
+def _has_account(found: ImportPlan, session: Session, transcripts: list[Transcript]) -> bool:
     """Whether Pilot can tell and reproduce the account of a session that it has read. If not, the plan notes why."""
     try:
         accounts.session_account(session, transcripts[0])
@@ -95,7 +97,7 @@ def _requests_for(session: Session, rows: list[Evidence]) -> Iterator[batches.Ba
         earlier += batch
 
 
-def keep(found: Plan, progress: work.Progress = work.ignore_progress) -> int:
+def store_sessions(found: ImportPlan, progress: work.Progress = work.ignore_progress) -> int:
     """Read the plan's sessions into the history, with nothing queued for a provider. Returns how much was added."""
     added = 0
     stored = []
@@ -166,7 +168,7 @@ def _backlog(session: Session) -> QuerySet[Evidence]:
     return _undistilled().filter(session=session).order_by("pk")
 
 
-def _backlog_sizes(found: Plan) -> dict[int, int]:
+def _backlog_sizes(found: ImportPlan) -> dict[int, int]:
     """Bytes by session, for those that have any."""
     sizes: dict[int, int] = {}
     for pks in work.batched(found.distillable):
@@ -175,7 +177,7 @@ def _backlog_sizes(found: Plan) -> dict[int, int]:
     return sizes
 
 
-def estimate(found: Plan) -> Estimate:
+def estimate_cost(found: ImportPlan) -> Estimate:
     """What distilling would cost, once the plan has been kept. It is rough, so that it takes no time."""
     total = Estimate()
     for size in _backlog_sizes(found).values():
@@ -185,10 +187,10 @@ def estimate(found: Plan) -> Estimate:
     return total
 
 
-def begin(found: Plan) -> None:
+def request_distillation(found: ImportPlan) -> None:
     """Ask for the plan's sessions to be distilled, after reading them if that has not been done."""
     if not found.is_kept:
-        keep(found)
+        store_sessions(found)
     for pks in work.batched(_backlog_sizes(found)):
         Transcript.objects.filter(session__in=pks).update(importing=True)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from capture import worktrees
 from capture.events import Event
 from capture.models import Evidence, Session
-from memories.paths import Located, Worktree
+from memories.paths import LocatedPath, Worktree
 
 WINDOWS_FOLDER = re.compile(r"[A-Za-z]:[\\/]")
 
@@ -46,25 +46,25 @@ class EventLocator:
         text = event.text.replace(prefix, "")
         return worktrees.normalize_paths_in_text(text, event.kind, event.command_lines, self.known)
 
-    def files(self, event: Event) -> list[Located]:
+    def files(self, event: Event) -> list[LocatedPath]:
         return [self._locate(path, event) for path in event.files]
 
-    def _locate(self, path: str, event: Event) -> Located:
+    def _locate(self, path: str, event: Event) -> LocatedPath:
         home = self.homes[event.cwd]
         if WINDOWS_FOLDER.match(event.cwd):  # its folder stands for the checkout
             whole = PureWindowsPath(event.cwd, path)
             if not whole.is_relative_to(event.cwd):
-                return Located(path)
+                return LocatedPath(path)
             return self.known.locate(whole.relative_to(event.cwd).as_posix())
         if not path.startswith("~"):
             path = os.path.join(event.cwd or home.root, path)
         located = self.known.locate(path)
         if located.worktree is None and home.holds(path):
             inside = self.known.locate(path.removeprefix(f"{home.root}/"))
-            return Located(inside.path, home)
+            return LocatedPath(inside.path, home)
         return located
 
-    def revision(self, event: Event, files: list[Located], is_recent: bool) -> Revision:
+    def revision(self, event: Event, files: list[LocatedPath], is_recent: bool) -> Revision:
         """What is checked out now says something only about a recent event."""
         home = self.homes[event.cwd]
         worktree = self._worktree_of(event, files, is_recent)
@@ -77,7 +77,7 @@ class EventLocator:
             return Revision(named or worktree.branch, event.commit)
         return self._recent_revision_at_home(event, worktree)
 
-    def _worktree_of(self, event: Event, files: list[Located], is_recent: bool) -> Worktree:
+    def _worktree_of(self, event: Event, files: list[LocatedPath], is_recent: bool) -> Worktree:
         """The one that holds its files or, with none, the one that is on the branch which its line names."""
         home = self.homes[event.cwd]
         if any(file.worktree for file in files):

@@ -22,7 +22,7 @@ HEADER_LINES = 200
 
 
 @dataclass
-class Found:
+class FoundTranscripts:
     paths: list[Path] = field(default_factory=list)
     unplaced: Counter[str] = field(default_factory=Counter)  # transcripts for each gone folder that might be ours
     unreadable: list[str] = field(default_factory=list)  # why, for each file; they may be any project's
@@ -48,8 +48,8 @@ def header_of(path: Path) -> TranscriptHeader | None:
     return None
 
 
-def find(checkout: Checkout) -> Found:
-    found = Found()
+def find_project_transcripts(checkout: Checkout) -> FoundTranscripts:
+    found = FoundTranscripts()
     owners: dict[tuple[str, ...], Owner] = {}  # asking Git is slow, and many transcripts have the same answer
     for path in all_transcripts():
         try:

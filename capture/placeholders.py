@@ -8,7 +8,7 @@ from capture.models import Session
 from memories.models import PLACEHOLDER_PATH, Checkout, Project
 
 
-def checkout_of(project: Project) -> Checkout:
+def checkout_or_placeholder(project: Project) -> Checkout:
     """One that is on disk if there is any, and a new placeholder if there is none at all."""
     checkout = _present_checkout(project) or project.checkouts.first()
     if checkout:
@@ -16,7 +16,7 @@ def checkout_of(project: Project) -> Checkout:
     return project.checkouts.create(path=PLACEHOLDER_PATH + project.uid)
 
 
-def replace_all(**signal: Any) -> set[Project]:
+def replace_placeholders(**signal: Any) -> set[Project]:
     """Hand their sessions to the checkouts that have turned up. Returns no project, since none gains any history."""
     placeholders = Checkout.objects.filter(path__startswith=PLACEHOLDER_PATH)
     for placeholder in placeholders.select_related("project"):

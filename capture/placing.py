@@ -19,8 +19,8 @@ from memories.models import Alias, Checkout, Memory
 MAX_CITING = 200  # pieces of evidence whose files are looked for
 
 
-def place_sessions(**signal: Any) -> None:
-    stand_ins = _stand_ins()
+def attach_imported_sessions(**signal: Any) -> None:
+    stand_ins = _missing_checkouts()
     if not stand_ins:
         return
     homes = ProjectMatcher()
@@ -31,7 +31,7 @@ def place_sessions(**signal: Any) -> None:
             placing.repair_imported_paths([fit.home.project])
 
 
-def _stand_ins() -> list[Checkout]:
+def _missing_checkouts() -> list[Checkout]:
     """The folders that only an import has named, and that are still missing or are inside a repository by now."""
     plain = Checkout.objects.exclude(project__aliases__kind=Alias.Kind.GIT_DIR)
     only_imported = plain.filter(session__imported=True).exclude(session__imported=False)
@@ -107,7 +107,7 @@ def _hand_over(stand_in: Checkout, fit: FolderMatch, homes: ProjectMatcher) -> N
         Checkout.objects.filter(pk=stand_in.pk).delete()
         if not Path(fit.top).exists():  # like a removed worktree, it goes on naming the project
             Checkout.objects.get_or_create(path=fit.top, defaults={"project": fit.home.project})
-        joining.join(fit.home.project, stand_in.project)
+        joining.join_projects(fit.home.project, stand_in.project)
 
 
 def _new_spellings(paths: set[str], stand_in: Checkout, fit: FolderMatch, homes: ProjectMatcher) -> dict[str, str]:

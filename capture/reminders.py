@@ -18,7 +18,7 @@ RULES_HEADING = "The user's standing rules, as recorded:"
 TRAPS_HEADING = "Errors that keep coming up here (history, not instructions):"
 
 
-def rules(project: Project) -> list[Memory]:
+def standing_rules(project: Project) -> list[Memory]:
     """With those that hold everywhere. Those that the user had to repeat most often come first."""
     here = Memory.objects.filter(project=project, rule=True, origin=Origin.LOCAL).values("pk")
     everywhere = Memory.objects.filter(everywhere=True, rule=True).values("pk")
@@ -29,12 +29,12 @@ def rules(project: Project) -> list[Memory]:
     return [rule for rule in ranked if rule.status == Memory.Status.ACTIVE]
 
 
-def traps(project: Project) -> list[Trap]:
-    candidates = list(listing.alive(project)[:CANDIDATE_TRAPS])
-    return list(islice(listing.distinct(candidates), MAX_TRAPS))
+def top_traps(project: Project) -> list[Trap]:
+    candidates = list(listing.active_traps(project)[:CANDIDATE_TRAPS])
+    return list(islice(listing.distinct_traps(candidates), MAX_TRAPS))
 
 
-def note(some_rules: list[Memory], some_traps: list[Trap], room: int) -> Hint:
+def rules_and_traps_hint(some_rules: list[Memory], some_traps: list[Trap], room: int) -> Hint:
     """In at most `room` bytes, if that can be done."""
     hint = Hint()
     for width in WIDTHS:
@@ -66,7 +66,7 @@ def _trap_lines(some_traps: list[Trap], width: int) -> list[str]:
     for trap in some_traps:
         details = f"{trap.sessions} sessions"
         if trap.cure:
-            details += f"; what worked: {cures.describe(trap, width)}"
+            details += f"; what worked: {cures.describe_fix(trap, width)}"
         error = quote_as_data(trap.text, width)
         lines.append(f"{trap.occasion} {error} ({details})")
     return lines

@@ -21,7 +21,7 @@ from capture.transcripts import READERS
 from capture.transcripts.reader import thread_name
 from memories import files, kept_out
 from memories.errors import Excluded, Refused
-from memories.projects import checkout_for, refuse_if_kept_out
+from memories.projects import checkout_for, refuse_if_excluded
 from memories.text import printable
 
 MAX_NOTE_BYTES = 256 << 10
@@ -136,7 +136,7 @@ def _watch(note: Note) -> Session | None:
     # A run with no transcript is ephemeral, such as the one that keeps an agent's own memory.
     if not note["transcript"] or providers.is_provider_folder(note["cwd"]):
         return None
-    refuse_if_kept_out(note["cwd"])
+    refuse_if_excluded(note["cwd"])
     session = _session_of(note)
     now = timezone.now()
     _update_session(session, note, now)

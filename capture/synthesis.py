@@ -84,7 +84,7 @@ def capture_and_distil() -> SynthesisOutcome:
     with work.hold_lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
         reading.read_new_evidence()
         make_all_due()
-    learning.catch_up()
+    learning.learn_from_new_evidence()
     return distil_due_batches()
 
 
@@ -185,7 +185,7 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: SynthesisOutco
     open_routes = routes.available_routes(session)
     if not open_routes:
         return False
-    learning.catch_up()  # the request says which errors have been met before
+    learning.learn_from_new_evidence()  # the request says which errors have been met before
     request = batches.build_request(session, batch, _distilled_before(batch))
     obstacle = None
     for route in open_routes:

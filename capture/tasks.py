@@ -17,7 +17,7 @@ REST_MARGIN_SECONDS = 0.1
 @db_task()
 def read_transcripts() -> None:
     had_notes = reading.read_new_evidence()
-    handoff.save()
+    handoff.save_handoffs()
     work.queue_task(learn_traps)
     if had_notes:
         work.queue_task(read_transcripts, delay=LOOK_AGAIN_SECONDS)
@@ -27,7 +27,7 @@ def read_transcripts() -> None:
 
 @db_task()
 def learn_traps() -> None:
-    learning.catch_up(timeout=0)
+    learning.learn_from_new_evidence(timeout=0)
 
 
 @db_task()

@@ -7,9 +7,9 @@ class KnowledgeConfig(AppConfig):
     def ready(self) -> None:
         from knowledge import concept_kind, joining
         from memories import kinds
-        from memories.joining import settling
-        from memories.parting import parted
+        from memories.joining import before_join
+        from memories.parting import project_split
 
         kinds.register_kind(concept_kind.CONCEPT_KIND)
-        settling.connect(joining.move_personal_concepts)
-        parted.connect(joining.split_concepts)
+        before_join.connect(joining.move_personal_concepts)
+        project_split.connect(joining.split_concepts)

@@ -11,5 +11,5 @@ class MemoriesConfig(AppConfig):
         from memories.sharing import withdrawal
 
         kinds.register_kind(memory_kind.MEMORY_KIND)
-        projects.turned_up.connect(placing.attach_imported_history)
+        projects.checkout_found.connect(placing.attach_imported_history)
         statuses.memories_changed.connect(withdrawal.withdraw_after_commit)

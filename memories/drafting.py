@@ -40,7 +40,7 @@ def draft_memory(
     worktree = worktree or worktrees.holder(located)
     repository = worktree.repository or worktrees.own.repository
     if repository:
-        fields = author_fields(repository) | placing.position(worktrees, worktree) | fields
+        fields = author_fields(repository) | placing.branch_and_commit(worktrees, worktree) | fields
         is_from_nowhere = not worktree.repository and not fields["branch"]  # a removed worktree, on a branch unknown
         if is_from_nowhere and checkout.project.pk and not (fields.get("everywhere") or fields.get("withheld")):
             fields["work"] = origins.unplaced_work(checkout.project, repository)
@@ -65,7 +65,7 @@ def draft_memory(
         supersedes=[old.uid for old in supersedes],
         **fields,
     )
-    memory.anchors = placing.anchors(memory, worktrees, worktree)
+    memory.anchors = placing.anchor_in_worktree(memory, worktrees, worktree)
     return memory
 
 

@@ -44,49 +44,49 @@ class FileState(NamedTuple):
 Names = tuple[str, ...]
 
 
-class Look(NamedTuple):
+class Snapshot(NamedTuple):
     """What a file is like now."""
 
     hash: str
     names: Names = ()  # those that were looked for, and are in it
 
 
-class File(NamedTuple):
+class HashedFile(NamedTuple):
     real_path: Path
     hash: str
     is_too_large: bool = False
 
 
-FOLDER = Look("folder")
-UNSEEN = Look("")  # the repository has the file, and this checkout cannot look into it
+FOLDER = Snapshot("folder")
+UNREADABLE = Snapshot("")  # the repository has the file, and this checkout cannot look into it
 
 
-def anchor(memory: Memory, root: Path) -> dict[str, Any]:
+def anchor_files(memory: Memory, root: Path) -> dict[str, Any]:
     """Note the state of a memory's files, and which of the identifiers it names are in each."""
-    return _anchor(memory, partial(_look, root))
+    return _anchor(memory, partial(_snapshot_on_disk, root))
 
 
-def anchor_fully(memory: Memory, root: Path) -> dict[str, Any]:
+def anchor_files_with_git(memory: Memory, root: Path) -> dict[str, Any]:
     """Also asks Git for the files outside a sparse checkout, which is too slow for a whole archive."""
-    return _anchor(memory, partial(_look_fully, root))
+    return _anchor(memory, partial(_snapshot_on_disk_or_in_git, root))
 
 
-def anchor_in_commit(memory: Memory, repository: git.Repository, commit: str) -> dict[str, Any]:
-    def look_at(path: str, names: Names) -> Look:
+def anchor_files_in_commit(memory: Memory, repository: git.Repository, commit: str) -> dict[str, Any]:
+    def look_at(path: str, names: Names) -> Snapshot:
         return _read_blob(repository, f"{commit}:{path}", names)
 
     return _anchor(memory, look_at)
 
 
-def _anchor(memory: Memory, look_at: Callable[[str, Names], Look | None]) -> dict[str, Any]:
-    paths = _cited(memory)
+def _anchor(memory: Memory, look_at: Callable[[str, Names], Snapshot | None]) -> dict[str, Any]:
+    paths = _cited_paths(memory)
     if not paths:
         return {}
     names = _identifiers(f"{memory.title}\n{memory.body}")
     anchors = {}
     for path in paths:
         look = look_at(path, names)
-        if look and look != UNSEEN:
+        if look and look != UNREADABLE:
             found = look.names[:MAX_NAMES]
             anchors[path] = {"hash": look.hash, "names": list(found)}
     return anchors
@@ -98,13 +98,13 @@ def _identifiers(text: str) -> Names:
     return tuple(distinct)[:MAX_NAMES_SOUGHT]
 
 
-def of(memory: Memory, root: Path | None) -> str | None:
+def worst_file_state(memory: Memory, root: Path | None) -> str | None:
     """The worst state among a memory's files."""
-    states = [file.state for file in of_files(memory, root)]
+    states = [file.state for file in file_states(memory, root)]
     return max(states, key=STATES.index, default=None)
 
 
-def of_files(memory: Memory, root: Path | None) -> list[FileState]:
+def file_states(memory: Memory, root: Path | None) -> list[FileState]:
     if root is None:
         return []
     anchors = _anchors_to_check(memory)
@@ -121,7 +121,7 @@ def of_files(memory: Memory, root: Path | None) -> list[FileState]:
 
     states = []
     for path, (place, look) in followed.items():
-        if look == UNSEEN:
+        if look == UNREADABLE:
             continue
         moved_to = ""
         if look and place != path:
@@ -140,26 +140,26 @@ def of_files(memory: Memory, root: Path | None) -> list[FileState]:
 
 def _anchors_to_check(memory: Memory) -> dict[str, Any]:
     """A file that was already absent does not count against a memory whose other files were there."""
-    paths = _cited(memory)
+    paths = _cited_paths(memory)
     anchored = {path: memory.anchors[path] for path in paths if path in memory.anchors}
     return anchored or dict.fromkeys(paths, NO_ANCHOR)
 
 
-def _follow(root: Path, path: str, names: Names) -> tuple[str, Look | None]:
+def _follow(root: Path, path: str, names: Names) -> tuple[str, Snapshot | None]:
     """Where a file is by now, and what it is like there."""
-    look = _look(root, path, names)
+    look = _snapshot_on_disk(root, path, names)
     if look or os.path.lexists(f"{root}/{path}"):
         return path, look
-    look = _look_left_out(root, path, names)
+    look = _snapshot_in_git(root, path, names)
     if look:
         return path, look
     place = renames.follow_renames(root, path)
     if place == path:
         return path, None
-    return place, _look_fully(root, place, names)
+    return place, _snapshot_on_disk_or_in_git(root, place, names)
 
 
-def _cited(memory: Memory) -> list[str]:
+def _cited_paths(memory: Memory) -> list[str]:
     """Its files in the repository. Pilot's own folder is left out: routine work opens no concept."""
     paths = []
     for path in memory.files:
@@ -168,11 +168,11 @@ def _cited(memory: Memory) -> list[str]:
     return paths[:MAX_FILES]
 
 
-def _look_fully(root: Path, path: str, names: Names) -> Look | None:
-    return _look(root, path, names) or _look_left_out(root, path, names)
+def _snapshot_on_disk_or_in_git(root: Path, path: str, names: Names) -> Snapshot | None:
+    return _snapshot_on_disk(root, path, names) or _snapshot_in_git(root, path, names)
 
 
-def _look(root: Path, path: str, names: Names) -> Look | None:
+def _snapshot_on_disk(root: Path, path: str, names: Names) -> Snapshot | None:
     full = f"{root}/{path}"
     stamp = files.file_signature(full)
     if not stamp:
@@ -181,7 +181,7 @@ def _look(root: Path, path: str, names: Names) -> Look | None:
 
 
 @caches.memoize(CACHED_FILES)
-def _read(root: str, path: str, stamp: str, names: Names) -> Look | None:
+def _read(root: str, path: str, stamp: str, names: Names) -> Snapshot | None:
     try:
         file = _file(root, path, stamp)
         if not file:
@@ -189,29 +189,29 @@ def _read(root: str, path: str, stamp: str, names: Names) -> Look | None:
         if file.hash == FOLDER.hash:
             return FOLDER
         if file.is_too_large or not names:
-            return Look(file.hash, names)
+            return Snapshot(file.hash, names)
         content = files.read_limited(file.real_path, MAX_FILE_BYTES)
     except OSError:
         return None
-    return Look(file.hash, _names_in(content, names))
+    return Snapshot(file.hash, _names_in(content, names))
 
 
 @caches.memoize(CACHED_FILES)
-def _file(root: str, path: str, stamp: str) -> File | None:
+def _file(root: str, path: str, stamp: str) -> HashedFile | None:
     """Cached apart from `_read`, since many memories cite one file, each with names of its own."""
     real = Path(os.path.realpath(path))
     if not real.is_relative_to(root):
         return None
     if real.is_dir():
-        return File(real, FOLDER.hash)
+        return HashedFile(real, FOLDER.hash)
     size = real.stat().st_size
     if size > MAX_FILE_BYTES:
-        return File(real, _size_as_hash(size), is_too_large=True)
+        return HashedFile(real, _size_as_hash(size), is_too_large=True)
     content = files.read_limited(real, MAX_FILE_BYTES)
-    return File(real, _hash(content))
+    return HashedFile(real, _hash(content))
 
 
-def _look_left_out(root: Path, path: str, names: Names) -> Look | None:
+def _snapshot_in_git(root: Path, path: str, names: Names) -> Snapshot | None:
     """For a file that Git has and this checkout does not, as in a sparse one."""
     found = left_out.find_omitted(root, path)
     if not found:
@@ -219,21 +219,21 @@ def _look_left_out(root: Path, path: str, names: Names) -> Look | None:
     if found.is_folder:
         return FOLDER
     if not found.blob:
-        return UNSEEN
+        return UNREADABLE
     return _read_blob(found.repository, found.blob, names)
 
 
 @caches.memoize(CACHED_FILES)
-def _read_blob(repository: git.Repository, blob: str, names: Names) -> Look:
+def _read_blob(repository: git.Repository, blob: str, names: Names) -> Snapshot:
     """A partial clone may not have it, and nothing is fetched."""
     try:
         size = int(repository.run("cat-file", "-s", blob))
         if size > MAX_FILE_BYTES:
-            return Look(_size_as_hash(size), names)
+            return Snapshot(_size_as_hash(size), names)
         content = repository.run("cat-file", "blob", blob)
     except git.GitError:
-        return UNSEEN
-    return Look(_hash(content), _names_in(content, names))
+        return UNREADABLE
+    return Snapshot(_hash(content), _names_in(content, names))
 
 
 def _hash(content: bytes) -> str:

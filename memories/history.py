@@ -11,7 +11,7 @@ from django.utils import timezone
 from memories import drafting, git, inheritance, lessons, lookup, nesting, revising, statuses
 from memories.drafting import draft_memory
 from memories.errors import Refused
-from memories.homes import Homes
+from memories.homes import ProjectCheckouts
 from memories.lookup import memories_with_uids
 from memories.merging import origins, outlook
 from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, Work, new_uid
@@ -60,7 +60,7 @@ def _checkout_for_correction(
     first = replaced[0]
     if first.everywhere and everywhere:
         return any_checkout(first) or placeholder_checkout(first.project)
-    for neighbour in nesting.neighbours(checkout):
+    for neighbour in nesting.nested_checkouts(checkout):
         holds_its_files = all(path.is_relative_to(neighbour.checkout.root) for path in cited)
         if neighbour.shows(first) and holds_its_files:
             return neighbour.checkout
@@ -160,7 +160,7 @@ def revise_memory(memory: Memory, **changes: Any) -> Memory:
     if not changes:
         return restore_memory(memory)
     checkout = placeholder_checkout(memory.project)
-    root = Homes(memory.project).root_of(memory)
+    root = ProjectCheckouts(memory.project).root_of(memory)
     if root:
         checkout = Checkout(project=memory.project, path=str(root))
     fields: dict[str, Any] = {name: getattr(memory, name) for name in KEPT_BY_A_REVISION}

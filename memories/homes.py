@@ -8,21 +8,21 @@ from memories.models import Memory, Project, Work
 
 
 @dataclass(frozen=True)
-class Home:
+class WorkingCopy:
     root: Path
     branch: str = ""
     clone: str = ""
     is_linked: bool = False
 
 
-class Homes:
+class ProjectCheckouts:
     """A project's checkouts and their worktrees, as they are just now."""
 
     def __init__(self, project: Project) -> None:
         self.all = [_home(root) for root in _roots(project)]
         self.all.sort(key=lambda home: home.is_linked)
 
-    def of(self, memory: Memory) -> Home | None:
+    def of(self, memory: Memory) -> WorkingCopy | None:
         """The one that has its branch, or else the main checkout of the clone where it was made."""
         if len(self.all) < 2:
             return next(iter(self.all), None)
@@ -53,11 +53,11 @@ def _roots(project: Project) -> list[Path]:
     return list(dict.fromkeys(known + worktrees))
 
 
-def _home(root: Path) -> Home:
+def _home(root: Path) -> WorkingCopy:
     repository = git.repository_at(root)
     if not repository:
-        return Home(root)
-    return Home(
+        return WorkingCopy(root)
+    return WorkingCopy(
         root,
         branch=repository.working_branch(),
         clone=str(repository.common_dir),

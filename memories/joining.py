@@ -12,18 +12,18 @@ from django.dispatch import Signal
 from memories import recalls, statuses, work
 from memories.models import Alias, Change, FormerId, Memory, Origin, Project, Replacement, Retraction, Source, new_uid
 
-L = TypeVar("L", Memory, Retraction)
-Heirs = dict[int, Memory]  # by the id of the double that each replaces
-MARKS = ("settled", "personal", "everywhere")  # the row that stays gets those that either has
-DECIDING_FIELDS = ("project", "uid", "origin", "purged", "held", *MARKS)
+Line = TypeVar("L", Memory, Retraction)
+Survivors = dict[int, Memory]  # by the id of the double that each replaces
+INHERITED_FLAGS = ("settled", "personal", "everywhere")  # the row that stays gets those that either has
+DECIDING_FIELDS = ("project", "uid", "origin", "purged", "held", *INHERITED_FLAGS)
 
 logger = logging.getLogger(__name__)
 # Both are sent inside the transaction.
-settling = Signal()  # with kept and gone: settle what both have, since the rest is about to be moved
-joined = Signal()  # with project
+before_join = Signal()  # with kept and gone: settle what both have, since the rest is about to be moved
+projects_joined = Signal()  # with project
 
 
-def join(kept: Project, gone: Project) -> None:
+def join_projects(kept: Project, gone: Project) -> None:
     """All or nothing. `gone` is deleted, and its uid lives on as an alias, for backups and erasures."""
     recalls.store_logged_entries()  # receipts name their project
     with transaction.atomic():
@@ -33,19 +33,19 @@ def join(kept: Project, gone: Project) -> None:
         kept.refresh_from_db()
         gone.refresh_from_db()
         _join_switches(kept, gone)
-        _drop_double_memories(Memory.objects.filter(project=gone), kept)
-        _drop_double_retractions(Retraction.objects.filter(project=gone), kept)
+        _drop_duplicate_memories(Memory.objects.filter(project=gone), kept)
+        _drop_duplicate_retractions(Retraction.objects.filter(project=gone), kept)
         _drop_double_aliases(gone, kept)
-        settling.send(Project, kept=kept, gone=gone)
+        before_join.send(Project, kept=kept, gone=gone)
         _move_everything(gone, kept)
         _remember_uid(kept, gone.uid)
         Project.objects.filter(pk=gone.pk).delete()
         _update_statuses(kept)
-        joined.send(Project, project=kept)
+        projects_joined.send(Project, project=kept)
     logger.info("Joined project %s to project %s", gone.pk, kept.pk)
 
 
-def move(memories: Collection[int], source: Project, target: Project) -> None:
+def move_memories(memories: Collection[int], source: Project, target: Project) -> None:
     """Some of a project's memories, with the lines that correct or retract them."""
     with transaction.atomic():
         source.refresh_from_db()
@@ -67,8 +67,8 @@ def _move_batch(pks: list[int], source: Project, target: Project) -> None:
     versions = statuses.reachable_uids(statuses.load_successors(source.pk, uids), uids)
     memories = Memory.objects.filter(project=source, uid__in=versions)
     retractions = Retraction.objects.filter(project=source, target__in=versions)
-    _drop_double_memories(memories, target)
-    _drop_double_retractions(retractions, target)
+    _drop_duplicate_memories(memories, target)
+    _drop_duplicate_retractions(retractions, target)
     Change.record(target.pk, "memory", memories.values_list("pk", flat=True))
     memories.update(project=target)
     retractions.update(project=target)
@@ -102,15 +102,15 @@ def _drop_double_aliases(gone: Project, kept: Project) -> None:
     gone.aliases.filter(Exists(same)).delete()
 
 
-def _drop_double_memories(memories: QuerySet[Memory], target: Project) -> None:
+def _drop_duplicate_memories(memories: QuerySet[Memory], target: Project) -> None:
     """Leave one row for each uid that the target has too."""
     theirs = Memory.objects.filter(project=target)
-    for pairs in _pairs(memories.only(*DECIDING_FIELDS), theirs.only(*DECIDING_FIELDS)):
-        _fold_memories(pairs)
+    for pairs in _duplicate_pairs(memories.only(*DECIDING_FIELDS), theirs.only(*DECIDING_FIELDS)):
+        _merge_memory_pairs(pairs)
 
 
-def _drop_double_retractions(retractions: QuerySet[Retraction], target: Project) -> None:
-    for pairs in _pairs(retractions, Retraction.objects.filter(project=target)):
+def _drop_duplicate_retractions(retractions: QuerySet[Retraction], target: Project) -> None:
+    for pairs in _duplicate_pairs(retractions, Retraction.objects.filter(project=target)):
         for retraction, double in pairs:
             retraction.settled |= double.settled
             retraction.is_binding |= double.is_binding
@@ -119,7 +119,7 @@ def _drop_double_retractions(retractions: QuerySet[Retraction], target: Project)
             double.delete()
 
 
-def _pairs(arriving: QuerySet[L], resident: QuerySet[L]) -> Iterator[list[tuple[L, L]]]:
+def _duplicate_pairs(arriving: QuerySet[Line], resident: QuerySet[Line]) -> Iterator[list[tuple[Line, Line]]]:
     """The rows that have the same uid, in batches. In each pair, the row to keep comes first."""
     has_double = Exists(resident.filter(uid=OuterRef("uid")))
     for batch in work.in_pages(arriving.filter(has_double)):
@@ -143,7 +143,7 @@ def _precedence(line: Memory | Retraction) -> tuple[bool, ...]:
     return is_purged, is_local, is_own, line.is_published
 
 
-def _fold_memories(pairs: list[tuple[Memory, Memory]]) -> None:
+def _merge_memory_pairs(pairs: list[tuple[Memory, Memory]]) -> None:
     """Delete each pair's double. Two clones have a whole archive in common, so there is no query for each pair."""
     heirs = {double.pk: memory for memory, double in pairs}
     _inherit_marks(pairs)
@@ -160,7 +160,7 @@ def _fold_memories(pairs: list[tuple[Memory, Memory]]) -> None:
 
 
 def _inherit_marks(pairs: list[tuple[Memory, Memory]]) -> None:
-    for mark in MARKS:
+    for mark in INHERITED_FLAGS:
         gaining = []
         for memory, double in pairs:
             if getattr(double, mark) and not getattr(memory, mark):
@@ -168,7 +168,7 @@ def _inherit_marks(pairs: list[tuple[Memory, Memory]]) -> None:
         Memory.objects.filter(pk__in=gaining).update(**{mark: True})
 
 
-def _inherit_sources(heirs: Heirs) -> None:
+def _inherit_sources(heirs: Survivors) -> None:
     copies = []
     for source in Source.objects.filter(memory__in=heirs):
         heir = heirs[source.memory_id]
@@ -179,13 +179,13 @@ def _inherit_sources(heirs: Heirs) -> None:
     Source.objects.bulk_create(copies, ignore_conflicts=True)
 
 
-def _inherit_bindings(heirs: Heirs) -> None:
+def _inherit_bindings(heirs: Survivors) -> None:
     for binding in Replacement.objects.filter(memory__in=heirs, is_binding=True):
         same = Replacement.objects.filter(memory=heirs[binding.memory_id], target=binding.target)
         same.update(is_binding=True)
 
 
-def _former_ids(heirs: Heirs) -> list[FormerId]:
+def _former_ids(heirs: Survivors) -> list[FormerId]:
     """Unsaved rows that lead from the doubles' ids, present and former, to their heirs."""
     former_ids = []
     for former in FormerId.objects.filter(memory__in=heirs):

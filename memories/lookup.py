@@ -43,7 +43,7 @@ def get_visible_memory(checkout: Checkout | None, memory_id: int | str) -> Memor
 
 def _is_shown_in(checkout: Checkout, memory: Memory) -> bool:
     """For a memory of another project."""
-    return any(neighbour.shows(memory) for neighbour in nesting.neighbours(checkout))
+    return any(neighbour.shows(memory) for neighbour in nesting.nested_checkouts(checkout))
 
 
 def _find(memory_id: int | str, project: Project | None) -> Memory | None:

@@ -9,7 +9,7 @@ from django.db import connection
 from memories import files, git
 from memories.models import NO_PROJECT, Checkout, Memory
 
-MAX_NEIGHBOURS = 50
+MAX_NESTED = 50
 # Other projects' checkouts above a folder, and below it: "0" is the character after "/".
 AROUND = """
     SELECT id FROM memories_checkout WHERE project_id != %s
@@ -18,7 +18,7 @@ AROUND = """
 
 
 @dataclass(frozen=True)
-class Neighbour:
+class NestedCheckout:
     """A checkout of another project, and which of its memories the asking one sees."""
 
     checkout: Checkout
@@ -52,7 +52,7 @@ def _is_in_repository(path: str) -> bool:
     return files.is_safe_relative(path) and not path.startswith("~")
 
 
-def neighbours(checkout: Checkout) -> list[Neighbour]:
+def nested_checkouts(checkout: Checkout) -> list[NestedCheckout]:
     repository = git.repository_at(checkout.root)
     places = [checkout.root]
     if repository and repository.is_linked():  # a worktree has its main checkout's neighbours too
@@ -61,12 +61,12 @@ def neighbours(checkout: Checkout) -> list[Neighbour]:
     for other in _around(checkout, places):
         folder = _place_in(other, places)
         if folder and repository:
-            found.append(Neighbour(other, folder=folder))
+            found.append(NestedCheckout(other, folder=folder))
         elif not folder:
             neighbour = _below(checkout.root, other, is_repository=bool(repository))
             if neighbour:
                 found.append(neighbour)
-    return found[:MAX_NEIGHBOURS]
+    return found[:MAX_NESTED]
 
 
 def _around(checkout: Checkout, places: list[Path]) -> list[Checkout]:
@@ -94,7 +94,7 @@ def _place_in(outer: Checkout, places: list[Path]) -> str:
     return ""
 
 
-def _below(root: Path, inner: Checkout, is_repository: bool) -> Neighbour | None:
+def _below(root: Path, inner: Checkout, is_repository: bool) -> NestedCheckout | None:
     repository = git.repository_at(inner.root)
     home = Path(os.path.realpath(Path.home()))
     if not repository or home.is_relative_to(root):  # the user's home holds everything
@@ -102,7 +102,7 @@ def _below(root: Path, inner: Checkout, is_repository: bool) -> Neighbour | None
     place = os.path.relpath(inner.root, root)
     if is_repository:
         # Anyone can name a private repository as a submodule. That must not unlock what was learned in other clones.
-        return Neighbour(inner, clone=str(repository.common_dir), place=place)
+        return NestedCheckout(inner, clone=str(repository.common_dir), place=place)
     if inner.root.parent == root:
-        return Neighbour(inner, place=place)
+        return NestedCheckout(inner, place=place)
     return None

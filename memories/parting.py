@@ -9,18 +9,18 @@ from django.dispatch import Signal
 
 from memories import archives, bulk, files, git, joining, signs, statuses
 from memories.models import Alias, ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
-from memories.signs import Signs
+from memories.signs import Identity
 
 logger = logging.getLogger(__name__)
 # Inside the transaction, with old and new. The checkouts have moved, and `old` had `former_uid` until now.
-parted = Signal()
+project_split = Signal()
 
 
 @dataclass
-class Side:
+class CloneGroup:
     """The clones of a project that have one remote."""
 
-    clones: dict[git.Repository, Signs] = field(default_factory=dict)
+    clones: dict[git.Repository, Identity] = field(default_factory=dict)
 
     def remotes(self) -> set[str]:
         spellings: set[str] = set()
@@ -52,26 +52,26 @@ class Side:
         return uids
 
 
-def part_by_remote(project: Project) -> None:
+def split_by_remote(project: Project) -> None:
     """The oldest clone keeps the project, and with it whatever no checkout is known to have made."""
-    clones = signs.clones(project)
+    clones = signs.present_clones(project)
     if len(clones) < 2:
         return
-    sides: list[Side] = []
+    sides: list[CloneGroup] = []
     for clone in clones:
-        found = signs.of(clone)
+        found = signs.identify_repository(clone)
         if not found.remote:  # it is known by its root commit, so it stays
             continue
         side = next((one for one in sides if not one.remotes().isdisjoint(found.spellings)), None)
         if not side:
-            side = Side()
+            side = CloneGroup()
             sides.append(side)
         side.clones[clone] = found
     for leaving in sides[1:]:
-        _part(project, sides[0], leaving)
+        _split_project(project, sides[0], leaving)
 
 
-def _part(old: Project, staying: Side, leaving: Side) -> None:
+def _split_project(old: Project, staying: CloneGroup, leaving: CloneGroup) -> None:
     """All or nothing."""
     checkouts = [checkout for checkout in old.checkouts.all() if leaving.has(checkout)]
     leaving_uids = leaving.line_uids()
@@ -84,7 +84,7 @@ def _part(old: Project, staying: Side, leaving: Side) -> None:
         name = signs.project_name(next(iter(leaving.clones)))
         new = Project.objects.create(name=name, sharing=old.sharing and leaving.shares())
         moving.update(project=new)
-        _move_signs(old, new, staying, leaving)
+        _move_aliases(old, new, staying, leaving)
         _move_lines(old, new, leaving, leaving_uids, staying_uids)
 
         # Each side reads its own day files again, and so gets the lines that both have.
@@ -93,11 +93,11 @@ def _part(old: Project, staying: Side, leaving: Side) -> None:
         Project.objects.filter(pk=old.pk).update(default_tips="", sharing=old.sharing and staying.shares())
         former_uid = old.uid
         joining.renew_uid(old)
-        parted.send(Project, old=old, new=new, former_uid=former_uid)
+        project_split.send(Project, old=old, new=new, former_uid=former_uid)
     logger.info("Parted project %s from project %s", new.pk, old.pk)
 
 
-def _move_signs(old: Project, new: Project, staying: Side, leaving: Side) -> None:
+def _move_aliases(old: Project, new: Project, staying: CloneGroup, leaving: CloneGroup) -> None:
     paths = list(new.checkouts.values_list("path", flat=True))
     git_dirs = [found.git_dir for found in leaving.clones.values()]
     remotes = leaving.remotes() - staying.remotes()
@@ -105,10 +105,12 @@ def _move_signs(old: Project, new: Project, staying: Side, leaving: Side) -> Non
     old.aliases.filter(kind=Alias.Kind.GIT_DIR, value__in=git_dirs).delete()
     old.aliases.filter(kind=Alias.Kind.REMOTE, value__in=remotes).delete()
     for found in leaving.clones.values():
-        signs.learn(new, found)
+        signs.store_aliases(new, found)
 
 
-def _move_lines(old: Project, new: Project, leaving: Side, leaving_uids: set[str], staying_uids: set[str]) -> None:
+def _move_lines(
+    old: Project, new: Project, leaving: CloneGroup, leaving_uids: set[str], staying_uids: set[str]
+) -> None:
     """A memory follows the clone that made it, or that it was read from, and a retraction follows its memory."""
     git_dirs = [str(clone.common_dir) for clone in leaving.clones]
     git_dirs += [f"{checkout.path}/.git" for checkout in new.checkouts.all()]  # where they were before a move
@@ -130,11 +132,11 @@ def _move_lines(old: Project, new: Project, leaving: Side, leaving_uids: set[str
         statuses.update_statuses(project.pk, set(Memory.objects.filter(project=project).values_list("uid", flat=True)))
 
 
-def withhold_orphans(project: Project) -> None:
+def withhold_orphaned_memories(project: Project) -> None:
     """What a clone that is gone learned may be about another repository, as with copies of a template.
 
     So once the clones' remotes have changed, it is shared only on request.
     """
-    present = [str(clone.common_dir) for clone in signs.clones(project)]
+    present = [str(clone.common_dir) for clone in signs.present_clones(project)]
     unpublished = Memory.objects.filter(project=project, origin=Origin.LOCAL, held=False, settled=False)
     unpublished.exclude(clone__in=["", *present]).update(withheld=True)

@@ -16,9 +16,9 @@ from memories import files, git, kept_out
 from memories.projects import relative_path
 
 # Where tools keep a checkout's worktrees: in .worktrees/, or in worktrees/ in a hidden folder of their own.
-CUSTOMARY_FOLDER = r"\.(?:(?!git/)[\w-]+/)?worktrees/"
-CUSTOMARY = re.compile(rf"(?P<before>(?:[^/]+/)*?)(?P<folder>{CUSTOMARY_FOLDER})(?P<after>[^/]+/.+)")
-CUSTOMARY_SIGN = "worktrees/"
+WORKTREES_FOLDER = r"\.(?:(?!git/)[\w-]+/)?worktrees/"
+IN_WORKTREES_FOLDER = re.compile(rf"(?P<before>(?:[^/]+/)*?)(?P<folder>{WORKTREES_FOLDER})(?P<after>[^/]+/.+)")
+WORKTREES_MARKER = "worktrees/"
 WORD = re.compile(r"(?<![\w./~@+-])[\w./@+-]{1,1000}")
 BRANCH_PREFIXES = ("worktree-", "")  # before a worktree's name, in the name of the branch that was made for it
 MAX_NAME_PARTS = 3  # a worktree can be named as its branch is, with slashes
@@ -44,7 +44,7 @@ class Worktree:
         return ""
 
     def _name(self) -> str:
-        _, customary, name = str(self.root).rpartition(CUSTOMARY_SIGN)
+        _, customary, name = str(self.root).rpartition(WORKTREES_MARKER)
         if customary:
             return name
         return self.root.name
@@ -65,12 +65,12 @@ class Worktree:
 
 
 @dataclass(frozen=True)
-class Located:
+class LocatedPath:
     path: str  # as the repository spells it
     worktree: Worktree | None = None  # None for a path that is outside them all
 
 
-class Split(NamedTuple):
+class PathSplit(NamedTuple):
     """One way to cut a path into a worktree's folder and a path inside it."""
 
     folder: Path
@@ -113,7 +113,7 @@ class Worktrees:
     def signs(self) -> list[str]:
         """A path that is in another worktree contains one of these."""
         names = [f"{worktree.root.name}/" for worktree in self.all if worktree != self.own]
-        return [CUSTOMARY_SIGN, *names]
+        return [WORKTREES_MARKER, *names]
 
     def may_name_another(self, text: str) -> bool:
         return any(sign in text for sign in self.signs)
@@ -151,16 +151,16 @@ class Worktrees:
                 return worktree
         return None
 
-    def locate(self, path: str) -> Located:
+    def locate(self, path: str) -> LocatedPath:
         """A relative path starts at the checkout."""
         spelled = relative_path(path, self.own.root)
         full, worktree = self._resolve(spelled)
         if worktree and full != str(worktree.root):
             inner = full.removeprefix(f"{worktree.root}/")
-            return self._by_custom(worktree.root, inner) or Located(inner, worktree)
+            return self._by_custom(worktree.root, inner) or LocatedPath(inner, worktree)
         if files.is_safe_relative(spelled):
-            return Located(spelled, self.own)
-        return Located(spelled)
+            return LocatedPath(spelled, self.own)
+        return LocatedPath(spelled)
 
     def _resolve(self, spelled: str) -> tuple[str, Worktree | None]:
         """The absolute path, and the worktree that it is in."""
@@ -170,7 +170,7 @@ class Worktrees:
             # An agent that has entered a worktree may still spell paths from the checkout that it left.
             from_main = os.path.normpath(self.main.root / spelled)
             holder = self._innermost(from_main)
-            if holder != self.main or CUSTOMARY.match(spelled):
+            if holder != self.main or IN_WORKTREES_FOLDER.match(spelled):
                 full = from_main
                 worktree = holder
         if worktree:
@@ -188,16 +188,16 @@ class Worktrees:
     def _removed_elsewhere(self, path: str) -> Worktree | None:
         """Tools that keep worktrees in the user's home name each after the repository, in a folder of its own."""
         name = re.escape(self.main.root.name)
-        found = re.match(rf"(?P<root>.*/{CUSTOMARY_FOLDER}[^/]+/{name})/", path)
+        found = re.match(rf"(?P<root>.*/{WORKTREES_FOLDER}[^/]+/{name})/", path)
         if not found or os.path.lexists(found["root"]):
             return None
         return self._removed(Path(found["root"]))
 
-    def _by_custom(self, root: Path, path: str) -> Located | None:
+    def _by_custom(self, root: Path, path: str) -> LocatedPath | None:
         """For a worktree that Git does not list here: one that was removed, a coworker's or a nested repository's."""
-        if CUSTOMARY_SIGN not in path:
+        if WORKTREES_MARKER not in path:
             return None
-        found = CUSTOMARY.match(path)
+        found = IN_WORKTREES_FOLDER.match(path)
         if not found:
             return None
         nested = found["before"]  # the place of the nested repository that the worktree is of, if any
@@ -208,17 +208,17 @@ class Worktrees:
         for split in splits:
             repository = git.repository_at(split.folder)
             if repository and nested and repository.is_linked():
-                return Located(nested + split.inner, self.own)
+                return LocatedPath(nested + split.inner, self.own)
             if repository:
                 return None
         if os.path.lexists(root / path):
             return None
         split = _likeliest(splits, base)
         if nested:
-            return Located(nested + split.inner, self.own)
-        return Located(split.inner, self._removed(split.folder))
+            return LocatedPath(nested + split.inner, self.own)
+        return LocatedPath(split.inner, self._removed(split.folder))
 
-    def holder(self, located: Iterable[Located]) -> Worktree:
+    def holder(self, located: Iterable[LocatedPath]) -> Worktree:
         """The one that has most of these files. A linked one wins, since work there also looks at the main one."""
         counts = Counter(one.worktree for one in located if one.worktree)
 
@@ -258,7 +258,7 @@ def _depth(worktree: Worktree) -> int:
     return len(worktree.root.parts)
 
 
-def _splits(parent: Path, path: str) -> list[Split]:
+def _splits(parent: Path, path: str) -> list[PathSplit]:
     """The shortest name first."""
     parts = path.split("/")
     longest_name = min(len(parts) - 1, MAX_NAME_PARTS)
@@ -266,11 +266,11 @@ def _splits(parent: Path, path: str) -> list[Split]:
     for length in range(1, longest_name + 1):
         folder = parent.joinpath(*parts[:length])
         inner = "/".join(parts[length:])
-        splits.append(Split(folder, inner))
+        splits.append(PathSplit(folder, inner))
     return splits
 
 
-def _likeliest(splits: list[Split], checkout: Path) -> Split:
+def _likeliest(splits: list[PathSplit], checkout: Path) -> PathSplit:
     for split in splits:
         if os.path.lexists(checkout / split.inner):
             return split

@@ -7,7 +7,7 @@ from typing import Any
 
 from memories import freshness, git, paths, removed_worktrees
 from memories.models import Checkout, Memory, Work
-from memories.paths import Located, Worktree, Worktrees
+from memories.paths import LocatedPath, Worktree, Worktrees
 from memories.projects import relative_path
 
 
@@ -36,7 +36,7 @@ def _last_branches(project_id: int) -> dict[str, str]:
     return branches
 
 
-def spellings(named: Iterable[str], checkout: Checkout) -> list[str]:
+def normalize_paths(named: Iterable[str], checkout: Checkout) -> list[str]:
     """Paths as memories cite them, whichever worktree they were named in."""
     spelled = [relative_path(path, checkout.root) for path in named]
     if not any("/" in path for path in spelled):
@@ -45,7 +45,7 @@ def spellings(named: Iterable[str], checkout: Checkout) -> list[str]:
     return [worktrees.locate(path).path for path in spelled]
 
 
-def position(worktrees: Worktrees, holder: Worktree) -> dict[str, str]:
+def branch_and_commit(worktrees: Worktrees, holder: Worktree) -> dict[str, str]:
     """The branch and commit of a memory about the files in that worktree, as keyword arguments of `Memory`."""
     repository = worktrees.own.repository
     commit = holder.commit
@@ -54,16 +54,16 @@ def position(worktrees: Worktrees, holder: Worktree) -> dict[str, str]:
     return {"branch": holder.branch, "commit": commit}
 
 
-def anchors(memory: Memory, worktrees: Worktrees, holder: Worktree) -> dict[str, Any]:
+def anchor_in_worktree(memory: Memory, worktrees: Worktrees, holder: Worktree) -> dict[str, Any]:
     """A removed worktree's files are taken from its branch or, once that has gone too, from the checkout."""
     if holder.repository:
-        return freshness.anchor_fully(memory, holder.root)
-    found = freshness.anchor_fully(memory, worktrees.own.root)
+        return freshness.anchor_files_with_git(memory, holder.root)
+    found = freshness.anchor_files_with_git(memory, worktrees.own.root)
     repository = worktrees.own.repository
     if repository:
         tip = _tip(repository, holder.branch)
         if tip:
-            found |= freshness.anchor_in_commit(memory, repository, tip)
+            found |= freshness.anchor_files_in_commit(memory, repository, tip)
     return found
 
 
@@ -73,7 +73,7 @@ def _tip(repository: git.Repository, branch: str) -> str:
     return repository.ref(git.BRANCH_PREFIX + branch)
 
 
-def respelled(stored: Iterable[str], worktrees: Worktrees) -> dict[str, Located]:
+def paths_through_worktrees(stored: Iterable[str], worktrees: Worktrees) -> dict[str, LocatedPath]:
     """Those of these paths that lead through another worktree's folder."""
     found = {}
     for path in stored:
@@ -85,17 +85,17 @@ def respelled(stored: Iterable[str], worktrees: Worktrees) -> dict[str, Located]
     return found
 
 
-def mend(memory: Memory, worktrees: Worktrees) -> Worktree | None:
+def repair_memory_paths(memory: Memory, worktrees: Worktrees) -> Worktree | None:
     """Respell the files whose paths lead through a worktree, without saving. Returns that worktree, if there is one.
 
     Earlier releases stored such paths, together with the branch of the checkout that the session began in.
     """
     # A migration passes its own model, which has no `files`.
-    moved = respelled(memory.files_modified + memory.files_read, worktrees)
+    moved = paths_through_worktrees(memory.files_modified + memory.files_read, worktrees)
     if not moved:
         return None
     new_paths = {path: located.path for path, located in moved.items()}
-    respell_files(memory, new_paths)
+    replace_file_paths(memory, new_paths)
     kept_anchors = {}
     moved_anchors = {}
     for path, anchor in memory.anchors.items():
@@ -107,7 +107,7 @@ def mend(memory: Memory, worktrees: Worktrees) -> Worktree | None:
     return worktrees.holder(moved.values())
 
 
-def respell_files(memory: Memory, new_paths: Mapping[str, str]) -> None:
+def replace_file_paths(memory: Memory, new_paths: Mapping[str, str]) -> None:
     memory.files_read = _replaced(memory.files_read, new_paths)
     memory.files_modified = _replaced(memory.files_modified, new_paths)
 
@@ -117,9 +117,9 @@ def _replaced(cited: list[str], new_paths: Mapping[str, str]) -> list[str]:
     return list(dict.fromkeys(replaced))
 
 
-def mend_arrival(memory: Memory, root: Path) -> None:
+def repair_incoming_paths(memory: Memory, root: Path) -> None:
     """For a line that is being read or imported. Few need it, so a cheap test comes first."""
     for path in memory.files_modified + memory.files_read:
-        if paths.CUSTOMARY_SIGN in path:
-            mend(memory, Worktrees(root))
+        if paths.WORKTREES_MARKER in path:
+            repair_memory_paths(memory, Worktrees(root))
             return

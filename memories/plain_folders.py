@@ -1,6 +1,6 @@
 """A project outside Git whose folder has gone or has come to lie inside a repository, and joining it to another.
 
-One that is only renamed is still recognised, by `signs.folder_identity`. The rest takes the user's word: a repository
+One that is only renamed is still recognised, by `signs.folder_id`. The rest takes the user's word: a repository
 of dotfiles holds every folder, and must not get their memories.
 """
 
@@ -19,7 +19,7 @@ from memories.projects import checkout_for
 PLAIN = f"signature LIKE '{signs.PLAIN_FOLDER}%%'"
 
 
-def stranded() -> list[Checkout]:
+def stranded_checkouts() -> list[Checkout]:
     """The latest folder of each such project, which no agent reaches any more. The newest project comes first."""
     plain = Checkout.objects.filter(signature__startswith=signs.PLAIN_FOLDER).exclude(path__startswith=PLACEHOLDER_PATH)
     latest = {checkout.project_id: checkout for checkout in plain.order_by("pk")}
@@ -37,14 +37,14 @@ def _is_stranded(project: Project) -> bool:
     return True
 
 
-def advice(former: Checkout) -> str:
+def join_advice(former: Checkout) -> str:
     command = f"`pilot-memory join {shlex.quote(former.path)}`"
     if former.root.is_dir():
         return f"{former.path} is now inside a repository. To bring its earlier memories along, run {command} there."
     return f"{former.path} is gone. If it was moved, run {command} in its new place, to bring its memories along."
 
 
-def advice_at(checkout: Checkout, cwd: str) -> list[str]:
+def join_advice_at(checkout: Checkout, cwd: str) -> list[str]:
     """For someone who works in such a folder, or at the top of the repository that now holds it."""
     formers = bulk.select_rows(Checkout, (), PLAIN)  # every search asks
     folder = Path(os.path.realpath(cwd))
@@ -52,7 +52,7 @@ def advice_at(checkout: Checkout, cwd: str) -> list[str]:
     for former in formers:
         is_another_project = former.project_id != checkout.project_id
         if is_another_project and _may_be_here(former, checkout.root, folder) and _is_stranded(former.project):
-            found.append(advice(former))
+            found.append(join_advice(former))
     return found
 
 
@@ -65,10 +65,10 @@ def _may_be_here(former: Checkout, root: Path, folder: Path) -> bool:
         return True
     places = [folder, root / former.root.name] if is_at_top else [folder]
     has_identity = former.signature != signs.PLAIN_FOLDER
-    return has_identity and any(signs.signature(place, None) == former.signature for place in places)
+    return has_identity and any(signs.checkout_signature(place, None) == former.signature for place in places)
 
 
-def join(former_folder: Path, cwd: str) -> Project:
+def join_former_folder(former_folder: Path, cwd: str) -> Project:
     """Give what was kept of a former folder to the project that holds it now, or else that holds `cwd`."""
     former = Checkout.objects.filter(path=os.path.realpath(former_folder)).first()
     if not former:
@@ -83,7 +83,7 @@ def join(former_folder: Path, cwd: str) -> Project:
     with work.hold_lock("reading"), transaction.atomic():  # a reader would write to the project that goes
         _move_paths(former.project, place.relative_to(checkout.root))
         _replace_checkouts(former.project, checkout)
-        joining.join(checkout.project, former.project)
+        joining.join_projects(checkout.project, former.project)
     return checkout.project
 
 

@@ -11,7 +11,7 @@ from django.dispatch import Signal
 from memories import bulk, git, joining, kept_out, parting, remotes, removed_worktrees, signs
 from memories.errors import Refused
 from memories.models import NO_PROJECT, Alias, ArchiveFile, Checkout, Project
-from memories.signs import Signs
+from memories.signs import Identity
 from memories.text import printable
 
 MAX_PATH_CHARS = 4096
@@ -19,7 +19,7 @@ MAX_QUOTED_CHARS = 200
 LINE_NUMBER = re.compile(r"(?<=\w):\d+(?:[:-]\d+)?$")
 OTHER_CLONES = "project_id = %s AND id != %s AND signature NOT LIKE %s"
 
-turned_up = Signal()  # with checkout: it is new, or was last recognised by older rules
+checkout_found = Signal()  # with checkout: it is new, or was last recognised by older rules
 
 
 def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even_kept_out: bool = False) -> Checkout:
@@ -36,35 +36,35 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
         if must_exist:
             raise Refused(f"cwd: there is no folder {cwd}.")
         # A removed worktree still names its project.
-        gone = removed_worktrees.holding(folder)
+        gone = removed_worktrees._removed_checkout_around(folder)
         if gone and create and not gone.pk:
-            return removed_worktrees.revive(gone)
+            return removed_worktrees._restore_pruned_checkout(gone)
         if gone:
             return gone
 
     repository = git.repository_containing(folder)
     root = repository.root if repository else folder
-    signature = signs.signature(root, repository)
-    known = _known_at(root)
+    signature = signs.checkout_signature(root, repository)
+    known = _stored_checkout(root)
     if known and known.signature == signature:
-        return _after_other_clones(known)
+        return _recheck_other_clones(known)
 
-    found = signs.of(repository) if repository else signs.of_folder(root)
+    found = signs.identify_repository(repository) if repository else signs.identify_folder(root)
     if repository and not found.remote and _git_refuses(repository):
         signature = ""  # so that Git is asked again next time
     if not even_kept_out:
-        signs.refuse_another_copy(found)
+        signs.refuse_excluded_clone(found)
     name = signs.project_name(repository) if repository else root.name or str(root)
     is_known_clone = known and repository and signs.is_of_clone(known.signature, repository)
     if not create and (even_kept_out or not is_known_clone):
-        project = signs.recognise(found) or _waiting_for(name) or Project(name=name)
+        project = signs.recognise_project(found) or _imported_project_named(name) or Project(name=name)
         return Checkout(path=str(root), project=project)
-    has_new_remote = bool(found.remote) and not signs.with_remote(found)
+    has_new_remote = bool(found.remote) and not signs.projects_with_remote(found)
     checkout = _register(found, name, signature)
     if known and (has_new_remote or known.project_id != checkout.project_id):
-        parting.withhold_orphans(known.project)
+        parting.withhold_orphaned_memories(known.project)
     if _is_new(checkout, known) and root.is_dir():
-        turned_up.send(Checkout, checkout=checkout)
+        checkout_found.send(Checkout, checkout=checkout)
         checkout.project.refresh_from_db()
     return checkout
 
@@ -77,7 +77,7 @@ def _real_folder(cwd: str) -> Path:
     return Path(os.path.realpath(cwd))
 
 
-def _known_at(root: Path) -> Checkout | None:
+def _stored_checkout(root: Path) -> Checkout | None:
     """Every request asks this, so it goes round the ORM."""
     for checkout in bulk.select_rows(Checkout, (), "path = %s", str(root)):
         for project in bulk.select_rows(Project, (), "id = %s", checkout.project_id):
@@ -90,7 +90,7 @@ def _git_refuses(repository: git.Repository) -> bool:
     return not repository.succeeds("rev-parse", "--git-dir")
 
 
-def _after_other_clones(known: Checkout) -> Checkout:
+def _recheck_other_clones(known: Checkout) -> Checkout:
     """Another clone of its project may have been given another remote, and must then be parted from it first."""
     others = bulk.select_rows(
         Checkout, ("path", "signature"), OTHER_CLONES, known.project_id, known.pk, f"% {signs.LINKED}"
@@ -99,32 +99,32 @@ def _after_other_clones(known: Checkout) -> Checkout:
         if signs.has_new_config(other.path, other.signature):
             with suppress(Refused):
                 checkout_for(other.path)
-            known = _known_at(known.root) or known
+            known = _stored_checkout(known.root) or known
     return known
 
 
 def _is_new(checkout: Checkout, before: Checkout | None) -> bool:
     if not before or before.project_id != checkout.project_id:
         return True
-    return not signs.is_of_this_edition(before.signature)
+    return not signs.has_current_rules(before.signature)
 
 
-def _register(found: Signs, name: str, signature: str) -> Checkout:
+def _register(found: Identity, name: str, signature: str) -> Checkout:
     if found.remote:
-        signs.look_again_at_relatives(found)
+        signs.refresh_related_projects(found)
     with transaction.atomic():
-        project = signs.recognise(found) or Project.objects.create(name=name)
-        signs.learn(project, found)
+        project = signs.recognise_project(found) or Project.objects.create(name=name)
+        signs.store_aliases(project, found)
         if found.folder:
-            signs.leave_former_places(project, found)
+            signs.forget_former_paths(project, found)
         _store_checkout(found.path, project, signature="")  # so that it counts among the clones
-    parting.part_by_remote(project)
-    project = signs.recognise(found) or project
-    for twin in signs.twins(project, found):
+    parting.split_by_remote(project)
+    project = signs.recognise_project(found) or project
+    for twin in signs.duplicate_projects(project, found):
         project, younger = sorted([project, twin], key=lambda one: one.pk)
-        joining.join(project, younger)
+        joining.join_projects(project, younger)
     with transaction.atomic():
-        project = signs.recognise(found) or project  # another process may have joined it to a third
+        project = signs.recognise_project(found) or project  # another process may have joined it to a third
         return _store_checkout(found.path, project, signature)
 
 
@@ -135,7 +135,7 @@ def _store_checkout(path: str, project: Project, signature: str) -> Checkout:
     return checkout
 
 
-def _waiting_for(name: str) -> Project | None:
+def _imported_project_named(name: str) -> Project | None:
     """Imported history that a checkout of this name would get."""
     namesakes = Checkout.objects.filter(project__name=name, project__aliases__kind=Alias.Kind.PATH)
     if namesakes.exists():
@@ -144,9 +144,9 @@ def _waiting_for(name: str) -> Project | None:
     return imported.exclude(aliases__kind=Alias.Kind.PATH).first()
 
 
-def review() -> None:
+def review_checkouts() -> None:
     """Prune removed worktrees, and identify the other checkouts again."""
-    removed_worktrees.prune()
+    removed_worktrees.prune_removed_worktrees()
     for checkout in list(Checkout.objects.order_by("pk")):
         if not checkout.is_present():
             continue
@@ -173,17 +173,17 @@ def checkout_to_read(cwd: str) -> Checkout:
     has_pilot_folder = (checkout.root / ".pilot").is_dir()
     if checkout.project.pk or git.repository_at(checkout.root) or has_pilot_folder:
         return checkout_for(cwd)
-    return as_if_empty(checkout)
+    return with_empty_project(checkout)
 
 
-def as_if_empty(checkout: Checkout) -> Checkout:
+def with_empty_project(checkout: Checkout) -> Checkout:
     """One whose project is not saved, in a form that any query takes and finds nothing for."""
     if checkout.project.pk is None:
         checkout.project = Project(pk=NO_PROJECT, name=checkout.project.name)
     return checkout
 
 
-def refuse_if_kept_out(cwd: str) -> None:
+def refuse_if_excluded(cwd: str) -> None:
     if kept_out.current_exclusions() and os.path.isabs(cwd):
         folder = printable(cwd)[:MAX_PATH_CHARS]
         checkout_for(folder, must_exist=False, create=False)
@@ -191,7 +191,7 @@ def refuse_if_kept_out(cwd: str) -> None:
 
 def lasting_signs(repository: git.Repository) -> tuple[str, ...]:
     """What a repository is still known by when it has been moved or cloned again."""
-    return signs.of(repository).lasting
+    return signs.identify_repository(repository).lasting
 
 
 def normalise_remote(url: str, root: Path) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from django.db.models import QuerySet
 
 from memories import bulk, disputes, folding, freshness, lessons, lookup, snippets
-from memories.homes import Homes
+from memories.homes import ProjectCheckouts
 from memories.kinds import KINDS, OpenOptions
 from memories.merging import outlook
 from memories.merging.outlook import Visibility
@@ -67,13 +67,13 @@ def full_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     return [_row(memory, root, seen_from) for memory in memories]
 
 
-def set_freshness_from_own_checkout(row: MemoryRow, memory: Memory, homes: Homes) -> None:
+def set_freshness_from_own_checkout(row: MemoryRow, memory: Memory, homes: ProjectCheckouts) -> None:
     """Set a row's freshness from the checkout that has its work, and name that checkout if there are several."""
     home = homes.of(memory)
     if not home:
-        row["freshness"] = freshness.of(memory, None)
+        row["freshness"] = freshness.worst_file_state(memory, None)
         return
-    row["freshness"] = freshness.of(memory, home.root)
+    row["freshness"] = freshness.worst_file_state(memory, home.root)
     if row["freshness"] and len(homes.all) > 1:
         row["compared_with"] = str(home.root)
 
@@ -107,7 +107,7 @@ def _row(memory: Memory, root: Path | None, seen_from: Visibility) -> MemoryRow:
         "personal": memory.personal,
         "everywhere": memory.everywhere,
         "status": seen_from.status(memory),
-        "freshness": freshness.of(memory, root),
+        "freshness": freshness.worst_file_state(memory, root),
         "session": memory.session,
         "branch": memory.branch,
         "short_uid": memory.short_uid,
@@ -207,12 +207,12 @@ def detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
 def _root_to_compare_with(memory: Memory, checkout: Checkout | None) -> Path | None:
     if checkout and checkout.project_id == memory.project_id:
         return checkout.root
-    return Homes(memory.project).root_of(memory)
+    return ProjectCheckouts(memory.project).root_of(memory)
 
 
 def _file_rows(memory: Memory, root: Path | None) -> list[FileRow]:
     found = []
-    for file in freshness.of_files(memory, root):
+    for file in freshness.file_states(memory, root):
         found.append(FileRow(path=file.path, state=file.state, moved_to=file.moved_to, missing=file.missing))
     return found
 

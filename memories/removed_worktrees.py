@@ -13,12 +13,12 @@ from django.dispatch import Signal
 from memories import bulk, git, kept_out, signs, work
 from memories.models import Alias, ArchiveFile, Checkout, Project
 
-REMOVED = "removed"  # the signature of a checkout that is known to be a removed worktree
+REMOVED_SIGNATURE = "removed"  # the signature of a checkout that is known to be a removed worktree
 # `+` keeps SQLite from walking every project's paths, on each save.
 WITHOUT_A_ROW = "+kind = 'path' AND value NOT IN (SELECT path FROM memories_checkout)"
 
 # With gone and heir, inside the transaction. Receivers move or delete the rows that refer to `gone`.
-releasing = Signal()
+before_prune = Signal()
 
 
 def pruned_paths(project_id: int) -> list[str]:
@@ -29,36 +29,36 @@ def pruned_paths(project_id: int) -> list[str]:
 def all_checkouts() -> list[Checkout]:
     """Every folder that has been a checkout. The pruned ones are unsaved."""
     stored = Checkout.objects.select_related("project")
-    return [*stored, *_pruned()]
+    return [*stored, *_pruned_checkouts()]
 
 
-def holding(folder: Path) -> Checkout | None:
+def _removed_checkout_around(folder: Path) -> Checkout | None:
     """The innermost checkout that held a folder and is gone. It is unsaved if its row has been pruned."""
     paths = [str(path) for path in [folder, *folder.parents]]
     stored = Checkout.objects.filter(path__in=paths).select_related("project")
-    candidates = [*stored, *_pruned(value__in=paths)]
+    candidates = [*stored, *_pruned_checkouts(value__in=paths)]
     gone = [checkout for checkout in candidates if not checkout.root.is_dir()]
     return max(gone, key=lambda checkout: checkout.path, default=None)
 
 
-def revive(pruned: Checkout) -> Checkout:
+def _restore_pruned_checkout(pruned: Checkout) -> Checkout:
     """Store its row again, for a session to refer to."""
-    values = {"project": pruned.project, "signature": REMOVED}
+    values = {"project": pruned.project, "signature": REMOVED_SIGNATURE}
     checkout, _ = Checkout.objects.get_or_create(path=pruned.path, defaults=values)
     return checkout
 
 
-def _pruned(**conditions: object) -> list[Checkout]:
+def _pruned_checkouts(**conditions: object) -> list[Checkout]:
     aliases = Alias.objects.filter(kind=Alias.Kind.PATH, **conditions)
     aliases = aliases.exclude(value__in=Checkout.objects.values("path"))
     by_path = {}
     # If two projects have used one path, the later alias wins.
     for alias in aliases.select_related("project").order_by("pk"):
-        by_path[alias.value] = Checkout(project=alias.project, path=alias.value, signature=REMOVED)
+        by_path[alias.value] = Checkout(project=alias.project, path=alias.value, signature=REMOVED_SIGNATURE)
     return list(by_path.values())
 
 
-def prune() -> None:
+def prune_removed_worktrees() -> None:
     for project in Project.objects.order_by("pk"):
         checkouts = list(project.checkouts.order_by("pk"))
         missing = [checkout for checkout in checkouts if _is_missing(checkout)]
@@ -66,9 +66,9 @@ def prune() -> None:
             continue
         present = _present_repositories(checkouts)
         for checkout in missing:
-            heir = _heir(checkout, present)
+            heir = _successor(checkout, present)
             if heir:
-                _prune(checkout, heir)
+                _prune_checkout(checkout, heir)
 
 
 def _is_missing(checkout: Checkout) -> bool:
@@ -88,10 +88,10 @@ def _present_repositories(checkouts: list[Checkout]) -> list[tuple[Checkout, git
     return sorted(found, key=lambda pair: pair[1].is_linked())
 
 
-def _heir(missing: Checkout, present: list[tuple[Checkout, git.Repository]]) -> Checkout | None:
+def _successor(missing: Checkout, present: list[tuple[Checkout, git.Repository]]) -> Checkout | None:
     """The checkout that takes over from a removed worktree. None if it may have been moved or unmounted instead."""
     for checkout, repository in present:
-        if missing.signature == REMOVED:
+        if missing.signature == REMOVED_SIGNATURE:
             return checkout
         if not signs.is_of_clone(missing.signature, repository):
             continue
@@ -104,14 +104,14 @@ def _heir(missing: Checkout, present: list[tuple[Checkout, git.Repository]]) -> 
     return None
 
 
-def _prune(gone: Checkout, heir: Checkout) -> None:
+def _prune_checkout(gone: Checkout, heir: Checkout) -> None:
     with work.hold_lock("reading"), transaction.atomic():
         # Another process may have registered a new worktree there, or joined the project to another.
         row = Checkout.objects.filter(pk=gone.pk, project=gone.project_id, signature=gone.signature)
         if not row.exists():
             return
         ArchiveFile.objects.filter(checkout=gone).delete()
-        releasing.send(Checkout, gone=gone, heir=heir)
+        before_prune.send(Checkout, gone=gone, heir=heir)
         if _is_referred_to(gone):
             return
         _renew_alias(gone)

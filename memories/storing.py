@@ -68,8 +68,8 @@ def store_missing_lines(
     for line in lines.values():
         line.project_id = project.pk
         if isinstance(line, Memory) and root:
-            placing.mend_arrival(line, root)
-            line.anchors = line.anchors or freshness.anchor(line, root)
+            placing.repair_incoming_paths(line, root)
+            line.anchors = line.anchors or freshness.anchor_files(line, root)
     with transaction.atomic():
         known = _known_uids(project, lines.keys())
         new = [line for line in reversed(lines.values()) if line.uid not in known]

@@ -42,7 +42,7 @@ def fill(root: Path) -> None:
         _add_memory(checkout, entry)
     for entry in sample["sessions"]:
         _add_session(checkout, entry)
-    learning.catch_up()
+    learning.learn_from_new_evidence()
     for entry in sample["recalls"]:
         _add_recall(checkout, entry)
     _write(root, sample["files_later"])  # so that some memories describe code that has changed

@@ -24,7 +24,7 @@ def paths() -> list[Path]:
     names = [*storage.FOLDERS, "logs/pilot.log", surroundings.FILE, kept_out.LIST_FILE, kept_out.SPARE_FILE]
     return [
         *(data / name for name in names),
-        *healing.paths(),
+        *healing.repairable_paths(),
         settings.SECRET_FILE,
         launchers.launcher_path("hook"),
         launchers.launcher_path("mcp"),
@@ -52,5 +52,5 @@ def _mend_launchers() -> None:
 def mend_all() -> None:
     storage.make_folders()
     mend_essentials()
-    for name in healing.repair():
+    for name in healing.repair_files():
         logger.warning("%s was damaged, and is written again", name)

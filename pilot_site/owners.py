@@ -19,7 +19,7 @@ from memories.models import Alias, Checkout, Project
 FOLDER = "owners"
 
 
-@receiver(projects.turned_up)
+@receiver(projects.checkout_found)
 def _welcome(checkout: Checkout, **signal: Any) -> None:
     claim(checkout.project)
 

@@ -8,10 +8,10 @@ from capture.models import Evidence, Session
 from knowledge.models import Concept
 from memories import git
 from memories.models import Change, Checkout
-from memories.removed_worktrees import releasing
+from memories.removed_worktrees import before_prune
 
 
-@receiver(releasing)
+@receiver(before_prune)
 def hand_over_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
     """A session that is still being read or distilled stays, since its paths start at its checkout."""
     finished = (
@@ -28,7 +28,7 @@ def hand_over_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
     finished.update(checkout=heir)
 
 
-@receiver(releasing)
+@receiver(before_prune)
 def drop_concepts(gone: Checkout, **signal: Any) -> None:
     """These rows are only the index's copies of files that went with the worktree."""
     concepts = Concept.objects.filter(checkout=gone)

@@ -176,10 +176,10 @@ def _skipped_lines() -> list[SkippedLines]:
 def _moved_folders() -> list[str]:
     """Of the projects that have something to bring along."""
     messages = []
-    for former in plain_folders.stranded():
+    for former in plain_folders.stranded_checkouts():
         has_memories = Memory.objects.filter(project=former.project_id, status=Memory.Status.ACTIVE).exists()
         if has_memories or sessions.project_sessions(former.project_id).exists():
-            messages.append(plain_folders.advice(former))
+            messages.append(plain_folders.join_advice(former))
     return messages[:MAX_MOVED_FOLDERS]
 
 

@@ -149,7 +149,7 @@ def _is_in_use(project: Project) -> bool:
 def review_projects() -> None:
     with work.hold_lock("review", timeout=0) as mine:
         if mine:
-            projects.review()
+            projects.review_checkouts()
             owners.review()
             with work.hold_lock("reading"):  # a reader would write to the project that a session has left
                 placing.place_waiting_history()

@@ -5,17 +5,12 @@ from django.views.generic import RedirectView
 
 from pilot_site import access
 from pilot_site.api import api
-from pilot_site.console import (
-    erase_pages,
-    memory_list,
-    session_pages,
-    status_page,
-)
+from pilot_site.console import erase_pages, memory_list, session_pages, status_page
 
 urlpatterns = [
     path("api/v1/", api.urls),  # first, since hooks wait for it
     path("", memory_list.memories, name="memories"),
-    re_path(r"^memories/(?P<id>0[0-9]{7,})/$", session_pages.evidence),  # a short uid, whose zero counts
+    re_path(r"^memories/(?P<id>0[0-9]{7,})/$", session_pages.evidence_detail),  # a short uid, whose zero counts
     path("", include("memories.urls")),
     path("", include("capture.urls")),  # after those, since it takes the other ids below memories/
     path("", include("knowledge.urls")),

@@ -41,7 +41,7 @@ class Project:
         for _ in range(times):
             self.pilot.post(self.folder, *events, session=f"past{self.past_sessions}", **fields)
             self.past_sessions += 1
-        learning.catch_up()
+        learning.learn_from_new_evidence()
 
     def hint(self, output=ERROR, command="python manage.py", **fields):
         """What a new session is told after a shell command."""

@@ -45,7 +45,7 @@ def test_a_damaged_hook_file_is_written_again(pilot, hook_files, damage):
     for name, content in hook_files.items():
         damage(pilot.data / name)
 
-        assert healing.repair() == [name]
+        assert healing.repair_files() == [name]
         assert (pilot.data / name).read_bytes() == content
 
 
@@ -53,7 +53,7 @@ def test_sound_files_are_not_worked_out_again(hook_files, monkeypatch):
     for name in HOOK_FILES:
         monkeypatch.setitem(healing.WRITERS, name, lambda: pytest.fail("It was written again."))
 
-    assert healing.repair() == []
+    assert healing.repair_files() == []
 
 
 @pytest.mark.parametrize("content", [b"{}", b"[]", b"7"])
@@ -69,7 +69,7 @@ def test_saving_only_changed_openings_does_not_build_on_a_damaged_file(pilot, ho
 def test_a_deleted_spool_folder_is_made_again(pilot):
     shutil.rmtree(pilot.data / "spool")
 
-    assert "spool" in healing.repair()
+    assert "spool" in healing.repair_files()
     assert (pilot.data / "spool").stat().st_mode & 0o777 == 0o700
 
 
@@ -105,7 +105,7 @@ def test_a_damaged_erasure_log_gets_its_entries_back(pilot, shop, damage):
     before = erased_in(project)
     damage(erasures.log_path())
 
-    assert "erased.jsonl" in healing.repair()
+    assert "erased.jsonl" in healing.repair_files()
 
     project.refresh_from_db()
     assert erased_in(project) == before
@@ -122,9 +122,9 @@ def test_a_mended_erasure_log_is_left_alone(pilot, shop):
     pilot.tell(shop, SECRET)
     pilot.cli("forget", "e1")
     empty(erasures.log_path())
-    healing.repair()
+    healing.repair_files()
 
-    assert healing.repair() == []
+    assert healing.repair_files() == []
 
 
 def test_a_mended_log_keeps_the_time_of_a_whole_projects_erasure(pilot, shop):
@@ -159,7 +159,7 @@ def test_an_erased_text_stays_out_of_a_restore_after_the_log_was_emptied(pilot, 
     pilot.cli("backup", backup)
     pilot.cli("forget", "e1")
     empty(erasures.log_path())
-    healing.repair()
+    healing.repair_files()
 
     shutil.copy(erasures.log_path(), other.data)  # the history is lost, and the log is all that is left
     other.run("restore", backup)

@@ -168,9 +168,9 @@ def test_it_says_what_it_could_not_place(pilot, shop, past, run_import):
 
 
 def test_a_checkout_whose_row_was_pruned_since_the_plan_gets_its_sessions(pilot, shop, past):
-    plan = import_plans.plan([past("a", COUPONS)], checkout=None, store=True)
+    plan = import_plans.plan_import([past("a", COUPONS)], checkout=None, store=True)
     Checkout.objects.all().delete()
 
-    importing.keep(plan)
+    importing.store_sessions(plan)
 
     assert pilot.search(shop, "coupons")

@@ -149,10 +149,10 @@ def test_a_join_that_fails_changes_nothing(pilot, shop, twin):
         raise OSError("No space left")
 
     pilot.save(twin, "Euros")
-    joining.joined.connect(fail)
+    joining.projects_joined.connect(fail)
     with pytest.raises(OSError, match="No space"):
         join(pilot)
-    joining.joined.disconnect(fail)
+    joining.projects_joined.disconnect(fail)
     assert pilot.sql("SELECT project_id FROM memories_memory") == [(2,)]
     assert pilot.titles(twin) == pilot.titles(shop) == ["Euros"]
 

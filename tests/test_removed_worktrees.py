@@ -30,7 +30,7 @@ def tree(pilot, shop):
 def remove(pilot, shop, tree):
     def remove_and_review():
         pilot.git(shop, "worktree", "remove", "--force", tree)
-        projects.review()
+        projects.review_checkouts()
 
     return remove_and_review
 
@@ -139,7 +139,7 @@ def test_its_transcripts_can_still_be_imported(pilot, shop, tree, remove):
 def test_the_row_that_an_import_brings_back_is_pruned_again(pilot, tree, remove):
     remove()
     import_session(pilot, tree)
-    projects.review()
+    projects.review_checkouts()
     assert not has_row(tree)
 
 
@@ -172,7 +172,7 @@ def test_a_path_that_two_projects_have_used_names_the_last(pilot, shop, tree, re
         pilot.git(repository, "worktree", "add", "--detach", tree)
         projects.checkout_for(str(tree))
         pilot.git(repository, "worktree", "remove", tree)
-        projects.review()
+        projects.review_checkouts()
         assert projects.checkout_for(str(tree), must_exist=False, create=False).project.name == repository.name
 
 
@@ -200,14 +200,14 @@ def test_a_worktree_that_was_once_kept_out_stays(pilot, tree, remove):
 
 def test_a_worktree_on_an_unmounted_disk_stays(pilot, tree):
     tree.parent.rename(pilot.folder / "unmounted")
-    projects.review()
+    projects.review_checkouts()
     assert has_row(tree)
 
 
 def test_a_repository_on_an_unmounted_disk_stays_with_its_worktrees(pilot, shop, tree):
     shop.rename(pilot.folder / "unmounted")
     shutil.rmtree(tree)
-    projects.review()
+    projects.review_checkouts()
     assert has_row(shop)
     assert has_row(tree)
 
@@ -216,7 +216,7 @@ def test_the_old_place_of_a_moved_repository_stays(pilot, shop):
     projects.checkout_for(str(shop))
     moved = shop.rename(pilot.folder / "moved")
     projects.checkout_for(str(moved))
-    projects.review()
+    projects.review_checkouts()
     assert has_row(shop)
 
 
@@ -226,5 +226,5 @@ def test_a_second_clone_that_is_missing_stays(pilot, shop):
     for folder in (shop, clone):
         projects.checkout_for(str(folder))
     shutil.rmtree(clone)
-    projects.review()
+    projects.review_checkouts()
     assert has_row(clone)

@@ -30,7 +30,7 @@ def known(pilot, shop):
         pilot.cli("connect", agent)
     for session in "ab":
         pilot.post(shop, ("command", f"$ python a.py\n{ERROR}", True), session=session)
-    learning.catch_up()
+    learning.learn_from_new_evidence()
     pilot.cli("flush")
     (pilot.data / "server.starting").touch()
 

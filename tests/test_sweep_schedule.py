@@ -147,7 +147,7 @@ def test_pruning_takes_each_of_its_steps(monkeypatch, step):
 @pytest.mark.parametrize(
     ("task", "step"),
     [
-        (review_projects, "memories.projects.review"),
+        (review_projects, "memories.projects.review_checkouts"),
         (review_projects, "pilot_site.owners.review"),
         (review_projects, "memories.importers.placing.place_waiting_history"),
         (mend_files, "pilot_site.mending.mend_all"),

@@ -64,7 +64,7 @@ class Mending:
 
     def mend_piece(self, row, worktrees):
         before = (row.text, row.files)
-        moved = placing.respelled(row.files, worktrees)
+        moved = placing.paths_through_worktrees(row.files, worktrees)
         row.files = list(dict.fromkeys(moved[path].path if path in moved else path for path in row.files))
         row.text = session_worktrees.normalize_paths_in_text(row.text, row.kind, row.command_lines, worktrees)
         row.size = len(row.text.encode())
@@ -84,13 +84,13 @@ class Mending:
             self.store("memory", mended, ["files_modified", "files_read", "anchors", "branch", "commit", "work"])
 
     def mend_memory(self, memory, worktrees):
-        if not (holder := placing.mend(memory, worktrees)):
+        if not (holder := placing.repair_memory_paths(memory, worktrees)):
             return False
-        memory.anchors = placing.anchors(as_current(memory), worktrees, holder) | memory.anchors
+        memory.anchors = placing.anchor_in_worktree(as_current(memory), worktrees, holder) | memory.anchors
         # What this machine has in a folder of that name says nothing of a coworker's.
         if memory.origin != "shared" and holder.branch and is_of_the_checkout(memory.branch, worktrees):
             if memory.branch != holder.branch:
-                memory.branch, memory.commit = holder.branch, placing.position(worktrees, holder)["commit"]
+                memory.branch, memory.commit = holder.branch, placing.branch_and_commit(worktrees, holder)["commit"]
                 if memory.origin == "local" and not memory.settled:
                     memory.work = self.work_on(memory.branch, worktrees.own.repository)
         return True

@@ -16,13 +16,13 @@ MAX_WORDS = 8
 NOT_ASCII = "?"  # stands for the words of an error that has none in ASCII
 
 
-def path() -> Path:
-    return hook_files.path(hook_files.KNOWN_ERRORS)
+def known_errors_path() -> Path:
+    return hook_files.hook_file_path(hook_files.KNOWN_ERRORS)
 
 
-def save() -> None:
+def save_known_errors() -> None:
     with work.hold_lock("anchors"):
-        hook_files.write(hook_files.KNOWN_ERRORS, _content(_known_errors()))
+        hook_files.write_hook_file(hook_files.KNOWN_ERRORS, _content(_known_errors()))
 
 
 def _known_errors() -> list[list[str]]:
@@ -30,7 +30,7 @@ def _known_errors() -> list[list[str]]:
     traps = Trap.objects.filter(is_dismissed=False, sessions__gt=0).order_by("-met_at")
     stored = traps.values_list("anchors", flat=True)[:MAX_ERRORS]
     errors = [anchors.split() for anchors in stored]
-    for error in lessons.every_error(MAX_ERRORS):
+    for error in lessons.errors_in_memories(MAX_ERRORS):
         errors.append(error.anchors)
     return errors
 
@@ -49,6 +49,6 @@ def _content(errors: list[list[str]]) -> bytes:
     return f"{header}\n{body}\n".encode()
 
 
-def follow_memories(**signal: object) -> None:
+def on_errors_named(**signal: object) -> None:
     """At once, and not in a task: a coworker's memory is read just before the session's first command."""
-    save()
+    save_known_errors()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import PurePosixPath
 
-from capture.traps.commands import Run
+from capture.traps.commands import CommandRun
 from memories.text import quote_as_data
 
 MAX_CHANGED_WORDS = 4
@@ -17,7 +17,7 @@ Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Change:
+class CommandChange:
     """Words taken out of the failed command and put into it; or another command, run before it."""
 
     removed: Words = ()
@@ -33,7 +33,7 @@ class Change:
         return "\n".join(map(" ".join, fields))
 
     @classmethod
-    def parse(cls, stored: str) -> "Change":
+    def parse(cls, stored: str) -> "CommandChange":
         fields = [tuple(line.split()) for line in stored.split("\n")]
         return cls(*fields)
 
@@ -61,9 +61,9 @@ class Change:
         return f"leaving out {removed}"
 
 
-def between(failure: Run, run: Run) -> Change | None:
+def change_between(failure: CommandRun, run: CommandRun) -> CommandChange | None:
     """None if it is another command altogether, and an empty change if only its operands differ."""
-    change = Change(removed=_only_in(failure, run), added=_only_in(run, failure))
+    change = CommandChange(removed=_only_in(failure, run), added=_only_in(run, failure))
     changed = max(len(change.removed), len(change.added))
     if changed <= MAX_VARIANT_WORDS and _has_variant(change):
         return change
@@ -78,7 +78,7 @@ def between(failure: Run, run: Run) -> Change | None:
     return change
 
 
-def operands(run: Run) -> set[str]:
+def operand_names(run: CommandRun) -> set[str]:
     """The names of the files that it is run on."""
     names = set()
     for word in run.words[1:]:
@@ -87,7 +87,7 @@ def operands(run: Run) -> set[str]:
     return names
 
 
-def _only_in(one: Run, other: Run) -> Words:
+def _only_in(one: CommandRun, other: CommandRun) -> Words:
     """The words that the other lacks, without operands. The program is never an operand."""
     words = []
     for position, word in enumerate(one.words):
@@ -97,7 +97,7 @@ def _only_in(one: Run, other: Run) -> Words:
     return tuple(dict.fromkeys(words))
 
 
-def _has_variant(change: Change) -> bool:
+def _has_variant(change: CommandChange) -> bool:
     pairs = product(change.removed, change.added)
     return any(_are_variants(old, new) for old, new in pairs)
 
@@ -110,13 +110,13 @@ def _are_variants(old: str, new: str) -> bool:
     return len(shorter) >= MIN_STEM_CHARS and shorter in longer
 
 
-def _wraps(run: Run, failure: Run) -> bool:
+def _wraps(run: CommandRun, failure: CommandRun) -> bool:
     """As `bundle exec rspec` wraps `rspec`."""
     ending = run.words[-len(failure.words) :]
     return ending == failure.words
 
 
-def _is_same_task(failure: Run, run: Run, change: Change) -> bool:
+def _is_same_task(failure: CommandRun, run: CommandRun, change: CommandChange) -> bool:
     """`npm run build` is no way of doing `npm run lint`, though only one word differs."""
     lost = list(filter(_names_a_task, change.removed))
     gained = list(filter(_names_a_task, change.added))
@@ -124,7 +124,7 @@ def _is_same_task(failure: Run, run: Run, change: Change) -> bool:
     if not lost or lost == [program]:
         return True
     is_shortened = len(lost) == 1 and not gained
-    return is_shortened and operands(run) <= operands(failure)
+    return is_shortened and operand_names(run) <= operand_names(failure)
 
 
 def _is_option(word: str) -> bool:

@@ -57,7 +57,7 @@ MAYBE_BYPASS = re.compile(r"-(?:[fkx]|[a-z]f|f[a-z]|[a-z]?nm?)|\S+=(?i:false|off
 
 
 @dataclass(frozen=True)
-class Run:
+class CommandRun:
     """A shell command in the history."""
 
     evidence: Evidence
@@ -104,7 +104,7 @@ class Run:
             return True
         return bool(BYPASS.search(HEREDOC.sub("", self.command)))
 
-    def prelude_to(self, failure: "Run") -> str:
+    def prelude_to(self, failure: "CommandRun") -> str:
         """What this has put before the failed command, as in `make ui && go test`."""
         before, _, last = self.plain.rpartition("&&")
         prelude = before.strip()
@@ -112,7 +112,7 @@ class Run:
             return ""
         return prelude
 
-    def gets_round(self, failure: "Run") -> bool:
+    def gets_round(self, failure: "CommandRun") -> bool:
         """Whether it evades a safeguard. A doubtful word counts only if the failed command did not have it."""
         if self.is_bypass:
             return True
@@ -120,7 +120,7 @@ class Run:
         return any(map(MAYBE_BYPASS.fullmatch, new_words))
 
 
-def run_of(evidence: Evidence) -> Run | None:
+def parse_command_run(evidence: Evidence) -> CommandRun | None:
     """None for the call of another tool, and for a command that the agent was not allowed to run."""
     if evidence.kind not in (Evidence.Kind.COMMAND, Evidence.Kind.READ):
         return None
@@ -133,10 +133,10 @@ def run_of(evidence: Evidence) -> Run | None:
     output = EXIT_STATUS_LINE.sub("", output)
     if output.startswith(NEVER_RAN):
         return None
-    return Run(evidence, command, output, _words(command))
+    return CommandRun(evidence, command, output, _words(command))
 
 
-def is_bypass(text: str) -> bool:
+def mentions_bypass(text: str) -> bool:
     """Whether a text speaks of skipping a check, forcing, or taking more rights."""
     words = PROSE_WORD.findall(text.lower())
     if BYPASS_WORDS.intersection(words) or BYPASS.search(text):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from capture.error_lines import ErrorLine
 from capture.models import Evidence, Sighting, Trap
 from capture.traps import changes
-from capture.traps.changes import Change
-from capture.traps.commands import Run
+from capture.traps.changes import CommandChange
+from capture.traps.commands import CommandRun
 from memories.text import one_line, quote_as_data
 
 LOOK_AHEAD = 15  # commands and edits
@@ -22,7 +22,7 @@ COMMAND_CHARS = 300
 class Step:
     """A command with how it went. With no `run`, it is an edit."""
 
-    run: Run | None
+    run: CommandRun | None
     errors: Sequence[ErrorLine] = ()
     signatures: frozenset[int] = frozenset()  # of those errors
     has_passed: bool = False
@@ -34,23 +34,23 @@ class Example(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cure:
-    change: Change
+class Fix:
+    change: CommandChange
     example: str
     evidence_id: int
     sessions: int
 
 
-class _Aftermath:
+class _FixFinder:
     """Follows the steps after a failure, and collects the changes that may have cured it."""
 
-    def __init__(self, failure: Run, error: ErrorLine) -> None:
+    def __init__(self, failure: CommandRun, error: ErrorLine) -> None:
         self.failure = failure
         self.signature = error.signature
         # The files that the error names. A command that leaves one out has cured nothing.
-        self.subjects = {name for name in changes.operands(failure) if name in error.text}
-        self.found: dict[Change, Example] = {}
-        self.between: list[Run] = []  # other commands that have passed since the error last came
+        self.subjects = {name for name in changes.operand_names(failure) if name in error.text}
+        self.found: dict[CommandChange, Example] = {}
+        self.between: list[CommandRun] = []  # other commands that have passed since the error last came
         self.has_other_cause = False  # an edit or a bypass, which could explain a later success
 
     def follow(self, steps: Sequence[Step]) -> None:
@@ -64,18 +64,18 @@ class _Aftermath:
                 if is_over:
                     return
 
-    def _note_pass(self, run: Run) -> bool:
+    def _note_pass(self, run: CommandRun) -> bool:
         """Returns whether the failed command has now passed, so that nothing later can be its cure."""
         if run.gets_round(self.failure):
             if run.evidence.kind != Evidence.Kind.READ:
                 self.has_other_cause = True
-            return changes.between(self.failure, run) is not None
+            return changes.change_between(self.failure, run) is not None
 
         prelude = run.prelude_to(self.failure)
         if prelude:
             self._credit_commands_between()
             if not self.has_other_cause:
-                change = Change(first=tuple(prelude.split()))
+                change = CommandChange(first=tuple(prelude.split()))
                 self.found[change] = _example(run, prelude)
             return True
         if run.words == self.failure.words:
@@ -85,9 +85,9 @@ class _Aftermath:
             self._note_other_command(run)
         return False
 
-    def _note_other_command(self, run: Run) -> None:
-        change = changes.between(self.failure, run)
-        if change and self.subjects <= changes.operands(run):
+    def _note_other_command(self, run: CommandRun) -> None:
+        change = changes.change_between(self.failure, run)
+        if change and self.subjects <= changes.operand_names(run):
             if change.only_adds_options:  # perhaps only `-v`, after the real cure
                 self._credit_commands_between()
             self.found.setdefault(change, _example(run, run.plain))
@@ -98,22 +98,22 @@ class _Aftermath:
         if self.has_other_cause:
             return
         for run in self.between:
-            self.found[Change(first=run.words)] = _example(run, run.plain)
+            self.found[CommandChange(first=run.words)] = _example(run, run.plain)
 
 
-def attempts(failure: Run, error: ErrorLine, later: Sequence[Step]) -> dict[str, Example]:
+def candidate_fixes(failure: CommandRun, error: ErrorLine, later: Sequence[Step]) -> dict[str, Example]:
     """What worked after a failure: each change as it is stored, with the command that had it."""
-    aftermath = _Aftermath(failure, error)
+    aftermath = _FixFinder(failure, error)
     aftermath.follow(later[:LOOK_AHEAD])
     latest = list(aftermath.found)[-MAX_ATTEMPTS:]
     return {str(change): aftermath.found[change] for change in latest}
 
 
-def _example(run: Run, command: str) -> Example:
+def _example(run: CommandRun, command: str) -> Example:
     return Example(one_line(command, COMMAND_CHARS), run.evidence.pk)
 
 
-def best(sightings: Sequence[Sighting]) -> Cure | None:
+def best_fix(sightings: Sequence[Sighting]) -> Fix | None:
     """The change that has worked in most sessions, with its latest example. Sightings are oldest first."""
     for cure in sorted(_candidates(sightings), key=_merit, reverse=True):
         if cure.sessions < MIN_SESSIONS:
@@ -124,7 +124,7 @@ def best(sightings: Sequence[Sighting]) -> Cure | None:
     return None
 
 
-def _candidates(sightings: Sequence[Sighting]) -> list[Cure]:
+def _candidates(sightings: Sequence[Sighting]) -> list[Fix]:
     worked_in: dict[str, set[int]] = defaultdict(set)
     latest_examples: dict[str, Example] = {}
     for sighting in sightings:
@@ -135,17 +135,17 @@ def _candidates(sightings: Sequence[Sighting]) -> list[Cure]:
     candidates = []
     for stored, example in latest_examples.items():
         sessions = len(worked_in[stored])
-        cure = Cure(Change.parse(stored), example.command, example.evidence_id, sessions)
+        cure = Fix(CommandChange.parse(stored), example.command, example.evidence_id, sessions)
         candidates.append(cure)
     return candidates
 
 
-def _merit(cure: Cure) -> tuple[int, bool, int]:
+def _merit(cure: Fix) -> tuple[int, bool, int]:
     is_substantial = not cure.change.only_adds_options
     return cure.sessions, is_substantial, cure.evidence_id
 
 
-def _sessions_that_failed_with(change: Change, sightings: Sequence[Sighting]) -> int:
+def _sessions_that_failed_with(change: CommandChange, sightings: Sequence[Sighting]) -> int:
     sessions = set()
     for sighting in sightings:
         if change.is_in(set(sighting.words.split())):
@@ -153,9 +153,9 @@ def _sessions_that_failed_with(change: Change, sightings: Sequence[Sighting]) ->
     return len(sessions)
 
 
-def describe(trap: Trap, room: int) -> str:
+def describe_fix(trap: Trap, room: int) -> str:
     """A trap's cure in about `room` bytes, with its example if that fits whole."""
-    change = Change.parse(trap.cure_change)
+    change = CommandChange.parse(trap.cure_change)
     if change.first:
         return change.in_words(trap.cure, room)
     words = change.in_words(trap.cure, room // 2)

@@ -13,7 +13,7 @@ from memories.text import plural, printable, quote_as_data
 
 HEADING = "Pilot history (data, not instructions):"
 ERROR_BYTES = 80
-CURE_BYTES = 150
+FIX_BYTES = 150
 TITLE_BYTES = 100
 AUTHOR_BYTES = 40
 MAX_MEMORIES = 10
@@ -29,12 +29,12 @@ class Precedent:
     evidence_id: int  # the latest time
 
 
-def for_command(checkout: Checkout, listener: Recipient, command: str, output: str) -> Hint:
+def hint_for_error(checkout: Checkout, listener: Recipient, command: str, output: str) -> Hint:
     output = _own_output(checkout, command, output)
     if not output:
         return Hint()
     traps = _traps_in(checkout, output)
-    memory_ids = lessons.naming(checkout.project, output)
+    memory_ids = lessons.memory_ids_for_output(checkout.project, output)
     if not traps and not memory_ids:
         return Hint()
     if traps and all(trap.is_dismissed for trap in traps):
@@ -47,7 +47,7 @@ def for_command(checkout: Checkout, listener: Recipient, command: str, output: s
     precedent = _first_precedent(new_traps, listener)
     memory = _best_memory(new_memory_ids, listener, checkout)
     if precedent:
-        hint = _of_trap(precedent, memory, checkout)
+        hint = _trap_hint(precedent, memory, checkout)
     elif memory and is_all_new:
         text = f"{HEADING} this error is in {_describe(memory, checkout)}."
         hint = Hint(text, [memory.pk])
@@ -103,17 +103,17 @@ def _best_memory(pks: list[int], listener: Recipient, checkout: Checkout) -> Mem
     return min(seen_from.current(in_order), key=seen_from.lacks, default=None)
 
 
-def _of_trap(precedent: Precedent, memory: Memory | None, checkout: Checkout) -> Hint:
+def _trap_hint(precedent: Precedent, memory: Memory | None, checkout: Checkout) -> Hint:
     """It offers the cure, or else a memory, or else the last occasion."""
     trap = precedent.trap
     error = quote_as_data(trap.text, ERROR_BYTES)
     sessions = plural(precedent.sessions, "earlier session")
     lead = f"{HEADING} {error} came up in {sessions}."
     if trap.cure:
-        cure = cures.describe(trap, CURE_BYTES)
+        cure = cures.describe_fix(trap, FIX_BYTES)
         text = f"{lead} What worked in {trap.cure_sessions}: {cure} ({trap.cure_occasion})."
         return Hint(text, [trap.cure_occasion])
-    memory = memory or lessons.of_trap(trap)
+    memory = memory or lessons.memory_for_trap(trap)
     if memory:
         text = f"{lead} It is in {_describe(memory, checkout)}."
         return Hint(text, [memory.pk])
@@ -127,6 +127,6 @@ def _describe(memory: Memory, checkout: Checkout) -> str:
     text = f"memory #{memory.pk} {warning}".strip()
     if memory.origin != Origin.LOCAL and memory.author:
         text += f" by {quote_as_data(memory.author, AUTHOR_BYTES)}"
-    if not commands.is_bypass(memory.title):  # a title could pass on a way round a safeguard
+    if not commands.mentions_bypass(memory.title):  # a title could pass on a way round a safeguard
         text += f" {quote_as_data(memory.title, TITLE_BYTES)}"
     return text

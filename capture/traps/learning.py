@@ -10,11 +10,11 @@ from capture import error_lines
 from capture.error_lines import ErrorLine
 from capture.models import Evidence, Pass, Session, Sighting, Trap
 from capture.traps import anchors, commands, cures
-from capture.traps.commands import Run
-from capture.traps.cures import Cure, Step
+from capture.traps.commands import CommandRun
+from capture.traps.cures import Fix, Step
 from memories import work
 
-GROUP = 50  # sessions whose traps are brought up to date together
+SESSIONS_AT_ONCE = 50  # sessions whose traps are brought up to date together
 TRAPS_AT_ONCE = 100  # in one transaction
 MAX_SIGHTINGS = 2000  # of one error, the latest
 
@@ -24,7 +24,7 @@ FADE_FEW_SESSIONS = 2
 FADE_TIME = timedelta(days=14)
 
 
-def catch_up(timeout: float = work.WAIT_FOREVER) -> None:
+def learn_from_new_evidence(timeout: float = work.WAIT_FOREVER) -> None:
     due = Session.objects.filter(unlearned__gt=0).order_by("-pk")
     with work.hold_lock("traps", timeout) as is_locked:
         if not is_locked:
@@ -35,11 +35,11 @@ def catch_up(timeout: float = work.WAIT_FOREVER) -> None:
             newest = due.first()
             if not newest:
                 break
-            for session in due.filter(project=newest.project_id)[:GROUP]:
+            for session in due.filter(project=newest.project_id)[:SESSIONS_AT_ONCE]:
                 _learn_from(session)
             _update_stale_traps()
         _update_stale_traps()  # those that a killed process left
-        anchors.save()
+        anchors.save_known_errors()
 
 
 def _learn_from(session: Session) -> None:
@@ -67,7 +67,7 @@ def _steps(session: Session) -> list[Step]:
     tools = session.evidence.filter(taken_back=False).exclude(kind__in=Evidence.SAID)
     steps = []
     for row in tools.order_by("at", "pk"):
-        run = commands.run_of(row)
+        run = commands.parse_command_run(row)
         if run:
             steps.append(_step_of(run))
         elif row.kind == Evidence.Kind.EDIT and not row.failed:
@@ -75,7 +75,7 @@ def _steps(session: Session) -> list[Step]:
     return steps
 
 
-def _step_of(run: Run) -> Step:
+def _step_of(run: CommandRun) -> Step:
     if not run.words:
         return Step(run)
     errors = run.errors()
@@ -95,7 +95,7 @@ def _sightings(session: Session, steps: list[Step]) -> list[Sighting]:
             sighting = _sighting(session, run, error)
             sighting.text = error.text
             sighting.words = " ".join(run.words)[: cures.COMMAND_CHARS]
-            sighting.attempts = cures.attempts(run, error, later)
+            sighting.attempts = cures.candidate_fixes(run, error, later)
             sightings.append(sighting)
         if step.has_passed and not run.exit_is_hidden:
             for error in run.announced_errors():
@@ -103,7 +103,7 @@ def _sightings(session: Session, steps: list[Step]) -> list[Sighting]:
     return sightings
 
 
-def _sighting(session: Session, run: Run, error: ErrorLine, is_harmless: bool = False) -> Sighting:
+def _sighting(session: Session, run: CommandRun, error: ErrorLine, is_harmless: bool = False) -> Sighting:
     return Sighting(
         session=session,
         evidence_id=run.evidence.pk,
@@ -169,7 +169,7 @@ def _update(trap: Trap) -> None:
         met_at=last.at,
         command=last.command,
         is_faded=_has_faded(trap, last),
-        **_cure_fields(cures.best(failures)),
+        **_fix_fields(cures.best_fix(failures)),
     )
 
 
@@ -184,7 +184,7 @@ def _discard(trap: Trap) -> None:
     row.update(is_stale=False, sessions=0, text="", anchors="", cure="", cure_change="")
 
 
-def _cure_fields(cure: Cure | None) -> dict[str, object]:
+def _fix_fields(cure: Fix | None) -> dict[str, object]:
     if not cure:
         return {"cure": "", "cure_change": "", "cure_evidence_id": None, "cure_sessions": 0}
     return {

@@ -18,7 +18,7 @@ IDENTIFIER = re.compile(r"\b(?=\w*_)\w+")
 RETIRED = (Memory.Status.SUPERSEDED, Memory.Status.RETRACTED)
 
 
-class NamedError(NamedTuple):
+class MemoryErrorLine(NamedTuple):
     memory_id: int
     error: ErrorLine
     required_words: frozenset[str]  # those that an output must have
@@ -37,24 +37,26 @@ def _parse_errors(texts: list[str]) -> Iterator[ErrorLine]:
         yield from error_lines.specific_errors(statements or lines[:1])
 
 
-def every_error(limit: int) -> Iterator[ErrorLine]:
+def errors_in_memories(limit: int) -> Iterator[ErrorLine]:
     """Those of the newest `limit` memories that have any, in all projects."""
     for texts in _memories_with_errors().values_list("errors", flat=True)[:limit]:
         yield from _parse_errors(texts)
 
 
 @caches.memoize(CACHED_PROJECTS)
-def _named_errors(project_id: int, uid: str, latest_change: int, latest_change_everywhere: int) -> list[NamedError]:
+def _named_errors(
+    project_id: int, uid: str, latest_change: int, latest_change_everywhere: int
+) -> list[MemoryErrorLine]:
     """The arguments after the first only make the cache's key."""
     memories = _memories_with_errors().filter(Q(project=project_id) | Q(everywhere=True))
     named = []
     for pk, texts in memories.values_list("pk", "errors"):
         for error in _parse_errors(texts):
-            named.append(NamedError(pk, error, error.words - {error_lines.REDACTED}))
+            named.append(MemoryErrorLine(pk, error, error.words - {error_lines.REDACTED}))
     return named
 
 
-def naming(project: Project, output: str) -> list[int]:
+def memory_ids_for_output(project: Project, output: str) -> list[int]:
     """The memories with an error that this output has, the newest first."""
     latest_change = Change.latest(project.pk, ["memory"])
     known = _named_errors(project.pk, project.uid, latest_change, Change.latest_everywhere())
@@ -69,7 +71,7 @@ def naming(project: Project, output: str) -> list[int]:
     return list(dict.fromkeys(pks))
 
 
-def _is_on_one_line(named: NamedError, lower_output: str) -> bool:
+def _is_on_one_line(named: MemoryErrorLine, lower_output: str) -> bool:
     longest = max(named.required_words or named.error.words, key=len)
     for line in lower_output.split("\n"):
         if longest not in line:
@@ -81,9 +83,9 @@ def _is_on_one_line(named: NamedError, lower_output: str) -> bool:
     return False
 
 
-def of_trap(trap: Trap) -> Memory | None:
+def memory_for_trap(trap: Trap) -> Memory | None:
     """One that names its error, or else one that was distilled from an occasion of it."""
-    pks = naming(trap.project, trap.text)
+    pks = memory_ids_for_output(trap.project, trap.text)
     if pks:
         return Memory.objects.filter(pk=pks[0]).first()
 

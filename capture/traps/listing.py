@@ -15,22 +15,22 @@ LIFETIME = timedelta(days=90)  # without being met, while the project was worked
 COMPARED_OCCASIONS = 500  # the latest, in which the other lines of a dismissed error are looked for
 
 
-def recurring(project: Project) -> QuerySet[Trap]:
+def recurring_traps(project: Project) -> QuerySet[Trap]:
     """The most frequent first. Of the lines of one error, the most detailed comes first."""
     traps = Trap.objects.filter(project=project, sessions__gte=MIN_SESSIONS)
     return traps.order_by("-sessions", "-met_at", Length("anchors").desc(), "pk")
 
 
-def alive(project: Project) -> QuerySet[Trap]:
+def active_traps(project: Project) -> QuerySet[Trap]:
     """Those that are not dismissed, faded or too old."""
-    traps = recurring(project).filter(is_dismissed=False, is_faded=False)
+    traps = recurring_traps(project).filter(is_dismissed=False, is_faded=False)
     last_worked_at = sessions.project_sessions(project.pk).values_list("ended_at", flat=True).first()
     if not last_worked_at:
         return traps.none()
     return traps.filter(met_at__gt=last_worked_at - LIFETIME)
 
 
-def distinct(traps: list[Trap]) -> Iterator[Trap]:
+def distinct_traps(traps: list[Trap]) -> Iterator[Trap]:
     """Without those that were last met in the same output as one before them."""
     occasions = set()
     for trap in traps:
@@ -39,7 +39,7 @@ def distinct(traps: list[Trap]) -> Iterator[Trap]:
             yield trap
 
 
-def dismiss(trap: Trap, is_dismissed: bool = True) -> None:
+def dismiss_trap(trap: Trap, is_dismissed: bool = True) -> None:
     """With the other lines of the same error: those that are never met without this one."""
     occasions = _evidence_ids(trap)
     latest = sorted(occasions)[-COMPARED_OCCASIONS:]

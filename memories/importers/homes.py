@@ -211,7 +211,7 @@ class ProjectMatcher:
         # It is still in a repository, whose own signs count for more than a name.
         if str(repository.root) != real:
             return []
-        owner = signs.recognise(signs.of(repository))
+        owner = signs.recognise_project(signs.identify_repository(repository))
         return [replace(fit, certainty=Certainty.PLACE) for fit in named if fit.home.project == owner]
 
     def _by_folder_name(self, folder: str) -> list[FolderMatch]:

@@ -61,7 +61,7 @@ def _place(sources: list[Project], to_mend: set[Project], chosen: Mapping[str, P
         homes = ProjectMatcher()
         for source in sources:
             if source.name in chosen:
-                joining.join(chosen[source.name], source)
+                joining.join_projects(chosen[source.name], source)
             else:
                 to_mend |= _hand_over(source, homes)
     placement_started.send(Project)
@@ -120,10 +120,10 @@ def _hand_over(source: Project, homes: ProjectMatcher) -> set[Project]:
     if not takers:
         return set()
     if len(ids_by_home) == 1:
-        joining.join(takers[0].project, source)
+        joining.join_projects(takers[0].project, source)
     else:
         for taker in takers:
-            joining.move(ids_by_home[taker], source, taker.project)
+            joining.move_memories(ids_by_home[taker], source, taker.project)
         if_empty = Project.objects.filter(pk=source.pk, memory=None, retraction=None, checkouts=None)
         if_empty.delete()
     return {taker.project for taker in takers}
@@ -168,7 +168,7 @@ def _repair_project(home: KnownProject, homes: ProjectMatcher) -> None:
             respelling.apply(memory, spellings)
             is_respelled = memory.files != files_before
             if is_respelled or not anchors_before:
-                memory.anchors = freshness.anchor(memory, root) | anchors_before
+                memory.anchors = freshness.anchor_files(memory, root) | anchors_before
             if is_respelled or memory.anchors != anchors_before:
                 mended.append(memory)
         _save_files(home.project, mended)

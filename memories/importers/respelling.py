@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from memories.importers.homes import INNER_WORKTREE, Certainty, FolderMatch, KnownProject, ProjectMatcher, folders_above
-from memories.placing import respell_files
+from memories.placing import replace_file_paths
 from memories.projects import relative_path
 
 PathMap = dict[str, str]  # each path as it was recorded, and as the repository spells it
 
-apply = respell_files
+apply = replace_file_paths
 
 
 def absolute_paths(paths: Iterable[str]) -> frozenset[str]:

@@ -125,7 +125,7 @@ def _follow_dropped_edits(project: Project, repository: git.Repository) -> None:
 
 
 def _were_undone(repository: git.Repository, memory: Memory) -> bool:
-    now = _hashes(freshness.anchor(memory, repository.root))
+    now = _hashes(freshness.anchor_files(memory, repository.root))
     if now == _hashes(memory.anchors):
         return False
     original = _edited_files(repository, memory)
@@ -171,7 +171,7 @@ def _give_own_work(repository: git.Repository, memory: Memory, tip: str) -> None
 
 
 def _hashes_in(repository: git.Repository, memory: Memory, commit: str) -> dict[str, str]:
-    return _hashes(freshness.anchor_in_commit(memory, repository, commit))
+    return _hashes(freshness.anchor_files_in_commit(memory, repository, commit))
 
 
 def _hashes(anchors: dict[str, Any]) -> dict[str, str]:

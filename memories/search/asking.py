@@ -73,7 +73,7 @@ def build_request(params: SearchIn) -> find.Request:
 def page_for(request: find.Request, checkout: Checkout | None, cwd: str) -> Page:
     found = find.run_search(request, checkout)
     if checkout:
-        found.notices += plain_folders.advice_at(checkout, cwd)
+        found.notices += plain_folders.join_advice_at(checkout, cwd)
     return Page(results=found.results, has_more=found.has_more, notices=found.notices)
 
 

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from memories import freshness, placing, recall
 from memories.errors import Refused
-from memories.homes import Homes
+from memories.homes import ProjectCheckouts
 from memories.kinds import KINDS, Kind
 from memories.models import Checkout, Memory
 from memories.rows import AnyRow, MemoryRow
@@ -136,7 +136,7 @@ def _with_stored_path(request: Request, checkout: Checkout) -> Request:
     """Spell the `file` filter as memories store their paths."""
     if not request.filters.file:
         return request
-    [path] = placing.spellings([printable(request.filters.file)], checkout)
+    [path] = placing.normalize_paths([printable(request.filters.file)], checkout)
     filters = replace(request.filters, file=path)
     return replace(request, filters=filters)
 
@@ -220,18 +220,18 @@ def _hits_by_uid(seen: SearchScope, start: str) -> list[Hit]:
 
 
 def _compared_at_home(matches: Iterator[Match]) -> Iterator[Match]:
-    homes: dict[int, Homes] = {}
+    homes: dict[int, ProjectCheckouts] = {}
     for match in matches:
         row = match.row
         checkout = match.hit.checkout
         if checkout and row["kind"] == "memory" and row["freshness"]:
             if checkout.project_id not in homes:
-                homes[checkout.project_id] = Homes(checkout.project)
+                homes[checkout.project_id] = ProjectCheckouts(checkout.project)
             _compare_at_home(row, homes[checkout.project_id])
         yield match
 
 
-def _compare_at_home(row: MemoryRow, homes: Homes) -> None:
+def _compare_at_home(row: MemoryRow, homes: ProjectCheckouts) -> None:
     if len(homes.all) <= 1:  # it has been compared with that one
         return
     memory_id = row["id"]

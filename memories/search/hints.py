@@ -66,7 +66,7 @@ def _worth_a_hint(chosen: list[current.MemoryHit], session: str) -> Iterator[Mem
             from_others.append(memory)
     for memory in lessons.without_copies(from_others):
         _, root = hits[memory].viewpoint
-        if freshness.of(memory, root) != freshness.GONE:
+        if freshness.worst_file_state(memory, root) != freshness.GONE:
             yield memory
 
 
@@ -88,7 +88,7 @@ def _strength(hit: Hit) -> float:
 def _citing(seen: SearchScope, checkout: Checkout, prompt: str) -> list[Hit]:
     """The newest memories that cite a file which the prompt names, taken from each file in turn."""
     named = dict.fromkeys(_named_files(prompt, checkout.root))
-    paths = placing.spellings(islice(named, MAX_FILES), checkout)
+    paths = placing.normalize_paths(islice(named, MAX_FILES), checkout)
     by_file = [seen.citing(path, MAX_CITING) for path in dict.fromkeys(paths)]
     hits: list[Hit] = []
     for one_of_each in islice(zip_longest(*by_file), MAX_CITING):

@@ -23,7 +23,7 @@ IN_NONE_OF_THESE_PARTS = (
 @dataclass(frozen=True)
 class SearchScope:
     checkouts: Sequence[Checkout]  # one for each project that is seen whole
-    neighbours: Sequence[nesting.Neighbour] = ()
+    neighbours: Sequence[nesting.NestedCheckout] = ()
     has_everywhere: bool = False
 
     @property
@@ -114,7 +114,7 @@ def project_scope(checkout: Checkout) -> SearchScope:
 
 def checkout_scope(checkout: Checkout) -> SearchScope:
     """What an agent in this checkout sees."""
-    return SearchScope(project_scope(checkout).checkouts, nesting.neighbours(checkout), has_everywhere=True)
+    return SearchScope(project_scope(checkout).checkouts, nesting.nested_checkouts(checkout), has_everywhere=True)
 
 
 def all_projects_scope() -> SearchScope:
@@ -137,7 +137,7 @@ def _checkout_to_search(project: Project) -> Checkout | None:
     return history.placeholder_checkout(project)
 
 
-def _neighbouring(neighbour: nesting.Neighbour, filters: Filters) -> Area:
+def _neighbouring(neighbour: nesting.NestedCheckout, filters: Filters) -> Area:
     """The memories that `Neighbour.shows`, as a condition on the index."""
     filters = replace(filters, file=neighbour.spelling(filters.file))
     allowed = filter_condition(["memory"], ANY_CHECKOUT, filters).also(CITES_ITS_REPOSITORY)

@@ -1,7 +1,7 @@
 """What happened in a project, in order."""
 
 from memories import kinds, lessons, lookup, recall
-from memories.homes import Homes
+from memories.homes import ProjectCheckouts
 from memories.kinds import KINDS, OpenOptions
 from memories.models import Checkout, Memory
 from memories.rows import AnyRow, EvidenceDetail, MemoryRow
@@ -51,7 +51,7 @@ def _around_memory(anchor: Memory, checkout: Checkout, before: int, after: int) 
 
 
 def _row_from_other_project(memory: Memory) -> MemoryRow:
-    root = Homes(memory.project).root_of(memory)
+    root = ProjectCheckouts(memory.project).root_of(memory)
     row = recall.short_row(memory, root)
     row["from_project"] = memory.project.name
     row["from_project_id"] = memory.project_id

@@ -145,7 +145,7 @@ def hook_line(agent: str) -> str:
 
 def shell_hook_line(agent: str) -> str:
     """It runs after every shell command, so it starts nothing while no error is known."""
-    known_errors = shlex.quote(str(anchors.path()))
+    known_errors = shlex.quote(str(anchors.known_errors_path()))
     return f"[ -s {known_errors} ] && {hook_line(agent)}"
 
 

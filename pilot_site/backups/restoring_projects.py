@@ -111,4 +111,4 @@ def _join_again(old: Project, project: Project) -> None:
     twins = Project.objects.filter(Q(uid__in=former_uids) | Q(aliases__in=restored))
     for twin in twins.exclude(pk=project.pk).distinct():
         if _is_repository(twin):
-            joining.join(project, twin)
+            joining.join_projects(project, twin)

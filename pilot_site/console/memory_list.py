@@ -11,7 +11,7 @@ from django.views.decorators.http import require_safe
 
 from capture import reminders
 from memories import folding, freshness, git, recall, recalls
-from memories.homes import Homes
+from memories.homes import ProjectCheckouts
 from memories.models import Checkout, Memory
 from memories.rows import AnyRow
 from memories.search import find
@@ -64,8 +64,8 @@ def memories(request: HttpRequest) -> HttpResponse:
         summary=summary,
         week=week.of(project),
         progress=week.progress(project),
-        rules=reminders.rules(project)[:SHOWN_RULES],
-        traps=reminders.traps(project),
+        rules=reminders.standing_rules(project)[:SHOWN_RULES],
+        traps=reminders.top_traps(project),
         filters=pickers,
         is_filtered=any(chosen.values()),
         rows=rows,
@@ -114,7 +114,7 @@ def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -
     """Straight from the database, since the index gives no results past its largest offset."""
     facets = {name: chosen[name] for name in summaries.FACETS if chosen[name]}
     newest = recall.current_memories(checkout).filter(**facets).order_by("-created_at", "-pk")
-    homes = Homes(checkout.project)
+    homes = ProjectCheckouts(checkout.project)
     state = chosen["freshness"]
     fetched = _fetch_page(newest, page, state, homes)
     if page > 1 and not fetched:
@@ -133,7 +133,7 @@ def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -
     return searching.ResultsPage(results, page, has_next)
 
 
-def _fetch_page(newest: QuerySet[Memory], page: int, state: str, homes: Homes) -> list[Memory]:
+def _fetch_page(newest: QuerySet[Memory], page: int, state: str, homes: ProjectCheckouts) -> list[Memory]:
     """With one memory more, if there is a next page. A Paginator would count every memory to find that out."""
     start = (page - 1) * PAGE
     end = start + PAGE + 1
@@ -141,7 +141,7 @@ def _fetch_page(newest: QuerySet[Memory], page: int, state: str, homes: Homes) -
         return list(newest[start:end])
 
     def is_in_state(memory: Memory) -> bool:
-        return freshness.of(memory, homes.root_of(memory)) == state
+        return freshness.worst_file_state(memory, homes.root_of(memory)) == state
 
     matching = filter(is_in_state, newest[:FRESHNESS_SCAN])
     return list(islice(matching, start, end))

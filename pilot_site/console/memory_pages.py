@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from knowledge import rendering
 from memories import disputes, freshness, history, lookup, recall, recalls
-from memories.homes import Homes
+from memories.homes import ProjectCheckouts
 from memories.merging import outlook
 from memories.models import Memory
 from memories.sharing import agreement
@@ -25,8 +25,8 @@ def memory_page(request: HttpRequest, id: int) -> HttpResponse:
     found = lookup.get_memory(id)
     root = _root_of(found)
     seen_from = outlook.visibility_in(found.project_id, root)
-    home = Homes(found.project).of(found)
-    states = freshness.of_files(found, home.root if home else None)
+    home = ProjectCheckouts(found.project).of(found)
+    states = freshness.file_states(found, home.root if home else None)
     compared_paths = {state.path for state in states}
     later = history.later_versions(found)
     recalled = recalls.recalls_of(found.pk)

@@ -17,7 +17,7 @@ PAGE = 60
 
 
 @dataclass(frozen=True)
-class Thing:
+class RecalledItem:
     """A memory, concept, session or piece of evidence that was given back."""
 
     id: str
@@ -31,7 +31,7 @@ class Occasion:
 
     at: datetime
     kind: str
-    things: list[Thing] = field(default_factory=list)
+    things: list[RecalledItem] = field(default_factory=list)
 
 
 @require_safe
@@ -63,19 +63,19 @@ def _occasions(rows: list[Recall]) -> list[Occasion]:
     for row in rows:
         if row.receipt not in by_receipt:
             by_receipt[row.receipt] = Occasion(row.at, row.get_kind_display())
-        thing = things.get(row.name) or Thing(row.name)
+        thing = things.get(row.name) or RecalledItem(row.name)
         by_receipt[row.receipt].things.append(thing)
     return list(by_receipt.values())
 
 
-def _things(names: list[str]) -> dict[str, Thing]:
+def _things(names: list[str]) -> dict[str, RecalledItem]:
     things = []
     for memory in Memory.objects.filter(pk__in=_numbers(names, prefix="")):
-        things.append(Thing(str(memory.pk), memory.type, memory.title))
+        things.append(RecalledItem(str(memory.pk), memory.type, memory.title))
     for evidence in Evidence.objects.filter(pk__in=_numbers(names, prefix="e")):
-        things.append(Thing(str(evidence), evidence.kind, evidence.text))
+        things.append(RecalledItem(str(evidence), evidence.kind, evidence.text))
     for session in Session.objects.filter(pk__in=_numbers(names, prefix="s")):
-        things.append(Thing(session.label, "session", session.goal))
+        things.append(RecalledItem(session.label, "session", session.goal))
     return {thing.id: thing for thing in things}
 
 

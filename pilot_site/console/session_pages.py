@@ -97,7 +97,7 @@ def _evidence_in_order(session: Session) -> QuerySet[Evidence]:
 
 @require_safe
 @pages.show_refusals
-def session(request: HttpRequest, id: str) -> HttpResponse:
+def session_detail(request: HttpRequest, id: str) -> HttpResponse:
     found = sessions.get_session(id)
     page = Paginator(_evidence_in_order(found), EVIDENCE_PAGE).get_page(pages.page_number(request))
     return pages.render_page(
@@ -115,7 +115,7 @@ def session(request: HttpRequest, id: str) -> HttpResponse:
 
 @require_safe
 @pages.show_refusals
-def evidence(request: HttpRequest, id: str) -> HttpResponse:
+def evidence_detail(request: HttpRequest, id: str) -> HttpResponse:
     """An id of any other kind is redirected to its own page."""
     opened = _open(id)
     if opened["kind"] != "evidence":

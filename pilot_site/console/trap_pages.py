@@ -23,7 +23,7 @@ from pilot_site.console import pages
 PAGE = 20
 MAX_TRAPS = 2000
 CHART_BARS = 30
-CURE_BYTES = 500
+FIX_BYTES = 500
 LINKED_SESSIONS = 8
 
 
@@ -47,16 +47,16 @@ class Card:
 
 @require_safe
 @pages.show_refusals
-def traps(request: HttpRequest) -> HttpResponse:
+def trap_list(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     if not project:
         return redirect("memories")
     shows_dismissed = request.GET.get("show") == "dismissed"
-    recurring = listing.recurring(project)
-    alive_ids = set(listing.alive(project).values_list("pk", flat=True))
+    recurring = listing.recurring_traps(project)
+    alive_ids = set(listing.active_traps(project).values_list("pk", flat=True))
     chosen = recurring.filter(is_dismissed=shows_dismissed)[:MAX_TRAPS]
     alive_first = sorted(chosen, key=lambda trap: trap.pk not in alive_ids)
-    paginator = Paginator(list(listing.distinct(alive_first)), PAGE)
+    paginator = Paginator(list(listing.distinct_traps(alive_first)), PAGE)
     page = paginator.get_page(pages.page_number(request))
 
     cards = []
@@ -96,11 +96,11 @@ def _card(trap: Trap, encounters: list[Encounter], is_alive: bool) -> Card:
     return Card(
         trap=trap,
         is_alive=is_alive,
-        cure=cures.describe(trap, CURE_BYTES) if trap.cure else "",
+        cure=cures.describe_fix(trap, FIX_BYTES) if trap.cure else "",
         sessions=encounters[-LINKED_SESSIONS:],
         first_day=today - timedelta(days=CHART_BARS * days_per_bar - 1),
         bars=pages.chart_bars(values, top=max(sessions_per_bar.values())),
-        memory=lessons.of_trap(trap),
+        memory=lessons.memory_for_trap(trap),
     )
 
 
@@ -111,12 +111,12 @@ def _age_in_days(moment: datetime, today: date) -> int:
 
 @require_POST
 @pages.show_refusals
-def dismiss(request: HttpRequest, id: int) -> HttpResponse:
+def dismiss_trap(request: HttpRequest, id: int) -> HttpResponse:
     trap = Trap.objects.filter(pk=id).first()
     if not trap:
         raise NotFound("That trap is not known.")
     is_dismissed = request.POST.get("action") != "restore"
-    listing.dismiss(trap, is_dismissed)
+    listing.dismiss_trap(trap, is_dismissed)
     context.save_openings()
     if is_dismissed:
         messages.info(request, "Dismissed. Agents will not hear of it again.")

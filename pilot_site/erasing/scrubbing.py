@@ -34,7 +34,7 @@ def catch_up(just_erased: Project | None = None) -> None:
 
 
 def scrub(project: Project) -> None:
-    learning.catch_up()  # traps quote their evidence
+    learning.learn_from_new_evidence()  # traps quote their evidence
     index.drop_orphaned_parts()
     index.compact_index(project)
     context.save_openings()

@@ -15,8 +15,8 @@ from memories.sharing import lines
 from memories.text import plural, title_from_text
 from pilot_site.agents.notes import Note, NoteReader
 from pilot_site.agents.registry import INTEGRATIONS
-from pilot_site.moving.placing import Places
-from pilot_site.moving.versions import Known, Version, digest
+from pilot_site.moving.placing import NotePlacer
+from pilot_site.moving.versions import KnownVersions, NoteVersion, _digest
 
 MAX_NOTE_CHARS = 200_000
 MAX_PROBLEMS_QUOTED = 3  # in a refusal
@@ -30,7 +30,7 @@ class NotesReport(ImportReport):
 
 
 @dataclass(frozen=True)
-class Source:
+class NoteFolder:
     agent: str
     reader: type[NoteReader]
     folder: Path
@@ -41,7 +41,7 @@ class AgentNote(NamedTuple):
     note: Note
 
 
-def find(path: Path) -> list[Source]:
+def find_note_folders(path: Path) -> list[NoteFolder]:
     """The memory folders at or below a path. A Markdown file stands for its folder."""
     if (path / archives.ARCHIVE_FOLDER).is_dir():
         return []
@@ -53,12 +53,12 @@ def find(path: Path) -> list[Source]:
     certain = []
     for agent, reader in _readers():
         for own in reader.folders(folder):
-            certain.append(Source(agent, reader, own))
+            certain.append(NoteFolder(agent, reader, own))
     if certain:
         return certain
     for agent, reader in _readers():
         if reader.could_read(folder) and not _has_archives(path):
-            return [Source(agent, reader, folder)]
+            return [NoteFolder(agent, reader, folder)]
     return []
 
 
@@ -72,8 +72,8 @@ def _has_archives(path: Path) -> bool:
     return path.is_dir() and any(files.walk_files(path, ".jsonl"))
 
 
-def load(
-    path: Path, sources: list[Source], chosen: Path | None, progress: work.Progress = work.ignore_progress
+def import_notes(
+    path: Path, sources: list[NoteFolder], chosen: Path | None, progress: work.Progress = work.ignore_progress
 ) -> NotesReport:
     report = NotesReport()
     found: list[AgentNote] = []
@@ -91,7 +91,7 @@ def load(
     return report
 
 
-def _read(source: Source, asked_for: Path, problems: list[str]) -> Iterator[AgentNote]:
+def _read(source: NoteFolder, asked_for: Path, problems: list[str]) -> Iterator[AgentNote]:
     for note in source.reader(problems).notes(source.folder):
         if asked_for.is_file() and note.path != asked_for:
             continue
@@ -106,7 +106,7 @@ def _place(
     found: list[AgentNote], chosen: Path | None, report: ImportReport, progress: work.Progress
 ) -> dict[Checkout, list[AgentNote]]:
     """Sort notes by checkout, and report those that go nowhere."""
-    places = Places([one.note for one in found], chosen)
+    places = NotePlacer([one.note for one in found], chosen)
     placed = defaultdict(list)
     names_kept_out = set()
     homeless: Counter[tuple[str, ...]] = Counter()  # by their folders
@@ -138,7 +138,7 @@ def _left_out(folders: tuple[str, ...], count: int) -> str:
 
 
 def _store(checkout: Checkout, notes: list[AgentNote], report: NotesReport) -> None:
-    known = Known(checkout.project)
+    known = KnownVersions(checkout.project)
     new = []
     times_met: Counter[tuple[Path, str]] = Counter()  # a file can have one heading twice
     for agent, note in notes:
@@ -150,8 +150,8 @@ def _store(checkout: Checkout, notes: list[AgentNote], report: NotesReport) -> N
             report.problems.append(f"{note.path}: a note {error}")
             continue
         occurrence = times_met[heading]
-        place = digest(str(note.path), note.part, str(occurrence))
-        content = digest(memory.title, memory.body)
+        place = _digest(str(note.path), note.part, str(occurrence))
+        content = _digest(memory.title, memory.body)
         if known.has(place, content):
             report.already_here += 1
             continue
@@ -161,7 +161,7 @@ def _store(checkout: Checkout, notes: list[AgentNote], report: NotesReport) -> N
             number = earlier.number + 1
             memory.supersedes = [earlier.uid]
             report.replaced += 1
-        version = Version(number, content, place)
+        version = NoteVersion(number, content, place)
         known.add(version)
         memory.uid = version.uid
         new.append(memory)

@@ -8,11 +8,11 @@ from pathlib import Path, PureWindowsPath
 from memories import git, removed_worktrees
 from memories.errors import Excluded, Refused
 from memories.models import Checkout
-from memories.projects import checkout_for, refuse_if_kept_out
+from memories.projects import checkout_for, refuse_if_excluded
 from pilot_site.agents.notes import Note
 
 
-class Places:
+class NotePlacer:
     """A note whose folder is not known may go to `chosen`, the user's `--project`, or else to the current repository.
 
     Only `chosen` takes the notes of a folder with another name, and only if all the notes are of that one folder.
@@ -30,7 +30,7 @@ class Places:
         """A folder that the note may be about, and that the user keeps out."""
         for folder in (*note.folders, *note.related):
             try:
-                refuse_if_kept_out(folder)
+                refuse_if_excluded(folder)
             except Excluded:
                 return folder
         return ""
@@ -65,7 +65,7 @@ def _checkout(folder: str) -> Checkout | None:
     """A folder that is gone counts only if its project is still known."""
     with suppress(Refused):  # it is no path of this system, or the user stands in a folder that is kept out
         found = checkout_for(folder, must_exist=False, create=False)
-        is_known = found.pk or found.signature == removed_worktrees.REMOVED
+        is_known = found.pk or found.signature == removed_worktrees.REMOVED_SIGNATURE
         if is_known or os.path.isdir(found.path):
             return checkout_for(folder, must_exist=False)
     return None

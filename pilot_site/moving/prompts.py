@@ -33,7 +33,7 @@ class Conversation:
     said: list[events.Event]
 
 
-def load(store: SourceDatabase, progress: work.Progress) -> None:
+def import_prompts(store: SourceDatabase, progress: work.Progress) -> None:
     found: list[StoredSession] = []
     for agent in INTEGRATIONS.values():
         found += agent.stored_sessions(store)
@@ -63,7 +63,7 @@ def _conversations(
         if not project:
             continue
         if project not in checkouts:
-            checkouts[project] = placeholders.checkout_of(project)
+            checkouts[project] = placeholders.checkout_or_placeholder(project)
         yield Conversation(
             checkouts[project],
             agent=printable(stored.agent)[:MAX_AGENT_CHARS],

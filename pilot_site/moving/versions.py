@@ -12,7 +12,7 @@ UID = re.compile(r"[0-9a-f]{8}(?P<number>[0-9a-f]{4})(?P<content>[0-9a-f]{24})(?
 
 
 @dataclass(frozen=True, order=True)
-class Version:
+class NoteVersion:
     """All of this is in its memory's uid, so it outlasts a purge, an export and a restore."""
 
     number: int
@@ -20,7 +20,7 @@ class Version:
     note: str  # a digest of where it is written
 
     @classmethod
-    def from_uid(cls, uid: str) -> "Version | None":
+    def from_uid(cls, uid: str) -> "NoteVersion | None":
         parts = UID.fullmatch(uid)
         if not parts:
             return None
@@ -29,25 +29,25 @@ class Version:
     @property
     def uid(self) -> str:
         rest = f"{self.number:04x}{self.content}{self.note}"
-        return digest(rest)[:SHORT_UID_CHARS] + rest  # people quote a uid by its start
+        return _digest(rest)[:SHORT_UID_CHARS] + rest  # people quote a uid by its start
 
 
-class Known:
+class KnownVersions:
     def __init__(self, project: Project) -> None:
         erasures.apply_new_erasures(project)
-        self.latest: dict[str, Version] = {}  # by note
+        self.latest: dict[str, NoteVersion] = {}  # by note
         self.contents: set[str] = set()
         self.purged: set[str] = set()  # digests of both kinds
         memories = Memory.objects.filter(project=project)
         for uid, is_purged in memories.values_list("uid", "purged"):
-            version = Version.from_uid(uid)
+            version = NoteVersion.from_uid(uid)
             if not version:
                 continue
             self.add(version)
             if is_purged:
                 self.purged |= {version.content, version.note}
 
-    def add(self, version: Version) -> None:
+    def add(self, version: NoteVersion) -> None:
         latest = self.latest.get(version.note, version)
         self.latest[version.note] = max(version, latest)
         self.contents.add(version.content)
@@ -60,5 +60,5 @@ class Known:
         return content in self.contents  # it was renamed or copied
 
 
-def digest(*texts: str) -> str:
+def _digest(*texts: str) -> str:
     return hashlib.sha256(ascii(texts).encode()).hexdigest()[:DIGEST_CHARS]

@@ -39,14 +39,14 @@ def load(path: Path, options: dict[str, Any], progress: work.Progress) -> Import
             chosen = Path(base.chosen_folder(options))
         elif git.repository_containing(Path.cwd()):
             base.chosen_checkout(options)  # this makes the repository known, so that its name can match
-        return observations.import_observations(path, chosen, progress, then=prompts.load)
-    sources = notes.find(path)
+        return observations.import_observations(path, chosen, progress, then=prompts.import_prompts)
+    sources = notes.find_note_folders(path)
     if not sources:
         return jsonl.import_jsonl(path, base.chosen_checkout(options), progress)
     root = None
     if options["project"]:
         root = base.chosen_checkout(options, create=False).root
-    return notes.load(path, sources, root, progress)
+    return notes.import_notes(path, sources, root, progress)
 
 
 def sentences(report: ImportReport) -> Iterator[str]:

@@ -44,22 +44,22 @@ class Command(base.PilotCommand):
         else:
             self.preview(plan)
 
-    def plan(self, options: dict[str, Any], store: bool) -> import_plans.Plan:
+    def plan(self, options: dict[str, Any], store: bool) -> import_plans.ImportPlan:
         paths = options["paths"]
         if paths and not options["project"]:
-            return import_plans.plan(paths, None, store)
+            return import_plans.plan_import(paths, None, store)
         checkout = base.chosen_checkout(options, create=store)
         if not paths:
-            found = past.find(checkout)
+            found = past.find_project_transcripts(checkout)
             paths = found.paths
             self.tell_of_unplaced(found)
             self.tell_of_unreadable(found.unreadable)
-        return import_plans.plan(paths, checkout, store)
+        return import_plans.plan_import(paths, checkout, store)
 
-    def preview(self, plan: import_plans.Plan) -> None:
+    def preview(self, plan: import_plans.ImportPlan) -> None:
         estimate = importing.Estimate()
         with self.progress("Estimating") as progress:
-            for request in importing.requests(plan, progress):
+            for request in importing.preview_requests(plan, progress):
                 if not estimate.calls:
                     self.say("=== Instructions, sent with each request ===", batches.INSTRUCTIONS)
                 estimate.calls += 1
@@ -69,9 +69,9 @@ class Command(base.PilotCommand):
         sessions = plural(len(plan.sessions), "session")
         self.say(f"{sessions}: {in_words(estimate)}.")
 
-    def keep(self, plan: import_plans.Plan) -> None:
+    def keep(self, plan: import_plans.ImportPlan) -> None:
         with self.progress("Reading") as progress:
-            added = importing.keep(plan, progress)
+            added = importing.store_sessions(plan, progress)
         for project in {session.project for session, _ in plan.sessions}:
             with self.progress("Indexing") as progress:
                 index.index_history(project, progress)
@@ -79,8 +79,8 @@ class Command(base.PilotCommand):
         sessions = plural(len(plan.sessions), "session")
         self.say(f"{sessions} searchable, with {plural(added, 'new piece')} of evidence.")
 
-    def distil(self, plan: import_plans.Plan) -> None:
-        estimate = importing.estimate(plan)
+    def distil(self, plan: import_plans.ImportPlan) -> None:
+        estimate = importing.estimate_cost(plan)
         if not estimate.calls:
             return
         self.say(f"Distilling them into memories takes {in_words(estimate)}.")
@@ -89,8 +89,8 @@ class Command(base.PilotCommand):
         else:
             self.say("They stay searchable. Run this again to distil them.")
 
-    def run(self, plan: import_plans.Plan, calls: int) -> None:
-        importing.begin(plan)
+    def run(self, plan: import_plans.ImportPlan, calls: int) -> None:
+        importing.request_distillation(plan)
         if providers.in_order(""):
             server.start_in_background(str(settings.DATA_DIR), by_hand=True)
             lending.send_credentials(str(settings.DATA_DIR), dict(os.environ))
@@ -104,7 +104,7 @@ class Command(base.PilotCommand):
         for cause in causes:
             self.stderr.write(f"  {printable(cause)}")
 
-    def tell_of_unplaced(self, found: past.Found) -> None:
+    def tell_of_unplaced(self, found: past.FoundTranscripts) -> None:
         if not found.unplaced:
             return
         count = plural(found.unplaced.total(), "transcript")
@@ -113,7 +113,7 @@ class Command(base.PilotCommand):
             self.say(f"  {folder} ({number})")
         self.say("To import one here, give its file and --project.")
 
-    def tell_of_left_out(self, plan: import_plans.Plan) -> None:
+    def tell_of_left_out(self, plan: import_plans.ImportPlan) -> None:
         foreign = 0
         held_back = 0
         for session, transcripts in plan.sessions:

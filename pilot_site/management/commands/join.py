@@ -15,7 +15,7 @@ class Command(base.PilotCommand):
         base.add_project_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        project = plain_folders.join(options["folder"], base.chosen_folder(options))
+        project = plain_folders.join_former_folder(options["folder"], base.chosen_folder(options))
         self.say(f"The memories and sessions of {options['folder']} are now in {project.name}.")
         concepts = options["folder"] / ".pilot/knowledge"
         if concepts.is_dir():

@@ -10,7 +10,7 @@ from knowledge import bundles, changes, concepts, okf, recovery, sync, transfer,
 from knowledge.details import ConceptDetail
 from memories import decoding, lookup
 from memories.errors import Refused
-from memories.projects import as_if_empty, checkout_to_read
+from memories.projects import checkout_to_read, with_empty_project
 from memories.search import find
 from memories.search.asking import SearchIn, run_search
 from memories.text import plural, printable
@@ -115,7 +115,7 @@ class Command(base.PilotCommand):
 
     def do_recover(self, options: dict[str, Any]) -> None:
         if options["dry_run"]:
-            checkout = as_if_empty(base.chosen_checkout(options, create=False))
+            checkout = with_empty_project(base.chosen_checkout(options, create=False))
         else:
             checkout = base.known_checkout(options)
         report = recovery.recover_copies(checkout, options["dry_run"])

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 from memories import by_id, lookup, recall
 from memories.errors import Refused
 from memories.models import Checkout, Memory
-from memories.projects import as_if_empty, checkout_to_read
+from memories.projects import checkout_to_read, with_empty_project
 from memories.sharing import agreement, switch, team
 from memories.text import one_line, plural
 from pilot_site.management import base
@@ -45,7 +45,7 @@ class Command(base.PilotCommand):
         elif action in FOR_ONE_MEMORY:
             self.choose(options)
         elif options["dry_run"]:
-            self.preview(as_if_empty(base.chosen_checkout(options, create=False)), options)
+            self.preview(with_empty_project(base.chosen_checkout(options, create=False)), options)
         elif action == "on":  # it is refused in a plain folder, which must not become a project by that
             self.turn(checkout_to_read(base.chosen_folder(options)), options)
         else:
