@@ -46,7 +46,7 @@ def costs(scratch, count):
     from memories.sharing import outgoing, switch
     from pilot_site import storage
 
-    storage.prepare()
+    storage.prepare_data_folder()
     shop = scratch.repository()
     checkout = projects.checkout_for(str(shop))
     switch.set_sharing(checkout, on=True)

@@ -20,33 +20,33 @@ from django.views.defaults import page_not_found
 from pilot_site import api_access, unsent
 from pilot_site.api_access import TOKEN, View
 
-POLICY = (
+CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 SIGN_IN_PATH = "/sign-in/"
 KEY_CHARS = 40
-WANTED = "wanted"  # in the session: the page to show after signing in
-WANTED_SECONDS = 15 * 60
-MAX_WANTED_CHARS = 2000
+NEXT_PAGE_KEY = "wanted"  # in the session: the page to show after signing in
+NEXT_PAGE_SECONDS = 15 * 60
+MAX_NEXT_PAGE_CHARS = 2000
 
 
-def link(url: str, token: str) -> str:
+def sign_in_link(url: str, token: str) -> str:
     """Browsers keep their history, so the link does not hold the API's token itself."""
-    return f"{url}{SIGN_IN_PATH}?key={_key(token)}"
+    return f"{url}{SIGN_IN_PATH}?key={sign_in_key(token)}"
 
 
-def _key(token: str) -> str:
+def sign_in_key(token: str) -> str:
     signature = hmac.new(token.encode(), b"sign-in", hashlib.sha256)
     return signature.hexdigest()[:KEY_CHARS]
 
 
-def guard(get_response: View) -> View:
+def guard_requests(get_response: View) -> View:
     """For every request, to the API and to the Console."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         response = _refusal(request) or get_response(request)
-        response.headers["Content-Security-Policy"] = POLICY
+        response.headers["Content-Security-Policy"] = CONTENT_SECURITY_POLICY
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 
@@ -57,16 +57,16 @@ def _refusal(request: HttpRequest) -> HttpResponse | None:
     try:
         host = request.get_host()
     except DisallowedHost:
-        return api_access.error(HTTPStatus.BAD_REQUEST, "The Host header must be 127.0.0.1 or localhost.")
+        return api_access.json_error(HTTPStatus.BAD_REQUEST, "The Host header must be 127.0.0.1 or localhost.")
     if request.method not in ("GET", "HEAD"):
         origin = request.headers.get("Origin")
         if origin is not None and origin != f"http://{host}":
-            return api_access.error(HTTPStatus.FORBIDDEN, "Requests from another origin are refused.")
+            return api_access.json_error(HTTPStatus.FORBIDDEN, "Requests from another origin are refused.")
     size = int(request.META.get("CONTENT_LENGTH") or 0)
     limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
     if size > limit:
         detail = f"The body is larger than the limit of {limit:,} bytes."
-        return api_access.error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+        return api_access.json_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
     return None
 
 
@@ -74,25 +74,25 @@ class SignInRequired(LoginRequiredMiddleware):
     """There is no login form to redirect to, only a page that says how to get the link."""
 
     def process_view(self, request: HttpRequest, *view: Any) -> HttpResponseBase | None:
-        if api_access.is_for_api(request):  # its routes ask for the token
+        if api_access.is_api_request(request):  # its routes ask for the token
             return None
         return super().process_view(request, *view)
 
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
-        return signed_out(request)
+        return signed_out_page(request)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     """The middleware sees only addresses that have a view."""
-    if not request.user.is_authenticated and not api_access.is_for_api(request):
-        return signed_out(request)
+    if not request.user.is_authenticated and not api_access.is_api_request(request):
+        return signed_out_page(request)
     return page_not_found(request, exception)
 
 
-def signed_out(request: HttpRequest) -> HttpResponse:
+def signed_out_page(request: HttpRequest) -> HttpResponse:
     if _is_bookmark(request):
-        request.session[WANTED] = request.get_full_path()
-        request.session.set_expiry(WANTED_SECONDS)
+        request.session[NEXT_PAGE_KEY] = request.get_full_path()
+        request.session.set_expiry(NEXT_PAGE_SECONDS)
     return unsent.render_unsent_form(request, "signed_out.html", HTTPStatus.UNAUTHORIZED)
 
 
@@ -102,18 +102,18 @@ def _is_bookmark(request: HttpRequest) -> bool:
     if request.method != "GET" or destination != "document":
         return False
     full_path = request.get_full_path()
-    if full_path == "/" or request.path == SIGN_IN_PATH or len(full_path) > MAX_WANTED_CHARS:
+    if full_path == "/" or request.path == SIGN_IN_PATH or len(full_path) > MAX_NEXT_PAGE_CHARS:
         return False
     return bool(is_valid_path(request.path))
 
 
 @login_not_required
 def sign_in(request: HttpRequest) -> HttpResponse:
-    wanted = request.session.get(WANTED)
+    wanted = request.session.get(NEXT_PAGE_KEY)
     if not request.user.is_authenticated:
         key = request.GET.get("key", "")
-        if not constant_time_compare(key, _key(TOKEN)):
-            return signed_out(request)
+        if not constant_time_compare(key, sign_in_key(TOKEN)):
+            return signed_out_page(request)
         _log_in(request)
     if wanted:
         return redirect(wanted)
@@ -130,5 +130,5 @@ def _log_in(request: HttpRequest) -> None:
     login(request, user)
     if csrf_secret:  # Django has made a new one, which would void the forms that are open in other tabs
         request.META["CSRF_COOKIE"] = csrf_secret
-    request.session.pop(WANTED, None)
+    request.session.pop(NEXT_PAGE_KEY, None)
     request.session.set_expiry(None)

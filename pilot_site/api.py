@@ -61,9 +61,9 @@ def erase_session(
     session: Annotated[str, Field(max_length=255)] = "",
 ) -> Erased:
     """With the id `this`, it is the session that is asking. `session` is the agent's own id for it, if it knows."""
-    scrubbing.catch_up()  # in case this is a second try
+    scrubbing.finish_erasures()  # in case this is a second try
     if id == THIS_SESSION:
-        found = current.session(checkout_to_read(cwd), agent, session)
+        found = current.find_calling_session(checkout_to_read(cwd), agent, session)
     else:
         found = sessions.get_session(id, by_id.asking_checkout(cwd))
     return forgetting.erase_session(found)
@@ -97,8 +97,8 @@ class Swept(TypedDict):
 
 @api.get("/status", response=status.Report, operation_id="pilot_site_api_get_status")
 def get_status(request: HttpRequest) -> status.Report:
-    health.look_again()
-    return status.report()
+    health.queue_due_probes()
+    return status.build_report()
 
 
 @api.post("/sweep", response=Swept, include_in_schema=False)
@@ -106,13 +106,13 @@ def sweep(request: HttpRequest) -> Swept:
     """A command has changed the history from another process. Returns once the lines that can be written are."""
     for project in Project.objects.filter(sharing=True):
         outgoing.write_due_lines(project)
-    tasks.look_for_work(everywhere=True)
+    tasks.queue_due_work(everywhere=True)
     return Swept()
 
 
 @api.exception_handler(AuthenticationError)
 def unauthorized(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
-    return api_access.unauthorized()
+    return api_access.unauthorized_response()
 
 
 @api.exception_handler(Refused)
@@ -123,7 +123,7 @@ def refused(request: HttpRequest, error: Refused) -> HttpResponse:
 @api.exception_handler(ValidationError)
 def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     detail = describe_errors(error.errors, skip=STEPS_TO_A_FIELD)
-    return api_access.error(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
+    return api_access.json_error(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
 
 
 @api.exception_handler(Exception)
@@ -132,6 +132,6 @@ def failed(request: HttpRequest, error: Exception) -> HttpResponse:
     logger.error("%s %s failed", request.method, route, exc_info=error)
     if isinstance(error, OSError | OperationalError | sqlite3.OperationalError):
         detail = f"Pilot cannot use its storage: {error}. Run `pilot-memory doctor`."
-        return api_access.error(HTTPStatus.SERVICE_UNAVAILABLE, detail)
+        return api_access.json_error(HTTPStatus.SERVICE_UNAVAILABLE, detail)
     detail = "Pilot had an internal error; see logs/pilot.log in its data folder."
-    return api_access.error(HTTPStatus.INTERNAL_SERVER_ERROR, detail)
+    return api_access.json_error(HTTPStatus.INTERNAL_SERVER_ERROR, detail)

@@ -10,8 +10,8 @@ from django.utils.crypto import constant_time_compare
 from ninja.security import HttpBearer
 
 TOKEN = secrets.token_urlsafe(32)  # new in each process; the server publishes its own in server.json
-PREFIX = "/api/"
-BEFORE_ANY_ROUTE = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
+API_PREFIX = "/api/"
+ROUTING_ERRORS = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -26,16 +26,16 @@ class ServerToken(HttpBearer):
 has_token = ServerToken()
 
 
-def is_for_api(request: HttpRequest) -> bool:
-    return request.path.startswith(PREFIX)
+def is_api_request(request: HttpRequest) -> bool:
+    return request.path.startswith(API_PREFIX)
 
 
-def error(status: int, detail: str) -> HttpResponse:
+def json_error(status: int, detail: str) -> HttpResponse:
     return JsonResponse({"detail": detail}, status=status)
 
 
-def unauthorized() -> HttpResponse:
-    response = error(HTTPStatus.UNAUTHORIZED, "Send the token in server.json as `Authorization: Bearer …`.")
+def unauthorized_response() -> HttpResponse:
+    response = json_error(HTTPStatus.UNAUTHORIZED, "Send the token in server.json as `Authorization: Bearer …`.")
     response.headers["WWW-Authenticate"] = "Bearer"
     return response
 
@@ -46,24 +46,24 @@ def token_required(view: View) -> View:
     @wraps(view)
     def guarded(request: HttpRequest) -> HttpResponse:
         if not has_token(request):
-            return unauthorized()
+            return unauthorized_response()
         return view(request)
 
     return guarded
 
 
-def errors_as_json(get_response: View) -> View:
+def api_errors_as_json(get_response: View) -> View:
     """Django answers in HTML when a request matches no route."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         response = get_response(request)
-        if response.status_code not in BEFORE_ANY_ROUTE or not is_for_api(request):
+        if response.status_code not in ROUTING_ERRORS or not is_api_request(request):
             return response
         if "json" in response.get("Content-Type", ""):
             return response
         if not has_token(request):
-            return unauthorized()
+            return unauthorized_response()
         detail = f"{request.method} {request.path}: {response.reason_phrase}. See /api/v1/openapi.json."
-        return error(response.status_code, detail)
+        return json_error(response.status_code, detail)
 
     return middleware

@@ -22,17 +22,17 @@ from pilot_site import __version__
 
 FORMAT = "pilot-memory-backup"
 VERSION = 1
-MANIFEST = "manifest.json"
-HISTORY = "history.sqlite3"
+MANIFEST_NAME = "manifest.json"
+HISTORY_NAME = "history.sqlite3"
 FOLDERS = ("spool", "knowledge")
 FILES = (kept_out.LIST_FILE,)
-ELSEWHERE = "elsewhere.txt"  # lists the backups that were written outside the data folder
-KEPT = {"daily": 5, "before-migration": 3, "during-migration": 1, "before-loaddata": 3}
+EXTERNAL_BACKUPS_FILE = "elsewhere.txt"  # lists the backups that were written outside the data folder
+KEPT_PER_REASON = {"daily": 5, "before-migration": 3, "during-migration": 1, "before-loaddata": 3}
 AUTOMATIC_NAME = re.compile(r"\d{8}-\d{6}-")  # one that the user named is never deleted
-CHUNK = 1 << 20
+CHUNK_BYTES = 1 << 20
 ZIP64_BYTES = 1 << 30
 # Copies of files that Git keeps, what is worked out again, and what belongs to this installation alone.
-LEFT_OUT = (
+OMITTED_TABLES = (
     "knowledge_concept",
     "memories_archivefile",
     "memories_change",
@@ -42,7 +42,16 @@ LEFT_OUT = (
     "capture_pass",
 )
 # What reading a damaged zip or manifest can raise.
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, LookupError, TypeError, AttributeError)
+DAMAGE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+)
 
 
 class Checksum(TypedDict):
@@ -50,7 +59,7 @@ class Checksum(TypedDict):
     sha256: str
 
 
-def folder() -> Path:
+def backups_folder() -> Path:
     return Path(settings.DATA_DIR, "backups")
 
 
@@ -58,16 +67,16 @@ def written_at(path: Path) -> float:
     return path.stat().st_mtime
 
 
-def kept(reason: str = "") -> list[Path]:
+def local_backups(reason: str = "") -> list[Path]:
     """The backups in the data folder, oldest first."""
-    paths = folder().glob(f"*{reason}.zip")
+    paths = backups_folder().glob(f"*{reason}.zip")
     return sorted(paths, key=written_at)
 
 
-def known() -> list[Path]:
+def all_backups() -> list[Path]:
     """Those, and the ones that were written elsewhere and are still there."""
-    paths = set(kept())
-    listing = folder() / ELSEWHERE
+    paths = set(local_backups())
+    listing = backups_folder() / EXTERNAL_BACKUPS_FILE
     if listing.exists():
         text = decoding.decode_text(listing.read_bytes(), "replace")
         for line in text.splitlines():
@@ -76,51 +85,51 @@ def known() -> list[Path]:
     return sorted(paths, key=written_at)
 
 
-def default_path(reason: str) -> Path:
+def default_backup_path(reason: str) -> Path:
     now = datetime.now(UTC)
-    return folder() / f"{now:%Y%m%d-%H%M%S}-{reason}.zip"
+    return backups_folder() / f"{now:%Y%m%d-%H%M%S}-{reason}.zip"
 
 
-def automatic(reason: str) -> None:
+def create_automatic_backup(reason: str) -> None:
     """Make a backup, and delete the oldest of those that were made for the same reason."""
-    newest = create(default_path(reason))
+    newest = create_backup(default_backup_path(reason))
     # Not by its time alone: older ones look newer if the clock was ahead when they were made.
-    others = [path for path in kept(reason) if path != newest and AUTOMATIC_NAME.match(path.name)]
-    while len(others) >= KEPT[reason]:
+    others = [path for path in local_backups(reason) if path != newest and AUTOMATIC_NAME.match(path.name)]
+    while len(others) >= KEPT_PER_REASON[reason]:
         others.pop(0).unlink()
 
 
 @contextmanager
-def scratch() -> Iterator[Path]:
+def scratch_folder() -> Iterator[Path]:
     """A private folder for a copy of the history. One that a killed process left is cleared away by the next."""
     with work.hold_lock("scratch"):
-        for leftover in folder().glob("scratch-*"):
+        for leftover in backups_folder().glob("scratch-*"):
             shutil.rmtree(leftover, ignore_errors=True)
-        for draft in folder().glob(".pilot-*.tmp"):
+        for draft in backups_folder().glob(".pilot-*.tmp"):
             draft.unlink()
-        with tempfile.TemporaryDirectory(dir=folder(), prefix="scratch-") as path:
+        with tempfile.TemporaryDirectory(dir=backups_folder(), prefix="scratch-") as path:
             yield Path(path)
 
 
-def create(path: Path, progress: work.Progress = work.ignore_progress) -> Path:
+def create_backup(path: Path, progress: work.Progress = work.ignore_progress) -> Path:
     is_taken = path.is_file() and path.stat().st_size > 0
     if is_taken and not _is_backup(path):
         raise Refused(f"{path} exists and is not a backup. Choose another name.")
-    with scratch() as temporary, files.atomic_writer(path, 0o600) as output:
+    with scratch_folder() as temporary, files.atomic_writer(path, 0o600) as output:
         with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            _fill(archive, temporary, progress)
-    remember(path)
+            _write_entries(archive, temporary, progress)
+    record_location(path)
     return path
 
 
-def _fill(archive: zipfile.ZipFile, temporary: Path, progress: work.Progress) -> None:
+def _write_entries(archive: zipfile.ZipFile, temporary: Path, progress: work.Progress) -> None:
     checksums = {}
     # The spool before the history: a note that is taken meanwhile is then in one or the other.
     for name in _loose_files():
         with suppress(FileNotFoundError):
-            checksums[name] = _add(archive, name, settings.DATA_DIR / name)
-    history = _snapshot(temporary / HISTORY)
-    checksums[HISTORY] = _add(archive, HISTORY, history, progress)
+            checksums[name] = _add_file(archive, name, settings.DATA_DIR / name)
+    history = _snapshot_history(temporary / HISTORY_NAME)
+    checksums[HISTORY_NAME] = _add_file(archive, HISTORY_NAME, history, progress)
     manifest = {
         "format": FORMAT,
         "version": VERSION,
@@ -128,7 +137,7 @@ def _fill(archive: zipfile.ZipFile, temporary: Path, progress: work.Progress) ->
         "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "files": checksums,
     }
-    archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
+    archive.writestr(MANIFEST_NAME, json.dumps(manifest, indent=1))
 
 
 def _loose_files() -> list[str]:
@@ -139,21 +148,21 @@ def _loose_files() -> list[str]:
     return names
 
 
-def remember(path: Path) -> None:
+def record_location(path: Path) -> None:
     """Note a backup that is kept elsewhere, for `forget --purge` to name."""
-    if path not in known():
-        with open(folder() / ELSEWHERE, "a", encoding="utf-8", errors="replace") as listing:
+    if path not in all_backups():
+        with open(backups_folder() / EXTERNAL_BACKUPS_FILE, "a", encoding="utf-8", errors="replace") as listing:
             print(path, file=listing)
 
 
-def examine(path: Path, question: Callable[[sqlite3.Connection], bool]) -> bool:
+def may_contain(path: Path, question: Callable[[sqlite3.Connection], bool]) -> bool:
     """Ask whether a backup's history has something. The answer for one that cannot be read is yes, to be safe."""
     try:
-        with scratch() as temporary, zipfile.ZipFile(path) as archive:
-            history = archive.extract(HISTORY, temporary)
+        with scratch_folder() as temporary, zipfile.ZipFile(path) as archive:
+            history = archive.extract(HISTORY_NAME, temporary)
             with closing(sqlite3.connect(history)) as db:
                 return question(db)
-    except (*DAMAGE, OSError, sqlite3.Error):
+    except (*DAMAGE_ERRORS, OSError, sqlite3.Error):
         return True
 
 
@@ -163,10 +172,10 @@ def _is_backup(path: Path) -> bool:
             names = archive.namelist()
     except zipfile.BadZipFile:
         return False
-    return MANIFEST in names and HISTORY in names
+    return MANIFEST_NAME in names and HISTORY_NAME in names
 
 
-def _snapshot(path: Path) -> Path:
+def _snapshot_history(path: Path) -> Path:
     with closing(sqlite3.connect(path, isolation_level=None)) as copy:
         copy.execute("PRAGMA synchronous = OFF")
         with closing(sqlite3.connect(settings.HISTORY_FILE, timeout=30)) as history:
@@ -177,17 +186,19 @@ def _snapshot(path: Path) -> Path:
         if verdict != [("ok",)]:
             raise Refused("The history is damaged, so it was not backed up. Run `pilot-memory doctor`.")
         for (table,) in copy.execute("SELECT name FROM sqlite_master").fetchall():
-            if table in LEFT_OUT:
+            if table in OMITTED_TABLES:
                 copy.execute(f"DELETE FROM {table}")
     return path
 
 
-def _add(archive: zipfile.ZipFile, name: str, path: Path, progress: work.Progress = work.ignore_progress) -> Checksum:
+def _add_file(
+    archive: zipfile.ZipFile, name: str, path: Path, progress: work.Progress = work.ignore_progress
+) -> Checksum:
     total = path.stat().st_size
     digest = hashlib.sha256()
     size = 0
     with open(path, "rb") as source, archive.open(name, "w", force_zip64=total > ZIP64_BYTES) as target:
-        while chunk := source.read(CHUNK):
+        while chunk := source.read(CHUNK_BYTES):
             target.write(chunk)
             digest.update(chunk)
             size += len(chunk)

@@ -9,23 +9,23 @@ from filelock import FileLock, Timeout
 from memories import files
 from memories.errors import Conflict
 from pilot_site import running
-from pilot_site.running import Address
+from pilot_site.running import ServerAddress
 
 LOCK_SECONDS = 0.2  # clients test the lock by taking it for an instant
-TAKEN = "Pilot is running already. `pilot-memory open` opens it, and `pilot-memory stop` stops it."
+ALREADY_RUNNING = "Pilot is running already. `pilot-memory open` opens it, and `pilot-memory stop` stops it."
 
 
-class Claim:
+class ServerLock:
     """Raises Conflict if another server has the folder."""
 
     def __init__(self) -> None:
         self.lock_file: Path = settings.DATA_DIR / "server.lock"
         self.address_file: Path = settings.DATA_DIR / "server.json"
-        self.address: Address | None = None
+        self.address: ServerAddress | None = None
         self._take_lock()
         self.address_file.unlink(missing_ok=True)  # a crashed server's
 
-    def publish(self, address: Address) -> None:
+    def publish(self, address: ServerAddress) -> None:
         self.address = address
         files.write_atomically(self.address_file, json.dumps(address).encode(), 0o600)
 
@@ -54,11 +54,11 @@ class Claim:
         try:
             self.lock.acquire(timeout=LOCK_SECONDS, poll_interval=0.01)
         except Timeout:
-            raise Conflict(TAKEN) from None
+            raise Conflict(ALREADY_RUNNING) from None
         self.inode = files.inode_number(self.lock_file)
 
-    def _is_published(self, address: Address) -> bool:
-        found = running.address()
+    def _is_published(self, address: ServerAddress) -> bool:
+        found = running.server_address()
         if not found:
             return False
         return found["url"] == address["url"] and found["token"] == address["token"]

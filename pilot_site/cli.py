@@ -35,7 +35,7 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "pilot_site.settings"
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     if arguments in ([], ["help"], ["--help"], ["-h"]):
-        print(overview())
+        print(command_overview())
         return
     try:
         _run(["pilot-memory", *arguments])
@@ -56,7 +56,7 @@ def _run(argv: list[str]) -> None:
         management.execute_from_command_line(argv)
 
 
-def overview() -> str:
+def command_overview() -> str:
     """Pilot's own commands, without the thirty that Django adds."""
     import django
 

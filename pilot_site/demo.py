@@ -18,7 +18,7 @@ from memories import drafting, git, storing
 from memories.models import Checkout, Memory, Origin, Recall, new_uid
 from memories.projects import checkout_for
 
-MARK = "sample-data"
+MARKER_FILE = "sample-data"
 SAMPLE = Path(__file__).with_name("demo.toml")
 YOU = "you@example.com"
 TOKENS_A_CALL = 6000
@@ -26,14 +26,14 @@ TOKENS_A_CALL = 6000
 Entry = dict[str, Any]  # a table in the sample
 
 
-def is_running() -> bool:
-    return bool((settings.DATA_DIR / MARK).exists())
+def is_demo() -> bool:
+    return bool((settings.DATA_DIR / MARKER_FILE).exists())
 
 
-def fill(root: Path) -> None:
+def create_sample_project(root: Path) -> None:
     with open(SAMPLE, "rb") as file:
         sample = tomllib.load(file)
-    (settings.DATA_DIR / MARK).touch()
+    (settings.DATA_DIR / MARKER_FILE).touch()
     for name in interface.CLIS:
         providers.allow(name, False)
     _write(root, sample["files"])

@@ -28,9 +28,9 @@ from pilot_site.client import server
 
 MIN_FREE_BYTES = 200 << 20
 MAX_NAMED_LINES = 10
-MENDING_SECONDS = 5  # how long a running server gets to put a damaged file back
-RESTART = "Run `pilot-memory stop`, then `pilot-memory start`."
-END = "If it is not just starting, end its process. It starts again when an agent needs it."
+REPAIR_SECONDS = 5  # how long a running server gets to put a damaged file back
+RESTART_REMEDY = "Run `pilot-memory stop`, then `pilot-memory start`."
+END_PROCESS_REMEDY = "If it is not just starting, end its process. It starts again when an agent needs it."
 
 OK = "ok"
 NOTE = "note"
@@ -45,7 +45,7 @@ class Check:
     remedy: str = ""
 
 
-def examine() -> Iterator[Check]:
+def run_checks() -> Iterator[Check]:
     data = settings.DATA_DIR
     try:
         storage.make_folders()
@@ -55,43 +55,43 @@ def examine() -> Iterator[Check]:
     except (Refused, OSError) as error:
         yield Check("Data folder", FAULT, str(error), f"Make {data} writable, or set PILOT_MEMORY_DATA_DIR.")
         return
-    yield _disk(data)
-    history = _history()
+    yield _check_disk(data)
+    history = _check_history()
     yield history
-    yield _server()
-    listing = _kept_out()
+    yield _check_server()
+    listing = _check_exclusions()
     yield listing
     if FAULT in (history.level, listing.level):
         return
     try:
-        yield from _workings()
+        yield from _check_features()
     except DatabaseError as error:  # probing a provider writes, and what was found so far must still be told
         yield Check("History", FAULT, f"The other checks could not use it: {error}.", "Mend the faults above first.")
 
 
-def _workings() -> Iterator[Check]:
+def _check_features() -> Iterator[Check]:
     if index_file.is_index_valid():
         yield Check("Index", OK, "Sound.")
     else:
         yield Check("Index", FAULT, "It is damaged. Nothing is lost.", "Run `pilot-memory reindex`.")
-    yield _search_model()
+    yield _check_search_model()
     for agent in INTEGRATIONS.values():
-        yield from _agent(agent)
-    yield from _repositories()
-    yield from _sharing()
-    yield from _distilling()
+        yield from _check_agent(agent)
+    yield from _check_repositories()
+    yield from _check_sharing()
+    yield from _check_synthesis()
 
 
-def _distilling() -> Iterator[Check]:
+def _check_synthesis() -> Iterator[Check]:
     """What Status says, now that the providers have been probed."""
-    verdict = health.assess()
+    verdict = health.assess_health()
     for message in verdict.capture_faults:
         yield Check("Capture", FAULT, message, "`pilot-memory flush` tries again.")
     if verdict.holdup and not verdict.faults:
         yield Check("Capture", NOTE, f"{verdict.holdup.headline}.", verdict.holdup.explanation)
 
 
-def _disk(data: Path) -> Check:
+def _check_disk(data: Path) -> Check:
     free = shutil.disk_usage(data).free
     finding = f"{free >> 20:,} MB free in {data}."
     if free < MIN_FREE_BYTES:
@@ -99,9 +99,9 @@ def _disk(data: Path) -> Check:
     return Check("Disk", OK, finding)
 
 
-def _history() -> Check:
+def _check_history() -> Check:
     try:
-        storage.prepare()
+        storage.prepare_data_folder()
         damage = _damage_to_history()
     except Refused as refusal:
         return Check("History", FAULT, str(refusal))
@@ -110,7 +110,9 @@ def _history() -> Check:
     if not damage:
         return Check("History", OK, "Sound.")
     on_one_line = " ".join(damage.split())
-    return Check("History", FAULT, f"{settings.HISTORY_FILE} is damaged: {on_one_line}.", storage.remedy())
+    return Check(
+        "History", FAULT, f"{settings.HISTORY_FILE} is damaged: {on_one_line}.", storage.damaged_history_remedy()
+    )
 
 
 def _damage_to_history() -> str:
@@ -123,23 +125,30 @@ def _damage_to_history() -> str:
     return ""
 
 
-def _server() -> Check:
+def _check_server() -> Check:
     data = str(settings.DATA_DIR)
-    _wait_for(lambda: running.address() or not server.is_data_folder_locked(data))  # it may be starting or stopping
+    _wait_for(
+        lambda: running.server_address() or not server.is_data_folder_locked(data)
+    )  # it may be starting or stopping
     if not server.is_data_folder_locked(data):
         return Check("Server", OK, "Not running. It starts when an agent needs it.")
-    address = running.address()
+    address = running.server_address()
     if not address:
-        return Check("Server", FAULT, "It runs, but server.json is missing or damaged, so agents cannot find it.", END)
+        return Check(
+            "Server",
+            FAULT,
+            "It runs, but server.json is missing or damaged, so agents cannot find it.",
+            END_PROCESS_REMEDY,
+        )
     if not server.is_answering(data):
-        return Check("Server", FAULT, "It does not answer.", RESTART)
-    if not _wait_for(queueing.is_sound):
-        return Check("Server", FAULT, "Its queue is damaged, so no background work is done.", RESTART)
+        return Check("Server", FAULT, "It does not answer.", RESTART_REMEDY)
+    if not _wait_for(queueing.is_queue_valid):
+        return Check("Server", FAULT, "Its queue is damaged, so no background work is done.", RESTART_REMEDY)
     return Check("Server", OK, f"Running at {address['url']}.")
 
 
 def _wait_for(condition: Callable[[], object]) -> bool:
-    deadline = time.monotonic() + MENDING_SECONDS
+    deadline = time.monotonic() + REPAIR_SECONDS
     while not condition():
         if time.monotonic() > deadline:
             return False
@@ -147,7 +156,7 @@ def _wait_for(condition: Callable[[], object]) -> bool:
     return True
 
 
-def _search_model() -> Check:
+def _check_search_model() -> Check:
     if embedding.load_model():
         return Check("Search model", OK, "Search uses words and meaning.")
     if embedding.needs_download():
@@ -158,7 +167,7 @@ def _search_model() -> Check:
     return Check("Search model", NOTE, f"Search uses words alone. {embedding.why_model_unavailable()}", remedy)
 
 
-def _agent(agent: Integration) -> Iterator[Check]:
+def _check_agent(agent: Integration) -> Iterator[Check]:
     """Each of its homes that is connected, and the one that this shell names."""
     connected = homes.connected_homes(agent)
     is_set_up = not connecting.fault(agent.name)
@@ -180,9 +189,9 @@ def _agent(agent: Integration) -> Iterator[Check]:
             level = FAULT if home in connected else NOTE
             yield Check(name, level, f"Not connected: {missing}", connect)
         else:
-            yield from _hooks(agent, surroundings, name, connect)
+            yield from _check_hooks(agent, surroundings, name, connect)
         if agent.provider and home in homes.known_homes(agent):
-            yield _provider(agent, home, f"{name} as provider")
+            yield _check_provider(agent, home, f"{name} as provider")
 
 
 def _how_to_connect(agent: Integration, surroundings: Environment, is_own_home: bool) -> str:
@@ -193,7 +202,7 @@ def _how_to_connect(agent: Integration, surroundings: Environment, is_own_home: 
     return f"Run `{command}`."
 
 
-def _hooks(agent: Integration, surroundings: Environment, name: str, connect: str) -> list[Check]:
+def _check_hooks(agent: Integration, surroundings: Environment, name: str, connect: str) -> list[Check]:
     broken = launchers.launcher_fault("hook") or launchers.launcher_fault("mcp")
     if broken:
         return [Check(name, FAULT, broken, connect)]
@@ -207,7 +216,7 @@ def _hooks(agent: Integration, surroundings: Environment, name: str, connect: st
     return found or [Check(name, OK, "Its hooks and the MCP server are in place.")]
 
 
-def _provider(agent: Integration, home: Path, name: str) -> Check:
+def _check_provider(agent: Integration, home: Path, name: str) -> Check:
     try:
         account = accounts.account_in_home(agent, home)
     except Unreproducible as error:
@@ -230,7 +239,7 @@ def _provider(agent: Integration, home: Path, name: str) -> Check:
     return Check(name, OK, "Signed in.")
 
 
-def _repositories() -> Iterator[Check]:
+def _check_repositories() -> Iterator[Check]:
     """Git refuses a repository that another user owns, as one mounted into a container often is."""
     for root, repository in _known_repositories().items():
         try:
@@ -252,7 +261,7 @@ def _known_repositories() -> dict[Path, git.Repository]:
     return {repository.root: repository for repository in found if repository}
 
 
-def _kept_out() -> Check:
+def _check_exclusions() -> Check:
     try:
         folders = [entry.folder for entry in kept_out.current_exclusions()]
     except Refused as refusal:
@@ -260,7 +269,7 @@ def _kept_out() -> Check:
     return Check("Kept out", OK, ", ".join(folders) or "Nothing.")
 
 
-def _sharing() -> Iterator[Check]:
+def _check_sharing() -> Iterator[Check]:
     for project in Project.objects.filter(sharing=True):
         for checkout in project.present_checkouts():
             yield _sharing_in(checkout)

@@ -35,7 +35,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Assessment:
     holdup: Summary | None  # a fault or a pause, which every page mentions
     capture_faults: list[str]
     faults: list[str]  # those, and agents that need connecting anew
@@ -47,12 +47,12 @@ class Verdict:
         return self.holdup or _without_fault(self.defaults, self.accounts)
 
 
-def assess() -> Verdict:
+def assess_health() -> Assessment:
     """Every page asks, so this stays cheap and runs no program."""
     with_own_account = Provider.objects.exclude(account="").order_by("account")
     defaults = list(map(conditions.report_condition, providers.every()))
     accounts = list(map(conditions.report_condition, with_own_account))
-    held = waits()
+    held = waiting_session_messages()
     stoppages = _stoppages(defaults, accounts, has_waits=bool(held))
     of_capture = stoppages + held + _losses()
     faults = of_capture + _upgrade_notices()
@@ -68,10 +68,10 @@ def assess() -> Verdict:
         holdup = Summary(Level.FAULT, "Something needs you")
     else:
         holdup = _pause(defaults, accounts)
-    return Verdict(holdup, of_capture, faults, defaults, accounts)
+    return Assessment(holdup, of_capture, faults, defaults, accounts)
 
 
-def look_again() -> None:
+def queue_due_probes() -> None:
     """Have the server probe, in the background, the providers of which it knows nothing recent."""
     for provider in providers.every():
         if provider.allowed and probing.is_probe_due(provider) and providers.program(provider):
@@ -80,10 +80,10 @@ def look_again() -> None:
 
 
 def capture_faults() -> list[str]:
-    return assess().capture_faults
+    return assess_health().capture_faults
 
 
-def waits() -> list[str]:
+def waiting_session_messages() -> list[str]:
     """Why sessions wait for their own account."""
     is_waiting = Exists(synthesis.pending_evidence().filter(session=OuterRef("pk")))
     is_importing = Exists(Transcript.objects.filter(session=OuterRef("pk"), importing=True))
@@ -160,7 +160,7 @@ def _pause(defaults: list[ConditionReport], accounts: list[ConditionReport]) -> 
 
 
 def _without_fault(defaults: list[ConditionReport], accounts: list[ConditionReport]) -> Summary:
-    if demo.is_running():
+    if demo.is_demo():
         explanation = (
             "The project and its history are invented. No agent is connected to the demo, and it calls no provider."
         )

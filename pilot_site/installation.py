@@ -12,7 +12,7 @@ FOLDERS = ("pilot_site", "memories", "knowledge", "capture", "templates")
 SUFFIXES = (".py", ".html", ".css", ".js", ".md")
 
 
-def fingerprint() -> str:
+def source_fingerprint() -> str:
     """Of the files as they are now. A pull changes it even when the version number stays."""
     digest = hashlib.sha256()
     for path in sorted(_source_files()):
@@ -35,9 +35,9 @@ def _source_files() -> Iterator[str]:
                     yield os.path.join(folder, name)
 
 
-LOADED = fingerprint()
+LOADED_FINGERPRINT = source_fingerprint()
 
 
-def has_changed() -> bool:
+def has_source_changed() -> bool:
     """Since this process began. Also if Pilot has been uninstalled."""
-    return fingerprint() != LOADED
+    return source_fingerprint() != LOADED_FINGERPRINT

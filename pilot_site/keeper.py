@@ -14,16 +14,16 @@ from django.conf import settings
 from memories import files, work
 from memories.errors import Conflict
 from pilot_site import mending, queueing, tasks
-from pilot_site.claim import Claim
+from pilot_site.claim import ServerLock
 
-LOOK_SECONDS = 1.0
+CHECK_SECONDS = 1.0
 MISSING = -1  # as a size
 
 logger = logging.getLogger(__name__)
 
 
-class Keeper(threading.Thread):
-    def __init__(self, claim: Claim) -> None:
+class Watchdog(threading.Thread):
+    def __init__(self, claim: ServerLock) -> None:
         super().__init__(name="keeper", daemon=True)
         self.claim = claim
         self.history_inode = files.inode_number(settings.HISTORY_FILE)
@@ -31,7 +31,7 @@ class Keeper(threading.Thread):
         self.sizes = _sizes()
 
     def run(self) -> None:
-        while not work.stopping.wait(LOOK_SECONDS):
+        while not work.stopping.wait(CHECK_SECONDS):
             if not self.has_history():
                 _stop_server("The history was deleted, emptied or replaced")
                 return
@@ -54,9 +54,9 @@ class Keeper(threading.Thread):
         stamp = files.file_signature(settings.QUEUE_FILE)
         if stamp and stamp == self.queue_stamp:
             return
-        if not queueing.is_sound():
+        if not queueing.is_queue_valid():
             logger.warning("The queue was damaged, and is made anew")
-            queueing.make_anew()
+            queueing.recreate_queue()
             tasks.fill_new_queue()
         self.queue_stamp = stamp
 
@@ -65,7 +65,7 @@ class Keeper(threading.Thread):
         before = self.sizes
         self.sizes = _sizes()
         if any(size < before[path] for path, size in self.sizes.items()):
-            work.queue_task(tasks.mend_files)
+            work.queue_task(tasks.repair_files)
 
 
 def _sizes() -> dict[Path, int]:

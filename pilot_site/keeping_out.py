@@ -15,11 +15,11 @@ from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased
 
 
-def keep_out(folder: Path) -> kept_out.Exclusion:
-    entry = _entry(folder)
+def exclude_folder(folder: Path) -> kept_out.Exclusion:
+    entry = _entry_for_folder(folder)
     with work.hold_lock("reading"):
         kept_out.add_exclusions(entry)
-        for session in _kept_out_sessions():
+        for session in _excluded_sessions():
             _stop_work_on(session)
     context.save_openings()
     return entry
@@ -33,7 +33,7 @@ def _stop_work_on(session: Session) -> None:
     waiting.update(state=Evidence.State.KEPT)
 
 
-def let_in(folder: Path) -> str:
+def include_folder(folder: Path) -> str:
     """Returns the folder that was kept out."""
     real = Path(os.path.realpath(folder))
     by_folder = {entry.folder: entry for entry in kept_out.current_exclusions()}
@@ -60,18 +60,18 @@ def projects_with_data(entry: kept_out.Exclusion) -> list[Project]:
     return sorted(filter(_has_data, found), key=str)
 
 
-def erase(entry: kept_out.Exclusion) -> Iterator[Erased]:
+def erase_excluded_data(entry: kept_out.Exclusion) -> Iterator[Erased]:
     """Of a project that also has checkouts which are not kept out, only the sessions go."""
     for project in projects_with_data(entry):
         if not project.present_checkouts():
             yield forgetting.erase_project(project)
             continue
-        for session in _kept_out_sessions():
+        for session in _excluded_sessions():
             if session.project == project and not session.erased:
                 yield forgetting.erase_session(session)
 
 
-def _entry(folder: Path) -> kept_out.Exclusion:
+def _entry_for_folder(folder: Path) -> kept_out.Exclusion:
     """A folder of a repository's own files stands for the repository, as it does for every `--project`."""
     real = Path(os.path.realpath(folder))
     if not real.is_dir():
@@ -126,7 +126,7 @@ def _removed_worktrees(folder: Path) -> tuple[str, ...]:
     return tuple(removed)
 
 
-def _kept_out_sessions() -> list[Session]:
+def _excluded_sessions() -> list[Session]:
     """A pruned worktree's sessions refer to another checkout by now, and are found by their folder."""
     stored: list[Checkout] = []
     pruned: list[Path] = []

@@ -11,11 +11,11 @@ from django.db import OperationalError
 
 from memories.redaction import redact
 
-MAX_BYTES = 1 << 20
-KEPT = 3
+MAX_LOG_BYTES = 1 << 20
+KEPT_LOGS = 3
 
 
-class Formatter(logging.Formatter):
+class RedactingFormatter(logging.Formatter):
     def formatException(self, exc_info: Any) -> str:
         # Most exceptions' messages can quote the text that caused them. The system's do not.
         kind, error, trace = exc_info
@@ -29,10 +29,10 @@ class Formatter(logging.Formatter):
         return redact(super().format(record))
 
 
-def start() -> None:
+def start_logging() -> None:
     path = settings.DATA_DIR / "logs" / "pilot.log"
-    handler = RotatingFileHandler(path, maxBytes=MAX_BYTES, backupCount=KEPT, encoding="utf-8", delay=True)
-    handler.setFormatter(Formatter("%(asctime)s %(levelname)s %(name)s %(message)s"))
+    handler = RotatingFileHandler(path, maxBytes=MAX_LOG_BYTES, backupCount=KEPT_LOGS, encoding="utf-8", delay=True)
+    handler.setFormatter(RedactingFormatter("%(asctime)s %(levelname)s %(name)s %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.raiseExceptions = False
     for name in ("pilot_site", "memories", "knowledge", "capture"):

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 def paths() -> list[Path]:
-    """Those that `mend_all` puts back."""
+    """Those that `repair_all_files` puts back."""
     data: Path = settings.DATA_DIR
     names = [*storage.FOLDERS, "logs/pilot.log", surroundings.FILE, kept_out.LIST_FILE, kept_out.SPARE_FILE]
     return [
@@ -31,15 +31,15 @@ def paths() -> list[Path]:
     ]
 
 
-def mend_essentials() -> None:
+def repair_essential_files() -> None:
     """Those that must be right before the server answers."""
     files.write_if_changed(settings.SECRET_FILE, settings.SECRET_KEY.encode())
     with suppress(Refused):  # with no spare either, it needs the user, and `doctor` says so
         kept_out.repair_list()
-    _mend_launchers()
+    _repair_launchers()
 
 
-def _mend_launchers() -> None:
+def _repair_launchers() -> None:
     """Sound ones are left alone, since `connect` may have pointed them at another installation."""
     if all(map(launchers.is_launcher_valid, launchers.LAUNCHER_NAMES)):
         launchers.write_agents_file()
@@ -49,8 +49,8 @@ def _mend_launchers() -> None:
         launchers.refresh_launchers()
 
 
-def mend_all() -> None:
+def repair_all_files() -> None:
     storage.make_folders()
-    mend_essentials()
+    repair_essential_files()
     for name in healing.repair_files():
         logger.warning("%s was damaged, and is written again", name)

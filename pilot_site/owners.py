@@ -20,25 +20,25 @@ FOLDER = "owners"
 
 
 @receiver(projects.checkout_found)
-def _welcome(checkout: Checkout, **signal: Any) -> None:
-    claim(checkout.project)
+def _reclaim_for_new_checkout(checkout: Checkout, **signal: Any) -> None:
+    reclaim_concepts(checkout.project)
 
 
-def review() -> None:
+def record_all_identities() -> None:
     """Signs change, and projects from before this file existed have none on record."""
     for project in Project.objects.all():
-        _record(project)
+        _record_identity(project)
 
 
-def claim(project: Project) -> None:
+def reclaim_concepts(project: Project) -> None:
     """Move the concepts that this project had under a former uid into its present folder."""
-    _record(project)
-    for folder in folders_left_by(project):
+    _record_identity(project)
+    for folder in former_concept_folders(project):
         with work.hold_lock(f"saving-{project.uid}"):
             joining.move_into_personal_bundle(folder, project)
 
 
-def folders_left_by(project: Project) -> list[Path]:
+def former_concept_folders(project: Project) -> list[Path]:
     parent = bundles.personal_root(project).parent
     if not parent.is_dir():
         return []
@@ -50,22 +50,22 @@ def folders_left_by(project: Project) -> list[Path]:
         uid = folder.name
         if uid in current:
             continue
-        if uid in former or signs & _recorded(uid):
+        if uid in former or signs & _recorded_identity(uid):
             left.append(folder)
     return left
 
 
-def _record(project: Project) -> None:
+def _record_identity(project: Project) -> None:
     signs = sorted(erasures.project_hashes(project))
-    files.write_if_changed(_path(project.uid), json.dumps(signs).encode())
+    files.write_if_changed(_identity_file(project.uid), json.dumps(signs).encode())
 
 
-def _recorded(uid: str) -> set[str]:
+def _recorded_identity(uid: str) -> set[str]:
     try:
-        return set(json.loads(_path(uid).read_bytes()))
+        return set(json.loads(_identity_file(uid).read_bytes()))
     except (OSError, ValueError, TypeError):
         return set()
 
 
-def _path(uid: str) -> Path:
+def _identity_file(uid: str) -> Path:
     return Path(settings.DATA_DIR, FOLDER, f"{uid}.json")

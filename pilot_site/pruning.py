@@ -12,7 +12,7 @@ from memories.removed_worktrees import before_prune
 
 
 @receiver(before_prune)
-def hand_over_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
+def reassign_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
     """A session that is still being read or distilled stays, since its paths start at its checkout."""
     finished = (
         Session.objects.filter(checkout=gone)
@@ -29,7 +29,7 @@ def hand_over_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
 
 
 @receiver(before_prune)
-def drop_concepts(gone: Checkout, **signal: Any) -> None:
+def drop_worktree_concepts(gone: Checkout, **signal: Any) -> None:
     """These rows are only the index's copies of files that went with the worktree."""
     concepts = Concept.objects.filter(checkout=gone)
     Change.record(gone.project_id, "concept", concepts.values_list("pk", flat=True))

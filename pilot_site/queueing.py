@@ -9,7 +9,7 @@ from huey.contrib.djhuey import HUEY
 from memories import files, work
 
 
-def make_anew() -> None:
+def recreate_queue() -> None:
     storage = HUEY.storage
     draft = settings.QUEUE_FILE.with_suffix(".new")
     draft.unlink(missing_ok=True)
@@ -22,7 +22,7 @@ def make_anew() -> None:
     work.forget_queued()
 
 
-def is_sound() -> bool:
+def is_queue_valid() -> bool:
     """Through a connection of its own: the workers' may still be on a deleted file, or answer from its cache."""
     if files.inode_number(settings.QUEUE_FILE) is None:
         return False

@@ -14,14 +14,14 @@ from pilot_site.erasing import scrubbing
 
 @receiver(signals.command_starting)
 def prepare_for_command(**kwargs: object) -> None:
-    storage.prepare()
-    running.replace_if_unfit()
+    storage.prepare_data_folder()
+    running.replace_stale_server()
 
 
 @receiver(signals.command_changed_history)
 def catch_up_after_command(**kwargs: object) -> None:
     """Finish erasures and renew the hooks' files. A running server is told, and its answer is not awaited."""
-    scrubbing.catch_up()
+    scrubbing.finish_erasures()
     context.save_openings()
     with suppress(OSError, ValueError):
         connection = server.send_request(str(settings.DATA_DIR), "POST", "/sweep", b"", timeout=1)

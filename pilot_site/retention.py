@@ -10,14 +10,14 @@ from memories.search import index
 from pilot_site.erasing import scrubbing
 
 
-def prune() -> None:
+def prune_expired_data() -> None:
     bounds.prune_history()
     recalls.prune_recalls()
     SessionStore.clear_expired()
     index.drop_orphaned_parts()
     for project in Project.objects.all():
         _prune_changes(project)
-    scrubbing.return_space()
+    scrubbing.vacuum_databases()
 
 
 def _prune_changes(project: Project) -> None:

@@ -18,10 +18,12 @@ from pilot_site.client import server as client
 
 STOP_SECONDS = 15
 POLL_SECONDS = 0.02
-ELSEWHERE = "Pilot's server runs on the other side of a container that shares this data folder. Stop it there."
+OTHER_CONTAINER_MESSAGE = (
+    "Pilot's server runs on the other side of a container that shares this data folder. Stop it there."
+)
 
 
-class Address(TypedDict):
+class ServerAddress(TypedDict):
     """What the server publishes in server.json."""
 
     url: str
@@ -33,43 +35,43 @@ class Address(TypedDict):
     fingerprint: NotRequired[str]
 
 
-def address() -> Address | None:
+def server_address() -> ServerAddress | None:
     try:
         found = client.read_address(str(settings.DATA_DIR))
     except (OSError, ValueError):
         return None
-    if not Address.__required_keys__ <= found.keys():
+    if not ServerAddress.__required_keys__ <= found.keys():
         return None
-    return cast(Address, found)
+    return cast(ServerAddress, found)
 
 
-def _is_elsewhere(server: Address) -> bool:
+def _is_in_other_container(server: ServerAddress) -> bool:
     """Whether its process id and its paths mean something else here. A server of 0.1.0 does not say."""
     return "pid_namespace" in server and server["pid_namespace"] != client.pid_namespace()
 
 
-def is_outdated(server: Address) -> bool:
+def is_server_outdated(server: ServerAddress) -> bool:
     """Whether it is an older release, or runs from this installation as that was before a pull."""
     if version_numbers(server["version"]) < version_numbers(__version__):
         return True
-    is_this_installation = server.get("source") == str(installation.ROOT) and not _is_elsewhere(server)
-    return is_this_installation and server.get("fingerprint") != installation.LOADED
+    is_this_installation = server.get("source") == str(installation.ROOT) and not _is_in_other_container(server)
+    return is_this_installation and server.get("fingerprint") != installation.LOADED_FINGERPRINT
 
 
-def replace_if_unfit() -> None:
+def replace_stale_server() -> None:
     """An outdated server cannot write to a history that has been migrated since. A hung one may hold its locks."""
-    server = address()
-    if server and (client.kill_if_hung(str(settings.DATA_DIR)) or is_outdated(server)):
+    server = server_address()
+    if server and (client.kill_if_hung(str(settings.DATA_DIR)) or is_server_outdated(server)):
         with suppress(OSError, ValueError):
-            start()
+            start_server()
 
 
-def start() -> str:
+def start_server() -> str:
     """Have a server of this version or a newer one running, and return its sign-in link."""
     data = str(settings.DATA_DIR)
-    server = address()
-    if server and is_outdated(server):
-        stop()
+    server = server_address()
+    if server and is_server_outdated(server):
+        stop_server()
     client.start_and_wait(data, by_hand=True)
     lending.send_credentials(data, dict(os.environ))
     started = client.read_address(data)
@@ -78,7 +80,7 @@ def start() -> str:
 
 def console_link(url: str, token: str) -> str:
     """Opened in a repository, the Console shows what its team has shared, with no other command first."""
-    link = access.link(url, token)
+    link = access.sign_in_link(url, token)
     try:
         checkout = incoming.register_shared_repositories(Path.cwd())
     except OSError:
@@ -88,10 +90,10 @@ def console_link(url: str, token: str) -> str:
     return link
 
 
-def stop() -> bool:
+def stop_server() -> bool:
     """Returns, once the server has gone, whether one ran."""
     began = time.monotonic()
-    process = _find(deadline=began + client.START_SECONDS)
+    process = _server_process(deadline=began + client.START_SECONDS)
     if not process:
         return False
     with suppress(psutil.NoSuchProcess):
@@ -103,13 +105,13 @@ def stop() -> bool:
     return True
 
 
-def _find(deadline: float) -> psutil.Process | None:
+def _server_process(deadline: float) -> psutil.Process | None:
     """A server that is still starting holds the lock, and has not published its process id yet."""
     while client.is_data_folder_locked(str(settings.DATA_DIR)):
-        server = address()
+        server = server_address()
         if server:
-            if _is_elsewhere(server):
-                raise Refused(ELSEWHERE)
+            if _is_in_other_container(server):
+                raise Refused(OTHER_CONTAINER_MESSAGE)
             with suppress(psutil.NoSuchProcess):
                 return psutil.Process(server["pid"])
         if time.monotonic() > deadline:

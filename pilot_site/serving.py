@@ -22,10 +22,10 @@ from memories import work
 from memories.errors import Refused
 from pilot_site import __version__, api_access, installation, mending, queueing, running, storage, tasks
 from pilot_site.agents import launchers
-from pilot_site.claim import Claim
+from pilot_site.claim import ServerLock
 from pilot_site.client import server
-from pilot_site.keeper import Keeper
-from pilot_site.running import Address
+from pilot_site.keeper import Watchdog
+from pilot_site.running import ServerAddress
 
 HOST = "127.0.0.1"
 PORT = 41780
@@ -39,7 +39,7 @@ YOUNG_OBJECTS = 20_000  # before a collection; at the usual 700, a search has se
 M_ARENA_MAX = -8  # from malloc.h
 
 logger = logging.getLogger(__name__)
-_giving_way = threading.Event()
+_restart_requested = threading.Event()
 
 
 class EmbeddedConsumer(Consumer):  # type: ignore[misc]
@@ -47,22 +47,22 @@ class EmbeddedConsumer(Consumer):  # type: ignore[misc]
         """Signals are the server's business."""
 
 
-def serve(port: int | None, announce: Callable[[str], None]) -> None:
+def run_server(port: int | None, announce: Callable[[str], None]) -> None:
     storage.make_folders()
-    claim = Claim()
+    claim = ServerLock()
     try:
-        storage.prepare()
-        mending.mend_essentials()
+        storage.prepare_data_folder()
+        mending.repair_essential_files()
         launchers.refresh_launchers()
         _limit_heap()
         _run(claim, _listen(port), announce)
     finally:
         claim.release()
-    if _giving_way.is_set():
+    if _restart_requested.is_set():
         server.spawn_server(str(settings.DATA_DIR))
 
 
-def _run(claim: Claim, listener: socket.socket, announce: Callable[[str], None]) -> None:
+def _run(claim: ServerLock, listener: socket.socket, announce: Callable[[str], None]) -> None:
     _, port = listener.getsockname()
     url = f"http://{HOST}:{port}"
     web = _web_server(listener)
@@ -70,7 +70,7 @@ def _run(claim: Claim, listener: socket.socket, announce: Callable[[str], None])
     gc.freeze()  # or each full collection walks all of Django, in the middle of some search
     gc.set_threshold(YOUNG_OBJECTS)
     consumer = _start_workers()
-    keeper = Keeper(claim)
+    keeper = Watchdog(claim)
     keeper.start()
     _stop_on_signals()
     try:
@@ -90,15 +90,15 @@ def _run(claim: Claim, listener: socket.socket, announce: Callable[[str], None])
             context.save_openings()
 
 
-def _own_address(url: str) -> Address:
-    return Address(
+def _own_address(url: str) -> ServerAddress:
+    return ServerAddress(
         url=url,
         token=api_access.TOKEN,
         pid=os.getpid(),
         pid_namespace=server.pid_namespace(),
         version=__version__,
         source=str(installation.ROOT),
-        fingerprint=installation.LOADED,
+        fingerprint=installation.LOADED_FINGERPRINT,
     )
 
 
@@ -130,13 +130,13 @@ def _web_server(listener: socket.socket) -> BaseWSGIServer | MultiSocketServer:
 def _stop_on_signals() -> None:
     """As Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(tasks.GIVE_WAY, _give_way)
+    signal.signal(tasks.RESTART_SIGNAL, _request_restart)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 
-def _give_way(*received: object) -> None:
-    _giving_way.set()
+def _request_restart(*received: object) -> None:
+    _restart_requested.set()
     raise KeyboardInterrupt
 
 
@@ -153,11 +153,11 @@ def _limit_heap() -> None:
 
 
 def _start_workers() -> EmbeddedConsumer:
-    queueing.make_anew()
+    queueing.recreate_queue()
     HUEY.pre_execute()(work.before_task)
     autodiscover_modules("tasks")
     work.serving.set()
-    tasks.look_for_work(everywhere=True)
+    tasks.queue_due_work(everywhere=True)
     consumer = EmbeddedConsumer(HUEY, workers=WORKERS, worker_type="thread", max_delay=1, backoff=1.5)
     consumer.start()
     return consumer

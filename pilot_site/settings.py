@@ -1,4 +1,4 @@
-"""Loading this module writes nothing; `pilot_site.storage.prepare` makes the data folder."""
+"""Loading this module writes nothing; `pilot_site.storage.prepare_data_folder` makes the data folder."""
 
 import hashlib
 import os
@@ -70,10 +70,10 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "pilot_site.access.guard",
+    "pilot_site.access.guard_requests",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "pilot_site.api_access.errors_as_json",
+    "pilot_site.api_access.api_errors_as_json",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",

@@ -18,7 +18,7 @@ from memories.text import iso
 from pilot_site import __version__, backup_files, health, running
 from pilot_site.agents import connecting
 
-FALLBACK = "Pilot uses such a model only where no cheaper one is enabled."
+COSTLY_MODEL_NOTE = "Pilot uses such a model only where no cheaper one is enabled."
 SPEND_DAYS = 14
 MAX_MOVED_FOLDERS = 5
 MAX_NAMED_TRANSCRIPTS = 20
@@ -103,10 +103,10 @@ class Report(TypedDict):
     needs_attention: list[str]
 
 
-def report() -> Report:
+def build_report() -> Report:
     done, total = vectors.vector_counts()
     model_obstacle = embedding.why_model_unavailable()
-    verdict = health.assess()
+    verdict = health.assess_health()
     summary = verdict.summary()
     skipped = _skipped_lines()
     return Report(
@@ -114,7 +114,7 @@ def report() -> Report:
         level=summary.level.value,
         headline=summary.headline,
         explanation=summary.explanation,
-        server=_server(),
+        server=_server_report(),
         projects=Project.objects.count(),
         memories=Memory.objects.filter(status=Memory.Status.ACTIVE).count(),
         pending_evidence=synthesis.pending_evidence().count(),
@@ -139,18 +139,18 @@ def report() -> Report:
         semantic_search=not model_obstacle,
         semantic_search_reason=model_obstacle,
         vectors=Vectors(done=done, total=total),
-        providers=list(map(_provider, verdict.defaults)),
-        accounts=list(map(_provider, verdict.accounts)),
+        providers=list(map(_provider_report, verdict.defaults)),
+        accounts=list(map(_provider_report, verdict.accounts)),
         kept_out=[entry.folder for entry in kept_out.current_exclusions()],
         moved_folders=_moved_folders(),
-        agents=_agents(),
+        agents=_agent_reports(),
         last_backup=_last_backup(),
         needs_attention=verdict.faults,
     )
 
 
-def _server() -> ServerReport | None:
-    server = running.address()
+def _server_report() -> ServerReport | None:
+    server = running.server_address()
     if not server:
         return None
     try:
@@ -183,7 +183,7 @@ def _moved_folders() -> list[str]:
     return messages[:MAX_MOVED_FOLDERS]
 
 
-def _agents() -> list[AgentReport]:
+def _agent_reports() -> list[AgentReport]:
     """Those that Pilot can connect, then any other that has used the API."""
     live = Session.objects.filter(imported=False)
     heard = dict(live.values_list("agent").annotate(last=Max("heard_at")))
@@ -198,14 +198,14 @@ def _agents() -> list[AgentReport]:
 
 
 def _last_backup() -> str | None:
-    backups = backup_files.known()
+    backups = backup_files.all_backups()
     if not backups:
         return None
     timestamp = backup_files.written_at(backups[-1])
     return iso(datetime.fromtimestamp(timestamp, UTC))
 
 
-def _provider(standing: ConditionReport) -> ProviderReport:
+def _provider_report(standing: ConditionReport) -> ProviderReport:
     provider = standing.provider
     return ProviderReport(
         name=provider.agent,
@@ -231,9 +231,9 @@ def _iso_or_none(moment: datetime | None) -> str | None:
 def cost_warning(provider: Provider) -> str:
     if not provider.model or interface.CLIS[provider.agent].is_low_cost(provider.model):
         return ""
-    return f"It distils with {provider.model}, which is not a low-cost model as far as Pilot knows. {FALLBACK}"
+    return f"It distils with {provider.model}, which is not a low-cost model as far as Pilot knows. {COSTLY_MODEL_NOTE}"
 
 
 def needs_attention() -> list[str]:
     """Only what will not mend itself."""
-    return health.assess().faults
+    return health.assess_health().faults

@@ -21,7 +21,7 @@ from pilot_site import backup_files, logs
 FULL_DISK_BYTES = 1 << 20  # with less than this free, it counts as full
 FOLDERS = ("spool", "logs", "locks", "backups")
 IRREPLACEABLE_APPS = ("memories", "capture")  # the rows of `knowledge` are copies of files
-FOR_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+GROUP_AND_OTHER_BITS = stat.S_IRWXG | stat.S_IRWXO
 
 
 def make_folders() -> None:
@@ -29,51 +29,53 @@ def make_folders() -> None:
     try:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         mode = data.stat().st_mode
-        if mode & FOR_OTHERS:
+        if mode & GROUP_AND_OTHER_BITS:
             data.chmod(mode & stat.S_IRWXU)
         for name in FOLDERS:
             (data / name).mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise Refused(f"The data folder {data} cannot be used: {error.strerror}.") from error
-    logs.start()
+    logs.start_logging()
 
 
-def is_lost() -> bool:
+def is_history_lost() -> bool:
     """Whether there was a history, to judge by the backups, and is none now."""
     history: Path = settings.HISTORY_FILE
     if history.exists() and history.stat().st_size:
         return False
-    return bool(backup_files.kept())
+    return bool(backup_files.local_backups())
 
 
-def prepare() -> None:
-    with opening():
-        migrate()
+def prepare_data_folder() -> None:
+    with opening_history():
+        migrate_history()
 
 
 @contextmanager
-def opening() -> Iterator[None]:
+def opening_history() -> Iterator[None]:
     """Around the first use of the history. One that is lost or damaged is refused, with the remedy."""
     make_folders()
     try:
-        if is_lost():
+        if is_history_lost():
             raise sqlite3.DatabaseError("it is missing or empty, although there are backups")
         yield
     except (DatabaseError, sqlite3.DatabaseError) as error:
         if is_disk_full():
             raise Refused(full_disk_message()) from error
-        raise Refused(f"The history in {settings.HISTORY_FILE} cannot be opened: {error}. {remedy()}") from error
+        raise Refused(
+            f"The history in {settings.HISTORY_FILE} cannot be opened: {error}. {damaged_history_remedy()}"
+        ) from error
 
 
-def remedy() -> str:
-    backups = backup_files.kept()
+def damaged_history_remedy() -> str:
+    backups = backup_files.local_backups()
     restore = "restore a backup"
     if backups:
         restore = f"run `pilot-memory restore {backups[-1]}`"
     return f"It was left as it is. If it is damaged: stop Pilot, move history.sqlite3* aside, and {restore}."
 
 
-def is_newer(executor: MigrationExecutor) -> bool:
+def has_unknown_migrations(executor: MigrationExecutor) -> bool:
     """Whether a later Pilot has migrated this database."""
     loader = executor.loader
     for app, name in loader.applied_migrations:
@@ -82,26 +84,26 @@ def is_newer(executor: MigrationExecutor) -> bool:
     return False
 
 
-def migrate() -> None:
-    with migrating() as is_due:
+def migrate_history() -> None:
+    with migrating_history() as is_due:
         if is_due:
             call_command(DjangoMigrate(), verbosity=0, skip_checks=True)
 
 
 @contextmanager
-def migrating() -> Iterator[bool]:
+def migrating_history() -> Iterator[bool]:
     """One process at a time. Yields whether any migration is due, and has then backed the history up."""
-    unfinished = backup_files.folder() / "migrating"
+    unfinished = backup_files.backups_folder() / "migrating"
     with work.hold_lock("migrate"):
         _create_private_file()
         executor = MigrationExecutor(connection)
-        if is_newer(executor):
+        if has_unknown_migrations(executor):
             raise Refused(f"{settings.HISTORY_FILE} was written by a newer Pilot. Upgrade this one.")
         latest = executor.loader.graph.leaf_nodes()
         is_due = bool(executor.migration_plan(latest))
         if is_due and _has_tables(executor):
             # An upgrade that was interrupted must not rotate away the backup from before it began.
-            backup_files.automatic("during-migration" if unfinished.exists() else "before-migration")
+            backup_files.create_automatic_backup("during-migration" if unfinished.exists() else "before-migration")
             unfinished.touch(mode=0o600)
         yield is_due
         unfinished.unlink(missing_ok=True)

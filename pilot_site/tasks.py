@@ -28,55 +28,55 @@ from pilot_site.erasing import scrubbing
 
 BACKUP_SECONDS = 24 * 3600
 ACTIVE_MINUTES = 30  # waiting lines are tried each minute while a project is in use, and otherwise this often
-RIDE_SECONDS = (15, 30, 45)
+EXPORT_RETRY_SECONDS = (15, 30, 45)
 WORKING_DAY_SECONDS = 8 * 3600
 FROM_THE_START = 0  # as the id of a change
-GIVE_WAY = signal.SIGUSR1  # the server stops, as on SIGTERM, and then starts its successor
+RESTART_SIGNAL = signal.SIGUSR1  # the server stops, as on SIGTERM, and then starts its successor
 
 
 @dataclass
-class SoFar:
+class SweepState:
     sweeps: int = 0
     last_change: int | None = None  # the newest that work has been queued for
 
 
-_so_far = SoFar()
+_state = SweepState()
 
 
 @caches.on_clear
-def _start_over() -> None:
-    _so_far.sweeps = 0
-    _so_far.last_change = None
+def _reset_state() -> None:
+    _state.sweeps = 0
+    _state.last_change = None
 
 
 @db_periodic_task(crontab())
 def sweep() -> None:
     if is_outdated():
-        os.kill(os.getpid(), GIVE_WAY)
+        os.kill(os.getpid(), RESTART_SIGNAL)
         return
-    minutes = _so_far.sweeps
-    _so_far.sweeps += 1
+    minutes = _state.sweeps
+    _state.sweeps += 1
     if minutes:  # the first sweep comes as the server starts, and has just looked for work
         work.forget_queued()
-        work.queue_task(mend_files)
+        work.queue_task(repair_files)
         work.queue_task(finish_erasures)
-        look_for_work(everywhere=minutes % ACTIVE_MINUTES == 0)
+        queue_due_work(everywhere=minutes % ACTIVE_MINUTES == 0)
         bounds.age_waiting_evidence()
         recalls.store_logged_entries()
     if _is_backup_due():
-        retention.prune()
-        backup_files.automatic("daily")
+        retention.prune_expired_data()
+        backup_files.create_automatic_backup("daily")
 
 
 def is_outdated() -> bool:
     """Whether other code has been installed or pulled in place of what is running."""
-    return installation.has_changed()
+    return installation.has_source_changed()
 
 
 def _is_backup_due() -> bool:
-    if not _so_far.last_change:  # nothing has ever been stored
+    if not _state.last_change:  # nothing has ever been stored
         return False
-    backups = backup_files.kept("daily")
+    backups = backup_files.local_backups("daily")
     if not backups:
         return True
     age = time.time() - backup_files.written_at(backups[-1])
@@ -85,11 +85,11 @@ def _is_backup_due() -> bool:
 
 def fill_new_queue() -> None:
     """The work for earlier changes may have been waiting in the queue that was lost."""
-    _so_far.last_change = None
-    look_for_work(everywhere=True)
+    _state.last_change = None
+    queue_due_work(everywhere=True)
 
 
-def look_for_work(everywhere: bool) -> None:
+def queue_due_work(everywhere: bool) -> None:
     work.queue_task(capture_tasks.read_transcripts)
     if everywhere:
         work.queue_task(review_projects)
@@ -105,15 +105,15 @@ def look_for_work(everywhere: bool) -> None:
 
 def _follow_changes(everywhere: bool) -> None:
     latest = Change.objects.aggregate(latest=Max("pk", default=0))["latest"]
-    if latest == _so_far.last_change:
+    if latest == _state.last_change:
         return
-    since = _so_far.last_change or FROM_THE_START
+    since = _state.last_change or FROM_THE_START
     if everywhere or latest < since:
         since = FROM_THE_START
     work.queue_task(update_index)
-    work.queue_task(save_openings, since)
-    work.queue_task(bound_history)
-    _so_far.last_change = latest
+    work.queue_task(save_start_hints, since)
+    work.queue_task(enforce_history_size)
+    _state.last_change = latest
 
 
 def _follow_unmerged_work() -> None:
@@ -129,7 +129,7 @@ def _export(project: Project, even_if_idle: bool) -> None:
     elif _is_in_use(project):
         work.queue_task(tasks.write_shared_lines, project.pk)
         if due.has_ready_lines(project):  # an edit and its commit can be less than a minute apart
-            for delay in RIDE_SECONDS:
+            for delay in EXPORT_RETRY_SECONDS:
                 work.queue_task(tasks.write_shared_lines, project.pk, delay=delay)
 
 
@@ -150,19 +150,19 @@ def review_projects() -> None:
     with work.hold_lock("review", timeout=0) as mine:
         if mine:
             projects.review_checkouts()
-            owners.review()
+            owners.record_all_identities()
             with work.hold_lock("reading"):  # a reader would write to the project that a session has left
                 placing.place_waiting_history()
 
 
 @db_task()
-def mend_files() -> None:
-    mending.mend_all()
+def repair_files() -> None:
+    mending.repair_all_files()
 
 
 @db_task()
 def finish_erasures() -> None:
-    scrubbing.catch_up()
+    scrubbing.finish_erasures()
 
 
 @receiver(private_turns.private_evidence_erased)
@@ -171,10 +171,10 @@ def _finish_erasures_soon(**signal: Any) -> None:
 
 
 @db_task()
-def save_openings(since: int = FROM_THE_START) -> None:
+def save_start_hints(since: int = FROM_THE_START) -> None:
     context.save_openings(since)
 
 
 @db_task()
-def bound_history() -> None:
+def enforce_history_size() -> None:
     bounds.enforce_history_size()

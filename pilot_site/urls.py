@@ -9,7 +9,7 @@ from pilot_site.console import erase_pages, memory_list, session_pages, status_p
 
 urlpatterns = [
     path("api/v1/", api.urls),  # first, since hooks wait for it
-    path("", memory_list.memories, name="memories"),
+    path("", memory_list.memory_list, name="memories"),
     re_path(r"^memories/(?P<id>0[0-9]{7,})/$", session_pages.evidence_detail),  # a short uid, whose zero counts
     path("", include("memories.urls")),
     path("", include("capture.urls")),  # after those, since it takes the other ids below memories/
@@ -17,8 +17,8 @@ urlpatterns = [
     path("evidence/<str:id>/erase/", erase_pages.erase_evidence, name="erase_evidence"),
     path("sessions/<str:id>/erase/", erase_pages.erase_session, name="erase_session"),
     path("projects/<int:id>/erase/", erase_pages.erase_project, name="erase_project"),
-    path("status/", status_page.status, name="status"),
-    path("status/retry/", status_page.retry, name="retry"),
+    path("status/", status_page.show_status, name="status"),
+    path("status/retry/", status_page.retry_synthesis, name="retry"),
     path("sign-in/", access.sign_in),
     path("sign-out/", LogoutView.as_view(next_page="memories"), name="sign_out"),
     path("admin/login/", RedirectView.as_view(pattern_name="admin:index")),  # Django's own is open to anyone

@@ -133,7 +133,7 @@ class Pilot(Machine):
 
     def browser(self):
         client = Client(headers={"Host": "127.0.0.1"})
-        client.get(access.link("", api_access.TOKEN))
+        client.get(access.sign_in_link("", api_access.TOKEN))
         return client
 
     def files_holding(self, text):
@@ -144,7 +144,7 @@ class Pilot(Machine):
 
 @pytest.fixture(scope="session")
 def empty_history():
-    storage.prepare()
+    storage.prepare_data_folder()
     connection.close()
     return Path(shutil.move(BASE / "machine/data", BASE / "empty"))
 
@@ -187,7 +187,7 @@ class Queue:
 @pytest.fixture
 def queue(pilot):
     """This process behaves as the server does: long work is queued, and done when the test says."""
-    queueing.make_anew()
+    queueing.recreate_queue()
     work.serving.set()
     yield Queue()
     work.serving.clear()

@@ -184,7 +184,7 @@ def test_the_bound_on_the_history_returns_space_and_keeps_excerpts(pilot, shop, 
     pilot.cli("flush")
     before = size()
     monkeypatch.setattr(bounds, "HISTORY_BYTES", 1)
-    retention.prune()
+    retention.prune_expired_data()
     assert not Evidence.objects.exists() and size() < before / 2
     [source] = pilot.json("show", 1000001)["sources"]
     assert source["excerpt"] == "LESSON cents" and "id" not in source
@@ -206,7 +206,7 @@ def test_a_backup_holds_the_history_with_its_ids(pilot, shop, other):
 def test_any_command_makes_a_backup_before_it_migrates(pilot):
     pilot.cli("migrate", "knowledge", "zero")
     pilot.cli("status")
-    [backup] = backup_files.kept("before-migration")
+    [backup] = backup_files.local_backups("before-migration")
     assert zipfile.is_zipfile(backup)
 
 

@@ -25,7 +25,7 @@ def call(pilot, monkeypatch):
 
     def run(name, arguments=None, cwd=pilot.home, meta=None, **named):
         params = {"name": name, "arguments": arguments, "_meta": (meta or {}) | named}
-        answer = bridge.answer(tools.Api(str(pilot.data), "claude", str(cwd)), "tools/call", params)
+        answer = bridge.answer_request(tools.Api(str(pilot.data), "claude", str(cwd)), "tools/call", params)
         return answer["result"]["content"][0]["text"]
 
     launchers.write_agents_file()

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from mcp import Client, StdioServerParameters
 
-from pilot_site.client import bridge, tools
+from pilot_site.client import bridge, server, tools
 from tests.agents.stand_in import StandIn, client_command
 from tests.machine import eventually
 
@@ -135,8 +135,8 @@ def test_a_call_that_fails_unexpectedly_is_answered_with_an_error(session, stand
 @pytest.mark.parametrize("content", ["", '{"url": "http://12'])
 def test_a_call_waits_for_a_damaged_address_to_be_rewritten(pilot, stand_in, api, monkeypatch, content):
     (pilot.data / "server.json").write_text(content)
-    monkeypatch.setattr(tools.server.time, "sleep", lambda seconds: stand_in.write_address())
-    result = bridge.answer(api, "tools/call", SEARCH)["result"]
+    monkeypatch.setattr(server.time, "sleep", lambda seconds: stand_in.write_address())
+    result = bridge.answer_request(api, "tools/call", SEARCH)["result"]
     assert result == {"content": [{"type": "text", "text": "No results."}], "isError": False}
 
 
@@ -167,20 +167,20 @@ def test_opening_lends_the_environment(session, stand_in, method):
     [("2024-11-05", "2024-11-05"), ("2026-07-28", "2025-11-25"), ("2099-01-01", "2025-11-25"), ([], "2025-11-25")],
 )
 def test_a_handshake_agrees_on_the_offered_version_or_the_newest(api, offered, agreed):
-    result = bridge.answer(api, "initialize", {"protocolVersion": offered})["result"]
+    result = bridge.answer_request(api, "initialize", {"protocolVersion": offered})["result"]
     assert result["protocolVersion"] == agreed
 
 
 def test_a_request_in_an_unknown_version_is_told_the_supported_ones(api):
-    error = bridge.answer(api, "tools/list", {"_meta": {bridge.VERSION_KEY: "2099-01-01"}})["error"]
+    error = bridge.answer_request(api, "tools/list", {"_meta": {bridge.VERSION_KEY: "2099-01-01"}})["error"]
     assert error["code"] == -32022
     assert error["data"]["requested"] == "2099-01-01"
     assert "2026-07-28" in error["data"]["supported"]
 
 
 def test_only_a_stateless_client_gets_the_new_fields(api):
-    assert bridge.answer(api, "tools/list", {})["result"].keys() == {"tools"}
-    assert bridge.answer(api, "tools/list", STATELESS)["result"]["resultType"] == "complete"
+    assert bridge.answer_request(api, "tools/list", {})["result"].keys() == {"tools"}
+    assert bridge.answer_request(api, "tools/list", STATELESS)["result"]["resultType"] == "complete"
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_only_a_stateless_client_gets_the_new_fields(api):
     ],
 )
 def test_tools_say_what_they_can_do(api, hint, names):
-    listed = bridge.answer(api, "tools/list", {})["result"]["tools"]
+    listed = bridge.answer_request(api, "tools/list", {})["result"]["tools"]
     assert {tool["name"] for tool in listed if tool["annotations"][hint]} == names
 
 

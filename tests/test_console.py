@@ -23,7 +23,7 @@ def console(pilot):
 
 @pytest.fixture
 def demo_data(pilot):
-    demo.fill(pilot.folder / "shop")
+    demo.create_sample_project(pilot.folder / "shop")
 
 
 def text(response, status=200):
@@ -161,14 +161,14 @@ def test_the_server_counts_a_small_project_at_once(console, outdated_summary, qu
 
 
 def test_the_server_counts_a_large_project_in_the_background(console, outdated_summary, queue, monkeypatch):
-    monkeypatch.setattr(summaries, "LARGE", 0)
+    monkeypatch.setattr(summaries, "LARGE_PROJECT_MEMORIES", 0)
     assert shown_count(console) == 1
     queue.drain()
     assert shown_count(console) == 2
 
 
 def test_without_a_queue_a_large_project_is_counted_at_once(console, outdated_summary, monkeypatch):
-    monkeypatch.setattr(summaries, "LARGE", 0)
+    monkeypatch.setattr(summaries, "LARGE_PROJECT_MEMORIES", 0)
     assert shown_count(console) == 2
 
 

@@ -142,7 +142,7 @@ def stranger():
 
 
 def sign_in(client):
-    return client.get(access.link("", api_access.TOKEN))
+    return client.get(access.sign_in_link("", api_access.TOKEN))
 
 
 def test_signing_in_from_a_bookmark_lands_on_that_page(stranger):

@@ -34,9 +34,9 @@ def test_rewriting_the_record_of_migrations_is_refused(pilot, options):
 
 def test_migrating_forwards_makes_a_backup_first(pilot):
     pilot.cli("migrate", "knowledge", "zero")
-    assert not backup_files.kept()
+    assert not backup_files.local_backups()
     pilot.cli("migrate")
-    assert len(backup_files.kept("before-migration")) == 1
+    assert len(backup_files.local_backups("before-migration")) == 1
 
 
 @pytest.mark.parametrize("command", ["migrate", "status"])
@@ -46,7 +46,7 @@ def test_a_history_from_a_newer_pilot_is_refused(pilot, from_the_future, command
 
 
 def test_a_backup_from_a_newer_pilot_is_refused(pilot, from_the_future):
-    backup = backup_files.create(pilot.home / "newer.zip")
+    backup = backup_files.create_backup(pilot.home / "newer.zip")
     MigrationRecorder.Migration.objects.filter(name="9999_from_the_future").delete()
     with pytest.raises(CommandError, match="made by a newer Pilot"):
         pilot.cli("restore", backup)
@@ -55,8 +55,8 @@ def test_a_backup_from_a_newer_pilot_is_refused(pilot, from_the_future):
 def test_loading_rows_over_others_makes_a_backup_first(pilot, cents):
     project = {"model": "memories.project", "pk": 1, "fields": {"name": "overwritten"}}
     pilot.cli("loaddata", pilot.write("rows.json", json.dumps([project])))
-    [backup] = backup_files.kept("before-loaddata")
-    assert backup_files.examine(backup, lambda db: ("shop",) in db.execute("SELECT name FROM memories_project"))
+    [backup] = backup_files.local_backups("before-loaddata")
+    assert backup_files.may_contain(backup, lambda db: ("shop",) in db.execute("SELECT name FROM memories_project"))
 
 
 def test_an_export_does_not_replace_the_history(pilot, shop, cents):

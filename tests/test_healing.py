@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from pilot_site import doctor
-from pilot_site.claim import Claim
+from pilot_site.claim import ServerLock
 from tests.machine import claude_lines, eventually
 
 pytestmark = pytest.mark.slow
@@ -116,7 +116,7 @@ def test_doctor_reports_what_the_server_cannot_put_back(pilot, server):
 
 
 def test_doctor_finds_no_fault_with_a_server_that_is_stopping(pilot, monkeypatch):
-    claim = Claim()  # it has withdrawn its address, and still holds the lock
+    claim = ServerLock()  # it has withdrawn its address, and still holds the lock
     wait_for = doctor._wait_for
 
     def end_meanwhile(condition):
@@ -124,7 +124,7 @@ def test_doctor_finds_no_fault_with_a_server_that_is_stopping(pilot, monkeypatch
         return wait_for(condition)
 
     monkeypatch.setattr(doctor, "_wait_for", end_meanwhile)
-    server = next(check for check in doctor.examine() if check.name == "Server")
+    server = next(check for check in doctor.run_checks() if check.name == "Server")
     assert server.level == doctor.OK
 
 

@@ -20,7 +20,7 @@ def test_distilled_evidence_stays_searchable(pilot, shop):
     pilot.provider("claude")
     pilot.tell(shop, "Implement partial refunds")
     pilot.cli("flush")
-    retention.prune()
+    retention.prune_expired_data()
     [row] = pilot.search(shop, "refunds")
     assert (row["status"], row["session"], row["session_id"], row["branch"]) == ("done", "s1", "s1", "main")
 
@@ -128,7 +128,7 @@ def pruned(pilot, shop, monkeypatch):
     pilot.post(shop, ("command", "$ build older " + "x" * 30), ("command", "$ build newer"))
     pilot.cli("flush")
     monkeypatch.setattr(bounds, "HISTORY_BYTES", 100)
-    retention.prune()
+    retention.prune_expired_data()
 
 
 def test_at_the_bound_old_tool_output_goes_first(pilot, shop, pruned):

@@ -36,6 +36,6 @@ def test_a_second_try_through_the_api_does_too(pilot, shop, interrupted):
 
 def test_the_server_finishes_it_unasked(pilot, interrupted, queue):
     with patch("memories.tasks.fetch_model"):
-        tasks.look_for_work(everywhere=True)
+        tasks.queue_due_work(everywhere=True)
     queue.drain()
     assert not pilot.files_holding("zanzibar")

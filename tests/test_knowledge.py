@@ -217,7 +217,7 @@ def do_routine_work(pilot, shop):
     pilot.cli("share", "on", "--project", shop)
     pilot.cli("export_memories", "x.jsonl", "--project", shop)
     pilot.cli("import_memories", "x.jsonl", "--project", shop)
-    retention.prune()
+    retention.prune_expired_data()
     pilot.context(shop, prompt="what about zebra stripes here")
     console = pilot.browser()
     for page in ("/", "/?q=zebra", "/status/"):

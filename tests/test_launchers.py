@@ -51,20 +51,20 @@ def other_python(pilot, launcher):
 
 def test_a_running_server_leaves_a_launcher_of_another_installation(launcher, other_python):
     connected = launcher.read_text()
-    tasks.mend_files.call_local()
+    tasks.repair_files.call_local()
     assert launcher.read_text() == connected
 
 
 def test_a_running_server_takes_over_from_an_installation_that_is_gone(launcher, other_python):
     other_python.unlink()
-    tasks.mend_files.call_local()
+    tasks.repair_files.call_local()
     assert f"exec {shlex.quote(sys.executable)}" in launcher.read_text()
 
 
 def test_a_running_server_mends_a_launcher_that_lost_its_last_lines(launcher):
     whole = launcher.read_text()
     launcher.write_text(whole[: whole.index("-m pilot_site")])
-    tasks.mend_files.call_local()
+    tasks.repair_files.call_local()
     assert launcher.read_text() == whole
 
 

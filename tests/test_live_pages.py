@@ -23,7 +23,7 @@ def address(pilot, shop):
 def page(address, browser):
     with browser.new_context(base_url=address["url"]) as context:
         page = context.new_page()
-        page.goto(access.link(address["url"], address["token"]))
+        page.goto(access.sign_in_link(address["url"], address["token"]))
         yield page
 
 

@@ -4,7 +4,7 @@ import re
 
 from django.core.management import load_command_class
 
-from pilot_site.cli import overview
+from pilot_site.cli import command_overview
 from tests.machine import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -30,7 +30,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def test_every_command_is_in_the_reference_with_its_flags():
     rows = (ROOT / "docs/commands.md").read_text().splitlines()
     missing = []
-    for name in re.findall(r"^  (\w+)", overview(), re.MULTILINE):
+    for name in re.findall(r"^  (\w+)", command_overview(), re.MULTILINE):
         command = load_command_class("pilot_site", name)
         described = " ".join(row for row in rows if re.search(rf"`{name}\b", row))
         usage = command.create_parser("pilot-memory", name).format_usage()

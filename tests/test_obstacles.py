@@ -15,7 +15,7 @@ def agents(pilot):
 
 
 def faults():
-    return [check for check in doctor.examine() if check.level == doctor.FAULT]
+    return [check for check in doctor.run_checks() if check.level == doctor.FAULT]
 
 
 @pytest.mark.parametrize(

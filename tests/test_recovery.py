@@ -27,7 +27,7 @@ def backup(pilot, shop):
     pilot.save(shop, "Cents")
     put(pilot, shop, "old", "first draft")
     pilot.cli("backup")
-    return backup_files.kept()[-1]
+    return backup_files.local_backups()[-1]
 
 
 @pytest.fixture
@@ -137,7 +137,7 @@ def recover(pilot, begin_anew):
         pilot.cli("backup")
         begin_anew()
         meanwhile()
-        pilot.cli("restore", backup_files.kept()[-1])
+        pilot.cli("restore", backup_files.local_backups()[-1])
 
     return run
 

@@ -20,7 +20,7 @@ def test_a_shared_line_is_redacted_again(pilot, shop):
 
 
 def test_the_log_is_redacted(pilot):
-    logs.start()
+    logs.start_logging()
     logging.getLogger("capture").warning("Could not read %s", SECRET)
     assert (pilot.data / "logs/pilot.log").read_text().endswith("Could not read [REDACTED]\n")
 

@@ -12,7 +12,7 @@ from mcp import Client as McpClient
 from mcp import StdioServerParameters
 
 from pilot_site import __version__, installation, running, tasks
-from pilot_site.claim import Claim
+from pilot_site.claim import ServerLock
 from tests.machine import ROOT, claude_lines, eventually
 
 
@@ -184,8 +184,8 @@ def test_a_server_that_gives_way_after_a_pull_starts_its_successor(pilot, checko
     run_from(checkout, "start")
     first = pilot.address()["pid"]
     (checkout / "templates/404.html").write_text("Pulled")
-    os.kill(first, tasks.GIVE_WAY)  # as its sweep does
-    assert eventually(lambda: (running.address() or {}).get("pid", first) != first)
+    os.kill(first, tasks.RESTART_SIGNAL)  # as its sweep does
+    assert eventually(lambda: (running.server_address() or {}).get("pid", first) != first)
 
 
 @pytest.mark.slow
@@ -201,8 +201,8 @@ class TestAServerInAContainerThatSharesTheDataFolder:
     def bystander(self, pilot):
         """The process that has the server's id on this side."""
         with subprocess.Popen(["sleep", "60"]) as process:
-            claim = Claim()
-            address = running.Address(
+            claim = ServerLock()
+            address = running.ServerAddress(
                 url="http://127.0.0.1:0",
                 token="token",
                 pid=process.pid,
@@ -222,7 +222,7 @@ class TestAServerInAContainerThatSharesTheDataFolder:
         assert "Stop it there" in done.stderr
 
     def test_it_is_not_outdated_for_having_other_files_at_the_same_path(self, bystander):
-        assert not running.is_outdated(running.address())
+        assert not running.is_server_outdated(running.server_address())
 
 
 def test_the_bridge_works_with_the_sdk_client_and_a_stripped_environment(pilot, shop):

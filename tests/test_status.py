@@ -199,7 +199,7 @@ def test_an_empty_week_says_so(pilot, shop):
 
 
 def test_the_demo_shows_a_week_a_rule_and_a_trap_as_sample_data(pilot):
-    demo.fill(pilot.folder / "sample")
+    demo.create_sample_project(pilot.folder / "sample")
     browser = pilot.browser()
     home = words(browser.get("/"))
     for part in (

@@ -17,7 +17,7 @@ from memories.models import Counter, Project, Recall
 from pilot_site import backup_files, installation
 from pilot_site import tasks as pilot_site_tasks
 from pilot_site.client import hook
-from pilot_site.keeper import Keeper
+from pilot_site.keeper import Watchdog
 from tests.machine import claude_lines
 
 DAY = 24 * 3600
@@ -34,7 +34,7 @@ def minute(queue, monkeypatch):
         queue.drain()
         return queued
 
-    pilot_site_tasks.look_for_work(everywhere=True)
+    pilot_site_tasks.queue_due_work(everywhere=True)
     sweep()
     return sweep
 
@@ -65,9 +65,9 @@ def test_a_task_that_the_queue_lost_is_queued_again(minute):
 
 def test_a_new_queue_gets_the_work_for_changes_that_the_damaged_one_had(pilot, shop, queue, minute):
     pilot.save(shop, "Cents")
-    pilot_site_tasks.look_for_work(everywhere=False)
+    pilot_site_tasks.queue_due_work(everywhere=False)
     (pilot.data / "queue.sqlite3").unlink()
-    Keeper(Mock())._keep_queue()
+    Watchdog(Mock())._keep_queue()
     assert "save_openings" in queue.waiting()
 
 
@@ -109,7 +109,7 @@ def test_old_recalls_are_pruned_with_the_daily_backup(pilot, shop, minute):
 
 def test_an_empty_history_is_not_backed_up(minute):
     minute()
-    assert backup_files.kept() == []
+    assert backup_files.local_backups() == []
 
 
 @pytest.mark.parametrize(("age", "backups"), [(DAY - 60, 1), (DAY + 60, 2), (-2 * DAY, 2)])
@@ -119,7 +119,7 @@ def test_a_backup_is_made_once_a_day_even_after_the_clock_was_put_back(pilot, sh
     last.touch()
     make_old(last, age)
     minute()
-    assert len(backup_files.kept("daily")) == backups
+    assert len(backup_files.local_backups("daily")) == backups
 
 
 def test_only_the_newest_daily_backups_are_kept(pilot, shop, minute):
@@ -129,7 +129,7 @@ def test_only_the_newest_daily_backups_are_kept(pilot, shop, minute):
         old.touch()
         make_old(old, days * DAY)
     minute()
-    *older, _ = backup_files.kept("daily")
+    *older, _ = backup_files.local_backups("daily")
     assert [path.name[0] for path in older] == ["5", "4", "3", "2"]
 
 
@@ -170,25 +170,25 @@ class TestAfterAnUpgrade:
         """A file of an installation that the server is taken to run from."""
         path = pilot.write("installed/memories/history.py", "before = 1\n")
         monkeypatch.setattr(installation, "ROOT", path.parent.parent)
-        monkeypatch.setattr(installation, "LOADED", installation.fingerprint())
+        monkeypatch.setattr(installation, "LOADED_FINGERPRINT", installation.source_fingerprint())
         return path
 
     @pytest.fixture
     def stops(self):
         received = []
-        before = signal.signal(pilot_site_tasks.GIVE_WAY, lambda number, frame: received.append(number))
+        before = signal.signal(pilot_site_tasks.RESTART_SIGNAL, lambda number, frame: received.append(number))
         yield received
-        signal.signal(pilot_site_tasks.GIVE_WAY, before)
+        signal.signal(pilot_site_tasks.RESTART_SIGNAL, before)
 
     def test_the_server_stops_when_its_code_has_changed(self, stops, module, minute):
         module.write_text("after_a_pull = 2\n")
         assert minute() == []
-        assert stops == [pilot_site_tasks.GIVE_WAY]
+        assert stops == [pilot_site_tasks.RESTART_SIGNAL]
 
     def test_the_server_stops_when_it_was_uninstalled(self, stops, module, minute):
         module.unlink()
         minute()
-        assert stops == [pilot_site_tasks.GIVE_WAY]
+        assert stops == [pilot_site_tasks.RESTART_SIGNAL]
 
     def test_the_server_stays_when_python_has_only_compiled_it(self, stops, module, minute):
         module.with_suffix(".pyc").touch()

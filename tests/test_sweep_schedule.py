@@ -10,13 +10,13 @@ from memories import tasks, work
 from memories.models import Change, Memory, Project, Work
 from pilot_site import retention
 from pilot_site.tasks import (
+    EXPORT_RETRY_SECONDS,
     FROM_THE_START,
-    RIDE_SECONDS,
     finish_erasures,
-    look_for_work,
-    mend_files,
+    queue_due_work,
+    repair_files,
     review_projects,
-    save_openings,
+    save_start_hints,
     sweep,
 )
 
@@ -35,7 +35,7 @@ def look(queue, fetch_model):
     def run(everywhere=False):
         HUEY.flush()
         work.forget_queued()
-        look_for_work(everywhere)
+        queue_due_work(everywhere)
         calls = {}
         for task in HUEY.pending():
             calls.setdefault(task.name, []).append(task.args)
@@ -109,7 +109,7 @@ def test_a_full_look_exports_every_sharing_project_however_idle(look, project):
     assert look(everywhere=True)["export"] == [(sharing.pk,)]
 
 
-@pytest.mark.parametrize(("has_line", "tries"), [(False, 1), (True, 1 + len(RIDE_SECONDS))])
+@pytest.mark.parametrize(("has_line", "tries"), [(False, 1), (True, 1 + len(EXPORT_RETRY_SECONDS))])
 def test_a_project_in_use_is_exported_again_within_the_minute_while_a_line_waits(pilot, look, has_line, tries):
     pilot.tell(pilot.home, "Why?")
     Project.objects.update(sharing=True)
@@ -124,7 +124,7 @@ def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
     pilot.save(pilot.home, "Cents")
     pilot.tell(pilot.home, "Deleted", "Kept", "Deleted last")
     Evidence.objects.exclude(text="Kept").delete()
-    retention.prune()
+    retention.prune_expired_data()
     changes = Change.objects.order_by("ref").values_list("kind", "ref")
     assert list(changes) == [("evidence", 2), ("evidence", 3), ("memory", 1000001)]
 
@@ -134,13 +134,13 @@ def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
     [
         "capture.bounds.prune_history",
         "memories.search.index.drop_orphaned_parts",
-        "pilot_site.erasing.scrubbing.return_space",
+        "pilot_site.erasing.scrubbing.vacuum_databases",
     ],
 )
 def test_pruning_takes_each_of_its_steps(monkeypatch, step):
     stand_in = Mock()
     monkeypatch.setattr(step, stand_in)
-    retention.prune()
+    retention.prune_expired_data()
     stand_in.assert_called()
 
 
@@ -148,11 +148,11 @@ def test_pruning_takes_each_of_its_steps(monkeypatch, step):
     ("task", "step"),
     [
         (review_projects, "memories.projects.review_checkouts"),
-        (review_projects, "pilot_site.owners.review"),
+        (review_projects, "pilot_site.owners.record_all_identities"),
         (review_projects, "memories.importers.placing.place_waiting_history"),
-        (mend_files, "pilot_site.mending.mend_all"),
-        (finish_erasures, "pilot_site.erasing.scrubbing.catch_up"),
-        (save_openings, "capture.context.save_openings"),
+        (repair_files, "pilot_site.mending.repair_all_files"),
+        (finish_erasures, "pilot_site.erasing.scrubbing.finish_erasures"),
+        (save_start_hints, "capture.context.save_openings"),
     ],
 )
 def test_a_task_takes_each_of_its_steps(monkeypatch, task, step):

@@ -21,12 +21,12 @@ class Report:
     history: int = 0  # all other evidence
 
 
-def theirs(model: type[M]) -> QuerySet[M]:
+def backup_rows(model: type[M]) -> QuerySet[M]:
     """The backup's rows."""
-    return model._default_manager.using(verifying.ALIAS)
+    return model._default_manager.using(verifying.DATABASE_ALIAS)
 
 
-def adopted(row: M, keep_id: bool = False, **values: object) -> M:
+def copy_row(row: M, keep_id: bool = False, **values: object) -> M:
     """A row of the backup as a new, unsaved row here."""
     fields = {}
     for column in row._meta.concrete_fields:

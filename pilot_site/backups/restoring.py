@@ -15,38 +15,38 @@ from memories.importers import placing
 from memories.models import Counter, Memory, Project
 from pilot_site import backup_files, owners, storage
 from pilot_site.backups import restoring_agents, restoring_history, restoring_memories, restoring_projects, verifying
-from pilot_site.backups.merging import Report, adopted, theirs
+from pilot_site.backups.merging import Report, backup_rows, copy_row
 from pilot_site.erasing import scrubbing
 
 # Counters that are not totals, and would be wrong here.
-OF_ONE_DATA_FOLDER = (bounds.MINUTES_AWAKE, erasures.LOG_BYTES, erasures.LOG_CHECKSUM, scrubbing.SCRUBBED)
+LOCAL_COUNTERS = (bounds.MINUTES_AWAKE, erasures.LOG_BYTES, erasures.LOG_CHECKSUM, scrubbing.CLEANED_BYTES_COUNTER)
 
 
-def restore(path: Path, dry_run: bool = False, progress: work.Progress = work.ignore_progress) -> Report:
+def restore_backup(path: Path, dry_run: bool = False, progress: work.Progress = work.ignore_progress) -> Report:
     """In this package, `old` is a project in the backup, and `project` is the same one here."""
     report = Report()
     if dry_run:
-        with _opened(path, dry_run=True) as folder:
+        with _open_for_restore(path, dry_run=True) as folder:
             _preview(path, folder, report, progress)
         return report
-    with _opened(path, dry_run=False) as folder:
+    with _open_for_restore(path, dry_run=False) as folder:
         with_erasures = _merge(path, folder, report, progress)
     for project in Project.objects.filter(pk__in=with_erasures):
-        scrubbing.catch_up(project)
+        scrubbing.finish_erasures(project)
     placing.place_waiting_history()
     return report
 
 
 @contextmanager
-def _opened(path: Path, dry_run: bool) -> Iterator[Path]:
+def _open_for_restore(path: Path, dry_run: bool) -> Iterator[Path]:
     """Where the history is lost, only a real restore of a sound backup may begin a new one."""
     storage.make_folders()
-    is_lost = storage.is_lost()
+    is_lost = storage.is_history_lost()
     if not is_lost:
-        storage.prepare()
-    with verifying.opened(path) as folder:
+        storage.prepare_data_folder()
+    with verifying.open_backup(path) as folder:
         if is_lost:
-            storage.migrate()
+            storage.migrate_history()
         try:
             yield folder
         finally:
@@ -56,9 +56,9 @@ def _opened(path: Path, dry_run: bool) -> Iterator[Path]:
 
 
 def _preview(path: Path, folder: Path, report: Report, progress: work.Progress) -> None:
-    for old in list(theirs(Project).order_by("pk")):
-        project = restoring_projects.counterpart(old)
-        restoring_memories.count(old, project, report, progress)
+    for old in list(backup_rows(Project).order_by("pk")):
+        project = restoring_projects.matching_project(old)
+        restoring_memories.count_memories(old, project, report, progress)
         restoring_history.count_evidence(old, project, report)
         if not _was_erased_since(project, path):
             _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run=True)
@@ -69,17 +69,17 @@ def _merge(path: Path, folder: Path, report: Report, progress: work.Progress) ->
     _reserve_ids()
     _restore_choices(folder)
     with_erasures = []
-    for old in list(theirs(Project).order_by("pk")):
-        project = restoring_projects.restore(old)
+    for old in list(backup_rows(Project).order_by("pk")):
+        project = restoring_projects.restore_project(old)
         restoring_history.restore_dismissals(old, project)
         if restoring_history.restore_erasures(old, project):
             with_erasures.append(project.pk)
-        restoring_memories.restore(old, project, report, progress)
+        restoring_memories.restore_memories(old, project, report, progress)
         restoring_history.restore_evidence(old, project, report)
-        owners.claim(project)  # first, since files that outlived a lost history are newer than the backup's
+        owners.reclaim_concepts(project)  # first, since files that outlived a lost history are newer than the backup's
         if not _was_erased_since(project, path):
             _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run=False)
-    backup_files.remember(path)
+    backup_files.record_location(path)
     _restore_totals()
     _restore_spool(folder / "spool")
     return with_erasures
@@ -90,12 +90,12 @@ def _restore_choices(folder: Path) -> None:
     listing = folder / kept_out.LIST_FILE
     if listing.exists():
         kept_out.merge_list(kept_out.read_list(listing))
-    restoring_agents.restore()
+    restoring_agents._restore_connections()
 
 
 def _reserve_ids() -> None:
     """Ids that are given out from now on, here or by the server, must not be ones that the backup still needs."""
-    with connections[verifying.ALIAS].cursor() as source, connections["default"].cursor() as target:
+    with connections[verifying.DATABASE_ALIAS].cursor() as source, connections["default"].cursor() as target:
         highest_ids = dict(source.execute("SELECT name, seq FROM sqlite_sequence").fetchall())
         for model in (Memory, Evidence, Session):
             table = model._meta.db_table
@@ -113,15 +113,15 @@ def _was_erased_since(project: Project, backup: Path) -> bool:
     times = [erasure.at for erasure in erasures.project_erasures(project) if erasure.is_whole_project]
     if not times:
         return False
-    made_at = verifying.made_at(backup)
+    made_at = verifying.backup_time(backup)
     return made_at is not None and made_at <= max(times)
 
 
 def _restore_totals() -> None:
-    spend = [adopted(row) for row in theirs(Spend)]
+    spend = [copy_row(row) for row in backup_rows(Spend)]
     Spend.objects.bulk_create(spend, ignore_conflicts=True)
-    totals = theirs(Counter).exclude(name__in=OF_ONE_DATA_FOLDER)
-    counters = [adopted(row, keep_id=True) for row in totals]
+    totals = backup_rows(Counter).exclude(name__in=LOCAL_COUNTERS)
+    counters = [copy_row(row, keep_id=True) for row in totals]
     Counter.objects.bulk_create(counters, ignore_conflicts=True)
 
 

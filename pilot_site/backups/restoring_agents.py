@@ -9,16 +9,16 @@ from capture.providers import homes
 from pilot_site.agents import connecting
 from pilot_site.agents.base import Integration
 from pilot_site.agents.registry import INTEGRATIONS
-from pilot_site.backups.merging import theirs
+from pilot_site.backups.merging import backup_rows
 
 
-def restore() -> None:
-    for old in theirs(Provider).filter(name__in=INTEGRATIONS):
+def _restore_connections() -> None:
+    for old in backup_rows(Provider).filter(name__in=INTEGRATIONS):
         with transaction.atomic():
-            _merge(INTEGRATIONS[old.name], old)
+            _merge_connection(INTEGRATIONS[old.name], old)
 
 
-def _merge(agent: Integration, old: Provider) -> None:
+def _merge_connection(agent: Integration, old: Provider) -> None:
     """What the user has chosen in this data folder stands."""
     provider = Provider.of(agent.name)
     provider.homes = homes.recorded_homes(agent, provider)

@@ -12,7 +12,7 @@ from capture.transcripts import reader
 from memories import lookup, work
 from memories.models import Checkout, Memory, Project, Source
 from pilot_site.backups import restoring_projects
-from pilot_site.backups.merging import Report, adopted, theirs
+from pilot_site.backups.merging import Report, backup_rows, copy_row
 
 DIGESTS_AT_ONCE = 2000
 
@@ -23,9 +23,9 @@ def restore_erasures(old: Project, project: Project) -> bool:
     project.save(update_fields=["erasures_read"])
     erasures.apply_new_erasures(project)
 
-    digests = set(_erased_digests(theirs(Seen), old))
+    digests = set(_erased_digests(backup_rows(Seen), old))
     digests -= set(_erased_digests(Seen.objects.all(), project))
-    sessions = _erased_sessions(theirs(Session), old)
+    sessions = _erased_sessions(backup_rows(Session), old)
     sessions -= _erased_sessions(Session.objects.all(), project)
     uids = _purged_only_in_backup(old, project)
     if not (digests or sessions or uids):
@@ -45,7 +45,7 @@ def _erased_sessions(sessions: QuerySet[Session], project: Project) -> set[tuple
 
 
 def _purged_only_in_backup(old: Project, project: Project) -> set[str]:
-    purged = theirs(Memory).filter(project=old, purged=True)
+    purged = backup_rows(Memory).filter(project=old, purged=True)
     uids: set[str] = set()
     for batch in work.batched(list(purged.values_list("uid", flat=True))):
         still_here = lookup.memories_with_uids(project, batch).filter(purged=False)
@@ -53,7 +53,7 @@ def _purged_only_in_backup(old: Project, project: Project) -> set[str]:
     return uids
 
 
-def erased_among(project: Project, digests: Iterable[int]) -> set[int]:
+def _erased_among(project: Project, digests: Iterable[int]) -> set[int]:
     marks = _erased_digests(Seen.objects.all(), project)
     erased: set[int] = set()
     for batch in work.batched(digests):
@@ -63,40 +63,40 @@ def erased_among(project: Project, digests: Iterable[int]) -> set[int]:
 
 def count_evidence(old: Project, project: Project, report: Report) -> None:
     """For a dry run."""
-    for former in _sessions(old, project):
+    for former in _sessions_to_restore(old, project):
         for batch in work.in_pages(former.evidence.all()):
-            _count(intake.unseen_evidence(project.pk, batch), report)
+            _add_to_report(intake.unseen_evidence(project.pk, batch), report)
 
 
 def restore_evidence(old: Project, project: Project, report: Report) -> None:
-    for former in _sessions(old, project):
+    for former in _sessions_to_restore(old, project):
         session = _restore_session(former, project)
         heard_at = session.heard_at
         for batch in work.in_pages(former.evidence.all()):
             with transaction.atomic():
-                added = _store(session, batch)
+                added = _store_evidence(session, batch)
                 Session.objects.filter(pk=session.pk).update(heard_at=heard_at)  # this is not word from the agent
-            _count(added, report)
+            _add_to_report(added, report)
     # Last, since evidence that counts as seen is taken to have been distilled.
-    for seen in work.in_pages(theirs(Seen).filter(project=old), DIGESTS_AT_ONCE):
+    for seen in work.in_pages(backup_rows(Seen).filter(project=old), DIGESTS_AT_ONCE):
         Seen.record(project.pk, [row.digest for row in seen])
 
 
-def _sessions(old: Project, project: Project) -> list[Session]:
+def _sessions_to_restore(old: Project, project: Project) -> list[Session]:
     """Without those that have gone to another project since."""
-    parted = Session.objects.filter(project__in=restoring_projects.parted_from(old, project))
+    parted = Session.objects.filter(project__in=restoring_projects.projects_split_from(old, project))
     elsewhere = set(parted.values_list("agent", "key"))
-    sessions = theirs(Session).filter(project=old, erased=False).select_related("checkout")
+    sessions = backup_rows(Session).filter(project=old, erased=False).select_related("checkout")
     return [session for session in sessions if (session.agent, session.key) not in elsewhere]
 
 
-def _store(session: Session, batch: list[Evidence]) -> list[Evidence]:
+def _store_evidence(session: Session, batch: list[Evidence]) -> list[Evidence]:
     """Each piece keeps its id if that is free. Returns those that were new."""
     ids = [row.pk for row in batch]
     taken = set(Evidence.objects.filter(pk__in=ids).values_list("pk", flat=True))
     rows = []
     for row in batch:
-        rows.append(adopted(row, keep_id=row.pk not in taken, session_id=session.pk))
+        rows.append(copy_row(row, keep_id=row.pk not in taken, session_id=session.pk))
     intake.store_evidence(session, rows, bring_back=True)
     return [row for row in rows if not row._state.adding]
 
@@ -104,7 +104,7 @@ def _store(session: Session, batch: list[Evidence]) -> list[Evidence]:
 def restore_dismissals(old: Project, project: Project) -> None:
     """The traps themselves are worked out again from the evidence."""
     dismissed = []
-    for trap in theirs(Trap).filter(project=old, is_dismissed=True):
+    for trap in backup_rows(Trap).filter(project=old, is_dismissed=True):
         dismissed.append(Trap(project=project, signature=trap.signature, is_dismissed=True))
     Trap.objects.bulk_create(dismissed, ignore_conflicts=True)
 
@@ -126,16 +126,16 @@ def _restore_session(former: Session, project: Project) -> Session:
                 continue
             if may_quote_erased:
                 reader.drop_waiting_text(transcript.state)
-            adopted(transcript, session_id=session.pk).save()
+            copy_row(transcript, session_id=session.pk).save()
     return session
 
 
 def _has_erased_evidence(former: Session, project: Project) -> bool:
     """A session and its readers carry some text of their own, which may be of evidence that has been erased since."""
-    cited = theirs(Source).filter(memory__project=former.project_id, memory__session=former.key)
+    cited = backup_rows(Source).filter(memory__project=former.project_id, memory__session=former.key)
     digests = list(former.evidence.values_list("digest", flat=True))
     digests += cited.values_list("digest", flat=True)
-    return bool(erased_among(project, digests))
+    return bool(_erased_among(project, digests))
 
 
 def _new_session(former: Session, project: Project) -> Session:
@@ -143,14 +143,14 @@ def _new_session(former: Session, project: Project) -> Session:
     if not checkout:
         checkout = project.checkouts.earliest("pk")
     is_id_free = not Session.objects.filter(pk=former.pk).exists()
-    session = adopted(former, keep_id=is_id_free, project_id=project.pk, checkout_id=checkout.pk)
+    session = copy_row(former, keep_id=is_id_free, project_id=project.pk, checkout_id=checkout.pk)
     # It gets its times back with its evidence.
     session.started_at = None
     session.ended_at = None
     return session
 
 
-def _count(added: list[Evidence], report: Report) -> None:
+def _add_to_report(added: list[Evidence], report: Report) -> None:
     for row in added:
         if row.state in Evidence.WAITING:
             report.evidence += 1

@@ -18,26 +18,37 @@ from memories import files
 from memories.errors import Refused
 from memories.text import parse_time
 from pilot_site import backup_files, storage
-from pilot_site.backup_files import CHUNK, DAMAGE, FILES, FOLDERS, FORMAT, HISTORY, MANIFEST, VERSION, Checksum, examine
+from pilot_site.backup_files import (
+    CHUNK_BYTES,
+    DAMAGE_ERRORS,
+    FILES,
+    FOLDERS,
+    FORMAT,
+    HISTORY_NAME,
+    MANIFEST_NAME,
+    VERSION,
+    Checksum,
+    may_contain,
+)
 
-ALIAS = "backup"
+DATABASE_ALIAS = "backup"
 MAX_MANIFEST_BYTES = 64 << 20
-MAX_BYTES = 20 << 30
+MAX_UNPACKED_BYTES = 20 << 30
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Path]:
-    """The backup's files in a folder, and its history, migrated, as the database `ALIAS`."""
-    with backup_files.scratch() as folder:
+def open_backup(path: Path) -> Iterator[Path]:
+    """The backup's files in a folder, and its history, migrated, as the database `DATABASE_ALIAS`."""
+    with backup_files.scratch_folder() as folder:
         _extract(path, folder)
-        connections.settings[ALIAS] = connections.settings["default"] | {"NAME": folder / HISTORY}
+        connections.settings[DATABASE_ALIAS] = connections.settings["default"] | {"NAME": folder / HISTORY_NAME}
         try:
             _migrate(path)
             yield folder
         finally:
-            connections[ALIAS].close()
-            del connections[ALIAS]
-            del connections.settings[ALIAS]
+            connections[DATABASE_ALIAS].close()
+            del connections[DATABASE_ALIAS]
+            del connections.settings[DATABASE_ALIAS]
 
 
 def _extract(path: Path, folder: Path) -> None:
@@ -49,7 +60,7 @@ def _extract(path: Path, folder: Path) -> None:
                 digest = _extract_one(archive, name, folder / name)
                 if digest != checksum["sha256"]:
                     raise Refused(f"{path} is damaged: {name} does not match its checksum.")
-    except DAMAGE as error:
+    except DAMAGE_ERRORS as error:
         raise Refused(f"{path} is damaged, cut short or not a backup ({type(error).__name__}).") from error
 
 
@@ -57,7 +68,7 @@ def _extract_one(archive: zipfile.ZipFile, name: str, target: Path) -> str:
     """Returns the SHA-256 of what was written."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with archive.open(name) as source, open(target, "w+b") as copy:
-        shutil.copyfileobj(source, copy, CHUNK)
+        shutil.copyfileobj(source, copy, CHUNK_BYTES)
         copy.seek(0)
         return hashlib.file_digest(copy, "sha256").hexdigest()
 
@@ -69,26 +80,28 @@ def _checked_listing(path: Path, archive: zipfile.ZipFile) -> dict[str, Checksum
             raise Refused(f"{path} has an entry that points outside the data folder: {entry.filename!r}.")
         if not entry.is_dir():
             sizes[entry.filename] = entry.file_size
-    manifest_size = sizes.pop(MANIFEST, 0)
+    manifest_size = sizes.pop(MANIFEST_NAME, 0)
     listing: dict[str, Checksum] = _manifest(path, archive, manifest_size)["files"]
 
     listed_sizes = {name: checksum["size"] for name, checksum in listing.items()}
-    if HISTORY not in sizes or sizes != listed_sizes:
+    if HISTORY_NAME not in sizes or sizes != listed_sizes:
         raise Refused(f"{path} is damaged: its files are not those in its manifest.")
     for name in sizes:
         if not _belongs_in_a_backup(name):
             raise Refused(f"{path} has an entry that no backup has: {name!r}.")
     total = sum(sizes.values())
-    free = shutil.disk_usage(backup_files.folder()).free
-    if total > min(MAX_BYTES, free):
-        raise Refused(f"{path} unpacks to {total:,} bytes, more than the free space or the limit of {MAX_BYTES:,}.")
+    free = shutil.disk_usage(backup_files.backups_folder()).free
+    if total > min(MAX_UNPACKED_BYTES, free):
+        raise Refused(
+            f"{path} unpacks to {total:,} bytes, more than the free space or the limit of {MAX_UNPACKED_BYTES:,}."
+        )
     return listing
 
 
 def _manifest(path: Path, archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
     manifest = {}
     if 0 < size <= MAX_MANIFEST_BYTES:
-        manifest = json.loads(archive.read(MANIFEST))
+        manifest = json.loads(archive.read(MANIFEST_NAME))
     if manifest.get("format") != FORMAT:
         raise Refused(f"{path} is not a Pilot backup: it has no manifest of one.")
     if manifest["version"] > VERSION:
@@ -98,7 +111,7 @@ def _manifest(path: Path, archive: zipfile.ZipFile, size: int) -> dict[str, Any]
 
 def _belongs_in_a_backup(name: str) -> bool:
     top, _, _ = name.partition("/")
-    return name == HISTORY or name in FILES or top in FOLDERS
+    return name == HISTORY_NAME or name in FILES or top in FOLDERS
 
 
 def _too_new(path: Path) -> Refused:
@@ -106,14 +119,14 @@ def _too_new(path: Path) -> Refused:
 
 
 def _migrate(path: Path) -> None:
-    connection = connections[ALIAS]
+    connection = connections[DATABASE_ALIAS]
     try:
         with connection.cursor() as cursor:
             verdict = cursor.execute("PRAGMA quick_check").fetchall()
         if verdict != [("ok",)]:
             raise DatabaseError("it fails SQLite's check")
         executor = MigrationExecutor(connection)
-        if storage.is_newer(executor):
+        if storage.has_unknown_migrations(executor):
             raise _too_new(path)
         if ("memories", "0001_initial") not in executor.loader.applied_migrations:
             raise DatabaseError("it is not Pilot's")
@@ -129,10 +142,10 @@ def holds(path: Path, uid: str) -> bool:
         rows = db.execute("SELECT 1 FROM memories_memory WHERE uid = ? AND NOT purged", [uid])
         return bool(rows.fetchall())
 
-    return examine(path, has_memory)
+    return may_contain(path, has_memory)
 
 
-def made_at(path: Path) -> datetime | None:
+def backup_time(path: Path) -> datetime | None:
     with zipfile.ZipFile(path) as archive:
-        manifest = json.loads(archive.read(MANIFEST))
+        manifest = json.loads(archive.read(MANIFEST_NAME))
     return parse_time(manifest.get("created_at"))

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from pilot_site import __version__
 from pilot_site.client import kept_out, lending, surroundings, tools, whereabouts, windows
-from pilot_site.client.in_flight import Call, InFlight
+from pilot_site.client.in_flight import PendingCalls, ToolCall
 from pilot_site.client.tools import Json
 
 PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # those with `initialize`, the newest first
@@ -23,7 +23,7 @@ SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
 SERVER_INFO = {"name": "pilot", "version": __version__}
 INTRODUCTION = {"capabilities": {"tools": {}}, "instructions": tools.INSTRUCTIONS}
 NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}  # an upgrade may change the tools
-OPENING_METHODS = ("initialize", "server/discover")
+HANDSHAKE_METHODS = ("initialize", "server/discover")
 MAX_MESSAGE_BYTES = 8 << 20
 
 PARSE_ERROR = -32700
@@ -33,21 +33,21 @@ INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 UNSUPPORTED_VERSION = -32022
 
-_writing = threading.Lock()
+_stdout_lock = threading.Lock()
 
 
 def main(data: str, agent: str = "agent") -> None:
     if windows.is_windows():
         sys.exit(windows.USE_WSL)
     api = tools.Api(data, agent, os.getcwd())
-    in_flight = InFlight()
+    in_flight = PendingCalls()
     while True:
         line = sys.stdin.buffer.readline(MAX_MESSAGE_BYTES)
         if not line:
             break
         if len(line) == MAX_MESSAGE_BYTES:
             _skip_rest_of(line)
-            write(None, error(INVALID_REQUEST, f"A message may be at most {MAX_MESSAGE_BYTES} bytes."))
+            write_response(None, error_outcome(INVALID_REQUEST, f"A message may be at most {MAX_MESSAGE_BYTES} bytes."))
         elif line.strip():
             _dispatch(api, line, in_flight)
     in_flight.finish()
@@ -60,38 +60,38 @@ def _skip_rest_of(line: bytes) -> None:
 
 def receive(api: tools.Api, line: bytes) -> None:
     """Handle one message, and return once it is answered."""
-    in_flight = InFlight()
+    in_flight = PendingCalls()
     _dispatch(api, line, in_flight)
     in_flight.finish()
 
 
-def _dispatch(api: tools.Api, line: bytes, in_flight: InFlight) -> None:
+def _dispatch(api: tools.Api, line: bytes, in_flight: PendingCalls) -> None:
     try:
         message = json.loads(line)
     except (ValueError, RecursionError):
-        write(None, error(PARSE_ERROR, "The message is not JSON."))
+        write_response(None, error_outcome(PARSE_ERROR, "The message is not JSON."))
         return
     if message and isinstance(message, list):
         in_flight.finish()  # so that a batch finds what was saved before it
         _answer_batch(api, message)
         return
     if not isinstance(message, dict):
-        write(None, error(INVALID_REQUEST, "The message is not a JSON object."))
+        write_response(None, error_outcome(INVALID_REQUEST, "The message is not a JSON object."))
         return
     if "method" not in message:  # a response, though the bridge asks nothing
         return
 
     method = message["method"]
-    params = _object(message.get("params"))
+    params = _as_object(message.get("params"))
     if "id" not in message:
         if method == "notifications/cancelled" and "requestId" in params:
             in_flight.cancel(params["requestId"])
     elif method == "tools/call":
         _start_call(api, message["id"], params, in_flight)
     else:
-        write(message["id"], answer(api, method, params))
-        if method in OPENING_METHODS:
-            _lend_environment(api)
+        write_response(message["id"], answer_request(api, method, params))
+        if method in HANDSHAKE_METHODS:
+            _send_credentials(api)
 
 
 def _answer_batch(api: tools.Api, messages: list[object]) -> None:
@@ -99,34 +99,34 @@ def _answer_batch(api: tools.Api, messages: list[object]) -> None:
     responses = []
     for message in messages:
         if not isinstance(message, dict):
-            responses.append(_response(None, error(INVALID_REQUEST, "The message is not a JSON object.")))
+            responses.append(_response(None, error_outcome(INVALID_REQUEST, "The message is not a JSON object.")))
         elif "method" in message and "id" in message:
-            outcome = _answer_or_error(api, message["method"], _object(message.get("params")))
+            outcome = _answer_or_error(api, message["method"], _as_object(message.get("params")))
             responses.append(_response(message["id"], outcome))
     if responses:
         _write_line(responses)
 
 
-def _answer_or_error(api: tools.Api, method: object, params: Json, request: Call | None = None) -> Json:
+def _answer_or_error(api: tools.Api, method: object, params: Json, request: ToolCall | None = None) -> Json:
     try:
-        return answer(api, method, params, request)
+        return answer_request(api, method, params, request)
     except Exception as problem:  # or the client would wait for ever
-        return error(INTERNAL_ERROR, f"Pilot's bridge failed: {problem!r}")
+        return error_outcome(INTERNAL_ERROR, f"Pilot's bridge failed: {problem!r}")
 
 
-def _start_call(api: tools.Api, request_id: object, params: Json, in_flight: InFlight) -> None:
+def _start_call(api: tools.Api, request_id: object, params: Json, in_flight: PendingCalls) -> None:
     tool = _tool_named_in(params)
-    request = Call(request_id, writes=tool is not None and tool.writes)
+    request = ToolCall(request_id, writes=tool is not None and tool.writes)
 
     def respond() -> None:
         outcome = _answer_or_error(api, "tools/call", params, request)
         if not request.is_cancelled:
-            write(request_id, outcome)
+            write_response(request_id, outcome)
 
     in_flight.start(request, respond)
 
 
-def _lend_environment(api: tools.Api) -> None:
+def _send_credentials(api: tools.Api) -> None:
     if kept_out.is_excluded(api.data, api.cwd):
         return
     with suppress(OSError):
@@ -135,11 +135,11 @@ def _lend_environment(api: tools.Api) -> None:
         lending.send_credentials(api.data, present, api.agent, cwd=api.cwd)
 
 
-def answer(api: tools.Api, method: object, params: Json, request: Call | None = None) -> Json:
-    """A request's `result` or `error`."""
+def answer_request(api: tools.Api, method: object, params: Json, request: ToolCall | None = None) -> Json:
+    """A request's `result` or `error_outcome`."""
     if method == "initialize":
         return {"result": _handshake(params.get("protocolVersion"))}
-    version = _object(params.get("_meta")).get(VERSION_KEY)
+    version = _as_object(params.get("_meta")).get(VERSION_KEY)
     if version is not None and version not in ALL_PROTOCOLS:
         return _unsupported(version)
 
@@ -154,10 +154,10 @@ def answer(api: tools.Api, method: object, params: Json, request: Call | None = 
         case "tools/call":
             tool = _tool_named_in(params)
             if not tool:
-                return error(INVALID_PARAMS, f"There is no tool {params.get('name')!r}.")
+                return error_outcome(INVALID_PARAMS, f"There is no tool {params.get('name')!r}.")
             result = _call_tool(api, tool, params, request)
         case _:
-            return error(METHOD_NOT_FOUND, f"There is no method {method!r}.")
+            return error_outcome(METHOD_NOT_FOUND, f"There is no method {method!r}.")
 
     if version in STATELESS_PROTOCOLS or method == "server/discover":
         result |= _stateless_fields(method)
@@ -173,7 +173,7 @@ def _handshake(offered: object) -> Json:
 
 
 def _unsupported(version: object) -> Json:
-    outcome = error(UNSUPPORTED_VERSION, "Unsupported protocol version")
+    outcome = error_outcome(UNSUPPORTED_VERSION, "Unsupported protocol version")
     outcome["error"]["data"] = {"supported": list(ALL_PROTOCOLS), "requested": str(version)}
     return outcome
 
@@ -190,14 +190,14 @@ def _tool_named_in(params: Json) -> tools.Tool | None:
     return tools.TOOLS.get(str(params.get("name")))
 
 
-def _call_tool(api: tools.Api, tool: tools.Tool, params: Json, request: Call | None) -> Json:
-    meta = _object(params.get("_meta"))
+def _call_tool(api: tools.Api, tool: tools.Tool, params: Json, request: ToolCall | None) -> Json:
+    meta = _as_object(params.get("_meta"))
     arguments = params.get("arguments") or {}
-    caller = api._replace(session=_session(api, meta))
+    caller = api._replace(session=_session_id(api, meta))
     notice = ""
     failed = False
     try:
-        place = whereabouts.find(caller, meta)  # this is where a call waits for the server to start
+        place = whereabouts.locate_caller(caller, meta)  # this is where a call waits for the server to start
         notice = place.notice()
         place.refuse_to_misfile(tool.description["name"], arguments)
         if request and request.is_cancelled:
@@ -210,7 +210,7 @@ def _call_tool(api: tools.Api, tool: tools.Tool, params: Json, request: Call | N
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 
 
-def _session(api: tools.Api, meta: Json) -> str:
+def _session_id(api: tools.Api, meta: Json) -> str:
     """An agent names the session in each call, or in the environment that it starts the bridge with."""
     named = meta.get("sessionId") or meta.get("threadId")
     if isinstance(named, str):
@@ -221,17 +221,17 @@ def _session(api: tools.Api, meta: Json) -> str:
     return os.environ.get(wanted.session_variable, "")
 
 
-def _object(value: object) -> Json:
+def _as_object(value: object) -> Json:
     if isinstance(value, dict):
         return value
     return {}
 
 
-def error(code: int, message: str) -> Json:
+def error_outcome(code: int, message: str) -> Json:
     return {"error": {"code": code, "message": message}}
 
 
-def write(message_id: object, outcome: Json) -> None:
+def write_response(message_id: object, outcome: Json) -> None:
     _write_line(_response(message_id, outcome))
 
 
@@ -241,6 +241,6 @@ def _response(message_id: object, outcome: Json) -> Json:
 
 def _write_line(message: Json | list[Json]) -> None:
     line = json.dumps(message)
-    with _writing:
+    with _stdout_lock:
         sys.stdout.buffer.write(line.encode() + b"\n")
         sys.stdout.buffer.flush()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 MAX_CALLS = 32  # beyond that, the bridge reads nothing more until one has ended
 
 
-class Call:
+class ToolCall:
     def __init__(self, request_id: object, writes: bool) -> None:
         self.request_id = request_id
         self.writes = writes
@@ -14,14 +14,14 @@ class Call:
         self.settled = threading.Event()  # it has been answered or cancelled
 
 
-class InFlight:
+class PendingCalls:
     """Only the thread that reads the client's messages may call these methods."""
 
     def __init__(self) -> None:
-        self._calls: list[Call] = []
+        self._calls: list[ToolCall] = []
         self._threads_left = threading.Semaphore(MAX_CALLS)
 
-    def start(self, call: Call, work: Callable[[], None]) -> None:
+    def start(self, call: ToolCall, work: Callable[[], None]) -> None:
         """Reads run side by side. A write keeps its place in the order, so a search finds what was saved before it."""
         self._threads_left.acquire()
         self._calls = [earlier for earlier in self._calls if not earlier.settled.is_set()]
@@ -29,7 +29,7 @@ class InFlight:
         self._calls.append(call)
         threading.Thread(target=self._run, args=(call, work, ahead), daemon=True).start()
 
-    def _run(self, call: Call, work: Callable[[], None], ahead: list[Call]) -> None:
+    def _run(self, call: ToolCall, work: Callable[[], None], ahead: list[ToolCall]) -> None:
         try:
             for earlier in ahead:
                 earlier.settled.wait()

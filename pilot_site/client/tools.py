@@ -213,7 +213,7 @@ def get_observations(api: Api, ids: object, context: object = 0, offset: object 
     parts = [render.DATA_NOTICE]
     used = len(render.DATA_NOTICE)
     for position, one in enumerate(wanted):
-        text = _observation(api, one, context, start, limit)
+        text = _render_observation(api, one, context, start, limit)
         used += len(text)
         if position > 0 and used > room:
             left = map(str, wanted[position:])
@@ -223,7 +223,7 @@ def get_observations(api: Api, ids: object, context: object = 0, offset: object 
     return "\n\n".join(parts)
 
 
-def _observation(api: Api, one: object, context: object, offset: int | None, limit: int) -> str:
+def _render_observation(api: Api, one: object, context: object, offset: int | None, limit: int) -> str:
     start = offset or 0
     try:
         found = api.call("GET", f"/memories/{segment(one)}", {"context": context, "offset": start})

@@ -9,22 +9,22 @@ from pilot_site.client.tools import Api, Json, ToolError, segment
 MAX_ID_CHARS = 255
 MAX_META_FIELDS = 50
 HTTP_NOT_FOUND = 404
-REMEDY = "Ask the user to open the project's folder, or to check Pilot's hooks with `pilot-memory doctor`."
-SERVERS_NOTICE = "Pilot knows no project in "
+NO_PROJECT_REMEDY = "Ask the user to open the project's folder, or to check Pilot's hooks with `pilot-memory doctor`."
+NO_PROJECT_NOTICE = "Pilot knows no project in "
 
 
-class _ApiWithoutProject(Api):
+class _ClientWithoutProject(Api):
     """Every reply says that the project is unknown, so a search need not say it too."""
 
     def call(self, method: str, path: str, fields: Json) -> Json:
         answer = super().call(method, path, fields)
         if "notices" in answer:
             notices = answer["notices"]
-            answer["notices"] = [notice for notice in notices if not notice.startswith(SERVERS_NOTICE)]
+            answer["notices"] = [notice for notice in notices if not notice.startswith(NO_PROJECT_NOTICE)]
         return answer
 
 
-class Whereabouts(NamedTuple):
+class Caller(NamedTuple):
     api: Api
     is_known: bool = True
     is_nowhere: bool = False  # it is the home folder or /, where only an app would start a bridge
@@ -39,7 +39,7 @@ class Whereabouts(NamedTuple):
 
     def refuse_to_misfile(self, tool: str, arguments: object) -> None:
         if self.is_nowhere and self._needs_a_project(tool, arguments):
-            raise ToolError(f"Nothing was saved. {REMEDY}")
+            raise ToolError(f"Nothing was saved. {NO_PROJECT_REMEDY}")
 
     def _needs_a_project(self, tool: str, arguments: object) -> bool:
         if tool == "save_memory":
@@ -62,17 +62,17 @@ class Whereabouts(NamedTuple):
         return True
 
 
-def find(api: Api, meta: object) -> Whereabouts:
-    api = api._replace(cwd=_own_folder(api))
+def locate_caller(api: Api, meta: object) -> Caller:
+    api = api._replace(cwd=_bridge_folder(api))
     answer = _ask_server(api, meta)
     cwd = answer.get("cwd", api.cwd)
     session = answer.get("session", api.session)
     api = api._replace(cwd=cwd, session=session)
-    if not answer.get("is_hooked") and _is_nowhere(cwd):
-        return Whereabouts(_ApiWithoutProject(*api), is_known=False, is_nowhere=True)
+    if not answer.get("is_hooked") and _is_home_or_root(cwd):
+        return Caller(_ClientWithoutProject(*api), is_known=False, is_nowhere=True)
     if not answer.get("is_known", True):
-        return Whereabouts(_ApiWithoutProject(*api), is_known=False)
-    return Whereabouts(api)
+        return Caller(_ClientWithoutProject(*api), is_known=False)
+    return Caller(api)
 
 
 def _ask_server(api: Api, meta: object) -> Json:
@@ -89,20 +89,20 @@ def _ask_server(api: Api, meta: object) -> Json:
         raise
 
 
-def _own_folder(api: Api) -> str:
+def _bridge_folder(api: Api) -> str:
     """The folder that the agent names in the environment, unless the working folder is inside that."""
     variable = surroundings.project_folder_variable(api.data, api.agent)
     named = os.environ.get(variable, "")
     if not os.path.isabs(named) or not os.path.isdir(named):
         return api.cwd
-    if _is_nowhere(named):
+    if _is_home_or_root(named):
         return api.cwd
     if f"{api.cwd}/".startswith(f"{os.path.realpath(named)}/"):
         return api.cwd
     return named
 
 
-def _is_nowhere(folder: str) -> bool:
+def _is_home_or_root(folder: str) -> bool:
     home = os.path.realpath(os.path.expanduser("~"))
     return saved.GitLocation(folder).root in (home, "/")
 

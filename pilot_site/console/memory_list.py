@@ -20,7 +20,7 @@ from memories.sharing import incoming, switch
 from pilot_site.agents import connecting
 from pilot_site.console import pages, searching, summaries, week
 
-PAGE = 40
+PAGE_SIZE = 40
 SHOWN_RULES = 3
 FRESHNESS_SCAN = 2000  # freshness is not stored, so its filter looks at this many of the newest memories
 
@@ -35,7 +35,7 @@ class Picker(NamedTuple):
 
 @require_safe
 @pages.show_refusals
-def memories(request: HttpRequest) -> HttpResponse:
+def memory_list(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     if not project:
         connected = list(filter(connecting.is_connected, connecting.AGENTS))
@@ -43,13 +43,13 @@ def memories(request: HttpRequest) -> HttpResponse:
 
     checkout = pages.main_checkout(project)
     archive_notices = [incoming.read_if_changed(present) for present in project.present_checkouts()]
-    summary = summaries.of(project)
+    summary = summaries.project_summary(project)
     pickers = _pickers(request, summary)
     chosen = {picker.name: picker.chosen for picker in pickers}
     asked = searching.read_search_box(request)
     if asked.is_search:
         filters = Filters(type=chosen["type"], exact_author=chosen["author"], agent=chosen["agent"])
-        found = searching.search_results_page(asked, checkout, "memories", PAGE, filters, chosen["freshness"])
+        found = searching.search_results_page(asked, checkout, "memories", PAGE_SIZE, filters, chosen["freshness"])
     else:
         found = _newest(checkout, chosen, asked.page, summary["count"])
     _put_first(max(archive_notices, default=""), found.results)  # one of those is enough
@@ -62,8 +62,8 @@ def memories(request: HttpRequest) -> HttpResponse:
         section="memories",
         projects=pages.project_choices(),
         summary=summary,
-        week=week.of(project),
-        progress=week.progress(project),
+        week=week.week_totals(project),
+        progress=week.pending_work(project),
         rules=reminders.standing_rules(project)[:SHOWN_RULES],
         traps=reminders.top_traps(project),
         filters=pickers,
@@ -120,9 +120,9 @@ def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -
     if page > 1 and not fetched:
         page = 1
         fetched = _fetch_page(newest, page, state, homes)
-    has_next = len(fetched) > PAGE
+    has_next = len(fetched) > PAGE_SIZE
 
-    listed = fetched[:PAGE]
+    listed = fetched[:PAGE_SIZE]
     root = checkout.root if checkout.pk else None
     rows = recall.full_rows(listed, root)
     for row, memory in zip(rows, listed, strict=True):
@@ -135,8 +135,8 @@ def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -
 
 def _fetch_page(newest: QuerySet[Memory], page: int, state: str, homes: ProjectCheckouts) -> list[Memory]:
     """With one memory more, if there is a next page. A Paginator would count every memory to find that out."""
-    start = (page - 1) * PAGE
-    end = start + PAGE + 1
+    start = (page - 1) * PAGE_SIZE
+    end = start + PAGE_SIZE + 1
     if not state:
         return list(newest[start:end])
 

@@ -10,13 +10,13 @@ from capture import synthesis, tasks
 from memories import work
 from pilot_site import health
 from pilot_site.console import pages
-from pilot_site.status import SPEND_DAYS, report
+from pilot_site.status import SPEND_DAYS, build_report
 
 
 @require_safe
-def status(request: HttpRequest) -> HttpResponse:
-    state = report()
-    health.look_again()
+def show_status(request: HttpRequest) -> HttpResponse:
+    state = build_report()
+    health.queue_due_probes()
     tokens = Counter[str]()
     for row in state["spend"]:
         tokens[row["day"]] += row["tokens"]
@@ -28,7 +28,7 @@ def status(request: HttpRequest) -> HttpResponse:
 
 
 @require_POST
-def retry(request: HttpRequest) -> HttpResponse:
+def retry_synthesis(request: HttpRequest) -> HttpResponse:
     synthesis.make_all_due()
     work.queue_task(tasks.synthesize)
     work.queue_task(tasks.probe_providers, True)

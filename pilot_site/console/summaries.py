@@ -14,7 +14,7 @@ from pilot_site.console import pages
 FACETS = ("type", "author", "agent")
 CHART_DAYS = 30
 MAX_CHOICES = 200
-LARGE = 5000  # beyond this many memories, a page shows the last summary while the next is made
+LARGE_PROJECT_MEMORIES = 5000  # beyond this many memories, a page shows the last summary while the next is made
 
 
 class Summary(TypedDict):
@@ -26,31 +26,31 @@ class Summary(TypedDict):
     bars: list[pages.Bar]
 
 
-def of(project: Project) -> Summary:
-    last = _cached(project)
+def project_summary(project: Project) -> Summary:
+    last = _cached_summary(project)
     if last is None or last["as_of"] != _as_of(project):
-        return _make(project)
+        return _build_summary(project)
     if last["change"] == Change.latest(project.pk):
         return last
-    if last["count"] <= LARGE:
-        return _make(project)
-    work.queue_or_run(refresh, project.pk)
-    return _cached(project) or last
+    if last["count"] <= LARGE_PROJECT_MEMORIES:
+        return _build_summary(project)
+    work.queue_or_run(refresh_summary, project.pk)
+    return _cached_summary(project) or last
 
 
 @db_task()
-def refresh(project_id: int) -> None:
+def refresh_summary(project_id: int) -> None:
     project = Project.objects.filter(pk=project_id).first()
     if project:
-        _make(project)
+        _build_summary(project)
 
 
-def _key(project: Project) -> str:
+def _cache_key(project: Project) -> str:
     return f"summary:{project.uid}"
 
 
-def _cached(project: Project) -> Summary | None:
-    summary: Summary | None = cache.get(_key(project))
+def _cached_summary(project: Project) -> Summary | None:
+    summary: Summary | None = cache.get(_cache_key(project))
     return summary
 
 
@@ -58,7 +58,7 @@ def _as_of(project: Project) -> tuple[datetime | None, date]:
     return project.exported_at, date.today()
 
 
-def _make(project: Project) -> Summary:
+def _build_summary(project: Project) -> Summary:
     # These come first, so that a change during the pass makes the summary out of date.
     change = Change.latest(project.pk)
     as_of = _as_of(project)
@@ -80,7 +80,7 @@ def _make(project: Project) -> Summary:
         recent=sum(per_day.values()),
         bars=pages.chart_bars(list(per_day.items()), top=max(per_day.values())),
     )
-    cache.set(_key(project), summary, timeout=None)
+    cache.set(_cache_key(project), summary, timeout=None)
     return summary
 
 

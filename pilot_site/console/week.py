@@ -14,7 +14,7 @@ from memories.text import plural
 
 
 @dataclass(frozen=True)
-class Week:
+class WeekTotals:
     sessions: int
     lessons: int
     given: int
@@ -25,7 +25,7 @@ class Week:
         return not (self.sessions or self.lessons or self.given)
 
 
-def of(project: Project) -> Week:
+def week_totals(project: Project) -> WeekTotals:
     began = timezone.now() - recalls.WEEK
     given = recalls.given_this_week(project).aggregate(
         given=Count("receipt", distinct=True),
@@ -33,7 +33,7 @@ def of(project: Project) -> Week:
     )
     new_sessions = sessions.project_sessions(project.pk).filter(ended_at__gt=began)
     new_memories = Memory.objects.filter(project=project, status=Memory.Status.ACTIVE, created_at__gt=began)
-    return Week(
+    return WeekTotals(
         sessions=new_sessions.count(),
         lessons=new_memories.count(),
         given=given["given"],
@@ -41,7 +41,7 @@ def of(project: Project) -> Week:
     )
 
 
-def progress(project: Project) -> list[str]:
+def pending_work(project: Project) -> list[str]:
     """Work that is not done yet."""
     phrases = []
     pending = synthesis.pending_evidence().filter(session__project=project).count()

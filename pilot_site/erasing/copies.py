@@ -24,11 +24,11 @@ MAX_UIDS = 200  # beyond this many, Git is asked for every commit that has any l
 # A list is passed as one JSON value, since SQLite limits the number of parameters.
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 OWN_FILES = re.compile(r"(?:history|index|queue)\.sqlite3(?:-wal|-shm|-journal)?|backups/[^/]*\.zip|.*\.lock|locks/.*")
-GIT_KEEPS_IT = (
+GIT_HISTORY_WARNING = (
     "Pilot never changes Git's history: anyone who has or gets those commits can read the text. If it is a secret, "
     "replace the secret."
 )
-PLACES = {
+LABELS = {
     "backups": "Backups that still hold it",
     "commits": "Git commits that still hold it",
     "stashes": "Git stashes that still hold it",
@@ -49,22 +49,22 @@ class Copies:
 
     def in_words(self) -> list[str]:
         lines = []
-        for name, label in PLACES.items():
+        for name, label in LABELS.items():
             found = getattr(self, name)
             if found:
                 listed = ", ".join(map(str, found))
                 lines.append(f"{label}: {listed}")
         if self.commits:
-            lines.append(GIT_KEEPS_IT)
+            lines.append(GIT_HISTORY_WARNING)
         if not lines:
             lines.append("No backup or Git commit holds it.")
         return lines
 
 
-def of(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
+def find_copies(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
     """`texts` are distinctive parts of what was erased. `related` are memories to name whatever their text."""
     backups = []
-    for path in backup_files.known():
+    for path in backup_files.all_backups():
         if _backup_holds(path, project, erasure, texts):
             backups.append(str(path))
     copies = Copies(
@@ -126,7 +126,7 @@ def _backup_holds(path: Path, project: Project, erasure: Erasure, texts: list[st
                 return True
         return False
 
-    return backup_files.examine(path, holds)
+    return backup_files.may_contain(path, holds)
 
 
 def _add_from_git(copies: Copies, project: Project, uids: Collection[str]) -> None:

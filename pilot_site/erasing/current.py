@@ -12,7 +12,7 @@ MAX_CHOICES = 5
 GOAL_BYTES = 80
 
 
-def session(checkout: Checkout, agent: str, key: str) -> Session:
+def find_calling_session(checkout: Checkout, agent: str, key: str) -> Session:
     reading.read_new_evidence()
     if key:
         named = _with_key(checkout, agent, key)

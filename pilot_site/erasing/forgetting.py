@@ -20,11 +20,13 @@ from memories.text import plural
 from pilot_site.erasing import copies, scrubbing
 from pilot_site.erasing.copies import Copies
 
-TELLING_CHARS = 20  # a shorter text turns up in unrelated evidence
-WHOLE_CHARS = 8  # from this length, evidence that has nothing but the text is a copy of it
-NEEDLE_CHARS = 1000
-MAX_NEEDLES = 8  # each takes a pass over the whole history
-UNTOUCHED = "The agents' own transcripts are untouched. Search for a secret, to see if other evidence repeats it."
+DISTINCTIVE_CHARS = 20  # a shorter text turns up in unrelated evidence
+EXACT_COPY_CHARS = 8  # from this length, evidence that has nothing but the text is a copy of it
+SEARCH_TEXT_CHARS = 1000
+MAX_SEARCH_TEXTS = 8  # each takes a pass over the whole history
+TRANSCRIPTS_NOTICE = (
+    "The agents' own transcripts are untouched. Search for a secret, to see if other evidence repeats it."
+)
 
 
 class Erased(TypedDict):
@@ -37,7 +39,7 @@ class Erased(TypedDict):
 
 def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
     """None if the id is not that of evidence or a session."""
-    scrubbing.catch_up()  # if this is a second try, "there is no such session" must be the whole truth
+    scrubbing.finish_erasures()  # if this is a second try, "there is no such session" must be the whole truth
     if sessions.SESSION_ID.fullmatch(one):
         return erase_session(sessions.get_session(one, checkout))
     if evidence_kind.EVIDENCE_ID.fullmatch(one) and not lookup.find_by_uid_prefix(one):
@@ -45,15 +47,15 @@ def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
     return None
 
 
-def purge(memory: Memory) -> Copies:
+def purge_memory(memory: Memory) -> Copies:
     """Erase a memory's text, with the evidence that it cites or that repeats it."""
     reading.read_new_evidence()
     project = memory.project
     twins = [memory, *_with_the_same_text(memory)]
     for twin in twins:
         history.retract_memory(twin, erase=True)
-    texts = _needles([memory.title, memory.narrative, *memory.facts])
-    digests = _cited_by(project, twins) | _repeating(memory, texts)
+    texts = _search_texts([memory.title, memory.narrative, *memory.facts])
+    digests = _digests_cited_by(project, twins) | _digests_quoting(memory, texts)
 
     cited_sessions = Session.objects.filter(project=project, key__in=memory.sources.values("session"))
     cited_sessions.update(goal="", last_prompt="")
@@ -77,18 +79,18 @@ def _with_the_same_text(memory: Memory) -> list[Memory]:
     return twins
 
 
-def _cited_by(project: Project, memories: list[Memory]) -> set[int]:
+def _digests_cited_by(project: Project, memories: list[Memory]) -> set[int]:
     """The digests of the evidence that these memories cite, and of its repeats."""
     cited = _digests(Source.objects.filter(memory__in=memories))
     evidence = Evidence.objects.filter(session__project=project, digest__in=cited)
-    return cited | _with_their_repeats(evidence)
+    return cited | _digests_with_duplicates(evidence)
 
 
-def _repeating(memory: Memory, texts: list[str]) -> set[int]:
+def _digests_quoting(memory: Memory, texts: list[str]) -> set[int]:
     """The digests of the evidence and excerpts that contain one of `texts`, or are a copy of a title or narrative."""
     evidence = Evidence.objects.filter(session__project=memory.project)
     excerpts = Source.objects.filter(memory__project=memory.project)
-    wholes = [text for text in (memory.title, memory.narrative) if len(text) >= WHOLE_CHARS]
+    wholes = [text for text in (memory.title, memory.narrative) if len(text) >= EXACT_COPY_CHARS]
     digests = _digests(evidence.filter(text__in=wholes))
     for text in texts:
         digests |= _digests(evidence.filter(text__contains=text))
@@ -97,12 +99,12 @@ def _repeating(memory: Memory, texts: list[str]) -> set[int]:
 
 
 def erase_evidence(evidence: Evidence) -> Erased:
-    digests = _with_their_repeats([evidence])
+    digests = _digests_with_duplicates([evidence])
     return _erase_history(
         name=str(evidence),
         project=evidence.session.project,
         erasure=Erasure(digests=digests),
-        texts=_needles([evidence.text]),
+        texts=_search_texts([evidence.text]),
         count=len(digests),
     )
 
@@ -113,13 +115,13 @@ def erase_session(session: Session) -> Erased:
     excerpts = Source.objects.filter(memory__project=session.project_id, agent=session.agent, session=session.key)
     digests = stored | _digests(excerpts)  # an excerpt's evidence may have been pruned
     prompts = session.evidence.filter(kind=Evidence.Kind.PROMPT)
-    longest_prompts = prompts.order_by("-size")[:MAX_NEEDLES]
+    longest_prompts = prompts.order_by("-size")[:MAX_SEARCH_TEXTS]
     saved = sessions.session_memories(session).values_list("pk", flat=True)
     return _erase_history(
         name=session.label,
         project=session.project,
         erasure=Erasure(digests=digests, sessions={(session.agent, session.key)}),
-        texts=_needles(prompt.text for prompt in longest_prompts),
+        texts=_search_texts(prompt.text for prompt in longest_prompts),
         count=len(stored),
         related=list(saved),
     )
@@ -160,8 +162,8 @@ def _erase_history(
 def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
     with work.hold_lock("reading"):  # a reader would write back what it holds of these sessions
         erasures.record_erasure(project, erasure)
-    scrubbing.catch_up(project)
-    return copies.of(project, erasure, texts, related)
+    scrubbing.finish_erasures(project)
+    return copies.find_copies(project, erasure, texts, related)
 
 
 def _report(name: str, project: Project, evidence: int, memories: list[int], left: Copies) -> Erased:
@@ -169,7 +171,7 @@ def _report(name: str, project: Project, evidence: int, memories: list[int], lef
     if memories:
         erased += " and " + plural(len(memories), "memory", "memories")
     still_to_commit = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(project.pk))
-    summary = [f"Erased {name}: {erased}.", *left.in_words(), *still_to_commit, UNTOUCHED]
+    summary = [f"Erased {name}: {erased}.", *left.in_words(), *still_to_commit, TRANSCRIPTS_NOTICE]
     return Erased(id=name, evidence=evidence, memories=memories, copies=left, summary=summary)
 
 
@@ -181,21 +183,21 @@ def _pks(memories: list[Memory]) -> list[int]:
     return [memory.pk for memory in memories]
 
 
-def _needles(texts: Iterable[str]) -> list[str]:
+def _search_texts(texts: Iterable[str]) -> list[str]:
     """The texts that are distinctive enough to search other rows and files for."""
     needles = []
     for text in dict.fromkeys(texts):
-        if len(text) >= TELLING_CHARS:
-            needles.append(text[:NEEDLE_CHARS])
-    return needles[:MAX_NEEDLES]
+        if len(text) >= DISTINCTIVE_CHARS:
+            needles.append(text[:SEARCH_TEXT_CHARS])
+    return needles[:MAX_SEARCH_TEXTS]
 
 
-def _with_their_repeats(rows: Iterable[Evidence]) -> set[int]:
+def _digests_with_duplicates(rows: Iterable[Evidence]) -> set[int]:
     """Their digests, and those of evidence in the same session that has the very same text."""
     digests = set()
     for row in rows:
         digests.add(row.digest)
-        if len(row.text) >= TELLING_CHARS:
+        if len(row.text) >= DISTINCTIVE_CHARS:
             same = Evidence.objects.filter(session=row.session_id, size=row.size, text=row.text)
             digests |= _digests(same)
     return digests

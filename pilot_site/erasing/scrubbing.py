@@ -13,15 +13,15 @@ from memories.models import Counter, Project
 from memories.search import index, index_file
 from pilot_site import backup_files
 
-SCRUBBED = "erasures_scrubbed"  # a counter: how many bytes of the log of erasures
+CLEANED_BYTES_COUNTER = "erasures_scrubbed"  # a counter: how many bytes of the log of erasures
 FREE_SHARE = 0.2  # of a database's pages, before it is worth rewriting
 VACUUM_COPIES = 2  # VACUUM needs free space for this many copies of a database
 
 
-def catch_up(just_erased: Project | None = None) -> None:
+def finish_erasures(just_erased: Project | None = None) -> None:
     """Scrub after each erasure in the log that has not been followed by that, as when its process was killed."""
     size = erasures.log_size()
-    done = Counter.read(SCRUBBED)
+    done = Counter.read(CLEANED_BYTES_COUNTER)
     if done == size and not just_erased:
         return
     if done > size:  # the log was cut
@@ -29,20 +29,20 @@ def catch_up(just_erased: Project | None = None) -> None:
     for project in Project.objects.all():
         if project == just_erased or erasures.project_erasures(project, start=done):
             erasures.apply_new_erasures(project)
-            scrub(project)
-    Counter.objects.update_or_create(name=SCRUBBED, defaults={"value": size})
+            _clean_project(project)
+    Counter.objects.update_or_create(name=CLEANED_BYTES_COUNTER, defaults={"value": size})
 
 
-def scrub(project: Project) -> None:
+def _clean_project(project: Project) -> None:
     learning.learn_from_new_evidence()  # traps quote their evidence
     index.drop_orphaned_parts()
     index.compact_index(project)
     context.save_openings()
-    with backup_files.scratch():  # entering it deletes any copy that a killed backup or restore left behind
-        return_space(always=True)
+    with backup_files.scratch_folder():  # entering it deletes any copy that a killed backup or restore left behind
+        vacuum_databases(always=True)
 
 
-def return_space(always: bool = False) -> None:
+def vacuum_databases(always: bool = False) -> None:
     """Rewrite the history and the index without their free pages: always, or only if they have many."""
     connection.ensure_connection()
     _vacuum(connection.connection, settings.HISTORY_FILE, always)

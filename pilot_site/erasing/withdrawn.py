@@ -14,11 +14,11 @@ from pilot_site.erasing import scrubbing
 
 
 @receiver(incoming.erasure_requested)
-def erase(project: Project, uids: set[str], **kwargs: Any) -> None:
+def erase_withdrawn_memories(project: Project, uids: set[str], **kwargs: Any) -> None:
     erasures.record_erasure(project, Erasure(memories=uids))
-    work.queue_or_run(scrub, project.pk)  # in the server, a search is waiting for this to return
+    work.queue_or_run(finish_project_erasures, project.pk)  # in the server, a search is waiting for this to return
 
 
 @db_task()
-def scrub(project_id: int) -> None:
-    scrubbing.catch_up(Project.objects.get(pk=project_id))
+def finish_project_erasures(project_id: int) -> None:
+    scrubbing.finish_erasures(Project.objects.get(pk=project_id))

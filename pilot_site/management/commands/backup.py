@@ -15,10 +15,10 @@ class Command(base.PilotCommand):
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        default = backup_files.default_path("manual")
+        default = backup_files.default_backup_path("manual")
         path = options["file"] or default
         if path.is_dir():
             path = path / default.name
         with self.progress("Backing up") as progress:
-            backup_files.create(path, progress)
+            backup_files.create_backup(path, progress)
         self.say(f"Backed up to {path}")

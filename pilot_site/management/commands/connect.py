@@ -24,7 +24,7 @@ class Command(base.PilotCommand):
         if options["project"] and options["agent"]:
             raise Refused("--project is for every agent, so give no agent with it.")
         if options["project"]:
-            folder = keeping_out.let_in(options["project"])
+            folder = keeping_out.include_folder(options["project"])
             self.say(f"{folder} is no longer kept out. New sessions are remembered.")
             return
         agents = [options["agent"]] if options["agent"] else connecting.found()

@@ -27,9 +27,9 @@ class Command(PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         self.opens = not options["print"] and sys.stdout.isatty()
         if options["inside"]:
-            storage.prepare()
-            demo.fill(options["inside"])
-            serving.serve(0, self.announce)
+            storage.prepare_data_folder()
+            demo.create_sample_project(options["inside"])
+            serving.run_server(0, self.announce)
             return
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with tempfile.TemporaryDirectory(prefix="pilot-demo-") as folder:

@@ -33,7 +33,7 @@ class Command(base.PilotCommand):
             self.say(*connecting.disconnect_agents(list(connecting.AGENTS)))
 
     def keep_out(self, folder: Path, erase: bool) -> None:
-        entry = keeping_out.keep_out(folder)
+        entry = keeping_out.exclude_folder(folder)
         self.say(f"{entry.folder} is kept out of Pilot, with everything below it and its worktrees.")
         for checkout in entry.checkouts:
             if Path(checkout).exists():
@@ -43,7 +43,7 @@ class Command(base.PilotCommand):
             return
         names = ", ".join(map(str, projects))
         if erase or self.agrees(f"Erase what Pilot holds of {names}, for good?", default=False):
-            for erased in keeping_out.erase(entry):
+            for erased in keeping_out.erase_excluded_data(entry):
                 self.say(*erased["summary"])
         else:
             command = f"pilot-memory disconnect --project {shlex.quote(entry.folder)} --erase"

@@ -19,7 +19,7 @@ class Command(PilotCommand):
         add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        checks = list(doctor.examine())
+        checks = list(doctor.run_checks())
         lines = []
         for check in checks:
             lines.append(f"{check.level:{LEVEL_WIDTH}}{check.name}: {check.finding}")

@@ -67,14 +67,14 @@ class Command(base.PilotCommand):
             self.answer(options, detail, done, *detail["notices"])
             return
         history.retract_memory(memory, checkout=checkout, erase=True)
-        copies = forgetting.purge(memory)
+        copies = forgetting.purge_memory(memory)
         notices = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(memory.project_id, [memory.uid]))
         memory.refresh_from_db()
         data = {**recall.detail(memory), "copies": asdict(copies), "notices": notices}
         lines = [f"Purged #{memory.pk}.", *copies.in_words(), *notices]
         if memory.is_published:
             lines.append(for_coworkers(memory))
-        self.answer(options, data, *lines, forgetting.UNTOUCHED)
+        self.answer(options, data, *lines, forgetting.TRANSCRIPTS_NOTICE)
 
 
 def for_coworkers(memory: Memory) -> str:

@@ -11,6 +11,6 @@ from pilot_site.management import base
 class Command(loaddata.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         with base.as_command_errors():
-            storage.prepare()
-            backup_files.automatic("before-loaddata")
+            storage.prepare_data_folder()
+            backup_files.create_automatic_backup("before-loaddata")
         super().handle(*args, **options)

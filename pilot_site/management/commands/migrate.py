@@ -20,7 +20,7 @@ class Command(migrate.Command):
                 raise Refused("That would leave a history which Pilot cannot open. Nothing was changed.")
             pre_migrate.connect(refuse_going_back)
             try:
-                with storage.opening(), storage.migrating():
+                with storage.opening_history(), storage.migrating_history():
                     super().handle(*args, **options)
             finally:
                 pre_migrate.disconnect(refuse_going_back)

@@ -14,6 +14,6 @@ class Command(PilotCommand):
         parser.add_argument("--print", action="store_true", help="print the link instead")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        link = running.start()
+        link = running.start_server()
         if options["print"] or not webbrowser.open(link):
             self.say(link)

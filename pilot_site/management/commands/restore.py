@@ -21,7 +21,7 @@ class Command(base.PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         self.changes_history = not options["dry_run"]
         with self.progress("Restoring") as progress:
-            report = restoring.restore(options["file"], options["dry_run"], progress)
+            report = restoring.restore_backup(options["file"], options["dry_run"], progress)
         self.answer(options, asdict(report), *sentences(report, options["dry_run"]))
 
 

@@ -18,7 +18,7 @@ class Command(PilotCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            serving.serve(options["port"], self.announce)
+            serving.run_server(options["port"], self.announce)
         except Conflict:
             if not options["background"]:
                 raise

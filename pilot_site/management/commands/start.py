@@ -8,4 +8,4 @@ class Command(PilotCommand):
     help = "Start the server in the background"
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.say(f"Pilot is running. Console: {running.start()}")
+        self.say(f"Pilot is running. Console: {running.start_server()}")

@@ -27,9 +27,9 @@ class Command(PilotCommand):
         add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if not running.address() and not storage.is_disk_full():  # a server probes, with its sessions' keys
+        if not running.server_address() and not storage.is_disk_full():  # a server probes, with its sessions' keys
             probing.probe_default_accounts()
-        report = status.report()
+        report = status.build_report()
         lines = [f"{label:14}{text}" for label, text in rows(report)]
         self.answer(options, report, *lines)
 

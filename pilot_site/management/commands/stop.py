@@ -9,7 +9,7 @@ class Command(PilotCommand):
     prepares_storage = False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if running.stop():
+        if running.stop_server():
             self.say("Pilot has stopped.")
         else:
             self.say("Pilot was not running.")
