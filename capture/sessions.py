@@ -8,13 +8,13 @@ from django.db.models import Case, Q, QuerySet, When
 from django.utils import timezone
 from typing_extensions import TypedDict
 
-from capture import processes
 from capture.models import Evidence, Session
 from capture.small_talk import is_small_talk
 from memories import git, recall
 from memories.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source
 from memories.rows import Piece, SessionDetail, SessionRow
+from memories.system import processes
 from memories.text import clip_middle, iso, printable
 
 SESSION_ID = re.compile(r"s([0-9]{1,18})")

@@ -1,24 +1,17 @@
 """Careful file access, for folders whose contents are other people's."""
 
-import ctypes
 import errno
 import os
 import re
 import stat
-import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from memories.errors import Refused
 
-# From statx(2). The structure is the same on every architecture: of it, the mask and the time of birth.
-AT_FDCWD = -100
-STATX_BTIME = 0x800
-STATX = struct.Struct("=I76xqI164x")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -142,21 +135,3 @@ def modified_at(path: Path) -> float:
         return path.stat().st_mtime
     except OSError:
         return 0
-
-
-def birth_time(path: Path) -> str:
-    """Empty if the system does not say. On Linux, Python has no call for it."""
-    libc = _libc()
-    if not hasattr(libc, "statx"):
-        return str(getattr(path.stat(), "st_birthtime", ""))
-    answer = ctypes.create_string_buffer(STATX.size)
-    has_failed = libc.statx(AT_FDCWD, os.fsencode(path), 0, STATX_BTIME, answer)
-    mask, seconds, nanoseconds = STATX.unpack(answer)
-    if has_failed or not mask & STATX_BTIME or not seconds:
-        return ""
-    return f"{seconds}.{nanoseconds}"
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None)

@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from memories import files, git, kept_out, remotes
 from memories.models import Alias, Project
+from memories.system import file_times
 
 Kind = Alias.Kind
 
@@ -55,7 +56,7 @@ def identify_folder(root: Path) -> Identity:
 def folder_id(folder: Path) -> str:
     """Survives a rename. Empty where the file system has no time of birth, since an inode alone is soon reused."""
     try:
-        born = files.birth_time(folder)
+        born = file_times.birth_time(folder)
         return f"{folder.stat().st_ino}:{born}" if born else ""
     except OSError:
         return ""

@@ -6,8 +6,9 @@ import sys
 from importlib import import_module
 from pkgutil import iter_modules
 
+from memories.system import directories, processes
 from pilot_site import __version__
-from pilot_site.client import home, server, windows
+from pilot_site.client import server
 
 GC_THRESHOLD = 20_000  # at the default of 700, collecting takes a tenth of a command's start
 INTERRUPTED = 130  # a shell's exit status for Ctrl-C
@@ -16,13 +17,13 @@ COMMANDS = "pilot_site.management.commands"
 
 def main() -> None:
     arguments = sys.argv[1:]
-    if windows.is_windows():
-        sys.exit(windows.USE_WSL)
+    if processes.is_windows():
+        sys.exit(processes.USE_WSL)
     if os.environ.get("PYTHONPATH") and not sys.flags.isolated:
         # A `capture` or `knowledge` package on that path would be imported in place of ours.
         os.execv(sys.executable, server.pilot_command(*arguments))
     try:
-        data = home.data_dir()
+        data = directories.data_dir()
     except ValueError as error:
         sys.exit(str(error))
     if arguments in (["--version"], ["version"]):

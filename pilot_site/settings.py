@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 import tzlocal
 
+from memories.system.directories import data_dir
 from pilot_site import __version__
-from pilot_site.client.home import data_dir
 
 # Native libraries read these as they load. Unasked, onnxruntime reports to Microsoft and BLAS spins a thread per core.
 os.environ.update(

@@ -5,8 +5,9 @@ from urllib.parse import parse_qsl
 import pytest
 
 from memories.models import Memory, Project
+from memories.system import processes
 from pilot_site.agents import launchers
-from pilot_site.client import agent_process, bridge, hook, server, tools
+from pilot_site.client import bridge, hook, server, tools
 from tests.machine import claude_lines
 
 UNKNOWN = "The project is unknown"
@@ -30,7 +31,7 @@ def call(pilot, monkeypatch):
 
     launchers.write_agents_file()
     monkeypatch.setattr(server, "call_api", request)
-    monkeypatch.setattr(agent_process, "agent_identity", lambda: "the agent")
+    monkeypatch.setattr(processes, "agent_identity", lambda: "the agent")
     return run
 
 

@@ -5,7 +5,8 @@ import os
 
 import pytest
 
-from pilot_site.client import agent_process, hook, kept_out, known_errors, lending, server, surroundings
+from memories.system import processes
+from pilot_site.client import hook, kept_out, known_errors, lending, server, surroundings
 
 INTEREST = surroundings.AccountVariables(plain=["BASE_URL", "AWS_*"], secret=["API_KEY", "AWS_SECRET"])
 KNOWN_ERRORS = "? no\n? \nno space left \nno such file \n"
@@ -266,8 +267,8 @@ def test_a_kept_out_entry_covers_its_folder_and_checkouts_by_whole_names(pilot, 
 
 def gathered(monkeypatch, arguments, wanted, agents_variables=()):
     """What the hook finds beyond its own environment, under an agent that was started with these arguments."""
-    monkeypatch.setattr(agent_process, "agent_command_line", lambda agent: ("/bin/codex", arguments))
-    monkeypatch.setattr(agent_process, "agent_variable_names", lambda: agents_variables)
+    monkeypatch.setattr(processes, "agent_command_line", lambda agent: ("/bin/codex", arguments))
+    monkeypatch.setattr(processes, "agent_variable_names", lambda: agents_variables)
     present = surroundings.read_environment("codex", wanted)
     assert present.pop(surroundings.PROGRAM) == "/bin/codex"
     return {name: value for name, value in present.items() if name not in os.environ}

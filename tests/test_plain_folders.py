@@ -5,7 +5,7 @@ import shutil
 import pytest
 from django.core.management import CommandError
 
-from memories import files
+from memories.system import file_times
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def notices(pilot, folder):
 
 
 def test_a_renamed_folder_keeps_its_memories_and_sessions(pilot, thesis):
-    if not files.birth_time(thesis):
+    if not file_times.birth_time(thesis):
         pytest.skip("This file system has no times of birth.")
     renamed = thesis.rename(thesis.with_name("final"))
     assert "Figures need 600 dpi" in pilot.titles(renamed)
@@ -51,7 +51,7 @@ def inside(pilot, thesis, shop, request):
     if request.param == "init above":
         pilot.git(thesis.parent, "init")
         return thesis
-    if not files.birth_time(thesis):
+    if not file_times.birth_time(thesis):
         pytest.skip("This file system has no times of birth.")
     return thesis.rename(shop / "thesis")
 
@@ -91,7 +91,7 @@ def test_a_search_in_a_copy_of_a_deleted_folder_names_the_command(pilot, thesis)
 
 @pytest.mark.parametrize("is_new_one_used_first", [False, True])
 def test_a_new_folder_at_a_renamed_ones_old_path_is_another_project(pilot, thesis, is_new_one_used_first):
-    if not files.birth_time(thesis):
+    if not file_times.birth_time(thesis):
         pytest.skip("This file system has no times of birth.")
     renamed = thesis.rename(thesis.with_name("final"))
     thesis.mkdir()

@@ -10,8 +10,9 @@ import sys
 import threading
 from contextlib import suppress
 
+from memories.system import processes
 from pilot_site import __version__
-from pilot_site.client import kept_out, lending, surroundings, tools, whereabouts, windows
+from pilot_site.client import kept_out, lending, surroundings, tools, whereabouts
 from pilot_site.client.in_flight import PendingCalls, ToolCall
 from pilot_site.client.tools import Json
 
@@ -37,8 +38,8 @@ _stdout_lock = threading.Lock()
 
 
 def main(data: str, agent: str = "agent") -> None:
-    if windows.is_windows():
-        sys.exit(windows.USE_WSL)
+    if processes.is_windows():
+        sys.exit(processes.USE_WSL)
     api = tools.Api(data, agent, os.getcwd())
     in_flight = PendingCalls()
     while True:

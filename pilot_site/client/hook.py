@@ -7,7 +7,8 @@ import os
 import sys
 import time
 
-from pilot_site.client import fastjson, kept_out, server, windows
+from memories.system import processes
+from pilot_site.client import fastjson, kept_out, server
 
 WAIT_SECONDS = 0.15
 START_HINT_SECONDS = 0.4  # the server may have the end of the last session to read
@@ -48,8 +49,8 @@ def main(data: str = "", agent: str = "") -> None:
 
 def _run(data: str, agent: str) -> None:
     raw = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES)
-    if windows.is_windows():
-        print(windows.USE_WSL, file=sys.stderr, flush=True)
+    if processes.is_windows():
+        print(processes.USE_WSL, file=sys.stderr, flush=True)
         return
     if os.environ.get("PILOT_MEMORY_SYNTHESIS"):  # the agent is running as Pilot's own provider
         return
@@ -97,11 +98,12 @@ def _context(data: str, note: Note, payload: Payload) -> str:
 
 
 def _handle_session_event(data: str, question: Question, note: Note, payload: Payload) -> str:
-    from pilot_site.client import agent_process, lending, surroundings
+    from memories.system import processes
+    from pilot_site.client import lending, surroundings
 
     event = note["event"]
     if event in ("SessionStart", "UserPromptSubmit"):
-        note["process"] = agent_process.agent_identity()
+        note["process"] = processes.agent_identity()
     wanted = surroundings.load_account_variables(data, note["agent"])
     present = surroundings.read_environment(note["agent"], wanted)
     if wanted:

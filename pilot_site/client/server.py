@@ -4,7 +4,8 @@ import os
 import sys
 import time
 
-from pilot_site.client import fastjson, home, sockets
+from memories.system import directories
+from pilot_site.client import fastjson, sockets
 
 TYPE_CHECKING = False  # `typing` is slow to import
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ def spawn_server(data: str, by_hand: bool = True) -> int:
     try:
         detach_child(data)
         environment = dict(os.environ)
-        environment[home.DATA_DIR_VARIABLE] = data
+        environment[directories.DATA_DIR_VARIABLE] = data
         if not by_hand:
             environment[UNATTENDED] = "1"
         os.execve(sys.executable, pilot_command("serve", "--background"), environment)

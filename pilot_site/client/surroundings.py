@@ -2,7 +2,8 @@
 
 import os
 
-from pilot_site.client import agent_process, fastjson
+from memories.system import processes
+from pilot_site.client import fastjson
 
 FILE = "agents.json"  # for each agent, which names matter; `pilot_site.agents.launchers` writes it
 # A key beside the agents': a running bridge of an earlier release fails on a new field in an agent's entry.
@@ -77,13 +78,13 @@ def _entry(data: str, key: str) -> dict[str, object]:
 def read_environment(agent: str, wanted: AccountVariables | None) -> dict[str, str]:
     """All of the environment, but only the options that matter: a command line can also hold the user's prompt."""
     present = dict(os.environ)
-    program, arguments = agent_process.agent_command_line(agent)
+    program, arguments = processes.agent_command_line(agent)
     if not program:
         return present
     present[PROGRAM] = program
     if not wanted:
         return present
-    for name in agent_process.agent_variable_names():
+    for name in processes.agent_variable_names():
         if name in wanted.secret:
             present.setdefault(name, WITHHELD)  # the agent has it, and may have hidden it from this process
     for name, value in _options(arguments).items():

@@ -3,7 +3,8 @@
 import os
 from typing import NamedTuple
 
-from pilot_site.client import agent_process, saved, surroundings
+from memories.system import processes
+from pilot_site.client import saved, surroundings
 from pilot_site.client.tools import Api, Json, ToolError, segment
 
 MAX_ID_CHARS = 255
@@ -78,7 +79,7 @@ def locate_caller(api: Api, meta: object) -> Caller:
 def _ask_server(api: Api, meta: object) -> Json:
     question = {
         "session": api.session[:MAX_ID_CHARS],
-        "process": agent_process.agent_identity(),
+        "process": processes.agent_identity(),
         "meta": _ids_in(meta),
     }
     try:

@@ -11,8 +11,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from capture.agents import AGENTS
+from memories.system import directories
 from pilot_site import demo, serving, storage
-from pilot_site.client import home, server
+from pilot_site.client import server
 from pilot_site.management.base import PilotCommand
 
 
@@ -46,7 +47,7 @@ def run_in(folder: str, only_print: bool) -> None:
     """Settings name the data folder as they load, so the demo needs a process of its own."""
     environment = dict(os.environ)
     variables = [agent.home_variable for agent in AGENTS.values()]
-    for name in [home.DATA_DIR_VARIABLE, *variables]:
+    for name in [directories.DATA_DIR_VARIABLE, *variables]:
         environment[name] = f"{folder}/{name.lower()}"
     command = server.pilot_command("demo", "--inside", f"{folder}/shop")
     if only_print:

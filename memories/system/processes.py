@@ -1,6 +1,35 @@
 """Which process the agent is, for telling a crash from a long turn and a profile from none. Only Linux says."""
 
 import os
+import sys
+from pathlib import Path
+
+# JOINED: Whether the agent's process that a hook named is still there. Only Linux can tell.
+
+# Among the fields of /proc/PID/stat that follow the program's name.
+STATE_FIELD = 0
+STARTED_FIELD = 19
+ZOMBIE = b"Z"
+
+
+def has_agent_died(process: str) -> bool:
+    """`process` is its namespace, id and start time, as `memories.system.processes` writes them."""
+    try:
+        namespace, pid, start_time = process.split()
+        own_namespace = os.readlink("/proc/self/ns/pid")
+    except (OSError, ValueError):
+        return False
+    if namespace != own_namespace:  # one of the two runs in a container
+        return False
+    try:
+        stat = Path("/proc", pid, "stat").read_bytes()
+    except OSError:
+        return True
+    _, _, after_name = stat.rpartition(b")")
+    fields = after_name.split()
+    is_another_process = fields[STARTED_FIELD] != start_time.encode()
+    return is_another_process or fields[STATE_FIELD] == ZOMBIE
+
 
 SHELLS = (b"sh", b"bash", b"dash", b"zsh", b"fish", b"ksh", b"ash", b"env", b"timeout")
 INTERPRETERS = ("node", "bun", "python")
@@ -73,3 +102,12 @@ def _find_agent() -> tuple[int, int]:
             return pid, int(fields[START_TIME_FIELD])
         pid = int(fields[PARENT_FIELD])
     raise ValueError("there are only shells")
+
+
+# JOINED: Pilot needs `fork` and `flock`, which Windows has only under WSL.
+
+USE_WSL = "Pilot does not run on Windows itself: use WSL, and install Pilot and your agents inside it."
+
+
+def is_windows() -> bool:
+    return sys.platform == "win32"
