@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from benchmarks import common, sessions
-from pilot_site.client import render
+from memories import render
 
 TOP = 5
 NEIGHBOURS = 2

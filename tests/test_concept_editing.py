@@ -8,8 +8,8 @@ import pytest
 from django.core.cache import cache
 
 from knowledge import concepts
+from memories import render
 from memories.models import Checkout
-from pilot_site.client import render
 from tests.bundles import SECRET, change, form_of, get, page_text, put, revise, save, write_file
 
 FRONTMATTER = "type: Decision\ntitle: Money\ntags: [a]\nowner: me  # ask\n"

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capture import bounds, passages
+from memories import render
 from pilot_site import retention
-from pilot_site.client import render
 from tests.searching import import_titles
 
 

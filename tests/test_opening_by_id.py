@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from pilot_site.client import render, tools
+from memories import render
+from pilot_site.client import tools
 
 
 def test_evidence_opens_with_its_sessions_neighbours_other_than_reads(pilot, shop):

@@ -8,13 +8,12 @@ from django.core.management.base import CommandParser
 
 from knowledge import bundles, changes, concepts, okf, recovery, sync, transfer, validation
 from knowledge.details import ConceptDetail
-from memories import decoding, lookup
+from memories import decoding, lookup, render
 from memories.errors import Refused
 from memories.projects import checkout_to_read, with_empty_project
 from memories.search import find
 from memories.search.asking import SearchIn, run_search
 from memories.text import plural, printable
-from pilot_site.client import render
 from pilot_site.management import base
 
 ACTIONS = {

@@ -2,11 +2,10 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import freshness
+from memories import freshness, render
 from memories.errors import Refused
 from memories.search import asking, find
 from memories.text import printable
-from pilot_site.client import render
 from pilot_site.management import base
 
 FILTERS = {

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from capture import reading, sessions
-from pilot_site.client import render
+from memories import render
 from pilot_site.management import base
 
 

@@ -2,12 +2,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import recall
+from memories import recall, render
 from memories.errors import Refused
 from memories.kinds import OpenOptions
 from memories.limits import MAX_POSITION
 from memories.sharing import incoming
-from pilot_site.client import render
 from pilot_site.management import base
 
 

@@ -4,9 +4,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from capture.providers import probing
+from memories import render
 from memories.text import plural
 from pilot_site import running, status, storage
-from pilot_site.client import render
 from pilot_site.management.base import PilotCommand, add_json_option
 
 MIB = 1 << 20
