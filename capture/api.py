@@ -12,10 +12,11 @@ from capture.models import Evidence, Session
 from capture.providers import keyring
 from capture.sessions import SessionPage
 from capture.traps import hints
-from memories import by_id, recall, recalls, work
+from memories import by_id, recall, recalls
 from memories import tasks as memory_tasks
 from memories.api import FilePath, Here, Name, Neighbours, Offset, request_folder
-from memories.errors import Excluded, Refused
+from memories.lib import jobs
+from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout, Recall
 from memories.projects import checkout_for, checkout_to_read, relative_path
 from memories.recalls import Hint, Recipient
@@ -110,8 +111,8 @@ def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Accepted]:
     with transaction.atomic():
         session.save(update_fields=["private_spans"])
         accepted = intake.store_evidence(session, rows)
-    work.queue_task(tasks.learn_traps)
-    work.queue_task(tasks.synthesize)
+    jobs.queue_task(tasks.learn_traps)
+    jobs.queue_task(tasks.synthesize)
     ignored = len(body.events) - accepted
     return Status(202, Accepted(accepted=accepted, ignored=ignored))
 
@@ -177,7 +178,7 @@ def ping(request: HttpRequest) -> dict[str, object]:
 @router.post("/wake", response={202: Acknowledged}, operation_id="capture_api_wake")
 def wake(request: HttpRequest) -> Status[dict[str, object]]:
     """Look at the spool."""
-    work.queue_task(tasks.read_transcripts)
+    jobs.queue_task(tasks.read_transcripts)
     return Status(202, {})
 
 
@@ -188,7 +189,7 @@ def lend(request: HttpRequest, body: LoanIn) -> Status[dict[str, object]]:
     keyring.add_credentials(loan)
     if body.session:
         _export_soon(body.cwd)
-    work.queue_task(tasks.read_transcripts)
+    jobs.queue_task(tasks.read_transcripts)
     return Status(202, {})
 
 
@@ -199,7 +200,7 @@ def _export_soon(cwd: str) -> None:
     except Refused:
         return
     if project.sharing:
-        work.queue_task(memory_tasks.write_shared_lines, project.pk)
+        jobs.queue_task(memory_tasks.write_shared_lines, project.pk)
 
 
 @router.post("/whereabouts", response=WhereaboutsOut, include_in_schema=False)
@@ -222,7 +223,7 @@ def distil(request: HttpRequest) -> synthesis.SynthesisOutcome:
 
 
 @router.post("/context", response=Context, operation_id="capture_api_get_context")
-@work.agent_waiting()
+@jobs.agent_waiting()
 def get_context(request: HttpRequest, body: ContextIn) -> Context:
     """The hint for a shell command or a prompt or, with neither, the note for the start of a session."""
     try:
@@ -250,11 +251,11 @@ def _hint_for(body: ContextIn, checkout: Checkout, listener: Recipient, cwd: str
         output = clip_middle(body.output, SCANNED_CHARS)
         return Recall.Kind.ERROR, hints.hint_for_error(checkout, listener, command, output)
     if body.prompt:
-        work.queue_task(tasks.read_transcripts)
+        jobs.queue_task(tasks.read_transcripts)
         return Recall.Kind.PROMPT, context.at_prompt(checkout, listener, body.prompt)
     if body.subagent:
         return Recall.Kind.OPENING, context.hint_for_subagent_start(checkout.project)
-    work.queue_task(tasks.read_transcripts)
+    jobs.queue_task(tasks.read_transcripts)
     return Recall.Kind.OPENING, context.hint_for_session_start(checkout, listener.session, cwd)
 
 

@@ -9,7 +9,7 @@ from django.db.models import F, QuerySet, Sum
 from django.utils import timezone
 
 from capture.models import Evidence, Session, Transcript
-from memories import work
+from memories.lib import jobs
 from memories.models import Change, Counter
 
 HISTORY_BYTES = 1024 << 20
@@ -57,7 +57,7 @@ def _least_valuable(among: QuerySet[Evidence], excess: int) -> Iterator[list[int
                 break
             chosen.append(pk)
             excess -= size
-    return work.batched(chosen)
+    return jobs.batched(chosen)
 
 
 def enforce_queue_size() -> None:
@@ -80,7 +80,7 @@ def age_waiting_evidence() -> None:
 
 def _expire_older(rows: QuerySet[Evidence], minute: int) -> None:
     too_old = rows.filter(minute__lt=minute).values_list("pk", flat=True)
-    for pks in work.batched(list(too_old)):
+    for pks in jobs.batched(list(too_old)):
         _expire(pks)
 
 
@@ -124,7 +124,7 @@ def _tell_index(rows: QuerySet[Evidence]) -> None:
     for pk, project_id in rows.values_list("pk", "session__project"):
         by_project[project_id].append(pk)
     for project_id, pks in by_project.items():
-        for batch in work.batched(pks):
+        for batch in jobs.batched(pks):
             Change.record(project_id, "evidence", batch)
 
 

@@ -12,7 +12,7 @@ from capture import spool
 from capture.models import Session
 from capture.transcripts import READERS
 from memories import git, kept_out
-from memories.errors import Excluded, Refused
+from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for
 

@@ -6,8 +6,9 @@ from collections import defaultdict
 from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
-from memories import bulk, disputes, git, plain_folders, recalls, work
+from memories import disputes, git, plain_folders, recalls
 from memories.archives import ARCHIVE_FOLDER
+from memories.lib import bulk, jobs
 from memories.merging import outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.recalls import Hint, Recipient
@@ -100,7 +101,7 @@ def save_openings(since: int = 0) -> None:
     Given the id of a change, only the notes of projects with a later change are worked out again.
     """
     checkouts = Checkout.objects.select_related("project").order_by("-pk")
-    with work.hold_lock("openings"):
+    with jobs.hold_lock("openings"):
         notes = _reusable_notes(since)
         if notes:
             changed = Change.objects.filter(pk__gt=since).values("project")

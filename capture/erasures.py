@@ -21,7 +21,8 @@ from pydantic import BaseModel, Field, ValidationError
 from capture import bounds
 from capture.models import Evidence, Seen, Session, Transcript
 from capture.transcripts import reader
-from memories import history, storing, work
+from memories import history, storing
+from memories.lib import jobs
 from memories.models import Alias, Counter, Memory, Project, Source
 
 HASH_CHARS = 16
@@ -85,7 +86,7 @@ def erase_dependent_memories(project: Project, erasure: Erasure) -> list[Memory]
 
 def memories_citing(project: Project, digests: Collection[int]) -> list[Memory]:
     found = {}
-    for batch in work.batched(digests):
+    for batch in jobs.batched(digests):
         sources = Source.objects.filter(digest__in=batch)
         for source in sources.select_related("memory__project"):
             if source.memory.project_id == project.pk:
@@ -106,7 +107,7 @@ def apply_new_erasures(project: Project) -> None:
 def project_erasures(project: Project, start: int = 0) -> list[Erasure]:
     """The project's entries, from a byte offset on."""
     repair_log()
-    with work.hold_lock("erasures"):
+    with jobs.hold_lock("erasures"):
         log = _read()
     return _entries_of(project, log[start:])
 
@@ -144,7 +145,7 @@ def _identity_hash(value: str) -> str:
 @contextmanager
 def _holding_log() -> Iterator[None]:
     # The transaction comes first, since some callers are in one already and the other order could deadlock.
-    with transaction.atomic(), work.hold_lock("erasures"):
+    with transaction.atomic(), jobs.hold_lock("erasures"):
         yield
 
 
@@ -266,9 +267,9 @@ def _apply(project: Project, erasure: Erasure) -> None:
     digests = set(erasure.digests)
     for agent, key in erasure.sessions:
         digests |= _blank_session(project, agent, key)
-    for batch in work.batched(digests):
+    for batch in jobs.batched(digests):
         _remove_evidence(project, batch)
-    for uids in work.batched(erasure.memories):
+    for uids in jobs.batched(erasure.memories):
         storing.erase_text(project, uids)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from capture import passages, sessions
 from capture.models import Evidence, Session
-from memories.errors import NotFound
 from memories.kinds import Document, Kind, OpenOptions
+from memories.lib.errors import NotFound
 from memories.models import Checkout
 from memories.rows import EvidenceDetail, EvidenceRow, Opened
 from memories.search import words

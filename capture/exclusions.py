@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capture.events import Event, RawEvent
-from memories import caches, git, kept_out, projects, signs
-from memories.errors import Excluded
+from memories import git, kept_out, projects, signs
+from memories.lib import caches
+from memories.lib.errors import Excluded
 
 MAX_WORDS = 100_000  # different ones in one event; with more, it counts as touching the folder
 MAX_FOLDERS = 50  # that a command's relative paths are tried in

@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from capture import hook_files, reading, sessions
 from capture.models import Evidence, Session, Transcript
-from memories import git, work
+from memories import git
+from memories.lib import jobs
 from memories.models import Checkout, Project
 from memories.recalls import Hint
 from memories.text import quote_as_data
@@ -86,7 +87,7 @@ def _read_new_lines(project_id: int) -> None:
     """No hook fires when a turn ends in an error or a crash, so the transcripts may be ahead of the history."""
     lately = timezone.now() - MAX_AGE
     watched = Transcript.objects.filter(session__project=project_id, watched_at__gt=lately)
-    with work.hold_lock("reading", LOCK_SECONDS) as is_locked:
+    with jobs.hold_lock("reading", LOCK_SECONDS) as is_locked:
         if is_locked:
             reading.process_notes()
             reading.read_transcripts(watched)
@@ -111,7 +112,7 @@ def _as_text(session: Session, place: Place) -> str:
 
 def save_handoffs() -> None:
     """For hooks to read when the server is down. `pilot_site.client.saved` looks them up."""
-    with work.hold_lock("handoffs"):
+    with jobs.hold_lock("handoffs"):
         latest: dict[Place, Session] = {}
         for session in _recent_sessions().select_related("project"):
             latest.setdefault(Place.of(session), session)

@@ -9,7 +9,7 @@ from pathlib import Path
 from django.conf import settings
 from django.core.cache import cache
 
-from memories import files
+from memories.lib import files
 
 START_HINTS = "openings.json"
 HANDOFFS = "handoffs.json"

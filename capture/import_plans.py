@@ -11,8 +11,9 @@ from capture import intake, past, reading
 from capture.models import Session, Transcript
 from capture.transcripts import READERS
 from capture.transcripts.reader import TranscriptHeader
-from memories import files, git
-from memories.errors import Excluded, Refused
+from memories import git
+from memories.lib import files
+from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, refuse_if_excluded
 from memories.text import printable

@@ -14,7 +14,7 @@ from capture.import_plans import ImportPlan
 from capture.models import Evidence, Session, Transcript
 from capture.providers import accounts
 from capture.providers.base import Unreproducible
-from memories import work
+from memories.lib import jobs
 from memories.models import Change, Checkout, Counter
 from memories.projects import checkout_for
 from memories.text import parse_time
@@ -35,7 +35,7 @@ def project_transcript_paths(checkout: Checkout) -> list[Path]:
 
 
 def preview_requests(
-    found: ImportPlan, progress: work.Progress = work.ignore_progress
+    found: ImportPlan, progress: jobs.Progress = jobs.ignore_progress
 ) -> Iterator[batches.BatchRequest]:
     """The requests that the import would make, given the memories that exist now. Stores nothing."""
     counted: dict[str, set[int]] = defaultdict(set)  # digests by project, since a fork repeats its parent's events
@@ -97,12 +97,12 @@ def _requests_for(session: Session, rows: list[Evidence]) -> Iterator[batches.Ba
         earlier += batch
 
 
-def store_sessions(found: ImportPlan, progress: work.Progress = work.ignore_progress) -> int:
+def store_sessions(found: ImportPlan, progress: jobs.Progress = jobs.ignore_progress) -> int:
     """Read the plan's sessions into the history, with nothing queued for a provider. Returns how much was added."""
     added = 0
     stored = []
-    for group in work.batched(found.sessions, SESSIONS_AT_ONCE):
-        with work.hold_lock("reading"):  # for a few sessions at a time, so that live ones are read in between
+    for group in jobs.batched(found.sessions, SESSIONS_AT_ONCE):
+        with jobs.hold_lock("reading"):  # for a few sessions at a time, so that live ones are read in between
             with transaction.atomic():
                 registered = [_register(planned, transcripts) for planned, transcripts in group]
             for session, cursors in registered:
@@ -171,7 +171,7 @@ def _backlog(session: Session) -> QuerySet[Evidence]:
 def _backlog_sizes(found: ImportPlan) -> dict[int, int]:
     """Bytes by session, for those that have any."""
     sizes: dict[int, int] = {}
-    for pks in work.batched(found.distillable):
+    for pks in jobs.batched(found.distillable):
         by_session = _undistilled().filter(session__in=pks).values_list("session")
         sizes.update(by_session.annotate(total=Sum("size")))
     return sizes
@@ -191,7 +191,7 @@ def request_distillation(found: ImportPlan) -> None:
     """Ask for the plan's sessions to be distilled, after reading them if that has not been done."""
     if not found.is_kept:
         store_sessions(found)
-    for pks in work.batched(_backlog_sizes(found)):
+    for pks in jobs.batched(_backlog_sizes(found)):
         Transcript.objects.filter(session__in=pks).update(importing=True)
 
 
@@ -204,8 +204,8 @@ def advance(held: set[int] | None = None) -> None:
         held = set()
     if not remaining() or not routes.is_any_provider_installed():
         return
-    with work.hold_lock("reading"):
-        while not work.stopping.is_set():
+    with jobs.hold_lock("reading"):
+        while not jobs.stopping.is_set():
             room = _room_in_window(held)
             if room <= 0:
                 return
@@ -235,7 +235,7 @@ def _advance_session(session: Session, room: int) -> None:
         _read_as_history(transcript)
     with transaction.atomic():
         is_all_queued = _queue(session, room)
-        if is_all_queued and not work.stopping.is_set():
+        if is_all_queued and not jobs.stopping.is_set():
             session.transcripts.update(importing=False)
             Session.objects.filter(pk=session.pk).update(closed=True)
 
@@ -252,7 +252,7 @@ def _queue(session: Session, room: int) -> bool:
         room -= size
 
     minute = Counter.read(bounds.MINUTES_AWAKE)
-    for pks in work.batched(chosen):
+    for pks in jobs.batched(chosen):
         rows = Evidence.objects.filter(pk__in=pks)
         rows.update(state=Evidence.State.PENDING, part="", minute=minute)
         Change.record(session.project_id, "evidence", pks)

@@ -12,7 +12,7 @@ from capture.digests import digest_of
 from capture.events import Event
 from capture.locating import EventLocator
 from capture.models import Evidence, Seen, Session
-from memories import work
+from memories.lib import jobs
 from memories.models import Change, Checkout, Counter, Memory, Retraction
 from memories.text import printable
 
@@ -84,7 +84,7 @@ def _evidence_of(event: Event, session: Session, locator: EventLocator, now: dat
 def unseen_evidence(project_id: int | None, rows: Sequence[Evidence]) -> list[Evidence]:
     """Those that were never captured, each once. A project that is not saved has seen none."""
     fresh: dict[int, Evidence] = {}
-    for batch in work.batched(rows):
+    for batch in jobs.batched(rows):
         seen = _seen_among(project_id, _digests(batch))
         for row in batch:
             if row.digest not in seen:
@@ -106,7 +106,7 @@ def _digests(rows: Iterable[Evidence]) -> list[int]:
 def _pruned_evidence(session: Session, rows: Sequence[Evidence]) -> list[Evidence]:
     """Those that were captured once and have left the history since, other than by being erased."""
     missing: dict[int, Evidence] = {}
-    for batch in work.batched(rows):
+    for batch in jobs.batched(rows):
         gone = _pruned_among(session.project_id, _digests(batch))
         for row in batch:
             if row.digest in gone:

@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from capture import bounds, erasures
 from capture.models import Evidence, Seen, Session, Trap
-from memories import work
+from memories.lib import jobs
 from memories.models import Change, Project
 from memories.search import index
 
@@ -34,7 +34,7 @@ def _join_evidence(kept: Project, gone: Project) -> None:
     """A piece that both have stays once, as far along as it had come in either."""
     is_seen_by_both = Exists(Seen.objects.filter(project=kept, digest=OuterRef("digest")))
     candidates = Evidence.objects.filter(is_seen_by_both, session__project=gone)
-    for batch in work.in_pages(candidates.only("digest", "state", "taken_back")):
+    for batch in jobs.in_pages(candidates.only("digest", "state", "taken_back")):
         staying = _ids_by_digest(kept, batch)
         doubles = [row for row in batch if row.digest in staying]
         _carry_over_states(doubles, staying)

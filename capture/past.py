@@ -13,7 +13,7 @@ from capture.providers import homes
 from capture.transcripts import READERS, stream
 from capture.transcripts.reader import TranscriptHeader
 from memories import git
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, normalise_remote
 from memories.search.words import HASH

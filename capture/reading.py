@@ -16,7 +16,8 @@ from capture.exclusions import PathScope
 from capture.models import Evidence, Session, Transcript
 from capture.transcripts import READERS, stream
 from capture.transcripts.reader import Rewind, TranscriptReader
-from memories import files, kept_out, work
+from memories import kept_out
+from memories.lib import files, jobs
 from memories.text import parse_time
 
 WATCH_HOURS = 24  # a turn that ends in an error fires no hook, so files are looked at for this long after one
@@ -38,7 +39,7 @@ class Rewinds(NamedTuple):
 
 def read_new_evidence() -> bool:
     """Read what hooks have pointed to. Returns whether there was a new note."""
-    with work.hold_lock("reading"):
+    with jobs.hold_lock("reading"):
         for transcript in Transcript.objects.filter(needs_review=True).select_related("session"):
             private_turns.review_private_turns(transcript)
         had_notes = process_notes()
@@ -104,7 +105,7 @@ def read_in_steps(transcript: Transcript) -> Iterator[list[Evidence]]:
             if len(events) >= STEP_EVENTS or offset == read_before:
                 yield _evidence(transcript, events)
                 events = []
-                if work.stopping.is_set():
+                if jobs.stopping.is_set():
                     return
     except OSError as error:
         if signature != MISSING:

@@ -7,7 +7,8 @@ from django.db.models import F, Max, Min, Q
 from capture import bounds
 from capture.models import Evidence, Session
 from capture.transcripts.reader import Rewind
-from memories import history, recall, work
+from memories import history, recall
+from memories.lib import jobs
 from memories.models import Change, Counter, Memory
 
 REWIND_REASON = "The user took back the turn that it came from."
@@ -42,7 +43,7 @@ def _store_rewind(session: Session, rewind: Rewind) -> None:
     is_delegated = Q(subagent=True, at__range=(times["first"], times["last"]))
 
     changing = session.evidence.filter(is_own | is_delegated, taken_back=rewind.is_return)
-    for pks in work.batched(list(changing.values_list("pk", flat=True))):
+    for pks in jobs.batched(list(changing.values_list("pk", flat=True))):
         Change.record(session.project_id, "evidence", pks)
     if not rewind.is_return:
         changing.filter(state__in=Evidence.WAITING).update(state=Evidence.State.KEPT)

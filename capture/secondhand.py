@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from capture import bounds
 from capture.digests import digest_of
 from capture.models import Evidence, Seen, Session
-from memories import work
+from memories.lib import jobs
 
 IMPORTED_PROMPT_POSITION = -1  # they have no place in a transcript
 COMPARED_CHARS = 1000  # a store may have cut a long prompt short
@@ -26,7 +26,7 @@ def mark_imported_prompts(session: Session, rows: Sequence[Evidence]) -> None:
 def remove_imported_copies(session: Session, rows: Sequence[Evidence]) -> None:
     """Before these rows are stored: remove their second-hand copies, and mark as erased those whose copy was."""
     prompts = filter(_is_transcript_prompt, rows)
-    for batch in work.batched(prompts):
+    for batch in jobs.batched(prompts):
         _replace_copies(session, batch)
 
 

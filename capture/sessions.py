@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from capture.models import Evidence, Session
 from capture.small_talk import is_small_talk
 from memories import git, recall
-from memories.errors import NotFound, Refused
+from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source
 from memories.rows import Piece, SessionDetail, SessionRow
 from memories.system import processes

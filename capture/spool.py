@@ -19,8 +19,9 @@ from capture.providers import interface
 from capture.providers.base import Unreproducible
 from capture.transcripts import READERS
 from capture.transcripts.reader import thread_name
-from memories import files, kept_out
-from memories.errors import Excluded, Refused
+from memories import kept_out
+from memories.lib import files
+from memories.lib.errors import Excluded, Refused
 from memories.projects import checkout_for, refuse_if_excluded
 from memories.text import printable
 

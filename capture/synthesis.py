@@ -17,7 +17,8 @@ from capture.models import Evidence, Session
 from capture.providers.base import BadAnswer, Failure, State, Unreproducible
 from capture.routes import Route
 from capture.traps import learning
-from memories import kept_out, work
+from memories import kept_out
+from memories.lib import jobs
 
 QUIET_SECONDS = 5 * 60
 NO_PROVIDER = "No provider can run now; the evidence stays pending and searchable."
@@ -61,13 +62,13 @@ def overdue_evidence() -> QuerySet[Evidence]:
 
 
 def distil_due_batches(
-    timeout: float = work.WAIT_FOREVER, on_batch: Callable[[SynthesisOutcome], None] = lambda outcome: None
+    timeout: float = jobs.WAIT_FOREVER, on_batch: Callable[[SynthesisOutcome], None] = lambda outcome: None
 ) -> SynthesisOutcome:
     """Work until nothing is due or no provider can run. Safe to run at any time, from any process."""
     outcome = SynthesisOutcome()
     held: set[int] = set()  # sessions that cannot go just now, and must not keep the others waiting
-    while not work.stopping.is_set() and not outcome.stopped_because:
-        with work.hold_lock("synthesis", timeout) as is_locked:
+    while not jobs.stopping.is_set() and not outcome.stopped_because:
+        with jobs.hold_lock("synthesis", timeout) as is_locked:
             if not is_locked:
                 break
             held_before = len(held)
@@ -81,7 +82,7 @@ def distil_due_batches(
 
 
 def capture_and_distil() -> SynthesisOutcome:
-    with work.hold_lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
+    with jobs.hold_lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
         reading.read_new_evidence()
         make_all_due()
     learning.learn_from_new_evidence()

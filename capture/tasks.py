@@ -7,7 +7,7 @@ from capture import handoff, reading, synthesis
 from capture.models import Provider
 from capture.providers import probing
 from capture.traps import learning
-from memories import work
+from memories.lib import jobs
 
 LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
 SWEEP_SECONDS = 60
@@ -18,11 +18,11 @@ REST_MARGIN_SECONDS = 0.1
 def read_transcripts() -> None:
     had_notes = reading.read_new_evidence()
     handoff.save_handoffs()
-    work.queue_task(learn_traps)
+    jobs.queue_task(learn_traps)
     if had_notes:
-        work.queue_task(read_transcripts, delay=LOOK_AGAIN_SECONDS)
+        jobs.queue_task(read_transcripts, delay=LOOK_AGAIN_SECONDS)
     else:
-        work.queue_task(synthesize)
+        jobs.queue_task(synthesize)
 
 
 @db_task()
@@ -33,7 +33,7 @@ def learn_traps() -> None:
 @db_task()
 def probe_providers(even_if_fresh: bool = False) -> None:
     if probing.probe_default_accounts(even_if_fresh):
-        work.queue_task(synthesize)
+        jobs.queue_task(synthesize)
 
 
 @db_task()
@@ -43,7 +43,7 @@ def synthesize() -> None:
         return
     seconds = _shortest_rest()
     if seconds < SWEEP_SECONDS:  # otherwise the sweep comes in time
-        work.queue_task(synthesize, delay=seconds + REST_MARGIN_SECONDS)
+        jobs.queue_task(synthesize, delay=seconds + REST_MARGIN_SECONDS)
 
 
 def _shortest_rest() -> float:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from capture.events import PROMPT_SIGN, Event
 from capture.models import Evidence, Session
-from memories import caches, git, placing
+from memories import git, placing
+from memories.lib import caches
 from memories.paths import Worktrees
 
 WORKTREE_ADD = "worktree add "

@@ -13,8 +13,8 @@ from django.db.models import QuerySet
 
 from knowledge import okf
 from knowledge.models import Concept
-from memories import files
-from memories.errors import Refused
+from memories.lib import files
+from memories.lib.errors import Refused
 from memories.models import Checkout, Project
 from memories.text import printable
 

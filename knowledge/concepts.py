@@ -9,8 +9,9 @@ from knowledge.bundles import Bundle
 from knowledge.details import Authorship, ConceptDetail, RedactedPlace, SavedConcept
 from knowledge.frontmatter import Document
 from knowledge.revising import NewVersion
-from memories import lookup, work
-from memories.errors import Conflict, NotFound, Refused
+from memories import lookup
+from memories.lib import jobs
+from memories.lib.errors import Conflict, NotFound, Refused
 from memories.models import Checkout, Memory
 from memories.text import iso
 
@@ -124,7 +125,7 @@ def save_concept(
 
 def concept_files_lock(checkout: Checkout) -> AbstractContextManager[bool]:
     """The lock to hold while changing a project's concept files."""
-    return work.hold_lock(f"saving-{checkout.project.uid}")
+    return jobs.hold_lock(f"saving-{checkout.project.uid}")
 
 
 def write_version(bundle: Bundle, path: str, old: bytes | None, revised: NewVersion) -> None:

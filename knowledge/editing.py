@@ -11,8 +11,8 @@ from knowledge.bundles import Bundle
 from knowledge.drafts import Clash, Draft
 from knowledge.frontmatter import Document
 from knowledge.revising import NewVersion, Redaction
-from memories.decoding import decode_text
-from memories.errors import Conflict, Refused
+from memories.lib.errors import Conflict, Refused
+from memories.lib.files import decode_text
 
 CACHE_SECONDS = 7 * 24 * 3600
 DELETED = "deleted"  # stands for the revision of a file that is not there

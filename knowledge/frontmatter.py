@@ -10,7 +10,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
 from knowledge import lines
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.text import printable
 
 MAX_CHARS = 64 << 10

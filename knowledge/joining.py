@@ -8,7 +8,7 @@ from django.db import transaction
 
 from knowledge import bundles, okf
 from knowledge.models import Concept
-from memories import files
+from memories.lib import files
 from memories.models import Change, Project
 
 REVISION_SUFFIX_CHARS = 8

@@ -11,7 +11,7 @@ from knowledge import bundles, okf
 from knowledge.bundles import Bundle
 from knowledge.frontmatter import Document
 from knowledge.models import Concept
-from memories.errors import Refused
+from memories.lib.errors import Refused
 
 
 @dataclass(frozen=True)

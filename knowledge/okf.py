@@ -10,7 +10,7 @@ from dateutil import tz
 
 from knowledge import frontmatter, lines
 from knowledge.frontmatter import Document, UnreadableDocument
-from memories.decoding import decode_text
+from memories.lib.files import decode_text
 from memories.text import one_line, parse_time
 
 VERSION = "0.2"

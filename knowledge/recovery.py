@@ -8,10 +8,11 @@ from functools import cached_property
 from knowledge import concepts, copies, okf, reserved, sync
 from knowledge.bundles import Bundle
 from knowledge.frontmatter import Document
-from memories import archives, files, work
+from memories import archives
 from memories.archives import Record
-from memories.decoding import decode_text
-from memories.errors import Refused
+from memories.lib import files, jobs
+from memories.lib.errors import Refused
+from memories.lib.files import decode_text
 from memories.models import Checkout
 from memories.sharing import dayfiles, due, incoming, lines
 from memories.text import parse_time
@@ -30,7 +31,7 @@ def recover_copies(checkout: Checkout, dry_run: bool = False) -> RecoveryReport:
     bundle = Bundle(checkout, "project")
     recovery = _Recovery(bundle, dry_run)
     report = recovery.report
-    with concepts.concept_files_lock(checkout), work.hold_lock(f"export-{checkout.project.uid}"):
+    with concepts.concept_files_lock(checkout), jobs.hold_lock(f"export-{checkout.project.uid}"):
         for path, _ in sorted(bundle.walk(".md")):
             recovery.recover_file(path)
         if not dry_run and (report.appended or report.removed):

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from knowledge import lines, okf
 from knowledge.bundles import Bundle
-from memories.decoding import decode_text, encode_like
-from memories.errors import Refused
+from memories.lib.errors import Refused
+from memories.lib.files import decode_text, encode_like
 from memories.text import one_line
 
 BEGIN_MARKER = "<!-- pilot:index begin (rewritten on each save) -->"

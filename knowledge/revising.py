@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from knowledge import frontmatter, lines, okf, verifying
 from knowledge.frontmatter import Document
 from knowledge.lines import Hunk
-from memories.decoding import encode_like
-from memories.errors import Refused
+from memories.lib.errors import Refused
+from memories.lib.files import encode_like
 from memories.redaction.spans import MARK
 from memories.text import one_line, printable, redact_and_strip, redact_text
 

@@ -8,9 +8,9 @@ from knowledge import bundles, okf, verifying
 from knowledge.bundles import Bundle
 from knowledge.frontmatter import Document
 from knowledge.models import Concept
-from memories import work
-from memories.decoding import decode_text
-from memories.errors import Refused
+from memories.lib import jobs
+from memories.lib.errors import Refused
+from memories.lib.files import decode_text
 from memories.models import Change, Checkout
 from memories.text import one_line, redact_and_strip
 
@@ -26,11 +26,11 @@ MAX_AUTHOR_CHARS = 200
 
 
 def sync_concepts(
-    checkout: Checkout, only_if_few: bool = False, progress: work.Progress = work.ignore_progress
+    checkout: Checkout, only_if_few: bool = False, progress: jobs.Progress = jobs.ignore_progress
 ) -> int | None:
     """Returns how many files had changed, or None if there were too many or another run holds the lock."""
-    timeout = WAIT_SECONDS if only_if_few else work.WAIT_FOREVER
-    with work.hold_lock(f"concepts-{checkout.project.uid}", timeout) as is_held:
+    timeout = WAIT_SECONDS if only_if_few else jobs.WAIT_FOREVER
+    with jobs.hold_lock(f"concepts-{checkout.project.uid}", timeout) as is_held:
         if not is_held:
             return None
         pending = []
@@ -44,8 +44,8 @@ def sync_concepts(
 
         done = 0
         for bundle, changes in pending:
-            for batch in work.batched(changes.items(), BATCH_FILES):
-                if work.stopping.is_set():
+            for batch in jobs.batched(changes.items(), BATCH_FILES):
+                if jobs.stopping.is_set():
                     return None
                 _store(bundle, dict(batch))
                 done += len(batch)

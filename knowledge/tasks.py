@@ -2,7 +2,7 @@ from huey.contrib.djhuey import db_task
 
 from knowledge import bundles, sync
 from knowledge.models import Concept
-from memories import bulk, work
+from memories.lib import bulk, jobs
 from memories.models import Checkout
 from memories.search import tasks
 from memories.text import plural
@@ -16,7 +16,7 @@ def synchronize(checkout_id: int) -> None:
     if checkout is None:
         return
     sync.sync_concepts(checkout)
-    work.queue_task(tasks.update_index)
+    jobs.queue_task(tasks.update_index)
 
 
 def refresh_concepts(checkout: Checkout) -> str:
@@ -26,11 +26,11 @@ def refresh_concepts(checkout: Checkout) -> str:
     # The stand-in for a missing folder has no id to give to a task.
     changed = sync.sync_concepts(checkout, only_if_few=bundles.has_folder(checkout))
     if changed is None:
-        is_done = work.queue_or_run(synchronize, checkout.pk)
+        is_done = jobs.queue_or_run(synchronize, checkout.pk)
         if not is_done:
             return STILL_READING
     elif changed:
-        work.queue_task(tasks.update_index)
+        jobs.queue_task(tasks.update_index)
     return _errors_notice(checkout)
 
 

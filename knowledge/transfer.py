@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from knowledge import bundles, concepts, okf, reserved, sync, validation
-from memories import files, work
-from memories.decoding import decode_text, encode_like
-from memories.errors import Refused
+from memories.lib import files, jobs
+from memories.lib.errors import Refused
+from memories.lib.files import decode_text, encode_like
 from memories.models import Checkout
 from memories.redaction import redact
 
@@ -150,7 +150,7 @@ def _collect(entries: Iterable[Entry]) -> BundleContents:
 
 
 def import_bundle(
-    checkout: Checkout, path: Path, scope: str | None, progress: work.Progress = work.ignore_progress
+    checkout: Checkout, path: Path, scope: str | None, progress: jobs.Progress = jobs.ignore_progress
 ) -> TransferReport:
     contents = read_bundle(path)
     if not any(map(okf.is_concept_path, contents.files)):

@@ -4,7 +4,8 @@ from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
-from memories import archives, by_id, history, lookup, recall, recalls, work
+from memories import archives, by_id, history, lookup, recall, recalls
+from memories.lib import jobs
 from memories.limits import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS
 from memories.models import Checkout, Project, Recall
 from memories.projects import MAX_PATH_CHARS, checkout_for, checkout_to_read
@@ -62,7 +63,7 @@ class MemorySharingIn(Here):
 
 
 @router.get("/search", response=Page, operation_id="memories_api_search")
-@work.agent_waiting()
+@jobs.agent_waiting()
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
     asked = asking.build_request(params)
     asked.begin()

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from memories import caches, decoding, files
-from memories.errors import Refused
+from memories.lib import caches, files
+from memories.lib.errors import Refused
 from memories.text import printable
 
 ARCHIVE_FOLDER = ".pilot/memories"
@@ -48,9 +48,9 @@ def _json_escape(found: re.Match[str]) -> str:
 def split_lines(content: bytes) -> list[bytes]:
     """A file's lines, in UTF-8. Invalid bytes are kept, so that they cost only the line that they are in."""
     try:
-        text = decoding.decode_text(content, "surrogateescape")
+        text = files.decode_text(content, "surrogateescape")
     except UnicodeDecodeError:  # UTF-16 that was cut inside a character, whose odd byte cannot be kept
-        text = decoding.decode_text(content, "replace")
+        text = files.decode_text(content, "replace")
     return text.encode(errors="surrogateescape").splitlines()
 
 
@@ -63,7 +63,7 @@ def parse_records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Probl
         if CONFLICT_MARKER.match(raw.lstrip()):
             continue
         try:
-            text = decoding.decode_text(raw).strip()  # by line, since joined files have a byte order mark each
+            text = files.decode_text(raw).strip()  # by line, since joined files have a byte order mark each
             if not text:
                 continue
             value = LENIENT_DECODER.decode(text)
@@ -82,7 +82,7 @@ def parse_records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Probl
 
 def _whole_records(number: int, raw: bytes) -> Iterator[tuple[int, Record]]:
     """The undamaged records in a bad line, such as one that was appended to a line that was cut short."""
-    text = decoding.decode_text(raw, "replace")
+    text = files.decode_text(raw, "replace")
     for start in islice(RECORD_START.finditer(text), MAX_GLUED_RECORDS):
         try:
             record, end = STRICT_DECODER.raw_decode(text, start.start())

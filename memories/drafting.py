@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from memories import git, placing
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.merging import origins
 from memories.models import Checkout, Memory
 from memories.paths import Worktree

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from memories import bulk, lessons
+from memories import lessons
+from memories.lib import bulk
 from memories.merging import outlook
 from memories.models import Memory
 from memories.rows import AnyRow, MemoryRow

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memories import caches, files, git, left_out, renames
+from memories import git, left_out, renames
+from memories.lib import caches, files
 from memories.models import Memory
 
 UNCHANGED = "unchanged"

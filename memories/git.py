@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import caches, decoding, files
+from memories.lib import caches, files
 
 TIMEOUT_SECONDS = 60
 BRANCH_PREFIX = "refs/heads/"
@@ -341,7 +341,7 @@ def _packed_refs(path: Path, stamp: str) -> dict[str, str]:
 def _remotes(config: Path, stamp: str) -> list[str]:
     if not stamp:
         return []
-    text = decoding.decode_text(config.read_bytes(), "replace")
+    text = files.decode_text(config.read_bytes(), "replace")
     return sorted(set(REMOTE_SECTION.findall(text)))
 
 

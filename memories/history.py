@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from memories import drafting, git, inheritance, lessons, lookup, nesting, revising, statuses
 from memories.drafting import draft_memory
-from memories.errors import Refused
 from memories.homes import ProjectCheckouts
+from memories.lib.errors import Refused
 from memories.lookup import memories_with_uids
 from memories.merging import origins, outlook
 from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, Work, new_uid

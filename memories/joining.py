@@ -9,7 +9,8 @@ from django.db import transaction
 from django.db.models import Exists, ManyToOneRel, OuterRef, QuerySet
 from django.dispatch import Signal
 
-from memories import recalls, statuses, work
+from memories import recalls, statuses
+from memories.lib import jobs
 from memories.models import Alias, Change, FormerId, Memory, Origin, Project, Replacement, Retraction, Source, new_uid
 
 Line = TypeVar("L", Memory, Retraction)
@@ -49,7 +50,7 @@ def move_memories(memories: Collection[int], source: Project, target: Project) -
     """Some of a project's memories, with the lines that correct or retract them."""
     with transaction.atomic():
         source.refresh_from_db()
-        for pks in work.batched(memories):
+        for pks in jobs.batched(memories):
             _move_batch(pks, source, target)
         renew_uid(source)
 
@@ -122,7 +123,7 @@ def _drop_duplicate_retractions(retractions: QuerySet[Retraction], target: Proje
 def _duplicate_pairs(arriving: QuerySet[Line], resident: QuerySet[Line]) -> Iterator[list[tuple[Line, Line]]]:
     """The rows that have the same uid, in batches. In each pair, the row to keep comes first."""
     has_double = Exists(resident.filter(uid=OuterRef("uid")))
-    for batch in work.in_pages(arriving.filter(has_double)):
+    for batch in jobs.in_pages(arriving.filter(has_double)):
         uids = [line.uid for line in batch]
         by_uid = {line.uid: line for line in resident.filter(uid__in=uids)}
         pairs = []

@@ -16,8 +16,9 @@ from django.conf import settings
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
-from memories import caches, files, git, work
-from memories.errors import Excluded, Refused
+from memories import git
+from memories.lib import caches, files, jobs
+from memories.lib.errors import Excluded, Refused
 
 LIST_FILE = "kept-out.json"
 SPARE_FILE = "kept-out.spare.json"
@@ -166,7 +167,7 @@ def add_exclusions(*new: Exclusion) -> None:
 
 def merge_list(other: ExclusionList) -> None:
     """Add another list's entries and past spans to this one's."""
-    with work.hold_lock("kept-out"):
+    with jobs.hold_lock("kept-out"):
         current = _current_list()
         by_folder = {entry.folder: entry for entry in current.entries}
         for entry in other.entries:
@@ -177,7 +178,7 @@ def merge_list(other: ExclusionList) -> None:
 
 
 def remove_exclusion(unwanted: Exclusion) -> None:
-    with work.hold_lock("kept-out"):
+    with jobs.hold_lock("kept-out"):
         current = _current_list()
         ended = unwanted.model_copy(update={"until": timezone.now()})
         others = [entry for entry in current.entries if entry.folder != unwanted.folder]
@@ -189,7 +190,7 @@ def repair_list() -> None:
     copies = _copies(settings.DATA_DIR)
     if not copies:
         return
-    with work.hold_lock("kept-out"), suppress(Refused):
+    with jobs.hold_lock("kept-out"), suppress(Refused):
         _save(_read_either(copies))
 
 

@@ -4,7 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from memories import caches, files, git
+from memories import git
+from memories.lib import caches, files
 
 LISTING_SECONDS = 5
 CACHED_INDEXES = 8

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from django.db.models import QuerySet
 
 from memories import nesting
-from memories.errors import NotFound, Refused
+from memories.lib.errors import NotFound, Refused
 from memories.models import SHORT_UID_CHARS, Checkout, Memory, Project
 from memories.text import printable
 

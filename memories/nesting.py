@@ -6,7 +6,8 @@ from pathlib import Path
 
 from django.db import connection
 
-from memories import files, git
+from memories import git
+from memories.lib import files
 from memories.models import NO_PROJECT, Checkout, Memory
 
 MAX_NESTED = 50

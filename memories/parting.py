@@ -7,7 +7,8 @@ from django.db import transaction
 from django.db.models import Q
 from django.dispatch import Signal
 
-from memories import archives, bulk, files, git, joining, signs, statuses
+from memories import archives, git, joining, signs, statuses
+from memories.lib import bulk, files
 from memories.models import Alias, ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
 from memories.signs import Identity
 

@@ -12,7 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import files, git, kept_out
+from memories import git, kept_out
+from memories.lib import files
 from memories.projects import relative_path
 
 # Where tools keep a checkout's worktrees: in .worktrees/, or in worktrees/ in a hidden folder of their own.

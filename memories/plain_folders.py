@@ -11,8 +11,9 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import ManyToOneRel
 
-from memories import bulk, files, git, joining, kept_out, signs, work
-from memories.errors import NotFound, Refused
+from memories import git, joining, kept_out, signs
+from memories.lib import bulk, files, jobs
+from memories.lib.errors import NotFound, Refused
 from memories.models import PLACEHOLDER_PATH, Alias, Change, Checkout, Memory, Project
 from memories.projects import checkout_for
 
@@ -80,7 +81,7 @@ def join_former_folder(former_folder: Path, cwd: str) -> Project:
     checkout = checkout_for(str(place))
     if checkout.project_id == former.project_id:
         return checkout.project
-    with work.hold_lock("reading"), transaction.atomic():  # a reader would write to the project that goes
+    with jobs.hold_lock("reading"), transaction.atomic():  # a reader would write to the project that goes
         _move_paths(former.project, place.relative_to(checkout.root))
         _replace_checkouts(former.project, checkout)
         joining.join_projects(checkout.project, former.project)

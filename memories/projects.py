@@ -8,8 +8,9 @@ from pathlib import Path
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import bulk, git, joining, kept_out, parting, remotes, removed_worktrees, signs
-from memories.errors import Refused
+from memories import git, joining, kept_out, parting, remotes, removed_worktrees, signs
+from memories.lib import bulk
+from memories.lib.errors import Refused
 from memories.models import NO_PROJECT, Alias, ArchiveFile, Checkout, Project
 from memories.signs import Identity
 from memories.text import printable

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from django.db.models import QuerySet
 
-from memories import bulk, disputes, folding, freshness, lessons, lookup, snippets
+from memories import disputes, folding, freshness, lessons, lookup, snippets
 from memories.homes import ProjectCheckouts
 from memories.kinds import KINDS, OpenOptions
+from memories.lib import bulk
 from memories.merging import outlook
 from memories.merging.outlook import Visibility
 from memories.models import Checkout, Memory, Replacement, Retraction, Source

@@ -19,7 +19,7 @@ from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 from typing_extensions import TypedDict
 
-from memories import bulk, work
+from memories.lib import bulk, jobs
 from memories.models import Project, Recall, new_uid
 
 KEPT_DAYS = 90
@@ -129,7 +129,7 @@ def _open_privately(path: str, flags: int) -> int:
 
 def store_logged_entries() -> None:
     """Move the receipts to the table."""
-    with work.hold_lock("receipts"):
+    with jobs.hold_lock("receipts"):
         _store(_read(MOVING_FILE))  # what a killed process left
         with suppress(FileNotFoundError):
             _path(LOG_FILE).replace(_path(MOVING_FILE))

@@ -10,7 +10,8 @@ from django.db import transaction
 from django.db.models import ManyToOneRel
 from django.dispatch import Signal
 
-from memories import bulk, git, kept_out, signs, work
+from memories import git, kept_out, signs
+from memories.lib import bulk, jobs
 from memories.models import Alias, ArchiveFile, Checkout, Project
 
 REMOVED_SIGNATURE = "removed"  # the signature of a checkout that is known to be a removed worktree
@@ -105,7 +106,7 @@ def _successor(missing: Checkout, present: list[tuple[Checkout, git.Repository]]
 
 
 def _prune_checkout(gone: Checkout, heir: Checkout) -> None:
-    with work.hold_lock("reading"), transaction.atomic():
+    with jobs.hold_lock("reading"), transaction.atomic():
         # Another process may have registered a new worktree there, or joined the project to another.
         row = Checkout.objects.filter(pk=gone.pk, project=gone.project_id, signature=gone.signature)
         if not row.exists():

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from memories import caches, files, git
+from memories import git
+from memories.lib import caches, files
 
 RENAME_COMMITS = 1000
 RENAME_SECONDS = 5

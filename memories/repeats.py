@@ -5,7 +5,8 @@ from difflib import SequenceMatcher
 from itertools import chain
 from typing import NamedTuple
 
-from memories import caches, letters
+from memories import letters
+from memories.lib import caches
 from memories.models import Memory
 
 SAME_TITLE_OVERLAP = 0.3

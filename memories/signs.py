@@ -5,7 +5,8 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from memories import files, git, kept_out, remotes
+from memories import git, kept_out, remotes
+from memories.lib import files
 from memories.models import Alias, Project
 from memories.system import file_times
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from memories import decoding, files
+from memories.lib import files
 
 SYSTEM_SSH_CONFIG = Path("/etc/ssh/ssh_config")
 MAX_SSH_CONFIG_BYTES = 4 << 20
@@ -65,7 +65,7 @@ def _ssh_settings(path: Path) -> Iterator[tuple[str, list[str]]]:
         content = files.read_limited(path, MAX_SSH_CONFIG_BYTES)
     except OSError:
         return
-    for line in decoding.decode_text(content, "replace").splitlines():
+    for line in files.decode_text(content, "replace").splitlines():
         setting = SSH_SETTING.match(line)
         if not setting:
             continue

@@ -8,7 +8,8 @@ from django.db import connection
 from django.db.models import Q
 from django.dispatch import Signal
 
-from memories import bulk, lessons, work
+from memories import lessons
+from memories.lib import bulk, jobs
 from memories.models import Change, Memory, Replacement, Retraction
 
 NO_GIST = 0
@@ -119,7 +120,7 @@ def _members(edges: Successors) -> set[str]:
 def _load(project_id: int, uids: Collection[str]) -> dict[str, Memory]:
     light = Memory.objects.filter(project=project_id).only("uid", "status", "purged", "gist", "created_at")
     found = {}
-    for batch in work.batched(uids):
+    for batch in jobs.batched(uids):
         for memory in light.filter(uid__in=batch):
             found[memory.uid] = memory
     return found
@@ -142,7 +143,7 @@ def _replaced_title_hashes(gists: set[int]) -> set[int]:
 
 def _retracted(project_id: int, uids: Iterable[str]) -> set[str]:
     found = set()
-    for batch in work.batched(uids):
+    for batch in jobs.batched(uids):
         # Filtered here: with the project in the query, SQLite walks the project's rows and not the targets.
         lines = Retraction.objects.filter(target__in=batch, is_binding=True, for_others=False)
         for target, owner in lines.values_list("target", "project"):

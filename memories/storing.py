@@ -6,7 +6,8 @@ from pathlib import Path
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import bulk, freshness, lessons, lookup, placing, statuses
+from memories import freshness, lessons, lookup, placing, statuses
+from memories.lib import bulk
 from memories.merging import works
 from memories.models import Change, FormerId, Memory, Project, Replacement, Retraction, Source
 

@@ -4,7 +4,8 @@ from typing import Any
 from django.dispatch import receiver
 from huey.contrib.djhuey import db_task
 
-from memories import statuses, work
+from memories import statuses
+from memories.lib import jobs
 from memories.merging import works
 from memories.models import Checkout, Project
 from memories.search import embedding, index
@@ -16,9 +17,9 @@ def fetch_model() -> None:
     """In a thread of its own, since the server waits for its workers when it stops, and a download can hang."""
 
     def fetch() -> None:
-        with work.hold_lock("model", timeout=0) as mine:
+        with jobs.hold_lock("model", timeout=0) as mine:
             if mine and embedding.download_model():
-                work.queue_task(update_index)
+                jobs.queue_task(update_index)
 
     threading.Thread(target=fetch, daemon=True).start()
 
@@ -47,10 +48,10 @@ def refresh_works(project_id: int) -> None:
 
 @receiver(statuses.memories_changed)
 def queue_after_change(project_id: int, **kwargs: Any) -> None:
-    work.queue_task(update_index)
-    work.queue_task(write_shared_lines, project_id)
+    jobs.queue_task(update_index)
+    jobs.queue_task(write_shared_lines, project_id)
 
 
 @receiver(incoming.reading_deferred)
 def queue_archive_reading(checkout_id: int, **kwargs: Any) -> None:
-    work.queue_task(read_archives, checkout_id)
+    jobs.queue_task(read_archives, checkout_id)

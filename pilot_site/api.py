@@ -21,7 +21,7 @@ from knowledge.api import router as knowledge_router
 from memories import by_id
 from memories.api import Name, ReasonIn
 from memories.api import router as memories_router
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.models import Project
 from memories.projects import checkout_to_read
 from memories.rows import MemoryDetail

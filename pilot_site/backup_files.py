@@ -16,8 +16,9 @@ from typing import TypedDict
 
 from django.conf import settings
 
-from memories import decoding, files, kept_out, work
-from memories.errors import Refused
+from memories import kept_out
+from memories.lib import files, jobs
+from memories.lib.errors import Refused
 from pilot_site import __version__
 
 FORMAT = "pilot-memory-backup"
@@ -78,7 +79,7 @@ def all_backups() -> list[Path]:
     paths = set(local_backups())
     listing = backups_folder() / EXTERNAL_BACKUPS_FILE
     if listing.exists():
-        text = decoding.decode_text(listing.read_bytes(), "replace")
+        text = files.decode_text(listing.read_bytes(), "replace")
         for line in text.splitlines():
             if Path(line).is_file():
                 paths.add(Path(line))
@@ -102,7 +103,7 @@ def create_automatic_backup(reason: str) -> None:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private folder for a copy of the history. One that a killed process left is cleared away by the next."""
-    with work.hold_lock("scratch"):
+    with jobs.hold_lock("scratch"):
         for leftover in backups_folder().glob("scratch-*"):
             shutil.rmtree(leftover, ignore_errors=True)
         for draft in backups_folder().glob(".pilot-*.tmp"):
@@ -111,7 +112,7 @@ def scratch_folder() -> Iterator[Path]:
             yield Path(path)
 
 
-def create_backup(path: Path, progress: work.Progress = work.ignore_progress) -> Path:
+def create_backup(path: Path, progress: jobs.Progress = jobs.ignore_progress) -> Path:
     is_taken = path.is_file() and path.stat().st_size > 0
     if is_taken and not _is_backup(path):
         raise Refused(f"{path} exists and is not a backup. Choose another name.")
@@ -122,7 +123,7 @@ def create_backup(path: Path, progress: work.Progress = work.ignore_progress) ->
     return path
 
 
-def _write_entries(archive: zipfile.ZipFile, temporary: Path, progress: work.Progress) -> None:
+def _write_entries(archive: zipfile.ZipFile, temporary: Path, progress: jobs.Progress) -> None:
     checksums = {}
     # The spool before the history: a note that is taken meanwhile is then in one or the other.
     for name in _loose_files():
@@ -192,7 +193,7 @@ def _snapshot_history(path: Path) -> Path:
 
 
 def _add_file(
-    archive: zipfile.ZipFile, name: str, path: Path, progress: work.Progress = work.ignore_progress
+    archive: zipfile.ZipFile, name: str, path: Path, progress: jobs.Progress = jobs.ignore_progress
 ) -> Checksum:
     total = path.stat().st_size
     digest = hashlib.sha256()

@@ -6,8 +6,8 @@ from pathlib import Path
 from django.conf import settings
 from filelock import FileLock, Timeout
 
-from memories import files
-from memories.errors import Conflict
+from memories.lib import files
+from memories.lib.errors import Conflict
 from pilot_site import running
 from pilot_site.running import ServerAddress
 

@@ -16,7 +16,7 @@ from capture.providers import accounts, conditions, homes, probing
 from capture.providers.base import State, Unreproducible
 from capture.providers.conditions import Condition
 from memories import git, kept_out
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.models import Checkout, Project
 from memories.search import embedding, index_file
 from memories.sharing import incoming, team

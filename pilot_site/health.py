@@ -9,9 +9,9 @@ from capture import importing, providers, spend, synthesis, tasks
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import conditions, probing
 from capture.providers.conditions import ABSENT, PAUSED, Condition, ConditionReport
-from memories import work
+from memories.lib import files, jobs
 from memories.text import plural
-from pilot_site import demo, storage
+from pilot_site import demo
 from pilot_site.agents import connecting
 
 MAX_WAITS = 10
@@ -57,8 +57,8 @@ def assess_health() -> Assessment:
     of_capture = stoppages + held + _losses()
     faults = of_capture + _upgrade_notices()
     holdup: Summary | None
-    if storage.is_disk_full():
-        faults.insert(0, storage.full_disk_message())
+    if files.is_disk_full():
+        faults.insert(0, files.full_disk_message())
         holdup = Summary(Level.FAULT, "The disk is full", READ_LATER)
     elif stoppages:
         holdup = Summary(Level.FAULT, "Distilling has stopped", STILL_KEPT)
@@ -75,7 +75,7 @@ def queue_due_probes() -> None:
     """Have the server probe, in the background, the providers of which it knows nothing recent."""
     for provider in providers.every():
         if provider.allowed and probing.is_probe_due(provider) and providers.program(provider):
-            work.queue_task(tasks.probe_providers)
+            jobs.queue_task(tasks.probe_providers)
             return
 
 

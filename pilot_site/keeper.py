@@ -11,8 +11,8 @@ from pathlib import Path
 
 from django.conf import settings
 
-from memories import files, work
-from memories.errors import Conflict
+from memories.lib import files, jobs
+from memories.lib.errors import Conflict
 from pilot_site import mending, queueing, tasks
 from pilot_site.claim import ServerLock
 
@@ -31,7 +31,7 @@ class Watchdog(threading.Thread):
         self.sizes = _sizes()
 
     def run(self) -> None:
-        while not work.stopping.wait(CHECK_SECONDS):
+        while not jobs.stopping.wait(CHECK_SECONDS):
             if not self.has_history():
                 _stop_server("The history was deleted, emptied or replaced")
                 return
@@ -65,7 +65,7 @@ class Watchdog(threading.Thread):
         before = self.sizes
         self.sizes = _sizes()
         if any(size < before[path] for path, size in self.sizes.items()):
-            work.queue_task(tasks.repair_files)
+            jobs.queue_task(tasks.repair_files)
 
 
 def _sizes() -> dict[Path, int]:

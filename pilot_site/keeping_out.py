@@ -8,8 +8,9 @@ from django.db.models import Q
 
 from capture import context
 from capture.models import Evidence, Session, Transcript
-from memories import bulk, git, kept_out, projects, removed_worktrees, work
-from memories.errors import Refused
+from memories import git, kept_out, projects, removed_worktrees
+from memories.lib import bulk, jobs
+from memories.lib.errors import Refused
 from memories.models import Change, Checkout, Memory, Project
 from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased
@@ -17,7 +18,7 @@ from pilot_site.erasing.forgetting import Erased
 
 def exclude_folder(folder: Path) -> kept_out.Exclusion:
     entry = _entry_for_folder(folder)
-    with work.hold_lock("reading"):
+    with jobs.hold_lock("reading"):
         kept_out.add_exclusions(entry)
         for session in _excluded_sessions():
             _stop_work_on(session)

@@ -8,8 +8,9 @@ from django.conf import settings
 
 from capture import healing
 from capture.providers import homes
-from memories import files, kept_out
-from memories.errors import Refused
+from memories import kept_out
+from memories.lib import files
+from memories.lib.errors import Refused
 from pilot_site import storage
 from pilot_site.agents import launchers
 from pilot_site.agents.registry import INTEGRATIONS

@@ -13,7 +13,8 @@ from django.dispatch import receiver
 
 from capture import erasures
 from knowledge import bundles, joining
-from memories import files, projects, work
+from memories import projects
+from memories.lib import files, jobs
 from memories.models import Alias, Checkout, Project
 
 FOLDER = "owners"
@@ -34,7 +35,7 @@ def reclaim_concepts(project: Project) -> None:
     """Move the concepts that this project had under a former uid into its present folder."""
     _record_identity(project)
     for folder in former_concept_folders(project):
-        with work.hold_lock(f"saving-{project.uid}"):
+        with jobs.hold_lock(f"saving-{project.uid}"):
             joining.move_into_personal_bundle(folder, project)
 
 

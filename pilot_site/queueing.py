@@ -6,7 +6,7 @@ from contextlib import closing
 from django.conf import settings
 from huey.contrib.djhuey import HUEY
 
-from memories import files, work
+from memories.lib import files, jobs
 
 
 def recreate_queue() -> None:
@@ -19,7 +19,7 @@ def recreate_queue() -> None:
     # Whole and at once, since the workers poll it meanwhile.
     draft.replace(settings.QUEUE_FILE)
     storage.close()
-    work.forget_queued()
+    jobs.forget_queued()
 
 
 def is_queue_valid() -> bool:

@@ -10,7 +10,7 @@ import psutil
 from django.conf import settings
 
 from capture.providers.programs import version_numbers
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.sharing import incoming
 from pilot_site import __version__, access, installation
 from pilot_site.client import lending

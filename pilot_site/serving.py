@@ -18,8 +18,8 @@ from huey.contrib.djhuey import HUEY
 from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 
 from capture import context, reading
-from memories import work
-from memories.errors import Refused
+from memories.lib import jobs
+from memories.lib.errors import Refused
 from pilot_site import __version__, api_access, installation, mending, queueing, running, storage, tasks
 from pilot_site.agents import launchers
 from pilot_site.claim import ServerLock
@@ -80,7 +80,7 @@ def _run(claim: ServerLock, listener: socket.socket, announce: Callable[[str], N
         announce(running.console_link(url, api_access.TOKEN))
         web.run()
     finally:
-        work.stopping.set()
+        jobs.stopping.set()
         listener.close()
         keeper.join()
         claim.withdraw()
@@ -154,9 +154,9 @@ def _limit_heap() -> None:
 
 def _start_workers() -> EmbeddedConsumer:
     queueing.recreate_queue()
-    HUEY.pre_execute()(work.before_task)
+    HUEY.pre_execute()(jobs.before_task)
     autodiscover_modules("tasks")
-    work.serving.set()
+    jobs.serving.set()
     tasks.queue_due_work(everywhere=True)
     consumer = EmbeddedConsumer(HUEY, workers=WORKERS, worker_type="thread", max_delay=1, backoff=1.5)
     consumer.start()

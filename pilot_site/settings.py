@@ -136,7 +136,7 @@ DATABASES = {
     }
 }
 
-# In this process's memory. See `memories.caches`.
+# In this process's memory. See `memories.lib.caches`.
 CACHES = {
     "default": {
         "BACKEND": "django.core.cache.backends.locmem.LocMemCache",

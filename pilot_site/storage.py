@@ -1,7 +1,6 @@
 """Making the data folder ready: folders, logs, and a migrated history."""
 
 import os
-import shutil
 import sqlite3
 import stat
 from collections.abc import Iterator
@@ -14,11 +13,10 @@ from django.core.management.commands.migrate import Command as DjangoMigrate
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
-from memories import work
-from memories.errors import Refused
+from memories.lib import files, jobs
+from memories.lib.errors import Refused
 from pilot_site import backup_files, logs
 
-FULL_DISK_BYTES = 1 << 20  # with less than this free, it counts as full
 FOLDERS = ("spool", "logs", "locks", "backups")
 IRREPLACEABLE_APPS = ("memories", "capture")  # the rows of `knowledge` are copies of files
 GROUP_AND_OTHER_BITS = stat.S_IRWXG | stat.S_IRWXO
@@ -60,8 +58,8 @@ def opening_history() -> Iterator[None]:
             raise sqlite3.DatabaseError("it is missing or empty, although there are backups")
         yield
     except (DatabaseError, sqlite3.DatabaseError) as error:
-        if is_disk_full():
-            raise Refused(full_disk_message()) from error
+        if files.is_disk_full():
+            raise Refused(files.full_disk_message()) from error
         raise Refused(
             f"The history in {settings.HISTORY_FILE} cannot be opened: {error}. {damaged_history_remedy()}"
         ) from error
@@ -94,7 +92,7 @@ def migrate_history() -> None:
 def migrating_history() -> Iterator[bool]:
     """One process at a time. Yields whether any migration is due, and has then backed the history up."""
     unfinished = backup_files.backups_folder() / "migrating"
-    with work.hold_lock("migrate"):
+    with jobs.hold_lock("migrate"):
         _create_private_file()
         executor = MigrationExecutor(connection)
         if has_unknown_migrations(executor):
@@ -126,11 +124,3 @@ def _set_journal_mode() -> None:
         (mode,) = cursor.execute("PRAGMA journal_mode").fetchone()
         if mode != settings.JOURNAL_MODE:
             cursor.execute(f"PRAGMA journal_mode = {settings.JOURNAL_MODE}")
-
-
-def is_disk_full() -> bool:
-    return shutil.disk_usage(settings.DATA_DIR).free < FULL_DISK_BYTES
-
-
-def full_disk_message() -> str:
-    return f"The disk that holds {settings.DATA_DIR} is full. Free some space."

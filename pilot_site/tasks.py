@@ -16,8 +16,9 @@ from huey.contrib.djhuey import db_periodic_task, db_task
 from capture import bounds, context, private_turns
 from capture import tasks as capture_tasks
 from capture.models import Session
-from memories import caches, projects, recalls, tasks, work
+from memories import projects, recalls, tasks
 from memories.importers import placing
+from memories.lib import caches, jobs
 from memories.merging import works
 from memories.models import Change, Project, Work
 from memories.search import embedding
@@ -57,9 +58,9 @@ def sweep() -> None:
     minutes = _state.sweeps
     _state.sweeps += 1
     if minutes:  # the first sweep comes as the server starts, and has just looked for work
-        work.forget_queued()
-        work.queue_task(repair_files)
-        work.queue_task(finish_erasures)
+        jobs.forget_queued()
+        jobs.queue_task(repair_files)
+        jobs.queue_task(finish_erasures)
         queue_due_work(everywhere=minutes % ACTIVE_MINUTES == 0)
         bounds.age_waiting_evidence()
         recalls.store_logged_entries()
@@ -90,11 +91,11 @@ def fill_new_queue() -> None:
 
 
 def queue_due_work(everywhere: bool) -> None:
-    work.queue_task(capture_tasks.read_transcripts)
+    jobs.queue_task(capture_tasks.read_transcripts)
     if everywhere:
-        work.queue_task(review_projects)
-        work.queue_task(finish_erasures)
-        work.queue_task(capture_tasks.probe_providers)
+        jobs.queue_task(review_projects)
+        jobs.queue_task(finish_erasures)
+        jobs.queue_task(capture_tasks.probe_providers)
     if not embedding.is_model_ready():
         tasks.fetch_model()
     _follow_changes(everywhere)
@@ -110,9 +111,9 @@ def _follow_changes(everywhere: bool) -> None:
     since = _state.last_change or FROM_THE_START
     if everywhere or latest < since:
         since = FROM_THE_START
-    work.queue_task(update_index)
-    work.queue_task(save_start_hints, since)
-    work.queue_task(enforce_history_size)
+    jobs.queue_task(update_index)
+    jobs.queue_task(save_start_hints, since)
+    jobs.queue_task(enforce_history_size)
     _state.last_change = latest
 
 
@@ -120,17 +121,17 @@ def _follow_unmerged_work() -> None:
     """In a project that shares, exporting does it."""
     unmerged = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
     for project_id in set(unmerged.values_list("project", flat=True)):
-        work.queue_task(tasks.refresh_works, project_id)
+        jobs.queue_task(tasks.refresh_works, project_id)
 
 
 def _export(project: Project, even_if_idle: bool) -> None:
     if even_if_idle:
-        work.queue_task(tasks.write_shared_lines, project.pk)
+        jobs.queue_task(tasks.write_shared_lines, project.pk)
     elif _is_in_use(project):
-        work.queue_task(tasks.write_shared_lines, project.pk)
+        jobs.queue_task(tasks.write_shared_lines, project.pk)
         if due.has_ready_lines(project):  # an edit and its commit can be less than a minute apart
             for delay in EXPORT_RETRY_SECONDS:
-                work.queue_task(tasks.write_shared_lines, project.pk, delay=delay)
+                jobs.queue_task(tasks.write_shared_lines, project.pk, delay=delay)
 
 
 def _is_in_use(project: Project) -> bool:
@@ -147,11 +148,11 @@ def _is_in_use(project: Project) -> bool:
 
 @db_task()
 def review_projects() -> None:
-    with work.hold_lock("review", timeout=0) as mine:
+    with jobs.hold_lock("review", timeout=0) as mine:
         if mine:
             projects.review_checkouts()
             owners.record_all_identities()
-            with work.hold_lock("reading"):  # a reader would write to the project that a session has left
+            with jobs.hold_lock("reading"):  # a reader would write to the project that a session has left
                 placing.place_waiting_history()
 
 
@@ -167,7 +168,7 @@ def finish_erasures() -> None:
 
 @receiver(private_turns.private_evidence_erased)
 def _finish_erasures_soon(**signal: Any) -> None:
-    work.queue_task(finish_erasures)
+    jobs.queue_task(finish_erasures)
 
 
 @db_task()

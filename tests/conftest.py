@@ -39,7 +39,7 @@ from django.test import Client
 from huey.contrib.djhuey import HUEY
 from huggingface_hub import constants
 
-from memories import caches, work
+from memories.lib import caches, jobs
 from memories.search import embedding, index_file
 from pilot_site import access, api_access, cli, queueing, storage
 from pilot_site.agents import claude, codex
@@ -180,7 +180,7 @@ class Queue:
 
     def drain(self):
         while task := HUEY.dequeue():
-            work.before_task(task)
+            jobs.before_task(task)
             task.execute()
 
 
@@ -188,9 +188,9 @@ class Queue:
 def queue(pilot):
     """This process behaves as the server does: long work is queued, and done when the test says."""
     queueing.recreate_queue()
-    work.serving.set()
+    jobs.serving.set()
     yield Queue()
-    work.serving.clear()
+    jobs.serving.clear()
     HUEY.storage.close()
 
 

@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from memories import bulk
+from memories.lib import bulk
 from memories.models import Memory, Origin, Project
 
 

@@ -6,7 +6,7 @@ import pytest
 from django.conf import settings
 from django.db import connection
 
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from pilot_site import logs, storage
 
 

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 
 from capture.models import Evidence, Session
-from memories.errors import NotFound
+from memories.lib.errors import NotFound
 from memories.models import Memory, Project, Recall, Retraction, Source
 from memories.projects import checkout_for
 from memories.search import index_file

@@ -5,7 +5,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from memories import archives, git, work
+from memories import archives, git
+from memories.lib import jobs
 from memories.models import Memory, Project
 from memories.projects import checkout_for
 from memories.sharing import incoming, lines, reading, watching
@@ -170,7 +171,7 @@ def test_reading_that_a_stop_cut_short_goes_on_afterwards(pilot, shop, monkeypat
     pilot.commit(shop, {THEIRS: archive_line("a"), LATER: archive_line("b")})
     pilot.git(shop, "checkout", "--detach", "HEAD~")
     with monkeypatch.context() as patch:
-        patch.setattr(work.stopping, "is_set", lambda: True)
+        patch.setattr(jobs.stopping, "is_set", lambda: True)
         incoming.read_archives(checkout_for(str(shop)))
     assert Memory.objects.count() == 1
     assert sorted(pilot.titles(shop)) == ["Lesson a", "Lesson b"]
@@ -272,7 +273,7 @@ def test_a_search_does_not_wait_for_another_process_that_is_reading(pilot, shop,
     monkeypatch.setattr(incoming, "WAIT_SECONDS", 0)
     pilot.search(shop, "")
     pull(pilot, shop, archive_line("a"))
-    with work.hold_lock(f"archives-{Project.objects.get().uid}"):
+    with jobs.hold_lock(f"archives-{Project.objects.get().uid}"):
         assert notices(pilot, shop) == [incoming.STILL_READING]
 
 

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from memories import caches
+from memories.lib import caches
 from memories.models import Project
 from memories.search import embedding, index, reach, vectors
 from memories.search.filters import Condition

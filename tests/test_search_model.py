@@ -17,7 +17,7 @@ import pytest
 from huggingface_hub import constants
 from packaging.requirements import Requirement
 
-from memories import caches
+from memories.lib import caches
 from memories.search import embedding, model_files
 from tests.conftest import OUTSIDE, need
 from tests.machine import HF_HOME, ROOT

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from memories import archives
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.models import ArchiveFile, Memory, Origin, Project
 from memories.projects import checkout_for
 from memories.sharing import agreement, dayfiles, due, lines, switch, team

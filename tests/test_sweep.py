@@ -12,7 +12,8 @@ from django.utils import timezone
 from capture import bounds
 from capture.models import Evidence, Session
 from capture.tasks import read_transcripts
-from memories import recalls, tasks, work
+from memories import recalls, tasks
+from memories.lib import jobs
 from memories.models import Counter, Project, Recall
 from pilot_site import backup_files, installation
 from pilot_site import tasks as pilot_site_tasks
@@ -58,7 +59,7 @@ def test_a_note_whose_wake_up_was_lost_is_read(pilot, shop, minute):
 
 
 def test_a_task_that_the_queue_lost_is_queued_again(minute):
-    work.queue_task(read_transcripts)
+    jobs.queue_task(read_transcripts)
     read_transcripts.huey.flush()
     assert "read_transcripts" in minute()
 

@@ -6,7 +6,8 @@ import pytest
 from huey.contrib.djhuey import HUEY
 
 from capture.models import Evidence
-from memories import tasks, work
+from memories import tasks
+from memories.lib import jobs
 from memories.models import Change, Memory, Project, Work
 from pilot_site import retention
 from pilot_site.tasks import (
@@ -34,7 +35,7 @@ def look(queue, fetch_model):
 
     def run(everywhere=False):
         HUEY.flush()
-        work.forget_queued()
+        jobs.forget_queued()
         queue_due_work(everywhere)
         calls = {}
         for task in HUEY.pending():

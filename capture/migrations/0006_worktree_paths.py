@@ -9,7 +9,8 @@ from django.db import migrations, transaction
 from django.db.models import F, Q
 
 from capture import worktrees as session_worktrees
-from memories import git, placing, work
+from memories import git, placing
+from memories.lib import jobs
 from memories.merging import following
 from memories.models import Memory
 from memories.paths import Worktrees
@@ -57,7 +58,7 @@ class Mending:
         for root in set(self.sessions.values_list("checkout__path", flat=True)):
             worktrees = self.worktrees(root)
             suspects = self.evidence.filter(naming(worktrees, "text", "files"), session__checkout__path=root)
-            for page in work.in_pages(suspects.exclude(kind="prompt")):
+            for page in jobs.in_pages(suspects.exclude(kind="prompt")):
                 mended = [row for row in page if self.mend_piece(row, worktrees)]
                 self.store("evidence", mended, ["text", "size", "files", "branch", "commit"])
                 self.sessions.filter(pk__in={row.session_id for row in mended}).update(unlearned=F("unlearned") + 1)
@@ -79,7 +80,7 @@ class Mending:
     def mend_memories(self):
         worktrees = self.worktrees()
         suspects = self.rows("memories.Memory").filter(naming(worktrees, "files_modified", "files_read"))
-        for page in work.in_pages(suspects.filter(project=self.project_id)):
+        for page in jobs.in_pages(suspects.filter(project=self.project_id)):
             mended = [memory for memory in page if self.mend_memory(memory, worktrees)]
             self.store("memory", mended, ["files_modified", "files_read", "anchors", "branch", "commit", "work"])
 

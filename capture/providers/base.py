@@ -21,7 +21,7 @@ from dateutil import parser, tz
 from capture.agents import OPTION
 from capture.models import Provider
 from capture.providers import guard
-from memories import work
+from memories.lib import jobs
 
 CALL_SECONDS = 180
 PROBE_SECONDS = 30
@@ -210,7 +210,7 @@ def _collect_output(child: "subprocess.Popen[bytes]", seconds: float) -> tuple[b
                 raise Failure(State.TEMPORARY, f"It wrote more than {MAX_OUTPUT_BYTES:,} bytes.")
             if time.monotonic() > deadline:
                 raise Failure(State.TEMPORARY, f"It gave no answer within {seconds:g} seconds.")
-            if work.stopping.is_set():
+            if jobs.stopping.is_set():
                 raise Failure(State.READY, "")  # the provider is not at fault
 
 

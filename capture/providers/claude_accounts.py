@@ -18,7 +18,8 @@ from capture.providers.interface import (
 )
 from capture.transcripts.claude import ANTHROPIC, CUSTOM_ENDPOINT
 from capture.transcripts.reader import as_dict, as_text
-from memories import decoding, files, git
+from memories import git
+from memories.lib import files
 
 MAX_SETTINGS_BYTES = 16 << 20
 PROJECT_FOLDER = "CLAUDE_PROJECT_DIR"
@@ -260,7 +261,7 @@ def settings_variables(settings: dict[str, Any]) -> dict[str, str]:
 def read_settings(path: Path) -> dict[str, Any]:
     try:
         content = files.read_limited(path.resolve(), MAX_SETTINGS_BYTES)
-        source = decoding.decode_text(content).strip()
+        source = files.decode_text(content).strip()
         if not source:
             return {}
         return as_dict(json.loads(source))

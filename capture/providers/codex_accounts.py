@@ -17,7 +17,7 @@ from capture.providers.interface import (
     variables_used_by,
 )
 from capture.transcripts.reader import as_dict, as_text
-from memories import decoding, files
+from memories.lib import files
 
 Config = dict[str, Any]
 
@@ -248,7 +248,7 @@ def _definitions(settings: Config) -> Config:
 def read_config(path: Path) -> Config:
     try:
         content = files.read_limited(path.resolve(), MAX_CONFIG_BYTES)
-        return tomllib.loads(decoding.decode_text(content))
+        return tomllib.loads(files.decode_text(content))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from capture.agents import Environment
 from capture.providers.base import CliOutput, CliRunner
-from memories import decoding, files
+from memories.lib import files
 
 PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
 CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
@@ -117,5 +117,5 @@ def variables_used_by(command: str) -> list[str]:
             script = Path(word.strip("\"'")).expanduser()
             if script.is_absolute():
                 content = files.read_limited(script.resolve(), MAX_SCRIPT_BYTES)
-                names += VARIABLE_NAME.findall(decoding.decode_text(content))
+                names += VARIABLE_NAME.findall(files.decode_text(content))
     return names

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capture.agents import Environment
-from memories import caches, git
+from memories import git
+from memories.lib import caches
 
 MAX_CREDENTIALS = 200
 UNATTENDED = "PILOT_MEMORY_UNATTENDED"  # set for a server that a hook or a bridge started

@@ -11,7 +11,7 @@ from capture.models import Provider
 from capture.providers import accounts
 from capture.providers.accounts import Account
 from capture.providers.base import Cause, State, Unreproducible
-from memories import work
+from memories.lib import jobs
 
 PROBE_FRESH_FOR = timedelta(minutes=2)
 FAULT_FRESH_FOR = timedelta(seconds=15)  # the user may be mending it, with Status open
@@ -30,7 +30,7 @@ def is_probe_due(provider: Provider) -> bool:
 def probe_default_accounts(even_if_fresh: bool = False) -> bool:
     """Probe the default accounts. Returns whether one that was failing can work again."""
     failing = Provider.objects.exclude(state=State.READY)
-    with work.hold_lock("probing", timeout=0) as has_lock:
+    with jobs.hold_lock("probing", timeout=0) as has_lock:
         failing_before = failing.count()
         if has_lock:
             for provider in providers.every():
@@ -54,6 +54,6 @@ def probe_account(account: Account) -> providers.Readiness:
     with transaction.atomic():
         provider = account.provider()
         was_called_meanwhile = provider.checked_at != before.checked_at
-        if not was_called_meanwhile and not work.stopping.is_set():
+        if not was_called_meanwhile and not jobs.stopping.is_set():
             providers.note_probe(provider, readiness)
     return readiness

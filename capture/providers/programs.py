@@ -10,7 +10,7 @@ from capture.agents import Agent
 from capture.models import Provider
 from capture.providers import homes, keyring
 from capture.providers.interface import CLIS
-from memories import decoding
+from memories.lib import files
 
 SCRIPT_BYTES = 64 << 10
 MAX_WRAPPERS = 3
@@ -106,4 +106,4 @@ def _read_script(path: str) -> str:
         return ""
     if not content.startswith(b"#!"):
         return ""
-    return decoding.decode_text(content, "replace")
+    return files.decode_text(content, "replace")

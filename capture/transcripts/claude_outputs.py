@@ -5,7 +5,7 @@ from pathlib import Path
 
 from capture.condensing import GAP
 from capture.transcripts import stream
-from memories import decoding
+from memories.lib import files
 
 END_BYTES = 512 << 10  # read from the start of such a file, and from its end
 PREVIEW = re.compile(
@@ -46,4 +46,4 @@ def _both_ends(path: Path) -> str:
             whole_start = start[:-1] or start
             whole_end = end[1:] or end
             content = b"".join([*whole_start, GAP.encode(), *whole_end])
-    return decoding.decode_text(content, "replace")  # a program may print any bytes
+    return files.decode_text(content, "replace")  # a program may print any bytes

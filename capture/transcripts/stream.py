@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import zstandard
 
-from memories import decoding
+from memories.lib import files
 
 MAX_LINE_BYTES = 16 << 20
 CHUNK_BYTES = 1 << 20
@@ -131,7 +131,7 @@ def _split_at_lone_crs(content: bytes) -> list[bytes]:
 
 def _parse(line: bytes) -> Entry | UnreadableLine:
     try:
-        value = DECODER.decode(decoding.decode_text(line))
+        value = DECODER.decode(files.decode_text(line))
     except UnicodeDecodeError:
         return _unreadable(line, "not UTF-8")
     except (ValueError, RecursionError):

@@ -9,7 +9,7 @@ from pathlib import Path
 from capture import hook_files
 from capture.models import Trap
 from capture.traps import lessons
-from memories import work
+from memories.lib import jobs
 
 MAX_ERRORS = 20_000  # the latest
 MAX_WORDS = 8
@@ -21,7 +21,7 @@ def known_errors_path() -> Path:
 
 
 def save_known_errors() -> None:
-    with work.hold_lock("anchors"):
+    with jobs.hold_lock("anchors"):
         hook_files.write_hook_file(hook_files.KNOWN_ERRORS, _content(_known_errors()))
 
 

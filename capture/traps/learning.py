@@ -12,7 +12,7 @@ from capture.models import Evidence, Pass, Session, Sighting, Trap
 from capture.traps import anchors, commands, cures
 from capture.traps.commands import CommandRun
 from capture.traps.cures import Fix, Step
-from memories import work
+from memories.lib import jobs
 
 SESSIONS_AT_ONCE = 50  # sessions whose traps are brought up to date together
 TRAPS_AT_ONCE = 100  # in one transaction
@@ -24,14 +24,14 @@ FADE_FEW_SESSIONS = 2
 FADE_TIME = timedelta(days=14)
 
 
-def learn_from_new_evidence(timeout: float = work.WAIT_FOREVER) -> None:
+def learn_from_new_evidence(timeout: float = jobs.WAIT_FOREVER) -> None:
     due = Session.objects.filter(unlearned__gt=0).order_by("-pk")
-    with work.hold_lock("traps", timeout) as is_locked:
+    with jobs.hold_lock("traps", timeout) as is_locked:
         if not is_locked:
             return
         if not due.exists() and not Trap.objects.filter(is_stale=True).exists():
             return
-        while not work.stopping.is_set():
+        while not jobs.stopping.is_set():
             newest = due.first()
             if not newest:
                 break
@@ -133,12 +133,12 @@ def _mark_stale(project_id: int, signatures: Collection[int], passed: Collection
         unique_fields=["project", "signature"],
         update_fields=["is_stale"],
     )
-    for keys in work.batched(passed):
+    for keys in jobs.batched(passed):
         Trap.objects.filter(project=project_id, command__in=keys).update(is_stale=True)
 
 
 def _update_stale_traps() -> None:
-    for traps in work.in_pages(Trap.objects.filter(is_stale=True), TRAPS_AT_ONCE):
+    for traps in jobs.in_pages(Trap.objects.filter(is_stale=True), TRAPS_AT_ONCE):
         with transaction.atomic():
             for trap in traps:
                 _update(trap)

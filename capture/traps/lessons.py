@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 from capture import error_lines
 from capture.error_lines import ErrorLine
 from capture.models import Evidence, Trap
-from memories import caches
+from memories.lib import caches
 from memories.models import HAS_ERRORS, Change, Memory, Project
 
 CACHED_PROJECTS = 8

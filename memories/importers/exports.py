@@ -6,9 +6,10 @@ from pathlib import Path
 from django.db.models import QuerySet
 from django.forms import model_to_dict
 
-from memories import archives, files, work
-from memories.errors import Refused
+from memories import archives
 from memories.importers import jsonl
+from memories.lib import files, jobs
+from memories.lib.errors import Refused
 from memories.merging import works
 from memories.models import Checkout, Memory, Project, Retraction, Source, Work
 from memories.sharing import lines
@@ -48,13 +49,13 @@ def _refuse_to_lose(path: Path, project: Project) -> None:
 def _records(project: Project) -> Iterator[archives.Record]:
     works.refresh_works(project)
     unmerged = works.open_works(project.pk).filter(merged_in="", is_on_default=False).in_bulk()
-    for memories in work.in_pages(Memory.objects.filter(project=project).prefetch_related("sources", "former_ids")):
+    for memories in jobs.in_pages(Memory.objects.filter(project=project).prefetch_related("sources", "former_ids")):
         for memory in memories:
             if not memory.purged:
                 yield _memory_record(memory, project) | _unmerged_work(memory, unmerged)
             elif memory.supersedes:
                 yield from _erased_records(memory, project)
-    for retractions in work.in_pages(_retractions(project)):
+    for retractions in jobs.in_pages(_retractions(project)):
         for retraction in retractions:
             yield _retraction_record(retraction, project) | _unmerged_work(retraction, unmerged)
 

@@ -7,16 +7,17 @@ from typing import BinaryIO
 
 from django.forms import model_to_dict
 
-from memories import archives, files, git, work
-from memories.errors import Refused
+from memories import archives, git
 from memories.importers.report import ImportReport
+from memories.lib import files, jobs
+from memories.lib.errors import Refused
 from memories.models import Checkout, Memory, Work
 from memories.sharing import lines
 
 LINE_END_BYTES = len(b"\r\n")
 
 
-def import_jsonl(path: Path, checkout: Checkout, progress: work.Progress = work.ignore_progress) -> ImportReport:
+def import_jsonl(path: Path, checkout: Checkout, progress: jobs.Progress = jobs.ignore_progress) -> ImportReport:
     paths = _files_at(path)
     if not paths:
         raise Refused(f"There is no .jsonl file in {path}.")
@@ -62,7 +63,7 @@ def _with_stored_works(found: Iterator[lines.AnyLine], checkout: Checkout) -> It
         yield line
 
 
-def _read(paths: list[Path], report: ImportReport, progress: work.Progress) -> Iterator[lines.AnyLine]:
+def _read(paths: list[Path], report: ImportReport, progress: jobs.Progress) -> Iterator[lines.AnyLine]:
     total = sum(path.stat().st_size for path in paths)
     done = 0
     for path in paths:

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import caches, git, kept_out, removed_worktrees, work
-from memories.errors import Refused
+from memories import git, kept_out, removed_worktrees
 from memories.importers import observation_rows, placing, respelling
 from memories.importers.homes import KnownProject, ProjectMatcher, SessionClues
 from memories.importers.observation_rows import SUMMARIES, Row, project_name, session_key
 from memories.importers.report import ImportReport
+from memories.lib import caches, jobs
+from memories.lib.errors import Refused
 from memories.models import Checkout, Memory, Project
 from memories.projects import checkout_for, relative_path
 
@@ -93,8 +94,8 @@ def is_sqlite_file(path: Path) -> bool:
 def import_observations(
     path: Path,
     folder: Path | None,
-    progress: work.Progress = work.ignore_progress,
-    then: Callable[[SourceDatabase, work.Progress], None] | None = None,
+    progress: jobs.Progress = jobs.ignore_progress,
+    then: Callable[[SourceDatabase, jobs.Progress], None] | None = None,
 ) -> ImportReport:
     """Rows go to the checkouts that they came from. `folder` is the one that the user chose, if any."""
     try:
@@ -120,7 +121,7 @@ def _copy(path: Path, db: sqlite3.Connection) -> None:
     db.text_factory = observation_rows.column_text
 
 
-def _load(db: sqlite3.Connection, folder: Path | None, progress: work.Progress) -> SourceDatabase:
+def _load(db: sqlite3.Connection, folder: Path | None, progress: jobs.Progress) -> SourceDatabase:
     session_rows = list(observation_rows.read_rows(db, "sdk_sessions"))
     agents = {session_key(row): row.get("platform_source") for row in session_rows}
     traces, total = _collect_clues(db)
@@ -141,7 +142,7 @@ def _load(db: sqlite3.Connection, folder: Path | None, progress: work.Progress) 
     report.unplaced = sorted({trace.name for trace in unplaced})
     done = 0
     for table in TABLES:
-        for batch in work.batched(observation_rows.read_rows(db, table)):
+        for batch in jobs.batched(observation_rows.read_rows(db, table)):
             _store(table, batch, destinations, agents, report)
             done += len(batch)
             progress(done, total)
@@ -194,7 +195,7 @@ def _normalize_paths(memory: Memory, destination: Destination, name: str) -> Non
 
 def _normalize_waiting_paths(name: str, destination: Destination) -> None:
     """Rows of an earlier import, while it is still known which name they were filed under."""
-    for memories in work.in_pages(
+    for memories in jobs.in_pages(
         Memory.objects.filter(project__in=placing.all_waiting_projects().filter(name=name), purged=False)
     ):
         for memory in memories:

@@ -9,9 +9,10 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
-from memories import freshness, joining, work
+from memories import freshness, joining
 from memories.importers import respelling
 from memories.importers.homes import KnownProject, ProjectMatcher, SessionClues
+from memories.lib import jobs
 from memories.models import Alias, Change, Checkout, Memory, Origin, Project
 
 placement_started = Signal()  # for the apps that have other history waiting
@@ -132,7 +133,7 @@ def _hand_over(source: Project, homes: ProjectMatcher) -> set[Project]:
 def _by_session(memories: QuerySet[Memory]) -> list[list[Memory]]:
     """A memory with no session is a group by itself."""
     sessions: dict[str | int, list[Memory]] = defaultdict(list)
-    for batch in work.in_pages(memories.only("session", "files_read", "files_modified")):
+    for batch in jobs.in_pages(memories.only("session", "files_read", "files_modified")):
         for memory in batch:
             sessions[memory.session or memory.pk].append(memory)
     return list(sessions.values())
@@ -160,7 +161,7 @@ def _repair_project(home: KnownProject, homes: ProjectMatcher) -> None:
     spellings: respelling.PathMap = {}
     for memories in _by_session(_memories_to_repair(home.project)):
         spellings |= respelling.map_session_paths(_absolute_paths(memories), home, homes)
-    for batch in work.in_pages(_memories_to_repair(home.project)):
+    for batch in jobs.in_pages(_memories_to_repair(home.project)):
         mended = []
         for memory in batch:
             files_before = memory.files

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from memories import freshness, git
-from memories import work as jobs
+from memories.lib import jobs
 from memories.merging import binding, reflogs, rewrites, works
 from memories.merging.rewrites import Rewrite
 from memories.models import Counter, Memory, Origin, Project, Work

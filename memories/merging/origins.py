@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import QuerySet
 
 from memories import git
-from memories import work as jobs
+from memories.lib import jobs
 from memories.merging import changes, discards, following, reflogs, works
 from memories.models import Project, Work
 

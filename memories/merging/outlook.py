@@ -6,7 +6,8 @@ from pathlib import Path
 
 from django.db import connection
 
-from memories import archives, caches, files, git, statuses
+from memories import archives, git, statuses
+from memories.lib import caches, files
 from memories.merging import works
 from memories.models import Change, Line, Memory, Project, Replacement, Retraction
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from memories import caches, files, git
+from memories import git
+from memories.lib import caches, files
 from memories.merging import changes, reflogs
 
 REWRITE_DAYS = 30  # how far back a rewrite is looked for

@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memories import git, kept_out
-from memories import work as jobs
+from memories.lib import jobs
 from memories.merging import binding, changes, following
 from memories.models import Change, Project, Work
 

@@ -1,6 +1,7 @@
 from django.db import migrations
 
-from memories import lessons, work
+from memories import lessons
+from memories.lib import jobs
 
 
 def mark(apps, schema_editor):
@@ -8,7 +9,7 @@ def mark(apps, schema_editor):
     unwritten = memories.filter(held=False, settled=False)
     unwritten.filter(origin="imported").update(withheld=True)
     memories.filter(origin="local", settled=False, personal=False).update(is_placed=False)
-    for page in work.in_pages(memories.only("title")):
+    for page in jobs.in_pages(memories.only("title")):
         with schema_editor.connection.cursor() as cursor:
             gists = [(lessons.title_hash(memory.title), memory.pk) for memory in page]
             cursor.executemany("UPDATE memories_memory SET gist = %s WHERE id = %s", gists)

@@ -1,6 +1,7 @@
 from django.db import migrations, models
 
-from memories import lessons, work
+from memories import lessons
+from memories.lib import jobs
 
 # SQLite forgets the highest id that a table has had when the table is rebuilt, and no id may be given out twice.
 NOTE_ID = "CREATE TEMPORARY TABLE highest_ids AS SELECT name, seq FROM sqlite_sequence WHERE name = 'memories_memory'"
@@ -14,7 +15,7 @@ KEEP_ID = [
 def note_gists_again(apps, schema_editor):
     """Vowel signs no longer split a word."""
     memories = apps.get_model("memories", "Memory").objects.using(schema_editor.connection.alias)
-    for page in work.in_pages(memories.only("title")):
+    for page in jobs.in_pages(memories.only("title")):
         for memory in page:
             if not memory.title.isascii():
                 memories.filter(pk=memory.pk).update(gist=lessons.title_hash(memory.title))

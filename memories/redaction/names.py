@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from memories import caches
+from memories.lib import caches
 from memories.redaction.values import PIECE, Rating
 
 CACHED_NAMES = 4096

@@ -9,7 +9,7 @@ from ninja import Schema
 from pydantic import Field
 
 from memories import plain_folders
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.models import Checkout
 from memories.projects import MAX_PATH_CHARS, checkout_to_read
 from memories.rows import Page

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memories import lessons, recall, work
+from memories import lessons, recall
+from memories.lib import jobs
 from memories.merging import outlook
 from memories.merging.outlook import Visibility
 from memories.models import Memory
@@ -42,7 +43,7 @@ def _repeats_any(memory: Memory, chosen: list[MemoryHit]) -> bool:
 
 def current_among(hits: list[Hit]) -> Iterator[MemoryHit]:
     """Those that their checkouts have not retired. They are loaded a few at a time, as they are read."""
-    for batch in work.batched(hits, LOADED_AT_ONCE):
+    for batch in jobs.batched(hits, LOADED_AT_ONCE):
         memories = recall.load_for_rows([hit.ref for hit in batch])
         outlooks: dict[Viewpoint, Visibility] = {}
         for hit in batch:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memories import caches
+from memories.lib import caches
 from memories.search import model_failures, model_files, words
 from memories.search.model_files import REPOSITORY, cached_files
 from memories.text import one_line, redact_and_strip

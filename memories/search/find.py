@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import chain, islice
 
 from memories import freshness, placing, recall
-from memories.errors import Refused
 from memories.homes import ProjectCheckouts
 from memories.kinds import KINDS, Kind
+from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.rows import AnyRow, MemoryRow
 from memories.search import (

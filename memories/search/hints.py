@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from memories import bulk, disputes, freshness, lessons, letters, placing
+from memories import disputes, freshness, lessons, letters, placing
+from memories.lib import bulk
 from memories.merging import outlook
 from memories.models import Checkout, Memory, Source
 from memories.search import current, find, index_file, reach, words

@@ -5,8 +5,9 @@ from collections import defaultdict
 
 from django.db.models import Max, QuerySet
 
-from memories import kinds, work
+from memories import kinds
 from memories.kinds import KINDS, Document
+from memories.lib import jobs
 from memories.models import Change, Memory, Project, new_uid
 from memories.search import index_file, storing
 from memories.search.index_file import connect_to_index, retry_if_damaged, write_transaction
@@ -101,7 +102,7 @@ def drop(old: Part) -> None:
             db.execute(f"DELETE FROM {table} WHERE project = ?", [old.id])
 
 
-def updated_part(project: Project, progress: work.Progress = work.ignore_progress, history: bool = False) -> Part:
+def updated_part(project: Project, progress: jobs.Progress = jobs.ignore_progress, history: bool = False) -> Part:
     """One of the project's parts, with the words of everything that was stored before this call."""
     current = project_part(project, history)
     latest = Change.latest(project.pk, kinds.kind_names(secondary=history))
@@ -122,10 +123,10 @@ def updated_everywhere_part() -> Part | None:
         return current
     memory_ids = Memory.objects.filter(everywhere=True).values("pk")
     changes = Change.objects.filter(kind="memory", ref__in=memory_ids)
-    return _follow(EVERYWHERE_PART, changes, latest, work.ignore_progress)
+    return _follow(EVERYWHERE_PART, changes, latest, jobs.ignore_progress)
 
 
-def _follow(name: str, changes: QuerySet[Change], latest: int, progress: work.Progress) -> Part:
+def _follow(name: str, changes: QuerySet[Change], latest: int, progress: jobs.Progress) -> Part:
     """Apply changes to a part, up to `latest`."""
     current = _get_or_create(name)
     if current.cursor > latest:  # the history was put back to an earlier state
@@ -133,10 +134,10 @@ def _follow(name: str, changes: QuerySet[Change], latest: int, progress: work.Pr
         current = _get_or_create(name)
     done = 0
     total = 0
-    if progress is not work.ignore_progress:
+    if progress is not jobs.ignore_progress:
         total = changes.filter(pk__gt=current.cursor).count()
     while current.cursor < latest:
-        with work.hold_lock(f"index-{name}"):  # held for one batch, so that callers share the work
+        with jobs.hold_lock(f"index-{name}"):  # held for one batch, so that callers share the work
             current = _get_or_create(name)
             due = changes.filter(pk__gt=current.cursor).order_by("pk")
             batch = list(due.values_list("pk", "kind", "ref")[:CHANGES_PER_BATCH])
@@ -188,7 +189,7 @@ def index_all_changes() -> None:
     changed = set(changes.values_list("project", "kind"))
     projects = Project.objects.in_bulk({project_id for project_id, _ in changed})
     for project_id, kind in changed:
-        if work.stopping.is_set():
+        if jobs.stopping.is_set():
             return
         if project_id in projects:  # or it has just been joined to another
             updated_part(projects[project_id], history=KINDS[kind].secondary)
@@ -197,12 +198,12 @@ def index_all_changes() -> None:
 
 
 @retry_if_damaged
-def index_project(project: Project, progress: work.Progress = work.ignore_progress) -> None:
+def index_project(project: Project, progress: jobs.Progress = jobs.ignore_progress) -> None:
     updated_part(project, progress)
 
 
 @retry_if_damaged
-def index_history(project: Project, progress: work.Progress = work.ignore_progress) -> None:
+def index_history(project: Project, progress: jobs.Progress = jobs.ignore_progress) -> None:
     updated_part(project, progress, history=True)
 
 

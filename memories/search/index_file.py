@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 
 from django.conf import settings
 
-from memories import work
+from memories.lib import jobs
 
 VERSION = 3  # raise this when the tables or `words.index_terms` change
 EMPTY_FILE_VERSION = 0
@@ -129,7 +129,7 @@ def _delete_file() -> None:
 
 
 def delete_index() -> None:
-    with work.hold_lock("index"):
+    with jobs.hold_lock("index"):
         _delete_file()
 
 
@@ -156,7 +156,7 @@ def _recover_from(error: sqlite3.DatabaseError) -> None:
         return
     name = getattr(error, "sqlite_errorname", type(error).__name__)
     logger.warning("Rebuilding the index: %s", name)
-    with work.hold_lock("index"):
+    with jobs.hold_lock("index"):
         close_index()
         if _inode(settings.INDEX_FILE) == failed_inode:  # or another thread has replaced it already
             _delete_file()

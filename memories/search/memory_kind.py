@@ -4,8 +4,9 @@ import json
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from memories import bulk, recall
+from memories import recall
 from memories.kinds import Document, Kind
+from memories.lib import bulk
 from memories.merging import outlook
 from memories.models import Checkout, Memory
 from memories.rows import MemoryRow

@@ -13,7 +13,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from django.conf import settings
 
-from memories import decoding, files
+from memories.lib import files
 from memories.search import model_files
 
 FAILURE_FILE = "model-failure.txt"
@@ -46,7 +46,7 @@ def recorded_failure() -> str:
         content = files.read_limited(_failure_path(), MAX_FAILURE_BYTES)
     except OSError:
         return ""
-    stamp, _, sentence = decoding.decode_text(content, "replace").partition("\n")
+    stamp, _, sentence = files.decode_text(content, "replace").partition("\n")
     if stamp != model_files.files_stamp():
         return ""
     return sentence

@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from memories import caches, files
+from memories.lib import caches, files
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from memories import caches
+from memories.lib import caches
 from memories.search import index
 
 CACHED_PARTS = 16

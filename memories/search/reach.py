@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from memories import history, kept_out, kinds, nesting, work
+from memories import history, kept_out, kinds, nesting
+from memories.lib import jobs
 from memories.models import Checkout, Memory, Project
 from memories.search import index, tasks, vectors
 from memories.search.areas import IN_LIST, Area, Hit
@@ -88,7 +89,7 @@ class SearchScope:
             if part.size:
                 areas.append(Area(part, allowed, checkout))
         if not all(area.part.model for area in areas):  # a new index
-            work.queue_task(tasks.update_index)
+            jobs.queue_task(tasks.update_index)
         return areas
 
     def pending(self, filters: Filters) -> list[Area]:
@@ -156,7 +157,7 @@ def _primary_part(project: Project) -> index.Part:
 def _with_vectors(part: index.Part) -> index.Part:
     if not vectors.needs_embedding(part):
         return part
-    is_done = work.queue_or_run(tasks.embed_newest, part.id)
+    is_done = jobs.queue_or_run(tasks.embed_newest, part.id)
     if is_done:
         return index.by_id(part.id) or part
     return part

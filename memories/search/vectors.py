@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from memories import caches, work
+from memories.lib import caches, jobs
 from memories.models import Project, new_uid
 from memories.search import embedding, index, index_file
 from memories.search.embedding import DIMENSIONS, Vector
@@ -217,13 +217,13 @@ def vector_counts() -> tuple[int, int]:
     return done, done + waiting
 
 
-def embed_all(progress: work.Progress = work.ignore_progress) -> None:
+def embed_all(progress: jobs.Progress = jobs.ignore_progress) -> None:
     """A batch from each part in turn, so that a new memory never waits for a large import."""
     done = 0
     total = 0
-    if progress is not work.ignore_progress:
+    if progress is not jobs.ignore_progress:
         done, total = vector_counts()
-    while not work.stopping.is_set():
+    while not jobs.stopping.is_set():
         index.index_all_changes()
         built = _build_round()
         done += built

@@ -4,7 +4,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
 from memories import history, inheritance, lessons, lookup, statuses, storing
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.merging import binding
 from memories.models import Change, Memory, Origin, Project, Replacement, Retraction
 from memories.sharing import due

@@ -5,7 +5,8 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import Q
 
-from memories import archives, bulk, files, history, lookup, storing, work
+from memories import archives, history, lookup, storing
+from memories.lib import bulk, files, jobs
 from memories.merging import binding
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
 from memories.sharing.lines import AnyLine
@@ -15,7 +16,7 @@ BATCH_LINES = 1000
 
 def _store_shared_lines(project: Project, root: Path, found: list[AnyLine], settled: bool) -> None:
     """`settled` says that they were read from the default branch."""
-    for batch in work.batched(found, BATCH_LINES):
+    for batch in jobs.batched(found, BATCH_LINES):
         for line in batch:
             line.origin = Origin.SHARED.value
             line.settled = settled
@@ -56,7 +57,7 @@ def drop_departed_lines(project: Project, just_read: Checkout) -> None:
     if not passing_uids:
         return
     departed = passing_uids - _checked_out_uids(project, just_read)
-    for uids in work.batched(departed):
+    for uids in jobs.batched(departed):
         memories = [memory_ids[uid] for uid in uids if uid in memory_ids]
         retractions = [retraction_ids[uid] for uid in uids if uid in retraction_ids]
         _drop(project, memories, retractions)

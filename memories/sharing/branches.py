@@ -8,7 +8,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from memories import archives, caches, files, git
+from memories import archives, git
+from memories.lib import caches, files
 from memories.merging import changes
 from memories.models import Work
 

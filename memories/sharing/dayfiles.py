@@ -5,8 +5,9 @@ from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 
-from memories import archives, files
-from memories.errors import Refused
+from memories import archives
+from memories.lib import files
+from memories.lib.errors import Refused
 from memories.sharing.branches import Snapshot
 from memories.sharing.sites import TargetCheckout
 

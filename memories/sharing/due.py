@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from memories import bulk, lookup, work
+from memories import lookup
 from memories.archives import ARCHIVE_FOLDER
+from memories.lib import bulk, jobs
 from memories.models import Memory, Origin, Project, Replacement, Retraction
 from memories.sharing.lines import AnyLine
 
@@ -124,7 +125,7 @@ def update_lines(lines: Iterable[AnyLine], **values: object) -> None:
     lines = list(lines)
     for model in (Memory, Retraction):
         ids = [line.pk for line in lines if isinstance(line, model)]
-        for batch in work.batched(ids):
+        for batch in jobs.batched(ids):
             model.objects.filter(pk__in=batch).update(**values)
     for line in lines:
         vars(line).update(values)

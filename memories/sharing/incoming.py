@@ -12,9 +12,10 @@ from django.dispatch import Signal
 from huey.contrib.djhuey import db_task
 from typing_extensions import TypedDict
 
-from memories import git, work
+from memories import git
 from memories.archives import ARCHIVE_FOLDER
-from memories.errors import Refused
+from memories.lib import jobs
+from memories.lib.errors import Refused
 from memories.merging import discards
 from memories.models import ArchiveFile, Checkout, Memory, Origin, Project, Replacement, Retraction
 from memories.projects import checkout_for
@@ -55,7 +56,7 @@ def read_if_changed(checkout: Checkout) -> str:
         return ""
     if read_archives(checkout, timeout=WAIT_SECONDS, only_if_small=True):
         return ""
-    if work.queue_or_run(read_backlog, checkout.pk) and _has_been_read_since(checkout):
+    if jobs.queue_or_run(read_backlog, checkout.pk) and _has_been_read_since(checkout):
         return ""
     return STILL_READING
 
@@ -97,12 +98,12 @@ def _reading_in_bulk(project_id: int) -> Iterator[None]:
         _in_bulk.discard(project_id)
 
 
-def read_archives(checkout: Checkout, timeout: float = work.WAIT_FOREVER, only_if_small: bool = False) -> bool:
+def read_archives(checkout: Checkout, timeout: float = jobs.WAIT_FOREVER, only_if_small: bool = False) -> bool:
     """Bring the project's shared memories up to date with this checkout. Returns whether that was done."""
     repository = git.repository_at(checkout.root)
     if not repository:
         return True
-    with work.hold_lock(f"archives-{checkout.project.uid}", timeout) as mine:
+    with jobs.hold_lock(f"archives-{checkout.project.uid}", timeout) as mine:
         if not mine:
             return False
         project = Project.objects.get(pk=checkout.project_id)
@@ -132,13 +133,13 @@ def _read_backlog_now(backlog: reading.Backlog) -> bool:
     try:
         reading.read_default_branch(backlog)
         reading.read_checkout(backlog)
-        if backlog.signature and not work.stopping.is_set():
+        if backlog.signature and not jobs.stopping.is_set():
             discards.detect_discarded_work(backlog.project, backlog.repository)
             arrivals.drop_departed_lines(backlog.project, checkout)
     except git.GitError:
         logger.exception("Could not read the archives")
         return False
-    if not work.stopping.is_set() and backlog.signature != checkout.archive_signature:
+    if not jobs.stopping.is_set() and backlog.signature != checkout.archive_signature:
         Checkout.objects.filter(pk=checkout.pk).update(archive_signature=backlog.signature)
         checkout.archive_signature = backlog.signature
     cache.set(_full_look_key(checkout), True, FULL_SCAN_SECONDS)

@@ -12,8 +12,9 @@ from typing import Any
 from django.db.models import BigIntegerField
 from django.utils import timezone
 
-from memories import bulk, caches, freshness, git
+from memories import freshness, git
 from memories.archives import MAX_UID_CHARS, Problem, Record, parse_records, record_uid, short_field
+from memories.lib import bulk, caches
 from memories.models import MAX_ID, Memory, Retraction, Source, Work
 from memories.text import iso, parse_time, printable, redact_and_strip, title_from_text
 

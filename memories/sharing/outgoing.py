@@ -12,8 +12,9 @@ from typing import NamedTuple
 from django.db import transaction
 from django.utils import timezone
 
-from memories import archives, files, git, lookup, work
-from memories.errors import Refused
+from memories import archives, git, lookup
+from memories.lib import files, jobs
+from memories.lib.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction, Work
 from memories.sharing import agreement, branches, dayfiles, due, incoming, lines, review, team, waiting, withdrawal
 from memories.sharing.branches import Location, Snapshot
@@ -90,7 +91,7 @@ def write_due_lines(project: Project, at_once: bool = False, asking: Path | None
         outcome.warnings = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(project.pk))
     if not (project.sharing and due.has_unsettled_lines(project)):
         return outcome
-    with work.hold_lock(f"export-{project.uid}"):
+    with jobs.hold_lock(f"export-{project.uid}"):
         clones = waiting.targets_by_clone(project)
         if not clones:
             return outcome
@@ -217,7 +218,7 @@ def _write_day(export: Export, site: TargetCheckout, day: date, going: list[AnyL
     if not _may_write(export, site, path):
         export.note_waiting(new, waiting.CLEAN)
         return
-    with work.hold_lock(withdrawal.DAY_FILES_LOCK):
+    with jobs.hold_lock(withdrawal.DAY_FILES_LOCK):
         new = due.still_wanted(new)  # some may have been taken back since the export began
         if new:
             _add_lines(export, site, path, new)

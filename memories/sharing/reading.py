@@ -8,8 +8,9 @@ from pathlib import Path
 
 from django.db import transaction
 
-from memories import archives, bulk, files, git, work
+from memories import archives, git
 from memories.archives import ARCHIVE_FOLDER
+from memories.lib import bulk, files, jobs
 from memories.models import ArchiveFile, Checkout, Project
 from memories.sharing import arrivals, lines, watching
 from memories.sharing.lines import AnyLine
@@ -106,7 +107,7 @@ def read_default_branch(backlog: Backlog) -> None:
             found += _parse(record, content)
         arrivals._store_shared_lines(project, backlog.repository.root, found, settled=True)
         bulk.create_rows(records)
-    if not work.stopping.is_set():
+    if not jobs.stopping.is_set():
         Project.objects.filter(pk=project.pk).update(default_tips=backlog.default_tips)
 
 
@@ -117,7 +118,7 @@ def read_checkout(backlog: Backlog) -> None:
     record_ids = dict(records.values_list("path", "pk"))
     if backlog.in_checkout:
         _read_changed_files(backlog, record_ids)
-    for paths in work.batched(backlog.removed):
+    for paths in jobs.batched(backlog.removed):
         removed_ids = [record_ids[path] for path in paths]
         ArchiveFile.objects.filter(pk__in=removed_ids).delete()
 
@@ -169,7 +170,7 @@ def _groups(pending: list[ChangedFile]) -> Iterator[list[ChangedFile]]:
             yield group
             group = []
             size = 0
-        if work.stopping.is_set():
+        if jobs.stopping.is_set():
             return
     if group:
         yield group

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from memories import archives, files, git, work
+from memories import archives, git
+from memories.lib import files, jobs
 from memories.sharing import branches, dayfiles, due, withdrawal
 from memories.sharing.branches import Location, Snapshot
 from memories.sharing.lines import AnyLine
@@ -149,6 +150,6 @@ def _remove_unstaged(site: TargetCheckout, path: str, misplaced: list[AnyLine]) 
     site = TargetCheckout(site.repository, site.email, site.open_works)  # with none of Git's earlier answers
     if uids - site.unstaged_uids(path):  # they were staged meanwhile
         return
-    with work.hold_lock(withdrawal.DAY_FILES_LOCK):
+    with jobs.hold_lock(withdrawal.DAY_FILES_LOCK):
         dayfiles.remove_lines(site.repository.root, path, uids, is_new_file=path not in site.tracked)
         due.update_lines(misplaced, held=False, carrier={}, companions=[])

@@ -6,9 +6,10 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
-from memories import bulk, git, statuses
+from memories import git, statuses
 from memories.archives import ARCHIVE_FOLDER
-from memories.errors import Refused
+from memories.lib import bulk
+from memories.lib.errors import Refused
 from memories.merging import outlook, works
 from memories.models import Change, Checkout, Memory, Project
 from memories.sharing import agreement, due, incoming, outgoing, team, waiting

@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from memories import decoding, files, git
+from memories import git
 from memories.archives import ARCHIVE_FOLDER
-from memories.errors import Refused
+from memories.lib import files
+from memories.lib.errors import Refused
 from memories.text import one_line, redact_and_strip
 
 SETTINGS_FILE = ".pilot/memory.json"
@@ -30,7 +31,7 @@ def team_shares(root: Path) -> bool | None:
 
 def _read_settings(path: Path) -> Any:
     content = files.read_limited(path, MAX_SETTINGS_BYTES)
-    return json.loads(decoding.decode_text(content))
+    return json.loads(files.decode_text(content))
 
 
 def sharing_problem(root: Path) -> str:

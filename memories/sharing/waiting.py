@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import Count, QuerySet
 
 from memories import git, history
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.merging import binding, origins, works
 from memories.models import Memory, Project, Retraction
 from memories.sharing import due, team

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from memories import caches, files, git
+from memories import git
 from memories.archives import ARCHIVE_FOLDER
-from memories.errors import Refused
+from memories.lib import caches, files
+from memories.lib.errors import Refused
 
 STAT_FILES = 300  # up to this many, each search looks at every file
 MAX_WATCHED = 1000

@@ -15,8 +15,9 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
-from memories import bulk, git, history, work
+from memories import git, history
 from memories.archives import ARCHIVE_FOLDER
+from memories.lib import bulk, jobs
 from memories.merging import binding, works
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, dayfiles, due, sites, team
@@ -49,7 +50,7 @@ def withdraw_after_commit(project_id: int, **signal: Any) -> None:
 def withdraw_unwanted_lines(project_id: int, uids: Collection[str] = ()) -> list[Leftover]:
     """Take the unwanted lines out of the working files. With `uids`, also those that a commit was known to hold."""
     found: list[Leftover] = []
-    with work.hold_lock(DAY_FILES_LOCK):
+    with jobs.hold_lock(DAY_FILES_LOCK):
         # Memories first, since a retraction is wanted only if a commit holds its target.
         for model, wanted in ((Memory, due.WANTED_MEMORY), (Retraction, due.WANTED_RETRACTION)):
             unwanted = model.objects.filter(WRITTEN_HERE, project=project_id).exclude(wanted)

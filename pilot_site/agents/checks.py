@@ -9,7 +9,7 @@ from capture.models import Provider
 from capture.providers import accounts
 from capture.providers.base import State, Unreproducible
 from memories import git
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from pilot_site.agents.base import Integration, Obstacle
 
 

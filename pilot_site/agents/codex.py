@@ -14,7 +14,7 @@ from capture.providers.codex_accounts import API_KEY, read_config
 from capture.providers.interface import NETWORK_VARIABLES
 from capture.transcripts.codex import CodexReader
 from capture.transcripts.reader import as_dict
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from pilot_site.agents import codex_trust, edits
 from pilot_site.agents.base import (
     ASK_ADMINISTRATOR,

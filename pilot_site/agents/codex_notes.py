@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from memories import decoding, files
+from memories.lib import files
 from memories.text import parse_time
 from pilot_site.agents.notes import (
     MAX_FILE_BYTES,
@@ -111,7 +111,7 @@ def _is_own(folder: Path) -> bool:
         return False
     if folder.name == FOLDER:
         return True
-    handbook = decoding.decode_text(content, "replace").lower()
+    handbook = files.decode_text(content, "replace").lower()
     return "# task group:" in handbook and "applies_to:" in handbook
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from pilot_site.agents import edits, launchers
 from pilot_site.agents.edits import CAPTURE_EVENTS, ConfigFile, hook_places
 from pilot_site.agents.registry import INTEGRATIONS

@@ -14,8 +14,8 @@ from capture import providers
 from capture.agents import Environment
 from capture.models import Transcript
 from capture.providers import homes, programs
-from memories import files
-from memories.errors import Refused
+from memories.lib import files
+from memories.lib.errors import Refused
 from pilot_site.agents import configs, edits, launchers, writing
 from pilot_site.agents.base import Integration
 from pilot_site.agents.edits import ConfigFile

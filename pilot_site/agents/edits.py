@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memories import decoding, files
-from memories.errors import Refused
+from memories.lib import files
+from memories.lib.errors import Refused
 from pilot_site.agents import jsontext, launchers
 
 MAX_BYTES = 256 << 20  # such a file has been known to reach tens of megabytes
@@ -39,7 +39,7 @@ class ConfigFile:
 
     def encode(self, text: str) -> bytes:
         """With the encoding and byte order mark that the file had."""
-        return decoding.encode_like(text, like=self.content or b"")
+        return files.encode_like(text, like=self.content or b"")
 
 
 class HookPlace(NamedTuple):
@@ -81,7 +81,7 @@ def _read_text(path: Path) -> ConfigFile:
     content = files.read_limited(path.resolve(), MAX_BYTES)
     if b"\0" in content:  # UTF-16, in which hooks would look installed though the agent may not read the file
         raise ValueError("it is not UTF-8")
-    original = decoding.decode_text(content)
+    original = files.decode_text(content)
     text = original
     if _is_json(path) and not original.strip():
         text = EMPTY_JSON

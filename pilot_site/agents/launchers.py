@@ -12,7 +12,7 @@ from django.conf import settings
 
 from capture.agents import AGENTS
 from capture.traps import anchors
-from memories import decoding, files
+from memories.lib import files
 from pilot_site.client import server, surroundings
 
 MARK = "# Written by Pilot"
@@ -75,7 +75,7 @@ def _script_for(commands: list[LaunchCommand]) -> bytes:
 def _commands(name: str) -> list[LaunchCommand]:
     """Those that the launcher has now. Empty if it is missing or damaged."""
     try:
-        text = decoding.decode_text(launcher_path(name).read_bytes())
+        text = files.decode_text(launcher_path(name).read_bytes())
         return list(_parse(text))
     except (OSError, ValueError):
         return []

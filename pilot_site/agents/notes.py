@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
-from memories import decoding, files
+from memories.lib import files
 from memories.text import PRIVATE_SPAN, printable
 
 MAX_FILE_BYTES = 4 << 20
@@ -81,7 +81,7 @@ class NoteReader(ABC):
     def page(self, path: Path) -> NoteFile | None:
         """None if it is not there, or cannot be read, which is reported."""
         try:
-            text = decoding.decode_text(files.read_limited(path, MAX_FILE_BYTES), "surrogateescape")
+            text = files.decode_text(files.read_limited(path, MAX_FILE_BYTES), "surrogateescape")
             modified_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
         except FileNotFoundError:
             return None

@@ -6,8 +6,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from memories import files
-from memories.errors import Refused
+from memories.lib import files
+from memories.lib.errors import Refused
 
 CANNOT_REPLACE = (errno.EBUSY, errno.EXDEV, errno.EACCES, errno.EPERM, errno.EROFS)
 

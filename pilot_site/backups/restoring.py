@@ -10,8 +10,9 @@ from django.db import connections
 from capture import bounds, erasures
 from capture.models import Evidence, Session, Spend
 from knowledge import bundles, okf
-from memories import files, kept_out, work
+from memories import kept_out
 from memories.importers import placing
+from memories.lib import files, jobs
 from memories.models import Counter, Memory, Project
 from pilot_site import backup_files, owners, storage
 from pilot_site.backups import restoring_agents, restoring_history, restoring_memories, restoring_projects, verifying
@@ -22,7 +23,7 @@ from pilot_site.erasing import scrubbing
 LOCAL_COUNTERS = (bounds.MINUTES_AWAKE, erasures.LOG_BYTES, erasures.LOG_CHECKSUM, scrubbing.CLEANED_BYTES_COUNTER)
 
 
-def restore_backup(path: Path, dry_run: bool = False, progress: work.Progress = work.ignore_progress) -> Report:
+def restore_backup(path: Path, dry_run: bool = False, progress: jobs.Progress = jobs.ignore_progress) -> Report:
     """In this package, `old` is a project in the backup, and `project` is the same one here."""
     report = Report()
     if dry_run:
@@ -55,7 +56,7 @@ def _open_for_restore(path: Path, dry_run: bool) -> Iterator[Path]:
                 settings.HISTORY_FILE.unlink()
 
 
-def _preview(path: Path, folder: Path, report: Report, progress: work.Progress) -> None:
+def _preview(path: Path, folder: Path, report: Report, progress: jobs.Progress) -> None:
     for old in list(backup_rows(Project).order_by("pk")):
         project = restoring_projects.matching_project(old)
         restoring_memories.count_memories(old, project, report, progress)
@@ -64,7 +65,7 @@ def _preview(path: Path, folder: Path, report: Report, progress: work.Progress) 
             _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run=True)
 
 
-def _merge(path: Path, folder: Path, report: Report, progress: work.Progress) -> list[int]:
+def _merge(path: Path, folder: Path, report: Report, progress: jobs.Progress) -> list[int]:
     """Returns the ids of the projects from which the backup's erasures may have taken something."""
     _reserve_ids()
     _restore_choices(folder)
@@ -134,7 +135,7 @@ def _restore_spool(source: Path) -> None:
 
 def _restore_concepts(source: Path, project: Project, report: Report, dry_run: bool) -> None:
     root = bundles.personal_root(project)
-    with work.hold_lock(f"saving-{project.uid}"):
+    with jobs.hold_lock(f"saving-{project.uid}"):
         for name, _ in sorted(files.walk_files(source)):
             content = (source / name).read_bytes()
             target = root / name

@@ -9,7 +9,8 @@ from capture import erasures, intake
 from capture.erasures import Erasure
 from capture.models import Evidence, Seen, Session, Trap
 from capture.transcripts import reader
-from memories import lookup, work
+from memories import lookup
+from memories.lib import jobs
 from memories.models import Checkout, Memory, Project, Source
 from pilot_site.backups import restoring_projects
 from pilot_site.backups.merging import Report, backup_rows, copy_row
@@ -30,7 +31,7 @@ def restore_erasures(old: Project, project: Project) -> bool:
     uids = _purged_only_in_backup(old, project)
     if not (digests or sessions or uids):
         return False
-    with work.hold_lock("reading"):
+    with jobs.hold_lock("reading"):
         erasures.record_erasure(project, Erasure(digests=digests, sessions=sessions, memories=uids))
     return True
 
@@ -47,7 +48,7 @@ def _erased_sessions(sessions: QuerySet[Session], project: Project) -> set[tuple
 def _purged_only_in_backup(old: Project, project: Project) -> set[str]:
     purged = backup_rows(Memory).filter(project=old, purged=True)
     uids: set[str] = set()
-    for batch in work.batched(list(purged.values_list("uid", flat=True))):
+    for batch in jobs.batched(list(purged.values_list("uid", flat=True))):
         still_here = lookup.memories_with_uids(project, batch).filter(purged=False)
         uids.update(still_here.values_list("uid", flat=True))
     return uids
@@ -56,7 +57,7 @@ def _purged_only_in_backup(old: Project, project: Project) -> set[str]:
 def _erased_among(project: Project, digests: Iterable[int]) -> set[int]:
     marks = _erased_digests(Seen.objects.all(), project)
     erased: set[int] = set()
-    for batch in work.batched(digests):
+    for batch in jobs.batched(digests):
         erased.update(marks.filter(digest__in=batch))
     return erased
 
@@ -64,7 +65,7 @@ def _erased_among(project: Project, digests: Iterable[int]) -> set[int]:
 def count_evidence(old: Project, project: Project, report: Report) -> None:
     """For a dry run."""
     for former in _sessions_to_restore(old, project):
-        for batch in work.in_pages(former.evidence.all()):
+        for batch in jobs.in_pages(former.evidence.all()):
             _add_to_report(intake.unseen_evidence(project.pk, batch), report)
 
 
@@ -72,13 +73,13 @@ def restore_evidence(old: Project, project: Project, report: Report) -> None:
     for former in _sessions_to_restore(old, project):
         session = _restore_session(former, project)
         heard_at = session.heard_at
-        for batch in work.in_pages(former.evidence.all()):
+        for batch in jobs.in_pages(former.evidence.all()):
             with transaction.atomic():
                 added = _store_evidence(session, batch)
                 Session.objects.filter(pk=session.pk).update(heard_at=heard_at)  # this is not word from the agent
             _add_to_report(added, report)
     # Last, since evidence that counts as seen is taken to have been distilled.
-    for seen in work.in_pages(backup_rows(Seen).filter(project=old), DIGESTS_AT_ONCE):
+    for seen in jobs.in_pages(backup_rows(Seen).filter(project=old), DIGESTS_AT_ONCE):
         Seen.record(project.pk, [row.digest for row in seen])
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from django.db import transaction
 
-from memories import lookup, storing, work
+from memories import lookup, storing
+from memories.lib import jobs
 from memories.models import Alias, FormerId, Memory, Project, Retraction, Source, Work
 from pilot_site.backups import restoring_history, restoring_projects
 from pilot_site.backups.merging import Report, backup_rows, copy_row
 
 
-def count_memories(old: Project, project: Project, report: Report, progress: work.Progress) -> None:
+def count_memories(old: Project, project: Project, report: Report, progress: jobs.Progress) -> None:
     """For a dry run."""
     for batch in _memory_batches(old, project, report, progress):
         known = 0
@@ -21,25 +22,25 @@ def count_memories(old: Project, project: Project, report: Report, progress: wor
         report.already_here += known
 
 
-def restore_memories(old: Project, project: Project, report: Report, progress: work.Progress) -> None:
+def restore_memories(old: Project, project: Project, report: Report, progress: jobs.Progress) -> None:
     work_ids = _restore_works(old, project)
     for batch in _memory_batches(old, project, report, progress):
         for memory in batch:
             memory.work_id = work_ids.get(memory.work_id)
         _store_memories(project, batch, report)
-    for retractions in work.in_pages(backup_rows(Retraction).filter(project=old)):
+    for retractions in jobs.in_pages(backup_rows(Retraction).filter(project=old)):
         for retraction in retractions:
             retraction.work_id = work_ids.get(retraction.work_id)
         _restore_retractions(project, retractions)
 
 
-def _memory_batches(old: Project, project: Project, report: Report, progress: work.Progress) -> Iterator[list[Memory]]:
+def _memory_batches(old: Project, project: Project, report: Report, progress: jobs.Progress) -> Iterator[list[Memory]]:
     """Without the memories that have gone to another project since."""
     total = backup_rows(Memory).count()
     elsewhere = Memory.objects.filter(project__in=restoring_projects.projects_split_from(old, project))
     if not restoring_projects.has_alias(old, Alias.Kind.PATH):  # imported history that was waiting for a checkout
         elsewhere = Memory.objects.all()
-    for batch in work.in_pages(backup_rows(Memory).filter(project=old)):
+    for batch in jobs.in_pages(backup_rows(Memory).filter(project=old)):
         uids = [memory.uid for memory in batch]
         placed = set(elsewhere.filter(uid__in=uids).values_list("uid", flat=True))
         report.already_here += len(placed)

@@ -14,8 +14,8 @@ from typing import Any
 from django.db import DatabaseError, connections
 from django.db.migrations.executor import MigrationExecutor
 
-from memories import files
-from memories.errors import Refused
+from memories.lib import files
+from memories.lib.errors import Refused
 from memories.text import parse_time
 from pilot_site import backup_files, storage
 from pilot_site.backup_files import (

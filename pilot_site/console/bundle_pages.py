@@ -10,8 +10,8 @@ from django.views.decorators.http import require_safe
 from knowledge import bundles, frontmatter, links, okf, rendering
 from knowledge.frontmatter import UnreadableDocument
 from knowledge.links import BundlePath
-from memories.decoding import decode_text
-from memories.errors import NotFound, Refused
+from memories.lib.errors import NotFound, Refused
+from memories.lib.files import decode_text
 from memories.text import printable
 from pilot_site.console import concept_links, pages
 from pilot_site.console.concept_links import Link

@@ -18,7 +18,7 @@ from knowledge.bundles import Bundle
 from knowledge.editing import Edit, SaveOutcome, SavePlan
 from knowledge.links import BundlePath
 from memories import lookup
-from memories.errors import Conflict, Refused
+from memories.lib.errors import Conflict, Refused
 from memories.models import Checkout, Memory
 from memories.text import plural
 from pilot_site.console import concept_form, concept_links, concept_requests, pages

@@ -11,7 +11,7 @@ from django.core.validators import MaxLengthValidator
 
 from knowledge import bundles, okf
 from knowledge.drafts import Draft
-from memories.errors import Refused
+from memories.lib.errors import Refused
 
 MAX_REVISION_CHARS = 100
 STALE_AFTER_HELP = "A date, such as 2027-03-31, or an instant, such as 2027-03-31T18:00:00+01:00."

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
 from knowledge import bundles, concepts, okf, verifying
-from memories.errors import Conflict
+from memories.lib.errors import Conflict
 from memories.models import Checkout
 from pilot_site.console import concept_requests, pages
 

@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from knowledge import bundles, okf
 from memories import git
-from memories.errors import NotFound
+from memories.lib.errors import NotFound
 from memories.models import Checkout
 from pilot_site.console import pages
 

@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
 from memories import history, inheritance, lookup
-from memories.errors import Conflict, Refused
+from memories.lib.errors import Conflict, Refused
 from memories.limits import MAX_NARRATIVE_CHARS
 from memories.models import MEMORY_TYPES, Memory
 from memories.sharing.lines import MAX_TITLE_CHARS

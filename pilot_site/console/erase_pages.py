@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_http_methods
 
 from capture import evidence_kind, sessions
-from memories.errors import NotFound
+from memories.lib.errors import NotFound
 from memories.models import Project
 from pilot_site.console import pages
 from pilot_site.erasing import forgetting

@@ -11,8 +11,9 @@ from django.core.paginator import Page
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from memories import git, history, work
-from memories.errors import NotFound, Refused
+from memories import git, history
+from memories.lib import jobs
+from memories.lib.errors import NotFound, Refused
 from memories.models import Change, Checkout, Memory, Project
 from memories.projects import checkout_for
 from memories.sharing import withdrawal
@@ -53,7 +54,7 @@ def show_refusals(view: View) -> View:
         try:
             if request.method != "POST":
                 return view(request, **kwargs)
-            with work.hold_lock("console-forms"):
+            with jobs.hold_lock("console-forms"):
                 return view(request, **kwargs)
         except Refused as refusal:
             typed = unsent.typed_fields(request)

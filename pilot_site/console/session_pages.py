@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 from capture import evidence_kind, sessions
 from capture.models import Evidence, Session
 from memories import recall
-from memories.errors import NotFound
+from memories.lib.errors import NotFound
 from memories.models import Checkout
 from memories.rows import Opened
 from memories.search.filters import Filters

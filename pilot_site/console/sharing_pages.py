@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from memories import git, history, lookup, signals
-from memories.errors import NotFound, Refused
+from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory
 from memories.sharing import agreement, incoming, switch
 from memories.text import plural

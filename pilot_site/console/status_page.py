@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from capture import synthesis, tasks
-from memories import work
+from memories.lib import jobs
 from pilot_site import health
 from pilot_site.console import pages
 from pilot_site.status import SPEND_DAYS, build_report
@@ -30,8 +30,8 @@ def show_status(request: HttpRequest) -> HttpResponse:
 @require_POST
 def retry_synthesis(request: HttpRequest) -> HttpResponse:
     synthesis.make_all_due()
-    work.queue_task(tasks.synthesize)
-    work.queue_task(tasks.probe_providers, True)
+    jobs.queue_task(tasks.synthesize)
+    jobs.queue_task(tasks.probe_providers, True)
     messages.info(request, "Trying again now. The outcome shows below.")
     project_id = pages.number_param(request, "project", pages.MAX_ID)
     if not project_id:

@@ -7,7 +7,7 @@ from django.core.cache import cache
 from django.db.models import Count, Q, QuerySet
 from huey.contrib.djhuey import db_task
 
-from memories import work
+from memories.lib import jobs
 from memories.models import Change, Memory, Project
 from pilot_site.console import pages
 
@@ -34,7 +34,7 @@ def project_summary(project: Project) -> Summary:
         return last
     if last["count"] <= LARGE_PROJECT_MEMORIES:
         return _build_summary(project)
-    work.queue_or_run(refresh_summary, project.pk)
+    jobs.queue_or_run(refresh_summary, project.pk)
     return _cached_summary(project) or last
 
 

@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST, require_safe
 from capture import context
 from capture.models import Trap
 from capture.traps import cures, lessons, listing
-from memories.errors import NotFound
+from memories.lib.errors import NotFound
 from memories.models import Memory
 from pilot_site.console import pages
 

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from capture import intake, reading, sessions
 from capture.models import Session
-from memories.errors import Conflict, NotFound
+from memories.lib.errors import Conflict, NotFound
 from memories.models import Checkout
 from memories.text import printable, quote_as_data
 

@@ -13,7 +13,8 @@ from capture import erasures, evidence_kind, reading, sessions
 from capture.erasures import Erasure
 from capture.models import Evidence, Seen, Session
 from knowledge.models import Concept
-from memories import history, lookup, recall, recalls, work
+from memories import history, lookup, recall, recalls
+from memories.lib import jobs
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
 from memories.sharing import withdrawal
 from memories.text import plural
@@ -160,7 +161,7 @@ def _erase_history(
 
 
 def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
-    with work.hold_lock("reading"):  # a reader would write back what it holds of these sessions
+    with jobs.hold_lock("reading"):  # a reader would write back what it holds of these sessions
         erasures.record_erasure(project, erasure)
     scrubbing.finish_erasures(project)
     return copies.find_copies(project, erasure, texts, related)
@@ -205,7 +206,7 @@ def _digests_with_duplicates(rows: Iterable[Evidence]) -> set[int]:
 
 def _drop_shared_lines(project: Project) -> None:
     """They are read from the repository again if the project is used again."""
-    with work.hold_lock(f"archives-{project.uid}"):
+    with jobs.hold_lock(f"archives-{project.uid}"):
         shared = Memory.objects.filter(project=project, origin=Origin.SHARED, purged=False)
         _delete_indexed(project, "memory", shared)
         retractions = Retraction.objects.filter(project=project)
@@ -237,7 +238,7 @@ def _forget_branches(project: Project) -> None:
 def _delete_indexed(project: Project, kind: str, rows: QuerySet[Memory] | QuerySet[Concept]) -> None:
     """Delete rows in short transactions, and record each as a change so that the index drops it."""
     all_pks = list(rows.values_list("pk", flat=True))
-    for pks in work.batched(all_pks):
+    for pks in jobs.batched(all_pks):
         with transaction.atomic():
             Change.record(project.pk, kind, pks)
             rows.model.objects.filter(pk__in=pks).delete()

@@ -7,7 +7,7 @@ from huey.contrib.djhuey import db_task
 
 from capture import erasures
 from capture.erasures import Erasure
-from memories import work
+from memories.lib import jobs
 from memories.models import Project
 from memories.sharing import incoming
 from pilot_site.erasing import scrubbing
@@ -16,7 +16,7 @@ from pilot_site.erasing import scrubbing
 @receiver(incoming.erasure_requested)
 def erase_withdrawn_memories(project: Project, uids: set[str], **kwargs: Any) -> None:
     erasures.record_erasure(project, Erasure(memories=uids))
-    work.queue_or_run(finish_project_erasures, project.pk)  # in the server, a search is waiting for this to return
+    jobs.queue_or_run(finish_project_erasures, project.pk)  # in the server, a search is waiting for this to return
 
 
 @db_task()

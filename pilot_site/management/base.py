@@ -15,12 +15,12 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 from pydantic import ValidationError
 
-from memories import signals, work
-from memories.errors import NotFound, Refused
+from memories import signals
+from memories.lib import files, jobs
+from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, checkout_to_read
 from memories.text import describe_errors, printable
-from pilot_site import storage
 
 DJANGOS_OPTIONS = {"verbosity": 1, "settings": None, "pythonpath": None, "no_color": False, "force_color": False}
 
@@ -90,7 +90,7 @@ class PilotCommand(BaseCommand):
             raise Refused("Nothing was changed.")
 
     @contextmanager
-    def progress(self, label: str) -> Iterator[work.Progress]:
+    def progress(self, label: str) -> Iterator[jobs.Progress]:
         """A bar in a terminal, and a line for each quarter elsewhere. Both go to stderr."""
         if sys.stderr.isatty():
             with _progress_bar(label) as update:
@@ -98,7 +98,7 @@ class PilotCommand(BaseCommand):
         else:
             yield self._progress_lines(label)
 
-    def _progress_lines(self, label: str) -> work.Progress:
+    def _progress_lines(self, label: str) -> jobs.Progress:
         told = 0
 
         def update(done: int, total: int) -> None:
@@ -114,7 +114,7 @@ class PilotCommand(BaseCommand):
 
 
 @contextmanager
-def _progress_bar(label: str) -> Iterator[work.Progress]:
+def _progress_bar(label: str) -> Iterator[jobs.Progress]:
     from rich.console import Console  # a tenth of a command's start, so not for scripts
     from rich.progress import Progress
 
@@ -135,8 +135,8 @@ def as_command_errors() -> Iterator[None]:
     except OSError as error:
         raise CommandError(printable(_in_words(error))) from error
     except (DatabaseError, sqlite3.DatabaseError) as error:
-        if storage.is_disk_full():
-            raise CommandError(storage.full_disk_message()) from error
+        if files.is_disk_full():
+            raise CommandError(files.full_disk_message()) from error
         raise CommandError(f"Pilot cannot use its storage: {error}. Run `pilot-memory doctor`.") from error
 
 

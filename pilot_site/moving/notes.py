@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import archives, files, work
-from memories.errors import Refused
+from memories import archives
 from memories.importers.report import ImportReport
+from memories.lib import files, jobs
+from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.sharing import lines
 from memories.text import plural, title_from_text
@@ -73,7 +74,7 @@ def _has_archives(path: Path) -> bool:
 
 
 def import_notes(
-    path: Path, sources: list[NoteFolder], chosen: Path | None, progress: work.Progress = work.ignore_progress
+    path: Path, sources: list[NoteFolder], chosen: Path | None, progress: jobs.Progress = jobs.ignore_progress
 ) -> NotesReport:
     report = NotesReport()
     found: list[AgentNote] = []
@@ -85,7 +86,7 @@ def import_notes(
     if not placed and not report.kept_out:
         reasons = report.problems[:MAX_PROBLEMS_QUOTED]
         raise Refused(" ".join([f"No note in {path} could be imported.", *reasons]))
-    with work.hold_lock("notes"):
+    with jobs.hold_lock("notes"):
         for checkout, notes in placed.items():
             _store(checkout, notes, report)
     return report
@@ -103,7 +104,7 @@ def _read(source: NoteFolder, asked_for: Path, problems: list[str]) -> Iterator[
 
 
 def _place(
-    found: list[AgentNote], chosen: Path | None, report: ImportReport, progress: work.Progress
+    found: list[AgentNote], chosen: Path | None, report: ImportReport, progress: jobs.Progress
 ) -> dict[Checkout, list[AgentNote]]:
     """Sort notes by checkout, and report those that go nowhere."""
     places = NotePlacer([one.note for one in found], chosen)

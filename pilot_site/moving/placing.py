@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from memories import git, removed_worktrees
-from memories.errors import Excluded, Refused
+from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, refuse_if_excluded
 from pilot_site.agents.notes import Note

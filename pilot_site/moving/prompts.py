@@ -7,9 +7,9 @@ from django.db import transaction
 
 from capture import bounds, events, intake, placeholders, secondhand
 from capture.models import Session
-from memories import work
 from memories.importers.observations import SourceDatabase
 from memories.importers.report import ImportReport
+from memories.lib import jobs
 from memories.models import Checkout, Project
 from memories.search import index
 from memories.text import printable
@@ -33,15 +33,15 @@ class Conversation:
     said: list[events.Event]
 
 
-def import_prompts(store: SourceDatabase, progress: work.Progress) -> None:
+def import_prompts(store: SourceDatabase, progress: jobs.Progress) -> None:
     found: list[StoredSession] = []
     for agent in INTEGRATIONS.values():
         found += agent.stored_sessions(store)
     checkouts: dict[Project, Checkout] = {}
     done = 0
-    for batch in work.batched(reversed(found), SESSIONS_AT_ONCE):
+    for batch in jobs.batched(reversed(found), SESSIONS_AT_ONCE):
         conversations = list(_conversations(batch, store, checkouts))
-        with work.hold_lock("reading"), transaction.atomic():  # a transcript of one of them may be being read
+        with jobs.hold_lock("reading"), transaction.atomic():  # a transcript of one of them may be being read
             for conversation in conversations:
                 store.report.prompts += _keep(conversation)
         done += len(batch)

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from pilot_site import keeping_out
 from pilot_site.agents import connecting
 from pilot_site.management import base

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories import by_id, history, lookup, recall
-from memories.errors import NotFound, Refused
+from memories.lib.errors import NotFound, Refused
 from memories.models import Memory
 from memories.projects import checkout_for
 from memories.sharing import incoming, withdrawal

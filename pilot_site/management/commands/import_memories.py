@@ -5,10 +5,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import git, work
-from memories.errors import Refused
+from memories import git
 from memories.importers import jsonl, observations
 from memories.importers.report import ImportReport
+from memories.lib import jobs
+from memories.lib.errors import Refused
 from memories.text import plural
 from pilot_site.management import base
 from pilot_site.moving import notes, prompts
@@ -32,7 +33,7 @@ class Command(base.PilotCommand):
         self.answer(options, asdict(report), *sentences(report))
 
 
-def load(path: Path, options: dict[str, Any], progress: work.Progress) -> ImportReport:
+def load(path: Path, options: dict[str, Any], progress: jobs.Progress) -> ImportReport:
     chosen = None
     if path.is_file() and observations.is_sqlite_file(path):
         if options["project"]:

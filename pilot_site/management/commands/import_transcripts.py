@@ -7,7 +7,7 @@ from django.core.management.base import CommandParser
 from capture import batches, import_plans, importing, past, providers, spend
 from capture.agents import AGENTS
 from capture.models import Transcript
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.search import index
 from memories.text import plural, printable
 from pilot_site.client import lending, server

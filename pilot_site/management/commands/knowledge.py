@@ -8,8 +8,9 @@ from django.core.management.base import CommandParser
 
 from knowledge import bundles, changes, concepts, okf, recovery, sync, transfer, validation
 from knowledge.details import ConceptDetail
-from memories import decoding, lookup, render
-from memories.errors import Refused
+from memories import lookup, render
+from memories.lib import files
+from memories.lib.errors import Refused
 from memories.projects import checkout_to_read, with_empty_project
 from memories.search import find
 from memories.search.asking import SearchIn, run_search
@@ -183,7 +184,7 @@ def read_body(name: str) -> str:
     if len(content) > okf.MAX_FILE_BYTES:
         raise Refused(f"{name} is larger than the limit of {okf.MAX_FILE_BYTES:,} bytes.")
     try:
-        return decoding.decode_text(content)
+        return files.decode_text(content)
     except UnicodeDecodeError as error:
         raise Refused(f"{name} is not UTF-8.") from error
 

@@ -6,7 +6,7 @@ from django.core.management.commands import migrate
 from django.db.migrations import Migration
 from django.db.models.signals import pre_migrate
 
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from pilot_site import storage
 from pilot_site.management import base
 

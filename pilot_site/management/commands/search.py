@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories import freshness, render
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.search import asking, find
 from memories.text import printable
 from pilot_site.management import base

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories.errors import Conflict
+from memories.lib.errors import Conflict
 from pilot_site import serving
 from pilot_site.management.base import PilotCommand
 

@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 from django.db.models import QuerySet
 
 from memories import by_id, lookup, recall
-from memories.errors import Refused
+from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.projects import checkout_to_read, with_empty_project
 from memories.sharing import agreement, switch, team

@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories import recall, render
-from memories.errors import Refused
 from memories.kinds import OpenOptions
+from memories.lib.errors import Refused
 from memories.limits import MAX_POSITION
 from memories.sharing import incoming
 from pilot_site.management import base

@@ -5,8 +5,9 @@ from django.core.management.base import CommandParser
 
 from capture.providers import probing
 from memories import render
+from memories.lib import files
 from memories.text import plural
-from pilot_site import running, status, storage
+from pilot_site import running, status
 from pilot_site.management.base import PilotCommand, add_json_option
 
 MIB = 1 << 20
@@ -27,7 +28,7 @@ class Command(PilotCommand):
         add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if not running.server_address() and not storage.is_disk_full():  # a server probes, with its sessions' keys
+        if not running.server_address() and not files.is_disk_full():  # a server probes, with its sessions' keys
             probing.probe_default_accounts()
         report = status.build_report()
         lines = [f"{label:14}{text}" for label, text in rows(report)]

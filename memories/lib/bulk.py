@@ -14,7 +14,7 @@ from django.db.models import DateTimeField, Field, JSONField, Model
 from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
 
-from memories import caches
+from memories.lib import caches
 
 M = TypeVar("M", bound=Model)
 MAX_VALUES = 4000  # in one statement

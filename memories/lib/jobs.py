@@ -13,7 +13,7 @@ from django.db import transaction
 from django.db.models import Model, QuerySet
 from filelock import FileLock, Timeout
 
-from memories import caches
+from memories.lib import caches
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)

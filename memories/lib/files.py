@@ -3,14 +3,36 @@
 import errno
 import os
 import re
+import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
-from memories.errors import Refused
+import webencodings
+from django.conf import settings
+
+from memories.lib.errors import Refused
+
+# JOINED: The one place where a file's bytes become text.
+
+DecodingErrors = Literal["strict", "replace", "surrogateescape"]
+
+
+def decode_text(content: bytes, errors: DecodingErrors = "strict") -> str:
+    """UTF-8, unless a byte order mark says UTF-16, as PowerShell's `>` does. The mark is not part of the text."""
+    text, _ = webencodings.decode(content, webencodings.UTF8, errors)
+    return text
+
+
+def encode_like(text: str, like: bytes, errors: DecodingErrors = "strict") -> bytes:
+    """An edited file's new content, with the encoding and byte order mark that it had before."""
+    old_text, encoding = webencodings.decode(like, webencodings.UTF8, errors)
+    mark = like.removesuffix(webencodings.encode(old_text, encoding, errors))
+    return mark + webencodings.encode(text, encoding, errors)
+
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -135,3 +157,14 @@ def modified_at(path: Path) -> float:
         return path.stat().st_mtime
     except OSError:
         return 0
+
+
+FULL_DISK_BYTES = 1 << 20  # with less than this free, it counts as full
+
+
+def is_disk_full() -> bool:
+    return shutil.disk_usage(settings.DATA_DIR).free < FULL_DISK_BYTES
+
+
+def full_disk_message() -> str:
+    return f"The disk that holds {settings.DATA_DIR} is full. Free some space."
