@@ -7,9 +7,9 @@ import re
 import time
 
 from benchmarks import sessions
-from memories.redaction import redact
 from memories.redaction.places import PLACES
-from memories.redaction.spans import MARK
+from memories.redaction.redactor import redact
+from memories.redaction.values import MARK
 
 # The baseline: the one pattern that anyone would write first.
 ONE_PATTERN = re.compile(r"((?:password|secret|token|key)\w*\s*[:=]\s*)\S+", re.IGNORECASE)

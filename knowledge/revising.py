@@ -9,7 +9,7 @@ from knowledge.frontmatter import Document
 from knowledge.lines import Hunk
 from memories.lib.errors import Refused
 from memories.lib.files import encode_like
-from memories.redaction.spans import MARK
+from memories.redaction.values import MARK
 from memories.text import one_line, printable, redact_and_strip, redact_text
 
 EXCERPT_CHARS = 300

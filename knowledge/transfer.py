@@ -19,7 +19,7 @@ from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text, encode_like
 from memories.models import Checkout
-from memories.redaction import redact
+from memories.redaction.redactor import redact
 
 MAX_FILES = 50_000
 MAX_TOTAL_BYTES = 256 << 20

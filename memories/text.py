@@ -10,7 +10,7 @@ from typing import Any
 
 from dateutil import parser
 
-from memories.redaction import redact
+from memories.redaction.redactor import redact
 
 ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\))")
 CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")

@@ -9,7 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.db import OperationalError
 
-from memories.redaction import redact
+from memories.redaction.redactor import redact
 
 MAX_LOG_BYTES = 1 << 20
 KEPT_LOGS = 3

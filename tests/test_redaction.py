@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.redaction import redact
-from memories.redaction.spans import MARK
+from memories.redaction.redactor import redact
+from memories.redaction.values import MARK
 
 BODY = "Zx81Qw9LmN4vB7cK2pRt6YhU3sDf5GjA0eWi"
 SECRET = "Zq8xT4vNw2Lk9PbR"

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memories import text
-from memories.redaction import places, redact, shapes
+from memories.redaction import places, token_formats
 from memories.redaction.places import PLACES
+from memories.redaction.redactor import redact
 
 PIECES = [" ", "\n", "\\n", "é", "\x00", "\x1b[0m", "\ud800", "`", "<private>", "</PRIVATE>", "xoxb-", "eyJ", ".", "-"]
 tokens = st.from_regex(r"xox[abp]-[\w-]{8,12}|eyJ[a-z]{7,9}\.ab\.c?|sk_test_[0-9]{9,11}", fullmatch=True)
@@ -21,8 +22,8 @@ def test_the_quick_checks_before_scrubbing_skip_nothing(sample):
 
 @given(samples)
 def test_the_quick_check_for_a_long_word_skips_no_token(sample):
-    the_long_way = shapes.TOKEN_IN_TEXT.findall(f" {sample}")
-    assert len(list(shapes.find_tokens(sample))) == len(the_long_way)
+    the_long_way = token_formats.TOKEN_IN_TEXT.findall(f" {sample}")
+    assert len(list(token_formats.find_tokens(sample))) == len(the_long_way)
 
 
 @given(st.lists(st.sampled_from([place.word for place in PLACES]) | st.text(max_size=3)).map("".join))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.redaction.spans import MARK
+from memories.redaction.values import MARK
 from memories.text import redact_text
 
 PASSWORD = "Tangerine8841x"

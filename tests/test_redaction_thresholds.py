@@ -2,8 +2,8 @@
 
 import pytest
 
-from memories.redaction import redact
-from memories.redaction.spans import MARK
+from memories.redaction.redactor import redact
+from memories.redaction.values import MARK
 
 # From the least like a secret to the most.
 PLACEHOLDER = "changeme-here"

@@ -14,7 +14,7 @@ from capture.providers.base import BadAnswer, Cause, CliOutput, CliRunner, Failu
 from capture.providers.codex_accounts import Config
 from capture.providers.codex_models import CHEAP_MODEL
 from capture.transcripts.reader import as_dict, as_text
-from memories.redaction import redact
+from memories.redaction.redactor import redact
 
 TITLE = "Codex"
 HOME_VARIABLE = "CODEX_HOME"

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from memories.redaction import names
-from memories.redaction.spans import Span, line_before
-from memories.redaction.values import Rating, rate_value
+from memories.redaction.values import Rating, Span, line_before, rate_value
 
 MAX_HEADING_CHARS = 300
 

@@ -4,7 +4,7 @@ import re
 import string
 from collections.abc import Iterator
 
-from memories.redaction.spans import Span
+from memories.redaction.values import Span
 
 TOKENS = re.compile(
     r"""
