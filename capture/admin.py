@@ -2,7 +2,7 @@ from django.contrib import admin
 
 from capture import models
 from memories.inspection import InspectionAdmin
-from memories.text import title_from_text
+from memories.text.strings import title_from_text
 
 
 @admin.register(models.Session)

@@ -23,7 +23,8 @@ from memories.recalls import Hint, Recipient
 from memories.rows import AnyRow, SessionDetail, SessionRow
 from memories.search import timeline
 from memories.sharing import incoming
-from memories.text import clip_middle, parse_time, printable, redact_and_strip
+from memories.text.strings import clip_middle, printable, redact_and_strip
+from memories.text.timestamps import parse_time
 
 MAX_EVENTS = 1000
 MAX_VARIABLES = 10_000

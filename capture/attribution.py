@@ -9,7 +9,7 @@ from memories import git
 from memories.merging import origins
 from memories.models import Work
 from memories.paths import Worktree, Worktrees
-from memories.text import redact_and_strip
+from memories.text.strings import redact_and_strip
 
 MAX_FILES = 50
 

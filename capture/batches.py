@@ -12,7 +12,7 @@ from capture.nearest import RELATED_MEMORIES
 from capture.small_talk import is_narration, is_small_talk
 from capture.traps import commands
 from memories.models import Memory
-from memories.text import clip_middle, one_line, plural
+from memories.text.strings import clip_middle, one_line, plural
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.md").read_text(encoding="utf-8")
 BATCH_BYTES = 48_000

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from capture import error_lines
-from memories.text import clip_middle, one_line, redact_and_strip
+from memories.text.strings import clip_middle, one_line, redact_and_strip
 
 ERROR_LINE_CHARS = 300  # of one line that is kept from the middle
 PROGRESS_CHARS = 300  # at the start of a line, by which a progress bar is recognised

@@ -7,13 +7,13 @@ from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
 from memories import disputes, git, plain_folders, recalls
-from memories.archives import ARCHIVE_FOLDER
 from memories.lib import bulk, jobs
 from memories.merging import outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.recalls import Hint, Recipient
 from memories.search import hints
 from memories.sharing import incoming, team
+from memories.text.jsonl import ARCHIVE_FOLDER
 
 MAX_HINT_BYTES = 1100  # about 300 tokens
 SUBAGENT = "subagent "  # in the saved notes, the prefix of the keys for subagents

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from capture.digests import digest_of
-from memories.text import printable, redact_and_strip
+from memories.text.strings import printable, redact_and_strip
 
 MAX_LINE_CHARS = 400
 MAX_WORDS = 16

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from capture import shell_commands
 from capture.condensing import condense_output, has_error_word
-from memories.text import PRIVATE_SPAN, clip_middle, redact_and_strip
+from memories.text.strings import PRIVATE_SPAN, clip_middle, redact_and_strip
 
 MESSAGE_CHARS = 32_000
 COMMAND_CHARS = 600

@@ -12,7 +12,8 @@ from memories.lib.errors import NotFound
 from memories.models import Checkout
 from memories.rows import EvidenceDetail, EvidenceRow, Opened
 from memories.search import words
-from memories.text import iso, title_from_text
+from memories.text.strings import title_from_text
+from memories.text.timestamps import iso_utc
 
 EVIDENCE_ID = re.compile(r"e([0-9]{1,18})")
 # What people and agents say explains most. Tool output repeats their words by the hundred.
@@ -80,7 +81,7 @@ def _row(evidence: Evidence) -> EvidenceRow:
         "type": evidence.kind,
         "title": title_from_text(evidence.text),
         "snippet": "",  # the passage that matched takes its place
-        "created_at": iso(evidence.at),
+        "created_at": iso_utc(evidence.at),
         "author": None,
         "agent": evidence.session.agent,
         "origin": "local",

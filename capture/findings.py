@@ -17,7 +17,7 @@ from memories.repeats import contradicts_memory, restates_memory
 from memories.search import find, words
 from memories.search.filters import Filters
 from memories.sharing.lines import MAX_ERROR_CHARS, MAX_ERRORS
-from memories.text import clip_middle, one_line, redact_and_strip
+from memories.text.strings import clip_middle, one_line, redact_and_strip
 
 MAX_SOURCES = 12
 MAX_FACTS = 20

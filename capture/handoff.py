@@ -14,7 +14,7 @@ from memories import git
 from memories.lib import jobs
 from memories.models import Checkout, Project
 from memories.recalls import Hint
-from memories.text import quote_as_data
+from memories.text.strings import quote_as_data
 
 MAX_AGE = timedelta(days=3)
 GOAL_BYTES = 140

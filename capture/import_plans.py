@@ -16,7 +16,7 @@ from memories.lib import files
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, refuse_if_excluded
-from memories.text import printable
+from memories.text.strings import printable
 
 SUFFIXES = (".jsonl", ".jsonl.zst")
 MAX_FOLDER_CHARS = 4096

@@ -14,7 +14,7 @@ from capture.locating import EventLocator
 from capture.models import Evidence, Seen, Session
 from memories.lib import jobs
 from memories.models import Change, Checkout, Counter, Memory, Retraction
-from memories.text import printable
+from memories.text.strings import printable
 
 RECENT_SECONDS = 3600  # evidence this new was made on the commit that is checked out now
 MAX_KEY_CHARS = 255

@@ -15,7 +15,7 @@ from capture.erasures import Erasure
 from capture.models import Evidence, Session, Transcript
 from capture.transcripts import READERS, stream
 from memories.models import Source
-from memories.text import parse_time
+from memories.text.timestamps import parse_time
 
 NEVER = datetime(9000, 1, 1, tzinfo=UTC)  # the end of a turn that goes on
 

@@ -18,7 +18,7 @@ from capture.transcripts import READERS, stream
 from capture.transcripts.reader import Rewind, TranscriptReader
 from memories import kept_out
 from memories.lib import files, jobs
-from memories.text import parse_time
+from memories.text.timestamps import parse_time
 
 WATCH_HOURS = 24  # a turn that ends in an error fires no hook, so files are looked at for this long after one
 STEP_EVENTS = 200

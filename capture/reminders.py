@@ -8,7 +8,7 @@ from capture.models import Trap
 from capture.traps import cures, listing
 from memories.models import Memory, Origin, Project
 from memories.recalls import Hint
-from memories.text import quote_as_data
+from memories.text.strings import quote_as_data
 
 MAX_RULES = 3
 MAX_TRAPS = 3

@@ -15,7 +15,8 @@ from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source
 from memories.rows import Piece, SessionDetail, SessionRow
 from memories.system import processes
-from memories.text import clip_middle, iso, printable
+from memories.text.strings import clip_middle, printable
+from memories.text.timestamps import iso_utc
 
 SESSION_ID = re.compile(r"s([0-9]{1,18})")
 ID_OR_NUMBER = re.compile(r"s?([0-9]{1,18})")
@@ -183,8 +184,8 @@ def session_row(session: Session) -> SessionRow:
         "branch": session.branch,
         "checkout": session.folder or session.checkout.path,
         "goal": session_goal(session),
-        "started_at": iso(session.started_at or session.heard_at),
-        "ended_at": iso(session.ended_at or session.heard_at),
+        "started_at": iso_utc(session.started_at or session.heard_at),
+        "ended_at": iso_utc(session.ended_at or session.heard_at),
         "state": present_state,
         "reason": reason,
         "files": changed_files(session),
@@ -198,7 +199,7 @@ def evidence_piece(evidence: Evidence) -> Piece:
         "id": str(evidence),
         "kind": evidence.kind,
         "text": evidence.text,
-        "at": iso(evidence.at),
+        "at": iso_utc(evidence.at),
         "status": evidence.state,
         "failed": evidence.failed,
         "subagent": evidence.subagent,

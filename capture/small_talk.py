@@ -3,8 +3,8 @@
 import re
 
 from capture.models import Evidence
-from memories import letters
 from memories.search import words
+from memories.text import letters
 
 SMALL_TALK_CHARS = 200
 NARRATION = re.compile(

@@ -23,7 +23,7 @@ from memories import kept_out
 from memories.lib import files
 from memories.lib.errors import Excluded, Refused
 from memories.projects import checkout_for, refuse_if_excluded
-from memories.text import printable
+from memories.text.strings import printable
 
 MAX_NOTE_BYTES = 256 << 10
 MAX_PROCESS_CHARS = 100

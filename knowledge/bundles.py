@@ -16,7 +16,7 @@ from knowledge.models import Concept
 from memories.lib import files
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
-from memories.text import printable
+from memories.text.strings import printable
 
 SCOPES = ("project", "personal")
 PROJECT_FOLDER = ".pilot/knowledge"

@@ -5,11 +5,12 @@ import textwrap
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from knowledge import plain, tasks
+from knowledge import tasks
 from knowledge.models import Concept
 from memories.kinds import Document, Kind
 from memories.rows import ConceptRow
-from memories.text import iso
+from memories.text import markdown_plain
+from memories.text.timestamps import iso_utc
 
 PASSAGE_CHARS = 900
 MIN_SECTION_CHARS = PASSAGE_CHARS // 4  # a shorter section shares its passage with the next
@@ -40,7 +41,7 @@ def _blocks(body: str) -> Iterator[str]:
 
 def index_documents(refs: Collection[int]) -> Iterator[Document]:
     for concept in Concept.objects.filter(pk__in=refs):
-        texts = list(plain.plain_passages(split_passages(concept.body)))
+        texts = list(markdown_plain.plain_passages(split_passages(concept.body)))
         texts[0] = f"{_summary(concept)}\n{texts[0]}"
         for text in texts:
             yield Document(
@@ -55,7 +56,7 @@ def index_documents(refs: Collection[int]) -> Iterator[Document]:
 
 
 def _summary(concept: Concept) -> str:
-    parts = [plain.plain_concept(concept.description), *concept.tags, concept.name]
+    parts = [markdown_plain.plain_concept(concept.description), *concept.tags, concept.name]
     return " · ".join(filter(None, parts))
 
 
@@ -72,7 +73,7 @@ def _row(concept: Concept) -> ConceptRow:
         "type": concept.type,
         "title": concept.title,
         "snippet": "",  # the passage that matched takes its place
-        "created_at": iso(concept.changed_at),
+        "created_at": iso_utc(concept.changed_at),
         "author": concept.author,
         "origin": concept.scope,
         "scope": concept.scope,

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from knowledge import bundles, links, okf, reserved, revising, sync, tasks, verifying
 from knowledge.bundles import Bundle
 from knowledge.details import Authorship, ConceptDetail, RedactedPlace, SavedConcept
-from knowledge.frontmatter import Document
 from knowledge.revising import NewVersion
 from memories import lookup
 from memories.lib import jobs
 from memories.lib.errors import Conflict, NotFound, Refused
 from memories.models import Checkout, Memory
-from memories.text import iso
+from memories.text.frontmatter import Document
+from memories.text.timestamps import iso_utc
 
 MEMORY_RESOURCE = "pilot-memory:"
 SOURCE_ID_UID_CHARS = 8
@@ -88,7 +88,7 @@ def _authorship(document: Document) -> Authorship:
     generated = okf.read_generated(document)
     if generated.at is None:
         return Authorship(by=generated.by, at=None)
-    return Authorship(by=generated.by, at=iso(generated.at))
+    return Authorship(by=generated.by, at=iso_utc(generated.at))
 
 
 def save_concept(

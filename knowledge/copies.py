@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from knowledge import lines, okf
-from knowledge.frontmatter import Document
-from memories.archives import Record
+from knowledge import okf
+from memories.text import diffs
+from memories.text.frontmatter import Document
+from memories.text.jsonl import Record
 
 REQUIRED_KEYS = {"schemaVersion", "uid", "type", "title", "createdAt", "author"}
 LINE_KEYS = REQUIRED_KEYS | {"project", "subtitle", "facts", "narrative", "concepts", "filesRead", "filesModified"}
@@ -61,7 +62,7 @@ def _records_within(value: Any) -> Iterator[Record]:
 
 
 def is_unedited_copy(document: Document, record: Record) -> bool:
-    checksum_line = CHECKSUM.search(lines.cr_to_lf(document.yaml))
+    checksum_line = CHECKSUM.search(diffs.cr_to_lf(document.yaml))
     if not checksum_line:
         return _frontmatter_agrees(document, record, checksum="") and _body_agrees(document, record)
 
@@ -89,7 +90,7 @@ def _frontmatter_agrees(document: Document, record: Record, checksum: str) -> bo
 
 
 def _has_comment(document: Document) -> bool:
-    if COMMENT_LINE.search(lines.cr_to_lf(document.yaml)):
+    if COMMENT_LINE.search(diffs.cr_to_lf(document.yaml)):
         return True
     between_values = document.yaml
     for start, end in sorted(document.spans.values(), reverse=True):

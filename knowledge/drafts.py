@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from knowledge import lines, okf
-from knowledge.frontmatter import Document
+from knowledge import okf
+from memories.text import diffs
+from memories.text.frontmatter import Document
 
 FRONTMATTER_FIELDS = ("type", "title", "description", "tags", "status", "stale_after")
 
@@ -40,7 +41,7 @@ def to_draft(document: Document) -> Draft:
         tags=_on_one_line(tags),
         status=_on_one_line(okf.read_status(document)),
         stale_after=_on_one_line(stale_after),
-        body=lines.join_lines(lines.split_as_browser(document.body), "\n"),
+        body=diffs.join_lines(diffs.split_as_browser(document.body), "\n"),
     )
 
 
@@ -96,7 +97,7 @@ def _differences_as_clashes(field: str, mine: str, theirs: str) -> list[Clash]:
     my_lines = _inner_lines(mine)
     their_lines = _inner_lines(theirs)
     clashes = []
-    for hunk in lines.diff_lines(their_lines, my_lines):
+    for hunk in diffs.diff_lines(their_lines, my_lines):
         replaced = their_lines[hunk.start : hunk.end]
         clashes.append(Clash(field, hunk.lines, replaced))
     return clashes
@@ -104,7 +105,7 @@ def _differences_as_clashes(field: str, mine: str, theirs: str) -> list[Clash]:
 
 def _merge_bodies(base: str, mine: str, theirs: str) -> tuple[str, list[Clash]]:
     my_lines = _inner_lines(mine)
-    merged, overlaps = lines.merge_lines(_inner_lines(base), my_lines, _inner_lines(theirs))
+    merged, overlaps = diffs.merge_lines(_inner_lines(base), my_lines, _inner_lines(theirs))
     clashes = [Clash("body", overlap.mine, overlap.theirs) for overlap in overlaps]
     if merged == my_lines:
         return mine, clashes
@@ -115,4 +116,4 @@ def _merge_bodies(base: str, mine: str, theirs: str) -> tuple[str, list[Clash]]:
 
 def _inner_lines(text: str) -> list[str]:
     """Blank lines at either end do not count as a change."""
-    return lines.split_as_browser(text.strip("\r\n"))
+    return diffs.split_as_browser(text.strip("\r\n"))

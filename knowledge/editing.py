@@ -9,10 +9,10 @@ from django.core.cache import cache
 from knowledge import bundles, concepts, drafts, okf, revising
 from knowledge.bundles import Bundle
 from knowledge.drafts import Clash, Draft
-from knowledge.frontmatter import Document
 from knowledge.revising import NewVersion, Redaction
 from memories.lib.errors import Conflict, Refused
 from memories.lib.files import decode_text
+from memories.text.frontmatter import Document
 
 CACHE_SECONDS = 7 * 24 * 3600
 DELETED = "deleted"  # stands for the revision of a file that is not there

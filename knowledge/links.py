@@ -9,9 +9,9 @@ from django.db.models import Q
 
 from knowledge import bundles, okf
 from knowledge.bundles import Bundle
-from knowledge.frontmatter import Document
 from knowledge.models import Concept
 from memories.lib.errors import Refused
+from memories.text.frontmatter import Document
 
 
 @dataclass(frozen=True)

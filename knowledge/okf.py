@@ -8,10 +8,11 @@ from urllib.parse import unquote
 
 from dateutil import tz
 
-from knowledge import frontmatter, lines
-from knowledge.frontmatter import Document, UnreadableDocument
 from memories.lib.files import decode_text
-from memories.text import one_line, parse_time
+from memories.text import diffs, frontmatter
+from memories.text.frontmatter import Document, UnreadableDocument
+from memories.text.strings import one_line
+from memories.text.timestamps import parse_time
 
 VERSION = "0.2"
 INDEX = "index.md"
@@ -48,7 +49,7 @@ def parse_file(content: bytes) -> Document:
         whole = decode_text(content)
     except UnicodeDecodeError as error:
         undecoded_bytes = len(error.object) - error.start
-        line = lines.line_number_after(decode_text(content[:-undecoded_bytes]))
+        line = diffs.line_number_after(decode_text(content[:-undecoded_bytes]))
         raise UnreadableDocument(line, "The file is not UTF-8.", "Save it as UTF-8.") from error
     document = frontmatter.parse_document(whole)
     document.original = content

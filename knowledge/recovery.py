@@ -7,15 +7,15 @@ from functools import cached_property
 
 from knowledge import concepts, copies, okf, reserved, sync
 from knowledge.bundles import Bundle
-from knowledge.frontmatter import Document
-from memories import archives
-from memories.archives import Record
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text
 from memories.models import Checkout
 from memories.sharing import dayfiles, due, incoming, lines
-from memories.text import parse_time
+from memories.text import jsonl
+from memories.text.frontmatter import Document
+from memories.text.jsonl import Record
+from memories.text.timestamps import parse_time
 
 UNUSABLE_RECORD = "Its record has no usable author or date, or is too long for a line."
 
@@ -52,19 +52,19 @@ class _Recovery:
     def archived(self) -> dict[str, Record]:
         """The records in the day files, by uid. They are read only once a copy has turned up."""
         found: dict[str, Record] = {}
-        folder = files.safe_join(self.root, archives.ARCHIVE_FOLDER)
-        for path, _ in files.walk_files(folder, ".jsonl", f"{archives.ARCHIVE_FOLDER}/"):
+        folder = files.safe_join(self.root, jsonl.ARCHIVE_FOLDER)
+        for path, _ in files.walk_files(folder, ".jsonl", f"{jsonl.ARCHIVE_FOLDER}/"):
             with suppress(OSError):
                 found |= self.records_in(path)
         return found
 
     def records_in(self, path: str) -> dict[str, Record]:
-        content = files.read_limited(self.root / path, archives.MAX_FILE_BYTES)
+        content = files.read_limited(self.root / path, jsonl.MAX_FILE_BYTES)
         found = {}
-        for entry in archives.parse_records(archives.split_lines(content)):
-            if not isinstance(entry, archives.Problem):
+        for entry in jsonl.parse_records(jsonl.split_lines(content)):
+            if not isinstance(entry, jsonl.Problem):
                 _, record = entry
-                found[archives.record_uid(record)] = record
+                found[jsonl.record_uid(record)] = record
         return found
 
     def recover_file(self, path: str) -> None:
@@ -84,7 +84,7 @@ class _Recovery:
 
     def archive(self, record: Record, archived: dict[str, Record]) -> None:
         """Refused unless a day file has exactly this record afterwards."""
-        uid = archives.record_uid(record)
+        uid = jsonl.record_uid(record)
         created = _checked_creation_time(record)
         if uid not in archived:
             if self.dry_run:
@@ -126,9 +126,9 @@ def _checked_creation_time(record: Record) -> datetime:
     try:
         if created and has_author:
             lines.line_from_record(record, created)
-        encoded = archives.encode_record(record)
+        encoded = jsonl.encode_record(record)
     except ValueError as error:
         raise Refused("Its record cannot be read as a memory line.") from error
-    if created is None or not has_author or len(encoded) > archives.MAX_LINE_BYTES:
+    if created is None or not has_author or len(encoded) > jsonl.MAX_LINE_BYTES:
         raise Refused(UNUSABLE_RECORD)
     return created

@@ -8,11 +8,12 @@ from datetime import date
 from functools import partial
 from urllib.parse import quote
 
-from knowledge import lines, okf
+from knowledge import okf
 from knowledge.bundles import Bundle
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text, encode_like
-from memories.text import one_line
+from memories.text import diffs
+from memories.text.strings import one_line
 
 BEGIN_MARKER = "<!-- pilot:index begin (rewritten on each save) -->"
 END_MARKER = "<!-- pilot:index end -->"
@@ -47,11 +48,11 @@ def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
         return
     if only_if_ours and BEGIN_MARKER not in old:
         return
-    newline = lines.detect_newline(old)
+    newline = diffs.detect_newline(old)
     before, after = _around_our_part(old, newline)
 
     linked_by_hand = set()
-    for target in okf.link_targets(lines.cr_to_lf(before + after)):
+    for target in okf.link_targets(diffs.cr_to_lf(before + after)):
         linked_by_hand.add(okf.resolve_link(target, okf.INDEX))
     our_part = [BEGIN_MARKER, *_listing(bundle, linked_by_hand), "", END_MARKER]
 
@@ -94,10 +95,10 @@ def _log(bundle: Bundle, entry: str) -> None:
     """The newest entry goes first, under a heading for its day."""
     content = bundle.read(okf.LOG) or b""
     old = decode_text(content) or NEW_LOG
-    newline = lines.detect_newline(old)
+    newline = diffs.detect_newline(old)
     heading = f"## {date.today().isoformat()}"
 
-    searchable = lines.cr_to_lf(old)
+    searchable = diffs.cr_to_lf(old)
     today = re.search(rf"^{heading}[ \t]*\r?\n(?:\r?\n)?", searchable, re.MULTILINE)
     latest_day = DAY_HEADING.search(searchable)
     if today:
@@ -110,7 +111,7 @@ def _log(bundle: Bundle, entry: str) -> None:
         position = len(old)
         added = ["", heading, entry]
 
-    addition = lines.join_lines(added, newline)
+    addition = diffs.join_lines(added, newline)
     new = old[:position] + addition + old[position:]
     bundle.write(okf.LOG, encode_like(new, like=content))
 

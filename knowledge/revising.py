@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from knowledge import frontmatter, lines, okf, verifying
-from knowledge.frontmatter import Document
-from knowledge.lines import Hunk
+from knowledge import okf, verifying
 from memories.lib.errors import Refused
 from memories.lib.files import encode_like
 from memories.redaction.values import MARK
-from memories.text import one_line, printable, redact_and_strip, redact_text
+from memories.text import diffs, frontmatter
+from memories.text.diffs import Hunk
+from memories.text.frontmatter import Document
+from memories.text.strings import one_line, printable, redact_and_strip, redact_text
 
 EXCERPT_CHARS = 300
 
@@ -164,8 +165,8 @@ def _storable_text(text: str, key: str) -> _Storable:
 def _with_body(document: Document, body: str | None) -> tuple[Document, list[Redaction]]:
     if body is None:
         return document, []
-    before = lines.split_as_browser(document.body)
-    typed = lines.split_as_browser(body)
+    before = diffs.split_as_browser(document.body)
+    typed = diffs.split_as_browser(body)
     if _trimmed(typed) == _trimmed(before):
         return document, []
     if _starts_blank(before) and not _starts_blank(typed):
@@ -175,7 +176,7 @@ def _with_body(document: Document, body: str | None) -> tuple[Document, list[Red
         if place not in kept:
             typed[place] = printable(line)
     new_body, redactions = _written(typed, kept, document.newline)
-    closing = lines.with_line_end(document.closing, document.newline)
+    closing = diffs.with_line_end(document.closing, document.newline)
     return replace(document, closing=closing, body=new_body), redactions
 
 
@@ -189,10 +190,10 @@ def _starts_blank(body_lines: list[str]) -> bool:
 
 def _untouched(old_body: str, typed: list[str]) -> dict[int, str]:
     """The old text, with its line end, of each typed line that was there before."""
-    old = lines.split_keeping_ends(old_body)
+    old = diffs.split_keeping_ends(old_body)
     origins: list[str | None] = []
     done = 0
-    for hunk in lines.diff_lines(lines.split_as_browser(old_body), typed):
+    for hunk in diffs.diff_lines(diffs.split_as_browser(old_body), typed):
         origins += old[done : hunk.start]
         origins += [None] * len(hunk.lines)
         done = hunk.end
@@ -210,7 +211,7 @@ def _written(typed: list[str], kept: dict[int, str], newline: str) -> tuple[str,
         if place in kept and place == last_place:
             written.append(kept[place])
         elif place in kept:
-            written.append(lines.with_line_end(kept[place], newline))
+            written.append(diffs.with_line_end(kept[place], newline))
         elif place not in replacements:
             written.append(line + newline)
         else:
@@ -245,7 +246,7 @@ def _secrets(typed: list[str]) -> list[Hunk]:
     """What redaction changes. It reads the whole text, since a secret may span lines."""
     redacted = redact_text("\n".join(typed)).split("\n")
     if len(redacted) != len(typed):
-        return lines.diff_lines(typed, redacted)
+        return diffs.diff_lines(typed, redacted)
     found = []
     for place, line in enumerate(redacted):
         if line != typed[place]:

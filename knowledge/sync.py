@@ -6,13 +6,13 @@ from django.db import transaction
 
 from knowledge import bundles, okf, verifying
 from knowledge.bundles import Bundle
-from knowledge.frontmatter import Document
 from knowledge.models import Concept
 from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text
 from memories.models import Change, Checkout
-from memories.text import one_line, redact_and_strip
+from memories.text.frontmatter import Document
+from memories.text.strings import one_line, redact_and_strip
 
 INLINE_FILES = 50
 BATCH_FILES = 100

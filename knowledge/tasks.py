@@ -5,7 +5,7 @@ from knowledge.models import Concept
 from memories.lib import bulk, jobs
 from memories.models import Checkout
 from memories.search import tasks
-from memories.text import plural
+from memories.text.strings import plural
 
 STILL_READING = "Many concepts have changed and are still being read, so some may be missing."
 

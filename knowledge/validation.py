@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from knowledge import lines, okf
-from knowledge.frontmatter import Document, UnreadableDocument
-from memories.text import parse_time
+from knowledge import okf
+from memories.text import diffs
+from memories.text.frontmatter import Document, UnreadableDocument
+from memories.text.timestamps import parse_time
 
 KNOWN_VERSIONS = ("0.1", okf.VERSION)
 TIME_KEYS = ("stale_after", "timestamp")
@@ -86,7 +87,7 @@ def _advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Ite
 def _body_lines(document: Document) -> Iterator[tuple[int, str]]:
     """Each line that is not code, with its number in the file."""
     prose = okf.blank_out_code(document.markdown)
-    return enumerate(prose.split("\n"), start=lines.line_number_after(document.head))
+    return enumerate(prose.split("\n"), start=diffs.line_number_after(document.head))
 
 
 def _concept_errors(document: Document) -> Iterator[Remark]:

@@ -4,9 +4,10 @@ import hashlib
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from knowledge import lines, okf
-from knowledge.frontmatter import Document
-from memories.text import parse_time
+from knowledge import okf
+from memories.text import diffs
+from memories.text.frontmatter import Document
+from memories.text.timestamps import parse_time
 
 DIGEST_KEY = "body_digest"  # our own key in a `verified` entry; other readers of the format ignore it
 DIGEST_CHARS = 16
@@ -15,7 +16,7 @@ RECENT_VERIFICATION = timedelta(days=1)
 
 def body_digest(body: str) -> str:
     """The same whatever line ends a checkout gives the file."""
-    text = "\n".join(lines.split_as_browser(body)).strip("\n")
+    text = "\n".join(diffs.split_as_browser(body)).strip("\n")
     return hashlib.sha256(text.encode()).hexdigest()[:DIGEST_CHARS]
 
 

@@ -4,7 +4,7 @@ from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
-from memories import archives, by_id, history, lookup, recall, recalls
+from memories import by_id, history, lookup, recall, recalls
 from memories.lib import jobs
 from memories.limits import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS
 from memories.models import Checkout, Project, Recall
@@ -13,14 +13,15 @@ from memories.rows import MemoryDetail, Opened, Page
 from memories.search import asking
 from memories.search.asking import SearchIn
 from memories.sharing import agreement, incoming, lines, switch
-from memories.text import printable
+from memories.text import jsonl
+from memories.text.strings import printable
 
 router = Router(tags=["memories"])
 FilePath = Annotated[str, Field(max_length=1000)]
 Neighbours = Annotated[int, Field(ge=0, le=recall.MAX_DEPTH)]
 Offset = Annotated[int, Field(ge=0, le=MAX_POSITION)]
 Fact = Annotated[str, Field(max_length=2000)]
-Uid = Annotated[str, Field(max_length=archives.MAX_UID_CHARS)]
+Uid = Annotated[str, Field(max_length=jsonl.MAX_UID_CHARS)]
 ErrorMessage = Annotated[str, Field(max_length=lines.MAX_ERROR_CHARS)]
 Name = Annotated[str, Field(max_length=100, pattern=r"^[\w .@/:+-]*$")]
 

@@ -8,7 +8,7 @@ from memories.lib.errors import Refused
 from memories.merging import origins
 from memories.models import Checkout, Memory
 from memories.paths import Worktree
-from memories.text import redact_and_strip, title_from_text
+from memories.text.strings import redact_and_strip, title_from_text
 
 
 def draft_memory(

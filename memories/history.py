@@ -16,7 +16,7 @@ from memories.lookup import memories_with_uids
 from memories.merging import origins, outlook
 from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, Work, new_uid
 from memories.storing import store_lines
-from memories.text import redact_and_strip
+from memories.text.strings import redact_and_strip
 
 # What a restored memory does not take over from the old one, being a new line.
 NOT_RESTORED = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from memories import nesting
 from memories.lib.errors import NotFound, Refused
 from memories.models import SHORT_UID_CHARS, Checkout, Memory, Project
-from memories.text import printable
+from memories.text.strings import printable
 
 MIN_UID_CHARS = SHORT_UID_CHARS
 ID = re.compile(r"[1-9][0-9]{0,17}")  # no more digits than SQLite's integers hold

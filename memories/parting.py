@@ -7,10 +7,11 @@ from django.db import transaction
 from django.db.models import Q
 from django.dispatch import Signal
 
-from memories import archives, git, joining, signs, statuses
+from memories import git, joining, signs, statuses
 from memories.lib import bulk, files
 from memories.models import Alias, ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
 from memories.signs import Identity
+from memories.text import jsonl
 
 logger = logging.getLogger(__name__)
 # Inside the transaction, with old and new. The checkouts have moved, and `old` had `former_uid` until now.
@@ -43,13 +44,11 @@ class CloneGroup:
         """Of the lines in its working files and on its default branch."""
         uids: set[str] = set()
         for clone in self.clones:
-            for path, _ in files.walk_files(
-                clone.root / archives.ARCHIVE_FOLDER, ".jsonl", f"{archives.ARCHIVE_FOLDER}/"
-            ):
-                uids |= archives.uids_in_file(clone.root, path)
+            for path, _ in files.walk_files(clone.root / jsonl.ARCHIVE_FOLDER, ".jsonl", f"{jsonl.ARCHIVE_FOLDER}/"):
+                uids |= jsonl.uids_in_file(clone.root, path)
             for tip in clone.default_tips():
-                blobs = [entry.blob for entry in clone.tree(tip, archives.ARCHIVE_FOLDER)]
-                uids.update(*map(archives.uids_in_content, clone.blobs(blobs)))
+                blobs = [entry.blob for entry in clone.tree(tip, jsonl.ARCHIVE_FOLDER)]
+                uids.update(*map(jsonl.uids_in_content, clone.blobs(blobs)))
         return uids
 
 

@@ -13,7 +13,7 @@ from memories.lib import bulk
 from memories.lib.errors import Refused
 from memories.models import NO_PROJECT, Alias, ArchiveFile, Checkout, Project
 from memories.signs import Identity
-from memories.text import printable
+from memories.text.strings import printable
 
 MAX_PATH_CHARS = 4096
 MAX_QUOTED_CHARS = 200

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.db.models import QuerySet
 
-from memories import disputes, folding, freshness, lessons, lookup, snippets
+from memories import disputes, folding, freshness, lessons, lookup
 from memories.homes import ProjectCheckouts
 from memories.kinds import KINDS, OpenOptions
 from memories.lib import bulk
@@ -14,7 +14,8 @@ from memories.merging import outlook
 from memories.merging.outlook import Visibility
 from memories.models import Checkout, Memory, Replacement, Retraction, Source
 from memories.rows import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
-from memories.text import iso
+from memories.text import strings
+from memories.text.timestamps import iso_utc
 
 DEFAULT_DEPTH = 5
 MAX_DEPTH = 50
@@ -88,7 +89,7 @@ def short_row(memory: Memory, root: Path | None) -> MemoryRow:
 
 
 def _shortened(found: MemoryRow) -> MemoryRow:
-    found["snippet"] = snippets.cut_snippet(found["snippet"])
+    found["snippet"] = strings.cut_snippet(found["snippet"])
     return found
 
 
@@ -100,7 +101,7 @@ def _row(memory: Memory, root: Path | None, seen_from: Visibility) -> MemoryRow:
         "type": memory.type,
         "title": memory.title,
         "snippet": memory.body,
-        "created_at": iso(memory.created_at),
+        "created_at": iso_utc(memory.created_at),
         "author": memory.author,
         "agent": memory.agent,
         "origin": memory.origin,
@@ -161,7 +162,7 @@ def sources(memory: Memory) -> list[SourceRow]:
             session=source.session,
             branch=source.branch,
             commit=source.commit,
-            at=iso(source.at),
+            at=iso_utc(source.at),
         )
         if source.digest in evidence_ids:
             source_row["id"] = evidence_ids[source.digest]
@@ -227,7 +228,7 @@ def _retraction_row(memory: Memory, seen_from: Visibility) -> RetractionRow | No
     return RetractionRow(
         author=retraction.author,
         reason=retraction.reason,
-        at=iso(retraction.created_at),
+        at=iso_utc(retraction.created_at),
     )
 
 

@@ -5,9 +5,9 @@ from difflib import SequenceMatcher
 from itertools import chain
 from typing import NamedTuple
 
-from memories import letters
 from memories.lib import caches
 from memories.models import Memory
+from memories.text import letters
 
 SAME_TITLE_OVERLAP = 0.3
 SAME_TEXT_OVERLAP = 0.85

@@ -26,7 +26,7 @@ from memories.models import Project
 from memories.projects import checkout_to_read
 from memories.rows import MemoryDetail
 from memories.sharing import outgoing
-from memories.text import describe_errors
+from memories.text.strings import describe_errors
 from pilot_site import __version__, api_access, health, status, tasks
 from pilot_site.erasing import current, forgetting, scrubbing
 from pilot_site.erasing.forgetting import Erased

@@ -10,7 +10,7 @@ from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import conditions, probing
 from capture.providers.conditions import ABSENT, PAUSED, Condition, ConditionReport
 from memories.lib import files, jobs
-from memories.text import plural
+from memories.text.strings import plural
 from pilot_site import demo
 from pilot_site.agents import connecting
 

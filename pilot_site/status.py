@@ -14,7 +14,7 @@ from memories import kept_out, plain_folders, recalls
 from memories.models import Counter, Memory, Project
 from memories.search import embedding, vectors
 from memories.sharing import incoming
-from memories.text import iso
+from memories.text.timestamps import iso_utc
 from pilot_site import __version__, backup_files, health, running
 from pilot_site.agents import connecting
 
@@ -202,7 +202,7 @@ def _last_backup() -> str | None:
     if not backups:
         return None
     timestamp = backup_files.written_at(backups[-1])
-    return iso(datetime.fromtimestamp(timestamp, UTC))
+    return iso_utc(datetime.fromtimestamp(timestamp, UTC))
 
 
 def _provider_report(standing: ConditionReport) -> ProviderReport:
@@ -225,7 +225,7 @@ def _provider_report(standing: ConditionReport) -> ProviderReport:
 
 
 def _iso_or_none(moment: datetime | None) -> str | None:
-    return iso(moment) if moment else None
+    return iso_utc(moment) if moment else None
 
 
 def cost_warning(provider: Provider) -> str:

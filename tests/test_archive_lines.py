@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories import archives
 from memories.models import Memory, Retraction
 from memories.sharing import lines
+from memories.text import jsonl
 from tests.machine import archive_line
 
 KEYS = "schemaVersion uid project type title subtitle facts narrative concepts filesRead filesModified createdAt author"
@@ -18,14 +18,14 @@ KEYS = "schemaVersion uid project type title subtitle facts narrative concepts f
 def read(content, name="2026-01-02.jsonl", private=False):
     if isinstance(content, str):
         content = content.encode()
-    return list(lines.parse_lines(archives.split_lines(content), name, private))
+    return list(lines.parse_lines(jsonl.split_lines(content), name, private))
 
 
 def outline(content):
     """The uid of each line that is read, and the number and message of each problem."""
     found = []
     for entry in read(content):
-        if isinstance(entry, archives.Problem):
+        if isinstance(entry, jsonl.Problem):
             found.append((entry.line, entry.message))
         else:
             found.append(entry.uid)
@@ -85,7 +85,7 @@ def test_both_sides_of_a_merge_conflict_are_read():
     ("line", "message"),
     [
         pytest.param(
-            archive_line("a", narrative="x" * archives.MAX_LINE_BYTES),
+            archive_line("a", narrative="x" * jsonl.MAX_LINE_BYTES),
             "longer than the limit of 1,048,576 bytes",
             id="long",
         ),
@@ -188,7 +188,7 @@ def test_every_field_of_a_retraction_is_read_and_written_back(extra):
         "author": "other@example.com",
         **extra,
     }
-    [retraction] = read(archives.encode_record(record))
+    [retraction] = read(jsonl.encode_record(record))
     assert lines.line_to_record(retraction, "shop") == record
 
 
@@ -239,7 +239,7 @@ def test_a_short_field_is_cut_at_its_limit(key, limit):
 
 
 def test_a_line_that_is_just_within_the_limits_is_read_whole():
-    uid = "u" * archives.MAX_UID_CHARS
+    uid = "u" * jsonl.MAX_UID_CHARS
     title = "t" * lines.MAX_TITLE_CHARS
     facts = ["x"] * lines.MAX_ITEMS
     [memory] = read(archive_line(uid, title, facts=facts))
@@ -264,7 +264,7 @@ def test_a_memory_that_is_not_personal_is_never_valid_everywhere():
 
 
 def test_unicode_line_ends_are_written_escaped():
-    assert archives.encode_record({"title": "a\u2028ö"}) == '{"title":"a\\u2028ö"}\n'.encode()
+    assert jsonl.encode_record({"title": "a\u2028ö"}) == '{"title":"a\\u2028ö"}\n'.encode()
 
 
 junk = st.recursive(

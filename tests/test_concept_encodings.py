@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import pytest
 
-from knowledge import frontmatter, okf, validation
+from knowledge import okf, validation
+from memories.text import frontmatter
 from tests.bundles import SECRET, form_of, get, revise, save, write_concept, write_file
 from tests.machine import archive_line
 

@@ -6,8 +6,8 @@ import pytest
 from django.core.management import CommandError
 from django.forms.models import model_to_dict
 
-from memories import archives
 from memories.models import Memory, Project
+from memories.text import jsonl
 from pilot_site.erasing import forgetting
 from tests.machine import archive_line
 
@@ -128,7 +128,7 @@ def test_a_file_with_no_memory_in_it_is_refused(pilot, shop):
 @pytest.mark.parametrize(("encoding", "line_end"), [("utf-8-sig", "\r\n"), ("utf-8", "\r")])
 def test_a_file_is_read_however_it_was_saved(pilot, shop, monkeypatch, is_streamed, encoding, line_end):
     if is_streamed:
-        monkeypatch.setattr(archives, "MAX_FILE_BYTES", 0)
+        monkeypatch.setattr(jsonl, "MAX_FILE_BYTES", 0)
     path = pilot.home / "a.jsonl"
     path.write_text(archive_line("a") + archive_line("b"), encoding, newline=line_end)
     report = pilot.json("import_memories", path, "--project", shop)
@@ -137,8 +137,8 @@ def test_a_file_is_read_however_it_was_saved(pilot, shop, monkeypatch, is_stream
 
 
 def test_a_streamed_line_that_is_too_long_costs_only_itself(pilot, shop, monkeypatch):
-    monkeypatch.setattr(archives, "MAX_FILE_BYTES", 0)
-    long_line = "x" * 3 * archives.MAX_LINE_BYTES + "\n"
+    monkeypatch.setattr(jsonl, "MAX_FILE_BYTES", 0)
+    long_line = "x" * 3 * jsonl.MAX_LINE_BYTES + "\n"
     path = pilot.write("a.jsonl", long_line + archive_line("a"))
     report = pilot.json("import_memories", path, "--project", shop)
     [problem] = report["problems"]

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knowledge import frontmatter, okf
+from knowledge import okf
+from memories.text import frontmatter
 from tests.bundles import HANDMADE
 
 YAML_PIECES = [*"-:[]{}&*!|>'\"#?%\n\r\t\\ a1\x00\x85", "\n  ", "type: ", "---\n", "\\U9", "\\ud800"]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from knowledge import plain, rendering
+from memories.text import markdown_html, markdown_plain
 
 CODE_LIKE = [
     "pkg/__init__.py and __about__.py",
@@ -42,7 +42,7 @@ def words(markup):
 
 def bare(text):
     """A concept's HTML without line ends, and without the attributes that every such tag has."""
-    return re.sub(r'\n| (?:rel|tabindex|type|disabled|aria-label)="[^"]*"', "", rendering.render_concept(text))
+    return re.sub(r'\n| (?:rel|tabindex|type|disabled|aria-label)="[^"]*"', "", markdown_html.render_concept(text))
 
 
 @pytest.mark.parametrize(
@@ -74,12 +74,12 @@ def test_headings_have_githubs_ids():
 
 @pytest.mark.parametrize("text", CODE_LIKE)
 def test_a_concept_keeps_what_looks_like_code(text):
-    assert words(rendering.render_concept(text)) == text == plain.plain_concept(text)
+    assert words(markdown_html.render_concept(text)) == text == markdown_plain.plain_concept(text)
 
 
 @pytest.mark.parametrize("text", CODE_LIKE + ONLY_IN_MEMORIES)
 def test_a_memory_loses_no_characters(text):
-    assert words(rendering.render_memory(text)) == text == plain.plain_memory(text)
+    assert words(markdown_html.render_memory(text)) == text == markdown_plain.plain_memory(text)
 
 
 SLOW_TEXTS = {
@@ -102,14 +102,14 @@ SLOW_TEXTS = {
 
 @pytest.mark.parametrize("kind", SLOW_TEXTS)
 def test_slow_markdown_falls_back_to_text(kind):
-    assert rendering.render_concept(SLOW_TEXTS[kind]).startswith('<pre class="plain">')
+    assert markdown_html.render_concept(SLOW_TEXTS[kind]).startswith('<pre class="plain">')
 
 
 def test_a_long_everyday_concept_is_rendered():
     steps = "Steps:\n- a\n  - b\n- c\n  ```sh\n  ls\n  ```\n"
     code = "x[i] = y * z  # `a`\n" * 300
     rows = "| `a` | **b** | [c](d.md) |\n" * 150
-    markup = rendering.render_concept(f"{steps}\n```\n{code}```\n\n# T\n\n|a|b|c|\n|-|-|-|\n{rows}")
+    markup = markdown_html.render_concept(f"{steps}\n```\n{code}```\n\n# T\n\n|a|b|c|\n|-|-|-|\n{rows}")
     assert markup.count("<ul>") == 2
     assert markup.count("<pre") == 2
     assert markup.count("<tr>") == 151
@@ -121,7 +121,7 @@ def test_a_long_numbered_list_of_links_is_rendered():
 
 
 def test_slow_text_cannot_pass_for_code():
-    assert rendering.render_concept("> " * 3 + "a\r```\r" + "[a](" * 4000).startswith('<pre class="plain">')
+    assert markdown_html.render_concept("> " * 3 + "a\r```\r" + "[a](" * 4000).startswith('<pre class="plain">')
 
 
 PIECES = [*"\n\n\n `*_~|[]()<>&\\#!a", "```", "- ", "1) ", "> ", "    ", "[x] ", "[^a]", "[^a]: ", "-|-", "<br>"]
@@ -137,8 +137,8 @@ def tags_in(markup):
 @settings(max_examples=150)
 @given(ANY_MARKDOWN)
 def test_any_text_becomes_inert_html(text):
-    for markup in (rendering.render_concept(text), rendering.render_memory(text)):
-        assert tags_in(markup) <= rendering.TAGS
+    for markup in (markdown_html.render_concept(text), markdown_html.render_memory(text)):
+        assert tags_in(markup) <= markdown_html.TAGS
         assert not re.search(r'href="javascript|style="|\x02|\x03', markup)
 
 
@@ -146,4 +146,4 @@ def test_any_text_becomes_inert_html(text):
 @given(ANY_MARKDOWN)
 def test_a_snippet_loses_no_word(text):
     text = text.replace("```", "")  # a fence's language is dropped with it
-    assert plain.plain_concept(text).count("script") == text.count("script")
+    assert markdown_plain.plain_concept(text).count("script") == text.count("script")

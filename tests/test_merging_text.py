@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knowledge import lines
+from memories.text import diffs
 
 TEXTS = st.lists(st.sampled_from(["", "a", "b", "cc", "dd"]), max_size=8)
 
@@ -16,14 +16,14 @@ def pilot():
 
 @given(TEXTS, TEXTS)
 def test_one_persons_change_merges_to_itself(base, changed):
-    assert lines.merge_lines(base, mine=changed, theirs=base) == (changed, [])
-    assert lines.merge_lines(base, mine=base, theirs=changed) == (changed, [])
-    assert lines.merge_lines(base, mine=changed, theirs=changed) == (changed, [])
+    assert diffs.merge_lines(base, mine=changed, theirs=base) == (changed, [])
+    assert diffs.merge_lines(base, mine=base, theirs=changed) == (changed, [])
+    assert diffs.merge_lines(base, mine=changed, theirs=changed) == (changed, [])
 
 
 @given(TEXTS, TEXTS, TEXTS)
 def test_a_merge_loses_no_new_line_without_showing_it(base, mine, theirs):
-    merged, overlaps = lines.merge_lines(base, mine, theirs)
+    merged, overlaps = diffs.merge_lines(base, mine, theirs)
     shown = set(merged)
     for overlap in overlaps:
         shown.update(overlap.theirs)
@@ -34,4 +34,4 @@ def test_a_merge_loses_no_new_line_without_showing_it(base, mine, theirs):
 def test_a_very_long_text_is_compared_in_parts():
     old = [f"line {number}" for number in range(21_000)]
     new = ["first", "second", *old[1:-1], "last"]
-    assert lines.diff_lines(old, new) == [lines.Hunk(0, 1, ["first", "second"]), lines.Hunk(20_999, 21_000, ["last"])]
+    assert diffs.diff_lines(old, new) == [diffs.Hunk(0, 1, ["first", "second"]), diffs.Hunk(20_999, 21_000, ["last"])]

@@ -5,11 +5,12 @@ from unittest.mock import Mock
 
 import pytest
 
-from memories import archives, git
+from memories import git
 from memories.lib import jobs
 from memories.models import Memory, Project
 from memories.projects import checkout_for
 from memories.sharing import incoming, lines, reading, watching
+from memories.text import jsonl
 from tests.machine import archive_line
 from tests.teamwork import THEIRS, break_git, pull
 
@@ -227,7 +228,7 @@ def test_status_forgets_a_line_that_has_been_mended(pilot, shop):
 
 
 def test_a_day_file_that_is_too_large_is_named_and_costs_no_other(pilot, shop, monkeypatch):
-    monkeypatch.setattr(archives, "MAX_FILE_BYTES", len(archive_line("a")))
+    monkeypatch.setattr(jsonl, "MAX_FILE_BYTES", len(archive_line("a")))
     pilot.commit(shop, {THEIRS: archive_line("too large"), LATER: archive_line("a")})
     assert pilot.titles(shop) == ["Lesson a"]
     [problem] = pilot.status()["unreadable_archive_lines"]

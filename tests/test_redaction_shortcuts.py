@@ -3,10 +3,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories import text
 from memories.redaction import places, token_formats
 from memories.redaction.places import PLACES
 from memories.redaction.redactor import redact
+from memories.text import strings
 
 PIECES = [" ", "\n", "\\n", "é", "\x00", "\x1b[0m", "\ud800", "`", "<private>", "</PRIVATE>", "xoxb-", "eyJ", ".", "-"]
 tokens = st.from_regex(r"xox[abp]-[\w-]{8,12}|eyJ[a-z]{7,9}\.ab\.c?|sk_test_[0-9]{9,11}", fullmatch=True)
@@ -15,8 +15,8 @@ samples = st.lists(st.sampled_from(PIECES) | tokens | st.text(max_size=5)).map("
 
 @given(samples)
 def test_the_quick_checks_before_scrubbing_skip_nothing(sample):
-    stored = text.redact_text(sample)
-    assert stored == text.printable(stored)
+    stored = strings.redact_text(sample)
+    assert stored == strings.printable(stored)
     assert stored == redact(stored)
 
 

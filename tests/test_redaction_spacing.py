@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memories.redaction.values import MARK
-from memories.text import redact_text
+from memories.text.strings import redact_text
 
 PASSWORD = "Tangerine8841x"
 TOKEN = "ghp_a8Kd93hfJs72Lq0Zp4QmN5vB1xC6tY7uW2eR"

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories import letters
 from memories.search import bm25, words
+from memories.text import letters
 from tests.searching import import_titles
 
 TEXTS = {

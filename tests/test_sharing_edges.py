@@ -5,11 +5,11 @@ import os
 
 import pytest
 
-from memories import archives
 from memories.lib.errors import Refused
 from memories.models import ArchiveFile, Memory, Origin, Project
 from memories.projects import checkout_for
 from memories.sharing import agreement, dayfiles, due, lines, switch, team
+from memories.text import jsonl
 from tests.machine import archive_line
 from tests.teamwork import THEIRS, edit, export, pull, start_sharing, written
 
@@ -87,7 +87,7 @@ def test_an_overlong_title_is_replaced_by_its_own_beginning():
 
 
 def test_nothing_is_appended_beyond_a_day_files_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "MAX_FILE_BYTES", 20)
+    monkeypatch.setattr(jsonl, "MAX_FILE_BYTES", 20)
     day_file = tmp_path / "day.jsonl"
     day_file.write_text('{"uid": "first"}\n')
     with pytest.raises(Refused, match="limit"):

@@ -20,7 +20,7 @@ from capture.providers import accounts, base, guard, homes, programs
 from capture.providers.accounts import Account
 from capture.providers.base import Broken, Cause, CliRunner, Failure, State, Unanswered, Unreproducible
 from capture.providers.interface import CLIS, select_variables
-from memories.text import one_line, redact_and_strip
+from memories.text.strings import one_line, redact_and_strip
 
 FOLDER_PREFIX = "pilot-synthesis-"
 # The first rest in seconds. It doubles with each failure in a row, up to the second number.

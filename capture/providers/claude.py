@@ -11,7 +11,7 @@ from capture.providers import base, claude_accounts
 from capture.providers.base import BadAnswer, Cause, CliOutput, CliRunner, Failure, State, Unreproducible
 from capture.providers.interface import select_variables
 from capture.transcripts.reader import as_dict, as_text
-from memories.text import parse_time
+from memories.text.timestamps import parse_time
 
 TITLE = "Claude Code"
 HOME_VARIABLE = "CLAUDE_CONFIG_DIR"

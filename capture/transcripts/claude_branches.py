@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from capture.transcripts.reader import MAX_TURNS, Rewind, TranscriptReader, as_text
 from capture.transcripts.stream import Entry
-from memories.text import printable
+from memories.text.strings import printable
 
 TAIL_LINES = 8  # a rewind leads back to one of the last lines of a turn
 BEFORE_ANY_TURN = -1  # stands for a turn's start

@@ -25,7 +25,7 @@ from capture.transcripts.reader import (
     thread_name,
 )
 from capture.transcripts.stream import Entry
-from memories.text import redact_and_strip
+from memories.text.strings import redact_and_strip
 
 ESCALATION = re.compile(r"require_escalated|with_escalated_permissions|with_additional_permissions")
 BOOKKEEPING = ("session_meta", "turn_context", "world_state", "task_started", "thread_settings_applied", "token_count")

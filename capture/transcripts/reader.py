@@ -11,7 +11,8 @@ from capture import events
 from capture.events import Event, RawEvent, ToolCall
 from capture.models import Session
 from capture.transcripts.stream import Entry
-from memories.text import one_line, parse_time, printable, redact_and_strip
+from memories.text.strings import one_line, printable, redact_and_strip
+from memories.text.timestamps import parse_time
 
 MAX_OPEN_CALLS = 100
 MAX_TURNS = 100  # how far back a rewind is followed

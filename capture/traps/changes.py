@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import PurePosixPath
 
 from capture.traps.commands import CommandRun
-from memories.text import quote_as_data
+from memories.text.strings import quote_as_data
 
 MAX_CHANGED_WORDS = 4
 MAX_VARIANT_WORDS = 2

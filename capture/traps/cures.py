@@ -10,7 +10,7 @@ from capture.models import Evidence, Sighting, Trap
 from capture.traps import changes
 from capture.traps.changes import CommandChange
 from capture.traps.commands import CommandRun
-from memories.text import one_line, quote_as_data
+from memories.text.strings import one_line, quote_as_data
 
 LOOK_AHEAD = 15  # commands and edits
 MAX_ATTEMPTS = 4

@@ -6,14 +6,14 @@ from pathlib import Path
 from django.db.models import QuerySet
 from django.forms import model_to_dict
 
-from memories import archives
 from memories.importers import jsonl
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.merging import works
 from memories.models import Checkout, Memory, Project, Retraction, Source, Work
 from memories.sharing import lines
-from memories.text import iso
+from memories.text.jsonl import MAX_UID_CHARS, Problem, Record, encode_record, parse_records, record_uid
+from memories.text.timestamps import iso_utc
 
 ERASED_PREFIX = "erased-"  # of the uid of a retraction that only an export has
 
@@ -25,7 +25,7 @@ def export_jsonl(path: Path, checkout: Checkout) -> int:
     count = 0
     with files.atomic_writer(path, 0o600) as file:
         for record in _records(checkout.project):
-            file.write(archives.encode_record(record))
+            file.write(encode_record(record))
             count += 1
     return count
 
@@ -35,18 +35,18 @@ def _refuse_to_lose(path: Path, project: Project) -> None:
     known = set(Memory.objects.filter(project=project).values_list("uid", flat=True))
     known.update(Retraction.objects.filter(project=project).values_list("uid", flat=True))
     with open(path, "rb") as file:
-        for entry in archives.parse_records(jsonl._stream_lines(file)):
-            record: archives.Record = {}
-            if not isinstance(entry, archives.Problem):
+        for entry in parse_records(jsonl._stream_lines(file)):
+            record: Record = {}
+            if not isinstance(entry, Problem):
                 _, record = entry
             if "personal" not in record:  # only an export has that key
                 raise Refused(f"{path} exists and is not an export. Choose another name.")
-            uid = archives.record_uid(record)
+            uid = record_uid(record)
             if uid not in known and not uid.startswith(ERASED_PREFIX):
                 raise Refused(f"{path} has memories that {project.name} lacks, so it stays. Choose another name.")
 
 
-def _records(project: Project) -> Iterator[archives.Record]:
+def _records(project: Project) -> Iterator[Record]:
     works.refresh_works(project)
     unmerged = works.open_works(project.pk).filter(merged_in="", is_on_default=False).in_bulk()
     for memories in jobs.in_pages(Memory.objects.filter(project=project).prefetch_related("sources", "former_ids")):
@@ -60,7 +60,7 @@ def _records(project: Project) -> Iterator[archives.Record]:
             yield _retraction_record(retraction, project) | _unmerged_work(retraction, unmerged)
 
 
-def _unmerged_work(line: lines.AnyLine, unmerged: dict[int, Work]) -> archives.Record:
+def _unmerged_work(line: lines.AnyLine, unmerged: dict[int, Work]) -> Record:
     """Without it, a correction from a branch that was never merged would hold everywhere after an import."""
     if line.is_passing:  # a coworker's, from a branch that is only being looked at
         return {"unmerged": {"branch": line.branch, "is_ended": True}}
@@ -73,11 +73,11 @@ def _retractions(project: Project) -> QuerySet[Retraction]:
     return Retraction.objects.filter(project=project, for_others=False)
 
 
-def _retraction_record(retraction: Retraction, project: Project) -> archives.Record:
+def _retraction_record(retraction: Retraction, project: Project) -> Record:
     return lines.line_to_record(retraction, project.name) | {"personal": retraction.personal}
 
 
-def _memory_record(memory: Memory, project: Project) -> archives.Record:
+def _memory_record(memory: Memory, project: Project) -> Record:
     """A shared line, and the fields that never go into a repository."""
     record = lines.line_to_record(memory, project.name)
     record["personal"] = memory.personal
@@ -90,16 +90,16 @@ def _memory_record(memory: Memory, project: Project) -> archives.Record:
     return record
 
 
-def _source_record(source: Source) -> archives.Record:
+def _source_record(source: Source) -> Record:
     record = model_to_dict(source, fields=["kind", "excerpt", "agent", "session", "branch", "commit"])
-    return record | {"digest": str(source.digest), "at": iso(source.at)}  # JSON readers round so large a number
+    return record | {"digest": str(source.digest), "at": iso_utc(source.at)}  # JSON readers round so large a number
 
 
-def _erased_records(memory: Memory, project: Project) -> Iterator[archives.Record]:
+def _erased_records(memory: Memory, project: Project) -> Iterator[Record]:
     """A purged correction has no text. Without its line, what it replaced would be current again after an import."""
     yield _memory_record(memory, project) | {"title": Source.ERASED, "personal": True}
     # Erasing a whole project retracts nothing, and the empty line must not be current either.
     if not _retractions(project).filter(target=memory.uid).exists():
-        uid = f"{ERASED_PREFIX}{memory.uid}"[: archives.MAX_UID_CHARS]
+        uid = f"{ERASED_PREFIX}{memory.uid}"[:MAX_UID_CHARS]
         retraction = Retraction(uid=uid, target=memory.uid, created_at=memory.created_at, personal=True)
         yield _retraction_record(retraction, project)

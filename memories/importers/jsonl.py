@@ -7,12 +7,13 @@ from typing import BinaryIO
 
 from django.forms import model_to_dict
 
-from memories import archives, git
+from memories import git
 from memories.importers.report import ImportReport
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory, Work
 from memories.sharing import lines
+from memories.text import jsonl
 
 LINE_END_BYTES = len(b"\r\n")
 
@@ -34,8 +35,8 @@ def _files_at(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     folder = path
-    if (path / archives.ARCHIVE_FOLDER).is_dir():
-        folder = files.safe_join(path, archives.ARCHIVE_FOLDER)
+    if (path / jsonl.ARCHIVE_FOLDER).is_dir():
+        folder = files.safe_join(path, jsonl.ARCHIVE_FOLDER)
     return sorted(folder / name for name, _ in files.walk_files(folder) if name.lower().endswith(".jsonl"))
 
 
@@ -69,7 +70,7 @@ def _read(paths: list[Path], report: ImportReport, progress: jobs.Progress) -> I
     for path in paths:
         with open(path, "rb") as file:
             for entry in lines.parse_lines(_stream_lines(file), path.name, private=True):
-                if isinstance(entry, archives.Problem):
+                if isinstance(entry, jsonl.Problem):
                     report.problems.append(f"{path}:{entry.line}: {entry.message}")
                 else:
                     progress(done + file.tell(), total)
@@ -79,15 +80,15 @@ def _read(paths: list[Path], report: ImportReport, progress: jobs.Progress) -> I
 
 def _stream_lines(file: BinaryIO) -> Iterator[bytes]:
     """An export can be of any size, so a large file is streamed."""
-    if os.fstat(file.fileno()).st_size <= archives.MAX_FILE_BYTES:
-        yield from archives.split_lines(file.read())
+    if os.fstat(file.fileno()).st_size <= jsonl.MAX_FILE_BYTES:
+        yield from jsonl.split_lines(file.read())
         return
     while True:
-        line = file.readline(archives.MAX_LINE_BYTES + LINE_END_BYTES)
+        line = file.readline(jsonl.MAX_LINE_BYTES + LINE_END_BYTES)
         if not line:
             return
-        if line.endswith(b"\n") or len(line) <= archives.MAX_LINE_BYTES:
-            yield from archives.split_lines(line)
+        if line.endswith(b"\n") or len(line) <= jsonl.MAX_LINE_BYTES:
+            yield from jsonl.split_lines(line)
         else:
             _skip_rest_of_line(file)
             yield line  # to be reported as too long
@@ -95,6 +96,6 @@ def _stream_lines(file: BinaryIO) -> Iterator[bytes]:
 
 def _skip_rest_of_line(file: BinaryIO) -> None:
     while True:
-        piece = file.readline(archives.MAX_LINE_BYTES)
+        piece = file.readline(jsonl.MAX_LINE_BYTES)
         if not piece or piece.endswith(b"\n"):
             return

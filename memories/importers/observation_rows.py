@@ -9,10 +9,11 @@ from typing import Any
 
 from django.utils import timezone
 
-from memories import archives
 from memories.models import Memory
 from memories.sharing import lines
-from memories.text import parse_time, printable
+from memories.text import jsonl
+from memories.text.strings import printable
+from memories.text.timestamps import parse_time
 
 SUMMARIES = "session_summaries"
 PERSONAL_TYPES = ("security_alert", "security_note", "sensitive")
@@ -113,7 +114,7 @@ def _uid(table: str, row: Row) -> str:
     return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
 
-def _summary(row: Row) -> archives.Record:
+def _summary(row: Row) -> jsonl.Record:
     paragraphs = []
     for part in SUMMARY_PARTS:
         if row.get(part):

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from django.db import connection
 
-from memories import archives, git, statuses
+from memories import git, statuses
 from memories.lib import caches, files
 from memories.merging import works
 from memories.models import Change, Line, Memory, Project, Replacement, Retraction
+from memories.text import jsonl
 
 CACHED_CHECKOUTS = 32
 HAS_UNMERGED_SQL = """
@@ -29,7 +30,7 @@ class Visibility:
     def lacks(self, line: Line) -> bool:
         if line.is_passing and self.root:
             signature = files.file_signature(self.root / line.source_file)
-            return line.uid not in archives.cached_uids_in_file(self.root, line.source_file, signature)
+            return line.uid not in jsonl.cached_uids_in_file(self.root, line.source_file, signature)
         return line.work_id in self.lacking
 
     def status(self, memory: Memory) -> str:

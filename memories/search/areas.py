@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from memories import letters
 from memories.models import Checkout
 from memories.search import index, index_file, postings, words
 from memories.search.filters import Condition
 from memories.search.postings import Ids
+from memories.text import letters
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 NO_DOCUMENT = 0  # for a hit that the index did not rank

@@ -15,7 +15,8 @@ from memories.projects import MAX_PATH_CHARS, checkout_to_read
 from memories.rows import Page
 from memories.search import find
 from memories.search.filters import Filters
-from memories.text import parse_time, printable
+from memories.text.strings import printable
+from memories.text.timestamps import parse_time
 
 MAX_QUOTED_CHARS = 40  # of a bad value, in an error
 

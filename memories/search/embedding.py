@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from memories.lib import caches
 from memories.search import model_failures, model_files, words
 from memories.search.model_files import REPOSITORY, cached_files
-from memories.text import one_line, redact_and_strip
+from memories.text.strings import one_line, redact_and_strip
 
 LIBRARIES = ("onnxruntime", "tokenizers")  # requirements.txt leaves the first out where it has no wheel
 RECIPE = 1  # raise this when the same model would give other vectors

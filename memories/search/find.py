@@ -28,7 +28,7 @@ from memories.search.areas import Hit, read_texts
 from memories.search.filters import NO_FILTERS, Filters
 from memories.search.ordering import Match, OrderedMatches
 from memories.search.reach import SearchScope
-from memories.text import printable
+from memories.text.strings import printable
 
 MAX_QUERY_CHARS = 50_000
 DEFAULT_LIMIT = 10

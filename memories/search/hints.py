@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from memories import disputes, freshness, lessons, letters, placing
+from memories import disputes, freshness, lessons, placing
 from memories.lib import bulk
 from memories.merging import outlook
 from memories.models import Checkout, Memory, Source
@@ -15,7 +15,8 @@ from memories.search import current, find, index_file, reach, words
 from memories.search.areas import Hit
 from memories.search.reach import SearchScope
 from memories.sharing import incoming
-from memories.text import chars_within_bytes, one_line, printable
+from memories.text import letters
+from memories.text.strings import chars_within_bytes, one_line, printable
 
 MAX_HINTS = 3
 MIN_WORDS = 3  # that a prompt needs, unless it has an identifier

@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import chain, islice
 from operator import attrgetter
 
-from memories import letters
 from memories.models import Checkout
 from memories.search import index_file, ranking, reach, words
 from memories.search.areas import Area, Hit
 from memories.search.filters import Filters
 from memories.search.matching import Candidates
+from memories.text import letters
 
 POOLS = (100, 400, 1200)
 MEANING_WEIGHT = 0.55

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
 
-from memories import letters
 from memories.kinds import Document
 from memories.lib import bulk
 from memories.search import index_file, words
+from memories.text import letters
 
 MAX_FOREIGN_SHARE_FOR_MEANING = 0.3  # the model can still follow an English text that quotes this much
 DIGEST_BYTES = 8

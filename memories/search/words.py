@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from memories import letters, snippets
-from memories.letters import STOP_WORDS, WORD, index_text, normalize_text, split_words, strip_accents
+from memories.text import letters, strings
+from memories.text.letters import STOP_WORDS, WORD, index_text, normalize_text, split_words, strip_accents
 
 MAX_TERMS = 48
 MAX_LITERALS = 12
@@ -214,5 +214,5 @@ def _as_typed(query: Query) -> list[str]:
 def query_snippet(text: str, query: Query | None = None) -> str:
     """The part of a text where most of the query's words are."""
     if not query:
-        return snippets.cut_snippet(text)
-    return snippets.cut_snippet(text, query.literals + query.words)
+        return strings.cut_snippet(text)
+    return strings.cut_snippet(text, query.literals + query.words)

@@ -5,11 +5,12 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import Q
 
-from memories import archives, history, lookup, storing
+from memories import history, lookup, storing
 from memories.lib import bulk, files, jobs
 from memories.merging import binding
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
 from memories.sharing.lines import AnyLine
+from memories.text import jsonl
 
 BATCH_LINES = 1000
 
@@ -71,7 +72,7 @@ def _checked_out_uids(project: Project, just_read: Checkout) -> set[str]:
             if checkout == just_read or files.file_signature(checkout.root / path) == signature:
                 found.update(uids)
             else:  # changed since that checkout was last read
-                found.update(archives.uids_in_file(checkout.root, path))
+                found.update(jsonl.uids_in_file(checkout.root, path))
     return found
 
 

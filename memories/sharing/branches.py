@@ -8,10 +8,11 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from memories import archives, git
+from memories import git
 from memories.lib import caches, files
 from memories.merging import changes
 from memories.models import Work
+from memories.text import jsonl
 
 IDLE_DAYS = 7  # a branch or stash that has not moved for this long is not waited for
 DAY_SECONDS = 24 * 3600
@@ -37,7 +38,7 @@ class Location(BaseModel, frozen=True):
     def has(self, repository: git.Repository, uid: str, path: str) -> bool:
         if self.root:
             root = Path(self.root)
-            return uid in archives.cached_uids_in_file(root, path, files.file_signature(root / path))
+            return uid in jsonl.cached_uids_in_file(root, path, files.file_signature(root / path))
         if not self.ref:
             return False
         return _mark(repository, self.ref) == self.mark
@@ -180,7 +181,7 @@ def _checkout_snapshots(checkouts: list[git.Repository], folder: str) -> list[Sn
 def day_files_in_checkout(checkout: git.Repository, folder: str) -> DayFiles:
     day_files = {}
     for path, signature in files.walk_files(checkout.root / folder, ".jsonl", f"{folder}/"):
-        day_files[path] = archives.cached_uids_in_file(checkout.root, path, signature)
+        day_files[path] = jsonl.cached_uids_in_file(checkout.root, path, signature)
     return day_files
 
 
@@ -204,7 +205,7 @@ def _in_index(checkout: git.Repository, folder: str, stamp: str) -> DayFiles:
 def _uids_in_tree(repository: git.Repository, tree: str, folder: str) -> DayFiles:
     hashes = {}
     for name, blob_hash, size in repository.tree(tree):
-        if size <= archives.MAX_FILE_BYTES:
+        if size <= jsonl.MAX_FILE_BYTES:
             hashes[f"{folder}/{name}"] = blob_hash
     uids = _uids_in_blobs(repository, hashes.values())
     return {path: uids[blob_hash] for path, blob_hash in hashes.items()}
@@ -222,7 +223,7 @@ def _uids_in_blobs(repository: git.Repository, hashes: Iterable[str]) -> dict[st
             found[blob_hash] = uids
     if unread:
         for blob_hash, content in zip(unread, repository.blobs(unread), strict=True):
-            found[blob_hash] = archives.uids_in_content(content)
+            found[blob_hash] = jsonl.uids_in_content(content)
             _blob(blob_hash).uids = found[blob_hash]
     return found
 

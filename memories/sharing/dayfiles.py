@@ -5,11 +5,11 @@ from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 
-from memories import archives
 from memories.lib import files
 from memories.lib.errors import Refused
 from memories.sharing.branches import Snapshot
 from memories.sharing.sites import TargetCheckout
+from memories.text import jsonl
 
 
 def choose(site: TargetCheckout, day: date, holders: list[Snapshot]) -> str:
@@ -20,7 +20,7 @@ def choose(site: TargetCheckout, day: date, holders: list[Snapshot]) -> str:
 
 
 def _would_clash(site: TargetCheckout, path: str, holders: list[Snapshot]) -> bool:
-    here = archives.uids_in_file(site.repository.root, path)
+    here = jsonl.uids_in_file(site.repository.root, path)
     at_fork = site.day_files_at_fork.get(path, frozenset())
     for holder in holders:
         if path not in holder.day_files:
@@ -31,14 +31,14 @@ def _would_clash(site: TargetCheckout, path: str, holders: list[Snapshot]) -> bo
     return False
 
 
-def append_records(path: Path, records: list[archives.Record]) -> None:
+def append_records(path: Path, records: list[jsonl.Record]) -> None:
     """All of the records are added, or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    data = b"".join(map(archives.encode_record, records))
+    data = b"".join(map(jsonl.encode_record, records))
     with open(path, "a+b", buffering=0, opener=_open_unless_link) as file:
         size = file.seek(0, os.SEEK_END)
-        if size + len(data) > archives.MAX_FILE_BYTES:
-            raise Refused(f"{path.name} would pass the limit of {archives.MAX_FILE_BYTES:,} bytes.")
+        if size + len(data) > jsonl.MAX_FILE_BYTES:
+            raise Refused(f"{path.name} would pass the limit of {jsonl.MAX_FILE_BYTES:,} bytes.")
         content = os.pread(file.fileno(), size, 0)
         if not _can_take_utf8(content):
             raise Refused(f"{path.name} is not UTF-8, so nothing can be added to it. Save it as UTF-8.")
@@ -56,11 +56,11 @@ def append_records(path: Path, records: list[archives.Record]) -> None:
 def remove_lines(root: Path, path: str, uids: set[str], is_new_file: bool) -> None:
     """Take these lines out. A file that Git does not have goes with its last line."""
     file = files.safe_join(root, path)
-    content = files.read_limited(file, archives.MAX_FILE_BYTES)
+    content = files.read_limited(file, jsonl.MAX_FILE_BYTES)
     lines = content.splitlines(keepends=True)
     if not _can_take_utf8(content):
-        lines = [line + b"\n" for line in archives.split_lines(content)]
-    kept = b"".join(line for line in lines if uids.isdisjoint(archives.uids_in_content(line)))
+        lines = [line + b"\n" for line in jsonl.split_lines(content)]
+    kept = b"".join(line for line in lines if uids.isdisjoint(jsonl.uids_in_content(line)))
     if kept or not is_new_file:
         with open(file, "r+b") as stream:  # in place, since `git add -A` might trip over a temporary file
             stream.write(kept)
@@ -77,4 +77,4 @@ def _open_unless_link(name: str, flags: int) -> int:
 
 def _can_take_utf8(content: bytes) -> bool:
     """Whether a line that is added would be read back. In a file that was saved as UTF-16, it would not."""
-    return archives.split_lines(content + b"\n{}")[-1] == b"{}"
+    return jsonl.split_lines(content + b"\n{}")[-1] == b"{}"

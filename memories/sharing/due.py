@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from memories import lookup
-from memories.archives import ARCHIVE_FOLDER
 from memories.lib import bulk, jobs
 from memories.models import Memory, Origin, Project, Replacement, Retraction
 from memories.sharing.lines import AnyLine
+from memories.text.jsonl import ARCHIVE_FOLDER
 
 MAX_FOLDER_CHARS = 60
 # Written with `in`, since `settled=False` becomes NOT, which uses no index.

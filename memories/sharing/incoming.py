@@ -13,7 +13,6 @@ from huey.contrib.djhuey import db_task
 from typing_extensions import TypedDict
 
 from memories import git
-from memories.archives import ARCHIVE_FOLDER
 from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.merging import discards
@@ -21,6 +20,7 @@ from memories.models import ArchiveFile, Checkout, Memory, Origin, Project, Repl
 from memories.projects import checkout_for
 from memories.sharing import arrivals, reading, watching
 from memories.sharing.reading import ChangedFile
+from memories.text.jsonl import ARCHIVE_FOLDER
 
 INLINE_FILES = 200  # more changed files than this are read in the background
 INLINE_BYTES = 2 << 20

@@ -13,10 +13,11 @@ from django.db.models import BigIntegerField
 from django.utils import timezone
 
 from memories import freshness, git
-from memories.archives import MAX_UID_CHARS, Problem, Record, parse_records, record_uid, short_field
 from memories.lib import bulk, caches
 from memories.models import MAX_ID, Memory, Retraction, Source, Work
-from memories.text import iso, parse_time, printable, redact_and_strip, title_from_text
+from memories.text.jsonl import MAX_UID_CHARS, Problem, Record, parse_records, record_uid, short_field
+from memories.text.strings import printable, redact_and_strip, title_from_text
+from memories.text.timestamps import iso_utc, parse_time
 
 SCHEMA_VERSION = 1
 MAX_TITLE_CHARS = 1000
@@ -58,7 +59,7 @@ def line_to_record(line: AnyLine, project: str, root: Path | None = None) -> Rec
         "concepts": _public_texts(line.tags, root),
         "filesRead": _public_paths(line.files_read, root),
         "filesModified": _public_paths(line.files_modified, root),
-        "createdAt": iso(line.created_at),
+        "createdAt": iso_utc(line.created_at),
         "author": line.author,
         "agent": line.agent,
         "branch": line.branch,
@@ -77,7 +78,7 @@ def _retraction_record(line: Retraction, project: str, root: Path | None) -> Rec
         "project": project,
         "retracts": line.target,
         "reason": _public_text(line.reason, root),
-        "createdAt": iso(line.created_at),
+        "createdAt": iso_utc(line.created_at),
         "author": line.author,
     }
     if line.erase:

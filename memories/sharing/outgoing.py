@@ -12,7 +12,7 @@ from typing import NamedTuple
 from django.db import transaction
 from django.utils import timezone
 
-from memories import archives, git, lookup
+from memories import git, lookup
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction, Work
@@ -21,6 +21,7 @@ from memories.sharing.branches import Location, Snapshot
 from memories.sharing.dayfiles import append_records
 from memories.sharing.lines import AnyLine
 from memories.sharing.sites import BUSY, TargetCheckout
+from memories.text import jsonl
 
 MAX_COMPANIONS = 6
 OVERTAKEN_BY = 5  # later branches of this person's that are merged first
@@ -236,7 +237,7 @@ def _live_copy(line: AnyLine, site: TargetCheckout, holders: list[Snapshot]) -> 
         return None
     if not _is_given_up(line, place.carrier, place.path):
         return place
-    if line.uid in archives.uids_in_file(site.repository.root, place.path):
+    if line.uid in jsonl.uids_in_file(site.repository.root, place.path):
         return place
     return None
 

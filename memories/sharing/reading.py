@@ -8,12 +8,13 @@ from pathlib import Path
 
 from django.db import transaction
 
-from memories import archives, git
-from memories.archives import ARCHIVE_FOLDER
+from memories import git
 from memories.lib import bulk, files, jobs
 from memories.models import ArchiveFile, Checkout, Project
 from memories.sharing import arrivals, lines, watching
 from memories.sharing.lines import AnyLine
+from memories.text import jsonl
+from memories.text.jsonl import ARCHIVE_FOLDER
 
 GROUP_FILES = 100
 GROUP_BYTES = 1_000_000
@@ -96,7 +97,7 @@ def read_default_branch(backlog: Backlog) -> None:
     if backlog.on_default is None:
         return
     project = backlog.project
-    readable = [file for file in backlog.on_default if file.size <= archives.MAX_FILE_BYTES]
+    readable = [file for file in backlog.on_default if file.size <= jsonl.MAX_FILE_BYTES]
     for group in _groups(readable):
         contents = backlog.repository.blobs([file.signature for file in group])
         records = []
@@ -135,7 +136,7 @@ def _read_changed_files(backlog: Backlog, record_ids: dict[str, int]) -> None:
             record = _record(project, checkout.pk, file)
             records.append(record)
             try:
-                content = files.read_limited(checkout.root / file.path, archives.MAX_FILE_BYTES)
+                content = files.read_limited(checkout.root / file.path, jsonl.MAX_FILE_BYTES)
             except OSError as error:
                 record.problems = [[WHOLE_FILE, error.strerror]]
                 continue
@@ -190,8 +191,8 @@ def _parse(record: ArchiveFile, content: bytes) -> list[AnyLine]:
     """The file's readable lines. The others are noted in the record."""
     found = []
     problems = []
-    for entry in lines.parse_lines(archives.split_lines(content), record.path):
-        if isinstance(entry, archives.Problem):
+    for entry in lines.parse_lines(jsonl.split_lines(content), record.path):
+        if isinstance(entry, jsonl.Problem):
             problems.append([entry.line, entry.message])
             continue
         entry.source_file = record.path

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from memories import archives, git
+from memories import git
 from memories.lib import files, jobs
 from memories.sharing import branches, dayfiles, due, withdrawal
 from memories.sharing.branches import Location, Snapshot
 from memories.sharing.lines import AnyLine
 from memories.sharing.sites import TargetCheckout
+from memories.text import jsonl
 
 
 class Place(NamedTuple):
@@ -72,7 +73,7 @@ def place_of(line: AnyLine, holders: list[Snapshot]) -> Place | None:
 def _was_deleted_by_hand(line: AnyLine, site: TargetCheckout) -> bool:
     """Discarding changes takes every unstaged line. Only a person takes one and leaves those beside or after it."""
     repository = site.repository
-    remaining = archives.uids_in_file(repository.root, line.source_file)
+    remaining = jsonl.uids_in_file(repository.root, line.source_file)
     last_root = carrier_of(line).root
     was_in_this_checkout = last_root == str(repository.root)
     was_on_a_ref = not last_root

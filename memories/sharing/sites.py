@@ -8,11 +8,12 @@ from functools import cached_property
 
 import psutil
 
-from memories import archives, git
+from memories import git
 from memories.merging import following, works
 from memories.merging.changes import EXCLUDE_PILOT_FOLDER
 from memories.models import Work
 from memories.sharing import branches, due, team
+from memories.text import jsonl
 
 # Git leaves no mark while these run their hooks, which may put unstaged changes aside and fail if a file changes.
 GIT_COMMANDS = {"commit", "merge", "pull", "rebase", "stash", "am", "cherry-pick", "revert", "push"}
@@ -122,8 +123,8 @@ class TargetCheckout:
     def unstaged_uids(self, path: str) -> frozenset[str]:
         staged: frozenset[str] = frozenset()
         if path in self.tracked:
-            staged = archives.uids_in_content(self.repository.run("show", f":{path}"))
-        return archives.uids_in_file(self.repository.root, path) - staged
+            staged = jsonl.uids_in_content(self.repository.run("show", f":{path}"))
+        return jsonl.uids_in_file(self.repository.root, path) - staged
 
     def is_busy(self) -> bool:
         """Never cached: ask just before a file is changed."""

@@ -7,13 +7,13 @@ from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
 from memories import git, statuses
-from memories.archives import ARCHIVE_FOLDER
 from memories.lib import bulk
 from memories.lib.errors import Refused
 from memories.merging import outlook, works
 from memories.models import Change, Checkout, Memory, Project
 from memories.sharing import agreement, due, incoming, outgoing, team, waiting
-from memories.text import plural
+from memories.text.jsonl import ARCHIVE_FOLDER
+from memories.text.strings import plural
 
 NEWEST_FIRST = ("-created_at", "-pk")
 

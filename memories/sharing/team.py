@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from memories import git
-from memories.archives import ARCHIVE_FOLDER
 from memories.lib import files
 from memories.lib.errors import Refused
-from memories.text import one_line, redact_and_strip
+from memories.text.jsonl import ARCHIVE_FOLDER
+from memories.text.strings import one_line, redact_and_strip
 
 SETTINGS_FILE = ".pilot/memory.json"
 ATTRIBUTES_FILE = ".pilot/.gitattributes"

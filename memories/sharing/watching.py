@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 
 from memories import git
-from memories.archives import ARCHIVE_FOLDER
 from memories.lib import caches, files
 from memories.lib.errors import Refused
+from memories.text.jsonl import ARCHIVE_FOLDER
 
 STAT_FILES = 300  # up to this many, each search looks at every file
 MAX_WATCHED = 1000

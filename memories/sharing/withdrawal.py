@@ -16,14 +16,14 @@ from django.db import transaction
 from django.db.models import Q
 
 from memories import git, history
-from memories.archives import ARCHIVE_FOLDER
 from memories.lib import bulk, jobs
 from memories.merging import binding, works
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, dayfiles, due, sites, team
 from memories.sharing.branches import STASH, DayFiles, Location
 from memories.sharing.lines import AnyLine
-from memories.text import plural
+from memories.text.jsonl import ARCHIVE_FOLDER
+from memories.text.strings import plural
 
 DAY_FILES_LOCK = "day-files"  # held while a day file is changed, and while no other lock is waited for
 WRITTEN_HERE = ~Q(origin=Origin.SHARED, clone="") & Q(source_file__startswith=ARCHIVE_FOLDER)

@@ -11,9 +11,9 @@ from urllib.parse import unquote
 
 from capture import past
 from capture.transcripts.reader import as_dict
-from knowledge import frontmatter
 from memories import kept_out, removed_worktrees
-from memories.text import parse_time
+from memories.text import frontmatter
+from memories.text.timestamps import parse_time
 from pilot_site.agents.notes import Note, NoteFile, NoteReader, find_ignoring_case, split_heading, split_sections
 
 FOLDER = "memory"

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from memories.lib import files
-from memories.text import parse_time
+from memories.text.timestamps import parse_time
 from pilot_site.agents.notes import (
     MAX_FILE_BYTES,
     Note,

@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from memories.lib import files
-from memories.text import PRIVATE_SPAN, printable
+from memories.text.strings import PRIVATE_SPAN, printable
 
 MAX_FILE_BYTES = 4 << 20
 MAX_FILES = 10_000  # in one folder

@@ -16,7 +16,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from memories.lib import files
 from memories.lib.errors import Refused
-from memories.text import parse_time
+from memories.text.timestamps import parse_time
 from pilot_site import backup_files, storage
 from pilot_site.backup_files import (
     CHUNK_BYTES,

@@ -7,12 +7,13 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
-from knowledge import bundles, frontmatter, links, okf, rendering
-from knowledge.frontmatter import UnreadableDocument
+from knowledge import bundles, links, okf
 from knowledge.links import BundlePath
 from memories.lib.errors import NotFound, Refused
 from memories.lib.files import decode_text
-from memories.text import printable
+from memories.text import frontmatter, markdown_html
+from memories.text.frontmatter import UnreadableDocument
+from memories.text.strings import printable
 from pilot_site.console import concept_links, pages
 from pilot_site.console.concept_links import Link
 from pilot_site.console.concept_requests import chosen_checkout, chosen_scope
@@ -91,9 +92,9 @@ def _html(place: BundlePath) -> SafeString | None:
     except UnicodeDecodeError as error:
         raise Refused(f"{place.path} is not UTF-8 text. The file is {place.on_disk()}.") from error
     if not place.path.endswith(".md"):
-        return rendering.as_plain_text(text)
+        return markdown_html.as_plain_text(text)
     try:
         document = frontmatter.parse_document(text)
     except UnreadableDocument:
-        return rendering.as_plain_text(text)
+        return markdown_html.as_plain_text(text)
     return concept_links.render_body(place, document.markdown)

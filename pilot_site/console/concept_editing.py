@@ -20,7 +20,7 @@ from knowledge.links import BundlePath
 from memories import lookup
 from memories.lib.errors import Conflict, Refused
 from memories.models import Checkout, Memory
-from memories.text import plural
+from memories.text.strings import plural
 from pilot_site.console import concept_form, concept_links, concept_requests, pages
 from pilot_site.console.concept_form import MAX_REVISION_CHARS, ConceptForm
 

@@ -9,9 +9,10 @@ from typing import Any
 from django.urls import reverse
 from django.utils.safestring import SafeString
 
-from knowledge import concepts, links, marks, okf, plain, rendering
+from knowledge import concepts, links, okf
 from knowledge.links import BundlePath
 from memories import lookup
+from memories.text import markdown_html, markdown_plain
 
 PATH_KEYS = ("resource", "computation")
 
@@ -44,7 +45,7 @@ def page_url(place: BundlePath) -> str:
 
 
 def render_body(here: BundlePath, body: str) -> SafeString:
-    return rendering.render_concept(body, partial(_link_url, here))
+    return markdown_html.render_concept(body, partial(_link_url, here))
 
 
 def _link_url(here: BundlePath, target: str) -> str | None:
@@ -91,7 +92,7 @@ def source_links(here: BundlePath, listed: list[dict[str, Any]]) -> list[Link]:
     found = []
     for source in listed:
         resource = okf.source_resource(source)
-        text = str(source.get("title") or plain.plain_concept(resource))
+        text = str(source.get("title") or markdown_plain.plain_concept(resource))
         memory_id = memory_ids.get(_as_uid(source))
         if memory_id:
             found.append(Link(text, reverse("memory", args=[memory_id])))
@@ -113,16 +114,16 @@ def frontmatter_entry(here: BundlePath, key: str, value: Any) -> FrontmatterEntr
         return FrontmatterEntry(key, below=below)
     if not isinstance(value, str):
         return FrontmatterEntry(key, Link(json.dumps(value)))
-    if key in PATH_KEYS or marks.WEB_ADDRESS.match(value):
+    if key in PATH_KEYS or markdown_plain.WEB_ADDRESS.match(value):
         return FrontmatterEntry(key, Link(value, _resource_url(here, value)))
     return FrontmatterEntry(key, Link(value))
 
 
 def _resource_url(here: BundlePath, resource: str) -> str | None:
     target = okf.resource_target(resource)
-    if marks.WEB_ADDRESS.match(target):
+    if markdown_plain.WEB_ADDRESS.match(target):
         return target
     place = links.follow_link(here.bundle, okf.candidate_paths(target, here.path))
     if place is None:
         return None
-    return page_url(place) + rendering.url_fragment(target)
+    return page_url(place) + markdown_html.url_fragment(target)

@@ -9,10 +9,11 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from knowledge import bundles, concepts, drafts, okf, plain, tasks
+from knowledge import bundles, concepts, drafts, okf, tasks
 from knowledge.links import BundlePath
 from knowledge.models import Concept
 from memories.models import Checkout
+from memories.text import markdown_plain
 from pilot_site.console import concept_links, pages, searching
 from pilot_site.console.concept_requests import chosen_checkout, chosen_scope
 
@@ -87,7 +88,7 @@ def _row(concept: Concept) -> ListedConcept:
         folder=posixpath.dirname(concept.path),
         type=concept.type,
         title=concept.title,
-        snippet=plain.plain_concept(concept.description),
+        snippet=markdown_plain.plain_concept(concept.description),
         scope=concept.scope,
         status=concept.status,
         stale=concept.stale,

@@ -13,7 +13,7 @@ from memories.lib.errors import Conflict, Refused
 from memories.limits import MAX_NARRATIVE_CHARS
 from memories.models import MEMORY_TYPES, Memory
 from memories.sharing.lines import MAX_TITLE_CHARS
-from memories.text import redact_and_strip
+from memories.text.strings import redact_and_strip
 from pilot_site.console import pages
 
 

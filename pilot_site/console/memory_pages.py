@@ -7,12 +7,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
-from knowledge import rendering
 from memories import disputes, freshness, history, lookup, recall, recalls
 from memories.homes import ProjectCheckouts
 from memories.merging import outlook
 from memories.models import Memory
 from memories.sharing import agreement
+from memories.text import markdown_html
 from pilot_site.console import corrections, pages
 
 NEIGHBOURS = 3
@@ -36,7 +36,7 @@ def memory_page(request: HttpRequest, id: int) -> HttpResponse:
         found.project,
         section="memories",
         memory=found,
-        narrative=rendering.render_memory(found.narrative),
+        narrative=markdown_html.render_memory(found.narrative),
         files=states,
         home=home,
         later=later,

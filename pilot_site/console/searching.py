@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from memories.models import Checkout
 from memories.search import filters, find, words
 from memories.search.filters import Filters
-from memories.text import printable
+from memories.text.strings import printable
 from pilot_site.console import pages
 
 

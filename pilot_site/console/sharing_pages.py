@@ -11,7 +11,7 @@ from memories import git, history, lookup, signals
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory
 from memories.sharing import agreement, incoming, switch
-from memories.text import plural
+from memories.text.strings import plural
 from pilot_site.console import pages
 
 PAGE = 50

@@ -10,7 +10,7 @@ from capture.models import Transcript
 from memories import recalls
 from memories.models import Memory, Project, Recall
 from memories.search import embedding, vectors
-from memories.text import plural
+from memories.text.strings import plural
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from django.db.models import Q
 from capture.erasures import Erasure
 from capture.models import Evidence
 from memories import git
-from memories.archives import ARCHIVE_FOLDER
 from memories.models import Alias, Memory, Project, Source
+from memories.text.jsonl import ARCHIVE_FOLDER
 from pilot_site import backup_files
 
 MAX_NAMED = 50  # of memories, and of evidence

@@ -6,7 +6,7 @@ from capture import intake, reading, sessions
 from capture.models import Session
 from memories.lib.errors import Conflict, NotFound
 from memories.models import Checkout
-from memories.text import printable, quote_as_data
+from memories.text.strings import printable, quote_as_data
 
 MAX_CHOICES = 5
 GOAL_BYTES = 80

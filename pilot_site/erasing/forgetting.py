@@ -17,7 +17,7 @@ from memories import history, lookup, recall, recalls
 from memories.lib import jobs
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
 from memories.sharing import withdrawal
-from memories.text import plural
+from memories.text.strings import plural
 from pilot_site.erasing import copies, scrubbing
 from pilot_site.erasing.copies import Copies
 

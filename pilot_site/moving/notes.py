@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import archives
 from memories.importers.report import ImportReport
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.sharing import lines
-from memories.text import plural, title_from_text
+from memories.text import jsonl
+from memories.text.strings import plural, title_from_text
 from pilot_site.agents.notes import Note, NoteReader
 from pilot_site.agents.registry import INTEGRATIONS
 from pilot_site.moving.placing import NotePlacer
@@ -44,7 +44,7 @@ class AgentNote(NamedTuple):
 
 def find_note_folders(path: Path) -> list[NoteFolder]:
     """The memory folders at or below a path. A Markdown file stands for its folder."""
-    if (path / archives.ARCHIVE_FOLDER).is_dir():
+    if (path / jsonl.ARCHIVE_FOLDER).is_dir():
         return []
     folder = path.resolve()
     if path.is_file():

@@ -12,7 +12,7 @@ from memories.importers.report import ImportReport
 from memories.lib import jobs
 from memories.models import Checkout, Project
 from memories.search import index
-from memories.text import printable
+from memories.text.strings import printable
 from pilot_site.agents.registry import INTEGRATIONS
 from pilot_site.agents.stored_prompts import StoredSession
 

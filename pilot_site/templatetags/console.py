@@ -7,8 +7,8 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from capture import agents
-from knowledge import plain
-from memories.text import parse_time
+from memories.text import markdown_plain
+from memories.text.timestamps import parse_time
 
 register = template.Library()
 IN_BACKTICKS = re.compile(r"`([^`\n]{1,200})`")
@@ -42,12 +42,12 @@ def with_code(text: object) -> SafeString:
 
 @register.filter
 def memory_words(text: str) -> str:
-    return plain.plain_memory(text)
+    return markdown_plain.plain_memory(text)
 
 
 @register.filter
 def concept_words(text: str) -> str:
-    return plain.plain_concept(text)
+    return markdown_plain.plain_concept(text)
 
 
 @register.filter

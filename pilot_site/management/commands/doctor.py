@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories.lib.errors import Refused
-from memories.text import plural
+from memories.text.strings import plural
 from pilot_site import doctor
 from pilot_site.management.base import PilotCommand, add_json_option
 

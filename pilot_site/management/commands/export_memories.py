@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from memories.importers import exports
 from memories.sharing import incoming
-from memories.text import plural
+from memories.text.strings import plural
 from pilot_site.management import base
 
 

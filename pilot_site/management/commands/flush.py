@@ -7,7 +7,7 @@ from django.conf import settings
 
 from capture import importing, synthesis
 from capture.models import Session
-from memories.text import plural
+from memories.text.strings import plural
 from pilot_site.client import lending, server
 from pilot_site.management.base import PilotCommand
 

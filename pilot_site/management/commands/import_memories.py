@@ -10,7 +10,7 @@ from memories.importers import jsonl, observations
 from memories.importers.report import ImportReport
 from memories.lib import jobs
 from memories.lib.errors import Refused
-from memories.text import plural
+from memories.text.strings import plural
 from pilot_site.management import base
 from pilot_site.moving import notes, prompts
 

@@ -9,7 +9,7 @@ from capture.agents import AGENTS
 from capture.models import Transcript
 from memories.lib.errors import Refused
 from memories.search import index
-from memories.text import plural, printable
+from memories.text.strings import plural, printable
 from pilot_site.client import lending, server
 from pilot_site.management import base
 

@@ -14,7 +14,7 @@ from memories.lib.errors import Refused
 from memories.projects import checkout_to_read, with_empty_project
 from memories.search import find
 from memories.search.asking import SearchIn, run_search
-from memories.text import plural, printable
+from memories.text.strings import plural, printable
 from pilot_site.management import base
 
 ACTIONS = {

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories.text import plural
+from memories.text.strings import plural
 from pilot_site.backups import merging, restoring
 from pilot_site.management import base
 

@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from memories import freshness, render
 from memories.lib.errors import Refused
 from memories.search import asking, find
-from memories.text import printable
+from memories.text.strings import printable
 from pilot_site.management import base
 
 FILTERS = {

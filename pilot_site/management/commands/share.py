@@ -8,7 +8,7 @@ from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.projects import checkout_to_read, with_empty_project
 from memories.sharing import agreement, switch, team
-from memories.text import one_line, plural
+from memories.text.strings import one_line, plural
 from pilot_site.management import base
 
 LISTED = 50  # before the question; --dry-run lists all

@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from capture.providers import probing
 from memories import render
 from memories.lib import files
-from memories.text import plural
+from memories.text.strings import plural
 from pilot_site import running, status
 from pilot_site.management.base import PilotCommand, add_json_option
 

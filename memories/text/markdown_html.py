@@ -4,9 +4,15 @@ import re
 import string
 import unicodedata
 from collections import Counter
+from collections.abc import Callable
+from functools import cache
 from typing import Any
+from urllib.parse import quote, unquote
 from xml.etree.ElementTree import Element
 
+import nh3
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
 from markdown import Markdown
 from markdown.blockprocessors import BlockProcessor, BlockQuoteProcessor
 from markdown.inlinepatterns import (
@@ -17,10 +23,11 @@ from markdown.inlinepatterns import (
     SimpleTextInlineProcessor,
     SubstituteTagInlineProcessor,
 )
+from markdown.preprocessors import Preprocessor
 from markdown.treeprocessors import Treeprocessor
 from markdown.util import AtomicString
 
-from knowledge import marks
+from memories.text import markdown_blocks, markdown_plain
 
 LONG_CELL_CHARS = 40
 SLUG_CATEGORIES = ("L", "M", "N")  # in Unicode: letters, combining marks and numbers
@@ -48,11 +55,11 @@ def _concept_converter() -> Markdown:
     converter = _converter(SHARED_EXTENSIONS | CONCEPT_EXTENSIONS)
     converter.ESCAPED_CHARS = list(string.punctuation)
     patterns = converter.inlinePatterns
-    patterns.register(SimpleTextInlineProcessor(f"({marks.WINDOWS_PATH})"), "windows_path", 185)
-    patterns.register(SimpleTextInlineProcessor(f"(){marks.COMMENT}"), "comment", 175)
+    patterns.register(SimpleTextInlineProcessor(f"({markdown_plain.WINDOWS_PATH})"), "windows_path", 185)
+    patterns.register(SimpleTextInlineProcessor(f"(){markdown_plain.COMMENT}"), "comment", 175)
     patterns.register(SubstituteTagInlineProcessor(r"\\\n", "br"), "backslash_break", 181)
-    patterns.register(SubstituteTagInlineProcessor(marks.BREAK, "br"), "break", 90)
-    patterns.register(SimpleTextInlineProcessor(f"({marks.CODE_LIKE})"), "code_like", 70)
+    patterns.register(SubstituteTagInlineProcessor(markdown_plain.BREAK, "br"), "break", 90)
+    patterns.register(SimpleTextInlineProcessor(f"({markdown_plain.CODE_LIKE})"), "code_like", 70)
     converter.treeprocessors.register(PicturesAsLinks(converter), "pictures", 15)
     converter.treeprocessors.register(UnusedFootnoteArrows(converter), "arrows", 10)
     return converter
@@ -68,10 +75,10 @@ def _memory_converter() -> Markdown:
     for name in (*LOSSY_PATTERNS, "magic-mail"):
         patterns.deregister(name)
     patterns.register(WebLink(LINK_RE, converter), "link", 160)
-    patterns.register(BreakInCell(marks.BREAK, "br"), "break", 90)
+    patterns.register(BreakInCell(markdown_plain.BREAK, "br"), "break", 90)
     patterns.register(Ampersand("&", converter), "entity", 80)
-    patterns.register(SimpleTagInlineProcessor(marks.emphasis_pattern("**"), "strong"), "strong", 60)
-    patterns.register(SimpleTagInlineProcessor(marks.emphasis_pattern("~~"), "del"), "del", 59)
+    patterns.register(SimpleTagInlineProcessor(markdown_plain.emphasis_pattern("**"), "strong"), "strong", 60)
+    patterns.register(SimpleTagInlineProcessor(markdown_plain.emphasis_pattern("~~"), "del"), "del", 59)
     return converter
 
 
@@ -177,7 +184,7 @@ class WebLink(LinkInlineProcessor):
 
     def getLink(self, data: str, index: int) -> tuple[str, str | None, int, bool]:
         address, title, end, is_link = super().getLink(data, index)
-        if not marks.WEB_ADDRESS.match(address):
+        if not markdown_plain.WEB_ADDRESS.match(address):
             is_link = False
         return address, title, end, is_link
 
@@ -192,3 +199,133 @@ class Ampersand(InlineProcessor):
     def handleMatch(self, m: re.Match[str], data: str) -> tuple[str, int, int]:  # type: ignore[override]
         assert self.md
         return self.md.htmlStash.store("&amp;"), m.start(), m.end()
+
+
+# JOINED: Markdown from models and coworkers, as HTML that can do nothing.
+
+# Python-Markdown takes quadratic time on unbalanced marks, so the cost is estimated first.
+MAX_CHARS = 200_000
+MAX_COST = 3_000_000
+MAX_FENCES = 1000
+MAX_NESTING = markdown_blocks.MAX_NESTING
+CELL_COST = 200
+BLOCK_TAGS = {"blockquote", "div", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "ol", "p", "pre", "ul"}
+TABLE_TAGS = {"table", "tbody", "td", "th", "thead", "tr"}
+INLINE_TAGS = {"a", "br", "code", "del", "em", "input", "strong", "sup"}
+TAGS = BLOCK_TAGS | TABLE_TAGS | INLINE_TAGS
+ATTRIBUTES = {"*": {"id"}, "a": {"href"}, "input": {"checked"}, "ol": {"start"}, "td": {"align"}, "th": {"align"}}
+CLASSES = {"div": {"footnote"}, "li": {"task-list-item"}, "td": {"long"}}
+FIXED_ATTRIBUTES = {
+    "input": {"type": "checkbox", "disabled": "", "aria-label": "Done"},
+    "pre": {"tabindex": "0"},  # these two can scroll
+    "table": {"tabindex": "0"},
+}
+ID_PREFIX = "md-"  # keeps a text's ids apart from the page's
+
+TOO_DEEP = re.compile(rf"^(?: {{0,3}}(?:>|[*+-] |\d+[.)] )){{{MAX_NESTING}}}", re.MULTILINE)
+BLOCK_BOUNDARY = re.compile(r"\n\s*\n")
+PART_BOUNDARY = re.compile(r"\n(?=[#|]| *(?:[-*+]|\d+[.)]) )")  # headings, rows and items are each parsed on their own
+INLINE_MARK = re.compile(r"[\[<`*\\~&@]|://|www\.|\b_")
+
+LinkResolver = Callable[[str], str | None]
+
+
+class TooSlow(Exception):
+    pass
+
+
+class CostCheck(Preprocessor):
+    """Runs once fenced code has been set aside, so it sees exactly what will be parsed."""
+
+    def run(self, lines: list[str]) -> list[str]:
+        if not is_affordable("\n".join(lines)):
+            raise TooSlow
+        return lines
+
+
+def is_affordable(text: str) -> bool:
+    if TOO_DEEP.search(text):
+        return False
+    blocks = BLOCK_BOUNDARY.split(text)
+    footnote_count = text.count("[^")
+    cost = footnote_count**2 + len(blocks) ** 2 // 4
+    cost += sum(map(_block_cost, blocks))
+    return cost <= MAX_COST
+
+
+def _block_cost(block: str) -> int:
+    lines = block.split("\n")
+    columns = max(line.count("|") for line in lines)
+    cost = len(lines) ** 2
+    cost += len(lines) * columns * CELL_COST
+    for part in PART_BOUNDARY.split(block):
+        mark_count = len(INLINE_MARK.findall(part))
+        cost += len(part) * mark_count  # each mark may be scanned for its partner to the end
+    return cost
+
+
+def _no_link(target: str) -> None:
+    return None
+
+
+def render_concept(text: str, link: LinkResolver = _no_link) -> SafeString:
+    """A concept's body. `link` gives the address for a link inside the bundle, or None to leave it as text."""
+    return _render(text, _concept_converter(), link)
+
+
+def render_memory(text: str) -> SafeString:
+    return _render(text, _memory_converter(), _no_link)
+
+
+def as_plain_text(text: str) -> SafeString:
+    return format_html('<pre class="plain">{}</pre>', text)
+
+
+def url_fragment(target: str) -> str:
+    """The `#` part of an address, for the heading or footnote that a link names. Empty if it names none."""
+    _, _, name = target.partition("#")
+    name = unquote(name).removeprefix("user-content-")  # GitHub's own prefix
+    if not name:
+        return ""
+    return "#" + quote(_id(name), safe=":")
+
+
+def _id(name: str) -> str:
+    return ID_PREFIX + name.lower()
+
+
+def _render(text: str, converter: Markdown, link: LinkResolver) -> SafeString:
+    fence_count = text.count("```") + text.count("~~~")
+    if len(text) > MAX_CHARS or fence_count > MAX_FENCES:
+        return as_plain_text(text)
+    converter.preprocessors.register(CostCheck(converter), "cost", 0)
+    try:
+        html = converter.convert(markdown_blocks.normalize_blocks(text))
+    except (TooSlow, RecursionError):
+        return as_plain_text(text)
+    return _sanitised(html, cache(link))  # for this text only, which may link to one file many times
+
+
+def _sanitised(html: str, link: LinkResolver) -> SafeString:
+    def attribute(tag: str, name: str, value: str) -> str | None:
+        if name == "id":
+            return _id(value)
+        if name != "href" or markdown_plain.WEB_ADDRESS.match(value):
+            return value
+        if value.startswith("#"):
+            return url_fragment(value) or "#"
+        address = link(value)
+        if address is None:
+            return None
+        return address + url_fragment(value)
+
+    cleaned = nh3.clean(
+        html,
+        tags=TAGS,
+        attributes=ATTRIBUTES,
+        allowed_classes=CLASSES,
+        set_tag_attribute_values=FIXED_ATTRIBUTES,
+        attribute_filter=attribute,
+        url_schemes={"http", "https", "mailto"},
+    )
+    return mark_safe(cleaned)

@@ -10,7 +10,7 @@ from typing import Any
 
 from memories.lib import caches, files
 from memories.lib.errors import Refused
-from memories.text import printable
+from memories.text.strings import printable
 
 ARCHIVE_FOLDER = ".pilot/memories"
 MAX_LINE_BYTES = 1 << 20

@@ -3,7 +3,38 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from knowledge import marks
+# JOINED: Telling Markdown's marks from the same characters in code, paths and patterns.
+
+WEB_ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
+BREAK = r"<[bB][rR] ?/?>"
+COMMENT = r"<!--(?:(?!<!--|-->)[\s\S])*+-->"
+WINDOWS_PATH = r"\b[A-Za-z]:(?:\\[\w.$-]++)++"
+
+# Any other word between double underscores, standing alone, is more likely meant to be bold.
+_DUNDERS = (
+    "all|call|class|del|dict|doc|enter|eq|exit|file|future|getattr|getitem|hash|init|init_subclass|iter|len|main|mocks"
+    "|name|new|next|post_init|proto|pycache|repr|setattr|setitem|slots|str|tests|version"
+)
+CODE_LIKE = "|".join(
+    [
+        rf"(?<!\w)__(?:{_DUNDERS})__",
+        r"(?<=[/.\\])__\w{1,60}?__",  # obj.__wrapped__
+        r"(?<!\w)__\w{1,60}?__(?=[/(]|\.\w)",  # __about__.py
+        r"(?<!\w)(?<!(?<!\*)\*)[A-Za-z0-9]\w*+(?:\*[A-Za-z0-9]\w*+|\*\*\d++)++",  # a*b*c, x**2
+        r"(?<=/)\*\*?(?=/|\.\w)",  # src/**/*.py
+        r"(?<![^\s(])(?:\*\*(?=/\*)|\*(?=\.\w))",  # **/*.py, *.py
+    ]
+)
+
+
+def emphasis_pattern(mark: str) -> str:
+    """A pattern for text between two such marks, neither inside a word or a path. The text is its second group."""
+    sign = re.escape(mark[0])
+    words = rf"(?![\s/.,)])[^{sign}\n]{{1,500}}+(?<![\s/(])"
+    before = r"""(?<![^\s(\["'“])"""
+    after = rf"(?![\w/{sign}]|\.\w)"
+    return rf"{before}({re.escape(mark)})({words})\1{after}"
+
 
 FENCE = re.compile(r"(?<!\S)`{3,}+[\w+#-]*+(?!\S)")
 CODE = re.compile(r"(?<!`)`([^`\n]{1,500}+)`(?!`)")
@@ -19,7 +50,7 @@ def _rules(*rules: tuple[str, str]) -> Rules:
 # Marks that cannot be mistaken for code, a path or a pattern.
 MEMORY_RULES = _rules(
     (LINK % "https?://", r"\1 (\2)"),
-    (marks.emphasis_pattern("**"), r"\2"),
+    (emphasis_pattern("**"), r"\2"),
     (r"(?<!\S)#{2,6} ", ""),
 )
 CONCEPT_RULES = MEMORY_RULES + _rules(
@@ -30,10 +61,10 @@ CONCEPT_RULES = MEMORY_RULES + _rules(
     (r"(?<= )\|(?= )", "·"),  # and its inner ones
     (r"^\[\^([^\]\s]{1,100}+)\]:", r"\1:"),  # a footnote
     (r" ?\[\^([^\]\s]{1,100}+)\]", r" (\1)"),  # a reference to one
-    (marks.BREAK, " "),
-    (marks.emphasis_pattern("*"), r"\2"),
-    (marks.emphasis_pattern("_"), r"\2"),
-    (marks.emphasis_pattern("~~"), r"\2 (struck out)"),
+    (BREAK, " "),
+    (emphasis_pattern("*"), r"\2"),
+    (emphasis_pattern("_"), r"\2"),
+    (emphasis_pattern("~~"), r"\2 (struck out)"),
 )
 
 

@@ -2,15 +2,72 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from dateutil import parser
-
 from memories.redaction.redactor import redact
+from memories.text import letters
+
+# JOINED: Cutting a text down to the part that a result shows.
+
+SNIPPET_CHARS = 200
+WINDOW_CHARS = 150  # the snippet goes where this many characters hold the most terms
+LEAD_IN_CHARS = 40  # shown before the first of those terms, at most
+NEAR_START_CHARS = 60  # for a term this early, the snippet starts with the text
+ELLIPSIS = "…"
+
+
+def cut_snippet(text: str, terms: Sequence[str] = ()) -> str:
+    """The part of a text with the most of these terms, or else its beginning. The terms are already folded."""
+    flat = " ".join(text.split())
+    if len(flat) <= SNIPPET_CHARS:
+        return flat
+    start = _snippet_start(flat, terms)
+    end = start + SNIPPET_CHARS
+    snippet = flat[start:end]
+    if start:
+        snippet = ELLIPSIS + snippet
+    if end < len(flat):
+        snippet += ELLIPSIS
+    return snippet
+
+
+def _snippet_start(text: str, terms: Sequence[str]) -> int:
+    if not terms:
+        return 0
+    best = _densest_place(text, terms)
+    if best <= NEAR_START_CHARS:
+        return 0
+    space = text.find(" ", best - LEAD_IN_CHARS, best)
+    if space < 0:
+        return best
+    return space + 1
+
+
+def _densest_place(text: str, terms: Sequence[str]) -> int:
+    folded = letters.strip_accents(text).casefold()
+    first_places = [folded.find(term) for term in terms]
+    places = sorted(place for place in first_places if place >= 0)
+
+    def terms_in_window(start: int) -> int:
+        return bisect_left(places, start + WINDOW_CHARS) - bisect_left(places, start)
+
+    best = max(places, key=terms_in_window, default=0)
+    if len(folded) == len(text):
+        return best
+    return _place_before_folding(text, best)
+
+
+def _place_before_folding(text: str, folded_place: int) -> int:
+    """Folding can change a text's length: ß becomes ss."""
+
+    def folded_length(end: int) -> int:
+        return len(letters.strip_accents(text[:end]).casefold())
+
+    return bisect_left(range(len(text)), folded_place, key=folded_length)
+
 
 ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]{0,4}[@-~]|\][^\x07\x1b]{0,500}(?:\x07|\x1b\\))")
 CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
@@ -19,11 +76,6 @@ GAP = "\n[…]\n"
 WHITESPACE_ALLOWANCE = 8  # a line is made from this many times its length, so a huge text is not split whole
 HEADLINE_CHARS = 100
 MAX_DESCRIBED_ERRORS = 10
-
-TIMESTAMP = re.compile(r"\d{9,16}(\.\d+)?")
-MAX_SECONDS = 1e11  # a larger timestamp is in milliseconds
-MAX_TIME_CHARS = 100
-YEARS = range(1970, 9000)
 
 
 def printable(text: str) -> str:
@@ -112,52 +164,3 @@ def describe_errors(errors: Iterable[Mapping[str, Any]], skip: int = 0) -> str:
         problem = error["msg"].removeprefix("Value error, ")  # pydantic puts that before our own words
         descriptions.append(f"{field}: {problem}")
     return "; ".join(descriptions)
-
-
-def iso(moment: datetime) -> str:
-    spelled = moment.astimezone(UTC).isoformat(timespec="milliseconds")
-    return spelled.replace("+00:00", "Z")
-
-
-def parse_time(value: object, zone: tzinfo = UTC) -> datetime | None:
-    """A time in any common spelling, in `zone` unless it names one. None if it is impossible or ambiguous."""
-    try:
-        moment = _parse(value)
-        if not moment.tzinfo:
-            moment = moment.replace(tzinfo=zone)
-        moment = moment.astimezone(UTC)
-    except (ValueError, OverflowError, OSError):
-        return None
-    if moment.year not in YEARS:
-        return None
-    return moment
-
-
-def _parse(value: object) -> datetime:
-    if isinstance(value, str):
-        text = value.strip()
-        if TIMESTAMP.fullmatch(text):
-            return _from_timestamp(float(text))
-        if len(value) < MAX_TIME_CHARS:
-            return _parse_spelled(text)
-    elif isinstance(value, int | float) and not isinstance(value, bool):
-        return _from_timestamp(value)
-    raise ValueError("not a time")
-
-
-def _from_timestamp(number: float) -> datetime:
-    if number > MAX_SECONDS:
-        number /= 1000
-    return datetime.fromtimestamp(number, UTC)
-
-
-def _parse_spelled(text: str) -> datetime:
-    with suppress(ValueError):
-        return datetime.fromisoformat(text)
-    # Two readings that must agree: they differ if a part is missing, or if day and month could be swapped.
-    is_year_first = bool(re.match(r"\d{4}", text))
-    first = parser.parse(text, default=datetime(2001, 1, 1))
-    second = parser.parse(text, default=datetime(2002, 2, 2), dayfirst=not is_year_first)
-    if first != second:
-        raise ValueError("ambiguous date")
-    return first

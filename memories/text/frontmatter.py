@@ -9,9 +9,9 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from knowledge import lines
 from memories.lib.errors import Refused
-from memories.text import printable
+from memories.text import diffs
+from memories.text.strings import printable
 
 MAX_CHARS = 64 << 10
 MAX_DEPTH = 20
@@ -62,17 +62,17 @@ class Document:
     @property
     def markdown(self) -> str:
         """The body for reading. `body` is for writing back, and may have CR alone as its line end."""
-        return lines.cr_to_lf(self.body)
+        return diffs.cr_to_lf(self.body)
 
     @property
     def newline(self) -> str:
-        return lines.detect_newline(self.opening or self.body)
+        return diffs.detect_newline(self.opening or self.body)
 
     def line_of(self, key: str) -> int:
         if key not in self.spans:
             return 1
         start, _ = self.spans[key]
-        return lines.line_number_after(self.opening + self.yaml[:start])
+        return diffs.line_number_after(self.opening + self.yaml[:start])
 
 
 def parse_document(text: str) -> Document:
@@ -206,7 +206,7 @@ def _with_value(document: Document, key: str, value: Any) -> Document:
     if value is None:
         del expected[key]
     yaml = _spliced(document, key, value)
-    closing = lines.with_line_end(document.closing, document.newline)
+    closing = diffs.with_line_end(document.closing, document.newline)
     changed = parse_document(document.opening + yaml + closing + document.body)
     if changed.data != expected:
         raise Refused(f"{key} cannot be changed without disturbing the rest of the frontmatter. Edit the file.")
@@ -218,18 +218,18 @@ def _spliced(document: Document, key: str, value: Any) -> str:
     yaml = document.yaml
     new_lines = _entry_lines(key, value)
     if key not in document.spans:
-        return yaml + lines.join_lines(new_lines, document.newline)
+        return yaml + diffs.join_lines(new_lines, document.newline)
 
     start, value_end = document.spans[key]
-    rest_of_line = lines.split_keeping_ends(yaml[value_end:])[0]
+    rest_of_line = diffs.split_keeping_ends(yaml[value_end:])[0]
     end = value_end + len(rest_of_line)
-    old_lines = lines.split_as_browser(yaml[start:end])
+    old_lines = diffs.split_as_browser(yaml[start:end])
     old_value = document.data[key]
 
     indent = _item_indent(old_lines)
     if indent is not None and _only_appends(old_value, value):
         new_items = value[len(old_value) :]
-        added = lines.join_lines(_item_lines(new_items, indent), document.newline)
+        added = diffs.join_lines(_item_lines(new_items, indent), document.newline)
         return yaml[:end] + added + yaml[end:]
 
     if new_lines:
@@ -237,7 +237,7 @@ def _spliced(document: Document, key: str, value: Any) -> str:
     if not isinstance(old_value, str):  # in a block of text, a line that starts with # is no comment
         comments = [line for line in old_lines[1:] if line.lstrip().startswith("#")]
         new_lines = comments + new_lines
-    entry = lines.join_lines(new_lines, document.newline)
+    entry = diffs.join_lines(new_lines, document.newline)
     return yaml[:start] + entry + yaml[end:]
 
 
