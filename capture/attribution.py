@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from capture.models import Evidence, Session
-from memories import git
+from memories.git import repos
 from memories.merging import origins
 from memories.models import Work
 from memories.paths import Worktree, Worktrees
@@ -116,7 +116,7 @@ def _is_checked_out(row: Evidence, worktree: Worktree) -> bool:
     return bool(row.branch) or worktree.commit == row.commit
 
 
-def _work_of(session: Session, row: Evidence, repository: git.Repository, may_move: bool) -> Work | None:
+def _work_of(session: Session, row: Evidence, repository: repos.Repository, may_move: bool) -> Work | None:
     branch = row.branch
     at = row.at
     # Work often begins on the default branch, and gets its own branch only when it is committed.
@@ -131,10 +131,10 @@ def _work_of(session: Session, row: Evidence, repository: git.Repository, may_mo
     return origins.find_or_create_work(session.project, repository, branch, row.commit, at, has_edits)
 
 
-def _is_own_branch(branch: str, repository: git.Repository) -> bool:
+def _is_own_branch(branch: str, repository: repos.Repository) -> bool:
     """Neither the default branch nor a detached head."""
     return branch not in ("", repository.default_branch())
 
 
-def _exists(branch: str, repository: git.Repository) -> bool:
-    return bool(branch and repository.ref(git.BRANCH_PREFIX + branch))
+def _exists(branch: str, repository: repos.Repository) -> bool:
+    return bool(branch and repository.ref(repos.BRANCH_PREFIX + branch))

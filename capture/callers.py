@@ -11,7 +11,8 @@ from pathlib import Path
 from capture import spool
 from capture.models import Session
 from capture.transcripts import READERS
-from memories import git, kept_out
+from memories import kept_out
+from memories.git import repos
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for
@@ -89,7 +90,7 @@ def _by_folder(caller: Caller) -> CallerFolder:
 
 
 def _is_project(checkout: Checkout) -> bool:
-    if checkout.project.pk or git.repository_at(checkout.root):
+    if checkout.project.pk or repos.repository_at(checkout.root):
         return True
     return (checkout.root / ".pilot").is_dir()
 
@@ -202,8 +203,8 @@ def _folder_or_substitute(folder: str) -> str:
 def _is_same_repository(first: str, second: str) -> bool:
     if not os.path.isabs(first) or not os.path.isabs(second):
         return False
-    one = git.repository_containing(Path(os.path.realpath(first)))
-    other = git.repository_containing(Path(os.path.realpath(second)))
+    one = repos.repository_containing(Path(os.path.realpath(first)))
+    other = repos.repository_containing(Path(os.path.realpath(second)))
     if not one or not other:
         return False
     return one.common_dir == other.common_dir

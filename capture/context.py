@@ -6,7 +6,8 @@ from collections import defaultdict
 from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
-from memories import disputes, git, plain_folders, recalls
+from memories import disputes, plain_folders, recalls
+from memories.git import repos
 from memories.lib import bulk, jobs
 from memories.merging import outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
@@ -140,7 +141,7 @@ def _notes_to_save(project: Project, checkouts: list[Checkout]) -> dict[str, str
         for_sessions = join_lines(head, reminders.rules_and_traps_hint(holding, traps, room).text)
 
         places = [checkout.path]
-        repository = git.repository_at(checkout.root)
+        repository = repos.repository_at(checkout.root)
         if repository:  # a hook in a new worktree looks its note up by the Git directory
             places.append(str(repository.common_dir))
         for place in places:

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capture.events import Event, RawEvent
-from memories import git, kept_out, projects, signs
+from memories import kept_out, projects, signs
+from memories.git import repos
 from memories.lib import caches
 from memories.lib.errors import Excluded
 
@@ -170,7 +171,7 @@ def _any_is_excluded(paths: set[str]) -> bool:
         real = Path(os.path.realpath(path))
         if kept_out.exclusion_for(real):
             return True
-        repository = git.repository_containing(real)
+        repository = repos.repository_containing(real)
         if not repository:
             continue
         signature = signs.checkout_signature(repository.root, repository)

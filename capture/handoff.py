@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from capture import hook_files, reading, sessions
 from capture.models import Evidence, Session, Transcript
-from memories import git
+from memories.git import repos
 from memories.lib import jobs
 from memories.models import Checkout, Project
 from memories.recalls import Hint
@@ -131,7 +131,7 @@ def save_handoffs() -> None:
 
 def _git_dirs(project: Project) -> list[str]:
     """Sorted, so that every process writes the same file."""
-    repositories = [git.repository_at(checkout.root) for checkout in project.present_checkouts()]
+    repositories = [repos.repository_at(checkout.root) for checkout in project.present_checkouts()]
     return sorted({str(repository.common_dir) for repository in repositories if repository})
 
 

@@ -11,7 +11,7 @@ from capture import intake, past, reading
 from capture.models import Session, Transcript
 from capture.transcripts import READERS
 from capture.transcripts.reader import TranscriptHeader
-from memories import git
+from memories.git import repos
 from memories.lib import files
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
@@ -121,7 +121,7 @@ def _session_for(checkout: Checkout, agent: str, key: str, cwd: str) -> Session:
 def _worktree_at(cwd: str) -> str:
     """The worktree that a session ran in. Of one that is gone, only the session's own folder is known."""
     if os.path.isdir(cwd):
-        repository = git.repository_containing(Path(cwd))
+        repository = repos.repository_containing(Path(cwd))
         if repository:
             return str(repository.root.resolve())
     return printable(cwd)[:MAX_FOLDER_CHARS]

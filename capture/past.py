@@ -12,7 +12,7 @@ from capture.agents import AGENTS
 from capture.providers import homes
 from capture.transcripts import READERS, stream
 from capture.transcripts.reader import TranscriptHeader
-from memories import git
+from memories.git import repos
 from memories.lib.errors import Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, normalise_remote
@@ -87,10 +87,10 @@ def _owner(header: TranscriptHeader, checkout: Checkout) -> Owner:
     if is_known_project and theirs.project.pk == checkout.project.pk:
         return Owner.THIS
 
-    our_repository = git.repository_at(checkout.root)
+    our_repository = repos.repository_at(checkout.root)
     if not our_repository:
         return Owner.ANOTHER
-    their_repository = git.repository_at(theirs.root)
+    their_repository = repos.repository_at(theirs.root)
     if their_repository:
         return _this_if(their_repository.common_dir == our_repository.common_dir)
     if is_known_project or os.path.isdir(header.cwd):
@@ -98,7 +98,7 @@ def _owner(header: TranscriptHeader, checkout: Checkout) -> Owner:
     return _owner_of_gone_folder(header, our_repository, checkout.project.name)
 
 
-def _owner_of_gone_folder(header: TranscriptHeader, repository: git.Repository, project_name: str) -> Owner:
+def _owner_of_gone_folder(header: TranscriptHeader, repository: repos.Repository, project_name: str) -> Owner:
     """It may have been a worktree of this repository."""
     folder = Path(header.cwd)
     if any(map(folder.is_relative_to, repository.worktrees())):
@@ -116,14 +116,14 @@ def _this_if(is_ours: bool) -> Owner:
     return Owner.THIS if is_ours else Owner.ANOTHER
 
 
-def _is_origin(remote: str, repository: git.Repository) -> bool:
+def _is_origin(remote: str, repository: repos.Repository) -> bool:
     setting = repository.ask("config", "--get-regexp", r"^remote\.origin\.url$")
     urls = setting.split()[1:]  # after the setting's name
     ours = {normalise_remote(url, repository.root) for url in urls}
     return normalise_remote(remote, repository.root) in ours
 
 
-def _has_its_work(repository: git.Repository, header: TranscriptHeader) -> bool:
+def _has_its_work(repository: repos.Repository, header: TranscriptHeader) -> bool:
     """Whether the repository has the transcript's commit, or its branch if that is not the default one."""
     if HASH.fullmatch(header.commit) and repository.succeeds("cat-file", "-e", header.commit):
         return True

@@ -11,7 +11,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from capture.models import Evidence, Session
-from memories import git, joining
+from memories import joining
+from memories.git import repos
 from memories.importers import placing, respelling
 from memories.importers.homes import Certainty, FolderMatch, ProjectMatcher, SessionClues
 from memories.models import Alias, Checkout, Memory
@@ -39,7 +40,7 @@ def _missing_checkouts() -> list[Checkout]:
     for checkout in only_imported.select_related("project").distinct():
         if not os.path.isabs(checkout.path):
             continue
-        if not checkout.root.exists() or git.repository_containing(checkout.root):
+        if not checkout.root.exists() or repos.repository_containing(checkout.root):
             stand_ins.append(checkout)
     return stand_ins
 

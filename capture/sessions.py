@@ -10,7 +10,8 @@ from typing_extensions import TypedDict
 
 from capture.models import Evidence, Session
 from capture.small_talk import is_small_talk
-from memories import git, recall
+from memories import recall
+from memories.git import repos
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source
 from memories.rows import Piece, SessionDetail, SessionRow
@@ -63,7 +64,7 @@ def session_page(project: Project, branch: str, limit: int, offset: int) -> Sess
 
 
 def current_branch(checkout: Checkout) -> str:
-    repository = git.repository_at(checkout.root)
+    repository = repos.repository_at(checkout.root)
     return repository.branch() if repository else ""
 
 

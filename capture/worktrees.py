@@ -9,7 +9,8 @@ from pathlib import Path
 
 from capture.events import PROMPT_SIGN, Event
 from capture.models import Evidence, Session
-from memories import git, placing
+from memories import placing
+from memories.git import repos
 from memories.lib import caches
 from memories.paths import Worktrees
 
@@ -38,8 +39,8 @@ def session_worktrees(session: Session, events: Sequence[Event] = ()) -> Worktre
 
 def current_worktree(session: Session, cwd: str) -> str:
     """The worktree that holds `cwd`, if it belongs to the repository where the session began."""
-    first = git.repository_at(session.checkout.root)
-    present = git.repository_containing(Path(cwd))
+    first = repos.repository_at(session.checkout.root)
+    present = repos.repository_containing(Path(cwd))
     if first and present and first.common_dir == present.common_dir:
         return str(present.root.resolve())
     return ""
@@ -108,10 +109,10 @@ def _removed_worktrees(worked_in: dict[str, str], known: Worktrees) -> Iterator[
 
 
 @caches.memoize(CACHED_FOLDERS)
-def _was_ever_tracked(repository: git.Repository, folder: str) -> bool:
+def _was_ever_tracked(repository: repos.Repository, folder: str) -> bool:
     try:
         commit = repository.run("rev-list", "-1", "--all", "--", f":(literal){folder}", timeout=GIT_HISTORY_SECONDS)
-    except git.GitError:
+    except repos.GitError:
         return True
     return bool(commit)
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from memories import git, placing
+from memories import placing
+from memories.git import repos
 from memories.lib.errors import Refused
 from memories.merging import origins
 from memories.models import Checkout, Memory
@@ -69,7 +70,7 @@ def draft_memory(
     return memory
 
 
-def author_fields(repository: git.Repository) -> dict[str, Any]:
+def author_fields(repository: repos.Repository) -> dict[str, Any]:
     """The fields of a line that say who made it, and where."""
     return {
         "author": repository.email(),

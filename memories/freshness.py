@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memories import git, left_out, renames
+from memories.git import missing_files, repos
 from memories.lib import caches, files
 from memories.models import Memory
 
@@ -72,7 +72,7 @@ def anchor_files_with_git(memory: Memory, root: Path) -> dict[str, Any]:
     return _anchor(memory, partial(_snapshot_on_disk_or_in_git, root))
 
 
-def anchor_files_in_commit(memory: Memory, repository: git.Repository, commit: str) -> dict[str, Any]:
+def anchor_files_in_commit(memory: Memory, repository: repos.Repository, commit: str) -> dict[str, Any]:
     def look_at(path: str, names: Names) -> Snapshot:
         return _read_blob(repository, f"{commit}:{path}", names)
 
@@ -154,7 +154,7 @@ def _follow(root: Path, path: str, names: Names) -> tuple[str, Snapshot | None]:
     look = _snapshot_in_git(root, path, names)
     if look:
         return path, look
-    place = renames.follow_renames(root, path)
+    place = missing_files.follow_renames(root, path)
     if place == path:
         return path, None
     return place, _snapshot_on_disk_or_in_git(root, place, names)
@@ -214,7 +214,7 @@ def _file(root: str, path: str, stamp: str) -> HashedFile | None:
 
 def _snapshot_in_git(root: Path, path: str, names: Names) -> Snapshot | None:
     """For a file that Git has and this checkout does not, as in a sparse one."""
-    found = left_out.find_omitted(root, path)
+    found = missing_files.find_omitted(root, path)
     if not found:
         return None
     if found.is_folder:
@@ -225,14 +225,14 @@ def _snapshot_in_git(root: Path, path: str, names: Names) -> Snapshot | None:
 
 
 @caches.memoize(CACHED_FILES)
-def _read_blob(repository: git.Repository, blob: str, names: Names) -> Snapshot:
+def _read_blob(repository: repos.Repository, blob: str, names: Names) -> Snapshot:
     """A partial clone may not have it, and nothing is fetched."""
     try:
         size = int(repository.run("cat-file", "-s", blob))
         if size > MAX_FILE_BYTES:
             return Snapshot(_size_as_hash(size), names)
         content = repository.run("cat-file", "blob", blob)
-    except git.GitError:
+    except repos.GitError:
         return UNREADABLE
     return Snapshot(_hash(content), _names_in(content, names))
 

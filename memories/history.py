@@ -8,8 +8,9 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from memories import drafting, git, inheritance, lessons, lookup, nesting, revising, statuses
+from memories import drafting, inheritance, lessons, lookup, nesting, revising, statuses
 from memories.drafting import draft_memory
+from memories.git import repos
 from memories.homes import ProjectCheckouts
 from memories.lib.errors import Refused
 from memories.lookup import memories_with_uids
@@ -264,7 +265,7 @@ def own_email(memory: Memory) -> str:
     checkout = any_checkout(memory)
     if not checkout:
         return ""
-    return git.user_email_at(checkout.root)
+    return repos.user_email_at(checkout.root)
 
 
 def placeholder_checkout(project: Project) -> Checkout:
@@ -277,10 +278,10 @@ def any_checkout(memory: Memory) -> Checkout | None:
     return next(iter(memory.project.present_checkouts()), None)
 
 
-def _repository_of(checkout: Checkout | None) -> git.Repository | None:
+def _repository_of(checkout: Checkout | None) -> repos.Repository | None:
     if not checkout:
         return None
-    return git.repository_at(checkout.root)
+    return repos.repository_at(checkout.root)
 
 
 def _visibility_from(checkout: Checkout | None, project_id: int) -> outlook.Visibility:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from memories import git, kept_out
+from memories import kept_out
+from memories.git import repos
 from memories.models import Memory, Project, Work
 
 
@@ -46,7 +47,7 @@ class ProjectCheckouts:
 def _roots(project: Project) -> list[Path]:
     known = [checkout.root for checkout in project.present_checkouts()]
     worktrees = []
-    for repository in filter(None, map(git.repository_at, known)):
+    for repository in filter(None, map(repos.repository_at, known)):
         for root in repository.worktrees():
             if root.is_dir() and not kept_out.exclusion_for(root):
                 worktrees.append(root)
@@ -54,7 +55,7 @@ def _roots(project: Project) -> list[Path]:
 
 
 def _home(root: Path) -> WorkingCopy:
-    repository = git.repository_at(root)
+    repository = repos.repository_at(root)
     if not repository:
         return WorkingCopy(root)
     return WorkingCopy(

@@ -16,7 +16,7 @@ from django.conf import settings
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
-from memories import git
+from memories.git import repos
 from memories.lib import caches, files, jobs
 from memories.lib.errors import Excluded, Refused
 
@@ -117,7 +117,7 @@ def _first_covering(listed: list[Exclusion], folder: Path) -> Exclusion | None:
         return None
     folders = [folder]
     for above in (folder, *folder.parents):
-        repository = git.repository_at(above)
+        repository = repos.repository_at(above)
         if repository:
             folders.append(Path(os.path.realpath(repository.common_dir)))
     places = set(folders).union(*(one.parents for one in folders))

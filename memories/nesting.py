@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.db import connection
 
-from memories import git
+from memories.git import repos
 from memories.lib import files
 from memories.models import NO_PROJECT, Checkout, Memory
 
@@ -54,7 +54,7 @@ def _is_in_repository(path: str) -> bool:
 
 
 def nested_checkouts(checkout: Checkout) -> list[NestedCheckout]:
-    repository = git.repository_at(checkout.root)
+    repository = repos.repository_at(checkout.root)
     places = [checkout.root]
     if repository and repository.is_linked():  # a worktree has its main checkout's neighbours too
         places.append(repository.common_dir.parent)
@@ -96,7 +96,7 @@ def _place_in(outer: Checkout, places: list[Path]) -> str:
 
 
 def _below(root: Path, inner: Checkout, is_repository: bool) -> NestedCheckout | None:
-    repository = git.repository_at(inner.root)
+    repository = repos.repository_at(inner.root)
     home = Path(os.path.realpath(Path.home()))
     if not repository or home.is_relative_to(root):  # the user's home holds everything
         return None

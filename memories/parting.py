@@ -7,7 +7,8 @@ from django.db import transaction
 from django.db.models import Q
 from django.dispatch import Signal
 
-from memories import git, joining, signs, statuses
+from memories import joining, signs, statuses
+from memories.git import repos
 from memories.lib import bulk, files
 from memories.models import Alias, ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
 from memories.signs import Identity
@@ -22,7 +23,7 @@ project_split = Signal()
 class CloneGroup:
     """The clones of a project that have one remote."""
 
-    clones: dict[git.Repository, Identity] = field(default_factory=dict)
+    clones: dict[repos.Repository, Identity] = field(default_factory=dict)
 
     def remotes(self) -> set[str]:
         spellings: set[str] = set()
@@ -31,7 +32,7 @@ class CloneGroup:
         return spellings
 
     def has(self, checkout: Checkout) -> bool:
-        repository = git.repository_at(checkout.root)
+        repository = repos.repository_at(checkout.root)
         if repository:
             return any(repository.common_dir == clone.common_dir for clone in self.clones)
         return any(signs.is_of_clone(checkout.signature, clone) for clone in self.clones)

@@ -12,7 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import git, kept_out
+from memories import kept_out
+from memories.git import repos
 from memories.lib import files
 from memories.projects import relative_path
 
@@ -28,9 +29,9 @@ MAX_NAME_PARTS = 3  # a worktree can be named as its branch is, with slashes
 @dataclass(frozen=True)
 class Worktree:
     root: Path
-    repository: git.Repository | None = None  # None for one that was removed, and for a plain folder
+    repository: repos.Repository | None = None  # None for one that was removed, and for a plain folder
     last_branch: str = ""  # of one that was removed, if that is known
-    removed_from: git.Repository | None = None
+    removed_from: repos.Repository | None = None
 
     @cached_property
     def branch(self) -> str:
@@ -82,7 +83,7 @@ class Worktrees:
     """Those of one checkout's repository. `former` maps folders that once were worktrees to their branch, or to ""."""
 
     def __init__(self, root: Path, former: Mapping[str, str] | None = None) -> None:
-        self.own = Worktree(root, git.repository_at(root))
+        self.own = Worktree(root, repos.repository_at(root))
         self._former = former or {}
 
     @cached_property
@@ -124,7 +125,7 @@ class Worktrees:
         if not os.path.lexists(root):
             return self._removed(root, self._former.get(str(root), ""))
         ours = self.own.repository
-        theirs = git.repository_at(root)
+        theirs = repos.repository_at(root)
         if not ours or not theirs or theirs.common_dir != ours.common_dir:
             return None
         if kept_out.exclusion_for(root):
@@ -203,11 +204,11 @@ class Worktrees:
             return None
         nested = found["before"]  # the place of the nested repository that the worktree is of, if any
         base = root / nested
-        if nested and not git.repository_at(base):
+        if nested and not repos.repository_at(base):
             return None
         splits = _splits(base / found["folder"], found["after"])
         for split in splits:
-            repository = git.repository_at(split.folder)
+            repository = repos.repository_at(split.folder)
             if repository and nested and repository.is_linked():
                 return LocatedPath(nested + split.inner, self.own)
             if repository:

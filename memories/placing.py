@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from memories import freshness, git, paths, removed_worktrees
+from memories import freshness, paths, removed_worktrees
+from memories.git import repos
 from memories.models import Checkout, Memory, Work
 from memories.paths import LocatedPath, Worktree, Worktrees
 from memories.projects import relative_path
@@ -67,10 +68,10 @@ def anchor_in_worktree(memory: Memory, worktrees: Worktrees, holder: Worktree) -
     return found
 
 
-def _tip(repository: git.Repository, branch: str) -> str:
+def _tip(repository: repos.Repository, branch: str) -> str:
     if not branch:
         return ""
-    return repository.ref(git.BRANCH_PREFIX + branch)
+    return repository.ref(repos.BRANCH_PREFIX + branch)
 
 
 def paths_through_worktrees(stored: Iterable[str], worktrees: Worktrees) -> dict[str, LocatedPath]:

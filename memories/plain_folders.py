@@ -11,7 +11,8 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import ManyToOneRel
 
-from memories import git, joining, kept_out, signs
+from memories import joining, kept_out, signs
+from memories.git import repos
 from memories.lib import bulk, files, jobs
 from memories.lib.errors import NotFound, Refused
 from memories.models import PLACEHOLDER_PATH, Alias, Change, Checkout, Memory, Project
@@ -32,7 +33,7 @@ def _is_stranded(project: Project) -> bool:
     for checkout in project.checkouts.all():
         if not checkout.signature.startswith(signs.PLAIN_FOLDER) or kept_out.exclusion_for(checkout.root):
             return False
-        repository = git.repository_containing(checkout.root)
+        repository = repos.repository_containing(checkout.root)
         if checkout.root.is_dir() and (not repository or repository.root == checkout.root):
             return False
     return True

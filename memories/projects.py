@@ -8,7 +8,8 @@ from pathlib import Path
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import git, joining, kept_out, parting, remotes, removed_worktrees, signs
+from memories import joining, kept_out, parting, removed_worktrees, signs
+from memories.git import remotes, repos
 from memories.lib import bulk
 from memories.lib.errors import Refused
 from memories.models import NO_PROJECT, Alias, ArchiveFile, Checkout, Project
@@ -43,7 +44,7 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
         if gone:
             return gone
 
-    repository = git.repository_containing(folder)
+    repository = repos.repository_containing(folder)
     root = repository.root if repository else folder
     signature = signs.checkout_signature(root, repository)
     known = _stored_checkout(root)
@@ -87,7 +88,7 @@ def _stored_checkout(root: Path) -> Checkout | None:
     return None
 
 
-def _git_refuses(repository: git.Repository) -> bool:
+def _git_refuses(repository: repos.Repository) -> bool:
     return not repository.succeeds("rev-parse", "--git-dir")
 
 
@@ -151,14 +152,14 @@ def review_checkouts() -> None:
     for checkout in list(Checkout.objects.order_by("pk")):
         if not checkout.is_present():
             continue
-        repository = git.repository_containing(checkout.root)
+        repository = repos.repository_containing(checkout.root)
         if repository and _has_new_spelling(checkout, repository):
             Checkout.objects.filter(pk=checkout.pk).update(signature="")
         with suppress(Refused):
             checkout_for(checkout.path)
 
 
-def _has_new_spelling(checkout: Checkout, repository: git.Repository) -> bool:
+def _has_new_spelling(checkout: Checkout, repository: repos.Repository) -> bool:
     """An SSH alias or a global `insteadOf` can change while the repository does not."""
     config = remotes.read_remote_config(repository)
     spellings = remotes.main_remote(config, repository.root).spellings
@@ -172,7 +173,7 @@ def checkout_to_read(cwd: str) -> Checkout:
     if checkout.pk:
         return checkout
     has_pilot_folder = (checkout.root / ".pilot").is_dir()
-    if checkout.project.pk or git.repository_at(checkout.root) or has_pilot_folder:
+    if checkout.project.pk or repos.repository_at(checkout.root) or has_pilot_folder:
         return checkout_for(cwd)
     return with_empty_project(checkout)
 
@@ -190,7 +191,7 @@ def refuse_if_excluded(cwd: str) -> None:
         checkout_for(folder, must_exist=False, create=False)
 
 
-def lasting_signs(repository: git.Repository) -> tuple[str, ...]:
+def lasting_signs(repository: repos.Repository) -> tuple[str, ...]:
     """What a repository is still known by when it has been moved or cloned again."""
     return signs.identify_repository(repository).lasting
 

@@ -10,7 +10,8 @@ from django.db import transaction
 from django.db.models import ManyToOneRel
 from django.dispatch import Signal
 
-from memories import git, kept_out, signs
+from memories import kept_out, signs
+from memories.git import repos
 from memories.lib import bulk, jobs
 from memories.models import Alias, ArchiveFile, Checkout, Project
 
@@ -79,17 +80,17 @@ def _is_missing(checkout: Checkout) -> bool:
     return not kept_out.was_ever_excluded(checkout.root)
 
 
-def _present_repositories(checkouts: list[Checkout]) -> list[tuple[Checkout, git.Repository]]:
+def _present_repositories(checkouts: list[Checkout]) -> list[tuple[Checkout, repos.Repository]]:
     """Main checkouts first."""
     found = []
     for checkout in checkouts:
-        repository = git.repository_at(checkout.root)
+        repository = repos.repository_at(checkout.root)
         if repository and checkout.is_present():
             found.append((checkout, repository))
     return sorted(found, key=lambda pair: pair[1].is_linked())
 
 
-def _successor(missing: Checkout, present: list[tuple[Checkout, git.Repository]]) -> Checkout | None:
+def _successor(missing: Checkout, present: list[tuple[Checkout, repos.Repository]]) -> Checkout | None:
     """The checkout that takes over from a removed worktree. None if it may have been moved or unmounted instead."""
     for checkout, repository in present:
         if missing.signature == REMOVED_SIGNATURE:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from memories import git, kept_out, remotes
+from memories import kept_out
+from memories.git import remotes, repos
 from memories.lib import files
 from memories.models import Alias, Project
 from memories.system import file_times
@@ -36,7 +37,7 @@ class Identity:
         return tuple(filter(None, [self.git_dir, *self.spellings]))
 
 
-def identify_repository(repository: git.Repository) -> Identity:
+def identify_repository(repository: repos.Repository) -> Identity:
     config = remotes.read_remote_config(repository)
     remote = remotes.main_remote(config, repository.root)
     return Identity(
@@ -63,13 +64,13 @@ def folder_id(folder: Path) -> str:
         return ""
 
 
-def _root_commit(repository: git.Repository) -> str:
+def _root_commit(repository: repos.Repository) -> str:
     if (repository.common_dir / "shallow").exists():
         return ""
     return repository.ask("rev-list", "--first-parent", "--max-parents=0", "HEAD")
 
 
-def git_dir_id(repository: git.Repository) -> str:
+def git_dir_id(repository: repos.Repository) -> str:
     """Survives a move, and differs for a new repository at the same path. Git writes `description` only once."""
     git_dir = repository.common_dir
     inode = git_dir.stat().st_ino
@@ -80,14 +81,14 @@ def git_dir_id(repository: git.Repository) -> str:
     return f"{inode}:{created}"
 
 
-def project_name(repository: git.Repository) -> str:
+def project_name(repository: repos.Repository) -> str:
     git_dir = repository.common_dir
     if git_dir.name.startswith("."):
         return git_dir.parent.name
     return git_dir.name.removesuffix(".git")
 
 
-def checkout_signature(root: Path, repository: git.Repository | None) -> str:
+def checkout_signature(root: Path, repository: repos.Repository | None) -> str:
     """Changes whenever a checkout's signs may have. It needs no Git process."""
     if not repository:
         return f"{PLAIN_FOLDER} {folder_id(root)}".strip()
@@ -103,7 +104,7 @@ def has_current_rules(signature: str) -> bool:
     return signature.startswith(f"{RULES_VERSION} ")
 
 
-def is_of_clone(signature: str, repository: git.Repository) -> bool:
+def is_of_clone(signature: str, repository: repos.Repository) -> bool:
     return f" {git_dir_id(repository)} " in f" {signature}"
 
 
@@ -248,12 +249,12 @@ def _remotes_with_same_name(signs: Identity) -> list[Alias]:
     return list(alike.select_related("project").order_by("project"))
 
 
-def present_clones(project: Project) -> list[git.Repository]:
+def present_clones(project: Project) -> list[repos.Repository]:
     """One checkout of each clone that is still there, the oldest clone first."""
     known = _alias_values(project, Kind.GIT_DIR)
-    by_git_dir: dict[Path, git.Repository] = {}
+    by_git_dir: dict[Path, repos.Repository] = {}
     for checkout in project.present_checkouts():
-        repository = git.repository_at(checkout.root)
+        repository = repos.repository_at(checkout.root)
         if repository and git_dir_id(repository) in known:
             by_git_dir.setdefault(repository.common_dir, repository)
     return list(by_git_dir.values())

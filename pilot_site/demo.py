@@ -14,7 +14,8 @@ from capture.models import Evidence, Session, Spend
 from capture.providers import interface
 from capture.traps import learning
 from knowledge import concepts
-from memories import drafting, git, storing
+from memories import drafting, storing
+from memories.git import repos
 from memories.models import Checkout, Memory, Origin, Recall, new_uid
 from memories.projects import checkout_for
 
@@ -53,7 +54,7 @@ def create_sample_project(root: Path) -> None:
 
 def _make_repository(root: Path) -> Checkout:
     git_dir = root / ".git"
-    repository = git.Repository(root, git_dir, git_dir)
+    repository = repos.Repository(root, git_dir, git_dir)
     repository.run("init", "-b", "main")
     repository.run("config", "user.email", YOU)
     return checkout_for(str(root))

@@ -15,7 +15,8 @@ from capture.agents import Environment
 from capture.providers import accounts, conditions, homes, probing
 from capture.providers.base import State, Unreproducible
 from capture.providers.conditions import Condition
-from memories import git, kept_out
+from memories import kept_out
+from memories.git import repos
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
 from memories.search import embedding, index_file
@@ -244,20 +245,20 @@ def _check_repositories() -> Iterator[Check]:
     for root, repository in _known_repositories().items():
         try:
             repository.run("rev-parse", "--git-dir")
-        except git.GitError as error:
+        except repos.GitError as error:
             if "safe.directory" in error.complaint:
                 remedy = f"Run `git config --global --add safe.directory {shlex.quote(str(root))}`."
                 yield Check("Git", FAULT, f"It refuses {root}, which another user owns (safe.directory).", remedy)
 
 
-def _known_repositories() -> dict[Path, git.Repository]:
+def _known_repositories() -> dict[Path, repos.Repository]:
     """With the one that the user is in."""
     found = []
     if not kept_out.exclusion_for(Path.cwd()):
-        found.append(git.repository_containing(Path.cwd()))
+        found.append(repos.repository_containing(Path.cwd()))
     for checkout in Checkout.objects.order_by("pk"):
         if checkout.is_present():
-            found.append(git.repository_at(checkout.root))
+            found.append(repos.repository_at(checkout.root))
     return {repository.root: repository for repository in found if repository}
 
 

@@ -8,7 +8,8 @@ from django.db.models import Q
 
 from capture import context
 from capture.models import Evidence, Session, Transcript
-from memories import git, kept_out, projects, removed_worktrees
+from memories import kept_out, projects, removed_worktrees
+from memories.git import repos
 from memories.lib import bulk, jobs
 from memories.lib.errors import Refused
 from memories.models import Change, Checkout, Memory, Project
@@ -77,7 +78,7 @@ def _entry_for_folder(folder: Path) -> kept_out.Exclusion:
     real = Path(os.path.realpath(folder))
     if not real.is_dir():
         raise Refused(f"--project: there is no folder {folder}.")
-    repository = git.repository_containing(real)
+    repository = repos.repository_containing(real)
     if repository and _is_tracked(real, repository):
         return _entry_for_repository(repository)
     return kept_out.Exclusion(
@@ -88,14 +89,14 @@ def _entry_for_folder(folder: Path) -> kept_out.Exclusion:
     )
 
 
-def _is_tracked(folder: Path, repository: git.Repository) -> bool:
+def _is_tracked(folder: Path, repository: repos.Repository) -> bool:
     if folder == repository.root:
         return True
     tracked_files = repository.ask("ls-files", "--", str(folder))
     return bool(tracked_files)
 
 
-def _entry_for_repository(repository: git.Repository) -> kept_out.Exclusion:
+def _entry_for_repository(repository: repos.Repository) -> kept_out.Exclusion:
     git_dir = repository.common_dir.resolve()
     main = git_dir.parent if git_dir.name == ".git" else repository.root
     project = projects.checkout_for(str(repository.root), create=False, even_kept_out=True).project

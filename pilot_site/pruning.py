@@ -6,7 +6,7 @@ from django.dispatch import receiver
 
 from capture.models import Evidence, Session
 from knowledge.models import Concept
-from memories import git
+from memories.git import repos
 from memories.models import Change, Checkout
 from memories.removed_worktrees import before_prune
 
@@ -20,7 +20,7 @@ def reassign_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
         .exclude(transcripts__watched_at__isnull=False)
         .exclude(transcripts__importing=True)
     )
-    repository = git.repository_at(heir.root)
+    repository = repos.repository_at(heir.root)
     if not repository or repository.is_linked():
         # An imported session's account follows its checkout's settings, and another worktree's may name a gateway.
         finished = finished.exclude(surroundings__isnull=True)

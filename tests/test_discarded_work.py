@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from memories import git
+from memories.git import repos
 from pilot_site.client import saved
 from tests.conftest import OUTSIDE, need
 from tests.machine import TOOLS
@@ -180,7 +180,7 @@ def test_work_in_a_removed_worktree_whose_branch_is_not_known_is_not_merged(pilo
 def test_a_default_branch_of_an_unusual_name_is_found(pilot, shop):
     pilot.git(shop, "branch", "-m", "stable")
     pilot.git(shop, "checkout", "-b", "feature")
-    assert git.repository_at(shop).default_branch() == "stable"
+    assert repos.repository_at(shop).default_branch() == "stable"
 
 
 def test_a_hook_finds_its_branch_with_no_server(pilot, shop):

@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from memories import git
+from memories.git import repos
 from memories.lib import jobs
 from memories.models import Memory, Project
 from memories.projects import checkout_for
@@ -39,7 +39,7 @@ def test_git_is_not_read_again_while_nothing_changes(pilot, shop, titles, monkey
     pilot.commit(shop, {THEIRS: archive_line("a")})
     titles(shop)
     checkout = Project.objects.get().checkouts.get()
-    monkeypatch.delattr(git, "repository_at")
+    monkeypatch.delattr(repos, "repository_at")
     assert incoming.read_if_changed(checkout) == ""
 
 

@@ -7,18 +7,11 @@ from unittest.mock import patch
 
 import pytest
 
-from memories import git
+from memories.git import repos
 from memories.models import Memory
 from memories.sharing import branches, outgoing
 from tests.machine import eventually
-from tests.teamwork import (
-    break_git,
-    edit,
-    export,
-    learn_on_a_branch,
-    start_sharing,
-    written,
-)
+from tests.teamwork import break_git, edit, export, learn_on_a_branch, start_sharing, written
 
 
 @pytest.fixture
@@ -255,7 +248,7 @@ def test_a_git_command_that_fails_decides_nothing(pilot, shared, learned, comman
 def test_an_export_with_nothing_to_write_asks_git_the_same_however_many_branches(pilot, shared, learned):
     def questions():
         export()
-        with patch.object(git.Repository, "run", autospec=True, side_effect=git.Repository.run) as run:
+        with patch.object(repos.Repository, "run", autospec=True, side_effect=repos.Repository.run) as run:
             export()
         return [call.args[1] for call in run.call_args_list]
 

@@ -9,7 +9,8 @@ from django.db import migrations, transaction
 from django.db.models import F, Q
 
 from capture import worktrees as session_worktrees
-from memories import git, placing
+from memories import placing
+from memories.git import repos
 from memories.lib import jobs
 from memories.merging import following
 from memories.models import Memory
@@ -98,7 +99,7 @@ class Mending:
 
     def work_on(self, branch, repository):
         """`works.refresh_works` finds out the rest, and until then it is not merged."""
-        tip = repository.ref(git.BRANCH_PREFIX + branch) if repository else ""
+        tip = repository.ref(repos.BRANCH_PREFIX + branch) if repository else ""
         if not tip or branch == repository.default_branch():
             return None
         place = {"project_id": self.project_id, "clone": str(repository.common_dir), "branch": branch}

@@ -18,7 +18,7 @@ from capture.providers.interface import (
 )
 from capture.transcripts.claude import ANTHROPIC, CUSTOM_ENDPOINT
 from capture.transcripts.reader import as_dict, as_text
-from memories import git
+from memories.git import repos
 from memories.lib import files
 
 MAX_SETTINGS_BYTES = 16 << 20
@@ -276,7 +276,7 @@ def _project_settings(home: Path, folder: Path | None) -> list[dict[str, Any]]:
     if not folder:
         return []
     projects = [folder]
-    repository = git.repository_containing(folder)
+    repository = repos.repository_containing(folder)
     if repository:
         projects = [repository.common_dir.parent, repository.root, folder]
     settings_folders = []

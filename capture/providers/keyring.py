@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capture.agents import Environment
-from memories import git
+from memories.git import repos
 from memories.lib import caches
 
 MAX_CREDENTIALS = 200
@@ -23,7 +23,7 @@ class Credentials:
 
     def checkout_path(self) -> str:
         folder = Path(os.path.realpath(self.cwd))
-        repository = git.repository_containing(folder)
+        repository = repos.repository_containing(folder)
         if repository:
             return str(repository.root)
         return str(folder)

@@ -12,7 +12,8 @@ from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
-from memories import git, remotes, signs
+from memories import signs
+from memories.git import remotes, repos
 from memories.models import Alias, Checkout, Project
 
 INNER_WORKTREE = re.compile(r"\.(?:[\w-]+/)?worktrees/(?P<name>[^/]+)(?:/|$)")  # as in .claude/worktrees/feat
@@ -68,8 +69,8 @@ class KnownProject:
         return self.aliases[Alias.Kind.NAME]
 
     @cached_property
-    def repositories(self) -> list[git.Repository]:
-        return list(filter(None, map(git.repository_at, self.present)))
+    def repositories(self) -> list[repos.Repository]:
+        return list(filter(None, map(repos.repository_at, self.present)))
 
     @cached_property
     def places(self) -> set[str]:
@@ -126,7 +127,7 @@ class KnownProject:
             return False
         depth = parts.index(name) + 1
         folder = root.joinpath(*parts[:depth])
-        repository = git.repository_containing(folder)
+        repository = repos.repository_containing(folder)
         if not repository or repository.root != root:
             return False
         # A repository of dotfiles holds everything, so there the folder must exist.
@@ -203,7 +204,7 @@ class ProjectMatcher:
         if not named or not os.path.isdir(folder):
             return named
         real = os.path.realpath(folder)
-        repository = git.repository_containing(Path(real))
+        repository = repos.repository_containing(Path(real))
         if not repository:
             if real in self._by_place:
                 return [FolderMatch(self._by_place[real], folder, Certainty.PLACE)]

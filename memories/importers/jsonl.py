@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from django.forms import model_to_dict
 
-from memories import git
+from memories.git import repos
 from memories.importers.report import ImportReport
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
@@ -42,7 +42,7 @@ def _files_at(path: Path) -> list[Path]:
 
 def _vouched_for(found: Iterator[lines.AnyLine], path: Path, checkout: Checkout) -> Iterator[lines.AnyLine]:
     """Only this person's own export can say that a memory is valid in all their projects."""
-    repository = git.repository_at(checkout.root)
+    repository = repos.repository_at(checkout.root)
     own_author = repository.email() if repository else ""
     is_export = path.is_file() and ".pilot" not in path.parts
     for line in found:
@@ -54,7 +54,7 @@ def _vouched_for(found: Iterator[lines.AnyLine], path: Path, checkout: Checkout)
 
 def _with_stored_works(found: Iterator[lines.AnyLine], checkout: Checkout) -> Iterator[lines.AnyLine]:
     """Work that was not merged when it was exported is followed in this clone from now on."""
-    repository = git.repository_at(checkout.root)
+    repository = repos.repository_at(checkout.root)
     clone = str(repository.common_dir) if repository else ""
     for line in found:
         if line.work:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import git, kept_out, removed_worktrees
+from memories import kept_out, removed_worktrees
+from memories.git import repos
 from memories.importers import observation_rows, placing, respelling
 from memories.importers.homes import KnownProject, ProjectMatcher, SessionClues
 from memories.importers.observation_rows import SUMMARIES, Row, project_name, session_key
@@ -215,7 +216,7 @@ def _from_the_top(path: str, root: Path, name: str) -> str:
 @caches.memoize(CACHED_CHECKOUTS)
 def _tracked_folders(root: Path) -> dict[str, list[str]]:
     """By their names."""
-    repository = git.repository_at(root)
+    repository = repos.repository_at(root)
     listing = repository.ask("ls-tree", "-d", "-r", "-z", "--name-only", "HEAD") if repository else ""
     by_name = defaultdict(list)
     for folder in filter(None, listing.split("\0")):
@@ -296,7 +297,7 @@ def _names_for(chosen: Checkout, folder: Path, traces: set[SessionClues], only_p
     if len(all_names) == 1:
         return all_names
     subfolders = set(_tracked_folders(chosen.root))
-    subfolders.update(path.name for path in chosen.root.glob("*/") if not git.repository_at(path))
+    subfolders.update(path.name for path in chosen.root.glob("*/") if not repos.repository_at(path))
 
     homes = ProjectMatcher()
     for home in homes.all:

@@ -2,7 +2,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memories import git, storing
+from memories import storing
+from memories.git import repos
 from memories.lib import jobs
 from memories.models import Memory, Origin, Project
 from memories.search import index
@@ -21,7 +22,7 @@ class ImportReport:
 
     def take(self, project: Project, root: Path | None, found: Iterable[AnyLine]) -> None:
         """Store the lines that the project lacks, index them, and count them."""
-        repository = git.repository_at(root) if root else None
+        repository = repos.repository_at(root) if root else None
         for batch in jobs.batched(found):
             wanted_ids = {}
             for line in batch:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from memories import git
+from memories.git import repos
 from memories.models import Work
 
 MAX_PATHS = 200
@@ -37,33 +37,33 @@ class Comparison:
     command: tuple[str, ...]
     parse: Callable[[bytes], list[Edit]]
 
-    def edits(self, repository: git.Repository, *arguments: str, stdin: bytes = b"") -> list[Edit]:
+    def edits(self, repository: repos.Repository, *arguments: str, stdin: bytes = b"") -> list[Edit]:
         output = repository.run(*self.command, *arguments, stdin=stdin)
         return self.parse(output)
 
 
-def commits_since(repository: git.Repository, tips: list[str], since: list[str]) -> CommitRange:
+def commits_since(repository: repos.Repository, tips: list[str], since: list[str]) -> CommitRange:
     commits = []
     if not set(tips).issubset(since):
         commits = repository.lines("rev-list", "--ignore-missing", *tips, "--not", *since)
     if not commits:
         return CommitRange(frozenset(), frozenset())
     of_each_commit = ("--stdin", "--root", "--no-commit-id")
-    changed = repository.lines(*DIFF_NAMES, *of_each_commit, separator="\0", stdin=git.input_lines(commits))
+    changed = repository.lines(*DIFF_NAMES, *of_each_commit, separator="\0", stdin=repos.input_lines(commits))
     return CommitRange(frozenset(commits), frozenset(changed))
 
 
-def changed_paths(repository: git.Repository, base: str, tip: str) -> list[str]:
+def changed_paths(repository: repos.Repository, base: str, tip: str) -> list[str]:
     changed = repository.lines(*DIFF_NAMES, base, tip, "--", EXCLUDE_PILOT_FOLDER, separator="\0")
     return changed[:MAX_PATHS]
 
 
-def has_uncommitted_changes(repository: git.Repository, with_new_files: bool = True) -> bool:
+def has_uncommitted_changes(repository: repos.Repository, with_new_files: bool = True) -> bool:
     untracked = "-unormal" if with_new_files else "-uno"
     return bool(repository.run("status", "--porcelain", untracked, "--", ".", EXCLUDE_PILOT_FOLDER))
 
 
-def commit_has_work(repository: git.Repository, work: Work, commit: str) -> bool:
+def commit_has_work(repository: repos.Repository, work: Work, commit: str) -> bool:
     """A squash is told by its lines: each one that the work adds or removes was added or removed there too."""
     if not (work.has_commits and commit and repository.has_commit(work.tip)):
         return False
@@ -73,7 +73,7 @@ def commit_has_work(repository: git.Repository, work: Work, commit: str) -> bool
         return False
     try:
         return _has_same_edits(repository, work, commit, BY_LINES)
-    except git.GitError:
+    except repos.GitError:
         if not repository.is_partial():
             raise
     return _has_same_edits(
@@ -81,7 +81,7 @@ def commit_has_work(repository: git.Repository, work: Work, commit: str) -> bool
     )  # a partial clone lacks the contents, but has their hashes
 
 
-def _has_same_edits(repository: git.Repository, work: Work, commit: str, comparison: Comparison) -> bool:
+def _has_same_edits(repository: repos.Repository, work: Work, commit: str, comparison: Comparison) -> bool:
     pathspecs = [f":(literal){path}" for path in work.paths]
     wanted = _without_moves(comparison.edits(repository, work.base, work.tip, "--", *pathspecs))
     made = comparison.edits(repository, work.base, commit, "--", *pathspecs)
@@ -89,7 +89,7 @@ def _has_same_edits(repository: git.Repository, work: Work, commit: str, compari
     if missing:  # later commits may have changed those lines again, so look at each commit by itself
         span = f"{work.base}..{commit}"
         since = repository.lines("rev-list", "--no-merges", "--reverse", span, "--", *pathspecs)
-        commits = git.input_lines(since[:MAX_COMMITS])
+        commits = repos.input_lines(since[:MAX_COMMITS])
         made = comparison.edits(repository, "--stdin", "--", *pathspecs, stdin=commits)
         missing = missing.difference(made)
     return bool(wanted) and not missing

@@ -9,16 +9,17 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from memories import freshness, git
+from memories import freshness
+from memories.git import reflogs, repos
 from memories.lib import jobs
-from memories.merging import binding, reflogs, rewrites, works
+from memories.merging import binding, rewrites, works
 from memories.merging.rewrites import Rewrite
 from memories.models import Counter, Memory, Origin, Project, Work
 
 RECENT_MOVES = 5  # of HEAD; edits that were made before those have been judged already
 
 
-def detect_discarded_work(project: Project, repository: git.Repository) -> None:
+def detect_discarded_work(project: Project, repository: repos.Repository) -> None:
     """Give the memories of discarded work a Work of their own. Raises GitError if Git fails."""
     if not repository.commit():
         return
@@ -27,7 +28,7 @@ def detect_discarded_work(project: Project, repository: git.Repository) -> None:
     _follow_dropped_edits(project, repository)
 
 
-def _follow_rewrites(project: Project, repository: git.Repository, branch: str) -> None:
+def _follow_rewrites(project: Project, repository: repos.Repository, branch: str) -> None:
     """Each is judged once, or else every rebase of the month would slow every commit down."""
     recent = rewrites._recent_rewrites(repository, branch)
     if not recent:
@@ -50,7 +51,7 @@ def _follow_rewrites(project: Project, repository: git.Repository, branch: str) 
 
 
 def discarded_work_at(
-    project: Project, repository: git.Repository, branch: str, commit: str, at: datetime
+    project: Project, repository: repos.Repository, branch: str, commit: str, at: datetime
 ) -> Work | None:
     """The discarded work, if any, of something that was learned on this commit at that time."""
     later = [rewrite for rewrite in rewrites._recent_rewrites(repository, branch) if at < rewrite.deadline]
@@ -64,7 +65,7 @@ def discarded_work_at(
     return work
 
 
-def _follow_dropped_commits(project: Project, repository: git.Repository, branch: str, rewrite: Rewrite) -> None:
+def _follow_dropped_commits(project: Project, repository: repos.Repository, branch: str, rewrite: Rewrite) -> None:
     log = ("log", "--ignore-missing", "--no-show-signature", "--format=%at %H %P")
     taken_off = [line.split() for line in repository.lines(*log, rewrite.before, f"^{rewrite.later[0]}", "--")]
     if not taken_off:
@@ -92,7 +93,7 @@ def _follow_dropped_commits(project: Project, repository: git.Repository, branch
         _move_to_work(memories.filter(Q(commit=commit) | Q(pk__in=pks)), Work.objects.create(**identity, tip=commit))
 
 
-def _reopen_dropped_merges(project: Project, repository: git.Repository) -> None:
+def _reopen_dropped_merges(project: Project, repository: repos.Repository) -> None:
     """With no remote, a merge counts as soon as it is on the local default branch, from where it can be reset."""
     default = repository.default_branch()
     if repository.remote_tips(default):
@@ -104,7 +105,7 @@ def _reopen_dropped_merges(project: Project, repository: git.Repository) -> None
         binding.unbind_corrections(project.pk, work.memory_set.all(), work.retraction_set.all())
 
 
-def _follow_dropped_edits(project: Project, repository: git.Repository) -> None:
+def _follow_dropped_edits(project: Project, repository: repos.Repository) -> None:
     """A memory is of discarded edits if it cites files that were edited then, and are as they were before by now."""
     undone = Work.objects.filter(project=project, clone=str(repository.common_dir), is_ended=True, branch="", tip="")
     was_undone = Memory.objects.filter(work__in=undone.exclude(start=""))
@@ -124,7 +125,7 @@ def _follow_dropped_edits(project: Project, repository: git.Repository) -> None:
             _give_own_work(repository, memory, _commit_with_edits(repository, memory, moves) or next(changing, ""))
 
 
-def _were_undone(repository: git.Repository, memory: Memory) -> bool:
+def _were_undone(repository: repos.Repository, memory: Memory) -> bool:
     now = _hashes(freshness.anchor_files(memory, repository.root))
     if now == _hashes(memory.anchors):
         return False
@@ -135,13 +136,13 @@ def _were_undone(repository: git.Repository, memory: Memory) -> bool:
     return not any(parents.startswith(memory.commit) for parents in stashed_on)
 
 
-def _edited_files(repository: git.Repository, memory: Memory) -> dict[str, str | None]:
+def _edited_files(repository: repos.Repository, memory: Memory) -> dict[str, str | None]:
     """Those of its files that had uncommitted edits when it was learned, with their hashes without them."""
     original = _hashes_in(repository, memory, memory.commit)
     return {path: original.get(path) for path, then in _hashes(memory.anchors).items() if then != original.get(path)}
 
 
-def _changes_its_edits(repository: git.Repository, memory: Memory, commit: str) -> bool:
+def _changes_its_edits(repository: repos.Repository, memory: Memory, commit: str) -> bool:
     """Whether a commit that came after the memory changes a file that had edits then."""
     original = _edited_files(repository, memory)
     if not original or not repository.is_ancestor(memory.commit, commit):
@@ -150,7 +151,7 @@ def _changes_its_edits(repository: git.Repository, memory: Memory, commit: str) 
     return any(committed.get(path) != original[path] for path in original)
 
 
-def _commit_with_edits(repository: git.Repository, memory: Memory, moves: list[reflogs.ReflogEntry]) -> str:
+def _commit_with_edits(repository: repos.Repository, memory: Memory, moves: list[reflogs.ReflogEntry]) -> str:
     """If just those edits were committed, on any branch, that commit can still be merged."""
     then = _hashes(memory.anchors)
     edited = _edited_files(repository, memory)
@@ -162,7 +163,7 @@ def _commit_with_edits(repository: git.Repository, memory: Memory, moves: list[r
     return ""
 
 
-def _give_own_work(repository: git.Repository, memory: Memory, tip: str) -> None:
+def _give_own_work(repository: repos.Repository, memory: Memory, tip: str) -> None:
     identity = _discarded_work_fields(memory.project, repository, memory.commit, int(memory.created_at.timestamp()))
     with jobs.hold_lock(f"works-{memory.project.uid}"):
         work, _ = Work.objects.get_or_create(**identity, tip=tip, defaults={"has_commits": bool(tip)})
@@ -170,7 +171,7 @@ def _give_own_work(repository: git.Repository, memory: Memory, tip: str) -> None
     works.refresh_works(memory.project)
 
 
-def _hashes_in(repository: git.Repository, memory: Memory, commit: str) -> dict[str, str]:
+def _hashes_in(repository: repos.Repository, memory: Memory, commit: str) -> dict[str, str]:
     return _hashes(freshness.anchor_files_in_commit(memory, repository, commit))
 
 
@@ -178,7 +179,7 @@ def _hashes(anchors: dict[str, Any]) -> dict[str, str]:
     return {path: anchor["hash"] for path, anchor in anchors.items()}
 
 
-def _learned_on(project: Project, repository: git.Repository, branch: str) -> QuerySet[Memory]:
+def _learned_on(project: Project, repository: repos.Repository, branch: str) -> QuerySet[Memory]:
     """This person's memories that so far count as part of the branch."""
     is_of_branch = Q(work__in=_going_on(project, repository).filter(branch=branch))
     if branch == repository.default_branch():
@@ -195,12 +196,12 @@ def _learned_on(project: Project, repository: git.Repository, branch: str) -> Qu
     return memories.exclude(commit="")
 
 
-def _going_on(project: Project, repository: git.Repository) -> QuerySet[Work]:
+def _going_on(project: Project, repository: repos.Repository) -> QuerySet[Work]:
     unmerged = works.open_works(project.pk).filter(clone=str(repository.common_dir), merged_in="")
     return unmerged.filter(is_ended=False, is_on_default=False)
 
 
-def _discarded_work_fields(project: Project, repository: git.Repository, start: str, began: int) -> dict[str, Any]:
+def _discarded_work_fields(project: Project, repository: repos.Repository, start: str, began: int) -> dict[str, Any]:
     """The fields of a discarded work. It is on no branch any more."""
     clone = str(repository.common_dir)
     return {"project": project, "clone": clone, "start": start, "began": began, "is_ended": True, "has_edits": True}
@@ -212,16 +213,16 @@ def _move_to_work(memories: QuerySet[Memory], work: Work) -> None:
         binding.unbind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
 
 
-def _tips(repository: git.Repository, branch: str) -> list[str]:
+def _tips(repository: repos.Repository, branch: str) -> list[str]:
     """What the team's default branch has is not discarded by a reset here."""
-    return [repository.ref(git.BRANCH_PREFIX + branch), *repository.published_tips()]
+    return [repository.ref(repos.BRANCH_PREFIX + branch), *repository.published_tips()]
 
 
-def _lost_among(repository: git.Repository, branch: str, commits: list[str]) -> set[str]:
+def _lost_among(repository: repos.Repository, branch: str, commits: list[str]) -> set[str]:
     """Those that are no longer on the branch."""
-    commits = [commit for commit in commits if git.COMMIT_HASH.fullmatch(commit)]
+    commits = [commit for commit in commits if repos.COMMIT_HASH.fullmatch(commit)]
     if not commits:
         return set()
     ranges = [*commits, *(f"^{tip}" for tip in _tips(repository, branch))]
-    unreachable = repository.lines("rev-list", "--ignore-missing", "--stdin", stdin=git.input_lines(ranges))
+    unreachable = repository.lines("rev-list", "--ignore-missing", "--stdin", stdin=repos.input_lines(ranges))
     return set(commits).intersection(unreachable)

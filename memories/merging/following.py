@@ -2,25 +2,25 @@
 
 from pathlib import Path
 
-from memories import git
-from memories.merging import changes, reflogs
-from memories.merging.reflogs import BranchLifetime
+from memories.git import reflogs, repos
+from memories.git.reflogs import BranchLifetime
+from memories.merging import changes
 from memories.models import Work
 
 UNKNOWN_TIME = -1  # when a work began, if Git failed just then
 SAME_COMMAND_SECONDS = 1  # two reflog entries of one command can be this far apart
 
 
-def _work_stamp(repository: git.Repository, work: Work) -> str:
+def _work_stamp(repository: repos.Repository, work: Work) -> str:
     """Changes when the work may have moved. It is read from files, so that idle work costs no process."""
     if not work.branch:
         if work.is_ended:
             return "ended"
-        worktree = git.repository_at(Path(work.folder))
+        worktree = repos.repository_at(Path(work.folder))
         if not worktree:
             return "gone"
         return f"{worktree.commit()} {worktree.working_branch()}"
-    branch_log = repository.log_stamp(git.BRANCH_PREFIX + work.branch)
+    branch_log = repository.log_stamp(repos.BRANCH_PREFIX + work.branch)
     head_log = ""
     checkout = _checkout_with_edits(work)
     if checkout:
@@ -28,7 +28,7 @@ def _work_stamp(repository: git.Repository, work: Work) -> str:
     return " ".join([*repository.tips(work.branch), branch_log, head_log])
 
 
-def is_checked_out(repository: git.Repository, work: Work) -> bool:
+def is_checked_out(repository: repos.Repository, work: Work) -> bool:
     if work.is_ended or work.clone != str(repository.common_dir):
         return False
     if repository.working_branch() != work.branch:
@@ -36,7 +36,7 @@ def is_checked_out(repository: git.Repository, work: Work) -> bool:
     return bool(work.branch) or work.folder == str(repository.root)
 
 
-def lifetime_at(checkouts: list[git.Repository], branch: str, commit: str, at: int | None) -> BranchLifetime:
+def lifetime_at(checkouts: list[repos.Repository], branch: str, commit: str, at: int | None) -> BranchLifetime:
     """The use of this branch name in which something was learned: at that time, or else now."""
     spells = reflogs.branch_lifetimes(checkouts[0], branch)
     spell = _last_begun(spells, at)
@@ -56,7 +56,7 @@ def _last_begun(spells: list[BranchLifetime], at: int | None) -> BranchLifetime 
     return None
 
 
-def _advance_work(checkouts: list[git.Repository], work: Work) -> None:
+def _advance_work(checkouts: list[repos.Repository], work: Work) -> None:
     """Bring it up to date, without saving it. `checkouts` are those of its clone."""
     repository = checkouts[0]
     _follow_edits(work)
@@ -75,11 +75,11 @@ def set_lifetime(work: Work, spell: BranchLifetime) -> None:
     work.began = spell.began
 
 
-def _checkout_with_edits(work: Work) -> git.Repository | None:
+def _checkout_with_edits(work: Work) -> repos.Repository | None:
     """The checkout in which it had uncommitted edits, until HEAD has moved there."""
     if not work.log_size:
         return None
-    return git.repository_at(Path(work.folder))
+    return repos.repository_at(Path(work.folder))
 
 
 def _follow_edits(work: Work) -> None:
@@ -103,7 +103,7 @@ def _follow_edits(work: Work) -> None:
         set_lifetime(work, spell)
 
 
-def _advance_branch(checkouts: list[git.Repository], work: Work) -> None:
+def _advance_branch(checkouts: list[repos.Repository], work: Work) -> None:
     spells = reflogs.branch_lifetimes(checkouts[0], work.branch)
     if work.began == UNKNOWN_TIME:
         set_lifetime(work, lifetime_at(checkouts, work.branch, work.tip, None))
@@ -127,7 +127,7 @@ def _own_lifetime(spells: list[BranchLifetime], work: Work) -> BranchLifetime | 
     return None
 
 
-def _follow_rename(checkouts: list[git.Repository], work: Work) -> BranchLifetime | None:
+def _follow_rename(checkouts: list[repos.Repository], work: Work) -> BranchLifetime | None:
     """If its branch was renamed, the work takes the new name, and its spell there is returned."""
     names = {reflogs.current_branch_name(_head_log(one), work.branch, work.began) for one in checkouts}
     for name in names - {work.branch}:
@@ -138,7 +138,7 @@ def _follow_rename(checkouts: list[git.Repository], work: Work) -> BranchLifetim
     return None
 
 
-def _find_last_tip(checkouts: list[git.Repository], work: Work, reused_at: int | None) -> None:
+def _find_last_tip(checkouts: list[repos.Repository], work: Work, reused_at: int | None) -> None:
     """Its branch is gone, and its last commits may have been made since Pilot last looked."""
     visits = [visit for visit in _visits(checkouts, work.branch) if visit.began >= work.began]
     if reused_at is not None:
@@ -157,7 +157,7 @@ def _find_last_tip(checkouts: list[git.Repository], work: Work, reused_at: int |
         _take_pushed_tip(checkouts[0], work)
 
 
-def _take_pushed_tip(repository: git.Repository, work: Work) -> None:
+def _take_pushed_tip(repository: repos.Repository, work: Work) -> None:
     pushed_tips = repository.remote_tips(work.branch)
     if not pushed_tips or pushed_tips[0] == work.tip:
         return
@@ -169,7 +169,7 @@ def _take_pushed_tip(repository: git.Repository, work: Work) -> None:
 
 def _advance_detached(work: Work) -> None:
     """Work on no branch goes on while its worktree builds on it, and takes the name of a branch that it is given."""
-    worktree = git.repository_at(Path(work.folder))
+    worktree = repos.repository_at(Path(work.folder))
     if work.is_ended or not worktree or not worktree.is_ancestor(work.tip, worktree.commit()):
         work.is_ended = True
         work.has_edits = True
@@ -188,7 +188,7 @@ def _advance_detached(work: Work) -> None:
     work.has_commits |= spell.has_commits
 
 
-def _update_base_and_paths(repository: git.Repository, work: Work) -> None:
+def _update_base_and_paths(repository: repos.Repository, work: Work) -> None:
     """Note where it parted from the default branch, and which files it has changed since."""
     fork = repository.merge_base(work.tip, repository.default_tips())
     # A shallow clone may not reach back to the fork, and work that is merged is its own.
@@ -207,14 +207,14 @@ def _update_base_and_paths(repository: git.Repository, work: Work) -> None:
     work.checked = ""
 
 
-def _visits(checkouts: list[git.Repository], branch: str) -> list[BranchLifetime]:
+def _visits(checkouts: list[repos.Repository], branch: str) -> list[BranchLifetime]:
     visits = []
     for checkout in checkouts:
         visits += reflogs.branch_visits(_head_log(checkout), branch)
     return sorted(visits, key=lambda visit: visit.began)
 
 
-def _head_log(checkout: git.Repository) -> list[reflogs.ReflogEntry]:
+def _head_log(checkout: repos.Repository) -> list[reflogs.ReflogEntry]:
     if not checkout.commit():
         return []
     return reflogs.read_reflog(checkout, "HEAD")

@@ -6,15 +6,15 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
-from memories import git
+from memories.git import reflogs, repos
 from memories.lib import jobs
-from memories.merging import changes, discards, following, reflogs, works
+from memories.merging import changes, discards, following, works
 from memories.models import Project, Work
 
 
 def find_or_create_work(
     project: Project,
-    repository: git.Repository,
+    repository: repos.Repository,
     branch: str,
     commit: str,
     at: datetime | None = None,
@@ -34,7 +34,7 @@ def find_or_create_work(
     with jobs.hold_lock(f"works-{project.uid}"):
         try:
             work = _off_default(new, repository, at, has_edits)
-        except git.GitError:  # `works.refresh_works` asks again, and until then it is not merged
+        except repos.GitError:  # `works.refresh_works` asks again, and until then it is not merged
             work = new
             work.has_edits = True
         if not work or work.is_everywhere:
@@ -45,22 +45,22 @@ def find_or_create_work(
     return work
 
 
-def unplaced_work(project: Project, repository: git.Repository) -> Work:
+def unplaced_work(project: Project, repository: repos.Repository) -> Work:
     """Work that Git cannot place, and which is therefore never found merged."""
     fields = {"project": project, "clone": str(repository.common_dir), "branch": "", "start": "", "is_ended": True}
     return Work.objects.filter(**fields).first() or Work.objects.create(**fields, has_edits=True)
 
 
-def _discarded(project: Project, repository: git.Repository, branch: str, commit: str, at: datetime) -> Work | None:
+def _discarded(project: Project, repository: repos.Repository, branch: str, commit: str, at: datetime) -> Work | None:
     """For what is distilled after the commit that it was learned on has been thrown away."""
-    with suppress(git.GitError):
+    with suppress(repos.GitError):
         return discards.discarded_work_at(project, repository, branch, commit, at)
     return None
 
 
-def _edits_on_default(new: Work, repository: git.Repository) -> Work | None:
+def _edits_on_default(new: Work, repository: repos.Repository) -> Work | None:
     """Uncommitted edits on the default branch. Every checkout counts as having them, unless they are given a branch."""
-    with suppress(git.GitError):  # then there may be some
+    with suppress(repos.GitError):  # then there may be some
         if not changes.has_uncommitted_changes(repository, with_new_files=False):
             return None
     new.folder = str(repository.root)
@@ -76,7 +76,7 @@ def _edits_on_default(new: Work, repository: git.Repository) -> Work | None:
     return new
 
 
-def _off_default(new: Work, repository: git.Repository, at: datetime | None, has_edits: bool) -> Work | None:
+def _off_default(new: Work, repository: repos.Repository, at: datetime | None, has_edits: bool) -> Work | None:
     if _is_looking_at_the_past(new, repository):
         return None
     of_its_clone = works.checkouts_by_clone(new.project).get(new.clone, [])
@@ -100,7 +100,7 @@ def _off_default(new: Work, repository: git.Repository, at: datetime | None, has
     return work
 
 
-def _is_looking_at_the_past(new: Work, repository: git.Repository) -> bool:
+def _is_looking_at_the_past(new: Work, repository: repos.Repository) -> bool:
     """The main worktree is detached at a commit of the default branch."""
     if new.branch or repository.is_linked():
         return False
@@ -121,14 +121,14 @@ def _sequel_to(merged: Work) -> Work:
     )
 
 
-def _on_branch(new: Work, checkouts: list[git.Repository], at: datetime | None) -> Work:
+def _on_branch(new: Work, checkouts: list[repos.Repository], at: datetime | None) -> Work:
     timestamp = int(at.timestamp()) if at else None
     spell = following.lifetime_at(checkouts, new.branch, new.tip, timestamp)
     following.set_lifetime(new, spell)
     new.tip = spell.tip
     new.has_commits = spell.has_commits
 
-    branch_tip = checkouts[0].ref(git.BRANCH_PREFIX + new.branch)
+    branch_tip = checkouts[0].ref(repos.BRANCH_PREFIX + new.branch)
     known = _of_that_name(new).filter(start=spell.start, began=spell.began).first()
     if not known and not branch_tip:
         known = _of_that_name(new).first()
@@ -140,7 +140,7 @@ def _on_branch(new: Work, checkouts: list[git.Repository], at: datetime | None) 
     return known
 
 
-def _on_no_branch(new: Work, repository: git.Repository) -> Work:
+def _on_no_branch(new: Work, repository: repos.Repository) -> Work:
     new.folder = str(repository.root)
     new.began = int(time.time())
     new.start = repository.commit()

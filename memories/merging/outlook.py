@@ -6,7 +6,8 @@ from pathlib import Path
 
 from django.db import connection
 
-from memories import git, statuses
+from memories import statuses
+from memories.git import repos
 from memories.lib import caches, files
 from memories.merging import works
 from memories.models import Change, Line, Memory, Project, Replacement, Retraction
@@ -53,7 +54,7 @@ def visibility_in(project_id: int | None, root: Path | None, refresh: bool = Tru
         return Visibility()
     if not _has_unmerged(project_id):
         return Visibility(root)
-    repository = git.repository_at(root) if root else None
+    repository = repos.repository_at(root) if root else None
     git_state = _git_state(repository)
     latest_change = Change.latest(project_id, ["memory"])
     try:
@@ -68,7 +69,7 @@ def _has_unmerged(project_id: int) -> bool:
     return bool(found)
 
 
-def _git_state(repository: git.Repository | None) -> tuple[str, ...]:
+def _git_state(repository: repos.Repository | None) -> tuple[str, ...]:
     """Changes when the checkout may have gained or lost some work."""
     if not repository:
         return ()
@@ -78,7 +79,7 @@ def _git_state(repository: git.Repository | None) -> tuple[str, ...]:
 
 @caches.memoize(CACHED_CHECKOUTS)
 def _cached_visibility(
-    project_id: int, repository: git.Repository | None, git_state: tuple[str, ...], change: int, refresh: bool
+    project_id: int, repository: repos.Repository | None, git_state: tuple[str, ...], change: int, refresh: bool
 ) -> Visibility:
     """`git_state` and `change` are only the cache's key."""
     # Read before and after: the refresh may bind some, and the caller's memories were loaded before that.
@@ -95,7 +96,7 @@ def _cached_visibility(
         root = repository.root
         try:
             lacking = works.lacking(repository, open_works)
-        except git.GitError:
+        except repos.GitError:
             is_answered = False
     outlook = _with_statuses(project_id, Visibility(root, lacking), replacements, retractions)
     if not is_answered:

@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from memories import git
+from memories.git import reflogs, repos
 from memories.lib import caches, files
-from memories.merging import changes, reflogs
+from memories.merging import changes
 
 REWRITE_DAYS = 30  # how far back a rewrite is looked for
 LATER_STATES = 5  # of a branch after a rewrite, in which the work may come back
@@ -30,9 +30,9 @@ class Rewrite(NamedTuple):
         return datetime.fromtimestamp(self.at + 1, UTC)
 
 
-def _recent_rewrites(repository: git.Repository, branch: str) -> list[Rewrite]:
+def _recent_rewrites(repository: repos.Repository, branch: str) -> list[Rewrite]:
     """The recent ones, oldest first."""
-    ref = git.BRANCH_PREFIX + branch
+    ref = repos.BRANCH_PREFIX + branch
     if not repository.ref(ref):
         return []
     since = time.time() - REWRITE_DAYS * 24 * 3600
@@ -40,7 +40,7 @@ def _recent_rewrites(repository: git.Repository, branch: str) -> list[Rewrite]:
 
 
 @caches.memoize(CACHED_ANSWERS)
-def _logged_rewrites(repository: git.Repository, ref: str, stamp: str) -> list[Rewrite]:
+def _logged_rewrites(repository: repos.Repository, ref: str, stamp: str) -> list[Rewrite]:
     entries = reflogs.read_reflog(repository, ref)
     rewrites = []
     for number, entry in enumerate(entries):
@@ -50,7 +50,7 @@ def _logged_rewrites(repository: git.Repository, ref: str, stamp: str) -> list[R
     return rewrites
 
 
-def _has_dropped(repository: git.Repository, branch: str, rewrite: Rewrite, commit: str) -> bool:
+def _has_dropped(repository: repos.Repository, branch: str, rewrite: Rewrite, commit: str) -> bool:
     change = _diff_at_stake(repository, rewrite.before, rewrite.later[0], commit)
     if not change:
         return False
@@ -60,7 +60,7 @@ def _has_dropped(repository: git.Repository, branch: str, rewrite: Rewrite, comm
         return True
     checkouts = [
         repository,
-        git.repository_at(repository.common_dir.parent),
+        repos.repository_at(repository.common_dir.parent),
     ]  # a worktree looks at the default branch too
     return not any(one and one.branch() == branch and _has_survived(one, change, WORKING_FILES) for one in checkouts)
 
@@ -71,7 +71,7 @@ class Diff(NamedTuple):
 
 
 @caches.memoize(CACHED_ANSWERS)
-def _diff_at_stake(repository: git.Repository, before: str, after: str, commit: str) -> Diff | None:
+def _diff_at_stake(repository: repos.Repository, before: str, after: str, commit: str) -> Diff | None:
     """The commit's own, if the branch had it. If later commits had overwritten it, all that the rewrite took away."""
     own = Diff(f"{commit}^", commit)
     if _has_survived_in_commit(repository, own, before):
@@ -84,11 +84,11 @@ def _diff_at_stake(repository: git.Repository, before: str, after: str, commit: 
 
 
 @caches.memoize(CACHED_ANSWERS)
-def _has_survived_in_commit(repository: git.Repository, change: Diff, commit: str) -> bool:
+def _has_survived_in_commit(repository: repos.Repository, change: Diff, commit: str) -> bool:
     return _has_survived(repository, change, commit)
 
 
-def _has_survived(repository: git.Repository, change: Diff, state: str) -> bool:
+def _has_survived(repository: repos.Repository, change: Diff, state: str) -> bool:
     """Whether most of the words that it added are there, and those that it removed are not. A reworked line counts."""
     if not repository.has_commit(change.base):
         return False
@@ -104,9 +104,9 @@ def _has_survived(repository: git.Repository, change: Diff, state: str) -> bool:
     return kept * 2 > changed
 
 
-def _content(repository: git.Repository, state: str, path: str) -> bytes:
+def _content(repository: repos.Repository, state: str, path: str) -> bytes:
     """Empty if the file is not there, or is too large."""
-    with suppress(OSError, git.GitError):
+    with suppress(OSError, repos.GitError):
         if state == WORKING_FILES:
             return files.read_limited(repository.root / path, MAX_FILE_BYTES)
         if int(repository.run("cat-file", "-s", f"{state}:{path}")) <= MAX_FILE_BYTES:

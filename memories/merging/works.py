@@ -13,7 +13,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memories import git, kept_out
+from memories import kept_out
+from memories.git import repos
 from memories.lib import jobs
 from memories.merging import binding, changes, following
 from memories.models import Change, Project, Work
@@ -21,7 +22,7 @@ from memories.models import Change, Project, Work
 MERGED_WORK_DAYS = 30  # after its merge; by then a checkout that lacks it is one that was left behind
 UNCHANGED_BRANCH_DAYS = 7  # for which a branch with no changes may still get some
 
-Clones = dict[str, list[git.Repository]]  # the checkouts of each Git directory
+Clones = dict[str, list[repos.Repository]]  # the checkouts of each Git directory
 
 logger = logging.getLogger(__name__)
 
@@ -38,18 +39,18 @@ def checkouts_by_clone(project: Project, even_kept_out: bool = False) -> Clones:
     return dict(found)
 
 
-def _known_checkouts(project: Project, even_kept_out: bool = False) -> list[git.Repository]:
+def _known_checkouts(project: Project, even_kept_out: bool = False) -> list[repos.Repository]:
     checkouts = project.checkouts.order_by("pk") if even_kept_out else project.present_checkouts()
-    repositories = [git.repository_at(checkout.root) for checkout in checkouts]
+    repositories = [repos.repository_at(checkout.root) for checkout in checkouts]
     return [repository for repository in repositories if repository]
 
 
-def _every_worktree(repository: git.Repository) -> list[git.Repository]:
+def _every_worktree(repository: repos.Repository) -> list[repos.Repository]:
     """Git's record can outlive its worktree, and another repository may be in that folder by now."""
     linked_roots = [root.resolve() for root in repository.worktrees()]
     found = []
     for root in [repository.common_dir.parent, *linked_roots]:
-        worktree = git.repository_at(root)
+        worktree = repos.repository_at(root)
         if worktree and worktree.common_dir == repository.common_dir and not kept_out.exclusion_for(root):
             found.append(worktree)
     return found
@@ -59,7 +60,7 @@ def open_works(project_id: int) -> QuerySet[Work]:
     return Work.objects.filter(project=project_id, is_everywhere=False).order_by("pk")
 
 
-def update_work(checkouts: list[git.Repository], work: Work) -> None:
+def update_work(checkouts: list[repos.Repository], work: Work) -> None:
     if work.merged_in or work.stamp == following._work_stamp(checkouts[0], work):
         return
     was_on_default = work.is_on_default
@@ -82,7 +83,7 @@ def refresh_works(project: Project) -> bool:
         for clone in by_clone:
             try:
                 _refresh_clone(clone, by_clone, works)
-            except git.GitError as error:
+            except repos.GitError as error:
                 logger.warning("Could not follow the branches: %s", error)
                 is_answered = False
         merged = [work for work in works if work.merged_in]
@@ -101,7 +102,7 @@ def _refresh_clone(clone: str, by_clone: Clones, works: list[Work]) -> None:
     detect_merges(checkouts[0], own + of_deleted_clones)
 
 
-def _was_left_unchanged(checkouts: list[git.Repository], work: Work) -> bool:
+def _was_left_unchanged(checkouts: list[repos.Repository], work: Work) -> bool:
     """A branch that was left for good with nothing changed has nothing to merge."""
     if work.merged_in or work.has_commits or work.has_edits:
         return False
@@ -113,7 +114,7 @@ def _was_left_unchanged(checkouts: list[git.Repository], work: Work) -> bool:
 def _is_left(work: Work) -> bool:
     if work.is_ended:
         return True
-    if not git.repository_at(Path(work.folder)):
+    if not repos.repository_at(Path(work.folder)):
         return True
     age = timedelta(seconds=time.time() - work.began)
     return age > timedelta(days=UNCHANGED_BRANCH_DAYS)
@@ -126,7 +127,7 @@ def _mark_merged(work: Work, commit: str) -> None:
     Change.record_memories(work.project_id, work.memory_set.all())
 
 
-def detect_merges(repository: git.Repository, works: list[Work]) -> None:
+def detect_merges(repository: repos.Repository, works: list[Work]) -> None:
     """Look for each work's changes in the default branch, if that has moved since the last look."""
     tips = repository.published_tips()
     checked = " ".join(tips)
@@ -147,13 +148,13 @@ def detect_merges(repository: git.Repository, works: list[Work]) -> None:
         Work.objects.filter(pk__in=ids).update(checked=checked)
 
 
-def _close_merged(merged: list[Work], checkouts: list[git.Repository]) -> None:
+def _close_merged(merged: list[Work], checkouts: list[repos.Repository]) -> None:
     """Once every checkout has a work, its corrections bind."""
     still_lacking: set[int] = set()
     try:
         for checkout in checkouts:
             still_lacking |= lacking(checkout, merged)
-    except git.GitError:
+    except repos.GitError:
         return
     long_ago = timezone.now() - timedelta(days=MERGED_WORK_DAYS)
     for work in merged:
@@ -164,7 +165,7 @@ def _close_merged(merged: list[Work], checkouts: list[git.Repository]) -> None:
                 binding.bind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
 
 
-def lacking(repository: git.Repository, works: Iterable[Work]) -> frozenset[int]:
+def lacking(repository: repos.Repository, works: Iterable[Work]) -> frozenset[int]:
     """The ids of those that a checkout does not have. Raises GitError if Git fails."""
     head = _Head(repository, repository.commit())
     return frozenset(work.pk for work in works if not head.has(work))
@@ -174,7 +175,7 @@ def lacking(repository: git.Repository, works: Iterable[Work]) -> frozenset[int]
 class _Head:
     """What a checkout has checked out."""
 
-    repository: git.Repository
+    repository: repos.Repository
     commit: str
 
     @cached_property

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from memories import git
+from memories.git import repos
 from memories.lib import caches, files
 from memories.merging import changes
 from memories.models import Work
@@ -35,7 +35,7 @@ class Location(BaseModel, frozen=True):
     is_forced: bool = False  # the user had the line written at once
     is_waived: bool = False  # the user has asked for it to be shared without waiting for this ref
 
-    def has(self, repository: git.Repository, uid: str, path: str) -> bool:
+    def has(self, repository: repos.Repository, uid: str, path: str) -> bool:
         if self.root:
             root = Path(self.root)
             return uid in jsonl.cached_uids_in_file(root, path, files.file_signature(root / path))
@@ -50,7 +50,7 @@ class Location(BaseModel, frozen=True):
     def _last_active(self, path: str) -> float:
         if not self.root:
             return self.at
-        checkout = git.repository_at(Path(self.root))
+        checkout = repos.repository_at(Path(self.root))
         if not checkout:
             return self.at
         return max(self.at, checkout.moved_at(), files.modified_at(checkout.root / path))
@@ -61,7 +61,7 @@ class Snapshot:
     carrier: Location
     day_files: DayFiles
 
-    def belongs_to(self, repository: git.Repository) -> bool:
+    def belongs_to(self, repository: repos.Repository) -> bool:
         """Whether it is this checkout, its branch, or that branch on a remote."""
         if self.carrier.root:
             return self.carrier.root == str(repository.root)
@@ -78,15 +78,15 @@ class _Blob:
 
 def _branch_name(ref: str) -> str:
     """Empty for a stash."""
-    if ref.startswith(git.BRANCH_PREFIX):
-        return ref.removeprefix(git.BRANCH_PREFIX)
+    if ref.startswith(repos.BRANCH_PREFIX):
+        return ref.removeprefix(repos.BRANCH_PREFIX)
     if ref.startswith(REMOTES):
         _, _, name = ref.removeprefix(REMOTES).partition("/")
         return name
     return ""
 
 
-def all_snapshots(repository: git.Repository, checkouts: list[git.Repository], folder: str) -> list[Snapshot]:
+def all_snapshots(repository: repos.Repository, checkouts: list[repos.Repository], folder: str) -> list[Snapshot]:
     """The checkouts first, then the latest refs. This is the one look whose cost grows with the branches."""
     # Checkouts are read before and after, for a line that moves to or from a stash meanwhile.
     before = _checkout_snapshots(checkouts, folder)
@@ -95,14 +95,14 @@ def all_snapshots(repository: git.Repository, checkouts: list[git.Repository], f
     return after + committed + before
 
 
-def ref_snapshots(repository: git.Repository, folder: str) -> list[Snapshot]:
+def ref_snapshots(repository: repos.Repository, folder: str) -> list[Snapshot]:
     """The branches, the latest first, and then the stashes."""
     revisions = _branch_revisions(repository) + _stash_revisions(repository)
     by_revision = day_files_in_commits(repository, {revision for _, revision in revisions}, folder)
     return [Snapshot(carrier, by_revision[revision]) for carrier, revision in revisions if revision in by_revision]
 
 
-def _branch_revisions(repository: git.Repository) -> list[tuple[Location, str]]:
+def _branch_revisions(repository: repos.Repository) -> list[tuple[Location, str]]:
     found = []
     fields = "--format=%(refname) %(objectname) %(committerdate:unix)"
     for row in repository.lines("for-each-ref", "--sort=-committerdate", fields, "refs/heads", "refs/remotes"):
@@ -113,7 +113,7 @@ def _branch_revisions(repository: git.Repository) -> list[tuple[Location, str]]:
     return found
 
 
-def _stash_revisions(repository: git.Repository) -> list[tuple[Location, str]]:
+def _stash_revisions(repository: repos.Repository) -> list[tuple[Location, str]]:
     found = []
     for row in repository.lines("stash", "list", "--format=%H %ct"):
         commit, at = row.split()
@@ -124,10 +124,10 @@ def _stash_revisions(repository: git.Repository) -> list[tuple[Location, str]]:
     return found
 
 
-def day_files_in_commits(repository: git.Repository, commits: Iterable[str], folder: str) -> dict[str, DayFiles]:
+def day_files_in_commits(repository: repos.Repository, commits: Iterable[str], folder: str) -> dict[str, DayFiles]:
     """The day files of each commit that has the folder. Git is asked once for all of them."""
     commits = list(commits)
-    questions = git.input_lines(f"{commit}:{folder}" for commit in commits)
+    questions = repos.input_lines(f"{commit}:{folder}" for commit in commits)
     answers = repository.lines("cat-file", "--batch-check", stdin=questions)
     found = {}
     for commit, answer in zip(commits, answers, strict=True):
@@ -137,7 +137,7 @@ def day_files_in_commits(repository: git.Repository, commits: Iterable[str], fol
     return found
 
 
-def uids_on_default_branch(repository: git.Repository, folder: str) -> set[str]:
+def uids_on_default_branch(repository: repos.Repository, folder: str) -> set[str]:
     found: set[str] = set()
     by_tip = day_files_in_commits(repository, repository.published_tips(), folder)
     for day_files in by_tip.values():
@@ -145,7 +145,7 @@ def uids_on_default_branch(repository: git.Repository, folder: str) -> set[str]:
     return found
 
 
-def holdings(repository: git.Repository, checkouts: list[git.Repository], folder: str) -> Holdings:
+def holdings(repository: repos.Repository, checkouts: list[repos.Repository], folder: str) -> Holdings:
     found: Holdings = defaultdict(set)
     for holder in all_snapshots(repository, checkouts, folder):
         for path, uids in holder.day_files.items():
@@ -153,9 +153,9 @@ def holdings(repository: git.Repository, checkouts: list[git.Repository], folder
     return found
 
 
-def is_merged(repository: git.Repository, branch: str, default: str) -> bool:
+def is_merged(repository: repos.Repository, branch: str, default: str) -> bool:
     """Whether the default branch has the changes of one that still exists, after a squash too."""
-    tip = repository.ref(git.BRANCH_PREFIX + branch)
+    tip = repository.ref(repos.BRANCH_PREFIX + branch)
     targets = repository.tips(default)
     base = repository.merge_base(tip, targets)
     if not base:
@@ -165,44 +165,44 @@ def is_merged(repository: git.Repository, branch: str, default: str) -> bool:
     return any(changes.commit_has_work(repository, work, target) for target in targets)
 
 
-def _mark(repository: git.Repository, ref: str) -> str:
+def _mark(repository: repos.Repository, ref: str) -> str:
     mark = repository.ref(ref)
     if ref == STASH:  # dropping an older stash changes only the log
         mark += repository.log_stamp(STASH)
     return mark
 
 
-def _checkout_snapshots(checkouts: list[git.Repository], folder: str) -> list[Snapshot]:
+def _checkout_snapshots(checkouts: list[repos.Repository], folder: str) -> list[Snapshot]:
     return [
         Snapshot(Location(root=str(checkout.root)), day_files_in_checkout(checkout, folder)) for checkout in checkouts
     ]
 
 
-def day_files_in_checkout(checkout: git.Repository, folder: str) -> DayFiles:
+def day_files_in_checkout(checkout: repos.Repository, folder: str) -> DayFiles:
     day_files = {}
     for path, signature in files.walk_files(checkout.root / folder, ".jsonl", f"{folder}/"):
         day_files[path] = jsonl.cached_uids_in_file(checkout.root, path, signature)
     return day_files
 
 
-def day_files_in_index(checkout: git.Repository, folder: str) -> DayFiles:
+def day_files_in_index(checkout: repos.Repository, folder: str) -> DayFiles:
     return _in_index(checkout, folder, files.file_signature(checkout.git_dir / "index"))
 
 
 @caches.memoize(CACHED_TREES)
-def _in_index(checkout: git.Repository, folder: str, stamp: str) -> DayFiles:
+def _in_index(checkout: repos.Repository, folder: str, stamp: str) -> DayFiles:
     hashes = {}
     for entry in checkout.lines("ls-files", "--stage", "-z", "--", folder, separator="\0"):
         details, _, path = entry.partition("\t")
         mode, blob_hash, _stage = details.split()
-        if mode.startswith(git.REGULAR_FILE_MODE):
+        if mode.startswith(repos.REGULAR_FILE_MODE):
             hashes[path] = blob_hash
     uids = _uids_in_blobs(checkout, hashes.values())
     return {path: uids[blob_hash] for path, blob_hash in hashes.items()}
 
 
 @caches.memoize(CACHED_TREES)
-def _uids_in_tree(repository: git.Repository, tree: str, folder: str) -> DayFiles:
+def _uids_in_tree(repository: repos.Repository, tree: str, folder: str) -> DayFiles:
     hashes = {}
     for name, blob_hash, size in repository.tree(tree):
         if size <= jsonl.MAX_FILE_BYTES:
@@ -211,7 +211,7 @@ def _uids_in_tree(repository: git.Repository, tree: str, folder: str) -> DayFile
     return {path: uids[blob_hash] for path, blob_hash in hashes.items()}
 
 
-def _uids_in_blobs(repository: git.Repository, hashes: Iterable[str]) -> dict[str, frozenset[str]]:
+def _uids_in_blobs(repository: repos.Repository, hashes: Iterable[str]) -> dict[str, frozenset[str]]:
     """Trees differ in few files, so only the new ones are read, in one call to Git."""
     found = {}
     unread = []

@@ -12,7 +12,7 @@ from django.dispatch import Signal
 from huey.contrib.djhuey import db_task
 from typing_extensions import TypedDict
 
-from memories import git
+from memories.git import repos
 from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.merging import discards
@@ -100,7 +100,7 @@ def _reading_in_bulk(project_id: int) -> Iterator[None]:
 
 def read_archives(checkout: Checkout, timeout: float = jobs.WAIT_FOREVER, only_if_small: bool = False) -> bool:
     """Bring the project's shared memories up to date with this checkout. Returns whether that was done."""
-    repository = git.repository_at(checkout.root)
+    repository = repos.repository_at(checkout.root)
     if not repository:
         return True
     with jobs.hold_lock(f"archives-{checkout.project.uid}", timeout) as mine:
@@ -136,7 +136,7 @@ def _read_backlog_now(backlog: reading.Backlog) -> bool:
         if backlog.signature and not jobs.stopping.is_set():
             discards.detect_discarded_work(backlog.project, backlog.repository)
             arrivals.drop_departed_lines(backlog.project, checkout)
-    except git.GitError:
+    except repos.GitError:
         logger.exception("Could not read the archives")
         return False
     if not jobs.stopping.is_set() and backlog.signature != checkout.archive_signature:
@@ -162,7 +162,7 @@ def _due_to_be_erased(project: Project) -> set[str]:
 
 def register_shared_repositories(folder: Path) -> Checkout | None:
     """Register the repositories in and just below a folder whose teams share. Returns the one that it is in."""
-    enclosing = git.repository_containing(folder)
+    enclosing = repos.repository_containing(folder)
     own = None
     if enclosing:
         own = _register_if_shared(enclosing.root)
@@ -173,7 +173,7 @@ def register_shared_repositories(folder: Path) -> Checkout | None:
 
 def _register_if_shared(root: Path) -> Checkout | None:
     with suppress(Refused, OSError):
-        repository = git.repository_at(root)
+        repository = repos.repository_at(root)
         if not repository:
             return None
         if (root / ARCHIVE_FOLDER).is_dir() or repository.ask("ls-tree", "HEAD", "--", ARCHIVE_FOLDER):

@@ -12,7 +12,8 @@ from typing import Any
 from django.db.models import BigIntegerField
 from django.utils import timezone
 
-from memories import freshness, git
+from memories import freshness
+from memories.git import repos
 from memories.lib import bulk, caches
 from memories.models import MAX_ID, Memory, Retraction, Source, Work
 from memories.text.jsonl import MAX_UID_CHARS, Problem, Record, parse_records, record_uid, short_field
@@ -180,8 +181,8 @@ def _work_from(record: Record) -> Work:
     branch = _if_valid(BRANCH, short_field(record.get("branch"), MAX_BRANCH_CHARS))
     return Work(
         branch=branch,
-        start=_if_valid(git.COMMIT_HASH, short_field(record.get("start"), MAX_HASH_CHARS)),
-        tip=_if_valid(git.COMMIT_HASH, short_field(record.get("tip"), MAX_HASH_CHARS)),
+        start=_if_valid(repos.COMMIT_HASH, short_field(record.get("start"), MAX_HASH_CHARS)),
+        tip=_if_valid(repos.COMMIT_HASH, short_field(record.get("tip"), MAX_HASH_CHARS)),
         began=parse_id(record.get("began")) or 0,
         has_commits=record.get("has_commits") is True,
         is_ended=record.get("is_ended") is True or not branch,

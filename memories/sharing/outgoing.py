@@ -12,7 +12,8 @@ from typing import NamedTuple
 from django.db import transaction
 from django.utils import timezone
 
-from memories import git, lookup
+from memories import lookup
+from memories.git import repos
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction, Work
@@ -64,7 +65,7 @@ class Export:
         found = self._holders_in(self.sites)
         for clone, sites in self.clones.items():
             if clone != self.clone:
-                with suppress(git.GitError):
+                with suppress(repos.GitError):
                     found += self._holders_in(sites)
         return found
 
@@ -88,7 +89,7 @@ def count_unwritten(project: Project, email: str) -> int:
 def write_due_lines(project: Project, at_once: bool = False, asking: Path | None = None) -> WriteResult:
     """Write the lines that can be written now. `at_once` does so even in a clean tree, the asking one first."""
     outcome = WriteResult()
-    with suppress(git.GitError):  # the export below reports it
+    with suppress(repos.GitError):  # the export below reports it
         outcome.warnings = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(project.pk))
     if not (project.sharing and due.has_unsettled_lines(project)):
         return outcome
@@ -103,7 +104,7 @@ def write_due_lines(project: Project, at_once: bool = False, asking: Path | None
         for clone in clones:
             try:
                 _export_clone(Export(project, clone, clones, at_once, asking, outcome), email)
-            except git.GitError as error:
+            except repos.GitError as error:
                 outcome.waiting[team.describe_git_failure(error)] += count_unwritten(project, email)
         if outcome.written:
             Project.objects.filter(pk=project.pk).update(exported_at=timezone.now())
@@ -123,7 +124,7 @@ def _export_clone(export: Export, email: str) -> None:
         try:
             for day, days_lines in _by_day(going).items():
                 _write_day(export, site, day, days_lines)
-        except git.GitError:  # an OSError too, but it ends the whole clone's export
+        except repos.GitError:  # an OSError too, but it ends the whole clone's export
             raise
         except (Refused, OSError) as reason:
             export.note_waiting(going, str(reason))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.db import transaction
 
-from memories import git
+from memories.git import repos
 from memories.lib import bulk, files, jobs
 from memories.models import ArchiveFile, Checkout, Project
 from memories.sharing import arrivals, lines, watching
@@ -37,7 +37,7 @@ class Backlog:
 
     project: Project
     checkout: Checkout
-    repository: git.Repository
+    repository: repos.Repository
     signature: str  # to note once all is read; empty if Git failed, so that the next search asks again
     default_tips: str
     on_default: list[ChangedFile] | None  # None if the branch has not moved, or Git failed
@@ -45,12 +45,12 @@ class Backlog:
     removed: list[str]
 
 
-def find_backlog(project: Project, checkout: Checkout, repository: git.Repository) -> Backlog:
+def find_backlog(project: Project, checkout: Checkout, repository: repos.Repository) -> Backlog:
     signature = watching.compute_signature(repository)
     tips = " ".join(repository.default_tips())
     try:
         on_default = _changed_on_default(project, repository, tips)
-    except git.GitError:  # the working files can still be read
+    except repos.GitError:  # the working files can still be read
         on_default = None
         signature = ""
     records = ArchiveFile.objects.filter(checkout=checkout)
@@ -78,7 +78,7 @@ def _size(root: Path, path: str) -> int:
         return 0
 
 
-def _changed_on_default(project: Project, repository: git.Repository, tips: str) -> list[ChangedFile] | None:
+def _changed_on_default(project: Project, repository: repos.Repository, tips: str) -> list[ChangedFile] | None:
     if tips == project.default_tips:
         return None
     records = ArchiveFile.objects.filter(project=project, checkout=None)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from memories import git
+from memories.git import repos
 from memories.lib import files, jobs
 from memories.sharing import branches, dayfiles, due, withdrawal
 from memories.sharing.branches import Location, Snapshot
@@ -44,7 +44,7 @@ def relocate_written_lines(
         due.update_lines([line], held=False, carrier={}, personal=line.personal or is_deleted)
 
 
-def _note_settled(written: list[AnyLine], repository: git.Repository) -> None:
+def _note_settled(written: list[AnyLine], repository: repos.Repository) -> None:
     folders = {posixpath.dirname(line.source_file) for line in written}
     on_default: set[str] = set()
     for folder in folders:
@@ -97,7 +97,7 @@ def _was_changed_alone(path: str, site: TargetCheckout) -> bool:
     return any(0 < files.modified_at(root / other) < changed_at for other in site.changes.unstaged)
 
 
-def _was_deleted_in_a_commit(line: AnyLine, repository: git.Repository) -> bool:
+def _was_deleted_in_a_commit(line: AnyLine, repository: repos.Repository) -> bool:
     """A revert does not count: it takes back the commit's work, and says nothing of the line."""
     if not repository.commit():
         return False

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import psutil
 
-from memories import git
+from memories.git import repos
 from memories.merging import following, works
 from memories.merging.changes import EXCLUDE_PILOT_FOLDER
 from memories.models import Work
@@ -36,7 +36,7 @@ class UserChanges:
 class TargetCheckout:
     """Git's answers are cached, so make a new one for each export. A failing Git raises GitError."""
 
-    repository: git.Repository
+    repository: repos.Repository
     email: str
     open_works: list[Work]
 
@@ -131,7 +131,7 @@ class TargetCheckout:
         return self.repository.is_busy() or is_being_committed(self.repository)
 
 
-def is_being_committed(checkout: git.Repository) -> bool:
+def is_being_committed(checkout: repos.Repository) -> bool:
     """Whether Git or its hooks are running there just now, and might fail if a file changed."""
     if (checkout.git_dir / "index.lock").exists():
         return True

@@ -6,7 +6,8 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
-from memories import git, statuses
+from memories import statuses
+from memories.git import repos
 from memories.lib import bulk
 from memories.lib.errors import Refused
 from memories.merging import outlook, works
@@ -37,7 +38,7 @@ class Unwritten(NamedTuple):
 
 def sharing_state(checkout: Checkout, outcome: outgoing.WriteResult | None = None) -> State:
     project = checkout.project
-    email = git.user_email_at(checkout.root)
+    email = repos.user_email_at(checkout.root)
     if not outcome:
         outcome = outgoing.WriteResult()
         if project.sharing:
@@ -62,7 +63,7 @@ def unwritten_memories(checkout: Checkout) -> Unwritten:
     waiting.refresh_waiting_works(project)
     unmerged_ids = set(works.open_works(project.pk).filter(merged_in="").values_list("pk", flat=True))
     elsewhere = outlook.visibility_in(project.pk, checkout.root).lacking & unmerged_ids
-    email = git.user_email_at(checkout.root)
+    email = repos.user_email_at(checkout.root)
     memories = due.unwritten_lines(project, email).memories.order_by(*NEWEST_FIRST)
     return Unwritten(going=memories.exclude(work__in=elsewhere), unmerged=memories.filter(work__in=elsewhere))
 
@@ -70,7 +71,7 @@ def unwritten_memories(checkout: Checkout) -> Unwritten:
 def memories_to_retract(checkout: Checkout) -> QuerySet[Memory]:
     """The shared memories that would be taken back from the team. It stores nothing."""
     project = checkout.project
-    email = git.user_email_at(checkout.root)
+    email = repos.user_email_at(checkout.root)
     retractions = due.unwritten_lines(project, email).retractions
     replaced = agreement.replaced_only_here(project, email)
     is_retracted = Q(uid__in=retractions.values("target"))
@@ -79,7 +80,7 @@ def memories_to_retract(checkout: Checkout) -> QuerySet[Memory]:
 
 
 def withheld_imports(checkout: Checkout) -> QuerySet[Memory]:
-    email = git.user_email_at(checkout.root)
+    email = repos.user_email_at(checkout.root)
     return due.withheld_memories(checkout.project, email).order_by(*NEWEST_FIRST)
 
 
@@ -124,12 +125,12 @@ def set_sharing(checkout: Checkout, on: bool) -> State:
 
 def _announce(checkout: Checkout) -> None:
     missing = team.missing_requirement(checkout.root)
-    repository = git.repository_at(checkout.root)
+    repository = repos.repository_at(checkout.root)
     if missing or not repository:
         raise Refused(missing)
     try:
         team.write_team_settings(repository)
-    except git.GitError as error:
+    except repos.GitError as error:
         raise Refused(team.describe_git_failure(error)) from error
     except OSError as error:
         raise Refused(f"The files in {checkout.root}/.pilot cannot be written: {error.strerror}.") from error

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from memories import git
+from memories.git import repos
 from memories.lib import files
 from memories.lib.errors import Refused
 from memories.text.jsonl import ARCHIVE_FOLDER
@@ -37,7 +37,7 @@ def _read_settings(path: Path) -> Any:
 def sharing_problem(root: Path) -> str:
     """Why nothing can be shared from this folder; empty if something can."""
     lack = missing_requirement(root)
-    repository = git.repository_at(root)
+    repository = repos.repository_at(root)
     if lack or not repository:
         return lack
     return _repository_problem(repository)
@@ -45,7 +45,7 @@ def sharing_problem(root: Path) -> str:
 
 def missing_requirement(root: Path) -> str:
     """What sharing needs and does not have here."""
-    repository = git.repository_at(root)
+    repository = repos.repository_at(root)
     if not repository:
         return f"Team sharing needs Git, and {root} is not in a repository."
     if not repository.email():
@@ -53,7 +53,7 @@ def missing_requirement(root: Path) -> str:
     return ""
 
 
-def _repository_problem(repository: git.Repository) -> str:
+def _repository_problem(repository: repos.Repository) -> str:
     """Why lines cannot travel from this checkout, although the switch may be on."""
     try:
         files.safe_join(repository.root, ARCHIVE_FOLDER)
@@ -66,21 +66,21 @@ def _repository_problem(repository: git.Repository) -> str:
             return f"Git ignores {ARCHIVE_FOLDER}/, so coworkers would get nothing. Take .pilot/ out of .gitignore."
         if _is_outside_sparse_checkout(repository):
             return "This sparse checkout leaves .pilot/ out. Run `git sparse-checkout add .pilot`."
-    except git.GitError as error:
+    except repos.GitError as error:
         return describe_git_failure(error)
     return ""
 
 
-def describe_git_failure(error: git.GitError) -> str:
+def describe_git_failure(error: repos.GitError) -> str:
     complaint = one_line(redact_and_strip(error.complaint), COMPLAINT_CHARS)
     return f"{error}: {complaint or 'it did not run'}"
 
 
-def _is_ignored(repository: git.Repository, *options: str) -> bool:
+def _is_ignored(repository: repos.Repository, *options: str) -> bool:
     return repository.answer(*options, "check-ignore", "-q", "--no-index", ANY_DAY_FILE) is not None
 
 
-def _is_outside_sparse_checkout(repository: git.Repository) -> bool:
+def _is_outside_sparse_checkout(repository: repos.Repository) -> bool:
     """`git add -A` fails as soon as there is a file outside it."""
     patterns = repository.git_dir / "info/sparse-checkout"
     if not patterns.exists() or not _is_configured(repository, "core.sparseCheckout"):
@@ -93,11 +93,11 @@ def _is_outside_sparse_checkout(repository: git.Repository) -> bool:
     return not is_included
 
 
-def _is_configured(repository: git.Repository, option: str) -> bool:
+def _is_configured(repository: repos.Repository, option: str) -> bool:
     return repository.answer("config", "--bool", option) == "true"
 
 
-def write_team_settings(repository: git.Repository) -> None:
+def write_team_settings(repository: repos.Repository) -> None:
     """Write the two files that invite coworkers and let day files merge. What is there already stays."""
     root = repository.root
     settings = files.safe_join(root, SETTINGS_FILE)
@@ -111,7 +111,7 @@ def write_team_settings(repository: git.Repository) -> None:
     _add_union_rule(attributes)
 
 
-def _next_pull_brings_settings(repository: git.Repository) -> bool:
+def _next_pull_brings_settings(repository: repos.Repository) -> bool:
     if not repository.ask("ls-tree", "@{upstream}", "--", SETTINGS_FILE):
         return False
     return not repository.ask("ls-tree", "HEAD", "--", SETTINGS_FILE)

@@ -5,7 +5,8 @@ from collections import Counter
 from django.db import transaction
 from django.db.models import Count, QuerySet
 
-from memories import git, history
+from memories import history
+from memories.git import repos
 from memories.lib.errors import Refused
 from memories.merging import binding, origins, works
 from memories.models import Memory, Project, Retraction
@@ -107,7 +108,7 @@ def _reason(work_id: int | None, sites: list[TargetCheckout]) -> str:
             return READY
     except Refused as reason:
         return str(reason)
-    except git.GitError as error:
+    except repos.GitError as error:
         return team.describe_git_failure(error)
     return CLEAN
 
@@ -121,7 +122,7 @@ def _place_earlier_lines(project: Project, clones: works.Clones) -> None:
         _place(project, checkouts[0], branch, earlier.filter(clone=clone, branch=branch))
 
 
-def _place(project: Project, repository: git.Repository, branch: str, memories: QuerySet[Memory]) -> None:
+def _place(project: Project, repository: repos.Repository, branch: str, memories: QuerySet[Memory]) -> None:
     work = None
     if branch:
         latest = memories.latest("created_at")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from memories import git
+from memories.git import repos
 from memories.lib import caches, files
 from memories.lib.errors import Refused
 from memories.text.jsonl import ARCHIVE_FOLDER
@@ -50,7 +50,7 @@ def current_signature(root: str) -> str | None:
     if watch and _states(watch.paths) == watch.states:
         return watch.signature
     watcher.watch = None
-    repository = git.repository_at(Path(root))
+    repository = repos.repository_at(Path(root))
     if not repository:
         return None
     quiet_since = time.time_ns() - QUIET_SECONDS * NANOSECONDS
@@ -76,7 +76,7 @@ def archive_folder_in(root: Path) -> Path | None:
         return None
 
 
-def compute_signature(repository: git.Repository) -> str:
+def compute_signature(repository: repos.Repository) -> str:
     parts = repository.default_tips()
     parts.append(files.file_signature(repository.common_dir / "worktrees"))
     folder = archive_folder_in(repository.root)
@@ -88,7 +88,7 @@ def compute_signature(repository: git.Repository) -> str:
     return hashlib.sha256(joined.encode()).hexdigest()
 
 
-def _folder_signature(repository: git.Repository, folder: Path) -> list[str]:
+def _folder_signature(repository: repos.Repository, folder: Path) -> list[str]:
     watcher = watcher_of(str(repository.root))
     if not watcher.is_large:
         day_files = sorted(islice(files.walk_files(folder, ".jsonl"), STAT_FILES + 1))
@@ -100,7 +100,7 @@ def _folder_signature(repository: git.Repository, folder: Path) -> list[str]:
     return [repository.commit(), ascii(sorted(author_folders))]
 
 
-def _heads(repository: git.Repository) -> list[Path]:
+def _heads(repository: repos.Repository) -> list[Path]:
     """What changes when a worktree's HEAD moves. It may have left a branch whose lines it alone had, or been reset."""
     paths = []
     for git_dir in [repository.common_dir, *sorted(repository.common_dir.glob("worktrees/*"))]:
@@ -109,13 +109,13 @@ def _heads(repository: git.Repository) -> list[Path]:
     return paths
 
 
-def _git_paths(repository: git.Repository) -> list[str]:
+def _git_paths(repository: repos.Repository) -> list[str]:
     """A ref that is made or moved shows in its folder's times, but `release/2` has a folder of its own."""
     namespaces = ["refs/heads"]
     for remote in repository.team_remotes():
         namespaces.append(f"refs/remotes/{remote}")
     default = repository.default_branch()
-    names = ["config", "packed-refs", "worktrees", git.BRANCH_PREFIX + repository.branch()]
+    names = ["config", "packed-refs", "worktrees", repos.BRANCH_PREFIX + repository.branch()]
     for namespace in namespaces:
         names += [namespace, f"{namespace}/{default}"]
 

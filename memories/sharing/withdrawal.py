@@ -15,7 +15,8 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
-from memories import git, history
+from memories import history
+from memories.git import repos
 from memories.lib import bulk, jobs
 from memories.merging import binding, works
 from memories.models import Memory, Origin, Project, Retraction
@@ -97,7 +98,7 @@ def _is_still_on_its_branch(line: AnyLine, clones: works.Clones) -> bool:
     return any(carrier.has(checkouts[0], line.uid, line.source_file) for checkouts in clones.values())
 
 
-def _withdraw_from_clone(checkouts: list[git.Repository], folder: str, found: list[Leftover]) -> None:
+def _withdraw_from_clone(checkouts: list[repos.Repository], folder: str, found: list[Leftover]) -> None:
     for holder in branches.ref_snapshots(checkouts[0], folder):
         for remains in found:
             if not _files_with(remains.line, holder.day_files):
@@ -128,7 +129,7 @@ def _files_with(line: AnyLine, day_files: DayFiles) -> list[str]:
     return [path for path, uids in day_files.items() if line.uid in uids]
 
 
-def _take_out(checkout: git.Repository, path: str, line: AnyLine, is_new_file: bool) -> bool:
+def _take_out(checkout: repos.Repository, path: str, line: AnyLine, is_new_file: bool) -> bool:
     if sites.is_being_committed(checkout):
         return False
     try:
@@ -148,7 +149,7 @@ def notices_after_change(memory: Memory) -> list[str]:
     ]
     try:
         found = withdraw_unwanted_lines(memory.project_id, uids)
-    except git.GitError as error:
+    except repos.GitError as error:
         return [
             f"The old text may still be in {ARCHIVE_FOLDER}/, so look there before you commit. {team.describe_git_failure(error)}"
         ]

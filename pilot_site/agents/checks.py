@@ -8,14 +8,14 @@ from capture.agents import Environment
 from capture.models import Provider
 from capture.providers import accounts
 from capture.providers.base import State, Unreproducible
-from memories import git
+from memories.git import repos
 from memories.lib.errors import Refused
 from pilot_site.agents.base import Integration, Obstacle
 
 
 def capture_obstacles(agent: Integration, surroundings: Environment) -> Iterator[Obstacle]:
     folder = Path.cwd()
-    repository = git.repository_containing(folder)
+    repository = repos.repository_containing(folder)
     if repository:
         folder = repository.root
     try:

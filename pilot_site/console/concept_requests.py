@@ -6,7 +6,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from knowledge import bundles, okf
-from memories import git
+from memories.git import repos
 from memories.lib.errors import NotFound
 from memories.models import Checkout
 from pilot_site.console import pages
@@ -28,7 +28,7 @@ def chosen_scope(request: HttpRequest) -> str | None:
 
 def console_actor(checkout: Checkout) -> str:
     """The person at the Console, as a concept's frontmatter names them."""
-    repository = git.repository_at(checkout.root)
+    repository = repos.repository_at(checkout.root)
     email = repository.email() if repository else None
     return okf.HUMAN_PREFIX + (email or "local")
 

@@ -10,7 +10,8 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from capture import reminders
-from memories import folding, freshness, git, recall, recalls
+from memories import folding, freshness, recall, recalls
+from memories.git import repos
 from memories.homes import ProjectCheckouts
 from memories.models import Checkout, Memory
 from memories.rows import AnyRow
@@ -70,7 +71,7 @@ def memory_list(request: HttpRequest) -> HttpResponse:
         is_filtered=any(chosen.values()),
         rows=rows,
         sharing=switch.sharing_state(checkout),
-        can_share=bool(git.repository_at(checkout.root)),
+        can_share=bool(repos.repository_at(checkout.root)),
         **asked.context(),
         **found.context(),
     )

@@ -11,7 +11,8 @@ from django.core.paginator import Page
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from memories import git, history
+from memories import history
+from memories.git import repos
 from memories.lib import jobs
 from memories.lib.errors import NotFound, Refused
 from memories.models import Change, Checkout, Memory, Project
@@ -112,7 +113,7 @@ def main_checkout(project: Project) -> Checkout:
 
 
 def _is_worktree(checkout: Checkout) -> bool:
-    repository = git.repository_at(checkout.root)
+    repository = repos.repository_at(checkout.root)
     return repository is not None and repository.is_linked()
 
 

@@ -7,7 +7,8 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from memories import git, history, lookup, signals
+from memories import history, lookup, signals
+from memories.git import repos
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory
 from memories.sharing import agreement, incoming, switch
@@ -65,7 +66,7 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
         checkout.project,
         section="memories",
         sharing=switch.sharing_state(checkout),
-        can_share=bool(git.repository_at(checkout.root)),
+        can_share=bool(repos.repository_at(checkout.root)),
         shown=shown,
         counts=counts,
         **pages.pager_context(number, has_next=number < last_page),

@@ -13,7 +13,7 @@ from django.db.models import Q
 
 from capture.erasures import Erasure
 from capture.models import Evidence
-from memories import git
+from memories.git import repos
 from memories.models import Alias, Memory, Project, Source
 from memories.text.jsonl import ARCHIVE_FOLDER
 from pilot_site import backup_files
@@ -133,7 +133,7 @@ def _add_from_git(copies: Copies, project: Project, uids: Collection[str]) -> No
     pattern = _pattern_for(uids)
     clones = {}  # worktrees share their commits and stashes, so one of each clone is asked about those
     for checkout in project.checkouts.all():  # also one that is kept out
-        repository = git.repository_at(checkout.root)
+        repository = repos.repository_at(checkout.root)
         if repository:
             copies.files += _files_matching(repository, pattern)
             clones[repository.common_dir] = repository
@@ -151,17 +151,17 @@ def _pattern_for(uids: Collection[str]) -> str:
     return "|".join(re.sub(r"[^\w-]", ".", uid) for uid in uids)
 
 
-def _files_matching(repository: git.Repository, pattern: str) -> list[str]:
+def _files_matching(repository: repos.Repository, pattern: str) -> list[str]:
     found = repository.ask("grep", "-lE", "--untracked", "-e", pattern, "--", ARCHIVE_FOLDER)
     return [str(repository.root / path) for path in found.splitlines()]
 
 
-def _commits_matching(repository: git.Repository, pattern: str) -> list[str]:
+def _commits_matching(repository: repos.Repository, pattern: str) -> list[str]:
     log = repository.ask("log", "--exclude=refs/stash", "--all", "--format=%h", f"-G{pattern}", "--", ARCHIVE_FOLDER)
     return log.split()
 
 
-def _stashes_matching(repository: git.Repository, pattern: str) -> Iterator[str]:
+def _stashes_matching(repository: repos.Repository, pattern: str) -> Iterator[str]:
     stashes = repository.ask("stash", "list", "--format=%gd %H %P")
     for line in stashes.splitlines():
         name, stash, _head, *staged_and_untracked = line.split()

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
-from memories import git, removed_worktrees
+from memories import removed_worktrees
+from memories.git import repos
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
 from memories.projects import checkout_for, refuse_if_excluded
@@ -20,7 +21,7 @@ class NotePlacer:
 
     def __init__(self, notes: Sequence[Note], chosen: Path | None) -> None:
         self.fallback = chosen
-        if not chosen and git.repository_containing(Path.cwd()):
+        if not chosen and repos.repository_containing(Path.cwd()):
             self.fallback = Path.cwd()
         named_folders = {note.folders for note in notes if note.folders}
         self.takes_all = chosen is not None and len(named_folders) == 1

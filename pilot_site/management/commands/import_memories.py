@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import git
+from memories.git import repos
 from memories.importers import jsonl, observations
 from memories.importers.report import ImportReport
 from memories.lib import jobs
@@ -38,7 +38,7 @@ def load(path: Path, options: dict[str, Any], progress: jobs.Progress) -> Import
     if path.is_file() and observations.is_sqlite_file(path):
         if options["project"]:
             chosen = Path(base.chosen_folder(options))
-        elif git.repository_containing(Path.cwd()):
+        elif repos.repository_containing(Path.cwd()):
             base.chosen_checkout(options)  # this makes the repository known, so that its name can match
         return observations.import_observations(path, chosen, progress, then=prompts.import_prompts)
     sources = notes.find_note_folders(path)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from memories import git
+from memories.git import repos
 
 MAX_ENTRIES = 2000
 COMMITTING = ("commit", "cherry-pick", "revert", "am:")
@@ -56,7 +56,7 @@ class BranchLifetime:
         return cls(start=entry.commit, began=entry.at, tip=entry.commit, has_commits=entry.is_commit)
 
 
-def read_reflog(repository: git.Repository, ref: str) -> list[ReflogEntry]:
+def read_reflog(repository: repos.Repository, ref: str) -> list[ReflogEntry]:
     """Oldest first."""
     log = ("log", "-g", f"-{MAX_ENTRIES}", "--no-show-signature", "--date=unix", "--format=%H %gd %gs")
     entries = []
@@ -67,9 +67,9 @@ def read_reflog(repository: git.Repository, ref: str) -> list[ReflogEntry]:
     return entries
 
 
-def branch_lifetimes(repository: git.Repository, branch: str) -> list[BranchLifetime]:
+def branch_lifetimes(repository: repos.Repository, branch: str) -> list[BranchLifetime]:
     """The spells of a branch that exists. One ends where the branch is reset to the default, for other work."""
-    ref = git.BRANCH_PREFIX + branch
+    ref = repos.BRANCH_PREFIX + branch
     tip = repository.answer("rev-parse", "-q", "--verify", ref)
     if not tip:
         return []
@@ -93,7 +93,7 @@ def branch_lifetimes(repository: git.Repository, branch: str) -> list[BranchLife
 
 
 def _is_reworking(
-    repository: git.Repository, spell: BranchLifetime, reset: ReflogEntry, following: ReflogEntry | None
+    repository: repos.Repository, spell: BranchLifetime, reset: ReflogEntry, following: ReflogEntry | None
 ) -> bool:
     """Whether the work goes on after a reset. It does if the next commit has the same files, as in a squash."""
     if reset.message.startswith(REWORKING):
@@ -104,12 +104,12 @@ def _is_reworking(
     return len(set(trees)) == 1
 
 
-def head_log_size(checkout: git.Repository) -> int:
+def head_log_size(checkout: repos.Repository) -> int:
     """How many entries its HEAD's reflog has."""
     return int(checkout.ask("rev-list", "-g", "--count", "HEAD") or 0)
 
 
-def next_head_entry(checkout: git.Repository, size: int) -> ReflogEntry | None:
+def next_head_entry(checkout: repos.Repository, size: int) -> ReflogEntry | None:
     """The first thing that HEAD did after its reflog had this size. Git's own times are too coarse to tell."""
     added = head_log_size(checkout) - size
     if not added:
@@ -150,5 +150,5 @@ def current_branch_name(entries: list[ReflogEntry], branch: str, since: int) -> 
     return name
 
 
-def is_on_default(repository: git.Repository, commit: str) -> bool:
+def is_on_default(repository: repos.Repository, commit: str) -> bool:
     return any(repository.is_ancestor(commit, tip) for tip in repository.default_tips())
