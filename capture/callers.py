@@ -11,7 +11,7 @@ from pathlib import Path
 from capture import spool
 from capture.models import Session
 from capture.transcripts import READERS
-from memories import kept_out
+from memories import exclusions
 from memories.git import repos
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
@@ -56,7 +56,7 @@ def find_caller_folder(caller: Caller) -> CallerFolder:
     may_be_project = not _is_home_or_root(bridge_folder)
     if may_be_project:
         # Hooks leave no note in a kept-out folder, so whatever is on record is of another session or an earlier time.
-        entry = kept_out.exclusion_for(bridge_folder)
+        entry = exclusions.exclusion_for(bridge_folder)
         if entry:
             raise entry.refusal()
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capture.events import Event, RawEvent
-from memories import kept_out, projects, signs
+from memories import exclusions, projects, signs
 from memories.git import repos
 from memories.lib import caches
 from memories.lib.errors import Excluded
@@ -57,7 +57,7 @@ class PathScope(NamedTuple):
 
 def event_path_scope(raw: RawEvent, cwd: str, open_calls: PathScope) -> PathScope:
     """`open_calls` is the reach of the calls that still wait for their output."""
-    entries = kept_out.current_exclusions()
+    entries = exclusions.current_exclusions()
     if not entries:
         return PathScope()
     written = HOME.sub("~", "\n".join(raw.requests))
@@ -78,7 +78,7 @@ def event_path_scope(raw: RawEvent, cwd: str, open_calls: PathScope) -> PathScop
     searched = [os.path.dirname(WILDCARD.split(pattern)[0]) for pattern in globs]
     if recurses:
         searched += folders
-    is_search = any(map(kept_out.has_excluded_subfolder, searched))
+    is_search = any(map(exclusions.has_excluded_subfolder, searched))
 
     # Naming the folder in a request is enough. An output must name something inside it, or every `ls` would count.
     places = {raw.folder, *_paths(folders, named)}
@@ -115,7 +115,7 @@ def _glob_patterns(request: str) -> list[str]:
     return [pattern for pattern in patterns if pattern not in COMMENT_OPENERS]
 
 
-def _word_pattern(entries: list[kept_out.Exclusion]) -> re.Pattern[str]:
+def _word_pattern(entries: list[exclusions.Exclusion]) -> re.Pattern[str]:
     """What may be a path. A kept-out folder's own name is one word, whatever spaces or marks are in it."""
     odd_names: set[str] = set()
     for entry in entries:
@@ -159,7 +159,7 @@ def _matches(globs: list[str]) -> Iterator[str]:
 
 
 def _any_is_excluded(paths: set[str]) -> bool:
-    entries = kept_out.current_exclusions()
+    entries = exclusions.current_exclusions()
     existing = set()
     for path in filter(os.path.isabs, paths):
         if any(entry.holds(path) for entry in entries):
@@ -169,7 +169,7 @@ def _any_is_excluded(paths: set[str]) -> bool:
         existing.add(path)
     for path in existing:
         real = Path(os.path.realpath(path))
-        if kept_out.exclusion_for(real):
+        if exclusions.exclusion_for(real):
             return True
         repository = repos.repository_containing(real)
         if not repository:
@@ -181,7 +181,7 @@ def _any_is_excluded(paths: set[str]) -> bool:
 
 
 @caches.memoize(CACHED_REPOSITORIES)
-def _is_excluded_clone(root: Path, signature: str, entries: tuple[kept_out.Exclusion, ...]) -> bool:
+def _is_excluded_clone(root: Path, signature: str, entries: tuple[exclusions.Exclusion, ...]) -> bool:
     """It takes Git to recognise one that Pilot has not met. The last two arguments are only the cache's key."""
     try:
         projects.refuse_if_excluded(str(root))

@@ -16,7 +16,7 @@ from capture.exclusions import PathScope
 from capture.models import Evidence, Session, Transcript
 from capture.transcripts import READERS, stream
 from capture.transcripts.reader import Rewind, TranscriptReader
-from memories import kept_out
+from memories import exclusions as memories_exclusions
 from memories.lib import files, jobs
 from memories.text.timestamps import parse_time
 
@@ -83,7 +83,7 @@ def reopen_if_outdated(transcript: Transcript) -> None:
 
 def read_in_steps(transcript: Transcript) -> Iterator[list[Evidence]]:
     """The evidence after a cursor, a little at a time. The cursor moves in memory with each step; `save_step` stores it."""
-    if kept_out.exclusion_for(transcript.session.checkout.root):
+    if memories_exclusions.exclusion_for(transcript.session.checkout.root):
         return
     reader_class = READERS[transcript.session.agent]
     path = reader_class.locate(Path(transcript.path))
@@ -193,7 +193,7 @@ def _events(
 
 
 def _reach(reader: TranscriptReader, entry: stream.Entry) -> PathScope:
-    if not kept_out.current_exclusions():  # the usual case
+    if not memories_exclusions.current_exclusions():  # the usual case
         return PathScope()
     state = reader.state
     open_calls = PathScope(*state.get("reach", ()))
@@ -206,7 +206,7 @@ def _skip_line(transcript: Transcript, cause: str, may_be_prompt: bool) -> None:
     transcript.unreadable_lines += 1
     state["causes"] = sorted({*state.get("causes", ()), cause})
     is_subagent = state.get("subagent")
-    if kept_out.current_exclusions() or (may_be_prompt and not is_subagent):
+    if memories_exclusions.current_exclusions() or (may_be_prompt and not is_subagent):
         if not state.get("private") and not is_subagent:
             private_turns.set_turn_privacy(transcript.session, True, parse_time(state.get("at")) or LONG_AGO)
         state["private"] = True
@@ -223,7 +223,7 @@ def _was_excluded(session: Session, events: list[Event]) -> bool:
     if session.imported or not events:  # an import is asked for, and takes it all
         return False
     at = events[0].at
-    return bool(at and kept_out.was_excluded_at(session.checkout.root, at))
+    return bool(at and memories_exclusions.was_excluded_at(session.checkout.root, at))
 
 
 def _evidence(transcript: Transcript, events: list[Event]) -> list[Evidence]:

@@ -19,7 +19,7 @@ from capture.providers import interface
 from capture.providers.base import Unreproducible
 from capture.transcripts import READERS
 from capture.transcripts.reader import thread_name
-from memories import kept_out
+from memories import exclusions
 from memories.lib import files
 from memories.lib.errors import Excluded, Refused
 from memories.projects import checkout_for, refuse_if_excluded
@@ -51,7 +51,7 @@ def make_spool_folder() -> bool:
 
 def take_notes() -> list[int] | None:
     """Turn notes into transcripts to watch. Returns the sessions that they close, or None if there was no note."""
-    kept_out.current_exclusions()  # raises if that list cannot be read, and then the notes wait
+    exclusions.current_exclusions()  # raises if that list cannot be read, and then the notes wait
     closing = []
     had_notes = False
     for path in _oldest_first():

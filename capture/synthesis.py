@@ -17,7 +17,7 @@ from capture.models import Evidence, Session
 from capture.providers.base import BadAnswer, Failure, State, Unreproducible
 from capture.routes import Route
 from capture.traps import learning
-from memories import kept_out
+from memories import exclusions
 from memories.lib import jobs
 
 QUIET_SECONDS = 5 * 60
@@ -153,7 +153,7 @@ def _is_due(session: Session, load: PendingTotals, now: datetime) -> bool:
 
 def _distil(session: Session, outcome: SynthesisOutcome) -> bool:
     """Distil the session's next batch. Returns False if the session has to wait."""
-    if kept_out.exclusion_for(session.checkout.root):  # as after a restore
+    if exclusions.exclusion_for(session.checkout.root):  # as after a restore
         bounds.stop_waiting(pending_evidence().filter(session=session))
         return True
     batch = _next_batch(session)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from memories import kept_out
+from memories import exclusions
 from memories.git import repos
 from memories.models import Memory, Project, Work
 
@@ -49,7 +49,7 @@ def _roots(project: Project) -> list[Path]:
     worktrees = []
     for repository in filter(None, map(repos.repository_at, known)):
         for root in repository.worktrees():
-            if root.is_dir() and not kept_out.exclusion_for(root):
+            if root.is_dir() and not exclusions.exclusion_for(root):
                 worktrees.append(root)
     return list(dict.fromkeys(known + worktrees))
 

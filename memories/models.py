@@ -11,7 +11,7 @@ from django.db import connection, models, transaction
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
-from memories import kept_out
+from memories import exclusions
 
 MEMORY_TYPES = ("decision", "discovery", "bugfix", "feature", "refactor", "change")
 SHORT_UID_CHARS = 8
@@ -90,7 +90,7 @@ class Checkout(models.Model):
         return Path(self.path)
 
     def is_present(self) -> bool:
-        return self.root.is_dir() and not kept_out.exclusion_for(self.root)
+        return self.root.is_dir() and not exclusions.exclusion_for(self.root)
 
 
 class Origin(models.TextChoices):

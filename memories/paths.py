@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import kept_out
+from memories import exclusions
 from memories.git import repos
 from memories.lib import files
 from memories.projects import relative_path
@@ -128,7 +128,7 @@ class Worktrees:
         theirs = repos.repository_at(root)
         if not ours or not theirs or theirs.common_dir != ours.common_dir:
             return None
-        if kept_out.exclusion_for(root):
+        if exclusions.exclusion_for(root):
             return None
         return Worktree(root, theirs)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import ManyToOneRel
 
-from memories import joining, kept_out, signs
+from memories import exclusions, joining, signs
 from memories.git import repos
 from memories.lib import bulk, files, jobs
 from memories.lib.errors import NotFound, Refused
@@ -31,7 +31,7 @@ def stranded_checkouts() -> list[Checkout]:
 
 def _is_stranded(project: Project) -> bool:
     for checkout in project.checkouts.all():
-        if not checkout.signature.startswith(signs.PLAIN_FOLDER) or kept_out.exclusion_for(checkout.root):
+        if not checkout.signature.startswith(signs.PLAIN_FOLDER) or exclusions.exclusion_for(checkout.root):
             return False
         repository = repos.repository_containing(checkout.root)
         if checkout.root.is_dir() and (not repository or repository.root == checkout.root):

@@ -8,7 +8,7 @@ from pathlib import Path
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import joining, kept_out, parting, removed_worktrees, signs
+from memories import exclusions, joining, parting, removed_worktrees, signs
 from memories.git import remotes, repos
 from memories.lib import bulk
 from memories.lib.errors import Refused
@@ -31,7 +31,7 @@ def checkout_for(cwd: str, *, must_exist: bool = True, create: bool = True, even
     """
     folder = _real_folder(cwd)
     if not even_kept_out:
-        entry = kept_out.exclusion_for(folder)
+        entry = exclusions.exclusion_for(folder)
         if entry:
             raise entry.refusal()
     if not os.path.isdir(folder):
@@ -186,7 +186,7 @@ def with_empty_project(checkout: Checkout) -> Checkout:
 
 
 def refuse_if_excluded(cwd: str) -> None:
-    if kept_out.current_exclusions() and os.path.isabs(cwd):
+    if exclusions.current_exclusions() and os.path.isabs(cwd):
         folder = printable(cwd)[:MAX_PATH_CHARS]
         checkout_for(folder, must_exist=False, create=False)
 

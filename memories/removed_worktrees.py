@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import ManyToOneRel
 from django.dispatch import Signal
 
-from memories import kept_out, signs
+from memories import exclusions, signs
 from memories.git import repos
 from memories.lib import bulk, jobs
 from memories.models import Alias, ArchiveFile, Checkout, Project
@@ -77,7 +77,7 @@ def _is_missing(checkout: Checkout) -> bool:
     """A checkout that is or was kept out does not count: its sessions are withheld by that row's path."""
     if os.path.lexists(checkout.path):
         return False
-    return not kept_out.was_ever_excluded(checkout.root)
+    return not exclusions.was_ever_excluded(checkout.root)
 
 
 def _present_repositories(checkouts: list[Checkout]) -> list[tuple[Checkout, repos.Repository]]:

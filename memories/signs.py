@@ -5,7 +5,7 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from memories import kept_out
+from memories import exclusions
 from memories.git import remotes, repos
 from memories.lib import files
 from memories.models import Alias, Project
@@ -219,10 +219,10 @@ def refresh_related_projects(signs: Identity) -> None:
 
 def refuse_excluded_clone(signs: Identity) -> None:
     """Refuse a moved or new clone of a repository that the user keeps out."""
-    for entry in kept_out.current_exclusions():
+    for entry in exclusions.current_exclusions():
         if any(_is_among(sign, signs) for sign in entry.signs):
-            copy = kept_out.Exclusion(folder=entry.folder, checkouts=(signs.path,))
-            kept_out.add_exclusions(copy)  # hooks go by folders alone
+            copy = exclusions.Exclusion(folder=entry.folder, checkouts=(signs.path,))
+            exclusions.add_exclusions(copy)  # hooks go by folders alone
             raise entry.refusal()
 
 

@@ -16,7 +16,7 @@ from typing import TypedDict
 
 from django.conf import settings
 
-from memories import kept_out
+from memories import exclusions
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from pilot_site import __version__
@@ -26,7 +26,7 @@ VERSION = 1
 MANIFEST_NAME = "manifest.json"
 HISTORY_NAME = "history.sqlite3"
 FOLDERS = ("spool", "knowledge")
-FILES = (kept_out.LIST_FILE,)
+FILES = (exclusions.LIST_FILE,)
 EXTERNAL_BACKUPS_FILE = "elsewhere.txt"  # lists the backups that were written outside the data folder
 KEPT_PER_REASON = {"daily": 5, "before-migration": 3, "during-migration": 1, "before-loaddata": 3}
 AUTOMATIC_NAME = re.compile(r"\d{8}-\d{6}-")  # one that the user named is never deleted

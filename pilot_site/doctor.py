@@ -15,7 +15,7 @@ from capture.agents import Environment
 from capture.providers import accounts, conditions, homes, probing
 from capture.providers.base import State, Unreproducible
 from capture.providers.conditions import Condition
-from memories import kept_out
+from memories import exclusions
 from memories.git import repos
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
@@ -254,7 +254,7 @@ def _check_repositories() -> Iterator[Check]:
 def _known_repositories() -> dict[Path, repos.Repository]:
     """With the one that the user is in."""
     found = []
-    if not kept_out.exclusion_for(Path.cwd()):
+    if not exclusions.exclusion_for(Path.cwd()):
         found.append(repos.repository_containing(Path.cwd()))
     for checkout in Checkout.objects.order_by("pk"):
         if checkout.is_present():
@@ -264,7 +264,7 @@ def _known_repositories() -> dict[Path, repos.Repository]:
 
 def _check_exclusions() -> Check:
     try:
-        folders = [entry.folder for entry in kept_out.current_exclusions()]
+        folders = [entry.folder for entry in exclusions.current_exclusions()]
     except Refused as refusal:
         return Check("Kept out", FAULT, str(refusal))
     return Check("Kept out", OK, ", ".join(folders) or "Nothing.")

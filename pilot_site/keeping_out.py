@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from capture import context
 from capture.models import Evidence, Session, Transcript
-from memories import kept_out, projects, removed_worktrees
+from memories import exclusions, projects, removed_worktrees
 from memories.git import repos
 from memories.lib import bulk, jobs
 from memories.lib.errors import Refused
@@ -17,10 +17,10 @@ from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased
 
 
-def exclude_folder(folder: Path) -> kept_out.Exclusion:
+def exclude_folder(folder: Path) -> exclusions.Exclusion:
     entry = _entry_for_folder(folder)
     with jobs.hold_lock("reading"):
-        kept_out.add_exclusions(entry)
+        exclusions.add_exclusions(entry)
         for session in _excluded_sessions():
             _stop_work_on(session)
     context.save_openings()
@@ -38,31 +38,31 @@ def _stop_work_on(session: Session) -> None:
 def include_folder(folder: Path) -> str:
     """Returns the folder that was kept out."""
     real = Path(os.path.realpath(folder))
-    by_folder = {entry.folder: entry for entry in kept_out.current_exclusions()}
-    entry = by_folder.get(str(real)) or kept_out.exclusion_for(real)
+    by_folder = {entry.folder: entry for entry in exclusions.current_exclusions()}
+    entry = by_folder.get(str(real)) or exclusions.exclusion_for(real)
     if not entry:
         raise Refused(f"{folder} is not kept out. `pilot-memory connect` alone connects the agents.")
     is_repository = bool(entry.signs)
     if entry.folder != str(real) and not is_repository:
         raise Refused(f"{folder} is kept out with all of {entry.folder}. Give that folder to undo it.")
-    kept_out.remove_exclusion(entry)
+    exclusions.remove_exclusion(entry)
     context.save_openings()
-    wider = kept_out.exclusion_for(real)
+    wider = exclusions.exclusion_for(real)
     if wider:
         raise Refused(f"{folder} is still kept out with all of {wider.folder}. Give that folder to undo it.")
     return entry.folder
 
 
-def projects_with_data(entry: kept_out.Exclusion) -> list[Project]:
+def projects_with_data(entry: exclusions.Exclusion) -> list[Project]:
     found = set()
     for checkout in removed_worktrees.all_checkouts():
-        holder = kept_out.exclusion_for(checkout.root)
+        holder = exclusions.exclusion_for(checkout.root)
         if holder and entry.holds(Path(holder.folder)):
             found.add(checkout.project)
     return sorted(filter(_has_data, found), key=str)
 
 
-def erase_excluded_data(entry: kept_out.Exclusion) -> Iterator[Erased]:
+def erase_excluded_data(entry: exclusions.Exclusion) -> Iterator[Erased]:
     """Of a project that also has checkouts which are not kept out, only the sessions go."""
     for project in projects_with_data(entry):
         if not project.present_checkouts():
@@ -73,7 +73,7 @@ def erase_excluded_data(entry: kept_out.Exclusion) -> Iterator[Erased]:
                 yield forgetting.erase_session(session)
 
 
-def _entry_for_folder(folder: Path) -> kept_out.Exclusion:
+def _entry_for_folder(folder: Path) -> exclusions.Exclusion:
     """A folder of a repository's own files stands for the repository, as it does for every `--project`."""
     real = Path(os.path.realpath(folder))
     if not real.is_dir():
@@ -81,11 +81,11 @@ def _entry_for_folder(folder: Path) -> kept_out.Exclusion:
     repository = repos.repository_containing(real)
     if repository and _is_tracked(real, repository):
         return _entry_for_repository(repository)
-    return kept_out.Exclusion(
+    return exclusions.Exclusion(
         folder=str(real),
         checkouts=_removed_worktrees(real),
         inode=real.stat().st_ino,
-        marks=kept_out.folder_fingerprints(real),
+        marks=exclusions.folder_fingerprints(real),
     )
 
 
@@ -96,7 +96,7 @@ def _is_tracked(folder: Path, repository: repos.Repository) -> bool:
     return bool(tracked_files)
 
 
-def _entry_for_repository(repository: repos.Repository) -> kept_out.Exclusion:
+def _entry_for_repository(repository: repos.Repository) -> exclusions.Exclusion:
     git_dir = repository.common_dir.resolve()
     main = git_dir.parent if git_dir.name == ".git" else repository.root
     project = projects.checkout_for(str(repository.root), create=False, even_kept_out=True).project
@@ -105,7 +105,7 @@ def _entry_for_repository(repository: repos.Repository) -> kept_out.Exclusion:
         if checkout.project_id == project.pk:
             places.append(checkout.root)
     elsewhere = {str(place) for place in places if not place.is_relative_to(main)}
-    return kept_out.Exclusion(
+    return exclusions.Exclusion(
         folder=str(main),
         checkouts=tuple(sorted(elsewhere)),
         signs=projects.lasting_signs(repository),
@@ -133,7 +133,7 @@ def _excluded_sessions() -> list[Session]:
     stored: list[Checkout] = []
     pruned: list[Path] = []
     for checkout in removed_worktrees.all_checkouts():
-        if not kept_out.exclusion_for(checkout.root):
+        if not exclusions.exclusion_for(checkout.root):
             continue
         if checkout.pk:
             stored.append(checkout)

@@ -8,7 +8,7 @@ from django.conf import settings
 
 from capture import healing
 from capture.providers import homes
-from memories import kept_out
+from memories import exclusions
 from memories.lib import files
 from memories.lib.errors import Refused
 from pilot_site import storage
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 def paths() -> list[Path]:
     """Those that `repair_all_files` puts back."""
     data: Path = settings.DATA_DIR
-    names = [*storage.FOLDERS, "logs/pilot.log", surroundings.FILE, kept_out.LIST_FILE, kept_out.SPARE_FILE]
+    names = [*storage.FOLDERS, "logs/pilot.log", surroundings.FILE, exclusions.LIST_FILE, exclusions.SPARE_FILE]
     return [
         *(data / name for name in names),
         *healing.repairable_paths(),
@@ -36,7 +36,7 @@ def repair_essential_files() -> None:
     """Those that must be right before the server answers."""
     files.write_if_changed(settings.SECRET_FILE, settings.SECRET_KEY.encode())
     with suppress(Refused):  # with no spare either, it needs the user, and `doctor` says so
-        kept_out.repair_list()
+        exclusions.repair_list()
     _repair_launchers()
 
 

@@ -10,7 +10,7 @@ from capture import agents, bounds, findings, importing, lost_notes, sessions, s
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import interface
 from capture.providers.conditions import ConditionReport
-from memories import kept_out, plain_folders, recalls
+from memories import exclusions, plain_folders, recalls
 from memories.models import Counter, Memory, Project
 from memories.search import embedding, vectors
 from memories.sharing import incoming
@@ -141,7 +141,7 @@ def build_report() -> Report:
         vectors=Vectors(done=done, total=total),
         providers=list(map(_provider_report, verdict.defaults)),
         accounts=list(map(_provider_report, verdict.accounts)),
-        kept_out=[entry.folder for entry in kept_out.current_exclusions()],
+        kept_out=[entry.folder for entry in exclusions.current_exclusions()],
         moved_folders=_moved_folders(),
         agents=_agent_reports(),
         last_backup=_last_backup(),

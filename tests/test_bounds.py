@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from capture import bounds, synthesis
 from capture.models import Evidence
-from memories import kept_out
+from memories import exclusions
 from memories.models import Counter
 from tests.history import Project
 
@@ -74,7 +74,7 @@ def test_a_kept_out_projects_evidence_is_no_longer_listed_as_pending(project, mo
     assert project.titles() == [PROMPT]
 
     with monkeypatch.context() as restored:  # a restore can bring pending evidence of a folder that is kept out
-        restored.setattr(kept_out, "exclusion_for", lambda folder: True)
+        restored.setattr(exclusions, "exclusion_for", lambda folder: True)
         synthesis.capture_and_distil()
 
     assert project.titles() == []

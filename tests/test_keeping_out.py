@@ -7,7 +7,7 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
-from memories import kept_out
+from memories import exclusions
 from pilot_site.client.tools import ToolError
 from tests.machine import claude_lines
 
@@ -241,52 +241,52 @@ def test_a_removed_folder_can_be_let_in(pilot, out):
 
 def test_a_damaged_list_stops_the_hooks(pilot, out):
     pilot.cli("connect")
-    (pilot.data / kept_out.LIST_FILE).write_text("{")
+    (pilot.data / exclusions.LIST_FILE).write_text("{")
     pilot.hook("Stop", out, transcript_path=transcript(pilot, out))
     assert not list((pilot.data / "spool").iterdir())
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, empty])
 def test_the_spare_copy_stands_in_for_a_lost_list(pilot, out, damage):
-    damage(pilot.data / kept_out.LIST_FILE)
+    damage(pilot.data / exclusions.LIST_FILE)
     assert is_refused(pilot, out)
-    assert kept_out.exclusion_for(pilot.home) is None
+    assert exclusions.exclusion_for(pilot.home) is None
 
 
-@pytest.mark.parametrize("name", [kept_out.LIST_FILE, kept_out.SPARE_FILE])
+@pytest.mark.parametrize("name", [exclusions.LIST_FILE, exclusions.SPARE_FILE])
 @pytest.mark.parametrize("damage", [Path.unlink, empty])
 def test_either_copy_of_the_list_is_mended_from_the_other(pilot, name, damage):
-    kept_out.add_exclusions(kept_out.Exclusion(folder="/clients"))
+    exclusions.add_exclusions(exclusions.Exclusion(folder="/clients"))
     path = pilot.data / name
     content = path.read_bytes()
     damage(path)
-    kept_out.repair_list()
+    exclusions.repair_list()
     assert path.read_bytes() == content
 
 
 def test_mending_makes_no_list_where_there_was_none(pilot):
-    kept_out.repair_list()
+    exclusions.repair_list()
     assert not list(pilot.data.glob("kept-out*"))
 
 
 def test_nothing_is_let_in_when_both_copies_are_damaged(pilot):
-    for name in (kept_out.LIST_FILE, kept_out.SPARE_FILE):
+    for name in (exclusions.LIST_FILE, exclusions.SPARE_FILE):
         empty(pilot.data / name)
-    kept_out.repair_list()
+    exclusions.repair_list()
     with pytest.raises(CommandError, match="cannot be read"):
         pilot.cli("search", "cents")
 
 
 def test_a_restored_list_brings_its_past_spans(pilot):
     now = timezone.now()
-    span = kept_out.Exclusion(folder="/clients", since=now, until=now)
+    span = exclusions.Exclusion(folder="/clients", since=now, until=now)
     for _ in range(2):
-        kept_out.merge_list(kept_out.ExclusionList(entries=[], past=[span]))
-    assert kept_out.read_list(pilot.data / kept_out.LIST_FILE).past == [span]
+        exclusions.merge_list(exclusions.ExclusionList(entries=[], past=[span]))
+    assert exclusions.read_list(pilot.data / exclusions.LIST_FILE).past == [span]
 
 
 def test_a_torn_line_does_not_hide_the_other_worktrees_that_hooks_met(pilot):
-    kept_out.add_exclusions(kept_out.Exclusion(folder="/shop"))
+    exclusions.add_exclusions(exclusions.Exclusion(folder="/shop"))
     line = json.dumps({"folder": "/tree", "repository": "/shop/.git"})
-    (pilot.data / kept_out.WORKTREES_FILE).write_text(f'{{"fol\n{line}\n')
-    assert kept_out.exclusion_for(Path("/tree"))
+    (pilot.data / exclusions.WORKTREES_FILE).write_text(f'{{"fol\n{line}\n')
+    assert exclusions.exclusion_for(Path("/tree"))

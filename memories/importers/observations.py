@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import kept_out, removed_worktrees
+from memories import exclusions, removed_worktrees
 from memories.git import repos
 from memories.importers import observation_rows, placing, respelling
 from memories.importers.homes import KnownProject, ProjectMatcher, SessionClues
@@ -314,7 +314,7 @@ def _is_excluded(trace: SessionClues, names_kept_out: set[str]) -> bool:
     if trace.name in names_kept_out:
         return True
     # A session in a subfolder or a worktree is filed under a name that the list does not have.
-    for entry in kept_out.current_exclusions():
+    for entry in exclusions.current_exclusions():
         for path in trace.own_paths:
             if entry.holds(Path(path)):
                 return True
@@ -324,12 +324,12 @@ def _is_excluded(trace: SessionClues, names_kept_out: set[str]) -> bool:
 def _excluded_names() -> set[str]:
     """Such a store knows a project only by its folder's name."""
     names = set()
-    for entry in kept_out.current_exclusions():
+    for entry in exclusions.current_exclusions():
         for folder in map(Path, entry.folders):
             names.add(folder.name)
             for marker in [*folder.glob("*/.git"), *folder.glob("*/*/.git")]:
                 names.add(marker.parent.name)
     for checkout in removed_worktrees.all_checkouts():
-        if kept_out.exclusion_for(checkout.root):
+        if exclusions.exclusion_for(checkout.root):
             names.add(checkout.root.name)
     return names

@@ -13,7 +13,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memories import kept_out
+from memories import exclusions
 from memories.git import repos
 from memories.lib import jobs
 from memories.merging import binding, changes, following
@@ -51,7 +51,7 @@ def _every_worktree(repository: repos.Repository) -> list[repos.Repository]:
     found = []
     for root in [repository.common_dir.parent, *linked_roots]:
         worktree = repos.repository_at(root)
-        if worktree and worktree.common_dir == repository.common_dir and not kept_out.exclusion_for(root):
+        if worktree and worktree.common_dir == repository.common_dir and not exclusions.exclusion_for(root):
             found.append(worktree)
     return found
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from memories import history, kept_out, kinds, nesting
+from memories import exclusions, history, kinds, nesting
 from memories.lib import jobs
 from memories.models import Checkout, Memory, Project
 from memories.search import index, tasks, vectors
@@ -133,7 +133,7 @@ def _checkout_to_search(project: Project) -> Checkout | None:
     for checkout in known:
         if checkout.is_present():
             return checkout
-    if any(kept_out.exclusion_for(checkout.root) for checkout in known):
+    if any(exclusions.exclusion_for(checkout.root) for checkout in known):
         return None
     return history.placeholder_checkout(project)
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from capture import past
 from capture.transcripts.reader import as_dict
-from memories import kept_out, removed_worktrees
+from memories import exclusions, removed_worktrees
 from memories.text import frontmatter
 from memories.text.timestamps import parse_time
 from pilot_site.agents.notes import Note, NoteFile, NoteReader, find_ignoring_case, split_heading, split_sections
@@ -223,7 +223,7 @@ def _paths_fitting(slug: str, project: Path) -> set[Path]:
 
 
 def _excluded_above(slug: str) -> Iterator[str]:
-    for entry in kept_out.current_exclusions():
+    for entry in exclusions.current_exclusions():
         for folder in entry.folders:
             if f"{slug}-".startswith(f"{_slug(folder)}-"):
                 yield folder

@@ -10,7 +10,7 @@ from django.db import connections
 from capture import bounds, erasures
 from capture.models import Evidence, Session, Spend
 from knowledge import bundles, okf
-from memories import kept_out
+from memories import exclusions
 from memories.importers import placing
 from memories.lib import files, jobs
 from memories.models import Counter, Memory, Project
@@ -88,9 +88,9 @@ def _merge(path: Path, folder: Path, report: Report, progress: jobs.Progress) ->
 
 def _restore_choices(folder: Path) -> None:
     """Before any evidence is back, so that none goes where the user had said that it must not."""
-    listing = folder / kept_out.LIST_FILE
+    listing = folder / exclusions.LIST_FILE
     if listing.exists():
-        kept_out.merge_list(kept_out.read_list(listing))
+        exclusions.merge_list(exclusions.read_list(listing))
     restoring_agents._restore_connections()
 
 

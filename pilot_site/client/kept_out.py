@@ -1,4 +1,4 @@
-"""Whether the user keeps a folder out, by the list that `memories.kept_out` writes."""
+"""Whether the user keeps a folder out, by the list that `memories.exclusions` writes."""
 
 import os
 
