@@ -20,7 +20,7 @@ from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout, Recall
 from memories.projects import checkout_for, checkout_to_read, relative_path
 from memories.recalls import Hint, Recipient
-from memories.rows import AnyRow, SessionDetail, SessionRow
+from memories.schemas import AnyRow, SessionDetail, SessionRow
 from memories.search import timeline
 from memories.sharing import incoming
 from memories.text.strings import clip_middle, printable, redact_and_strip

@@ -10,7 +10,7 @@ from capture.models import Evidence, Session
 from memories.kinds import Document, Kind, OpenOptions
 from memories.lib.errors import NotFound
 from memories.models import Checkout
-from memories.rows import EvidenceDetail, EvidenceRow, Opened
+from memories.schemas import EvidenceDetail, EvidenceRow, Opened
 from memories.search import words
 from memories.text.strings import title_from_text
 from memories.text.timestamps import iso_utc

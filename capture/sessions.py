@@ -14,7 +14,7 @@ from memories import recall
 from memories.git import repos
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source
-from memories.rows import Piece, SessionDetail, SessionRow
+from memories.schemas import Piece, SessionDetail, SessionRow
 from memories.system import processes
 from memories.text.strings import clip_middle, printable
 from memories.text.timestamps import iso_utc

@@ -8,7 +8,7 @@ from pathlib import Path
 from knowledge import tasks
 from knowledge.models import Concept
 from memories.kinds import Document, Kind
-from memories.rows import ConceptRow
+from memories.schemas import ConceptRow
 from memories.text import markdown_plain
 from memories.text.timestamps import iso_utc
 

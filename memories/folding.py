@@ -10,7 +10,7 @@ from memories import lessons
 from memories.lib import bulk
 from memories.merging import outlook
 from memories.models import Memory
-from memories.rows import AnyRow, MemoryRow
+from memories.schemas import AnyRow, MemoryRow
 
 COMPARED_FIELDS = ("project", "gist", "status", "author", "title", "subtitle", "narrative", "facts")
 # `+` keeps SQLite from walking the project's memories instead of the gists.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from memories.models import Checkout
-from memories.rows import AnyRow, Opened
+from memories.schemas import AnyRow, Opened
 
 JsonDict = dict[str, Any]  # for answers that are not results
 

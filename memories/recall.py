@@ -13,7 +13,7 @@ from memories.lib import bulk
 from memories.merging import outlook
 from memories.merging.outlook import Visibility
 from memories.models import Checkout, Memory, Replacement, Retraction, Source
-from memories.rows import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
+from memories.schemas import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
 from memories.text import strings
 from memories.text.timestamps import iso_utc
 

@@ -24,7 +24,7 @@ from memories.api import router as memories_router
 from memories.lib.errors import Refused
 from memories.models import Project
 from memories.projects import checkout_to_read
-from memories.rows import MemoryDetail
+from memories.schemas import MemoryDetail
 from memories.sharing import outgoing
 from memories.text.strings import describe_errors
 from pilot_site import __version__, api_access, health, status, tasks

@@ -12,7 +12,7 @@ from memories import plain_folders
 from memories.lib.errors import Refused
 from memories.models import Checkout
 from memories.projects import MAX_PATH_CHARS, checkout_to_read
-from memories.rows import Page
+from memories.schemas import Page
 from memories.search import find
 from memories.search.filters import Filters
 from memories.text.strings import printable

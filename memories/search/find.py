@@ -11,7 +11,7 @@ from memories.homes import ProjectCheckouts
 from memories.kinds import KINDS, Kind
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
-from memories.rows import AnyRow, MemoryRow
+from memories.schemas import AnyRow, MemoryRow
 from memories.search import (
     current,
     embedding,

@@ -9,7 +9,7 @@ from memories.kinds import Document, Kind
 from memories.lib import bulk
 from memories.merging import outlook
 from memories.models import Checkout, Memory
-from memories.rows import MemoryRow
+from memories.schemas import MemoryRow
 from memories.sharing import incoming
 
 INDEXED_FIELDS = (

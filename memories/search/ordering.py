@@ -9,7 +9,7 @@ from functools import cached_property
 from memories import folding, freshness
 from memories.kinds import KINDS
 from memories.models import Memory
-from memories.rows import AnyRow
+from memories.schemas import AnyRow
 from memories.search import bm25, ranking, words
 from memories.search.areas import Area, Hit, Viewpoint, read_texts
 

@@ -4,7 +4,7 @@ from memories import kinds, lessons, lookup, recall
 from memories.homes import ProjectCheckouts
 from memories.kinds import KINDS, OpenOptions
 from memories.models import Checkout, Memory
-from memories.rows import AnyRow, EvidenceDetail, MemoryRow
+from memories.schemas import AnyRow, EvidenceDetail, MemoryRow
 from memories.search import find
 from memories.sharing import incoming
 

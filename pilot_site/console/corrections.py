@@ -10,8 +10,8 @@ from django.views.decorators.http import require_http_methods
 
 from memories import history, inheritance, lookup
 from memories.lib.errors import Conflict, Refused
-from memories.limits import MAX_NARRATIVE_CHARS
 from memories.models import MEMORY_TYPES, Memory
+from memories.schemas import MAX_NARRATIVE_CHARS
 from memories.sharing.lines import MAX_TITLE_CHARS
 from memories.text.strings import redact_and_strip
 from pilot_site.console import pages

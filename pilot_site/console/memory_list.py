@@ -14,7 +14,7 @@ from memories import folding, freshness, recall, recalls
 from memories.git import repos
 from memories.homes import ProjectCheckouts
 from memories.models import Checkout, Memory
-from memories.rows import AnyRow
+from memories.schemas import AnyRow
 from memories.search import find
 from memories.search.filters import Filters
 from memories.sharing import incoming, switch

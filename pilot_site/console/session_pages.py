@@ -14,7 +14,7 @@ from capture.models import Evidence, Session
 from memories import recall
 from memories.lib.errors import NotFound
 from memories.models import Checkout
-from memories.rows import Opened
+from memories.schemas import Opened
 from memories.search.filters import Filters
 from memories.sharing import incoming
 from pilot_site.console import pages, searching

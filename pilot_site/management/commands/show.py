@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from memories import recall, render
 from memories.kinds import OpenOptions
 from memories.lib.errors import Refused
-from memories.limits import MAX_POSITION
+from memories.schemas import MAX_POSITION
 from memories.sharing import incoming
 from pilot_site.management import base
 

@@ -5,6 +5,12 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict  # pydantic cannot read `typing`'s before Python 3.12
 
+# JOINED: Limits on input that the API, the commands and the Console share.
+
+MAX_NARRATIVE_CHARS = 50_000
+MAX_REASON_CHARS = 2000
+MAX_POSITION = 10**9  # the largest offset into a list
+
 
 class Result(TypedDict):
     uid: str | None
