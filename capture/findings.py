@@ -13,11 +13,11 @@ from memories import drafting, history, inheritance, storing
 from memories.merging import works
 from memories.models import Change, Counter, Memory, Origin, Source
 from memories.paths import Worktrees
-from memories.repeats import contradicts_memory, restates_memory
 from memories.search import find, words
 from memories.search.filters import Filters
 from memories.sharing.lines import MAX_ERROR_CHARS, MAX_ERRORS
 from memories.text.strings import clip_middle, one_line, redact_and_strip
+from memories.versions.duplicates import contradicts_memory, restates_memory
 
 MAX_SOURCES = 12
 MAX_FACTS = 20

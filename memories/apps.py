@@ -5,10 +5,11 @@ class MemoriesConfig(AppConfig):
     name = "memories"
 
     def ready(self) -> None:
-        from memories import kinds, projects, statuses
+        from memories import kinds, projects
         from memories.importers import placing
         from memories.search import memory_kind
         from memories.sharing import withdrawal
+        from memories.versions import statuses
 
         kinds.register_kind(memory_kind.MEMORY_KIND)
         projects.checkout_found.connect(placing.attach_imported_history)

@@ -1,8 +1,8 @@
 """Different corrections of one memory. They disagree until one is forgotten, or another replaces both."""
 
-from memories import lessons, statuses
 from memories.merging.outlook import Visibility
 from memories.models import Memory
+from memories.versions import duplicates, statuses
 
 MAX_ANCESTORS = 500
 
@@ -18,7 +18,7 @@ def disagreeing_memories(memory: Memory, seen_from: Visibility) -> list[Memory]:
     candidates = Memory.objects.filter(project=memory.project_id, uid__in=ends).order_by("pk")
     found = []
     for candidate in seen_from.current(candidates):
-        if not seen_from.lacks(candidate) and not lessons.is_copy(memory, candidate):
+        if not seen_from.lacks(candidate) and not duplicates.is_copy(memory, candidate):
             found.append(candidate)
     return found
 

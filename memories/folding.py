@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from memories import lessons
 from memories.lib import bulk
 from memories.merging import outlook
 from memories.models import Memory
 from memories.schemas import AnyRow, MemoryRow
+from memories.versions import duplicates
 
 COMPARED_FIELDS = ("project", "gist", "status", "author", "title", "subtitle", "narrative", "facts")
 # `+` keeps SQLite from walking the project's memories instead of the gists.
 SAME_TITLE_HASH = (
     f"gist {bulk.IN_LIST} AND id NOT {bulk.IN_LIST} AND +project_id = %s AND author NOT {bulk.IN_LIST} "
-    f"ORDER BY id LIMIT {lessons.MAX_COPIES}"
+    f"ORDER BY id LIMIT {duplicates.MAX_COPIES}"
 )
 
 
@@ -24,7 +24,7 @@ class DuplicateGrouper:
     """The lessons among the rows that it has been shown. Their snippets must still be whole."""
 
     def __init__(self) -> None:
-        self._firsts: dict[tuple[lessons.Wording, str, bool], MemoryRow] = {}
+        self._firsts: dict[tuple[duplicates.Wording, str, bool], MemoryRow] = {}
 
     def is_new(self, row: AnyRow) -> bool:
         """If not, its author is added to the first row of its lesson."""
@@ -48,7 +48,7 @@ def add_other_authors(rows: Sequence[AnyRow], project_id: int, root: Path | None
     by_gist: dict[int, list[MemoryRow]] = defaultdict(list)
     for row in rows:
         if row["kind"] == "memory" and not row["disagrees_with"]:
-            by_gist[lessons.title_hash(row["title"])].append(row)
+            by_gist[duplicates.title_hash(row["title"])].append(row)
     alike = _others_with_these_gists(by_gist, project_id)
     if not alike:
         return
@@ -60,7 +60,7 @@ def add_other_authors(rows: Sequence[AnyRow], project_id: int, root: Path | None
 
 
 def _others_with_these_gists(by_gist: dict[int, list[MemoryRow]], project_id: int) -> list[Memory]:
-    gists = [gist for gist in by_gist if gist != lessons.NO_TITLE_HASH]
+    gists = [gist for gist in by_gist if gist != duplicates.NO_TITLE_HASH]
     if not gists:
         return []
     shown = list(chain.from_iterable(by_gist.values()))
@@ -76,7 +76,7 @@ def _others_with_these_gists(by_gist: dict[int, list[MemoryRow]], project_id: in
 def _name_if_repeat(row: MemoryRow, other: Memory) -> None:
     if _is_named(row, other.author):
         return
-    if _wording(row) == lessons.normalize_wording(other.title, other.body):
+    if _wording(row) == duplicates.normalize_wording(other.title, other.body):
         _add_author(row, other.author)
 
 
@@ -89,5 +89,5 @@ def _add_author(row: MemoryRow, author: str | None) -> None:
         row["also_by"] = [*row["also_by"], author]
 
 
-def _wording(row: MemoryRow) -> lessons.Wording:
-    return lessons.normalize_wording(row["title"], row["snippet"])
+def _wording(row: MemoryRow) -> duplicates.Wording:
+    return duplicates.normalize_wording(row["title"], row["snippet"])

@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from memories import drafting, inheritance, lessons, lookup, nesting, revising, statuses
+from memories import drafting, inheritance, lookup, nesting, revising
 from memories.drafting import draft_memory
 from memories.git import repos
 from memories.homes import ProjectCheckouts
@@ -18,6 +18,7 @@ from memories.merging import origins, outlook
 from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, Work, new_uid
 from memories.storing import store_lines
 from memories.text.strings import redact_and_strip
+from memories.versions import duplicates, statuses
 
 # What a restored memory does not take over from the old one, being a new line.
 NOT_RESTORED = ("id", "uid", "status", "supersedes", "source_file", "held", "settled", "companions", "carrier")
@@ -44,7 +45,7 @@ def save_memory(checkout: Checkout, *, supersedes: Iterable[int | str] = (), **g
     in_home = [old for old in replaced if old.project_id == home.project_id]
     memory = draft_memory(home, supersedes=with_copies(in_home, home), **fields)
     if "personal" not in given:  # saying the same again does not widen its audience
-        memory.personal |= any(copy.personal for copy in lessons.copies_of(memory))
+        memory.personal |= any(copy.personal for copy in duplicates.copies_of(memory))
     store_lines(home.project, [memory])
     for old in replaced:
         if old not in in_home:  # a line can supersede only those of its own project
@@ -75,7 +76,7 @@ def with_copies(memories: Sequence[Memory], checkout: Checkout | None) -> list[M
         seen_from = _visibility_from(checkout, memory.project_id)
         if memory.status != Memory.Status.ACTIVE:
             continue
-        for copy in lessons.copies_of(memory):
+        for copy in duplicates.copies_of(memory):
             if memory.personal and not copy.personal:  # what is done to a personal note leaves the team's alone
                 continue
             if copy.status == Memory.Status.ACTIVE and not seen_from.lacks(copy):
@@ -123,7 +124,7 @@ def forget_memory(
 
 def copies_retired_with(memory: Memory) -> list[Memory]:
     """The copies that went with it when it was forgotten or corrected."""
-    copies = lessons.copies_of(memory)
+    copies = duplicates.copies_of(memory)
     if not copies:
         return []
     retractions = Retraction.objects.filter(project=memory.project_id, for_others=False)
@@ -131,7 +132,7 @@ def copies_retired_with(memory: Memory) -> list[Memory]:
     uids = set(retractions.filter(created_at__in=moments).values_list("target", flat=True))
     corrections = Replacement.objects.filter(target=memory.uid, memory__project=memory.project_id)
     for correction in corrections.select_related("memory"):
-        if not lessons.is_copy(memory, correction.memory):
+        if not duplicates.is_copy(memory, correction.memory):
             uids.update(correction.memory.supersedes)
     uids -= set(memory.supersedes)  # its own earlier versions, and below its later ones, are no copies
     return [copy for copy in copies if copy.uid in uids and memory.uid not in copy.supersedes]

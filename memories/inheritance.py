@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from memories import lessons, lookup, statuses
+from memories import lookup
 from memories.models import Memory, Origin, Replacement
+from memories.versions import duplicates, statuses
 
 
 class Traits(TypedDict):
@@ -23,7 +24,7 @@ def inherited_traits(replaced: Sequence[Memory]) -> Traits:
         newest += newest_versions(memory)
     with_copies = list(newest)  # a row stands for them all, whichever of them it shows
     for version in newest:
-        with_copies += [copy for copy in lessons.copies_of(version) if copy.status == Memory.Status.ACTIVE]
+        with_copies += [copy for copy in duplicates.copies_of(version) if copy.status == Memory.Status.ACTIVE]
     errors = []
     files = []
     for version in with_copies:

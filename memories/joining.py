@@ -9,9 +9,10 @@ from django.db import transaction
 from django.db.models import Exists, ManyToOneRel, OuterRef, QuerySet
 from django.dispatch import Signal
 
-from memories import recalls, statuses
+from memories import recalls
 from memories.lib import jobs
 from memories.models import Alias, Change, FormerId, Memory, Origin, Project, Replacement, Retraction, Source, new_uid
+from memories.versions import statuses
 
 Line = TypeVar("L", Memory, Retraction)
 Survivors = dict[int, Memory]  # by the id of the double that each replaces

@@ -7,12 +7,13 @@ from django.db import transaction
 from django.db.models import Q
 from django.dispatch import Signal
 
-from memories import joining, signs, statuses
+from memories import joining, signs
 from memories.git import repos
 from memories.lib import bulk, files
 from memories.models import Alias, ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
 from memories.signs import Identity
 from memories.text import jsonl
+from memories.versions import statuses
 
 logger = logging.getLogger(__name__)
 # Inside the transaction, with old and new. The checkouts have moved, and `old` had `former_uid` until now.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.db.models import QuerySet
 
-from memories import disputes, folding, freshness, lessons, lookup
+from memories import disputes, folding, freshness, lookup
 from memories.homes import ProjectCheckouts
 from memories.kinds import KINDS, OpenOptions
 from memories.lib import bulk
@@ -16,6 +16,7 @@ from memories.models import Checkout, Memory, Replacement, Retraction, Source
 from memories.schemas import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
 from memories.text import strings
 from memories.text.timestamps import iso_utc
+from memories.versions import duplicates
 
 DEFAULT_DEPTH = 5
 MAX_DEPTH = 50
@@ -138,7 +139,7 @@ def replaced_by(memory: Memory, seen_from: Visibility) -> list[Memory]:
     if own or status != Memory.Status.SUPERSEDED:
         return own
     of_repeats = []
-    for repeat in lessons.copies_of(memory):
+    for repeat in duplicates.copies_of(memory):
         of_repeats += successors(repeat)
     return list(dict.fromkeys(of_repeats))
 

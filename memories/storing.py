@@ -6,17 +6,18 @@ from pathlib import Path
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import freshness, lessons, lookup, placing, statuses
+from memories import freshness, lookup, placing
 from memories.lib import bulk
 from memories.merging import works
 from memories.models import Change, FormerId, Memory, Project, Replacement, Retraction, Source
+from memories.versions import duplicates, statuses
 
 errors_stored = Signal()  # after the transaction that stored a memory with `errors`
 
 
 def store_lines(project: Project, memories: Sequence[Memory] = (), retractions: Sequence[Retraction] = ()) -> None:
     for memory in memories:
-        memory.gist = lessons.title_hash(memory.title)
+        memory.gist = duplicates.title_hash(memory.title)
     with transaction.atomic():
         for retraction in retractions:
             retraction.is_binding = _is_binding(retraction, retraction.target)

@@ -4,13 +4,13 @@ from typing import Any
 from django.dispatch import receiver
 from huey.contrib.djhuey import db_task
 
-from memories import statuses
 from memories.lib import jobs
 from memories.merging import works
 from memories.models import Checkout, Project
 from memories.search import embedding, index
 from memories.search.tasks import update_index
 from memories.sharing import incoming, outgoing
+from memories.versions import statuses
 
 
 def fetch_model() -> None:

@@ -12,9 +12,10 @@ from django.db.models import Q, QuerySet
 from memories import freshness
 from memories.git import reflogs, repos
 from memories.lib import jobs
-from memories.merging import binding, rewrites, works
+from memories.merging import rewrites, works
 from memories.merging.rewrites import Rewrite
 from memories.models import Counter, Memory, Origin, Project, Work
+from memories.versions import statuses
 
 RECENT_MOVES = 5  # of HEAD; edits that were made before those have been judged already
 
@@ -102,7 +103,7 @@ def _reopen_dropped_merges(project: Project, repository: repos.Repository) -> No
     lost = _lost_among(repository, default, list(merged.values_list("merged_in", flat=True)))
     for work in merged.filter(merged_in__in=lost):
         Work.objects.filter(pk=work.pk).update(merged_in="", merged_at=None, is_everywhere=False, checked="")
-        binding.unbind_corrections(project.pk, work.memory_set.all(), work.retraction_set.all())
+        statuses.unbind_corrections(project.pk, work.memory_set.all(), work.retraction_set.all())
 
 
 def _follow_dropped_edits(project: Project, repository: repos.Repository) -> None:
@@ -210,7 +211,7 @@ def _discarded_work_fields(project: Project, repository: repos.Repository, start
 def _move_to_work(memories: QuerySet[Memory], work: Work) -> None:
     with transaction.atomic():
         memories.update(work=work)
-        binding.unbind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
+        statuses.unbind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
 
 
 def _tips(repository: repos.Repository, branch: str) -> list[str]:

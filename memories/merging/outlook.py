@@ -6,12 +6,12 @@ from pathlib import Path
 
 from django.db import connection
 
-from memories import statuses
 from memories.git import repos
 from memories.lib import caches, files
 from memories.merging import works
 from memories.models import Change, Line, Memory, Project, Replacement, Retraction
 from memories.text import jsonl
+from memories.versions import statuses
 
 CACHED_CHECKOUTS = 32
 HAS_UNMERGED_SQL = """

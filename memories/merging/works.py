@@ -16,8 +16,9 @@ from django.utils import timezone
 from memories import exclusions
 from memories.git import repos
 from memories.lib import jobs
-from memories.merging import binding, changes, following
+from memories.merging import changes, following
 from memories.models import Change, Project, Work
+from memories.versions import statuses
 
 MERGED_WORK_DAYS = 30  # after its merge; by then a checkout that lacks it is one that was left behind
 UNCHANGED_BRANCH_DAYS = 7  # for which a branch with no changes may still get some
@@ -69,7 +70,7 @@ def update_work(checkouts: list[repos.Repository], work: Work) -> None:
     if work.is_on_default and not work.log_size:  # its edits were committed there, or discarded
         _mark_merged(work, work.start)
     elif was_on_default and not work.is_on_default:
-        binding.unbind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
+        statuses.unbind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
 
 
 def refresh_works(project: Project) -> bool:
@@ -162,7 +163,7 @@ def _close_merged(merged: list[Work], checkouts: list[repos.Repository]) -> None
         if is_old or work.pk not in still_lacking:
             with transaction.atomic():
                 Work.objects.filter(pk=work.pk).update(is_everywhere=True)
-                binding.bind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
+                statuses.bind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
 
 
 def lacking(repository: repos.Repository, works: Iterable[Work]) -> frozenset[int]:

@@ -1,7 +1,7 @@
 from django.db import migrations
 
-from memories import lessons
 from memories.lib import jobs
+from memories.versions import duplicates
 
 
 def mark(apps, schema_editor):
@@ -11,7 +11,7 @@ def mark(apps, schema_editor):
     memories.filter(origin="local", settled=False, personal=False).update(is_placed=False)
     for page in jobs.in_pages(memories.only("title")):
         with schema_editor.connection.cursor() as cursor:
-            gists = [(lessons.title_hash(memory.title), memory.pk) for memory in page]
+            gists = [(duplicates.title_hash(memory.title), memory.pk) for memory in page]
             cursor.executemany("UPDATE memories_memory SET gist = %s WHERE id = %s", gists)
 
 

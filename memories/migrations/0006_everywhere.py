@@ -1,7 +1,7 @@
 from django.db import migrations, models
 
-from memories import lessons
 from memories.lib import jobs
+from memories.versions import duplicates
 
 # SQLite forgets the highest id that a table has had when the table is rebuilt, and no id may be given out twice.
 NOTE_ID = "CREATE TEMPORARY TABLE highest_ids AS SELECT name, seq FROM sqlite_sequence WHERE name = 'memories_memory'"
@@ -18,7 +18,7 @@ def note_gists_again(apps, schema_editor):
     for page in jobs.in_pages(memories.only("title")):
         for memory in page:
             if not memory.title.isascii():
-                memories.filter(pk=memory.pk).update(gist=lessons.title_hash(memory.title))
+                memories.filter(pk=memory.pk).update(gist=duplicates.title_hash(memory.title))
 
 
 class Migration(migrations.Migration):

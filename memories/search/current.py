@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memories import lessons, recall
+from memories import recall
 from memories.lib import jobs
 from memories.merging import outlook
 from memories.merging.outlook import Visibility
@@ -12,6 +12,7 @@ from memories.search import index_file, ranking, words
 from memories.search.areas import Hit, Viewpoint
 from memories.search.filters import NO_FILTERS
 from memories.search.reach import SearchScope
+from memories.versions import duplicates
 
 LOADED_AT_ONCE = 10
 
@@ -38,7 +39,7 @@ def best_current_memories(seen: SearchScope, query: words.Query, count: int) -> 
 
 
 def _repeats_any(memory: Memory, chosen: list[MemoryHit]) -> bool:
-    return any(lessons.is_copy(earlier.memory, memory) for earlier in chosen)
+    return any(duplicates.is_copy(earlier.memory, memory) for earlier in chosen)
 
 
 def current_among(hits: list[Hit]) -> Iterator[MemoryHit]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from memories import disputes, freshness, lessons, placing
+from memories import disputes, freshness, placing
 from memories.lib import bulk
 from memories.merging import outlook
 from memories.models import Checkout, Memory, Source
@@ -17,6 +17,7 @@ from memories.search.reach import SearchScope
 from memories.sharing import incoming
 from memories.text import letters
 from memories.text.strings import chars_within_bytes, one_line, printable
+from memories.versions import duplicates
 
 MAX_HINTS = 3
 MIN_WORDS = 3  # that a prompt needs, unless it has an identifier
@@ -66,7 +67,7 @@ def _worth_a_hint(chosen: list[current.MemoryHit], session: str) -> Iterator[Mem
     for memory in hits:
         if memory.session != session and memory.pk not in drawn_from_session:
             from_others.append(memory)
-    for memory in lessons.without_copies(from_others):
+    for memory in duplicates.without_copies(from_others):
         _, root = hits[memory].viewpoint
         if freshness.worst_file_state(memory, root) != freshness.GONE:
             yield memory

@@ -1,12 +1,13 @@
 """What happened in a project, in order."""
 
-from memories import kinds, lessons, lookup, recall
+from memories import kinds, lookup, recall
 from memories.homes import ProjectCheckouts
 from memories.kinds import KINDS, OpenOptions
 from memories.models import Checkout, Memory
 from memories.schemas import AnyRow, EvidenceDetail, MemoryRow
 from memories.search import find
 from memories.sharing import incoming
+from memories.versions import duplicates
 
 EVIDENCE_PREFIX = "e"
 
@@ -31,7 +32,7 @@ def timeline_rows(checkout: Checkout, anchor: str | None, before: int, after: in
 
 def _latest(checkout: Checkout, count: int) -> list[AnyRow]:
     newest_first = recall.current_memories(checkout).order_by("-created_at", "-pk")
-    memories = list(lessons.without_copies(newest_first[:count]))
+    memories = list(duplicates.without_copies(newest_first[:count]))
     memories.reverse()
     pending = find.ranked_rows(checkout, "", kinds.kind_names(secondary=True), count)
     pending.reverse()

@@ -3,11 +3,11 @@
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
-from memories import history, inheritance, lessons, lookup, statuses, storing
+from memories import history, inheritance, lookup, storing
 from memories.lib.errors import Refused
-from memories.merging import binding
 from memories.models import Change, Memory, Origin, Project, Replacement, Retraction
 from memories.sharing import due
+from memories.versions import duplicates, statuses
 
 
 def retract_replaced_for_team(project: Project, email: str) -> None:
@@ -66,7 +66,7 @@ def retract_for_team(memory: Memory) -> None:
 def make_personal(memory: Memory) -> Memory:
     """With its author's repeats and other versions. It stays current here. A retraction follows a committed line."""
     _refuse_if_not_own(memory, "make it personal")
-    alike = dict.fromkeys([*inheritance.all_versions(memory), *lessons.copies_of(memory)])
+    alike = dict.fromkeys([*inheritance.all_versions(memory), *duplicates.copies_of(memory)])
     own = list(filter(is_own, alike))
     Memory.objects.filter(pk__in=[one.pk for one in own]).update(personal=True)
     for one in own:
@@ -97,7 +97,7 @@ def share(memory: Memory) -> Memory:
         chosen.update(personal=False, withheld=False, work=None, is_placed=True)
         if memory.carrier.get("ref"):
             chosen.update(carrier=memory.carrier | {"is_waived": True})
-        binding.bind_corrections(memory.project_id, chosen, Retraction.objects.none())
+        statuses.bind_corrections(memory.project_id, chosen, Retraction.objects.none())
         _note_change(memory)
     return chosen.get()
 

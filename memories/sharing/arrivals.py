@@ -7,10 +7,10 @@ from django.db.models import Q
 
 from memories import history, lookup, storing
 from memories.lib import bulk, files, jobs
-from memories.merging import binding
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
 from memories.sharing.lines import AnyLine
 from memories.text import jsonl
+from memories.versions import statuses
 
 BATCH_LINES = 1000
 
@@ -45,7 +45,7 @@ def _settle(project: Project, known: list[AnyLine]) -> None:
     their_memories = memories.exclude(origin=Origin.LOCAL)
     their_retractions = retractions.exclude(origin=Origin.LOCAL)
     their_memories.exclude(work=None).update(work=None)  # it was exported while its work was not merged
-    binding.bind_corrections(project.pk, their_memories, their_retractions)
+    statuses.bind_corrections(project.pk, their_memories, their_retractions)
 
 
 def drop_departed_lines(project: Project, just_read: Checkout) -> None:

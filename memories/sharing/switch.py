@@ -6,7 +6,6 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
-from memories import statuses
 from memories.git import repos
 from memories.lib import bulk
 from memories.lib.errors import Refused
@@ -15,6 +14,7 @@ from memories.models import Change, Checkout, Memory, Project
 from memories.sharing import agreement, due, incoming, outgoing, team, waiting
 from memories.text.jsonl import ARCHIVE_FOLDER
 from memories.text.strings import plural
+from memories.versions import statuses
 
 NEWEST_FIRST = ("-created_at", "-pk")
 

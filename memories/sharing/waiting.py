@@ -8,10 +8,11 @@ from django.db.models import Count, QuerySet
 from memories import history
 from memories.git import repos
 from memories.lib.errors import Refused
-from memories.merging import binding, origins, works
+from memories.merging import origins, works
 from memories.models import Memory, Project, Retraction
 from memories.sharing import due, team
 from memories.sharing.sites import BUSY, TargetCheckout
+from memories.versions import statuses
 
 CLEAN = "The tree is clean; they will ride along with the next change."
 READY = "They are about to be written."
@@ -131,5 +132,5 @@ def _place(project: Project, repository: repos.Repository, branch: str, memories
         )
     with transaction.atomic():
         if work:
-            binding.unbind_corrections(project.pk, memories, Retraction.objects.none())
+            statuses.unbind_corrections(project.pk, memories, Retraction.objects.none())
         memories.update(work=work, is_placed=True)

@@ -18,13 +18,14 @@ from django.db.models import Q
 from memories import history
 from memories.git import repos
 from memories.lib import bulk, jobs
-from memories.merging import binding, works
+from memories.merging import works
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, dayfiles, due, sites, team
 from memories.sharing.branches import STASH, DayFiles, Location
 from memories.sharing.lines import AnyLine
 from memories.text.jsonl import ARCHIVE_FOLDER
 from memories.text.strings import plural
+from memories.versions import statuses
 
 DAY_FILES_LOCK = "day-files"  # held while a day file is changed, and while no other lock is waited for
 WRITTEN_HERE = ~Q(origin=Origin.SHARED, clone="") & Q(source_file__startswith=ARCHIVE_FOLDER)
@@ -63,7 +64,7 @@ def withdraw_unwanted_lines(project_id: int, uids: Collection[str] = ()) -> list
     uncommitted = [remains.line.uid for remains in found if not remains.line.is_published]
     if uncommitted:  # forgetting what nobody else has needs no merge
         retractions = Retraction.objects.filter(project=project_id, target__in=bulk.in_list(uncommitted))
-        binding.bind_corrections(project_id, Memory.objects.none(), retractions)
+        statuses.bind_corrections(project_id, Memory.objects.none(), retractions)
     return found
 
 

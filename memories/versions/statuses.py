@@ -4,13 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from django.db import connection
-from django.db.models import Q
+from django.db import connection, transaction
+from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
-from memories import lessons
 from memories.lib import bulk, jobs
 from memories.models import Change, Memory, Replacement, Retraction
+from memories.versions import duplicates
 
 NO_GIST = 0
 
@@ -209,12 +209,46 @@ def _load_whole(memories: Iterable[Memory]) -> dict[str, Memory]:
 
 def _earlier_duplicates(target: Memory, replacing: list[Memory], candidates: list[Memory]) -> set[str]:
     """The uids of the candidates that repeat the target, and were learned before its latest correction."""
-    corrections = [memory for memory in replacing if not lessons.is_copy(target, memory)]
+    corrections = [memory for memory in replacing if not duplicates.is_copy(target, memory)]
     if not corrections:
         return set()
     latest = max(correction.created_at for correction in corrections)
     found = set()
     for candidate in candidates:
-        if candidate.created_at < latest and not candidate.supersedes and lessons.is_copy(target, candidate):
+        if candidate.created_at < latest and not candidate.supersedes and duplicates.is_copy(target, candidate):
             found.add(candidate.uid)
     return found
+
+
+# JOINED: Whether corrections and retractions hold in every checkout, or only in those that have their work.
+
+
+def bind_corrections(project_id: int, memories: QuerySet[Memory], retractions: QuerySet[Retraction]) -> None:
+    """Let these lines hold in every checkout."""
+    replacements = Replacement.objects.filter(is_binding=False, memory__in=memories)
+    retractions = retractions.filter(is_binding=False)
+    targets = _target_uids(replacements, retractions)
+    if not targets:
+        return
+    with transaction.atomic():
+        replacements.update(is_binding=True)
+        retractions.update(is_binding=True)
+        update_statuses(project_id, targets)
+
+
+def unbind_corrections(project_id: int, memories: QuerySet[Memory], retractions: QuerySet[Retraction]) -> None:
+    """Let these lines of one work hold only in the checkouts that have it."""
+    replacements = Replacement.objects.filter(memory__in=memories.filter(personal=False))
+    replacements = replacements.exclude(target__in=memories.values("uid"))
+    targets = _target_uids(replacements, retractions)
+    with transaction.atomic():
+        replacements.update(is_binding=False)
+        retractions.update(is_binding=False)
+        Change.record_memories(project_id, memories)
+        update_statuses(project_id, targets)
+
+
+def _target_uids(replacements: QuerySet[Replacement], retractions: QuerySet[Retraction]) -> set[str]:
+    replaced = replacements.values_list("target", flat=True)
+    retracted = retractions.values_list("target", flat=True)
+    return {*replaced, *retracted}
