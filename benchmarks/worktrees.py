@@ -18,13 +18,14 @@ MANY = 100
 
 def add_worktree(scratch, shop, name):
     """With a commit, a memory and a session of its own."""
-    from memories import history, projects
+    from memories import history
+    from memories.projects import resolver
     from pilot_site.client import hook
 
     folder = scratch.folder / name
     scratch.git(shop, "worktree", "add", "-b", name, folder)
     scratch.commit(folder, {f"{name}.py": "done = True\n"})
-    checkout = projects.checkout_for(str(folder))
+    checkout = resolver.checkout_for(str(folder))
     history.save_memory(checkout, type="decision", title=f"Take care with {name}", narrative="", rule=True)
     steps = [("user", f"Do {name}"), ("agent", "Done")]
     lines = claude_lines(*steps, session=name, cwd=folder, gitBranch=name, timestamp=datetime.now(UTC).isoformat())
@@ -41,14 +42,14 @@ def cpu_seconds():
 def costs(scratch, count):
     """Each job's, just after a commit on the default branch."""
     from capture import context, handoff, reading
-    from memories import projects
+    from memories.projects import resolver
     from memories.search import asking
     from memories.sharing import outgoing, switch
     from pilot_site import storage
 
     storage.prepare_data_folder()
     shop = scratch.repository()
-    checkout = projects.checkout_for(str(shop))
+    checkout = resolver.checkout_for(str(shop))
     switch.set_sharing(checkout, on=True)
     scratch.commit(shop)
     for number in range(count):
@@ -58,7 +59,7 @@ def costs(scratch, count):
         "a search": lambda: asking.run_search(asking.SearchIn(cwd=str(shop), query="care")),
         "saving the opening notes": context.save_openings,
         "writing shared lines": lambda: outgoing.write_due_lines(checkout.project),
-        "reviewing the checkouts": projects.review_checkouts,
+        "reviewing the checkouts": resolver.review_checkouts,
     }
     found = {}
     for name, job in jobs.items():

@@ -18,7 +18,8 @@ from memories.api import FilePath, Here, Name, Neighbours, Offset, request_folde
 from memories.lib import jobs
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout, Recall
-from memories.projects import checkout_for, checkout_to_read, relative_path
+from memories.projects.resolver import checkout_for, checkout_to_read
+from memories.projects.worktree_paths import relative_path
 from memories.recalls import Hint, Recipient
 from memories.schemas import AnyRow, SessionDetail, SessionRow
 from memories.search import timeline

@@ -9,8 +9,7 @@ class CaptureConfig(AppConfig):
         from capture.traps import anchors
         from memories import kinds, storing
         from memories.importers.placing import placement_started
-        from memories.joining import before_join, projects_joined
-        from memories.parting import project_split
+        from memories.projects.joins import before_join, project_split, projects_joined
         from pilot_site.agents import registry
         from pilot_site.agents.claude import ClaudeCode
         from pilot_site.agents.codex import Codex

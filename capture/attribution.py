@@ -8,7 +8,7 @@ from capture.models import Evidence, Session
 from memories.git import repos
 from memories.merging import origins
 from memories.models import Work
-from memories.paths import Worktree, Worktrees
+from memories.projects.worktree_paths import Worktree, Worktrees
 from memories.text.strings import redact_and_strip
 
 MAX_FILES = 50

@@ -15,7 +15,7 @@ from memories import exclusions
 from memories.git import repos
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
-from memories.projects import checkout_for
+from memories.projects.resolver import checkout_for
 
 MAX_SESSIONS = 20  # of one process
 

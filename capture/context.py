@@ -6,11 +6,12 @@ from collections import defaultdict
 from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
-from memories import disputes, plain_folders, recalls
+from memories import disputes, recalls
 from memories.git import repos
 from memories.lib import bulk, jobs
 from memories.merging import outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
+from memories.projects import plain_folders
 from memories.recalls import Hint, Recipient
 from memories.search import hints
 from memories.sharing import incoming, team

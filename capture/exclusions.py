@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capture.events import Event, RawEvent
-from memories import exclusions, projects, signs
+from memories import exclusions
 from memories.git import repos
 from memories.lib import caches
 from memories.lib.errors import Excluded
+from memories.projects import identity, resolver
 
 MAX_WORDS = 100_000  # different ones in one event; with more, it counts as touching the folder
 MAX_FOLDERS = 50  # that a command's relative paths are tried in
@@ -129,7 +130,7 @@ def _word_pattern(entries: list[exclusions.Exclusion]) -> re.Pattern[str]:
 
 def _words(pattern: re.Pattern[str], text: str) -> list[str]:
     words = dict.fromkeys(pattern.findall(text))
-    return [NOT_OF_THE_PATH.sub("", word) for word in words if len(word) <= projects.MAX_PATH_CHARS]
+    return [NOT_OF_THE_PATH.sub("", word) for word in words if len(word) <= resolver.MAX_PATH_CHARS]
 
 
 def _folders_named(start: list[str], words: list[str]) -> list[str]:
@@ -174,7 +175,7 @@ def _any_is_excluded(paths: set[str]) -> bool:
         repository = repos.repository_containing(real)
         if not repository:
             continue
-        signature = signs.checkout_signature(repository.root, repository)
+        signature = identity.checkout_signature(repository.root, repository)
         if _is_excluded_clone(repository.root, signature, tuple(entries)):
             return True
     return False
@@ -184,7 +185,7 @@ def _any_is_excluded(paths: set[str]) -> bool:
 def _is_excluded_clone(root: Path, signature: str, entries: tuple[exclusions.Exclusion, ...]) -> bool:
     """It takes Git to recognise one that Pilot has not met. The last two arguments are only the cache's key."""
     try:
-        projects.refuse_if_excluded(str(root))
+        resolver.refuse_if_excluded(str(root))
     except Excluded:
         return True
     return False

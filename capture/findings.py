@@ -12,7 +12,7 @@ from capture.models import Evidence, Session
 from memories import drafting, history, inheritance, storing
 from memories.merging import works
 from memories.models import Change, Counter, Memory, Origin, Source
-from memories.paths import Worktrees
+from memories.projects.worktree_paths import Worktrees
 from memories.search import find, words
 from memories.search.filters import Filters
 from memories.sharing.lines import MAX_ERROR_CHARS, MAX_ERRORS

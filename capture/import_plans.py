@@ -15,7 +15,7 @@ from memories.git import repos
 from memories.lib import files
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
-from memories.projects import checkout_for, refuse_if_excluded
+from memories.projects.resolver import checkout_for, refuse_if_excluded
 from memories.text.strings import printable
 
 SUFFIXES = (".jsonl", ".jsonl.zst")

@@ -16,7 +16,7 @@ from capture.providers import accounts
 from capture.providers.base import Unreproducible
 from memories.lib import jobs
 from memories.models import Change, Checkout, Counter
-from memories.projects import checkout_for
+from memories.projects.resolver import checkout_for
 from memories.text.timestamps import parse_time
 
 WINDOW_BYTES = 2 << 20  # of imported evidence that waits for a provider at one time

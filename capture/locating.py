@@ -9,7 +9,7 @@ from typing import NamedTuple
 from capture import worktrees
 from capture.events import Event
 from capture.models import Evidence, Session
-from memories.paths import LocatedPath, Worktree
+from memories.projects.worktree_paths import LocatedPath, Worktree
 
 WINDOWS_FOLDER = re.compile(r"[A-Za-z]:[\\/]")
 

@@ -15,7 +15,8 @@ from capture.transcripts.reader import TranscriptHeader
 from memories.git import repos
 from memories.lib.errors import Refused
 from memories.models import Checkout
-from memories.projects import checkout_for, normalise_remote
+from memories.projects.identity import normalise_remote
+from memories.projects.resolver import checkout_for
 from memories.search.words import HASH
 
 HEADER_LINES = 200

@@ -11,11 +11,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from capture.models import Evidence, Session
-from memories import joining
 from memories.git import repos
 from memories.importers import placing, respelling
 from memories.importers.homes import Certainty, FolderMatch, ProjectMatcher, SessionClues
 from memories.models import Alias, Checkout, Memory
+from memories.projects import joins
 
 MAX_CITING = 200  # pieces of evidence whose files are looked for
 
@@ -108,7 +108,7 @@ def _hand_over(stand_in: Checkout, fit: FolderMatch, homes: ProjectMatcher) -> N
         Checkout.objects.filter(pk=stand_in.pk).delete()
         if not Path(fit.top).exists():  # like a removed worktree, it goes on naming the project
             Checkout.objects.get_or_create(path=fit.top, defaults={"project": fit.home.project})
-        joining.join_projects(fit.home.project, stand_in.project)
+        joins.join_projects(fit.home.project, stand_in.project)
 
 
 def _new_spellings(paths: set[str], stand_in: Checkout, fit: FolderMatch, homes: ProjectMatcher) -> dict[str, str]:

@@ -22,7 +22,7 @@ from capture.transcripts.reader import thread_name
 from memories import exclusions
 from memories.lib import files
 from memories.lib.errors import Excluded, Refused
-from memories.projects import checkout_for, refuse_if_excluded
+from memories.projects.resolver import checkout_for, refuse_if_excluded
 from memories.text.strings import printable
 
 MAX_NOTE_BYTES = 256 << 10

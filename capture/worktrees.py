@@ -9,10 +9,10 @@ from pathlib import Path
 
 from capture.events import PROMPT_SIGN, Event
 from capture.models import Evidence, Session
-from memories import placing
 from memories.git import repos
 from memories.lib import caches
-from memories.paths import Worktrees
+from memories.projects import worktree_paths
+from memories.projects.worktree_paths import Worktrees
 
 WORKTREE_ADD = "worktree add "
 WORKTREE_ADD_COMMAND = re.compile(r"(?:^\$? ?|&& |; )git worktree add ([^;&|<>\n]+)", re.MULTILINE)
@@ -28,13 +28,13 @@ def session_worktrees(session: Session, events: Sequence[Event] = ()) -> Worktre
     former = dict(worktrees_added_by(commands, session.checkout.root))
     if session.folder and not session.imported:
         former.setdefault(session.folder, "")
-    known = placing.worktrees_of(session.checkout, former)
+    known = worktree_paths.worktrees_of(session.checkout, former)
 
     worked_in = {event.cwd: event.branch for event in events if event.cwd}
     vanished = dict(_removed_worktrees(worked_in, known))
     if not vanished:
         return known
-    return placing.worktrees_of(session.checkout, former | vanished)
+    return worktree_paths.worktrees_of(session.checkout, former | vanished)
 
 
 def current_worktree(session: Session, cwd: str) -> str:

@@ -6,7 +6,7 @@ from knowledge.changes import ConceptChanges, Scope
 from knowledge.details import ConceptDetail, SavedConcept
 from memories.api import Here, Name, request_folder
 from memories.models import Checkout
-from memories.projects import checkout_for, checkout_to_read
+from memories.projects.resolver import checkout_for, checkout_to_read
 
 router = Router(tags=["knowledge"])
 

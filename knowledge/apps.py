@@ -7,8 +7,7 @@ class KnowledgeConfig(AppConfig):
     def ready(self) -> None:
         from knowledge import concept_kind, joining
         from memories import kinds
-        from memories.joining import before_join
-        from memories.parting import project_split
+        from memories.projects.joins import before_join, project_split
 
         kinds.register_kind(concept_kind.CONCEPT_KIND)
         before_join.connect(joining.move_personal_concepts)

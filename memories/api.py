@@ -7,7 +7,7 @@ from pydantic import Field
 from memories import by_id, history, lookup, recall, recalls
 from memories.lib import jobs
 from memories.models import Checkout, Project, Recall
-from memories.projects import MAX_PATH_CHARS, checkout_for, checkout_to_read
+from memories.projects.resolver import MAX_PATH_CHARS, checkout_for, checkout_to_read
 from memories.schemas import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS, MemoryDetail, Opened, Page
 from memories.search import asking
 from memories.search.asking import SearchIn

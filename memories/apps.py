@@ -5,12 +5,13 @@ class MemoriesConfig(AppConfig):
     name = "memories"
 
     def ready(self) -> None:
-        from memories import kinds, projects
+        from memories import kinds
         from memories.importers import placing
+        from memories.projects import resolver
         from memories.search import memory_kind
         from memories.sharing import withdrawal
         from memories.versions import statuses
 
         kinds.register_kind(memory_kind.MEMORY_KIND)
-        projects.checkout_found.connect(placing.attach_imported_history)
+        resolver.checkout_found.connect(placing.attach_imported_history)
         statuses.memories_changed.connect(withdrawal.withdraw_after_commit)

@@ -3,7 +3,7 @@
 from memories import history, lookup, recall, recalls
 from memories.kinds import OpenOptions
 from memories.models import Checkout, Memory, Recall
-from memories.projects import checkout_to_read
+from memories.projects.resolver import checkout_to_read
 from memories.schemas import MemoryDetail, Opened
 from memories.sharing import incoming, withdrawal
 

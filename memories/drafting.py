@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from memories import placing
 from memories.git import repos
 from memories.lib.errors import Refused
 from memories.merging import origins
 from memories.models import Checkout, Memory
-from memories.paths import Worktree
+from memories.projects import worktree_paths
+from memories.projects.worktree_paths import Worktree
 from memories.text.strings import redact_and_strip, title_from_text
 
 
@@ -35,13 +35,13 @@ def draft_memory(
     if not title:
         raise Refused("A memory needs a title or a narrative.")
 
-    worktrees = placing.worktrees_of(checkout)
+    worktrees = worktree_paths.worktrees_of(checkout)
     located = [worktrees.locate(path) for path in _redacted(files)]
     paths = [one.path for one in located]
     worktree = worktree or worktrees.holder(located)
     repository = worktree.repository or worktrees.own.repository
     if repository:
-        fields = author_fields(repository) | placing.branch_and_commit(worktrees, worktree) | fields
+        fields = author_fields(repository) | worktree_paths.branch_and_commit(worktrees, worktree) | fields
         is_from_nowhere = not worktree.repository and not fields["branch"]  # a removed worktree, on a branch unknown
         if is_from_nowhere and checkout.project.pk and not (fields.get("everywhere") or fields.get("withheld")):
             fields["work"] = origins.unplaced_work(checkout.project, repository)
@@ -66,7 +66,7 @@ def draft_memory(
         supersedes=[old.uid for old in supersedes],
         **fields,
     )
-    memory.anchors = placing.anchor_in_worktree(memory, worktrees, worktree)
+    memory.anchors = worktree_paths.anchor_in_worktree(memory, worktrees, worktree)
     return memory
 
 

@@ -8,14 +8,15 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from memories import drafting, inheritance, lookup, nesting, revising
+from memories import drafting, inheritance, lookup, revising
 from memories.drafting import draft_memory
 from memories.git import repos
-from memories.homes import ProjectCheckouts
 from memories.lib.errors import Refused
 from memories.lookup import memories_with_uids
 from memories.merging import origins, outlook
 from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, Work, new_uid
+from memories.projects import related_checkouts
+from memories.projects.related_checkouts import ProjectCheckouts
 from memories.storing import store_lines
 from memories.text.strings import redact_and_strip
 from memories.versions import duplicates, statuses
@@ -62,7 +63,7 @@ def _checkout_for_correction(
     first = replaced[0]
     if first.everywhere and everywhere:
         return any_checkout(first) or placeholder_checkout(first.project)
-    for neighbour in nesting.nested_checkouts(checkout):
+    for neighbour in related_checkouts.nested_checkouts(checkout):
         holds_its_files = all(path.is_relative_to(neighbour.checkout.root) for path in cited)
         if neighbour.shows(first) and holds_its_files:
             return neighbour.checkout

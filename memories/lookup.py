@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from django.db.models import QuerySet
 
-from memories import nesting
 from memories.lib.errors import NotFound, Refused
 from memories.models import SHORT_UID_CHARS, Checkout, Memory, Project
+from memories.projects import related_checkouts
 from memories.text.strings import printable
 
 MIN_UID_CHARS = SHORT_UID_CHARS
@@ -43,7 +43,7 @@ def get_visible_memory(checkout: Checkout | None, memory_id: int | str) -> Memor
 
 def _is_shown_in(checkout: Checkout, memory: Memory) -> bool:
     """For a memory of another project."""
-    return any(neighbour.shows(memory) for neighbour in nesting.nested_checkouts(checkout))
+    return any(neighbour.shows(memory) for neighbour in related_checkouts.nested_checkouts(checkout))
 
 
 def _find(memory_id: int | str, project: Project | None) -> Memory | None:

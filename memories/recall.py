@@ -6,13 +6,14 @@ from pathlib import Path
 
 from django.db.models import QuerySet
 
-from memories import disputes, folding, freshness, lookup
-from memories.homes import ProjectCheckouts
+from memories import disputes, folding, lookup
 from memories.kinds import KINDS, OpenOptions
 from memories.lib import bulk
 from memories.merging import outlook
 from memories.merging.outlook import Visibility
 from memories.models import Checkout, Memory, Replacement, Retraction, Source
+from memories.projects import freshness
+from memories.projects.related_checkouts import ProjectCheckouts
 from memories.schemas import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
 from memories.text import strings
 from memories.text.timestamps import iso_utc

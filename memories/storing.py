@@ -6,10 +6,11 @@ from pathlib import Path
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import freshness, lookup, placing
+from memories import lookup
 from memories.lib import bulk
 from memories.merging import works
 from memories.models import Change, FormerId, Memory, Project, Replacement, Retraction, Source
+from memories.projects import freshness, worktree_paths
 from memories.versions import duplicates, statuses
 
 errors_stored = Signal()  # after the transaction that stored a memory with `errors`
@@ -70,7 +71,7 @@ def store_missing_lines(
     for line in lines.values():
         line.project_id = project.pk
         if isinstance(line, Memory) and root:
-            placing.repair_incoming_paths(line, root)
+            worktree_paths.repair_incoming_paths(line, root)
             line.anchors = line.anchors or freshness.anchor_files(line, root)
     with transaction.atomic():
         known = _known_uids(project, lines.keys())

@@ -23,7 +23,7 @@ from memories.api import Name, ReasonIn
 from memories.api import router as memories_router
 from memories.lib.errors import Refused
 from memories.models import Project
-from memories.projects import checkout_to_read
+from memories.projects.resolver import checkout_to_read
 from memories.schemas import MemoryDetail
 from memories.sharing import outgoing
 from memories.text.strings import describe_errors

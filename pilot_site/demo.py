@@ -17,7 +17,7 @@ from knowledge import concepts
 from memories import drafting, storing
 from memories.git import repos
 from memories.models import Checkout, Memory, Origin, Recall, new_uid
-from memories.projects import checkout_for
+from memories.projects.resolver import checkout_for
 
 MARKER_FILE = "sample-data"
 SAMPLE = Path(__file__).with_name("demo.toml")

@@ -8,11 +8,12 @@ from django.db.models import Q
 
 from capture import context
 from capture.models import Evidence, Session, Transcript
-from memories import exclusions, projects, removed_worktrees
+from memories import exclusions
 from memories.git import repos
 from memories.lib import bulk, jobs
 from memories.lib.errors import Refused
 from memories.models import Change, Checkout, Memory, Project
+from memories.projects import identity, resolver
 from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased
 
@@ -55,7 +56,7 @@ def include_folder(folder: Path) -> str:
 
 def projects_with_data(entry: exclusions.Exclusion) -> list[Project]:
     found = set()
-    for checkout in removed_worktrees.all_checkouts():
+    for checkout in resolver.all_checkouts():
         holder = exclusions.exclusion_for(checkout.root)
         if holder and entry.holds(Path(holder.folder)):
             found.add(checkout.project)
@@ -99,16 +100,16 @@ def _is_tracked(folder: Path, repository: repos.Repository) -> bool:
 def _entry_for_repository(repository: repos.Repository) -> exclusions.Exclusion:
     git_dir = repository.common_dir.resolve()
     main = git_dir.parent if git_dir.name == ".git" else repository.root
-    project = projects.checkout_for(str(repository.root), create=False, even_kept_out=True).project
+    project = resolver.checkout_for(str(repository.root), create=False, even_kept_out=True).project
     places = [git_dir, *repository.worktrees()]
-    for checkout in removed_worktrees.all_checkouts():
+    for checkout in resolver.all_checkouts():
         if checkout.project_id == project.pk:
             places.append(checkout.root)
     elsewhere = {str(place) for place in places if not place.is_relative_to(main)}
     return exclusions.Exclusion(
         folder=str(main),
         checkouts=tuple(sorted(elsewhere)),
-        signs=projects.lasting_signs(repository),
+        signs=identity.lasting_identifiers(repository),
     )
 
 
@@ -116,7 +117,7 @@ def _removed_worktrees(folder: Path) -> tuple[str, ...]:
     """Of the repositories below a folder. One that is still there is tied to its repository by its `.git` file."""
     projects_inside = set()
     outside = []
-    for checkout in removed_worktrees.all_checkouts():
+    for checkout in resolver.all_checkouts():
         if checkout.root.is_relative_to(folder):
             projects_inside.add(checkout.project_id)
         else:
@@ -132,7 +133,7 @@ def _excluded_sessions() -> list[Session]:
     """A pruned worktree's sessions refer to another checkout by now, and are found by their folder."""
     stored: list[Checkout] = []
     pruned: list[Path] = []
-    for checkout in removed_worktrees.all_checkouts():
+    for checkout in resolver.all_checkouts():
         if not exclusions.exclusion_for(checkout.root):
             continue
         if checkout.pk:

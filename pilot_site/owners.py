@@ -13,14 +13,14 @@ from django.dispatch import receiver
 
 from capture import erasures
 from knowledge import bundles, joining
-from memories import projects
 from memories.lib import files, jobs
 from memories.models import Alias, Checkout, Project
+from memories.projects import resolver
 
 FOLDER = "owners"
 
 
-@receiver(projects.checkout_found)
+@receiver(resolver.checkout_found)
 def _reclaim_for_new_checkout(checkout: Checkout, **signal: Any) -> None:
     reclaim_concepts(checkout.project)
 

@@ -8,7 +8,7 @@ from capture.models import Evidence, Session
 from knowledge.models import Concept
 from memories.git import repos
 from memories.models import Change, Checkout
-from memories.removed_worktrees import before_prune
+from memories.projects.resolver import before_prune
 
 
 @receiver(before_prune)

@@ -10,8 +10,9 @@ from capture import agents, bounds, findings, importing, lost_notes, sessions, s
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import interface
 from capture.providers.conditions import ConditionReport
-from memories import exclusions, plain_folders, recalls
+from memories import exclusions, recalls
 from memories.models import Counter, Memory, Project
+from memories.projects import plain_folders
 from memories.search import embedding, vectors
 from memories.sharing import incoming
 from memories.text.timestamps import iso_utc

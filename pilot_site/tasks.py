@@ -16,11 +16,12 @@ from huey.contrib.djhuey import db_periodic_task, db_task
 from capture import bounds, context, private_turns
 from capture import tasks as capture_tasks
 from capture.models import Session
-from memories import projects, recalls, tasks
+from memories import recalls, tasks
 from memories.importers import placing
 from memories.lib import caches, jobs
 from memories.merging import works
 from memories.models import Change, Project, Work
+from memories.projects import resolver
 from memories.search import embedding
 from memories.search.tasks import update_index
 from memories.sharing import due
@@ -150,7 +151,7 @@ def _is_in_use(project: Project) -> bool:
 def review_projects() -> None:
     with jobs.hold_lock("review", timeout=0) as mine:
         if mine:
-            projects.review_checkouts()
+            resolver.review_checkouts()
             owners.record_all_identities()
             with jobs.hold_lock("reading"):  # a reader would write to the project that a session has left
                 placing.place_waiting_history()

@@ -4,7 +4,7 @@ import json
 
 from memories.git import repos
 from memories.models import Project
-from memories.projects import checkout_for
+from memories.projects.resolver import checkout_for
 from memories.sharing import outgoing, team
 from tests.machine import TOOLS
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from django.core.management import CommandError
 
-from memories import joining
+from memories.projects import joins
 from pilot_site import tasks
 from tests.machine import archive_line
 
@@ -149,10 +149,10 @@ def test_a_join_that_fails_changes_nothing(pilot, shop, twin):
         raise OSError("No space left")
 
     pilot.save(twin, "Euros")
-    joining.projects_joined.connect(fail)
+    joins.projects_joined.connect(fail)
     with pytest.raises(OSError, match="No space"):
         join(pilot)
-    joining.projects_joined.disconnect(fail)
+    joins.projects_joined.disconnect(fail)
     assert pilot.sql("SELECT project_id FROM memories_memory") == [(2,)]
     assert pilot.titles(twin) == pilot.titles(shop) == ["Euros"]
 

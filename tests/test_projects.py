@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from memories import projects
+from memories.projects import resolver
 
 
 def knows(pilot, folder):
@@ -43,7 +43,7 @@ def test_a_remote_is_recognised_in_any_spelling(pilot, shop):
 
 def test_a_remotes_password_is_not_kept(pilot, shop):
     pilot.git(shop, "remote", "add", "origin", "https://dev:hunter2x@example.com/team/shop")
-    projects.checkout_for(str(shop))
+    resolver.checkout_for(str(shop))
     assert not pilot.files_holding("hunter2x")
 
 

@@ -8,7 +8,7 @@ import pytest
 from memories.git import repos
 from memories.lib import jobs
 from memories.models import Memory, Project
-from memories.projects import checkout_for
+from memories.projects.resolver import checkout_for
 from memories.sharing import incoming, lines, reading, watching
 from memories.text import jsonl
 from tests.machine import archive_line

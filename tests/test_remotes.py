@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memories.projects import normalise_remote
+from memories.projects.identity import normalise_remote
 
 SSH_CONFIG = """
 Include conf.d/*

@@ -9,8 +9,8 @@ from django.test.utils import CaptureQueriesContext
 
 from capture.models import Session
 from knowledge.models import Concept
-from memories import projects, removed_worktrees
 from memories.models import ArchiveFile, Checkout, Project
+from memories.projects import resolver
 from tests.machine import archive_line, claude_lines
 
 WORD = "zanzibar"
@@ -21,8 +21,8 @@ def tree(pilot, shop):
     """A worktree beside its repository. Pilot has seen both."""
     folder = pilot.folder / "trees/feat"
     pilot.git(shop, "worktree", "add", "-b", "rounding", folder)
-    projects.checkout_for(str(shop))
-    projects.checkout_for(str(folder))
+    resolver.checkout_for(str(shop))
+    resolver.checkout_for(str(folder))
     return folder
 
 
@@ -30,7 +30,7 @@ def tree(pilot, shop):
 def remove(pilot, shop, tree):
     def remove_and_review():
         pilot.git(shop, "worktree", "remove", "--force", tree)
-        projects.review_checkouts()
+        resolver.review_checkouts()
 
     return remove_and_review
 
@@ -60,7 +60,7 @@ def test_a_row_from_an_earlier_release_is_pruned(pilot, tree, remove):
 def test_it_is_pruned_when_pilot_knows_only_other_worktrees(pilot, shop, tree, remove):
     sibling = pilot.folder / "trees/fix"
     pilot.git(shop, "worktree", "add", sibling)
-    projects.checkout_for(str(sibling))
+    resolver.checkout_for(str(sibling))
     Checkout.objects.filter(path=shop).delete()
     remove()
     assert not has_row(tree)
@@ -70,7 +70,7 @@ def test_an_imported_session_is_not_given_another_worktrees_settings(pilot, shop
     import_session(pilot, tree)
     sibling = pilot.folder / "trees/fix"
     pilot.git(shop, "worktree", "add", sibling)
-    projects.checkout_for(str(sibling))
+    resolver.checkout_for(str(sibling))
     Checkout.objects.filter(path=shop).delete()
     pilot.sql("UPDATE capture_transcript SET watched_at = NULL")
     remove()
@@ -139,7 +139,7 @@ def test_its_transcripts_can_still_be_imported(pilot, shop, tree, remove):
 def test_the_row_that_an_import_brings_back_is_pruned_again(pilot, tree, remove):
     remove()
     import_session(pilot, tree)
-    projects.review_checkouts()
+    resolver.review_checkouts()
     assert not has_row(tree)
 
 
@@ -158,7 +158,7 @@ def test_a_path_in_it_is_still_spelled_as_the_repository_does(pilot, shop, tree,
 def test_its_path_is_found_without_walking_other_projects_paths(pilot, tree):
     project = Project.objects.get()
     with CaptureQueriesContext(connection) as queries:
-        removed_worktrees.pruned_paths(project.pk)
+        resolver.pruned_paths(project.pk)
     with connection.cursor() as cursor:
         plan = cursor.execute(f"EXPLAIN QUERY PLAN {queries[0]['sql']}").fetchall()
     assert "(project_id=?)" in str(plan)
@@ -168,12 +168,12 @@ def test_a_path_that_two_projects_have_used_names_the_last(pilot, shop, tree, re
     remove()
     blog = pilot.repository("blog")
     for repository in (blog, shop):
-        projects.checkout_for(str(repository))
+        resolver.checkout_for(str(repository))
         pilot.git(repository, "worktree", "add", "--detach", tree)
-        projects.checkout_for(str(tree))
+        resolver.checkout_for(str(tree))
         pilot.git(repository, "worktree", "remove", tree)
-        projects.review_checkouts()
-        assert projects.checkout_for(str(tree), must_exist=False, create=False).project.name == repository.name
+        resolver.review_checkouts()
+        assert resolver.checkout_for(str(tree), must_exist=False, create=False).project.name == repository.name
 
 
 @pytest.mark.parametrize("kept_out", ["shop", "trees"])
@@ -200,23 +200,23 @@ def test_a_worktree_that_was_once_kept_out_stays(pilot, tree, remove):
 
 def test_a_worktree_on_an_unmounted_disk_stays(pilot, tree):
     tree.parent.rename(pilot.folder / "unmounted")
-    projects.review_checkouts()
+    resolver.review_checkouts()
     assert has_row(tree)
 
 
 def test_a_repository_on_an_unmounted_disk_stays_with_its_worktrees(pilot, shop, tree):
     shop.rename(pilot.folder / "unmounted")
     shutil.rmtree(tree)
-    projects.review_checkouts()
+    resolver.review_checkouts()
     assert has_row(shop)
     assert has_row(tree)
 
 
 def test_the_old_place_of_a_moved_repository_stays(pilot, shop):
-    projects.checkout_for(str(shop))
+    resolver.checkout_for(str(shop))
     moved = shop.rename(pilot.folder / "moved")
-    projects.checkout_for(str(moved))
-    projects.review_checkouts()
+    resolver.checkout_for(str(moved))
+    resolver.review_checkouts()
     assert has_row(shop)
 
 
@@ -224,7 +224,7 @@ def test_a_second_clone_that_is_missing_stays(pilot, shop):
     clone = pilot.folder / "clone"
     pilot.git(shop, "clone", shop, clone)
     for folder in (shop, clone):
-        projects.checkout_for(str(folder))
+        resolver.checkout_for(str(folder))
     shutil.rmtree(clone)
-    projects.review_checkouts()
+    resolver.review_checkouts()
     assert has_row(clone)

@@ -7,7 +7,7 @@ import pytest
 
 from memories.lib.errors import Refused
 from memories.models import ArchiveFile, Memory, Origin, Project
-from memories.projects import checkout_for
+from memories.projects.resolver import checkout_for
 from memories.sharing import agreement, dayfiles, due, lines, switch, team
 from memories.text import jsonl
 from tests.machine import archive_line

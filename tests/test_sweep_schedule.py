@@ -148,7 +148,7 @@ def test_pruning_takes_each_of_its_steps(monkeypatch, step):
 @pytest.mark.parametrize(
     ("task", "step"),
     [
-        (review_projects, "memories.projects.review_checkouts"),
+        (review_projects, "memories.projects.resolver.review_checkouts"),
         (review_projects, "pilot_site.owners.record_all_identities"),
         (review_projects, "memories.importers.placing.place_waiting_history"),
         (repair_files, "pilot_site.mending.repair_all_files"),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from capture import worktrees
 from capture.models import Evidence
 from memories.models import Memory
-from memories.paths import Worktrees
+from memories.projects.worktree_paths import Worktrees
 from tests.machine import ROOT, archive_line, claude_lines, codex_lines
 
 MONEY = "def round_cents():\n    pass\n"

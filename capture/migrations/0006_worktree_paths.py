@@ -9,12 +9,12 @@ from django.db import migrations, transaction
 from django.db.models import F, Q
 
 from capture import worktrees as session_worktrees
-from memories import placing
 from memories.git import repos
 from memories.lib import jobs
 from memories.merging import following
 from memories.models import Memory
-from memories.paths import Worktrees
+from memories.projects import worktree_paths
+from memories.projects.worktree_paths import Worktrees
 
 RECORD_CHANGE = "INSERT OR REPLACE INTO memories_change (project_id, kind, ref) VALUES (%s, %s, %s)"
 MAX_SIGNS = 200  # in one query
@@ -66,7 +66,7 @@ class Mending:
 
     def mend_piece(self, row, worktrees):
         before = (row.text, row.files)
-        moved = placing.paths_through_worktrees(row.files, worktrees)
+        moved = worktree_paths.paths_through_worktrees(row.files, worktrees)
         row.files = list(dict.fromkeys(moved[path].path if path in moved else path for path in row.files))
         row.text = session_worktrees.normalize_paths_in_text(row.text, row.kind, row.command_lines, worktrees)
         row.size = len(row.text.encode())
@@ -86,13 +86,16 @@ class Mending:
             self.store("memory", mended, ["files_modified", "files_read", "anchors", "branch", "commit", "work"])
 
     def mend_memory(self, memory, worktrees):
-        if not (holder := placing.repair_memory_paths(memory, worktrees)):
+        if not (holder := worktree_paths.repair_memory_paths(memory, worktrees)):
             return False
-        memory.anchors = placing.anchor_in_worktree(as_current(memory), worktrees, holder) | memory.anchors
+        memory.anchors = worktree_paths.anchor_in_worktree(as_current(memory), worktrees, holder) | memory.anchors
         # What this machine has in a folder of that name says nothing of a coworker's.
         if memory.origin != "shared" and holder.branch and is_of_the_checkout(memory.branch, worktrees):
             if memory.branch != holder.branch:
-                memory.branch, memory.commit = holder.branch, placing.branch_and_commit(worktrees, holder)["commit"]
+                memory.branch, memory.commit = (
+                    holder.branch,
+                    worktree_paths.branch_and_commit(worktrees, holder)["commit"],
+                )
                 if memory.origin == "local" and not memory.settled:
                     memory.work = self.work_on(memory.branch, worktrees.own.repository)
         return True

@@ -12,9 +12,9 @@ from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
-from memories import signs
 from memories.git import remotes, repos
 from memories.models import Alias, Checkout, Project
+from memories.projects import identity
 
 INNER_WORKTREE = re.compile(r"\.(?:[\w-]+/)?worktrees/(?P<name>[^/]+)(?:/|$)")  # as in .claude/worktrees/feat
 # As in shop.worktrees/feat and worktrees/shop/feat.
@@ -212,7 +212,7 @@ class ProjectMatcher:
         # It is still in a repository, whose own signs count for more than a name.
         if str(repository.root) != real:
             return []
-        owner = signs.recognise_project(signs.identify_repository(repository))
+        owner = identity.recognise_project(identity.identify_repository(repository))
         return [replace(fit, certainty=Certainty.PLACE) for fit in named if fit.home.project == owner]
 
     def _by_folder_name(self, folder: str) -> list[FolderMatch]:

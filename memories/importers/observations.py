@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from memories import exclusions, removed_worktrees
+from memories import exclusions
 from memories.git import repos
 from memories.importers import observation_rows, placing, respelling
 from memories.importers.homes import KnownProject, ProjectMatcher, SessionClues
@@ -18,7 +18,9 @@ from memories.importers.report import ImportReport
 from memories.lib import caches, jobs
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory, Project
-from memories.projects import checkout_for, relative_path
+from memories.projects import resolver
+from memories.projects.resolver import checkout_for
+from memories.projects.worktree_paths import relative_path
 
 TABLES = ("observations", SUMMARIES)
 REQUIRED_COLUMNS = {"id", "project", "type"}
@@ -329,7 +331,7 @@ def _excluded_names() -> set[str]:
             names.add(folder.name)
             for marker in [*folder.glob("*/.git"), *folder.glob("*/*/.git")]:
                 names.add(marker.parent.name)
-    for checkout in removed_worktrees.all_checkouts():
+    for checkout in resolver.all_checkouts():
         if exclusions.exclusion_for(checkout.root):
             names.add(checkout.root.name)
     return names

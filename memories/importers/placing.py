@@ -9,11 +9,11 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
-from memories import freshness, joining
 from memories.importers import respelling
 from memories.importers.homes import KnownProject, ProjectMatcher, SessionClues
 from memories.lib import jobs
 from memories.models import Alias, Change, Checkout, Memory, Origin, Project
+from memories.projects import freshness, joins
 
 placement_started = Signal()  # for the apps that have other history waiting
 
@@ -62,7 +62,7 @@ def _place(sources: list[Project], to_mend: set[Project], chosen: Mapping[str, P
         homes = ProjectMatcher()
         for source in sources:
             if source.name in chosen:
-                joining.join_projects(chosen[source.name], source)
+                joins.join_projects(chosen[source.name], source)
             else:
                 to_mend |= _hand_over(source, homes)
     placement_started.send(Project)
@@ -121,10 +121,10 @@ def _hand_over(source: Project, homes: ProjectMatcher) -> set[Project]:
     if not takers:
         return set()
     if len(ids_by_home) == 1:
-        joining.join_projects(takers[0].project, source)
+        joins.join_projects(takers[0].project, source)
     else:
         for taker in takers:
-            joining.move_memories(ids_by_home[taker], source, taker.project)
+            joins.move_memories(ids_by_home[taker], source, taker.project)
         if_empty = Project.objects.filter(pk=source.pk, memory=None, retraction=None, checkouts=None)
         if_empty.delete()
     return {taker.project for taker in takers}

@@ -9,12 +9,12 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from memories import freshness
 from memories.git import reflogs, repos
 from memories.lib import jobs
 from memories.merging import rewrites, works
 from memories.merging.rewrites import Rewrite
 from memories.models import Counter, Memory, Origin, Project, Work
+from memories.projects import freshness
 from memories.versions import statuses
 
 RECENT_MOVES = 5  # of HEAD; edits that were made before those have been judged already

@@ -8,10 +8,10 @@ from dateutil import tz
 from ninja import Schema
 from pydantic import Field
 
-from memories import plain_folders
 from memories.lib.errors import Refused
 from memories.models import Checkout
-from memories.projects import MAX_PATH_CHARS, checkout_to_read
+from memories.projects import plain_folders
+from memories.projects.resolver import MAX_PATH_CHARS, checkout_to_read
 from memories.schemas import Page
 from memories.search import find
 from memories.search.filters import Filters

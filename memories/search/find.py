@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 
-from memories import freshness, placing, recall
-from memories.homes import ProjectCheckouts
+from memories import recall
 from memories.kinds import KINDS, Kind
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
+from memories.projects import freshness, worktree_paths
+from memories.projects.related_checkouts import ProjectCheckouts
 from memories.schemas import AnyRow, MemoryRow
 from memories.search import (
     current,
@@ -136,7 +137,7 @@ def _with_stored_path(request: Request, checkout: Checkout) -> Request:
     """Spell the `file` filter as memories store their paths."""
     if not request.filters.file:
         return request
-    [path] = placing.normalize_paths([printable(request.filters.file)], checkout)
+    [path] = worktree_paths.normalize_paths([printable(request.filters.file)], checkout)
     filters = replace(request.filters, file=path)
     return replace(request, filters=filters)
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from memories import disputes, freshness, placing
+from memories import disputes
 from memories.lib import bulk
 from memories.merging import outlook
 from memories.models import Checkout, Memory, Source
+from memories.projects import freshness, worktree_paths
 from memories.search import current, find, index_file, reach, words
 from memories.search.areas import Hit
 from memories.search.reach import SearchScope
@@ -91,7 +92,7 @@ def _strength(hit: Hit) -> float:
 def _citing(seen: SearchScope, checkout: Checkout, prompt: str) -> list[Hit]:
     """The newest memories that cite a file which the prompt names, taken from each file in turn."""
     named = dict.fromkeys(_named_files(prompt, checkout.root))
-    paths = placing.normalize_paths(islice(named, MAX_FILES), checkout)
+    paths = worktree_paths.normalize_paths(islice(named, MAX_FILES), checkout)
     by_file = [seen.citing(path, MAX_CITING) for path in dict.fromkeys(paths)]
     hits: list[Hit] = []
     for one_of_each in islice(zip_longest(*by_file), MAX_CITING):

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from memories import folding, freshness
+from memories import folding
 from memories.kinds import KINDS
 from memories.models import Memory
+from memories.projects import freshness
 from memories.schemas import AnyRow
 from memories.search import bm25, ranking, words
 from memories.search.areas import Area, Hit, Viewpoint, read_texts

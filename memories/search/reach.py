@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from memories import exclusions, history, kinds, nesting
+from memories import exclusions, history, kinds
 from memories.lib import jobs
 from memories.models import Checkout, Memory, Project
+from memories.projects import related_checkouts
 from memories.search import index, tasks, vectors
 from memories.search.areas import IN_LIST, Area, Hit
 from memories.search.filters import ANY_CHECKOUT, NO_FILTERS, Filters, filter_condition
@@ -24,7 +25,7 @@ IN_NONE_OF_THESE_PARTS = (
 @dataclass(frozen=True)
 class SearchScope:
     checkouts: Sequence[Checkout]  # one for each project that is seen whole
-    neighbours: Sequence[nesting.NestedCheckout] = ()
+    neighbours: Sequence[related_checkouts.NestedCheckout] = ()
     has_everywhere: bool = False
 
     @property
@@ -115,7 +116,9 @@ def project_scope(checkout: Checkout) -> SearchScope:
 
 def checkout_scope(checkout: Checkout) -> SearchScope:
     """What an agent in this checkout sees."""
-    return SearchScope(project_scope(checkout).checkouts, nesting.nested_checkouts(checkout), has_everywhere=True)
+    return SearchScope(
+        project_scope(checkout).checkouts, related_checkouts.nested_checkouts(checkout), has_everywhere=True
+    )
 
 
 def all_projects_scope() -> SearchScope:
@@ -138,7 +141,7 @@ def _checkout_to_search(project: Project) -> Checkout | None:
     return history.placeholder_checkout(project)
 
 
-def _neighbouring(neighbour: nesting.NestedCheckout, filters: Filters) -> Area:
+def _neighbouring(neighbour: related_checkouts.NestedCheckout, filters: Filters) -> Area:
     """The memories that `Neighbour.shows`, as a condition on the index."""
     filters = replace(filters, file=neighbour.spelling(filters.file))
     allowed = filter_condition(["memory"], ANY_CHECKOUT, filters).also(CITES_ITS_REPOSITORY)

@@ -17,7 +17,7 @@ from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.merging import discards
 from memories.models import ArchiveFile, Checkout, Memory, Origin, Project, Replacement, Retraction
-from memories.projects import checkout_for
+from memories.projects.resolver import checkout_for
 from memories.sharing import arrivals, reading, watching
 from memories.sharing.reading import ChangedFile
 from memories.text.jsonl import ARCHIVE_FOLDER

@@ -12,10 +12,10 @@ from typing import Any
 from django.db.models import BigIntegerField
 from django.utils import timezone
 
-from memories import freshness
 from memories.git import repos
 from memories.lib import bulk, caches
 from memories.models import MAX_ID, Memory, Retraction, Source, Work
+from memories.projects import freshness
 from memories.text.jsonl import MAX_UID_CHARS, Problem, Record, parse_records, record_uid, short_field
 from memories.text.strings import printable, redact_and_strip, title_from_text
 from memories.text.timestamps import iso_utc, parse_time

@@ -11,7 +11,8 @@ from urllib.parse import unquote
 
 from capture import past
 from capture.transcripts.reader import as_dict
-from memories import exclusions, removed_worktrees
+from memories import exclusions
+from memories.projects import resolver
 from memories.text import frontmatter
 from memories.text.timestamps import parse_time
 from pilot_site.agents.notes import Note, NoteFile, NoteReader, find_ignoring_case, split_heading, split_sections
@@ -218,7 +219,7 @@ def _paths_fitting(slug: str, project: Path) -> set[Path]:
     on_disk = {path.resolve() for path in _on_disk(Path("/"), slug)}
     if on_disk:
         return on_disk
-    known = [checkout.root for checkout in removed_worktrees.all_checkouts()]
+    known = [checkout.root for checkout in resolver.all_checkouts()]
     return {path for path in known if _fits(path, slug)}
 
 

@@ -3,8 +3,8 @@
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from memories import joining
 from memories.models import Alias, Checkout, Project
+from memories.projects import joins
 from pilot_site.backups.merging import backup_rows, copy_row
 
 STRONG_ALIAS_KINDS = (Alias.Kind.BACKUP, Alias.Kind.GIT_DIR, Alias.Kind.REMOTE)
@@ -111,4 +111,4 @@ def _join_again(old: Project, project: Project) -> None:
     twins = Project.objects.filter(Q(uid__in=former_uids) | Q(aliases__in=restored))
     for twin in twins.exclude(pk=project.pk).distinct():
         if _is_repository(twin):
-            joining.join_projects(project, twin)
+            joins.join_projects(project, twin)

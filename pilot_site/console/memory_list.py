@@ -10,10 +10,11 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from capture import reminders
-from memories import folding, freshness, recall, recalls
+from memories import folding, recall, recalls
 from memories.git import repos
-from memories.homes import ProjectCheckouts
 from memories.models import Checkout, Memory
+from memories.projects import freshness
+from memories.projects.related_checkouts import ProjectCheckouts
 from memories.schemas import AnyRow
 from memories.search import find
 from memories.search.filters import Filters

@@ -7,10 +7,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
-from memories import disputes, freshness, history, lookup, recall, recalls
-from memories.homes import ProjectCheckouts
+from memories import disputes, history, lookup, recall, recalls
 from memories.merging import outlook
 from memories.models import Memory
+from memories.projects import freshness
+from memories.projects.related_checkouts import ProjectCheckouts
 from memories.sharing import agreement
 from memories.text import markdown_html
 from pilot_site.console import corrections, pages

@@ -16,7 +16,7 @@ from memories.git import repos
 from memories.lib import jobs
 from memories.lib.errors import NotFound, Refused
 from memories.models import Change, Checkout, Memory, Project
-from memories.projects import checkout_for
+from memories.projects.resolver import checkout_for
 from memories.sharing import withdrawal
 from pilot_site import unsent
 

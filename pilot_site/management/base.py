@@ -19,7 +19,7 @@ from memories import signals
 from memories.lib import files, jobs
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout
-from memories.projects import checkout_for, checkout_to_read
+from memories.projects.resolver import checkout_for, checkout_to_read
 from memories.text.strings import describe_errors, printable
 
 DJANGOS_OPTIONS = {"verbosity": 1, "settings": None, "pythonpath": None, "no_color": False, "force_color": False}

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
-from memories import removed_worktrees
 from memories.git import repos
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
-from memories.projects import checkout_for, refuse_if_excluded
+from memories.projects import resolver
+from memories.projects.resolver import checkout_for, refuse_if_excluded
 from pilot_site.agents.notes import Note
 
 
@@ -66,7 +66,7 @@ def _checkout(folder: str) -> Checkout | None:
     """A folder that is gone counts only if its project is still known."""
     with suppress(Refused):  # it is no path of this system, or the user stands in a folder that is kept out
         found = checkout_for(folder, must_exist=False, create=False)
-        is_known = found.pk or found.signature == removed_worktrees.REMOVED_SIGNATURE
+        is_known = found.pk or found.signature == resolver.REMOVED_SIGNATURE
         if is_known or os.path.isdir(found.path):
             return checkout_for(folder, must_exist=False)
     return None

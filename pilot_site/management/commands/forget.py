@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from memories import by_id, history, lookup, recall
 from memories.lib.errors import NotFound, Refused
 from memories.models import Memory
-from memories.projects import checkout_for
+from memories.projects.resolver import checkout_for
 from memories.sharing import incoming, withdrawal
 from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased

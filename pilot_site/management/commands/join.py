@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import plain_folders
+from memories.projects import plain_folders
 from pilot_site.management import base
 
 

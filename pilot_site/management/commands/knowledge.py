@@ -11,7 +11,7 @@ from knowledge.details import ConceptDetail
 from memories import lookup, render
 from memories.lib import files
 from memories.lib.errors import Refused
-from memories.projects import checkout_to_read, with_empty_project
+from memories.projects.resolver import checkout_to_read, with_empty_project
 from memories.search import find
 from memories.search.asking import SearchIn, run_search
 from memories.text.strings import plural, printable

@@ -2,8 +2,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import freshness, render
+from memories import render
 from memories.lib.errors import Refused
+from memories.projects import freshness
 from memories.search import asking, find
 from memories.text.strings import printable
 from pilot_site.management import base

@@ -263,3 +263,13 @@ def present_clones(project: Project) -> list[repos.Repository]:
 def _alias_values(project: Project, kind: str) -> set[str]:
     aliases = project.aliases.filter(kind=kind)
     return set(aliases.values_list("value", flat=True))
+
+
+def lasting_identifiers(repository: repos.Repository) -> tuple[str, ...]:
+    """What a repository is still known by when it has been moved or cloned again."""
+    return identify_repository(repository).lasting
+
+
+def normalise_remote(url: str, root: Path) -> str:
+    """One spelling for the HTTPS, SSH and scp forms of an address, without credentials."""
+    return remotes.normalize_url(url, root, [])[0]

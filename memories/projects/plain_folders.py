@@ -1,6 +1,6 @@
 """A project outside Git whose folder has gone or has come to lie inside a repository, and joining it to another.
 
-One that is only renamed is still recognised, by `signs.folder_id`. The rest takes the user's word: a repository
+One that is only renamed is still recognised, by `identity.folder_id`. The rest takes the user's word: a repository
 of dotfiles holds every folder, and must not get their memories.
 """
 
@@ -11,19 +11,22 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import ManyToOneRel
 
-from memories import exclusions, joining, signs
+from memories import exclusions
 from memories.git import repos
 from memories.lib import bulk, files, jobs
 from memories.lib.errors import NotFound, Refused
 from memories.models import PLACEHOLDER_PATH, Alias, Change, Checkout, Memory, Project
-from memories.projects import checkout_for
+from memories.projects import identity, joins
+from memories.projects.resolver import checkout_for
 
-PLAIN = f"signature LIKE '{signs.PLAIN_FOLDER}%%'"
+PLAIN = f"signature LIKE '{identity.PLAIN_FOLDER}%%'"
 
 
 def stranded_checkouts() -> list[Checkout]:
     """The latest folder of each such project, which no agent reaches any more. The newest project comes first."""
-    plain = Checkout.objects.filter(signature__startswith=signs.PLAIN_FOLDER).exclude(path__startswith=PLACEHOLDER_PATH)
+    plain = Checkout.objects.filter(signature__startswith=identity.PLAIN_FOLDER).exclude(
+        path__startswith=PLACEHOLDER_PATH
+    )
     latest = {checkout.project_id: checkout for checkout in plain.order_by("pk")}
     found = [checkout for checkout in latest.values() if _is_stranded(checkout.project)]
     return found[::-1]
@@ -31,7 +34,7 @@ def stranded_checkouts() -> list[Checkout]:
 
 def _is_stranded(project: Project) -> bool:
     for checkout in project.checkouts.all():
-        if not checkout.signature.startswith(signs.PLAIN_FOLDER) or exclusions.exclusion_for(checkout.root):
+        if not checkout.signature.startswith(identity.PLAIN_FOLDER) or exclusions.exclusion_for(checkout.root):
             return False
         repository = repos.repository_containing(checkout.root)
         if checkout.root.is_dir() and (not repository or repository.root == checkout.root):
@@ -66,8 +69,8 @@ def _may_be_here(former: Checkout, root: Path, folder: Path) -> bool:
     if is_at_top and former.path.startswith(f"{root}/"):
         return True
     places = [folder, root / former.root.name] if is_at_top else [folder]
-    has_identity = former.signature != signs.PLAIN_FOLDER
-    return has_identity and any(signs.checkout_signature(place, None) == former.signature for place in places)
+    has_identity = former.signature != identity.PLAIN_FOLDER
+    return has_identity and any(identity.checkout_signature(place, None) == former.signature for place in places)
 
 
 def join_former_folder(former_folder: Path, cwd: str) -> Project:
@@ -85,7 +88,7 @@ def join_former_folder(former_folder: Path, cwd: str) -> Project:
     with jobs.hold_lock("reading"), transaction.atomic():  # a reader would write to the project that goes
         _move_paths(former.project, place.relative_to(checkout.root))
         _replace_checkouts(former.project, checkout)
-        joining.join_projects(checkout.project, former.project)
+        joins.join_projects(checkout.project, former.project)
     return checkout.project
 
 
