@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 
 from capture.models import Evidence, Session
+from memories.branches import origins
 from memories.git import repos
-from memories.merging import origins
 from memories.models import Work
 from memories.projects.worktree_paths import Worktree, Worktrees
 from memories.text.strings import redact_and_strip

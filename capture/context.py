@@ -7,9 +7,9 @@ from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
 from memories import disputes, recalls
+from memories.branches import visibility
 from memories.git import repos
 from memories.lib import bulk, jobs
-from memories.merging import outlook
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.projects import plain_folders
 from memories.recalls import Hint, Recipient
@@ -84,7 +84,7 @@ def rules_for_checkout(checkout: Checkout, rules: list[Memory], refresh: bool = 
     """A rule holds on any branch, unless it reverses another rule and comes from work that this checkout lacks."""
     if not rules:
         return []
-    seen_from = outlook.visibility_in(checkout.project_id, checkout.root, refresh)
+    seen_from = visibility.visibility_in(checkout.project_id, checkout.root, refresh)
     holding = []
     for rule in seen_from.current(rules):
         if seen_from.lacks(rule) and disputes.disagreeing_memories(rule, seen_from):

@@ -10,7 +10,7 @@ from capture import attribution, batches, worktrees
 from capture.answers import Answer, Finding
 from capture.models import Evidence, Session
 from memories import drafting, history, inheritance, storing
-from memories.merging import works
+from memories.branches import tracker
 from memories.models import Change, Counter, Memory, Origin, Source
 from memories.projects.worktree_paths import Worktrees
 from memories.search import find, words
@@ -218,7 +218,7 @@ def _alike(session: Session, request: batches.BatchRequest, memory: Memory) -> l
 
 def _current(session: Session, memory: Memory, alike: list[Memory]) -> list[Memory]:
     """The active ones, except those of other unmerged work: a repeat folded into one would be lost with its branch."""
-    unmerged = works.open_works(session.project_id).filter(merged_in="", is_on_default=False)
+    unmerged = tracker.open_works(session.project_id).filter(merged_in="", is_on_default=False)
     other_work = set(unmerged.values_list("pk", flat=True)) - {memory.work_id}
     current = []
     for old in alike:

@@ -1,6 +1,6 @@
 """Different corrections of one memory. They disagree until one is forgotten, or another replaces both."""
 
-from memories.merging.outlook import Visibility
+from memories.branches.visibility import Visibility
 from memories.models import Memory
 from memories.versions import duplicates, statuses
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from memories.branches import origins
 from memories.git import repos
 from memories.lib.errors import Refused
-from memories.merging import origins
 from memories.models import Checkout, Memory
 from memories.projects import worktree_paths
 from memories.projects.worktree_paths import Worktree

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+from memories.branches import visibility
 from memories.lib import bulk
-from memories.merging import outlook
 from memories.models import Memory
 from memories.schemas import AnyRow, MemoryRow
 from memories.versions import duplicates
@@ -52,7 +52,7 @@ def add_other_authors(rows: Sequence[AnyRow], project_id: int, root: Path | None
     alike = _others_with_these_gists(by_gist, project_id)
     if not alike:
         return
-    seen_from = outlook.visibility_in(project_id, root)
+    seen_from = visibility.visibility_in(project_id, root)
     for other in alike:
         if seen_from.status(other) == Memory.Status.ACTIVE:
             for row in by_gist[other.gist]:

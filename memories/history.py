@@ -9,11 +9,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from memories import drafting, inheritance, lookup, revising
+from memories.branches import origins, visibility
 from memories.drafting import draft_memory
 from memories.git import repos
 from memories.lib.errors import Refused
 from memories.lookup import memories_with_uids
-from memories.merging import origins, outlook
 from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, Work, new_uid
 from memories.projects import related_checkouts
 from memories.projects.related_checkouts import ProjectCheckouts
@@ -286,6 +286,6 @@ def _repository_of(checkout: Checkout | None) -> repos.Repository | None:
     return repos.repository_at(checkout.root)
 
 
-def _visibility_from(checkout: Checkout | None, project_id: int) -> outlook.Visibility:
+def _visibility_from(checkout: Checkout | None, project_id: int) -> visibility.Visibility:
     root = checkout.root if checkout else None
-    return outlook.visibility_in(project_id, root)
+    return visibility.visibility_in(project_id, root)

@@ -7,10 +7,10 @@ from pathlib import Path
 from django.db.models import QuerySet
 
 from memories import disputes, folding, lookup
+from memories.branches import visibility
+from memories.branches.visibility import Visibility
 from memories.kinds import KINDS, OpenOptions
 from memories.lib import bulk
-from memories.merging import outlook
-from memories.merging.outlook import Visibility
 from memories.models import Checkout, Memory, Replacement, Retraction, Source
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
@@ -67,7 +67,7 @@ def full_rows(memories: list[Memory], root: Path | None) -> list[MemoryRow]:
     """Search rows of one project, as that checkout sees them. Each snippet is the whole body, for the caller to cut."""
     if not memories:
         return []
-    seen_from = outlook.visibility_in(memories[0].project_id, root)
+    seen_from = visibility.visibility_in(memories[0].project_id, root)
     return [_row(memory, root, seen_from) for memory in memories]
 
 
@@ -184,7 +184,7 @@ def _evidence_ids(project_id: int, stored: list[Source]) -> dict[int, str]:
 
 def detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
     root = _root_to_compare_with(memory, checkout)
-    seen_from = outlook.visibility_in(memory.project_id, root)
+    seen_from = visibility.visibility_in(memory.project_id, root)
     superseded = lookup.memories_with_uids(memory.project, memory.supersedes)
     return {
         **short_row(memory, root),
@@ -272,6 +272,6 @@ def around(anchor: Memory, among: QuerySet[Memory], before: int, after: int) -> 
 
 def current_memories(checkout: Checkout) -> QuerySet[Memory]:
     """Those that are current in this checkout."""
-    retired_here = outlook.visibility_in(checkout.project_id, checkout.root).status_here
+    retired_here = visibility.visibility_in(checkout.project_id, checkout.root).status_here
     memories = Memory.objects.filter(project=checkout.project_id, status=Memory.Status.ACTIVE)
     return memories.exclude(pk__in=retired_here)

@@ -7,8 +7,8 @@ from django.db import transaction
 from django.dispatch import Signal
 
 from memories import lookup
+from memories.branches import tracker
 from memories.lib import bulk
-from memories.merging import works
 from memories.models import Change, FormerId, Memory, Project, Replacement, Retraction, Source
 from memories.projects import freshness, worktree_paths
 from memories.versions import duplicates, statuses
@@ -56,7 +56,7 @@ def _is_binding(line: Memory | Retraction, target: str) -> bool:
         return False
     if not line.work_id or line.personal:
         return True
-    on_a_branch = works.open_works(line.project_id).filter(is_on_default=False)
+    on_a_branch = tracker.open_works(line.project_id).filter(is_on_default=False)
     if not on_a_branch.filter(pk=line.work_id).exists():
         return True
     target_of_same_work = Memory.objects.filter(project=line.project_id, uid=target, work=line.work_id)

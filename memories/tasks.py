@@ -4,8 +4,8 @@ from typing import Any
 from django.dispatch import receiver
 from huey.contrib.djhuey import db_task
 
+from memories.branches import tracker
 from memories.lib import jobs
-from memories.merging import works
 from memories.models import Checkout, Project
 from memories.search import embedding, index
 from memories.search.tasks import update_index
@@ -43,7 +43,7 @@ def write_shared_lines(project_id: int) -> None:
 def refresh_works(project_id: int) -> None:
     project = Project.objects.filter(pk=project_id).first()
     if project:
-        works.refresh_works(project)
+        tracker.refresh_works(project)
 
 
 @receiver(statuses.memories_changed)

@@ -17,9 +17,9 @@ from capture import bounds, context, private_turns
 from capture import tasks as capture_tasks
 from capture.models import Session
 from memories import recalls, tasks
+from memories.branches import tracker
 from memories.importers import placing
 from memories.lib import caches, jobs
-from memories.merging import works
 from memories.models import Change, Project, Work
 from memories.projects import resolver
 from memories.search import embedding
@@ -140,7 +140,7 @@ def _is_in_use(project: Project) -> bool:
     if Session.objects.filter(project=project, heard_at__gt=lately).exists():
         return True
     start_of_day = time.time() - WORKING_DAY_SECONDS
-    for repositories in works.checkouts_by_clone(project).values():
+    for repositories in tracker.checkouts_by_clone(project).values():
         for repository in repositories:
             if repository.moved_at() > start_of_day:
                 return True

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from memories.merging import works
+from memories.branches import tracker
 from memories.models import Memory, Project
 from tests.machine import archive_line, claude_lines
 from tests.teamwork import edit, export, learn_on_a_branch, start_sharing, written
@@ -154,7 +154,7 @@ def test_a_partial_clone_tells_a_squash_by_its_hashes(pilot, shared, is_merged):
     pilot.git(clone, "checkout", "main")
     pilot.git(clone, "pull")
     assert is_unmerged(pilot, clone, memory) != is_merged
-    assert works.refresh_works(Project.objects.get(memory=memory["id"]))
+    assert tracker.refresh_works(Project.objects.get(memory=memory["id"]))
 
 
 @pytest.mark.parametrize(

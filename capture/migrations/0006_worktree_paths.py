@@ -9,9 +9,9 @@ from django.db import migrations, transaction
 from django.db.models import F, Q
 
 from capture import worktrees as session_worktrees
+from memories.branches import tracker
 from memories.git import repos
 from memories.lib import jobs
-from memories.merging import following
 from memories.models import Memory
 from memories.projects import worktree_paths
 from memories.projects.worktree_paths import Worktrees
@@ -101,14 +101,14 @@ class Mending:
         return True
 
     def work_on(self, branch, repository):
-        """`works.refresh_works` finds out the rest, and until then it is not merged."""
+        """`tracker.refresh_works` finds out the rest, and until then it is not merged."""
         tip = repository.ref(repos.BRANCH_PREFIX + branch) if repository else ""
         if not tip or branch == repository.default_branch():
             return None
         place = {"project_id": self.project_id, "clone": str(repository.common_dir), "branch": branch}
         works = self.rows("memories.Work")
         known = works.filter(**place).order_by("pk").last()
-        return known or works.create(**place, start=tip, tip=tip, began=following.UNKNOWN_TIME, has_edits=True)
+        return known or works.create(**place, start=tip, tip=tip, began=tracker.UNKNOWN_TIME, has_edits=True)
 
 
 def naming(worktrees, *fields):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from capture import error_lines, events
 from capture.models import Trap
 from capture.traps import commands, cures, lessons
-from memories.merging import outlook
+from memories.branches import visibility
 from memories.models import Checkout, Memory, Origin, Recall
 from memories.recalls import Hint, Recipient
 from memories.search.hints import title_warning
@@ -99,7 +99,7 @@ def _best_memory(pks: list[int], listener: Recipient, checkout: Checkout) -> Mem
     of_other_sessions = Memory.objects.exclude(session=listener.session)
     found = of_other_sessions.in_bulk(pks[:MAX_MEMORIES])
     in_order = [found[pk] for pk in pks if pk in found]
-    seen_from = outlook.visibility_in(checkout.project_id, checkout.root)
+    seen_from = visibility.visibility_in(checkout.project_id, checkout.root)
     return min(seen_from.current(in_order), key=seen_from.lacks, default=None)
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from django.db.models import QuerySet
 from django.forms import model_to_dict
 
+from memories.branches import tracker
 from memories.importers import jsonl
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
-from memories.merging import works
 from memories.models import Checkout, Memory, Project, Retraction, Source, Work
 from memories.sharing import lines
 from memories.text.jsonl import MAX_UID_CHARS, Problem, Record, encode_record, parse_records, record_uid
@@ -47,8 +47,8 @@ def _refuse_to_lose(path: Path, project: Project) -> None:
 
 
 def _records(project: Project) -> Iterator[Record]:
-    works.refresh_works(project)
-    unmerged = works.open_works(project.pk).filter(merged_in="", is_on_default=False).in_bulk()
+    tracker.refresh_works(project)
+    unmerged = tracker.open_works(project.pk).filter(merged_in="", is_on_default=False).in_bulk()
     for memories in jobs.in_pages(Memory.objects.filter(project=project).prefetch_related("sources", "former_ids")):
         for memory in memories:
             if not memory.purged:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from memories import recall
+from memories.branches import visibility
+from memories.branches.visibility import Visibility
 from memories.lib import jobs
-from memories.merging import outlook
-from memories.merging.outlook import Visibility
 from memories.models import Memory
 from memories.search import index_file, ranking, words
 from memories.search.areas import Hit, Viewpoint
@@ -50,7 +50,7 @@ def current_among(hits: list[Hit]) -> Iterator[MemoryHit]:
         for hit in batch:
             viewpoint = hit.viewpoint
             if viewpoint not in outlooks:
-                outlooks[viewpoint] = outlook.visibility_in(*viewpoint)
+                outlooks[viewpoint] = visibility.visibility_in(*viewpoint)
             memory = memories.get(hit.ref)
             if memory and outlooks[viewpoint].status(memory) == Memory.Status.ACTIVE:
                 yield MemoryHit(hit, memory)

@@ -8,8 +8,8 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 from memories import disputes
+from memories.branches import visibility
 from memories.lib import bulk
-from memories.merging import outlook
 from memories.models import Checkout, Memory, Source
 from memories.projects import freshness, worktree_paths
 from memories.search import current, find, index_file, reach, words
@@ -136,7 +136,7 @@ def hint_text(memories: list[Memory], root: Path | None = None) -> str:
 
 def title_warning(memory: Memory, root: Path | None) -> str:
     """What must be said before its title, if anything."""
-    seen_from = outlook.visibility_in(memory.project_id, root)
+    seen_from = visibility.visibility_in(memory.project_id, root)
     if seen_from.lacks(memory):
         return "(unmerged) "
     rivals = disputes.disagreeing_memories(memory, seen_from)

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from memories import recall
+from memories.branches import visibility
 from memories.kinds import Document, Kind
 from memories.lib import bulk
-from memories.merging import outlook
 from memories.models import Checkout, Memory
 from memories.schemas import MemoryRow
 from memories.sharing import incoming
@@ -61,7 +61,9 @@ def _rows_by_id(refs: Collection[int], root: Path | None) -> dict[int, MemoryRow
 
 def _refresh(checkout: Checkout) -> str:
     notice = incoming.read_if_changed(checkout)
-    outlook.visibility_in(checkout.project_id, checkout.root)  # what has happened in Git can change which are current
+    visibility.visibility_in(
+        checkout.project_id, checkout.root
+    )  # what has happened in Git can change which are current
     return notice
 
 

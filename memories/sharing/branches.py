@@ -8,9 +8,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from memories.branches import merges
 from memories.git import repos
 from memories.lib import caches, files
-from memories.merging import changes
 from memories.models import Work
 from memories.text import jsonl
 
@@ -160,9 +160,9 @@ def is_merged(repository: repos.Repository, branch: str, default: str) -> bool:
     base = repository.merge_base(tip, targets)
     if not base:
         return False
-    paths = changes.changed_paths(repository, base, tip)
+    paths = merges.changed_paths(repository, base, tip)
     work = Work(tip=tip, base=base, paths=paths, has_commits=True)
-    return any(changes.commit_has_work(repository, work, target) for target in targets)
+    return any(merges.commit_has_work(repository, work, target) for target in targets)
 
 
 def _mark(repository: repos.Repository, ref: str) -> str:

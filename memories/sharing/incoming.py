@@ -12,10 +12,10 @@ from django.dispatch import Signal
 from huey.contrib.djhuey import db_task
 from typing_extensions import TypedDict
 
+from memories.branches import discards
 from memories.git import repos
 from memories.lib import jobs
 from memories.lib.errors import Refused
-from memories.merging import discards
 from memories.models import ArchiveFile, Checkout, Memory, Origin, Project, Replacement, Retraction
 from memories.projects.resolver import checkout_for
 from memories.sharing import arrivals, reading, watching

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import psutil
 
+from memories.branches import merges
+from memories.branches.merges import EXCLUDE_PILOT_FOLDER
 from memories.git import repos
-from memories.merging import following, works
-from memories.merging.changes import EXCLUDE_PILOT_FOLDER
 from memories.models import Work
 from memories.sharing import branches, due, team
 from memories.text import jsonl
@@ -50,7 +50,7 @@ class TargetCheckout:
 
     @cached_property
     def lacking(self) -> frozenset[int]:
-        return works.lacking(self.repository, self.open_works)
+        return merges.missing_work_ids(self.repository, self.open_works)
 
     @cached_property
     def tracked(self) -> set[str]:
@@ -98,14 +98,14 @@ class TargetCheckout:
     def is_own_branch(self, work_id: int | None) -> bool:
         for work in self.open_works:
             if work.pk == work_id:
-                return following.is_checked_out(self.repository, work)
+                return merges.is_checked_out(self.repository, work)
         return False
 
     def is_on_a_branch(self) -> bool:
         """Work on a detached HEAD counts too, unlike a look at an old commit."""
         if self.repository.branch():
             return True
-        return any(following.is_checked_out(self.repository, work) for work in self.open_works)
+        return any(merges.is_checked_out(self.repository, work) for work in self.open_works)
 
     def has_work(self, work_id: int | None) -> bool:
         return work_id is None or work_id not in self.lacking

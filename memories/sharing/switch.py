@@ -6,10 +6,10 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
+from memories.branches import tracker, visibility
 from memories.git import repos
 from memories.lib import bulk
 from memories.lib.errors import Refused
-from memories.merging import outlook, works
 from memories.models import Change, Checkout, Memory, Project
 from memories.sharing import agreement, due, incoming, outgoing, team, waiting
 from memories.text.jsonl import ARCHIVE_FOLDER
@@ -61,8 +61,8 @@ def sharing_state(checkout: Checkout, outcome: outgoing.WriteResult | None = Non
 def unwritten_memories(checkout: Checkout) -> Unwritten:
     project = checkout.project
     waiting.refresh_waiting_works(project)
-    unmerged_ids = set(works.open_works(project.pk).filter(merged_in="").values_list("pk", flat=True))
-    elsewhere = outlook.visibility_in(project.pk, checkout.root).lacking & unmerged_ids
+    unmerged_ids = set(tracker.open_works(project.pk).filter(merged_in="").values_list("pk", flat=True))
+    elsewhere = visibility.visibility_in(project.pk, checkout.root).lacking & unmerged_ids
     email = repos.user_email_at(checkout.root)
     memories = due.unwritten_lines(project, email).memories.order_by(*NEWEST_FIRST)
     return Unwritten(going=memories.exclude(work__in=elsewhere), unmerged=memories.filter(work__in=elsewhere))

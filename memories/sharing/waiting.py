@@ -6,9 +6,9 @@ from django.db import transaction
 from django.db.models import Count, QuerySet
 
 from memories import history
+from memories.branches import origins, tracker
 from memories.git import repos
 from memories.lib.errors import Refused
-from memories.merging import origins, works
 from memories.models import Memory, Project, Retraction
 from memories.sharing import due, team
 from memories.sharing.sites import BUSY, TargetCheckout
@@ -23,19 +23,19 @@ NO_BRANCH = "No branch is checked out."
 TargetsByClone = dict[str, list[TargetCheckout]]
 
 
-def refresh_waiting_works(project: Project) -> works.Clones:
+def refresh_waiting_works(project: Project) -> tracker.Clones:
     """Bring the work of the waiting lines up to date. Returns the clones that were asked."""
-    clones = works.checkouts_by_clone(project)
+    clones = tracker.checkouts_by_clone(project)
     if clones:
         _place_earlier_lines(project, clones)
-    works.refresh_works(project)
+    tracker.refresh_works(project)
     return clones
 
 
 def targets_by_clone(project: Project) -> TargetsByClone:
     """The sites of each clone that has an author."""
     clones = refresh_waiting_works(project)
-    open_works = list(works.open_works(project.pk))
+    open_works = list(tracker.open_works(project.pk))
     found = {}
     for clone, checkouts in clones.items():
         email = checkouts[0].email()
@@ -114,7 +114,7 @@ def _reason(work_id: int | None, sites: list[TargetCheckout]) -> str:
     return CLEAN
 
 
-def _place_earlier_lines(project: Project, clones: works.Clones) -> None:
+def _place_earlier_lines(project: Project, clones: tracker.Clones) -> None:
     """Release 0.1 noted only a line's branch. Its work is looked for when the line is first due."""
     earlier = Memory.objects.filter(due.NOT_WITHHELD, due.UNSETTLED, project=project, is_placed=False)
     first_clone = next(iter(clones.values()))

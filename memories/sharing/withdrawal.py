@@ -16,9 +16,9 @@ from django.db import transaction
 from django.db.models import Q
 
 from memories import history
+from memories.branches import tracker
 from memories.git import repos
 from memories.lib import bulk, jobs
-from memories.merging import works
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, dayfiles, due, sites, team
 from memories.sharing.branches import STASH, DayFiles, Location
@@ -69,7 +69,7 @@ def withdraw_unwanted_lines(project_id: int, uids: Collection[str] = ()) -> list
 
 
 def _withdraw_lines(project: Project, lines: Iterable[AnyLine], named: Collection[str]) -> list[Leftover]:
-    clones = works.checkouts_by_clone(project, even_kept_out=True)  # keeping a repository out leaves its lines there
+    clones = tracker.checkouts_by_clone(project, even_kept_out=True)  # keeping a repository out leaves its lines there
     found = [Leftover(line) for line in lines if line.uid in named or not _is_still_on_its_branch(line, clones)]
     if not clones:  # its checkouts may have been moved, or only be unmounted
         for remains in found:
@@ -91,7 +91,7 @@ def _withdraw_lines(project: Project, lines: Iterable[AnyLine], named: Collectio
     return found
 
 
-def _is_still_on_its_branch(line: AnyLine, clones: works.Clones) -> bool:
+def _is_still_on_its_branch(line: AnyLine, clones: tracker.Clones) -> bool:
     """A check that needs no Git process, for a line that waits on a branch for weeks."""
     carrier = Location.model_validate(line.carrier)
     if carrier.ref in ("", STASH):

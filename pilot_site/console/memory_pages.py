@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
 from memories import disputes, history, lookup, recall, recalls
-from memories.merging import outlook
+from memories.branches import visibility
 from memories.models import Memory
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
@@ -25,7 +25,7 @@ SHOWN_RECALLS = 5
 def memory_page(request: HttpRequest, id: int) -> HttpResponse:
     found = lookup.get_memory(id)
     root = _root_of(found)
-    seen_from = outlook.visibility_in(found.project_id, root)
+    seen_from = visibility.visibility_in(found.project_id, root)
     home = ProjectCheckouts(found.project).of(found)
     states = freshness.file_states(found, home.root if home else None)
     compared_paths = {state.path for state in states}
@@ -110,7 +110,7 @@ def _means_to_replace(request: HttpRequest, old: Memory, later: list[Memory]) ->
 @pages.show_refusals
 def settle_disagreement(request: HttpRequest, id: int) -> HttpResponse:
     kept = lookup.get_memory(id)
-    seen_from = outlook.visibility_in(kept.project_id, _root_of(kept))
+    seen_from = visibility.visibility_in(kept.project_id, _root_of(kept))
     if not seen_from.lacks(kept):
         for rival in disputes.disagreeing_memories(kept, seen_from):
             history.retract_memory(rival, f"Settled in favour of {kept.short_uid}.")

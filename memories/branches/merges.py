@@ -1,8 +1,9 @@
 """Whether a commit has some work's changes, by merge, squash or rebase. A failing Git raises GitError."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from memories.git import repos
 from memories.models import Work
@@ -142,3 +143,50 @@ def _new_hashes(listing: bytes) -> list[Edit]:
 
 BY_LINES = Comparison((*DIFF, "-p", "-U0", "--full-index"), _changed_lines)
 BY_HASHES = Comparison(DIFF, _new_hashes)
+
+
+def is_checked_out(repository: repos.Repository, work: Work) -> bool:
+    if work.is_ended or work.clone != str(repository.common_dir):
+        return False
+    if repository.working_branch() != work.branch:
+        return False
+    return bool(work.branch) or work.folder == str(repository.root)
+
+
+def missing_work_ids(repository: repos.Repository, works: Iterable[Work]) -> frozenset[int]:
+    """The ids of those that a checkout does not have. Raises GitError if Git fails."""
+    head = _Head(repository, repository.commit())
+    return frozenset(work.pk for work in works if not head.has(work))
+
+
+@dataclass
+class _Head:
+    """What a checkout has checked out."""
+
+    repository: repos.Repository
+    commit: str
+
+    @cached_property
+    def branch(self) -> str:
+        return self.repository.working_branch()
+
+    @cached_property
+    def ahead_of_default(self) -> CommitRange:
+        return commits_since(self.repository, [self.commit], self.repository.published_tips())
+
+    def has(self, work: Work) -> bool:
+        repository = self.repository
+        may_be_its_own = work.branch in ("", self.branch)  # which spares reading HEAD for every other
+        if work.is_on_default or (may_be_its_own and is_checked_out(repository, work)):
+            return True
+        if not self.commit:
+            return False
+        if work.merged_in:
+            is_pulled = repository.has_commit(work.merged_in) and repository.is_ancestor(work.merged_in, self.commit)
+            return is_pulled or commit_has_work(repository, work, self.commit)
+        if not work.has_commits:
+            return False
+        # The default branch of the work's own clone is known to lack it. That of another clone was not asked.
+        if work.clone == str(repository.common_dir) and not self.ahead_of_default.may_have(work):
+            return False
+        return commit_has_work(repository, work, self.commit)

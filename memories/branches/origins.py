@@ -6,9 +6,9 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
+from memories.branches import discards, merges, tracker
 from memories.git import reflogs, repos
 from memories.lib import jobs
-from memories.merging import changes, discards, following, works
 from memories.models import Project, Work
 
 
@@ -26,7 +26,7 @@ def find_or_create_work(
     if not branch and repository.working_branch():
         return None
     clone = str(repository.common_dir)
-    new = Work(project=project, clone=clone, branch=branch, start=commit, tip=commit, began=following.UNKNOWN_TIME)
+    new = Work(project=project, clone=clone, branch=branch, start=commit, tip=commit, began=tracker.UNKNOWN_TIME)
     if branch == repository.default_branch():
         if at:
             return _discarded(project, repository, branch, commit, at)
@@ -34,7 +34,7 @@ def find_or_create_work(
     with jobs.hold_lock(f"works-{project.uid}"):
         try:
             work = _off_default(new, repository, at, has_edits)
-        except repos.GitError:  # `works.refresh_works` asks again, and until then it is not merged
+        except repos.GitError:  # `tracker.refresh_works` asks again, and until then it is not merged
             work = new
             work.has_edits = True
         if not work or work.is_everywhere:
@@ -61,11 +61,11 @@ def _discarded(project: Project, repository: repos.Repository, branch: str, comm
 def _edits_on_default(new: Work, repository: repos.Repository) -> Work | None:
     """Uncommitted edits on the default branch. Every checkout counts as having them, unless they are given a branch."""
     with suppress(repos.GitError):  # then there may be some
-        if not changes.has_uncommitted_changes(repository, with_new_files=False):
+        if not merges.has_uncommitted_changes(repository, with_new_files=False):
             return None
     new.folder = str(repository.root)
     new.log_size = reflogs.head_log_size(repository)
-    unmerged = works.open_works(new.project_id).filter(merged_in="", is_on_default=True)
+    unmerged = tracker.open_works(new.project_id).filter(merged_in="", is_on_default=True)
     known = unmerged.filter(folder=new.folder, log_size=new.log_size).first()
     if known:
         return known
@@ -79,20 +79,20 @@ def _edits_on_default(new: Work, repository: repos.Repository) -> Work | None:
 def _off_default(new: Work, repository: repos.Repository, at: datetime | None, has_edits: bool) -> Work | None:
     if _is_looking_at_the_past(new, repository):
         return None
-    of_its_clone = works.checkouts_by_clone(new.project).get(new.clone, [])
+    of_its_clone = tracker.checkouts_by_clone(new.project).get(new.clone, [])
     others = [one for one in of_its_clone if one != repository]
     checkouts = [repository, *others]
-    for known in works.open_works(new.project_id).filter(clone=new.clone, is_ended=False):
-        works.update_work(checkouts, known)  # one may have taken this name since
+    for known in tracker.open_works(new.project_id).filter(clone=new.clone, is_ended=False):
+        tracker.update_work(checkouts, known)  # one may have taken this name since
 
     work = _on_branch(new, checkouts, at) if new.branch else _on_no_branch(new, repository)
-    works.update_work(checkouts, work)
-    works.detect_merges(repository, [work])
-    if work.merged_in and not at and changes.has_uncommitted_changes(repository, with_new_files=False):
+    tracker.update_work(checkouts, work)
+    tracker.detect_merges(repository, [work])
+    if work.merged_in and not at and merges.has_uncommitted_changes(repository, with_new_files=False):
         work = _sequel_to(work)
-    if has_edits or work.has_commits or changes.has_uncommitted_changes(repository):
+    if has_edits or work.has_commits or merges.has_uncommitted_changes(repository):
         work.has_edits = True
-    if not work.has_commits and following.is_checked_out(repository, work):
+    if not work.has_commits and merges.is_checked_out(repository, work):
         work.folder = str(repository.root)
         work.log_size = 0
         if work.has_edits and work.branch:
@@ -123,8 +123,8 @@ def _sequel_to(merged: Work) -> Work:
 
 def _on_branch(new: Work, checkouts: list[repos.Repository], at: datetime | None) -> Work:
     timestamp = int(at.timestamp()) if at else None
-    spell = following.lifetime_at(checkouts, new.branch, new.tip, timestamp)
-    following.set_lifetime(new, spell)
+    spell = tracker.lifetime_at(checkouts, new.branch, new.tip, timestamp)
+    tracker.set_lifetime(new, spell)
     new.tip = spell.tip
     new.has_commits = spell.has_commits
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from django.db import connection
 
+from memories.branches import merges, tracker
 from memories.git import repos
 from memories.lib import caches, files
-from memories.merging import works
 from memories.models import Change, Line, Memory, Project, Replacement, Retraction
 from memories.text import jsonl
 from memories.versions import statuses
@@ -85,17 +85,17 @@ def _cached_visibility(
     # Read before and after: the refresh may bind some, and the caller's memories were loaded before that.
     replacements = _open_replacements(project_id)
     retractions = _open_retractions(project_id)
-    is_answered = not refresh or works.refresh_works(Project.objects.get(pk=project_id))
+    is_answered = not refresh or tracker.refresh_works(Project.objects.get(pk=project_id))
     replacements |= _open_replacements(project_id)
     retractions |= _open_retractions(project_id)
 
-    open_works = list(works.open_works(project_id))
+    open_works = list(tracker.open_works(project_id))
     lacking = frozenset(work.pk for work in open_works if not (work.merged_in or work.is_on_default))
     root = None
     if repository:
         root = repository.root
         try:
-            lacking = works.lacking(repository, open_works)
+            lacking = merges.missing_work_ids(repository, open_works)
         except repos.GitError:
             is_answered = False
     outlook = _with_statuses(project_id, Visibility(root, lacking), replacements, retractions)
