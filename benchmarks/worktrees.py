@@ -18,15 +18,15 @@ MANY = 100
 
 def add_worktree(scratch, shop, name):
     """With a commit, a memory and a session of its own."""
-    from memories import history
     from memories.projects import resolver
+    from memories.store import actions
     from pilot_site.client import hook
 
     folder = scratch.folder / name
     scratch.git(shop, "worktree", "add", "-b", name, folder)
     scratch.commit(folder, {f"{name}.py": "done = True\n"})
     checkout = resolver.checkout_for(str(folder))
-    history.save_memory(checkout, type="decision", title=f"Take care with {name}", narrative="", rule=True)
+    actions.save_memory(checkout, type="decision", title=f"Take care with {name}", narrative="", rule=True)
     steps = [("user", f"Do {name}"), ("agent", "Done")]
     lines = claude_lines(*steps, session=name, cwd=folder, gitBranch=name, timestamp=datetime.now(UTC).isoformat())
     note = {"agent": "claude", "session": name, "event": "Stop", "subagent": "", "cwd": str(folder)}

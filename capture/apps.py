@@ -7,9 +7,10 @@ class CaptureConfig(AppConfig):
     def ready(self) -> None:
         from capture import evidence_kind, joining, parting, placeholders, placing
         from capture.traps import anchors
-        from memories import kinds, storing
+        from memories import kinds
         from memories.importers.placing import placement_started
         from memories.projects.joins import before_join, project_split, projects_joined
+        from memories.store import writer
         from pilot_site.agents import registry
         from pilot_site.agents.claude import ClaudeCode
         from pilot_site.agents.codex import Codex
@@ -17,7 +18,7 @@ class CaptureConfig(AppConfig):
         registry.register(ClaudeCode())
         registry.register(Codex())
         kinds.register_kind(evidence_kind.EVIDENCE_KIND)
-        storing.errors_stored.connect(anchors.on_errors_named)
+        writer.errors_stored.connect(anchors.on_errors_named)
         before_join.connect(joining.merge_histories)
         projects_joined.connect(joining.reapply_erasures)
         project_split.connect(parting.split_history)

@@ -21,9 +21,9 @@ from pydantic import BaseModel, Field, ValidationError
 from capture import bounds
 from capture.models import Evidence, Seen, Session, Transcript
 from capture.transcripts import reader
-from memories import history, storing
 from memories.lib import jobs
 from memories.models import Alias, Counter, Memory, Project, Source
+from memories.store import actions, writer
 
 HASH_CHARS = 16
 EPOCH = datetime.fromtimestamp(0, UTC)
@@ -78,7 +78,7 @@ def erase_dependent_memories(project: Project, erasure: Erasure) -> list[Memory]
     for memory in memories_citing(project, erasure.digests):
         sources = memory.sources.exclude(excerpt=Source.ERASED)
         if memory.session and erasure.digests.issuperset(sources.values_list("digest", flat=True)):
-            history.retract_memory(memory, erase=True)
+            actions.retract_memory(memory, erase=True)
             erasure.memories.add(memory.uid)
             distilled.append(memory)
     return distilled
@@ -270,7 +270,7 @@ def _apply(project: Project, erasure: Erasure) -> None:
     for batch in jobs.batched(digests):
         _remove_evidence(project, batch)
     for uids in jobs.batched(erasure.memories):
-        storing.erase_text(project, uids)
+        writer.erase_text(project, uids)
 
 
 def _blank_session(project: Project, agent: str, key: str) -> set[int]:

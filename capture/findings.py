@@ -9,13 +9,13 @@ from django.utils import timezone
 from capture import attribution, batches, worktrees
 from capture.answers import Answer, Finding
 from capture.models import Evidence, Session
-from memories import drafting, history, inheritance, storing
 from memories.branches import tracker
 from memories.models import Change, Counter, Memory, Origin, Source
 from memories.projects.worktree_paths import Worktrees
 from memories.search import find, words
 from memories.search.filters import Filters
 from memories.sharing.lines import MAX_ERROR_CHARS, MAX_ERRORS
+from memories.store import actions, drafts, writer
 from memories.text.strings import clip_middle, one_line, redact_and_strip
 from memories.versions.duplicates import contradicts_memory, restates_memory
 
@@ -61,7 +61,7 @@ def store_findings(session: Session, batch: list[Evidence], request: batches.Bat
             if original:
                 repeated.append((original, memory))
             else:
-                storing.store_lines(session.project, [memory])
+                writer.store_lines(session.project, [memory])
                 new.append(memory)
             _add_sources(session, original or memory, grounded.cited)
     for original, repeat in repeated:
@@ -139,7 +139,7 @@ def _draft(
     correctable = [old for old in request.shown if not old.everywhere]
     replaced = [old for old in correctable if old.pk in finding.supersedes]
     facts = map(redact_and_strip, finding.facts[:MAX_FACTS])
-    memory = drafting.draft_memory(
+    memory = drafts.draft_memory(
         session.checkout,
         type=finding.type,
         title=one_line(redact_and_strip(finding.title), TITLE_CHARS),
@@ -195,7 +195,7 @@ def _contradicted_rules(memory: Memory, candidates: list[Memory]) -> list[Memory
 def _supersede(session: Session, memory: Memory, replaced: list[Memory]) -> None:
     if session.imported:  # an old session cannot correct what was learned after it
         replaced = [old for old in replaced if old.created_at <= memory.created_at]
-    inherited = inheritance.inherited_traits(replaced)
+    inherited = drafts.inherited_traits(replaced)
     memory.personal |= inherited["personal"]
     memory.withheld |= inherited["withheld"]
     memory.rule |= inherited["rule"] and not any(contradicts_memory(memory, old) for old in replaced)
@@ -203,7 +203,7 @@ def _supersede(session: Session, memory: Memory, replaced: list[Memory]) -> None
     memory.files_modified = memory.files_modified or inherited["files"]
     is_repeat = len(replaced) == 1 and restates_memory(memory, replaced[0])
     if not is_repeat:
-        replaced = history.with_copies(replaced, session.checkout)
+        replaced = actions.with_copies(replaced, session.checkout)
     memory.supersedes = [old.uid for old in replaced]
 
 
@@ -247,7 +247,7 @@ def _enrich(old: Memory, repeat: Memory) -> None:
         return
     old.refresh_from_db()
     if old.origin == Origin.LOCAL and old.status == Memory.Status.ACTIVE:
-        history.revise_memory(old, errors=errors, rule=old.rule or repeat.rule, agent=old.agent, session=old.session)
+        actions.revise_memory(old, errors=errors, rule=old.rule or repeat.rule, agent=old.agent, session=old.session)
 
 
 def _add_sources(session: Session, memory: Memory, cited: list[Evidence]) -> None:

@@ -7,9 +7,10 @@ from django.db.models import F, Max, Min, Q
 from capture import bounds
 from capture.models import Evidence, Session
 from capture.transcripts.reader import Rewind
-from memories import history, recall
+from memories import recall
 from memories.lib import jobs
 from memories.models import Change, Counter, Memory
+from memories.store import actions
 
 REWIND_REASON = "The user took back the turn that it came from."
 FIRST_POSITION = 1  # evidence that did not come from a transcript has a lower one
@@ -64,9 +65,9 @@ def _update_rewound_memories(session: Session) -> None:
         if not cited:
             continue
         if cited <= undone and memory.status == Memory.Status.ACTIVE:
-            history.retract_memory(memory, REWIND_REASON, session.checkout)
+            actions.retract_memory(memory, REWIND_REASON, session.checkout)
         elif not cited <= undone and _went_with_its_turn(memory):
-            history.restore_memory(memory)
+            actions.restore_memory(memory)
 
 
 def _went_with_its_turn(memory: Memory) -> bool:

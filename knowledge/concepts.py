@@ -8,10 +8,10 @@ from knowledge import bundles, links, okf, reserved, revising, sync, tasks, veri
 from knowledge.bundles import Bundle
 from knowledge.details import Authorship, ConceptDetail, RedactedPlace, SavedConcept
 from knowledge.revising import NewVersion
-from memories import lookup
 from memories.lib import jobs
 from memories.lib.errors import Conflict, NotFound, Refused
 from memories.models import Checkout, Memory
+from memories.store import lookup
 from memories.text.frontmatter import Document
 from memories.text.timestamps import iso_utc
 

@@ -4,7 +4,7 @@ from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
-from memories import by_id, history, lookup, recall, recalls
+from memories import by_id, recall, recalls
 from memories.lib import jobs
 from memories.models import Checkout, Project, Recall
 from memories.projects.resolver import MAX_PATH_CHARS, checkout_for, checkout_to_read
@@ -12,6 +12,7 @@ from memories.schemas import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS
 from memories.search import asking
 from memories.search.asking import SearchIn
 from memories.sharing import agreement, incoming, lines, switch
+from memories.store import actions, lookup
 from memories.text import jsonl
 from memories.text.strings import printable
 
@@ -80,7 +81,7 @@ def save_memory(request: HttpRequest, body: MemoryIn) -> Status[MemoryDetail]:
     if body.supersedes:
         incoming.read_if_changed(checkout)
     fields = body.model_dump(exclude={"cwd", "session"})
-    memory = history.save_memory(checkout, session=printable(body.session), **fields)
+    memory = actions.save_memory(checkout, session=printable(body.session), **fields)
     return Status(201, by_id.detail_after_change(memory, checkout))
 
 
@@ -91,7 +92,7 @@ def _checkout_to_save_in(cwd: str, body: MemoryIn) -> Checkout:
     checkout = checkout_to_read(cwd)
     if checkout.pk:
         return checkout
-    return history.placeholder_checkout(Project.for_everywhere())
+    return actions.placeholder_checkout(Project.for_everywhere())
 
 
 def _is_for_everywhere(cwd: str, body: MemoryIn) -> bool:
@@ -117,7 +118,7 @@ def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail
     """Make a forgotten or superseded memory current again."""
     checkout = by_id.asking_checkout(cwd)
     memory = lookup.get_visible_memory(checkout, id)
-    return by_id.detail_after_change(history.restore_memory(memory), checkout)
+    return by_id.detail_after_change(actions.restore_memory(memory), checkout)
 
 
 @router.put("/memories/{id}/sharing", response=MemoryDetail, operation_id="memories_api_set_memory_sharing")

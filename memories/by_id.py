@@ -1,11 +1,12 @@
 """Opening or forgetting something by its id, for an agent in a folder. With no folder, any project's id will do."""
 
-from memories import history, lookup, recall, recalls
+from memories import recall, recalls
 from memories.kinds import OpenOptions
 from memories.models import Checkout, Memory, Recall
 from memories.projects.resolver import checkout_to_read
 from memories.schemas import MemoryDetail, Opened
 from memories.sharing import incoming, withdrawal
+from memories.store import actions, lookup
 
 
 def open_and_log(id: str, cwd: str = "", context: int = 0, offset: int = 0) -> Opened:
@@ -31,7 +32,7 @@ def forget_memory(id: str, cwd: str = "", reason: str = "") -> MemoryDetail:
     memory = lookup.get_visible_memory(checkout, id)
     if checkout and checkout.project_id != memory.project_id:
         checkout = None  # the retraction is then made in the memory's own project
-    forgotten = history.forget_memory(memory, reason, checkout, with_work=bool(checkout))
+    forgotten = actions.forget_memory(memory, reason, checkout, with_work=bool(checkout))
     return detail_after_change(forgotten, checkout)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.db.models import QuerySet
 
-from memories import disputes, folding, lookup
+from memories import disputes, folding
 from memories.branches import visibility
 from memories.branches.visibility import Visibility
 from memories.kinds import KINDS, OpenOptions
@@ -15,6 +15,7 @@ from memories.models import Checkout, Memory, Replacement, Retraction, Source
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.schemas import FileRow, MemoryDetail, MemoryRow, Opened, RetractionRow, SourceRow
+from memories.store import lookup
 from memories.text import strings
 from memories.text.timestamps import iso_utc
 from memories.versions import duplicates

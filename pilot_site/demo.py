@@ -14,10 +14,10 @@ from capture.models import Evidence, Session, Spend
 from capture.providers import interface
 from capture.traps import learning
 from knowledge import concepts
-from memories import drafting, storing
 from memories.git import repos
 from memories.models import Checkout, Memory, Origin, Recall, new_uid
 from memories.projects.resolver import checkout_for
+from memories.store import drafts, writer
 
 MARKER_FILE = "sample-data"
 SAMPLE = Path(__file__).with_name("demo.toml")
@@ -71,8 +71,8 @@ def _add_memory(checkout: Checkout, fields: Entry) -> None:
     if "author" in fields:  # a coworker's
         day_file = f".pilot/memories/{fields['author']}/{at:%Y-%m-%d}.jsonl"
         fields.update(origin=Origin.SHARED, settled=True, held=True, source_file=day_file)
-    memory = drafting.draft_memory(checkout, created_at=at, supersedes=replaced, **fields)
-    storing.store_lines(checkout.project, [memory])
+    memory = drafts.draft_memory(checkout, created_at=at, supersedes=replaced, **fields)
+    writer.store_lines(checkout.project, [memory])
     for kind, excerpt in sources:
         memory.sources.create(
             digest=digests.digest_of(f"{memory.session} {excerpt}"),

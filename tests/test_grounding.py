@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from capture import answers, findings
 from capture.models import Evidence, Session
-from memories import history
 from memories.models import Counter, Memory, Origin
+from memories.store import actions
 from tests.distilling import FINDING, answer_of, distil, pending_call
 
 ERROR = "ValueError: cents must be whole"
@@ -152,12 +152,12 @@ def test_a_repeat_does_not_revise_a_coworkers_memory(earlier):
 
 
 def test_a_retracted_memory_can_be_learned_again_from_new_evidence(earlier):
-    history.forget_memory(earlier)
+    actions.forget_memory(earlier)
     assert distil("s2")
 
 
 def test_a_retracted_memory_that_was_not_shown_does_not_return_from_the_same_words(pilot, folder, asked):
-    history.forget_memory(distil())
+    actions.forget_memory(distil())
     pilot.tell(folder, f"Totals fail with {ERROR}", session="s2")
     assert distil("s2") is None
 
@@ -273,7 +273,7 @@ def test_a_finding_that_claims_to_replace_what_it_only_repeats_adds_no_memory(ea
 
 
 def test_a_retracted_memory_that_was_saved_again_gains_the_source(pilot, folder, asked):
-    history.forget_memory(distil())
+    actions.forget_memory(distil())
     again = pilot.save(folder, FINDING["title"], FINDING["narrative"])
     pilot.tell(folder, f"Totals fail with {ERROR}", session="s2")
     distil("s2")

@@ -173,7 +173,7 @@ def test_another_installation_of_the_same_version_leaves_it_running(pilot, check
 def test_a_command_replaces_the_server_after_a_pull_that_kept_the_version(pilot, checkout):
     run_from(checkout, "start")
     first = pilot.address()["pid"]
-    with open(checkout / "memories/history.py", "a") as module:
+    with open(checkout / "memories/store/actions.py", "a") as module:
         module.write("# pulled\n")
     run_from(checkout, "sessions")
     assert pilot.address()["pid"] != first

@@ -2,12 +2,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memories import storing
 from memories.git import repos
 from memories.lib import jobs
 from memories.models import Memory, Origin, Project
 from memories.search import index
 from memories.sharing.lines import AnyLine
+from memories.store import writer
 
 
 @dataclass
@@ -31,7 +31,7 @@ class ImportReport:
                 line.withheld = isinstance(line, Memory)
                 if isinstance(line, Memory):
                     wanted_ids[line.uid] = line.pk
-            added = storing.store_missing_lines(project, batch, root)
+            added = writer.store_missing_lines(project, batch, root)
             for line in added:
                 wanted = wanted_ids.get(line.uid)
                 if wanted and wanted != line.pk:

@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from memories import exclusions, history, kinds
+from memories import exclusions, kinds
 from memories.lib import jobs
 from memories.models import Checkout, Memory, Project
 from memories.projects import related_checkouts
 from memories.search import index, tasks, vectors
 from memories.search.areas import IN_LIST, Area, Hit
 from memories.search.filters import ANY_CHECKOUT, NO_FILTERS, Filters, filter_condition
+from memories.store import actions
 
 # `files` has a line for each path, with a slash at both ends.
 CITES_FOLDER = "instr(char(10) || d.files, char(10) || '/' || ? || '/')"
@@ -138,7 +139,7 @@ def _checkout_to_search(project: Project) -> Checkout | None:
             return checkout
     if any(exclusions.exclusion_for(checkout.root) for checkout in known):
         return None
-    return history.placeholder_checkout(project)
+    return actions.placeholder_checkout(project)
 
 
 def _neighbouring(neighbour: related_checkouts.NestedCheckout, filters: Filters) -> Area:

@@ -3,10 +3,10 @@
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 
-from memories import history, inheritance, lookup, storing
 from memories.lib.errors import Refused
 from memories.models import Change, Memory, Origin, Project, Replacement, Retraction
 from memories.sharing import due
+from memories.store import actions, drafts, lookup, writer
 from memories.versions import duplicates, statuses
 
 
@@ -59,14 +59,14 @@ def team_retractions(memory: Memory) -> list[Retraction]:
 def retract_for_team(memory: Memory) -> None:
     """Retract it for the team, and leave it as it is here."""
     if not team_retractions(memory):
-        retraction = history.draft_retraction(memory, None, for_others=True)
-        storing.store_lines(memory.project, retractions=[retraction])
+        retraction = actions.draft_retraction(memory, None, for_others=True)
+        writer.store_lines(memory.project, retractions=[retraction])
 
 
 def make_personal(memory: Memory) -> Memory:
     """With its author's repeats and other versions. It stays current here. A retraction follows a committed line."""
     _refuse_if_not_own(memory, "make it personal")
-    alike = dict.fromkeys([*inheritance.all_versions(memory), *duplicates.copies_of(memory)])
+    alike = dict.fromkeys([*drafts.all_versions(memory), *duplicates.copies_of(memory)])
     own = list(filter(is_own, alike))
     Memory.objects.filter(pk__in=[one.pk for one in own]).update(personal=True)
     for one in own:
@@ -90,7 +90,7 @@ def share(memory: Memory) -> Memory:
     unpublished_ids = [line.pk for line in retractions if not (line.held or line.settled)]
     is_retired = Memory.objects.filter(due.RETIRED_ON_A_BRANCH, pk=memory.pk, settled=False).exists()
     if is_retired or len(unpublished_ids) < len(retractions):  # that stands for this line, so it takes a new one
-        memory = history.restore_memory(memory, anew=True)
+        memory = actions.restore_memory(memory, anew=True)
     chosen = Memory.objects.filter(pk=memory.pk)
     with transaction.atomic():
         Retraction.objects.filter(pk__in=unpublished_ids).delete()
@@ -105,7 +105,7 @@ def share(memory: Memory) -> Memory:
 def is_own(memory: Memory) -> bool:
     if memory.origin == Origin.LOCAL or not memory.author:
         return True
-    return memory.author.lower() == history.own_email(memory).lower()
+    return memory.author.lower() == actions.own_email(memory).lower()
 
 
 def _refuse_if_not_own(memory: Memory, action: str) -> None:

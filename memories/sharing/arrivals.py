@@ -5,10 +5,10 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import Q
 
-from memories import history, lookup, storing
 from memories.lib import bulk, files, jobs
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
 from memories.sharing.lines import AnyLine
+from memories.store import actions, lookup, writer
 from memories.text import jsonl
 from memories.versions import statuses
 
@@ -22,7 +22,7 @@ def _store_shared_lines(project: Project, root: Path, found: list[AnyLine], sett
             line.origin = Origin.SHARED.value
             line.settled = settled
             line.held = True
-        added = storing.store_missing_lines(project, batch, root)
+        added = writer.store_missing_lines(project, batch, root)
         added_uids = {line.uid for line in added}
         known = [line for line in batch if line.uid not in added_uids]
         if settled and known:
@@ -88,4 +88,4 @@ def _drop(project: Project, memory_ids: list[int], retraction_ids: list[int]) ->
         memories.delete()
         retractions.delete()
         Change.record_memories(project.pk, lookup.memories_with_uids(project, targets))
-        history.update_status(project, targets)
+        actions.update_status(project, targets)

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from django.db import transaction
 from django.utils import timezone
 
-from memories import lookup
 from memories.git import repos
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
@@ -22,6 +21,7 @@ from memories.sharing.branches import Location, Snapshot
 from memories.sharing.dayfiles import append_records
 from memories.sharing.lines import AnyLine
 from memories.sharing.sites import BUSY, TargetCheckout
+from memories.store import lookup
 from memories.text import jsonl
 
 MAX_COMPANIONS = 6

@@ -5,13 +5,13 @@ from collections import Counter
 from django.db import transaction
 from django.db.models import Count, QuerySet
 
-from memories import history
 from memories.branches import origins, tracker
 from memories.git import repos
 from memories.lib.errors import Refused
 from memories.models import Memory, Project, Retraction
 from memories.sharing import due, team
 from memories.sharing.sites import BUSY, TargetCheckout
+from memories.store import actions
 from memories.versions import statuses
 
 CLEAN = "The tree is clean; they will ride along with the next change."
@@ -95,7 +95,7 @@ def _reason_without_an_author(project: Project) -> Counter[str]:
     count = due.unwritten_lines(project, "").total()
     if not count:
         return Counter()
-    checkouts = project.present_checkouts() or [history.placeholder_checkout(project)]
+    checkouts = project.present_checkouts() or [actions.placeholder_checkout(project)]
     reason = team.missing_requirement(checkouts[0].root)
     return Counter({reason: count})
 

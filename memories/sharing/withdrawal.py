@@ -15,7 +15,6 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
-from memories import history
 from memories.branches import tracker
 from memories.git import repos
 from memories.lib import bulk, jobs
@@ -23,6 +22,7 @@ from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, dayfiles, due, sites, team
 from memories.sharing.branches import STASH, DayFiles, Location
 from memories.sharing.lines import AnyLine
+from memories.store import actions
 from memories.text.jsonl import ARCHIVE_FOLDER
 from memories.text.strings import plural
 from memories.versions import statuses
@@ -142,7 +142,7 @@ def _take_out(checkout: repos.Repository, path: str, line: AnyLine, is_new_file:
 
 def notices_after_change(memory: Memory) -> list[str]:
     """What to tell whoever has just saved, forgotten or restored this memory, or made it personal."""
-    copies = history.copies_retired_with(memory)
+    copies = actions.copies_retired_with(memory)
     uids = [
         memory.uid,
         *(copy.uid for copy in copies),

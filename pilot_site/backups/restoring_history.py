@@ -9,9 +9,9 @@ from capture import erasures, intake
 from capture.erasures import Erasure
 from capture.models import Evidence, Seen, Session, Trap
 from capture.transcripts import reader
-from memories import lookup
 from memories.lib import jobs
 from memories.models import Checkout, Memory, Project, Source
+from memories.store import lookup
 from pilot_site.backups import restoring_projects
 from pilot_site.backups.merging import Report, backup_rows, copy_row
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from django.db import transaction
 
-from memories import lookup, storing
 from memories.lib import jobs
 from memories.models import Alias, FormerId, Memory, Project, Retraction, Source, Work
+from memories.store import lookup, writer
 from pilot_site.backups import restoring_history, restoring_projects
 from pilot_site.backups.merging import Report, backup_rows, copy_row
 
@@ -71,7 +71,7 @@ def _store_memories(project: Project, batch: list[Memory], report: Report) -> No
     sources = _sources_to_restore(project, batch)
     rows = [copy_row(memory, keep_id=True) for memory in batch]
     with transaction.atomic():
-        added = storing.store_missing_lines(project, rows, None)
+        added = writer.store_missing_lines(project, rows, None)
         new_ids = {}
         unpurged = lookup.memories_with_uids(project, old_ids).filter(purged=False)
         for uid, pk in unpurged.values_list("uid", "pk"):
@@ -121,4 +121,4 @@ def _restore_retractions(project: Project, batch: list[Retraction]) -> None:
     for row in rows:
         if row.target in purged_uids:
             row.reason = ""  # it may quote the memory
-    storing.store_missing_lines(project, rows, None)
+    writer.store_missing_lines(project, rows, None)

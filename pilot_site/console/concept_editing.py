@@ -17,9 +17,9 @@ from knowledge import bundles, concepts, drafts, editing, okf
 from knowledge.bundles import Bundle
 from knowledge.editing import Edit, SaveOutcome, SavePlan
 from knowledge.links import BundlePath
-from memories import lookup
 from memories.lib.errors import Conflict, Refused
 from memories.models import Checkout, Memory
+from memories.store import lookup
 from memories.text.strings import plural
 from pilot_site.console import concept_form, concept_links, concept_requests, pages
 from pilot_site.console.concept_form import MAX_REVISION_CHARS, ConceptForm

@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString
 
 from knowledge import concepts, links, okf
 from knowledge.links import BundlePath
-from memories import lookup
+from memories.store import lookup
 from memories.text import markdown_html, markdown_plain
 
 PATH_KEYS = ("resource", "computation")

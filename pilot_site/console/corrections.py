@@ -8,11 +8,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
-from memories import history, inheritance, lookup
 from memories.lib.errors import Conflict, Refused
 from memories.models import MEMORY_TYPES, Memory
 from memories.schemas import MAX_NARRATIVE_CHARS
 from memories.sharing.lines import MAX_TITLE_CHARS
+from memories.store import actions, drafts, lookup
 from memories.text.strings import redact_and_strip
 from pilot_site.console import pages
 
@@ -54,10 +54,10 @@ class CorrectionForm(forms.Form):
         self.fields["type"] = forms.ChoiceField(choices=[(one, one) for one in types])
 
     def values(self, old: Memory) -> dict[str, Any]:
-        """As `history.revise_memory` takes them."""
+        """As `actions.revise_memory` takes them."""
         given = self.cleaned_data
         title_words = redact_and_strip(given["title"]).split()
-        traits: dict[str, Any] = dict(inheritance.inherited_traits([old]))
+        traits: dict[str, Any] = dict(drafts.inherited_traits([old]))
         for name in ("rule", "personal", "everywhere"):
             if name in self.changed_data:
                 traits[name] = given[name]
@@ -98,7 +98,7 @@ def _joined_ids(versions: list[Memory]) -> str:
 @pages.show_refusals
 def correct_memory(request: HttpRequest, id: int) -> HttpResponse:
     old = lookup.get_memory(id)
-    later = list(filter(_is_active, history.later_versions(old)))
+    later = list(filter(_is_active, actions.later_versions(old)))
     form = CorrectionForm(request.POST or None, initial=_initial(old, later), label_suffix="")
     form.keep_type(old.type)
 
@@ -122,9 +122,9 @@ def correct_memory(request: HttpRequest, id: int) -> HttpResponse:
         return form_page(Conflict.status, is_conflict=True)
 
     replaced = [old, *later]
-    with_copies = history.with_copies(replaced, history.any_checkout(old))
+    with_copies = actions.with_copies(replaced, actions.any_checkout(old))
     try:
-        new = history.revise_memory(old, **values, supersedes=with_copies)
+        new = actions.revise_memory(old, **values, supersedes=with_copies)
     except Refused as refusal:
         form.add_error(None, str(refusal))
         return form_page(refusal.status)
@@ -133,7 +133,7 @@ def correct_memory(request: HttpRequest, id: int) -> HttpResponse:
 
 
 def _initial(memory: Memory, later: list[Memory]) -> dict[str, Any]:
-    traits = inheritance.inherited_traits([memory])
+    traits = drafts.inherited_traits([memory])
     return {
         "type": memory.type,
         "title": memory.title,

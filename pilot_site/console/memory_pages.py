@@ -7,12 +7,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
-from memories import disputes, history, lookup, recall, recalls
+from memories import disputes, recall, recalls
 from memories.branches import visibility
 from memories.models import Memory
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.sharing import agreement
+from memories.store import actions, lookup
 from memories.text import markdown_html
 from pilot_site.console import corrections, pages
 
@@ -29,7 +30,7 @@ def memory_page(request: HttpRequest, id: int) -> HttpResponse:
     home = ProjectCheckouts(found.project).of(found)
     states = freshness.file_states(found, home.root if home else None)
     compared_paths = {state.path for state in states}
-    later = history.later_versions(found)
+    later = actions.later_versions(found)
     recalled = recalls.recalls_of(found.pk)
     return pages.render_page(
         request,
@@ -58,7 +59,7 @@ def memory_page(request: HttpRequest, id: int) -> HttpResponse:
 
 
 def _root_of(memory: Memory) -> Path | None:
-    checkout = history.any_checkout(memory)
+    checkout = actions.any_checkout(memory)
     if checkout is None:
         return None
     return checkout.root
@@ -78,7 +79,7 @@ def _neighbours(memory: Memory) -> list[Memory]:
 @require_POST
 @pages.show_refusals
 def forget_memory(request: HttpRequest, id: int) -> HttpResponse:
-    forgotten = history.forget_memory(lookup.get_memory(id))
+    forgotten = actions.forget_memory(lookup.get_memory(id))
     pages.tell_after_change(request, forgotten)
     return redirect("memory", forgotten.pk)
 
@@ -88,12 +89,12 @@ def forget_memory(request: HttpRequest, id: int) -> HttpResponse:
 def restore_memory(request: HttpRequest, id: int) -> HttpResponse:
     """Bring back a memory that was forgotten, or a version that was corrected."""
     old = lookup.get_memory(id)
-    later = history.later_versions(old)
+    later = actions.later_versions(old)
     corrected = [version for version in later if not pages.has_same_text(version, old)]
     if corrected and not _means_to_replace(request, old, later):
         messages.info(request, f"Nothing was changed: #{old.pk} has been corrected since. This is its latest version.")
         return redirect("memory", corrected[-1].pk)
-    new = history.restore_memory(old)
+    new = actions.restore_memory(old)
     if new != old:
         pages.tell_after_change(request, new, "It is back in search, as a new memory.")
     return redirect("memory", new.pk)
@@ -113,6 +114,6 @@ def settle_disagreement(request: HttpRequest, id: int) -> HttpResponse:
     seen_from = visibility.visibility_in(kept.project_id, _root_of(kept))
     if not seen_from.lacks(kept):
         for rival in disputes.disagreeing_memories(kept, seen_from):
-            history.retract_memory(rival, f"Settled in favour of {kept.short_uid}.")
+            actions.retract_memory(rival, f"Settled in favour of {kept.short_uid}.")
         pages.tell_after_change(request, kept)
     return redirect("memory", kept.pk)

@@ -11,13 +11,13 @@ from django.core.paginator import Page
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from memories import history
 from memories.git import repos
 from memories.lib import jobs
 from memories.lib.errors import NotFound, Refused
 from memories.models import Change, Checkout, Memory, Project
 from memories.projects.resolver import checkout_for
 from memories.sharing import withdrawal
+from memories.store import actions
 from pilot_site import unsent
 
 View = Callable[..., HttpResponse]
@@ -109,7 +109,7 @@ def main_checkout(project: Project) -> Checkout:
         current = checkout_for(known.path)  # the folder may hold another repository by now
         if current.project_id == project.pk:
             return current
-    return history.placeholder_checkout(project)
+    return actions.placeholder_checkout(project)
 
 
 def _is_worktree(checkout: Checkout) -> bool:

@@ -7,11 +7,12 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from memories import history, lookup, signals
+from memories import signals
 from memories.git import repos
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory
 from memories.sharing import agreement, incoming, switch
+from memories.store import actions, lookup
 from memories.text.strings import plural
 from pilot_site.console import pages
 
@@ -93,7 +94,7 @@ def set_memory_sharing(request: HttpRequest, id: int) -> HttpResponse:
 def _latest_copy(memory: Memory) -> Memory:
     """Sharing a memory that was taken back makes a copy of it, which a second click must find."""
     latest = memory
-    for version in history.later_versions(memory):
+    for version in actions.later_versions(memory):
         if pages.has_same_text(version, memory):
             latest = version
     return latest

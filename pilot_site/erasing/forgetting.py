@@ -13,10 +13,11 @@ from capture import erasures, evidence_kind, reading, sessions
 from capture.erasures import Erasure
 from capture.models import Evidence, Seen, Session
 from knowledge.models import Concept
-from memories import history, lookup, recall, recalls
+from memories import recall, recalls
 from memories.lib import jobs
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
 from memories.sharing import withdrawal
+from memories.store import actions, lookup
 from memories.text.strings import plural
 from pilot_site.erasing import copies, scrubbing
 from pilot_site.erasing.copies import Copies
@@ -54,7 +55,7 @@ def purge_memory(memory: Memory) -> Copies:
     project = memory.project
     twins = [memory, *_with_the_same_text(memory)]
     for twin in twins:
-        history.retract_memory(twin, erase=True)
+        actions.retract_memory(twin, erase=True)
     texts = _search_texts([memory.title, memory.narrative, *memory.facts])
     digests = _digests_cited_by(project, twins) | _digests_quoting(memory, texts)
 

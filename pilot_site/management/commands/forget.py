@@ -3,11 +3,12 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import by_id, history, lookup, recall
+from memories import by_id, recall
 from memories.lib.errors import NotFound, Refused
 from memories.models import Memory
 from memories.projects.resolver import checkout_for
 from memories.sharing import incoming, withdrawal
+from memories.store import actions, lookup
 from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased
 from pilot_site.management import base
@@ -61,12 +62,12 @@ class Command(base.PilotCommand):
         memory = lookup.get_memory(options["id"])
         checkout = here if here.project_id == memory.project_id else None
         if not options["purge"]:
-            history.forget_memory(memory, options["reason"], checkout)
+            actions.forget_memory(memory, options["reason"], checkout)
             detail = by_id.detail_after_change(memory)
             done = f"Retracted #{memory.pk}. It can still be opened by its id."
             self.answer(options, detail, done, *detail["notices"])
             return
-        history.retract_memory(memory, checkout=checkout, erase=True)
+        actions.retract_memory(memory, checkout=checkout, erase=True)
         copies = forgetting.purge_memory(memory)
         notices = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(memory.project_id, [memory.uid]))
         memory.refresh_from_db()

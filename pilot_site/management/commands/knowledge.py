@@ -8,12 +8,13 @@ from django.core.management.base import CommandParser
 
 from knowledge import bundles, changes, concepts, okf, recovery, sync, transfer, validation
 from knowledge.details import ConceptDetail
-from memories import lookup, render
+from memories import render
 from memories.lib import files
 from memories.lib.errors import Refused
 from memories.projects.resolver import checkout_to_read, with_empty_project
 from memories.search import find
 from memories.search.asking import SearchIn, run_search
+from memories.store import lookup
 from memories.text.strings import plural, printable
 from pilot_site.management import base
 

@@ -3,11 +3,12 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.db.models import QuerySet
 
-from memories import by_id, lookup, recall
+from memories import by_id, recall
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.projects.resolver import checkout_to_read, with_empty_project
 from memories.sharing import agreement, switch, team
+from memories.store import lookup
 from memories.text.strings import one_line, plural
 from pilot_site.management import base
 

@@ -8,16 +8,16 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from memories import drafting, inheritance, lookup, revising
 from memories.branches import origins, visibility
-from memories.drafting import draft_memory
 from memories.git import repos
 from memories.lib.errors import Refused
-from memories.lookup import memories_with_uids
 from memories.models import Checkout, Memory, Origin, Project, Replacement, Retraction, Source, Work, new_uid
 from memories.projects import related_checkouts
 from memories.projects.related_checkouts import ProjectCheckouts
-from memories.storing import store_lines
+from memories.store import drafts, lookup
+from memories.store.drafts import draft_memory
+from memories.store.lookup import memories_with_uids
+from memories.store.writer import store_lines
 from memories.text.strings import redact_and_strip
 from memories.versions import duplicates, statuses
 
@@ -34,7 +34,7 @@ def save_memory(checkout: Checkout, *, supersedes: Iterable[int | str] = (), **g
     """Store what someone asked to be remembered. A correction inherits each trait that is left out or None."""
     replaced = [lookup.get_visible_memory(checkout, one) for one in dict.fromkeys(supersedes)]
     given = {name: value for name, value in given.items() if value is not None}
-    fields: dict[str, Any] = {**inheritance.inherited_traits(replaced), **given}
+    fields: dict[str, Any] = {**drafts.inherited_traits(replaced), **given}
     if fields["everywhere"]:
         fields |= EVERYWHERE
 
@@ -153,7 +153,7 @@ def draft_retraction(memory: Memory, checkout: Checkout | None, **fields: Any) -
     repository = _repository_of(checkout or any_checkout(memory))
     signature = {}
     if repository:
-        signature = drafting.author_fields(repository)
+        signature = drafts.author_fields(repository)
     return Retraction(project=memory.project, target=memory.uid, **signature, **fields)
 
 
@@ -168,12 +168,12 @@ def revise_memory(memory: Memory, **changes: Any) -> Memory:
         checkout = Checkout(project=memory.project, path=str(root))
     fields: dict[str, Any] = {name: getattr(memory, name) for name in KEPT_BY_A_REVISION}
     fields["supersedes"] = [memory]
-    fields |= inheritance.inherited_traits([memory])
+    fields |= drafts.inherited_traits([memory])
     fields |= changes
     if fields["everywhere"]:
         fields |= EVERYWHERE
     new = draft_memory(checkout, **fields)
-    new.anchors = revising.anchors_after_revision(memory, new)
+    new.anchors = drafts.anchors_after_revision(memory, new)
     if new.files == memory.files:
         new.files_read = memory.files_read
         new.files_modified = memory.files_modified
@@ -223,7 +223,7 @@ def _restored_version(memory: Memory, anew: bool = False) -> Memory:
 
     new = _as_new_line(memory)
     # Forgotten versions and those on other branches too, so that the memory keeps one line of versions.
-    replaced = [memory, *current, *inheritance.newest_versions(memory)]
+    replaced = [memory, *current, *drafts.newest_versions(memory)]
     new.supersedes = list(dict.fromkeys(one.uid for one in replaced))
     if memory.origin == Origin.SHARED:  # it stays its author's, but this person carries the line
         repository = _repository_of(checkout)
@@ -236,7 +236,7 @@ def _as_new_line(memory: Memory) -> Memory:
     for field in Memory._meta.concrete_fields:
         if field.name not in NOT_RESTORED:
             values[field.attname] = getattr(memory, field.attname)
-    traits: dict[str, Any] = dict(inheritance.inherited_traits([memory]))
+    traits: dict[str, Any] = dict(drafts.inherited_traits([memory]))
     files = traits.pop("files")
     if files != memory.files:
         values |= {"files_read": [], "files_modified": files}

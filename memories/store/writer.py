@@ -6,11 +6,11 @@ from pathlib import Path
 from django.db import transaction
 from django.dispatch import Signal
 
-from memories import lookup
 from memories.branches import tracker
 from memories.lib import bulk
 from memories.models import Change, FormerId, Memory, Project, Replacement, Retraction, Source
 from memories.projects import freshness, worktree_paths
+from memories.store import lookup
 from memories.versions import duplicates, statuses
 
 errors_stored = Signal()  # after the transaction that stored a memory with `errors`
