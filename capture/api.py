@@ -15,6 +15,7 @@ from capture.traps import hints
 from memories import by_id, recall, recalls
 from memories import tasks as memory_tasks
 from memories.api import FilePath, Here, Name, Neighbours, Offset, request_folder
+from memories.archives import incoming
 from memories.lib import jobs
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout, Recall
@@ -23,7 +24,6 @@ from memories.projects.worktree_paths import relative_path
 from memories.recalls import Hint, Recipient
 from memories.schemas import AnyRow, SessionDetail, SessionRow
 from memories.search import timeline
-from memories.sharing import incoming
 from memories.text.strings import clip_middle, printable, redact_and_strip
 from memories.text.timestamps import parse_time
 

@@ -7,6 +7,7 @@ from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
 from memories import disputes, recalls
+from memories.archives import incoming
 from memories.branches import visibility
 from memories.git import repos
 from memories.lib import bulk, jobs
@@ -14,7 +15,7 @@ from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.projects import plain_folders
 from memories.recalls import Hint, Recipient
 from memories.search import hints
-from memories.sharing import incoming, team
+from memories.sharing import team
 from memories.text.jsonl import ARCHIVE_FOLDER
 
 MAX_HINT_BYTES = 1100  # about 300 tokens

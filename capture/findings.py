@@ -9,12 +9,12 @@ from django.utils import timezone
 from capture import attribution, batches, worktrees
 from capture.answers import Answer, Finding
 from capture.models import Evidence, Session
+from memories.archives.serializers import MAX_ERROR_CHARS, MAX_ERRORS
 from memories.branches import tracker
 from memories.models import Change, Counter, Memory, Origin, Source
 from memories.projects.worktree_paths import Worktrees
 from memories.search import find, words
 from memories.search.filters import Filters
-from memories.sharing.lines import MAX_ERROR_CHARS, MAX_ERRORS
 from memories.store import actions, drafts, writer
 from memories.text.strings import clip_middle, one_line, redact_and_strip
 from memories.versions.duplicates import contradicts_memory, restates_memory

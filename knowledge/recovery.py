@@ -7,11 +7,12 @@ from functools import cached_property
 
 from knowledge import concepts, copies, okf, reserved, sync
 from knowledge.bundles import Bundle
+from memories.archives import incoming, serializers
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text
 from memories.models import Checkout
-from memories.sharing import dayfiles, due, incoming, lines
+from memories.sharing import dayfiles, due
 from memories.text import jsonl
 from memories.text.frontmatter import Document
 from memories.text.jsonl import Record
@@ -125,7 +126,7 @@ def _checked_creation_time(record: Record) -> datetime:
     has_author = isinstance(record["author"], str)
     try:
         if created and has_author:
-            lines.line_from_record(record, created)
+            serializers.line_from_record(record, created)
         encoded = jsonl.encode_record(record)
     except ValueError as error:
         raise Refused("Its record cannot be read as a memory line.") from error

@@ -5,13 +5,14 @@ from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
 from memories import by_id, recall, recalls
+from memories.archives import incoming, serializers
 from memories.lib import jobs
 from memories.models import Checkout, Project, Recall
 from memories.projects.resolver import MAX_PATH_CHARS, checkout_for, checkout_to_read
 from memories.schemas import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS, MemoryDetail, Opened, Page
 from memories.search import asking
 from memories.search.asking import SearchIn
-from memories.sharing import agreement, incoming, lines, switch
+from memories.sharing import agreement, switch
 from memories.store import actions, lookup
 from memories.text import jsonl
 from memories.text.strings import printable
@@ -22,7 +23,7 @@ Neighbours = Annotated[int, Field(ge=0, le=recall.MAX_DEPTH)]
 Offset = Annotated[int, Field(ge=0, le=MAX_POSITION)]
 Fact = Annotated[str, Field(max_length=2000)]
 Uid = Annotated[str, Field(max_length=jsonl.MAX_UID_CHARS)]
-ErrorMessage = Annotated[str, Field(max_length=lines.MAX_ERROR_CHARS)]
+ErrorMessage = Annotated[str, Field(max_length=serializers.MAX_ERROR_CHARS)]
 Name = Annotated[str, Field(max_length=100, pattern=r"^[\w .@/:+-]*$")]
 
 
@@ -38,7 +39,7 @@ def request_folder(request: HttpRequest, body: Here) -> str:
 
 class MemoryIn(Here):
     type: Literal["decision", "discovery", "bugfix", "feature", "refactor", "change"]
-    title: str = Field(max_length=lines.MAX_TITLE_CHARS)
+    title: str = Field(max_length=serializers.MAX_TITLE_CHARS)
     narrative: str = Field(max_length=MAX_NARRATIVE_CHARS)
     facts: list[Fact] = Field([], max_length=50)
     files: list[FilePath] | None = Field(None, max_length=100)
@@ -48,7 +49,7 @@ class MemoryIn(Here):
     session: str = Field(default="", max_length=255, description="The agent's own id for the session that saves it")
     rule: bool | None = Field(default=None, description="It is a standing instruction from the user")
     everywhere: bool | None = Field(default=None, description="Valid in all this person's projects; implies personal")
-    errors: list[ErrorMessage] | None = Field(None, max_length=lines.MAX_ERRORS)
+    errors: list[ErrorMessage] | None = Field(None, max_length=serializers.MAX_ERRORS)
 
 
 class ReasonIn(Schema):

@@ -1,11 +1,12 @@
 """Opening or forgetting something by its id, for an agent in a folder. With no folder, any project's id will do."""
 
 from memories import recall, recalls
+from memories.archives import incoming
 from memories.kinds import OpenOptions
 from memories.models import Checkout, Memory, Recall
 from memories.projects.resolver import checkout_to_read
 from memories.schemas import MemoryDetail, Opened
-from memories.sharing import incoming, withdrawal
+from memories.sharing import withdrawal
 from memories.store import actions, lookup
 
 

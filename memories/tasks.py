@@ -4,12 +4,13 @@ from typing import Any
 from django.dispatch import receiver
 from huey.contrib.djhuey import db_task
 
+from memories.archives import incoming
 from memories.branches import tracker
 from memories.lib import jobs
 from memories.models import Checkout, Project
 from memories.search import embedding, index
 from memories.search.tasks import update_index
-from memories.sharing import incoming, outgoing
+from memories.sharing import outgoing
 from memories.versions import statuses
 
 

@@ -16,11 +16,12 @@ from capture.providers import accounts, conditions, homes, probing
 from capture.providers.base import State, Unreproducible
 from capture.providers.conditions import Condition
 from memories import exclusions
+from memories.archives import incoming
 from memories.git import repos
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
 from memories.search import embedding, index_file
-from memories.sharing import incoming, team
+from memories.sharing import team
 from pilot_site import health, queueing, running, status, storage
 from pilot_site.agents import checks, connecting, launchers
 from pilot_site.agents.base import Integration

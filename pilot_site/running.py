@@ -10,8 +10,8 @@ import psutil
 from django.conf import settings
 
 from capture.providers.programs import version_numbers
+from memories.archives import incoming
 from memories.lib.errors import Refused
-from memories.sharing import incoming
 from pilot_site import __version__, access, installation
 from pilot_site.client import lending
 from pilot_site.client import server as client

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memories.archives import serializers
 from memories.models import Memory, Retraction
-from memories.sharing import lines
 from memories.text import jsonl
 from tests.machine import archive_line
 
@@ -18,7 +18,7 @@ KEYS = "schemaVersion uid project type title subtitle facts narrative concepts f
 def read(content, name="2026-01-02.jsonl", private=False):
     if isinstance(content, str):
         content = content.encode()
-    return list(lines.parse_lines(jsonl.split_lines(content), name, private))
+    return list(serializers.parse_lines(jsonl.split_lines(content), name, private))
 
 
 def outline(content):
@@ -116,7 +116,7 @@ def test_a_line_with_no_title_takes_one_from_its_text():
 
 
 def test_an_overlong_title_moves_into_the_narrative():
-    title = "x" * (lines.MAX_TITLE_CHARS + 1)
+    title = "x" * (serializers.MAX_TITLE_CHARS + 1)
     [memory] = read(archive_line("a", title, narrative="The rest"))
     assert memory.narrative == f"{title}\nThe rest"
     assert memory.title == "x" * 99 + "…"
@@ -140,13 +140,13 @@ def test_only_a_private_file_sets_the_private_fields(private, expected):
 
 
 def test_a_record_begins_with_the_keys_of_the_format_in_order():
-    record = lines.line_to_record(Memory(title="Cents"), "shop")
+    record = serializers.line_to_record(Memory(title="Cents"), "shop")
     assert " ".join(record).startswith(KEYS)
 
 
 def test_a_published_record_names_no_folder_of_this_machine(pilot):
     memory = Memory(narrative=f"See /srv/shop/cart.py and {pilot.home}/x", files_modified=["cart.py", "/etc/hosts"])
-    record = lines.line_to_record(memory, "shop", Path("/srv/shop"))
+    record = serializers.line_to_record(memory, "shop", Path("/srv/shop"))
     assert record["narrative"] == "See cart.py and ~/x"
     assert record["filesModified"] == ["cart.py"]
 
@@ -156,7 +156,7 @@ def test_every_text_of_a_published_record_is_redacted_and_made_relative():
     texts = dict.fromkeys(("title", "subtitle", "narrative"), text)
     lists = {name: [text] for name in ("facts", "tags", "errors", "files_read", "files_modified")}
     for line in (Memory(**texts, **lists), Retraction(reason=text)):
-        published = str(lines.line_to_record(line, "shop", Path("/srv/shop")))
+        published = str(serializers.line_to_record(line, "shop", Path("/srv/shop")))
         assert "cart.py" in published
         assert "/srv" not in published
         assert "hunter2" not in published
@@ -167,12 +167,12 @@ def test_every_text_of_a_published_record_is_redacted_and_made_relative():
     [("/home/ann/x", "~/x"), ("in /Users/ann.lee", "in ~"), ("example.com/home/page", "example.com/home/page")],
 )
 def test_a_published_record_names_nobodys_home_folder(text, published):
-    assert lines.line_to_record(Memory(title=text), "shop", Path("/srv/shop"))["title"] == published
+    assert serializers.line_to_record(Memory(title=text), "shop", Path("/srv/shop"))["title"] == published
 
 
 def test_a_private_record_keeps_its_paths():
     memory = Memory(title="See /home/ann/x", files_read=["/etc/hosts"])
-    record = lines.line_to_record(memory, "shop")
+    record = serializers.line_to_record(memory, "shop")
     assert (record["title"], record["filesRead"]) == ("See /home/ann/x", ["/etc/hosts"])
 
 
@@ -189,13 +189,13 @@ def test_every_field_of_a_retraction_is_read_and_written_back(extra):
         **extra,
     }
     [retraction] = read(jsonl.encode_record(record))
-    assert lines.line_to_record(retraction, "shop") == record
+    assert serializers.line_to_record(retraction, "shop") == record
 
 
 def test_a_secret_in_a_line_is_redacted_as_it_is_read():
     text = "password=hunter2hunter2"
     [memory] = read(archive_line("a", text, narrative=text, facts=[text], concepts=[text], errors=[text]))
-    assert "hunter2" not in str(lines.line_to_record(memory, "shop"))
+    assert "hunter2" not in str(serializers.line_to_record(memory, "shop"))
 
 
 def test_a_line_needs_only_a_uid_and_some_text():
@@ -226,11 +226,11 @@ def test_a_title_and_an_author_are_read_as_one_line_each():
 @pytest.mark.parametrize(
     ("key", "limit"),
     [
-        ("author", lines.MAX_AUTHOR_CHARS),
-        ("type", lines.MAX_NAME_CHARS),
-        ("agent", lines.MAX_NAME_CHARS),
-        ("branch", lines.MAX_BRANCH_CHARS),
-        ("commit", lines.MAX_HASH_CHARS),
+        ("author", serializers.MAX_AUTHOR_CHARS),
+        ("type", serializers.MAX_NAME_CHARS),
+        ("agent", serializers.MAX_NAME_CHARS),
+        ("branch", serializers.MAX_BRANCH_CHARS),
+        ("commit", serializers.MAX_HASH_CHARS),
     ],
 )
 def test_a_short_field_is_cut_at_its_limit(key, limit):
@@ -240,8 +240,8 @@ def test_a_short_field_is_cut_at_its_limit(key, limit):
 
 def test_a_line_that_is_just_within_the_limits_is_read_whole():
     uid = "u" * jsonl.MAX_UID_CHARS
-    title = "t" * lines.MAX_TITLE_CHARS
-    facts = ["x"] * lines.MAX_ITEMS
+    title = "t" * serializers.MAX_TITLE_CHARS
+    facts = ["x"] * serializers.MAX_ITEMS
     [memory] = read(archive_line(uid, title, facts=facts))
     assert (memory.uid, memory.title, memory.facts) == (uid, title, facts)
 
@@ -280,7 +280,7 @@ fields = st.sampled_from([*KEYS.replace(" uid", "").split(), "anchors", "superse
 @given(st.dictionaries(fields, junk), st.binary())
 def test_no_line_breaks_the_reader_or_its_neighbour(values, noise):
     content = [archive_line("a", **values).encode(), noise, archive_line("last").encode()]
-    *before, last = lines.parse_lines(content, "x.jsonl", private=True)
+    *before, last = serializers.parse_lines(content, "x.jsonl", private=True)
     assert before
     assert last.uid == "last"
 

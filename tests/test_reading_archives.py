@@ -5,11 +5,11 @@ from unittest.mock import Mock
 
 import pytest
 
+from memories.archives import incoming, loader, serializers, signatures
 from memories.git import repos
 from memories.lib import jobs
 from memories.models import Memory, Project
 from memories.projects.resolver import checkout_for
-from memories.sharing import incoming, lines, reading, watching
 from memories.text import jsonl
 from tests.machine import archive_line
 from tests.teamwork import THEIRS, break_git, pull
@@ -23,13 +23,13 @@ TICK_SECONDS = 0.02  # of the clock that file times come from
 @pytest.fixture
 def titles(pilot, monkeypatch):
     """Searches a checkout, and leaves it watched as one that has long been quiet."""
-    monkeypatch.setattr(watching, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(signatures, "QUIET_SECONDS", 0)
 
     def search(folder):
         time.sleep(TICK_SECONDS)
         found = pilot.titles(folder)
         assert pilot.titles(folder) == found
-        assert watching.watcher_of(str(folder)).watch
+        assert signatures.watcher_of(str(folder)).watch
         return sorted(title.removeprefix("Lesson ") for title in found)
 
     return search
@@ -46,12 +46,12 @@ def test_git_is_not_read_again_while_nothing_changes(pilot, shop, titles, monkey
 def test_a_file_that_has_just_changed_is_not_trusted_to_show_its_next_change(pilot, shop):
     pilot.commit(shop, {THEIRS: archive_line("a")})
     assert pilot.titles(shop) == ["Lesson a"]
-    assert not watching.watcher_of(str(shop)).watch
+    assert not signatures.watcher_of(str(shop)).watch
 
 
 @pytest.mark.parametrize("stat_files", [0, 300])
 def test_the_next_search_notices_a_checkout(pilot, shop, titles, monkeypatch, stat_files):
-    monkeypatch.setattr(watching, "STAT_FILES", stat_files)
+    monkeypatch.setattr(signatures, "STAT_FILES", stat_files)
     pilot.commit(shop, {THEIRS: archive_line("a")})
     pilot.git(shop, "checkout", "-b", "idea")
     pilot.commit(shop, {THEIRS: archive_line("a") + archive_line("b")})
@@ -168,7 +168,7 @@ def test_the_default_branch_is_read_later_if_git_fails_at_first(pilot, shop):
 
 
 def test_reading_that_a_stop_cut_short_goes_on_afterwards(pilot, shop, monkeypatch):
-    monkeypatch.setattr(reading, "GROUP_FILES", 1)
+    monkeypatch.setattr(loader, "GROUP_FILES", 1)
     pilot.commit(shop, {THEIRS: archive_line("a"), LATER: archive_line("b")})
     pilot.git(shop, "checkout", "--detach", "HEAD~")
     with monkeypatch.context() as patch:
@@ -203,11 +203,11 @@ def test_the_default_branch_is_read_although_an_earlier_commit_is_checked_out(pi
 
 
 def test_a_pull_into_a_large_tree_reads_only_what_changed(pilot, shop, monkeypatch):
-    monkeypatch.setattr(watching, "STAT_FILES", 2)
+    monkeypatch.setattr(signatures, "STAT_FILES", 2)
     pilot.commit(shop, {f".pilot/memories/a/2026-01-0{day}.jsonl": archive_line(f"u{day}") for day in range(1, 6)})
     assert len(pilot.titles(shop)) == 5
-    reader = Mock(wraps=lines.parse_lines)
-    monkeypatch.setattr(lines, "parse_lines", reader)
+    reader = Mock(wraps=serializers.parse_lines)
+    monkeypatch.setattr(serializers, "parse_lines", reader)
     pull(pilot, shop, archive_line("new"))
     assert len(pilot.titles(shop)) == 6
     assert [call.args[1] for call in reader.call_args_list] == [THEIRS]
@@ -288,7 +288,7 @@ def test_a_page_polls_only_while_archives_are_being_read(pilot, shop, backlog, q
 
 @pytest.mark.parametrize(("seconds", "expected"), [(0, ["Lesson b"]), (600, ["Lesson a"])])
 def test_an_edit_in_a_large_tree_is_found_by_the_next_full_look(pilot, shop, queue, monkeypatch, seconds, expected):
-    monkeypatch.setattr(watching, "STAT_FILES", 0)
+    monkeypatch.setattr(signatures, "STAT_FILES", 0)
     monkeypatch.setattr(incoming, "FULL_SCAN_SECONDS", seconds)
     (shop / THEIRS).parent.mkdir(parents=True)
     (shop / THEIRS).write_text(archive_line("a"))

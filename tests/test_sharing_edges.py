@@ -5,10 +5,11 @@ import os
 
 import pytest
 
+from memories.archives import serializers
 from memories.lib.errors import Refused
 from memories.models import ArchiveFile, Memory, Origin, Project
 from memories.projects.resolver import checkout_for
-from memories.sharing import agreement, dayfiles, due, lines, switch, team
+from memories.sharing import agreement, dayfiles, due, switch, team
 from memories.text import jsonl
 from tests.machine import archive_line
 from tests.teamwork import THEIRS, edit, export, pull, start_sharing, written
@@ -26,7 +27,7 @@ def stored(project, uid, **fields):
 
 
 def read_line(**fields):
-    [memory] = lines.parse_lines([archive_line("a", **fields).encode()], THEIRS)
+    [memory] = serializers.parse_lines([archive_line("a", **fields).encode()], THEIRS)
     return memory
 
 
@@ -79,7 +80,7 @@ def test_every_field_of_a_line_is_read_and_written_back():
         "rule": True,
         "errors": ["KeyError"],
     }
-    assert lines.line_to_record(read_line(**fields), "shop") == json.loads(archive_line("a", **fields))
+    assert serializers.line_to_record(read_line(**fields), "shop") == json.loads(archive_line("a", **fields))
 
 
 def test_an_overlong_title_is_replaced_by_its_own_beginning():

@@ -6,12 +6,12 @@ from pathlib import Path
 from django.db.models import QuerySet
 from django.forms import model_to_dict
 
+from memories.archives import serializers
 from memories.branches import tracker
 from memories.importers import jsonl
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory, Project, Retraction, Source, Work
-from memories.sharing import lines
 from memories.text.jsonl import MAX_UID_CHARS, Problem, Record, encode_record, parse_records, record_uid
 from memories.text.timestamps import iso_utc
 
@@ -60,12 +60,12 @@ def _records(project: Project) -> Iterator[Record]:
             yield _retraction_record(retraction, project) | _unmerged_work(retraction, unmerged)
 
 
-def _unmerged_work(line: lines.AnyLine, unmerged: dict[int, Work]) -> Record:
+def _unmerged_work(line: serializers.AnyLine, unmerged: dict[int, Work]) -> Record:
     """Without it, a correction from a branch that was never merged would hold everywhere after an import."""
     if line.is_passing:  # a coworker's, from a branch that is only being looked at
         return {"unmerged": {"branch": line.branch, "is_ended": True}}
     if line.work_id in unmerged:
-        return {"unmerged": model_to_dict(unmerged[line.work_id], fields=lines.WORK_FIELDS)}
+        return {"unmerged": model_to_dict(unmerged[line.work_id], fields=serializers.WORK_FIELDS)}
     return {}
 
 
@@ -74,19 +74,19 @@ def _retractions(project: Project) -> QuerySet[Retraction]:
 
 
 def _retraction_record(retraction: Retraction, project: Project) -> Record:
-    return lines.line_to_record(retraction, project.name) | {"personal": retraction.personal}
+    return serializers.line_to_record(retraction, project.name) | {"personal": retraction.personal}
 
 
 def _memory_record(memory: Memory, project: Project) -> Record:
     """A shared line, and the fields that never go into a repository."""
-    record = lines.line_to_record(memory, project.name)
+    record = serializers.line_to_record(memory, project.name)
     record["personal"] = memory.personal
     record["id"] = memory.pk
     record["session"] = memory.session
     if memory.everywhere:
         record["everywhere"] = True
     record["formerIds"] = [former.pk for former in memory.former_ids.all()]
-    record["sources"] = [_source_record(source) for source in memory.sources.all()][-lines.MAX_SOURCES :]
+    record["sources"] = [_source_record(source) for source in memory.sources.all()][-serializers.MAX_SOURCES :]
     return record
 
 

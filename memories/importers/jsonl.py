@@ -7,12 +7,12 @@ from typing import BinaryIO
 
 from django.forms import model_to_dict
 
+from memories.archives import serializers
 from memories.git import repos
 from memories.importers.report import ImportReport
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory, Work
-from memories.sharing import lines
 from memories.text import jsonl
 
 LINE_END_BYTES = len(b"\r\n")
@@ -40,7 +40,7 @@ def _files_at(path: Path) -> list[Path]:
     return sorted(folder / name for name, _ in files.walk_files(folder) if name.lower().endswith(".jsonl"))
 
 
-def _vouched_for(found: Iterator[lines.AnyLine], path: Path, checkout: Checkout) -> Iterator[lines.AnyLine]:
+def _vouched_for(found: Iterator[serializers.AnyLine], path: Path, checkout: Checkout) -> Iterator[serializers.AnyLine]:
     """Only this person's own export can say that a memory is valid in all their projects."""
     repository = repos.repository_at(checkout.root)
     own_author = repository.email() if repository else ""
@@ -52,24 +52,24 @@ def _vouched_for(found: Iterator[lines.AnyLine], path: Path, checkout: Checkout)
         yield line
 
 
-def _with_stored_works(found: Iterator[lines.AnyLine], checkout: Checkout) -> Iterator[lines.AnyLine]:
+def _with_stored_works(found: Iterator[serializers.AnyLine], checkout: Checkout) -> Iterator[serializers.AnyLine]:
     """Work that was not merged when it was exported is followed in this clone from now on."""
     repository = repos.repository_at(checkout.root)
     clone = str(repository.common_dir) if repository else ""
     for line in found:
         if line.work:
-            described = model_to_dict(line.work, fields=lines.WORK_FIELDS)
+            described = model_to_dict(line.work, fields=serializers.WORK_FIELDS)
             known = Work.objects.filter(project=checkout.project, **described).first()
             line.work = known or Work.objects.create(project=checkout.project, clone=clone, has_edits=True, **described)
         yield line
 
 
-def _read(paths: list[Path], report: ImportReport, progress: jobs.Progress) -> Iterator[lines.AnyLine]:
+def _read(paths: list[Path], report: ImportReport, progress: jobs.Progress) -> Iterator[serializers.AnyLine]:
     total = sum(path.stat().st_size for path in paths)
     done = 0
     for path in paths:
         with open(path, "rb") as file:
-            for entry in lines.parse_lines(_stream_lines(file), path.name, private=True):
+            for entry in serializers.parse_lines(_stream_lines(file), path.name, private=True):
                 if isinstance(entry, jsonl.Problem):
                     report.problems.append(f"{path}:{entry.line}: {entry.message}")
                 else:

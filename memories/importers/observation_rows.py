@@ -9,8 +9,8 @@ from typing import Any
 
 from django.utils import timezone
 
+from memories.archives import serializers
 from memories.models import Memory
-from memories.sharing import lines
 from memories.text import jsonl
 from memories.text.strings import printable
 from memories.text.timestamps import parse_time
@@ -80,7 +80,7 @@ def row_files(row: Row) -> list[str]:
     record = {key: row.get(column) for column, key in FILE_COLUMNS.items()}
     record["title"] = "Only its files"
     try:
-        return lines.memory_from_record(record, timezone.now()).files
+        return serializers.memory_from_record(record, timezone.now()).files
     except ValueError:  # it is reported when the row is read in full
         return []
 
@@ -94,9 +94,9 @@ def to_memory(table: str, row: Row, agent: object) -> Memory:
     if is_summary:
         record |= _summary(row)
     created = row_time(row, "created_at") or timezone.now()
-    memory = lines.memory_from_record(record, created)
+    memory = serializers.memory_from_record(record, created)
     if not is_summary:
-        memory.pk = lines.parse_id(row.get("id"))
+        memory.pk = serializers.parse_id(row.get("id"))
     memory.session = session_key(row)
     memory.personal = is_summary or memory.type in PERSONAL_TYPES
     return memory

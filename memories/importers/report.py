@@ -2,11 +2,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from memories.archives.serializers import AnyLine
 from memories.git import repos
 from memories.lib import jobs
 from memories.models import Memory, Origin, Project
 from memories.search import index
-from memories.sharing.lines import AnyLine
 from memories.store import writer
 
 

@@ -8,6 +8,7 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 from memories import disputes
+from memories.archives import incoming
 from memories.branches import visibility
 from memories.lib import bulk
 from memories.models import Checkout, Memory, Source
@@ -15,7 +16,6 @@ from memories.projects import freshness, worktree_paths
 from memories.search import current, find, index_file, reach, words
 from memories.search.areas import Hit
 from memories.search.reach import SearchScope
-from memories.sharing import incoming
 from memories.text import letters
 from memories.text.strings import chars_within_bytes, one_line, printable
 from memories.versions import duplicates

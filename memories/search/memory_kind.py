@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from memories import recall
+from memories.archives import incoming
 from memories.branches import visibility
 from memories.kinds import Document, Kind
 from memories.lib import bulk
 from memories.models import Checkout, Memory
 from memories.schemas import MemoryRow
-from memories.sharing import incoming
 
 INDEXED_FIELDS = (
     "title",

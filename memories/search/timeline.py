@@ -1,12 +1,12 @@
 """What happened in a project, in order."""
 
 from memories import kinds, recall
+from memories.archives import incoming
 from memories.kinds import KINDS, OpenOptions
 from memories.models import Checkout, Memory
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.schemas import AnyRow, EvidenceDetail, MemoryRow
 from memories.search import find
-from memories.sharing import incoming
 from memories.store import lookup
 from memories.versions import duplicates
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from memories.archives.serializers import AnyLine
 from memories.lib import bulk, jobs
 from memories.models import Memory, Origin, Project, Replacement, Retraction
-from memories.sharing.lines import AnyLine
 from memories.store import lookup
 from memories.text.jsonl import ARCHIVE_FOLDER
 

@@ -12,14 +12,15 @@ from typing import NamedTuple
 from django.db import transaction
 from django.utils import timezone
 
+from memories.archives import incoming, serializers
+from memories.archives.serializers import AnyLine
 from memories.git import repos
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction, Work
-from memories.sharing import agreement, branches, dayfiles, due, incoming, lines, review, team, waiting, withdrawal
+from memories.sharing import agreement, branches, dayfiles, due, review, team, waiting, withdrawal
 from memories.sharing.branches import Location, Snapshot
 from memories.sharing.dayfiles import append_records
-from memories.sharing.lines import AnyLine
 from memories.sharing.sites import BUSY, TargetCheckout
 from memories.store import lookup
 from memories.text import jsonl
@@ -253,7 +254,7 @@ def _add_lines(export: Export, site: TargetCheckout, path: str, new: list[AnyLin
     for line in new:
         if isinstance(line, Memory):
             line.supersedes = due.with_unsettled_ancestors(project, line.supersedes)
-        records.append(lines.line_to_record(line, project.name, root))
+        records.append(serializers.line_to_record(line, project.name, root))
     earlier_uids = site.unstaged_uids(path)
     if site.is_busy():
         raise Refused(BUSY)

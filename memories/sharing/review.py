@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from memories.archives.serializers import AnyLine
 from memories.git import repos
 from memories.lib import files, jobs
 from memories.sharing import branches, dayfiles, due, withdrawal
 from memories.sharing.branches import Location, Snapshot
-from memories.sharing.lines import AnyLine
 from memories.sharing.sites import TargetCheckout
 from memories.text import jsonl
 

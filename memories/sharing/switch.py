@@ -6,12 +6,13 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from typing_extensions import TypedDict
 
+from memories.archives import incoming
 from memories.branches import tracker, visibility
 from memories.git import repos
 from memories.lib import bulk
 from memories.lib.errors import Refused
 from memories.models import Change, Checkout, Memory, Project
-from memories.sharing import agreement, due, incoming, outgoing, team, waiting
+from memories.sharing import agreement, due, outgoing, team, waiting
 from memories.text.jsonl import ARCHIVE_FOLDER
 from memories.text.strings import plural
 from memories.versions import statuses

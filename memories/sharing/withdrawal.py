@@ -15,13 +15,13 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
+from memories.archives.serializers import AnyLine
 from memories.branches import tracker
 from memories.git import repos
 from memories.lib import bulk, jobs
 from memories.models import Memory, Origin, Project, Retraction
 from memories.sharing import branches, dayfiles, due, sites, team
 from memories.sharing.branches import STASH, DayFiles, Location
-from memories.sharing.lines import AnyLine
 from memories.store import actions
 from memories.text.jsonl import ARCHIVE_FOLDER
 from memories.text.strings import plural

@@ -1,4 +1,4 @@
-"""An archive file as JSON objects, one to a line. `sharing.lines` turns those into rows."""
+"""An archive file as JSON objects, one to a line. `archives.serializers` turns those into rows."""
 
 import json
 import re

@@ -8,10 +8,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
+from memories.archives.serializers import MAX_TITLE_CHARS
 from memories.lib.errors import Conflict, Refused
 from memories.models import MEMORY_TYPES, Memory
 from memories.schemas import MAX_NARRATIVE_CHARS
-from memories.sharing.lines import MAX_TITLE_CHARS
 from memories.store import actions, drafts, lookup
 from memories.text.strings import redact_and_strip
 from pilot_site.console import pages

@@ -11,6 +11,7 @@ from django.views.decorators.http import require_safe
 
 from capture import reminders
 from memories import folding, recall, recalls
+from memories.archives import incoming
 from memories.git import repos
 from memories.models import Checkout, Memory
 from memories.projects import freshness
@@ -18,7 +19,7 @@ from memories.projects.related_checkouts import ProjectCheckouts
 from memories.schemas import AnyRow
 from memories.search import find
 from memories.search.filters import Filters
-from memories.sharing import incoming, switch
+from memories.sharing import switch
 from pilot_site.agents import connecting
 from pilot_site.console import pages, searching, summaries, week
 

@@ -12,11 +12,11 @@ from django.views.decorators.http import require_safe
 from capture import evidence_kind, sessions
 from capture.models import Evidence, Session
 from memories import recall
+from memories.archives import incoming
 from memories.lib.errors import NotFound
 from memories.models import Checkout
 from memories.schemas import Opened
 from memories.search.filters import Filters
-from memories.sharing import incoming
 from pilot_site.console import pages, searching
 
 SESSIONS_PAGE = 30

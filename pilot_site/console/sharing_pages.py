@@ -8,10 +8,11 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from memories import signals
+from memories.archives import incoming
 from memories.git import repos
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory
-from memories.sharing import agreement, incoming, switch
+from memories.sharing import agreement, switch
 from memories.store import actions, lookup
 from memories.text.strings import plural
 from pilot_site.console import pages

@@ -7,9 +7,9 @@ from huey.contrib.djhuey import db_task
 
 from capture import erasures
 from capture.erasures import Erasure
+from memories.archives import incoming
 from memories.lib import jobs
 from memories.models import Project
-from memories.sharing import incoming
 from pilot_site.erasing import scrubbing
 
 

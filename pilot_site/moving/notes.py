@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from memories.archives import serializers
 from memories.importers.report import ImportReport
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
-from memories.sharing import lines
 from memories.text import jsonl
 from memories.text.strings import plural, title_from_text
 from pilot_site.agents.notes import Note, NoteReader
@@ -187,7 +187,7 @@ def _memory(agent: str, note: Note) -> Memory:
         "agent": agent,
         "concepts": list(note.tags),
     }
-    memory = lines.memory_from_record(record, note.at)
+    memory = serializers.memory_from_record(record, note.at)
     if not note.title:
         without_marker = memory.body.lstrip("-*+# ")
         memory.title = title_from_text(without_marker) or memory.title

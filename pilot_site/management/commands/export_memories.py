@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from memories.archives import incoming
 from memories.importers import exports
-from memories.sharing import incoming
 from memories.text.strings import plural
 from pilot_site.management import base
 

@@ -4,10 +4,11 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories import by_id, recall
+from memories.archives import incoming
 from memories.lib.errors import NotFound, Refused
 from memories.models import Memory
 from memories.projects.resolver import checkout_for
-from memories.sharing import incoming, withdrawal
+from memories.sharing import withdrawal
 from memories.store import actions, lookup
 from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased

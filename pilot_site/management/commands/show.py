@@ -3,10 +3,10 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories import recall, render
+from memories.archives import incoming
 from memories.kinds import OpenOptions
 from memories.lib.errors import Refused
 from memories.schemas import MAX_POSITION
-from memories.sharing import incoming
 from pilot_site.management import base
 
 

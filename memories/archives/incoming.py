@@ -12,14 +12,14 @@ from django.dispatch import Signal
 from huey.contrib.djhuey import db_task
 from typing_extensions import TypedDict
 
+from memories.archives import loader, signatures
+from memories.archives.loader import ChangedFile
 from memories.branches import discards
 from memories.git import repos
 from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.models import ArchiveFile, Checkout, Memory, Origin, Project, Replacement, Retraction
 from memories.projects.resolver import checkout_for
-from memories.sharing import arrivals, reading, watching
-from memories.sharing.reading import ChangedFile
 from memories.text.jsonl import ARCHIVE_FOLDER
 
 INLINE_FILES = 200  # more changed files than this are read in the background
@@ -45,13 +45,13 @@ class UnreadableLine(TypedDict):
 
 def read_if_changed(checkout: Checkout) -> str:
     """Read what has changed, before a search. Returns a notice if that goes on in the background."""
-    signature = watching.current_signature(checkout.path)
+    signature = signatures.current_signature(checkout.path)
     if not signature:
         return ""
     if checkout.project_id in _in_bulk:
         return STILL_READING
     if signature == checkout.archive_signature:
-        if watching.has_many_day_files(checkout.path) and _claim_full_look(checkout):
+        if signatures.has_many_day_files(checkout.path) and _claim_full_look(checkout):
             reading_deferred.send(Checkout, checkout_id=checkout.pk)
         return ""
     if read_archives(checkout, timeout=WAIT_SECONDS, only_if_small=True):
@@ -107,7 +107,7 @@ def read_archives(checkout: Checkout, timeout: float = jobs.WAIT_FOREVER, only_i
         if not mine:
             return False
         project = Project.objects.get(pk=checkout.project_id)
-        backlog = reading.find_backlog(project, checkout, repository)
+        backlog = loader.find_backlog(project, checkout, repository)
         if _is_small(backlog.on_default or []) and _is_small(backlog.in_checkout):
             is_done = _read_backlog_now(backlog)
         elif only_if_small:
@@ -128,14 +128,14 @@ def _is_small(pending: list[ChangedFile]) -> bool:
     return len(pending) <= INLINE_FILES and size <= INLINE_BYTES
 
 
-def _read_backlog_now(backlog: reading.Backlog) -> bool:
+def _read_backlog_now(backlog: loader.Backlog) -> bool:
     checkout = backlog.checkout
     try:
-        reading.read_default_branch(backlog)
-        reading.read_checkout(backlog)
+        loader.read_default_branch(backlog)
+        loader.read_checkout(backlog)
         if backlog.signature and not jobs.stopping.is_set():
             discards.detect_discarded_work(backlog.project, backlog.repository)
-            arrivals.drop_departed_lines(backlog.project, checkout)
+            loader.drop_departed_lines(backlog.project, checkout)
     except repos.GitError:
         logger.exception("Could not read the archives")
         return False

@@ -7,14 +7,98 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from django.db import transaction
+from django.db.models import Q
 
+from memories.archives import serializers, signatures
+from memories.archives.serializers import AnyLine
 from memories.git import repos
 from memories.lib import bulk, files, jobs
-from memories.models import ArchiveFile, Checkout, Project
-from memories.sharing import arrivals, lines, watching
-from memories.sharing.lines import AnyLine
+from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Retraction
+from memories.store import actions, lookup, writer
 from memories.text import jsonl
 from memories.text.jsonl import ARCHIVE_FOLDER
+from memories.versions import statuses
+
+# JOINED: Storing the lines that were read from a repository, and dropping those that were only passing through.
+
+BATCH_LINES = 1000
+
+
+def _store_shared_lines(project: Project, root: Path, found: list[AnyLine], settled: bool) -> None:
+    """`settled` says that they were read from the default branch."""
+    for batch in jobs.batched(found, BATCH_LINES):
+        for line in batch:
+            line.origin = Origin.SHARED.value
+            line.settled = settled
+            line.held = True
+        added = writer.store_missing_lines(project, batch, root)
+        added_uids = {line.uid for line in added}
+        known = [line for line in batch if line.uid not in added_uids]
+        if settled and known:
+            _settle(project, known)
+
+
+def _settle(project: Project, known: list[AnyLine]) -> None:
+    """These lines, which the project had already, have reached the default branch."""
+    uids = bulk.in_list(line.uid for line in known)
+    memories = Memory.objects.filter(project=project, uid__in=uids)
+    retractions = Retraction.objects.filter(project=project, uid__in=uids)
+    not_written_here = Q(origin=Origin.SHARED) | Q(held=False)  # an export settles the others
+    memories.filter(not_written_here).update(settled=True)
+    retractions.filter(not_written_here).update(settled=True)
+
+    # Release 0.1 stored retractions without their `erase`.
+    erasing = [line.uid for line in known if isinstance(line, Retraction) and line.erase]
+    Retraction.objects.filter(project=project, uid__in=erasing).update(erase=True)
+
+    their_memories = memories.exclude(origin=Origin.LOCAL)
+    their_retractions = retractions.exclude(origin=Origin.LOCAL)
+    their_memories.exclude(work=None).update(work=None)  # it was exported while its work was not merged
+    statuses.bind_corrections(project.pk, their_memories, their_retractions)
+
+
+def drop_departed_lines(project: Project, just_read: Checkout) -> None:
+    """Drop coworkers' lines that never reached the default branch and are no longer checked out anywhere."""
+    # `settled=False` would become NOT, which uses no index.
+    passing = Q(project=project, origin=Origin.SHARED, settled__in=[False], clone="")
+    memory_ids = dict(Memory.objects.filter(passing, purged=False).values_list("uid", "pk"))
+    retraction_ids = dict(Retraction.objects.filter(passing).values_list("uid", "pk"))
+    passing_uids = memory_ids.keys() | retraction_ids.keys()
+    if not passing_uids:
+        return
+    departed = passing_uids - _checked_out_uids(project, just_read)
+    for uids in jobs.batched(departed):
+        memories = [memory_ids[uid] for uid in uids if uid in memory_ids]
+        retractions = [retraction_ids[uid] for uid in uids if uid in retraction_ids]
+        _drop(project, memories, retractions)
+
+
+def _checked_out_uids(project: Project, just_read: Checkout) -> set[str]:
+    found: set[str] = set()
+    for checkout in project.present_checkouts():
+        records = ArchiveFile.objects.filter(checkout=checkout).exclude(uids=[])
+        for path, signature, uids in records.values_list("path", "signature", "uids"):
+            if checkout == just_read or files.file_signature(checkout.root / path) == signature:
+                found.update(uids)
+            else:  # changed since that checkout was last read
+                found.update(jsonl.uids_in_file(checkout.root, path))
+    return found
+
+
+def _drop(project: Project, memory_ids: list[int], retraction_ids: list[int]) -> None:
+    """What these lines replaced or retracted has its status worked out again."""
+    memories = Memory.objects.filter(pk__in=memory_ids)
+    retractions = Retraction.objects.filter(pk__in=retraction_ids)
+    with transaction.atomic():
+        targets = set(retractions.values_list("target", flat=True))
+        for replaced in memories.values_list("supersedes", flat=True):
+            targets.update(replaced)
+        Change.record_memories(project.pk, memories)
+        memories.delete()
+        retractions.delete()
+        Change.record_memories(project.pk, lookup.memories_with_uids(project, targets))
+        actions.update_status(project, targets)
+
 
 GROUP_FILES = 100
 GROUP_BYTES = 1_000_000
@@ -46,7 +130,7 @@ class Backlog:
 
 
 def find_backlog(project: Project, checkout: Checkout, repository: repos.Repository) -> Backlog:
-    signature = watching.compute_signature(repository)
+    signature = signatures.compute_signature(repository)
     tips = " ".join(repository.default_tips())
     try:
         on_default = _changed_on_default(project, repository, tips)
@@ -65,7 +149,7 @@ def find_backlog(project: Project, checkout: Checkout, repository: repos.Reposit
 
 
 def _signatures_in(root: Path) -> dict[str, str]:
-    folder = watching.archive_folder_in(root)
+    folder = signatures.archive_folder_in(root)
     if not folder:
         return {}
     return dict(files.walk_files(folder, ".jsonl", f"{ARCHIVE_FOLDER}/"))
@@ -106,7 +190,7 @@ def read_default_branch(backlog: Backlog) -> None:
             record = _record(project, None, file)
             records.append(record)
             found += _parse(record, content)
-        arrivals._store_shared_lines(project, backlog.repository.root, found, settled=True)
+        _store_shared_lines(project, backlog.repository.root, found, settled=True)
         bulk.create_rows(records)
     if not jobs.stopping.is_set():
         Project.objects.filter(pk=project.pk).update(default_tips=backlog.default_tips)
@@ -147,7 +231,7 @@ def _read_changed_files(backlog: Backlog, record_ids: dict[str, int]) -> None:
             parsed = _parse(record, content)
             record.uids = [line.uid for line in parsed]
             found += parsed
-        arrivals._store_shared_lines(project, checkout.root, found, settled=False)
+        _store_shared_lines(project, checkout.root, found, settled=False)
         outdated_ids = [record_ids[file.path] for file in group if file.path in record_ids]
         with transaction.atomic():
             ArchiveFile.objects.filter(pk__in=outdated_ids).delete()
@@ -191,7 +275,7 @@ def _parse(record: ArchiveFile, content: bytes) -> list[AnyLine]:
     """The file's readable lines. The others are noted in the record."""
     found = []
     problems = []
-    for entry in lines.parse_lines(jsonl.split_lines(content), record.path):
+    for entry in serializers.parse_lines(jsonl.split_lines(content), record.path):
         if isinstance(entry, jsonl.Problem):
             problems.append([entry.line, entry.message])
             continue
