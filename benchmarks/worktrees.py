@@ -44,13 +44,13 @@ def costs(scratch, count):
     from capture import context, handoff, reading
     from memories.projects import resolver
     from memories.search import asking
-    from memories.sharing import outgoing, switch
+    from memories.sharing import controls, outgoing
     from pilot_site import storage
 
     storage.prepare_data_folder()
     shop = scratch.repository()
     checkout = resolver.checkout_for(str(shop))
-    switch.set_sharing(checkout, on=True)
+    controls.set_sharing(checkout, on=True)
     scratch.commit(shop)
     for number in range(count):
         add_worktree(scratch, shop, f"task{number}")

@@ -15,7 +15,7 @@ from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.projects import plain_folders
 from memories.recalls import Hint, Recipient
 from memories.search import hints
-from memories.sharing import team
+from memories.sharing import team_files
 from memories.text.jsonl import ARCHIVE_FOLDER
 
 MAX_HINT_BYTES = 1100  # about 300 tokens
@@ -38,7 +38,7 @@ def introduction(checkout: Checkout, may_invite: bool = True) -> str:
     if _has_history(checkout):
         parts.append(HISTORY)
     if project.sharing:
-        if team.team_shares(checkout.root) is not False:
+        if team_files.team_shares(checkout.root) is not False:
             parts.append(SHARING)
     elif may_invite and _claim_invitation(checkout):
         parts.append(INVITATION)
@@ -57,7 +57,7 @@ def _has_history(checkout: Checkout) -> bool:
 def _claim_invitation(checkout: Checkout) -> bool:
     """True once for a project whose team shares, even if several sessions start together."""
     project = checkout.project
-    if project.invited or not team.team_shares(checkout.root):
+    if project.invited or not team_files.team_shares(checkout.root):
         return False
     uninvited = Project.objects.filter(pk=project.pk, invited=False)
     return uninvited.update(invited=True) > 0

@@ -12,7 +12,7 @@ from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text
 from memories.models import Checkout
-from memories.sharing import dayfiles, due
+from memories.sharing import team_files
 from memories.text import jsonl
 from memories.text.frontmatter import Document
 from memories.text.jsonl import Record
@@ -91,9 +91,9 @@ class _Recovery:
             if self.dry_run:
                 archived[uid] = record
             else:
-                folder = due.author_folder(record["author"])
+                folder = team_files.author_folder(record["author"])
                 path = f"{folder}/{created.date()}.jsonl"
-                dayfiles.append_records(files.safe_join(self.root, path), [record])
+                team_files.append_records(files.safe_join(self.root, path), [record])
                 archived.update(self.records_in(path))
             self.report.appended.append(uid)
         if archived.get(uid) != record:

@@ -12,7 +12,7 @@ from memories.projects.resolver import MAX_PATH_CHARS, checkout_for, checkout_to
 from memories.schemas import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS, MemoryDetail, Opened, Page
 from memories.search import asking
 from memories.search.asking import SearchIn
-from memories.sharing import agreement, switch
+from memories.sharing import controls
 from memories.store import actions, lookup
 from memories.text import jsonl
 from memories.text.strings import printable
@@ -133,18 +133,18 @@ def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> 
         checkout = None
         memory = lookup.get_memory(id)
     if body.shared:
-        memory = agreement.share(memory)
+        memory = controls.share_memory(memory)
     else:
-        memory = agreement.make_personal(memory)
+        memory = controls.make_personal(memory)
     return by_id.detail_after_change(memory, checkout)
 
 
-@router.get("/sharing", response=switch.State, operation_id="memories_api_get_sharing")
-def get_sharing(request: HttpRequest, cwd: str) -> switch.State:
-    return switch.sharing_state(checkout_to_read(cwd))
+@router.get("/sharing", response=controls.State, operation_id="memories_api_get_sharing")
+def get_sharing(request: HttpRequest, cwd: str) -> controls.State:
+    return controls.sharing_state(checkout_to_read(cwd))
 
 
-@router.put("/sharing", response=switch.State, operation_id="memories_api_set_sharing")
-def set_sharing(request: HttpRequest, body: SharingIn) -> switch.State:
+@router.put("/sharing", response=controls.State, operation_id="memories_api_set_sharing")
+def set_sharing(request: HttpRequest, body: SharingIn) -> controls.State:
     checkout = checkout_to_read(request_folder(request, body))
-    return switch.set_sharing(checkout, body.enabled)
+    return controls.set_sharing(checkout, body.enabled)

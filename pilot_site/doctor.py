@@ -21,7 +21,7 @@ from memories.git import repos
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
 from memories.search import embedding, index_file
-from memories.sharing import team
+from memories.sharing import team_files
 from pilot_site import health, queueing, running, status, storage
 from pilot_site.agents import checks, connecting, launchers
 from pilot_site.agents.base import Integration
@@ -281,7 +281,7 @@ def _check_sharing() -> Iterator[Check]:
 
 
 def _sharing_in(checkout: Checkout) -> Check:
-    problem = team.sharing_problem(checkout.root)
+    problem = team_files.sharing_problem(checkout.root)
     if problem:
         return Check("Sharing", FAULT, f"{checkout}: {problem}", "Mend that, or run `pilot-memory share off`.")
     return Check("Sharing", OK, f"On in {checkout}.")

@@ -24,7 +24,7 @@ from memories.models import Change, Project, Work
 from memories.projects import resolver
 from memories.search import embedding
 from memories.search.tasks import update_index
-from memories.sharing import due
+from memories.sharing import selection
 from pilot_site import backup_files, installation, mending, owners, retention
 from pilot_site.erasing import scrubbing
 
@@ -130,7 +130,7 @@ def _export(project: Project, even_if_idle: bool) -> None:
         jobs.queue_task(tasks.write_shared_lines, project.pk)
     elif _is_in_use(project):
         jobs.queue_task(tasks.write_shared_lines, project.pk)
-        if due.has_ready_lines(project):  # an edit and its commit can be less than a minute apart
+        if selection.has_ready_lines(project):  # an edit and its commit can be less than a minute apart
             for delay in EXPORT_RETRY_SECONDS:
                 jobs.queue_task(tasks.write_shared_lines, project.pk, delay=delay)
 

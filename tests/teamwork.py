@@ -5,7 +5,7 @@ import json
 from memories.git import repos
 from memories.models import Project
 from memories.projects.resolver import checkout_for
-from memories.sharing import outgoing, team
+from memories.sharing import outgoing, team_files
 from tests.machine import TOOLS
 
 THEIRS = ".pilot/memories/other@example.com/2026-08-10.jsonl"
@@ -63,7 +63,7 @@ def start_sharing(pilot, folder):
     """What `share on` leaves in a project with no memories, at a fraction of its cost."""
     checkout = checkout_for(str(folder))
     Project.objects.filter(pk=checkout.project_id).update(sharing=True, invited=True)
-    team.write_team_settings(repos.repository_at(folder))
+    team_files.write_team_settings(repos.repository_at(folder))
     pilot.commit(folder, {"money.py": "CENTS = 100\n"})
     return folder
 

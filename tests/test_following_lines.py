@@ -6,10 +6,10 @@ import time
 import pytest
 
 from memories.models import Memory
-from memories.sharing import branches
+from memories.sharing import line_locations
 from tests.teamwork import edit, export, for_the_team, start_sharing, written
 
-LONG_AGO = int(time.time()) - (branches.IDLE_DAYS + 1) * branches.DAY_SECONDS
+LONG_AGO = int(time.time()) - (line_locations.IDLE_DAYS + 1) * line_locations.DAY_SECONDS
 
 
 @pytest.fixture

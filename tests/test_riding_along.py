@@ -9,7 +9,7 @@ import pytest
 
 from memories.git import repos
 from memories.models import Memory
-from memories.sharing import branches, outgoing
+from memories.sharing import line_locations, outgoing
 from tests.machine import eventually
 from tests.teamwork import break_git, edit, export, learn_on_a_branch, start_sharing, written
 
@@ -155,7 +155,7 @@ def test_staged_changes_are_nothing_to_ride_with(pilot, shared):
     assert not export().written
 
 
-@pytest.mark.parametrize("days", [1, branches.IDLE_DAYS + 1])
+@pytest.mark.parametrize("days", [1, line_locations.IDLE_DAYS + 1])
 def test_a_line_is_written_again_only_once_the_branch_that_carries_it_is_idle(pilot, shared, days):
     pilot.save(shared, "One")
     pilot.git(shared, "checkout", "-b", "carrier")
@@ -164,7 +164,7 @@ def test_a_line_is_written_again_only_once_the_branch_that_carries_it_is_idle(pi
     pilot.commit(shared)
     pilot.git(shared, "checkout", "main")
     export()
-    assert written(shared) == (["One"] if days > branches.IDLE_DAYS else [])
+    assert written(shared) == (["One"] if days > line_locations.IDLE_DAYS else [])
 
 
 def test_a_line_is_written_again_when_later_work_has_overtaken_its_branch(pilot, shared):

@@ -9,7 +9,7 @@ from memories.archives import serializers
 from memories.lib.errors import Refused
 from memories.models import ArchiveFile, Memory, Origin, Project
 from memories.projects.resolver import checkout_for
-from memories.sharing import agreement, dayfiles, due, switch, team
+from memories.sharing import controls, selection, team_files
 from memories.text import jsonl
 from tests.machine import archive_line
 from tests.teamwork import THEIRS, edit, export, pull, start_sharing, written
@@ -41,7 +41,7 @@ def test_only_this_persons_current_public_memories_are_due(project):
         stored(project, field, **{field: True})
     stored(project, "forgotten", status=Memory.Status.RETRACTED)
     stored(Project.objects.create(name="other"), "of another project")
-    uids = {line.uid for line in due.unwritten_lines(project, ME).lines()}
+    uids = {line.uid for line in selection.unwritten_lines(project, ME).lines()}
     assert uids == {"learned here", "imported, mine", "imported, unsigned"}
 
 
@@ -51,7 +51,7 @@ def test_a_merged_correction_names_every_version_back_to_the_default_branch(proj
     stored(project, "right", settled=True)
     stored(project, "a", supersedes=["left"])
     stored(project, "b", supersedes=["right"])
-    assert sorted(due.with_unsettled_ancestors(project, ["a", "b"])) == ["a", "b", "left", "right"]
+    assert sorted(selection.with_unsettled_ancestors(project, ["a", "b"])) == ["a", "b", "left", "right"]
 
 
 @pytest.mark.parametrize(("is_written", "taken_back"), [(True, []), (False, ["First"])])
@@ -61,7 +61,7 @@ def test_an_original_is_taken_back_only_if_no_correction_of_it_was_written(pilot
     Memory.objects.filter(pk=first["id"]).update(settled=True)
     pilot.save(shop, "Third", supersedes=[second["id"]], personal=True)
     Memory.objects.filter(pk=second["id"]).update(held=is_written)
-    titles = [memory.title for memory in agreement.replaced_only_here(Project.objects.get(), ME)]
+    titles = [memory.title for memory in selection.replaced_only_here(Project.objects.get(), ME)]
     assert [title for title in titles if title == "First"] == taken_back
 
 
@@ -92,7 +92,7 @@ def test_nothing_is_appended_beyond_a_day_files_limit(tmp_path, monkeypatch):
     day_file = tmp_path / "day.jsonl"
     day_file.write_text('{"uid": "first"}\n')
     with pytest.raises(Refused, match="limit"):
-        dayfiles.append_records(day_file, [{"uid": "second"}])
+        team_files.append_records(day_file, [{"uid": "second"}])
     assert day_file.read_text() == '{"uid": "first"}\n'
 
 
@@ -104,7 +104,7 @@ def test_an_append_that_fails_leaves_the_day_file_as_it_was(tmp_path, monkeypatc
     day_file = tmp_path / "day.jsonl"
     day_file.write_text('{"uid": "first"}\n')
     with pytest.raises(OSError, match="No space"):
-        dayfiles.append_records(day_file, [{"uid": "second"}])
+        team_files.append_records(day_file, [{"uid": "second"}])
     assert day_file.read_text() == '{"uid": "first"}\n'
 
 
@@ -113,7 +113,7 @@ def test_nothing_is_appended_through_a_link(tmp_path):
     target.touch()
     (tmp_path / "day.jsonl").symlink_to(target)
     with pytest.raises(OSError, match="symbolic link"):
-        dayfiles.append_records(tmp_path / "day.jsonl", [{"uid": "a"}])
+        team_files.append_records(tmp_path / "day.jsonl", [{"uid": "a"}])
     assert target.read_text() == ""
 
 
@@ -133,7 +133,7 @@ def test_an_own_memory_that_arrives_on_the_default_branch_is_not_due_again(pilot
     pilot.save(shop, "Mine")
     pull(pilot, shop, archive_line(Memory.objects.get().uid, "Mine", author=ME), author=ME)
     pilot.search(shop, "")
-    assert switch.sharing_state(checkout_for(str(shop)))["shareable"] == 0
+    assert controls.sharing_state(checkout_for(str(shop)))["shareable"] == 0
 
 
 def test_a_memory_is_current_again_when_the_branch_that_replaced_it_is_left(pilot, shop):
@@ -162,15 +162,15 @@ def test_a_line_goes_to_the_worktree_of_its_own_branch_before_one_with_later_edi
 
 def test_no_invitation_is_written_that_the_next_pull_would_trip_over(pilot, shop):
     pilot.git(shop, "switch", "-c", "ahead")
-    pilot.commit(shop, {team.SETTINGS_FILE: '{"shareMemories": true}'})
+    pilot.commit(shop, {team_files.SETTINGS_FILE: '{"shareMemories": true}'})
     pilot.git(shop, "switch", "main")
     pilot.git(shop, "branch", "--set-upstream-to", "ahead")
     pilot.cli("share", "on", "--project", shop)
-    assert not (shop / team.SETTINGS_FILE).exists()
+    assert not (shop / team_files.SETTINGS_FILE).exists()
 
 
 def test_an_invitation_keeps_what_the_repositorys_files_say_already(pilot, shop):
-    pilot.commit(shop, {team.SETTINGS_FILE: '{"other": 1}', team.ATTRIBUTES_FILE: "*.md text"})
+    pilot.commit(shop, {team_files.SETTINGS_FILE: '{"other": 1}', team_files.ATTRIBUTES_FILE: "*.md text"})
     pilot.cli("share", "on", "--project", shop)
-    assert json.loads((shop / team.SETTINGS_FILE).read_text()) == {"other": 1, "shareMemories": True}
-    assert (shop / team.ATTRIBUTES_FILE).read_bytes() == b"*.md text\n" + team.UNION_RULE + b"\n"
+    assert json.loads((shop / team_files.SETTINGS_FILE).read_text()) == {"other": 1, "shareMemories": True}
+    assert (shop / team_files.ATTRIBUTES_FILE).read_bytes() == b"*.md text\n" + team_files.UNION_RULE + b"\n"

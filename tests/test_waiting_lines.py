@@ -2,7 +2,7 @@
 
 import pytest
 
-from memories.sharing import sites, waiting
+from memories.sharing import target_checkouts
 from tests.teamwork import break_git, edit, export, learn_on_a_branch, start_sharing, written
 
 
@@ -65,7 +65,7 @@ def test_the_state_counts_written_and_waiting_lines(pilot, shop):
         "team_shares": True,
         "problem": None,
         "written": 0,
-        "waiting_because": {waiting.READY: 2},
+        "waiting_because": {target_checkouts.READY: 2},
         "notices": [],
     }
 
@@ -81,7 +81,7 @@ def test_an_obstacle_is_named_once(pilot, shared, memories, count):
 
 def test_lines_of_unmerged_work_are_said_to_stay_local(pilot, shared):
     learn_on_a_branch(pilot, shared)
-    assert share(pilot, shared, "now") == ["Team sharing is on.", f"1 waiting: {waiting.NOT_MERGED}"]
+    assert share(pilot, shared, "now") == ["Team sharing is on.", f"1 waiting: {target_checkouts.NOT_MERGED}"]
 
 
 def test_a_preview_counts_unmerged_lessons_apart(pilot, shop):
@@ -94,16 +94,16 @@ def test_a_preview_counts_unmerged_lessons_apart(pilot, shop):
 def test_work_that_is_merged_only_on_the_remote_waits_for_a_pull(pilot, shared):
     learn_on_a_branch(pilot, shared)
     pilot.git(shared, "update-ref", "refs/remotes/origin/main", "decimal")
-    assert reasons(pilot, shared) == {waiting.NOT_PULLED: 1}
+    assert reasons(pilot, shared) == {target_checkouts.NOT_PULLED: 1}
 
 
 @pytest.mark.parametrize(
     ("commands", "reason"),
     [
-        ([], waiting.CLEAN),
-        (["checkout --detach"], waiting.NO_BRANCH),
-        (["bisect start"], sites.BUSY),
-        (["checkout --detach", "bisect start"], sites.BUSY),
+        ([], target_checkouts.CLEAN),
+        (["checkout --detach"], target_checkouts.NO_BRANCH),
+        (["bisect start"], target_checkouts.BUSY),
+        (["checkout --detach", "bisect start"], target_checkouts.BUSY),
         (["config user.email "], "Team sharing needs an author. Set one with `git config user.email you@example.com`."),
     ],
 )
@@ -133,4 +133,4 @@ def test_lines_wait_for_a_change_if_their_day_file_is_tracked(pilot, shared):
     pilot.save(shared, "One")
     pilot.save(shared, "Two")
     (shared / "notes.txt").touch()  # which, unlike a change to the day file, would not stop a rebase
-    assert export().waiting == {waiting.CLEAN: 2}
+    assert export().waiting == {target_checkouts.CLEAN: 2}

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from memories.models import Memory
-from memories.sharing import due
+from memories.sharing import team_files
 from tests.machine import archive_line
 from tests.teamwork import edit, export, records, start_sharing, written
 
@@ -174,7 +174,7 @@ def test_a_linked_folder_is_neither_read_nor_written(pilot, shared):
     ("email", "folder"), [("../../x@y", "_._x@y"), ("..", "_"), ("Ann@Example.com", "ann@example.com")]
 )
 def test_any_address_names_one_folder(email, folder):
-    assert due.author_folder(email) == f".pilot/memories/{folder}"
+    assert team_files.author_folder(email) == f".pilot/memories/{folder}"
 
 
 def test_each_clone_gets_its_own_lines_under_its_own_address(pilot, shared):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, date
+from datetime import UTC, date, timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -18,12 +18,32 @@ from memories.git import repos
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction, Work
-from memories.sharing import agreement, branches, dayfiles, due, review, team, waiting, withdrawal
-from memories.sharing.branches import Location, Snapshot
-from memories.sharing.dayfiles import append_records
-from memories.sharing.sites import BUSY, TargetCheckout
+from memories.sharing import line_locations, selection, target_checkouts, team_files, withdrawal
+from memories.sharing.line_locations import Location, Snapshot
+from memories.sharing.target_checkouts import BUSY, TargetCheckout
+from memories.sharing.team_files import append_records
 from memories.store import lookup
 from memories.text import jsonl
+
+
+def _choose_day_file(site: TargetCheckout, day: date, holders: list[Snapshot]) -> str:
+    """That day's, or the next that no other branch has added to. GitHub ignores `merge=union`, so those would clash."""
+    while _would_conflict(site, site.day_file(day), holders):
+        day += timedelta(days=1)
+    return site.day_file(day)
+
+
+def _would_conflict(site: TargetCheckout, path: str, holders: list[Snapshot]) -> bool:
+    here = jsonl.uids_in_file(site.repository.root, path)
+    at_fork = site.day_files_at_fork.get(path, frozenset())
+    for holder in holders:
+        if path not in holder.day_files:
+            continue
+        expected = here if holder.belongs_to(site.repository) else at_fork
+        if holder.day_files[path] - expected:
+            return True
+    return False
+
 
 MAX_COMPANIONS = 6
 OVERTAKEN_BY = 5  # later branches of this person's that are merged first
@@ -51,7 +71,7 @@ class Export:
 
     project: Project
     clone: str
-    clones: waiting.TargetsByClone
+    clones: target_checkouts.TargetsByClone
     at_once: bool
     asking: Path | None
     outcome: WriteResult
@@ -72,10 +92,12 @@ class Export:
 
     def _holders_in(self, sites: list[TargetCheckout]) -> list[Snapshot]:
         checkouts = [site.repository for site in sites]
-        return branches.all_snapshots(checkouts[0], checkouts, self.sites[0].folder)
+        return line_locations.all_snapshots(checkouts[0], checkouts, self.sites[0].folder)
 
-    def its_lines(self, tables: due.LineQuerySets) -> list[AnyLine]:
-        return [line for line in tables.lines() if waiting.clone_to_write_in(line.clone, self.clones) == self.clone]
+    def its_lines(self, tables: selection.LineQuerySets) -> list[AnyLine]:
+        return [
+            line for line in tables.lines() if target_checkouts.clone_to_write_in(line.clone, self.clones) == self.clone
+        ]
 
     def note_waiting(self, some: Iterable[AnyLine], reason: str) -> None:
         count = sum(1 for line in some if not line.held)
@@ -84,7 +106,7 @@ class Export:
 
 
 def count_unwritten(project: Project, email: str) -> int:
-    return due.unwritten_lines(project, email).total()
+    return selection.unwritten_lines(project, email).total()
 
 
 def write_due_lines(project: Project, at_once: bool = False, asking: Path | None = None) -> WriteResult:
@@ -92,32 +114,32 @@ def write_due_lines(project: Project, at_once: bool = False, asking: Path | None
     outcome = WriteResult()
     with suppress(repos.GitError):  # the export below reports it
         outcome.warnings = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(project.pk))
-    if not (project.sharing and due.has_unsettled_lines(project)):
+    if not (project.sharing and selection.has_unsettled_lines(project)):
         return outcome
     with jobs.hold_lock(f"export-{project.uid}"):
-        clones = waiting.targets_by_clone(project)
+        clones = target_checkouts.targets_by_clone(project)
         if not clones:
             return outcome
-        email = waiting.usual_email(clones)
+        email = target_checkouts.usual_email(clones)
         for checkout in project.present_checkouts():
             incoming.read_if_changed(checkout)
-        agreement.retract_replaced_for_team(project, email)
+        selection.retract_replaced_for_team(project, email)
         for clone in clones:
             try:
                 _export_clone(Export(project, clone, clones, at_once, asking, outcome), email)
             except repos.GitError as error:
-                outcome.waiting[team.describe_git_failure(error)] += count_unwritten(project, email)
+                outcome.waiting[team_files.describe_git_failure(error)] += count_unwritten(project, email)
         if outcome.written:
             Project.objects.filter(pk=project.pk).update(exported_at=timezone.now())
     return outcome
 
 
 def _export_clone(export: Export, email: str) -> None:
-    own = due.own_lines(export.project, email)
+    own = selection.own_lines(export.project, email)
     written = export.its_lines(own.filter(held=True))
-    review.relocate_written_lines(written, export.sites, lambda: export.holders)
-    travelling = due.still_wanted(line for line in written if not line.settled)
-    review.remove_misplaced_lines(travelling, export.sites)
+    withdrawal.relocate_written_lines(written, export.sites, lambda: export.holders)
+    travelling = selection.still_wanted(line for line in written if not line.settled)
+    withdrawal.remove_misplaced_lines(travelling, export.sites)
 
     by_root = _assign_to_sites(export, _due_by_work(export, email))
     for site in export.sites:
@@ -135,7 +157,7 @@ def _due_by_work(export: Export, email: str) -> dict[int | None, list[AnyLine]]:
     """Under None are the lines whose work every checkout has."""
     open_ids = {one.pk for one in export.sites[0].open_works}
     by_work: dict[int | None, list[AnyLine]] = defaultdict(list)
-    for line in export.its_lines(due.shareable_lines(export.project, email)):
+    for line in export.its_lines(selection.shareable_lines(export.project, email)):
         if line.held and not _is_stranded(line):
             continue
         work_id = line.work_id if line.work_id in open_ids else None
@@ -159,7 +181,7 @@ def _is_stranded(line: AnyLine) -> bool:
     """Whether a written line must be written again, since its carrier is not going to be merged."""
     if not line.carrier:
         return False
-    return _is_given_up(line, review.carrier_of(line), line.source_file)
+    return _is_given_up(line, line_locations.last_location(line), line.source_file)
 
 
 def _is_given_up(line: AnyLine, carrier: Location, path: str) -> bool:
@@ -169,7 +191,7 @@ def _is_given_up(line: AnyLine, carrier: Location, path: str) -> bool:
     if not carrier.ref:
         return False
     is_urgent = isinstance(line, Retraction) and (line.erase or line.for_others)
-    if is_urgent or review.carrier_of(line).is_waived:
+    if is_urgent or line_locations.last_location(line).is_waived:
         return True
     later_works = Work.objects.filter(project=line.project_id, began__gt=carrier.at, has_commits=True)
     return later_works.exclude(merged_in="").count() >= OVERTAKEN_BY
@@ -177,7 +199,7 @@ def _is_given_up(line: AnyLine, carrier: Location, path: str) -> bool:
 
 def _site_for(work_id: int | None, export: Export) -> TargetCheckout:
     """Its own branch, if that is being worked on. Else wherever the latest changes are."""
-    able = waiting.usable_targets(work_id, export.sites)
+    able = target_checkouts.usable_targets(work_id, export.sites)
     if len(able) == 1:
         return able[0]
     return max(able, key=lambda site: _preference(site, work_id, export))
@@ -206,23 +228,23 @@ def _by_day(going: list[AnyLine]) -> dict[date, list[AnyLine]]:
 
 def _write_day(export: Export, site: TargetCheckout, day: date, going: list[AnyLine]) -> None:
     if not _may_write(export, site, site.day_file(day)):
-        export.note_waiting(going, waiting.CLEAN)
+        export.note_waiting(going, target_checkouts.CLEAN)
         return
     new = []
     for line in going:
         place = _live_copy(line, site, export.holders)
         if place:
-            due.update_lines([line], held=True, source_file=place.path, carrier=place.carrier.model_dump())
+            selection.update_lines([line], held=True, source_file=place.path, carrier=place.carrier.model_dump())
         else:
             new.append(line)
     if not new:
         return
-    path = dayfiles.choose(site, day, export.holders)
+    path = _choose_day_file(site, day, export.holders)
     if not _may_write(export, site, path):
-        export.note_waiting(new, waiting.CLEAN)
+        export.note_waiting(new, target_checkouts.CLEAN)
         return
     with jobs.hold_lock(withdrawal.DAY_FILES_LOCK):
-        new = due.still_wanted(new)  # some may have been taken back since the export began
+        new = selection.still_wanted(new)  # some may have been taken back since the export began
         if new:
             _add_lines(export, site, path, new)
     export.outcome.written += len(new)
@@ -232,9 +254,9 @@ def _may_write(export: Export, site: TargetCheckout, path: str) -> bool:
     return export.at_once or not site.is_in_the_way(path) or site.has_company(path)
 
 
-def _live_copy(line: AnyLine, site: TargetCheckout, holders: list[Snapshot]) -> review.Place | None:
+def _live_copy(line: AnyLine, site: TargetCheckout, holders: list[Snapshot]) -> line_locations.FoundLine | None:
     """Where the line is written already, as just before a crash, or on a branch that has come back."""
-    place = review.place_of(line, holders)
+    place = line_locations.find_line(line, holders)
     if not place:
         return None
     if not _is_given_up(line, place.carrier, place.path):
@@ -253,7 +275,7 @@ def _add_lines(export: Export, site: TargetCheckout, path: str, new: list[AnyLin
     records = []
     for line in new:
         if isinstance(line, Memory):
-            line.supersedes = due.with_unsettled_ancestors(project, line.supersedes)
+            line.supersedes = selection.with_unsettled_ancestors(project, line.supersedes)
         records.append(serializers.line_to_record(line, project.name, root))
     earlier_uids = site.unstaged_uids(path)
     if site.is_busy():
@@ -263,8 +285,8 @@ def _add_lines(export: Export, site: TargetCheckout, path: str, new: list[AnyLin
     companions = [line.uid for line in new[:MAX_COMPANIONS]]
     carrier = Location(root=str(root), is_forced=export.at_once)
     with transaction.atomic():
-        due.update_lines(lookup.memories_with_uids(project, earlier_uids), companions=companions)
-        due.update_lines(
+        selection.update_lines(lookup.memories_with_uids(project, earlier_uids), companions=companions)
+        selection.update_lines(
             new,
             held=True,
             source_file=path,
@@ -272,4 +294,4 @@ def _add_lines(export: Export, site: TargetCheckout, path: str, new: list[AnyLin
             carrier=carrier.model_dump(),
             clone=str(site.repository.common_dir),
         )
-        due.update_lines(to_sign, author=site.email)
+        selection.update_lines(to_sign, author=site.email)

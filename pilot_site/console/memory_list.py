@@ -19,7 +19,7 @@ from memories.projects.related_checkouts import ProjectCheckouts
 from memories.schemas import AnyRow
 from memories.search import find
 from memories.search.filters import Filters
-from memories.sharing import switch
+from memories.sharing import controls
 from pilot_site.agents import connecting
 from pilot_site.console import pages, searching, summaries, week
 
@@ -72,7 +72,7 @@ def memory_list(request: HttpRequest) -> HttpResponse:
         filters=pickers,
         is_filtered=any(chosen.values()),
         rows=rows,
-        sharing=switch.sharing_state(checkout),
+        sharing=controls.sharing_state(checkout),
         can_share=bool(repos.repository_at(checkout.root)),
         **asked.context(),
         **found.context(),

@@ -12,7 +12,7 @@ from memories.branches import visibility
 from memories.models import Memory
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
-from memories.sharing import agreement
+from memories.sharing import controls
 from memories.store import actions, lookup
 from memories.text import markdown_html
 from pilot_site.console import corrections, pages
@@ -50,7 +50,7 @@ def memory_page(request: HttpRequest, id: int) -> HttpResponse:
         recall_count=recalled.count(),
         recall_days=recalls.KEPT_DAYS,
         row=recall.full_row(found, root),
-        is_own=agreement.is_own(found),
+        is_own=controls.is_own_memory(found),
         rivals=disputes.disagreeing_memories(found, seen_from),
         successors=recall.replaced_by(found, seen_from),
         retraction=recall.retraction_of(found),

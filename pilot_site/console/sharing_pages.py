@@ -12,7 +12,7 @@ from memories.archives import incoming
 from memories.git import repos
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory
-from memories.sharing import agreement, switch
+from memories.sharing import controls
 from memories.store import actions, lookup
 from memories.text.strings import plural
 from pilot_site.console import pages
@@ -31,27 +31,27 @@ def sharing_page(request: HttpRequest) -> HttpResponse:
         return _listing(request, checkout)
     action = request.POST.get("action")
     if action == "imported":
-        count = switch.share_imported(checkout)
+        count = controls.share_imported(checkout)
         messages.info(request, f"Added {plural(count, 'imported memory', 'imported memories')}.")
         return redirect(reverse("sharing", query={"project": project.pk}))
     if action == "now":
-        state = switch.share_now(checkout)
+        state = controls.share_now(checkout)
     else:
-        state = switch.set_sharing(checkout, action == "on")
+        state = controls.set_sharing(checkout, action == "on")
     signals.sharing_changed.send(None)
-    messages.info(request, " ".join(switch.describe_state(state)))
+    messages.info(request, " ".join(controls.describe_state(state)))
     return redirect(reverse("memories", query={"project": project.pk}))
 
 
 def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
     """Four lists, which turn their pages together until each runs out."""
     incoming.read_if_changed(checkout)
-    going, unmerged = switch.unwritten_memories(checkout)
+    going, unmerged = controls.unwritten_memories(checkout)
     lists = {
         "going": going,
         "unmerged": unmerged,
-        "imported": switch.withheld_imports(checkout),
-        "retracted": switch.memories_to_retract(checkout),
+        "imported": controls.withheld_imports(checkout),
+        "retracted": controls.memories_to_retract(checkout),
     }
     paginators = {name: Paginator(memories, PAGE) for name, memories in lists.items()}
     last_page = max(paginator.num_pages for paginator in paginators.values())
@@ -67,7 +67,7 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
         "memories/sharing.html",
         checkout.project,
         section="memories",
-        sharing=switch.sharing_state(checkout),
+        sharing=controls.sharing_state(checkout),
         can_share=bool(repos.repository_at(checkout.root)),
         shown=shown,
         counts=counts,
@@ -80,10 +80,10 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
 def set_memory_sharing(request: HttpRequest, id: int) -> HttpResponse:
     match request.POST.get("choice"):
         case "share":
-            memory = agreement.share(_latest_copy(lookup.get_memory(id)))
+            memory = controls.share_memory(_latest_copy(lookup.get_memory(id)))
             messages.info(request, _shared_notice(memory))
         case "personal":
-            memory = agreement.make_personal(lookup.get_memory(id))
+            memory = controls.make_personal(lookup.get_memory(id))
             pages.tell_after_change(request, memory, f"#{memory.pk} is personal.")
         case _:
             raise Refused("Choose to share it, or to make it personal.")

@@ -7,14 +7,14 @@ from memories import by_id, recall
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.projects.resolver import checkout_to_read, with_empty_project
-from memories.sharing import agreement, switch, team
+from memories.sharing import controls, team_files
 from memories.store import lookup
 from memories.text.strings import one_line, plural
 from pilot_site.management import base
 
 LISTED = 50  # before the question; --dry-run lists all
 TITLE_CHARS = 110
-FOR_ONE_MEMORY = {"add": agreement.share, "personal": agreement.make_personal}
+FOR_ONE_MEMORY = {"add": controls.share_memory, "personal": controls.make_personal}
 
 
 class Command(base.PilotCommand):
@@ -41,7 +41,7 @@ class Command(base.PilotCommand):
         if needs_memories != names_memories:
             raise Refused("`share add` and `share personal` need ids of memories, and the other actions take none.")
         if options["imported"]:
-            count = switch.share_imported(base.known_checkout(options))
+            count = controls.share_imported(base.known_checkout(options))
             self.answer(options, {"added": count}, f"Added {plural(count, 'imported memory', 'imported memories')}.")
         elif action in FOR_ONE_MEMORY:
             self.choose(options)
@@ -57,16 +57,16 @@ class Command(base.PilotCommand):
         if action == "on" and not (checkout.project.sharing or options["json"]):
             self.ask_first(checkout)
         if action == "now":
-            state = switch.share_now(checkout)
+            state = controls.share_now(checkout)
         else:
-            state = switch.set_sharing(checkout, action == "on")
-        lines = list(switch.describe_state(state))
+            state = controls.set_sharing(checkout, action == "on")
+        lines = list(controls.describe_state(state))
         if action == "on" and not state["problem"]:
             lines.append("Commit .pilot/ soon, so that it is not in the way of a coworker's.")
         self.answer(options, state, *lines)
 
     def ask_first(self, checkout: Checkout) -> None:
-        missing = team.missing_requirement(checkout.root)
+        missing = team_files.missing_requirement(checkout.root)
         if missing:
             raise Refused(missing)
         self.say(*in_words(checkout, LISTED))
@@ -76,9 +76,9 @@ class Command(base.PilotCommand):
         if not options["json"]:
             self.say(*in_words(checkout, None))
             return
-        going = switch.unwritten_memories(checkout).going
+        going = controls.unwritten_memories(checkout).going
         rows = recall.short_rows(list(going), checkout.root)
-        self.answer(options, {**switch.sharing_state(checkout), "results": rows})
+        self.answer(options, {**controls.sharing_state(checkout), "results": rows})
 
     def choose(self, options: dict[str, Any]) -> None:
         change = FOR_ONE_MEMORY[options["action"]]
@@ -90,20 +90,20 @@ class Command(base.PilotCommand):
 
 
 def in_words(checkout: Checkout, limit: int | None) -> list[str]:
-    going, unmerged = switch.unwritten_memories(checkout)
+    going, unmerged = controls.unwritten_memories(checkout)
     count = plural(going.count(), "existing memory", "existing memories")
     lines = [f"This shares {count}, and all new ones that are not personal, through the repository."]
     lines += listing(going, limit)
     if going.exists():
         lines.append("To keep one to yourself: `pilot-memory share personal ID`.")
-    retracted = switch.memories_to_retract(checkout)
+    retracted = controls.memories_to_retract(checkout)
     if retracted.exists():
         lines.append("It retracts these for the team, since they are not current for you:")
         lines += listing(retracted, limit)
     local = unmerged.count()
     if local:
         lines.append(f"Not merged, so they stay local: {local:,}. To share one anyway: `pilot-memory share add ID`.")
-    imported = switch.withheld_imports(checkout).count()
+    imported = controls.withheld_imports(checkout).count()
     if imported:
         lines.append(f"Imported, so they stay local: {imported:,}. To share them: `pilot-memory share add --imported`.")
     return lines

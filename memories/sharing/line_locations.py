@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from memories.archives.serializers import AnyLine
 from memories.branches import merges
 from memories.git import repos
 from memories.lib import caches, files
@@ -231,3 +233,25 @@ def _uids_in_blobs(repository: repos.Repository, hashes: Iterable[str]) -> dict[
 @caches.memoize(CACHED_BLOBS)
 def _blob(blob_hash: str) -> _Blob:
     return _Blob()
+
+
+class FoundLine(NamedTuple):
+    carrier: Location
+    path: str
+
+
+def last_location(line: AnyLine) -> Location:
+    return Location.model_validate(line.carrier)
+
+
+def find_line(line: AnyLine, holders: list[Snapshot]) -> FoundLine | None:
+    """The first place that has the line and is not idle, or else the first that has it."""
+    places = []
+    for holder in holders:
+        for path, uids in holder.day_files.items():
+            if line.uid in uids:
+                places.append(FoundLine(holder.carrier, path))
+    for place in places:
+        if not place.carrier.is_idle(place.path):
+            return place
+    return next(iter(places), None)

@@ -1,6 +1,5 @@
 """Which of this person's lines should reach the team."""
 
-import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -9,10 +8,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from memories.archives.serializers import AnyLine
 from memories.lib import bulk, jobs
 from memories.models import Memory, Origin, Project, Replacement, Retraction
-from memories.store import lookup
-from memories.text.jsonl import ARCHIVE_FOLDER
+from memories.store import actions, lookup, writer
+from memories.versions import statuses
 
-MAX_FOLDER_CHARS = 60
 # Written with `in`, since `settled=False` becomes NOT, which uses no index.
 UNSETTLED = Q(settled__in=[False])
 NOT_WITHHELD = Q(withheld__in=[False])
@@ -45,13 +43,6 @@ class LineQuerySets(NamedTuple):
 
     def lines(self) -> list[AnyLine]:
         return [*self.memories, *self.retractions]
-
-
-def author_folder(email: str) -> str:
-    name = re.sub(r"[^\w@.+-]", "_", email.lower())
-    name = re.sub(r"\.{2,}", ".", name).strip(".")
-    name = name[:MAX_FOLDER_CHARS] or "_"
-    return f"{ARCHIVE_FOLDER}/{name}"
 
 
 def has_unsettled_lines(project: Project) -> bool:
@@ -129,3 +120,59 @@ def update_lines(lines: Iterable[AnyLine], **values: object) -> None:
             model.objects.filter(pk__in=batch).update(**values)
     for line in lines:
         vars(line).update(values)
+
+
+# JOINED: Keeping the team's view of a memory in step with its author's.
+
+
+def retract_replaced_for_team(project: Project, email: str) -> None:
+    for original in replaced_only_here(project, email):
+        retract_for_team(original)
+
+
+def replaced_only_here(project: Project, email: str) -> list[Memory]:
+    """The shared memories whose replacement will never reach the team, so that they must be retracted for it."""
+    replacements = Replacement.objects.filter(memory=OuterRef("pk"), is_binding=True)
+    stays_here = Q(personal=True) | Q(withheld=True) | ~Q(status=Memory.Status.ACTIVE)
+    corrections = own_lines(project, email).memories.filter(stays_here, Exists(replacements), held=False)
+    found = {}
+    for correction in corrections:
+        replaced_uids = with_unsettled_ancestors(project, correction.supersedes)
+        for original in lookup.memories_with_uids(project, replaced_uids):
+            if _needs_taking_back(original, correction, email):
+                found[original.pk] = original
+    return list(found.values())
+
+
+def _needs_taking_back(original: Memory, correction: Memory, email: str) -> bool:
+    if original.status != Memory.Status.SUPERSEDED or not original.is_published:
+        return False
+    is_a_coworkers = original.origin == Origin.SHARED and original.author.lower() != email.lower()
+    is_private_correction = correction.personal or correction.withheld
+    if is_a_coworkers and is_private_correction:
+        return False
+    return not _team_learns(original)
+
+
+def _team_learns(original: Memory) -> bool:
+    """Whether a line that replaces it or takes it back is written, or is going to be."""
+    if team_retractions(original):
+        return True
+    chains = statuses.load_successors(original.project_id, [original.uid])
+    later_uids = statuses.reachable_uids(chains, [original.uid]) - {original.uid}
+    has_gone = Q(held=True) | Q(settled=True)
+    will_go = Q(status=Memory.Status.ACTIVE, personal=False, withheld=False)
+    later_versions = lookup.memories_with_uids(original.project, later_uids)
+    return later_versions.filter(has_gone | will_go).exists()
+
+
+def team_retractions(memory: Memory) -> list[Retraction]:
+    lines = Retraction.objects.filter(target=memory.uid, for_others=True)
+    return [line for line in lines if line.project_id == memory.project_id]
+
+
+def retract_for_team(memory: Memory) -> None:
+    """Retract it for the team, and leave it as it is here."""
+    if not team_retractions(memory):
+        retraction = actions.draft_retraction(memory, None, for_others=True)
+        writer.store_lines(memory.project, retractions=[retraction])
