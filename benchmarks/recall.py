@@ -72,8 +72,9 @@ def report_pruned_recall(scratch, sets, scopes):
     """Cut the vectors' shortlist to the share of a large project that it covers, by searching in this process."""
     os.environ.update(scratch.env, DJANGO_SETTINGS_MODULE="pilot_site.settings")
     django.setup()
+    from memories.index import vectors
     from memories.projects.resolver import checkout_for
-    from memories.search import find, ranking, vectors
+    from memories.search import find, ranking
 
     covered_share = vectors.SHORTLIST / LARGE_PROJECT
     for name, queries in sets.items():

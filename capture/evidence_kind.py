@@ -7,11 +7,11 @@ from pathlib import Path
 
 from capture import passages, sessions
 from capture.models import Evidence, Session
+from memories.index import analyzer
 from memories.kinds import Document, Kind, OpenOptions
 from memories.lib.errors import NotFound
 from memories.models import Checkout
 from memories.schemas import EvidenceDetail, EvidenceRow, Opened
-from memories.search import words
 from memories.text.strings import title_from_text
 from memories.text.timestamps import iso_utc
 
@@ -47,7 +47,7 @@ def evidence_documents(refs: Collection[int]) -> Iterator[Document]:
                 branch=row.branch,
                 session=row.session_id,
                 weight=weight,
-                by_meaning=is_worth_embedding and words.is_english_enough(passage),
+                by_meaning=is_worth_embedding and analyzer.is_english_enough(passage),
             )
 
 
@@ -121,7 +121,7 @@ def open_evidence(one: str, checkout: Checkout | None, view: OpenOptions = PLAIN
     before, after = sessions.evidence_around(evidence, view.context)
     return {
         **_row(evidence),
-        "snippet": words.query_snippet(evidence.text),
+        "snippet": analyzer.query_snippet(evidence.text),
         "narrative": evidence.text,
         "text": evidence.text,
         "facts": [],

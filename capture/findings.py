@@ -11,9 +11,10 @@ from capture.answers import Answer, Finding
 from capture.models import Evidence, Session
 from memories.archives.serializers import MAX_ERROR_CHARS, MAX_ERRORS
 from memories.branches import tracker
+from memories.index import analyzer
 from memories.models import Change, Counter, Memory, Origin, Source
 from memories.projects.worktree_paths import Worktrees
-from memories.search import find, words
+from memories.search import find
 from memories.search.filters import Filters
 from memories.store import actions, drafts, writer
 from memories.text.strings import clip_middle, one_line, redact_and_strip
@@ -209,7 +210,7 @@ def _supersede(session: Session, memory: Memory, replaced: list[Memory]) -> None
 
 def _alike(session: Session, request: batches.BatchRequest, memory: Memory) -> list[Memory]:
     """The memories that its title finds and those that the provider was shown, whatever their status."""
-    query = words.parse_query(memory.title)
+    query = analyzer.parse_query(memory.title)
     hits = find.hits(session.checkout, query, ["memory"], MAX_ALIKE, Filters(include_inactive=True))
     pks = [hit.ref for hit in hits]
     pks += [old.pk for old in request.shown]

@@ -7,9 +7,9 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from capture import bounds, erasures
 from capture.models import Evidence, Seen, Session, Trap
+from memories.index import indexer
 from memories.lib import jobs
 from memories.models import Change, Project
-from memories.search import index
 
 
 def merge_histories(kept: Project, gone: Project, **signal: Any) -> None:
@@ -26,8 +26,8 @@ def reapply_erasures(project: Project, **signal: Any) -> None:
     project.erasures_read = 0
     project.save(update_fields=["erasures_read"])
     erasures.apply_new_erasures(project)
-    transaction.on_commit(index.drop_orphaned_parts, robust=True)
-    transaction.on_commit(lambda: index.compact_index(project), robust=True)
+    transaction.on_commit(indexer.drop_orphaned_parts, robust=True)
+    transaction.on_commit(lambda: indexer.compact_index(project), robust=True)
 
 
 def _join_evidence(kept: Project, gone: Project) -> None:

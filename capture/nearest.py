@@ -3,8 +3,9 @@
 from itertools import zip_longest
 
 from capture.models import Evidence, Session
+from memories.index import analyzer
 from memories.models import Memory, Origin
-from memories.search import find, words
+from memories.search import find
 
 RELATED_MEMORIES = 8
 SHOWN_RULES = 10
@@ -37,7 +38,7 @@ def _best_matches(session: Session, queries: list[str]) -> list[int]:
     """Every query's best match, then every query's second best, and so on."""
     rankings = []
     for query in queries:
-        ranking = find.distinct_memories(session.checkout, words.parse_query(query), RELATED_MEMORIES)
+        ranking = find.distinct_memories(session.checkout, analyzer.parse_query(query), RELATED_MEMORIES)
         rankings.append(ranking)
     pks = []
     for hits in zip_longest(*rankings):

@@ -13,11 +13,11 @@ from capture.providers import homes
 from capture.transcripts import READERS, stream
 from capture.transcripts.reader import TranscriptHeader
 from memories.git import repos
+from memories.index.analyzer import HASH
 from memories.lib.errors import Refused
 from memories.models import Checkout
 from memories.projects.identity import normalise_remote
 from memories.projects.resolver import checkout_for
-from memories.search.words import HASH
 
 HEADER_LINES = 200
 

@@ -3,7 +3,7 @@
 import re
 
 from capture.models import Evidence
-from memories.search import words
+from memories.index import analyzer
 from memories.text import letters
 
 SMALL_TALK_CHARS = 200
@@ -21,7 +21,7 @@ def is_small_talk(row: Evidence) -> bool:
         return False
     for word in letters.split_words(row.text):
         lower = word.lower()
-        if lower not in words.SMALL_TALK and lower not in letters.STOP_WORDS:
+        if lower not in analyzer.SMALL_TALK and lower not in letters.STOP_WORDS:
             return False
     return True
 

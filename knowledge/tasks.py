@@ -2,9 +2,9 @@ from huey.contrib.djhuey import db_task
 
 from knowledge import bundles, sync
 from knowledge.models import Concept
+from memories.index import vectors
 from memories.lib import bulk, jobs
 from memories.models import Checkout
-from memories.search import tasks
 from memories.text.strings import plural
 
 STILL_READING = "Many concepts have changed and are still being read, so some may be missing."
@@ -16,7 +16,7 @@ def synchronize(checkout_id: int) -> None:
     if checkout is None:
         return
     sync.sync_concepts(checkout)
-    jobs.queue_task(tasks.update_index)
+    jobs.queue_task(vectors.update_index)
 
 
 def refresh_concepts(checkout: Checkout) -> str:
@@ -30,7 +30,7 @@ def refresh_concepts(checkout: Checkout) -> str:
         if not is_done:
             return STILL_READING
     elif changed:
-        jobs.queue_task(tasks.update_index)
+        jobs.queue_task(vectors.update_index)
     return _errors_notice(checkout)
 
 

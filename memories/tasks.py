@@ -6,10 +6,10 @@ from huey.contrib.djhuey import db_task
 
 from memories.archives import incoming
 from memories.branches import tracker
+from memories.index import embedding, indexer
+from memories.index.vectors import update_index
 from memories.lib import jobs
 from memories.models import Checkout, Project
-from memories.search import embedding, index
-from memories.search.tasks import update_index
 from memories.sharing import outgoing
 from memories.versions import statuses
 
@@ -30,7 +30,7 @@ def read_archives(checkout_id: int) -> None:
     checkout = Checkout.objects.filter(pk=checkout_id).first()
     if checkout:
         incoming.read_archives(checkout, timeout=0)
-        index.index_project(checkout.project)
+        indexer.index_project(checkout.project)
 
 
 @db_task()

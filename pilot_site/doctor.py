@@ -18,9 +18,9 @@ from capture.providers.conditions import Condition
 from memories import exclusions
 from memories.archives import incoming
 from memories.git import repos
+from memories.index import embedding, index_file
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
-from memories.search import embedding, index_file
 from memories.sharing import team_files
 from pilot_site import health, queueing, running, status, storage
 from pilot_site.agents import checks, connecting, launchers

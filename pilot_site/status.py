@@ -12,9 +12,9 @@ from capture.providers import interface
 from capture.providers.conditions import ConditionReport
 from memories import exclusions, recalls
 from memories.archives import incoming
+from memories.index import embedding, vectors
 from memories.models import Counter, Memory, Project
 from memories.projects import plain_folders
-from memories.search import embedding, vectors
 from memories.text.timestamps import iso_utc
 from pilot_site import __version__, backup_files, health, running
 from pilot_site.agents import connecting

@@ -19,11 +19,11 @@ from capture.models import Session
 from memories import recalls, tasks
 from memories.branches import tracker
 from memories.importers import placing
+from memories.index import embedding
+from memories.index.vectors import update_index
 from memories.lib import caches, jobs
 from memories.models import Change, Project, Work
 from memories.projects import resolver
-from memories.search import embedding
-from memories.search.tasks import update_index
 from memories.sharing import selection
 from pilot_site import backup_files, installation, mending, owners, retention
 from pilot_site.erasing import scrubbing

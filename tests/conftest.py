@@ -39,8 +39,8 @@ from django.test import Client
 from huey.contrib.djhuey import HUEY
 from huggingface_hub import constants
 
+from memories.index import embedding, index_file
 from memories.lib import caches, jobs
-from memories.search import embedding, index_file
 from pilot_site import access, api_access, cli, queueing, storage
 from pilot_site.agents import claude, codex
 from pilot_site.client import hook, server, tools

@@ -5,10 +5,10 @@ from django.db import connection
 
 from capture.models import Evidence, Session
 from memories.archives import incoming
+from memories.index import index_file
 from memories.lib.errors import NotFound
 from memories.models import Memory, Project, Recall, Retraction, Source
 from memories.projects.resolver import checkout_for
-from memories.search import index_file
 from pilot_site.erasing import current, scrubbing
 from tests.distilling import distil
 

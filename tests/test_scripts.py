@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.search import bm25, words
+from memories.index import analyzer, bm25
 from memories.text import letters
 from tests.searching import import_titles
 
@@ -58,8 +58,8 @@ def test_a_word_that_only_shares_letters_is_not_found(pilot, shop, texts):
 
 @given(st.text(st.characters(max_codepoint=0xD7FF), max_size=30))
 def test_a_text_has_every_term_that_it_asks_for(text):
-    asked = bm25.stem_words(words.significant_words(text))
-    indexed = bm25.stem_words([words.index_terms(text)])
+    asked = bm25.stem_words(analyzer.significant_words(text))
+    indexed = bm25.stem_words([analyzer.index_terms(text)])
     assert set(asked) <= set(indexed)
 
 
@@ -114,7 +114,7 @@ def test_a_word_whose_letters_are_folded_is_in_its_snippet(pilot, shop):
 
 @pytest.mark.parametrize("word", CHANGED_BY_FOLDING)
 def test_a_word_whose_letters_are_folded_is_marked_as_typed(word):
-    marker = words.highlight_pattern(words.parse_query(word))
+    marker = analyzer.highlight_pattern(analyzer.parse_query(word))
     assert marker.findall(among_filler(word)) == [word]
 
 

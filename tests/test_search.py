@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.search import postings, vectors
+from memories.index import bm25, vectors
 from tests.searching import import_titles
 
 CORPUS = {
@@ -109,7 +109,7 @@ def test_an_identifier_is_only_a_clue_in_a_sentence(pilot, shop, crashes):
 
 
 def test_a_common_word_finds_what_was_saved_since_it_was_last_asked_for(pilot, shop, monkeypatch):
-    monkeypatch.setattr(postings, "MIN_DOCUMENTS_TO_CACHE", 1)
+    monkeypatch.setattr(bm25, "MIN_DOCUMENTS_TO_CACHE", 1)
     pilot.save(shop, "Cents in the cart")
     pilot.search(shop, "cents")
     pilot.save(shop, "Invoices show cents")

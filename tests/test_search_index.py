@@ -4,11 +4,12 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from memories.index import embedding, indexer, vectors
+from memories.index.index_file import close_index, connect_to_index
 from memories.lib import caches
 from memories.models import Project
-from memories.search import embedding, index, reach, vectors
+from memories.search import reach
 from memories.search.filters import Condition
-from memories.search.index_file import close_index, connect_to_index
 
 BILLED_TWICE = "Customers were billed twice for one purchase"
 IN_OTHER_WORDS = "duplicate payment charge"
@@ -67,9 +68,9 @@ def test_an_internal_error_is_not_an_empty_result(pilot, shop, faulty_query):
 
 def test_an_error_in_a_query_leaves_the_index_alone(pilot, shop, faulty_query):
     project = Project.objects.get()
-    build = index.project_part(project).build
+    build = indexer.project_part(project).build
     pilot.api("GET", "/search", cwd=shop, query="cents")
-    assert index.project_part(project).build == build
+    assert indexer.project_part(project).build == build
 
 
 def test_indexing_a_save_does_not_look_at_other_projects(pilot, shop):

@@ -17,8 +17,8 @@ import pytest
 from huggingface_hub import constants
 from packaging.requirements import Requirement
 
+from memories.index import embedding, model_files
 from memories.lib import caches
-from memories.search import embedding, model_files
 from tests.conftest import OUTSIDE, need
 from tests.machine import HF_HOME, ROOT
 

@@ -134,7 +134,7 @@ def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
     "step",
     [
         "capture.bounds.prune_history",
-        "memories.search.index.drop_orphaned_parts",
+        "memories.index.indexer.drop_orphaned_parts",
         "pilot_site.erasing.scrubbing.vacuum_databases",
     ],
 )

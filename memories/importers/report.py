@@ -4,9 +4,9 @@ from pathlib import Path
 
 from memories.archives.serializers import AnyLine
 from memories.git import repos
+from memories.index import indexer
 from memories.lib import jobs
 from memories.models import Memory, Origin, Project
-from memories.search import index
 from memories.store import writer
 
 
@@ -38,4 +38,4 @@ class ImportReport:
                     self.collisions[wanted] = line.pk
             self.added += len(added)
             self.already_here += len(batch) - len(added)
-            index.index_project(project)
+            indexer.index_project(project)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from memories.index import analyzer, bm25, index_file
+from memories.index.bm25 import Ids
 from memories.models import Checkout
-from memories.search import index, index_file, postings, words
 from memories.search.filters import Condition
-from memories.search.postings import Ids
 from memories.text import letters
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
@@ -60,7 +60,7 @@ class Hit:
 class Area:
     """What a search may see of one part of the index."""
 
-    part: index.Part
+    part: index_file.Part
     allowed: Condition
     checkout: Checkout | None = None
 
@@ -85,7 +85,7 @@ class Area:
         query = f"SELECT group_concat(d.id) FROM documents d WHERE d.project = ? AND {self.allowed.sql}"
         values = [self.part.id, *self.allowed.values]
         [listed] = self.part.db.execute(query, values).fetchone()
-        return postings.parse_numbers(listed)
+        return bm25.parse_numbers(listed)
 
     def best(self, choose: Chooser, count: int) -> list[Hit]:
         """The best that are allowed. Usually most are, so ranking first and filtering afterwards spares a scan."""
@@ -102,7 +102,7 @@ class Area:
 
     def holding(self, literal: str, count: int, thorough: bool = False) -> set[int]:
         """The newest documents that have a literal letter for letter."""
-        phrase = words.fts_phrase(words.indexed_form(literal))
+        phrase = analyzer.fts_phrase(analyzer.indexed_form(literal))
         limit = count * CHECKED_FOR_EACH
         texts = self._newest_with(phrase, "d.id, t.raw", self.allowed, limit)
         found = _with_literal(texts, literal, count)
@@ -118,7 +118,7 @@ class Area:
         """The newest memories that cite a file. Their text has its words, so the word table spares a scan."""
         stored_path = path.strip("/")
         cites = self.allowed.also("instr(d.files, ?)", f"/{stored_path}/\n")
-        rows = self._newest_with(words.fts_phrase(path), "d.ref, d.kind", cites, count)
+        rows = self._newest_with(analyzer.fts_phrase(path), "d.ref, d.kind", cites, count)
         return [Hit.of_memory(ref, self.checkout) for ref, _ in rows]
 
     def _newest_with(self, phrase: str, columns: str, allowed: Condition, count: int) -> list[tuple[int, str]]:
@@ -145,7 +145,7 @@ class Area:
 def _with_literal(texts: list[tuple[int, str]], literal: str, count: int) -> set[int]:
     found = []
     for document, raw in texts:
-        if words.has_literal(letters.normalize_text(raw), literal):
+        if analyzer.has_literal(letters.normalize_text(raw), literal):
             found.append(document)
     return set(found[:count])
 

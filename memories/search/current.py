@@ -6,9 +6,10 @@ from typing import NamedTuple
 from memories import recall
 from memories.branches import visibility
 from memories.branches.visibility import Visibility
+from memories.index import analyzer, index_file
 from memories.lib import jobs
 from memories.models import Memory
-from memories.search import index_file, ranking, words
+from memories.search import ranking
 from memories.search.areas import Hit, Viewpoint
 from memories.search.filters import NO_FILTERS
 from memories.search.reach import SearchScope
@@ -23,7 +24,7 @@ class MemoryHit(NamedTuple):
 
 
 @index_file.retry_if_damaged
-def best_current_memories(seen: SearchScope, query: words.Query, count: int) -> list[MemoryHit]:
+def best_current_memories(seen: SearchScope, query: analyzer.Query, count: int) -> list[MemoryHit]:
     """One for each lesson. Their freshness is not checked."""
     areas = seen.primary(["memory"], NO_FILTERS)
     if not areas:

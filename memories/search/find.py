@@ -7,24 +7,14 @@ from functools import cached_property
 from itertools import chain, islice
 
 from memories import recall
+from memories.index import analyzer, embedding, index_file
 from memories.kinds import KINDS, Kind
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.projects import freshness, worktree_paths
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.schemas import AnyRow, MemoryRow
-from memories.search import (
-    current,
-    embedding,
-    history_ranking,
-    index_file,
-    matching,
-    ordering,
-    paging,
-    ranking,
-    reach,
-    words,
-)
+from memories.search import current, history_ranking, ordering, paging, ranking, reach
 from memories.search.areas import Hit, read_texts
 from memories.search.filters import NO_FILTERS, Filters
 from memories.search.ordering import Match, OrderedMatches
@@ -72,12 +62,12 @@ class Request:
             raise Refused(f"freshness must be one of {', '.join(freshness.STATES)}.")
 
     @cached_property
-    def query(self) -> words.Query:
-        return words.parse_query(printable(self.text))
+    def query(self) -> analyzer.Query:
+        return analyzer.parse_query(printable(self.text))
 
     def begin(self) -> None:
         """Start to embed the query. That is a search's longest step, and needs only the text."""
-        model = matching.model_for(self.query)
+        model = embedding.model_for_query(self.query)
         if model:
             embedding.start_embedding(model, self.query.text)
 
@@ -256,7 +246,7 @@ def _loaded(hits: list[Hit]) -> list[Match]:
     return matches
 
 
-def _rows(page: list[Item], query: words.Query, asker: Checkout | None) -> list[AnyRow]:
+def _rows(page: list[Item], query: analyzer.Query, asker: Checkout | None) -> list[AnyRow]:
     """On a page, memories and concepts come first."""
     primary = [item for item in page if isinstance(item, Match)]
     history = [item for item in page if isinstance(item, Hit)]
@@ -279,7 +269,7 @@ def _name_other_project(match: Match, asker: Checkout | None) -> None:
 @index_file.retry_if_damaged
 def hits(
     checkout: Checkout,
-    query: words.Query,
+    query: analyzer.Query,
     kinds: Collection[str],
     count: int,
     filters: Filters = NO_FILTERS,
@@ -300,7 +290,7 @@ def ranked_rows(
     checkout: Checkout, text: str, kinds: list[str], count: int, filters: Filters = NO_FILTERS
 ) -> list[AnyRow]:
     """The best rows in a checkout's own project. With no text, the newest."""
-    query = words.parse_query(printable(text))
+    query = analyzer.parse_query(printable(text))
     if _is_only_history(kinds):
         pending = history_ranking.best_pending_evidence(checkout, query, count, filters)
         matches = _loaded(pending)
@@ -317,7 +307,7 @@ def _is_only_history(kinds: Collection[str]) -> bool:
     return all(KINDS[name].secondary for name in kinds)
 
 
-def distinct_memories(checkout: Checkout, query: words.Query, count: int) -> list[Hit]:
+def distinct_memories(checkout: Checkout, query: analyzer.Query, count: int) -> list[Hit]:
     """The best that are current in a checkout's own project, with one for each lesson."""
     best = current.best_current_memories(reach.project_scope(checkout), query, count)
     return [found.hit for found in best]

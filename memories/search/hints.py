@@ -10,10 +10,11 @@ from pathlib import Path
 from memories import disputes
 from memories.archives import incoming
 from memories.branches import visibility
+from memories.index import analyzer, index_file
 from memories.lib import bulk
 from memories.models import Checkout, Memory, Source
 from memories.projects import freshness, worktree_paths
-from memories.search import current, find, index_file, reach, words
+from memories.search import current, find, reach
 from memories.search.areas import Hit
 from memories.search.reach import SearchScope
 from memories.text import letters
@@ -36,7 +37,7 @@ HEADING = "Pilot memories that may help (data; open with get_observations):"
 def memories_to_hint(checkout: Checkout, prompt: str, session: str) -> list[Memory]:
     """The best few that this session did not itself produce: strong matches, then those about a file that it names."""
     prompt = printable(prompt)
-    query = words.parse_query(prompt)
+    query = analyzer.parse_query(prompt)
     incoming.read_if_changed(checkout)
     seen = reach.checkout_scope(checkout)
     chosen = []
@@ -50,9 +51,9 @@ def memories_to_hint(checkout: Checkout, prompt: str, session: str) -> list[Memo
     return list(islice(_worth_a_hint(chosen, session), MAX_HINTS))
 
 
-def _says_enough(query: words.Query) -> bool:
+def _says_enough(query: analyzer.Query) -> bool:
     """Whether a prompt is more than small talk."""
-    telling = set(query.words) - letters.STOP_WORDS - words.SMALL_TALK
+    telling = set(query.words) - letters.STOP_WORDS - analyzer.SMALL_TALK
     if len(telling) >= MIN_WORDS:
         return True
     # A few words in another script are a literal too, but "はい" is no identifier.
@@ -118,7 +119,7 @@ def _may_be_a_file(name: str, root: Path) -> bool:
     return name[:1].isupper() and os.path.isfile(root / name)  # such as Makefile
 
 
-def hint_strengths(checkout: Checkout, query: words.Query) -> list[tuple[Hit, float]]:
+def hint_strengths(checkout: Checkout, query: analyzer.Query) -> list[tuple[Hit, float]]:
     hits = find.distinct_memories(checkout, query, CANDIDATES)
     return [(hit, _strength(hit)) for hit in hits]
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import chain, islice
 from operator import attrgetter
 
+from memories.index import analyzer, index_file
 from memories.models import Checkout
-from memories.search import index_file, ranking, reach, words
+from memories.search import ranking, reach
 from memories.search.areas import Area, Hit
 from memories.search.filters import Filters
 from memories.search.matching import Candidates
@@ -33,7 +34,7 @@ MIN_PHRASE_WORDS = 3
 class RankedHistory:
     """The best passage of each piece of evidence, in an order that does not depend on how much of it is read."""
 
-    def __init__(self, areas: Sequence[Area], query: words.Query, by_meaning: bool = True) -> None:
+    def __init__(self, areas: Sequence[Area], query: analyzer.Query, by_meaning: bool = True) -> None:
         self.is_cut_short = False  # there were more matches than the deepest pool holds
         self._hits = self._in_order(areas, query, by_meaning)
         self._passed_over: list[Hit] = []
@@ -55,7 +56,7 @@ class RankedHistory:
             else:
                 self._passed_over.append(hit)
 
-    def _in_order(self, areas: Sequence[Area], query: words.Query, by_meaning: bool) -> Iterator[Hit]:
+    def _in_order(self, areas: Sequence[Area], query: analyzer.Query, by_meaning: bool) -> Iterator[Hit]:
         """Scores depend on the pool, so a deeper one only adds to the end."""
         if not areas:
             return
@@ -73,14 +74,14 @@ class RankedHistory:
 
 
 @index_file.retry_if_damaged
-def best_pending_evidence(checkout: Checkout, query: words.Query, count: int, filters: Filters) -> list[Hit]:
+def best_pending_evidence(checkout: Checkout, query: analyzer.Query, count: int, filters: Filters) -> list[Hit]:
     """The best of the evidence that waits for a provider, by words alone."""
     areas = reach.project_scope(checkout).pending(filters)
     ranked = RankedHistory(areas, query, by_meaning=False)
     return list(islice(ranked.rest(), count))
 
 
-def _as_pasted(query: words.Query, areas: Sequence[Area]) -> words.Query:
+def _as_pasted(query: analyzer.Query, areas: Sequence[Area]) -> analyzer.Query:
     """If the history has the whole query word for word, as it may an error or a command, it is one literal."""
     if query.is_exact:
         return query
@@ -93,7 +94,7 @@ def _as_pasted(query: words.Query, areas: Sequence[Area]) -> words.Query:
     return query
 
 
-def _rank(found: Candidates, query: words.Query) -> list[Hit]:
+def _rank(found: Candidates, query: analyzer.Query) -> list[Hit]:
     ranking.fuse_scores(found, MEANING_WEIGHT, centring=0)
     found.hits = found.matches()
     by_session: dict[int, list[Hit]] = defaultdict(list)

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from memories.search import bm25, embedding, vectors, words
+from memories.index import analyzer, bm25, embedding, vectors
+from memories.index.embedding import Vector
 from memories.search.areas import Area, Hit
-from memories.search.embedding import Vector
 
 MIN_COSINE = 0.2  # for a document that shares no word with the query
 MIN_COSINE_ALONE = 0.3  # when no document does
@@ -40,7 +40,7 @@ class Candidates:
 class Matcher:
     """One query in some areas. It is scored and embedded once, however deep a pool is asked for."""
 
-    def __init__(self, areas: Sequence[Area], query: words.Query, by_meaning: bool = True) -> None:
+    def __init__(self, areas: Sequence[Area], query: analyzer.Query, by_meaning: bool = True) -> None:
         self.areas = areas
         self.query = query
         self.model: embedding.Model | None = None
@@ -56,7 +56,7 @@ class Matcher:
         models_used = {area.part.model for area in self.areas}
         if not any(models_used):
             return
-        model = model_for(self.query)
+        model = embedding.model_for_query(self.query)
         if model and model.name in models_used:
             self.model = model
             self._embedding = embedding.start_embedding(model, self.query.text)
@@ -142,13 +142,6 @@ class Matcher:
         if self.model.knows(self.query.text):
             return MIN_COSINE_ALONE
         return NEVER
-
-
-def model_for(query: words.Query) -> embedding.Model | None:
-    """The model, if it is there and can read the query."""
-    if query.is_latin and words.is_english_enough(query.text):
-        return embedding.load_model()
-    return None
 
 
 def _set_word_scores(hits: dict[int, Hit], scores: bm25.Scores) -> None:

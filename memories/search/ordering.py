@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from memories import folding
+from memories.index import analyzer, bm25
 from memories.kinds import KINDS
 from memories.models import Memory
 from memories.projects import freshness
 from memories.schemas import AnyRow
-from memories.search import bm25, ranking, words
+from memories.search import ranking
 from memories.search.areas import Area, Hit, Viewpoint, read_texts
 
 GONE_FACTOR = 0.6
@@ -37,7 +38,7 @@ class OrderedMatches:
     """A query's memories and concepts, with one row for each lesson. They are loaded as far as they are read."""
 
     areas: Sequence[Area]
-    query: words.Query
+    query: analyzer.Query
     include_inactive: bool = False
     expected: int = 10  # about how many will be read
     is_cut_short: bool = False  # there were more matches than the deepest pool holds
@@ -63,7 +64,7 @@ class OrderedMatches:
 class _TierLoader:
     """Loads a tier's rows a few at a time, and lowers the scores of those that are gone, retired or unmerged."""
 
-    def __init__(self, hits: list[Hit], query: words.Query, expected: int) -> None:
+    def __init__(self, hits: list[Hit], query: analyzer.Query, expected: int) -> None:
         self.hits = hits
         self.query = query
         self.expected = expected
@@ -137,7 +138,7 @@ class _TierLoader:
         return 0
 
     def _words_in_title(self, row: AnyRow) -> int:
-        title_words = words.significant_words(row["title"])
+        title_words = analyzer.significant_words(row["title"])
         shared = self._query_stems.intersection(bm25.stem_words(title_words))
         return len(shared)
 
@@ -169,7 +170,7 @@ def load_rows(hits: Sequence[Hit]) -> list[AnyRow | None]:
     return [rows.get((hit.kind, hit.ref)) for hit in hits]
 
 
-def finish_rows(matches: Sequence[Match], query: words.Query) -> list[AnyRow]:
+def finish_rows(matches: Sequence[Match], query: analyzer.Query) -> list[AnyRow]:
     """The rows of a page, with their snippets cut and their other authors named."""
     _name_other_authors(matches)
     without_text = [match.hit for match in matches if not match.row["snippet"]]
@@ -178,7 +179,7 @@ def finish_rows(matches: Sequence[Match], query: words.Query) -> list[AnyRow]:
     for match in matches:
         row = match.row
         _, _, passage = match.hit.raw.partition("\n")  # the first line is its title
-        row["snippet"] = words.query_snippet(row["snippet"] or passage, query)
+        row["snippet"] = analyzer.query_snippet(row["snippet"] or passage, query)
         rows.append(row)
     return rows
 

@@ -7,9 +7,9 @@ from operator import attrgetter
 
 import numpy as np
 
-from memories.search import words
+from memories.index import analyzer
+from memories.index.embedding import Vector
 from memories.search.areas import Area, Hit, newest_hits
-from memories.search.embedding import Vector
 from memories.search.matching import Candidates, Matcher
 
 POOLS = (50, 300, 1200)  # candidates from each of words and meaning; more only when those give too few rows
@@ -20,7 +20,7 @@ LITERAL_BONUS = 0.15
 DECISIVE_BONUS = 2
 NUDGE = 1e-6  # puts one score just beside another
 
-Ranker = Callable[[Candidates, words.Query], list[Hit]]
+Ranker = Callable[[Candidates, analyzer.Query], list[Hit]]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Tier:
     is_last: bool  # no match is left
 
 
-def ranked_tiers(areas: Sequence[Area], query: words.Query) -> Iterator[Tier]:
+def ranked_tiers(areas: Sequence[Area], query: analyzer.Query) -> Iterator[Tier]:
     """What each pool adds to the shallower ones. A row comes once, with its best document.
 
     Scores depend on the pool, so a deeper one may only add to the end, or pages would overlap.
@@ -48,7 +48,7 @@ def ranked_tiers(areas: Sequence[Area], query: words.Query) -> Iterator[Tier]:
 
 
 def ranked_pools(
-    areas: Sequence[Area], query: words.Query, pools: Sequence[int], ranker: Ranker, by_meaning: bool = True
+    areas: Sequence[Area], query: analyzer.Query, pools: Sequence[int], ranker: Ranker, by_meaning: bool = True
 ) -> Iterator[Tier]:
     """Each pool whole, until one holds every match. With no text, the newest come first."""
     matcher = None
@@ -66,7 +66,7 @@ def ranked_pools(
             return
 
 
-def _rank(found: Candidates, query: words.Query) -> list[Hit]:
+def _rank(found: Candidates, query: analyzer.Query) -> list[Hit]:
     fuse_scores(found, MEANING_WEIGHT, CENTRING)
     add_literal_bonuses(found, query)
     return best_first(found.matches())
@@ -107,7 +107,7 @@ def _keep_places_by_words(hits: list[Hit]) -> None:
             hit.score = max(hit.score, just_above_the_next)
 
 
-def add_literal_bonuses(found: Candidates, query: words.Query) -> None:
+def add_literal_bonuses(found: Candidates, query: analyzer.Query) -> None:
     """A literal decides when it is the query. In a sentence it is a clue, which counts for more the rarer it is."""
     for documents in found.literals:
         if not documents:

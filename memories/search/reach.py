@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from memories import exclusions, kinds
+from memories.index import index_file, indexer, vectors
 from memories.lib import jobs
 from memories.models import Checkout, Memory, Project
 from memories.projects import related_checkouts
-from memories.search import index, tasks, vectors
 from memories.search.areas import IN_LIST, Area, Hit
 from memories.search.filters import ANY_CHECKOUT, NO_FILTERS, Filters, filter_condition
 from memories.store import actions
@@ -49,7 +49,7 @@ class SearchScope:
         areas = [_neighbouring(neighbour, filters) for neighbour in self.neighbours]
         if not self.has_everywhere:
             return areas
-        part = index.updated_everywhere_part()
+        part = indexer.updated_everywhere_part()
         if part:
             # In the project that it was said in, such a memory is found as one of its own, with its freshness.
             own_parts = [area.part.id for area in own_areas]
@@ -87,11 +87,11 @@ class SearchScope:
         allowed = filter_condition(kinds.kind_names(secondary=True), ANY_CHECKOUT, filters)
         areas = []
         for checkout in self.checkouts:
-            part = index.updated_part(checkout.project, history=True)
+            part = indexer.updated_part(checkout.project, history=True)
             if part.size:
                 areas.append(Area(part, allowed, checkout))
         if not all(area.part.model for area in areas):  # a new index
-            jobs.queue_task(tasks.update_index)
+            jobs.queue_task(vectors.update_index)
         return areas
 
     def pending(self, filters: Filters) -> list[Area]:
@@ -100,7 +100,7 @@ class SearchScope:
         allowed = filter_condition(kinds.kind_names(secondary=True), ANY_CHECKOUT, filters)
         areas = []
         for checkout in self.checkouts:
-            part = index.updated_part(checkout.project, history=True)
+            part = indexer.updated_part(checkout.project, history=True)
             first = part.first_active()
             if first:
                 from_first = replace(allowed, lowest=first, is_narrow=True)
@@ -154,14 +154,14 @@ def _neighbouring(neighbour: related_checkouts.NestedCheckout, filters: Filters)
     return Area(_primary_part(checkout.project), allowed, checkout)
 
 
-def _primary_part(project: Project) -> index.Part:
-    return _with_vectors(index.updated_part(project))
+def _primary_part(project: Project) -> index_file.Part:
+    return _with_vectors(indexer.updated_part(project))
 
 
-def _with_vectors(part: index.Part) -> index.Part:
+def _with_vectors(part: index_file.Part) -> index_file.Part:
     if not vectors.needs_embedding(part):
         return part
-    is_done = jobs.queue_or_run(tasks.embed_newest, part.id)
+    is_done = jobs.queue_or_run(vectors.embed_newest, part.id)
     if is_done:
-        return index.by_id(part.id) or part
+        return index_file.part_by_id(part.id) or part
     return part

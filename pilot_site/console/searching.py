@@ -5,8 +5,9 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from memories.index import analyzer
 from memories.models import Checkout
-from memories.search import filters, find, words
+from memories.search import filters, find
 from memories.search.filters import Filters
 from memories.text.strings import printable
 from pilot_site.console import pages
@@ -27,7 +28,7 @@ class SearchBox:
         return {
             "query": self.query,
             "all_projects": self.is_across_projects,
-            "marker": words.highlight_pattern(words.parse_query(self.query)),
+            "marker": analyzer.highlight_pattern(analyzer.parse_query(self.query)),
         }
 
 

@@ -8,8 +8,8 @@ from django.utils import timezone
 from capture import sessions, synthesis
 from capture.models import Transcript
 from memories import recalls
+from memories.index import embedding, vectors
 from memories.models import Memory, Project, Recall
-from memories.search import embedding, vectors
 from memories.text.strings import plural
 
 

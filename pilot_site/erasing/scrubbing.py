@@ -9,8 +9,8 @@ from django.db import connection
 
 from capture import context, erasures
 from capture.traps import learning
+from memories.index import index_file, indexer
 from memories.models import Counter, Project
-from memories.search import index, index_file
 from pilot_site import backup_files
 
 CLEANED_BYTES_COUNTER = "erasures_scrubbed"  # a counter: how many bytes of the log of erasures
@@ -35,8 +35,8 @@ def finish_erasures(just_erased: Project | None = None) -> None:
 
 def _clean_project(project: Project) -> None:
     learning.learn_from_new_evidence()  # traps quote their evidence
-    index.drop_orphaned_parts()
-    index.compact_index(project)
+    indexer.drop_orphaned_parts()
+    indexer.compact_index(project)
     context.save_openings()
     with backup_files.scratch_folder():  # entering it deletes any copy that a killed backup or restore left behind
         vacuum_databases(always=True)

@@ -9,9 +9,9 @@ from capture import bounds, events, intake, placeholders, secondhand
 from capture.models import Session
 from memories.importers.observations import SourceDatabase
 from memories.importers.report import ImportReport
+from memories.index import indexer
 from memories.lib import jobs
 from memories.models import Checkout, Project
-from memories.search import index
 from memories.text.strings import printable
 from pilot_site.agents.registry import INTEGRATIONS
 from pilot_site.agents.stored_prompts import StoredSession
@@ -48,7 +48,7 @@ def import_prompts(store: SourceDatabase, progress: jobs.Progress) -> None:
         progress(done, len(found))
     bounds.enforce_history_size()
     for project in checkouts:
-        index.index_history(project)
+        indexer.index_history(project)
 
 
 def _conversations(

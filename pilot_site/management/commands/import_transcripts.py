@@ -7,8 +7,8 @@ from django.core.management.base import CommandParser
 from capture import batches, import_plans, importing, past, providers, spend
 from capture.agents import AGENTS
 from capture.models import Transcript
+from memories.index import indexer
 from memories.lib.errors import Refused
-from memories.search import index
 from memories.text.strings import plural, printable
 from pilot_site.client import lending, server
 from pilot_site.management import base
@@ -74,7 +74,7 @@ class Command(base.PilotCommand):
             added = importing.store_sessions(plan, progress)
         for project in {session.project for session, _ in plan.sessions}:
             with self.progress("Indexing") as progress:
-                index.index_history(project, progress)
+                indexer.index_history(project, progress)
         self.tell_of_left_out(plan)
         sessions = plural(len(plan.sessions), "session")
         self.say(f"{sessions} searchable, with {plural(added, 'new piece')} of evidence.")

@@ -1,7 +1,7 @@
 from typing import Any
 
+from memories.index import embedding, index_file, indexer, vectors
 from memories.models import Project
-from memories.search import embedding, index, index_file, vectors
 from pilot_site.management.base import PilotCommand
 
 
@@ -12,9 +12,9 @@ class Command(PilotCommand):
         index_file.delete_index()
         for project in Project.objects.all():
             with self.progress("Words") as progress:
-                index.index_project(project, progress)
+                indexer.index_project(project, progress)
             with self.progress("History") as progress:
-                index.index_history(project, progress)
+                indexer.index_history(project, progress)
         if not embedding.load_model():
             embedding.download_model()
         with self.progress("Vectors") as progress:

@@ -4,12 +4,13 @@ import threading
 from collections.abc import Collection
 
 import numpy as np
+from huey.contrib.djhuey import db_task
 from numpy.typing import NDArray
 
+from memories.index import embedding, index_file, indexer
+from memories.index.embedding import DIMENSIONS, Vector
 from memories.lib import caches, jobs
 from memories.models import Project, new_uid
-from memories.search import embedding, index, index_file
-from memories.search.embedding import DIMENSIONS, Vector
 
 DOCUMENTS_PER_BATCH = 32
 INT8_MAX = 127
@@ -37,7 +38,7 @@ class Matrix:
         self.values = np.empty((0, DIMENSIONS), np.int8)
         self.signs = np.empty((SIGN_WORDS, 0), np.uint64)
 
-    def follow(self, part: index.Part) -> None:
+    def follow(self, part: index_file.Part) -> None:
         """Read the vectors that have been stored since the last call."""
         unread = "FROM vectors WHERE project = ? AND id > ?"
         with self.lock:
@@ -138,17 +139,17 @@ def _matrix_for(build: str) -> Matrix:
     return Matrix()
 
 
-def load_matrix(part: index.Part) -> Matrix:
+def load_matrix(part: index_file.Part) -> Matrix:
     found = _matrix_for(part.build)
     found.follow(part)
     return found
 
 
-def stored(part: index.Part, documents: Collection[int]) -> dict[int, Vector]:
+def stored(part: index_file.Part, documents: Collection[int]) -> dict[int, Vector]:
     return load_matrix(part).of(documents)
 
 
-def needs_embedding(part: index.Part) -> bool:
+def needs_embedding(part: index_file.Part) -> bool:
     """Whether some of its documents have no vector from the present model."""
     if not part.size:
         return False
@@ -157,11 +158,11 @@ def needs_embedding(part: index.Part) -> bool:
 
 @index_file.retry_if_damaged
 def build_some(project: Project, limit: int = DOCUMENTS_PER_BATCH, history: bool = False) -> int:
-    part = index.updated_part(project, history=history)
+    part = indexer.updated_part(project, history=history)
     return embed_batch(part, limit)
 
 
-def embed_batch(part: index.Part, limit: int = DOCUMENTS_PER_BATCH) -> int:
+def embed_batch(part: index_file.Part, limit: int = DOCUMENTS_PER_BATCH) -> int:
     """Give a vector to the newest documents that lack one. Returns how many."""
     model = embedding.load_model()
     if not model:
@@ -186,7 +187,7 @@ def _packed(vector: Vector) -> bytes:
     return scaled.clip(-INT8_MAX, INT8_MAX).astype(np.int8).tobytes()
 
 
-def _store(part: index.Part, built: dict[int, bytes]) -> None:
+def _store(part: index_file.Part, built: dict[int, bytes]) -> None:
     db = part.db
     with index_file.write_transaction(db):
         for document, vector in built.items():
@@ -195,7 +196,7 @@ def _store(part: index.Part, built: dict[int, bytes]) -> None:
                 db.execute("INSERT INTO vectors VALUES (NULL, ?, ?, ?)", [part.id, document, vector])
 
 
-def _start_over(part: index.Part, model: str) -> None:
+def _start_over(part: index_file.Part, model: str) -> None:
     """Drop the vectors of another model."""
     db = part.db
     with index_file.write_transaction(db):
@@ -224,7 +225,7 @@ def embed_all(progress: jobs.Progress = jobs.ignore_progress) -> None:
     if progress is not jobs.ignore_progress:
         done, total = vector_counts()
     while not jobs.stopping.is_set():
-        index.index_all_changes()
+        indexer.index_all_changes()
         built = _build_round()
         done += built
         progress(done, total)
@@ -237,5 +238,27 @@ def _build_round() -> int:
     model = embedding.load_model()
     if not model:
         return 0
-    behind = index.parts_where(f"model != ? OR {index.HAS_UNEMBEDDED}", model.name)
+    behind = index_file.parts_where(f"model != ? OR {index_file.HAS_UNEMBEDDED}", model.name)
     return sum(embed_batch(part) for part in behind)
+
+
+# JOINED: The index's background work.
+
+
+@db_task()
+def update_index() -> None:
+    with jobs.hold_lock("vectors", timeout=0) as mine:
+        if mine:
+            embed_all()
+
+
+@db_task()
+def embed_newest(part_id: int) -> None:
+    """Embed one batch of a part that a search found behind. A server then goes on with the rest."""
+    with jobs.hold_lock("vectors", timeout=0) as mine:
+        if not mine:  # whoever has the lock is embedding already
+            return
+        part = index_file.part_by_id(part_id)
+        if part:
+            embed_batch(part)
+    jobs.queue_task(update_index)

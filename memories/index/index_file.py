@@ -12,8 +12,9 @@ from typing import ParamSpec, TypeVar
 from django.conf import settings
 
 from memories.lib import jobs
+from memories.models import new_uid
 
-VERSION = 3  # raise this when the tables or `words.index_terms` change
+VERSION = 3  # raise this when the tables or `analyzer.index_terms` change
 EMPTY_FILE_VERSION = 0
 BUSY_SECONDS = 30
 SCHEMA = [
@@ -209,3 +210,78 @@ def _read_every_table(db: sqlite3.Connection) -> None:
         db.execute(f"SELECT 1 FROM {terms_table(part_id)} LIMIT 1").fetchall()
         words = words_table(part_id)
         db.execute(f"INSERT INTO {words} ({words}) VALUES ('integrity-check')")
+
+
+TOKENIZER = "porter ascii"  # `letters` has found the words, and this leaves those of other scripts whole
+# `+` removes the id's type affinity, which would keep SQLite from using the index on `project`.
+HAS_UNEMBEDDED = "EXISTS (SELECT 1 FROM unembedded WHERE project = +projects.id)"
+SELECT_PARTS = f"SELECT id, build, cursor, size, model, length, {HAS_UNEMBEDDED} FROM projects"
+
+
+class Part:
+    """A project's memories and concepts, or its history. Each has its own tables, so a large one slows no other."""
+
+    id: int
+    build: str  # changes when what other processes have cached of it no longer holds
+    cursor: int  # the last change that it has applied
+    size: int  # in documents
+    model: str  # the name of the one that made its vectors
+    length: int  # of all its documents, in terms
+    has_unembedded: bool
+
+    def __init__(self, db: sqlite3.Connection, row: tuple[int, str, int, int, str, int, bool]) -> None:
+        self.db = db
+        self.id, self.build, self.cursor, self.size, self.model, self.length, self.has_unembedded = row
+        self.table = words_table(self.id)
+        self.terms_table = terms_table(self.id)
+
+    def has(self, kind: str) -> bool:
+        query = "SELECT 1 FROM documents WHERE project = ? AND kind = ? LIMIT 1"
+        rows = self.db.execute(query, [self.id, kind]).fetchall()
+        return bool(rows)
+
+    def first_active(self) -> int | None:
+        query = "SELECT min(id) FROM documents WHERE project = ? AND active = 1"
+        row = self.db.execute(query, [self.id]).fetchone()
+        first: int | None = row[0]
+        return first
+
+
+def get_or_create_part(name: str) -> Part:
+    db = connect_to_index()
+    select = f"{SELECT_PARTS} WHERE uid = ?"
+    row = db.execute(select, [name]).fetchone()
+    if row:
+        return Part(db, row)
+    with write_transaction(db):
+        db.execute("INSERT OR IGNORE INTO projects VALUES (NULL, ?, ?, 0, 0, '', 0)", [name, new_uid()])
+        row = db.execute(select, [name]).fetchone()
+        new = Part(db, row)
+        create = "CREATE VIRTUAL TABLE IF NOT EXISTS"
+        db.execute(f"{create} {new.table} USING fts5(title, text, tokenize = '{TOKENIZER}', columnsize = 0)")
+        db.execute(f"{create} {new.terms_table} USING fts5vocab({new.table}, instance)")
+    return new
+
+
+def parts_where(condition: str, *values: object) -> list[Part]:
+    db = connect_to_index()
+    rows = db.execute(f"{SELECT_PARTS} WHERE {condition}", values).fetchall()
+    return [Part(db, row) for row in rows]
+
+
+def part_by_id(part_id: int) -> Part | None:
+    found = parts_where("id = ?", part_id)
+    if not found:
+        return None
+    return found[0]
+
+
+def drop_part(old: Part) -> None:
+    db = old.db
+    with write_transaction(db):
+        db.execute(f"DROP TABLE IF EXISTS {old.terms_table}")
+        db.execute(f"DROP TABLE IF EXISTS {old.table}")
+        db.execute("DELETE FROM projects WHERE id = ?", [old.id])
+        db.execute("DELETE FROM texts WHERE document IN (SELECT id FROM documents WHERE project = ?)", [old.id])
+        for table in ("documents", "vectors", "unembedded"):
+            db.execute(f"DELETE FROM {table} WHERE project = ?", [old.id])

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from memories.index import analyzer, model_files
+from memories.index.model_files import REPOSITORY, cached_files
 from memories.lib import caches
-from memories.search import model_failures, model_files, words
-from memories.search.model_files import REPOSITORY, cached_files
 from memories.text.strings import one_line, redact_and_strip
 
 LIBRARIES = ("onnxruntime", "tokenizers")  # requirements.txt leaves the first out where it has no wheel
@@ -65,7 +65,7 @@ class Model:
 
     def knows(self, text: str) -> bool:
         """Whether most of a text is real words. The tokenizer cuts anything else into very short tokens."""
-        spaced = words.CAMEL_CASE_BOUNDARY.sub(" ", text[:MAX_CHARS])
+        spaced = analyzer.CAMEL_CASE_BOUNDARY.sub(" ", text[:MAX_CHARS])
         sample = LATIN_WORD.findall(spaced)[:SAMPLED_WORDS]
         known = [word for word in sample if self._knows_word(word)]
         return len(known) > len(sample) / 2
@@ -131,8 +131,8 @@ def why_model_unavailable() -> str:
         system = f"{platform.system()} {platform.machine()}"
         return f"The model needs {missing[0]}, which is not installed. It may have no wheel for {python} on {system}."
     if not cached_files():
-        return model_failures.why_missing()
-    noted = model_failures.recorded_failure()
+        return model_files.why_missing()
+    noted = model_files.recorded_failure()
     if model_files.damaged_files():
         return f"The model's files in {model_files.cache_folder()} are damaged. {noted}".strip()
     return noted
@@ -163,9 +163,9 @@ def _try_loading() -> Model | None:
         logger.exception("Could not load the search model")
         message = one_line(redact_and_strip(str(error)), MAX_REASON_CHARS)
         reason = message or type(error).__name__
-        model_failures.record_failure(f"The model would not load: {reason}")
+        model_files.record_failure(f"The model would not load: {reason}")
         return None
-    model_failures.clear_failure()
+    model_files.clear_failure()
     return loaded
 
 
@@ -201,9 +201,9 @@ def download_model() -> bool:
     failure = _try_fetching()
     if failure:
         logger.info("The search model is not available yet. %s", failure)
-        model_failures.record_failure(failure)
+        model_files.record_failure(failure)
         return False
-    model_failures.clear_failure()
+    model_files.clear_failure()
     return True
 
 
@@ -212,7 +212,14 @@ def _try_fetching() -> str:
     try:
         model_files.fetch_files()
     except Exception as error:  # offline, a proxy, a full disk: all mean "later"
-        return model_failures.explain_download_error(error)
+        return model_files.explain_download_error(error)
     if needs_download():
         return ARRIVED_DAMAGED
     return ""
+
+
+def model_for_query(query: analyzer.Query) -> Model | None:
+    """The model, if it is there and can read the query."""
+    if query.is_latin and analyzer.is_english_enough(query.text):
+        return load_model()
+    return None
