@@ -12,7 +12,7 @@ from capture.models import Evidence, Session
 from capture.providers import keyring
 from capture.sessions import SessionPage
 from capture.traps import hints
-from memories import by_id, recall, recalls
+from memories import recalls
 from memories import tasks as memory_tasks
 from memories.api import FilePath, Here, Name, Neighbours, Offset, request_folder
 from memories.archives import incoming
@@ -22,6 +22,7 @@ from memories.models import Checkout, Recall
 from memories.projects.resolver import checkout_for, checkout_to_read
 from memories.projects.worktree_paths import relative_path
 from memories.recalls import Hint, Recipient
+from memories.results import memory_details
 from memories.schemas import AnyRow, SessionDetail, SessionRow
 from memories.search import timeline
 from memories.text.strings import clip_middle, printable, redact_and_strip
@@ -283,7 +284,7 @@ def list_sessions(request: HttpRequest, params: Query[SessionsIn]) -> SessionPag
     "/sessions/{id}", response=SessionDetail, tags=["history"], operation_id="pilot_site_history_api_get_session"
 )
 def get_session(request: HttpRequest, id: str, cwd: str = "", offset: Offset = 0) -> SessionDetail:
-    session = sessions.get_session(id, by_id.asking_checkout(cwd))
+    session = sessions.get_session(id, memory_details.asking_checkout(cwd))
     recalls.log_recall(session.project_id, Recall.Kind.OPEN, [session.label])
     return sessions.session_detail(session, offset)
 
@@ -293,8 +294,8 @@ def get_timeline(
     request: HttpRequest,
     cwd: str,
     anchor: str | None = None,
-    depth_before: Neighbours = recall.DEFAULT_DEPTH,
-    depth_after: Neighbours = recall.DEFAULT_DEPTH,
+    depth_before: Neighbours = memory_details.DEFAULT_DEPTH,
+    depth_after: Neighbours = memory_details.DEFAULT_DEPTH,
 ) -> Timeline:
     checkout = checkout_to_read(cwd)
     results = timeline.timeline_rows(checkout, anchor, depth_before, depth_after)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from capture import handoff, hook_files, reminders, sessions
 from capture.models import Session
 from capture.traps import anchors
-from memories import disputes, recalls
+from memories import recalls
 from memories.archives import incoming
 from memories.branches import visibility
 from memories.git import repos
@@ -14,6 +14,7 @@ from memories.lib import bulk, jobs
 from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.projects import plain_folders
 from memories.recalls import Hint, Recipient
+from memories.results import memory_rows
 from memories.search import hints
 from memories.sharing import team_files
 from memories.text.jsonl import ARCHIVE_FOLDER
@@ -88,7 +89,7 @@ def rules_for_checkout(checkout: Checkout, rules: list[Memory], refresh: bool = 
     seen_from = visibility.visibility_in(checkout.project_id, checkout.root, refresh)
     holding = []
     for rule in seen_from.current(rules):
-        if seen_from.lacks(rule) and disputes.disagreeing_memories(rule, seen_from):
+        if seen_from.lacks(rule) and memory_rows.disagreeing_memories(rule, seen_from):
             continue
         holding.append(rule)
     return holding[: reminders.MAX_RULES]

@@ -7,9 +7,9 @@ from django.db.models import F, Max, Min, Q
 from capture import bounds
 from capture.models import Evidence, Session
 from capture.transcripts.reader import Rewind
-from memories import recall
 from memories.lib import jobs
 from memories.models import Change, Counter, Memory
+from memories.results import memory_details
 from memories.store import actions
 
 REWIND_REASON = "The user took back the turn that it came from."
@@ -72,5 +72,5 @@ def _update_rewound_memories(session: Session) -> None:
 
 def _went_with_its_turn(memory: Memory) -> bool:
     """And has not come back since, to be forgotten or corrected by the user."""
-    retraction = recall.retraction_of(memory)
-    return bool(retraction and retraction.reason == REWIND_REASON and not recall.successors(memory))
+    retraction = memory_details.retraction_of(memory)
+    return bool(retraction and retraction.reason == REWIND_REASON and not memory_details.direct_successors(memory))

@@ -10,10 +10,10 @@ from typing_extensions import TypedDict
 
 from capture.models import Evidence, Session
 from capture.small_talk import is_small_talk
-from memories import recall
 from memories.git import repos
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source
+from memories.results import memory_rows
 from memories.schemas import Piece, SessionDetail, SessionRow
 from memories.system import processes
 from memories.text.strings import clip_middle, printable
@@ -233,7 +233,7 @@ def session_detail(session: Session, offset: int = 0) -> SessionDetail:
         "total": total,
         "has_more": end < total,
         "latest": [evidence_piece(step) for step in reversed(last_steps)],
-        "memories": [recall.short_row(memory, root) for memory in learned],
+        "memories": [memory_rows.short_row(memory, root) for memory in learned],
     }
 
 

@@ -4,11 +4,12 @@ from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
-from memories import by_id, recall, recalls
+from memories import recalls
 from memories.archives import incoming, serializers
 from memories.lib import jobs
 from memories.models import Checkout, Project, Recall
 from memories.projects.resolver import MAX_PATH_CHARS, checkout_for, checkout_to_read
+from memories.results import memory_details
 from memories.schemas import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS, MemoryDetail, Opened, Page
 from memories.search import asking
 from memories.search.asking import SearchIn
@@ -19,7 +20,7 @@ from memories.text.strings import printable
 
 router = Router(tags=["memories"])
 FilePath = Annotated[str, Field(max_length=1000)]
-Neighbours = Annotated[int, Field(ge=0, le=recall.MAX_DEPTH)]
+Neighbours = Annotated[int, Field(ge=0, le=memory_details.MAX_DEPTH)]
 Offset = Annotated[int, Field(ge=0, le=MAX_POSITION)]
 Fact = Annotated[str, Field(max_length=2000)]
 Uid = Annotated[str, Field(max_length=jsonl.MAX_UID_CHARS)]
@@ -83,7 +84,7 @@ def save_memory(request: HttpRequest, body: MemoryIn) -> Status[MemoryDetail]:
         incoming.read_if_changed(checkout)
     fields = body.model_dump(exclude={"cwd", "session"})
     memory = actions.save_memory(checkout, session=printable(body.session), **fields)
-    return Status(201, by_id.detail_after_change(memory, checkout))
+    return Status(201, memory_details.detail_after_change(memory, checkout))
 
 
 def _checkout_to_save_in(cwd: str, body: MemoryIn) -> Checkout:
@@ -111,15 +112,15 @@ def _is_for_everywhere(cwd: str, body: MemoryIn) -> bool:
 @router.get("/memories/{id}", response=Opened, operation_id="memories_api_get_memory")
 def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
     """Also opens evidence and sessions."""
-    return by_id.open_and_log(id, cwd, context, offset)
+    return memory_details.open_and_log(id, cwd, context, offset)
 
 
 @router.post("/memories/{id}/restore", response=MemoryDetail, operation_id="memories_api_restore_memory")
 def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail:
     """Make a forgotten or superseded memory current again."""
-    checkout = by_id.asking_checkout(cwd)
+    checkout = memory_details.asking_checkout(cwd)
     memory = lookup.get_visible_memory(checkout, id)
-    return by_id.detail_after_change(actions.restore_memory(memory), checkout)
+    return memory_details.detail_after_change(actions.restore_memory(memory), checkout)
 
 
 @router.put("/memories/{id}/sharing", response=MemoryDetail, operation_id="memories_api_set_memory_sharing")
@@ -136,7 +137,7 @@ def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> 
         memory = controls.share_memory(memory)
     else:
         memory = controls.make_personal(memory)
-    return by_id.detail_after_change(memory, checkout)
+    return memory_details.detail_after_change(memory, checkout)
 
 
 @router.get("/sharing", response=controls.State, operation_id="memories_api_get_sharing")

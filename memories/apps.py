@@ -8,10 +8,10 @@ class MemoriesConfig(AppConfig):
         from memories import kinds
         from memories.importers import placing
         from memories.projects import resolver
-        from memories.search import memory_kind
+        from memories.results import memory_rows
         from memories.sharing import withdrawal
         from memories.versions import statuses
 
-        kinds.register_kind(memory_kind.MEMORY_KIND)
+        kinds.register_kind(memory_rows.MEMORY_KIND)
         resolver.checkout_found.connect(placing.attach_imported_history)
         statuses.memories_changed.connect(withdrawal.withdraw_after_commit)

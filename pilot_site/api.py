@@ -18,12 +18,12 @@ from typing_extensions import TypedDict
 from capture import sessions
 from capture.api import router as capture_router
 from knowledge.api import router as knowledge_router
-from memories import by_id
 from memories.api import Name, ReasonIn
 from memories.api import router as memories_router
 from memories.lib.errors import Refused
 from memories.models import Project
 from memories.projects.resolver import checkout_to_read
+from memories.results import memory_details
 from memories.schemas import MemoryDetail
 from memories.sharing import outgoing
 from memories.text.strings import describe_errors
@@ -65,7 +65,7 @@ def erase_session(
     if id == THIS_SESSION:
         found = current.find_calling_session(checkout_to_read(cwd), agent, session)
     else:
-        found = sessions.get_session(id, by_id.asking_checkout(cwd))
+        found = sessions.get_session(id, memory_details.asking_checkout(cwd))
     return forgetting.erase_session(found)
 
 
@@ -78,13 +78,13 @@ def forget(
     body: Body[ReasonIn | None] = None,
 ) -> MemoryDetail | Erased:
     """Retracts a memory, or erases evidence or a session."""
-    erased = forgetting.erase_by_id(id, by_id.asking_checkout(cwd))
+    erased = forgetting.erase_by_id(id, memory_details.asking_checkout(cwd))
     if erased:
         return erased
     reason = params.reason
     if body and not reason:
         reason = body.reason
-    return by_id.forget_memory(id, cwd, reason)
+    return memory_details.forget_memory(id, cwd, reason)
 
 
 for router in (memories_router, capture_router, knowledge_router):

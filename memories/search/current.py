@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from memories import recall
 from memories.branches import visibility
 from memories.branches.visibility import Visibility
 from memories.index import analyzer, index_file
 from memories.lib import jobs
 from memories.models import Memory
+from memories.results import memory_rows
 from memories.search import ranking
 from memories.search.areas import Hit, Viewpoint
 from memories.search.filters import NO_FILTERS
@@ -46,7 +46,7 @@ def _repeats_any(memory: Memory, chosen: list[MemoryHit]) -> bool:
 def current_among(hits: list[Hit]) -> Iterator[MemoryHit]:
     """Those that their checkouts have not retired. They are loaded a few at a time, as they are read."""
     for batch in jobs.batched(hits, LOADED_AT_ONCE):
-        memories = recall.load_for_rows([hit.ref for hit in batch])
+        memories = memory_rows.load_for_rows([hit.ref for hit in batch])
         outlooks: dict[Viewpoint, Visibility] = {}
         for hit in batch:
             viewpoint = hit.viewpoint

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 
-from memories import recall
 from memories.index import analyzer, embedding, index_file
 from memories.kinds import KINDS, Kind
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.projects import freshness, worktree_paths
 from memories.projects.related_checkouts import ProjectCheckouts
+from memories.results import memory_rows
 from memories.schemas import AnyRow, MemoryRow
 from memories.search import current, history_ranking, ordering, paging, ranking, reach
 from memories.search.areas import Hit, read_texts
@@ -226,9 +226,9 @@ def _compare_at_home(row: MemoryRow, homes: ProjectCheckouts) -> None:
     if len(homes.all) <= 1:  # it has been compared with that one
         return
     memory_id = row["id"]
-    memory = recall.load_for_rows([memory_id]).get(memory_id)
+    memory = memory_rows.load_for_rows([memory_id]).get(memory_id)
     if memory:
-        recall.set_freshness_from_own_checkout(row, memory, homes)
+        memory_rows.set_freshness_from_own_checkout(row, memory, homes)
 
 
 def _with_freshness(matches: Iterator[Match], state: str) -> Iterator[Match]:

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
-from memories import disputes
 from memories.archives import incoming
 from memories.branches import visibility
 from memories.index import analyzer, index_file
 from memories.lib import bulk
 from memories.models import Checkout, Memory, Source
 from memories.projects import freshness, worktree_paths
+from memories.results import memory_rows
 from memories.search import current, find, reach
 from memories.search.areas import Hit
 from memories.search.reach import SearchScope
@@ -140,7 +140,7 @@ def title_warning(memory: Memory, root: Path | None) -> str:
     seen_from = visibility.visibility_in(memory.project_id, root)
     if seen_from.lacks(memory):
         return "(unmerged) "
-    rivals = disputes.disagreeing_memories(memory, seen_from)
+    rivals = memory_rows.disagreeing_memories(memory, seen_from)
     if rivals:
         return f"(disagrees with #{rivals[0].pk}) "
     return ""

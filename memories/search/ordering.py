@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from memories import folding
 from memories.index import analyzer, bm25
 from memories.kinds import KINDS
 from memories.models import Memory
 from memories.projects import freshness
+from memories.results import memory_rows
 from memories.schemas import AnyRow
 from memories.search import ranking
 from memories.search.areas import Area, Hit, Viewpoint, read_texts
@@ -46,7 +46,7 @@ class OrderedMatches:
     def __iter__(self) -> Iterator[Match]:
         if not self.areas:
             return
-        lessons = folding.DuplicateGrouper()
+        lessons = memory_rows.DuplicateGrouper()
         is_all = False
         for tier in ranking.ranked_tiers(self.areas, self.query):
             loader = _TierLoader(tier.hits, self.query, self.expected)
@@ -189,4 +189,4 @@ def _name_other_authors(matches: Sequence[Match]) -> None:
     for match in matches:
         groups[match.hit.viewpoint].append(match.row)
     for (project_id, root), rows in groups.items():
-        folding.add_other_authors(rows, project_id, root)
+        memory_rows.add_other_authors(rows, project_id, root)

@@ -1,10 +1,11 @@
 """What happened in a project, in order."""
 
-from memories import kinds, recall
+from memories import kinds
 from memories.archives import incoming
 from memories.kinds import KINDS, OpenOptions
 from memories.models import Checkout, Memory
 from memories.projects.related_checkouts import ProjectCheckouts
+from memories.results import memory_details, memory_rows
 from memories.schemas import AnyRow, EvidenceDetail, MemoryRow
 from memories.search import find
 from memories.store import lookup
@@ -22,7 +23,7 @@ def timeline_rows(checkout: Checkout, anchor: str | None, before: int, after: in
         return _latest(checkout, before + after)
 
     view = OpenOptions(context=max(before, after))
-    centre = recall.open_by_id(anchor, checkout, view=view)
+    centre = memory_details.open_by_id(anchor, checkout, view=view)
     if centre["kind"] == "session":
         return list(centre["memories"])
     if centre["kind"] == "evidence":
@@ -32,29 +33,29 @@ def timeline_rows(checkout: Checkout, anchor: str | None, before: int, after: in
 
 
 def _latest(checkout: Checkout, count: int) -> list[AnyRow]:
-    newest_first = recall.current_memories(checkout).order_by("-created_at", "-pk")
+    newest_first = memory_rows.current_memories(checkout).order_by("-created_at", "-pk")
     memories = list(duplicates.without_copies(newest_first[:count]))
     memories.reverse()
     pending = find.ranked_rows(checkout, "", kinds.kind_names(secondary=True), count)
     pending.reverse()
-    return [*recall.short_rows(memories, checkout.root), *pending]
+    return [*memory_rows.short_rows(memories, checkout.root), *pending]
 
 
 def _around_memory(anchor: Memory, checkout: Checkout, before: int, after: int) -> list[MemoryRow]:
     """The anchor may be another project's. What surrounds it is always the asking one's."""
-    memories = recall.around(anchor, recall.current_memories(checkout), before, after)
+    memories = memory_rows.around(anchor, memory_rows.current_memories(checkout), before, after)
     if anchor.project_id == checkout.project_id:
-        return recall.short_rows(memories, checkout.root)
+        return memory_rows.short_rows(memories, checkout.root)
     place = memories.index(anchor)
     del memories[place]
-    rows = recall.short_rows(memories, checkout.root)
+    rows = memory_rows.short_rows(memories, checkout.root)
     rows.insert(place, _row_from_other_project(anchor))
     return rows
 
 
 def _row_from_other_project(memory: Memory) -> MemoryRow:
     root = ProjectCheckouts(memory.project).root_of(memory)
-    row = recall.short_row(memory, root)
+    row = memory_rows.short_row(memory, root)
     row["from_project"] = memory.project.name
     row["from_project_id"] = memory.project_id
     return row

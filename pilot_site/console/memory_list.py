@@ -10,12 +10,13 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from capture import reminders
-from memories import folding, recall, recalls
+from memories import recalls
 from memories.archives import incoming
 from memories.git import repos
 from memories.models import Checkout, Memory
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
+from memories.results import memory_rows
 from memories.schemas import AnyRow
 from memories.search import find
 from memories.search.filters import Filters
@@ -116,7 +117,7 @@ def _shown_rows(rows: list[AnyRow], by_day: bool) -> list[dict[str, Any]]:
 def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -> searching.ResultsPage:
     """Straight from the database, since the index gives no results past its largest offset."""
     facets = {name: chosen[name] for name in summaries.FACETS if chosen[name]}
-    newest = recall.current_memories(checkout).filter(**facets).order_by("-created_at", "-pk")
+    newest = memory_rows.current_memories(checkout).filter(**facets).order_by("-created_at", "-pk")
     homes = ProjectCheckouts(checkout.project)
     state = chosen["freshness"]
     fetched = _fetch_page(newest, page, state, homes)
@@ -127,10 +128,10 @@ def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -
 
     listed = fetched[:PAGE_SIZE]
     root = checkout.root if checkout.pk else None
-    rows = recall.full_rows(listed, root)
+    rows = memory_rows.full_rows(listed, root)
     for row, memory in zip(rows, listed, strict=True):
-        recall.set_freshness_from_own_checkout(row, memory, homes)
-    results = find.SearchResults(folding.group_duplicates(rows), has_next)
+        memory_rows.set_freshness_from_own_checkout(row, memory, homes)
+    results = find.SearchResults(memory_rows.group_duplicates(rows), has_next)
     if state and count > FRESHNESS_SCAN:
         results.notices.append(f"The freshness filter covers the newest {FRESHNESS_SCAN:,} memories.")
     return searching.ResultsPage(results, page, has_next)

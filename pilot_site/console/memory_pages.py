@@ -7,11 +7,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST, require_safe
 
-from memories import disputes, recall, recalls
+from memories import recalls
 from memories.branches import visibility
 from memories.models import Memory
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
+from memories.results import memory_details, memory_rows
 from memories.sharing import controls
 from memories.store import actions, lookup
 from memories.text import markdown_html
@@ -44,16 +45,16 @@ def memory_page(request: HttpRequest, id: int) -> HttpResponse:
         later=later,
         later_ids=corrections._joined_ids(later),
         other_files=[path for path in found.files if path not in compared_paths],
-        sources=recall.sources(found),
+        sources=memory_details.source_rows(found),
         replaced=lookup.memories_with_uids(found.project, found.supersedes),
         recalled=recalled[:SHOWN_RECALLS],
         recall_count=recalled.count(),
         recall_days=recalls.KEPT_DAYS,
-        row=recall.full_row(found, root),
+        row=memory_rows.full_row(found, root),
         is_own=controls.is_own_memory(found),
-        rivals=disputes.disagreeing_memories(found, seen_from),
-        successors=recall.replaced_by(found, seen_from),
-        retraction=recall.retraction_of(found),
+        rivals=memory_rows.disagreeing_memories(found, seen_from),
+        successors=memory_details.replacements_of(found, seen_from),
+        retraction=memory_details.retraction_of(found),
         neighbours=_neighbours(found),
     )
 
@@ -70,7 +71,7 @@ def _neighbours(memory: Memory) -> list[Memory]:
     if not memory.session:
         return []
     in_session = Memory.objects.filter(project=memory.project, session=memory.session, purged=False)
-    around = recall.around(memory, in_session, NEIGHBOURS, NEIGHBOURS)
+    around = memory_rows.around(memory, in_session, NEIGHBOURS, NEIGHBOURS)
     if len(around) <= 1:
         return []
     return around
@@ -113,7 +114,7 @@ def settle_disagreement(request: HttpRequest, id: int) -> HttpResponse:
     kept = lookup.get_memory(id)
     seen_from = visibility.visibility_in(kept.project_id, _root_of(kept))
     if not seen_from.lacks(kept):
-        for rival in disputes.disagreeing_memories(kept, seen_from):
+        for rival in memory_rows.disagreeing_memories(kept, seen_from):
             actions.retract_memory(rival, f"Settled in favour of {kept.short_uid}.")
         pages.tell_after_change(request, kept)
     return redirect("memory", kept.pk)

@@ -11,10 +11,10 @@ from django.views.decorators.http import require_safe
 
 from capture import evidence_kind, sessions
 from capture.models import Evidence, Session
-from memories import recall
 from memories.archives import incoming
 from memories.lib.errors import NotFound
 from memories.models import Checkout
+from memories.results import memory_details
 from memories.schemas import Opened
 from memories.search.filters import Filters
 from pilot_site.console import pages, searching
@@ -138,12 +138,12 @@ def evidence_detail(request: HttpRequest, id: str) -> HttpResponse:
 
 def _open(id: str) -> Opened:
     try:
-        return recall.open_by_id(id, None)
+        return memory_details.open_by_id(id, None)
     except NotFound:  # a coworker may quote one that has only just been pulled
         for checkout in Checkout.objects.select_related("project"):
             if checkout.is_present():
                 incoming.read_if_changed(checkout)
-        return recall.open_by_id(id, None)
+        return memory_details.open_by_id(id, None)
 
 
 def _page_in_session(piece: Evidence) -> int:

@@ -13,9 +13,10 @@ from capture import erasures, evidence_kind, reading, sessions
 from capture.erasures import Erasure
 from capture.models import Evidence, Seen, Session
 from knowledge.models import Concept
-from memories import recall, recalls
+from memories import recalls
 from memories.lib import jobs
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
+from memories.results import memory_details
 from memories.sharing import withdrawal
 from memories.store import actions, lookup
 from memories.text.strings import plural
@@ -64,7 +65,7 @@ def purge_memory(memory: Memory) -> Copies:
 
     related = [
         *lookup.memories_with_uids(project, memory.supersedes),
-        *recall.successors(memory),
+        *memory_details.direct_successors(memory),
         *erasures.memories_citing(project, digests),
     ]
     erasure = Erasure(digests=digests, memories={twin.uid for twin in twins})

@@ -3,11 +3,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import by_id, recall
 from memories.archives import incoming
 from memories.lib.errors import NotFound, Refused
 from memories.models import Memory
 from memories.projects.resolver import checkout_for
+from memories.results import memory_details
 from memories.sharing import withdrawal
 from memories.store import actions, lookup
 from pilot_site.erasing import forgetting
@@ -64,7 +64,7 @@ class Command(base.PilotCommand):
         checkout = here if here.project_id == memory.project_id else None
         if not options["purge"]:
             actions.forget_memory(memory, options["reason"], checkout)
-            detail = by_id.detail_after_change(memory)
+            detail = memory_details.detail_after_change(memory)
             done = f"Retracted #{memory.pk}. It can still be opened by its id."
             self.answer(options, detail, done, *detail["notices"])
             return
@@ -72,7 +72,7 @@ class Command(base.PilotCommand):
         copies = forgetting.purge_memory(memory)
         notices = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(memory.project_id, [memory.uid]))
         memory.refresh_from_db()
-        data = {**recall.detail(memory), "copies": asdict(copies), "notices": notices}
+        data = {**memory_details.memory_detail(memory), "copies": asdict(copies), "notices": notices}
         lines = [f"Purged #{memory.pk}.", *copies.in_words(), *notices]
         if memory.is_published:
             lines.append(for_coworkers(memory))

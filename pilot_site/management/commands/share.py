@@ -3,10 +3,10 @@ from typing import Any
 from django.core.management.base import CommandParser
 from django.db.models import QuerySet
 
-from memories import by_id, recall
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.projects.resolver import checkout_to_read, with_empty_project
+from memories.results import memory_details, memory_rows
 from memories.sharing import controls, team_files
 from memories.store import lookup
 from memories.text.strings import one_line, plural
@@ -77,14 +77,14 @@ class Command(base.PilotCommand):
             self.say(*in_words(checkout, None))
             return
         going = controls.unwritten_memories(checkout).going
-        rows = recall.short_rows(list(going), checkout.root)
+        rows = memory_rows.short_rows(list(going), checkout.root)
         self.answer(options, {**controls.sharing_state(checkout), "results": rows})
 
     def choose(self, options: dict[str, Any]) -> None:
         change = FOR_ONE_MEMORY[options["action"]]
         memories = list(map(lookup.get_memory, options["ids"]))  # all first, so that a wrong id changes nothing
         changed = list(map(change, memories))
-        details = list(map(by_id.detail_after_change, changed))
+        details = list(map(memory_details.detail_after_change, changed))
         notices = dict.fromkeys(notice for detail in details for notice in detail["notices"])
         self.answer(options, details, *map(standing, changed), *notices)
 

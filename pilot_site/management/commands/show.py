@@ -2,10 +2,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from memories import recall, render
+from memories import render
 from memories.archives import incoming
 from memories.kinds import OpenOptions
 from memories.lib.errors import Refused
+from memories.results import memory_details
 from memories.schemas import MAX_POSITION
 from pilot_site.management import base
 
@@ -25,15 +26,17 @@ class Command(base.PilotCommand):
         if not checkout.pk:  # a fresh clone, in which a coworker's uid should open too
             checkout = incoming.register_shared_repositories(checkout.root) or checkout
         view = OpenOptions(options["context"], options["offset"] or 0)
-        is_context_valid = 0 <= view.context <= recall.MAX_DEPTH
+        is_context_valid = 0 <= view.context <= memory_details.MAX_DEPTH
         is_offset_valid = 0 <= view.offset <= MAX_POSITION
         if not (is_context_valid and is_offset_valid):
-            raise Refused(f"--context must be from 0 to {recall.MAX_DEPTH}, and --offset from 0 to {MAX_POSITION:,}.")
+            raise Refused(
+                f"--context must be from 0 to {memory_details.MAX_DEPTH}, and --offset from 0 to {MAX_POSITION:,}."
+            )
         is_paging = options["offset"] is not None
         found = []
         texts = []
         for name in options["ids"]:
-            item = recall.open_by_id(name, checkout, anywhere=True, view=view)
+            item = memory_details.open_by_id(name, checkout, anywhere=True, view=view)
             found.append(item)
             texts.append(render.format_item(item, paging=is_paging))
         data = found if len(found) > 1 else found[0]
