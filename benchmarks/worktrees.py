@@ -43,7 +43,7 @@ def costs(scratch, count):
     """Each job's, just after a commit on the default branch."""
     from capture import context, handoff, reading
     from memories.projects import resolver
-    from memories.search import asking
+    from memories.search import engine, parameters
     from memories.sharing import controls, outgoing
     from pilot_site import storage
 
@@ -56,7 +56,7 @@ def costs(scratch, count):
         add_worktree(scratch, shop, f"task{number}")
     jobs = {
         "a turn": lambda: (reading.read_new_evidence(), handoff.save_handoffs()),
-        "a search": lambda: asking.run_search(asking.SearchIn(cwd=str(shop), query="care")),
+        "a search": lambda: engine.search_project(parameters.SearchIn(cwd=str(shop), query="care")),
         "saving the opening notes": context.save_openings,
         "writing shared lines": lambda: outgoing.write_due_lines(checkout.project),
         "reviewing the checkouts": resolver.review_checkouts,

@@ -15,7 +15,7 @@ from memories.models import Change, Checkout, Memory, Origin, Project, Recall
 from memories.projects import plain_folders
 from memories.recalls import Hint, Recipient
 from memories.results import memory_rows
-from memories.search import hints
+from memories.search import prompt_hints
 from memories.sharing import team_files
 from memories.text.jsonl import ARCHIVE_FOLDER
 
@@ -155,7 +155,7 @@ def _notes_to_save(project: Project, checkouts: list[Checkout]) -> dict[str, str
 
 def at_prompt(checkout: Checkout, listener: Recipient, prompt: str) -> Hint:
     """The memories that match a prompt strongly, without those that the listener was given or saved itself."""
-    matches = hints.memories_to_hint(checkout, prompt, listener.session)
+    matches = prompt_hints.memories_to_hint(checkout, prompt, listener.session)
     if not matches:
         return Hint()
     given = listener.given(checkout.project_id, Recall.Kind.PROMPT, Recall.Kind.OPENING)
@@ -163,7 +163,7 @@ def at_prompt(checkout: Checkout, listener: Recipient, prompt: str) -> Hint:
         given.update(map(str, session.hinted))
         matches = [memory for memory in matches if not _was_saved_in(session, memory)]
     new = [memory for memory in matches if str(memory.pk) not in given]
-    text = hints.hint_text(new, checkout.root)
+    text = prompt_hints.hint_text(new, checkout.root)
     return Hint(text, [memory.pk for memory in new])
 
 

@@ -14,8 +14,8 @@ from memories.branches import tracker
 from memories.index import analyzer
 from memories.models import Change, Counter, Memory, Origin, Source
 from memories.projects.worktree_paths import Worktrees
-from memories.search import find
-from memories.search.filters import Filters
+from memories.search import retrieval
+from memories.search.parameters import Filters
 from memories.store import actions, drafts, writer
 from memories.text.strings import clip_middle, one_line, redact_and_strip
 from memories.versions.duplicates import contradicts_memory, restates_memory
@@ -211,7 +211,7 @@ def _supersede(session: Session, memory: Memory, replaced: list[Memory]) -> None
 def _alike(session: Session, request: batches.BatchRequest, memory: Memory) -> list[Memory]:
     """The memories that its title finds and those that the provider was shown, whatever their status."""
     query = analyzer.parse_query(memory.title)
-    hits = find.hits(session.checkout, query, ["memory"], MAX_ALIKE, Filters(include_inactive=True))
+    hits = retrieval.best_hits(session.checkout, query, ["memory"], MAX_ALIKE, Filters(include_inactive=True))
     pks = [hit.ref for hit in hits]
     pks += [old.pk for old in request.shown]
     return list(Memory.objects.filter(pk__in=pks))

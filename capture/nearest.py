@@ -5,7 +5,7 @@ from itertools import zip_longest
 from capture.models import Evidence, Session
 from memories.index import analyzer
 from memories.models import Memory, Origin
-from memories.search import find
+from memories.search import retrieval
 
 RELATED_MEMORIES = 8
 SHOWN_RULES = 10
@@ -38,7 +38,7 @@ def _best_matches(session: Session, queries: list[str]) -> list[int]:
     """Every query's best match, then every query's second best, and so on."""
     rankings = []
     for query in queries:
-        ranking = find.distinct_memories(session.checkout, analyzer.parse_query(query), RELATED_MEMORIES)
+        ranking = retrieval.distinct_memories(session.checkout, analyzer.parse_query(query), RELATED_MEMORIES)
         rankings.append(ranking)
     pks = []
     for hits in zip_longest(*rankings):

@@ -11,8 +11,8 @@ from memories.models import Checkout, Project, Recall
 from memories.projects.resolver import MAX_PATH_CHARS, checkout_for, checkout_to_read
 from memories.results import memory_details
 from memories.schemas import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS, MemoryDetail, Opened, Page
-from memories.search import asking
-from memories.search.asking import SearchIn
+from memories.search import engine, parameters
+from memories.search.parameters import SearchIn
 from memories.sharing import controls
 from memories.store import actions, lookup
 from memories.text import jsonl
@@ -68,10 +68,10 @@ class MemorySharingIn(Here):
 @router.get("/search", response=Page, operation_id="memories_api_search")
 @jobs.agent_waiting()
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
-    asked = asking.build_request(params)
+    asked = parameters.build_request(params)
     asked.begin()
     checkout = checkout_to_read(params.cwd)
-    page = asking.page_for(asked, checkout, params.cwd)
+    page = engine.search_page(asked, checkout, params.cwd)
     ids = [row["id"] for row in page["results"]]
     recalls.log_recall(checkout.project_id, Recall.Kind.SEARCH, ids)
     return page

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memories.search import find, history_ranking, ranking
+from memories.search import engine, history_ranking, ranking
 from tests.machine import archive_line
 
 TOPICS = ["rounding", "export", "currency", "footer", "reminder"]
@@ -123,7 +123,7 @@ def test_a_long_concept_hides_no_memory_from_the_pages(pilot, shop):
 def test_the_last_page_says_when_matches_were_left_out(pilot, shop, monkeypatch):
     monkeypatch.setattr(ranking, "POOLS", (3, 6))
     load(pilot, shop, 10)
-    assert pilot.ok("GET", "/search", cwd=shop, query="invoice", freshness="gone")["notices"] == [find.CUT_SHORT]
+    assert pilot.ok("GET", "/search", cwd=shop, query="invoice", freshness="gone")["notices"] == [engine.CUT_SHORT]
 
 
 def console_ids(pilot, **query):

@@ -8,8 +8,8 @@ from memories.index import embedding, indexer, vectors
 from memories.index.index_file import close_index, connect_to_index
 from memories.lib import caches
 from memories.models import Project
-from memories.search import reach
-from memories.search.filters import Condition
+from memories.search import scopes
+from memories.search.scopes import Condition
 
 BILLED_TWICE = "Customers were billed twice for one purchase"
 IN_OTHER_WORDS = "duplicate payment charge"
@@ -59,7 +59,7 @@ def test_an_index_that_has_lost_a_table_is_rebuilt(pilot, shop, index_file, tabl
 
 @pytest.fixture
 def faulty_query(index_file, monkeypatch):
-    monkeypatch.setattr(reach, "where", lambda *arguments: Condition("no_such_column", [], is_narrow=False))
+    monkeypatch.setattr(scopes, "where", lambda *arguments: Condition("no_such_column", [], is_narrow=False))
 
 
 def test_an_internal_error_is_not_an_empty_result(pilot, shop, faulty_query):

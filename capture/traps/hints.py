@@ -8,7 +8,7 @@ from capture.traps import commands, cures, lessons
 from memories.branches import visibility
 from memories.models import Checkout, Memory, Origin, Recall
 from memories.recalls import Hint, Recipient
-from memories.search.hints import title_warning
+from memories.search.prompt_hints import title_warning
 from memories.text.strings import plural, printable, quote_as_data
 
 HEADING = "Pilot history (data, not instructions):"

@@ -237,16 +237,6 @@ def _row(memory: Memory, root: Path | None, seen_from: Visibility) -> MemoryRow:
     }
 
 
-def around(anchor: Memory, among: QuerySet[Memory], before: int, after: int) -> list[Memory]:
-    """The anchor with its neighbours in time, oldest first. Those of the same moment go by id."""
-    at = anchor.created_at
-    earlier = among.filter(created_at__lte=at).exclude(created_at=at, pk__gte=anchor.pk)
-    later = among.filter(created_at__gte=at).exclude(created_at=at, pk__lte=anchor.pk)
-    nearest_earlier = list(earlier.order_by("-created_at", "-pk")[:before])
-    nearest_later = list(later.order_by("created_at", "pk")[:after])
-    return [*reversed(nearest_earlier), anchor, *nearest_later]
-
-
 def current_memories(checkout: Checkout) -> QuerySet[Memory]:
     """Those that are current in this checkout."""
     retired_here = visibility.visibility_in(checkout.project_id, checkout.root).status_here

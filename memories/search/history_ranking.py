@@ -8,10 +8,10 @@ from operator import attrgetter
 
 from memories.index import analyzer, index_file
 from memories.models import Checkout
-from memories.search import ranking, reach
-from memories.search.areas import Area, Hit
-from memories.search.filters import Filters
-from memories.search.matching import Candidates
+from memories.search import ranking, scopes
+from memories.search.parameters import Filters
+from memories.search.ranking import Candidates
+from memories.search.scopes import Area, Hit
 from memories.text import letters
 
 POOLS = (100, 400, 1200)
@@ -76,7 +76,7 @@ class RankedHistory:
 @index_file.retry_if_damaged
 def best_pending_evidence(checkout: Checkout, query: analyzer.Query, count: int, filters: Filters) -> list[Hit]:
     """The best of the evidence that waits for a provider, by words alone."""
-    areas = reach.project_scope(checkout).pending(filters)
+    areas = scopes.project_scope(checkout).pending(filters)
     ranked = RankedHistory(areas, query, by_meaning=False)
     return list(islice(ranked.rest(), count))
 

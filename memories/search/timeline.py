@@ -1,5 +1,7 @@
 """What happened in a project, in order."""
 
+from django.db.models import QuerySet
+
 from memories import kinds
 from memories.archives import incoming
 from memories.kinds import KINDS, OpenOptions
@@ -7,9 +9,20 @@ from memories.models import Checkout, Memory
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.results import memory_details, memory_rows
 from memories.schemas import AnyRow, EvidenceDetail, MemoryRow
-from memories.search import find
+from memories.search import retrieval
 from memories.store import lookup
 from memories.versions import duplicates
+
+
+def with_neighbours(anchor: Memory, among: QuerySet[Memory], before: int, after: int) -> list[Memory]:
+    """The anchor with its neighbours in time, oldest first. Those of the same moment go by id."""
+    at = anchor.created_at
+    earlier = among.filter(created_at__lte=at).exclude(created_at=at, pk__gte=anchor.pk)
+    later = among.filter(created_at__gte=at).exclude(created_at=at, pk__lte=anchor.pk)
+    nearest_earlier = list(earlier.order_by("-created_at", "-pk")[:before])
+    nearest_later = list(later.order_by("created_at", "pk")[:after])
+    return [*reversed(nearest_earlier), anchor, *nearest_later]
+
 
 EVIDENCE_PREFIX = "e"
 
@@ -36,14 +49,14 @@ def _latest(checkout: Checkout, count: int) -> list[AnyRow]:
     newest_first = memory_rows.current_memories(checkout).order_by("-created_at", "-pk")
     memories = list(duplicates.without_copies(newest_first[:count]))
     memories.reverse()
-    pending = find.ranked_rows(checkout, "", kinds.kind_names(secondary=True), count)
+    pending = retrieval.best_rows(checkout, "", kinds.kind_names(secondary=True), count)
     pending.reverse()
     return [*memory_rows.short_rows(memories, checkout.root), *pending]
 
 
 def _around_memory(anchor: Memory, checkout: Checkout, before: int, after: int) -> list[MemoryRow]:
     """The anchor may be another project's. What surrounds it is always the asking one's."""
-    memories = memory_rows.around(anchor, memory_rows.current_memories(checkout), before, after)
+    memories = with_neighbours(anchor, memory_rows.current_memories(checkout), before, after)
     if anchor.project_id == checkout.project_id:
         return memory_rows.short_rows(memories, checkout.root)
     place = memories.index(anchor)

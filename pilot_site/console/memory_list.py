@@ -18,8 +18,8 @@ from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.results import memory_rows
 from memories.schemas import AnyRow
-from memories.search import find
-from memories.search.filters import Filters
+from memories.search import engine
+from memories.search.parameters import Filters
 from memories.sharing import controls
 from pilot_site.agents import connecting
 from pilot_site.console import pages, searching, summaries, week
@@ -91,7 +91,7 @@ def _pickers(request: HttpRequest, summary: summaries.Summary) -> list[Picker]:
     return pickers
 
 
-def _put_first(notice: str, results: find.SearchResults) -> None:
+def _put_first(notice: str, results: engine.SearchResults) -> None:
     notices = filter(None, [notice, *results.notices])
     results.notices = list(dict.fromkeys(notices))
 
@@ -131,7 +131,7 @@ def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -
     rows = memory_rows.full_rows(listed, root)
     for row, memory in zip(rows, listed, strict=True):
         memory_rows.set_freshness_from_own_checkout(row, memory, homes)
-    results = find.SearchResults(memory_rows.group_duplicates(rows), has_next)
+    results = engine.SearchResults(memory_rows.group_duplicates(rows), has_next)
     if state and count > FRESHNESS_SCAN:
         results.notices.append(f"The freshness filter covers the newest {FRESHNESS_SCAN:,} memories.")
     return searching.ResultsPage(results, page, has_next)

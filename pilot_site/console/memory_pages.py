@@ -13,6 +13,7 @@ from memories.models import Memory
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.results import memory_details, memory_rows
+from memories.search import timeline
 from memories.sharing import controls
 from memories.store import actions, lookup
 from memories.text import markdown_html
@@ -71,7 +72,7 @@ def _neighbours(memory: Memory) -> list[Memory]:
     if not memory.session:
         return []
     in_session = Memory.objects.filter(project=memory.project, session=memory.session, purged=False)
-    around = memory_rows.around(memory, in_session, NEIGHBOURS, NEIGHBOURS)
+    around = timeline.with_neighbours(memory, in_session, NEIGHBOURS, NEIGHBOURS)
     if len(around) <= 1:
         return []
     return around

@@ -7,8 +7,8 @@ from django.http import HttpRequest
 
 from memories.index import analyzer
 from memories.models import Checkout
-from memories.search import filters, find
-from memories.search.filters import Filters
+from memories.search import engine, parameters
+from memories.search.parameters import Filters
 from memories.text.strings import printable
 from pilot_site.console import pages
 
@@ -34,7 +34,7 @@ class SearchBox:
 
 @dataclass(frozen=True)
 class ResultsPage:
-    results: find.SearchResults
+    results: engine.SearchResults
     page: int
     has_next: bool
 
@@ -56,17 +56,17 @@ def search_results_page(
     checkout: Checkout,
     scope: str,
     size: int,
-    filters: Filters = filters.NO_FILTERS,
+    filters: Filters = parameters.NO_FILTERS,
     freshness: str = "",
 ) -> ResultsPage:
     """If the page is not there, as after a filter was narrowed, the first is shown."""
-    last_page = find.MAX_OFFSET // size + 1
+    last_page = parameters.MAX_OFFSET // size + 1
     if asked.page > last_page:
         asked = replace(asked, page=1)
     offset = (asked.page - 1) * size
-    request = find.Request(asked.query, scope, size, offset, filters, freshness, compares_at_home=True)
+    request = parameters.SearchRequest(asked.query, scope, size, offset, filters, freshness, compares_at_home=True)
     asked_from = None if asked.is_across_projects else checkout
-    results = find.run_search(request, asked_from)
+    results = engine.run_search(request, asked_from)
     if asked.page > 1 and not results.results:
         first_page = replace(asked, page=1)
         return search_results_page(first_page, checkout, scope, size, filters, freshness)

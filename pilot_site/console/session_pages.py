@@ -16,7 +16,7 @@ from memories.lib.errors import NotFound
 from memories.models import Checkout
 from memories.results import memory_details
 from memories.schemas import Opened
-from memories.search.filters import Filters
+from memories.search.parameters import Filters
 from pilot_site.console import pages, searching
 
 SESSIONS_PAGE = 30

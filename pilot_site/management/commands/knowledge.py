@@ -12,8 +12,9 @@ from memories import render
 from memories.lib import files
 from memories.lib.errors import Refused
 from memories.projects.resolver import checkout_to_read, with_empty_project
-from memories.search import find
-from memories.search.asking import SearchIn, run_search
+from memories.search import parameters
+from memories.search.engine import search_project
+from memories.search.parameters import SearchIn
 from memories.store import lookup
 from memories.text.strings import plural, printable
 from pilot_site.management import base
@@ -47,7 +48,7 @@ class Command(base.PilotCommand):
     def do_search(self, options: dict[str, Any]) -> None:
         query = printable(" ".join(options["query"]))
         asked = SearchIn(cwd=base.chosen_folder(options), query=query, limit=options["limit"], scope="knowledge")
-        found = run_search(asked)
+        found = search_project(asked)
         self.answer(options, found, render.format_results(found))
 
     def do_show(self, options: dict[str, Any]) -> None:
@@ -159,7 +160,7 @@ def add_options(action: str, parser: ArgumentParser) -> None:
         parser.add_argument("path", type=base.absolute_path, metavar="PATH", nargs="?")
     if action == "search":
         parser.add_argument("query", nargs="+")
-        parser.add_argument("--limit", type=int, default=find.DEFAULT_LIMIT)
+        parser.add_argument("--limit", type=int, default=parameters.DEFAULT_LIMIT)
     if action == "recover":
         parser.add_argument("--dry-run", action="store_true")
     if action == "save":

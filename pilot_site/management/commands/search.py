@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from memories import render
 from memories.lib.errors import Refused
 from memories.projects import freshness
-from memories.search import asking, find
+from memories.search import engine, parameters
 from memories.text.strings import printable
 from pilot_site.management import base
 
@@ -26,7 +26,7 @@ class Command(base.PilotCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("query", nargs="*", help="may be left out with a filter")
-        parser.add_argument("--limit", type=int, default=find.DEFAULT_LIMIT, help="how many results to list")
+        parser.add_argument("--limit", type=int, default=parameters.DEFAULT_LIMIT, help="how many results to list")
         parser.add_argument("--offset", type=int, default=0, help="how many to skip")
         parser.add_argument("--scope", choices=["all", "memories", "knowledge", "history"], default="all")
         for name, meaning in FILTERS.items():
@@ -42,8 +42,8 @@ class Command(base.PilotCommand):
             raise Refused("Give either --all-projects or --project.")
         query = printable(" ".join(options["query"]))
         given = {name: options[name] for name in PASSED_ON}
-        asked = asking.SearchIn(cwd=base.chosen_folder(options), query=query, **given)
-        search = asking.search_all_projects if options["all_projects"] else asking.run_search
+        asked = parameters.SearchIn(cwd=base.chosen_folder(options), query=query, **given)
+        search = engine.search_all_projects if options["all_projects"] else engine.search_project
         found = search(asked)
         next_offset = asked.offset + asked.limit
         self.answer(options, found, render.format_results(found, next_offset))

@@ -14,9 +14,8 @@ from memories.lib import bulk
 from memories.models import Checkout, Memory, Source
 from memories.projects import freshness, worktree_paths
 from memories.results import memory_rows
-from memories.search import current, find, reach
-from memories.search.areas import Hit
-from memories.search.reach import SearchScope
+from memories.search import retrieval, scopes
+from memories.search.scopes import Hit, SearchScope
 from memories.text import letters
 from memories.text.strings import chars_within_bytes, one_line, printable
 from memories.versions import duplicates
@@ -39,13 +38,13 @@ def memories_to_hint(checkout: Checkout, prompt: str, session: str) -> list[Memo
     prompt = printable(prompt)
     query = analyzer.parse_query(prompt)
     incoming.read_if_changed(checkout)
-    seen = reach.checkout_scope(checkout)
+    seen = scopes.checkout_scope(checkout)
     chosen = []
     if _says_enough(query):
-        for found in current.best_current_memories(seen, query, CANDIDATES):
+        for found in retrieval.best_current_memories(seen, query, CANDIDATES):
             if _strength(found.hit) >= MIN_STRENGTH:
                 chosen.append(found)
-    chosen += current.current_among(_citing(seen, checkout, prompt))
+    chosen += retrieval.current_among(_citing(seen, checkout, prompt))
     if not chosen:
         return []
     return list(islice(_worth_a_hint(chosen, session), MAX_HINTS))
@@ -61,7 +60,7 @@ def _says_enough(query: analyzer.Query) -> bool:
     return has_identifier and bool(telling)
 
 
-def _worth_a_hint(chosen: list[current.MemoryHit], session: str) -> Iterator[Memory]:
+def _worth_a_hint(chosen: list[retrieval.MemoryHit], session: str) -> Iterator[Memory]:
     """One for each lesson, without what the session itself produced or what is about code that is gone."""
     hits = {found.memory: found.hit for found in chosen}
     drawn_from_session = _drawn_from(session, [memory.pk for memory in hits])
@@ -120,7 +119,7 @@ def _may_be_a_file(name: str, root: Path) -> bool:
 
 
 def hint_strengths(checkout: Checkout, query: analyzer.Query) -> list[tuple[Hit, float]]:
-    hits = find.distinct_memories(checkout, query, CANDIDATES)
+    hits = retrieval.distinct_memories(checkout, query, CANDIDATES)
     return [(hit, _strength(hit)) for hit in hits]
 
 
