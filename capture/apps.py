@@ -8,7 +8,7 @@ class CaptureConfig(AppConfig):
         from capture import evidence_kind, joining, parting, placeholders, placing
         from capture.traps import anchors
         from memories import kinds
-        from memories.importers.placing import placement_started
+        from memories.importers.waiting_projects import placement_started
         from memories.projects.joins import before_join, project_split, projects_joined
         from memories.store import writer
         from pilot_site.agents import registry

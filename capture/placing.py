@@ -12,8 +12,8 @@ from django.db.models import QuerySet
 
 from capture.models import Evidence, Session
 from memories.git import repos
-from memories.importers import placing, respelling
-from memories.importers.homes import Certainty, FolderMatch, ProjectMatcher, SessionClues
+from memories.importers import relative_paths, waiting_projects
+from memories.importers.matcher import Certainty, FolderMatch, ProjectMatcher, SessionClues
 from memories.models import Alias, Checkout, Memory
 from memories.projects import joins
 
@@ -29,7 +29,7 @@ def attach_imported_sessions(**signal: Any) -> None:
         fit = _fit(stand_in, homes)
         if fit:
             _hand_over(stand_in, fit, homes)
-            placing.repair_imported_paths([fit.home.project])
+            waiting_projects.repair_imported_paths([fit.home.project])
 
 
 def _missing_checkouts() -> list[Checkout]:
@@ -114,7 +114,7 @@ def _hand_over(stand_in: Checkout, fit: FolderMatch, homes: ProjectMatcher) -> N
 def _new_spellings(paths: set[str], stand_in: Checkout, fit: FolderMatch, homes: ProjectMatcher) -> dict[str, str]:
     """The paths start at the session's folder, which may have been a subfolder of the repository."""
     absolute = {path: os.path.normpath(stand_in.root / path) for path in paths}
-    in_repository = respelling.map_session_paths(set(absolute.values()), fit.home, homes)
+    in_repository = relative_paths.map_session_paths(set(absolute.values()), fit.home, homes)
     return {path: in_repository.get(whole, path) for path, whole in absolute.items()}
 
 
@@ -123,6 +123,6 @@ def _respell_files(evidence: list[Evidence], memories: list[Memory], spellings: 
         files = [spellings[path] for path in row.files]
         Evidence.objects.filter(pk=row.pk).update(files=files)
     for memory in memories:
-        respelling.apply(memory, spellings)
+        relative_paths.apply(memory, spellings)
         unpurged = Memory.objects.filter(pk=memory.pk, purged=False)
         unpurged.update(files_read=memory.files_read, files_modified=memory.files_modified)

@@ -6,12 +6,12 @@ class MemoriesConfig(AppConfig):
 
     def ready(self) -> None:
         from memories import kinds
-        from memories.importers import placing
+        from memories.importers import waiting_projects
         from memories.projects import resolver
         from memories.results import memory_rows
         from memories.sharing import withdrawal
         from memories.versions import statuses
 
         kinds.register_kind(memory_rows.MEMORY_KIND)
-        resolver.checkout_found.connect(placing.attach_imported_history)
+        resolver.checkout_found.connect(waiting_projects.attach_imported_history)
         statuses.memories_changed.connect(withdrawal.withdraw_after_commit)

@@ -18,7 +18,7 @@ from capture import tasks as capture_tasks
 from capture.models import Session
 from memories import recalls, tasks
 from memories.branches import tracker
-from memories.importers import placing
+from memories.importers import waiting_projects
 from memories.index import embedding
 from memories.index.vectors import update_index
 from memories.lib import caches, jobs
@@ -154,7 +154,7 @@ def review_projects() -> None:
             resolver.review_checkouts()
             owners.record_all_identities()
             with jobs.hold_lock("reading"):  # a reader would write to the project that a session has left
-                placing.place_waiting_history()
+                waiting_projects.place_waiting_history()
 
 
 @db_task()

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from memories import exclusions
 from memories.git import repos
-from memories.importers import observation_rows, placing, respelling
-from memories.importers.homes import KnownProject, ProjectMatcher, SessionClues
+from memories.importers import observation_rows, relative_paths, waiting_projects
+from memories.importers.matcher import KnownProject, ProjectMatcher, SessionClues
 from memories.importers.observation_rows import SUMMARIES, Row, project_name, session_key
-from memories.importers.report import ImportReport
+from memories.importers.reports import ImportReport
 from memories.lib import caches, jobs
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory, Project
@@ -41,7 +41,7 @@ class Group(NamedTuple):
 class Destination:
     project: Project
     root: Path | None
-    spellings: respelling.PathMap
+    spellings: relative_paths.PathMap
 
 
 @dataclass
@@ -79,14 +79,14 @@ class SourceDatabase:
         if self.chosen and name in self.chosen_names:
             return self.chosen.project
         home = None
-        if not placing.all_waiting_projects().filter(name=name).exists():
+        if not waiting_projects.all_waiting_projects().filter(name=name).exists():
             trace = SessionClues(name)
             home = ProjectMatcher().decide([trace])[trace]
         if not home or not home.root:
             self.report.unplaced = sorted({*self.report.unplaced, name})
         if home:
             return home.project
-        return placing.get_or_create_waiting_project(name)
+        return waiting_projects.get_or_create_waiting_project(name)
 
 
 def is_sqlite_file(path: Path) -> bool:
@@ -191,15 +191,15 @@ def _store(
 def _normalize_paths(memory: Memory, destination: Destination, name: str) -> None:
     root = destination.root
     if root:
-        relative = set(memory.files) - respelling.absolute_paths(memory.files)
-        respelling.apply(memory, {path: _from_the_top(relative_path(path, root), root, name) for path in relative})
-    respelling.apply(memory, destination.spellings)
+        relative = set(memory.files) - relative_paths.absolute_paths(memory.files)
+        relative_paths.apply(memory, {path: _from_the_top(relative_path(path, root), root, name) for path in relative})
+    relative_paths.apply(memory, destination.spellings)
 
 
 def _normalize_waiting_paths(name: str, destination: Destination) -> None:
     """Rows of an earlier import, while it is still known which name they were filed under."""
     for memories in jobs.in_pages(
-        Memory.objects.filter(project__in=placing.all_waiting_projects().filter(name=name), purged=False)
+        Memory.objects.filter(project__in=waiting_projects.all_waiting_projects().filter(name=name), purged=False)
     ):
         for memory in memories:
             _normalize_paths(memory, destination, name)
@@ -242,7 +242,7 @@ def _collect_clues(db: sqlite3.Connection) -> tuple[dict[Group, SessionClues], i
     for table in TABLES:
         for row in observation_rows.read_rows(db, table):
             files = observation_rows.row_files(row)
-            paths[_group(table, row)] |= respelling.absolute_paths(files)
+            paths[_group(table, row)] |= relative_paths.absolute_paths(files)
             total += 1
     traces = {}
     for group, cited in paths.items():
@@ -263,9 +263,9 @@ def _destinations(
     for name in {trace.name for trace in traces}:
         if chosen and name in chosen_names:
             settled[name] = chosen.project
-            placing.record_imported_name(chosen.project, name)
+            waiting_projects.record_imported_name(chosen.project, name)
             _normalize_waiting_paths(name, Destination(chosen.project, chosen.root, spellings={}))
-    placing.place_waiting_history(settled)  # what an earlier import left waiting
+    waiting_projects.place_waiting_history(settled)  # what an earlier import left waiting
 
     homes = ProjectMatcher()
     verdicts = homes.decide(traces)
@@ -276,14 +276,14 @@ def _destinations(
         by_name[trace.name].append(verdicts[trace])
     waiting = {}
     for name, its_verdicts in by_name.items():
-        placing.record_matches(name, its_verdicts)
+        waiting_projects.record_matches(name, its_verdicts)
         if None in its_verdicts:
-            waiting[name] = placing.get_or_create_waiting_project(name)
+            waiting[name] = waiting_projects.get_or_create_waiting_project(name)
 
     destinations = {}
     for trace, home in verdicts.items():
         if home:
-            spellings = respelling.map_session_paths(trace.paths, home, homes)
+            spellings = relative_paths.map_session_paths(trace.paths, home, homes)
             destinations[trace] = Destination(home.project, home.root, spellings)
         else:
             destinations[trace] = Destination(waiting[trace.name], root=None, spellings={})

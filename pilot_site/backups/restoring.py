@@ -11,7 +11,7 @@ from capture import bounds, erasures
 from capture.models import Evidence, Session, Spend
 from knowledge import bundles, okf
 from memories import exclusions
-from memories.importers import placing
+from memories.importers import waiting_projects
 from memories.lib import files, jobs
 from memories.models import Counter, Memory, Project
 from pilot_site import backup_files, owners, storage
@@ -34,7 +34,7 @@ def restore_backup(path: Path, dry_run: bool = False, progress: jobs.Progress = 
         with_erasures = _merge(path, folder, report, progress)
     for project in Project.objects.filter(pk__in=with_erasures):
         scrubbing.finish_erasures(project)
-    placing.place_waiting_history()
+    waiting_projects.place_waiting_history()
     return report
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memories.archives import serializers
-from memories.importers.report import ImportReport
+from memories.importers.reports import ImportReport
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Checkout, Memory

@@ -8,7 +8,7 @@ from django.db import transaction
 from capture import bounds, events, intake, placeholders, secondhand
 from capture.models import Session
 from memories.importers.observations import SourceDatabase
-from memories.importers.report import ImportReport
+from memories.importers.reports import ImportReport
 from memories.index import indexer
 from memories.lib import jobs
 from memories.models import Checkout, Project

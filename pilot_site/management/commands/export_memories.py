@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories.archives import incoming
-from memories.importers import exports
+from memories.importers import jsonl
 from memories.text.strings import plural
 from pilot_site.management import base
 
@@ -20,5 +20,5 @@ class Command(base.PilotCommand):
         base.refuse_own_file(path)
         checkout = base.known_checkout(options)
         incoming.read_if_changed(checkout)
-        count = exports.export_jsonl(path, checkout)
+        count = jsonl.export_jsonl(path, checkout)
         self.say(f"Wrote {plural(count, 'line')} to {path}.")

@@ -7,7 +7,7 @@ from django.core.management.base import CommandParser
 
 from memories.git import repos
 from memories.importers import jsonl, observations
-from memories.importers.report import ImportReport
+from memories.importers.reports import ImportReport
 from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.text.strings import plural

@@ -5,7 +5,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from memories.importers.homes import INNER_WORKTREE, Certainty, FolderMatch, KnownProject, ProjectMatcher, folders_above
+from memories.importers.matcher import (
+    INNER_WORKTREE,
+    Certainty,
+    FolderMatch,
+    KnownProject,
+    ProjectMatcher,
+    folders_above,
+)
 from memories.projects.worktree_paths import relative_path, replace_file_paths
 
 PathMap = dict[str, str]  # each path as it was recorded, and as the repository spells it

@@ -9,8 +9,8 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
-from memories.importers import respelling
-from memories.importers.homes import KnownProject, ProjectMatcher, SessionClues
+from memories.importers import relative_paths
+from memories.importers.matcher import KnownProject, ProjectMatcher, SessionClues
 from memories.lib import jobs
 from memories.models import Alias, Change, Checkout, Memory, Origin, Project
 from memories.projects import freshness, joins
@@ -143,7 +143,7 @@ def _absolute_paths(memories: list[Memory]) -> frozenset[str]:
     paths = []
     for memory in memories:
         paths += memory.files
-    return respelling.absolute_paths(paths)
+    return relative_paths.absolute_paths(paths)
 
 
 def _memories_to_repair(project: Project) -> QuerySet[Memory]:
@@ -158,15 +158,15 @@ def _repair_project(home: KnownProject, homes: ProjectMatcher) -> None:
     root = home.root
     if not root:
         return
-    spellings: respelling.PathMap = {}
+    spellings: relative_paths.PathMap = {}
     for memories in _by_session(_memories_to_repair(home.project)):
-        spellings |= respelling.map_session_paths(_absolute_paths(memories), home, homes)
+        spellings |= relative_paths.map_session_paths(_absolute_paths(memories), home, homes)
     for batch in jobs.in_pages(_memories_to_repair(home.project)):
         mended = []
         for memory in batch:
             files_before = memory.files
             anchors_before = memory.anchors
-            respelling.apply(memory, spellings)
+            relative_paths.apply(memory, spellings)
             is_respelled = memory.files != files_before
             if is_respelled or not anchors_before:
                 memory.anchors = freshness.anchor_files(memory, root) | anchors_before
