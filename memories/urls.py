@@ -1,11 +1,11 @@
 from django.urls import path
 
-from pilot_site.console import corrections, memory_pages, sharing_pages
+from memories.views import memory_pages, sharing_pages
 
 urlpatterns = [
     path("sharing/", sharing_pages.sharing_page, name="sharing"),
     path("memories/<int:id>/", memory_pages.memory_page, name="memory"),
-    path("memories/<int:id>/correct/", corrections.correct_memory, name="correct"),
+    path("memories/<int:id>/correct/", memory_pages.correct_memory, name="correct"),
     path("memories/<int:id>/forget/", memory_pages.forget_memory, name="forget"),
     path("memories/<int:id>/undo/", memory_pages.restore_memory, name="undo"),
     path("memories/<int:id>/settle/", memory_pages.settle_disagreement, name="settle"),

@@ -17,7 +17,8 @@ from django.urls import is_valid_path, reverse
 from django.utils.crypto import constant_time_compare
 from django.views.defaults import page_not_found
 
-from pilot_site import api_access, unsent
+from memories.views import pages
+from pilot_site import api_access
 from pilot_site.api_access import TOKEN, View
 
 CONTENT_SECURITY_POLICY = (
@@ -93,7 +94,7 @@ def signed_out_page(request: HttpRequest) -> HttpResponse:
     if _is_bookmark(request):
         request.session[NEXT_PAGE_KEY] = request.get_full_path()
         request.session.set_expiry(NEXT_PAGE_SECONDS)
-    return unsent.render_unsent_form(request, "signed_out.html", HTTPStatus.UNAUTHORIZED)
+    return pages.render_unsent_form(request, "signed_out.html", HTTPStatus.UNAUTHORIZED)
 
 
 def _is_bookmark(request: HttpRequest) -> bool:

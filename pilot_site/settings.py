@@ -111,7 +111,7 @@ _suffix = hashlib.sha256(os.fsencode(DATA_DIR)).hexdigest()[:10]
 SESSION_COOKIE_NAME = f"pilot_session_{_suffix}"
 CSRF_COOKIE_NAME = f"pilot_csrf_{_suffix}"
 CSRF_COOKIE_HTTPONLY = True
-CSRF_FAILURE_VIEW = "pilot_site.unsent.csrf_failure"
+CSRF_FAILURE_VIEW = "memories.views.pages.csrf_failure"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 # Other versions can lose a commit when two connections checkpoint at once: sqlite.org/wal.html#the_wal_reset_bug

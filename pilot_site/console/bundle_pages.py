@@ -14,7 +14,8 @@ from memories.lib.files import decode_text
 from memories.text import frontmatter, markdown_html
 from memories.text.frontmatter import UnreadableDocument
 from memories.text.strings import printable
-from pilot_site.console import concept_links, pages
+from memories.views import pages
+from pilot_site.console import concept_links
 from pilot_site.console.concept_links import Link
 from pilot_site.console.concept_requests import chosen_checkout, chosen_scope
 

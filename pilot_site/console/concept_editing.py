@@ -21,7 +21,8 @@ from memories.lib.errors import Conflict, Refused
 from memories.models import Checkout, Memory
 from memories.store import lookup
 from memories.text.strings import plural
-from pilot_site.console import concept_form, concept_links, concept_requests, pages
+from memories.views import pages
+from pilot_site.console import concept_form, concept_links, concept_requests
 from pilot_site.console.concept_form import MAX_REVISION_CHARS, ConceptForm
 
 NAMED_REDACTIONS = 10  # a message travels in a cookie

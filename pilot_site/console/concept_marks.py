@@ -6,7 +6,8 @@ from django.views.decorators.http import require_POST
 from knowledge import bundles, concepts, okf, verifying
 from memories.lib.errors import Conflict
 from memories.models import Checkout
-from pilot_site.console import concept_requests, pages
+from memories.views import pages
+from pilot_site.console import concept_requests
 
 NO_REVISION = "none"  # matches no file, so a form without a revision is a conflict
 

@@ -14,7 +14,8 @@ from knowledge.links import BundlePath
 from knowledge.models import Concept
 from memories.models import Checkout
 from memories.text import markdown_plain
-from pilot_site.console import concept_links, pages, searching
+from memories.views import pages, search_box
+from pilot_site.console import concept_links
 from pilot_site.console.concept_requests import chosen_checkout, chosen_scope
 
 PAGE_SIZE = 200
@@ -47,11 +48,11 @@ def concept_list(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"section": "knowledge", "marker": None, "can_write": False}
     if project:
         context["can_write"] = True
-        context |= _contents(pages.main_checkout(project), searching.read_search_box(request))
+        context |= _contents(pages.main_checkout(project), search_box.read_search_box(request))
     return pages.render_page(request, "knowledge/knowledge.html", project, projects=pages.project_choices(), **context)
 
 
-def _contents(checkout: Checkout, asked: searching.SearchBox) -> dict[str, Any]:
+def _contents(checkout: Checkout, asked: search_box.SearchBox) -> dict[str, Any]:
     context: dict[str, Any] = {}
     if not bundles.has_folder(checkout):
         context["has_no_folder"] = True
@@ -59,7 +60,7 @@ def _contents(checkout: Checkout, asked: searching.SearchBox) -> dict[str, Any]:
         tasks.refresh_concepts(checkout)  # search does this only for a folder
     if not asked.is_search:
         return context | _listing(checkout, asked.page)
-    found = searching.search_results_page(asked, checkout, "knowledge", SEARCH_PAGE_SIZE)
+    found = search_box.search_results_page(asked, checkout, "knowledge", SEARCH_PAGE_SIZE)
     context["rows"] = found.results.results
     return context | asked.context() | found.context()
 

@@ -9,7 +9,7 @@ from knowledge import bundles, okf
 from memories.git import repos
 from memories.lib.errors import NotFound
 from memories.models import Checkout
-from pilot_site.console import pages
+from memories.views import pages
 
 
 def chosen_checkout(request: HttpRequest) -> Checkout:

@@ -6,7 +6,7 @@ from django.views.decorators.http import require_http_methods
 from capture import evidence_kind, sessions
 from memories.lib.errors import NotFound
 from memories.models import Project
-from pilot_site.console import pages
+from memories.views import pages
 from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased
 

@@ -21,8 +21,9 @@ from memories.schemas import AnyRow
 from memories.search import engine
 from memories.search.parameters import Filters
 from memories.sharing import controls
+from memories.views import pages, search_box
 from pilot_site.agents import connecting
-from pilot_site.console import pages, searching, summaries, week
+from pilot_site.console import summaries, week
 
 PAGE_SIZE = 40
 SHOWN_RULES = 3
@@ -50,10 +51,10 @@ def memory_list(request: HttpRequest) -> HttpResponse:
     summary = summaries.project_summary(project)
     pickers = _pickers(request, summary)
     chosen = {picker.name: picker.chosen for picker in pickers}
-    asked = searching.read_search_box(request)
+    asked = search_box.read_search_box(request)
     if asked.is_search:
         filters = Filters(type=chosen["type"], exact_author=chosen["author"], agent=chosen["agent"])
-        found = searching.search_results_page(asked, checkout, "memories", PAGE_SIZE, filters, chosen["freshness"])
+        found = search_box.search_results_page(asked, checkout, "memories", PAGE_SIZE, filters, chosen["freshness"])
     else:
         found = _newest(checkout, chosen, asked.page, summary["count"])
     _put_first(max(archive_notices, default=""), found.results)  # one of those is enough
@@ -114,7 +115,7 @@ def _shown_rows(rows: list[AnyRow], by_day: bool) -> list[dict[str, Any]]:
     return shown
 
 
-def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -> searching.ResultsPage:
+def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -> search_box.ResultsPage:
     """Straight from the database, since the index gives no results past its largest offset."""
     facets = {name: chosen[name] for name in summaries.FACETS if chosen[name]}
     newest = memory_rows.current_memories(checkout).filter(**facets).order_by("-created_at", "-pk")
@@ -134,7 +135,7 @@ def _newest(checkout: Checkout, chosen: dict[str, str], page: int, count: int) -
     results = engine.SearchResults(memory_rows.group_duplicates(rows), has_next)
     if state and count > FRESHNESS_SCAN:
         results.notices.append(f"The freshness filter covers the newest {FRESHNESS_SCAN:,} memories.")
-    return searching.ResultsPage(results, page, has_next)
+    return search_box.ResultsPage(results, page, has_next)
 
 
 def _fetch_page(newest: QuerySet[Memory], page: int, state: str, homes: ProjectCheckouts) -> list[Memory]:

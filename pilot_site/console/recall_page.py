@@ -11,7 +11,7 @@ from django.views.decorators.http import require_safe
 from capture.models import Evidence, Session
 from memories import recalls
 from memories.models import Memory, Recall
-from pilot_site.console import pages
+from memories.views import pages
 
 PAGE = 60
 

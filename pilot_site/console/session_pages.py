@@ -17,7 +17,7 @@ from memories.models import Checkout
 from memories.results import memory_details
 from memories.schemas import Opened
 from memories.search.parameters import Filters
-from pilot_site.console import pages, searching
+from memories.views import pages, search_box
 
 SESSIONS_PAGE = 30
 EVIDENCE_PAGE = 100
@@ -39,11 +39,11 @@ def session_list(request: HttpRequest) -> HttpResponse:
         branch = ""
     only_waiting = request.GET.get("show") == "waiting"
 
-    asked = searching.read_search_box(request)
+    asked = search_box.read_search_box(request)
     listed: dict[str, Any]
     if asked.is_search:
         checkout = pages.main_checkout(project)
-        found = searching.search_results_page(asked, checkout, "history", SESSIONS_PAGE, Filters(branch=branch))
+        found = search_box.search_results_page(asked, checkout, "history", SESSIONS_PAGE, Filters(branch=branch))
         listed = found.context() | {"matches": found.results.results}
     else:
         listed = _listing(_narrowed(everything, branch, only_waiting), asked.page)

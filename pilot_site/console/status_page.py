@@ -8,8 +8,8 @@ from django.views.decorators.http import require_POST, require_safe
 
 from capture import synthesis, tasks
 from memories.lib import jobs
+from memories.views import pages
 from pilot_site import health
-from pilot_site.console import pages
 from pilot_site.status import SPEND_DAYS, build_report
 
 

@@ -9,7 +9,7 @@ from huey.contrib.djhuey import db_task
 
 from memories.lib import jobs
 from memories.models import Change, Memory, Project
-from pilot_site.console import pages
+from memories.views import pages
 
 FACETS = ("type", "author", "agent")
 CHART_DAYS = 30

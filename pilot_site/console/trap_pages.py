@@ -18,7 +18,7 @@ from capture.models import Trap
 from capture.traps import cures, lessons, listing
 from memories.lib.errors import NotFound
 from memories.models import Memory
-from pilot_site.console import pages
+from memories.views import pages
 
 PAGE = 20
 MAX_TRAPS = 2000

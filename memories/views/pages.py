@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import wraps
 from typing import Any, TypedDict
@@ -18,7 +19,38 @@ from memories.models import Change, Checkout, Memory, Project
 from memories.projects.resolver import checkout_for
 from memories.sharing import withdrawal
 from memories.store import actions
-from pilot_site import unsent
+
+# JOINED: A form that could not be taken. What was typed into it is shown, and can be sent again.
+
+TYPED_FIELDS = ("id", "title", "description", "narrative", "facts", "paths", "tags", "body")
+
+
+@dataclass(frozen=True)
+class PostedField:
+    name: str
+    value: str
+
+
+def posted_fields(request: HttpRequest) -> list[PostedField]:
+    found = []
+    for name, value in request.POST.items():
+        if name != "csrfmiddlewaretoken":
+            found.append(PostedField(name, str(value)))
+    return found
+
+
+def typed_fields(request: HttpRequest) -> list[PostedField]:
+    return [field for field in posted_fields(request) if field.name in TYPED_FIELDS and field.value.strip()]
+
+
+def render_unsent_form(request: HttpRequest, template: str, status: int) -> HttpResponse:
+    """Another site's form never gets here, since `access.guard_requests` refuses it."""
+    return render(request, template, {"typed": typed_fields(request), "unsent": posted_fields(request)}, status=status)
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return render_unsent_form(request, "403_csrf.html", 403)
+
 
 View = Callable[..., HttpResponse]
 MAX_PAGE = 100_000
@@ -58,7 +90,7 @@ def show_refusals(view: View) -> View:
             with jobs.hold_lock("console-forms"):
                 return view(request, **kwargs)
         except Refused as refusal:
-            typed = unsent.typed_fields(request)
+            typed = typed_fields(request)
             return render_page(request, "refused.html", None, refusal.status, reason=str(refusal), typed=typed)
 
     return wrapper

@@ -15,7 +15,7 @@ from memories.models import Checkout, Memory
 from memories.sharing import controls
 from memories.store import actions, lookup
 from memories.text.strings import plural
-from pilot_site.console import pages
+from memories.views import pages
 
 PAGE = 50
 

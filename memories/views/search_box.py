@@ -10,7 +10,7 @@ from memories.models import Checkout
 from memories.search import engine, parameters
 from memories.search.parameters import Filters
 from memories.text.strings import printable
-from pilot_site.console import pages
+from memories.views import pages
 
 
 @dataclass(frozen=True)
