@@ -1,7 +1,7 @@
 from django.contrib import admin
 
 from capture import models
-from memories.inspection import InspectionAdmin
+from memories.admin import InspectionAdmin
 from memories.text.strings import title_from_text
 
 

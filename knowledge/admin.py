@@ -1,7 +1,7 @@
 from django.contrib import admin
 
 from knowledge import models, okf
-from memories.inspection import InspectionAdmin, choice_filter
+from memories.admin import InspectionAdmin, choice_filter
 
 
 @admin.register(models.Concept)
