@@ -3,8 +3,6 @@
 import gc
 import os
 import sys
-from importlib import import_module
-from pkgutil import iter_modules
 
 from memories.system import directories, processes
 from pilot_site import __version__
@@ -12,7 +10,7 @@ from pilot_site.client import server
 
 GC_THRESHOLD = 20_000  # at the default of 700, collecting takes a tenth of a command's start
 INTERRUPTED = 130  # a shell's exit status for Ctrl-C
-COMMANDS = "pilot_site.management.commands"
+APPS = ("pilot_site", "memories", "knowledge", "capture")
 
 
 def main() -> None:
@@ -51,8 +49,9 @@ def _run(argv: list[str]) -> None:
 
     django.setup()
     name = argv[1]
-    if management.get_commands().get(name) == "pilot_site":
-        management.load_command_class("pilot_site", name).run_from_argv(argv)
+    app = management.get_commands().get(name)
+    if app in APPS:
+        management.load_command_class(app, name).run_from_argv(argv)
     else:
         management.execute_from_command_line(argv)
 
@@ -60,13 +59,16 @@ def _run(argv: list[str]) -> None:
 def command_overview() -> str:
     """Pilot's own commands, without the thirty that Django adds."""
     import django
+    from django.core import management
 
     django.setup()
-    from pilot_site.management.base import PilotCommand
+    from memories.management.base import PilotCommand
 
     lines = ["Usage: pilot-memory COMMAND [--help]", ""]
-    for module in iter_modules(import_module(COMMANDS).__path__):
-        command = import_module(f"{COMMANDS}.{module.name}").Command
-        if issubclass(command, PilotCommand):
-            lines.append(f"  {module.name:20}{command.help}")
+    for name, app in sorted(management.get_commands().items()):
+        if app not in APPS:
+            continue
+        command = management.load_command_class(app, name)
+        if isinstance(command, PilotCommand):
+            lines.append(f"  {name:20}{command.help}")
     return "\n".join(lines)

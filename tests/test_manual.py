@@ -2,7 +2,7 @@
 
 import re
 
-from django.core.management import load_command_class
+from django.core.management import get_commands, load_command_class
 
 from pilot_site.cli import command_overview
 from tests.machine import ROOT
@@ -31,7 +31,7 @@ def test_every_command_is_in_the_reference_with_its_flags():
     rows = (ROOT / "docs/commands.md").read_text().splitlines()
     missing = []
     for name in re.findall(r"^  (\w+)", command_overview(), re.MULTILINE):
-        command = load_command_class("pilot_site", name)
+        command = load_command_class(get_commands()[name], name)
         described = " ".join(row for row in rows if re.search(rf"`{name}\b", row))
         usage = command.create_parser("pilot-memory", name).format_usage()
         flags = set(re.findall(r"--[\w-]+", usage)) - {"--traceback", "--project", "--json"}

@@ -5,11 +5,11 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories.lib.errors import Refused
+from memories.management import base
 from pilot_site import keeping_out
 from pilot_site.agents import checks, connecting
 from pilot_site.agents.base import Integration
 from pilot_site.agents.registry import INTEGRATIONS
-from pilot_site.management import base
 
 
 class Command(base.PilotCommand):

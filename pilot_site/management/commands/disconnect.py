@@ -5,9 +5,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories.lib.errors import Refused
+from memories.management import base
 from pilot_site import keeping_out
 from pilot_site.agents import connecting
-from pilot_site.management import base
 
 
 class Command(base.PilotCommand):

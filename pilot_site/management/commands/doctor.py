@@ -4,9 +4,9 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories.lib.errors import Refused
+from memories.management.base import PilotCommand, add_json_option
 from memories.text.strings import plural
 from pilot_site import doctor
-from pilot_site.management.base import PilotCommand, add_json_option
 
 LEVEL_WIDTH = 7
 

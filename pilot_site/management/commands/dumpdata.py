@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.commands import dumpdata
 
-from pilot_site.management import base
+from memories.management import base
 
 
 class Command(dumpdata.Command):

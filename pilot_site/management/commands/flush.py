@@ -7,9 +7,9 @@ from django.conf import settings
 
 from capture import importing, synthesis
 from capture.models import Session
+from memories.management.base import PilotCommand
 from memories.text.strings import plural
 from pilot_site.client import lending, server
-from pilot_site.management.base import PilotCommand
 
 WAIT_SECONDS = 24 * 3600
 

@@ -5,6 +5,7 @@ from django.core.management.base import CommandParser
 
 from memories.archives import incoming
 from memories.lib.errors import NotFound, Refused
+from memories.management import base
 from memories.models import Memory
 from memories.projects.resolver import checkout_for
 from memories.results import memory_details
@@ -12,7 +13,6 @@ from memories.sharing import withdrawal
 from memories.store import actions, lookup
 from pilot_site.erasing import forgetting
 from pilot_site.erasing.forgetting import Erased
-from pilot_site.management import base
 
 
 class Command(base.PilotCommand):

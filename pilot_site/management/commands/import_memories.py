@@ -10,8 +10,8 @@ from memories.importers import jsonl, observations
 from memories.importers.reports import ImportReport
 from memories.lib import jobs
 from memories.lib.errors import Refused
+from memories.management import base
 from memories.text.strings import plural
-from pilot_site.management import base
 from pilot_site.moving import notes, prompts
 
 

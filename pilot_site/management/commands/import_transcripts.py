@@ -9,9 +9,9 @@ from capture.agents import AGENTS
 from capture.models import Transcript
 from memories.index import indexer
 from memories.lib.errors import Refused
+from memories.management import base
 from memories.text.strings import plural, printable
 from pilot_site.client import lending, server
-from pilot_site.management import base
 
 MAX_NAMED_FOLDERS = 5
 

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from memories.management import base
 from memories.projects import plain_folders
-from pilot_site.management import base
 
 
 class Command(base.PilotCommand):

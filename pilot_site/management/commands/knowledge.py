@@ -11,13 +11,13 @@ from knowledge.details import ConceptDetail
 from memories import render
 from memories.lib import files
 from memories.lib.errors import Refused
+from memories.management import base
 from memories.projects.resolver import checkout_to_read, with_empty_project
 from memories.search import parameters
 from memories.search.engine import search_project
 from memories.search.parameters import SearchIn
 from memories.store import lookup
 from memories.text.strings import plural, printable
-from pilot_site.management import base
 
 ACTIONS = {
     "search": "search the concepts",

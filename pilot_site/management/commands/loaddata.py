@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management.commands import loaddata
 
+from memories.management import base
 from pilot_site import backup_files, storage
-from pilot_site.management import base
 
 
 class Command(loaddata.Command):

@@ -7,8 +7,8 @@ from django.db.migrations import Migration
 from django.db.models.signals import pre_migrate
 
 from memories.lib.errors import Refused
+from memories.management import base
 from pilot_site import storage
-from pilot_site.management import base
 
 WITHOUT_RUNNING = ("fake", "fake_initial", "prune")  # options that only rewrite the record of migrations
 

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from memories.management.base import PilotCommand
 from pilot_site import running
-from pilot_site.management.base import PilotCommand
 
 
 class Command(PilotCommand):

@@ -4,9 +4,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from memories.management import base
 from memories.text.strings import plural
 from pilot_site.backups import merging, restoring
-from pilot_site.management import base
 
 
 class Command(base.PilotCommand):

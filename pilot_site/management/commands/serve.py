@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories.lib.errors import Conflict
+from memories.management.base import PilotCommand
 from pilot_site import serving
-from pilot_site.management.base import PilotCommand
 
 
 class Command(PilotCommand):

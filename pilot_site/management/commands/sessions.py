@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from capture import reading, sessions
 from memories import render
-from pilot_site.management import base
+from memories.management import base
 
 
 class Command(base.PilotCommand):

@@ -1,7 +1,7 @@
 from typing import Any
 
+from memories.management.base import PilotCommand
 from pilot_site import running
-from pilot_site.management.base import PilotCommand
 
 
 class Command(PilotCommand):

@@ -6,9 +6,9 @@ from django.core.management.base import CommandParser
 from capture.providers import probing
 from memories import render
 from memories.lib import files
+from memories.management.base import PilotCommand, add_json_option
 from memories.text.strings import plural
 from pilot_site import running, status
-from pilot_site.management.base import PilotCommand, add_json_option
 
 MIB = 1 << 20
 CONNECTIONS = {True: "connected", False: "not connected", None: "uses the API"}

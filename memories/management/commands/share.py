@@ -4,13 +4,13 @@ from django.core.management.base import CommandParser
 from django.db.models import QuerySet
 
 from memories.lib.errors import Refused
+from memories.management import base
 from memories.models import Checkout, Memory
 from memories.projects.resolver import checkout_to_read, with_empty_project
 from memories.results import memory_details, memory_rows
 from memories.sharing import controls, team_files
 from memories.store import lookup
 from memories.text.strings import one_line, plural
-from pilot_site.management import base
 
 LISTED = 50  # before the question; --dry-run lists all
 TITLE_CHARS = 110

@@ -4,10 +4,10 @@ from django.core.management.base import CommandParser
 
 from memories import render
 from memories.lib.errors import Refused
+from memories.management import base
 from memories.projects import freshness
 from memories.search import engine, parameters
 from memories.text.strings import printable
-from pilot_site.management import base
 
 FILTERS = {
     "type": "such as decision or bugfix; for evidence, prompt, reply, command, edit or read",

@@ -1,8 +1,8 @@
 from typing import Any
 
 from memories.index import embedding, index_file, indexer, vectors
+from memories.management.base import PilotCommand
 from memories.models import Project
-from pilot_site.management.base import PilotCommand
 
 
 class Command(PilotCommand):

@@ -4,8 +4,8 @@ from django.core.management.base import CommandParser
 
 from memories.archives import incoming
 from memories.importers import jsonl
+from memories.management import base
 from memories.text.strings import plural
-from pilot_site.management import base
 
 
 class Command(base.PilotCommand):

@@ -6,9 +6,9 @@ from memories import render
 from memories.archives import incoming
 from memories.kinds import OpenOptions
 from memories.lib.errors import Refused
+from memories.management import base
 from memories.results import memory_details
 from memories.schemas import MAX_POSITION
-from pilot_site.management import base
 
 
 class Command(base.PilotCommand):
