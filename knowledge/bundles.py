@@ -11,8 +11,8 @@ from pathlib import Path
 from django.conf import settings
 from django.db.models import QuerySet
 
-from knowledge import okf
 from knowledge.models import Concept
+from knowledge.okf import spec
 from memories.lib import files
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
@@ -55,7 +55,7 @@ class Bundle:
 
     def read(self, path: str) -> bytes | None:
         try:
-            return files.read_limited(self.file(path), okf.MAX_FILE_BYTES)
+            return files.read_limited(self.file(path), spec.MAX_FILE_BYTES)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
@@ -143,7 +143,7 @@ def id_to_path(concept_id: str) -> str:
     if len(path.encode()) > MAX_ID_BYTES:
         raise Refused(f"A concept id may be at most {MAX_ID_BYTES} bytes.")
     file_name = posixpath.basename(path)
-    if file_name.lower() in okf.RESERVED_FILES:
+    if file_name.lower() in spec.RESERVED_FILES:
         raise Refused(f"{file_name} is a reserved file, and cannot be a concept.")
     return path
 

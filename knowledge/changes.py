@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 
-from knowledge import concepts, okf
+from knowledge import concepts
 from knowledge.details import SavedConcept
+from knowledge.okf import spec
 from memories.models import Checkout
 
 Scope = Literal["project", "personal"]
@@ -16,14 +17,14 @@ FRONTMATTER_KEYS = {"type", "title", "description", "tags", "status", "stale_aft
 
 class ConceptChanges(BaseModel):
     type: str | None = Field(None, max_length=100)
-    title: str | None = Field(None, max_length=okf.MAX_TITLE_CHARS)
+    title: str | None = Field(None, max_length=spec.MAX_TITLE_CHARS)
     description: str | None = Field(None, max_length=2000)
     tags: list[Tag] | None = Field(None, max_length=100)
     status: Literal["draft", "stable", "deprecated"] | None = None
     stale_after: datetime | date | Literal[""] | None = None
     sources: list[dict[str, Any] | str] | None = Field(None, max_length=200)
     memories: list[int] = Field([], max_length=100, description="Ids of memories to add to the sources")
-    body: str | None = Field(None, max_length=okf.MAX_FILE_BYTES)
+    body: str | None = Field(None, max_length=spec.MAX_FILE_BYTES)
     scope: Scope | None = None
     expected_revision: str | None = Field(None, max_length=100)
 
@@ -33,11 +34,11 @@ class ConceptChanges(BaseModel):
         """Pydantic alone would take midnight at any offset for a date, and a time with no offset for an instant."""
         if value in (None, ""):
             return value
-        instant = okf.parse_instant(str(value))
+        instant = spec.parse_instant(str(value))
         if instant:
             return instant
         try:
-            return okf.start_of_day(TypeAdapter(date).validate_python(value))
+            return spec.start_of_day(TypeAdapter(date).validate_python(value))
         except ValidationError as error:
             raise ValueError("give an instant with an offset, such as 2027-01-31T09:00:00+01:00, or a date") from error
 
@@ -45,7 +46,7 @@ class ConceptChanges(BaseModel):
 def save(checkout: Checkout, concept_id: str, changes: ConceptChanges, agent: str) -> SavedConcept:
     values = changes.model_dump(mode="json", include=FRONTMATTER_KEYS, exclude_none=True)
     if "sources" in values:
-        values["sources"] = [okf.as_source(source) for source in values["sources"]]
+        values["sources"] = [spec.as_source(source) for source in values["sources"]]
     # The prefix keeps a caller from passing for a person, whose name starts with `human:`.
     actor = f"pilot-memory/{agent}"
     return concepts.save_concept(

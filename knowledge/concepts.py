@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from knowledge import bundles, links, okf, reserved, revising, sync, tasks, verifying
+from knowledge import bundles, links, reserved, sync, tasks
 from knowledge.bundles import Bundle
 from knowledge.details import Authorship, ConceptDetail, RedactedPlace, SavedConcept
-from knowledge.revising import NewVersion
+from knowledge.okf import revisions, spec
+from knowledge.okf.revisions import NewVersion
 from memories.lib import jobs
 from memories.lib.errors import Conflict, NotFound, Refused
 from memories.models import Checkout, Memory
@@ -43,7 +44,7 @@ def read_concept(checkout: Checkout, concept_id: str, scope: str | None = None) 
         raise NotFound(f"There is no concept {concept_id} in this project.")
     bundle, content = found[0]
     try:
-        document = okf.parse_file(content)
+        document = spec.parse_file(content)
     except Refused as refusal:
         raise Refused(f"{bundle.file(path)}, {refusal}") from refusal
     tasks.refresh_concepts(checkout)  # the backlinks come from the rows
@@ -51,27 +52,27 @@ def read_concept(checkout: Checkout, concept_id: str, scope: str | None = None) 
 
 
 def _detail(bundle: Bundle, path: str, document: Document) -> ConceptDetail:
-    stale_after = okf.read_stale_after(document)
+    stale_after = spec.read_stale_after(document)
     linking = links.incoming_links(links.BundlePath(bundle, path))
     return {
-        "id": okf.path_to_id(path),
+        "id": spec.path_to_id(path),
         "scope": bundle.scope,
         "also_in": _other_scope_with(bundle, path),
         "revision": bundles.content_revision(document.original),
         "frontmatter": document.data,
         "body": document.markdown,
-        "type": okf.read_text(document, "type"),
-        "title": okf.read_title(document, path),
-        "description": okf.read_text(document, "description"),
-        "tags": okf.read_tags(document),
-        "status": okf.read_status(document),
-        "trust": okf.trust_level(document),
-        "verified": okf.read_mappings(document, "verified"),
-        "changed_since_verified": verifying.has_changed_since_verified(document),
+        "type": spec.read_text(document, "type"),
+        "title": spec.read_title(document, path),
+        "description": spec.read_text(document, "description"),
+        "tags": spec.read_tags(document),
+        "status": spec.read_status(document),
+        "trust": spec.trust_level(document),
+        "verified": spec.read_mappings(document, "verified"),
+        "changed_since_verified": spec.has_changed_since_verified(document),
         "generated": _authorship(document),
-        "stale": okf.is_stale(stale_after),
-        "stale_after": okf.format_moment(stale_after) if stale_after else None,
-        "sources": okf.read_sources(document),
+        "stale": spec.is_stale(stale_after),
+        "stale_after": spec.format_moment(stale_after) if stale_after else None,
+        "sources": spec.read_sources(document),
         "links": links.outgoing_links(bundle, document, path),
         "backlinks": sorted({place.name for place in linking}),
     }
@@ -85,7 +86,7 @@ def _other_scope_with(bundle: Bundle, path: str) -> str | None:
 
 
 def _authorship(document: Document) -> Authorship:
-    generated = okf.read_generated(document)
+    generated = spec.read_generated(document)
     if generated.at is None:
         return Authorship(by=generated.by, at=None)
     return Authorship(by=generated.by, at=iso_utc(generated.at))
@@ -108,13 +109,13 @@ def save_concept(
     with concept_files_lock(checkout):
         if expected_revision:
             bundle, old = _at_revision(checkout, path, scope, expected_revision)
-            document = okf.parse_file(old)
+            document = spec.parse_file(old)
         else:
             bundle = _bundle_for_new(checkout, path, scope)
             old = None
             document = None
         values = with_memory_sources(checkout, document, values, memories)
-        revised = revising.revise_concept(document, actor, values, body, verify)
+        revised = revisions.revise_concept(document, actor, values, body, verify)
         write_version(bundle, path, old, revised)
     redacted = []
     for redaction in revised.redactions:
@@ -133,10 +134,10 @@ def write_version(bundle: Bundle, path: str, old: bytes | None, revised: NewVers
     if revised.content == old:
         return
     if bundle.read(path) != old:  # an editor takes no lock
-        raise Conflict(f"{okf.path_to_id(path)} was edited just now, so nothing was saved. Try again.")
+        raise Conflict(f"{spec.path_to_id(path)} was edited just now, so nothing was saved. Try again.")
     bundle.write(path, revised.content)
     sync.sync_concepts(bundle.checkout)
-    title = okf.read_title(revised.document, path)
+    title = spec.read_title(revised.document, path)
     reserved.update_index_and_log(bundle, revised.event, path, title)
 
 
@@ -144,7 +145,7 @@ def _at_revision(checkout: Checkout, path: str, scope: str | None, expected: str
     """The file that has this revision, in whichever bundle. The one in `scope` is tried first."""
     found = find_concept_files(checkout, path)
     if not found:
-        name = okf.path_to_id(path)
+        name = spec.path_to_id(path)
         raise Conflict(f"{name} no longer exists. Save it without expected_revision to create it.", revision=None)
     if scope == "personal":
         found.reverse()
@@ -163,14 +164,14 @@ def _bundle_for_new(checkout: Checkout, path: str, scope: str | None) -> Bundle:
     holder = bundles.find_clashing_file([bundle], path)
     if holder:
         _, other_path = holder
-        name = okf.path_to_id(path)
-        other_name = okf.path_to_id(other_path)
+        name = spec.path_to_id(path)
+        other_name = spec.path_to_id(other_path)
         raise Conflict(f"The id {name} is taken by {other_name}. Choose another.", revision=None)
     return bundle
 
 
 def _revision_conflict(path: str, content: bytes) -> Conflict:
-    name = okf.path_to_id(path)
+    name = spec.path_to_id(path)
     revision = bundles.content_revision(content)
     return Conflict(
         f"{name} exists, and its current revision is {revision}. Read it, then save with that expected_revision.",
@@ -187,7 +188,7 @@ def with_memory_sources(
     listed = values.get("sources")
     if not listed and document:
         listed = document.data.get("sources")
-    sources = list(okf.as_list(listed or []))
+    sources = list(spec.as_list(listed or []))
     for memory_id in memories:
         source = _as_source(lookup.get_memory(memory_id, checkout.project))
         if source["resource"] not in str(sources):  # a source written by hand may have any shape

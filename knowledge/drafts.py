@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from knowledge import okf
+from knowledge.okf import spec
 from memories.text import diffs
 from memories.text.frontmatter import Document
 
@@ -32,14 +32,14 @@ class Clash:
 
 
 def to_draft(document: Document) -> Draft:
-    tags = ", ".join(okf.read_tags(document))
+    tags = ", ".join(spec.read_tags(document))
     stale_after = str(document.data.get("stale_after") or "")
     return Draft(
-        type=_on_one_line(okf.read_text(document, "type")),
-        title=_on_one_line(okf.read_text(document, "title")),
-        description=_on_one_line(okf.read_text(document, "description")),
+        type=_on_one_line(spec.read_text(document, "type")),
+        title=_on_one_line(spec.read_text(document, "title")),
+        description=_on_one_line(spec.read_text(document, "description")),
         tags=_on_one_line(tags),
-        status=_on_one_line(okf.read_status(document)),
+        status=_on_one_line(spec.read_status(document)),
         stale_after=_on_one_line(stale_after),
         body=diffs.join_lines(diffs.split_as_browser(document.body), "\n"),
     )
@@ -59,7 +59,7 @@ def changed_values(document: Document, draft: Draft) -> dict[str, Any]:
         if typed != getattr(before, key):
             values[key] = typed
     if "tags" in values:
-        values["tags"] = _split_tags(draft.tags, okf.read_tags(document))
+        values["tags"] = _split_tags(draft.tags, spec.read_tags(document))
     return values
 
 

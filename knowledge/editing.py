@@ -6,10 +6,11 @@ from pathlib import Path
 
 from django.core.cache import cache
 
-from knowledge import bundles, concepts, drafts, okf, revising
+from knowledge import bundles, concepts, drafts
 from knowledge.bundles import Bundle
 from knowledge.drafts import Clash, Draft
-from knowledge.revising import NewVersion, Redaction
+from knowledge.okf import revisions, spec
+from knowledge.okf.revisions import NewVersion, Redaction
 from memories.lib.errors import Conflict, Refused
 from memories.lib.files import decode_text
 from memories.text.frontmatter import Document
@@ -94,16 +95,16 @@ def plan_save(edit: Edit) -> SavePlan:
     current = edit.bundle.read(edit.path)
     base = None
     if edit.base is not None:
-        base = okf.parse_file(edit.base)
+        base = spec.parse_file(edit.base)
     if current is None:
         return _plan_replacement(edit, base, current, "It has been deleted.")
     try:
-        theirs = okf.parse_file(current)
+        theirs = spec.parse_file(current)
     except Refused as refusal:
         return _plan_replacement(edit, base, current, f"It cannot be read as a concept any more, at {refusal}")
     if bundles.content_revision(current) == edit.revision:
         return SavePlan(current, edit.draft, _revise(edit, theirs, edit.draft))
-    if not okf.read_text(theirs, "type"):
+    if not spec.read_text(theirs, "type"):
         return _plan_replacement(edit, base, current, "It is not a concept any more, since it has no type.")
     return _plan_merge(edit, base, theirs)
 
@@ -112,7 +113,7 @@ def _plan_creation(edit: Edit) -> SavePlan:
     holder = bundles.find_clashing_file(bundles.available_bundles(edit.bundle.checkout), edit.path)
     if holder:
         bundle, path = holder
-        raise IdTaken(okf.path_to_id(path), bundle.scope)
+        raise IdTaken(spec.path_to_id(path), bundle.scope)
     return SavePlan(None, edit.draft, _revise(edit, None, edit.draft))
 
 
@@ -136,7 +137,7 @@ def _plan_replacement(edit: Edit, base: Document | None, current: bytes | None, 
 def _revise(edit: Edit, document: Document | None, draft: Draft) -> NewVersion:
     values = drafts.changed_values(document or Document(), draft)
     values = concepts.with_memory_sources(edit.bundle.checkout, document, values, edit.memories)
-    return revising.revise_concept(document, edit.actor, values, draft.body)
+    return revisions.revise_concept(document, edit.actor, values, draft.body)
 
 
 def save_edit(edit: Edit, planned: SavePlan) -> SaveOutcome:

@@ -6,8 +6,9 @@ from typing import Any
 
 from django.db import transaction
 
-from knowledge import bundles, okf
+from knowledge import bundles
 from knowledge.models import Concept
+from knowledge.okf import spec
 from memories.lib import files
 from memories.models import Change, Project
 
@@ -50,9 +51,9 @@ def _place_for(project: Project, name: str, content: bytes) -> Path:
     """If its id is taken, a concept gets its revision added to it. Any other file that clashes is put aside."""
     root = bundles.personal_root(project)
     choices = [root / name]
-    if okf.is_concept_path(name):
+    if spec.is_concept_path(name):
         suffix = bundles.content_revision(content)[:REVISION_SUFFIX_CHARS]
-        choices.append(root / f"{okf.path_to_id(name)}-{suffix}.md")
+        choices.append(root / f"{spec.path_to_id(name)}-{suffix}.md")
     for path in choices:
         if _can_take(path, content):
             return path

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from knowledge import bundles, okf
+from knowledge import bundles
 from knowledge.bundles import Bundle
 from knowledge.models import Concept
+from knowledge.okf import spec
 from memories.lib.errors import Refused
 from memories.text.frontmatter import Document
 
@@ -23,11 +24,11 @@ class BundlePath:
 
     @property
     def name(self) -> str:
-        return okf.path_to_id(self.path)
+        return spec.path_to_id(self.path)
 
     def on_disk(self) -> Path | None:
         """None if it is missing, hidden, or reached through a symbolic link."""
-        relative = "" if self.path == okf.ROOT else self.path
+        relative = "" if self.path == spec.ROOT else self.path
         if any(part.startswith(".") for part in relative.split("/")):
             return None
         try:
@@ -51,8 +52,8 @@ def follow_link(bundle: Bundle, paths: Sequence[str]) -> BundlePath | None:
 
 def outgoing_links(bundle: Bundle, document: Document, path: str) -> list[str]:
     """The ids of the concepts that the body links to or the sources name, whether or not they exist."""
-    names = okf.linked_ids(document, path)
-    for readings in okf.cited_paths(document, path):
+    names = spec.linked_ids(document, path)
+    for readings in spec.cited_paths(document, path):
         place = follow_link(bundle, readings)
         if place is None:
             place = BundlePath(bundle, readings[0])

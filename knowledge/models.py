@@ -1,6 +1,6 @@
 from django.db import models
 
-from knowledge import okf
+from knowledge.okf import spec
 from memories.models import Checkout, Project
 
 
@@ -39,7 +39,7 @@ class Concept(models.Model):
     @property
     def name(self) -> str:
         """Its id in the bundle."""
-        return okf.path_to_id(self.path)
+        return spec.path_to_id(self.path)
 
     @property
     def scope(self) -> str:
@@ -49,4 +49,4 @@ class Concept(models.Model):
 
     @property
     def stale(self) -> bool:
-        return okf.is_stale(self.stale_at or self.stale_after)
+        return spec.is_stale(self.stale_at or self.stale_after)

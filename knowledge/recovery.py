@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from knowledge import concepts, copies, okf, reserved, sync
+from knowledge import concepts, reserved, sync
 from knowledge.bundles import Bundle
+from knowledge.okf import generated_copies, spec
 from memories.archives import incoming, serializers
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
@@ -72,7 +73,7 @@ class _Recovery:
         document = _possible_copy(self.bundle, path)
         if document is None:
             return
-        records = copies.embedded_records(document)
+        records = generated_copies.embedded_records(document)
         if not records:
             return
         archived = self.archived  # a folder that cannot be used stops the whole run
@@ -100,7 +101,7 @@ class _Recovery:
             raise Refused("The archive's line with this uid says something else.")
 
     def remove_if_unchanged(self, path: str, document: Document, records: list[Record]) -> None:
-        if len(records) > 1 or not copies.is_unedited_copy(document, records[0]):
+        if len(records) > 1 or not generated_copies.is_unedited_copy(document, records[0]):
             raise Refused("It may have been edited.")
         if self.bundle.read(path) != document.original:
             raise Refused("It was edited just now.")
@@ -111,12 +112,12 @@ class _Recovery:
 
 def _possible_copy(bundle: Bundle, path: str) -> Document | None:
     """A file that cannot hold a record is not parsed. One that cannot be read is left for `validate` to report."""
-    if not okf.is_concept_path(path):
+    if not spec.is_concept_path(path):
         return None
     with suppress(Refused):
         content = bundle.read(path) or b""
         if "schemaVersion" in decode_text(content, "replace"):
-            return okf.parse_file(content)
+            return spec.parse_file(content)
     return None
 
 

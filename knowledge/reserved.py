@@ -8,8 +8,8 @@ from datetime import date
 from functools import partial
 from urllib.parse import quote
 
-from knowledge import okf
 from knowledge.bundles import Bundle
+from knowledge.okf import spec
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text, encode_like
 from memories.text import diffs
@@ -17,7 +17,7 @@ from memories.text.strings import one_line
 
 BEGIN_MARKER = "<!-- pilot:index begin (rewritten on each save) -->"
 END_MARKER = "<!-- pilot:index end -->"
-NEW_INDEX = f'---\nokf_version: "{okf.VERSION}"\n---\n'
+NEW_INDEX = f'---\nokf_version: "{spec.VERSION}"\n---\n'
 NEW_LOG = "# Update log\n"
 MAX_LABEL_CHARS = 200
 DAY_HEADING = re.compile(r"^## \d{4}-\d\d-\d\d", re.MULTILINE)
@@ -40,7 +40,7 @@ def update_index_and_log(bundle: Bundle, event: str, path: str, title: str) -> N
 
 def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
     """Rewrite the part of the index between our two markers, or add one."""
-    content = bundle.read(okf.INDEX) or b""
+    content = bundle.read(spec.INDEX) or b""
     try:
         old = decode_text(content)
     except UnicodeDecodeError:
@@ -52,13 +52,13 @@ def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
     before, after = _around_our_part(old, newline)
 
     linked_by_hand = set()
-    for target in okf.link_targets(diffs.cr_to_lf(before + after)):
-        linked_by_hand.add(okf.resolve_link(target, okf.INDEX))
+    for target in spec.link_targets(diffs.cr_to_lf(before + after)):
+        linked_by_hand.add(spec.resolve_link(target, spec.INDEX))
     our_part = [BEGIN_MARKER, *_listing(bundle, linked_by_hand), "", END_MARKER]
 
     new = before + newline.join(our_part) + after
     if new != old:
-        bundle.write(okf.INDEX, encode_like(new, like=content))
+        bundle.write(spec.INDEX, encode_like(new, like=content))
 
 
 def _around_our_part(index: str, newline: str) -> tuple[str, str]:
@@ -93,7 +93,7 @@ def _listing(bundle: Bundle, left_out: set[str | None]) -> list[str]:
 
 def _log(bundle: Bundle, entry: str) -> None:
     """The newest entry goes first, under a heading for its day."""
-    content = bundle.read(okf.LOG) or b""
+    content = bundle.read(spec.LOG) or b""
     old = decode_text(content) or NEW_LOG
     newline = diffs.detect_newline(old)
     heading = f"## {date.today().isoformat()}"
@@ -113,7 +113,7 @@ def _log(bundle: Bundle, entry: str) -> None:
 
     addition = diffs.join_lines(added, newline)
     new = old[:position] + addition + old[position:]
-    bundle.write(okf.LOG, encode_like(new, like=content))
+    bundle.write(spec.LOG, encode_like(new, like=content))
 
 
 def _escaped(text: str) -> str:

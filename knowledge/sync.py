@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 
 from django.db import transaction
 
-from knowledge import bundles, okf, verifying
+from knowledge import bundles
 from knowledge.bundles import Bundle
 from knowledge.models import Concept
+from knowledge.okf import spec
 from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text
@@ -61,7 +62,7 @@ def _differences(bundle: Bundle) -> dict[str, str]:
     for path, _ in known - present:
         changes[path] = GONE
     for path, signature in present - known:
-        if okf.is_concept_path(path):
+        if spec.is_concept_path(path):
             changes[path] = signature
     return changes
 
@@ -88,37 +89,37 @@ def _read(bundle: Bundle, path: str) -> tuple[Document, str]:
     content = b""
     try:
         content = bundle.read(path) or b""
-        document = okf.parse_file(content)
+        document = spec.parse_file(content)
     except Refused as refusal:
         return Document(body=decode_text(content, "replace")), str(refusal)
-    if not okf.read_text(document, "type"):
+    if not spec.read_text(document, "type"):
         return document, "It has no type."
     return document, ""
 
 
 def _row(bundle: Bundle, path: str, signature: str) -> Concept:
     document, problem = _read(bundle, path)
-    generated = okf.read_generated(document)
-    description = redact_and_strip(okf.read_text(document, "description"))
-    stale_after = okf.read_stale_after(document)
+    generated = spec.read_generated(document)
+    description = redact_and_strip(spec.read_text(document, "description"))
+    stale_after = spec.read_stale_after(document)
     row = Concept(
         project=bundle.checkout.project,
         checkout=bundle.owning_checkout,
         path=path,
         signature=signature,
-        type=one_line(okf.read_text(document, "type"), MAX_TYPE_CHARS),
-        title=redact_and_strip(okf.read_title(document, path)),
+        type=one_line(spec.read_text(document, "type"), MAX_TYPE_CHARS),
+        title=redact_and_strip(spec.read_title(document, path)),
         description=one_line(description, MAX_DESCRIPTION_CHARS),
-        status=one_line(okf.read_status(document), MAX_STATUS_CHARS),
-        trust=okf.trust_level(document),
-        changed_since_verified=verifying.has_changed_since_verified(document),
+        status=one_line(spec.read_status(document), MAX_STATUS_CHARS),
+        trust=spec.trust_level(document),
+        changed_since_verified=spec.has_changed_since_verified(document),
         author=one_line(generated.by, MAX_AUTHOR_CHARS),
         changed_at=generated.at or _modified_at(bundle, path),
         stale_after=stale_after,
         problem=redact_and_strip(problem),
-        tags=[redact_and_strip(tag) for tag in okf.read_tags(document)],
-        links=okf.linked_ids(document, path),
-        cited=okf.cited_paths(document, path),
+        tags=[redact_and_strip(tag) for tag in spec.read_tags(document)],
+        links=spec.linked_ids(document, path),
+        cited=spec.cited_paths(document, path),
         body=redact_and_strip(document.markdown),
     )
     if isinstance(stale_after, datetime):

@@ -14,7 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from knowledge import bundles, concepts, okf, reserved, sync, validation
+from knowledge import bundles, concepts, reserved, sync
+from knowledge.okf import spec, validation
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text, encode_like
@@ -88,7 +89,7 @@ def _unwrapped(found: dict[str, bytes], archive_name: str) -> dict[str, bytes]:
         return found
     top = tops.pop()
     prefix = f"{top}/"
-    has_root_index = prefix + okf.INDEX in found
+    has_root_index = prefix + spec.INDEX in found
     is_named_like_archive = archive_name.startswith(f"{top}.")
     if not has_root_index and not is_named_like_archive:
         return found
@@ -139,8 +140,8 @@ def _collect(entries: Iterable[Entry]) -> BundleContents:
             continue
         if not files.is_utf8_name(name):
             contents.skipped[ascii(name)] = "named with bytes that are not UTF-8"
-        elif entry.size > okf.MAX_FILE_BYTES:
-            contents.skipped[name] = f"larger than the limit of {okf.MAX_FILE_BYTES:,} bytes"
+        elif entry.size > spec.MAX_FILE_BYTES:
+            contents.skipped[name] = f"larger than the limit of {spec.MAX_FILE_BYTES:,} bytes"
         elif not entry.is_regular_file:
             contents.skipped[name] = NOT_A_FILE
         else:
@@ -153,7 +154,7 @@ def import_bundle(
     checkout: Checkout, path: Path, scope: str | None, progress: jobs.Progress = jobs.ignore_progress
 ) -> TransferReport:
     contents = read_bundle(path)
-    if not any(map(okf.is_concept_path, contents.files)):
+    if not any(map(spec.is_concept_path, contents.files)):
         sentences = [f"There is no concept in {path}."]
         for name, why in contents.skipped.items():
             sentences.append(f"{name} is {why}.")
@@ -235,7 +236,7 @@ def _gather(checkout: Checkout, scope: str | None, report: TransferReport) -> di
             path = Path(name)
             if name not in gathered:
                 gathered[name] = content
-            elif gathered[name] != content and path.name not in okf.RESERVED_FILES:
+            elif gathered[name] != content and path.name not in spec.RESERVED_FILES:
                 renamed = str(path.with_suffix(f".personal{path.suffix}"))
                 gathered[renamed] = content
                 report.notes.append(f"{name} is in both bundles; the personal one is {renamed}.")
@@ -259,10 +260,10 @@ def _write_folder(folder: Path, exported: dict[str, bytes], report: TransferRepo
 def _write_archive(path: Path, exported: dict[str, bytes], report: TransferReport) -> None:
     if path.exists():
         existing = read_bundle(path)
-        if existing.skipped or okf.INDEX not in existing.files:
+        if existing.skipped or spec.INDEX not in existing.files:
             raise Refused(f"{path} exists and is not an exported bundle. Choose another name.")
     # An index marks the root, so that an import does not take a lone folder for a wrapper.
-    exported.setdefault(okf.INDEX, reserved.NEW_INDEX.encode())
+    exported.setdefault(spec.INDEX, reserved.NEW_INDEX.encode())
     tar_mode = _tar_mode(path)
     with files.atomic_writer(path, 0o644) as file:
         if tar_mode:

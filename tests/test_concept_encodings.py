@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from knowledge import okf, validation
+from knowledge.okf import spec, validation
 from memories.text import frontmatter
 from tests.bundles import SECRET, form_of, get, revise, save, write_concept, write_file
 from tests.machine import archive_line
@@ -140,7 +140,7 @@ def test_an_import_leaves_an_index_that_is_not_utf_8(pilot, shop):
 def test_a_byte_that_is_not_utf_8_is_refused_at_its_line(newline):
     content = codecs.BOM_UTF8 + b"---\ntype: Note\n\xf6\n---\n".replace(b"\n", newline)
     with pytest.raises(frontmatter.UnreadableDocument, match="line 3: The file is not UTF-8"):
-        okf.parse_file(content)
+        spec.parse_file(content)
 
 
 def test_search_reads_a_concept_with_cr_line_ends(pilot, shop):
@@ -159,7 +159,7 @@ def test_a_bundles_page_reads_an_index_with_cr_line_ends(pilot, shop):
 
 
 def test_frontmatter_may_be_empty_with_cr_line_ends():
-    assert okf.parse_file(b"---\r---\rBody").body == "Body"
+    assert spec.parse_file(b"---\r---\rBody").body == "Body"
 
 
 @pytest.mark.parametrize(("comment", "removed"), [("", ["a.md"]), ("  # Mine\n", [])])

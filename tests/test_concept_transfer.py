@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError, call_command
 
-from knowledge import okf
+from knowledge.okf import spec
 from tests.bundles import HANDMADE, revise, write_concept, write_file
 
 
@@ -18,7 +18,7 @@ from tests.bundles import HANDMADE, revise, write_concept, write_file
 def broken_files(shop):
     write_concept(shop, "alias.md", front="a: &a [1]\nb: *a")
     write_concept(shop, "colon.md", front="title: a: b")
-    write_file(shop, "huge.md", "x" * (okf.MAX_FILE_BYTES + 1))
+    write_file(shop, "huge.md", "x" * (spec.MAX_FILE_BYTES + 1))
     write_file(shop, "plain.md", "No frontmatter")
     write_concept(shop, "good.md", "zebra [x](gone.md)", front="stale_after: 2026-02-30")
 
@@ -125,7 +125,7 @@ def test_a_public_bundle_is_exported_as_it_came(pilot, shop, public_bundle):
 
 def test_a_new_title_changes_one_line_of_a_public_concept(pilot, shop, public_bundle):
     for original in public_bundle.rglob("*.md"):
-        if original.name in okf.RESERVED_FILES:
+        if original.name in spec.RESERVED_FILES:
             continue
         name = original.relative_to(public_bundle)
         revise(pilot, shop, name, title="New")

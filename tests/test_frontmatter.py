@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knowledge import okf
+from knowledge.okf import spec
 from memories.text import frontmatter
 from tests.bundles import HANDMADE
 
@@ -36,7 +36,7 @@ def test_any_frontmatter_is_read_or_refused(yaml):
 
 @given(KEYS, TEXTS | st.lists(TEXTS, min_size=1))
 def test_any_value_is_written_without_touching_other_lines(key, value):
-    document = okf.parse_file(HANDMADE.encode())
+    document = spec.parse_file(HANDMADE.encode())
     revised = frontmatter.with_values(document, {key: value})
     assert revised.data[key] == value
     lost_lines = set(document.text.split("\r\n")) - set(revised.text.split("\r\n"))

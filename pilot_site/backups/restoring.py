@@ -9,7 +9,8 @@ from django.db import connections
 
 from capture import bounds, erasures
 from capture.models import Evidence, Session, Spend
-from knowledge import bundles, okf
+from knowledge import bundles
+from knowledge.okf import spec
 from memories import exclusions
 from memories.importers import waiting_projects
 from memories.lib import files, jobs
@@ -144,7 +145,7 @@ def _restore_concepts(source: Path, project: Project, report: Report, dry_run: b
             if _is_taken(target):
                 target = bundles.put_aside_path(project, name, content)
                 report.put_aside.append(str(target))
-            elif okf.is_concept_path(name):
+            elif spec.is_concept_path(name):
                 report.concepts += 1
             if not dry_run:
                 files.write_atomically(target, content)

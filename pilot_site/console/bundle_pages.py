@@ -7,8 +7,9 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
-from knowledge import bundles, links, okf
+from knowledge import bundles, links
 from knowledge.links import BundlePath
+from knowledge.okf import spec
 from memories.lib.errors import NotFound, Refused
 from memories.lib.files import decode_text
 from memories.text import frontmatter, markdown_html
@@ -24,15 +25,15 @@ MAX_LISTED = 1000
 
 @require_safe
 @pages.show_refusals
-def browse_bundle(request: HttpRequest, path: str = okf.ROOT) -> HttpResponse:
+def browse_bundle(request: HttpRequest, path: str = spec.ROOT) -> HttpResponse:
     here, file = _find(request, path)
     if file.is_dir():
         names = _names_in(file)
-        shown = _below(here, okf.INDEX)
+        shown = _below(here, spec.INDEX)
     else:
         names = []
         shown = here
-    if here.path == okf.ROOT:
+    if here.path == spec.ROOT:
         title = f"{here.bundle.scope.capitalize()} bundle"
         trail = []
     else:
@@ -63,7 +64,7 @@ def _find(request: HttpRequest, path: str) -> tuple[BundlePath, Path]:
         file = here.on_disk()
         if file:
             return here, file
-    missing = "bundle" if path == okf.ROOT else path
+    missing = "bundle" if path == spec.ROOT else path
     raise NotFound(f"There is no {missing} in this project's knowledge.")
 
 

@@ -13,10 +13,11 @@ from django.urls import reverse
 from django.utils.text import slugify
 from django.views.decorators.http import require_http_methods
 
-from knowledge import bundles, concepts, drafts, editing, okf
+from knowledge import bundles, concepts, drafts, editing
 from knowledge.bundles import Bundle
 from knowledge.editing import Edit, SaveOutcome, SavePlan
 from knowledge.links import BundlePath
+from knowledge.okf import spec
 from memories.lib.errors import Conflict, Refused
 from memories.models import Checkout, Memory
 from memories.store import lookup
@@ -56,7 +57,7 @@ def _fields_from_memory(memory: Memory) -> dict[str, Any]:
         "id": slug or f"memory-{memory.pk}",
         "memory": memory.pk,
         "type": memory.type.capitalize(),
-        "title": memory.title[: okf.MAX_TITLE_CHARS],
+        "title": memory.title[: spec.MAX_TITLE_CHARS],
         "body": "\n\n".join(paragraphs),
     }
     if memory.personal:
@@ -103,7 +104,7 @@ def _open_revision(request: HttpRequest, bundle: Bundle, name: str, revision: st
 
 def _fields_from_file(content: bytes | None) -> dict[str, Any]:
     try:
-        document = okf.parse_file(content or b"")
+        document = spec.parse_file(content or b"")
     except Refused:
         return {}
     return asdict(drafts.to_draft(document))

@@ -9,8 +9,9 @@ from typing import Any
 from django import forms
 from django.core.validators import MaxLengthValidator
 
-from knowledge import bundles, okf
+from knowledge import bundles
 from knowledge.drafts import Draft
+from knowledge.okf import spec
 from memories.lib.errors import Refused
 
 MAX_REVISION_CHARS = 100
@@ -25,14 +26,14 @@ def _as_choices(names: Iterable[str]) -> list[tuple[str, str]]:
 class ConceptForm(forms.Form):
     id = forms.CharField(max_length=bundles.MAX_ID_BYTES, help_text="A path, such as decisions/money.")
     type = forms.CharField(max_length=100, help_text="Such as Decision, Playbook or Reference.")
-    title = forms.CharField(max_length=okf.MAX_TITLE_CHARS, required=False, widget=forms.TextInput({"dir": "auto"}))
+    title = forms.CharField(max_length=spec.MAX_TITLE_CHARS, required=False, widget=forms.TextInput({"dir": "auto"}))
     description = forms.CharField(max_length=2000, required=False, widget=forms.TextInput({"dir": "auto"}))
     tags = forms.CharField(max_length=2000, required=False, help_text="With commas between them.")
-    status = forms.ChoiceField(choices=_as_choices(okf.STATUSES), initial="stable")
+    status = forms.ChoiceField(choices=_as_choices(spec.STATUSES), initial="stable")
     stale_after = forms.CharField(max_length=100, required=False, help_text=STALE_AFTER_HELP)
     scope = forms.ChoiceField(choices=SCOPE_CHOICES, label="Kept")
     body = forms.CharField(
-        max_length=okf.MAX_FILE_BYTES, required=False, strip=False, widget=forms.Textarea({"rows": 16, "dir": "auto"})
+        max_length=spec.MAX_FILE_BYTES, required=False, strip=False, widget=forms.Textarea({"rows": 16, "dir": "auto"})
     )
     revision = forms.CharField(max_length=MAX_REVISION_CHARS, required=False, widget=forms.HiddenInput)
     base = forms.CharField(required=False, widget=forms.HiddenInput)  # that revision's file, which outlasts a restart
@@ -50,8 +51,8 @@ class ConceptForm(forms.Form):
     def _allow_what_was_there(self) -> None:
         """A file written by hand may hold what the form would refuse. That must not stop a change elsewhere."""
         status = self.initial.get("status", "stable")
-        if status not in okf.STATUSES:
-            self.fields["status"] = forms.ChoiceField(choices=_as_choices([status, *okf.STATUSES]))
+        if status not in spec.STATUSES:
+            self.fields["status"] = forms.ChoiceField(choices=_as_choices([status, *spec.STATUSES]))
         for name, field in self.fields.items():
             if not isinstance(field, forms.CharField) or not field.max_length:
                 continue
@@ -65,17 +66,17 @@ class ConceptForm(forms.Form):
             path = bundles.id_to_path(self.cleaned_data["id"])
         except Refused as refusal:
             raise forms.ValidationError(str(refusal)) from refusal
-        return okf.path_to_id(path)
+        return spec.path_to_id(path)
 
     def clean_stale_after(self) -> str:
         text: str = self.cleaned_data["stale_after"]
         if text in ("", self.initial.get("stale_after")):
             return text
-        instant = okf.parse_instant(text)
+        instant = spec.parse_instant(text)
         if instant:
-            return okf.format_moment(instant)
+            return spec.format_moment(instant)
         try:
-            return okf.format_moment(okf.start_of_day(date.fromisoformat(text)))
+            return spec.format_moment(spec.start_of_day(date.fromisoformat(text)))
         except ValueError as error:
             raise forms.ValidationError("This is neither a date nor an instant with an offset.") from error
 

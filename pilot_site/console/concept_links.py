@@ -9,8 +9,9 @@ from typing import Any
 from django.urls import reverse
 from django.utils.safestring import SafeString
 
-from knowledge import concepts, links, okf
+from knowledge import concepts, links
 from knowledge.links import BundlePath
+from knowledge.okf import spec
 from memories.store import lookup
 from memories.text import markdown_html, markdown_plain
 
@@ -34,12 +35,12 @@ class FrontmatterEntry:
 
 def page_url(place: BundlePath) -> str:
     query = {"project": place.bundle.checkout.project_id, "scope": place.bundle.scope}
-    if okf.is_concept_path(place.path):
+    if spec.is_concept_path(place.path):
         return reverse("concept", args=[place.name], query=query)
     path = place.path
-    if posixpath.basename(path) == okf.INDEX:  # it is shown on its folder's page
+    if posixpath.basename(path) == spec.INDEX:  # it is shown on its folder's page
         path = posixpath.dirname(path)
-    if path in ("", okf.ROOT):
+    if path in ("", spec.ROOT):
         return reverse("bundle", query=query)
     return reverse("bundle", args=[path], query=query)
 
@@ -49,7 +50,7 @@ def render_body(here: BundlePath, body: str) -> SafeString:
 
 
 def _link_url(here: BundlePath, target: str) -> str | None:
-    path = okf.resolve_link(target, here.path)
+    path = spec.resolve_link(target, here.path)
     if path is None:
         return None
     place = links.follow_link(here.bundle, [path])
@@ -62,16 +63,16 @@ def _link_url(here: BundlePath, target: str) -> str | None:
 
 def _page_for_missing(here: BundlePath, path: str) -> BundlePath | None:
     folder, file_name = posixpath.split(path)
-    if file_name == okf.INDEX:  # a folder is listed even without one
-        return links.follow_link(here.bundle, [folder or okf.ROOT])
-    if okf.is_concept_path(path) and okf.path_to_id(path):  # its page says that it is not written yet
+    if file_name == spec.INDEX:  # a folder is listed even without one
+        return links.follow_link(here.bundle, [folder or spec.ROOT])
+    if spec.is_concept_path(path) and spec.path_to_id(path):  # its page says that it is not written yet
         return BundlePath(here.bundle, path)
     return None
 
 
 def breadcrumbs(here: BundlePath) -> list[Link]:
     """The folders above a place, from the bundle's root down."""
-    root = BundlePath(here.bundle, okf.ROOT)
+    root = BundlePath(here.bundle, spec.ROOT)
     found = [Link(f"{here.bundle.scope} bundle", page_url(root))]
     *folder_names, _ = here.path.split("/")
     path = ""
@@ -91,7 +92,7 @@ def source_links(here: BundlePath, listed: list[dict[str, Any]]) -> list[Link]:
     memory_ids = dict(memories.values_list("uid", "pk"))
     found = []
     for source in listed:
-        resource = okf.source_resource(source)
+        resource = spec.source_resource(source)
         text = str(source.get("title") or markdown_plain.plain_concept(resource))
         memory_id = memory_ids.get(_as_uid(source))
         if memory_id:
@@ -103,7 +104,7 @@ def source_links(here: BundlePath, listed: list[dict[str, Any]]) -> list[Link]:
 
 def _as_uid(source: dict[str, Any]) -> str:
     """The uid that a source names, if it is a memory."""
-    return okf.source_resource(source).removeprefix(concepts.MEMORY_RESOURCE)
+    return spec.source_resource(source).removeprefix(concepts.MEMORY_RESOURCE)
 
 
 def frontmatter_entry(here: BundlePath, key: str, value: Any) -> FrontmatterEntry:
@@ -120,10 +121,10 @@ def frontmatter_entry(here: BundlePath, key: str, value: Any) -> FrontmatterEntr
 
 
 def _resource_url(here: BundlePath, resource: str) -> str | None:
-    target = okf.resource_target(resource)
+    target = spec.resource_target(resource)
     if markdown_plain.WEB_ADDRESS.match(target):
         return target
-    place = links.follow_link(here.bundle, okf.candidate_paths(target, here.path))
+    place = links.follow_link(here.bundle, spec.candidate_paths(target, here.path))
     if place is None:
         return None
     return page_url(place) + markdown_html.url_fragment(target)

@@ -3,7 +3,8 @@
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
-from knowledge import bundles, concepts, okf, verifying
+from knowledge import bundles, concepts
+from knowledge.okf import spec
 from memories.lib.errors import Conflict
 from memories.models import Checkout
 from memories.views import pages
@@ -38,7 +39,7 @@ def _is_marked_already(checkout: Checkout, concept_id: str, scope: str | None, a
     found = concepts.find_concept_files(checkout, bundles.id_to_path(concept_id), scope)
     if not found:
         return False
-    document = okf.parse_file(found[0].content)
+    document = spec.parse_file(found[0].content)
     if verify:
-        return verifying.was_just_verified(document, actor)
-    return okf.read_status(document) == "deprecated"
+        return spec.was_just_verified(document, actor)
+    return spec.read_status(document) == "deprecated"

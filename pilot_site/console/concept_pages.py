@@ -9,9 +9,10 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from knowledge import bundles, concepts, drafts, okf, tasks
+from knowledge import bundles, concepts, drafts, tasks
 from knowledge.links import BundlePath
 from knowledge.models import Concept
+from knowledge.okf import spec
 from memories.models import Checkout
 from memories.text import markdown_plain
 from memories.views import pages, search_box
@@ -122,5 +123,5 @@ def concept_detail(request: HttpRequest, id: str) -> HttpResponse:
         sources=concept_links.source_links(here, found["sources"]),
         backlinks=concept_links.backlinks(here),
         entries=entries,
-        stale_at=okf.parse_instant(found["stale_after"] or ""),
+        stale_at=spec.parse_instant(found["stale_after"] or ""),
     )

@@ -5,7 +5,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from knowledge import bundles, okf
+from knowledge import bundles
+from knowledge.okf import spec
 from memories.git import repos
 from memories.lib.errors import NotFound
 from memories.models import Checkout
@@ -30,7 +31,7 @@ def console_actor(checkout: Checkout) -> str:
     """The person at the Console, as a concept's frontmatter names them."""
     repository = repos.repository_at(checkout.root)
     email = repository.email() if repository else None
-    return okf.HUMAN_PREFIX + (email or "local")
+    return spec.HUMAN_PREFIX + (email or "local")
 
 
 def redirect_to_concept(

@@ -6,8 +6,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from knowledge import bundles, changes, concepts, okf, recovery, sync, transfer, validation
+from knowledge import bundles, changes, concepts, recovery, sync, transfer
 from knowledge.details import ConceptDetail
+from knowledge.okf import spec, validation
 from memories import render
 from memories.lib import files
 from memories.lib.errors import Refused
@@ -75,7 +76,7 @@ class Command(base.PilotCommand):
         faults = []
         for root in roots_to_validate(options):
             contents = transfer.read_bundle(root)
-            count += len(list(filter(okf.is_concept_path, contents.files)))
+            count += len(list(filter(spec.is_concept_path, contents.files)))
             for fault in validation.validate_bundle(contents.files, contents.skipped):
                 if root.is_dir():
                     faults.append(replace(fault, file=str(root / fault.file)))
@@ -179,12 +180,12 @@ def add_fields(parser: ArgumentParser) -> None:
 
 def read_body(name: str) -> str:
     if name == "-":
-        content = sys.stdin.buffer.read(okf.MAX_FILE_BYTES + 1)
+        content = sys.stdin.buffer.read(spec.MAX_FILE_BYTES + 1)
     else:
         with open(base.absolute_path(name), "rb") as file:
-            content = file.read(okf.MAX_FILE_BYTES + 1)
-    if len(content) > okf.MAX_FILE_BYTES:
-        raise Refused(f"{name} is larger than the limit of {okf.MAX_FILE_BYTES:,} bytes.")
+            content = file.read(spec.MAX_FILE_BYTES + 1)
+    if len(content) > spec.MAX_FILE_BYTES:
+        raise Refused(f"{name} is larger than the limit of {spec.MAX_FILE_BYTES:,} bytes.")
     try:
         return files.decode_text(content)
     except UnicodeDecodeError as error:

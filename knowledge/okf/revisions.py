@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from knowledge import okf, verifying
+from knowledge.okf import spec
 from memories.lib.errors import Refused
 from memories.lib.files import encode_like
 from memories.redaction.values import MARK
@@ -54,17 +54,17 @@ def revise_concept(
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     stamp = {"by": actor, "at": now}
     if verify:
-        entry = stamp | {verifying.DIGEST_KEY: verifying.body_digest(revised.body)}
-        changes["verified"] = [*okf.read_mappings(document, "verified"), entry]
+        entry = stamp | {spec.DIGEST_KEY: spec.body_digest(revised.body)}
+        changes["verified"] = [*spec.read_mappings(document, "verified"), entry]
     if old is None or revised.body != document.body:
         changes["generated"] = stamp
     revised = frontmatter.with_values(revised, changes)
 
-    if not okf.read_text(revised, "type"):
+    if not spec.read_text(revised, "type"):
         raise Refused("type: a concept needs one, such as Decision, Playbook or Reference.")
     content = encode_like(revised.text, like=start.original)
-    if len(content) > okf.MAX_FILE_BYTES:
-        raise Refused(f"A concept may be at most {okf.MAX_FILE_BYTES:,} bytes.")
+    if len(content) > spec.MAX_FILE_BYTES:
+        raise Refused(f"A concept may be at most {spec.MAX_FILE_BYTES:,} bytes.")
     event = _event(old, revised, verify)
     return NewVersion(revised, content, event, value_redactions + body_redactions)
 
@@ -74,7 +74,7 @@ def _event(old: Document | None, new: Document, verify: bool) -> str:
         return "Verification"
     if old is None:
         return "Creation"
-    if okf.read_status(new) == "deprecated" and okf.read_status(old) != "deprecated":
+    if spec.read_status(new) == "deprecated" and spec.read_status(old) != "deprecated":
         return "Deprecation"
     return "Update"
 
@@ -99,16 +99,16 @@ def _changes(document: Document, values: dict[str, Any]) -> tuple[dict[str, Any]
 def _as_read(document: Document, key: str) -> Any:
     """A value as it is given to a caller, who may send it back."""
     if key == "tags":
-        return okf.read_tags(document)
+        return spec.read_tags(document)
     if key == "status":
-        return okf.read_text(document, key).lower()
+        return spec.read_text(document, key).lower()
     if key == "sources" and key in document.data:
-        return okf.read_sources(document)
+        return spec.read_sources(document)
     if key == "stale_after":
-        moment = okf.read_stale_after(document)
+        moment = spec.read_stale_after(document)
         if moment:
-            return okf.format_moment(moment)
-    return okf.read_text(document, key)
+            return spec.format_moment(moment)
+    return spec.read_text(document, key)
 
 
 def _storable(value: Any, present: Any = None, key: str = "", depth: int = 0) -> _Storable:

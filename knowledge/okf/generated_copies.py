@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from knowledge import okf
+from knowledge.okf import spec
 from memories.text import diffs
 from memories.text.frontmatter import Document
 from memories.text.jsonl import Record
@@ -35,7 +35,7 @@ def embedded_records(document: Document) -> list[Record]:
     """Whole memory lines: as the frontmatter, under one of its keys, or in a fenced JSON block."""
     flat = {key: value for key, value in document.data.items() if key in LINE_KEYS}
     candidates = [flat, *document.data.values()]
-    for _, language, code in okf.FENCE.findall(document.markdown):
+    for _, language, code in spec.FENCE.findall(document.markdown):
         if language.strip().lower() in JSON_LANGUAGES:
             candidates.append(code)
 
@@ -134,7 +134,7 @@ def _derived_values(key: str, record: Record) -> list[Any]:
 def _is_a_programs_stamp(value: Any) -> bool:
     if not isinstance(value, dict) or value.keys() - {"by", "at"}:
         return False
-    return okf.HUMAN_PREFIX not in str(value.get("by"))
+    return spec.HUMAN_PREFIX not in str(value.get("by"))
 
 
 def _is_record(value: Any, record: Record) -> bool:
@@ -180,13 +180,13 @@ def _body_lines(document: Document, record: Record) -> list[str]:
             return ""
         return block[0]
 
-    body = okf.FENCE.sub(unless_the_record, document.markdown)
+    body = spec.FENCE.sub(unless_the_record, document.markdown)
     return [line for line in _plain_lines(body) if not HEADING_LINE.fullmatch(line)]
 
 
 def _record_lines(record: Record, key: str) -> Counter[str]:
     found: Counter[str] = Counter()
-    for value in okf.as_list(record.get(key)):
+    for value in spec.as_list(record.get(key)):
         if value:
             found.update(_plain_lines(str(value)))
     return found

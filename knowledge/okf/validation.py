@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from knowledge import okf
+from knowledge.okf import spec
 from memories.text import diffs
 from memories.text.frontmatter import Document, UnreadableDocument
 from memories.text.timestamps import parse_time
 
-KNOWN_VERSIONS = ("0.1", okf.VERSION)
+KNOWN_VERSIONS = ("0.1", spec.VERSION)
 TIME_KEYS = ("stale_after", "timestamp")
 STAMP_KEYS = ("generated", "verified")  # each has who did it, and when
 HEADING_WITH_DIGIT = re.compile(r"## +(\S*\d\S*)")
@@ -53,7 +53,7 @@ def validate_bundle(contents: Mapping[str, bytes], skipped: Mapping[str, str]) -
 
 def _faults_in(path: str, contents: Mapping[str, bytes]) -> Iterator[Fault]:
     try:
-        document = okf.parse_file(contents[path])
+        document = spec.parse_file(contents[path])
     except UnreadableDocument as error:
         yield Fault("error", path, error.line, error.problem, error.remedy)
         return
@@ -64,14 +64,14 @@ def _faults_in(path: str, contents: Mapping[str, bytes]) -> Iterator[Fault]:
 
 
 def _errors(document: Document, path: str) -> Iterator[Remark]:
-    if okf.is_concept_path(path):
+    if spec.is_concept_path(path):
         yield from _concept_errors(document)
-    elif posixpath.basename(path) == okf.LOG:
+    elif posixpath.basename(path) == spec.LOG:
         yield from _log_errors(document)
 
 
 def _advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Iterator[Remark]:
-    if okf.is_concept_path(path):
+    if spec.is_concept_path(path):
         yield from _text_advice(document)
         yield from _stamp_advice(document)
         yield from _time_advice(document)
@@ -79,21 +79,21 @@ def _advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Ite
         yield from _source_advice(document)
         yield from _runtime_advice(document)
         yield from _footnote_advice(document)
-    elif posixpath.basename(path) == okf.INDEX:
-        yield from _index_advice(document, is_root=path == okf.INDEX)
+    elif posixpath.basename(path) == spec.INDEX:
+        yield from _index_advice(document, is_root=path == spec.INDEX)
     yield from _link_advice(document, path, contents)
 
 
 def _body_lines(document: Document) -> Iterator[tuple[int, str]]:
     """Each line that is not code, with its number in the file."""
-    prose = okf.blank_out_code(document.markdown)
+    prose = spec.blank_out_code(document.markdown)
     return enumerate(prose.split("\n"), start=diffs.line_number_after(document.head))
 
 
 def _concept_errors(document: Document) -> Iterator[Remark]:
     if not document.opening:
         yield Remark(1, "There is no frontmatter.", "Start the file with ---, `type: Reference` and ---, a line each.")
-    elif not okf.read_text(document, "type"):
+    elif not spec.read_text(document, "type"):
         yield Remark(document.line_of("type"), "type is missing or empty.", "Add one, such as `type: Reference`.")
 
 
@@ -104,8 +104,8 @@ def _text_advice(document: Document) -> Iterator[Remark]:
     for key in ("title", "description"):
         if not isinstance(document.data.get(key, ""), str):
             yield Remark(document.line_of(key), f"{key} is not text, so it is ignored.", "Put it in quotes.")
-    status = okf.read_status(document)
-    if status not in okf.STATUSES:
+    status = spec.read_status(document)
+    if status not in spec.STATUSES:
         yield Remark(document.line_of("status"), f"status {status!r} is unknown.", "Use draft, stable or deprecated.")
 
 
@@ -113,7 +113,7 @@ def _stamp_advice(document: Document) -> Iterator[Remark]:
     for key in STAMP_KEYS:
         if not document.data.get(key):
             continue
-        actors = [entry.get("by") for entry in okf.read_mappings(document, key)]
+        actors = [entry.get("by") for entry in spec.read_mappings(document, key)]
         if not actors or not all(actors):
             remedy = f"Write `{key}: {{ by: human:name, at: <time> }}`."
             yield Remark(document.line_of(key), f"{key} does not say by whom.", remedy)
@@ -122,7 +122,7 @@ def _stamp_advice(document: Document) -> Iterator[Remark]:
 def _time_advice(document: Document) -> Iterator[Remark]:
     times = [(key, document.data.get(key)) for key in TIME_KEYS]
     for key in STAMP_KEYS:
-        for entry in okf.read_mappings(document, key):
+        for entry in spec.read_mappings(document, key):
             times.append((key, entry.get("at")))
     for key, value in times:
         if value is not None and not parse_time(str(value)):
@@ -131,37 +131,37 @@ def _time_advice(document: Document) -> Iterator[Remark]:
 
 
 def _staleness_advice(document: Document) -> Iterator[Remark]:
-    moment = okf.read_stale_after(document)
+    moment = spec.read_stale_after(document)
     if moment is None:
         return
     line = document.line_of("stale_after")
-    written = okf.read_text(document, "stale_after")
-    spelled = okf.format_moment(moment)
-    if isinstance(moment, datetime) and not okf.parse_instant(written):
+    written = spec.read_text(document, "stale_after")
+    spelled = spec.format_moment(moment)
+    if isinstance(moment, datetime) and not spec.parse_instant(written):
         problem = f"stale_after is not an ISO time with an offset; it is read as {spelled}."
         yield Remark(line, problem, "Write it like that.")
-    if okf.is_stale(moment):
+    if spec.is_stale(moment):
         yield Remark(line, f"It has been stale since {spelled}.", "Check it, then move stale_after on.")
 
 
 def _source_advice(document: Document) -> Iterator[Remark]:
-    resources = [source.get("resource") for source in okf.read_sources(document)]
+    resources = [source.get("resource") for source in spec.read_sources(document)]
     if not all(resources):
         remedy = "Give each one a URL, a path or a description."
         yield Remark(document.line_of("sources"), "A source has no resource.", remedy)
 
 
 def _runtime_advice(document: Document) -> Iterator[Remark]:
-    is_computation = okf.read_text(document, "type") == "Attested Computation"
+    is_computation = spec.read_text(document, "type") == "Attested Computation"
     if is_computation and not document.data.get("runtime"):
         remedy = "Add one, such as `runtime: postgres`."
         yield Remark(document.line_of("type"), "An attested computation has no runtime.", remedy)
 
 
 def _footnote_advice(document: Document) -> Iterator[Remark]:
-    known = {str(source.get("id")) for source in okf.read_sources(document)}
+    known = {str(source.get("id")) for source in spec.read_sources(document)}
     for number, line in _body_lines(document):
-        for label in okf.FOOTNOTE.findall(line):
+        for label in spec.FOOTNOTE.findall(line):
             if label not in known:
                 known.add(label)  # once is enough
                 yield Remark(number, f"The footnote [^{label}] matches no source.", f"Add a source with `id: {label}`.")
@@ -169,8 +169,8 @@ def _footnote_advice(document: Document) -> Iterator[Remark]:
 
 def _link_advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Iterator[Remark]:
     for number, line in _body_lines(document):
-        for target in okf.link_targets(line):
-            linked = okf.resolve_link(target, path)
+        for target in spec.link_targets(line):
+            linked = spec.resolve_link(target, path)
             if linked and linked.endswith(".md") and linked not in contents:
                 yield Remark(number, f"The link to {linked} is broken.", "Write that concept, or mend the link.")
 
@@ -191,7 +191,7 @@ def _index_advice(document: Document, is_root: bool) -> Iterator[Remark]:
         unexpected.discard("okf_version")
     if unexpected:
         yield Remark(1, "An index has no frontmatter, except okf_version at the root.", "Remove the other keys.")
-    version = okf.read_text(document, "okf_version")
+    version = spec.read_text(document, "okf_version")
     if is_root and version and version not in KNOWN_VERSIONS:
         remedy = "Upgrade Pilot if something is missing."
         yield Remark(document.line_of("okf_version"), "This version is read as 0.2.", remedy)
