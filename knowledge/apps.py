@@ -5,10 +5,11 @@ class KnowledgeConfig(AppConfig):
     name = "knowledge"
 
     def ready(self) -> None:
-        from knowledge import concept_kind, joining
+        from knowledge import concept_kind
+        from knowledge.bundles import project_moves
         from memories import kinds
         from memories.projects.joins import before_join, project_split
 
         kinds.register_kind(concept_kind.CONCEPT_KIND)
-        before_join.connect(joining.move_personal_concepts)
-        project_split.connect(joining.split_concepts)
+        before_join.connect(project_moves.move_personal_concepts)
+        project_split.connect(project_moves.split_concepts)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from knowledge import bundles, links, reserved, sync, tasks
-from knowledge.bundles import Bundle
+from knowledge import tasks
+from knowledge.bundles import layout, links, reserved_files, sync
+from knowledge.bundles.layout import Bundle
 from knowledge.details import Authorship, ConceptDetail, RedactedPlace, SavedConcept
 from knowledge.okf import revisions, spec
 from knowledge.okf.revisions import NewVersion
@@ -28,7 +29,7 @@ class ConceptFile(NamedTuple):
 def find_concept_files(checkout: Checkout, path: str, scope: str | None = None) -> list[ConceptFile]:
     """The file in each bundle that has it, the project's first."""
     found = []
-    for bundle in bundles.available_bundles(checkout, scope):
+    for bundle in layout.available_bundles(checkout, scope):
         content = bundle.read(path)
         if content is not None:
             found.append(ConceptFile(bundle, content))
@@ -36,11 +37,11 @@ def find_concept_files(checkout: Checkout, path: str, scope: str | None = None) 
 
 
 def read_concept(checkout: Checkout, concept_id: str, scope: str | None = None) -> ConceptDetail:
-    path = bundles.id_to_path(concept_id)
+    path = layout.id_to_path(concept_id)
     found = find_concept_files(checkout, path, scope)
     if not found:
-        if scope != "personal" and not bundles.has_folder(checkout):
-            raise NotFound(f"{concept_id} cannot be found. {bundles.FOLDER_MISSING}")
+        if scope != "personal" and not layout.has_folder(checkout):
+            raise NotFound(f"{concept_id} cannot be found. {layout.FOLDER_MISSING}")
         raise NotFound(f"There is no concept {concept_id} in this project.")
     bundle, content = found[0]
     try:
@@ -58,7 +59,7 @@ def _detail(bundle: Bundle, path: str, document: Document) -> ConceptDetail:
         "id": spec.path_to_id(path),
         "scope": bundle.scope,
         "also_in": _other_scope_with(bundle, path),
-        "revision": bundles.content_revision(document.original),
+        "revision": layout.content_revision(document.original),
         "frontmatter": document.data,
         "body": document.markdown,
         "type": spec.read_text(document, "type"),
@@ -79,7 +80,7 @@ def _detail(bundle: Bundle, path: str, document: Document) -> ConceptDetail:
 
 
 def _other_scope_with(bundle: Bundle, path: str) -> str | None:
-    for other in bundles.other_bundles(bundle):
+    for other in layout.other_bundles(bundle):
         if other.rows().filter(path=path).exists():
             return other.scope
     return None
@@ -105,7 +106,7 @@ def save_concept(
     expected_revision: str | None = None,
 ) -> SavedConcept:
     """Set these frontmatter values and the body. An empty value removes its key; what is left out stays."""
-    path = bundles.id_to_path(concept_id)
+    path = layout.id_to_path(concept_id)
     with concept_files_lock(checkout):
         if expected_revision:
             bundle, old = _at_revision(checkout, path, scope, expected_revision)
@@ -138,7 +139,7 @@ def write_version(bundle: Bundle, path: str, old: bytes | None, revised: NewVers
     bundle.write(path, revised.content)
     sync.sync_concepts(bundle.checkout)
     title = spec.read_title(revised.document, path)
-    reserved.update_index_and_log(bundle, revised.event, path, title)
+    reserved_files.update_index_and_log(bundle, revised.event, path, title)
 
 
 def _at_revision(checkout: Checkout, path: str, scope: str | None, expected: str) -> ConceptFile:
@@ -150,7 +151,7 @@ def _at_revision(checkout: Checkout, path: str, scope: str | None, expected: str
     if scope == "personal":
         found.reverse()
     for candidate in found:
-        if bundles.content_revision(candidate.content) == expected:
+        if layout.content_revision(candidate.content) == expected:
             return candidate
     raise _revision_conflict(path, found[0].content)
 
@@ -160,8 +161,8 @@ def _bundle_for_new(checkout: Checkout, path: str, scope: str | None) -> Bundle:
     found = find_concept_files(checkout, path, scope)
     if found:
         raise _revision_conflict(path, found[0].content)
-    bundle = bundles.destination_bundle(checkout, scope)
-    holder = bundles.find_clashing_file([bundle], path)
+    bundle = layout.destination_bundle(checkout, scope)
+    holder = layout.find_clashing_file([bundle], path)
     if holder:
         _, other_path = holder
         name = spec.path_to_id(path)
@@ -172,7 +173,7 @@ def _bundle_for_new(checkout: Checkout, path: str, scope: str | None) -> Bundle:
 
 def _revision_conflict(path: str, content: bytes) -> Conflict:
     name = spec.path_to_id(path)
-    revision = bundles.content_revision(content)
+    revision = layout.content_revision(content)
     return Conflict(
         f"{name} exists, and its current revision is {revision}. Read it, then save with that expected_revision.",
         revision=revision,

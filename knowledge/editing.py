@@ -6,8 +6,9 @@ from pathlib import Path
 
 from django.core.cache import cache
 
-from knowledge import bundles, concepts, drafts
-from knowledge.bundles import Bundle
+from knowledge import concepts, drafts
+from knowledge.bundles import layout
+from knowledge.bundles.layout import Bundle
 from knowledge.drafts import Clash, Draft
 from knowledge.okf import revisions, spec
 from knowledge.okf.revisions import NewVersion, Redaction
@@ -67,7 +68,7 @@ class SaveOutcome:
 
 def cache_version(bundle: Bundle, content: bytes) -> str:
     """Cache the version that a form shows, and return its revision. It is not redacted, so it stays off the disk."""
-    revision = bundles.content_revision(content)
+    revision = layout.content_revision(content)
     cache.set(_version_key(bundle, revision), content, CACHE_SECONDS)
     return revision
 
@@ -102,7 +103,7 @@ def plan_save(edit: Edit) -> SavePlan:
         theirs = spec.parse_file(current)
     except Refused as refusal:
         return _plan_replacement(edit, base, current, f"It cannot be read as a concept any more, at {refusal}")
-    if bundles.content_revision(current) == edit.revision:
+    if layout.content_revision(current) == edit.revision:
         return SavePlan(current, edit.draft, _revise(edit, theirs, edit.draft))
     if not spec.read_text(theirs, "type"):
         return _plan_replacement(edit, base, current, "It is not a concept any more, since it has no type.")
@@ -110,7 +111,7 @@ def plan_save(edit: Edit) -> SavePlan:
 
 
 def _plan_creation(edit: Edit) -> SavePlan:
-    holder = bundles.find_clashing_file(bundles.available_bundles(edit.bundle.checkout), edit.path)
+    holder = layout.find_clashing_file(layout.available_bundles(edit.bundle.checkout), edit.path)
     if holder:
         bundle, path = holder
         raise IdTaken(spec.path_to_id(path), bundle.scope)
@@ -150,7 +151,7 @@ def save_edit(edit: Edit, planned: SavePlan) -> SaveOutcome:
     with concepts.concept_files_lock(edit.bundle.checkout):
         concepts.write_version(edit.bundle, edit.path, planned.current, planned.revised)
     saved = SaveOutcome(
-        revision=bundles.content_revision(content),
+        revision=layout.content_revision(content),
         redactions=planned.revised.redactions,
         is_changed=is_changed,
         is_merged=planned.is_merged,
@@ -181,4 +182,4 @@ def _outcome_key(edit: Edit) -> str:
 def _revision(content: bytes | None) -> str:
     if content is None:
         return DELETED
-    return bundles.content_revision(content)
+    return layout.content_revision(content)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from knowledge import concepts, reserved, sync
-from knowledge.bundles import Bundle
+from knowledge import concepts
+from knowledge.bundles import reserved_files, sync
+from knowledge.bundles.layout import Bundle
 from knowledge.okf import generated_copies, spec
 from memories.archives import incoming, serializers
 from memories.lib import files, jobs
@@ -39,7 +40,7 @@ def recover_copies(checkout: Checkout, dry_run: bool = False) -> RecoveryReport:
         if not dry_run and (report.appended or report.removed):
             incoming.read_archives(checkout)
             sync.sync_concepts(checkout)
-            reserved.write_index(bundle, only_if_ours=True)
+            reserved_files.write_index(bundle, only_if_ours=True)
     return report
 
 

@@ -1,6 +1,6 @@
 from huey.contrib.djhuey import db_task
 
-from knowledge import bundles, sync
+from knowledge.bundles import layout, sync
 from knowledge.models import Concept
 from memories.index import vectors
 from memories.lib import bulk, jobs
@@ -21,10 +21,10 @@ def synchronize(checkout_id: int) -> None:
 
 def refresh_concepts(checkout: Checkout) -> str:
     """Synchronize now if few files have changed, and hand the work over if many. Returns a notice, if one is due."""
-    if not bundles.has_bundles(checkout) and not _has_rows(checkout):
+    if not layout.has_bundles(checkout) and not _has_rows(checkout):
         return ""
     # The stand-in for a missing folder has no id to give to a task.
-    changed = sync.sync_concepts(checkout, only_if_few=bundles.has_folder(checkout))
+    changed = sync.sync_concepts(checkout, only_if_few=layout.has_folder(checkout))
     if changed is None:
         is_done = jobs.queue_or_run(synchronize, checkout.pk)
         if not is_done:

@@ -14,7 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from knowledge import bundles, concepts, reserved, sync
+from knowledge import concepts
+from knowledge.bundles import layout, reserved_files, sync
 from knowledge.okf import spec, validation
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
@@ -159,7 +160,7 @@ def import_bundle(
         for name, why in contents.skipped.items():
             sentences.append(f"{name} is {why}.")
         raise Refused(" ".join(sentences))
-    bundle = bundles.destination_bundle(checkout, scope)
+    bundle = layout.destination_bundle(checkout, scope)
     bundle.file()  # refused once here, not for each file, if the bundle is out of reach
 
     report = TransferReport()
@@ -177,7 +178,7 @@ def import_bundle(
             if content != original:
                 report.notes.append(f"{name}: a secret was redacted.")
         sync.sync_concepts(checkout, progress=progress)
-        reserved.write_index(bundle, only_if_ours=True)
+        reserved_files.write_index(bundle, only_if_ours=True)
     return report
 
 
@@ -226,7 +227,7 @@ def export_bundles(checkout: Checkout, path: Path, scope: str | None) -> Transfe
 def _gather(checkout: Checkout, scope: str | None, report: TransferReport) -> dict[str, bytes]:
     """The files of both bundles. Where they differ under one name, the personal one is renamed."""
     gathered: dict[str, bytes] = {}
-    for bundle in bundles.available_bundles(checkout, scope):
+    for bundle in layout.available_bundles(checkout, scope):
         if not bundle.file().is_dir():
             continue
         contents = read_bundle(bundle.file())
@@ -263,7 +264,7 @@ def _write_archive(path: Path, exported: dict[str, bytes], report: TransferRepor
         if existing.skipped or spec.INDEX not in existing.files:
             raise Refused(f"{path} exists and is not an exported bundle. Choose another name.")
     # An index marks the root, so that an import does not take a lone folder for a wrapper.
-    exported.setdefault(spec.INDEX, reserved.NEW_INDEX.encode())
+    exported.setdefault(spec.INDEX, reserved_files.NEW_INDEX.encode())
     tar_mode = _tar_mode(path)
     with files.atomic_writer(path, 0o644) as file:
         if tar_mode:

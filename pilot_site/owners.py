@@ -12,7 +12,7 @@ from django.conf import settings
 from django.dispatch import receiver
 
 from capture import erasures
-from knowledge import bundles, joining
+from knowledge.bundles import layout, project_moves
 from memories.lib import files, jobs
 from memories.models import Alias, Checkout, Project
 from memories.projects import resolver
@@ -36,11 +36,11 @@ def reclaim_concepts(project: Project) -> None:
     _record_identity(project)
     for folder in former_concept_folders(project):
         with jobs.hold_lock(f"saving-{project.uid}"):
-            joining.move_into_personal_bundle(folder, project)
+            project_moves.move_into_personal_bundle(folder, project)
 
 
 def former_concept_folders(project: Project) -> list[Path]:
-    parent = bundles.personal_root(project).parent
+    parent = layout.personal_root(project).parent
     if not parent.is_dir():
         return []
     current = set(Project.objects.values_list("uid", flat=True))

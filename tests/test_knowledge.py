@@ -6,7 +6,7 @@ import sys
 import pytest
 from django.core.management import CommandError
 
-from knowledge import sync
+from knowledge.bundles import sync
 from pilot_site import retention
 from tests.bundles import HANDMADE, get, put, revise, save, write_concept, write_file
 from tests.machine import eventually

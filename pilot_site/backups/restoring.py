@@ -9,7 +9,7 @@ from django.db import connections
 
 from capture import bounds, erasures
 from capture.models import Evidence, Session, Spend
-from knowledge import bundles
+from knowledge.bundles import layout
 from knowledge.okf import spec
 from memories import exclusions
 from memories.importers import waiting_projects
@@ -135,7 +135,7 @@ def _restore_spool(source: Path) -> None:
 
 
 def _restore_concepts(source: Path, project: Project, report: Report, dry_run: bool) -> None:
-    root = bundles.personal_root(project)
+    root = layout.personal_root(project)
     with jobs.hold_lock(f"saving-{project.uid}"):
         for name, _ in sorted(files.walk_files(source)):
             content = (source / name).read_bytes()
@@ -143,7 +143,7 @@ def _restore_concepts(source: Path, project: Project, report: Report, dry_run: b
             if target.is_file() and target.read_bytes() == content:
                 continue
             if _is_taken(target):
-                target = bundles.put_aside_path(project, name, content)
+                target = layout.put_aside_path(project, name, content)
                 report.put_aside.append(str(target))
             elif spec.is_concept_path(name):
                 report.concepts += 1

@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
-from knowledge import bundles, links
-from knowledge.links import BundlePath
+from knowledge.bundles import layout, links
+from knowledge.bundles.links import BundlePath
 from knowledge.okf import spec
 from memories.lib.errors import NotFound, Refused
 from memories.lib.files import decode_text
@@ -56,9 +56,9 @@ def browse_bundle(request: HttpRequest, path: str = spec.ROOT) -> HttpResponse:
 
 
 def _find(request: HttpRequest, path: str) -> tuple[BundlePath, Path]:
-    within_reach = bundles.available_bundles(chosen_checkout(request), chosen_scope(request))
+    within_reach = layout.available_bundles(chosen_checkout(request), chosen_scope(request))
     if not within_reach:
-        raise NotFound(bundles.FOLDER_MISSING)
+        raise NotFound(layout.FOLDER_MISSING)
     here = links.follow_link(within_reach[0], [path.rstrip("/")])
     if here:
         file = here.on_disk()

@@ -13,10 +13,11 @@ from django.urls import reverse
 from django.utils.text import slugify
 from django.views.decorators.http import require_http_methods
 
-from knowledge import bundles, concepts, drafts, editing
-from knowledge.bundles import Bundle
+from knowledge import concepts, drafts, editing
+from knowledge.bundles import layout
+from knowledge.bundles.layout import Bundle
+from knowledge.bundles.links import BundlePath
 from knowledge.editing import Edit, SaveOutcome, SavePlan
-from knowledge.links import BundlePath
 from knowledge.okf import spec
 from memories.lib.errors import Conflict, Refused
 from memories.models import Checkout, Memory
@@ -42,7 +43,7 @@ def edit_concept(request: HttpRequest, id: str = "") -> HttpResponse:
 
 
 def _open_new(request: HttpRequest, checkout: Checkout) -> HttpResponse:
-    initial = {"scope": bundles.destination_bundle(checkout, None).scope}
+    initial = {"scope": layout.destination_bundle(checkout, None).scope}
     memory_id = pages.number_param(request, "memory", pages.MAX_ID)
     if memory_id:
         initial |= _fields_from_memory(lookup.get_memory(memory_id, checkout.project))
@@ -67,7 +68,7 @@ def _fields_from_memory(memory: Memory) -> dict[str, Any]:
 
 def _open(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
     """After Back, a browser puts the typed text into a page that it fetches again. So the URL names the revision."""
-    path = bundles.id_to_path(name)
+    path = layout.id_to_path(name)
     revision = request.GET.get("revision", "")[:MAX_REVISION_CHARS]
     scope = concept_requests.chosen_scope(request)
     if revision and scope:
@@ -84,7 +85,7 @@ def _open(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
 
 
 def _open_revision(request: HttpRequest, bundle: Bundle, name: str, revision: str) -> HttpResponse:
-    path = bundles.id_to_path(name)
+    path = layout.id_to_path(name)
     base = None
     current = None
     with suppress(Refused):  # the form must be there for the browser to put the text back
@@ -123,7 +124,7 @@ def _receive(request: HttpRequest, checkout: Checkout, name: str) -> HttpRespons
     given = form.cleaned_data
     sent = Edit(
         bundle=Bundle(checkout, given["scope"]),
-        path=bundles.id_to_path(given["id"]),
+        path=layout.id_to_path(given["id"]),
         actor=concept_requests.console_actor(checkout),
         draft=form.draft(),
         revision=given["revision"] if name else None,
@@ -151,7 +152,7 @@ def _base(request: HttpRequest, checkout: Checkout, name: str) -> bytes | None:
         return carried
     bundle = Bundle(checkout, request.POST.get("scope", ""))
     try:
-        return editing.find_version(bundle, bundles.id_to_path(name), revision)
+        return editing.find_version(bundle, layout.id_to_path(name), revision)
     except Refused:
         return None
 
@@ -214,7 +215,7 @@ def _conflict(request: HttpRequest, form: ConceptForm, sent: Edit, plan: SavePla
 
 def _redactions_digest(plan: SavePlan) -> str:
     """The form sends this back, which shows that the person has seen exactly these redactions."""
-    return bundles.content_revision(ascii(plan.revised.redactions).encode())
+    return layout.content_revision(ascii(plan.revised.redactions).encode())
 
 
 def _notices(saved: SaveOutcome) -> list[str]:

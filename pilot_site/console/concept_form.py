@@ -9,7 +9,7 @@ from typing import Any
 from django import forms
 from django.core.validators import MaxLengthValidator
 
-from knowledge import bundles
+from knowledge.bundles import layout
 from knowledge.drafts import Draft
 from knowledge.okf import spec
 from memories.lib.errors import Refused
@@ -24,7 +24,7 @@ def _as_choices(names: Iterable[str]) -> list[tuple[str, str]]:
 
 
 class ConceptForm(forms.Form):
-    id = forms.CharField(max_length=bundles.MAX_ID_BYTES, help_text="A path, such as decisions/money.")
+    id = forms.CharField(max_length=layout.MAX_ID_BYTES, help_text="A path, such as decisions/money.")
     type = forms.CharField(max_length=100, help_text="Such as Decision, Playbook or Reference.")
     title = forms.CharField(max_length=spec.MAX_TITLE_CHARS, required=False, widget=forms.TextInput({"dir": "auto"}))
     description = forms.CharField(max_length=2000, required=False, widget=forms.TextInput({"dir": "auto"}))
@@ -63,7 +63,7 @@ class ConceptForm(forms.Form):
 
     def clean_id(self) -> str:
         try:
-            path = bundles.id_to_path(self.cleaned_data["id"])
+            path = layout.id_to_path(self.cleaned_data["id"])
         except Refused as refusal:
             raise forms.ValidationError(str(refusal)) from refusal
         return spec.path_to_id(path)
@@ -102,6 +102,6 @@ def decode_base(text: str, revision: str) -> bytes | None:
         content = base64.urlsafe_b64decode(text)
     except ValueError:
         return None
-    if bundles.content_revision(content) != revision:
+    if layout.content_revision(content) != revision:
         return None
     return content

@@ -9,8 +9,9 @@ from typing import Any
 from django.urls import reverse
 from django.utils.safestring import SafeString
 
-from knowledge import concepts, links
-from knowledge.links import BundlePath
+from knowledge import concepts
+from knowledge.bundles import links
+from knowledge.bundles.links import BundlePath
 from knowledge.okf import spec
 from memories.store import lookup
 from memories.text import markdown_html, markdown_plain

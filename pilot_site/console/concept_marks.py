@@ -3,7 +3,8 @@
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
-from knowledge import bundles, concepts
+from knowledge import concepts
+from knowledge.bundles import layout
 from knowledge.okf import spec
 from memories.lib.errors import Conflict
 from memories.models import Checkout
@@ -36,7 +37,7 @@ def mark_concept(request: HttpRequest, id: str) -> HttpResponse:
 
 
 def _is_marked_already(checkout: Checkout, concept_id: str, scope: str | None, actor: str, verify: bool) -> bool:
-    found = concepts.find_concept_files(checkout, bundles.id_to_path(concept_id), scope)
+    found = concepts.find_concept_files(checkout, layout.id_to_path(concept_id), scope)
     if not found:
         return False
     document = spec.parse_file(found[0].content)

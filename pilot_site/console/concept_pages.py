@@ -9,8 +9,9 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from knowledge import bundles, concepts, drafts, tasks
-from knowledge.links import BundlePath
+from knowledge import concepts, drafts, tasks
+from knowledge.bundles import layout
+from knowledge.bundles.links import BundlePath
 from knowledge.models import Concept
 from knowledge.okf import spec
 from memories.models import Checkout
@@ -55,7 +56,7 @@ def concept_list(request: HttpRequest) -> HttpResponse:
 
 def _contents(checkout: Checkout, asked: search_box.SearchBox) -> dict[str, Any]:
     context: dict[str, Any] = {}
-    if not bundles.has_folder(checkout):
+    if not layout.has_folder(checkout):
         context["has_no_folder"] = True
         context["lost_folders"] = checkout.project.checkouts.order_by("pk")
         tasks.refresh_concepts(checkout)  # search does this only for a folder
@@ -105,7 +106,7 @@ def _row(concept: Concept) -> ListedConcept:
 def concept_detail(request: HttpRequest, id: str) -> HttpResponse:
     checkout = chosen_checkout(request)
     found = concepts.read_concept(checkout, id, chosen_scope(request))
-    bundle = bundles.Bundle(checkout, found["scope"])
+    bundle = layout.Bundle(checkout, found["scope"])
     here = BundlePath(bundle, f"{found['id']}.md")
     entries = []
     for key, value in found["frontmatter"].items():

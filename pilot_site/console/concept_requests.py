@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from knowledge import bundles
+from knowledge.bundles import layout
 from knowledge.okf import spec
 from memories.git import repos
 from memories.lib.errors import NotFound
@@ -22,7 +22,7 @@ def chosen_checkout(request: HttpRequest) -> Checkout:
 
 def chosen_scope(request: HttpRequest) -> str | None:
     scope = request.GET.get("scope")
-    if scope not in bundles.SCOPES:
+    if scope not in layout.SCOPES:
         return None
     return scope
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from knowledge import bundles, changes, concepts, recovery, sync, transfer
+from knowledge import changes, concepts, recovery, transfer
+from knowledge.bundles import layout, sync
 from knowledge.details import ConceptDetail
 from knowledge.okf import spec, validation
 from memories import render
@@ -152,7 +153,7 @@ def add_options(action: str, parser: ArgumentParser) -> None:
     if action in ("show", "save", "deprecate"):
         parser.add_argument("id", metavar="ID")
     if action in ("show", "save", "deprecate", "import", "export"):
-        parser.add_argument("--scope", choices=bundles.SCOPES)
+        parser.add_argument("--scope", choices=layout.SCOPES)
     if action in ("save", "deprecate"):
         parser.add_argument("--expected-revision", "--revision", help="as `show` prints it")
     if action in ("import", "export"):
@@ -197,5 +198,5 @@ def roots_to_validate(options: dict[str, Any]) -> list[Path]:
         return [options["path"]]
     checkout = base.known_checkout(options)
     sync.sync_concepts(checkout)
-    roots = [bundle.file() for bundle in bundles.available_bundles(checkout)]
+    roots = [bundle.file() for bundle in layout.available_bundles(checkout)]
     return list(filter(Path.is_dir, roots))

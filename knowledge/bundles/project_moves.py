@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
-from knowledge import bundles
+from knowledge.bundles import layout
 from knowledge.models import Concept
 from knowledge.okf import spec
 from memories.lib import files
@@ -16,13 +16,13 @@ REVISION_SUFFIX_CHARS = 8
 
 
 def move_personal_concepts(kept: Project, gone: Project, **signal: Any) -> None:
-    move_into_personal_bundle(bundles.personal_root(gone), kept)
+    move_into_personal_bundle(layout.personal_root(gone), kept)
     Concept.objects.filter(project=gone, checkout=None).delete()  # the next search reads them where they are now
 
 
 def split_concepts(old: Project, new: Project, former_uid: str, **signal: Any) -> None:
     """A checkout's concepts go with it. Personal ones name no checkout, so they stay."""
-    move_into_personal_bundle(bundles.personal_root(old).with_name(former_uid), old)
+    move_into_personal_bundle(layout.personal_root(old).with_name(former_uid), old)
     concepts = Concept.objects.filter(project=old, checkout__project=new)
     Change.record(new.pk, "concept", concepts.values_list("pk", flat=True))
     concepts.update(project=new)
@@ -49,15 +49,15 @@ def move_into_personal_bundle(source: Path, project: Project) -> None:
 
 def _place_for(project: Project, name: str, content: bytes) -> Path:
     """If its id is taken, a concept gets its revision added to it. Any other file that clashes is put aside."""
-    root = bundles.personal_root(project)
+    root = layout.personal_root(project)
     choices = [root / name]
     if spec.is_concept_path(name):
-        suffix = bundles.content_revision(content)[:REVISION_SUFFIX_CHARS]
+        suffix = layout.content_revision(content)[:REVISION_SUFFIX_CHARS]
         choices.append(root / f"{spec.path_to_id(name)}-{suffix}.md")
     for path in choices:
         if _can_take(path, content):
             return path
-    return bundles.put_aside_path(project, name, content)
+    return layout.put_aside_path(project, name, content)
 
 
 def _can_take(path: Path, content: bytes) -> bool:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from knowledge import bundles
-from knowledge.bundles import Bundle
+from knowledge.bundles import layout
+from knowledge.bundles.layout import Bundle
 from knowledge.models import Concept
 from knowledge.okf import spec
 from memories.lib.errors import Refused
@@ -42,7 +42,7 @@ class BundlePath:
 
 def follow_link(bundle: Bundle, paths: Sequence[str]) -> BundlePath | None:
     """The first of these that exists. A link stays in its own bundle, unless only the other one has its target."""
-    for candidate in [bundle, *bundles.other_bundles(bundle)]:
+    for candidate in [bundle, *layout.other_bundles(bundle)]:
         for path in paths:
             place = BundlePath(candidate, path)
             if place.on_disk():
@@ -66,7 +66,7 @@ def incoming_links(target: BundlePath) -> list[BundlePath]:
     may_link = Q(links__icontains=json.dumps(target.name))
     may_cite = Q(cited__icontains=json.dumps(target.path))
     places = []
-    for bundle in bundles.available_bundles(target.bundle.checkout):
+    for bundle in layout.available_bundles(target.bundle.checkout):
         candidates = bundle.rows().filter(may_link | may_cite)
         for row in candidates.only("path", "links", "cited"):
             place = BundlePath(bundle, row.path)

@@ -8,7 +8,7 @@ from datetime import date
 from functools import partial
 from urllib.parse import quote
 
-from knowledge.bundles import Bundle
+from knowledge.bundles.layout import Bundle
 from knowledge.okf import spec
 from memories.lib.errors import Refused
 from memories.lib.files import decode_text, encode_like

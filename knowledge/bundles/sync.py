@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from django.db import transaction
 
-from knowledge import bundles
-from knowledge.bundles import Bundle
+from knowledge.bundles import layout
+from knowledge.bundles.layout import Bundle
 from knowledge.models import Concept
 from knowledge.okf import spec
 from memories.lib import jobs
@@ -36,7 +36,7 @@ def sync_concepts(
             return None
         pending = []
         total = 0
-        for bundle in bundles.available_bundles(checkout):
+        for bundle in layout.available_bundles(checkout):
             changes = _differences(bundle)
             pending.append((bundle, changes))
             total += len(changes)
