@@ -1,9 +1,8 @@
 from django.http import HttpRequest
 from ninja import Router
 
-from knowledge import changes, concepts
-from knowledge.changes import ConceptChanges, Scope
-from knowledge.details import ConceptDetail, SavedConcept
+from knowledge.concepts import operations
+from knowledge.concepts.schemas import ConceptChanges, ConceptDetail, SavedConcept, Scope
 from memories.api import Here, Name, request_folder
 from memories.models import Checkout
 from memories.projects.resolver import checkout_for, checkout_to_read
@@ -17,7 +16,7 @@ class ConceptIn(ConceptChanges, Here):
 
 @router.get("/knowledge/{path:id}", response=ConceptDetail, operation_id="knowledge_api_get_concept")
 def get_concept(request: HttpRequest, id: str, cwd: str, scope: Scope | None = None) -> ConceptDetail:
-    return concepts.read_concept(checkout_to_read(cwd), id, scope)
+    return operations.read_concept(checkout_to_read(cwd), id, scope)
 
 
 @router.put("/knowledge/{path:id}", response=SavedConcept, operation_id="knowledge_api_put_concept")
@@ -27,4 +26,4 @@ def put_concept(request: HttpRequest, id: str, body: ConceptIn) -> SavedConcept:
 
 
 def save(checkout: Checkout, concept_id: str, given: ConceptIn) -> SavedConcept:
-    return changes.save(checkout, concept_id, given, agent=given.agent or "api")
+    return operations.save_changes(checkout, concept_id, given, agent=given.agent or "api")

@@ -13,7 +13,7 @@ from capture.events import Event
 from capture.models import Evidence, Session, Spend
 from capture.providers import interface
 from capture.traps import learning
-from knowledge import concepts
+from knowledge.concepts import operations
 from memories.git import repos
 from memories.models import Checkout, Memory, Origin, Recall, new_uid
 from memories.projects.resolver import checkout_for
@@ -130,7 +130,7 @@ def _add_concept(checkout: Checkout, fields: Entry) -> None:
     name = fields.pop("id")
     body = fields.pop("body")
     verify = fields.pop("verified", False)
-    concepts.save_concept(checkout, name, f"human:{YOU}", fields, body=body, verify=verify, scope="project")
+    operations.save_concept(checkout, name, f"human:{YOU}", fields, body=body, verify=verify, scope="project")
 
 
 def _add_spend(tokens_per_day: list[int]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from django.core.cache import cache
 
-from knowledge import concepts
+from knowledge.concepts import operations
 from memories import render
 from memories.models import Checkout
 from tests.bundles import SECRET, change, form_of, get, page_text, put, revise, save, write_file
@@ -201,7 +201,7 @@ def test_a_form_that_comes_twice_is_saved_once(console, file, address):
 
 def test_two_clicks_that_arrive_together_are_both_told_that_it_was_saved(pilot, console):
     form = form_of(console.get(NEW), id="other", scope="project", type="X")
-    with ThreadPoolExecutor() as pool, concepts.concept_files_lock(Checkout.objects.get()):
+    with ThreadPoolExecutor() as pool, operations.concept_files_lock(Checkout.objects.get()):
         clicks = [pool.submit(pilot.browser().post, NEW, form) for _ in range(2)]
         wait(clicks, timeout=0.5)  # both are held up by the lock
     assert [click.result().status_code for click in clicks] == [302, 302]

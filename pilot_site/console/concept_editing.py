@@ -13,11 +13,11 @@ from django.urls import reverse
 from django.utils.text import slugify
 from django.views.decorators.http import require_http_methods
 
-from knowledge import concepts, drafts, editing
 from knowledge.bundles import layout
 from knowledge.bundles.layout import Bundle
 from knowledge.bundles.links import BundlePath
-from knowledge.editing import Edit, SaveOutcome, SavePlan
+from knowledge.concepts import editor, operations
+from knowledge.concepts.editor import Edit, SaveOutcome, SavePlan
 from knowledge.okf import spec
 from memories.lib.errors import Conflict, Refused
 from memories.models import Checkout, Memory
@@ -74,9 +74,9 @@ def _open(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
     if revision and scope:
         return _open_revision(request, Bundle(checkout, scope), name, revision)
 
-    concept = concepts.read_concept(checkout, name, scope)
+    concept = operations.read_concept(checkout, name, scope)
     bundle = Bundle(checkout, concept["scope"])
-    revision = editing.cache_version(bundle, bundle.read(path) or b"")
+    revision = editor.cache_version(bundle, bundle.read(path) or b"")
     is_browser = "text/html" in request.headers.get("Accept", "")
     if not is_browser:
         return _open_revision(request, bundle, name, revision)
@@ -89,7 +89,7 @@ def _open_revision(request: HttpRequest, bundle: Bundle, name: str, revision: st
     base = None
     current = None
     with suppress(Refused):  # the form must be there for the browser to put the text back
-        base = editing.find_version(bundle, path, revision)
+        base = editor.find_version(bundle, path, revision)
         current = bundle.read(path)
     shown = current if base is None else base
     initial = _fields_from_file(shown) | {
@@ -108,7 +108,7 @@ def _fields_from_file(content: bytes | None) -> dict[str, Any]:
         document = spec.parse_file(content or b"")
     except Refused:
         return {}
-    return asdict(drafts.to_draft(document))
+    return asdict(editor.to_draft(document))
 
 
 def _receive(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
@@ -134,9 +134,9 @@ def _receive(request: HttpRequest, checkout: Checkout, name: str) -> HttpRespons
     )
     try:
         if "preview" in request.POST:
-            return _preview(request, form, sent, editing.plan_save(sent), name, was_held=False)
+            return _preview(request, form, sent, editor.plan_save(sent), name, was_held=False)
         return _save(request, form, sent, name)
-    except editing.IdTaken as taken:
+    except editor.IdTaken as taken:
         form.add_error("id", str(taken))
         return _page(request, checkout, form, name, taken.status, taken=taken)
     except Refused as refusal:
@@ -152,20 +152,20 @@ def _base(request: HttpRequest, checkout: Checkout, name: str) -> bytes | None:
         return carried
     bundle = Bundle(checkout, request.POST.get("scope", ""))
     try:
-        return editing.find_version(bundle, layout.id_to_path(name), revision)
+        return editor.find_version(bundle, layout.id_to_path(name), revision)
     except Refused:
         return None
 
 
 def _save(request: HttpRequest, form: ConceptForm, sent: Edit, name: str) -> HttpResponse:
-    saved = editing.earlier_outcome(sent)
+    saved = editor.earlier_outcome(sent)
     if saved is None:
-        plan = editing.plan_save(sent)
+        plan = editor.plan_save(sent)
         if plan.is_conflict:
             return _conflict(request, form, sent, plan, name)
         if plan.revised.redactions and request.POST.get("seen") != _redactions_digest(plan):
             return _preview(request, form, sent, plan, name, was_held=True)
-        saved = editing.save_edit(sent, plan)
+        saved = editor.save_edit(sent, plan)
     bundle = sent.bundle
     concept_id = form.cleaned_data["id"]
     return concept_requests.redirect_to_concept(request, bundle.checkout, concept_id, bundle.scope, _notices(saved))

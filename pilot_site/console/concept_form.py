@@ -10,7 +10,7 @@ from django import forms
 from django.core.validators import MaxLengthValidator
 
 from knowledge.bundles import layout
-from knowledge.drafts import Draft
+from knowledge.concepts.editor import Draft
 from knowledge.okf import spec
 from memories.lib.errors import Refused
 

@@ -9,9 +9,9 @@ from typing import Any
 from django.urls import reverse
 from django.utils.safestring import SafeString
 
-from knowledge import concepts
 from knowledge.bundles import links
 from knowledge.bundles.links import BundlePath
+from knowledge.concepts import operations
 from knowledge.okf import spec
 from memories.store import lookup
 from memories.text import markdown_html, markdown_plain
@@ -105,7 +105,7 @@ def source_links(here: BundlePath, listed: list[dict[str, Any]]) -> list[Link]:
 
 def _as_uid(source: dict[str, Any]) -> str:
     """The uid that a source names, if it is a memory."""
-    return spec.source_resource(source).removeprefix(concepts.MEMORY_RESOURCE)
+    return spec.source_resource(source).removeprefix(operations.MEMORY_RESOURCE)
 
 
 def frontmatter_entry(here: BundlePath, key: str, value: Any) -> FrontmatterEntry:

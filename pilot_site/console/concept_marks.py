@@ -3,8 +3,8 @@
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
-from knowledge import concepts
 from knowledge.bundles import layout
+from knowledge.concepts import operations
 from knowledge.okf import spec
 from memories.lib.errors import Conflict
 from memories.models import Checkout
@@ -29,7 +29,7 @@ def mark_concept(request: HttpRequest, id: str) -> HttpResponse:
         values = {"status": "deprecated"}
         notice = "Marked as deprecated."
     try:
-        concepts.save_concept(checkout, id, actor, values, verify=verify, scope=scope, expected_revision=revision)
+        operations.save_concept(checkout, id, actor, values, verify=verify, scope=scope, expected_revision=revision)
     except Conflict:
         if not _is_marked_already(checkout, id, scope, actor, verify):
             notice = "It changed while you were reading, so nothing was marked. This is the current version."
@@ -37,7 +37,7 @@ def mark_concept(request: HttpRequest, id: str) -> HttpResponse:
 
 
 def _is_marked_already(checkout: Checkout, concept_id: str, scope: str | None, actor: str, verify: bool) -> bool:
-    found = concepts.find_concept_files(checkout, layout.id_to_path(concept_id), scope)
+    found = operations.find_concept_files(checkout, layout.id_to_path(concept_id), scope)
     if not found:
         return False
     document = spec.parse_file(found[0].content)

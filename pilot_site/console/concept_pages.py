@@ -9,9 +9,10 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from knowledge import concepts, drafts, tasks
+from knowledge import tasks
 from knowledge.bundles import layout
 from knowledge.bundles.links import BundlePath
+from knowledge.concepts import editor, operations
 from knowledge.models import Concept
 from knowledge.okf import spec
 from memories.models import Checkout
@@ -22,7 +23,7 @@ from pilot_site.console.concept_requests import chosen_checkout, chosen_scope
 
 PAGE_SIZE = 200
 SEARCH_PAGE_SIZE = 30
-EDITED = (*drafts.FRONTMATTER_FIELDS, "body")
+EDITED = (*editor.FRONTMATTER_FIELDS, "body")
 SHOWN_ELSEWHERE = {*EDITED, "sources", "generated", "verified"}
 
 
@@ -105,7 +106,7 @@ def _row(concept: Concept) -> ListedConcept:
 @pages.show_refusals
 def concept_detail(request: HttpRequest, id: str) -> HttpResponse:
     checkout = chosen_checkout(request)
-    found = concepts.read_concept(checkout, id, chosen_scope(request))
+    found = operations.read_concept(checkout, id, chosen_scope(request))
     bundle = layout.Bundle(checkout, found["scope"])
     here = BundlePath(bundle, f"{found['id']}.md")
     entries = []

@@ -6,9 +6,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from knowledge import changes, concepts, recovery, transfer
 from knowledge.bundles import layout, sync
-from knowledge.details import ConceptDetail
+from knowledge.concepts import operations, recovery, schemas, transfer
+from knowledge.concepts.schemas import ConceptDetail
 from knowledge.okf import spec, validation
 from memories import render
 from memories.lib import files
@@ -58,13 +58,13 @@ class Command(base.PilotCommand):
         self.answer(options, concept, render.format_concept(concept))
 
     def do_save(self, options: dict[str, Any]) -> None:
-        fields = {name: options[name] for name in changes.ConceptChanges.model_fields if name in options}
+        fields = {name: options[name] for name in schemas.ConceptChanges.model_fields if name in options}
         if options.get("body_file"):
             fields["body"] = read_body(options["body_file"])
         if options.get("memories"):
             fields["memories"] = memory_ids(options)
-        given = changes.ConceptChanges(**fields)
-        concept = changes.save(base.chosen_checkout(options), options["id"], given, agent="cli")
+        given = schemas.ConceptChanges(**fields)
+        concept = operations.save_changes(base.chosen_checkout(options), options["id"], given, agent="cli")
         self.answer(options, concept, "Saved {id} ({scope}), revision {revision}.".format(**concept))
 
     def do_deprecate(self, options: dict[str, Any]) -> None:
@@ -138,7 +138,7 @@ class Command(base.PilotCommand):
 
 def existing(options: dict[str, Any]) -> ConceptDetail:
     checkout = checkout_to_read(base.chosen_folder(options))
-    return concepts.read_concept(checkout, options["id"], options["scope"])
+    return operations.read_concept(checkout, options["id"], options["scope"])
 
 
 def memory_ids(options: dict[str, Any]) -> list[int]:

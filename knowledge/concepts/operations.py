@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from knowledge import tasks
 from knowledge.bundles import layout, links, reserved_files, sync
 from knowledge.bundles.layout import Bundle
-from knowledge.details import Authorship, ConceptDetail, RedactedPlace, SavedConcept
+from knowledge.concepts.schemas import Authorship, ConceptChanges, ConceptDetail, RedactedPlace, SavedConcept
 from knowledge.okf import revisions, spec
 from knowledge.okf.revisions import NewVersion
 from memories.lib import jobs
@@ -206,3 +206,24 @@ def _as_source(memory: Memory) -> dict[str, str]:
     if not memory.personal:
         source["title"] = memory.title
     return source
+
+
+FRONTMATTER_KEYS = {"type", "title", "description", "tags", "status", "stale_after", "sources"}
+
+
+def save_changes(checkout: Checkout, concept_id: str, changes: ConceptChanges, agent: str) -> SavedConcept:
+    values = changes.model_dump(mode="json", include=FRONTMATTER_KEYS, exclude_none=True)
+    if "sources" in values:
+        values["sources"] = [spec.as_source(source) for source in values["sources"]]
+    # The prefix keeps a caller from passing for a person, whose name starts with `human:`.
+    actor = f"pilot-memory/{agent}"
+    return save_concept(
+        checkout,
+        concept_id,
+        actor,
+        values,
+        body=changes.body,
+        memories=changes.memories,
+        scope=changes.scope,
+        expected_revision=changes.expected_revision,
+    )

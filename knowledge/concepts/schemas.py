@@ -3,16 +3,13 @@
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
+from pydantic import BaseModel, Field, JsonValue, TypeAdapter, ValidationError, field_validator
+from typing_extensions import TypedDict  # pydantic cannot read `typing`'s before Python 3.12
 
-from knowledge import concepts
-from knowledge.details import SavedConcept
 from knowledge.okf import spec
-from memories.models import Checkout
 
 Scope = Literal["project", "personal"]
 Tag = Annotated[str, Field(max_length=100)]
-FRONTMATTER_KEYS = {"type", "title", "description", "tags", "status", "stale_after", "sources"}
 
 
 class ConceptChanges(BaseModel):
@@ -43,19 +40,44 @@ class ConceptChanges(BaseModel):
             raise ValueError("give an instant with an offset, such as 2027-01-31T09:00:00+01:00, or a date") from error
 
 
-def save(checkout: Checkout, concept_id: str, changes: ConceptChanges, agent: str) -> SavedConcept:
-    values = changes.model_dump(mode="json", include=FRONTMATTER_KEYS, exclude_none=True)
-    if "sources" in values:
-        values["sources"] = [spec.as_source(source) for source in values["sources"]]
-    # The prefix keeps a caller from passing for a person, whose name starts with `human:`.
-    actor = f"pilot-memory/{agent}"
-    return concepts.save_concept(
-        checkout,
-        concept_id,
-        actor,
-        values,
-        body=changes.body,
-        memories=changes.memories,
-        scope=changes.scope,
-        expected_revision=changes.expected_revision,
-    )
+# JOINED: A concept as the API, the commands and the Console give it out. These are also the API's response schemas.
+
+YamlMapping = dict[str, JsonValue]  # as its author wrote it, with any keys
+
+
+class Authorship(TypedDict):
+    by: str
+    at: str | None
+
+
+class ConceptDetail(TypedDict):
+    id: str
+    scope: str
+    also_in: str | None  # the other scope, if it has a concept with this id
+    revision: str
+    frontmatter: YamlMapping
+    body: str
+    type: str
+    title: str
+    description: str
+    tags: list[str]
+    status: str
+    trust: str
+    verified: list[YamlMapping]
+    changed_since_verified: bool
+    generated: Authorship
+    stale: bool
+    stale_after: str | None
+    sources: list[YamlMapping]
+    links: list[str]
+    backlinks: list[str]
+
+
+class RedactedPlace(TypedDict):
+    field: str
+    line: int | None  # in the body
+    text: str  # what was saved there
+
+
+class SavedConcept(ConceptDetail):
+    redacted: list[RedactedPlace]

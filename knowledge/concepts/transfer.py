@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from knowledge import concepts
 from knowledge.bundles import layout, reserved_files, sync
+from knowledge.concepts import operations
 from knowledge.okf import spec, validation
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
@@ -167,7 +167,7 @@ def import_bundle(
     for fault in validation.validate_bundle(contents.files, contents.skipped):
         if fault.level == "error":
             report.notes.append(f"{fault.place}: {fault.problem} {fault.remedy}")
-    with concepts.concept_files_lock(checkout):
+    with operations.concept_files_lock(checkout):
         for name, original in sorted(contents.files.items()):
             try:
                 content = _redacted(name, original)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from knowledge import concepts
 from knowledge.bundles import reserved_files, sync
 from knowledge.bundles.layout import Bundle
+from knowledge.concepts import operations
 from knowledge.okf import generated_copies, spec
 from memories.archives import incoming, serializers
 from memories.lib import files, jobs
@@ -34,7 +34,7 @@ def recover_copies(checkout: Checkout, dry_run: bool = False) -> RecoveryReport:
     bundle = Bundle(checkout, "project")
     recovery = _Recovery(bundle, dry_run)
     report = recovery.report
-    with concepts.concept_files_lock(checkout), jobs.hold_lock(f"export-{checkout.project.uid}"):
+    with operations.concept_files_lock(checkout), jobs.hold_lock(f"export-{checkout.project.uid}"):
         for path, _ in sorted(bundle.walk(".md")):
             recovery.recover_file(path)
         if not dry_run and (report.appended or report.removed):
