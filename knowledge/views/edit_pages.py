@@ -11,7 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.text import slugify
-from django.views.decorators.http import require_http_methods
+from django.views.decorators.http import require_http_methods, require_POST
 
 from knowledge.bundles import layout
 from knowledge.bundles.layout import Bundle
@@ -19,13 +19,13 @@ from knowledge.bundles.links import BundlePath
 from knowledge.concepts import editor, operations
 from knowledge.concepts.editor import Edit, SaveOutcome, SavePlan
 from knowledge.okf import spec
+from knowledge.views import concept_form, navigation
+from knowledge.views.concept_form import MAX_REVISION_CHARS, ConceptForm
 from memories.lib.errors import Conflict, Refused
 from memories.models import Checkout, Memory
 from memories.store import lookup
 from memories.text.strings import plural
 from memories.views import pages
-from pilot_site.console import concept_form, concept_links, concept_requests
-from pilot_site.console.concept_form import MAX_REVISION_CHARS, ConceptForm
 
 NAMED_REDACTIONS = 10  # a message travels in a cookie
 SUGGESTED_ID_CHARS = 60
@@ -34,7 +34,7 @@ SUGGESTED_ID_CHARS = 60
 @require_http_methods(["GET", "POST"])
 @pages.show_refusals
 def edit_concept(request: HttpRequest, id: str = "") -> HttpResponse:
-    checkout = concept_requests.chosen_checkout(request)
+    checkout = navigation.chosen_checkout(request)
     if request.method == "POST":
         return _receive(request, checkout, id)
     if id:
@@ -70,7 +70,7 @@ def _open(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
     """After Back, a browser puts the typed text into a page that it fetches again. So the URL names the revision."""
     path = layout.id_to_path(name)
     revision = request.GET.get("revision", "")[:MAX_REVISION_CHARS]
-    scope = concept_requests.chosen_scope(request)
+    scope = navigation.chosen_scope(request)
     if revision and scope:
         return _open_revision(request, Bundle(checkout, scope), name, revision)
 
@@ -125,7 +125,7 @@ def _receive(request: HttpRequest, checkout: Checkout, name: str) -> HttpRespons
     sent = Edit(
         bundle=Bundle(checkout, given["scope"]),
         path=layout.id_to_path(given["id"]),
-        actor=concept_requests.console_actor(checkout),
+        actor=navigation.console_actor(checkout),
         draft=form.draft(),
         revision=given["revision"] if name else None,
         base=base,
@@ -168,7 +168,7 @@ def _save(request: HttpRequest, form: ConceptForm, sent: Edit, name: str) -> Htt
         saved = editor.save_edit(sent, plan)
     bundle = sent.bundle
     concept_id = form.cleaned_data["id"]
-    return concept_requests.redirect_to_concept(request, bundle.checkout, concept_id, bundle.scope, _notices(saved))
+    return navigation.redirect_to_concept(request, bundle.checkout, concept_id, bundle.scope, _notices(saved))
 
 
 def _preview(
@@ -182,7 +182,7 @@ def _preview(
         form,
         name,
         plan=plan,
-        preview=concept_links.render_body(here, plan.revised.document.markdown),
+        preview=navigation.render_body(here, plan.revised.document.markdown),
         seen=_redactions_digest(plan),
         was_held=was_held,
         is_behind=plan.is_merged or plan.is_conflict,
@@ -240,3 +240,40 @@ def _page(
 ) -> HttpResponse:
     context |= {"section": "knowledge", "form": form, "name": name}
     return pages.render_page(request, "knowledge/concept_edit.html", checkout.project, code, **context)
+
+
+# JOINED: Marking a concept as verified or deprecated. The form is safe to send twice.
+
+NO_REVISION = "none"  # matches no file, so a form without a revision is a conflict
+
+
+@require_POST
+@pages.show_refusals
+def mark_concept(request: HttpRequest, id: str) -> HttpResponse:
+    checkout = navigation.chosen_checkout(request)
+    scope = navigation.chosen_scope(request)
+    actor = navigation.console_actor(checkout)
+    revision = request.POST.get("revision") or NO_REVISION
+    verify = request.POST.get("action") == "verify"
+    if verify:
+        values = {}
+        notice = "Marked as verified by you."
+    else:
+        values = {"status": "deprecated"}
+        notice = "Marked as deprecated."
+    try:
+        operations.save_concept(checkout, id, actor, values, verify=verify, scope=scope, expected_revision=revision)
+    except Conflict:
+        if not _is_marked_already(checkout, id, scope, actor, verify):
+            notice = "It changed while you were reading, so nothing was marked. This is the current version."
+    return navigation.redirect_to_concept(request, checkout, id, scope, [notice])
+
+
+def _is_marked_already(checkout: Checkout, concept_id: str, scope: str | None, actor: str, verify: bool) -> bool:
+    found = operations.find_concept_files(checkout, layout.id_to_path(concept_id), scope)
+    if not found:
+        return False
+    document = spec.parse_file(found[0].content)
+    if verify:
+        return spec.was_just_verified(document, actor)
+    return spec.read_status(document) == "deprecated"
