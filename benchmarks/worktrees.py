@@ -18,9 +18,9 @@ MANY = 100
 
 def add_worktree(scratch, shop, name):
     """With a commit, a memory and a session of its own."""
+    from capture.client import hook
     from memories.projects import resolver
     from memories.store import actions
-    from pilot_site.client import hook
 
     folder = scratch.folder / name
     scratch.git(shop, "worktree", "add", "-b", name, folder)

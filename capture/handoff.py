@@ -111,7 +111,7 @@ def _as_text(session: Session, place: Place) -> str:
 
 
 def save_handoffs() -> None:
-    """For hooks to read when the server is down. `pilot_site.client.saved` looks them up."""
+    """For hooks to read when the server is down. `capture.client.saved_hints` looks them up."""
     with jobs.hold_lock("handoffs"):
         latest: dict[Place, Session] = {}
         for session in _recent_sessions().select_related("project"):

@@ -10,7 +10,7 @@ from django.conf import settings
 
 from capture import past
 
-NAME_PART_CHARS = 50  # as in `pilot_site.client.hook`
+NAME_PART_CHARS = 50  # as in `capture.client.hook`
 REBUILD_MARGIN_SECONDS = 24 * 3600  # a session can end long after its transcript was last written
 LOST_NOTE_SECONDS = 30 * 24 * 3600  # by then, Claude Code has deleted the transcript
 

@@ -31,7 +31,7 @@ ABANDONED_SECONDS = 3600
 CLOSING_EVENTS = ("SessionEnd", "PreCompact")
 UNUSABLE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)  # what a damaged note raises
 
-Note = dict[str, str]  # see `pilot_site.client.hook` for the keys
+Note = dict[str, str]  # see `capture.client.hook` for the keys
 
 logger = logging.getLogger(__name__)
 

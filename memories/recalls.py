@@ -27,7 +27,7 @@ MAX_ROWS = 100_000
 MAX_NAMES = 10  # of a search's results
 MAX_FILE_BYTES = 8 << 20
 WEEK = timedelta(days=7)
-LOG_FILE = "receipts.jsonl"  # `pilot_site.client.hook` appends to it too
+LOG_FILE = "receipts.jsonl"  # `capture.client.hook` appends to it too
 MOVING_FILE = "receipts.taken"  # the same file, while its lines move to the table
 PRIVATE_MODE = 0o600
 NO_NAME = ""  # the name in the one row of a receipt that named nothing

@@ -10,7 +10,7 @@ if __name__ == "__main__":
         sys.path.insert(0, root)
 
     if sys.argv[1:2] == ["hook"]:
-        from pilot_site.client import hook
+        from capture.client import hook
 
         hook.main(*sys.argv[2:4])
     elif sys.argv[1:2] == ["mcp"]:

@@ -4,9 +4,9 @@ import gc
 import os
 import sys
 
+from capture.client import server
 from memories.system import directories, processes
 from pilot_site import __version__
-from pilot_site.client import server
 
 GC_THRESHOLD = 20_000  # at the default of 700, collecting takes a tenth of a command's start
 INTERRUPTED = 130  # a shell's exit status for Ctrl-C

@@ -12,6 +12,7 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 
 from capture.agents import Environment
+from capture.client import server
 from capture.providers import accounts, conditions, homes, probing
 from capture.providers.base import State, Unreproducible
 from capture.providers.conditions import Condition
@@ -26,7 +27,6 @@ from pilot_site import health, queueing, running, status, storage
 from pilot_site.agents import checks, connecting, launchers
 from pilot_site.agents.base import Integration
 from pilot_site.agents.registry import INTEGRATIONS
-from pilot_site.client import server
 
 MIN_FREE_BYTES = 200 << 20
 MAX_NAMED_LINES = 10

@@ -7,6 +7,7 @@ from pathlib import Path
 from django.conf import settings
 
 from capture import healing
+from capture.client import agent_environment
 from capture.providers import homes
 from memories import exclusions
 from memories.lib import files
@@ -14,7 +15,6 @@ from memories.lib.errors import Refused
 from pilot_site import storage
 from pilot_site.agents import launchers
 from pilot_site.agents.registry import INTEGRATIONS
-from pilot_site.client import surroundings
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 def paths() -> list[Path]:
     """Those that `repair_all_files` puts back."""
     data: Path = settings.DATA_DIR
-    names = [*storage.FOLDERS, "logs/pilot.log", surroundings.FILE, exclusions.LIST_FILE, exclusions.SPARE_FILE]
+    names = [*storage.FOLDERS, "logs/pilot.log", agent_environment.FILE, exclusions.LIST_FILE, exclusions.SPARE_FILE]
     return [
         *(data / name for name in names),
         *healing.repairable_paths(),

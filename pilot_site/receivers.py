@@ -6,9 +6,9 @@ from django.conf import settings
 from django.dispatch import receiver
 
 from capture import context
+from capture.client import server
 from memories import signals
 from pilot_site import running, storage
-from pilot_site.client import server
 from pilot_site.erasing import scrubbing
 
 

@@ -9,12 +9,11 @@ from typing import NotRequired, TypedDict, cast
 import psutil
 from django.conf import settings
 
+from capture.client import server as client_server
 from capture.providers.programs import version_numbers
 from memories.archives import incoming
 from memories.lib.errors import Refused
 from pilot_site import __version__, access, installation
-from pilot_site.client import lending
-from pilot_site.client import server as client
 
 STOP_SECONDS = 15
 POLL_SECONDS = 0.02
@@ -37,7 +36,7 @@ class ServerAddress(TypedDict):
 
 def server_address() -> ServerAddress | None:
     try:
-        found = client.read_address(str(settings.DATA_DIR))
+        found = client_server.read_address(str(settings.DATA_DIR))
     except (OSError, ValueError):
         return None
     if not ServerAddress.__required_keys__ <= found.keys():
@@ -47,7 +46,7 @@ def server_address() -> ServerAddress | None:
 
 def _is_in_other_container(server: ServerAddress) -> bool:
     """Whether its process id and its paths mean something else here. A server of 0.1.0 does not say."""
-    return "pid_namespace" in server and server["pid_namespace"] != client.pid_namespace()
+    return "pid_namespace" in server and server["pid_namespace"] != client_server.pid_namespace()
 
 
 def is_server_outdated(server: ServerAddress) -> bool:
@@ -61,7 +60,7 @@ def is_server_outdated(server: ServerAddress) -> bool:
 def replace_stale_server() -> None:
     """An outdated server cannot write to a history that has been migrated since. A hung one may hold its locks."""
     server = server_address()
-    if server and (client.kill_if_hung(str(settings.DATA_DIR)) or is_server_outdated(server)):
+    if server and (client_server.kill_if_hung(str(settings.DATA_DIR)) or is_server_outdated(server)):
         with suppress(OSError, ValueError):
             start_server()
 
@@ -72,9 +71,9 @@ def start_server() -> str:
     server = server_address()
     if server and is_server_outdated(server):
         stop_server()
-    client.start_and_wait(data, by_hand=True)
-    lending.send_credentials(data, dict(os.environ))
-    started = client.read_address(data)
+    client_server.start_and_wait(data, by_hand=True)
+    client_server.send_credentials(data, dict(os.environ))
+    started = client_server.read_address(data)
     return console_link(str(started["url"]), str(started["token"]))
 
 
@@ -93,7 +92,7 @@ def console_link(url: str, token: str) -> str:
 def stop_server() -> bool:
     """Returns, once the server has gone, whether one ran."""
     began = time.monotonic()
-    process = _server_process(deadline=began + client.START_SECONDS)
+    process = _server_process(deadline=began + client_server.START_SECONDS)
     if not process:
         return False
     with suppress(psutil.NoSuchProcess):
@@ -107,7 +106,7 @@ def stop_server() -> bool:
 
 def _server_process(deadline: float) -> psutil.Process | None:
     """A server that is still starting holds the lock, and has not published its process id yet."""
-    while client.is_data_folder_locked(str(settings.DATA_DIR)):
+    while client_server.is_data_folder_locked(str(settings.DATA_DIR)):
         server = server_address()
         if server:
             if _is_in_other_container(server):

@@ -39,11 +39,12 @@ from django.test import Client
 from huey.contrib.djhuey import HUEY
 from huggingface_hub import constants
 
+from capture.client import hook, server
 from memories.index import embedding, index_file
 from memories.lib import caches, jobs
 from pilot_site import access, api_access, cli, queueing, storage
 from pilot_site.agents import claude, codex
-from pilot_site.client import hook, server, tools
+from pilot_site.client import tools
 from pilot_site.management.commands import import_transcripts
 
 # One for all tests, since a new client sets up the middleware, which takes longer than most requests.
@@ -164,7 +165,6 @@ def pilot(empty_history, monkeypatch):
     caches.clear_all()  # each machine has the same paths and ids
     monkeypatch.setattr(claude, "MANAGED_FOLDERS", [machine.folder / "etc"])
     monkeypatch.setattr(codex, "MANAGED_FOLDER", machine.folder / "etc")
-    monkeypatch.setattr(import_transcripts, "lending", Mock())
     monkeypatch.setattr(import_transcripts, "server", Mock())  # a test that wants it started runs a real process
     yield machine
     machine.shut_down()

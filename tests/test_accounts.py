@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from capture import providers
 from capture.agents import AGENTS, OPTION, PROGRAM, WITHHELD
+from capture.client import hook
 from capture.models import Provider
 from capture.providers import claude_accounts, codex, keyring
-from pilot_site.client import hook
 from tests.machine import claude_lines, codex_lines, eventually
 
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example", "ANTHROPIC_AUTH_TOKEN": "gateway-secret"}

@@ -2,8 +2,8 @@ import pytest
 from django.core.management import CommandError
 
 from capture import context
+from capture.client import hook
 from memories.models import Change
-from pilot_site.client import hook
 from tests.machine import archive_line
 
 UV = "I use uv, never pip"

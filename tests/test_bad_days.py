@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from capture.client import hook, server
 from capture.models import Evidence
-from pilot_site.client import hook, server, tools
+from pilot_site.client import tools
 from tests.machine import claude_lines, eventually
 
 NOTE = {"agent": "claude", "session": "s1", "subagent": "", "event": "Stop"}

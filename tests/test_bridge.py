@@ -4,10 +4,11 @@ from urllib.parse import parse_qsl
 
 import pytest
 
+from capture.client import hook, server
 from memories.models import Memory, Project
 from memories.system import processes
 from pilot_site.agents import launchers
-from pilot_site.client import bridge, hook, server, tools
+from pilot_site.client import bridge, tools
 from tests.machine import claude_lines
 
 UNKNOWN = "The project is unknown"

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 from mcp import Client, StdioServerParameters
 
-from pilot_site.client import bridge, server, tools
+from capture.client import server
+from pilot_site.client import bridge, tools
 from tests.agents.stand_in import StandIn, client_command
 from tests.machine import eventually
 

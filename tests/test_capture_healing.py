@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from capture import context, erasures, healing
+from capture.client import hook
 from capture.models import Evidence
 from memories.models import Change, Project
-from pilot_site.client import hook
 from tests.history import LIMIT
 from tests.machine import claude_lines
 

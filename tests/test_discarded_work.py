@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from capture.client import saved_hints
 from memories.git import repos
-from pilot_site.client import saved
 from tests.conftest import OUTSIDE, need
 from tests.machine import TOOLS
 
@@ -184,7 +184,7 @@ def test_a_default_branch_of_an_unusual_name_is_found(pilot, shop):
 
 
 def test_a_hook_finds_its_branch_with_no_server(pilot, shop):
-    assert saved.GitLocation(str(shop)).branch() == "main"
+    assert saved_hints.GitLocation(str(shop)).branch() == "main"
 
 
 @pytest.fixture

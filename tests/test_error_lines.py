@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capture import error_lines
+from capture.client import known_errors
 from capture.models import Trap
-from pilot_site.client import known_errors
 from tests.history import ERROR, Project, failing, passing
 from tests.machine import claude_lines
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from pilot_site.client import hook, kept_out, server
+from capture.client import excluded_folders, hook, server
 from tests.agents.stand_in import StandIn, client_command
 from tests.machine import ROOT
 
@@ -42,7 +42,7 @@ BAD_INPUTS = {
 @pytest.fixture(autouse=True)
 def no_server_is_started(pilot, monkeypatch):
     (pilot.data / "server.starting").touch()
-    monkeypatch.setattr("pilot_site.client.lending.send_credentials", lambda *arguments: None)
+    monkeypatch.setattr("capture.client.server.send_credentials", lambda *arguments: None)
 
 
 @pytest.fixture
@@ -203,26 +203,26 @@ def test_a_cut_list_of_errors_still_knows_its_whole_lines(pilot, stand_in, promp
     ["", '{"entries": [{"folder": "/sec', "{}", '{"entries": null}', '{"entries": [{}]}', '{"entries": [1]}'],
 )
 def test_with_a_damaged_list_and_no_spare_every_folder_is_kept_out(pilot, content):
-    (pilot.data / kept_out.FILE).write_text(content)
-    assert kept_out.is_excluded(str(pilot.data), str(pilot.home))
+    (pilot.data / excluded_folders.FILE).write_text(content)
+    assert excluded_folders.is_excluded(str(pilot.data), str(pilot.home))
 
 
 @pytest.mark.parametrize("kind", ["emptied", "cut", "deleted"])
 def test_the_spare_copy_stands_in_for_a_damaged_list(pilot, kind):
     listing = json.dumps({"entries": [{"folder": "/secret", "checkouts": []}]})
-    for name in (kept_out.FILE, kept_out.SPARE_FILE):
+    for name in (excluded_folders.FILE, excluded_folders.SPARE_FILE):
         (pilot.data / name).write_text(listing)
-    damage(pilot.data / kept_out.FILE, kind)
-    assert kept_out.is_excluded(str(pilot.data), "/secret/plans")
-    assert not kept_out.is_excluded(str(pilot.data), str(pilot.home))
+    damage(pilot.data / excluded_folders.FILE, kind)
+    assert excluded_folders.is_excluded(str(pilot.data), "/secret/plans")
+    assert not excluded_folders.is_excluded(str(pilot.data), str(pilot.home))
 
 
 def test_a_kept_out_worktree_is_noted_after_a_line_that_was_cut(pilot, shop):
     tree = pilot.folder / "tree"
-    (pilot.data / kept_out.FILE).write_text(json.dumps({"entries": [{"folder": str(shop), "checkouts": []}]}))
+    (pilot.data / excluded_folders.FILE).write_text(json.dumps({"entries": [{"folder": str(shop), "checkouts": []}]}))
     pilot.git(shop, "worktree", "add", tree)
-    worktrees = pilot.data / kept_out.WORKTREES_FILE
+    worktrees = pilot.data / excluded_folders.WORKTREES_FILE
     worktrees.write_text('{"folder": "/cu')
-    assert kept_out.is_excluded(str(pilot.data), str(tree))
+    assert excluded_folders.is_excluded(str(pilot.data), str(tree))
     last_line = worktrees.read_text().splitlines()[-1]
     assert json.loads(last_line)["folder"] == str(tree)

@@ -5,10 +5,10 @@ import os
 
 import pytest
 
+from capture.client import agent_environment, excluded_folders, hook, known_errors, server
 from memories.system import processes
-from pilot_site.client import hook, kept_out, known_errors, lending, server, surroundings
 
-INTEREST = surroundings.AccountVariables(plain=["BASE_URL", "AWS_*"], secret=["API_KEY", "AWS_SECRET"])
+INTEREST = agent_environment.AccountVariables(plain=["BASE_URL", "AWS_*"], secret=["API_KEY", "AWS_SECRET"])
 KNOWN_ERRORS = "? no\n? \nno space left \nno such file \n"
 
 
@@ -40,7 +40,7 @@ def served(monkeypatch):
     stand_in = Server()
     monkeypatch.setattr(server, "call_api", stand_in.call)
     monkeypatch.setattr(server, "start_in_background", stand_in.start_soon)
-    monkeypatch.setattr(lending, "send_credentials", stand_in.lend)
+    monkeypatch.setattr(server, "send_credentials", stand_in.lend)
     return stand_in
 
 
@@ -131,18 +131,18 @@ def test_the_start_of_a_turn_names_the_agents_process(pilot, fire, event, names_
 
 
 def test_a_note_has_the_accounts_variables_without_their_secrets(pilot, fire, monkeypatch):
-    (pilot.data / surroundings.FILE).write_text('{"claude": {"plain": ["BASE_URL"], "secret": ["API_KEY"]}}')
+    (pilot.data / agent_environment.FILE).write_text('{"claude": {"plain": ["BASE_URL"], "secret": ["API_KEY"]}}')
     monkeypatch.setenv("BASE_URL", "https://gateway.example")
     monkeypatch.setenv("API_KEY", "zanzibar")
     fire("Stop")
     [note] = notes(pilot)
     noted = json.loads(json.loads(note.read_text())["surroundings"])
-    assert noted == {"BASE_URL": "https://gateway.example", "API_KEY": surroundings.WITHHELD}
+    assert noted == {"BASE_URL": "https://gateway.example", "API_KEY": agent_environment.WITHHELD}
 
 
 def test_a_secret_is_withheld_even_if_a_plain_prefix_covers_it():
     noted = INTEREST.note({"BASE_URL": "", "OTHER": "x", "AWS_SECRET": "zanzibar", "AWS_REGION": "eu"})
-    assert noted == {"AWS_SECRET": surroundings.WITHHELD, "AWS_REGION": "eu"}
+    assert noted == {"AWS_SECRET": agent_environment.WITHHELD, "AWS_REGION": "eu"}
 
 
 @pytest.mark.parametrize(
@@ -261,16 +261,16 @@ def test_an_output_is_sent_only_if_one_line_has_a_known_errors_words(after_comma
 )
 def test_a_kept_out_entry_covers_its_folder_and_checkouts_by_whole_names(pilot, cwd, is_covered):
     entry = {"folder": "/secret/", "checkouts": ["/clone"]}
-    (pilot.data / kept_out.FILE).write_text(json.dumps({"entries": [entry]}))
-    assert kept_out.is_excluded(str(pilot.data), cwd) == is_covered
+    (pilot.data / excluded_folders.FILE).write_text(json.dumps({"entries": [entry]}))
+    assert excluded_folders.is_excluded(str(pilot.data), cwd) == is_covered
 
 
 def gathered(monkeypatch, arguments, wanted, agents_variables=()):
     """What the hook finds beyond its own environment, under an agent that was started with these arguments."""
     monkeypatch.setattr(processes, "agent_command_line", lambda agent: ("/bin/codex", arguments))
     monkeypatch.setattr(processes, "agent_variable_names", lambda: agents_variables)
-    present = surroundings.read_environment("codex", wanted)
-    assert present.pop(surroundings.PROGRAM) == "/bin/codex"
+    present = agent_environment.read_environment("codex", wanted)
+    assert present.pop(agent_environment.PROGRAM) == "/bin/codex"
     return {name: value for name, value in present.items() if name not in os.environ}
 
 
@@ -280,18 +280,18 @@ def gathered(monkeypatch, arguments, wanted, agents_variables=()):
         (["-p", "work", "a private prompt"], {"option -p": "work"}),
         (["-pw"], {"option -p": "w"}),
         (["--profile=a=b"], {"option --profile": "a=b"}),
-        (["exec", "--profile"], {"option --profile": surroundings.NO_VALUE}),
+        (["exec", "--profile"], {"option --profile": agent_environment.NO_VALUE}),
         (["-c", "model = a=b", "-c", "other=1"], {"option -c model": "a=b"}),
     ],
 )
 def test_only_the_options_that_choose_an_account_are_gathered(monkeypatch, arguments, found):
-    wanted = surroundings.AccountVariables(plain=["option -p", "option --profile", "option -c model"], secret=[])
+    wanted = agent_environment.AccountVariables(plain=["option -p", "option --profile", "option -c model"], secret=[])
     assert gathered(monkeypatch, arguments, wanted) == found
 
 
 def test_a_key_that_the_agent_hides_from_its_hook_is_known_to_exist(monkeypatch):
     found = gathered(monkeypatch, [], INTEREST, agents_variables=["API_KEY", "BASE_URL"])
-    assert found == {"API_KEY": surroundings.WITHHELD}
+    assert found == {"API_KEY": agent_environment.WITHHELD}
 
 
 def test_a_start_does_not_wait_for_the_server_if_nothing_here_was_left_open(fire, served, monkeypatch):

@@ -144,7 +144,7 @@ def test_a_hook_imports_nothing_slow(pilot, shop):
     ]
     payload = json.dumps({"session_id": "s", "cwd": str(shop), "hook_event_name": "Stop"})
     imported = set(subprocess.run(command, input=payload, capture_output=True, text=True).stderr.split())
-    assert "pilot_site.client.hook" in imported and not imported & {"re", "json", "socket", "typing", "django"}
+    assert "capture.client.hook" in imported and not imported & {"re", "json", "socket", "typing", "django"}
 
 
 def test_a_repository_cannot_shadow_our_packages(pilot, shop):

@@ -85,7 +85,7 @@ def test_output_with_no_known_error_starts_no_server(pilot):
 
 def test_output_with_no_known_error_needs_no_slow_import(pilot):
     imported = run_on_harmless_output(pilot)
-    assert "pilot_site.client.known_errors" in imported
+    assert "capture.client.known_errors" in imported
     assert imported.isdisjoint({"re", "json", "typing"})
 
 

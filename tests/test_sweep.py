@@ -10,6 +10,7 @@ import pytest
 from django.utils import timezone
 
 from capture import bounds
+from capture.client import hook
 from capture.models import Evidence, Session
 from capture.tasks import read_transcripts
 from memories import recalls, tasks
@@ -17,7 +18,6 @@ from memories.lib import jobs
 from memories.models import Counter, Project, Recall
 from pilot_site import backup_files, installation
 from pilot_site import tasks as pilot_site_tasks
-from pilot_site.client import hook
 from pilot_site.keeper import Watchdog
 from tests.machine import claude_lines
 

@@ -7,11 +7,11 @@ import re
 import pytest
 
 from capture import agents, events
+from capture.client import hook
 from capture.transcripts import READERS
 from capture.transcripts.reader import TranscriptHeader, TranscriptReader, as_text, thread_name
 from pilot_site.agents import registry
 from pilot_site.agents.base import Integration
-from pilot_site.client import hook
 from tests.machine import ROOT
 
 AGENTS_NAME = re.compile("claude|codex", re.IGNORECASE)
@@ -83,9 +83,7 @@ def test_doctor_has_one_check_for_it(pilot, chat):
 
 
 def test_its_session_is_distilled_by_a_default_account(pilot, shop, chat, monkeypatch):
-    monkeypatch.setattr(
-        "pilot_site.client.lending.send_credentials", lambda *arguments: None
-    )  # no server knows this agent
+    monkeypatch.setattr("capture.client.server.send_credentials", lambda *arguments: None)  # no server knows this agent
     pilot.provider("codex")
     pilot.cli("connect")
     payload = {"session_id": "w1", "hook_event_name": "Stop", "cwd": str(shop), "transcript_path": str(chat)}

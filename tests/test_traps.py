@@ -2,8 +2,8 @@
 
 import pytest
 
+from capture.client import known_errors
 from capture.traps import learning
-from pilot_site.client import known_errors
 from tests.distilling import distil
 from tests.history import CURE, ERROR, FAILURE, Project, ago, failing, passing
 from tests.machine import archive_line

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from django.conf import settings
 
 from capture.agents import AGENTS
+from capture.client import agent_environment, server
 from capture.traps import anchors
 from memories.lib import files
-from pilot_site.client import server, surroundings
 
 MARK = "# Written by Pilot"
 LAUNCHER_NAMES = ("hook", "mcp")
@@ -107,8 +107,8 @@ def write_agents_file() -> None:
     for name, agent in AGENTS.items():
         interests[name] = agent.interest()
         folder_variables[name] = agent.folder_variable
-    interests[surroundings.FOLDER_VARIABLES] = folder_variables
-    files.write_if_changed(settings.DATA_DIR / surroundings.FILE, json.dumps(interests).encode())
+    interests[agent_environment.FOLDER_VARIABLES] = folder_variables
+    files.write_if_changed(settings.DATA_DIR / agent_environment.FILE, json.dumps(interests).encode())
 
 
 def refresh_launchers() -> None:

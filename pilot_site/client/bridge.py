@@ -10,9 +10,10 @@ import sys
 import threading
 from contextlib import suppress
 
+from capture.client import agent_environment, excluded_folders, server
 from memories.system import processes
 from pilot_site import __version__
-from pilot_site.client import kept_out, lending, surroundings, tools, whereabouts
+from pilot_site.client import tools, whereabouts
 from pilot_site.client.in_flight import PendingCalls, ToolCall
 from pilot_site.client.tools import Json
 
@@ -128,12 +129,12 @@ def _start_call(api: tools.Api, request_id: object, params: Json, in_flight: Pen
 
 
 def _send_credentials(api: tools.Api) -> None:
-    if kept_out.is_excluded(api.data, api.cwd):
+    if excluded_folders.is_excluded(api.data, api.cwd):
         return
     with suppress(OSError):
-        wanted = surroundings.load_account_variables(api.data, api.agent)
-        present = surroundings.read_environment(api.agent, wanted)
-        lending.send_credentials(api.data, present, api.agent, cwd=api.cwd)
+        wanted = agent_environment.load_account_variables(api.data, api.agent)
+        present = agent_environment.read_environment(api.agent, wanted)
+        server.send_credentials(api.data, present, api.agent, cwd=api.cwd)
 
 
 def answer_request(api: tools.Api, method: object, params: Json, request: ToolCall | None = None) -> Json:
@@ -216,7 +217,7 @@ def _session_id(api: tools.Api, meta: Json) -> str:
     named = meta.get("sessionId") or meta.get("threadId")
     if isinstance(named, str):
         return named
-    wanted = surroundings.load_account_variables(api.data, api.agent)
+    wanted = agent_environment.load_account_variables(api.data, api.agent)
     if not wanted:
         return ""
     return os.environ.get(wanted.session_variable, "")

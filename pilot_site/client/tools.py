@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
+from capture.client import server
 from memories import render
-from pilot_site.client import server
 
 INSTRUCTIONS = (
     "Pilot holds this project's history: what was said, run and decided in earlier sessions of any agent, and the "

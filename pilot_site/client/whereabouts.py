@@ -3,8 +3,8 @@
 import os
 from typing import NamedTuple
 
+from capture.client import agent_environment, saved_hints
 from memories.system import processes
-from pilot_site.client import saved, surroundings
 from pilot_site.client.tools import Api, Json, ToolError, segment
 
 MAX_ID_CHARS = 255
@@ -92,7 +92,7 @@ def _ask_server(api: Api, meta: object) -> Json:
 
 def _bridge_folder(api: Api) -> str:
     """The folder that the agent names in the environment, unless the working folder is inside that."""
-    variable = surroundings.project_folder_variable(api.data, api.agent)
+    variable = agent_environment.project_folder_variable(api.data, api.agent)
     named = os.environ.get(variable, "")
     if not os.path.isabs(named) or not os.path.isdir(named):
         return api.cwd
@@ -105,7 +105,7 @@ def _bridge_folder(api: Api) -> str:
 
 def _is_home_or_root(folder: str) -> bool:
     home = os.path.realpath(os.path.expanduser("~"))
-    return saved.GitLocation(folder).root in (home, "/")
+    return saved_hints.GitLocation(folder).root in (home, "/")
 
 
 def _ids_in(meta: object) -> dict[str, str]:

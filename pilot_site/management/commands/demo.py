@@ -11,10 +11,10 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from capture.agents import AGENTS
+from capture.client import server
 from memories.management.base import PilotCommand
 from memories.system import directories
 from pilot_site import demo, serving, storage
-from pilot_site.client import server
 
 
 class Command(PilotCommand):

@@ -6,10 +6,10 @@ from typing import Any
 from django.conf import settings
 
 from capture import importing, synthesis
+from capture.client import server
 from capture.models import Session
 from memories.management.base import PilotCommand
 from memories.text.strings import plural
-from pilot_site.client import lending, server
 
 WAIT_SECONDS = 24 * 3600
 
@@ -38,7 +38,7 @@ def go_on_in_server(outcome: synthesis.SynthesisOutcome) -> None:
     if not server.is_running_or_starting(data):
         return
     server.start_and_wait(data)
-    time.sleep(lending.CREDENTIALS_POLL_SECONDS * 4)  # for the hooks that were waiting for it
+    time.sleep(server.CREDENTIALS_POLL_SECONDS * 4)  # for the hooks that were waiting for it
     status, reply = server.call_api(data, "POST", "/distil", timeout=WAIT_SECONDS)
     if status == HTTPStatus.OK:
         more = synthesis.SynthesisOutcome(**json.loads(reply))

@@ -6,12 +6,12 @@ from django.core.management.base import CommandParser
 
 from capture import batches, import_plans, importing, past, providers, spend
 from capture.agents import AGENTS
+from capture.client import server
 from capture.models import Transcript
 from memories.index import indexer
 from memories.lib.errors import Refused
 from memories.management import base
 from memories.text.strings import plural, printable
-from pilot_site.client import lending, server
 
 MAX_NAMED_FOLDERS = 5
 
@@ -93,7 +93,7 @@ class Command(base.PilotCommand):
         importing.request_distillation(plan)
         if providers.in_order(""):
             server.start_in_background(str(settings.DATA_DIR), by_hand=True)
-            lending.send_credentials(str(settings.DATA_DIR), dict(os.environ))
+            server.send_credentials(str(settings.DATA_DIR), dict(os.environ))
             self.say(f"Queued {plural(calls, 'call')}. Distilling goes on by itself, in the background.")
         else:
             self.say("No provider can run now. Distilling goes on by itself once one can, while Pilot runs.")

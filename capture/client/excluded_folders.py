@@ -2,7 +2,7 @@
 
 import os
 
-from pilot_site.client import fastjson
+from capture.client import fastjson
 
 FILE = "kept-out.json"
 SPARE_FILE = "kept-out.spare.json"
@@ -16,9 +16,9 @@ def is_excluded(data: str, cwd: str) -> bool:
     if _is_below(os.path.realpath(cwd), prefixes):
         return True
 
-    from pilot_site.client import saved
+    from capture.client import saved_hints
 
-    place = saved.GitLocation(cwd)
+    place = saved_hints.GitLocation(cwd)
     if place.repository and _is_below(place.repository, prefixes):
         _note_worktree(data, place.root, place.repository)
         return True

@@ -4,10 +4,42 @@ import os
 import sys
 import time
 
+from capture.client import fastjson
 from memories.system import directories
-from pilot_site.client import fastjson, sockets
 
-TYPE_CHECKING = False  # `typing` is slow to import
+# JOINED: A connection for the hook. Importing `socket` or `http.client` would cost it more than all the rest of its
+# JOINED: work.  CPython's private `_socket` module is used where it works, and the public `socket` everywhere else.
+
+TYPE_CHECKING = False  # `typing` is slow to import too
+if TYPE_CHECKING:
+    from _socket import socket
+
+SOCKET_METHODS_USED = ("settimeout", "sendall", "recv", "close")
+
+
+def _connect(host: str, port: int, timeout: float) -> "socket":
+    try:
+        return _connect_quickly(host, port, timeout)
+    except OSError:
+        raise
+    except Exception:  # a private module may be absent, or fail in any way
+        from socket import create_connection
+
+        return create_connection((host, port), timeout)
+
+
+def _connect_quickly(host: str, port: int, timeout: float) -> "socket":
+    import _socket
+
+    connection = _socket.socket()
+    for method in SOCKET_METHODS_USED:
+        if not hasattr(connection, method):
+            raise AttributeError(method)
+    connection.settimeout(timeout)
+    connection.connect((host.encode(), port))  # a str host would import the idna codec
+    return connection
+
+
 if TYPE_CHECKING:
     from _socket import socket
 
@@ -28,8 +60,8 @@ UNATTENDED = "PILOT_MEMORY_UNATTENDED"  # as in `capture.providers.keyring`
 
 
 def pilot_command(*arguments: str) -> list[str]:
-    client_folder = os.path.dirname(os.path.abspath(__file__))
-    entry = os.path.join(os.path.dirname(client_folder), "__main__.py")
+    apps_folder = os.path.abspath(os.path.join(__file__, "../../.."))
+    entry = os.path.join(apps_folder, "pilot_site", "__main__.py")
     return [sys.executable, "-I", entry, *arguments]
 
 
@@ -79,7 +111,7 @@ def send_request(data: str, method: str, path: str, body: bytes, timeout: float)
         f"Content-Length: {len(body)}\r\n"
         "\r\n"
     )
-    connection = sockets._connect(host, port, timeout)
+    connection = _connect(host, port, timeout)
     connection.sendall(head.encode() + body)
     return connection
 
@@ -240,3 +272,52 @@ def _has_exited(data: str, child: int) -> bool:
     if status != 0 and not is_data_folder_locked(data):
         raise OSError("Pilot's server could not start. `pilot-memory doctor` says why.")
     return True
+
+
+# JOINED: Handing an environment to the server. It has credentials in it, so it goes over the socket or nowhere.
+
+CREDENTIALS_SECONDS = 0.15
+CREDENTIALS_POLL_SECONDS = 0.05
+
+
+def send_credentials(
+    data: str, surroundings: dict[str, str], agent: str = "", session: str = "", cwd: str = ""
+) -> None:
+    """Also wakes the server. If that is not up yet, a child process waits for it, and this one does not."""
+    fields = fastjson.dump_strings({"agent": agent, "session": session, "cwd": cwd})
+    lent = fastjson.dump_strings(surroundings)
+    body = fields.removesuffix(b"}") + b',"surroundings":' + lent + b"}"
+    if _deliver(data, body):
+        return
+    start_in_background(data)
+    is_parent = os.fork() != 0
+    if is_parent:
+        return
+    try:
+        detach_child(data)
+        _deliver_when_up(data, body)
+    finally:
+        os._exit(0)
+
+
+def _deliver(data: str, body: bytes) -> bool:
+    try:
+        send_request(data, "POST", "/lend", body, CREDENTIALS_SECONDS).close()
+    except OSError:
+        return False
+    return True
+
+
+def _deliver_when_up(data: str, body: bytes) -> None:
+    began = time.monotonic()
+    while not _deliver(data, body):
+        waited = time.monotonic() - began
+        if waited >= _patience(data):
+            return
+        time.sleep(CREDENTIALS_POLL_SECONDS)
+
+
+def _patience(data: str) -> float:
+    if is_data_folder_locked(data):
+        return START_SECONDS
+    return RESTART_SECONDS

@@ -2,8 +2,8 @@
 
 import os
 
+from capture.client import fastjson
 from memories.system import processes
-from pilot_site.client import fastjson
 
 FILE = "agents.json"  # for each agent, which names matter; `pilot_site.agents.launchers` writes it
 # A key beside the agents': a running bridge of an earlier release fails on a new field in an agent's entry.

@@ -3,7 +3,7 @@
 import os
 import time
 
-from pilot_site.client import fastjson
+from capture.client import fastjson
 
 MAX_GIT_FILE_BYTES = 4096
 GIT_DIR_PREFIX = "gitdir:"

@@ -7,8 +7,8 @@ import os
 import sys
 import time
 
+from capture.client import excluded_folders, fastjson, server
 from memories.system import processes
-from pilot_site.client import fastjson, kept_out, server
 
 WAIT_SECONDS = 0.15
 START_HINT_SECONDS = 0.4  # the server may have the end of the last session to read
@@ -67,7 +67,7 @@ def handle_payload(data: str, agent: str, payload: Payload) -> bytes:
         note[name] = _string_field(payload, key, MAX_FIELD_CHARS)
     if not (note["session"] and note["event"] and note["cwd"]):
         return b""
-    if kept_out.is_excluded(data, note["cwd"]):
+    if excluded_folders.is_excluded(data, note["cwd"]):
         return b""
 
     try:
@@ -98,14 +98,14 @@ def _context(data: str, note: Note, payload: Payload) -> str:
 
 
 def _handle_session_event(data: str, question: Question, note: Note, payload: Payload) -> str:
+    from capture.client import agent_environment, server
     from memories.system import processes
-    from pilot_site.client import lending, surroundings
 
     event = note["event"]
     if event in ("SessionStart", "UserPromptSubmit"):
         note["process"] = processes.agent_identity()
-    wanted = surroundings.load_account_variables(data, note["agent"])
-    present = surroundings.read_environment(note["agent"], wanted)
+    wanted = agent_environment.load_account_variables(data, note["agent"])
+    present = agent_environment.read_environment(note["agent"], wanted)
     if wanted:
         noted = wanted.note(present)
         note["surroundings"] = fastjson.dump_strings(noted).decode()
@@ -123,7 +123,7 @@ def _handle_session_event(data: str, question: Question, note: Note, payload: Pa
     if event == "SessionStart" and payload.get("source") not in ("resume", "fork"):
         context = _ask_for_start_hint(data, question)
     try:  # noqa: SIM105
-        lending.send_credentials(data, present, note["agent"], note["session"], note["cwd"])
+        server.send_credentials(data, present, note["agent"], note["session"], note["cwd"])
     except OSError:
         pass
     return context
@@ -131,7 +131,7 @@ def _handle_session_event(data: str, question: Question, note: Note, payload: Pa
 
 def _ask_about_command(data: str, question: Question, payload: Payload) -> str:
     """Leaves no note: the output goes to the server or nowhere."""
-    from pilot_site.client import known_errors
+    from capture.client import known_errors
 
     tool_input = payload.get("tool_input")
     if payload.get("tool_name") != "Bash" or not isinstance(tool_input, dict):
@@ -198,21 +198,23 @@ def _ask_for_start_hint(data: str, question: Question) -> str:
 
 
 def _start_hint_with_server_down(data: str, question: Question, deadline: float) -> str:
-    from pilot_site.client import saved
+    from capture.client import saved_hints
 
-    place = saved.GitLocation(question["cwd"])
+    place = saved_hints.GitLocation(question["cwd"])
     if "subagent" in question:
         _try_to_start(data)
-        return saved.saved_start_hint(data, place, prefix="subagent ")
+        return saved_hints.saved_start_hint(data, place, prefix="subagent ")
 
     session = question["session"]
-    is_out_of_date = saved.is_handoff_out_of_date(data, place, session)  # before a server takes the notes that tell
+    is_out_of_date = saved_hints.is_handoff_out_of_date(
+        data, place, session
+    )  # before a server takes the notes that tell
     is_starting = _try_to_start(data)
     if is_out_of_date and is_starting:
         answer = _ask_until(data, question, deadline)
         if answer is not None:
             return answer
-    parts = [saved.saved_start_hint(data, place), saved.saved_handoff(data, place, session)]
+    parts = [saved_hints.saved_start_hint(data, place), saved_hints.saved_handoff(data, place, session)]
     return "\n".join(filter(None, parts))
 
 
@@ -291,6 +293,6 @@ def _write_privately(path: str, content: bytes, flag: int) -> None:
 
 def saved_opening(data: str, cwd: str) -> str:
     """The note for this checkout as the server last saved it."""
-    from pilot_site.client import saved
+    from capture.client import saved_hints
 
-    return saved.saved_start_hint(data, saved.GitLocation(cwd))
+    return saved_hints.saved_start_hint(data, saved_hints.GitLocation(cwd))
