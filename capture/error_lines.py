@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from capture.digests import digest_of
+from capture.models import digest_of
 from memories.text.strings import printable, redact_and_strip
 
 MAX_LINE_CHARS = 400

@@ -8,10 +8,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from capture import bounds, erasures, secondhand
-from capture.digests import digest_of
 from capture.events import Event
 from capture.locating import EventLocator
-from capture.models import Evidence, Seen, Session
+from capture.models import Evidence, Seen, Session, digest_of
 from memories.lib import jobs
 from memories.models import Change, Checkout, Counter, Memory, Retraction
 from memories.text.strings import printable

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from capture import bounds
-from capture.digests import digest_of
-from capture.models import Evidence, Seen, Session
+from capture.models import Evidence, Seen, Session, digest_of
 from memories.lib import jobs
 
 IMPORTED_PROMPT_POSITION = -1  # they have no place in a transcript

@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from capture import digests, intake, providers
+from capture import intake, models, providers
 from capture.events import Event
 from capture.models import Evidence, Session, Spend
 from capture.providers import interface
@@ -75,7 +75,7 @@ def _add_memory(checkout: Checkout, fields: Entry) -> None:
     writer.store_lines(checkout.project, [memory])
     for kind, excerpt in sources:
         memory.sources.create(
-            digest=digests.digest_of(f"{memory.session} {excerpt}"),
+            digest=models.digest_of(f"{memory.session} {excerpt}"),
             kind=kind,
             excerpt=excerpt,
             at=at,

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from capture import error_lines, events, shell_commands
-from capture.digests import digest_of
 from capture.error_lines import ErrorLine
-from capture.models import Evidence
+from capture.models import Evidence, digest_of
 
 HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?.*?(?:\n\1\b|\Z)", re.DOTALL)
 QUOTED = re.compile(r"'[^']*'|\"[^\"]*(?:\"|\Z)")
