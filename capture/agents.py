@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from capture import events
+from capture.events import factory
 from capture.transcripts import READERS
 from capture.transcripts.reader import TranscriptReader
 
@@ -50,7 +50,7 @@ AGENTS: dict[str, Agent] = {}
 def register_agent(agent: Agent) -> None:
     AGENTS[agent.name] = agent
     READERS[agent.name] = agent.reader
-    events.AGENT_MEMORY_FILES[agent.name] = agent.reader.MEMORY_FILES
+    factory.AGENT_MEMORY_FILES[agent.name] = agent.reader.MEMORY_FILES
 
 
 def agent_title(name: str) -> str:

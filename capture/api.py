@@ -7,7 +7,8 @@ from ninja import Query, Router, Schema, Status
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from capture import callers, context, events, exclusions, intake, private_turns, sessions, synthesis, tasks
+from capture import callers, context, exclusions, intake, private_turns, sessions, synthesis, tasks
+from capture.events import factory
 from capture.models import Evidence, Session
 from capture.providers import keyring
 from capture.sessions import SessionPage
@@ -41,7 +42,7 @@ class EventIn(Schema):
     id: str | int
     kind: Literal["prompt", "reply", "command", "edit"]
     text: str = Field(max_length=MAX_TEXT_CHARS)
-    files: list[FilePath] = Field([], max_length=events.MAX_FILES)
+    files: list[FilePath] = Field([], max_length=factory.MAX_FILES)
     at: str | float | None = None
     failed: bool = False
 
@@ -120,7 +121,7 @@ def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Accepted]:
     return Status(202, Accepted(accepted=accepted, ignored=ignored))
 
 
-def _to_event(body: EvidenceIn, number: int, checkout: Checkout) -> events.Event:
+def _to_event(body: EvidenceIn, number: int, checkout: Checkout) -> factory.Event:
     """Its text is empty if nothing is kept of it."""
     posted = body.events[number]
     at = parse_time(posted.at)
@@ -130,26 +131,26 @@ def _to_event(body: EvidenceIn, number: int, checkout: Checkout) -> events.Event
     paths = [relative_path(path, checkout.root) for path in redacted_paths if path]
     kind, text = _kind_and_text(posted, paths)
     key = ascii([body.agent, body.session, str(posted.id)])
-    return events.Event(key, kind, text, paths, posted.failed, at, cwd=checkout.path)
+    return factory.Event(key, kind, text, paths, posted.failed, at, cwd=checkout.path)
 
 
 def _kind_and_text(posted: EventIn, paths: list[str]) -> tuple[str, str]:
     if posted.kind not in Evidence.SAID:
-        return events.condense_posted_tool(posted.kind, posted.text, paths, posted.failed)
-    said = next(events.message_events("", posted.kind, posted.text), None)
+        return factory.condense_posted_tool(posted.kind, posted.text, paths, posted.failed)
+    said = next(factory.message_events("", posted.kind, posted.text), None)
     if not said:
         return posted.kind, ""
     return posted.kind, said.text
 
 
 def _events_to_keep(
-    session: Session, cwd: str, posted: list[EventIn], converted: list[events.Event]
-) -> list[events.Event]:
+    session: Session, cwd: str, posted: list[EventIn], converted: list[factory.Event]
+) -> list[factory.Event]:
     """Without empty events, and turns that are private or touch a kept-out folder. The caller saves the session."""
     kept = []
     for original, event in zip(posted, converted, strict=True):
-        if original.kind == "prompt" and not events.is_continuation_prompt(original.text):
-            is_private = events.is_wholly_private(original.text)
+        if original.kind == "prompt" and not factory.is_continuation_prompt(original.text):
+            is_private = factory.is_wholly_private(original.text)
             private_turns.set_turn_privacy(session, is_private, timezone.now())
         reach = exclusions.event_path_scope(_raw(original), cwd, exclusions.PathScope())
         if reach.is_excluded:
@@ -161,8 +162,8 @@ def _events_to_keep(
     return kept
 
 
-def _raw(posted: EventIn) -> events.RawEvent:
-    raw = events.RawEvent(requests=list(posted.files))
+def _raw(posted: EventIn) -> factory.RawEvent:
+    raw = factory.RawEvent(requests=list(posted.files))
     if posted.kind == "prompt":
         raw.add_message(posted.text, typed=posted.text)
     elif posted.kind != "reply":

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from capture import nearest
-from capture.events import READ_CHARS
+from capture.events.factory import READ_CHARS, is_narration, is_small_talk
 from capture.models import Evidence, Session, Trap
 from capture.nearest import RELATED_MEMORIES
-from capture.small_talk import is_narration, is_small_talk
 from capture.traps import commands
 from memories.models import Memory
 from memories.text.strings import clip_middle, one_line, plural

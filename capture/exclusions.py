@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from capture.events import Event, RawEvent
+from capture.events.factory import Event, RawEvent
 from memories import exclusions
 from memories.git import repos
 from memories.lib import caches

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from capture import bounds, erasures, secondhand
-from capture.events import Event
+from capture.events.factory import Event
 from capture.locating import EventLocator
 from capture.models import Evidence, Seen, Session, digest_of
 from memories.lib import jobs

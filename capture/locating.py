@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from capture import worktrees
-from capture.events import Event
+from capture.events.factory import Event
 from capture.models import Evidence, Session
 from memories.projects.worktree_paths import LocatedPath, Worktree
 

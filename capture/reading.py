@@ -10,13 +10,13 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from capture import exclusions, intake, private_turns, rewinds, spool
-from capture.events import Event
-from capture.exclusions import PathScope
+from capture import intake, private_turns, rewinds, spool
+from capture.events.factory import Event
+from capture.exclusions import PathScope, event_path_scope, without_output
 from capture.models import Evidence, Session, Transcript
 from capture.transcripts import READERS, stream
 from capture.transcripts.reader import Rewind, TranscriptReader
-from memories import exclusions as memories_exclusions
+from memories import exclusions
 from memories.lib import files, jobs
 from memories.text.timestamps import parse_time
 
@@ -83,7 +83,7 @@ def reopen_if_outdated(transcript: Transcript) -> None:
 
 def read_in_steps(transcript: Transcript) -> Iterator[list[Evidence]]:
     """The evidence after a cursor, a little at a time. The cursor moves in memory with each step; `save_step` stores it."""
-    if memories_exclusions.exclusion_for(transcript.session.checkout.root):
+    if exclusions.exclusion_for(transcript.session.checkout.root):
         return
     reader_class = READERS[transcript.session.agent]
     path = reader_class.locate(Path(transcript.path))
@@ -175,7 +175,7 @@ def _events(
     if reach.folders and state.get("calls"):
         state["reach"] = reach
     if reach.is_search:
-        events = list(map(exclusions.without_output, events))
+        events = list(map(without_output, events))
     if reach.is_excluded or _was_excluded(session, events):
         state["private"] = True  # for the rest of the turn, since the agent repeats what it saw
         events = []
@@ -193,11 +193,11 @@ def _events(
 
 
 def _reach(reader: TranscriptReader, entry: stream.Entry) -> PathScope:
-    if not memories_exclusions.current_exclusions():  # the usual case
+    if not exclusions.current_exclusions():  # the usual case
         return PathScope()
     state = reader.state
     open_calls = PathScope(*state.get("reach", ()))
-    return exclusions.event_path_scope(reader.raw(entry), state.get("cwd", ""), open_calls)
+    return event_path_scope(reader.raw(entry), state.get("cwd", ""), open_calls)
 
 
 def _skip_line(transcript: Transcript, cause: str, may_be_prompt: bool) -> None:
@@ -206,7 +206,7 @@ def _skip_line(transcript: Transcript, cause: str, may_be_prompt: bool) -> None:
     transcript.unreadable_lines += 1
     state["causes"] = sorted({*state.get("causes", ()), cause})
     is_subagent = state.get("subagent")
-    if memories_exclusions.current_exclusions() or (may_be_prompt and not is_subagent):
+    if exclusions.current_exclusions() or (may_be_prompt and not is_subagent):
         if not state.get("private") and not is_subagent:
             private_turns.set_turn_privacy(transcript.session, True, parse_time(state.get("at")) or LONG_AGO)
         state["private"] = True
@@ -223,7 +223,7 @@ def _was_excluded(session: Session, events: list[Event]) -> bool:
     if session.imported or not events:  # an import is asked for, and takes it all
         return False
     at = events[0].at
-    return bool(at and memories_exclusions.was_excluded_at(session.checkout.root, at))
+    return bool(at and exclusions.was_excluded_at(session.checkout.root, at))
 
 
 def _evidence(transcript: Transcript, events: list[Event]) -> list[Evidence]:

@@ -8,8 +8,8 @@ from django.db.models import Case, Q, QuerySet, When
 from django.utils import timezone
 from typing_extensions import TypedDict
 
+from capture.events.factory import is_small_talk
 from capture.models import Evidence, Session
-from capture.small_talk import is_small_talk
 from memories.git import repos
 from memories.lib.errors import NotFound, Refused
 from memories.models import Checkout, Memory, Project, Source

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from capture.events import PROMPT_SIGN, Event
+from capture.events.factory import PROMPT_SIGN, Event
 from capture.models import Evidence, Session
 from memories.git import repos
 from memories.lib import caches

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from capture import intake, models, providers
-from capture.events import Event
+from capture.events.factory import Event
 from capture.models import Evidence, Session, Spend
 from capture.providers import interface
 from capture.traps import learning

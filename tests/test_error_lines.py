@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capture import error_lines
 from capture.client import known_errors
+from capture.events import error_lines
 from capture.models import Trap
 from tests.history import ERROR, Project, failing, passing
 from tests.machine import claude_lines

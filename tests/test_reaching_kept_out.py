@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capture import exclusions
-from capture.events import RawEvent
+from capture.events.factory import RawEvent
 from capture.models import Evidence
 from tests.machine import claude_lines, codex_lines
 

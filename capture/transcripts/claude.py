@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from capture import events
-from capture.condensing import condense_output
-from capture.events import Event, RawEvent, ToolCall
+from capture.events import factory
+from capture.events.factory import Event, RawEvent, ToolCall
+from capture.events.shell_commands import condense_output
 from capture.transcripts import claude_branches, claude_calls, claude_outputs, claude_prompts, claude_queue, stream
 from capture.transcripts.reader import (
     IGNORED,
@@ -198,7 +198,7 @@ class ClaudeReader(TranscriptReader):
             yield from _report(said)
         else:
             yield from self._absorbed(key)
-            yield from events.message_events(key, "reply", said)
+            yield from factory.message_events(key, "reply", said)
         for block in _of_type("tool_use", blocks):
             yield from self._tool_use(key, block)
 
@@ -214,7 +214,7 @@ class ClaudeReader(TranscriptReader):
         if early:
             yield from self._result(call_id, early, details={})
         if name == "ExitPlanMode" and as_text(arguments.get("plan")):
-            yield from events.message_events(key, "reply", f"Proposed plan:\n{arguments['plan']}")
+            yield from factory.message_events(key, "reply", f"Proposed plan:\n{arguments['plan']}")
 
     def _user(self, key: str, entry: Entry, blocks: list[Entry]) -> Iterator[Event]:
         results = _of_type("tool_result", blocks)
@@ -267,14 +267,14 @@ class ClaudeReader(TranscriptReader):
             return _outcome(call_id, call, output, failed=True)
         written = output[lead_in.end() :]
         reason, _, _ = written.partition("\n\nNote: The user's next")
-        return events.message_events(call_id, "prompt", reason, written)
+        return factory.message_events(call_id, "prompt", reason, written)
 
     def _keep_early(self, call_id: str, output: str, failed: bool) -> None:
         """A quick tool's result can be written before its call."""
         if self.state.get("private"):
             return
         early = self.state.setdefault("early", {})
-        content = condense_output(output, events.FAILURE_CHARS)
+        content = condense_output(output, factory.FAILURE_CHARS)
         early[call_key(call_id)] = {"content": content, "is_error": failed}
         if len(early) > MAX_EARLY_RESULTS:
             drop_oldest(early)
@@ -289,12 +289,12 @@ class ClaudeReader(TranscriptReader):
         claude_queue.discard_queued(self.state, typed)
         self.interject(typed)
         key = as_text(attachment.get("source_uuid")) or line_key
-        yield from events.message_events(key, "prompt", typed)
+        yield from factory.message_events(key, "prompt", typed)
 
     def _absorbed(self, key: str) -> Iterator[Event]:
         for words in claude_queue.take_absorbed(self.state):
             self.interject(words)
-            yield from events.message_events(f"queued {key}", "prompt", words)
+            yield from factory.message_events(f"queued {key}", "prompt", words)
 
 
 def _provider_of(entry: Entry) -> str:
@@ -353,10 +353,10 @@ def _line_of_call(transcripts: list[Path], call_id: str) -> Entry | None:
 
 def _outcome(call_id: str, call: ToolCall, output: str, failed: bool) -> Iterator[Event]:
     if call.kind in ("command", "edit", "read"):
-        yield events.tool_event(call_id, call, output, failed)
+        yield factory.tool_event(call_id, call, output, failed)
 
 
 def _report(said: str) -> Iterator[Event]:
     """A subagent's answer is in its own transcript and in its parent's. One key makes the two copies one."""
-    for event in events.message_events("subagent", "reply", said):
+    for event in factory.message_events("subagent", "reply", said):
         yield replace(event, subagent=True)

@@ -2,8 +2,8 @@
 
 import json
 
-from capture import events
-from capture.events import ToolCall
+from capture.events import factory
+from capture.events.factory import ToolCall
 from capture.transcripts.reader import as_dicts, as_text
 from capture.transcripts.stream import Entry
 
@@ -15,26 +15,26 @@ def parse_call(name: str, arguments: Entry) -> ToolCall | None:
     match name:
         case "Bash" | "PowerShell":
             is_unsandboxed = bool(arguments.get("dangerouslyDisableSandbox"))
-            return events.shell_call(as_text(arguments.get("command")), is_unsandboxed)
+            return factory.shell_call(as_text(arguments.get("command")), is_unsandboxed)
         case "BashOutput" | "TaskOutput":
-            return events.other_tool_call("output of a background command", "")
+            return factory.other_tool_call("output of a background command", "")
         case "Edit" | "MultiEdit":
-            return events.edit_call([path], _differences(arguments))
+            return factory.edit_call([path], _differences(arguments))
         case "Write" | "NotebookEdit":
             content = _first_given(arguments, "content", "new_source")
-            return events.edit_call([path], content, verb="Wrote")
+            return factory.edit_call([path], content, verb="Wrote")
         case "Read" | "LS":
-            return events.read_call(name, path, [path])
+            return factory.read_call(name, path, [path])
         case "Grep" | "Glob" | "WebFetch" | "WebSearch":
             sought = _first_given(arguments, "pattern", "url", "query")
-            return events.read_call(name, f"{sought} {path}", [])
+            return factory.read_call(name, f"{sought} {path}", [])
         case "Agent" | "Task":
             return ToolCall("subagent", "", [])
         case "AskUserQuestion":
             return ToolCall("question", "", [])
     if name in HOUSEKEEPING_TOOLS or name.startswith(("Task", "ExitPlan")):
         return None
-    return events.other_tool_call(name, json.dumps(arguments, ensure_ascii=False))
+    return factory.other_tool_call(name, json.dumps(arguments, ensure_ascii=False))
 
 
 def _first_given(arguments: Entry, *names: str) -> str:
@@ -50,5 +50,5 @@ def _differences(arguments: Entry) -> str:
     for edit in edits:
         old = as_text(edit.get("old_string"))
         new = as_text(edit.get("new_string"))
-        differences.append(events.differing_lines(old, new))
+        differences.append(factory.differing_lines(old, new))
     return "\n".join(differences)

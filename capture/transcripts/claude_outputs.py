@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from capture.condensing import GAP
+from capture.events.shell_commands import GAP
 from capture.transcripts import stream
 from memories.lib import files
 

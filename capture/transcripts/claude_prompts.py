@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from capture import events
-from capture.events import Event
+from capture.events import factory
+from capture.events.factory import Event
 from capture.transcripts.reader import accepted_plan_events, as_dict, as_text, format_answers
 from capture.transcripts.stream import Entry
 
@@ -83,7 +83,7 @@ def _slash_command(message: str) -> str:
 def prompt_events(key: str, words: str) -> Iterator[Event]:
     if words.startswith(f"{PLAN_OPENING}\n\n#"):
         return accepted_plan_events(key, words, PLAN_OPENING)
-    return events.message_events(key, "prompt", words)
+    return factory.message_events(key, "prompt", words)
 
 
 def answer_events(key: str, output: str, details: Entry) -> Iterator[Event]:
@@ -94,7 +94,7 @@ def answer_events(key: str, output: str, details: Entry) -> Iterator[Event]:
     if not pairs:
         pairs = QUOTED_ANSWER.findall(output)
     words = format_answers(pairs) or output
-    return events.message_events(key, "prompt", words, written=output)
+    return factory.message_events(key, "prompt", words, written=output)
 
 
 def _inside(tag: str, message: str) -> str:

@@ -5,7 +5,7 @@ In a reader's state, `queued` has those that wait, and `absorbed` those that the
 
 from typing import Any
 
-from capture import events
+from capture.events import factory
 from capture.transcripts import claude_prompts
 from capture.transcripts.reader import content_text
 from capture.transcripts.stream import Entry
@@ -63,7 +63,7 @@ def take_absorbed(state: State) -> list[str]:
 
 def _storable(typed: str) -> str:
     """A prompt as it may wait in the reader's state, which is written to disk."""
-    if events.is_wholly_private(typed):
+    if factory.is_wholly_private(typed):
         return PRIVATE_PROMPT
-    redacted = events.message_events("", "prompt", typed)
+    redacted = factory.message_events("", "prompt", typed)
     return "".join(event.text for event in redacted)

@@ -8,8 +8,8 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
-from capture import events
-from capture.events import Event, RawEvent, ToolCall
+from capture.events import factory
+from capture.events.factory import Event, RawEvent, ToolCall
 from capture.transcripts import codex_items, codex_messages, codex_outputs, codex_scripts
 from capture.transcripts.codex_outputs import STILL_RUNNING
 from capture.transcripts.codex_scripts import PATCHED_FILE, parse_json_object
@@ -128,7 +128,7 @@ class CodexReader(TranscriptReader):
             case "verified_answer":
                 key = as_text(payload.get("call_id"))
                 self.close_call(key)  # its output says the same
-                yield from events.message_events(
+                yield from factory.message_events(
                     key, "prompt", codex_messages.answers_in_context(payload), written="answers"
                 )
             case "thread_goal_updated":
@@ -226,7 +226,7 @@ class CodexReader(TranscriptReader):
         is_the_agents = checksum == self.state.get("agents_goal") or self.state.get("subagent")
         if objective and not is_the_agents:
             thread = self.state.get("thread")
-            yield from events.message_events(f"goal {thread}", "prompt", f"/goal {objective}")
+            yield from factory.message_events(f"goal {thread}", "prompt", f"/goal {objective}")
 
     def _item(self, item: Entry) -> Iterator[Event]:
         key = as_text(item.get("id"))
@@ -273,12 +273,12 @@ class CodexReader(TranscriptReader):
                 return _question(arguments)
             case "apply_patch":
                 patch = script or as_text(arguments.get("input"))
-                return events.edit_call(PATCHED_FILE.findall(patch), events.changed_lines(patch))
+                return factory.edit_call(PATCHED_FILE.findall(patch), factory.changed_lines(patch))
         if self.state.get("items"):  # the other calls come as items
             return None
         if name in codex_scripts.SHELL_TOOLS or payload.get("type") == "local_shell_call":
             command = codex_items.command_line(arguments.get("cmd") or arguments.get("command"))
-            return events.shell_call(command, self._is_escalated())
+            return factory.shell_call(command, self._is_escalated())
         if name == "write_stdin":
             return self.close_call(f"process {arguments.get('session_id')}")
         full_name = as_text(payload.get("namespace")) + name
@@ -305,7 +305,7 @@ class CodexReader(TranscriptReader):
                 return
             if call.kind != IGNORED and not self.state.get("items"):
                 failed = call.kind == "edit" and PATCH_FAILURE in output
-                yield events.tool_event(key, call, output if failed else "", failed)
+                yield factory.tool_event(key, call, output if failed else "", failed)
 
     def _output(self, key: str, content: object) -> Iterator[Event]:
         whole = content_text(content)
@@ -315,7 +315,7 @@ class CodexReader(TranscriptReader):
             return
         if call.kind == "question":
             words = codex_messages.answers_in_output(parse_json_object(call.text), parse_json_object(whole))
-            yield from events.message_events(key, "prompt", words, written="answers")
+            yield from factory.message_events(key, "prompt", words, written="answers")
             return
         output = codex_outputs.parse_output(whole)
         if call.kind.startswith(SCRIPT):
@@ -327,7 +327,7 @@ class CodexReader(TranscriptReader):
             if not output.body.strip():
                 return
         printed, failed = codex_outputs.output_result(output)
-        yield events.tool_event(key, call, printed, failed)
+        yield factory.tool_event(key, call, printed, failed)
 
     def _script_output(self, key: str, script: ToolCall, output: codex_outputs.CallOutput) -> Iterator[Event]:
         call = script._replace(kind=script.kind.removeprefix(SCRIPT))
@@ -336,7 +336,7 @@ class CodexReader(TranscriptReader):
         printed = codex_scripts.parse_script_output(output.body)
         has_failed = output.status.startswith("Script failed")
         if has_failed and not printed.exit_code:
-            yield events.tool_event(key, call, output.body, failed=True)
+            yield factory.tool_event(key, call, output.body, failed=True)
             return
         if self.state.get("items") and not has_failed:  # or it will
             return
@@ -347,11 +347,11 @@ class CodexReader(TranscriptReader):
             if not printed.output.strip():
                 return
         if printed.exit_code is None:
-            yield events.tool_event(key, call, printed.output, failed=None)
+            yield factory.tool_event(key, call, printed.output, failed=None)
         elif printed.exit_code == 0:
-            yield events.tool_event(key, call, printed.output, failed=False)
+            yield factory.tool_event(key, call, printed.output, failed=False)
         else:
-            yield events.tool_event(
+            yield factory.tool_event(
                 key, call, codex_outputs.with_exit_code(printed.exit_code, printed.output), failed=True
             )
 

@@ -4,8 +4,8 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from capture import events
-from capture.events import Event, ToolCall
+from capture.events import factory
+from capture.events.factory import Event, ToolCall
 from capture.transcripts.codex_outputs import with_exit_code
 from capture.transcripts.reader import as_dict, as_text, content_text
 from capture.transcripts.stream import Entry
@@ -16,7 +16,7 @@ def item_event(key: str, item: Entry, is_escalated: bool) -> Event | None:
     failed = item.get("status") in ("failed", "declined")
     match item.get("type"):
         case "CommandExecution":
-            call = events.shell_call(command_line(item.get("command")), is_escalated)
+            call = factory.shell_call(command_line(item.get("command")), is_escalated)
             output = as_text(item.get("aggregated_output"))
             if item.get("exit_code"):
                 failed = True
@@ -27,10 +27,10 @@ def item_event(key: str, item: Entry, is_escalated: bool) -> Event | None:
         case "McpToolCall":
             name = f"mcp__{item.get('server')}__{item.get('tool')}"
             arguments = json.dumps(item.get("arguments"), ensure_ascii=False)
-            call = events.other_tool_call(name, arguments)
+            call = factory.other_tool_call(name, arguments)
             output = _mcp_output(item)
         case "DynamicToolCall":
-            call = events.other_tool_call(
+            call = factory.other_tool_call(
                 as_text(item.get("tool")), json.dumps(item.get("arguments"), ensure_ascii=False)
             )
             output = content_text(item.get("content_items"))
@@ -38,13 +38,13 @@ def item_event(key: str, item: Entry, is_escalated: bool) -> Event | None:
             return None
     if not call:
         return None
-    return events.tool_event(key, call, output, failed)
+    return factory.tool_event(key, call, output, failed)
 
 
 def web_search_events(key: str, action: Entry) -> Iterator[Event]:
-    call = events.read_call("WebSearch", as_text(action.get("query") or action.get("url")), [])
+    call = factory.read_call("WebSearch", as_text(action.get("query") or action.get("url")), [])
     if call:
-        yield events.tool_event(key, call, "", failed=False)
+        yield factory.tool_event(key, call, "", failed=False)
 
 
 def command_line(command: object) -> str:
@@ -62,8 +62,8 @@ def _edit(changes: Entry) -> ToolCall | None:
     changed_lines = []
     for change in map(as_dict, changes.values()):
         diff = as_text(change.get("unified_diff") or change.get("content"))
-        changed_lines.append(events.changed_lines(diff))
-    return events.edit_call(list(changes), "\n".join(changed_lines))
+        changed_lines.append(factory.changed_lines(diff))
+    return factory.edit_call(list(changes), "\n".join(changed_lines))
 
 
 def _mcp_output(item: Entry) -> str:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from capture import events
-from capture.events import Event
+from capture.events import factory
+from capture.events.factory import Event
 from capture.transcripts.reader import accepted_plan_events, as_dict, as_dicts, as_text, format_answers
 from capture.transcripts.stream import Entry
 
@@ -44,11 +44,11 @@ def prompt_events(key: str, message: str) -> Iterator[Event]:
     words = typed_text(message)
     if words.startswith(f"{PLAN_OPENING}\n"):
         return accepted_plan_events(key, words, PLAN_OPENING)
-    return events.message_events(key, "prompt", words, written=message)
+    return factory.message_events(key, "prompt", words, written=message)
 
 
 def reply_events(key: str, message: str) -> Iterator[Event]:
-    return events.message_events(key, "reply", CITATIONS.sub("", message), written=message)
+    return factory.message_events(key, "reply", CITATIONS.sub("", message), written=message)
 
 
 def questions_by_id(arguments: Entry) -> dict[str, str]:

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from capture import events
-from capture.events import ToolCall
+from capture.events import factory
+from capture.events.factory import ToolCall
 from capture.transcripts.reader import as_dict, as_text
 from capture.transcripts.stream import Entry
 
@@ -45,11 +45,11 @@ def script_calls(script: str) -> list[ToolCall]:
     calls = []
     if PATCH.search(script):
         _, _, patch = unescape_js(script).partition("*** Begin Patch")
-        calls.append(events.edit_call(PATCHED_FILE.findall(patch), events.changed_lines(patch)))
+        calls.append(factory.edit_call(PATCHED_FILE.findall(patch), factory.changed_lines(patch)))
 
     code = PATCH.sub("", script)
     tools = dict(TOOL.findall(code))
-    if any(map(events.PILOT_TOOL.match, tools)):  # its output would bring memories back into the history
+    if any(map(factory.PILOT_TOOL.match, tools)):  # its output would bring memories back into the history
         return list(filter(None, calls))
     for name, arguments in tools.items():
         if name not in (*SHELL_TOOLS, "apply_patch"):
@@ -58,7 +58,7 @@ def script_calls(script: str) -> list[ToolCall]:
     if shell_calls:
         commands = [unescape_js(found["body"]) for found in COMMAND.finditer(code)]
         is_any_computed = len(commands) < len(shell_calls)
-        calls.append(events.shell_call(code if is_any_computed else "\n".join(commands)))
+        calls.append(factory.shell_call(code if is_any_computed else "\n".join(commands)))
     return list(filter(None, calls))
 
 
@@ -67,8 +67,8 @@ def other_call(name: str, arguments: str) -> ToolCall | None:
     if name in HOUSEKEEPING_TOOLS:
         return None
     if name in LOOKING_TOOLS:
-        return events.read_call(name, arguments, [])
-    return events.other_tool_call(name, arguments)
+        return factory.read_call(name, arguments, [])
+    return factory.other_tool_call(name, arguments)
 
 
 def awaited_process(script: str) -> str:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from capture import events
-from capture.events import Event, RawEvent, ToolCall
+from capture.events import factory
+from capture.events.factory import Event, RawEvent, ToolCall
 from capture.models import Session
 from capture.transcripts.stream import Entry
 from memories.text.strings import one_line, printable, redact_and_strip
@@ -151,13 +151,13 @@ class TranscriptReader(ABC):
         starts = self.state.setdefault("turns", [])
         starts.append(self.position)
         del starts[:-MAX_TURNS]
-        if self.state.get("private") and events.is_continuation_prompt(prompt):
+        if self.state.get("private") and factory.is_continuation_prompt(prompt):
             return
-        self.state["private"] = events.is_wholly_private(prompt)
+        self.state["private"] = factory.is_wholly_private(prompt)
 
     def interject(self, prompt: str) -> None:
         """What is typed during a turn can make the rest of it private, but cannot end that."""
-        if events.is_wholly_private(prompt):
+        if factory.is_wholly_private(prompt):
             self.state["private"] = True
 
     def take_back(self, turns: int) -> None:
@@ -218,8 +218,8 @@ def accepted_plan_events(key: str, typed: str, opening: str) -> Iterator[Event]:
     plan = typed.removeprefix(opening).strip()
     heading, _, _ = plan.partition("\n")
     title = one_line(heading.lstrip("# "), PLAN_TITLE_CHARS)
-    yield from events.message_events(key, "prompt", f"{opening} {title}", written=typed)
-    yield from events.message_events(f"plan {key}", "reply", f"Accepted plan:\n{plan}")
+    yield from factory.message_events(key, "prompt", f"{opening} {title}", written=typed)
+    yield from factory.message_events(f"plan {key}", "reply", f"Accepted plan:\n{plan}")
 
 
 def thread_name(path: Path) -> str:

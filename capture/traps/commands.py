@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from capture import error_lines, events, shell_commands
-from capture.error_lines import ErrorLine
+from capture.events import error_lines, factory, shell_commands
+from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, digest_of
 
 HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?.*?(?:\n\1\b|\Z)", re.DOTALL)
@@ -85,7 +85,7 @@ class CommandRun:
 
     def announced_errors(self) -> list[ErrorLine]:
         """Those that its own output clearly reports, whatever its exit code was."""
-        own_output = events.command_own_output(self.command, self.output)
+        own_output = factory.command_own_output(self.command, self.output)
         return error_lines.errors_to_learn(own_output, is_certain=False)
 
     @property
@@ -127,7 +127,7 @@ def parse_command_run(evidence: Evidence) -> CommandRun | None:
         return None
     lines = evidence.text.split("\n")
     command = "\n".join(lines[: evidence.command_lines])
-    command = command.removeprefix(events.PROMPT_SIGN)
+    command = command.removeprefix(factory.PROMPT_SIGN)
     output = "\n".join(lines[evidence.command_lines :])
     output = EXIT_STATUS_LINE.sub("", output)
     if output.startswith(NEVER_RAN):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from capture.error_lines import ErrorLine
+from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, Sighting, Trap
 from capture.traps import changes
 from capture.traps.changes import CommandChange

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from capture import error_lines, events
+from capture.events import error_lines, factory
 from capture.models import Trap
 from capture.traps import commands, cures, lessons
 from memories.branches import visibility
@@ -62,7 +62,7 @@ def hint_for_error(checkout: Checkout, listener: Recipient, command: str, output
 
 def _own_output(checkout: Checkout, command: str, output: str) -> str:
     """With paths spelled as they are in evidence."""
-    output = events.command_own_output(command, printable(output))
+    output = factory.command_own_output(command, printable(output))
     output = output.replace(f"{checkout.path}/", "")
     return error_lines.unwrap_json_lines(output)
 

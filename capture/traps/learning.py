@@ -6,8 +6,8 @@ from datetime import timedelta
 from django.db import transaction
 from django.db.models import F
 
-from capture import error_lines
-from capture.error_lines import ErrorLine
+from capture.events import error_lines
+from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, Pass, Session, Sighting, Trap
 from capture.traps import anchors, commands, cures
 from capture.traps.commands import CommandRun

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
 
-from capture import error_lines
-from capture.error_lines import ErrorLine
+from capture.events import error_lines
+from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, Trap
 from memories.lib import caches
 from memories.models import HAS_ERRORS, Change, Memory, Project

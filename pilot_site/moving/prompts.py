@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from django.db import transaction
 
-from capture import bounds, events, intake, placeholders, secondhand
+from capture import bounds, intake, placeholders, secondhand
+from capture.events import factory
 from capture.models import Session
 from memories.importers.observations import SourceDatabase
 from memories.importers.reports import ImportReport
@@ -30,7 +31,7 @@ class Conversation:
     checkout: Checkout
     agent: str
     key: str
-    said: list[events.Event]
+    said: list[factory.Event]
 
 
 def import_prompts(store: SourceDatabase, progress: jobs.Progress) -> None:
@@ -72,14 +73,14 @@ def _conversations(
         )
 
 
-def _events(stored: StoredSession, report: ImportReport) -> list[events.Event]:
+def _events(stored: StoredSession, report: ImportReport) -> list[factory.Event]:
     said = []
     for prompt in stored.prompts:
         if len(prompt.text) > MAX_PROMPT_CHARS:
             key = stored.key[:QUOTED_KEY_CHARS]
             report.problems.append(f"session {key}: a prompt has over {MAX_PROMPT_CHARS:,} characters")
-        elif not events.is_wholly_private(prompt.text):
-            for event in events.message_events("", "prompt", prompt.text):
+        elif not factory.is_wholly_private(prompt.text):
+            for event in factory.message_events("", "prompt", prompt.text):
                 said.append(replace(event, at=prompt.at))
     return said
 

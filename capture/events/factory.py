@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from capture import shell_commands
-from capture.condensing import condense_output, has_error_word
+from capture.events import shell_commands
+from capture.events.shell_commands import condense_output, has_error_word
+from capture.models import Evidence
+from memories.index import analyzer
+from memories.text import letters
 from memories.text.strings import PRIVATE_SPAN, clip_middle, redact_and_strip
 
 MESSAGE_CHARS = 32_000
@@ -314,3 +317,30 @@ def _redact_and_clip(text: str, limit: int) -> str:
 def _kept_paths(paths: list[str]) -> list[str]:
     redacted = map(redact_and_strip, paths[:MAX_FILES])
     return [path[:PATH_CHARS] for path in redacted if path]
+
+
+# JOINED: Prompts and replies that carry no information.
+
+SMALL_TALK_CHARS = 200
+NARRATION = re.compile(
+    r"(?:(?:ok(?:ay)?|good|great|perfect|excellent)[!.,]\s+)?(?:now,?\s+)?(?:let me|let's|i'll|i’ll)\s+(?:also |now )?"
+    r"(?:check|look|read|run|see|search|find|list|verify|examine|explore|update|create|start|test)\b"
+    r"(?:(?! because |[.:] ).){0,120}",
+    re.IGNORECASE,
+)
+
+
+def is_small_talk(row: Evidence) -> bool:
+    """Such as "thanks" or "go on"."""
+    if row.kind not in Evidence.SAID or len(row.text) > SMALL_TALK_CHARS:
+        return False
+    for word in letters.split_words(row.text):
+        lower = word.lower()
+        if lower not in analyzer.SMALL_TALK and lower not in letters.STOP_WORDS:
+            return False
+    return True
+
+
+def is_narration(row: Evidence) -> bool:
+    """A reply that only announces the next step, such as "Let me run the tests"."""
+    return row.kind == Evidence.Kind.REPLY and bool(NARRATION.fullmatch(row.text))
