@@ -9,11 +9,10 @@ from typing import Any
 from capture.agents import FOLDER_ENVIRONMENT, PROGRAM, Agent, Environment
 from capture.client.agent_environment import AccountVariables
 from capture.providers.interface import ProviderCli
+from capture.transcripts.notes import NoteReader, StoredSession
 from memories.importers.observations import SourceDatabase
 from pilot_site.agents import edits
 from pilot_site.agents.edits import ConfigFile
-from pilot_site.agents.notes import NoteReader
-from pilot_site.agents.stored_prompts import StoredSession
 
 SERVER_NAME = "pilot"
 ASK_ADMINISTRATOR = (

@@ -8,6 +8,7 @@ from capture.agents import Environment
 from capture.providers import claude
 from capture.providers.claude_accounts import read_settings
 from capture.transcripts.claude import ClaudeReader
+from capture.transcripts.notes import StoredSession
 from memories.importers.observations import SourceDatabase
 from pilot_site.agents import claude_mem, edits
 from pilot_site.agents.base import (
@@ -20,7 +21,6 @@ from pilot_site.agents.base import (
 )
 from pilot_site.agents.claude_notes import ClaudeNotes
 from pilot_site.agents.edits import ConfigFile
-from pilot_site.agents.stored_prompts import StoredSession
 
 PERMISSION = "mcp__pilot"
 THEIR_PERMISSION = "the permission was there before"  # a note in `Config.made`

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from capture.transcripts import claude_prompts
+from capture.transcripts.notes import StoredPrompt, StoredSession
 from capture.transcripts.reader import as_text
 from memories.importers.observation_rows import Row, row_time
 from memories.importers.observations import SourceDatabase
-from pilot_site.agents.stored_prompts import StoredPrompt, StoredSession
 
 OBSERVER_PROJECT = "observer-sessions"  # where its note-taker runs
 NO_WORDS = "[media prompt]"

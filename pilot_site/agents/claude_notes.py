@@ -10,12 +10,12 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from capture import past
+from capture.transcripts.notes import Note, NoteFile, NoteReader, find_ignoring_case, split_heading, split_sections
 from capture.transcripts.reader import as_dict
 from memories import exclusions
 from memories.projects import resolver
 from memories.text import frontmatter
 from memories.text.timestamps import parse_time
-from pilot_site.agents.notes import Note, NoteFile, NoteReader, find_ignoring_case, split_heading, split_sections
 
 FOLDER = "memory"
 INDEX = "MEMORY.md"

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from memories.lib import files
-from memories.text.timestamps import parse_time
-from pilot_site.agents.notes import (
+from capture.transcripts.notes import (
     MAX_FILE_BYTES,
     Note,
     NoteFile,
@@ -19,6 +17,8 @@ from pilot_site.agents.notes import (
     split_heading,
     split_sections,
 )
+from memories.lib import files
+from memories.text.timestamps import parse_time
 
 FOLDER = "memories"
 HANDBOOK = "MEMORY.md"

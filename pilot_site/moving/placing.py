@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
+from capture.transcripts.notes import Note
 from memories.git import repos
 from memories.lib.errors import Excluded, Refused
 from memories.models import Checkout
 from memories.projects import resolver
 from memories.projects.resolver import checkout_for, refuse_if_excluded
-from pilot_site.agents.notes import Note
 
 
 class NotePlacer:

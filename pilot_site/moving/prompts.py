@@ -8,6 +8,7 @@ from django.db import transaction
 from capture import bounds, intake, placeholders, secondhand
 from capture.events import factory
 from capture.models import Session
+from capture.transcripts.notes import StoredSession
 from memories.importers.observations import SourceDatabase
 from memories.importers.reports import ImportReport
 from memories.index import indexer
@@ -15,7 +16,6 @@ from memories.lib import jobs
 from memories.models import Checkout, Project
 from memories.text.strings import printable
 from pilot_site.agents.registry import INTEGRATIONS
-from pilot_site.agents.stored_prompts import StoredSession
 
 MAX_PROMPT_CHARS = 1 << 20  # far more than is kept of one
 MAX_AGENT_CHARS = 100

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
+from memories.importers.observation_rows import Row
 from memories.lib import files
 from memories.text.strings import PRIVATE_SPAN, printable
 
@@ -173,3 +174,20 @@ def split_heading(text: str) -> Section:
     if HEADING.match(first):
         return Section(first.lstrip("#").strip(), rest.strip())
     return Section("", text)
+
+
+# JOINED: What another memory tool has kept of an agent's sessions.
+
+
+@dataclass(frozen=True)
+class StoredPrompt:
+    text: str
+    at: datetime | None
+
+
+@dataclass(frozen=True)
+class StoredSession:
+    agent: str
+    key: str  # the agent's own id for it
+    row: Row  # the store's own, by which its project is found
+    prompts: list[StoredPrompt]  # oldest first
