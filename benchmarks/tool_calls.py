@@ -99,7 +99,7 @@ def fate_of(call, reader):
 
 def count(paths):
     """How many calls there are of each agent, tool and fate."""
-    from capture.transcripts import READERS
+    from capture.registry import READERS
 
     fates = Counter()
     for path in paths:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from capture import spool
 from capture.models import Session
-from capture.transcripts import READERS
+from capture.registry import READERS
 from memories import exclusions
 from memories.git import repos
 from memories.lib.errors import Excluded, Refused

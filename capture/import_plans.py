@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from capture import intake, past, reading
 from capture.models import Session, Transcript
-from capture.transcripts import READERS
+from capture.registry import READERS
 from capture.transcripts.reader import TranscriptHeader
 from memories.git import repos
 from memories.lib import files

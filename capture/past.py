@@ -8,9 +8,9 @@ from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
 
-from capture.agents import AGENTS
 from capture.providers import homes
-from capture.transcripts import READERS, stream
+from capture.registry import AGENTS, READERS
+from capture.transcripts import stream
 from capture.transcripts.reader import TranscriptHeader
 from memories.git import repos
 from memories.index.analyzer import HASH

@@ -13,7 +13,8 @@ from django.dispatch import Signal
 from capture import erasures
 from capture.erasures import Erasure
 from capture.models import Evidence, Session, Transcript
-from capture.transcripts import READERS, stream
+from capture.registry import READERS
+from capture.transcripts import stream
 from memories.models import Source
 from memories.text.timestamps import parse_time
 

@@ -14,7 +14,8 @@ from capture import intake, private_turns, rewinds, spool
 from capture.events.factory import Event
 from capture.exclusions import PathScope, event_path_scope, without_output
 from capture.models import Evidence, Session, Transcript
-from capture.transcripts import READERS, stream
+from capture.registry import READERS
+from capture.transcripts import stream
 from capture.transcripts.reader import Rewind, TranscriptReader
 from memories import exclusions
 from memories.lib import files, jobs

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from capture import providers
-from capture.agents import AGENTS
 from capture.models import Provider, Session
 from capture.providers import accounts, conditions, homes, interface
 from capture.providers.accounts import Account
 from capture.providers.base import Unreproducible
+from capture.registry import AGENTS
 
 
 @dataclass(frozen=True)

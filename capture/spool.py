@@ -13,11 +13,10 @@ from django.conf import settings
 from django.utils import timezone
 
 from capture import intake, lost_notes, providers, worktrees
-from capture.agents import AGENTS, PINNED, PROGRAM
 from capture.models import Provider, Session, Transcript
 from capture.providers import interface
 from capture.providers.base import Unreproducible
-from capture.transcripts import READERS
+from capture.registry import AGENTS, PINNED, PROGRAM, READERS
 from capture.transcripts.reader import thread_name
 from memories import exclusions
 from memories.lib import files

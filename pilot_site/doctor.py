@@ -11,11 +11,11 @@ from pathlib import Path
 from django.conf import settings
 from django.db import DatabaseError, connection
 
-from capture.agents import Environment
 from capture.client import server
 from capture.providers import accounts, conditions, homes, probing
 from capture.providers.base import State, Unreproducible
 from capture.providers.conditions import Condition
+from capture.registry import Environment
 from memories import exclusions
 from memories.archives import incoming
 from memories.git import repos

@@ -6,7 +6,7 @@ import psutil
 from django.db.models import Max, Q
 from typing_extensions import TypedDict
 
-from capture import agents, bounds, findings, importing, lost_notes, sessions, spend, synthesis
+from capture import bounds, findings, importing, lost_notes, registry, sessions, spend, synthesis
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import interface
 from capture.providers.conditions import ConditionReport
@@ -189,12 +189,12 @@ def _agent_reports() -> list[AgentReport]:
     live = Session.objects.filter(imported=False)
     heard = dict(live.values_list("agent").annotate(last=Max("heard_at")))
     reports = []
-    for name in dict.fromkeys([*agents.AGENTS, *heard]):
+    for name in dict.fromkeys([*registry.AGENTS, *heard]):
         connected = None
-        if name in agents.AGENTS:
+        if name in registry.AGENTS:
             connected = connecting.is_connected(name)
         heard_at = _iso_or_none(heard.get(name))
-        reports.append(AgentReport(name=name, title=agents.agent_title(name), connected=connected, heard_at=heard_at))
+        reports.append(AgentReport(name=name, title=registry.agent_title(name), connected=connected, heard_at=heard_at))
     return reports
 
 
@@ -210,7 +210,7 @@ def _provider_report(standing: ConditionReport) -> ProviderReport:
     provider = standing.provider
     return ProviderReport(
         name=provider.agent,
-        title=agents.agent_title(provider.agent),
+        title=registry.agent_title(provider.agent),
         account=provider.account,
         model=provider.model,
         cost_warning=cost_warning(provider),

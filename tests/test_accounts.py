@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from capture import providers
-from capture.agents import AGENTS, OPTION, PROGRAM, WITHHELD
 from capture.client import hook
 from capture.models import Provider
 from capture.providers import claude_accounts, codex, keyring
+from capture.registry import AGENTS, OPTION, PROGRAM, WITHHELD
 from tests.machine import claude_lines, codex_lines, eventually
 
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example", "ANTHROPIC_AUTH_TOKEN": "gateway-secret"}

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from capture import answers, batches, providers
-from capture.agents import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
 from capture.models import Provider
 from capture.providers import accounts, claude, claude_accounts, codex_accounts, interface, keyring, probing
 from capture.providers.base import Cause, CliOutput, CliRunner, Failure, State, Unreproducible
+from capture.registry import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
 
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example"}
 CHEAP = {"slug": "small-mini", "visibility": "list"}

@@ -6,10 +6,9 @@ import re
 
 import pytest
 
-from capture import agents
 from capture.client import hook
 from capture.events import factory
-from capture.transcripts import READERS
+from capture.registry import AGENTS, READERS
 from capture.transcripts.reader import TranscriptHeader, TranscriptReader, as_text, thread_name
 from pilot_site.agents import registry
 from pilot_site.agents.base import Integration
@@ -52,7 +51,7 @@ def chat(pilot, shop):
     registry.register(Wren())
     line = {"wren": "w1", "n": 1, "folder": str(shop), "said": "LESSON cents"}
     yield pilot.write(".wren/chats/w1.jsonl", json.dumps(line) + "\n")
-    for table in (registry.INTEGRATIONS, agents.AGENTS, READERS, factory.AGENT_MEMORY_FILES):
+    for table in (registry.INTEGRATIONS, AGENTS, READERS, factory.AGENT_MEMORY_FILES):
         del table["wren"]
 
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from capture import importing, spend
 from capture.models import Evidence
-from capture.transcripts import READERS, stream
+from capture.registry import READERS
+from capture.transcripts import stream
 from tests.machine import SAMPLES, claude_lines
 
 FINAL = "It now uses integer arithmetic on cents"

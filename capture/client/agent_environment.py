@@ -8,7 +8,7 @@ from memories.system import processes
 FILE = "agents.json"  # for each agent, which names matter; `pilot_site.agents.launchers` writes it
 # A key beside the agents': a running bridge of an earlier release fails on a new field in an agent's entry.
 FOLDER_VARIABLES = "folder variables"
-# These three are as in `capture.agents`.
+# These three are as in `capture.registry`.
 OPTION = "option "
 PROGRAM = "the program"
 WITHHELD = "withheld:"

@@ -28,7 +28,7 @@ PROMPT_SIGN = "$ "  # before a shell command
 
 # Learning from these would feed memory back into itself.
 MEMORY_FILES = re.compile(r"\.pilot/(?:memories|knowledge)\b|\.pilot-memory\b|(?<![\w-])(?:MEMORY|AGENTS)\.md\b")
-AGENT_MEMORY_FILES: dict[str, str] = {}  # a pattern for each agent's own; `agents.register_agent` fills it
+AGENT_MEMORY_FILES: dict[str, str] = {}  # a pattern for each agent's own; `registry.register_agent` fills it
 PILOT_TOOL = re.compile(r"(?:mcp__)?pilot__")
 
 SECRET_FILE = re.compile(r"(?:\.env(?:rc)?(?:\.\w+)?|\.pem|\.key)$")  # its values follow no pattern

@@ -14,12 +14,12 @@ from typing import Any
 from django.utils import timezone
 
 from capture import spend
-from capture.agents import AGENTS, OPTION, WITHHELD, Agent, Environment
 from capture.models import Provider, Session
 from capture.providers import accounts, base, guard, homes, programs
 from capture.providers.accounts import Account
 from capture.providers.base import Broken, Cause, CliRunner, Failure, State, Unanswered, Unreproducible
 from capture.providers.interface import CLIS, select_variables
+from capture.registry import AGENTS, OPTION, WITHHELD, Agent, Environment
 from memories.text.strings import one_line, redact_and_strip
 
 FOLDER_PREFIX = "pilot-synthesis-"

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from capture.agents import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD, Agent, Environment
 from capture.models import Provider, Session, Transcript
 from capture.providers import homes, keyring, programs
 from capture.providers.base import Unreproducible
 from capture.providers.interface import CLIS, AccountClues, AccountVariables, ProviderCli, select_variables
+from capture.registry import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD, Agent, Environment
 
 NAME_CHARS = 8  # of the digest that tells one agent's accounts apart
 ON_THIS_MACHINE = re.compile(r"https?://(?:127\.0\.0\.1|localhost)[:/]")

@@ -18,9 +18,9 @@ from typing import Any
 
 from dateutil import parser, tz
 
-from capture.agents import OPTION
 from capture.models import Provider
 from capture.providers import guard
+from capture.registry import OPTION
 from memories.lib import jobs
 
 CALL_SECONDS = 180

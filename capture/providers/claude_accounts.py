@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capture.agents import AGENTS, OPTION, WITHHELD, Environment
 from capture.providers import programs
 from capture.providers.base import Unreproducible
 from capture.providers.interface import (
@@ -16,6 +15,7 @@ from capture.providers.interface import (
     select_variables,
     variables_used_by,
 )
+from capture.registry import AGENTS, OPTION, WITHHELD, Environment
 from capture.transcripts.claude import ANTHROPIC, CUSTOM_ENDPOINT
 from capture.transcripts.reader import as_dict, as_text
 from memories.git import repos

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capture.agents import OPTION, PINNED, PROGRAM, WITHHELD, Environment
 from capture.providers.base import Unreproducible
 from capture.providers.interface import (
     NETWORK_VARIABLES,
@@ -16,6 +15,7 @@ from capture.providers.interface import (
     select_variables,
     variables_used_by,
 )
+from capture.registry import OPTION, PINNED, PROGRAM, WITHHELD, Environment
 from capture.transcripts.reader import as_dict, as_text
 from memories.lib import files
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from django.db import models
 
-from capture import agents, providers, spend
+from capture import providers, registry, spend
 from capture.models import Provider
 from capture.providers import interface
 from capture.providers.base import Cause, State
@@ -71,7 +71,7 @@ class ConditionReport:
 
     @property
     def explanation(self) -> str:
-        name = agents.agent_title(self.provider.agent)
+        name = registry.agent_title(self.provider.agent)
         if self.provider.account:
             name += f" ({self.provider.account})"
         reason = self.reason or f"{self.condition.label}."
@@ -122,7 +122,7 @@ def _remedy(provider: Provider, condition: Condition) -> str:
     if provider.cause == Cause.NO_LOGIN:  # its reason names the command
         return ""
     return REMEDIES.get(condition, "").format(
-        title=agents.agent_title(provider.agent),
+        title=registry.agent_title(provider.agent),
         program=provider.agent,
         sign_in=interface.CLIS[provider.agent].SIGN_IN,
     )

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from capture.agents import FOLDER_ENVIRONMENT, WITHHELD, Agent, Environment
 from capture.models import Provider
 from capture.providers import keyring
 from capture.providers.interface import CLIS
+from capture.registry import FOLDER_ENVIRONMENT, WITHHELD, Agent, Environment
 
 KEYS_UNKNOWN = "keys unknown"  # release 0.1 noted a gateway, but not whether it has a key
 

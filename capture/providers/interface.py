@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from capture.agents import Environment
 from capture.providers.base import CliOutput, CliRunner
+from capture.registry import Environment
 from memories.lib import files
 
 PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from capture.agents import Environment
+from capture.registry import Environment
 from memories.git import repos
 from memories.lib import caches
 

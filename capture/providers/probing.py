@@ -6,11 +6,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from capture import providers
-from capture.agents import AGENTS
 from capture.models import Provider
 from capture.providers import accounts
 from capture.providers.accounts import Account
 from capture.providers.base import Cause, State, Unreproducible
+from capture.registry import AGENTS
 from memories.lib import jobs
 
 PROBE_FRESH_FOR = timedelta(minutes=2)

@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from capture.agents import Agent
 from capture.models import Provider
 from capture.providers import homes, keyring
 from capture.providers.interface import CLIS
+from capture.registry import Agent
 from memories.lib import files
 
 SCRIPT_BYTES = 64 << 10

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from capture.agents import FOLDER_ENVIRONMENT, PROGRAM, Agent, Environment
 from capture.client.agent_environment import AccountVariables
 from capture.providers.interface import ProviderCli
+from capture.registry import FOLDER_ENVIRONMENT, PROGRAM, Agent, Environment
 from capture.transcripts.notes import NoteReader, StoredSession
 from memories.importers.observations import SourceDatabase
 from pilot_site.agents import edits

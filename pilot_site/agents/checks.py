@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capture import providers
-from capture.agents import Environment
 from capture.models import Provider
 from capture.providers import accounts
 from capture.providers.base import State, Unreproducible
+from capture.registry import Environment
 from memories.git import repos
 from memories.lib.errors import Refused
 from pilot_site.agents.base import Integration, Obstacle

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from capture.agents import Environment
 from capture.providers import claude
 from capture.providers.claude_accounts import read_settings
+from capture.registry import Environment
 from capture.transcripts.claude import ClaudeReader
 from capture.transcripts.notes import StoredSession
 from memories.importers.observations import SourceDatabase

@@ -8,10 +8,10 @@ from typing import Any
 
 import tomlkit
 
-from capture.agents import Environment
 from capture.providers import codex, programs
 from capture.providers.codex_accounts import API_KEY, read_config
 from capture.providers.interface import NETWORK_VARIABLES
+from capture.registry import Environment
 from capture.transcripts.codex import CodexReader
 from capture.transcripts.reader import as_dict
 from memories.lib.errors import Refused

@@ -11,9 +11,9 @@ from typing import TypedDict
 from django.conf import settings
 
 from capture import providers
-from capture.agents import Environment
 from capture.models import Transcript
 from capture.providers import homes, programs
+from capture.registry import Environment
 from memories.lib import files
 from memories.lib.errors import Refused
 from pilot_site.agents import configs, edits, launchers, writing

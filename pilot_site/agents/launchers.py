@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 
-from capture.agents import AGENTS
 from capture.client import agent_environment, server
+from capture.registry import AGENTS
 from capture.traps import anchors
 from memories.lib import files
 

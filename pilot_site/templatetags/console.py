@@ -6,7 +6,7 @@ from django import template
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from capture import agents
+from capture import registry
 from memories.text import markdown_plain
 from memories.text.timestamps import parse_time
 
@@ -63,7 +63,7 @@ def moment(value: object) -> datetime | None:
 
 @register.filter
 def agent_title(name: str) -> str:
-    return agents.agent_title(name)
+    return registry.agent_title(name)
 
 
 @register.filter

@@ -10,8 +10,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from capture.agents import AGENTS
 from capture.client import server
+from capture.registry import AGENTS
 from memories.management.base import PilotCommand
 from memories.system import directories
 from pilot_site import demo, serving, storage

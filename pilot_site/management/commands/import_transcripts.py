@@ -5,9 +5,9 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 
 from capture import batches, import_plans, importing, past, providers, spend
-from capture.agents import AGENTS
 from capture.client import server
 from capture.models import Transcript
+from capture.registry import AGENTS
 from memories.index import indexer
 from memories.lib.errors import Refused
 from memories.management import base

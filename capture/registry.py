@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from capture.events import factory
-from capture.transcripts import READERS
 from capture.transcripts.reader import TranscriptReader
+
+READERS: dict[str, type[TranscriptReader]] = {}  # by agent; `capture.registry.register_agent` fills it
 
 # What a session ran with: its environment, and under keys that start with OPTION some of its command line.
 Environment = Mapping[str, str]
