@@ -9,11 +9,11 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import QuerySet, Sum
 
-from capture import batches, bounds, intake, past, private_turns, reading, rewinds, routes
+from capture import batches, bounds, intake, past, private_turns, reading, rewinds
 from capture.import_plans import ImportPlan
 from capture.models import Evidence, Session, Transcript
-from capture.providers import accounts
-from capture.providers.base import Unreproducible
+from capture.providers import accounts, routes
+from capture.providers.failures import AccountUnavailable
 from memories.lib import jobs
 from memories.models import Change, Checkout, Counter
 from memories.projects.resolver import checkout_for
@@ -51,7 +51,7 @@ def _has_account(found: ImportPlan, session: Session, transcripts: list[Transcri
     """Whether Pilot can tell and reproduce the account of a session that it has read. If not, the plan notes why."""
     try:
         accounts.session_account(session, transcripts[0])
-    except Unreproducible as obstacle:
+    except AccountUnavailable as obstacle:
         found.history_only[obstacle.reason] += 1
         return False
     return True

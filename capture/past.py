@@ -8,7 +8,7 @@ from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
 
-from capture.providers import homes
+from capture.providers import installations
 from capture.registry import AGENTS, READERS
 from capture.transcripts import stream
 from capture.transcripts.reader import TranscriptHeader
@@ -72,7 +72,7 @@ def find_project_transcripts(checkout: Checkout) -> FoundTranscripts:
 
 def all_transcripts() -> Iterator[Path]:
     for agent in AGENTS.values():
-        folders = [agent.home(os.environ), *homes.connected_homes(agent)]
+        folders = [agent.home(os.environ), *installations.connected_homes(agent)]
         for folder in dict.fromkeys(folders):
             yield from agent.reader.history(folder)
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from django.conf import settings
 from django.utils import timezone
 
-from capture import intake, lost_notes, providers, worktrees
+from capture import intake, lost_notes, worktrees
 from capture.models import Provider, Session, Transcript
-from capture.providers import interface
-from capture.providers.base import Unreproducible
+from capture.providers import calls, interface
+from capture.providers.failures import AccountUnavailable
 from capture.registry import AGENTS, PINNED, PROGRAM, READERS
 from capture.transcripts.reader import thread_name
 from memories import exclusions
@@ -134,7 +134,7 @@ def _watch(note: Note) -> Session | None:
     if note["agent"] not in READERS:
         return None
     # A run with no transcript is ephemeral, such as the one that keeps an agent's own memory.
-    if not note["transcript"] or providers.is_provider_folder(note["cwd"]):
+    if not note["transcript"] or calls.is_provider_folder(note["cwd"]):
         return None
     refuse_if_excluded(note["cwd"])
     session = _session_of(note)
@@ -200,7 +200,7 @@ def _account_environment(session: Session, note: Note) -> dict[str, str]:
     earlier = session.surroundings or {}
     pins = {name: value for name, value in earlier.items() if name.startswith(PINNED)}
     if not pins or note["event"] == "SessionStart":  # an agent reads its configuration as it starts
-        with suppress(Unreproducible):
+        with suppress(AccountUnavailable):
             pins = cli.pin(agent.home(noted))
     return noted | pins
 

@@ -12,10 +12,11 @@ from django.db.models import Count, F, Min, Q, QuerySet, Sum
 from django.utils import timezone
 from pydantic import ValidationError
 
-from capture import answers, batches, bounds, findings, importing, providers, reading, routes, spend
+from capture import answers, batches, bounds, findings, importing, reading
 from capture.models import Evidence, Session
-from capture.providers.base import BadAnswer, Failure, State, Unreproducible
-from capture.routes import Route
+from capture.providers import calls, conditions, routes, spend
+from capture.providers.failures import AccountUnavailable, BadAnswer, ProviderFailure, State
+from capture.providers.routes import Route
 from capture.traps import learning
 from memories import exclusions
 from memories.lib import jobs
@@ -95,7 +96,7 @@ def make_all_due() -> None:
     aside.update(state=Evidence.State.PENDING, part="")
     sessions = Session.objects.filter(pk__in=pending_evidence().values("session"))
     sessions.exclude(transcripts__importing=True).update(closed=True)
-    providers.wake_all()
+    conditions.end_cooldowns()
 
 
 def _why_work_is_left(held: set[int]) -> str:
@@ -164,7 +165,7 @@ def _distil(session: Session, outcome: SynthesisOutcome) -> bool:
         return True
     try:
         had_turn = _try_routes(session, batch, outcome)
-    except Unreproducible as obstacle:
+    except AccountUnavailable as obstacle:
         routes.record_wait_reason(session, obstacle.reason)
         return False
     routes.record_wait_reason(session, "")
@@ -196,12 +197,12 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: SynthesisOutco
             return True
         try:
             _ask(route, session, batch, request, outcome)
-        except Unreproducible as error:
+        except AccountUnavailable as error:
             if route.account.agent.name == session.agent:
                 raise  # its own account is sound, so no other agent gets its work
             obstacle = error
-        except Failure as failure:
-            providers.rest(route.provider, failure)
+        except ProviderFailure as failure:
+            conditions.start_cooldown(route.provider, failure)
             if failure.state == State.TEMPORARY:
                 _set_back(session)
                 if _is_batch_to_blame(session, batch, route):
@@ -218,23 +219,23 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: SynthesisOutco
 def _ask(
     route: Route, session: Session, batch: list[Evidence], request: batches.BatchRequest, outcome: SynthesisOutcome
 ) -> None:
-    question = providers.Question(batches.INSTRUCTIONS, request.text, answers.ANSWER_SCHEMA, request.tokens)
+    question = calls.Question(batches.INSTRUCTIONS, request.text, answers.ANSWER_SCHEMA, request.tokens)
     try:
-        reply = providers.ask_provider(route.provider, question, route.account, session)
+        reply = calls.ask_provider(route.provider, question, route.account, session)
         answer = answers.Answer.model_validate(reply)
     except BadAnswer as error:
         _after_bad_answer(route, session, batch, reason=str(error))
     except ValidationError:
         _after_bad_answer(route, session, batch, reason="")
     else:
-        providers.note_success(route.provider)
+        conditions.record_success(route.provider)
         Session.objects.filter(pk=session.pk).update(setbacks=0)
         outcome.memories += findings.store_findings(session, batch, request, answer)
         outcome.batches += 1
 
 
 def _after_bad_answer(route: Route, session: Session, batch: list[Evidence], reason: str) -> None:
-    providers.note_bad_answer(route.provider, reason)
+    conditions.record_bad_answer(route.provider, reason)
     _set_back(session)
     _split(batch)
 

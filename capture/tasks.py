@@ -5,7 +5,7 @@ from huey.contrib.djhuey import db_task
 
 from capture import handoff, reading, synthesis
 from capture.models import Provider
-from capture.providers import probing
+from capture.providers import calls
 from capture.traps import learning
 from memories.lib import jobs
 
@@ -32,7 +32,7 @@ def learn_traps() -> None:
 
 @db_task()
 def probe_providers(even_if_fresh: bool = False) -> None:
-    if probing.probe_default_accounts(even_if_fresh):
+    if calls.probe_default_accounts(even_if_fresh):
         jobs.queue_task(synthesize)
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from capture import intake, models, providers
+from capture import intake, models
 from capture.events.factory import Event
 from capture.models import Evidence, Session, Spend
-from capture.providers import interface
+from capture.providers import installations, interface
 from capture.traps import learning
 from knowledge.concepts import operations
 from memories.git import repos
@@ -36,7 +36,7 @@ def create_sample_project(root: Path) -> None:
         sample = tomllib.load(file)
     (settings.DATA_DIR / MARKER_FILE).touch()
     for name in interface.CLIS:
-        providers.allow(name, False)
+        installations.set_allowed(name, False)
     _write(root, sample["files"])
     checkout = _make_repository(root)
     for entry in sample["memories"]:

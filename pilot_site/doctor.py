@@ -12,9 +12,9 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 
 from capture.client import server
-from capture.providers import accounts, conditions, homes, probing
-from capture.providers.base import State, Unreproducible
+from capture.providers import accounts, calls, conditions, installations
 from capture.providers.conditions import Condition
+from capture.providers.failures import AccountUnavailable, State
 from capture.registry import Environment
 from memories import exclusions
 from memories.archives import incoming
@@ -171,7 +171,7 @@ def _check_search_model() -> Check:
 
 def _check_agent(agent: Integration) -> Iterator[Check]:
     """Each of its homes that is connected, and the one that this shell names."""
-    connected = homes.connected_homes(agent)
+    connected = installations.connected_homes(agent)
     is_set_up = not connecting.fault(agent.name)
     if not (connected or is_set_up or connecting.is_installed(agent)):
         yield Check(agent.title, OK, "Not installed.")
@@ -183,7 +183,7 @@ def _check_agent(agent: Integration) -> Iterator[Check]:
         if len(every) > 1:
             name += f" in {home}"
         connect = _how_to_connect(agent, surroundings, is_own_home=home == own_home)
-        if not homes.is_home_allowed(agent, home):
+        if not installations.is_home_allowed(agent, home):
             yield Check(name, NOTE, "Not connected, by your choice.", connect)
             continue
         missing = connecting.fault(agent.name, surroundings)
@@ -192,7 +192,7 @@ def _check_agent(agent: Integration) -> Iterator[Check]:
             yield Check(name, level, f"Not connected: {missing}", connect)
         else:
             yield from _check_hooks(agent, surroundings, name, connect)
-        if agent.provider and home in homes.known_homes(agent):
+        if agent.provider and home in installations.known_homes(agent):
             yield _check_provider(agent, home, f"{name} as provider")
 
 
@@ -221,9 +221,9 @@ def _check_hooks(agent: Integration, surroundings: Environment, name: str, conne
 def _check_provider(agent: Integration, home: Path, name: str) -> Check:
     try:
         account = accounts.account_in_home(agent, home)
-    except Unreproducible as error:
+    except AccountUnavailable as error:
         return Check(name, FAULT, error.reason, "Mend that file.")
-    readiness = probing.probe_account(account)
+    readiness = calls.probe_account(account)
     standing = conditions.report_condition(account.provider())
     if readiness.needs_this_shell:
         obstacle = next(agent.provider_obstacles(os.environ), None)

@@ -5,9 +5,9 @@ from enum import StrEnum
 
 from django.db.models import Count, Exists, OuterRef
 
-from capture import importing, providers, spend, synthesis, tasks
+from capture import importing, synthesis, tasks
 from capture.models import Evidence, Provider, Session, Transcript
-from capture.providers import conditions, probing
+from capture.providers import calls, conditions, installations, spend
 from capture.providers.conditions import ABSENT, PAUSED, Condition, ConditionReport
 from memories.lib import files, jobs
 from memories.text.strings import plural
@@ -50,7 +50,7 @@ class Assessment:
 def assess_health() -> Assessment:
     """Every page asks, so this stays cheap and runs no program."""
     with_own_account = Provider.objects.exclude(account="").order_by("account")
-    defaults = list(map(conditions.report_condition, providers.every()))
+    defaults = list(map(conditions.report_condition, installations.default_providers()))
     accounts = list(map(conditions.report_condition, with_own_account))
     held = waiting_session_messages()
     stoppages = _stoppages(defaults, accounts, has_waits=bool(held))
@@ -73,8 +73,8 @@ def assess_health() -> Assessment:
 
 def queue_due_probes() -> None:
     """Have the server probe, in the background, the providers of which it knows nothing recent."""
-    for provider in providers.every():
-        if provider.allowed and probing.is_probe_due(provider) and providers.program(provider):
+    for provider in installations.default_providers():
+        if provider.allowed and calls.is_probe_due(provider) and installations.provider_program(provider):
             jobs.queue_task(tasks.probe_providers)
             return
 

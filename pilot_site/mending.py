@@ -8,7 +8,7 @@ from django.conf import settings
 
 from capture import healing
 from capture.client import agent_environment
-from capture.providers import homes
+from capture.providers import installations
 from memories import exclusions
 from memories.lib import files
 from memories.lib.errors import Refused
@@ -44,7 +44,7 @@ def _repair_launchers() -> None:
     """Sound ones are left alone, since `connect` may have pointed them at another installation."""
     if all(map(launchers.is_launcher_valid, launchers.LAUNCHER_NAMES)):
         launchers.write_agents_file()
-    elif any(map(homes.connected_homes, INTEGRATIONS.values())):
+    elif any(map(installations.connected_homes, INTEGRATIONS.values())):
         launchers.write_launchers()
     else:
         launchers.refresh_launchers()

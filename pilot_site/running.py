@@ -10,7 +10,7 @@ import psutil
 from django.conf import settings
 
 from capture.client import server as client_server
-from capture.providers.programs import version_numbers
+from capture.providers.installations import version_numbers
 from memories.archives import incoming
 from memories.lib.errors import Refused
 from pilot_site import __version__, access, installation

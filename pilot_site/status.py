@@ -6,9 +6,9 @@ import psutil
 from django.db.models import Max, Q
 from typing_extensions import TypedDict
 
-from capture import bounds, findings, importing, lost_notes, registry, sessions, spend, synthesis
+from capture import bounds, findings, importing, lost_notes, registry, sessions, synthesis
 from capture.models import Evidence, Provider, Session, Transcript
-from capture.providers import interface
+from capture.providers import interface, spend
 from capture.providers.conditions import ConditionReport
 from memories import exclusions, recalls
 from memories.archives import incoming

@@ -11,10 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from capture import providers
 from capture.client import hook
 from capture.models import Provider
-from capture.providers import claude_accounts, codex, keyring
+from capture.providers import claude_accounts, codex, installations, keyring
 from capture.registry import AGENTS, OPTION, PROGRAM, WITHHELD
 from tests.machine import claude_lines, codex_lines, eventually
 
@@ -29,7 +28,7 @@ def connected(pilot):
     pilot.provider("claude")
     pilot.provider("codex")
     for name in ("claude", "codex"):
-        providers.allow(name, True)
+        installations.set_allowed(name, True)
 
 
 @pytest.fixture

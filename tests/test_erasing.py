@@ -166,7 +166,7 @@ def test_nothing_is_stored_from_a_call_whose_evidence_was_erased_meanwhile(pilot
         return {"findings": [{"type": "bugfix", "title": SECRET, "narrative": "", "evidence": [1]}]}
 
     pilot.provider("claude")
-    monkeypatch.setattr("capture.providers.ask_provider", ask)
+    monkeypatch.setattr("capture.providers.calls.ask_provider", ask)
     pilot.tell(shop, SECRET, "Something else")
     pilot.cli("flush")
     assert not pilot.files_holding(SECRET)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from capture import import_plans, importing, spend
+from capture import import_plans, importing
 from capture.models import Evidence, Transcript
+from capture.providers import spend
 from memories.models import Checkout, Memory
 from tests.machine import claude_lines, codex_lines, eventually
 

@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.utils import timezone
 
-from capture.providers import base, claude, codex
-from capture.providers.base import BadAnswer, Cause, CliOutput, Failure, State
+from capture.providers import claude, codex, failures
+from capture.providers.failures import BadAnswer, Cause, ProviderFailure, State
+from capture.providers.interface import CliOutput
 from tests.machine import SAMPLES
 
 BAD_ANSWER = "bad answer"
@@ -58,7 +59,7 @@ def codex_saying(*messages):
 
 
 def failure_of(cli, output):
-    with pytest.raises((Failure, BadAnswer)) as raised:
+    with pytest.raises((ProviderFailure, BadAnswer)) as raised:
         cli.answer(output)
     return raised.value
 
@@ -151,14 +152,14 @@ def test_claudes_exact_reset_time_wins_over_its_words():
 
 
 def test_a_reset_time_is_in_the_zone_that_it_names():
-    reset = base.reset_time("It resets 3pm (Asia/Tokyo)")
+    reset = failures.parse_reset_time("It resets 3pm (Asia/Tokyo)")
     assert f"{reset.astimezone(UTC):%H:%M}" == "06:01"
 
 
 @pytest.mark.parametrize("hours", [-3, 3])
 def test_a_reset_time_with_no_date_is_the_next_such_time(hours):
     stated = timezone.now() + timedelta(hours=hours)
-    wait = base.reset_time(f"It resets {stated:%I:%M%p} (UTC)") - timezone.now()
+    wait = failures.parse_reset_time(f"It resets {stated:%I:%M%p} (UTC)") - timezone.now()
     assert round(wait / timedelta(hours=1)) == hours % 24
 
 

@@ -8,10 +8,20 @@ from pathlib import Path
 
 import pytest
 
-from capture import answers, batches, providers
+from capture import answers, batches
 from capture.models import Provider
-from capture.providers import accounts, claude, claude_accounts, codex_accounts, interface, keyring, probing
-from capture.providers.base import Cause, CliOutput, CliRunner, Failure, State, Unreproducible
+from capture.providers import (
+    accounts,
+    calls,
+    claude,
+    claude_accounts,
+    codex_accounts,
+    installations,
+    interface,
+    keyring,
+)
+from capture.providers.failures import AccountUnavailable, Cause, ProviderFailure, State
+from capture.providers.interface import CliOutput, CliRunner
 from capture.registry import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
 
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example"}
@@ -68,14 +78,14 @@ def ask(name, noted=None):
     account = None
     if noted:
         account = accounts.Account(AGENTS[name], noted)
-    return providers.ask_provider(
-        Provider.of(name), providers.Question(batches.INSTRUCTIONS, "Distil this", answers.ANSWER_SCHEMA, 1000), account
+    return calls.ask_provider(
+        Provider.of(name), calls.Question(batches.INSTRUCTIONS, "Distil this", answers.ANSWER_SCHEMA, 1000), account
     )
 
 
 @pytest.mark.parametrize("order", [["claude", "codex"], ["codex", "claude"]])
 def test_an_agents_own_provider_comes_first(order):
-    assert [provider.name for provider in providers.in_order(order[0])] == order
+    assert [provider.name for provider in calls.in_order(order[0])] == order
 
 
 def test_codex_is_told_to_turn_off_only_features_that_it_has(cli):
@@ -102,13 +112,13 @@ def test_codex_runs_the_first_low_cost_model_that_is_current(cli):
 
 def test_codex_is_not_run_if_it_has_only_costly_models(cli):
     cli.models = [{"slug": "grand", "visibility": "list"}]
-    with pytest.raises(Failure, match="no low-cost model"):
+    with pytest.raises(ProviderFailure, match="no low-cost model"):
         ask("codex")
 
 
 def test_a_credential_in_codexs_address_stops_the_call(pilot):
     pilot.write(".codex/config.toml", 'openai_base_url = "https://dev:hunter2x@gateway.example/v1"')
-    with pytest.raises(Failure, match="has a credential in it"):
+    with pytest.raises(ProviderFailure, match="has a credential in it"):
         ask("codex")
 
 
@@ -152,13 +162,13 @@ def test_a_gateway_that_the_program_sets_for_every_session_is_the_default(pilot,
 @pytest.mark.parametrize(("version", "cause"), [("2.1.99", Cause.BROKEN), (claude.OLDEST, ""), ("2.10.0", "")])
 def test_a_probe_finds_a_program_that_is_too_old(cli, version, cause):
     cli.version = f"{version} (Claude Code)"
-    probing.probe_default_accounts()
+    calls.probe_default_accounts()
     assert Provider.of("claude").cause == cause
 
 
 def test_a_probe_says_why_it_cannot_check_an_account(pilot):
     settings = pilot.write(".claude/settings.json", "{not JSON")
-    probing.probe_default_accounts()
+    calls.probe_default_accounts()
     provider = Provider.of("claude")
     assert (provider.state, provider.cause) == (State.READY, Cause.UNVERIFIABLE)
     assert provider.reason.startswith(f"{settings} cannot be read")
@@ -187,7 +197,7 @@ def test_a_call_that_must_leave_out_the_users_key_helper_waits(pilot):
     pilot.write(".claude/settings.json", json.dumps(settings))
     headers = {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: ours"}
     runner = CliRunner("claude", headers, pilot.folder / "tmp/empty", secret_names=frozenset(headers))
-    with pytest.raises(Unreproducible, match="apiKeyHelper"):
+    with pytest.raises(AccountUnavailable, match="apiKeyHelper"):
         claude.call(runner, "Instructions", "Distil this", {})
 
 
@@ -212,7 +222,7 @@ def only_model(monkeypatch):
 
 
 def call_for_a_session_with(name, model):
-    with providers.open_runner(Provider.of(name)) as runner:
+    with calls.open_runner(Provider.of(name)) as runner:
         output = interface.CLIS[name].call(replace(runner, session_model=model), "", "Distil this", {})
     return interface.CLIS[name].answer(output)
 
@@ -240,7 +250,7 @@ def test_codex_tries_the_next_cheapest_model_and_at_last_the_sessions_own(cli, o
 
 def test_another_failure_does_not_lead_to_a_dearer_model(only_model):
     asked = only_model("own", "The model is overloaded.", 529)
-    with pytest.raises(Failure):
+    with pytest.raises(ProviderFailure):
         call_for_a_session_with("claude", "own")
     assert asked == ["haiku"]
 
@@ -249,6 +259,6 @@ def test_the_desktop_apps_codex_is_run_where_it_really_is(pilot):
     program = pilot.write("Applications/ChatGPT.app/Contents/Resources/codex", "")
     program.chmod(0o755)
     (pilot.bin / "codex").unlink()
-    assert providers.program(Provider.of("codex")) == str(program)
+    assert installations.provider_program(Provider.of("codex")) == str(program)
     (pilot.bin / "codex").symlink_to(program)
-    assert providers.program(Provider.of("codex")) == str(program)
+    assert installations.provider_program(Provider.of("codex")) == str(program)

@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from capture import providers, synthesis
+from capture import synthesis
 from capture.models import Provider, Session
-from capture.providers import base, interface
+from capture.providers import conditions, interface
 from tests.history import Project
 from tests.machine import SAMPLES, eventually
 
@@ -54,7 +54,7 @@ def counts(pilot):
 def recorded(name, sample):
     path = SAMPLES / name / "headless" / f"{sample}.json"
     output = json.loads(path.read_text())
-    return base.CliOutput(output["rc"], output["stdout"], output["stderr"])
+    return interface.CliOutput(output["rc"], output["stdout"], output["stderr"])
 
 
 @pytest.mark.slow
@@ -163,7 +163,7 @@ def test_putting_the_clock_back_does_not_lengthen_a_rest(pilot, project):
 
 
 def test_a_call_that_timed_out_counts_toward_the_ceiling(pilot, project, monkeypatch):
-    monkeypatch.setattr(base, "CALL_SECONDS", 0.5)
+    monkeypatch.setattr(interface, "CALL_SECONDS", 0.5)
     pilot.provider("claude", sleep=60)
 
     project.flush("LESSON cents")
@@ -178,7 +178,7 @@ def test_a_call_that_timed_out_counts_toward_the_ceiling(pilot, project, monkeyp
     ids=["hangs", "floods", "answers"],
 )
 def test_no_child_of_a_provider_outlives_its_call(pilot, project, monkeypatch, script, call_seconds, pending):
-    monkeypatch.setattr(base, "CALL_SECONDS", call_seconds)
+    monkeypatch.setattr(interface, "CALL_SECONDS", call_seconds)
     pilot.provider("claude", children=True, **script)
 
     project.flush("LESSON cents")
@@ -242,5 +242,5 @@ def test_a_provider_that_only_gives_bad_answers_is_rested(pilot, project):
 
     project.flush(*questions)
 
-    assert len(pilot.requests()) == providers.BAD_ANSWERS_IN_A_ROW
+    assert len(pilot.requests()) == conditions.BAD_ANSWERS_IN_A_ROW
     assert counts(pilot)["pending"] > 90

@@ -5,14 +5,13 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from capture import providers
 from capture.models import Provider
-from capture.providers import Readiness, conditions, keyring, probing
-from capture.providers.base import Broken, Cause, Failure, State
-from capture.providers.conditions import Condition
+from capture.providers import calls, conditions, keyring
+from capture.providers.conditions import Condition, ProbeResult
+from capture.providers.failures import BrokenProgram, Cause, ProviderFailure, State
 
-OUTAGE = Failure(State.TEMPORARY, "Overloaded")
-SIGNED_OUT = Readiness(State.SIGNED_OUT, "Not signed in.", cause=Cause.NO_LOGIN)
+OUTAGE = ProviderFailure(State.TEMPORARY, "Overloaded")
+SIGNED_OUT = ProbeResult(State.SIGNED_OUT, "Not signed in.", cause=Cause.NO_LOGIN)
 
 
 def claude():
@@ -20,7 +19,7 @@ def claude():
 
 
 def rest_seconds(failure):
-    providers.rest(claude(), failure)
+    conditions.start_cooldown(claude(), failure)
     provider = claude()
     return round((provider.retry_at - provider.failed_at).total_seconds())
 
@@ -30,60 +29,60 @@ def test_a_rest_doubles_with_each_failure_up_to_its_limit():
 
 
 def test_a_broken_program_is_tried_again_soon():
-    assert rest_seconds(Broken("claude", "It crashed.")) == providers.BROKEN_REST[0]
+    assert rest_seconds(BrokenProgram("claude", "It crashed.")) == conditions.BROKEN_COOLDOWN[0]
 
 
 @pytest.mark.parametrize(("hours_ahead", "seconds"), [(2, 7200), (1000, 86_400), (-1, 900)])
 def test_a_stated_reset_is_believed_if_it_is_within_the_next_day(hours_ahead, seconds):
     reset = timezone.now() + timedelta(hours=hours_ahead)
-    assert rest_seconds(Failure(State.QUOTA, "Limit", reset)) == pytest.approx(seconds, abs=60)
+    assert rest_seconds(ProviderFailure(State.QUOTA, "Limit", reset)) == pytest.approx(seconds, abs=60)
 
 
 def test_a_success_ends_a_run_of_failures():
-    providers.rest(claude(), OUTAGE)
-    providers.note_success(claude())
+    conditions.start_cooldown(claude(), OUTAGE)
+    conditions.record_success(claude())
     provider = claude()
     assert (provider.state, provider.failures, provider.retry_at) == (State.READY, 0, None)
 
 
 def test_a_call_that_was_cut_short_by_a_stop_starts_no_rest():
-    providers.rest(claude(), Failure(State.READY, ""))
+    conditions.start_cooldown(claude(), ProviderFailure(State.READY, ""))
     assert not claude().is_resting
 
 
 def test_a_failures_reason_is_redacted():
-    providers.rest(claude(), Failure(State.SIGNED_OUT, "Refused\nsk-ant-api03-Zx81Qw9LmN4vB7cK2pRt"))
+    conditions.start_cooldown(claude(), ProviderFailure(State.SIGNED_OUT, "Refused\nsk-ant-api03-Zx81Qw9LmN4vB7cK2pRt"))
     assert claude().reason == "Refused [REDACTED]"
 
 
 def test_earlier_outages_do_not_count_as_bad_answers():
-    Provider.objects.create(name="claude", state=State.TEMPORARY, failures=providers.BAD_ANSWERS_IN_A_ROW)
-    providers.note_bad_answer(claude())
+    Provider.objects.create(name="claude", state=State.TEMPORARY, failures=conditions.BAD_ANSWERS_IN_A_ROW)
+    conditions.record_bad_answer(claude())
     assert (claude().state, claude().failures) == (State.READY, 1)
 
 
 def test_a_probe_does_not_end_a_rest_that_a_call_began():
-    providers.rest(claude(), OUTAGE)
-    providers.note_probe(claude(), Readiness())
+    conditions.start_cooldown(claude(), OUTAGE)
+    conditions.record_probe(claude(), ProbeResult())
     assert (claude().state, claude().is_resting) == (State.TEMPORARY, True)
 
 
 def test_a_probe_that_finds_no_login_starts_no_rest():
-    providers.note_probe(claude(), SIGNED_OUT)
+    conditions.record_probe(claude(), SIGNED_OUT)
     provider = claude()
     assert (provider.state, provider.reason, provider.is_resting) == (State.SIGNED_OUT, "Not signed in.", False)
 
 
 def test_a_probe_that_finds_a_login_again_ends_the_rest():
-    providers.rest(claude(), Failure(State.SIGNED_OUT, "Not signed in.", cause=Cause.NO_LOGIN))
-    providers.note_probe(claude(), Readiness())
+    conditions.start_cooldown(claude(), ProviderFailure(State.SIGNED_OUT, "Not signed in.", cause=Cause.NO_LOGIN))
+    conditions.record_probe(claude(), ProbeResult())
     provider = claude()
     assert (provider.state, provider.failures, provider.retry_at) == (State.READY, 0, None)
 
 
 def test_a_probe_does_not_reset_the_count_of_bad_answers():
-    providers.note_bad_answer(claude())
-    providers.note_probe(claude(), Readiness())
+    conditions.record_bad_answer(claude())
+    conditions.record_probe(claude(), ProbeResult())
     assert claude().failures == 1
 
 
@@ -93,14 +92,14 @@ def test_a_probe_does_not_reset_the_count_of_bad_answers():
 )
 def test_a_fault_that_the_user_may_be_mending_is_probed_sooner(cause, seconds_ago, is_due):
     checked_at = timezone.now() - timedelta(seconds=seconds_ago)
-    assert probing.is_probe_due(Provider(name="claude", cause=cause, checked_at=checked_at)) == is_due
+    assert calls.is_probe_due(Provider(name="claude", cause=cause, checked_at=checked_at)) == is_due
 
 
 def test_an_outage_needs_the_user_only_once_it_has_lasted(pilot):
     pilot.provider("claude")
     seen = []
     for _ in range(conditions.LASTING_FAILURES):
-        providers.rest(claude(), OUTAGE)
+        conditions.start_cooldown(claude(), OUTAGE)
         seen.append(conditions.report_condition(claude()).condition)
     assert seen[-2:] == [Condition.FAILING, Condition.KEEPS_FAILING]
 

@@ -11,9 +11,8 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
-from capture import spend
 from capture.models import Provider, Session
-from capture.providers import conditions, probing
+from capture.providers import calls, conditions, spend
 from memories import recalls
 from memories.models import Memory, Project, Recall
 from pilot_site import demo
@@ -91,7 +90,7 @@ def test_a_cli_is_not_ready_until_a_probe_says_so_and_no_page_waits_for_that(pil
     pilot.tell(shop, "Why?")
     assert "No provider is known to work yet" in words(pilot.browser().get("/status/"))
     assert provider(pilot)["condition"] == "unchecked"
-    probing.probe_default_accounts()
+    calls.probe_default_accounts()
     assert provider(pilot)["condition"] == "ready" and not pilot.requests()
 
 
@@ -99,21 +98,21 @@ def test_a_probe_notices_signing_out_and_in_with_nothing_pending(pilot):
     pilot.provider("claude", signed_out=True)
     assert STOPPED in pilot.cli("status")
     pilot.provider("claude")
-    assert probing.probe_default_accounts(even_if_fresh=True)
+    assert calls.probe_default_accounts(even_if_fresh=True)
     assert provider(pilot)["state"] == "ready"
 
 
 def test_a_probe_does_not_overrule_a_refused_login(pilot, work):
     pilot.provider("claude", replay="auth")
     work()
-    probing.probe_default_accounts(even_if_fresh=True)
+    calls.probe_default_accounts(even_if_fresh=True)
     assert provider(pilot)["state"] == "signed_out"
 
 
 def test_a_program_whose_interpreter_is_gone_is_broken(pilot):
     pilot.provider("claude")
     (pilot.bin / "claude").write_text("#!/nowhere/node\n")
-    probing.probe_default_accounts()
+    calls.probe_default_accounts()
     assert provider(pilot)["condition"] == "broken"
 
 
@@ -147,7 +146,7 @@ def test_work_proceeds_with_one_provider_beside_a_failing_one(pilot, work):
 def test_a_session_on_its_own_account_is_not_helped_by_another_provider(pilot, shop, sample, headline):
     pilot.provider("claude", replay=sample)
     pilot.provider("codex")
-    probing.probe_default_accounts()
+    calls.probe_default_accounts()
     pilot.tell(shop, "LESSON cents", agent="claude")
     Session.objects.update(surroundings={"ANTHROPIC_BASE_URL": "https://gateway.example"})
     pilot.cli("flush")

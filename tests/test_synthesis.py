@@ -6,8 +6,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from capture import spend, synthesis
+from capture import synthesis
 from capture.models import Session, Spend
+from capture.providers import spend
 from tests import distilling
 from tests.distilling import FINDING
 from tests.history import CURE, FAILURE, Project, failing, passing

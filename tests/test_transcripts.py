@@ -9,8 +9,9 @@ from django.core.management import CommandError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capture import importing, spend
+from capture import importing
 from capture.models import Evidence
+from capture.providers import spend
 from capture.registry import READERS
 from capture.transcripts import stream
 from tests.machine import SAMPLES, claude_lines

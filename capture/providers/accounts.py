@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from capture.models import Provider, Session, Transcript
-from capture.providers import homes, keyring, programs
-from capture.providers.base import Unreproducible
+from capture.providers import installations, keyring
+from capture.providers.failures import AccountUnavailable
 from capture.providers.interface import CLIS, AccountClues, AccountVariables, ProviderCli, select_variables
 from capture.registry import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD, Agent, Environment
 
@@ -50,7 +50,7 @@ class Account:
         for name, value in self.endpoint.items():
             if usual.endpoint.get(name) != value:
                 differing.append(value)
-        return not differing or programs.wrapper_sets(self.agent, differing)
+        return not differing or installations.wrapper_sets(self.agent, differing)
 
     @property
     def may_fail_over(self) -> bool:
@@ -58,7 +58,7 @@ class Account:
         if not self.is_default:
             return False
         endpoints = self.cli.own_endpoints(self.home, self.noted)
-        return all(map(ON_THIS_MACHINE.match, endpoints)) and programs.wrapper_sets(self.agent, endpoints)
+        return all(map(ON_THIS_MACHINE.match, endpoints)) and installations.wrapper_sets(self.agent, endpoints)
 
     def __str__(self) -> str:
         parts = [str(self.home)]
@@ -80,7 +80,7 @@ class Account:
 
 
 def default_account(agent: Agent) -> Account | None:
-    home = homes.default_home(agent)
+    home = installations.default_home(agent)
     if not home:
         return None
     return account_in_home(agent, home)
@@ -89,15 +89,15 @@ def default_account(agent: Agent) -> Account | None:
 def require_default_account(agent: Agent) -> Account:
     account = default_account(agent)
     if not account:
-        raise Unreproducible(f"{agent.title} has several homes, and none is the default.")
+        raise AccountUnavailable(f"{agent.title} has several homes, and none is the default.")
     return account
 
 
 def account_in_home(agent: Agent, home: Path, folder: Path | None = None) -> Account:
     """The account of a session that has nothing of its own but, perhaps, its folder's settings."""
     noted = agent.note(_from_settings(agent, home, folder))
-    at_connect = homes.known_homes(agent).get(home, {})
-    noted |= select_variables(at_connect, [homes.KEYS_UNKNOWN])
+    at_connect = installations.known_homes(agent).get(home, {})
+    noted |= select_variables(at_connect, [installations.KEYS_UNKNOWN])
     return _account(agent, noted, folder)
 
 
@@ -143,15 +143,15 @@ def _likely_home(agent: Agent, transcript: Transcript | None) -> Path:
     if transcript:
         home = _home_holding(agent, Path(transcript.path))
     if not home:
-        home = homes.default_home(agent)
+        home = installations.default_home(agent)
     if not home:
-        raise Unreproducible(f"{agent.title} has several homes, and nothing says which this session used.")
+        raise AccountUnavailable(f"{agent.title} has several homes, and nothing says which this session used.")
     return home
 
 
 def _home_holding(agent: Agent, transcript: Path) -> Path | None:
     """None for a file that has been copied out of its home."""
-    known = {*homes.known_homes(agent), agent.standard_home()}
+    known = {*installations.known_homes(agent), agent.standard_home()}
     for folder in transcript.parents:
         if folder in known or CLIS[agent.name].is_home_of(folder, transcript):
             return folder
@@ -160,7 +160,7 @@ def _home_holding(agent: Agent, transcript: Path) -> Path | None:
 
 def _from_settings(agent: Agent, home: Path, folder: Path | None) -> dict[str, str]:
     """The environment that a session in this home and folder would have, by `connect` and the agent's settings."""
-    known = homes.known_homes(agent)
+    known = installations.known_homes(agent)
     variables = {}
     if home in known:
         variables = known[home]
@@ -209,9 +209,9 @@ def _usable_sources(account: Account, session: Session | None, required: set[str
     if able:
         return able
     if required:
-        raise Unreproducible.for_lack_of(sorted(required), account.agent.name)
-    if account.endpoint and homes.KEYS_UNKNOWN in account.noted:
-        raise Unreproducible(f"Its endpoint's key is not known. Run `pilot-memory connect {account.agent.name}`.")
+        raise AccountUnavailable.for_lack_of(sorted(required), account.agent.name)
+    if account.endpoint and installations.KEYS_UNKNOWN in account.noted:
+        raise AccountUnavailable(f"Its endpoint's key is not known. Run `pilot-memory connect {account.agent.name}`.")
     return []
 
 
@@ -239,7 +239,7 @@ def _credential_sources(account: Account, session: Session | None) -> Iterator[E
     project = None
     if account.project:
         project = Path(account.project)
-    if homes.KEYS_UNKNOWN not in account.noted:
+    if installations.KEYS_UNKNOWN not in account.noted:
         yield _from_settings(agent, account.home, project)
     if project:
         return

@@ -7,9 +7,9 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from capture.providers import base, claude_accounts
-from capture.providers.base import BadAnswer, Cause, CliOutput, CliRunner, Failure, State, Unreproducible
-from capture.providers.interface import select_variables
+from capture.providers import claude_accounts, failures, interface
+from capture.providers.failures import AccountUnavailable, BadAnswer, Cause, ProviderFailure, State
+from capture.providers.interface import CliOutput, CliRunner, select_variables
 from capture.transcripts.reader import as_dict, as_text
 from memories.text.timestamps import parse_time
 
@@ -63,7 +63,7 @@ def sign_in(runner: CliRunner) -> CliRunner:
         probe = _probe_login(candidate)
         if is_signed_in(probe):
             return candidate
-    raise base.sign_in_failure(runner, probe, SIGN_IN)
+    raise interface.sign_in_failure(runner, probe, SIGN_IN)
 
 
 def _probe_login(runner: CliRunner) -> CliOutput:
@@ -96,7 +96,7 @@ def call(runner: CliRunner, instructions: str, request: str, schema: dict[str, A
 def _lacks_model(result: dict[str, Any]) -> bool:
     status = result.get("api_error_status")
     if status in (*REFUSED_STATUSES, *SIGNED_OUT_STATUSES):
-        return bool(base.MODEL_NOT_ENABLED.search(as_text(result.get("result"))))
+        return bool(failures.MODEL_NOT_ENABLED.search(as_text(result.get("result"))))
     return bool(status == HTTPStatus.NOT_FOUND)
 
 
@@ -128,7 +128,7 @@ def _settings_options(runner: CliRunner) -> list[str]:
 
     # A credential may not go in that file, so the user's settings are left out altogether.
     if user_settings.get("apiKeyHelper") and not select_variables(ours, claude_accounts.KEYS):
-        raise Unreproducible("Its headers or proxy differ from those that go with your apiKeyHelper.")
+        raise AccountUnavailable("Its headers or proxy differ from those that go with your apiKeyHelper.")
     for name in KEPT_SETTINGS:
         if name in user_settings:
             settings[name] = user_settings[name]
@@ -160,30 +160,30 @@ def _result(output: CliOutput) -> dict[str, Any]:
 
 
 def tokens(output: CliOutput) -> int:
-    return base.count_tokens(_result(output).get("usage"), *USAGE)
+    return interface.count_tokens(_result(output).get("usage"), *USAGE)
 
 
 def answer(output: CliOutput) -> object:
     result = _result(output)
     if not result:
         if "unknown option" in output.stderr:  # the program is too old
-            raise Failure(State.UNAVAILABLE, output.complaint())
-        raise Failure(State.TEMPORARY, output.complaint())
+            raise ProviderFailure(State.UNAVAILABLE, output.complaint())
+        raise ProviderFailure(State.TEMPORARY, output.complaint())
     if not result.get("is_error") and result.get("structured_output") is not None:
         return result["structured_output"]
     raise _why_unanswered(output, result)
 
 
-def _why_unanswered(output: CliOutput, result: dict[str, Any]) -> Failure | BadAnswer:
+def _why_unanswered(output: CliOutput, result: dict[str, Any]) -> ProviderFailure | BadAnswer:
     message = str(result.get("result") or result.get("subtype"))
     status = result.get("api_error_status")
     cause = result.get("api_error")
     error_classes = [line.get("error") for line in output.of_type("assistant")]
 
-    if cause == "usage_limit_reached" or base.says_limit(message):
-        return Failure(State.QUOTA, message, _reset_time(output, message))
+    if cause == "usage_limit_reached" or failures.is_limit_notice(message):
+        return ProviderFailure(State.QUOTA, message, _reset_time(output, message))
     if "billing_error" in error_classes or status == HTTPStatus.PAYMENT_REQUIRED:
-        return Failure(State.QUOTA, message, cause=Cause.NO_CREDIT)
+        return ProviderFailure(State.QUOTA, message, cause=Cause.NO_CREDIT)
     if not result.get("is_error"):  # it answered in prose
         return BadAnswer()
     if result.get("terminal_reason") == "prompt_too_long":
@@ -191,12 +191,12 @@ def _why_unanswered(output: CliOutput, result: dict[str, Any]) -> Failure | BadA
     if result.get("subtype") == "error_max_structured_output_retries":
         return BadAnswer()
     if _lacks_model(result):
-        return Failure(State.UNAVAILABLE, message)
-    if status in REFUSED_STATUSES or base.REFUSAL.search(message):
+        return ProviderFailure(State.UNAVAILABLE, message)
+    if status in REFUSED_STATUSES or failures.REFUSAL.search(message):
         return BadAnswer(message)
     if status in SIGNED_OUT_STATUSES or cause == "no_credential" or "authentication_failed" in error_classes:
-        return Failure(State.SIGNED_OUT, message)
-    return base.outage(message)
+        return ProviderFailure(State.SIGNED_OUT, message)
+    return failures.temporary_failure(message)
 
 
 def _reset_time(output: CliOutput, message: str) -> datetime | None:
@@ -205,7 +205,7 @@ def _reset_time(output: CliOutput, message: str) -> datetime | None:
         reset = parse_time(limit.get("resetsAt"))
         if reset:
             return reset
-    return base.reset_time(message)
+    return failures.parse_reset_time(message)
 
 
 # The rest of `Cli`.

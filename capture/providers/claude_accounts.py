@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capture.providers import programs
-from capture.providers.base import Unreproducible
+from capture.providers import installations
+from capture.providers.failures import AccountUnavailable
 from capture.providers.interface import (
     NETWORK_VARIABLES,
     AccountClues,
@@ -197,7 +197,7 @@ def project_with_account(home: Path, noted: Environment, folder: Path | None) ->
 
 def project_variables(home: Path, environment: Environment) -> list[str]:
     names = [PROJECT_FOLDER]
-    with suppress(Unreproducible, OSError):
+    with suppress(AccountUnavailable, OSError):
         folder = Path(environment.get(PROJECT_FOLDER) or Path.cwd())
         for settings in _project_settings(home, folder):
             for name, value in settings_variables(settings).items():
@@ -219,13 +219,13 @@ def refine(home: Path, noted: Environment, clues: AccountClues) -> Environment:
     """With no key, the CLI sends the stored login to any endpoint. So a key that Pilot cannot see stops the call."""
     for switch in _switches(noted):
         if switch not in CLOUDS:
-            raise Unreproducible(f"It ran with {switch}, which may choose a provider that Pilot does not know.")
+            raise AccountUnavailable(f"It ran with {switch}, which may choose a provider that Pilot does not know.")
     if not _fits_transcript(noted, clues):
-        raise Unreproducible.at_another_endpoint(clues.provider)
+        raise AccountUnavailable.at_another_endpoint(clues.provider)
     if noted.get(PROJECT_FOLDER):
         _refuse_project_helper(home, Path(noted[PROJECT_FOLDER]))
     if has_own_endpoint(noted) and not select_variables(noted, KEYS) and OWN_SETTINGS in noted:
-        raise Unreproducible("Its endpoint's key came from `--settings`. Give it in ANTHROPIC_AUTH_TOKEN instead.")
+        raise AccountUnavailable("Its endpoint's key came from `--settings`. Give it in ANTHROPIC_AUTH_TOKEN instead.")
     return noted
 
 
@@ -239,14 +239,16 @@ def _fits_transcript(noted: Environment, clues: AccountClues) -> bool:
         return any(switch in SWITCHES_BY_PROVIDER[clues.provider] for switch in _switches(noted))
     if clues.provider == ANTHROPIC:
         return not has_own_endpoint(noted)
-    if clues.provider == CUSTOM_ENDPOINT and programs.wrapper_assigns(AGENTS["claude"], "ANTHROPIC_BASE_URL"):
+    if clues.provider == CUSTOM_ENDPOINT and installations.wrapper_assigns(AGENTS["claude"], "ANTHROPIC_BASE_URL"):
         return True
     return has_own_endpoint(noted)
 
 
 def _refuse_project_helper(home: Path, folder: Path) -> None:
     if any(settings.get("apiKeyHelper") for settings in _project_settings(home, folder)):
-        raise Unreproducible(f"Its key comes from the apiKeyHelper of {folder}, and Pilot runs no project's command.")
+        raise AccountUnavailable(
+            f"Its key comes from the apiKeyHelper of {folder}, and Pilot runs no project's command."
+        )
 
 
 def user_settings(home: Path) -> dict[str, Any]:
@@ -268,7 +270,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:
-        raise Unreproducible(f"{path} cannot be read, so the session's endpoint is not known.") from error
+        raise AccountUnavailable(f"{path} cannot be read, so the session's endpoint is not known.") from error
 
 
 def _project_settings(home: Path, folder: Path | None) -> list[dict[str, Any]]:

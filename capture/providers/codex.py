@@ -9,10 +9,11 @@ from typing import Any
 
 import tomlkit
 
-from capture.providers import base, codex_accounts, codex_models
-from capture.providers.base import BadAnswer, Cause, CliOutput, CliRunner, Failure, State
+from capture.providers import codex_accounts, codex_models, failures, interface
 from capture.providers.codex_accounts import Config
 from capture.providers.codex_models import CHEAP_MODEL
+from capture.providers.failures import BadAnswer, Cause, ProviderFailure, State
+from capture.providers.interface import CliOutput, CliRunner
 from capture.transcripts.reader import as_dict, as_text
 from memories.redaction.redactor import redact
 
@@ -84,7 +85,7 @@ NO_CREDIT = re.compile(r"quota exceeded|insufficient.quota|out of credits|status
 FAILURES = [
     (State.QUOTA, r"usage limit|quota exceeded|spend(?:ing)? (?:limit|cap)|out of credits"),
     (State.SIGNED_OUT, r"status:? 40[13]|refresh token|not logged in|sign in again|missing environment variable"),
-    (State.UNAVAILABLE, f"{base.MODEL_NOT_ENABLED.pattern}|unknown configuration|unexpected arg"),
+    (State.UNAVAILABLE, f"{failures.MODEL_NOT_ENABLED.pattern}|unknown configuration|unexpected arg"),
 ]
 
 
@@ -112,7 +113,7 @@ def sign_in(runner: CliRunner) -> CliRunner:
         return stored
     if has_key:
         return runner
-    raise base.sign_in_failure(stored, probe, SIGN_IN)  # `exec` would send the prompt regardless
+    raise interface.sign_in_failure(stored, probe, SIGN_IN)  # `exec` would send the prompt regardless
 
 
 def is_signed_in(probe: CliOutput) -> bool:
@@ -140,13 +141,13 @@ def call(runner: CliRunner, instructions: str, request: str, schema: dict[str, A
         # There is no flag for "no tools", but a catalogue whose model has none does it. OpenAI may refuse that.
         catalogue = json.dumps({"models": [entry | NO_TOOLS]})
         output = run(model, settings | {"model_catalog_json": runner.file("catalog.json", catalogue)})
-        if output.code and base.MODEL_NOT_ENABLED.search(_error(output)):
+        if output.code and failures.MODEL_NOT_ENABLED.search(_error(output)):
             continue
         if _has_refused_catalogue(output) and not _has_own_endpoint(config):
             return run(model, settings)
         return output
     if not output:
-        raise Failure(State.UNAVAILABLE, "`codex debug models` lists no low-cost model.")
+        raise ProviderFailure(State.UNAVAILABLE, "`codex debug models` lists no low-cost model.")
     return output
 
 
@@ -163,7 +164,7 @@ def _has_refused_catalogue(output: CliOutput) -> bool:
     if output.code == 0:
         return False
     error = _error(output)
-    return bool(CATALOGUE_REFUSAL.search(error)) and not base.REFUSAL.search(error)
+    return bool(CATALOGUE_REFUSAL.search(error)) and not failures.REFUSAL.search(error)
 
 
 def _endpoint(config: Config) -> tuple[Config, dict[str, str]]:
@@ -211,7 +212,7 @@ def _refuse_credential_in_address(config: Config) -> None:
     for address in addresses:
         if redact(address) != address:
             reason = "Its provider's address has a credential in it, which Pilot will not put on a command line."
-            raise Failure(State.UNAVAILABLE, f"{reason} Use env_key or env_http_headers.")
+            raise ProviderFailure(State.UNAVAILABLE, f"{reason} Use env_key or env_http_headers.")
 
 
 def strict_schema(schema: dict[str, Any]) -> dict[str, Any]:
@@ -246,7 +247,7 @@ def _toml(value: object) -> str:
 def tokens(output: CliOutput) -> int:
     total = 0
     for line in output.objects():
-        total += base.count_tokens(line.get("usage"), "input_tokens", "output_tokens")
+        total += interface.count_tokens(line.get("usage"), "input_tokens", "output_tokens")
     return total
 
 
@@ -257,8 +258,8 @@ def answer(output: CliOutput) -> object:
     unfenced = message.strip().removeprefix("```json").strip("`")
     with suppress(ValueError, RecursionError):
         return json.loads(unfenced)
-    if base.says_limit(message):
-        raise Failure(State.QUOTA, message, base.reset_time(message))
+    if failures.is_limit_notice(message):
+        raise ProviderFailure(State.QUOTA, message, failures.parse_reset_time(message))
     raise BadAnswer
 
 
@@ -279,21 +280,21 @@ def _error(output: CliOutput) -> str:
     return as_text(error.get("message"))
 
 
-def _why_failed(message: str) -> Failure | BadAnswer:
+def _why_failed(message: str) -> ProviderFailure | BadAnswer:
     """Codex gives no error codes, so its message is all that there is to go by."""
-    if NO_CREDIT.search(message) and not base.reset_time(message):
-        return Failure(State.QUOTA, message, cause=Cause.NO_CREDIT)
-    if base.REFUSAL.search(message):
+    if NO_CREDIT.search(message) and not failures.parse_reset_time(message):
+        return ProviderFailure(State.QUOTA, message, cause=Cause.NO_CREDIT)
+    if failures.REFUSAL.search(message):
         return BadAnswer(message)
     for state, pattern in FAILURES:
         if not re.search(pattern, message, re.IGNORECASE):
             continue
         if state == State.QUOTA:
-            return Failure(state, message, base.reset_time(message))
-        return Failure(state, message)
+            return ProviderFailure(state, message, failures.parse_reset_time(message))
+        return ProviderFailure(state, message)
     if BAD_REQUEST.search(message):
         return BadAnswer(message)
-    return base.outage(message)
+    return failures.temporary_failure(message)
 
 
 # The rest of `Cli`.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from capture.providers.base import Unreproducible
+from capture.providers.failures import AccountUnavailable
 from capture.providers.interface import (
     NETWORK_VARIABLES,
     AccountClues,
@@ -167,10 +167,10 @@ def refine(home: Path, noted: Environment, clues: AccountClues) -> Environment:
     provider = clues.provider or provider_name(settings)
     is_defined = provider in BUILT_IN or provider in _definitions(settings)
     if not is_defined and not select_variables(noted, DEFINITIONS):
-        raise Unreproducible(f"It ran on the provider {provider}, which {home}/config.toml does not define.")
+        raise AccountUnavailable(f"It ran on the provider {provider}, which {home}/config.toml does not define.")
     pin_key = _pin_key(_profile_in(refined), provider)
     if pin_key in noted and noted[pin_key] != pin(home).get(pin_key):
-        raise Unreproducible(f"Its endpoint has since been changed in {home}. It goes on if that is put back.")
+        raise AccountUnavailable(f"Its endpoint has since been changed in {home}. It goes on if that is put back.")
 
     if provider != provider_name(settings):
         refined[PROVIDER] = provider
@@ -179,7 +179,7 @@ def refine(home: Path, noted: Environment, clues: AccountClues) -> Environment:
         refined[MODEL] = clues.model
     is_foreign_model = clues.model and not OPENAIS_MODEL.fullmatch(clues.model)
     if is_foreign_model and not clues.was_hooked and not own_endpoints(home, refined):
-        raise Unreproducible.at_another_endpoint(clues.model)
+        raise AccountUnavailable.at_another_endpoint(clues.model)
     return refined
 
 
@@ -201,7 +201,7 @@ def _likely_profile(home: Path, clues: AccountClues) -> str:
     endpoints = with_its_model or with_its_provider
     if len(set(endpoints.values())) > 1:
         choices = ", ".join(profile or "none" for profile in endpoints)
-        raise Unreproducible(f"Its profile is not known ({choices}). Give each a model_provider of its own.")
+        raise AccountUnavailable(f"Its profile is not known ({choices}). Give each a model_provider of its own.")
     return next(iter(endpoints), NO_PROFILE)
 
 
@@ -223,7 +223,7 @@ def _with_profile(settings: Config, home: Path, profile: str) -> Config:
     tables = as_dict(settings.get("profiles"))
     path = home / f"{profile}{PROFILE_SUFFIX}"
     if not path.exists() and profile not in tables:
-        raise Unreproducible(f"It ran under the profile {profile}, and {path} is gone.")
+        raise AccountUnavailable(f"It ran under the profile {profile}, and {path} is gone.")
     settings = _layered(settings, as_dict(tables.get(profile)))
     return _layered(settings, read_config(path))
 
@@ -252,7 +252,7 @@ def read_config(path: Path) -> Config:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:
-        raise Unreproducible(f"{path} cannot be read, so its endpoint is not known.") from error
+        raise AccountUnavailable(f"{path} cannot be read, so its endpoint is not known.") from error
 
 
 def _override(key: str, value: str) -> Config:

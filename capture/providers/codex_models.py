@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from capture.providers import codex_accounts
-from capture.providers.base import CliRunner
 from capture.providers.codex_accounts import Config
+from capture.providers.interface import CliRunner
 from capture.transcripts.reader import as_dict, as_dicts, as_text
 
 CHEAP_MODEL = re.compile(r"\b(?:luna|mini|nano|affordable)\b", re.IGNORECASE)

@@ -1,14 +1,126 @@
 """How a provider stands, in the terms that its user needs: whether it can work, and if not, who can mend that."""
 
+import logging
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import models
+from django.utils import timezone
 
-from capture import providers, registry, spend
+from capture import registry
 from capture.models import Provider
-from capture.providers import interface
-from capture.providers.base import Cause, State
+from capture.providers import installations, interface, spend
+from capture.providers.failures import Cause, ProviderFailure, State
+from memories.text.strings import one_line, redact_and_strip
+
+# The first rest in seconds. It doubles with each failure in a row, up to the second number.
+COOLDOWNS = {
+    State.MISSING: (60, 60),
+    State.SIGNED_OUT: (30, 600),
+    State.TEMPORARY: (15, 900),
+    State.QUOTA: (900, 3600),
+    State.UNAVAILABLE: (600, 3600),
+}
+BROKEN_COOLDOWN = (30, 600)  # it may only be in the middle of an upgrade
+MAX_DOUBLINGS = 20
+LONGEST_COOLDOWN = timedelta(days=1)  # however far off a stated reset is
+SEEN_BY_PROBE = (Cause.NO_LOGIN, Cause.BROKEN)
+BAD_ANSWERS_IN_A_ROW = 12  # halving a full batch down to one bad item takes fewer
+NO_USABLE_ANSWER = "It keeps giving answers that are not findings."
+REASON_CHARS = 300
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    """What a CLI says of itself, at no cost."""
+
+    state: str = State.READY
+    reason: str = ""
+    needs_this_shell: bool = False  # it has no login, and signs in with a key from the environment
+    cause: str = ""
+
+
+def start_cooldown(provider: Provider, failure: ProviderFailure) -> None:
+    if failure.state == State.READY:  # the server is stopping
+        return
+    now = timezone.now()
+    if failure.retry_at and failure.retry_at > now:
+        retry_at = min(failure.retry_at, now + LONGEST_COOLDOWN)
+    else:
+        retry_at = now + _cooldown_length(failure, provider.failures)
+    _record_state(
+        provider,
+        failure.state,
+        failure.reason,
+        failure.cause,
+        failures=provider.failures + 1,
+        failed_at=now,
+        retry_at=retry_at,
+    )
+    logger.info("%s rests until %s (%s)", provider.name, retry_at.isoformat(timespec="seconds"), failure.state)
+
+
+def _cooldown_length(failure: ProviderFailure, earlier_failures: int) -> timedelta:
+    if failure.cause == Cause.BROKEN:
+        first, longest = BROKEN_COOLDOWN
+    else:
+        first, longest = COOLDOWNS[State(failure.state)]
+    doublings = min(earlier_failures, MAX_DOUBLINGS)
+    return timedelta(seconds=min(first * 2**doublings, longest))
+
+
+def record_bad_answer(provider: Provider, complaint: str = "") -> None:
+    in_a_row = 1
+    if provider.state == State.READY or gives_bad_answers(provider):  # otherwise its failures were of another kind
+        in_a_row += provider.failures
+    if in_a_row >= BAD_ANSWERS_IN_A_ROW:  # then it may not be the batch's fault
+        start_cooldown(provider, ProviderFailure(State.UNAVAILABLE, f"{NO_USABLE_ANSWER} {complaint}"))
+    else:
+        _record_state(provider, State.READY, failures=in_a_row, retry_at=None)
+
+
+def gives_bad_answers(provider: Provider) -> bool:
+    return provider.reason.startswith(NO_USABLE_ANSWER)
+
+
+def record_success(provider: Provider) -> None:
+    _record_state(provider, State.READY, failures=0, failed_at=None, retry_at=None)
+
+
+def record_probe(provider: Provider, readiness: ProbeResult) -> None:
+    """A probe sees only the program and whether there is a login, so it does not overrule what a call found.
+
+    It starts no rest either: the next call may be lent a key that the probe lacked.
+    """
+    is_settled_by_probe = provider.state in (State.READY, State.MISSING) or provider.cause in SEEN_BY_PROBE
+    if readiness.cause in SEEN_BY_PROBE:
+        _record_state(provider, readiness.state, readiness.reason, readiness.cause)
+    elif not is_settled_by_probe:
+        update_provider(provider, checked_at=timezone.now())
+    elif readiness.state != State.READY:
+        _record_state(provider, State.READY, readiness.reason, Cause.UNVERIFIABLE)
+    elif provider.state == State.READY:  # its bad answers are still counted
+        _record_state(provider, State.READY, failures=provider.failures, retry_at=None)
+    else:
+        _record_state(provider, State.READY, failures=0, retry_at=None)
+
+
+def end_cooldowns() -> None:
+    Provider.objects.update(retry_at=None)
+
+
+def _record_state(provider: Provider, state: str, reason: str = "", cause: str = "", **more: object) -> None:
+    reason = one_line(redact_and_strip(reason), REASON_CHARS)
+    update_provider(provider, state=state, reason=reason, cause=cause, checked_at=timezone.now(), **more)
+
+
+def update_provider(provider: Provider, **values: object) -> None:
+    """Leaves `allowed` alone: the user may have disconnected during the call."""
+    defaults = {"account": provider.account, **values}
+    Provider.objects.update_or_create(name=provider.name, defaults=defaults)
+
 
 LASTING_FAILURES = 7  # in a row, which takes about a quarter of an hour
 
@@ -85,8 +197,8 @@ def report_condition(provider: Provider) -> ConditionReport:
     if not provider.allowed:
         reason = f"Nothing is sent to it until `pilot-memory connect {provider.agent}`."
         return ConditionReport(provider, State.DISCONNECTED.value, Condition.DISCONNECTED, reason)
-    if not providers.program(provider):
-        reason = providers.not_found(provider.agent)
+    if not installations.provider_program(provider):
+        reason = installations.not_found_message(provider.agent)
         return ConditionReport(provider, State.MISSING.value, Condition.MISSING, reason)
     condition = _condition(provider)
     retry_at = None

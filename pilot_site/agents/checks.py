@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from capture import providers
 from capture.models import Provider
-from capture.providers import accounts
-from capture.providers.base import State, Unreproducible
+from capture.providers import accounts, calls
+from capture.providers.failures import AccountUnavailable, State
 from capture.registry import Environment
 from memories.git import repos
 from memories.lib.errors import Refused
@@ -20,7 +19,7 @@ def capture_obstacles(agent: Integration, surroundings: Environment) -> Iterator
         folder = repository.root
     try:
         yield from agent.hook_obstacles(surroundings, folder)
-    except (Refused, Unreproducible) as error:
+    except (Refused, AccountUnavailable) as error:
         yield Obstacle(str(error), "Mend that file.")
 
 
@@ -28,9 +27,9 @@ def synthesis_obstacle(agent: Integration, home: Path, environment: Environment)
     """Asks the CLI, which costs no tokens. `environment` is the user's own."""
     try:
         account = accounts.account_in_home(agent, home)
-    except Unreproducible as error:
+    except AccountUnavailable as error:
         return Obstacle(error.reason, "Mend that file.")
-    readiness = providers.check_account(account)
+    readiness = calls.check_account(account)
     if readiness.state != State.READY:
         label = Provider.State(readiness.state).label
         return Obstacle(f"{label}.", readiness.reason)

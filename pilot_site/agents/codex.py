@@ -8,7 +8,7 @@ from typing import Any
 
 import tomlkit
 
-from capture.providers import codex, programs
+from capture.providers import codex, installations
 from capture.providers.codex_accounts import API_KEY, read_config
 from capture.providers.interface import NETWORK_VARIABLES
 from capture.registry import Environment
@@ -109,7 +109,7 @@ class Codex(Integration):
             yield from self._revoked_approvals(surroundings, folder)
 
     def _revoked_approvals(self, surroundings: Environment, folder: Path) -> Iterator[Obstacle]:
-        program = programs.find_program(self)
+        program = installations.find_program(self)
         events = None
         if program:
             environment = {**os.environ, self.home_variable: str(self.home(surroundings))}

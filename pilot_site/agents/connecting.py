@@ -10,9 +10,8 @@ from typing import TypedDict
 
 from django.conf import settings
 
-from capture import providers
 from capture.models import Transcript
-from capture.providers import homes, programs
+from capture.providers import installations
 from capture.registry import Environment
 from memories.lib import files
 from memories.lib.errors import Refused
@@ -60,14 +59,14 @@ def found() -> list[str]:
 
 def is_installed(agent: Integration) -> bool:
     """Its program can be found, or it has left transcripts."""
-    if shutil.which(agent.name) or programs.find_program(agent):
+    if shutil.which(agent.name) or installations.find_program(agent):
         return True
     return any(agent.reader.history(agent.home(os.environ)))
 
 
 def is_new(agent: str) -> bool:
     """Not connected, or not with all of today's hooks, and not disconnected on purpose either."""
-    if not providers.get(agent).allowed:
+    if not installations.get_provider(agent).allowed:
         return False
     return not _is_set_up(agent, os.environ) or _lacks_new_hooks(agent)
 
@@ -83,9 +82,9 @@ def connect_agents(agents: list[str]) -> list[str]:
     _write(_edited(setups), {})
     for name, integration in INTEGRATIONS.items():
         if name in agents:
-            homes.connect_home(integration)
-        elif not homes.connected_homes(integration) and not _is_set_up(name, os.environ):
-            homes.disallow_agent(integration)
+            installations.connect_home(integration)
+        elif not installations.connected_homes(integration) and not _is_set_up(name, os.environ):
+            installations.disallow_agent(integration)
     return [*_report(setups, "is connected already"), *_other_pilots(setups)]
 
 
@@ -114,9 +113,9 @@ def disconnect_agents(agents: list[str]) -> list[str]:
 
 def _stop_capturing(agent: Integration) -> None:
     """In the home that this process's environment names."""
-    homes.disconnect_home(agent)
+    installations.disconnect_home(agent)
     watched = Transcript.objects.filter(session__agent=agent.name)
-    for other_home in homes.connected_homes(agent):
+    for other_home in installations.connected_homes(agent):
         watched = watched.exclude(path__startswith=f"{other_home}/")
     watched.update(watched_at=None)
 
@@ -221,7 +220,7 @@ def _other_pilots(setups: list[AgentConfig]) -> Iterator[str]:
 def _other_homes(agents: list[str]) -> Iterator[str]:
     for name in agents:
         agent = INTEGRATIONS[name]
-        for home in homes.connected_homes(agent):
+        for home in installations.connected_homes(agent):
             yield f"{agent.title} is still connected in {home}. To undo that too, set {agent.home_variable} to it."
 
 
@@ -272,14 +271,14 @@ def fault(agent: str, surroundings: Environment | None = None) -> str:
 
 def is_connected(agent: str) -> bool:
     """In any of its homes, whichever this process's environment names."""
-    known = homes.known_homes(INTEGRATIONS[agent])
+    known = installations.known_homes(INTEGRATIONS[agent])
     return any(_is_set_up(agent, noted) for noted in known.values())
 
 
 def _lacks_new_hooks(agent: str) -> bool:
     """An earlier Pilot connected it, and hooks have been added since."""
     integration = INTEGRATIONS[agent]
-    for noted in homes.known_homes(integration).values():
+    for noted in installations.known_homes(integration).values():
         hooks_path, _ = integration.paths(noted)
         try:
             missing = set(configs.missing_events(agent, edits.read_config_file(hooks_path)))

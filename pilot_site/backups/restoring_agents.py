@@ -5,7 +5,7 @@ from pathlib import Path
 from django.db import transaction
 
 from capture.models import Provider
-from capture.providers import homes
+from capture.providers import installations
 from pilot_site.agents import connecting
 from pilot_site.agents.base import Integration
 from pilot_site.agents.registry import INTEGRATIONS
@@ -21,10 +21,10 @@ def _restore_connections() -> None:
 def _merge_connection(agent: Integration, old: Provider) -> None:
     """What the user has chosen in this data folder stands."""
     provider = Provider.of(agent.name)
-    provider.homes = homes.recorded_homes(agent, provider)
+    provider.homes = installations.recorded_homes(agent, provider)
     if not provider.homes and not old.allowed:
         provider.allowed = False
-    for home, noted in homes.recorded_homes(agent, old).items():
+    for home, noted in installations.recorded_homes(agent, old).items():
         if noted is None:
             provider.homes.setdefault(home, None)
         elif provider.allowed and _is_still_connected(agent, Path(home), noted):
@@ -32,7 +32,7 @@ def _merge_connection(agent: Integration, old: Provider) -> None:
     provider.save()
 
 
-def _is_still_connected(agent: Integration, home: Path, noted: homes.NotedEnvironment) -> bool:
+def _is_still_connected(agent: Integration, home: Path, noted: installations.NotedEnvironment) -> bool:
     """As after a lost history, and not on a new machine."""
     is_of_this_machine = agent.home(noted) == home
     return is_of_this_machine and not connecting.fault(agent.name, noted)

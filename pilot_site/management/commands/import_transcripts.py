@@ -4,9 +4,11 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from capture import batches, import_plans, importing, past, providers, spend
+from capture import batches, import_plans, importing, past
 from capture.client import server
 from capture.models import Transcript
+from capture.providers import spend
+from capture.providers.calls import in_order
 from capture.registry import AGENTS
 from memories.index import indexer
 from memories.lib.errors import Refused
@@ -91,7 +93,7 @@ class Command(base.PilotCommand):
 
     def run(self, plan: import_plans.ImportPlan, calls: int) -> None:
         importing.request_distillation(plan)
-        if providers.in_order(""):
+        if in_order(""):
             server.start_in_background(str(settings.DATA_DIR), by_hand=True)
             server.send_credentials(str(settings.DATA_DIR), dict(os.environ))
             self.say(f"Queued {plural(calls, 'call')}. Distilling goes on by itself, in the background.")

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from capture.providers import probing
+from capture.providers import calls
 from memories import render
 from memories.lib import files
 from memories.management.base import PilotCommand, add_json_option
@@ -29,7 +29,7 @@ class Command(PilotCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         if not running.server_address() and not files.is_disk_full():  # a server probes, with its sessions' keys
-            probing.probe_default_accounts()
+            calls.probe_default_accounts()
         report = status.build_report()
         lines = [f"{label:14}{text}" for label, text in rows(report)]
         self.answer(options, report, *lines)

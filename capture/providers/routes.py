@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from capture import providers
 from capture.models import Provider, Session
-from capture.providers import accounts, conditions, homes, interface
+from capture.providers import accounts, conditions, installations, interface
 from capture.providers.accounts import Account
-from capture.providers.base import Unreproducible
+from capture.providers.failures import AccountUnavailable
 from capture.registry import AGENTS
 
 
@@ -29,20 +28,22 @@ def available_routes(session: Session) -> list[Route]:
     if not own or own.may_fail_over:
         candidates += _other_defaults(session.agent)
     if not candidates:
-        raise Unreproducible("No agent has a default account, and this work ran under none of the others.")
+        raise AccountUnavailable("No agent has a default account, and this work ran under none of the others.")
 
     routes = []
     for account in candidates:
-        if not homes.is_home_allowed(account.agent, account.home):
+        if not installations.is_home_allowed(account.agent, account.home):
             continue
         provider = account.provider()
-        if providers.program(provider) and _may_be_tried(provider, session):
+        if installations.provider_program(provider) and _may_be_tried(provider, session):
             routes.append(Route(account, provider))
     return routes
 
 
 def is_any_provider_installed() -> bool:
-    return any(provider.allowed and providers.program(provider) for provider in providers.every())
+    return any(
+        provider.allowed and installations.provider_program(provider) for provider in installations.default_providers()
+    )
 
 
 def can_distil(session: Session) -> bool:
@@ -51,7 +52,7 @@ def can_distil(session: Session) -> bool:
         routes = available_routes(session)
         if routes:
             accounts.account_environment(routes[0].account, session)  # raises if a credential is missing
-    except Unreproducible as obstacle:
+    except AccountUnavailable as obstacle:
         record_wait_reason(session, obstacle.reason)
         return False
     record_wait_reason(session, "")
@@ -70,7 +71,7 @@ def _other_defaults(own_agent: str) -> Iterator[Account]:
             continue
         try:
             account = accounts.default_account(AGENTS[name])
-        except Unreproducible:  # its settings cannot be read, which need not hold up another agent's work
+        except AccountUnavailable:  # its settings cannot be read, which need not hold up another agent's work
             continue
         if account:
             yield account
@@ -78,15 +79,15 @@ def _other_defaults(own_agent: str) -> Iterator[Account]:
 
 def _own_route_only(account: Account, session: Session) -> list[Route]:
     provider = account.provider()
-    if not homes.is_home_allowed(account.agent, account.home):
-        raise Unreproducible(f"{account.agent.title} is not connected in {account.home}.")
-    if not providers.program(provider):
-        raise Unreproducible(providers.not_found(account.agent.name))
+    if not installations.is_home_allowed(account.agent, account.home):
+        raise AccountUnavailable(f"{account.agent.title} is not connected in {account.home}.")
+    if not installations.provider_program(provider):
+        raise AccountUnavailable(installations.not_found_message(account.agent.name))
     if _may_be_tried(provider, session):
         return [Route(account, provider)]
     condition = conditions.report_condition(provider)
     if condition.needs_user:
-        raise Unreproducible(condition.explanation)
+        raise AccountUnavailable(condition.explanation)
     return []
 
 
@@ -94,4 +95,4 @@ def _may_be_tried(provider: Provider, session: Session) -> bool:
     if not provider.is_resting:
         return True
     # A run of bad answers may be one session's doing, so each other session still gets a try.
-    return providers.gives_bad_answers(provider) and not session.setbacks
+    return conditions.gives_bad_answers(provider) and not session.setbacks
