@@ -7,8 +7,9 @@ from ninja import Query, Router, Schema, Status
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from capture import callers, context, exclusions, intake, private_turns, sessions, synthesis, tasks
+from capture import callers, context, exclusions, private_turns, sessions, synthesis, tasks
 from capture.events import factory
+from capture.evidence import intake
 from capture.models import Evidence, Session
 from capture.providers import keyring
 from capture.sessions import SessionPage

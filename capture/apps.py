@@ -5,7 +5,8 @@ class CaptureConfig(AppConfig):
     name = "capture"
 
     def ready(self) -> None:
-        from capture import evidence_kind, joining, parting, placeholders, placing
+        from capture import evidence_kind, placeholders, placing
+        from capture.evidence import project_changes
         from capture.traps import anchors
         from memories import kinds
         from memories.importers.waiting_projects import placement_started
@@ -19,8 +20,8 @@ class CaptureConfig(AppConfig):
         registry.register(Codex())
         kinds.register_kind(evidence_kind.EVIDENCE_KIND)
         writer.errors_stored.connect(anchors.on_errors_named)
-        before_join.connect(joining.merge_histories)
-        projects_joined.connect(joining.reapply_erasures)
-        project_split.connect(parting.split_history)
+        before_join.connect(project_changes.merge_histories)
+        projects_joined.connect(project_changes.reapply_erasures)
+        project_split.connect(project_changes.split_history)
         placement_started.connect(placeholders.replace_placeholders)
         placement_started.connect(placing.attach_imported_sessions)

@@ -6,8 +6,9 @@ from itertools import chain
 from django.db import transaction
 from django.utils import timezone
 
-from capture import attribution, batches, worktrees
+from capture import attribution, batches
 from capture.answers import Answer, Finding
+from capture.evidence import locations
 from capture.models import Evidence, Session
 from memories.archives.serializers import MAX_ERROR_CHARS, MAX_ERRORS
 from memories.branches import tracker
@@ -41,7 +42,7 @@ class SupportedFinding:
 
 def store_findings(session: Session, batch: list[Evidence], request: batches.BatchRequest, answer: Answer) -> int:
     """The evidence leaves the queue in the transaction that stores what came of it. Returns how many memories."""
-    known = worktrees.session_worktrees(session)
+    known = locations.session_worktrees(session)
     accepted = []
     for finding in answer.findings:
         grounded = _ground(session, request, finding, known)

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from capture import context, erasures, handoff, hook_files, spool
+from capture import context, handoff, hook_files, spool
+from capture.evidence import erasure_log
 from capture.traps import anchors
 
 WRITERS: dict[str, Callable[[], None]] = {
@@ -15,7 +16,7 @@ WRITERS: dict[str, Callable[[], None]] = {
 
 def repairable_paths() -> list[Path]:
     """The files that `repair_files` puts back."""
-    return [erasures.log_path(), *map(hook_files.hook_file_path, WRITERS)]
+    return [erasure_log.log_path(), *map(hook_files.hook_file_path, WRITERS)]
 
 
 def repair_files() -> list[str]:
@@ -23,8 +24,8 @@ def repair_files() -> list[str]:
     repaired = []
     if spool.make_spool_folder():
         repaired.append(spool.spool_folder().name)
-    if erasures.repair_log():
-        repaired.append(erasures.log_path().name)
+    if erasure_log.repair_log():
+        repaired.append(erasure_log.log_path().name)
 
     found = {name: hook_files.read_hook_file(name) for name in WRITERS}
     for name, content in found.items():

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from capture import intake, past, reading
+from capture import past, reading
+from capture.evidence import intake
 from capture.models import Session, Transcript
 from capture.registry import READERS
 from capture.transcripts.reader import TranscriptHeader

@@ -9,7 +9,8 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import QuerySet, Sum
 
-from capture import batches, bounds, intake, past, private_turns, reading, rewinds
+from capture import batches, past, private_turns, reading, rewinds
+from capture.evidence import bounds, intake
 from capture.import_plans import ImportPlan
 from capture.models import Evidence, Session, Transcript
 from capture.providers import accounts, routes

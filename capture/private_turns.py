@@ -10,8 +10,8 @@ from pathlib import Path
 
 from django.dispatch import Signal
 
-from capture import erasures
-from capture.erasures import Erasure
+from capture.evidence import erasure_log
+from capture.evidence.erasure_log import Erasure
 from capture.models import Evidence, Session, Transcript
 from capture.registry import READERS
 from capture.transcripts import stream
@@ -140,6 +140,6 @@ def _make_private(session: Session, start: datetime, end: datetime) -> None:
         digests.update(of_the_turn.values_list("digest", flat=True))
     if digests:
         erasure = Erasure(digests=digests)
-        erasures.erase_dependent_memories(session.project, erasure)
-        erasures.record_erasure(session.project, erasure)
+        erasure_log.erase_dependent_memories(session.project, erasure)
+        erasure_log.record_erasure(session.project, erasure)
         private_evidence_erased.send(Session)

@@ -10,8 +10,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from capture import intake, private_turns, rewinds, spool
+from capture import private_turns, rewinds, spool
 from capture.events.factory import Event
+from capture.evidence import intake
 from capture.exclusions import PathScope, event_path_scope, without_output
 from capture.models import Evidence, Session, Transcript
 from capture.registry import READERS

@@ -4,7 +4,7 @@ import math
 
 from django.db.models import F, Max, Min, Q
 
-from capture import bounds
+from capture.evidence import bounds
 from capture.models import Evidence, Session
 from capture.transcripts.reader import Rewind
 from memories.lib import jobs

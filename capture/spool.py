@@ -12,7 +12,8 @@ from pathlib import Path
 from django.conf import settings
 from django.utils import timezone
 
-from capture import intake, lost_notes, worktrees
+from capture import lost_notes
+from capture.evidence import intake, locations
 from capture.models import Provider, Session, Transcript
 from capture.providers import calls, interface
 from capture.providers.failures import AccountUnavailable
@@ -170,7 +171,7 @@ def _update_session(session: Session, note: Note, now: datetime) -> None:
     if note.get("surroundings"):
         changes["surroundings"] = _account_environment(session, note)
     if not session.erased:
-        worktree = worktrees.current_worktree(session, note["cwd"])
+        worktree = locations.current_worktree(session, note["cwd"])
         if worktree and worktree not in (session.checkout.path, session.folder):
             checkout_for(worktree)  # records it, so that its paths are still known when it has been removed
         if worktree and not note.get("subagent"):  # a subagent may have a worktree of its own

@@ -12,7 +12,8 @@ from django.db.models import Count, F, Min, Q, QuerySet, Sum
 from django.utils import timezone
 from pydantic import ValidationError
 
-from capture import answers, batches, bounds, findings, importing, reading
+from capture import answers, batches, findings, importing, reading
+from capture.evidence import bounds
 from capture.models import Evidence, Session
 from capture.providers import calls, conditions, routes, spend
 from capture.providers.failures import AccountUnavailable, BadAnswer, ProviderFailure, State

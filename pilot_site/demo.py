@@ -8,8 +8,9 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from capture import intake, models
+from capture import models
 from capture.events.factory import Event
+from capture.evidence import intake
 from capture.models import Evidence, Session, Spend
 from capture.providers import installations, interface
 from capture.traps import learning

@@ -11,7 +11,7 @@ from typing import Any
 from django.conf import settings
 from django.dispatch import receiver
 
-from capture import erasures
+from capture.evidence import erasure_log
 from knowledge.bundles import layout, project_moves
 from memories.lib import files, jobs
 from memories.models import Alias, Checkout, Project
@@ -45,7 +45,7 @@ def former_concept_folders(project: Project) -> list[Path]:
         return []
     current = set(Project.objects.values_list("uid", flat=True))
     former = set(project.aliases.filter(kind=Alias.Kind.BACKUP).values_list("value", flat=True))
-    signs = erasures.project_hashes(project)
+    signs = erasure_log.project_hashes(project)
     left = []
     for folder in sorted(parent.iterdir()):
         uid = folder.name
@@ -57,7 +57,7 @@ def former_concept_folders(project: Project) -> list[Path]:
 
 
 def _record_identity(project: Project) -> None:
-    signs = sorted(erasures.project_hashes(project))
+    signs = sorted(erasure_log.project_hashes(project))
     files.write_if_changed(_identity_file(project.uid), json.dumps(signs).encode())
 
 

@@ -2,7 +2,7 @@
 
 from django.contrib.sessions.backends.db import SessionStore
 
-from capture import bounds
+from capture.evidence import bounds
 from capture.models import Evidence
 from memories import recalls
 from memories.index import indexer

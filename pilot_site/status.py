@@ -6,7 +6,8 @@ import psutil
 from django.db.models import Max, Q
 from typing_extensions import TypedDict
 
-from capture import bounds, findings, importing, lost_notes, registry, sessions, synthesis
+from capture import findings, importing, lost_notes, registry, sessions, synthesis
+from capture.evidence import bounds
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import interface, spend
 from capture.providers.conditions import ConditionReport

@@ -13,8 +13,9 @@ from django.utils import timezone
 from huey import crontab
 from huey.contrib.djhuey import db_periodic_task, db_task
 
-from capture import bounds, context, private_turns
+from capture import context, private_turns
 from capture import tasks as capture_tasks
+from capture.evidence import bounds
 from capture.models import Session
 from memories import recalls, tasks
 from memories.branches import tracker

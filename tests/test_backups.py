@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError
 
-from capture import bounds
+from capture.evidence import bounds
 from capture.models import Evidence
 from pilot_site import backup_files, retention
 from tests.machine import ROOT, eventually

@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from capture import bounds, synthesis
+from capture import synthesis
+from capture.evidence import bounds
 from capture.models import Evidence
 from memories import exclusions
 from memories.models import Counter

@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
-from capture import context, erasures, healing
+from capture import context, healing
 from capture.client import hook
+from capture.evidence import erasure_log
 from capture.models import Evidence
 from memories.models import Change, Project
 from tests.history import LIMIT
@@ -103,7 +104,7 @@ def test_a_damaged_erasure_log_gets_its_entries_back(pilot, shop, damage):
     pilot.cli("forget", memory["id"], "--purge")
     project = Project.objects.get()
     before = erased_in(project)
-    damage(erasures.log_path())
+    damage(erasure_log.log_path())
 
     assert "erased.jsonl" in healing.repair_files()
 
@@ -113,7 +114,7 @@ def test_a_damaged_erasure_log_gets_its_entries_back(pilot, shop, damage):
 
 def erased_in(project):
     erased = set()
-    for entry in erasures.project_erasures(project):
+    for entry in erasure_log.project_erasures(project):
         erased |= entry.digests | entry.sessions | entry.memories
     return erased
 
@@ -121,7 +122,7 @@ def erased_in(project):
 def test_a_mended_erasure_log_is_left_alone(pilot, shop):
     pilot.tell(shop, SECRET)
     pilot.cli("forget", "e1")
-    empty(erasures.log_path())
+    empty(erasure_log.log_path())
     healing.repair_files()
 
     assert healing.repair_files() == []
@@ -130,11 +131,11 @@ def test_a_mended_erasure_log_is_left_alone(pilot, shop):
 def test_a_mended_log_keeps_the_time_of_a_whole_projects_erasure(pilot, shop):
     pilot.tell(shop, SECRET)
     project = Project.objects.get()
-    erasure = erasures.Erasure(is_whole_project=True)
-    erasures.record_erasure(project, erasure)
-    delete(erasures.log_path())
+    erasure = erasure_log.Erasure(is_whole_project=True)
+    erasure_log.record_erasure(project, erasure)
+    delete(erasure_log.log_path())
 
-    [rebuilt] = erasures.project_erasures(project)
+    [rebuilt] = erasure_log.project_erasures(project)
 
     assert rebuilt.is_whole_project
     assert rebuilt.at == erasure.at
@@ -146,7 +147,7 @@ def test_an_erasure_after_the_log_was_shortened_is_applied(pilot, shop, damage):
     pilot.tell(shop, "A first thought")
     pilot.tell(shop, SECRET, "And the walrus has the code", session="s2")
     pilot.cli("forget", "e1")
-    damage(erasures.log_path())
+    damage(erasure_log.log_path())
 
     pilot.cli("forget", "s2")
 
@@ -158,10 +159,10 @@ def test_an_erased_text_stays_out_of_a_restore_after_the_log_was_emptied(pilot, 
     backup = pilot.home / "backup.zip"
     pilot.cli("backup", backup)
     pilot.cli("forget", "e1")
-    empty(erasures.log_path())
+    empty(erasure_log.log_path())
     healing.repair_files()
 
-    shutil.copy(erasures.log_path(), other.data)  # the history is lost, and the log is all that is left
+    shutil.copy(erasure_log.log_path(), other.data)  # the history is lost, and the log is all that is left
     other.run("restore", backup)
 
     assert other.sql("SELECT text FROM capture_evidence") == [("Totals are cents",)]

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capture import bounds, passages
+from capture import passages
+from capture.evidence import bounds
 from memories import render
 from pilot_site import retention
 from tests.searching import import_titles

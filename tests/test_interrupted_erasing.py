@@ -7,7 +7,7 @@ from django.core.management import CommandError
 
 from pilot_site import tasks
 
-STEPS = ["capture.bounds.delete_evidence", "memories.index.indexer.compact_index"]
+STEPS = ["capture.evidence.bounds.delete_evidence", "memories.index.indexer.compact_index"]
 
 
 class Killed(BaseException):

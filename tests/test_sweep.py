@@ -9,8 +9,8 @@ from unittest.mock import Mock
 import pytest
 from django.utils import timezone
 
-from capture import bounds
 from capture.client import hook
+from capture.evidence import bounds
 from capture.models import Evidence, Session
 from capture.tasks import read_transcripts
 from memories import recalls, tasks

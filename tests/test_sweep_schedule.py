@@ -133,7 +133,7 @@ def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
 @pytest.mark.parametrize(
     "step",
     [
-        "capture.bounds.prune_history",
+        "capture.evidence.bounds.prune_history",
         "memories.index.indexer.drop_orphaned_parts",
         "pilot_site.erasing.scrubbing.vacuum_databases",
     ],

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capture import worktrees
+from capture.evidence import locations
 from capture.models import Evidence
 from memories.models import Memory
 from memories.projects.worktree_paths import Worktrees
@@ -222,7 +222,7 @@ def test_locating_any_path_keeps_its_end(pilot, path):
 @settings(max_examples=40)
 @given(ODD_PATHS)
 def test_any_worktree_that_a_command_adds_has_an_absolute_path(pilot, path):
-    for folder, _ in worktrees.worktrees_added_by([f"git worktree add {path}"], pilot.home):
+    for folder, _ in locations.worktrees_added_by([f"git worktree add {path}"], pilot.home):
         assert folder.startswith("/")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from django.db import migrations, transaction
 from django.db.models import F, Q
 
-from capture import worktrees as session_worktrees
+from capture.evidence import locations
 from memories.branches import tracker
 from memories.git import repos
 from memories.lib import jobs
@@ -37,9 +37,9 @@ class Mending:
     def former_worktrees(self):
         former = dict.fromkeys(self.roots, "")
         former |= dict.fromkeys(self.sessions.filter(imported=False).values_list("folder", flat=True), "")
-        additions = self.evidence.filter(kind="command", text__contains=session_worktrees.WORKTREE_ADD).order_by("pk")
+        additions = self.evidence.filter(kind="command", text__contains=locations.WORKTREE_ADD).order_by("pk")
         for text, root in additions.values_list("text", "session__checkout__path"):
-            former |= session_worktrees.worktrees_added_by([text], Path(root))
+            former |= locations.worktrees_added_by([text], Path(root))
         works = self.rows("memories.Work").filter(project=self.project_id).order_by("pk")
         former |= works.values_list("folder", "branch")
         former.pop("", None)
@@ -68,7 +68,7 @@ class Mending:
         before = (row.text, row.files)
         moved = worktree_paths.paths_through_worktrees(row.files, worktrees)
         row.files = list(dict.fromkeys(moved[path].path if path in moved else path for path in row.files))
-        row.text = session_worktrees.normalize_paths_in_text(row.text, row.kind, row.command_lines, worktrees)
+        row.text = locations.normalize_paths_in_text(row.text, row.kind, row.command_lines, worktrees)
         row.size = len(row.text.encode())
         if moved:
             holder = worktrees.holder(moved.values())

@@ -7,7 +7,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connections
 
-from capture import bounds, erasures
+from capture.evidence import bounds, erasure_log
 from capture.models import Evidence, Session, Spend
 from knowledge.bundles import layout
 from knowledge.okf import spec
@@ -21,7 +21,12 @@ from pilot_site.backups.merging import Report, backup_rows, copy_row
 from pilot_site.erasing import scrubbing
 
 # Counters that are not totals, and would be wrong here.
-LOCAL_COUNTERS = (bounds.MINUTES_AWAKE, erasures.LOG_BYTES, erasures.LOG_CHECKSUM, scrubbing.CLEANED_BYTES_COUNTER)
+LOCAL_COUNTERS = (
+    bounds.MINUTES_AWAKE,
+    erasure_log.LOG_BYTES,
+    erasure_log.LOG_CHECKSUM,
+    scrubbing.CLEANED_BYTES_COUNTER,
+)
 
 
 def restore_backup(path: Path, dry_run: bool = False, progress: jobs.Progress = jobs.ignore_progress) -> Report:
@@ -112,7 +117,7 @@ def _reserve_ids() -> None:
 def _was_erased_since(project: Project, backup: Path) -> bool:
     if not project.pk:
         return False
-    times = [erasure.at for erasure in erasures.project_erasures(project) if erasure.is_whole_project]
+    times = [erasure.at for erasure in erasure_log.project_erasures(project) if erasure.is_whole_project]
     if not times:
         return False
     made_at = verifying.backup_time(backup)

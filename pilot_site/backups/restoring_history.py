@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from django.db import transaction
 from django.db.models import QuerySet
 
-from capture import erasures, intake
-from capture.erasures import Erasure
+from capture.evidence import erasure_log, intake
+from capture.evidence.erasure_log import Erasure
 from capture.models import Evidence, Seen, Session, Trap
 from capture.transcripts import reader
 from memories.lib import jobs
@@ -22,7 +22,7 @@ def restore_erasures(old: Project, project: Project) -> bool:
     """Call it before anything else is merged. Returns whether it may have taken something from here."""
     project.erasures_read = 0  # with the backup's aliases, more of the list may be about this project
     project.save(update_fields=["erasures_read"])
-    erasures.apply_new_erasures(project)
+    erasure_log.apply_new_erasures(project)
 
     digests = set(_erased_digests(backup_rows(Seen), old))
     digests -= set(_erased_digests(Seen.objects.all(), project))
@@ -32,7 +32,7 @@ def restore_erasures(old: Project, project: Project) -> bool:
     if not (digests or sessions or uids):
         return False
     with jobs.hold_lock("reading"):
-        erasures.record_erasure(project, Erasure(digests=digests, sessions=sessions, memories=uids))
+        erasure_log.record_erasure(project, Erasure(digests=digests, sessions=sessions, memories=uids))
     return True
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db.models import Q
 
-from capture.erasures import Erasure
+from capture.evidence.erasure_log import Erasure
 from capture.models import Evidence
 from memories.git import repos
 from memories.models import Alias, Memory, Project, Source

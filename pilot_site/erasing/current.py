@@ -2,7 +2,8 @@
 
 from django.utils import timezone
 
-from capture import intake, reading, sessions
+from capture import reading, sessions
+from capture.evidence import intake
 from capture.models import Session
 from memories.lib.errors import Conflict, NotFound
 from memories.models import Checkout

@@ -9,8 +9,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
-from capture import erasures, evidence_kind, reading, sessions
-from capture.erasures import Erasure
+from capture import evidence_kind, reading, sessions
+from capture.evidence import erasure_log
+from capture.evidence.erasure_log import Erasure
 from capture.models import Evidence, Seen, Session
 from knowledge.models import Concept
 from memories import recalls
@@ -66,7 +67,7 @@ def purge_memory(memory: Memory) -> Copies:
     related = [
         *lookup.memories_with_uids(project, memory.supersedes),
         *memory_details.direct_successors(memory),
-        *erasures.memories_citing(project, digests),
+        *erasure_log.memories_citing(project, digests),
     ]
     erasure = Erasure(digests=digests, memories={twin.uid for twin in twins})
     return _erase(project, erasure, texts, _pks(related))
@@ -156,15 +157,15 @@ def erase_project(project: Project) -> Erased:
 def _erase_history(
     name: str, project: Project, erasure: Erasure, texts: list[str], count: int, related: Collection[int] = ()
 ) -> Erased:
-    citing = erasures.memories_citing(project, erasure.digests)
-    distilled = erasures.erase_dependent_memories(project, erasure)
+    citing = erasure_log.memories_citing(project, erasure.digests)
+    distilled = erasure_log.erase_dependent_memories(project, erasure)
     left = _erase(project, erasure, texts, [*related, *_pks(citing)])
     return _report(name, project, count, sorted(_pks(distilled)), left)
 
 
 def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
     with jobs.hold_lock("reading"):  # a reader would write back what it holds of these sessions
-        erasures.record_erasure(project, erasure)
+        erasure_log.record_erasure(project, erasure)
     scrubbing.finish_erasures(project)
     return copies.find_copies(project, erasure, texts, related)
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
-from capture import context, erasures
+from capture import context
+from capture.evidence import erasure_log
 from capture.traps import learning
 from memories.index import index_file, indexer
 from memories.models import Counter, Project
@@ -20,15 +21,15 @@ VACUUM_COPIES = 2  # VACUUM needs free space for this many copies of a database
 
 def finish_erasures(just_erased: Project | None = None) -> None:
     """Scrub after each erasure in the log that has not been followed by that, as when its process was killed."""
-    size = erasures.log_size()
+    size = erasure_log.log_size()
     done = Counter.read(CLEANED_BYTES_COUNTER)
     if done == size and not just_erased:
         return
     if done > size:  # the log was cut
         done = 0
     for project in Project.objects.all():
-        if project == just_erased or erasures.project_erasures(project, start=done):
-            erasures.apply_new_erasures(project)
+        if project == just_erased or erasure_log.project_erasures(project, start=done):
+            erasure_log.apply_new_erasures(project)
             _clean_project(project)
     Counter.objects.update_or_create(name=CLEANED_BYTES_COUNTER, defaults={"value": size})
 

@@ -5,8 +5,8 @@ from typing import Any
 from django.dispatch import receiver
 from huey.contrib.djhuey import db_task
 
-from capture import erasures
-from capture.erasures import Erasure
+from capture.evidence import erasure_log
+from capture.evidence.erasure_log import Erasure
 from memories.archives import incoming
 from memories.lib import jobs
 from memories.models import Project
@@ -15,7 +15,7 @@ from pilot_site.erasing import scrubbing
 
 @receiver(incoming.erasure_requested)
 def erase_withdrawn_memories(project: Project, uids: set[str], **kwargs: Any) -> None:
-    erasures.record_erasure(project, Erasure(memories=uids))
+    erasure_log.record_erasure(project, Erasure(memories=uids))
     jobs.queue_or_run(finish_project_erasures, project.pk)  # in the server, a search is waiting for this to return
 
 

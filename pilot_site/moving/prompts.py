@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from django.db import transaction
 
-from capture import bounds, intake, placeholders, secondhand
+from capture import placeholders
 from capture.events import factory
+from capture.evidence import bounds, intake
 from capture.models import Session
 from capture.transcripts.notes import StoredSession
 from memories.importers.observations import SourceDatabase
@@ -97,7 +98,7 @@ def _keep(conversation: Conversation) -> int:
     elif _has_transcript(session):
         return 0
     rows = intake.build_evidence(session, conversation.said)
-    secondhand.mark_imported_prompts(session, rows)
+    intake.mark_imported_prompts(session, rows)
     return intake.store_evidence(session, rows)
 
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from capture import erasures
+from capture.evidence import erasure_log
 from memories.models import SHORT_UID_CHARS, Memory, Project
 
 DIGEST_CHARS = 24
@@ -34,7 +34,7 @@ class NoteVersion:
 
 class KnownVersions:
     def __init__(self, project: Project) -> None:
-        erasures.apply_new_erasures(project)
+        erasure_log.apply_new_erasures(project)
         self.latest: dict[str, NoteVersion] = {}  # by note
         self.contents: set[str] = set()
         self.purged: set[str] = set()  # digests of both kinds

@@ -18,7 +18,7 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
-from capture import bounds
+from capture.evidence import bounds
 from capture.models import Evidence, Seen, Session, Transcript
 from capture.transcripts import reader
 from memories.lib import jobs

@@ -3,13 +3,13 @@
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 
-from capture import bounds, erasures
+from capture.evidence import bounds, erasure_log
 from capture.models import Evidence, Seen, Session, Trap
 from memories.index import indexer
 from memories.lib import jobs
-from memories.models import Change, Project
+from memories.models import Alias, Change, Project
 
 
 def merge_histories(kept: Project, gone: Project, **signal: Any) -> None:
@@ -21,11 +21,11 @@ def merge_histories(kept: Project, gone: Project, **signal: Any) -> None:
 
 def reapply_erasures(project: Project, **signal: Any) -> None:
     """What was erased in either may still be in the other."""
-    if not erasures.project_erasures(project):
+    if not erasure_log.project_erasures(project):
         return
     project.erasures_read = 0
     project.save(update_fields=["erasures_read"])
-    erasures.apply_new_erasures(project)
+    erasure_log.apply_new_erasures(project)
     transaction.on_commit(indexer.drop_orphaned_parts, robust=True)
     transaction.on_commit(lambda: indexer.compact_index(project), robust=True)
 
@@ -128,3 +128,25 @@ def _join_traps(kept: Project, gone: Project) -> None:
     ours.filter(signature__in=dismissed).update(is_dismissed=True)
     theirs.filter(signature__in=ours.values("signature")).delete()
     Trap.objects.filter(project__in=[kept, gone]).update(is_stale=True)
+
+
+# JOINED: The history's part in making two projects of one: a session follows the checkout that it ran in.
+
+
+def split_history(old: Project, new: Project, **signal: Any) -> None:
+    sessions = Session.objects.filter(project=old, checkout__project=new, erased=False)
+    sessions.update(project=new, unlearned=F("unlearned") + 1)
+    evidence = Evidence.objects.filter(session__project=new)
+    Change.record(new.pk, "evidence", evidence.values_list("pk", flat=True))
+
+    # A removed worktree goes on naming its project.
+    folders = Session.objects.filter(project=new).values("folder")
+    known = new.aliases.values("value")
+    old.aliases.filter(kind=Alias.Kind.PATH, value__in=folders).exclude(value__in=known).update(project=new)
+
+    for erased in (False, True):
+        digests = Seen.objects.filter(project=old, erased=erased).values_list("digest", flat=True)
+        Seen.record(new.pk, digests, erased)
+    dismissed = Trap.objects.filter(project=old, is_dismissed=True).values_list("signature", flat=True)
+    Trap.objects.bulk_create(Trap(project=new, signature=signature, is_dismissed=True) for signature in dismissed)
+    Trap.objects.filter(project=old).update(is_stale=True)
