@@ -7,12 +7,13 @@ from ninja import Query, Router, Schema, Status
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from capture import callers, context, exclusions, private_turns, sessions, synthesis, tasks
+from capture import callers, context, exclusions, private_turns, synthesis, tasks
 from capture.events import factory
 from capture.evidence import intake
 from capture.models import Evidence, Session
 from capture.providers import keyring
-from capture.sessions import SessionPage
+from capture.sessions import records
+from capture.sessions.records import SessionPage
 from capture.traps import hints
 from memories import recalls
 from memories import tasks as memory_tasks
@@ -267,7 +268,7 @@ def _hint_for(body: ContextIn, checkout: Checkout, listener: Recipient, cwd: str
 class SessionsIn(Schema):
     cwd: str
     branch: str = Field(default="", max_length=255)
-    limit: int = Field(default=sessions.DEFAULT_LIMIT, ge=1, le=sessions.MAX_LIMIT)
+    limit: int = Field(default=records.DEFAULT_LIMIT, ge=1, le=records.MAX_LIMIT)
     offset: Offset = 0
 
 
@@ -279,16 +280,16 @@ class Timeline(TypedDict):
 @router.get("/sessions", response=SessionPage, tags=["history"], operation_id="pilot_site_history_api_list_sessions")
 def list_sessions(request: HttpRequest, params: Query[SessionsIn]) -> SessionPage:
     checkout = checkout_for(params.cwd, create=False)
-    return sessions.session_page(checkout.project, params.branch, params.limit, params.offset)
+    return records.session_page(checkout.project, params.branch, params.limit, params.offset)
 
 
 @router.get(
     "/sessions/{id}", response=SessionDetail, tags=["history"], operation_id="pilot_site_history_api_get_session"
 )
 def get_session(request: HttpRequest, id: str, cwd: str = "", offset: Offset = 0) -> SessionDetail:
-    session = sessions.get_session(id, memory_details.asking_checkout(cwd))
+    session = records.get_session(id, memory_details.asking_checkout(cwd))
     recalls.log_recall(session.project_id, Recall.Kind.OPEN, [session.label])
-    return sessions.session_detail(session, offset)
+    return records.session_detail(session, offset)
 
 
 @router.get("/timeline", response=Timeline, tags=["history"], operation_id="pilot_site_history_api_get_timeline")
@@ -302,13 +303,13 @@ def get_timeline(
     checkout = checkout_to_read(cwd)
     results = timeline.timeline_rows(checkout, anchor, depth_before, depth_after)
     found = _sessions_on_timeline(checkout, anchor, depth_before, depth_after)
-    return Timeline(results=results, sessions=[sessions.session_row(session) for session in found])
+    return Timeline(results=results, sessions=[records.session_row(session) for session in found])
 
 
 def _sessions_on_timeline(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[Session]:
     """There are none around a memory or a piece of evidence."""
     if not anchor:
-        return sessions.latest_sessions(checkout, before + after)
-    if sessions.SESSION_ID.fullmatch(anchor):
-        return sessions.sessions_around(sessions.get_session(anchor, checkout), before, after)
+        return records.latest_sessions(checkout, before + after)
+    if records.SESSION_ID.fullmatch(anchor):
+        return records.sessions_around(records.get_session(anchor, checkout), before, after)
     return []

@@ -5,8 +5,9 @@ class CaptureConfig(AppConfig):
     name = "capture"
 
     def ready(self) -> None:
-        from capture import evidence_kind, placeholders, placing
+        from capture import placeholders, placing
         from capture.evidence import project_changes
+        from capture.sessions import evidence_kind
         from capture.traps import anchors
         from memories import kinds
         from memories.importers.waiting_projects import placement_started

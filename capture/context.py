@@ -3,8 +3,9 @@
 import json
 from collections import defaultdict
 
-from capture import handoff, hook_files, reminders, sessions
+from capture import handoff, hook_files, reminders
 from capture.models import Session
+from capture.sessions import records
 from capture.traps import anchors
 from memories import recalls
 from memories.archives import incoming
@@ -50,7 +51,7 @@ def _has_history(checkout: Checkout) -> bool:
     project = checkout.project
     if Memory.objects.filter(project=project, status=Memory.Status.ACTIVE).exists():
         return True
-    if sessions.project_sessions(project.pk).exists():
+    if records.project_sessions(project.pk).exists():
         return True
     return (checkout.root / ARCHIVE_FOLDER).is_dir()
 

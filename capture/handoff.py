@@ -8,8 +8,9 @@ from typing import TypedDict
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from capture import hook_files, reading, sessions
+from capture import hook_files, reading
 from capture.models import Evidence, Session, Transcript
+from capture.sessions import records
 from memories.git import repos
 from memories.lib import jobs
 from memories.models import Checkout, Project
@@ -60,7 +61,7 @@ def _recent_sessions() -> QuerySet[Session]:
 
 def handoff_hint(checkout: Checkout, asking: str = "") -> Hint:
     """`asking` is the agent's id for the session that is starting."""
-    place = Place(checkout.project_id, sessions.current_branch(checkout), checkout.path)
+    place = Place(checkout.project_id, records.current_branch(checkout), checkout.path)
     _read_new_lines(checkout.project_id)
     session = _unfinished(place)
     if not session or session.key == asking:
@@ -72,13 +73,13 @@ def _unfinished(place: Place) -> Session | None:
     """The last session, if it was cut short. Later ones in which the agent did nothing, as at a limit, are skipped."""
     unanswered = None
     for session in place.recent_sessions()[:LOOK_BACK]:
-        is_cut_short = sessions.is_cut_short(session)
+        is_cut_short = records.is_cut_short(session)
         agent_acted = session.evidence.exclude(kind=Evidence.Kind.PROMPT).exists()
         if agent_acted and is_cut_short:
             return session
         if agent_acted:
             break
-        if is_cut_short and not unanswered and sessions.last_prompt(session):
+        if is_cut_short and not unanswered and records.last_prompt(session):
             unanswered = session
     return unanswered
 
@@ -94,13 +95,13 @@ def _read_new_lines(project_id: int) -> None:
 
 
 def _as_text(session: Session, place: Place) -> str:
-    goal = sessions.session_goal(session)
-    last_prompt = sessions.last_prompt(session)
+    goal = records.session_goal(session)
+    last_prompt = records.last_prompt(session)
     previous = place.recent_sessions().filter(ended_at__lt=session.ended_at).first()
 
     parts = [f"The last session on this branch, {session.label}, was cut short."]
-    if not last_prompt and previous and sessions.is_cut_short(previous):  # it was only told to carry on
-        first_goal = quote_as_data(sessions.session_goal(previous), GOAL_BYTES)
+    if not last_prompt and previous and records.is_cut_short(previous):  # it was only told to carry on
+        first_goal = quote_as_data(records.session_goal(previous), GOAL_BYTES)
         parts.append(f"It went on from {previous.label}, whose goal was {first_goal}.")
     elif goal:
         parts.append(f"Its goal was {quote_as_data(goal, GOAL_BYTES)}.")
@@ -144,5 +145,5 @@ def _handoff_to_save(place: Place, last: Session) -> SavedHandoff:
         text = _as_text(unfinished, place)
     ended_at = session.ended_at or timezone.now()
     expires_at = ended_at + MAX_AGE
-    is_open = last.phase == Session.Phase.WORKING and sessions.session_state(last) == "open"
+    is_open = last.phase == Session.Phase.WORKING and records.session_state(last) == "open"
     return SavedHandoff(session=session.key, text=text, until=expires_at.timestamp(), is_open=is_open)

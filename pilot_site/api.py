@@ -15,8 +15,8 @@ from ninja.errors import AuthenticationError, ValidationError
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from capture import sessions
 from capture.api import router as capture_router
+from capture.sessions import records
 from knowledge.api import router as knowledge_router
 from memories.api import Name, ReasonIn
 from memories.api import router as memories_router
@@ -65,7 +65,7 @@ def erase_session(
     if id == THIS_SESSION:
         found = current.find_calling_session(checkout_to_read(cwd), agent, session)
     else:
-        found = sessions.get_session(id, memory_details.asking_checkout(cwd))
+        found = records.get_session(id, memory_details.asking_checkout(cwd))
     return forgetting.erase_session(found)
 
 

@@ -6,11 +6,12 @@ import psutil
 from django.db.models import Max, Q
 from typing_extensions import TypedDict
 
-from capture import findings, importing, lost_notes, registry, sessions, synthesis
+from capture import findings, importing, lost_notes, registry, synthesis
 from capture.evidence import bounds
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import interface, spend
 from capture.providers.conditions import ConditionReport
+from capture.sessions import records
 from memories import exclusions, recalls
 from memories.archives import incoming
 from memories.index import embedding, vectors
@@ -180,7 +181,7 @@ def _moved_folders() -> list[str]:
     messages = []
     for former in plain_folders.stranded_checkouts():
         has_memories = Memory.objects.filter(project=former.project_id, status=Memory.Status.ACTIVE).exists()
-        if has_memories or sessions.project_sessions(former.project_id).exists():
+        if has_memories or records.project_sessions(former.project_id).exists():
             messages.append(plain_folders.join_advice(former))
     return messages[:MAX_MOVED_FOLDERS]
 

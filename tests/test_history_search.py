@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capture import passages
 from capture.evidence import bounds
+from capture.sessions import evidence_kind
 from memories import render
 from pilot_site import retention
 from tests.searching import import_titles
@@ -154,8 +154,8 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=200).map("".join)
 @given(TEXTS)
 def test_short_passages_cover_any_text(text):
     covered = 0
-    for passage in passages.split_into_passages(text):
-        assert len(passage) <= passages.PASSAGE_CHARS + passages.OVERLAP_CHARS
+    for passage in evidence_kind.split_into_passages(text):
+        assert len(passage) <= evidence_kind.PASSAGE_CHARS + evidence_kind.OVERLAP_CHARS
         start = text.rindex(passage, 0, covered + len(passage))
         covered = start + len(passage)
     assert covered == len(text)

@@ -1,7 +1,7 @@
 from django import template
 
-from capture import sessions
 from capture.models import Session
+from capture.sessions import records
 from memories.models import Memory
 
 register = template.Library()
@@ -10,4 +10,4 @@ register = template.Library()
 @register.simple_tag
 def session_of(memory: Memory) -> Session | None:
     """The session that a memory was learned in, if the history still has it."""
-    return sessions.project_sessions(memory.project_id).filter(key=memory.session).first()
+    return records.project_sessions(memory.project_id).filter(key=memory.session).first()

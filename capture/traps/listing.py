@@ -6,8 +6,8 @@ from datetime import timedelta
 from django.db.models import QuerySet
 from django.db.models.functions import Length
 
-from capture import sessions
 from capture.models import Trap
+from capture.sessions import records
 from memories.models import Project
 
 MIN_SESSIONS = 2
@@ -24,7 +24,7 @@ def recurring_traps(project: Project) -> QuerySet[Trap]:
 def active_traps(project: Project) -> QuerySet[Trap]:
     """Those that are not dismissed, faded or too old."""
     traps = recurring_traps(project).filter(is_dismissed=False, is_faded=False)
-    last_worked_at = sessions.project_sessions(project.pk).values_list("ended_at", flat=True).first()
+    last_worked_at = records.project_sessions(project.pk).values_list("ended_at", flat=True).first()
     if not last_worked_at:
         return traps.none()
     return traps.filter(met_at__gt=last_worked_at - LIFETIME)

@@ -3,7 +3,7 @@
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_http_methods
 
-from capture import evidence_kind, sessions
+from capture.sessions import evidence_kind, records
 from memories.lib.errors import NotFound
 from memories.models import Project
 from memories.views import pages
@@ -30,13 +30,13 @@ def erase_evidence(request: HttpRequest, id: str) -> HttpResponse:
 @pages.show_refusals
 def erase_session(request: HttpRequest, id: str) -> HttpResponse:
     try:
-        found = sessions.get_session(id)
+        found = records.get_session(id)
     except NotFound:
         return _not_there(request, id)
     if request.method == "POST":
         return _done(request, found.project, forgetting.erase_session(found))
     return pages.render_page(
-        request, "erase.html", found.project, section="sessions", session=sessions.session_row(found)
+        request, "erase.html", found.project, section="sessions", session=records.session_row(found)
     )
 
 

@@ -9,8 +9,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
-from capture import evidence_kind, sessions
 from capture.models import Evidence, Session
+from capture.sessions import evidence_kind, records
 from memories.archives import incoming
 from memories.lib.errors import NotFound
 from memories.models import Checkout
@@ -31,7 +31,7 @@ def session_list(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     if not project:
         return redirect("memories")
-    everything = sessions.project_sessions(project.pk)
+    everything = records.project_sessions(project.pk)
     on_a_branch = everything.exclude(branch="").order_by("branch")
     branches = list(on_a_branch.values_list("branch", flat=True).distinct())
     branch = request.GET.get("branch", "")
@@ -76,7 +76,7 @@ def _listing(chosen: QuerySet[Session], page_number: int) -> dict[str, Any]:
     waiting = _waiting(list(page))
     rows = []
     for listed in page:
-        rows.append({**sessions.session_row(listed), "waiting": waiting[listed.pk]})
+        rows.append({**records.session_row(listed), "waiting": waiting[listed.pk]})
     folders = {row["checkout"] for row in rows}
     return pages.pager_context_for(page) | {"rows": rows, "has_worktrees": len(folders) > 1}
 
@@ -98,17 +98,17 @@ def _evidence_in_order(session: Session) -> QuerySet[Evidence]:
 @require_safe
 @pages.show_refusals
 def session_detail(request: HttpRequest, id: str) -> HttpResponse:
-    found = sessions.get_session(id)
+    found = records.get_session(id)
     page = Paginator(_evidence_in_order(found), EVIDENCE_PAGE).get_page(pages.page_number(request))
     return pages.render_page(
         request,
         "capture/session.html",
         found.project,
         section="sessions",
-        session=sessions.session_row(found),
+        session=records.session_row(found),
         evidence=page,
         waiting=_waiting([found])[found.pk],
-        memories=sessions.session_memories(found)[: sessions.MAX_MEMORIES],
+        memories=records.session_memories(found)[: records.MAX_MEMORIES],
         **pages.pager_context_for(page),
     )
 
@@ -121,18 +121,18 @@ def evidence_detail(request: HttpRequest, id: str) -> HttpResponse:
     if opened["kind"] != "evidence":
         return redirect(opened["kind"], opened["id"])
     found = evidence_kind.get_evidence(id)
-    before, after = sessions.evidence_around(found, NEIGHBOURS)
+    before, after = records.evidence_around(found, NEIGHBOURS)
     return pages.render_page(
         request,
         "capture/evidence.html",
         found.session.project,
         section="sessions",
         evidence=found,
-        session=sessions.session_row(found.session),
+        session=records.session_row(found.session),
         session_page=_page_in_session(found),
         before=before,
         after=after,
-        memories=sessions.session_memories(found.session).filter(sources__digest=found.digest),
+        memories=records.session_memories(found.session).filter(sources__digest=found.digest),
     )
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from django.db.models import Count, Q
 from django.utils import timezone
 
-from capture import sessions, synthesis
+from capture import synthesis
 from capture.models import Transcript
+from capture.sessions import records
 from memories import recalls
 from memories.index import embedding, vectors
 from memories.models import Memory, Project, Recall
@@ -31,7 +32,7 @@ def week_totals(project: Project) -> WeekTotals:
         given=Count("receipt", distinct=True),
         errors=Count("receipt", distinct=True, filter=Q(kind=Recall.Kind.ERROR)),
     )
-    new_sessions = sessions.project_sessions(project.pk).filter(ended_at__gt=began)
+    new_sessions = records.project_sessions(project.pk).filter(ended_at__gt=began)
     new_memories = Memory.objects.filter(project=project, status=Memory.Status.ACTIVE, created_at__gt=began)
     return WeekTotals(
         sessions=new_sessions.count(),

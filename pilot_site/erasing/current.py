@@ -2,9 +2,10 @@
 
 from django.utils import timezone
 
-from capture import reading, sessions
+from capture import reading
 from capture.evidence import intake
 from capture.models import Session
+from capture.sessions import records
 from memories.lib.errors import Conflict, NotFound
 from memories.models import Checkout
 from memories.text.strings import printable, quote_as_data
@@ -46,15 +47,15 @@ def _recently_heard(checkout: Checkout, agent: str) -> list[Session]:
         imported=False,
         exited=False,
         erased=False,
-        heard_at__gt=timezone.now() - sessions.MAX_SILENCE,
+        heard_at__gt=timezone.now() - records.MAX_SILENCE,
     )
     return list(live.order_by("-heard_at")[:MAX_CHOICES])
 
 
 def _is_mid_turn(session: Session) -> bool:
-    return session.phase == Session.Phase.WORKING and sessions.session_state(session) == "open"
+    return session.phase == Session.Phase.WORKING and records.session_state(session) == "open"
 
 
 def _described(session: Session) -> str:
-    goal = quote_as_data(sessions.session_goal(session), GOAL_BYTES)
+    goal = quote_as_data(records.session_goal(session), GOAL_BYTES)
     return f"{session.label} {goal}"

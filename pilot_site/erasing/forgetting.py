@@ -9,10 +9,11 @@ from django.db import transaction
 from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
-from capture import evidence_kind, reading, sessions
+from capture import reading
 from capture.evidence import erasure_log
 from capture.evidence.erasure_log import Erasure
 from capture.models import Evidence, Seen, Session
+from capture.sessions import evidence_kind, records
 from knowledge.models import Concept
 from memories import recalls
 from memories.lib import jobs
@@ -44,8 +45,8 @@ class Erased(TypedDict):
 def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
     """None if the id is not that of evidence or a session."""
     scrubbing.finish_erasures()  # if this is a second try, "there is no such session" must be the whole truth
-    if sessions.SESSION_ID.fullmatch(one):
-        return erase_session(sessions.get_session(one, checkout))
+    if records.SESSION_ID.fullmatch(one):
+        return erase_session(records.get_session(one, checkout))
     if evidence_kind.EVIDENCE_ID.fullmatch(one) and not lookup.find_by_uid_prefix(one):
         return erase_evidence(evidence_kind.get_evidence(one, checkout))
     return None
@@ -120,7 +121,7 @@ def erase_session(session: Session) -> Erased:
     digests = stored | _digests(excerpts)  # an excerpt's evidence may have been pruned
     prompts = session.evidence.filter(kind=Evidence.Kind.PROMPT)
     longest_prompts = prompts.order_by("-size")[:MAX_SEARCH_TEXTS]
-    saved = sessions.session_memories(session).values_list("pk", flat=True)
+    saved = records.session_memories(session).values_list("pk", flat=True)
     return _erase_history(
         name=session.label,
         project=session.project,

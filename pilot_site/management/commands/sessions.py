@@ -2,7 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from capture import reading, sessions
+from capture import reading
+from capture.sessions import records
 from memories import render
 from memories.management import base
 
@@ -12,7 +13,7 @@ class Command(base.PilotCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--branch", default="", help="only those on this branch")
-        parser.add_argument("--limit", type=int, default=sessions.DEFAULT_LIMIT, help="how many to list")
+        parser.add_argument("--limit", type=int, default=records.DEFAULT_LIMIT, help="how many to list")
         parser.add_argument("--offset", type=int, default=0, help="how many to skip")
         base.add_project_option(parser)
         base.add_json_option(parser)
@@ -20,7 +21,7 @@ class Command(base.PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         reading.read_new_evidence()
         project = base.chosen_checkout(options, create=False).project
-        page = sessions.session_page(project, options["branch"], options["limit"], options["offset"])
+        page = records.session_page(project, options["branch"], options["limit"], options["offset"])
         lines = [render.format_session_row(row) for row in page["results"]]
         if page["has_more"]:
             next_offset = options["offset"] + options["limit"]

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from capture import passages, sessions
 from capture.models import Evidence, Session
+from capture.sessions import records
 from memories.index import analyzer
 from memories.kinds import Document, Kind, OpenOptions
 from memories.lib.errors import NotFound
@@ -14,6 +14,52 @@ from memories.models import Checkout
 from memories.schemas import EvidenceDetail, EvidenceRow, Opened
 from memories.text.strings import title_from_text
 from memories.text.timestamps import iso_utc
+
+# JOINED: Cutting a long prompt or reply into passages, so that one sentence deep in it can be found.
+
+PASSAGE_CHARS = 700
+OVERLAP_CHARS = 120  # so that a command or an error is whole in at least one passage
+
+# Where a passage may end, best first.
+LINE_BREAKS = (re.compile(r"\n\s*\n"), re.compile(r"\n"))
+BREAKS_IN_A_LINE = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"\s"))
+
+
+def split_into_passages(text: str) -> Iterator[str]:
+    """Passages overlap only where a line had to be cut."""
+    start = 0
+    while len(text) - start > PASSAGE_CHARS + OVERLAP_CHARS:
+        end = _last_break(text, start, LINE_BREAKS)
+        if end is not None:
+            yield text[start:end]
+            start = end
+            continue
+        end = _last_break(text, start, BREAKS_IN_A_LINE)
+        if end is None:
+            end = start + PASSAGE_CHARS
+        yield text[start:end]
+        start = _start_of_overlap(text, end)
+    yield text[start:]
+
+
+def _last_break(text: str, start: int, breaks: tuple[re.Pattern[str], ...]) -> int | None:
+    """In the second half of the passage that begins at `start`."""
+    middle = start + PASSAGE_CHARS // 2
+    for pattern in breaks:
+        matches = list(pattern.finditer(text, middle, start + PASSAGE_CHARS))
+        if matches:
+            return matches[-1].end()
+    return None
+
+
+def _start_of_overlap(text: str, end: int) -> int:
+    """At the start of a word, if there is one."""
+    earliest = end - OVERLAP_CHARS
+    space = text.find(" ", earliest, end)
+    if space < 0:
+        return earliest
+    return space + 1
+
 
 EVIDENCE_ID = re.compile(r"e([0-9]{1,18})")
 # What people and agents say explains most. Tool output repeats their words by the hundred.
@@ -58,7 +104,7 @@ def _passages(row: Evidence) -> Iterable[str]:
         if path not in row.text:
             text += f"\n{path}"
     if row.kind in Evidence.SAID:
-        return passages.split_into_passages(text)
+        return split_into_passages(text)
     return [text]
 
 
@@ -111,14 +157,14 @@ def get_evidence(one: str, checkout: Checkout | None = None) -> Evidence:
         evidence = found.select_related("session__project").first()
         if evidence:
             return evidence
-    raise NotFound(f"There is no evidence {one[: sessions.SHOWN_ID_CHARS]} here.")
+    raise NotFound(f"There is no evidence {one[: records.SHOWN_ID_CHARS]} here.")
 
 
 def open_evidence(one: str, checkout: Checkout | None, view: OpenOptions = PLAIN) -> EvidenceDetail | None:
     if not EVIDENCE_ID.fullmatch(one):
         return None
     evidence = get_evidence(one, checkout)
-    before, after = sessions.evidence_around(evidence, view.context)
+    before, after = records.evidence_around(evidence, view.context)
     return {
         **_row(evidence),
         "snippet": analyzer.query_snippet(evidence.text),
@@ -128,16 +174,16 @@ def open_evidence(one: str, checkout: Checkout | None, view: OpenOptions = PLAIN
         "files": evidence.files,
         "commit": evidence.commit,
         "sources": [],
-        "before": [sessions.evidence_piece(row) for row in before],
-        "after": [sessions.evidence_piece(row) for row in after],
+        "before": [records.evidence_piece(row) for row in before],
+        "after": [records.evidence_piece(row) for row in after],
     }
 
 
 def open_history(one: str, checkout: Checkout | None, view: OpenOptions) -> Opened | None:
     """None if the id is not that of a session or of evidence."""
-    if sessions.SESSION_ID.fullmatch(one):
-        session = sessions.get_session(one, checkout)
-        return sessions.session_detail(session, view.offset)
+    if records.SESSION_ID.fullmatch(one):
+        session = records.get_session(one, checkout)
+        return records.session_detail(session, view.offset)
     return open_evidence(one, checkout, view)
 
 
