@@ -41,7 +41,8 @@ def cpu_seconds():
 
 def costs(scratch, count):
     """Each job's, just after a commit on the default branch."""
-    from capture import context, handoff, reading
+    from capture import context, handoff
+    from capture.ingest import transcript_cursors
     from memories.projects import resolver
     from memories.search import engine, parameters
     from memories.sharing import controls, outgoing
@@ -55,7 +56,7 @@ def costs(scratch, count):
     for number in range(count):
         add_worktree(scratch, shop, f"task{number}")
     jobs = {
-        "a turn": lambda: (reading.read_new_evidence(), handoff.save_handoffs()),
+        "a turn": lambda: (transcript_cursors.read_new_evidence(), handoff.save_handoffs()),
         "a search": lambda: engine.search_project(parameters.SearchIn(cwd=str(shop), query="care")),
         "saving the opening notes": context.save_openings,
         "writing shared lines": lambda: outgoing.write_due_lines(checkout.project),

@@ -7,9 +7,10 @@ from ninja import Query, Router, Schema, Status
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from capture import callers, context, exclusions, private_turns, synthesis, tasks
+from capture import context, synthesis, tasks
 from capture.events import factory
 from capture.evidence import intake
+from capture.ingest import callers, privacy
 from capture.models import Evidence, Session
 from capture.providers import keyring
 from capture.sessions import records
@@ -153,13 +154,13 @@ def _events_to_keep(
     for original, event in zip(posted, converted, strict=True):
         if original.kind == "prompt" and not factory.is_continuation_prompt(original.text):
             is_private = factory.is_wholly_private(original.text)
-            private_turns.set_turn_privacy(session, is_private, timezone.now())
-        reach = exclusions.event_path_scope(_raw(original), cwd, exclusions.PathScope())
+            privacy.set_turn_privacy(session, is_private, timezone.now())
+        reach = privacy.event_path_scope(_raw(original), cwd, privacy.PathScope())
         if reach.is_excluded:
-            private_turns.set_turn_privacy(session, True, timezone.now())
+            privacy.set_turn_privacy(session, True, timezone.now())
         if reach.is_search:
-            event = exclusions.without_output(event)
-        if event.text and not private_turns.is_in_private_turn(session):
+            event = privacy.without_output(event)
+        if event.text and not privacy.is_in_private_turn(session):
             kept.append(event)
     return kept
 

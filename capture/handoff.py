@@ -8,7 +8,8 @@ from typing import TypedDict
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from capture import hook_files, reading
+from capture import hook_files
+from capture.ingest import transcript_cursors
 from capture.models import Evidence, Session, Transcript
 from capture.sessions import records
 from memories.git import repos
@@ -90,8 +91,8 @@ def _read_new_lines(project_id: int) -> None:
     watched = Transcript.objects.filter(session__project=project_id, watched_at__gt=lately)
     with jobs.hold_lock("reading", LOCK_SECONDS) as is_locked:
         if is_locked:
-            reading.process_notes()
-            reading.read_transcripts(watched)
+            transcript_cursors.process_notes()
+            transcript_cursors.read_transcripts(watched)
 
 
 def _as_text(session: Session, place: Place) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from capture import context, handoff, hook_files, spool
+from capture import context, handoff, hook_files
 from capture.evidence import erasure_log
+from capture.ingest import spool
 from capture.traps import anchors
 
 WRITERS: dict[str, Callable[[], None]] = {

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from capture import past, reading
 from capture.evidence import intake
+from capture.ingest import transcript_cursors, transcript_files
 from capture.models import Session, Transcript
 from capture.registry import READERS
 from capture.transcripts.reader import TranscriptHeader
@@ -46,7 +46,7 @@ def plan_import(paths: list[Path], checkout: Checkout | None, store: bool) -> Im
     by_session: dict[tuple[str, str], list[TranscriptFile]] = defaultdict(list)
     for path in _oldest_first(paths):
         try:
-            header = past.header_of(path)
+            header = transcript_files.read_header(path)
         except OSError as error:
             found.unreadable.append(str(error))
             continue
@@ -138,6 +138,6 @@ def _cursors(session: Session, members: list[TranscriptFile]) -> list[Transcript
         cursor = stored.get(header.thread) or Transcript(thread=header.thread)
         cursor.session = session
         cursor.path = str(path)
-        reading.reopen_if_outdated(cursor)
+        transcript_cursors.reopen_if_outdated(cursor)
         cursors[header.thread] = cursor
     return list(cursors.values())

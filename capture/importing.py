@@ -9,9 +9,10 @@ from pathlib import Path
 from django.db import transaction
 from django.db.models import QuerySet, Sum
 
-from capture import batches, past, private_turns, reading, rewinds
+from capture import batches, past
 from capture.evidence import bounds, intake
 from capture.import_plans import ImportPlan
+from capture.ingest import privacy, transcript_cursors
 from capture.models import Evidence, Session, Transcript
 from capture.providers import accounts, routes
 from capture.providers.failures import AccountUnavailable
@@ -75,16 +76,16 @@ def _preview(transcripts: list[Transcript]) -> list[Evidence]:
     """The evidence that reading them would store."""
     rows: list[Evidence] = []
     for transcript in transcripts:
-        for step in reading.read_in_steps(transcript):
-            undone = reading.take_rewinds(transcript)
+        for step in transcript_cursors.read_in_steps(transcript):
+            undone = transcript_cursors.take_rewinds(transcript)
             for rewind in undone.earlier:
-                rewinds.mark_taken_back(rows, rewind)
+                transcript_cursors.mark_taken_back(rows, rewind)
             rows += step
             for rewind in undone.own:
-                rewinds.mark_taken_back(rows, rewind)
-            excluded_at = parse_time(transcript.state.pop(reading.EXCLUDED_AT, None))
+                transcript_cursors.mark_taken_back(rows, rewind)
+            excluded_at = parse_time(transcript.state.pop(transcript_cursors.EXCLUDED_AT, None))
             if excluded_at:
-                end = private_turns.end_of_turn(rows, excluded_at)
+                end = privacy.end_of_turn(rows, excluded_at)
                 rows = [row for row in rows if not excluded_at <= row.at < end]
     return rows
 
@@ -134,7 +135,7 @@ def _register(planned: Session, transcripts: list[Transcript]) -> tuple[Session,
         if not cursor:
             cursor = session.transcripts.create(thread=transcript.thread, path=transcript.path)
         cursor.path = transcript.path
-        reading.reopen_if_outdated(cursor)
+        transcript_cursors.reopen_if_outdated(cursor)
         cursors.append(cursor)
     return session, cursors
 
@@ -151,13 +152,13 @@ def _read_as_history(transcript: Transcript) -> int:
     """Returns how much evidence was added. Live work is the exception, and waits for a provider as usual."""
     added = 0
     if transcript.needs_review:
-        private_turns.review_private_turns(transcript)
+        privacy.review_private_turns(transcript)
     is_live = transcript.watched_at is not None
-    for rows in reading.read_in_steps(transcript):
+    for rows in transcript_cursors.read_in_steps(transcript):
         for row in rows:
             if not is_live and row.state == Evidence.State.PENDING:
                 row.state = Evidence.State.KEPT
-        added += reading.save_step(transcript, rows, bring_back=True)
+        added += transcript_cursors.save_step(transcript, rows, bring_back=True)
     return added
 
 

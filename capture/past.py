@@ -2,15 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import islice
 from pathlib import Path
 
-from capture.providers import installations
-from capture.registry import AGENTS, READERS
-from capture.transcripts import stream
+from capture.ingest import transcript_files
 from capture.transcripts.reader import TranscriptHeader
 from memories.git import repos
 from memories.index.analyzer import HASH
@@ -18,8 +14,6 @@ from memories.lib.errors import Refused
 from memories.models import Checkout
 from memories.projects.identity import normalise_remote
 from memories.projects.resolver import checkout_for
-
-HEADER_LINES = 200
 
 
 @dataclass
@@ -37,24 +31,12 @@ class Owner(Enum):
     UNKNOWN = auto()  # its folder is gone, and nothing says which project that was
 
 
-def header_of(path: Path) -> TranscriptHeader | None:
-    """Raises OSError if the file cannot be read."""
-    for entry, _ in islice(stream.read_entries(path), HEADER_LINES):
-        if isinstance(entry, stream.UnreadableLine):
-            continue
-        for reader in READERS.values():
-            header = reader.header(entry, path)
-            if header:
-                return header
-    return None
-
-
 def find_project_transcripts(checkout: Checkout) -> FoundTranscripts:
     found = FoundTranscripts()
     owners: dict[tuple[str, ...], Owner] = {}  # asking Git is slow, and many transcripts have the same answer
-    for path in all_transcripts():
+    for path in transcript_files.all_transcripts():
         try:
-            header = header_of(path)
+            header = transcript_files.read_header(path)
         except OSError as error:
             found.unreadable.append(str(error))
             continue
@@ -68,13 +50,6 @@ def find_project_transcripts(checkout: Checkout) -> FoundTranscripts:
         elif owners[place] is Owner.UNKNOWN:
             found.unplaced[header.cwd] += 1
     return found
-
-
-def all_transcripts() -> Iterator[Path]:
-    for agent in AGENTS.values():
-        folders = [agent.home(os.environ), *installations.connected_homes(agent)]
-        for folder in dict.fromkeys(folders):
-            yield from agent.reader.history(folder)
 
 
 def _owner(header: TranscriptHeader, checkout: Checkout) -> Owner:

@@ -12,8 +12,9 @@ from django.db.models import Count, F, Min, Q, QuerySet, Sum
 from django.utils import timezone
 from pydantic import ValidationError
 
-from capture import answers, batches, findings, importing, reading
+from capture import answers, batches, findings, importing
 from capture.evidence import bounds
+from capture.ingest import transcript_cursors
 from capture.models import Evidence, Session
 from capture.providers import calls, conditions, routes, spend
 from capture.providers.failures import AccountUnavailable, BadAnswer, ProviderFailure, State
@@ -85,7 +86,7 @@ def distil_due_batches(
 
 def capture_and_distil() -> SynthesisOutcome:
     with jobs.hold_lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
-        reading.read_new_evidence()
+        transcript_cursors.read_new_evidence()
         make_all_due()
     learning.learn_from_new_evidence()
     return distil_due_batches()

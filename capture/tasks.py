@@ -3,7 +3,8 @@ import math
 from django.utils import timezone
 from huey.contrib.djhuey import db_task
 
-from capture import handoff, reading, synthesis
+from capture import handoff, synthesis
+from capture.ingest import transcript_cursors
 from capture.models import Provider
 from capture.providers import calls
 from capture.traps import learning
@@ -16,7 +17,7 @@ REST_MARGIN_SECONDS = 0.1
 
 @db_task()
 def read_transcripts() -> None:
-    had_notes = reading.read_new_evidence()
+    had_notes = transcript_cursors.read_new_evidence()
     handoff.save_handoffs()
     jobs.queue_task(learn_traps)
     if had_notes:

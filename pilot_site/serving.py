@@ -17,8 +17,9 @@ from huey.consumer import Consumer
 from huey.contrib.djhuey import HUEY
 from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 
-from capture import context, reading
+from capture import context
 from capture.client import server
+from capture.ingest import transcript_cursors
 from memories.lib import jobs
 from memories.lib.errors import Refused
 from pilot_site import __version__, api_access, installation, mending, queueing, running, storage, tasks
@@ -86,7 +87,7 @@ def _run(claim: ServerLock, listener: socket.socket, announce: Callable[[str], N
         claim.withdraw()
         consumer.stop(graceful=True)
         if keeper.has_history():
-            reading.read_new_evidence()  # so that the saved notes tell how the last session ended
+            transcript_cursors.read_new_evidence()  # so that the saved notes tell how the last session ended
             context.save_openings()
 
 

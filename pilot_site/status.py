@@ -6,8 +6,9 @@ import psutil
 from django.db.models import Max, Q
 from typing_extensions import TypedDict
 
-from capture import findings, importing, lost_notes, registry, synthesis
+from capture import findings, importing, registry, synthesis
 from capture.evidence import bounds
+from capture.ingest import spool
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import interface, spend
 from capture.providers.conditions import ConditionReport
@@ -132,7 +133,7 @@ def build_report() -> Report:
         unrecognised_transcripts=_unrecognised_transcripts(),
         unreadable_transcript_lines=sum(one["lines"] for one in skipped),
         unreadable_transcripts=skipped[:MAX_NAMED_TRANSCRIPTS],
-        lost_notes=lost_notes.lost_note_names(),
+        lost_notes=spool.lost_note_names(),
         unreadable_archive_lines=incoming.unreadable_lines(),
         tokens_today=spend.tokens_today(),
         token_ceiling=spend.DAILY_TOKENS,

@@ -13,9 +13,10 @@ from django.utils import timezone
 from huey import crontab
 from huey.contrib.djhuey import db_periodic_task, db_task
 
-from capture import context, private_turns
+from capture import context
 from capture import tasks as capture_tasks
 from capture.evidence import bounds
+from capture.ingest import privacy
 from capture.models import Session
 from memories import recalls, tasks
 from memories.branches import tracker
@@ -168,7 +169,7 @@ def finish_erasures() -> None:
     scrubbing.finish_erasures()
 
 
-@receiver(private_turns.private_evidence_erased)
+@receiver(privacy.private_evidence_erased)
 def _finish_erasures_soon(**signal: Any) -> None:
     jobs.queue_task(finish_erasures)
 

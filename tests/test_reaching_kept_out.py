@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capture import exclusions
 from capture.events.factory import RawEvent
+from capture.ingest import privacy
 from capture.models import Evidence
 from tests.machine import claude_lines, codex_lines
 
@@ -200,7 +200,7 @@ def test_no_text_around_a_path_hides_it(client, ours):
     @given(noise, noise)
     def check(before, after):
         raw = RawEvent(requests=[f"{before} '{client}/rates.txt' {after}"])
-        assert exclusions.event_path_scope(raw, str(ours), exclusions.PathScope()).is_excluded
+        assert privacy.event_path_scope(raw, str(ours), privacy.PathScope()).is_excluded
 
     check()
 

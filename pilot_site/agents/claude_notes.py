@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from capture import past
+from capture.ingest import transcript_files
 from capture.transcripts.notes import Note, NoteFile, NoteReader, find_ignoring_case, split_heading, split_sections
 from capture.transcripts.reader import as_dict
 from memories import exclusions
@@ -234,7 +234,7 @@ def _recorded_in(project: Path) -> Iterator[Path]:
     """The folders that its transcripts were recorded in, and those above them."""
     for transcript in islice(project.glob("*.jsonl"), MAX_TRANSCRIPTS):
         try:
-            header = past.header_of(transcript)
+            header = transcript_files.read_header(transcript)
         except OSError:
             continue
         if header:

@@ -2,8 +2,8 @@
 
 from django.utils import timezone
 
-from capture import reading
 from capture.evidence import intake
+from capture.ingest import transcript_cursors
 from capture.models import Session
 from capture.sessions import records
 from memories.lib.errors import Conflict, NotFound
@@ -15,7 +15,7 @@ GOAL_BYTES = 80
 
 
 def find_calling_session(checkout: Checkout, agent: str, key: str) -> Session:
-    reading.read_new_evidence()
+    transcript_cursors.read_new_evidence()
     if key:
         named = _with_key(checkout, agent, key)
         if not named.exited:  # after /clear, Claude Code's MCP servers still have the old session's id

@@ -9,9 +9,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
-from capture import reading
 from capture.evidence import erasure_log
 from capture.evidence.erasure_log import Erasure
+from capture.ingest import transcript_cursors
 from capture.models import Evidence, Seen, Session
 from capture.sessions import evidence_kind, records
 from knowledge.models import Concept
@@ -54,7 +54,7 @@ def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
 
 def purge_memory(memory: Memory) -> Copies:
     """Erase a memory's text, with the evidence that it cites or that repeats it."""
-    reading.read_new_evidence()
+    transcript_cursors.read_new_evidence()
     project = memory.project
     twins = [memory, *_with_the_same_text(memory)]
     for twin in twins:
@@ -115,7 +115,7 @@ def erase_evidence(evidence: Evidence) -> Erased:
 
 
 def erase_session(session: Session) -> Erased:
-    reading.read_new_evidence()  # so that its last lines are erased too, and cannot come back through a fork's transcript
+    transcript_cursors.read_new_evidence()  # so that its last lines are erased too, and cannot come back through a fork's transcript
     stored = _digests(session.evidence.all())
     excerpts = Source.objects.filter(memory__project=session.project_id, agent=session.agent, session=session.key)
     digests = stored | _digests(excerpts)  # an excerpt's evidence may have been pruned
@@ -134,7 +134,7 @@ def erase_session(session: Session) -> Erased:
 
 def erase_project(project: Project) -> Erased:
     """Nothing is retracted for the team. Coworkers' memories are dropped here, and stay in the repository."""
-    reading.read_new_evidence()
+    transcript_cursors.read_new_evidence()
     Project.objects.filter(pk=project.pk).update(sharing=False)
     count = Evidence.objects.filter(session__project=project).count()
     own_memories = Memory.objects.filter(project=project).exclude(origin=Origin.SHARED)

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from capture import reading
+from capture.ingest import transcript_cursors
 from capture.sessions import records
 from memories import render
 from memories.management import base
@@ -19,7 +19,7 @@ class Command(base.PilotCommand):
         base.add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        reading.read_new_evidence()
+        transcript_cursors.read_new_evidence()
         project = base.chosen_checkout(options, create=False).project
         page = records.session_page(project, options["branch"], options["limit"], options["offset"])
         lines = [render.format_session_row(row) for row in page["results"]]

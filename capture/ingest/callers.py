@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from capture import spool
+from capture.ingest import spool
 from capture.models import Session
 from capture.registry import READERS
 from memories import exclusions

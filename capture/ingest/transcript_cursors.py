@@ -1,26 +1,97 @@
 """Following transcripts from their cursors."""
 
 import logging
+import math
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import F, Max, Min, Q, QuerySet
 from django.utils import timezone
 
-from capture import private_turns, rewinds, spool
 from capture.events.factory import Event
-from capture.evidence import intake
-from capture.exclusions import PathScope, event_path_scope, without_output
+from capture.evidence import bounds, intake
+from capture.ingest import privacy, spool
+from capture.ingest.privacy import PathScope, event_path_scope, without_output
 from capture.models import Evidence, Session, Transcript
 from capture.registry import READERS
 from capture.transcripts import stream
 from capture.transcripts.reader import Rewind, TranscriptReader
 from memories import exclusions
 from memories.lib import files, jobs
+from memories.models import Change, Counter, Memory
+from memories.results import memory_details
+from memories.store import actions
 from memories.text.timestamps import parse_time
+
+# JOINED: Turns that the user took back. They stay in the history, marked, and count again if the user returns to
+# JOINED: them.
+
+REWIND_REASON = "The user took back the turn that it came from."
+FIRST_POSITION = 1  # evidence that did not come from a transcript has a lower one
+
+
+def mark_taken_back(rows: list[Evidence], rewind: Rewind) -> None:
+    """Like `_store_rewind`, for evidence that is not stored."""
+    end = rewind.end or math.inf
+    times = []
+    for row in rows:
+        if not row.subagent and rewind.start <= row.position < end:
+            row.taken_back = not rewind.is_return
+            times.append(row.at)
+    if not times:
+        return
+    first = min(times)
+    last = max(times)
+    for row in rows:
+        if row.subagent and first <= row.at <= last:
+            row.taken_back = not rewind.is_return
+
+
+def _store_rewind(session: Session, rewind: Rewind) -> None:
+    """Mark the turns, and what subagents did meanwhile. Call `_update_rewound_memories` afterwards, outside the transaction."""
+    is_own = Q(subagent=False, position__gte=max(rewind.start, FIRST_POSITION))
+    if rewind.end is not None:
+        is_own &= Q(position__lt=rewind.end)
+    times = session.evidence.filter(is_own).aggregate(first=Min("at"), last=Max("at"))
+    if not times["first"]:
+        return
+    is_delegated = Q(subagent=True, at__range=(times["first"], times["last"]))
+
+    changing = session.evidence.filter(is_own | is_delegated, taken_back=rewind.is_return)
+    for pks in jobs.batched(list(changing.values_list("pk", flat=True))):
+        Change.record(session.project_id, "evidence", pks)
+    if not rewind.is_return:
+        changing.filter(state__in=Evidence.WAITING).update(state=Evidence.State.KEPT)
+    elif not session.imported:  # an import queues its own
+        minute = Counter.read(bounds.MINUTES_AWAKE)
+        changing.filter(state=Evidence.State.KEPT).update(state=Evidence.State.PENDING, minute=minute)
+    changing.update(taken_back=not rewind.is_return)
+    Session.objects.filter(pk=session.pk).update(unlearned=F("unlearned") + 1)
+
+
+def _update_rewound_memories(session: Session) -> None:
+    """Retract those that rest on nothing but turns which were taken back, and restore those whose turns are back."""
+    taken_back = session.evidence.filter(taken_back=True)
+    undone = set(taken_back.values_list("digest", flat=True))
+    learned = Memory.objects.filter(project=session.project_id, session=session.key, purged=False)
+    for memory in learned.prefetch_related("sources"):
+        cited = {source.digest for source in memory.sources.all()}
+        if not cited:
+            continue
+        if cited <= undone and memory.status == Memory.Status.ACTIVE:
+            actions.retract_memory(memory, REWIND_REASON, session.checkout)
+        elif not cited <= undone and _went_with_its_turn(memory):
+            actions.restore_memory(memory)
+
+
+def _went_with_its_turn(memory: Memory) -> bool:
+    """And has not come back since, to be forgotten or corrected by the user."""
+    retraction = memory_details.retraction_of(memory)
+    return bool(retraction and retraction.reason == REWIND_REASON and not memory_details.direct_successors(memory))
+
 
 WATCH_HOURS = 24  # a turn that ends in an error fires no hook, so files are looked at for this long after one
 STEP_EVENTS = 200
@@ -43,7 +114,7 @@ def read_new_evidence() -> bool:
     """Read what hooks have pointed to. Returns whether there was a new note."""
     with jobs.hold_lock("reading"):
         for transcript in Transcript.objects.filter(needs_review=True).select_related("session"):
-            private_turns.review_private_turns(transcript)
+            privacy.review_private_turns(transcript)
         had_notes = process_notes()
         lately = timezone.now() - timedelta(hours=WATCH_HOURS)
         watched = Transcript.objects.filter(watched_at__gt=lately)
@@ -185,10 +256,10 @@ def _events(
 
     if not state.get("subagent"):
         if is_private != was_private:
-            private_turns.set_turn_privacy(session, is_private, _time_of(state))
+            privacy.set_turn_privacy(session, is_private, _time_of(state))
     elif reach.is_excluded:
         state.setdefault(EXCLUDED_AT, _time_of(state).isoformat())
-    elif not is_private and session.private_spans and private_turns.was_private_at(session, _time_of(state)):
+    elif not is_private and session.private_spans and privacy.was_private_at(session, _time_of(state)):
         reader.disown()
         return []
     return events
@@ -210,7 +281,7 @@ def _skip_line(transcript: Transcript, cause: str, may_be_prompt: bool) -> None:
     is_subagent = state.get("subagent")
     if exclusions.current_exclusions() or (may_be_prompt and not is_subagent):
         if not state.get("private") and not is_subagent:
-            private_turns.set_turn_privacy(transcript.session, True, parse_time(state.get("at")) or LONG_AGO)
+            privacy.set_turn_privacy(transcript.session, True, parse_time(state.get("at")) or LONG_AGO)
         state["private"] = True
         state["dropped_turn"] = True
 
@@ -270,12 +341,12 @@ def save_step(transcript: Transcript, rows: list[Evidence], bring_back: bool = F
             return 0
         transcript.save(update_fields=CURSOR_FIELDS)
         for rewind in undone.earlier:
-            rewinds._store_rewind(session, rewind)
+            _store_rewind(session, rewind)
         added = intake.store_evidence(session, rows, bring_back)
         for rewind in undone.own:
-            rewinds._store_rewind(session, rewind)
+            _store_rewind(session, rewind)
     if undone.earlier or undone.own:
-        rewinds._update_rewound_memories(session)
+        _update_rewound_memories(session)
     if excluded_at:
-        private_turns.erase_rest_of_turn(session, excluded_at)
+        privacy.erase_rest_of_turn(session, excluded_at)
     return added

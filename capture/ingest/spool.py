@@ -4,6 +4,7 @@ import errno
 import json
 import logging
 import os
+import re
 import time
 from contextlib import suppress
 from datetime import datetime
@@ -12,8 +13,8 @@ from pathlib import Path
 from django.conf import settings
 from django.utils import timezone
 
-from capture import lost_notes
 from capture.evidence import intake, locations
+from capture.ingest import transcript_files
 from capture.models import Provider, Session, Transcript
 from capture.providers import calls, interface
 from capture.providers.failures import AccountUnavailable
@@ -24,6 +25,69 @@ from memories.lib import files
 from memories.lib.errors import Excluded, Refused
 from memories.projects.resolver import checkout_for, refuse_if_excluded
 from memories.text.strings import printable
+
+# JOINED: Notes that a hook could not write, as on a full disk, or that were damaged. Their names still say whose they
+# JOINED: were.
+
+NAME_PART_CHARS = 50  # as in `capture.client.hook`
+REBUILD_MARGIN_SECONDS = 24 * 3600  # a session can end long after its transcript was last written
+LOST_NOTE_SECONDS = 30 * 24 * 3600  # by then, Claude Code has deleted the transcript
+
+
+def _lost_notes_folder() -> Path:
+    return Path(settings.DATA_DIR, "spool", "lost")
+
+
+def _rebuild_note(path: Path) -> dict[str, str] | None:
+    """The note, from its session's transcript. It lacks the account, which is then told as for an import."""
+    since = path.stat().st_mtime - REBUILD_MARGIN_SECONDS
+    for transcript in transcript_files.all_transcripts():
+        with suppress(OSError):
+            if transcript.stat().st_mtime < since:
+                continue
+            header = transcript_files.read_header(transcript)
+            if (
+                header
+                and not header.is_subagent
+                and path.name.startswith(_note_name_prefix(header.agent, header.session))
+            ):
+                return {
+                    "agent": header.agent,
+                    "session": header.session,
+                    "event": path.stem.rpartition("-")[2],
+                    "cwd": header.cwd,
+                    "transcript": str(transcript),
+                }
+    return None
+
+
+def _record_lost_note(path: Path) -> None:
+    """Keep its name, and nothing else of it."""
+    _lost_notes_folder().mkdir(mode=0o700, exist_ok=True)
+    (_lost_notes_folder() / path.stem).touch(mode=0o600)
+
+
+def _clear_lost_notes(agent: str, session: str) -> None:
+    """Another note of the session has come, so nothing of it is lost."""
+    for path in _lost_notes_folder().glob(f"{_note_name_prefix(agent, session)}*"):
+        path.unlink(missing_ok=True)
+
+
+def lost_note_names() -> list[str]:
+    """Of the notes that were lost lately."""
+    found = []
+    with suppress(OSError):
+        for entry in os.scandir(_lost_notes_folder()):
+            if time.time() - entry.stat().st_mtime < LOST_NOTE_SECONDS:
+                found.append(entry.name)
+            else:
+                os.unlink(entry)
+    return sorted(found)
+
+
+def _note_name_prefix(agent: str, session: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "-", f"{agent[:NAME_PART_CHARS]}-{session[:NAME_PART_CHARS]}-")
+
 
 MAX_NOTE_BYTES = 256 << 10
 MAX_PROCESS_CHARS = 100
@@ -59,7 +123,7 @@ def take_notes() -> list[int] | None:
             if path.suffix == ".json":
                 note = _read_or_rebuild(path)
                 session = _watch(note)
-                lost_notes._clear_lost_notes(note["agent"], note["session"])
+                _clear_lost_notes(note["agent"], note["session"])
                 had_notes = True
                 if session and note["event"] in CLOSING_EVENTS:
                     closing.append(session.pk)
@@ -71,7 +135,7 @@ def take_notes() -> list[int] | None:
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise  # the note waits until there is room
             logger.warning("Dropped an unusable note (%s)", type(error).__name__)
-            lost_notes._record_lost_note(path)
+            _record_lost_note(path)
         path.unlink(missing_ok=True)
     if not had_notes:
         return None
@@ -119,7 +183,7 @@ def _read_or_rebuild(path: Path) -> Note:
     try:
         return _read(path)
     except UNUSABLE:
-        note = lost_notes._rebuild_note(path)
+        note = _rebuild_note(path)
         if not note:
             raise
         return note

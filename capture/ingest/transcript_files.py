@@ -1,0 +1,30 @@
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from capture.providers import installations
+from capture.registry import AGENTS, READERS
+from capture.transcripts import stream
+from capture.transcripts.reader import TranscriptHeader
+
+HEADER_LINES = 200
+
+
+def read_header(path: Path) -> TranscriptHeader | None:
+    """Raises OSError if the file cannot be read."""
+    for entry, _ in islice(stream.read_entries(path), HEADER_LINES):
+        if isinstance(entry, stream.UnreadableLine):
+            continue
+        for reader in READERS.values():
+            header = reader.header(entry, path)
+            if header:
+                return header
+    return None
+
+
+def all_transcripts() -> Iterator[Path]:
+    for agent in AGENTS.values():
+        folders = [agent.home(os.environ), *installations.connected_homes(agent)]
+        for folder in dict.fromkeys(folders):
+            yield from agent.reader.history(folder)
