@@ -8,7 +8,7 @@ class CaptureConfig(AppConfig):
         from capture import placeholders, placing
         from capture.evidence import project_changes
         from capture.sessions import evidence_kind
-        from capture.traps import anchors
+        from capture.traps import known_errors
         from memories import kinds
         from memories.importers.waiting_projects import placement_started
         from memories.projects.joins import before_join, project_split, projects_joined
@@ -20,7 +20,7 @@ class CaptureConfig(AppConfig):
         registry.register(ClaudeCode())
         registry.register(Codex())
         kinds.register_kind(evidence_kind.EVIDENCE_KIND)
-        writer.errors_stored.connect(anchors.on_errors_named)
+        writer.errors_stored.connect(known_errors.on_errors_named)
         before_join.connect(project_changes.merge_histories)
         projects_joined.connect(project_changes.reapply_erasures)
         project_split.connect(project_changes.split_history)

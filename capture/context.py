@@ -6,7 +6,7 @@ from collections import defaultdict
 from capture import handoff, hook_files, reminders
 from capture.models import Session
 from capture.sessions import records
-from capture.traps import anchors
+from capture.traps import known_errors
 from memories import recalls
 from memories.archives import incoming
 from memories.branches import visibility
@@ -119,7 +119,7 @@ def save_openings(since: int = 0) -> None:
             notes |= _notes_to_save(project, its_checkouts)
         hook_files.write_hook_file(hook_files.START_HINTS, json.dumps(notes).encode())
     handoff.save_handoffs()
-    anchors.save_known_errors()
+    known_errors.save_known_errors()
 
 
 def _reusable_notes(since: int) -> dict[str, str]:

@@ -6,12 +6,12 @@ from pathlib import Path
 from capture import context, handoff, hook_files
 from capture.evidence import erasure_log
 from capture.ingest import spool
-from capture.traps import anchors
+from capture.traps import known_errors
 
 WRITERS: dict[str, Callable[[], None]] = {
     hook_files.START_HINTS: context.save_openings,
     hook_files.HANDOFFS: handoff.save_handoffs,
-    hook_files.KNOWN_ERRORS: anchors.save_known_errors,
+    hook_files.KNOWN_ERRORS: known_errors.save_known_errors,
 }
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 from django.db.models import Count
 
 from capture.models import Trap
-from capture.traps import cures, listing
+from capture.traps import fixes, known_errors
 from memories.models import Memory, Origin, Project
 from memories.recalls import Hint
 from memories.text.strings import quote_as_data
@@ -30,8 +30,8 @@ def standing_rules(project: Project) -> list[Memory]:
 
 
 def top_traps(project: Project) -> list[Trap]:
-    candidates = list(listing.active_traps(project)[:CANDIDATE_TRAPS])
-    return list(islice(listing.distinct_traps(candidates), MAX_TRAPS))
+    candidates = list(known_errors.active_traps(project)[:CANDIDATE_TRAPS])
+    return list(islice(known_errors.distinct_traps(candidates), MAX_TRAPS))
 
 
 def rules_and_traps_hint(some_rules: list[Memory], some_traps: list[Trap], room: int) -> Hint:
@@ -66,7 +66,7 @@ def _trap_lines(some_traps: list[Trap], width: int) -> list[str]:
     for trap in some_traps:
         details = f"{trap.sessions} sessions"
         if trap.cure:
-            details += f"; what worked: {cures.describe_fix(trap, width)}"
+            details += f"; what worked: {fixes.describe_fix(trap, width)}"
         error = quote_as_data(trap.text, width)
         lines.append(f"{trap.occasion} {error} ({details})")
     return lines

@@ -19,7 +19,7 @@ from capture.models import Evidence, Session
 from capture.providers import calls, conditions, routes, spend
 from capture.providers.failures import AccountUnavailable, BadAnswer, ProviderFailure, State
 from capture.providers.routes import Route
-from capture.traps import learning
+from capture.traps import learner
 from memories import exclusions
 from memories.lib import jobs
 
@@ -88,7 +88,7 @@ def capture_and_distil() -> SynthesisOutcome:
     with jobs.hold_lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
         transcript_cursors.read_new_evidence()
         make_all_due()
-    learning.learn_from_new_evidence()
+    learner.learn_from_new_evidence()
     return distil_due_batches()
 
 
@@ -189,7 +189,7 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: SynthesisOutco
     open_routes = routes.available_routes(session)
     if not open_routes:
         return False
-    learning.learn_from_new_evidence()  # the request says which errors have been met before
+    learner.learn_from_new_evidence()  # the request says which errors have been met before
     request = batches.build_request(session, batch, _distilled_before(batch))
     obstacle = None
     for route in open_routes:

@@ -7,7 +7,7 @@ from capture import handoff, synthesis
 from capture.ingest import transcript_cursors
 from capture.models import Provider
 from capture.providers import calls
-from capture.traps import learning
+from capture.traps import learner
 from memories.lib import jobs
 
 LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
@@ -28,7 +28,7 @@ def read_transcripts() -> None:
 
 @db_task()
 def learn_traps() -> None:
-    learning.learn_from_new_evidence(timeout=0)
+    learner.learn_from_new_evidence(timeout=0)
 
 
 @db_task()

@@ -13,7 +13,7 @@ from capture.events.factory import Event
 from capture.evidence import intake
 from capture.models import Evidence, Session, Spend
 from capture.providers import installations, interface
-from capture.traps import learning
+from capture.traps import learner
 from knowledge.concepts import operations
 from memories.git import repos
 from memories.models import Checkout, Memory, Origin, Recall, new_uid
@@ -44,7 +44,7 @@ def create_sample_project(root: Path) -> None:
         _add_memory(checkout, entry)
     for entry in sample["sessions"]:
         _add_session(checkout, entry)
-    learning.learn_from_new_evidence()
+    learner.learn_from_new_evidence()
     for entry in sample["recalls"]:
         _add_recall(checkout, entry)
     _write(root, sample["files_later"])  # so that some memories describe code that has changed

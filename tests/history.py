@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from capture.traps import learning
+from capture.traps import learner
 
 GOAL = "Implement partial refunds"
 WORK = [("user", GOAL), ("agent", "Step 1 of 3."), ("Write", {"file_path": "/work/shop/refunds.sql"}, "ok")]
@@ -41,7 +41,7 @@ class Project:
         for _ in range(times):
             self.pilot.post(self.folder, *events, session=f"past{self.past_sessions}", **fields)
             self.past_sessions += 1
-        learning.learn_from_new_evidence()
+        learner.learn_from_new_evidence()
 
     def hint(self, output=ERROR, command="python manage.py", **fields):
         """What a new session is told after a shell command."""

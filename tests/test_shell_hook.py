@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from capture.traps import learning
+from capture.traps import learner
 from pilot_site.agents import edits
 from tests.agents.stand_in import client_command
 from tests.machine import eventually
@@ -30,7 +30,7 @@ def known(pilot, shop):
         pilot.cli("connect", agent)
     for session in "ab":
         pilot.post(shop, ("command", f"$ python a.py\n{ERROR}", True), session=session)
-    learning.learn_from_new_evidence()
+    learner.learn_from_new_evidence()
     pilot.cli("flush")
     (pilot.data / "server.starting").touch()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from capture.client import known_errors
-from capture.traps import learning
+from capture.traps import learner
 from tests.distilling import distil
 from tests.history import CURE, ERROR, FAILURE, Project, ago, failing, passing
 from tests.machine import archive_line
@@ -152,7 +152,7 @@ def test_an_error_that_was_met_once_is_not_in_the_opening_note(project):
 
 def test_a_trap_fades_once_its_command_has_been_passing(project):
     project.meet(FAILURE, times=2)
-    project.meet(passing("python app.py"), times=learning.FADE_SESSIONS - 1)
+    project.meet(passing("python app.py"), times=learner.FADE_SESSIONS - 1)
     assert ERROR in project.opening()
 
     project.meet(passing("python app.py"))

@@ -1,4 +1,4 @@
-"""Whether an output might have a known error, told from `capture.traps.anchors`' file and with no slow import.
+"""Whether an output might have a known error, told from `capture.traps.known_errors`' file and with no slow import.
 
 The file's first line lists the first word of each error. The other lines, which are sorted, have each error's words.
 """

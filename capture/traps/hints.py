@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from capture.events import error_lines, factory
 from capture.models import Trap
-from capture.traps import commands, cures, lessons
+from capture.traps import commands, fixes, known_errors
 from memories.branches import visibility
 from memories.models import Checkout, Memory, Origin, Recall
 from memories.recalls import Hint, Recipient
@@ -34,7 +34,7 @@ def hint_for_error(checkout: Checkout, listener: Recipient, command: str, output
     if not output:
         return Hint()
     traps = _traps_in(checkout, output)
-    memory_ids = lessons.memory_ids_for_output(checkout.project, output)
+    memory_ids = known_errors.memory_ids_for_output(checkout.project, output)
     if not traps and not memory_ids:
         return Hint()
     if traps and all(trap.is_dismissed for trap in traps):
@@ -110,10 +110,10 @@ def _trap_hint(precedent: Precedent, memory: Memory | None, checkout: Checkout) 
     sessions = plural(precedent.sessions, "earlier session")
     lead = f"{HEADING} {error} came up in {sessions}."
     if trap.cure:
-        cure = cures.describe_fix(trap, FIX_BYTES)
+        cure = fixes.describe_fix(trap, FIX_BYTES)
         text = f"{lead} What worked in {trap.cure_sessions}: {cure} ({trap.cure_occasion})."
         return Hint(text, [trap.cure_occasion])
-    memory = memory or lessons.memory_for_trap(trap)
+    memory = memory or known_errors.memory_for_trap(trap)
     if memory:
         text = f"{lead} It is in {_describe(memory, checkout)}."
         return Hint(text, [memory.pk])

@@ -12,7 +12,7 @@ from django.conf import settings
 
 from capture.client import agent_environment, server
 from capture.registry import AGENTS
-from capture.traps import anchors
+from capture.traps.known_errors import known_errors_path
 from memories.lib import files
 
 MARK = "# Written by Pilot"
@@ -145,7 +145,7 @@ def hook_line(agent: str) -> str:
 
 def shell_hook_line(agent: str) -> str:
     """It runs after every shell command, so it starts nothing while no error is known."""
-    known_errors = shlex.quote(str(anchors.known_errors_path()))
+    known_errors = shlex.quote(str(known_errors_path()))
     return f"[ -s {known_errors} ] && {hook_line(agent)}"
 
 

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from capture import context
 from capture.models import Trap
-from capture.traps import cures, lessons, listing
+from capture.traps import fixes, known_errors
 from memories.lib.errors import NotFound
 from memories.models import Memory
 from memories.views import pages
@@ -52,11 +52,11 @@ def trap_list(request: HttpRequest) -> HttpResponse:
     if not project:
         return redirect("memories")
     shows_dismissed = request.GET.get("show") == "dismissed"
-    recurring = listing.recurring_traps(project)
-    alive_ids = set(listing.active_traps(project).values_list("pk", flat=True))
+    recurring = known_errors.recurring_traps(project)
+    alive_ids = set(known_errors.active_traps(project).values_list("pk", flat=True))
     chosen = recurring.filter(is_dismissed=shows_dismissed)[:MAX_TRAPS]
     alive_first = sorted(chosen, key=lambda trap: trap.pk not in alive_ids)
-    paginator = Paginator(list(listing.distinct_traps(alive_first)), PAGE)
+    paginator = Paginator(list(known_errors.distinct_traps(alive_first)), PAGE)
     page = paginator.get_page(pages.page_number(request))
 
     cards = []
@@ -96,11 +96,11 @@ def _card(trap: Trap, encounters: list[Encounter], is_alive: bool) -> Card:
     return Card(
         trap=trap,
         is_alive=is_alive,
-        cure=cures.describe_fix(trap, FIX_BYTES) if trap.cure else "",
+        cure=fixes.describe_fix(trap, FIX_BYTES) if trap.cure else "",
         sessions=encounters[-LINKED_SESSIONS:],
         first_day=today - timedelta(days=CHART_BARS * days_per_bar - 1),
         bars=pages.chart_bars(values, top=max(sessions_per_bar.values())),
-        memory=lessons.memory_for_trap(trap),
+        memory=known_errors.memory_for_trap(trap),
     )
 
 
@@ -116,7 +116,7 @@ def dismiss_trap(request: HttpRequest, id: int) -> HttpResponse:
     if not trap:
         raise NotFound("That trap is not known.")
     is_dismissed = request.POST.get("action") != "restore"
-    listing.dismiss_trap(trap, is_dismissed)
+    known_errors.dismiss_trap(trap, is_dismissed)
     context.save_openings()
     if is_dismissed:
         messages.info(request, "Dismissed. Agents will not hear of it again.")

@@ -9,7 +9,7 @@ from django.db import connection
 
 from capture import context
 from capture.evidence import erasure_log
-from capture.traps import learning
+from capture.traps import learner
 from memories.index import index_file, indexer
 from memories.models import Counter, Project
 from pilot_site import backup_files
@@ -35,7 +35,7 @@ def finish_erasures(just_erased: Project | None = None) -> None:
 
 
 def _clean_project(project: Project) -> None:
-    learning.learn_from_new_evidence()  # traps quote their evidence
+    learner.learn_from_new_evidence()  # traps quote their evidence
     indexer.drop_orphaned_parts()
     indexer.compact_index(project)
     context.save_openings()

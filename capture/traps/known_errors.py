@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 from django.db.models import Q, QuerySet
+from django.db.models.functions import Length
 
+from capture import hook_files
 from capture.events import error_lines
 from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, Trap
-from memories.lib import caches
+from capture.sessions import records
+from memories.lib import caches, jobs
 from memories.models import HAS_ERRORS, Change, Memory, Project
 
 CACHED_PROJECTS = 8
@@ -98,3 +103,96 @@ def memory_for_trap(trap: Trap) -> Memory | None:
         if memory.project_id == trap.project_id and memory.status == Memory.Status.ACTIVE:
             return memory
     return None
+
+
+# JOINED: The file that lets the shell hook tell, without asking the server, that an output has no known error.  Each
+# JOINED: line after the first has the words of one error. The first line lists the first word of each of those. While
+# JOINED: there is no error at all the file is empty, and the hook line does not even start Python.
+
+MAX_ERRORS = 20_000  # the latest
+MAX_WORDS = 8
+NOT_ASCII = "?"  # stands for the words of an error that has none in ASCII
+
+
+def known_errors_path() -> Path:
+    return hook_files.hook_file_path(hook_files.KNOWN_ERRORS)
+
+
+def save_known_errors() -> None:
+    with jobs.hold_lock("anchors"):
+        hook_files.write_hook_file(hook_files.KNOWN_ERRORS, _content(_known_errors()))
+
+
+def _known_errors() -> list[list[str]]:
+    """The words of each error that a trap or a memory has."""
+    traps = Trap.objects.filter(is_dismissed=False, sessions__gt=0).order_by("-met_at")
+    stored = traps.values_list("anchors", flat=True)[:MAX_ERRORS]
+    errors = [anchors.split() for anchors in stored]
+    for error in errors_in_memories(MAX_ERRORS):
+        errors.append(error.anchors)
+    return errors
+
+
+def _content(errors: list[list[str]]) -> bytes:
+    if not errors:
+        return b""
+    first_words = set()
+    lines = set()
+    for anchors in errors:
+        words = anchors[:MAX_WORDS] or [NOT_ASCII]
+        first_words.add(words[0])
+        lines.add(" ".join(words) + " ")
+    header = " ".join(sorted(first_words))
+    body = "\n".join(sorted(lines))
+    return f"{header}\n{body}\n".encode()
+
+
+def on_errors_named(**signal: object) -> None:
+    """At once, and not in a task: a coworker's memory is read just before the session's first command."""
+    save_known_errors()
+
+
+# JOINED: A project's traps as people and agents are shown them. One error can take several lines, and is listed once.
+
+MIN_SESSIONS = 2
+LIFETIME = timedelta(days=90)  # without being met, while the project was worked on
+COMPARED_OCCASIONS = 500  # the latest, in which the other lines of a dismissed error are looked for
+
+
+def recurring_traps(project: Project) -> QuerySet[Trap]:
+    """The most frequent first. Of the lines of one error, the most detailed comes first."""
+    traps = Trap.objects.filter(project=project, sessions__gte=MIN_SESSIONS)
+    return traps.order_by("-sessions", "-met_at", Length("anchors").desc(), "pk")
+
+
+def active_traps(project: Project) -> QuerySet[Trap]:
+    """Those that are not dismissed, faded or too old."""
+    traps = recurring_traps(project).filter(is_dismissed=False, is_faded=False)
+    last_worked_at = records.project_sessions(project.pk).values_list("ended_at", flat=True).first()
+    if not last_worked_at:
+        return traps.none()
+    return traps.filter(met_at__gt=last_worked_at - LIFETIME)
+
+
+def distinct_traps(traps: list[Trap]) -> Iterator[Trap]:
+    """Without those that were last met in the same output as one before them."""
+    occasions = set()
+    for trap in traps:
+        if trap.evidence_id not in occasions:
+            occasions.add(trap.evidence_id)
+            yield trap
+
+
+def dismiss_trap(trap: Trap, is_dismissed: bool = True) -> None:
+    """With the other lines of the same error: those that are never met without this one."""
+    occasions = _evidence_ids(trap)
+    latest = sorted(occasions)[-COMPARED_OCCASIONS:]
+    pks = [trap.pk]
+    for other in Trap.objects.filter(project=trap.project_id, evidence_id__in=latest):
+        if _evidence_ids(other) <= occasions:
+            pks.append(other.pk)
+    Trap.objects.filter(pk__in=pks).update(is_dismissed=is_dismissed)
+
+
+def _evidence_ids(trap: Trap) -> set[int]:
+    return set(trap.occasions().values_list("evidence_id", flat=True))

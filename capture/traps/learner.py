@@ -9,9 +9,9 @@ from django.db.models import F
 from capture.events import error_lines
 from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, Pass, Session, Sighting, Trap
-from capture.traps import anchors, commands, cures
+from capture.traps import commands, fixes, known_errors
 from capture.traps.commands import CommandRun
-from capture.traps.cures import Fix, Step
+from capture.traps.fixes import Fix, Step
 from memories.lib import jobs
 
 SESSIONS_AT_ONCE = 50  # sessions whose traps are brought up to date together
@@ -39,7 +39,7 @@ def learn_from_new_evidence(timeout: float = jobs.WAIT_FOREVER) -> None:
                 _learn_from(session)
             _update_stale_traps()
         _update_stale_traps()  # those that a killed process left
-        anchors.save_known_errors()
+        known_errors.save_known_errors()
 
 
 def _learn_from(session: Session) -> None:
@@ -91,11 +91,11 @@ def _sightings(session: Session, steps: list[Step]) -> list[Sighting]:
         if not run:
             continue
         for error in step.errors:
-            later = steps[number : number + cures.LOOK_AHEAD]
+            later = steps[number : number + fixes.LOOK_AHEAD]
             sighting = _sighting(session, run, error)
             sighting.text = error.text
-            sighting.words = " ".join(run.words)[: cures.COMMAND_CHARS]
-            sighting.attempts = cures.candidate_fixes(run, error, later)
+            sighting.words = " ".join(run.words)[: fixes.COMMAND_CHARS]
+            sighting.attempts = fixes.candidate_fixes(run, error, later)
             sightings.append(sighting)
         if step.has_passed and not run.exit_is_hidden:
             for error in run.announced_errors():
@@ -169,7 +169,7 @@ def _update(trap: Trap) -> None:
         met_at=last.at,
         command=last.command,
         is_faded=_has_faded(trap, last),
-        **_fix_fields(cures.best_fix(failures)),
+        **_fix_fields(fixes.best_fix(failures)),
     )
 
 
