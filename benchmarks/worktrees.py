@@ -41,7 +41,7 @@ def cpu_seconds():
 
 def costs(scratch, count):
     """Each job's, just after a commit on the default branch."""
-    from capture import context, handoff
+    from capture.hints import handoff, saved_hints
     from capture.ingest import transcript_cursors
     from memories.projects import resolver
     from memories.search import engine, parameters
@@ -58,7 +58,7 @@ def costs(scratch, count):
     jobs = {
         "a turn": lambda: (transcript_cursors.read_new_evidence(), handoff.save_handoffs()),
         "a search": lambda: engine.search_project(parameters.SearchIn(cwd=str(shop), query="care")),
-        "saving the opening notes": context.save_openings,
+        "saving the opening notes": saved_hints.save_hook_files,
         "writing shared lines": lambda: outgoing.write_due_lines(checkout.project),
         "reviewing the checkouts": resolver.review_checkouts,
     }

@@ -7,15 +7,15 @@ from ninja import Query, Router, Schema, Status
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from capture import context, synthesis, tasks
+from capture import synthesis, tasks
 from capture.events import factory
 from capture.evidence import intake
+from capture.hints import error_hint, prompt_hint, start_hint
 from capture.ingest import callers, privacy
 from capture.models import Evidence, Session
 from capture.providers import keyring
 from capture.sessions import records
 from capture.sessions.records import SessionPage
-from capture.traps import hints
 from memories import recalls
 from memories import tasks as memory_tasks
 from memories.api import FilePath, Here, Name, Neighbours, Offset, request_folder
@@ -256,14 +256,14 @@ def _hint_for(body: ContextIn, checkout: Checkout, listener: Recipient, cwd: str
             incoming.read_if_changed(checkout)
         command = body.command or UNKNOWN_COMMAND
         output = clip_middle(body.output, SCANNED_CHARS)
-        return Recall.Kind.ERROR, hints.hint_for_error(checkout, listener, command, output)
+        return Recall.Kind.ERROR, error_hint.hint_for_error(checkout, listener, command, output)
     if body.prompt:
         jobs.queue_task(tasks.read_transcripts)
-        return Recall.Kind.PROMPT, context.at_prompt(checkout, listener, body.prompt)
+        return Recall.Kind.PROMPT, prompt_hint.hint_for_prompt(checkout, listener, body.prompt)
     if body.subagent:
-        return Recall.Kind.OPENING, context.hint_for_subagent_start(checkout.project)
+        return Recall.Kind.OPENING, start_hint.hint_for_subagent_start(checkout.project)
     jobs.queue_task(tasks.read_transcripts)
-    return Recall.Kind.OPENING, context.hint_for_session_start(checkout, listener.session, cwd)
+    return Recall.Kind.OPENING, start_hint.hint_for_session_start(checkout, listener.session, cwd)
 
 
 class SessionsIn(Schema):

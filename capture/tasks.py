@@ -3,7 +3,8 @@ import math
 from django.utils import timezone
 from huey.contrib.djhuey import db_task
 
-from capture import handoff, synthesis
+from capture import synthesis
+from capture.hints import handoff
 from capture.ingest import transcript_cursors
 from capture.models import Provider
 from capture.providers import calls

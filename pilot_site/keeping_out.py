@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from capture import context
+from capture.hints import saved_hints
 from capture.models import Evidence, Session, Transcript
 from memories import exclusions
 from memories.git import repos
@@ -24,7 +24,7 @@ def exclude_folder(folder: Path) -> exclusions.Exclusion:
         exclusions.add_exclusions(entry)
         for session in _excluded_sessions():
             _stop_work_on(session)
-    context.save_openings()
+    saved_hints.save_hook_files()
     return entry
 
 
@@ -47,7 +47,7 @@ def include_folder(folder: Path) -> str:
     if entry.folder != str(real) and not is_repository:
         raise Refused(f"{folder} is kept out with all of {entry.folder}. Give that folder to undo it.")
     exclusions.remove_exclusion(entry)
-    context.save_openings()
+    saved_hints.save_hook_files()
     wider = exclusions.exclusion_for(real)
     if wider:
         raise Refused(f"{folder} is still kept out with all of {wider.folder}. Give that folder to undo it.")

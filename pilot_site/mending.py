@@ -6,8 +6,8 @@ from pathlib import Path
 
 from django.conf import settings
 
-from capture import healing
 from capture.client import agent_environment
+from capture.hints import saved_hints
 from capture.providers import installations
 from memories import exclusions
 from memories.lib import files
@@ -25,7 +25,7 @@ def paths() -> list[Path]:
     names = [*storage.FOLDERS, "logs/pilot.log", agent_environment.FILE, exclusions.LIST_FILE, exclusions.SPARE_FILE]
     return [
         *(data / name for name in names),
-        *healing.repairable_paths(),
+        *saved_hints.repairable_paths(),
         settings.SECRET_FILE,
         launchers.launcher_path("hook"),
         launchers.launcher_path("mcp"),
@@ -53,5 +53,5 @@ def _repair_launchers() -> None:
 def repair_all_files() -> None:
     storage.make_folders()
     repair_essential_files()
-    for name in healing.repair_files():
+    for name in saved_hints.repair_files():
         logger.warning("%s was damaged, and is written again", name)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from django.conf import settings
 from django.dispatch import receiver
 
-from capture import context
 from capture.client import server
+from capture.hints import saved_hints
 from memories import signals
 from pilot_site import running, storage
 from pilot_site.erasing import scrubbing
@@ -22,7 +22,7 @@ def prepare_for_command(**kwargs: object) -> None:
 def catch_up_after_command(**kwargs: object) -> None:
     """Finish erasures and renew the hooks' files. A running server is told, and its answer is not awaited."""
     scrubbing.finish_erasures()
-    context.save_openings()
+    saved_hints.save_hook_files()
     with suppress(OSError, ValueError):
         connection = server.send_request(str(settings.DATA_DIR), "POST", "/sweep", b"", timeout=1)
         connection.close()
@@ -30,4 +30,4 @@ def catch_up_after_command(**kwargs: object) -> None:
 
 @receiver(signals.sharing_changed)
 def renew_hook_files(**kwargs: object) -> None:
-    context.save_openings()
+    saved_hints.save_hook_files()

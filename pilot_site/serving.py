@@ -17,8 +17,8 @@ from huey.consumer import Consumer
 from huey.contrib.djhuey import HUEY
 from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 
-from capture import context
 from capture.client import server
+from capture.hints import saved_hints
 from capture.ingest import transcript_cursors
 from memories.lib import jobs
 from memories.lib.errors import Refused
@@ -88,7 +88,7 @@ def _run(claim: ServerLock, listener: socket.socket, announce: Callable[[str], N
         consumer.stop(graceful=True)
         if keeper.has_history():
             transcript_cursors.read_new_evidence()  # so that the saved notes tell how the last session ended
-            context.save_openings()
+            saved_hints.save_hook_files()
 
 
 def _own_address(url: str) -> ServerAddress:

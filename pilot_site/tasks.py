@@ -13,9 +13,9 @@ from django.utils import timezone
 from huey import crontab
 from huey.contrib.djhuey import db_periodic_task, db_task
 
-from capture import context
 from capture import tasks as capture_tasks
 from capture.evidence import bounds
+from capture.hints import saved_hints
 from capture.ingest import privacy
 from capture.models import Session
 from memories import recalls, tasks
@@ -176,7 +176,7 @@ def _finish_erasures_soon(**signal: Any) -> None:
 
 @db_task()
 def save_start_hints(since: int = FROM_THE_START) -> None:
-    context.save_openings(since)
+    saved_hints.save_hook_files(since)
 
 
 @db_task()

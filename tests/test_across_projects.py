@@ -1,8 +1,8 @@
 import pytest
 from django.core.management import CommandError
 
-from capture import context
 from capture.client import hook
+from capture.hints import saved_hints
 from memories.models import Change
 from tests.machine import archive_line
 
@@ -173,10 +173,10 @@ def test_an_export_marks_it(pilot, shop, habit):
 
 def test_a_change_in_one_project_updates_only_its_saved_opening_note(pilot, shop, blog):
     pilot.save(blog, "Write in British English", rule=True)
-    context.save_openings()
+    saved_hints.save_hook_files()
     before = Change.objects.latest("pk").pk
     pilot.save(shop, "Totals are cents", rule=True)
-    context.save_openings(since=before)
+    saved_hints.save_hook_files(since=before)
     assert "Totals are cents" in hook.saved_opening(str(pilot.data), str(shop))
     assert "British English" in hook.saved_opening(str(pilot.data), str(blog))
 

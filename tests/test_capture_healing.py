@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from capture import context, healing
 from capture.client import hook
 from capture.evidence import erasure_log
+from capture.hints import saved_hints
 from capture.models import Evidence
 from memories.models import Change, Project
 from tests.history import LIMIT
@@ -46,15 +46,15 @@ def test_a_damaged_hook_file_is_written_again(pilot, hook_files, damage):
     for name, content in hook_files.items():
         damage(pilot.data / name)
 
-        assert healing.repair_files() == [name]
+        assert saved_hints.repair_files() == [name]
         assert (pilot.data / name).read_bytes() == content
 
 
 def test_sound_files_are_not_worked_out_again(hook_files, monkeypatch):
     for name in HOOK_FILES:
-        monkeypatch.setitem(healing.WRITERS, name, lambda: pytest.fail("It was written again."))
+        monkeypatch.setitem(saved_hints.WRITERS, name, lambda: pytest.fail("It was written again."))
 
-    assert healing.repair_files() == []
+    assert saved_hints.repair_files() == []
 
 
 @pytest.mark.parametrize("content", [b"{}", b"[]", b"7"])
@@ -62,7 +62,7 @@ def test_saving_only_changed_openings_does_not_build_on_a_damaged_file(pilot, ho
     path = pilot.data / "openings.json"
     path.write_bytes(content)
 
-    context.save_openings(since=Change.objects.latest("pk").pk)
+    saved_hints.save_hook_files(since=Change.objects.latest("pk").pk)
 
     assert path.read_bytes() == hook_files["openings.json"]
 
@@ -70,7 +70,7 @@ def test_saving_only_changed_openings_does_not_build_on_a_damaged_file(pilot, ho
 def test_a_deleted_spool_folder_is_made_again(pilot):
     shutil.rmtree(pilot.data / "spool")
 
-    assert "spool" in healing.repair_files()
+    assert "spool" in saved_hints.repair_files()
     assert (pilot.data / "spool").stat().st_mode & 0o777 == 0o700
 
 
@@ -106,7 +106,7 @@ def test_a_damaged_erasure_log_gets_its_entries_back(pilot, shop, damage):
     before = erased_in(project)
     damage(erasure_log.log_path())
 
-    assert "erased.jsonl" in healing.repair_files()
+    assert "erased.jsonl" in saved_hints.repair_files()
 
     project.refresh_from_db()
     assert erased_in(project) == before
@@ -123,9 +123,9 @@ def test_a_mended_erasure_log_is_left_alone(pilot, shop):
     pilot.tell(shop, SECRET)
     pilot.cli("forget", "e1")
     empty(erasure_log.log_path())
-    healing.repair_files()
+    saved_hints.repair_files()
 
-    assert healing.repair_files() == []
+    assert saved_hints.repair_files() == []
 
 
 def test_a_mended_log_keeps_the_time_of_a_whole_projects_erasure(pilot, shop):
@@ -160,7 +160,7 @@ def test_an_erased_text_stays_out_of_a_restore_after_the_log_was_emptied(pilot, 
     pilot.cli("backup", backup)
     pilot.cli("forget", "e1")
     empty(erasure_log.log_path())
-    healing.repair_files()
+    saved_hints.repair_files()
 
     shutil.copy(erasure_log.log_path(), other.data)  # the history is lost, and the log is all that is left
     other.run("restore", backup)

@@ -153,7 +153,7 @@ def test_pruning_takes_each_of_its_steps(monkeypatch, step):
         (review_projects, "memories.importers.waiting_projects.place_waiting_history"),
         (repair_files, "pilot_site.mending.repair_all_files"),
         (finish_erasures, "pilot_site.erasing.scrubbing.finish_erasures"),
-        (save_start_hints, "capture.context.save_openings"),
+        (save_start_hints, "capture.hints.saved_hints.save_hook_files"),
     ],
 )
 def test_a_task_takes_each_of_its_steps(monkeypatch, task, step):

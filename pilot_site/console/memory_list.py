@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
-from capture import reminders
+from capture.hints import start_hint
 from memories import recalls
 from memories.archives import incoming
 from memories.git import repos
@@ -69,8 +69,8 @@ def memory_list(request: HttpRequest) -> HttpResponse:
         summary=summary,
         week=week.week_totals(project),
         progress=week.pending_work(project),
-        rules=reminders.standing_rules(project)[:SHOWN_RULES],
-        traps=reminders.top_traps(project),
+        rules=start_hint.standing_rules(project)[:SHOWN_RULES],
+        traps=start_hint.top_traps(project),
         filters=pickers,
         is_filtered=any(chosen.values()),
         rows=rows,

@@ -13,7 +13,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from capture import context
+from capture.hints import saved_hints
 from capture.models import Trap
 from capture.traps import fixes, known_errors
 from memories.lib.errors import NotFound
@@ -117,7 +117,7 @@ def dismiss_trap(request: HttpRequest, id: int) -> HttpResponse:
         raise NotFound("That trap is not known.")
     is_dismissed = request.POST.get("action") != "restore"
     known_errors.dismiss_trap(trap, is_dismissed)
-    context.save_openings()
+    saved_hints.save_hook_files()
     if is_dismissed:
         messages.info(request, "Dismissed. Agents will not hear of it again.")
     else:

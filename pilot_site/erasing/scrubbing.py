@@ -7,8 +7,8 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
-from capture import context
 from capture.evidence import erasure_log
+from capture.hints import saved_hints
 from capture.traps import learner
 from memories.index import index_file, indexer
 from memories.models import Counter, Project
@@ -38,7 +38,7 @@ def _clean_project(project: Project) -> None:
     learner.learn_from_new_evidence()  # traps quote their evidence
     indexer.drop_orphaned_parts()
     indexer.compact_index(project)
-    context.save_openings()
+    saved_hints.save_hook_files()
     with backup_files.scratch_folder():  # entering it deletes any copy that a killed backup or restore left behind
         vacuum_databases(always=True)
 
