@@ -82,7 +82,7 @@ def requests_for(paths):
 
 
 def report_size(requests, calls):
-    instructions = (ROOT / "capture/instructions.md").stat().st_size
+    instructions = (ROOT / "capture/synthesis/instructions.md").stat().st_size
     sent = sum(instructions + len(text.encode()) for text in requests)
     original = sum(call.size for call in calls)
     print(f"{len(requests)} requests for {len(calls)} calls; {sent / original:.1%} of their bytes")

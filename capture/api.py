@@ -7,7 +7,7 @@ from ninja import Query, Router, Schema, Status
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from capture import synthesis, tasks
+from capture import tasks
 from capture.events import factory
 from capture.evidence import intake
 from capture.hints import error_hint, prompt_hint, start_hint
@@ -16,6 +16,7 @@ from capture.models import Evidence, Session
 from capture.providers import keyring
 from capture.sessions import records
 from capture.sessions.records import SessionPage
+from capture.synthesis import pipeline
 from memories import recalls
 from memories import tasks as memory_tasks
 from memories.api import FilePath, Here, Name, Neighbours, Offset, request_folder
@@ -224,9 +225,9 @@ def whereabouts(request: HttpRequest, body: CallerIn) -> callers.CallerFolder:
 
 
 @router.post("/distil", response=OutcomeOut, include_in_schema=False)
-def distil(request: HttpRequest) -> synthesis.SynthesisOutcome:
+def distil(request: HttpRequest) -> pipeline.SynthesisOutcome:
     """For `flush`, whose own process lacks the credentials that sessions have lent to this one."""
-    return synthesis.distil_due_batches()
+    return pipeline.distil_due_batches()
 
 
 @router.post("/context", response=Context, operation_id="capture_api_get_context")

@@ -7,21 +7,21 @@ from math import ceil
 from pathlib import Path
 
 from django.db import transaction
-from django.db.models import QuerySet, Sum
+from django.db.models import Sum
 
-from capture import batches, past
+from capture import past
 from capture.evidence import bounds, intake
 from capture.import_plans import ImportPlan
 from capture.ingest import privacy, transcript_cursors
 from capture.models import Evidence, Session, Transcript
-from capture.providers import accounts, routes
+from capture.providers import accounts
 from capture.providers.failures import AccountUnavailable
+from capture.synthesis import backlog, batches
 from memories.lib import jobs
-from memories.models import Change, Checkout, Counter
+from memories.models import Checkout
 from memories.projects.resolver import checkout_for
 from memories.text.timestamps import parse_time
 
-WINDOW_BYTES = 2 << 20  # of imported evidence that waits for a provider at one time
 SESSIONS_AT_ONCE = 10
 
 
@@ -63,7 +63,7 @@ def _would_distil(session: Session, transcripts: list[Transcript], counted: set[
     """Without the digests in `counted`, to which the new ones are added."""
     rows: list[Evidence] = []
     if session.pk:
-        rows += _backlog(session)
+        rows += backlog.session_backlog(session)
     for row in intake.unseen_evidence(session.project.pk, _preview(transcripts)):
         if row.state == Evidence.State.DONE or row.taken_back or row.digest in counted:
             continue
@@ -111,7 +111,7 @@ def store_sessions(found: ImportPlan, progress: jobs.Progress = jobs.ignore_prog
                 if session.erased:
                     found.erased += 1
                 else:
-                    added += sum(map(_read_as_history, cursors))
+                    added += sum(map(backlog.read_as_history, cursors))
                     stored.append((session, cursors))
                     if _has_account(found, session, cursors):
                         found.distillable.append(session.pk)
@@ -148,33 +148,11 @@ def _reload(checkout: Checkout) -> Checkout:
     return checkout_for(checkout.path, must_exist=False)
 
 
-def _read_as_history(transcript: Transcript) -> int:
-    """Returns how much evidence was added. Live work is the exception, and waits for a provider as usual."""
-    added = 0
-    if transcript.needs_review:
-        privacy.review_private_turns(transcript)
-    is_live = transcript.watched_at is not None
-    for rows in transcript_cursors.read_in_steps(transcript):
-        for row in rows:
-            if not is_live and row.state == Evidence.State.PENDING:
-                row.state = Evidence.State.KEPT
-        added += transcript_cursors.save_step(transcript, rows, bring_back=True)
-    return added
-
-
-def _undistilled() -> QuerySet[Evidence]:
-    return Evidence.objects.filter(state=Evidence.State.KEPT, taken_back=False)
-
-
-def _backlog(session: Session) -> QuerySet[Evidence]:
-    return _undistilled().filter(session=session).order_by("pk")
-
-
 def _backlog_sizes(found: ImportPlan) -> dict[int, int]:
     """Bytes by session, for those that have any."""
     sizes: dict[int, int] = {}
     for pks in jobs.batched(found.distillable):
-        by_session = _undistilled().filter(session__in=pks).values_list("session")
+        by_session = backlog.undistilled_evidence().filter(session__in=pks).values_list("session")
         sizes.update(by_session.annotate(total=Sum("size")))
     return sizes
 
@@ -195,72 +173,3 @@ def request_distillation(found: ImportPlan) -> None:
         store_sessions(found)
     for pks in jobs.batched(_backlog_sizes(found)):
         Transcript.objects.filter(session__in=pks).update(importing=True)
-
-
-def advance(held: set[int] | None = None) -> None:
-    """Let more of the imported history wait for a provider, until the window is full.
-
-    `held` has the sessions that no provider can take now. They use no room, and others like them are added to it.
-    """
-    if held is None:
-        held = set()
-    if not remaining() or not routes.is_any_provider_installed():
-        return
-    with jobs.hold_lock("reading"):
-        while not jobs.stopping.is_set():
-            room = _room_in_window(held)
-            if room <= 0:
-                return
-            session = _next_session(held)
-            if not session:
-                return
-            if routes.can_distil(session):
-                _advance_session(session, room)
-            else:
-                held.add(session.pk)
-
-
-def _room_in_window(held: set[int]) -> int:
-    window = bounds.waiting_evidence().filter(state=Evidence.State.PENDING, session__imported=True)
-    return WINDOW_BYTES - bounds.total_bytes(window.exclude(session__in=held))
-
-
-def _next_session(held: set[int]) -> Session | None:
-    transcripts = Transcript.objects.filter(importing=True).exclude(session__in=held)
-    first = transcripts.select_related("session__checkout").order_by("pk").first()
-    return first.session if first else None
-
-
-def _advance_session(session: Session, room: int) -> None:
-    unread = session.transcripts.filter(importing=True, signature="")
-    for transcript in unread.order_by("pk"):
-        _read_as_history(transcript)
-    with transaction.atomic():
-        is_all_queued = _queue(session, room)
-        if is_all_queued and not jobs.stopping.is_set():
-            session.transcripts.update(importing=False)
-            Session.objects.filter(pk=session.pk).update(closed=True)
-
-
-def _queue(session: Session, room: int) -> bool:
-    """Queue at least `room` bytes of a session's backlog, and a batch beyond. Returns whether that was all of it."""
-    backlog = list(_backlog(session).values_list("pk", "size"))
-    room += batches.BATCH_BYTES  # or a window with less than a batch in it would never fall due
-    chosen = []
-    for pk, size in backlog:
-        if room < 0:
-            break
-        chosen.append(pk)
-        room -= size
-
-    minute = Counter.read(bounds.MINUTES_AWAKE)
-    for pks in jobs.batched(chosen):
-        rows = Evidence.objects.filter(pk__in=pks)
-        rows.update(state=Evidence.State.PENDING, part="", minute=minute)
-        Change.record(session.project_id, "evidence", pks)
-    return len(chosen) == len(backlog)
-
-
-def remaining() -> int:
-    """How many transcripts still have evidence to queue."""
-    return Transcript.objects.filter(importing=True).count()

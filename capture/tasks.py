@@ -3,11 +3,11 @@ import math
 from django.utils import timezone
 from huey.contrib.djhuey import db_task
 
-from capture import synthesis
 from capture.hints import handoff
 from capture.ingest import transcript_cursors
 from capture.models import Provider
 from capture.providers import calls
+from capture.synthesis import pipeline
 from capture.traps import learner
 from memories.lib import jobs
 
@@ -40,7 +40,7 @@ def probe_providers(even_if_fresh: bool = False) -> None:
 
 @db_task()
 def synthesize() -> None:
-    outcome = synthesis.distil_due_batches(timeout=0)
+    outcome = pipeline.distil_due_batches(timeout=0)
     if not outcome.stopped_because:
         return
     seconds = _shortest_rest()

@@ -5,10 +5,11 @@ from enum import StrEnum
 
 from django.db.models import Count, Exists, OuterRef
 
-from capture import importing, synthesis, tasks
+from capture import tasks
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import calls, conditions, installations, spend
 from capture.providers.conditions import ABSENT, PAUSED, Condition, ConditionReport
+from capture.synthesis import backlog, pipeline
 from memories.lib import files, jobs
 from memories.text.strings import plural
 from pilot_site import demo
@@ -85,7 +86,7 @@ def capture_faults() -> list[str]:
 
 def waiting_session_messages() -> list[str]:
     """Why sessions wait for their own account."""
-    is_waiting = Exists(synthesis.pending_evidence().filter(session=OuterRef("pk")))
+    is_waiting = Exists(pipeline.pending_evidence().filter(session=OuterRef("pk")))
     is_importing = Exists(Transcript.objects.filter(session=OuterRef("pk"), importing=True))
     held = Session.objects.filter(waits_because__gt="").filter(is_waiting | is_importing)
     reasons = held.values_list("project__name", "waits_because").annotate(count=Count("pk"))
@@ -110,7 +111,7 @@ def _explain(standings: list[ConditionReport]) -> str:
 
 
 def _is_work_waiting() -> bool:
-    return synthesis.pending_evidence().exists() or bool(importing.remaining())
+    return pipeline.pending_evidence().exists() or bool(backlog.transcripts_remaining())
 
 
 def _stoppages(defaults: list[ConditionReport], accounts: list[ConditionReport], has_waits: bool) -> list[str]:
@@ -119,7 +120,7 @@ def _stoppages(defaults: list[ConditionReport], accounts: list[ConditionReport],
     if not all(one.needs_user for one in present):
         return []
     has_other_account = _having(accounts, Condition.READY, *PAUSED)
-    if has_other_account and not synthesis.overdue_evidence().exists():  # some people never use a default account
+    if has_other_account and not pipeline.overdue_evidence().exists():  # some people never use a default account
         return []
     if present:
         return [one.explanation for one in present]
@@ -153,7 +154,7 @@ def _pause(defaults: list[ConditionReport], accounts: list[ConditionReport]) -> 
     resting = [one for one in _having(accounts, *PAUSED) if one.retry_at]
     if resting and _is_work_waiting():
         return Summary(Level.PAUSED, "Some sessions are paused", _explain(resting))
-    if importing.remaining() and spend.is_at_ceiling(for_import=True):
+    if backlog.transcripts_remaining() and spend.is_at_ceiling(for_import=True):
         explanation = "It has spent its share of today's tokens. New sessions are still distilled."
         return Summary(Level.PAUSED, "The import is paused until tomorrow", explanation)
     return None

@@ -6,13 +6,14 @@ import psutil
 from django.db.models import Max, Q
 from typing_extensions import TypedDict
 
-from capture import findings, importing, registry, synthesis
+from capture import registry
 from capture.evidence import bounds
 from capture.ingest import spool
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import interface, spend
 from capture.providers.conditions import ConditionReport
 from capture.sessions import records
+from capture.synthesis import backlog, findings, pipeline
 from memories import exclusions, recalls
 from memories.archives import incoming
 from memories.index import embedding, vectors
@@ -121,7 +122,7 @@ def build_report() -> Report:
         server=_server_report(),
         projects=Project.objects.count(),
         memories=Memory.objects.filter(status=Memory.Status.ACTIVE).count(),
-        pending_evidence=synthesis.pending_evidence().count(),
+        pending_evidence=pipeline.pending_evidence().count(),
         set_aside_evidence=Evidence.objects.filter(state=Evidence.State.ASIDE).count(),
         sessions=Session.objects.filter(ended_at__isnull=False).count(),
         history_bytes=bounds.total_bytes(Evidence.objects.all()),
@@ -129,7 +130,7 @@ def build_report() -> Report:
         lapsed_evidence=Counter.read(bounds.EXPIRED_COUNTER),
         dropped_evidence=Counter.read(bounds.DROPPED_COUNTER),
         refused_findings=Counter.read(findings.REFUSED_COUNTER),
-        transcripts_to_import=importing.remaining(),
+        transcripts_to_import=backlog.transcripts_remaining(),
         unrecognised_transcripts=_unrecognised_transcripts(),
         unreadable_transcript_lines=sum(one["lines"] for one in skipped),
         unreadable_transcripts=skipped[:MAX_NAMED_TRANSCRIPTS],

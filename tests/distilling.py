@@ -1,7 +1,7 @@
 """Storing findings as synthesis does, with the test in place of the provider."""
 
-from capture import answers, batches, findings
 from capture.models import Evidence, Session
+from capture.synthesis import batches, findings
 from memories.models import Memory
 
 FINDING = {
@@ -24,7 +24,7 @@ def pending_call(key="s1", shown=None):
 
 def answer_of(*changes):
     """A finding for each set of changes to FINDING."""
-    return answers.Answer.model_validate({"findings": [FINDING | one for one in changes]})
+    return findings.Answer.model_validate({"findings": [FINDING | one for one in changes]})
 
 
 def distil(key="s1", shown=None, **changes):

@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from capture import synthesis
 from capture.evidence import bounds
 from capture.models import Evidence
+from capture.synthesis import pipeline
 from memories import exclusions
 from memories.models import Counter
 from tests.history import Project
@@ -76,6 +76,6 @@ def test_a_kept_out_projects_evidence_is_no_longer_listed_as_pending(project, mo
 
     with monkeypatch.context() as restored:  # a restore can bring pending evidence of a folder that is kept out
         restored.setattr(exclusions, "exclusion_for", lambda folder: True)
-        synthesis.capture_and_distil()
+        pipeline.capture_and_distil()
 
     assert project.titles() == []

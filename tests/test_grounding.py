@@ -6,8 +6,8 @@ import pytest
 from django.utils import timezone
 from pydantic import ValidationError
 
-from capture import answers, findings
 from capture.models import Evidence, Session
+from capture.synthesis import findings
 from memories.models import Counter, Memory, Origin
 from memories.store import actions
 from tests.distilling import FINDING, answer_of, distil, pending_call
@@ -44,13 +44,13 @@ def saved_rule(pilot, folder):
 
 
 def test_a_provider_need_not_say_rule_or_errors():
-    finding = answers.ANSWER_SCHEMA["properties"]["findings"]["items"]
+    finding = findings.ANSWER_SCHEMA["properties"]["findings"]["items"]
     assert finding["properties"].keys() - finding["required"] == {"rule", "errors"}
 
 
 @pytest.mark.parametrize("keyword", ["$ref", "default", "maxItems", "pattern"])
 def test_the_schema_has_no_keyword_that_a_provider_may_reject(keyword):
-    assert f"'{keyword}'" not in str(answers.ANSWER_SCHEMA)
+    assert f"'{keyword}'" not in str(findings.ANSWER_SCHEMA)
 
 
 def test_an_answer_with_an_unknown_type_is_invalid():

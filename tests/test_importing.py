@@ -5,6 +5,7 @@ import pytest
 from capture import import_plans, importing
 from capture.models import Evidence, Transcript
 from capture.providers import spend
+from capture.synthesis import backlog
 from memories.models import Checkout, Memory
 from tests.machine import claude_lines, codex_lines, eventually
 
@@ -44,7 +45,7 @@ def write_rollout(pilot, name, remote):
 
 
 def test_everything_is_searchable_before_any_of_it_can_be_distilled(pilot, shop, past, run_import, monkeypatch):
-    monkeypatch.setattr(importing, "WINDOW_BYTES", 1)
+    monkeypatch.setattr(backlog, "WINDOW_BYTES", 1)
     pilot.provider("claude")
     spend.record_call("claude", spend.DAILY_TOKENS)
     for name in "abc":
@@ -91,7 +92,7 @@ def test_distilling_follows_in_the_background(pilot, shop, past):
 
 
 def test_a_session_larger_than_the_window_is_distilled_to_its_end(pilot, shop, past, run_import, monkeypatch):
-    monkeypatch.setattr(importing, "WINDOW_BYTES", 60_000)
+    monkeypatch.setattr(backlog, "WINDOW_BYTES", 60_000)
     pilot.provider("claude")
     long_prompts = [("user", f"{number} " + "reason " * 1000) for number in range(25)]
     past("a", *long_prompts, ("user", "LESSON last"))

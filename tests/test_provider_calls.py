@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from capture import answers, batches
 from capture.models import Provider
 from capture.providers import (
     accounts,
@@ -23,6 +22,7 @@ from capture.providers import (
 from capture.providers.failures import AccountUnavailable, Cause, ProviderFailure, State
 from capture.providers.interface import CliOutput, CliRunner
 from capture.registry import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
+from capture.synthesis import batches, findings
 
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example"}
 CHEAP = {"slug": "small-mini", "visibility": "list"}
@@ -79,7 +79,7 @@ def ask(name, noted=None):
     if noted:
         account = accounts.Account(AGENTS[name], noted)
     return calls.ask_provider(
-        Provider.of(name), calls.Question(batches.INSTRUCTIONS, "Distil this", answers.ANSWER_SCHEMA, 1000), account
+        Provider.of(name), calls.Question(batches.INSTRUCTIONS, "Distil this", findings.ANSWER_SCHEMA, 1000), account
     )
 
 

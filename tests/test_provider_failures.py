@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from capture import synthesis
 from capture.models import Provider, Session
 from capture.providers import conditions, interface
+from capture.synthesis import pipeline
 from tests.history import Project
 from tests.machine import SAMPLES, eventually
 
@@ -145,7 +145,7 @@ def test_a_provider_that_has_failed_is_left_to_rest(pilot, project):
     project.flush("LESSON cents")
     pilot.provider("claude")
 
-    synthesis.distil_due_batches()
+    pipeline.distil_due_batches()
 
     assert len(pilot.requests()) == 1
 
@@ -157,7 +157,7 @@ def test_putting_the_clock_back_does_not_lengthen_a_rest(pilot, project):
     next_year = timezone.now() + timedelta(days=365)
     Provider.objects.update(failed_at=next_year, retry_at=next_year + timedelta(days=1))
 
-    synthesis.distil_due_batches()
+    pipeline.distil_due_batches()
 
     assert project.titles() == ["cents"]
 
@@ -211,7 +211,7 @@ def test_a_session_that_is_refused_throughout_holds_up_no_later_one(pilot, proje
     project.tell("LESSON cents", session="good")
     Session.objects.update(closed=True)
 
-    synthesis.distil_due_batches()
+    pipeline.distil_due_batches()
 
     assert "cents" in project.titles(scope="memories")
 
@@ -230,7 +230,7 @@ def test_an_outage_sets_nothing_aside(pilot, project):
     pilot.provider("claude", replay="server_error")
     project.tell("LESSON cents")
 
-    for _ in range(2 * synthesis.SETBACKS_BEFORE_SPLIT):
+    for _ in range(2 * pipeline.SETBACKS_BEFORE_SPLIT):
         project.flush()
 
     assert counts(pilot) == {"memories": 0, "pending": 1, "aside": 0}

@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from capture import synthesis
 from capture.models import Session, Spend
 from capture.providers import spend
+from capture.synthesis import pipeline
 from tests import distilling
 from tests.distilling import FINDING
 from tests.history import CURE, FAILURE, Project, failing, passing
@@ -33,11 +33,11 @@ def sent(pilot):
 
 def test_a_session_waits_until_it_is_quiet(pilot, project, claude):
     project.tell("LESSON cents")
-    synthesis.distil_due_batches()
+    pipeline.distil_due_batches()
     assert not pilot.requests()
 
     Session.objects.update(heard_at=timezone.now() - timedelta(minutes=6))
-    synthesis.distil_due_batches()
+    pipeline.distil_due_batches()
 
     assert project.titles() == ["cents"]
 

@@ -9,10 +9,10 @@ from django.core.management import CommandError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capture import importing
 from capture.models import Evidence
 from capture.providers import spend
 from capture.registry import READERS
+from capture.synthesis import backlog
 from capture.transcripts import stream
 from tests.machine import SAMPLES, claude_lines
 
@@ -274,7 +274,7 @@ def test_a_second_import_sends_nothing_again(pilot, shop):
 
 
 def test_an_import_is_distilled_behind_live_work(pilot, shop, monkeypatch):
-    monkeypatch.setattr(importing, "WINDOW_BYTES", 10)
+    monkeypatch.setattr(backlog, "WINDOW_BYTES", 10)
     folders = {"a": shop, "b": shop / "removed-worktree", "c": pilot.repository("unrelated")}
     for name, cwd in folders.items():
         lines = claude_lines(("user", f"LESSON past_{name}"), session=name, cwd=cwd)

@@ -322,12 +322,6 @@ def _kept_paths(paths: list[str]) -> list[str]:
 # JOINED: Prompts and replies that carry no information.
 
 SMALL_TALK_CHARS = 200
-NARRATION = re.compile(
-    r"(?:(?:ok(?:ay)?|good|great|perfect|excellent)[!.,]\s+)?(?:now,?\s+)?(?:let me|let's|i'll|i’ll)\s+(?:also |now )?"
-    r"(?:check|look|read|run|see|search|find|list|verify|examine|explore|update|create|start|test)\b"
-    r"(?:(?! because |[.:] ).){0,120}",
-    re.IGNORECASE,
-)
 
 
 def is_small_talk(row: Evidence) -> bool:
@@ -339,8 +333,3 @@ def is_small_talk(row: Evidence) -> bool:
         if lower not in analyzer.SMALL_TALK and lower not in letters.STOP_WORDS:
             return False
     return True
-
-
-def is_narration(row: Evidence) -> bool:
-    """A reply that only announces the next step, such as "Let me run the tests"."""
-    return row.kind == Evidence.Kind.REPLY and bool(NARRATION.fullmatch(row.text))

@@ -6,7 +6,8 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from capture import synthesis, tasks
+from capture import tasks
+from capture.synthesis import pipeline
 from memories.lib import jobs
 from memories.views import pages
 from pilot_site import health
@@ -29,7 +30,7 @@ def show_status(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def retry_synthesis(request: HttpRequest) -> HttpResponse:
-    synthesis.make_all_due()
+    pipeline.make_all_due()
     jobs.queue_task(tasks.synthesize)
     jobs.queue_task(tasks.probe_providers, True)
     messages.info(request, "Trying again now. The outcome shows below.")

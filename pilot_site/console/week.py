@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from django.db.models import Count, Q
 from django.utils import timezone
 
-from capture import synthesis
 from capture.models import Transcript
 from capture.sessions import records
+from capture.synthesis import pipeline
 from memories import recalls
 from memories.index import embedding, vectors
 from memories.models import Memory, Project, Recall
@@ -45,7 +45,7 @@ def week_totals(project: Project) -> WeekTotals:
 def pending_work(project: Project) -> list[str]:
     """Work that is not done yet."""
     phrases = []
-    pending = synthesis.pending_evidence().filter(session__project=project).count()
+    pending = pipeline.pending_evidence().filter(session__project=project).count()
     if pending:
         phrases.append(f"{plural(pending, 'piece')} of evidence to distil")
     importing = Transcript.objects.filter(importing=True, session__project=project).count()

@@ -5,9 +5,9 @@ from typing import Any
 
 from django.conf import settings
 
-from capture import importing, synthesis
 from capture.client import server
 from capture.models import Session
+from capture.synthesis import backlog, pipeline
 from memories.management.base import PilotCommand
 from memories.text.strings import plural
 
@@ -19,20 +19,20 @@ class Command(PilotCommand):
     changes_history = True
 
     def handle(self, *args: Any, **options: Any) -> None:
-        outcome = synthesis.capture_and_distil()
+        outcome = pipeline.capture_and_distil()
         if Session.objects.exclude(waits_because="").exists():
             go_on_in_server(outcome)
         stored = plural(outcome.memories, "memory", "memories")
         self.say(f"Stored {stored} from {plural(outcome.batches, 'batch', 'batches')}.")
-        pending = synthesis.pending_evidence().count()
-        to_import = importing.remaining()
+        pending = pipeline.pending_evidence().count()
+        to_import = backlog.transcripts_remaining()
         if pending:
             self.say(f"{plural(pending, 'piece')} of evidence pending. {outcome.stopped_because}")
         elif to_import:
             self.say(f"{plural(to_import, 'imported transcript')} still to distil. {outcome.stopped_because}")
 
 
-def go_on_in_server(outcome: synthesis.SynthesisOutcome) -> None:
+def go_on_in_server(outcome: pipeline.SynthesisOutcome) -> None:
     """Sessions lend their credentials to the server alone."""
     data = str(settings.DATA_DIR)
     if not server.is_running_or_starting(data):
@@ -41,7 +41,7 @@ def go_on_in_server(outcome: synthesis.SynthesisOutcome) -> None:
     time.sleep(server.CREDENTIALS_POLL_SECONDS * 4)  # for the hooks that were waiting for it
     status, reply = server.call_api(data, "POST", "/distil", timeout=WAIT_SECONDS)
     if status == HTTPStatus.OK:
-        more = synthesis.SynthesisOutcome(**json.loads(reply))
+        more = pipeline.SynthesisOutcome(**json.loads(reply))
         outcome.batches += more.batches
         outcome.memories += more.memories
         outcome.stopped_because = more.stopped_because

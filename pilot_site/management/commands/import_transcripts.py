@@ -4,12 +4,13 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from capture import batches, import_plans, importing, past
+from capture import import_plans, importing, past
 from capture.client import server
 from capture.models import Transcript
 from capture.providers import spend
 from capture.providers.calls import in_order
 from capture.registry import AGENTS
+from capture.synthesis import batches
 from memories.index import indexer
 from memories.lib.errors import Refused
 from memories.management import base

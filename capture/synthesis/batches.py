@@ -3,15 +3,80 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
-from capture import nearest
-from capture.events.factory import READ_CHARS, is_narration, is_small_talk
+from capture.events.factory import READ_CHARS, is_small_talk
 from capture.models import Evidence, Session, Trap
-from capture.nearest import RELATED_MEMORIES
 from capture.traps import commands
-from memories.models import Memory
+from memories.index import analyzer
+from memories.models import Memory, Origin
+from memories.search import retrieval
 from memories.text.strings import clip_middle, one_line, plural
+
+NARRATION = re.compile(
+    r"(?:(?:ok(?:ay)?|good|great|perfect|excellent)[!.,]\s+)?(?:now,?\s+)?(?:let me|let's|i'll|i’ll)\s+(?:also |now )?"
+    r"(?:check|look|read|run|see|search|find|list|verify|examine|explore|update|create|start|test)\b"
+    r"(?:(?! because |[.:] ).){0,120}",
+    re.IGNORECASE,
+)
+
+
+def is_narration(row: Evidence) -> bool:
+    """A reply that only announces the next step, such as "Let me run the tests"."""
+    return row.kind == Evidence.Kind.REPLY and bool(NARRATION.fullmatch(row.text))
+
+
+# JOINED: The existing memories that a request shows, so that its findings can confirm or supersede them.
+
+RELATED_MEMORIES = 8
+SHOWN_RULES = 10
+QUERIES = 3  # from the longest prompts, and as many again from the longest messages of either side
+QUERY_CHARS = 1000
+
+
+def _related_memories(session: Session, batch: list[Evidence]) -> list[Memory]:
+    pks = _best_matches(session, _queries(batch))
+    has_prompt = any(row.kind == Evidence.Kind.PROMPT for row in batch)
+    if has_prompt and session.project.pk:  # the user may reverse a rule in words that share nothing with it
+        pks += _latest_rules(session)
+    return list(Memory.objects.filter(pk__in=pks).order_by("pk"))
+
+
+def _queries(batch: list[Evidence]) -> list[str]:
+    """A batch has several subjects, so each of its longest messages is searched for separately."""
+    messages = [row for row in batch if row.kind in Evidence.SAID]
+    messages.sort(key=lambda row: -row.size)
+    if messages:
+        prompts = [row for row in messages if row.kind == Evidence.Kind.PROMPT]
+        chosen = prompts[:QUERIES] + messages[:QUERIES]
+    else:
+        chosen = batch[:QUERIES]
+    texts = [row.text[:QUERY_CHARS] for row in chosen]
+    return list(dict.fromkeys(texts))
+
+
+def _best_matches(session: Session, queries: list[str]) -> list[int]:
+    """Every query's best match, then every query's second best, and so on."""
+    rankings = []
+    for query in queries:
+        ranking = retrieval.distinct_memories(session.checkout, analyzer.parse_query(query), RELATED_MEMORIES)
+        rankings.append(ranking)
+    pks = []
+    for hits in zip_longest(*rankings):
+        for hit in hits:
+            if hit is not None and hit.ref not in pks:
+                pks.append(hit.ref)
+    return pks[:RELATED_MEMORIES]
+
+
+def _latest_rules(session: Session) -> list[int]:
+    rules = Memory.objects.filter(project=session.project, rule=True, origin=Origin.LOCAL)
+    statuses = rules.order_by("-pk").values_list("pk", "status")
+    # Filtered here: with the status in the query, SQLite walks all the project's memories.
+    active = [pk for pk, status in statuses if status == Memory.Status.ACTIVE]
+    return active[:SHOWN_RULES]
+
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.md").read_text(encoding="utf-8")
 BATCH_BYTES = 48_000
@@ -98,7 +163,7 @@ def estimated_tokens(size: int, calls: int) -> int:
 def build_request(session: Session, batch: list[Evidence], earlier: Sequence[Evidence] = ()) -> BatchRequest:
     """`earlier` is the session's evidence before the batch, oldest first."""
     items = _items(_open_failures(earlier, batch) + batch)
-    shown = nearest._related_memories(session, batch)
+    shown = _related_memories(session, batch)
 
     # Fixed text comes first: a prompt that starts with a slash would be run as a command.
     project_name = one_line(session.project.name, PROJECT_NAME_CHARS)

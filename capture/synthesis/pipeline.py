@@ -12,13 +12,13 @@ from django.db.models import Count, F, Min, Q, QuerySet, Sum
 from django.utils import timezone
 from pydantic import ValidationError
 
-from capture import answers, batches, findings, importing
 from capture.evidence import bounds
 from capture.ingest import transcript_cursors
 from capture.models import Evidence, Session
 from capture.providers import calls, conditions, routes, spend
 from capture.providers.failures import AccountUnavailable, BadAnswer, ProviderFailure, State
 from capture.providers.routes import Route
+from capture.synthesis import backlog, batches, findings
 from capture.traps import learner
 from memories import exclusions
 from memories.lib import jobs
@@ -75,7 +75,7 @@ def distil_due_batches(
             if not is_locked:
                 break
             held_before = len(held)
-            importing.advance(held)
+            backlog.queue_more(held)
             had_turn = _distil_next(held, outcome)
             if not had_turn and len(held) == held_before:
                 outcome.stopped_because = _why_work_is_left(held)
@@ -109,7 +109,7 @@ def _why_work_is_left(held: set[int]) -> str:
             if pk in held:
                 return reason
         return NO_PROVIDER
-    if importing.remaining() and not routes.is_any_provider_installed():
+    if backlog.transcripts_remaining() and not routes.is_any_provider_installed():
         return NO_PROVIDER
     return ""
 
@@ -163,7 +163,7 @@ def _distil(session: Session, outcome: SynthesisOutcome) -> bool:
     if not batch:
         return True
     if batches.is_routine_batch(batch):
-        findings.store_findings(session, batch, batches.BatchRequest(), answers.Answer(findings=[]))
+        findings.store_findings(session, batch, batches.BatchRequest(), findings.Answer(findings=[]))
         return True
     try:
         had_turn = _try_routes(session, batch, outcome)
@@ -221,10 +221,10 @@ def _try_routes(session: Session, batch: list[Evidence], outcome: SynthesisOutco
 def _ask(
     route: Route, session: Session, batch: list[Evidence], request: batches.BatchRequest, outcome: SynthesisOutcome
 ) -> None:
-    question = calls.Question(batches.INSTRUCTIONS, request.text, answers.ANSWER_SCHEMA, request.tokens)
+    question = calls.Question(batches.INSTRUCTIONS, request.text, findings.ANSWER_SCHEMA, request.tokens)
     try:
         reply = calls.ask_provider(route.provider, question, route.account, session)
-        answer = answers.Answer.model_validate(reply)
+        answer = findings.Answer.model_validate(reply)
     except BadAnswer as error:
         _after_bad_answer(route, session, batch, reason=str(error))
     except ValidationError:
