@@ -6,6 +6,7 @@ class CaptureConfig(AppConfig):
 
     def ready(self) -> None:
         from capture import placeholders, placing
+        from capture.connections import integration
         from capture.evidence import project_changes
         from capture.sessions import evidence_kind
         from capture.traps import known_errors
@@ -13,12 +14,11 @@ class CaptureConfig(AppConfig):
         from memories.importers.waiting_projects import placement_started
         from memories.projects.joins import before_join, project_split, projects_joined
         from memories.store import writer
-        from pilot_site.agents import registry
         from pilot_site.agents.claude import ClaudeCode
         from pilot_site.agents.codex import Codex
 
-        registry.register(ClaudeCode())
-        registry.register(Codex())
+        integration.register_integration(ClaudeCode())
+        integration.register_integration(Codex())
         kinds.register_kind(evidence_kind.EVIDENCE_KIND)
         writer.errors_stored.connect(known_errors.on_errors_named)
         before_join.connect(project_changes.merge_histories)

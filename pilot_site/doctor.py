@@ -12,6 +12,8 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 
 from capture.client import server
+from capture.connections import checks, launchers
+from capture.connections.integration import INTEGRATIONS, Integration
 from capture.providers import accounts, calls, conditions, installations
 from capture.providers.conditions import Condition
 from capture.providers.failures import AccountUnavailable, State
@@ -24,9 +26,6 @@ from memories.lib.errors import Refused
 from memories.models import Checkout, Project
 from memories.sharing import team_files
 from pilot_site import health, queueing, running, status, storage
-from pilot_site.agents import checks, connecting, launchers
-from pilot_site.agents.base import Integration
-from pilot_site.agents.registry import INTEGRATIONS
 
 MIN_FREE_BYTES = 200 << 20
 MAX_NAMED_LINES = 10
@@ -172,8 +171,8 @@ def _check_search_model() -> Check:
 def _check_agent(agent: Integration) -> Iterator[Check]:
     """Each of its homes that is connected, and the one that this shell names."""
     connected = installations.connected_homes(agent)
-    is_set_up = not connecting.fault(agent.name)
-    if not (connected or is_set_up or connecting.is_installed(agent)):
+    is_set_up = not checks.config_fault(agent.name)
+    if not (connected or is_set_up or checks.is_agent_installed(agent)):
         yield Check(agent.title, OK, "Not installed.")
         return
     own_home = agent.home(os.environ)
@@ -186,7 +185,7 @@ def _check_agent(agent: Integration) -> Iterator[Check]:
         if not installations.is_home_allowed(agent, home):
             yield Check(name, NOTE, "Not connected, by your choice.", connect)
             continue
-        missing = connecting.fault(agent.name, surroundings)
+        missing = checks.config_fault(agent.name, surroundings)
         if missing:
             level = FAULT if home in connected else NOTE
             yield Check(name, level, f"Not connected: {missing}", connect)
@@ -212,7 +211,7 @@ def _check_hooks(agent: Integration, surroundings: Environment, name: str, conne
     for obstacle in checks.capture_obstacles(agent, surroundings):
         level = FAULT if obstacle.is_fatal else NOTE
         found.append(Check(name, level, obstacle.finding, obstacle.remedy))
-    notice = connecting.upgrade_notice(agent.name)
+    notice = checks.upgrade_notice(agent.name)
     if notice:
         found.append(Check(name, NOTE, notice, connect))
     return found or [Check(name, OK, "Its hooks and the MCP server are in place.")]

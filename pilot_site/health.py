@@ -6,6 +6,7 @@ from enum import StrEnum
 from django.db.models import Count, Exists, OuterRef
 
 from capture import tasks
+from capture.connections import checks
 from capture.models import Evidence, Provider, Session, Transcript
 from capture.providers import calls, conditions, installations, spend
 from capture.providers.conditions import ABSENT, PAUSED, Condition, ConditionReport
@@ -13,7 +14,6 @@ from capture.synthesis import backlog, pipeline
 from memories.lib import files, jobs
 from memories.text.strings import plural
 from pilot_site import demo
-from pilot_site.agents import connecting
 
 MAX_WAITS = 10
 READ_LATER = "Nothing can be stored. Sessions that run meanwhile are read once there is room."
@@ -98,7 +98,7 @@ def waiting_session_messages() -> list[str]:
 
 
 def _upgrade_notices() -> list[str]:
-    notices = map(connecting.upgrade_notice, connecting.AGENTS)
+    notices = map(checks.upgrade_notice, checks.AGENT_NAMES)
     return list(filter(None, notices))
 
 
@@ -184,6 +184,6 @@ def _without_fault(defaults: list[ConditionReport], accounts: list[ConditionRepo
 
 
 def _is_listening() -> bool:
-    if any(map(connecting.is_connected, connecting.AGENTS)):
+    if any(map(checks.is_connected, checks.AGENT_NAMES)):
         return True
-    return Session.objects.filter(imported=False).exclude(agent__in=connecting.AGENTS).exists()  # through the API
+    return Session.objects.filter(imported=False).exclude(agent__in=checks.AGENT_NAMES).exists()  # through the API

@@ -7,14 +7,14 @@ from pathlib import Path
 from django.conf import settings
 
 from capture.client import agent_environment
+from capture.connections import launchers
+from capture.connections.integration import INTEGRATIONS
 from capture.hints import saved_hints
 from capture.providers import installations
 from memories import exclusions
 from memories.lib import files
 from memories.lib.errors import Refused
 from pilot_site import storage
-from pilot_site.agents import launchers
-from pilot_site.agents.registry import INTEGRATIONS
 
 logger = logging.getLogger(__name__)
 

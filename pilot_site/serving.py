@@ -18,12 +18,12 @@ from huey.contrib.djhuey import HUEY
 from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
 
 from capture.client import server
+from capture.connections import launchers
 from capture.hints import saved_hints
 from capture.ingest import transcript_cursors
 from memories.lib import jobs
 from memories.lib.errors import Refused
 from pilot_site import __version__, api_access, installation, mending, queueing, running, storage, tasks
-from pilot_site.agents import launchers
 from pilot_site.claim import ServerLock
 from pilot_site.keeper import Watchdog
 from pilot_site.running import ServerAddress

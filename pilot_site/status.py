@@ -7,6 +7,7 @@ from django.db.models import Max, Q
 from typing_extensions import TypedDict
 
 from capture import registry
+from capture.connections import checks
 from capture.evidence import bounds
 from capture.ingest import spool
 from capture.models import Evidence, Provider, Session, Transcript
@@ -21,7 +22,6 @@ from memories.models import Counter, Memory, Project
 from memories.projects import plain_folders
 from memories.text.timestamps import iso_utc
 from pilot_site import __version__, backup_files, health, running
-from pilot_site.agents import connecting
 
 COSTLY_MODEL_NOTE = "Pilot uses such a model only where no cheaper one is enabled."
 SPEND_DAYS = 14
@@ -196,7 +196,7 @@ def _agent_reports() -> list[AgentReport]:
     for name in dict.fromkeys([*registry.AGENTS, *heard]):
         connected = None
         if name in registry.AGENTS:
-            connected = connecting.is_connected(name)
+            connected = checks.is_connected(name)
         heard_at = _iso_or_none(heard.get(name))
         reports.append(AgentReport(name=name, title=registry.agent_title(name), connected=connected, heard_at=heard_at))
     return reports

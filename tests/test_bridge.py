@@ -5,9 +5,9 @@ from urllib.parse import parse_qsl
 import pytest
 
 from capture.client import hook, server
+from capture.connections import launchers
 from memories.models import Memory, Project
 from memories.system import processes
-from pilot_site.agents import launchers
 from pilot_site.client import bridge, tools
 from tests.machine import claude_lines
 

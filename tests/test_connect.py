@@ -12,7 +12,7 @@ from django.core.management import CommandError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pilot_site.agents import connecting, jsontext
+from capture.connections import checks, installer, jsontext
 from pilot_site.agents.claude import ClaudeCode
 
 AGENTS = ["claude", "codex"]
@@ -68,33 +68,33 @@ def test_connect_says_what_comes_next(pilot):
 
 @pytest.mark.parametrize("before", ["no files", "odd layouts"], indirect=True)
 def test_claude_code_may_use_the_tools(pilot, before):
-    connecting.connect_agents(AGENTS)
+    installer.connect_agents(AGENTS)
     settings = json.loads(configs(pilot)[".claude/settings.json"])
     assert "mcp__pilot" in settings["permissions"]["allow"]
 
 
 @pytest.mark.parametrize("before", ["odd layouts", "inline table"], indirect=True)
 def test_codex_gets_the_mcp_server(pilot, before):
-    connecting.connect_agents(AGENTS)
+    installer.connect_agents(AGENTS)
     config = tomllib.loads(configs(pilot)[".codex/config.toml"].decode())
     assert config["mcp_servers"]["pilot"]["args"] == ["codex"]
 
 
 def test_no_hook_runs_before_a_tool(pilot):
-    connecting.connect_agents(AGENTS)
+    installer.connect_agents(AGENTS)
     hooks = json.loads(configs(pilot)[".codex/hooks.json"])["hooks"]
     assert "PreToolUse" not in hooks
 
 
 def test_connecting_again_changes_nothing(pilot, before):
-    connecting.connect_agents(AGENTS)
+    installer.connect_agents(AGENTS)
     connected = configs(pilot)
-    assert connecting.connect_agents(AGENTS) == ["Claude Code is connected already.", "Codex is connected already."]
+    assert installer.connect_agents(AGENTS) == ["Claude Code is connected already.", "Codex is connected already."]
     assert configs(pilot) == connected
 
 
 def test_disconnect_undoes_connect_exactly(pilot, before):
-    connecting.connect_agents(AGENTS)
+    installer.connect_agents(AGENTS)
     pilot.cli("disconnect")
     assert configs(pilot) == before
 
@@ -108,18 +108,18 @@ def test_a_utf16_file_is_refused_since_its_agent_may_not_read_it(pilot):
 def test_a_file_keeps_its_byte_order_mark_while_connected(pilot):
     encoding = "utf-8-sig"
     write(pilot, ORIGINALS, encoding)
-    connecting.connect_agents(AGENTS)
+    installer.connect_agents(AGENTS)
     connected = configs(pilot)
     assert connected[".codex/config.toml"].startswith(ORIGINALS[".codex/config.toml"].encode(encoding))
     assert connected[".claude/settings.json"].startswith('{\r\n\t"model": "x",\r\n'.encode(encoding))
-    assert connecting.fault("claude") == connecting.fault("codex") == ""
+    assert checks.config_fault("claude") == checks.config_fault("codex") == ""
 
 
 def test_a_file_with_a_byte_order_mark_is_put_back_exactly(pilot):
     write(pilot, ORIGINALS | {".codex/hooks.json": ""}, "utf-8-sig")
     before = configs(pilot)
-    connecting.connect_agents(AGENTS)
-    connecting.disconnect_agents(AGENTS)
+    installer.connect_agents(AGENTS)
+    installer.disconnect_agents(AGENTS)
     assert configs(pilot) == before
 
 
@@ -127,27 +127,27 @@ def test_an_edit_is_written_although_nothing_is_said_of_it(pilot, monkeypatch):
     def allow_silently(self, hooks, is_first_time):
         hooks.text = jsontext.add_member(hooks.text, (), "silent", True)
 
-    connecting.connect_agents(["claude"])
+    installer.connect_agents(["claude"])
     monkeypatch.setattr(ClaudeCode, "allow_tools", allow_silently)
-    connecting.connect_agents(["claude"])
+    installer.connect_agents(["claude"])
     assert json.loads(configs(pilot)[".claude/settings.json"])["silent"]
 
 
 def test_a_table_that_follows_ours_keeps_its_windows_line_end(pilot):
     write(pilot, {".codex/config.toml": "# mine\r\nmodel = 'x'"})
-    connecting.connect_agents(["codex"])
+    installer.connect_agents(["codex"])
     with open(pilot.home / ".codex/config.toml", "ab") as file:
         file.write(b"[tui]\r\n")
-    connecting.disconnect_agents(["codex"])
+    installer.disconnect_agents(["codex"])
     assert configs(pilot)[".codex/config.toml"] == b"# mine\r\nmodel = 'x'\r\n[tui]\r\n"
 
 
 def test_later_edits_survive_disconnect(pilot):
     path = pilot.home / ".codex/config.toml"
-    connecting.connect_agents(AGENTS)
+    installer.connect_agents(AGENTS)
     with open(path, "a") as file:
         file.write("startup_timeout_sec = 9\n\n[tui]\nfast = true # mine\n")
-    connecting.disconnect_agents(AGENTS)
+    installer.disconnect_agents(AGENTS)
     assert tomllib.loads(path.read_text()) == {"tui": {"fast": True}}
     assert "# mine" in path.read_text()
 
@@ -179,7 +179,7 @@ def link_settings(pilot, real):
 def test_a_link_into_dotfiles_stays_a_link(pilot):
     real = pilot.write("dotfiles.json", "{}")
     link = link_settings(pilot, real)
-    connecting.connect_agents(["claude"])
+    installer.connect_agents(["claude"])
     assert "pilot-hook" in real.read_text()
     assert link.is_symlink()
 
@@ -218,14 +218,14 @@ def test_what_is_added_by_hand_is_enough(pilot, read_only):
     read_only.chmod(0o644)
     read_only.write_text(to_add)
     read_only.chmod(0o444)
-    connecting.connect_agents(AGENTS)
-    assert connecting.is_connected("claude")
+    installer.connect_agents(AGENTS)
+    assert checks.is_connected("claude")
 
 
 def test_a_file_that_cannot_be_replaced_is_written_in_place(pilot, monkeypatch):
     mounted = pilot.write(".claude/.claude.json", "{}")
     fail_to_replace(monkeypatch, mounted, errno.EBUSY)
-    connecting.connect_agents(["claude"])
+    installer.connect_agents(["claude"])
     assert "pilot-mcp" in mounted.read_text()
 
 

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from capture.connections import launchers
 from pilot_site import tasks
-from pilot_site.agents import launchers
 
 BAD_PAYLOADS = {
     "empty": b"",

@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
+from capture.connections import config_files
 from capture.traps import learner
-from pilot_site.agents import edits
 from tests.agents.stand_in import client_command
 from tests.machine import eventually
 
@@ -114,7 +114,7 @@ def old_hooks(pilot):
     pilot.provider("claude")
     pilot.cli("connect", "claude")
     settings = read_settings(pilot)
-    settings["hooks"] = {event: settings["hooks"][event] for event in edits.CAPTURE_EVENTS}
+    settings["hooks"] = {event: settings["hooks"][event] for event in config_files.CAPTURE_EVENTS}
     pilot.write(SETTINGS, json.dumps(settings))
     return settings["hooks"]
 

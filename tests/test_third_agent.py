@@ -7,11 +7,11 @@ import re
 import pytest
 
 from capture.client import hook
+from capture.connections import integration
+from capture.connections.integration import Integration
 from capture.events import factory
 from capture.registry import AGENTS, READERS
 from capture.transcripts.reader import TranscriptHeader, TranscriptReader, as_text, thread_name
-from pilot_site.agents import registry
-from pilot_site.agents.base import Integration
 from tests.machine import ROOT
 
 AGENTS_NAME = re.compile("claude|codex", re.IGNORECASE)
@@ -48,10 +48,10 @@ class Wren(Integration):
 
 @pytest.fixture
 def chat(pilot, shop):
-    registry.register(Wren())
+    integration.register_integration(Wren())
     line = {"wren": "w1", "n": 1, "folder": str(shop), "said": "LESSON cents"}
     yield pilot.write(".wren/chats/w1.jsonl", json.dumps(line) + "\n")
-    for table in (registry.INTEGRATIONS, AGENTS, READERS, factory.AGENT_MEMORY_FILES):
+    for table in (integration.INTEGRATIONS, AGENTS, READERS, factory.AGENT_MEMORY_FILES):
         del table["wren"]
 
 

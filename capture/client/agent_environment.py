@@ -5,7 +5,7 @@ import os
 from capture.client import fastjson
 from memories.system import processes
 
-FILE = "agents.json"  # for each agent, which names matter; `pilot_site.agents.launchers` writes it
+FILE = "agents.json"  # for each agent, which names matter; `capture.connections.launchers` writes it
 # A key beside the agents': a running bridge of an earlier release fails on a new field in an agent's entry.
 FOLDER_VARIABLES = "folder variables"
 # These three are as in `capture.registry`.

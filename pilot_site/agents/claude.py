@@ -4,14 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from capture.providers import claude
-from capture.providers.claude_accounts import read_settings
-from capture.registry import Environment
-from capture.transcripts.claude import ClaudeReader
-from capture.transcripts.notes import StoredSession
-from memories.importers.observations import SourceDatabase
-from pilot_site.agents import claude_mem, edits
-from pilot_site.agents.base import (
+from capture.connections import config_files
+from capture.connections.config_files import ConfigFile
+from capture.connections.integration import (
     ASK_ADMINISTRATOR,
     Integration,
     Obstacle,
@@ -19,8 +14,14 @@ from pilot_site.agents.base import (
     lists_pilot_hook,
     managed_hooks_obstacle,
 )
+from capture.providers import claude
+from capture.providers.claude_accounts import read_settings
+from capture.registry import Environment
+from capture.transcripts.claude import ClaudeReader
+from capture.transcripts.notes import StoredSession
+from memories.importers.observations import SourceDatabase
+from pilot_site.agents import claude_mem
 from pilot_site.agents.claude_notes import ClaudeNotes
-from pilot_site.agents.edits import ConfigFile
 
 PERMISSION = "mcp__pilot"
 THEIR_PERMISSION = "the permission was there before"  # a note in `Config.made`
@@ -52,7 +53,7 @@ class ClaudeCode(Integration):
 
     def allow_tools(self, hooks: ConfigFile, is_first_time: bool) -> None:
         if PERMISSION not in _allowed(hooks):
-            edits.add_value(hooks, ALLOWED, None, PERMISSION)
+            config_files.add_value(hooks, ALLOWED, None, PERMISSION)
             hooks.changes.append("allowed Pilot's MCP tools")
         elif is_first_time:
             hooks.made.append(THEIR_PERMISSION)
@@ -60,7 +61,7 @@ class ClaudeCode(Integration):
     def disallow_tools(self, hooks: ConfigFile) -> None:
         allowed = _allowed(hooks)
         if PERMISSION in allowed and THEIR_PERMISSION not in hooks.made:
-            edits.remove_value(hooks, (*ALLOWED, allowed.index(PERMISSION)))
+            config_files.remove_value(hooks, (*ALLOWED, allowed.index(PERMISSION)))
             hooks.changes.append("removed the permission for Pilot's tools")
 
     def hook_obstacles(self, surroundings: Environment, folder: Path) -> Iterator[Obstacle]:
@@ -90,7 +91,7 @@ class ClaudeCode(Integration):
 
 
 def _allowed(hooks: ConfigFile) -> list[object]:
-    allowed = edits.get_value(hooks, ALLOWED)
+    allowed = config_files.get_value(hooks, ALLOWED)
     return allowed if isinstance(allowed, list) else []
 
 

@@ -8,15 +8,9 @@ from typing import Any
 
 import tomlkit
 
-from capture.providers import codex, installations
-from capture.providers.codex_accounts import API_KEY, read_config
-from capture.providers.interface import NETWORK_VARIABLES
-from capture.registry import Environment
-from capture.transcripts.codex import CodexReader
-from capture.transcripts.reader import as_dict
-from memories.lib.errors import Refused
-from pilot_site.agents import codex_trust, edits
-from pilot_site.agents.base import (
+from capture.connections import config_files
+from capture.connections.config_files import ConfigFile
+from capture.connections.integration import (
     ASK_ADMINISTRATOR,
     SERVER_NAME,
     Integration,
@@ -26,8 +20,15 @@ from pilot_site.agents.base import (
     lists_pilot_hook,
     managed_hooks_obstacle,
 )
+from capture.providers import codex, installations
+from capture.providers.codex_accounts import API_KEY, read_config
+from capture.providers.interface import NETWORK_VARIABLES
+from capture.registry import Environment
+from capture.transcripts.codex import CodexReader
+from capture.transcripts.reader import as_dict
+from memories.lib.errors import Refused
+from pilot_site.agents import codex_trust
 from pilot_site.agents.codex_notes import CodexNotes
-from pilot_site.agents.edits import ConfigFile
 
 APPROVAL_REMEDY = (
     "Codex runs no hook until you approve it: start `codex` and accept Pilot's hooks when asked, or use /hooks."
@@ -99,7 +100,7 @@ class Codex(Integration):
         for path in dict.fromkeys([folder / ".codex/config.toml", users_config]):
             if _turns_hooks_off(read_config(path)):
                 yield hooks_off_obstacle(path, "Take `hooks = false` out of its [features].")
-        if not self.are_hooks_approved(surroundings, edits.CAPTURE_EVENTS):
+        if not self.are_hooks_approved(surroundings, config_files.CAPTURE_EVENTS):
             yield Obstacle("Its hooks are not approved, so nothing is captured.", APPROVAL_REMEDY)
         elif not self.are_hooks_approved(surroundings):
             yield Obstacle(
@@ -117,16 +118,16 @@ class Codex(Integration):
         if events is None:
             yield Obstacle("Codex could not be asked whether it trusts its hooks.", "Look at /hooks in it.", False)
         elif events:
-            is_fatal = any(event.lower() in events for event in edits.CAPTURE_EVENTS)
+            is_fatal = any(event.lower() in events for event in config_files.CAPTURE_EVENTS)
             yield Obstacle(
                 "Its hooks have changed since they were approved, so they do not run.", APPROVAL_REMEDY, is_fatal
             )
 
     def are_hooks_approved(self, surroundings: Environment, events: Collection[str] = ()) -> bool:
         """Whether Codex has an approval on record for each hook at its present position: of these events, or of all."""
-        hooks, servers = map(edits.read_config_file, self.paths(surroundings))
+        hooks, servers = map(config_files.read_config_file, self.paths(surroundings))
         approvals = _approvals(servers)
-        for place in edits.own_hook_places(hooks):
+        for place in config_files.own_hook_places(hooks):
             if events and place.event not in events:
                 continue
             ending = f"hooks.json:{place.event}:{place.group}:{place.position}".lower()

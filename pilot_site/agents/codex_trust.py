@@ -11,8 +11,8 @@ from typing import IO, Any
 
 from django.conf import settings
 
+from capture.connections import launchers
 from capture.transcripts.reader import as_dict, as_dicts, as_text
-from pilot_site.agents import launchers
 
 APP_SERVER_SECONDS = 15
 MAX_LINE_BYTES = 8 << 20

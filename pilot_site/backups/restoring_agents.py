@@ -4,11 +4,10 @@ from pathlib import Path
 
 from django.db import transaction
 
+from capture.connections import checks
+from capture.connections.integration import INTEGRATIONS, Integration
 from capture.models import Provider
 from capture.providers import installations
-from pilot_site.agents import connecting
-from pilot_site.agents.base import Integration
-from pilot_site.agents.registry import INTEGRATIONS
 from pilot_site.backups.merging import backup_rows
 
 
@@ -35,4 +34,4 @@ def _merge_connection(agent: Integration, old: Provider) -> None:
 def _is_still_connected(agent: Integration, home: Path, noted: installations.NotedEnvironment) -> bool:
     """As after a lost history, and not on a new machine."""
     is_of_this_machine = agent.home(noted) == home
-    return is_of_this_machine and not connecting.fault(agent.name, noted)
+    return is_of_this_machine and not checks.config_fault(agent.name, noted)

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
+from capture.connections import checks
 from capture.hints import start_hint
 from memories import recalls
 from memories.archives import incoming
@@ -22,7 +23,6 @@ from memories.search import engine
 from memories.search.parameters import Filters
 from memories.sharing import controls
 from memories.views import pages, search_box
-from pilot_site.agents import connecting
 from pilot_site.console import summaries, week
 
 PAGE_SIZE = 40
@@ -43,7 +43,7 @@ class Picker(NamedTuple):
 def memory_list(request: HttpRequest) -> HttpResponse:
     project = pages.chosen_project(request)
     if not project:
-        connected = list(filter(connecting.is_connected, connecting.AGENTS))
+        connected = list(filter(checks.is_connected, checks.AGENT_NAMES))
         return pages.render_page(request, "welcome.html", None, section="memories", connected=connected)
 
     checkout = pages.main_checkout(project)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from capture.connections.integration import INTEGRATIONS
 from capture.transcripts.notes import Note, NoteReader
 from memories.archives import serializers
 from memories.importers.reports import ImportReport
@@ -15,7 +16,6 @@ from memories.lib.errors import Refused
 from memories.models import Checkout, Memory
 from memories.text import jsonl
 from memories.text.strings import plural, title_from_text
-from pilot_site.agents.registry import INTEGRATIONS
 from pilot_site.moving.placing import NotePlacer
 from pilot_site.moving.versions import KnownVersions, NoteVersion, _digest
 

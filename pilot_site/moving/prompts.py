@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from django.db import transaction
 
 from capture import placeholders
+from capture.connections.integration import INTEGRATIONS
 from capture.events import factory
 from capture.evidence import bounds, intake
 from capture.models import Session
@@ -16,7 +17,6 @@ from memories.index import indexer
 from memories.lib import jobs
 from memories.models import Checkout, Project
 from memories.text.strings import printable
-from pilot_site.agents.registry import INTEGRATIONS
 
 MAX_PROMPT_CHARS = 1 << 20  # far more than is kept of one
 MAX_AGENT_CHARS = 100

@@ -4,12 +4,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from capture.connections import checks, installer
+from capture.connections.integration import INTEGRATIONS, Integration
 from memories.lib.errors import Refused
 from memories.management import base
 from pilot_site import keeping_out
-from pilot_site.agents import checks, connecting
-from pilot_site.agents.base import Integration
-from pilot_site.agents.registry import INTEGRATIONS
 
 
 class Command(base.PilotCommand):
@@ -27,7 +26,7 @@ class Command(base.PilotCommand):
             folder = keeping_out.include_folder(options["project"])
             self.say(f"{folder} is no longer kept out. New sessions are remembered.")
             return
-        agents = [options["agent"]] if options["agent"] else connecting.found()
+        agents = [options["agent"]] if options["agent"] else checks.installed_agents()
         if options["offer"]:
             self.offer(agents)
         elif agents:
@@ -37,13 +36,13 @@ class Command(base.PilotCommand):
             raise Refused(f"Found no {' or '.join(names)}. Install one, or name it: `connect {names[0]}`.")
 
     def offer(self, agents: list[str]) -> None:
-        new = list(filter(connecting.is_new, agents))
+        new = list(filter(checks.needs_connecting, agents))
         if new:
             self.confirm(f"Connect {' and '.join(new)} to Pilot?")
             self.connect(new)
 
     def connect(self, agents: list[str]) -> None:
-        self.say(*connecting.connect_agents(agents))
+        self.say(*installer.connect_agents(agents))
         when = "are remembered once that is done"
         for name in agents:
             is_captured = self.tell_of_obstacles(INTEGRATIONS[name])

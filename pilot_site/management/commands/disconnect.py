@@ -4,17 +4,17 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from capture.connections import checks, installer
 from memories.lib.errors import Refused
 from memories.management import base
 from pilot_site import keeping_out
-from pilot_site.agents import connecting
 
 
 class Command(base.PilotCommand):
     help = "Undo `connect`, or keep one repository or folder out; memories stay"
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("agent", nargs="?", choices=list(connecting.AGENTS))
+        parser.add_argument("agent", nargs="?", choices=list(checks.AGENT_NAMES))
         parser.add_argument(
             "--project", type=base.absolute_path, metavar="DIR", help="keep this repository or folder out"
         )
@@ -28,9 +28,9 @@ class Command(base.PilotCommand):
         if options["project"]:
             self.keep_out(options["project"], erase=options["erase"])
         elif options["agent"]:
-            self.say(*connecting.disconnect_agents([options["agent"]]))
+            self.say(*installer.disconnect_agents([options["agent"]]))
         else:
-            self.say(*connecting.disconnect_agents(list(connecting.AGENTS)))
+            self.say(*installer.disconnect_agents(list(checks.AGENT_NAMES)))
 
     def keep_out(self, folder: Path, erase: bool) -> None:
         entry = keeping_out.exclude_folder(folder)

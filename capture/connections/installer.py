@@ -2,25 +2,110 @@
 
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from django.conf import settings
 
+from capture.connections import checks, config_files, integration, launchers
+from capture.connections.config_files import ConfigFile, hook_places
+from capture.connections.integration import INTEGRATIONS, Integration
 from capture.models import Transcript
 from capture.providers import installations
-from capture.registry import Environment
 from memories.lib import files
 from memories.lib.errors import Refused
-from pilot_site.agents import configs, edits, launchers, writing
-from pilot_site.agents.base import Integration
-from pilot_site.agents.edits import ConfigFile
-from pilot_site.agents.registry import INTEGRATIONS
 
-AGENTS = INTEGRATIONS.keys()
+# JOINED: Pilot's entries in an agent's configuration files. Everything here works on text, and writes nothing.
+
+
+def config_paths(agent: str) -> tuple[Path, Path]:
+    """Where the hooks go, and where the MCP server does."""
+    return INTEGRATIONS[agent].paths(os.environ)
+
+
+def add_entries(agent: str, hooks: ConfigFile, servers: ConfigFile) -> None:
+    is_first_time = not hook_places(hooks)
+    _add_hooks(agent, hooks)
+    INTEGRATIONS[agent].allow_tools(hooks, is_first_time)
+    _add_server(agent, servers)
+
+
+def _add_hooks(agent: str, hooks: ConfigFile) -> None:
+    groups = integration.hook_groups(agent)
+    missing = integration.missing_hook_events(agent, hooks)
+    for event in missing:  # at the end: an approval may be tied to a hook's position
+        config_files.add_value(hooks, ("hooks", event), None, groups[event])
+    if missing:
+        hooks.changes.append(f"added hooks for {', '.join(missing)}")
+
+
+def _add_server(agent: str, servers: ConfigFile) -> None:
+    integration = INTEGRATIONS[agent]
+    existing = integration.server_entry(servers)
+    bridges = launchers.bridges_in(existing)
+    if existing is not None and not bridges:
+        raise Refused(
+            f"{servers.path} has another MCP server named pilot, so nothing was changed. Rename or remove it."
+        )
+    ours = str(launchers.launcher_path("mcp"))
+    if ours not in bridges:
+        bridges.insert(0, ours)
+    entry = dict(existing or {})
+    entry |= launchers.server_command(agent, bridges)
+    entry |= integration.server_extras(servers)
+    if entry == existing:
+        return
+    integration.set_server(servers, entry)
+    if existing:
+        servers.changes.append("updated the MCP server pilot")
+    else:
+        servers.changes.append("added the MCP server pilot")
+
+
+def remove_entries(agent: str, hooks: ConfigFile, servers: ConfigFile) -> None:
+    """What another Pilot has put there stays."""
+    integration = INTEGRATIONS[agent]
+    existing = integration.server_entry(servers) or {}
+    bridges = launchers.bridges_in(existing)
+    ours = str(launchers.launcher_path("mcp"))
+    others = [bridge for bridge in bridges if bridge != ours]
+    own_hooks = config_files.own_hook_places(hooks)
+    was_connected = bool(own_hooks) or ours in bridges
+    if was_connected and not others:
+        integration.disallow_tools(hooks)
+    if own_hooks:
+        _remove_hooks(hooks, own_hooks)
+    if ours not in bridges:
+        return
+    if others:
+        integration.set_server(servers, existing | launchers.server_command(agent, others))
+        servers.changes.append("left the MCP server pilot to the other data folder")
+    else:
+        integration.remove_server(servers)
+        servers.changes.append("removed the MCP server pilot")
+
+
+def _remove_hooks(hooks: ConfigFile, places: list[config_files.HookPlace]) -> None:
+    for place in reversed(places):  # so that the positions still to come do not move
+        group = config_files.get_value(hooks, place.group_path)
+        if len(group["hooks"]) == 1:
+            config_files.remove_value(hooks, place.group_path)
+        else:
+            config_files.remove_value(hooks, place)
+    hooks.changes.append("removed Pilot's hooks")
+
+
+def server_entry(config: ConfigFile) -> dict[str, Any] | None:
+    """Of whichever agent has files of this kind."""
+    for integration in INTEGRATIONS.values():
+        _, servers_path = integration.paths(os.environ)
+        if servers_path.suffix == config.path.suffix:
+            return integration.server_entry(config)
+    return None
+
+
 UNDO_FILE = "connections.json"
 
 
@@ -53,29 +138,11 @@ class AgentConfig:
         return [config for config in self.configs if config.is_edited]
 
 
-def found() -> list[str]:
-    return [name for name, agent in INTEGRATIONS.items() if is_installed(agent)]
-
-
-def is_installed(agent: Integration) -> bool:
-    """Its program can be found, or it has left transcripts."""
-    if shutil.which(agent.name) or installations.find_program(agent):
-        return True
-    return any(agent.reader.history(agent.home(os.environ)))
-
-
-def is_new(agent: str) -> bool:
-    """Not connected, or not with all of today's hooks, and not disconnected on purpose either."""
-    if not installations.get_provider(agent).allowed:
-        return False
-    return not _is_set_up(agent, os.environ) or _lacks_new_hooks(agent)
-
-
 def connect_agents(agents: list[str]) -> list[str]:
     """Returns what changed. Every file is read and edited before any is written."""
     setups = _read_all(agents)
     for setup in setups:
-        configs.add_entries(setup.agent.name, setup.hooks, setup.servers)
+        add_entries(setup.agent.name, setup.hooks, setup.servers)
     launchers.write_launchers()
     _refuse_read_only(setups)
     _record_undo(_edited(setups))
@@ -83,7 +150,7 @@ def connect_agents(agents: list[str]) -> list[str]:
     for name, integration in INTEGRATIONS.items():
         if name in agents:
             installations.connect_home(integration)
-        elif not installations.connected_homes(integration) and not _is_set_up(name, os.environ):
+        elif not installations.connected_homes(integration) and not checks.is_set_up(name, os.environ):
             installations.disallow_agent(integration)
     return [*_report(setups, "is connected already"), *_other_pilots(setups)]
 
@@ -93,9 +160,9 @@ def disconnect_agents(agents: list[str]) -> list[str]:
         _stop_capturing(INTEGRATIONS[agent])
     setups = _read_all(agents)
     for setup in setups:
-        configs.remove_entries(setup.agent.name, setup.hooks, setup.servers)
+        remove_entries(setup.agent.name, setup.hooks, setup.servers)
     edited = _edited(setups)
-    read_only = [str(config.path) for config in edited if not writing.is_writable(config.path)]
+    read_only = [str(config.path) for config in edited if not config_files.is_writable(config.path)]
     if read_only:
         raise Refused(
             f"Nothing more is sent, but no file was changed, since {' and '.join(read_only)} cannot be written. "
@@ -124,8 +191,8 @@ def _read_all(agents: list[str]) -> list[AgentConfig]:
     notes = _read_undo_records()
     setups = []
     for agent in dict.fromkeys(agents):
-        hooks_path, servers_path = configs.config_paths(agent)
-        by_path = {path: edits.read_config_file(path) for path in (hooks_path, servers_path)}
+        hooks_path, servers_path = config_paths(agent)
+        by_path = {path: config_files.read_config_file(path) for path in (hooks_path, servers_path)}
         for path, config in by_path.items():
             note = notes.get(str(path), {})
             config.made = note.get("made", [])
@@ -144,7 +211,7 @@ def _refuse_read_only(setups: list[AgentConfig]) -> None:
     requests = []
     for setup in setups:
         for config in setup.edited:
-            if not writing.is_writable(config.path):
+            if not config_files.is_writable(config.path):
                 requests.append(f"{config.path} is read-only. Add this to it:\n\n{_entries_to_paste(setup, config)}")
     if requests:
         raise Refused("\n".join([*requests, "Then run `pilot-memory connect` again. So far, nothing was changed."]))
@@ -153,9 +220,9 @@ def _refuse_read_only(setups: list[AgentConfig]) -> None:
 def _entries_to_paste(setup: AgentConfig, config: ConfigFile) -> str:
     """Pilot's own entries in that file, and none of the user's, which may hold keys."""
     agent = setup.agent
-    blanks = {one.path: edits.blank_config(one.path) for one in setup.configs}
+    blanks = {one.path: config_files.blank_config(one.path) for one in setup.configs}
     blank_servers = blanks[setup.servers.path]
-    configs.add_entries(agent.name, blanks[setup.hooks.path], blank_servers)
+    add_entries(agent.name, blanks[setup.hooks.path], blank_servers)
     if config is setup.servers:
         entry = agent.server_entry(config) or {}
         own_keys = {"command", "args", *agent.server_extras(config)}
@@ -181,7 +248,7 @@ def _write(edited: list[ConfigFile], notes: UndoRecords) -> None:
         note = notes.get(str(config.path), {})
         contents[config.path] = _new_content(config, note)
         originals[config.path] = config.content
-    writing.write_all_or_none(contents, originals)
+    config_files.write_all_or_none(contents, originals)
 
 
 def _new_content(config: ConfigFile, note: UndoRecord) -> bytes | None:
@@ -234,63 +301,3 @@ def _read_undo_records() -> UndoRecords:
 
 def _save_undo_records(notes: UndoRecords) -> None:
     files.write_atomically(settings.DATA_DIR / UNDO_FILE, json.dumps(notes).encode(), 0o600)
-
-
-def _check(agent: str, surroundings: Environment) -> None:
-    """Raises Refused, with what is missing from the agent's configuration."""
-    integration = INTEGRATIONS[agent]
-    hooks, servers = map(edits.read_config_file, integration.paths(surroundings))
-    missing = [event for event in configs.missing_events(agent, hooks) if event in edits.CAPTURE_EVENTS]
-    if len(missing) == len(edits.CAPTURE_EVENTS):
-        raise Refused(f"{hooks.path} has no Pilot hooks.")
-    if missing:
-        raise Refused(f"{hooks.path} has no Pilot hook for {', '.join(missing)}.")
-    bridges = launchers.bridges_in(integration.server_entry(servers))
-    if str(launchers.launcher_path("mcp")) not in bridges:
-        raise Refused(f"{servers.path} does not have Pilot's MCP server.")
-
-
-def _is_set_up(agent: str, surroundings: Environment) -> bool:
-    try:
-        _check(agent, surroundings)
-    except Refused:
-        return False
-    return True
-
-
-def fault(agent: str, surroundings: Environment | None = None) -> str:
-    """What is missing from an agent's configuration; nothing if it is connected."""
-    if surroundings is None:
-        surroundings = os.environ
-    try:
-        _check(agent, surroundings)
-    except Refused as refusal:
-        return str(refusal)
-    return ""
-
-
-def is_connected(agent: str) -> bool:
-    """In any of its homes, whichever this process's environment names."""
-    known = installations.known_homes(INTEGRATIONS[agent])
-    return any(_is_set_up(agent, noted) for noted in known.values())
-
-
-def _lacks_new_hooks(agent: str) -> bool:
-    """An earlier Pilot connected it, and hooks have been added since."""
-    integration = INTEGRATIONS[agent]
-    for noted in installations.known_homes(integration).values():
-        hooks_path, _ = integration.paths(noted)
-        try:
-            missing = set(configs.missing_events(agent, edits.read_config_file(hooks_path)))
-        except Refused:
-            continue
-        if missing and missing.isdisjoint(edits.CAPTURE_EVENTS):
-            return True
-    return False
-
-
-def upgrade_notice(agent: str) -> str:
-    if not _lacks_new_hooks(agent):
-        return ""
-    title = INTEGRATIONS[agent].title
-    return f"{title} lacks the new hooks, for hints at known errors. `pilot-memory connect {agent}` adds them."

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from capture import registry
 from capture.client.agent_environment import AccountVariables
+from capture.connections import config_files, launchers
+from capture.connections.config_files import CAPTURE_EVENTS, ConfigFile
+from capture.providers import interface
 from capture.providers.interface import ProviderCli
 from capture.registry import FOLDER_ENVIRONMENT, PROGRAM, Agent, Environment
 from capture.transcripts.notes import NoteReader, StoredSession
 from memories.importers.observations import SourceDatabase
-from pilot_site.agents import edits
-from pilot_site.agents.edits import ConfigFile
 
 SERVER_NAME = "pilot"
 ASK_ADMINISTRATOR = (
@@ -59,16 +61,16 @@ class Integration(Agent):
 
     def server_entry(self, servers: ConfigFile) -> dict[str, Any] | None:
         """None if there is none, and empty if what is there is not an object."""
-        return as_server_entry(edits.get_value(servers, ("mcpServers", SERVER_NAME)))
+        return as_server_entry(config_files.get_value(servers, ("mcpServers", SERVER_NAME)))
 
     def set_server(self, servers: ConfigFile, entry: dict[str, Any]) -> None:
         """`entry` has the command and its arguments, and whatever the user has added to an earlier one."""
         if self.server_entry(servers) is not None:
             self.remove_server(servers)
-        edits.add_value(servers, ("mcpServers",), SERVER_NAME, entry)
+        config_files.add_value(servers, ("mcpServers",), SERVER_NAME, entry)
 
     def remove_server(self, servers: ConfigFile) -> None:
-        edits.remove_value(servers, ("mcpServers", SERVER_NAME))
+        config_files.remove_value(servers, ("mcpServers", SERVER_NAME))
 
     def server_extras(self, servers: ConfigFile) -> dict[str, Any]:
         """What its entry needs beside the command."""
@@ -102,3 +104,37 @@ class Integration(Agent):
 
     def note(self, surroundings: Environment) -> dict[str, str]:
         return AccountVariables(**self.interest()).note(dict(surroundings))
+
+
+INTEGRATIONS: dict[str, Integration] = {}
+
+
+def register_integration(integration: Integration) -> None:
+    INTEGRATIONS[integration.name] = integration
+    registry.register_agent(integration)
+    if integration.provider:
+        interface.CLIS[integration.name] = integration.provider
+
+
+SUBAGENT_EVENT = "SubagentStart"
+HOOK_SECONDS = 3  # the most that every agent allows at SessionEnd
+
+
+def hook_groups(agent: str) -> dict[str, dict[str, Any]]:
+    """Pilot's entry for each event. Those beyond EVENTS are only for hints at errors."""
+    groups = {}
+    for event in (*CAPTURE_EVENTS, SUBAGENT_EVENT):
+        groups[event] = _hook_group(launchers.hook_line(agent))
+    for event in INTEGRATIONS[agent].shell_events:
+        groups[event] = {"matcher": "Bash"} | _hook_group(launchers.shell_hook_line(agent))
+    return groups
+
+
+def _hook_group(line: str) -> dict[str, Any]:
+    hook = {"type": "command", "command": line, "timeout": HOOK_SECONDS}
+    return {"hooks": [hook]}
+
+
+def missing_hook_events(agent: str, hooks: ConfigFile) -> list[str]:
+    hooked = {place.event for place in config_files.own_hook_places(hooks)}
+    return [event for event in hook_groups(agent) if event not in hooked]
