@@ -5,9 +5,9 @@ class CaptureConfig(AppConfig):
     name = "capture"
 
     def ready(self) -> None:
-        from capture import placeholders, placing
         from capture.connections import integration
         from capture.evidence import project_changes
+        from capture.importers import placeholders
         from capture.sessions import evidence_kind
         from capture.traps import known_errors
         from memories import kinds
@@ -25,4 +25,4 @@ class CaptureConfig(AppConfig):
         projects_joined.connect(project_changes.reapply_erasures)
         project_split.connect(project_changes.split_history)
         placement_started.connect(placeholders.replace_placeholders)
-        placement_started.connect(placing.attach_imported_sessions)
+        placement_started.connect(placeholders.attach_imported_sessions)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from capture import import_plans, importing
+from capture.importers import past_sessions
 from capture.models import Evidence, Transcript
 from capture.providers import spend
 from capture.synthesis import backlog
@@ -170,9 +170,9 @@ def test_it_says_what_it_could_not_place(pilot, shop, past, run_import):
 
 
 def test_a_checkout_whose_row_was_pruned_since_the_plan_gets_its_sessions(pilot, shop, past):
-    plan = import_plans.plan_import([past("a", COUPONS)], checkout=None, store=True)
+    plan = past_sessions.plan_import([past("a", COUPONS)], checkout=None, store=True)
     Checkout.objects.all().delete()
 
-    importing.store_sessions(plan)
+    past_sessions.store_sessions(plan)
 
     assert pilot.search(shop, "coupons")

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
+from capture.importers import agent_notes, observation_prompts
 from memories.git import repos
 from memories.importers import jsonl, observations
 from memories.importers.reports import ImportReport
@@ -12,7 +13,6 @@ from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.management import base
 from memories.text.strings import plural
-from pilot_site.moving import notes, prompts
 
 
 class Command(base.PilotCommand):
@@ -40,21 +40,21 @@ def load(path: Path, options: dict[str, Any], progress: jobs.Progress) -> Import
             chosen = Path(base.chosen_folder(options))
         elif repos.repository_containing(Path.cwd()):
             base.chosen_checkout(options)  # this makes the repository known, so that its name can match
-        return observations.import_observations(path, chosen, progress, then=prompts.import_prompts)
-    sources = notes.find_note_folders(path)
+        return observations.import_observations(path, chosen, progress, then=observation_prompts.import_prompts)
+    sources = agent_notes.find_note_folders(path)
     if not sources:
         return jsonl.import_jsonl(path, base.chosen_checkout(options), progress)
     root = None
     if options["project"]:
         root = base.chosen_checkout(options, create=False).root
-    return notes.import_notes(path, sources, root, progress)
+    return agent_notes.import_notes(path, sources, root, progress)
 
 
 def sentences(report: ImportReport) -> Iterator[str]:
     yield f"Imported {plural(report.added, 'record')}; {report.already_here:,} already here."
     if report.prompts:
         yield f"Added {plural(report.prompts, 'prompt')} to the history."
-    if isinstance(report, notes.NotesReport):
+    if isinstance(report, agent_notes.NotesReport):
         for name, count in report.projects.items():
             yield f"{name}: {plural(count, 'personal memory', 'personal memories')}."
         if report.replaced:

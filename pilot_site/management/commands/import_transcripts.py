@@ -4,8 +4,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from capture import import_plans, importing, past
 from capture.client import server
+from capture.importers import past_sessions, project_transcripts
 from capture.models import Transcript
 from capture.providers import spend
 from capture.providers.calls import in_order
@@ -47,22 +47,22 @@ class Command(base.PilotCommand):
         else:
             self.preview(plan)
 
-    def plan(self, options: dict[str, Any], store: bool) -> import_plans.ImportPlan:
+    def plan(self, options: dict[str, Any], store: bool) -> past_sessions.ImportPlan:
         paths = options["paths"]
         if paths and not options["project"]:
-            return import_plans.plan_import(paths, None, store)
+            return past_sessions.plan_import(paths, None, store)
         checkout = base.chosen_checkout(options, create=store)
         if not paths:
-            found = past.find_project_transcripts(checkout)
+            found = project_transcripts.find_project_transcripts(checkout)
             paths = found.paths
             self.tell_of_unplaced(found)
             self.tell_of_unreadable(found.unreadable)
-        return import_plans.plan_import(paths, checkout, store)
+        return past_sessions.plan_import(paths, checkout, store)
 
-    def preview(self, plan: import_plans.ImportPlan) -> None:
-        estimate = importing.Estimate()
+    def preview(self, plan: past_sessions.ImportPlan) -> None:
+        estimate = past_sessions.Estimate()
         with self.progress("Estimating") as progress:
-            for request in importing.preview_requests(plan, progress):
+            for request in past_sessions.preview_requests(plan, progress):
                 if not estimate.calls:
                     self.say("=== Instructions, sent with each request ===", batches.INSTRUCTIONS)
                 estimate.calls += 1
@@ -72,9 +72,9 @@ class Command(base.PilotCommand):
         sessions = plural(len(plan.sessions), "session")
         self.say(f"{sessions}: {in_words(estimate)}.")
 
-    def keep(self, plan: import_plans.ImportPlan) -> None:
+    def keep(self, plan: past_sessions.ImportPlan) -> None:
         with self.progress("Reading") as progress:
-            added = importing.store_sessions(plan, progress)
+            added = past_sessions.store_sessions(plan, progress)
         for project in {session.project for session, _ in plan.sessions}:
             with self.progress("Indexing") as progress:
                 indexer.index_history(project, progress)
@@ -82,8 +82,8 @@ class Command(base.PilotCommand):
         sessions = plural(len(plan.sessions), "session")
         self.say(f"{sessions} searchable, with {plural(added, 'new piece')} of evidence.")
 
-    def distil(self, plan: import_plans.ImportPlan) -> None:
-        estimate = importing.estimate_cost(plan)
+    def distil(self, plan: past_sessions.ImportPlan) -> None:
+        estimate = past_sessions.estimate_cost(plan)
         if not estimate.calls:
             return
         self.say(f"Distilling them into memories takes {in_words(estimate)}.")
@@ -92,8 +92,8 @@ class Command(base.PilotCommand):
         else:
             self.say("They stay searchable. Run this again to distil them.")
 
-    def run(self, plan: import_plans.ImportPlan, calls: int) -> None:
-        importing.request_distillation(plan)
+    def run(self, plan: past_sessions.ImportPlan, calls: int) -> None:
+        past_sessions.request_distillation(plan)
         if in_order(""):
             server.start_in_background(str(settings.DATA_DIR), by_hand=True)
             server.send_credentials(str(settings.DATA_DIR), dict(os.environ))
@@ -107,7 +107,7 @@ class Command(base.PilotCommand):
         for cause in causes:
             self.stderr.write(f"  {printable(cause)}")
 
-    def tell_of_unplaced(self, found: past.FoundTranscripts) -> None:
+    def tell_of_unplaced(self, found: project_transcripts.FoundTranscripts) -> None:
         if not found.unplaced:
             return
         count = plural(found.unplaced.total(), "transcript")
@@ -116,7 +116,7 @@ class Command(base.PilotCommand):
             self.say(f"  {folder} ({number})")
         self.say("To import one here, give its file and --project.")
 
-    def tell_of_left_out(self, plan: import_plans.ImportPlan) -> None:
+    def tell_of_left_out(self, plan: past_sessions.ImportPlan) -> None:
         foreign = 0
         held_back = 0
         for session, transcripts in plan.sessions:
@@ -147,6 +147,6 @@ class Command(base.PilotCommand):
             self.stderr.write("Such a line may have been private, so the rest of its turn was left out.")
 
 
-def in_words(estimate: importing.Estimate) -> str:
+def in_words(estimate: past_sessions.Estimate) -> str:
     calls = plural(estimate.calls, "call")
     return f"about {estimate.tokens:,} tokens in {calls}, at most {spend.IMPORT_TOKENS:,} tokens a day"

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from django.db import transaction
 
-from capture import placeholders
 from capture.connections.integration import INTEGRATIONS
 from capture.events import factory
 from capture.evidence import bounds, intake
+from capture.importers import placeholders
 from capture.models import Session
 from capture.transcripts.notes import StoredSession
 from memories.importers.observations import SourceDatabase

@@ -1,23 +1,149 @@
 """`import_memories` from the agents' own memory folders. Each note becomes a personal memory."""
 
+import hashlib
+import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from capture.connections.integration import INTEGRATIONS
+from capture.evidence import erasure_log
 from capture.transcripts.notes import Note, NoteReader
 from memories.archives import serializers
+from memories.git import repos
 from memories.importers.reports import ImportReport
 from memories.lib import files, jobs
-from memories.lib.errors import Refused
-from memories.models import Checkout, Memory
+from memories.lib.errors import Excluded, Refused
+from memories.models import SHORT_UID_CHARS, Checkout, Memory, Project
+from memories.projects import resolver
+from memories.projects.resolver import checkout_for, refuse_if_excluded
 from memories.text import jsonl
 from memories.text.strings import plural, title_from_text
-from pilot_site.moving.placing import NotePlacer
-from pilot_site.moving.versions import KnownVersions, NoteVersion, _digest
+
+# JOINED: Which project an agent's own note belongs to.
+
+
+class NotePlacer:
+    """A note whose folder is not known may go to `chosen`, the user's `--project`, or else to the current repository.
+
+    Only `chosen` takes the notes of a folder with another name, and only if all the notes are of that one folder.
+    """
+
+    def __init__(self, notes: Sequence[Note], chosen: Path | None) -> None:
+        self.fallback = chosen
+        if not chosen and repos.repository_containing(Path.cwd()):
+            self.fallback = Path.cwd()
+        named_folders = {note.folders for note in notes if note.folders}
+        self.takes_all = chosen is not None and len(named_folders) == 1
+        self._found: dict[str, Checkout | None] = {}
+
+    def kept_out(self, note: Note) -> str:
+        """A folder that the note may be about, and that the user keeps out."""
+        for folder in (*note.folders, *note.related):
+            try:
+                refuse_if_excluded(folder)
+            except Excluded:
+                return folder
+        return ""
+
+    def of(self, note: Note) -> list[Checkout]:
+        """One checkout for each of its projects."""
+        checkouts = filter(None, map(self._checkout, note.folders))
+        by_project = {checkout.project_id: checkout for checkout in checkouts}
+        if by_project:
+            return list(by_project.values())
+        if not self.fallback:
+            return []
+        fallback = self._checkout(str(self.fallback))
+        if fallback and self._may_take(fallback, note):
+            return [fallback]
+        return []
+
+    def _may_take(self, fallback: Checkout, note: Note) -> bool:
+        if not note.folders or self.takes_all:
+            return True
+        # The repository has moved, or the note is from another machine or a removed worktree.
+        names = {PureWindowsPath(folder).name for folder in note.folders}
+        return fallback.project.name in names
+
+    def _checkout(self, folder: str) -> Checkout | None:
+        if folder not in self._found:
+            self._found[folder] = _checkout(folder)
+        return self._found[folder]
+
+
+def _checkout(folder: str) -> Checkout | None:
+    """A folder that is gone counts only if its project is still known."""
+    with suppress(Refused):  # it is no path of this system, or the user stands in a folder that is kept out
+        found = checkout_for(folder, must_exist=False, create=False)
+        is_known = found.pk or found.signature == resolver.REMOVED_SIGNATURE
+        if is_known or os.path.isdir(found.path):
+            return checkout_for(folder, must_exist=False)
+    return None
+
+
+# JOINED: Which versions of an agent's notes a project has had.
+
+DIGEST_CHARS = 24
+UID = re.compile(r"[0-9a-f]{8}(?P<number>[0-9a-f]{4})(?P<content>[0-9a-f]{24})(?P<note>[0-9a-f]{24})")
+
+
+@dataclass(frozen=True, order=True)
+class NoteVersion:
+    """All of this is in its memory's uid, so it outlasts a purge, an export and a restore."""
+
+    number: int
+    content: str  # a digest of what it says
+    note: str  # a digest of where it is written
+
+    @classmethod
+    def from_uid(cls, uid: str) -> "NoteVersion | None":
+        parts = UID.fullmatch(uid)
+        if not parts:
+            return None
+        return cls(int(parts["number"], 16), parts["content"], parts["note"])
+
+    @property
+    def uid(self) -> str:
+        rest = f"{self.number:04x}{self.content}{self.note}"
+        return _digest(rest)[:SHORT_UID_CHARS] + rest  # people quote a uid by its start
+
+
+class KnownVersions:
+    def __init__(self, project: Project) -> None:
+        erasure_log.apply_new_erasures(project)
+        self.latest: dict[str, NoteVersion] = {}  # by note
+        self.contents: set[str] = set()
+        self.purged: set[str] = set()  # digests of both kinds
+        memories = Memory.objects.filter(project=project)
+        for uid, is_purged in memories.values_list("uid", "purged"):
+            version = NoteVersion.from_uid(uid)
+            if not version:
+                continue
+            self.add(version)
+            if is_purged:
+                self.purged |= {version.content, version.note}
+
+    def add(self, version: NoteVersion) -> None:
+        latest = self.latest.get(version.note, version)
+        self.latest[version.note] = max(version, latest)
+        self.contents.add(version.content)
+
+    def has(self, note: str, content: str) -> bool:
+        if self.purged & {note, content}:  # an edit would bring most of the purged text back
+            return True
+        if note in self.latest:
+            return self.latest[note].content == content
+        return content in self.contents  # it was renamed or copied
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256(ascii(texts).encode()).hexdigest()[:DIGEST_CHARS]
+
 
 MAX_NOTE_CHARS = 200_000
 MAX_PROBLEMS_QUOTED = 3  # in a refusal
