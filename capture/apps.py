@@ -5,6 +5,7 @@ class CaptureConfig(AppConfig):
     name = "capture"
 
     def ready(self) -> None:
+        from capture.agents.claude.integration import ClaudeCode
         from capture.connections import integration
         from capture.evidence import project_changes
         from capture.importers import placeholders
@@ -14,7 +15,6 @@ class CaptureConfig(AppConfig):
         from memories.importers.waiting_projects import placement_started
         from memories.projects.joins import before_join, project_split, projects_joined
         from memories.store import writer
-        from pilot_site.agents.claude import ClaudeCode
         from pilot_site.agents.codex import Codex
 
         integration.register_integration(ClaudeCode())

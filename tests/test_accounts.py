@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
+from capture.agents.claude import accounts
 from capture.client import hook
 from capture.models import Provider
-from capture.providers import claude_accounts, codex, installations, keyring
+from capture.providers import codex, installations, keyring
 from capture.registry import AGENTS, OPTION, PROGRAM, WITHHELD
 from tests.machine import claude_lines, codex_lines, eventually
 
@@ -96,7 +97,7 @@ def test_the_environment_of_the_distilling_process_decides_nothing(pilot, sessio
 
 
 def test_a_call_gets_only_the_variables_of_the_sessions_account(pilot, session):
-    unrelated = dict.fromkeys(["DATABASE_URL", "AWS_PROFILE", *claude_accounts.SESSION_VARIABLES], "/x")
+    unrelated = dict.fromkeys(["DATABASE_URL", "AWS_PROFILE", *accounts.SESSION_VARIABLES], "/x")
     session(unrelated | {"CLAUDE_CODE_EFFORT_LEVEL": "max", "DISABLE_TELEMETRY": "1"})
     given = environment(pilot)
     assert given.keys().isdisjoint(unrelated)

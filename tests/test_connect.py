@@ -12,8 +12,8 @@ from django.core.management import CommandError
 from hypothesis import given
 from hypothesis import strategies as st
 
+from capture.agents.claude.integration import ClaudeCode
 from capture.connections import checks, installer, jsontext
-from pilot_site.agents.claude import ClaudeCode
 
 AGENTS = ["claude", "codex"]
 ORIGINALS = {

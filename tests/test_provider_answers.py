@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.utils import timezone
 
-from capture.providers import claude, codex, failures
+from capture.agents.claude import provider
+from capture.providers import codex, failures
 from capture.providers.failures import BadAnswer, Cause, ProviderFailure, State
 from capture.providers.interface import CliOutput
 from tests.machine import SAMPLES
@@ -27,7 +28,7 @@ RECORDED = {
     "not_json": BAD_ANSWER,
     "too_long": BAD_ANSWER,
 }
-CLIS = {"claude": claude, "codex": codex}
+CLIS = {"claude": provider, "codex": codex}
 LIMIT = "You've hit your usage limit. Try again at 1:34 PM."
 
 
@@ -102,7 +103,7 @@ def test_a_failure_that_the_user_must_mend_has_its_cause(name, sample, cause):
     ],
 )
 def test_each_sign_of_a_claude_failure_is_enough_alone(output, state):
-    assert state_of(claude, output) == state
+    assert state_of(provider, output) == state
 
 
 @pytest.mark.parametrize(
@@ -123,11 +124,11 @@ def test_each_sign_of_a_codex_failure_is_enough_alone(output, state):
 @pytest.mark.parametrize("words", ["Unable to connect", "Not logged in", "Out of credits", "Model x not found", LIMIT])
 def test_a_failure_keeps_the_clis_own_words(words):
     assert failure_of(codex, codex_error(words)).reason == words
-    assert failure_of(claude, claude_error(result=words)).reason == words
+    assert failure_of(provider, claude_error(result=words)).reason == words
 
 
 def test_a_crash_is_reported_by_its_last_line():
-    assert failure_of(claude, CliOutput(1, "", "Starting\nLoading\nOut of memory\n")).reason == "Out of memory"
+    assert failure_of(provider, CliOutput(1, "", "Starting\nLoading\nOut of memory\n")).reason == "Out of memory"
 
 
 def test_a_silent_exit_is_reported_by_its_status():
@@ -140,7 +141,8 @@ def test_codexs_answer_is_its_last_message_without_a_fence():
 
 
 @pytest.mark.parametrize(
-    ("cli", "output"), [(codex, codex_error(LIMIT)), (codex, codex_saying(LIMIT)), (claude, claude_error(result=LIMIT))]
+    ("cli", "output"),
+    [(codex, codex_error(LIMIT)), (codex, codex_saying(LIMIT)), (provider, claude_error(result=LIMIT))],
 )
 def test_a_limit_lasts_until_a_minute_after_its_stated_reset(cli, output):
     assert f"{failure_of(cli, output).retry_at:%H:%M:%S}" == "13:35:00"
@@ -148,7 +150,7 @@ def test_a_limit_lasts_until_a_minute_after_its_stated_reset(cli, output):
 
 def test_claudes_exact_reset_time_wins_over_its_words():
     output = claude_error({"rate_limit_info": {"resetsAt": 1_900_000_000}}, result=LIMIT)
-    assert failure_of(claude, output).retry_at == datetime.fromtimestamp(1_900_000_000, UTC)
+    assert failure_of(provider, output).retry_at == datetime.fromtimestamp(1_900_000_000, UTC)
 
 
 def test_a_reset_time_is_in_the_zone_that_it_names():
@@ -170,7 +172,7 @@ def test_claudes_cached_tokens_are_counted():
         "cache_read_input_tokens": 300,
         "output_tokens": 4000,
     }
-    assert claude.tokens(printing({"type": "result", "usage": usage})) == 4321
+    assert provider.tokens(printing({"type": "result", "usage": usage})) == 4321
 
 
 def test_codexs_tokens_are_added_up_over_its_turns():

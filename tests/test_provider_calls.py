@@ -8,17 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from capture.agents.claude import provider
+from capture.agents.claude.accounts import project_with_account
 from capture.models import Provider
-from capture.providers import (
-    accounts,
-    calls,
-    claude,
-    claude_accounts,
-    codex_accounts,
-    installations,
-    interface,
-    keyring,
-)
+from capture.providers import accounts, calls, codex_accounts, installations, interface, keyring
 from capture.providers.failures import AccountUnavailable, Cause, ProviderFailure, State
 from capture.providers.interface import CliOutput, CliRunner
 from capture.registry import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
@@ -131,7 +124,7 @@ def test_only_readable_c_options_override_codexs_configuration(pilot):
 def test_claude_is_told_not_to_read_the_files_that_evidence_mentions(cli):
     ask("claude")
     assert cli.environment["CLAUDE_CODE_DISABLE_ATTACHMENTS"] == "1"
-    assert cli.files["settings.json"]["env"].items() >= claude.ENVIRONMENT.items()
+    assert cli.files["settings.json"]["env"].items() >= provider.ENVIRONMENT.items()
 
 
 def test_the_users_settings_cannot_redirect_a_sessions_call(pilot, cli):
@@ -149,7 +142,7 @@ def test_claudes_model_is_read_from_its_usage_if_no_message_names_it():
 
 def test_the_users_own_settings_are_not_a_projects_when_a_session_starts_at_home(pilot):
     home = pilot.write(".claude/settings.json", json.dumps({"env": GATEWAY})).parent
-    assert claude_accounts.project_with_account(home, GATEWAY, pilot.home) is None
+    assert project_with_account(home, GATEWAY, pilot.home) is None
 
 
 @pytest.mark.parametrize(("address", "is_default"), [("https://gateway.example", True), ("https://gateway", False)])
@@ -159,7 +152,7 @@ def test_a_gateway_that_the_program_sets_for_every_session_is_the_default(pilot,
     assert accounts.Account(AGENTS["claude"], noted).is_default == is_default
 
 
-@pytest.mark.parametrize(("version", "cause"), [("2.1.99", Cause.BROKEN), (claude.OLDEST, ""), ("2.10.0", "")])
+@pytest.mark.parametrize(("version", "cause"), [("2.1.99", Cause.BROKEN), (provider.OLDEST, ""), ("2.10.0", "")])
 def test_a_probe_finds_a_program_that_is_too_old(cli, version, cause):
     cli.version = f"{version} (Claude Code)"
     calls.probe_default_accounts()
@@ -198,7 +191,7 @@ def test_a_call_that_must_leave_out_the_users_key_helper_waits(pilot):
     headers = {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: ours"}
     runner = CliRunner("claude", headers, pilot.folder / "tmp/empty", secret_names=frozenset(headers))
     with pytest.raises(AccountUnavailable, match="apiKeyHelper"):
-        claude.call(runner, "Instructions", "Distil this", {})
+        provider.call(runner, "Instructions", "Distil this", {})
 
 
 @pytest.fixture

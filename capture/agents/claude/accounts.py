@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from capture.agents.claude.transcript import ANTHROPIC, CUSTOM_ENDPOINT
 from capture.providers import installations
 from capture.providers.failures import AccountUnavailable
 from capture.providers.interface import (
@@ -16,7 +17,6 @@ from capture.providers.interface import (
     variables_used_by,
 )
 from capture.registry import AGENTS, OPTION, WITHHELD, Environment
-from capture.transcripts.claude import ANTHROPIC, CUSTOM_ENDPOINT
 from capture.transcripts.reader import as_dict, as_text
 from memories.git import repos
 from memories.lib import files

@@ -4,6 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from capture.agents.claude import notes
+from capture.agents.claude import provider as claude_provider
+from capture.agents.claude.accounts import read_settings
+from capture.agents.claude.notes import ClaudeNotes
+from capture.agents.claude.transcript import ClaudeReader
 from capture.connections import config_files
 from capture.connections.config_files import ConfigFile
 from capture.connections.integration import (
@@ -14,14 +19,9 @@ from capture.connections.integration import (
     lists_pilot_hook,
     managed_hooks_obstacle,
 )
-from capture.providers import claude
-from capture.providers.claude_accounts import read_settings
 from capture.registry import Environment
-from capture.transcripts.claude import ClaudeReader
 from capture.transcripts.notes import StoredSession
 from memories.importers.observations import SourceDatabase
-from pilot_site.agents import claude_mem
-from pilot_site.agents.claude_notes import ClaudeNotes
 
 PERMISSION = "mcp__pilot"
 THEIR_PERMISSION = "the permission was there before"  # a note in `Config.made`
@@ -31,12 +31,12 @@ MANAGED_FOLDERS = (Path("/etc/claude-code"), Path("/Library/Application Support/
 
 class ClaudeCode(Integration):
     name = "claude"
-    title = claude.TITLE
-    home_variable = claude.HOME_VARIABLE
+    title = claude_provider.TITLE
+    home_variable = claude_provider.HOME_VARIABLE
     home_name = ".claude"
     reader = ClaudeReader
     notes = ClaudeNotes
-    provider = claude
+    provider = claude_provider
     shell_events = ("PostToolUse", "PostToolUseFailure")
     session_variable = "CLAUDE_CODE_SESSION_ID"
     folder_variable = "CLAUDE_PROJECT_DIR"
@@ -87,7 +87,7 @@ class ClaudeCode(Integration):
             )
 
     def stored_sessions(self, store: SourceDatabase) -> Iterator[StoredSession]:
-        return claude_mem.claude_mem_sessions(store)
+        return notes.claude_mem_sessions(store)
 
 
 def _allowed(hooks: ConfigFile) -> list[object]:

@@ -7,10 +7,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from capture.agents.claude import tools
+from capture.agents.claude.messages import (
+    answer_events,
+    apply_queue_operation,
+    detect_rewind,
+    discard_queued,
+    is_from_user,
+    is_observer,
+    prompt_events,
+    record_line_id,
+    strip_injected,
+    take_absorbed,
+    typed_text,
+)
 from capture.events import factory
 from capture.events.factory import Event, RawEvent, ToolCall
 from capture.events.shell_commands import condense_output
-from capture.transcripts import claude_branches, claude_calls, claude_outputs, claude_prompts, claude_queue, stream
+from capture.transcripts import stream
 from capture.transcripts.reader import (
     IGNORED,
     Phase,
@@ -89,7 +103,7 @@ class ClaudeReader(TranscriptReader):
 
     def complete(self, entry: Entry, path: Path) -> None:
         for block in _of_type("tool_result", _blocks(as_dict(entry.get("message")))):
-            block["content"] = claude_outputs.read_whole_output(content_text(block.get("content")), path)
+            block["content"] = tools.read_whole_output(content_text(block.get("content")), path)
 
     def folder(self, entry: Entry) -> str:
         return as_text(entry.get("cwd"))
@@ -103,7 +117,7 @@ class ClaudeReader(TranscriptReader):
         if entry.get("type") == "user":
             messages.append(content_text(blocks))
         for message in messages:
-            raw.add_message(message, claude_prompts.typed_text(message))
+            raw.add_message(message, typed_text(message))
             if message.startswith("<bash-input>"):
                 raw.requests.append(message)
         for block in _of_type("tool_use", blocks):
@@ -152,7 +166,7 @@ class ClaudeReader(TranscriptReader):
         if attachment.get("type") == "queued_command":
             yield from self._interjection(key, attachment)
         elif kind == "queue-operation":
-            claude_queue.apply_queue_operation(self.state, entry)
+            apply_queue_operation(self.state, entry)
         elif kind == "assistant" and blocks:
             self.state["recognised"] = True
             yield from self._assistant(key, entry, blocks)
@@ -163,7 +177,7 @@ class ClaudeReader(TranscriptReader):
             self.enter(Phase.IDLE)
         elif message or not _is_bookkeeping(kind):
             self.state["strange"] = True
-        claude_branches.record_line_id(self, entry)
+        record_line_id(self, entry)
 
     def _follow_folder(self, folder: str, branch: str) -> None:
         """A folder that came with another branch may have been a worktree. Git knows those that are still there."""
@@ -206,7 +220,7 @@ class ClaudeReader(TranscriptReader):
         call_id = as_text(block.get("id"))
         name = as_text(block.get("name"))
         arguments = as_dict(block.get("input"))
-        call = claude_calls.parse_call(name, arguments) or ToolCall(IGNORED, "", [])
+        call = tools.parse_call(name, arguments) or ToolCall(IGNORED, "", [])
         self.open_call(call_id, call)
 
         early_results = self.state.get("early", {})
@@ -224,28 +238,28 @@ class ClaudeReader(TranscriptReader):
         message = content_text(blocks)
         if message.startswith("[Request interrupted by user"):
             self.enter(Phase.IDLE)
-        if claude_prompts.is_observer(entry, message):
+        if is_observer(entry, message):
             self.disown()
-        if _is_injected(entry) or not claude_prompts.is_from_user(entry):
+        if _is_injected(entry) or not is_from_user(entry):
             return
-        typed = claude_prompts.typed_text(message)
+        typed = typed_text(message)
         if not typed:
             return
 
-        claude_queue.discard_queued(self.state, typed)
+        discard_queued(self.state, typed)
         if results:
             self.interject(typed)
         else:
-            claude_branches.detect_rewind(self, entry)
+            detect_rewind(self, entry)
             self.begin_turn(typed)
             self.state["tails"].append([])
         is_local = typed.startswith(("/", "<bash-input>"))  # the model may never hear of it
         if not is_local:
             self.enter(Phase.WORKING)
-        yield from claude_prompts.prompt_events(key, typed)
+        yield from prompt_events(key, typed)
 
     def _result(self, call_id: str, block: Entry, details: Entry) -> Iterator[Event]:
-        output = claude_prompts.strip_injected(content_text(block.get("content")))
+        output = strip_injected(content_text(block.get("content")))
         failed = bool(block.get("is_error"))
         call = self.close_call(call_id)
         if not call:
@@ -253,7 +267,7 @@ class ClaudeReader(TranscriptReader):
         elif failed and output.startswith("The user doesn't want"):
             yield from self._rejection(call_id, call, output)
         elif call.kind == "question" and not failed:
-            yield from claude_prompts.answer_events(call_id, output, details)
+            yield from answer_events(call_id, output, details)
         elif call.kind == "subagent" and not failed:
             yield from _report(content_text(details.get("content")))
         else:
@@ -283,16 +297,16 @@ class ClaudeReader(TranscriptReader):
 
     def _interjection(self, line_key: str, attachment: Entry) -> Iterator[Event]:
         is_prompt = attachment.get("commandMode", "prompt") == "prompt"
-        if not is_prompt or not claude_prompts.is_from_user(attachment):
+        if not is_prompt or not is_from_user(attachment):
             return
-        typed = claude_prompts.typed_text(content_text(attachment.get("prompt")))
-        claude_queue.discard_queued(self.state, typed)
+        typed = typed_text(content_text(attachment.get("prompt")))
+        discard_queued(self.state, typed)
         self.interject(typed)
         key = as_text(attachment.get("source_uuid")) or line_key
         yield from factory.message_events(key, "prompt", typed)
 
     def _absorbed(self, key: str) -> Iterator[Event]:
-        for words in claude_queue.take_absorbed(self.state):
+        for words in take_absorbed(self.state):
             self.interject(words)
             yield from factory.message_events(f"queued {key}", "prompt", words)
 

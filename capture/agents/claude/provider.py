@@ -7,7 +7,8 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
-from capture.providers import claude_accounts, failures, interface
+from capture.agents.claude import accounts
+from capture.providers import failures, interface
 from capture.providers.failures import AccountUnavailable, BadAnswer, Cause, ProviderFailure, State
 from capture.providers.interface import CliOutput, CliRunner, select_variables
 from capture.transcripts.reader import as_dict, as_text
@@ -25,7 +26,7 @@ PLACES = (
     "~/Library/Application Support/Claude/claude-code/*/claude",
     "~/Library/Application Support/Claude/claude-code/*/claude.app/Contents/MacOS/claude",
 )
-ENDPOINT_VARIABLES = claude_accounts.ANY_ACCOUNT.endpoint
+ENDPOINT_VARIABLES = accounts.ANY_ACCOUNT.endpoint
 ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or an @path in the evidence would be read and sent
     "CLAUDE_CODE_MAX_RETRIES": "1",
@@ -55,9 +56,9 @@ NO_MODEL = "<synthetic>"  # in the lines that report an error
 def sign_in(runner: CliRunner) -> CliRunner:
     """A stored login wins over a key in the environment, unless the key is for the session's own endpoint."""
     candidates = [runner]
-    has_key = bool(select_variables(runner.environment, claude_accounts.KEYS))
-    if has_key and not claude_accounts.has_own_endpoint(runner.environment):
-        stored_login = runner.without(*claude_accounts.KEYS)
+    has_key = bool(select_variables(runner.environment, accounts.KEYS))
+    if has_key and not accounts.has_own_endpoint(runner.environment):
+        stored_login = runner.without(*accounts.KEYS)
         candidates = [stored_login, runner]
     for candidate in candidates:
         probe = _probe_login(candidate)
@@ -68,7 +69,7 @@ def sign_in(runner: CliRunner) -> CliRunner:
 
 def _probe_login(runner: CliRunner) -> CliOutput:
     options = []
-    if claude_accounts.settings_variables(_user_settings(runner)):
+    if accounts.settings_variables(_user_settings(runner)):
         options = _settings_options(runner)
     return runner.run(*options, "auth", "status")
 
@@ -102,19 +103,19 @@ def _lacks_model(result: dict[str, Any]) -> bool:
 
 def _user_settings(runner: CliRunner) -> dict[str, Any]:
     home = runner.environment.get(HOME_VARIABLE) or HOME
-    return claude_accounts.user_settings(Path(home).expanduser())
+    return accounts.user_settings(Path(home).expanduser())
 
 
 def _settings_options(runner: CliRunner) -> list[str]:
     """The `env` of the user's settings wins over the environment, so settings of Pilot's own must win over that."""
     ours = runner.environment
     user_settings = _user_settings(runner)
-    account = claude_accounts.ANY_ACCOUNT
+    account = accounts.ANY_ACCOUNT
     governing = [*OWN_PREFIXES, *account.endpoint, *account.companions, *account.credentials]
 
     variables = {}
     differing = []
-    for name, theirs in select_variables(claude_accounts.settings_variables(user_settings), governing).items():
+    for name, theirs in select_variables(accounts.settings_variables(user_settings), governing).items():
         if name not in ours:
             variables[name] = ""
         elif ours[name] != theirs:
@@ -127,7 +128,7 @@ def _settings_options(runner: CliRunner) -> list[str]:
         return ["--settings", runner.file("settings.json", json.dumps(settings))]
 
     # A credential may not go in that file, so the user's settings are left out altogether.
-    if user_settings.get("apiKeyHelper") and not select_variables(ours, claude_accounts.KEYS):
+    if user_settings.get("apiKeyHelper") and not select_variables(ours, accounts.KEYS):
         raise AccountUnavailable("Its headers or proxy differ from those that go with your apiKeyHelper.")
     for name in KEPT_SETTINGS:
         if name in user_settings:
@@ -209,12 +210,12 @@ def _reset_time(output: CliOutput, message: str) -> datetime | None:
 
 
 # The rest of `Cli`.
-NOTED = claude_accounts.NOTED
-configured = claude_accounts.configured
-is_home_of = claude_accounts.is_home_of
-needs = claude_accounts.needs
-own_endpoints = claude_accounts.own_endpoints
-pin = claude_accounts.pin
-project_variables = claude_accounts.project_variables
-project_with_account = claude_accounts.project_with_account
-refine = claude_accounts.refine
+NOTED = accounts.NOTED
+configured = accounts.configured
+is_home_of = accounts.is_home_of
+needs = accounts.needs
+own_endpoints = accounts.own_endpoints
+pin = accounts.pin
+project_variables = accounts.project_variables
+project_with_account = accounts.project_with_account
+refine = accounts.refine
