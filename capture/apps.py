@@ -6,6 +6,7 @@ class CaptureConfig(AppConfig):
 
     def ready(self) -> None:
         from capture.agents.claude.integration import ClaudeCode
+        from capture.agents.codex.integration import Codex
         from capture.connections import integration
         from capture.evidence import project_changes
         from capture.importers import placeholders
@@ -15,7 +16,6 @@ class CaptureConfig(AppConfig):
         from memories.importers.waiting_projects import placement_started
         from memories.projects.joins import before_join, project_split, projects_joined
         from memories.store import writer
-        from pilot_site.agents.codex import Codex
 
         integration.register_integration(ClaudeCode())
         integration.register_integration(Codex())

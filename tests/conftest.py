@@ -40,11 +40,11 @@ from huey.contrib.djhuey import HUEY
 from huggingface_hub import constants
 
 from capture.agents.claude import integration
+from capture.agents.codex import integration as codex_integration
 from capture.client import hook, server
 from memories.index import embedding, index_file
 from memories.lib import caches, jobs
 from pilot_site import access, api_access, cli, queueing, storage
-from pilot_site.agents import codex
 from pilot_site.client import tools
 from pilot_site.management.commands import import_transcripts
 
@@ -165,7 +165,7 @@ def pilot(empty_history, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", machine.env["HF_HOME"])
     caches.clear_all()  # each machine has the same paths and ids
     monkeypatch.setattr(integration, "MANAGED_FOLDERS", [machine.folder / "etc"])
-    monkeypatch.setattr(codex, "MANAGED_FOLDER", machine.folder / "etc")
+    monkeypatch.setattr(codex_integration, "MANAGED_FOLDER", machine.folder / "etc")
     monkeypatch.setattr(import_transcripts, "server", Mock())  # a test that wants it started runs a real process
     yield machine
     machine.shut_down()

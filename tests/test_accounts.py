@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from capture.agents.claude import accounts
+from capture.agents.codex import provider
 from capture.client import hook
 from capture.models import Provider
-from capture.providers import codex, installations, keyring
+from capture.providers import installations, keyring
 from capture.registry import AGENTS, OPTION, PROGRAM, WITHHELD
 from tests.machine import claude_lines, codex_lines, eventually
 
@@ -309,7 +310,7 @@ def test_codexs_strict_schema_has_no_optional_field():
     class Whole(BaseModel):
         parts: list[Part] = []
 
-    schema = codex.strict_schema(Whole.model_json_schema())
+    schema = provider.strict_schema(Whole.model_json_schema())
     part = schema["$defs"]["Part"]
     assert (schema["required"], schema["additionalProperties"]) == (["parts"], False)
     assert (part["required"], part["additionalProperties"]) == (["default"], False)

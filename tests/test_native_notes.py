@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from capture.agents.claude.notes import ClaudeNotes
+from capture.agents.codex.notes import CodexNotes
 from capture.transcripts import notes
 from memories.models import Memory, Project
-from pilot_site.agents.codex_notes import CodexNotes
 from tests.machine import archive_line, claude_lines
 
 TOPIC = """---

@@ -7,7 +7,8 @@ import pytest
 from django.utils import timezone
 
 from capture.agents.claude import provider
-from capture.providers import codex, failures
+from capture.agents.codex import provider as codex_provider
+from capture.providers import failures
 from capture.providers.failures import BadAnswer, Cause, ProviderFailure, State
 from capture.providers.interface import CliOutput
 from tests.machine import SAMPLES
@@ -28,7 +29,7 @@ RECORDED = {
     "not_json": BAD_ANSWER,
     "too_long": BAD_ANSWER,
 }
-CLIS = {"claude": provider, "codex": codex}
+CLIS = {"claude": provider, "codex": codex_provider}
 LIMIT = "You've hit your usage limit. Try again at 1:34 PM."
 
 
@@ -118,12 +119,12 @@ def test_each_sign_of_a_claude_failure_is_enough_alone(output, state):
     ],
 )
 def test_each_sign_of_a_codex_failure_is_enough_alone(output, state):
-    assert state_of(codex, output) == state
+    assert state_of(codex_provider, output) == state
 
 
 @pytest.mark.parametrize("words", ["Unable to connect", "Not logged in", "Out of credits", "Model x not found", LIMIT])
 def test_a_failure_keeps_the_clis_own_words(words):
-    assert failure_of(codex, codex_error(words)).reason == words
+    assert failure_of(codex_provider, codex_error(words)).reason == words
     assert failure_of(provider, claude_error(result=words)).reason == words
 
 
@@ -132,17 +133,21 @@ def test_a_crash_is_reported_by_its_last_line():
 
 
 def test_a_silent_exit_is_reported_by_its_status():
-    assert "status 7" in failure_of(codex, CliOutput(7, "", "")).reason
+    assert "status 7" in failure_of(codex_provider, CliOutput(7, "", "")).reason
 
 
 def test_codexs_answer_is_its_last_message_without_a_fence():
     output = codex_saying("Let me think", '```json\n{"findings": []}\n```\n')
-    assert codex.answer(output) == {"findings": []}
+    assert codex_provider.answer(output) == {"findings": []}
 
 
 @pytest.mark.parametrize(
     ("cli", "output"),
-    [(codex, codex_error(LIMIT)), (codex, codex_saying(LIMIT)), (provider, claude_error(result=LIMIT))],
+    [
+        (codex_provider, codex_error(LIMIT)),
+        (codex_provider, codex_saying(LIMIT)),
+        (provider, claude_error(result=LIMIT)),
+    ],
 )
 def test_a_limit_lasts_until_a_minute_after_its_stated_reset(cli, output):
     assert f"{failure_of(cli, output).retry_at:%H:%M:%S}" == "13:35:00"
@@ -177,9 +182,9 @@ def test_claudes_cached_tokens_are_counted():
 
 def test_codexs_tokens_are_added_up_over_its_turns():
     turn = {"usage": {"input_tokens": 100, "output_tokens": 20}}
-    assert codex.tokens(printing(turn, turn)) == 240
+    assert codex_provider.tokens(printing(turn, turn)) == 240
 
 
 @pytest.mark.parametrize("count", [-5, "12", None, 1 << 50])
 def test_a_count_of_tokens_that_makes_no_sense_is_ignored(count):
-    assert codex.tokens(printing({"usage": {"input_tokens": count, "output_tokens": 20}})) == 20
+    assert codex_provider.tokens(printing({"usage": {"input_tokens": count, "output_tokens": 20}})) == 20

@@ -10,8 +10,9 @@ import pytest
 
 from capture.agents.claude import provider
 from capture.agents.claude.accounts import project_with_account
+from capture.agents.codex.accounts import effective_config
 from capture.models import Provider
-from capture.providers import accounts, calls, codex_accounts, installations, interface, keyring
+from capture.providers import accounts, calls, installations, interface, keyring
 from capture.providers.failures import AccountUnavailable, Cause, ProviderFailure, State
 from capture.providers.interface import CliOutput, CliRunner
 from capture.registry import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
@@ -118,7 +119,7 @@ def test_a_credential_in_codexs_address_stops_the_call(pilot):
 def test_only_readable_c_options_override_codexs_configuration(pilot):
     home = pilot.write(".codex/config.toml", 'model = "base"\n[a]\nkept = 1').parent
     noted = {f"{OPTION}-c a.b": "2", f"{OPTION}-c model": WITHHELD, f"{OPTION}--config name": "bare", "LANG": "C"}
-    assert codex_accounts.effective_config(home, noted) == {"model": "base", "a": {"kept": 1, "b": 2}, "name": "bare"}
+    assert effective_config(home, noted) == {"model": "base", "a": {"kept": 1, "b": 2}, "name": "bare"}
 
 
 def test_claude_is_told_not_to_read_the_files_that_evidence_mentions(cli):

@@ -2,12 +2,15 @@
 
 import json
 import re
+import shlex
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from capture.events import factory
-from capture.events.factory import ToolCall
-from capture.transcripts.reader import as_dict, as_text
+from capture.events.factory import Event, ToolCall
+from capture.transcripts.reader import as_dict, as_text, content_text
 from capture.transcripts.stream import Entry
 
 SHELL_TOOLS = ("exec_command", "shell", "shell_command", "container.exec")
@@ -118,3 +121,116 @@ def _escaped_character(escape: re.Match[str]) -> str:
     if len(code) > 1:
         return chr(int(code[1:], 16))
     return ESCAPED.get(code, code)
+
+
+# JOINED: The output of one of Codex's function calls: some lines of status, then what the tool printed.
+
+EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.MULTILINE)
+STILL_RUNNING = re.compile(r"^Process running with session ID (\d+)$", re.MULTILINE)
+FAILURE_WORDS = re.compile(r"failed|rejected|aborted")
+FAILURE_WORDS_CHARS = 200  # how far into an output they count
+SEPARATOR = "\nOutput:\n"
+
+
+class CallOutput(NamedTuple):
+    status: str
+    body: str
+    is_bare: bool  # it has no separate status, so both are the whole text
+
+
+def parse_output(whole: str) -> CallOutput:
+    if whole.startswith('{"output"'):
+        whole = _unwrapped(whole)
+    status, separator, body = whole.partition(SEPARATOR)
+    if not separator:
+        return CallOutput(whole, whole, is_bare=True)
+    return CallOutput(status, body, is_bare=False)
+
+
+def _unwrapped(whole: str) -> str:
+    """Older versions give JSON."""
+    wrapped = parse_json_object(whole)
+    if not wrapped:
+        return whole
+    code = as_dict(wrapped.get("metadata")).get("exit_code", 0)
+    return f"Exit code: {code}{SEPARATOR}{wrapped['output']}"
+
+
+def output_result(output: CallOutput) -> tuple[str, bool]:
+    """The text to keep, and whether the call failed."""
+    found = EXIT_CODE.search(output.status)
+    if not found:
+        failed = output.is_bare and bool(FAILURE_WORDS.search(output.body[:FAILURE_WORDS_CHARS]))
+        return output.body, failed
+    code = found[1]
+    if code == "0":
+        return output.body, False
+    return with_exit_code(code, output.body), True
+
+
+def with_exit_code(code: object, printed: str) -> str:
+    return f"Exit code {code}\n{printed}"
+
+
+# JOINED: The commands, edits and MCP calls that current versions of Codex record as completed items.
+
+
+def item_event(key: str, item: Entry, is_escalated: bool) -> Event | None:
+    """None for an item that is no call, or one that is not kept."""
+    failed = item.get("status") in ("failed", "declined")
+    match item.get("type"):
+        case "CommandExecution":
+            call = factory.shell_call(command_line(item.get("command")), is_escalated)
+            output = as_text(item.get("aggregated_output"))
+            if item.get("exit_code"):
+                failed = True
+                output = with_exit_code(item["exit_code"], output)
+        case "FileChange":
+            call = _edit(as_dict(item.get("changes")))
+            output = ""
+        case "McpToolCall":
+            name = f"mcp__{item.get('server')}__{item.get('tool')}"
+            arguments = json.dumps(item.get("arguments"), ensure_ascii=False)
+            call = factory.other_tool_call(name, arguments)
+            output = _mcp_output(item)
+        case "DynamicToolCall":
+            call = factory.other_tool_call(
+                as_text(item.get("tool")), json.dumps(item.get("arguments"), ensure_ascii=False)
+            )
+            output = content_text(item.get("content_items"))
+        case _:
+            return None
+    if not call:
+        return None
+    return factory.tool_event(key, call, output, failed)
+
+
+def web_search_events(key: str, action: Entry) -> Iterator[Event]:
+    call = factory.read_call("WebSearch", as_text(action.get("query") or action.get("url")), [])
+    if call:
+        yield factory.tool_event(key, call, "", failed=False)
+
+
+def command_line(command: object) -> str:
+    """From a string or an argv, without the shell that Codex runs it in."""
+    if not isinstance(command, list):
+        return as_text(command)
+    argv = [str(part) for part in command]
+    match argv:
+        case [_shell, "-c" | "-lc" | "/c", script] | [_shell, *_, "-Command", script]:
+            return script
+    return shlex.join(argv)
+
+
+def _edit(changes: Entry) -> ToolCall | None:
+    changed_lines = []
+    for change in map(as_dict, changes.values()):
+        diff = as_text(change.get("unified_diff") or change.get("content"))
+        changed_lines.append(factory.changed_lines(diff))
+    return factory.edit_call(list(changes), "\n".join(changed_lines))
+
+
+def _mcp_output(item: Entry) -> str:
+    result = as_dict(item.get("result"))
+    error = as_dict(item.get("error"))
+    return content_text(result.get("content")) or as_text(error.get("message"))

@@ -8,11 +8,10 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
+from capture.agents.codex import messages, tools
+from capture.agents.codex.tools import PATCHED_FILE, STILL_RUNNING, parse_json_object
 from capture.events import factory
 from capture.events.factory import Event, RawEvent, ToolCall
-from capture.transcripts import codex_items, codex_messages, codex_outputs, codex_scripts
-from capture.transcripts.codex_outputs import STILL_RUNNING
-from capture.transcripts.codex_scripts import PATCHED_FILE, parse_json_object
 from capture.transcripts.reader import (
     IGNORED,
     Phase,
@@ -87,12 +86,12 @@ class CodexReader(TranscriptReader):
         item = as_dict(payload.get("item"))
         if payload.get("type") == "user_message" or item.get("type") == "UserMessage":
             message = as_text(payload.get("message")) or content_text(item.get("content"))
-            raw.add_message(message, codex_messages.typed_text(message))
+            raw.add_message(message, messages.typed_text(message))
 
         script = as_text(payload.get("input"))
         before, _, patch_and_rest = script.partition("*** Begin Patch")
         patch, _, after = patch_and_rest.partition("*** End Patch")
-        raw.requests += [before, after, *PATCHED_FILE.findall(codex_scripts.unescape_js(patch))]
+        raw.requests += [before, after, *PATCHED_FILE.findall(tools.unescape_js(patch))]
         raw.requests += as_dict(item.get("changes"))
         raw.add_arguments([parse_json_object(payload.get("arguments")), payload.get("action")])
         raw.add_arguments([item.get("command"), item.get("arguments"), item.get("path")])
@@ -124,12 +123,12 @@ class CodexReader(TranscriptReader):
             case "function_call_output" | "custom_tool_call_output":
                 yield from self._output(as_text(payload.get("call_id")), payload.get("output"))
             case "web_search_call" if not self.state.get("items"):
-                yield from codex_items.web_search_events(as_text(payload.get("id")), as_dict(payload.get("action")))
+                yield from tools.web_search_events(as_text(payload.get("id")), as_dict(payload.get("action")))
             case "verified_answer":
                 key = as_text(payload.get("call_id"))
                 self.close_call(key)  # its output says the same
                 yield from factory.message_events(
-                    key, "prompt", codex_messages.answers_in_context(payload), written="answers"
+                    key, "prompt", messages.answers_in_context(payload), written="answers"
                 )
             case "thread_goal_updated":
                 goal = as_dict(payload.get("goal"))
@@ -203,11 +202,11 @@ class CodexReader(TranscriptReader):
         self.state["recognised"] = True
         if self.state.get("phase") == Phase.FAILED:  # it has recovered
             self.enter(Phase.WORKING)
-        yield from codex_messages.reply_events(key, message)
+        yield from messages.reply_events(key, message)
 
     def _prompt(self, key: str, message: str) -> Iterator[Event]:
         self.state["recognised"] = True
-        typed = codex_messages.typed_text(message)
+        typed = messages.typed_text(message)
         is_working = self.state.get("phase") == Phase.WORKING
         is_mid_turn = is_working and not self.state.get("awaits_prompt")
         was_private = self.state.get("private")
@@ -216,7 +215,7 @@ class CodexReader(TranscriptReader):
             self.state["private"] = True
         self.state["awaits_prompt"] = False
         if not self.state.get("subagent"):  # a subagent's task is not the user's
-            yield from codex_messages.prompt_events(key, message)
+            yield from messages.prompt_events(key, message)
 
     def _goal(self, objective: str) -> Iterator[Event]:
         """Each change to a goal's status or budget repeats it. An agent can set one too, and that is not the user's."""
@@ -238,11 +237,11 @@ class CodexReader(TranscriptReader):
                 self.state["items"] = True
                 yield from self._reply(key, content_text(item.get("content")))
             case "WebSearch":
-                yield from codex_items.web_search_events(key, as_dict(item.get("action")) or item)
+                yield from tools.web_search_events(key, as_dict(item.get("action")) or item)
             case "Plan":
                 yield from self._reply(key, f"Proposed plan:\n{as_text(item.get('text'))}")
             case _:
-                outcome = codex_items.item_event(key, item, self._is_escalated())
+                outcome = tools.item_event(key, item, self._is_escalated())
                 if outcome:
                     self.close_call(key)  # outside code mode, the same call also has an output line
                     self.state["scripted"] = True
@@ -261,7 +260,7 @@ class CodexReader(TranscriptReader):
         if name == "create_goal" or "tools.create_goal(" in script:
             self.state["agent_sets_goal"] = True
         # An item does not say how its command was run, so that is noted from the call that started it.
-        if name not in ("wait", "write_stdin") and not codex_scripts.awaited_process(script):
+        if name not in ("wait", "write_stdin") and not tools.awaited_process(script):
             self.state["escalated"] = bool(ESCALATION.search(script or raw_arguments))
 
         match name:
@@ -276,21 +275,21 @@ class CodexReader(TranscriptReader):
                 return factory.edit_call(PATCHED_FILE.findall(patch), factory.changed_lines(patch))
         if self.state.get("items"):  # the other calls come as items
             return None
-        if name in codex_scripts.SHELL_TOOLS or payload.get("type") == "local_shell_call":
-            command = codex_items.command_line(arguments.get("cmd") or arguments.get("command"))
+        if name in tools.SHELL_TOOLS or payload.get("type") == "local_shell_call":
+            command = tools.command_line(arguments.get("cmd") or arguments.get("command"))
             return factory.shell_call(command, self._is_escalated())
         if name == "write_stdin":
             return self.close_call(f"process {arguments.get('session_id')}")
         full_name = as_text(payload.get("namespace")) + name
         is_mcp_tool = "__" in full_name
-        return codex_scripts.other_call(full_name if is_mcp_tool else name, raw_arguments or script)
+        return tools.other_call(full_name if is_mcp_tool else name, raw_arguments or script)
 
     def _script(self, key: str, script: str) -> ToolCall | None:
         self.state["scripted"] = False
-        process = codex_scripts.awaited_process(script)
+        process = tools.awaited_process(script)
         if process:
             return self.close_call(f"process {process}")
-        calls = codex_scripts.script_calls(script)
+        calls = tools.script_calls(script)
         if not calls:
             return None
         *others, last = calls
@@ -314,10 +313,10 @@ class CodexReader(TranscriptReader):
         if not call or call.kind == IGNORED:
             return
         if call.kind == "question":
-            words = codex_messages.answers_in_output(parse_json_object(call.text), parse_json_object(whole))
+            words = messages.answers_in_output(parse_json_object(call.text), parse_json_object(whole))
             yield from factory.message_events(key, "prompt", words, written="answers")
             return
-        output = codex_outputs.parse_output(whole)
+        output = tools.parse_output(whole)
         if call.kind.startswith(SCRIPT):
             yield from self._script_output(key, call, output)
             return
@@ -326,14 +325,14 @@ class CodexReader(TranscriptReader):
             self.open_call(f"process {running[1]}", call)
             if not output.body.strip():
                 return
-        printed, failed = codex_outputs.output_result(output)
+        printed, failed = tools.output_result(output)
         yield factory.tool_event(key, call, printed, failed)
 
-    def _script_output(self, key: str, script: ToolCall, output: codex_outputs.CallOutput) -> Iterator[Event]:
+    def _script_output(self, key: str, script: ToolCall, output: tools.CallOutput) -> Iterator[Event]:
         call = script._replace(kind=script.kind.removeprefix(SCRIPT))
         if self.state.get("scripted"):  # what the script did has come as items
             return
-        printed = codex_scripts.parse_script_output(output.body)
+        printed = tools.parse_script_output(output.body)
         has_failed = output.status.startswith("Script failed")
         if has_failed and not printed.exit_code:
             yield factory.tool_event(key, call, output.body, failed=True)
@@ -351,14 +350,12 @@ class CodexReader(TranscriptReader):
         elif printed.exit_code == 0:
             yield factory.tool_event(key, call, printed.output, failed=False)
         else:
-            yield factory.tool_event(
-                key, call, codex_outputs.with_exit_code(printed.exit_code, printed.output), failed=True
-            )
+            yield factory.tool_event(key, call, tools.with_exit_code(printed.exit_code, printed.output), failed=True)
 
 
-def _still_running(status: str, printed: codex_scripts.ScriptOutput) -> str | None:
+def _still_running(status: str, printed: tools.ScriptOutput) -> str | None:
     """The id by which a later call will wait for the script or its command."""
-    cell = codex_scripts.RUNNING_CELL.match(status)
+    cell = tools.RUNNING_CELL.match(status)
     if cell:
         return f"cell {cell[1]}"
     if printed.process is not None:
@@ -367,7 +364,7 @@ def _still_running(status: str, printed: codex_scripts.ScriptOutput) -> str | No
 
 
 def _question(arguments: Entry) -> ToolCall:
-    asked = codex_messages.questions_by_id(arguments)
+    asked = messages.questions_by_id(arguments)
     redacted = {key: redact_and_strip(question) for key, question in asked.items()}
     return ToolCall("question", json.dumps(redacted), [])
 

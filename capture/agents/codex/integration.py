@@ -1,14 +1,24 @@
 """Connecting Codex."""
 
+import json
 import os
+import signal
+import subprocess
+import threading
 import tomllib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import tomlkit
+from django.conf import settings
 
-from capture.connections import config_files
+from capture.agents.codex import provider as codex_provider
+from capture.agents.codex.accounts import API_KEY, read_config
+from capture.agents.codex.notes import CodexNotes
+from capture.agents.codex.transcript import CodexReader
+from capture.connections import config_files, launchers
 from capture.connections.config_files import ConfigFile
 from capture.connections.integration import (
     ASK_ADMINISTRATOR,
@@ -20,15 +30,79 @@ from capture.connections.integration import (
     lists_pilot_hook,
     managed_hooks_obstacle,
 )
-from capture.providers import codex, installations
-from capture.providers.codex_accounts import API_KEY, read_config
+from capture.providers import installations
 from capture.providers.interface import NETWORK_VARIABLES
 from capture.registry import Environment
-from capture.transcripts.codex import CodexReader
-from capture.transcripts.reader import as_dict
+from capture.transcripts.reader import as_dict, as_dicts, as_text
 from memories.lib.errors import Refused
-from pilot_site.agents import codex_trust
-from pilot_site.agents.codex_notes import CodexNotes
+
+# JOINED: Asking Codex which hooks it will run. An approval stays in its configuration after a change has revoked it.
+
+APP_SERVER_SECONDS = 15
+MAX_LINE_BYTES = 8 << 20
+
+
+def untrusted_events(program: str, environment: dict[str, str], folder: Path) -> set[str] | None:
+    """The events, in lower case, at which Codex will not run Pilot's hook. None if Codex does not say."""
+    try:
+        answer = _list_hooks(program, environment, folder)
+    except (OSError, ValueError):
+        return None
+    ours = []
+    for listing in as_dicts(answer.get("data")):
+        for hook in as_dicts(listing.get("hooks")):
+            if launchers.launcher_path("hook").name in as_text(hook.get("command")):
+                ours.append(hook)
+    if not ours:
+        return None
+    events = set()
+    for hook in ours:
+        if hook.get("trustStatus") not in ("trusted", "managed") or hook.get("enabled") is False:
+            events.add(as_text(hook.get("eventName")).lower())
+    return events
+
+
+def _list_hooks(program: str, environment: dict[str, str], folder: Path) -> dict[str, Any]:
+    with subprocess.Popen(
+        [program, "app-server"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=environment,
+        process_group=0,
+    ) as server:
+        assert server.stdin and server.stdout
+        deadline = threading.Timer(APP_SERVER_SECONDS, _kill_group, [server.pid])
+        deadline.start()
+        try:
+            client = {"name": "pilot-memory", "version": settings.VERSION}
+            _send(server.stdin, {"id": 1, "method": "initialize", "params": {"clientInfo": client}})
+            _read_result(server.stdout, 1)
+            _send(server.stdin, {"method": "initialized"})
+            _send(server.stdin, {"id": 2, "method": "hooks/list", "params": {"cwds": [str(folder)]}})
+            return _read_result(server.stdout, 2)
+        finally:
+            deadline.cancel()
+            _kill_group(server.pid)
+
+
+def _send(pipe: IO[bytes], message: dict[str, Any]) -> None:
+    pipe.write(json.dumps(message).encode() + b"\n")
+    pipe.flush()
+
+
+def _read_result(pipe: IO[bytes], request_id: int) -> dict[str, Any]:
+    """Raises ValueError if the server ends without one."""
+    while True:
+        message = as_dict(json.loads(pipe.readline(MAX_LINE_BYTES)))
+        if message.get("id") == request_id:
+            return as_dict(message.get("result"))
+
+
+def _kill_group(group: int) -> None:
+    with suppress(OSError):
+        os.killpg(group, signal.SIGKILL)
+
 
 APPROVAL_REMEDY = (
     "Codex runs no hook until you approve it: start `codex` and accept Pilot's hooks when asked, or use /hooks."
@@ -38,12 +112,12 @@ MANAGED_FOLDER = Path("/etc/codex")
 
 class Codex(Integration):
     name = "codex"
-    title = codex.TITLE
-    home_variable = codex.HOME_VARIABLE
+    title = codex_provider.TITLE
+    home_variable = codex_provider.HOME_VARIABLE
     home_name = ".codex"
     reader = CodexReader
     notes = CodexNotes
-    provider = codex
+    provider = codex_provider
     shell_events = ("PostToolUse",)
 
     def paths(self, surroundings: Environment) -> tuple[Path, Path]:
@@ -114,7 +188,7 @@ class Codex(Integration):
         events = None
         if program:
             environment = {**os.environ, self.home_variable: str(self.home(surroundings))}
-            events = codex_trust.untrusted_events(program, environment, folder)
+            events = untrusted_events(program, environment, folder)
         if events is None:
             yield Obstacle("Codex could not be asked whether it trusts its hooks.", "Look at /hooks in it.", False)
         elif events:

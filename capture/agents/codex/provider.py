@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +10,74 @@ from typing import Any
 
 import tomlkit
 
-from capture.providers import codex_accounts, codex_models, failures, interface
-from capture.providers.codex_accounts import Config
-from capture.providers.codex_models import CHEAP_MODEL
+from capture.agents.codex import accounts
+from capture.agents.codex.accounts import Config
+from capture.providers import failures, interface
 from capture.providers.failures import BadAnswer, Cause, ProviderFailure, State
 from capture.providers.interface import CliOutput, CliRunner
-from capture.transcripts.reader import as_dict, as_text
+from capture.transcripts.reader import as_dict, as_dicts, as_text
 from memories.redaction.redactor import redact
+
+# JOINED: Choosing Codex's model from its catalogue.
+
+CHEAP_MODEL = re.compile(r"\b(?:luna|mini|nano|affordable)\b", re.IGNORECASE)
+BUNDLED = "--bundled"  # the catalogue that came with the program, and not the service's
+# The least that a catalogue's entry must have, for a model that Codex does not know.
+UNKNOWN_MODEL: Config = {
+    "supported_reasoning_levels": [],
+    "shell_type": "disabled",
+    "visibility": "list",
+    "supported_in_api": True,
+    "priority": 0,
+    "base_instructions": "",
+    "support_verbosity": False,
+    "supports_parallel_tool_calls": False,
+    "truncation_policy": {"mode": "bytes", "limit": 10_000},
+}
+
+
+def candidate_models(runner: CliRunner, config: Config) -> Iterator[Config]:
+    """The catalogue's entries for the models to try, the cheapest first and the session's own last."""
+    if accounts.has_custom_provider(config) and config.get(
+        "model"
+    ):  # only the user knows which models their provider has
+        entries = [_entry_of(runner, as_text(config["model"]))]
+    else:
+        entries = _cheap_models(runner)
+    yield from entries
+    if runner.session_model not in ("", *(entry["slug"] for entry in entries)):
+        yield _entry_of(runner, runner.session_model)
+
+
+def _entry_of(runner: CliRunner, model: str) -> Config:
+    for entry in _catalogue(runner, BUNDLED):
+        if entry.get("slug") == model:
+            return entry
+    return UNKNOWN_MODEL | {"slug": model, "display_name": model}
+
+
+def _cheap_models(runner: CliRunner) -> list[Config]:
+    # The service's list is fetched from the base configuration's endpoint, which an option may have replaced.
+    may_ask_service = runner.options.keys() <= {accounts.DAEMON}
+    entries = []
+    if may_ask_service:
+        entries = list(filter(_is_cheap, _catalogue(runner)))
+    return entries or list(filter(_is_cheap, _catalogue(runner, BUNDLED)))
+
+
+def _is_cheap(entry: Config) -> bool:
+    is_current = entry.get("visibility") == "list" and not entry.get("upgrade")
+    return is_current and bool(CHEAP_MODEL.search(f"{entry.get('slug')} {entry.get('description')}"))
+
+
+def _catalogue(runner: CliRunner, *flags: str) -> list[Config]:
+    try:
+        output = runner.run("debug", "models", *flags)
+        catalogue = as_dict(json.loads(output.stdout))
+    except ValueError:
+        return []
+    return as_dicts(catalogue.get("models"))
+
 
 TITLE = "Codex"
 HOME_VARIABLE = "CODEX_HOME"
@@ -30,7 +92,7 @@ PLACES = (
     "~/Applications/Codex.app/Contents/Resources/codex",
     "/Applications/Codex.app/Contents/Resources/codex",
 )
-ENDPOINT_VARIABLES = codex_accounts.NOTED.endpoint
+ENDPOINT_VARIABLES = accounts.NOTED.endpoint
 OPTIONS = (
     "--json",
     "--ephemeral",
@@ -66,7 +128,7 @@ SETTINGS = {
 }
 # --ignore-user-config keeps the user's hooks and servers out, and would drop these with them.
 CARRIED = (
-    *codex_accounts.ADDRESSES,
+    *accounts.ADDRESSES,
     "cli_auth_credentials_store",
     "forced_login_method",
     "forced_chatgpt_workspace_id",
@@ -91,23 +153,23 @@ FAILURES = [
 
 def _config(runner: CliRunner) -> Config:
     home = runner.environment.get(HOME_VARIABLE) or HOME
-    return codex_accounts.effective_config(Path(home).expanduser(), runner.options)
+    return accounts.effective_config(Path(home).expanduser(), runner.options)
 
 
 def _has_own_endpoint(config: Config) -> bool:
-    return codex_accounts.has_custom_provider(config) or bool(config.get("openai_base_url"))
+    return accounts.has_custom_provider(config) or bool(config.get("openai_base_url"))
 
 
 def sign_in(runner: CliRunner) -> CliRunner:
     """A stored login wins over a key in the environment, unless the key is for the session's own endpoint."""
     config = _config(runner)
-    definition = codex_accounts.provider_definition(config)
-    if codex_accounts.has_custom_provider(config) and not definition.get("requires_openai_auth"):
+    definition = accounts.provider_definition(config)
+    if accounts.has_custom_provider(config) and not definition.get("requires_openai_auth"):
         return runner
-    has_key = codex_accounts.API_KEY in runner.environment
+    has_key = accounts.API_KEY in runner.environment
     if has_key and _has_own_endpoint(config):
         return runner
-    stored = runner.without(codex_accounts.API_KEY)
+    stored = runner.without(accounts.API_KEY)
     probe = stored.run("login", "status")
     if is_signed_in(probe):
         return stored
@@ -136,7 +198,7 @@ def call(runner: CliRunner, instructions: str, request: str, schema: dict[str, A
         return replace(output, model=model)
 
     output = None
-    for entry in codex_models.candidate_models(runner, config):
+    for entry in candidate_models(runner, config):
         model = str(entry["slug"])
         # There is no flag for "no tools", but a catalogue whose model has none does it. OpenAI may refuse that.
         catalogue = json.dumps({"models": [entry | NO_TOOLS]})
@@ -174,12 +236,12 @@ def _endpoint(config: Config) -> tuple[Config, dict[str, str]]:
     for key in OPT_OUTS:
         if as_dict(config.get(key)).get("enabled") is False:
             settings[f"{key}.enabled"] = False
-    if not codex_accounts.has_custom_provider(config):
+    if not accounts.has_custom_provider(config):
         return settings, {}
 
-    name = codex_accounts.provider_name(config)
+    name = accounts.provider_name(config)
     settings["model_provider"] = name
-    definition = dict(codex_accounts.provider_definition(config))
+    definition = dict(accounts.provider_definition(config))
     if not definition:  # it is built in
         return settings, {}
     variables = _move_credentials_out(definition)
@@ -204,8 +266,8 @@ def _move_credentials_out(definition: Config) -> dict[str, str]:
 
 
 def _refuse_credential_in_address(config: Config) -> None:
-    definition = codex_accounts.provider_definition(config)
-    addresses = [as_text(config.get(key)) for key in codex_accounts.ADDRESSES]
+    definition = accounts.provider_definition(config)
+    addresses = [as_text(config.get(key)) for key in accounts.ADDRESSES]
     addresses.append(as_text(definition.get("base_url")))
     for name, value in as_dict(definition.get("query_params")).items():
         addresses.append(f"?{name}={value}")
@@ -298,12 +360,12 @@ def _why_failed(message: str) -> ProviderFailure | BadAnswer:
 
 
 # The rest of `Cli`.
-NOTED = codex_accounts.NOTED
-configured = codex_accounts.configured
-is_home_of = codex_accounts.is_home_of
-needs = codex_accounts.needs
-own_endpoints = codex_accounts.own_endpoints
-pin = codex_accounts.pin
-project_variables = codex_accounts.project_variables
-project_with_account = codex_accounts.project_with_account
-refine = codex_accounts.refine
+NOTED = accounts.NOTED
+configured = accounts.configured
+is_home_of = accounts.is_home_of
+needs = accounts.needs
+own_endpoints = accounts.own_endpoints
+pin = accounts.pin
+project_variables = accounts.project_variables
+project_with_account = accounts.project_with_account
+refine = accounts.refine
