@@ -1,6 +1,6 @@
 from django.urls import path
 
-from pilot_site.console import recall_page, session_pages, trap_pages
+from capture.views import recall_page, session_pages, trap_pages
 
 urlpatterns = [
     path("memories/<str:id>/", session_pages.evidence_detail),  # any id that is not a number

@@ -3,9 +3,10 @@ from django.contrib.auth.views import LogoutView
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 
+from capture.views import session_pages
 from pilot_site import access
 from pilot_site.api import api
-from pilot_site.console import erase_pages, memory_list, session_pages, status_page
+from pilot_site.console import erase_pages, memory_list, status_page
 
 urlpatterns = [
     path("api/v1/", api.urls),  # first, since hooks wait for it

@@ -7,10 +7,11 @@ from django.apps import apps
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from capture.views import session_pages
 from knowledge.views import concept_pages
 from memories.views import sharing_pages
 from pilot_site import demo
-from pilot_site.console import memory_list, session_pages, summaries
+from pilot_site.console import memory_list, summaries
 from tests.bundles import form_of, get, save, write_concept
 
 HOSTILE = '<script>alert(1)</script><img src="https://x/a"> [a](javascript:alert(1)) ![b](https://x/b) List<T>'
