@@ -42,11 +42,11 @@ from huggingface_hub import constants
 from capture.agents.claude import integration
 from capture.agents.codex import integration as codex_integration
 from capture.client import hook, server
+from capture.management.commands import import_transcripts
 from memories.index import embedding, index_file
 from memories.lib import caches, jobs
 from pilot_site import access, api_access, cli, queueing, storage
 from pilot_site.client import tools
-from pilot_site.management.commands import import_transcripts
 
 # One for all tests, since a new client sets up the middleware, which takes longer than most requests.
 API_CLIENT = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {api_access.TOKEN}"})
