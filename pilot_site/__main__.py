@@ -14,7 +14,7 @@ if __name__ == "__main__":
 
         hook.main(*sys.argv[2:4])
     elif sys.argv[1:2] == ["mcp"]:
-        from pilot_site.client import bridge
+        from pilot_site.mcp import bridge
 
         bridge.main(*sys.argv[2:4])
     else:

@@ -46,7 +46,7 @@ from capture.management.commands import import_transcripts
 from memories.index import embedding, index_file
 from memories.lib import caches, jobs
 from pilot_site import access, api_access, cli, queueing, storage
-from pilot_site.client import tools
+from pilot_site.mcp import api_client, tools
 
 # One for all tests, since a new client sets up the middleware, which takes longer than most requests.
 API_CLIENT = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {api_access.TOKEN}"})
@@ -128,7 +128,7 @@ class Pilot(Machine):
             return response.status_code, response.content
 
         with patch.object(server, "call_api", call):
-            return tools.TOOLS[name].call(tools.Api(str(self.data), agent, str(cwd), session), arguments)
+            return tools.TOOLS[name].call(api_client.ApiClient(str(self.data), agent, str(cwd), session), arguments)
 
     def status(self):
         return self.ok("GET", "/status")

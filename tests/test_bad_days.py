@@ -10,7 +10,7 @@ import pytest
 
 from capture.client import hook, server
 from capture.models import Evidence
-from pilot_site.client import tools
+from pilot_site.mcp import api_client, tools
 from tests.machine import claude_lines, eventually
 
 NOTE = {"agent": "claude", "session": "s1", "subagent": "", "event": "Stop"}
@@ -101,7 +101,7 @@ def hung(pilot, shop):
 @pytest.mark.slow
 def test_a_tool_gets_its_answer_although_the_server_hangs(pilot, shop, hung, monkeypatch):
     monkeypatch.setattr(server, "HUNG_SECONDS", 1)
-    api = tools.Api(str(pilot.data), "claude", str(shop))
+    api = api_client.ApiClient(str(pilot.data), "claude", str(shop))
     assert "ledger lock" in tools.TOOLS["search"].call(api, {"query": "refunds"})
 
 

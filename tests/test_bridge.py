@@ -8,7 +8,7 @@ from capture.client import hook, server
 from capture.connections import launchers
 from memories.models import Memory, Project
 from memories.system import processes
-from pilot_site.client import bridge, tools
+from pilot_site.mcp import api_client, bridge
 from tests.machine import claude_lines
 
 UNKNOWN = "The project is unknown"
@@ -27,7 +27,7 @@ def call(pilot, monkeypatch):
 
     def run(name, arguments=None, cwd=pilot.home, meta=None, **named):
         params = {"name": name, "arguments": arguments, "_meta": (meta or {}) | named}
-        answer = bridge.answer_request(tools.Api(str(pilot.data), "claude", str(cwd)), "tools/call", params)
+        answer = bridge.answer_request(api_client.ApiClient(str(pilot.data), "claude", str(cwd)), "tools/call", params)
         return answer["result"]["content"][0]["text"]
 
     launchers.write_agents_file()

@@ -8,7 +8,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from capture.client import server
-from pilot_site.client import bridge, tools
+from pilot_site.mcp import api_client, bridge, tools
 from tests.agents.stand_in import StandIn, client_command
 from tests.machine import eventually
 
@@ -61,7 +61,7 @@ def session(pilot, stand_in):
 
 @pytest.fixture
 def api(pilot):
-    return tools.Api(str(pilot.data), "claude", str(pilot.folder))
+    return api_client.ApiClient(str(pilot.data), "claude", str(pilot.folder))
 
 
 def start_slow_call(session, stand_in, call, route):

@@ -4,7 +4,7 @@ import pytest
 from django.core.management import CommandError
 from django.db import connection
 
-from pilot_site.client import tools
+from pilot_site.mcp import api_client
 from tests.distilling import distil
 from tests.machine import archive_line, claude_lines
 
@@ -250,7 +250,7 @@ def test_an_id_from_before_a_clear_does_not_erase_the_wrong_session(pilot, shop,
 def test_an_agent_that_might_mean_either_of_two_sessions_erases_neither(pilot, shop):
     pilot.tell(shop, "Mine", session="mine")
     pilot.tell(shop, "Theirs", session="theirs")
-    with pytest.raises(tools.ToolError, match='s2 "Theirs"; s1 "Mine"'):
+    with pytest.raises(api_client.ToolError, match='s2 "Theirs"; s1 "Mine"'):
         pilot.tool(shop, "forget_memory", id="this session")
     assert len(pilot.sessions(shop)) == 2
 

@@ -8,7 +8,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from memories import exclusions
-from pilot_site.client.tools import ToolError
+from pilot_site.mcp.api_client import ToolError
 from tests.machine import claude_lines
 
 WORD = "zanzibar"

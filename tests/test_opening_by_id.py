@@ -5,7 +5,7 @@ import re
 import pytest
 
 from memories import render
-from pilot_site.client import tools
+from pilot_site.mcp import api_client
 
 
 def test_evidence_opens_with_its_sessions_neighbours_other_than_reads(pilot, shop):
@@ -42,7 +42,7 @@ def test_many_ids_stay_within_one_reply(pilot, shop):
 
 
 def test_a_bad_offset_is_explained(pilot, shop):
-    with pytest.raises(tools.ToolError, match="offset"):
+    with pytest.raises(api_client.ToolError, match="offset"):
         pilot.tool(shop, "get_observations", ids=["e1"], offset=-1)
 
 

@@ -8,14 +8,64 @@ import json
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from capture.client import agent_environment, excluded_folders, server
 from memories.system import processes
 from pilot_site import __version__
-from pilot_site.client import tools, whereabouts
-from pilot_site.client.in_flight import PendingCalls, ToolCall
-from pilot_site.client.tools import Json
+from pilot_site.mcp import api_client, tools
+from pilot_site.mcp.api_client import Json
+
+# JOINED: The tool calls that the bridge has yet to answer. Each has a thread, so that the bridge can go on reading.
+
+MAX_CALLS = 32  # beyond that, the bridge reads nothing more until one has ended
+
+
+class ToolCall:
+    def __init__(self, request_id: object, writes: bool) -> None:
+        self.request_id = request_id
+        self.writes = writes
+        self.is_cancelled = False
+        self.settled = threading.Event()  # it has been answered or cancelled
+
+
+class PendingCalls:
+    """Only the thread that reads the client's messages may call these methods."""
+
+    def __init__(self) -> None:
+        self._calls: list[ToolCall] = []
+        self._threads_left = threading.Semaphore(MAX_CALLS)
+
+    def start(self, call: ToolCall, work: Callable[[], None]) -> None:
+        """Reads run side by side. A write keeps its place in the order, so a search finds what was saved before it."""
+        self._threads_left.acquire()
+        self._calls = [earlier for earlier in self._calls if not earlier.settled.is_set()]
+        ahead = [earlier for earlier in self._calls if earlier.writes or call.writes]
+        self._calls.append(call)
+        threading.Thread(target=self._run, args=(call, work, ahead), daemon=True).start()
+
+    def _run(self, call: ToolCall, work: Callable[[], None], ahead: list[ToolCall]) -> None:
+        try:
+            for earlier in ahead:
+                earlier.settled.wait()
+            if not call.is_cancelled:
+                work()
+        finally:
+            call.settled.set()
+            self._threads_left.release()
+
+    def cancel(self, request_id: object) -> None:
+        for call in self._calls:
+            if call.request_id == request_id:
+                call.is_cancelled = True
+                call.settled.set()
+
+    def finish(self) -> None:
+        """Wait for the calls that the client still wants."""
+        for call in self._calls:
+            call.settled.wait()
+
 
 PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # those with `initialize`, the newest first
 STATELESS_PROTOCOLS = ("2026-07-28",)
@@ -41,7 +91,7 @@ _stdout_lock = threading.Lock()
 def main(data: str, agent: str = "agent") -> None:
     if processes.is_windows():
         sys.exit(processes.USE_WSL)
-    api = tools.Api(data, agent, os.getcwd())
+    api = api_client.ApiClient(data, agent, os.getcwd())
     in_flight = PendingCalls()
     while True:
         line = sys.stdin.buffer.readline(MAX_MESSAGE_BYTES)
@@ -60,14 +110,14 @@ def _skip_rest_of(line: bytes) -> None:
         line = sys.stdin.buffer.readline(MAX_MESSAGE_BYTES)
 
 
-def receive(api: tools.Api, line: bytes) -> None:
+def receive(api: api_client.ApiClient, line: bytes) -> None:
     """Handle one message, and return once it is answered."""
     in_flight = PendingCalls()
     _dispatch(api, line, in_flight)
     in_flight.finish()
 
 
-def _dispatch(api: tools.Api, line: bytes, in_flight: PendingCalls) -> None:
+def _dispatch(api: api_client.ApiClient, line: bytes, in_flight: PendingCalls) -> None:
     try:
         message = json.loads(line)
     except (ValueError, RecursionError):
@@ -96,7 +146,7 @@ def _dispatch(api: tools.Api, line: bytes, in_flight: PendingCalls) -> None:
             _send_credentials(api)
 
 
-def _answer_batch(api: tools.Api, messages: list[object]) -> None:
+def _answer_batch(api: api_client.ApiClient, messages: list[object]) -> None:
     """Revision 2025-03-26 has these. Its requests run in order, and their answers go out as one array."""
     responses = []
     for message in messages:
@@ -109,14 +159,14 @@ def _answer_batch(api: tools.Api, messages: list[object]) -> None:
         _write_line(responses)
 
 
-def _answer_or_error(api: tools.Api, method: object, params: Json, request: ToolCall | None = None) -> Json:
+def _answer_or_error(api: api_client.ApiClient, method: object, params: Json, request: ToolCall | None = None) -> Json:
     try:
         return answer_request(api, method, params, request)
     except Exception as problem:  # or the client would wait for ever
         return error_outcome(INTERNAL_ERROR, f"Pilot's bridge failed: {problem!r}")
 
 
-def _start_call(api: tools.Api, request_id: object, params: Json, in_flight: PendingCalls) -> None:
+def _start_call(api: api_client.ApiClient, request_id: object, params: Json, in_flight: PendingCalls) -> None:
     tool = _tool_named_in(params)
     request = ToolCall(request_id, writes=tool is not None and tool.writes)
 
@@ -128,7 +178,7 @@ def _start_call(api: tools.Api, request_id: object, params: Json, in_flight: Pen
     in_flight.start(request, respond)
 
 
-def _send_credentials(api: tools.Api) -> None:
+def _send_credentials(api: api_client.ApiClient) -> None:
     if excluded_folders.is_excluded(api.data, api.cwd):
         return
     with suppress(OSError):
@@ -137,7 +187,7 @@ def _send_credentials(api: tools.Api) -> None:
         server.send_credentials(api.data, present, api.agent, cwd=api.cwd)
 
 
-def answer_request(api: tools.Api, method: object, params: Json, request: ToolCall | None = None) -> Json:
+def answer_request(api: api_client.ApiClient, method: object, params: Json, request: ToolCall | None = None) -> Json:
     """A request's `result` or `error_outcome`."""
     if method == "initialize":
         return {"result": _handshake(params.get("protocolVersion"))}
@@ -192,27 +242,27 @@ def _tool_named_in(params: Json) -> tools.Tool | None:
     return tools.TOOLS.get(str(params.get("name")))
 
 
-def _call_tool(api: tools.Api, tool: tools.Tool, params: Json, request: ToolCall | None) -> Json:
+def _call_tool(api: api_client.ApiClient, tool: tools.Tool, params: Json, request: ToolCall | None) -> Json:
     meta = _as_object(params.get("_meta"))
     arguments = params.get("arguments") or {}
     caller = api._replace(session=_session_id(api, meta))
     notice = ""
     failed = False
     try:
-        place = whereabouts.locate_caller(caller, meta)  # this is where a call waits for the server to start
+        place = api_client.locate_caller(caller, meta)  # this is where a call waits for the server to start
         notice = place.notice()
         place.refuse_to_misfile(tool.description["name"], arguments)
         if request and request.is_cancelled:
-            raise tools.ToolError("The call was cancelled.")
+            raise api_client.ToolError("The call was cancelled.")
         reply = tool.call(place.api, arguments)
-    except (tools.ToolError, OSError) as problem:
+    except (api_client.ToolError, OSError) as problem:
         reply = str(problem)
         failed = True
     text = "\n".join(filter(None, [reply, notice]))
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 
 
-def _session_id(api: tools.Api, meta: Json) -> str:
+def _session_id(api: api_client.ApiClient, meta: Json) -> str:
     """An agent names the session in each call, or in the environment that it starts the bridge with."""
     named = meta.get("sessionId") or meta.get("threadId")
     if isinstance(named, str):

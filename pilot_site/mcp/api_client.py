@@ -1,11 +1,69 @@
 """Which checkout a tool call is about. The server knows what hooks have reported; the bridge only has a folder."""
 
+import json
 import os
-from typing import NamedTuple
+import threading
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
 
-from capture.client import agent_environment, saved_hints
+from capture.client import agent_environment, saved_hints, server
 from memories.system import processes
-from pilot_site.client.tools import Api, Json, ToolError, segment
+
+FIRST_ERROR_STATUS = 400
+
+Json = dict[str, Any]
+
+_start_lock = threading.Lock()  # calls that run side by side start one server
+
+
+class ToolError(Exception):
+    """Something that the agent should be told in words."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status  # of the API's answer, if that is what refused
+
+
+class ApiClient(NamedTuple):
+    data: str
+    agent: str
+    cwd: str
+    session: str = ""  # the agent's own id for the session that is calling, if it says
+
+    def call(self, method: str, path: str, fields: Json) -> Json:
+        fields = {**fields, "cwd": self.cwd}
+        if method in ("GET", "DELETE"):
+            query = urlencode(fields, errors="replace")
+            status, reply = self._send(method, f"{path}?{query}", b"")
+        else:
+            body = json.dumps({**fields, "agent": self.agent})
+            status, reply = self._send(method, path, body.encode())
+        try:
+            answer: Json = json.loads(reply)
+        except ValueError:
+            raise ToolError(f"Pilot refused the request with status {status}; it may be too large.", status) from None
+        if status >= FIRST_ERROR_STATUS:
+            raise ToolError(answer["detail"], status)
+        return answer
+
+    def _send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
+        """Starts a server that is down or hung, and waits for one that is rewriting its server.json."""
+        if server.kill_if_hung(self.data):  # first, since a request that was sent cannot safely be repeated
+            with _start_lock:
+                server.start_and_wait(self.data)
+        try:
+            return server.call_api(self.data, method, path, body)
+        except (ConnectionRefusedError, FileNotFoundError):  # nothing was sent, so a second try repeats nothing
+            with _start_lock:
+                server.start_and_wait(self.data)
+            return server.call_api(self.data, method, path, body)
+
+
+def url_segment(value: object) -> str:
+    """An id as one part of a URL's path."""
+    bare_id = str(value).removeprefix("#")
+    return quote(bare_id, safe="", errors="replace")
+
 
 MAX_ID_CHARS = 255
 MAX_META_FIELDS = 50
@@ -14,7 +72,7 @@ NO_PROJECT_REMEDY = "Ask the user to open the project's folder, or to check Pilo
 NO_PROJECT_NOTICE = "Pilot knows no project in "
 
 
-class _ClientWithoutProject(Api):
+class _ClientWithoutProject(ApiClient):
     """Every reply says that the project is unknown, so a search need not say it too."""
 
     def call(self, method: str, path: str, fields: Json) -> Json:
@@ -26,7 +84,7 @@ class _ClientWithoutProject(Api):
 
 
 class Caller(NamedTuple):
-    api: Api
+    api: ApiClient
     is_known: bool = True
     is_nowhere: bool = False  # it is the home folder or /, where only an app would start a bridge
 
@@ -57,13 +115,13 @@ class Caller(NamedTuple):
         if not replaced or not isinstance(replaced, list):
             return False
         for old_id in replaced:
-            old = self.api.call("GET", f"/memories/{segment(old_id)}", {})
+            old = self.api.call("GET", f"/memories/{url_segment(old_id)}", {})
             if not old.get("everywhere"):
                 return False
         return True
 
 
-def locate_caller(api: Api, meta: object) -> Caller:
+def locate_caller(api: ApiClient, meta: object) -> Caller:
     api = api._replace(cwd=_bridge_folder(api))
     answer = _ask_server(api, meta)
     cwd = answer.get("cwd", api.cwd)
@@ -76,7 +134,7 @@ def locate_caller(api: Api, meta: object) -> Caller:
     return Caller(api)
 
 
-def _ask_server(api: Api, meta: object) -> Json:
+def _ask_server(api: ApiClient, meta: object) -> Json:
     question = {
         "session": api.session[:MAX_ID_CHARS],
         "process": processes.agent_identity(),
@@ -90,7 +148,7 @@ def _ask_server(api: Api, meta: object) -> Json:
         raise
 
 
-def _bridge_folder(api: Api) -> str:
+def _bridge_folder(api: ApiClient) -> str:
     """The folder that the agent names in the environment, unless the working folder is inside that."""
     variable = agent_environment.project_folder_variable(api.data, api.agent)
     named = os.environ.get(variable, "")

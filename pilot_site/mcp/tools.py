@@ -1,13 +1,11 @@
 """The MCP tools: what agents are told about them, and the API call behind each."""
 
-import json
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlencode
 
-from capture.client import server
 from memories import render
+from pilot_site.mcp import api_client
+from pilot_site.mcp.api_client import ApiClient, Json, ToolError
 
 INSTRUCTIONS = (
     "Pilot holds this project's history: what was said, run and decided in earlier sessions of any agent, and the "
@@ -22,55 +20,7 @@ MAX_IDS = 20
 MAX_ROWS = 50
 PAGE_ROWS = 10
 MARGIN_CHARS = 500  # of a reply, for saying what is left
-FIRST_ERROR_STATUS = 400
-
-Json = dict[str, Any]
 ToolFunction = Callable[..., str]
-
-_starting = threading.Lock()  # calls that run side by side start one server
-
-
-class ToolError(Exception):
-    """Something that the agent should be told in words."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status  # of the API's answer, if that is what refused
-
-
-class Api(NamedTuple):
-    data: str
-    agent: str
-    cwd: str
-    session: str = ""  # the agent's own id for the session that is calling, if it says
-
-    def call(self, method: str, path: str, fields: Json) -> Json:
-        fields = {**fields, "cwd": self.cwd}
-        if method in ("GET", "DELETE"):
-            query = urlencode(fields, errors="replace")
-            status, reply = self._send(method, f"{path}?{query}", b"")
-        else:
-            body = json.dumps({**fields, "agent": self.agent})
-            status, reply = self._send(method, path, body.encode())
-        try:
-            answer: Json = json.loads(reply)
-        except ValueError:
-            raise ToolError(f"Pilot refused the request with status {status}; it may be too large.", status) from None
-        if status >= FIRST_ERROR_STATUS:
-            raise ToolError(answer["detail"], status)
-        return answer
-
-    def _send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
-        """Starts a server that is down or hung, and waits for one that is rewriting its server.json."""
-        if server.kill_if_hung(self.data):  # first, since a request that was sent cannot safely be repeated
-            with _starting:
-                server.start_and_wait(self.data)
-        try:
-            return server.call_api(self.data, method, path, body)
-        except (ConnectionRefusedError, FileNotFoundError):  # nothing was sent, so a second try repeats nothing
-            with _starting:
-                server.start_and_wait(self.data)
-            return server.call_api(self.data, method, path, body)
 
 
 class Tool(NamedTuple):
@@ -81,7 +31,7 @@ class Tool(NamedTuple):
     def writes(self) -> bool:
         return not self.description["annotations"]["readOnlyHint"]
 
-    def call(self, api: Api, arguments: object) -> str:
+    def call(self, api: ApiClient, arguments: object) -> str:
         if not isinstance(arguments, dict):
             raise ToolError("The arguments must be an object.")
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -126,12 +76,6 @@ def tool(
     return register
 
 
-def segment(value: object) -> str:
-    """An id as one part of a URL's path."""
-    bare_id = str(value).removeprefix("#")
-    return quote(bare_id, safe="", errors="replace")
-
-
 def _check_offset(offset: object) -> int:
     if not isinstance(offset, int) or offset < 0:
         raise ToolError("offset must be a whole number.")
@@ -164,7 +108,7 @@ SCOPE = TEXT | {"enum": ["project", "personal"]}
     until=DAY,
     include_inactive=FLAG | {"description": "Also superseded and retracted memories"},
 )
-def search(api: Api, **fields: Any) -> str:
+def search(api: ApiClient, **fields: Any) -> str:
     """Search this project's memories, curated knowledge and session history by words and meaning. Any text will do: a
     question, an identifier, a flag, an error. With a filter, the query can be left out. Gives short rows; `changed` or
     `gone` marks a memory whose code has moved on, and `unmerged` one from a branch that this checkout lacks."""
@@ -179,7 +123,7 @@ def search(api: Api, **fields: Any) -> str:
 
 
 @tool(reads=True, anchor=ID, depth_before=NUMBER, depth_after=NUMBER)
-def timeline(api: Api, **fields: Any) -> str:
+def timeline(api: ApiClient, **fields: Any) -> str:
     """What came before and after a memory, a piece of evidence or a session. Without an anchor, the latest sessions,
     this branch's first, and the latest memories."""
     answer = api.call("GET", "/timeline", fields)
@@ -195,7 +139,7 @@ def timeline(api: Api, **fields: Any) -> str:
     context=NUMBER | {"description": "For evidence: how many neighbours to show on each side"},
     offset=NUMBER | {"description": "Where to go on in a long text, or in a session's evidence"},
 )
-def get_observations(api: Api, ids: object, context: object = 0, offset: object = None) -> str:
+def get_observations(api: ApiClient, ids: object, context: object = 0, offset: object = None) -> str:
     """Read in full: memories, with the ids of their sources; evidence, such as e123; and sessions, such as s12, with
     what it takes to carry on."""
     wanted = [ids]
@@ -224,10 +168,10 @@ def get_observations(api: Api, ids: object, context: object = 0, offset: object 
     return "\n\n".join(parts)
 
 
-def _render_observation(api: Api, one: object, context: object, offset: int | None, limit: int) -> str:
+def _render_observation(api: ApiClient, one: object, context: object, offset: int | None, limit: int) -> str:
     start = offset or 0
     try:
-        found = api.call("GET", f"/memories/{segment(one)}", {"context": context, "offset": start})
+        found = api.call("GET", f"/memories/{api_client.url_segment(one)}", {"context": context, "offset": start})
     except ToolError as error:
         return str(error)
     if found["kind"] == "session":  # its offset counts evidence, and every part of it is cut to size
@@ -251,7 +195,7 @@ def _render_observation(api: Api, one: object, context: object, offset: int | No
     everywhere=FLAG | {"description": "Only when the user says that it holds in all their projects; never shared"},
     errors=TEXTS | {"description": "The exact error lines that it is about; whoever meets one is told of it"},
 )
-def save_memory(api: Api, **fields: Any) -> str:
+def save_memory(api: ApiClient, **fields: Any) -> str:
     """Store a memory now. Pilot records by itself, so use this to correct a memory or when the user asks."""
     if not fields.get("personal"):
         fields.pop("personal", None)  # only the user can share a memory that they have made personal
@@ -260,24 +204,24 @@ def save_memory(api: Api, **fields: Any) -> str:
 
 
 @tool("id", reads=False, destroys=True, id=ID, reason=TEXT)
-def forget_memory(api: Api, id: object, **fields: Any) -> str:
+def forget_memory(api: ApiClient, id: object, **fields: Any) -> str:
     """Retract a wrong memory that has no replacement. It leaves search, and can still be opened by id. Only when the
     user asks for it: erase evidence (e123), a session (s12) or, with the id "this session", this conversation. That
     cannot be undone."""
     if str(id).strip().lower() == THIS_SESSION:
         answer = api.call("DELETE", "/sessions/this", {"agent": api.agent, "session": api.session})
     else:
-        answer = api.call("DELETE", f"/memories/{segment(id)}", fields)
+        answer = api.call("DELETE", f"/memories/{api_client.url_segment(id)}", fields)
     if "summary" in answer:  # of what was erased
         return "\n".join(answer["summary"])
     return " ".join([f"Retracted #{answer['id']}.", *answer.get("notices", [])])
 
 
 @tool("id", reads=True, id=TEXT, scope=SCOPE, offset=NUMBER | {"description": "Where to go on in a long body"})
-def get_knowledge(api: Api, id: object, offset: object = 0, **fields: Any) -> str:
+def get_knowledge(api: ApiClient, id: object, offset: object = 0, **fields: Any) -> str:
     """Read a curated concept, such as decisions/money, with the revision that save_knowledge needs."""
     start = _check_offset(offset)
-    concept = api.call("GET", f"/knowledge/{segment(id)}", fields)
+    concept = api.call("GET", f"/knowledge/{api_client.url_segment(id)}", fields)
     text = render.format_concept(concept, start, render.MAX_REPLY_CHARS)
     return f"{render.DATA_NOTICE}\n{text}"
 
@@ -299,8 +243,8 @@ def get_knowledge(api: Api, id: object, offset: object = 0, **fields: Any) -> st
     scope=SCOPE,
     expected_revision=TEXT | {"description": "From get_knowledge; needed to revise"},
 )
-def save_knowledge(api: Api, id: object, **fields: Any) -> str:
+def save_knowledge(api: ApiClient, id: object, **fields: Any) -> str:
     """Create or revise a curated concept. For deliberate, lasting knowledge only, such as an architecture decision
     or a procedure; never for session notes, which Pilot records by itself. Fields left out stay as they were."""
-    concept = api.call("PUT", f"/knowledge/{segment(id)}", fields)
+    concept = api.call("PUT", f"/knowledge/{api_client.url_segment(id)}", fields)
     return f"Saved {concept['id']} ({concept['scope']}), revision {concept['revision']}."
