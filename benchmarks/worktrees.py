@@ -46,9 +46,9 @@ def costs(scratch, count):
     from memories.projects import resolver
     from memories.search import engine, parameters
     from memories.sharing import controls, outgoing
-    from pilot_site import storage
+    from pilot_site.storage import data_folder
 
-    storage.prepare_data_folder()
+    data_folder.prepare_data_folder()
     shop = scratch.repository()
     checkout = resolver.checkout_for(str(shop))
     controls.set_sharing(checkout, on=True)

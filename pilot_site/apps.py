@@ -5,5 +5,7 @@ class PilotSiteConfig(AppConfig):
     name = "pilot_site"
 
     def ready(self) -> None:
-        from pilot_site import owners, pruning, receivers  # noqa: F401 (connect their receivers)
-        from pilot_site.erasing import withdrawn  # noqa: F401 (connects its receiver)
+        """Importing these modules connects their receivers."""
+        from pilot_site import pruning, receivers  # noqa: F401
+        from pilot_site.erasing import withdrawn  # noqa: F401
+        from pilot_site.storage import concept_owners  # noqa: F401

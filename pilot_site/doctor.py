@@ -25,7 +25,8 @@ from memories.index import embedding, index_file
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
 from memories.sharing import team_files
-from pilot_site import health, queueing, running, status, storage
+from pilot_site import health, running, status
+from pilot_site.storage import data_folder, task_queue
 
 MIN_FREE_BYTES = 200 << 20
 MAX_NAMED_LINES = 10
@@ -49,7 +50,7 @@ class Check:
 def run_checks() -> Iterator[Check]:
     data = settings.DATA_DIR
     try:
-        storage.make_folders()
+        data_folder.make_folders()
         probe = data / "locks" / "probe"
         probe.touch()
         probe.unlink()
@@ -102,7 +103,7 @@ def _check_disk(data: Path) -> Check:
 
 def _check_history() -> Check:
     try:
-        storage.prepare_data_folder()
+        data_folder.prepare_data_folder()
         damage = _damage_to_history()
     except Refused as refusal:
         return Check("History", FAULT, str(refusal))
@@ -112,7 +113,7 @@ def _check_history() -> Check:
         return Check("History", OK, "Sound.")
     on_one_line = " ".join(damage.split())
     return Check(
-        "History", FAULT, f"{settings.HISTORY_FILE} is damaged: {on_one_line}.", storage.damaged_history_remedy()
+        "History", FAULT, f"{settings.HISTORY_FILE} is damaged: {on_one_line}.", data_folder.damaged_history_remedy()
     )
 
 
@@ -143,7 +144,7 @@ def _check_server() -> Check:
         )
     if not server.is_answering(data):
         return Check("Server", FAULT, "It does not answer.", RESTART_REMEDY)
-    if not _wait_for(queueing.is_queue_valid):
+    if not _wait_for(task_queue.is_queue_valid):
         return Check("Server", FAULT, "Its queue is damaged, so no background work is done.", RESTART_REMEDY)
     return Check("Server", OK, f"Running at {address['url']}.")
 

@@ -13,8 +13,9 @@ from django.conf import settings
 
 from memories.lib import files, jobs
 from memories.lib.errors import Conflict
-from pilot_site import mending, queueing, tasks
+from pilot_site import tasks
 from pilot_site.claim import ServerLock
+from pilot_site.storage import repair, task_queue
 
 CHECK_SECONDS = 1.0
 MISSING = -1  # as a size
@@ -54,9 +55,9 @@ class Watchdog(threading.Thread):
         stamp = files.file_signature(settings.QUEUE_FILE)
         if stamp and stamp == self.queue_stamp:
             return
-        if not queueing.is_queue_valid():
+        if not task_queue.is_queue_valid():
             logger.warning("The queue was damaged, and is made anew")
-            queueing.recreate_queue()
+            task_queue.recreate_queue()
             tasks.fill_new_queue()
         self.queue_stamp = stamp
 
@@ -69,7 +70,7 @@ class Watchdog(threading.Thread):
 
 
 def _sizes() -> dict[Path, int]:
-    return {path: _size(path) for path in mending.paths()}
+    return {path: _size(path) for path in repair.paths()}
 
 
 def _size(path: Path) -> int:

@@ -8,13 +8,14 @@ from django.dispatch import receiver
 from capture.client import server
 from capture.hints import saved_hints
 from memories import signals
-from pilot_site import running, storage
+from pilot_site import running
 from pilot_site.erasing import scrubbing
+from pilot_site.storage import data_folder
 
 
 @receiver(signals.command_starting)
 def prepare_for_command(**kwargs: object) -> None:
-    storage.prepare_data_folder()
+    data_folder.prepare_data_folder()
     running.replace_stale_server()
 
 

@@ -13,7 +13,8 @@ from capture.client import server as client_server
 from capture.providers.installations import version_numbers
 from memories.archives import incoming
 from memories.lib.errors import Refused
-from pilot_site import __version__, access, installation
+from pilot_site import __version__, access
+from pilot_site.storage import installation
 
 STOP_SECONDS = 15
 POLL_SECONDS = 0.02

@@ -23,10 +23,11 @@ from capture.hints import saved_hints
 from capture.ingest import transcript_cursors
 from memories.lib import jobs
 from memories.lib.errors import Refused
-from pilot_site import __version__, api_access, installation, mending, queueing, running, storage, tasks
+from pilot_site import __version__, api_access, running, tasks
 from pilot_site.claim import ServerLock
 from pilot_site.keeper import Watchdog
 from pilot_site.running import ServerAddress
+from pilot_site.storage import data_folder, installation, repair, task_queue
 
 HOST = "127.0.0.1"
 PORT = 41780
@@ -49,11 +50,11 @@ class EmbeddedConsumer(Consumer):  # type: ignore[misc]
 
 
 def run_server(port: int | None, announce: Callable[[str], None]) -> None:
-    storage.make_folders()
+    data_folder.make_folders()
     claim = ServerLock()
     try:
-        storage.prepare_data_folder()
-        mending.repair_essential_files()
+        data_folder.prepare_data_folder()
+        repair.repair_essential_files()
         launchers.refresh_launchers()
         _limit_heap()
         _run(claim, _listen(port), announce)
@@ -154,7 +155,7 @@ def _limit_heap() -> None:
 
 
 def _start_workers() -> EmbeddedConsumer:
-    queueing.recreate_queue()
+    task_queue.recreate_queue()
     HUEY.pre_execute()(jobs.before_task)
     autodiscover_modules("tasks")
     jobs.serving.set()

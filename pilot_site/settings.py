@@ -1,4 +1,4 @@
-"""Loading this module writes nothing; `pilot_site.storage.prepare_data_folder` makes the data folder."""
+"""Loading this module writes nothing; `pilot_site.storage.data_folder.prepare_data_folder` makes the data folder."""
 
 import hashlib
 import os
@@ -153,4 +153,4 @@ HUEY = {
     "connection": {"filename": str(QUEUE_FILE), "create_tables": False, "journal_mode": "memory", "fsync": False},
 }
 
-LOGGING_CONFIG = None  # see pilot_site.logs
+LOGGING_CONFIG = None  # see pilot_site.storage.data_folder

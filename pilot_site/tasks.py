@@ -27,8 +27,9 @@ from memories.lib import caches, jobs
 from memories.models import Change, Project, Work
 from memories.projects import resolver
 from memories.sharing import selection
-from pilot_site import backup_files, installation, mending, owners, retention
+from pilot_site import retention
 from pilot_site.erasing import scrubbing
+from pilot_site.storage import backup_files, concept_owners, installation, repair
 
 BACKUP_SECONDS = 24 * 3600
 ACTIVE_MINUTES = 30  # waiting lines are tried each minute while a project is in use, and otherwise this often
@@ -154,14 +155,14 @@ def review_projects() -> None:
     with jobs.hold_lock("review", timeout=0) as mine:
         if mine:
             resolver.review_checkouts()
-            owners.record_all_identities()
+            concept_owners.record_all_identities()
             with jobs.hold_lock("reading"):  # a reader would write to the project that a session has left
                 waiting_projects.place_waiting_history()
 
 
 @db_task()
 def repair_files() -> None:
-    mending.repair_all_files()
+    repair.repair_all_files()
 
 
 @db_task()

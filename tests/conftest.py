@@ -45,8 +45,9 @@ from capture.client import hook, server
 from capture.management.commands import import_transcripts
 from memories.index import embedding, index_file
 from memories.lib import caches, jobs
-from pilot_site import access, api_access, cli, queueing, storage
+from pilot_site import access, api_access, cli
 from pilot_site.mcp import api_client, tools
+from pilot_site.storage import data_folder, task_queue
 
 # One for all tests, since a new client sets up the middleware, which takes longer than most requests.
 API_CLIENT = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {api_access.TOKEN}"})
@@ -146,7 +147,7 @@ class Pilot(Machine):
 
 @pytest.fixture(scope="session")
 def empty_history():
-    storage.prepare_data_folder()
+    data_folder.prepare_data_folder()
     connection.close()
     return Path(shutil.move(BASE / "machine/data", BASE / "empty"))
 
@@ -188,7 +189,7 @@ class Queue:
 @pytest.fixture
 def queue(pilot):
     """This process behaves as the server does: long work is queued, and done when the test says."""
-    queueing.recreate_queue()
+    task_queue.recreate_queue()
     jobs.serving.set()
     yield Queue()
     jobs.serving.clear()

@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError
 from django.db.migrations.recorder import MigrationRecorder
 
-from pilot_site import backup_files
+from pilot_site.storage import backup_files
 
 
 @pytest.fixture

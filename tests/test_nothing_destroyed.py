@@ -9,7 +9,7 @@ from django.core.management import CommandError
 from django.db import connection
 
 from memories.models import FormerId, Memory, Project
-from pilot_site import backup_files, storage
+from pilot_site.storage import backup_files, data_folder
 from tests.machine import archive_line, claude_lines
 
 
@@ -61,7 +61,7 @@ def test_interrupted_upgrades_keep_the_backup_from_before_the_first(pilot, monke
         backup_files, "default_backup_path", lambda reason: folder / f"{next(days)}-000000-{reason}.zip"
     )
     for _ in range(5):
-        with pytest.raises(KeyboardInterrupt), storage.migrating_history():
+        with pytest.raises(KeyboardInterrupt), data_folder.migrating_history():
             raise KeyboardInterrupt
     assert [path.name for path in backup_files.local_backups("before-migration")] == [
         "20260100-000000-before-migration.zip"

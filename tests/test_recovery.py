@@ -8,7 +8,7 @@ from django.db import connection
 
 from capture.models import Provider
 from capture.providers import installations
-from pilot_site import backup_files
+from pilot_site.storage import backup_files
 
 GARBAGE = b"garbage" * 1000
 

@@ -3,7 +3,7 @@
 import logging
 
 from memories.models import Memory
-from pilot_site import logs
+from pilot_site.storage import data_folder
 
 SECRET = "ghp_Zx81Qw9LmN4vB7cK2pRt6YhU3sDf5GjA0eWi"
 
@@ -20,7 +20,7 @@ def test_a_shared_line_is_redacted_again(pilot, shop):
 
 
 def test_the_log_is_redacted(pilot):
-    logs.start_logging()
+    data_folder.start_logging()
     logging.getLogger("capture").warning("Could not read %s", SECRET)
     assert (pilot.data / "logs/pilot.log").read_text().endswith("Could not read [REDACTED]\n")
 

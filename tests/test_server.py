@@ -11,8 +11,9 @@ import pytest
 from mcp import Client as McpClient
 from mcp import StdioServerParameters
 
-from pilot_site import __version__, installation, running, tasks
+from pilot_site import __version__, running, tasks
 from pilot_site.claim import ServerLock
+from pilot_site.storage import installation
 from tests.machine import ROOT, claude_lines, eventually
 
 

@@ -149,9 +149,9 @@ def test_pruning_takes_each_of_its_steps(monkeypatch, step):
     ("task", "step"),
     [
         (review_projects, "memories.projects.resolver.review_checkouts"),
-        (review_projects, "pilot_site.owners.record_all_identities"),
+        (review_projects, "pilot_site.storage.concept_owners.record_all_identities"),
         (review_projects, "memories.importers.waiting_projects.place_waiting_history"),
-        (repair_files, "pilot_site.mending.repair_all_files"),
+        (repair_files, "pilot_site.storage.repair.repair_all_files"),
         (finish_erasures, "pilot_site.erasing.scrubbing.finish_erasures"),
         (save_start_hints, "capture.hints.saved_hints.save_hook_files"),
     ],

@@ -15,10 +15,10 @@ from memories import exclusions
 from memories.importers import waiting_projects
 from memories.lib import files, jobs
 from memories.models import Counter, Memory, Project
-from pilot_site import backup_files, owners, storage
 from pilot_site.backups import restoring_agents, restoring_history, restoring_memories, restoring_projects, verifying
 from pilot_site.backups.merging import Report, backup_rows, copy_row
 from pilot_site.erasing import scrubbing
+from pilot_site.storage import backup_files, concept_owners, data_folder
 
 # Counters that are not totals, and would be wrong here.
 LOCAL_COUNTERS = (
@@ -47,13 +47,13 @@ def restore_backup(path: Path, dry_run: bool = False, progress: jobs.Progress = 
 @contextmanager
 def _open_for_restore(path: Path, dry_run: bool) -> Iterator[Path]:
     """Where the history is lost, only a real restore of a sound backup may begin a new one."""
-    storage.make_folders()
-    is_lost = storage.is_history_lost()
+    data_folder.make_folders()
+    is_lost = data_folder.is_history_lost()
     if not is_lost:
-        storage.prepare_data_folder()
+        data_folder.prepare_data_folder()
     with verifying.open_backup(path) as folder:
         if is_lost:
-            storage.migrate_history()
+            data_folder.migrate_history()
         try:
             yield folder
         finally:
@@ -83,7 +83,9 @@ def _merge(path: Path, folder: Path, report: Report, progress: jobs.Progress) ->
             with_erasures.append(project.pk)
         restoring_memories.restore_memories(old, project, report, progress)
         restoring_history.restore_evidence(old, project, report)
-        owners.reclaim_concepts(project)  # first, since files that outlived a lost history are newer than the backup's
+        concept_owners.reclaim_concepts(
+            project
+        )  # first, since files that outlived a lost history are newer than the backup's
         if not _was_erased_since(project, path):
             _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run=False)
     backup_files.record_location(path)

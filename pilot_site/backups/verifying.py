@@ -17,8 +17,8 @@ from django.db.migrations.executor import MigrationExecutor
 from memories.lib import files
 from memories.lib.errors import Refused
 from memories.text.timestamps import parse_time
-from pilot_site import backup_files, storage
-from pilot_site.backup_files import (
+from pilot_site.storage import backup_files, data_folder
+from pilot_site.storage.backup_files import (
     CHUNK_BYTES,
     DAMAGE_ERRORS,
     FILES,
@@ -126,7 +126,7 @@ def _migrate(path: Path) -> None:
         if verdict != [("ok",)]:
             raise DatabaseError("it fails SQLite's check")
         executor = MigrationExecutor(connection)
-        if storage.has_unknown_migrations(executor):
+        if data_folder.has_unknown_migrations(executor):
             raise _too_new(path)
         if ("memories", "0001_initial") not in executor.loader.applied_migrations:
             raise DatabaseError("it is not Pilot's")

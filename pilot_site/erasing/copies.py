@@ -16,7 +16,7 @@ from capture.models import Evidence
 from memories.git import repos
 from memories.models import Alias, Memory, Project, Source
 from memories.text.jsonl import ARCHIVE_FOLDER
-from pilot_site import backup_files
+from pilot_site.storage import backup_files
 
 MAX_NAMED = 50  # of memories, and of evidence
 MAX_RELATED = 500  # ids in one query

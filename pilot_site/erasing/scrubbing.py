@@ -12,7 +12,7 @@ from capture.hints import saved_hints
 from capture.traps import learner
 from memories.index import index_file, indexer
 from memories.models import Counter, Project
-from pilot_site import backup_files
+from pilot_site.storage import backup_files
 
 CLEANED_BYTES_COUNTER = "erasures_scrubbed"  # a counter: how many bytes of the log of erasures
 FREE_SHARE = 0.2  # of a database's pages, before it is worth rewriting

@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories.management import base
-from pilot_site import backup_files
+from pilot_site.storage import backup_files
 
 
 class Command(base.PilotCommand):

@@ -14,7 +14,8 @@ from capture.client import server
 from capture.registry import AGENTS
 from memories.management.base import PilotCommand
 from memories.system import directories
-from pilot_site import demo, serving, storage
+from pilot_site import demo, serving
+from pilot_site.storage import data_folder
 
 
 class Command(PilotCommand):
@@ -28,7 +29,7 @@ class Command(PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         self.opens = not options["print"] and sys.stdout.isatty()
         if options["inside"]:
-            storage.prepare_data_folder()
+            data_folder.prepare_data_folder()
             demo.create_sample_project(options["inside"])
             serving.run_server(0, self.announce)
             return

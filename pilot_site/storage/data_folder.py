@@ -1,21 +1,58 @@
 """Making the data folder ready: folders, logs, and a migrated history."""
 
+import logging
 import os
 import sqlite3
 import stat
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 from django.core.management import call_command
 from django.core.management.commands.migrate import Command as DjangoMigrate
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from memories.lib import files, jobs
 from memories.lib.errors import Refused
-from pilot_site import backup_files, logs
+from memories.redaction.redactor import redact
+from pilot_site.storage import backup_files
+
+# JOINED: Rotating logs that hold no evidence.
+
+MAX_LOG_BYTES = 1 << 20
+KEPT_LOGS = 3
+
+
+class RedactingFormatter(logging.Formatter):
+    def formatException(self, exc_info: Any) -> str:
+        # Most exceptions' messages can quote the text that caused them. The system's do not.
+        kind, error, trace = exc_info
+        text = "".join(traceback.format_tb(trace)) + kind.__name__
+        if isinstance(error, OSError | OperationalError | sqlite3.OperationalError):
+            text += f": {error}"
+        return str(text)
+
+    def format(self, record: logging.LogRecord) -> str:
+        record.exc_text = None
+        return redact(super().format(record))
+
+
+def start_logging() -> None:
+    path = settings.DATA_DIR / "logs" / "pilot.log"
+    handler = RotatingFileHandler(path, maxBytes=MAX_LOG_BYTES, backupCount=KEPT_LOGS, encoding="utf-8", delay=True)
+    handler.setFormatter(RedactingFormatter("%(asctime)s %(levelname)s %(name)s %(message)s"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.raiseExceptions = False
+    for name in ("pilot_site", "memories", "knowledge", "capture"):
+        logging.getLogger(name).setLevel(logging.INFO)
+    for name in ("django.request", "waitress.queue"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
 
 FOLDERS = ("spool", "logs", "locks", "backups")
 IRREPLACEABLE_APPS = ("memories", "capture")  # the rows of `knowledge` are copies of files
@@ -33,7 +70,7 @@ def make_folders() -> None:
             (data / name).mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise Refused(f"The data folder {data} cannot be used: {error.strerror}.") from error
-    logs.start_logging()
+    start_logging()
 
 
 def is_history_lost() -> bool:

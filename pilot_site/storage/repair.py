@@ -14,7 +14,7 @@ from capture.providers import installations
 from memories import exclusions
 from memories.lib import files
 from memories.lib.errors import Refused
-from pilot_site import storage
+from pilot_site.storage import data_folder
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,13 @@ logger = logging.getLogger(__name__)
 def paths() -> list[Path]:
     """Those that `repair_all_files` puts back."""
     data: Path = settings.DATA_DIR
-    names = [*storage.FOLDERS, "logs/pilot.log", agent_environment.FILE, exclusions.LIST_FILE, exclusions.SPARE_FILE]
+    names = [
+        *data_folder.FOLDERS,
+        "logs/pilot.log",
+        agent_environment.FILE,
+        exclusions.LIST_FILE,
+        exclusions.SPARE_FILE,
+    ]
     return [
         *(data / name for name in names),
         *saved_hints.repairable_paths(),
@@ -51,7 +57,7 @@ def _repair_launchers() -> None:
 
 
 def repair_all_files() -> None:
-    storage.make_folders()
+    data_folder.make_folders()
     repair_essential_files()
     for name in saved_hints.repair_files():
         logger.warning("%s was damaged, and is written again", name)
