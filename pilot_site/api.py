@@ -28,8 +28,8 @@ from memories.schemas import MemoryDetail
 from memories.sharing import outgoing
 from memories.text.strings import describe_errors
 from pilot_site import __version__, api_access, health, status, tasks
-from pilot_site.erasing import current, forgetting, scrubbing
-from pilot_site.erasing.forgetting import Erased
+from pilot_site.erasure import cleanup, deletion
+from pilot_site.erasure.deletion import Erased
 
 THIS_SESSION = "this"
 STEPS_TO_A_FIELD = 2  # such as "body" and the parameter's name, which mean nothing to the caller
@@ -61,12 +61,12 @@ def erase_session(
     session: Annotated[str, Field(max_length=255)] = "",
 ) -> Erased:
     """With the id `this`, it is the session that is asking. `session` is the agent's own id for it, if it knows."""
-    scrubbing.finish_erasures()  # in case this is a second try
+    cleanup.finish_erasures()  # in case this is a second try
     if id == THIS_SESSION:
-        found = current.find_calling_session(checkout_to_read(cwd), agent, session)
+        found = deletion.find_calling_session(checkout_to_read(cwd), agent, session)
     else:
         found = records.get_session(id, memory_details.asking_checkout(cwd))
-    return forgetting.erase_session(found)
+    return deletion.erase_session(found)
 
 
 @memories_router.delete("/memories/{id}", response=MemoryDetail | Erased, operation_id="pilot_site_history_api_forget")
@@ -78,7 +78,7 @@ def forget(
     body: Body[ReasonIn | None] = None,
 ) -> MemoryDetail | Erased:
     """Retracts a memory, or erases evidence or a session."""
-    erased = forgetting.erase_by_id(id, memory_details.asking_checkout(cwd))
+    erased = deletion.erase_by_id(id, memory_details.asking_checkout(cwd))
     if erased:
         return erased
     reason = params.reason

@@ -6,6 +6,9 @@ class PilotSiteConfig(AppConfig):
 
     def ready(self) -> None:
         """Importing these modules connects their receivers."""
-        from pilot_site import pruning, receivers  # noqa: F401
-        from pilot_site.erasing import withdrawn  # noqa: F401
+        from pilot_site import receivers  # noqa: F401
+        from pilot_site.erasure import (
+            cleanup,  # noqa: F401
+            retention,  # noqa: F401
+        )
         from pilot_site.storage import concept_owners  # noqa: F401

@@ -9,7 +9,7 @@ from capture.client import server
 from capture.hints import saved_hints
 from memories import signals
 from pilot_site import running
-from pilot_site.erasing import scrubbing
+from pilot_site.erasure import cleanup
 from pilot_site.storage import data_folder
 
 
@@ -22,7 +22,7 @@ def prepare_for_command(**kwargs: object) -> None:
 @receiver(signals.command_changed_history)
 def catch_up_after_command(**kwargs: object) -> None:
     """Finish erasures and renew the hooks' files. A running server is told, and its answer is not awaited."""
-    scrubbing.finish_erasures()
+    cleanup.finish_erasures()
     saved_hints.save_hook_files()
     with suppress(OSError, ValueError):
         connection = server.send_request(str(settings.DATA_DIR), "POST", "/sweep", b"", timeout=1)

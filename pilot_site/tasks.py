@@ -27,8 +27,7 @@ from memories.lib import caches, jobs
 from memories.models import Change, Project, Work
 from memories.projects import resolver
 from memories.sharing import selection
-from pilot_site import retention
-from pilot_site.erasing import scrubbing
+from pilot_site.erasure import cleanup, retention
 from pilot_site.storage import backup_files, concept_owners, installation, repair
 
 BACKUP_SECONDS = 24 * 3600
@@ -167,7 +166,7 @@ def repair_files() -> None:
 
 @db_task()
 def finish_erasures() -> None:
-    scrubbing.finish_erasures()
+    cleanup.finish_erasures()
 
 
 @receiver(privacy.private_evidence_erased)

@@ -10,7 +10,7 @@ from django.core.management import CommandError
 
 from capture.evidence import bounds
 from capture.models import Evidence
-from pilot_site import retention
+from pilot_site.erasure import retention
 from pilot_site.storage import backup_files
 from tests.machine import ROOT, eventually
 

@@ -9,7 +9,7 @@ from memories.index import index_file
 from memories.lib.errors import NotFound
 from memories.models import Memory, Project, Recall, Retraction, Source
 from memories.projects.resolver import checkout_for
-from pilot_site.erasing import current, scrubbing
+from pilot_site.erasure import cleanup, deletion
 from tests.distilling import distil
 
 SAYING = "The door code is zanzibar"
@@ -189,14 +189,14 @@ def test_this_session_is_never_one_that_is_over(pilot, folder, field):
     pilot.tell(folder, SAYING)
     Session.objects.update(**{field: True})
     with pytest.raises(NotFound):
-        current.find_calling_session(checkout_for(str(folder)), "other", "")
+        deletion.find_calling_session(checkout_for(str(folder)), "other", "")
 
 
 def test_this_session_is_never_another_agents_or_another_projects(pilot, folder, elsewhere):
     pilot.tell(folder, SAYING, agent="claude")
     pilot.tell(elsewhere, SAYING)
     with pytest.raises(NotFound):
-        current.find_calling_session(checkout_for(str(folder)), "other", "")
+        deletion.find_calling_session(checkout_for(str(folder)), "other", "")
 
 
 def test_this_session_is_the_one_in_the_middle_of_a_turn(pilot, folder):
@@ -204,7 +204,7 @@ def test_this_session_is_the_one_in_the_middle_of_a_turn(pilot, folder):
     pilot.tell(folder, INNOCENT, session="idle")
     Session.objects.update(phase=Session.Phase.IDLE)
     Session.objects.filter(key="working").update(phase=Session.Phase.WORKING)
-    assert current.find_calling_session(checkout_for(str(folder)), "other", "").key == "working"
+    assert deletion.find_calling_session(checkout_for(str(folder)), "other", "").key == "working"
 
 
 def test_a_named_session_is_found_after_the_agent_has_moved_to_another_project(pilot, folder, elsewhere):
@@ -221,7 +221,7 @@ def test_a_database_is_rewritten_only_when_much_of_it_is_free(name, free_kib, is
     db.execute("CREATE TABLE kept AS SELECT zeroblob(100000)")
     db.execute(f"CREATE TABLE dropped AS SELECT zeroblob({free_kib} * 1024)")
     db.execute("DROP TABLE dropped")
-    scrubbing.vacuum_databases()
+    cleanup.vacuum_databases()
     [free_pages] = db.execute("PRAGMA freelist_count").fetchone()
     assert (free_pages == 0) == is_rewritten
 

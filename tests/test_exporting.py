@@ -8,7 +8,7 @@ from django.forms.models import model_to_dict
 
 from memories.models import Memory, Project
 from memories.text import jsonl
-from pilot_site.erasing import forgetting
+from pilot_site.erasure import deletion
 from tests.machine import archive_line
 
 # Every other field of a memory must survive an export.
@@ -78,7 +78,7 @@ def test_what_a_purged_correction_replaced_does_not_come_back(pilot, shop, round
 def test_a_correction_that_was_erased_with_its_project_does_not_come_back(pilot, shop, round_trip):
     old = pilot.save(shop, "Old")
     pilot.save(shop, "Zanzibar", supersedes=[old["id"]])
-    forgetting.erase_project(Project.objects.get())
+    deletion.erase_project(Project.objects.get())
     round_trip()
     assert not Memory.objects.filter(status=Memory.Status.ACTIVE)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from capture.evidence import bounds
 from capture.sessions import evidence_kind
 from memories import render
-from pilot_site import retention
+from pilot_site.erasure import retention
 from tests.searching import import_titles
 
 

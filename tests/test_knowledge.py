@@ -7,7 +7,7 @@ import pytest
 from django.core.management import CommandError
 
 from knowledge.bundles import sync
-from pilot_site import retention
+from pilot_site.erasure import retention
 from tests.bundles import HANDMADE, get, put, revise, save, write_concept, write_file
 from tests.machine import eventually
 

@@ -9,7 +9,7 @@ from capture.models import Evidence
 from memories import tasks
 from memories.lib import jobs
 from memories.models import Change, Memory, Project, Work
-from pilot_site import retention
+from pilot_site.erasure import retention
 from pilot_site.tasks import (
     EXPORT_RETRY_SECONDS,
     FROM_THE_START,
@@ -135,7 +135,7 @@ def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
     [
         "capture.evidence.bounds.prune_history",
         "memories.index.indexer.drop_orphaned_parts",
-        "pilot_site.erasing.scrubbing.vacuum_databases",
+        "pilot_site.erasure.cleanup.vacuum_databases",
     ],
 )
 def test_pruning_takes_each_of_its_steps(monkeypatch, step):
@@ -152,7 +152,7 @@ def test_pruning_takes_each_of_its_steps(monkeypatch, step):
         (review_projects, "pilot_site.storage.concept_owners.record_all_identities"),
         (review_projects, "memories.importers.waiting_projects.place_waiting_history"),
         (repair_files, "pilot_site.storage.repair.repair_all_files"),
-        (finish_erasures, "pilot_site.erasing.scrubbing.finish_erasures"),
+        (finish_erasures, "pilot_site.erasure.cleanup.finish_erasures"),
         (save_start_hints, "capture.hints.saved_hints.save_hook_files"),
     ],
 )

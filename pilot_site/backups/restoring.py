@@ -17,7 +17,7 @@ from memories.lib import files, jobs
 from memories.models import Counter, Memory, Project
 from pilot_site.backups import restoring_agents, restoring_history, restoring_memories, restoring_projects, verifying
 from pilot_site.backups.merging import Report, backup_rows, copy_row
-from pilot_site.erasing import scrubbing
+from pilot_site.erasure import cleanup
 from pilot_site.storage import backup_files, concept_owners, data_folder
 
 # Counters that are not totals, and would be wrong here.
@@ -25,7 +25,7 @@ LOCAL_COUNTERS = (
     bounds.MINUTES_AWAKE,
     erasure_log.LOG_BYTES,
     erasure_log.LOG_CHECKSUM,
-    scrubbing.CLEANED_BYTES_COUNTER,
+    cleanup.CLEANED_BYTES_COUNTER,
 )
 
 
@@ -39,7 +39,7 @@ def restore_backup(path: Path, dry_run: bool = False, progress: jobs.Progress = 
     with _open_for_restore(path, dry_run=False) as folder:
         with_erasures = _merge(path, folder, report, progress)
     for project in Project.objects.filter(pk__in=with_erasures):
-        scrubbing.finish_erasures(project)
+        cleanup.finish_erasures(project)
     waiting_projects.place_waiting_history()
     return report
 

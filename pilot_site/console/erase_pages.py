@@ -7,8 +7,8 @@ from capture.sessions import evidence_kind, records
 from memories.lib.errors import NotFound
 from memories.models import Project
 from memories.views import pages
-from pilot_site.erasing import forgetting
-from pilot_site.erasing.forgetting import Erased
+from pilot_site.erasure import deletion
+from pilot_site.erasure.deletion import Erased
 
 QUOTED_ID_CHARS = 40
 
@@ -22,7 +22,7 @@ def erase_evidence(request: HttpRequest, id: str) -> HttpResponse:
         return _not_there(request, id)
     project = found.session.project
     if request.method == "POST":
-        return _done(request, project, forgetting.erase_evidence(found))
+        return _done(request, project, deletion.erase_evidence(found))
     return pages.render_page(request, "erase.html", project, section="sessions", evidence=found)
 
 
@@ -34,7 +34,7 @@ def erase_session(request: HttpRequest, id: str) -> HttpResponse:
     except NotFound:
         return _not_there(request, id)
     if request.method == "POST":
-        return _done(request, found.project, forgetting.erase_session(found))
+        return _done(request, found.project, deletion.erase_session(found))
     return pages.render_page(
         request, "erase.html", found.project, section="sessions", session=records.session_row(found)
     )
@@ -47,7 +47,7 @@ def erase_project(request: HttpRequest, id: int) -> HttpResponse:
     if not project:
         raise NotFound(pages.UNKNOWN_PROJECT)
     if request.method == "POST":
-        return _done(request, project, forgetting.erase_project(project))
+        return _done(request, project, deletion.erase_project(project))
     return pages.render_page(request, "erase.html", project, section="sessions", checkouts=project.checkouts.all())
 
 

@@ -8,7 +8,7 @@ from capture.connections import checks, installer
 from capture.connections.integration import INTEGRATIONS, Integration
 from memories.lib.errors import Refused
 from memories.management import base
-from pilot_site import keeping_out
+from pilot_site.erasure import excluded_folders
 
 
 class Command(base.PilotCommand):
@@ -23,7 +23,7 @@ class Command(base.PilotCommand):
         if options["project"] and options["agent"]:
             raise Refused("--project is for every agent, so give no agent with it.")
         if options["project"]:
-            folder = keeping_out.include_folder(options["project"])
+            folder = excluded_folders.include_folder(options["project"])
             self.say(f"{folder} is no longer kept out. New sessions are remembered.")
             return
         agents = [options["agent"]] if options["agent"] else checks.installed_agents()

@@ -7,7 +7,7 @@ from django.core.management.base import CommandParser
 from capture.connections import checks, installer
 from memories.lib.errors import Refused
 from memories.management import base
-from pilot_site import keeping_out
+from pilot_site.erasure import excluded_folders
 
 
 class Command(base.PilotCommand):
@@ -33,17 +33,17 @@ class Command(base.PilotCommand):
             self.say(*installer.disconnect_agents(list(checks.AGENT_NAMES)))
 
     def keep_out(self, folder: Path, erase: bool) -> None:
-        entry = keeping_out.exclude_folder(folder)
+        entry = excluded_folders.exclude_folder(folder)
         self.say(f"{entry.folder} is kept out of Pilot, with everything below it and its worktrees.")
         for checkout in entry.checkouts:
             if Path(checkout).exists():
                 self.say(f"  and {checkout}")
-        projects = keeping_out.projects_with_data(entry)
+        projects = excluded_folders.projects_with_data(entry)
         if not projects:
             return
         names = ", ".join(map(str, projects))
         if erase or self.agrees(f"Erase what Pilot holds of {names}, for good?", default=False):
-            for erased in keeping_out.erase_excluded_data(entry):
+            for erased in excluded_folders.erase_excluded_data(entry):
                 self.say(*erased["summary"])
         else:
             command = f"pilot-memory disconnect --project {shlex.quote(entry.folder)} --erase"

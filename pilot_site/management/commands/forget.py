@@ -11,8 +11,8 @@ from memories.projects.resolver import checkout_for
 from memories.results import memory_details
 from memories.sharing import withdrawal
 from memories.store import actions, lookup
-from pilot_site.erasing import forgetting
-from pilot_site.erasing.forgetting import Erased
+from pilot_site.erasure import deletion
+from pilot_site.erasure.deletion import Erased
 
 
 class Command(base.PilotCommand):
@@ -33,7 +33,7 @@ class Command(base.PilotCommand):
         is_whole_project = options["all"] and options["project"] and not options["id"]
         erased: Erased | None
         if is_one_id:
-            erased = forgetting.erase_by_id(options["id"], None)
+            erased = deletion.erase_by_id(options["id"], None)
         elif is_whole_project:
             erased = self.erase_project(options)
         else:
@@ -53,7 +53,7 @@ class Command(base.PilotCommand):
             if not base.is_interactive():
                 raise Refused(f"This erases all that Pilot holds of {project.name}, for good. Add --yes to go ahead.")
             self.confirm(f"Erase {project.name}'s sessions, memories and personal concepts, for good?", default=False)
-        return forgetting.erase_project(project)
+        return deletion.erase_project(project)
 
     def forget_memory(self, options: dict[str, Any]) -> None:
         here = checkout_for(base.chosen_folder(options), create=False, even_kept_out=True)
@@ -69,14 +69,14 @@ class Command(base.PilotCommand):
             self.answer(options, detail, done, *detail["notices"])
             return
         actions.retract_memory(memory, checkout=checkout, erase=True)
-        copies = forgetting.purge_memory(memory)
+        copies = deletion.purge_memory(memory)
         notices = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(memory.project_id, [memory.uid]))
         memory.refresh_from_db()
         data = {**memory_details.memory_detail(memory), "copies": asdict(copies), "notices": notices}
         lines = [f"Purged #{memory.pk}.", *copies.in_words(), *notices]
         if memory.is_published:
             lines.append(for_coworkers(memory))
-        self.answer(options, data, *lines, forgetting.TRANSCRIPTS_NOTICE)
+        self.answer(options, data, *lines, deletion.TRANSCRIPTS_NOTICE)
 
 
 def for_coworkers(memory: Memory) -> str:

@@ -7,9 +7,10 @@ from pathlib import Path
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 from typing_extensions import TypedDict
 
-from capture.evidence import erasure_log
+from capture.evidence import erasure_log, intake
 from capture.evidence.erasure_log import Erasure
 from capture.ingest import transcript_cursors
 from capture.models import Evidence, Seen, Session
@@ -17,13 +18,67 @@ from capture.sessions import evidence_kind, records
 from knowledge.models import Concept
 from memories import recalls
 from memories.lib import jobs
+from memories.lib.errors import Conflict, NotFound
 from memories.models import ArchiveFile, Change, Checkout, Memory, Origin, Project, Recall, Retraction, Source
 from memories.results import memory_details
 from memories.sharing import withdrawal
 from memories.store import actions, lookup
-from memories.text.strings import plural
-from pilot_site.erasing import copies, scrubbing
-from pilot_site.erasing.copies import Copies
+from memories.text.strings import plural, printable, quote_as_data
+from pilot_site.erasure import cleanup, leftovers
+from pilot_site.erasure.leftovers import Copies
+
+# JOINED: Which session an agent means by "this session". It is about to be erased, so a guess is not good enough.
+
+MAX_CHOICES = 5
+GOAL_BYTES = 80
+
+
+def find_calling_session(checkout: Checkout, agent: str, key: str) -> Session:
+    transcript_cursors.read_new_evidence()
+    if key:
+        named = _with_key(checkout, agent, key)
+        if not named.exited:  # after /clear, Claude Code's MCP servers still have the old session's id
+            return named
+    candidates = _recently_heard(checkout, agent)
+    if not candidates:
+        raise NotFound("Pilot has not heard from this session, so it cannot tell which to erase.")
+    working = [one for one in candidates if _is_mid_turn(one)]
+    likely = working or candidates
+    if len(likely) == 1:
+        return likely[0]
+    choices = "; ".join(_described(one) for one in likely)
+    raise Conflict(f"Several sessions are open here, so nothing was erased. Give the id of this one: {choices}.")
+
+
+def _with_key(checkout: Checkout, agent: str, key: str) -> Session:
+    """From this project if possible. An unknown one is created, so that its later evidence is barred."""
+    known = Session.objects.filter(agent=agent, key=printable(key))
+    found = known.filter(project=checkout.project_id).first() or known.first()
+    if found:
+        return found
+    return intake.get_or_create_session(checkout, agent, key)
+
+
+def _recently_heard(checkout: Checkout, agent: str) -> list[Session]:
+    live = Session.objects.filter(
+        project=checkout.project_id,
+        agent=agent,
+        imported=False,
+        exited=False,
+        erased=False,
+        heard_at__gt=timezone.now() - records.MAX_SILENCE,
+    )
+    return list(live.order_by("-heard_at")[:MAX_CHOICES])
+
+
+def _is_mid_turn(session: Session) -> bool:
+    return session.phase == Session.Phase.WORKING and records.session_state(session) == "open"
+
+
+def _described(session: Session) -> str:
+    goal = quote_as_data(records.session_goal(session), GOAL_BYTES)
+    return f"{session.label} {goal}"
+
 
 DISTINCTIVE_CHARS = 20  # a shorter text turns up in unrelated evidence
 EXACT_COPY_CHARS = 8  # from this length, evidence that has nothing but the text is a copy of it
@@ -44,7 +99,7 @@ class Erased(TypedDict):
 
 def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
     """None if the id is not that of evidence or a session."""
-    scrubbing.finish_erasures()  # if this is a second try, "there is no such session" must be the whole truth
+    cleanup.finish_erasures()  # if this is a second try, "there is no such session" must be the whole truth
     if records.SESSION_ID.fullmatch(one):
         return erase_session(records.get_session(one, checkout))
     if evidence_kind.EVIDENCE_ID.fullmatch(one) and not lookup.find_by_uid_prefix(one):
@@ -167,8 +222,8 @@ def _erase_history(
 def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
     with jobs.hold_lock("reading"):  # a reader would write back what it holds of these sessions
         erasure_log.record_erasure(project, erasure)
-    scrubbing.finish_erasures(project)
-    return copies.find_copies(project, erasure, texts, related)
+    cleanup.finish_erasures(project)
+    return leftovers.find_copies(project, erasure, texts, related)
 
 
 def _report(name: str, project: Project, evidence: int, memories: list[int], left: Copies) -> Erased:
@@ -223,7 +278,7 @@ def _drop_shared_lines(project: Project) -> None:
 
 def _remove_concepts(project: Project) -> None:
     """The personal ones, and Pilot's copies of the repository's."""
-    for uid in copies.project_uids(project):
+    for uid in leftovers.project_uids(project):
         if not uid.isalnum():  # it may come from a backup, and must not lead out of the data folder
             continue
         for parent in ("knowledge", "put-aside"):

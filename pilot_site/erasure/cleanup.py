@@ -3,14 +3,20 @@
 import shutil
 import sqlite3
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 from django.db import connection
+from django.dispatch import receiver
+from huey.contrib.djhuey import db_task
 
 from capture.evidence import erasure_log
+from capture.evidence.erasure_log import Erasure
 from capture.hints import saved_hints
 from capture.traps import learner
+from memories.archives import incoming
 from memories.index import index_file, indexer
+from memories.lib import jobs
 from memories.models import Counter, Project
 from pilot_site.storage import backup_files
 
@@ -59,3 +65,17 @@ def _vacuum(db: sqlite3.Connection, path: Path, always: bool) -> None:
     if is_worthwhile and has_room:
         db.execute("VACUUM")
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+
+# JOINED: Erasing the copies of memories that were purged elsewhere in the team.
+
+
+@receiver(incoming.erasure_requested)
+def erase_withdrawn_memories(project: Project, uids: set[str], **kwargs: Any) -> None:
+    erasure_log.record_erasure(project, Erasure(memories=uids))
+    jobs.queue_or_run(finish_project_erasures, project.pk)  # in the server, a search is waiting for this to return
+
+
+@db_task()
+def finish_project_erasures(project_id: int) -> None:
+    finish_erasures(Project.objects.get(pk=project_id))

@@ -2,13 +2,18 @@
 
 from typing import Any
 
+from django.contrib.sessions.backends.db import SessionStore
 from django.dispatch import receiver
 
+from capture.evidence import bounds
 from capture.models import Evidence, Session
 from knowledge.models import Concept
+from memories import recalls
 from memories.git import repos
-from memories.models import Change, Checkout
+from memories.index import indexer
+from memories.models import Change, Checkout, Project
 from memories.projects.resolver import before_prune
+from pilot_site.erasure import cleanup
 
 
 @receiver(before_prune)
@@ -34,3 +39,24 @@ def drop_worktree_concepts(gone: Checkout, **signal: Any) -> None:
     concepts = Concept.objects.filter(checkout=gone)
     Change.record(gone.project_id, "concept", concepts.values_list("pk", flat=True))
     concepts.delete()
+
+
+# JOINED: Pruning what is no longer needed. `pilot_site.erasing` has what someone wants gone.
+
+
+def prune_expired_data() -> None:
+    bounds.prune_history()
+    recalls.prune_recalls()
+    SessionStore.clear_expired()
+    indexer.drop_orphaned_parts()
+    for project in Project.objects.all():
+        _prune_changes(project)
+    cleanup.vacuum_databases()
+
+
+def _prune_changes(project: Project) -> None:
+    """Those of deleted evidence, once the index has seen it go. The newest stays, since the index compares with it."""
+    indexer.index_history(project)
+    cursor = indexer.project_part(project, history=True).cursor
+    seen = Change.objects.filter(project=project, kind="evidence", pk__lt=cursor)
+    seen.exclude(ref__in=Evidence.objects.values("pk")).delete()

@@ -14,8 +14,8 @@ from memories.lib import bulk, jobs
 from memories.lib.errors import Refused
 from memories.models import Change, Checkout, Memory, Project
 from memories.projects import identity, resolver
-from pilot_site.erasing import forgetting
-from pilot_site.erasing.forgetting import Erased
+from pilot_site.erasure import deletion
+from pilot_site.erasure.deletion import Erased
 
 
 def exclude_folder(folder: Path) -> exclusions.Exclusion:
@@ -67,11 +67,11 @@ def erase_excluded_data(entry: exclusions.Exclusion) -> Iterator[Erased]:
     """Of a project that also has checkouts which are not kept out, only the sessions go."""
     for project in projects_with_data(entry):
         if not project.present_checkouts():
-            yield forgetting.erase_project(project)
+            yield deletion.erase_project(project)
             continue
         for session in _excluded_sessions():
             if session.project == project and not session.erased:
-                yield forgetting.erase_session(session)
+                yield deletion.erase_session(session)
 
 
 def _entry_for_folder(folder: Path) -> exclusions.Exclusion:
