@@ -14,7 +14,7 @@ from importlib import import_module
 
 from tests.machine import ROOT
 
-PRELOADED = ("pilot_site.urls", "pilot_site.serving", "pilot_site.backups.restoring")
+PRELOADED = ("pilot_site.urls", "pilot_site.serving", "pilot_site.backups.restore")
 
 
 class Launcher:

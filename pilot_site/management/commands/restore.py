@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 
 from memories.management import base
 from memories.text.strings import plural
-from pilot_site.backups import merging, restoring
+from pilot_site.backups import record_merge, restore
 
 
 class Command(base.PilotCommand):
@@ -21,11 +21,11 @@ class Command(base.PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         self.changes_history = not options["dry_run"]
         with self.progress("Restoring") as progress:
-            report = restoring.restore_backup(options["file"], options["dry_run"], progress)
+            report = restore.restore_backup(options["file"], options["dry_run"], progress)
         self.answer(options, asdict(report), *sentences(report, options["dry_run"]))
 
 
-def sentences(report: merging.Report, dry_run: bool) -> Iterator[str]:
+def sentences(report: record_merge.RestoreReport, dry_run: bool) -> Iterator[str]:
     restored = "Would restore" if dry_run else "Restored"
     put_aside = "would be put aside" if dry_run else "is put aside"
     memories = plural(report.memories, "memory", "memories")

@@ -5,20 +5,53 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from django.conf import settings
-from django.db import connections
+from django.db import connections, transaction
 
+from capture.connections import checks
+from capture.connections.integration import INTEGRATIONS, Integration
 from capture.evidence import bounds, erasure_log
-from capture.models import Evidence, Session, Spend
+from capture.models import Evidence, Provider, Session, Spend
+from capture.providers import installations
 from knowledge.bundles import layout
 from knowledge.okf import spec
 from memories import exclusions
 from memories.importers import waiting_projects
 from memories.lib import files, jobs
 from memories.models import Counter, Memory, Project
-from pilot_site.backups import restoring_agents, restoring_history, restoring_memories, restoring_projects, verifying
-from pilot_site.backups.merging import Report, backup_rows, copy_row
+from pilot_site.backups import backup_reader, project_merge, record_merge
+from pilot_site.backups.backup_reader import backup_rows, copy_row
+from pilot_site.backups.record_merge import RestoreReport
 from pilot_site.erasure import cleanup
 from pilot_site.storage import backup_files, concept_owners, data_folder
+
+# JOINED: Merging in which of the agents' homes were connected, and which the user had disconnected.
+
+
+def _restore_connections() -> None:
+    for old in backup_rows(Provider).filter(name__in=INTEGRATIONS):
+        with transaction.atomic():
+            _merge_connection(INTEGRATIONS[old.name], old)
+
+
+def _merge_connection(agent: Integration, old: Provider) -> None:
+    """What the user has chosen in this data folder stands."""
+    provider = Provider.of(agent.name)
+    provider.homes = installations.recorded_homes(agent, provider)
+    if not provider.homes and not old.allowed:
+        provider.allowed = False
+    for home, noted in installations.recorded_homes(agent, old).items():
+        if noted is None:
+            provider.homes.setdefault(home, None)
+        elif provider.allowed and _is_still_connected(agent, Path(home), noted):
+            provider.homes.setdefault(home, noted)
+    provider.save()
+
+
+def _is_still_connected(agent: Integration, home: Path, noted: installations.NotedEnvironment) -> bool:
+    """As after a lost history, and not on a new machine."""
+    is_of_this_machine = agent.home(noted) == home
+    return is_of_this_machine and not checks.config_fault(agent.name, noted)
+
 
 # Counters that are not totals, and would be wrong here.
 LOCAL_COUNTERS = (
@@ -29,9 +62,9 @@ LOCAL_COUNTERS = (
 )
 
 
-def restore_backup(path: Path, dry_run: bool = False, progress: jobs.Progress = jobs.ignore_progress) -> Report:
+def restore_backup(path: Path, dry_run: bool = False, progress: jobs.Progress = jobs.ignore_progress) -> RestoreReport:
     """In this package, `old` is a project in the backup, and `project` is the same one here."""
-    report = Report()
+    report = RestoreReport()
     if dry_run:
         with _open_for_restore(path, dry_run=True) as folder:
             _preview(path, folder, report, progress)
@@ -51,7 +84,7 @@ def _open_for_restore(path: Path, dry_run: bool) -> Iterator[Path]:
     is_lost = data_folder.is_history_lost()
     if not is_lost:
         data_folder.prepare_data_folder()
-    with verifying.open_backup(path) as folder:
+    with backup_reader.open_backup(path) as folder:
         if is_lost:
             data_folder.migrate_history()
         try:
@@ -62,27 +95,27 @@ def _open_for_restore(path: Path, dry_run: bool) -> Iterator[Path]:
                 settings.HISTORY_FILE.unlink()
 
 
-def _preview(path: Path, folder: Path, report: Report, progress: jobs.Progress) -> None:
+def _preview(path: Path, folder: Path, report: RestoreReport, progress: jobs.Progress) -> None:
     for old in list(backup_rows(Project).order_by("pk")):
-        project = restoring_projects.matching_project(old)
-        restoring_memories.count_memories(old, project, report, progress)
-        restoring_history.count_evidence(old, project, report)
+        project = project_merge.matching_project(old)
+        record_merge.count_memories(old, project, report, progress)
+        record_merge.count_evidence(old, project, report)
         if not _was_erased_since(project, path):
             _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run=True)
 
 
-def _merge(path: Path, folder: Path, report: Report, progress: jobs.Progress) -> list[int]:
+def _merge(path: Path, folder: Path, report: RestoreReport, progress: jobs.Progress) -> list[int]:
     """Returns the ids of the projects from which the backup's erasures may have taken something."""
     _reserve_ids()
     _restore_choices(folder)
     with_erasures = []
     for old in list(backup_rows(Project).order_by("pk")):
-        project = restoring_projects.restore_project(old)
-        restoring_history.restore_dismissals(old, project)
-        if restoring_history.restore_erasures(old, project):
+        project = project_merge.restore_project(old)
+        record_merge.restore_dismissals(old, project)
+        if record_merge.restore_erasures(old, project):
             with_erasures.append(project.pk)
-        restoring_memories.restore_memories(old, project, report, progress)
-        restoring_history.restore_evidence(old, project, report)
+        record_merge.restore_memories(old, project, report, progress)
+        record_merge.restore_evidence(old, project, report)
         concept_owners.reclaim_concepts(
             project
         )  # first, since files that outlived a lost history are newer than the backup's
@@ -99,12 +132,12 @@ def _restore_choices(folder: Path) -> None:
     listing = folder / exclusions.LIST_FILE
     if listing.exists():
         exclusions.merge_list(exclusions.read_list(listing))
-    restoring_agents._restore_connections()
+    _restore_connections()
 
 
 def _reserve_ids() -> None:
     """Ids that are given out from now on, here or by the server, must not be ones that the backup still needs."""
-    with connections[verifying.DATABASE_ALIAS].cursor() as source, connections["default"].cursor() as target:
+    with connections[backup_reader.DATABASE_ALIAS].cursor() as source, connections["default"].cursor() as target:
         highest_ids = dict(source.execute("SELECT name, seq FROM sqlite_sequence").fetchall())
         for model in (Memory, Evidence, Session):
             table = model._meta.db_table
@@ -122,7 +155,7 @@ def _was_erased_since(project: Project, backup: Path) -> bool:
     times = [erasure.at for erasure in erasure_log.project_erasures(project) if erasure.is_whole_project]
     if not times:
         return False
-    made_at = verifying.backup_time(backup)
+    made_at = backup_reader.backup_time(backup)
     return made_at is not None and made_at <= max(times)
 
 
@@ -141,7 +174,7 @@ def _restore_spool(source: Path) -> None:
         files.write_atomically(spool / name, note, 0o600)
 
 
-def _restore_concepts(source: Path, project: Project, report: Report, dry_run: bool) -> None:
+def _restore_concepts(source: Path, project: Project, report: RestoreReport, dry_run: bool) -> None:
     root = layout.personal_root(project)
     with jobs.hold_lock(f"saving-{project.uid}"):
         for name, _ in sorted(files.walk_files(source)):

@@ -5,7 +5,7 @@ from django.db.models import Q, QuerySet
 
 from memories.models import Alias, Checkout, Project
 from memories.projects import joins
-from pilot_site.backups.merging import backup_rows, copy_row
+from pilot_site.backups.backup_reader import backup_rows, copy_row
 
 STRONG_ALIAS_KINDS = (Alias.Kind.BACKUP, Alias.Kind.GIT_DIR, Alias.Kind.REMOTE)
 

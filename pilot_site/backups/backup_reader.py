@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import DatabaseError, connections
 from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Model, QuerySet
 
 from memories.lib import files
 from memories.lib.errors import Refused
@@ -149,3 +150,23 @@ def backup_time(path: Path) -> datetime | None:
     with zipfile.ZipFile(path) as archive:
         manifest = json.loads(archive.read(MANIFEST_NAME))
     return parse_time(manifest.get("created_at"))
+
+
+# JOINED: What the parts of a restore share.
+
+M = TypeVar("M", bound=Model)
+
+
+def backup_rows(model: type[M]) -> QuerySet[M]:
+    """The backup's rows."""
+    return model._default_manager.using(DATABASE_ALIAS)
+
+
+def copy_row(row: M, keep_id: bool = False, **values: object) -> M:
+    """A row of the backup as a new, unsaved row here."""
+    fields = {}
+    for column in row._meta.concrete_fields:
+        if keep_id or not column.primary_key:
+            fields[column.attname] = getattr(row, column.attname)
+    fields.update(values)
+    return type(row)(**fields)
