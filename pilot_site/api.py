@@ -27,7 +27,7 @@ from memories.results import memory_details
 from memories.schemas import MemoryDetail
 from memories.sharing import outgoing
 from memories.text.strings import describe_errors
-from pilot_site import __version__, api_access, health, status, tasks
+from pilot_site import __version__, health, middleware, status, tasks
 from pilot_site.erasure import cleanup, deletion
 from pilot_site.erasure.deletion import Erased
 
@@ -40,9 +40,9 @@ api = NinjaAPI(
     title="Pilot",
     version=__version__,
     description="Send `Authorization: Bearer <token>` with the token in server.json.",
-    auth=api_access.has_token,
+    auth=middleware.has_token,
     docs_url=None,
-    docs_decorator=api_access.token_required,
+    docs_decorator=middleware.token_required,
     urls_namespace="api",
 )
 
@@ -112,7 +112,7 @@ def sweep(request: HttpRequest) -> Swept:
 
 @api.exception_handler(AuthenticationError)
 def unauthorized(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
-    return api_access.unauthorized_response()
+    return middleware.unauthorized_response()
 
 
 @api.exception_handler(Refused)
@@ -123,7 +123,7 @@ def refused(request: HttpRequest, error: Refused) -> HttpResponse:
 @api.exception_handler(ValidationError)
 def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     detail = describe_errors(error.errors, skip=STEPS_TO_A_FIELD)
-    return api_access.json_error(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
+    return middleware.json_error(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
 
 
 @api.exception_handler(Exception)
@@ -132,6 +132,6 @@ def failed(request: HttpRequest, error: Exception) -> HttpResponse:
     logger.error("%s %s failed", request.method, route, exc_info=error)
     if isinstance(error, OSError | OperationalError | sqlite3.OperationalError):
         detail = f"Pilot cannot use its storage: {error}. Run `pilot-memory doctor`."
-        return api_access.json_error(HTTPStatus.SERVICE_UNAVAILABLE, detail)
+        return middleware.json_error(HTTPStatus.SERVICE_UNAVAILABLE, detail)
     detail = "Pilot had an internal error; see logs/pilot.log in its data folder."
-    return api_access.json_error(HTTPStatus.INTERNAL_SERVER_ERROR, detail)
+    return middleware.json_error(HTTPStatus.INTERNAL_SERVER_ERROR, detail)

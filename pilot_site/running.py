@@ -13,7 +13,7 @@ from capture.client import server as client_server
 from capture.providers.installations import version_numbers
 from memories.archives import incoming
 from memories.lib.errors import Refused
-from pilot_site import __version__, access
+from pilot_site import __version__, middleware
 from pilot_site.storage import installation
 
 STOP_SECONDS = 15
@@ -80,7 +80,7 @@ def start_server() -> str:
 
 def console_link(url: str, token: str) -> str:
     """Opened in a repository, the Console shows what its team has shared, with no other command first."""
-    link = access.sign_in_link(url, token)
+    link = middleware.sign_in_link(url, token)
     try:
         checkout = incoming.register_shared_repositories(Path.cwd())
     except OSError:

@@ -23,7 +23,7 @@ from capture.hints import saved_hints
 from capture.ingest import transcript_cursors
 from memories.lib import jobs
 from memories.lib.errors import Refused
-from pilot_site import __version__, api_access, running, tasks
+from pilot_site import __version__, middleware, running, tasks
 from pilot_site.claim import ServerLock
 from pilot_site.keeper import Watchdog
 from pilot_site.running import ServerAddress
@@ -79,7 +79,7 @@ def _run(claim: ServerLock, listener: socket.socket, announce: Callable[[str], N
         claim.publish(_own_address(url))
         (settings.DATA_DIR / server.STARTING_FILE).unlink(missing_ok=True)
         logger.info("Pilot %s serves %s", __version__, url)
-        announce(running.console_link(url, api_access.TOKEN))
+        announce(running.console_link(url, middleware.TOKEN))
         web.run()
     finally:
         jobs.stopping.set()
@@ -95,7 +95,7 @@ def _run(claim: ServerLock, listener: socket.socket, announce: Callable[[str], N
 def _own_address(url: str) -> ServerAddress:
     return ServerAddress(
         url=url,
-        token=api_access.TOKEN,
+        token=middleware.TOKEN,
         pid=os.getpid(),
         pid_namespace=server.pid_namespace(),
         version=__version__,

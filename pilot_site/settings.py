@@ -70,14 +70,14 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "pilot_site.access.guard_requests",
+    "pilot_site.middleware.guard_requests",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "pilot_site.api_access.api_errors_as_json",
+    "pilot_site.middleware.api_errors_as_json",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "pilot_site.access.SignInRequired",  # before the CSRF check, so that a form sent when signed out is told so
+    "pilot_site.middleware.SignInRequired",  # before the CSRF check, so that a form sent when signed out is told so
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
 ]

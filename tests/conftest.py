@@ -45,12 +45,12 @@ from capture.client import hook, server
 from capture.management.commands import import_transcripts
 from memories.index import embedding, index_file
 from memories.lib import caches, jobs
-from pilot_site import access, api_access, cli
+from pilot_site import cli, middleware
 from pilot_site.mcp import api_client, tools
 from pilot_site.storage import data_folder, task_queue
 
 # One for all tests, since a new client sets up the middleware, which takes longer than most requests.
-API_CLIENT = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {api_access.TOKEN}"})
+API_CLIENT = Client(headers={"Host": "127.0.0.1", "Authorization": f"Bearer {middleware.TOKEN}"})
 
 
 def pytest_collection_finish():
@@ -136,7 +136,7 @@ class Pilot(Machine):
 
     def browser(self):
         client = Client(headers={"Host": "127.0.0.1"})
-        client.get(access.sign_in_link("", api_access.TOKEN))
+        client.get(middleware.sign_in_link("", middleware.TOKEN))
         return client
 
     def files_holding(self, text):

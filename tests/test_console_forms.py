@@ -4,7 +4,7 @@ import pytest
 from django.conf import settings
 from django.test import Client
 
-from pilot_site import access, api_access
+from pilot_site import middleware
 from tests.bundles import form_of
 
 
@@ -142,7 +142,7 @@ def stranger():
 
 
 def sign_in(client):
-    return client.get(access.sign_in_link("", api_access.TOKEN))
+    return client.get(middleware.sign_in_link("", middleware.TOKEN))
 
 
 def test_signing_in_from_a_bookmark_lands_on_that_page(stranger):

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from pilot_site import access
+from pilot_site import middleware
 
 pytestmark = pytest.mark.slow
 PATIENCE = 30_000  # milliseconds
@@ -23,7 +23,7 @@ def address(pilot, shop):
 def page(address, browser):
     with browser.new_context(base_url=address["url"]) as context:
         page = context.new_page()
-        page.goto(access.sign_in_link(address["url"], address["token"]))
+        page.goto(middleware.sign_in_link(address["url"], address["token"]))
         yield page
 
 

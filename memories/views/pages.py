@@ -44,7 +44,7 @@ def typed_fields(request: HttpRequest) -> list[PostedField]:
 
 
 def render_unsent_form(request: HttpRequest, template: str, status: int) -> HttpResponse:
-    """Another site's form never gets here, since `access.guard_requests` refuses it."""
+    """Another site's form never gets here, since `middleware.guard_requests` refuses it."""
     return render(request, template, {"typed": typed_fields(request), "unsent": posted_fields(request)}, status=status)
 
 

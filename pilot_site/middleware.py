@@ -2,6 +2,9 @@
 
 import hashlib
 import hmac
+import secrets
+from collections.abc import Callable
+from functools import wraps
 from http import HTTPStatus
 from typing import Any
 
@@ -11,15 +14,76 @@ from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.contrib.auth.models import User
 from django.core.exceptions import DisallowedHost
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.shortcuts import redirect
 from django.urls import is_valid_path, reverse
 from django.utils.crypto import constant_time_compare
 from django.views.defaults import page_not_found
+from ninja.security import HttpBearer
 
 from memories.views import pages
-from pilot_site import api_access
-from pilot_site.api_access import TOKEN, View
+
+# JOINED: Who may use the API: a program with the server's token.
+
+TOKEN = secrets.token_urlsafe(32)  # new in each process; the server publishes its own in server.json
+API_PREFIX = "/api/"
+ROUTING_ERRORS = (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+class ServerToken(HttpBearer):
+    openapi_description = "The `token` in server.json, in Pilot's data folder. It is new at each start."
+
+    def authenticate(self, request: HttpRequest, token: str) -> bool:
+        return constant_time_compare(token, TOKEN)
+
+
+has_token = ServerToken()
+
+
+def is_api_request(request: HttpRequest) -> bool:
+    return request.path.startswith(API_PREFIX)
+
+
+def json_error(status: int, detail: str) -> HttpResponse:
+    return JsonResponse({"detail": detail}, status=status)
+
+
+def unauthorized_response() -> HttpResponse:
+    response = json_error(HTTPStatus.UNAUTHORIZED, "Send the token in server.json as `Authorization: Bearer …`.")
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def token_required(view: View) -> View:
+    """For the OpenAPI document, which is not a route."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest) -> HttpResponse:
+        if not has_token(request):
+            return unauthorized_response()
+        return view(request)
+
+    return guarded
+
+
+def api_errors_as_json(get_response: View) -> View:
+    """Django answers in HTML when a request matches no route."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if response.status_code not in ROUTING_ERRORS or not is_api_request(request):
+            return response
+        if "json" in response.get("Content-Type", ""):
+            return response
+        if not has_token(request):
+            return unauthorized_response()
+        detail = f"{request.method} {request.path}: {response.reason_phrase}. See /api/v1/openapi.json."
+        return json_error(response.status_code, detail)
+
+    return middleware
+
 
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -58,16 +122,16 @@ def _refusal(request: HttpRequest) -> HttpResponse | None:
     try:
         host = request.get_host()
     except DisallowedHost:
-        return api_access.json_error(HTTPStatus.BAD_REQUEST, "The Host header must be 127.0.0.1 or localhost.")
+        return json_error(HTTPStatus.BAD_REQUEST, "The Host header must be 127.0.0.1 or localhost.")
     if request.method not in ("GET", "HEAD"):
         origin = request.headers.get("Origin")
         if origin is not None and origin != f"http://{host}":
-            return api_access.json_error(HTTPStatus.FORBIDDEN, "Requests from another origin are refused.")
+            return json_error(HTTPStatus.FORBIDDEN, "Requests from another origin are refused.")
     size = int(request.META.get("CONTENT_LENGTH") or 0)
     limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
     if size > limit:
         detail = f"The body is larger than the limit of {limit:,} bytes."
-        return api_access.json_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+        return json_error(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
     return None
 
 
@@ -75,7 +139,7 @@ class SignInRequired(LoginRequiredMiddleware):
     """There is no login form to redirect to, only a page that says how to get the link."""
 
     def process_view(self, request: HttpRequest, *view: Any) -> HttpResponseBase | None:
-        if api_access.is_api_request(request):  # its routes ask for the token
+        if is_api_request(request):  # its routes ask for the token
             return None
         return super().process_view(request, *view)
 
@@ -85,7 +149,7 @@ class SignInRequired(LoginRequiredMiddleware):
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     """The middleware sees only addresses that have a view."""
-    if not request.user.is_authenticated and not api_access.is_api_request(request):
+    if not request.user.is_authenticated and not is_api_request(request):
         return signed_out_page(request)
     return page_not_found(request, exception)
 
