@@ -25,7 +25,8 @@ from memories.index import embedding, index_file
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
 from memories.sharing import team_files
-from pilot_site import health, running, status
+from pilot_site import health, status
+from pilot_site.server import control
 from pilot_site.storage import data_folder, task_queue
 
 MIN_FREE_BYTES = 200 << 20
@@ -130,11 +131,11 @@ def _damage_to_history() -> str:
 def _check_server() -> Check:
     data = str(settings.DATA_DIR)
     _wait_for(
-        lambda: running.server_address() or not server.is_data_folder_locked(data)
+        lambda: control.server_address() or not server.is_data_folder_locked(data)
     )  # it may be starting or stopping
     if not server.is_data_folder_locked(data):
         return Check("Server", OK, "Not running. It starts when an agent needs it.")
-    address = running.server_address()
+    address = control.server_address()
     if not address:
         return Check(
             "Server",

@@ -8,15 +8,15 @@ from django.dispatch import receiver
 from capture.client import server
 from capture.hints import saved_hints
 from memories import signals
-from pilot_site import running
 from pilot_site.erasure import cleanup
+from pilot_site.server import control
 from pilot_site.storage import data_folder
 
 
 @receiver(signals.command_starting)
 def prepare_for_command(**kwargs: object) -> None:
     data_folder.prepare_data_folder()
-    running.replace_stale_server()
+    control.replace_stale_server()
 
 
 @receiver(signals.command_changed_history)

@@ -21,7 +21,8 @@ from memories.index import embedding, vectors
 from memories.models import Counter, Memory, Project
 from memories.projects import plain_folders
 from memories.text.timestamps import iso_utc
-from pilot_site import __version__, health, running
+from pilot_site import __version__, health
+from pilot_site.server import control
 from pilot_site.storage import backup_files
 
 COSTLY_MODEL_NOTE = "Pilot uses such a model only where no cheaper one is enabled."
@@ -156,7 +157,7 @@ def build_report() -> Report:
 
 
 def _server_report() -> ServerReport | None:
-    server = running.server_address()
+    server = control.server_address()
     if not server:
         return None
     try:

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from pilot_site import doctor
-from pilot_site.claim import ServerLock
+from pilot_site.server.watchdog import ServerLock
 from tests.machine import claude_lines, eventually
 
 pytestmark = pytest.mark.slow

@@ -11,8 +11,9 @@ import pytest
 from mcp import Client as McpClient
 from mcp import StdioServerParameters
 
-from pilot_site import __version__, running, tasks
-from pilot_site.claim import ServerLock
+from pilot_site import __version__, tasks
+from pilot_site.server import control
+from pilot_site.server.watchdog import ServerLock
 from pilot_site.storage import installation
 from tests.machine import ROOT, claude_lines, eventually
 
@@ -186,7 +187,7 @@ def test_a_server_that_gives_way_after_a_pull_starts_its_successor(pilot, checko
     first = pilot.address()["pid"]
     (checkout / "templates/404.html").write_text("Pulled")
     os.kill(first, tasks.RESTART_SIGNAL)  # as its sweep does
-    assert eventually(lambda: (running.server_address() or {}).get("pid", first) != first)
+    assert eventually(lambda: (control.server_address() or {}).get("pid", first) != first)
 
 
 @pytest.mark.slow
@@ -203,7 +204,7 @@ class TestAServerInAContainerThatSharesTheDataFolder:
         """The process that has the server's id on this side."""
         with subprocess.Popen(["sleep", "60"]) as process:
             claim = ServerLock()
-            address = running.ServerAddress(
+            address = control.ServerAddress(
                 url="http://127.0.0.1:0",
                 token="token",
                 pid=process.pid,
@@ -223,7 +224,7 @@ class TestAServerInAContainerThatSharesTheDataFolder:
         assert "Stop it there" in done.stderr
 
     def test_it_is_not_outdated_for_having_other_files_at_the_same_path(self, bystander):
-        assert not running.is_server_outdated(running.server_address())
+        assert not control.is_server_outdated(control.server_address())
 
 
 def test_the_bridge_works_with_the_sdk_client_and_a_stripped_environment(pilot, shop):

@@ -17,7 +17,7 @@ from memories import recalls, tasks
 from memories.lib import jobs
 from memories.models import Counter, Project, Recall
 from pilot_site import tasks as pilot_site_tasks
-from pilot_site.keeper import Watchdog
+from pilot_site.server.watchdog import Watchdog
 from pilot_site.storage import backup_files, installation
 from tests.machine import claude_lines
 

@@ -14,7 +14,8 @@ from capture.client import server
 from capture.registry import AGENTS
 from memories.management.base import PilotCommand
 from memories.system import directories
-from pilot_site import demo, serving
+from pilot_site import demo
+from pilot_site.server import main
 from pilot_site.storage import data_folder
 
 
@@ -31,7 +32,7 @@ class Command(PilotCommand):
         if options["inside"]:
             data_folder.prepare_data_folder()
             demo.create_sample_project(options["inside"])
-            serving.run_server(0, self.announce)
+            main.run_server(0, self.announce)
             return
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with tempfile.TemporaryDirectory(prefix="pilot-demo-") as folder:

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from memories.management.base import PilotCommand
-from pilot_site import running
+from pilot_site.server import control
 
 
 class Command(PilotCommand):
@@ -14,6 +14,6 @@ class Command(PilotCommand):
         parser.add_argument("--print", action="store_true", help="print the link instead")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        link = running.start_server()
+        link = control.start_server()
         if options["print"] or not webbrowser.open(link):
             self.say(link)

@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 
 from memories.lib.errors import Conflict
 from memories.management.base import PilotCommand
-from pilot_site import serving
+from pilot_site.server import main
 
 
 class Command(PilotCommand):
@@ -13,12 +13,12 @@ class Command(PilotCommand):
     prepares_storage = False  # only the process that gets the lock does
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--port", type=int, help=f"default: {serving.PORT}, or a free one")
+        parser.add_argument("--port", type=int, help=f"default: {main.PORT}, or a free one")
         parser.add_argument("--background", action="store_true", help=argparse.SUPPRESS)
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            serving.run_server(options["port"], self.announce)
+            main.run_server(options["port"], self.announce)
         except Conflict:
             if not options["background"]:
                 raise

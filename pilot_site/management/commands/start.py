@@ -1,11 +1,11 @@
 from typing import Any
 
 from memories.management.base import PilotCommand
-from pilot_site import running
+from pilot_site.server import control
 
 
 class Command(PilotCommand):
     help = "Start the server in the background"
 
     def handle(self, *args: Any, **options: Any) -> None:
-        self.say(f"Pilot is running. Console: {running.start_server()}")
+        self.say(f"Pilot is running. Console: {control.start_server()}")

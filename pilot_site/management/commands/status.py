@@ -8,7 +8,8 @@ from memories import render
 from memories.lib import files
 from memories.management.base import PilotCommand, add_json_option
 from memories.text.strings import plural
-from pilot_site import running, status
+from pilot_site import status
+from pilot_site.server import control
 
 MIB = 1 << 20
 CONNECTIONS = {True: "connected", False: "not connected", None: "uses the API"}
@@ -28,7 +29,7 @@ class Command(PilotCommand):
         add_json_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if not running.server_address() and not files.is_disk_full():  # a server probes, with its sessions' keys
+        if not control.server_address() and not files.is_disk_full():  # a server probes, with its sessions' keys
             calls.probe_default_accounts()
         report = status.build_report()
         lines = [f"{label:14}{text}" for label, text in rows(report)]

@@ -1,7 +1,7 @@
 from typing import Any
 
 from memories.management.base import PilotCommand
-from pilot_site import running
+from pilot_site.server import control
 
 
 class Command(PilotCommand):
@@ -9,7 +9,7 @@ class Command(PilotCommand):
     prepares_storage = False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if running.stop_server():
+        if control.stop_server():
             self.say("Pilot has stopped.")
         else:
             self.say("Pilot was not running.")

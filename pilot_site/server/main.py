@@ -23,10 +23,10 @@ from capture.hints import saved_hints
 from capture.ingest import transcript_cursors
 from memories.lib import jobs
 from memories.lib.errors import Refused
-from pilot_site import __version__, middleware, running, tasks
-from pilot_site.claim import ServerLock
-from pilot_site.keeper import Watchdog
-from pilot_site.running import ServerAddress
+from pilot_site import __version__, middleware, tasks
+from pilot_site.server import control
+from pilot_site.server.control import ServerAddress
+from pilot_site.server.watchdog import ServerLock, Watchdog
 from pilot_site.storage import data_folder, installation, repair, task_queue
 
 HOST = "127.0.0.1"
@@ -79,7 +79,7 @@ def _run(claim: ServerLock, listener: socket.socket, announce: Callable[[str], N
         claim.publish(_own_address(url))
         (settings.DATA_DIR / server.STARTING_FILE).unlink(missing_ok=True)
         logger.info("Pilot %s serves %s", __version__, url)
-        announce(running.console_link(url, middleware.TOKEN))
+        announce(control.console_link(url, middleware.TOKEN))
         web.run()
     finally:
         jobs.stopping.set()
