@@ -27,9 +27,10 @@ from memories.results import memory_details
 from memories.schemas import MemoryDetail
 from memories.sharing import outgoing
 from memories.text.strings import describe_errors
-from pilot_site import __version__, health, middleware, status, tasks
+from pilot_site import __version__, middleware, tasks
 from pilot_site.erasure import cleanup, deletion
 from pilot_site.erasure.deletion import Erased
+from pilot_site.status import health, overview
 
 THIS_SESSION = "this"
 STEPS_TO_A_FIELD = 2  # such as "body" and the parameter's name, which mean nothing to the caller
@@ -95,10 +96,10 @@ class Swept(TypedDict):
     """There is nothing to tell."""
 
 
-@api.get("/status", response=status.Report, operation_id="pilot_site_api_get_status")
-def get_status(request: HttpRequest) -> status.Report:
+@api.get("/status", response=overview.Report, operation_id="pilot_site_api_get_status")
+def get_status(request: HttpRequest) -> overview.Report:
     health.queue_due_probes()
-    return status.build_report()
+    return overview.build_report()
 
 
 @api.post("/sweep", response=Swept, include_in_schema=False)

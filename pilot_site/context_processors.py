@@ -5,7 +5,8 @@ from typing import Any
 from django.http import HttpRequest
 from django.utils.functional import SimpleLazyObject
 
-from pilot_site import demo, health
+from pilot_site import demo
+from pilot_site.status import health
 
 
 def console(request: HttpRequest) -> dict[str, Any]:

@@ -7,8 +7,8 @@ import subprocess
 import psutil
 import pytest
 
-from pilot_site import doctor
 from pilot_site.server.watchdog import ServerLock
+from pilot_site.status import doctor
 from tests.machine import claude_lines, eventually
 
 pytestmark = pytest.mark.slow

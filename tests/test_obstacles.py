@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from pilot_site import doctor
+from pilot_site.status import doctor
 from tests.machine import claude_lines, eventually
 
 

@@ -10,8 +10,8 @@ from capture import tasks
 from capture.synthesis import pipeline
 from memories.lib import jobs
 from memories.views import pages
-from pilot_site import health
-from pilot_site.status import SPEND_DAYS, build_report
+from pilot_site.status import health
+from pilot_site.status.overview import SPEND_DAYS, build_report
 
 
 @require_safe

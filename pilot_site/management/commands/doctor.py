@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from memories.lib.errors import Refused
 from memories.management.base import PilotCommand, add_json_option
 from memories.text.strings import plural
-from pilot_site import doctor
+from pilot_site.status import doctor
 
 LEVEL_WIDTH = 7
 

@@ -8,8 +8,8 @@ from memories import render
 from memories.lib import files
 from memories.management.base import PilotCommand, add_json_option
 from memories.text.strings import plural
-from pilot_site import status
 from pilot_site.server import control
+from pilot_site.status import overview
 
 MIB = 1 << 20
 CONNECTIONS = {True: "connected", False: "not connected", None: "uses the API"}
@@ -31,7 +31,7 @@ class Command(PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         if not control.server_address() and not files.is_disk_full():  # a server probes, with its sessions' keys
             calls.probe_default_accounts()
-        report = status.build_report()
+        report = overview.build_report()
         lines = [f"{label:14}{text}" for label, text in rows(report)]
         self.answer(options, report, *lines)
 
@@ -42,7 +42,7 @@ def when(moment: str | None) -> str:
     return render.local_time(moment)
 
 
-def rows(report: status.Report) -> Iterator[Row]:
+def rows(report: overview.Report) -> Iterator[Row]:
     yield "Status", "{headline}. {explanation}".format(**report).strip()
     if report["server"]:
         yield "Server", f"running at {report['server']['url']}"
@@ -62,7 +62,7 @@ def rows(report: status.Report) -> Iterator[Row]:
     yield from _faults(report)
 
 
-def _stored(report: status.Report) -> Iterator[Row]:
+def _stored(report: overview.Report) -> Iterator[Row]:
     projects = plural(report["projects"], "project")
     yield "Memories", f"{report['memories']:,} in {projects}"
     sessions = plural(report["sessions"], "session")
@@ -79,13 +79,13 @@ def _stored(report: status.Report) -> Iterator[Row]:
         yield "Search", f"by words only. {report['semantic_search_reason']}"
 
 
-def _agent(agent: status.AgentReport) -> str:
+def _agent(agent: overview.AgentReport) -> str:
     connection = CONNECTIONS[agent["connected"]]
     heard = when(agent["heard_at"])
     return f"{agent['title']}: {connection}; last heard from: {heard}"
 
 
-def _provider(provider: status.ProviderReport) -> str:
+def _provider(provider: overview.ProviderReport) -> str:
     title = provider["title"]
     if provider["account"]:
         title += f" ({provider['account']})"
@@ -100,7 +100,7 @@ def _provider(provider: status.ProviderReport) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _spent(report: status.Report) -> Iterator[Row]:
+def _spent(report: overview.Report) -> Iterator[Row]:
     yield "Tokens today", "{tokens_today:,} of {token_ceiling:,}".format(**report)
     given = report["given_this_week"]
     hints = plural(given["hints"], "hint")
@@ -114,14 +114,14 @@ def _spent(report: status.Report) -> Iterator[Row]:
         yield "Spend", SPEND.format(calls_made=calls, **day)
 
 
-def _faults(report: status.Report) -> Iterator[Row]:
+def _faults(report: overview.Report) -> Iterator[Row]:
     if report["unreadable_transcript_lines"]:
         yield "Unreadable", plural(report["unreadable_transcript_lines"], "transcript line")
     for transcript in report["unreadable_transcripts"]:
         yield "Unreadable", "{path}: {lines:,} ({causes})".format(**transcript)
     if report["lost_notes"]:
         notes = plural(len(report["lost_notes"]), "hook's note", "hooks' notes")
-        names = ", ".join(report["lost_notes"][: status.MAX_NAMED_TRANSCRIPTS])
+        names = ", ".join(report["lost_notes"][: overview.MAX_NAMED_TRANSCRIPTS])
         yield "Lost", f"{notes}: {names}. `pilot-memory import_transcripts` reads a project's missed sessions."
     for line in report["unreadable_archive_lines"]:
         yield "Unreadable", "{checkout}/{file}:{line}: {message}".format(**line)

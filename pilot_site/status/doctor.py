@@ -25,8 +25,8 @@ from memories.index import embedding, index_file
 from memories.lib.errors import Refused
 from memories.models import Checkout, Project
 from memories.sharing import team_files
-from pilot_site import health, status
 from pilot_site.server import control
+from pilot_site.status import health, overview
 from pilot_site.storage import data_folder, task_queue
 
 MIN_FREE_BYTES = 200 << 20
@@ -236,7 +236,7 @@ def _check_provider(agent: Integration, home: Path, name: str) -> Check:
             level = FAULT
         remedy = f"{standing.reason} {standing.remedy}".strip()
         return Check(name, level, f"{standing.condition.label}.", remedy)
-    warning = status.cost_warning(standing.provider)
+    warning = overview.cost_warning(standing.provider)
     if warning:
         return Check(name, NOTE, warning, "Let this account use a low-cost model, if it has one.")
     return Check(name, OK, "Signed in.")

@@ -21,8 +21,9 @@ from memories.index import embedding, vectors
 from memories.models import Counter, Memory, Project
 from memories.projects import plain_folders
 from memories.text.timestamps import iso_utc
-from pilot_site import __version__, health
+from pilot_site import __version__
 from pilot_site.server import control
+from pilot_site.status import health
 from pilot_site.storage import backup_files
 
 COSTLY_MODEL_NOTE = "Pilot uses such a model only where no cheaper one is enabled."
