@@ -6,11 +6,11 @@ from django.views.generic import RedirectView
 from capture.views import session_pages
 from pilot_site import middleware
 from pilot_site.api import api
-from pilot_site.console import erase_pages, memory_list, status_page
+from pilot_site.views import erase_pages, home_page, status_page
 
 urlpatterns = [
     path("api/v1/", api.urls),  # first, since hooks wait for it
-    path("", memory_list.memory_list, name="memories"),
+    path("", home_page.memory_list, name="memories"),
     re_path(r"^memories/(?P<id>0[0-9]{7,})/$", session_pages.evidence_detail),  # a short uid, whose zero counts
     path("", include("memories.urls")),
     path("", include("capture.urls")),  # after those, since it takes the other ids below memories/

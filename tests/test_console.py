@@ -11,7 +11,7 @@ from capture.views import session_pages
 from knowledge.views import concept_pages
 from memories.views import sharing_pages
 from pilot_site import demo
-from pilot_site.console import memory_list, summaries
+from pilot_site.views import home_page
 from tests.bundles import form_of, get, save, write_concept
 
 HOSTILE = '<script>alert(1)</script><img src="https://x/a"> [a](javascript:alert(1)) ![b](https://x/b) List<T>'
@@ -97,7 +97,7 @@ def titles_by_page(console, path):
     return found
 
 
-@pytest.mark.parametrize(("path", "view"), [("/", memory_list), ("/sharing/", sharing_pages)])
+@pytest.mark.parametrize(("path", "view"), [("/", home_page), ("/sharing/", sharing_pages)])
 def test_memories_come_in_pages(pilot, shop, console, monkeypatch, path, view):
     monkeypatch.setattr(view, "PAGE", 2)
     for title in ("Apples", "Boats", "Cats"):
@@ -164,14 +164,14 @@ def test_the_server_counts_a_small_project_at_once(console, outdated_summary, qu
 
 
 def test_the_server_counts_a_large_project_in_the_background(console, outdated_summary, queue, monkeypatch):
-    monkeypatch.setattr(summaries, "LARGE_PROJECT_MEMORIES", 0)
+    monkeypatch.setattr(home_page, "LARGE_PROJECT_MEMORIES", 0)
     assert shown_count(console) == 1
     queue.drain()
     assert shown_count(console) == 2
 
 
 def test_without_a_queue_a_large_project_is_counted_at_once(console, outdated_summary, monkeypatch):
-    monkeypatch.setattr(summaries, "LARGE_PROJECT_MEMORIES", 0)
+    monkeypatch.setattr(home_page, "LARGE_PROJECT_MEMORIES", 0)
     assert shown_count(console) == 2
 
 
