@@ -1,0 +1,1 @@
+"""Agents' sessions: recording them, distilling them into memories, and giving hints back."""

@@ -1,0 +1,1 @@
+"""Curated concepts, as Markdown files in the Open Knowledge Format."""

@@ -1,0 +1,1 @@
+"""Adding Pilot to an agent's configuration, and removing it."""

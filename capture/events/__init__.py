@@ -1,0 +1,1 @@
+"""What is kept of each thing that happens in a session."""

@@ -1,0 +1,1 @@
+"""The stored history: adding evidence, bounding it and erasing it."""

@@ -1,0 +1,1 @@
+"""What Pilot tells an agent unasked."""

@@ -1,0 +1,1 @@
+"""Importing past sessions and the agents' own notes."""

@@ -1,0 +1,1 @@
+"""From a hook's note in the spool to stored evidence."""

@@ -1,0 +1,1 @@
+"""Calling a model through an agent's CLI, under the right account."""

@@ -1,0 +1,1 @@
+"""A session's record, and its evidence as search sees it."""

@@ -1,0 +1,1 @@
+"""Distilling evidence into memories."""

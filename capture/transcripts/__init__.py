@@ -1,1 +1,1 @@
-"""Reading agents' transcripts."""
+"""What the readers of agents' transcripts and notes share."""

@@ -1,0 +1,1 @@
+"""Errors that come up in more than one session, and their fixes."""

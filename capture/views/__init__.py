@@ -1,0 +1,1 @@
+"""The Console's pages for sessions, traps and recalls."""

@@ -1,0 +1,1 @@
+"""Reading, editing, importing and exporting concepts."""

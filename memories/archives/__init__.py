@@ -1,0 +1,1 @@
+"""Reading the team's day files into the database."""

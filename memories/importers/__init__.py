@@ -1,0 +1,1 @@
+"""Importing memories from JSONL or an observations database, and exporting them."""

@@ -1,0 +1,1 @@
+"""Memories as readers get them: rows for lists, and details."""

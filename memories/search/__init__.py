@@ -1,0 +1,1 @@
+"""Answering a query: its scope, ranking and pages."""

@@ -1,0 +1,1 @@
+"""Writing this person's memories into the repository's day files."""

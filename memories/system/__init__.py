@@ -1,0 +1,1 @@
+"""What differs between operating systems. Only `process_control` needs more than the standard library."""

@@ -111,3 +111,70 @@ USE_WSL = "Pilot does not run on Windows itself: use WSL, and install Pilot and 
 
 def is_windows() -> bool:
     return sys.platform == "win32"
+
+
+SIGKILL = 9  # `signal` is slow to import
+MAX_INHERITED_FILES = 1024
+
+TYPE_CHECKING = False  # `typing` is slow to import
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def is_file_locked(path: str) -> bool:
+    """Return whether some process holds an exclusive `flock` on the file. A missing file is not locked."""
+    import fcntl  # not at the top: on Windows, Pilot must get as far as saying "use WSL"
+
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return False
+    return False
+
+
+def run_detached(action: "Callable[[], object]", cwd: str) -> int:
+    """Call `action` in a forked child, and return the child's id at once.
+
+    The child outlives this process and holds none of its pipes. It exits with 0, or with 1 if `action` raises.
+    """
+    pid = os.fork()
+    if pid:
+        return pid
+    status = 1
+    try:
+        os.setsid()
+        os.chdir(cwd)
+        null = os.open(os.devnull, os.O_RDWR)
+        for stream in (0, 1, 2):
+            os.dup2(null, stream)
+        os.closerange(3, MAX_INHERITED_FILES)
+        action()
+        status = 0
+    finally:
+        os._exit(status)
+
+
+def child_exit_status(pid: int) -> int | None:
+    """Return a child's wait status, which is 0 for success, or None while it is still running."""
+    exited, status = os.waitpid(pid, os.WNOHANG)
+    return status if exited else None
+
+
+def kill_process(pid: int) -> None:
+    os.kill(pid, SIGKILL)
+
+
+def signal_self(number: int) -> None:
+    """Send a signal to this process as a whole, so that its main thread handles it."""
+    os.kill(os.getpid(), number)
+
+
+def pid_namespace() -> str:
+    """Return the name of this process's PID namespace, or "" off Linux. Ids are comparable only within one."""
+    try:
+        return os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return ""

@@ -1,0 +1,1 @@
+"""Working with text: words, times, Markdown, YAML and JSONL."""

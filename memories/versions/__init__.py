@@ -1,0 +1,1 @@
+"""Which memories are current, and which are duplicates."""

@@ -1,0 +1,1 @@
+"""The Console's pages for one memory and for Team sharing, and what all pages share."""

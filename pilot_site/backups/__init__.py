@@ -1,0 +1,1 @@
+"""Restoring a backup, by merging it into the data folder."""

@@ -1,0 +1,1 @@
+"""Whether Pilot works, and what to do if it does not."""

@@ -1,0 +1,1 @@
+"""The data folder: making, migrating, backing up and repairing it."""

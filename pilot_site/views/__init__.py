@@ -1,0 +1,1 @@
+"""The Console's pages that span apps: home, status and erasing."""
