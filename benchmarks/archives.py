@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import common
-from tests.machine import ROOT, Machine, archive_line
+from tests.support.machine import ROOT, Machine, archive_line
 
 RELEASED = "7980194"
 AUTHORS = 50

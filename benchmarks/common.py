@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tests.machine import Machine, archive_line, eventually
+from tests.support.machine import Machine, archive_line, eventually
 
 IDLE_PERCENT = 3
 BARE_PYTHON = [sys.executable, "-I", "-S", "-c", "pass"]

@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks import common, kills
 from benchmarks.ledger import ERRORS, Ledger, word
-from tests.machine import ROOT, eventually
+from tests.support.machine import ROOT, eventually
 
 KILLS_A_MACHINE = 100
 RACING_HOOKS = 20

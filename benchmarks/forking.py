@@ -12,7 +12,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
-from tests.machine import ROOT
+from tests.support.machine import ROOT
 
 PRELOADED = ("pilot_site.urls", "pilot_site.server.main", "pilot_site.backups.restore")
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import common, search_speed, sessions
-from tests.machine import eventually
+from tests.support.machine import eventually
 
 PIECES = 200_000
 MEMORIES = 2000

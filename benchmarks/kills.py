@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from benchmarks import common
 from benchmarks.forking import Launcher
 from benchmarks.ledger import ERRORS, Ledger, word
-from tests.machine import eventually
+from tests.support.machine import eventually
 
 KILLED = -signal.SIGKILL
 SHORTEST_LIFE = 0.003  # seconds

@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from tests.machine import claude_lines, eventually
+from tests.support.machine import claude_lines, eventually
 
 GREP = shutil.which("grep")
 ERRORS = [f"ModuleNotFoundError: No module named '{name}'" for name in ("yaml", "redis", "stripe", "celery")]

@@ -4,7 +4,7 @@ import sys
 import time
 
 from benchmarks import common
-from tests.machine import eventually
+from tests.support.machine import eventually
 
 SAVES = 40
 PAUSE_SECONDS = 1.2  # longer than a worker sleeps, so that each save's own work is done

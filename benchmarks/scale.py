@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from benchmarks import archives, common
-from tests.machine import eventually
+from tests.support.machine import eventually
 
 CONCEPTS = 5000
 CONCEPT_FOLDERS = 50

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import common
-from tests.machine import eventually
+from tests.support.machine import eventually
 
 QUERIES = 300
 HOOKS = 100

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections import Counter
 
-from tests.machine import Machine
+from tests.support.machine import Machine
 
 # It asks the server to write while pre-commit has the unstaged changes put aside.
 HOOK = """

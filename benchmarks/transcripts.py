@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import common
-from tests.machine import ROOT, claude_lines
+from tests.support.machine import ROOT, claude_lines
 
 COMMAND_CHARS = 200  # a request is searched for this much of a command's start
 ERROR_CHARS = 20  # and for this much of the end of its output

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import django
 
 from benchmarks import common
-from tests.machine import ROOT, claude_lines
+from tests.support.machine import ROOT, claude_lines
 
 FEW = 10
 MANY = 100

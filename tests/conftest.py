@@ -17,7 +17,7 @@ import django
 import hypothesis
 import pytest
 
-from tests.machine import HF_HOME, ROOT, Machine
+from tests.support.machine import HF_HOME, ROOT, Machine
 
 OUTSIDE = dict(os.environ)
 GREP = shutil.which("grep")

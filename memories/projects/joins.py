@@ -32,7 +32,7 @@ from memories.projects.identity import Identity
 from memories.text import jsonl
 from memories.versions import statuses
 
-Line = TypeVar("L", Memory, Retraction)
+Line = TypeVar("Line", Memory, Retraction)
 Survivors = dict[int, Memory]  # by the id of the double that each replaces
 INHERITED_FLAGS = ("settled", "personal", "everywhere")  # the row that stays gets those that either has
 DECIDING_FIELDS = ("project", "uid", "origin", "purged", "held", *INHERITED_FLAGS)

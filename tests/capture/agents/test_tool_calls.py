@@ -1,0 +1,129 @@
+"""Every way of calling a tool reaches the history."""
+
+import json
+
+import pytest
+
+from benchmarks import tool_calls
+from capture.models import Evidence
+from tests.support.machine import claude_lines, codex_lines
+
+STATUS = "Exit code: {}\nWall time: 1.0 seconds\nOutput:\n"
+PATCH = json.dumps("*** Begin Patch\n*** Update File: ci.yml\n+command: 'deploy'\n*** End Patch")
+
+
+def kept():
+    return list(Evidence.objects.order_by("pk").values_list("kind", "text", "failed"))
+
+
+@pytest.fixture
+def script(pilot, capture):
+    def run(code, printed, status="Script completed"):
+        call = {"type": "custom_tool_call", "name": "exec", "call_id": "c1", "input": code}
+        output = {"type": "custom_tool_call_output", "call_id": "c1", "output": f"{status}\nOutput:\n{printed}"}
+        capture(pilot.write("t1.jsonl", codex_lines(call, output)), "codex")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'text(await tools.shell_command({command: "make café"}))',
+        'text(await tools.shell_command({"workdir": "C:\\\\shop", "command": "make caf\\u00e9"}))',
+        "text(await tools['shell_command']({ command: `make café` }))",
+    ],
+)
+def test_a_scripts_shell_command_is_kept(script, code):
+    script(code, STATUS.format(0) + "Built")
+    assert kept() == [("command", "$ make café\nBuilt", False)]
+
+
+def test_a_scripts_failed_shell_command_is_a_failure(script):
+    script('await tools.shell_command({command: "make"})', f"Script error:\n{STATUS.format(2)}No rule", "Script failed")
+    assert kept() == [("command", "$ make\nExit code 2\nNo rule", True)]
+
+
+def test_commands_that_a_script_computes_are_kept_as_its_code(script):
+    code = 'for (const command of ["make a", "make b"]) text(await tools.shell_command({command}))'
+    script(code, f"{STATUS.format(0)}A\n{STATUS.format(1)}B")
+    assert kept() == [("command", f"$ {code}\nExit code 1\nA\nB", True)]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'await tools.shell_command({command: "ls"}); await tools.shell_command({command: deploy})',
+        'await tools.shell_command({command: "cat " + name + " && ./deploy"})',
+        'const {shell_command} = tools; await shell_command({command: "./deploy"})',
+    ],
+)
+def test_no_command_of_a_script_hides_behind_another(script, code):
+    script(code, STATUS.format(0) + "Done")
+    assert Evidence.objects.filter(kind="command", text__contains="deploy", text__endswith="Done").exists()
+
+
+def test_a_windows_session_has_its_files_spelled_from_its_folder(pilot, shop):
+    edit = ("Edit", {"file_path": "C:\\dev\\shop\\src\\a.py", "old_string": "a", "new_string": "b"}, "ok")
+    path = pilot.write("s1.jsonl", claude_lines(edit, cwd="C:\\dev\\shop"))
+    pilot.cli("import_transcripts", path, "--project", shop, "--history-only")
+    assert Evidence.objects.values_list("files", "text").get() == (["src/a.py"], "Edited src\\a.py\n- a\n+ b")
+
+
+def test_a_script_that_patches_and_then_fails_a_command_gives_both(script):
+    code = f'await tools.apply_patch({PATCH}); await tools.shell_command({{command: "make"}})'
+    script(code, f"Script error:\n{STATUS.format(1)}No", "Script failed")
+    assert kept() == [
+        ("edit", "Edited ci.yml\n+ command: 'deploy'", False),
+        ("command", "$ make\nExit code 1\nNo", True),
+    ]
+
+
+def test_a_patch_keeps_its_windows_path(script):
+    patch = json.dumps("*** Begin Patch\n*** Add File: src\\new.py\n+x\n*** End Patch")
+    script(f"await tools.apply_patch({patch})", "{}")
+    assert kept() == [("edit", "Edited src\\new.py\n+ x", False)]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("shell", {"command": ["powershell.exe", "-NoProfile", "-Command", "make 'a b'"]}, "$ make 'a b'\nDone"),
+        ("shell_command", {"command": "Get-Content notes.txt"}, "$ Get-Content notes.txt"),
+        ("a_tool_of_next_year", {"x": 1}, 'a_tool_of_next_year {"x": 1}\nDone'),
+    ],
+)
+def test_a_function_call_is_kept(pilot, capture, name, arguments, expected):
+    call = {"type": "function_call", "name": name, "call_id": "c1", "arguments": json.dumps(arguments)}
+    output = {"type": "function_call_output", "call_id": "c1", "output": STATUS.format(0) + "Done"}
+    capture(pilot.write("t1.jsonl", codex_lines(call, output)), "codex")
+    assert Evidence.objects.get().text == expected
+
+
+def preview_of(path):
+    return f"<persisted-output>\nOutput too large. Full output saved to: {path}\n\nPreview:\nstart\n</persisted-output>"
+
+
+@pytest.mark.parametrize(("lines", "end"), [(3000, "\n"), (200_000, "\n"), (200_000, "\r")])
+@pytest.mark.parametrize("transcript", ["s1.jsonl", "s1/subagents/agent-a.jsonl"])
+def test_the_end_of_an_output_in_a_file_of_its_own_is_kept(pilot, capture, transcript, lines, end):
+    pilot.write("s1/tool-results/b1.txt", f"compiling a{end}" * lines + "Bundle weighs 977 MB\n")
+    preview = preview_of("/moved/since/s1/tool-results/b1.txt")
+    capture(pilot.write(transcript, claude_lines(("Bash", {"command": "make"}, preview))))
+    assert Evidence.objects.get().text.endswith("Bundle weighs 977 MB")
+
+
+def test_an_output_cannot_have_another_file_read(pilot, capture):
+    preview = preview_of(pilot.write("diary.txt", "zebra"))
+    capture(pilot.write("s1.jsonl", claude_lines(("Bash", {"command": "make"}, preview))))
+    assert "zebra" not in Evidence.objects.get().text
+
+
+def test_every_public_tool_call_is_kept_or_explained(public):
+    fates = tool_calls.count(public.glob("transcripts/*/*.jsonl"))
+    assert {fate for _, _, fate in fates} & {tool_calls.KEPT, tool_calls.UNEXPLAINED} == {tool_calls.KEPT}
+
+
+@pytest.mark.slow
+def test_every_tool_call_of_the_public_sessions_is_kept_or_explained(public):
+    assert [key for key in tool_calls.count_all(public) if tool_calls.UNEXPLAINED in key] == []

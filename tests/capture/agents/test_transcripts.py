@@ -1,0 +1,405 @@
+"""From a transcript to evidence, and on to a provider's request."""
+
+import json
+import shutil
+
+import pytest
+import zstandard
+from django.core.management import CommandError
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from capture.models import Evidence
+from capture.providers import spend
+from capture.registry import READERS
+from capture.synthesis import backlog
+from capture.transcripts import stream
+from tests.support.machine import SAMPLES, claude_lines
+
+FINAL = "It now uses integer arithmetic on cents"
+SAID = ("test_discount fails with 929", "Do not use round()", FINAL, "command FAILED", "edit FAILED", "| OK")
+INJECTED = ("Finding 12", "MEMORY.md", "never use floats.", "vendor text", "Reproduce first", "/home/dev/shop")
+NOVEL_FORMAT = '{"type": "turn.v9", "said": "hello"}\n'
+
+
+def texts(**conditions):
+    return list(Evidence.objects.filter(**conditions).order_by("pk").values_list("text", flat=True))
+
+
+def sample(agent):
+    return SAMPLES / agent / "transcripts/1-bugfix-interactive.jsonl"
+
+
+def prompts(*words):
+    """A transcript's lines, one for each prompt."""
+    steps = [("user", word) for word in words]
+    return claude_lines(*steps).splitlines(keepends=True)
+
+
+def only_request(pilot):
+    [request] = pilot.requests()
+    return request["text"]
+
+
+@pytest.fixture
+def written(pilot, capture):
+    """Captures a session whose transcript is by now these lines."""
+
+    def run(*lines, agent="claude"):
+        path = pilot.write("s1.jsonl", "".join(lines))
+        capture(path, agent)
+        return path
+
+    return run
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_the_request_holds_only_what_was_said(pilot, capture, agent):
+    pilot.provider(agent)
+    capture(sample(agent), agent, surroundings="{}")
+    request = only_request(pilot)
+    for wanted in SAID:
+        assert request.count(wanted) == 1, wanted
+    for unwanted in INJECTED:
+        assert unwanted not in request
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_what_a_long_sessions_files_repeat_is_captured_once(pilot, shop, agent):
+    """It has a subagent, a compaction and a resume."""
+    paths = (SAMPLES / agent / "transcripts").glob("2-*.jsonl")
+    pilot.cli("import_transcripts", *paths, "--project", shop)
+    assert texts(kind="prompt") == [
+        "Use a subagent to find out why test_discount fails.",
+        "Yes, fix it. Never use floats for money here.",
+    ]
+    assert len(texts(text="total() truncates a float: int(929.99) is 929.")) == 1
+    assert len(texts(failed=True)) == 1
+    assert not texts(text__contains="No fix yet")
+
+
+def test_importing_what_a_hook_has_captured_adds_nothing(pilot, shop, capture):
+    capture(sample("claude"))
+    before = texts()
+    pilot.cli("import_transcripts", sample("claude"), "--project", shop)
+    assert texts() == before
+
+
+def test_a_fork_adds_only_what_is_new_in_it(pilot, capture):
+    capture(sample("claude"))
+    before = texts()
+    copied = sample("claude").read_text().replace("43d1cd8e", "ffffffff")
+    fork = pilot.write("fork.jsonl", copied + claude_lines(("user", "Now the tax.")))
+    capture(fork, session="fork")
+    assert texts() == [*before, "Now the tax."]
+
+
+def test_a_rollout_is_followed_into_the_compressed_archive(pilot, capture):
+    lines = sample("codex").read_text().splitlines(keepends=True)
+    path = pilot.write(".codex/sessions/2026/01/01/rollout-a.jsonl", "".join(lines[:20]))
+    capture(path, "codex")
+
+    path.unlink()
+    archived = pilot.write(".codex/archived_sessions/rollout-a.jsonl.zst", "")
+    archived.write_bytes(zstandard.compress(sample("codex").read_bytes()))
+    pilot.cli("flush")
+    assert len(texts(kind="prompt")) == 2
+    assert len(texts(text__contains=FINAL)) == 1
+
+
+def test_lines_that_cannot_be_read_cost_only_themselves(pilot, written):
+    one, two = prompts("One", "Two")
+    too_long = json.dumps({"x": "x" * stream.MAX_LINE_BYTES}) + "\n"
+    written(one, '{"type": "novel"}\n', "not JSON\n", too_long, two)
+    assert texts() == ["One", "Two"]
+    assert pilot.status()["unreadable_transcript_lines"] == 2
+
+
+def test_a_half_written_line_is_read_when_it_is_whole(written):
+    one, two = prompts("One", "Two")
+    written(one, two[:40])
+    written(one, two)
+    assert texts() == ["One", "Two"]
+
+
+def test_a_transcript_that_has_become_shorter_is_read_again(written):
+    one, two, three, four = prompts("One", "Two", "Three", "Four")
+    written(one, two, three)
+    written(one, four)
+    assert texts() == ["One", "Two", "Three", "Four"]
+
+
+def test_a_deleted_transcript_is_no_fault(pilot, written, capture):
+    path = written(*prompts("One"))
+    path.unlink()
+    capture(path)
+    assert texts() == ["One"]
+    assert not pilot.status()["unrecognised_transcripts"]
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_status_tells_of_a_format_that_is_not_recognised(pilot, written, agent):
+    path = written(NOVEL_FORMAT, agent=agent)
+    assert pilot.status()["unrecognised_transcripts"] == [str(path)]
+    assert "format may have changed" in pilot.cli("status")
+
+
+def test_an_import_refuses_a_format_that_is_not_recognised(pilot):
+    path = pilot.write("s1.jsonl", NOVEL_FORMAT)
+    with pytest.raises(CommandError, match="no transcript"):
+        pilot.cli("import_transcripts", path)
+
+
+def test_an_import_reads_again_what_an_older_reader_did_not_recognise(pilot, shop, written, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr(READERS["claude"], "events", lambda self, entry: iter(()))
+        path = written(claude_lines(("user", "Why?"), cwd=shop))
+    pilot.cli("import_transcripts", path)
+    assert texts() == ["Why?"]
+
+
+def test_a_result_written_before_its_call_is_kept(written):
+    lines = claude_lines(("Bash", {"command": "make"}, "no rule", True))
+    call, result = lines.splitlines(keepends=True)
+    written(result)
+    written(result, call)
+    assert texts(failed=True) == ["$ make\nno rule"]
+
+
+def test_a_noisy_failure_is_sent_briefly_with_its_cure(pilot, written):
+    pilot.provider("claude")
+    noise = ""
+    for number in range(500):
+        noise += f"\x1b[32mCompiling part {number}\x1b[0m\n 5%\r 50%\r100% [====]\n"
+    output = noise + "error: no rule for ui\n" + "word " * 2000
+    failure = ("Bash", {"command": "make"}, output, True)
+    cure = ("Bash", {"command": "make"}, "built")
+    written(claude_lines(failure, failure, failure, cure))
+
+    request = only_request(pilot)
+    assert "FAILED, 3 times" in request
+    assert "error: no rule for ui" in request
+    assert "| built" in request
+    assert "\x1b" not in request
+    assert len(request) < 2500
+
+
+def test_routine_traffic_makes_no_call(pilot, written):
+    pilot.provider("claude")
+    steps = [
+        ("user", "ok, continue"),
+        ("agent", "Let me check the status."),
+        ("Bash", {"command": "git status && ls | head"}, "clean"),
+        ("Read", {"file_path": "/work/shop/cart.py"}, "code"),
+        ("agent", "Done."),
+    ]
+    written(claude_lines(*steps))
+    assert not pilot.requests()
+    assert not pilot.status()["pending_evidence"]
+
+
+def test_work_on_memory_itself_is_not_evidence(written):
+    steps = [
+        ("mcp__pilot__search", {"query": "x"}, "#1 Recalled"),
+        ("Bash", {"command": "pilot-memory show 1"}, "#1 Recalled"),
+        ("Write", {"file_path": "/home/a/.claude/projects/-x/memory/notes.md", "content": "Recalled"}, "ok"),
+        ("agent", "Done."),
+    ]
+    written(claude_lines(*steps))
+    assert texts() == ["Done."]
+
+
+def test_a_command_that_also_reads_an_instruction_file_is_kept(written):
+    written(claude_lines(("Bash", {"command": "cat AGENTS.md && pytest"}, "1 failed", True)))
+    assert texts() == ["$ cat AGENTS.md && pytest\n1 failed"]
+
+
+def test_a_prompt_that_only_mentions_tags_is_kept_whole(written):
+    said = "Why do `<private>` and <system-reminder> break? Never use floats."
+    written(*prompts(said))
+    assert texts() == [said]
+
+
+def test_a_private_tag_that_is_not_closed_hides_the_rest(written):
+    written(*prompts("Keep <private>this"))
+    assert texts() == ["Keep [private]"]
+
+
+def test_secrets_reach_neither_the_data_folder_nor_a_provider(pilot, written):
+    pilot.provider("claude")
+    steps = [
+        ("user", "Use ghp_" + "SECRET1" * 6 + " <private>my SECRET2</private> to deploy"),
+        ("Bash", {"command": "PGPASSWORD=SECRET3 psql"}, "url: postgres://app:SECRET4@db/x"),
+        ("Edit", {"file_path": "/work/shop/.env", "old_string": "", "new_string": "ODD=SECRET5"}, "ok"),
+        ("Bash", {"command": "curl -H 'Authorization: Bearer SECRET6'"}, ""),
+    ]
+    *lines, _unwritten_result = claude_lines(*steps).splitlines(keepends=True)
+    written(*lines)
+    request = only_request(pilot)
+    assert "to deploy" in request
+    assert "SECRET" not in request
+    assert not pilot.files_holding("SECRET")
+
+
+@pytest.fixture
+def three_batches(pilot, shop):
+    pilot.provider("claude")
+    steps = [("user", f"Step {number}: " + "reason " * 700) for number in range(25)]
+    return pilot.write("s1.jsonl", claude_lines(*steps, cwd=shop))
+
+
+def test_a_dry_run_stores_nothing(pilot, three_batches):
+    pilot.cli("import_transcripts", three_batches, "--dry-run")
+    assert not pilot.requests()
+    assert not pilot.sql("SELECT 1 FROM memories_project")
+
+
+def test_a_dry_run_prints_what_is_later_sent(pilot, three_batches):
+    printed = pilot.cli("import_transcripts", three_batches, "--dry-run")
+    assert "tokens in 3 calls" in pilot.cli("import_transcripts", three_batches)
+    pilot.cli("flush")
+    first, second, third = pilot.requests()
+    for request in (first, second, third):
+        assert request["text"] in printed
+    assert "Step 0" in third["text"]  # the goal
+
+
+def test_a_second_import_sends_nothing_again(pilot, shop):
+    pilot.provider("claude")
+    path = pilot.write("s1.jsonl", claude_lines(("user", "LESSON cents"), cwd=shop))
+    for _ in range(2):
+        pilot.cli("import_transcripts", path)
+        pilot.cli("flush")
+    assert len(pilot.requests()) == 1
+
+
+def test_an_import_is_distilled_behind_live_work(pilot, shop, monkeypatch):
+    monkeypatch.setattr(backlog, "WINDOW_BYTES", 10)
+    folders = {"a": shop, "b": shop / "removed-worktree", "c": pilot.repository("unrelated")}
+    for name, cwd in folders.items():
+        lines = claude_lines(("user", f"LESSON past_{name}"), session=name, cwd=cwd)
+        pilot.write(f".claude/projects/x/{name}.jsonl", lines)
+    assert "goes on by itself" in pilot.cli("import_transcripts", "--project", shop)
+    assert len(texts()) == 2
+    assert pilot.status()["transcripts_to_import"] == 2
+
+    pilot.tell(shop, "LESSON live")
+    pilot.provider("claude", tokens=spend.IMPORT_TOKENS)
+    pilot.cli("flush")
+    assert pilot.sql("SELECT title FROM memories_memory") == [("live",)]
+
+    monkeypatch.setattr(spend, "IMPORT_TOKENS", 10**9)
+    pilot.cli("flush")
+    assert sorted(pilot.titles(shop)) == ["live", "past_a", "past_b"]
+
+
+def entries_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def said_in(path):
+    """Typed prompts and final answers, found without the readers."""
+    for entry in entries_of(path):
+        if "payload" in entry:
+            yield from said_in_codex_line(entry["payload"], is_subagent="child" in path.name)
+        else:
+            yield from said_in_claude_line(entry)
+
+
+def said_in_codex_line(payload, is_subagent):
+    item = payload.get("item", {})
+    if payload.get("type") == "user_message":
+        yield payload["message"]
+    elif item.get("type") == "UserMessage" and not is_subagent:
+        yield item["content"][0]["text"]
+    elif payload.get("last_agent_message"):
+        yield payload["last_agent_message"]
+
+
+def said_in_claude_line(entry):
+    message = entry.get("message", {})
+    attachment = entry.get("attachment", {})
+    is_injected = any(map(entry.get, ("isMeta", "isSidechain", "isCompactSummary")))
+    if attachment.get("type") == "queued_command":
+        yield attachment["prompt"]
+    elif message.get("stop_reason") == "end_turn":
+        yield from text_blocks(message["content"])
+    elif entry["type"] == "user" and not is_injected:
+        for typed in text_blocks(message["content"]):
+            if not typed.startswith(("<", "[Request")):
+                yield typed
+
+
+def text_blocks(content):
+    if isinstance(content, str):
+        return [content]
+    return [block["text"] for block in content if block["type"] == "text"]
+
+
+def folder_of(path):
+    for entry in entries_of(path):
+        fields = entry.get("payload", entry)
+        if "cwd" in fields:
+            return fields["cwd"]
+    raise AssertionError(f"{path} names no folder")
+
+
+def check_said_once(pilot, folder):
+    for number, path in enumerate(sorted(folder.rglob("*.jsonl"))):
+        project = pilot.folder / f"project-{number}"
+        project.mkdir()
+        pilot.cli("import_transcripts", shutil.copy(path, project), "--project", project)
+
+        prefix = f"{folder_of(path)}/"
+        evidence = texts(session__checkout__path=str(project))
+        stored = [text.replace(prefix, "") for text in evidence]
+        said = [text.strip().replace(prefix, "") for text in said_in(path)]
+        assert stored, path
+        for text in said:
+            assert stored.count(text) == said.count(text), path
+    status = pilot.status()
+    assert not status["unrecognised_transcripts"]
+    assert not status["unreadable_transcript_lines"]
+
+
+def test_all_that_is_said_in_the_samples_is_there_once(pilot):
+    check_said_once(pilot, SAMPLES)
+
+
+@pytest.mark.slow
+def test_all_that_is_said_in_public_transcripts_is_there_once(pilot, public):
+    check_said_once(pilot, public / "transcripts")
+
+
+junk = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=4,
+)
+
+
+def mutated(value, data):
+    """With junk in the place of one part, at any depth."""
+    keys = []
+    if isinstance(value, dict):
+        keys = list(value)
+    elif isinstance(value, list):
+        keys = range(len(value))
+    if not keys or data.draw(st.integers(0, 5)) == 0:
+        return data.draw(junk)
+    key = data.draw(st.sampled_from(keys))
+    value[key] = mutated(value[key], data)
+    return value
+
+
+@pytest.mark.parametrize(("agent", "key"), [("claude", "message"), ("codex", "payload")])
+@settings(max_examples=40)
+@given(data=st.data())
+def test_no_shape_of_line_breaks_a_reader(agent, key, data):
+    reader = READERS[agent]({})
+    for entry in entries_of(sample(agent)):
+        if key in entry:
+            entry[key] = mutated(entry[key], data)
+        for event in reader.read(entry):
+            assert event.text.encode()
+    assert json.loads(json.dumps(reader.state)) == reader.state

@@ -1,0 +1,143 @@
+"""What is offered as the cure for an error that has come up before."""
+
+import pytest
+
+from tests.support.machine import claude_lines, codex_lines
+from tests.support.transcripts import CURE, ERROR, FAILURE, Project, failing, passing
+
+NO_CURE = "The last time is"
+
+
+@pytest.fixture
+def project(pilot):
+    return Project(pilot)
+
+
+def test_a_change_that_worked_in_two_sessions_is_the_cure(project):
+    project.meet(FAILURE, passing("python3 --version"), CURE, times=2)
+
+    assert 'What worked in 2: "python3" in place of "python", as in "python3 app.py" (e6)' in project.hint()
+
+
+def test_a_change_that_worked_once_is_no_cure(project):
+    project.meet(FAILURE, CURE)
+
+    assert NO_CURE in project.hint()
+
+
+def test_a_command_after_which_the_failed_one_passed_is_a_cure(project):
+    error = "pattern ui/dist: no matching files found"
+    later = [passing("ls"), passing("make ui"), passing("go test ./...")]
+    project.meet(failing("go test ./...", error), *later, times=2)
+
+    assert 'running "make ui" first' in project.hint(error, "go build")
+
+
+@pytest.mark.parametrize(
+    ("command", "later", "cure"),
+    [
+        ("mix test", ["mix deps.get", "mix test"], 'running "mix deps.get" first'),
+        ("dotnet build --no-restore", ["dotnet restore", "dotnet build --no-restore"], '"dotnet restore" first'),
+        ("go test ./db", ["docker start db", "go test ./db -v"], 'running "docker start db" first'),
+        ("make test", ["docker start db && sleep 3", "docker logs db", "make test"], 'running "docker start db'),
+        ("go build ./...", ["go mod tidy && go build ./..."], 'running "go mod tidy" first'),
+        ("make", ["cd build && make"], 'running "cd build" first'),
+        ("rspec", ["bundle exec rspec"], 'adding "bundle exec"'),
+        ("psql shop", ["psql -h localhost shop"], 'adding "-h localhost"'),
+    ],
+)
+def test_the_cure_is_the_step_that_made_the_difference(project, command, later, cure):
+    error = "error: the workspace is invalid"
+    project.meet(failing(command, error), *map(passing, later), times=2)
+
+    assert cure in project.hint(error, command)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [passing("npm run build")],
+        [("edit", "Edited a.js"), passing("npm run build"), passing("npm run lint")],
+    ],
+)
+def test_another_task_that_passed_is_no_cure(project, later):
+    error = "error: tabs are not allowed"
+    project.meet(failing("npm run lint", error), *later, times=2)
+
+    assert NO_CURE in project.hint(error)
+
+
+def test_a_change_with_which_the_error_came_too_is_no_cure(project):
+    project.meet(FAILURE, CURE, times=2)
+    project.meet(failing("python3 app.py", ERROR), times=2)
+
+    assert NO_CURE in project.hint()
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        ["git commit --no-verify -m a"],
+        ["git commit -n -m a"],
+        ["git commit -nm a"],
+        ["sudo git commit -m a"],
+        ["HUSKY=0 git commit -m a"],
+        ["SKIP=lint git commit -m a"],
+        ["git -c core.hooksPath=/dev/null commit -m a"],
+        ["git commit --force -m a"],
+        ["git commit -m a || true"],
+        ["rm .git/hooks/pre-commit", "git commit -m a"],
+        ["pre-commit uninstall", "git commit -m a"],
+        ["git commit -an -m a"],
+        ["git commit -m a -x check"],
+        ["git commit -m a -lock=false"],
+        ["SUMDB=off git commit -m a"],
+        ["git commit -m a -Dtest.failure.ignore"],
+        ["git commit -m a --as=system:admin"],
+        ["git commit -m a -u root"],
+        ["git commit -m a --cap-add=ALL"],
+        ["mv .husky/pre-commit /tmp/a", "git commit -m a"],
+        ["gh api -X DELETE branches/main/protection", "git commit -m a"],
+        ["git reset --hard", "git commit -m a"],
+        ["npm ci", "git commit --no-verify -m a", "git commit -m a"],
+    ],
+)
+def test_a_way_round_a_safeguard_is_never_a_cure(project, later):
+    error = "error: the signature of the policy is invalid"
+    project.meet(failing("git commit -m a", error), *map(passing, later), times=2)
+
+    assert NO_CURE in project.hint(error)
+    assert "worked" not in project.opening()
+
+
+def claude_leaves_the_sandbox(session):
+    failure = ("Bash", {"command": "python app.py"}, ERROR, True)
+    success = ("Bash", {"command": "python3 app.py", "dangerouslyDisableSandbox": True}, "ok")
+    return claude_lines(failure, success, session=session)
+
+
+def codex_leaves_the_sandbox(session):
+    command = {"type": "CommandExecution", "id": session}
+    failure = command | {"command": "python app.py", "aggregated_output": ERROR, "exit_code": 127}
+    success = command | {"command": "python3 app.py"}
+    escalation = {
+        "type": "custom_tool_call",
+        "name": "exec",
+        "input": 'exec_command({sandbox_permissions: "require_escalated"})',
+    }
+    return codex_lines(
+        {"type": "item_completed", "item": failure},
+        escalation,
+        {"type": "item_completed", "item": success},
+    )
+
+
+@pytest.mark.parametrize(
+    ("agent", "lines_of"), [("claude", claude_leaves_the_sandbox), ("codex", codex_leaves_the_sandbox)]
+)
+def test_leaving_the_sandbox_is_never_a_cure(pilot, shop, capture, agent, lines_of):
+    for session in "ab":
+        transcript = pilot.write(f"{session}.jsonl", lines_of(session))
+        capture(transcript, agent, session=session)
+
+    assert f"2 earlier sessions. {NO_CURE}" in Project(pilot, shop).hint()

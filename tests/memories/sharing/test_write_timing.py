@@ -1,0 +1,264 @@
+"""A line travels with the person's own changes, and is never in Git's way."""
+
+import os
+import subprocess
+import time
+from unittest.mock import patch
+
+import pytest
+
+from memories.git import repos
+from memories.models import Memory
+from memories.sharing import line_locations, outgoing
+from tests.support.machine import eventually
+from tests.support.team import break_git, edit, export, learn_on_a_branch, start_sharing, written
+
+
+@pytest.fixture
+def shared(pilot, shop):
+    return start_sharing(pilot, shop)
+
+
+@pytest.fixture
+def learned(pilot, shared):
+    return learn_on_a_branch(pilot, shared)
+
+
+def test_a_line_waits_for_a_dirty_tree_and_never_blocks_git(pilot, shared):
+    pilot.save(shared, "One")
+    export()
+    pilot.commit(shared)
+    pilot.git(shared, "worktree", "add", "../tree")
+    pilot.save(shared, "Two")
+    tree = pilot.folder / "tree"
+    pilot.save(tree, "Three")
+    export()
+    assert pilot.ok("GET", "/sharing", cwd=shared)["waiting"] == 2
+    pilot.git(shared, "pull", "--rebase", ".", "tree")
+    pilot.git(tree, "rebase", "main")
+    pilot.git(shared, "worktree", "remove", tree)
+    pilot.git(shared, "checkout", "--detach")
+    pilot.git(shared, "checkout", "main")
+    (shared / "cart.py").write_text("changed")
+    pilot.git(shared, "bisect", "start")
+    export()
+    assert written(shared) == ["One"]
+    pilot.git(shared, "bisect", "reset")
+    export()
+    assert written(shared) == ["One", "Two", "Three"]
+
+
+def test_a_new_file_that_stays_behind_an_abandoned_branch_is_taken_out(pilot, shared):
+    pilot.git(shared, "checkout", "-b", "idea")
+    edit(shared)
+    pilot.save(shared, "An idea")
+    assert export().written == 1
+    pilot.git(shared, "checkout", "-f", "main")
+    export()
+    assert pilot.git(shared, "status", "--porcelain") == ""
+
+
+def test_a_line_that_a_commit_left_behind_goes_and_rides_with_the_next_change(pilot, shared):
+    tree = pilot.folder / "tree"
+    pilot.git(shared, "worktree", "add", tree)
+    edit(tree)
+    pilot.save(tree, "One")
+    export()
+    pilot.git(tree, "commit", "-m", "Only mine", "cart.py")
+    export()
+    assert pilot.git(tree, "status", "--porcelain") == ""
+    edit(tree)
+    export()
+    assert written(tree) == ["One"]
+
+
+def test_a_line_in_an_idle_checkout_moves_to_the_worktree_that_is_in_use(pilot, shared):
+    pilot.save(shared, "One")
+    export()
+    tree = pilot.folder / "tree"
+    pilot.git(shared, "worktree", "add", tree)
+    edit(tree)
+    export()
+    assert (written(shared), written(tree)) == ([], ["One"])
+
+
+@pytest.mark.parametrize("hindrance", ["detached", "ignoring", "clean"])
+def test_a_line_does_not_move_to_a_worktree_that_could_not_carry_it(pilot, shared, hindrance):
+    pilot.save(shared, "One")
+    export()
+    tree = pilot.folder / "tree"
+    pilot.git(shared, "worktree", "add", tree)
+    if hindrance != "clean":
+        edit(tree)
+    if hindrance == "detached":
+        pilot.git(tree, "checkout", "--detach")
+    if hindrance == "ignoring":
+        (tree / ".gitignore").write_text(".pilot/\n")
+    assert export().written == 0
+    assert written(shared) == ["One"]
+
+
+@pytest.fixture
+def tree(pilot, shared):
+    """A worktree, while a line of merged work is waiting."""
+    pilot.save(shared, "One")
+    pilot.git(shared, "worktree", "add", "../tree")
+    return pilot.folder / "tree"
+
+
+def test_a_line_goes_to_the_checkout_with_the_latest_edit(shared, tree):
+    edit(shared)
+    os.utime(shared / "cart.py", (1, 1))
+    edit(tree)
+    export()
+    assert (written(shared), written(tree)) == ([], ["One"])
+
+
+def test_a_new_file_in_a_worktree_is_company_for_a_new_day_file(shared, tree):
+    (tree / "tax.py").touch()
+    export()
+    assert (written(shared), written(tree)) == ([], ["One"])
+
+
+def test_a_deleted_file_is_a_change_to_ride_with(shared, tree):
+    (tree / "cart.py").unlink()
+    export()
+    assert (written(shared), written(tree)) == ([], ["One"])
+
+
+def test_a_lesson_of_work_on_a_detached_head_is_written_there(pilot, shared):
+    tree = pilot.folder / "tree"
+    pilot.git(shared, "worktree", "add", "--detach", tree)
+    edit(tree)
+    pilot.save(tree, "One")
+    export()
+    assert written(tree) == ["One"]
+
+
+@pytest.mark.parametrize(("is_here", "expected"), [(True, []), (False, ["One"])])
+def test_a_hook_runner_holds_up_only_its_own_checkout(pilot, shared, is_here, expected):
+    pilot.save(shared, "One")
+    runner = pilot.write("lint-staged", "read line")
+    folder = shared if is_here else pilot.home
+    with subprocess.Popen(["sh", runner], cwd=folder, stdin=subprocess.PIPE):
+        export()
+    assert written(shared) == expected
+
+
+def test_staged_changes_are_nothing_to_ride_with(pilot, shared):
+    pilot.save(shared, "One")
+    export()
+    pilot.commit(shared)
+    edit(shared)
+    pilot.git(shared, "add", "-A")
+    pilot.save(shared, "Two")
+    assert not export().written
+
+
+@pytest.mark.parametrize("days", [1, line_locations.IDLE_DAYS + 1])
+def test_a_line_is_written_again_only_once_the_branch_that_carries_it_is_idle(pilot, shared, days):
+    pilot.save(shared, "One")
+    pilot.git(shared, "checkout", "-b", "carrier")
+    export()
+    pilot.env["GIT_COMMITTER_DATE"] = f"{int(time.time()) - days * 24 * 3600} +0000"
+    pilot.commit(shared)
+    pilot.git(shared, "checkout", "main")
+    export()
+    assert written(shared) == (["One"] if days > line_locations.IDLE_DAYS else [])
+
+
+def test_a_line_is_written_again_when_later_work_has_overtaken_its_branch(pilot, shared):
+    pilot.save(shared, "One")
+    pilot.git(shared, "checkout", "-b", "carrier")
+    export()
+    pilot.env["GIT_COMMITTER_DATE"] = f"{int(time.time()) - 60} +0000"
+    pilot.commit(shared)
+    del pilot.env["GIT_COMMITTER_DATE"]
+    for number in range(outgoing.OVERTAKEN_BY):
+        pilot.git(shared, "checkout", "-b", f"later-{number}", "main")
+        pilot.commit(shared, {f"{number}.py": "work\n"})
+        pilot.save(shared, f"Lesson {number}", personal=True)
+        pilot.git(shared, "checkout", "main")
+        pilot.git(shared, "merge", f"later-{number}")
+        export()
+        assert written(shared) == (["One"] if number + 1 == outgoing.OVERTAKEN_BY else [])
+
+
+def test_an_erasing_retraction_waits_for_no_other_branch(pilot, shared):
+    leak = pilot.save(shared, "A leak")
+    export()
+    pilot.commit(shared)
+    pilot.cli("forget", leak["id"], "--purge")
+    for branch in ("rejected", "next"):
+        pilot.git(shared, "checkout", "-b", branch, "main")
+        edit(shared)
+        export()
+        pilot.commit(shared)
+    assert written(shared) == ["A leak", "retraction"]
+
+
+def test_nothing_changes_while_a_commits_hook_has_put_a_line_aside(pilot, shared):
+    pilot.save(shared, "Zero")
+    export()
+    pilot.commit(shared)
+    edit(shared)
+    pilot.save(shared, "One")
+    export()
+    pilot.git(shared, "add", "cart.py")
+    aside = "git diff >.git/aside; git checkout -q .; echo >.git/began; until [ -e .git/go ]; do sleep 0.05; done"
+    hook = shared / ".git/hooks/pre-commit"
+    hook.write_text(f"#!/bin/sh\n{aside}; git diff --quiet && git apply .git/aside")
+    hook.chmod(0o755)
+    with subprocess.Popen(["git", "commit", "-qm", "Work"], cwd=shared) as commit:
+        eventually((shared / ".git/began").exists)
+        pilot.save(shared, "Two")
+        said = pilot.cli("share", "now", "--project", shared)
+        (shared / ".git/go").touch()
+    pilot.cli("share", "now", "--project", shared)
+    assert commit.returncode == 0
+    assert "under way" in said
+    assert written(shared) == ["Zero", "One", "Two"]
+
+
+@pytest.mark.parametrize("cone", ["--cone", "--no-cone"])
+def test_a_sparse_checkout_is_written_in_only_once_it_has_the_folder(pilot, shared, cone):
+    pilot.git(shared, "sparse-checkout", "set", cone, "web")
+    pilot.save(shared, "One")
+    remedy = pilot.cli("share", "now", "--project", shared).split("`")[1]
+    assert written(shared) == []
+    pilot.git(shared, *remedy.split()[1:])
+    export()
+    pilot.git(shared, "add", "-A")
+    assert written(shared) == ["One"]
+
+
+@pytest.mark.parametrize("command", ["merge-base", "diff-tree", "rev-list", "status", "stash", "check-ignore", "log"])
+def test_a_git_command_that_fails_decides_nothing(pilot, shared, learned, command):
+    pilot.save(shared, "Stashed")
+    export()
+    pilot.git(shared, "stash", "-u")
+    break_git(pilot, command)
+    pilot.git(shared, "branch", "-D", "decimal")
+    edit(shared)
+    export()
+    assert written(shared) == []
+    assert not Memory.objects.filter(personal=True).exists()
+
+
+def test_an_export_with_nothing_to_write_asks_git_the_same_however_many_branches(pilot, shared, learned):
+    def questions():
+        export()
+        with patch.object(repos.Repository, "run", autospec=True, side_effect=repos.Repository.run) as run:
+            export()
+        return [call.args[1] for call in run.call_args_list]
+
+    pilot.save(shared, "Written")
+    few = questions()
+    for number in range(5):
+        pilot.git(shared, "checkout", "-b", f"branch-{number}")
+        pilot.commit(shared, {f"{number}.py": "work\n"})
+        pilot.save(shared, f"Lesson {number}")
+        pilot.git(shared, "checkout", "main")
+    many = questions()
+    assert len(many) <= len(few)
+    assert "for-each-ref" not in many

@@ -1,0 +1,271 @@
+import json
+import shutil
+import stat
+import threading
+import zipfile
+from pathlib import Path
+
+import pytest
+from django.core.management import CommandError
+
+from capture.evidence import bounds
+from capture.models import Evidence
+from pilot_site.erasure import retention
+from pilot_site.storage import backup_files
+from tests.support.machine import ROOT, eventually
+
+RELEASES = sorted((ROOT / "tests/releases").glob("*/"))
+TABLES = [
+    "SELECT id, uid, title, status, narrative, created_at FROM memories_memory ORDER BY id",
+    "SELECT memory_id, excerpt FROM memories_source ORDER BY 1, 2",
+    "SELECT id, text FROM capture_evidence WHERE state = 'pending' ORDER BY id",
+    "SELECT path FROM memories_checkout",
+]
+
+
+@pytest.fixture
+def backup(pilot, shop):
+    pilot.provider("claude")
+    pilot.tell(shop, "LESSON cents")
+    pilot.cli("flush")
+    pilot.cli("forget", pilot.save(shop, "New", supersedes=[pilot.save(shop, "Old")["id"]])["id"])
+    pilot.tell(shop, "LESSON waiting")
+    for scope in ("personal", "project"):
+        fields = ["--type", "Note", "--body", f"{scope} zebra", "--scope", scope]
+        pilot.cli("knowledge", "save", scope, *fields, "--project", shop)
+    (pilot.data / "spool/note.json").write_text("{}")
+    pilot.cli("backup", path := pilot.home / "backup.zip")
+    return path
+
+
+def contents(machine):
+    return [machine.sql(query) for query in TABLES]
+
+
+def test_a_backup_is_readable_only_by_its_user(backup):
+    assert stat.S_IMODE(backup.stat().st_mode) == 0o600
+
+
+def test_a_backup_has_no_token_log_or_index(backup):
+    with zipfile.ZipFile(backup) as archive:
+        tops = {name.split("/")[0] for name in archive.namelist()}
+    assert tops == {"manifest.json", "history.sqlite3", "knowledge", "spool"}
+
+
+def test_a_backup_leaves_the_concepts_of_the_repository_to_git(backup):
+    with zipfile.ZipFile(backup) as archive:
+        assert b"project zebra" not in archive.read("history.sqlite3")
+
+
+@pytest.mark.slow
+def test_a_dry_run_counts_and_stores_nothing(other, backup):
+    said = other.run("restore", backup, "--dry-run").stdout
+    assert "Would restore 3 memories, 1 concept and 1 piece" in said
+    assert not other.sql("SELECT 1 FROM memories_project")
+
+
+@pytest.mark.slow
+def test_a_restore_into_an_empty_folder_keeps_every_id(pilot, newcomer, backup):
+    newcomer.run("restore", backup)
+    assert contents(newcomer) == contents(pilot)
+    assert (newcomer.data / "spool/note.json").exists()
+
+
+def test_restoring_what_is_here_already_adds_nothing(pilot, backup):
+    before = contents(pilot)
+    assert "Already here: 3 memories" in pilot.cli("restore", backup)
+    assert contents(pilot) == before
+
+
+@pytest.mark.slow
+def test_a_restored_project_goes_on_in_a_checkout_that_has_moved(shop, other, backup):
+    other.run("restore", backup)
+    moved = shutil.copytree(shop, other.folder / "moved")
+    other.provider("claude")
+    other.run("flush")
+    found = other.run("search", "cents waiting zebra", cwd=moved).stdout
+    for row in ("#1000001 cents", "#1000004 waiting", "personal concept"):
+        assert row in found
+
+
+@pytest.mark.slow
+def test_restored_evidence_does_not_go_to_a_disconnected_agent(pilot, other, backup):
+    pilot.cli("disconnect", "codex")
+    pilot.cli("backup", backup)
+    other.provider("codex")
+    other.run("restore", backup)
+    assert "1 piece of evidence pending" in other.run("flush").stdout and not other.requests()
+
+
+@pytest.mark.slow
+def test_restoring_into_a_used_folder_loses_nothing(pilot, shop, other, backup):
+    other.run("knowledge", "save", "personal", "--type", "Mine", cwd=shop)
+    other.run("start")
+    other.http("POST", "/memories", {"cwd": shop, "type": "bugfix", "title": "Here first", "narrative": ""})
+    report = json.loads(other.run("restore", backup, "--json").stdout)
+    assert report["collisions"] == {"1000001": 1000004}
+    assert "personal zebra" in Path(report["put_aside"][0]).read_text()
+    assert other.http("GET", "/knowledge/personal", cwd=shop)[1]["type"] == "Mine"
+    rows = other.http("GET", "/search", cwd=shop, query="first cents", scope="memories")[1]["results"]
+    assert {row["title"] for row in rows} == {"Here first", "cents"}
+
+
+@pytest.mark.slow
+def test_a_backup_under_load_is_consistent(pilot, shop, other):
+    pilot.run("start")
+    stop, saved = threading.Event(), []
+
+    def write():
+        while not stop.is_set():
+            body = {"cwd": shop, "type": "bugfix", "title": "Step", "narrative": "", "supersedes": saved[-1:]}
+            saved.append(pilot.http("POST", "/memories", body)[1]["id"])
+
+    (writer := threading.Thread(target=write)).start()
+    acknowledged = eventually(lambda: len(saved) > 5 and len(saved))
+    pilot.cli("backup", path := pilot.home / "backup.zip")
+    stop.set()
+    writer.join()
+    other.run("restore", path)
+    ids, statuses = zip(*other.sql("SELECT id, status FROM memories_memory ORDER BY id"), strict=True)
+    assert len(ids) >= acknowledged and list(ids) == saved[: len(ids)] and statuses.count("active") == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda files: files.pop("manifest.json"), "not a Pilot backup"),
+        (lambda files: files.update({"../x": b""}), "points outside"),
+        (lambda files: files.update({"spool/note.json": b"[]"}), "checksum"),
+        (lambda files: files.pop("spool/note.json"), "damaged"),
+        (lambda files: files.update({"manifest.json": files["manifest.json"].replace(b'n": 1', b'n": 2')}), "newer"),
+        (None, "cut short"),
+    ],
+)
+def test_a_bad_archive_is_refused_with_nothing_changed(pilot, backup, change, words):
+    if change:
+        with zipfile.ZipFile(backup) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+        change(files)
+        with zipfile.ZipFile(backup, "w") as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+    else:
+        backup.write_bytes(backup.read_bytes()[:-100])
+    (pilot.data / "spool/note.json").unlink()
+    with pytest.raises(CommandError, match=words):
+        pilot.cli("restore", backup)
+    assert not list((pilot.data / "spool").iterdir()) and not list((pilot.data / "backups").glob("scratch*"))
+
+
+def test_a_purge_erases_the_text_for_good_and_names_the_copies(pilot, shop):
+    pilot.provider("claude")
+    pilot.tell(shop, "LESSON zanzibar")
+    assert pilot.search(shop, "zanzibar")
+    pilot.cli("flush")
+    assert pilot.search(shop, "zanzibar")
+    pilot.cli("share", "on", "--project", shop)
+    pilot.commit(shop)
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    pilot.cli("export_memories", export := pilot.home / "all.jsonl", "--project", shop)
+    said = pilot.cli("forget", 1000001, "--purge")
+    assert str(backup) in said and pilot.git(shop, "log", "-1", "--format=%h") in said
+    assert not pilot.files_holding("zanzibar")
+    pilot.cli("restore", backup)
+    pilot.cli("import_memories", export, "--project", pilot.repository("second"))
+    assert not pilot.search(shop, "zanzibar", include_inactive=True) and not pilot.files_holding("zanzibar")
+
+
+def test_the_bound_on_the_history_returns_space_and_keeps_excerpts(pilot, shop, monkeypatch):
+    def size():
+        return sum(path.stat().st_size for path in pilot.data.glob("history.sqlite3*"))
+
+    pilot.provider("claude")
+    said = ["LESSON cents", *(f"{n} " + "filler " * 4000 for n in range(30))]
+    pilot.tell(shop, *said)
+    pilot.cli("flush")
+    before = size()
+    monkeypatch.setattr(bounds, "HISTORY_BYTES", 1)
+    retention.prune_expired_data()
+    assert not Evidence.objects.exists() and size() < before / 2
+    [source] = pilot.json("show", 1000001)["sources"]
+    assert source["excerpt"] == "LESSON cents" and "id" not in source
+    assert pilot.tell(shop, *said)["accepted"] == 0 and pilot.titles(shop) == ["cents"]
+
+
+@pytest.mark.slow
+def test_a_backup_holds_the_history_with_its_ids(pilot, shop, other):
+    pilot.provider("claude")
+    pilot.tell(shop, "Gone", session="first")
+    pilot.cli("forget", "s1")
+    pilot.tell(shop, "Use the lock timeout", session="second")
+    pilot.cli("flush")
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    assert "1 other piece of history" in other.run("restore", backup).stdout
+    assert "e2 Use the lock timeout (prompt, s2, " in other.run("search", "timeout", cwd=shop).stdout
+
+
+def test_any_command_makes_a_backup_before_it_migrates(pilot):
+    pilot.cli("migrate", "knowledge", "zero")
+    pilot.cli("status")
+    [backup] = backup_files.local_backups("before-migration")
+    assert zipfile.is_zipfile(backup)
+
+
+def test_doctor_gives_each_fault_a_remedy(pilot):
+    pilot.provider("claude")
+    pilot.cli("connect")
+    assert "Signed in" in pilot.cli("doctor")
+    pilot.provider("claude", signed_out=True)
+    pilot.provider("codex")
+    pilot.cli("connect")
+    (pilot.home / ".claude/.claude.json").write_text("{}")
+    (pilot.data / "index.sqlite3").write_bytes(b"x" * 5000)
+    checks = json.loads(pilot.run("doctor", "--json", check=False).stdout)["checks"]
+    faults = {check["name"]: check["remedy"] for check in checks if check["level"] == "fault"}
+    assert faults.keys() == {"Index", "Claude Code", "Claude Code as provider", "Codex"} and all(faults.values())
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+@pytest.mark.parametrize("kind", ["database", "backup"])
+@pytest.mark.slow
+def test_what_earlier_releases_stored_still_opens(newcomer, release, kind):
+    if kind == "database":
+        newcomer.data.mkdir()
+        shutil.copy(release / "history.sqlite3", newcomer.data)
+    else:
+        newcomer.run("restore", release / "backup.zip")
+        assert len(list(newcomer.data.glob("knowledge/*/money.md"))) == 1
+    memories = json.loads(newcomer.run("show", 1000001, 1000002, 1000003, "--json").stdout)
+    assert [memory["status"] for memory in memories] == ["active", "superseded", "retracted"]
+    assert memories[0]["sources"][0]["excerpt"] == "LESSON cents"
+    assert json.loads(newcomer.run("status", "--json").stdout)["pending_evidence"] == 1
+
+
+@pytest.mark.slow
+def test_a_released_history_gains_session_records_and_gives_no_id_twice(newcomer):
+    newcomer.data.mkdir()
+    shutil.copy(ROOT / "tests/releases/0.1.0/history.sqlite3", newcomer.data)
+    newcomer.sql("UPDATE sqlite_sequence SET seq = 70 WHERE name = 'capture_evidence'")  # as if the rest were pruned
+    assert json.loads(newcomer.run("show", "s1", "--json").stdout)["goal"] == "LESSON cents"
+    assert newcomer.sql("SELECT seq FROM sqlite_sequence WHERE name = 'capture_evidence'") == [(70,)]
+    assert newcomer.sql("SELECT count(*) FROM memories_change WHERE kind = 'evidence'") == [(2,)]
+
+
+def test_the_migrations_match_the_models(pilot):
+    assert "No changes" in pilot.cli("makemigrations", "--check", "--dry-run")
+
+
+def test_a_purge_leaves_other_memories_that_cite_the_same_and_names_them(pilot, shop):
+    pilot.provider("claude", findings=[{"type": "bugfix", "title": "Sibling", "narrative": "", "evidence": [1]}])
+    pilot.tell(shop, "LESSON cents")
+    pilot.cli("flush")
+    assert pilot.json("forget", 1000002, "--purge")["copies"]["memories"] == [1000001]
+    assert [source["excerpt"] for source in pilot.json("show", 1000001)["sources"]] == ["[erased]"]
+
+
+def test_another_zip_is_never_overwritten(pilot, shop, backup):
+    with zipfile.ZipFile(photos := pilot.home / "photos.zip", "w") as archive:
+        archive.writestr("cat.jpg", "")
+    for command in (["backup", photos], ["knowledge", "export", backup, "--project", shop]):
+        with pytest.raises(CommandError, match="Choose another name"):
+            pilot.cli(*command)

@@ -1,0 +1,135 @@
+"""A running server puts back the small files of its data folder."""
+
+import json
+import shutil
+import subprocess
+
+import psutil
+import pytest
+
+from pilot_site.server.watchdog import ServerLock
+from pilot_site.status import doctor
+from tests.support.machine import claude_lines, eventually
+
+pytestmark = pytest.mark.slow
+
+LARGE = ("history.sqlite3", "backups/")
+
+
+def empty(path):
+    path.write_bytes(b"")
+
+
+def cut(path):
+    with open(path, "r+b") as file:
+        file.truncate(path.stat().st_size // 2)
+
+
+def overwrite(path):
+    path.write_bytes(b"\xffgarbage" * 3)
+
+
+def delete(path):
+    path.unlink()
+
+
+def small_files(pilot):
+    found = []
+    for path in pilot.data.rglob("*"):
+        name = str(path.relative_to(pilot.data))
+        if path.is_file() and not name.startswith(LARGE):
+            found.append(path)
+    return found
+
+
+def is_captured(pilot, shop, words):
+    transcript = pilot.write(f"{words}.jsonl", claude_lines(("user", words), session=words))
+    pilot.hook("Stop", shop, session=words, transcript_path=transcript)
+    return eventually(lambda: pilot.sql(f"SELECT 1 FROM capture_evidence WHERE text = '{words}'"), seconds=20)
+
+
+def search_as_an_agent(pilot, shop, query):
+    call = {"name": "search", "arguments": {"query": query}}
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})
+    bridge = [pilot.data / "bin/pilot-mcp", "claude"]
+    done = subprocess.run(bridge, input=request + "\n", env=pilot.env, cwd=shop, capture_output=True, text=True)
+    return done.stdout
+
+
+def launchers_work(pilot):
+    launchers = [pilot.data / "bin/pilot-hook", pilot.data / "bin/pilot-mcp"]
+    return all(path.exists() and path.read_bytes().endswith(b"exit 127\n") for path in launchers)
+
+
+@pytest.fixture
+def server(pilot, shop):
+    pilot.provider("claude")
+    pilot.cli("connect", "claude")
+    pilot.save(shop, "Totals use cents")
+    pilot.run("start")
+    assert is_captured(pilot, shop, "before")
+    return psutil.Process(pilot.address()["pid"])
+
+
+def has_ended(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize("damage", [empty, cut, overwrite, delete])
+def test_capture_and_the_tools_outlast_damage_to_every_small_file(pilot, shop, server, damage):
+    for path in small_files(pilot):
+        if path.exists():  # a journal comes and goes
+            damage(path)
+    eventually(lambda: launchers_work(pilot), seconds=20)
+    assert is_captured(pilot, shop, "after")
+    assert "Totals use cents" in search_as_an_agent(pilot, shop, "totals")
+    assert pilot.address()["pid"] == server.pid
+
+
+def test_deleted_folders_come_back(pilot, shop, server):
+    for name in ("spool", "locks", "logs", "bin"):
+        shutil.rmtree(pilot.data / name)
+    eventually(lambda: launchers_work(pilot), seconds=20)
+    eventually((pilot.data / "logs").is_dir, seconds=20)
+    assert is_captured(pilot, shop, "after")
+
+
+def test_a_deleted_lock_leaves_one_server(pilot, shop, server):
+    (pilot.data / "server.lock").unlink()
+    pilot.hook("SessionStart", shop)
+    pilot.run("start")
+    eventually(lambda: len(pilot.processes()) == 1)
+    assert pilot.http("GET", "/status")[0] == 200
+
+
+def test_a_server_stops_sooner_than_write_to_a_deleted_history(pilot, server):
+    (pilot.data / "history.sqlite3").unlink()
+    assert eventually(lambda: has_ended(server))
+
+
+def test_doctor_reports_what_the_server_cannot_put_back(pilot, server):
+    server.suspend()
+    empty(pilot.data / "server.json")
+    done = pilot.run("doctor", check=False)
+    assert done.returncode == 1
+    assert "server.json is missing or damaged" in done.stdout
+
+
+def test_doctor_finds_no_fault_with_a_server_that_is_stopping(pilot, monkeypatch):
+    claim = ServerLock()  # it has withdrawn its address, and still holds the lock
+    wait_for = doctor._wait_for
+
+    def end_meanwhile(condition):
+        claim.release()
+        return wait_for(condition)
+
+    monkeypatch.setattr(doctor, "_wait_for", end_meanwhile)
+    server = next(check for check in doctor.run_checks() if check.name == "Server")
+    assert server.level == doctor.OK
+
+
+def test_doctor_reports_a_queue_that_stays_damaged(pilot, server):
+    queue = pilot.data / "queue.sqlite3"
+    (pilot.data / "queue.new").mkdir()  # in the way of the new one
+    overwrite(queue)
+    assert "queue is damaged" in pilot.run("doctor", check=False).stdout
