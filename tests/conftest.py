@@ -231,7 +231,7 @@ def other(newcomer, empty_history):
 @pytest.fixture(scope="session")
 def downloaded_model():
     need(not embedding.missing_libraries(), "onnxruntime")
-    code = "from memories.search import model_files; model_files.fetch()"
+    code = "from memories.index import model_files; model_files.fetch_files()"
     for offline in ("1", "0"):
         environment = OUTSIDE | {"HF_HOME": HF_HOME, "HF_HUB_OFFLINE": offline}
         if subprocess.run([sys.executable, "-c", code], cwd=ROOT, env=environment, capture_output=True).returncode == 0:

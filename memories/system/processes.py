@@ -2,7 +2,6 @@
 
 import os
 import sys
-from pathlib import Path
 
 # JOINED: Whether the agent's process that a hook named is still there. Only Linux can tell.
 
@@ -22,7 +21,8 @@ def has_agent_died(process: str) -> bool:
     if namespace != own_namespace:  # one of the two runs in a container
         return False
     try:
-        stat = Path("/proc", pid, "stat").read_bytes()
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            stat = file.read()
     except OSError:
         return True
     _, _, after_name = stat.rpartition(b")")

@@ -21,7 +21,7 @@ OTHER_PYTHONS = {
     "no _socket": "import socket; sys.modules['_socket'] = None",
     "another _socket": "import socket, types; sys.modules['_socket'] = types.SimpleNamespace(socket=object)",
 }
-PATIENT = "from pilot_site.client import hook; hook.WAIT_SECONDS = 60"
+PATIENT = "from capture.client import hook; hook.WAIT_SECONDS = 60"
 WINDOWS = "sys.platform = 'win32'; sys.modules['fcntl'] = None"
 BAD_INPUTS = {
     "nothing": b"",

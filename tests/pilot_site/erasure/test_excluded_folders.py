@@ -131,7 +131,7 @@ def test_waiting_lines_are_not_written_there(pilot, shop):
     pilot.save(shop, "Totals use cents")
     pilot.cli("disconnect", "--project", shop)
     (shop / "cart.py").write_text("changed")
-    pilot.cli("shell", "-v0", "-c", "from memories import tasks; tasks.export.call_local(1)")
+    pilot.cli("shell", "-v0", "-c", "from memories import tasks; tasks.write_shared_lines.call_local(1)")
     assert not list(shop.glob(".pilot/memories/*/*"))
 
 
