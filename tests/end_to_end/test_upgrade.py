@@ -1,4 +1,4 @@
-"""Install release 0.1.0 from the Git history, use it, install this tree over it, and find everything working."""
+"""Install each release from the Git history, use it, install this tree over it, and find everything working."""
 
 import asyncio
 import json
@@ -11,14 +11,13 @@ import pytest
 from mcp import Client, StdioServerParameters
 from uv import find_uv_bin
 
-from pilot_site import __version__
 from tests.conftest import OUTSIDE, need
 from tests.support.machine import ROOT, Machine, claude_lines, codex_lines, eventually
 
-# One installation serves all these tests, so they stay in one worker.
+# One installation of a release serves all its tests, so they stay in one worker.
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("upgrade")]
 
-RELEASED = "7980194"
+RELEASES = {"0.1.0": "7980194", "0.2.0": "59e2e73"}
 UV_CACHE = Path.home() / ".cache/uv"
 SWEEP_SECONDS = 180  # the old server looks for a new version once a minute
 AGENT_FILES = [".claude/settings.json", ".claude/.claude.json", ".codex/hooks.json", ".codex/config.toml"]
@@ -44,7 +43,7 @@ def show(words, parser):
                 show([*words, name], subparser)
 
 for name, app in get_commands().items():
-    if app == "pilot_site":
+    if not app.startswith("django"):
         show([name], load_command_class(app, name).create_parser("pilot-memory", name))
 """
 
@@ -92,11 +91,11 @@ class Installed(Machine):
         return set(listed.splitlines())
 
     def routes(self):
-        """Each route, and each of its parameters."""
+        """Each route, with its operation's id and each of its parameters."""
         found = set()
         for path, methods in self.ok("GET", "/openapi.json")["paths"].items():
             for method, operation in methods.items():
-                found.add((method, path))
+                found.add((method, path, operation["operationId"]))
                 found.update((method, path, parameter["name"]) for parameter in operation["parameters"])
         return found
 
@@ -124,7 +123,7 @@ class Installed(Machine):
 
 @dataclass
 class Release:
-    """What 0.1.0 offered and answered."""
+    """What the release offered and answered."""
 
     options: set
     routes: set
@@ -158,21 +157,26 @@ def shown(machine):
     return json.loads(machine.run("show", *ids, "--json").stdout)
 
 
+@pytest.fixture(scope="module", params=RELEASES)
+def version(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def machine(tmp_path_factory):
-    machine = Installed(tmp_path_factory.mktemp("upgrade"))
+def machine(version, tmp_path_factory):
+    machine = Installed(tmp_path_factory.mktemp(f"from-{version}-"))
     yield machine
     machine.shut_down()
 
 
 @pytest.fixture(scope="module")
-def before(machine):
+def before(version, machine):
     archive = machine.folder / "released.tar.gz"
-    command = ["git", "archive", "--prefix=released/", "--output", archive, RELEASED]
+    command = ["git", "archive", "--prefix=released/", "--output", archive, RELEASES[version]]
     need(subprocess.run(command, cwd=ROOT, env=OUTSIDE).returncode == 0, "the full Git history")
     machine.install(archive)
     use_everything(machine)
-    assert machine.address()["version"] == "0.1.0"
+    assert machine.address()["version"] == version
     return Release(
         options=machine.options(),
         routes=machine.routes(),
@@ -187,13 +191,14 @@ def before(machine):
 @pytest.fixture(scope="module")
 def upgraded(machine, before):
     """No command is run: a session ends while the old server is still up, and that gives way by itself."""
+    old_server = machine.address()["pid"]
     machine.install(ROOT)
     transcript = machine.write("between.jsonl", claude_lines(("user", "LESSON between"), cwd=machine.shop))
     machine.hook("SessionEnd", machine.shop, session="between", transcript_path=transcript)
 
     def is_replaced():
         try:
-            return machine.address()["version"] == __version__
+            return machine.address()["pid"] != old_server
         except FileNotFoundError:
             return False
 
