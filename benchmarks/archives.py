@@ -1,17 +1,19 @@
-"""Reading archives, beside the released commit: python -m benchmarks.archives [LINES]"""
+"""Reading archives, beside plain FTS5 or another commit: python -m benchmarks.archives [LINES]"""
 
 import argparse
 import ast
 import hashlib
 import io
+import json
 import random
 import re
+import sqlite3
 import subprocess
 import sysconfig
 import tarfile
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -21,7 +23,6 @@ import psutil
 from benchmarks import common
 from tests.support.machine import ROOT, Machine, archive_line
 
-RELEASED = "7980194"
 AUTHORS = 50
 CITED_MODULES = 100
 RETRACTING_SHARE = 0.01
@@ -157,9 +158,9 @@ def read_by_import(scratch, archives):
 
 
 @contextmanager
-def released_tree():
-    packed = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True, check=True).stdout
-    with tempfile.TemporaryDirectory(prefix="pilot-released-") as folder:
+def tree_at(commit):
+    packed = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True).stdout
+    with tempfile.TemporaryDirectory(prefix="pilot-commit-") as folder:
         with tarfile.open(fileobj=io.BytesIO(packed)) as members:
             members.extractall(folder, filter="data")
         yield Path(folder)
@@ -177,20 +178,42 @@ def timed_reading(name, source, archives, read):
     return seconds
 
 
+def timed_baseline(archives):
+    """The least that any reader must do: parse each line, store it, and index its words."""
+    with tempfile.TemporaryDirectory(prefix="pilot-baseline-") as folder:
+        start = time.perf_counter()
+        with closing(sqlite3.connect(Path(folder, "plain.sqlite3"))) as database, database:
+            database.execute("CREATE TABLE lines (uid PRIMARY KEY, line)")
+            database.execute("CREATE VIRTUAL TABLE words USING fts5(title, narrative, tokenize=porter)")
+            for day_file in archives.project.glob(".pilot/memories/*/*.jsonl"):
+                for line in day_file.read_text().splitlines():
+                    record = json.loads(line)
+                    database.execute("INSERT INTO lines VALUES (?, ?)", (record["uid"], line))
+                    database.execute("INSERT INTO words VALUES (?, ?)", (record.get("title"), record.get("narrative")))
+        seconds = time.perf_counter() - start
+    print(f"plain FTS5: {seconds:.1f} s", flush=True)
+    return seconds
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lines", nargs="?", type=int, default=100_000)
     parser.add_argument("--per-file", type=int, default=10, help="lines in each day file")
     parser.add_argument("--realistic", action="store_true", help=RealisticLines.__doc__)
     parser.add_argument("--imported", action="store_true", help="time import_memories in place of the server")
+    parser.add_argument("--against", metavar="COMMIT", help="take that commit's Pilot as the baseline")
     options = parser.parse_args()
     writer = RealisticLines() if options.realistic else MadeUpLines()
     read = read_by_import if options.imported else read_by_server
-    with common.machine() as scratch, released_tree() as released:
+    with common.machine() as scratch:
         archives = write(scratch, writer, options.lines, options.per_file)
-        before = timed_reading(f"released ({RELEASED})", released, archives, read)
-        now = timed_reading("this tree", ROOT, archives, read)
-    print(f"{options.lines:,} lines are read in {now / before:.2f} of the released commit's time")
+        if options.against:
+            with tree_at(options.against) as tree:
+                baseline = timed_reading(options.against, tree, archives, read)
+        else:
+            baseline = timed_baseline(archives)
+        seconds = timed_reading("this tree", ROOT, archives, read)
+    print(f"{options.lines:,} lines are read in {seconds / baseline:.2f} times the baseline's time")
 
 
 if __name__ == "__main__":
