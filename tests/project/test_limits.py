@@ -2,27 +2,65 @@
 
 import pkgutil
 import re
-from datetime import timedelta
 
 from tests.support.machine import ROOT
 
-ROW = re.compile(r"\| (?P<number>[\d,.]+)(?P<unit> [KM]iB)?[^|]*\| `(?P<constant>[\w.]+)` \|")
-SCALES = {None: 1, " KiB": 1 << 10, " MiB": 1 << 20}
-
-
-def value_of(constant):
-    try:
-        value = pkgutil.resolve_name(constant)
-    except (ImportError, AttributeError):
-        return "gone"
-    if isinstance(value, timedelta):
-        return value / timedelta(days=1)
-    return value
+ROW = re.compile(r"^\| (?P<what>[^|]+) \| (?P<number>[\d,.]+) ?(?P<unit>\w*) \|$", re.MULTILINE)
+DOCUMENTED_UNITS = {"MiB": 1 << 20, "GiB": 1 << 30, "minutes": 60, "days": 86_400}
+CONSTANT_UNITS = {"MINUTES": 60, "DAYS": 86_400}  # by the last word of its name
+CONSTANTS = {
+    "Tokens in a day; further work waits for the next": "capture.providers.spend.DAILY_TOKENS",
+    "The day's total at which an import pauses": "capture.providers.spend.IMPORT_TOKENS",
+    "Evidence in one request to a provider": "capture.synthesis.batches.BATCH_BYTES",
+    "Silence after which a session is distilled": "capture.synthesis.pipeline.QUIET_SECONDS",
+    "One call to a provider": "capture.providers.interface.CALL_SECONDS",
+    "The text of the history": "capture.evidence.bounds.HISTORY_BYTES",
+    "Evidence that waits to be distilled": "capture.evidence.bounds.QUEUE_BYTES",
+    "How long tool output waits": "capture.evidence.bounds.TOOL_MINUTES",
+    "How long prompts and replies wait": "capture.evidence.bounds.MESSAGE_MINUTES",
+    "A hook's wait for a hint": "capture.client.hook.WAIT_SECONDS",
+    "The same at a session's start": "capture.client.hook.START_HINT_SECONDS",
+    "The same if the server was down, and a handoff may be due": "capture.client.hook.HANDOFF_SECONDS",
+    "Wait before a line on an idle branch is written again": "memories.sharing.line_locations.IDLE_DAYS",
+    "A prompt or reply, as head and tail": "capture.events.factory.MESSAGE_CHARS",
+    "A failed command's output": "capture.events.factory.FAILURE_CHARS",
+    "Other output": "capture.events.factory.OUTPUT_CHARS",
+    "A memory's excerpt of its source": "capture.synthesis.findings.EXCERPT_CHARS",
+    "Words of a query that are used": "memories.index.analyzer.MAX_TERMS",
+    "Files of a memory that are checked for freshness": "memories.projects.freshness.MAX_FILES",
+    "An agent's own note, when imported": "capture.importers.agent_notes.MAX_NOTE_CHARS",
+    "Markdown that the Console renders": "memories.text.markdown_html.MAX_CHARS",
+    "A transcript's line": "capture.transcripts.stream.MAX_LINE_BYTES",
+    "A hook's input": "capture.client.hook.MAX_PAYLOAD_BYTES",
+    "Hooks' notes while the server is down": "capture.client.hook.MAX_NOTES",
+    "An MCP message": "pilot_site.mcp.bridge.MAX_MESSAGE_BYTES",
+    "A request's body": "pilot_site.settings.DATA_UPLOAD_MAX_MEMORY_SIZE",
+    "Events in one post": "capture.api.MAX_EVENTS",
+    "An event's text": "capture.api.MAX_TEXT_CHARS",
+    "A query": "memories.search.parameters.MAX_QUERY_CHARS",
+    "Results in a page": "memories.search.parameters.MAX_LIMIT",
+    "A page's offset": "memories.search.parameters.MAX_OFFSET",
+    "A memory's title": "memories.archives.serializers.MAX_TITLE_CHARS",
+    "A memory's narrative": "memories.schemas.MAX_NARRATIVE_CHARS",
+    "A memory's error texts": "memories.archives.serializers.MAX_ERRORS",
+    "A shared line": "memories.text.jsonl.MAX_LINE_BYTES",
+    "A day file": "memories.text.jsonl.MAX_FILE_BYTES",
+    "A concept, or another file in a bundle": "knowledge.okf.spec.MAX_FILE_BYTES",
+    "A concept's frontmatter": "memories.text.frontmatter.MAX_CHARS",
+    "Files in a bundle": "knowledge.concepts.transfer.MAX_FILES",
+    "A whole bundle": "knowledge.concepts.transfer.MAX_TOTAL_BYTES",
+    "A backup, unpacked": "pilot_site.backups.backup_reader.MAX_UNPACKED_BYTES",
+    "An SSH configuration file": "memories.git.remotes.MAX_SSH_CONFIG_BYTES",
+    "An agent's configuration file": "capture.connections.config_files.MAX_BYTES",
+}
 
 
 def test_the_documented_limits_are_the_real_ones():
     documented = {}
     for row in ROW.finditer((ROOT / "docs/limits.md").read_text()):
-        documented[row["constant"]] = float(row["number"].replace(",", "")) * SCALES[row["unit"]]
-    assert len(documented) > 20
-    assert {constant: value_of(constant) for constant in documented} == documented
+        documented[row["what"]] = float(row["number"].replace(",", "")) * DOCUMENTED_UNITS.get(row["unit"], 1)
+    real = {}
+    for what, constant in CONSTANTS.items():
+        unit = constant.rpartition("_")[2]
+        real[what] = pkgutil.resolve_name(constant) * CONSTANT_UNITS.get(unit, 1)
+    assert documented == real

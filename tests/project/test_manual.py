@@ -7,7 +7,8 @@ from django.core.management import get_commands, load_command_class
 from pilot_site.cli import command_overview
 from tests.support.machine import ROOT
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+BESIDE_THE_CODE = [*ROOT.glob("[a-z]*/README.md"), *ROOT.glob("[a-z]*/*/README.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *BESIDE_THE_CODE]
 LOCAL_LINK = re.compile(r"\]\((?!https?:)(?P<path>[^)#]*)#?(?P<anchor>[^)]*)\)")
 
 
@@ -23,7 +24,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
         for link in LOCAL_LINK.finditer(page.read_text()):
             target = page.parent / (link["path"] or page.name)
             if not target.exists() or (link["anchor"] and link["anchor"] not in anchors_of(target)):
-                broken.append(f"{page.name}: {link[0]}")
+                broken.append(f"{page.relative_to(ROOT)}: {link[0]}")
     assert broken == []
 
 
