@@ -1,4 +1,4 @@
-"""API answers as compact text, for agents and for the terminal."""
+"""The API's JSON as compact text, for agents and for the terminal. The MCP bridge imports it: standard library only."""
 
 import json
 from collections.abc import Mapping
@@ -12,7 +12,6 @@ TITLE_CHARS = 110
 SNIPPET_CHARS = 210
 EXCERPT_CHARS = 300
 NEIGHBOUR_CHARS = 800
-BRIEF_SOURCES = 4  # no longer a limit: every source is listed
 FILES_CHARS = 6000
 SESSION_MEMORIES = 20
 MAX_DISAGREEMENTS = 3
@@ -29,295 +28,226 @@ EVIDENCE_FLAGS = ("failed", "subagent", "taken_back")
 Json = Mapping[str, Any]
 
 
-def single_line(text: str, limit: int) -> str:
-    """One line, so that stored text cannot pass for another row."""
-    flat = " ".join(text.split())
-    if len(flat) <= limit:
-        return flat
-    return flat[: limit - 1] + "…"
-
-
-def block_quote(text: str) -> str:
-    """Every line is marked, so that none can pass for a heading or another item."""
-    return "\n".join(f"| {one}" for one in text.splitlines())
-
-
-def local_time(moment: str) -> str:
-    """In the user's zone."""
-    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
-
-
-def local_date(moment: str) -> str:
-    return local_time(moment).partition(" ")[0]
-
-
-def evidence_labels(evidence: Json) -> list[str]:
-    return [name.replace("_", " ") for name in EVIDENCE_FLAGS if evidence.get(name)]
-
-
-def comma_list(parts: list[str]) -> str:
-    return ", ".join(single_line(part, LIST_ITEM_CHARS) for part in parts if part)
-
-
-def _join_lines(parts: list[str]) -> str:
-    """Without the empty ones."""
-    return "\n".join(filter(None, parts))
-
-
-def _memory_ids(ids: list[int]) -> str:
-    return ", ".join(f"#{one}" for one in ids)
-
-
-def format_row(result: Json) -> str:
-    if result["kind"] == "evidence":
-        snippet = single_line(result["snippet"], SNIPPET_CHARS)
-        return f"{result['id']} {snippet} ({describe_evidence(result)})"
-    if result["kind"] == "concept":
-        return _concept_row(result)
-    title = single_line(result["title"], TITLE_CHARS)
-    about = _common_labels(result) + team_labels(result)
-    return f"#{result['id']} {title} ({comma_list(about)})"
-
-
-def _concept_row(result: Json) -> str:
-    about = [f"{result['origin']} concept", *_common_labels(result)]
-    if result["stale"]:
-        about.append("stale")
-    title = single_line(result["title"], TITLE_CHARS)
-    snippet = single_line(result["snippet"], CONCEPT_SNIPPET_CHARS)
-    return f"{result['id']} {title} ({comma_list(about)})\n    {snippet}"
-
-
-def _common_labels(result: Json) -> list[str]:
-    """What the rows of memories and concepts both say."""
-    created_at = result["created_at"]
-    about = [
-        project_label(result),
-        result["type"],
-        local_date(created_at) if created_at else "",
-        result["author"],
-        result["freshness"],
-    ]
-    if result["status"] not in ("active", "stable"):
-        about.append(result["status"])
-    return about
-
-
-def project_label(found: Json) -> str:
-    """Where it holds, if that is not simply here."""
-    if found.get("everywhere"):
-        return "in all projects"
-    if found.get("from_project"):
-        return f"in {found['from_project']}"
-    return ""
-
-
-def team_labels(found: Json) -> list[str]:
-    """How a memory stands in the team. A server of an earlier release does not say."""
-    parts = []
-    if found.get("unmerged"):
-        parts.append(_unmerged(found["branch"]))
-    if found.get("also_by"):
-        parts.append(_also_by(found["also_by"]))
-    rivals = found.get("disagrees_with", [])
-    for rival in rivals[:MAX_DISAGREEMENTS]:
-        parts.append(f"disagrees with #{rival}")
-    if found.get("short_uid"):
-        parts.append(f"uid {found['short_uid']}")
-    return parts
-
-
-def _unmerged(branch: str) -> str:
-    if branch:
-        return f"unmerged: {branch}"
-    return "unmerged"
-
-
-def _also_by(authors: list[str]) -> str:
-    first, *others = authors
-    text = f"also by {single_line(first, AUTHOR_CHARS)}"
-    if others:
-        text += f" and {len(others)} more"
-    return text
-
-
-def describe_evidence(found: Json) -> str:
-    about = [project_label(found)]
-    if found["status"] in ("pending", "aside"):
-        about.append("pending evidence")
-    about += [
-        found["type"],
-        *evidence_labels(found),
-        found["session_id"],
-        found["agent"],
-        found["branch"],
-        local_time(found["created_at"]),
-    ]
-    return comma_list(about)
-
-
 def format_results(answer: Json, next_offset: int | None = None) -> str:
-    lines = [format_session_row(one) for one in answer.get("sessions", [])]
+    """Return a page of results, then how to ask for the next, then the server's notices."""
+    lines = [format_session_row(session) for session in answer.get("sessions", [])]
     lines += map(format_row, answer["results"])
     if not lines:
         lines.append("No results.")
     if answer.get("has_more"):
-        how = "an offset"
-        if next_offset is not None:
-            how = f"offset {next_offset}"
+        how = "an offset" if next_offset is None else f"offset {next_offset}"
         lines.append(f"There are more results: narrow the query, or ask with {how}.")
     lines += answer.get("notices", [])
     return "\n".join(lines)
 
 
-def format_session_row(found: Json) -> str:
-    about = [
-        found["state"].replace("_", " "),
-        found["agent"],
-        found["branch"],
-        local_time(found["ended_at"]),
+def format_row(row: Json) -> str:
+    """Return one search result: a line for a memory or a piece of evidence, and two for a concept."""
+    if row["kind"] == "evidence":
+        snippet = _single_line(row["snippet"], SNIPPET_CHARS)
+        return f"{row['id']} {snippet} ({_describe_evidence(row)})"
+    title = _single_line(row["title"], TITLE_CHARS)
+    if row["kind"] == "concept":
+        labels = [f"{row['origin']} concept", *_common_labels(row)]
+        if row["stale"]:
+            labels.append("stale")
+        snippet = _single_line(row["snippet"], CONCEPT_SNIPPET_CHARS)
+        return f"{row['id']} {title} ({_comma_list(labels)})\n    {snippet}"
+    labels = _common_labels(row) + _team_labels(row)
+    return f"#{row['id']} {title} ({_comma_list(labels)})"
+
+
+def format_session_row(session: Json) -> str:
+    labels = [
+        session["state"].replace("_", " "),
+        session["agent"],
+        session["branch"],
+        local_time(session["ended_at"]),
     ]
-    subject = single_line(found["goal"] or found["last_reply"], TITLE_CHARS)
-    checkout = single_line(found["checkout"], PATH_CHARS)
-    return f"{found['id']} {subject} ({comma_list(about)}, in {checkout})"
+    subject = _single_line(session["goal"] or session["last_reply"], TITLE_CHARS)
+    checkout = _single_line(session["checkout"], PATH_CHARS)
+    return f"{session['id']} {subject} ({_comma_list(labels)}, in {checkout})"
 
 
-def format_item(found: Json, paging: bool = False) -> str:
-    """Whatever an id has opened, whole."""
-    if found["kind"] == "evidence":
-        return format_evidence(found)
-    if found["kind"] != "session":
-        return format_memory(found)
+def _common_labels(row: Json) -> list[str]:
+    """Return the labels that memories and concepts both have."""
+    day = ""
+    if row["created_at"]:
+        day, _, _ = local_time(row["created_at"]).partition(" ")
+    labels = [_project_label(row), row["type"], day, row["author"], row["freshness"]]
+    if row["status"] not in ("active", "stable"):
+        labels.append(row["status"])
+    return labels
+
+
+def _project_label(row: Json) -> str:
+    """Return which projects a result belongs to, or "" if it is simply the caller's."""
+    if row.get("everywhere"):
+        return "in all projects"
+    if row.get("from_project"):
+        return f"in {row['from_project']}"
+    return ""
+
+
+def _team_labels(row: Json) -> list[str]:
+    """Return a memory's labels about branches and coworkers. A server of an earlier release omits these keys."""
+    labels = []
+    if row.get("unmerged"):
+        labels.append(f"unmerged: {row['branch']}" if row["branch"] else "unmerged")
+    if row.get("also_by"):
+        first, *others = row["also_by"]
+        more = f" and {len(others)} more" if others else ""
+        labels.append(f"also by {_single_line(first, AUTHOR_CHARS)}{more}")
+    for other_id in row.get("disagrees_with", [])[:MAX_DISAGREEMENTS]:
+        labels.append(f"disagrees with #{other_id}")
+    if row.get("short_uid"):
+        labels.append(f"uid {row['short_uid']}")
+    return labels
+
+
+def _describe_evidence(row: Json) -> str:
+    labels = [_project_label(row)]
+    if row["status"] in ("pending", "aside"):
+        labels.append("pending evidence")
+    labels += [
+        row["type"],
+        *_evidence_flags(row),
+        row["session_id"],
+        row["agent"],
+        row["branch"],
+        local_time(row["created_at"]),
+    ]
+    return _comma_list(labels)
+
+
+def _evidence_flags(evidence: Json) -> list[str]:
+    return [name.replace("_", " ") for name in EVIDENCE_FLAGS if evidence.get(name)]
+
+
+def format_item(item: Json, paging: bool = False) -> str:
+    """Return a memory, a piece of evidence or a session in full. With `paging`, a session lists its evidence."""
+    if item["kind"] == "memory":
+        return format_memory(item)
+    if item["kind"] == "evidence":
+        return format_evidence(item)
     if paging:
-        return format_session_page(found)
-    return format_session(found)
+        return format_session_page(item)
+    return format_session(item)
 
 
-def format_memory(found: Json, brief: bool = False) -> str:
-    if found["kind"] != "memory":
-        return format_item(found)
-    parts = [
-        format_row(found),
-        *_relations(found),
-        found["subtitle"],
-        found["narrative"],
-    ]
-    for fact in found["facts"]:
+def format_memory(memory: Json) -> str:
+    parts = [format_row(memory), *_relations(memory), memory["subtitle"], memory["narrative"]]
+    for fact in memory["facts"]:
         parts.append(f"- {fact}")
-    if found["rule"]:
+    if memory["rule"]:
         parts.append("It is a standing rule.")
-    parts.append(_file_list("Files", found["files"]))
-    for error in found["errors"]:
-        parts.append(f"Error: {single_line(error, EXCERPT_CHARS)}")
-    parts.append(_origin(found))
-    parts += map(format_source, found["sources"])
-    text = _join_lines(parts)
-    if brief:
-        return page_of_text(text, 0, MAX_TEXT_CHARS, found["id"])
-    return text
+    parts.append(_file_list("Files", memory["files"]))
+    for error in memory["errors"]:
+        parts.append(f"Error: {_single_line(error, EXCERPT_CHARS)}")
+    origin = [memory["agent"], memory["branch"], memory["commit"][:COMMIT_CHARS], memory["source_file"]]
+    if any(origin):
+        parts.append("From: " + ", ".join(filter(None, origin)))
+    for source in memory["sources"]:
+        if "id" in source:
+            excerpt = _single_line(source["excerpt"], EXCERPT_CHARS)
+            parts.append(f"Source {source['id']} ({source['kind']}): {excerpt}")
+        else:  # with no id to ask for more by, the excerpt is shown whole
+            excerpt = _single_line(source["excerpt"], MAX_TEXT_CHARS)
+            parts.append(f"Source ({source['kind']}): {excerpt}")
+    return _join_lines(parts)
 
 
-def _relations(found: Json) -> list[str]:
-    """What has become of a memory, and how it stands to others."""
+def _relations(memory: Json) -> list[str]:
+    """Return a line for each way in which a memory was corrected, disputed or duplicated, or corrects others."""
     parts = []
-    if found["superseded_by"]:
-        parts.append("Superseded by " + _memory_ids(found["superseded_by"]))
-    retraction = found["retraction"]
+    if memory["superseded_by"]:
+        parts.append("Superseded by " + _memory_ids(memory["superseded_by"]))
+    retraction = memory["retraction"]
     if retraction:
         author = retraction["author"] or "you"
-        reason = single_line(retraction["reason"], REASON_CHARS)
+        reason = _single_line(retraction["reason"], REASON_CHARS)
         parts.append(f"Retracted by {author}. {reason}".strip())
-    if found.get("disagrees_with") and not found["unmerged"]:
+    if memory.get("disagrees_with") and not memory["unmerged"]:
         parts.append("Nobody has settled that: forget the wrong one, or save a memory that supersedes both.")
-    other_authors = found.get("also_by", [])
+    other_authors = memory.get("also_by", [])
     if len(other_authors) > 1:  # the row names the first
-        parts.append(single_line("Also learned by " + ", ".join(other_authors), FILES_CHARS))
-    if found["supersedes"]:
-        parts.append("Supersedes " + _memory_ids(found["supersedes"]))
+        parts.append(_single_line("Also learned by " + ", ".join(other_authors), FILES_CHARS))
+    if memory["supersedes"]:
+        parts.append("Supersedes " + _memory_ids(memory["supersedes"]))
     return parts
 
 
-def _origin(found: Json) -> str:
-    commit = found["commit"][:COMMIT_CHARS]
-    origin = [found["agent"], found["branch"], commit, found["source_file"]]
-    if not any(origin):
-        return ""
-    return "From: " + ", ".join(filter(None, origin))
-
-
-def format_source(cited: Json) -> str:
-    if "id" in cited:
-        excerpt = single_line(cited["excerpt"], EXCERPT_CHARS)
-        return f"Source {cited['id']} ({cited['kind']}): {excerpt}"
-    whole = single_line(cited["excerpt"], MAX_TEXT_CHARS)  # there is no id to ask for more by
-    return f"Source ({cited['kind']}): {whole}"
-
-
-def _file_list(heading: str, paths: list[str]) -> str:
-    if not paths:
-        return ""
-    return single_line(f"{heading}: " + ", ".join(paths), FILES_CHARS)
-
-
-def format_evidence(found: Json) -> str:
+def format_evidence(evidence: Json) -> str:
     parts = [
-        f"{found['id']} ({describe_evidence(found)})",
-        block_quote(found["text"]),
-        _file_list("Files", found["files"]),
+        f"{evidence['id']} ({_describe_evidence(evidence)})",
+        _block_quote(evidence["text"]),
+        _file_list("Files", evidence["files"]),
     ]
     for side in ("before", "after"):
-        if found[side]:
+        if evidence[side]:
             parts.append(f"{side.capitalize()} it:")
-            parts += _evidence_lines(found[side], NEIGHBOUR_CHARS)
+            parts += _evidence_lines(evidence[side], NEIGHBOUR_CHARS)
     return _join_lines(parts)
 
 
-def _evidence_lines(pieces: list[Json], limit: int) -> list[str]:
-    """A line for each piece of evidence."""
-    lines = []
-    for piece in pieces:
-        about = comma_list([piece["kind"], *evidence_labels(piece)])
-        text = single_line(piece["text"], limit)
-        lines.append(f"{piece['id']} ({about}): {text}")
-    return lines
-
-
-def format_session(found: Json) -> str:
-    """What it takes to carry on."""
-    parts = [format_session_row(found)]
-    if found["reason"]:
-        parts.append(f"Why it stopped: {found['reason']}")
-    parts += _quotation("Goal", found["goal"])
-    if found["last_prompt"] != found["goal"]:
-        parts += _quotation("Last prompt", found["last_prompt"])
-    parts += _quotation("Last reply", found["last_reply"])
-    latest_first = list(reversed(found["files"]))
+def format_session(session: Json) -> str:
+    """Return what an agent needs to carry on a session: its goal, last exchange, files, last steps and memories."""
+    parts = [format_session_row(session)]
+    if session["reason"]:
+        parts.append(f"Why it stopped: {session['reason']}")
+    parts += _quotation("Goal", session["goal"])
+    if session["last_prompt"] != session["goal"]:
+        parts += _quotation("Last prompt", session["last_prompt"])
+    parts += _quotation("Last reply", session["last_reply"])
+    latest_first = list(reversed(session["files"]))
     parts.append(_file_list("Files changed", latest_first))
     parts.append("Last steps:")
-    parts += _evidence_lines(found["latest"], EXCERPT_CHARS)
-    if found["memories"]:
+    parts += _evidence_lines(session["latest"], EXCERPT_CHARS)
+    if session["memories"]:
         parts.append("Memories:")
-        parts += map(format_row, found["memories"][-SESSION_MEMORIES:])
-    parts.append(f"To read all {found['total']} pieces of evidence in order, ask for {found['id']} with offset 0.")
+        parts += map(format_row, session["memories"][-SESSION_MEMORIES:])
+    parts.append(f"To read all {session['total']} pieces of evidence in order, ask for {session['id']} with offset 0.")
     return _join_lines(parts)
 
 
-def _quotation(heading: str, text: str) -> list[str]:
-    if not text:
-        return []
-    return [f"{heading}:", block_quote(text)]
+def format_session_page(session: Json) -> str:
+    parts = [format_session_row(session)]
+    parts += _evidence_lines(session["evidence"], EXCERPT_CHARS)
+    if session["has_more"]:
+        next_offset = session["offset"] + len(session["evidence"])
+        parts.append(f"There is more: ask for {session['id']} with offset {next_offset}.")
+    return "\n".join(parts)
 
 
-def format_session_page(found: Json) -> str:
-    parts = [format_session_row(found)]
-    parts += _evidence_lines(found["evidence"], EXCERPT_CHARS)
-    if found["has_more"]:
-        next_offset = found["offset"] + len(found["evidence"])
-        parts.append(f"There is more: ask for {found['id']} with offset {next_offset}.")
+def format_concept(concept: Json, offset: int = 0, limit: int | None = None) -> str:
+    """Return a concept's labels and frontmatter, then at most `limit` characters of its body from `offset` on."""
+    labels = [concept["scope"], concept["status"], concept["trust"]]
+    if concept.get("changed_since_verified"):
+        labels.append("changed since verified")
+    if concept["stale"]:
+        labels.append("stale")
+    parts = [f"{concept['id']} ({', '.join(filter(None, labels))})", f"revision: {concept['revision']}"]
+
+    fields = list(concept["frontmatter"].items())
+    for key, value in fields[:MAX_FRONTMATTER_FIELDS]:
+        if not isinstance(value, str):
+            value = json.dumps(value, ensure_ascii=False)
+        parts.append(f"{key}: {_single_line(value, FIELD_CHARS)}")
+    if concept["backlinks"]:
+        parts.append(_single_line("linked from: " + ", ".join(concept["backlinks"]), FIELD_CHARS))
+    if concept["also_in"]:
+        parts.append(f"There is also a {concept['also_in']} concept with this id; name that scope to read it.")
+
+    body = concept["body"]
+    end = len(body) if limit is None else offset + limit
+    parts += ["", body[offset:end].strip("\n")]
+    if len(body) > end:
+        parts += ["", f"There is more: ask again with offset {end}."]
     return "\n".join(parts)
 
 
 def page_of_text(text: str, offset: int, limit: int, name: object) -> str:
+    """Return `limit` characters from `offset` on, and how to ask for the rest of the item called `name`."""
     if offset >= len(text):
         return f"{name} has nothing past offset {len(text)}."
     end = offset + limit
@@ -327,35 +257,53 @@ def page_of_text(text: str, offset: int, limit: int, name: object) -> str:
     return shown
 
 
-def format_concept(found: Json, offset: int = 0, limit: int | None = None) -> str:
-    body = found["body"]
-    end = len(body)
-    if limit is not None:
-        end = offset + limit
-    parts = _concept_head(found)
-    parts += ["", body[offset:end].strip("\n")]
-    if len(body) > end:
-        parts += ["", f"There is more: ask again with offset {end}."]
-    return "\n".join(parts)
+def local_time(moment: str) -> str:
+    """Return an ISO time in the user's zone, to the minute."""
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
 
 
-def _concept_head(found: Json) -> list[str]:
-    about = [found["scope"], found["status"], found["trust"]]
-    if found.get("changed_since_verified"):
-        about.append("changed since verified")
-    if found["stale"]:
-        about.append("stale")
-    parts = [
-        f"{found['id']} ({', '.join(filter(None, about))})",
-        f"revision: {found['revision']}",
-    ]
-    fields = list(found["frontmatter"].items())
-    for key, value in fields[:MAX_FRONTMATTER_FIELDS]:
-        if not isinstance(value, str):
-            value = json.dumps(value, ensure_ascii=False)
-        parts.append(f"{key}: {single_line(value, FIELD_CHARS)}")
-    if found["backlinks"]:
-        parts.append(single_line("linked from: " + ", ".join(found["backlinks"]), FIELD_CHARS))
-    if found["also_in"]:
-        parts.append(f"There is also a {found['also_in']} concept with this id; name that scope to read it.")
-    return parts
+def _single_line(text: str, limit: int) -> str:
+    """Return the text on one line of at most `limit` characters, so that stored text cannot pass for another row."""
+    flat = " ".join(text.split())
+    if len(flat) <= limit:
+        return flat
+    return flat[: limit - 1] + "…"
+
+
+def _block_quote(text: str) -> str:
+    """Put a bar before every line, so that stored text cannot pass for a heading or another item."""
+    return "\n".join(f"| {line}" for line in text.splitlines())
+
+
+def _comma_list(parts: list[str]) -> str:
+    return ", ".join(_single_line(part, LIST_ITEM_CHARS) for part in parts if part)
+
+
+def _evidence_lines(pieces: list[Json], limit: int) -> list[str]:
+    lines = []
+    for piece in pieces:
+        labels = _comma_list([piece["kind"], *_evidence_flags(piece)])
+        text = _single_line(piece["text"], limit)
+        lines.append(f"{piece['id']} ({labels}): {text}")
+    return lines
+
+
+def _quotation(heading: str, text: str) -> list[str]:
+    if not text:
+        return []
+    return [f"{heading}:", _block_quote(text)]
+
+
+def _file_list(heading: str, paths: list[str]) -> str:
+    if not paths:
+        return ""
+    return _single_line(f"{heading}: " + ", ".join(paths), FILES_CHARS)
+
+
+def _memory_ids(ids: list[int]) -> str:
+    return ", ".join(f"#{pk}" for pk in ids)
+
+
+def _join_lines(parts: list[str]) -> str:
+    """Join the parts that are not empty."""
+    return "\n".join(filter(None, parts))
