@@ -27,12 +27,13 @@ def memoize(size: int) -> Callable[[Callable[P, T]], Callable[P, T]]:
 
 
 def on_clear(reset: Callable[[], None]) -> Callable[[], None]:
-    """For state that cannot be copied into a cache, such as a loaded model: `reset` is called with the rest."""
+    """Register `reset` to be called by `clear_all`. Use it for state that fits no cache, such as a loaded model."""
     _clearers.append(reset)
     return reset
 
 
 def clear_all() -> None:
+    """Empty every cache, so that this process is like a new one. Tests call it."""
     for clear_one in _clearers:
         clear_one()
     for cache in caches.all():

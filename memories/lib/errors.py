@@ -1,5 +1,8 @@
+"""The errors that users see. `status` is the HTTP status that the API answers with."""
+
+
 class Refused(Exception):
-    """A request that cannot be met, in words for whoever made it. The API, commands and pages all show these."""
+    """A request cannot be met. The API, commands and pages show the message as it is, so write it for the user."""
 
     status = 422
 
@@ -17,4 +20,6 @@ class Conflict(Refused):
 
 
 class Excluded(Refused):
+    """The request is about a folder that the user has excluded from Pilot."""
+
     status = 403

@@ -1,4 +1,7 @@
-"""Locks and wake-ups for background work. The work itself lives in rows, so a lost wake-up only costs time."""
+"""Locks, the task queue and batching, for background jobs.
+
+What is due is recorded in the database, and a task only goes to look for it. So a lost task costs only time.
+"""
 
 import logging
 import sqlite3
@@ -18,58 +21,57 @@ from memories.lib import caches
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 Progress = Callable[[int, int], None]  # done, total
-WAIT_FOREVER = -1  # as a timeout: for as long as it takes
-POLL_SECONDS = 0.01  # for a lock
+WAIT_FOREVER = -1  # as a lock's timeout
+LOCK_POLL_SECONDS = 0.01
 BATCH_SIZE = 500
-MAX_TASK_DELAY_SECONDS = 0.2  # at most, so that a stream of searches cannot hold the work up
+MAX_TASK_DELAY_SECONDS = 0.2  # so that a stream of searches cannot hold tasks up for ever
 
 logger = logging.getLogger(__name__)
-serving = threading.Event()  # this process is the server, and has a queue; no other module asks
-stopping = threading.Event()
+serving = threading.Event()  # set if this process is the server, which alone has a queue; only this module reads it
+stopping = threading.Event()  # set when the server shuts down, so that long jobs end early
 _queued: set[tuple[Any, ...]] = set()  # the class and arguments of each task that is waiting
 
 
 class _WaitingAgents:
-    """Counts the answers that agents are waiting for."""
+    """Counts the requests that agents are waiting for, and lets a task wait until there are none."""
 
     def __init__(self) -> None:
-        self.awaited = 0
+        self.count = 0
         self.changed = threading.Condition()
 
-    def add(self, count: int) -> None:
+    def add(self, change: int) -> None:
         with self.changed:
-            self.awaited += count
+            self.count += change
             self.changed.notify_all()
 
     def wait(self, seconds: float) -> None:
         with self.changed:
-            self.changed.wait_for(lambda: not self.awaited, seconds)
+            self.changed.wait_for(lambda: not self.count, seconds)
 
 
 _waiting_agents = _WaitingAgents()
 
 
-def ignore_progress(done: int, total: int) -> None:
-    """Progress that nobody watches."""
-
-
 @contextmanager
 def hold_lock(name: str, timeout: float = WAIT_FOREVER) -> Iterator[bool]:
-    """One holder among all threads and processes. Yields whether it was had in time; a killed holder frees it."""
-    held = FileLock(settings.DATA_DIR / "locks" / name, timeout=timeout, poll_interval=POLL_SECONDS)
+    """Take a named lock against all threads and processes, and yield whether it was acquired within `timeout`.
+
+    The lock is released if its process is killed.
+    """
+    lock = FileLock(settings.DATA_DIR / "locks" / name, timeout=timeout, poll_interval=LOCK_POLL_SECONDS)
     try:
-        held.acquire()
+        lock.acquire()
     except Timeout:
         yield False
         return
     try:
         yield True
     finally:
-        held.release()
+        lock.release()
 
 
 def queue_task(task: Any, *args: int, delay: float = 0) -> None:
-    """Queue a Huey task after this transaction, unless it is waiting already. Only the server has a queue."""
+    """Queue a Huey task once this transaction commits, unless it is queued already. Outside the server, do nothing."""
 
     def enqueue() -> None:
         key = (task.task_class, *args)
@@ -88,7 +90,7 @@ def queue_task(task: Any, *args: int, delay: float = 0) -> None:
 
 
 def queue_or_run(task: Any, *args: int) -> bool:
-    """Work too long for a request. The server queues it, and a command does it at once. Returns whether it is done."""
+    """Queue a task in the server, where a request must not wait for it, or else run it. Return whether it ran."""
     if serving.is_set():
         queue_task(task, *args)
         return False
@@ -98,7 +100,7 @@ def queue_or_run(task: Any, *args: int) -> bool:
 
 @contextmanager
 def agent_waiting() -> Iterator[None]:
-    """An agent is waiting. Tasks share the interpreter with its request, so none begins meanwhile."""
+    """Keep new tasks from starting while an agent's request is answered, since they share its interpreter."""
     _waiting_agents.add(1)
     try:
         yield
@@ -107,28 +109,32 @@ def agent_waiting() -> Iterator[None]:
 
 
 def before_task(task: Any) -> None:
+    """Let waiting agents go first, then allow the task that is starting to be queued again."""
     _waiting_agents.wait(MAX_TASK_DELAY_SECONDS)
     _queued.discard((type(task), *task.args))
 
 
 @caches.on_clear
 def forget_queued() -> None:
-    """A task that the queue has lost would otherwise count as waiting for ever, and never be queued again."""
+    """Forget which tasks are queued. Otherwise one that a rebuilt queue has lost would never be queued again."""
     _queued.clear()
 
 
 def in_pages(rows: QuerySet[M], size: int = BATCH_SIZE) -> Iterator[list[M]]:
-    """A large table in short reads. One long read would keep writers waiting."""
+    """Yield a queryset's rows a page at a time, by primary key. One long read would keep writers waiting."""
     ordered = rows.order_by("pk")
     page = list(ordered[:size])
     while page:
-        last = page[-1].pk
+        last_pk = page[-1].pk  # read first, since the caller may delete the row
         yield page
-        rest = ordered.filter(pk__gt=last)
-        page = list(rest[:size])
+        page = list(ordered.filter(pk__gt=last_pk)[:size])
 
 
 def batched(items: Iterable[T], size: int = BATCH_SIZE) -> Iterator[list[T]]:
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch
+
+
+def ignore_progress(done: int, total: int) -> None:
+    """Do nothing. This is the default `Progress` callback."""

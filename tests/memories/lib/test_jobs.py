@@ -6,7 +6,7 @@ from memories.index import vectors
 from memories.lib import jobs
 
 
-def test_a_task_begins_once_the_urgent_request_is_answered(monkeypatch):
+def test_a_task_begins_once_the_agents_request_is_answered(monkeypatch):
     monkeypatch.setattr(jobs, "MAX_TASK_DELAY_SECONDS", 60)
     with ThreadPoolExecutor() as workers:
         with jobs.agent_waiting():
