@@ -1,4 +1,4 @@
-"""What a name says about its value: how much like a secret the value must look to be taken for one."""
+"""Which names hold secrets, and how much like a secret the value of each must look."""
 
 import re
 from typing import NamedTuple
@@ -8,7 +8,13 @@ from memories.redaction.values import PIECE, Rating
 
 CACHED_NAMES = 4096
 
-# These patterns read a name as its words in lower case, joined by underscores: dbPass is db_pass.
+# The quick first search of a lower-case text, from a word such as "token" to the end of the name that contains it.
+# A new word in SECRET_WORDS must be found by this too. For speed, it skips "passed", "author" and "keyword".
+SECRET_NAME = re.compile(
+    r"(?:pass(?!e[sd]|ing)|pw|psk|pepper|secret|salt|token|cred|auth(?!en|or(?!iz))|key(?!word))[a-z0-9_-]*+"
+)
+
+# The other patterns read a name as its words in lower case, joined by underscores: dbPass is db_pass.
 SECRET_WORDS = re.compile(
     r"""
       (?P<password> pass_?(?:word|wd|phrase|code) | (?:store|key|require|ssh|root|db|smtp|admin|user|src|dest)pass
@@ -29,7 +35,7 @@ SECRET_SUFFIX = re.compile(
               |prod|production|staging|dev|test|live|local|old|new|\d+))*""",
     re.VERBOSE,
 )
-# What follows it in a setting that is only about a secret, and whose value may well look generated.
+# Suffixes of settings that are only about a secret, such as TOKEN_ID. Their values stay even if they look generated.
 PLAIN_SUFFIX = re.compile(
     r"""_(?:file|path|dir|url|uri|endpoint|host|name|id|uid|uuid|arn|ref|type|header|field|re|regex|pattern|prefix|version
           |hasher|validator|error|message|label|audience|issuer|address|fingerprint|sha|checksum|digest|chars|alphabet|domain|tenant|user|username)s?(?![a-z])""",
@@ -63,8 +69,8 @@ LABEL = re.compile(r"[A-Za-z_ ./:-]{1,80}")
 class Name(NamedTuple):
     text: str
     start: int
-    before: str  # what leads up to it on its line
-    needed: Rating
+    before: str  # the text before it on its line
+    threshold: Rating
 
     @property
     def end(self) -> int:
@@ -76,27 +82,23 @@ class Name(NamedTuple):
         return "pass" in lower or "pw" in lower
 
 
-def snake_case(name: str) -> str:
-    return "_".join(PIECE.findall(name)).lower()
-
-
 @caches.memoize(CACHED_NAMES)
 def threshold_for_name(name: str) -> Rating | None:
-    """The lowest rating at which a value of this name is a secret, or None if it never is one."""
-    looks = []
-    for found in SECRET_WORDS.finditer(snake_case(name)):
-        look = _threshold_for_word(found, name)
-        if look is not None:
-            looks.append(look)
-    return min(looks, default=None)
+    """Return the lowest rating at which a value of this name is a secret, or None if it never is one."""
+    thresholds = []
+    for match in SECRET_WORDS.finditer(snake_case(name)):
+        threshold = _threshold_for_word(match, name)
+        if threshold is not None:
+            thresholds.append(threshold)
+    return min(thresholds, default=None)
 
 
-def _threshold_for_word(found: re.Match[str], name: str) -> Rating | None:
-    """What one secret word in a name asks of the value, given the words around it."""
-    words = found.string
-    before = words[: found.start()]
-    after = words[found.end() :]
-    kind = found.lastgroup
+def _threshold_for_word(match: re.Match[str], name: str) -> Rating | None:
+    """Return the threshold that one secret word in a name sets, given the words around it."""
+    words = match.string
+    before = words[: match.start()]
+    after = words[match.end() :]
+    kind = match.lastgroup
     if kind in ("token", "vague") and NOT_SECRET.search(before):
         return None
     if not SECRET_SUFFIX.fullmatch(after):
@@ -123,7 +125,7 @@ def _threshold_for_word(found: re.Match[str], name: str) -> Rating | None:
 
 
 def _threshold_with_suffix(kind: str | None, suffix: str, name: str) -> Rating | None:
-    """For a name that goes on after its secret word, and so may be about something else."""
+    """Return the threshold for a name that goes on after its secret word, and so may be about something else."""
     if suffix == "s" and kind != "vague":  # a plural
         return Rating.RANDOM
     is_longer_word = not suffix.startswith("_")  # tokenizer, keyboard
@@ -144,3 +146,8 @@ def repeats_name(name: str, value: str) -> bool:
     name_letters = snake_case(name).replace("_", "")
     value_letters = value_words.replace("_", "")
     return name_letters.endswith(value_letters)
+
+
+def snake_case(name: str) -> str:
+    """Return a name's words in lower case, joined by underscores: dbPass becomes db_pass."""
+    return "_".join(PIECE.findall(name)).lower()

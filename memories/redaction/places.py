@@ -1,4 +1,4 @@
-"""Secrets with no name, recognised by where they stand: in a URL, a header, an SQL statement, a call or a command."""
+"""Secrets with no name, recognised by where they stand: in a URL, a header, SQL, a call or a command line."""
 
 import re
 from collections.abc import Iterator
@@ -6,124 +6,17 @@ from typing import NamedTuple
 
 from memories.redaction.values import Rating, Span, Value, rate_value, value_at, whole_span
 
-# JOINED: Passwords after a command-line option such as -p, whose meaning depends on the tool.
-
-COMMAND_CHARS = 300
-
-# For each option, the tools that take a password with it.
-PASSWORD_OPTIONS = {
-    "-p": (
-        r"(?:docker|podman|registry|az|oc|cf) login|mongo\w*|cqlsh|twine|7z[az]?|(?:un)?rar"
-        r"|useradd|usermod|\w+-keychain|sshpass(?= *\Z)"  # a later -p is the port for ssh
-    ),
-    "-P": r"sqlcmd|bcp|[io]sql|(?:un)?zip|mosquitto_[ps]ub|ipmitool|ssh-keygen",
-    "-a": r"(?:redis|valkey|keydb)-(?:cli|benchmark)",
-    "-b": r"gh secret set",
-    "-c": r"snmp(?:bulk)?(?:walk|get|set)",
-    "-t": r"doctl",
-    "-k": r"openssl",
-    "-w": r"ldap[a-z]+|add-(?:generic|internet)-password",
-    "-N": r"ssh-keygen",
-    "-s": r"slappasswd",
-    "--body": r"gh secret set",
-    "--value": r"secret set|SecureString",
-    "--secret-string": r"secretsmanager",
-}
-TAKES_PASSWORD = {
-    option: re.compile(rf"(?<![\w-])(?:{tools})(?![\w/.-])") for option, tools in PASSWORD_OPTIONS.items()
-}
-# These tools take a password only with no space after -p. What follows a space is the database's name.
-TAKES_JOINED_PASSWORD = re.compile(r"\b(?:mysql\w*|mariadb[\w-]*) ")
-# For any other tool, -p beside a user is likely a password, though it may be a port.
-NAMES_USER = re.compile(r" (?:-[uU]|--user(?:name)?)[ =]\S")
-
-# Tools and options that take a user and a password in one value, as in `curl -u user:password`.
-USER_TOOLS = r"curl|https?|xh|lftp|wget|etcdctl|smb\w+|rpcclient|net"
-TAKES_USER_AND_PASSWORD = re.compile(rf"\b(?:{USER_TOOLS}) ")
-USER_OPTIONS = {"-u", "-U", "-a", "--user", "--proxy-user", "--auth"}
-USER = re.compile(r"[\w.@\\/${}-]{0,100}+[:%,](?!//|\Z)")
-EXAMPLE_PASSWORDS = ("pass", "password")
-
-OPTION = re.compile(
-    r"""
-    [ ](?P<option>
-        -[pPuU]  # only these may be joined to their value
-      | (?:-[abcktwNs]|--(?:body|value|secret-string|user|proxy-user|auth))(?=[ ='"])
-    )
-    (?P<gap>[ =]?)(?![\s-])
-    """,
-    re.VERBOSE,
-)
-PORT = re.compile(r"\d{1,5}")
-COMMAND_BREAK = re.compile(r"(?<!\\)\n|&&|[|;`]")
-
-
-def find_after_options(text: str) -> Iterator[Span]:
-    done = 0
-    for found in OPTION.finditer(text):
-        if found.start() < done:
-            continue
-        value = value_at(text, found.end())
-        if not value:
-            continue
-        command = _command_before(text, found.start())
-        password = _option_password(command, found, value)
-        if password:
-            span = whole_span(text, password)
-            done = span.end
-            yield span
-
-
-def _command_before(text: str, position: int) -> str:
-    """The command up to an option, ending in a space."""
-    earliest = max(position - COMMAND_CHARS, 0)
-    commands = COMMAND_BREAK.split(text[earliest:position])
-    return commands[-1] + " "
-
-
-def _option_password(command: str, found: re.Match[str], value: Value) -> Value | None:
-    option = found["option"]
-    needed = _option_threshold(command, option, is_joined=not found["gap"])
-    if needed is not None and rate_value(value.text) >= needed:
-        if not PORT.fullmatch(value.text):
-            return value
-    if option in USER_OPTIONS and TAKES_USER_AND_PASSWORD.search(command):
-        return _password_after_user(value)
-    return None
-
-
-def _option_threshold(command: str, option: str, is_joined: bool) -> Rating | None:
-    if option == "-p" and TAKES_JOINED_PASSWORD.search(command):
-        return Rating.WORDS if is_joined else Rating.RANDOM
-    if option in TAKES_PASSWORD and TAKES_PASSWORD[option].search(command):
-        return Rating.WORDS
-    if option == "--value" and "put-parameter" in command:  # its type may come later
-        return Rating.RANDOM
-    if option in ("-p", "-P") and not is_joined and NAMES_USER.search(command):
-        return Rating.MIXED
-    return None
-
-
-def _password_after_user(value: Value) -> Value | None:
-    user = USER.match(value.text)
-    if not user:  # some services take their key as the user, with no password
-        return value if rate_value(value.text) == Rating.RANDOM else None
-    password = value.text[user.end() :]
-    if password in EXAMPLE_PASSWORDS or rate_value(password) < Rating.WORDS:
-        return None
-    return Value(password, value.start + user.end(), value.is_quoted)
-
 
 class Place(NamedTuple):
     """A pattern over lower-case text. The secret is its group `secret`, or else the value that follows the match."""
 
     word: str  # the pattern runs only on a text that has this
-    needed: Rating
+    threshold: Rating
     pattern: re.Pattern[str]
 
 
-def _place(word: str, needed: Rating, pattern: str) -> Place:
-    return Place(word, needed, re.compile(pattern, re.VERBOSE | re.MULTILINE))
+def _place(word: str, threshold: Rating, pattern: str) -> Place:
+    return Place(word, threshold, re.compile(pattern, re.VERBOSE | re.MULTILINE))
 
 
 ARGUMENT = r"""(?:"[^"\n]{0,200}+"|'[^'\n]{0,200}+'|[^\s"',()]{1,200}+)"""
@@ -211,7 +104,7 @@ CALLS = [
     ),
     _place("crypt", Rating.MIXED, rf"crypt(?:\.hash\w{{0,4}})?\({STRING_AHEAD}"),
 ]
-# A password as a command's plain argument, or piped into it. Those that follow an option are in `commands`.
+# A password as a command's plain argument, or piped into it. Those that follow an option are in PASSWORD_OPTIONS.
 COMMANDS = [
     _place(
         "vault ", Rating.MIXED, r"vault[ ](?:login|(?:operator[ ])?unseal)[ ](?:-\S{1,80}+[ ]){0,4}+(?![a-z_]{1,20}=)"
@@ -244,6 +137,55 @@ COMMANDS = [
 ]
 PLACES = [*ADDRESSES, *HEADERS, *FILES, *STATEMENTS, *CALLS, *COMMANDS]
 
+COMMAND_CHARS = 300
+
+# What an option such as -p means depends on the tool. These tools take a password with it. Add a new option to OPTION.
+PASSWORD_OPTIONS = {
+    "-p": (
+        r"(?:docker|podman|registry|az|oc|cf) login|mongo\w*|cqlsh|twine|7z[az]?|(?:un)?rar"
+        r"|useradd|usermod|\w+-keychain|sshpass(?= *\Z)"  # a later -p is the port for ssh
+    ),
+    "-P": r"sqlcmd|bcp|[io]sql|(?:un)?zip|mosquitto_[ps]ub|ipmitool|ssh-keygen",
+    "-a": r"(?:redis|valkey|keydb)-(?:cli|benchmark)",
+    "-b": r"gh secret set",
+    "-c": r"snmp(?:bulk)?(?:walk|get|set)",
+    "-t": r"doctl",
+    "-k": r"openssl",
+    "-w": r"ldap[a-z]+|add-(?:generic|internet)-password",
+    "-N": r"ssh-keygen",
+    "-s": r"slappasswd",
+    "--body": r"gh secret set",
+    "--value": r"secret set|SecureString",
+    "--secret-string": r"secretsmanager",
+}
+TAKES_PASSWORD = {
+    option: re.compile(rf"(?<![\w-])(?:{tools})(?![\w/.-])") for option, tools in PASSWORD_OPTIONS.items()
+}
+# These tools take a password only with no space after -p. What follows a space is the database's name.
+TAKES_JOINED_PASSWORD = re.compile(r"\b(?:mysql\w*|mariadb[\w-]*) ")
+# For any other tool, -p beside a user is likely a password, though it may be a port.
+NAMES_USER = re.compile(r" (?:-[uU]|--user(?:name)?)[ =]\S")
+
+# Tools and options that take a user and a password in one value, as in `curl -u user:password`.
+USER_TOOLS = r"curl|https?|xh|lftp|wget|etcdctl|smb\w+|rpcclient|net"
+TAKES_USER_AND_PASSWORD = re.compile(rf"\b(?:{USER_TOOLS}) ")
+USER_OPTIONS = {"-u", "-U", "-a", "--user", "--proxy-user", "--auth"}
+USER = re.compile(r"[\w.@\\/${}-]{0,100}+[:%,](?!//|\Z)")
+EXAMPLE_PASSWORDS = ("pass", "password")
+
+OPTION = re.compile(
+    r"""
+    [ ](?P<option>
+        -[pPuU]  # only these may be joined to their value
+      | (?:-[abcktwNs]|--(?:body|value|secret-string|user|proxy-user|auth))(?=[ ='"])
+    )
+    (?P<gap>[ =]?)(?![\s-])
+    """,
+    re.VERBOSE,
+)
+PORT = re.compile(r"\d{1,5}")
+COMMAND_BREAK = re.compile(r"(?<!\\)\n|&&|[|;`]")
+
 
 def _by_clue(places: list[Place]) -> dict[str, list[Place]]:
     """Group places by a symbol in their word, or else by the word. One quick search can then rule out a whole group."""
@@ -258,8 +200,22 @@ def _by_clue(places: list[Place]) -> dict[str, list[Place]]:
 BY_CLUE = _by_clue(PLACES)
 
 
+def find_in_places(text: str, lower: str) -> Iterator[Span]:
+    """Yield each secret that one of PLACES matches. `lower` is the same text in lower case."""
+    for place in possible_places(lower):
+        for match in place.pattern.finditer(lower):
+            if match.lastgroup == "secret":
+                span = Span(*match.span("secret"))
+            elif value := value_at(text, match.end()):
+                span = whole_span(text, value)
+            else:
+                continue
+            if rate_value(text[span.start : span.end]) >= place.threshold:
+                yield span
+
+
 def possible_places(lower: str) -> list[Place]:
-    """The places whose word occurs in a text."""
+    """Return the places whose word occurs in a text, which are the only ones worth trying."""
     possible = []
     for clue in BY_CLUE:
         if clue not in lower:
@@ -270,21 +226,55 @@ def possible_places(lower: str) -> list[Place]:
     return possible
 
 
-def find_in_places(text: str, lower: str) -> Iterator[Span]:
-    for place in possible_places(lower):
-        for found in place.pattern.finditer(lower):
-            span = _span_of_value(text, found)
-            if span is None:
-                continue
-            value = text[span.start : span.end]
-            if rate_value(value) >= place.needed:
-                yield span
+def find_after_options(text: str) -> Iterator[Span]:
+    """Yield each password that follows a command-line option, as in `redis-cli -a …`."""
+    scanned_to = 0
+    for match in OPTION.finditer(text):
+        if match.start() < scanned_to:
+            continue
+        value = value_at(text, match.end())
+        if not value:
+            continue
+        earliest = max(match.start() - COMMAND_CHARS, 0)
+        commands = COMMAND_BREAK.split(text[earliest : match.start()])
+        command = commands[-1] + " "  # the patterns for tools expect a space after the name
+        password = _option_password(command, match, value)
+        if password:
+            span = whole_span(text, password)
+            scanned_to = span.end
+            yield span
 
 
-def _span_of_value(text: str, found: re.Match[str]) -> Span | None:
-    if found.lastgroup == "secret":
-        return Span(*found.span("secret"))
-    value = value_at(text, found.end())
-    if not value:
+def _option_password(command: str, match: re.Match[str], value: Value) -> Value | None:
+    """Return the part of an option's value that is a password, if any is."""
+    option = match["option"]
+    threshold = _option_threshold(command, option, is_joined=not match["gap"])
+    if threshold is not None and rate_value(value.text) >= threshold and not PORT.fullmatch(value.text):
+        return value
+    if option in USER_OPTIONS and TAKES_USER_AND_PASSWORD.search(command):
+        return _password_after_user(value)
+    return None
+
+
+def _option_threshold(command: str, option: str, is_joined: bool) -> Rating | None:
+    """Return the lowest rating at which this option's value is a password, or None if the tool takes none there."""
+    if option == "-p" and TAKES_JOINED_PASSWORD.search(command):
+        return Rating.WORDS if is_joined else Rating.RANDOM
+    if option in TAKES_PASSWORD and TAKES_PASSWORD[option].search(command):
+        return Rating.WORDS
+    if option == "--value" and "put-parameter" in command:  # its type may come later
+        return Rating.RANDOM
+    if option in ("-p", "-P") and not is_joined and NAMES_USER.search(command):
+        return Rating.MIXED
+    return None
+
+
+def _password_after_user(value: Value) -> Value | None:
+    """Return the password in a value such as `user:password`."""
+    user = USER.match(value.text)
+    if not user:  # some services take their key as the user, with no password
+        return value if rate_value(value.text) == Rating.RANDOM else None
+    password = value.text[user.end() :]
+    if password in EXAMPLE_PASSWORDS or rate_value(password) < Rating.WORDS:
         return None
-    return whole_span(text, value)
+    return Value(password, value.start + user.end(), value.is_quoted)

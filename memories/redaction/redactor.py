@@ -1,4 +1,8 @@
-"""A text as it would be if it were typed plainly, so that no odd space, quote or invisible character hides a secret."""
+"""Running every finder of secrets over a text, and replacing what they find.
+
+Each finder also reads the text's plain form: the text as if typed in ASCII, with no odd spaces, curly quotes or
+invisible characters.
+"""
 
 import re
 import unicodedata
@@ -9,7 +13,9 @@ from typing import NamedTuple
 from memories.redaction import assignments, places, tables, token_formats
 from memories.redaction.values import Span, lower_same_length, replace_with_marks
 
-# Each group's name is a key of REPLACEMENTS, or else it is a wide form of ASCII.
+MAX_PASSES = 8
+
+# What could hide a secret from the patterns. A named group is replaced from REPLACEMENTS; the rest is wide ASCII.
 ODD_CHARACTER = re.compile(
     r"""
     (?=[^!-\[\]-~\n ]|[ ][\s\\])  # a quick way past ordinary characters
@@ -30,85 +36,25 @@ REPLACEMENTS = {"invisible": "", "line_end": "\n", "gap": " ", "double_quote": '
 
 
 class _Substitution(NamedTuple):
+    """Where one odd character, or a run of them, lies in the plain form and in the original text."""
+
     plain: Span
     original: Span
 
 
-def _plain_form(text: str) -> str:
-    return ODD_CHARACTER.sub(_replacement, text)
-
-
-def _spans_in_original(text: str, spans: Iterable[Span]) -> Iterator[Span]:
-    """Where these stretches of a text's plain form lie in the text itself."""
-    changes = None
-    for span in spans:
-        changes = changes or _substitutions(text)
-        first = _original_character(changes, span.start)
-        last = _original_character(changes, span.end - 1)
-        yield Span(first.start, last.end)
-
-
-def _replacement(odd: re.Match[str]) -> str:
-    if odd.lastgroup:
-        return REPLACEMENTS[odd.lastgroup]
-    return unicodedata.normalize("NFKC", odd[0])
-
-
-def _substitutions(text: str) -> list[_Substitution]:
-    changes = [_Substitution(Span(0, 0), Span(0, 0))]
-    for odd in ODD_CHARACTER.finditer(text):
-        previous = changes[-1]
-        start = previous.plain.end + odd.start() - previous.original.end
-        plain = Span(start, start + len(_replacement(odd)))
-        changes.append(_Substitution(plain, Span(*odd.span())))
-    return changes
-
-
-def _original_character(changes: list[_Substitution], position: int) -> Span:
-    index = bisect_right(changes, position, key=lambda change: change.plain.start)
-    change = changes[index - 1]
-    if position < change.plain.end:
-        return change.original
-    start = change.original.end + position - change.plain.end
-    return Span(start, start + 1)
-
-
-# JOINED: Best-effort removal of secrets.  A secret is recognised by its own format (`shapes`), by where it stands
-# JOINED: (`places`, `commands`, `tables`), or by the name that it is assigned to (`assignments`). `values` rates how
-# JOINED: much a value looks like a secret, as a `Look`. Each place, name (`names`) and form of assignment (`forms`)
-# JOINED: sets the lowest rating at which its value is removed.  Every pattern starts at a literal or a word boundary
-# JOINED: and either consumes what it scans or scans a bounded stretch, so the time is linear in the text.
-
-MAX_PASSES = 8
-
-
 def redact(text: str) -> str:
-    """The text with a mark in place of each secret. Redacting the result changes nothing."""
-    # A mark can bring a second secret within a pattern's reach, so a text that changed is read again.
+    """Return the text with `[REDACTED]` in place of each secret. Redacting the result changes nothing."""
+    # Removing one secret can let a pattern match a second, so a text that changed is read again.
     for _ in range(MAX_PASSES):
-        redacted = _redact_once(text)
-        if redacted == text:
+        before = text
+        plain = ODD_CHARACTER.sub(_plain_character, text)
+        text = _remove_secrets(token_formats.find_tokens, text, plain)
+        if text != before:
+            plain = ODD_CHARACTER.sub(_plain_character, text)
+        text = _remove_secrets(_secrets_by_context, text, plain)
+        if text == before:
             break
-        text = redacted
     return text
-
-
-def _redact_once(text: str) -> str:
-    plain = _plain_form(text)
-    rest = _remove_secrets(token_formats.find_tokens, text, plain)
-    if rest != text:
-        plain = _plain_form(rest)
-    return _remove_secrets(_secrets_by_context, rest, plain)
-
-
-def _remove_secrets(find_secrets: Callable[[str], Iterable[Span]], text: str, plain: str) -> str:
-    """An odd character may stand for a space, or for nothing, so the text is read both as it is and in plain form."""
-    secrets = list(find_secrets(text))
-    if plain != text:
-        secrets += _spans_in_original(text, find_secrets(plain))
-    if not secrets:
-        return text
-    return replace_with_marks(text, secrets)
 
 
 def _secrets_by_context(text: str) -> list[Span]:
@@ -119,3 +65,52 @@ def _secrets_by_context(text: str) -> list[Span]:
         *places.find_after_options(text),
         *tables.find_in_tables(text, lower),
     ]
+
+
+def _remove_secrets(find_secrets: Callable[[str], Iterable[Span]], text: str, plain: str) -> str:
+    """Replace what a finder sees in the text or in its plain form.
+
+    Both are read, since an invisible character may split a secret, or be all that separates it from a word.
+    """
+    secrets = list(find_secrets(text))
+    if plain != text:
+        secrets += _spans_in_original(text, find_secrets(plain))
+    if not secrets:
+        return text
+    return replace_with_marks(text, secrets)
+
+
+def _plain_character(odd: re.Match[str]) -> str:
+    if odd.lastgroup:
+        return REPLACEMENTS[odd.lastgroup]
+    return unicodedata.normalize("NFKC", odd[0])
+
+
+def _spans_in_original(text: str, spans: Iterable[Span]) -> Iterator[Span]:
+    """Translate spans of a text's plain form into spans of the text itself."""
+    substitutions = None
+    for span in spans:
+        substitutions = substitutions or _substitutions(text)
+        first = _original_character(substitutions, span.start)
+        last = _original_character(substitutions, span.end - 1)
+        yield Span(first.start, last.end)
+
+
+def _substitutions(text: str) -> list[_Substitution]:
+    substitutions = [_Substitution(Span(0, 0), Span(0, 0))]
+    for odd in ODD_CHARACTER.finditer(text):
+        previous = substitutions[-1]
+        start = previous.plain.end + odd.start() - previous.original.end
+        plain = Span(start, start + len(_plain_character(odd)))
+        substitutions.append(_Substitution(plain, Span(*odd.span())))
+    return substitutions
+
+
+def _original_character(substitutions: list[_Substitution], position: int) -> Span:
+    """Return the span of the original text that became one character of its plain form."""
+    index = bisect_right(substitutions, position, key=lambda substitution: substitution.plain.start)
+    substitution = substitutions[index - 1]
+    if position < substitution.plain.end:
+        return substitution.original
+    start = substitution.original.end + position - substitution.plain.end
+    return Span(start, start + 1)

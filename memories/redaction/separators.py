@@ -62,7 +62,8 @@ PROSE = rf"""
 """
 SPACED = rf"{QUOTE}?[ \t]++(?![-(])"
 
-# The first form that fits is taken, and the match's last group is its name.
+# The first form that fits is taken, and the match's last group is its name. `assignments.Assignment` sets each form's
+# threshold, which for a new one is Rating.WORDS.
 FORMS = {
     "record": RECORD,
     "element": ELEMENT,
@@ -74,13 +75,13 @@ FORMS = {
     "pair": PAIR,
     "call": CALL,
     "cell": CELL,
-    "told": PROSE,
+    "prose": PROSE,
     "spaced": SPACED,
 }
 NAMED_FORMS = [f"(?P<{form}>{pattern})" for form, pattern in FORMS.items()]
 SEPARATOR = re.compile("|".join(NAMED_FORMS), re.VERBOSE | re.MULTILINE)
 
-# After a link: a call or a list that starts with a string. In a conversion such as bytes("…"), that string is the
+# After a separator: a call or a list that starts with a string. In a conversion such as bytes("…"), that string is the
 # value. In any other call, it may be a key to look up.
 WRAPPER = re.compile(
     rf"""

@@ -1,4 +1,4 @@
-"""Secrets in a column, whose name is in a heading: of a table with bars, of CSV, or of an SQL INSERT."""
+"""Secrets in a column whose heading names them: in a table drawn with bars, in CSV, or in an SQL INSERT."""
 
 import re
 from collections.abc import Iterator
@@ -20,37 +20,39 @@ DECORATION = " \t\r\n`*\"'"
 
 
 def find_in_tables(text: str, lower: str) -> Iterator[Span]:
+    """Yield each secret in a column. `lower` is the same text in lower case."""
     if "insert into" in lower:
         yield from _in_inserts(text, lower)
     if "|" in text:
         for rule in RULE.finditer(text):
             heading = line_before(text, rule.start(), MAX_HEADING_CHARS)
             yield from _in_table(text, heading, rule.end(), "|")
-    for found in CSV_HEADING_END.finditer(lower):
-        heading = line_before(text, found.end(), MAX_HEADING_CHARS)
+    for match in CSV_HEADING_END.finditer(lower):
+        heading = line_before(text, match.end(), MAX_HEADING_CHARS)
         if " " not in heading:
-            yield from _in_table(text, heading, found.end(), ",")
+            yield from _in_table(text, heading, match.end(), ",")
 
 
 def _in_inserts(text: str, lower: str) -> Iterator[Span]:
     for insert in INSERT.finditer(lower):
-        columns = _column_thresholds(insert["columns"].split(","))
+        thresholds = _column_thresholds(insert["columns"].split(","))
         row = ROW.match(text, insert.end())
         while row:
-            yield from _in_row(text, _sql_cells(row), columns)
+            yield from _in_row(text, _sql_cells(row), thresholds)
             row = ROW.match(text, row.end())
 
 
 def _in_table(text: str, heading: str, position: int, separator: str) -> Iterator[Span]:
-    columns = _column_thresholds(heading.split(separator))
-    if not any(columns):
+    """Yield the secrets in the rows from `position` on, for as long as they have as many cells as the heading."""
+    thresholds = _column_thresholds(heading.split(separator))
+    if not any(thresholds):
         return
-    separators = len(columns) - 1
+    separators = len(thresholds) - 1
     line = NEXT_LINE.match(text, position)
     while line and line[1].count(separator) == separators:
-        if _starts_table(line):  # `find_in_tables` comes to that one separately
+        if _starts_table(line):  # `find_in_tables` comes to the next table separately
             return
-        yield from _in_row(text, _cells(line, separator), columns)
+        yield from _in_row(text, _cells(line, separator), thresholds)
         line = NEXT_LINE.match(text, line.end())
 
 
@@ -62,15 +64,15 @@ def _starts_table(line: re.Match[str]) -> bool:
 
 
 def _column_thresholds(headings: list[str]) -> list[Rating | None]:
-    """For each column, the lowest rating at which its values are secrets, or None if they never are."""
-    columns: list[Rating | None] = []
+    """Return, for each column, the lowest rating at which its values are secrets, or None if they never are."""
+    thresholds: list[Rating | None] = []
     for heading in headings:
-        needed = names.threshold_for_name(heading.strip(DECORATION))
-        if needed in (None, Rating.RANDOM):  # a column with a vague name, such as Key, holds names or ids
-            columns.append(None)
+        threshold = names.threshold_for_name(heading.strip(DECORATION))
+        if threshold in (None, Rating.RANDOM):  # a column with a vague name, such as Key, holds names or ids
+            thresholds.append(None)
         else:
-            columns.append(Rating.MIXED)
-    return columns
+            thresholds.append(Rating.MIXED)
+    return thresholds
 
 
 def _cells(line: re.Match[str], separator: str) -> list[Span]:
@@ -89,11 +91,11 @@ def _sql_cells(row: re.Match[str]) -> list[Span]:
     return [Span(*cell.span()) for cell in cells]
 
 
-def _in_row(text: str, cells: list[Span], columns: list[Rating | None]) -> Iterator[Span]:
-    for cell, needed in zip(cells, columns, strict=False):
-        if needed is None:
+def _in_row(text: str, cells: list[Span], thresholds: list[Rating | None]) -> Iterator[Span]:
+    for cell, threshold in zip(cells, thresholds, strict=False):
+        if threshold is None:
             continue
         value = text[cell.start : cell.end].strip(DECORATION)
-        if "(" not in value and rate_value(value) >= needed:
+        if "(" not in value and rate_value(value) >= threshold:
             start = text.index(value, cell.start)
             yield Span(start, start + len(value))

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from memories.redaction.values import Span
 
+# Add a new vendor's token here, as one more alternative. Its first MIN_TOKEN_CHARS characters must be letters, digits
+# or `_.:+/-`, or the quick checks below will skip it.
 TOKENS = re.compile(
     r"""
     (?:(?<![\w-])|(?<=\\[nrt])|(?<=%[23][0-9A-Fa-f]))  # the start of a word, also after an escaped break or sign
@@ -71,13 +73,14 @@ PRIVATE_KEY = re.compile(
 
 
 def find_tokens(text: str) -> Iterator[Span]:
+    """Yield each private key, and each token that has one of the formats in TOKENS."""
     if "PRIVATE KEY" in text:
         for key in PRIVATE_KEY.finditer(text):
             yield Span(*key.span())
     crossed_out = text.encode("ascii", "replace").translate(CROSSED_OUT)
     if LONG_WORD not in crossed_out:
         return
-    for found in TOKEN_IN_TEXT.finditer(f" {text}"):  # so that the first word too has a character before it
-        token = Span(found.end("escape") - 1, found.end() - 1)
+    for match in TOKEN_IN_TEXT.finditer(f" {text}"):  # so that the first word too has a character before it
+        token = Span(match.end("escape") - 1, match.end() - 1)
         if not NAME_IN_CODE.fullmatch(text, *token):
             yield token

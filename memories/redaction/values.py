@@ -1,12 +1,10 @@
-"""How much like a secret a value looks, whatever it is called."""
+"""Reading a value out of a text, rating how much it looks like a secret, and replacing it."""
 
 import re
 import string
 from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
-
-# JOINED: Stretches of a text: reading a value at a place, and putting marks over secrets.
 
 MARK = "[REDACTED]"
 ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -38,83 +36,6 @@ NEXT_FIELD = re.compile(
     re.VERBOSE,
 )
 CLOSING_PUNCTUATION = ",;:&|)}]."
-
-
-class Span(NamedTuple):
-    start: int
-    end: int
-
-
-class Value(NamedTuple):
-    text: str
-    start: int
-    is_quoted: bool
-
-    @property
-    def end(self) -> int:
-        return self.start + len(self.text)
-
-
-def value_at(text: str, position: int) -> Value | None:
-    """The string or bare word that starts here, without its quotes or the punctuation after it."""
-    found = VALUE.match(text, position)
-    if not found or not found.lastgroup:
-        return None
-    quoting = found.lastgroup
-    start = found.start(quoting)
-    if quoting != "bare":
-        return Value(found[quoting], start, is_quoted=True)
-    field = NEXT_FIELD.split(found["bare"], maxsplit=1)[0]
-    if len(field) < PEEK_CHARS:
-        field = field.rstrip(CLOSING_PUNCTUATION)
-    return Value(field, start, is_quoted=False)
-
-
-def whole_span(text: str, value: Value) -> Span:
-    """Where a value lies, including the rest of a long one, which `value_at` did not read."""
-    if len(value.text) == PEEK_CHARS:
-        rest = REST_OF_BARE_VALUE.match(text, value.end)
-        if rest:
-            return Span(value.start, rest.end())
-    return Span(value.start, value.end)
-
-
-def line_before(text: str, position: int, limit: int) -> str:
-    """At most `limit` characters of what leads up to a place on its line."""
-    earliest = max(position - limit, 0)
-    _, _, line = text[earliest:position].rpartition("\n")
-    return line
-
-
-def lower_same_length(text: str) -> str:
-    """Lower case of the same length, so that positions carry over. It is much quicker to search than IGNORECASE."""
-    lower = text.lower()
-    if len(lower) != len(text):  # a few letters grow when lowered
-        return text.translate(ASCII_LOWER)
-    return lower
-
-
-def replace_with_marks(text: str, secrets: Iterable[Span]) -> str:
-    """The text with one mark for each secret, or for each run of secrets that overlap."""
-    pieces: list[str] = []
-    done = 0
-    for start, end in sorted(secrets):
-        if start >= done:
-            pieces += [text[done:start], MARK]
-        done = max(done, end)
-    pieces.append(text[done:])
-    return "".join(pieces)
-
-
-class Rating(IntEnum):
-    """A value's rating. Each is more like a secret than the one before."""
-
-    HARMLESS = 0  # a placeholder, a reference, a type, a path or a measure
-    MESSAGE = 1  # Enter your password
-    WORDS = 2  # swordfish, tls-cert-2024, 123456
-    MIXED = 3  # hunter2, P@ssword!
-    RANDOM = 4  # what a generator makes
-
 
 PLACEHOLDER = re.compile(
     r"""
@@ -205,6 +126,55 @@ MIN_WORD_CHARS = 4
 UNCLOSED_MARK = MARK.removesuffix("]")  # a bare value is read without its closing bracket
 
 
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class Value(NamedTuple):
+    text: str
+    start: int
+    is_quoted: bool
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+class Rating(IntEnum):
+    """How much a value looks like a secret, whatever it is called. Each level is more like one than the one before."""
+
+    HARMLESS = 0  # a placeholder, a reference, a type, a path or a measure
+    MESSAGE = 1  # Enter your password
+    WORDS = 2  # swordfish, tls-cert-2024, 123456
+    MIXED = 3  # hunter2, P@ssword!
+    RANDOM = 4  # what a generator makes
+
+
+def value_at(text: str, position: int) -> Value | None:
+    """Return the string or bare word that starts here, without its quotes or the punctuation after it."""
+    match = VALUE.match(text, position)
+    if not match or not match.lastgroup:
+        return None
+    quoting = match.lastgroup
+    start = match.start(quoting)
+    if quoting != "bare":
+        return Value(match[quoting], start, is_quoted=True)
+    field = NEXT_FIELD.split(match["bare"], maxsplit=1)[0]
+    if len(field) < PEEK_CHARS:
+        field = field.rstrip(CLOSING_PUNCTUATION)
+    return Value(field, start, is_quoted=False)
+
+
+def whole_span(text: str, value: Value) -> Span:
+    """Return where a value lies, including the rest of a long one, which `value_at` did not read."""
+    if len(value.text) == PEEK_CHARS:
+        rest = REST_OF_BARE_VALUE.match(text, value.end)
+        if rest:
+            return Span(value.start, rest.end())
+    return Span(value.start, value.end)
+
+
 def rate_value(value: str) -> Rating:
     value = value[:PEEK_CHARS].strip()
     if UNCLOSED_MARK in value and not is_random(value):
@@ -260,3 +230,30 @@ def is_random(value: str) -> bool:
 
 def _is_word(letters: str) -> bool:
     return len(letters) >= MIN_WORD_CHARS and bool(SYLLABLES.fullmatch(letters))
+
+
+def replace_with_marks(text: str, secrets: Iterable[Span]) -> str:
+    """Return the text with MARK in place of each secret, or of each run of secrets that overlap."""
+    pieces: list[str] = []
+    copied_to = 0
+    for start, end in sorted(secrets):
+        if start >= copied_to:
+            pieces += [text[copied_to:start], MARK]
+        copied_to = max(copied_to, end)
+    pieces.append(text[copied_to:])
+    return "".join(pieces)
+
+
+def line_before(text: str, position: int, limit: int) -> str:
+    """Return at most `limit` characters that come before `position` on its line."""
+    earliest = max(position - limit, 0)
+    _, _, line = text[earliest:position].rpartition("\n")
+    return line
+
+
+def lower_same_length(text: str) -> str:
+    """Return the text in lower case with every position unchanged. Searching that is much quicker than IGNORECASE."""
+    lower = text.lower()
+    if len(lower) != len(text):  # a few letters grow when lowered
+        return text.translate(ASCII_LOWER)
+    return lower

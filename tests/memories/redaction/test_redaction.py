@@ -1,3 +1,5 @@
+"""Examples of secrets that must go, and of harmless text that must stay. Add a new kind of secret to SPELLINGS."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,5 +1,6 @@
 """The quick checks that let redaction skip work give what the long way gives."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,8 +14,13 @@ tokens = st.from_regex(r"xox[abp]-[\w-]{8,12}|eyJ[a-z]{7,9}\.ab\.c?|sk_test_[0-9
 samples = st.lists(st.sampled_from(PIECES) | tokens | st.text(max_size=5)).map("".join)
 
 
+@pytest.fixture(autouse=True)
+def pilot():
+    """Redaction touches nothing outside the text, so these tests are spared a scratch machine."""
+
+
 @given(samples)
-def test_the_quick_checks_before_scrubbing_skip_nothing(sample):
+def test_the_quick_checks_before_redacting_skip_nothing(sample):
     stored = strings.redact_text(sample)
     assert stored == strings.printable(stored)
     assert stored == redact(stored)

@@ -24,6 +24,11 @@ gaps = st.text(" \t\xa0\u2009\u202f\u3000\x0b\x0c", min_size=1, max_size=12)
 invisibles = st.sampled_from("\u200b\u200d\u2060\xad\ufeff\0\x7f\ufffd")
 
 
+@pytest.fixture(autouse=True)
+def pilot():
+    """Redaction touches nothing outside the text, so these tests are spared a scratch machine."""
+
+
 @given(st.sampled_from(SPELLINGS), gaps)
 def test_any_gap_counts_as_a_space(spelling, gap):
     assert PASSWORD not in redact_text(spelling.replace(" ", gap).replace("§", PASSWORD))
