@@ -1,1 +1,6 @@
-"""Working with text: words, times, Markdown, YAML and JSONL."""
+"""Text and its formats, with no knowledge of the database.
+
+`strings` cleans and shortens outside text, and `letters` splits it into words. `jsonl` reads day files, `frontmatter`
+edits a concept's YAML, and `diffs` compares and merges lines. Markdown becomes HTML in `markdown_html`, and plain
+words in `markdown_plain`.
+"""

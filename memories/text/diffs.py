@@ -1,8 +1,11 @@
-"""Lines of text: their ends, and comparing and merging them."""
+"""Lines of text: splitting and joining them whatever their line ends, comparing two versions, and merging three."""
 
 import re
+import subprocess
+import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
@@ -11,6 +14,12 @@ LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 LONE_CR = re.compile(r"\r(?!\n)")
 MAX_PAIRS = 20_000**2  # a comparison takes one bit of memory for each pair of lines
 CUT_CANDIDATES = 50
+MERGE_SECONDS = 60
+# In the output of `git merge-file --diff3` on lines that are numbers: a conflict, or lines on which both agree.
+MERGED_PART = re.compile(
+    r"<{7}.*\n (?P<mine>[\d\n]*) \|{7}.*\n [\d\n]* ={7}\n (?P<theirs>[\d\n]*) >{7}.*\n | (?P<agreed>[\d\n]+)",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,7 @@ def split_keeping_ends(text: str) -> list[str]:
 
 
 def split_as_browser(text: str) -> list[str]:
-    """The lines as a browser would send them back: it keeps neither the kind of line end nor a NUL."""
+    """Return the lines as a browser would send them back from a form: without their ends, and with no NUL."""
     text = text.replace("\0", "\ufffd")
     return [line.rstrip("\r\n") for line in split_keeping_ends(text)]
 
@@ -57,17 +66,17 @@ def join_lines(lines: list[str], newline: str) -> str:
 
 
 def cr_to_lf(text: str) -> str:
-    """For patterns that know only LF. A CRLF stays, so positions in the text do not change."""
+    """Replace each lone CR with LF, for patterns that know only LF. A CRLF stays, so no position changes."""
     return LONE_CR.sub("\n", text)
 
 
 def line_number_after(text: str) -> int:
-    """The number of the line that whatever follows this text is on."""
+    """Return the number of the line on which whatever follows this text would start."""
     return cr_to_lf(text).count("\n") + 1
 
 
 def detect_newline(text: str) -> str:
-    """The line end to use for lines that are added to this text."""
+    """Return the line end to use for lines that are added to this text."""
     for newline in ("\r\n", "\n", "\r"):
         if newline in text:
             return newline
@@ -75,28 +84,30 @@ def detect_newline(text: str) -> str:
 
 
 def with_line_end(line: str, newline: str) -> str:
-    """The line with a line end, which the last one in a file may lack."""
+    """Return the line with a line end, which the last line of a file may lack."""
     if line.endswith(("\n", "\r")):
         return line
     return line + newline
 
 
 def diff_lines(old: list[str], new: list[str]) -> list[Hunk]:
+    """Return the changes that turn `old` into `new`, in order."""
     runs = list(_common_runs(old, new))
     runs.append(_Run(len(old), len(new), size=0))  # closes a change at the very end
-    found = []
+    hunks = []
     old_at = 0
     new_at = 0
     for run in runs:
         if run.old_start != old_at or run.new_start != new_at:
             new_lines = new[new_at : run.new_start]
-            found.append(Hunk(old_at, run.old_start, new_lines))
+            hunks.append(Hunk(old_at, run.old_start, new_lines))
         old_at = run.old_start + run.size
         new_at = run.new_start + run.size
-    return found
+    return hunks
 
 
 def _common_runs(old: list[str], new: list[str], old_at: int = 0, new_at: int = 0) -> Iterator[_Run]:
+    """Yield the runs of lines that both texts have. Very long texts are compared in halves, to bound the memory."""
     if len(old) * len(new) > MAX_PAIRS:
         old_cut, new_cut = _halfway(old, new)
         yield from _common_runs(old[:old_cut], new[:new_cut], old_at, new_at)
@@ -109,7 +120,7 @@ def _common_runs(old: list[str], new: list[str], old_at: int = 0, new_at: int = 
 
 
 def _halfway(old: list[str], new: list[str]) -> tuple[int, int]:
-    """Where to cut both: at the longest line near the middle, which is the least likely to be there twice."""
+    """Return where to cut both texts: at the longest line near the middle, which is the least likely to recur."""
     middle = len(old) // 2
     candidates = old[middle : middle + CUT_CANDIDATES]
     longest = max(candidates, key=len)
@@ -122,88 +133,33 @@ def _halfway(old: list[str], new: list[str]) -> tuple[int, int]:
 
 
 def merge_lines(base: list[str], mine: list[str], theirs: list[str]) -> tuple[list[str], list[Overlap]]:
-    """The base with both people's changes. Where they overlap, mine are taken."""
-    my_hunks = _by_line(diff_lines(base, mine))
-    their_hunks = _by_line(diff_lines(base, theirs))
-    merged: list[str] = []
+    """Return the base with both people's changes, and where those overlap. In an overlap, my lines are taken.
+
+    Changes to adjacent lines overlap too. If Git cannot be run, every difference between mine and theirs does.
+    """
+    # Git is given a number for each line. So unredacted text stays off the disk, and none can pass for a marker.
+    distinct = list(dict.fromkeys(base + mine + theirs))
+    numbers = {line: str(number) for number, line in enumerate(distinct)}
+    versions = {"mine": mine, "base": base, "theirs": theirs}
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, lines in versions.items():
+                Path(folder, name).write_text(join_lines([numbers[line] for line in lines], "\n"))
+            command = ["git", "merge-file", "--stdout", "--diff3", *versions]
+            process = subprocess.run(command, cwd=folder, capture_output=True, timeout=MERGE_SECONDS)
+        has_conflicts = process.returncode > 0 and b"<<<<<<<" in process.stdout
+        if not has_conflicts:
+            process.check_returncode()
+    except (OSError, subprocess.SubprocessError):
+        return mine, [Overlap(hunk.lines, theirs[hunk.start : hunk.end]) for hunk in diff_lines(theirs, mine)]
+
+    def lines_of(numbered: str) -> list[str]:
+        return [distinct[int(number)] for number in numbered.split()]
+
+    merged = []
     overlaps = []
-    done = 0
-    for group in _groups(my_hunks, their_hunks):
-        my_part = group.applied(base, group.mine)
-        their_part = group.applied(base, group.theirs)
-        merged += base[done : group.start]
-        if group.mine:
-            merged += my_part
-        else:
-            merged += their_part
-        if group.mine and group.theirs and my_part != their_part:
-            overlaps.append(Overlap(my_part, their_part))
-        done = group.end
-    merged += base[done:]
+    for part in MERGED_PART.finditer(process.stdout.decode()):
+        merged += lines_of(part["agreed"] or part["mine"])
+        if not part["agreed"]:
+            overlaps.append(Overlap(lines_of(part["mine"]), lines_of(part["theirs"])))
     return merged, overlaps
-
-
-def _by_line(found: list[Hunk]) -> list[Hunk]:
-    """Neighbouring lines that were each rewritten become separate hunks, so that an overlap is as small as can be."""
-    split = []
-    for hunk in found:
-        if not hunk.keeps_line_count:
-            split.append(hunk)
-            continue
-        for place, line in enumerate(hunk.lines, hunk.start):
-            split.append(Hunk(place, place + 1, [line]))
-    return split
-
-
-@dataclass
-class _Group:
-    """Hunks that touch the same lines of the base, and so must be decided together."""
-
-    start: int
-    end: int
-    mine: list[Hunk] = field(default_factory=list)
-    theirs: list[Hunk] = field(default_factory=list)
-
-    def touches(self, hunk: Hunk, is_mine: bool) -> bool:
-        if hunk.start != self.end:
-            return hunk.start < self.end
-        if self.start == self.end == hunk.end:
-            return True  # both added lines at one place, and nothing says whose come first
-        # Adjacent hunks that add the same line would double it if both were applied.
-        others = self.theirs if is_mine else self.mine
-        added = {line for line in hunk.lines if line.strip()}
-        return any(added.intersection(other.lines) for other in others)
-
-    def add(self, hunk: Hunk, is_mine: bool) -> None:
-        self.end = max(self.end, hunk.end)
-        if is_mine:
-            self.mine.append(hunk)
-        else:
-            self.theirs.append(hunk)
-
-    def applied(self, base: list[str], changes: list[Hunk]) -> list[str]:
-        """The group's lines of the base, with these changes."""
-        result = []
-        done = self.start
-        for hunk in changes:
-            result += base[done : hunk.start]
-            result += hunk.lines
-            done = hunk.end
-        return result + base[done : self.end]
-
-
-class _Change(NamedTuple):
-    hunk: Hunk
-    is_mine: bool
-
-
-def _groups(mine: list[Hunk], theirs: list[Hunk]) -> list[_Group]:
-    changes = [_Change(hunk, is_mine=True) for hunk in mine]
-    changes += [_Change(hunk, is_mine=False) for hunk in theirs]
-    changes.sort(key=lambda change: (change.hunk.start, change.hunk.end))
-    groups: list[_Group] = []
-    for hunk, is_mine in changes:
-        if not groups or not groups[-1].touches(hunk, is_mine):
-            groups.append(_Group(hunk.start, hunk.end))
-        groups[-1].add(hunk, is_mine)
-    return groups

@@ -42,6 +42,8 @@ class UnreadableDocument(Refused):
 
 @dataclass
 class Document:
+    """A Markdown file in four parts that join to give its exact text, and the values in its frontmatter."""
+
     opening: str = ""
     yaml: str = ""
     closing: str = ""
@@ -61,7 +63,7 @@ class Document:
 
     @property
     def markdown(self) -> str:
-        """The body for reading. `body` is for writing back, and may have CR alone as its line end."""
+        """The body for parsing as Markdown. Write back `body`, which keeps a lone CR as its line end."""
         return diffs.cr_to_lf(self.body)
 
     @property
@@ -69,6 +71,7 @@ class Document:
         return diffs.detect_newline(self.opening or self.body)
 
     def line_of(self, key: str) -> int:
+        """Return the number of the line that a key is on, or 1 if it is absent."""
         if key not in self.spans:
             return 1
         start, _ = self.spans[key]
@@ -76,6 +79,7 @@ class Document:
 
 
 def parse_document(text: str) -> Document:
+    """Split a text into frontmatter and body. Raises UnreadableDocument if the frontmatter is not safe, valid YAML."""
     opening = OPENING.match(text)
     if not opening:
         return Document(body=text)
@@ -92,17 +96,12 @@ def parse_document(text: str) -> Document:
     try:
         _Builder(document).build()
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:  # the last three come from odd escapes
-        raise _not_yaml(error) from error
+        mark = getattr(error, "problem_mark", None)
+        line = FIRST_YAML_LINE + (mark.line if mark else 0)
+        problem = getattr(error, "problem", None) or "it has a character that YAML does not allow"
+        remedy = "Quote values that hold : or #."
+        raise UnreadableDocument(line, f"The frontmatter is not YAML: {problem}.", remedy) from error
     return document
-
-
-def _not_yaml(error: Exception) -> UnreadableDocument:
-    line = FIRST_YAML_LINE
-    mark = getattr(error, "problem_mark", None)
-    if mark:
-        line += mark.line
-    problem = getattr(error, "problem", None) or "it has a character that YAML does not allow"
-    return UnreadableDocument(line, f"The frontmatter is not YAML: {problem}.", "Quote values that hold : or #.")
 
 
 class _Builder:
@@ -124,9 +123,13 @@ class _Builder:
 
     def value(self, event: Any, depth: int, as_text: bool) -> Any:
         if isinstance(event, events.AliasEvent):
-            raise UnreadableDocument(_line(event), "YAML aliases are not allowed.", "Write the value out, or quote it.")
+            raise UnreadableDocument(
+                _line_number(event), "YAML aliases are not allowed.", "Write the value out, or quote it."
+            )
         if depth > MAX_DEPTH:
-            raise UnreadableDocument(_line(event), f"Values are nested more than {MAX_DEPTH} deep.", "Flatten them.")
+            raise UnreadableDocument(
+                _line_number(event), f"Values are nested more than {MAX_DEPTH} deep.", "Flatten them."
+            )
         if isinstance(event, events.MappingStartEvent):
             return self.mapping(depth, as_text)
         if isinstance(event, events.SequenceStartEvent):
@@ -136,17 +139,17 @@ class _Builder:
 
     def mapping(self, depth: int, as_text: bool) -> dict[str, Any]:
         is_top = depth == 0
-        found: dict[str, Any] = {}
+        values: dict[str, Any] = {}
         for event in self.until(events.MappingEndEvent):
             key = str(self.value(event, depth + 2, as_text=True))  # past depth 1, so a key named null stays a word
-            if key in found:
-                raise UnreadableDocument(_line(event), f"The key {key} is there twice.", "Keep one.")
+            if key in values:
+                raise UnreadableDocument(_line_number(event), f"The key {key} is there twice.", "Keep one.")
             is_text_key = is_top and key in TEXT_KEYS
             value_event = next(self.events)
-            found[key] = self.value(value_event, depth + 1, as_text or is_text_key)
+            values[key] = self.value(value_event, depth + 1, as_text or is_text_key)
             if is_top:
                 self.document.spans[key] = (event.start_mark.index, self.value_end)
-        return found
+        return values
 
     def sequence(self, depth: int, as_text: bool) -> list[Any]:
         items = []
@@ -155,7 +158,7 @@ class _Builder:
         return items
 
     def until(self, closing: type) -> Iterator[Any]:
-        """The first event of each item in a mapping or a sequence."""
+        """Yield the first event of each item in a mapping or a sequence."""
         for event in self.events:
             if isinstance(event, closing):
                 self.note_end(event)
@@ -163,18 +166,20 @@ class _Builder:
             yield event
 
     def note_end(self, event: Any) -> None:
-        """An event with no text, such as the end of a block, is placed past any comments, so it does not count."""
+        """Record where a value's text ends. An event with no text is skipped, since it lies past any comments."""
         end = event.end_mark.index
         if end > event.start_mark.index:
             self.value_end = len(self.document.yaml[:end].rstrip())
 
 
-def _line(event: Any) -> int:
+def _line_number(event: Any) -> int:
     return int(event.start_mark.line) + FIRST_YAML_LINE
 
 
 def _scalar(event: Any, depth: int, as_text: bool) -> Any:
-    text = printable(_with_surrogates_joined(event.value))
+    # JSON escapes an emoji as two surrogates, which the parser leaves apart.
+    joined = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    text = printable(joined)
     if event.style:  # quoted, or a block
         return text
     if as_text:
@@ -185,36 +190,30 @@ def _scalar(event: Any, depth: int, as_text: bool) -> Any:
     return CONSTANTS.get(text, text)
 
 
-def _with_surrogates_joined(text: str) -> str:
-    """JSON escapes an emoji as two surrogates, which the parser leaves apart."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def with_values(document: Document, changes: dict[str, Any]) -> Document:
-    """The document with these keys set, or removed where the value is None. Every other line stays as it is."""
+    """Return the document with these keys set, or removed where the value is None. Other lines stay as they are.
+
+    Raises Refused if an edit would change any other value.
+    """
     if not document.opening:
         dashes = f"---{document.newline}"
         document = Document(opening=dashes, closing=dashes, body=document.body)
     for key, value in changes.items():
-        if document.data.get(key) != value:
-            document = _with_value(document, key, value)
+        if document.data.get(key) == value:
+            continue
+        expected = document.data | {key: value}
+        if value is None:
+            del expected[key]
+        yaml = _edited_yaml(document, key, value)
+        closing = diffs.with_line_end(document.closing, document.newline)
+        document = parse_document(document.opening + yaml + closing + document.body)
+        if document.data != expected:
+            raise Refused(f"{key} cannot be changed without disturbing the rest of the frontmatter. Edit the file.")
     return document
 
 
-def _with_value(document: Document, key: str, value: Any) -> Document:
-    expected = document.data | {key: value}
-    if value is None:
-        del expected[key]
-    yaml = _spliced(document, key, value)
-    closing = diffs.with_line_end(document.closing, document.newline)
-    changed = parse_document(document.opening + yaml + closing + document.body)
-    if changed.data != expected:
-        raise Refused(f"{key} cannot be changed without disturbing the rest of the frontmatter. Edit the file.")
-    return changed
-
-
-def _spliced(document: Document, key: str, value: Any) -> str:
-    """The YAML with the lines of one key added, replaced or removed."""
+def _edited_yaml(document: Document, key: str, value: Any) -> str:
+    """Return the YAML with the lines of one key added, replaced or removed, and its comments kept."""
     yaml = document.yaml
     new_lines = _entry_lines(key, value)
     if key not in document.spans:
@@ -227,7 +226,8 @@ def _spliced(document: Document, key: str, value: Any) -> str:
     old_value = document.data[key]
 
     indent = _item_indent(old_lines)
-    if indent is not None and _only_appends(old_value, value):
+    are_lists = isinstance(old_value, list) and isinstance(value, list)
+    if indent is not None and are_lists and value[: len(old_value)] == old_value:  # items are only added
         new_items = value[len(old_value) :]
         added = diffs.join_lines(_item_lines(new_items, indent), document.newline)
         return yaml[:end] + added + yaml[end:]
@@ -242,7 +242,7 @@ def _spliced(document: Document, key: str, value: Any) -> str:
 
 
 def _item_indent(entry_lines: list[str]) -> str | None:
-    """What comes before the dashes of a list. None if the value is not written with dashes."""
+    """Return the spaces before a list's dashes, or None if the value is not written with dashes."""
     for line in entry_lines[1:]:
         indent = ITEM_INDENT.match(line)
         if indent:
@@ -250,14 +250,8 @@ def _item_indent(entry_lines: list[str]) -> str | None:
     return None
 
 
-def _only_appends(old: Any, new: Any) -> bool:
-    if not isinstance(old, list) or not isinstance(new, list):
-        return False
-    return new[: len(old)] == old
-
-
 def _trailing_comment(entry_lines: list[str], rest_of_line: str) -> str:
-    """The comment on the key's own line or else after its value, with the space before it."""
+    """Return the comment on the key's own line or else after its value, with the space before it."""
     if len(entry_lines) > 1:
         after_key = COMMENT_AFTER_KEY.match(entry_lines[0])
         if after_key:
@@ -273,21 +267,21 @@ def _entry_lines(key: str, value: Any) -> list[str]:
         return []
     if isinstance(value, list) and any(isinstance(item, dict) for item in value):
         return [f"{key}:", *_item_lines(value, indent="  ")]
-    written = _inline(value, bare_dates=key not in TEXT_KEYS)
+    written = _inline_yaml(value, bare_dates=key not in TEXT_KEYS)
     return [f"{key}: {written}"]
 
 
 def _item_lines(items: list[Any], indent: str) -> list[str]:
-    return [f"{indent}- {_inline(item)}" for item in items]
+    return [f"{indent}- {_inline_yaml(item)}" for item in items]
 
 
-def _inline(value: Any, bare_dates: bool = True) -> str:
-    """A value as YAML on one line."""
+def _inline_yaml(value: Any, bare_dates: bool = True) -> str:
+    """Return a value as YAML on one line."""
     if isinstance(value, dict):
-        pairs = [f"{_inline(key)}: {_inline(item)}" for key, item in value.items()]
+        pairs = [f"{_inline_yaml(key)}: {_inline_yaml(item)}" for key, item in value.items()]
         return "{ " + ", ".join(pairs) + " }"
     if isinstance(value, list):
-        items = [_inline(item, bare_dates) for item in value]
+        items = [_inline_yaml(item, bare_dates) for item in value]
         return "[" + ", ".join(items) + "]"
     if isinstance(value, str):
         if PLAIN.match(value):
@@ -295,8 +289,4 @@ def _inline(value: Any, bare_dates: bool = True) -> str:
         if bare_dates and MOMENT.match(value):
             return value
     quoted = json.dumps(value, ensure_ascii=False)
-    return NEEDS_ESCAPE.sub(_escaped, quoted)
-
-
-def _escaped(character: re.Match[str]) -> str:
-    return f"\\u{ord(character[0]):04x}"
+    return NEEDS_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", quoted)

@@ -1,4 +1,4 @@
-"""An archive file as JSON objects, one to a line. `archives.serializers` turns those into rows."""
+"""Reading and writing a day file's lines as JSON objects. `archives.serializers` turns those into rows."""
 
 import json
 import re
@@ -31,22 +31,21 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True)
 class Problem:
+    """Why a line could not be read. Lines are numbered from 1."""
+
     line: int
     message: str
 
 
 def encode_record(record: Record) -> bytes:
     text = json.dumps(record, ensure_ascii=False, separators=(",", ":"))
-    text = UNICODE_LINE_ENDS.sub(_json_escape, text)  # some readers would split the line at these
+    # Some readers would split the line at these characters.
+    text = UNICODE_LINE_ENDS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     return text.encode() + b"\n"
 
 
-def _json_escape(found: re.Match[str]) -> str:
-    return f"\\u{ord(found[0]):04x}"
-
-
 def split_lines(content: bytes) -> list[bytes]:
-    """A file's lines, in UTF-8. Invalid bytes are kept, so that they cost only the line that they are in."""
+    """Return a file's lines in UTF-8. Invalid bytes are kept, so that they spoil only the line that they are in."""
     try:
         text = files.decode_text(content, "surrogateescape")
     except UnicodeDecodeError:  # UTF-16 that was cut inside a character, whose odd byte cannot be kept
@@ -55,7 +54,7 @@ def split_lines(content: bytes) -> list[bytes]:
 
 
 def parse_records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Problem]:
-    """Each line's object with its number, or what is wrong with the line."""
+    """Yield each line's number and object, or what is wrong with it. Blank lines and conflict markers are skipped."""
     for number, raw in enumerate(lines, 1):
         if len(raw) > MAX_LINE_BYTES:
             yield Problem(number, f"longer than the limit of {MAX_LINE_BYTES:,} bytes")
@@ -69,10 +68,10 @@ def parse_records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Probl
             value = LENIENT_DECODER.decode(text)
         except UnicodeDecodeError:
             yield Problem(number, "not UTF-8")
-            yield from _whole_records(number, raw)
+            yield from _recover_records(number, raw)
         except (ValueError, RecursionError):
             yield Problem(number, "not valid JSON")
-            yield from _whole_records(number, raw)
+            yield from _recover_records(number, raw)
         else:
             if isinstance(value, dict):
                 yield number, value
@@ -80,8 +79,8 @@ def parse_records(lines: Iterable[bytes]) -> Iterator[tuple[int, Record] | Probl
                 yield Problem(number, "not a JSON object")
 
 
-def _whole_records(number: int, raw: bytes) -> Iterator[tuple[int, Record]]:
-    """The undamaged records in a bad line, such as one that was appended to a line that was cut short."""
+def _recover_records(number: int, raw: bytes) -> Iterator[tuple[int, Record]]:
+    """Yield the undamaged records in a bad line, such as one that was appended to a line that was cut short."""
     text = files.decode_text(raw, "replace")
     for start in islice(RECORD_START.finditer(text), MAX_GLUED_RECORDS):
         try:
@@ -93,7 +92,7 @@ def _whole_records(number: int, raw: bytes) -> Iterator[tuple[int, Record]]:
 
 
 def short_field(value: object, limit: int) -> str:
-    """A short field as one printable line. Empty for a list, an object or null."""
+    """Return a JSON value as one printable line of at most `limit` characters, or "" for a list, an object or null."""
     if not isinstance(value, SCALARS):
         return ""
     words = printable(str(value)).split()
@@ -101,21 +100,21 @@ def short_field(value: object, limit: int) -> str:
 
 
 def record_uid(record: Record) -> str:
-    """One character over the limit is kept, so that the caller can tell that it is too long."""
+    """Return a record's uid. One character over the limit is kept, so that the caller can tell if it is too long."""
     return short_field(record.get("uid"), MAX_UID_CHARS + 1)
 
 
 def uids_in_content(content: bytes) -> frozenset[str]:
-    found = set()
+    uids = set()
     for entry in parse_records(split_lines(content)):
         if not isinstance(entry, Problem):
             _, record = entry
-            found.add(record_uid(record))
-    return frozenset(found - {""})
+            uids.add(record_uid(record))
+    return frozenset(uids - {""})
 
 
 def uids_in_file(root: Path, path: str) -> frozenset[str]:
-    """The uids in a checkout's day file. A file that is missing or may not be read has none."""
+    """Return the uids in a checkout's day file. A file that is missing or unsafe to read has none."""
     try:
         file = files.safe_join(root, path)
         return uids_in_content(files.read_limited(file, MAX_FILE_BYTES))
@@ -125,5 +124,5 @@ def uids_in_file(root: Path, path: str) -> frozenset[str]:
 
 @caches.memoize(CACHED_FILES)
 def cached_uids_in_file(root: Path, path: str, signature: str) -> frozenset[str]:
-    """As `uids_in_file`, but the file is read again only when its signature changes."""
+    """Return `uids_in_file`, reading the file again only when its signature changes."""
     return uids_in_file(root, path)

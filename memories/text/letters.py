@@ -1,13 +1,8 @@
-"""What a word is, in any script."""
+"""Splitting text into words for search, in any script, including those written without spaces."""
 
 import re
 import unicodedata
 from itertools import chain
-
-
-def _is_mark(letter: str) -> bool:
-    return unicodedata.category(letter).startswith("M")
-
 
 # Chinese, Japanese and Korean, where a word is one letter or a few.
 SYLLABIC = (
@@ -23,7 +18,7 @@ ALPHABETIC_GRAM = 3  # any two letters of an alphabet are in too many words
 
 # Vowel signs and tone marks, which `\w` leaves out.
 MARK_BLOCKS = chain(range(0x0300, 0x3100), range(0xA600, 0xAC00))
-MARKS = "".join(filter(_is_mark, map(chr, MARK_BLOCKS)))
+MARKS = "".join(letter for letter in map(chr, MARK_BLOCKS) if unicodedata.category(letter).startswith("M"))
 
 UNSPACED_LETTER = re.compile(rf"(?=\w)[{UNSPACED}][{MARKS}]*")
 ALPHABETIC_LETTER = re.compile(f"[{ALPHABETIC}]")
@@ -50,7 +45,7 @@ STOP_WORDS = frozenset(
 
 
 def strip_accents(text: str) -> str:
-    """Without accents and variant forms. The case stays."""
+    """Remove accents and replace variant forms of letters. Upper and lower case are kept."""
     if text.isascii():
         return text
     decomposed = unicodedata.normalize("NFKD", text)
@@ -60,27 +55,26 @@ def strip_accents(text: str) -> str:
 
 
 def normalize_text(text: str) -> str:
-    """Folded, in lower case, and on one line."""
-    folded = strip_accents(text).casefold()
-    return " ".join(folded.split())
+    """Return the text without accents, in lower case and on one line, for comparing."""
+    lower = strip_accents(text).casefold()
+    return " ".join(lower.split())
 
 
 def split_words(text: str) -> list[str]:
-    """Words, with C++ and C# spelled out so that they stay apart from C. A run without spaces counts as one."""
+    """Return a text's words, without accents. A run in a script that has no spaces counts as one word.
+
+    C++ and C# are spelled out, so that they stay apart from C.
+    """
     text = strip_accents(text)
     if "#" in text or "++" in text:
-        text = SYMBOLIC.sub(_spelled_out, text)
+        text = SYMBOLIC.sub(lambda symbol: SYMBOL_NAMES[symbol[1]], text)
     if text.isascii():  # the same words, in a fifth of the time
         return text.translate(ASCII_SEPARATORS).split()
     return WORD.findall(text)
 
 
-def _spelled_out(symbol: re.Match[str]) -> str:
-    return SYMBOL_NAMES[symbol[1]]
-
-
 def index_text(words: list[str]) -> str:
-    """Scripts without spaces are indexed a letter at a time, so that a phrase finds a word of any length."""
+    """Join words for the index. Scripts without spaces are split into letters, so that a phrase finds any word."""
     text = " ".join(words)
     if text.isascii():
         return text
@@ -88,16 +82,17 @@ def index_text(words: list[str]) -> str:
 
 
 def is_unspaced(word: str) -> bool:
+    """Return whether a word is in a script that is written without spaces."""
     return not word.isascii() and bool(UNSPACED_LETTER.match(word))
 
 
 def grams_to_find(run: str) -> list[str]:
-    """Text without spaces cannot be split into words, so it is searched by overlapping pieces."""
+    """Return the overlapping pieces by which to search for a run of letters that cannot be split into words."""
     return _grams(run, _gram_size(run)) or [run]
 
 
 def grams_to_index(run: str) -> list[str]:
-    """All that `grams_to_find` can ask for, but single letters."""
+    """Return every piece of a run that `grams_to_find` can ask for, except single letters."""
     grams = []
     for size in range(SHORTEST_GRAM, _gram_size(run) + 1):
         grams += _grams(run, size)
@@ -117,12 +112,12 @@ def _grams(run: str, size: int) -> list[str]:
 
 
 def non_latin_share(text: str) -> float:
-    """How many of a text's letters are not Latin, from 0 to 1."""
+    """Return the share of a text's letters that are not Latin, from 0 to 1."""
     if text.isascii():
         return 0
-    folded = strip_accents(text)
-    foreign = len(NON_LATIN_LETTER.findall(folded))
-    if not foreign:
+    unaccented = strip_accents(text)
+    non_latin = len(NON_LATIN_LETTER.findall(unaccented))
+    if not non_latin:
         return 0
-    latin = len(LATIN_LETTER.findall(folded))
-    return foreign / (foreign + latin)
+    latin = len(LATIN_LETTER.findall(unaccented))
+    return non_latin / (non_latin + latin)

@@ -17,6 +17,7 @@ QUOTE = re.compile(r" *>(?: |$)")
 
 
 def normalize_blocks(text: str) -> str:
+    """Return the text with lists indented by four spaces, and a blank line before each block."""
     text = text.replace("\r\n", "\n").expandtabs(len(INDENT))
     source = deque(text.split("\n"))
     return "\n".join(_Rewriter(source, quote_depth=0).rewrite())
@@ -79,7 +80,7 @@ class _Rewriter:
             self.lines.append(margin + content)
 
     def take_block(self, first: str, indent: int) -> list[str]:
-        """The code, quote or heading that starts with this line, if one does."""
+        """Consume and return the code, quote or heading that starts with this line. Empty if none does."""
         opening = FENCE.match(first)
         if opening:
             fence = opening[0]
@@ -93,16 +94,18 @@ class _Rewriter:
         return []
 
     def take_code(self, fence: str, fence_indent: int) -> Iterator[str]:
-        """The lines up to the closing fence, without the opening one's indent."""
+        """Consume and yield the lines up to the closing fence, without the opening fence's indent."""
         while self.source:
             line = self.source.popleft()
             indent, content = _split_indent(line)
-            if _closes(content, fence) and indent < fence_indent + len(INDENT):
+            # A closing fence is at least as long as the opening one, and has nothing after it.
+            is_fence = content.startswith(fence) and not content.rstrip().strip(fence[0])
+            if is_fence and indent < fence_indent + len(INDENT):
                 return
             yield line[min(indent, fence_indent) :]
 
     def take_quote(self) -> Iterator[str]:
-        """The quoted lines that come next, without their marks."""
+        """Consume and yield the quoted lines that come next, without their `>`."""
         while self.source:
             mark = QUOTE.match(self.source[0])
             if not mark:
@@ -113,10 +116,3 @@ class _Rewriter:
 def _split_indent(line: str) -> tuple[int, str]:
     content = line.lstrip(" ")
     return len(line) - len(content), content
-
-
-def _closes(content: str, fence: str) -> bool:
-    """A closing fence is at least as long as the opening one, and has nothing after it."""
-    if not content.startswith(fence):
-        return False
-    return not content.rstrip().strip(fence[0])

@@ -1,4 +1,7 @@
-"""Python-Markdown, set up to read a concept as GitHub does, and a memory as it was written."""
+"""Markdown from models and coworkers, as HTML that can run and load nothing.
+
+A concept is read as GitHub reads it. A memory is often not meant as Markdown, so it keeps every doubtful character.
+"""
 
 import re
 import string
@@ -48,6 +51,116 @@ CONCEPT_EXTENSIONS: dict[str, dict[str, Any]] = {
 # Each of these takes characters out of text that was not meant as Markdown.
 LOSSY_PATTERNS = ("escape", "em_strong", "autolink", "automail", "image_link")
 
+# Python-Markdown takes quadratic time on unbalanced marks, so the cost is estimated first.
+MAX_CHARS = 200_000
+MAX_COST = 3_000_000
+MAX_FENCES = 1000
+CELL_COST = 200
+BLOCK_TAGS = {"blockquote", "div", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "ol", "p", "pre", "ul"}
+TABLE_TAGS = {"table", "tbody", "td", "th", "thead", "tr"}
+INLINE_TAGS = {"a", "br", "code", "del", "em", "input", "strong", "sup"}
+TAGS = BLOCK_TAGS | TABLE_TAGS | INLINE_TAGS
+ATTRIBUTES = {"*": {"id"}, "a": {"href"}, "input": {"checked"}, "ol": {"start"}, "td": {"align"}, "th": {"align"}}
+CLASSES = {"div": {"footnote"}, "li": {"task-list-item"}, "td": {"long"}}
+FIXED_ATTRIBUTES = {
+    "input": {"type": "checkbox", "disabled": "", "aria-label": "Done"},
+    "pre": {"tabindex": "0"},  # these two can scroll
+    "table": {"tabindex": "0"},
+}
+ID_PREFIX = "md-"  # keeps a text's ids apart from the page's
+
+TOO_DEEP = re.compile(rf"^(?: {{0,3}}(?:>|[*+-] |\d+[.)] )){{{markdown_blocks.MAX_NESTING}}}", re.MULTILINE)
+BLOCK_BOUNDARY = re.compile(r"\n\s*\n")
+PART_BOUNDARY = re.compile(r"\n(?=[#|]| *(?:[-*+]|\d+[.)]) )")  # headings, rows and items are each parsed on their own
+INLINE_MARK = re.compile(r"[\[<`*\\~&@]|://|www\.|\b_")
+
+LinkResolver = Callable[[str], str | None]
+
+
+def render_concept(text: str, link: LinkResolver = lambda target: None) -> SafeString:
+    """Render a concept's body. `link` gives the URL for a link inside the bundle, or None to leave it as text."""
+    return _render(text, _concept_converter(), link)
+
+
+def render_memory(text: str) -> SafeString:
+    return _render(text, _memory_converter(), link=lambda target: None)
+
+
+def as_plain_text(text: str) -> SafeString:
+    return format_html('<pre class="plain">{}</pre>', text)
+
+
+def url_fragment(target: str) -> str:
+    """Return the `#…` that leads to the heading or footnote which a link names, or "" if it names none."""
+    _, _, name = target.partition("#")
+    name = unquote(name).removeprefix("user-content-")  # GitHub's own prefix
+    if not name:
+        return ""
+    return "#" + quote(_element_id(name), safe=":")
+
+
+def _element_id(name: str) -> str:
+    return ID_PREFIX + name.lower()
+
+
+def _render(text: str, converter: Markdown, link: LinkResolver) -> SafeString:
+    """Return sanitised HTML, or the text as it is if it would be slow to render."""
+    fence_count = text.count("```") + text.count("~~~")
+    if len(text) > MAX_CHARS or fence_count > MAX_FENCES:
+        return as_plain_text(text)
+    converter.preprocessors.register(CostCheck(converter), "cost", 0)
+    try:
+        html = converter.convert(markdown_blocks.normalize_blocks(text))
+    except (TooSlow, RecursionError):
+        return as_plain_text(text)
+    return _sanitise(html, cache(link))  # for this text only, which may link to one file many times
+
+
+def _is_quick_to_render(text: str) -> bool:
+    """Estimate the parser's steps, and return whether they are within MAX_COST."""
+    if TOO_DEEP.search(text):
+        return False
+    blocks = BLOCK_BOUNDARY.split(text)
+    footnote_count = text.count("[^")
+    cost = footnote_count**2 + len(blocks) ** 2 // 4
+    for block in blocks:
+        lines = block.split("\n")
+        columns = max(line.count("|") for line in lines)
+        cost += len(lines) ** 2
+        cost += len(lines) * columns * CELL_COST
+        for part in PART_BOUNDARY.split(block):
+            mark_count = len(INLINE_MARK.findall(part))
+            cost += len(part) * mark_count  # each mark may be scanned for its partner to the end
+    return cost <= MAX_COST
+
+
+def _sanitise(html: str, link: LinkResolver) -> SafeString:
+    """Keep only the allowed tags and attributes, prefix the ids, and resolve links inside the bundle."""
+
+    def attribute(tag: str, name: str, value: str) -> str | None:
+        if name == "id":
+            return _element_id(value)
+        if name != "href" or markdown_plain.WEB_ADDRESS.match(value):
+            return value
+        if value.startswith("#"):
+            return url_fragment(value) or "#"
+        address = link(value)
+        if address is None:
+            return None
+        return address + url_fragment(value)
+
+    cleaned = nh3.clean(
+        html,
+        tags=TAGS,
+        attributes=ATTRIBUTES,
+        allowed_classes=CLASSES,
+        set_tag_attribute_values=FIXED_ATTRIBUTES,
+        attribute_filter=attribute,
+        url_schemes={"http", "https", "mailto"},
+    )
+    return mark_safe(cleaned)
+
+
 # Below, the number in each `register` is a priority among Python-Markdown's own processors. Higher runs earlier.
 
 
@@ -66,7 +179,7 @@ def _concept_converter() -> Markdown:
 
 
 def _memory_converter() -> Markdown:
-    """Only what cannot be mistaken for code, a path or a pattern is taken as Markdown."""
+    """Return a converter that reads as Markdown only what cannot be mistaken for code, a path or a pattern."""
     converter = _converter(SHARED_EXTENSIONS)
     blocks = converter.parser.blockprocessors
     blocks.deregister("reference")
@@ -95,14 +208,31 @@ def _converter(extensions: dict[str, dict[str, Any]]) -> Markdown:
     return converter
 
 
+class TooSlow(Exception):
+    pass
+
+
+class CostCheck(Preprocessor):
+    """Stops a slow rendering. It runs after fenced code is set aside, so it sees exactly what will be parsed."""
+
+    def run(self, lines: list[str]) -> list[str]:
+        if not _is_quick_to_render("\n".join(lines)):
+            raise TooSlow
+        return lines
+
+
 class Slugs:
-    """GitHub's ids for one text's headings. The extensions' own drop combining marks, and number repeats otherwise."""
+    """Makes GitHub's ids for one text's headings. The extension's own drop combining marks and count differently."""
 
     def __init__(self) -> None:
         self.seen: Counter[str] = Counter()
 
     def __call__(self, heading: str, separator: str) -> str:
-        kept = filter(_is_kept_in_slug, heading.lower())
+        kept = [
+            character
+            for character in heading.lower()
+            if character in " -_" or unicodedata.category(character).startswith(SLUG_CATEGORIES)
+        ]
         stem = "".join(kept).replace(" ", separator)
         slug = stem
         while slug in self.seen:
@@ -110,10 +240,6 @@ class Slugs:
             slug = f"{stem}{separator}{self.seen[stem]}"
         self.seen[slug] = 0
         return slug
-
-
-def _is_kept_in_slug(character: str) -> bool:
-    return character in " -_" or unicodedata.category(character).startswith(SLUG_CATEGORIES)
 
 
 class TableUnderText(BlockProcessor):
@@ -140,6 +266,8 @@ class TableUnderText(BlockProcessor):
 
 
 class Cells(Treeprocessor):
+    """Marks long table cells for the style sheet, and unescapes bars in their code."""
+
     def run(self, root: Element) -> None:
         for cell in root.iter("td"):
             text = "".join(cell.itertext())
@@ -151,7 +279,7 @@ class Cells(Treeprocessor):
 
 
 class UnusedFootnoteArrows(Treeprocessor):
-    """A footnote that nothing refers to is shown without the arrow that leads back."""
+    """Removes the arrow that leads back from a footnote to which nothing refers."""
 
     def run(self, root: Element) -> None:
         references = {f"#{mark.get('id')}" for mark in root.iter("sup")}
@@ -162,7 +290,7 @@ class UnusedFootnoteArrows(Treeprocessor):
 
 
 class PicturesAsLinks(Treeprocessor):
-    """Loading a picture would tell its host who is reading."""
+    """Turns each picture into a link, since loading it would tell its host who is reading."""
 
     def run(self, root: Element) -> None:
         linked = set(root.iterfind(".//a//img"))
@@ -174,13 +302,13 @@ class PicturesAsLinks(Treeprocessor):
 
 
 class SpacedQuote(BlockQuoteProcessor):
-    """Leaves `>= 3.11` and `>>> f()` alone."""
+    """Reads a quote only if a space follows the `>`, which leaves `>= 3.11` and `>>> f()` alone."""
 
     RE = re.compile(r"(^|\n) {0,3}>(?: |$)(.*)", re.MULTILINE)
 
 
 class WebLink(LinkInlineProcessor):
-    """Leaves `handlers[name](event)` alone."""
+    """Reads a link only if it leads to the web, which leaves `handlers[name](event)` alone."""
 
     def getLink(self, data: str, index: int) -> tuple[str, str | None, int, bool]:
         address, title, end, is_link = super().getLink(data, index)
@@ -190,6 +318,8 @@ class WebLink(LinkInlineProcessor):
 
 
 class BreakInCell(SubstituteTagInlineProcessor):
+    """Reads `<br>` as a line break only in a table's cell."""
+
     ANCESTOR_EXCLUDES = ("p", "li", "h1", "h2", "h3", "h4", "h5", "h6")
 
 
@@ -199,133 +329,3 @@ class Ampersand(InlineProcessor):
     def handleMatch(self, m: re.Match[str], data: str) -> tuple[str, int, int]:  # type: ignore[override]
         assert self.md
         return self.md.htmlStash.store("&amp;"), m.start(), m.end()
-
-
-# JOINED: Markdown from models and coworkers, as HTML that can do nothing.
-
-# Python-Markdown takes quadratic time on unbalanced marks, so the cost is estimated first.
-MAX_CHARS = 200_000
-MAX_COST = 3_000_000
-MAX_FENCES = 1000
-MAX_NESTING = markdown_blocks.MAX_NESTING
-CELL_COST = 200
-BLOCK_TAGS = {"blockquote", "div", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "ol", "p", "pre", "ul"}
-TABLE_TAGS = {"table", "tbody", "td", "th", "thead", "tr"}
-INLINE_TAGS = {"a", "br", "code", "del", "em", "input", "strong", "sup"}
-TAGS = BLOCK_TAGS | TABLE_TAGS | INLINE_TAGS
-ATTRIBUTES = {"*": {"id"}, "a": {"href"}, "input": {"checked"}, "ol": {"start"}, "td": {"align"}, "th": {"align"}}
-CLASSES = {"div": {"footnote"}, "li": {"task-list-item"}, "td": {"long"}}
-FIXED_ATTRIBUTES = {
-    "input": {"type": "checkbox", "disabled": "", "aria-label": "Done"},
-    "pre": {"tabindex": "0"},  # these two can scroll
-    "table": {"tabindex": "0"},
-}
-ID_PREFIX = "md-"  # keeps a text's ids apart from the page's
-
-TOO_DEEP = re.compile(rf"^(?: {{0,3}}(?:>|[*+-] |\d+[.)] )){{{MAX_NESTING}}}", re.MULTILINE)
-BLOCK_BOUNDARY = re.compile(r"\n\s*\n")
-PART_BOUNDARY = re.compile(r"\n(?=[#|]| *(?:[-*+]|\d+[.)]) )")  # headings, rows and items are each parsed on their own
-INLINE_MARK = re.compile(r"[\[<`*\\~&@]|://|www\.|\b_")
-
-LinkResolver = Callable[[str], str | None]
-
-
-class TooSlow(Exception):
-    pass
-
-
-class CostCheck(Preprocessor):
-    """Runs once fenced code has been set aside, so it sees exactly what will be parsed."""
-
-    def run(self, lines: list[str]) -> list[str]:
-        if not is_affordable("\n".join(lines)):
-            raise TooSlow
-        return lines
-
-
-def is_affordable(text: str) -> bool:
-    if TOO_DEEP.search(text):
-        return False
-    blocks = BLOCK_BOUNDARY.split(text)
-    footnote_count = text.count("[^")
-    cost = footnote_count**2 + len(blocks) ** 2 // 4
-    cost += sum(map(_block_cost, blocks))
-    return cost <= MAX_COST
-
-
-def _block_cost(block: str) -> int:
-    lines = block.split("\n")
-    columns = max(line.count("|") for line in lines)
-    cost = len(lines) ** 2
-    cost += len(lines) * columns * CELL_COST
-    for part in PART_BOUNDARY.split(block):
-        mark_count = len(INLINE_MARK.findall(part))
-        cost += len(part) * mark_count  # each mark may be scanned for its partner to the end
-    return cost
-
-
-def _no_link(target: str) -> None:
-    return None
-
-
-def render_concept(text: str, link: LinkResolver = _no_link) -> SafeString:
-    """A concept's body. `link` gives the address for a link inside the bundle, or None to leave it as text."""
-    return _render(text, _concept_converter(), link)
-
-
-def render_memory(text: str) -> SafeString:
-    return _render(text, _memory_converter(), _no_link)
-
-
-def as_plain_text(text: str) -> SafeString:
-    return format_html('<pre class="plain">{}</pre>', text)
-
-
-def url_fragment(target: str) -> str:
-    """The `#` part of an address, for the heading or footnote that a link names. Empty if it names none."""
-    _, _, name = target.partition("#")
-    name = unquote(name).removeprefix("user-content-")  # GitHub's own prefix
-    if not name:
-        return ""
-    return "#" + quote(_id(name), safe=":")
-
-
-def _id(name: str) -> str:
-    return ID_PREFIX + name.lower()
-
-
-def _render(text: str, converter: Markdown, link: LinkResolver) -> SafeString:
-    fence_count = text.count("```") + text.count("~~~")
-    if len(text) > MAX_CHARS or fence_count > MAX_FENCES:
-        return as_plain_text(text)
-    converter.preprocessors.register(CostCheck(converter), "cost", 0)
-    try:
-        html = converter.convert(markdown_blocks.normalize_blocks(text))
-    except (TooSlow, RecursionError):
-        return as_plain_text(text)
-    return _sanitised(html, cache(link))  # for this text only, which may link to one file many times
-
-
-def _sanitised(html: str, link: LinkResolver) -> SafeString:
-    def attribute(tag: str, name: str, value: str) -> str | None:
-        if name == "id":
-            return _id(value)
-        if name != "href" or markdown_plain.WEB_ADDRESS.match(value):
-            return value
-        if value.startswith("#"):
-            return url_fragment(value) or "#"
-        address = link(value)
-        if address is None:
-            return None
-        return address + url_fragment(value)
-
-    cleaned = nh3.clean(
-        html,
-        tags=TAGS,
-        attributes=ATTRIBUTES,
-        allowed_classes=CLASSES,
-        set_tag_attribute_values=FIXED_ATTRIBUTES,
-        attribute_filter=attribute,
-        url_schemes={"http", "https", "mailto"},
-    )
-    return mark_safe(cleaned)

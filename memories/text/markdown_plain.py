@@ -1,10 +1,9 @@
-"""Markdown as plain words, for snippets. Only marks go: every word, and each link's target, stays."""
+"""Markdown as plain words, for snippets. Only the markup is removed: every word and each link's target is kept."""
 
 import re
 from collections.abc import Iterable, Iterator
 
-# JOINED: Telling Markdown's marks from the same characters in code, paths and patterns.
-
+# These tell Markdown's marks from the same characters in code, paths and patterns. `markdown_html` uses them too.
 WEB_ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
 BREAK = r"<[bB][rR] ?/?>"
 COMMENT = r"<!--(?:(?!<!--|-->)[\s\S])*+-->"
@@ -28,7 +27,7 @@ CODE_LIKE = "|".join(
 
 
 def emphasis_pattern(mark: str) -> str:
-    """A pattern for text between two such marks, neither inside a word or a path. The text is its second group."""
+    """Return a pattern for text between two such marks, neither inside a word or a path. The text is group 2."""
     sign = re.escape(mark[0])
     words = rf"(?![\s/.,)])[^{sign}\n]{{1,500}}+(?<![\s/(])"
     before = r"""(?<![^\s(\["'“])"""
@@ -69,7 +68,7 @@ CONCEPT_RULES = MEMORY_RULES + _rules(
 
 
 def plain_memory(text: str) -> str:
-    """Also right for a piece that was cut from a longer text."""
+    """Remove only the markup that cannot be mistaken for code. This also suits a piece cut from a longer text."""
     return _without_marks(FENCE.sub("", text), MEMORY_RULES)
 
 
@@ -78,7 +77,7 @@ def plain_concept(text: str) -> str:
 
 
 def plain_passages(passages: Iterable[str]) -> Iterator[str]:
-    """A concept's passages in order, since a block of code may go on from one into the next."""
+    """Yield each of a concept's passages without markup. Give them in order, since a code block may span several."""
     is_code = False
     for passage in passages:
         pieces = []

@@ -1,3 +1,5 @@
+"""Reading times in whatever form other programs wrote them, and writing them in one form."""
+
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
@@ -11,12 +13,16 @@ YEARS = range(1970, 9000)
 
 
 def iso_utc(moment: datetime) -> str:
-    spelled = moment.astimezone(UTC).isoformat(timespec="milliseconds")
-    return spelled.replace("+00:00", "Z")
+    """Return a time as in 2026-01-31T12:00:00.000Z."""
+    text = moment.astimezone(UTC).isoformat(timespec="milliseconds")
+    return text.replace("+00:00", "Z")
 
 
 def parse_time(value: object, zone: tzinfo = UTC) -> datetime | None:
-    """A time in any common spelling, in `zone` unless it names one. None if it is impossible or ambiguous."""
+    """Return a written time or a Unix timestamp in UTC, or None if it is impossible or ambiguous.
+
+    A time that names no zone is taken to be in `zone`.
+    """
     try:
         moment = _parse(value)
         if not moment.tzinfo:
