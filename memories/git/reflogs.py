@@ -1,4 +1,4 @@
-"""What Git's reflogs say of a branch: where each use of its name began and ended."""
+"""What Git's reflogs say about a branch: when it was created, reused, checked out and renamed."""
 
 import re
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ from itertools import zip_longest
 from memories.git import repos
 
 MAX_ENTRIES = 2000
-COMMITTING = ("commit", "cherry-pick", "revert", "am:")
-RESETTING = ("reset: moving to ", "branch: Reset to ")
-REWORKING = "reset: moving to HEAD"  # as in HEAD~2: taking commits back, to make them again
+COMMIT_PREFIXES = ("commit", "cherry-pick", "revert", "am:")
+RESET_PREFIXES = ("reset: moving to ", "branch: Reset to ")
+UNDO_PREFIX = "reset: moving to HEAD"  # as in HEAD~2: taking commits back, to make them again
 SWITCH = re.compile(r"checkout: moving from \S+ to (?P<branch>\S+)")
 RENAME = re.compile(r"Branch: renamed refs/heads/(?P<old>\S+) to refs/heads/(?P<new>\S+)")
 
@@ -22,11 +22,11 @@ class ReflogEntry:
 
     @property
     def is_commit(self) -> bool:
-        return self.message.startswith(COMMITTING)
+        return self.message.startswith(COMMIT_PREFIXES)
 
     @property
     def is_reset(self) -> bool:
-        return self.message.startswith(RESETTING)
+        return self.message.startswith(RESET_PREFIXES)
 
     @property
     def is_rebase(self) -> bool:
@@ -34,7 +34,7 @@ class ReflogEntry:
 
     @property
     def switched_to(self) -> str:
-        """What was checked out; empty for any other kind of entry."""
+        """The branch or commit that this entry checked out, or "" for any other kind of entry."""
         switch = SWITCH.match(self.message)
         if not switch:
             return ""
@@ -43,10 +43,10 @@ class ReflogEntry:
 
 @dataclass
 class BranchLifetime:
-    """One use of a branch's name, for one piece of work."""
+    """A period in which a branch's name stood for one piece of work."""
 
-    start: str
-    began: int
+    start: str  # the commit that it began on
+    began: int  # Unix time, like `ended`
     tip: str
     has_commits: bool = False
     ended: int | None = None
@@ -57,7 +57,7 @@ class BranchLifetime:
 
 
 def read_reflog(repository: repos.Repository, ref: str) -> list[ReflogEntry]:
-    """Oldest first."""
+    """Return the latest entries of a ref's reflog, oldest first."""
     log = ("log", "-g", f"-{MAX_ENTRIES}", "--no-show-signature", "--date=unix", "--format=%H %gd %gs")
     entries = []
     for line in reversed(repository.lines(*log, ref, "--")):
@@ -68,49 +68,52 @@ def read_reflog(repository: repos.Repository, ref: str) -> list[ReflogEntry]:
 
 
 def branch_lifetimes(repository: repos.Repository, branch: str) -> list[BranchLifetime]:
-    """The spells of a branch that exists. One ends where the branch is reset to the default, for other work."""
+    """Return an existing branch's lifetimes, oldest first. A reset to the default branch starts a new one."""
     ref = repos.BRANCH_PREFIX + branch
     tip = repository.answer("rev-parse", "-q", "--verify", ref)
     if not tip:
         return []
     first, *later = read_reflog(repository, ref) or [ReflogEntry(tip, 0, "")]
-    spell = BranchLifetime.beginning_at(first)
-    found = [spell]
+    lifetime = BranchLifetime.beginning_at(first)
+    lifetimes = [lifetime]
     for entry, following in zip_longest(later, later[1:]):
         is_emptied = entry.is_reset and is_on_default(repository, entry.commit)
-        if is_emptied and not _is_reworking(repository, spell, entry, following):
-            spell.ended = entry.at
-            spell = BranchLifetime.beginning_at(entry)
-            found.append(spell)
+        if is_emptied and not _continues_after_reset(repository, lifetime, entry, following):
+            lifetime.ended = entry.at
+            lifetime = BranchLifetime.beginning_at(entry)
+            lifetimes.append(lifetime)
             continue
-        spell.tip = entry.commit
+        lifetime.tip = entry.commit
         if is_emptied:
-            spell.has_commits = False
+            lifetime.has_commits = False
         elif entry.is_commit:
-            spell.has_commits = True
-    spell.tip = tip
-    return found
+            lifetime.has_commits = True
+    lifetime.tip = tip
+    return lifetimes
 
 
-def _is_reworking(
-    repository: repos.Repository, spell: BranchLifetime, reset: ReflogEntry, following: ReflogEntry | None
+def _continues_after_reset(
+    repository: repos.Repository, lifetime: BranchLifetime, reset: ReflogEntry, following: ReflogEntry | None
 ) -> bool:
-    """Whether the work goes on after a reset. It does if the next commit has the same files, as in a squash."""
-    if reset.message.startswith(REWORKING):
+    """Return whether a reset only undid commits to make them again, as in a squash, which keeps the same files."""
+    if reset.message.startswith(UNDO_PREFIX):
         return True
     if not following:
         return False
-    trees = repository.lines("rev-parse", f"{spell.tip}^{{tree}}", f"{following.commit}^{{tree}}")
+    trees = repository.lines("rev-parse", f"{lifetime.tip}^{{tree}}", f"{following.commit}^{{tree}}")
     return len(set(trees)) == 1
 
 
 def head_log_size(checkout: repos.Repository) -> int:
-    """How many entries its HEAD's reflog has."""
+    """Return the number of entries in HEAD's reflog."""
     return int(checkout.ask("rev-list", "-g", "--count", "HEAD") or 0)
 
 
 def next_head_entry(checkout: repos.Repository, size: int) -> ReflogEntry | None:
-    """The first thing that HEAD did after its reflog had this size. Git's own times are too coarse to tell."""
+    """Return the first entry that HEAD's reflog gained after it had `size` entries, or None if it gained none.
+
+    Entries are counted because their times, in whole seconds, are too coarse.
+    """
     added = head_log_size(checkout) - size
     if not added:
         return None
@@ -120,8 +123,8 @@ def next_head_entry(checkout: repos.Repository, size: int) -> ReflogEntry | None
 
 
 def branch_visits(entries: list[ReflogEntry], branch: str) -> list[BranchLifetime]:
-    """When a checkout was on a branch, by its HEAD's reflog. That outlives the branch's own."""
-    found = []
+    """Return the periods in which a checkout was on a branch, from HEAD's reflog, which outlives the branch's own."""
+    visits = []
     visit = None
     for entry in entries:
         switched_to = entry.switched_to
@@ -131,15 +134,15 @@ def branch_visits(entries: list[ReflogEntry], branch: str) -> list[BranchLifetim
             visit = None
             if switched_to == branch:
                 visit = BranchLifetime.beginning_at(entry)
-                found.append(visit)
+                visits.append(visit)
         elif visit and not entry.is_reset:  # a reset is how work is thrown away
             visit.tip = entry.commit
             visit.has_commits |= entry.is_commit
-    return found
+    return visits
 
 
 def current_branch_name(entries: list[ReflogEntry], branch: str, since: int) -> str:
-    """What the branch is called after any renames since then."""
+    """Return what a branch is called after the renames from the Unix time `since` on."""
     name = branch
     for entry in entries:
         if entry.at < since:

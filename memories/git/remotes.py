@@ -1,6 +1,8 @@
-"""The spellings of a remote's address: `host/path` in lower case, with no scheme, port or credentials.
+"""Telling whether two remote URLs name the same repository.
 
-Two addresses are of one repository if they have a spelling in common.
+A URL is normalized to one or more spellings: `host/path` in lower case, with no scheme, port or credentials. Two URLs
+name the same repository if they have a spelling in common. Git's `insteadOf`, SSH aliases and the conventions of
+hosting services are all taken into account.
 """
 
 import glob
@@ -11,6 +13,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -18,122 +21,18 @@ from urllib.parse import unquote
 from memories.git import repos
 from memories.lib import files
 
-# JOINED: Where an SSH alias leads. The files are read here, since `ssh -G` may be missing and would run `Match exec`.
-
 SYSTEM_SSH_CONFIG = Path("/etc/ssh/ssh_config")
 MAX_SSH_CONFIG_BYTES = 4 << 20
 SSH_SETTING = re.compile(r"\s*(?P<keyword>host|match|include|hostname|port)(?:\s*=\s*|\s+)(?P<value>.*)", re.IGNORECASE)
 
-
-@dataclass
-class SshDestination:
-    """As in ssh, the first value that is given for a setting wins."""
-
-    alias: str
-    host_name: str = ""
-    port: str = ""
-
-    @property
-    def host(self) -> str:
-        return self.host_name or self.alias
-
-
-def ssh_destination(alias: str) -> SshDestination:
-    found = SshDestination(alias.lower())
-    for path in (Path.home() / ".ssh/config", SYSTEM_SSH_CONFIG):
-        _apply_ssh_config(path, path.parent, found, already_read=set())
-    return found
-
-
-def _apply_ssh_config(path: Path, folder: Path, found: SshDestination, already_read: set[str]) -> None:
-    """Fill in `found` from one file. Relative includes start at `folder`."""
-    real = os.path.realpath(path)
-    if real in already_read:
-        return
-    already_read.add(real)
-    applies = True
-    for keyword, words in _ssh_settings(Path(real)):
-        if keyword == "host":
-            applies = _host_matches(found.alias, words)
-        elif keyword == "match":
-            applies = _match_block_applies(found, words)
-        elif not applies:
-            continue
-        elif keyword == "include":
-            for included in _expand(words, folder):
-                _apply_ssh_config(included, folder, found, already_read)
-        elif keyword == "hostname" and not found.host_name:
-            found.host_name = words[0].replace("%h", found.alias).lower()
-        elif keyword == "port" and not found.port:
-            found.port = words[0]
-
-
-def _ssh_settings(path: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each keyword that matters here, with its arguments."""
-    try:
-        content = files.read_limited(path, MAX_SSH_CONFIG_BYTES)
-    except OSError:
-        return
-    for line in files.decode_text(content, "replace").splitlines():
-        setting = SSH_SETTING.match(line)
-        if not setting:
-            continue
-        try:
-            words = shlex.split(setting["value"].replace("\0", ""), comments=True)
-        except ValueError:
-            return  # ssh refuses such a file, and what follows might be taken for another host's
-        if words:
-            yield setting["keyword"].lower(), words
-
-
-def _expand(patterns: list[str], folder: Path) -> Iterator[Path]:
-    start = glob.escape(str(folder))
-    for pattern in patterns:
-        absolute = os.path.join(start, os.path.expanduser(pattern))
-        for name in sorted(glob.glob(absolute)):
-            yield Path(name)
-
-
-def _host_matches(host: str, patterns: list[str]) -> bool:
-    """One pattern must match, and no negated one may."""
-    is_matched = False
-    for pattern in patterns:
-        if fnmatchcase(host, pattern.removeprefix("!").lower()):
-            if pattern.startswith("!"):
-                return False
-            is_matched = True
-    return is_matched
-
-
-def _match_block_applies(found: SshDestination, criteria: list[str]) -> bool:
-    """A `Match` that asks about anything but the host is taken not to apply."""
-    hosts = {"host": found.host, "originalhost": found.alias}
-    words = _words(criteria)
-    for word in words:
-        if word == "all":
-            continue
-        if word not in hosts:
-            return False
-        patterns = next(words, "").split(",")
-        if not _host_matches(hosts[word], patterns):
-            return False
-    return True
-
-
-def _words(criteria: list[str]) -> Iterator[str]:
-    """`host=a` means the same as `host a`."""
-    for criterion in criteria:
-        yield from criterion.lower().split("=", 1)
-
-
-WANTED_KEYS = r"^(remote\..*\.url|url\..*\.insteadof)$"
+CONFIG_KEYS = r"^(remote\..*\.url|url\..*\.insteadof)$"
 USER_AND_HOST = r"(?:[^/?#]*@)?(?P<host>\[[^/\]]*\]|[^/?#:@]+)"
 URL = re.compile(rf"(?P<scheme>[\w+.:-]+)://{USER_AND_HOST}(?::(?P<port>\d*))?(?:/(?P<path>.*))?")
 SCP = re.compile(r"(?:[^/:]*@)?(?P<host>\[[^/\]]*\]|[^/:@]+):(?!//)(?P<path>.*)")
 HAS_SCHEME = re.compile(r"[^/]+:")
 TUNNEL = re.compile(r"localhost|127\.[\d.]+|::1")
 
-# The hosts that take SSH on port 443.
+# The hosts that take SSH on port 443, and the usual name of each.
 USUAL_HOSTS = {
     "ssh.github.com": "github.com",
     "altssh.gitlab.com": "gitlab.com",
@@ -154,13 +53,29 @@ OTHER_FORGE = re.compile(r"github|gitlab|gitea|forgejo|codeberg|^bitbucket\.org$
 
 
 class Rewrite(NamedTuple):
-    """Git's `insteadOf`."""
+    """One of Git's `url.<base>.insteadOf` settings."""
 
     start: str  # how an address starts
     base: str  # what Git puts in place of that
 
 
 Rewrites = list[Rewrite]
+
+
+@dataclass
+class RemoteConfig:
+    """What Git's configuration says about a repository's remotes."""
+
+    urls: dict[str, list[str]] = field(default_factory=dict)
+    rewrites: Rewrites = field(default_factory=list)
+    common_rewrites: Rewrites = field(default_factory=list)  # from the user's or the system's configuration
+
+
+@dataclass(frozen=True)
+class Remote:
+    spellings: tuple[str, ...] = ()
+    # With no alias or rewrite resolved, as older lists of erasures and exclusions have it.
+    written: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -178,23 +93,22 @@ class Address:
         return not self.scheme or "ssh" in self.scheme
 
 
-@dataclass(frozen=True)
-class Remote:
-    spellings: tuple[str, ...] = ()
-    written: tuple[str, ...] = ()  # with nothing resolved, as older lists of what is erased or kept out have it
-
-
 @dataclass
-class RemoteConfig:
-    """What Git's configuration says about a repository's remotes."""
+class SshDestination:
+    """The host and port that an SSH alias leads to. As in ssh, the first value given for each wins."""
 
-    urls: dict[str, list[str]] = field(default_factory=dict)
-    rewrites: Rewrites = field(default_factory=list)
-    common_rewrites: Rewrites = field(default_factory=list)  # those that hold in other repositories too
+    alias: str
+    host_name: str = ""
+    port: str = ""
+
+    @property
+    def host(self) -> str:
+        return self.host_name or self.alias
 
 
 def read_remote_config(repository: repos.Repository) -> RemoteConfig:
-    output = repository.ask("config", "-z", "--show-origin", "--get-regexp", WANTED_KEYS)
+    """Return the repository's remote URLs and `insteadOf` settings, except from files in a working tree."""
+    output = repository.ask("config", "-z", "--show-origin", "--get-regexp", CONFIG_KEYS)
     fields = output.split("\0")
     origins = fields[0::2]
     settings = fields[1::2]
@@ -220,78 +134,68 @@ def read_remote_config(repository: repos.Repository) -> RemoteConfig:
 
 def _is_in_a_working_tree(file: Path, repository: repos.Repository) -> bool:
     for folder in file.parents:
-        around = repos.repository_at(folder)
-        if around and around.common_dir == repository.common_dir:
+        enclosing = repos.repository_at(folder)
+        if enclosing and enclosing.common_dir == repository.common_dir:
             return True
     return False
 
 
 def main_remote(config: RemoteConfig, root: Path) -> Remote:
-    """`origin`, or else the first by name."""
+    """Return the spellings of `origin`, or else of the remote that is first by name."""
     name = "origin"
     if name not in config.urls:
         name = min(config.urls, default="")
-    found = []
+    spellings = []
     written = []
     for url in filter(None, config.urls.get(name, [])):
         for spelling in normalize_url(url, root, config.rewrites):
-            if not _is_a_checkout(spelling):  # a clone of another checkout is recognised by its root commit
-                found.append(spelling)
+            is_checkout = spelling.startswith("/") and repos.repository_at(Path(spelling.removesuffix("/.git")))
+            if not is_checkout:  # a clone of another checkout is recognised by its root commit
+                spellings.append(spelling)
         address = _parse_url(url)
         if address:
             written.append(str(address))
-    return Remote(tuple(dict.fromkeys(found)), tuple(written))
-
-
-def _is_a_checkout(spelling: str) -> bool:
-    if not spelling.startswith("/"):
-        return False
-    folder = Path(spelling.removesuffix("/.git"))
-    return repos.repository_at(folder) is not None
+    return Remote(tuple(dict.fromkeys(spellings)), tuple(written))
 
 
 def normalize_url(url: str, root: Path, rewrites: Rewrites) -> list[str]:
-    """The best first."""
-    real = _rewritten(url, rewrites)
-    address = _parse_url(real)
+    """Return a URL's spellings, the best first. A local path, which may be relative to `root`, is made absolute."""
+    rewritten = url
+    matching = [rewrite for rewrite in rewrites if url.startswith(rewrite.start)]
+    if matching:
+        longest = max(matching, key=lambda rewrite: len(rewrite.start))  # as in Git
+        rewritten = longest.base + url.removeprefix(longest.start)
+
+    address = _parse_url(rewritten)
     if address:
-        found = _forge_addresses(_resolve_ssh_alias(address))
-    elif real.startswith("file://") or not HAS_SCHEME.match(real):
-        found = [os.path.realpath(root / real.removeprefix("file://"))]
+        spellings = _forge_spellings(_resolve_ssh_alias(address))
+    elif rewritten.startswith("file://") or not HAS_SCHEME.match(rewritten):
+        spellings = [os.path.realpath(root / rewritten.removeprefix("file://"))]
     else:
-        found = [hashlib.sha256(real.encode()).hexdigest()]  # there may be a password anywhere in it
+        spellings = [hashlib.sha256(rewritten.encode()).hexdigest()]  # there may be a password anywhere in it
     # A host that is sent to a mirror or an IP address keeps its name. A shorthand such as `gh:` means nothing alone.
     for named in (address, _parse_url(url)):
         if named and "." in named.host:
-            found += _forge_addresses(named)
-    return list(dict.fromkeys(found))
+            spellings += _forge_spellings(named)
+    return list(dict.fromkeys(spellings))
 
 
 def equivalent_addresses(stored: str, rewrites: Rewrites) -> set[str]:
-    """For a stored spelling, whose scheme is no longer known: what it would be under each."""
-    found = {stored}
+    """Return every spelling that a stored one could have today. Its scheme is lost, so each scheme is tried."""
+    spellings = {stored}
     host, _, path = stored.partition("/")
     if not host or not path:
-        return found
+        return spellings
     lowered = [Rewrite(start.lower(), base) for start, base in rewrites]
     for url in (f"{host}:{path}", f"ssh://{stored}", f"https://{stored}"):
-        found.update(normalize_url(url, Path("/"), lowered))
-    return found
+        spellings.update(normalize_url(url, Path("/"), lowered))
+    return spellings
 
 
 def repository_name(spelling: str) -> str:
-    """The repository's own name."""
+    """Return the last part of a spelling, without `.git`."""
     _, _, name = unquote(spelling).rpartition("/")
     return name.removesuffix(".git")
-
-
-def _rewritten(url: str, rewrites: Rewrites) -> str:
-    """As in Git, the longest match wins."""
-    matching = [rewrite for rewrite in rewrites if url.startswith(rewrite.start)]
-    if not matching:
-        return url
-    longest = max(matching, key=lambda rewrite: len(rewrite.start))
-    return longest.base + url.removeprefix(longest.start)
 
 
 def _parse_url(url: str) -> Address | None:
@@ -303,23 +207,13 @@ def _parse_url(url: str) -> Address | None:
     return Address(**parts)
 
 
-def _resolve_ssh_alias(address: Address) -> Address:
-    """With the host and port that the user's SSH configuration gives it."""
-    if not address.is_ssh:
-        return address
-    destination = ssh_destination(address.host)
-    if TUNNEL.fullmatch(destination.host):  # each port leads to another machine
-        return address
-    return replace(address, host=destination.host, port=address.port or destination.port)
-
-
-def _forge_addresses(address: Address) -> list[str]:
-    """Its spellings by the conventions of the hosting service that it seems to be on, the best first."""
+def _forge_spellings(address: Address) -> list[str]:
+    """Return an address's spellings by the conventions of the hosting service that it seems to be on, best first."""
     host = USUAL_HOSTS.get(address.host, address.host)
     path = unquote(address.path).lower()
     plain = f"{host}/{path}"
     if AZURE_HOST.fullmatch(host):
-        return [_azure_address(plain)]
+        return [_azure_spelling(plain)]
     if OTHER_FORGE.search(host) and address.port != BITBUCKET_PORT:
         return [plain]
     if not address.is_ssh:
@@ -336,7 +230,7 @@ def _forge_addresses(address: Address) -> list[str]:
     return [plain]
 
 
-def _azure_address(spelling: str) -> str:
+def _azure_spelling(spelling: str) -> str:
     for form in AZURE_FORMS:
         match = form.fullmatch(spelling)
         if match:
@@ -344,3 +238,88 @@ def _azure_address(spelling: str) -> str:
             # The project may be left out where it is named as the repository is.
             return f"dev.azure.com/{owner}/{project or name}/_git/{name}"
     return spelling
+
+
+def _resolve_ssh_alias(address: Address) -> Address:
+    """Return the address with the host and port that the SSH configuration gives it.
+
+    The files are parsed here, since `ssh -G` may be missing, and would run the commands in `Match exec`.
+    """
+    if not address.is_ssh:
+        return address
+    destination = SshDestination(address.host.lower())
+    for path in (Path.home() / ".ssh/config", SYSTEM_SSH_CONFIG):
+        _apply_ssh_config(path, path.parent, destination, already_read=set())
+    if TUNNEL.fullmatch(destination.host):  # each port leads to another machine
+        return address
+    return replace(address, host=destination.host, port=address.port or destination.port)
+
+
+def _apply_ssh_config(path: Path, folder: Path, destination: SshDestination, already_read: set[str]) -> None:
+    """Fill in `destination` from one file and those that it includes. Relative includes start at `folder`."""
+    real = os.path.realpath(path)
+    if real in already_read:
+        return
+    already_read.add(real)
+    applies = True
+    for keyword, words in _ssh_settings(Path(real)):
+        if keyword == "host":
+            applies = _host_matches(destination.alias, words)
+        elif keyword == "match":
+            applies = _match_block_applies(destination, words)
+        elif not applies:
+            continue
+        elif keyword == "include":
+            for pattern in words:
+                absolute = os.path.join(glob.escape(str(folder)), os.path.expanduser(pattern))
+                for included in sorted(glob.glob(absolute)):
+                    _apply_ssh_config(Path(included), folder, destination, already_read)
+        elif keyword == "hostname" and not destination.host_name:
+            destination.host_name = words[0].replace("%h", destination.alias).lower()
+        elif keyword == "port" and not destination.port:
+            destination.port = words[0]
+
+
+def _ssh_settings(path: Path) -> Iterator[tuple[str, list[str]]]:
+    """Yield each keyword of an SSH configuration file that matters here, with its arguments."""
+    try:
+        content = files.read_limited(path, MAX_SSH_CONFIG_BYTES)
+    except OSError:
+        return
+    for line in files.decode_text(content, "replace").splitlines():
+        setting = SSH_SETTING.match(line)
+        if not setting:
+            continue
+        try:
+            words = shlex.split(setting["value"].replace("\0", ""), comments=True)
+        except ValueError:
+            return  # ssh refuses such a file, and what follows might be taken for another host's
+        if words:
+            yield setting["keyword"].lower(), words
+
+
+def _host_matches(host: str, patterns: list[str]) -> bool:
+    """Return whether one of the patterns matches the host, and no negated one does."""
+    is_matched = False
+    for pattern in patterns:
+        if fnmatchcase(host, pattern.removeprefix("!").lower()):
+            if pattern.startswith("!"):
+                return False
+            is_matched = True
+    return is_matched
+
+
+def _match_block_applies(destination: SshDestination, criteria: list[str]) -> bool:
+    """Return whether a `Match` line applies. One that asks about anything but the host is taken not to."""
+    hosts = {"host": destination.host, "originalhost": destination.alias}
+    # `host=a` means the same as `host a`.
+    words = chain.from_iterable(criterion.lower().split("=", 1) for criterion in criteria)
+    for word in words:
+        if word == "all":
+            continue
+        if word not in hosts:
+            return False
+        patterns = next(words, "").split(",")
+        if not _host_matches(hosts[word], patterns):
+            return False
+    return True

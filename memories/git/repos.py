@@ -1,4 +1,4 @@
-"""Reading a Git repository: from its files where a search is waiting, and through `git` otherwise."""
+"""A Git repository. Refs are read from its files, since a search cannot wait for a subprocess; the rest runs `git`."""
 
 import os
 import re
@@ -30,6 +30,8 @@ REMOTE_SECTION = re.compile(r'^\s*\[remote "([^"]+)"\]', re.MULTILINE)
 
 
 class GitError(OSError):
+    """Git failed. If it ran to its end, the error has its exit code and what it printed to standard error."""
+
     def __init__(self, message: str, code: int | None = None, complaint: str = "") -> None:
         super().__init__(message)
         self.code = code
@@ -44,15 +46,18 @@ class TreeEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class Repository:
+    """One working tree: a clone's main one, or a linked worktree."""
+
     root: Path
-    git_dir: Path
-    common_dir: Path
+    git_dir: Path  # this worktree's own: HEAD, the index
+    common_dir: Path  # shared by all worktrees of the clone: objects, branches, configuration
 
     def run(self, *arguments: str, stdin: bytes = b"", timeout: float = TIMEOUT_SECONDS) -> bytes:
+        """Run `git` here and return its output. Raises GitError if it fails, times out or is not installed."""
         inherited = {name: value for name, value in os.environ.items() if name not in LOCATION_VARIABLES}
         failure = f"git {arguments[0]} failed in {self.root}"
         try:
-            done = subprocess.run(
+            process = subprocess.run(
                 ["git", "-c", "core.fsmonitor=false", *arguments],
                 cwd=self.root,
                 env=inherited | NON_INTERACTIVE,
@@ -62,18 +67,28 @@ class Repository:
                 check=True,
             )
         except subprocess.CalledProcessError as error:
-            raise GitError(failure, error.returncode, decode_output(error.stderr)) from error
+            raise GitError(failure, error.returncode, _decode(error.stderr)) from error
         except (OSError, subprocess.SubprocessError) as error:
             raise GitError(failure) from error
-        return done.stdout
+        return process.stdout
 
-    def ask(self, *arguments: str, timeout: float = TIMEOUT_SECONDS) -> str:
-        """For questions where failing means "none"."""
+    def ask(self, *arguments: str) -> str:
+        """Run `git` and return its stripped output, or "" if it fails in any way."""
         try:
-            output = self.run(*arguments, timeout=timeout)
+            output = self.run(*arguments)
         except GitError:
             return ""
-        return decode_output(output).strip()
+        return _decode(output).strip()
+
+    def answer(self, *arguments: str) -> str | None:
+        """Run a command that exits with 1 to say "no". Return its output, or None for no. Other failures raise."""
+        try:
+            output = self.run(*arguments)
+        except GitError as error:
+            if error.code != EXIT_FOR_NO:
+                raise
+            return None
+        return _decode(output).strip()
 
     def succeeds(self, *arguments: str) -> bool:
         try:
@@ -82,22 +97,103 @@ class Repository:
             return False
         return True
 
-    def answer(self, *arguments: str) -> str | None:
-        """For commands that exit with 1 to say "no", which gives None. Any other failure is raised."""
-        try:
-            output = self.run(*arguments)
-        except GitError as error:
-            if error.code != EXIT_FOR_NO:
-                raise
-            return None
-        return decode_output(output).strip()
-
     def lines(
         self, *arguments: str, separator: str = "\n", stdin: bytes = b"", timeout: float = TIMEOUT_SECONDS
     ) -> list[str]:
-        """The lines of the output that are not empty."""
-        output = decode_output(self.run(*arguments, stdin=stdin, timeout=timeout))
+        """Run `git` and return the lines of its output that are not empty."""
+        output = _decode(self.run(*arguments, stdin=stdin, timeout=timeout))
         return [line for line in output.split(separator) if line]
+
+    def ref(self, name: str) -> str:
+        """Return a ref's commit, `ref: <name>` for a symbolic ref, or "" if it does not exist."""
+        if (self.common_dir / "reftable").is_dir():
+            # Every commit, checkout, pull, stash and `git add` changes one of these.
+            paths = [self.git_dir / file for file in ("HEAD", "index", "logs/HEAD", "reftable")]
+            paths.append(self.common_dir / "reftable")
+            return _reftable_ref(self, name, *map(files.file_signature, paths))
+        loose = _read_small_file(self._folder_of(name) / name)
+        if loose:
+            return loose
+        packed = self.common_dir / "packed-refs"
+        return _packed_refs(packed, files.file_signature(packed)).get(name, "")
+
+    def _folder_of(self, ref: str) -> Path:
+        """Return the folder that stores a ref. Top-level refs such as HEAD belong to one worktree."""
+        return self.common_dir if "/" in ref else self.git_dir
+
+    def commit(self) -> str:
+        """Return HEAD's commit, or "" before the first one."""
+        head = self.ref("HEAD")
+        if not head.startswith(SYMBOLIC_PREFIX):
+            return head
+        return self.ref(head.removeprefix(SYMBOLIC_PREFIX))
+
+    def branch(self) -> str:
+        """Return the branch that is checked out, or "" if HEAD is detached."""
+        head = self.ref("HEAD")
+        if not head.startswith(SYMBOLIC_PREFIX):
+            return ""
+        return head.removeprefix(SYMBOLIC_PREFIX + BRANCH_PREFIX)
+
+    def working_branch(self) -> str:
+        """Return the branch that is checked out or being rebased, or "" if there is none."""
+        branch = self.branch()
+        if branch:
+            return branch
+        for folder in ("rebase-merge", "rebase-apply"):
+            rebased = _read_small_file(self.git_dir / folder / "head-name")
+            if rebased.startswith(BRANCH_PREFIX):
+                return rebased.removeprefix(BRANCH_PREFIX)
+        return ""
+
+    def default_branch(self) -> str:
+        """Return the branch that a remote's HEAD names, or one with a usual name, or else the first that was made."""
+        for remote in self.team_remotes():
+            namespace = f"refs/remotes/{remote}/"
+            name = self.ref(f"{namespace}HEAD").removeprefix(SYMBOLIC_PREFIX + namespace)
+            if name and self.tips(name):
+                return name
+        for name in USUAL_DEFAULT_BRANCHES:
+            if self.tips(name):
+                return name
+        if not self.commit():
+            return self.branch()  # the first commit will create it
+        signatures = map(files.file_signature, [self.common_dir / BRANCH_PREFIX, self.common_dir / "reftable"])
+        return _first_logged_branch(self, *signatures)
+
+    def default_tips(self) -> list[str]:
+        return self.tips(self.default_branch())
+
+    def published_tips(self) -> list[str]:
+        """Return the default branch's commits on the team's remotes.
+
+        The local branch can still be reset, so it counts only if no remote has that branch.
+        """
+        default = self.default_branch()
+        on_remotes = set(self.remote_tips(default))
+        return sorted(on_remotes) or self.tips(default)
+
+    def tips(self, branch: str) -> list[str]:
+        """Return a branch's distinct commits, here and on the team's remotes."""
+        tips = set(self.remote_tips(branch))
+        local = self.ref(BRANCH_PREFIX + branch)
+        if local:
+            tips.add(local)
+        return sorted(tips)
+
+    def remote_tips(self, branch: str) -> list[str]:
+        tips = [self.ref(f"refs/remotes/{remote}/{branch}") for remote in self.team_remotes()]
+        return [tip for tip in tips if tip]
+
+    def team_remotes(self) -> list[str]:
+        """Return the only remote, or else `origin` and `upstream`. Any other may be a stranger's fork."""
+        config = self.common_dir / "config"
+        names = _remote_names(config, files.file_signature(config))
+        if len(names) == 1:
+            return names
+        if "upstream" in names:
+            return ["origin", "upstream"]
+        return ["origin"]
 
     def has_commit(self, commit: str) -> bool:
         if not commit:
@@ -110,155 +206,25 @@ class Repository:
         return self.answer("merge-base", "--is-ancestor", commit, of) is not None
 
     def merge_base(self, commit: str, others: list[str]) -> str:
-        """Where a commit parted from the others; empty if that is not known."""
+        """Return the commit at which `commit` forked from the others, or "" if that is not known."""
         if not (commit and others):
             return ""
         return self.answer("merge-base", commit, *others) or ""
 
-    def default_tips(self) -> list[str]:
-        return self.tips(self.default_branch())
-
-    def published_tips(self) -> list[str]:
-        """The default branch as the team has it. A local one can still be reset, so it counts only with no remote."""
-        default = self.default_branch()
-        on_remotes = set(self.remote_tips(default))
-        return sorted(on_remotes) or self.tips(default)
-
-    def is_partial(self) -> bool:
-        """Whether it was cloned without some files' contents."""
-        return any(self.common_dir.glob("objects/pack/*.promisor"))
-
-    def working_branch(self) -> str:
-        """The one that is checked out, or that is being rebased."""
-        branch = self.branch()
-        if branch:
-            return branch
-        for folder in ("rebase-merge", "rebase-apply"):
-            rebased = _read_small_file(self.git_dir / folder / "head-name")
-            if rebased.startswith(BRANCH_PREFIX):
-                return rebased.removeprefix(BRANCH_PREFIX)
-        return ""
-
-    def ref(self, name: str) -> str:
-        """A commit, `ref: <name>` for a symbolic ref, or nothing."""
-        if (self.common_dir / "reftable").is_dir():
-            return _reftable_ref(self, name, self.stamp())
-        loose = _read_small_file(self._folder_of(name) / name)
-        if loose:
-            return loose
-        packed = self.common_dir / "packed-refs"
-        return _packed_refs(packed, files.file_signature(packed)).get(name, "")
-
-    def _folder_of(self, ref: str) -> Path:
-        """Refs such as HEAD belong to one worktree."""
-        return self.common_dir if "/" in ref else self.git_dir
-
-    def log_paths(self, ref: str) -> list[Path]:
-        """One of these changes when the ref's reflog does, whichever format the repository keeps its refs in."""
-        folder = self._folder_of(ref)
-        return [folder / "logs" / ref, folder / "reftable"]
-
-    def log_stamp(self, ref: str) -> str:
-        return "".join(map(files.file_signature, self.log_paths(ref)))
-
-    def moved_at(self) -> float:
-        """When something was last committed or checked out here."""
-        return max(map(files.modified_at, self.log_paths("HEAD")))
-
-    def stamp(self) -> str:
-        """Changes with every commit, checkout, pull, stash and `git add`."""
-        paths = [self.git_dir / name for name in ("HEAD", "index", "logs/HEAD", "reftable")]
-        paths.append(self.common_dir / "reftable")
-        return ",".join(map(files.file_signature, paths))
-
-    def branch(self) -> str:
-        head = self.ref("HEAD")
-        if not head.startswith(SYMBOLIC_PREFIX):
-            return ""
-        return head.removeprefix(SYMBOLIC_PREFIX + BRANCH_PREFIX)
-
-    def commit(self) -> str:
-        head = self.ref("HEAD")
-        if not head.startswith(SYMBOLIC_PREFIX):
-            return head
-        return self.ref(head.removeprefix(SYMBOLIC_PREFIX))
-
-    def default_branch(self) -> str:
-        for remote in self.team_remotes():
-            namespace = f"refs/remotes/{remote}/"
-            name = self.ref(f"{namespace}HEAD").removeprefix(SYMBOLIC_PREFIX + namespace)
-            if name and self.tips(name):
-                return name
-        for name in USUAL_DEFAULT_BRANCHES:
-            if self.tips(name):
-                return name
-        return self._first_branch()
-
-    def _first_branch(self) -> str:
-        """The one that the first commit or the clone made, or that the first commit will make."""
-        if not self.commit():
-            return self.branch()
-        stamps = map(files.file_signature, [self.common_dir / BRANCH_PREFIX, self.common_dir / "reftable"])
-        return _first_logged_branch(self, *stamps)
-
-    def tips(self, branch: str) -> list[str]:
-        """A branch's commit here and on the team's remotes."""
-        found = set(self.remote_tips(branch))
-        local = self.ref(BRANCH_PREFIX + branch)
-        if local:
-            found.add(local)
-        return sorted(found)
-
-    def remote_tips(self, branch: str) -> list[str]:
-        found = []
-        for remote in self.team_remotes():
-            tip = self.ref(f"refs/remotes/{remote}/{branch}")
-            if tip:
-                found.append(tip)
-        return found
-
-    def team_remotes(self) -> list[str]:
-        """Those with the usual names, or else the only one. Any other may be a stranger's fork."""
-        config = self.common_dir / "config"
-        names = _remotes(config, files.file_signature(config))
-        if len(names) == 1:
-            return names
-        if "upstream" in names:
-            return ["origin", "upstream"]
-        return ["origin"]
-
-    def email(self) -> str:
-        return self.ask("config", "user.email")
-
-    def is_busy(self) -> bool:
-        return any((self.git_dir / name).exists() for name in BUSY_FILES) or any(map(self.ref, BUSY_REFS))
-
-    def is_linked(self) -> bool:
-        return self.git_dir != self.common_dir
-
-    def worktrees(self) -> list[Path]:
-        """The linked ones that Git has on record, whether or not their folders are still there."""
-        roots = []
-        for pointer in (self.common_dir / "worktrees").glob("*/gitdir"):
-            dot_git = os.path.normpath(
-                pointer.parent / _read_small_file(pointer)
-            )  # it may be relative to its own folder
-            roots.append(Path(dot_git).parent)
-        return roots
-
     def tree(self, revision: str, folder: str = ".") -> list[TreeEntry]:
-        """The regular files in a folder of a commit."""
-        found = []
+        """Return the regular files below a folder of a commit."""
+        entries = []
         for entry in self.lines("ls-tree", "-rlz", revision, "--", folder, separator="\0"):
             details, _, path = entry.partition("\t")
             mode, _, blob, size = details.split()
             if mode.startswith(REGULAR_FILE_MODE) and size.isdigit():
-                found.append(TreeEntry(path, blob, int(size)))
-        return found
+                entries.append(TreeEntry(path, blob, int(size)))
+        return entries
 
     def blobs(self, hashes: list[str]) -> list[bytes]:
-        """Git gives each as a header line that ends with its size, then its content, then a line end."""
+        """Return the content of each blob, in order. Raises GitError if one is missing."""
         output = self.run("cat-file", "--batch", stdin=input_lines(hashes))
+        # Each object is a header line that ends with its size, then its content, then a line end.
         contents = []
         position = 0
         for _ in hashes:
@@ -272,9 +238,45 @@ class Repository:
             position = end + 1
         return contents
 
+    def log_paths(self, ref: str) -> list[Path]:
+        """Return paths of which one changes with the ref's reflog, whether refs are files or a reftable."""
+        folder = self._folder_of(ref)
+        return [folder / "logs" / ref, folder / "reftable"]
+
+    def log_stamp(self, ref: str) -> str:
+        """Return a string that changes whenever the ref's reflog does."""
+        return "".join(map(files.file_signature, self.log_paths(ref)))
+
+    def moved_at(self) -> float:
+        """Return when something was last committed or checked out here."""
+        return max(map(files.modified_at, self.log_paths("HEAD")))
+
+    def is_busy(self) -> bool:
+        """Return whether a merge, rebase, bisect, cherry-pick or revert is under way."""
+        return any((self.git_dir / name).exists() for name in BUSY_FILES) or any(map(self.ref, BUSY_REFS))
+
+    def is_linked(self) -> bool:
+        return self.git_dir != self.common_dir
+
+    def is_partial(self) -> bool:
+        """Return whether this is a partial clone, which lacks some files' contents."""
+        return any(self.common_dir.glob("objects/pack/*.promisor"))
+
+    def worktrees(self) -> list[Path]:
+        """Return the linked worktrees that Git has on record, whether or not their folders still exist."""
+        roots = []
+        for pointer in (self.common_dir / "worktrees").glob("*/gitdir"):
+            # The path in it may be relative to its own folder.
+            dot_git = os.path.normpath(pointer.parent / _read_small_file(pointer))
+            roots.append(Path(dot_git).parent)
+        return roots
+
+    def email(self) -> str:
+        return self.ask("config", "user.email")
+
 
 def repository_at(root: Path) -> Repository | None:
-    """The repository whose top folder this is."""
+    """Return the repository whose top folder is `root`, if there is one."""
     git_dir = root / ".git"
     pointer = _read_small_file(git_dir)
     if pointer.startswith("gitdir:"):
@@ -289,64 +291,59 @@ def repository_at(root: Path) -> Repository | None:
 
 
 def repository_containing(folder: Path) -> Repository | None:
-    """The repository that a folder is in."""
+    """Return the innermost repository that a folder is in, if any."""
     repository = repository_at(folder)
-    if repository:
+    if repository:  # the usual case, which need not list the parents
         return repository
-    for parent in folder.parents:
-        repository = repository_at(parent)
-        if repository:
-            return repository
-    return None
+    return next(filter(None, map(repository_at, folder.parents)), None)
 
 
 def user_email_at(root: Path) -> str:
-    """This person's address in the repository whose top folder this is; empty if there is none."""
+    """Return Git's `user.email` in the repository whose top folder is `root`, or "" if there is none."""
     repository = repository_at(root)
     if not repository:
         return ""
     return repository.email()
 
 
-def decode_output(output: bytes) -> str:
-    """What Git wrote, as its output or in a ref or a log."""
+def _decode(output: bytes) -> str:
     return output.decode(errors="replace")
 
 
 def input_lines(items: Iterable[str]) -> bytes:
-    """Standard input for a command that takes one item on each line."""
+    """Return standard input for a command that takes one item on each line."""
     return "".join(f"{item}\n" for item in items).encode()
 
 
 def _read_small_file(path: Path) -> str:
     try:
         with open(path, "rb") as file:
-            return decode_output(file.read(SMALL_FILE_BYTES)).strip()
+            return _decode(file.read(SMALL_FILE_BYTES)).strip()
     except (OSError, ValueError):
         return ""
 
 
 @caches.memoize(CACHED_PACKED_REFS)
-def _packed_refs(path: Path, stamp: str) -> dict[str, str]:
-    if not stamp:
+def _packed_refs(path: Path, signature: str) -> dict[str, str]:
+    if not signature:
         return {}
     commits = {}
-    for line in decode_output(path.read_bytes()).splitlines():
+    for line in _decode(path.read_bytes()).splitlines():
         commit, _, name = line.partition(" ")
         commits[name] = commit
     return commits
 
 
 @caches.memoize(CACHED_CONFIGS)
-def _remotes(config: Path, stamp: str) -> list[str]:
-    if not stamp:
+def _remote_names(config: Path, signature: str) -> list[str]:
+    if not signature:
         return []
     text = files.decode_text(config.read_bytes(), "replace")
     return sorted(set(REMOTE_SECTION.findall(text)))
 
 
 @caches.memoize(CACHED_REFTABLE_REFS)
-def _reftable_ref(repository: Repository, name: str, stamp: str) -> str:
+def _reftable_ref(repository: Repository, name: str, *signatures: str) -> str:
     target = repository.ask("symbolic-ref", "-q", name)
     if target:
         return SYMBOLIC_PREFIX + target
@@ -354,7 +351,8 @@ def _reftable_ref(repository: Repository, name: str, stamp: str) -> str:
 
 
 @caches.memoize(CACHED_CONFIGS)
-def _first_logged_branch(repository: Repository, *stamps: str) -> str:
+def _first_logged_branch(repository: Repository, *signatures: str) -> str:
+    """Return the branch that the first commit or the clone created, according to the reflogs."""
     first_entries = ("--grep-reflog=^commit (initial)", "--grep-reflog=^clone: ", "--basic-regexp")
     selectors = repository.ask("log", "-g", "--branches", "--no-show-signature", "--format=%gD", *first_entries)
     ref, _, _ = selectors.partition("@{")

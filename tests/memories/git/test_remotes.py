@@ -1,10 +1,12 @@
+"""Every way of writing a repository's URL leads to one project, and never to another repository's."""
+
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memories.projects.identity import normalise_remote
+from memories.git import remotes
 
 SSH_CONFIG = """
 Include conf.d/*
@@ -62,19 +64,20 @@ ONE_REPOSITORY = [
 ]
 
 
+def best_spelling(url, root):
+    return remotes.normalize_url(url, root, rewrites=[])[0]
+
+
 @pytest.fixture
 def spellings(pilot):
-    """For each repository, the set of what its addresses come to."""
+    """For each repository, the set of its URLs' spellings."""
     pilot.write(".ssh/config", SSH_CONFIG.format(home=pilot.home))
     pilot.write(".ssh/conf.d/work", "Include ~/.ssh/config\nHost included\n  HostName github.com\n")
-    found = []
-    for urls in ONE_REPOSITORY:
-        found.append({normalise_remote(url, pilot.home) for url in urls})
-    return found
+    return [{best_spelling(url, pilot.home) for url in urls} for urls in ONE_REPOSITORY]
 
 
 def test_a_repositorys_addresses_have_one_spelling(spellings):
-    assert [one for one in spellings if len(one) > 1] == []
+    assert [group for group in spellings if len(group) > 1] == []
 
 
 def test_no_two_repositories_share_a_spelling(spellings):
@@ -89,8 +92,8 @@ def test_no_command_in_an_ssh_config_is_run(pilot, spellings):
 def test_an_ssh_config_is_read_however_it_was_saved(pilot, encoding, line_end):
     path = pilot.write(".ssh/config", "")
     path.write_text("Host work\n  HostName github.com\n", encoding, newline=line_end)
-    assert normalise_remote("work:team/shop", pilot.home) == "github.com/team/shop"
-    assert normalise_remote("other:team/shop", pilot.home) == "other/team/shop"
+    assert best_spelling("work:team/shop", pilot.home) == "github.com/team/shop"
+    assert best_spelling("other:team/shop", pilot.home) == "other/team/shop"
 
 
 @settings(max_examples=20)
@@ -100,7 +103,7 @@ def test_an_ssh_config_is_read_however_it_was_saved(pilot, encoding, line_end):
 )
 def test_a_spelling_never_has_the_password(pilot, lines, password):
     pilot.write(".ssh/config", "\n".join(" ".join(line) for line in lines))
-    assert "hunter2" not in normalise_remote(f"ssh://dev:hunter2{password}@example.com/team/shop", Path("/"))
+    assert "hunter2" not in best_spelling(f"ssh://dev:hunter2{password}@example.com/team/shop", Path("/"))
 
 
 @pytest.fixture
