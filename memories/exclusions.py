@@ -1,6 +1,6 @@
-"""The folders that the user keeps out of Pilot.
+"""The folders that the user has excluded from Pilot. `exclusion_for` says whether a folder is one of them.
 
-They are listed in a file beside the history, since hooks read it too, and it must hold when the history is lost.
+They are listed in a file beside the database, since hooks read it too, and it must apply even if the database is lost.
 Nothing could rebuild that list, so it has a spare copy.
 """
 
@@ -22,41 +22,44 @@ from memories.lib.errors import Excluded, Refused
 
 LIST_FILE = "kept-out.json"
 SPARE_FILE = "kept-out.spare.json"
-WORKTREES_FILE = "kept-out-worktrees.jsonl"  # hooks add those that they meet, which may be gone by an import
+WORKTREES_FILE = "kept-out-worktrees.jsonl"  # hooks log worktrees here, since one may be gone before an import
 MAX_BYTES = 8 << 20
 MAX_FINGERPRINTS = 50
 FINGERPRINT_CHARS = 16
 
 
 class Exclusion(BaseModel, frozen=True):
+    """One excluded folder. The field names are the keys in the list's file."""
+
     folder: str
-    checkouts: tuple[str, ...] = ()  # of the same repository, elsewhere
-    signs: tuple[str, ...] = ()  # by which a repository is known when it is moved or cloned again
-    inode: int = 0  # by which, with `marks`, a plain folder is known when it is moved
-    marks: tuple[str, ...] = ()
+    checkouts: tuple[str, ...] = ()  # the same repository's other clones and worktrees
+    signs: tuple[str, ...] = ()  # the repository's identity, which survives a move or a new clone
+    inode: int = 0  # with `marks`, this identifies a plain folder after a move
+    marks: tuple[str, ...] = ()  # from `folder_fingerprints`
     since: datetime = Field(default_factory=timezone.now)
-    until: datetime | None = None
+    until: datetime | None = None  # set when the user undoes it
 
     @property
     def folders(self) -> tuple[str, ...]:
         return (self.folder, *self.checkouts)
 
     def holds(self, path: Path | str) -> bool:
-        """By its spelling alone."""
+        """Return whether the path names one of the excluded folders or something below one. No link is followed."""
         return any(_is_within(str(path), folder) for folder in self.folders)
 
     def is_at(self, folder: Path) -> bool:
-        """Whether this is the directory itself, under another name or in another place."""
-        here = _identity(folder)
-        if not here:
+        """Return whether `folder` is the excluded folder itself, even under another name or after a move."""
+        identity = _device_and_inode(folder)
+        if not identity:
             return False
-        if here in map(_identity, self.folders):
+        if identity in map(_device_and_inode, self.folders):
             return True
-        _, inode = here
+        _, inode = identity
         # A deleted folder's inode is soon given to another, so something that was in it must be there too.
         return inode == self.inode and not set(self.marks).isdisjoint(folder_fingerprints(folder))
 
-    def joined(self, other: "Exclusion") -> "Exclusion":
+    def merged_with(self, other: "Exclusion") -> "Exclusion":
+        """Return a copy that also has the other's checkouts and repository identity."""
         checkouts = sorted({*self.checkouts, *other.checkouts})
         signs = sorted({*self.signs, *other.signs})
         return self.model_copy(update={"checkouts": tuple(checkouts), "signs": tuple(signs)})
@@ -80,70 +83,73 @@ class SeenWorktree(BaseModel):
     repository: Path
 
 
+def exclusion_for(folder: Path) -> Exclusion | None:
+    """Return the exclusion that covers a folder, if any. The caller must have resolved its links.
+
+    A worktree is excluded with its repository, wherever it is.
+    """
+    return _first_covering(current_exclusions(), folder)
+
+
 def current_exclusions() -> list[Exclusion]:
     return _current_list().entries
 
 
-def exclusion_for(folder: Path) -> Exclusion | None:
-    """A worktree goes with its repository, wherever it is. `folder` has no links in it."""
-    return _first_covering(current_exclusions(), folder)
-
-
 def has_excluded_subfolder(folder: str) -> bool:
-    """Whether a kept-out folder lies somewhere below this one."""
     real = os.path.realpath(folder)
-    for entry in current_exclusions():
-        if any(_is_within(kept, real) for kept in entry.folders):
+    for exclusion in current_exclusions():
+        if any(_is_within(excluded, real) for excluded in exclusion.folders):
             return True
     return False
 
 
 def was_excluded_at(folder: Path, at: datetime) -> bool:
-    """Whether a folder was kept out at that time, by an entry that has since been undone."""
+    """Return whether an exclusion that has since been undone covered the folder at that time."""
     in_force = []
-    for entry in _current_list().past:
-        if entry.until and entry.since <= at <= entry.until:
-            in_force.append(entry)
+    for exclusion in _current_list().past:
+        if exclusion.until and exclusion.since <= at <= exclusion.until:
+            in_force.append(exclusion)
     return _first_covering(in_force, folder) is not None
 
 
 def was_ever_excluded(folder: Path) -> bool:
-    listing = _current_list()
-    return _first_covering(listing.entries + listing.past, folder) is not None
+    stored = _current_list()
+    return _first_covering(stored.entries + stored.past, folder) is not None
 
 
-def _first_covering(listed: list[Exclusion], folder: Path) -> Exclusion | None:
-    if not listed:
+def _first_covering(exclusions: list[Exclusion], folder: Path) -> Exclusion | None:
+    if not exclusions:
         return None
     folders = [folder]
-    for above in (folder, *folder.parents):
-        repository = repos.repository_at(above)
+    for ancestor in (folder, *folder.parents):
+        repository = repos.repository_at(ancestor)
         if repository:
             folders.append(Path(os.path.realpath(repository.common_dir)))
-    places = set(folders).union(*(one.parents for one in folders))
-    for entry in listed:
-        if any(map(entry.holds, folders)) or any(map(entry.is_at, places)):
-            return entry
+    with_ancestors = set(folders).union(*(path.parents for path in folders))
+    for exclusion in exclusions:
+        if any(map(exclusion.holds, folders)) or any(map(exclusion.is_at, with_ancestors)):
+            return exclusion
     return None
 
 
 def _is_within(path: str, folder: str) -> bool:
-    """Letter case and Unicode form do not count, as on macOS, unless this disk has two folders by those names."""
+    """Return whether `path` is `folder` or lies below it.
+
+    Letter case and Unicode form are ignored, as on macOS, unless the disk has separate folders for the two spellings.
+    """
     prefix = folder.rstrip("/") + "/"
     if f"{path}/".startswith(prefix):
         return True
-    if not _folded(f"{path}/").startswith(_folded(prefix)):
+    caseless_path = unicodedata.normalize("NFC", f"{path}/").casefold()
+    caseless_prefix = unicodedata.normalize("NFC", prefix).casefold()
+    if not caseless_path.startswith(caseless_prefix):
         return False
-    respelled = "/".join(path.split("/")[: prefix.count("/")])
-    identities = {_identity(folder), _identity(respelled)}
+    same_depth = "/".join(path.split("/")[: prefix.count("/")])
+    identities = {_device_and_inode(folder), _device_and_inode(same_depth)}
     return None in identities or len(identities) == 1
 
 
-def _folded(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
-
-
-def _identity(folder: Path | str) -> tuple[int, int] | None:
+def _device_and_inode(folder: Path | str) -> tuple[int, int] | None:
     try:
         info = os.stat(folder)
     except (OSError, ValueError):
@@ -152,13 +158,13 @@ def _identity(folder: Path | str) -> tuple[int, int] | None:
 
 
 def folder_fingerprints(folder: Path) -> tuple[str, ...]:
-    """Digests of the names and times of some things in a folder."""
-    marks = []
+    """Return digests of the names and modification times of the first entries in a folder."""
+    fingerprints = []
     with suppress(OSError):
         for child in islice(sorted(folder.iterdir()), MAX_FINGERPRINTS):
             described = ascii([child.name, child.lstat().st_mtime_ns])
-            marks.append(hashlib.sha256(described.encode()).hexdigest()[:FINGERPRINT_CHARS])
-    return tuple(marks)
+            fingerprints.append(hashlib.sha256(described.encode()).hexdigest()[:FINGERPRINT_CHARS])
+    return tuple(fingerprints)
 
 
 def add_exclusions(*new: Exclusion) -> None:
@@ -166,32 +172,33 @@ def add_exclusions(*new: Exclusion) -> None:
 
 
 def merge_list(other: ExclusionList) -> None:
-    """Add another list's entries and past spans to this one's."""
+    """Add another list's current and past exclusions to the stored list."""
     with jobs.hold_lock("kept-out"):
         current = _current_list()
-        by_folder = {entry.folder: entry for entry in current.entries}
-        for entry in other.entries:
-            earlier = by_folder.get(entry.folder, entry)
-            by_folder[entry.folder] = earlier.joined(entry)
+        by_folder = {exclusion.folder: exclusion for exclusion in current.entries}
+        for exclusion in other.entries:
+            earlier = by_folder.get(exclusion.folder, exclusion)
+            by_folder[exclusion.folder] = earlier.merged_with(exclusion)
         past = dict.fromkeys(current.past + other.past)
-        _save(ExclusionList(entries=list(by_folder.values()), past=list(past)))
+        _save_list(ExclusionList(entries=list(by_folder.values()), past=list(past)))
 
 
 def remove_exclusion(unwanted: Exclusion) -> None:
+    """End an exclusion. It is kept as a past one, so that what happened meanwhile is never imported."""
     with jobs.hold_lock("kept-out"):
         current = _current_list()
         ended = unwanted.model_copy(update={"until": timezone.now()})
-        others = [entry for entry in current.entries if entry.folder != unwanted.folder]
-        _save(ExclusionList(entries=others, past=[*current.past, ended]))
+        others = [exclusion for exclusion in current.entries if exclusion.folder != unwanted.folder]
+        _save_list(ExclusionList(entries=others, past=[*current.past, ended]))
 
 
 def repair_list() -> None:
-    """Put back whichever of the list and its spare copy is missing or damaged. If both are, reading says so."""
-    copies = _copies(settings.DATA_DIR)
+    """Rewrite the list or its spare copy from the other. If both are damaged, leave them for a reader to report."""
+    copies = _existing_copies(settings.DATA_DIR)
     if not copies:
         return
     with jobs.hold_lock("kept-out"), suppress(Refused):
-        _save(_read_either(copies))
+        _save_list(_read_first_valid(copies))
 
 
 def read_list(path: Path) -> ExclusionList:
@@ -205,31 +212,31 @@ def read_list(path: Path) -> ExclusionList:
 
 
 def _current_list() -> ExclusionList:
-    data = settings.DATA_DIR
-    list_stamp = files.file_signature(f"{data}/{LIST_FILE}")
-    spare_stamp = files.file_signature(f"{data}/{SPARE_FILE}")
-    if not list_stamp and not spare_stamp:
+    data_dir = settings.DATA_DIR
+    list_signature = files.file_signature(f"{data_dir}/{LIST_FILE}")
+    spare_signature = files.file_signature(f"{data_dir}/{SPARE_FILE}")
+    if not list_signature and not spare_signature:
         return ExclusionList(entries=[])
-    worktrees_stamp = files.file_signature(f"{data}/{WORKTREES_FILE}")
-    return _load(data, list_stamp, spare_stamp, worktrees_stamp)
+    worktrees_signature = files.file_signature(f"{data_dir}/{WORKTREES_FILE}")
+    return _load_list(data_dir, list_signature, spare_signature, worktrees_signature)
 
 
 @caches.memoize(1)
-def _load(data: Path, *stamps: str) -> ExclusionList:
-    """The list, with the worktrees that hooks have met. `stamps` are only the cache's key."""
-    listing = _read_either(_copies(data))
-    met = _seen_worktrees(data / WORKTREES_FILE)
-    for position, entry in enumerate(listing.entries):
-        own = tuple(one.folder for one in met if entry.holds(one.repository))
-        listing.entries[position] = entry.joined(Exclusion(folder=entry.folder, checkouts=own))
-    return listing
+def _load_list(data_dir: Path, *signatures: str) -> ExclusionList:
+    """Read the list, and add the worktrees that hooks have logged. `signatures` are only the cache's key."""
+    stored = _read_first_valid(_existing_copies(data_dir))
+    worktrees = _seen_worktrees(data_dir / WORKTREES_FILE)
+    for position, exclusion in enumerate(stored.entries):
+        checkouts = tuple(worktree.folder for worktree in worktrees if exclusion.holds(worktree.repository))
+        stored.entries[position] = exclusion.merged_with(Exclusion(folder=exclusion.folder, checkouts=checkouts))
+    return stored
 
 
-def _copies(data: Path) -> list[Path]:
-    return [path for path in (data / LIST_FILE, data / SPARE_FILE) if path.exists()]
+def _existing_copies(data_dir: Path) -> list[Path]:
+    return [path for path in (data_dir / LIST_FILE, data_dir / SPARE_FILE) if path.exists()]
 
 
-def _read_either(copies: list[Path]) -> ExclusionList:
+def _read_first_valid(copies: list[Path]) -> ExclusionList:
     refusals = []
     for path in copies:
         try:
@@ -246,14 +253,14 @@ def _seen_worktrees(path: Path) -> list[SeenWorktree]:
         content = files.read_limited(path, MAX_BYTES)
     except OSError:
         return []
-    met = []
+    worktrees = []
     for line in content.splitlines():
         with suppress(ValidationError):  # a torn line must not hide the others
-            met.append(SeenWorktree.model_validate_json(line))
-    return met
+            worktrees.append(SeenWorktree.model_validate_json(line))
+    return worktrees
 
 
-def _save(listing: ExclusionList) -> None:
-    content = listing.model_dump_json(indent=1).encode()
+def _save_list(stored: ExclusionList) -> None:
+    content = stored.model_dump_json(indent=1).encode()
     for name in (SPARE_FILE, LIST_FILE):
         files.write_if_changed(settings.DATA_DIR / name, content)
