@@ -1,3 +1,5 @@
+"""The tables for projects, memories and their corrections, and for what search and sharing keep track of."""
+
 from __future__ import annotations
 
 import json
@@ -18,9 +20,9 @@ SHORT_UID_CHARS = 8
 EVERYWHERE_UID = "0" * 32
 PLACEHOLDER_PATH = "/(no checkout yet)/"  # begins the path of a checkout that only holds imported sessions
 RANDOM_UID = re.compile(r"[0-9a-f-]{32,}")
-NO_PROJECT = 0  # an id that none has
+NO_PROJECT = 0  # an id that no project has
 MAX_ID = 10**12  # for an imported id, so that later ones stay within what JSON readers hold exactly
-HAS_ERRORS = models.Q(RawSQL("errors != '[]'", [], models.BooleanField()))  # a partial index needs it spelled alike
+HAS_ERRORS = models.Q(RawSQL("errors != '[]'", [], models.BooleanField()))  # spelled as in its partial index
 
 
 def new_uid() -> str:
@@ -43,25 +45,25 @@ class Project(models.Model):
 
     @classmethod
     def for_everywhere(cls) -> Project:
-        """The project for memories that were made valid everywhere from outside any project."""
+        """Return the project that holds memories saved for all projects from a folder that is in none."""
         project, _ = cls.objects.get_or_create(uid=EVERYWHERE_UID, defaults={"name": "Everywhere"})
         return project
 
     def present_checkouts(self) -> list[Checkout]:
-        """The checkouts that still exist and are not kept out."""
+        """Return the checkouts whose folders still exist and are not excluded."""
         return [checkout for checkout in self.checkouts.order_by("pk") if checkout.is_present()]
 
 
 class Alias(models.Model):
-    """One sign by which a project is recognised."""
+    """Something by which a project is recognised, such as a remote's address or a root commit."""
 
     class Kind(models.TextChoices):
         GIT_DIR = "git_dir"
         REMOTE = "remote"
         ROOT = "root"
         PATH = "path"
-        FOLDER = "folder"  # the identity of a plain one
-        NAME = "name"  # in an imported store
+        FOLDER = "folder"  # the identity of a folder that is not in Git
+        NAME = "name"  # the project's name in an imported store
         BACKUP = "backup"  # its uid in a restored backup, or that of a project which was joined to it
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="aliases")
@@ -77,6 +79,8 @@ class Alias(models.Model):
 
 
 class Checkout(models.Model):
+    """A folder of a project: a clone, a worktree, or a plain folder outside Git."""
+
     project = models.ForeignKey(Project, models.CASCADE, related_name="checkouts")
     path = models.TextField(unique=True)
     signature = models.TextField(blank=True, help_text="Changes when the project must be worked out again.")
@@ -94,13 +98,15 @@ class Checkout(models.Model):
 
 
 class Origin(models.TextChoices):
+    """Where a memory or a retraction came from: this machine, a coworker's day file, or an import."""
+
     LOCAL = "local"
     SHARED = "shared"
     IMPORTED = "imported"
 
 
 class Work(models.Model):
-    """What was done on one branch. It is remembered after the branch is gone."""
+    """What was done on one branch, tracked to tell when its memories are merged. The row outlives the branch."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="works")
     clone = models.TextField(help_text="The Git directory that has the branch.")
@@ -128,7 +134,10 @@ class Work(models.Model):
 
 
 class Line(models.Model):
-    """What can travel as one line of an archive. The first fields never change; the rest track its way through Git."""
+    """What memories and retractions have in common: each can be shared as one line of a day file.
+
+    The first group of fields never changes. The second tracks where the line is in Git.
+    """
 
     project = models.ForeignKey(Project, models.CASCADE, db_index=False)
     uid = models.CharField(max_length=200, default=new_uid)
@@ -154,6 +163,7 @@ class Line(models.Model):
 
     @property
     def is_published(self) -> bool:
+        """Whether the line is in a commit, so that coworkers may have it."""
         return self.settled or (self.held and not self.carrier.get("is_uncommitted"))
 
     @property
@@ -163,6 +173,8 @@ class Line(models.Model):
 
 
 class Memory(Line):
+    """Something that was learned. A correction is a new memory that supersedes it, or a `Retraction`."""
+
     class Status(models.TextChoices):
         ACTIVE = "active"
         SUPERSEDED = "superseded"
@@ -187,7 +199,7 @@ class Memory(Line):
     everywhere = models.BooleanField(default=False, help_text="The user made it valid in all their projects.")
     errors = models.JSONField(default=list, blank=True, help_text="The exact texts of the errors that it is about.")
     gist = models.BigIntegerField(default=0, help_text="A digest of its title's words, for finding its repeats.")
-    # What a line of an export brought, until the memory is stored.
+    # Not columns: these carry an imported line's sources and former ids until the memory is stored.
     given_sources: Sequence[Source] = ()
     given_former_ids: Sequence[int] = ()
 
@@ -210,7 +222,7 @@ class Memory(Line):
 
     @property
     def short_uid(self) -> str:
-        """The id that a team can quote. An imported uid that is not random may need all its length."""
+        """The id that coworkers can quote to each other. An imported uid that is not random is kept whole."""
         if RANDOM_UID.fullmatch(self.uid):
             return self.uid[:SHORT_UID_CHARS]
         return self.uid
@@ -225,7 +237,7 @@ class Memory(Line):
 
 
 class FormerId(models.Model):
-    """An id that a memory also had, in a project that has been joined to its own."""
+    """Another id of a memory, which its duplicate had before two projects were joined."""
 
     id = models.BigIntegerField(primary_key=True)
     memory = models.ForeignKey(Memory, models.CASCADE, related_name="former_ids")
@@ -235,7 +247,10 @@ class FormerId(models.Model):
 
 
 class Replacement(models.Model):
-    """`Memory.supersedes` turned around. By uid, since a correction can arrive before what it corrects."""
+    """One uid in `Memory.supersedes`, as a row, so that what replaces a memory can be looked up.
+
+    The target is a uid and not a foreign key, since a correction can arrive before what it corrects.
+    """
 
     memory = models.ForeignKey(Memory, models.CASCADE, related_name="replacements")
     target = models.CharField(max_length=200, db_index=True)
@@ -249,6 +264,8 @@ class Replacement(models.Model):
 
 
 class Retraction(Line):
+    """A statement that the memory whose uid is `target` is wrong or unwanted."""
+
     target = models.CharField(max_length=200, db_index=True)
     reason = models.TextField(blank=True)
     erase = models.BooleanField(default=False, help_text="Coworkers' Pilots erase their copy of the text.")
@@ -321,6 +338,7 @@ class Change(models.Model):
 
     @classmethod
     def record(cls, project_id: int, kind: str, refs: Iterable[int]) -> None:
+        """Mark rows of one kind as changed, so that the index reads them again."""
         refs = sorted(set(refs))
         if not refs:
             return
@@ -335,11 +353,11 @@ class Change(models.Model):
 
     @classmethod
     def latest(cls, project_id: int, kinds: Sequence[str] = ()) -> int:
-        """The id of the project's newest change, of these kinds or of any."""
+        """Return the id of the project's newest change, of these kinds or of any. 0 if there is none."""
         newest = "SELECT max(id) AS id FROM memories_change WHERE project_id = %s"
         if not kinds:
             return cls._select_id(newest, [project_id])
-        selects = []  # one for each kind, so that each is a single step in the index
+        selects = []  # one for each kind, so that each is a single lookup in the index
         values: list[int | str] = []
         for kind in kinds:
             selects.append(f"{newest} AND kind = %s")
@@ -349,7 +367,7 @@ class Change(models.Model):
 
     @classmethod
     def latest_everywhere(cls) -> int:
-        """The same for the memories that are valid in all projects."""
+        """Return the id of the newest change to a memory that is valid in all projects."""
         newest = (
             "SELECT max(c.id) FROM memories_memory m "
             "CROSS JOIN memories_change c ON c.kind = 'memory' AND c.ref = m.id WHERE m.everywhere"
@@ -359,12 +377,12 @@ class Change(models.Model):
     @staticmethod
     def _select_id(query: str, values: Sequence[int | str]) -> int:
         with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
-            [found] = cursor.execute(query, values).fetchone()
-        return int(found or 0)
+            [change_id] = cursor.execute(query, values).fetchone()
+        return int(change_id or 0)
 
 
 class Recall(models.Model):
-    """One thing that Pilot gave an agent. Those that were given together have the same `receipt`."""
+    """An entry in the log of what Pilot gave to agents. Entries that were given together share a `receipt`."""
 
     class Kind(models.TextChoices):
         OPENING = "opening", "Named at a session's start"
@@ -389,6 +407,8 @@ class Recall(models.Model):
 
 
 class Counter(models.Model):
+    """A named running total."""
+
     name = models.CharField(max_length=50, primary_key=True)
     value = models.BigIntegerField(default=0)
 
