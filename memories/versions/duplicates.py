@@ -1,4 +1,9 @@
-"""Whether a finding says what a memory says already. In doubt it does not: a copy costs less than a lost fact."""
+"""Whether two memories say the same thing, or the opposite. There are two tests for sameness.
+
+Stored memories are *copies* if they have the same words. They are shown as one row, and correcting or forgetting one
+applies to all, so this test is strict. A new finding *restates* a memory if it says much the same, and is then not
+stored. In doubt it does not, since a duplicate costs less than a lost fact.
+"""
 
 import hashlib
 import re
@@ -11,6 +16,13 @@ from memories.lib import caches
 from memories.models import Memory
 from memories.text import letters
 
+MAX_COPIES = 2000
+TITLE_HASH_BYTES = 8
+NO_TITLE_HASH = 0  # for a title with no words
+ARTICLES = frozenset({"a", "an", "An", "the", "The"})  # not the "A" of "plan A"
+QUOTES = str.maketrans("", "", "\"'`‘’“”")
+CLAUSE_ENDS = ".,;:!"
+
 SAME_TITLE_OVERLAP = 0.3
 SAME_TEXT_OVERLAP = 0.85
 SAME_SENTENCE_RATIO = 0.5
@@ -18,7 +30,6 @@ SAME_SUBJECT_OVERLAP = 0.7
 NEGATIONS = {"not", "no", "never", "without", "t"}  # "t" is what splitting leaves of "n't"
 REFUSALS = NEGATIONS | {"avoid", "cannot", "dont", "drop", "instead", "rather", "stop", "stopped"}
 REFUSED_WORDS = 3  # a refusal applies to this many words after it, within its clause
-CLAUSE = re.compile(r"[.,;:!?]\s|\n|\b(?:but|because|so|and use)\b")
 OPPOSITES = [
     ({"add", "keep", "include"}, {"remove", "delete", "exclude", "omit"}),
     ({"allow", "accept", "permit"}, {"forbid", "reject", "deny", "block", "refuse", "ban"}),
@@ -27,11 +38,20 @@ OPPOSITES = [
     ({"required", "mandatory"}, {"optional"}),
     ({"more", "increase", "raise"}, {"less", "fewer", "decrease", "lower"}),
 ]
-ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|[sey])$")
-NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|(?<=`)[\w./-]+")
+FILLER = letters.STOP_WORDS - NEGATIONS - {"before", "after", "on"}
+CLAUSE_BREAK = re.compile(r"[.,;:!?]\s|\n|\b(?:but|because|so|and use)\b")
+WORD_ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|[sey])$")
+PROPER_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|(?<=`)[\w./-]+")  # a capital inside a sentence, or backticks
 CACHED_TEXTS = 1024
 CACHED_WORDS = 16_384
-FILLER = letters.STOP_WORDS - NEGATIONS - {"before", "after", "on"}
+
+
+class Wording(NamedTuple):
+    """A memory's text in a form that is equal for all its copies."""
+
+    gist: int
+    title: tuple[str, ...]
+    body: tuple[str, ...]
 
 
 class Stances(NamedTuple):
@@ -40,188 +60,71 @@ class Stances(NamedTuple):
 
 
 @caches.memoize(CACHED_TEXTS)
-def word_stems(text: str) -> tuple[str, ...]:
-    """A text's words in order, without filler and without their endings."""
+def _stems(text: str) -> tuple[str, ...]:
+    """Return a text's words in order, without filler and without their endings. Stored title hashes depend on it."""
     words = map(str.lower, letters.split_words(text))
     return tuple(_stem(word) for word in words if word not in FILLER)
 
 
 @caches.memoize(CACHED_WORDS)
 def _stem(word: str) -> str:
-    return ENDING.sub("", word)
+    return WORD_ENDING.sub("", word)
 
 
 def _stem_set(words: set[str]) -> frozenset[str]:
-    return frozenset(word_stems(" ".join(words)))
+    return frozenset(_stems(" ".join(words)))
 
 
 REFUSAL_STEMS = _stem_set(REFUSALS)
 OPPOSITE_STEMS = [(_stem_set(left), _stem_set(right)) for left, right in OPPOSITES]
-# The words that say whether, and not what about.
+# These words say yes or no, and are no part of a sentence's subject.
 POLARITY_STEMS = _stem_set(REFUSALS.union({"always"}, *chain.from_iterable(OPPOSITES)))
 
 
-def restates_memory(new: Memory, old: Memory) -> bool:
-    mine = set(word_stems(_text(new)))
-    theirs = set(word_stems(_text(old)))
-    if new.supersedes:
-        replaces_only_it = new.supersedes == [old.uid]
-        return replaces_only_it and mine == theirs and not reverses_memory(new, old)
-    adds_a_number = any(word.isdigit() for word in mine - theirs)
-    if adds_a_number or reverses_memory(new, old):
+def copies_of(memory: Memory) -> list[Memory]:
+    """Return the other memories in its project that have the same words, whatever their status."""
+    if not memory.title:  # it was purged
+        return []
+    wording = normalize_wording(memory.title, memory.body)
+    copies = []
+    for other in Memory.objects.filter(gist=wording.gist, everywhere=memory.everywhere).exclude(pk=memory.pk):
+        # In the query, the project would make SQLite walk its memories instead of the index of title hashes.
+        if other.project_id == memory.project_id and normalize_wording(other.title, other.body) == wording:
+            copies.append(other)
+    return copies
+
+
+def is_copy(memory: Memory, other: Memory) -> bool:
+    if not memory.title:
         return False
-    overlap = _overlap(mine, theirs)
-    if _plain_title(new) == _plain_title(old):
-        return overlap >= SAME_TITLE_OVERLAP or mine <= theirs
-    title_words = set(word_stems(new.title)) | set(word_stems(old.title))
-    if overlap < SAME_TEXT_OVERLAP or not title_words <= mine & theirs:  # as "Staging backups" is not "Backups"
-        return False
-    differs_in_a_negation = not NEGATIONS.isdisjoint(mine ^ theirs)
-    one_contains_the_other = mine <= theirs or theirs <= mine
-    return one_contains_the_other and not differs_in_a_negation
+    return normalize_wording(memory.title, memory.body) == normalize_wording(other.title, other.body)
 
 
-def _overlap(mine: set[str], theirs: set[str]) -> float:
-    either = mine | theirs
-    if not either:
-        return 0
-    return len(mine & theirs) / len(either)
-
-
-def _plain_title(memory: Memory) -> str:
-    return letters.normalize_text(memory.title).rstrip(".")
-
-
-def _text(memory: Memory) -> str:
-    return f"{memory.title}\n{memory.body}"
-
-
-def _have_same_title(new: Memory, old: Memory) -> bool:
-    return word_stems(new.title) == word_stems(old.title)
-
-
-def reverses_memory(new: Memory, old: Memory) -> bool:
-    """Whether one refuses what the other says, has its opposite, or is the same sentence about something else."""
-    if not _have_same_title(new, old):
-        return _is_reversal(_text(new), _text(old))
-    # Under one title, the bodies are compared. A finding with no body only confirms the title.
-    if not new.body:
-        return False
-    return _is_reversal(new.body, old.body or old.title)
-
-
-def _is_reversal(one: str, other: str) -> bool:
-    return is_denial(one, other) or _exchanges_words(one, other)
-
-
-def contradicts_memory(new: Memory, old: Memory) -> bool:
-    """Whether the two titles are about the same thing, and say the opposite. In doubt they do not."""
-    my_subject = set(word_stems(new.title)) - POLARITY_STEMS
-    their_subject = set(word_stems(old.title)) - POLARITY_STEMS
-    shared = my_subject & their_subject
-    either = my_subject | their_subject
-    if len(shared) < SAME_SUBJECT_OVERLAP * len(either):
-        return False
-    if not _have_same_title(new, old):
-        return is_denial(new.title, old.title)
-    if not new.body or not old.body:
-        return False
-    return is_denial(new.body, old.body)
-
-
-def is_denial(one: str, other: str) -> bool:
-    if _refuses(one, other) or _refuses(other, one):
-        return True
-    return _is_opposite(one, other)
-
-
-@caches.memoize(CACHED_TEXTS)
-def _stances(text: str, reach: int) -> Stances:
-    """The words that a text affirms, and those that come within `reach` words after a refusal."""
-    all_stems = word_stems(text)
-    if REFUSAL_STEMS.isdisjoint(all_stems):
-        return Stances(affirmed=frozenset(all_stems), refused=frozenset())
-    affirmed = set()
-    refused = set()
-    for clause in CLAUSE.split(text):
-        still_refused = 0
-        for word in word_stems(clause):
-            if word in REFUSAL_STEMS:
-                still_refused = reach
-            elif still_refused:
-                refused.add(word)
-                still_refused -= 1
-            else:
-                affirmed.add(word)
-    return Stances(frozenset(affirmed), frozenset(refused))
-
-
-def _refuses(one: str, other: str) -> bool:
-    """Whether the first refuses a word that the second affirms."""
-    theirs = _stances(other, REFUSED_WORDS)
-    reach = REFUSED_WORDS
-    if theirs.refused:
-        # Where both refuse something, word order may be all that differs, so only the word after a refusal counts.
-        reach = 1
-    only_i_refuse = _stances(one, reach).refused - theirs.refused
-    return not only_i_refuse.isdisjoint(theirs.affirmed)
-
-
-def _is_opposite(one: str, other: str) -> bool:
-    mine = set(word_stems(one))
-    theirs = set(word_stems(other))
-    only_mine = mine - theirs
-    only_theirs = theirs - mine
-    for left, right in OPPOSITE_STEMS:
-        if only_mine & left and only_theirs & right:
-            return True
-        if only_mine & right and only_theirs & left:
-            return True
-    return False
-
-
-def _exchanges_words(one: str, other: str) -> bool:
-    """Whether words were exchanged, and not only added, in what is otherwise one sentence or for another name."""
-    matcher = SequenceMatcher(None, word_stems(one), word_stems(other), autojunk=False)
-    changes = {change for change, *_ in matcher.get_opcodes()}
-    is_exchanged = "replace" in changes or changes.issuperset({"insert", "delete"})
-    if not is_exchanged:
-        return False
-    if matcher.ratio() >= SAME_SENTENCE_RATIO:
-        return True
-    return bool(proper_names(one) - proper_names(other))
-
-
-def proper_names(text: str) -> set[str]:
-    """Words with a capital inside a sentence, or in backticks: tools, products and identifiers."""
-    return {name.lower() for name in NAME.findall(text)}
-
-
-# JOINED: Whether two memories are copies of one lesson.  What is done to one is done to all, so they must have the
-# JOINED: same words. A single word more can make another lesson.
-
-MAX_COPIES = 2000
-TITLE_HASH_BYTES = 8
-NO_TITLE_HASH = 0  # for a title with no words
-ARTICLES = frozenset({"a", "an", "An", "the", "The"})  # not the "A" of "plan A"
-QUOTES = str.maketrans("", "", "\"'`‘’“”")
-CLAUSE_ENDS = ".,;:!"
-
-
-class Wording(NamedTuple):
-    """Equal for copies."""
-
-    gist: int
-    title: tuple[str, ...]
-    body: tuple[str, ...]
+def without_copies(memories: Iterable[Memory]) -> Iterator[Memory]:
+    """Yield the memories in order, leaving out each that is a copy of an earlier one."""
+    seen = set()
+    for memory in memories:
+        wording = normalize_wording(memory.title, memory.body)
+        if wording not in seen:
+            seen.add(wording)
+            yield memory
 
 
 def normalize_wording(title: str, body: str) -> Wording:
     return Wording(title_hash(title), _normalized_words(title), _normalized_words(body))
 
 
+def title_hash(title: str) -> int:
+    """Hash a title's words, in any order. It is stored as `Memory.gist`, whose index finds likely copies."""
+    words = " ".join(sorted(set(_stems(title))))
+    if not words:
+        return NO_TITLE_HASH
+    digest = hashlib.sha256(words.encode()).digest()
+    return int.from_bytes(digest[:TITLE_HASH_BYTES], signed=True)
+
+
 def _normalized_words(text: str) -> tuple[str, ...]:
-    """Without what differs between two people who write one sentence: spacing, quotes, capitals and articles."""
+    """Drop what differs between two people who write one sentence: spacing, quotes, capitals and articles."""
     words = []
     for word in text.translate(QUOTES).split():
         if word in ARTICLES:
@@ -232,38 +135,97 @@ def _normalized_words(text: str) -> tuple[str, ...]:
     return tuple(words)
 
 
-def title_hash(title: str) -> int:
-    """A hash of a title's words in any order, which finds likely copies through an index."""
-    stems = set(word_stems(title))
-    words = " ".join(sorted(stems))
-    if not words:
-        return NO_TITLE_HASH
-    digest = hashlib.sha256(words.encode()).digest()
-    return int.from_bytes(digest[:TITLE_HASH_BYTES], signed=True)
+def restates_memory(new: Memory, old: Memory) -> bool:
+    """Return whether a finding adds nothing to a stored memory."""
+    new_words = set(_stems(f"{new.title}\n{new.body}"))
+    old_words = set(_stems(f"{old.title}\n{old.body}"))
+    if new.supersedes:
+        return new.supersedes == [old.uid] and new_words == old_words and not _reverses_memory(new, old)
+    adds_a_number = any(word.isdigit() for word in new_words - old_words)
+    if adds_a_number or _reverses_memory(new, old):
+        return False
+
+    common_words = new_words & old_words
+    overlap = len(common_words) / max(len(new_words | old_words), 1)
+    if letters.normalize_text(new.title).rstrip(".") == letters.normalize_text(old.title).rstrip("."):
+        return overlap >= SAME_TITLE_OVERLAP or new_words <= old_words
+    title_words = {*_stems(new.title), *_stems(old.title)}
+    if overlap < SAME_TEXT_OVERLAP or not title_words <= common_words:  # as "Staging backups" is not "Backups"
+        return False
+    one_contains_the_other = new_words <= old_words or old_words <= new_words
+    return one_contains_the_other and NEGATIONS.isdisjoint(new_words ^ old_words)
 
 
-def is_copy(one: Memory, other: Memory) -> bool:
-    return bool(one.title) and normalize_wording(one.title, one.body) == normalize_wording(other.title, other.body)
+def contradicts_memory(new: Memory, old: Memory) -> bool:
+    """Return whether two memories are about the same thing and say the opposite. In doubt they do not."""
+    new_subject = set(_stems(new.title)) - POLARITY_STEMS
+    old_subject = set(_stems(old.title)) - POLARITY_STEMS
+    if len(new_subject & old_subject) < SAME_SUBJECT_OVERLAP * len(new_subject | old_subject):
+        return False
+    if _stems(new.title) != _stems(old.title):
+        return _is_denial(new.title, old.title)
+    return bool(new.body and old.body) and _is_denial(new.body, old.body)
 
 
-def without_copies(memories: Iterable[Memory]) -> Iterator[Memory]:
-    """The first memory of each lesson, in the order given."""
-    seen = set()
-    for memory in memories:
-        words = normalize_wording(memory.title, memory.body)
-        if words not in seen:
-            seen.add(words)
-            yield memory
+def _reverses_memory(new: Memory, old: Memory) -> bool:
+    """Return whether one memory denies the other, or is the same sentence about something else."""
+    if _stems(new.title) != _stems(old.title):
+        new_text = f"{new.title}\n{new.body}"
+        old_text = f"{old.title}\n{old.body}"
+    elif new.body:
+        new_text = new.body
+        old_text = old.body or old.title
+    else:
+        return False  # it only confirms the title
+    return _is_denial(new_text, old_text) or _exchanges_words(new_text, old_text)
 
 
-def copies_of(memory: Memory) -> list[Memory]:
-    """The other memories of its lesson in its project, whatever their status."""
-    copies: list[Memory] = []
-    if not memory.title:  # it was purged
-        return copies
-    words = normalize_wording(memory.title, memory.body)
-    for other in Memory.objects.filter(gist=words.gist, everywhere=memory.everywhere).exclude(pk=memory.pk):
-        # In the query, the project would make SQLite walk its memories instead of the index of gists.
-        if other.project_id == memory.project_id and normalize_wording(other.title, other.body) == words:
-            copies.append(other)
-    return copies
+def _is_denial(text: str, other: str) -> bool:
+    """Return whether one text refuses a word that the other affirms, or has its opposite."""
+    if _refuses(text, other) or _refuses(other, text):
+        return True
+    only_here = set(_stems(text)).difference(_stems(other))
+    only_there = set(_stems(other)).difference(_stems(text))
+    for left, right in OPPOSITE_STEMS:
+        if (only_here & left and only_there & right) or (only_here & right and only_there & left):
+            return True
+    return False
+
+
+def _refuses(text: str, other: str) -> bool:
+    other_stances = _stances(other, REFUSED_WORDS)
+    # Where both refuse something, word order may be all that differs, so only the word after a refusal counts.
+    span = 1 if other_stances.refused else REFUSED_WORDS
+    refused_only_here = _stances(text, span).refused - other_stances.refused
+    return not refused_only_here.isdisjoint(other_stances.affirmed)
+
+
+@caches.memoize(CACHED_TEXTS)
+def _stances(text: str, span: int) -> Stances:
+    """Sort a text's words into those that come within `span` words after a refusal, and the rest."""
+    if REFUSAL_STEMS.isdisjoint(_stems(text)):
+        return Stances(affirmed=frozenset(_stems(text)), refused=frozenset())
+    affirmed = set()
+    refused = set()
+    for clause in CLAUSE_BREAK.split(text):
+        still_refused = 0
+        for word in _stems(clause):
+            if word in REFUSAL_STEMS:
+                still_refused = span
+            elif still_refused:
+                refused.add(word)
+                still_refused -= 1
+            else:
+                affirmed.add(word)
+    return Stances(frozenset(affirmed), frozenset(refused))
+
+
+def _exchanges_words(text: str, other: str) -> bool:
+    """Return whether words were exchanged, and not only added, in much the same sentence or for a new proper name."""
+    matcher = SequenceMatcher(None, _stems(text), _stems(other), autojunk=False)
+    changes = {change for change, *_ in matcher.get_opcodes()}
+    if "replace" not in changes and not changes.issuperset({"insert", "delete"}):
+        return False
+    names = {name.lower() for name in PROPER_NAME.findall(text)}
+    other_names = {name.lower() for name in PROPER_NAME.findall(other)}
+    return matcher.ratio() >= SAME_SENTENCE_RATIO or bool(names - other_names)

@@ -1,8 +1,9 @@
-"""One lesson that several people have learned is one row."""
+"""Copies of one memory, as when several people learn the same thing, are shown and changed as one."""
 
 import pytest
 
 from memories.models import Memory
+from memories.versions import duplicates
 from tests.support.machine import archive_line
 from tests.support.team import LESSON, for_the_team, pull, records, send
 
@@ -18,17 +19,17 @@ def crowd(pilot, shop):
     pull(pilot, shop, *copies, *(archive_line(f"other{n}", title) for n, title in enumerate(others)))
 
 
-def test_twenty_coworkers_lesson_is_one_row_that_names_them(pilot, shop, crowd):
+def test_twenty_coworkers_copies_are_one_row_that_names_them(pilot, shop, crowd):
     first, *others = pilot.search(shop, "integration tests need UTC or invoice date tests fail")
     assert len(first["also_by"]) == 19
     assert len(others) == 2
 
 
-def test_twenty_coworkers_lesson_is_one_hint(pilot, shop, crowd):
+def test_twenty_coworkers_copies_are_one_hint(pilot, shop, crowd):
     assert pilot.context(shop, prompt=LESSON).lower().count("tz=utc") == 1
 
 
-def test_twenty_coworkers_lesson_is_one_row_in_the_console(pilot, shop, crowd):
+def test_twenty_coworkers_copies_are_one_row_in_the_console(pilot, shop, crowd):
     pilot.search(shop, "")
     assert pilot.browser().get("/").text.lower().count("tz=utc") == 1
 
@@ -47,7 +48,7 @@ def test_one_correction_retires_them_all_for_everyone(pilot, shop, crowd, way):
 @pytest.mark.parametrize(
     ("learned_at", "is_retired"), [("2026-08-01T00:00:00Z", True), ("2026-09-01T00:00:00Z", False)]
 )
-def test_a_repeat_that_arrives_late_is_retired_if_it_was_learned_before(pilot, shop, learned_at, is_retired):
+def test_a_copy_that_arrives_late_is_retired_if_it_was_learned_before(pilot, shop, learned_at, is_retired):
     first = archive_line("first", LESSON, narrative="")
     pull(pilot, shop, first, archive_line("fix", "The zone is set in conftest", supersedes=["first"]))
     pilot.search(shop, "")
@@ -82,7 +83,20 @@ def test_a_repeat_that_arrives_late_is_retired_if_it_was_learned_before(pilot, s
         ((LESSON, "Set it in the shell."), (LESSON, "Do not set it in the shell.")),
     ],
 )
-def test_forgetting_a_memory_leaves_one_with_other_words(pilot, shop, one, other):
+def test_memories_with_other_words_are_not_copies(one, other):
+    first, second = (Memory(title=title, narrative=narrative) for title, narrative in (one, other))
+    assert not duplicates.is_copy(first, second)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (("The billing service calls the ledger service", ""), ("The ledger service calls the billing service", "")),
+        ((LESSON, "Pass -r to the copy step."), (LESSON, "Pass -R to the copy step.")),
+        ((LESSON, ""), (LESSON, "Only on the build machines.")),
+    ],
+)
+def test_forgetting_a_memory_leaves_one_with_the_same_title_hash_and_other_words(pilot, shop, one, other):
     first, second = (pilot.save(shop, title, narrative) for title, narrative in (one, other))
     assert len(pilot.search(shop, "")) == 2
     pilot.cli("forget", first["id"])
@@ -115,14 +129,14 @@ def test_an_undo_leaves_a_copy_that_was_forgotten_on_its_own(pilot, shop):
     assert Memory.objects.filter(status="active").count() == 1
 
 
-def test_forgetting_a_personal_note_leaves_the_teams_repeat_of_it(pilot, shop):
+def test_forgetting_a_personal_note_leaves_the_teams_copy_of_it(pilot, shop):
     pull(pilot, shop, archive_line("theirs", LESSON))
     pilot.search(shop, "")
     pilot.cli("forget", pilot.save(shop, LESSON, personal=True)["id"])
     assert pilot.titles(shop) == [LESSON]
 
 
-def test_making_a_row_personal_covers_ones_own_repeats(pilot, shop):
+def test_making_a_row_personal_covers_ones_own_copies(pilot, shop):
     first, _ = pilot.save(shop, LESSON), pilot.save(shop, LESSON)
     pilot.cli("share", "personal", first["id"])
     send(pilot, shop)
