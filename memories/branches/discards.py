@@ -1,4 +1,7 @@
-"""Work that was thrown away. What was learned in it counts as not merged, unless its changes come back."""
+"""Noticing work that a reset, a rebase or an undo of edits threw away, as against committing it again in a squash.
+
+What was learned in such work gets a `Work` of its own, and so counts as not merged unless its changes come back.
+"""
 
 import os
 import re
@@ -13,66 +16,33 @@ from django.db.models import Q, QuerySet
 
 from memories.branches import merges, tracker
 from memories.git import reflogs, repos
-from memories.lib import caches, files, jobs
+from memories.git.repos import Repository
+from memories.lib import caches, files
 from memories.models import Counter, Memory, Origin, Project, Work
 from memories.projects import freshness
 from memories.versions import statuses
 
-# JOINED: Whether a reset or a rebase threw a commit's work away, or only committed it again, as a squash does.
-
 REWRITE_DAYS = 30  # how far back a rewrite is looked for
-LATER_STATES = 5  # of a branch after a rewrite, in which the work may come back
-MAX_FILES = 20  # of a change, that are compared
+LATER_STATES = 5  # work that returns within this many moves of its branch was not discarded
+RECENT_MOVES = 5  # edits that are older than this many moves of HEAD have been judged already
+MAX_FILES = 20  # of one diff, that are compared
 MAX_FILE_BYTES = 1 << 20
 CACHED_ANSWERS = 256
-WORKING_FILES = ""  # stands for a commit
+WORKING_FILES = ""  # in place of a commit
 WORD = re.compile(rb"\w+|[^\w\s]+")
 
 
 class Rewrite(NamedTuple):
+    """A reset or a rebase of a branch."""
+
     before: str
-    later: tuple[str, ...]  # the commits that the branch has been at since, from the rewrite's own on
+    later: tuple[str, ...]  # the commits that the branch has been at since, starting with the rewrite's result
     at: int
 
     @property
     def deadline(self) -> datetime:
-        """What was learned before this may have been discarded by it. The reflog has whole seconds."""
+        """Only what was learned before this can have been discarded. The reflog has whole seconds."""
         return datetime.fromtimestamp(self.at + 1, UTC)
-
-
-def _recent_rewrites(repository: repos.Repository, branch: str) -> list[Rewrite]:
-    """The recent ones, oldest first."""
-    ref = repos.BRANCH_PREFIX + branch
-    if not repository.ref(ref):
-        return []
-    since = time.time() - REWRITE_DAYS * 24 * 3600
-    return [one for one in _logged_rewrites(repository, ref, repository.log_stamp(ref)) if one.at > since]
-
-
-@caches.memoize(CACHED_ANSWERS)
-def _logged_rewrites(repository: repos.Repository, ref: str, stamp: str) -> list[Rewrite]:
-    entries = reflogs.read_reflog(repository, ref)
-    rewrites = []
-    for number, entry in enumerate(entries):
-        if number and (entry.is_reset or entry.is_rebase):
-            later = tuple(one.commit for one in entries[number : number + LATER_STATES])
-            rewrites.append(Rewrite(entries[number - 1].commit, later, entry.at))
-    return rewrites
-
-
-def _has_dropped(repository: repos.Repository, branch: str, rewrite: Rewrite, commit: str) -> bool:
-    change = _diff_at_stake(repository, rewrite.before, rewrite.later[0], commit)
-    if not change:
-        return False
-    if any(_has_survived_in_commit(repository, change, state) for state in rewrite.later):
-        return False
-    if len(rewrite.later) == LATER_STATES:
-        return True
-    checkouts = [
-        repository,
-        repos.repository_at(repository.common_dir.parent),
-    ]  # a worktree looks at the default branch too
-    return not any(one and one.branch() == branch and _has_survived(one, change, WORKING_FILES) for one in checkouts)
 
 
 class Diff(NamedTuple):
@@ -80,12 +50,113 @@ class Diff(NamedTuple):
     tip: str
 
 
+def detect_discarded_work(project: Project, repository: Repository) -> None:
+    """Give the memories of discarded work a Work of their own. Raises GitError if Git fails."""
+    if not repository.commit():
+        return
+    for branch in {repository.default_branch(), repository.branch()} - {""}:
+        _judge_new_rewrites(project, repository, branch)
+    _detach_undone_edits(project, repository)
+
+
+def discarded_work_at(project: Project, repository: Repository, branch: str, commit: str, at: datetime) -> Work | None:
+    """Return the work for something that was learned on a commit at a time, if that commit was dropped afterwards."""
+    rewrites = [rewrite for rewrite in _recent_rewrites(repository, branch) if at < rewrite.deadline]
+    if not rewrites or not _commits_off_branch(repository, branch, [commit]):
+        return None
+    if not any(_has_dropped(repository, branch, rewrite, commit) for rewrite in rewrites):
+        return None
+    work, _ = Work.objects.get_or_create(**_work_fields(project, repository, commit), defaults={"tip": commit})
+    return work
+
+
+def _judge_new_rewrites(project: Project, repository: Repository, branch: str) -> None:
+    """Judge each rewrite once, or else every rebase of the month would slow every commit down."""
+    rewrites = _recent_rewrites(repository, branch)
+    if not rewrites:
+        return
+    counter = f"rewrites {project.pk} {zlib.crc32(os.fsencode(repository.common_dir / branch))}"
+    last_look = Counter.read(counter)
+    now = int(time.time())
+    due = [rewrite for rewrite in rewrites if rewrite.at >= last_look]
+    if not due and len(rewrites[-1].later) == 1 and branch == repository.branch():
+        due = rewrites[-1:]  # a soft reset leaves edits, which may have been undone since
+    if not due:
+        return
+    tracker.refresh_works(project)  # first, since a reset may have ended a branch's work as a whole
+    with tracker.lock_works(project):
+        for rewrite in due:
+            _detach_dropped_commits(project, repository, branch, rewrite)
+        _reopen_dropped_merges(project, repository)
+    Counter.add(counter, now - last_look)
+
+
+def _recent_rewrites(repository: Repository, branch: str) -> list[Rewrite]:
+    ref = repos.BRANCH_PREFIX + branch
+    if not repository.ref(ref):
+        return []
+    since = time.time() - REWRITE_DAYS * 24 * 3600
+    return [rewrite for rewrite in _logged_rewrites(repository, ref, repository.log_stamp(ref)) if rewrite.at > since]
+
+
 @caches.memoize(CACHED_ANSWERS)
-def _diff_at_stake(repository: repos.Repository, before: str, after: str, commit: str) -> Diff | None:
-    """The commit's own, if the branch had it. If later commits had overwritten it, all that the rewrite took away."""
-    own = Diff(f"{commit}^", commit)
-    if _has_survived_in_commit(repository, own, before):
-        return own
+def _logged_rewrites(repository: Repository, ref: str, log_stamp: str) -> list[Rewrite]:
+    entries = reflogs.read_reflog(repository, ref)
+    rewrites = []
+    for number, entry in enumerate(entries):
+        if number and (entry.is_reset or entry.is_rebase):
+            later = tuple(state.commit for state in entries[number : number + LATER_STATES])
+            rewrites.append(Rewrite(entries[number - 1].commit, later, entry.at))
+    return rewrites
+
+
+def _detach_dropped_commits(project: Project, repository: Repository, branch: str, rewrite: Rewrite) -> None:
+    """Move the memories of each commit that the rewrite dropped to a new work."""
+    log = ("log", "--ignore-missing", "--no-show-signature", "--format=%at %H %P")
+    taken_off = [line.split() for line in repository.lines(*log, rewrite.before, f"^{rewrite.later[0]}", "--")]
+    if not taken_off:
+        return
+    memories = _memories_of_branch(project, repository, branch).filter(created_at__lt=rewrite.deadline)
+
+    # Go by the memories' times, and not only their commits, since those may have been amended or rebased before.
+    first_authored = datetime.fromtimestamp(min(int(authored) for authored, *_ in taken_off), UTC)
+    commits = set(memories.filter(created_at__gte=first_authored).values_list("commit", flat=True))
+    # A memory of uncommitted edits names the parent of the commit that they went into.
+    children = {parents[0]: commit for _, commit, *parents in taken_off if parents}
+    with_edits = memories.filter(commit__in=children).exclude(anchors={}).exclude(work=None)
+    commits.update(children[memory.commit] for memory in with_edits)
+
+    for commit in _commits_off_branch(repository, branch, sorted(commits)):
+        fields = _work_fields(project, repository, commit)
+        if Work.objects.filter(**fields).exists():
+            continue  # any memory that is left was shared on purpose since
+        if not _has_dropped(repository, branch, rewrite, commit):
+            continue
+        on_parent = [memory for memory in with_edits if children[memory.commit] == commit]
+        ids = [memory.pk for memory in on_parent if _changes_edited_files(repository, memory, commit)]
+        _move_to_work(memories.filter(Q(commit=commit) | Q(pk__in=ids)), Work.objects.create(**fields, tip=commit))
+
+
+def _has_dropped(repository: Repository, branch: str, rewrite: Rewrite, commit: str) -> bool:
+    """Return whether a commit's changes are gone from the branch's later commits and from its working files."""
+    diff = _diff_at_stake(repository, rewrite.before, rewrite.later[0], commit)
+    if not diff or any(_has_survived_in_commit(repository, diff, state) for state in rewrite.later):
+        return False
+    if len(rewrite.later) == LATER_STATES:
+        return True
+    main_worktree = repos.repository_at(repository.common_dir.parent)  # where the default branch usually is
+    for checkout in (repository, main_worktree):
+        if checkout and checkout.branch() == branch and _has_survived(checkout, diff, WORKING_FILES):
+            return False
+    return True
+
+
+@caches.memoize(CACHED_ANSWERS)
+def _diff_at_stake(repository: Repository, before: str, after: str, commit: str) -> Diff | None:
+    """Return the commit's own diff, or all that the rewrite took away if later commits had overwritten that."""
+    own_diff = Diff(f"{commit}^", commit)
+    if _has_survived_in_commit(repository, own_diff, before):
+        return own_diff
     fork = repository.merge_base(before, [after])
     was_taken_away = repository.is_ancestor(commit, before) and not repository.is_ancestor(commit, after)
     if fork and was_taken_away and merges.changed_paths(repository, fork, before):
@@ -93,29 +164,27 @@ def _diff_at_stake(repository: repos.Repository, before: str, after: str, commit
     return None
 
 
-@caches.memoize(CACHED_ANSWERS)
-def _has_survived_in_commit(repository: repos.Repository, change: Diff, commit: str) -> bool:
-    return _has_survived(repository, change, commit)
-
-
-def _has_survived(repository: repos.Repository, change: Diff, state: str) -> bool:
-    """Whether most of the words that it added are there, and those that it removed are not. A reworked line counts."""
-    if not repository.has_commit(change.base):
+def _has_survived(repository: Repository, diff: Diff, state: str) -> bool:
+    """Return whether a state has most of a diff's added words and lacks its removed ones. A reworked line counts."""
+    if not repository.has_commit(diff.base):
         return False
     changed = 0
     kept = 0
-    for path in merges.changed_paths(repository, *change)[:MAX_FILES]:
-        contents = [_content(repository, one, path) for one in (*change, state)]
+    for path in merges.changed_paths(repository, *diff)[:MAX_FILES]:
+        contents = [_file_content(repository, revision, path) for revision in (*diff, state)]
         old, new, now = (set(WORD.findall(content)) for content in contents)
-        if old == new:  # it only used words that the file had already
+        if old == new:  # the diff only used words that the file had already
             old, new, now = (set(content.splitlines()) for content in contents)
         changed += len(old ^ new)
         kept += len((old ^ new) - (now ^ new))
     return kept * 2 > changed
 
 
-def _content(repository: repos.Repository, state: str, path: str) -> bytes:
-    """Empty if the file is not there, or is too large."""
+_has_survived_in_commit = caches.memoize(CACHED_ANSWERS)(_has_survived)  # unlike working files, commits never change
+
+
+def _file_content(repository: Repository, state: str, path: str) -> bytes:
+    """Return a file's bytes, or none if it is missing or too large."""
     with suppress(OSError, repos.GitError):
         if state == WORKING_FILES:
             return files.read_limited(repository.root / path, MAX_FILE_BYTES)
@@ -124,193 +193,120 @@ def _content(repository: repos.Repository, state: str, path: str) -> bytes:
     return b""
 
 
-RECENT_MOVES = 5  # of HEAD; edits that were made before those have been judged already
-
-
-def detect_discarded_work(project: Project, repository: repos.Repository) -> None:
-    """Give the memories of discarded work a Work of their own. Raises GitError if Git fails."""
-    if not repository.commit():
-        return
-    for branch in {repository.default_branch(), repository.branch()} - {""}:
-        _follow_rewrites(project, repository, branch)
-    _follow_dropped_edits(project, repository)
-
-
-def _follow_rewrites(project: Project, repository: repos.Repository, branch: str) -> None:
-    """Each is judged once, or else every rebase of the month would slow every commit down."""
-    recent = _recent_rewrites(repository, branch)
-    if not recent:
-        return
-    mark = f"rewrites {project.pk} {zlib.crc32(os.fsencode(repository.common_dir / branch))}"
-    last_look = Counter.read(mark)
-    now = int(time.time())
-    due = [rewrite for rewrite in recent if rewrite.at >= last_look]
-    may_yet_be_undone = len(recent[-1].later) == 1 and branch == repository.branch()  # as a soft reset's edits
-    if not due and may_yet_be_undone:
-        due = recent[-1:]
-    if not due:
-        return
-    tracker.refresh_works(project)  # first, since a reset may have ended a branch's work as a whole
-    with jobs.hold_lock(f"works-{project.uid}"):
-        for rewrite in due:
-            _follow_dropped_commits(project, repository, branch, rewrite)
-        _reopen_dropped_merges(project, repository)
-    Counter.add(mark, now - last_look)
-
-
-def discarded_work_at(
-    project: Project, repository: repos.Repository, branch: str, commit: str, at: datetime
-) -> Work | None:
-    """The discarded work, if any, of something that was learned on this commit at that time."""
-    later = [rewrite for rewrite in _recent_rewrites(repository, branch) if at < rewrite.deadline]
-    if not later or not _lost_among(repository, branch, [commit]):
-        return None
-    if not any(_has_dropped(repository, branch, rewrite, commit) for rewrite in later):
-        return None
-    work, _ = Work.objects.get_or_create(
-        **_discarded_work_fields(project, repository, commit, 0), defaults={"tip": commit}
-    )
-    return work
-
-
-def _follow_dropped_commits(project: Project, repository: repos.Repository, branch: str, rewrite: Rewrite) -> None:
-    log = ("log", "--ignore-missing", "--no-show-signature", "--format=%at %H %P")
-    taken_off = [line.split() for line in repository.lines(*log, rewrite.before, f"^{rewrite.later[0]}", "--")]
-    if not taken_off:
-        return
-    memories = _learned_on(project, repository, branch).filter(created_at__lt=rewrite.deadline)
-
-    # By their times, and not only their commits, since those may have been amended or rebased before.
-    first_written = min(int(written) for written, *_ in taken_off)
-    since = memories.filter(created_at__gte=datetime.fromtimestamp(first_written, UTC))
-    learned_on = set(since.values_list("commit", flat=True))
-    children = {parents[0]: commit for _, commit, *parents in taken_off if parents}
-    with_edits = memories.filter(commit__in=children).exclude(anchors={}).exclude(work=None)
-    candidates = learned_on | {children[memory.commit] for memory in with_edits}
-
-    for commit in _lost_among(repository, branch, sorted(candidates)):
-        identity = _discarded_work_fields(project, repository, commit, 0)
-        if Work.objects.filter(**identity).exists():
-            continue  # what is left was shared on purpose since
-        if not _has_dropped(repository, branch, rewrite, commit):
-            continue
-        pks = []  # of what was learned with its edits, before they were committed
-        for memory in with_edits:
-            if children[memory.commit] == commit and _changes_its_edits(repository, memory, commit):
-                pks.append(memory.pk)
-        _move_to_work(memories.filter(Q(commit=commit) | Q(pk__in=pks)), Work.objects.create(**identity, tip=commit))
-
-
-def _reopen_dropped_merges(project: Project, repository: repos.Repository) -> None:
-    """With no remote, a merge counts as soon as it is on the local default branch, from where it can be reset."""
+def _reopen_dropped_merges(project: Project, repository: Repository) -> None:
+    """Undo merges that were reset away. With no remote, a merge counts as soon as the local default branch has it."""
     default = repository.default_branch()
     if repository.remote_tips(default):
         return
     merged = project.works.filter(clone=str(repository.common_dir), has_commits=True).exclude(merged_in="")
-    lost = _lost_among(repository, default, list(merged.values_list("merged_in", flat=True)))
-    for work in merged.filter(merged_in__in=lost):
+    dropped = _commits_off_branch(repository, default, list(merged.values_list("merged_in", flat=True)))
+    for work in merged.filter(merged_in__in=dropped):
         Work.objects.filter(pk=work.pk).update(merged_in="", merged_at=None, is_everywhere=False, checked="")
         statuses.unbind_corrections(project.pk, work.memory_set.all(), work.retraction_set.all())
 
 
-def _follow_dropped_edits(project: Project, repository: repos.Repository) -> None:
-    """A memory is of discarded edits if it cites files that were edited then, and are as they were before by now."""
-    undone = Work.objects.filter(project=project, clone=str(repository.common_dir), is_ended=True, branch="", tip="")
-    was_undone = Memory.objects.filter(work__in=undone.exclude(start=""))
-    of_edits = _learned_on(project, repository, repository.branch()).exclude(work=None).exclude(anchors={})
-    if not of_edits.exists() and not was_undone.exists():
+def _detach_undone_edits(project: Project, repository: Repository) -> None:
+    """Move each memory of uncommitted edits to a new work, once its files are as they were before those edits."""
+    undone_works = project.works.filter(clone=str(repository.common_dir), is_ended=True, branch="", tip="")
+    of_undone_edits = Memory.objects.filter(work__in=undone_works.exclude(start=""))
+    of_edits = _memories_of_branch(project, repository, repository.branch()).exclude(work=None).exclude(anchors={})
+    if not of_edits.exists() and not of_undone_edits.exists():
         return
     moves = reflogs.read_reflog(repository, "HEAD")[-RECENT_MOVES:]
     commits = [move.commit for move in moves]
-    for memory in was_undone.filter(commit__in=commits):
+    for memory in of_undone_edits.filter(commit__in=commits):
         tip = _commit_with_edits(repository, memory, moves)
-        if tip:  # they were put back after all
+        if tip:  # the edits were put back after all
             _give_own_work(repository, memory, tip)
     for memory in of_edits.filter(commit__in=commits):
-        if _were_undone(repository, memory):
-            # They may have been taken to another branch, and changed further there.
-            changing = (move.commit for move in moves if _changes_its_edits(repository, memory, move.commit))
+        if _were_edits_undone(repository, memory):
+            # The edits may have been taken to another branch, and changed further there.
+            changing = (commit for commit in commits if _changes_edited_files(repository, memory, commit))
             _give_own_work(repository, memory, _commit_with_edits(repository, memory, moves) or next(changing, ""))
 
 
-def _were_undone(repository: repos.Repository, memory: Memory) -> bool:
-    now = _hashes(freshness.anchor_files(memory, repository.root))
-    if now == _hashes(memory.anchors):
+def _were_edits_undone(repository: Repository, memory: Memory) -> bool:
+    hashes_now = _file_hashes(freshness.anchor_files(memory, repository.root))
+    if hashes_now == _file_hashes(memory.anchors):
         return False
-    original = _edited_files(repository, memory)
-    if not original or any(now.get(path) != original[path] for path in original):
+    unedited = _hashes_before_edits(repository, memory)
+    if not unedited or any(hashes_now.get(path) != unedited[path] for path in unedited):
         return False
-    stashed_on = repository.lines("stash", "list", "--format=%P")
-    return not any(parents.startswith(memory.commit) for parents in stashed_on)
+    stash_parents = repository.lines("stash", "list", "--format=%P")
+    return not any(parents.startswith(memory.commit) for parents in stash_parents)
 
 
-def _edited_files(repository: repos.Repository, memory: Memory) -> dict[str, str | None]:
-    """Those of its files that had uncommitted edits when it was learned, with their hashes without them."""
-    original = _hashes_in(repository, memory, memory.commit)
-    return {path: original.get(path) for path, then in _hashes(memory.anchors).items() if then != original.get(path)}
+def _hashes_before_edits(repository: Repository, memory: Memory) -> dict[str, str | None]:
+    """Return the committed hash of each cited file that had uncommitted edits when the memory was learned."""
+    committed = _hashes_in_commit(repository, memory, memory.commit)
+    learned = _file_hashes(memory.anchors)
+    return {path: committed.get(path) for path in learned if learned[path] != committed.get(path)}
 
 
-def _changes_its_edits(repository: repos.Repository, memory: Memory, commit: str) -> bool:
-    """Whether a commit that came after the memory changes a file that had edits then."""
-    original = _edited_files(repository, memory)
-    if not original or not repository.is_ancestor(memory.commit, commit):
+def _changes_edited_files(repository: Repository, memory: Memory, commit: str) -> bool:
+    """Return whether a commit that came after the memory changes a file that had edits when it was learned."""
+    unedited = _hashes_before_edits(repository, memory)
+    if not unedited or not repository.is_ancestor(memory.commit, commit):
         return False
-    committed = _hashes_in(repository, memory, commit)
-    return any(committed.get(path) != original[path] for path in original)
+    committed = _hashes_in_commit(repository, memory, commit)
+    return any(committed.get(path) != unedited[path] for path in unedited)
 
 
-def _commit_with_edits(repository: repos.Repository, memory: Memory, moves: list[reflogs.ReflogEntry]) -> str:
-    """If just those edits were committed, on any branch, that commit can still be merged."""
-    then = _hashes(memory.anchors)
-    edited = _edited_files(repository, memory)
+def _commit_with_edits(repository: Repository, memory: Memory, moves: list[reflogs.ReflogEntry]) -> str:
+    """Return a commit, on any branch, that has the memory's edits exactly, and so can still be merged; or ""."""
+    learned = _file_hashes(memory.anchors)
+    edited_paths = _hashes_before_edits(repository, memory).keys()
     for move in moves:
         if move.is_commit:
-            committed = _hashes_in(repository, memory, move.commit)
-            if all(committed.get(path) == then[path] for path in edited):
+            committed = _hashes_in_commit(repository, memory, move.commit)
+            if all(committed.get(path) == learned[path] for path in edited_paths):
                 return move.commit
     return ""
 
 
-def _give_own_work(repository: repos.Repository, memory: Memory, tip: str) -> None:
-    identity = _discarded_work_fields(memory.project, repository, memory.commit, int(memory.created_at.timestamp()))
-    with jobs.hold_lock(f"works-{memory.project.uid}"):
-        work, _ = Work.objects.get_or_create(**identity, tip=tip, defaults={"has_commits": bool(tip)})
+def _give_own_work(repository: Repository, memory: Memory, tip: str) -> None:
+    fields = _work_fields(memory.project, repository, memory.commit, int(memory.created_at.timestamp()))
+    with tracker.lock_works(memory.project):
+        work, _ = Work.objects.get_or_create(**fields, tip=tip, defaults={"has_commits": bool(tip)})
         _move_to_work(Memory.objects.filter(pk=memory.pk), work)
     tracker.refresh_works(memory.project)
 
 
-def _hashes_in(repository: repos.Repository, memory: Memory, commit: str) -> dict[str, str]:
-    return _hashes(freshness.anchor_files_in_commit(memory, repository, commit))
+def _hashes_in_commit(repository: Repository, memory: Memory, commit: str) -> dict[str, str]:
+    return _file_hashes(freshness.anchor_files_in_commit(memory, repository, commit))
 
 
-def _hashes(anchors: dict[str, Any]) -> dict[str, str]:
+def _file_hashes(anchors: dict[str, Any]) -> dict[str, str]:
     return {path: anchor["hash"] for path, anchor in anchors.items()}
 
 
-def _learned_on(project: Project, repository: repos.Repository, branch: str) -> QuerySet[Memory]:
-    """This person's memories that so far count as part of the branch."""
-    is_of_branch = Q(work__in=_going_on(project, repository).filter(branch=branch))
-    if branch == repository.default_branch():
+def _memories_of_branch(project: Project, repository: Repository, branch: str) -> QuerySet[Memory]:
+    """Return this person's memories that so far count as part of a branch."""
+    clone = str(repository.common_dir)
+    default = repository.default_branch()
+    if branch == default:
         is_of_branch = Q(branch=branch) & (Q(work=None) | Q(work__is_on_default=True))
-    memories = Memory.objects.filter(
-        is_of_branch,
-        project=project,
-        clone=str(repository.common_dir),
-        origin=Origin.LOCAL,
-        everywhere=False,
-    )
-    if repository.remote_tips(repository.default_branch()):
+    else:
+        unmerged = tracker.open_works(project.pk).filter(clone=clone, branch=branch, merged_in="")
+        is_of_branch = Q(work__in=unmerged.filter(is_ended=False, is_on_default=False))
+    memories = Memory.objects.filter(is_of_branch, project=project, clone=clone, origin=Origin.LOCAL, everywhere=False)
+    if repository.remote_tips(default):
         memories = memories.filter(settled=False)  # the team has the others
     return memories.exclude(commit="")
 
 
-def _going_on(project: Project, repository: repos.Repository) -> QuerySet[Work]:
-    unmerged = tracker.open_works(project.pk).filter(clone=str(repository.common_dir), merged_in="")
-    return unmerged.filter(is_ended=False, is_on_default=False)
+def _commits_off_branch(repository: Repository, branch: str, commits: list[str]) -> set[str]:
+    """Return those of the commits that are neither on a branch nor on the team's default branch."""
+    commits = [commit for commit in commits if repos.COMMIT_HASH.fullmatch(commit)]
+    if not commits:
+        return set()
+    tips = [repository.ref(repos.BRANCH_PREFIX + branch), *repository.published_tips()]
+    revisions = repos.input_lines([*commits, *(f"^{tip}" for tip in tips)])
+    return set(commits).intersection(repository.lines("rev-list", "--ignore-missing", "--stdin", stdin=revisions))
 
 
-def _discarded_work_fields(project: Project, repository: repos.Repository, start: str, began: int) -> dict[str, Any]:
-    """The fields of a discarded work. It is on no branch any more."""
+def _work_fields(project: Project, repository: Repository, start: str, began: int = 0) -> dict[str, Any]:
+    """Return the fields that identify a discarded work, which is on no branch any more."""
     clone = str(repository.common_dir)
     return {"project": project, "clone": clone, "start": start, "began": began, "is_ended": True, "has_edits": True}
 
@@ -319,18 +315,3 @@ def _move_to_work(memories: QuerySet[Memory], work: Work) -> None:
     with transaction.atomic():
         memories.update(work=work)
         statuses.unbind_corrections(work.project_id, work.memory_set.all(), work.retraction_set.all())
-
-
-def _tips(repository: repos.Repository, branch: str) -> list[str]:
-    """What the team's default branch has is not discarded by a reset here."""
-    return [repository.ref(repos.BRANCH_PREFIX + branch), *repository.published_tips()]
-
-
-def _lost_among(repository: repos.Repository, branch: str, commits: list[str]) -> set[str]:
-    """Those that are no longer on the branch."""
-    commits = [commit for commit in commits if repos.COMMIT_HASH.fullmatch(commit)]
-    if not commits:
-        return set()
-    ranges = [*commits, *(f"^{tip}" for tip in _tips(repository, branch))]
-    unreachable = repository.lines("rev-list", "--ignore-missing", "--stdin", stdin=repos.input_lines(ranges))
-    return set(commits).intersection(unreachable)

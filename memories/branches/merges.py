@@ -1,18 +1,19 @@
-"""Whether a commit has some work's changes, by merge, squash or rebase. A failing Git raises GitError."""
+"""Whether a commit or a checkout has some work's changes, by merge, squash or rebase. A failing Git raises GitError."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from memories.git import repos
+from memories.git.repos import Repository
 from memories.models import Work
 
-MAX_PATHS = 200
-MAX_COMMITS = 500  # of those since the work began that touch its files
+MAX_PATHS = 200  # of a work's files, that are compared
+MAX_COMMITS = 500  # that touch those files and are searched for the work's squash
 EXCLUDE_PILOT_FOLDER = ":(exclude).pilot"
 DIFF = ("diff-tree", "-r", "--no-renames")
 DIFF_NAMES = (*DIFF, "--name-only", "-z")
+DIFF_LINES = (*DIFF, "-p", "-U0", "--full-index")
 WHOLE_FILE_CHANGES = (b"new file mode", b"deleted file mode", b"new mode")
 OPPOSITE_SIGN = {b"+": b"-", b"-": b"+"}
 
@@ -27,45 +28,44 @@ class CommitRange:
     paths: frozenset[str]
 
     def may_have(self, work: Work) -> bool:
-        """A cheap test before `commit_has_work`. False is certain."""
+        """Return False if the work is certainly not in this range. It spares most calls to `commit_has_work`."""
         return work.tip in self.commits or not self.paths.isdisjoint(work.paths)
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """One way to ask Git what has changed."""
-
-    command: tuple[str, ...]
-    parse: Callable[[bytes], list[Edit]]
-
-    def edits(self, repository: repos.Repository, *arguments: str, stdin: bytes = b"") -> list[Edit]:
-        output = repository.run(*self.command, *arguments, stdin=stdin)
-        return self.parse(output)
-
-
-def commits_since(repository: repos.Repository, tips: list[str], since: list[str]) -> CommitRange:
-    commits = []
-    if not set(tips).issubset(since):
-        commits = repository.lines("rev-list", "--ignore-missing", *tips, "--not", *since)
-    if not commits:
-        return CommitRange(frozenset(), frozenset())
-    of_each_commit = ("--stdin", "--root", "--no-commit-id")
-    changed = repository.lines(*DIFF_NAMES, *of_each_commit, separator="\0", stdin=repos.input_lines(commits))
-    return CommitRange(frozenset(commits), frozenset(changed))
-
-
-def changed_paths(repository: repos.Repository, base: str, tip: str) -> list[str]:
-    changed = repository.lines(*DIFF_NAMES, base, tip, "--", EXCLUDE_PILOT_FOLDER, separator="\0")
-    return changed[:MAX_PATHS]
+def missing_work_ids(checkout: Repository, works: Iterable[Work]) -> frozenset[int]:
+    """Return the ids of those works that a checkout does not have."""
+    head = checkout.commit()
+    branch = checkout.working_branch()
+    ahead_of_default = None
+    missing = set()
+    for work in works:
+        may_be_checked_out = work.branch in ("", branch)  # which spares reading HEAD again for every other work
+        if work.is_on_default or (may_be_checked_out and is_checked_out(checkout, work)):
+            continue
+        if not head:
+            has_work = False
+        elif work.merged_in:
+            is_pulled = checkout.has_commit(work.merged_in) and checkout.is_ancestor(work.merged_in, head)
+            has_work = is_pulled or commit_has_work(checkout, work, head)
+        elif work.has_commits and work.clone == str(checkout.common_dir):
+            # This clone's default branch is known to lack the work, so only the commits ahead of it can have it.
+            ahead_of_default = ahead_of_default or commits_since(checkout, [head], checkout.published_tips())
+            has_work = ahead_of_default.may_have(work) and commit_has_work(checkout, work, head)
+        else:
+            has_work = commit_has_work(checkout, work, head)
+        if not has_work:
+            missing.add(work.pk)
+    return frozenset(missing)
 
 
-def has_uncommitted_changes(repository: repos.Repository, with_new_files: bool = True) -> bool:
-    untracked = "-unormal" if with_new_files else "-uno"
-    return bool(repository.run("status", "--porcelain", untracked, "--", ".", EXCLUDE_PILOT_FOLDER))
+def is_checked_out(checkout: Repository, work: Work) -> bool:
+    if work.is_ended or work.clone != str(checkout.common_dir) or checkout.working_branch() != work.branch:
+        return False
+    return bool(work.branch) or work.folder == str(checkout.root)
 
 
-def commit_has_work(repository: repos.Repository, work: Work, commit: str) -> bool:
-    """A squash is told by its lines: each one that the work adds or removes was added or removed there too."""
+def commit_has_work(repository: Repository, work: Work, commit: str) -> bool:
+    """Return whether a commit descends from the work, or makes every one of its edits, as a squash or rebase does."""
     if not (work.has_commits and commit and repository.has_commit(work.tip)):
         return False
     if repository.is_ancestor(work.tip, commit):
@@ -73,42 +73,40 @@ def commit_has_work(repository: repos.Repository, work: Work, commit: str) -> bo
     if not (work.paths and repository.has_commit(work.base)):
         return False
     try:
-        return _has_same_edits(repository, work, commit, BY_LINES)
+        return _has_same_edits(repository, work, commit, DIFF_LINES, _changed_lines)
     except repos.GitError:
         if not repository.is_partial():
             raise
-    return _has_same_edits(
-        repository, work, commit, BY_HASHES
-    )  # a partial clone lacks the contents, but has their hashes
+    # A partial clone lacks the files' contents, but has their hashes.
+    return _has_same_edits(repository, work, commit, DIFF, _new_hashes)
 
 
-def _has_same_edits(repository: repos.Repository, work: Work, commit: str, comparison: Comparison) -> bool:
+def _has_same_edits(
+    repository: Repository, work: Work, commit: str, diff: tuple[str, ...], parse: Callable[[bytes], list[Edit]]
+) -> bool:
     pathspecs = [f":(literal){path}" for path in work.paths]
-    wanted = _without_moves(comparison.edits(repository, work.base, work.tip, "--", *pathspecs))
-    made = comparison.edits(repository, work.base, commit, "--", *pathspecs)
-    missing = wanted.difference(made)
-    if missing:  # later commits may have changed those lines again, so look at each commit by itself
-        span = f"{work.base}..{commit}"
-        since = repository.lines("rev-list", "--no-merges", "--reverse", span, "--", *pathspecs)
-        commits = repos.input_lines(since[:MAX_COMMITS])
-        made = comparison.edits(repository, "--stdin", "--", *pathspecs, stdin=commits)
-        missing = missing.difference(made)
-    return bool(wanted) and not missing
+    work_edits = parse(repository.run(*diff, work.base, work.tip, "--", *pathspecs))
 
-
-def _without_moves(edits: list[Edit]) -> set[Edit]:
-    """Two diffs of one change need not agree on the lines that only moved. They count if there is nothing else."""
-    counts = Counter(edits)
-    net = set()
+    # Two diffs of one change need not agree on lines that only moved, so those count only if there is nothing else.
+    counts = Counter(work_edits)
+    net_edits = set()
     for (header, line), count in counts.items():
         opposite = OPPOSITE_SIGN.get(line[:1], b"") + line[1:]
         if count > counts[header, opposite]:
-            net.add((header, line))
-    return net or set(edits)
+            net_edits.add((header, line))
+
+    missing = net_edits or set(work_edits)
+    missing.difference_update(parse(repository.run(*diff, work.base, commit, "--", *pathspecs)))
+    if missing:  # later commits may have changed those lines again, so look at each commit by itself
+        commits = repository.lines("rev-list", "--no-merges", "--reverse", f"{work.base}..{commit}", "--", *pathspecs)
+        output = repository.run(*diff, "--stdin", "--", *pathspecs, stdin=repos.input_lines(commits[:MAX_COMMITS]))
+        missing.difference_update(parse(output))
+    return bool(work_edits) and not missing
 
 
 def _changed_lines(patch: bytes) -> list[Edit]:
-    found = []
+    """Parse a patch into its added and removed lines. A binary file counts by its new hash."""
+    edits = []
     header = b""
     blob = b""
     is_in_hunk = False
@@ -120,73 +118,42 @@ def _changed_lines(patch: bytes) -> list[Edit]:
             is_in_hunk = True
         elif is_in_hunk:
             if line.startswith((b"+", b"-")):
-                found.append((header, line))
+                edits.append((header, line))
         elif line.startswith(b"index "):
             _, _, blob = line.partition(b"..")
         elif line.startswith(b"Binary files "):
-            found.append((header, blob))
+            edits.append((header, blob))
         elif line.startswith(WHOLE_FILE_CHANGES):
-            found.append((header, line))
-    return found
+            edits.append((header, line))
+    return edits
 
 
 def _new_hashes(listing: bytes) -> list[Edit]:
-    """Each changed file, with the hash that it came to have."""
-    found = []
+    """Parse a raw diff into each changed file and its new hash."""
+    edits = []
     for line in listing.splitlines():
         if line.startswith(b":"):
             change, path = line.split(b"\t", 1)
             _old_mode, _new_mode, _old_hash, new_hash, _status = change.split()
-            found.append((path, new_hash))
-    return found
+            edits.append((path, new_hash))
+    return edits
 
 
-BY_LINES = Comparison((*DIFF, "-p", "-U0", "--full-index"), _changed_lines)
-BY_HASHES = Comparison(DIFF, _new_hashes)
+def commits_since(repository: Repository, tips: list[str], since: list[str]) -> CommitRange:
+    commits = []
+    if not set(tips).issubset(since):
+        commits = repository.lines("rev-list", "--ignore-missing", *tips, "--not", *since)
+    paths = []
+    if commits:
+        of_each_commit = ("--stdin", "--root", "--no-commit-id")
+        paths = repository.lines(*DIFF_NAMES, *of_each_commit, separator="\0", stdin=repos.input_lines(commits))
+    return CommitRange(frozenset(commits), frozenset(paths))
 
 
-def is_checked_out(repository: repos.Repository, work: Work) -> bool:
-    if work.is_ended or work.clone != str(repository.common_dir):
-        return False
-    if repository.working_branch() != work.branch:
-        return False
-    return bool(work.branch) or work.folder == str(repository.root)
+def changed_paths(repository: Repository, base: str, tip: str) -> list[str]:
+    return repository.lines(*DIFF_NAMES, base, tip, "--", EXCLUDE_PILOT_FOLDER, separator="\0")[:MAX_PATHS]
 
 
-def missing_work_ids(repository: repos.Repository, works: Iterable[Work]) -> frozenset[int]:
-    """The ids of those that a checkout does not have. Raises GitError if Git fails."""
-    head = _Head(repository, repository.commit())
-    return frozenset(work.pk for work in works if not head.has(work))
-
-
-@dataclass
-class _Head:
-    """What a checkout has checked out."""
-
-    repository: repos.Repository
-    commit: str
-
-    @cached_property
-    def branch(self) -> str:
-        return self.repository.working_branch()
-
-    @cached_property
-    def ahead_of_default(self) -> CommitRange:
-        return commits_since(self.repository, [self.commit], self.repository.published_tips())
-
-    def has(self, work: Work) -> bool:
-        repository = self.repository
-        may_be_its_own = work.branch in ("", self.branch)  # which spares reading HEAD for every other
-        if work.is_on_default or (may_be_its_own and is_checked_out(repository, work)):
-            return True
-        if not self.commit:
-            return False
-        if work.merged_in:
-            is_pulled = repository.has_commit(work.merged_in) and repository.is_ancestor(work.merged_in, self.commit)
-            return is_pulled or commit_has_work(repository, work, self.commit)
-        if not work.has_commits:
-            return False
-        # The default branch of the work's own clone is known to lack it. That of another clone was not asked.
-        if work.clone == str(repository.common_dir) and not self.ahead_of_default.may_have(work):
-            return False
-        return commit_has_work(repository, work, self.commit)
+def has_uncommitted_changes(checkout: Repository, with_new_files: bool = True) -> bool:
+    untracked = "-unormal" if with_new_files else "-uno"
+    return bool(checkout.run("status", "--porcelain", untracked, "--", ".", EXCLUDE_PILOT_FOLDER))

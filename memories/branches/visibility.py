@@ -1,4 +1,4 @@
-"""How a project's memories look from one checkout, which may lack the work that some came from."""
+"""How a project's memories look from one checkout, which may lack the work that some of them came from."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -23,16 +23,19 @@ HAS_UNMERGED_SQL = """
 
 @dataclass(frozen=True)
 class Visibility:
+    """What one checkout lacks, and the corrections and retractions that hold in it but not everywhere."""
+
     root: Path | None = None
-    lacking: frozenset[int] = frozenset()  # ids of the work that the checkout does not have
-    replacements: frozenset[int] = frozenset()  # ids of those that hold here, and not everywhere
-    status_here: dict[int, str] = field(default_factory=dict)  # of the memories that are retired only here
+    missing_work_ids: frozenset[int] = frozenset()
+    replacements: frozenset[int] = frozenset()  # the ids of those that hold here without being binding
+    status_here: dict[int, str] = field(default_factory=dict)  # by id, for the memories that those lines retire
 
     def lacks(self, line: Line) -> bool:
+        """Return whether a line comes from work, or from a coworker's branch, that the checkout does not have."""
         if line.is_passing and self.root:
             signature = files.file_signature(self.root / line.source_file)
             return line.uid not in jsonl.cached_uids_in_file(self.root, line.source_file, signature)
-        return line.work_id in self.lacking
+        return line.work_id in self.missing_work_ids
 
     def status(self, memory: Memory) -> str:
         return self.status_here.get(memory.pk, memory.status)
@@ -42,88 +45,63 @@ class Visibility:
 
 
 class _GitFailed(Exception):
-    """Carries an outlook that must not be cached, since Git failed."""
+    """Carries a result past the cache, which must not keep it."""
 
-    def __init__(self, outlook: Visibility) -> None:
-        self.outlook = outlook
+    def __init__(self, visibility: Visibility) -> None:
+        self.visibility = visibility
 
 
 def visibility_in(project_id: int | None, root: Path | None, refresh: bool = True) -> Visibility:
-    """When Git cannot tell, work counts as not merged. A caller that asks for every checkout refreshes only once."""
+    """Return how a project looks from the checkout at `root`. When Git cannot tell, work counts as not merged.
+
+    A caller that asks for several checkouts needs `refresh`, which brings the works up to date, only for the first.
+    """
     if not project_id:
         return Visibility()
-    if not _has_unmerged(project_id):
-        return Visibility(root)
-    repository = repos.repository_at(root) if root else None
-    git_state = _git_state(repository)
-    latest_change = Change.latest(project_id, ["memory"])
-    try:
-        return _cached_visibility(project_id, repository, git_state, latest_change, refresh)
-    except _GitFailed as unanswered:
-        return unanswered.outlook
-
-
-def _has_unmerged(project_id: int) -> bool:
     with connection.cursor() as cursor:  # every search asks, and the ORM takes ten times as long
-        [found] = cursor.execute(HAS_UNMERGED_SQL, [project_id]).fetchone()
-    return bool(found)
+        [has_unmerged] = cursor.execute(HAS_UNMERGED_SQL, [project_id]).fetchone()
+    if not has_unmerged:
+        return Visibility(root)
 
-
-def _git_state(repository: repos.Repository | None) -> tuple[str, ...]:
-    """Changes when the checkout may have gained or lost some work."""
-    if not repository:
-        return ()
-    head_log = repository.log_stamp("HEAD")
-    return (repository.ref("HEAD"), repository.commit(), head_log, *repository.default_tips())
+    checkout = repos.repository_at(root) if root else None
+    git_state: tuple[str, ...] = ()
+    if checkout:
+        git_state = (checkout.log_stamp("HEAD"), checkout.ref("HEAD"), checkout.commit(), *checkout.default_tips())
+    try:
+        return _cached_visibility(project_id, checkout, refresh, git_state, Change.latest(project_id, ["memory"]))
+    except _GitFailed as failure:
+        return failure.visibility
 
 
 @caches.memoize(CACHED_CHECKOUTS)
-def _cached_visibility(
-    project_id: int, repository: repos.Repository | None, git_state: tuple[str, ...], change: int, refresh: bool
-) -> Visibility:
-    """`git_state` and `change` are only the cache's key."""
-    # Read before and after: the refresh may bind some, and the caller's memories were loaded before that.
-    replacements = _open_replacements(project_id)
-    retractions = _open_retractions(project_id)
+def _cached_visibility(project_id: int, checkout: repos.Repository | None, refresh: bool, *key: object) -> Visibility:
+    """`key` is only for the cache: it changes with the memories, and when the checkout may gain or lose work."""
+    # Read before and after: the refresh may bind some lines, and the caller's memories were loaded before that.
+    replacements, retractions = _lines_not_binding(project_id)
     is_answered = not refresh or tracker.refresh_works(Project.objects.get(pk=project_id))
-    replacements |= _open_replacements(project_id)
-    retractions |= _open_retractions(project_id)
+    later_replacements, later_retractions = _lines_not_binding(project_id)
 
-    open_works = list(tracker.open_works(project_id))
-    lacking = frozenset(work.pk for work in open_works if not (work.merged_in or work.is_on_default))
-    root = None
-    if repository:
-        root = repository.root
+    works = list(tracker.open_works(project_id))
+    missing_ids = frozenset(work.pk for work in works if not (work.merged_in or work.is_on_default))
+    if checkout:
         try:
-            lacking = merges.missing_work_ids(repository, open_works)
+            missing_ids = merges.missing_work_ids(checkout, works)
         except repos.GitError:
             is_answered = False
-    outlook = _with_statuses(project_id, Visibility(root, lacking), replacements, retractions)
+    here = Visibility(checkout.root if checkout else None, missing_ids)
+
+    replaced = {link.pk: link.target for link in replacements | later_replacements if not here.lacks(link.memory)}
+    retracted = {line.target for line in retractions | later_retractions if not here.lacks(line)}
+    derived = statuses.derive_statuses(project_id, retracted.union(replaced.values()), replaced.keys(), retracted)
+    retired = {memory.pk: status for memory, status in derived.items() if status != Memory.Status.ACTIVE}
+    visibility = Visibility(here.root, missing_ids, frozenset(replaced), retired)
     if not is_answered:
-        raise _GitFailed(outlook)
-    return outlook
+        raise _GitFailed(visibility)
+    return visibility
 
 
-def _with_statuses(
-    project_id: int, plain: Visibility, replacements: set[Replacement], retractions: set[Retraction]
-) -> Visibility:
-    """Apply those of the lines that the checkout has."""
-    holding = [one for one in replacements if not plain.lacks(one.memory)]
-    holding_ids = frozenset(one.pk for one in holding)
-    replaced = {one.target for one in holding}
-    retracted = {line.target for line in retractions if not plain.lacks(line)}
-    retired = {}
-    for memory, status in statuses.derive_statuses(project_id, replaced | retracted, holding_ids, retracted).items():
-        if status != Memory.Status.ACTIVE:
-            retired[memory.pk] = status
-    return Visibility(plain.root, plain.lacking, holding_ids, retired)
-
-
-def _open_replacements(project_id: int) -> set[Replacement]:
-    # With no project in the query, SQLite takes the small index of those that are not binding.
-    replacements = Replacement.objects.filter(is_binding=False).select_related("memory")
-    return {one for one in replacements if one.memory.project_id == project_id}
-
-
-def _open_retractions(project_id: int) -> set[Retraction]:
-    return set(Retraction.objects.filter(is_binding=False, project=project_id))
+def _lines_not_binding(project_id: int) -> tuple[set[Replacement], set[Retraction]]:
+    # With no project in the query, SQLite takes the small index of the replacements that are not binding.
+    of_all_projects = Replacement.objects.filter(is_binding=False).select_related("memory")
+    replacements = {link for link in of_all_projects if link.memory.project_id == project_id}
+    return replacements, set(Retraction.objects.filter(is_binding=False, project=project_id))

@@ -14,7 +14,11 @@ DECIMAL = "Money is Decimal now"
 DECIMAL_CODE = {"money.py": "from decimal import Decimal\n"}
 
 
-@pytest.fixture(params=["files", "reftable"])
+# Every test runs with both of Git's formats for refs. With reftable, only the tests marked so are in the quick suite.
+quick_in_both_formats = pytest.mark.parametrize("shop", ["files", "reftable"], indirect=True)
+
+
+@pytest.fixture(params=["files", pytest.param("reftable", marks=pytest.mark.slow)])
 def shop(request, pilot, tmp_path):
     if request.param == "reftable":
         newer_git = OUTSIDE.get("REFTABLE_GIT") or TOOLS["git"]
@@ -42,6 +46,7 @@ def current(pilot, shop):
 
 
 @pytest.mark.parametrize("branch", ["main", "feature"])
+@quick_in_both_formats
 def test_a_reset_that_drops_its_commit_brings_the_standing_decision_back(pilot, shop, standing, branch):
     pilot.git(shop, "checkout", "-B", branch)
     pilot.commit(shop, {"tax.py": "RATE = 19\n"})
@@ -52,7 +57,7 @@ def test_a_reset_that_drops_its_commit_brings_the_standing_decision_back(pilot, 
 
 
 @pytest.mark.parametrize("is_committed", [False, True])
-def test_so_does_a_reset_of_the_edits_that_it_was_learned_with(pilot, shop, standing, is_committed):
+def test_a_reset_of_the_edits_that_it_was_learned_with_discards_it(pilot, shop, standing, is_committed):
     start = pilot.git(shop, "rev-parse", "HEAD")
     (shop / "money.py").write_text(DECIMAL_CODE["money.py"])
     decide(pilot, shop, standing)
@@ -80,7 +85,7 @@ def test_work_that_is_committed_again_is_current_again(pilot, shop, standing):
     assert current(pilot, shop) == [DECIMAL]
 
 
-def test_a_reset_of_other_work_leaves_an_amended_commit_alone(pilot, shop, standing):
+def test_a_reset_of_other_work_leaves_an_arepaired_commit_alone(pilot, shop, standing):
     pilot.commit(shop, DECIMAL_CODE)
     decide(pilot, shop, standing)
     (shop / "money.py").write_text("import decimal\n")
@@ -104,6 +109,7 @@ def test_a_squash_discards_nothing(pilot, shop, standing, is_committed_again):
     assert current(pilot, shop) == [DECIMAL]
 
 
+@quick_in_both_formats
 def test_a_rebase_that_drops_its_commit_discards_it(pilot, shop, standing):
     pilot.commit(shop, DECIMAL_CODE)
     decide(pilot, shop, standing)
@@ -163,6 +169,7 @@ def test_a_finding_that_is_distilled_after_the_reset_is_of_the_discarded_work(pi
     assert [row["unmerged"] for row in pilot.search(shop, "money") if row["title"] == DECIMAL] == [True]
 
 
+@quick_in_both_formats
 def test_edits_follow_their_new_branch(pilot, shop, standing):
     (shop / "money.py").write_text(DECIMAL_CODE["money.py"])
     decide(pilot, shop, standing)
@@ -177,12 +184,14 @@ def test_work_in_a_removed_worktree_whose_branch_is_not_known_is_not_merged(pilo
     assert current(pilot, shop) == [CENTS]
 
 
+@quick_in_both_formats
 def test_a_default_branch_of_an_unusual_name_is_found(pilot, shop):
     pilot.git(shop, "branch", "-m", "stable")
     pilot.git(shop, "checkout", "-b", "feature")
     assert repos.repository_at(shop).default_branch() == "stable"
 
 
+@quick_in_both_formats
 def test_a_hook_finds_its_branch_with_no_server(pilot, shop):
     assert saved_hints.GitLocation(str(shop)).branch() == "main"
 

@@ -35,7 +35,7 @@ def merge(pilot, folder, style, branch="decimal"):
 
 
 @pytest.mark.parametrize("style", ["no-ff", "squash", "rebase"])
-def test_a_merged_branchs_lesson_rides_with_the_next_branch(pilot, shared, learned, style):
+def test_a_merged_branchs_memory_rides_with_the_next_branch(pilot, shared, learned, style):
     merge(pilot, shared, style)
     pilot.commit(shared, {"money.py": "changed again\n"})
     pilot.git(shared, "checkout", "-b", "next")
@@ -46,7 +46,7 @@ def test_a_merged_branchs_lesson_rides_with_the_next_branch(pilot, shared, learn
 
 
 @pytest.mark.parametrize("fate", ["kept", "deleted", "half taken", "name used again", "reset"])
-def test_an_unmerged_branchs_lesson_is_marked_and_stays_local(pilot, shared, learned, fate):
+def test_an_unmerged_branchs_memory_is_marked_and_stays_local(pilot, shared, learned, fate):
     if fate == "half taken":
         pilot.git(shared, "cherry-pick", "decimal")
     if fate not in ("kept", "reset"):
@@ -173,7 +173,7 @@ def test_work_is_followed_when_it_gets_its_name_later(pilot, shared, start, nami
     assert not is_unmerged(pilot, shared, memory)
 
 
-def test_a_branch_that_is_built_on_the_work_may_carry_its_lesson(pilot, shared, learned):
+def test_a_branch_that_is_built_on_the_work_may_carry_its_memory(pilot, shared, learned):
     pilot.git(shared, "checkout", "-b", "stacked", "decimal")
     edit(shared)
     export()
@@ -272,14 +272,14 @@ def test_agents_are_told_that_a_memory_is_unmerged(pilot, shared, learned):
     assert "unmerged: decimal" in pilot.tool(shared, "search", query="decimal")
 
 
-def test_its_author_can_share_an_unmerged_lesson_on_purpose(pilot, shared, learned):
+def test_its_author_can_share_an_unmerged_memory_on_purpose(pilot, shared, learned):
     pilot.cli("share", "add", learned["id"])
     export()
     assert written(shared) == ["Money is Decimal"]
 
 
 @pytest.mark.slow
-def test_a_backup_keeps_a_lesson_unmerged(pilot, shared, learned, other):
+def test_a_backup_keeps_a_memory_unmerged(pilot, shared, learned, other):
     backup = pilot.home / "backup.zip"
     pilot.cli("backup", backup)
     other.run("restore", backup)
@@ -292,7 +292,7 @@ def test_a_line_of_the_first_release_finds_its_work_before_it_goes(pilot, shared
     assert written(shared) == []
 
 
-def test_a_branch_is_followed_although_git_failed_at_its_first_lesson(pilot, shared, monkeypatch):
+def test_a_branch_is_followed_although_git_failed_at_its_first_memory(pilot, shared, monkeypatch):
     pilot.git(shared, "checkout", "-b", "decimal")
     with monkeypatch.context() as patch:
         patch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
