@@ -1,6 +1,6 @@
-"""Putting memories and retractions into the database, with all that follows from them."""
+"""Inserting memories and retractions, with all that follows from them, and erasing their text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from django.db import transaction
@@ -17,6 +17,10 @@ errors_stored = Signal()  # after the transaction that stored a memory with `err
 
 
 def store_lines(project: Project, memories: Sequence[Memory] = (), retractions: Sequence[Retraction] = ()) -> None:
+    """Insert new lines and update the statuses that they affect, which sends `statuses.memories_changed`.
+
+    A large archive comes through here too, which is why it uses `bulk`.
+    """
     for memory in memories:
         memory.gist = duplicates.title_hash(memory.title)
     with transaction.atomic():
@@ -24,70 +28,75 @@ def store_lines(project: Project, memories: Sequence[Memory] = (), retractions: 
             retraction.is_binding = _is_binding(retraction, retraction.target)
         bulk.create_rows(memories)
         bulk.create_rows(retractions)
-        replacements = _replacements_by(memories)
+        replacements = [
+            Replacement(memory=memory, target=uid, is_binding=_is_binding(memory, uid))
+            for memory in memories
+            for uid in memory.supersedes
+            if uid != memory.uid
+        ]
         bulk.create_rows(replacements)
 
-        # No stored status changes for these, but cached outlooks must be worked out again.
-        retracted_in_places = [line.target for line in retractions if not line.is_binding]
-        if retracted_in_places:
-            Change.record_memories(project.pk, lookup.memories_with_uids(project, retracted_in_places))
+        # These keep their stored status, but each checkout's cached visibility must be worked out again.
+        retracted_on_a_branch = [line.target for line in retractions if not line.is_binding]
+        if retracted_on_a_branch:
+            Change.record_memories(project.pk, lookup.memories_with_uids(project, retracted_on_a_branch))
         Change.record(project.pk, "memory", (memory.pk for memory in memories))
 
         affected = statuses.uids_needing_status(memories)
-        affected.update(one.target for one in replacements)
-        affected.update(one.target for one in retractions)
+        affected.update(replacement.target for replacement in replacements)
+        affected.update(retraction.target for retraction in retractions)
         statuses.update_statuses(project.pk, affected)
         if any(memory.errors for memory in memories):
             transaction.on_commit(lambda: errors_stored.send(Memory), robust=True)
 
 
-def _replacements_by(memories: Sequence[Memory]) -> list[Replacement]:
-    replacements = []
-    for memory in memories:
-        for uid in memory.supersedes:
-            if uid != memory.uid:
-                replacements.append(Replacement(memory=memory, target=uid, is_binding=_is_binding(memory, uid)))
-    return replacements
-
-
 def _is_binding(line: Memory | Retraction, target: str) -> bool:
-    """Whether a line retires its target in every checkout, and not only in those that have its work."""
+    """Return whether a line retires its target in every checkout, and not only in those that have its work."""
     if line.is_passing:
         return False
     if not line.work_id or line.personal:
         return True
-    on_a_branch = tracker.open_works(line.project_id).filter(is_on_default=False)
-    if not on_a_branch.filter(pk=line.work_id).exists():
+    if not tracker.open_works(line.project_id).filter(pk=line.work_id, is_on_default=False).exists():
         return True
-    target_of_same_work = Memory.objects.filter(project=line.project_id, uid=target, work=line.work_id)
-    return target_of_same_work.exists()
+    return Memory.objects.filter(project=line.project_id, uid=target, work=line.work_id).exists()  # of the same work
 
 
 def store_missing_lines(
-    project: Project, found: Sequence[Memory | Retraction], root: Path | None
+    project: Project, lines: Sequence[Memory | Retraction], root: Path | None
 ) -> list[Memory | Retraction]:
-    """Store the lines that the project does not have, and return them. An id that is taken gives way to a new one."""
-    lines = {line.uid: line for line in reversed(found)}  # of two with one uid, the first counts
-    for line in lines.values():
+    """Store and return those lines of an archive, an import or a backup that the project does not have yet.
+
+    A memory that was purged in any project is not stored again. One whose id is taken gets a new id.
+    """
+    by_uid = {line.uid: line for line in reversed(lines)}  # of two with one uid, the first counts
+    for line in by_uid.values():
         line.project_id = project.pk
         if isinstance(line, Memory) and root:
             worktree_paths.repair_incoming_paths(line, root)
             line.anchors = line.anchors or freshness.anchor_files(line, root)
     with transaction.atomic():
-        known = _known_uids(project, lines.keys())
-        new = [line for line in reversed(lines.values()) if line.uid not in known]
+        uids = bulk.in_list(by_uid)
+        stored_memories = Memory.objects.filter(uid__in=uids).values_list("uid", flat=True)
+        stored_uids = {*stored_memories.filter(project=project), *stored_memories.filter(purged=True)}
+        stored_uids.update(Retraction.objects.filter(project=project, uid__in=uids).values_list("uid", flat=True))
+        new = [line for line in reversed(by_uid.values()) if line.uid not in stored_uids]
         if not new:
             return []
+
         memories = [line for line in new if isinstance(line, Memory)]
-        retractions = [line for line in new if isinstance(line, Retraction)]
-        _give_up_taken_ids(memories)
-        store_lines(project, memories, retractions)
+        wanted_ids = [memory.pk for memory in memories if memory.pk]
+        taken_ids = set(Memory.objects.filter(pk__in=wanted_ids).values_list("pk", flat=True))
+        for memory in memories:
+            if memory.pk in taken_ids:
+                memory.pk = None
+            taken_ids.add(memory.pk)
+        store_lines(project, memories, [line for line in new if isinstance(line, Retraction)])
         _store_sources_and_former_ids(memories)
     return new
 
 
 def _store_sources_and_former_ids(memories: list[Memory]) -> None:
-    """The excerpts and former ids that an export had for them. An id that a memory has here stays that memory's."""
+    """Store the excerpts and former ids that came in an export. An id that a memory has here stays that memory's."""
     sources = []
     former_ids = []
     for memory in memories:
@@ -101,28 +110,8 @@ def _store_sources_and_former_ids(memories: list[Memory]) -> None:
     FormerId.objects.bulk_create(former_ids, ignore_conflicts=True)
 
 
-def _known_uids(project: Project, uids: Iterable[str]) -> set[str]:
-    """Those that the project has, and those that were purged in any project."""
-    among = bulk.in_list(uids)
-    memories = Memory.objects.filter(uid__in=among).values_list("uid", flat=True)
-    retractions = Retraction.objects.filter(uid__in=among).values_list("uid", flat=True)
-    known = set(memories.filter(project=project))
-    known.update(retractions.filter(project=project))
-    known.update(memories.filter(purged=True))
-    return known
-
-
-def _give_up_taken_ids(memories: list[Memory]) -> None:
-    wanted = [memory.pk for memory in memories if memory.pk]
-    taken = set(Memory.objects.filter(pk__in=wanted).values_list("pk", flat=True))
-    for memory in memories:
-        if memory.pk in taken:
-            memory.pk = None
-        taken.add(memory.pk)
-
-
 def erase_text(project: Project, uids: Sequence[str]) -> None:
-    """Erase these memories' text. An empty row stays for each, here or not, so that nothing brings it back."""
+    """Erase these memories' text. Each uid keeps or gets an empty row, so that no archive brings it back."""
     with transaction.atomic():
         memories = lookup.memories_with_uids(project, uids)
         absent = set(uids) - set(memories.values_list("uid", flat=True))
@@ -139,7 +128,7 @@ def erase_text(project: Project, uids: Sequence[str]) -> None:
             files_read=[],
             files_modified=[],
             anchors={},
-            gist=0,
+            gist=duplicates.NO_TITLE_HASH,
         )
         Source.objects.filter(memory__in=memories).delete()
         Retraction.objects.filter(project=project, target__in=uids).update(reason="")
