@@ -1,4 +1,4 @@
-"""The JSONL format of archives and exports: rows to records, and records to rows."""
+"""The JSONL format of day files and exports: from rows to records, and leniently from records to rows."""
 
 import json
 import re
@@ -45,13 +45,21 @@ AnyLine = Memory | Retraction
 
 
 def line_to_record(line: AnyLine, project: str, root: Path | None = None) -> Record:
-    """With a root, as it may be published: redacted again, and with no path outside the repository."""
+    """Return a line's JSON object. With a root it is fit to publish: redacted again, with no path outside that."""
+    head = {"schemaVersion": SCHEMA_VERSION, "uid": line.uid, "project": project}
     if isinstance(line, Retraction):
-        return _retraction_record(line, project, root)
+        record = {
+            **head,
+            "retracts": line.target,
+            "reason": _public_text(line.reason, root),
+            "createdAt": iso_utc(line.created_at),
+            "author": line.author,
+        }
+        if line.erase:
+            record["erase"] = True
+        return record
     return {
-        "schemaVersion": SCHEMA_VERSION,
-        "uid": line.uid,
-        "project": project,
+        **head,
         "type": line.type,
         "title": _public_text(line.title, root),
         "subtitle": _public_text(line.subtitle, root),
@@ -70,21 +78,6 @@ def line_to_record(line: AnyLine, project: str, root: Path | None = None) -> Rec
         "rule": line.rule,
         "errors": _public_texts(line.errors, root),
     }
-
-
-def _retraction_record(line: Retraction, project: str, root: Path | None) -> Record:
-    record = {
-        "schemaVersion": SCHEMA_VERSION,
-        "uid": line.uid,
-        "project": project,
-        "retracts": line.target,
-        "reason": _public_text(line.reason, root),
-        "createdAt": iso_utc(line.created_at),
-        "author": line.author,
-    }
-    if line.erase:
-        record["erase"] = True
-    return record
 
 
 def _public_text(text: str, root: Path | None) -> str:
@@ -108,8 +101,9 @@ def _public_paths(paths: list[str], root: Path | None) -> list[str]:
 
 
 def parse_lines(lines: Iterable[bytes], name: str, private: bool = False) -> Iterator[AnyLine | Problem]:
-    """Unsaved rows for the lines of a file. Only a `private` file, which its owner imports, may set ids."""
-    file_day = _day_in_name(name) or timezone.now()
+    """Yield an unsaved row or a problem for each line of a file. `private` is for an export that its owner imports."""
+    day_in_name = DAY.search(Path(name).name)
+    file_day = (parse_time(day_in_name[0]) if day_in_name else None) or timezone.now()
     for entry in parse_records(lines):
         if isinstance(entry, Problem):
             yield entry
@@ -130,70 +124,8 @@ def parse_lines(lines: Iterable[bytes], name: str, private: bool = False) -> Ite
         yield line
 
 
-def _day_in_name(path: str) -> datetime | None:
-    day = DAY.search(Path(path).name)
-    if not day:
-        return None
-    return parse_time(day[0])
-
-
-def _set_private_fields(line: AnyLine, record: Record) -> None:
-    personal = str(record.get("personal"))
-    line.personal = personal.lower() in ("true", "1", "yes")
-    if isinstance(record.get("unmerged"), dict):
-        line.work = _work_from(record["unmerged"])
-    if isinstance(line, Memory):
-        line.pk = parse_id(record.get("id"))
-        line.session = short_field(record.get("session"), MAX_SESSION_CHARS)
-        line.everywhere = line.personal and record.get("everywhere") is True
-        former_ids = map(parse_id, _list(record.get("formerIds"))[:MAX_ITEMS])
-        line.given_former_ids = list(filter(None, former_ids))
-        sources = map(_source_from, _list(record.get("sources"))[-MAX_SOURCES:])
-        line.given_sources = list(filter(None, sources))
-
-
-def _list(value: object) -> list[object]:
-    return value if isinstance(value, list) else []
-
-
-def _source_from(record: object) -> Source | None:
-    """Unsaved. None if it is not as an export writes it."""
-    if not isinstance(record, dict):
-        return None
-    digest = str(record.get("digest"))
-    at = parse_time(record.get("at"))
-    if not at or not DIGEST.fullmatch(digest) or abs(int(digest)) > BigIntegerField.MAX_BIGINT:
-        return None
-    return Source(
-        digest=int(digest),
-        kind=short_field(record.get("kind"), MAX_NAME_CHARS),
-        excerpt=_text(record.get("excerpt")),
-        agent=short_field(record.get("agent"), MAX_NAME_CHARS),
-        session=short_field(record.get("session"), MAX_SESSION_CHARS),
-        branch=short_field(record.get("branch"), MAX_BRANCH_CHARS),
-        commit=short_field(record.get("commit"), MAX_HASH_CHARS),
-        at=at,
-    )
-
-
-def _work_from(record: Record) -> Work:
-    """Unsaved. Its names will be given to Git, so one that is no branch or commit is left out."""
-    branch = _if_valid(BRANCH, short_field(record.get("branch"), MAX_BRANCH_CHARS))
-    return Work(
-        branch=branch,
-        start=_if_valid(repos.COMMIT_HASH, short_field(record.get("start"), MAX_HASH_CHARS)),
-        tip=_if_valid(repos.COMMIT_HASH, short_field(record.get("tip"), MAX_HASH_CHARS)),
-        began=parse_id(record.get("began")) or 0,
-        has_commits=record.get("has_commits") is True,
-        is_ended=record.get("is_ended") is True or not branch,
-    )
-
-
-def _if_valid(pattern: re.Pattern[str], text: str) -> str:
-    return text if pattern.fullmatch(text) else ""
-
-
 def line_from_record(record: Record, created: datetime) -> AnyLine:
+    """Return an unsaved memory or retraction. Raises ValueError, with words for the user, if it cannot be one."""
     uid = record_uid(record)
     if not uid or len(uid) > MAX_UID_CHARS:
         raise ValueError(f"needs a uid of 1 to {MAX_UID_CHARS} characters")
@@ -214,7 +146,7 @@ def memory_from_record(record: Record, created: datetime) -> Memory:
     title = _text(record.get("title"))
     replaced = _items(record.get("supersedes"))
     errors = _texts(record.get("errors"))[:MAX_ERRORS]
-    memory = bulk.build_row(
+    memory = bulk.build_row(  # several times quicker than the constructor, for large archives
         Memory,
         uid=record_uid(record),
         created_at=created,
@@ -238,15 +170,70 @@ def memory_from_record(record: Record, created: datetime) -> Memory:
     if len(memory.title) > MAX_TITLE_CHARS:
         memory.narrative = f"{memory.title}\n{memory.narrative}".strip()
         memory.title = title_from_text(memory.title)
-    if not memory.title:
-        memory.title = title_from_text(memory.body)
+    memory.title = memory.title or title_from_text(memory.body)
     if not memory.title:
         raise ValueError("has no title, narrative or facts")
     return memory
 
 
+def _set_private_fields(line: AnyLine, record: Record) -> None:
+    """Set what only an export has, such as ids and sources. A day file, which anyone can commit, may not."""
+    personal = str(record.get("personal"))
+    line.personal = personal.lower() in ("true", "1", "yes")
+    if isinstance(record.get("unmerged"), dict):
+        line.work = _work_from_record(record["unmerged"])
+    if isinstance(line, Memory):
+        line.pk = parse_id(record.get("id"))
+        line.session = short_field(record.get("session"), MAX_SESSION_CHARS)
+        line.everywhere = line.personal and record.get("everywhere") is True
+        former_ids = map(parse_id, _list(record.get("formerIds"))[:MAX_ITEMS])
+        line.given_former_ids = list(filter(None, former_ids))
+        sources = map(_source_from_record, _list(record.get("sources"))[-MAX_SOURCES:])
+        line.given_sources = list(filter(None, sources))
+
+
+def _list(value: object) -> list[object]:
+    return value if isinstance(value, list) else []
+
+
+def _source_from_record(record: object) -> Source | None:
+    """Return an unsaved source, or None if the record is not as an export writes it."""
+    if not isinstance(record, dict):
+        return None
+    digest = str(record.get("digest"))
+    at = parse_time(record.get("at"))
+    if not at or not DIGEST.fullmatch(digest) or abs(int(digest)) > BigIntegerField.MAX_BIGINT:
+        return None
+    return Source(
+        digest=int(digest),
+        kind=short_field(record.get("kind"), MAX_NAME_CHARS),
+        excerpt=_text(record.get("excerpt")),
+        agent=short_field(record.get("agent"), MAX_NAME_CHARS),
+        session=short_field(record.get("session"), MAX_SESSION_CHARS),
+        branch=short_field(record.get("branch"), MAX_BRANCH_CHARS),
+        commit=short_field(record.get("commit"), MAX_HASH_CHARS),
+        at=at,
+    )
+
+
+def _work_from_record(record: Record) -> Work:
+    """Return an unsaved work. Its names will be passed to Git, so any that is no valid branch or commit is dropped."""
+    branch = _if_valid(BRANCH, short_field(record.get("branch"), MAX_BRANCH_CHARS))
+    return Work(
+        branch=branch,
+        start=_if_valid(repos.COMMIT_HASH, short_field(record.get("start"), MAX_HASH_CHARS)),
+        tip=_if_valid(repos.COMMIT_HASH, short_field(record.get("tip"), MAX_HASH_CHARS)),
+        began=parse_id(record.get("began")) or 0,
+        has_commits=record.get("has_commits") is True,
+        is_ended=record.get("is_ended") is True or not branch,
+    )
+
+
+def _if_valid(pattern: re.Pattern[str], text: str) -> str:
+    return text if pattern.fullmatch(text) else ""
+
+
 def parse_id(value: object) -> int | None:
-    """The value as a row's id, if it can be one."""
     text = str(value).removesuffix(".0")  # pandas writes a column with gaps as floats
     if DIGITS.fullmatch(text) and 0 < int(text) < MAX_ID:
         return int(text)
@@ -264,7 +251,7 @@ def _text(value: object) -> str:
 
 
 def _items(value: object) -> list[object]:
-    """A list, a list written inside a string, or one bare item."""
+    """Return the items of a list, of a list written inside a string, or of one bare value."""
     if isinstance(value, str) and value.lstrip().startswith("["):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
@@ -278,18 +265,12 @@ def _items(value: object) -> list[object]:
 def _texts(value: object) -> list[str]:
     if value is None or value == []:
         return []
-    texts = []
-    for item in _items(value):
-        if not isinstance(item, str):
-            item = json.dumps(item)
-        text = redact_and_strip(item)
-        if text:
-            texts.append(text)
-    return texts
+    texts = [redact_and_strip(item if isinstance(item, str) else json.dumps(item)) for item in _items(value)]
+    return [text for text in texts if text]
 
 
 def _names(value: object) -> list[str]:
-    """Tags and paths. The same ones come up in line after line, so each is redacted once."""
+    """Read tags or paths as `_texts` does, but with a cache, since the same ones come up in line after line."""
     if not isinstance(value, list):
         return _texts(value)
     for item in value:

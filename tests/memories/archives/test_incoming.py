@@ -8,7 +8,7 @@ import pytest
 from memories.archives import incoming, loader, serializers, signatures
 from memories.git import repos
 from memories.lib import jobs
-from memories.models import Memory, Project
+from memories.models import ArchiveFile, Memory, Project
 from memories.projects.resolver import checkout_for
 from memories.text import jsonl
 from tests.support.machine import archive_line
@@ -161,9 +161,9 @@ def test_the_default_branch_is_read_later_if_git_fails_at_first(pilot, shop):
     pull(pilot, shop, archive_line("merged"))
     pilot.git(shop, "checkout", "-b", "older", "HEAD~")
     pull(pilot, shop, archive_line("here"))
-    mend_git = break_git(pilot, "ls-tree")
+    repair_git = break_git(pilot, "ls-tree")
     assert pilot.titles(shop) == ["Lesson here"]
-    mend_git()
+    repair_git()
     assert sorted(pilot.titles(shop)) == ["Lesson here", "Lesson merged"]
 
 
@@ -220,7 +220,7 @@ def test_status_names_the_line_that_could_not_be_read(pilot, shop):
     assert problem == {"checkout": str(shop), "file": THEIRS, "line": 2, "message": "not valid JSON"}
 
 
-def test_status_forgets_a_line_that_has_been_mended(pilot, shop):
+def test_status_forgets_a_line_that_has_been_repaired(pilot, shop):
     for line in ('{"uid": "cut', archive_line("a")):
         pull(pilot, shop, line)
         pilot.search(shop, "")
@@ -287,7 +287,7 @@ def test_a_page_polls_only_while_archives_are_being_read(pilot, shop, backlog, q
 
 
 @pytest.mark.parametrize(("seconds", "expected"), [(0, ["Lesson b"]), (600, ["Lesson a"])])
-def test_an_edit_in_a_large_tree_is_found_by_the_next_full_look(pilot, shop, queue, monkeypatch, seconds, expected):
+def test_an_edit_in_a_large_tree_is_found_by_the_next_full_scan(pilot, shop, queue, monkeypatch, seconds, expected):
     monkeypatch.setattr(signatures, "STAT_FILES", 0)
     monkeypatch.setattr(incoming, "FULL_SCAN_SECONDS", seconds)
     (shop / THEIRS).parent.mkdir(parents=True)
@@ -297,3 +297,32 @@ def test_an_edit_in_a_large_tree_is_found_by_the_next_full_look(pilot, shop, que
     pilot.search(shop, "")
     queue.drain()
     assert pilot.titles(shop) == expected
+
+
+def test_a_working_file_that_is_the_same_on_the_default_branch_is_not_parsed_twice(pilot, shop):
+    pull(pilot, shop, archive_line("a"))
+    pilot.search(shop, "")
+    assert ArchiveFile.objects.get(checkout__isnull=False).uids == []
+
+
+def test_a_line_with_no_author_is_by_the_owner_of_its_folder(pilot, shop):
+    pull(pilot, shop, archive_line("a", author=""))
+    pilot.search(shop, "")
+    assert Memory.objects.get().author == "other@example.com"
+
+
+def test_a_memory_is_current_again_when_the_branch_that_replaced_it_is_left(pilot, shop):
+    pull(pilot, shop, archive_line("a"))
+    pilot.git(shop, "switch", "-c", "review")
+    pull(pilot, shop, archive_line("b", supersedes=["a"]), day="2026-08-11")
+    assert pilot.titles(shop) == ["Lesson b"]
+    pilot.git(shop, "switch", "main")
+    assert pilot.titles(shop) == ["Lesson a"]
+
+
+@pytest.mark.parametrize("is_inside", [True, False])
+@pytest.mark.slow
+def test_a_coworker_who_opens_the_console_sees_the_teams_memories(pilot, shop, is_inside):
+    pull(pilot, shop, archive_line("theirs"))
+    pilot.run("open", "--print", cwd=shop if is_inside else shop.parent)
+    assert "Lesson theirs" in pilot.browser().get("/").text

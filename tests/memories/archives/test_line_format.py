@@ -1,5 +1,6 @@
 """The JSONL format: what is read from a file, however it was saved or damaged, and what is written."""
 
+import json
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -289,3 +290,22 @@ def test_no_line_breaks_the_reader_or_its_neighbour(values, noise):
 def test_an_id_is_any_spelling_of_a_whole_number(given_id, expected):
     [memory] = read(archive_line("a", id=given_id), private=True)
     assert memory.pk == expected
+
+
+def test_every_field_of_a_line_is_read_and_written_back():
+    fields = {
+        "subtitle": "Sub",
+        "facts": ["Fact"],
+        "concepts": ["tag"],
+        "filesRead": ["read.py"],
+        "filesModified": ["changed.py"],
+        "agent": "codex",
+        "branch": "cents",
+        "commit": "abc123",
+        "supersedes": ["older"],
+        "anchors": {"changed.py": {"hash": "f00", "names": ["total"]}},
+        "rule": True,
+        "errors": ["KeyError"],
+    }
+    [memory] = read(archive_line("a", **fields))
+    assert serializers.line_to_record(memory, "shop") == json.loads(archive_line("a", **fields))
