@@ -1,3 +1,5 @@
+"""The background tasks of this app, and the signals that queue them."""
+
 import threading
 from typing import Any
 
@@ -15,11 +17,11 @@ from memories.versions import statuses
 
 
 def fetch_model() -> None:
-    """In a thread of its own, since the server waits for its workers when it stops, and a download can hang."""
+    """Download the embedding model in a thread. A download can hang, and a stopping server waits for its workers."""
 
     def fetch() -> None:
-        with jobs.hold_lock("model", timeout=0) as mine:
-            if mine and embedding.download_model():
+        with jobs.hold_lock("model", timeout=0) as is_locked:
+            if is_locked and embedding.download_model():
                 jobs.queue_task(update_index)
 
     threading.Thread(target=fetch, daemon=True).start()

@@ -1,13 +1,12 @@
-"""Writing this person's lines into the repository, where their work is and when that disturbs nothing."""
+"""Writing this person's lines into day files, and following each until it reaches the default branch."""
 
+import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, date, timedelta
+from datetime import UTC, date
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
@@ -19,279 +18,294 @@ from memories.lib import files, jobs
 from memories.lib.errors import Refused
 from memories.models import Memory, Origin, Project, Retraction, Work
 from memories.sharing import line_locations, selection, target_checkouts, team_files, withdrawal
-from memories.sharing.line_locations import Location, Snapshot
-from memories.sharing.target_checkouts import BUSY, TargetCheckout
-from memories.sharing.team_files import append_records
+from memories.sharing.line_locations import Location, Snapshot, last_location
+from memories.sharing.target_checkouts import TargetCheckout, TargetsByClone
 from memories.store import lookup
 from memories.text import jsonl
 
-
-def _choose_day_file(site: TargetCheckout, day: date, holders: list[Snapshot]) -> str:
-    """That day's, or the next that no other branch has added to. GitHub ignores `merge=union`, so those would clash."""
-    while _would_conflict(site, site.day_file(day), holders):
-        day += timedelta(days=1)
-    return site.day_file(day)
-
-
-def _would_conflict(site: TargetCheckout, path: str, holders: list[Snapshot]) -> bool:
-    here = jsonl.uids_in_file(site.repository.root, path)
-    at_fork = site.day_files_at_fork.get(path, frozenset())
-    for holder in holders:
-        if path not in holder.day_files:
-            continue
-        expected = here if holder.belongs_to(site.repository) else at_fork
-        if holder.day_files[path] - expected:
-            return True
-    return False
-
-
-MAX_COMPANIONS = 6
-OVERTAKEN_BY = 5  # later branches of this person's that are merged first
+MAX_COMPANIONS = 6  # lines that are noted as written beside a line, to tell later whether it was deleted by hand
+OVERTAKEN_BY = 5  # a branch counts as abandoned once this many later branches of this person's were merged
 
 
 @dataclass
 class WriteResult:
     written: int = 0
-    waiting: Counter[str] = field(default_factory=Counter)  # how many lines for each reason
-    warnings: list[str] = field(default_factory=list)  # of text that was taken back, and could yet be committed
+    waiting: Counter[str] = field(default_factory=Counter)  # how many lines wait for each reason
+    warnings: list[str] = field(default_factory=list)  # about text that was taken back, and could yet be committed
 
-
-class Preference(NamedTuple):
-    """How much a site is preferred for a line. Earlier fields count first."""
-
-    is_asking: bool
-    is_working_on_it: bool
-    changed_at: float
-    is_main_worktree: bool
+    def note_waiting(self, lines: list[AnyLine], reason: str) -> None:
+        self.waiting.update(reason for line in lines if not line.held)
 
 
 @dataclass
-class Export:
-    """One clone's part of an export."""
+class CloneExport:
+    """One clone's part of a call to `write_due_lines`."""
 
     project: Project
     clone: str
-    clones: target_checkouts.TargetsByClone
+    clones: TargetsByClone
     at_once: bool
-    asking: Path | None
-    outcome: WriteResult
+    result: WriteResult
 
     @property
-    def sites(self) -> list[TargetCheckout]:
+    def targets(self) -> list[TargetCheckout]:
         return self.clones[self.clone]
 
     @cached_property
-    def holders(self) -> list[Snapshot]:
-        """Costly, so looked for only when needed. Other clones push to the same remote, so theirs count too."""
-        found = self._holders_in(self.sites)
-        for clone, sites in self.clones.items():
-            if clone != self.clone:
+    def snapshots(self) -> list[Snapshot]:
+        """The author's day files in every checkout and ref. That is costly, so it is read only when needed."""
+        folder = self.targets[0].folder
+        snapshots = line_locations.all_snapshots([target.repository for target in self.targets], folder)
+        for clone, targets in self.clones.items():
+            if clone != self.clone:  # it pushes to the same remote, so its files count too
                 with suppress(repos.GitError):
-                    found += self._holders_in(sites)
-        return found
+                    snapshots += line_locations.all_snapshots([target.repository for target in targets], folder)
+        return snapshots
 
-    def _holders_in(self, sites: list[TargetCheckout]) -> list[Snapshot]:
-        checkouts = [site.repository for site in sites]
-        return line_locations.all_snapshots(checkouts[0], checkouts, self.sites[0].folder)
-
-    def its_lines(self, tables: selection.LineQuerySets) -> list[AnyLine]:
-        return [
-            line for line in tables.lines() if target_checkouts.clone_to_write_in(line.clone, self.clones) == self.clone
-        ]
-
-    def note_waiting(self, some: Iterable[AnyLine], reason: str) -> None:
-        count = sum(1 for line in some if not line.held)
-        if count:
-            self.outcome.waiting[reason] += count
-
-
-def count_unwritten(project: Project, email: str) -> int:
-    return selection.unwritten_lines(project, email).total()
+    def lines_among(self, querysets: selection.LineQuerySets) -> list[AnyLine]:
+        """Return those of the lines that this clone is to write."""
+        lines = querysets.lines()
+        return [line for line in lines if target_checkouts.clone_to_write_in(line.clone, self.clones) == self.clone]
 
 
 def write_due_lines(project: Project, at_once: bool = False, asking: Path | None = None) -> WriteResult:
-    """Write the lines that can be written now. `at_once` does so even in a clean tree, the asking one first."""
-    outcome = WriteResult()
-    with suppress(repos.GitError):  # the export below reports it
-        outcome.warnings = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(project.pk))
+    """Take a project's saved memories and retractions to the repository: write every line that can be written now.
+
+    A save (`store.actions`) ends in `statuses.memories_changed`, on which `memories.tasks` queues this. The sweep and
+    `share now` call it too. With `at_once`, lines are written even in a clean tree, preferably the `asking` one.
+    """
+    result = WriteResult()
+
+    # 1. Take out the uncommitted lines that were forgotten, corrected or made personal, even with the switch off.
+    with suppress(repos.GitError):  # the later steps report a failing Git
+        result.warnings = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(project.pk))
     if not (project.sharing and selection.has_unsettled_lines(project)):
-        return outcome
+        return result
+
     with jobs.hold_lock(f"export-{project.uid}"):
+        # 2. Find out which branches are merged, and list the checkouts that lines could be written in.
         clones = target_checkouts.targets_by_clone(project)
         if not clones:
-            return outcome
+            return result
         email = target_checkouts.usual_email(clones)
+
+        # 3. Read what has been pulled, since it may settle or replace this person's lines.
         for checkout in project.present_checkouts():
             incoming.read_if_changed(checkout)
-        selection.retract_replaced_for_team(project, email)
-        for clone in clones:
+
+        # 4. Add a retraction for each shared memory whose correction the team will never get.
+        for original in selection.replaced_only_here(project, email):
+            selection.retract_for_team(original)
+
+        for clone, targets in clones.items():
+            export = CloneExport(project, clone, clones, at_once, result)
             try:
-                _export_clone(Export(project, clone, clones, at_once, asking, outcome), email)
+                # 5. Note where the lines that were written earlier are by now: merged, moved, or lost and due again.
+                written = export.lines_among(selection.own_lines(project, email).filter(held=True))
+                _relocate_written_lines(export, written)
+
+                # 6. Take out unstaged lines that should not be committed where they are. They are due again.
+                _remove_misplaced_lines(targets, selection.still_wanted([line for line in written if not line.settled]))
+
+                # 7. Give each due line a checkout that has its work, or else note why it waits.
+                shareable = export.lines_among(selection.shareable_lines(project, email))
+                due = [line for line in shareable if not line.held or _is_stranded(line)]
+                lines_by_root = _assign_to_checkouts(export, due, asking if at_once else None)
+
+                # 8. Append them to day files there, unless that would get in Git's way.
+                for target in targets:
+                    _write_in_checkout(export, target, lines_by_root[target.repository.root])
             except repos.GitError as error:
-                outcome.waiting[team_files.describe_git_failure(error)] += count_unwritten(project, email)
-        if outcome.written:
+                reason = team_files.describe_git_failure(error)
+                result.waiting[reason] += selection.unwritten_lines(project, email).total()
+
+        if result.written:
             Project.objects.filter(pk=project.pk).update(exported_at=timezone.now())
-    return outcome
+    return result
 
 
-def _export_clone(export: Export, email: str) -> None:
-    own = selection.own_lines(export.project, email)
-    written = export.its_lines(own.filter(held=True))
-    withdrawal.relocate_written_lines(written, export.sites, lambda: export.holders)
-    travelling = selection.still_wanted(line for line in written if not line.settled)
-    withdrawal.remove_misplaced_lines(travelling, export.sites)
+def _relocate_written_lines(export: CloneExport, written: list[AnyLine]) -> None:
+    """Store where each line is now. One that is nowhere is due again, or personal if its author deleted it."""
+    repository = export.targets[0].repository
+    on_default: set[str] = set()
+    for folder in {posixpath.dirname(line.source_file) for line in written}:
+        on_default |= line_locations.uids_on_default_branch(repository, folder)
+    settled = [line for line in written if line.uid in on_default]
+    selection.update_lines(settled, settled=True, companions=[], carrier={})
 
-    by_root = _assign_to_sites(export, _due_by_work(export, email))
-    for site in export.sites:
-        going = sorted(by_root[site.repository.root], key=lambda line: line.created_at)
-        try:
-            for day, days_lines in _by_day(going).items():
-                _write_day(export, site, day, days_lines)
-        except repos.GitError:  # an OSError too, but it ends the whole clone's export
-            raise
-        except (Refused, OSError) as reason:
-            export.note_waiting(going, str(reason))
-
-
-def _due_by_work(export: Export, email: str) -> dict[int | None, list[AnyLine]]:
-    """Under None are the lines whose work every checkout has."""
-    open_ids = {one.pk for one in export.sites[0].open_works}
-    by_work: dict[int | None, list[AnyLine]] = defaultdict(list)
-    for line in export.its_lines(selection.shareable_lines(export.project, email)):
-        if line.held and not _is_stranded(line):
+    lost = []
+    for line in selection.still_wanted(written):
+        if line.settled or not line.source_file.startswith(f"{export.targets[0].folder}/"):
             continue
-        work_id = line.work_id if line.work_id in open_ids else None
-        by_work[work_id].append(line)
-    return by_work
-
-
-def _assign_to_sites(export: Export, by_work: dict[int | None, list[AnyLine]]) -> dict[Path, list[AnyLine]]:
-    by_root: dict[Path, list[AnyLine]] = defaultdict(list)
-    for work_id, works_lines in by_work.items():
-        try:
-            site = _site_for(work_id, export)
-        except Refused as reason:
-            export.note_waiting(works_lines, str(reason))
+        if last_location(line).still_has(repository, line):
+            continue
+        found = line_locations.find_line(line, export.snapshots)
+        if found:
+            selection.update_lines([line], carrier=found.location.model_dump(), source_file=found.path)
         else:
-            by_root[site.repository.root] += works_lines
-    return by_root
+            lost.append(line)
+    if not lost or any(target.is_busy() for target in export.targets):  # a commit hook may only have put them aside
+        return
+    for line in lost:
+        is_deleted = any(_was_deleted_by_hand(line, target) for target in export.targets)
+        selection.update_lines([line], held=False, carrier={}, personal=line.personal or is_deleted)
+
+
+def _was_deleted_by_hand(line: AnyLine, target: TargetCheckout) -> bool:
+    """Return whether the author deleted a missing line on purpose, as against discarding it with other changes."""
+    repository = target.repository
+    last_root = last_location(line).root
+    was_here = last_root == str(repository.root)
+    # Discarding changes takes every unstaged line. Only a person takes one and leaves those beside or after it.
+    remaining = jsonl.uids_in_file(repository.root, line.source_file)
+    if (was_here or not last_root) and remaining.intersection(line.companions):
+        return True
+    if was_here and target.was_edited_by_hand(line.source_file):
+        return True
+    if not repository.commit():
+        return False
+    # A commit may have deleted it. A revert does not count: it takes back work, and says nothing about the line.
+    last_subject = ("log", "-1", "--no-show-signature", "--format=%s.")  # the dot keeps an empty subject in the list
+    subjects = repository.lines(*last_subject, f"-S{line.uid}", "HEAD", "--", line.source_file)
+    return any(not subject.startswith("Revert ") for subject in subjects)
+
+
+def _remove_misplaced_lines(targets: list[TargetCheckout], written: list[AnyLine]) -> None:
+    for target in targets:
+        root = target.repository.root
+        lines_by_file = defaultdict(list)
+        for line in written:
+            if line.held and last_location(line).root == str(root):
+                lines_by_file[line.source_file].append(line)
+
+        for path, lines in lines_by_file.items():
+            unstaged = target.unstaged_uids(path)
+            misplaced = [line for line in lines if line.uid in unstaged and _is_misplaced(line, target, targets)]
+            if not misplaced or target.is_busy():
+                continue
+            uids = {line.uid for line in misplaced}
+            fresh = TargetCheckout(target.repository, target.email, target.open_works)  # without Git's earlier answers
+            if uids - fresh.unstaged_uids(path):  # they were staged meanwhile
+                continue
+            with jobs.hold_lock(team_files.DAY_FILES_LOCK):
+                team_files.remove_lines(root, path, uids, is_new_file=path not in fresh.tracked_day_files)
+                selection.update_lines(misplaced, held=False, carrier={}, companions=[])
+
+
+def _is_misplaced(line: AnyLine, target: TargetCheckout, targets: list[TargetCheckout]) -> bool:
+    """Return whether an unstaged line lacks its work here, is in Git's way, or could be committed sooner elsewhere."""
+    if not target.has_work(line.work_id):  # an untracked file stays behind when its branch is left
+        return True
+    path = line.source_file
+    if last_location(line).is_forced or target.changes.staged or target.has_changes_to_join(path):
+        return False
+    if target.would_block_git(path):  # the changes that it was to join have gone without it
+        return True
+    in_use = (other for other in targets if other is not target and other.changes.unstaged)
+    return any(other.has_work(line.work_id) and other.can_take_lines() for other in in_use)
 
 
 def _is_stranded(line: AnyLine) -> bool:
-    """Whether a written line must be written again, since its carrier is not going to be merged."""
-    if not line.carrier:
-        return False
-    return _is_given_up(line, line_locations.last_location(line), line.source_file)
+    """Return whether a written line must be written again, since the place that has it is not going to be merged."""
+    return bool(line.carrier) and _is_abandoned(line, last_location(line), line.source_file)
 
 
-def _is_given_up(line: AnyLine, carrier: Location, path: str) -> bool:
-    """Git does not say that a pull request was rejected. If it was not, the line is there twice, which is harmless."""
-    if carrier.is_idle(path):
+def _is_abandoned(line: AnyLine, location: Location, path: str) -> bool:
+    """Return whether to stop waiting for a checkout or ref that has the line.
+
+    Git does not say that a pull request was rejected. If it is merged after all, the line is there twice, harmlessly.
+    """
+    if location.is_idle(path):
         return True
-    if not carrier.ref:
+    if not location.ref:
         return False
     is_urgent = isinstance(line, Retraction) and (line.erase or line.for_others)
-    if is_urgent or line_locations.last_location(line).is_waived:
+    if is_urgent or last_location(line).is_waived:
         return True
-    later_works = Work.objects.filter(project=line.project_id, began__gt=carrier.at, has_commits=True)
+    later_works = Work.objects.filter(project=line.project_id, began__gt=location.at, has_commits=True)
     return later_works.exclude(merged_in="").count() >= OVERTAKEN_BY
 
 
-def _site_for(work_id: int | None, export: Export) -> TargetCheckout:
-    """Its own branch, if that is being worked on. Else wherever the latest changes are."""
-    able = target_checkouts.usable_targets(work_id, export.sites)
-    if len(able) == 1:
-        return able[0]
-    return max(able, key=lambda site: _preference(site, work_id, export))
+def _assign_to_checkouts(export: CloneExport, due: list[AnyLine], preferred: Path | None) -> dict[Path, list[AnyLine]]:
+    open_ids = {work.pk for work in export.targets[0].open_works}
+    lines_by_work = defaultdict(list)  # under None are the lines whose work every checkout has
+    for line in due:
+        lines_by_work[line.work_id if line.work_id in open_ids else None].append(line)
+
+    lines_by_root: dict[Path, list[AnyLine]] = defaultdict(list)
+    for work_id, lines in lines_by_work.items():
+        try:
+            target = target_checkouts.choose_target(work_id, export.targets, preferred)
+        except Refused as reason:
+            export.result.note_waiting(lines, str(reason))
+        else:
+            lines_by_root[target.repository.root] += lines
+    return lines_by_root
 
 
-def _preference(site: TargetCheckout, work_id: int | None, export: Export) -> Preference:
-    is_linked = site.repository.is_linked()
-    changed_at = 0.0
-    if site.changes.unstaged or is_linked:
-        changed_at = site.changed_at
-    return Preference(
-        is_asking=export.at_once and site.repository.root == export.asking,
-        is_working_on_it=site.is_own_branch(work_id) and bool(site.changed_at),
-        changed_at=changed_at,
-        is_main_worktree=not is_linked,
-    )
+def _write_in_checkout(export: CloneExport, target: TargetCheckout, lines: list[AnyLine]) -> None:
+    lines_by_day = defaultdict(list)
+    for line in sorted(lines, key=lambda line: line.created_at):
+        lines_by_day[line.created_at.astimezone(UTC).date()].append(line)
+    try:
+        for day, days_lines in lines_by_day.items():
+            _write_day(export, target, day, days_lines)
+    except repos.GitError:  # an OSError too, but it ends the whole clone's export
+        raise
+    except (Refused, OSError) as reason:
+        export.result.note_waiting(lines, str(reason))
 
 
-def _by_day(going: list[AnyLine]) -> dict[date, list[AnyLine]]:
-    by_day = defaultdict(list)
-    for line in going:
-        day = line.created_at.astimezone(UTC).date()
-        by_day[day].append(line)
-    return by_day
-
-
-def _write_day(export: Export, site: TargetCheckout, day: date, going: list[AnyLine]) -> None:
-    if not _may_write(export, site, site.day_file(day)):
-        export.note_waiting(going, target_checkouts.CLEAN)
+def _write_day(export: CloneExport, target: TargetCheckout, day: date, lines: list[AnyLine]) -> None:
+    if not (export.at_once or target.can_change_now(target.day_file(day))):
+        export.result.note_waiting(lines, target_checkouts.CLEAN)
         return
+
     new = []
-    for line in going:
-        place = _live_copy(line, site, export.holders)
-        if place:
-            selection.update_lines([line], held=True, source_file=place.path, carrier=place.carrier.model_dump())
+    for line in lines:
+        # It may be there already: written just before a crash, or on a branch that has come back.
+        found = line_locations.find_line(line, export.snapshots)
+        if found and (
+            not _is_abandoned(line, found.location, found.path)
+            or line.uid in jsonl.uids_in_file(target.repository.root, found.path)
+        ):
+            selection.update_lines([line], held=True, source_file=found.path, carrier=found.location.model_dump())
         else:
             new.append(line)
     if not new:
         return
-    path = _choose_day_file(site, day, export.holders)
-    if not _may_write(export, site, path):
-        export.note_waiting(new, target_checkouts.CLEAN)
+
+    path = target.choose_day_file(day, export.snapshots)
+    if not (export.at_once or target.can_change_now(path)):
+        export.result.note_waiting(new, target_checkouts.CLEAN)
         return
-    with jobs.hold_lock(withdrawal.DAY_FILES_LOCK):
+    with jobs.hold_lock(team_files.DAY_FILES_LOCK):
         new = selection.still_wanted(new)  # some may have been taken back since the export began
         if new:
-            _add_lines(export, site, path, new)
-    export.outcome.written += len(new)
+            _append_lines(export, target, path, new)
+    export.result.written += len(new)
 
 
-def _may_write(export: Export, site: TargetCheckout, path: str) -> bool:
-    return export.at_once or not site.is_in_the_way(path) or site.has_company(path)
-
-
-def _live_copy(line: AnyLine, site: TargetCheckout, holders: list[Snapshot]) -> line_locations.FoundLine | None:
-    """Where the line is written already, as just before a crash, or on a branch that has come back."""
-    place = line_locations.find_line(line, holders)
-    if not place:
-        return None
-    if not _is_given_up(line, place.carrier, place.path):
-        return place
-    if line.uid in jsonl.uids_in_file(site.repository.root, place.path):
-        return place
-    return None
-
-
-def _add_lines(export: Export, site: TargetCheckout, path: str, new: list[AnyLine]) -> None:
+def _append_lines(export: CloneExport, target: TargetCheckout, path: str, lines: list[AnyLine]) -> None:
+    """Sign the lines with the checkout's address, append them to a day file, and store where they are."""
     project = export.project
-    root = site.repository.root
-    to_sign = [line for line in new if line.origin != Origin.SHARED]
+    root = target.repository.root
+    to_sign = [line for line in lines if line.origin != Origin.SHARED]
     for line in to_sign:
-        line.author = site.email
-    records = []
-    for line in new:
+        line.author = target.email
+    for line in lines:
         if isinstance(line, Memory):
             line.supersedes = selection.with_unsettled_ancestors(project, line.supersedes)
-        records.append(serializers.line_to_record(line, project.name, root))
-    earlier_uids = site.unstaged_uids(path)
-    if site.is_busy():
-        raise Refused(BUSY)
-    append_records(files.safe_join(root, path), records)
+    records = [serializers.line_to_record(line, project.name, root) for line in lines]
+    earlier_uids = target.unstaged_uids(path)
+    if target.is_busy():
+        raise Refused(target_checkouts.BUSY)
+    team_files.append_records(files.safe_join(root, path), records)
 
-    companions = [line.uid for line in new[:MAX_COMPANIONS]]
-    carrier = Location(root=str(root), is_forced=export.at_once)
+    companions = [line.uid for line in lines[:MAX_COMPANIONS]]
+    location = Location(root=str(root), is_forced=export.at_once).model_dump()
+    clone = str(target.repository.common_dir)
     with transaction.atomic():
-        selection.update_lines(lookup.memories_with_uids(project, earlier_uids), companions=companions)
-        selection.update_lines(
-            new,
-            held=True,
-            source_file=path,
-            companions=companions,
-            carrier=carrier.model_dump(),
-            clone=str(site.repository.common_dir),
-        )
-        selection.update_lines(to_sign, author=site.email)
+        selection.update_lines(list(lookup.memories_with_uids(project, earlier_uids)), companions=companions)
+        selection.update_lines(lines, held=True, source_file=path, companions=companions, carrier=location, clone=clone)
+        selection.update_lines(to_sign, author=target.email)

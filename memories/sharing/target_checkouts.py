@@ -1,23 +1,23 @@
-"""A checkout as a place to write lines: what it has, and whether a line would disturb it."""
+"""Choosing the checkout and the day file for a line, so that it never gets in Git's way, or saying why it waits."""
 
 import os
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
+from pathlib import Path
 
-import psutil
 from django.db import transaction
-from django.db.models import Count, QuerySet
+from django.db.models import Count
 
 from memories.branches import merges, origins, tracker
-from memories.branches.merges import EXCLUDE_PILOT_FOLDER
 from memories.git import repos
+from memories.lib import files
 from memories.lib.errors import Refused
 from memories.models import Memory, Project, Retraction, Work
 from memories.sharing import line_locations, selection, team_files
 from memories.store import actions
+from memories.system import process_control
 from memories.text import jsonl
 from memories.versions import statuses
 
@@ -25,13 +25,20 @@ from memories.versions import statuses
 GIT_COMMANDS = {"commit", "merge", "pull", "rebase", "stash", "am", "cherry-pick", "revert", "push"}
 HOOK_RUNNERS = {"pre-commit", "pre_commit", "prek", "lint-staged", "lefthook"}
 PROGRAM_WORDS = 3  # as in `python -m pre_commit`
-STATUS = ("status", "--porcelain", "-z", "-unormal", "--no-renames", "--ignore-submodules")
+GIT_STATUS = ("status", "--porcelain", "-z", "-unormal", "--no-renames", "--ignore-submodules")
+
+# The reasons for which lines wait.
 BUSY = "A commit, merge, rebase or bisect is under way."
+CLEAN = "The tree is clean; they will ride along with the next change."
+READY = "They are about to be written."
+NOT_MERGED = "Their work is not merged, so they stay local."
+NOT_PULLED = "Their work is merged, and no checkout has pulled that yet."
+NO_BRANCH = "No branch is checked out."
 
 
 @dataclass
 class UserChanges:
-    """The user's own, outside .pilot/."""
+    """The changed paths outside .pilot/."""
 
     staged: list[str] = field(default_factory=list)
     unstaged: list[str] = field(default_factory=list)
@@ -40,7 +47,7 @@ class UserChanges:
 
 @dataclass
 class TargetCheckout:
-    """Git's answers are cached, so make a new one for each export. A failing Git raises GitError."""
+    """A checkout as a place to write lines. It caches Git's answers, so it lasts for one export. Raises GitError."""
 
     repository: repos.Repository
     email: str
@@ -51,233 +58,231 @@ class TargetCheckout:
         return team_files.author_folder(self.email)
 
     @cached_property
-    def obstacle(self) -> str:
+    def problem(self) -> str:
         return team_files.sharing_problem(self.repository.root)
 
     @cached_property
-    def lacking(self) -> frozenset[int]:
+    def missing_work_ids(self) -> frozenset[int]:
         return merges.missing_work_ids(self.repository, self.open_works)
 
     @cached_property
-    def tracked(self) -> set[str]:
-        paths = self.repository.lines("ls-files", "-z", "--", self.folder, separator="\0")
-        return set(paths)
+    def tracked_day_files(self) -> set[str]:
+        return set(self.repository.lines("ls-files", "-z", "--", self.folder, separator="\0"))
 
     @cached_property
     def day_files_at_fork(self) -> line_locations.DayFiles:
-        """As they were where this checkout's branch left the default branch."""
-        repository = self.repository
-        fork = repository.merge_base(repository.commit(), repository.default_tips())
+        """The author's day files as they were where this checkout's branch left the default branch."""
+        fork = self.repository.merge_base(self.repository.commit(), self.repository.default_tips())
         if not fork:
             return {}
-        return line_locations.day_files_in_commits(repository, [fork], self.folder).get(fork, {})
+        return line_locations.day_files_in_commits(self.repository, [fork], self.folder).get(fork, {})
 
     @cached_property
     def changes(self) -> UserChanges:
-        found = UserChanges()
-        for entry in self.repository.lines(*STATUS, "--", ".", EXCLUDE_PILOT_FOLDER, separator="\0"):
-            in_index, in_tree = entry[0], entry[1]
-            path = entry[3:]
+        changes = UserChanges()
+        for entry in self.repository.lines(*GIT_STATUS, "--", ".", merges.EXCLUDE_PILOT_FOLDER, separator="\0"):
+            in_index, in_tree, path = entry[0], entry[1], entry[3:]
             if in_tree == "?":
-                found.untracked.append(path)
+                changes.untracked.append(path)
                 continue
             if in_index != " ":
-                found.staged.append(path)
+                changes.staged.append(path)
             if in_tree != " ":
-                found.unstaged.append(path)
-        return found
+                changes.unstaged.append(path)
+        return changes
 
     @cached_property
-    def changed_at(self) -> float:
+    def edited_at(self) -> float:
         """When the user last edited something that is not staged; 0 if there is nothing."""
-        latest = 0.0
-        for path in self.changes.unstaged + self.changes.untracked:
-            file = self.repository.root / path
-            if not file.exists():
-                file = self.repository.root
-            latest = max(latest, file.stat().st_mtime)
-        return latest
+        root = self.repository.root
+        edited = [root / path for path in self.changes.unstaged + self.changes.untracked]
+        return max(((file if file.exists() else root).stat().st_mtime for file in edited), default=0.0)
+
+    def has_work(self, work_id: int | None) -> bool:
+        return work_id is None or work_id not in self.missing_work_ids
+
+    def is_working_on(self, work_id: int | None) -> bool:
+        return any(work.pk == work_id and merges.is_checked_out(self.repository, work) for work in self.open_works)
+
+    def can_take_lines(self) -> bool:
+        """Return whether sharing works here and a branch is checked out. Work on a detached HEAD counts as a branch."""
+        with_work = (merges.is_checked_out(self.repository, work) for work in self.open_works)
+        return (bool(self.repository.branch()) or any(with_work)) and not self.problem
+
+    def would_block_git(self, path: str) -> bool:
+        """Return whether a change to this day file, by itself, could make Git refuse a command."""
+        return path in self.tracked_day_files or self.repository.is_linked()
+
+    def has_changes_to_join(self, path: str) -> bool:
+        """Return whether the user has changes that block Git as much as one to this day file would."""
+        return bool(self.changes.unstaged or (path not in self.tracked_day_files and self.changes.untracked))
+
+    def can_change_now(self, path: str) -> bool:
+        return not self.would_block_git(path) or self.has_changes_to_join(path)
+
+    def is_busy(self) -> bool:
+        """Return whether Git is in the middle of something. This is never cached: ask just before changing a file."""
+        return self.repository.is_busy() or is_being_committed(self.repository)
+
+    def unstaged_uids(self, path: str) -> frozenset[str]:
+        staged: frozenset[str] = frozenset()
+        if path in self.tracked_day_files:
+            staged = jsonl.uids_in_content(self.repository.run("show", f":{path}"))
+        return jsonl.uids_in_file(self.repository.root, path) - staged
+
+    def was_edited_by_hand(self, path: str) -> bool:
+        """Return whether a day file was edited, as against put back by Git together with the user's other changes."""
+        root = self.repository.root
+        changed_at = files.modified_at(root / path)
+        if not changed_at:
+            return False
+        if path not in self.tracked_day_files or self.unstaged_uids(path):
+            return True
+        if changed_at > files.modified_at(self.repository.git_dir / "index"):  # Git writes that after the files
+            return True
+        return any(0 < files.modified_at(root / other) < changed_at for other in self.changes.unstaged)
 
     def day_file(self, day: date) -> str:
         return f"{self.folder}/{day}.jsonl"
 
-    def is_own_branch(self, work_id: int | None) -> bool:
-        for work in self.open_works:
-            if work.pk == work_id:
-                return merges.is_checked_out(self.repository, work)
+    def choose_day_file(self, day: date, snapshots: list[line_locations.Snapshot]) -> str:
+        """Return the first day file, from `day` on, to which no other branch has added lines.
+
+        GitHub ignores `merge=union`, so two pull requests that append to one file conflict.
+        """
+        while self._would_conflict(self.day_file(day), snapshots):
+            day += timedelta(days=1)
+        return self.day_file(day)
+
+    def _would_conflict(self, path: str, snapshots: list[line_locations.Snapshot]) -> bool:
+        here = jsonl.uids_in_file(self.repository.root, path)
+        at_fork = self.day_files_at_fork.get(path, frozenset())
+        for snapshot in snapshots:
+            if path in snapshot.day_files:
+                expected = here if snapshot.location.belongs_to(self.repository) else at_fork
+                if snapshot.day_files[path] - expected:
+                    return True
         return False
 
-    def is_on_a_branch(self) -> bool:
-        """Work on a detached HEAD counts too, unlike a look at an old commit."""
-        if self.repository.branch():
-            return True
-        return any(merges.is_checked_out(self.repository, work) for work in self.open_works)
-
-    def has_work(self, work_id: int | None) -> bool:
-        return work_id is None or work_id not in self.lacking
-
-    def is_in_the_way(self, path: str) -> bool:
-        """Whether a change to this file, by itself, could make Git refuse a command."""
-        return path in self.tracked or self.repository.is_linked()
-
-    def has_company(self, path: str) -> bool:
-        """Whether the user has changes that are as much in the way as one to this file would be."""
-        if self.changes.unstaged:
-            return True
-        return path not in self.tracked and bool(self.changes.untracked)
-
-    def unstaged_uids(self, path: str) -> frozenset[str]:
-        staged: frozenset[str] = frozenset()
-        if path in self.tracked:
-            staged = jsonl.uids_in_content(self.repository.run("show", f":{path}"))
-        return jsonl.uids_in_file(self.repository.root, path) - staged
-
-    def is_busy(self) -> bool:
-        """Never cached: ask just before a file is changed."""
-        return self.repository.is_busy() or is_being_committed(self.repository)
-
-
-def is_being_committed(checkout: repos.Repository) -> bool:
-    """Whether Git or its hooks are running there just now, and might fail if a file changed."""
-    if (checkout.git_dir / "index.lock").exists():
-        return True
-    root = str(checkout.root)
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.cwd() == root and _may_run_hooks(process.cmdline()):
-                return True
-    return False
-
-
-def _may_run_hooks(command: list[str]) -> bool:
-    names = [os.path.basename(word).removeprefix("-m") for word in command[:PROGRAM_WORDS]]
-    if HOOK_RUNNERS.intersection(names):
-        return True
-    if names[:1] != ["git"]:
-        return False
-    is_own_stash_listing = command[-2:-1] == ["list"]  # see `branches`
-    return bool(GIT_COMMANDS.intersection(command)) and not is_own_stash_listing
-
-
-# JOINED: Where a line could be written, or else why it waits.
-
-CLEAN = "The tree is clean; they will ride along with the next change."
-READY = "They are about to be written."
-NOT_MERGED = "Their work is not merged, so they stay local."
-NOT_PULLED = "Their work is merged, and no checkout has pulled that yet."
-NO_BRANCH = "No branch is checked out."
 
 TargetsByClone = dict[str, list[TargetCheckout]]
 
 
+def targets_by_clone(project: Project) -> TargetsByClone:
+    """Bring the project's works up to date, and return the checkouts of each clone that has an author."""
+    clones = refresh_waiting_works(project)
+    open_works = list(tracker.open_works(project.pk))
+    targets = {}
+    for clone, checkouts in clones.items():
+        email = checkouts[0].email()
+        if email:
+            targets[clone] = [TargetCheckout(checkout, email, open_works) for checkout in checkouts]
+    return targets
+
+
 def refresh_waiting_works(project: Project) -> tracker.Clones:
-    """Bring the work of the waiting lines up to date. Returns the clones that were asked."""
+    """Bring the work of the waiting lines up to date, and return the clones that were asked."""
     clones = tracker.checkouts_by_clone(project)
     if clones:
-        _place_earlier_lines(project, clones)
+        _give_work_to_old_memories(project, clones)
     tracker.refresh_works(project)
     return clones
 
 
-def targets_by_clone(project: Project) -> TargetsByClone:
-    """The sites of each clone that has an author."""
-    clones = refresh_waiting_works(project)
-    open_works = list(tracker.open_works(project.pk))
-    found = {}
-    for clone, checkouts in clones.items():
-        email = checkouts[0].email()
-        if email:
-            found[clone] = [TargetCheckout(checkout, email, open_works) for checkout in checkouts]
-    return found
+def _give_work_to_old_memories(project: Project, clones: tracker.Clones) -> None:
+    """Find the work of the due memories that release 0.1 stored, which noted only their branch."""
+    unplaced = Memory.objects.filter(selection.NOT_WITHHELD, selection.UNSETTLED, project=project, is_placed=False)
+    for clone, branch in set(unplaced.values_list("clone", "branch")):
+        memories = unplaced.filter(clone=clone, branch=branch)
+        work = None
+        if branch:
+            checkout = clones.get(clone, next(iter(clones.values())))[0]
+            last = memories.latest("created_at")
+            work = origins.find_or_create_work(project, checkout, branch, last.commit, last.created_at, has_edits=True)
+        with transaction.atomic():
+            if work:
+                statuses.unbind_corrections(project.pk, memories, Retraction.objects.none())
+            memories.update(work=work, is_placed=True)
 
 
-def clone_to_write_in(clone: str, clones: TargetsByClone) -> str:
-    """A line goes in the clone where it was learned, under that one's address. If that is gone, in the first."""
-    if clone in clones:
-        return clone
-    return next(iter(clones))
+def clone_to_write_in(learned_in: str, clones: TargetsByClone) -> str:
+    """Return the clone where a line was learned, whose address signs it, or the first clone if that one is gone."""
+    return learned_in if learned_in in clones else next(iter(clones))
 
 
 def usual_email(clones: TargetsByClone) -> str:
-    first_clones_sites = next(iter(clones.values()))
-    return first_clones_sites[0].email
+    return next(iter(clones.values()))[0].email
 
 
-def usable_targets(work_id: int | None, sites: list[TargetCheckout]) -> list[TargetCheckout]:
-    """The sites where this work's lines could be written. Raises Refused, with the reason, if there is none."""
-    if all(site.obstacle for site in sites):  # whatever else is in the way, this must be mended first
-        raise Refused(sites[0].obstacle)
-    having = [site for site in sites if site.has_work(work_id)]
-    if not having:
-        work = next(one for one in sites[0].open_works if one.pk == work_id)
+def choose_target(work_id: int | None, targets: list[TargetCheckout], preferred: Path | None) -> TargetCheckout:
+    """Return the checkout that is likeliest to commit this work's lines soon. Raises Refused if none can take them."""
+    usable = _usable_targets(work_id, targets)
+    if len(usable) == 1:
+        return usable[0]
+
+    def rank(target: TargetCheckout) -> tuple[bool, bool, float, bool]:
+        is_linked = target.repository.is_linked()
+        is_preferred = target.repository.root == preferred
+        is_editing_that_work = target.is_working_on(work_id) and bool(target.edited_at)
+        edited_at = target.edited_at if target.changes.unstaged or is_linked else 0.0
+        return is_preferred, is_editing_that_work, edited_at, not is_linked
+
+    return max(usable, key=rank)
+
+
+def _usable_targets(work_id: int | None, targets: list[TargetCheckout]) -> list[TargetCheckout]:
+    """Return the checkouts that can take this work's lines. Raises Refused, with the reason, if there is none."""
+    if all(target.problem for target in targets):  # whatever else is in the way, this must be repaired first
+        raise Refused(targets[0].problem)
+    with_work = [target for target in targets if target.has_work(work_id)]
+    if not with_work:
+        work = next(work for work in targets[0].open_works if work.pk == work_id)
         raise Refused(NOT_PULLED if work.merged_in else NOT_MERGED)
-    able = [site for site in having if site.is_on_a_branch() and not site.obstacle]
-    if able:
-        return able
-    first = having[0]
-    if first.obstacle:
-        raise Refused(first.obstacle)
-    if first.repository.is_busy():
-        raise Refused(BUSY)
-    raise Refused(NO_BRANCH)
+    usable = [target for target in with_work if target.can_take_lines()]
+    if not usable:
+        raise Refused(with_work[0].problem or (BUSY if with_work[0].repository.is_busy() else NO_BRANCH))
+    return usable
 
 
 def waiting_reasons(project: Project) -> Counter[str]:
-    """How many lines wait for each reason. It writes no file."""
+    """Return how many lines wait for each reason, without writing any."""
+    reasons: Counter[str] = Counter()
     if not selection.has_unsettled_lines(project):
-        return Counter()
+        return reasons
     clones = targets_by_clone(project)
-    if not clones:
-        return _reason_without_an_author(project)
-    found: Counter[str] = Counter()
-    for table in selection.unwritten_lines(project, usual_email(clones)):
-        groups = table.values_list("clone", "work").annotate(count=Count("pk"))
-        for clone, work_id, count in groups:
-            sites = clones[clone_to_write_in(clone, clones)]
-            found[_reason(work_id, sites)] += count
-    return found
+    if not clones:  # there is no repository, or no author
+        count = selection.unwritten_lines(project, "").total()
+        if count:
+            checkouts = project.present_checkouts() or [actions.placeholder_checkout(project)]
+            reasons[team_files.missing_requirement(checkouts[0].root)] = count
+        return reasons
+    for lines in selection.unwritten_lines(project, usual_email(clones)):
+        for clone, work_id, count in lines.values_list("clone", "work").annotate(count=Count("pk")):
+            reasons[_waiting_reason(work_id, clones[clone_to_write_in(clone, clones)])] += count
+    return reasons
 
 
-def _reason_without_an_author(project: Project) -> Counter[str]:
-    count = selection.unwritten_lines(project, "").total()
-    if not count:
-        return Counter()
-    checkouts = project.present_checkouts() or [actions.placeholder_checkout(project)]
-    reason = team_files.missing_requirement(checkouts[0].root)
-    return Counter({reason: count})
-
-
-def _reason(work_id: int | None, sites: list[TargetCheckout]) -> str:
+def _waiting_reason(work_id: int | None, targets: list[TargetCheckout]) -> str:
     try:
-        able = usable_targets(work_id, sites)
-        if all(site.is_busy() for site in able):
+        usable = _usable_targets(work_id, targets)
+        if all(target.is_busy() for target in usable):
             return BUSY
-        if any(site.changes.unstaged for site in able):
-            return READY
+        return READY if any(target.changes.unstaged for target in usable) else CLEAN
     except Refused as reason:
         return str(reason)
     except repos.GitError as error:
         return team_files.describe_git_failure(error)
-    return CLEAN
 
 
-def _place_earlier_lines(project: Project, clones: tracker.Clones) -> None:
-    """Release 0.1 noted only a line's branch. Its work is looked for when the line is first due."""
-    earlier = Memory.objects.filter(selection.NOT_WITHHELD, selection.UNSETTLED, project=project, is_placed=False)
-    first_clone = next(iter(clones.values()))
-    for clone, branch in set(earlier.values_list("clone", "branch")):
-        checkouts = clones.get(clone, first_clone)
-        _place(project, checkouts[0], branch, earlier.filter(clone=clone, branch=branch))
-
-
-def _place(project: Project, repository: repos.Repository, branch: str, memories: QuerySet[Memory]) -> None:
-    work = None
-    if branch:
-        latest = memories.latest("created_at")
-        work = origins.find_or_create_work(
-            project, repository, branch, latest.commit, latest.created_at, has_edits=True
-        )
-    with transaction.atomic():
-        if work:
-            statuses.unbind_corrections(project.pk, memories, Retraction.objects.none())
-        memories.update(work=work, is_placed=True)
+def is_being_committed(checkout: repos.Repository) -> bool:
+    """Return whether Git or its hooks are running in a checkout just now, and might fail if a file changed."""
+    if (checkout.git_dir / "index.lock").exists():
+        return True
+    for command in process_control.commands_running_in(str(checkout.root)):
+        names = [os.path.basename(word).removeprefix("-m") for word in command[:PROGRAM_WORDS]]
+        if HOOK_RUNNERS.intersection(names):
+            return True
+        is_own_stash_listing = command[-2:-1] == ["list"]  # as `line_locations` runs
+        if names[:1] == ["git"] and GIT_COMMANDS.intersection(command) and not is_own_stash_listing:
+            return True
+    return False

@@ -1,4 +1,4 @@
-"""What a repository says about sharing."""
+"""The files under a repository's .pilot/: the team's settings, whether they allow sharing, and changes to day files."""
 
 import json
 import os
@@ -14,11 +14,117 @@ from memories.text import jsonl
 from memories.text.jsonl import ARCHIVE_FOLDER
 from memories.text.strings import one_line, redact_and_strip
 
-# JOINED: Choosing the day file for a line, adding to it, and taking a line out again.
+SETTINGS_FILE = ".pilot/memory.json"
+ATTRIBUTES_FILE = ".pilot/.gitattributes"
+UNION_RULE = b"memories/**/*.jsonl merge=union"
+ANY_DAY_FILE = f"{ARCHIVE_FOLDER}/author/2000-01-01.jsonl"
+DAY_FILES_LOCK = "day-files"  # hold it while changing a day file, and wait for no other lock meanwhile
+MAX_SETTINGS_BYTES = 64 << 10
+MAX_FOLDER_CHARS = 60
+MAX_COMPLAINT_CHARS = 200  # of Git's, in a message
+
+
+def sharing_problem(root: Path) -> str:
+    """Return why nothing can be shared from this folder, or "" if something can."""
+    missing = missing_requirement(root)
+    repository = repos.repository_at(root)
+    if missing or not repository:
+        return missing
+    try:
+        files.safe_join(root, ARCHIVE_FOLDER)
+    except Refused as refusal:
+        return str(refusal)
+    if team_shares(root) is False:
+        return f"{SETTINGS_FILE} says that this repository does not share, so nothing is written."
+    try:
+        if _ignores_day_files(repository):
+            return f"Git ignores {ARCHIVE_FOLDER}/, so coworkers would get nothing. Take .pilot/ out of .gitignore."
+        if _is_outside_sparse_checkout(repository):
+            return "This sparse checkout leaves .pilot/ out. Run `git sparse-checkout add .pilot`."
+    except repos.GitError as error:
+        return describe_git_failure(error)
+    return ""
+
+
+def missing_requirement(root: Path) -> str:
+    """Return why sharing cannot even be turned on in this folder, or "" if it can."""
+    repository = repos.repository_at(root)
+    if not repository:
+        return f"Team sharing needs Git, and {root} is not in a repository."
+    if not repository.email():
+        return "Team sharing needs an author. Set one with `git config user.email you@example.com`."
+    return ""
+
+
+def describe_git_failure(error: repos.GitError) -> str:
+    complaint = one_line(redact_and_strip(error.complaint), MAX_COMPLAINT_CHARS)
+    return f"{error}: {complaint or 'it did not run'}"
+
+
+def _ignores_day_files(repository: repos.Repository, *options: str) -> bool:
+    return repository.answer(*options, "check-ignore", "-q", "--no-index", ANY_DAY_FILE) is not None
+
+
+def _is_outside_sparse_checkout(repository: repos.Repository) -> bool:
+    """Return whether a sparse checkout leaves day files out. `git add -A` would fail as soon as there was one."""
+    patterns = repository.git_dir / "info/sparse-checkout"
+    if not patterns.exists() or repository.answer("config", "--bool", "core.sparseCheckout") != "true":
+        return False
+    if repository.answer("config", "--bool", "core.sparseCheckoutCone") == "true":
+        return {".pilot", ARCHIVE_FOLDER}.isdisjoint(repository.lines("sparse-checkout", "list"))
+    # Sparse patterns are written like .gitignore's, so Git can match them as such. A match means included.
+    return not _ignores_day_files(repository, "-c", f"core.excludesFile={patterns}")
+
+
+def team_shares(root: Path) -> bool | None:
+    """Return what .pilot/memory.json says about sharing, or None if it says nothing that can be read."""
+    try:
+        value = _read_settings(files.safe_join(root, SETTINGS_FILE))["shareMemories"]
+    except (OSError, Refused, ValueError, LookupError, TypeError, RecursionError):
+        return None
+    return {"true": True, "false": False}.get(str(value).lower())
+
+
+def _read_settings(path: Path) -> Any:
+    return json.loads(files.decode_text(files.read_limited(path, MAX_SETTINGS_BYTES)))
+
+
+def write_team_settings(repository: repos.Repository) -> None:
+    """Write the two files that invite coworkers and let day files merge. What they say already stays."""
+    root = repository.root
+    settings_file = files.safe_join(root, SETTINGS_FILE)
+    attributes_file = files.safe_join(root, ATTRIBUTES_FILE)
+    if team_shares(root) is False or _is_outside_sparse_checkout(repository):
+        return
+    if not settings_file.exists():
+        is_upstream = repository.ask("ls-tree", "@{upstream}", "--", SETTINGS_FILE)
+        if is_upstream and not repository.ask("ls-tree", "HEAD", "--", SETTINGS_FILE):
+            return  # the next pull brings it, and an untracked copy would make that pull refuse
+
+    if team_shares(root) is None:
+        try:
+            settings = _read_settings(settings_file) if settings_file.exists() else {}
+            text = json.dumps(settings | {"shareMemories": True})
+        except (ValueError, TypeError) as error:
+            raise Refused(f"{settings_file} is not a JSON object. Mend or delete it, then try again.") from error
+        files.write_atomically(settings_file, text.encode() + b"\n")
+
+    rules = files.read_limited(attributes_file, MAX_SETTINGS_BYTES) if attributes_file.exists() else b""
+    if UNION_RULE not in rules:
+        if rules and not rules.endswith(b"\n"):
+            rules += b"\n"
+        files.write_atomically(attributes_file, rules + UNION_RULE + b"\n")
+
+
+def author_folder(email: str) -> str:
+    """Return the folder of an author's day files, with a name that is safe whatever the address."""
+    name = re.sub(r"[^\w@.+-]", "_", email.lower())
+    name = re.sub(r"\.{2,}", ".", name).strip(".")
+    return f"{ARCHIVE_FOLDER}/{name[:MAX_FOLDER_CHARS] or '_'}"
 
 
 def append_records(path: Path, records: list[jsonl.Record]) -> None:
-    """All of the records are added, or none."""
+    """Append to a day file, either all of the records or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
     data = b"".join(map(jsonl.encode_record, records))
     with open(path, "a+b", buffering=0, opener=_open_unless_link) as file:
@@ -40,7 +146,7 @@ def append_records(path: Path, records: list[jsonl.Record]) -> None:
 
 
 def remove_lines(root: Path, path: str, uids: set[str], is_new_file: bool) -> None:
-    """Take these lines out. A file that Git does not have goes with its last line."""
+    """Take these lines out of a day file. A new file, which Git does not have, is deleted with its last line."""
     file = files.safe_join(root, path)
     content = files.read_limited(file, jsonl.MAX_FILE_BYTES)
     lines = content.splitlines(keepends=True)
@@ -62,144 +168,5 @@ def _open_unless_link(name: str, flags: int) -> int:
 
 
 def _can_take_utf8(content: bytes) -> bool:
-    """Whether a line that is added would be read back. In a file that was saved as UTF-16, it would not."""
+    """Return whether an appended line would be read back, which it would not in a file saved as UTF-16."""
     return jsonl.split_lines(content + b"\n{}")[-1] == b"{}"
-
-
-MAX_FOLDER_CHARS = 60
-
-
-def author_folder(email: str) -> str:
-    name = re.sub(r"[^\w@.+-]", "_", email.lower())
-    name = re.sub(r"\.{2,}", ".", name).strip(".")
-    name = name[:MAX_FOLDER_CHARS] or "_"
-    return f"{ARCHIVE_FOLDER}/{name}"
-
-
-SETTINGS_FILE = ".pilot/memory.json"
-ATTRIBUTES_FILE = ".pilot/.gitattributes"
-UNION_RULE = b"memories/**/*.jsonl merge=union"
-ANY_DAY_FILE = f"{ARCHIVE_FOLDER}/author/2000-01-01.jsonl"
-COMPLAINT_CHARS = 200
-MAX_SETTINGS_BYTES = 64 << 10
-BOOLEANS = {"true": True, "false": False}
-
-
-def team_shares(root: Path) -> bool | None:
-    """What .pilot/memory.json says, if anything."""
-    try:
-        settings = _read_settings(files.safe_join(root, SETTINGS_FILE))
-        value = settings["shareMemories"]
-    except (OSError, Refused, ValueError, LookupError, TypeError, RecursionError):
-        return None
-    return BOOLEANS.get(str(value).lower())
-
-
-def _read_settings(path: Path) -> Any:
-    content = files.read_limited(path, MAX_SETTINGS_BYTES)
-    return json.loads(files.decode_text(content))
-
-
-def sharing_problem(root: Path) -> str:
-    """Why nothing can be shared from this folder; empty if something can."""
-    lack = missing_requirement(root)
-    repository = repos.repository_at(root)
-    if lack or not repository:
-        return lack
-    return _repository_problem(repository)
-
-
-def missing_requirement(root: Path) -> str:
-    """What sharing needs and does not have here."""
-    repository = repos.repository_at(root)
-    if not repository:
-        return f"Team sharing needs Git, and {root} is not in a repository."
-    if not repository.email():
-        return "Team sharing needs an author. Set one with `git config user.email you@example.com`."
-    return ""
-
-
-def _repository_problem(repository: repos.Repository) -> str:
-    """Why lines cannot travel from this checkout, although the switch may be on."""
-    try:
-        files.safe_join(repository.root, ARCHIVE_FOLDER)
-    except Refused as refusal:
-        return str(refusal)
-    if team_shares(repository.root) is False:
-        return f"{SETTINGS_FILE} says that this repository does not share, so nothing is written."
-    try:
-        if _is_ignored(repository):
-            return f"Git ignores {ARCHIVE_FOLDER}/, so coworkers would get nothing. Take .pilot/ out of .gitignore."
-        if _is_outside_sparse_checkout(repository):
-            return "This sparse checkout leaves .pilot/ out. Run `git sparse-checkout add .pilot`."
-    except repos.GitError as error:
-        return describe_git_failure(error)
-    return ""
-
-
-def describe_git_failure(error: repos.GitError) -> str:
-    complaint = one_line(redact_and_strip(error.complaint), COMPLAINT_CHARS)
-    return f"{error}: {complaint or 'it did not run'}"
-
-
-def _is_ignored(repository: repos.Repository, *options: str) -> bool:
-    return repository.answer(*options, "check-ignore", "-q", "--no-index", ANY_DAY_FILE) is not None
-
-
-def _is_outside_sparse_checkout(repository: repos.Repository) -> bool:
-    """`git add -A` fails as soon as there is a file outside it."""
-    patterns = repository.git_dir / "info/sparse-checkout"
-    if not patterns.exists() or not _is_configured(repository, "core.sparseCheckout"):
-        return False
-    if _is_configured(repository, "core.sparseCheckoutCone"):
-        folders = repository.lines("sparse-checkout", "list")
-        return ".pilot" not in folders and ARCHIVE_FOLDER not in folders
-    # Sparse patterns are written like .gitignore's, so Git can match them as such.
-    is_included = _is_ignored(repository, "-c", f"core.excludesFile={patterns}")
-    return not is_included
-
-
-def _is_configured(repository: repos.Repository, option: str) -> bool:
-    return repository.answer("config", "--bool", option) == "true"
-
-
-def write_team_settings(repository: repos.Repository) -> None:
-    """Write the two files that invite coworkers and let day files merge. What is there already stays."""
-    root = repository.root
-    settings = files.safe_join(root, SETTINGS_FILE)
-    attributes = files.safe_join(root, ATTRIBUTES_FILE)
-    if team_shares(root) is False or _is_outside_sparse_checkout(repository):
-        return
-    if not settings.exists() and _next_pull_brings_settings(repository):
-        return  # an untracked copy would make that pull refuse
-    if team_shares(root) is None:
-        _write_invitation(settings)
-    _add_union_rule(attributes)
-
-
-def _next_pull_brings_settings(repository: repos.Repository) -> bool:
-    if not repository.ask("ls-tree", "@{upstream}", "--", SETTINGS_FILE):
-        return False
-    return not repository.ask("ls-tree", "HEAD", "--", SETTINGS_FILE)
-
-
-def _write_invitation(path: Path) -> None:
-    settings = {}
-    try:
-        if path.exists():
-            settings = _read_settings(path)
-        text = json.dumps(settings | {"shareMemories": True})
-    except (ValueError, TypeError) as error:
-        raise Refused(f"{path} is not a JSON object. Mend or delete it, then try again.") from error
-    files.write_atomically(path, text.encode() + b"\n")
-
-
-def _add_union_rule(path: Path) -> None:
-    rules = b""
-    if path.exists():
-        rules = files.read_limited(path, MAX_SETTINGS_BYTES)
-    if UNION_RULE in rules:
-        return
-    if rules and not rules.endswith(b"\n"):
-        rules += b"\n"
-    files.write_atomically(path, rules + UNION_RULE + b"\n")

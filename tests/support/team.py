@@ -1,4 +1,4 @@
-"""What the tests of sharing do again and again."""
+"""Helpers for tests of Team sharing: reading day files, pulling a coworker's, and running an export."""
 
 import json
 
@@ -38,7 +38,7 @@ def for_the_team(folder):
 
 
 def export():
-    """What the server's task does."""
+    """Write the due lines, as the server's task does."""
     return outgoing.write_due_lines(Project.objects.get(sharing=True))
 
 
@@ -69,7 +69,7 @@ def start_sharing(pilot, folder):
 
 
 def learn_on_a_branch(pilot, folder):
-    """A lesson that comes after the last commit of the branch `decimal`. The person then goes back to main."""
+    """Save a memory after the last commit of a new branch, `decimal`, and go back to main."""
     pilot.git(folder, "checkout", "-b", "decimal")
     pilot.commit(folder, {"money.py": "from decimal import Decimal\n"})
     pilot.commit(folder, {"tax.py": "RATE = 19\n"})
@@ -79,7 +79,7 @@ def learn_on_a_branch(pilot, folder):
 
 
 def break_git(pilot, command):
-    """From now on this one Git command fails when Pilot runs it. Returns a function that mends it."""
+    """From now on this one Git command fails when Pilot runs it. Returns a function that repairs it."""
     real = TOOLS["git"]
     (pilot.bin / "git").unlink()
     failure = f'[ "$3" = {command} ] && echo "fatal: broken" >&2 && exit 128'

@@ -1,19 +1,17 @@
 """What is written into a person's day files, so that no line is lost, repeated or in conflict."""
 
 import json
+import os
 from datetime import UTC, datetime
 
 import pytest
 
+from memories.lib.errors import Refused
 from memories.models import Memory
 from memories.sharing import team_files
+from memories.text import jsonl
 from tests.support.machine import archive_line
-from tests.support.team import edit, export, records, start_sharing, written
-
-
-@pytest.fixture
-def shared(pilot, shop):
-    return start_sharing(pilot, shop)
+from tests.support.team import edit, export, records, written
 
 
 @pytest.fixture
@@ -38,7 +36,7 @@ def test_one_author_on_two_branches_merges_without_union(pilot, shared):
     assert written(shared) == ["a", "b"]
 
 
-def test_a_clash_sends_a_line_to_a_later_day(pilot, shared):
+def test_a_conflict_sends_a_line_to_a_later_day(pilot, shared):
     for branch in ("a", "b"):
         pilot.git(shared, "checkout", "-b", branch, "main")
         memory = pilot.save(shared, branch)
@@ -197,3 +195,33 @@ def test_a_version_that_nobody_saw_is_skipped_and_the_chain_holds(pilot, shared)
     export()
     assert written(shared) == ["One", "Three"]
     assert first["uid"] in records(shared)[-1]["supersedes"]
+
+
+def test_nothing_is_appended_beyond_a_day_files_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(jsonl, "MAX_FILE_BYTES", 20)
+    day_file = tmp_path / "day.jsonl"
+    day_file.write_text('{"uid": "first"}\n')
+    with pytest.raises(Refused, match="limit"):
+        team_files.append_records(day_file, [{"uid": "second"}])
+    assert day_file.read_text() == '{"uid": "first"}\n'
+
+
+def test_an_append_that_fails_leaves_the_day_file_as_it_was(tmp_path, monkeypatch):
+    def fail(descriptor):
+        raise OSError("No space left")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    day_file = tmp_path / "day.jsonl"
+    day_file.write_text('{"uid": "first"}\n')
+    with pytest.raises(OSError, match="No space"):
+        team_files.append_records(day_file, [{"uid": "second"}])
+    assert day_file.read_text() == '{"uid": "first"}\n'
+
+
+def test_nothing_is_appended_through_a_link(tmp_path):
+    target = tmp_path / "target"
+    target.touch()
+    (tmp_path / "day.jsonl").symlink_to(target)
+    with pytest.raises(OSError, match="symbolic link"):
+        team_files.append_records(tmp_path / "day.jsonl", [{"uid": "a"}])
+    assert target.read_text() == ""

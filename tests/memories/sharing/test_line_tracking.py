@@ -7,14 +7,9 @@ import pytest
 
 from memories.models import Memory
 from memories.sharing import line_locations
-from tests.support.team import edit, export, for_the_team, start_sharing, written
+from tests.support.team import edit, export, for_the_team, written
 
 LONG_AGO = int(time.time()) - (line_locations.IDLE_DAYS + 1) * line_locations.DAY_SECONDS
-
-
-@pytest.fixture
-def shared(pilot, shop):
-    return start_sharing(pilot, shop)
 
 
 @pytest.fixture
@@ -97,7 +92,7 @@ def test_a_line_that_is_purged_before_its_commit_leaves_the_other_lines_as_they_
     assert written(shared) == ["Sent", "Harmless"]
 
 
-def test_a_line_is_taken_out_of_a_tracked_file_when_its_company_is_discarded(pilot, shared, sent):
+def test_a_line_is_taken_out_of_a_tracked_file_when_the_users_changes_are_discarded(pilot, shared, sent):
     edit(shared)
     pilot.save(shared, "One")
     assert export().written == 1
@@ -106,7 +101,7 @@ def test_a_line_is_taken_out_of_a_tracked_file_when_its_company_is_discarded(pil
     assert pilot.git(shared, "status", "--porcelain") == ""
 
 
-def test_a_line_stays_while_its_company_is_staged(pilot, shared, sent):
+def test_a_line_stays_while_the_users_changes_are_staged(pilot, shared, sent):
     edit(shared)
     pilot.save(shared, "One")
     export()

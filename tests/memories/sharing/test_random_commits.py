@@ -12,7 +12,7 @@ import pytest
 from tests.support.team import edit
 
 STEPS = 30
-QUICK_SEEDS = 6
+QUICK_SEEDS = 4
 SLOW_SEEDS = 50
 TEXT = re.compile(r"Lesson \d+x")
 

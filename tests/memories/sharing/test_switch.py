@@ -1,9 +1,12 @@
 """The Team sharing switch, and what is shown before it is turned on."""
 
+import json
+
 import pytest
 from django.core.management import CommandError
 
 from memories.models import Project, Retraction
+from memories.sharing import team_files
 from tests.support.machine import archive_line, claude_lines, eventually
 from tests.support.team import THEIRS, for_the_team, pull, records, send, written
 
@@ -190,3 +193,19 @@ def test_a_dry_run_lists_what_would_be_retracted(pilot, shop):
     pull(pilot, shop, archive_line("theirs"))
     pilot.cli("forget", pilot.search(shop, "")[0]["id"])
     assert "Lesson theirs" in pilot.cli("share", "on", "--dry-run", "--project", shop).partition("It retracts")[2]
+
+
+def test_no_invitation_is_written_that_the_next_pull_would_trip_over(pilot, shop):
+    pilot.git(shop, "switch", "-c", "ahead")
+    pilot.commit(shop, {team_files.SETTINGS_FILE: '{"shareMemories": true}'})
+    pilot.git(shop, "switch", "main")
+    pilot.git(shop, "branch", "--set-upstream-to", "ahead")
+    pilot.cli("share", "on", "--project", shop)
+    assert not (shop / team_files.SETTINGS_FILE).exists()
+
+
+def test_an_invitation_keeps_what_the_repositorys_files_say_already(pilot, shop):
+    pilot.commit(shop, {team_files.SETTINGS_FILE: '{"other": 1}', team_files.ATTRIBUTES_FILE: "*.md text"})
+    pilot.cli("share", "on", "--project", shop)
+    assert json.loads((shop / team_files.SETTINGS_FILE).read_text()) == {"other": 1, "shareMemories": True}
+    assert (shop / team_files.ATTRIBUTES_FILE).read_bytes() == b"*.md text\n" + team_files.UNION_RULE + b"\n"

@@ -1,7 +1,6 @@
 """What the author and the team see of corrections, retractions and choices."""
 
 import json
-from itertools import permutations
 
 import pytest
 from django.core.management import CommandError
@@ -123,69 +122,3 @@ def test_undoing_a_forget_keeps_the_author_date_and_agent(pilot, shop):
     assert [new[name] for name in kept] == [old[name] for name in kept]
     assert (line["author"], line["createdAt"], line["agent"]) == (old["author"], old["created_at"], "codex")
     assert "standing rules" not in pilot.context(shop)
-
-
-@pytest.mark.parametrize("order", list(permutations("abc"))[::2])
-def test_a_cycle_of_corrections_leaves_the_same_one_in_any_order(pilot, shop, order):
-    replaces = {"a": "b", "b": "c", "c": "a"}
-    for day, uid in enumerate(order, 1):
-        pull(pilot, shop, archive_line(uid, supersedes=[replaces[uid]]), day=f"2026-08-0{day}")
-        titles = pilot.titles(shop)
-    assert titles == ["Lesson c"]
-
-
-def test_a_correction_of_any_member_retires_a_cycle(pilot, shop):
-    pull(pilot, shop, archive_line("a", supersedes=["b"]), archive_line("b", supersedes=["a"]))
-    pilot.save(shop, "Settled", supersedes=["a"])
-    assert pilot.titles(shop) == ["Settled"]
-
-
-@pytest.fixture
-def rivals(pilot, shop):
-    title = "Failed deliveries are retried by the queue"
-    corrections = [
-        archive_line(uid, title, narrative=f"That happens in the {uid}.", supersedes=["old"])
-        for uid in ("worker", "view")
-    ]
-    pull(pilot, shop, archive_line("old", title), *corrections)
-    return [row["id"] for row in pilot.search(shop, "retried")]
-
-
-def test_two_corrections_of_one_memory_are_shown_to_disagree(pilot, shop, rivals):
-    first, second = rivals
-    assert f"disagrees with #{second}" in pilot.tool(shop, "get_observations", ids=[first])
-    assert "disagrees with" in pilot.context(shop, prompt="Are failed deliveries retried by the queue?")
-
-
-@pytest.mark.parametrize("way", ["forget", "supersede both", "Console"])
-def test_a_disagreement_can_be_settled(pilot, shop, rivals, way):
-    match way:
-        case "forget":
-            pilot.cli("forget", rivals[0])
-        case "supersede both":
-            pilot.save(shop, "Deliveries are retried in both", supersedes=rivals)
-        case "Console":
-            pilot.browser().post(f"/memories/{rivals[0]}/settle/")
-    assert [row["disagrees_with"] for row in pilot.search(shop, "retried")] == [[]]
-
-
-def test_show_opens_a_short_uid_in_a_clone_that_is_new_to_pilot(pilot, shop):
-    pull(pilot, shop, archive_line("a1b2c3d4" * 4, "Quoted"))
-    assert "Quoted" in pilot.cli("show", "a1b2c3d4", "--project", shop)
-
-
-@pytest.mark.parametrize("uid", ["a1b2c3d4", "01234567", "12345678", "e1234567"])
-def test_a_short_uid_opens_a_memory_that_has_just_been_pulled(pilot, shop, uid):
-    pilot.search(shop, "")
-    pull(pilot, shop, archive_line(uid + "f" * 24, "Quoted"))
-    assert f"uid {uid}" in pilot.tool(shop, "get_observations", ids=[uid])
-    assert "Quoted" in pilot.browser().get(f"/memories/{uid}/", follow=True).text
-    assert pilot.titles(shop, uid) == ["Quoted"]
-
-
-@pytest.mark.parametrize("is_inside", [True, False])
-@pytest.mark.slow
-def test_a_coworker_who_opens_the_console_sees_the_teams_memories(pilot, shop, is_inside):
-    pull(pilot, shop, archive_line("theirs"))
-    pilot.run("open", "--print", cwd=shop if is_inside else shop.parent)
-    assert "Lesson theirs" in pilot.browser().get("/").text

@@ -3,12 +3,7 @@
 import pytest
 
 from memories.sharing import target_checkouts
-from tests.support.team import break_git, edit, export, learn_on_a_branch, start_sharing, written
-
-
-@pytest.fixture
-def shared(pilot, shop):
-    return start_sharing(pilot, shop)
+from tests.support.team import break_git, edit, export, learn_on_a_branch, written
 
 
 def share(pilot, folder, action):
@@ -71,7 +66,7 @@ def test_the_state_counts_written_and_waiting_lines(pilot, shop):
 
 
 @pytest.mark.parametrize(("memories", "count"), [([], ""), (["One"], "1 waiting: ")])
-def test_an_obstacle_is_named_once(pilot, shared, memories, count):
+def test_a_problem_is_named_once(pilot, shared, memories, count):
     (shared / ".gitignore").write_text(".pilot/\n")
     for title in memories:
         pilot.save(shared, title)
@@ -84,7 +79,7 @@ def test_lines_of_unmerged_work_are_said_to_stay_local(pilot, shared):
     assert share(pilot, shared, "now") == ["Team sharing is on.", f"1 waiting: {target_checkouts.NOT_MERGED}"]
 
 
-def test_a_preview_counts_unmerged_lessons_apart(pilot, shop):
+def test_a_preview_counts_unmerged_memories_apart(pilot, shop):
     learn_on_a_branch(pilot, shop)
     shown = pilot.cli("share", "on", "--dry-run", "--project", shop)
     assert "This shares 0 existing memories" in shown

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from memories.models import Memory
-from tests.support.team import edit, export, start_sharing, written
+from tests.support.team import edit, export, written
 
 ACTIONS = {
     "forget": lambda pilot, folder, id: pilot.cli("forget", id),
@@ -20,11 +20,6 @@ ACTIONS = {
         pilot.browser().post(f"/memories/{id}/forget/", follow=True).content.decode()
     ),
 }
-
-
-@pytest.fixture
-def shared(pilot, shop):
-    return start_sharing(pilot, shop)
 
 
 @pytest.fixture
@@ -150,7 +145,7 @@ def test_forgetting_says_when_the_checkout_cannot_be_found(pilot, shop, uncommit
     assert not is_in_a_day_file(moved)
 
 
-def test_erasing_a_kept_out_repository_takes_its_uncommitted_lines_out(pilot, shop, uncommitted):
+def test_erasing_an_excluded_repository_takes_its_uncommitted_lines_out(pilot, shop, uncommitted):
     pilot.cli("disconnect", "--project", shop, "--erase")
     assert not is_in_a_day_file(shop)
 

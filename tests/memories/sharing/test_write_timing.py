@@ -11,12 +11,7 @@ from memories.git import repos
 from memories.models import Memory
 from memories.sharing import line_locations, outgoing
 from tests.support.machine import eventually
-from tests.support.team import break_git, edit, export, learn_on_a_branch, start_sharing, written
-
-
-@pytest.fixture
-def shared(pilot, shop):
-    return start_sharing(pilot, shop)
+from tests.support.team import break_git, edit, export, learn_on_a_branch, written
 
 
 @pytest.fixture
@@ -24,28 +19,42 @@ def learned(pilot, shared):
     return learn_on_a_branch(pilot, shared)
 
 
-def test_a_line_waits_for_a_dirty_tree_and_never_blocks_git(pilot, shared):
+@pytest.fixture
+def clean_tree(pilot, shared):
+    """A worktree. Today's day file is tracked, and a line from each checkout has had its chance to be written."""
     pilot.save(shared, "One")
     export()
     pilot.commit(shared)
-    pilot.git(shared, "worktree", "add", "../tree")
-    pilot.save(shared, "Two")
     tree = pilot.folder / "tree"
+    pilot.git(shared, "worktree", "add", tree)
+    pilot.save(shared, "Two")
     pilot.save(tree, "Three")
     export()
-    assert pilot.ok("GET", "/sharing", cwd=shared)["waiting"] == 2
-    pilot.git(shared, "pull", "--rebase", ".", "tree")
-    pilot.git(tree, "rebase", "main")
-    pilot.git(shared, "worktree", "remove", tree)
-    pilot.git(shared, "checkout", "--detach")
-    pilot.git(shared, "checkout", "main")
-    (shared / "cart.py").write_text("changed")
-    pilot.git(shared, "bisect", "start")
-    export()
-    assert written(shared) == ["One"]
-    pilot.git(shared, "bisect", "reset")
+    return tree
+
+
+def test_waiting_lines_leave_clean_trees_clean_so_that_no_git_command_refuses(pilot, shared, clean_tree):
+    statuses = [pilot.git(folder, "status", "--porcelain", "--ignored") for folder in (shared, clean_tree)]
+    assert statuses == ["", ""]
+
+
+def test_waiting_lines_are_written_with_the_next_change_although_their_worktree_is_gone(pilot, shared, clean_tree):
+    pilot.git(shared, "worktree", "remove", clean_tree)
+    edit(shared)
     export()
     assert written(shared) == ["One", "Two", "Three"]
+
+
+@pytest.mark.parametrize(("is_over", "expected"), [(False, []), (True, ["One"])])
+def test_no_line_is_written_until_a_bisect_is_over(pilot, shared, is_over, expected):
+    edit(shared)
+    pilot.git(shared, "bisect", "start")
+    pilot.save(shared, "One")
+    export()
+    if is_over:
+        pilot.git(shared, "bisect", "reset")
+        export()
+    assert written(shared) == expected
 
 
 def test_a_new_file_that_stays_behind_an_abandoned_branch_is_taken_out(pilot, shared):
@@ -114,7 +123,7 @@ def test_a_line_goes_to_the_checkout_with_the_latest_edit(shared, tree):
     assert (written(shared), written(tree)) == ([], ["One"])
 
 
-def test_a_new_file_in_a_worktree_is_company_for_a_new_day_file(shared, tree):
+def test_a_new_file_in_a_worktree_lets_a_new_day_file_be_written(shared, tree):
     (tree / "tax.py").touch()
     export()
     assert (written(shared), written(tree)) == ([], ["One"])
@@ -126,7 +135,7 @@ def test_a_deleted_file_is_a_change_to_ride_with(shared, tree):
     assert (written(shared), written(tree)) == ([], ["One"])
 
 
-def test_a_lesson_of_work_on_a_detached_head_is_written_there(pilot, shared):
+def test_a_memory_of_work_on_a_detached_head_is_written_there(pilot, shared):
     tree = pilot.folder / "tree"
     pilot.git(shared, "worktree", "add", "--detach", tree)
     edit(tree)
@@ -262,3 +271,17 @@ def test_an_export_with_nothing_to_write_asks_git_the_same_however_many_branches
     many = questions()
     assert len(many) <= len(few)
     assert "for-each-ref" not in many
+
+
+def test_a_line_goes_to_the_worktree_of_its_own_branch_before_one_with_later_edits(pilot, shared):
+    pilot.git(shared, "switch", "-c", "cents")
+    pilot.commit(shared, {"tax.py": "RATE = 19\n"})
+    pilot.save(shared, "Mine")
+    stacked = pilot.folder / "stacked"
+    pilot.git(shared, "worktree", "add", "-b", "stacked", stacked)
+    pilot.search(stacked, "")
+    edit(shared)
+    os.utime(shared / "cart.py", (1, 1))
+    edit(stacked)
+    export()
+    assert (written(shared), written(stacked)) == (["Mine"], [])
