@@ -1,4 +1,8 @@
-"""Whether the code that a memory describes is still there."""
+"""Whether the code that a memory describes is still there.
+
+When a memory is stored, each file that it cites gets an anchor: a hash of the content, and the identifiers from the
+memory's text that the file has. A file is later unchanged, changed, or gone: missing, or without such an identifier.
+"""
 
 import hashlib
 import os
@@ -19,14 +23,14 @@ STATES = (UNCHANGED, CHANGED, GONE)  # the worst last
 
 MAX_FILE_BYTES = 2 << 20  # a larger file is compared by size
 MAX_FILES = 20
-MAX_NAMES = 20  # kept for each file
+MAX_NAMES = 20  # identifiers kept for each file
 MAX_NAMES_SOUGHT = 3 * MAX_NAMES
 HASH_CHARS = 12
 CACHED_FILES = 4096
 NO_ANCHOR: dict[str, Any] = {"hash": "", "names": []}
 WORD_BYTE = re.compile(rb"\w")
 
-NAME = re.compile(
+IDENTIFIER = re.compile(
     r"`(?:\w+\.)*([A-Za-z_]\w{2,80})[`(]"  # in backticks
     r"|\b(?=\w)(?!(?!class |def |func |fn |struct )[A-Z]?[a-z]++[ ,.])"  # most words are plain: pass them quickly
     r"(?:([A-Za-z_]\w{2,80})\("  # called
@@ -34,22 +38,21 @@ NAME = re.compile(
     r"|((?=\w{0,80}?(?:_|[a-z][A-Z]))\w{3,80}|[A-Z]{6,40})\b)"  # snake_case, camelCase, CONSTANT
 )
 
+Names = tuple[str, ...]
+
 
 class FileState(NamedTuple):
     path: str
     state: str
     moved_to: str = ""
-    missing: tuple[str, ...] = ()
-
-
-Names = tuple[str, ...]
+    missing: Names = ()  # the identifiers that none of the memory's files has any more
 
 
 class Snapshot(NamedTuple):
     """What a file is like now."""
 
     hash: str
-    names: Names = ()  # those that were looked for, and are in it
+    names: Names = ()  # the identifiers that were looked for, and are in it
 
 
 class HashedFile(NamedTuple):
@@ -63,110 +66,90 @@ UNREADABLE = Snapshot("")  # the repository has the file, and this checkout cann
 
 
 def anchor_files(memory: Memory, root: Path) -> dict[str, Any]:
-    """Note the state of a memory's files, and which of the identifiers it names are in each."""
-    return _anchor(memory, partial(_snapshot_on_disk, root))
+    """Return the anchors of a memory's files as they are on disk, by path."""
+    return _anchors(memory, partial(_snapshot_on_disk, root))
 
 
 def anchor_files_with_git(memory: Memory, root: Path) -> dict[str, Any]:
-    """Also asks Git for the files outside a sparse checkout, which is too slow for a whole archive."""
-    return _anchor(memory, partial(_snapshot_on_disk_or_in_git, root))
+    """Like `anchor_files`, but ask Git for files outside a sparse checkout, which is too slow for a whole archive."""
+    return _anchors(memory, partial(_snapshot_on_disk_or_in_git, root))
 
 
 def anchor_files_in_commit(memory: Memory, repository: repos.Repository, commit: str) -> dict[str, Any]:
-    def look_at(path: str, names: Names) -> Snapshot:
-        return _read_blob(repository, f"{commit}:{path}", names)
-
-    return _anchor(memory, look_at)
+    return _anchors(memory, lambda path, names: _snapshot_of_blob(repository, f"{commit}:{path}", names))
 
 
-def _anchor(memory: Memory, look_at: Callable[[str, Names], Snapshot | None]) -> dict[str, Any]:
+def _anchors(memory: Memory, take_snapshot: Callable[[str, Names], Snapshot | None]) -> dict[str, Any]:
     paths = _cited_paths(memory)
     if not paths:
         return {}
-    names = _identifiers(f"{memory.title}\n{memory.body}")
+    matches = IDENTIFIER.findall(f"{memory.title}\n{memory.body}")
+    names = tuple(dict.fromkeys(map("".join, matches)))[:MAX_NAMES_SOUGHT]  # only one group of a match is filled
     anchors = {}
     for path in paths:
-        look = look_at(path, names)
-        if look and look != UNREADABLE:
-            found = look.names[:MAX_NAMES]
-            anchors[path] = {"hash": look.hash, "names": list(found)}
+        snapshot = take_snapshot(path, names)
+        if snapshot and snapshot != UNREADABLE:
+            anchors[path] = {"hash": snapshot.hash, "names": list(snapshot.names[:MAX_NAMES])}
     return anchors
 
 
-def _identifiers(text: str) -> Names:
-    # Only one of a match's groups is filled.
-    distinct = dict.fromkeys(map("".join, NAME.findall(text)))
-    return tuple(distinct)[:MAX_NAMES_SOUGHT]
-
-
 def worst_file_state(memory: Memory, root: Path | None) -> str | None:
-    """The worst state among a memory's files."""
+    """Return a memory's freshness in a checkout, or None if it has no file that can be compared."""
     states = [file.state for file in file_states(memory, root)]
     return max(states, key=STATES.index, default=None)
 
 
 def file_states(memory: Memory, root: Path | None) -> list[FileState]:
+    """Compare each of a memory's files with its anchor, following renames."""
     if root is None:
         return []
-    anchors = _anchors_to_check(memory)
+    # A file that was already absent does not count against a memory whose other files were there.
+    paths = _cited_paths(memory)
+    anchors = {path: memory.anchors[path] for path in paths if path in memory.anchors}
+    anchors = anchors or dict.fromkeys(paths, NO_ANCHOR)
     sought: list[str] = []
-    for noted in anchors.values():
-        sought += noted["names"]
+    for anchor in anchors.values():
+        sought += anchor["names"]
     names = tuple(dict.fromkeys(sought))
 
-    followed = {path: _follow(root, path, names) for path in anchors}
-    present: set[str] = set()  # a name that has moved to another of its files is still there
-    for _, look in followed.values():
-        if look:
-            present.update(look.names)
+    current = {path: _find_file(root, path, names) for path in anchors}
+    present: set[str] = set()  # a name that has moved to another of the memory's files is still there
+    for _, snapshot in current.values():
+        if snapshot:
+            present.update(snapshot.names)
 
     states = []
-    for path, (place, look) in followed.items():
-        if look == UNREADABLE:
+    for path, (current_path, snapshot) in current.items():
+        if snapshot == UNREADABLE:
             continue
-        moved_to = ""
-        if look and place != path:
-            moved_to = place
-        noted = anchors[path]
-        if look and look.hash == noted["hash"]:
+        moved_to = current_path if snapshot and current_path != path else ""
+        if snapshot and snapshot.hash == anchors[path]["hash"]:
             states.append(FileState(path, UNCHANGED, moved_to))
             continue
-        missing = tuple(name for name in noted["names"] if name not in present)
-        if look and not missing:
-            states.append(FileState(path, CHANGED, moved_to))
-        else:
-            states.append(FileState(path, GONE, moved_to, missing))
+        missing = tuple(name for name in anchors[path]["names"] if name not in present)
+        state = CHANGED if snapshot and not missing else GONE
+        states.append(FileState(path, state, moved_to, missing))
     return states
 
 
-def _anchors_to_check(memory: Memory) -> dict[str, Any]:
-    """A file that was already absent does not count against a memory whose other files were there."""
-    paths = _cited_paths(memory)
-    anchored = {path: memory.anchors[path] for path in paths if path in memory.anchors}
-    return anchored or dict.fromkeys(paths, NO_ANCHOR)
-
-
-def _follow(root: Path, path: str, names: Names) -> tuple[str, Snapshot | None]:
-    """Where a file is by now, and what it is like there."""
-    look = _snapshot_on_disk(root, path, names)
-    if look or os.path.lexists(f"{root}/{path}"):
-        return path, look
-    look = _snapshot_in_git(root, path, names)
-    if look:
-        return path, look
-    place = missing_files.follow_renames(root, path)
-    if place == path:
-        return path, None
-    return place, _snapshot_on_disk_or_in_git(root, place, names)
-
-
 def _cited_paths(memory: Memory) -> list[str]:
-    """Its files in the repository. Pilot's own folder is left out: routine work opens no concept."""
-    paths = []
-    for path in memory.files:
-        if files.is_safe_relative(path) and not path.startswith(("~", ".pilot/")):
-            paths.append(path)
+    """Return a memory's files in the repository. Pilot's own folder is left out: routine work opens no concept."""
+    paths = [path for path in memory.files if files.is_safe_relative(path) and not path.startswith(("~", ".pilot/"))]
     return paths[:MAX_FILES]
+
+
+def _find_file(root: Path, path: str, names: Names) -> tuple[str, Snapshot | None]:
+    """Return where a file is by now, and what it is like there."""
+    snapshot = _snapshot_on_disk(root, path, names)
+    if snapshot or os.path.lexists(f"{root}/{path}"):
+        return path, snapshot
+    snapshot = _snapshot_in_git(root, path, names)
+    if snapshot:
+        return path, snapshot
+    new_path = missing_files.follow_renames(root, path)
+    if new_path == path:
+        return path, None
+    return new_path, _snapshot_on_disk_or_in_git(root, new_path, names)
 
 
 def _snapshot_on_disk_or_in_git(root: Path, path: str, names: Names) -> Snapshot | None:
@@ -174,17 +157,17 @@ def _snapshot_on_disk_or_in_git(root: Path, path: str, names: Names) -> Snapshot
 
 
 def _snapshot_on_disk(root: Path, path: str, names: Names) -> Snapshot | None:
-    full = f"{root}/{path}"
-    stamp = files.file_signature(full)
-    if not stamp:
+    absolute = f"{root}/{path}"
+    signature = files.file_signature(absolute)
+    if not signature:
         return None
-    return _read(str(root), full, stamp, names)
+    return _snapshot_of_file(str(root), absolute, signature, names)
 
 
 @caches.memoize(CACHED_FILES)
-def _read(root: str, path: str, stamp: str, names: Names) -> Snapshot | None:
+def _snapshot_of_file(root: str, path: str, signature: str, names: Names) -> Snapshot | None:
     try:
-        file = _file(root, path, stamp)
+        file = _hash_file(root, path, signature)
         if not file:
             return None
         if file.hash == FOLDER.hash:
@@ -198,8 +181,11 @@ def _read(root: str, path: str, stamp: str, names: Names) -> Snapshot | None:
 
 
 @caches.memoize(CACHED_FILES)
-def _file(root: str, path: str, stamp: str) -> HashedFile | None:
-    """Cached apart from `_read`, since many memories cite one file, each with names of its own."""
+def _hash_file(root: str, path: str, signature: str) -> HashedFile | None:
+    """Hash a file, unless it links out of the checkout. `signature` is only part of the cache's key.
+
+    This is cached apart from snapshots, since many memories cite one file, each with names of its own.
+    """
     real = Path(os.path.realpath(path))
     if not real.is_relative_to(root):
         return None
@@ -207,57 +193,49 @@ def _file(root: str, path: str, stamp: str) -> HashedFile | None:
         return HashedFile(real, FOLDER.hash)
     size = real.stat().st_size
     if size > MAX_FILE_BYTES:
-        return HashedFile(real, _size_as_hash(size), is_too_large=True)
-    content = files.read_limited(real, MAX_FILE_BYTES)
-    return HashedFile(real, _hash(content))
+        return HashedFile(real, f"size:{size}", is_too_large=True)
+    return HashedFile(real, _hash_content(files.read_limited(real, MAX_FILE_BYTES)))
 
 
 def _snapshot_in_git(root: Path, path: str, names: Names) -> Snapshot | None:
-    """For a file that Git has and this checkout does not, as in a sparse one."""
-    found = missing_files.find_omitted(root, path)
-    if not found:
+    """Look at a file that Git has and the checkout leaves out, as a sparse one does."""
+    omitted = missing_files.find_omitted(root, path)
+    if not omitted:
         return None
-    if found.is_folder:
+    if omitted.is_folder:
         return FOLDER
-    if not found.blob:
+    if not omitted.blob:
         return UNREADABLE
-    return _read_blob(found.repository, found.blob, names)
+    return _snapshot_of_blob(omitted.repository, omitted.blob, names)
 
 
 @caches.memoize(CACHED_FILES)
-def _read_blob(repository: repos.Repository, blob: str, names: Names) -> Snapshot:
-    """A partial clone may not have it, and nothing is fetched."""
+def _snapshot_of_blob(repository: repos.Repository, blob: str, names: Names) -> Snapshot:
     try:
         size = int(repository.run("cat-file", "-s", blob))
         if size > MAX_FILE_BYTES:
-            return Snapshot(_size_as_hash(size), names)
+            return Snapshot(f"size:{size}", names)
         content = repository.run("cat-file", "blob", blob)
-    except repos.GitError:
+    except repos.GitError:  # a partial clone may not have it, and nothing is fetched
         return UNREADABLE
-    return Snapshot(_hash(content), _names_in(content, names))
+    return Snapshot(_hash_content(content), _names_in(content, names))
 
 
-def _hash(content: bytes) -> str:
-    with_plain_line_ends = content.replace(b"\r\n", b"\n")
-    return hashlib.sha256(with_plain_line_ends).hexdigest()[:HASH_CHARS]
-
-
-def _size_as_hash(size: int) -> str:
-    return f"size:{size}"
+def _hash_content(content: bytes) -> str:
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:HASH_CHARS]
 
 
 def _names_in(content: bytes, names: Names) -> Names:
-    return tuple(name for name in names if _occurs(name.encode(), content))
+    return tuple(name for name in names if _has_whole_word(content, name.encode()))
 
 
-def _occurs(name: bytes, content: bytes) -> bool:
-    """As a whole word."""
-    start = content.find(name)
+def _has_whole_word(content: bytes, word: bytes) -> bool:
+    start = content.find(word)
     while start >= 0:
-        end = start + len(name)
+        end = start + len(word)
         before = content[max(start - 1, 0) : start]
         after = content[end : end + 1]
         if not WORD_BYTE.search(before + after):
             return True
-        start = content.find(name, start + 1)
+        start = content.find(word, start + 1)
     return False

@@ -1,4 +1,7 @@
-"""The signs that identify a folder (path, Git directory, remote and root commit), and the projects that have them."""
+"""What identifies a folder (its path, Git directory, remote and root commit), and which project has that identity.
+
+A project's identifiers are stored as its `Alias` rows.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,9 +16,7 @@ from memories.system import file_times
 
 Kind = Alias.Kind
 
-RULES_VERSION = (
-    "3"  # of the rules by which a repository is recognised; each checkout is looked at again when it changes
-)
+RULES_VERSION = "3"  # raise it when the rules here change, and every checkout is identified again
 PLAIN_FOLDER = "folder"  # begins the signature of a checkout that is no repository
 LINKED = "linked"  # ends the signature of a linked worktree
 
@@ -23,62 +24,60 @@ LINKED = "linked"  # ends the signature of a linked worktree
 @dataclass(frozen=True)
 class Identity:
     path: str
-    git_dir: str = ""
-    folder: str = ""  # the identity of one that is no repository
+    git_dir: str = ""  # from `git_dir_id`
+    folder: str = ""  # from `folder_id`, for a folder outside Git
+    root_commit: str = ""
     remote: str = ""  # in its best spelling
-    root: str = ""
-    spellings: tuple[str, ...] = ()
-    written: tuple[str, ...] = ()
+    spellings: tuple[str, ...] = ()  # every spelling that the remote resolves to
+    written: tuple[str, ...] = ()  # the remote as the configuration has it
     rewrites: remotes.Rewrites = field(default_factory=list, compare=False)  # for reading other projects' remotes
 
-    @property
-    def lasting(self) -> tuple[str, ...]:
-        """What a repository is still known by when it has been moved or cloned again."""
-        return tuple(filter(None, [self.git_dir, *self.spellings]))
+    def has_remote(self, stored: str) -> bool:
+        """Whether a stored spelling resolves to this remote, under today's SSH aliases and rewrites."""
+        return not remotes.equivalent_addresses(stored, self.rewrites).isdisjoint(self.spellings)
 
 
 def identify_repository(repository: repos.Repository) -> Identity:
     config = remotes.read_remote_config(repository)
     remote = remotes.main_remote(config, repository.root)
+    root_commit = ""
+    if not (repository.common_dir / "shallow").exists():
+        root_commit = repository.ask("rev-list", "--first-parent", "--max-parents=0", "HEAD")
     return Identity(
         path=str(repository.root),
         git_dir=git_dir_id(repository),
+        root_commit=root_commit,
         remote=next(iter(remote.spellings), ""),
-        root=_root_commit(repository),
         spellings=remote.spellings,
         written=remote.written,
         rewrites=config.common_rewrites,
     )
 
 
-def identify_folder(root: Path) -> Identity:
-    return Identity(str(root), folder=folder_id(root))
+def lasting_identifiers(repository: repos.Repository) -> tuple[str, ...]:
+    """Return what a repository is still known by after it has been moved or cloned again."""
+    ids = identify_repository(repository)
+    return tuple(filter(None, [ids.git_dir, *ids.spellings]))
+
+
+def git_dir_id(repository: repos.Repository) -> str:
+    """Return an id that survives a move, and differs for a new repository at the same path."""
+    git_dir = repository.common_dir
+    inode = git_dir.stat().st_ino
+    try:
+        created = (git_dir / "description").stat().st_mtime_ns  # Git writes this file only once
+    except OSError:
+        return f"{inode}:{git_dir}"
+    return f"{inode}:{created}"
 
 
 def folder_id(folder: Path) -> str:
-    """Survives a rename. Empty where the file system has no time of birth, since an inode alone is soon reused."""
+    """Return an id that survives a rename. It is empty without a time of birth, since inodes are soon reused."""
     try:
         born = file_times.birth_time(folder)
         return f"{folder.stat().st_ino}:{born}" if born else ""
     except OSError:
         return ""
-
-
-def _root_commit(repository: repos.Repository) -> str:
-    if (repository.common_dir / "shallow").exists():
-        return ""
-    return repository.ask("rev-list", "--first-parent", "--max-parents=0", "HEAD")
-
-
-def git_dir_id(repository: repos.Repository) -> str:
-    """Survives a move, and differs for a new repository at the same path. Git writes `description` only once."""
-    git_dir = repository.common_dir
-    inode = git_dir.stat().st_ino
-    try:
-        created = (git_dir / "description").stat().st_mtime_ns
-    except OSError:
-        return f"{inode}:{git_dir}"
-    return f"{inode}:{created}"
 
 
 def project_name(repository: repos.Repository) -> str:
@@ -88,8 +87,13 @@ def project_name(repository: repos.Repository) -> str:
     return git_dir.name.removesuffix(".git")
 
 
+def normalise_remote(url: str, root: Path) -> str:
+    """Return one spelling for the HTTPS, SSH and scp forms of an address, without credentials."""
+    return remotes.normalize_url(url, root, [])[0]
+
+
 def checkout_signature(root: Path, repository: repos.Repository | None) -> str:
-    """Changes whenever a checkout's signs may have. It needs no Git process."""
+    """Return a string that changes whenever a checkout's identity may have. It needs no Git process."""
     if not repository:
         return f"{PLAIN_FOLDER} {folder_id(root)}".strip()
     config = files.file_signature(repository.common_dir / "config")
@@ -105,6 +109,7 @@ def has_current_rules(signature: str) -> bool:
 
 
 def is_of_clone(signature: str, repository: repos.Repository) -> bool:
+    """Whether the checkout with this signature shared its Git directory with the repository."""
     return f" {git_dir_id(repository)} " in f" {signature}"
 
 
@@ -114,43 +119,71 @@ def has_new_config(path: str, signature: str) -> bool:
     return has_current_rules(signature) and bool(config) and config not in signature
 
 
-def is_of_linked_worktree(signature: str) -> bool:
-    return signature.endswith(f" {LINKED}")
-
-
-def projects_with_alias(kind: str, *values: str) -> list[Project]:
-    projects = Project.objects.filter(aliases__kind=kind, aliases__value__in=values)
-    return list(projects.distinct().order_by("pk"))
-
-
-def recognise_project(signs: Identity) -> Project | None:
-    found = (
-        projects_with_alias(Kind.GIT_DIR, signs.git_dir)
-        or projects_with_alias(Kind.FOLDER, signs.folder)
-        or projects_with_remote(signs)
+def recognise_project(ids: Identity) -> Project | None:
+    """Return the known project with this identity, trying the strongest identifiers first."""
+    projects = (
+        _projects_with_alias(Kind.GIT_DIR, ids.git_dir)
+        or _projects_with_alias(Kind.FOLDER, ids.folder)
+        or projects_with_remote(ids)
     )
-    if found:
-        return found[0]
+    if projects:
+        return projects[0]
     # Anyone can copy a root commit, so it never identifies a clone of an unknown remote.
-    if not signs.remote:
-        found = projects_with_alias(Kind.ROOT, signs.root)
-        if len(found) == 1:
-            return found[0]
-    for project in projects_with_alias(Kind.PATH, signs.path):
-        stronger_signs = project.aliases.filter(kind__in=[Kind.REMOTE, Kind.ROOT])
-        if not stronger_signs.exists():
+    if not ids.remote:
+        projects = _projects_with_alias(Kind.ROOT, ids.root_commit)
+        if len(projects) == 1:
+            return projects[0]
+    for project in _projects_with_alias(Kind.PATH, ids.path):
+        if not project.aliases.filter(kind__in=[Kind.REMOTE, Kind.ROOT]).exists():
             return project
     return None
 
 
-def store_aliases(project: Project, signs: Identity) -> None:
-    """Store the signs as the project's aliases."""
+def projects_with_remote(ids: Identity) -> list[Project]:
+    projects = _projects_with_alias(Kind.REMOTE, *ids.spellings)
+    # A project whose clones are all gone cannot be identified again, so its stored spellings are resolved anew.
+    for alias in _remotes_with_same_name(ids):
+        if alias.project not in projects and ids.has_remote(alias.value) and not present_clones(alias.project):
+            projects.append(alias.project)
+    return projects
+
+
+def duplicate_projects(project: Project, ids: Identity) -> list[Project]:
+    """Return the other projects that are this same repository."""
+    return [other for other in projects_with_remote(ids) if other != project and not _are_unrelated(project, other)]
+
+
+def _are_unrelated(first: Project, second: Project) -> bool:
+    """Whether two projects differ both in their root commits and in the names of their remotes.
+
+    A join cannot be undone, so a `git remote set-url` in the wrong folder must not cause one.
+    """
+    first_roots = _alias_values(first, Kind.ROOT)
+    second_roots = _alias_values(second, Kind.ROOT)
+    if not first_roots or not second_roots or first_roots & second_roots:
+        return False
+    spellings = _alias_values(first, Kind.REMOTE) | _alias_values(second, Kind.REMOTE)
+    return len(set(map(remotes.repository_name, spellings))) > 1
+
+
+def present_clones(project: Project) -> list[repos.Repository]:
+    """Return one checkout of each clone that is still on disk, the oldest clone first."""
+    git_dir_ids = _alias_values(project, Kind.GIT_DIR)
+    by_git_dir: dict[Path, repos.Repository] = {}
+    for checkout in project.present_checkouts():
+        repository = repos.repository_at(checkout.root)
+        if repository and git_dir_id(repository) in git_dir_ids:
+            by_git_dir.setdefault(repository.common_dir, repository)
+    return list(by_git_dir.values())
+
+
+def store_aliases(project: Project, ids: Identity) -> None:
     values_by_kind = {
-        Kind.PATH: [signs.path],
-        Kind.GIT_DIR: [signs.git_dir],
-        Kind.FOLDER: [signs.folder],
-        Kind.ROOT: [signs.root],
-        Kind.REMOTE: [*signs.spellings, *signs.written],
+        Kind.PATH: [ids.path],
+        Kind.GIT_DIR: [ids.git_dir],
+        Kind.FOLDER: [ids.folder],
+        Kind.ROOT: [ids.root_commit],
+        Kind.REMOTE: [*ids.spellings, *ids.written],
     }
     aliases = []
     for kind, values in values_by_kind.items():
@@ -159,117 +192,55 @@ def store_aliases(project: Project, signs: Identity) -> None:
     Alias.objects.bulk_create(aliases, ignore_conflicts=True)
 
 
-def forget_former_paths(project: Project, signs: Identity) -> None:
-    """A plain folder has moved, so whatever has its old name, now or later, is another project."""
-    for former in project.checkouts.filter(signature__startswith=PLAIN_FOLDER).exclude(path=signs.path):
+def forget_former_paths(project: Project, ids: Identity) -> None:
+    """Drop the old paths of a plain folder that has moved. Whatever is there, now or later, is another project."""
+    for former in project.checkouts.filter(signature__startswith=PLAIN_FOLDER).exclude(path=ids.path):
         there_now = folder_id(former.root)
-        if there_now != signs.folder:  # or else it is one folder by two paths
-            is_its_sign = Q(kind=Kind.PATH, value=former.path) | Q(kind=Kind.FOLDER, value=there_now)
-            project.aliases.filter(is_its_sign).delete()
+        if there_now != ids.folder:  # or else it is one folder by two paths
+            project.aliases.filter(Q(kind=Kind.PATH, value=former.path) | Q(kind=Kind.FOLDER, value=there_now)).delete()
             project.checkouts.filter(pk=former.pk).update(signature=f"{PLAIN_FOLDER} moved")
 
 
-def projects_with_remote(signs: Identity) -> list[Project]:
-    """A project whose clones are all gone cannot be asked again, so its stored spellings are resolved anew."""
-    found = projects_with_alias(Kind.REMOTE, *signs.spellings)
-    for alias in _remotes_with_same_name(signs):
-        if alias.project in found or not _is_same_remote(alias.value, signs):
-            continue
-        if not present_clones(alias.project):
-            found.append(alias.project)
-    return found
+def refresh_related_projects(ids: Identity) -> None:
+    """Update the aliases of other projects with the same root commit, or a remote of the same name.
+
+    One of their clones may have gained this remote since it was last seen, or dropped it, as a template's copy does.
+    """
+    own = _projects_with_alias(Kind.GIT_DIR, ids.git_dir)
+    related = set(_projects_with_alias(Kind.ROOT, ids.root_commit))
+    related.update(alias.project for alias in _remotes_with_same_name(ids))
+    for project in related.difference(own):
+        clones = present_clones(project)
+        spellings: set[str] = set()
+        for clone in clones:
+            clone_ids = identify_repository(clone)
+            store_aliases(project, clone_ids)
+            spellings.update(clone_ids.spellings)
+        if clones and spellings.isdisjoint(ids.spellings):
+            project.aliases.filter(kind=Kind.REMOTE, value__in=ids.spellings).delete()
 
 
-def duplicate_projects(project: Project, signs: Identity) -> list[Project]:
-    """The other projects that are this same repository."""
-    found = []
-    for other in projects_with_remote(signs):
-        if other != project and not _are_unrelated(project, other):
-            found.append(other)
-    return found
-
-
-def _are_unrelated(one: Project, other: Project) -> bool:
-    """Joining cannot be undone, so a `git remote set-url` in the wrong folder must not cause it."""
-    our_roots = _alias_values(one, Kind.ROOT)
-    their_roots = _alias_values(other, Kind.ROOT)
-    if not our_roots or not their_roots or our_roots & their_roots:
-        return False
-    spellings = _alias_values(one, Kind.REMOTE) | _alias_values(other, Kind.REMOTE)
-    names = set(map(remotes.repository_name, spellings))
-    return len(names) > 1
-
-
-def refresh_related_projects(signs: Identity) -> None:
-    """A known checkout may have gained this remote since it was last seen, or dropped it, as one does a template's."""
-    own = projects_with_alias(Kind.GIT_DIR, signs.git_dir)
-    relatives = set(projects_with_alias(Kind.ROOT, signs.root))
-    for alias in _remotes_with_same_name(signs):
-        relatives.add(alias.project)
-    for project in relatives.difference(own):
-        present = present_clones(project)
-        their_spellings: set[str] = set()
-        for repository in present:
-            theirs = identify_repository(repository)
-            store_aliases(project, theirs)
-            their_spellings.update(theirs.spellings)
-        if present and their_spellings.isdisjoint(signs.spellings):
-            project.aliases.filter(kind=Kind.REMOTE, value__in=signs.spellings).delete()
-
-
-def refuse_excluded_clone(signs: Identity) -> None:
-    """Refuse a moved or new clone of a repository that the user keeps out."""
+def refuse_excluded_clone(ids: Identity) -> None:
+    """Refuse a moved or new clone of an excluded repository, and exclude its folder too, since hooks go by folders."""
     for entry in exclusions.current_exclusions():
-        if any(_is_among(sign, signs) for sign in entry.signs):
-            copy = exclusions.Exclusion(folder=entry.folder, checkouts=(signs.path,))
-            exclusions.add_exclusions(copy)  # hooks go by folders alone
-            raise entry.refusal()
+        for stored in entry.signs:
+            if stored == ids.git_dir or stored in ids.written or ids.has_remote(stored):
+                exclusions.add_exclusions(exclusions.Exclusion(folder=entry.folder, checkouts=(ids.path,)))
+                raise entry.refusal()
 
 
-def _is_among(stored: str, signs: Identity) -> bool:
-    if stored == signs.git_dir or stored in signs.written:
-        return True
-    return _is_same_remote(stored, signs)
-
-
-def _is_same_remote(stored: str, signs: Identity) -> bool:
-    spellings = remotes.equivalent_addresses(stored, signs.rewrites)
-    return not spellings.isdisjoint(signs.spellings)
-
-
-def _remotes_with_same_name(signs: Identity) -> list[Alias]:
-    """The known remotes that end in the same name, as every spelling of this one does."""
-    names = set(map(remotes.repository_name, signs.spellings))
-    known = Alias.objects.filter(kind=Kind.REMOTE)
-    pks = []
-    for pk, spelling in known.values_list("pk", "value"):
-        if remotes.repository_name(spelling) in names:
-            pks.append(pk)
-    alike = known.filter(pk__in=pks)
-    return list(alike.select_related("project").order_by("project"))
-
-
-def present_clones(project: Project) -> list[repos.Repository]:
-    """One checkout of each clone that is still there, the oldest clone first."""
-    known = _alias_values(project, Kind.GIT_DIR)
-    by_git_dir: dict[Path, repos.Repository] = {}
-    for checkout in project.present_checkouts():
-        repository = repos.repository_at(checkout.root)
-        if repository and git_dir_id(repository) in known:
-            by_git_dir.setdefault(repository.common_dir, repository)
-    return list(by_git_dir.values())
+def _projects_with_alias(kind: str, *values: str) -> list[Project]:
+    projects = Project.objects.filter(aliases__kind=kind, aliases__value__in=values)
+    return list(projects.distinct().order_by("pk"))
 
 
 def _alias_values(project: Project, kind: str) -> set[str]:
-    aliases = project.aliases.filter(kind=kind)
-    return set(aliases.values_list("value", flat=True))
+    return set(project.aliases.filter(kind=kind).values_list("value", flat=True))
 
 
-def lasting_identifiers(repository: repos.Repository) -> tuple[str, ...]:
-    """What a repository is still known by when it has been moved or cloned again."""
-    return identify_repository(repository).lasting
-
-
-def normalise_remote(url: str, root: Path) -> str:
-    """One spelling for the HTTPS, SSH and scp forms of an address, without credentials."""
-    return remotes.normalize_url(url, root, [])[0]
+def _remotes_with_same_name(ids: Identity) -> list[Alias]:
+    """Return the stored remotes that end in the same repository name, as every spelling of one remote does."""
+    names = set(map(remotes.repository_name, ids.spellings))
+    aliases = Alias.objects.filter(kind=Kind.REMOTE)
+    pks = [pk for pk, spelling in aliases.values_list("pk", "value") if remotes.repository_name(spelling) in names]
+    return list(aliases.filter(pk__in=pks).select_related("project").order_by("project"))

@@ -1,13 +1,17 @@
-"""Making one project of two. Every row that refers to the one that goes is moved; only doubles need special care."""
+"""Joining two projects that are one repository, and splitting one whose clones no longer have the same remote.
+
+A join moves every row that refers to the project that goes; only rows that both have need care. Other apps do their
+part in the receivers of the signals here, which are all sent inside the transaction.
+"""
 
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import transaction
-from django.db.models import Exists, ManyToOneRel, OuterRef, Q, QuerySet
+from django.db.models import Exists, ForeignKey, ManyToOneRel, Model, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 
 from memories import recalls
@@ -33,116 +37,107 @@ from memories.text import jsonl
 from memories.versions import statuses
 
 Line = TypeVar("Line", Memory, Retraction)
-Survivors = dict[int, Memory]  # by the id of the double that each replaces
-INHERITED_FLAGS = ("settled", "personal", "everywhere")  # the row that stays gets those that either has
+INHERITED_FLAGS = ("settled", "personal", "everywhere")  # of two copies of a memory, the survivor gets either's
 DECIDING_FIELDS = ("project", "uid", "origin", "purged", "held", *INHERITED_FLAGS)
 
 logger = logging.getLogger(__name__)
-# Both are sent inside the transaction.
-before_join = Signal()  # with kept and gone: settle what both have, since the rest is about to be moved
-projects_joined = Signal()  # with project
+before_join = Signal()  # with `kept` and `gone`: merge the rows that both have, since the rest is about to be moved
+projects_joined = Signal()  # with `project`
+project_split = Signal()  # with `old`, `new` and the `former_uid` of `old`, once the checkouts have moved
 
 
 def join_projects(kept: Project, gone: Project) -> None:
-    """All or nothing. `gone` is deleted, and its uid lives on as an alias, for backups and erasures."""
-    recalls.store_logged_entries()  # receipts name their project
+    """Move everything from `gone` to `kept` and delete `gone`, in one transaction.
+
+    Its uid lives on as an alias, because backups and erasures name it.
+    """
+    recalls.store_logged_entries()  # they name their project
     with transaction.atomic():
-        both = Project.objects.filter(pk__in=[kept.pk, gone.pk])
-        if both.count() < 2:  # another process was first
+        if Project.objects.filter(pk__in=[kept.pk, gone.pk]).count() < 2:  # another process was first
             return
         kept.refresh_from_db()
         gone.refresh_from_db()
-        _join_switches(kept, gone)
-        _drop_duplicate_memories(Memory.objects.filter(project=gone), kept)
-        _drop_duplicate_retractions(Retraction.objects.filter(project=gone), kept)
-        _drop_double_aliases(gone, kept)
+        _join_sharing_settings(kept, gone)
+
+        _drop_duplicate_lines(Memory.objects.filter(project=gone), Retraction.objects.filter(project=gone), kept)
+        same_alias = Alias.objects.filter(project=kept, kind=OuterRef("kind"), value=OuterRef("value"))
+        gone.aliases.filter(Exists(same_alias)).delete()
         before_join.send(Project, kept=kept, gone=gone)
-        _move_everything(gone, kept)
-        _remember_uid(kept, gone.uid)
+
+        # The changes are recorded anew, since the index has passed their old ids.
+        changes = Change.objects.filter(project=gone)
+        for kind in set(changes.values_list("kind", flat=True)):
+            Change.record(kept.pk, kind, changes.filter(kind=kind).values_list("ref", flat=True))
+        for key in foreign_keys_to(Project):
+            key.model._default_manager.filter(**{key.name: gone}).update(**{key.name: kept})
+        Alias.objects.get_or_create(project=kept, kind=Alias.Kind.BACKUP, value=gone.uid)
         Project.objects.filter(pk=gone.pk).delete()
-        _update_statuses(kept)
+
+        _apply_corrections(kept)
         projects_joined.send(Project, project=kept)
     logger.info("Joined project %s to project %s", gone.pk, kept.pk)
 
 
-def move_memories(memories: Collection[int], source: Project, target: Project) -> None:
-    """Some of a project's memories, with the lines that correct or retract them."""
+def move_memories(memory_ids: Collection[int], source: Project, target: Project) -> None:
+    """Move some memories to another project, with the lines that correct or retract them."""
     with transaction.atomic():
         source.refresh_from_db()
-        for pks in jobs.batched(memories):
-            _move_batch(pks, source, target)
-        renew_uid(source)
+        for pks in jobs.batched(memory_ids):
+            uids = list(Memory.objects.filter(pk__in=pks, project=source).values_list("uid", flat=True))
+            versions = statuses.reachable_uids(statuses.load_successors(source.pk, uids), uids)
+            memories = Memory.objects.filter(project=source, uid__in=versions)
+            retractions = Retraction.objects.filter(project=source, target__in=versions)
+            _drop_duplicate_lines(memories, retractions, target)
+            Change.record(target.pk, "memory", memories.values_list("pk", flat=True))
+            memories.update(project=target)
+            retractions.update(project=target)
+            statuses.update_statuses(target.pk, versions)
+        _renew_uid(source)
 
 
-def renew_uid(project: Project) -> None:
-    """`Change` cannot tell an index that a row has left for another project. Under a new uid it is built anew."""
-    _remember_uid(project, project.uid)
+def foreign_keys_to(model: type[Model]) -> list["ForeignKey[Any, Any]"]:
+    """Return the foreign keys of every app that point at a model, including those with no reverse accessor."""
+    relations = model._meta.get_fields(include_hidden=True)
+    return [relation.field for relation in relations if isinstance(relation, ManyToOneRel)]
+
+
+def _renew_uid(project: Project) -> None:
+    """Give a project a new uid, so that its index is built anew. `Change` cannot say that a row has left a project."""
+    Alias.objects.get_or_create(project=project, kind=Alias.Kind.BACKUP, value=project.uid)
     project.uid = new_uid()
     project.save(update_fields=["uid"])
 
 
-def _move_batch(pks: list[int], source: Project, target: Project) -> None:
-    chosen = Memory.objects.filter(pk__in=pks, project=source)
-    uids = list(chosen.values_list("uid", flat=True))
-    versions = statuses.reachable_uids(statuses.load_successors(source.pk, uids), uids)
-    memories = Memory.objects.filter(project=source, uid__in=versions)
-    retractions = Retraction.objects.filter(project=source, target__in=versions)
-    _drop_duplicate_memories(memories, target)
-    _drop_duplicate_retractions(retractions, target)
-    Change.record(target.pk, "memory", memories.values_list("pk", flat=True))
-    memories.update(project=target)
-    retractions.update(project=target)
-    statuses.update_statuses(target.pk, versions)
-
-
-def _remember_uid(project: Project, uid: str) -> None:
-    Alias.objects.get_or_create(project=project, kind=Alias.Kind.BACKUP, value=uid)
-
-
-def _join_switches(kept: Project, gone: Project) -> None:
-    """Sharing goes on if either shared. What was stored with the switch off is then shared only on request."""
-    for project in (kept, gone):
-        if kept.sharing != gone.sharing and not project.sharing:
-            _withhold(project)
+def _join_sharing_settings(kept: Project, gone: Project) -> None:
+    """Keep sharing on if either project shared. What was stored with it off is then shared only on request."""
+    if kept.sharing != gone.sharing:
+        private = gone if kept.sharing else kept
+        for model in (Memory, Retraction):
+            model.objects.filter(project=private, held=False, settled=False).update(withheld=True)
     kept.sharing |= gone.sharing
     kept.invited |= gone.invited
-    exports = filter(None, [kept.exported_at, gone.exported_at])
-    kept.exported_at = max(exports, default=None)
+    kept.exported_at = max(filter(None, [kept.exported_at, gone.exported_at]), default=None)
     kept.save(update_fields=["sharing", "invited", "exported_at"])
 
 
-def _withhold(project: Project) -> None:
-    for model in (Memory, Retraction):
-        unpublished = model.objects.filter(project=project, held=False, settled=False)
-        unpublished.update(withheld=True)
-
-
-def _drop_double_aliases(gone: Project, kept: Project) -> None:
-    same = Alias.objects.filter(project=kept, kind=OuterRef("kind"), value=OuterRef("value"))
-    gone.aliases.filter(Exists(same)).delete()
-
-
-def _drop_duplicate_memories(memories: QuerySet[Memory], target: Project) -> None:
-    """Leave one row for each uid that the target has too."""
-    theirs = Memory.objects.filter(project=target)
-    for pairs in _duplicate_pairs(memories.only(*DECIDING_FIELDS), theirs.only(*DECIDING_FIELDS)):
-        _merge_memory_pairs(pairs)
-
-
-def _drop_duplicate_retractions(retractions: QuerySet[Retraction], target: Project) -> None:
-    for pairs in _duplicate_pairs(retractions, Retraction.objects.filter(project=target)):
-        for retraction, double in pairs:
-            retraction.settled |= double.settled
-            retraction.is_binding |= double.is_binding
-            retraction.erase |= double.erase
-            retraction.save(update_fields=["settled", "is_binding", "erase"])
-            double.delete()
+def _drop_duplicate_lines(memories: QuerySet[Memory], retractions: QuerySet[Retraction], target: Project) -> None:
+    """Leave one row for each of these memories and retractions whose uid the target has too."""
+    in_target = Memory.objects.filter(project=target)
+    for memory_pairs in _duplicate_pairs(memories.only(*DECIDING_FIELDS), in_target.only(*DECIDING_FIELDS)):
+        _merge_memory_pairs(memory_pairs)
+    for retraction_pairs in _duplicate_pairs(retractions, Retraction.objects.filter(project=target)):
+        for survivor, duplicate in retraction_pairs:
+            survivor.settled |= duplicate.settled
+            survivor.is_binding |= duplicate.is_binding
+            survivor.erase |= duplicate.erase
+            survivor.save(update_fields=["settled", "is_binding", "erase"])
+            duplicate.delete()
 
 
 def _duplicate_pairs(arriving: QuerySet[Line], resident: QuerySet[Line]) -> Iterator[list[tuple[Line, Line]]]:
-    """The rows that have the same uid, in batches. In each pair, the row to keep comes first."""
-    has_double = Exists(resident.filter(uid=OuterRef("uid")))
-    for batch in jobs.in_pages(arriving.filter(has_double)):
+    """Yield batches of the rows that have the same uid. In each pair, the row to keep comes first."""
+    has_duplicate = Exists(resident.filter(uid=OuterRef("uid")))
+    for batch in jobs.in_pages(arriving.filter(has_duplicate)):
         uids = [line.uid for line in batch]
         by_uid = {line.uid: line for line in resident.filter(uid__in=uids)}
         pairs = []
@@ -156,93 +151,56 @@ def _duplicate_pairs(arriving: QuerySet[Line], resident: QuerySet[Line]) -> Iter
 
 
 def _precedence(line: Memory | Retraction) -> tuple[bool, ...]:
-    """An erasure wins, and then an author's own row, which knows more than a copy read from the repository."""
+    """Rank two copies of a line. An erasure wins, and then the author's own row, which knows more than a shared one."""
     is_purged = isinstance(line, Memory) and line.purged
-    is_local = line.origin == Origin.LOCAL
-    is_own = line.origin != Origin.SHARED
-    return is_purged, is_local, is_own, line.is_published
+    return is_purged, line.origin == Origin.LOCAL, line.origin != Origin.SHARED, line.is_published
 
 
 def _merge_memory_pairs(pairs: list[tuple[Memory, Memory]]) -> None:
-    """Delete each pair's double. Two clones have a whole archive in common, so there is no query for each pair."""
-    heirs = {double.pk: memory for memory, double in pairs}
-    _inherit_marks(pairs)
-    _inherit_sources(heirs)
-    _inherit_bindings(heirs)
-    former_ids = _former_ids(heirs)
-    by_project = defaultdict(list)
-    for _, double in pairs:
-        by_project[double.project_id].append(double.pk)
-    for project_id, pks in by_project.items():
-        Change.record(project_id, "memory", pks)
-    Memory.objects.filter(pk__in=heirs).only("pk").delete()
-    FormerId.objects.bulk_create(former_ids, ignore_conflicts=True)
+    """Delete each pair's duplicate, and give its flags, sources, binding corrections and ids to the survivor.
 
-
-def _inherit_marks(pairs: list[tuple[Memory, Memory]]) -> None:
-    for mark in INHERITED_FLAGS:
+    Two clones have a whole archive in common, so there is no query for each pair.
+    """
+    survivors = {duplicate.pk: survivor for survivor, duplicate in pairs}
+    for flag in INHERITED_FLAGS:
         gaining = []
-        for memory, double in pairs:
-            if getattr(double, mark) and not getattr(memory, mark):
-                gaining.append(memory.pk)
-        Memory.objects.filter(pk__in=gaining).update(**{mark: True})
+        for survivor, duplicate in pairs:
+            if getattr(duplicate, flag) and not getattr(survivor, flag):
+                gaining.append(survivor.pk)
+        Memory.objects.filter(pk__in=gaining).update(**{flag: True})
 
-
-def _inherit_sources(heirs: Survivors) -> None:
     copies = []
-    for source in Source.objects.filter(memory__in=heirs):
-        heir = heirs[source.memory_id]
-        if not heir.purged:
+    for source in Source.objects.filter(memory__in=survivors):
+        survivor = survivors[source.memory_id]
+        if not survivor.purged:
             source.pk = None
-            source.memory = heir
+            source.memory = survivor
             copies.append(source)
     Source.objects.bulk_create(copies, ignore_conflicts=True)
 
+    for binding in Replacement.objects.filter(memory__in=survivors, is_binding=True):
+        Replacement.objects.filter(memory=survivors[binding.memory_id], target=binding.target).update(is_binding=True)
 
-def _inherit_bindings(heirs: Survivors) -> None:
-    for binding in Replacement.objects.filter(memory__in=heirs, is_binding=True):
-        same = Replacement.objects.filter(memory=heirs[binding.memory_id], target=binding.target)
-        same.update(is_binding=True)
-
-
-def _former_ids(heirs: Survivors) -> list[FormerId]:
-    """Unsaved rows that lead from the doubles' ids, present and former, to their heirs."""
-    former_ids = []
-    for former in FormerId.objects.filter(memory__in=heirs):
-        former_ids.append(FormerId(pk=former.pk, memory=heirs[former.memory_id]))
-    for pk, heir in heirs.items():
-        former_ids.append(FormerId(pk=pk, memory=heir))
-    return former_ids
+    earlier_ids = FormerId.objects.filter(memory__in=survivors)
+    former_ids = [FormerId(pk=earlier.pk, memory=survivors[earlier.memory_id]) for earlier in earlier_ids]
+    deleted_by_project = defaultdict(list)
+    for survivor, duplicate in pairs:
+        former_ids.append(FormerId(pk=duplicate.pk, memory=survivor))
+        deleted_by_project[duplicate.project_id].append(duplicate.pk)
+    for project_id, pks in deleted_by_project.items():
+        Change.record(project_id, "memory", pks)
+    Memory.objects.filter(pk__in=survivors).only("pk").delete()
+    FormerId.objects.bulk_create(former_ids, ignore_conflicts=True)
 
 
-def _move_everything(gone: Project, kept: Project) -> None:
-    # The changes are recorded anew, since the index has passed their old ids.
-    changes = Change.objects.filter(project=gone)
-    for kind in set(changes.values_list("kind", flat=True)):
-        refs = changes.filter(kind=kind).values_list("ref", flat=True)
-        Change.record(kept.pk, kind, refs)
-    for relation in Project._meta.get_fields(include_hidden=True):
-        if isinstance(relation, ManyToOneRel):
-            name = relation.field.name
-            rows = relation.field.model._default_manager
-            rows.filter(**{name: gone}).update(**{name: kept})
-
-
-def _update_statuses(project: Project) -> None:
-    """A line of the one project may correct or retract a memory of the other."""
-    replacements = Replacement.objects.filter(memory__project=project)
+def _apply_corrections(project: Project) -> None:
+    """Update statuses after a join, since a line of one project may correct or retract a memory of the other."""
     retractions = Retraction.objects.filter(project=project)
-    targets = set(replacements.values_list("target", flat=True))
+    targets = set(Replacement.objects.filter(memory__project=project).values_list("target", flat=True))
     targets.update(retractions.values_list("target", flat=True))
     statuses.update_statuses(project.pk, targets)
     purged = Memory.objects.filter(project=project, purged=True)
     retractions.filter(target__in=purged.values("uid")).update(reason="")
-
-
-# JOINED: Making two projects of one, when its clones no longer have the same remote, as with two copies of a
-# JOINED: template.
-# Inside the transaction, with old and new. The checkouts have moved, and `old` had `former_uid` until now.
-project_split = Signal()
 
 
 @dataclass
@@ -253,22 +211,21 @@ class CloneGroup:
 
     def remotes(self) -> set[str]:
         spellings: set[str] = set()
-        for found in self.clones.values():
-            spellings.update(found.spellings, found.written)
+        for ids in self.clones.values():
+            spellings.update(ids.spellings, ids.written)
         return spellings
 
-    def has(self, checkout: Checkout) -> bool:
+    def has_checkout(self, checkout: Checkout) -> bool:
         repository = repos.repository_at(checkout.root)
         if repository:
             return any(repository.common_dir == clone.common_dir for clone in self.clones)
         return any(identity.is_of_clone(checkout.signature, clone) for clone in self.clones)
 
-    def shares(self) -> bool:
-        """The switch was turned on in one checkout, and must not begin to write in an unrelated repository."""
+    def has_pilot_folder(self) -> bool:
         return any((clone.root / ".pilot").is_dir() for clone in self.clones)
 
     def line_uids(self) -> set[str]:
-        """Of the lines in its working files and on its default branch."""
+        """Return the uids of the shared lines in these clones' working files and on their default branches."""
         uids: set[str] = set()
         for clone in self.clones:
             for path, _ in files.walk_files(clone.root / jsonl.ARCHIVE_FOLDER, ".jsonl", f"{jsonl.ARCHIVE_FOLDER}/"):
@@ -280,65 +237,65 @@ class CloneGroup:
 
 
 def split_by_remote(project: Project) -> None:
-    """The oldest clone keeps the project, and with it whatever no checkout is known to have made."""
+    """Make a new project for each further remote among a project's clones, as with two copies of a template.
+
+    The oldest clone keeps the project, and with it whatever no checkout is known to have made.
+    """
     clones = identity.present_clones(project)
     if len(clones) < 2:
         return
-    sides: list[CloneGroup] = []
+    groups: list[CloneGroup] = []
     for clone in clones:
-        found = identity.identify_repository(clone)
-        if not found.remote:  # it is known by its root commit, so it stays
+        ids = identity.identify_repository(clone)
+        if not ids.remote:  # it is known by its root commit, so it stays
             continue
-        side = next((one for one in sides if not one.remotes().isdisjoint(found.spellings)), None)
-        if not side:
-            side = CloneGroup()
-            sides.append(side)
-        side.clones[clone] = found
-    for leaving in sides[1:]:
-        _split_project(project, sides[0], leaving)
+        group = next((group for group in groups if group.remotes().intersection(ids.spellings)), None)
+        if not group:
+            group = CloneGroup()
+            groups.append(group)
+        group.clones[clone] = ids
+    for leaving in groups[1:]:
+        _split_project(project, groups[0], leaving)
 
 
 def _split_project(old: Project, staying: CloneGroup, leaving: CloneGroup) -> None:
-    """All or nothing."""
-    checkouts = [checkout for checkout in old.checkouts.all() if leaving.has(checkout)]
+    checkout_ids = [checkout.pk for checkout in old.checkouts.all() if leaving.has_checkout(checkout)]
     leaving_uids = leaving.line_uids()
     staying_uids = staying.line_uids()
     with transaction.atomic():
-        moving = old.checkouts.filter(pk__in=[checkout.pk for checkout in checkouts])
+        moving = old.checkouts.filter(pk__in=checkout_ids)
         if not moving.exists():  # another process was first
             return
         old.refresh_from_db()
-        name = identity.project_name(next(iter(leaving.clones)))
-        new = Project.objects.create(name=name, sharing=old.sharing and leaving.shares())
+        # Sharing was turned on in one checkout, and must not begin to write in an unrelated repository.
+        new_shares = old.sharing and leaving.has_pilot_folder()
+        old_shares = old.sharing and staying.has_pilot_folder()
+        new = Project.objects.create(name=identity.project_name(next(iter(leaving.clones))), sharing=new_shares)
         moving.update(project=new)
-        _move_aliases(old, new, staying, leaving)
+
+        paths = list(new.checkouts.values_list("path", flat=True))
+        git_dir_ids = [ids.git_dir for ids in leaving.clones.values()]
+        old.aliases.filter(kind=Alias.Kind.PATH, value__in=paths).update(project=new)
+        old.aliases.filter(kind=Alias.Kind.GIT_DIR, value__in=git_dir_ids).delete()
+        old.aliases.filter(kind=Alias.Kind.REMOTE, value__in=leaving.remotes() - staying.remotes()).delete()
+        for ids in leaving.clones.values():
+            identity.store_aliases(new, ids)
         _move_lines(old, new, leaving, leaving_uids, staying_uids)
 
         # Each side reads its own day files again, and so gets the lines that both have.
         ArchiveFile.objects.filter(project=old).delete()
         Checkout.objects.filter(project__in=[old, new]).update(archive_signature="")
-        Project.objects.filter(pk=old.pk).update(default_tips="", sharing=old.sharing and staying.shares())
+        Project.objects.filter(pk=old.pk).update(default_tips="", sharing=old_shares)
         former_uid = old.uid
-        renew_uid(old)
+        _renew_uid(old)
         project_split.send(Project, old=old, new=new, former_uid=former_uid)
     logger.info("Parted project %s from project %s", new.pk, old.pk)
-
-
-def _move_aliases(old: Project, new: Project, staying: CloneGroup, leaving: CloneGroup) -> None:
-    paths = list(new.checkouts.values_list("path", flat=True))
-    git_dirs = [found.git_dir for found in leaving.clones.values()]
-    remotes = leaving.remotes() - staying.remotes()
-    old.aliases.filter(kind=Alias.Kind.PATH, value__in=paths).update(project=new)
-    old.aliases.filter(kind=Alias.Kind.GIT_DIR, value__in=git_dirs).delete()
-    old.aliases.filter(kind=Alias.Kind.REMOTE, value__in=remotes).delete()
-    for found in leaving.clones.values():
-        identity.store_aliases(new, found)
 
 
 def _move_lines(
     old: Project, new: Project, leaving: CloneGroup, leaving_uids: set[str], staying_uids: set[str]
 ) -> None:
-    """A memory follows the clone that made it, or that it was read from, and a retraction follows its memory."""
+    """Move the memories that the leaving clones made or that were read from them, with their retractions."""
     git_dirs = [str(clone.common_dir) for clone in leaving.clones]
     git_dirs += [f"{checkout.path}/.git" for checkout in new.checkouts.all()]  # where they were before a move
     old.works.filter(clone__in=git_dirs).update(project=new)
@@ -350,7 +307,7 @@ def _move_lines(
     Change.record_memories(new.pk, moved)
 
     for retraction in Retraction.objects.filter(project=old, target__in=bulk.in_list(moved_uids | leaving_uids)):
-        if retraction.target in staying_uids:  # both sides need it
+        if retraction.target in staying_uids:  # both sides need it, so it is copied
             retraction.pk = None
         retraction.project = new
         retraction.save()
@@ -360,9 +317,9 @@ def _move_lines(
 
 
 def withhold_orphaned_memories(project: Project) -> None:
-    """What a clone that is gone learned may be about another repository, as with copies of a template.
+    """Share only on request the unpublished memories of clones that are gone.
 
-    So once the clones' remotes have changed, it is shared only on request.
+    Call it once the clones' remotes have changed: such a clone may have been a template's copy for another repository.
     """
     present = [str(clone.common_dir) for clone in identity.present_clones(project)]
     unpublished = Memory.objects.filter(project=project, origin=Origin.LOCAL, held=False, settled=False)

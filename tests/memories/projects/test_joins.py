@@ -1,4 +1,7 @@
-"""`shop` and `twin` are clones of one repository, and are two projects until their SSH alias is known."""
+"""Joining two projects.
+
+`shop` and `twin` are clones of one repository, and are two projects until their SSH alias is known.
+"""
 
 import shutil
 
@@ -169,7 +172,7 @@ def test_a_backup_from_before_restores_into_the_joined_project(pilot, shop, twin
     assert pilot.sql("SELECT count(*) FROM memories_project") == [(1,)]
 
 
-def test_a_repository_that_is_kept_out_stays_so_in_another_spelling(pilot, shop, twin):
+def test_a_repository_that_is_excluded_stays_so_in_another_spelling(pilot, shop, twin):
     pilot.cli("disconnect", "--project", twin)
     shutil.rmtree(twin)
     as_an_earlier_release(pilot)

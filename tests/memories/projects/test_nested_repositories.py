@@ -1,3 +1,5 @@
+"""A memory about an inner repository's files is found from it, and from the repository or folder around it."""
+
 import os
 import shutil
 
@@ -124,10 +126,13 @@ def test_a_file_filter_from_the_top_reaches_into_a_submodule(pilot, shop, tax, p
     assert pilot.titles(shop, file="tax/zones.py") == []
 
 
-def test_a_prompt_that_names_a_file_is_hinted_from_either_side(pilot, shop, tax):
+def test_a_prompt_at_the_top_that_names_a_submodules_file_gets_the_submodules_memory(pilot, shop, tax):
     inner = pilot.save(tax, VAT, files=["cart.py"])
-    outer = pilot.save(shop, "Zones", files=["tax/cart.py"])
     assert f"#{inner['id']}" in pilot.context(shop, prompt=f"please tidy up and simplify {tax}/cart.py")
+
+
+def test_a_prompt_in_a_submodule_that_names_a_file_gets_the_tops_memory(pilot, shop, tax):
+    outer = pilot.save(shop, "Zones", files=["tax/cart.py"])
     assert f"#{outer['id']}" in pilot.context(tax, "other", prompt="please tidy up and simplify cart.py")
 
 

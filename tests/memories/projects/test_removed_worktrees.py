@@ -176,22 +176,22 @@ def test_a_path_that_two_projects_have_used_names_the_last(pilot, shop, tree, re
         assert resolver.checkout_for(str(tree), must_exist=False, create=False).project.name == repository.name
 
 
-@pytest.mark.parametrize("kept_out", ["shop", "trees"])
-def test_it_is_kept_out_with_its_repository_or_its_folder(pilot, tree, remove, kept_out):
+@pytest.mark.parametrize("excluded", ["shop", "trees"])
+def test_it_is_excluded_with_its_repository_or_its_folder(pilot, tree, remove, excluded):
     import_session(pilot, tree)
     remove()
-    pilot.cli("disconnect", "--project", pilot.folder / kept_out, "--erase")
+    pilot.cli("disconnect", "--project", pilot.folder / excluded, "--erase")
     assert not pilot.files_holding(WORD)
 
 
-def test_its_transcripts_are_not_imported_once_its_repository_is_kept_out(pilot, shop, tree, remove):
+def test_its_transcripts_are_not_imported_once_its_repository_is_excluded(pilot, shop, tree, remove):
     remove()
     pilot.cli("disconnect", "--project", shop)
     import_session(pilot, tree)
     assert not pilot.files_holding(WORD)
 
 
-def test_a_worktree_that_was_once_kept_out_stays(pilot, tree, remove):
+def test_a_worktree_that_was_once_excluded_stays(pilot, tree, remove):
     pilot.cli("disconnect", "--project", tree.parent)
     pilot.cli("connect", "--project", tree.parent)
     remove()

@@ -48,7 +48,7 @@ def test_each_sees_only_its_own_once_the_remotes_differ(pilot, clones, changed, 
         assert seen_from(pilot, folder) == own(folder)
 
 
-def test_a_request_that_only_reads_parts_them_too(pilot, clones):
+def test_a_request_that_only_reads_splits_them_too(pilot, clones):
     set_remote(pilot, clones[1])
     assert [row["session"] for row in pilot.sessions(clones[1])] == ["garage"]
 

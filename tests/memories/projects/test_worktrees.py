@@ -126,7 +126,7 @@ def test_a_deleted_folder_is_not_taken_for_a_worktree(pilot, shop, capture):
     assert Evidence.objects.get().files == ["old/money.py"]
 
 
-def test_only_a_commands_output_is_respelled(pilot, shop, capture):
+def test_only_a_commands_output_is_normalized(pilot, shop, capture):
     tree = add_worktree(pilot, shop, ".worktrees/feat")
     copying = ("Bash", {"command": "diff cart.py .worktrees/feat/cart.py"}, f"{tree}/cart.py:3: differs")
     capture(pilot.write("s1.jsonl", claude_lines(copying, cwd=shop)))
@@ -159,7 +159,7 @@ def test_a_session_whose_worktree_is_gone_when_it_is_distilled_still_has_its_wor
     assert the_memory(pilot, shop)["freshness"] == "unchanged"
 
 
-def test_a_coworkers_line_with_a_worktrees_path_is_mended_as_it_is_read(pilot, shop):
+def test_a_coworkers_line_with_a_worktrees_path_is_repaired_as_it_is_read(pilot, shop):
     pilot.commit(shop, {"money.py": MONEY})
     path = ".claude/worktrees/feat/money.py"
     pilot.save(shop, "Anchor", files=["money.py"])
@@ -180,7 +180,7 @@ def test_a_coworkers_line_with_a_worktrees_path_is_mended_as_it_is_read(pilot, s
     ],
 )
 @pytest.mark.slow
-def test_what_an_earlier_release_stored_is_mended(newcomer, release, place, is_removed):
+def test_what_an_earlier_release_stored_is_repaired(newcomer, release, place, is_removed):
     shop = newcomer.repository()
     tree = add_worktree(newcomer, shop, place)
     newcomer.commit(tree)
@@ -226,10 +226,18 @@ def test_any_worktree_that_a_command_adds_has_an_absolute_path(pilot, path):
         assert folder.startswith("/")
 
 
-@pytest.mark.parametrize("place", ["shop/.claude/worktrees/feat", "beside"])
-def test_a_file_is_asked_for_by_its_path_in_any_worktree(pilot, shop, place):
-    tree = pilot.folder / place
-    pilot.git(shop, "worktree", "add", "-b", "feat", tree)
+@pytest.fixture(params=["shop/.claude/worktrees/feat", "beside"])
+def tree(pilot, shop, request):
+    """A worktree of a repository that has a memory about cart.py."""
+    folder = pilot.folder / request.param
+    pilot.git(shop, "worktree", "add", "-b", "feat", folder)
     pilot.save(shop, "Whole cents", files=["cart.py"])
+    return folder
+
+
+def test_a_file_filter_takes_a_path_in_any_worktree(pilot, shop, tree):
     assert pilot.titles(shop, file=tree / "cart.py") == pilot.titles(tree, file=shop / "cart.py") == ["Whole cents"]
+
+
+def test_a_prompt_can_name_a_file_by_its_path_in_any_worktree(pilot, shop, tree):
     assert "Whole cents" in pilot.context(shop, prompt=f"please tidy up and simplify {tree}/cart.py")

@@ -1,3 +1,5 @@
+"""Which folders are recognised as the same project."""
+
 import shutil
 
 import pytest
