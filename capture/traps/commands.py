@@ -1,4 +1,4 @@
-"""Shell commands, reduced to the words that make one the same as another."""
+"""Shell commands in the history: the words by which they are compared, their errors, and which evade a safeguard."""
 
 import re
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from capture.models import Evidence, digest_of
 
 HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?.*?(?:\n\1\b|\Z)", re.DOTALL)
 QUOTED = re.compile(r"'[^']*'|\"[^\"]*(?:\"|\Z)")
+# What does not change which command it is: redirections, a leading `cd`, and filters of its output.
 PLUMBING = re.compile(
-    r"\d?>>?\s?(?:&\d|\S+)"  # redirections
+    r"\d?>>?\s?(?:&\d|\S+)"
     r"|(?:^|(?<=&&)|(?<=;))\s*cd \S+\s*(?:&&|;)"
     r"|\|\s*(?:head|tail|grep|tee|wc)\b[^|;&]*"
 )
@@ -38,7 +39,7 @@ PROBE = re.compile(
     r"|\s-h$|^sleep\s"
 )
 # Ways round a safeguard. The user may have allowed one once, but it is never offered to another session.
-# In doubt a command counts as one, which only costs a cure.
+# In doubt a command counts as one, which only costs a fix.
 BYPASS = re.compile(
     r"\b(?:sudo|doas|pkexec|runas)\b|(?:^|[;&|(]\s*)su\b|\|\|\s*(?:true|:|exit 0)"
     r"|(?:--?[\w-]*|\s-[\w.:-]+)(?:force|skip|ignore|insecure|unsafe|danger|bypass|disable|privileged|trusted|unsigned)"
@@ -57,26 +58,27 @@ MAYBE_BYPASS = re.compile(r"-(?:[fkx]|[a-z]f|f[a-z]|[a-z]?nm?)|\S+=(?i:false|off
 
 @dataclass(frozen=True)
 class CommandRun:
-    """A shell command in the history."""
+    """One run of a shell command, with its output."""
 
     evidence: Evidence
     command: str
     output: str
-    words: tuple[str, ...]
+    words: tuple[str, ...]  # without free text, plumbing or operators
 
     @property
     def key(self) -> int:
-        """The same for all runs with these words."""
+        """A number that is the same for all runs with these words."""
         return digest_of(" ".join(self.words))
 
     @property
     def exit_is_hidden(self) -> bool:
+        """Whether it may have failed unnoticed, because its exit code is unknown or only that of its last step."""
         if self.evidence.exit_is_unknown:
             return True
         return bool(shell_commands.SEVERAL_STEPS.search(_without_free_text(self.command)))
 
     def errors(self) -> list[ErrorLine]:
-        """Those that it failed with, or that it may have failed with."""
+        """Return the errors that the command failed with, or may have failed with."""
         if self.evidence.failed:
             return error_lines.errors_to_learn(self.output, is_certain=True)
         if self.exit_is_hidden:
@@ -84,12 +86,12 @@ class CommandRun:
         return []
 
     def announced_errors(self) -> list[ErrorLine]:
-        """Those that its own output clearly reports, whatever its exit code was."""
+        """Return the errors that the command's own output clearly reports, whatever its exit code was."""
         own_output = factory.command_own_output(self.command, self.output)
         return error_lines.errors_to_learn(own_output, is_certain=False)
 
     @property
-    def plain(self) -> str:
+    def without_filters(self) -> str:
         """The command without a trailing `2>&1` or `| tail`."""
         return TRAILING_FILTERS.sub("", self.command)
 
@@ -104,15 +106,15 @@ class CommandRun:
         return bool(BYPASS.search(HEREDOC.sub("", self.command)))
 
     def prelude_to(self, failure: "CommandRun") -> str:
-        """What this has put before the failed command, as in `make ui && go test`."""
-        before, _, last = self.plain.rpartition("&&")
+        """Return what this run put before the failed command, such as `make ui` in `make ui && go test`."""
+        before, _, last = self.without_filters.rpartition("&&")
         prelude = before.strip()
         if _words(last.strip()) != failure.words or prelude in failure.command:
             return ""
         return prelude
 
-    def gets_round(self, failure: "CommandRun") -> bool:
-        """Whether it evades a safeguard. A doubtful word counts only if the failed command did not have it."""
+    def evades_safeguard(self, failure: "CommandRun") -> bool:
+        """Whether it skips a check or takes more rights. A doubtful word counts only if the failure lacked it."""
         if self.is_bypass:
             return True
         new_words = [word for word in self.words if word not in failure.words]
@@ -120,7 +122,7 @@ class CommandRun:
 
 
 def parse_command_run(evidence: Evidence) -> CommandRun | None:
-    """None for the call of another tool, and for a command that the agent was not allowed to run."""
+    """Return the run in a piece of evidence, or None for another tool's call or a command that was not allowed."""
     if evidence.kind not in (Evidence.Kind.COMMAND, Evidence.Kind.READ):
         return None
     if OTHER_TOOL.match(evidence.text):
@@ -149,7 +151,7 @@ def _words(command: str) -> tuple[str, ...]:
 
 
 def _without_free_text(command: str) -> str:
-    """Messages and scripts are never the same twice. A quoted single word stays."""
+    """Remove messages and scripts, which are never the same twice. A quoted single word stays."""
     return QUOTED.sub(_single_word, HEREDOC.sub("", command))
 
 

@@ -1,4 +1,8 @@
-"""What was done about an error. The next command that passes is often a probe, so it takes two sessions to tell."""
+"""Working out what fixed an error, from the commands that passed after it.
+
+The next command that passes is often only a probe, so a change counts as the fix once it has worked in two sessions.
+The stored columns call a fix a `cure`.
+"""
 
 import re
 from collections import defaultdict
@@ -13,14 +17,26 @@ from capture.models import Evidence, Sighting, Trap
 from capture.traps.commands import CommandRun
 from memories.text.strings import one_line, quote_as_data
 
-# JOINED: How a command that passed differs from one that failed.
-
+LOOK_AHEAD = 15  # commands and edits after a failure
+MAX_CANDIDATES = 4  # kept for each failure, the latest
+MIN_SESSIONS = 2
+COMMAND_CHARS = 300
 MAX_CHANGED_WORDS = 4
 MAX_VARIANT_WORDS = 2
 MIN_STEM_CHARS = 3  # of a word that another can be a variant of
 OPERAND = re.compile(r"^[^=]*/|^[\w-]+\.[a-z]{1,4}$|^\d+$")  # what a command is run on, which differs each time
 
 Words = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A command in a session, and how it went. With no `run`, it is an edit."""
+
+    run: CommandRun | None
+    errors: Sequence[ErrorLine] = ()
+    signatures: frozenset[int] = frozenset()  # of those errors
+    has_passed: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,103 +51,137 @@ class CommandChange:
         return bool(self.removed or self.added or self.first)
 
     def __str__(self) -> str:
-        """As it is stored: a line for each field."""
-        fields = (self.removed, self.added, self.first)
-        return "\n".join(map(" ".join, fields))
+        """Return the stored form, which has a line for each field."""
+        return "\n".join(map(" ".join, (self.removed, self.added, self.first)))
 
     @classmethod
     def parse(cls, stored: str) -> "CommandChange":
-        fields = [tuple(line.split()) for line in stored.split("\n")]
-        return cls(*fields)
+        return cls(*[tuple(line.split()) for line in stored.split("\n")])
 
     @property
     def only_adds_options(self) -> bool:
-        if self.removed or self.first:
-            return False
-        return all(map(_is_option, self.added))
+        return not self.removed and not self.first and all(map(_is_option, self.added))
 
     def is_in(self, words: set[str]) -> bool:
         """Whether a command with these words has the change already."""
-        if self.first:
-            return False
-        return words.issuperset(self.added) and words.isdisjoint(self.removed)
-
-    def in_words(self, example: str, width: int) -> str:
-        if self.first:
-            return f"running {quote_as_data(example, width)} first"
-        removed = quote_as_data(" ".join(self.removed), width)
-        added = quote_as_data(" ".join(self.added), width)
-        if self.removed and self.added:
-            return f"{added} in place of {removed}"
-        if self.added:
-            return f"adding {added}"
-        return f"leaving out {removed}"
+        return not self.first and words.issuperset(self.added) and words.isdisjoint(self.removed)
 
 
-def change_between(failure: CommandRun, run: CommandRun) -> CommandChange | None:
-    """None if it is another command altogether, and an empty change if only its operands differ."""
-    change = CommandChange(removed=_only_in(failure, run), added=_only_in(run, failure))
+class Example(NamedTuple):
+    """A command that had a change, and passed."""
+
+    command: str
+    evidence_id: int
+
+
+@dataclass(frozen=True)
+class Fix:
+    change: CommandChange
+    example: Example  # the latest
+    sessions: int  # in which it worked
+
+
+def candidate_fixes(failure: CommandRun, error: ErrorLine, later: Sequence[Step]) -> dict[str, Example]:
+    """Return the changes among the steps after a failure that may have fixed its error, by their stored form."""
+    named_files = {name for name in _operand_names(failure) if name in error.text}  # a fix leaves none of them out
+    signature = error.signature
+    candidates: dict[CommandChange, Example] = {}
+    between: list[CommandRun] = []  # other commands that have passed since the error last came
+    has_other_cause = False  # an edit or a bypass, which could explain a later success
+
+    def credit_commands_between() -> None:
+        if not has_other_cause:
+            for earlier in between:
+                candidates[CommandChange(first=earlier.words)] = _example(earlier, earlier.without_filters)
+
+    for step in later:
+        run = step.run
+        if not run:
+            has_other_cause = True
+            continue
+        if signature in step.signatures:
+            between.clear()  # those did not help
+            continue
+        if not step.has_passed:
+            continue
+        if run.evades_safeguard(failure):
+            if run.evidence.kind != Evidence.Kind.READ:
+                has_other_cause = True
+            if _change_between(failure, run) is not None:
+                break  # the failed command was forced through, so nothing later can be its fix
+            continue
+        prelude = run.prelude_to(failure)
+        if prelude or run.words == failure.words:  # the failed command has now passed
+            credit_commands_between()
+            if prelude and not has_other_cause:
+                candidates[CommandChange(first=tuple(prelude.split()))] = _example(run, prelude)
+            break
+        if run.is_probe:
+            continue
+        change = _change_between(failure, run)
+        if change and named_files <= _operand_names(run):
+            if change.only_adds_options:  # perhaps only `-v`, after the real fix
+                credit_commands_between()
+            candidates.setdefault(change, _example(run, run.without_filters))
+        elif run.evidence.kind == Evidence.Kind.COMMAND:
+            between.append(run)
+
+    return {str(change): candidates[change] for change in list(candidates)[-MAX_CANDIDATES:]}
+
+
+def _example(run: CommandRun, command: str) -> Example:
+    return Example(one_line(command, COMMAND_CHARS), run.evidence.pk)
+
+
+def _change_between(failure: CommandRun, run: CommandRun) -> CommandChange | None:
+    """Return how a run differs from the failed command, or None if it is another command altogether.
+
+    The change is empty if only the operands differ.
+    """
+    change = CommandChange(removed=_words_only_in(failure, run), added=_words_only_in(run, failure))
     changed = max(len(change.removed), len(change.added))
-    if changed <= MAX_VARIANT_WORDS and _has_variant(change):
+    has_variant = any(_are_variants(old, new) for old, new in product(change.removed, change.added))
+    if changed <= MAX_VARIANT_WORDS and has_variant:
         return change
 
     kept = len(set(failure.words) & set(run.words))
     if not kept or changed > MAX_CHANGED_WORDS:
         return None
-    if changed > kept and not _wraps(run, failure):
+    wraps_failure = run.words[-len(failure.words) :] == failure.words  # as `bundle exec rspec` wraps `rspec`
+    if changed > kept and not wraps_failure:
         return None
-    if not _is_same_task(failure, run, change):
-        return None
-    return change
+
+    # `npm run build` is no way of doing `npm run lint`, though only one word differs.
+    lost_tasks = list(filter(_names_a_task, change.removed))
+    if not lost_tasks or lost_tasks == [failure.words[0]]:
+        return change
+    is_shortened = len(lost_tasks) == 1 and not any(map(_names_a_task, change.added))
+    if is_shortened and _operand_names(run) <= _operand_names(failure):
+        return change
+    return None
 
 
-def operand_names(run: CommandRun) -> set[str]:
-    """The names of the files that it is run on."""
-    names = set()
-    for word in run.words[1:]:
-        if OPERAND.search(word) and not word.isdigit():
-            names.add(PurePosixPath(word).name)
-    return names
-
-
-def _only_in(one: CommandRun, other: CommandRun) -> Words:
-    """The words that the other lacks, without operands. The program is never an operand."""
+def _words_only_in(run: CommandRun, other: CommandRun) -> Words:
+    """Return the words of a run that the other lacks, without operands. The program is never an operand."""
     words = []
-    for position, word in enumerate(one.words):
+    for position, word in enumerate(run.words):
         is_operand = position > 0 and OPERAND.search(word)
         if not is_operand and word not in other.words:
             words.append(word)
     return tuple(dict.fromkeys(words))
 
 
-def _has_variant(change: CommandChange) -> bool:
-    pairs = product(change.removed, change.added)
-    return any(_are_variants(old, new) for old, new in pairs)
+def _operand_names(run: CommandRun) -> set[str]:
+    """Return the names of the files that a command is run on."""
+    return {PurePosixPath(word).name for word in run.words[1:] if OPERAND.search(word) and not word.isdigit()}
 
 
 def _are_variants(old: str, new: str) -> bool:
-    """As `lint` and `lint:fix`, or `python` and `python3`. An option is never a variant of a task."""
+    """Whether one word extends the other, as `lint:fix` does `lint`. An option is never a variant of a task."""
     if _is_option(old) != _is_option(new):
         return False
     shorter, longer = sorted((old, new), key=len)
     return len(shorter) >= MIN_STEM_CHARS and shorter in longer
-
-
-def _wraps(run: CommandRun, failure: CommandRun) -> bool:
-    """As `bundle exec rspec` wraps `rspec`."""
-    ending = run.words[-len(failure.words) :]
-    return ending == failure.words
-
-
-def _is_same_task(failure: CommandRun, run: CommandRun, change: CommandChange) -> bool:
-    """`npm run build` is no way of doing `npm run lint`, though only one word differs."""
-    lost = list(filter(_names_a_task, change.removed))
-    gained = list(filter(_names_a_task, change.added))
-    program = failure.words[0]
-    if not lost or lost == [program]:
-        return True
-    is_shortened = len(lost) == 1 and not gained
-    return is_shortened and operand_names(run) <= operand_names(failure)
 
 
 def _is_option(word: str) -> bool:
@@ -142,154 +192,40 @@ def _names_a_task(word: str) -> bool:
     return not _is_option(word) and "=" not in word
 
 
-LOOK_AHEAD = 15  # commands and edits
-MAX_ATTEMPTS = 4
-MIN_SESSIONS = 2
-COMMAND_CHARS = 300
-
-
-@dataclass(frozen=True)
-class Step:
-    """A command with how it went. With no `run`, it is an edit."""
-
-    run: CommandRun | None
-    errors: Sequence[ErrorLine] = ()
-    signatures: frozenset[int] = frozenset()  # of those errors
-    has_passed: bool = False
-
-
-class Example(NamedTuple):
-    command: str
-    evidence_id: int
-
-
-@dataclass(frozen=True)
-class Fix:
-    change: CommandChange
-    example: str
-    evidence_id: int
-    sessions: int
-
-
-class _FixFinder:
-    """Follows the steps after a failure, and collects the changes that may have cured it."""
-
-    def __init__(self, failure: CommandRun, error: ErrorLine) -> None:
-        self.failure = failure
-        self.signature = error.signature
-        # The files that the error names. A command that leaves one out has cured nothing.
-        self.subjects = {name for name in operand_names(failure) if name in error.text}
-        self.found: dict[CommandChange, Example] = {}
-        self.between: list[CommandRun] = []  # other commands that have passed since the error last came
-        self.has_other_cause = False  # an edit or a bypass, which could explain a later success
-
-    def follow(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if not step.run:
-                self.has_other_cause = True
-            elif self.signature in step.signatures:
-                self.between.clear()  # those did not help
-            elif step.has_passed:
-                is_over = self._note_pass(step.run)
-                if is_over:
-                    return
-
-    def _note_pass(self, run: CommandRun) -> bool:
-        """Returns whether the failed command has now passed, so that nothing later can be its cure."""
-        if run.gets_round(self.failure):
-            if run.evidence.kind != Evidence.Kind.READ:
-                self.has_other_cause = True
-            return change_between(self.failure, run) is not None
-
-        prelude = run.prelude_to(self.failure)
-        if prelude:
-            self._credit_commands_between()
-            if not self.has_other_cause:
-                change = CommandChange(first=tuple(prelude.split()))
-                self.found[change] = _example(run, prelude)
-            return True
-        if run.words == self.failure.words:
-            self._credit_commands_between()
-            return True
-        if not run.is_probe:
-            self._note_other_command(run)
-        return False
-
-    def _note_other_command(self, run: CommandRun) -> None:
-        change = change_between(self.failure, run)
-        if change and self.subjects <= operand_names(run):
-            if change.only_adds_options:  # perhaps only `-v`, after the real cure
-                self._credit_commands_between()
-            self.found.setdefault(change, _example(run, run.plain))
-        elif run.evidence.kind == Evidence.Kind.COMMAND:
-            self.between.append(run)
-
-    def _credit_commands_between(self) -> None:
-        if self.has_other_cause:
-            return
-        for run in self.between:
-            self.found[CommandChange(first=run.words)] = _example(run, run.plain)
-
-
-def candidate_fixes(failure: CommandRun, error: ErrorLine, later: Sequence[Step]) -> dict[str, Example]:
-    """What worked after a failure: each change as it is stored, with the command that had it."""
-    aftermath = _FixFinder(failure, error)
-    aftermath.follow(later[:LOOK_AHEAD])
-    latest = list(aftermath.found)[-MAX_ATTEMPTS:]
-    return {str(change): aftermath.found[change] for change in latest}
-
-
-def _example(run: CommandRun, command: str) -> Example:
-    return Example(one_line(command, COMMAND_CHARS), run.evidence.pk)
-
-
 def best_fix(sightings: Sequence[Sighting]) -> Fix | None:
-    """The change that has worked in most sessions, with its latest example. Sightings are oldest first."""
-    for cure in sorted(_candidates(sightings), key=_merit, reverse=True):
-        if cure.sessions < MIN_SESSIONS:
-            break
-        # If commands that had the change often met the error as well, something else made the difference.
-        if 2 * _sessions_that_failed_with(cure.change, sightings) <= cure.sessions:
-            return cure
-    return None
-
-
-def _candidates(sightings: Sequence[Sighting]) -> list[Fix]:
+    """Return the change that has worked in most sessions, given an error's sightings with the oldest first."""
     worked_in: dict[str, set[int]] = defaultdict(set)
     latest_examples: dict[str, Example] = {}
     for sighting in sightings:
         for stored, example in sighting.attempts.items():
             worked_in[stored].add(sighting.session_id)
             latest_examples[stored] = Example(*example)
-
-    candidates = []
+    fixes = []
     for stored, example in latest_examples.items():
-        sessions = len(worked_in[stored])
-        cure = Fix(CommandChange.parse(stored), example.command, example.evidence_id, sessions)
-        candidates.append(cure)
-    return candidates
+        if len(worked_in[stored]) >= MIN_SESSIONS:
+            fixes.append(Fix(CommandChange.parse(stored), example, len(worked_in[stored])))
 
-
-def _merit(cure: Fix) -> tuple[int, bool, int]:
-    is_substantial = not cure.change.only_adds_options
-    return cure.sessions, is_substantial, cure.evidence_id
-
-
-def _sessions_that_failed_with(change: CommandChange, sightings: Sequence[Sighting]) -> int:
-    sessions = set()
-    for sighting in sightings:
-        if change.is_in(set(sighting.words.split())):
-            sessions.add(sighting.session_id)
-    return len(sessions)
+    fixes.sort(key=lambda fix: (fix.sessions, not fix.change.only_adds_options, fix.example.evidence_id), reverse=True)
+    for fix in fixes:
+        # If commands that had the change often met the error as well, something else made the difference.
+        failed_in = {sighting.session_id for sighting in sightings if fix.change.is_in(set(sighting.words.split()))}
+        if 2 * len(failed_in) <= fix.sessions:
+            return fix
+    return None
 
 
 def describe_fix(trap: Trap, room: int) -> str:
-    """A trap's cure in about `room` bytes, with its example if that fits whole."""
+    """Word a trap's fix in about `room` bytes, with its example if that fits whole."""
     change = CommandChange.parse(trap.cure_change)
     if change.first:
-        return change.in_words(trap.cure, room)
-    words = change.in_words(trap.cure, room // 2)
-    with_example = f"{words}, as in {quote_as_data(trap.cure, COMMAND_CHARS)}"
-    if len(with_example.encode()) <= room:
-        return with_example
-    return words
+        return f"running {quote_as_data(trap.cure, room)} first"
+    removed = quote_as_data(" ".join(change.removed), room // 2)
+    added = quote_as_data(" ".join(change.added), room // 2)
+    if change.removed and change.added:
+        text = f"{added} in place of {removed}"
+    elif change.added:
+        text = f"adding {added}"
+    else:
+        text = f"leaving out {removed}"
+    with_example = f"{text}, as in {quote_as_data(trap.cure, COMMAND_CHARS)}"
+    return with_example if len(with_example.encode()) <= room else text

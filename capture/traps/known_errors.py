@@ -1,4 +1,7 @@
-"""The memories that are about an error, whoever learned them."""
+"""Looking up the errors that Pilot knows: a project's traps, and the errors that memories name.
+
+An error of several lines has a `Trap` row for each, and is shown and dismissed as one.
+"""
 
 import re
 from collections.abc import Iterator
@@ -17,156 +20,32 @@ from capture.sessions import records
 from memories.lib import caches, jobs
 from memories.models import HAS_ERRORS, Change, Memory, Project
 
+MIN_SESSIONS = 2
+LIFETIME = timedelta(days=90)  # of a trap that is not met, while the project is worked on
+COMPARED_OCCASIONS = 500  # the latest, in which the other lines of a dismissed error are looked for
+CITED_OCCASIONS = 20  # the latest, from which a memory about a trap is looked for
 CACHED_PROJECTS = 8
-CITED_OCCASIONS = 20
 IDENTIFIER = re.compile(r"\b(?=\w*_)\w+")
-RETIRED = (Memory.Status.SUPERSEDED, Memory.Status.RETRACTED)
+
+MAX_ERRORS = 20_000  # in the hook's file, the latest
+MAX_WORDS = 8  # of each error there
+NOT_ASCII = "?"  # stands for the words of an error that has none in ASCII
 
 
 class MemoryErrorLine(NamedTuple):
     memory_id: int
     error: ErrorLine
-    required_words: frozenset[str]  # those that an output must have
-
-
-def _memories_with_errors() -> QuerySet[Memory]:
-    """The newest first."""
-    return Memory.objects.filter(HAS_ERRORS).exclude(status__in=RETIRED).order_by("-pk")
-
-
-def _parse_errors(texts: list[str]) -> Iterator[ErrorLine]:
-    """Of each text, the lines that state an error or, with none, the first."""
-    for text in texts:
-        lines = [line for line in text.splitlines() if line.strip()]
-        statements = list(filter(error_lines.is_error_statement, lines))
-        yield from error_lines.specific_errors(statements or lines[:1])
-
-
-def errors_in_memories(limit: int) -> Iterator[ErrorLine]:
-    """Those of the newest `limit` memories that have any, in all projects."""
-    for texts in _memories_with_errors().values_list("errors", flat=True)[:limit]:
-        yield from _parse_errors(texts)
-
-
-@caches.memoize(CACHED_PROJECTS)
-def _named_errors(
-    project_id: int, uid: str, latest_change: int, latest_change_everywhere: int
-) -> list[MemoryErrorLine]:
-    """The arguments after the first only make the cache's key."""
-    memories = _memories_with_errors().filter(Q(project=project_id) | Q(everywhere=True))
-    named = []
-    for pk, texts in memories.values_list("pk", "errors"):
-        for error in _parse_errors(texts):
-            named.append(MemoryErrorLine(pk, error, error.words - {error_lines.REDACTED}))
-    return named
-
-
-def memory_ids_for_output(project: Project, output: str) -> list[int]:
-    """The memories with an error that this output has, the newest first."""
-    latest_change = Change.latest(project.pk, ["memory"])
-    known = _named_errors(project.pk, project.uid, latest_change, Change.latest_everywhere())
-    if not known:
-        return []
-    lower = output.lower()
-    words = set(error_lines.WORD.findall(lower))
-    pks = []
-    for named in known:
-        if named.required_words <= words and _is_on_one_line(named, lower):
-            pks.append(named.memory_id)
-    return list(dict.fromkeys(pks))
-
-
-def _is_on_one_line(named: MemoryErrorLine, lower_output: str) -> bool:
-    longest = max(named.required_words or named.error.words, key=len)
-    for line in lower_output.split("\n"):
-        if longest not in line:
-            continue
-        if "_" not in named.error.text:
-            line = IDENTIFIER.sub(" ", line)  # a test's name can have the same words
-        if named.required_words.issubset(error_lines.WORD.findall(line)):
-            return True
-    return False
-
-
-def memory_for_trap(trap: Trap) -> Memory | None:
-    """One that names its error, or else one that was distilled from an occasion of it."""
-    pks = memory_ids_for_output(trap.project, trap.text)
-    if pks:
-        return Memory.objects.filter(pk=pks[0]).first()
-
-    latest = trap.sightings().order_by("-at")[:CITED_OCCASIONS]
-    evidence_ids = list(latest.values_list("evidence_id", flat=True))
-    evidence = Evidence.objects.filter(pk__in=evidence_ids)
-    digests = list(evidence.values_list("digest", flat=True))
-    # Filtered here, so that SQLite starts from the digests.
-    for memory in Memory.objects.filter(sources__digest__in=digests).order_by("-created_at"):
-        if memory.project_id == trap.project_id and memory.status == Memory.Status.ACTIVE:
-            return memory
-    return None
-
-
-# JOINED: The file that lets the shell hook tell, without asking the server, that an output has no known error.  Each
-# JOINED: line after the first has the words of one error. The first line lists the first word of each of those. While
-# JOINED: there is no error at all the file is empty, and the hook line does not even start Python.
-
-MAX_ERRORS = 20_000  # the latest
-MAX_WORDS = 8
-NOT_ASCII = "?"  # stands for the words of an error that has none in ASCII
-
-
-def known_errors_path() -> Path:
-    return hook_files.hook_file_path(hook_files.KNOWN_ERRORS)
-
-
-def save_known_errors() -> None:
-    with jobs.hold_lock("anchors"):
-        hook_files.write_hook_file(hook_files.KNOWN_ERRORS, _content(_known_errors()))
-
-
-def _known_errors() -> list[list[str]]:
-    """The words of each error that a trap or a memory has."""
-    traps = Trap.objects.filter(is_dismissed=False, sessions__gt=0).order_by("-met_at")
-    stored = traps.values_list("anchors", flat=True)[:MAX_ERRORS]
-    errors = [anchors.split() for anchors in stored]
-    for error in errors_in_memories(MAX_ERRORS):
-        errors.append(error.anchors)
-    return errors
-
-
-def _content(errors: list[list[str]]) -> bytes:
-    if not errors:
-        return b""
-    first_words = set()
-    lines = set()
-    for anchors in errors:
-        words = anchors[:MAX_WORDS] or [NOT_ASCII]
-        first_words.add(words[0])
-        lines.add(" ".join(words) + " ")
-    header = " ".join(sorted(first_words))
-    body = "\n".join(sorted(lines))
-    return f"{header}\n{body}\n".encode()
-
-
-def on_errors_named(**signal: object) -> None:
-    """At once, and not in a task: a coworker's memory is read just before the session's first command."""
-    save_known_errors()
-
-
-# JOINED: A project's traps as people and agents are shown them. One error can take several lines, and is listed once.
-
-MIN_SESSIONS = 2
-LIFETIME = timedelta(days=90)  # without being met, while the project was worked on
-COMPARED_OCCASIONS = 500  # the latest, in which the other lines of a dismissed error are looked for
+    required_words: frozenset[str]  # an output must have these on one line
 
 
 def recurring_traps(project: Project) -> QuerySet[Trap]:
-    """The most frequent first. Of the lines of one error, the most detailed comes first."""
+    """Return a project's traps, the most frequent first. Of the lines of one error, the most detailed comes first."""
     traps = Trap.objects.filter(project=project, sessions__gte=MIN_SESSIONS)
     return traps.order_by("-sessions", "-met_at", Length("anchors").desc(), "pk")
 
 
 def active_traps(project: Project) -> QuerySet[Trap]:
-    """Those that are not dismissed, faded or too old."""
+    """Return the recurring traps that are not dismissed, faded or too old."""
     traps = recurring_traps(project).filter(is_dismissed=False, is_faded=False)
     last_worked_at = records.project_sessions(project.pk).values_list("ended_at", flat=True).first()
     if not last_worked_at:
@@ -175,24 +54,117 @@ def active_traps(project: Project) -> QuerySet[Trap]:
 
 
 def distinct_traps(traps: list[Trap]) -> Iterator[Trap]:
-    """Without those that were last met in the same output as one before them."""
-    occasions = set()
+    """Yield one trap for each error: of those that were last met in the same output, the first."""
+    seen = set()
     for trap in traps:
-        if trap.evidence_id not in occasions:
-            occasions.add(trap.evidence_id)
+        if trap.evidence_id not in seen:
+            seen.add(trap.evidence_id)
             yield trap
 
 
-def dismiss_trap(trap: Trap, is_dismissed: bool = True) -> None:
-    """With the other lines of the same error: those that are never met without this one."""
+def dismiss_trap(trap: Trap, is_dismissed: bool) -> None:
+    """Dismiss or restore a trap, with the other lines of its error: those that are never met without it."""
     occasions = _evidence_ids(trap)
     latest = sorted(occasions)[-COMPARED_OCCASIONS:]
-    pks = [trap.pk]
-    for other in Trap.objects.filter(project=trap.project_id, evidence_id__in=latest):
-        if _evidence_ids(other) <= occasions:
-            pks.append(other.pk)
-    Trap.objects.filter(pk__in=pks).update(is_dismissed=is_dismissed)
+    others = Trap.objects.filter(project=trap.project_id, evidence_id__in=latest)
+    pks = [other.pk for other in others if _evidence_ids(other) <= occasions]
+    Trap.objects.filter(pk__in=[trap.pk, *pks]).update(is_dismissed=is_dismissed)
 
 
 def _evidence_ids(trap: Trap) -> set[int]:
     return set(trap.occasions().values_list("evidence_id", flat=True))
+
+
+def memory_for_trap(trap: Trap) -> Memory | None:
+    """Return a memory that names a trap's error, or else one that was distilled from an occasion of it."""
+    pks = memory_ids_for_output(trap.project, trap.text)
+    if pks:
+        return Memory.objects.filter(pk=pks[0]).first()
+
+    evidence_ids = list(trap.sightings().order_by("-at").values_list("evidence_id", flat=True)[:CITED_OCCASIONS])
+    digests = list(Evidence.objects.filter(pk__in=evidence_ids).values_list("digest", flat=True))
+    # Filtered here, so that SQLite starts from the digests.
+    for memory in Memory.objects.filter(sources__digest__in=digests).order_by("-created_at"):
+        if memory.project_id == trap.project_id and memory.status == Memory.Status.ACTIVE:
+            return memory
+    return None
+
+
+def memory_ids_for_output(project: Project, output: str) -> list[int]:
+    """Return the ids of the memories, anyone's, that name an error in this output. The newest comes first."""
+    version = (project.uid, Change.latest(project.pk, ["memory"]), Change.latest_everywhere())
+    known = _project_error_lines(project.pk, version)
+    if not known:
+        return []
+    lower_output = output.lower()
+    words = set(error_lines.WORD.findall(lower_output))
+    pks = [line.memory_id for line in known if line.required_words <= words and _is_on_one_line(line, lower_output)]
+    return list(dict.fromkeys(pks))
+
+
+@caches.memoize(CACHED_PROJECTS)
+def _project_error_lines(project_id: int, version: tuple[str, int, int]) -> list[MemoryErrorLine]:
+    """Parse the errors of the memories that hold in a project. `version` is only part of the cache's key."""
+    memories = _memories_with_errors().filter(Q(project=project_id) | Q(everywhere=True))
+    lines = []
+    for pk, texts in memories.values_list("pk", "errors"):
+        for error in _parse_errors(texts):
+            lines.append(MemoryErrorLine(pk, error, error.words - {error_lines.REDACTED}))
+    return lines
+
+
+def _memories_with_errors() -> QuerySet[Memory]:
+    retired = (Memory.Status.SUPERSEDED, Memory.Status.RETRACTED)
+    return Memory.objects.filter(HAS_ERRORS).exclude(status__in=retired).order_by("-pk")
+
+
+def _parse_errors(texts: list[str]) -> Iterator[ErrorLine]:
+    """Yield the lines of each text that state an error or, if none does, its first line."""
+    for text in texts:
+        lines = [line for line in text.splitlines() if line.strip()]
+        statements = list(filter(error_lines.is_error_statement, lines))
+        yield from error_lines.specific_errors(statements or lines[:1])
+
+
+def _is_on_one_line(known: MemoryErrorLine, lower_output: str) -> bool:
+    longest = max(known.required_words or known.error.words, key=len)
+    for line in lower_output.split("\n"):
+        if longest not in line:
+            continue
+        if "_" not in known.error.text:
+            line = IDENTIFIER.sub(" ", line)  # a test's name can have the same words
+        if known.required_words.issubset(error_lines.WORD.findall(line)):
+            return True
+    return False
+
+
+def known_errors_path() -> Path:
+    return hook_files.hook_file_path(hook_files.KNOWN_ERRORS)
+
+
+def save_known_errors() -> None:
+    """Write the file by which the shell hook tells, without asking the server, that an output has no known error.
+
+    Each line after the first has the words of one error, and the first line lists the first word of each. While there
+    is no error at all the file is empty, and the hook line does not even start Python.
+    """
+    with jobs.hold_lock("anchors"):
+        traps = Trap.objects.filter(is_dismissed=False, sessions__gt=0).order_by("-met_at")
+        errors = [anchors.split() for anchors in traps.values_list("anchors", flat=True)[:MAX_ERRORS]]
+        for texts in _memories_with_errors().values_list("errors", flat=True)[:MAX_ERRORS]:
+            errors += [error.anchors for error in _parse_errors(texts)]
+
+        first_words = set()
+        lines = set()
+        for anchors in errors:
+            words = anchors[:MAX_WORDS] or [NOT_ASCII]
+            first_words.add(words[0])
+            lines.add(" ".join(words) + " ")
+        header = " ".join(sorted(first_words))
+        body = "\n".join(sorted(lines))
+        hook_files.write_hook_file(hook_files.KNOWN_ERRORS, f"{header}\n{body}\n".encode() if errors else b"")
+
+
+def on_errors_named(**signal: object) -> None:
+    """Write the hook's file at once, not in a task: a coworker's memory is read just before a session's commands."""
+    save_known_errors()

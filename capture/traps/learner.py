@@ -1,6 +1,9 @@
-"""Learning each project's errors from its history, with no model. A session is read whole, whenever it changes."""
+"""Learning each project's traps from its history.
 
-from collections.abc import Collection, Iterable
+Whenever a session's evidence changes it is read whole, into `Sighting` rows for its errors and `Pass` rows for its
+commands that passed. The `Trap` rows that this affects are marked stale, and then worked out again from those.
+"""
+
 from datetime import timedelta
 
 from django.db import transaction
@@ -11,10 +14,10 @@ from capture.events.error_lines import ErrorLine
 from capture.models import Evidence, Pass, Session, Sighting, Trap
 from capture.traps import commands, fixes, known_errors
 from capture.traps.commands import CommandRun
-from capture.traps.fixes import Fix, Step
+from capture.traps.fixes import Step
 from memories.lib import jobs
 
-SESSIONS_AT_ONCE = 50  # sessions whose traps are brought up to date together
+SESSIONS_AT_ONCE = 50  # whose traps are brought up to date together
 TRAPS_AT_ONCE = 100  # in one transaction
 MAX_SIGHTINGS = 2000  # of one error, the latest
 
@@ -25,6 +28,7 @@ FADE_TIME = timedelta(days=14)
 
 
 def learn_from_new_evidence(timeout: float = jobs.WAIT_FOREVER) -> None:
+    """Bring all traps up to date, unless another process that is doing so takes longer than `timeout`."""
     due = Session.objects.filter(unlearned__gt=0).order_by("-pk")
     with jobs.hold_lock("traps", timeout) as is_locked:
         if not is_locked:
@@ -38,53 +42,58 @@ def learn_from_new_evidence(timeout: float = jobs.WAIT_FOREVER) -> None:
             for session in due.filter(project=newest.project_id)[:SESSIONS_AT_ONCE]:
                 _learn_from(session)
             _update_stale_traps()
-        _update_stale_traps()  # those that a killed process left
+        _update_stale_traps()  # any that a killed process left
         known_errors.save_known_errors()
 
 
 def _learn_from(session: Session) -> None:
-    """Replace what is known of a session's errors, and mark the traps that this affects."""
-    steps = _steps(session)
-    sightings = _sightings(session, steps)
-    passes = _last_passes(session, steps)
+    """Replace a session's sightings and passes, and mark the traps that this affects as stale."""
+    steps = _session_steps(session)
+    sightings = _sightings_in(session, steps)
+    last_passes = {}
+    for step in steps:
+        if step.run and step.has_passed and not step.run.is_bypass:
+            key = step.run.key
+            last_passes[key] = Pass(session=session, command=key, at=step.run.evidence.at)
 
     with transaction.atomic():
         signatures = set(session.sightings.values_list("signature", flat=True))
         signatures.update(sighting.signature for sighting in sightings)
-        passed = set(session.passes.values_list("command", flat=True))
-        passed.update(passes)
+        command_keys = set(session.passes.values_list("command", flat=True))
+        command_keys.update(last_passes)
         session.sightings.all().delete()
         session.passes.all().delete()
         Sighting.objects.bulk_create(sightings)
-        Pass.objects.bulk_create(passes.values())
-        _mark_stale(session.project_id, signatures, passed)
+        Pass.objects.bulk_create(last_passes.values())
+        Trap.objects.bulk_create(
+            [Trap(project_id=session.project_id, signature=signature) for signature in signatures],
+            update_conflicts=True,
+            unique_fields=["project", "signature"],
+            update_fields=["is_stale"],
+        )
+        for keys in jobs.batched(command_keys):
+            Trap.objects.filter(project=session.project_id, command__in=keys).update(is_stale=True)
         # Changes that came meanwhile stay counted, so the session is read again.
         Session.objects.filter(pk=session.pk).update(unlearned=F("unlearned") - session.unlearned)
 
 
-def _steps(session: Session) -> list[Step]:
-    """Its shell commands and successful edits, oldest first."""
-    tools = session.evidence.filter(taken_back=False).exclude(kind__in=Evidence.SAID)
+def _session_steps(session: Session) -> list[Step]:
+    """Return a session's shell commands and successful edits, oldest first."""
+    tool_calls = session.evidence.filter(taken_back=False).exclude(kind__in=Evidence.SAID)
     steps = []
-    for row in tools.order_by("at", "pk"):
+    for row in tool_calls.order_by("at", "pk"):
         run = commands.parse_command_run(row)
-        if run:
-            steps.append(_step_of(run))
-        elif row.kind == Evidence.Kind.EDIT and not row.failed:
-            steps.append(Step(run=None))
+        if run and run.words:
+            errors = run.errors()
+            signatures = frozenset(error.signature for error in errors)
+            steps.append(Step(run, errors, signatures, has_passed=not row.failed and not errors))
+        elif run or (row.kind == Evidence.Kind.EDIT and not row.failed):
+            steps.append(Step(run))
     return steps
 
 
-def _step_of(run: CommandRun) -> Step:
-    if not run.words:
-        return Step(run)
-    errors = run.errors()
-    signatures = frozenset(error.signature for error in errors)
-    has_passed = not run.evidence.failed and not errors
-    return Step(run, errors, signatures, has_passed)
-
-
-def _sightings(session: Session, steps: list[Step]) -> list[Sighting]:
+def _sightings_in(session: Session, steps: list[Step]) -> list[Sighting]:
+    """Return a sighting for each error that a command failed with, and a harmless one for each that it only printed."""
     sightings = []
     for number, step in enumerate(steps, 1):
         run = step.run
@@ -92,18 +101,18 @@ def _sightings(session: Session, steps: list[Step]) -> list[Sighting]:
             continue
         for error in step.errors:
             later = steps[number : number + fixes.LOOK_AHEAD]
-            sighting = _sighting(session, run, error)
+            sighting = _new_sighting(session, run, error)
             sighting.text = error.text
             sighting.words = " ".join(run.words)[: fixes.COMMAND_CHARS]
             sighting.attempts = fixes.candidate_fixes(run, error, later)
             sightings.append(sighting)
         if step.has_passed and not run.exit_is_hidden:
             for error in run.announced_errors():
-                sightings.append(_sighting(session, run, error, is_harmless=True))
+                sightings.append(_new_sighting(session, run, error, is_harmless=True))
     return sightings
 
 
-def _sighting(session: Session, run: CommandRun, error: ErrorLine, is_harmless: bool = False) -> Sighting:
+def _new_sighting(session: Session, run: CommandRun, error: ErrorLine, is_harmless: bool = False) -> Sighting:
     return Sighting(
         session=session,
         evidence_id=run.evidence.pk,
@@ -114,93 +123,48 @@ def _sighting(session: Session, run: CommandRun, error: ErrorLine, is_harmless: 
     )
 
 
-def _last_passes(session: Session, steps: list[Step]) -> dict[int, Pass]:
-    """By the key of their command."""
-    passes = {}
-    for step in steps:
-        run = step.run
-        if run and step.has_passed and not run.is_bypass:
-            key = run.key
-            passes[key] = Pass(session=session, command=key, at=run.evidence.at)
-    return passes
-
-
-def _mark_stale(project_id: int, signatures: Collection[int], passed: Collection[int]) -> None:
-    """The traps of these errors, which are made if need be, and the traps of these commands."""
-    Trap.objects.bulk_create(
-        [Trap(project_id=project_id, signature=signature) for signature in signatures],
-        update_conflicts=True,
-        unique_fields=["project", "signature"],
-        update_fields=["is_stale"],
-    )
-    for keys in jobs.batched(passed):
-        Trap.objects.filter(project=project_id, command__in=keys).update(is_stale=True)
-
-
 def _update_stale_traps() -> None:
     for traps in jobs.in_pages(Trap.objects.filter(is_stale=True), TRAPS_AT_ONCE):
         with transaction.atomic():
             for trap in traps:
-                _update(trap)
+                _update_trap(trap)
 
 
-def _update(trap: Trap) -> None:
-    newest_first = trap.sightings().order_by("-at", "-pk")[:MAX_SIGHTINGS]
-    failures = []
-    harmless = []
-    for sighting in reversed(newest_first):
-        if sighting.is_harmless:
-            harmless.append(sighting)
-        else:
-            failures.append(sighting)
+def _update_trap(trap: Trap) -> None:
+    sightings = list(trap.sightings().order_by("-at", "-pk")[:MAX_SIGHTINGS])
+    failures = [sighting for sighting in reversed(sightings) if not sighting.is_harmless]
+    failed_in = {sighting.session_id for sighting in failures}
+    harmless_in = {sighting.session_id for sighting in sightings if sighting.is_harmless}
+    row = Trap.objects.filter(pk=trap.pk)
 
-    sessions = _count_sessions(failures)
     # A line that passing commands often print as well is not what makes a command fail.
-    if 2 * _count_sessions(harmless) >= sessions:
-        _discard(trap)
+    if 2 * len(harmless_in) >= len(failed_in):
+        # A dismissed trap keeps an empty row, so that it is still dismissed if its error comes again.
+        row.filter(is_dismissed=False).delete()
+        row.update(is_stale=False, sessions=0, text="", anchors="", cure="", cure_change="")
         return
     last = failures[-1]
-    Trap.objects.filter(pk=trap.pk).update(
+    fix = fixes.best_fix(failures)
+    row.update(
         is_stale=False,
         text=last.text,
         anchors=" ".join(error_lines.parse_error_line(last.text).anchors),
-        sessions=sessions,
+        sessions=len(failed_in),
         evidence_id=last.evidence_id,
         met_at=last.at,
         command=last.command,
         is_faded=_has_faded(trap, last),
-        **_fix_fields(fixes.best_fix(failures)),
+        cure=fix.example.command if fix else "",
+        cure_change=str(fix.change) if fix else "",
+        cure_evidence_id=fix.example.evidence_id if fix else None,
+        cure_sessions=fix.sessions if fix else 0,
     )
 
 
-def _count_sessions(sightings: Iterable[Sighting]) -> int:
-    return len({sighting.session_id for sighting in sightings})
-
-
-def _discard(trap: Trap) -> None:
-    """A dismissed trap keeps an empty row, so that it is still dismissed if its error comes again."""
-    row = Trap.objects.filter(pk=trap.pk)
-    row.filter(is_dismissed=False).delete()
-    row.update(is_stale=False, sessions=0, text="", anchors="", cure="", cure_change="")
-
-
-def _fix_fields(cure: Fix | None) -> dict[str, object]:
-    if not cure:
-        return {"cure": "", "cure_change": "", "cure_evidence_id": None, "cure_sessions": 0}
-    return {
-        "cure": cure.example,
-        "cure_change": str(cure.change),
-        "cure_evidence_id": cure.evidence_id,
-        "cure_sessions": cure.sessions,
-    }
-
-
 def _has_faded(trap: Trap, last: Sighting) -> bool:
+    """Whether the command of a trap's last sighting has since passed in enough other sessions."""
     later = Pass.objects.filter(command=last.command, at__gt=last.at).exclude(session=last.session_id)
-    passes = later.values_list("at", "session__project")
-    times = [at for at, project_id in passes if project_id == trap.project_id]
+    times = [at for at, project_id in later.values_list("at", "session__project") if project_id == trap.project_id]
     if len(times) >= FADE_SESSIONS:
         return True
-    if len(times) < FADE_FEW_SESSIONS:
-        return False
-    return max(times) - last.at >= FADE_TIME
+    return len(times) >= FADE_FEW_SESSIONS and max(times) - last.at >= FADE_TIME

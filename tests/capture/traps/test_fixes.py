@@ -1,11 +1,11 @@
-"""What is offered as the cure for an error that has come up before."""
+"""What is offered as the fix for an error that has come up before."""
 
 import pytest
 
 from tests.support.machine import claude_lines, codex_lines
 from tests.support.transcripts import CURE, ERROR, FAILURE, Project, failing, passing
 
-NO_CURE = "The last time is"
+NO_FIX = "The last time is"
 
 
 @pytest.fixture
@@ -13,19 +13,19 @@ def project(pilot):
     return Project(pilot)
 
 
-def test_a_change_that_worked_in_two_sessions_is_the_cure(project):
+def test_a_change_that_worked_in_two_sessions_is_the_fix(project):
     project.meet(FAILURE, passing("python3 --version"), CURE, times=2)
 
     assert 'What worked in 2: "python3" in place of "python", as in "python3 app.py" (e6)' in project.hint()
 
 
-def test_a_change_that_worked_once_is_no_cure(project):
+def test_a_change_that_worked_once_is_no_fix(project):
     project.meet(FAILURE, CURE)
 
-    assert NO_CURE in project.hint()
+    assert NO_FIX in project.hint()
 
 
-def test_a_command_after_which_the_failed_one_passed_is_a_cure(project):
+def test_a_command_after_which_the_failed_one_passed_is_a_fix(project):
     error = "pattern ui/dist: no matching files found"
     later = [passing("ls"), passing("make ui"), passing("go test ./...")]
     project.meet(failing("go test ./...", error), *later, times=2)
@@ -34,7 +34,7 @@ def test_a_command_after_which_the_failed_one_passed_is_a_cure(project):
 
 
 @pytest.mark.parametrize(
-    ("command", "later", "cure"),
+    ("command", "later", "fix"),
     [
         ("mix test", ["mix deps.get", "mix test"], 'running "mix deps.get" first'),
         ("dotnet build --no-restore", ["dotnet restore", "dotnet build --no-restore"], '"dotnet restore" first'),
@@ -46,11 +46,11 @@ def test_a_command_after_which_the_failed_one_passed_is_a_cure(project):
         ("psql shop", ["psql -h localhost shop"], 'adding "-h localhost"'),
     ],
 )
-def test_the_cure_is_the_step_that_made_the_difference(project, command, later, cure):
+def test_the_fix_is_the_step_that_made_the_difference(project, command, later, fix):
     error = "error: the workspace is invalid"
     project.meet(failing(command, error), *map(passing, later), times=2)
 
-    assert cure in project.hint(error, command)
+    assert fix in project.hint(error, command)
 
 
 @pytest.mark.parametrize(
@@ -60,18 +60,18 @@ def test_the_cure_is_the_step_that_made_the_difference(project, command, later, 
         [("edit", "Edited a.js"), passing("npm run build"), passing("npm run lint")],
     ],
 )
-def test_another_task_that_passed_is_no_cure(project, later):
+def test_another_task_that_passed_is_no_fix(project, later):
     error = "error: tabs are not allowed"
     project.meet(failing("npm run lint", error), *later, times=2)
 
-    assert NO_CURE in project.hint(error)
+    assert NO_FIX in project.hint(error)
 
 
-def test_a_change_with_which_the_error_came_too_is_no_cure(project):
+def test_a_change_with_which_the_error_came_too_is_no_fix(project):
     project.meet(FAILURE, CURE, times=2)
     project.meet(failing("python3 app.py", ERROR), times=2)
 
-    assert NO_CURE in project.hint()
+    assert NO_FIX in project.hint()
 
 
 @pytest.mark.parametrize(
@@ -102,11 +102,11 @@ def test_a_change_with_which_the_error_came_too_is_no_cure(project):
         ["npm ci", "git commit --no-verify -m a", "git commit -m a"],
     ],
 )
-def test_a_way_round_a_safeguard_is_never_a_cure(project, later):
+def test_a_way_round_a_safeguard_is_never_a_fix(project, later):
     error = "error: the signature of the policy is invalid"
     project.meet(failing("git commit -m a", error), *map(passing, later), times=2)
 
-    assert NO_CURE in project.hint(error)
+    assert NO_FIX in project.hint(error)
     assert "worked" not in project.opening()
 
 
@@ -135,9 +135,9 @@ def codex_leaves_the_sandbox(session):
 @pytest.mark.parametrize(
     ("agent", "lines_of"), [("claude", claude_leaves_the_sandbox), ("codex", codex_leaves_the_sandbox)]
 )
-def test_leaving_the_sandbox_is_never_a_cure(pilot, shop, capture, agent, lines_of):
+def test_leaving_the_sandbox_is_never_a_fix(pilot, shop, capture, agent, lines_of):
     for session in "ab":
         transcript = pilot.write(f"{session}.jsonl", lines_of(session))
         capture(transcript, agent, session=session)
 
-    assert f"2 earlier sessions. {NO_CURE}" in Project(pilot, shop).hint()
+    assert f"2 earlier sessions. {NO_FIX}" in Project(pilot, shop).hint()
