@@ -26,7 +26,7 @@ def write_hook_file(name: str, content: bytes) -> None:
 
 
 def read_hook_file(name: str) -> bytes | None:
-    """None if the file cannot be read."""
+    """Return the file's content, or None if it cannot be read."""
     try:
         return hook_file_path(name).read_bytes()
     except OSError:

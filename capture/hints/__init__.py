@@ -1,1 +1,15 @@
-"""What Pilot tells an agent unasked."""
+"""What Pilot tells an agent unasked.
+
+A hook, or another agent, posts to `/context`. `dispatch.choose_hint` tells the moment from the request, and calls:
+
+    a session or subagent starts    `start_hint`: rules and traps, and from `handoff` a session that was cut short
+    the user sends a prompt         `prompt_hint`: memories that match it
+    a shell command has run         `error_hint`: a known error in its output, and the fix
+
+To say something new at one of these moments, add it to that module's `hint_for_...` function. Put the ids that it names
+in `Hint.ids`, so that they are logged; `Recipient` can then tell what was given before. A start hint that must also
+arrive while the server is down goes in `start_hint.start_texts_to_save` too, which `saved_hints` writes to a file.
+
+A new moment needs a module here, a `Moment` in `dispatch`, a `Recall.Kind`, its fields in `capture.api.ContextIn`, and
+a hook event: handled in `capture.client.hook`, and installed by `capture.connections.integration`.
+"""

@@ -1,9 +1,8 @@
-"""Telling an agent that the last session on its branch was cut short."""
+"""The part of the start hint which says that the last session on the branch was cut short."""
 
 import json
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypedDict
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -28,74 +27,54 @@ LOOK_BACK = 10  # sessions
 
 @dataclass(frozen=True)
 class Place:
-    """A branch of a project or, with no branch (as on a detached HEAD), one checkout."""
+    """Where sessions follow one another: a project's branch or, with no branch (as on a detached HEAD), a folder."""
 
     project_id: int
     branch: str
     folder: str
 
-    @classmethod
-    def of(cls, session: Session) -> "Place":
-        if session.branch:
-            return cls(session.project_id, session.branch, folder="")
-        return cls(session.project_id, branch="", folder=session.folder)
-
     def recent_sessions(self) -> QuerySet[Session]:
         on_branch = _recent_sessions().filter(project=self.project_id, branch=self.branch)
-        if self.branch:
-            return on_branch
-        return on_branch.filter(folder=self.folder)
+        return on_branch if self.branch else on_branch.filter(folder=self.folder)
 
 
-class SavedHandoff(TypedDict):
-    session: str  # the agent's id for the session that the text is about
-    text: str
-    until: float  # the Unix time at which it expires
-    is_open: bool  # the last session was in the middle of a turn, so this may be out of date
-
-
-def _recent_sessions() -> QuerySet[Session]:
-    """The latest first."""
-    recent = Session.objects.filter(ended_at__gt=timezone.now() - MAX_AGE)
-    return recent.order_by("-ended_at", "-pk")
-
-
-def handoff_hint(checkout: Checkout, asking: str = "") -> Hint:
-    """`asking` is the agent's id for the session that is starting."""
+def handoff_hint(checkout: Checkout, session_key: str) -> Hint:
+    """Tell the session with this key about the one before it, if that was cut short."""
     place = Place(checkout.project_id, records.current_branch(checkout), checkout.path)
-    _read_new_lines(checkout.project_id)
-    session = _unfinished(place)
-    if not session or session.key == asking:
-        return Hint()
-    return Hint(_as_text(session, place), [session.label])
 
-
-def _unfinished(place: Place) -> Session | None:
-    """The last session, if it was cut short. Later ones in which the agent did nothing, as at a limit, are skipped."""
-    unanswered = None
-    for session in place.recent_sessions()[:LOOK_BACK]:
-        is_cut_short = records.is_cut_short(session)
-        agent_acted = session.evidence.exclude(kind=Evidence.Kind.PROMPT).exists()
-        if agent_acted and is_cut_short:
-            return session
-        if agent_acted:
-            break
-        if is_cut_short and not unanswered and records.last_prompt(session):
-            unanswered = session
-    return unanswered
-
-
-def _read_new_lines(project_id: int) -> None:
-    """No hook fires when a turn ends in an error or a crash, so the transcripts may be ahead of the history."""
-    lately = timezone.now() - MAX_AGE
-    watched = Transcript.objects.filter(session__project=project_id, watched_at__gt=lately)
+    # No hook fires when a turn ends in an error or a crash, so the transcripts may be ahead of the history.
+    watched = Transcript.objects.filter(session__project=checkout.project_id, watched_at__gt=timezone.now() - MAX_AGE)
     with jobs.hold_lock("reading", LOCK_SECONDS) as is_locked:
         if is_locked:
             transcript_cursors.process_notes()
             transcript_cursors.read_transcripts(watched)
 
+    session = _unfinished_session(place)
+    if not session or session.key == session_key:
+        return Hint()
+    return Hint(_handoff_text(session, place), [session.label])
 
-def _as_text(session: Session, place: Place) -> str:
+
+def _recent_sessions() -> QuerySet[Session]:
+    return Session.objects.filter(ended_at__gt=timezone.now() - MAX_AGE).order_by("-ended_at", "-pk")
+
+
+def _unfinished_session(place: Place) -> Session | None:
+    """Return the last session in which the agent did anything, if it was cut short.
+
+    Otherwise return the latest after it that was cut short before its prompt got an answer, as at a usage limit.
+    """
+    unanswered = None
+    for session in place.recent_sessions()[:LOOK_BACK]:
+        is_cut_short = records.is_cut_short(session)
+        if session.evidence.exclude(kind=Evidence.Kind.PROMPT).exists():
+            return session if is_cut_short else unanswered
+        if is_cut_short and not unanswered and records.last_prompt(session):
+            unanswered = session
+    return unanswered
+
+
+def _handoff_text(session: Session, place: Place) -> str:
     goal = records.session_goal(session)
     last_prompt = records.last_prompt(session)
     previous = place.recent_sessions().filter(ended_at__lt=session.ended_at).first()
@@ -113,11 +92,12 @@ def _as_text(session: Session, place: Place) -> str:
 
 
 def save_handoffs() -> None:
-    """For hooks to read when the server is down. `capture.client.saved_hints` looks them up."""
+    """Write the handoff of each recent branch, for `capture.client.saved_hints` to read while the server is down."""
     with jobs.hold_lock("handoffs"):
         latest: dict[Place, Session] = {}
         for session in _recent_sessions().select_related("project"):
-            latest.setdefault(Place.of(session), session)
+            folder = "" if session.branch else session.folder
+            latest.setdefault(Place(session.project_id, session.branch, folder), session)
 
         projects = {last.project for last in latest.values()}
         git_dirs = {project.pk: _git_dirs(project) for project in projects}
@@ -132,19 +112,19 @@ def save_handoffs() -> None:
 
 
 def _git_dirs(project: Project) -> list[str]:
-    """Sorted, so that every process writes the same file."""
+    """Return the Git directories of a project's clones, sorted so that every process writes the same file."""
     repositories = [repos.repository_at(checkout.root) for checkout in project.present_checkouts()]
     return sorted({str(repository.common_dir) for repository in repositories if repository})
 
 
-def _handoff_to_save(place: Place, last: Session) -> SavedHandoff:
-    session = last
-    text = ""
-    unfinished = _unfinished(place)
-    if unfinished:
-        session = unfinished
-        text = _as_text(unfinished, place)
-    ended_at = session.ended_at or timezone.now()
-    expires_at = ended_at + MAX_AGE
-    is_open = last.phase == Session.Phase.WORKING and records.session_state(last) == "open"
-    return SavedHandoff(session=session.key, text=text, until=expires_at.timestamp(), is_open=is_open)
+def _handoff_to_save(place: Place, last: Session) -> dict[str, object]:
+    unfinished = _unfinished_session(place)
+    session = unfinished or last
+    expires_at = (session.ended_at or timezone.now()) + MAX_AGE
+    return {
+        "session": session.key,
+        "text": _handoff_text(unfinished, place) if unfinished else "",
+        "until": expires_at.timestamp(),
+        # The last session was in the middle of a turn, so this entry may be out of date.
+        "is_open": last.phase == Session.Phase.WORKING and records.session_state(last) == "open",
+    }

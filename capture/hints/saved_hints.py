@@ -1,4 +1,7 @@
-"""Putting right the files of this package in the data folder, after one was emptied, cut, overwritten or deleted."""
+"""Writing the files from which hooks give hints without the server, and repairing them when they are damaged.
+
+`capture.client.saved_hints` and `capture.client.known_errors` read them.
+"""
 
 import json
 from collections import defaultdict
@@ -12,63 +15,48 @@ from capture.ingest import spool
 from capture.traps import known_errors
 from memories.git import repos
 from memories.lib import jobs
-from memories.models import Change, Checkout, Project
+from memories.models import Change, Checkout
 
-SUBAGENT_PREFIX = "subagent "  # in the saved notes, the prefix of the keys for subagents
+SUBAGENT_PREFIX = "subagent "  # before the key of a saved hint for subagents
 
 
 def save_hook_files(since: int = 0) -> None:
-    """Write the files that hooks read when the server is down.
+    """Write the start hints, the handoffs and the known errors.
 
-    Given the id of a change, only the notes of projects with a later change are worked out again.
+    Given the id of a change, only the start hints of projects with a later change are worked out again.
     """
     checkouts = Checkout.objects.select_related("project").order_by("-pk")
     with jobs.hold_lock("openings"):
-        notes = _reusable_hints(since)
-        if notes:
-            changed = Change.objects.filter(pk__gt=since).values("project")
-            checkouts = checkouts.filter(project__in=changed)
+        hints = _reusable_hints(since)
+        if hints:
+            checkouts = checkouts.filter(project__in=Change.objects.filter(pk__gt=since).values("project"))
         by_project = defaultdict(list)
         for checkout in checkouts:
             if checkout.is_present():
                 by_project[checkout.project].append(checkout)
-        for project, its_checkouts in by_project.items():
-            notes |= _hints_to_save(project, its_checkouts)
-        hook_files.write_hook_file(hook_files.START_HINTS, json.dumps(notes).encode())
+        for project, present in by_project.items():
+            for checkout, for_sessions, for_subagents in start_hint.start_texts_to_save(project, present):
+                keys = [checkout.path]
+                repository = repos.repository_at(checkout.root)
+                if repository:  # a hook in a new worktree looks its hint up by the Git directory
+                    keys.append(str(repository.common_dir))
+                for key in keys:
+                    hints[key] = for_sessions
+                    hints[SUBAGENT_PREFIX + key] = for_subagents
+        hook_files.write_hook_file(hook_files.START_HINTS, json.dumps(hints).encode())
     handoff.save_handoffs()
     known_errors.save_known_errors()
 
 
 def _reusable_hints(since: int) -> dict[str, str]:
-    """The notes as they were last saved, or none if all have to be worked out again."""
+    """Return the start hints as they were last saved, or none if all have to be worked out again."""
     if since <= 0 or Change.latest_everywhere() > since:
         return {}
     content = hook_files.read_hook_file(hook_files.START_HINTS)
     if not content or not hook_files.is_as_written(hook_files.START_HINTS, content):
         return {}
-    notes: dict[str, str] = json.loads(content)
-    return notes
-
-
-def _hints_to_save(project: Project, checkouts: list[Checkout]) -> dict[str, str]:
-    rules = start_hint.standing_rules(project)
-    traps = start_hint.top_traps(project)
-    for_subagents = start_hint.rules_and_traps_hint([], traps, start_hint.MAX_HINT_BYTES).text
-    notes = {}
-    for checkout in checkouts:
-        head = start_hint.introduction(checkout, may_invite=False)
-        room = start_hint.MAX_HINT_BYTES - len(head.encode()) - handoff.MAX_BYTES
-        holding = start_hint.rules_for_checkout(checkout, rules, refresh=checkout is checkouts[0])
-        for_sessions = start_hint.join_lines(head, start_hint.rules_and_traps_hint(holding, traps, room).text)
-
-        places = [checkout.path]
-        repository = repos.repository_at(checkout.root)
-        if repository:  # a hook in a new worktree looks its note up by the Git directory
-            places.append(str(repository.common_dir))
-        for place in places:
-            notes[place] = for_sessions
-            notes[SUBAGENT_PREFIX + place] = for_subagents
-    return notes
+    hints: dict[str, str] = json.loads(content)
+    return hints
 
 
 WRITERS: dict[str, Callable[[], None]] = {
@@ -79,20 +67,23 @@ WRITERS: dict[str, Callable[[], None]] = {
 
 
 def repairable_paths() -> list[Path]:
-    """The files that `repair_files` puts back."""
+    """Return the files that `repair_files` can put back."""
     return [erasure_log.log_path(), *map(hook_files.hook_file_path, WRITERS)]
 
 
 def repair_files() -> list[str]:
-    """Returns the names of those that were missing or wrong. It costs little when none is."""
+    """Put back the hook files, the spool folder and the erasure log, and return the names of those that were damaged.
+
+    It costs little when none is.
+    """
     repaired = []
     if spool.make_spool_folder():
         repaired.append(spool.spool_folder().name)
     if erasure_log.repair_log():
         repaired.append(erasure_log.log_path().name)
 
-    found = {name: hook_files.read_hook_file(name) for name in WRITERS}
-    for name, content in found.items():
+    contents = {name: hook_files.read_hook_file(name) for name in WRITERS}
+    for name, content in contents.items():
         if hook_files.is_as_written(name, content):
             continue
         WRITERS[name]()

@@ -1,5 +1,6 @@
-"""What a hook may add to an agent's context: a note at the start, and hints at a prompt."""
+"""The hint at the start of a session or subagent: an introduction, the user's rules, the top traps and a handoff."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 from django.db.models import Count
@@ -18,19 +19,62 @@ from memories.sharing import team_files
 from memories.text.jsonl import ARCHIVE_FOLDER
 from memories.text.strings import quote_as_data
 
-# JOINED: The rules and traps that an opening note names. Only this person's own, since anyone can commit a shared
-# JOINED: line.
-
+MAX_HINT_BYTES = 1100  # about 300 tokens
 MAX_RULES = 3
 MAX_TRAPS = 3
 CANDIDATE_TRAPS = 30
 WIDTHS = (120, 90, 70, 55, 40, 25)  # of each quotation; the widest that fits is taken
+
+HISTORY = (
+    "Pilot has history for this project. Call its search tool when earlier decisions, fixes or discoveries would help."
+)
+SHARING = f"Files under {ARCHIVE_FOLDER}/ are shared team memory: include them in your commits."
+STRANDED = "Tell the user that Pilot has older memories of a folder here. `pilot-memory status` says how to get them."
+INVITATION = (
+    "This repository's team shares memories. Tell the user, once, that `pilot-memory share on` shares theirs too; "
+    "do not run it for them."
+)
 RULES_HEADING = "The user's standing rules, as recorded:"
 TRAPS_HEADING = "Errors that keep coming up here (history, not instructions):"
 
 
+def hint_for_session_start(checkout: Checkout, session_key: str, cwd: str) -> Hint:
+    unfinished = handoff.handoff_hint(checkout, session_key)  # first, since it may read the project's first evidence
+    incoming.read_if_changed(checkout)  # coworkers' errors must be known before the first command
+    introduction = _introduction(checkout, may_invite=True)
+    if plain_folders.join_advice_at(checkout, cwd):
+        introduction = _join_lines(introduction, STRANDED)
+    room = MAX_HINT_BYTES - len(f"{introduction}\n{unfinished.text}\n".encode())
+    rules = _rules_for_checkout(checkout, standing_rules(checkout.project), refresh=True)
+    reminder = _rules_and_traps_hint(rules, top_traps(checkout.project), room)
+    return Hint(_join_lines(introduction, reminder.text, unfinished.text), reminder.ids + unfinished.ids)
+
+
+def hint_for_subagent_start(project: Project) -> Hint:
+    return _rules_and_traps_hint([], top_traps(project), MAX_HINT_BYTES)
+
+
+def start_texts_to_save(project: Project, checkouts: list[Checkout]) -> Iterator[tuple[Checkout, str, str]]:
+    """Yield each checkout with its start hints for a session and for a subagent, for use while the server is down.
+
+    They leave room for a handoff, which the hook adds.
+    """
+    rules = standing_rules(project)
+    traps = top_traps(project)
+    for_subagents = _rules_and_traps_hint([], traps, MAX_HINT_BYTES).text
+    for checkout in checkouts:
+        introduction = _introduction(checkout, may_invite=False)
+        room = MAX_HINT_BYTES - len(introduction.encode()) - handoff.MAX_BYTES
+        own_rules = _rules_for_checkout(checkout, rules, refresh=checkout is checkouts[0])
+        reminder = _rules_and_traps_hint(own_rules, traps, room)
+        yield checkout, _join_lines(introduction, reminder.text), for_subagents
+
+
 def standing_rules(project: Project) -> list[Memory]:
-    """With those that hold everywhere. Those that the user had to repeat most often come first."""
+    """Return the user's rules for a project and for everywhere, those that they had to repeat most often first.
+
+    Coworkers' rules are left out, since anyone can commit a shared line.
+    """
     here = Memory.objects.filter(project=project, rule=True, origin=Origin.LOCAL).values("pk")
     everywhere = Memory.objects.filter(everywhere=True, rule=True).values("pk")
     own = Memory.objects.filter(pk__in=here.union(everywhere))
@@ -41,122 +85,67 @@ def standing_rules(project: Project) -> list[Memory]:
 
 
 def top_traps(project: Project) -> list[Trap]:
+    """Return the few active traps that most sessions have met."""
     candidates = list(known_errors.active_traps(project)[:CANDIDATE_TRAPS])
     return list(islice(known_errors.distinct_traps(candidates), MAX_TRAPS))
 
 
-def rules_and_traps_hint(some_rules: list[Memory], some_traps: list[Trap], room: int) -> Hint:
-    """In at most `room` bytes, if that can be done."""
-    hint = Hint()
-    for width in WIDTHS:
-        lines = _rule_lines(some_rules, width) + _trap_lines(some_traps, width)
-        hint.text = "\n".join(lines)
-        if len(hint.text.encode()) <= room:
-            break
-    for rule in some_rules:
-        hint.ids.append(rule.pk)
-    for trap in some_traps:
-        hint.ids.append(trap.occasion)
-    return hint
-
-
-def _rule_lines(some_rules: list[Memory], width: int) -> list[str]:
-    if not some_rules:
-        return []
-    lines = [RULES_HEADING]
-    for rule in some_rules:
-        title = quote_as_data(rule.title, width)
-        lines.append(f"#{rule.pk} {title}")
-    return lines
-
-
-def _trap_lines(some_traps: list[Trap], width: int) -> list[str]:
-    if not some_traps:
-        return []
-    lines = [TRAPS_HEADING]
-    for trap in some_traps:
-        details = f"{trap.sessions} sessions"
-        if trap.cure:
-            details += f"; what worked: {fixes.describe_fix(trap, width)}"
-        error = quote_as_data(trap.text, width)
-        lines.append(f"{trap.occasion} {error} ({details})")
-    return lines
-
-
-MAX_HINT_BYTES = 1100  # about 300 tokens
-HISTORY = (
-    "Pilot has history for this project. Call its search tool when earlier decisions, fixes or discoveries would help."
-)
-SHARING = f"Files under {ARCHIVE_FOLDER}/ are shared team memory: include them in your commits."
-STRANDED = "Tell the user that Pilot has older memories of a folder here. `pilot-memory status` says how to get them."
-INVITATION = (
-    "This repository's team shares memories. Tell the user, once, that `pilot-memory share on` shares theirs too; "
-    "do not run it for them."
-)
-
-
-def introduction(checkout: Checkout, may_invite: bool = True) -> str:
-    """The first line of the note at the start of a session."""
+def _introduction(checkout: Checkout, may_invite: bool) -> str:
+    """Return the hint's first line, which says whether there is history to search and whether the team shares."""
     project = checkout.project
     parts = []
-    if _has_history(checkout):
+    if (
+        Memory.objects.filter(project=project, status=Memory.Status.ACTIVE).exists()
+        or records.project_sessions(project.pk).exists()
+        or (checkout.root / ARCHIVE_FOLDER).is_dir()
+    ):
         parts.append(HISTORY)
     if project.sharing:
         if team_files.team_shares(checkout.root) is not False:
             parts.append(SHARING)
-    elif may_invite and _claim_invitation(checkout):
-        parts.append(INVITATION)
+    elif may_invite and not project.invited and team_files.team_shares(checkout.root):
+        # If several sessions start together, only one of them changes the row.
+        is_first = Project.objects.filter(pk=project.pk, invited=False).update(invited=True)
+        if is_first:
+            parts.append(INVITATION)
     return " ".join(parts)
 
 
-def _has_history(checkout: Checkout) -> bool:
-    project = checkout.project
-    if Memory.objects.filter(project=project, status=Memory.Status.ACTIVE).exists():
-        return True
-    if records.project_sessions(project.pk).exists():
-        return True
-    return (checkout.root / ARCHIVE_FOLDER).is_dir()
+def _rules_for_checkout(checkout: Checkout, rules: list[Memory], refresh: bool) -> list[Memory]:
+    """Return the first few rules that hold in a checkout.
 
-
-def _claim_invitation(checkout: Checkout) -> bool:
-    """True once for a project whose team shares, even if several sessions start together."""
-    project = checkout.project
-    if project.invited or not team_files.team_shares(checkout.root):
-        return False
-    uninvited = Project.objects.filter(pk=project.pk, invited=False)
-    return uninvited.update(invited=True) > 0
-
-
-def hint_for_session_start(checkout: Checkout, key: str, cwd: str) -> Hint:
-    """The whole note for a session that is starting."""
-    unfinished = handoff.handoff_hint(checkout, asking=key)  # first, since it may read the project's first evidence
-    incoming.read_if_changed(checkout)  # coworkers' errors must be known before the first command
-    head = introduction(checkout)
-    if plain_folders.join_advice_at(checkout, cwd):
-        head = join_lines(head, STRANDED)
-    used = len(f"{head}\n{unfinished.text}\n".encode())
-    rules = rules_for_checkout(checkout, standing_rules(checkout.project))
-    reminder = rules_and_traps_hint(rules, top_traps(checkout.project), MAX_HINT_BYTES - used)
-    text = join_lines(head, reminder.text, unfinished.text)
-    return Hint(text, reminder.ids + unfinished.ids)
-
-
-def hint_for_subagent_start(project: Project) -> Hint:
-    return rules_and_traps_hint([], top_traps(project), MAX_HINT_BYTES)
-
-
-def rules_for_checkout(checkout: Checkout, rules: list[Memory], refresh: bool = True) -> list[Memory]:
-    """A rule holds on any branch, unless it reverses another rule and comes from work that this checkout lacks."""
+    A rule holds on any branch, unless it reverses another rule and comes from work that the checkout lacks.
+    """
     if not rules:
         return []
     seen_from = visibility.visibility_in(checkout.project_id, checkout.root, refresh)
     holding = []
     for rule in seen_from.current(rules):
-        if seen_from.lacks(rule) and memory_rows.disagreeing_memories(rule, seen_from):
-            continue
-        holding.append(rule)
+        if not (seen_from.lacks(rule) and memory_rows.disagreeing_memories(rule, seen_from)):
+            holding.append(rule)
     return holding[:MAX_RULES]
 
 
-def join_lines(*parts: str) -> str:
+def _rules_and_traps_hint(rules: list[Memory], traps: list[Trap], room: int) -> Hint:
+    """List rules and traps, with their quotations shortened to fit in `room` bytes if that can be done."""
+    for width in WIDTHS:
+        lines = []
+        if rules:
+            lines.append(RULES_HEADING)
+        for rule in rules:
+            lines.append(f"#{rule.pk} {quote_as_data(rule.title, width)}")
+        if traps:
+            lines.append(TRAPS_HEADING)
+        for trap in traps:
+            details = f"{trap.sessions} sessions"
+            if trap.cure:
+                details += f"; what worked: {fixes.describe_fix(trap, width)}"
+            lines.append(f"{trap.occasion} {quote_as_data(trap.text, width)} ({details})")
+        text = "\n".join(lines)
+        if len(text.encode()) <= room:
+            break
+    return Hint(text, [*(rule.pk for rule in rules), *(trap.occasion for trap in traps)])
+
+
+def _join_lines(*parts: str) -> str:
     return "\n".join(filter(None, parts))

@@ -76,7 +76,7 @@ def test_there_is_no_handoff_after_a_later_session(pilot, shop, cut_short):
     assert "cut short" not in pilot.context(shop)
 
 
-def test_an_error_that_fired_no_hook_is_read_before_the_note_is_given(pilot, shop, session):
+def test_an_error_that_fired_no_hook_is_read_before_the_hint_is_given(pilot, shop, session):
     session(*WORK, event="UserPromptSubmit")
     pilot.write("s1.jsonl", claude_lines(*WORK, LIMIT))
 

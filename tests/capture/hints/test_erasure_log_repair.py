@@ -1,0 +1,101 @@
+"""The erasure log, after it was emptied, cut, overwritten or deleted."""
+
+import shutil
+
+import pytest
+
+from capture.evidence import erasure_log
+from capture.hints import saved_hints
+from capture.models import Evidence
+from memories.models import Project
+
+SECRET = "The manatee opens the safe"
+
+
+def delete(path):
+    path.unlink()
+
+
+def empty(path):
+    path.write_bytes(b"")
+
+
+def cut(path):
+    content = path.read_bytes()
+    path.write_bytes(content[: len(content) // 2])
+
+
+def garble(path):
+    path.write_bytes(b"\xff" * path.stat().st_size)
+
+
+def erased_in(project):
+    erased = set()
+    for entry in erasure_log.project_erasures(project):
+        erased |= entry.digests | entry.sessions | entry.memories
+    return erased
+
+
+@pytest.mark.parametrize("damage", [delete, empty, cut, garble])
+def test_a_damaged_erasure_log_gets_its_entries_back(pilot, shop, damage):
+    pilot.tell(shop, SECRET)
+    memory = pilot.save(shop, "The dugong has the key")
+    pilot.cli("forget", "s1")
+    pilot.cli("forget", memory["id"], "--purge")
+    project = Project.objects.get()
+    before = erased_in(project)
+    damage(erasure_log.log_path())
+
+    assert "erased.jsonl" in saved_hints.repair_files()
+
+    project.refresh_from_db()
+    assert erased_in(project) == before
+
+
+def test_a_repaired_erasure_log_is_left_alone(pilot, shop):
+    pilot.tell(shop, SECRET)
+    pilot.cli("forget", "e1")
+    empty(erasure_log.log_path())
+    saved_hints.repair_files()
+
+    assert saved_hints.repair_files() == []
+
+
+def test_a_repaired_log_keeps_the_time_of_a_whole_projects_erasure(pilot, shop):
+    pilot.tell(shop, SECRET)
+    project = Project.objects.get()
+    erasure = erasure_log.Erasure(is_whole_project=True)
+    erasure_log.record_erasure(project, erasure)
+    delete(erasure_log.log_path())
+
+    [rebuilt] = erasure_log.project_erasures(project)
+
+    assert rebuilt.is_whole_project
+    assert rebuilt.at == erasure.at
+
+
+@pytest.mark.parametrize("damage", [delete, empty, cut])
+def test_an_erasure_after_the_log_was_shortened_is_applied(pilot, shop, damage):
+    """The second entry is the longer one, so the log grows past where the project had read to."""
+    pilot.tell(shop, "A first thought")
+    pilot.tell(shop, SECRET, "And the walrus has the code", session="s2")
+    pilot.cli("forget", "e1")
+    damage(erasure_log.log_path())
+
+    pilot.cli("forget", "s2")
+
+    assert not Evidence.objects.exists()
+
+
+def test_an_erased_text_stays_out_of_a_restore_after_the_log_was_emptied(pilot, shop, other):
+    pilot.tell(shop, SECRET, "Totals are cents")
+    backup = pilot.home / "backup.zip"
+    pilot.cli("backup", backup)
+    pilot.cli("forget", "e1")
+    empty(erasure_log.log_path())
+    saved_hints.repair_files()
+
+    shutil.copy(erasure_log.log_path(), other.data)  # the history is lost, and the log is all that is left
+    other.run("restore", backup)
+
+    assert other.sql("SELECT text FROM capture_evidence") == [("Totals are cents",)]

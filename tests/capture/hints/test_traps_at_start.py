@@ -1,0 +1,28 @@
+"""The traps that the start hint names."""
+
+import pytest
+
+from tests.support.transcripts import ERROR, FAILURE, Project, failing
+
+
+@pytest.fixture
+def project(pilot):
+    return Project(pilot)
+
+
+@pytest.mark.parametrize("subagent", ["", "a1"])
+def test_an_start_hint_names_the_three_most_frequent_traps(project, subagent):
+    for name, times in {"alpha": 2, "beta": 3, "gamma": 4, "delta": 5}.items():
+        project.meet(failing(name, f"sh: {name}: command not found"), times=times)
+
+    note = project.opening(subagent=subagent)
+
+    assert 'e14 "sh: delta: command not found" (5 sessions)' in note
+    assert "beta" in note
+    assert "alpha" not in note
+
+
+def test_an_error_that_was_met_once_is_not_in_the_start_hint(project):
+    project.meet(FAILURE)
+
+    assert ERROR not in project.opening()
