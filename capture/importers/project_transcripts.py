@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from dataclasses import dataclass, field
-from enum import Enum, auto
 from pathlib import Path
 
 from capture.ingest import transcript_files
@@ -23,86 +22,63 @@ class FoundTranscripts:
     unreadable: list[str] = field(default_factory=list)  # why, for each file; they may be any project's
 
 
-class Owner(Enum):
-    """Which project a transcript belongs to."""
-
-    THIS = auto()
-    ANOTHER = auto()
-    UNKNOWN = auto()  # its folder is gone, and nothing says which project that was
-
-
 def find_project_transcripts(checkout: Checkout) -> FoundTranscripts:
-    found = FoundTranscripts()
-    owners: dict[tuple[str, ...], Owner] = {}  # asking Git is slow, and many transcripts have the same answer
+    transcripts = FoundTranscripts()
+    answers: dict[tuple[str, ...], bool | None] = {}  # asking Git is slow, and many transcripts have the same answer
     for path in transcript_files.all_transcripts():
         try:
             header = transcript_files.read_header(path)
         except OSError as error:
-            found.unreadable.append(str(error))
+            transcripts.unreadable.append(str(error))
             continue
         if not header:
             continue
         place = (header.cwd, header.remote, header.commit, header.branch)
-        if place not in owners:
-            owners[place] = _owner(header, checkout)
-        if owners[place] is Owner.THIS:
-            found.paths.append(path)
-        elif owners[place] is Owner.UNKNOWN:
-            found.unplaced[header.cwd] += 1
-    return found
+        if place not in answers:
+            answers[place] = _belongs_to(checkout, header)
+        if answers[place]:
+            transcripts.paths.append(path)
+        elif answers[place] is None:
+            transcripts.unplaced[header.cwd] += 1
+    return transcripts
 
 
-def _owner(header: TranscriptHeader, checkout: Checkout) -> Owner:
+def _belongs_to(checkout: Checkout, header: TranscriptHeader) -> bool | None:
+    """Whether a transcript is of the checkout's project. None if its folder is gone and nothing says whose that was."""
     try:
-        theirs = checkout_for(header.cwd, must_exist=False, create=False)
+        recorded_in = checkout_for(header.cwd, must_exist=False, create=False)
     except Refused:
-        return Owner.ANOTHER
-    is_known_project = theirs.project.pk is not None
-    if theirs.path == checkout.path:
-        return Owner.THIS
-    if is_known_project and theirs.project.pk == checkout.project.pk:
-        return Owner.THIS
+        return False
+    is_known_project = recorded_in.project.pk is not None
+    if recorded_in.path == checkout.path or (is_known_project and recorded_in.project.pk == checkout.project.pk):
+        return True
 
-    our_repository = repos.repository_at(checkout.root)
-    if not our_repository:
-        return Owner.ANOTHER
-    their_repository = repos.repository_at(theirs.root)
-    if their_repository:
-        return _this_if(their_repository.common_dir == our_repository.common_dir)
+    repository = repos.repository_at(checkout.root)
+    if not repository:
+        return False
+    recorded_repository = repos.repository_at(recorded_in.root)
+    if recorded_repository:
+        return recorded_repository.common_dir == repository.common_dir
     if is_known_project or os.path.isdir(header.cwd):
-        return Owner.ANOTHER
-    return _owner_of_gone_folder(header, our_repository, checkout.project.name)
+        return False
+    return _was_worktree_of(repository, checkout.project.name, header)
 
 
-def _owner_of_gone_folder(header: TranscriptHeader, repository: repos.Repository, project_name: str) -> Owner:
-    """It may have been a worktree of this repository."""
+def _was_worktree_of(repository: repos.Repository, project_name: str, header: TranscriptHeader) -> bool | None:
+    """Whether a transcript's folder, which is gone, was a worktree of the repository. None if nothing says."""
     folder = Path(header.cwd)
     if any(map(folder.is_relative_to, repository.worktrees())):
-        return Owner.THIS
+        return True
     if header.remote:
-        return _this_if(_is_origin(header.remote, repository))
+        setting = repository.ask("config", "--get-regexp", r"^remote\.origin\.url$")
+        urls = setting.split()[1:]  # after the setting's name
+        origins = {normalise_remote(url, repository.root) for url in urls}
+        return normalise_remote(header.remote, repository.root) in origins
     # A commit or a branch can be in another project too, so the folder's name must agree.
-    has_project_name = any(project_name in part for part in folder.parts)
-    if has_project_name and _has_its_work(repository, header):
-        return Owner.THIS
-    return Owner.UNKNOWN
-
-
-def _this_if(is_ours: bool) -> Owner:
-    return Owner.THIS if is_ours else Owner.ANOTHER
-
-
-def _is_origin(remote: str, repository: repos.Repository) -> bool:
-    setting = repository.ask("config", "--get-regexp", r"^remote\.origin\.url$")
-    urls = setting.split()[1:]  # after the setting's name
-    ours = {normalise_remote(url, repository.root) for url in urls}
-    return normalise_remote(remote, repository.root) in ours
-
-
-def _has_its_work(repository: repos.Repository, header: TranscriptHeader) -> bool:
-    """Whether the repository has the transcript's commit, or its branch if that is not the default one."""
+    if not any(project_name in part for part in folder.parts):
+        return None
     if HASH.fullmatch(header.commit) and repository.succeeds("cat-file", "-e", header.commit):
         return True
-    if header.branch in ("", repository.default_branch()):
-        return False
-    return bool(repository.tips(header.branch))
+    if header.branch not in ("", repository.default_branch()) and repository.tips(header.branch):
+        return True
+    return None

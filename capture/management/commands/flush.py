@@ -21,7 +21,7 @@ class Command(PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         outcome = pipeline.capture_and_distil()
         if Session.objects.exclude(waits_because="").exists():
-            go_on_in_server(outcome)
+            _continue_in_server(outcome)
         stored = plural(outcome.memories, "memory", "memories")
         self.say(f"Stored {stored} from {plural(outcome.batches, 'batch', 'batches')}.")
         pending = pipeline.pending_evidence().count()
@@ -32,8 +32,8 @@ class Command(PilotCommand):
             self.say(f"{plural(to_import, 'imported transcript')} still to distil. {outcome.stopped_because}")
 
 
-def go_on_in_server(outcome: pipeline.SynthesisOutcome) -> None:
-    """Sessions lend their credentials to the server alone."""
+def _continue_in_server(outcome: pipeline.SynthesisOutcome) -> None:
+    """Have the server distil the sessions that need credentials, which only it holds, and add that to the outcome."""
     data = str(settings.DATA_DIR)
     if not server.is_running_or_starting(data):
         return

@@ -29,11 +29,12 @@ class Command(base.PilotCommand):
         if not (path.is_file() or path.is_dir()):
             raise Refused(f"There is no file or folder {path}.")
         with self.progress("Importing") as progress:
-            report = load(path, options, progress)
-        self.answer(options, asdict(report), *sentences(report))
+            report = _import_path(path, options, progress)
+        self.answer(options, asdict(report), *_report_lines(report))
 
 
-def load(path: Path, options: dict[str, Any], progress: jobs.Progress) -> ImportReport:
+def _import_path(path: Path, options: dict[str, Any], progress: jobs.Progress) -> ImportReport:
+    """Import a path with the importer for its kind: an observations database, an agent's notes, or else JSONL."""
     chosen = None
     if path.is_file() and observations.is_sqlite_file(path):
         if options["project"]:
@@ -41,16 +42,16 @@ def load(path: Path, options: dict[str, Any], progress: jobs.Progress) -> Import
         elif repos.repository_containing(Path.cwd()):
             base.chosen_checkout(options)  # this makes the repository known, so that its name can match
         return observations.import_observations(path, chosen, progress, then=observation_prompts.import_prompts)
-    sources = agent_notes.find_note_folders(path)
-    if not sources:
+    note_folders = agent_notes.find_note_folders(path)
+    if not note_folders:
         return jsonl.import_jsonl(path, base.chosen_checkout(options), progress)
     root = None
     if options["project"]:
         root = base.chosen_checkout(options, create=False).root
-    return agent_notes.import_notes(path, sources, root, progress)
+    return agent_notes.import_notes(path, note_folders, root, progress)
 
 
-def sentences(report: ImportReport) -> Iterator[str]:
+def _report_lines(report: ImportReport) -> Iterator[str]:
     yield f"Imported {plural(report.added, 'record')}; {report.already_here:,} already here."
     if report.prompts:
         yield f"Added {plural(report.prompts, 'prompt')} to the history."

@@ -31,32 +31,32 @@ class Command(base.PilotCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         store = not options["dry_run"]
         self.changes_history = store
-        plan = self.plan(options, store)
+        plan = self.make_plan(options, store)
         titles = " or ".join(agent.title for agent in AGENTS.values())
         for path in plan.unrecognised:
             self.stderr.write(f"Not recognised as a {titles} transcript: {path}")
-        self.tell_of_unreadable(plan.unreadable)
-        if not (plan.sessions or plan.erased or plan.kept_out):
+        self.report_unreadable(plan.unreadable)
+        if not (plan.sessions or plan.erased or plan.excluded):
             if options["paths"]:
                 raise Refused("There is no transcript to import.")
             self.say("Neither agent has a transcript of this project.")
         elif store:
-            self.keep(plan)
+            self.store_history(plan)
             if not options["history_only"]:
-                self.distil(plan)
+                self.offer_to_distil(plan)
         else:
             self.preview(plan)
 
-    def plan(self, options: dict[str, Any], store: bool) -> past_sessions.ImportPlan:
+    def make_plan(self, options: dict[str, Any], store: bool) -> past_sessions.ImportPlan:
         paths = options["paths"]
         if paths and not options["project"]:
             return past_sessions.plan_import(paths, None, store)
         checkout = base.chosen_checkout(options, create=store)
         if not paths:
-            found = project_transcripts.find_project_transcripts(checkout)
-            paths = found.paths
-            self.tell_of_unplaced(found)
-            self.tell_of_unreadable(found.unreadable)
+            transcripts = project_transcripts.find_project_transcripts(checkout)
+            paths = transcripts.paths
+            self.report_unplaced(transcripts)
+            self.report_unreadable(transcripts.unreadable)
         return past_sessions.plan_import(paths, checkout, store)
 
     def preview(self, plan: past_sessions.ImportPlan) -> None:
@@ -68,62 +68,59 @@ class Command(base.PilotCommand):
                 estimate.calls += 1
                 estimate.tokens += request.tokens
                 self.say(f"=== Request {estimate.calls} ===", request.text, "")
-        self.tell_of_left_out(plan)
+        self.report_left_out(plan)
         sessions = plural(len(plan.sessions), "session")
-        self.say(f"{sessions}: {in_words(estimate)}.")
+        self.say(f"{sessions}: {_describe_cost(estimate)}.")
 
-    def keep(self, plan: past_sessions.ImportPlan) -> None:
+    def store_history(self, plan: past_sessions.ImportPlan) -> None:
         with self.progress("Reading") as progress:
             added = past_sessions.store_sessions(plan, progress)
         for project in {session.project for session, _ in plan.sessions}:
             with self.progress("Indexing") as progress:
                 indexer.index_history(project, progress)
-        self.tell_of_left_out(plan)
+        self.report_left_out(plan)
         sessions = plural(len(plan.sessions), "session")
         self.say(f"{sessions} searchable, with {plural(added, 'new piece')} of evidence.")
 
-    def distil(self, plan: past_sessions.ImportPlan) -> None:
+    def offer_to_distil(self, plan: past_sessions.ImportPlan) -> None:
         estimate = past_sessions.estimate_cost(plan)
         if not estimate.calls:
             return
-        self.say(f"Distilling them into memories takes {in_words(estimate)}.")
-        if self.agrees("Distil them?"):
-            self.run(plan, estimate.calls)
-        else:
+        self.say(f"Distilling them into memories takes {_describe_cost(estimate)}.")
+        if not self.agrees("Distil them?"):
             self.say("They stay searchable. Run this again to distil them.")
-
-    def run(self, plan: past_sessions.ImportPlan, calls: int) -> None:
+            return
         past_sessions.request_distillation(plan)
         if in_order(""):
             server.start_in_background(str(settings.DATA_DIR), by_hand=True)
             server.send_credentials(str(settings.DATA_DIR), dict(os.environ))
-            self.say(f"Queued {plural(calls, 'call')}. Distilling goes on by itself, in the background.")
+            self.say(f"Queued {plural(estimate.calls, 'call')}. Distilling goes on by itself, in the background.")
         else:
             self.say("No provider can run now. Distilling goes on by itself once one can, while Pilot runs.")
 
-    def tell_of_unreadable(self, causes: list[str]) -> None:
+    def report_unreadable(self, causes: list[str]) -> None:
         if causes:
             self.stderr.write(f"Left out: {plural(len(causes), 'file')} that Pilot cannot read.")
         for cause in causes:
             self.stderr.write(f"  {printable(cause)}")
 
-    def tell_of_unplaced(self, found: project_transcripts.FoundTranscripts) -> None:
-        if not found.unplaced:
+    def report_unplaced(self, transcripts: project_transcripts.FoundTranscripts) -> None:
+        if not transcripts.unplaced:
             return
-        count = plural(found.unplaced.total(), "transcript")
+        count = plural(transcripts.unplaced.total(), "transcript")
         self.say(f"Left out: {count} from folders that are gone, with nothing to tie them to this project.")
-        for folder, number in found.unplaced.most_common(MAX_NAMED_FOLDERS):
+        for folder, number in transcripts.unplaced.most_common(MAX_NAMED_FOLDERS):
             self.say(f"  {folder} ({number})")
         self.say("To import one here, give its file and --project.")
 
-    def tell_of_left_out(self, plan: past_sessions.ImportPlan) -> None:
+    def report_left_out(self, plan: past_sessions.ImportPlan) -> None:
         foreign = 0
         held_back = 0
         for session, transcripts in plan.sessions:
             if session.is_held_back:
                 held_back += 1
             for transcript in transcripts:
-                self.tell_of_unread(transcript)
+                self.report_skipped_lines(transcript)
                 if transcript.state.get("foreign"):
                     foreign += 1
         if foreign:
@@ -134,10 +131,10 @@ class Command(base.PilotCommand):
             self.say(f"History only, and not distilled: {plural(count, 'session')}. {reason}")
         if plan.erased:
             self.say(f"Left out: {plural(plan.erased, 'session')} that you erased.")
-        if plan.kept_out:
-            self.say(f"Left out: {plural(plan.kept_out, 'session')} in folders that you keep out of Pilot.")
+        if plan.excluded:
+            self.say(f"Left out: {plural(plan.excluded, 'session')} in folders that you keep out of Pilot.")
 
-    def tell_of_unread(self, transcript: Transcript) -> None:
+    def report_skipped_lines(self, transcript: Transcript) -> None:
         if transcript.unrecognised:
             self.stderr.write(f"Nothing recognised in {transcript.path}")
         if transcript.skipped_lines:
@@ -147,6 +144,6 @@ class Command(base.PilotCommand):
             self.stderr.write("Such a line may have been private, so the rest of its turn was left out.")
 
 
-def in_words(estimate: past_sessions.Estimate) -> str:
+def _describe_cost(estimate: past_sessions.Estimate) -> str:
     calls = plural(estimate.calls, "call")
     return f"about {estimate.tokens:,} tokens in {calls}, at most {spend.IMPORT_TOKENS:,} tokens a day"

@@ -27,11 +27,11 @@ class Command(base.PilotCommand):
             next_offset = options["offset"] + options["limit"]
             lines.append(f"There are more: add --offset {next_offset}.")
         if not lines:
-            lines.append(why_none(options["branch"], options["offset"]))
+            lines.append(_empty_message(options["branch"], options["offset"]))
         self.answer(options, page, *lines)
 
 
-def why_none(branch: str, offset: int) -> str:
+def _empty_message(branch: str, offset: int) -> str:
     if offset:
         return "No more sessions."
     if branch:

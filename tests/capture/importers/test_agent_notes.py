@@ -158,7 +158,7 @@ def test_a_parent_folder_sorts_its_projects(pilot, shop, parent):
     assert pilot.titles(blog) == [f"About {blog}"]
 
 
-def test_notes_of_a_kept_out_project_are_left_out(pilot, shop):
+def test_notes_of_an_excluded_project_are_left_out(pilot, shop):
     for cwd in (shop, shop / "removed"):
         claude_memory(pilot, cwd)
     pilot.cli("disconnect", "--project", shop)
@@ -272,7 +272,7 @@ def test_codexs_task_groups_go_to_their_own_projects(pilot, shop):
     assert set(stored) == {("shop", "Cart"), ("shop", "Both"), ("my blog", "Both")}
 
 
-def test_a_task_group_that_also_applies_to_a_kept_out_folder_is_left_out(pilot, shop):
+def test_a_task_group_that_also_applies_to_an_excluded_folder_is_left_out(pilot, shop):
     client = pilot.folder / "client"
     client.mkdir()
     pilot.cli("disconnect", "--project", client)

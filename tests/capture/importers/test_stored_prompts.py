@@ -119,7 +119,7 @@ def test_an_erased_session_stays_erased(pilot, shop):
     assert kept() == []
 
 
-def test_a_kept_out_projects_prompts_stay_out(pilot, shop):
+def test_an_excluded_projects_prompts_stay_out(pilot, shop):
     pilot.cli("disconnect", "--project", shop)
     assert pilot.json("import_memories", store(pilot, FIRST))["kept_out"] == ["shop"]
     assert not Session.objects.exists()
