@@ -1,4 +1,4 @@
-"""What Pilot gave back to a project's agents this week."""
+"""The page that lists what Pilot gave back to a project's agents this week."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,7 +13,7 @@ from memories import recalls
 from memories.models import Memory, Recall
 from memories.views import pages
 
-PAGE = 60
+PAGE_SIZE = 60
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Occasion:
 
     at: datetime
     kind: str
-    things: list[RecalledItem] = field(default_factory=list)
+    given: list[RecalledItem] = field(default_factory=list)
 
 
 @require_safe
@@ -45,42 +45,38 @@ def recall_list(request: HttpRequest) -> HttpResponse:
     only_errors = request.GET.get("kind") == Recall.Kind.ERROR
     if only_errors:
         given = given.filter(kind=Recall.Kind.ERROR)
-    page = Paginator(given, PAGE).get_page(pages.page_number(request))
+    page = Paginator(given, PAGE_SIZE).get_page(pages.page_number(request))
     return pages.render_page(
         request,
         "capture/recalls.html",
         project,
         section="memories",
         only_errors=only_errors,
-        occasions=_occasions(list(page)),
+        occasions=_group_by_occasion(list(page)),
         **pages.pager_context_for(page),
     )
 
 
-def _occasions(rows: list[Recall]) -> list[Occasion]:
-    things = _things([row.name for row in rows])
-    by_receipt: dict[str, Occasion] = {}
-    for row in rows:
-        if row.receipt not in by_receipt:
-            by_receipt[row.receipt] = Occasion(row.at, row.get_kind_display())
-        thing = things.get(row.name) or RecalledItem(row.name)
-        by_receipt[row.receipt].things.append(thing)
-    return list(by_receipt.values())
-
-
-def _things(names: list[str]) -> dict[str, RecalledItem]:
-    things = []
+def _group_by_occasion(rows: list[Recall]) -> list[Occasion]:
+    names = [row.name for row in rows]
+    items = []
     for memory in Memory.objects.filter(pk__in=_numbers(names, prefix="")):
-        things.append(RecalledItem(str(memory.pk), memory.type, memory.title))
+        items.append(RecalledItem(str(memory.pk), memory.type, memory.title))
     for evidence in Evidence.objects.filter(pk__in=_numbers(names, prefix="e")):
-        things.append(RecalledItem(str(evidence), evidence.kind, evidence.text))
+        items.append(RecalledItem(str(evidence), evidence.kind, evidence.text))
     for session in Session.objects.filter(pk__in=_numbers(names, prefix="s")):
-        things.append(RecalledItem(session.label, "session", session.goal))
-    return {thing.id: thing for thing in things}
+        items.append(RecalledItem(session.label, "session", session.goal))
+    by_id = {item.id: item for item in items}
+
+    occasions: dict[str, Occasion] = {}
+    for row in rows:
+        occasion = occasions.setdefault(row.receipt, Occasion(row.at, row.get_kind_display()))
+        occasion.given.append(by_id.get(row.name) or RecalledItem(row.name))
+    return list(occasions.values())
 
 
 def _numbers(names: list[str], prefix: str) -> list[int]:
-    """The numbers in those ids that are this prefix and a number, such as e12."""
+    """Return the numbers of the ids with a prefix, such as 12 for `e12`."""
     numbers = []
     for name in names:
         digits = name.removeprefix(prefix)

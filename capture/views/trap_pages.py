@@ -1,4 +1,4 @@
-"""The errors that keep coming up in a project."""
+"""The page of a project's traps, and dismissing one."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from memories.lib.errors import NotFound
 from memories.models import Memory
 from memories.views import pages
 
-PAGE = 20
+PAGE_SIZE = 20
 MAX_TRAPS = 2000
 CHART_BARS = 30
 FIX_BYTES = 500
@@ -37,8 +37,8 @@ class Encounter(NamedTuple):
 @dataclass(frozen=True)
 class Card:
     trap: Trap
-    is_alive: bool
-    cure: str
+    is_active: bool
+    fix: str
     sessions: list[Encounter]  # the latest
     first_day: date
     bars: list[pages.Bar]
@@ -53,17 +53,18 @@ def trap_list(request: HttpRequest) -> HttpResponse:
         return redirect("memories")
     shows_dismissed = request.GET.get("show") == "dismissed"
     recurring = known_errors.recurring_traps(project)
-    alive_ids = set(known_errors.active_traps(project).values_list("pk", flat=True))
-    chosen = recurring.filter(is_dismissed=shows_dismissed)[:MAX_TRAPS]
-    alive_first = sorted(chosen, key=lambda trap: trap.pk not in alive_ids)
-    paginator = Paginator(list(known_errors.distinct_traps(alive_first)), PAGE)
+    active_ids = set(known_errors.active_traps(project).values_list("pk", flat=True))
+    listed = recurring.filter(is_dismissed=shows_dismissed)[:MAX_TRAPS]
+    active_first = sorted(listed, key=lambda trap: trap.pk not in active_ids)
+    paginator = Paginator(list(known_errors.distinct_traps(active_first)), PAGE_SIZE)
     page = paginator.get_page(pages.page_number(request))
 
     cards = []
     for trap in page:
-        encounters = _encounters(trap)
+        by_session = trap.occasions().values_list("session").annotate(last=Max("at")).order_by("last")
+        encounters = [Encounter(f"s{session_id}", at) for session_id, at in by_session]
         if encounters:  # its evidence may have just been erased
-            cards.append(_card(trap, encounters, is_alive=trap.pk in alive_ids))
+            cards.append(_card(trap, encounters, is_active=trap.pk in active_ids))
     return pages.render_page(
         request,
         "capture/traps.html",
@@ -78,15 +79,10 @@ def trap_list(request: HttpRequest) -> HttpResponse:
     )
 
 
-def _encounters(trap: Trap) -> list[Encounter]:
-    """The oldest first."""
-    by_session = trap.occasions().values_list("session").annotate(last=Max("at"))
-    return [Encounter(f"s{session_id}", at) for session_id, at in by_session.order_by("last")]
-
-
-def _card(trap: Trap, encounters: list[Encounter], is_alive: bool) -> Card:
+def _card(trap: Trap, encounters: list[Encounter], is_active: bool) -> Card:
+    """Return what the page shows of a trap, given its encounters with the oldest first."""
     today = date.today()
-    ages = [_age_in_days(encounter.at, today) for encounter in encounters]
+    ages = [max((today - encounter.at.astimezone().date()).days, 0) for encounter in encounters]
     days_per_bar = ages[0] // CHART_BARS + 1  # so that the oldest fits
     sessions_per_bar = Counter(age // days_per_bar for age in ages)
     values = []
@@ -95,18 +91,13 @@ def _card(trap: Trap, encounters: list[Encounter], is_alive: bool) -> Card:
         values.append((str(last_day), sessions_per_bar[bars_ago]))
     return Card(
         trap=trap,
-        is_alive=is_alive,
-        cure=fixes.describe_fix(trap, FIX_BYTES) if trap.cure else "",
+        is_active=is_active,
+        fix=fixes.describe_fix(trap, FIX_BYTES) if trap.cure else "",
         sessions=encounters[-LINKED_SESSIONS:],
         first_day=today - timedelta(days=CHART_BARS * days_per_bar - 1),
         bars=pages.chart_bars(values, top=max(sessions_per_bar.values())),
         memory=known_errors.memory_for_trap(trap),
     )
-
-
-def _age_in_days(moment: datetime, today: date) -> int:
-    age = today - moment.astimezone().date()
-    return max(age.days, 0)
 
 
 @require_POST
