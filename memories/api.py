@@ -1,17 +1,19 @@
+"""The API's routes for searching, for saving and opening memories, and for Team sharing."""
+
 from typing import Annotated, Literal
 
 from django.http import HttpRequest
 from ninja import Query, Router, Schema, Status
 from pydantic import Field
 
-from memories import recalls
 from memories.archives import incoming, serializers
+from memories.kinds import OpenOptions
 from memories.lib import jobs
-from memories.models import Checkout, Project, Recall
+from memories.models import Checkout, Project
 from memories.projects.resolver import MAX_PATH_CHARS, checkout_for, checkout_to_read
 from memories.results import memory_details
 from memories.schemas import MAX_NARRATIVE_CHARS, MAX_POSITION, MAX_REASON_CHARS, MemoryDetail, Opened, Page
-from memories.search import engine, parameters
+from memories.search import engine
 from memories.search.parameters import SearchIn
 from memories.sharing import controls
 from memories.store import actions, lookup
@@ -32,10 +34,6 @@ class Here(Schema):
     cwd: str = Field(
         default="", max_length=MAX_PATH_CHARS, description="Any folder in a checkout. In the body or the query."
     )
-
-
-def request_folder(request: HttpRequest, body: Here) -> str:
-    return body.cwd or request.GET.get("cwd", "")
 
 
 class MemoryIn(Here):
@@ -65,16 +63,15 @@ class MemorySharingIn(Here):
     shared: bool
 
 
+def request_folder(request: HttpRequest, body: Here) -> str:
+    """Return the folder that a request comes from. It can be in the body or in the query."""
+    return body.cwd or request.GET.get("cwd", "")
+
+
 @router.get("/search", response=Page, operation_id="memories_api_search")
 @jobs.agent_waiting()
 def search(request: HttpRequest, params: Query[SearchIn]) -> Page:
-    asked = parameters.build_request(params)
-    asked.begin()
-    checkout = checkout_to_read(params.cwd)
-    page = engine.search_page(asked, checkout, params.cwd)
-    ids = [row["id"] for row in page["results"]]
-    recalls.log_recall(checkout.project_id, Recall.Kind.SEARCH, ids)
-    return page
+    return engine.search_project(params, log_recall=True)
 
 
 @router.post("/memories", response={201: MemoryDetail}, operation_id="memories_api_save_memory")
@@ -88,31 +85,23 @@ def save_memory(request: HttpRequest, body: MemoryIn) -> Status[MemoryDetail]:
 
 
 def _checkout_to_save_in(cwd: str, body: MemoryIn) -> Checkout:
-    """What is valid everywhere can be saved from any folder, without making a project of it."""
-    if not _is_for_everywhere(cwd, body):
+    """Return the checkout for a new memory. One that is valid everywhere makes no project of a plain folder."""
+    is_everywhere = body.everywhere
+    if is_everywhere is None and body.supersedes:
+        # Outside any project, a correction of memories that are valid everywhere is valid everywhere too.
+        checkout = checkout_to_read(cwd)
+        if not checkout.pk:
+            is_everywhere = all(lookup.get_visible_memory(checkout, old).everywhere for old in body.supersedes)
+    if not is_everywhere:
         return checkout_for(cwd)
     checkout = checkout_to_read(cwd)
-    if checkout.pk:
-        return checkout
-    return actions.placeholder_checkout(Project.for_everywhere())
-
-
-def _is_for_everywhere(cwd: str, body: MemoryIn) -> bool:
-    """Outside any project, a correction of memories that are valid everywhere is valid everywhere too."""
-    if body.everywhere is not None:
-        return body.everywhere
-    if not body.supersedes:
-        return False
-    checkout = checkout_to_read(cwd)
-    if checkout.pk:
-        return False
-    return all(lookup.get_visible_memory(checkout, old).everywhere for old in body.supersedes)
+    return checkout if checkout.pk else actions.placeholder_checkout(Project.for_everywhere())
 
 
 @router.get("/memories/{id}", response=Opened, operation_id="memories_api_get_memory")
 def get_memory(request: HttpRequest, id: str, cwd: str = "", context: Neighbours = 0, offset: Offset = 0) -> Opened:
     """Also opens evidence and sessions."""
-    return memory_details.open_and_log(id, cwd, context, offset)
+    return memory_details.open_and_log(id, cwd, OpenOptions(context, offset))
 
 
 @router.post("/memories/{id}/restore", response=MemoryDetail, operation_id="memories_api_restore_memory")
@@ -126,17 +115,9 @@ def restore_memory(request: HttpRequest, id: str, cwd: str = "") -> MemoryDetail
 @router.put("/memories/{id}/sharing", response=MemoryDetail, operation_id="memories_api_set_memory_sharing")
 def set_memory_sharing(request: HttpRequest, id: str, body: MemorySharingIn) -> MemoryDetail:
     """Share one memory on purpose, or make it personal."""
-    cwd = request_folder(request, body)
-    if cwd:
-        checkout = checkout_to_read(cwd)
-        memory = lookup.get_memory(id, checkout.project)
-    else:
-        checkout = None
-        memory = lookup.get_memory(id)
-    if body.shared:
-        memory = controls.share_memory(memory)
-    else:
-        memory = controls.make_personal(memory)
+    checkout = memory_details.asking_checkout(request_folder(request, body))
+    memory = lookup.get_memory(id, checkout.project if checkout else None)
+    memory = controls.share_memory(memory) if body.shared else controls.make_personal(memory)
     return memory_details.detail_after_change(memory, checkout)
 
 

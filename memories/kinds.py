@@ -1,22 +1,25 @@
-"""What can be searched. Each app registers its kind when it loads, so that search imports none of them."""
+"""The kinds of thing that can be searched: memories, concepts and evidence.
+
+Each app registers its `Kind` when it loads, so that search imports none of them. A kind turns its rows into documents
+for the index, and into results for a reader.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from memories.models import Checkout
 from memories.schemas import AnyRow, Opened
 
-JsonDict = dict[str, Any]  # for answers that are not results
+ANY_CHECKOUT = 0  # in a document's `checkout`: it can be found from the whole project
 
 
 @dataclass(frozen=True)
 class Document:
     """A row as the index sees it. A long one is several documents with the same `ref`."""
 
-    ref: int
+    ref: int  # the row's id
     title: str
     text: str
     created_at: datetime
@@ -24,32 +27,32 @@ class Document:
     author: str = ""
     agent: str = ""
     files: Sequence[str] = ()
-    active: bool = True
-    checkout: int = 0  # where it can be found; 0 is everywhere in the project
+    active: bool = True  # for evidence: it waits to be distilled
+    checkout: int = ANY_CHECKOUT  # the id of the only checkout from which it can be found
     branch: str = ""
     session: int = 0
     weight: float = 1  # how much a match in it counts
-    by_meaning: bool = True
+    by_meaning: bool = True  # it gets a vector
     clone: str = ""  # the Git directory where it was made
 
 
 @dataclass(frozen=True)
 class OpenOptions:
-    """How much to open of something."""
+    """How much to open of a piece of evidence or a session."""
 
     context: int = 0  # neighbours on each side
-    offset: int = 0
+    offset: int = 0  # into a session's evidence
 
 
 @dataclass(frozen=True)
 class Kind:
     name: str
-    scope: str
-    documents: Callable[[Collection[int]], Iterable[Document]]
-    rows: Callable[[Collection[int], Path | None], Mapping[int, AnyRow]]
-    refresh: Callable[[Checkout], object] | None = None  # brings the rows up to date before a search
+    scope: str  # the value of a search's `scope` that asks for this kind alone
+    documents: Callable[[Collection[int]], Iterable[Document]]  # for these rows' ids
+    rows: Callable[[Collection[int], Path | None], Mapping[int, AnyRow]]  # by id, as seen from that root
+    refresh: Callable[[Checkout], str] | None = None  # updates the rows before a search, and returns any notice
     open: Callable[[str, Checkout | None, OpenOptions], Opened | None] | None = None  # for an id that `show` was given
-    secondary: bool = False  # history: indexed apart, and listed after the rest
+    secondary: bool = False  # it is history: indexed apart, and listed after the rest
     cited: Callable[[int, Collection[int]], dict[int, str]] | None = None  # evidence's ids, by sources' digests
 
 
@@ -61,4 +64,5 @@ def register_kind(kind: Kind) -> None:
 
 
 def kind_names(secondary: bool) -> list[str]:
+    """Return the names of the kinds that are history, or of those that are not."""
     return [kind.name for kind in KINDS.values() if kind.secondary == secondary]

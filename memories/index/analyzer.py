@@ -1,4 +1,4 @@
-"""Turning what programmers type into FTS5 terms. Both the index and the query go through here."""
+"""Turns text into the terms of the index, and a query into terms and literals. Both must agree, so both are here."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ MAX_LITERALS = 12
 MAX_LITERAL_CHARS = 200
 MAX_PHRASE_CHUNKS = 4  # of a command, or of words in another script, that is taken as typed
 SHORT_HASH_CHARS = 7
-MAX_FOREIGN_SHARE = 0.05  # of a text's letters
+MAX_FOREIGN_SHARE = 0.05  # of a text's letters that may be in a script which the model cannot read
 
 CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 FLAG = re.compile(r" --?\w")
@@ -44,51 +44,10 @@ SMALL_TALK = frozenset(
 @dataclass(frozen=True)
 class Query:
     text: str
-    terms: tuple[str, ...]  # FTS5 phrases, already quoted
-    words: tuple[str, ...]  # the same as plain words, for marking
+    words: tuple[str, ...]  # normalized, each once, and without stop words
     literals: tuple[str, ...]  # identifiers, paths and quoted phrases, to be found letter for letter
     is_exact: bool  # the literals are the whole query, so similar text will not do
-    is_latin: bool
-
-
-def subwords(words: list[str]) -> list[str]:
-    """The pieces of camelCase words, and the short form of hashes."""
-    pieces = []
-    for word in words:
-        if word.isalpha() and (word.islower() or word.istitle()):
-            continue
-        if len(word) > SHORT_HASH_CHARS and HASH.fullmatch(word.lower()):
-            pieces.append(word[:SHORT_HASH_CHARS])
-            continue
-        humps = CAMEL_CASE_BOUNDARY.split(word)
-        if len(humps) > 1:
-            pieces += humps
-    return pieces
-
-
-def index_terms(text: str) -> str:
-    """Its words in order, for phrases, and then the further terms that it can be found by."""
-    words = split_words(text)
-    in_order = index_text(words + subwords(words))
-    if in_order.isascii():
-        return in_order
-    terms = [in_order]
-    for word in words:
-        if letters.is_unspaced(word):
-            terms += letters.grams_to_index(word)
-    return " ".join(terms)
-
-
-def fts_phrase(text: str) -> str:
-    """Only letters, digits and spaces get inside the quotes, which makes any text a valid query."""
-    return f'"{index_text(split_words(text))}"'
-
-
-def indexed_form(literal: str) -> str:
-    """What to look a literal up by. A hash is indexed by its short form, whatever length a text has it in."""
-    if HASH.fullmatch(literal):
-        return literal[:SHORT_HASH_CHARS]
-    return literal
+    is_latin: bool  # most of its words are in the Latin script
 
 
 def parse_query(text: str) -> Query:
@@ -99,12 +58,11 @@ def parse_query(text: str) -> Query:
         words = words[:half] + words[-half:]
     latin_words = [word for word in words if word.isascii()]
     is_latin = len(latin_words) > len(words) / 2
-    typed_literals, is_exact = _literals(text, is_latin)
-    flattened = [normalize_text(literal) for literal in typed_literals if split_words(literal)]
-    literals = tuple(dict.fromkeys(flattened))
+    typed_literals, is_exact = _find_literals(text, is_latin)
+    normalized = [normalize_text(literal) for literal in typed_literals if split_words(literal)]
+    literals = tuple(dict.fromkeys(normalized))
     return Query(
         text=text,
-        terms=tuple(map(fts_phrase, words)),
         words=tuple(words),
         literals=literals[-MAX_LITERALS:],
         is_exact=is_exact and bool(literals),
@@ -113,24 +71,39 @@ def parse_query(text: str) -> Query:
 
 
 def significant_words(text: str) -> list[str]:
-    """Each once, as the index has them, and without stop words unless there are no others."""
+    """Return a text's words, normalized and each once. Stop words are left out unless there are no others."""
     typed = split_words(text)
     words: list[str] = []
-    for word in typed + subwords(typed):
+    for word in typed + _subwords(typed):
         if letters.is_unspaced(word):
             words += letters.grams_to_find(word)
         else:
             words.append(word.casefold())
-    telling = [word for word in words if word not in STOP_WORDS]
-    return list(dict.fromkeys(telling or words))
+    significant = [word for word in words if word not in STOP_WORDS]
+    return list(dict.fromkeys(significant or words))
 
 
-def _literals(text: str, is_latin: bool) -> tuple[list[str], bool]:
-    """What is to be found letter for letter, and whether that is all of the query or only a clue in a sentence."""
+def _subwords(words: list[str]) -> list[str]:
+    """Return the pieces of camelCase words, and the short form of hashes."""
+    pieces = []
+    for word in words:
+        if word.isalpha() and (word.islower() or word.istitle()):
+            continue
+        if len(word) > SHORT_HASH_CHARS and HASH.fullmatch(word.lower()):
+            pieces.append(word[:SHORT_HASH_CHARS])
+            continue
+        camel_parts = CAMEL_CASE_BOUNDARY.split(word)
+        if len(camel_parts) > 1:
+            pieces += camel_parts
+    return pieces
+
+
+def _find_literals(text: str, is_latin: bool) -> tuple[list[str], bool]:
+    """Return what must be found letter for letter, and whether that is the whole query or a clue in a sentence."""
     quoted = QUOTED.findall(text)
     unquoted = QUOTED.sub(" ", text)
-    chunks = [_without_punctuation(chunk) for chunk in unquoted.split()]
-    code = [chunk for chunk in chunks if _is_code(chunk)]
+    chunks = [chunk.strip(PUNCTUATION).rstrip(".") for chunk in unquoted.split()]
+    code = [chunk for chunk in chunks if len(chunk) <= MAX_LITERAL_CHARS and CODE.search(chunk)]
     is_short = len(text) <= MAX_LITERAL_CHARS and len(chunks) <= MAX_PHRASE_CHUNKS
     if is_short and not quoted:
         whole = " ".join(chunks)
@@ -143,12 +116,29 @@ def _literals(text: str, is_latin: bool) -> tuple[list[str], bool]:
     return quoted + code, is_only_code
 
 
-def _without_punctuation(chunk: str) -> str:
-    return chunk.strip(PUNCTUATION).rstrip(".")
+def index_terms(text: str) -> str:
+    """Return a text as FTS5 stores it: its words in order, for phrases, and then further terms to find it by."""
+    words = split_words(text)
+    in_order = index_text(words + _subwords(words))
+    if in_order.isascii():
+        return in_order
+    terms = [in_order]
+    for word in words:
+        if letters.is_unspaced(word):
+            terms += letters.grams_to_index(word)
+    return " ".join(terms)
 
 
-def _is_code(chunk: str) -> bool:
-    return len(chunk) <= MAX_LITERAL_CHARS and bool(CODE.search(chunk))
+def fts_phrase(text: str) -> str:
+    """Quote a text as an FTS5 phrase. Only letters, digits and spaces get inside, so any text is a valid query."""
+    return f'"{index_text(split_words(text))}"'
+
+
+def indexed_form(literal: str) -> str:
+    """Return what to look a literal up by. A hash is indexed by its short form, however long a text has it."""
+    if HASH.fullmatch(literal):
+        return literal[:SHORT_HASH_CHARS]
+    return literal
 
 
 def is_english_enough(text: str) -> bool:
@@ -156,25 +146,19 @@ def is_english_enough(text: str) -> bool:
     return letters.non_latin_share(text) <= MAX_FOREIGN_SHARE
 
 
-def has_literal(flat_text: str, literal: str) -> bool:
-    """Whether a flattened text has the literal, and not merely a longer name that contains it."""
-    if HASH.fullmatch(literal):
-        return _holds_hash(flat_text, literal)
-    if literal not in flat_text:
+def has_literal(normalized_text: str, literal: str) -> bool:
+    """Whether a normalized text has the literal, and not merely a longer name that contains it."""
+    if HASH.fullmatch(literal):  # either side may have the shorter form
+        hashes = re.findall(rf"\b{literal[:SHORT_HASH_CHARS]}[0-9a-f]*", normalized_text)
+        return any(other.startswith(literal) or literal.startswith(other) for other in hashes)
+    if literal not in normalized_text:
         return False
     pattern = re.escape(literal)
     if _needs_a_boundary(literal[0]):
         pattern = rf"(?<!\w){pattern}"
     if _needs_a_boundary(literal[-1]):
         pattern = rf"{pattern}(?!\w)"
-    return bool(re.search(pattern, flat_text, re.ASCII))
-
-
-def _holds_hash(flat_text: str, wanted: str) -> bool:
-    """Either side may have the shorter form."""
-    short = wanted[:SHORT_HASH_CHARS]
-    found = re.findall(rf"\b{short}[0-9a-f]*", flat_text)
-    return any(one.startswith(wanted) or wanted.startswith(one) for one in found)
+    return bool(re.search(pattern, normalized_text, re.ASCII))
 
 
 def _needs_a_boundary(letter: str) -> bool:
@@ -182,28 +166,21 @@ def _needs_a_boundary(letter: str) -> bool:
 
 
 def highlight_pattern(query: Query) -> re.Pattern[str] | None:
-    """A pattern that finds the query's words in a text, roughly as the stemmer would."""
+    """Return a pattern that finds the query's words in a text, roughly as the stemmer would."""
     exact = [*query.literals, *_as_typed(query)]
     patterns = [re.escape(text) for text in exact]
-    patterns += map(_any_form_of, query.words)
+    for word in query.words:
+        stem = ENDING.sub("", word)
+        patterns.append(WORD_START + stem + ANY_ENDING if stem.isascii() else stem)
     if not patterns:
         return None
     patterns.sort(key=len, reverse=True)
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
-def _any_form_of(word: str) -> str:
-    stem = ENDING.sub("", word)
-    if not stem.isascii():
-        return stem
-    return WORD_START + stem + ANY_ENDING
-
-
 def _as_typed(query: Query) -> list[str]:
-    """Its words that the index spells otherwise, such as résumé or настройки."""
-    typed = WORD.findall(query.text)
-    changed = [word for word in typed if strip_accents(word) != word]
-    changed = changed[:MAX_TERMS]
+    """Return the query's words as typed, where the index spells them otherwise, such as résumé or настройки."""
+    changed = [word for word in WORD.findall(query.text) if strip_accents(word) != word][:MAX_TERMS]
     grams = []
     for word in changed:
         if letters.is_unspaced(word):
@@ -212,7 +189,7 @@ def _as_typed(query: Query) -> list[str]:
 
 
 def query_snippet(text: str, query: Query | None = None) -> str:
-    """The part of a text where most of the query's words are."""
+    """Return the part of a text where most of the query's words are, or its beginning if there is no query."""
     if not query:
         return strings.cut_snippet(text)
     return strings.cut_snippet(text, query.literals + query.words)

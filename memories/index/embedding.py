@@ -1,4 +1,4 @@
-"""The model that turns text into vectors. Search goes on by words while it is missing."""
+"""Loads and runs the model that turns text into vectors. Search goes on by words while it is missing."""
 
 import logging
 import platform
@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memories.index import analyzer, model_files
-from memories.index.model_files import REPOSITORY, cached_files
 from memories.lib import caches
 from memories.text.strings import one_line, redact_and_strip
 
@@ -63,16 +62,16 @@ class Model:
         end_marker = ids[-1]
         return [*ids[: MAX_TOKENS - 1], end_marker]
 
-    def knows(self, text: str) -> bool:
+    def knows_most_words(self, text: str) -> bool:
         """Whether most of a text is real words. The tokenizer cuts anything else into very short tokens."""
         spaced = analyzer.CAMEL_CASE_BOUNDARY.sub(" ", text[:MAX_CHARS])
         sample = LATIN_WORD.findall(spaced)[:SAMPLED_WORDS]
-        known = [word for word in sample if self._knows_word(word)]
-        return len(known) > len(sample) / 2
-
-    def _knows_word(self, word: str) -> bool:
-        ids = self.tokenizer.encode(word, add_special_tokens=False).ids
-        return len(word) >= MIN_LETTERS_PER_TOKEN * len(ids)
+        known_count = 0
+        for word in sample:
+            ids = self.tokenizer.encode(word, add_special_tokens=False).ids
+            if len(word) >= MIN_LETTERS_PER_TOKEN * len(ids):
+                known_count += 1
+        return known_count > len(sample) / 2
 
 
 class _State:
@@ -84,13 +83,20 @@ class _State:
 
     def reset(self) -> None:
         self.model: Model | None = None
-        self.broken_stamp = ""  # of the files that would not load
+        self.broken_signature = ""  # of the files that would not load
         self.next_download = 0.0  # the earliest, on the monotonic clock
 
 
 _state = _State()
 caches.on_clear(_state.reset)
 _query_threads = ThreadPoolExecutor(QUERIES_AT_ONCE, "embedding")
+
+
+def model_for_query(query: analyzer.Query) -> Model | None:
+    """Return the model, if it is there and can read the query."""
+    if query.is_latin and analyzer.is_english_enough(query.text):
+        return load_model()
+    return None
 
 
 @caches.memoize(QUERIES_AT_ONCE)
@@ -107,49 +113,18 @@ def start_embedding(model: Model, query: str) -> Future[Vector]:
     return vector
 
 
-@caches.memoize(1)
-def missing_libraries() -> list[str]:
-    return [name for name in LIBRARIES if not find_spec(name)]
-
-
-def model_name() -> str:
-    """What the index notes beside its vectors, to tell when they must be made again."""
-    return f"{REPOSITORY} {model_files.REVISION} {RECIPE}"
-
-
-def is_model_ready() -> bool:
-    return not why_model_unavailable()
-
-
-def why_model_unavailable() -> str:
-    """Why search goes by words alone, in sentences for the user. Empty if it does not."""
-    if _state.model:
-        return ""
-    missing = missing_libraries()
-    if missing:
-        python = f"Python {platform.python_version()}"
-        system = f"{platform.system()} {platform.machine()}"
-        return f"The model needs {missing[0]}, which is not installed. It may have no wheel for {python} on {system}."
-    if not cached_files():
-        return model_files.why_missing()
-    noted = model_files.recorded_failure()
-    if model_files.damaged_files():
-        return f"The model's files in {model_files.cache_folder()} are damaged. {noted}".strip()
-    return noted
-
-
 def load_model() -> Model | None:
-    """The model, loaded on first use. Every search asks, so a missing one costs no more than a look at its files."""
+    """Return the model, which is loaded on first use. Every search asks, so a missing one costs only a `stat`."""
     if _state.model or missing_libraries():
         return _state.model
-    stamp = model_files.files_stamp()
-    if not stamp:
+    signature = model_files.files_signature()
+    if not signature:
         return None
     with _state.loading:
-        if not _state.model and stamp != _state.broken_stamp:
+        if not _state.model and signature != _state.broken_signature:
             _state.model = _try_loading()
             if not _state.model:
-                _state.broken_stamp = stamp
+                _state.broken_signature = signature
     return _state.model
 
 
@@ -158,7 +133,7 @@ def _try_loading() -> Model | None:
         logger.warning("The search model's files are damaged")
         return None
     try:
-        loaded = _load(*cached_files())
+        model = _load_files(*model_files.cached_files())
     except Exception as error:  # both libraries raise plain Exception
         logger.exception("Could not load the search model")
         message = one_line(redact_and_strip(str(error)), MAX_REASON_CHARS)
@@ -166,10 +141,10 @@ def _try_loading() -> Model | None:
         model_files.record_failure(f"The model would not load: {reason}")
         return None
     model_files.clear_failure()
-    return loaded
+    return model
 
 
-def _load(weights: Path, vocabulary: Path) -> Model:
+def _load_files(weights: Path, vocabulary: Path) -> Model:
     import onnxruntime
     from tokenizers import Tokenizer
 
@@ -185,41 +160,59 @@ def _load(weights: Path, vocabulary: Path) -> Model:
     return Model(model_name(), tokenizer.compile(), session)
 
 
+@caches.memoize(1)
+def missing_libraries() -> list[str]:
+    return [name for name in LIBRARIES if not find_spec(name)]
+
+
+def model_name() -> str:
+    """Return the name that the index stores beside its vectors, to tell when they must be made again."""
+    return f"{model_files.REPOSITORY} {model_files.REVISION} {RECIPE}"
+
+
+def is_model_ready() -> bool:
+    return not why_model_unavailable()
+
+
+def why_model_unavailable() -> str:
+    """Return why search goes by words alone, in sentences for the user. It is empty if the model can be used."""
+    if _state.model:
+        return ""
+    missing = missing_libraries()
+    if missing:
+        python = f"Python {platform.python_version()}"
+        system = f"{platform.system()} {platform.machine()}"
+        return f"The model needs {missing[0]}, which is not installed. It may have no wheel for {python} on {system}."
+    if not model_files.cached_files():
+        return model_files.why_missing()
+    failure = model_files.recorded_failure()
+    if model_files.damaged_files():
+        return f"The model's files in {model_files.cache_folder()} are damaged. {failure}".strip()
+    return failure
+
+
 def needs_download() -> bool:
     if missing_libraries():
         return False
-    return not cached_files() or bool(model_files.damaged_files())
+    return not model_files.cached_files() or bool(model_files.damaged_files())
 
 
 def download_model() -> bool:
-    """Fetch the model if it is missing or damaged, and it has not been tried lately. Returns whether it came."""
+    """Fetch the model if it is missing or damaged, and it has not been tried lately. Return whether it came."""
     now = time.monotonic()
     was_tried_lately = now < _state.next_download
     if _state.model or was_tried_lately or not needs_download():
         return False
     _state.next_download = now + RETRY_SECONDS
-    failure = _try_fetching()
+    try:
+        model_files.fetch_files()
+    except Exception as error:  # offline, a proxy, a full disk: all mean "later"
+        failure = model_files.explain_download_error(error)
+    else:
+        failure = ARRIVED_DAMAGED if needs_download() else ""
     if failure:
         logger.info("The search model is not available yet. %s", failure)
         model_files.record_failure(failure)
         return False
     model_files.clear_failure()
     return True
-
-
-def _try_fetching() -> str:
-    """Returns why it failed, or nothing."""
-    try:
-        model_files.fetch_files()
-    except Exception as error:  # offline, a proxy, a full disk: all mean "later"
-        return model_files.explain_download_error(error)
-    if needs_download():
-        return ARRIVED_DAMAGED
-    return ""
-
-
-def model_for_query(query: analyzer.Query) -> Model | None:
-    """The model, if it is there and can read the query."""
-    if query.is_latin and analyzer.is_english_enough(query.text):
-        return load_model()
-    return None

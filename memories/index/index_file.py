@@ -1,11 +1,17 @@
-"""The index's SQLite file: opening it, checking it, and replacing it when it is damaged."""
+"""The index's SQLite file: its tables, its parts, and replacing it when it is damaged.
+
+Each project has two parts, one for its memories and concepts and one for its history. One more part has the memories
+that are valid in all projects. The table `projects` has a row for each part, and every `project` column is a part's id.
+"""
 
 import functools
+import json
 import logging
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -32,6 +38,12 @@ SCHEMA = [
     "CREATE TABLE followed AS SELECT 0 AS change",  # every part has all changes up to this one
     f"PRAGMA user_version = {VERSION}",
 ]
+TOKENIZER = "porter ascii"  # `letters` has found the words, and this leaves those of other scripts whole
+IN_LIST = "IN (SELECT value FROM json_each(?))"  # for a list, passed as JSON
+# `+` removes the id's type affinity, which would keep SQLite from using the index on `project`.
+HAS_UNEMBEDDED = "EXISTS (SELECT 1 FROM unembedded WHERE project = +projects.id)"
+SELECT_PARTS = f"SELECT id, uid, build, cursor, size, model, length, {HAS_UNEMBEDDED} FROM projects"
+
 DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 TEMPORARY_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN)
 PRIMARY_CODE_MASK = 0xFF  # of an extended result code
@@ -40,6 +52,36 @@ RAISED_BY_PYTHON = 0  # in place of a result code
 P = ParamSpec("P")
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Part:
+    """One part of the index, as it was when it was read. Each has its own word table, so a large one slows no other."""
+
+    db: sqlite3.Connection
+    id: int
+    name: str
+    build: str  # changes when what other processes have cached of it no longer holds
+    cursor: int  # the last change that it has applied
+    size: int  # in documents
+    model: str  # the name of the model that made its vectors
+    length: int  # of all its documents, in terms
+    has_unembedded: bool
+
+    @property
+    def table(self) -> str:
+        """Its FTS5 table."""
+        return f"words_{self.id}"
+
+    @property
+    def terms_table(self) -> str:
+        """The view of its FTS5 table that has a row for each occurrence of each term."""
+        return f"terms_{self.id}"
+
+    def first_active_document(self) -> int | None:
+        query = "SELECT min(id) FROM documents WHERE project = ? AND active = 1"
+        document: int | None = self.db.execute(query, [self.id]).fetchone()[0]
+        return document
 
 
 class OtherVersion(sqlite3.DatabaseError):
@@ -56,18 +98,8 @@ class _Opened(threading.local):
 _opened = _Opened()
 
 
-def words_table(part_id: int) -> str:
-    """A part's FTS5 table."""
-    return f"words_{part_id}"
-
-
-def terms_table(part_id: int) -> str:
-    """The view of a part's FTS5 table that has a row for each occurrence of each term."""
-    return f"terms_{part_id}"
-
-
 def connect_to_index() -> sqlite3.Connection:
-    """This thread's connection, opened anew if the file was deleted or replaced."""
+    """Return this thread's connection, which is opened anew if the file was deleted or replaced."""
     path = settings.INDEX_FILE
     inode = _inode(path)
     if _opened.db and _opened.inode == inode:
@@ -121,12 +153,47 @@ def write_transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-def _delete_file() -> None:
-    close_index()
-    path = settings.INDEX_FILE
-    path.unlink(missing_ok=True)
-    journal = path.with_name(f"{path.name}-journal")
-    journal.unlink(missing_ok=True)
+def get_or_create_part(name: str) -> Part:
+    if parts := parts_where("uid = ?", name):
+        return parts[0]
+    db = connect_to_index()
+    with write_transaction(db):
+        db.execute("INSERT OR IGNORE INTO projects VALUES (NULL, ?, ?, 0, 0, '', 0)", [name, new_uid()])
+        part = Part(db, *db.execute(f"{SELECT_PARTS} WHERE uid = ?", [name]).fetchone())
+        create = "CREATE VIRTUAL TABLE IF NOT EXISTS"
+        db.execute(f"{create} {part.table} USING fts5(title, text, tokenize = '{TOKENIZER}', columnsize = 0)")
+        db.execute(f"{create} {part.terms_table} USING fts5vocab({part.table}, instance)")
+    return part
+
+
+def parts_where(condition: str, *values: object) -> list[Part]:
+    db = connect_to_index()
+    rows = db.execute(f"{SELECT_PARTS} WHERE {condition}", values).fetchall()
+    return [Part(db, *row) for row in rows]
+
+
+def part_by_id(part_id: int) -> Part | None:
+    parts = parts_where("id = ?", part_id)
+    return parts[0] if parts else None
+
+
+def drop_part(part: Part) -> None:
+    db = part.db
+    with write_transaction(db):
+        db.execute(f"DROP TABLE IF EXISTS {part.terms_table}")
+        db.execute(f"DROP TABLE IF EXISTS {part.table}")
+        db.execute("DELETE FROM projects WHERE id = ?", [part.id])
+        db.execute("DELETE FROM texts WHERE document IN (SELECT id FROM documents WHERE project = ?)", [part.id])
+        for table in ("documents", "vectors", "unembedded"):
+            db.execute(f"DELETE FROM {table} WHERE project = ?", [part.id])
+
+
+def read_texts(documents: list[int]) -> dict[int, str]:
+    """Return the stored text of each document. Its first line is the title."""
+    if not documents:
+        return {}
+    query = f"SELECT document, raw FROM texts WHERE document {IN_LIST}"
+    return dict(connect_to_index().execute(query, [json.dumps(documents)]))
 
 
 def delete_index() -> None:
@@ -134,14 +201,24 @@ def delete_index() -> None:
         _delete_file()
 
 
+def _delete_file() -> None:
+    close_index()
+    path = settings.INDEX_FILE
+    path.unlink(missing_ok=True)
+    path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
+
+
 def retry_if_damaged(function: Callable[P, T]) -> Callable[P, T]:
-    """After a failure, run once more: on a new index if this one is damaged. A second failure is raised."""
+    """Run a function once more after an error from the index. A second error is raised.
+
+    Only damage deletes the index in between. After any other error it is checked, and kept.
+    """
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
             return function(*args, **kwargs)
-        except sqlite3.DatabaseError as error:  # the history's errors are Django's, and pass through
+        except sqlite3.DatabaseError as error:  # the main database's errors are Django's, and pass through
             if _is_temporary(error):
                 raise
             _recover_from(error)
@@ -190,98 +267,17 @@ def is_index_valid() -> bool:
 
 
 def _passes_checks() -> bool:
-    """A temporary error, such as a busy file, is raised, since it does not show damage."""
+    """Whether every table can be read and is consistent. A temporary error, such as a busy file, is raised."""
     try:
         db = connect_to_index()
-        _read_every_table(db)
+        for table in ("documents", "texts", "vectors", "unembedded", "followed"):
+            db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall()
+        for part in parts_where("TRUE"):
+            db.execute(f"SELECT 1 FROM {part.terms_table} LIMIT 1").fetchall()
+            db.execute(f"INSERT INTO {part.table} ({part.table}) VALUES ('integrity-check')")
         return db.execute("PRAGMA quick_check").fetchall() == [("ok",)]
     except sqlite3.DatabaseError as error:
         close_index()
         if _is_temporary(error):
             raise
         return False
-
-
-def _read_every_table(db: sqlite3.Connection) -> None:
-    for table in ("documents", "texts", "vectors", "unembedded", "followed"):
-        db.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchall()
-    parts = db.execute("SELECT * FROM projects").fetchall()
-    for part_id, *_ in parts:
-        db.execute(f"SELECT 1 FROM {terms_table(part_id)} LIMIT 1").fetchall()
-        words = words_table(part_id)
-        db.execute(f"INSERT INTO {words} ({words}) VALUES ('integrity-check')")
-
-
-TOKENIZER = "porter ascii"  # `letters` has found the words, and this leaves those of other scripts whole
-# `+` removes the id's type affinity, which would keep SQLite from using the index on `project`.
-HAS_UNEMBEDDED = "EXISTS (SELECT 1 FROM unembedded WHERE project = +projects.id)"
-SELECT_PARTS = f"SELECT id, build, cursor, size, model, length, {HAS_UNEMBEDDED} FROM projects"
-
-
-class Part:
-    """A project's memories and concepts, or its history. Each has its own tables, so a large one slows no other."""
-
-    id: int
-    build: str  # changes when what other processes have cached of it no longer holds
-    cursor: int  # the last change that it has applied
-    size: int  # in documents
-    model: str  # the name of the one that made its vectors
-    length: int  # of all its documents, in terms
-    has_unembedded: bool
-
-    def __init__(self, db: sqlite3.Connection, row: tuple[int, str, int, int, str, int, bool]) -> None:
-        self.db = db
-        self.id, self.build, self.cursor, self.size, self.model, self.length, self.has_unembedded = row
-        self.table = words_table(self.id)
-        self.terms_table = terms_table(self.id)
-
-    def has(self, kind: str) -> bool:
-        query = "SELECT 1 FROM documents WHERE project = ? AND kind = ? LIMIT 1"
-        rows = self.db.execute(query, [self.id, kind]).fetchall()
-        return bool(rows)
-
-    def first_active(self) -> int | None:
-        query = "SELECT min(id) FROM documents WHERE project = ? AND active = 1"
-        row = self.db.execute(query, [self.id]).fetchone()
-        first: int | None = row[0]
-        return first
-
-
-def get_or_create_part(name: str) -> Part:
-    db = connect_to_index()
-    select = f"{SELECT_PARTS} WHERE uid = ?"
-    row = db.execute(select, [name]).fetchone()
-    if row:
-        return Part(db, row)
-    with write_transaction(db):
-        db.execute("INSERT OR IGNORE INTO projects VALUES (NULL, ?, ?, 0, 0, '', 0)", [name, new_uid()])
-        row = db.execute(select, [name]).fetchone()
-        new = Part(db, row)
-        create = "CREATE VIRTUAL TABLE IF NOT EXISTS"
-        db.execute(f"{create} {new.table} USING fts5(title, text, tokenize = '{TOKENIZER}', columnsize = 0)")
-        db.execute(f"{create} {new.terms_table} USING fts5vocab({new.table}, instance)")
-    return new
-
-
-def parts_where(condition: str, *values: object) -> list[Part]:
-    db = connect_to_index()
-    rows = db.execute(f"{SELECT_PARTS} WHERE {condition}", values).fetchall()
-    return [Part(db, row) for row in rows]
-
-
-def part_by_id(part_id: int) -> Part | None:
-    found = parts_where("id = ?", part_id)
-    if not found:
-        return None
-    return found[0]
-
-
-def drop_part(old: Part) -> None:
-    db = old.db
-    with write_transaction(db):
-        db.execute(f"DROP TABLE IF EXISTS {old.terms_table}")
-        db.execute(f"DROP TABLE IF EXISTS {old.table}")
-        db.execute("DELETE FROM projects WHERE id = ?", [old.id])
-        db.execute("DELETE FROM texts WHERE document IN (SELECT id FROM documents WHERE project = ?)", [old.id])
-        for table in ("documents", "vectors", "unembedded"):
-            db.execute(f"DELETE FROM {table} WHERE project = ?", [old.id])

@@ -1,11 +1,13 @@
-"""Why the search model could not be downloaded or loaded. It is noted in a file, since any process may be asked."""
+"""The search model's files in the Hugging Face cache, and why they could not be downloaded or loaded.
+
+Pilot uses the one revision that it was measured with. A failure is recorded in a file, since any process may be asked.
+"""
 
 import errno
 import hashlib
 import os
 import shutil
 import ssl
-from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -16,8 +18,6 @@ from django.conf import settings
 
 from memories.lib import caches, files
 
-# JOINED: The search model's files in the Hugging Face cache, at the one revision that Pilot was measured with.
-
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 SHA256 = {
@@ -25,6 +25,18 @@ SHA256 = {
     "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
 }
 FILES = tuple(SHA256)
+
+FAILURE_FILE = "model-failure.txt"
+MAX_FAILURE_BYTES = 16 << 10
+MIN_FREE_BYTES = 1 << 20
+DISK_FULL = "the disk is full"
+PROXY_SCHEMES = {"https", "http", "all"}
+HTTP_MEANINGS: dict[int, str] = {
+    HTTPStatus.UNAUTHORIZED: "refused the request",
+    HTTPStatus.FORBIDDEN: "refused the request",
+    HTTPStatus.NOT_FOUND: "does not have it",
+    HTTPStatus.TOO_MANY_REQUESTS: "has had too many requests",
+}
 
 
 def cache_folder() -> str:
@@ -34,38 +46,38 @@ def cache_folder() -> str:
 
 
 @caches.memoize(1)
-def _paths(cache: str) -> tuple[Path, ...]:
+def _snapshot_paths(cache: str) -> tuple[Path, ...]:
     folder = "models--" + REPOSITORY.replace("/", "--")
     snapshot = Path(cache, folder, "snapshots", REVISION)
     return tuple(snapshot / name for name in FILES)
 
 
 def cached_files() -> list[Path]:
-    """The model's files, if they are all there."""
-    paths = _paths(cache_folder())
+    """Return the model's files, or nothing unless they are all there."""
+    paths = _snapshot_paths(cache_folder())
     if all(os.path.isfile(path) for path in paths):
         return list(paths)
     return []
 
 
-def files_stamp() -> str:
-    """Changes when the files do; empty unless they are all there."""
+def files_signature() -> str:
+    """Return a string that changes when the files do. It is empty unless they are all there."""
     return " ".join(map(files.file_signature, cached_files()))
 
 
 def damaged_files() -> list[str]:
-    """The names of the files that are there, and are not what was published."""
+    """Return the names of the files that are there, but differ from what was published."""
     names = []
-    for name, path in zip(FILES, _paths(cache_folder()), strict=True):
-        file_stamp = files.file_signature(path)
-        if file_stamp and _digest(path, file_stamp) != SHA256[name]:
+    for name, path in zip(FILES, _snapshot_paths(cache_folder()), strict=True):
+        signature = files.file_signature(path)
+        if signature and _digest(path, signature) != SHA256[name]:
             names.append(name)
     return names
 
 
 @caches.memoize(len(FILES))
-def _digest(path: Path, stamp: str) -> str:
-    """The stamp is only a part of the cache's key, so that a changed file is read again."""
+def _digest(path: Path, signature: str) -> str:
+    """Return a file's SHA-256. `signature` is only a part of the cache's key, so that a changed file is read again."""
     try:
         with open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -82,23 +94,10 @@ def fetch_files() -> None:
         hf_hub_download(REPOSITORY, name, revision=REVISION, token=False, force_download=is_damaged)
 
 
-FAILURE_FILE = "model-failure.txt"
-MAX_FAILURE_BYTES = 16 << 10
-MIN_FREE_BYTES = 1 << 20
-DISK_FULL = "the disk is full"
-PROXY_SCHEMES = {"https", "http", "all"}
-HTTP_MEANINGS: dict[int, str] = {
-    HTTPStatus.UNAUTHORIZED: "refused the request",
-    HTTPStatus.FORBIDDEN: "refused the request",
-    HTTPStatus.NOT_FOUND: "does not have it",
-    HTTPStatus.TOO_MANY_REQUESTS: "has had too many requests",
-}
-
-
 def record_failure(sentence: str) -> None:
-    """The note counts for as long as the model's files stay as they are."""
+    """Record why the model cannot be used. The record holds for as long as the model's files stay as they are."""
     with suppress(OSError):
-        text = f"{files_stamp()}\n{sentence}"
+        text = f"{files_signature()}\n{sentence}"
         files.write_if_changed(_failure_path(), text.encode(errors="replace"))
 
 
@@ -112,17 +111,15 @@ def recorded_failure() -> str:
         content = files.read_limited(_failure_path(), MAX_FAILURE_BYTES)
     except OSError:
         return ""
-    stamp, _, sentence = files.decode_text(content, "replace").partition("\n")
-    if stamp != files_stamp():
-        return ""
-    return sentence
+    signature, _, sentence = files.decode_text(content, "replace").partition("\n")
+    return sentence if signature == files_signature() else ""
 
 
 def why_missing() -> str:
     sentence = recorded_failure()
     if sentence:
         return sentence
-    if shutil.disk_usage(settings.DATA_DIR).free < MIN_FREE_BYTES:  # there was no room for a note either
+    if shutil.disk_usage(settings.DATA_DIR).free < MIN_FREE_BYTES:  # there was no room for a record either
         return f"The model cannot be downloaded: {DISK_FULL}."
     return "The model has not been downloaded yet."
 
@@ -132,11 +129,12 @@ def _failure_path() -> Path:
 
 
 def explain_download_error(error: BaseException) -> str:
-    """In Pilot's own words, since a library's can quote an address with its password or signature."""
+    """Describe a failed download in Pilot's own words, since a library's can quote an address with its password."""
     # The library's own error says "check your connection" whatever went wrong, so the first cause comes first.
-    causes = list(_causes(error))
-    causes.reverse()
-    for explain in (_local_cause, _answer, _network_cause):
+    causes = [error]
+    while earlier := causes[0].__cause__ or causes[0].__context__:
+        causes.insert(0, earlier)
+    for explain in (_local_cause, _response_cause, _network_cause):
         for cause in causes:
             reason = explain(cause)
             if reason:
@@ -145,19 +143,14 @@ def explain_download_error(error: BaseException) -> str:
     return f"The model could not be downloaded from {_host()} ({first_cause})."
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__
-
-
 def _local_cause(error: BaseException) -> str:
     from huggingface_hub.errors import OfflineModeIsEnabled
 
     if isinstance(error, OfflineModeIsEnabled):
         return "offline mode is on (HF_HUB_OFFLINE)"
     cache = cache_folder()
-    if _is_out_of_space(error):
+    # The native downloader's errors have no number, so a full disk is told by the message.
+    if os.strerror(errno.ENOSPC) in str(error) or os.strerror(errno.EDQUOT) in str(error):
         return f"{DISK_FULL} where {cache} is"
     hub_home = str(Path(cache).parent)
     if isinstance(error, OSError) and str(error.filename).startswith(hub_home):
@@ -165,13 +158,7 @@ def _local_cause(error: BaseException) -> str:
     return ""
 
 
-def _is_out_of_space(error: BaseException) -> bool:
-    """By its message, since the native downloader's errors have no number."""
-    message = str(error)
-    return os.strerror(errno.ENOSPC) in message or os.strerror(errno.EDQUOT) in message
-
-
-def _answer(error: BaseException) -> str:
+def _response_cause(error: BaseException) -> str:
     from huggingface_hub.errors import FileMetadataError
 
     if isinstance(error, FileMetadataError):
@@ -183,28 +170,27 @@ def _answer(error: BaseException) -> str:
         return f"{_host()} {meaning} (HTTP {code})"
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"the certificate of {_host()} is not trusted; SSL_CERT_FILE can name your network's authority"
-    if _is_a(error, "ProxyError"):
+    if _is_instance_named(error, "ProxyError"):
         return f"the proxy refused to connect to {_host()}"
     return ""
 
 
 def _network_cause(error: BaseException) -> str:
-    route = ""
-    if _has_proxy():
-        route = " through the proxy"
+    uses_proxy = not PROXY_SCHEMES.isdisjoint(getproxies()) and not proxy_bypass(_host())
+    route = " through the proxy" if uses_proxy else ""
     if isinstance(error, ssl.SSLError):
         return f"no secure connection to {_host()} could be made{route}"
-    if _is_a(error, "TimeoutException"):
+    if _is_instance_named(error, "TimeoutException"):
         return f"{_host()} did not answer in time{route}"
-    if _is_a(error, "ConnectError"):
+    if _is_instance_named(error, "ConnectError"):
         return f"there is no connection to {_host()}{route}"
-    if _is_a(error, "TransportError"):
+    if _is_instance_named(error, "TransportError"):
         return f"the connection to {_host()}{route} broke off"
     return ""
 
 
-def _is_a(error: BaseException, name: str) -> bool:
-    """By name, since huggingface_hub's versions use different HTTP packages with the same errors."""
+def _is_instance_named(error: BaseException, name: str) -> bool:
+    """Match an error's class by name: huggingface_hub's versions use different HTTP packages with the same errors."""
     return any(kind.__name__ == name for kind in type(error).__mro__)
 
 
@@ -212,9 +198,3 @@ def _host() -> str:
     from huggingface_hub import constants
 
     return urlsplit(constants.ENDPOINT).hostname or "the address in HF_ENDPOINT"
-
-
-def _has_proxy() -> bool:
-    if PROXY_SCHEMES.isdisjoint(getproxies()):
-        return False
-    return not proxy_bypass(_host())

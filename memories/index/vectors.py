@@ -1,4 +1,7 @@
-"""Vectors: built in the background, stored as int8, and scanned in memory."""
+"""The documents' vectors: built in the background, stored as int8, and scanned in memory.
+
+In a large project, the vectors' sign bits first choose which of them are compared in full.
+"""
 
 import threading
 from collections.abc import Collection
@@ -9,18 +12,19 @@ from numpy.typing import NDArray
 
 from memories.index import embedding, index_file, indexer
 from memories.index.embedding import DIMENSIONS, Vector
+from memories.index.index_file import Part
 from memories.lib import caches, jobs
-from memories.models import Project, new_uid
+from memories.models import new_uid
 
 DOCUMENTS_PER_BATCH = 32
 INT8_MAX = 127
 SCALE = 300  # hardly a component of a unit vector from this model passes 127 / 300
-BLOCK = 1024  # vectors read in one query
+VECTORS_PER_READ = 1024
 SCANNED_AT_ONCE = 256
 EXACT_SCAN = 4000  # beyond this many vectors, their sign bits choose which to compare in full
 SHORTLIST = 1500
 SIGN_WORDS = DIMENSIONS // 64  # the 64-bit words that hold a vector's sign bits
-SPARE_ROOM = 0.25  # it takes no memory until it is written to
+SPARE_ROOM = 0.25  # of a matrix, to grow into; it takes no memory until it is written to
 CACHED_PROJECTS = 8
 PARTS_PER_PROJECT = 2
 
@@ -32,20 +36,20 @@ class Matrix:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.last = 0  # the id of the last vector that was read
+        self.last_id = 0  # of the vectors that have been read
         self.size = 0  # the arrays have room for more
         self.documents = np.empty(0, np.int64)
         self.values = np.empty((0, DIMENSIONS), np.int8)
         self.signs = np.empty((SIGN_WORDS, 0), np.uint64)
 
-    def follow(self, part: index_file.Part) -> None:
+    def read_new(self, part: Part) -> None:
         """Read the vectors that have been stored since the last call."""
         unread = "FROM vectors WHERE project = ? AND id > ?"
         with self.lock:
-            [waiting] = part.db.execute(f"SELECT count(*) {unread}", [part.id, self.last]).fetchone()
+            [waiting] = part.db.execute(f"SELECT count(*) {unread}", [part.id, self.last_id]).fetchone()
             while waiting > 0:
-                query = f"SELECT id, document, vector {unread} ORDER BY id LIMIT {BLOCK}"
-                rows = part.db.execute(query, [part.id, self.last]).fetchall()
+                query = f"SELECT id, document, vector {unread} ORDER BY id LIMIT {VECTORS_PER_READ}"
+                rows = part.db.execute(query, [part.id, self.last_id]).fetchall()
                 if not rows:
                     break
                 self._reserve(self.size + max(waiting, len(rows)))
@@ -60,7 +64,7 @@ class Matrix:
         self.documents[span] = documents
         self.values[span] = values
         self.signs[:, span] = signs.T
-        self.last = ids[-1]
+        self.last_id = ids[-1]
         self.size = span.stop  # last, since searches read without the lock
 
     def _reserve(self, size: int) -> None:
@@ -78,8 +82,8 @@ class Matrix:
         self.values = values
         self.signs = signs
 
-    def nearest(self, query: Vector, count: int, among: Collection[int] | None = None) -> list[int]:
-        """The documents that are closest to the query, the closest first."""
+    def nearest_documents(self, query: Vector, count: int, among: Collection[int] | None) -> list[int]:
+        """Return the documents that are closest to the query, the closest first."""
         size = self.size
         rows: Rows = np.arange(size)
         if among is not None:
@@ -95,19 +99,18 @@ class Matrix:
         closest_first = rows[np.argsort(-closeness)]
         return list(self.documents[closest_first].tolist())
 
-    def of(self, documents: Collection[int]) -> dict[int, Vector]:
-        """These documents' unit vectors, where they have one."""
+    def unit_vectors(self, documents: Collection[int]) -> dict[int, Vector]:
+        """Return the vector of each of these documents that has one, scaled to a length of 1."""
         wanted = np.fromiter(documents, np.int64)
         is_wanted = np.isin(self.documents[: self.size], wanted, kind="table")
         rows = np.flatnonzero(is_wanted)
         values = self.values.take(rows, axis=0).astype(np.float32)
         lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
         values /= lengths[:, None]
-        found = self.documents[rows].tolist()
-        return dict(zip(found, values, strict=True))
+        return dict(zip(self.documents[rows].tolist(), values, strict=True))
 
     def _shortlist(self, query: Vector, rows: Rows, size: int, count: int) -> Rows:
-        """The rows whose signs differ least from the query's."""
+        """Return about `count` rows: those whose sign bits differ least from the query's."""
         if len(rows) <= count:
             return rows
         query_signs = np.packbits(query > 0).view(np.uint64)
@@ -122,7 +125,7 @@ class Matrix:
         return rows[distances <= greatest]
 
     def _closeness(self, query: Vector, rows: Rows) -> Vector:
-        """A few at a time, so that their floats stay in the processor's cache."""
+        """Return each row's dot product with the query. A few go at a time, to stay in the processor's cache."""
         count = len(rows)
         values = self.values[:count]
         if count != self.size:  # with all rows, no copy is needed
@@ -139,126 +142,109 @@ def _matrix_for(build: str) -> Matrix:
     return Matrix()
 
 
-def load_matrix(part: index_file.Part) -> Matrix:
-    found = _matrix_for(part.build)
-    found.follow(part)
-    return found
+def load_matrix(part: Part) -> Matrix:
+    """Return a part's cached matrix, with the vectors that have been stored since the last call."""
+    matrix = _matrix_for(part.build)
+    matrix.read_new(part)
+    return matrix
 
 
-def stored(part: index_file.Part, documents: Collection[int]) -> dict[int, Vector]:
-    return load_matrix(part).of(documents)
+def with_newest_embedded(part: Part) -> Part:
+    """Return a part for a search, after seeing to any documents that lack a vector from the present model.
+
+    A command embeds one batch at once. The server only queues that, and searches with the vectors that it has.
+    """
+    is_behind = part.size and (part.has_unembedded or part.model != embedding.model_name())
+    if is_behind and jobs.queue_or_run(embed_newest, part.id):
+        return index_file.part_by_id(part.id) or part
+    return part
 
 
-def needs_embedding(part: index_file.Part) -> bool:
-    """Whether some of its documents have no vector from the present model."""
-    if not part.size:
-        return False
-    return bool(part.has_unembedded) or part.model != embedding.model_name()
+@db_task()
+def embed_newest(part_id: int) -> None:
+    """Embed one batch of a part that a search found behind. A server then goes on with the rest."""
+    with jobs.hold_lock("vectors", timeout=0) as has_lock:
+        if not has_lock:  # whoever has it is embedding already
+            return
+        if part := index_file.part_by_id(part_id):
+            _embed_batch(part)
+    jobs.queue_task(update_index)
 
 
-@index_file.retry_if_damaged
-def build_some(project: Project, limit: int = DOCUMENTS_PER_BATCH, history: bool = False) -> int:
-    part = indexer.updated_part(project, history=history)
-    return embed_batch(part, limit)
-
-
-def embed_batch(part: index_file.Part, limit: int = DOCUMENTS_PER_BATCH) -> int:
-    """Give a vector to the newest documents that lack one. Returns how many."""
-    model = embedding.load_model()
-    if not model:
-        return 0
-    if part.model != model.name:
-        _start_over(part, model.name)
-    query = (
-        "SELECT document, raw FROM unembedded JOIN texts USING (document) "
-        "WHERE project = ? ORDER BY document DESC LIMIT ?"
-    )
-    waiting = part.db.execute(query, [part.id, limit]).fetchall()
-    built = {}
-    for document, raw in waiting:
-        built[document] = _packed(model.embed(raw))
-    if built:
-        _store(part, built)
-    return len(built)
-
-
-def _packed(vector: Vector) -> bytes:
-    scaled = (vector * SCALE).round()
-    return scaled.clip(-INT8_MAX, INT8_MAX).astype(np.int8).tobytes()
-
-
-def _store(part: index_file.Part, built: dict[int, bytes]) -> None:
-    db = part.db
-    with index_file.write_transaction(db):
-        for document, vector in built.items():
-            deleted = db.execute("DELETE FROM unembedded WHERE document = ?", [document])
-            if deleted.rowcount:  # or it has been removed or embedded meanwhile
-                db.execute("INSERT INTO vectors VALUES (NULL, ?, ?, ?)", [part.id, document, vector])
-
-
-def _start_over(part: index_file.Part, model: str) -> None:
-    """Drop the vectors of another model."""
-    db = part.db
-    with index_file.write_transaction(db):
-        update = "UPDATE projects SET model = ?1, build = ?2 WHERE id = ?3 AND model != ?1"
-        updated = db.execute(update, [model, new_uid(), part.id])
-        if updated.rowcount:  # or another process has just done so
-            db.execute("INSERT INTO unembedded SELECT document, project FROM vectors WHERE project = ?", [part.id])
-            db.execute("DELETE FROM vectors WHERE project = ?", [part.id])
-        row = db.execute("SELECT model, build FROM projects WHERE id = ?", [part.id]).fetchone()
-        part.model, part.build = row
-
-
-@index_file.retry_if_damaged
-def vector_counts() -> tuple[int, int]:
-    """How many documents have a vector, and how many should."""
-    db = index_file.connect_to_index()
-    [done] = db.execute("SELECT count(*) FROM vectors").fetchone()
-    [waiting] = db.execute("SELECT count(*) FROM unembedded").fetchone()
-    return done, done + waiting
+@db_task()
+def update_index() -> None:
+    """Index and embed everything that has changed, unless another thread or process is doing so."""
+    with jobs.hold_lock("vectors", timeout=0) as has_lock:
+        if has_lock:
+            embed_all()
 
 
 def embed_all(progress: jobs.Progress = jobs.ignore_progress) -> None:
-    """A batch from each part in turn, so that a new memory never waits for a large import."""
+    """Index and embed everything. It takes a batch from each part in turn, so a new memory waits for no import."""
     done = 0
     total = 0
     if progress is not jobs.ignore_progress:
         done, total = vector_counts()
     while not jobs.stopping.is_set():
         indexer.index_all_changes()
-        built = _build_round()
-        done += built
+        count = _embed_batch_of_each_part()
+        done += count
         progress(done, total)
-        if not built:
+        if not count:
             return
 
 
 @index_file.retry_if_damaged
-def _build_round() -> int:
+def vector_counts() -> tuple[int, int]:
+    """Return how many documents have a vector, and how many should."""
+    db = index_file.connect_to_index()
+    [done] = db.execute("SELECT count(*) FROM vectors").fetchone()
+    [waiting] = db.execute("SELECT count(*) FROM unembedded").fetchone()
+    return done, done + waiting
+
+
+@index_file.retry_if_damaged
+def _embed_batch_of_each_part() -> int:
     model = embedding.load_model()
     if not model:
         return 0
-    behind = index_file.parts_where(f"model != ? OR {index_file.HAS_UNEMBEDDED}", model.name)
-    return sum(embed_batch(part) for part in behind)
+    parts = index_file.parts_where(f"model != ? OR {index_file.HAS_UNEMBEDDED}", model.name)
+    return sum(_embed_batch(part) for part in parts)
 
 
-# JOINED: The index's background work.
+def _embed_batch(part: Part) -> int:
+    """Give a vector to the newest documents that lack one, and return how many there were."""
+    model = embedding.load_model()
+    if not model:
+        return 0
+    if part.model != model.name:
+        _switch_model(part, model.name)
+    db = part.db
+    query = (
+        "SELECT document, raw FROM unembedded JOIN texts USING (document) "
+        "WHERE project = ? ORDER BY document DESC LIMIT ?"
+    )
+    packed = {}
+    for document, raw in db.execute(query, [part.id, DOCUMENTS_PER_BATCH]).fetchall():
+        scaled = (model.embed(raw) * SCALE).round()
+        packed[document] = scaled.clip(-INT8_MAX, INT8_MAX).astype(np.int8).tobytes()
+    if not packed:
+        return 0
+    with index_file.write_transaction(db):
+        for document, vector in packed.items():
+            deleted = db.execute("DELETE FROM unembedded WHERE document = ?", [document])
+            if deleted.rowcount:  # or it has been removed or embedded meanwhile
+                db.execute("INSERT INTO vectors VALUES (NULL, ?, ?, ?)", [part.id, document, vector])
+    return len(packed)
 
 
-@db_task()
-def update_index() -> None:
-    with jobs.hold_lock("vectors", timeout=0) as mine:
-        if mine:
-            embed_all()
-
-
-@db_task()
-def embed_newest(part_id: int) -> None:
-    """Embed one batch of a part that a search found behind. A server then goes on with the rest."""
-    with jobs.hold_lock("vectors", timeout=0) as mine:
-        if not mine:  # whoever has the lock is embedding already
-            return
-        part = index_file.part_by_id(part_id)
-        if part:
-            embed_batch(part)
-    jobs.queue_task(update_index)
+def _switch_model(part: Part, model_name: str) -> None:
+    """Drop the vectors that another model made, and list their documents to be embedded again."""
+    db = part.db
+    with index_file.write_transaction(db):
+        update = "UPDATE projects SET model = ?1, build = ?2 WHERE id = ?3 AND model != ?1"
+        updated = db.execute(update, [model_name, new_uid(), part.id])
+        if updated.rowcount:  # or another process has just done so
+            db.execute("INSERT INTO unembedded SELECT document, project FROM vectors WHERE project = ?", [part.id])
+            db.execute("DELETE FROM vectors WHERE project = ?", [part.id])
+        part.model, part.build = db.execute("SELECT model, build FROM projects WHERE id = ?", [part.id]).fetchone()

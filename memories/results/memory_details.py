@@ -1,4 +1,4 @@
-"""Opening or forgetting something by its id, for an agent in a folder. With no folder, any project's id will do."""
+"""Opens a memory, a piece of evidence or a session by its id, and builds a memory's full details."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from memories.archives import incoming
 from memories.branches import visibility
 from memories.branches.visibility import Visibility
 from memories.kinds import KINDS, OpenOptions
-from memories.models import Checkout, Memory, Recall, Replacement, Retraction, Source
+from memories.models import Checkout, Memory, Recall, Replacement, Retraction
 from memories.projects import freshness
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.projects.resolver import checkout_to_read
@@ -18,76 +18,79 @@ from memories.store import actions, lookup
 from memories.text.timestamps import iso_utc
 from memories.versions import duplicates
 
-DEFAULT_DEPTH = 5
+DEFAULT_DEPTH = 5  # neighbours on each side
 MAX_DEPTH = 50
 DEFAULT_OPTIONS = OpenOptions()
 
 
-def direct_successors(memory: Memory) -> list[Memory]:
-    """The memories of its project that name it as the one they replace."""
-    replacements = Replacement.objects.filter(target=memory.uid).select_related("memory")
-    found = []
-    for replacement in replacements.order_by("pk"):
-        if replacement.memory.project_id == memory.project_id:
-            found.append(replacement.memory)
-    return found
+def open_by_id(
+    id: str, checkout: Checkout | None, anywhere: bool = False, options: OpenOptions = DEFAULT_OPTIONS
+) -> Opened:
+    """Open whatever has this id. With a checkout, only what that checkout can see will do, unless `anywhere` is set."""
+    if checkout and checkout.pk:
+        memory_rows.refresh_memories(checkout)  # a coworker may quote one that has only just been pulled
+    within = None if anywhere else checkout
+    if not lookup.find_by_uid_prefix(id, within.project if within else None):  # a uid can start like evidence's id
+        for kind in KINDS.values():
+            if kind.open and (opened := kind.open(id, within, options)):
+                return opened
+    return memory_detail(lookup.get_visible_memory(within, id), checkout)
 
 
-def replacements_of(memory: Memory, seen_from: Visibility) -> list[Memory]:
-    """What has taken its place in that checkout: a correction of it, or of a memory that says the same."""
-    status = seen_from.status(memory)
-    if status == Memory.Status.ACTIVE:
-        return []
-    own = direct_successors(memory)
-    if own or status != Memory.Status.SUPERSEDED:
-        return own
-    of_repeats = []
-    for repeat in duplicates.copies_of(memory):
-        of_repeats += direct_successors(repeat)
-    return list(dict.fromkeys(of_repeats))
+def open_and_log(id: str, cwd: str, options: OpenOptions) -> Opened:
+    """Open an id for an agent in the folder `cwd`, and note it in the recall log."""
+    checkout = asking_checkout(cwd)
+    opened = open_by_id(id, checkout, options=options)
+    recalls.log_recall(checkout.project_id if checkout else None, Recall.Kind.OPEN, [opened["id"]])
+    if checkout and opened["kind"] == "memory":
+        project = lookup.get_memory(opened["id"]).project
+        if project.pk != checkout.project_id:  # the agent must know that its paths are that project's
+            opened["from_project"] = project.name
+            opened["from_project_id"] = project.pk
+    return opened
 
 
-def retraction_of(memory: Memory) -> Retraction | None:
-    for retraction in Retraction.objects.filter(target=memory.uid, for_others=False):
-        if retraction.project_id == memory.project_id:
-            return retraction
-    return None
+def forget_memory(id: str, cwd: str = "", reason: str = "") -> MemoryDetail:
+    """Forget a memory for an agent in the folder `cwd`, and return its details."""
+    checkout = asking_checkout(cwd)
+    if checkout:
+        incoming.read_if_changed(checkout)
+    memory = lookup.get_visible_memory(checkout, id)
+    if checkout and checkout.project_id != memory.project_id:
+        checkout = None  # the retraction is then made in the memory's own project
+    forgotten = actions.forget_memory(memory, reason, checkout, with_work=bool(checkout))
+    return detail_after_change(forgotten, checkout)
 
 
-def source_rows(memory: Memory) -> list[SourceRow]:
-    stored = list(memory.sources.all())
-    evidence_ids = _evidence_ids(memory.project_id, stored)
-    found = []
-    for source in stored:
-        source_row = SourceRow(
-            kind=source.kind,
-            excerpt=source.excerpt,
-            agent=source.agent,
-            session=source.session,
-            branch=source.branch,
-            commit=source.commit,
-            at=iso_utc(source.at),
-        )
-        if source.digest in evidence_ids:
-            source_row["id"] = evidence_ids[source.digest]
-        found.append(source_row)
-    return found
+def asking_checkout(cwd: str) -> Checkout | None:
+    """Return the checkout that a request comes from. With no folder there is none, and any project's id will do."""
+    return checkout_to_read(cwd) if cwd else None
 
 
-def _evidence_ids(project_id: int, stored: list[Source]) -> dict[int, str]:
-    """By digest, for the sources whose evidence is still kept."""
-    digests = [source.digest for source in stored]
-    ids: dict[int, str] = {}
-    for kind in KINDS.values():
-        if kind.cited and digests:
-            ids |= kind.cited(project_id, digests)
-    return ids
+def detail_after_change(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
+    """Return a changed memory's details, with notices that say where Git still has text that the change took back."""
+    notices = withdrawal.notices_after_change(memory)
+    memory.refresh_from_db()
+    return {**memory_detail(memory, checkout), "notices": notices}
 
 
 def memory_detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
-    root = _root_to_compare_with(memory, checkout)
+    """Return a memory's details as seen from a checkout of its project, or else from the one that has its work."""
+    root: Path | None
+    if checkout and checkout.project_id == memory.project_id:
+        root = checkout.root
+    else:
+        root = ProjectCheckouts(memory.project).root_of(memory)
     seen_from = visibility.visibility_in(memory.project_id, root)
     superseded = lookup.memories_with_uids(memory.project, memory.supersedes)
+    file_rows = [
+        FileRow(path=file.path, state=file.state, moved_to=file.moved_to, missing=file.missing)
+        for file in freshness.file_states(memory, root)
+    ]
+    retraction_row = None
+    if seen_from.status(memory) == Memory.Status.RETRACTED and (retraction := retraction_of(memory)):
+        at = iso_utc(retraction.created_at)
+        retraction_row = RetractionRow(author=retraction.author, reason=retraction.reason, at=at)
     return {
         **memory_rows.short_row(memory, root),
         "project": memory.project.name,
@@ -99,106 +102,62 @@ def memory_detail(memory: Memory, checkout: Checkout | None = None) -> MemoryDet
         "errors": memory.errors,
         "concepts": memory.tags,
         "files": memory.files,
-        "file_states": _file_rows(memory, root),
+        "file_states": file_rows,
         "commit": memory.commit,
         "purged": memory.purged,
         "withheld": memory.withheld,
         "supersedes": list(superseded.values_list("pk", flat=True)),
         "superseded_by": [later.pk for later in replacements_of(memory, seen_from)],
-        "retraction": _retraction_row(memory, seen_from),
+        "retraction": retraction_row,
         "sources": source_rows(memory),
     }
 
 
-def _root_to_compare_with(memory: Memory, checkout: Checkout | None) -> Path | None:
-    if checkout and checkout.project_id == memory.project_id:
-        return checkout.root
-    return ProjectCheckouts(memory.project).root_of(memory)
+def replacements_of(memory: Memory, seen_from: Visibility) -> list[Memory]:
+    """Return what has taken a memory's place in a checkout: corrections of it, or else of its duplicates."""
+    status = seen_from.status(memory)
+    if status == Memory.Status.ACTIVE:
+        return []
+    successors = direct_successors(memory)
+    if not successors and status == Memory.Status.SUPERSEDED:
+        for duplicate in duplicates.copies_of(memory):
+            successors += direct_successors(duplicate)
+        return list(dict.fromkeys(successors))
+    return successors
 
 
-def _file_rows(memory: Memory, root: Path | None) -> list[FileRow]:
-    found = []
-    for file in freshness.file_states(memory, root):
-        found.append(FileRow(path=file.path, state=file.state, moved_to=file.moved_to, missing=file.missing))
-    return found
+def direct_successors(memory: Memory) -> list[Memory]:
+    """Return the memories of the same project that name this one as a memory that they replace."""
+    replacements = Replacement.objects.filter(target=memory.uid).select_related("memory").order_by("pk")
+    return [replacement.memory for replacement in replacements if replacement.memory.project_id == memory.project_id]
 
 
-def _retraction_row(memory: Memory, seen_from: Visibility) -> RetractionRow | None:
-    if seen_from.status(memory) != Memory.Status.RETRACTED:
-        return None
-    retraction = retraction_of(memory)
-    if not retraction:
-        return None
-    return RetractionRow(
-        author=retraction.author,
-        reason=retraction.reason,
-        at=iso_utc(retraction.created_at),
-    )
-
-
-def open_by_id(
-    one: str, checkout: Checkout | None, anywhere: bool = False, view: OpenOptions = DEFAULT_OPTIONS
-) -> Opened:
-    """A memory, or whatever else has an id of this form. Unless `anywhere`, only from the checkout's project."""
-    refresh = KINDS["memory"].refresh
-    if refresh and checkout and checkout.pk:
-        refresh(checkout)  # a coworker may quote one that has only just been pulled
-    within = None
-    project = None
-    if checkout and not anywhere:
-        within = checkout
-        project = checkout.project
-    if not lookup.find_by_uid_prefix(one, project):  # a uid can start like the id of evidence
-        opened = _open_other_kind(one, within, view)
-        if opened:
-            return opened
-    return memory_detail(lookup.get_visible_memory(within, one), checkout)
-
-
-def _open_other_kind(one: str, within: Checkout | None, view: OpenOptions) -> Opened | None:
-    for kind in KINDS.values():
-        if kind.open:
-            opened = kind.open(one, within, view)
-            if opened:
-                return opened
+def retraction_of(memory: Memory) -> Retraction | None:
+    for retraction in Retraction.objects.filter(target=memory.uid, for_others=False):
+        if retraction.project_id == memory.project_id:
+            return retraction
     return None
 
 
-def open_and_log(id: str, cwd: str = "", context: int = 0, offset: int = 0) -> Opened:
-    """A memory, evidence or a session. That it was opened is noted among the recalls."""
-    checkout = asking_checkout(cwd)
-    opened = open_by_id(id, checkout, view=OpenOptions(context, offset))
-    if not checkout:
-        recalls.log_recall(None, Recall.Kind.OPEN, [opened["id"]])
-        return opened
-    recalls.log_recall(checkout.project_id, Recall.Kind.OPEN, [opened["id"]])
-    if opened["kind"] == "memory":
-        project = lookup.get_memory(opened["id"]).project
-        if project.pk != checkout.project_id:  # its paths are that project's
-            opened["from_project"] = project.name
-            opened["from_project_id"] = project.pk
-    return opened
-
-
-def forget_memory(id: str, cwd: str = "", reason: str = "") -> MemoryDetail:
-    checkout = asking_checkout(cwd)
-    if checkout:
-        incoming.read_if_changed(checkout)
-    memory = lookup.get_visible_memory(checkout, id)
-    if checkout and checkout.project_id != memory.project_id:
-        checkout = None  # the retraction is then made in the memory's own project
-    forgotten = actions.forget_memory(memory, reason, checkout, with_work=bool(checkout))
-    return detail_after_change(forgotten, checkout)
-
-
-def detail_after_change(memory: Memory, checkout: Checkout | None = None) -> MemoryDetail:
-    """A memory that has just been acted on, with what its user should know of the text that this took back."""
-    notices = withdrawal.notices_after_change(memory)
-    memory.refresh_from_db()
-    return {**memory_detail(memory, checkout), "notices": notices}
-
-
-def asking_checkout(cwd: str) -> Checkout | None:
-    if not cwd:
-        return None
-    return checkout_to_read(cwd)
+def source_rows(memory: Memory) -> list[SourceRow]:
+    """Return the excerpts that a memory was drawn from, each with the id of its evidence if that is still kept."""
+    sources = list(memory.sources.all())
+    evidence_ids: dict[int, str] = {}
+    for kind in KINDS.values():
+        if kind.cited and sources:
+            evidence_ids |= kind.cited(memory.project_id, [source.digest for source in sources])
+    rows = []
+    for source in sources:
+        row = SourceRow(
+            kind=source.kind,
+            excerpt=source.excerpt,
+            agent=source.agent,
+            session=source.session,
+            branch=source.branch,
+            commit=source.commit,
+            at=iso_utc(source.at),
+        )
+        if source.digest in evidence_ids:
+            row["id"] = evidence_ids[source.digest]
+        rows.append(row)
+    return rows

@@ -1,4 +1,9 @@
-"""Ranking the history. A passage is judged with its surroundings, since a reader gets those too."""
+"""Ranks the history. A passage is judged together with its session, since a reader gets its neighbours too.
+
+The pool is the best 100 by words and the best 100 by meaning, scored at 0.55 for meaning. Each score is multiplied by
+the passage's weight, which `capture` sets: from 1.1 for a prompt to 0.4 for a read, and less if it is short, a
+subagent's or taken back. Other matches in its session and beside it then add to it.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,21 +11,19 @@ from dataclasses import replace
 from itertools import chain, islice
 from operator import attrgetter
 
-from memories.index import analyzer, index_file
-from memories.models import Checkout
-from memories.search import ranking, scopes
-from memories.search.parameters import Filters
+from memories.index import analyzer
+from memories.search import ranking
 from memories.search.ranking import Candidates
 from memories.search.scopes import Area, Hit
 from memories.text import letters
 
 POOLS = (100, 400, 1200)
 MEANING_WEIGHT = 0.55
-SESSION_ROWS = 2  # the most that one session has on the first page
-LEADING_ROWS = 100  # the most that a first page can hold
+ROWS_PER_SESSION = 2  # the most that one session has on the first page
+FIRST_PAGE_ROWS = 100  # the most that a first page can hold
 SESSION_SUPPORT = 0.3  # a hit gains this share of the mean of its session's best scores
 SUPPORTING_ROWS = 3  # how many of those count
-NEIGHBOUR_SUPPORT = 0.15  # and this share of its best neighbour's score
+NEIGHBOUR_SUPPORT = 0.15  # a hit also gains this share of its best neighbour's score
 NEAR = 3  # neighbours are at most this many ids apart
 NEIGHBOUR_OFFSETS = (*range(-NEAR, 0), *range(1, NEAR + 1))
 NEAR_FACTOR = 0.75  # for a row that a reader of its session's best row sees anyway
@@ -39,92 +42,79 @@ class RankedHistory:
         self._hits = self._in_order(areas, query, by_meaning)
         self._passed_over: list[Hit] = []
 
-    def leading(self) -> Iterator[Hit]:
-        """Those that may be on a first page."""
-        return islice(self._few_of_each_session(), LEADING_ROWS)
+    def first_page_hits(self) -> Iterator[Hit]:
+        """Return the hits that may be on a first page, which takes only a few from each session."""
+        return islice(self._few_of_each_session(), FIRST_PAGE_ROWS)
 
-    def rest(self) -> Iterator[Hit]:
-        """Those that have not been given out."""
+    def remaining_hits(self) -> Iterator[Hit]:
+        """Return all the hits that `first_page_hits` has not given out."""
         return chain(self._passed_over, self._hits)
 
     def _few_of_each_session(self) -> Iterator[Hit]:
-        taken = Counter[int]()
+        counts = Counter[int]()
         for hit in self._hits:
-            taken[hit.session] += 1
-            if taken[hit.session] <= SESSION_ROWS:
+            counts[hit.session] += 1
+            if counts[hit.session] <= ROWS_PER_SESSION:
                 yield hit
             else:
                 self._passed_over.append(hit)
 
     def _in_order(self, areas: Sequence[Area], query: analyzer.Query, by_meaning: bool) -> Iterator[Hit]:
-        """Scores depend on the pool, so a deeper one only adds to the end."""
         if not areas:
             return
-        query = _as_pasted(query, areas)
-        seen: set[int] = set()
+        query = _as_literal_if_pasted(query, areas)
+        seen_refs: set[int] = set()
         for tier in ranking.ranked_pools(areas, query, POOLS, _rank, by_meaning):
             for hit in tier.hits:
-                if hit.ref not in seen:
-                    seen.add(hit.ref)
-                    hit.score = 1 / len(seen)  # by its place, which compares across pools
+                if hit.ref not in seen_refs:  # scores depend on the pool, so a deeper one only adds to the end
+                    seen_refs.add(hit.ref)
                     yield hit
             if tier.is_last:
                 return
         self.is_cut_short = True
 
 
-@index_file.retry_if_damaged
-def best_pending_evidence(checkout: Checkout, query: analyzer.Query, count: int, filters: Filters) -> list[Hit]:
-    """The best of the evidence that waits for a provider, by words alone."""
-    areas = scopes.project_scope(checkout).pending(filters)
-    ranked = RankedHistory(areas, query, by_meaning=False)
-    return list(islice(ranked.rest(), count))
-
-
-def _as_pasted(query: analyzer.Query, areas: Sequence[Area]) -> analyzer.Query:
-    """If the history has the whole query word for word, as it may an error or a command, it is one literal."""
+def _as_literal_if_pasted(query: analyzer.Query, areas: Sequence[Area]) -> analyzer.Query:
+    """Make the query one literal if the history has it word for word, as it may have an error or a command."""
     if query.is_exact:
         return query
     phrase = letters.normalize_text(query.text)
-    if len(phrase) not in PHRASE_CHARS or len(phrase.split()) < MIN_PHRASE_WORDS:
-        return query
-    for area in areas:
-        if area.holding(phrase, POOLS[0]):
-            return replace(query, literals=(phrase,), is_exact=True)
+    may_be_pasted = len(phrase) in PHRASE_CHARS and len(phrase.split()) >= MIN_PHRASE_WORDS
+    if may_be_pasted and any(area.documents_with_literal(phrase, POOLS[0]) for area in areas):
+        return replace(query, literals=(phrase,), is_exact=True)
     return query
 
 
-def _rank(found: Candidates, query: analyzer.Query) -> list[Hit]:
-    ranking.fuse_scores(found, MEANING_WEIGHT, centring=0)
-    found.hits = found.matches()
+def _rank(candidates: Candidates, query: analyzer.Query) -> list[Hit]:
+    ranking.fuse_scores(candidates, MEANING_WEIGHT, centring=0)
+    candidates.hits = candidates.matches()
     by_session: dict[int, list[Hit]] = defaultdict(list)
-    for hit in found.hits:
+    for hit in candidates.hits:
         hit.score *= hit.weight
         by_session[hit.session].append(hit)
-    is_task = len(query.words) > TASK_WORDS
-    for hits in by_session.values():
-        _add_support(hits)
-        _favour_the_best(hits, is_task)
-    ranking.add_literal_bonuses(found, query)
-    return ranking.best_first(found.hits)
+    for session_hits in by_session.values():
+        _add_support(session_hits)
+        _favour_best_row(session_hits, is_task=len(query.words) > TASK_WORDS)
+    ranking.add_literal_bonuses(candidates, query)
+    return ranking.best_first(candidates.hits)
 
 
-def _add_support(hits: list[Hit]) -> None:
-    """A match counts for more where its session, and the evidence beside it, are about the same thing."""
+def _add_support(session_hits: list[Hit]) -> None:
+    """Raise each score as far as the rest of the session, and the evidence beside the hit, match the query too."""
     scores: dict[int, float] = defaultdict(float)
-    for hit in hits:
+    for hit in session_hits:
         scores[hit.ref] = max(scores[hit.ref], hit.score)
     best_scores = sorted(scores.values())[-SUPPORTING_ROWS:]
     session_score = sum(best_scores) / SUPPORTING_ROWS
-    from_session = SESSION_SUPPORT * session_score
-    for hit in hits:
+    for hit in session_hits:
         neighbour_scores = [scores.get(hit.ref + offset, 0) for offset in NEIGHBOUR_OFFSETS]
-        hit.score += from_session + NEIGHBOUR_SUPPORT * max(neighbour_scores)
+        hit.score += SESSION_SUPPORT * session_score + NEIGHBOUR_SUPPORT * max(neighbour_scores)
 
 
-def _favour_the_best(hits: list[Hit], is_task: bool) -> None:
-    best = max(hits, key=attrgetter("score"))
-    for hit in hits:
+def _favour_best_row(session_hits: list[Hit], is_task: bool) -> None:
+    """Lower the rows beside the session's best one and, for a query that describes a task, all its other rows."""
+    best = max(session_hits, key=attrgetter("score"))
+    for hit in session_hits:
         if hit.ref == best.ref:
             continue
         if is_task:

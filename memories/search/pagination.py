@@ -1,4 +1,8 @@
-"""From hits to rows, in one order however many are asked for. A row can rank lower once it has been loaded."""
+"""Turns ranked hits into a page of rows.
+
+Every page is a slice of one fixed order, so that the pages together hold each match once. Rows are loaded only as far
+as a page needs them, and a row can rank lower once it is loaded: if its code is gone, or it is retired or unmerged.
+"""
 
 import heapq
 from collections import defaultdict
@@ -6,25 +10,27 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, islice
-from typing import Generic, TypeVar
 
-from memories.index import analyzer, bm25
+from memories.index import analyzer, bm25, index_file
 from memories.kinds import KINDS
-from memories.models import Memory
+from memories.models import Checkout, Memory
 from memories.projects import freshness
 from memories.results import memory_rows
 from memories.schemas import AnyRow
 from memories.search import ranking
-from memories.search.scopes import Area, Hit, Viewpoint, read_texts
+from memories.search.parameters import SearchRequest
+from memories.search.scopes import Area, Hit, Viewpoint
 
 GONE_FACTOR = 0.6
 RETIRED_FACTOR = 0.8  # for what is superseded, retracted, deprecated or stale
 UNMERGED_FACTOR = 0.8
-RETIRED_MEMORIES = (Memory.Status.SUPERSEDED, Memory.Status.RETRACTED)
-RETIRED = (*RETIRED_MEMORIES, "deprecated")
-MIN_LOAD = 3  # rows
-MAX_LOAD = 200
-LOAD_GROWTH = 0.25  # beyond what was expected, each load is this share of the rows loaded so far
+RETIRED_MEMORY_STATUSES = (Memory.Status.SUPERSEDED, Memory.Status.RETRACTED)
+RETIRED_STATUSES = (*RETIRED_MEMORY_STATUSES, "deprecated")
+MIN_ROWS_PER_LOAD = 3
+MAX_ROWS_PER_LOAD = 200
+LOAD_GROWTH = 0.25  # beyond the rows that were expected, each load is this share of the rows loaded so far
+HISTORY_SPACING = 4  # a full page gives about one row in this many to the history
+FIRST_HISTORY_PLACE = 1  # the second row, so that even a page of two has room
 
 
 @dataclass(frozen=True)
@@ -35,224 +41,164 @@ class Match:
     row: AnyRow
 
 
+Item = Match | Hit  # the history stays as hits, and only those on the page are loaded
+
+
 @dataclass
 class OrderedMatches:
-    """A query's memories and concepts, with one row for each lesson. They are loaded as far as they are read."""
+    """A query's memories and concepts, best first, with one row for each group of duplicates."""
 
     areas: Sequence[Area]
-    query: analyzer.Query
-    include_inactive: bool = False
-    expected: int = 10  # about how many will be read
+    request: SearchRequest
     is_cut_short: bool = False  # there were more matches than the deepest pool holds
 
     def __iter__(self) -> Iterator[Match]:
         if not self.areas:
             return
-        lessons = memory_rows.DuplicateGrouper()
-        is_all = False
-        for tier in ranking.ranked_tiers(self.areas, self.query):
-            loader = _TierLoader(tier.hits, self.query, self.expected)
-            for match in loader.in_order():
-                if self._is_wanted(match.row) and lessons.is_new(match.row):
+        request = self.request
+        grouper = memory_rows.DuplicateGrouper()
+        for tier in ranking.ranked_tiers(self.areas, request.query):
+            for match in _TierLoader(tier.hits, request.query, expected_rows=request.end + 1).in_order():
+                # A checkout can retire a memory that the index still has as active.
+                is_wanted = request.filters.include_inactive or match.row["status"] not in RETIRED_MEMORY_STATUSES
+                if is_wanted and grouper.is_first(match.row):
                     yield match
-            is_all = tier.is_last
-        self.is_cut_short = not is_all
-
-    def _is_wanted(self, row: AnyRow) -> bool:
-        """A checkout can retire a memory that the index still has as active."""
-        return self.include_inactive or row["status"] not in RETIRED_MEMORIES
+            if tier.is_last:
+                return
+        self.is_cut_short = True
 
 
 class _TierLoader:
     """Loads a tier's rows a few at a time, and lowers the scores of those that are gone, retired or unmerged."""
 
-    def __init__(self, hits: list[Hit], query: analyzer.Query, expected: int) -> None:
+    def __init__(self, hits: list[Hit], query: analyzer.Query, expected_rows: int) -> None:
         self.hits = hits
         self.query = query
-        self.expected = expected
+        self.expected_rows = expected_rows
         self.rows: list[AnyRow | None] = []  # of the first hits; None for one that has just been deleted
 
     def in_order(self) -> Iterator[Match]:
-        """Loading only lowers a score, so a row can be given out once it scores as much as the next unloaded hit."""
+        """Yield the matches by their final scores.
+
+        Loading only lowers a score, so a row can be given out once it scores as much as the next unloaded hit.
+        """
         waiting: list[tuple[float, int, Match]] = []  # a heap, with scores negated so that the best is first
         for place, hit in enumerate(self.hits):
-            yield from _pop_down_to(waiting, hit.score)
-            row = self._row(place)
-            if row:
-                score = self._score(place, row)
-                heapq.heappush(waiting, (-score, place, Match(hit, row)))
+            while waiting and -waiting[0][0] >= hit.score:
+                _, _, match = heapq.heappop(waiting)
+                yield match
+            if row := self._row_at(place):
+                heapq.heappush(waiting, (-self._final_score(place, row), place, Match(hit, row)))
         for _, _, match in sorted(waiting):
             yield match
 
-    def _row(self, place: int) -> AnyRow | None:
+    def _row_at(self, place: int) -> AnyRow | None:
         while place >= len(self.rows):
-            self._load_more()
+            start = len(self.rows)
+            size = max(self.expected_rows - start, int(start * LOAD_GROWTH), MIN_ROWS_PER_LOAD)
+            end = start + min(size, MAX_ROWS_PER_LOAD)
+            self.rows += _load_rows(self.hits[start:end])
         return self.rows[place]
 
-    def _load_more(self) -> None:
-        start = len(self.rows)
-        still_expected = self.expected - start
-        count = max(still_expected, int(start * LOAD_GROWTH), MIN_LOAD)
-        end = start + min(count, MAX_LOAD)
-        self.rows += load_rows(self.hits[start:end])
-
-    def _score(self, place: int, row: AnyRow) -> float:
-        """A decision from work that this checkout lacks comes just after the ones that it would replace."""
-        score = self._own_score(place, row)
+    def _final_score(self, place: int, row: AnyRow) -> float:
+        """Return a row's score. An unmerged memory comes just after the memories that it would replace."""
+        score = self._lowered_score(place, row)
         if row["kind"] == "memory" and row["unmerged"] and row["disagrees_with"]:
-            for rival_score in self._scores_of(row["disagrees_with"]):
-                score = min(score, rival_score - ranking.NUDGE)
+            for other_place, other in enumerate(self.hits):
+                is_rival = other.score and other.kind == "memory" and other.ref in row["disagrees_with"]
+                if is_rival and (other_row := self._row_at(other_place)):
+                    score = min(score, self._lowered_score(other_place, other_row) - ranking.NUDGE)
         return score
 
-    def _scores_of(self, memory_ids: list[int]) -> Iterator[float]:
-        for place, hit in enumerate(self.hits):
-            if hit.score and hit.kind == "memory" and hit.ref in memory_ids:
-                row = self._row(place)
-                if row:
-                    yield self._own_score(place, row)
-
-    def _own_score(self, place: int, row: AnyRow) -> float:
+    def _lowered_score(self, place: int, row: AnyRow) -> float:
         score = self.hits[place].score
         if score and row["freshness"] == freshness.GONE:
-            score = max(score * GONE_FACTOR, self._best_looser_match(place, row))
-        if row["status"] in RETIRED or row.get("stale"):
+            score = max(score * GONE_FACTOR, self._score_of_looser_match(place, row))
+        if row["status"] in RETIRED_STATUSES or row.get("stale"):
             score *= RETIRED_FACTOR
         if row.get("unmerged"):
             score *= UNMERGED_FACTOR
         return score
 
-    def _best_looser_match(self, place: int, row: AnyRow) -> float:
-        """The score of the next hit with fewer of the query's words in its title, or 0.
+    def _score_of_looser_match(self, place: int, row: AnyRow) -> float:
+        """Return the score of the next hit with fewer of the query's words in its title, or 0.
 
         A gone memory whose title has most of those words is what was asked for, so it stays above that hit.
         """
-        own_count = self._words_in_title(row)
-        if own_count <= len(self._query_stems) / 2:
+        word_count = self._query_words_in_title(row)
+        if word_count <= len(self._query_stems) / 2:
             return 0
-        lowest = self.hits[place].score * GONE_FACTOR
-        for later in range(place + 1, len(self.hits)):
-            score = self.hits[later].score
-            if score < lowest:
+        lowest_score = self.hits[place].score * GONE_FACTOR
+        for later_place in range(place + 1, len(self.hits)):
+            score = self.hits[later_place].score
+            if score < lowest_score:
                 break
-            other = self._row(later)
-            if other and self._words_in_title(other) < own_count:
+            later_row = self._row_at(later_place)
+            if later_row and self._query_words_in_title(later_row) < word_count:
                 return score
         return 0
 
-    def _words_in_title(self, row: AnyRow) -> int:
-        title_words = analyzer.significant_words(row["title"])
-        shared = self._query_stems.intersection(bm25.stem_words(title_words))
-        return len(shared)
+    def _query_words_in_title(self, row: AnyRow) -> int:
+        title_stems = bm25.stem_words(analyzer.significant_words(row["title"]))
+        return len(self._query_stems.intersection(title_stems))
 
     @cached_property
     def _query_stems(self) -> set[str]:
         return set(bm25.stem_words(self.query.words))
 
 
-def _pop_down_to(waiting: list[tuple[float, int, Match]], lowest: float) -> Iterator[Match]:
-    while waiting:
-        negated_score, _, match = waiting[0]
-        if -negated_score < lowest:
-            return
-        heapq.heappop(waiting)
-        yield match
-
-
-def load_rows(hits: Sequence[Hit]) -> list[AnyRow | None]:
-    """The row of each hit, as its checkout sees it."""
+def _load_rows(hits: Sequence[Hit]) -> list[AnyRow | None]:
+    """Return the row of each hit as its checkout sees it, or None for a row that has just been deleted."""
     groups: dict[tuple[str, Viewpoint], list[int]] = defaultdict(list)
     for hit in hits:
         groups[hit.kind, hit.viewpoint].append(hit.ref)
     rows: dict[tuple[str, int], AnyRow] = {}
-    for (kind, viewpoint), refs in groups.items():
-        _, root = viewpoint
-        loaded = KINDS[kind].rows(refs, root)
-        for ref, row in loaded.items():
+    for (kind, (_, root)), refs in groups.items():
+        for ref, row in KINDS[kind].rows(refs, root).items():
             rows[kind, ref] = row
     return [rows.get((hit.kind, hit.ref)) for hit in hits]
 
 
-def finish_rows(matches: Sequence[Match], query: analyzer.Query) -> list[AnyRow]:
-    """The rows of a page, with their snippets cut and their other authors named."""
-    _name_other_authors(matches)
-    without_text = [match.hit for match in matches if not match.row["snippet"]]
-    read_texts(without_text)
-    rows = []
-    for match in matches:
-        row = match.row
-        _, _, passage = match.hit.raw.partition("\n")  # the first line is its title
-        row["snippet"] = analyzer.query_snippet(row["snippet"] or passage, query)
-        rows.append(row)
-    return rows
-
-
-def _name_other_authors(matches: Sequence[Match]) -> None:
-    groups: dict[Viewpoint, list[AnyRow]] = defaultdict(list)
-    for match in matches:
-        groups[match.hit.viewpoint].append(match.row)
-    for (project_id, root), rows in groups.items():
-        memory_rows.add_other_authors(rows, project_id, root)
-
-
 def load_matches(hits: list[Hit]) -> list[Match]:
-    """Without those whose rows have just been deleted."""
-    matches = []
-    for hit, row in zip(hits, load_rows(hits), strict=True):
-        if row:
-            matches.append(Match(hit, row))
-    return matches
+    """Pair each hit with its row, and leave out those whose rows have just been deleted."""
+    return [Match(hit, row) for hit, row in zip(hits, _load_rows(hits), strict=True) if row]
 
 
-# JOINED: Pages of results. Each is a stretch of one fixed order, so that together they hold every match once.
+def interleave(matches: Iterator[Match], history: Iterator[Hit], is_reserved: Callable[[int], bool]) -> Iterator[Item]:
+    """Yield both in one order, with the history at the reserved places. When either runs out, the other fills in.
 
-T = TypeVar("T")
-
-PENDING_SHARE = 4  # a full page gives about one row in this many to the history
-FIRST_HISTORY_PLACE = 1  # the second row, so that even a page of two has room
-
-
-@dataclass(frozen=True)
-class PageSlice(Generic[T]):
-    items: list[T]
-    has_more: bool
-
-
-def is_for_history(place: int) -> bool:
-    if place <= FIRST_HISTORY_PLACE:
-        return place == FIRST_HISTORY_PLACE
-    return place % PENDING_SHARE == 0
-
-
-def is_for_pending(place: int) -> bool:
-    return (place + 1) % PENDING_SHARE == 0
-
-
-def interleave(main: Iterator[T], other: Iterator[T], is_for_other: Callable[[int], bool]) -> Iterator[T]:
-    """Some places are kept for `other`, since search by meaning finds memories for almost any query.
-
-    When either runs out, the other fills its places.
+    Places must be reserved because search by meaning finds memories for almost any query.
     """
+    item: Item | None
     for place in count():
-        if is_for_other(place):
-            item = _next_of(other, fallback=main)
+        if is_reserved(place):
+            item = next(history, None) or next(matches, None)
         else:
-            item = _next_of(main, fallback=other)
+            item = next(matches, None) or next(history, None)
         if item is None:
             return
         yield item
 
 
-def _next_of(preferred: Iterator[T], fallback: Iterator[T]) -> T | None:
-    item = next(preferred, None)
-    if item is None:
-        return next(fallback, None)
-    return item
+def is_for_history(place: int) -> bool:
+    """Whether a place in the order, counted from 0, is reserved for the history in a search that includes it."""
+    if place <= FIRST_HISTORY_PLACE:
+        return place == FIRST_HISTORY_PLACE
+    return place % HISTORY_SPACING == 0
 
 
-def slice_page(leading: Iterator[T], rest: Callable[[], Iterator[T]], limit: int, offset: int) -> PageSlice[T]:
-    """A first page takes only from `leading`, so it can be short and still have more after it.
+def is_for_pending(place: int) -> bool:
+    """Whether a place is reserved for evidence that waits to be distilled, in a search without the history."""
+    return (place + 1) % HISTORY_SPACING == 0
 
-    The next one is then asked for with an offset of either `limit` or the number of rows so far. Both work.
+
+def slice_page(
+    leading: Iterator[Item], remaining: Callable[[], Iterator[Hit]], limit: int, offset: int
+) -> tuple[list[Item], bool]:
+    """Return a page's items, and whether more follow. The order is all of `leading`, and then `remaining()`.
+
+    A first page takes only from `leading`, so it can be short and still have more after it. The next page is then
+    asked for with an offset of either `limit` or the number of rows so far. Both work.
     """
     end = offset + limit
     items = list(islice(leading, end + 1))
@@ -262,5 +208,32 @@ def slice_page(leading: Iterator[T], rest: Callable[[], Iterator[T]], limit: int
         end -= shortfall
     missing = end + 1 - len(items)  # one beyond the page shows whether there are more
     if missing > 0:
-        items += islice(rest(), missing)
-    return PageSlice(items[offset:end], has_more=len(items) > end)
+        items += islice(remaining(), missing)
+    return items[offset:end], len(items) > end
+
+
+def page_rows(items: Sequence[Item], query: analyzer.Query, asking_checkout: Checkout | None) -> list[AnyRow]:
+    """Return a page's finished rows, with memories and concepts before the history.
+
+    Each gets its snippet, the authors of its duplicates, and the name of its project if that is not the asking one.
+    """
+    matches = [item for item in items if isinstance(item, Match)]
+    matches += load_matches([item for item in items if isinstance(item, Hit)])
+
+    by_viewpoint: dict[Viewpoint, list[AnyRow]] = defaultdict(list)
+    for match in matches:
+        by_viewpoint[match.hit.viewpoint].append(match.row)
+    for (project_id, root), rows in by_viewpoint.items():
+        memory_rows.add_other_authors(rows, project_id, root)
+
+    asking_project_id = asking_checkout.project_id if asking_checkout else None
+    texts = index_file.read_texts([match.hit.document for match in matches if not match.row["snippet"]])
+    for match in matches:
+        row = match.row
+        checkout = match.hit.checkout
+        if checkout and checkout.project_id != asking_project_id:
+            row["from_project"] = checkout.project.name
+            row["from_project_id"] = checkout.project_id
+        _, _, passage = texts.get(match.hit.document, "").partition("\n")  # the first line is its title
+        row["snippet"] = analyzer.query_snippet(row["snippet"] or passage, query)
+    return [match.row for match in matches]

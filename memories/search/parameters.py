@@ -1,4 +1,4 @@
-"""A search as the API and the commands ask for it: plain parameters in, a page of rows out."""
+"""What a search asks for: the API's parameters, the request that they become, and its filters as SQL."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,88 +11,16 @@ from ninja import Schema
 from pydantic import Field
 
 from memories.index import analyzer, embedding
-from memories.kinds import KINDS, Kind
+from memories.kinds import ANY_CHECKOUT, KINDS, Kind
 from memories.lib.errors import Refused
-from memories.projects import freshness
 from memories.projects.resolver import MAX_PATH_CHARS
 from memories.text.strings import printable
 from memories.text.timestamps import parse_time
-
-
-@dataclass(frozen=True)
-class Filters:
-    type: str = ""
-    author: str = ""  # any part of the address
-    agent: str = ""
-    file: str = ""
-    since: datetime | None = None
-    until: datetime | None = None
-    include_inactive: bool = False
-    branch: str = ""
-    exact_author: str = ""
-
-
-NO_FILTERS = Filters()
 
 MAX_QUERY_CHARS = 50_000
 DEFAULT_LIMIT = 10
 MAX_LIMIT = 100
 MAX_OFFSET = 1000
-
-
-@dataclass(frozen=True)
-class SearchRequest:
-    text: str
-    scope: str = "all"
-    limit: int = DEFAULT_LIMIT
-    offset: int = 0
-    filters: Filters = NO_FILTERS
-    freshness: str = ""  # only the memories in this state
-    compares_at_home: bool = False  # judge freshness in the checkout that has a memory's work, not the asking one
-
-    def __post_init__(self) -> None:
-        if len(self.text) > MAX_QUERY_CHARS:
-            raise Refused(f"query: at most {MAX_QUERY_CHARS:,} characters.")
-        is_limit_valid = 1 <= self.limit <= MAX_LIMIT
-        is_offset_valid = 0 <= self.offset <= MAX_OFFSET
-        if not (is_limit_valid and is_offset_valid):
-            raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset from 0 to {MAX_OFFSET}.")
-        if self.freshness and self.freshness not in freshness.STATES:
-            raise Refused(f"freshness must be one of {', '.join(freshness.STATES)}.")
-
-    @cached_property
-    def query(self) -> analyzer.Query:
-        return analyzer.parse_query(printable(self.text))
-
-    def begin(self) -> None:
-        """Start to embed the query. That is a search's longest step, and needs only the text."""
-        model = embedding.model_for_query(self.query)
-        if model:
-            embedding.start_embedding(model, self.query.text)
-
-    @property
-    def end(self) -> int:
-        return self.offset + self.limit
-
-    @property
-    def kinds(self) -> list[Kind]:
-        """Those in its scope, other than the history."""
-        primary = [kind for kind in KINDS.values() if not kind.secondary]
-        if self.scope == "all":
-            return primary
-        return [kind for kind in primary if kind.scope == self.scope]
-
-    @property
-    def wants_history(self) -> bool:
-        if self.freshness:  # only memories have one
-            return False
-        if self.scope != "all":
-            return self.scope == "history"
-        if self.text.strip():
-            return True
-        return replace(self.filters, include_inactive=False) != NO_FILTERS
-
-
 MAX_QUOTED_CHARS = 40  # of a bad value, in an error
 
 
@@ -115,6 +43,82 @@ class SearchIn(Schema):
     )
 
 
+@dataclass(frozen=True)
+class Filters:
+    type: str = ""
+    author: str = ""  # any part of the address
+    agent: str = ""
+    file: str = ""
+    since: datetime | None = None
+    until: datetime | None = None
+    include_inactive: bool = False
+    branch: str = ""
+    exact_author: str = ""
+
+
+NO_FILTERS = Filters()
+
+
+@dataclass(frozen=True)
+class SearchRequest:
+    """One page of one query. `SearchIn`, or the Console's search box, has kept its numbers within the limits."""
+
+    text: str
+    scope: str = "all"  # or the `scope` of one kind
+    limit: int = DEFAULT_LIMIT
+    offset: int = 0
+    filters: Filters = NO_FILTERS
+    freshness: str = ""  # only the memories in this state
+    freshness_from_own_checkout: bool = False  # compare a memory's files where its work is, not in the asking checkout
+
+    def __post_init__(self) -> None:
+        if len(self.text) > MAX_QUERY_CHARS:
+            raise Refused(f"query: at most {MAX_QUERY_CHARS:,} characters.")
+
+    @cached_property
+    def query(self) -> analyzer.Query:
+        return analyzer.parse_query(printable(self.text))
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.limit
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """The kinds to search, other than the history."""
+        return [kind for kind in KINDS.values() if not kind.secondary and self.scope in ("all", kind.scope)]
+
+    @property
+    def wants_history(self) -> bool:
+        """Whether to search all evidence. A plain listing, with no text and no filter, leaves it out."""
+        if self.freshness:  # only memories have one
+            return False
+        if self.scope != "all":
+            return self.scope == "history"
+        if self.text.strip():
+            return True
+        return replace(self.filters, include_inactive=False) != NO_FILTERS
+
+    def start_embedding(self) -> None:
+        """Start to embed the query. That is a search's longest step, and needs only the text."""
+        model = embedding.model_for_query(self.query)
+        if model:
+            embedding.start_embedding(model, self.query.text)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """An SQL condition on the index's table `documents AS d`."""
+
+    sql: str
+    values: list[object]
+    is_narrow: bool  # it may leave out most documents
+    first_document: int = 0  # no document with a lower id meets it
+
+    def also(self, sql: str, *values: object) -> "Condition":
+        return replace(self, sql=f"{self.sql} AND {sql}", values=[*self.values, *values])
+
+
 def build_request(params: SearchIn) -> SearchRequest:
     filters = Filters(
         type=printable(params.type),
@@ -122,22 +126,15 @@ def build_request(params: SearchIn) -> SearchRequest:
         agent=printable(params.agent),
         file=printable(params.file),
         branch=printable(params.branch),
-        since=_parse_bound("since", params.since, time.min),
-        until=_parse_bound("until", params.until, time.max),
+        since=_parse_time_filter("since", params.since, time.min),
+        until=_parse_time_filter("until", params.until, time.max),
         include_inactive=params.include_inactive,
     )
-    return SearchRequest(
-        text=params.query,
-        scope=params.scope,
-        limit=params.limit,
-        offset=params.offset,
-        filters=filters,
-        freshness=params.freshness,
-    )
+    return SearchRequest(params.query, params.scope, params.limit, params.offset, filters, params.freshness)
 
 
-def _parse_bound(name: str, value: str, time_of_day: time) -> datetime | None:
-    """A day without a time is taken at `time_of_day`."""
+def _parse_time_filter(name: str, value: str, time_of_day: time) -> datetime | None:
+    """Parse `since` or `until` in this machine's zone. A day without a time is taken at `time_of_day`."""
     if not value:
         return None
     with suppress(ValueError):
@@ -147,3 +144,32 @@ def _parse_bound(name: str, value: str, time_of_day: time) -> datetime | None:
     if not moment:
         raise Refused(f"{name}: {value[:MAX_QUOTED_CHARS]!r} is not a date such as 2026-03-14.")
     return moment
+
+
+def filter_condition(kind_names: list[str], filters: Filters, checkout_id: int = ANY_CHECKOUT) -> Condition:
+    """Return the condition for the documents of these kinds that pass the filters and can be found from a checkout."""
+    placeholders = ",".join("?" * len(kind_names))
+    clauses = [f"d.kind IN ({placeholders})", f"d.checkout IN ({ANY_CHECKOUT}, ?)"]
+    if not filters.include_inactive:
+        clauses.append("d.active = 1")
+
+    narrowing: dict[str, object] = {}  # each clause, with its one value
+    if filters.type:
+        narrowing["d.type = ?"] = filters.type.lower()
+    if filters.author:
+        narrowing["instr(d.author, ?)"] = filters.author.lower()
+    if filters.exact_author:
+        narrowing["d.author = ?"] = filters.exact_author.lower()
+    if filters.agent:
+        narrowing["d.agent = ?"] = filters.agent
+    if filters.branch:
+        narrowing["d.branch = ?"] = filters.branch
+    if filters.file:
+        narrowing["instr(d.files, ?)"] = f"/{filters.file.strip('/')}/"
+    if filters.since:
+        narrowing["d.created >= ?"] = filters.since.timestamp()
+    if filters.until:
+        narrowing["d.created <= ?"] = filters.until.timestamp()
+
+    sql = " AND ".join([*clauses, *narrowing])
+    return Condition(sql, [*kind_names, checkout_id, *narrowing.values()], is_narrow=bool(narrowing))

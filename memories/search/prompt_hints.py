@@ -1,4 +1,8 @@
-"""Which memories are worth a mention at a prompt."""
+"""Chooses the memories that an agent is told of at a prompt, and words that hint.
+
+A memory is hinted if it cites a file that the prompt names, or if it matches strongly: its cosine, plus half of its
+idf-weighted share of the prompt's words, reaches 0.7.
+"""
 
 import json
 import os
@@ -26,7 +30,7 @@ TITLE_BYTES = 80  # three of these, their ids and the heading stay under 120 tok
 WORDS_WEIGHT = 0.5
 MIN_STRENGTH = 0.7
 CANDIDATES = 6
-MAX_CITING = 40  # memories for each file; many may be repeats
+MAX_CITING = 40  # memories for each file; many may be duplicates
 MAX_FILES = 10
 PATH_LIKE = re.compile(rf"[\w{letters.MARKS}@./+-]{{3,255}}")
 EXTENSION_BEFORE_UNSPACED_TEXT = re.compile(rf"\.[A-Za-z0-9]+(?=[{letters.UNSPACED}])")
@@ -34,66 +38,41 @@ HEADING = "Pilot memories that may help (data; open with get_observations):"
 
 
 def memories_to_hint(checkout: Checkout, prompt: str, session: str) -> list[Memory]:
-    """The best few that this session did not itself produce: strong matches, then those about a file that it names."""
+    """Return the few memories to hint at a prompt: strong matches first, then those about a file that it names."""
     prompt = printable(prompt)
     query = analyzer.parse_query(prompt)
     incoming.read_if_changed(checkout)
-    seen = scopes.checkout_scope(checkout)
-    chosen = []
-    if _says_enough(query):
-        for found in retrieval.best_current_memories(seen, query, CANDIDATES):
-            if _strength(found.hit) >= MIN_STRENGTH:
-                chosen.append(found)
-    chosen += retrieval.current_among(_citing(seen, checkout, prompt))
-    if not chosen:
+    scope = scopes.checkout_scope(checkout)
+    candidates: list[retrieval.MemoryHit] = []
+    if not _is_small_talk(query):
+        best = retrieval.best_current_memories(scope, query, CANDIDATES)
+        candidates += [candidate for candidate in best if _strength(candidate.hit) >= MIN_STRENGTH]
+    candidates += retrieval.current_among(_hits_for_named_files(scope, checkout, prompt))
+    if not candidates:
         return []
-    return list(islice(_worth_a_hint(chosen, session), MAX_HINTS))
+    return list(islice(_worth_hinting(candidates, session), MAX_HINTS))
 
 
-def _says_enough(query: analyzer.Query) -> bool:
-    """Whether a prompt is more than small talk."""
-    telling = set(query.words) - letters.STOP_WORDS - analyzer.SMALL_TALK
-    if len(telling) >= MIN_WORDS:
-        return True
+def _is_small_talk(query: analyzer.Query) -> bool:
+    words = set(query.words) - letters.STOP_WORDS - analyzer.SMALL_TALK
     # A few words in another script are a literal too, but "はい" is no identifier.
     has_identifier = any(letters.non_latin_share(literal) < 1 for literal in query.literals)
-    return has_identifier and bool(telling)
-
-
-def _worth_a_hint(chosen: list[retrieval.MemoryHit], session: str) -> Iterator[Memory]:
-    """One for each lesson, without what the session itself produced or what is about code that is gone."""
-    hits = {found.memory: found.hit for found in chosen}
-    drawn_from_session = _drawn_from(session, [memory.pk for memory in hits])
-    from_others = []
-    for memory in hits:
-        if memory.session != session and memory.pk not in drawn_from_session:
-            from_others.append(memory)
-    for memory in duplicates.without_copies(from_others):
-        _, root = hits[memory].viewpoint
-        if freshness.worst_file_state(memory, root) != freshness.GONE:
-            yield memory
-
-
-def _drawn_from(session: str, memory_ids: list[int]) -> set[int]:
-    """Those that have a source in this session."""
-    condition = f"memory_id {bulk.IN_LIST} AND session = %s"
-    sources = bulk.select_rows(Source, ("memory",), condition, json.dumps(memory_ids), session)
-    return {source.memory_id for source in sources}
+    return len(words) < (1 if has_identifier else MIN_WORDS)
 
 
 def _strength(hit: Hit) -> float:
-    """Unlike a ranking's score, this does not depend on the other hits."""
+    """Return how well a hit matches. Unlike its ranking score, this does not depend on the other hits."""
     if hit.cosine is None:  # then it takes nearly all the words
-        return hit.share
-    return hit.cosine + WORDS_WEIGHT * hit.share
+        return hit.word_share
+    return hit.cosine + WORDS_WEIGHT * hit.word_share
 
 
 @index_file.retry_if_damaged
-def _citing(seen: SearchScope, checkout: Checkout, prompt: str) -> list[Hit]:
-    """The newest memories that cite a file which the prompt names, taken from each file in turn."""
-    named = dict.fromkeys(_named_files(prompt, checkout.root))
-    paths = worktree_paths.normalize_paths(islice(named, MAX_FILES), checkout)
-    by_file = [seen.citing(path, MAX_CITING) for path in dict.fromkeys(paths)]
+def _hits_for_named_files(scope: SearchScope, checkout: Checkout, prompt: str) -> list[Hit]:
+    """Return the newest memories that cite a file which the prompt names, taken from each file in turn."""
+    names = dict.fromkeys(_named_files(prompt, checkout.root))
+    paths = worktree_paths.normalize_paths(islice(names, MAX_FILES), checkout)
+    by_file = [scope.memories_citing(path, MAX_CITING) for path in dict.fromkeys(paths)]
     hits: list[Hit] = []
     for one_of_each in islice(zip_longest(*by_file), MAX_CITING):
         hits += filter(None, one_of_each)
@@ -101,41 +80,46 @@ def _citing(seen: SearchScope, checkout: Checkout, prompt: str) -> list[Hit]:
 
 
 def _named_files(prompt: str, root: Path) -> Iterator[str]:
+    """Yield the words of a prompt that may be the names of files."""
     if not prompt.isascii():
         # In a script without spaces, the letters before a name may be the sentence's or its own. Both are tried.
-        without_them = letters.UNSPACED_LETTER.sub(" ", prompt)
-        with_them = EXTENSION_BEFORE_UNSPACED_TEXT.sub(r"\g<0> ", prompt)
-        prompt = f"{without_them} {with_them}"
+        without_letters = letters.UNSPACED_LETTER.sub(" ", prompt)
+        with_letters = EXTENSION_BEFORE_UNSPACED_TEXT.sub(r"\g<0> ", prompt)
+        prompt = f"{without_letters} {with_letters}"
     for token in PATH_LIKE.findall(prompt):
         name = token.lstrip("@").rstrip(".")
-        if _may_be_a_file(name, root) and letters.split_words(name):
+        is_path_like = "." in name or "/" in name
+        may_be_file = is_path_like or (name[:1].isupper() and os.path.isfile(root / name))  # such as Makefile
+        if may_be_file and letters.split_words(name):
             yield name
 
 
-def _may_be_a_file(name: str, root: Path) -> bool:
-    if "." in name or "/" in name:
-        return True
-    return name[:1].isupper() and os.path.isfile(root / name)  # such as Makefile
+def _worth_hinting(candidates: list[retrieval.MemoryHit], session: str) -> Iterator[Memory]:
+    """Yield the memories, without duplicates, what this session itself produced, or what is about code that is gone."""
+    hits = {memory: hit for hit, memory in candidates}
+    condition = f"memory_id {bulk.IN_LIST} AND session = %s"
+    sources = bulk.select_rows(Source, ("memory",), condition, json.dumps([memory.pk for memory in hits]), session)
+    ids_with_source_here = {source.memory_id for source in sources}
+    from_others = [memory for memory in hits if memory.session != session and memory.pk not in ids_with_source_here]
+    for memory in duplicates.without_copies(from_others):
+        _, root = hits[memory].viewpoint
+        if freshness.worst_file_state(memory, root) != freshness.GONE:
+            yield memory
 
 
-def hint_strengths(checkout: Checkout, query: analyzer.Query) -> list[tuple[Hit, float]]:
-    hits = retrieval.distinct_memories(checkout, query, CANDIDATES)
-    return [(hit, _strength(hit)) for hit in hits]
-
-
-def hint_text(memories: list[Memory], root: Path | None = None) -> str:
+def hint_text(memories: list[Memory], root: Path | None) -> str:
     if not memories:
         return ""
     lines = [HEADING]
     for memory in memories:
-        note = title_warning(memory, root)
-        title = _shortened(memory.title, TITLE_BYTES - len(note))
-        lines.append(f"#{memory.pk} {note}{title}")
+        warning = title_warning(memory, root)
+        max_chars = chars_within_bytes(memory.title, TITLE_BYTES - len(warning))
+        lines.append(f"#{memory.pk} {warning}{one_line(memory.title, max_chars)}")
     return "\n".join(lines)
 
 
 def title_warning(memory: Memory, root: Path | None) -> str:
-    """What must be said before its title, if anything."""
+    """Return what a hint says before the title of an unmerged or disputed memory. For any other it is empty."""
     seen_from = visibility.visibility_in(memory.project_id, root)
     if seen_from.lacks(memory):
         return "(unmerged) "
@@ -143,7 +127,3 @@ def title_warning(memory: Memory, root: Path | None) -> str:
     if rivals:
         return f"(disagrees with #{rivals[0].pk}) "
     return ""
-
-
-def _shortened(title: str, max_bytes: int) -> str:
-    return one_line(title, chars_within_bytes(title, max_bytes))

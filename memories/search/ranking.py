@@ -1,7 +1,12 @@
-"""Scoring the candidates, by words and by meaning."""
+"""Chooses a query's candidates, and scores them by words and by meaning.
+
+The candidates are a pool: the best 50 by BM25, the best 50 by cosine, and those that have one of the query's literals.
+They are scored together, 0.7 for meaning and 0.3 for words, each scaled over the pool. Literals then add a bonus.
+A deeper pool is taken only when a page needs more rows, and it only adds to the end of the order.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -13,171 +18,15 @@ from memories.index import analyzer, bm25, embedding, vectors
 from memories.index.embedding import Vector
 from memories.search.scopes import Area, Hit, newest_hits
 
-# JOINED: Choosing a query's candidates: the best by words, the nearest in meaning, and those that have a literal.
-
-MIN_COSINE = 0.2  # for a document that shares no word with the query
-MIN_COSINE_ALONE = 0.3  # when no document does
-NEVER = math.inf  # as a least cosine: meaning alone makes no match
-NO_WORDS_SHARED = (0, 0)  # as a score and a share
-
-
-@dataclass
-class Candidates:
-    hits: list[Hit]
-    literals: list[set[int]]  # the documents that have each
-    query_vector: Vector | None
-    vectors: dict[int, Vector]  # by document
-    floor: float  # the least cosine for a hit that has no word in common with the query
-    is_all: bool  # a deeper pool would have no more matches
-
-    def matches(self) -> list[Hit]:
-        """Those that have a word or a literal of the query, or are close enough in meaning."""
-        with_a_literal = set().union(*self.literals)
-        found = []
-        for hit in self.hits:
-            if hit.bm25 or hit.document in with_a_literal or _is_close(hit, self.floor):
-                found.append(hit)
-        return found
-
-
-class Matcher:
-    """One query in some areas. It is scored and embedded once, however deep a pool is asked for."""
-
-    def __init__(self, areas: Sequence[Area], query: analyzer.Query, by_meaning: bool = True) -> None:
-        self.areas = areas
-        self.query = query
-        self.model: embedding.Model | None = None
-        self._embedding: Future[Vector] | None = None
-        if by_meaning:
-            self._begin_embedding()
-        parts = [area.part for area in areas]
-        lowest = min((area.allowed.lowest for area in areas), default=0)
-        self.scores = bm25.score_parts(parts, query.words, lowest)
-
-    def _begin_embedding(self) -> None:
-        """Unless no area has vectors to compare the query's with."""
-        models_used = {area.part.model for area in self.areas}
-        if not any(models_used):
-            return
-        model = embedding.model_for_query(self.query)
-        if model and model.name in models_used:
-            self.model = model
-            self._embedding = embedding.start_embedding(model, self.query.text)
-
-    @property
-    def vector(self) -> Vector | None:
-        """Waits for the model, so whatever needs no vector is done first."""
-        if not self._embedding:
-            return None
-        return self._embedding.result()
-
-    def candidates(self, pool: int) -> Candidates:
-        """The best `pool` by words and by meaning over all areas, and those that have a literal."""
-        literals: list[set[int]] = [set() for _ in self.query.literals]
-        hits: dict[int, Hit] = {}
-        stored_vectors: dict[int, Vector] = {}
-        near: set[int] = set()
-        for area, scores in zip(self.areas, self.scores, strict=True):
-            found = area.best(scores.best, pool)
-            found += self._with_literals(area, pool, literals)
-            matrix = self._matrix(area)
-            nearest = self._nearest(area, matrix, pool)
-            near.update(hit.document for hit in nearest)
-            own = {hit.document: hit for hit in found + nearest}
-            _set_word_scores(own, scores)
-            stored_vectors |= self._set_cosines(own, matrix)
-            hits |= own
-
-        with_words = [hit for hit in hits.values() if hit.bm25]
-        best_by_words = _best(with_words, _by_words, pool)
-        best_by_meaning = _best([hits[document] for document in near], _by_meaning, pool)
-        chosen = {hit.document for hit in best_by_words + best_by_meaning}
-        chosen.update(*literals)
-
-        floor = self._floor(has_word_matches=bool(best_by_words))
-        close_enough = [hit for hit in best_by_meaning if _is_close(hit, floor)]
-        largest_source = max(map(len, (best_by_words, close_enough, *literals)))
-        return Candidates(
-            hits=[hit for hit in hits.values() if hit.document in chosen],
-            literals=literals,
-            query_vector=self.vector,
-            vectors={document: vector for document, vector in stored_vectors.items() if document in chosen},
-            floor=floor,
-            is_all=largest_source < pool,
-        )
-
-    def _matrix(self, area: Area) -> vectors.Matrix | None:
-        if self.model and area.part.model == self.model.name:
-            return vectors.load_matrix(area.part)
-        return None
-
-    def _nearest(self, area: Area, matrix: vectors.Matrix | None, pool: int) -> list[Hit]:
-        if matrix is None or self.vector is None:
-            return []
-        return area.best(partial(matrix.nearest, self.vector), pool)
-
-    def _with_literals(self, area: Area, pool: int, holders: list[set[int]]) -> list[Hit]:
-        """The hits that have a literal. Their documents are also added to that literal's `holders`."""
-        documents: set[int] = set()
-        for literal, known in zip(self.query.literals, holders, strict=True):
-            found = area.holding(literal, pool, thorough=self.query.is_exact)
-            known.update(found)
-            documents.update(found)
-        return area.hits(sorted(documents))
-
-    def _set_cosines(self, hits: dict[int, Hit], matrix: vectors.Matrix | None) -> dict[int, Vector]:
-        """Give a cosine to those that have a vector, and return the vectors."""
-        if matrix is None or self.vector is None:
-            return {}
-        stored = matrix.of(hits)
-        if not stored:
-            return {}
-        cosines = np.array(list(stored.values())) @ self.vector
-        for document, cosine in zip(stored, cosines.tolist(), strict=True):
-            hits[document].cosine = cosine
-        return stored
-
-    def _floor(self, has_word_matches: bool) -> float:
-        if not self.model:
-            return NEVER
-        if has_word_matches:
-            return MIN_COSINE
-        if self.model.knows(self.query.text):
-            return MIN_COSINE_ALONE
-        return NEVER
-
-
-def _set_word_scores(hits: dict[int, Hit], scores: bm25.Scores) -> None:
-    found = scores.of(list(hits))
-    for document, hit in hits.items():
-        hit.bm25, hit.share = found.get(document, NO_WORDS_SHARED)
-
-
-def _is_close(hit: Hit, floor: float) -> bool:
-    return hit.cosine is not None and hit.cosine >= floor
-
-
-def _best(hits: Iterable[Hit], key: Callable[[Hit], tuple[float, int]], count: int) -> list[Hit]:
-    return sorted(hits, key=key, reverse=True)[:count]
-
-
-def _by_words(hit: Hit) -> tuple[float, int]:
-    return hit.bm25 * hit.weight, hit.document
-
-
-def _by_meaning(hit: Hit) -> tuple[float, int]:
-    return hit.cosine or 0, hit.document
-
-
-POOLS = (50, 300, 1200)  # candidates from each of words and meaning; more only when those give too few rows
+POOLS = (50, 300, 1200)  # how many candidates are taken by words, and as many by meaning
 MEANING_WEIGHT = 0.7
 CENTRING = 0.5  # the share of the candidates' mean vector that is taken out of each
-MIN_SPREAD = 0.1  # so that a tiny difference between two candidates is not scaled up until it decides
+MIN_SPREAD = 0.1  # so that a tiny difference between two cosines is not scaled up until it decides
+MIN_COSINE = 0.2  # for a document that shares no word with the query
+MIN_COSINE_ALONE = 0.3  # when no document does
 LITERAL_BONUS = 0.15
 DECISIVE_BONUS = 2
 NUDGE = 1e-6  # puts one score just beside another
-
-Ranker = Callable[[Candidates, analyzer.Query], list[Hit]]
 
 
 @dataclass(frozen=True)
@@ -185,36 +34,54 @@ class Tier:
     """The hits of one pool, best first. Scores compare only within a tier."""
 
     hits: list[Hit]
-    is_last: bool  # no match is left
+    is_last: bool  # a deeper pool would have no more matches
+
+
+@dataclass
+class Candidates:
+    """One pool, with each hit's BM25 score and cosine but no final score yet."""
+
+    hits: list[Hit]
+    literal_documents: list[set[int]]  # for each of the query's literals, the documents that have it
+    query_vector: Vector | None
+    vectors: dict[int, Vector]  # by document
+    min_cosine: float  # for a hit that has no word in common with the query
+    is_complete: bool  # a deeper pool would have no more matches
+
+    def matches(self) -> list[Hit]:
+        """Return the hits that have a word or a literal of the query, or are close enough in meaning."""
+        with_literal = set().union(*self.literal_documents)
+        return [hit for hit in self.hits if hit.bm25 or hit.document in with_literal or _is_close(hit, self.min_cosine)]
+
+
+Ranker = Callable[[Candidates, analyzer.Query], list[Hit]]
 
 
 def ranked_tiers(areas: Sequence[Area], query: analyzer.Query) -> Iterator[Tier]:
-    """What each pool adds to the shallower ones. A row comes once, with its best document.
+    """Yield what each pool of memories and concepts adds to the shallower ones. A row comes once, by its best document.
 
     Scores depend on the pool, so a deeper one may only add to the end, or pages would overlap.
     """
-    seen: set[tuple[str, int]] = set()
+    seen_rows: set[tuple[str, int]] = set()
     for tier in ranked_pools(areas, query, POOLS, _rank):
-        new = []
+        new_hits = []
         for hit in tier.hits:
             row = (hit.kind, hit.ref)
-            if row not in seen:
-                seen.add(row)
-                new.append(hit)
-        yield Tier(new, tier.is_last)
+            if row not in seen_rows:
+                seen_rows.add(row)
+                new_hits.append(hit)
+        yield Tier(new_hits, tier.is_last)
 
 
 def ranked_pools(
     areas: Sequence[Area], query: analyzer.Query, pools: Sequence[int], ranker: Ranker, by_meaning: bool = True
 ) -> Iterator[Tier]:
-    """Each pool whole, until one holds every match. With no text, the newest come first."""
-    matcher = None
-    if query.text.strip():
-        matcher = Matcher(areas, query, by_meaning)
+    """Yield each pool whole and ranked, until one holds every match. With no text to match, the newest come first."""
+    matcher = Matcher(areas, query, by_meaning) if query.text.strip() else None
     for pool in pools:
         if matcher:
-            found = matcher.candidates(pool)
-            tier = Tier(ranker(found, query), is_last=found.is_all)
+            candidates = matcher.candidates(pool)
+            tier = Tier(ranker(candidates, query), is_last=candidates.is_complete)
         else:
             hits = newest_hits(areas, pool)
             tier = Tier(hits, is_last=len(hits) < pool)
@@ -223,38 +90,139 @@ def ranked_pools(
             return
 
 
-def _rank(found: Candidates, query: analyzer.Query) -> list[Hit]:
-    fuse_scores(found, MEANING_WEIGHT, CENTRING)
-    add_literal_bonuses(found, query)
-    return best_first(found.matches())
+class Matcher:
+    """Finds one query's candidates. The query is embedded, and its words are scored, once for all pools."""
+
+    def __init__(self, areas: Sequence[Area], query: analyzer.Query, by_meaning: bool) -> None:
+        self.areas = areas
+        self.query = query
+        self.model: embedding.Model | None = None
+        self.query_embedding: Future[Vector] | None = None
+        model_names = {area.part.model for area in areas}
+        if by_meaning and any(model_names):  # otherwise there are no vectors to compare the query's with
+            model = embedding.model_for_query(query)
+            if model and model.name in model_names:
+                self.model = model
+                self.query_embedding = embedding.start_embedding(model, query.text)
+        first_document = min((area.allowed.first_document for area in areas), default=0)
+        self.word_scores = bm25.score_parts([area.part for area in areas], query.words, first_document)
+
+    def candidates(self, pool: int) -> Candidates:
+        """Return the best `pool` by words and by meaning over all areas, and the documents that have a literal."""
+        literal_documents: list[set[int]] = [set() for _ in self.query.literals]
+        hits: dict[int, Hit] = {}
+        stored_vectors: dict[int, Vector] = {}
+        nearest_documents: set[int] = set()
+        query_vector = None
+        for area, word_scores in zip(self.areas, self.word_scores, strict=True):
+            by_words = area.best_hits(word_scores.best_documents, pool)
+            by_literals = self._literal_hits(area, pool, literal_documents)
+            area_hits = {hit.document: hit for hit in by_words + by_literals}
+            if self.model and self.query_embedding and area.part.model == self.model.name:
+                matrix = vectors.load_matrix(area.part)
+                query_vector = self.query_embedding.result()  # this waits for the model, so it comes last
+                nearest = area.best_hits(partial(matrix.nearest_documents, query_vector), pool)
+                nearest_documents.update(hit.document for hit in nearest)
+                area_hits |= {hit.document: hit for hit in nearest}
+                stored_vectors |= _set_cosines(area_hits, matrix, query_vector)
+            scored = word_scores.scores_of(list(area_hits))
+            for document, hit in area_hits.items():
+                hit.bm25, hit.word_share = scored.get(document, (0, 0))
+            hits |= area_hits
+
+        with_words = [hit for hit in hits.values() if hit.bm25]
+        with_words.sort(key=lambda hit: (hit.bm25 * hit.weight, hit.document), reverse=True)
+        near = [hits[document] for document in nearest_documents]
+        near.sort(key=lambda hit: (hit.cosine or 0, hit.document), reverse=True)
+        best_by_words = with_words[:pool]
+        best_by_meaning = near[:pool]
+        chosen = {hit.document for hit in best_by_words + best_by_meaning}
+        chosen.update(*literal_documents)
+
+        min_cosine = self._min_cosine(has_word_matches=bool(best_by_words))
+        close_enough = [hit for hit in best_by_meaning if _is_close(hit, min_cosine)]
+        largest_source = max(map(len, (best_by_words, close_enough, *literal_documents)))
+        return Candidates(
+            hits=[hit for hit in hits.values() if hit.document in chosen],
+            literal_documents=literal_documents,
+            query_vector=query_vector,
+            vectors={document: vector for document, vector in stored_vectors.items() if document in chosen},
+            min_cosine=min_cosine,
+            is_complete=largest_source < pool,
+        )
+
+    def _literal_hits(self, area: Area, pool: int, literal_documents: list[set[int]]) -> list[Hit]:
+        """Return an area's hits that have a literal, and add each to that literal's set in `literal_documents`."""
+        in_area: set[int] = set()
+        for literal, in_all_areas in zip(self.query.literals, literal_documents, strict=True):
+            documents = area.documents_with_literal(literal, pool, thorough=self.query.is_exact)
+            in_all_areas.update(documents)
+            in_area.update(documents)
+        return area.hits_for(sorted(in_area))
+
+    def _min_cosine(self, has_word_matches: bool) -> float:
+        """Return the cosine at which meaning alone makes a match. It never does for a query of nonsense."""
+        if self.model and has_word_matches:
+            return MIN_COSINE
+        if self.model and self.model.knows_most_words(self.query.text):
+            return MIN_COSINE_ALONE
+        return math.inf
 
 
-def best_first(hits: list[Hit]) -> list[Hit]:
-    """Of equals, the newest."""
-    return sorted(hits, key=attrgetter("score", "document"), reverse=True)
+def _set_cosines(hits: dict[int, Hit], matrix: vectors.Matrix, query_vector: Vector) -> dict[int, Vector]:
+    """Give a cosine to each hit that has a vector, and return those vectors by document."""
+    stored = matrix.unit_vectors(hits)
+    if stored:
+        cosines = np.array(list(stored.values())) @ query_vector
+        for document, cosine in zip(stored, cosines.tolist(), strict=True):
+            hits[document].cosine = cosine
+    return stored
 
 
-def fuse_scores(found: Candidates, meaning_weight: float, centring: float) -> None:
-    """Give each hit one score from its words and its meaning."""
+def _is_close(hit: Hit, min_cosine: float) -> bool:
+    return hit.cosine is not None and hit.cosine >= min_cosine
+
+
+def _rank(candidates: Candidates, query: analyzer.Query) -> list[Hit]:
+    fuse_scores(candidates, MEANING_WEIGHT, CENTRING)
+    add_literal_bonuses(candidates, query)
+    return best_first(candidates.matches())
+
+
+def fuse_scores(candidates: Candidates, meaning_weight: float, centring: float) -> None:
+    """Give each hit one score, from 0 to 1, for its words and its meaning."""
     closeness = {}
-    if found.query_vector is not None and found.vectors:
-        closeness = _closeness(found.query_vector, found.vectors, centring)
+    if candidates.query_vector is not None and candidates.vectors:
+        closeness = _closeness(candidates.query_vector, candidates.vectors, centring)
     words_weight = 1 - meaning_weight
-    best_bm25 = max((hit.bm25 for hit in found.hits), default=0)
-    scale = best_bm25 or 1
-    for hit in found.hits:
-        by_words = hit.bm25 / scale
+    best_bm25 = max((hit.bm25 for hit in candidates.hits), default=0) or 1
+    for hit in candidates.hits:
+        by_words = hit.bm25 / best_bm25
         # Without a vector, a document is taken to be as close in meaning as it is in words.
         by_meaning = closeness.get(hit.document, by_words)
         hit.score = meaning_weight * by_meaning + words_weight * by_words
-    if closeness and any(hit.is_foreign for hit in found.hits):
-        _keep_places_by_words(found.hits)
+    if closeness and any(hit.is_foreign for hit in candidates.hits):
+        _keep_foreign_places(candidates.hits)
 
 
-def _keep_places_by_words(hits: list[Hit]) -> None:
-    """Meaning may reorder English texts, but does not lift them over one that the model cannot read."""
-    english_scores = [hit.score for hit in hits if not hit.is_foreign]
-    english_scores.sort(reverse=True)
+def _closeness(query_vector: Vector, by_document: dict[int, Vector], centring: float) -> dict[int, float]:
+    """Return each document's cosine with the query, scaled to lie from 0 to 1.
+
+    What all the candidates have in common cannot tell them apart, so a share of their mean vector is taken out first.
+    """
+    values = np.array(list(by_document.values()))
+    common = values.mean(axis=0) * centring
+    values -= common
+    lengths = np.linalg.norm(values, axis=1)
+    cosines = values @ (query_vector - common) / lengths
+    spread = max(np.ptp(cosines), MIN_SPREAD)
+    scaled = 1 - (cosines.max() - cosines) / spread
+    return dict(zip(by_document, scaled.tolist(), strict=True))
+
+
+def _keep_foreign_places(hits: list[Hit]) -> None:
+    """Raise each text that the model cannot read to its place by words, so that meaning reorders only English ones."""
+    english_scores = sorted((hit.score for hit in hits if not hit.is_foreign), reverse=True)
     english_ahead = 0
     for hit in sorted(hits, key=attrgetter("bm25"), reverse=True):
         if not hit.is_foreign:
@@ -264,26 +232,18 @@ def _keep_places_by_words(hits: list[Hit]) -> None:
             hit.score = max(hit.score, just_above_the_next)
 
 
-def add_literal_bonuses(found: Candidates, query: analyzer.Query) -> None:
-    """A literal decides when it is the query. In a sentence it is a clue, which counts for more the rarer it is."""
-    for documents in found.literals:
-        if not documents:
-            continue
-        bonus: float = DECISIVE_BONUS
-        if not query.is_exact:
-            bonus = LITERAL_BONUS / math.sqrt(len(documents))
-        for hit in found.hits:
+def add_literal_bonuses(candidates: Candidates, query: analyzer.Query) -> None:
+    """Add to the score of each hit that has a literal.
+
+    A literal decides when it is the whole query. In a sentence it is a clue, which counts for more the rarer it is.
+    """
+    for documents in filter(None, candidates.literal_documents):
+        bonus = DECISIVE_BONUS if query.is_exact else LITERAL_BONUS / math.sqrt(len(documents))
+        for hit in candidates.hits:
             if hit.document in documents:
                 hit.score += bonus
 
 
-def _closeness(query: Vector, candidates: dict[int, Vector], centring: float) -> dict[int, float]:
-    """From 0 to 1. What all the candidates have in common cannot tell them apart, so part of it is taken out first."""
-    values = np.array(list(candidates.values()))
-    common = values.mean(axis=0) * centring
-    values -= common
-    lengths = np.linalg.norm(values, axis=1)
-    cosines = values @ (query - common) / lengths
-    spread = max(np.ptp(cosines), MIN_SPREAD)
-    scaled = 1 - (cosines.max() - cosines) / spread
-    return dict(zip(candidates, scaled.tolist(), strict=True))
+def best_first(hits: list[Hit]) -> list[Hit]:
+    """Sort hits by score. Of equal ones, the newest comes first."""
+    return sorted(hits, key=attrgetter("score", "document"), reverse=True)

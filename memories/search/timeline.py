@@ -1,87 +1,86 @@
-"""What happened in a project, in order."""
+"""Lists a project's memories and evidence in order of time: the latest, or those around one of them."""
+
+from itertools import islice
 
 from django.db.models import QuerySet
 
-from memories import kinds
 from memories.archives import incoming
+from memories.index import analyzer, index_file
 from memories.kinds import KINDS, OpenOptions
 from memories.models import Checkout, Memory
 from memories.projects.related_checkouts import ProjectCheckouts
 from memories.results import memory_details, memory_rows
 from memories.schemas import AnyRow, EvidenceDetail, MemoryRow
-from memories.search import retrieval
+from memories.search import pagination, scopes
+from memories.search.history_ranking import RankedHistory
+from memories.search.parameters import NO_FILTERS
 from memories.store import lookup
 from memories.versions import duplicates
 
+EVIDENCE_PREFIX = "e"
+
+
+def timeline_rows(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[AnyRow]:
+    """Return the rows around the id `anchor`, oldest first.
+
+    With no anchor, return the latest memories, and then the latest evidence that is not distilled yet.
+    """
+    if not checkout.pk and not anchor:
+        return []  # a folder that is no project
+    incoming.read_if_changed(checkout)
+    if not anchor:
+        count = before + after
+        newest = memory_rows.current_memories(checkout).order_by("-created_at", "-pk")[:count]
+        memories = list(duplicates.without_copies(newest))
+        pending_rows = _newest_pending_rows(checkout, count)
+        return [*memory_rows.short_rows(memories[::-1], checkout.root), *reversed(pending_rows)]
+
+    opened = memory_details.open_by_id(anchor, checkout, options=OpenOptions(context=max(before, after)))
+    if opened["kind"] == "session":
+        return list(opened["memories"])
+    if opened["kind"] == "evidence":
+        return _rows_around_evidence(opened, before, after)
+    memory = lookup.get_visible_memory(checkout, opened["id"])
+    return list(_rows_around_memory(memory, checkout, before, after))
+
+
+@index_file.retry_if_damaged
+def _newest_pending_rows(checkout: Checkout, count: int) -> list[AnyRow]:
+    no_query = analyzer.parse_query("")
+    areas = scopes.project_scope(checkout).pending_areas(NO_FILTERS)
+    hits = islice(RankedHistory(areas, no_query).remaining_hits(), count)
+    return pagination.page_rows(list(hits), no_query, checkout)
+
+
+def _rows_around_evidence(anchor: EvidenceDetail, before: int, after: int) -> list[AnyRow]:
+    first = max(len(anchor["before"]) - before, 0)
+    earlier_ids = [piece["id"] for piece in anchor["before"][first:]]
+    later_ids = [piece["id"] for piece in anchor["after"][:after]]
+    refs = [int(id.removeprefix(EVIDENCE_PREFIX)) for id in (*earlier_ids, anchor["id"], *later_ids)]
+    rows = KINDS["evidence"].rows(refs, None)
+    for row in rows.values():
+        row["snippet"] = row["snippet"] or row["title"]
+    return [rows[ref] for ref in refs if ref in rows]
+
+
+def _rows_around_memory(anchor: Memory, checkout: Checkout, before: int, after: int) -> list[MemoryRow]:
+    """Return the anchor's row among its neighbours from the asking project, even if it belongs to another."""
+    memories = with_neighbours(anchor, memory_rows.current_memories(checkout), before, after)
+    if anchor.project_id == checkout.project_id:
+        return memory_rows.short_rows(memories, checkout.root)
+    rows = memory_rows.short_rows([memory for memory in memories if memory != anchor], checkout.root)
+    anchor_row = memory_rows.short_row(anchor, ProjectCheckouts(anchor.project).root_of(anchor))
+    anchor_row["from_project"] = anchor.project.name
+    anchor_row["from_project_id"] = anchor.project_id
+    rows.insert(memories.index(anchor), anchor_row)
+    return rows
+
 
 def with_neighbours(anchor: Memory, among: QuerySet[Memory], before: int, after: int) -> list[Memory]:
-    """The anchor with its neighbours in time, oldest first. Those of the same moment go by id."""
+    """Return the anchor with its neighbours in time, oldest first. Memories of the same moment go by id."""
     at = anchor.created_at
     earlier = among.filter(created_at__lte=at).exclude(created_at=at, pk__gte=anchor.pk)
     later = among.filter(created_at__gte=at).exclude(created_at=at, pk__lte=anchor.pk)
     nearest_earlier = list(earlier.order_by("-created_at", "-pk")[:before])
     nearest_later = list(later.order_by("created_at", "pk")[:after])
     return [*reversed(nearest_earlier), anchor, *nearest_later]
-
-
-EVIDENCE_PREFIX = "e"
-
-
-def timeline_rows(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[AnyRow]:
-    """Oldest first. With no anchor it is the latest work, which includes what is not distilled yet."""
-    if not checkout.pk and not anchor:
-        return []  # a folder that is no project
-    incoming.read_if_changed(checkout)
-    if not anchor:
-        return _latest(checkout, before + after)
-
-    view = OpenOptions(context=max(before, after))
-    centre = memory_details.open_by_id(anchor, checkout, view=view)
-    if centre["kind"] == "session":
-        return list(centre["memories"])
-    if centre["kind"] == "evidence":
-        return _around_evidence(centre, before, after)
-    memory = lookup.get_visible_memory(checkout, centre["id"])
-    return list(_around_memory(memory, checkout, before, after))
-
-
-def _latest(checkout: Checkout, count: int) -> list[AnyRow]:
-    newest_first = memory_rows.current_memories(checkout).order_by("-created_at", "-pk")
-    memories = list(duplicates.without_copies(newest_first[:count]))
-    memories.reverse()
-    pending = retrieval.best_rows(checkout, "", kinds.kind_names(secondary=True), count)
-    pending.reverse()
-    return [*memory_rows.short_rows(memories, checkout.root), *pending]
-
-
-def _around_memory(anchor: Memory, checkout: Checkout, before: int, after: int) -> list[MemoryRow]:
-    """The anchor may be another project's. What surrounds it is always the asking one's."""
-    memories = with_neighbours(anchor, memory_rows.current_memories(checkout), before, after)
-    if anchor.project_id == checkout.project_id:
-        return memory_rows.short_rows(memories, checkout.root)
-    place = memories.index(anchor)
-    del memories[place]
-    rows = memory_rows.short_rows(memories, checkout.root)
-    rows.insert(place, _row_from_other_project(anchor))
-    return rows
-
-
-def _row_from_other_project(memory: Memory) -> MemoryRow:
-    root = ProjectCheckouts(memory.project).root_of(memory)
-    row = memory_rows.short_row(memory, root)
-    row["from_project"] = memory.project.name
-    row["from_project_id"] = memory.project_id
-    return row
-
-
-def _around_evidence(centre: EvidenceDetail, before: int, after: int) -> list[AnyRow]:
-    first = max(len(centre["before"]) - before, 0)
-    earlier = [piece["id"] for piece in centre["before"][first:]]
-    later = [piece["id"] for piece in centre["after"][:after]]
-    ids = [*earlier, centre["id"], *later]
-    refs = [int(one.removeprefix(EVIDENCE_PREFIX)) for one in ids]
-    rows = KINDS["evidence"].rows(refs, None)
-    for row in rows.values():
-        if not row["snippet"]:
-            row["snippet"] = row["title"]
-    return [rows[ref] for ref in refs if ref in rows]

@@ -1,6 +1,6 @@
-"""The search box that the list pages share."""
+"""The search box that the Console's lists of memories, sessions and concepts share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from django.http import HttpRequest
@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from memories.index import analyzer
 from memories.models import Checkout
 from memories.search import engine, parameters
-from memories.search.parameters import Filters
+from memories.search.parameters import NO_FILTERS, Filters, SearchRequest
 from memories.text.strings import printable
 from memories.views import pages
 
@@ -52,23 +52,19 @@ def read_search_box(request: HttpRequest) -> SearchBox:
 
 
 def search_results_page(
-    asked: SearchBox,
-    checkout: Checkout,
-    scope: str,
-    size: int,
-    filters: Filters = parameters.NO_FILTERS,
-    freshness: str = "",
+    box: SearchBox, checkout: Checkout, scope: str, size: int, filters: Filters = NO_FILTERS, freshness: str = ""
 ) -> ResultsPage:
-    """If the page is not there, as after a filter was narrowed, the first is shown."""
+    """Return the page that the box asks for. If that is not there, as after a filter was narrowed, return the first."""
+
+    def search(page: int) -> engine.SearchResults:
+        offset = (page - 1) * size
+        request = SearchRequest(box.query, scope, size, offset, filters, freshness, freshness_from_own_checkout=True)
+        return engine.run_search(request, None if box.is_across_projects else checkout)
+
     last_page = parameters.MAX_OFFSET // size + 1
-    if asked.page > last_page:
-        asked = replace(asked, page=1)
-    offset = (asked.page - 1) * size
-    request = parameters.SearchRequest(asked.query, scope, size, offset, filters, freshness, compares_at_home=True)
-    asked_from = None if asked.is_across_projects else checkout
-    results = engine.run_search(request, asked_from)
-    if asked.page > 1 and not results.results:
-        first_page = replace(asked, page=1)
-        return search_results_page(first_page, checkout, scope, size, filters, freshness)
-    has_next = results.has_more and asked.page < last_page
-    return ResultsPage(results, asked.page, has_next)
+    page = box.page if box.page <= last_page else 1
+    results = search(page)
+    if page > 1 and not results.results:
+        page = 1
+        results = search(page)
+    return ResultsPage(results, page, has_next=results.has_more and page < last_page)

@@ -25,19 +25,15 @@ class Command(base.PilotCommand):
         checkout = base.chosen_checkout(options, create=False)
         if not checkout.pk:  # a fresh clone, in which a coworker's uid should open too
             checkout = incoming.register_shared_repositories(checkout.root) or checkout
-        view = OpenOptions(options["context"], options["offset"] or 0)
-        is_context_valid = 0 <= view.context <= memory_details.MAX_DEPTH
-        is_offset_valid = 0 <= view.offset <= MAX_POSITION
+        open_options = OpenOptions(options["context"], options["offset"] or 0)
+        is_context_valid = 0 <= open_options.context <= memory_details.MAX_DEPTH
+        is_offset_valid = 0 <= open_options.offset <= MAX_POSITION
         if not (is_context_valid and is_offset_valid):
             raise Refused(
                 f"--context must be from 0 to {memory_details.MAX_DEPTH}, and --offset from 0 to {MAX_POSITION:,}."
             )
         is_paging = options["offset"] is not None
-        found = []
-        texts = []
-        for name in options["ids"]:
-            item = memory_details.open_by_id(name, checkout, anywhere=True, view=view)
-            found.append(item)
-            texts.append(render.format_item(item, paging=is_paging))
-        data = found if len(found) > 1 else found[0]
+        items = [memory_details.open_by_id(id, checkout, anywhere=True, options=open_options) for id in options["ids"]]
+        texts = [render.format_item(item, paging=is_paging) for item in items]
+        data = items if len(items) > 1 else items[0]
         self.answer(options, data, "\n\n".join(texts))
