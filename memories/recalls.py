@@ -1,15 +1,17 @@
-"""What Pilot gave back: hints, searches and what was opened. Only ids are noted, and never a query or an output.
+"""The recall log: what Pilot gave to agents in hints, searches and opened ids. It holds ids, never a query or a text.
 
-A receipt is first a line in a file, so that no search waits for the database, and a hook can confirm a hint.
+An entry is first a line in a file, so that no search waits for the database and so that the hook can confirm a hint.
+`store_logged_entries` later moves the lines to the `Recall` table.
 """
 
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from django.conf import settings
@@ -30,7 +32,7 @@ WEEK = timedelta(days=7)
 LOG_FILE = "receipts.jsonl"  # `capture.client.hook` appends to it too
 MOVING_FILE = "receipts.taken"  # the same file, while its lines move to the table
 PRIVATE_MODE = 0o600
-NO_NAME = ""  # the name in the one row of a receipt that named nothing
+NO_NAME = ""  # the name in the one row of an entry that named nothing
 HINT_KINDS = (Recall.Kind.OPENING, Recall.Kind.PROMPT, Recall.Kind.ERROR)
 
 Id = int | str
@@ -38,6 +40,8 @@ Id = int | str
 
 @dataclass
 class Hint:
+    """What Pilot tells an agent unasked. One with no text is not sent."""
+
     text: str = ""
     ids: list[Id] = field(default_factory=list)  # what the text names
     also: list[str] = field(default_factory=list)  # what else need not be hinted again
@@ -54,36 +58,29 @@ class Recipient:
     def __str__(self) -> str:
         return f"{self.session} {self.subagent}".strip()
 
-    def given(self, project_id: int, kind: str, *other_kinds: str) -> set[str]:
-        """The names that this listener has had in hints of these kinds."""
-        kinds = [kind, *other_kinds]
-        # The files are read first, so that a receipt which moves to the table meanwhile is not missed.
-        names = self._given_in_files(project_id, kinds)
-        return names | self._given_in_table(project_id, kinds)
-
-    def _given_in_files(self, project_id: int, kinds: list[str]) -> set[str]:
-        listener = str(self)
+    def given(self, project_id: int, *kinds: str) -> set[str]:
+        """Return the names that this recipient has already had in hints of these kinds."""
+        recipient = str(self)
         names: set[str] = set()
+        # The files are read first, so that an entry which moves to the table meanwhile is not missed.
         for file_name in (LOG_FILE, MOVING_FILE):
-            for receipt in _read(file_name, containing=self.session):
-                is_mine = receipt.listener == listener and receipt.project_id == project_id
-                if is_mine and receipt.kind in kinds:
-                    names.update(receipt.names, receipt.also)
-        return names
-
-    def _given_in_table(self, project_id: int, kinds: list[str]) -> set[str]:
+            for entry in _read_entries(file_name, containing=self.session):
+                if entry.listener == recipient and entry.project_id == project_id and entry.kind in kinds:
+                    names.update(entry.names, entry.also)
         query = f"SELECT name FROM memories_recall WHERE listener = %s AND +project_id = %s AND +kind {bulk.IN_LIST}"
         with connection.cursor() as cursor:  # a hook is waiting, and the ORM takes ten times as long
-            cursor.execute(query, [str(self), project_id, json.dumps(kinds)])
-            return {name for (name,) in cursor.fetchall()}
+            cursor.execute(query, [recipient, project_id, json.dumps(kinds)])
+            return names | {name for (name,) in cursor.fetchall()}
 
 
 class LogEntry(BaseModel):
+    """One hint, search or opened id, as a line of the file. It becomes a `Recall` for each name."""
+
     project_id: int | None
     kind: str
-    names: list[str]
+    names: list[str]  # the ids that were shown
     also: list[str] = []
-    listener: str = ""
+    listener: str = ""  # the recipient of a hint
     uid: str = Field(default_factory=new_uid)
     at: datetime = Field(default_factory=timezone.now)
 
@@ -95,107 +92,92 @@ class Week(TypedDict):
     opened: int
 
 
-def hint_entry(project_id: int, kind: str, listener: Recipient, hint: Hint) -> LogEntry:
-    return LogEntry(
-        project_id=project_id,
-        kind=kind,
-        names=_as_names(hint.ids),
-        also=hint.also,
-        listener=str(listener),
-    )
+def log_recall(project_id: int | None, kind: str, ids: Sequence[Id]) -> None:
+    """Log what a search found, or what was opened."""
+    append_entry(LogEntry(project_id=project_id, kind=kind, names=[str(id) for id in ids[:MAX_NAMES]]))
 
 
-def log_recall(project_id: int | None, kind: str, ids: Iterable[Id]) -> None:
-    names = _as_names(ids)[:MAX_NAMES]
-    append_entry(LogEntry(project_id=project_id, kind=kind, names=names))
+def hint_entry(project_id: int, kind: str, recipient: Recipient, hint: Hint) -> LogEntry:
+    """Return the entry for a hint. It is logged only once the hint has been delivered."""
+    names = [str(id) for id in hint.ids]
+    return LogEntry(project_id=project_id, kind=kind, names=names, also=hint.also, listener=str(recipient))
 
 
-def _as_names(ids: Iterable[Id]) -> list[str]:
-    return [str(one) for one in ids]
-
-
-def append_entry(receipt: LogEntry) -> None:
-    """Append it to the file."""
-    line = receipt.model_dump_json() + "\n"
+def append_entry(entry: LogEntry) -> None:
+    line = entry.model_dump_json() + "\n"
     with suppress(OSError):  # a full disk need not cost the answer
-        with open(_path(LOG_FILE), "ab", opener=_open_privately) as file:
+        with open(_path(LOG_FILE), "ab", opener=partial(os.open, mode=PRIVATE_MODE)) as file:
             if file.tell() < MAX_FILE_BYTES:
                 file.write(line.encode())
 
 
-def _open_privately(path: str, flags: int) -> int:
-    return os.open(path, flags, PRIVATE_MODE)
-
-
 def store_logged_entries() -> None:
-    """Move the receipts to the table."""
+    """Move the file's entries to the table."""
     with jobs.hold_lock("receipts"):
-        _store(_read(MOVING_FILE))  # what a killed process left
+        _store_entries(_read_entries(MOVING_FILE))  # what a killed process left
         with suppress(FileNotFoundError):
             _path(LOG_FILE).replace(_path(MOVING_FILE))
-            _store(_read(MOVING_FILE))
+            _store_entries(_read_entries(MOVING_FILE))
         _path(MOVING_FILE).unlink(missing_ok=True)
 
 
-def _path(name: str) -> Path:
-    return Path(settings.DATA_DIR, name)
+def _path(file_name: str) -> Path:
+    return Path(settings.DATA_DIR, file_name)
 
 
-def _read(name: str, containing: str = "") -> list[LogEntry]:
+def _read_entries(file_name: str, containing: str = "") -> list[LogEntry]:
+    """Return a file's entries. Only the lines that have the text `containing` are parsed."""
     try:
-        content = _path(name).read_bytes()
+        content = _path(file_name).read_bytes()
     except FileNotFoundError:
         return []
     as_json = json.dumps(containing.strip(), ensure_ascii=False)
     needle = as_json[1:-1].encode()  # without the quotes
     if needle not in content:
         return []
-    receipts = []
+    entries = []
     for line in content.splitlines():
         if needle in line:
             with suppress(ValidationError):  # a torn line
-                receipts.append(LogEntry.model_validate_json(line))
-    return receipts
+                entries.append(LogEntry.model_validate_json(line))
+    return entries
 
 
-def _store(receipts: list[LogEntry]) -> None:
-    if not receipts:
+def _store_entries(entries: list[LogEntry]) -> None:
+    if not entries:
         return
-    project_ids = set(Project.objects.values_list("pk", flat=True))
-    rows: list[Recall] = []
-    for receipt in receipts:
-        if receipt.project_id is None or receipt.project_id in project_ids:
-            rows += _rows(receipt)
-    Recall.objects.bulk_create(rows, ignore_conflicts=True)
-
-
-def _rows(receipt: LogEntry) -> Iterator[Recall]:
-    shown = receipt.names or [NO_NAME]
-    for name in dict.fromkeys(receipt.also + shown):
-        yield Recall(
-            project_id=receipt.project_id,
-            receipt=receipt.uid,
-            kind=receipt.kind,
-            at=receipt.at,
-            listener=receipt.listener,
-            name=name,
-            is_shown=name in shown,
-        )
+    project_ids = {None, *Project.objects.values_list("pk", flat=True)}
+    recalls = []
+    for entry in entries:
+        if entry.project_id not in project_ids:  # it has been erased, or joined to another
+            continue
+        shown = entry.names or [NO_NAME]
+        for name in dict.fromkeys(entry.also + shown):
+            recall = Recall(
+                project_id=entry.project_id,
+                receipt=entry.uid,
+                kind=entry.kind,
+                at=entry.at,
+                listener=entry.listener,
+                name=name,
+                is_shown=name in shown,
+            )
+            recalls.append(recall)
+    Recall.objects.bulk_create(recalls, ignore_conflicts=True)
 
 
 def prune_recalls() -> None:
-    oldest_kept = timezone.now() - timedelta(days=KEPT_DAYS)
-    Recall.objects.filter(at__lt=oldest_kept).delete()
+    """Delete the recalls that are too old, and the oldest of any beyond `MAX_ROWS`."""
+    Recall.objects.filter(at__lt=timezone.now() - timedelta(days=KEPT_DAYS)).delete()
     newest_first = Recall.objects.order_by("-pk").values_list("pk", flat=True)
-    newest_surplus = newest_first[MAX_ROWS:].first()
-    if newest_surplus:
+    if newest_surplus := newest_first[MAX_ROWS:].first():
         Recall.objects.filter(pk__lte=newest_surplus).delete()
 
 
 def counts_this_week() -> Week:
     with suppress(OperationalError):  # Status must be able to say that the disk is full
         store_logged_entries()
-    by_kind = _of_this_week().values_list("kind")
+    by_kind = Recall.objects.filter(at__gt=timezone.now() - WEEK).values_list("kind")
     counts = Counter(dict(by_kind.annotate(count=Count("receipt", distinct=True))))
     return Week(
         hints=sum(counts[kind] for kind in HINT_KINDS),
@@ -205,23 +187,19 @@ def counts_this_week() -> Week:
     )
 
 
-def _of_this_week() -> QuerySet[Recall]:
-    return Recall.objects.filter(at__gt=timezone.now() - WEEK)
-
-
 def given_this_week(project: Project) -> QuerySet[Recall]:
-    """What reached the project's agents. A search that found nothing gave nothing back."""
-    lately = _of_this_week().filter(project=project, is_shown=True)
-    return lately.exclude(name=NO_NAME)
+    """Return what reached a project's agents in the last week. A search that found nothing is left out."""
+    shown = Recall.objects.filter(at__gt=timezone.now() - WEEK, project=project, is_shown=True)
+    return shown.exclude(name=NO_NAME)
 
 
-def times_given(names: Iterable[Id]) -> dict[str, int]:
-    """How often each was given, of the receipts that have been taken."""
-    given = Recall.objects.filter(name__in=_as_names(names), is_shown=True)
+def times_given(ids: Iterable[Id]) -> dict[str, int]:
+    """Return how often each id was given. Entries that are still in the file do not count."""
+    given = Recall.objects.filter(name__in=[str(id) for id in ids], is_shown=True)
     return dict(given.values_list("name").annotate(count=Count("pk")))
 
 
-def recalls_of(name: Id) -> QuerySet[Recall]:
-    """The times when something was given, the latest first."""
+def recalls_of(id: Id) -> QuerySet[Recall]:
+    """Return the times when an id was given, the latest first."""
     store_logged_entries()
-    return Recall.objects.filter(name=str(name), is_shown=True).order_by("-at")
+    return Recall.objects.filter(name=str(id), is_shown=True).order_by("-at")
