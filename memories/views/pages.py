@@ -1,8 +1,7 @@
-"""What the pages share."""
+"""What the Console's pages share: rendering, refusals, the chosen project, pagers and charts."""
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import wraps
 from typing import Any, TypedDict
@@ -20,43 +19,13 @@ from memories.projects.resolver import checkout_for
 from memories.sharing import withdrawal
 from memories.store import actions
 
-# JOINED: A form that could not be taken. What was typed into it is shown, and can be sent again.
-
-TYPED_FIELDS = ("id", "title", "description", "narrative", "facts", "paths", "tags", "body")
-
-
-@dataclass(frozen=True)
-class PostedField:
-    name: str
-    value: str
-
-
-def posted_fields(request: HttpRequest) -> list[PostedField]:
-    found = []
-    for name, value in request.POST.items():
-        if name != "csrfmiddlewaretoken":
-            found.append(PostedField(name, str(value)))
-    return found
-
-
-def typed_fields(request: HttpRequest) -> list[PostedField]:
-    return [field for field in posted_fields(request) if field.name in TYPED_FIELDS and field.value.strip()]
-
-
-def render_unsent_form(request: HttpRequest, template: str, status: int) -> HttpResponse:
-    """Another site's form never gets here, since `middleware.guard_requests` refuses it."""
-    return render(request, template, {"typed": typed_fields(request), "unsent": posted_fields(request)}, status=status)
-
-
-def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    return render_unsent_form(request, "403_csrf.html", 403)
-
-
 View = Callable[..., HttpResponse]
 MAX_PAGE = 100_000
 MAX_ID = 1 << 60  # within SQLite's integers
 MAX_DIGITS = 17
 UNKNOWN_PROJECT = "That project is not known."
+# The fields whose text is shown again when a form cannot be taken, so that what was typed is not lost.
+TYPED_FIELDS = ("id", "title", "description", "narrative", "facts", "paths", "tags", "body")
 
 # In the units of parts/chart.html.
 CHART_HEIGHT = 100
@@ -90,14 +59,35 @@ def show_refusals(view: View) -> View:
             with jobs.hold_lock("console-forms"):
                 return view(request, **kwargs)
         except Refused as refusal:
-            typed = typed_fields(request)
+            typed = _typed_fields(request)
             return render_page(request, "refused.html", None, refusal.status, reason=str(refusal), typed=typed)
 
     return wrapper
 
 
+def render_unsent_form(request: HttpRequest, template: str, status: int) -> HttpResponse:
+    """Render the page for a form that could not be taken. It shows what was typed, and can send the form again.
+
+    Another site's form never gets here, since `middleware.guard_requests` refuses it.
+    """
+    return render(request, template, {"typed": _typed_fields(request), "unsent": _form_fields(request)}, status=status)
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return render_unsent_form(request, "403_csrf.html", 403)
+
+
+def _form_fields(request: HttpRequest) -> list[dict[str, str]]:
+    fields = request.POST.items()
+    return [{"name": name, "value": str(value)} for name, value in fields if name != "csrfmiddlewaretoken"]
+
+
+def _typed_fields(request: HttpRequest) -> list[dict[str, str]]:
+    return [field for field in _form_fields(request) if field["name"] in TYPED_FIELDS and field["value"].strip()]
+
+
 def number_param(request: HttpRequest, name: str, highest: int = MAX_PAGE) -> int:
-    """A positive number from the URL or the form, or 0."""
+    """Return a positive number from the form or the URL, up to `highest`. Anything else gives 0."""
     value = request.POST.get(name) or request.GET.get(name, "")
     is_number = value.isascii() and value.isdigit()
     if not is_number or len(value) > MAX_DIGITS:
@@ -110,11 +100,8 @@ def page_number(request: HttpRequest) -> int:
 
 
 def pager_context(current: int, has_next: bool) -> dict[str, Any]:
-    """The context of parts/pager.html: the numbers of the pages on either side, or 0 where there is none."""
-    return {
-        "previous": current - 1,
-        "next": current + 1 if has_next else 0,
-    }
+    """Return the context of parts/pager.html: the numbers of the pages on either side, or 0 where there is none."""
+    return {"previous": current - 1, "next": current + 1 if has_next else 0}
 
 
 def pager_context_for(current: "Page[Any]") -> dict[str, Any]:
@@ -122,7 +109,7 @@ def pager_context_for(current: "Page[Any]") -> dict[str, Any]:
 
 
 def chosen_project(request: HttpRequest) -> Project | None:
-    """The one that the request names. A GET that names none gets the one that changed last."""
+    """Return the project that the request names. A GET that names none gets the one that changed last."""
     project_id = number_param(request, "project", MAX_ID)
     project = Project.objects.filter(pk=project_id).first()
     if project:
@@ -136,9 +123,9 @@ def chosen_project(request: HttpRequest) -> Project | None:
 
 
 def main_checkout(project: Project) -> Checkout:
-    """Its main checkout if that is here. Unsaved if the project has no folder on this machine."""
-    for known in sorted(project.present_checkouts(), key=_is_worktree):
-        current = checkout_for(known.path)  # the folder may hold another repository by now
+    """Return a project's main checkout, or else a worktree. With no folder on this machine, it gets a placeholder."""
+    for stored in sorted(project.present_checkouts(), key=_is_worktree):
+        current = checkout_for(stored.path)  # the folder may hold another repository by now
         if current.project_id == project.pk:
             return current
     return actions.placeholder_checkout(project)
@@ -154,7 +141,7 @@ def has_same_text(one: Memory, other: Memory) -> bool:
 
 
 def project_choices() -> list[tuple[int, str]]:
-    """Projects for the picker. Where two have the same name, their folders tell them apart."""
+    """Return ids and labels for the project picker. Projects of the same name are told apart by their folders."""
     names = {}
     folders = {}
     projects = Project.objects.order_by("name", "pk")
@@ -166,15 +153,13 @@ def project_choices() -> list[tuple[int, str]]:
     labelled = []
     for project_id, name in names.items():
         folder = folders[project_id]
-        if projects_named[name] > 1 and folder:
-            labelled.append((project_id, f"{name} ({folder})"))
-        else:
-            labelled.append((project_id, name))
+        is_ambiguous = projects_named[name] > 1
+        labelled.append((project_id, f"{name} ({folder})" if is_ambiguous and folder else name))
     return labelled
 
 
 def chart_bars(values: list[tuple[str, int]], top: int) -> list[Bar]:
-    """A chart's rectangles, for labelled values. A value of `top` or more has the full height."""
+    """Return a chart's rectangles for labelled values. A value of `top` or more has the full height."""
     top = max(top, 1)
     rectangles = []
     for place, (label, value) in enumerate(values):
@@ -186,13 +171,13 @@ def chart_bars(values: list[tuple[str, int]], top: int) -> list[Bar]:
 
 
 def last_days(count: int) -> list[date]:
-    """The oldest first, and today last."""
+    """Return the last `count` days, ending with today."""
     today = date.today()
     return [today - timedelta(days=ago) for ago in reversed(range(count))]
 
 
 def tell_after_change(request: HttpRequest, memory: Memory, *sentences: str) -> None:
-    """Say what was done to a memory, and where Git still has the text that this took back."""
+    """Tell the user what was done to a memory, and where Git still has any text that the change took back."""
     message = " ".join([*sentences, *withdrawal.notices_after_change(memory)])
     if message:
         messages.info(request, message)

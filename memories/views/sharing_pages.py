@@ -1,4 +1,4 @@
-"""What Team sharing would send, the switch, and the choice for one memory."""
+"""The page that lists what Team sharing would send, its switch, and the choice for one memory."""
 
 from django.contrib import messages
 from django.core.paginator import Paginator
@@ -28,7 +28,7 @@ def sharing_page(request: HttpRequest) -> HttpResponse:
         raise NotFound(pages.UNKNOWN_PROJECT)
     checkout = pages.main_checkout(project)
     if request.method != "POST":
-        return _listing(request, checkout)
+        return _render_lists(request, checkout)
     action = request.POST.get("action")
     if action == "imported":
         count = controls.share_imported(checkout)
@@ -43,8 +43,8 @@ def sharing_page(request: HttpRequest) -> HttpResponse:
     return redirect(reverse("memories", query={"project": project.pk}))
 
 
-def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
-    """Four lists, which turn their pages together until each runs out."""
+def _render_lists(request: HttpRequest, checkout: Checkout) -> HttpResponse:
+    """Render the four lists of memories. They share one pager, and each is shown until it runs out."""
     incoming.read_if_changed(checkout)
     going, unmerged = controls.unwritten_memories(checkout)
     lists = {
@@ -56,12 +56,8 @@ def _listing(request: HttpRequest, checkout: Checkout) -> HttpResponse:
     paginators = {name: Paginator(memories, PAGE) for name, memories in lists.items()}
     last_page = max(paginator.num_pages for paginator in paginators.values())
     number = min(pages.page_number(request), last_page)
-    counts = {}
-    shown = {}
-    for name, paginator in paginators.items():
-        counts[name] = paginator.count
-        if number <= paginator.num_pages:
-            shown[name] = paginator.page(number)
+    counts = {name: paginator.count for name, paginator in paginators.items()}
+    shown = {name: paginator.page(number) for name, paginator in paginators.items() if number <= paginator.num_pages}
     return pages.render_page(
         request,
         "memories/sharing.html",
@@ -81,7 +77,8 @@ def set_memory_sharing(request: HttpRequest, id: int) -> HttpResponse:
     match request.POST.get("choice"):
         case "share":
             memory = controls.share_memory(_latest_copy(lookup.get_memory(id)))
-            messages.info(request, _shared_notice(memory))
+            when = "" if memory.project.sharing else " once Team sharing is on"
+            messages.info(request, f"#{memory.pk} is shared{when}.")
         case "personal":
             memory = controls.make_personal(lookup.get_memory(id))
             pages.tell_after_change(request, memory, f"#{memory.pk} is personal.")
@@ -93,15 +90,12 @@ def set_memory_sharing(request: HttpRequest, id: int) -> HttpResponse:
 
 
 def _latest_copy(memory: Memory) -> Memory:
-    """Sharing a memory that was taken back makes a copy of it, which a second click must find."""
+    """Return the latest version with the same text as this memory.
+
+    Sharing a memory that was taken back makes a copy of it, which a second click must find.
+    """
     latest = memory
     for version in actions.later_versions(memory):
         if pages.has_same_text(version, memory):
             latest = version
     return latest
-
-
-def _shared_notice(memory: Memory) -> str:
-    if memory.project.sharing:
-        return f"#{memory.pk} is shared."
-    return f"#{memory.pk} is shared once Team sharing is on."
