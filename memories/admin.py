@@ -1,3 +1,5 @@
+"""Django's admin, for looking only. Every change goes through the functions that keep versions and archives whole."""
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,10 +9,10 @@ from django.http import HttpRequest
 
 from memories import models
 
-# JOINED: Django admin is for looking. Every change goes through the functions that keep history whole.
-
 
 class InspectionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    """A read-only admin that stays quick on large tables. Every app's admin uses it."""
+
     ordering = ["-pk"]
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
@@ -27,7 +29,7 @@ class InspectionAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
 
 def choice_filter(name: str, values: Sequence[str]) -> type[admin.SimpleListFilter]:
-    """A filter with fixed choices. Django's own would scan the table for them."""
+    """Return a filter with fixed choices. Django's own would scan the table for them."""
 
     class Filter(admin.SimpleListFilter):
         title = name
@@ -38,9 +40,7 @@ def choice_filter(name: str, values: Sequence[str]) -> type[admin.SimpleListFilt
 
         def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
             chosen = self.value()
-            if not chosen:
-                return queryset
-            return queryset.filter(**{name: chosen})
+            return queryset.filter(**{name: chosen}) if chosen else queryset
 
     return Filter
 

@@ -1,11 +1,12 @@
-"""The results that the API, the commands and the Console give out. They are also the API's response schemas."""
+"""The results that the API, the commands and the Console give out, and the limits on input that they share.
+
+These types are also the API's response schemas, so their names, fields and docstrings are public.
+"""
 
 from typing import Annotated, Literal, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict  # pydantic cannot read `typing`'s before Python 3.12
-
-# JOINED: Limits on input that the API, the commands and the Console share.
 
 MAX_NARRATIVE_CHARS = 50_000
 MAX_REASON_CHARS = 2000

@@ -1,4 +1,4 @@
-"""What the commands share: a ready data folder, plain output, and one clear message on failure."""
+"""What every app's commands share: a ready data folder, plain output, common options, and one message on failure."""
 
 import json
 import os
@@ -26,11 +26,14 @@ DJANGOS_OPTIONS = {"verbosity": 1, "settings": None, "pythonpath": None, "no_col
 
 
 class PilotCommand(BaseCommand):
-    """It takes only the options that its help lists, spelled in full, since a query can have any flag in it."""
+    """The base of Pilot's commands.
+
+    A command takes only the options that its help lists, spelled in full, since a query can have any flag in it.
+    """
 
     requires_system_checks: list[str] = []
-    prepares_storage = True
-    changes_history = False
+    prepares_storage = True  # make or migrate the data folder first
+    changes_history = False  # afterwards, update the hooks' files and tell a running server
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         parser = CommandParser(
@@ -66,14 +69,14 @@ class PilotCommand(BaseCommand):
             self.stdout.write(printable(str(line)))
 
     def answer(self, options: dict[str, Any], data: object, *lines: object) -> None:
-        """The API's answer with --json, and otherwise these lines."""
+        """Print `data` as JSON if --json was given, and otherwise these lines."""
         if options.get("json"):
             self.stdout.write(json.dumps(data, indent=2, default=str))
         else:
             self.say(*lines)
 
     def agrees(self, question: str, default: bool = True) -> bool:
-        """Asks only in a terminal. Elsewhere the answer is the default."""
+        """Ask a yes-or-no question in a terminal. Anywhere else, return the default without asking."""
         if not is_interactive():
             return default
         choices = "Y/n" if default else "y/N"
@@ -86,12 +89,13 @@ class PilotCommand(BaseCommand):
         return answer in ("y", "yes")
 
     def confirm(self, question: str, default: bool = True) -> None:
+        """Ask a yes-or-no question, and stop the command unless the answer is yes."""
         if not self.agrees(question, default):
             raise Refused("Nothing was changed.")
 
     @contextmanager
     def progress(self, label: str) -> Iterator[jobs.Progress]:
-        """A bar in a terminal, and a line for each quarter elsewhere. Both go to stderr."""
+        """Report progress on stderr: as a bar in a terminal, and as a line for each quarter elsewhere."""
         if sys.stderr.isatty():
             with _progress_bar(label) as update:
                 yield update
@@ -99,15 +103,15 @@ class PilotCommand(BaseCommand):
             yield self._progress_lines(label)
 
     def _progress_lines(self, label: str) -> jobs.Progress:
-        told = 0
+        reported_quarters = 0
 
         def update(done: int, total: int) -> None:
-            nonlocal told
+            nonlocal reported_quarters
             if not total:
                 return
             quarters = min(done, total) * 4 // total
-            if quarters > told:
-                told = quarters
+            if quarters > reported_quarters:
+                reported_quarters = quarters
                 self.stderr.write(f"{label}: {quarters / 4:.0%}", style_func=str)
 
         return update
@@ -125,7 +129,7 @@ def _progress_bar(label: str) -> Iterator[jobs.Progress]:
 
 @contextmanager
 def as_command_errors() -> Iterator[None]:
-    """One message in place of a traceback, for whatever is not a bug."""
+    """Turn any error that is not a bug into one message, in place of a traceback."""
     try:
         yield
     except ValidationError as error:
@@ -133,18 +137,13 @@ def as_command_errors() -> Iterator[None]:
     except Refused as error:
         raise CommandError(printable(str(error))) from error
     except OSError as error:
-        raise CommandError(printable(_in_words(error))) from error
+        names_one_file = error.filename and not error.filename2
+        message = f"{error.filename}: {error.strerror}." if names_one_file else str(error)
+        raise CommandError(printable(message)) from error
     except (DatabaseError, sqlite3.DatabaseError) as error:
         if files.is_disk_full():
             raise CommandError(files.full_disk_message()) from error
         raise CommandError(f"Pilot cannot use its storage: {error}. Run `pilot-memory doctor`.") from error
-
-
-def _in_words(error: OSError) -> str:
-    names_one_file = error.filename and not error.filename2
-    if names_one_file:
-        return f"{error.filename}: {error.strerror}."
-    return str(error)
 
 
 def is_interactive() -> bool:
@@ -156,7 +155,7 @@ def absolute_path(value: str) -> Path:
 
 
 def refuse_own_file(output: Path) -> None:
-    """A mistyped name must not replace the history with an export."""
+    """Refuse to overwrite a file in the data folder. A mistyped name must not replace the history with an export."""
     is_in_data_folder = output.resolve().is_relative_to(settings.DATA_DIR.resolve())
     if is_in_data_folder and output.is_file():
         raise Refused(f"{output} is in Pilot's data folder, and is not overwritten. Choose another name.")
@@ -173,6 +172,7 @@ def add_json_option(parser: ArgumentParser) -> None:
 
 
 def chosen_folder(options: dict[str, Any]) -> str:
+    """Return the folder that --project names, or else the current one."""
     chosen = options.get("project") or Path.cwd()
     if not os.path.isdir(chosen):
         raise Refused(f"--project: there is no folder {chosen}.")
@@ -184,9 +184,9 @@ def chosen_checkout(options: dict[str, Any], create: bool = True) -> Checkout:
 
 
 def known_checkout(options: dict[str, Any]) -> Checkout:
-    """For an action on what a project has. A plain folder that is no project yet is refused."""
+    """Return the chosen checkout, for an action on what a project has. A folder that is no project is refused."""
     cwd = chosen_folder(options)
-    found = checkout_to_read(cwd)
-    if not found.pk:
+    checkout = checkout_to_read(cwd)
+    if not checkout.pk:
         raise NotFound(f"Pilot holds nothing of {cwd}. Do this in a project's folder, or name one.")
-    return found
+    return checkout

@@ -20,6 +20,7 @@ class Command(PilotCommand):
         with self.progress("Vectors") as progress:
             vectors.embed_all(progress)
         if embedding.load_model():
-            self.say(f"The index is complete, with {vectors.vector_counts()[0]:,} vectors.")
+            vector_count, _ = vectors.vector_counts()
+            self.say(f"The index is complete, with {vector_count:,} vectors.")
         else:
             self.say(f"The words are indexed, and search uses words alone for now. {embedding.why_model_unavailable()}")

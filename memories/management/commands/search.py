@@ -18,7 +18,7 @@ FILTERS = {
     "since": "the first day, such as 2026-03-14",
     "until": "the last day",
 }
-PASSED_ON = (*FILTERS, "limit", "offset", "scope", "include_inactive", "freshness")
+SEARCH_OPTIONS = (*FILTERS, "limit", "offset", "scope", "include_inactive", "freshness")
 
 
 class Command(base.PilotCommand):
@@ -41,9 +41,9 @@ class Command(base.PilotCommand):
         if options["all_projects"] and options["project"]:
             raise Refused("Give either --all-projects or --project.")
         query = printable(" ".join(options["query"]))
-        given = {name: options[name] for name in PASSED_ON}
-        asked = parameters.SearchIn(cwd=base.chosen_folder(options), query=query, **given)
+        search_options = {name: options[name] for name in SEARCH_OPTIONS}
+        params = parameters.SearchIn(cwd=base.chosen_folder(options), query=query, **search_options)
         search = engine.search_all_projects if options["all_projects"] else engine.search_project
-        found = search(asked)
-        next_offset = asked.offset + asked.limit
-        self.answer(options, found, render.format_results(found, next_offset))
+        page = search(params)
+        next_offset = params.offset + params.limit
+        self.answer(options, page, render.format_results(page, next_offset))

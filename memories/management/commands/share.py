@@ -12,7 +12,7 @@ from memories.sharing import controls, team_files
 from memories.store import lookup
 from memories.text.strings import one_line, plural
 
-LISTED = 50  # before the question; --dry-run lists all
+MAX_LISTED = 50  # before the question; --dry-run lists all
 TITLE_CHARS = 110
 FOR_ONE_MEMORY = {"add": controls.share_memory, "personal": controls.make_personal}
 
@@ -44,18 +44,21 @@ class Command(base.PilotCommand):
             count = controls.share_imported(base.known_checkout(options))
             self.answer(options, {"added": count}, f"Added {plural(count, 'imported memory', 'imported memories')}.")
         elif action in FOR_ONE_MEMORY:
-            self.choose(options)
+            self.choose_for_memories(options)
         elif options["dry_run"]:
             self.preview(with_empty_project(base.chosen_checkout(options, create=False)), options)
         elif action == "on":  # it is refused in a plain folder, which must not become a project by that
-            self.turn(checkout_to_read(base.chosen_folder(options)), options)
+            self.switch(checkout_to_read(base.chosen_folder(options)), options)
         else:
-            self.turn(base.known_checkout(options), options)
+            self.switch(base.known_checkout(options), options)
 
-    def turn(self, checkout: Checkout, options: dict[str, Any]) -> None:
+    def switch(self, checkout: Checkout, options: dict[str, Any]) -> None:
         action = options["action"]
         if action == "on" and not (checkout.project.sharing or options["json"]):
-            self.ask_first(checkout)
+            if missing := team_files.missing_requirement(checkout.root):
+                raise Refused(missing)
+            self.say(*_describe_what_is_shared(checkout, MAX_LISTED))
+            self.confirm("Turn Team sharing on?")
         if action == "now":
             state = controls.share_now(checkout)
         else:
@@ -65,61 +68,56 @@ class Command(base.PilotCommand):
             lines.append("Commit .pilot/ soon, so that it is not in the way of a coworker's.")
         self.answer(options, state, *lines)
 
-    def ask_first(self, checkout: Checkout) -> None:
-        missing = team_files.missing_requirement(checkout.root)
-        if missing:
-            raise Refused(missing)
-        self.say(*in_words(checkout, LISTED))
-        self.confirm("Turn Team sharing on?")
-
     def preview(self, checkout: Checkout, options: dict[str, Any]) -> None:
         if not options["json"]:
-            self.say(*in_words(checkout, None))
+            self.say(*_describe_what_is_shared(checkout, None))
             return
         going = controls.unwritten_memories(checkout).going
         rows = memory_rows.short_rows(list(going), checkout.root)
         self.answer(options, {**controls.sharing_state(checkout), "results": rows})
 
-    def choose(self, options: dict[str, Any]) -> None:
+    def choose_for_memories(self, options: dict[str, Any]) -> None:
         change = FOR_ONE_MEMORY[options["action"]]
         memories = list(map(lookup.get_memory, options["ids"]))  # all first, so that a wrong id changes nothing
         changed = list(map(change, memories))
         details = list(map(memory_details.detail_after_change, changed))
         notices = dict.fromkeys(notice for detail in details for notice in detail["notices"])
-        self.answer(options, details, *map(standing, changed), *notices)
+        self.answer(options, details, *map(_describe_sharing, changed), *notices)
 
 
-def in_words(checkout: Checkout, limit: int | None) -> list[str]:
+def _describe_what_is_shared(checkout: Checkout, limit: int | None) -> list[str]:
     going, unmerged = controls.unwritten_memories(checkout)
     count = plural(going.count(), "existing memory", "existing memories")
     lines = [f"This shares {count}, and all new ones that are not personal, through the repository."]
-    lines += listing(going, limit)
+    lines += _title_lines(going, limit)
     if going.exists():
         lines.append("To keep one to yourself: `pilot-memory share personal ID`.")
     retracted = controls.memories_to_retract(checkout)
     if retracted.exists():
         lines.append("It retracts these for the team, since they are not current for you:")
-        lines += listing(retracted, limit)
-    local = unmerged.count()
-    if local:
-        lines.append(f"Not merged, so they stay local: {local:,}. To share one anyway: `pilot-memory share add ID`.")
+        lines += _title_lines(retracted, limit)
+    unmerged_count = unmerged.count()
+    if unmerged_count:
+        lines.append(
+            f"Not merged, so they stay local: {unmerged_count:,}. To share one anyway: `pilot-memory share add ID`."
+        )
     imported = controls.withheld_imports(checkout).count()
     if imported:
         lines.append(f"Imported, so they stay local: {imported:,}. To share them: `pilot-memory share add --imported`.")
     return lines
 
 
-def listing(memories: QuerySet[Memory], limit: int | None) -> list[str]:
+def _title_lines(memories: QuerySet[Memory], limit: int | None) -> list[str]:
     lines = []
     for pk, title in memories.values_list("pk", "title")[:limit]:
         lines.append(f"  #{pk} {one_line(title, TITLE_CHARS)}")
-    left = memories.count() - len(lines)
-    if left:
-        lines.append(f"  and {left:,} more, which `pilot-memory share on --dry-run` lists")
+    unlisted_count = memories.count() - len(lines)
+    if unlisted_count:
+        lines.append(f"  and {unlisted_count:,} more, which `pilot-memory share on --dry-run` lists")
     return lines
 
 
-def standing(memory: Memory) -> str:
+def _describe_sharing(memory: Memory) -> str:
     when = "" if memory.project.sharing else " once Team sharing is on"
     if not memory.personal:
         return f"#{memory.pk} is shared{when}."
