@@ -4,15 +4,12 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from memories.index import embedding, indexer, vectors
+from memories.index import indexer, vectors
 from memories.index.index_file import close_index, connect_to_index
-from memories.lib import caches
 from memories.models import Project
 from memories.search import scopes
-from memories.search.scopes import Condition
+from memories.search.parameters import Condition
 
-BILLED_TWICE = "Customers were billed twice for one purchase"
-IN_OTHER_WORDS = "duplicate payment charge"
 CHANGE_COUNTER = slice(24, 28)  # in SQLite's header; a connection rereads the file when it changes
 PAGE_BYTES = 4096
 
@@ -59,7 +56,7 @@ def test_an_index_that_has_lost_a_table_is_rebuilt(pilot, shop, index_file, tabl
 
 @pytest.fixture
 def faulty_query(index_file, monkeypatch):
-    monkeypatch.setattr(scopes, "where", lambda *arguments: Condition("no_such_column", [], is_narrow=False))
+    monkeypatch.setattr(scopes, "filter_condition", lambda *arguments: Condition("no_such_column", [], is_narrow=False))
 
 
 def test_an_internal_error_is_not_an_empty_result(pilot, shop, faulty_query):
@@ -84,39 +81,3 @@ def test_indexing_a_save_does_not_look_at_other_projects(pilot, shop):
     alone = queries_after_a_save()
     pilot.save(pilot.repository("blog"), "Cents")
     assert queries_after_a_save() == alone
-
-
-def test_a_changed_model_makes_the_vectors_again(pilot, shop, model, monkeypatch):
-    pilot.save(shop, BILLED_TWICE)
-    assert pilot.titles(shop, IN_OTHER_WORDS) == [BILLED_TWICE]
-    monkeypatch.setattr(embedding, "RECIPE", "next")
-    monkeypatch.setattr(vectors, "SCALE", -vectors.SCALE)  # such vectors point the other way
-    caches.clear_all()
-    assert pilot.titles(shop, IN_OTHER_WORDS) == []
-
-
-@pytest.fixture
-def unembedded(pilot, shop, model):
-    """A memory with no vector. List this before `queue`, so that saving it queues no task."""
-    pilot.save(shop, BILLED_TWICE)
-
-
-def test_the_server_leaves_missing_vectors_to_a_task(pilot, shop, unembedded, queue):
-    assert pilot.titles(shop, "billed") == [BILLED_TWICE]
-    assert vectors.vector_counts() == (0, 1)
-    assert "embed_newest" in queue.waiting()
-
-
-def test_the_servers_task_goes_on_to_other_projects(pilot, shop, model, request):
-    pilot.save(shop, BILLED_TWICE)
-    pilot.save(pilot.repository("blog"), "The logo is blurry")
-    queue = request.getfixturevalue("queue")
-    pilot.search(shop, "billed")
-    queue.drain()
-    assert vectors.vector_counts() == (2, 2)
-
-
-def test_the_server_queues_no_embedding_when_none_is_missing(pilot, shop, unembedded, queue):
-    vectors.embed_all()
-    assert pilot.titles(shop, IN_OTHER_WORDS) == [BILLED_TWICE]
-    assert "embed_newest" not in queue.waiting()

@@ -1,3 +1,5 @@
+"""However results are paged, in the API or the Console, each match comes once."""
+
 import re
 
 import pytest
@@ -25,7 +27,7 @@ def invoice(number):
     }
 
 
-def load(pilot, shop, count):
+def import_invoices(pilot, shop, count):
     pilot.commit(shop, {"removed.py": "b = 2\n"})
     lines = [archive_line(f"u{number}", **invoice(number)) for number in range(count)]
     archive = pilot.write("a.jsonl", "".join(lines))
@@ -34,14 +36,14 @@ def load(pilot, shop, count):
 
 
 @pytest.fixture
-def shallow(monkeypatch):
-    """So that a few memories go through every pool."""
+def small_pools(monkeypatch):
+    """Make the pools so small that a few memories go through all of them."""
     monkeypatch.setattr(ranking, "POOLS", (6, 20, 100))
     monkeypatch.setattr(history_ranking, "POOLS", (6, 20, 100))
 
 
-def paged(pilot, shop, limits, by_rows=False, **options):
-    """All pages' rows. Each offset goes on by the limit, or by the rows that came."""
+def rows_of_all_pages(pilot, shop, limits, by_rows=False, **options):
+    """Return the rows of all pages. Each offset goes on by the limit, or by the number of rows that came."""
     rows = []
     offset = 0
     for limit in limits:
@@ -77,24 +79,24 @@ FILTERS = st.fixed_dictionaries(
 
 
 @pytest.mark.parametrize("with_model", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_any_paging_of_any_filter_gives_each_match_once(pilot, shop, shallow, with_model, request):
+def test_any_paging_of_any_filter_gives_each_match_once(pilot, shop, small_pools, with_model, request):
     if with_model:
         request.getfixturevalue("model")
-    load(pilot, shop, COUNT)
+    import_invoices(pilot, shop, COUNT)
     pilot.cli("reindex")
 
     @settings(max_examples=15)
     @given(FILTERS, st.lists(st.integers(3, 30), min_size=1, max_size=3))
     def check(options, limits):
-        rows = paged(pilot, shop, limits * COUNT, **options)
+        rows = rows_of_all_pages(pilot, shop, limits * COUNT, **options)
         expected = [f"u{number}" for number in range(COUNT) if is_match(number, options)]
         assert sorted(row["uid"] for row in rows) == sorted(expected)
 
     check()
 
 
-def test_any_paging_of_memories_and_history_gives_each_once(pilot, shop, shallow):
-    load(pilot, shop, 7)
+def test_any_paging_of_memories_and_history_gives_each_once(pilot, shop, small_pools):
+    import_invoices(pilot, shop, 7)
     for session, count in enumerate([12, 5, 1]):
         notes = [f"invoice note {number}" for number in range(count)]
         pilot.tell(shop, *notes, session=str(session))
@@ -103,7 +105,7 @@ def test_any_paging_of_memories_and_history_gives_each_once(pilot, shop, shallow
     @settings(max_examples=15)
     @given(st.integers(1, 30), st.booleans(), st.sampled_from(list(counts)))
     def check(limit, by_rows, scope):
-        rows = paged(pilot, shop, [limit] * 40, by_rows, query="invoice", scope=scope)
+        rows = rows_of_all_pages(pilot, shop, [limit] * 40, by_rows, query="invoice", scope=scope)
         ids = [row["id"] for row in rows]
         assert len(ids) == len(set(ids)) == counts[scope]
 
@@ -116,13 +118,13 @@ def test_a_long_concept_hides_no_memory_from_the_pages(pilot, shop):
     paragraph = "Kafka topics. " * 30
     body = "".join(f"# Kafka {number}\n\n{paragraph}\n\n" for number in range(120))
     pilot.ok("PUT", "/knowledge/kafka", {"type": "Note", "title": "Kafka", "body": body}, cwd=shop)
-    ids = [row["id"] for row in paged(pilot, shop, [20] * 7, query="kafka")]
+    ids = [row["id"] for row in rows_of_all_pages(pilot, shop, [20] * 7, query="kafka")]
     assert len(ids) == len(set(ids)) == 131
 
 
 def test_the_last_page_says_when_matches_were_left_out(pilot, shop, monkeypatch):
     monkeypatch.setattr(ranking, "POOLS", (3, 6))
-    load(pilot, shop, 10)
+    import_invoices(pilot, shop, 10)
     assert pilot.ok("GET", "/search", cwd=shop, query="invoice", freshness="gone")["notices"] == [engine.CUT_SHORT]
 
 
@@ -138,17 +140,17 @@ def console_ids(pilot, **query):
 
 
 def test_the_consoles_pages_hold_each_match_once(pilot, shop):
-    load(pilot, shop, 90)
+    import_invoices(pilot, shop, 90)
     pilot.tell(shop, "An invoice that waits to be distilled")
     ids = console_ids(pilot, q="invoice")
     assert len(ids) == len(set(ids)) == 90
 
 
 def test_the_consoles_freshness_filter_covers_all_matches(pilot, shop):
-    load(pilot, shop, 160)
+    import_invoices(pilot, shop, 160)
     assert len(set(console_ids(pilot, q="invoice", freshness="gone"))) == 40
 
 
 def test_the_consoles_author_filter_is_exact(pilot, shop):
-    load(pilot, shop, 6)
+    import_invoices(pilot, shop, 6)
     assert len(console_ids(pilot, q="invoice", author="ann@example.com")) == 3

@@ -97,23 +97,23 @@ def test_mixed_japanese_and_english_ranks_no_lower_than_by_words_alone(pilot, sh
             assert with_meaning[query, title] <= place
 
 
-CHANGED_BY_FOLDING = ["настройки", "ชำระ", "résumé", "được", "ｻｰﾊﾞｰ", "Straße"]
+CHANGED_BY_NORMALIZING = ["настройки", "ชำระ", "résumé", "được", "ｻｰﾊﾞｰ", "Straße"]
 
 
 def among_filler(word):
-    """Folding makes the filler before it longer."""
+    """Normalizing makes the filler before it longer."""
     return "ﬁller ß " * 60 + word + " filler" * 60
 
 
-def test_a_word_whose_letters_are_folded_is_in_its_snippet(pilot, shop):
-    for word in CHANGED_BY_FOLDING:
+def test_a_word_whose_letters_are_normalized_is_in_its_snippet(pilot, shop):
+    for word in CHANGED_BY_NORMALIZING:
         pilot.save(shop, "Late", among_filler(word))
         [row] = pilot.search(shop, word)
         assert word in row["snippet"]
 
 
-@pytest.mark.parametrize("word", CHANGED_BY_FOLDING)
-def test_a_word_whose_letters_are_folded_is_marked_as_typed(word):
+@pytest.mark.parametrize("word", CHANGED_BY_NORMALIZING)
+def test_a_word_whose_letters_are_normalized_is_marked_as_typed(word):
     marker = analyzer.highlight_pattern(analyzer.parse_query(word))
     assert marker.findall(among_filler(word)) == [word]
 

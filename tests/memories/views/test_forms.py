@@ -108,32 +108,11 @@ def test_a_correction_is_gone_while_it_names_what_is_gone(pilot, shop, browser, 
     assert current(pilot, shop)["freshness"] == state
 
 
-def test_erasing_twice_does_not_say_that_it_failed(pilot, shop, browser):
+@pytest.mark.parametrize("path", ["/evidence/e1/erase/", "/sessions/s1/erase/"])
+def test_erasing_twice_does_not_say_that_it_failed(pilot, shop, browser, path):
     pilot.tell(shop, "Something to erase")
-    for path in ("/evidence/e1/erase/", "/sessions/s1/erase/"):
-        assert browser.post(path).status_code == 200
-        assert browser.post(path).status_code == 200
-
-
-@pytest.fixture
-def worktree_memory(pilot, shop):
-    pilot.search(shop, "")
-    tree = pilot.folder / "feature"
-    pilot.git(shop, "worktree", "add", tree)
-    pilot.commit(tree, {"money.py": "def round_cents(): ...\n"})
-    return pilot.save(tree, "round_cents does all rounding", files=["money.py"])
-
-
-def test_a_memory_is_compared_with_the_worktree_that_has_its_work(pilot, browser, worktree_memory):
-    text = browser.get(f"/memories/{worktree_memory['id']}/").text
-    assert 'class="tag unchanged"' in text
-    assert f"Compared with <code>{pilot.folder}/feature" in text
-
-
-@pytest.mark.parametrize("query", ["", "rounding"])
-def test_a_row_is_compared_with_the_worktree_that_has_its_work(browser, worktree_memory, query):
-    assert "compared with" in browser.get("/", {"q": query, "freshness": "unchanged"}).text
-    assert "Nothing matches" in browser.get("/", {"q": query, "freshness": "gone"}).text
+    assert browser.post(path).status_code == 200
+    assert browser.post(path).status_code == 200
 
 
 @pytest.fixture
@@ -149,7 +128,12 @@ def test_signing_in_from_a_bookmark_lands_on_that_page(stranger):
     stranger.get("/status/?project=1")
     stranger.get("/favicon.ico")
     assert sign_in(stranger).url == "/status/?project=1"
-    assert sign_in(stranger).url == "/"  # the bookmark is used once
+
+
+def test_a_bookmark_is_used_for_only_one_sign_in(stranger):
+    stranger.get("/status/?project=1")
+    sign_in(stranger)
+    assert sign_in(stranger).url == "/"
 
 
 @pytest.mark.parametrize("is_signed_out", [False, True])

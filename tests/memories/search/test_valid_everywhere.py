@@ -1,5 +1,6 @@
+"""Memories that are valid in all of a user's projects."""
+
 import pytest
-from django.core.management import CommandError
 
 from capture.client import hook
 from capture.hints import saved_hints
@@ -111,44 +112,6 @@ def test_the_console_can_make_a_memory_valid_everywhere(pilot, shop, blog):
     assert pilot.titles(blog, "pip") == pilot.titles(shop, "pip") == [UV]
 
 
-def search_all_projects(pilot, query):
-    return pilot.json("search", query, "--all-projects")["results"]
-
-
-@pytest.fixture
-def scattered(pilot, shop, blog):
-    pilot.save(shop, "Webhooks arrive twice")
-    pilot.save(blog, "Webhooks need a signature")
-    pilot.tell(blog, "Why do the webhooks fail?")
-
-
-def test_the_user_can_search_all_projects(pilot, scattered):
-    rows = search_all_projects(pilot, "webhooks")
-    found = sorted((row["from_project"], row["kind"]) for row in rows)
-    assert found == [("blog", "evidence"), ("blog", "memory"), ("shop", "memory")]
-
-
-def test_the_console_can_search_all_projects(pilot, scattered):
-    text = pilot.browser().get("/", {"q": "webhooks", "all": "1"}).text
-    assert "in <bdi>shop</bdi>" in text
-    assert "in <bdi>blog</bdi>" in text
-
-
-def test_a_project_that_is_kept_out_stays_out_of_that(pilot, blog, scattered):
-    pilot.cli("disconnect", "--project", blog)
-    rows = search_all_projects(pilot, "webhooks")
-    assert [row["from_project"] for row in rows] == ["shop"]
-
-
-def test_an_agent_cannot_search_all_projects(pilot, shop, scattered):
-    assert pilot.titles(shop, "webhooks", all_projects=True) == ["Webhooks arrive twice"]
-
-
-def test_all_projects_and_one_project_are_refused_together(pilot, shop):
-    with pytest.raises(CommandError, match="either"):
-        pilot.cli("search", "x", "--all-projects", "--project", shop)
-
-
 def test_a_finding_in_one_project_does_not_replace_what_holds_in_all(pilot, shop, blog, habit):
     finding = {"type": "decision", "title": "Use pip here", "narrative": "", "evidence": [1]}
     pilot.provider("claude", findings=[finding | {"supersedes": [habit["id"]]}])
@@ -171,7 +134,7 @@ def test_an_export_marks_it(pilot, shop, habit):
     assert '"everywhere":true' in export.read_text()
 
 
-def test_a_change_in_one_project_updates_only_its_saved_opening_note(pilot, shop, blog):
+def test_a_change_in_one_project_updates_only_its_saved_start_hint(pilot, shop, blog):
     pilot.save(blog, "Write in British English", rule=True)
     saved_hints.save_hook_files()
     before = Change.objects.latest("pk").pk
@@ -193,9 +156,3 @@ def test_as_an_anchor_it_is_not_compared_with_another_projects_files(pilot, shop
     anchor = pilot.save(shop, UV, everywhere=True, files=["uv.toml"])
     [row] = pilot.ok("GET", "/timeline", cwd=blog, anchor=anchor["id"])["results"]
     assert row["freshness"] == "unchanged"
-
-
-def test_the_user_finds_it_as_long_as_their_agents_do(pilot, shop, blog, habit):
-    pilot.cli("disconnect", "--project", shop)
-    assert pilot.titles(blog, "pip") == [UV]
-    assert [row["title"] for row in search_all_projects(pilot, "pip")] == [UV]

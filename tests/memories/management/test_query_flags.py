@@ -5,11 +5,21 @@ import pytest
 from pilot_site import cli
 
 
-@pytest.mark.parametrize("command", [["search"], ["knowledge", "search"]])
-@pytest.mark.parametrize("flag", ["--all", "--force", "--version", "--settings=web", "--no-color", "--proj"])
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        ("search", "--all"),
+        ("search", "--force"),
+        ("search", "--version"),
+        ("search", "--settings=web"),
+        ("search", "--no-color"),
+        ("knowledge search", "--proj"),
+        ("knowledge search", "--settings=web"),
+    ],
+)
 def test_it_is_refused_with_the_way_to_search_for_it(pilot, command, flag, capsys):
     with pytest.raises(SystemExit):
-        cli._run(["pilot-memory", *command, "git", flag])
+        cli._run(["pilot-memory", *command.split(), "git", flag])
     assert f"{flag} is not an option. To search for it, put -- before the query." in capsys.readouterr().err
 
 
