@@ -1,4 +1,7 @@
-"""Recognising a concept that was generated from a memory line, and telling whether anyone has edited it."""
+"""Recognises a concept that a converter generated from a memory line, and tells whether anyone has edited it.
+
+An unedited copy is deleted by `concepts.recovery`, so whatever the record does not explain counts as an edit.
+"""
 
 import hashlib
 import json
@@ -32,7 +35,7 @@ LINE_MARK = re.compile(r"^(?:#{1,6}|[-*]) +(?:`([^` ]+)`$)?")
 
 
 def embedded_records(document: Document) -> list[Record]:
-    """Whole memory lines: as the frontmatter, under one of its keys, or in a fenced JSON block."""
+    """Return the whole memory records in a concept: as its frontmatter, under a key, or in a fenced JSON block."""
     flat = {key: value for key, value in document.data.items() if key in LINE_KEYS}
     candidates = [flat, *document.data.values()]
     for _, language, code in spec.FENCE.findall(document.markdown):
@@ -62,6 +65,7 @@ def _records_within(value: Any) -> Iterator[Record]:
 
 
 def is_unedited_copy(document: Document, record: Record) -> bool:
+    """Whether the file matches its own checksum or, if it has none, says nothing that the record does not."""
     checksum_line = CHECKSUM.search(diffs.cr_to_lf(document.yaml))
     if not checksum_line:
         return _frontmatter_agrees(document, record, checksum="") and _body_agrees(document, record)
@@ -72,8 +76,8 @@ def is_unedited_copy(document: Document, record: Record) -> bool:
     body = document.body
     if checksum == _sha256(document.opening + other_yaml + document.closing + body):
         return True
-    for spelling in (body, body.lstrip("\r\n"), body.strip()):
-        if checksum == _sha256(spelling):
+    for hashed_text in (body, body.lstrip("\r\n"), body.strip()):
+        if checksum == _sha256(hashed_text):
             # A checksum of the body alone says nothing about the frontmatter.
             return _frontmatter_agrees(document, record, checksum)
     return False
@@ -84,57 +88,34 @@ def _sha256(text: str) -> str:
 
 
 def _frontmatter_agrees(document: Document, record: Record, checksum: str) -> bool:
-    if _has_comment(document):
-        return False
-    return _values_agree(document.data, record, checksum)
-
-
-def _has_comment(document: Document) -> bool:
-    if COMMENT_LINE.search(diffs.cr_to_lf(document.yaml)):
-        return True
+    """Whether the frontmatter has no comment, and only values that come from the record."""
     between_values = document.yaml
     for start, end in sorted(document.spans.values(), reverse=True):
         between_values = between_values[:start] + between_values[end:]
-    return "#" in between_values
-
-
-def _values_agree(values: dict[str, Any], record: Record, checksum: str) -> bool:
-    return all(_value_agrees(key, value, record, checksum) for key, value in values.items())
+    if "#" in between_values or COMMENT_LINE.search(diffs.cr_to_lf(document.yaml)):
+        return False
+    return all(_value_agrees(key, value, record, checksum) for key, value in document.data.items())
 
 
 def _value_agrees(key: str, value: Any, record: Record, checksum: str) -> bool:
-    """Whether a converter could have written this value, given only the record."""
+    """Whether a converter could have written this frontmatter value, given only the record."""
+    # What converters put under the format's own keys.
+    derived: dict[str, list[Any]] = {
+        "type": ["Memory", "memory", str(record["type"]).capitalize()],
+        "description": [record.get("subtitle"), record.get("narrative")],
+        "tags": [record.get("concepts") or []],
+        "timestamp": [record["createdAt"]],
+    }
     if key in record and value == record[key]:
         return True
-    if value in _derived_values(key, record) or _is_record(value, record):
+    if value in derived.get(key, []) or _is_record(value, record):
         return True
     if key == "generated":
-        return _is_a_programs_stamp(value)
+        is_stamp = isinstance(value, dict) and value.keys() <= {"by", "at"}
+        return is_stamp and spec.HUMAN_PREFIX not in str(value.get("by"))
     if isinstance(value, dict):
-        return _values_agree(value, record, checksum)
-    if not checksum:
-        return False
-    return str(value).removeprefix("sha256:") == checksum
-
-
-def _derived_values(key: str, record: Record) -> list[Any]:
-    """What converters put under the format's own keys."""
-    match key:
-        case "type":
-            return ["Memory", "memory", str(record["type"]).capitalize()]
-        case "description":
-            return [record.get("subtitle"), record.get("narrative")]
-        case "tags":
-            return [record.get("concepts") or []]
-        case "timestamp":
-            return [record["createdAt"]]
-    return []
-
-
-def _is_a_programs_stamp(value: Any) -> bool:
-    if not isinstance(value, dict) or value.keys() - {"by", "at"}:
-        return False
-    return spec.HUMAN_PREFIX not in str(value.get("by"))
+        return all(_value_agrees(name, item, record, checksum) for name, item in value.items())
+    return bool(checksum) and str(value).removeprefix("sha256:") == checksum
 
 
 def _is_record(value: Any, record: Record) -> bool:
@@ -147,9 +128,12 @@ def _is_record(value: Any, record: Record) -> bool:
 
 
 def _body_agrees(document: Document, record: Record) -> bool:
-    """Whether the body has only the record's texts, each once and in order. A title alone will do too."""
-    body_lines = _body_lines(document, record)
-    in_body = Counter(body_lines)
+    """Whether the body has only the record's texts, each once and in order, or only its title.
+
+    A code block that holds the record itself is ignored, and so are the headings that converters add.
+    """
+    body = spec.FENCE.sub(lambda block: "" if _is_record(block[3], record) else block[0], document.markdown)
+    in_body = Counter(line for line in _plain_lines(body) if not HEADING_LINE.fullmatch(line))
     if in_body <= _record_lines(record, "title"):
         return True
 
@@ -171,31 +155,16 @@ def _body_agrees(document: Document, record: Record) -> bool:
     return not unexplained
 
 
-def _body_lines(document: Document, record: Record) -> list[str]:
-    """Without the record itself, and without the headings that converters add."""
-
-    def unless_the_record(block: re.Match[str]) -> str:
-        _, _, code = block.groups()
-        if _is_record(code, record):
-            return ""
-        return block[0]
-
-    body = spec.FENCE.sub(unless_the_record, document.markdown)
-    return [line for line in _plain_lines(body) if not HEADING_LINE.fullmatch(line)]
-
-
 def _record_lines(record: Record, key: str) -> Counter[str]:
-    found: Counter[str] = Counter()
+    """Count the lines of the text, or list of texts, under one of a record's keys."""
+    lines: Counter[str] = Counter()
     for value in spec.as_list(record.get(key)):
         if value:
-            found.update(_plain_lines(str(value)))
-    return found
+            lines.update(_plain_lines(str(value)))
+    return lines
 
 
 def _plain_lines(text: str) -> list[str]:
-    found = []
-    for line in text.splitlines():
-        words = LINE_MARK.sub(r"\1", line.strip())
-        if words:
-            found.append(words)
-    return found
+    """Return the lines that are not blank, without the marks of headings and list items."""
+    lines = [LINE_MARK.sub(r"\1", line.strip()) for line in text.splitlines()]
+    return [line for line in lines if line]

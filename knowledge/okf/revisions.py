@@ -1,8 +1,8 @@
-"""Making a concept's next version. What was not changed keeps its bytes, and only what was changed is redacted."""
+"""Makes a concept's next version. What was not changed keeps its bytes, and only what was changed is redacted."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from knowledge.okf import spec
 from memories.lib.errors import Refused
@@ -18,6 +18,8 @@ EXCERPT_CHARS = 300
 
 @dataclass(frozen=True)
 class Redaction:
+    """A place in a new version where secret or private text was taken out."""
+
     field: str
     line: int | None  # in the body that is saved
     text: str  # what is saved there
@@ -37,18 +39,16 @@ class NewVersion:
     redactions: list[Redaction]
 
 
-class _Storable(NamedTuple):
-    value: Any
-    is_redacted: bool
-
-
 def revise_concept(
     old: Document | None, actor: str, values: dict[str, Any], body: str | None = None, verify: bool = False
 ) -> NewVersion:
-    """Set these frontmatter values and the body. An empty value removes its key; what is left out stays."""
+    """Return `old` with these frontmatter values and this body, stamped with the actor. Nothing is written.
+
+    An empty value removes its key, and whatever is not given stays. `old` is None for a new concept.
+    """
     start = old or Document()
     document = frontmatter.with_values(start, {})  # adds the frontmatter, if there is none
-    changes, value_redactions = _changes(document, values)
+    changes, value_redactions = _changed_values(document, values)
     revised, body_redactions = _with_body(document, body)
 
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -65,39 +65,36 @@ def revise_concept(
     content = encode_like(revised.text, like=start.original)
     if len(content) > spec.MAX_FILE_BYTES:
         raise Refused(f"A concept may be at most {spec.MAX_FILE_BYTES:,} bytes.")
-    event = _event(old, revised, verify)
+
+    if verify:
+        event = "Verification"
+    elif old is None:
+        event = "Creation"
+    elif spec.read_status(revised) == "deprecated" and spec.read_status(old) != "deprecated":
+        event = "Deprecation"
+    else:
+        event = "Update"
     return NewVersion(revised, content, event, value_redactions + body_redactions)
 
 
-def _event(old: Document | None, new: Document, verify: bool) -> str:
-    if verify:
-        return "Verification"
-    if old is None:
-        return "Creation"
-    if spec.read_status(new) == "deprecated" and spec.read_status(old) != "deprecated":
-        return "Deprecation"
-    return "Update"
-
-
-def _changes(document: Document, values: dict[str, Any]) -> tuple[dict[str, Any], list[Redaction]]:
-    """The values that differ from the document's, as they may be stored."""
+def _changed_values(document: Document, values: dict[str, Any]) -> tuple[dict[str, Any], list[Redaction]]:
+    """Return the values that differ from the document's, redacted, and where they were redacted."""
     changes = {}
     redactions = []
     for key, value in values.items():
-        present = _as_read(document, key)
-        if value in (present, document.data.get(key)):
+        current = _value_as_served(document, key)
+        if value in (current, document.data.get(key)):
             continue
-        saved = _storable(value, present)
-        if saved.value != present:
-            changes[key] = saved.value or None
-        if saved.is_redacted:
-            excerpt = one_line(str(saved.value), EXCERPT_CHARS)
-            redactions.append(Redaction(key, None, excerpt))
+        saved, is_redacted = _redact_value(value, current)
+        if saved != current:
+            changes[key] = saved or None
+        if is_redacted:
+            redactions.append(Redaction(key, None, one_line(str(saved), EXCERPT_CHARS)))
     return changes, redactions
 
 
-def _as_read(document: Document, key: str) -> Any:
-    """A value as it is given to a caller, who may send it back."""
+def _value_as_served(document: Document, key: str) -> Any:
+    """Return a value in the form that the API gives out. A caller who sends that back has changed nothing."""
     if key == "tags":
         return spec.read_tags(document)
     if key == "status":
@@ -111,85 +108,62 @@ def _as_read(document: Document, key: str) -> Any:
     return spec.read_text(document, key)
 
 
-def _storable(value: Any, present: Any = None, key: str = "", depth: int = 0) -> _Storable:
-    """A value with its secrets redacted. `key` is the name that it has in a mapping."""
+def _redact_value(value: Any, current: Any = None, key: str = "", depth: int = 0) -> tuple[Any, bool]:
+    """Return a frontmatter value without its secrets, and whether it had any.
+
+    `current` is the file's value, whose list items are left alone. `key` is the value's name in a nested mapping.
+    """
     if depth > frontmatter.MAX_DEPTH:
         raise Refused(f"Values may be nested at most {frontmatter.MAX_DEPTH} deep.")
-    if isinstance(value, dict):
-        return _storable_mapping(value, depth)
-    if isinstance(value, list):
-        return _storable_list(value, present, key, depth)
     if isinstance(value, str):
-        return _storable_text(value, key)
-    if isinstance(value, float):
-        return _Storable(str(value), is_redacted=False)
-    return _Storable(value, is_redacted=False)
-
-
-def _storable_mapping(mapping: dict[str, Any], depth: int) -> _Storable:
-    saved = {}
-    is_redacted = False
-    for key, value in mapping.items():
-        item = _storable(value, key=key, depth=depth + 1)
-        saved[redact_and_strip(key)] = item.value
-        if item.is_redacted:
-            is_redacted = True
-    return _Storable(saved, is_redacted)
-
-
-def _storable_list(values: list[Any], present: Any, key: str, depth: int) -> _Storable:
-    """Items that are in the file already stay as they are."""
-    saved = []
-    is_redacted = False
-    for value in values:
-        if isinstance(present, list) and value in present:
-            saved.append(value)
-            continue
-        item = _storable(value, key=key, depth=depth + 1)
-        saved.append(item.value)
-        if item.is_redacted:
-            is_redacted = True
-    return _Storable(saved, is_redacted)
-
-
-def _storable_text(text: str, key: str) -> _Storable:
-    saved = redact_and_strip(text)
-    if key:
+        text = redact_and_strip(value)
         # Some secrets are known only by their key, as in `password: "hunter2"`.
-        with_key = redact_and_strip(f'{key}: "{text}"')
-        if with_key.endswith(f'"{MARK}"'):
-            saved = MARK
-    return _Storable(saved, is_redacted=saved != printable(text).strip())
+        if key and redact_and_strip(f'{key}: "{value}"').endswith(f'"{MARK}"'):
+            text = MARK
+        return text, text != printable(value).strip()
+
+    any_redacted = False
+    if isinstance(value, dict):
+        mapping = {}
+        for name, item in value.items():
+            item, is_redacted = _redact_value(item, key=name, depth=depth + 1)
+            mapping[redact_and_strip(name)] = item
+            any_redacted |= is_redacted
+        return mapping, any_redacted
+    if isinstance(value, list):
+        items = []
+        for item in value:
+            if not isinstance(current, list) or item not in current:
+                item, is_redacted = _redact_value(item, key=key, depth=depth + 1)
+                any_redacted |= is_redacted
+            items.append(item)
+        return items, any_redacted
+    if isinstance(value, float):
+        return str(value), False
+    return value, False
 
 
 def _with_body(document: Document, body: str | None) -> tuple[Document, list[Redaction]]:
+    """Return the document with a new body, and where that was redacted. Blank lines at its ends are no change."""
     if body is None:
         return document, []
     before = diffs.split_as_browser(document.body)
     typed = diffs.split_as_browser(body)
-    if _trimmed(typed) == _trimmed(before):
+    if "\n".join(typed).strip("\n") == "\n".join(before).strip("\n"):
         return document, []
-    if _starts_blank(before) and not _starts_blank(typed):
+    if before[:1] == [""] and typed[:1] != [""]:  # keep the blank line after the frontmatter
         typed.insert(0, "")
-    kept = _untouched(document.body, typed)
-    for place, line in enumerate(typed):
-        if place not in kept:
-            typed[place] = printable(line)
-    new_body, redactions = _written(typed, kept, document.newline)
+    kept = _unchanged_lines(document.body, typed)
+    for index, line in enumerate(typed):
+        if index not in kept:
+            typed[index] = printable(line)
+    new_body, redactions = _assemble_body(typed, kept, document.newline)
     closing = diffs.with_line_end(document.closing, document.newline)
     return replace(document, closing=closing, body=new_body), redactions
 
 
-def _trimmed(body_lines: list[str]) -> str:
-    return "\n".join(body_lines).strip("\n")
-
-
-def _starts_blank(body_lines: list[str]) -> bool:
-    return bool(body_lines) and body_lines[0] == ""
-
-
-def _untouched(old_body: str, typed: list[str]) -> dict[int, str]:
-    """The old text, with its line end, of each typed line that was there before."""
+def _unchanged_lines(old_body: str, typed: list[str]) -> dict[int, str]:
+    """Map the position of each typed line that was there before to its old text, with its old line end."""
     old = diffs.split_keeping_ends(old_body)
     origins: list[str | None] = []
     done = 0
@@ -198,25 +172,25 @@ def _untouched(old_body: str, typed: list[str]) -> dict[int, str]:
         origins += [None] * len(hunk.lines)
         done = hunk.end
     origins += old[done:]
-    return {place: line for place, line in enumerate(origins) if line is not None}
+    return {index: line for index, line in enumerate(origins) if line is not None}
 
 
-def _written(typed: list[str], kept: dict[int, str], newline: str) -> tuple[str, list[Redaction]]:
-    """The body to save: the kept lines as they were, and the new ones redacted."""
-    replacements = _replacements(typed, kept)
-    last_place = len(typed) - 1
+def _assemble_body(typed: list[str], kept: dict[int, str], newline: str) -> tuple[str, list[Redaction]]:
+    """Join the kept lines as they were and the new ones redacted. Returns the body, and where it was redacted."""
+    replacements = _redacted_lines(typed, kept)
+    last_index = len(typed) - 1
     written: list[str] = []
     redactions = []
-    for place, line in enumerate(typed):
-        if place in kept and place == last_place:
-            written.append(kept[place])
-        elif place in kept:
-            written.append(diffs.with_line_end(kept[place], newline))
-        elif place not in replacements:
+    for index, line in enumerate(typed):
+        if index in kept and index == last_index:
+            written.append(kept[index])
+        elif index in kept:
+            written.append(diffs.with_line_end(kept[index], newline))
+        elif index not in replacements:
             written.append(line + newline)
         else:
-            saved = replacements[place]
-            continues_a_secret = not saved and place - 1 in replacements
+            saved = replacements[index]
+            continues_a_secret = not saved and index - 1 in replacements
             if not continues_a_secret:
                 excerpt = one_line(" ".join(saved), EXCERPT_CHARS)
                 redactions.append(Redaction("body", len(written) + 1, excerpt))
@@ -224,31 +198,31 @@ def _written(typed: list[str], kept: dict[int, str], newline: str) -> tuple[str,
     return "".join(written), redactions
 
 
-def _replacements(typed: list[str], kept: dict[int, str]) -> dict[int, list[str]]:
-    """The lines to save in place of each new line that holds a secret."""
+def _redacted_lines(typed: list[str], kept: dict[int, str]) -> dict[int, list[str]]:
+    """Map the position of each new line that holds a secret to the lines that are saved in its place."""
     replacements: dict[int, list[str]] = {}
-    for hunk in _secrets(typed):
-        places = range(hunk.start, hunk.end)
-        new_places = [place for place in places if place not in kept]
+    for hunk in _redaction_hunks(typed):
+        indexes = range(hunk.start, hunk.end)
+        new_indexes = [index for index in indexes if index not in kept]
         if hunk.keeps_line_count:
-            for place in new_places:
-                replacements[place] = [hunk.lines[place - hunk.start]]
-        elif new_places:
+            for index in new_indexes:
+                replacements[index] = [hunk.lines[index - hunk.start]]
+        elif new_indexes:
             # The secret spans lines. The first new one takes what replaces it, and the others go.
-            for place in new_places:
-                replacements[place] = []
-            is_all_new = len(new_places) == len(places)
-            replacements[new_places[0]] = hunk.lines if is_all_new else [MARK]
+            for index in new_indexes:
+                replacements[index] = []
+            is_all_new = len(new_indexes) == len(indexes)
+            replacements[new_indexes[0]] = hunk.lines if is_all_new else [MARK]
     return replacements
 
 
-def _secrets(typed: list[str]) -> list[Hunk]:
-    """What redaction changes. It reads the whole text, since a secret may span lines."""
+def _redaction_hunks(typed: list[str]) -> list[Hunk]:
+    """Return what redaction would change. The lines are redacted as one text, since a secret may span several."""
     redacted = redact_text("\n".join(typed)).split("\n")
     if len(redacted) != len(typed):
         return diffs.diff_lines(typed, redacted)
-    found = []
-    for place, line in enumerate(redacted):
-        if line != typed[place]:
-            found.append(Hunk(place, place + 1, [line]))
-    return found
+    hunks = []
+    for index, line in enumerate(redacted):
+        if line != typed[index]:
+            hunks.append(Hunk(index, index + 1, [line]))
+    return hunks

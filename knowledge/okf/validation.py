@@ -1,4 +1,4 @@
-"""Checking a bundle. An error breaks conformance with the format; advice does not."""
+"""Checks a bundle against the format. An error breaks conformance, and advice does not."""
 
 import posixpath
 import re
@@ -33,61 +33,47 @@ class Fault:
 
 
 class Remark(NamedTuple):
+    """What one check found in a file. It becomes a `Fault` once the level and the file's path are added."""
+
     line: int
     problem: str
     remedy: str
 
 
 def validate_bundle(contents: Mapping[str, bytes], skipped: Mapping[str, str]) -> list[Fault]:
+    """Return the faults of a bundle, given its files' contents and the reason for each file that was not read."""
     faults = []
-    for path, why in skipped.items():
-        faults.append(Fault("error", path, 1, f"It is {why}.", "Replace or remove it."))
+    for path, reason in skipped.items():
+        faults.append(Fault("error", path, 1, f"It is {reason}.", "Replace or remove it."))
     for path in sorted(contents):
         if path.endswith(".md"):
-            faults += _faults_in(path, contents)
+            faults += _file_faults(path, contents)
         elif path.lower().endswith(".md"):
             remedy = "Rename it to end in .md, in small letters."
             faults.append(Fault("advice", path, 1, "It is not read as a concept.", remedy))
     return faults
 
 
-def _faults_in(path: str, contents: Mapping[str, bytes]) -> Iterator[Fault]:
+def _file_faults(path: str, contents: Mapping[str, bytes]) -> list[Fault]:
     try:
         document = spec.parse_file(contents[path])
     except UnreadableDocument as error:
-        yield Fault("error", path, error.line, error.problem, error.remedy)
-        return
-    for remark in _errors(document, path):
-        yield Fault("error", path, *remark)
-    for remark in _advice(document, path, contents):
-        yield Fault("advice", path, *remark)
-
-
-def _errors(document: Document, path: str) -> Iterator[Remark]:
+        return [Fault("error", path, error.line, error.problem, error.remedy)]
+    errors: list[Remark] = []
+    advice: list[Remark] = []
     if spec.is_concept_path(path):
-        yield from _concept_errors(document)
+        errors += _concept_errors(document)
+        advice += _text_advice(document)
+        advice += _stamp_advice(document)
+        advice += _time_advice(document)
+        advice += _source_advice(document)
     elif posixpath.basename(path) == spec.LOG:
-        yield from _log_errors(document)
-
-
-def _advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Iterator[Remark]:
-    if spec.is_concept_path(path):
-        yield from _text_advice(document)
-        yield from _stamp_advice(document)
-        yield from _time_advice(document)
-        yield from _staleness_advice(document)
-        yield from _source_advice(document)
-        yield from _runtime_advice(document)
-        yield from _footnote_advice(document)
+        errors += _log_errors(document)
     elif posixpath.basename(path) == spec.INDEX:
-        yield from _index_advice(document, is_root=path == spec.INDEX)
-    yield from _link_advice(document, path, contents)
-
-
-def _body_lines(document: Document) -> Iterator[tuple[int, str]]:
-    """Each line that is not code, with its number in the file."""
-    prose = spec.blank_out_code(document.markdown)
-    return enumerate(prose.split("\n"), start=diffs.line_number_after(document.head))
+        advice += _index_advice(document, is_root=path == spec.INDEX)
+    advice += _link_advice(document, path, contents)
+    faults = [Fault("error", path, *remark) for remark in errors]
+    return faults + [Fault("advice", path, *remark) for remark in advice]
 
 
 def _concept_errors(document: Document) -> Iterator[Remark]:
@@ -129,50 +115,37 @@ def _time_advice(document: Document) -> Iterator[Remark]:
             remedy = "Write a real date as YYYY-MM-DD, or an instant as YYYY-MM-DDThh:mm:ssZ."
             yield Remark(document.line_of(key), f"{key} has {value!r}, which is not a date.", remedy)
 
-
-def _staleness_advice(document: Document) -> Iterator[Remark]:
     moment = spec.read_stale_after(document)
     if moment is None:
         return
     line = document.line_of("stale_after")
     written = spec.read_text(document, "stale_after")
-    spelled = spec.format_moment(moment)
+    formatted = spec.format_moment(moment)
     if isinstance(moment, datetime) and not spec.parse_instant(written):
-        problem = f"stale_after is not an ISO time with an offset; it is read as {spelled}."
+        problem = f"stale_after is not an ISO time with an offset; it is read as {formatted}."
         yield Remark(line, problem, "Write it like that.")
     if spec.is_stale(moment):
-        yield Remark(line, f"It has been stale since {spelled}.", "Check it, then move stale_after on.")
+        yield Remark(line, f"It has been stale since {formatted}.", "Check it, then move stale_after on.")
 
 
 def _source_advice(document: Document) -> Iterator[Remark]:
-    resources = [source.get("resource") for source in spec.read_sources(document)]
-    if not all(resources):
+    """Check that the concept says where its content comes from: its sources, its runtime and its footnotes."""
+    sources = spec.read_sources(document)
+    if not all(source.get("resource") for source in sources):
         remedy = "Give each one a URL, a path or a description."
         yield Remark(document.line_of("sources"), "A source has no resource.", remedy)
 
-
-def _runtime_advice(document: Document) -> Iterator[Remark]:
     is_computation = spec.read_text(document, "type") == "Attested Computation"
     if is_computation and not document.data.get("runtime"):
         remedy = "Add one, such as `runtime: postgres`."
         yield Remark(document.line_of("type"), "An attested computation has no runtime.", remedy)
 
-
-def _footnote_advice(document: Document) -> Iterator[Remark]:
-    known = {str(source.get("id")) for source in spec.read_sources(document)}
+    source_ids = {str(source.get("id")) for source in sources}
     for number, line in _body_lines(document):
         for label in spec.FOOTNOTE.findall(line):
-            if label not in known:
-                known.add(label)  # once is enough
+            if label not in source_ids:
+                source_ids.add(label)  # once is enough
                 yield Remark(number, f"The footnote [^{label}] matches no source.", f"Add a source with `id: {label}`.")
-
-
-def _link_advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Iterator[Remark]:
-    for number, line in _body_lines(document):
-        for target in spec.link_targets(line):
-            linked = spec.resolve_link(target, path)
-            if linked and linked.endswith(".md") and linked not in contents:
-                yield Remark(number, f"The link to {linked} is broken.", "Write that concept, or mend the link.")
 
 
 def _log_errors(document: Document) -> Iterator[Remark]:
@@ -195,3 +168,17 @@ def _index_advice(document: Document, is_root: bool) -> Iterator[Remark]:
     if is_root and version and version not in KNOWN_VERSIONS:
         remedy = "Upgrade Pilot if something is missing."
         yield Remark(document.line_of("okf_version"), "This version is read as 0.2.", remedy)
+
+
+def _link_advice(document: Document, path: str, contents: Mapping[str, bytes]) -> Iterator[Remark]:
+    for number, line in _body_lines(document):
+        for target in spec.link_targets(line):
+            linked = spec.resolve_link(target, path)
+            if linked and linked.endswith(".md") and linked not in contents:
+                yield Remark(number, f"The link to {linked} is broken.", "Write that concept, or mend the link.")
+
+
+def _body_lines(document: Document) -> Iterator[tuple[int, str]]:
+    """Return each line of the body with its number in the file. Code is blanked out."""
+    prose = spec.blank_out_code(document.markdown)
+    return enumerate(prose.split("\n"), start=diffs.line_number_after(document.head))
