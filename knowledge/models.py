@@ -38,7 +38,7 @@ class Concept(models.Model):
 
     @property
     def name(self) -> str:
-        """Its id in the bundle."""
+        """The concept's id in its bundle, such as `decisions/money`."""
         return spec.path_to_id(self.path)
 
     @property

@@ -1,4 +1,4 @@
-"""Where a project's concepts are."""
+"""Where a project's bundles are, and how a concept's id names a file in one."""
 
 import hashlib
 import os
@@ -29,18 +29,20 @@ FOLDER_MISSING = "The repository's concepts are out of reach while its folder is
 
 @dataclass(frozen=True)
 class Bundle:
+    """A folder of concepts. Its scope is "project" for the checkout's `.pilot/knowledge`, or else "personal"."""
+
     checkout: Checkout
     scope: str
 
     @property
     def owning_checkout(self) -> Checkout | None:
-        """None for the personal bundle, which all of a project's checkouts share."""
+        """The value of `Concept.checkout`: None for the personal bundle, which a project's checkouts share."""
         if self.scope == "project":
             return self.checkout
         return None
 
     def file(self, path: str = "") -> Path:
-        """Refused if it leads outside the bundle or through a link."""
+        """Return a file's absolute path. Raises Refused if it leads outside the bundle or through a link."""
         if self.scope == "project":
             if not has_folder(self.checkout):
                 raise Refused(FOLDER_MISSING)
@@ -48,12 +50,14 @@ class Bundle:
         return files.safe_join(personal_root(self.checkout.project), f"./{path}")
 
     def walk(self, suffix: str = "") -> Iterator[tuple[str, str]]:
+        """Yield each file's path and a signature that changes with it. An unreachable bundle has no files."""
         try:
             return files.walk_files(self.file(), suffix)
         except Refused:
             return iter(())
 
     def read(self, path: str) -> bytes | None:
+        """Return a file's content, or None if it does not exist."""
         try:
             return files.read_limited(self.file(path), spec.MAX_FILE_BYTES)
         except (FileNotFoundError, NotADirectoryError):
@@ -68,7 +72,7 @@ class Bundle:
             raise Refused(f"{path} cannot be written: {error.strerror}.") from error
 
     def put_aside(self, path: str, content: bytes) -> Path:
-        """Keep a version that another has overruled, outside the repository."""
+        """Keep the losing version of a conflict in the data folder, and return where it is."""
         target = put_aside_path(self.checkout.project, path, content)
         try:
             files.write_atomically(target, content, 0o600)
@@ -85,24 +89,19 @@ def personal_root(project: Project) -> Path:
 
 
 def put_aside_path(project: Project, path: str, content: bytes) -> Path:
-    """The place for a version of a file that another has overruled."""
+    """Return where to keep a version of a file that has lost to another."""
     return Path(settings.DATA_DIR, "put-aside", project.uid, content_revision(content), path)
 
 
 def has_folder(checkout: Checkout) -> bool:
-    """False for the stand-in of a project whose folder is gone. Its personal concepts are still here."""
+    """Whether this is a real checkout, and not the placeholder for a project whose folder is gone."""
     return checkout.path != os.devnull
 
 
 def available_bundles(checkout: Checkout, scope: str | None = None) -> list[Bundle]:
-    """The bundles that are within reach, the project's first. With a scope, only that one."""
-    found = []
-    if has_folder(checkout):
-        found.append(Bundle(checkout, "project"))
-    found.append(Bundle(checkout, "personal"))
-    if not scope:
-        return found
-    return [bundle for bundle in found if bundle.scope == scope]
+    """Return the bundles that can be read, the repository's first. A scope leaves out the other one."""
+    scopes = SCOPES if has_folder(checkout) else ("personal",)
+    return [Bundle(checkout, name) for name in scopes if not scope or name == scope]
 
 
 def other_bundles(bundle: Bundle) -> list[Bundle]:
@@ -114,6 +113,7 @@ def has_bundles(checkout: Checkout) -> bool:
 
 
 def destination_bundle(checkout: Checkout, scope: str | None) -> Bundle:
+    """Return the bundle for a new concept. With no scope, that is the repository's only if Team sharing is on."""
     if scope:
         return Bundle(checkout, scope)
     if checkout.project.sharing and has_folder(checkout):
@@ -121,10 +121,10 @@ def destination_bundle(checkout: Checkout, scope: str | None) -> Bundle:
     return Bundle(checkout, "personal")
 
 
-def find_clashing_file(among: list[Bundle], path: str) -> tuple[Bundle, str] | None:
-    """The file that has this path, or one that macOS would take for the same."""
+def find_clashing_file(bundles: list[Bundle], path: str) -> tuple[Bundle, str] | None:
+    """Return the bundle and path of a file that has this path, or one that macOS would take for the same."""
     wanted = _comparable_path(path)
-    for bundle in among:
+    for bundle in bundles:
         for other, _ in bundle.walk():
             if _comparable_path(other) == wanted:
                 return bundle, other
@@ -136,8 +136,11 @@ def _comparable_path(path: str) -> str:
 
 
 def id_to_path(concept_id: str) -> str:
+    """Return the path in a bundle that an id names. Raises Refused if it cannot be a concept's."""
     path = concept_id.removesuffix(".md") + ".md"
-    if not _is_plain_path(path):
+    has_bad_character = printable(path) != path or FORBIDDEN_IN_IDS.intersection(path)
+    has_bad_part = any(not part or part.startswith(".") for part in path.split("/"))  # absolute, hidden or `..`
+    if has_bad_character or has_bad_part:
         quoted = repr(concept_id[:QUOTED_ID_CHARS])
         raise Refused(f"{quoted} is not a concept id. Use a path inside the bundle, such as decisions/money.")
     if len(path.encode()) > MAX_ID_BYTES:
@@ -146,13 +149,6 @@ def id_to_path(concept_id: str) -> str:
     if file_name.lower() in spec.RESERVED_FILES:
         raise Refused(f"{file_name} is a reserved file, and cannot be a concept.")
     return path
-
-
-def _is_plain_path(path: str) -> bool:
-    """Relative and printable, with no part that is empty, hidden or `..`."""
-    if printable(path) != path or FORBIDDEN_IN_IDS.intersection(path):
-        return False
-    return all(part and not part.startswith(".") for part in path.split("/"))
 
 
 def content_revision(content: bytes) -> str:

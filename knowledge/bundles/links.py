@@ -1,4 +1,4 @@
-"""Where a bundle's links lead, and which lead to a concept."""
+"""Follows links between concepts, forwards and backwards, across a project's two bundles."""
 
 import json
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class BundlePath:
         return spec.path_to_id(self.path)
 
     def on_disk(self) -> Path | None:
-        """None if it is missing, hidden, or reached through a symbolic link."""
+        """Return the absolute path, or None if it is missing, hidden, or reached through a symbolic link."""
         relative = "" if self.path == spec.ROOT else self.path
         if any(part.startswith(".") for part in relative.split("/")):
             return None
@@ -41,7 +41,7 @@ class BundlePath:
 
 
 def follow_link(bundle: Bundle, paths: Sequence[str]) -> BundlePath | None:
-    """The first of these that exists. A link stays in its own bundle, unless only the other one has its target."""
+    """Return the first of these paths that exists. A link stays in its bundle unless only the other has its target."""
     for candidate in [bundle, *layout.other_bundles(bundle)]:
         for path in paths:
             place = BundlePath(candidate, path)
@@ -51,18 +51,16 @@ def follow_link(bundle: Bundle, paths: Sequence[str]) -> BundlePath | None:
 
 
 def outgoing_links(bundle: Bundle, document: Document, path: str) -> list[str]:
-    """The ids of the concepts that the body links to or the sources name, whether or not they exist."""
-    names = spec.linked_ids(document, path)
-    for readings in spec.cited_paths(document, path):
-        place = follow_link(bundle, readings)
-        if place is None:
-            place = BundlePath(bundle, readings[0])
-        names.append(place.name)
-    return list(dict.fromkeys(names))
+    """Return the ids of the concepts that the body links to or the sources name, whether or not they exist."""
+    ids = spec.linked_ids(document, path)
+    for candidates in spec.cited_paths(document, path):
+        target = follow_link(bundle, candidates) or BundlePath(bundle, candidates[0])
+        ids.append(target.name)
+    return list(dict.fromkeys(ids))
 
 
 def incoming_links(target: BundlePath) -> list[BundlePath]:
-    """The concepts that link to this one, or name it as a source."""
+    """Return the concepts that link to this one or name it as a source, as of the last sync."""
     may_link = Q(links__icontains=json.dumps(target.name))
     may_cite = Q(cited__icontains=json.dumps(target.path))
     places = []
@@ -70,14 +68,14 @@ def incoming_links(target: BundlePath) -> list[BundlePath]:
         candidates = bundle.rows().filter(may_link | may_cite)
         for row in candidates.only("path", "links", "cited"):
             place = BundlePath(bundle, row.path)
-            if place != target and _leads_to(target, bundle, row):
+            if place != target and _links_to(target, bundle, row):
                 places.append(place)
     return sorted(places, key=lambda place: place.name)
 
 
-def _leads_to(target: BundlePath, bundle: Bundle, row: Concept) -> bool:
+def _links_to(target: BundlePath, bundle: Bundle, row: Concept) -> bool:
     if target.name in row.links:
         if bundle == target.bundle or follow_link(bundle, [target.path]) == target:
             return True
-    citations = [readings for readings in row.cited if target.path in readings]
-    return any(follow_link(bundle, readings) == target for readings in citations)
+    citations = [paths for paths in row.cited if target.path in paths]
+    return any(follow_link(bundle, paths) == target for paths in citations)

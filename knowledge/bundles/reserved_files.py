@@ -1,4 +1,4 @@
-"""Keeping a bundle's index.md and log.md current. Whatever a person wrote in them stays."""
+"""Keeps a bundle's index.md and log.md current. Whatever a person wrote in them stays."""
 
 import logging
 import posixpath
@@ -27,10 +27,10 @@ logger = logging.getLogger(__name__)
 
 
 def update_index_and_log(bundle: Bundle, event: str, path: str, title: str) -> None:
-    """The concept is saved by now, so a reserved file that cannot be used does not fail the save."""
-    link = _link(title, f"/{path}")
+    """Record a save in both files. The concept is written by now, so a failure here is only logged."""
+    link = _markdown_link(title, f"/{path}")
     update_index = partial(write_index, bundle)
-    update_log = partial(_log, bundle, f"* **{event}**: {link}")
+    update_log = partial(_add_log_entry, bundle, f"* **{event}**: {link}")
     for update in (update_index, update_log):
         try:
             update()
@@ -39,7 +39,7 @@ def update_index_and_log(bundle: Bundle, event: str, path: str, title: str) -> N
 
 
 def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
-    """Rewrite the part of the index between our two markers, or add one."""
+    """Rewrite the part of index.md between Pilot's markers. A file without them gains it, unless `only_if_ours`."""
     content = bundle.read(spec.INDEX) or b""
     try:
         old = decode_text(content)
@@ -49,50 +49,43 @@ def write_index(bundle: Bundle, only_if_ours: bool = False) -> None:
     if only_if_ours and BEGIN_MARKER not in old:
         return
     newline = diffs.detect_newline(old)
-    before, after = _around_our_part(old, newline)
+    before, begin, rest = old.rpartition(BEGIN_MARKER)
+    _, end, after = rest.partition(END_MARKER)
+    if not (begin and end):  # a new part goes at the end
+        before = (old or NEW_INDEX) + newline
+        after = newline
 
-    linked_by_hand = set()
-    for target in spec.link_targets(diffs.cr_to_lf(before + after)):
-        linked_by_hand.add(spec.resolve_link(target, spec.INDEX))
-    our_part = [BEGIN_MARKER, *_listing(bundle, linked_by_hand), "", END_MARKER]
+    targets = spec.link_targets(diffs.cr_to_lf(before + after))
+    linked_by_hand = {spec.resolve_link(target, spec.INDEX) for target in targets}
+    our_part = [BEGIN_MARKER, *_index_lines(bundle, linked_by_hand), "", END_MARKER]
 
     new = before + newline.join(our_part) + after
     if new != old:
         bundle.write(spec.INDEX, encode_like(new, like=content))
 
 
-def _around_our_part(index: str, newline: str) -> tuple[str, str]:
-    """The text before our part, and the text after it. A new part goes at the end."""
-    before, begin, rest = index.rpartition(BEGIN_MARKER)
-    _, end, after = rest.partition(END_MARKER)
-    if begin and end:
-        return before, after
-    before = index or NEW_INDEX
-    return before + newline, newline
-
-
-def _listing(bundle: Bundle, left_out: set[str | None]) -> list[str]:
-    """A heading for each folder, with a line for each of its concepts."""
+def _index_lines(bundle: Bundle, left_out: set[str | None]) -> list[str]:
+    """Return the index's lines: a heading for each folder, and an item for each of its concepts."""
     entries_by_folder = defaultdict(list)
     rows = bundle.rows().values_list("path", "title", "description")
     for path, title, description in sorted(rows):
         if path in left_out:
             continue
-        entry = f"* {_link(title, path)}"
+        entry = f"* {_markdown_link(title, path)}"
         if description:
-            entry += f" - {_escaped(description)}"
+            entry += f" - {_escape_label(description)}"
         entries_by_folder[posixpath.dirname(path)].append(entry)
 
     listing = []
     for folder in sorted(entries_by_folder):
-        heading = _escaped(folder) or "Concepts"
+        heading = _escape_label(folder) or "Concepts"
         listing += ["", f"# {heading}", ""]
         listing += entries_by_folder[folder]
     return listing
 
 
-def _log(bundle: Bundle, entry: str) -> None:
-    """The newest entry goes first, under a heading for its day."""
+def _add_log_entry(bundle: Bundle, entry: str) -> None:
+    """Add an entry to log.md, which has the newest first, under a heading for each day."""
     content = bundle.read(spec.LOG) or b""
     old = decode_text(content) or NEW_LOG
     newline = diffs.detect_newline(old)
@@ -116,9 +109,9 @@ def _log(bundle: Bundle, entry: str) -> None:
     bundle.write(spec.LOG, encode_like(new, like=content))
 
 
-def _escaped(text: str) -> str:
+def _escape_label(text: str) -> str:
     return LINK_SYNTAX.sub(r"\\\1", one_line(text, MAX_LABEL_CHARS))
 
 
-def _link(title: str, path: str) -> str:
-    return f"[{_escaped(title)}]({quote(path)})"
+def _markdown_link(title: str, path: str) -> str:
+    return f"[{_escape_label(title)}]({quote(path)})"

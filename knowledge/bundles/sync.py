@@ -1,4 +1,7 @@
-"""Bringing the rows up to date with the files. Only an explicit knowledge action comes here."""
+"""Brings the `Concept` rows up to date with the files.
+
+Only a request for concepts leads here. Hooks and routine background work never open a bundle.
+"""
 
 from datetime import UTC, datetime
 
@@ -29,17 +32,16 @@ MAX_AUTHOR_CHARS = 200
 def sync_concepts(
     checkout: Checkout, only_if_few: bool = False, progress: jobs.Progress = jobs.ignore_progress
 ) -> int | None:
-    """Returns how many files had changed, or None if there were too many or another run holds the lock."""
+    """Read the changed files of both bundles into the database, and return how many there were.
+
+    Returns None if the server is stopping or, with `only_if_few`, if many have changed or another sync is running.
+    """
     timeout = WAIT_SECONDS if only_if_few else jobs.WAIT_FOREVER
     with jobs.hold_lock(f"concepts-{checkout.project.uid}", timeout) as is_held:
         if not is_held:
             return None
-        pending = []
-        total = 0
-        for bundle in layout.available_bundles(checkout):
-            changes = _differences(bundle)
-            pending.append((bundle, changes))
-            total += len(changes)
+        pending = [(bundle, _changed_files(bundle)) for bundle in layout.available_bundles(checkout)]
+        total = sum(len(changes) for _, changes in pending)
         if only_if_few and total > INLINE_FILES:
             return None
 
@@ -48,30 +50,25 @@ def sync_concepts(
             for batch in jobs.batched(changes.items(), BATCH_FILES):
                 if jobs.stopping.is_set():
                     return None
-                _store(bundle, dict(batch))
+                _replace_rows(bundle, dict(batch))
                 done += len(batch)
                 progress(done, total)
         return total
 
 
-def _differences(bundle: Bundle) -> dict[str, str]:
-    """The new signature of each file that has changed."""
-    known = set(bundle.rows().values_list("path", "signature"))
-    present = set(bundle.walk(".md"))
-    changes = {}
-    for path, _ in known - present:
-        changes[path] = GONE
-    for path, signature in present - known:
+def _changed_files(bundle: Bundle) -> dict[str, str]:
+    """Map each path whose file differs from its row to the file's new signature, or to GONE."""
+    stored = set(bundle.rows().values_list("path", "signature"))
+    on_disk = set(bundle.walk(".md"))
+    changes = {path: GONE for path, _ in stored - on_disk}
+    for path, signature in on_disk - stored:
         if spec.is_concept_path(path):
             changes[path] = signature
     return changes
 
 
-def _store(bundle: Bundle, changes: dict[str, str]) -> None:
-    rows = []
-    for path, signature in changes.items():
-        if signature != GONE:
-            rows.append(_row(bundle, path, signature))
+def _replace_rows(bundle: Bundle, changes: dict[str, str]) -> None:
+    rows = [_build_row(bundle, path, signature) for path, signature in changes.items() if signature != GONE]
     with transaction.atomic():
         outdated = bundle.rows().filter(path__in=changes)
         old_ids = dict(outdated.values_list("path", "pk"))
@@ -84,25 +81,12 @@ def _store(bundle: Bundle, changes: dict[str, str]) -> None:
         Change.record(bundle.checkout.project_id, "concept", changed_ids)
 
 
-def _read(bundle: Bundle, path: str) -> tuple[Document, str]:
-    """A file's document, and what is wrong with it. A broken file is all body, so that its words can be found."""
-    content = b""
-    try:
-        content = bundle.read(path) or b""
-        document = spec.parse_file(content)
-    except Refused as refusal:
-        return Document(body=decode_text(content, "replace")), str(refusal)
-    if not spec.read_text(document, "type"):
-        return document, "It has no type."
-    return document, ""
-
-
-def _row(bundle: Bundle, path: str, signature: str) -> Concept:
-    document, problem = _read(bundle, path)
+def _build_row(bundle: Bundle, path: str, signature: str) -> Concept:
+    document, problem = _read_leniently(bundle, path)
     generated = spec.read_generated(document)
     description = redact_and_strip(spec.read_text(document, "description"))
     stale_after = spec.read_stale_after(document)
-    row = Concept(
+    return Concept(
         project=bundle.checkout.project,
         checkout=bundle.owning_checkout,
         path=path,
@@ -116,15 +100,26 @@ def _row(bundle: Bundle, path: str, signature: str) -> Concept:
         author=one_line(generated.by, MAX_AUTHOR_CHARS),
         changed_at=generated.at or _modified_at(bundle, path),
         stale_after=stale_after,
+        stale_at=stale_after if isinstance(stale_after, datetime) else None,
         problem=redact_and_strip(problem),
         tags=[redact_and_strip(tag) for tag in spec.read_tags(document)],
         links=spec.linked_ids(document, path),
         cited=spec.cited_paths(document, path),
         body=redact_and_strip(document.markdown),
     )
-    if isinstance(stale_after, datetime):
-        row.stale_at = stale_after
-    return row
+
+
+def _read_leniently(bundle: Bundle, path: str) -> tuple[Document, str]:
+    """Return a file's document, and its problem if any. A broken file is all body, so that its words can be found."""
+    content = b""
+    try:
+        content = bundle.read(path) or b""
+        document = spec.parse_file(content)
+    except Refused as refusal:
+        return Document(body=decode_text(content, "replace")), str(refusal)
+    if not spec.read_text(document, "type"):
+        return document, "It has no type."
+    return document, ""
 
 
 def _modified_at(bundle: Bundle, path: str) -> datetime:
