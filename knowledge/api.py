@@ -4,7 +4,6 @@ from ninja import Router
 from knowledge.concepts import operations
 from knowledge.concepts.schemas import ConceptChanges, ConceptDetail, SavedConcept, Scope
 from memories.api import Here, Name, request_folder
-from memories.models import Checkout
 from memories.projects.resolver import checkout_for, checkout_to_read
 
 router = Router(tags=["knowledge"])
@@ -22,8 +21,4 @@ def get_concept(request: HttpRequest, id: str, cwd: str, scope: Scope | None = N
 @router.put("/knowledge/{path:id}", response=SavedConcept, operation_id="knowledge_api_put_concept")
 def put_concept(request: HttpRequest, id: str, body: ConceptIn) -> SavedConcept:
     checkout = checkout_for(request_folder(request, body))
-    return save(checkout, id, body)
-
-
-def save(checkout: Checkout, concept_id: str, given: ConceptIn) -> SavedConcept:
-    return operations.save_changes(checkout, concept_id, given, agent=given.agent or "api")
+    return operations.save_changes(checkout, id, body, agent=body.agent or "api")

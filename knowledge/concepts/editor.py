@@ -1,4 +1,7 @@
-"""Saving what a person typed into a form, though the file may have changed since the form was opened."""
+"""Saves what a person typed into the Console's form, merged with what changed in the file since the form was opened.
+
+`plan_save` works out the result without writing, so that it can be previewed, and `save_edit` carries it out.
+"""
 
 import hashlib
 import re
@@ -18,13 +21,15 @@ from memories.lib.files import decode_text
 from memories.text import diffs
 from memories.text.frontmatter import Document
 
-# JOINED: A concept as the text of a form's fields, and merging two people's changes to it.
-
 FRONTMATTER_FIELDS = ("type", "title", "description", "tags", "status", "stale_after")
+CACHE_SECONDS = 7 * 24 * 3600
+DELETED = "deleted"  # stands for the revision of a file that is not there
 
 
 @dataclass(frozen=True)
 class Draft:
+    """A concept as the text of the form's fields."""
+
     type: str = ""
     title: str = ""
     description: str = ""
@@ -36,11 +41,159 @@ class Draft:
 
 @dataclass(frozen=True)
 class Clash:
-    """A place that both people changed, each in their own way."""
+    """A place that the form (mine) and the file (theirs) have changed in different ways."""
 
     field: str
     mine: list[str]
     theirs: list[str]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A form as it was sent."""
+
+    bundle: Bundle
+    path: str
+    actor: str
+    draft: Draft
+    revision: str | None = None  # of the file that the draft was typed against; None for a new concept
+    base: bytes | None = None  # that file, if it is still known
+    overrules: str = ""  # the revision that the person was shown in a conflict
+    memories: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class SavePlan:
+    """What saving an edit would write, or why the person must confirm it first."""
+
+    current: bytes | None  # the file as it is now
+    draft: Draft  # with the file's own changes merged in
+    revised: NewVersion
+    is_merged: bool = False
+    problem: str = ""  # why the file cannot be merged with
+    clashes: list[Clash] = field(default_factory=list)
+    is_conflict: bool = False
+
+    @property
+    def current_revision(self) -> str:
+        return _revision_or_deleted(self.current)
+
+
+@dataclass(frozen=True)
+class SaveOutcome:
+    revision: str
+    redactions: list[Redaction]
+    is_changed: bool
+    is_merged: bool
+    put_aside: Path | None
+
+
+class IdTaken(Conflict):
+    def __init__(self, name: str, scope: str) -> None:
+        where = "in the repository" if scope == "project" else "among your personal concepts"
+        super().__init__(f"This id is taken by {name}, {where}. Choose another.")
+        self.name = name
+        self.scope = scope
+
+
+def plan_save(edit: Edit) -> SavePlan:
+    """Work out what saving would write, given the file as it is now. Raises IdTaken if a new concept's id is in use."""
+    if edit.revision is None:
+        clash = layout.find_clashing_file(layout.available_bundles(edit.bundle.checkout), edit.path)
+        if clash:
+            bundle, path = clash
+            raise IdTaken(spec.path_to_id(path), bundle.scope)
+        return SavePlan(None, edit.draft, _apply_draft(edit, None, edit.draft))
+
+    current = edit.bundle.read(edit.path)
+    base = None if edit.base is None else spec.parse_file(edit.base)
+    if current is None:
+        return _plan_replacement(edit, base, current, "It has been deleted.")
+    try:
+        document = spec.parse_file(current)
+    except Refused as refusal:
+        return _plan_replacement(edit, base, current, f"It cannot be read as a concept any more, at {refusal}")
+    if layout.content_revision(current) == edit.revision:
+        return SavePlan(current, edit.draft, _apply_draft(edit, document, edit.draft))
+    if not spec.read_text(document, "type"):
+        return _plan_replacement(edit, base, current, "It is not a concept any more, since it has no type.")
+
+    base_draft = to_draft(base) if base else None
+    merged, clashes = _merge_drafts(base_draft, edit.draft, to_draft(document))
+    revised = _apply_draft(edit, document, merged)
+    return SavePlan(current, merged, revised, is_merged=True, clashes=clashes, is_conflict=bool(clashes))
+
+
+def _plan_replacement(edit: Edit, base: Document | None, current: bytes | None, problem: str) -> SavePlan:
+    """Plan to replace a deleted or broken file with the edited base. It is a conflict until the person agrees."""
+    revised = _apply_draft(edit, base, edit.draft)
+    clashes = []
+    if current:
+        clashes = _differences_as_clashes("file", revised.document.text, decode_text(current, "replace"))
+    is_agreed = edit.overrules == _revision_or_deleted(current)
+    return SavePlan(current, edit.draft, revised, problem=problem, clashes=clashes, is_conflict=not is_agreed)
+
+
+def _apply_draft(edit: Edit, document: Document | None, draft: Draft) -> NewVersion:
+    """Make the document's next version. Only the fields that differ from it are set, so the rest keep their bytes."""
+    start = document or Document()
+    before = to_draft(start)
+    values: dict[str, Any] = {}
+    for key in FRONTMATTER_FIELDS:
+        typed = getattr(draft, key)
+        if typed != getattr(before, key):
+            values[key] = typed
+    if "tags" in values:
+        values["tags"] = _split_tags(draft.tags, spec.read_tags(start))
+    values = operations.with_memory_sources(edit.bundle.checkout, document, values, edit.memories)
+    return revisions.revise_concept(document, edit.actor, values, draft.body)
+
+
+def _split_tags(text: str, current_tags: list[str]) -> list[str]:
+    """Split at commas, except inside a tag that the concept already has."""
+    patterns = [re.escape(tag) for tag in current_tags if "," in tag]
+    patterns.append("[^,]*")
+    any_tag = "|".join(patterns)
+    tags = re.findall(rf"\s*({any_tag})\s*(?:,|\Z)", text)
+    return [tag.strip() for tag in tags if tag.strip()]
+
+
+def save_edit(edit: Edit, plan: SavePlan) -> SaveOutcome:
+    """Carry out a plan that is not a conflict. If the person overruled the file's version, that is put aside first."""
+    content = plan.revised.content
+    is_changed = content != plan.current
+    put_aside = None
+    if plan.current is not None and is_changed and edit.overrules:
+        put_aside = edit.bundle.put_aside(edit.path, plan.current)
+    with operations.concept_files_lock(edit.bundle.checkout):
+        operations.write_version(edit.bundle, edit.path, plan.current, plan.revised)
+    outcome = SaveOutcome(
+        revision=layout.content_revision(content),
+        redactions=plan.revised.redactions,
+        is_changed=is_changed,
+        is_merged=plan.is_merged,
+        put_aside=put_aside,
+    )
+    cache.set(_outcome_key(edit), outcome, CACHE_SECONDS)
+    return outcome
+
+
+def earlier_outcome(edit: Edit) -> SaveOutcome | None:
+    """Return the outcome of this same edit, if the form is being sent again and the file has not changed since."""
+    outcome: SaveOutcome | None = cache.get(_outcome_key(edit))
+    if outcome is None:
+        return None
+    current = edit.bundle.read(edit.path)
+    if outcome.revision != _revision_or_deleted(current):
+        return None
+    return outcome
+
+
+def _outcome_key(edit: Edit) -> str:
+    project = edit.bundle.checkout.project
+    sent = (project.uid, edit.bundle.scope, edit.path, edit.revision, edit.draft, edit.memories)
+    digest = hashlib.sha256(ascii(sent).encode()).hexdigest()
+    return f"saved:{digest}"
 
 
 def to_draft(document: Document) -> Draft:
@@ -58,34 +211,15 @@ def to_draft(document: Document) -> Draft:
 
 
 def _on_one_line(text: str) -> str:
-    """A browser drops the line ends from a field, which would look like a change."""
+    """Replace line ends with spaces. A browser drops them from a field, which would look like a change."""
     return re.sub(r"[\r\n]+", " ", text).strip()
 
 
-def changed_values(document: Document, draft: Draft) -> dict[str, Any]:
-    """The frontmatter values in which the draft differs from the document."""
-    before = to_draft(document)
-    values: dict[str, Any] = {}
-    for key in FRONTMATTER_FIELDS:
-        typed = getattr(draft, key)
-        if typed != getattr(before, key):
-            values[key] = typed
-    if "tags" in values:
-        values["tags"] = _split_tags(draft.tags, spec.read_tags(document))
-    return values
+def _merge_drafts(base: Draft | None, mine: Draft, theirs: Draft) -> tuple[Draft, list[Clash]]:
+    """Return a draft with both sides' changes, and the clashes, in which it has mine.
 
-
-def _split_tags(text: str, present: list[str]) -> list[str]:
-    """Split at commas, except inside a tag that the concept already has."""
-    patterns = [re.escape(tag) for tag in present if "," in tag]
-    patterns.append("[^,]*")
-    any_tag = "|".join(patterns)
-    tags = re.findall(rf"\s*({any_tag})\s*(?:,|\Z)", text)
-    return [tag.strip() for tag in tags if tag.strip()]
-
-
-def merge_drafts(base: Draft | None, mine: Draft, theirs: Draft) -> tuple[Draft, list[Clash]]:
-    """Both people's changes, and mine where they clash. Without the base, every difference is a clash."""
+    If the base is no longer known, every difference is a clash.
+    """
     merged = {}
     clashes = []
     for key in FRONTMATTER_FIELDS:
@@ -105,16 +239,6 @@ def merge_drafts(base: Draft | None, mine: Draft, theirs: Draft) -> tuple[Draft,
     return Draft(**merged, body=body), clashes + body_clashes
 
 
-def _differences_as_clashes(field: str, mine: str, theirs: str) -> list[Clash]:
-    my_lines = _inner_lines(mine)
-    their_lines = _inner_lines(theirs)
-    clashes = []
-    for hunk in diffs.diff_lines(their_lines, my_lines):
-        replaced = their_lines[hunk.start : hunk.end]
-        clashes.append(Clash(field, hunk.lines, replaced))
-    return clashes
-
-
 def _merge_bodies(base: str, mine: str, theirs: str) -> tuple[str, list[Clash]]:
     my_lines = _inner_lines(mine)
     merged, overlaps = diffs.merge_lines(_inner_lines(base), my_lines, _inner_lines(theirs))
@@ -126,59 +250,19 @@ def _merge_bodies(base: str, mine: str, theirs: str) -> tuple[str, list[Clash]]:
     return leading_newlines + "\n".join(merged) + trailing_newlines, clashes
 
 
+def _differences_as_clashes(field: str, mine: str, theirs: str) -> list[Clash]:
+    my_lines = _inner_lines(mine)
+    their_lines = _inner_lines(theirs)
+    clashes = []
+    for hunk in diffs.diff_lines(their_lines, my_lines):
+        replaced = their_lines[hunk.start : hunk.end]
+        clashes.append(Clash(field, hunk.lines, replaced))
+    return clashes
+
+
 def _inner_lines(text: str) -> list[str]:
-    """Blank lines at either end do not count as a change."""
+    """Split text into lines, without the blank ones at either end, which do not count as a change."""
     return diffs.split_as_browser(text.strip("\r\n"))
-
-
-CACHE_SECONDS = 7 * 24 * 3600
-DELETED = "deleted"  # stands for the revision of a file that is not there
-
-
-class IdTaken(Conflict):
-    def __init__(self, name: str, scope: str) -> None:
-        where = "in the repository" if scope == "project" else "among your personal concepts"
-        super().__init__(f"This id is taken by {name}, {where}. Choose another.")
-        self.name = name
-        self.scope = scope
-
-
-@dataclass(frozen=True)
-class Edit:
-    bundle: Bundle
-    path: str
-    actor: str
-    draft: Draft
-    revision: str | None = None  # of the file that the draft was typed against; None for a new concept
-    base: bytes | None = None  # that file, if it is still known
-    overrules: str = ""  # the revision that the person was shown in a conflict
-    memories: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True)
-class SavePlan:
-    """What saving would do."""
-
-    current: bytes | None
-    draft: Draft  # with the file's own changes merged in
-    revised: NewVersion
-    is_merged: bool = False
-    problem: str = ""  # why the file cannot be merged with
-    clashes: list[Clash] = field(default_factory=list)
-    is_conflict: bool = False
-
-    @property
-    def current_revision(self) -> str:
-        return _revision(self.current)
-
-
-@dataclass(frozen=True)
-class SaveOutcome:
-    revision: str
-    redactions: list[Redaction]
-    is_changed: bool
-    is_merged: bool
-    put_aside: Path | None
 
 
 def cache_version(bundle: Bundle, content: bytes) -> str:
@@ -189,14 +273,14 @@ def cache_version(bundle: Bundle, content: bytes) -> str:
 
 
 def find_version(bundle: Bundle, path: str, revision: str) -> bytes | None:
-    """The version that a form was opened with."""
+    """Return the version that a form was opened with, from the cache or the file, or None if neither has it."""
     if not (revision.isascii() and revision.isalnum()):  # it would not do in a cache key
         return None
-    remembered: bytes | None = cache.get(_version_key(bundle, revision))
-    if remembered is not None:
-        return remembered
+    cached: bytes | None = cache.get(_version_key(bundle, revision))
+    if cached is not None:
+        return cached
     current = bundle.read(path)
-    if _revision(current) == revision:
+    if _revision_or_deleted(current) == revision:
         return current
     return None
 
@@ -205,96 +289,7 @@ def _version_key(bundle: Bundle, revision: str) -> str:
     return f"concept:{bundle.checkout.project.uid}:{revision}"
 
 
-def plan_save(edit: Edit) -> SavePlan:
-    if edit.revision is None:
-        return _plan_creation(edit)
-    current = edit.bundle.read(edit.path)
-    base = None
-    if edit.base is not None:
-        base = spec.parse_file(edit.base)
-    if current is None:
-        return _plan_replacement(edit, base, current, "It has been deleted.")
-    try:
-        theirs = spec.parse_file(current)
-    except Refused as refusal:
-        return _plan_replacement(edit, base, current, f"It cannot be read as a concept any more, at {refusal}")
-    if layout.content_revision(current) == edit.revision:
-        return SavePlan(current, edit.draft, _revise(edit, theirs, edit.draft))
-    if not spec.read_text(theirs, "type"):
-        return _plan_replacement(edit, base, current, "It is not a concept any more, since it has no type.")
-    return _plan_merge(edit, base, theirs)
-
-
-def _plan_creation(edit: Edit) -> SavePlan:
-    holder = layout.find_clashing_file(layout.available_bundles(edit.bundle.checkout), edit.path)
-    if holder:
-        bundle, path = holder
-        raise IdTaken(spec.path_to_id(path), bundle.scope)
-    return SavePlan(None, edit.draft, _revise(edit, None, edit.draft))
-
-
-def _plan_merge(edit: Edit, base: Document | None, theirs: Document) -> SavePlan:
-    base_draft = to_draft(base) if base else None
-    merged, clashes = merge_drafts(base_draft, edit.draft, to_draft(theirs))
-    revised = _revise(edit, theirs, merged)
-    return SavePlan(theirs.original, merged, revised, is_merged=True, clashes=clashes, is_conflict=bool(clashes))
-
-
-def _plan_replacement(edit: Edit, base: Document | None, current: bytes | None, problem: str) -> SavePlan:
-    """With nothing to merge with, the edit is applied to the version that it began from."""
-    revised = _revise(edit, base, edit.draft)
-    clashes = []
-    if current:
-        clashes = _differences_as_clashes("file", revised.document.text, decode_text(current, "replace"))
-    is_agreed = edit.overrules == _revision(current)
-    return SavePlan(current, edit.draft, revised, problem=problem, clashes=clashes, is_conflict=not is_agreed)
-
-
-def _revise(edit: Edit, document: Document | None, draft: Draft) -> NewVersion:
-    values = changed_values(document or Document(), draft)
-    values = operations.with_memory_sources(edit.bundle.checkout, document, values, edit.memories)
-    return revisions.revise_concept(document, edit.actor, values, draft.body)
-
-
-def save_edit(edit: Edit, planned: SavePlan) -> SaveOutcome:
-    """Carry out a plan that is no conflict. A version that was overruled is put aside first."""
-    content = planned.revised.content
-    is_changed = content != planned.current
-    put_aside = None
-    if planned.current is not None and is_changed and edit.overrules:
-        put_aside = edit.bundle.put_aside(edit.path, planned.current)
-    with operations.concept_files_lock(edit.bundle.checkout):
-        operations.write_version(edit.bundle, edit.path, planned.current, planned.revised)
-    saved = SaveOutcome(
-        revision=layout.content_revision(content),
-        redactions=planned.revised.redactions,
-        is_changed=is_changed,
-        is_merged=planned.is_merged,
-        put_aside=put_aside,
-    )
-    cache.set(_outcome_key(edit), saved, CACHE_SECONDS)
-    return saved
-
-
-def earlier_outcome(edit: Edit) -> SaveOutcome | None:
-    """The outcome of this same edit, if it is being sent again and the file has not changed since."""
-    saved: SaveOutcome | None = cache.get(_outcome_key(edit))
-    if saved is None:
-        return None
-    current = edit.bundle.read(edit.path)
-    if saved.revision != _revision(current):
-        return None
-    return saved
-
-
-def _outcome_key(edit: Edit) -> str:
-    project = edit.bundle.checkout.project
-    sent = (project.uid, edit.bundle.scope, edit.path, edit.revision, edit.draft, edit.memories)
-    digest = hashlib.sha256(ascii(sent).encode()).hexdigest()
-    return f"saved:{digest}"
-
-
-def _revision(content: bytes | None) -> str:
+def _revision_or_deleted(content: bytes | None) -> str:
     if content is None:
         return DELETED
     return layout.content_revision(content)

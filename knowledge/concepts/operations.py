@@ -1,4 +1,4 @@
-"""Reading and saving one concept."""
+"""Reads and saves one concept. A save names the revision that it replaces, so that nobody's edit is lost."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -19,6 +19,7 @@ from memories.text.timestamps import iso_utc
 
 MEMORY_RESOURCE = "pilot-memory:"
 SOURCE_ID_UID_CHARS = 8
+FRONTMATTER_KEYS = {"type", "title", "description", "tags", "status", "stale_after", "sources"}
 
 
 class ConceptFile(NamedTuple):
@@ -26,39 +27,42 @@ class ConceptFile(NamedTuple):
     content: bytes
 
 
-def find_concept_files(checkout: Checkout, path: str, scope: str | None = None) -> list[ConceptFile]:
-    """The file in each bundle that has it, the project's first."""
-    found = []
-    for bundle in layout.available_bundles(checkout, scope):
-        content = bundle.read(path)
-        if content is not None:
-            found.append(ConceptFile(bundle, content))
-    return found
-
-
 def read_concept(checkout: Checkout, concept_id: str, scope: str | None = None) -> ConceptDetail:
+    """Read a concept from its file. With no scope, the repository's wins over a personal one with the same id."""
     path = layout.id_to_path(concept_id)
-    found = find_concept_files(checkout, path, scope)
-    if not found:
+    concept_files = find_concept_files(checkout, path, scope)
+    if not concept_files:
         if scope != "personal" and not layout.has_folder(checkout):
             raise NotFound(f"{concept_id} cannot be found. {layout.FOLDER_MISSING}")
         raise NotFound(f"There is no concept {concept_id} in this project.")
-    bundle, content = found[0]
+    bundle, content = concept_files[0]
     try:
         document = spec.parse_file(content)
     except Refused as refusal:
         raise Refused(f"{bundle.file(path)}, {refusal}") from refusal
     tasks.refresh_concepts(checkout)  # the backlinks come from the rows
-    return _detail(bundle, path, document)
+    return _concept_detail(bundle, path, document)
 
 
-def _detail(bundle: Bundle, path: str, document: Document) -> ConceptDetail:
+def find_concept_files(checkout: Checkout, path: str, scope: str | None = None) -> list[ConceptFile]:
+    """Return the file with this path from each bundle that has one, the repository's first."""
+    concept_files = []
+    for bundle in layout.available_bundles(checkout, scope):
+        content = bundle.read(path)
+        if content is not None:
+            concept_files.append(ConceptFile(bundle, content))
+    return concept_files
+
+
+def _concept_detail(bundle: Bundle, path: str, document: Document) -> ConceptDetail:
     stale_after = spec.read_stale_after(document)
+    generated = spec.read_generated(document)
     linking = links.incoming_links(links.BundlePath(bundle, path))
+    other_scopes = [other.scope for other in layout.other_bundles(bundle) if other.rows().filter(path=path).exists()]
     return {
         "id": spec.path_to_id(path),
         "scope": bundle.scope,
-        "also_in": _other_scope_with(bundle, path),
+        "also_in": other_scopes[0] if other_scopes else None,
         "revision": layout.content_revision(document.original),
         "frontmatter": document.data,
         "body": document.markdown,
@@ -70,7 +74,7 @@ def _detail(bundle: Bundle, path: str, document: Document) -> ConceptDetail:
         "trust": spec.trust_level(document),
         "verified": spec.read_mappings(document, "verified"),
         "changed_since_verified": spec.has_changed_since_verified(document),
-        "generated": _authorship(document),
+        "generated": Authorship(by=generated.by, at=iso_utc(generated.at) if generated.at else None),
         "stale": spec.is_stale(stale_after),
         "stale_after": spec.format_moment(stale_after) if stale_after else None,
         "sources": spec.read_sources(document),
@@ -79,18 +83,23 @@ def _detail(bundle: Bundle, path: str, document: Document) -> ConceptDetail:
     }
 
 
-def _other_scope_with(bundle: Bundle, path: str) -> str | None:
-    for other in layout.other_bundles(bundle):
-        if other.rows().filter(path=path).exists():
-            return other.scope
-    return None
-
-
-def _authorship(document: Document) -> Authorship:
-    generated = spec.read_generated(document)
-    if generated.at is None:
-        return Authorship(by=generated.by, at=None)
-    return Authorship(by=generated.by, at=iso_utc(generated.at))
+def save_changes(checkout: Checkout, concept_id: str, changes: ConceptChanges, agent: str) -> SavedConcept:
+    """Save the changes that an agent or the command has sent."""
+    values = changes.model_dump(mode="json", include=FRONTMATTER_KEYS, exclude_none=True)
+    if "sources" in values:
+        values["sources"] = [spec.as_source(source) for source in values["sources"]]
+    # The prefix keeps a caller from passing for a person, whose name starts with `human:`.
+    actor = f"pilot-memory/{agent}"
+    return save_concept(
+        checkout,
+        concept_id,
+        actor,
+        values,
+        body=changes.body,
+        memories=changes.memories,
+        scope=changes.scope,
+        expected_revision=changes.expected_revision,
+    )
 
 
 def save_concept(
@@ -105,11 +114,14 @@ def save_concept(
     scope: str | None = None,
     expected_revision: str | None = None,
 ) -> SavedConcept:
-    """Set these frontmatter values and the body. An empty value removes its key; what is left out stays."""
+    """Create a concept or, given its current revision, change it. Raises Conflict if the revision is not current.
+
+    `values` are frontmatter values. An empty one removes its key, and whatever is not given stays.
+    """
     path = layout.id_to_path(concept_id)
     with concept_files_lock(checkout):
         if expected_revision:
-            bundle, old = _at_revision(checkout, path, scope, expected_revision)
+            bundle, old = _file_at_revision(checkout, path, scope, expected_revision)
             document = spec.parse_file(old)
         else:
             bundle = _bundle_for_new(checkout, path, scope)
@@ -118,53 +130,39 @@ def save_concept(
         values = with_memory_sources(checkout, document, values, memories)
         revised = revisions.revise_concept(document, actor, values, body, verify)
         write_version(bundle, path, old, revised)
-    redacted = []
-    for redaction in revised.redactions:
-        redacted.append(RedactedPlace(field=redaction.field, line=redaction.line, text=redaction.text))
+    redacted = [RedactedPlace(field=place.field, line=place.line, text=place.text) for place in revised.redactions]
     saved = read_concept(checkout, concept_id, bundle.scope)
     return {**saved, "redacted": redacted}
 
 
 def concept_files_lock(checkout: Checkout) -> AbstractContextManager[bool]:
-    """The lock to hold while changing a project's concept files."""
+    """Return the lock to hold while changing a project's concept files."""
     return jobs.hold_lock(f"saving-{checkout.project.uid}")
 
 
-def write_version(bundle: Bundle, path: str, old: bytes | None, revised: NewVersion) -> None:
-    """Put the new version in the place of `old`. The caller holds the `concept_files_lock` lock."""
-    if revised.content == old:
-        return
-    if bundle.read(path) != old:  # an editor takes no lock
-        raise Conflict(f"{spec.path_to_id(path)} was edited just now, so nothing was saved. Try again.")
-    bundle.write(path, revised.content)
-    sync.sync_concepts(bundle.checkout)
-    title = spec.read_title(revised.document, path)
-    reserved_files.update_index_and_log(bundle, revised.event, path, title)
-
-
-def _at_revision(checkout: Checkout, path: str, scope: str | None, expected: str) -> ConceptFile:
-    """The file that has this revision, in whichever bundle. The one in `scope` is tried first."""
-    found = find_concept_files(checkout, path)
-    if not found:
+def _file_at_revision(checkout: Checkout, path: str, scope: str | None, expected: str) -> ConceptFile:
+    """Return the file that has this revision, trying `scope` first. Raises Conflict if neither bundle has it."""
+    concept_files = find_concept_files(checkout, path)
+    if not concept_files:
         name = spec.path_to_id(path)
         raise Conflict(f"{name} no longer exists. Save it without expected_revision to create it.", revision=None)
     if scope == "personal":
-        found.reverse()
-    for candidate in found:
+        concept_files.reverse()
+    for candidate in concept_files:
         if layout.content_revision(candidate.content) == expected:
             return candidate
-    raise _revision_conflict(path, found[0].content)
+    raise _revision_conflict(path, concept_files[0].content)
 
 
 def _bundle_for_new(checkout: Checkout, path: str, scope: str | None) -> Bundle:
-    """Refused if the id is taken."""
-    found = find_concept_files(checkout, path, scope)
-    if found:
-        raise _revision_conflict(path, found[0].content)
+    """Return the bundle for a new concept. Raises Conflict if its id is taken."""
+    concept_files = find_concept_files(checkout, path, scope)
+    if concept_files:
+        raise _revision_conflict(path, concept_files[0].content)
     bundle = layout.destination_bundle(checkout, scope)
-    holder = layout.find_clashing_file([bundle], path)
-    if holder:
-        _, other_path = holder
+    clash = layout.find_clashing_file([bundle], path)
+    if clash:
+        _, other_path = clash
         name = spec.path_to_id(path)
         other_name = spec.path_to_id(other_path)
         raise Conflict(f"The id {name} is taken by {other_name}. Choose another.", revision=None)
@@ -183,7 +181,7 @@ def _revision_conflict(path: str, content: bytes) -> Conflict:
 def with_memory_sources(
     checkout: Checkout, document: Document | None, values: dict[str, Any], memories: Sequence[int]
 ) -> dict[str, Any]:
-    """The values with these memories among the sources."""
+    """Return the frontmatter values with these memories added to the sources, unless they are cited already."""
     if not memories:
         return values
     listed = values.get("sources")
@@ -191,14 +189,14 @@ def with_memory_sources(
         listed = document.data.get("sources")
     sources = list(spec.as_list(listed or []))
     for memory_id in memories:
-        source = _as_source(lookup.get_memory(memory_id, checkout.project))
+        source = _memory_source(lookup.get_memory(memory_id, checkout.project))
         if source["resource"] not in str(sources):  # a source written by hand may have any shape
             sources.append(source)
     return values | {"sources": sources}
 
 
-def _as_source(memory: Memory) -> dict[str, str]:
-    """By its uid, which means the same on a coworker's machine. A personal memory's title is not given away."""
+def _memory_source(memory: Memory) -> dict[str, str]:
+    """Cite a memory by its uid, which is the same on a coworker's machine. A personal one's title is left out."""
     source = {
         "id": f"memory-{memory.uid[:SOURCE_ID_UID_CHARS]}",
         "resource": MEMORY_RESOURCE + memory.uid,
@@ -208,22 +206,13 @@ def _as_source(memory: Memory) -> dict[str, str]:
     return source
 
 
-FRONTMATTER_KEYS = {"type", "title", "description", "tags", "status", "stale_after", "sources"}
-
-
-def save_changes(checkout: Checkout, concept_id: str, changes: ConceptChanges, agent: str) -> SavedConcept:
-    values = changes.model_dump(mode="json", include=FRONTMATTER_KEYS, exclude_none=True)
-    if "sources" in values:
-        values["sources"] = [spec.as_source(source) for source in values["sources"]]
-    # The prefix keeps a caller from passing for a person, whose name starts with `human:`.
-    actor = f"pilot-memory/{agent}"
-    return save_concept(
-        checkout,
-        concept_id,
-        actor,
-        values,
-        body=changes.body,
-        memories=changes.memories,
-        scope=changes.scope,
-        expected_revision=changes.expected_revision,
-    )
+def write_version(bundle: Bundle, path: str, old: bytes | None, revised: NewVersion) -> None:
+    """Write a new version over `old`, then update the rows, the index and the log. Hold `concept_files_lock`."""
+    if revised.content == old:
+        return
+    if bundle.read(path) != old:  # a text editor takes no lock
+        raise Conflict(f"{spec.path_to_id(path)} was edited just now, so nothing was saved. Try again.")
+    bundle.write(path, revised.content)
+    sync.sync_concepts(bundle.checkout)
+    title = spec.read_title(revised.document, path)
+    reserved_files.update_index_and_log(bundle, revised.event, path, title)

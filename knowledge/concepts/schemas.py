@@ -1,4 +1,7 @@
-"""What an agent or a command may change in a concept, with the limits on each field."""
+"""The changes that a caller may send for a concept, with their limits, and the concept that it gets back.
+
+These are also the API's schemas, so a class's name or docstring appears in the OpenAPI document.
+"""
 
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
@@ -10,6 +13,7 @@ from knowledge.okf import spec
 
 Scope = Literal["project", "personal"]
 Tag = Annotated[str, Field(max_length=100)]
+YamlMapping = dict[str, JsonValue]  # as its author wrote it, with any keys
 
 
 class ConceptChanges(BaseModel):
@@ -28,7 +32,10 @@ class ConceptChanges(BaseModel):
     @field_validator("stale_after", mode="before")
     @classmethod
     def instant_or_date(cls, value: Any) -> Any:
-        """Pydantic alone would take midnight at any offset for a date, and a time with no offset for an instant."""
+        """Accept an instant with an offset, or a date, which becomes its local midnight.
+
+        Pydantic alone would take midnight at any offset for a date, and a time with no offset for an instant.
+        """
         if value in (None, ""):
             return value
         instant = spec.parse_instant(str(value))
@@ -38,11 +45,6 @@ class ConceptChanges(BaseModel):
             return spec.start_of_day(TypeAdapter(date).validate_python(value))
         except ValidationError as error:
             raise ValueError("give an instant with an offset, such as 2027-01-31T09:00:00+01:00, or a date") from error
-
-
-# JOINED: A concept as the API, the commands and the Console give it out. These are also the API's response schemas.
-
-YamlMapping = dict[str, JsonValue]  # as its author wrote it, with any keys
 
 
 class Authorship(TypedDict):

@@ -1,4 +1,4 @@
-"""Concepts, as search sees them: a passage at a time, so that one deep in a long concept can be found."""
+"""Makes concepts searchable. Each is indexed in passages, so that text deep in a long concept can be found."""
 
 import re
 import textwrap
@@ -18,31 +18,12 @@ BLOCK_BOUNDARY = re.compile(r"\n\s*\n|\n(?=[#|*-])")
 EVERY_CHECKOUT = 0
 
 
-def split_passages(body: str) -> Iterator[str]:
-    passage = ""
-    for block in _blocks(body):
-        starts_section = block.startswith("#") and len(passage) > MIN_SECTION_CHARS
-        is_full = len(passage) + len(block) > PASSAGE_CHARS
-        if passage and (starts_section or is_full):
-            yield passage
-            passage = ""
-        passage += f"{block}\n"
-    yield passage
-
-
-def _blocks(body: str) -> Iterator[str]:
-    """Paragraphs, headings, rows and items, none longer than a passage."""
-    for block in BLOCK_BOUNDARY.split(body):
-        if len(block) <= PASSAGE_CHARS:
-            yield block
-        else:
-            yield from textwrap.wrap(block, PASSAGE_CHARS, break_on_hyphens=False)
-
-
 def index_documents(refs: Collection[int]) -> Iterator[Document]:
     for concept in Concept.objects.filter(pk__in=refs):
-        texts = list(markdown_plain.plain_passages(split_passages(concept.body)))
-        texts[0] = f"{_summary(concept)}\n{texts[0]}"
+        texts = list(markdown_plain.plain_passages(_split_passages(concept.body)))
+        summary_parts = [markdown_plain.plain_concept(concept.description), *concept.tags, concept.name]
+        summary = " · ".join(filter(None, summary_parts))
+        texts[0] = f"{summary}\n{texts[0]}"
         for text in texts:
             yield Document(
                 ref=concept.pk,
@@ -55,17 +36,34 @@ def index_documents(refs: Collection[int]) -> Iterator[Document]:
             )
 
 
-def _summary(concept: Concept) -> str:
-    parts = [markdown_plain.plain_concept(concept.description), *concept.tags, concept.name]
-    return " · ".join(filter(None, parts))
+def _split_passages(body: str) -> Iterator[str]:
+    """Yield a body in passages, which end where a section or a block does. An empty body has one."""
+    passage = ""
+    for block in _split_blocks(body):
+        starts_section = block.startswith("#") and len(passage) > MIN_SECTION_CHARS
+        is_full = len(passage) + len(block) > PASSAGE_CHARS
+        if passage and (starts_section or is_full):
+            yield passage
+            passage = ""
+        passage += f"{block}\n"
+    yield passage
+
+
+def _split_blocks(body: str) -> Iterator[str]:
+    """Yield the paragraphs, headings, table rows and list items, cutting any that is longer than a passage."""
+    for block in BLOCK_BOUNDARY.split(body):
+        if len(block) <= PASSAGE_CHARS:
+            yield block
+        else:
+            yield from textwrap.wrap(block, PASSAGE_CHARS, break_on_hyphens=False)
 
 
 def result_rows(refs: Collection[int], root: Path | None) -> dict[int, ConceptRow]:
     concepts = Concept.objects.filter(pk__in=refs).defer("body", "links", "cited")
-    return {concept.pk: _row(concept) for concept in concepts}
+    return {concept.pk: result_row(concept) for concept in concepts}
 
 
-def _row(concept: Concept) -> ConceptRow:
+def result_row(concept: Concept) -> ConceptRow:
     return {
         "kind": "concept",
         "id": concept.name,

@@ -49,12 +49,12 @@ class Command(base.PilotCommand):
 
     def do_search(self, options: dict[str, Any]) -> None:
         query = printable(" ".join(options["query"]))
-        asked = SearchIn(cwd=base.chosen_folder(options), query=query, limit=options["limit"], scope="knowledge")
-        found = search_project(asked)
-        self.answer(options, found, render.format_results(found))
+        search = SearchIn(cwd=base.chosen_folder(options), query=query, limit=options["limit"], scope="knowledge")
+        results = search_project(search)
+        self.answer(options, results, render.format_results(results))
 
     def do_show(self, options: dict[str, Any]) -> None:
-        concept = existing(options)
+        concept = chosen_concept(options)
         self.answer(options, concept, render.format_concept(concept))
 
     def do_save(self, options: dict[str, Any]) -> None:
@@ -62,13 +62,15 @@ class Command(base.PilotCommand):
         if options.get("body_file"):
             fields["body"] = read_body(options["body_file"])
         if options.get("memories"):
-            fields["memories"] = memory_ids(options)
-        given = schemas.ConceptChanges(**fields)
-        concept = operations.save_changes(base.chosen_checkout(options), options["id"], given, agent="cli")
+            project = checkout_to_read(base.chosen_folder(options)).project
+            # Each is given as an id, or as the start of a uid.
+            fields["memories"] = [lookup.get_memory(name, project).pk for name in options["memories"]]
+        changes = schemas.ConceptChanges(**fields)
+        concept = operations.save_changes(base.chosen_checkout(options), options["id"], changes, agent="cli")
         self.answer(options, concept, "Saved {id} ({scope}), revision {revision}.".format(**concept))
 
     def do_deprecate(self, options: dict[str, Any]) -> None:
-        current = existing(options)
+        current = chosen_concept(options)
         revision = options["expected_revision"] or current["revision"]
         self.do_save(options | {"status": "deprecated", "expected_revision": revision, "scope": current["scope"]})
 
@@ -80,9 +82,8 @@ class Command(base.PilotCommand):
             count += len(list(filter(spec.is_concept_path, contents.files)))
             for fault in validation.validate_bundle(contents.files, contents.skipped):
                 if root.is_dir():
-                    faults.append(replace(fault, file=str(root / fault.file)))
-                else:
-                    faults.append(fault)
+                    fault = replace(fault, file=str(root / fault.file))
+                faults.append(fault)
         errors = [asdict(fault) for fault in faults if fault.level == "error"]
         advice = [asdict(fault) for fault in faults if fault.level == "advice"]
         lines = [FAULT_LINE.format(**fault) for fault in errors + advice]
@@ -136,17 +137,6 @@ class Command(base.PilotCommand):
         self.answer(options, asdict(report), *lines)
 
 
-def existing(options: dict[str, Any]) -> ConceptDetail:
-    checkout = checkout_to_read(base.chosen_folder(options))
-    return operations.read_concept(checkout, options["id"], options["scope"])
-
-
-def memory_ids(options: dict[str, Any]) -> list[int]:
-    """Each may be given as an id, or as the start of a uid."""
-    project = checkout_to_read(base.chosen_folder(options)).project
-    return [lookup.get_memory(name, project).pk for name in options["memories"]]
-
-
 def add_options(action: str, parser: ArgumentParser) -> None:
     base.add_project_option(parser)
     base.add_json_option(parser)
@@ -166,17 +156,18 @@ def add_options(action: str, parser: ArgumentParser) -> None:
     if action == "recover":
         parser.add_argument("--dry-run", action="store_true")
     if action == "save":
-        add_fields(parser)
+        for name in ("type", "title", "description", "status", "body"):
+            parser.add_argument(f"--{name}")
+        parser.add_argument("--stale-after", metavar="WHEN", help="such as 2027-01-31T09:00:00+01:00, or a date")
+        parser.add_argument("--body-file", metavar="FILE", help="- for standard input")
+        parser.add_argument("--tag", action="append", dest="tags")
+        parser.add_argument("--source", action="append", dest="sources", metavar="URL")
+        parser.add_argument("--memory", action="append", dest="memories", default=[], metavar="ID")
 
 
-def add_fields(parser: ArgumentParser) -> None:
-    for name in ("type", "title", "description", "status", "body"):
-        parser.add_argument(f"--{name}")
-    parser.add_argument("--stale-after", metavar="WHEN", help="such as 2027-01-31T09:00:00+01:00, or a date")
-    parser.add_argument("--body-file", metavar="FILE", help="- for standard input")
-    parser.add_argument("--tag", action="append", dest="tags")
-    parser.add_argument("--source", action="append", dest="sources", metavar="URL")
-    parser.add_argument("--memory", action="append", dest="memories", default=[], metavar="ID")
+def chosen_concept(options: dict[str, Any]) -> ConceptDetail:
+    checkout = checkout_to_read(base.chosen_folder(options))
+    return operations.read_concept(checkout, options["id"], options["scope"])
 
 
 def read_body(name: str) -> str:
@@ -194,6 +185,7 @@ def read_body(name: str) -> str:
 
 
 def roots_to_validate(options: dict[str, Any]) -> list[Path]:
+    """Return the path that was given, or else the folders of the project's bundles, which are synced first."""
     if options["path"]:
         return [options["path"]]
     checkout = base.known_checkout(options)
