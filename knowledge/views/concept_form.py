@@ -46,10 +46,10 @@ class ConceptForm(forms.Form):
         if not is_new:
             self.fields["id"].widget = forms.HiddenInput()
             self.fields["scope"].widget = forms.HiddenInput()
-        self._allow_what_was_there()
+        self._allow_initial_values()
 
-    def _allow_what_was_there(self) -> None:
-        """A file written by hand may hold what the form would refuse. That must not stop a change elsewhere."""
+    def _allow_initial_values(self) -> None:
+        """Accept the file's own status and lengths. A value written by hand must not stop a change to another field."""
         status = self.initial.get("status", "stable")
         if status not in spec.STATUSES:
             self.fields["status"] = forms.ChoiceField(choices=_as_choices([status, *spec.STATUSES]))
@@ -84,20 +84,14 @@ class ConceptForm(forms.Form):
         typed = {field.name: self.cleaned_data[field.name] for field in fields(Draft)}
         return Draft(**typed)
 
-    def memory_ids(self) -> tuple[int, ...]:
-        """The memory that the concept is made from, if there is one."""
-        memory_id = self.cleaned_data["memory"]
-        if not memory_id:
-            return ()
-        return (memory_id,)
-
 
 def encode_base(content: bytes | None) -> str:
+    """Encode the file that a form was opened with, for its hidden `base` field."""
     return base64.urlsafe_b64encode(content or b"").decode()
 
 
 def decode_base(text: str, revision: str) -> bytes | None:
-    """The file that a form carried, if it is that revision."""
+    """Return the file in a form's `base` field, or None if it is damaged or is not that revision."""
     try:
         content = base64.urlsafe_b64decode(text)
     except ValueError:

@@ -1,7 +1,6 @@
-"""Browsing and reading concepts."""
+"""The pages that only read: the list of concepts, one concept, and a bundle's folders and other files."""
 
 import posixpath
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from django.views.decorators.http import require_safe
 from knowledge import tasks
 from knowledge.bundles import layout, links
 from knowledge.bundles.links import BundlePath
-from knowledge.concepts import editor, operations
+from knowledge.concepts import editor, operations, search_kind
 from knowledge.models import Concept
 from knowledge.okf import spec
 from knowledge.views import navigation
@@ -27,18 +26,89 @@ from memories.text.frontmatter import UnreadableDocument
 from memories.text.strings import printable
 from memories.views import pages, search_box
 
-# JOINED: What a bundle holds besides concepts: its folders, indexes, logs and other files.
+PAGE_SIZE = 200
+SEARCH_PAGE_SIZE = 30
+MAX_LISTED = 1000  # names on a folder's page
+SHOWN_ELSEWHERE = {*editor.FRONTMATTER_FIELDS, "body", "sources", "generated", "verified"}  # not "Other frontmatter"
 
-MAX_LISTED = 1000
+
+@require_safe
+@pages.show_refusals
+def concept_list(request: HttpRequest) -> HttpResponse:
+    project = pages.chosen_project(request)
+    context: dict[str, Any] = {"section": "knowledge", "marker": None, "can_write": False}
+    if project:
+        context["can_write"] = True
+        context |= _list_or_search(pages.main_checkout(project), search_box.read_search_box(request))
+    return pages.render_page(request, "knowledge/knowledge.html", project, projects=pages.project_choices(), **context)
+
+
+def _list_or_search(checkout: Checkout, box: search_box.SearchBox) -> dict[str, Any]:
+    context: dict[str, Any] = {}
+    if not layout.has_folder(checkout):
+        context["has_no_folder"] = True
+        context["lost_folders"] = checkout.project.checkouts.order_by("pk")
+        tasks.refresh_concepts(checkout)  # search does this only for a folder
+    if box.is_search:
+        results_page = search_box.search_results_page(box, checkout, "knowledge", SEARCH_PAGE_SIZE)
+        context["rows"] = results_page.results.results
+        return context | box.context() | results_page.context()
+
+    context["notice"] = tasks.refresh_concepts(checkout)
+    in_either_bundle = Q(checkout=checkout.pk) | Q(checkout=None)
+    listed = Concept.objects.filter(in_either_bundle, project=checkout.project).defer("body", "links", "cited", "tags")
+    in_order = sorted(listed, key=lambda concept: (posixpath.dirname(concept.path), concept.name))
+    page = Paginator(in_order, PAGE_SIZE).get_page(box.page)
+    context["rows"] = [_list_row(concept) for concept in page]
+    context["count"] = len(in_order)
+    return context | pages.pager_context_for(page)
+
+
+def _list_row(concept: Concept) -> dict[str, Any]:
+    """Return a concept in the shape of a search result, so that one template shows both."""
+    return {
+        **search_kind.result_row(concept),
+        "folder": posixpath.dirname(concept.path),
+        "snippet": markdown_plain.plain_concept(concept.description),
+        "problem": concept.problem,
+    }
+
+
+@require_safe
+@pages.show_refusals
+def concept_detail(request: HttpRequest, id: str) -> HttpResponse:
+    checkout = chosen_checkout(request)
+    concept = operations.read_concept(checkout, id, chosen_scope(request))
+    bundle = layout.Bundle(checkout, concept["scope"])
+    here = BundlePath(bundle, f"{concept['id']}.md")
+    entries = []
+    for key, value in concept["frontmatter"].items():
+        if key not in SHOWN_ELSEWHERE:
+            entries.append(navigation.frontmatter_entry(here, key, value))
+    return pages.render_page(
+        request,
+        "knowledge/concept.html",
+        checkout.project,
+        section="knowledge",
+        concept=concept,
+        trail=navigation.breadcrumbs(here),
+        leaf=posixpath.basename(here.name),
+        html=navigation.render_body(here, concept["body"]),
+        sources=navigation.source_links(here, concept["sources"]),
+        backlinks=[Link(place.name, navigation.page_url(place)) for place in links.incoming_links(here)],
+        entries=entries,
+        stale_at=spec.parse_instant(concept["stale_after"] or ""),
+    )
 
 
 @require_safe
 @pages.show_refusals
 def browse_bundle(request: HttpRequest, path: str = spec.ROOT) -> HttpResponse:
-    here, file = _find(request, path)
+    """Show a folder with its index, or a file that is not a concept."""
+    here, file = _requested_file(request, path)
     if file.is_dir():
-        names = _names_in(file)
-        shown = _below(here, spec.INDEX)
+        names = _list_folder(file)
+        shown = _child(here, spec.INDEX)
     else:
         names = []
         shown = here
@@ -48,9 +118,7 @@ def browse_bundle(request: HttpRequest, path: str = spec.ROOT) -> HttpResponse:
     else:
         title = posixpath.basename(here.path)
         trail = navigation.breadcrumbs(here)
-    listed = []
-    for name in names[:MAX_LISTED]:
-        listed.append(Link(name, navigation.page_url(_below(here, name))))
+    listed = [Link(name, navigation.page_url(_child(here, name))) for name in names[:MAX_LISTED]]
     return pages.render_page(
         request,
         "knowledge/bundle.html",
@@ -58,17 +126,17 @@ def browse_bundle(request: HttpRequest, path: str = spec.ROOT) -> HttpResponse:
         section="knowledge",
         name=title,
         trail=trail,
-        html=_html(shown),
+        html=_render_file(shown),
         listed=listed,
         unlisted=len(names) - len(listed),
     )
 
 
-def _find(request: HttpRequest, path: str) -> tuple[BundlePath, Path]:
-    within_reach = layout.available_bundles(chosen_checkout(request), chosen_scope(request))
-    if not within_reach:
+def _requested_file(request: HttpRequest, path: str) -> tuple[BundlePath, Path]:
+    bundles = layout.available_bundles(chosen_checkout(request), chosen_scope(request))
+    if not bundles:
         raise NotFound(layout.FOLDER_MISSING)
-    here = links.follow_link(within_reach[0], [path.rstrip("/")])
+    here = links.follow_link(bundles[0], [path.rstrip("/")])
     if here:
         file = here.on_disk()
         if file:
@@ -77,8 +145,8 @@ def _find(request: HttpRequest, path: str) -> tuple[BundlePath, Path]:
     raise NotFound(f"There is no {missing} in this project's knowledge.")
 
 
-def _names_in(folder: Path) -> list[str]:
-    """Without those that are hidden, or that no address could hold. A folder's name ends in a slash."""
+def _list_folder(folder: Path) -> list[str]:
+    """List a folder, without hidden names and those that no URL could hold. A subfolder's name ends in a slash."""
     names = []
     for child in folder.iterdir():
         name = child.name
@@ -90,11 +158,12 @@ def _names_in(folder: Path) -> list[str]:
     return sorted(names)
 
 
-def _below(folder: BundlePath, name: str) -> BundlePath:
+def _child(folder: BundlePath, name: str) -> BundlePath:
     return BundlePath(folder.bundle, posixpath.normpath(f"{folder.path}/{name}"))
 
 
-def _html(place: BundlePath) -> SafeString | None:
+def _render_file(place: BundlePath) -> SafeString | None:
+    """Render a file as Markdown if it is that, and otherwise as plain text. Returns None if it does not exist."""
     content = place.bundle.read(place.path)
     if content is None:
         return None
@@ -109,111 +178,3 @@ def _html(place: BundlePath) -> SafeString | None:
     except UnreadableDocument:
         return markdown_html.as_plain_text(text)
     return navigation.render_body(place, document.markdown)
-
-
-PAGE_SIZE = 200
-SEARCH_PAGE_SIZE = 30
-EDITED = (*editor.FRONTMATTER_FIELDS, "body")
-SHOWN_ELSEWHERE = {*EDITED, "sources", "generated", "verified"}
-
-
-@dataclass(frozen=True)
-class ListedConcept:
-    """A concept in the list. The template reads a search result by the same names."""
-
-    id: str
-    folder: str
-    type: str
-    title: str
-    snippet: str
-    scope: str
-    status: str
-    stale: bool
-    trust: str
-    changed_since_verified: bool
-    problem: str
-
-
-@require_safe
-@pages.show_refusals
-def concept_list(request: HttpRequest) -> HttpResponse:
-    project = pages.chosen_project(request)
-    context: dict[str, Any] = {"section": "knowledge", "marker": None, "can_write": False}
-    if project:
-        context["can_write"] = True
-        context |= _contents(pages.main_checkout(project), search_box.read_search_box(request))
-    return pages.render_page(request, "knowledge/knowledge.html", project, projects=pages.project_choices(), **context)
-
-
-def _contents(checkout: Checkout, asked: search_box.SearchBox) -> dict[str, Any]:
-    context: dict[str, Any] = {}
-    if not layout.has_folder(checkout):
-        context["has_no_folder"] = True
-        context["lost_folders"] = checkout.project.checkouts.order_by("pk")
-        tasks.refresh_concepts(checkout)  # search does this only for a folder
-    if not asked.is_search:
-        return context | _listing(checkout, asked.page)
-    found = search_box.search_results_page(asked, checkout, "knowledge", SEARCH_PAGE_SIZE)
-    context["rows"] = found.results.results
-    return context | asked.context() | found.context()
-
-
-def _listing(checkout: Checkout, page_number: int) -> dict[str, Any]:
-    notice = tasks.refresh_concepts(checkout)
-    in_either_bundle = Q(checkout=checkout.pk) | Q(checkout=None)
-    listed = Concept.objects.filter(in_either_bundle, project=checkout.project)
-    in_order = sorted(listed.defer("body", "links", "cited", "tags"), key=_folder_and_name)
-    page = Paginator(in_order, PAGE_SIZE).get_page(page_number)
-    return {
-        "notice": notice,
-        "rows": [_row(concept) for concept in page],
-        "count": len(in_order),
-        **pages.pager_context_for(page),
-    }
-
-
-def _folder_and_name(concept: Concept) -> tuple[str, str]:
-    return posixpath.dirname(concept.path), concept.name
-
-
-def _row(concept: Concept) -> ListedConcept:
-    return ListedConcept(
-        id=concept.name,
-        folder=posixpath.dirname(concept.path),
-        type=concept.type,
-        title=concept.title,
-        snippet=markdown_plain.plain_concept(concept.description),
-        scope=concept.scope,
-        status=concept.status,
-        stale=concept.stale,
-        trust=concept.trust,
-        changed_since_verified=concept.changed_since_verified,
-        problem=concept.problem,
-    )
-
-
-@require_safe
-@pages.show_refusals
-def concept_detail(request: HttpRequest, id: str) -> HttpResponse:
-    checkout = chosen_checkout(request)
-    found = operations.read_concept(checkout, id, chosen_scope(request))
-    bundle = layout.Bundle(checkout, found["scope"])
-    here = BundlePath(bundle, f"{found['id']}.md")
-    entries = []
-    for key, value in found["frontmatter"].items():
-        if key not in SHOWN_ELSEWHERE:
-            entries.append(navigation.frontmatter_entry(here, key, value))
-    return pages.render_page(
-        request,
-        "knowledge/concept.html",
-        checkout.project,
-        section="knowledge",
-        concept=found,
-        trail=navigation.breadcrumbs(here),
-        leaf=posixpath.basename(here.name),
-        html=navigation.render_body(here, found["body"]),
-        sources=navigation.source_links(here, found["sources"]),
-        backlinks=navigation.backlinks(here),
-        entries=entries,
-        stale_at=spec.parse_instant(found["stale_after"] or ""),
-    )

@@ -1,4 +1,4 @@
-"""Writing and editing concepts. The form is safe to send twice.
+"""The pages that write, edit, verify and deprecate a concept. Each form is safe to send twice.
 
 Throughout, `name` is the id of the concept that is being edited, and is empty for a new one.
 """
@@ -29,6 +29,7 @@ from memories.views import pages
 
 NAMED_REDACTIONS = 10  # a message travels in a cookie
 SUGGESTED_ID_CHARS = 60
+NO_REVISION = "none"  # matches no file, so a form without a revision is a conflict
 
 
 @require_http_methods(["GET", "POST"])
@@ -36,18 +37,14 @@ SUGGESTED_ID_CHARS = 60
 def edit_concept(request: HttpRequest, id: str = "") -> HttpResponse:
     checkout = navigation.chosen_checkout(request)
     if request.method == "POST":
-        return _receive(request, checkout, id)
+        return _handle_post(request, checkout, id)
     if id:
-        return _open(request, checkout, id)
-    return _open_new(request, checkout)
-
-
-def _open_new(request: HttpRequest, checkout: Checkout) -> HttpResponse:
+        return _show_edit_form(request, checkout, id)
     initial = {"scope": layout.destination_bundle(checkout, None).scope}
     memory_id = pages.number_param(request, "memory", pages.MAX_ID)
     if memory_id:
         initial |= _fields_from_memory(lookup.get_memory(memory_id, checkout.project))
-    return _page(request, checkout, ConceptForm(initial=initial))
+    return _render_form(request, checkout, ConceptForm(initial=initial))
 
 
 def _fields_from_memory(memory: Memory) -> dict[str, Any]:
@@ -66,25 +63,29 @@ def _fields_from_memory(memory: Memory) -> dict[str, Any]:
     return fields
 
 
-def _open(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
-    """After Back, a browser puts the typed text into a page that it fetches again. So the URL names the revision."""
+def _show_edit_form(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
+    """Show the form for an existing concept, after redirecting a browser to a URL that names the revision.
+
+    After Back, a browser fetches the page again and puts the typed text into it. Without the revision in the URL, that
+    text would seem to have been typed against the newer file.
+    """
     path = layout.id_to_path(name)
     revision = request.GET.get("revision", "")[:MAX_REVISION_CHARS]
     scope = navigation.chosen_scope(request)
     if revision and scope:
-        return _open_revision(request, Bundle(checkout, scope), name, revision)
+        return _show_revision(request, Bundle(checkout, scope), name, revision)
 
     concept = operations.read_concept(checkout, name, scope)
     bundle = Bundle(checkout, concept["scope"])
     revision = editor.cache_version(bundle, bundle.read(path) or b"")
     is_browser = "text/html" in request.headers.get("Accept", "")
     if not is_browser:
-        return _open_revision(request, bundle, name, revision)
+        return _show_revision(request, bundle, name, revision)
     pinned = {"project": checkout.project_id, "scope": bundle.scope, "revision": revision}
     return redirect(reverse("edit_concept", args=[name], query=pinned))
 
 
-def _open_revision(request: HttpRequest, bundle: Bundle, name: str, revision: str) -> HttpResponse:
+def _show_revision(request: HttpRequest, bundle: Bundle, name: str, revision: str) -> HttpResponse:
     path = layout.id_to_path(name)
     base = None
     current = None
@@ -100,7 +101,7 @@ def _open_revision(request: HttpRequest, bundle: Bundle, name: str, revision: st
     }
     form = ConceptForm(initial=initial, is_new=False)
     is_behind = base is None or base != current
-    return _page(request, bundle.checkout, form, name, is_behind=is_behind)
+    return _render_form(request, bundle.checkout, form, name, is_behind=is_behind)
 
 
 def _fields_from_file(content: bytes | None) -> dict[str, Any]:
@@ -111,41 +112,42 @@ def _fields_from_file(content: bytes | None) -> dict[str, Any]:
     return asdict(editor.to_draft(document))
 
 
-def _receive(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
+def _handle_post(request: HttpRequest, checkout: Checkout, name: str) -> HttpResponse:
+    """Preview or save a posted form. Whatever goes wrong, the form comes back with the person's text in it."""
     data = request.POST.dict()
     base = None
     if name:
         data["id"] = name
-        base = _base(request, checkout, name)
+        base = _posted_base(request, checkout, name)
     form = ConceptForm(data, initial=_fields_from_file(base), is_new=not name)
     if not form.is_valid():
-        return _page(request, checkout, form, name)
+        return _render_form(request, checkout, form, name)
 
-    given = form.cleaned_data
-    sent = Edit(
-        bundle=Bundle(checkout, given["scope"]),
-        path=layout.id_to_path(given["id"]),
+    cleaned = form.cleaned_data
+    edit = Edit(
+        bundle=Bundle(checkout, cleaned["scope"]),
+        path=layout.id_to_path(cleaned["id"]),
         actor=navigation.console_actor(checkout),
         draft=form.draft(),
-        revision=given["revision"] if name else None,
+        revision=cleaned["revision"] if name else None,
         base=base,
-        overrules=given["overrules"],
-        memories=form.memory_ids(),
+        overrules=cleaned["overrules"],
+        memories=(cleaned["memory"],) if cleaned["memory"] else (),
     )
     try:
         if "preview" in request.POST:
-            return _preview(request, form, sent, editor.plan_save(sent), name, was_held=False)
-        return _save(request, form, sent, name)
+            return _show_preview(request, form, edit, editor.plan_save(edit), name, was_held=False)
+        return _save_or_ask(request, form, edit, name)
     except editor.IdTaken as taken:
         form.add_error("id", str(taken))
-        return _page(request, checkout, form, name, taken.status, taken=taken)
+        return _render_form(request, checkout, form, name, taken.status, taken=taken)
     except Refused as refusal:
         form.add_error(None, str(refusal))
-        return _page(request, checkout, form, name, refusal.status)
+        return _render_form(request, checkout, form, name, refusal.status)
 
 
-def _base(request: HttpRequest, checkout: Checkout, name: str) -> bytes | None:
-    """The file that the text was typed against, from the form itself or else from the cache."""
+def _posted_base(request: HttpRequest, checkout: Checkout, name: str) -> bytes | None:
+    """Return the file that the text was typed against, from the form itself or else from the cache."""
     revision = request.POST.get("revision", "")[:MAX_REVISION_CHARS]
     carried = concept_form.decode_base(request.POST.get("base", ""), revision)
     if carried is not None:
@@ -157,28 +159,29 @@ def _base(request: HttpRequest, checkout: Checkout, name: str) -> bytes | None:
         return None
 
 
-def _save(request: HttpRequest, form: ConceptForm, sent: Edit, name: str) -> HttpResponse:
-    saved = editor.earlier_outcome(sent)
-    if saved is None:
-        plan = editor.plan_save(sent)
+def _save_or_ask(request: HttpRequest, form: ConceptForm, edit: Edit, name: str) -> HttpResponse:
+    """Save an edit, unless it was saved before, conflicts, or has redactions that the person has not seen."""
+    outcome = editor.earlier_outcome(edit)
+    if outcome is None:
+        plan = editor.plan_save(edit)
         if plan.is_conflict:
-            return _conflict(request, form, sent, plan, name)
+            return _show_conflict(request, form, edit, plan, name)
         if plan.revised.redactions and request.POST.get("seen") != _redactions_digest(plan):
-            return _preview(request, form, sent, plan, name, was_held=True)
-        saved = editor.save_edit(sent, plan)
-    bundle = sent.bundle
+            return _show_preview(request, form, edit, plan, name, was_held=True)
+        outcome = editor.save_edit(edit, plan)
+    bundle = edit.bundle
     concept_id = form.cleaned_data["id"]
-    return navigation.redirect_to_concept(request, bundle.checkout, concept_id, bundle.scope, _notices(saved))
+    return navigation.redirect_to_concept(request, bundle.checkout, concept_id, bundle.scope, _save_notices(outcome))
 
 
-def _preview(
-    request: HttpRequest, form: ConceptForm, sent: Edit, plan: SavePlan, name: str, was_held: bool
+def _show_preview(
+    request: HttpRequest, form: ConceptForm, edit: Edit, plan: SavePlan, name: str, was_held: bool
 ) -> HttpResponse:
-    """`was_held` is set if the person meant to save, but has not seen the redactions yet."""
-    here = BundlePath(sent.bundle, sent.path)
-    return _page(
+    """Show the form beside its result. `was_held` means that a save was stopped to show its redactions."""
+    here = BundlePath(edit.bundle, edit.path)
+    return _render_form(
         request,
-        sent.bundle.checkout,
+        edit.bundle.checkout,
         form,
         name,
         plan=plan,
@@ -189,20 +192,20 @@ def _preview(
     )
 
 
-def _conflict(request: HttpRequest, form: ConceptForm, sent: Edit, plan: SavePlan, name: str) -> HttpResponse:
-    """The form again, merged as far as can be. Sending it overrules the version that this page shows."""
-    kept = sent.bundle.put_aside(sent.path, plan.revised.content)
+def _show_conflict(request: HttpRequest, form: ConceptForm, edit: Edit, plan: SavePlan, name: str) -> HttpResponse:
+    """Put the person's version aside, and show the form merged as far as possible. Sending it overrules the file."""
+    kept = edit.bundle.put_aside(edit.path, plan.revised.content)
     data = {**form.data, **asdict(plan.draft)}
     data["overrules"] = plan.current_revision
-    base = sent.base
+    base = edit.base
     if plan.is_merged:
         base = plan.current
         data["revision"] = plan.current_revision
         data["base"] = concept_form.encode_base(base)
     merged = ConceptForm(data, initial=_fields_from_file(base), is_new=False)
-    return _page(
+    return _render_form(
         request,
-        sent.bundle.checkout,
+        edit.bundle.checkout,
         merged,
         name,
         Conflict.status,
@@ -214,42 +217,38 @@ def _conflict(request: HttpRequest, form: ConceptForm, sent: Edit, plan: SavePla
 
 
 def _redactions_digest(plan: SavePlan) -> str:
-    """The form sends this back, which shows that the person has seen exactly these redactions."""
+    """Hash a plan's redactions. The form sends this back, to show that the person has seen exactly these."""
     return layout.content_revision(ascii(plan.revised.redactions).encode())
 
 
-def _notices(saved: SaveOutcome) -> list[str]:
+def _save_notices(outcome: SaveOutcome) -> list[str]:
     notices = []
-    if not saved.is_changed:
+    if not outcome.is_changed:
         notices.append("There was nothing new to save.")
-    elif saved.is_merged:
+    elif outcome.is_merged:
         notices.append("Saved. The file had changed since you opened it, and those changes are kept too.")
-    if saved.put_aside:
-        notices.append(f"Saved. The version that yours replaced is kept at `{saved.put_aside}`.")
-    if saved.redactions:
-        places = [redaction.place for redaction in saved.redactions[:NAMED_REDACTIONS]]
-        unnamed = len(saved.redactions) - len(places)
+    if outcome.put_aside:
+        notices.append(f"Saved. The version that yours replaced is kept at `{outcome.put_aside}`.")
+    if outcome.redactions:
+        places = [redaction.place for redaction in outcome.redactions[:NAMED_REDACTIONS]]
+        unnamed = len(outcome.redactions) - len(places)
         if unnamed:
             places.append(f"and {plural(unnamed, 'other place')}")
         notices.append(f"Secret or private text was redacted: {', '.join(places)}.")
     return notices
 
 
-def _page(
-    request: HttpRequest, checkout: Checkout, form: ConceptForm, name: str = "", code: int = 200, **context: Any
+def _render_form(
+    request: HttpRequest, checkout: Checkout, form: ConceptForm, name: str = "", status: int = 200, **context: Any
 ) -> HttpResponse:
     context |= {"section": "knowledge", "form": form, "name": name}
-    return pages.render_page(request, "knowledge/concept_edit.html", checkout.project, code, **context)
-
-
-# JOINED: Marking a concept as verified or deprecated. The form is safe to send twice.
-
-NO_REVISION = "none"  # matches no file, so a form without a revision is a conflict
+    return pages.render_page(request, "knowledge/concept_edit.html", checkout.project, status, **context)
 
 
 @require_POST
 @pages.show_refusals
 def mark_concept(request: HttpRequest, id: str) -> HttpResponse:
+    """Mark a concept as verified or deprecated, if it is still the revision that the person was reading."""
     checkout = navigation.chosen_checkout(request)
     scope = navigation.chosen_scope(request)
     actor = navigation.console_actor(checkout)
@@ -270,10 +269,11 @@ def mark_concept(request: HttpRequest, id: str) -> HttpResponse:
 
 
 def _is_marked_already(checkout: Checkout, concept_id: str, scope: str | None, actor: str, verify: bool) -> bool:
-    found = operations.find_concept_files(checkout, layout.id_to_path(concept_id), scope)
-    if not found:
+    """Whether the conflict came from this same form, sent a moment ago."""
+    concept_files = operations.find_concept_files(checkout, layout.id_to_path(concept_id), scope)
+    if not concept_files:
         return False
-    document = spec.parse_file(found[0].content)
+    document = spec.parse_file(concept_files[0].content)
     if verify:
         return spec.was_just_verified(document, actor)
     return spec.read_status(document) == "deprecated"

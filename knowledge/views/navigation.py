@@ -1,4 +1,7 @@
-"""The Console's addresses for what a bundle's files point to."""
+"""How the knowledge pages connect: the bundle that a request names, and the URLs for what a concept points to.
+
+Throughout, `here` is the file that is being shown, from which its links are resolved.
+"""
 
 import json
 import posixpath
@@ -41,7 +44,40 @@ class FrontmatterEntry:
     below: list["FrontmatterEntry"] = field(default_factory=list)
 
 
+def chosen_checkout(request: HttpRequest) -> Checkout:
+    project = pages.chosen_project(request)
+    if not project:
+        raise NotFound("Knowledge belongs to a project. Work in one with an agent first.")
+    return pages.main_checkout(project)
+
+
+def chosen_scope(request: HttpRequest) -> str | None:
+    scope = request.GET.get("scope")
+    if scope not in layout.SCOPES:
+        return None
+    return scope
+
+
+def console_actor(checkout: Checkout) -> str:
+    """Return the name that a concept's frontmatter gives the person at the Console."""
+    repository = repos.repository_at(checkout.root)
+    email = repository.email() if repository else None
+    return spec.HUMAN_PREFIX + (email or "local")
+
+
+def redirect_to_concept(
+    request: HttpRequest, checkout: Checkout, concept_id: str, scope: str | None, notices: list[str]
+) -> HttpResponse:
+    """Answer a form with the concept's page. If it was sent twice, these notices replace the first answer's."""
+    list(messages.get_messages(request))  # reading them drops them
+    for notice in notices:
+        messages.info(request, notice)
+    query = {"project": checkout.project_id, "scope": scope or ""}
+    return redirect(reverse("concept", args=[concept_id], query=query))
+
+
 def page_url(place: BundlePath) -> str:
+    """Return the URL of the page that shows a concept, a folder or another file of a bundle."""
     query = {"project": place.bundle.checkout.project_id, "scope": place.bundle.scope}
     if spec.is_concept_path(place.path):
         return reverse("concept", args=[place.name], query=query)
@@ -53,7 +89,20 @@ def page_url(place: BundlePath) -> str:
     return reverse("bundle", args=[path], query=query)
 
 
+def breadcrumbs(here: BundlePath) -> list[Link]:
+    """Return links to the folders above a file, from the bundle's root down."""
+    root = BundlePath(here.bundle, spec.ROOT)
+    crumbs = [Link(f"{here.bundle.scope} bundle", page_url(root))]
+    *folder_names, _ = here.path.split("/")
+    path = ""
+    for name in folder_names:
+        path = posixpath.join(path, name)
+        crumbs.append(Link(name, page_url(BundlePath(here.bundle, path))))
+    return crumbs
+
+
 def render_body(here: BundlePath, body: str) -> SafeString:
+    """Render Markdown, with its links to the bundle's files turned into the Console's URLs."""
     return markdown_html.render_concept(body, partial(_link_url, here))
 
 
@@ -63,59 +112,31 @@ def _link_url(here: BundlePath, target: str) -> str | None:
         return None
     place = links.follow_link(here.bundle, [path])
     if place is None:
-        place = _page_for_missing(here, path)
-    if place is None:
-        return None
-    return page_url(place)
+        folder, file_name = posixpath.split(path)
+        if file_name == spec.INDEX:  # a folder is listed even without one
+            place = links.follow_link(here.bundle, [folder or spec.ROOT])
+        elif spec.is_concept_path(path) and spec.path_to_id(path):  # its page says that it is not written yet
+            place = BundlePath(here.bundle, path)
+    return page_url(place) if place else None
 
 
-def _page_for_missing(here: BundlePath, path: str) -> BundlePath | None:
-    folder, file_name = posixpath.split(path)
-    if file_name == spec.INDEX:  # a folder is listed even without one
-        return links.follow_link(here.bundle, [folder or spec.ROOT])
-    if spec.is_concept_path(path) and spec.path_to_id(path):  # its page says that it is not written yet
-        return BundlePath(here.bundle, path)
-    return None
-
-
-def breadcrumbs(here: BundlePath) -> list[Link]:
-    """The folders above a place, from the bundle's root down."""
-    root = BundlePath(here.bundle, spec.ROOT)
-    found = [Link(f"{here.bundle.scope} bundle", page_url(root))]
-    *folder_names, _ = here.path.split("/")
-    path = ""
-    for name in folder_names:
-        path = posixpath.join(path, name)
-        found.append(Link(name, page_url(BundlePath(here.bundle, path))))
-    return found
-
-
-def backlinks(here: BundlePath) -> list[Link]:
-    return [Link(place.name, page_url(place)) for place in links.incoming_links(here)]
-
-
-def source_links(here: BundlePath, listed: list[dict[str, Any]]) -> list[Link]:
-    project = here.bundle.checkout.project
-    memories = lookup.memories_with_uids(project, [_as_uid(source) for source in listed])
-    memory_ids = dict(memories.values_list("uid", "pk"))
-    found = []
-    for source in listed:
-        resource = spec.source_resource(source)
+def source_links(here: BundlePath, sources: list[dict[str, Any]]) -> list[Link]:
+    """Return a link for each source: to the memory, the web page or the bundle's file that it names."""
+    resources = [spec.source_resource(source) for source in sources]
+    uids = [resource.removeprefix(operations.MEMORY_RESOURCE) for resource in resources]
+    memory_ids = dict(lookup.memories_with_uids(here.bundle.checkout.project, uids).values_list("uid", "pk"))
+    listed = []
+    for source, resource, uid in zip(sources, resources, uids, strict=True):
         text = str(source.get("title") or markdown_plain.plain_concept(resource))
-        memory_id = memory_ids.get(_as_uid(source))
-        if memory_id:
-            found.append(Link(text, reverse("memory", args=[memory_id])))
+        if memory_ids.get(uid):
+            listed.append(Link(text, reverse("memory", args=[memory_ids[uid]])))
         else:
-            found.append(Link(text, _resource_url(here, resource)))
-    return found
-
-
-def _as_uid(source: dict[str, Any]) -> str:
-    """The uid that a source names, if it is a memory."""
-    return spec.source_resource(source).removeprefix(operations.MEMORY_RESOURCE)
+            listed.append(Link(text, _resource_url(here, resource)))
+    return listed
 
 
 def frontmatter_entry(here: BundlePath, key: str, value: Any) -> FrontmatterEntry:
+    """Turn a frontmatter value of any shape into a tree for the template, linking its paths and web addresses."""
     if isinstance(value, list) and value:
         value = {str(number): item for number, item in enumerate(value, 1)}
     if isinstance(value, dict) and value:
@@ -136,38 +157,3 @@ def _resource_url(here: BundlePath, resource: str) -> str | None:
     if place is None:
         return None
     return page_url(place) + markdown_html.url_fragment(target)
-
-
-# JOINED: What the knowledge pages share: the bundle that a request names, who sent it, and the answer to a form.
-
-
-def chosen_checkout(request: HttpRequest) -> Checkout:
-    project = pages.chosen_project(request)
-    if not project:
-        raise NotFound("Knowledge belongs to a project. Work in one with an agent first.")
-    return pages.main_checkout(project)
-
-
-def chosen_scope(request: HttpRequest) -> str | None:
-    scope = request.GET.get("scope")
-    if scope not in layout.SCOPES:
-        return None
-    return scope
-
-
-def console_actor(checkout: Checkout) -> str:
-    """The person at the Console, as a concept's frontmatter names them."""
-    repository = repos.repository_at(checkout.root)
-    email = repository.email() if repository else None
-    return spec.HUMAN_PREFIX + (email or "local")
-
-
-def redirect_to_concept(
-    request: HttpRequest, checkout: Checkout, concept_id: str, scope: str | None, notices: list[str]
-) -> HttpResponse:
-    """Answer a form. If it was sent twice, these notices replace those of the first answer."""
-    list(messages.get_messages(request))  # reading them drops them
-    for notice in notices:
-        messages.info(request, notice)
-    query = {"project": checkout.project_id, "scope": scope or ""}
-    return redirect(reverse("concept", args=[concept_id], query=query))
