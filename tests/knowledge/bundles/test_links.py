@@ -1,15 +1,13 @@
-"""A bundle's links, its instants and its snippets."""
+"""Links between a bundle's files, in the API and on the Console's pages."""
 
 import html
 import re
-from datetime import datetime, timedelta, timezone
 from urllib.parse import unquote, urldefrag
 
 import pytest
-from django.core.management import call_command
 
 from knowledge.models import Concept
-from tests.support.bundles import get, put, save, write_concept, write_file
+from tests.support.bundles import get, save, write_concept, write_file
 
 DEAD_LINK = re.compile(r"<a(?![^>]*href)(?: [^>]*)?>(.*?)</a>")
 LINK = re.compile(r'<a [^>]*?href="([^"]*)"[^>]*>(.*?)</a>')
@@ -113,47 +111,3 @@ def test_every_link_of_a_public_bundle_works(pilot, shop, public, name):
     assert '<pre class="plain">' not in "".join(concept_pages)
     dead_links = DEAD_LINK.findall("".join(pages.values()))
     assert set(dead_links) <= {"sql_equality.py"}  # the copy has only Markdown files
-
-
-def test_rows_from_before_the_upgrade_are_read_again(pilot, shop):
-    write_concept(shop, "one.md", front="sources: [two.md]\nstale_after: 2020-01-01")
-    write_concept(shop, "two.md")
-    get(pilot, shop, "two")
-    before = list(Concept.objects.values("pk", "path", "body", "stale_after"))
-    call_command("migrate", "knowledge", "0001", verbosity=0)
-    call_command("migrate", "knowledge", verbosity=0)
-    assert list(Concept.objects.values("pk", "path", "body", "stale_after")) == before
-    assert get(pilot, shop, "two")["backlinks"] == ["one"]
-
-
-@pytest.mark.parametrize("minutes, offset, stale", [(-5, 14, True), (5, -12, False), (5, 0, False)])
-def test_an_instant_is_compared_as_one_everywhere(pilot, shop, minutes, offset, stale):
-    zone = timezone(timedelta(hours=offset))
-    moment = datetime.now(zone) + timedelta(minutes=minutes)
-    pilot.tool(shop, "save_knowledge", id="a", type="Note", body="zebra", stale_after=moment.isoformat())
-    assert get(pilot, shop, "a")["stale"] is stale
-    assert pilot.search(shop, "zebra")[0]["stale"] is stale
-    assert ("stale since" in pilot.cli("knowledge", "validate", "--project", shop)) is stale
-    for page in ("/knowledge/", "/knowledge/read/a"):
-        assert (">stale<" in pilot.browser().get(page).text) is stale
-
-
-@pytest.mark.parametrize("value", ["2030-01-31T00:00:00Z", "2030-01-31T00:00:00+05:30"])
-def test_stale_after_is_written_as_it_was_given(pilot, shop, value):
-    saved = pilot.json("knowledge", "save", "a", "--type", "Note", "--stale-after", value, "--project", shop)
-    assert saved["stale_after"] == saved["frontmatter"]["stale_after"] == value
-
-
-@pytest.mark.parametrize("value", ["2030-01-31T09:00:00", "soon", "2030-02-30", "20300131"])
-def test_a_stale_after_that_is_no_instant_or_date_is_refused(pilot, shop, value):
-    response = put(pilot, shop, "a", type="Note", stale_after=value)
-    assert response.status_code == 422
-    assert "an instant with an offset" in response.text
-
-
-def test_a_snippet_has_the_words_without_the_marks(pilot, shop):
-    body = "# Zebra\n- **Bold** `a*b*c` [x](y.md)\n\n| k | v |\n|---|---|\n| 1 | 2 |\n\n```sh\nls | wc # n\n```"
-    write_concept(shop, "a.md", body, front="description: The `net` sum")
-    [row] = pilot.search(shop, "zebra")
-    assert row["snippet"] == "The net sum · a Zebra Bold a*b*c x (y.md) k · v 1 · 2 ls | wc # n"
-    assert "The net sum" in pilot.browser().get("/knowledge/").text

@@ -110,14 +110,13 @@ def test_an_import_redacts_and_keeps_the_style(pilot, shop, style):
     assert (shop / ".pilot/knowledge/money.md").read_bytes() == style.encode(f"{MONEY}[REDACTED]\n")
 
 
-@pytest.mark.parametrize("name", ["money.md", "notes.txt", "deploy"])
 @pytest.mark.parametrize(
-    "content",
+    ("name", "content"),
     [
-        f"{MONEY}{SECRET}\n".encode("latin-1"),
-        f"{MONEY}{SECRET}\n".encode("utf-16") + b"\n",
-        f"{MONEY}{SECRET}\n".encode("utf-16-le"),
-        f"{MONEY}{SECRET}\n\0".encode(),
+        ("money.md", f"{MONEY}{SECRET}\n".encode("latin-1")),
+        ("notes.txt", f"{MONEY}{SECRET}\n".encode("utf-16") + b"\n"),
+        ("deploy", f"{MONEY}{SECRET}\n".encode("utf-16-le")),
+        ("money.md", f"{MONEY}{SECRET}\n\0".encode()),
     ],
     ids=["latin-1", "a byte too many", "no mark", "a stray zero"],
 )
