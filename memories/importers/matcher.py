@@ -1,6 +1,6 @@
-"""Which project imported history belongs to, by the folder that it was filed under and the paths that it cites.
+"""Finds the project that imported history belongs to, from the folder name it was filed under and the paths it cites.
 
-Only the names and places of folders decide. What a repository contains can confirm a folder, and never stands for one.
+Only the names and places of folders decide. What a repository contains can confirm a folder, but never identifies one.
 """
 
 import os
@@ -22,59 +22,62 @@ WORKTREES_BESIDE = re.compile(r"(?:/(?P<before>[^/]+)[._-]worktrees|worktrees/(?
 
 
 class Certainty(IntEnum):
+    """Why a folder is taken for a project's checkout, from the weakest reason to the strongest."""
+
     REMOTE_NAME = 1
     FOLDER_NAME = 2
-    PLACE = 3
+    PLACE = 3  # a checkout is, or was, at that very path
 
 
 @dataclass(frozen=True)
 class SessionClues:
-    """What one session left: the name of the folder that it ran in, and the absolute paths of its files."""
+    """The name of the folder that a session ran in, and the absolute paths of the files that it touched."""
 
     name: str
     paths: frozenset[str] = frozenset()
 
     @property
     def own_paths(self) -> list[str]:
-        """Those that lead through a folder of its name."""
+        """The paths that lead through a folder with the session's name."""
         folder = f"/{self.name}/"
         return [path for path in self.paths if folder in path]
 
 
 @dataclass(eq=False)
 class KnownProject:
-    """A project that history can go to."""
+    """A project, with the paths and names by which its history can be recognised."""
 
     project: Project
     checkouts: list[Checkout] = field(default_factory=list)
     aliases: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     @cached_property
-    def present(self) -> list[Path]:
+    def present_roots(self) -> list[Path]:
         return [checkout.root for checkout in self.checkouts if checkout.is_present()]
 
     @property
     def root(self) -> Path | None:
-        return next(iter(self.present), None)
+        """The oldest checkout that is still on disk."""
+        return next(iter(self.present_roots), None)
 
     @property
     def can_take_history(self) -> bool:
-        """A repository can, wherever it is now. A plain folder must still be there."""
+        """Whether history may go here. A repository qualifies even if it has moved, and a plain folder must exist."""
         is_repository = bool(self.aliases[Alias.Kind.GIT_DIR])
         return is_repository or self.root is not None
 
     @property
     def imported_names(self) -> set[str]:
-        """Those that earlier imports have filed under it."""
+        """The names whose rows earlier imports gave to this project."""
         return self.aliases[Alias.Kind.NAME]
 
     @cached_property
     def repositories(self) -> list[repos.Repository]:
-        return list(filter(None, map(repos.repository_at, self.present)))
+        return list(filter(None, map(repos.repository_at, self.present_roots)))
 
     @cached_property
     def places(self) -> set[str]:
-        """Where its checkouts are and have been."""
+        """The paths where its checkouts and worktrees are, and have been."""
         places = set(self.aliases[Alias.Kind.PATH])
         places.update(checkout.path for checkout in self.checkouts)
         clones = {repository.common_dir: repository for repository in self.repositories}
@@ -86,13 +89,13 @@ class KnownProject:
 
     @cached_property
     def is_submodule(self) -> bool:
-        """Anyone who commits can choose a submodule's folder name, so that name must not unlock any history."""
+        """Whether it is only a submodule. Any committer can choose that folder's name, so it attracts no history."""
         git_dirs = [str(repository.common_dir) for repository in self.repositories]
         return bool(git_dirs) and all("/.git/modules/" in git_dir for git_dir in git_dirs)
 
     @cached_property
     def names(self) -> dict[str, Certainty]:
-        """What its top folder may have been called. A worktree's name could be any repository's."""
+        """The names that its top folder may have had. A worktree's is left out, since it could be any repository's."""
         if self.is_submodule:
             return {}
         names = {}
@@ -107,15 +110,15 @@ class KnownProject:
         return names
 
     @cached_property
-    def labels(self) -> set[str]:
-        """What a session in one of its checkouts is filed under."""
+    def filed_names(self) -> set[str]:
+        """The names under which the other tool files a session that ran at the top of one of its checkouts."""
         if self.is_submodule:
             return set()
         folder_names = {Path(place).name for place in self.places}
         return folder_names | {self.project.name}
 
     def has_folder(self, name: str, inner: str, certainty: Certainty) -> bool:
-        """Whether a folder of that name on the way to `inner` is a subfolder or a worktree, and no other repository."""
+        """Whether the folder `name` in the relative path `inner` is its subfolder or worktree, and no other's."""
         worktree = INNER_WORKTREE.match(inner)
         if worktree:
             if worktree["name"] == name:
@@ -138,130 +141,130 @@ class KnownProject:
 
 @dataclass(frozen=True)
 class FolderMatch:
+    """A folder in an imported path that may have been a checkout of a project."""
+
     home: KnownProject
-    top: str  # the folder that stood for the checkout
+    top: str  # the folder
     certainty: Certainty
 
 
 class ProjectMatcher:
+    """A snapshot of all projects, against which sessions are matched."""
+
     def __init__(self) -> None:
-        self._by_id = _load()
-        self.all = [home for home in self._by_id.values() if home.can_take_history]
+        self._by_id = {project.pk: KnownProject(project) for project in Project.objects.all()}
+        last_id = max(self._by_id, default=0)  # another process may add a project meanwhile
+        for checkout in Checkout.objects.filter(project__lte=last_id).order_by("pk"):
+            self._by_id[checkout.project_id].checkouts.append(checkout)
+        for alias in Alias.objects.filter(project__lte=last_id):
+            self._by_id[alias.project_id].aliases[alias.kind].add(alias.value)
+
+        self.candidates = [candidate for candidate in self._by_id.values() if candidate.can_take_history]
         self._by_place: dict[str, KnownProject] = {}
         self._by_name: dict[str, list[KnownProject]] = defaultdict(list)
-        self._tops: dict[str, list[FolderMatch]] = {}
-        for home in self.all:
-            self._by_place |= dict.fromkeys(home.places, home)
-            for name in home.names:
-                self._by_name[name].append(home)
+        self._folder_matches: dict[str, list[FolderMatch]] = {}  # a cache
+        for candidate in self.candidates:
+            self._by_place |= dict.fromkeys(candidate.places, candidate)
+            for name in candidate.names:
+                self._by_name[name].append(candidate)
         # Of the projects that have used one path, the one whose checkout it is now wins.
-        for home in self.all:
-            for checkout in home.checkouts:
-                self._by_place[checkout.path] = home
+        for candidate in self.candidates:
+            for checkout in candidate.checkouts:
+                self._by_place[checkout.path] = candidate
 
-    def of(self, project: Project) -> KnownProject:
+    def known_project(self, project: Project) -> KnownProject:
         return self._by_id[project.pk]
 
-    def decide(self, traces: Collection[SessionClues]) -> dict[SessionClues, KnownProject | None]:
-        """A session whose paths tell nothing follows the others of its name, if they and the name all agree."""
+    def match_sessions(self, sessions: Collection[SessionClues]) -> dict[SessionClues, KnownProject | None]:
+        """Return each session's project, or None where that is unknown or ambiguous.
+
+        Its paths decide. If they tell nothing, its name does, provided that the other sessions of that name agree.
+        """
         by_paths = {}
-        candidates: dict[str, set[KnownProject | None]] = {}  # for each name
-        for trace in traces:
-            if trace.name not in candidates:
-                candidates[trace.name] = set(self._called(trace.name))
-            fitting = {fit.home for fit in self.fits(trace)}
-            if fitting or trace.own_paths:
-                by_paths[trace] = _only(fitting)
-                candidates[trace.name].add(by_paths[trace])
-        by_name = {trace: _only(candidates[trace.name]) for trace in traces}
+        options: dict[str, set[KnownProject | None]] = {}  # for each name
+        for clues in sessions:
+            if clues.name not in options:
+                options[clues.name] = set(self._projects_named(clues.name))
+            matched = {match.home for match in self.fits(clues)}
+            if matched or clues.own_paths:
+                by_paths[clues] = _only(matched)
+                options[clues.name].add(by_paths[clues])
+        by_name = {clues: _only(options[clues.name]) for clues in sessions}
         return by_name | by_paths
 
-    def fits(self, trace: SessionClues) -> list[FolderMatch]:
-        """The most certain ones."""
-        found = []
-        for path in trace.paths:
-            for fit in self.along(path):
-                if _explains_name(fit, trace.name, path):
-                    found.append(fit)
-        best = max((fit.certainty for fit in found), default=None)
-        return [fit for fit in found if fit.certainty == best]
+    def fits(self, clues: SessionClues) -> list[FolderMatch]:
+        """Return the most certain of the matches in a session's paths that also explain its name."""
+        matches = []
+        for path in clues.paths:
+            for match in self.matches_above(path):
+                if _explains_name(match, clues.name, path):
+                    matches.append(match)
+        best = max((match.certainty for match in matches), default=None)
+        return [match for match in matches if match.certainty == best]
 
-    def along(self, path: str) -> Iterator[FolderMatch]:
-        """Each folder above a file that may have been a checkout, the innermost first."""
+    def matches_above(self, path: str) -> Iterator[FolderMatch]:
+        """Yield each folder above a file that may have been a checkout, the innermost first."""
         for folder in folders_above(path):
-            if folder not in self._tops:
-                self._tops[folder] = self._as_top(folder)
-            for fit in self._tops[folder]:
+            if folder not in self._folder_matches:
+                self._folder_matches[folder] = self._match_folder(folder)
+            for match in self._folder_matches[folder]:
                 # A file that is still there has not moved to a checkout of the same name.
-                if fit.certainty == Certainty.PLACE or not os.path.lexists(path):
-                    yield fit
+                if match.certainty == Certainty.PLACE or not os.path.lexists(path):
+                    yield match
 
-    def _as_top(self, folder: str) -> list[FolderMatch]:
-        """The projects whose checkout this folder may have been."""
+    def _match_folder(self, folder: str) -> list[FolderMatch]:
+        """Return a match for each project whose checkout this folder may have been."""
         if folder in self._by_place:
             return [FolderMatch(self._by_place[folder], folder, Certainty.PLACE)]
-        named = self._by_folder_name(folder)
-        if not named or not os.path.isdir(folder):
-            return named
-        real = os.path.realpath(folder)
-        repository = repos.repository_containing(Path(real))
-        if not repository:
-            if real in self._by_place:
-                return [FolderMatch(self._by_place[real], folder, Certainty.PLACE)]
-            return named
-        # It is still in a repository, whose own signs count for more than a name.
-        if str(repository.root) != real:
-            return []
-        owner = identity.recognise_project(identity.identify_repository(repository))
-        return [replace(fit, certainty=Certainty.PLACE) for fit in named if fit.home.project == owner]
-
-    def _by_folder_name(self, folder: str) -> list[FolderMatch]:
         names = [os.path.basename(folder)]
         beside = WORKTREES_BESIDE.search(folder)
         if beside:
             names.append(beside["before"] or beside["after"])
-        fits = []
+        by_name = []
         for name in names:
-            for home in self._by_name.get(name, []):
-                fits.append(FolderMatch(home, folder, home.names[name]))
-        return fits
+            for candidate in self._by_name.get(name, []):
+                by_name.append(FolderMatch(candidate, folder, candidate.names[name]))
+        if not by_name or not os.path.isdir(folder):
+            return by_name
 
-    def _called(self, name: str) -> list[KnownProject]:
-        """Of the checkouts with one name, `--project` or an earlier import may have chosen."""
-        labelled = [home for home in self.all if name in home.labels]
-        given = [home for home in self.all if name in home.imported_names]
-        chosen = [home for home in labelled if home in given]
-        return chosen or labelled + given
+        real_path = os.path.realpath(folder)
+        repository = repos.repository_containing(Path(real_path))
+        if not repository:
+            if real_path in self._by_place:
+                return [FolderMatch(self._by_place[real_path], folder, Certainty.PLACE)]
+            return by_name
+        # The folder is still in a repository, whose identity counts for more than a name.
+        if str(repository.root) != real_path:
+            return []
+        owner = identity.recognise_project(identity.identify_repository(repository))
+        return [replace(match, certainty=Certainty.PLACE) for match in by_name if match.home.project == owner]
+
+    def _projects_named(self, name: str) -> list[KnownProject]:
+        """Return the projects that a name may mean. Of namesakes, one that an earlier import chose is preferred."""
+        by_folder = [candidate for candidate in self.candidates if name in candidate.filed_names]
+        by_import = [candidate for candidate in self.candidates if name in candidate.imported_names]
+        by_both = [candidate for candidate in by_folder if candidate in by_import]
+        return by_both or by_folder + by_import
 
 
-def _load() -> dict[int, KnownProject]:
-    by_id = {project.pk: KnownProject(project) for project in Project.objects.all()}
-    last_id = max(by_id, default=0)  # another process may add a project meanwhile
-    for checkout in Checkout.objects.filter(project__lte=last_id).order_by("pk"):
-        by_id[checkout.project_id].checkouts.append(checkout)
-    for alias in Alias.objects.filter(project__lte=last_id):
-        by_id[alias.project_id].aliases[alias.kind].add(alias.value)
-    return by_id
-
-
-def _explains_name(fit: FolderMatch, name: str, path: str) -> bool:
+def _explains_name(match: FolderMatch, name: str, path: str) -> bool:
     """Whether a session in that checkout, which touched `path`, could have been filed under this name."""
-    if name == os.path.basename(fit.top) or name in fit.home.names:
+    if name == os.path.basename(match.top) or name in match.home.names:
         return True
     folder = os.path.dirname(path)
-    inner = folder.removeprefix(fit.top).lstrip("/")
-    return fit.home.has_folder(name, inner, fit.certainty)
+    inner = folder.removeprefix(match.top).lstrip("/")
+    return match.home.has_folder(name, inner, match.certainty)
 
 
 def folders_above(path: str) -> Iterator[str]:
-    """The innermost first, and without the root."""
+    """Yield the folders above an absolute path, the innermost first, and without `/`."""
     folder, _, _ = path.rpartition("/")
     while folder:
         yield folder
         folder, _, _ = folder.rpartition("/")
 
 
-def _only(homes: Collection[KnownProject | None]) -> KnownProject | None:
-    if len(homes) != 1:
+def _only(projects: Collection[KnownProject | None]) -> KnownProject | None:
+    if len(projects) != 1:
         return None
-    return next(iter(homes))
+    return next(iter(projects))

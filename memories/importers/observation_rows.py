@@ -1,4 +1,4 @@
-"""The rows of another tool's observations database. Columns differ between its versions, so any may be missing."""
+"""Reads the rows of another tool's observations database. Its versions differ, so any column may be missing."""
 
 import hashlib
 import sqlite3
@@ -31,12 +31,12 @@ def column_text(value: bytes) -> str:
 
 
 def table_columns(db: sqlite3.Connection, table: str) -> set[str]:
-    """Empty if there is no such table."""
+    """Return a table's column names in lower case, or none if there is no such table."""
     return {row["name"].lower() for row in db.execute(f"PRAGMA table_info({table})")}
 
 
 def read_rows(db: sqlite3.Connection, table: str) -> Iterator[Row]:
-    """Highest ids first, so that the new id given to a collision is never one that a later row wants."""
+    """Yield a table's rows, highest id first, so that a collision is never given the id of a later row."""
     if not table_columns(db, table):
         return
     for stored in db.execute(f"SELECT * FROM {table} ORDER BY rowid DESC"):
@@ -47,8 +47,8 @@ def read_rows(db: sqlite3.Connection, table: str) -> Iterator[Row]:
         yield row
 
 
-def _first(row: Row, *names: str) -> Any:
-    """The first of these columns that has a value, or else the last one's empty value."""
+def _first_value(row: Row, *names: str) -> Any:
+    """Return the value of the first of these columns that has one, or else the last one's empty value."""
     for name in names:
         value = row.get(name)
         if value:
@@ -57,8 +57,8 @@ def _first(row: Row, *names: str) -> Any:
 
 
 def project_name(row: Row) -> str:
-    """`parent/worktree` belongs to the parent."""
-    written = _first(row, "merged_into_project", "project") or UNNAMED
+    """Return the folder name that a row is filed under. `parent/worktree` counts as the parent."""
+    written = _first_value(row, "merged_into_project", "project") or UNNAMED
     name = printable(str(written))
     if name.startswith("/"):
         name = Path(name).name
@@ -68,7 +68,7 @@ def project_name(row: Row) -> str:
 
 
 def session_key(row: Row) -> str:
-    written = _first(row, "memory_session_id", "sdk_session_id") or ""
+    written = _first_value(row, "memory_session_id", "sdk_session_id") or ""
     return printable(str(written))[:MAX_NAME_CHARS]
 
 
@@ -77,6 +77,7 @@ def row_time(row: Row, column: str) -> datetime | None:
 
 
 def row_files(row: Row) -> list[str]:
+    """Return the paths that a row cites, read as `to_memory` will read them."""
     record = {key: row.get(column) for column, key in FILE_COLUMNS.items()}
     record["title"] = "Only its files"
     try:
@@ -86,13 +87,13 @@ def row_files(row: Row) -> list[str]:
 
 
 def to_memory(table: str, row: Row, agent: object) -> Memory:
-    """Unsaved. Raises ValueError for a row that says nothing, or is past a limit."""
+    """Return a row as an unsaved memory. Raises ValueError if it has no text, or is past a limit."""
     is_summary = table == SUMMARIES
     record = {FILE_COLUMNS.get(column, column): value for column, value in row.items()}
     record["uid"] = _uid(table, row)
     record["agent"] = agent
     if is_summary:
-        record |= _summary(row)
+        record |= _summary_record(row)
     created = row_time(row, "created_at") or timezone.now()
     memory = serializers.memory_from_record(record, created)
     if not is_summary:
@@ -103,18 +104,18 @@ def to_memory(table: str, row: Row, agent: object) -> Memory:
 
 
 def _uid(table: str, row: Row) -> str:
-    """This must never change, or a repeated import would store each row twice."""
+    """Derive a row's uid. This must never change, or a repeated import would store each row twice."""
     identity = [
         table,
         row.get("id"),
         session_key(row),
-        _first(row, "created_at_epoch", "created_at"),
-        _first(row, "title", "text", "request"),
+        _first_value(row, "created_at_epoch", "created_at"),
+        _first_value(row, "title", "text", "request"),
     ]
     return hashlib.sha256(ascii(identity).encode()).hexdigest()
 
 
-def _summary(row: Row) -> jsonl.Record:
+def _summary_record(row: Row) -> jsonl.Record:
     paragraphs = []
     for part in SUMMARY_PARTS:
         if row.get(part):

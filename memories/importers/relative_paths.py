@@ -1,4 +1,4 @@
-"""Imported paths as the repository spells them, although the checkout was somewhere else then."""
+"""Makes imported absolute paths relative to the repository, although its checkout may have been elsewhere then."""
 
 import os
 from collections import Counter
@@ -15,7 +15,7 @@ from memories.importers.matcher import (
 )
 from memories.projects.worktree_paths import relative_path, replace_file_paths
 
-PathMap = dict[str, str]  # each path as it was recorded, and as the repository spells it
+PathMap = dict[str, str]  # each path as it was recorded, and relative to the repository
 
 apply = replace_file_paths
 
@@ -24,82 +24,74 @@ def absolute_paths(paths: Iterable[str]) -> frozenset[str]:
     return frozenset(path for path in paths if path.startswith("/"))
 
 
-def map_session_paths(paths: Collection[str], home: KnownProject, homes: ProjectMatcher) -> PathMap:
-    """For those of a session's absolute paths that were in the checkout."""
-    root = home.root
+def map_session_paths(paths: Collection[str], candidate: KnownProject, matcher: ProjectMatcher) -> PathMap:
+    """Map those of a session's absolute paths that were in the project's checkout to relative ones."""
+    root = candidate.root
     if not root:
         return {}
-    found = {}
+    path_map = {}
     is_confirmed = False
     for path in paths:
-        fits = [fit for fit in homes.along(path) if fit.home == home]
-        if not fits:
+        matches = [match for match in matcher.matches_above(path) if match.home == candidate]
+        if not matches:
             continue
-        best = _best(fits, path, root)
-        found[path] = _below(best.top, path)
-        if best.certainty == Certainty.PLACE or _has(root, found[path]):
+        best = _best_match(matches, path, root)
+        path_map[path] = _relative_to_top(best.top, path)
+        if best.certainty == Certainty.PLACE or os.path.lexists(root / path_map[path]):
             is_confirmed = True
     if not is_confirmed:
-        found |= _by_unnamed_top(paths, home, root)
-    return found
+        path_map |= _map_by_vanished_top(paths, candidate, root)
+    return path_map
 
 
-def _best(fits: list[FolderMatch], path: str, root: Path) -> FolderMatch:
-    """The innermost known place, if there is one. Otherwise a name can occur twice, as in shop/shop/settings.py."""
-    places = [fit for fit in fits if fit.certainty == Certainty.PLACE]
+def _best_match(matches: list[FolderMatch], path: str, root: Path) -> FolderMatch:
+    """Choose which folder above a path was the checkout. A name can occur twice, as in shop/shop/settings.py.
+
+    The innermost known place wins. Without one, it is the folder below which the checkout has the file, or its parent.
+    """
+    places = [match for match in matches if match.certainty == Certainty.PLACE]
     if places:
-        return max(places, key=lambda fit: len(fit.top))
+        return max(places, key=lambda match: len(match.top))
 
-    def merit(fit: FolderMatch) -> tuple[bool, bool, int]:
-        file = root / _below(fit.top, path)
+    def rank(match: FolderMatch) -> tuple[bool, bool, int]:
+        file = root / _relative_to_top(match.top, path)
         has_file = os.path.lexists(file)
         has_folder = os.path.isdir(file.parent)
-        return has_file, has_folder, -len(fit.top)
+        return has_file, has_folder, -len(match.top)
 
-    return max(fits, key=merit)
-
-
-def _has(root: Path, path: str) -> bool:
-    return os.path.lexists(root / path)
+    return max(matches, key=rank)
 
 
-def _below(top: str, path: str) -> str:
-    """A path relative to the checkout at `top`, or to a worktree inside that."""
-    inner = relative_path(path, top)
-    worktree = INNER_WORKTREE.match(inner)
-    if worktree and worktree.end() < len(inner):
-        return inner[worktree.end() :]
-    return inner
-
-
-def _by_unnamed_top(paths: Collection[str], home: KnownProject, root: Path) -> PathMap:
-    """Relative to the vanished folder, such as a worktree, below which most of these files are the checkout's."""
+def _map_by_vanished_top(paths: Collection[str], candidate: KnownProject, root: Path) -> PathMap:
+    """Map the paths below the vanished folder, such as a worktree, that makes most of them files of the checkout."""
     counts: Counter[str] = Counter()
     for path in paths:
         for folder in folders_above(path):
-            if _may_be_top(folder, path, home, root) and _has(root, _below(folder, path)):
+            if _may_be_top(folder, path, candidate, root) and os.path.lexists(root / _relative_to_top(folder, path)):
                 counts[folder] += 1
     if not counts:
         return {}
     outermost_first = sorted(counts, key=len)
     top = max(outermost_first, key=lambda folder: counts[folder])
     inside = [path for path in paths if path.startswith(f"{top}/")]
-    return {path: _below(top, path) for path in inside}
+    return {path: _relative_to_top(top, path) for path in inside}
 
 
-def _may_be_top(folder: str, path: str, home: KnownProject, root: Path) -> bool:
-    if not _is_named_for(home, folder, path):
-        return False
-    is_subfolder = os.path.isdir(root / Path(folder).name)
-    return not is_subfolder and not os.path.lexists(folder)
-
-
-def _is_named_for(home: KnownProject, folder: str, path: str) -> bool:
-    """Whether the names of a folder, its parent or its child on the way to `path` suggest this project."""
+def _may_be_top(folder: str, path: str, candidate: KnownProject, root: Path) -> bool:
+    """Whether a folder above `path` has vanished, is no subfolder of the checkout, and is named like the project's."""
     name = Path(folder).name
     with_parent = f"{Path(folder).parent.name}/{name}"
-    for word in (*home.names, "worktree"):
-        if word in with_parent:
-            return True
     child, _, _ = path.removeprefix(f"{folder}/").partition("/")
-    return name in home.imported_names or child in home.imported_names
+    has_telling_word = any(word in with_parent for word in (*candidate.names, "worktree"))
+    if not has_telling_word and candidate.imported_names.isdisjoint((name, child)):
+        return False
+    return not os.path.isdir(root / name) and not os.path.lexists(folder)
+
+
+def _relative_to_top(top: str, path: str) -> str:
+    """Return a path relative to the checkout at `top`, or to a worktree inside that."""
+    inner = relative_path(path, top)
+    worktree = INNER_WORKTREE.match(inner)
+    if worktree and worktree.end() < len(inner):
+        return inner[worktree.end() :]
+    return inner

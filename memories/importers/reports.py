@@ -1,3 +1,5 @@
+"""The last step of every import: storing what was read, and counting it for the user."""
+
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,13 +19,18 @@ class ImportReport:
     collisions: dict[int, int] = field(default_factory=dict)  # the old id, and the new one
     problems: list[str] = field(default_factory=list)
     unplaced: list[str] = field(default_factory=list)  # project names that have no checkout yet
-    kept_out: list[str] = field(default_factory=list)  # project names that were left out
+    kept_out: list[str] = field(
+        default_factory=list
+    )  # project names that were left out, because their folders are excluded
     prompts: int = 0  # added to the history
 
-    def take(self, project: Project, root: Path | None, found: Iterable[AnyLine]) -> None:
-        """Store the lines that the project lacks, index them, and count them."""
+    def take(self, project: Project, root: Path | None, lines: Iterable[AnyLine]) -> None:
+        """Store the lines that the project lacks, index them, and count them.
+
+        Imported memories are withheld, so that none is shared with the team unless the user asks.
+        """
         repository = repos.repository_at(root) if root else None
-        for batch in jobs.batched(found):
+        for batch in jobs.batched(lines):
             wanted_ids = {}
             for line in batch:
                 line.origin = Origin.IMPORTED
@@ -33,9 +40,9 @@ class ImportReport:
                     wanted_ids[line.uid] = line.pk
             added = writer.store_missing_lines(project, batch, root)
             for line in added:
-                wanted = wanted_ids.get(line.uid)
-                if wanted and wanted != line.pk:
-                    self.collisions[wanted] = line.pk
+                wanted_id = wanted_ids.get(line.uid)
+                if wanted_id and wanted_id != line.pk:
+                    self.collisions[wanted_id] = line.pk
             self.added += len(added)
             self.already_here += len(batch) - len(added)
             indexer.index_project(project)

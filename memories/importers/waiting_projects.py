@@ -1,8 +1,12 @@
-"""Imported history waits in a project of its name, with no checkout, until the one that it came from turns up."""
+"""Holds imported history whose checkout is unknown, and moves it to the right project once that appears.
+
+A waiting project has the name that its rows were filed under, and no checkout.
+"""
 
 import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 from django.db import transaction
@@ -14,8 +18,9 @@ from memories.importers.matcher import KnownProject, ProjectMatcher, SessionClue
 from memories.lib import jobs
 from memories.models import Alias, Change, Checkout, Memory, Origin, Project
 from memories.projects import freshness, joins
+from memories.projects.worktree_paths import replace_file_paths
 
-placement_started = Signal()  # for the apps that have other history waiting
+placement_started = Signal()  # so that other apps can place the history that they have waiting
 
 
 def all_waiting_projects() -> QuerySet[Project]:
@@ -36,152 +41,138 @@ def record_imported_name(project: Project, name: str) -> None:
     Alias.objects.get_or_create(project=project, kind=Alias.Kind.NAME, value=name)
 
 
-def record_matches(name: str, verdicts: Collection[KnownProject | None]) -> None:
-    """For later imports. One of two checkouts of that name does not become its owner by having some of its rows."""
-    distinct = set(verdicts)
+def record_matches(name: str, matches: Collection[KnownProject | None]) -> None:
+    """Remember which projects got the sessions of a name, for later imports.
+
+    If two checkouts have that name, one does not become its owner by getting only some of its sessions.
+    """
+    distinct = set(matches)
     is_unanimous = len(distinct) == 1
-    for home in filter(None, distinct):
-        if is_unanimous or name not in home.labels:
-            record_imported_name(home.project, name)
+    for candidate in filter(None, distinct):
+        if is_unanimous or name not in candidate.filed_names:
+            record_imported_name(candidate.project, name)
 
 
 def attach_imported_history(checkout: Checkout, **signal: Any) -> None:
-    """Give a checkout that has just turned up whatever was waiting for it."""
-    _place(_waiting_near(checkout), {checkout.project}, chosen={})
+    """Give a newly found checkout whatever history was waiting for it."""
+    _place_and_repair(_waiting_near(checkout), {checkout.project}, chosen={})
 
 
 def place_waiting_history(chosen: Mapping[str, Project] | None = None) -> None:
-    """`chosen` has the names that the user has settled."""
+    """Try to place all waiting history. `chosen` has the project for each name that the user has settled."""
     sources = list(all_waiting_projects())
     with_checkouts = set(Project.objects.exclude(checkouts=None))
-    _place(sources, with_checkouts, chosen or {})
-
-
-def _place(sources: list[Project], to_mend: set[Project], chosen: Mapping[str, Project]) -> None:
-    if sources:
-        homes = ProjectMatcher()
-        for source in sources:
-            if source.name in chosen:
-                joins.join_projects(chosen[source.name], source)
-            else:
-                to_mend |= _hand_over(source, homes)
-    placement_started.send(Project)
-    repair_imported_paths(to_mend)
-
-
-def repair_imported_paths(projects: Collection[Project]) -> None:
-    """Give their imported memories relative paths, and the anchors that freshness is judged by."""
-    due = [project for project in projects if _memories_to_repair(project).exists()]
-    if not due:
-        return
-    homes = ProjectMatcher()
-    for project in due:
-        _repair_project(homes.of(project), homes)
+    _place_and_repair(sources, with_checkouts, chosen or {})
 
 
 def _waiting_near(checkout: Checkout) -> list[Project]:
-    """Those that mention it at all. The rest can be large, and a hook may be waiting."""
+    """Return the waiting projects that mention a checkout's name. The rest can be large, and a hook may be waiting."""
     sources = list(all_waiting_projects())
     if not sources:
         return []
-    home = ProjectMatcher().of(checkout.project)
+    candidate = ProjectMatcher().known_project(checkout.project)
     mentions = Q()
-    for name in {*home.names, checkout.root.name}:
-        mentions |= _files_contain("/" + _as_in_json(name))
+    for name in {*candidate.names, checkout.root.name}:
+        escaped = json.dumps(name)[1:-1]  # as it is in a stored list
+        mentions |= _files_contain(f"/{escaped}")
     near = []
     for source in sources:
-        citing = Memory.objects.filter(mentions, project=source)
-        if source.name in home.labels or citing.exists():
+        if source.name in candidate.filed_names or Memory.objects.filter(mentions, project=source).exists():
             near.append(source)
     return near
 
 
-def _as_in_json(text: str) -> str:
-    """Escaped as it is in a stored list, without the quotes."""
-    return json.dumps(text)[1:-1]
+def _place_and_repair(sources: list[Project], to_repair: set[Project], chosen: Mapping[str, Project]) -> None:
+    if sources:
+        matcher = ProjectMatcher()
+        for source in sources:
+            if source.name in chosen:
+                joins.join_projects(chosen[source.name], source)
+            else:
+                to_repair |= _move_matched_sessions(source, matcher)
+    placement_started.send(Project)
+    repair_imported_paths(to_repair)
 
 
-def _files_contain(text: str) -> Q:
-    return Q(files_read__icontains=text) | Q(files_modified__icontains=text)
+def _move_matched_sessions(source: Project, matcher: ProjectMatcher) -> set[Project]:
+    """Move the memories of each waiting session whose project is now clear. Returns the projects that got some."""
+    ids_by_clues: dict[SessionClues, list[int]] = defaultdict(list)
+    for ids, paths in _sessions_in(Memory.objects.filter(project=source)):
+        ids_by_clues[SessionClues(source.name, paths)] += ids
+    matches = matcher.match_sessions(list(ids_by_clues) or [SessionClues(source.name)])
+    record_matches(source.name, matches.values())
 
-
-def _hand_over(source: Project, homes: ProjectMatcher) -> set[Project]:
-    """Move each waiting session's memories to their project. Returns the projects that got some."""
-    ids_by_trace: dict[SessionClues, list[int]] = defaultdict(list)
-    for memories in _by_session(Memory.objects.filter(project=source)):
-        trace = SessionClues(source.name, _absolute_paths(memories))
-        ids_by_trace[trace] += [memory.pk for memory in memories]
-    verdicts = homes.decide(list(ids_by_trace) or [SessionClues(source.name)])
-    record_matches(source.name, verdicts.values())
-
-    ids_by_home: dict[KnownProject | None, list[int]] = defaultdict(list)
-    for trace, home in verdicts.items():
-        ids_by_home[home] += ids_by_trace[trace]
-    takers = list(filter(None, ids_by_home))
-    if not takers:
+    ids_by_target: dict[KnownProject | None, list[int]] = defaultdict(list)
+    for clues, target in matches.items():
+        ids_by_target[target] += ids_by_clues[clues]
+    targets = list(filter(None, ids_by_target))
+    if not targets:
         return set()
-    if len(ids_by_home) == 1:
-        joins.join_projects(takers[0].project, source)
+    if len(ids_by_target) == 1:
+        joins.join_projects(targets[0].project, source)
     else:
-        for taker in takers:
-            joins.move_memories(ids_by_home[taker], source, taker.project)
+        for target in targets:
+            joins.move_memories(ids_by_target[target], source, target.project)
         if_empty = Project.objects.filter(pk=source.pk, memory=None, retraction=None, checkouts=None)
         if_empty.delete()
-    return {taker.project for taker in takers}
+    return {target.project for target in targets}
 
 
-def _by_session(memories: QuerySet[Memory]) -> list[list[Memory]]:
-    """A memory with no session is a group by itself."""
-    sessions: dict[str | int, list[Memory]] = defaultdict(list)
-    for batch in jobs.in_pages(memories.only("session", "files_read", "files_modified")):
-        for memory in batch:
-            sessions[memory.session or memory.pk].append(memory)
-    return list(sessions.values())
-
-
-def _absolute_paths(memories: list[Memory]) -> frozenset[str]:
-    paths = []
-    for memory in memories:
-        paths += memory.files
-    return relative_paths.absolute_paths(paths)
+def repair_imported_paths(projects: Collection[Project]) -> None:
+    """Give these projects' imported memories relative paths, and the anchors that freshness is judged by."""
+    due = [project for project in projects if _memories_to_repair(project).exists()]
+    if not due:
+        return
+    matcher = ProjectMatcher()
+    for project in due:
+        candidate = matcher.known_project(project)
+        root = candidate.root
+        if not root:
+            continue
+        path_map: relative_paths.PathMap = {}
+        for _, paths in _sessions_in(_memories_to_repair(project)):
+            path_map |= relative_paths.map_session_paths(paths, candidate, matcher)
+        for memories in jobs.in_pages(_memories_to_repair(project)):
+            _repair_memories(project, root, memories, path_map)
 
 
 def _memories_to_repair(project: Project) -> QuerySet[Memory]:
-    """Imported memories with an absolute path, or with files and no anchors."""
+    """Return the imported memories that have an absolute path, or files and no anchors."""
     has_absolute = _files_contain('"/')
     is_unanchored = Q(anchors={}) & ~Q(files_read=[], files_modified=[])
     is_imported = Q(origin=Origin.IMPORTED) | Q(withheld=True)
     return Memory.objects.filter(is_imported, has_absolute | is_unanchored, project=project, purged=False)
 
 
-def _repair_project(home: KnownProject, homes: ProjectMatcher) -> None:
-    root = home.root
-    if not root:
-        return
-    spellings: relative_paths.PathMap = {}
-    for memories in _by_session(_memories_to_repair(home.project)):
-        spellings |= relative_paths.map_session_paths(_absolute_paths(memories), home, homes)
-    for batch in jobs.in_pages(_memories_to_repair(home.project)):
-        mended = []
-        for memory in batch:
-            files_before = memory.files
-            anchors_before = memory.anchors
-            relative_paths.apply(memory, spellings)
-            is_respelled = memory.files != files_before
-            if is_respelled or not anchors_before:
-                memory.anchors = freshness.anchor_files(memory, root) | anchors_before
-            if is_respelled or memory.anchors != anchors_before:
-                mended.append(memory)
-        _save_files(home.project, mended)
-
-
-def _save_files(project: Project, memories: list[Memory]) -> None:
+def _repair_memories(project: Project, root: Path, memories: list[Memory], path_map: relative_paths.PathMap) -> None:
+    repaired = []
+    for memory in memories:
+        files_before = memory.files
+        anchors_before = memory.anchors
+        replace_file_paths(memory, path_map)
+        has_new_paths = memory.files != files_before
+        if has_new_paths or not anchors_before:
+            memory.anchors = freshness.anchor_files(memory, root) | anchors_before
+        if has_new_paths or memory.anchors != anchors_before:
+            repaired.append(memory)
     with transaction.atomic():
-        for memory in memories:
-            unpurged = Memory.objects.filter(pk=memory.pk, purged=False)
-            unpurged.update(
-                files_read=memory.files_read,
-                files_modified=memory.files_modified,
-                anchors=memory.anchors,
-            )
-        Change.record(project.pk, "memory", [memory.pk for memory in memories])
+        for memory in repaired:
+            unpurged = Memory.objects.filter(pk=memory.pk, purged=False)  # it may have been erased meanwhile
+            unpurged.update(files_read=memory.files_read, files_modified=memory.files_modified, anchors=memory.anchors)
+        Change.record(project.pk, "memory", [memory.pk for memory in repaired])
+
+
+def _sessions_in(memories: QuerySet[Memory]) -> list[tuple[list[int], frozenset[str]]]:
+    """Return each session's memory ids and absolute paths. A memory with no session counts as one."""
+    ids: dict[str | int, list[int]] = defaultdict(list)
+    paths: dict[str | int, list[str]] = defaultdict(list)
+    for batch in jobs.in_pages(memories.only("session", "files_read", "files_modified")):
+        for memory in batch:
+            session = memory.session or memory.pk
+            ids[session].append(memory.pk)
+            paths[session] += memory.files
+    return [(ids[session], relative_paths.absolute_paths(paths[session])) for session in ids]
+
+
+def _files_contain(text: str) -> Q:
+    return Q(files_read__icontains=text) | Q(files_modified__icontains=text)

@@ -11,7 +11,7 @@ FIRST_OWN_ID = 1000001
 
 
 @pytest.fixture
-def store(pilot):
+def database(pilot):
     """An observations database that its own tool still has open, with rows only in the WAL."""
     path = pilot.home / "any name.db"
     db = sqlite3.connect(path, isolation_level=None)
@@ -35,8 +35,8 @@ def store(pilot):
 
 
 @pytest.fixture
-def report(pilot, store):
-    return pilot.json("import_memories", store)
+def report(pilot, database):
+    return pilot.json("import_memories", database)
 
 
 def test_an_observation_is_stored_under_its_own_id(report):
@@ -62,9 +62,9 @@ def test_a_rows_uid_is_the_same_in_every_release(report):
     assert Memory.objects.get(pk=3).uid.startswith("5c0212f2d3f4b17a")
 
 
-def test_an_id_that_is_taken_gives_way_to_a_new_one(pilot, shop, store):
+def test_an_id_that_is_taken_gives_way_to_a_new_one(pilot, shop, database):
     pilot.save(shop, "Mine")
-    collisions = pilot.json("import_memories", store)["collisions"]
+    collisions = pilot.json("import_memories", database)["collisions"]
     clashing = Memory.objects.get(title="Clashing")
     assert collisions == {str(FIRST_OWN_ID): clashing.pk}
 
@@ -74,15 +74,15 @@ def test_rows_wait_for_a_checkout_of_their_name(pilot, report):
     assert pilot.titles(pilot.repository("later")) == ["Waiting"]
 
 
-def test_a_second_import_adds_nothing(pilot, store, report):
-    again = pilot.json("import_memories", store)
+def test_a_second_import_adds_nothing(pilot, database, report):
+    again = pilot.json("import_memories", database)
     assert (report["added"], again["added"], again["already_here"]) == (6, 0, 6)
 
 
-def test_an_ambiguous_name_is_not_guessed(pilot, shop, store):
+def test_an_ambiguous_name_is_not_guessed(pilot, shop, database):
     for folder in (shop, pilot.repository("second/shop")):
         pilot.titles(folder)
-    assert "shop" in pilot.json("import_memories", store)["unplaced"]
+    assert "shop" in pilot.json("import_memories", database)["unplaced"]
     assert not pilot.titles(shop)
 
 

@@ -30,11 +30,11 @@ def with_frontend(pilot, name):
 
 def files_by_title(pilot, folder):
     """Each memory's files, followed by its freshness."""
-    found = {}
+    by_title = {}
     for row in pilot.search(folder, "", limit=50):
         files = Memory.objects.get(pk=row["id"]).files
-        found[row["title"]] = (*files, row["freshness"])
-    return found
+        by_title[row["title"]] = (*files, row["freshness"])
+    return by_title
 
 
 @pytest.mark.parametrize(
@@ -104,14 +104,14 @@ def test_a_namesake_does_not_get_the_history_of_a_repository_that_is_still_there
     assert pilot.titles(shop) == ["Cents"]
 
 
-def test_a_subfolder_of_a_repository_that_is_kept_out_is_left_out(pilot):
+def test_a_subfolder_of_an_excluded_repository_is_left_out(pilot):
     shop = with_frontend(pilot, "shop")
     pilot.cli("disconnect", "--project", shop)
     report = import_rows(pilot, ("frontend", "Secret", shop / "frontend/app.js"))
     assert (report["added"], report["kept_out"]) == (0, ["frontend"])
 
 
-def test_what_an_earlier_release_imported_is_mended(pilot, shop):
+def test_what_an_earlier_release_imported_is_repaired(pilot, shop):
     pilot.titles(shop)
     import_rows(pilot, ("shop", "Cents"))
     pilot.sql(f"UPDATE memories_memory SET files_modified = json_array('{shop}/cart.py')")
@@ -158,7 +158,7 @@ def test_a_subfolders_name_is_not_taken_from_a_repository_that_has_it(pilot):
 
 
 @pytest.mark.parametrize("has_waited", [False, True])
-def test_a_subfolders_row_may_spell_its_files_from_there(pilot, has_waited):
+def test_a_subfolders_row_may_give_its_paths_from_there(pilot, has_waited):
     shop = with_frontend(pilot, "shop")
     rows = [("frontend", "Relative", "app.js"), ("blog", "Another")]
     if has_waited:
