@@ -1,4 +1,4 @@
-"""The registry of agents. `CaptureConfig.ready` fills it."""
+"""The agents that Pilot knows, by name. `CaptureConfig.ready` registers them; see docs/agents.md."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -8,44 +8,44 @@ from typing import Any
 from capture.events import factory
 from capture.transcripts.reader import TranscriptReader
 
-READERS: dict[str, type[TranscriptReader]] = {}  # by agent; `capture.registry.register_agent` fills it
-
-# What a session ran with: its environment, and under keys that start with OPTION some of its command line.
+# What a session ran with: its variables, and a few more facts under the keys below. Sessions store these spellings.
 Environment = Mapping[str, str]
-OPTION = "option "
+OPTION = "option "  # begins the key of an option on the agent's command line
 PROGRAM = "the program"  # the key of the agent's executable
-FOLDER_ENVIRONMENT = "DIRENV_DIR"  # set where a folder has variables of its own
-PINNED = "pinned "  # begins the keys of what the agent's own files said when a session started
-WITHHELD = "withheld:"  # begins what is noted in place of a value that may be a credential
+PINNED = "pinned "  # begins the key of a digest of what the agent's own files said when the session started
+FOLDER_ENVIRONMENT = "DIRENV_DIR"  # the variable that is set in a folder which has variables of its own
+WITHHELD = "withheld:"  # begins the value that is stored in place of one that may be a credential
 
 
 class Agent(ABC):
-    name: str  # in commands, hook lines and rows; also the name of its program
-    title: str
-    home_variable: str
-    home_name: str  # of its folder in the user's home
-    reader: type[TranscriptReader]
-    folder_variable = ""  # that names the project's folder to an MCP server
+    """What capture and synthesis need to know of an agent. Agents subclass `connections.integration.Integration`."""
 
-    def home(self, surroundings: Environment) -> Path:
-        chosen = surroundings.get(self.home_variable)
-        if chosen:
-            return Path(chosen).expanduser()
-        return self.standard_home()
+    name: str  # in commands, hook lines and rows; also the name of its program
+    title: str  # as shown to the user
+    home_variable: str  # the variable that moves its home folder
+    home_name: str  # the name of that folder in the user's home
+    reader: type[TranscriptReader]
+    folder_variable = ""  # the variable in which it gives an MCP server the project's folder
+
+    def home(self, environment: Environment) -> Path:
+        """Return the agent's home folder in this environment."""
+        folder = environment.get(self.home_variable)
+        return Path(folder).expanduser() if folder else self.standard_home()
 
     def standard_home(self) -> Path:
         return Path.home() / self.home_name
 
     @abstractmethod
-    def interest(self) -> dict[str, Any]:
-        """The names that its hooks note."""
+    def hook_variables(self) -> dict[str, Any]:
+        """Return the agent's entry in `agents.json`, which tells its hooks which variables to note."""
 
     @abstractmethod
-    def note(self, surroundings: Environment) -> dict[str, str]:
-        """The part that tells the account, as a hook writes it down: with no credential in it."""
+    def note(self, environment: Environment) -> dict[str, str]:
+        """Return the part of an environment that identifies the account, as a hook notes it: with no credential."""
 
 
 AGENTS: dict[str, Agent] = {}
+READERS: dict[str, type[TranscriptReader]] = {}
 
 
 def register_agent(agent: Agent) -> None:
@@ -55,7 +55,5 @@ def register_agent(agent: Agent) -> None:
 
 
 def agent_title(name: str) -> str:
-    """Evidence can also be posted by an agent that Pilot does not know."""
-    if name in AGENTS:
-        return AGENTS[name].title
-    return name
+    """Return an agent's title. One that Pilot does not know can still post evidence, and is shown by its name."""
+    return AGENTS[name].title if name in AGENTS else name

@@ -1,4 +1,7 @@
-"""What the readers of agents' own memory folders share. Models write those files, so nothing here trusts a shape."""
+"""The base class and helpers for reading what an agent, or its memory plugin, has remembered by itself.
+
+Models write those files, so no shape is trusted.
+"""
 
 import re
 from abc import ABC, abstractmethod
@@ -24,8 +27,10 @@ LINE_END = re.compile(r"\r\n?")
 
 @dataclass(frozen=True)
 class Note:
+    """One entry in an agent's memory folder. An import makes a personal memory of it."""
+
     path: Path
-    part: str  # its identity within the file, which an edit of its text does not change
+    part: str  # identifies it within the file, even after an edit of its text
     title: str
     text: str
     at: datetime
@@ -33,8 +38,8 @@ class Note:
     type: str = "discovery"
     tags: tuple[str, ...] = ()
     session: str = ""
-    folders: tuple[str, ...] = ()  # those that it is for, as far as it says; they need not be on this machine
-    related: tuple[str, ...] = ()  # others that it may have been learned in
+    folders: tuple[str, ...] = ()  # the project folders that it says it is for; they need not be on this machine
+    related: tuple[str, ...] = ()  # other folders in which it may have been learned
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,24 @@ class Section:
     body: str
 
 
+@dataclass(frozen=True)
+class StoredPrompt:
+    text: str
+    at: datetime | None
+
+
+@dataclass(frozen=True)
+class StoredSession:
+    """The prompts that a memory plugin has kept of one session."""
+
+    agent: str
+    key: str  # the agent's own id for the session
+    row: Row  # the plugin's row, by which the session's project is found
+    prompts: list[StoredPrompt]  # oldest first
+
+
 class NoteReader(ABC):
-    """Turns one agent's memory folders into notes. It only reads."""
+    """Turns one agent's memory folders into notes. What it cannot read, it reports in `problems`."""
 
     def __init__(self, problems: list[str]) -> None:
         self.problems = problems
@@ -59,28 +80,29 @@ class NoteReader(ABC):
     @staticmethod
     @abstractmethod
     def folders(path: Path) -> list[Path]:
-        """The memory folders at or below a folder that are certainly this agent's."""
+        """Return the memory folders at or below `path` that are certainly this agent's."""
 
     @staticmethod
     def could_read(folder: Path) -> bool:
-        """Whether a folder that no agent is certain of looks like one of its own, kept elsewhere."""
+        """Return whether a folder that no agent has claimed looks like this agent's memory in an unusual place."""
         return False
 
     @abstractmethod
     def notes(self, folder: Path) -> Iterator[Note]: ...
 
-    def pages(self, folder: Path) -> Iterator[NoteFile]:
+    def read_files(self, folder: Path) -> Iterator[NoteFile]:
+        """Yield the Markdown files at or below a folder."""
         names = sorted(name for name, _ in files.walk_files(folder) if name.lower().endswith(".md"))
         if len(names) > MAX_FILES:
             self.problems.append(f"{folder}: more than the limit of {MAX_FILES:,} files")
             return
         for name in names:
-            page = self.page(folder / name)
-            if page:
-                yield page
+            file = self.read_file(folder / name)
+            if file:
+                yield file
 
-    def page(self, path: Path) -> NoteFile | None:
-        """None if it is not there, or cannot be read, which is reported."""
+    def read_file(self, path: Path) -> NoteFile | None:
+        """Return a file without its private spans and damaged lines, or None if it is missing or unreadable."""
         try:
             text = files.decode_text(files.read_limited(path, MAX_FILE_BYTES), "surrogateescape")
             modified_at = datetime.fromtimestamp(path.stat().st_mtime, UTC)
@@ -96,20 +118,21 @@ class NoteReader(ABC):
         for number, line in enumerate(text.split("\n"), 1):
             if not files.is_utf8_name(line):
                 self.problems.append(f"{path}:{number}: this line is not UTF-8, and is left out")
-        # Before it is cut into sections, since a private span can cross a heading.
-        public = PRIVATE_SPAN.sub(_unless_closed, text)
+        # Private spans go before the text is cut into sections, since one can cross a heading.
+        public = PRIVATE_SPAN.sub(_drop_if_closed, text)
         readable = "\n".join(map(_readable_part, public.split("\n")))
-        return NoteFile(path, PRIVATE_SPAN.sub(_unless_closed, printable(readable)), modified_at)
+        return NoteFile(path, PRIVATE_SPAN.sub(_drop_if_closed, printable(readable)), modified_at)
 
-    def within_limit(self, page: NoteFile, found: list[Section]) -> list[Section]:
-        if len(found) > MAX_NOTES:
-            self.problems.append(f"{page.path}: more than the limit of {MAX_NOTES:,} sections")
+    def within_limit(self, file: NoteFile, sections: list[Section]) -> list[Section]:
+        """Return a file's sections or, if it has more than MAX_NOTES, report that and return none."""
+        if len(sections) > MAX_NOTES:
+            self.problems.append(f"{file.path}: more than the limit of {MAX_NOTES:,} sections")
             return []
-        return found
+        return sections
 
 
 def find_ignoring_case(folder: Path, name: str) -> Path:
-    """The file or folder of that name, in whatever letter case it was written."""
+    """Return the path of `name` in a folder, in whatever letter case it exists."""
     if not (folder / name).exists():
         with suppress(OSError):
             for path in folder.iterdir():
@@ -119,7 +142,7 @@ def find_ignoring_case(folder: Path, name: str) -> Path:
 
 
 def _readable_part(line: str) -> str:
-    """A damaged heading keeps its start, or its section would become part of the one before."""
+    """Blank a line that is not UTF-8. A heading keeps its valid start, or its section would join the one before."""
     if files.is_utf8_name(line):
         return line
     if HEADING.match(line):
@@ -127,32 +150,30 @@ def _readable_part(line: str) -> str:
     return ""
 
 
-def _unless_closed(span: re.Match[str]) -> str:
-    """A `<private>` that is never closed is ordinary text."""
+def _drop_if_closed(span: re.Match[str]) -> str:
+    """Return the replacement for a private span. A `<private>` that is never closed is ordinary text, and stays."""
     closing_tag = span[1]
-    if closing_tag:
-        return ""
-    return span[0]
+    return "" if closing_tag else span[0]
 
 
 def split_sections(text: str) -> list[Section]:
-    """Cut at each `#` and `##` heading outside code. What comes before the first has no heading."""
+    """Cut Markdown at each `#` and `##` heading outside code. The text before the first has no heading."""
     from markdown_it import MarkdownIt  # every command loads this module, and only an import needs that
 
     lines = text.split("\n")
     tokens = MarkdownIt().disable(["inline", "lheading"]).parse(text)
-    found = []
+    sections = []
     heading = ""
     start = 0
     for token, following in pairwise(tokens):
         is_heading = token.type == "heading_open" and token.tag in SECTION_TAGS
         if is_heading and token.level == 0 and token.map:
             heading_start, heading_end = token.map
-            found.append(_section(heading, lines[start:heading_start]))
+            sections.append(_section(heading, lines[start:heading_start]))
             heading = following.content
             start = heading_end
-    found.append(_section(heading, lines[start:]))
-    return [section for section in found if section.heading or section.body]
+    sections.append(_section(heading, lines[start:]))
+    return [section for section in sections if section.heading or section.body]
 
 
 def _section(heading: str, lines: list[str]) -> Section:
@@ -160,7 +181,7 @@ def _section(heading: str, lines: list[str]) -> Section:
 
 
 def parse_fields(text: str) -> dict[str, str]:
-    """The first value of each `name: value` line, by the name in lower case."""
+    """Return the first value of each `name: value` line, by the name in lower case."""
     values: dict[str, str] = {}
     for name, value in FIELD.findall(text):
         values.setdefault(name.lower(), value.strip())
@@ -168,26 +189,9 @@ def parse_fields(text: str) -> dict[str, str]:
 
 
 def split_heading(text: str) -> Section:
-    """A text's opening heading, if it has one, and the rest."""
+    """Split a text into the heading that it opens with, if any, and the rest."""
     text = text.strip()
     first, _, rest = text.partition("\n")
     if HEADING.match(first):
         return Section(first.lstrip("#").strip(), rest.strip())
     return Section("", text)
-
-
-# JOINED: What another memory tool has kept of an agent's sessions.
-
-
-@dataclass(frozen=True)
-class StoredPrompt:
-    text: str
-    at: datetime | None
-
-
-@dataclass(frozen=True)
-class StoredSession:
-    agent: str
-    key: str  # the agent's own id for it
-    row: Row  # the store's own, by which its project is found
-    prompts: list[StoredPrompt]  # oldest first

@@ -1,4 +1,4 @@
-"""What the readers share. Vendors add and change fields freely, so nothing here trusts a shape."""
+"""The base class of transcript readers, and their helpers. Vendors change fields freely, so no shape is trusted."""
 
 import re
 from abc import ABC, abstractmethod
@@ -19,14 +19,16 @@ MAX_TURNS = 100  # how far back a rewind is followed
 FAILURE_CHARS = 200
 PLAN_TITLE_CHARS = 200
 CALL_ID_CHARS = 200
-NOTE_CHARS = 4096
-IGNORED = "ignored"  # the kind of a call whose result is awaited only to be dropped
+STATE_VALUE_CHARS = 4096
+IGNORED = "ignored"  # the kind of a tool call whose result is awaited only to be dropped
 
 Phase = Session.Phase
 
 
 @dataclass(frozen=True)
 class TranscriptHeader:
+    """The session that a transcript belongs to, and where it was recorded."""
+
     agent: str
     session: str
     thread: str
@@ -38,61 +40,107 @@ class TranscriptHeader:
 
 
 class Rewind(NamedTuple):
-    """The positions that the user took back. With no end, it is the rest of an earlier transcript."""
+    """A span of positions that the user took back. With no end, it is the rest of an earlier transcript."""
 
     start: int
     end: int | None
-    is_return: bool = False  # the user has come back to them
+    is_return: bool = False  # the user has come back to the span, so it counts again
 
 
 class TranscriptReader(ABC):
-    """Turns one agent's lines into events. `state` is JSON, and is stored with the cursor."""
+    """Turns one agent's transcript lines into events. A subclass implements `header`, `history` and `events`.
+
+    `state` is JSON, stored with the cursor, so its keys keep their spelling. Those that all agents share are:
+
+        cwd, entered         the session's folder, and a worktree that it entered and that has since been removed
+        branch, commit       where in Git the work was done
+        provider, model      what served the session
+        subagent             the lines are a subagent's
+        phase, failure       what the session is doing; `phase_is_new` until that is stored
+        private              the current turn is private
+        foreign              the transcript is not the user's, and is not read
+        recognised, strange  a line of conversation was understood; a line that might be one was not
+        turns, rewinds       the position at which each turn starts; the rewinds that are still to be applied
+        calls                tool calls that wait for their results
+    """
 
     MEMORY_FILES = r"(?!)"  # a pattern for the paths of the agent's own memory and instructions
-    NO_PROMPT = re.compile(rb"(?!)")  # found near the start of a line that is not the user's prompt
+    NO_PROMPT = re.compile(rb"(?!)")  # matches near the start of a line that cannot be the user's prompt
 
     def __init__(self, state: dict[str, Any]) -> None:
         self.state = state
         self.position = 0
 
+    def read(self, entry: Entry, offset: int = 0) -> list[Event]:
+        """Return one line's events, each with its time and place. A private turn has none."""
+        state = self.state
+        if state.get("foreign"):
+            return []
+        self.position = offset
+        self.note_provider(entry)
+        events = list(self.events(entry))
+        if not events or state.get("private") or state.get("foreign"):
+            return []
+        at = parse_time(entry.get("timestamp"))
+        return [
+            replace(
+                event,
+                at=at,
+                position=self.position,
+                subagent=event.subagent or bool(state.get("subagent")),
+                cwd=state.get("entered") or state.get("cwd", ""),
+                branch=state.get("branch", ""),
+                commit=state.get("commit", ""),
+            )
+            for event in events
+        ]
+
+    # What a subclass implements.
+
     @staticmethod
     @abstractmethod
     def header(entry: Entry, path: Path) -> TranscriptHeader | None:
-        """Whose transcript this is, if this line says."""
+        """Return the transcript's header, if this line has one."""
 
     @staticmethod
     @abstractmethod
     def history(home: Path) -> Iterator[Path]:
-        """The transcripts in the agent's home folder."""
+        """Yield every transcript in the agent's home folder."""
+
+    @abstractmethod
+    def events(self, entry: Entry) -> Iterator[Event]:
+        """Yield the events in one line, and keep `state` up to date, `recognised` and `strange` included."""
 
     @staticmethod
     def locate(path: Path) -> Path:
-        """Where a transcript is by now."""
+        """Return where a transcript is now, for an agent that moves them."""
         return path
 
     @staticmethod
     def children(path: Path) -> list[Path]:
-        """Subagents' transcripts that can be found from this one's path."""
+        """Return the transcripts of this one's subagents, where its path leads to them."""
         return []
 
     @staticmethod
     def folder_of_call(path: Path, meta: Mapping[str, str]) -> str:
-        """Where the session is that has just called a tool with this `_meta`, if it can move with no hook firing."""
+        """Return the folder of the session that has just made an MCP call with this `_meta`.
+
+        Only an agent whose sessions can change folder with no hook firing needs it.
+        """
         return ""
 
-    @abstractmethod
-    def events(self, entry: Entry) -> Iterator[Event]:
-        """Sets `state["recognised"]` on a line of conversation, and `state["strange"]` on one that might be."""
-
     def complete(self, entry: Entry, path: Path) -> None:  # noqa: B027
-        """Put into this line what the agent has stored beside the transcript."""
+        """Put into the line any output that the agent has stored in a file beside the transcript."""
 
     def folder(self, entry: Entry) -> str:
-        """Where this line's work was done, if it says."""
+        """Return the folder in which this line's work was done, if it says."""
         return ""
 
     def raw(self, entry: Entry) -> RawEvent:
-        """What this line asked for and got back. Unless a reader knows better, any of its text may be a request."""
+        """Return the line's unfiltered requests and outputs, which are checked against the excluded folders.
+
+        By default, every string in the line counts as a request.
+        """
         raw = RawEvent(self.folder(entry))
         raw.add_arguments(entry)
         return raw
@@ -100,54 +148,28 @@ class TranscriptReader(ABC):
     def note_provider(self, entry: Entry) -> None:  # noqa: B027
         """Set `state["provider"]` if this line shows where the session's requests went."""
 
-    def read(self, entry: Entry, offset: int = 0) -> list[Event]:
-        state = self.state
-        if state.get("foreign"):
-            return []
-        self.position = offset
-        self.note_provider(entry)
-        found = list(self.events(entry))
-        if not found or state.get("private") or state.get("foreign"):
-            return []
-        at = parse_time(entry.get("timestamp"))
-        cwd = state.get("entered") or state.get("cwd", "")
-        is_subagent = bool(state.get("subagent"))
-        placed = []
-        for event in found:
-            placed.append(
-                replace(
-                    event,
-                    at=at,
-                    position=self.position,
-                    subagent=event.subagent or is_subagent,
-                    cwd=cwd,
-                    branch=state.get("branch", ""),
-                    commit=state.get("commit", ""),
-                )
-            )
-        return placed
+    # What a subclass calls to keep the state.
 
     def note(self, **values: object) -> None:
-        """Keep in the state those that are text, and not empty."""
+        """Store each value in the state, unless it is empty or not a string."""
         for name, value in values.items():
             if value and isinstance(value, str):
-                self.state[name] = printable(value)[:NOTE_CHARS]
+                self.state[name] = printable(value)[:STATE_VALUE_CHARS]
 
     def disown(self) -> None:
-        """Read no further: nothing in this transcript belongs in the history."""
+        """Stop reading for good, since nothing in this transcript belongs in the history."""
         self.state.update(foreign=True, recognised=True, calls={}, early={})
 
-    def enter(self, phase: Phase, failure: str = "") -> None:
-        """The session's phase is its main thread's, so a subagent does not change it."""
+    def set_phase(self, phase: Phase, failure: str = "") -> None:
+        """Record what the session is doing. Only its main thread counts, so a subagent changes nothing."""
         if self.state.get("subagent"):
             return
-        reason = ""
-        if failure:
-            reason = one_line(redact_and_strip(failure), FAILURE_CHARS)
+        reason = one_line(redact_and_strip(failure), FAILURE_CHARS) if failure else ""
         self.state.update(phase=phase.value, failure=reason, phase_is_new=True)
 
     def begin_turn(self, prompt: str) -> None:
-        self.state.pop("reach", None)
+        """Record where a turn starts, and whether it is private. A mere "continue" keeps a private turn private."""
+        self.state.pop("reach", None)  # the paths that the last turn's open calls touch
         starts = self.state.setdefault("turns", [])
         starts.append(self.position)
         del starts[:-MAX_TURNS]
@@ -155,23 +177,25 @@ class TranscriptReader(ABC):
             return
         self.state["private"] = factory.is_wholly_private(prompt)
 
-    def interject(self, prompt: str) -> None:
-        """What is typed during a turn can make the rest of it private, but cannot end that."""
+    def continue_turn(self, prompt: str) -> None:
+        """Take in a prompt typed during a turn. It can make the rest of the turn private, but never public."""
         if factory.is_wholly_private(prompt):
             self.state["private"] = True
 
-    def take_back(self, turns: int) -> None:
+    def rewind_turns(self, count: int) -> None:
+        """Record that the user took back the last `count` turns."""
         starts = self.state.get("turns", [])
-        if turns <= 0 or not starts:
+        if count <= 0 or not starts:
             return
-        taken_back = starts[-turns:]
-        self.rewind(Rewind(taken_back[0], self.position))
-        del starts[-turns:]
+        taken_back = starts[-count:]
+        self.record_rewind(Rewind(taken_back[0], self.position))
+        del starts[-count:]
 
-    def rewind(self, span: Rewind) -> None:
+    def record_rewind(self, span: Rewind) -> None:
         self.state.setdefault("rewinds", []).append(list(span))
 
     def open_call(self, call_id: object, call: ToolCall | None) -> None:
+        """Keep a tool call until its result arrives. In a private turn, only its id is kept."""
         calls = self.state.setdefault("calls", {})
         if call:
             if self.state.get("private"):
@@ -181,40 +205,34 @@ class TranscriptReader(ABC):
             drop_oldest(calls)
 
     def close_call(self, call_id: object) -> ToolCall | None:
-        calls = self.state.get("calls", {})
-        fields = calls.pop(call_key(call_id), None)
-        if not fields:
-            return None
-        return ToolCall(*fields)
+        """Remove and return the open call with this id, if there is one."""
+        fields = self.state.get("calls", {}).pop(call_key(call_id), None)
+        return ToolCall(*fields) if fields else None
 
 
 def call_key(call_id: object) -> str:
-    """A call's id as it is kept in a reader's state."""
+    """Return a tool call's id in a form that is safe to store in a reader's state."""
     return printable(as_text(call_id))[:CALL_ID_CHARS]
 
 
 def drop_oldest(table: dict[str, Any]) -> None:
-    oldest = next(iter(table))
-    del table[oldest]
+    del table[next(iter(table))]
 
 
 def drop_waiting_text(state: dict[str, Any]) -> None:
-    """Drop the text that waits in a reader's state. At worst, that costs the calls which are running just now."""
+    """Remove all conversation text from a reader's state. At worst, the tool calls that are running now are lost."""
     for name in ("calls", "early", "queued", "absorbed"):
         state.pop(name, None)
 
 
 def format_answers(pairs: list[tuple[str, str]]) -> str:
-    """The user's answers to an agent's questions, which mean nothing without them."""
-    lines = []
-    for question, answer in pairs:
-        if answer:
-            lines.append(f'Asked "{question}", the user answered: {answer}')
+    """Return the user's answers as one prompt, each with the agent's question, without which it means nothing."""
+    lines = [f'Asked "{question}", the user answered: {answer}' for question, answer in pairs if answer]
     return "\n".join(lines)
 
 
 def accepted_plan_events(key: str, typed: str, opening: str) -> Iterator[Event]:
-    """A plan that the user accepted comes back as their message, but the agent wrote it."""
+    """Split an accepted plan into a short prompt and a reply: it arrives as the user's words, but is the agent's."""
     plan = typed.removeprefix(opening).strip()
     heading, _, _ = plan.partition("\n")
     title = one_line(heading.lstrip("# "), PLAN_TITLE_CHARS)
@@ -223,20 +241,16 @@ def accepted_plan_events(key: str, typed: str, opening: str) -> Iterator[Event]:
 
 
 def thread_name(path: Path) -> str:
-    """A transcript keeps its name when it is moved, archived or compressed."""
+    """Return the part of a transcript's file name that survives moving, archiving and compression."""
     return Path(path.name.removesuffix(".zst")).stem
 
 
 def as_text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    return ""
+    return value if isinstance(value, str) else ""
 
 
 def as_dict(value: object) -> Entry:
-    if isinstance(value, dict):
-        return value
-    return {}
+    return value if isinstance(value, dict) else {}
 
 
 def as_dicts(value: object) -> list[Entry]:
@@ -246,7 +260,7 @@ def as_dicts(value: object) -> list[Entry]:
 
 
 def content_text(content: object) -> str:
-    """A message's text, whether it is a string or a list of blocks."""
+    """Return a message's text, whether its content is a string or a list of blocks."""
     if isinstance(content, str):
         return content
     texts = [as_text(block.get("text")) for block in as_dicts(content)]

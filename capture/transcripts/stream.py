@@ -1,4 +1,4 @@
-"""Reading JSONL that is still being written, without holding more than a line of it."""
+"""Reads a JSONL transcript that may still be growing, with no more than one line of it in memory."""
 
 import codecs
 import hashlib
@@ -17,8 +17,8 @@ from memories.lib import files
 
 MAX_LINE_BYTES = 16 << 20
 CHUNK_BYTES = 1 << 20
-START_BYTES = 2000  # of a line; in these, it says what kind it is
-RECENT_SECONDS = 600  # a call can wait that long for the user's permission
+LINE_START_BYTES = 2000  # a line gives its type within this many bytes
+RECENT_SECONDS = 600  # a tool call can wait this long for the user's permission
 DECODER = json.JSONDecoder(strict=False)
 LINE_ENDS = (b"\n", b"\r")
 # A carriage return that ends a line by itself comes after an object or before one. Any other is inside a string.
@@ -29,16 +29,17 @@ Entry = dict[str, Any]
 
 
 class UnreadableLine(NamedTuple):
-    """What is known of a line that cannot be read."""
+    """A line that could not be parsed, with enough of it to judge whether it began a private turn."""
 
     cause: str
     start: bytes
     has_private_tag: bool
-    is_unfinished: bool = False  # it is the last, and the agent may still be writing it
+    is_unfinished: bool = False  # it is the last line, and the agent may still be writing it
 
 
 @contextmanager
 def open_transcript(path: Path) -> Iterator[IO[bytes]]:
+    """Open a plain or Zstandard file as bytes. Whatever makes it unreadable raises OSError."""
     if not path.is_file():  # a pipe would block for ever
         raise FileNotFoundError(f"{path} is not a file")
     with open(path, "rb") as file:
@@ -55,7 +56,7 @@ def open_transcript(path: Path) -> Iterator[IO[bytes]]:
 
 
 def first_line_digest(path: Path) -> str:
-    """A digest of the first line, by which a file that has been replaced is noticed."""
+    """Return a digest of the first line, which changes if the file is replaced by another."""
     with open_transcript(path) as file:
         start = file.readline(CHUNK_BYTES)
     first_line = _split_at_lone_crs(start)[0]
@@ -63,7 +64,7 @@ def first_line_digest(path: Path) -> str:
 
 
 def read_entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | UnreadableLine, int]]:
-    """Each line's object, with the offset after it."""
+    """Yield each line from `offset` on, parsed, with the offset at which the next one starts."""
     with open_transcript(path) as file:
         _skip_to(file, offset)
         long_line = None
@@ -82,12 +83,36 @@ def read_entries(path: Path, offset: int = 0) -> Iterator[tuple[Entry | Unreadab
                 yield entry, offset
 
 
+def read_last_entries(path: Path) -> Iterator[Entry]:
+    """Yield the objects in the last CHUNK_BYTES of a file, latest first. An unreadable file yields nothing."""
+    try:
+        with open_transcript(path) as file:
+            size = path.stat().st_size
+            file.seek(max(size - CHUNK_BYTES, 0))
+            tail = file.read(CHUNK_BYTES)
+    except OSError:
+        return
+    lines = list(_lines(io.BytesIO(tail)))
+    for line in reversed(lines):
+        entry = _parse(line)
+        if isinstance(entry, dict):
+            yield entry
+
+
+def recently_written(paths: list[Path]) -> Iterator[Path]:
+    for path in paths:
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime < RECENT_SECONDS:
+                yield path
+
+
 def has_private_tag(path: Path) -> bool:
     with open_transcript(path) as file:
         return any(map(PRIVATE_TAG.search, _lines(file)))
 
 
 def _skip_to(file: IO[bytes], offset: int) -> None:
+    """Move to `offset`, by reading up to it if the file is compressed."""
     if file.seekable():
         file.seek(offset)
         return
@@ -100,7 +125,7 @@ def _skip_to(file: IO[bytes], offset: int) -> None:
 
 
 def _lines(file: IO[bytes]) -> Iterator[bytes]:
-    """Each with its end, which is LF, CRLF or CR. One of MAX_LINE_BYTES or more comes in parts."""
+    """Yield each line with its ending: LF, CRLF or CR. A line of MAX_LINE_BYTES or more comes in parts."""
     unfinished = b""
     while True:
         more = file.readline(MAX_LINE_BYTES - len(unfinished))
@@ -119,7 +144,7 @@ def _lines(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _split_at_lone_crs(content: bytes) -> list[bytes]:
-    """The parts keep their ends, and the last may be empty."""
+    """Split after each carriage return that ends a line. The last part may be empty."""
     parts = []
     start = 0
     for line_end in LONE_CR.finditer(content):
@@ -142,27 +167,4 @@ def _parse(line: bytes) -> Entry | UnreadableLine:
 
 
 def _unreadable(line: bytes, cause: str) -> UnreadableLine:
-    return UnreadableLine(cause, line[:START_BYTES], has_private_tag=bool(PRIVATE_TAG.search(line)))
-
-
-def read_last_entries(path: Path) -> Iterator[Entry]:
-    """Those at the end of a file, the latest first. One that cannot be read has none."""
-    try:
-        with open_transcript(path) as file:
-            size = path.stat().st_size
-            file.seek(max(size - CHUNK_BYTES, 0))
-            tail = file.read(CHUNK_BYTES)
-    except OSError:
-        return
-    lines = list(_lines(io.BytesIO(tail)))
-    for line in reversed(lines):
-        entry = _parse(line)
-        if isinstance(entry, dict):
-            yield entry
-
-
-def recently_written(paths: list[Path]) -> Iterator[Path]:
-    for path in paths:
-        with suppress(OSError):
-            if time.time() - path.stat().st_mtime < RECENT_SECONDS:
-                yield path
+    return UnreadableLine(cause, line[:LINE_START_BYTES], has_private_tag=bool(PRIVATE_TAG.search(line)))
