@@ -1,4 +1,7 @@
-"""Which account a session ran under: an agent's home folder together with the endpoint that it used."""
+"""Which account a session ran under, and where the credentials for a call under it come from.
+
+An account is an agent's home folder together with the endpoint that the session used.
+"""
 
 import hashlib
 import re
@@ -10,30 +13,30 @@ from pathlib import Path
 from capture.models import Provider, Session, Transcript
 from capture.providers import installations, keyring
 from capture.providers.failures import AccountUnavailable
-from capture.providers.interface import CLIS, AccountClues, AccountVariables, ProviderCli, select_variables
+from capture.providers.interface import CLIS, AccountClues, AccountRules, NeededVariables, select_variables
 from capture.registry import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD, Agent, Environment
 
-NAME_CHARS = 8  # of the digest that tells one agent's accounts apart
+DIGEST_CHARS = 8  # in the name of a provider's row, they tell one agent's accounts apart
 ON_THIS_MACHINE = re.compile(r"https?://(?:127\.0\.0\.1|localhost)[:/]")
 
 
 @dataclass(frozen=True)
 class Account:
     agent: Agent
-    noted: Environment  # holds no credential
-    project: str = ""  # the folder whose own settings chose it
+    noted: Environment  # as a hook notes it, so with no credential
+    project: str = ""  # the folder whose own settings chose this account, if one did
 
     @property
-    def cli(self) -> ProviderCli:
-        return CLIS[self.agent.name]
+    def rules(self) -> AccountRules:
+        return CLIS[self.agent.name].accounts
 
     @cached_property
     def home(self) -> Path:
         return self.agent.home(self.noted)
 
     @cached_property
-    def needs(self) -> AccountVariables:
-        return self.cli.needs(self.home, self.noted)
+    def needs(self) -> NeededVariables:
+        return self.rules.needed_variables(self.home, self.noted)
 
     @cached_property
     def endpoint(self) -> dict[str, str]:
@@ -41,23 +44,24 @@ class Account:
 
     @cached_property
     def is_default(self) -> bool:
-        usual = default_account(self.agent)
-        if not usual or self.project or self.home != usual.home:
+        """Whether a session with no set-up of its own gets this account, if only through a wrapper script."""
+        default = default_account(self.agent)
+        if not default or self.project or self.home != default.home:
             return False
-        if not usual.endpoint.keys() <= self.endpoint.keys():
+        if not default.endpoint.keys() <= self.endpoint.keys():
             return False
-        differing = []
-        for name, value in self.endpoint.items():
-            if usual.endpoint.get(name) != value:
-                differing.append(value)
+        differing = [value for name, value in self.endpoint.items() if default.endpoint.get(name) != value]
         return not differing or installations.wrapper_sets(self.agent, differing)
 
     @property
     def may_fail_over(self) -> bool:
-        """Only a default account with the vendor itself may. A local proxy that wraps the CLI counts as that."""
+        """Whether this account's work may go to another agent.
+
+        Only a default account with the vendor's own service qualifies, or with a local proxy that wraps the CLI.
+        """
         if not self.is_default:
             return False
-        endpoints = self.cli.own_endpoints(self.home, self.noted)
+        endpoints = self.rules.custom_endpoints(self.home, self.noted)
         return all(map(ON_THIS_MACHINE.match, endpoints)) and installations.wrapper_sets(self.agent, endpoints)
 
     def __str__(self) -> str:
@@ -69,145 +73,121 @@ class Account:
         return ", ".join(parts)
 
     def provider(self) -> Provider:
-        """The row that says how calls under this account have gone."""
+        """Return the row that records how calls under this account have gone."""
         if self.is_default:
             return Provider.of(self.agent.name)
         description = str(self)
         digest = hashlib.sha256(description.encode()).hexdigest()
-        provider = Provider.of(f"{self.agent.name}/{digest[:NAME_CHARS]}")
+        provider = Provider.of(f"{self.agent.name}/{digest[:DIGEST_CHARS]}")
         provider.account = description
         return provider
 
 
-def default_account(agent: Agent) -> Account | None:
-    home = installations.default_home(agent)
-    if not home:
-        return None
-    return account_in_home(agent, home)
-
-
-def require_default_account(agent: Agent) -> Account:
-    account = default_account(agent)
-    if not account:
-        raise AccountUnavailable(f"{agent.title} has several homes, and none is the default.")
-    return account
-
-
-def account_in_home(agent: Agent, home: Path, folder: Path | None = None) -> Account:
-    """The account of a session that has nothing of its own but, perhaps, its folder's settings."""
-    noted = agent.note(_from_settings(agent, home, folder))
-    at_connect = installations.known_homes(agent).get(home, {})
-    noted |= select_variables(at_connect, [installations.KEYS_UNKNOWN])
-    return _account(agent, noted, folder)
-
-
 def session_account(session: Session, transcript: Transcript | None = None) -> Account | None:
-    """None if the session's agent is no provider. Raises Unreproducible if it cannot be told.
+    """Return the account that a session ran under, or None if its agent is no provider.
 
-    A session that is not stored needs its first `transcript`.
+    Raise AccountUnavailable if that cannot be told. For a session that is not stored yet, pass its first transcript.
     """
     if session.agent not in CLIS:
         return None
     agent = AGENTS[session.agent]
     transcript = transcript or session.transcripts.order_by("pk").first()
-    state = {}
-    if transcript:
-        state = transcript.state
+    state = transcript.state if transcript else {}
 
-    folder = _starting_folder(session, state.get("cwd", ""))
+    folder = state.get("cwd", "")  # an agent reads a project's settings in the folder where it starts
+    if not folder or not Path(folder).is_dir():
+        folder = session.checkout.path
     if session.surroundings is None:  # it was imported or posted, so no hook saw it
-        account = account_in_home(agent, _likely_home(agent, transcript), folder)
+        account = account_in_home(agent, _likely_home(agent, transcript), Path(folder))
     else:
-        account = _account(agent, session.surroundings, folder)
+        account = _account_in_folder(agent, session.surroundings, Path(folder))
     clues = AccountClues(state.get("provider", ""), state.get("model", ""), was_hooked=session.surroundings is not None)
-    refined = account.cli.refine(account.home, account.noted, clues)
-    return replace(account, noted=refined)
+    return replace(account, noted=account.rules.apply_clues(account.home, account.noted, clues))
 
 
-def _account(agent: Agent, noted: Environment, folder: Path | None) -> Account:
-    project = CLIS[agent.name].project_with_account(agent.home(noted), noted, folder)
-    if project:
-        return Account(agent, noted, str(project))
-    return Account(agent, noted)
+def default_account(agent: Agent) -> Account | None:
+    home = installations.default_home(agent)
+    return account_in_home(agent, home) if home else None
 
 
-def _starting_folder(session: Session, transcripts_folder: str) -> Path:
-    """That is where an agent looks for a project's settings."""
-    if transcripts_folder and Path(transcripts_folder).is_dir():
-        return Path(transcripts_folder)
-    return Path(session.checkout.path)
+def account_in_home(agent: Agent, home: Path, folder: Path | None = None) -> Account:
+    """Return the account of a session in this home that has no variables of its own, only its folder's settings."""
+    noted = agent.note(_configured_environment(agent, home, folder))
+    at_connect = installations.known_homes(agent).get(home, {})
+    noted |= select_variables(at_connect, [installations.KEYS_UNKNOWN])
+    return _account_in_folder(agent, noted, folder)
+
+
+def _account_in_folder(agent: Agent, noted: Environment, folder: Path | None) -> Account:
+    project = CLIS[agent.name].accounts.project_with_account(agent.home(noted), noted, folder)
+    return Account(agent, noted, str(project or ""))
 
 
 def _likely_home(agent: Agent, transcript: Transcript | None) -> Path:
-    home = None
+    """Return the home that holds the transcript or, for one that was copied out of its home, the default."""
     if transcript:
-        home = _home_holding(agent, Path(transcript.path))
-    if not home:
-        home = installations.default_home(agent)
+        path = Path(transcript.path)
+        homes = {*installations.known_homes(agent), agent.standard_home()}
+        for folder in path.parents:
+            if folder in homes or CLIS[agent.name].accounts.is_home_of(folder, path):
+                return folder
+    home = installations.default_home(agent)
     if not home:
         raise AccountUnavailable(f"{agent.title} has several homes, and nothing says which this session used.")
     return home
 
 
-def _home_holding(agent: Agent, transcript: Path) -> Path | None:
-    """None for a file that has been copied out of its home."""
-    known = {*installations.known_homes(agent), agent.standard_home()}
-    for folder in transcript.parents:
-        if folder in known or CLIS[agent.name].is_home_of(folder, transcript):
-            return folder
-    return None
-
-
-def _from_settings(agent: Agent, home: Path, folder: Path | None) -> dict[str, str]:
-    """The environment that a session in this home and folder would have, by `connect` and the agent's settings."""
-    known = installations.known_homes(agent)
+def _configured_environment(agent: Agent, home: Path, folder: Path | None) -> dict[str, str]:
+    """Return the environment of a session in this home and folder, going by `connect` and the agent's settings."""
+    homes = installations.known_homes(agent)
     variables = {}
-    if home in known:
-        variables = known[home]
+    if home in homes:
+        variables = homes[home]
     elif home != agent.standard_home():
         variables = {agent.home_variable: str(home)}
-    return variables | CLIS[agent.name].configured(home, folder)
+    return variables | CLIS[agent.name].accounts.configured_variables(home, folder)
 
 
 def account_environment(account: Account, session: Session | None = None) -> dict[str, str]:
-    """The account's surroundings with their credentials. Those come only from an environment with its endpoint."""
+    """Return the variables and options for a call under this account, with its credentials.
+
+    Credentials are never stored, so they come from the nearest live environment that has the account's endpoint.
+    Raise AccountUnavailable if none has those that the call needs.
+    """
     needs = account.needs
-    wanted = [*needs.endpoint, *needs.companions, *needs.credentials, account.agent.home_variable]
-    noted = select_variables(account.noted, wanted)
-    plain = _without_withheld(noted)
-    withheld = noted.keys() - plain.keys()
+    names = [*needs.endpoint, *needs.companions, *needs.credentials, account.agent.home_variable]
+    noted = select_variables(account.noted, names)
+    stored = _without_withheld(noted)
+    withheld = noted.keys() - stored.keys()
     required = set(needs.required) | withheld.difference(needs.optional)
+    sources = _usable_sources(account, session, required)
 
-    lenders = _usable_sources(account, session, required)
-    credentials = _nearest_credentials(account, lenders, required, plain)
+    credentials = {}
+    for source in sources:  # all come from one source: the nearest that has any
+        credentials = select_variables(source, [*required, *needs.credentials])
+        if credentials:
+            # An option among them may define a provider, which names credentials of its own.
+            further = account.rules.needed_variables(account.home, stored | credentials)
+            credentials |= select_variables(source, further.credentials)
+            break
+
     companions: dict[str, str] = {}
-    if not _was_noted_by_hook(account, session):  # so nothing says which proxy or certificates this work needs
-        for lender in reversed(lenders):
-            companions |= select_variables(lender, needs.companions)
-    return companions | plain | credentials
-
-
-def _was_noted_by_hook(account: Account, session: Session | None) -> bool:
-    if not session or session.agent != account.agent.name:
-        return False
-    return session.surroundings is not None
-
-
-def _without_withheld(surroundings: Environment) -> dict[str, str]:
-    return {name: value for name, value in surroundings.items() if not value.startswith(WITHHELD)}
+    was_hooked = session and session.agent == account.agent.name and session.surroundings is not None
+    if not was_hooked:  # so nothing says which proxy or certificates this work needs
+        for source in reversed(sources):
+            companions |= select_variables(source, needs.companions)
+    return companions | stored | credentials
 
 
 def _usable_sources(account: Account, session: Session | None, required: set[str]) -> list[dict[str, str]]:
-    """The environments that have the account's endpoint and all that is required, the nearest first."""
-    able = []
-    for surroundings in _credential_sources(account, session):
-        if not _has_endpoint_of(account, surroundings):
-            continue
-        lender = _without_withheld(surroundings)
-        if all(map(lender.get, required)):
-            able.append(lender)
-    if able:
-        return able
+    """Return the environments that have the account's endpoint and every required credential, nearest first."""
+    usable = []
+    for environment in _credential_sources(account, session):
+        source = _without_withheld(environment)
+        if _has_endpoint_of(account, environment) and all(map(source.get, required)):
+            usable.append(source)
+    if usable:
+        return usable
     if required:
         raise AccountUnavailable.for_lack_of(sorted(required), account.agent.name)
     if account.endpoint and installations.KEYS_UNKNOWN in account.noted:
@@ -215,68 +195,51 @@ def _usable_sources(account: Account, session: Session | None, required: set[str
     return []
 
 
-def _nearest_credentials(
-    account: Account, lenders: list[dict[str, str]], required: set[str], plain: dict[str, str]
-) -> dict[str, str]:
-    """All from one lender: the nearest that has any."""
-    names = [*required, *account.needs.credentials]
-    for lender in lenders:
-        credentials = select_variables(lender, names)
-        if credentials:
-            # A borrowed option may define a provider, which names credentials of its own.
-            further = account.cli.needs(account.home, plain | credentials)
-            return credentials | select_variables(lender, further.credentials)
-    return {}
-
-
 def _credential_sources(account: Account, session: Session | None) -> Iterator[Environment]:
-    """The nearest first. A session lends to another project only if it ran under the default account."""
+    """Yield the environments from which this account's credentials may be taken, nearest first."""
     agent = account.agent
-    loans = keyring.session_credentials(agent.name)
-    if session:
-        yield from _sources_near(session, loans)
+    senders = keyring.session_credentials(agent.name)
 
-    project = None
-    if account.project:
-        project = Path(account.project)
+    # The session itself, then the others in its checkout.
+    if session:
+        yield from (sender.environment for sender in senders if sender.session == session.key)
+        folders = (session.checkout.path, session.folder)
+        yield from (sender.environment for sender in senders if sender.checkout_path() in folders)
+
+    # The agent's settings files. An account that a project chose takes nothing from outside that project.
+    project = Path(account.project) if account.project else None
     if installations.KEYS_UNKNOWN not in account.noted:
-        yield _from_settings(agent, account.home, project)
+        yield _configured_environment(agent, account.home, project)
     if project:
         return
 
+    # The user's shells.
     folder_environment = account.noted.get(FOLDER_ENVIRONMENT)
     for shell in keyring.shell_environments():
         if shell.get(FOLDER_ENVIRONMENT) == folder_environment:
             yield shell
+
+    # Sessions in other projects: only for the default account, and only if their folder gave them nothing.
     if account.is_default and not folder_environment:
-        for loan in loans:
-            if not _belongs_to_its_folder(agent, loan):
-                yield loan.surroundings
+        for sender in senders:
+            senders_account = _account_in_folder(agent, agent.note(sender.environment), Path(sender.cwd))
+            if not senders_account.project and FOLDER_ENVIRONMENT not in sender.environment:
+                yield sender.environment
 
 
-def _sources_near(session: Session, loans: list[keyring.Credentials]) -> Iterator[Environment]:
-    """The session itself, then the others in its checkout."""
-    for loan in loans:
-        if loan.session == session.key:
-            yield loan.surroundings
-    places = (session.checkout.path, session.folder)
-    for loan in loans:
-        if loan.checkout_path() in places:
-            yield loan.surroundings
+def _has_endpoint_of(account: Account, environment: Environment) -> bool:
+    """Return whether an environment has the account's home and endpoint variables.
+
+    Options are not compared: what they choose is in the home's own files, which name their own credentials.
+    """
+    other = Account(account.agent, account.agent.note(environment))
+    other_endpoint = without_options(other.endpoint)
+    return other.home == account.home and other_endpoint == without_options(account.endpoint)
 
 
-def _belongs_to_its_folder(agent: Agent, loan: keyring.Credentials) -> bool:
-    account = _account(agent, agent.note(loan.surroundings), Path(loan.cwd))
-    return bool(account.project) or FOLDER_ENVIRONMENT in loan.surroundings
+def without_options(environment: Environment) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if not name.startswith(OPTION)}
 
 
-def _has_endpoint_of(account: Account, surroundings: Environment) -> bool:
-    """Options are left aside: what they choose is in the home's own files, which name their own credentials."""
-    theirs = Account(account.agent, account.agent.note(surroundings))
-    their_endpoint = without_options(theirs.endpoint)
-    return theirs.home == account.home and their_endpoint == without_options(account.endpoint)
-
-
-def without_options(surroundings: Environment) -> dict[str, str]:
-    """Only the environment's variables."""
-    return {name: value for name, value in surroundings.items() if not name.startswith(OPTION)}
+def _without_withheld(environment: Environment) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if not value.startswith(WITHHELD)}

@@ -1,4 +1,4 @@
-"""Calling a provider under an account, and resting it when it fails."""
+"""Running a provider's CLI under an account: to ask a model, or to probe, for no tokens, whether that would work."""
 
 import os
 import re
@@ -14,12 +14,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from capture.models import Provider, Session
-from capture.providers import accounts, conditions, guard, installations, interface, spend
+from capture.providers import accounts, conditions, guard, installations, spend
 from capture.providers.accounts import Account
 from capture.providers.conditions import ProbeResult
 from capture.providers.failures import AccountUnavailable, BrokenProgram, Cause, ProviderFailure, State, UnansweredCall
 from capture.providers.interface import CLIS, CliRunner, select_variables
-from capture.registry import AGENTS, OPTION, WITHHELD, Agent, Environment
+from capture.registry import AGENTS, OPTION, WITHHELD
 from memories.lib import jobs
 from memories.text.strings import one_line
 
@@ -27,7 +27,10 @@ FOLDER_PREFIX = "pilot-synthesis-"
 MODEL_CHARS = 200
 MODEL_NAME = re.compile(r"\w[\w.:/@\[\]-]{0,199}")
 VERSION = re.compile(r"\d+\.\d+\.\d+")
-# All that a child gets beside its account's variables: where the user's things and version managers are.
+PROBE_FRESH_FOR = timedelta(minutes=2)
+FAULT_FRESH_FOR = timedelta(seconds=15)  # the user may be repairing it, with the Status page open
+REPAIRABLE_CAUSES = (*conditions.SEEN_BY_PROBE, Cause.UNVERIFIABLE)
+# All that a CLI gets beside its account's variables: where the user's files and version managers are.
 MACHINE_VARIABLES = (
     "HOME",
     "USER",
@@ -58,80 +61,16 @@ class Question:
     tokens: int  # an estimate, which is the cost if the CLI reports none
 
 
-def in_order(agent: str) -> list[Provider]:
-    """The default accounts that may be tried now, this agent's first."""
-    usable: list[Provider] = []
-    for provider in installations.default_providers():
-        if not provider.allowed or provider.is_resting or not installations.provider_program(provider):
-            continue
-        if provider.name == agent:
-            usable.insert(0, provider)
-        else:
-            usable.append(provider)
-    return usable
-
-
-def home(name: str) -> Path:
-    """The one that this process's environment names."""
-    return AGENTS[name].home(os.environ)
-
-
-def is_provider_folder(cwd: str) -> bool:
-    return Path(cwd).parent.name.startswith(FOLDER_PREFIX)
-
-
-@contextmanager
-def open_runner(
-    provider: Provider, account: Account | None = None, session: Session | None = None
-) -> Iterator[CliRunner]:
-    """Under the agent's default account, unless another is given."""
-    agent = AGENTS[provider.agent]
-    account = account or accounts.require_default_account(agent)
-    executable = installations.provider_program(provider)
-    if not executable:
-        raise ProviderFailure(State.MISSING, installations.not_found_message(agent.name))
-    own = accounts.account_environment(account, session)
-    try:
-        with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as scratch:
-            folder = Path(scratch, "empty")
-            folder.mkdir()
-            environment = select_variables(os.environ, MACHINE_VARIABLES)
-            environment |= accounts.without_options(own)
-            environment["PATH"] = installations.program_search_path(agent)
-            environment["PWD"] = str(folder)
-            environment[guard.MARK] = scratch
-            options = {name: value for name, value in own.items() if name.startswith(OPTION)}
-            yield CliRunner(executable, environment, folder, options, _secret_names(agent, own))
-    except OSError as error:
-        if error.filename == executable:
-            raise BrokenProgram(executable, f"{error.strerror}.") from error
-        raise ProviderFailure(State.TEMPORARY, f"It could not be run: {error.strerror}.") from error
-
-
-def _secret_names(agent: Agent, surroundings: Environment) -> frozenset[str]:
-    """Those whose values a hook would not write down as they are."""
-    names = set()
-    for name, value in surroundings.items():
-        noted = agent.note({name: value})
-        if noted.get(name) != value:
-            names.add(name)
-    return frozenset(names)
-
-
-def ask_provider(
-    provider: Provider, question: Question, account: Account | None = None, session: Session | None = None
-) -> object:
-    """The provider's answer, not yet validated. What it cost is recorded, whatever comes of it."""
+def ask_provider(provider: Provider, question: Question, account: Account, session: Session | None = None) -> object:
+    """Put a question to a model and return its answer, not yet validated. The cost is recorded, whatever happens."""
     cli = CLIS[provider.agent]
-    sessions_own = None
-    if session and session.agent == provider.agent:
-        sessions_own = account
-    with open_runner(provider, account, session) as plain:
-        signed_in = _sign_in(provider.agent, plain, sessions_own)
-        if session and sessions_own:
-            signed_in = replace(signed_in, session_model=_model_of(session))
+    with open_runner(account, session) as runner:
+        if session and session.agent == provider.agent:
+            runner = replace(_sign_in(account, runner), session_model=_session_model(session))
+        else:
+            runner = cli.sign_in(runner)
         try:
-            output = cli.call(signed_in, question.instructions, question.text, question.schema)
+            output = cli.call(runner, question.instructions, question.text, question.schema)
         except UnansweredCall:
             spend.record_call(provider.agent, question.tokens)
             raise
@@ -149,100 +88,127 @@ def ask_provider(
         spend.record_call(provider.agent, cost)
 
 
-def _model_of(session: Session) -> str:
-    """It will be an argument, so it must look like a model's name."""
+@contextmanager
+def open_runner(account: Account, session: Session | None = None) -> Iterator[CliRunner]:
+    """Yield a runner for the account's CLI, in a scratch folder that is deleted afterwards."""
+    agent = account.agent
+    program = installations.find_program(agent)
+    if not program:
+        raise ProviderFailure(State.MISSING, installations.not_found_message(agent.name))
+    variables = accounts.account_environment(account, session)
+    options = {name: value for name, value in variables.items() if name.startswith(OPTION)}
+    # A value is secret if a hook would not note it as it is.
+    secret_names = [name for name, value in variables.items() if agent.note({name: value}).get(name) != value]
+    try:
+        with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as scratch:
+            folder = Path(scratch, "empty")
+            folder.mkdir()
+            environment = select_variables(os.environ, MACHINE_VARIABLES)
+            environment |= accounts.without_options(variables)
+            environment["PATH"] = installations.program_search_path(agent)
+            environment["PWD"] = str(folder)
+            environment[guard.MARK] = scratch
+            yield CliRunner(program, environment, folder, options, frozenset(secret_names))
+    except OSError as error:
+        if error.filename == program:
+            raise BrokenProgram(program, f"{error.strerror}.") from error
+        raise ProviderFailure(State.TEMPORARY, f"It could not be run: {error.strerror}.") from error
+
+
+def is_provider_folder(cwd: str) -> bool:
+    """Return whether a session in this folder is one of Pilot's own calls, which must not be captured."""
+    return Path(cwd).parent.name.startswith(FOLDER_PREFIX)
+
+
+def _sign_in(account: Account, runner: CliRunner) -> CliRunner:
+    """Sign in. An account that had a key is not signed out merely because nobody has sent this process the key."""
+    try:
+        return CLIS[account.agent.name].sign_in(runner)
+    except ProviderFailure as failure:
+        if failure.state != State.SIGNED_OUT:
+            raise
+        keys = select_variables(account.noted, account.needs.optional)
+        missing = [name for name in keys if keys[name].startswith(WITHHELD) and name not in runner.environment]
+        if missing:
+            raise AccountUnavailable.for_lack_of(missing, account.agent.name) from failure
+        raise
+
+
+def _session_model(session: Session) -> str:
+    """Return the model that a session used, if it looks like a model's name: it will go on a command line."""
     state = session.transcripts.order_by("pk").values_list("state", flat=True).first() or {}
     model = str(state.get("model", ""))
     return model if MODEL_NAME.fullmatch(model) else ""
 
 
-def _sign_in(agent: str, plain: CliRunner, account: Account | None) -> CliRunner:
-    """A session that had a key is not signed out just because this process has not been lent it."""
-    try:
-        return CLIS[agent].sign_in(plain)
-    except ProviderFailure as failure:
-        if account and failure.state == State.SIGNED_OUT:
-            lacking = _missing_keys(account, plain)
-            if lacking:
-                raise AccountUnavailable.for_lack_of(lacking, agent) from failure
-        raise
+def in_order(_agent: str = "") -> list[Provider]:
+    """Return the rows of the default accounts that may be tried now."""
+    usable = []
+    for provider in installations.default_providers():
+        if provider.allowed and not provider.is_resting and installations.provider_program(provider):
+            usable.append(provider)
+    return usable
 
 
-def _missing_keys(account: Account, plain: CliRunner) -> list[str]:
-    names = []
-    for name, value in select_variables(account.noted, account.needs.optional).items():
-        if value.startswith(WITHHELD) and name not in plain.environment:
-            names.append(name)
-    return names
-
-
-def check_account(account: Account) -> ProbeResult:
-    name = account.agent.name
-    try:
-        with open_runner(Provider(name=name), account) as plain:
-            _check_version(plain, account.cli.OLDEST)
-            signed_in = _sign_in(name, plain, account)
-    except AccountUnavailable as obstacle:
-        return ProbeResult(obstacle.state, obstacle.reason, cause=Cause.UNVERIFIABLE)
-    except ProviderFailure as failure:
-        return ProbeResult(failure.state, failure.reason, cause=failure.cause)
-    keys_used = select_variables(signed_in.environment, account.needs.optional)
-    return ProbeResult(needs_this_shell=bool(keys_used))
-
-
-def _check_version(plain: CliRunner, oldest: str) -> None:
-    found = VERSION.search(interface.read_version(plain))
-    if not found:
-        return
-    version = found.group()
-    if installations.version_numbers(version) < installations.version_numbers(oldest):
-        reason = f"{plain.program} is version {version}, and Pilot needs {oldest} or later. Upgrade it."
-        raise ProviderFailure(State.UNAVAILABLE, reason, cause=Cause.BROKEN)
-
-
-# JOINED: Asking each CLI whether it runs and has a login. That takes a moment, and no tokens.
-
-PROBE_FRESH_FOR = timedelta(minutes=2)
-FAULT_FRESH_FOR = timedelta(seconds=15)  # the user may be mending it, with Status open
-REPAIRABLE_CAUSES = (*conditions.SEEN_BY_PROBE, Cause.UNVERIFIABLE)
+def probe_default_accounts(even_if_fresh: bool = False) -> bool:
+    """Probe each default account that is due. Return whether one that was failing can work again."""
+    failing = Provider.objects.exclude(state=State.READY)
+    with jobs.hold_lock("probing", timeout=0) as has_lock:
+        failing_before = failing.count()
+        if has_lock:
+            for provider in installations.default_providers():
+                is_due = even_if_fresh or is_probe_due(provider)
+                if is_due and provider.allowed and installations.provider_program(provider):
+                    _probe_default_account(provider)
+        return failing.count() < failing_before
 
 
 def is_probe_due(provider: Provider) -> bool:
     if not provider.checked_at:
         return True
     age = abs(timezone.now() - provider.checked_at)
-    if provider.cause in REPAIRABLE_CAUSES:
-        return age > FAULT_FRESH_FOR
-    return age > PROBE_FRESH_FOR
+    fresh_for = FAULT_FRESH_FOR if provider.cause in REPAIRABLE_CAUSES else PROBE_FRESH_FOR
+    return age > fresh_for
 
 
-def probe_default_accounts(even_if_fresh: bool = False) -> bool:
-    """Probe the default accounts. Returns whether one that was failing can work again."""
-    failing = Provider.objects.exclude(state=State.READY)
-    with jobs.hold_lock("probing", timeout=0) as has_lock:
-        failing_before = failing.count()
-        if has_lock:
-            for provider in installations.default_providers():
-                if even_if_fresh or is_probe_due(provider):
-                    _probe_default(provider)
-        return failing.count() < failing_before
-
-
-def _probe_default(provider: Provider) -> None:
-    if not provider.allowed or not installations.provider_program(provider):
-        return
+def _probe_default_account(provider: Provider) -> None:
+    agent = AGENTS[provider.agent]
     try:
-        probe_account(accounts.require_default_account(AGENTS[provider.agent]))
-    except AccountUnavailable as obstacle:
-        conditions.record_probe(provider, conditions.ProbeResult(obstacle.state, obstacle.reason))
+        account = accounts.default_account(agent)
+        if not account:
+            raise AccountUnavailable(f"{agent.title} has several homes, and none is the default.")
+        probe_account(account)
+    except AccountUnavailable as error:
+        conditions.record_probe(provider, ProbeResult(error.state, error.reason))
 
 
-def probe_account(account: Account) -> conditions.ProbeResult:
-    before = account.provider()
-    readiness = check_account(account)
+def probe_account(account: Account) -> ProbeResult:
+    """Check an account and record the result, unless a real call has recorded a newer one meanwhile."""
+    checked_before = account.provider().checked_at
+    result = check_account(account)
     with transaction.atomic():
         provider = account.provider()
-        was_called_meanwhile = provider.checked_at != before.checked_at
-        if not was_called_meanwhile and not jobs.stopping.is_set():
-            conditions.record_probe(provider, readiness)
-    return readiness
+        if provider.checked_at == checked_before and not jobs.stopping.is_set():
+            conditions.record_probe(provider, result)
+    return result
+
+
+def check_account(account: Account) -> ProbeResult:
+    """Ask the account's CLI whether it is new enough and signed in. Nothing is recorded."""
+    try:
+        with open_runner(account) as runner:
+            _require_version(runner, CLIS[account.agent.name].oldest_version)
+            signed_in = _sign_in(account, runner)
+    except AccountUnavailable as error:
+        return ProbeResult(error.state, error.reason, cause=Cause.UNVERIFIABLE)
+    except ProviderFailure as failure:
+        return ProbeResult(failure.state, failure.reason, cause=failure.cause)
+    keys_used = select_variables(signed_in.environment, account.needs.optional)
+    return ProbeResult(needs_this_shell=bool(keys_used))
+
+
+def _require_version(runner: CliRunner, oldest: str) -> None:
+    version = VERSION.search(runner.read_version())
+    if version and installations.version_numbers(version[0]) < installations.version_numbers(oldest):
+        reason = f"{runner.program} is version {version[0]}, and Pilot needs {oldest} or later. Upgrade it."
+        raise ProviderFailure(State.UNAVAILABLE, reason, cause=Cause.BROKEN)

@@ -1,4 +1,4 @@
-"""How a provider stands, in the terms that its user needs: whether it can work, and if not, who can mend that."""
+"""Records how calls to a provider have gone, with a cooldown after each failure, and reports that in a user's terms."""
 
 import logging
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from capture.providers import installations, interface, spend
 from capture.providers.failures import Cause, ProviderFailure, State
 from memories.text.strings import one_line, redact_and_strip
 
-# The first rest in seconds. It doubles with each failure in a row, up to the second number.
+# The first cooldown and the longest, in seconds. It doubles with each failure in a row.
 COOLDOWNS = {
     State.MISSING: (60, 60),
     State.SIGNED_OUT: (30, 600),
@@ -21,108 +21,16 @@ COOLDOWNS = {
     State.QUOTA: (900, 3600),
     State.UNAVAILABLE: (600, 3600),
 }
-BROKEN_COOLDOWN = (30, 600)  # it may only be in the middle of an upgrade
+BROKEN_COOLDOWN = (30, 600)  # the program may only be in the middle of an upgrade
 MAX_DOUBLINGS = 20
 LONGEST_COOLDOWN = timedelta(days=1)  # however far off a stated reset is
-SEEN_BY_PROBE = (Cause.NO_LOGIN, Cause.BROKEN)
+SEEN_BY_PROBE = (Cause.NO_LOGIN, Cause.BROKEN)  # the faults that show without a real call
 BAD_ANSWERS_IN_A_ROW = 12  # halving a full batch down to one bad item takes fewer
 NO_USABLE_ANSWER = "It keeps giving answers that are not findings."
 REASON_CHARS = 300
+LASTING_FAILURES = 7  # in a row, which takes about a quarter of an hour
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ProbeResult:
-    """What a CLI says of itself, at no cost."""
-
-    state: str = State.READY
-    reason: str = ""
-    needs_this_shell: bool = False  # it has no login, and signs in with a key from the environment
-    cause: str = ""
-
-
-def start_cooldown(provider: Provider, failure: ProviderFailure) -> None:
-    if failure.state == State.READY:  # the server is stopping
-        return
-    now = timezone.now()
-    if failure.retry_at and failure.retry_at > now:
-        retry_at = min(failure.retry_at, now + LONGEST_COOLDOWN)
-    else:
-        retry_at = now + _cooldown_length(failure, provider.failures)
-    _record_state(
-        provider,
-        failure.state,
-        failure.reason,
-        failure.cause,
-        failures=provider.failures + 1,
-        failed_at=now,
-        retry_at=retry_at,
-    )
-    logger.info("%s rests until %s (%s)", provider.name, retry_at.isoformat(timespec="seconds"), failure.state)
-
-
-def _cooldown_length(failure: ProviderFailure, earlier_failures: int) -> timedelta:
-    if failure.cause == Cause.BROKEN:
-        first, longest = BROKEN_COOLDOWN
-    else:
-        first, longest = COOLDOWNS[State(failure.state)]
-    doublings = min(earlier_failures, MAX_DOUBLINGS)
-    return timedelta(seconds=min(first * 2**doublings, longest))
-
-
-def record_bad_answer(provider: Provider, complaint: str = "") -> None:
-    in_a_row = 1
-    if provider.state == State.READY or gives_bad_answers(provider):  # otherwise its failures were of another kind
-        in_a_row += provider.failures
-    if in_a_row >= BAD_ANSWERS_IN_A_ROW:  # then it may not be the batch's fault
-        start_cooldown(provider, ProviderFailure(State.UNAVAILABLE, f"{NO_USABLE_ANSWER} {complaint}"))
-    else:
-        _record_state(provider, State.READY, failures=in_a_row, retry_at=None)
-
-
-def gives_bad_answers(provider: Provider) -> bool:
-    return provider.reason.startswith(NO_USABLE_ANSWER)
-
-
-def record_success(provider: Provider) -> None:
-    _record_state(provider, State.READY, failures=0, failed_at=None, retry_at=None)
-
-
-def record_probe(provider: Provider, readiness: ProbeResult) -> None:
-    """A probe sees only the program and whether there is a login, so it does not overrule what a call found.
-
-    It starts no rest either: the next call may be lent a key that the probe lacked.
-    """
-    is_settled_by_probe = provider.state in (State.READY, State.MISSING) or provider.cause in SEEN_BY_PROBE
-    if readiness.cause in SEEN_BY_PROBE:
-        _record_state(provider, readiness.state, readiness.reason, readiness.cause)
-    elif not is_settled_by_probe:
-        update_provider(provider, checked_at=timezone.now())
-    elif readiness.state != State.READY:
-        _record_state(provider, State.READY, readiness.reason, Cause.UNVERIFIABLE)
-    elif provider.state == State.READY:  # its bad answers are still counted
-        _record_state(provider, State.READY, failures=provider.failures, retry_at=None)
-    else:
-        _record_state(provider, State.READY, failures=0, retry_at=None)
-
-
-def end_cooldowns() -> None:
-    Provider.objects.update(retry_at=None)
-
-
-def _record_state(provider: Provider, state: str, reason: str = "", cause: str = "", **more: object) -> None:
-    reason = one_line(redact_and_strip(reason), REASON_CHARS)
-    update_provider(provider, state=state, reason=reason, cause=cause, checked_at=timezone.now(), **more)
-
-
-def update_provider(provider: Provider, **values: object) -> None:
-    """Leaves `allowed` alone: the user may have disconnected during the call."""
-    defaults = {"account": provider.account, **values}
-    Provider.objects.update_or_create(name=provider.name, defaults=defaults)
-
-
-LASTING_FAILURES = 7  # in a row, which takes about a quarter of an hour
 
 
 class Condition(models.TextChoices):
@@ -143,7 +51,7 @@ class Condition(models.TextChoices):
 
 PAUSED = (Condition.AT_CEILING, Condition.AT_LIMIT, Condition.FAILING)
 ABSENT = (Condition.MISSING, Condition.DISCONNECTED)
-# Where there is none, the reason says what to do.
+# For a condition with no remedy here, the provider's reason says what to do.
 REMEDIES = {
     Condition.AT_CEILING: "Pilot has spent what it allows itself in a day, and goes on tomorrow.",
     Condition.AT_LIMIT: "Pilot goes on when the limit resets.",
@@ -169,9 +77,21 @@ BY_STATE: dict[str, Condition] = {
 
 
 @dataclass(frozen=True)
+class ProbeResult:
+    """What a CLI says of its version and login, which costs no tokens."""
+
+    state: str = State.READY
+    reason: str = ""
+    needs_this_shell: bool = False  # it has no login, and signs in with a key from the environment
+    cause: str = ""
+
+
+@dataclass(frozen=True)
 class ConditionReport:
+    """Whether a provider can work and, if not, what its user can do about it."""
+
     provider: Provider
-    state: str  # the coarser term that the API has always had
+    state: str  # coarser than `condition`; the API gives both
     condition: Condition
     reason: str = ""
     remedy: str = ""
@@ -192,29 +112,106 @@ class ConditionReport:
         return f"{name}: {reason}"
 
 
+def record_success(provider: Provider) -> None:
+    _record_state(provider, State.READY, failures=0, failed_at=None, retry_at=None)
+
+
+def start_cooldown(provider: Provider, failure: ProviderFailure) -> None:
+    """Record a failure, and leave the provider alone until the reset that it stated or until its cooldown ends."""
+    if failure.state == State.READY:  # the call was cut short because the server is stopping
+        return
+    now = timezone.now()
+    if failure.retry_at and failure.retry_at > now:
+        retry_at = min(failure.retry_at, now + LONGEST_COOLDOWN)
+    else:
+        first, longest = BROKEN_COOLDOWN if failure.cause == Cause.BROKEN else COOLDOWNS[State(failure.state)]
+        doublings = min(provider.failures, MAX_DOUBLINGS)
+        retry_at = now + timedelta(seconds=min(first * 2**doublings, longest))
+    _record_state(
+        provider,
+        failure.state,
+        failure.reason,
+        failure.cause,
+        failures=provider.failures + 1,
+        failed_at=now,
+        retry_at=retry_at,
+    )
+    logger.info("%s rests until %s (%s)", provider.name, retry_at.isoformat(timespec="seconds"), failure.state)
+
+
+def end_cooldowns() -> None:
+    Provider.objects.update(retry_at=None)
+
+
+def record_bad_answer(provider: Provider, complaint: str = "") -> None:
+    """Count an unusable answer. Only a long run of them starts a cooldown."""
+    in_a_row = 1
+    if provider.state == State.READY or gives_bad_answers(provider):  # otherwise its failures were of another kind
+        in_a_row += provider.failures
+    if in_a_row >= BAD_ANSWERS_IN_A_ROW:  # then it may not be the batch's fault
+        start_cooldown(provider, ProviderFailure(State.UNAVAILABLE, f"{NO_USABLE_ANSWER} {complaint}"))
+    else:
+        _record_state(provider, State.READY, failures=in_a_row, retry_at=None)
+
+
+def gives_bad_answers(provider: Provider) -> bool:
+    return provider.reason.startswith(NO_USABLE_ANSWER)
+
+
+def record_probe(provider: Provider, result: ProbeResult) -> None:
+    """Record a probe's result. It sees only the program and the login, so it never overrules what a call found.
+
+    It starts no cooldown either, since the next call may have a key that the probe lacked.
+    """
+    is_settled_by_probe = provider.state in (State.READY, State.MISSING) or provider.cause in SEEN_BY_PROBE
+    if result.cause in SEEN_BY_PROBE:
+        _record_state(provider, result.state, result.reason, result.cause)
+    elif not is_settled_by_probe:
+        update_provider(provider, checked_at=timezone.now())
+    elif result.state != State.READY:
+        _record_state(provider, State.READY, result.reason, Cause.UNVERIFIABLE)
+    elif provider.state == State.READY:  # its bad answers are still counted
+        _record_state(provider, State.READY, failures=provider.failures, retry_at=None)
+    else:
+        _record_state(provider, State.READY, failures=0, retry_at=None)
+
+
+def _record_state(provider: Provider, state: str, reason: str = "", cause: str = "", **more: object) -> None:
+    reason = one_line(redact_and_strip(reason), REASON_CHARS)
+    update_provider(provider, state=state, reason=reason, cause=cause, checked_at=timezone.now(), **more)
+
+
+def update_provider(provider: Provider, **values: object) -> None:
+    """Save only these fields. A full save could undo a `disconnect` that the user ran during the call."""
+    defaults = {"account": provider.account, **values}
+    Provider.objects.update_or_create(name=provider.name, defaults=defaults)
+
+
 def report_condition(provider: Provider) -> ConditionReport:
-    """From what is recorded: it runs nothing."""
+    """Return a provider's condition from what is recorded, without running its CLI."""
     if not provider.allowed:
         reason = f"Nothing is sent to it until `pilot-memory connect {provider.agent}`."
         return ConditionReport(provider, State.DISCONNECTED.value, Condition.DISCONNECTED, reason)
     if not installations.provider_program(provider):
         reason = installations.not_found_message(provider.agent)
         return ConditionReport(provider, State.MISSING.value, Condition.MISSING, reason)
-    condition = _condition(provider)
-    retry_at = None
-    if provider.is_resting:
-        retry_at = provider.retry_at
-    return ConditionReport(
-        provider,
-        provider.state,
-        condition,
-        reason=_sentence(provider.reason),
-        remedy=_remedy(provider, condition),
-        retry_at=retry_at,
-    )
+
+    condition = _recorded_condition(provider)
+    reason = provider.reason
+    if reason and not reason.endswith((".", "!", "?", "…")):  # a CLI's own message may lack its full stop
+        reason += "."
+    remedy = ""
+    if provider.cause != Cause.NO_LOGIN:  # there, the reason names the command to run
+        remedy = REMEDIES.get(condition, "").format(
+            title=registry.agent_title(provider.agent),
+            program=provider.agent,
+            sign_in=interface.CLIS[provider.agent].sign_in_command,
+        )
+    retry_at = provider.retry_at if provider.is_resting else None
+    return ConditionReport(provider, provider.state, condition, reason, remedy, retry_at)
 
 
-def _condition(provider: Provider) -> Condition:
+def _recorded_condition(provider: Provider) -> Condition:
     if provider.cause in BY_CAUSE:
         return BY_CAUSE[provider.cause]
     if provider.state == State.TEMPORARY and provider.failures >= LASTING_FAILURES:
@@ -223,25 +220,6 @@ def _condition(provider: Provider) -> Condition:
         return BY_STATE[provider.state]
     if spend.is_at_ceiling():
         return Condition.AT_CEILING
-    if not provider.checked_at or provider.cause == Cause.UNVERIFIABLE:
-        return Condition.UNCHECKED
-    if provider.state == State.READY:
+    if provider.state == State.READY and provider.checked_at and provider.cause != Cause.UNVERIFIABLE:
         return Condition.READY
     return Condition.UNCHECKED
-
-
-def _remedy(provider: Provider, condition: Condition) -> str:
-    if provider.cause == Cause.NO_LOGIN:  # its reason names the command
-        return ""
-    return REMEDIES.get(condition, "").format(
-        title=registry.agent_title(provider.agent),
-        program=provider.agent,
-        sign_in=interface.CLIS[provider.agent].SIGN_IN,
-    )
-
-
-def _sentence(message: str) -> str:
-    """A CLI's own message may lack its full stop."""
-    if not message or message.endswith((".", "!", "?", "…")):
-        return message
-    return f"{message}."

@@ -1,3 +1,5 @@
+"""The ways in which a call to a provider fails, and the wording by which any CLI's message is classified."""
+
 import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -31,7 +33,7 @@ Cause = Provider.Cause
 
 
 class ProviderFailure(Exception):
-    """The provider could not do the work. It is no fault of the batch."""
+    """The provider could not do the work, through no fault of the batch. `state` decides its cooldown."""
 
     def __init__(self, state: str, reason: str, retry_at: datetime | None = None, cause: str = "") -> None:
         super().__init__(reason)
@@ -49,11 +51,11 @@ class BrokenProgram(ProviderFailure):
 
 
 class UnansweredCall(ProviderFailure):
-    """The request went out and Pilot gave up on it, so it may well have been paid for."""
+    """The request was sent and Pilot gave up waiting, so it may well have been paid for."""
 
 
 class AccountUnavailable(ProviderFailure):
-    """Pilot cannot act under the session's account as things stand. The provider itself is sound."""
+    """Pilot cannot identify or use the session's account just now. The provider itself may be working."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(State.UNAVAILABLE, reason)
@@ -72,7 +74,7 @@ class AccountUnavailable(ProviderFailure):
 
 
 class BadAnswer(Exception):
-    """The provider ran, and this batch led to nothing usable."""
+    """The provider ran, but refused this batch or gave no usable answer to it."""
 
 
 def temporary_failure(message: str) -> ProviderFailure:
@@ -82,20 +84,20 @@ def temporary_failure(message: str) -> ProviderFailure:
 
 
 def is_limit_notice(message: str) -> bool:
-    """A notice of a limit has been known to come as an ordinary answer."""
+    """Return whether a message only says that a usage limit was hit. That can arrive as an ordinary answer."""
     return len(message) < MAX_NOTICE_CHARS and bool(LIMIT_NOTICE.search(message))
 
 
 def parse_reset_time(message: str) -> datetime | None:
-    """From "try again at 1:34 PM" or "resets 3pm (Europe/Oslo)", which have a date only when that is not today."""
-    found = RESET_TIME.search(message)
-    if not found:
+    """Return the time in "try again at 1:34 PM" or "resets 3pm (Europe/Oslo)". With no date, it is the next one."""
+    stated = RESET_TIME.search(message)
+    if not stated:
         return None
-    zone = tz.gettz(found["zone"]) or tz.tzlocal()
+    zone = tz.gettz(stated["zone"]) or tz.tzlocal()
     now = datetime.now(zone)
     this_hour = now.replace(minute=0, second=0, microsecond=0)
     try:
-        moment = parser.parse(found["time"], default=this_hour)
+        moment = parser.parse(stated["time"], default=this_hour)
     except (ValueError, OverflowError):
         return None
     moment += timedelta(minutes=1)  # the seconds are not given

@@ -1,4 +1,8 @@
-"""Leads a provider's process group, and waits on a pipe from Pilot. If Pilot is killed, it clears up."""
+"""A script that leads a provider's process group, so that nothing outlives a call even if Pilot is killed.
+
+It waits for its pipe from Pilot to close, then kills the call's processes and deletes its scratch folder. It runs at
+every call, so it imports late what it seldom needs.
+"""
 
 import os
 import signal
@@ -9,7 +13,7 @@ MARK = "PILOT_MEMORY_SYNTHESIS"  # in a provider's environment; its value is the
 
 
 def kill_marked_processes(folder: str) -> None:
-    """A descendant can leave the process group, but it still carries the mark."""
+    """Kill every process whose MARK is `folder`. That finds the descendants that have left the process group."""
     import psutil
 
     killed: set[int] = set()

@@ -1,4 +1,4 @@
-"""Each agent's home folders that are connected, and what the environment was when they were."""
+"""Where each agent is installed on this machine: the home folders that are connected, and its program."""
 
 import os
 import re
@@ -12,24 +12,34 @@ from capture.providers.interface import CLIS
 from capture.registry import AGENTS, FOLDER_ENVIRONMENT, WITHHELD, Agent, Environment
 from memories.lib import files
 
-KEYS_UNKNOWN = "keys unknown"  # release 0.1 noted a gateway, but not whether it has a key
+KEYS_UNKNOWN = "keys unknown"  # marks a home from release 0.1, which noted a gateway but not whether it has a key
+SCRIPT_BYTES = 64 << 10
+MAX_WRAPPERS = 3
+EXEC_LINE = re.compile(r"""^\s*exec\s+["']?(/[^\s"']+)""", re.MULTILINE)
 
-NotedEnvironment = dict[str, str]
-Homes = dict[str, NotedEnvironment | None]  # by path; None for a home that the user has disconnected
+NotedEnvironment = dict[str, str]  # as it was at `connect`, with no credential
+
+
+def default_providers() -> list[Provider]:
+    """Return the row of each provider's default account. It is unsaved if the agent has none yet."""
+    stored = Provider.objects.in_bulk()
+    return [stored.get(name) or Provider(name=name) for name in CLIS]
+
+
+# Home folders.
 
 
 def connect_home(agent: Agent) -> None:
-    """The home that this environment names."""
-    provider = Provider.of(agent.name)
+    """Record the home that this process's environment names as connected, and forget the agent's failures."""
     noted = _note_user_environment(agent, os.environ)
     noted["PATH"] = os.environ.get("PATH", "")
-    homes = recorded_homes(agent, provider)
+    homes = recorded_homes(agent, Provider.of(agent.name))
     homes[str(agent.home(os.environ))] = noted
     Provider(name=agent.name, environment=noted, homes=homes).save()
 
 
 def disconnect_home(agent: Agent) -> None:
-    """The home that this environment names. With the last one, nothing goes to the agent any more."""
+    """Record the home that this process's environment names as disconnected. The last one disallows the agent."""
     provider = Provider.of(agent.name)
     homes = recorded_homes(agent, provider)
     homes[str(agent.home(os.environ))] = None
@@ -40,21 +50,32 @@ def disconnect_home(agent: Agent) -> None:
     provider.save()
 
 
-def disallow_agent(agent: Agent) -> None:
-    Provider(name=agent.name, allowed=False).save()
+def set_allowed(name: str, allowed: bool) -> None:
+    """Connect an agent's current home, or forget all its homes and send it nothing."""
+    if allowed:
+        connect_home(AGENTS[name])
+    else:
+        Provider(name=name, allowed=False).save()
+
+
+def recorded_homes(agent: Agent, provider: Provider) -> dict[str, NotedEnvironment | None]:
+    """Return the environment of each home in a provider's row, by path. It is None for a disconnected home."""
+    if provider.homes or not provider.environment:
+        return dict(provider.homes)
+    # Release 0.1 recorded one environment, with None for each value that it withheld.
+    noted = {KEYS_UNKNOWN: "yes"}
+    for name, value in provider.environment.items():
+        noted[name] = WITHHELD if value is None else value
+    return {str(agent.home(noted)): noted}
 
 
 def connected_homes(agent: Agent) -> dict[Path, NotedEnvironment]:
-    provider = Provider.of(agent.name)
-    homes = {}
-    for home, noted in recorded_homes(agent, provider).items():
-        if noted is not None:
-            homes[Path(home)] = noted
-    return homes
+    homes = recorded_homes(agent, Provider.of(agent.name))
+    return {Path(home): noted for home, noted in homes.items() if noted is not None}
 
 
 def known_homes(agent: Agent) -> dict[Path, NotedEnvironment]:
-    """Those that are connected or, before the first `connect_home`, the one that the user's own shell names."""
+    """Return the connected homes or, while there are none, the one that the user's own shell names."""
     homes = connected_homes(agent)
     if homes:
         return homes
@@ -63,6 +84,7 @@ def known_homes(agent: Agent) -> dict[Path, NotedEnvironment]:
 
 
 def is_home_allowed(agent: Agent, home: Path) -> bool:
+    """Return whether evidence may go to the agent in this home: the user has disconnected neither."""
     provider = Provider.of(agent.name)
     folder = str(home)
     is_disconnected = folder in provider.homes and provider.homes[folder] is None
@@ -70,117 +92,87 @@ def is_home_allowed(agent: Agent, home: Path) -> bool:
 
 
 def default_home(agent: Agent) -> Path | None:
-    """The standard folder or, for someone who has moved it, the only one that they have."""
+    """Return the standard home or, for a user who has moved it, the only one that they have ever used."""
     homes = known_homes(agent)
     standard = agent.standard_home()
     if standard in homes:
         return standard
-    ever_recorded = Provider.of(agent.name).homes
-    every_home = {*map(str, homes), *ever_recorded}
+    every_home = {*map(str, homes), *Provider.of(agent.name).homes}
     if len(every_home) > 1:
         return None
     is_standard_in_use = any(agent.reader.history(standard))
     if is_standard_in_use:
         return None
-    [only] = homes
-    return only
+    [only_home] = homes
+    return only_home
 
 
 def _note_user_environment(agent: Agent, environment: Environment) -> NotedEnvironment:
-    """Without what a project has set: an agent may run a command in one that has its own gateway."""
-    of_project = [FOLDER_ENVIRONMENT]
+    """Note an environment without what a project has set, since `connect` may be run in one with its own gateway."""
+    project_names = [FOLDER_ENVIRONMENT]
     if agent.name in CLIS:
-        of_project += CLIS[agent.name].project_variables(agent.home(environment), environment)
-    own = {name: value for name, value in environment.items() if name not in of_project}
-    return agent.note(own)
+        project_names += CLIS[agent.name].accounts.project_variables(agent.home(environment), environment)
+    return agent.note({name: value for name, value in environment.items() if name not in project_names})
 
 
-def recorded_homes(agent: Agent, provider: Provider) -> Homes:
-    if provider.homes or not provider.environment:
-        return dict(provider.homes)
-    # Release 0.1 recorded one environment, with None for each value that it withheld.
-    noted = {KEYS_UNKNOWN: "yes"}
-    for name, value in provider.environment.items():
-        if value is None:
-            value = WITHHELD
-        noted[name] = value
-    return {str(agent.home(noted)): noted}
+# Programs.
 
 
-# JOINED: Finding a provider's program, which an alias, an editor or a desktop app may keep off the PATH.
-
-SCRIPT_BYTES = 64 << 10
-MAX_WRAPPERS = 3
-EXEC_LINE = re.compile(r"""^\s*exec\s+["']?(/[^\s"']+)""", re.MULTILINE)
-
-
-def program_search_path(agent: Agent) -> str:
-    """The user's own folders come first: a hook's PATH can begin with a project's."""
-    environments = [*connected_homes(agent).values(), *keyring.shell_environments(), os.environ]
-    folders = []
-    for environment in environments:
-        folders += environment.get("PATH", "").split(os.pathsep)
-    absolute = filter(os.path.isabs, folders)
-    return os.pathsep.join(dict.fromkeys(absolute))
+def provider_program(provider: Provider) -> str | None:
+    return find_program(AGENTS[provider.agent])
 
 
 def find_program(agent: Agent) -> str | None:
-    program = _find_executable(agent)
+    """Return the path of an agent's program, which an alias, an editor or a desktop app may keep off the PATH."""
+    program = shutil.which(agent.name, path=program_search_path(agent))
+    if not program:
+        executables = (path for path in _places_off_path(agent) if path.is_file() and os.access(path, os.X_OK))
+        program = next(map(str, executables), None)
     # Through a link, a desktop app's program cannot find its helpers. A version manager's shim needs its link's name.
     if program and ".app/Contents/" in os.path.realpath(program):
         return os.path.realpath(program)
     return program
 
 
-def _find_executable(agent: Agent) -> str | None:
-    on_path = shutil.which(agent.name, path=program_search_path(agent))
-    if on_path:
-        return on_path
-    for path in _off_the_path(agent):
-        if path.is_file() and os.access(path, os.X_OK):
-            return str(path)
-    return None
+def program_search_path(agent: Agent) -> str:
+    """Return the PATH for an agent's program. The user's own folders lead: a hook's may begin with a project's."""
+    folders = []
+    for environment in [*connected_homes(agent).values(), *keyring.shell_environments(), os.environ]:
+        folders += environment.get("PATH", "").split(os.pathsep)
+    absolute = filter(os.path.isabs, folders)
+    return os.pathsep.join(dict.fromkeys(absolute))
 
 
-def _off_the_path(agent: Agent) -> Iterator[Path]:
-    if agent.name in CLIS:
-        for pattern in CLIS[agent.name].PLACES:
-            yield from _newest_first(pattern)
+def _places_off_path(agent: Agent) -> Iterator[Path]:
+    """Yield the matches of each usual place, newest first, and then the program that a hook last saw running."""
+    patterns = CLIS[agent.name].program_places if agent.name in CLIS else ()
+    for pattern in patterns:
+        absolute = Path(pattern).expanduser()
+        root = Path(absolute.anchor)
+        matches = filter(Path.exists, root.glob(str(absolute.relative_to(root))))
+        yield from sorted(matches, key=os.path.getctime, reverse=True)
     last_seen = Provider.of(agent.name).program
     if last_seen:
         yield Path(last_seen)
 
 
-def _newest_first(pattern: str) -> list[Path]:
-    absolute = Path(pattern).expanduser()
-    root = Path(absolute.anchor)
-    matches = root.glob(str(absolute.relative_to(root)))
-    existing = filter(Path.exists, matches)
-    return sorted(existing, key=os.path.getctime, reverse=True)
+def not_found_message(name: str) -> str:
+    return f"`{name}` was not found. Put it on the PATH, then run `pilot-memory connect {name}`."
 
 
 def version_numbers(version: str) -> list[int]:
-    """For comparing versions: "2.10.0" is later than "2.9.1"."""
+    """Return a version as numbers, so that "2.10.0" compares as later than "2.9.1"."""
     return [int(number) for number in re.findall(r"\d+", version)]
 
 
 def wrapper_sets(agent: Agent, values: list[str]) -> bool:
-    """Whether the program is a script that gives every session these values."""
-    scripts = _wrapper_scripts(agent)
-    for value in values:
-        assignment = rf"=[\"']?{re.escape(value)}(?![\w/.:-])"
-        if not re.search(assignment, scripts):
-            return False
-    return True
+    """Return whether the agent's program is a script that gives every session all these values."""
+    scripts = wrapper_scripts(agent)
+    return all(re.search(rf"=[\"']?{re.escape(value)}(?![\w/.:-])", scripts) for value in values)
 
 
-def wrapper_assigns(agent: Agent, variable: str) -> bool:
-    """Whether the program is a script that gives every session this variable."""
-    return f"{variable}=" in _wrapper_scripts(agent)
-
-
-def _wrapper_scripts(agent: Agent) -> str:
-    """The text of the program, if it is a script, and of the scripts that it hands over to."""
+def wrapper_scripts(agent: Agent) -> str:
+    """Return the text of the agent's program, if it is a script, and of the scripts that it `exec`s in turn."""
     scripts = ""
     program = find_program(agent)
     for _ in range(MAX_WRAPPERS):
@@ -189,9 +181,7 @@ def _wrapper_scripts(agent: Agent) -> str:
         script = _read_script(program)
         scripts += script
         handover = EXEC_LINE.search(script)
-        if not handover:
-            break
-        program = handover[1]
+        program = handover[1] if handover else None
     return scripts
 
 
@@ -204,28 +194,3 @@ def _read_script(path: str) -> str:
     if not content.startswith(b"#!"):
         return ""
     return files.decode_text(content, "replace")
-
-
-def default_providers() -> list[Provider]:
-    """Each agent under its default account."""
-    known = Provider.objects.in_bulk()
-    return [known.get(name) or Provider(name=name) for name in CLIS]
-
-
-def get_provider(name: str) -> Provider:
-    return Provider.of(name)
-
-
-def set_allowed(name: str, allowed: bool) -> None:
-    if allowed:
-        connect_home(AGENTS[name])
-    else:
-        disallow_agent(AGENTS[name])
-
-
-def provider_program(provider: Provider) -> str | None:
-    return find_program(AGENTS[provider.agent])
-
-
-def not_found_message(name: str) -> str:
-    return f"`{name}` was not found. Put it on the PATH, then run `pilot-memory connect {name}`."

@@ -1,4 +1,4 @@
-"""The environments that sessions and commands have lent. They hold credentials, so they live only in memory."""
+"""The environments that sessions and commands have sent to the server. They hold credentials, so none is stored."""
 
 import os
 import threading
@@ -11,64 +11,57 @@ from memories.lib import caches
 
 MAX_CREDENTIALS = 200
 UNATTENDED = "PILOT_MEMORY_UNATTENDED"  # set for a server that a hook or a bridge started
-NO_AGENT = ""  # in a loan from a command that the user ran by hand
+NO_AGENT = ""  # the sender was a command that the user ran by hand
 
 
 @dataclass(frozen=True)
 class Credentials:
+    """The whole environment of one session or command. Two are equal if they have the same sender and folder."""
+
     agent: str = NO_AGENT
     session: str = ""
     cwd: str = ""
-    surroundings: Environment = field(default_factory=dict, repr=False, compare=False)
+    environment: Environment = field(default_factory=dict, repr=False, compare=False)
 
     def checkout_path(self) -> str:
         folder = Path(os.path.realpath(self.cwd))
         repository = repos.repository_containing(folder)
-        if repository:
-            return str(repository.root)
-        return str(folder)
+        return str(repository.root if repository else folder)
 
 
-class _Keyring:
-    """The latest loans, newest first."""
-
-    def __init__(self) -> None:
-        self._loans: list[Credentials] = []
-        self._lock = threading.Lock()
-
-    def add(self, loan: Credentials) -> None:
-        with self._lock:
-            if loan in self._loans:
-                self._loans.remove(loan)
-            self._loans.insert(0, loan)
-            del self._loans[MAX_CREDENTIALS:]
-
-    def of(self, agent: str) -> list[Credentials]:
-        with self._lock:
-            return [loan for loan in self._loans if loan.agent == agent]
-
-    def clear(self) -> None:
-        with self._lock:
-            self._loans.clear()
+_newest_first: list[Credentials] = []
+_lock = threading.Lock()
 
 
-_keyring = _Keyring()
-caches.on_clear(_keyring.clear)
-
-
-def add_credentials(loan: Credentials) -> None:
-    """It replaces an earlier loan of the same session and folder."""
-    _keyring.add(loan)
+def add_credentials(credentials: Credentials) -> None:
+    """Remember an environment, in place of any earlier one from the same session and folder."""
+    with _lock:
+        if credentials in _newest_first:
+            _newest_first.remove(credentials)
+        _newest_first.insert(0, credentials)
+        del _newest_first[MAX_CREDENTIALS:]
 
 
 def session_credentials(agent: str) -> list[Credentials]:
-    """Newest first."""
-    return _keyring.of(agent)
+    """Return what this agent's sessions have sent, newest first."""
+    with _lock:
+        return [credentials for credentials in _newest_first if credentials.agent == agent]
 
 
 def shell_environments() -> list[Environment]:
-    """Newest first. What a server inherits from an agent belongs to one session, and is not among them."""
-    environments = [loan.surroundings for loan in _keyring.of(NO_AGENT)]
+    """Return the environments of commands that the user ran by hand, newest first.
+
+    This process's own is the last, unless an agent started it: what it inherited then belongs to one session.
+    """
+    environments = [credentials.environment for credentials in session_credentials(NO_AGENT)]
     if not os.environ.get(UNATTENDED):
         environments.append(dict(os.environ))
     return environments
+
+
+def _clear() -> None:
+    with _lock:
+        _newest_first.clear()
+
+
+caches.on_clear(_clear)

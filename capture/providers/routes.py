@@ -1,6 +1,6 @@
-"""Where a session's evidence may go: to its own account, or from one vendor's default account to the other's."""
+"""Where a session's evidence may go: to its own account or, from a default account, to another agent's default."""
 
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from capture.models import Provider, Session
@@ -12,21 +12,21 @@ from capture.registry import AGENTS
 
 @dataclass(frozen=True)
 class Route:
+    """An account that may be asked, with the row that records how its calls have gone."""
+
     account: Account
     provider: Provider
 
 
 def available_routes(session: Session) -> list[Route]:
-    """Those that may be tried now, in order. Raises Unreproducible if the session needs something of its user."""
+    """Return the routes that may be tried now, in order. Raise AccountUnavailable if the user has to act first."""
     own = accounts.session_account(session)
     if own and not own.is_default:
         return _own_route_only(own, session)
 
-    candidates = []
-    if own:
-        candidates.append(own)
+    candidates = [own] if own else []
     if not own or own.may_fail_over:
-        candidates += _other_defaults(session.agent)
+        candidates += _other_default_accounts(session.agent)
     if not candidates:
         raise AccountUnavailable("No agent has a default account, and this work ran under none of the others.")
 
@@ -41,19 +41,18 @@ def available_routes(session: Session) -> list[Route]:
 
 
 def is_any_provider_installed() -> bool:
-    return any(
-        provider.allowed and installations.provider_program(provider) for provider in installations.default_providers()
-    )
+    providers = installations.default_providers()
+    return any(provider.allowed and installations.provider_program(provider) for provider in providers)
 
 
 def can_distil(session: Session) -> bool:
-    """Whether the session could be distilled now. If it needs its user, the reason is noted on it."""
+    """Return whether a session could be distilled now. If the user has to act first, record the reason on it."""
     try:
         routes = available_routes(session)
         if routes:
             accounts.account_environment(routes[0].account, session)  # raises if a credential is missing
-    except AccountUnavailable as obstacle:
-        record_wait_reason(session, obstacle.reason)
+    except AccountUnavailable as error:
+        record_wait_reason(session, error.reason)
         return False
     record_wait_reason(session, "")
     return bool(routes)
@@ -65,19 +64,17 @@ def record_wait_reason(session: Session, reason: str) -> None:
         Session.objects.filter(pk=session.pk).update(waits_because=reason)
 
 
-def _other_defaults(own_agent: str) -> Iterator[Account]:
+def _other_default_accounts(own_agent: str) -> list[Account]:
+    defaults = []
     for name in interface.CLIS:
-        if name == own_agent:
-            continue
-        try:
-            account = accounts.default_account(AGENTS[name])
-        except AccountUnavailable:  # its settings cannot be read, which need not hold up another agent's work
-            continue
-        if account:
-            yield account
+        if name != own_agent:
+            with suppress(AccountUnavailable):  # one agent's unreadable settings need not hold up another's work
+                defaults.append(accounts.default_account(AGENTS[name]))
+    return list(filter(None, defaults))
 
 
 def _own_route_only(account: Account, session: Session) -> list[Route]:
+    """Return the one route of an account that may not fail over, or none while it waits out a passing failure."""
     provider = account.provider()
     if not installations.is_home_allowed(account.agent, account.home):
         raise AccountUnavailable(f"{account.agent.title} is not connected in {account.home}.")
@@ -85,9 +82,9 @@ def _own_route_only(account: Account, session: Session) -> list[Route]:
         raise AccountUnavailable(installations.not_found_message(account.agent.name))
     if _may_be_tried(provider, session):
         return [Route(account, provider)]
-    condition = conditions.report_condition(provider)
-    if condition.needs_user:
-        raise AccountUnavailable(condition.explanation)
+    report = conditions.report_condition(provider)
+    if report.needs_user:
+        raise AccountUnavailable(report.explanation)
     return []
 
 

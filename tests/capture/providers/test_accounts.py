@@ -9,10 +9,7 @@ import uuid
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel
 
-from capture.agents.claude import accounts
-from capture.agents.codex import provider
 from capture.client import hook
 from capture.models import Provider
 from capture.providers import installations, keyring
@@ -22,6 +19,8 @@ from tests.support.machine import claude_lines, codex_lines, eventually
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example", "ANTHROPIC_AUTH_TOKEN": "gateway-secret"}
 BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "client", "AWS_SECRET_ACCESS_KEY": "aws-secret"}
 VERTEX = {"CLAUDE_CODE_USE_VERTEX": "1", "ANTHROPIC_VERTEX_PROJECT_ID": "client", "CLOUD_ML_REGION": "europe-west1"}
+# They would make a call act as part of a running session.
+SESSION_VARIABLES = ("CLAUDECODE", "CLAUDE_PROJECT_DIR", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRYPOINT")
 CORP = 'model = "ours"\nmodel_provider = "corp"\n[model_providers.corp]\nbase_url = "https://corp.example"\n'
 
 
@@ -35,11 +34,11 @@ def connected(pilot):
 
 @pytest.fixture
 def session(pilot, shop):
-    """What a session's hook leaves and lends, without the processes."""
+    """What a session's hook leaves and sends, without the processes."""
 
-    def run(variables=(), agent="claude", cwd=shop, lends=True, **meta):
+    def run(variables=(), agent="claude", cwd=shop, sends_credentials=True, **meta):
         key = uuid.uuid4().hex
-        surroundings = pilot.env | dict(variables)
+        sent = pilot.env | dict(variables)
         step = ("user", "LESSON cents")
         if agent == "claude":
             lines = claude_lines(step, session=key, cwd=cwd)
@@ -52,11 +51,11 @@ def session(pilot, shop):
             "cwd": str(cwd),
             "subagent": "",
             "transcript": str(pilot.write(f"transcripts/{key}.jsonl", lines)),
-            "surroundings": json.dumps(AGENTS[agent].note(surroundings)),
+            "surroundings": json.dumps(AGENTS[agent].note(sent)),
         }
         hook.leave_note(str(pilot.data), note)
-        if lends:
-            pilot.ok("POST", "/lend", {"agent": agent, "session": key, "cwd": cwd, "surroundings": surroundings})
+        if sends_credentials:
+            pilot.ok("POST", "/lend", {"agent": agent, "session": key, "cwd": cwd, "surroundings": sent})
         return pilot.cli("flush")
 
     return run
@@ -98,7 +97,7 @@ def test_the_environment_of_the_distilling_process_decides_nothing(pilot, sessio
 
 
 def test_a_call_gets_only_the_variables_of_the_sessions_account(pilot, session):
-    unrelated = dict.fromkeys(["DATABASE_URL", "AWS_PROFILE", *accounts.SESSION_VARIABLES], "/x")
+    unrelated = dict.fromkeys(["DATABASE_URL", "AWS_PROFILE", *SESSION_VARIABLES], "/x")
     session(unrelated | {"CLAUDE_CODE_EFFORT_LEVEL": "max", "DISABLE_TELEMETRY": "1"})
     given = environment(pilot)
     assert given.keys().isdisjoint(unrelated)
@@ -125,13 +124,13 @@ def test_a_gateways_key_wins_over_a_stored_login(pilot, session):
 
 
 def test_without_its_credential_a_session_waits_with_the_reason_in_status(pilot, session):
-    assert "ANTHROPIC_AUTH_TOKEN" in session(GATEWAY, lends=False)
+    assert "ANTHROPIC_AUTH_TOKEN" in session(GATEWAY, sends_credentials=False)
     assert not pilot.requests()
     assert "1 session waits in shop. It needs ANTHROPIC_AUTH_TOKEN" in pilot.cli("status")
 
 
 def test_a_waiting_session_holds_up_no_other(pilot, session):
-    session(GATEWAY, lends=False)
+    session(GATEWAY, sends_credentials=False)
     session()
     status = pilot.status()
     assert status["memories"] == 1
@@ -139,21 +138,21 @@ def test_a_waiting_session_holds_up_no_other(pilot, session):
 
 
 def test_a_later_session_of_the_project_brings_the_credential(pilot, session):
-    session(GATEWAY, lends=False)
+    session(GATEWAY, sends_credentials=False)
     session(GATEWAY)
     assert len(pilot.requests()) == 2
     assert not pilot.status()["needs_attention"]
 
 
-def test_another_projects_credential_for_the_same_gateway_is_not_borrowed(pilot, session):
-    session(GATEWAY, lends=False)
+def test_another_projects_credential_for_the_same_gateway_is_not_taken(pilot, session):
+    session(GATEWAY, sends_credentials=False)
     session(GATEWAY, cwd=pilot.repository("other"))
     assert len(pilot.requests()) == 1
 
 
 def test_a_credential_is_read_again_from_the_projects_settings(pilot, shop, session):
     project_settings(shop, env=GATEWAY)
-    session(GATEWAY, lends=False)
+    session(GATEWAY, sends_credentials=False)
     assert environment(pilot).items() >= GATEWAY.items()
 
 
@@ -303,20 +302,6 @@ def test_an_endpoint_that_is_not_openais_is_never_asked_again_with_tools(pilot, 
         assert "model_catalog_json" in " ".join(request["arguments"])
 
 
-def test_codexs_strict_schema_has_no_optional_field():
-    class Part(BaseModel):
-        default: str = "a field of this name stays"
-
-    class Whole(BaseModel):
-        parts: list[Part] = []
-
-    schema = provider.strict_schema(Whole.model_json_schema())
-    part = schema["$defs"]["Part"]
-    assert (schema["required"], schema["additionalProperties"]) == (["parts"], False)
-    assert (part["required"], part["additionalProperties"]) == (["default"], False)
-    assert "default" not in part["properties"]["default"]
-
-
 def test_codexs_analytics_opt_out_is_carried_over(pilot, session):
     pilot.write(".codex/config.toml", "[analytics]\nenabled = false")
     session(agent="codex")
@@ -349,7 +334,7 @@ def test_the_users_key_helper_gets_the_variables_that_it_reads(pilot, session):
 def test_a_folders_own_key_is_not_replaced_by_the_users(pilot, session, monkeypatch):
     pilot.provider("claude", signed_out=True)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "personal")
-    session({"ANTHROPIC_API_KEY": "work", "DIRENV_DIR": "-/work"}, lends=False)
+    session({"ANTHROPIC_API_KEY": "work", "DIRENV_DIR": "-/work"}, sends_credentials=False)
     assert not pilot.requests()
 
 
@@ -394,7 +379,7 @@ def test_a_hook_notes_that_its_agent_has_a_token_which_it_hides(pilot, shop):
 
 
 @pytest.mark.slow
-def test_a_real_hook_lends_its_credential_to_a_server_that_is_not_up_yet(pilot, shop):
+def test_a_real_hook_sends_its_credential_to_a_server_that_is_not_up_yet(pilot, shop):
     pilot.cli("connect", "claude")
     transcript = pilot.write("a.jsonl", claude_lines(("user", "LESSON cents"), cwd=shop))
     plain = pilot.env
@@ -406,7 +391,7 @@ def test_a_real_hook_lends_its_credential_to_a_server_that_is_not_up_yet(pilot, 
     assert not pilot.files_holding("gateway-secret")
 
 
-def test_a_server_that_an_agent_started_lends_nothing_of_its_own(pilot, shop, monkeypatch):
+def test_a_server_that_an_agent_started_uses_no_credential_of_its_own(pilot, shop, monkeypatch):
     pilot.provider("claude", signed_out=True)
     pilot.provider("codex", signed_out=True)
     monkeypatch.setenv(keyring.UNATTENDED, "1")

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.utils import timezone
 
-from capture.agents.claude import provider as claude_provider
-from capture.agents.codex import provider
+from capture.agents.claude.provider import ClaudeCli
+from capture.agents.codex.provider import CodexCli
 from capture.providers import failures
 from capture.providers.failures import BadAnswer, Cause, ProviderFailure, State
 from capture.providers.interface import CliOutput
@@ -29,7 +29,9 @@ RECORDED = {
     "not_json": BAD_ANSWER,
     "too_long": BAD_ANSWER,
 }
-CLIS = {"claude": claude_provider, "codex": provider}
+CLAUDE = ClaudeCli()
+CODEX = CodexCli()
+CLIS = {"claude": CLAUDE, "codex": CODEX}
 LIMIT = "You've hit your usage limit. Try again at 1:34 PM."
 
 
@@ -81,7 +83,7 @@ def test_a_recorded_failure_is_classified(name, sample):
     ("sample", "cause"),
     [("credit", Cause.NO_CREDIT), ("connection_refused", Cause.UNREACHABLE), ("usage_limit", ""), ("overloaded", "")],
 )
-def test_a_failure_that_the_user_must_mend_has_its_cause(name, sample, cause):
+def test_a_failure_that_the_user_must_repair_has_its_cause(name, sample, cause):
     assert failure_of(CLIS[name], recorded(name, sample)).cause == cause
 
 
@@ -104,7 +106,7 @@ def test_a_failure_that_the_user_must_mend_has_its_cause(name, sample, cause):
     ],
 )
 def test_each_sign_of_a_claude_failure_is_enough_alone(output, state):
-    assert state_of(claude_provider, output) == state
+    assert state_of(CLAUDE, output) == state
 
 
 @pytest.mark.parametrize(
@@ -119,34 +121,34 @@ def test_each_sign_of_a_claude_failure_is_enough_alone(output, state):
     ],
 )
 def test_each_sign_of_a_codex_failure_is_enough_alone(output, state):
-    assert state_of(provider, output) == state
+    assert state_of(CODEX, output) == state
 
 
 @pytest.mark.parametrize("words", ["Unable to connect", "Not logged in", "Out of credits", "Model x not found", LIMIT])
 def test_a_failure_keeps_the_clis_own_words(words):
-    assert failure_of(provider, codex_error(words)).reason == words
-    assert failure_of(claude_provider, claude_error(result=words)).reason == words
+    assert failure_of(CODEX, codex_error(words)).reason == words
+    assert failure_of(CLAUDE, claude_error(result=words)).reason == words
 
 
 def test_a_crash_is_reported_by_its_last_line():
-    assert failure_of(claude_provider, CliOutput(1, "", "Starting\nLoading\nOut of memory\n")).reason == "Out of memory"
+    assert failure_of(CLAUDE, CliOutput(1, "", "Starting\nLoading\nOut of memory\n")).reason == "Out of memory"
 
 
 def test_a_silent_exit_is_reported_by_its_status():
-    assert "status 7" in failure_of(provider, CliOutput(7, "", "")).reason
+    assert "status 7" in failure_of(CODEX, CliOutput(7, "", "")).reason
 
 
 def test_codexs_answer_is_its_last_message_without_a_fence():
     output = codex_saying("Let me think", '```json\n{"findings": []}\n```\n')
-    assert provider.answer(output) == {"findings": []}
+    assert CODEX.answer(output) == {"findings": []}
 
 
 @pytest.mark.parametrize(
     ("cli", "output"),
     [
-        (provider, codex_error(LIMIT)),
-        (provider, codex_saying(LIMIT)),
-        (claude_provider, claude_error(result=LIMIT)),
+        (CODEX, codex_error(LIMIT)),
+        (CODEX, codex_saying(LIMIT)),
+        (CLAUDE, claude_error(result=LIMIT)),
     ],
 )
 def test_a_limit_lasts_until_a_minute_after_its_stated_reset(cli, output):
@@ -155,7 +157,7 @@ def test_a_limit_lasts_until_a_minute_after_its_stated_reset(cli, output):
 
 def test_claudes_exact_reset_time_wins_over_its_words():
     output = claude_error({"rate_limit_info": {"resetsAt": 1_900_000_000}}, result=LIMIT)
-    assert failure_of(claude_provider, output).retry_at == datetime.fromtimestamp(1_900_000_000, UTC)
+    assert failure_of(CLAUDE, output).retry_at == datetime.fromtimestamp(1_900_000_000, UTC)
 
 
 def test_a_reset_time_is_in_the_zone_that_it_names():
@@ -177,14 +179,14 @@ def test_claudes_cached_tokens_are_counted():
         "cache_read_input_tokens": 300,
         "output_tokens": 4000,
     }
-    assert claude_provider.tokens(printing({"type": "result", "usage": usage})) == 4321
+    assert CLAUDE.tokens(printing({"type": "result", "usage": usage})) == 4321
 
 
 def test_codexs_tokens_are_added_up_over_its_turns():
     turn = {"usage": {"input_tokens": 100, "output_tokens": 20}}
-    assert provider.tokens(printing(turn, turn)) == 240
+    assert CODEX.tokens(printing(turn, turn)) == 240
 
 
 @pytest.mark.parametrize("count", [-5, "12", None, 1 << 50])
 def test_a_count_of_tokens_that_makes_no_sense_is_ignored(count):
-    assert provider.tokens(printing({"usage": {"input_tokens": count, "output_tokens": 20}})) == 20
+    assert CODEX.tokens(printing({"usage": {"input_tokens": count, "output_tokens": 20}})) == 20

@@ -1,4 +1,4 @@
-"""What a provider's CLI is run with. The test stands in for the process; `test_accounts.py` runs real ones."""
+"""What a provider's CLI is run with. The process is faked; `test_accounts.py` runs real ones."""
 
 import json
 import os
@@ -7,16 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
-from capture.agents.claude import provider
-from capture.agents.claude.accounts import project_with_account
+from capture.agents.claude.accounts import ClaudeAccounts
+from capture.agents.claude.provider import ENVIRONMENT, ClaudeCli
 from capture.agents.codex.accounts import effective_config
+from capture.agents.codex.provider import strict_schema
 from capture.models import Provider
 from capture.providers import accounts, calls, installations, interface, keyring
 from capture.providers.failures import AccountUnavailable, Cause, ProviderFailure, State
 from capture.providers.interface import CliOutput, CliRunner
 from capture.registry import AGENTS, FOLDER_ENVIRONMENT, OPTION, WITHHELD
-from capture.synthesis import batches, findings
 
 GATEWAY = {"ANTHROPIC_BASE_URL": "https://gateway.example"}
 CHEAP = {"slug": "small-mini", "visibility": "list"}
@@ -27,7 +28,7 @@ ANSWERS = [
 ]
 
 
-class Cli:
+class FakeCli:
     """Either CLI. It keeps the last call that had a request, with the files that the call was given."""
 
     def __init__(self):
@@ -57,29 +58,21 @@ class Cli:
 
 @pytest.fixture(autouse=True)
 def cli(pilot, monkeypatch):
-    stand_in = Cli()
+    fake = FakeCli()
 
     def run(runner, *arguments, stdin="", seconds=0):
-        return CliOutput(0, stand_in.run(runner, arguments, stdin), "")
+        return CliOutput(0, fake.run(runner, arguments, stdin), "")
 
     monkeypatch.setattr(CliRunner, "run", run)
     pilot.provider("claude")
     pilot.provider("codex")
-    return stand_in
+    return fake
 
 
 def ask(name, noted=None):
-    account = None
-    if noted:
-        account = accounts.Account(AGENTS[name], noted)
-    return calls.ask_provider(
-        Provider.of(name), calls.Question(batches.INSTRUCTIONS, "Distil this", findings.ANSWER_SCHEMA, 1000), account
-    )
-
-
-@pytest.mark.parametrize("order", [["claude", "codex"], ["codex", "claude"]])
-def test_an_agents_own_provider_comes_first(order):
-    assert [provider.name for provider in calls.in_order(order[0])] == order
+    account = accounts.Account(AGENTS[name], noted) if noted else accounts.default_account(AGENTS[name])
+    question = calls.Question("Instructions", "Distil this", {}, tokens=1000)
+    return calls.ask_provider(Provider.of(name), question, account)
 
 
 def test_codex_is_told_to_turn_off_only_features_that_it_has(cli):
@@ -110,6 +103,20 @@ def test_codex_is_not_run_if_it_has_only_costly_models(cli):
         ask("codex")
 
 
+def test_codexs_strict_schema_has_no_optional_field():
+    class Part(BaseModel):
+        default: str = "a field of this name stays"
+
+    class Whole(BaseModel):
+        parts: list[Part] = []
+
+    schema = strict_schema(Whole.model_json_schema())
+    part = schema["$defs"]["Part"]
+    assert (schema["required"], schema["additionalProperties"]) == (["parts"], False)
+    assert (part["required"], part["additionalProperties"]) == (["default"], False)
+    assert "default" not in part["properties"]["default"]
+
+
 def test_a_credential_in_codexs_address_stops_the_call(pilot):
     pilot.write(".codex/config.toml", 'openai_base_url = "https://dev:hunter2x@gateway.example/v1"')
     with pytest.raises(ProviderFailure, match="has a credential in it"):
@@ -125,7 +132,7 @@ def test_only_readable_c_options_override_codexs_configuration(pilot):
 def test_claude_is_told_not_to_read_the_files_that_evidence_mentions(cli):
     ask("claude")
     assert cli.environment["CLAUDE_CODE_DISABLE_ATTACHMENTS"] == "1"
-    assert cli.files["settings.json"]["env"].items() >= provider.ENVIRONMENT.items()
+    assert cli.files["settings.json"]["env"].items() >= ENVIRONMENT.items()
 
 
 def test_the_users_settings_cannot_redirect_a_sessions_call(pilot, cli):
@@ -143,7 +150,7 @@ def test_claudes_model_is_read_from_its_usage_if_no_message_names_it():
 
 def test_the_users_own_settings_are_not_a_projects_when_a_session_starts_at_home(pilot):
     home = pilot.write(".claude/settings.json", json.dumps({"env": GATEWAY})).parent
-    assert project_with_account(home, GATEWAY, pilot.home) is None
+    assert ClaudeAccounts().project_with_account(home, GATEWAY, pilot.home) is None
 
 
 @pytest.mark.parametrize(("address", "is_default"), [("https://gateway.example", True), ("https://gateway", False)])
@@ -153,7 +160,9 @@ def test_a_gateway_that_the_program_sets_for_every_session_is_the_default(pilot,
     assert accounts.Account(AGENTS["claude"], noted).is_default == is_default
 
 
-@pytest.mark.parametrize(("version", "cause"), [("2.1.99", Cause.BROKEN), (provider.OLDEST, ""), ("2.10.0", "")])
+@pytest.mark.parametrize(
+    ("version", "cause"), [("2.1.99", Cause.BROKEN), (ClaudeCli.oldest_version, ""), ("2.10.0", "")]
+)
 def test_a_probe_finds_a_program_that_is_too_old(cli, version, cause):
     cli.version = f"{version} (Claude Code)"
     calls.probe_default_accounts()
@@ -168,21 +177,21 @@ def test_a_probe_says_why_it_cannot_check_an_account(pilot):
     assert provider.reason.startswith(f"{settings} cannot be read")
 
 
-def lend_key(folder, key, variables):
-    surroundings = dict(os.environ) | {"ANTHROPIC_API_KEY": key} | variables
-    keyring.add_credentials(keyring.Credentials("claude", "another session", str(folder), surroundings))
+def send_key(folder, key, variables):
+    environment = dict(os.environ) | {"ANTHROPIC_API_KEY": key} | variables
+    keyring.add_credentials(keyring.Credentials("claude", "another session", str(folder), environment))
 
 
-@pytest.mark.parametrize(("variables", "borrowed"), [({}, "lent"), ({FOLDER_ENVIRONMENT: "/client"}, None)])
-def test_the_default_account_borrows_a_key_unless_it_is_a_folders_own(pilot, variables, borrowed):
-    lend_key(pilot.home, "lent", variables)
+@pytest.mark.parametrize(("variables", "taken"), [({}, "sent"), ({FOLDER_ENVIRONMENT: "/client"}, None)])
+def test_the_default_account_takes_another_sessions_key_unless_it_is_a_folders_own(pilot, variables, taken):
+    send_key(pilot.home, "sent", variables)
     environment = accounts.account_environment(accounts.default_account(AGENTS["claude"]))
-    assert environment.get("ANTHROPIC_API_KEY") == borrowed
+    assert environment.get("ANTHROPIC_API_KEY") == taken
 
 
-def test_the_default_account_never_borrows_a_key_from_a_projects_settings(pilot):
+def test_the_default_account_never_takes_another_sessions_key_from_a_projects_settings(pilot):
     settings = pilot.write("client/.claude/settings.json", '{"env": {"ANTHROPIC_API_KEY": "theirs"}}')
-    lend_key(settings.parent.parent, "theirs", {})
+    send_key(settings.parent.parent, "theirs", {})
     assert "ANTHROPIC_API_KEY" not in accounts.account_environment(accounts.default_account(AGENTS["claude"]))
 
 
@@ -192,7 +201,7 @@ def test_a_call_that_must_leave_out_the_users_key_helper_waits(pilot):
     headers = {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: ours"}
     runner = CliRunner("claude", headers, pilot.folder / "tmp/empty", secret_names=frozenset(headers))
     with pytest.raises(AccountUnavailable, match="apiKeyHelper"):
-        provider.call(runner, "Instructions", "Distil this", {})
+        ClaudeCli().call(runner, "Instructions", "Distil this", {})
 
 
 @pytest.fixture
@@ -216,7 +225,7 @@ def only_model(monkeypatch):
 
 
 def call_for_a_session_with(name, model):
-    with calls.open_runner(Provider.of(name)) as runner:
+    with calls.open_runner(accounts.default_account(AGENTS[name])) as runner:
         output = interface.CLIS[name].call(replace(runner, session_model=model), "", "Distil this", {})
     return interface.CLIS[name].answer(output)
 

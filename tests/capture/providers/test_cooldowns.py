@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from capture.models import Provider
-from capture.providers import calls, conditions, keyring
+from capture.providers import calls, conditions
 from capture.providers.conditions import Condition, ProbeResult
 from capture.providers.failures import BrokenProgram, Cause, ProviderFailure, State
 
@@ -18,24 +18,24 @@ def claude():
     return Provider.of("claude")
 
 
-def rest_seconds(failure):
+def cooldown_seconds(failure):
     conditions.start_cooldown(claude(), failure)
     provider = claude()
     return round((provider.retry_at - provider.failed_at).total_seconds())
 
 
-def test_a_rest_doubles_with_each_failure_up_to_its_limit():
-    assert [rest_seconds(OUTAGE) for _ in range(8)] == [15, 30, 60, 120, 240, 480, 900, 900]
+def test_a_cooldown_doubles_with_each_failure_up_to_its_limit():
+    assert [cooldown_seconds(OUTAGE) for _ in range(8)] == [15, 30, 60, 120, 240, 480, 900, 900]
 
 
 def test_a_broken_program_is_tried_again_soon():
-    assert rest_seconds(BrokenProgram("claude", "It crashed.")) == conditions.BROKEN_COOLDOWN[0]
+    assert cooldown_seconds(BrokenProgram("claude", "It crashed.")) == conditions.BROKEN_COOLDOWN[0]
 
 
 @pytest.mark.parametrize(("hours_ahead", "seconds"), [(2, 7200), (1000, 86_400), (-1, 900)])
 def test_a_stated_reset_is_believed_if_it_is_within_the_next_day(hours_ahead, seconds):
     reset = timezone.now() + timedelta(hours=hours_ahead)
-    assert rest_seconds(ProviderFailure(State.QUOTA, "Limit", reset)) == pytest.approx(seconds, abs=60)
+    assert cooldown_seconds(ProviderFailure(State.QUOTA, "Limit", reset)) == pytest.approx(seconds, abs=60)
 
 
 def test_a_success_ends_a_run_of_failures():
@@ -45,7 +45,7 @@ def test_a_success_ends_a_run_of_failures():
     assert (provider.state, provider.failures, provider.retry_at) == (State.READY, 0, None)
 
 
-def test_a_call_that_was_cut_short_by_a_stop_starts_no_rest():
+def test_a_call_that_was_cut_short_by_a_stop_starts_no_cooldown():
     conditions.start_cooldown(claude(), ProviderFailure(State.READY, ""))
     assert not claude().is_resting
 
@@ -61,19 +61,19 @@ def test_earlier_outages_do_not_count_as_bad_answers():
     assert (claude().state, claude().failures) == (State.READY, 1)
 
 
-def test_a_probe_does_not_end_a_rest_that_a_call_began():
+def test_a_probe_does_not_end_a_cooldown_that_a_call_began():
     conditions.start_cooldown(claude(), OUTAGE)
     conditions.record_probe(claude(), ProbeResult())
     assert (claude().state, claude().is_resting) == (State.TEMPORARY, True)
 
 
-def test_a_probe_that_finds_no_login_starts_no_rest():
+def test_a_probe_that_finds_no_login_starts_no_cooldown():
     conditions.record_probe(claude(), SIGNED_OUT)
     provider = claude()
     assert (provider.state, provider.reason, provider.is_resting) == (State.SIGNED_OUT, "Not signed in.", False)
 
 
-def test_a_probe_that_finds_a_login_again_ends_the_rest():
+def test_a_probe_that_finds_a_login_again_ends_the_cooldown():
     conditions.start_cooldown(claude(), ProviderFailure(State.SIGNED_OUT, "Not signed in.", cause=Cause.NO_LOGIN))
     conditions.record_probe(claude(), ProbeResult())
     provider = claude()
@@ -90,7 +90,7 @@ def test_a_probe_does_not_reset_the_count_of_bad_answers():
     ("cause", "seconds_ago", "is_due"),
     [("", 60, False), ("", 200, True), ("", -200, True), (Cause.NO_LOGIN, 1, False), (Cause.NO_LOGIN, 60, True)],
 )
-def test_a_fault_that_the_user_may_be_mending_is_probed_sooner(cause, seconds_ago, is_due):
+def test_a_fault_that_the_user_may_be_repairing_is_probed_sooner(cause, seconds_ago, is_due):
     checked_at = timezone.now() - timedelta(seconds=seconds_ago)
     assert calls.is_probe_due(Provider(name="claude", cause=cause, checked_at=checked_at)) == is_due
 
@@ -102,16 +102,3 @@ def test_an_outage_needs_the_user_only_once_it_has_lasted(pilot):
         conditions.start_cooldown(claude(), OUTAGE)
         seen.append(conditions.report_condition(claude()).condition)
     assert seen[-2:] == [Condition.FAILING, Condition.KEEPS_FAILING]
-
-
-def test_the_keyring_has_only_the_latest_loan_of_a_session():
-    keyring.add_credentials(keyring.Credentials("claude", "s1", "/shop", {"KEY": "old"}))
-    keyring.add_credentials(keyring.Credentials("claude", "s2", "/shop", {"KEY": "other"}))
-    keyring.add_credentials(keyring.Credentials("claude", "s1", "/shop", {"KEY": "new"}))
-    assert [loan.surroundings["KEY"] for loan in keyring.session_credentials("claude")] == ["new", "other"]
-
-
-def test_the_keyring_is_bounded():
-    for number in range(keyring.MAX_CREDENTIALS + 1):
-        keyring.add_credentials(keyring.Credentials("claude", f"s{number}"))
-    assert len(keyring.session_credentials("claude")) == keyring.MAX_CREDENTIALS
