@@ -1,1 +1,6 @@
-"""Adding Pilot to an agent's configuration, and removing it."""
+"""Putting Pilot's hooks and MCP server into an agent's configuration, checking them, and taking them out again.
+
+Start at `installer.connect_agents`. `integration.Integration` is the base class in which each agent says where its
+files are and how they differ, and `checks` has what `connect` and `doctor` verify. A new hook event goes in
+`Integration.hook_groups`.
+"""

@@ -1,11 +1,10 @@
-"""An agent's configuration file as text, and changes to it that can be undone exactly. Nothing here writes."""
+"""An agent's configuration files: reading them, editing their text reversibly, and writing all of them or none."""
 
 import errno
 import json
 import os
 import stat
 import tomllib
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,16 +15,22 @@ from memories.lib import files
 from memories.lib.errors import Refused
 
 MAX_BYTES = 256 << 20  # such a file has been known to reach tens of megabytes
+# Capture needs a hook for each of these. Pilot's other hooks only give hints.
 CAPTURE_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SubagentStop", "PreCompact", "SessionEnd")
 EMPTY_JSON = "{}\n"
+CANNOT_REPLACE = (errno.EBUSY, errno.EXDEV, errno.EACCES, errno.EPERM, errno.EROFS)
+
+Contents = dict[Path, bytes | None]  # None stands for no file
 
 
 @dataclass
 class ConfigFile:
+    """A JSON or TOML file that is being edited. Edits change `text`, and nothing is written until later."""
+
     path: Path
     original: str | None  # None if there was no file
     text: str
-    made: list[str] = field(default_factory=list)  # what Pilot had to create, and so takes away again when empty
+    made: list[str] = field(default_factory=list)  # containers that Pilot created, and so removes once they are empty
     changes: list[str] = field(default_factory=list)  # in words, for the user
     content: bytes | None = None  # the file as it was read
 
@@ -37,12 +42,12 @@ class ConfigFile:
         return self.text != self._unedited
 
     def parsed(self) -> Any:
-        if _is_json(self.path):
-            return jsontext.load(self.text)
+        if self.path.suffix == ".json":
+            return json.loads(self.text)
         return tomllib.loads(self.text)
 
     def encode(self, text: str) -> bytes:
-        """With the encoding and byte order mark that the file had."""
+        """Return `text` with the encoding and byte order mark that the file had."""
         return files.encode_like(text, like=self.content or b"")
 
 
@@ -60,18 +65,21 @@ class HookPlace(NamedTuple):
         return (self.events_key, self.event, self.group)
 
 
-def _is_json(path: Path) -> bool:
-    return path.suffix == ".json"
-
-
 def blank_config(path: Path) -> ConfigFile:
-    text = EMPTY_JSON if _is_json(path) else ""
-    return ConfigFile(path, original=None, text=text)
+    return ConfigFile(path, original=None, text=EMPTY_JSON if path.suffix == ".json" else "")
 
 
 def read_config_file(path: Path) -> ConfigFile:
+    """Return a file's text, which is blank if it does not exist. Raise Refused if it does not parse."""
+    config = blank_config(path)
     try:
-        config = _read_text(path)
+        if path.exists():
+            content = files.read_limited(path.resolve(), MAX_BYTES)
+            if b"\0" in content:  # UTF-16, in which hooks would look installed though the agent may not read the file
+                raise ValueError("it is not UTF-8")
+            original = files.decode_text(content)
+            is_blank_json = path.suffix == ".json" and not original.strip()
+            config = ConfigFile(path, original, EMPTY_JSON if is_blank_json else original, content=content)
         if not isinstance(config.parsed(), dict):
             raise ValueError("it is not an object")
     except (OSError, ValueError, RecursionError) as error:
@@ -79,66 +87,43 @@ def read_config_file(path: Path) -> ConfigFile:
     return config
 
 
-def _read_text(path: Path) -> ConfigFile:
-    if not path.exists():
-        return blank_config(path)
-    content = files.read_limited(path.resolve(), MAX_BYTES)
-    if b"\0" in content:  # UTF-16, in which hooks would look installed though the agent may not read the file
-        raise ValueError("it is not UTF-8")
-    original = files.decode_text(content)
-    text = original
-    if _is_json(path) and not original.strip():
-        text = EMPTY_JSON
-    return ConfigFile(path, original, text, content=content)
-
-
 def get_value(config: ConfigFile, path: jsontext.JsonPath) -> Any:
     return jsontext.get_value(config.text, path)
 
 
 def add_value(config: ConfigFile, path: tuple[str, ...], key: str | None, value: object) -> None:
-    """Add to the object, or with no key the array, at `path`. What is missing on the way there is created."""
-    for depth in range(1, len(path) + 1):
-        is_array = key is None and depth == len(path)
-        _ensure(config, path[:depth], list if is_array else dict)
+    """Add a value to the object at `path` or, with no key, to the array there. Missing containers are created."""
+    for depth, name in enumerate(path):
+        parent = path[:depth]
+        here = (*parent, name)
+        container = list if key is None and here == path else dict
+        if name not in get_value(config, parent):
+            config.text = jsontext.add_member(config.text, parent, name, container())
+            config.made.append(json.dumps(here))  # connections.json stores this spelling
+        elif not isinstance(get_value(config, here), container):
+            expected = "array" if container is list else "object"
+            raise Refused(f"In {config.path}, {'.'.join(here)} is not a JSON {expected}, so nothing was changed.")
     config.text = jsontext.add_member(config.text, path, key, value)
 
 
-def _ensure(config: ConfigFile, path: tuple[str, ...], container: type) -> None:
-    parent = path[:-1]
-    name = path[-1]
-    if name not in get_value(config, parent):
-        config.text = jsontext.add_member(config.text, parent, name, container())
-        config.made.append(_as_noted(path))
-    elif not isinstance(get_value(config, path), container):
-        expected = "array" if container is list else "object"
-        dotted = ".".join(path)
-        raise Refused(f"In {config.path}, {dotted} is not a JSON {expected}, so nothing was changed.")
-
-
 def remove_value(config: ConfigFile, path: jsontext.JsonPath) -> None:
-    """The containers above it go too, as far as Pilot made them and they are now empty."""
+    """Remove a value, and each container above it that Pilot created and that is now empty."""
     config.text = jsontext.remove_member(config.text, path)
     parent = path[:-1]
-    while _as_noted(parent) in config.made and not get_value(config, parent):
+    while json.dumps(parent) in config.made and not get_value(config, parent):
         config.text = jsontext.remove_member(config.text, parent)
         parent = parent[:-1]
 
 
-def _as_noted(path: jsontext.JsonPath) -> str:
-    """A container's name in `Config.made`, which is stored between releases."""
-    return json.dumps(path)
-
-
 def hook_places(config: ConfigFile) -> dict[HookPlace, str]:
-    """Where any Pilot's hook lines are, and what each says."""
+    """Return the command of each hook that runs a Pilot, whatever its data folder, by its place in the file."""
     events = get_value(config, ("hooks",))
     if not isinstance(events, dict):
         return {}
     places = {}
     for event, groups in events.items():
-        for number, group in _objects(groups):
-            for position, hook in _objects(group.get("hooks")):
+        for number, group in _numbered_objects(groups):
+            for position, hook in _numbered_objects(group.get("hooks")):
                 if launchers.is_hook_line(hook.get("command")):
                     place = HookPlace("hooks", event, number, "hooks", position)
                     places[place] = hook["command"]
@@ -146,29 +131,19 @@ def hook_places(config: ConfigFile) -> dict[HookPlace, str]:
 
 
 def own_hook_places(config: ConfigFile) -> list[HookPlace]:
-    """Those of this data folder. A container that shares the agent's home has its own."""
+    """Return the places of this data folder's hooks. A container that shares the agent's home has others."""
     places = hook_places(config)
     return [place for place in places if launchers.is_own_hook_line(places[place])]
 
 
-def _objects(array: object) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Its members that are objects, with their positions."""
+def _numbered_objects(array: object) -> list[tuple[int, dict[str, Any]]]:
     if not isinstance(array, list):
-        return
-    for position, member in enumerate(array):
-        if isinstance(member, dict):
-            yield position, member
-
-
-# JOINED: Writing agents' configuration files, all or none.
-
-CANNOT_REPLACE = (errno.EBUSY, errno.EXDEV, errno.EACCES, errno.EPERM, errno.EROFS)
-
-Contents = dict[Path, bytes | None]  # None stands for no file
+        return []
+    return [(position, member) for position, member in enumerate(array) if isinstance(member, dict)]
 
 
 def is_writable(path: Path) -> bool:
-    """The mode is looked at too, since root may write what its owner has made read-only."""
+    """Return whether a file can be written or created. Its mode counts even for root, who could ignore it."""
     nearest = path.resolve()
     while not nearest.exists():
         nearest = nearest.parent
@@ -177,6 +152,7 @@ def is_writable(path: Path) -> bool:
 
 
 def write_all_or_none(contents: Contents, originals: Contents) -> None:
+    """Write each file. If one fails, put back the originals and raise Refused."""
     attempted = []
     try:
         for path, content in contents.items():
@@ -194,20 +170,14 @@ def _write_file(path: Path, content: bytes | None) -> None:
     if content is None:
         real.unlink(missing_ok=True)
         return
-    if _must_keep_inode(real):
-        real.write_bytes(content)
-        return
+    if real.exists():
+        info = real.stat()
+        if info.st_nlink > 1 or info.st_uid != os.geteuid():  # replacing it would break hard links, or change its owner
+            real.write_bytes(content)
+            return
     try:
         files.write_atomically(real, content, 0o600)
     except OSError as error:
         if error.errno not in CANNOT_REPLACE or not real.exists():
             raise
         real.write_bytes(content)  # a file that is mounted by itself can only be written in place
-
-
-def _must_keep_inode(path: Path) -> bool:
-    """Replacing the file would break its hard links, or change its owner."""
-    if not path.exists():
-        return False
-    info = path.stat()
-    return info.st_nlink > 1 or info.st_uid != os.geteuid()

@@ -1,4 +1,4 @@
-"""Adding to and removing from JSON as text. Each undoes the other exactly, whatever the file's layout."""
+"""Edits JSON as text, so that a file keeps its layout and removing a member undoes adding it byte for byte."""
 
 import json
 import re
@@ -11,7 +11,7 @@ _decoder = json.JSONDecoder()
 
 
 class Member(NamedTuple):
-    """Of an object or an array, with its offsets in the text."""
+    """A member of an object or an array, with its offsets in the text."""
 
     key: str | int
     start: int
@@ -27,13 +27,9 @@ class Layout(NamedTuple):
         return self.newline + self.indent * depth
 
 
-def load(text: str) -> Any:
-    return json.loads(text)
-
-
 def get_value(text: str, path: JsonPath) -> Any:
-    """None if there is nothing at `path`."""
-    value = load(text)
+    """Return the value at `path`, or None if there is none."""
+    value = json.loads(text)
     for key in path:
         if isinstance(value, dict):
             value = value.get(key)
@@ -45,20 +41,24 @@ def get_value(text: str, path: JsonPath) -> Any:
 
 
 def add_member(text: str, path: JsonPath, key: str | None, value: object) -> str:
-    """Append to the object, or with no key the array, at `path`."""
-    inside, members = _find(text, path)
+    """Return the text with a member appended to the object at `path` or, with no key, to the array there."""
+    inside, members = _find_container(text, path)
     layout = _layout(text)
     if members:
         last = members[-1]
-        lead = _space_before(text, last.start)
-        return _insert(text, last.end, "," + _member_text(lead, key, value, layout))
-    depth = len(path)
-    member = _member_text(layout.line_at(depth + 1), key, value, layout)
-    return _insert(text, inside, member + layout.line_at(depth))
+        end_of_previous = len(text[: last.start].rstrip())
+        lead = text[end_of_previous : last.start]
+        position = last.end
+        addition = "," + _member_text(lead, key, value, layout)
+    else:
+        depth = len(path)
+        position = inside
+        addition = _member_text(layout.line_at(depth + 1), key, value, layout) + layout.line_at(depth)
+    return text[:position] + addition + text[position:]
 
 
 def _member_text(lead: str, key: str | None, value: object, layout: Layout) -> str:
-    """`lead` is the space before it. It is spread over lines only if that starts a new line."""
+    """Return a member after the white space `lead`. It is spread over lines only if `lead` starts a new line."""
     indent = layout.indent if "\n" in lead else None
     written = json.dumps(value, indent=indent, ensure_ascii=False).replace("\n", lead)
     if key is None:
@@ -66,18 +66,10 @@ def _member_text(lead: str, key: str | None, value: object, layout: Layout) -> s
     return f"{lead}{json.dumps(key)}: {written}"
 
 
-def _insert(text: str, position: int, addition: str) -> str:
-    return text[:position] + addition + text[position:]
-
-
-def _space_before(text: str, position: int) -> str:
-    start = len(text[:position].rstrip())
-    return text[start:position]
-
-
 def remove_member(text: str, path: JsonPath) -> str:
+    """Return the text without the member at `path`, its comma and the white space that came with it."""
     parent = path[:-1]
-    inside, members = _find(text, parent)
+    inside, members = _find_container(text, parent)
     member = _last_with_key(members, path[-1])
     position = members.index(member)
     if position > 0:
@@ -91,15 +83,13 @@ def remove_member(text: str, path: JsonPath) -> str:
 
 
 def _layout(text: str) -> Layout:
-    """Taken from the very start, which adding does not change."""
-    found = FIRST_INDENT.match(text)
-    if not found:
-        return Layout()
-    return Layout(found["newline"], found["indent"])
+    """Return the line end and indent at the very start of the text, which adding a member never changes."""
+    start = FIRST_INDENT.match(text)
+    return Layout(start["newline"], start["indent"]) if start else Layout()
 
 
-def _find(text: str, path: JsonPath) -> tuple[int, list[Member]]:
-    """The offset just after the opening bracket of the container at `path`, and its members."""
+def _find_container(text: str, path: JsonPath) -> tuple[int, list[Member]]:
+    """Return the offset just after the opening bracket of the container at `path`, and its members."""
     opening = _skip_space(text, 0)
     for key in path:
         opening = _last_with_key(_members(text, opening), key).value
@@ -107,7 +97,7 @@ def _find(text: str, path: JsonPath) -> tuple[int, list[Member]]:
 
 
 def _last_with_key(members: list[Member], key: str | int) -> Member:
-    """Where a key occurs twice, JSON readers take the last."""
+    """Return the last member with this key, since that is the one which JSON readers take."""
     return [member for member in members if member.key == key][-1]
 
 
@@ -131,5 +121,5 @@ def _members(text: str, opening: int) -> list[Member]:
 
 
 def _skip_space(text: str, position: int) -> int:
-    found = SPACE.match(text, position)
-    return found.end() if found else position
+    space = SPACE.match(text, position)
+    return space.end() if space else position

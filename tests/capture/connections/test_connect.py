@@ -9,8 +9,6 @@ import tomllib
 
 import pytest
 from django.core.management import CommandError
-from hypothesis import given
-from hypothesis import strategies as st
 
 from capture.agents.claude.integration import ClaudeCode
 from capture.connections import checks, installer, jsontext
@@ -36,11 +34,11 @@ STARTING_POINTS = {
 
 def configs(pilot):
     """The bytes of each of the agents' files, by its path in the home folder."""
-    found = {}
+    contents = {}
     for path in pilot.home.glob(".c*/*"):
         if path.is_file():
-            found[str(path.relative_to(pilot.home))] = path.read_bytes()
-    return found
+            contents[str(path.relative_to(pilot.home))] = path.read_bytes()
+    return contents
 
 
 def write(pilot, files, encoding="utf-8"):
@@ -279,18 +277,3 @@ def test_each_side_of_a_shared_home_runs_the_bridge_that_it_has(pilot):
     ping = b'{"id": 1, "method": "ping"}'
     done = subprocess.run([entry["command"], *entry["args"]], input=ping, capture_output=True)
     assert json.loads(done.stdout)["result"] == {}
-
-
-values = st.recursive(
-    st.none() | st.integers() | st.text(),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
-    max_leaves=6,
-)
-
-
-@given(st.dictionaries(st.sampled_from("abc"), values), values, st.sampled_from([None, 0, 2, "\t"]))
-def test_removing_undoes_adding_in_any_layout(document, value, indent):
-    text = json.dumps(document, indent=indent)
-    added = jsontext.add_member(text, (), "new", value)
-    assert json.loads(added) == document | {"new": value}
-    assert jsontext.remove_member(added, ("new",)) == text

@@ -61,7 +61,7 @@ def test_a_running_server_takes_over_from_an_installation_that_is_gone(launcher,
     assert f"exec {shlex.quote(sys.executable)}" in launcher.read_text()
 
 
-def test_a_running_server_mends_a_launcher_that_lost_its_last_lines(launcher):
+def test_a_running_server_repairs_a_launcher_that_lost_its_last_lines(launcher):
     whole = launcher.read_text()
     launcher.write_text(whole[: whole.index("-m pilot_site")])
     tasks.repair_files.call_local()
