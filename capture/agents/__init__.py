@@ -1,1 +1,12 @@
-"""One folder for each agent. No code outside it names the agent, but for its registration in `capture.apps`."""
+"""One folder for each agent. Nothing outside it names that agent, but for the line that registers it in `apps.py`.
+
+Every folder has the same modules. A new agent needs only the first two, and docs/agents.md has an example.
+
+    integration  its name, its configuration files and what stops its hooks; it names the classes below
+    transcript   turns its transcripts into events
+    messages     for `transcript`: what the user really typed
+    tools        for `transcript`: what is kept of each tool call
+    provider     calls its CLI for synthesis
+    accounts     for `provider`: how its settings choose an endpoint and a credential
+    notes        reads the memory that it keeps by itself
+"""

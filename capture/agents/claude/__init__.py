@@ -1,1 +1,1 @@
-"""Claude Code: connecting it, reading its transcripts and notes, and using it as a provider."""
+"""Claude Code. Start at `integration.ClaudeCode`; `capture.agents` says what each module is for."""

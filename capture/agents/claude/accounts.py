@@ -12,7 +12,8 @@ from capture.providers.failures import AccountUnavailable
 from capture.providers.interface import (
     NETWORK_VARIABLES,
     AccountClues,
-    AccountVariables,
+    AccountRules,
+    NeededVariables,
     select_variables,
     variables_used_by,
 )
@@ -22,12 +23,12 @@ from memories.git import repos
 from memories.lib import files
 
 MAX_SETTINGS_BYTES = 16 << 20
+HOME_VARIABLE = "CLAUDE_CONFIG_DIR"
+HOME_NAME = ".claude"
 PROJECT_FOLDER = "CLAUDE_PROJECT_DIR"
-# They would make a child act as part of a running session. No account includes them.
-SESSION_VARIABLES = ("CLAUDECODE", PROJECT_FOLDER, "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_ENTRYPOINT")
 HOME_FILES = ("settings.json", ".credentials.json", "history.jsonl")
 PROJECT_SETTINGS_FILES = ("settings.json", "settings.local.json")  # the weakest first
-OWN_SETTINGS = f"{OPTION}--settings"
+SETTINGS_OPTION = f"{OPTION}--settings"
 KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 SECRETS = (*KEYS, "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE")
 GATEWAY = ("ANTHROPIC_BASE_URL", "ANTHROPIC_UNIX_SOCKET")
@@ -48,7 +49,7 @@ COMPANIONS = (
     "DISABLE_AUTOUPDATER",
     "DO_NOT_TRACK",
 )
-AWS = AccountVariables(
+AWS = NeededVariables(
     endpoint=(
         "ANTHROPIC_BEDROCK_*",
         "ANTHROPIC_AWS_BASE_URL",
@@ -78,7 +79,7 @@ AWS = AccountVariables(
         "AWS_CONTAINER_*",
     ),
 )
-GOOGLE = AccountVariables(
+GOOGLE = NeededVariables(
     endpoint=(
         "ANTHROPIC_VERTEX_*",
         "ANTHROPIC_GOOGLE_CLOUD_*",
@@ -90,7 +91,7 @@ GOOGLE = AccountVariables(
     companions=("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CONFIG"),
     credentials=(),
 )
-FOUNDRY = AccountVariables(
+FOUNDRY = NeededVariables(
     endpoint=("ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE", "CLAUDE_CODE_SKIP_FOUNDRY_AUTH"),
     companions=("AZURE_CLIENT_ID", "AZURE_TENANT_ID"),
     credentials=("ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "AZURE_CLIENT_SECRET"),
@@ -112,7 +113,7 @@ FEATURE_SWITCHES = (
     "CLAUDE_CODE_USE_POWERSHELL_TOOL",
 )
 SWITCHED_OFF = ("0", "false", "no", "off")
-# For the name that a transcript gives a cloud, the switches that lead there.
+# The switches that lead to each cloud, by the name that a transcript gives it.
 SWITCHES_BY_PROVIDER = {
     "bedrock": ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_MANTLE"),
     "mantle": ("CLAUDE_CODE_USE_MANTLE",),
@@ -122,7 +123,11 @@ SWITCHES_BY_PROVIDER = {
 }
 
 
-def _with_clouds(switches: list[str]) -> AccountVariables:
+def variables_with_clouds(switches: list[str]) -> NeededVariables:
+    """Return the variables of an account that has these switches on.
+
+    A cloud's variables count only while it is switched on, since many projects have an AWS profile for other reasons.
+    """
     endpoint = [*GATEWAY, *switches]
     companions = list(COMPANIONS)
     credentials = list(SECRETS)
@@ -131,124 +136,110 @@ def _with_clouds(switches: list[str]) -> AccountVariables:
             endpoint += cloud.endpoint
             companions += cloud.companions
             credentials += cloud.credentials
-    return AccountVariables(endpoint, companions, credentials)
+    return NeededVariables(endpoint, companions, credentials)
 
 
-ANY_ACCOUNT = _with_clouds([ANY_SWITCH, *CLOUDS])
-NOTED = replace(
-    ANY_ACCOUNT,
-    companions=[*ANY_ACCOUNT.companions, PROJECT_FOLDER],
-    credentials=[*ANY_ACCOUNT.credentials, OWN_SETTINGS],
-)
+ANY_ACCOUNT = variables_with_clouds([ANY_SWITCH, *CLOUDS])
 
 
-def needs(home: Path, noted: Environment) -> AccountVariables:
-    """A cloud's variables count only while it is switched on: many projects have an AWS profile."""
-    found = _with_clouds(_switches(noted))
-    helper = as_text(user_settings(home).get("apiKeyHelper"))
-    credentials = [*found.credentials, *variables_used_by(helper)]
-    if has_own_endpoint(noted):
-        return replace(found, credentials=credentials)
-    return replace(found, credentials=credentials, optional=KEYS)
+class ClaudeAccounts(AccountRules):
+    hook_variables = replace(
+        ANY_ACCOUNT,
+        companions=[*ANY_ACCOUNT.companions, PROJECT_FOLDER],
+        credentials=[*ANY_ACCOUNT.credentials, SETTINGS_OPTION],
+    )
 
+    def needed_variables(self, home: Path, noted: Environment) -> NeededVariables:
+        needs = variables_with_clouds(_active_switches(noted))
+        helper = as_text(user_settings(home).get("apiKeyHelper"))
+        credentials = [*needs.credentials, *variables_used_by(helper)]
+        optional = () if has_custom_endpoint(noted) else KEYS  # the stored login is only for Anthropic itself
+        return replace(needs, credentials=credentials, optional=optional)
 
-def has_own_endpoint(surroundings: Environment) -> bool:
-    return bool(select_variables(surroundings, GATEWAY) or _switches(surroundings))
+    def custom_endpoints(self, home: Path, noted: Environment) -> list[str]:
+        return [*select_variables(noted, GATEWAY).values(), *_active_switches(noted)]
 
+    def is_home_of(self, folder: Path, transcript: Path) -> bool:
+        has_files = any((folder / name).exists() for name in HOME_FILES)
+        return has_files and transcript.is_relative_to(folder / "projects")
 
-def own_endpoints(home: Path, noted: Environment) -> list[str]:
-    return [*select_variables(noted, GATEWAY).values(), *_switches(noted)]
+    def apply_clues(self, home: Path, noted: Environment, clues: AccountClues) -> Environment:
+        """Add nothing, but refuse at any doubt: with no key, the CLI sends the stored login to any endpoint."""
+        for switch in _active_switches(noted):
+            if switch not in CLOUDS:
+                raise AccountUnavailable(f"It ran with {switch}, which may choose a provider that Pilot does not know.")
+        if not _fits_transcript(noted, clues):
+            raise AccountUnavailable.at_another_endpoint(clues.provider)
+        if noted.get(PROJECT_FOLDER):
+            folder = Path(noted[PROJECT_FOLDER])
+            if any(settings.get("apiKeyHelper") for settings in _project_settings(home, folder)):
+                raise AccountUnavailable(
+                    f"Its key comes from the apiKeyHelper of {folder}, and Pilot runs no project's command."
+                )
+        if has_custom_endpoint(noted) and not select_variables(noted, KEYS) and SETTINGS_OPTION in noted:
+            raise AccountUnavailable(
+                "Its endpoint's key came from `--settings`. Give it in ANTHROPIC_AUTH_TOKEN instead."
+            )
+        return noted
 
-
-def _switches(surroundings: Environment) -> list[str]:
-    """Those that are on, and may choose a provider."""
-    switched_on = []
-    for name, value in select_variables(surroundings, [ANY_SWITCH]).items():
-        if name not in FEATURE_SWITCHES and value.lower() not in SWITCHED_OFF:
-            switched_on.append(name)
-    return switched_on
-
-
-def configured(home: Path, folder: Path | None) -> dict[str, str]:
-    variables = settings_variables(user_settings(home))
-    is_projects_gateway = False
-    for settings in _project_settings(home, folder):
-        of_project = settings_variables(settings)
-        variables |= of_project
-        if select_variables(of_project, GATEWAY):
-            is_projects_gateway = True
-    if is_projects_gateway and not select_variables(variables, KEYS):
-        variables["ANTHROPIC_AUTH_TOKEN"] = WITHHELD  # its key is elsewhere, and the login must not stand in
-    if folder:
-        variables[PROJECT_FOLDER] = str(folder)
-    return variables
-
-
-def project_with_account(home: Path, noted: Environment, folder: Path | None) -> Path | None:
-    if PROJECT_FOLDER in noted:
-        folder = Path(noted[PROJECT_FOLDER])
-    needed = needs(home, noted)
-    account_variables = [*GATEWAY, *CLOUDS, *needed.endpoint, *needed.credentials]
-    for settings in _project_settings(home, folder):
-        if settings.get("apiKeyHelper") or select_variables(settings_variables(settings), account_variables):
-            return folder
-    return None
-
-
-def project_variables(home: Path, environment: Environment) -> list[str]:
-    names = [PROJECT_FOLDER]
-    with suppress(AccountUnavailable, OSError):
-        folder = Path(environment.get(PROJECT_FOLDER) or Path.cwd())
+    def configured_variables(self, home: Path, folder: Path | None) -> dict[str, str]:
+        variables = settings_variables(user_settings(home))
+        has_project_gateway = False
         for settings in _project_settings(home, folder):
-            for name, value in settings_variables(settings).items():
-                if environment.get(name) == value:
-                    names.append(name)
-    return names
+            project_variables = settings_variables(settings)
+            variables |= project_variables
+            if select_variables(project_variables, GATEWAY):
+                has_project_gateway = True
+        if has_project_gateway and not select_variables(variables, KEYS):
+            variables["ANTHROPIC_AUTH_TOKEN"] = WITHHELD  # its key is elsewhere, and the login must not replace it
+        if folder:
+            variables[PROJECT_FOLDER] = str(folder)
+        return variables
+
+    def project_with_account(self, home: Path, noted: Environment, folder: Path | None) -> Path | None:
+        if PROJECT_FOLDER in noted:
+            folder = Path(noted[PROJECT_FOLDER])
+        needs = self.needed_variables(home, noted)
+        account_names = [*GATEWAY, *CLOUDS, *needs.endpoint, *needs.credentials]
+        for settings in _project_settings(home, folder):
+            if settings.get("apiKeyHelper") or select_variables(settings_variables(settings), account_names):
+                return folder
+        return None
+
+    def project_variables(self, home: Path, environment: Environment) -> list[str]:
+        names = [PROJECT_FOLDER]
+        with suppress(AccountUnavailable, OSError):
+            folder = Path(environment.get(PROJECT_FOLDER) or Path.cwd())
+            for settings in _project_settings(home, folder):
+                for name, value in settings_variables(settings).items():
+                    if environment.get(name) == value:
+                        names.append(name)
+        return names
 
 
-def pin(home: Path) -> dict[str, str]:
-    return {}  # its settings reach the hook as variables
+def has_custom_endpoint(environment: Environment) -> bool:
+    return bool(select_variables(environment, GATEWAY) or _active_switches(environment))
 
 
-def is_home_of(folder: Path, transcript: Path) -> bool:
-    has_files = any((folder / name).exists() for name in HOME_FILES)
-    return has_files and transcript.is_relative_to(folder / "projects")
-
-
-def refine(home: Path, noted: Environment, clues: AccountClues) -> Environment:
-    """With no key, the CLI sends the stored login to any endpoint. So a key that Pilot cannot see stops the call."""
-    for switch in _switches(noted):
-        if switch not in CLOUDS:
-            raise AccountUnavailable(f"It ran with {switch}, which may choose a provider that Pilot does not know.")
-    if not _fits_transcript(noted, clues):
-        raise AccountUnavailable.at_another_endpoint(clues.provider)
-    if noted.get(PROJECT_FOLDER):
-        _refuse_project_helper(home, Path(noted[PROJECT_FOLDER]))
-    if has_own_endpoint(noted) and not select_variables(noted, KEYS) and OWN_SETTINGS in noted:
-        raise AccountUnavailable("Its endpoint's key came from `--settings`. Give it in ANTHROPIC_AUTH_TOKEN instead.")
-    return noted
+def _active_switches(environment: Environment) -> list[str]:
+    """Return the CLAUDE_CODE_USE_* variables that are on and may choose a provider."""
+    switches = select_variables(environment, [ANY_SWITCH])
+    return [name for name in switches if name not in FEATURE_SWITCHES and switches[name].lower() not in SWITCHED_OFF]
 
 
 def _fits_transcript(noted: Environment, clues: AccountClues) -> bool:
-    """Whether these variables can lead to the provider that the transcript shows."""
+    """Return whether these variables can lead to the provider that the transcript shows."""
     if not clues.provider:
         return True
-    if clues.was_hooked and (has_own_endpoint(noted) or clues.provider not in SWITCHES_BY_PROVIDER):
+    if clues.was_hooked and (has_custom_endpoint(noted) or clues.provider not in SWITCHES_BY_PROVIDER):
         return True  # the hook saw more than a transcript shows
     if clues.provider in SWITCHES_BY_PROVIDER:
-        return any(switch in SWITCHES_BY_PROVIDER[clues.provider] for switch in _switches(noted))
+        return any(switch in SWITCHES_BY_PROVIDER[clues.provider] for switch in _active_switches(noted))
     if clues.provider == ANTHROPIC:
-        return not has_own_endpoint(noted)
-    if clues.provider == CUSTOM_ENDPOINT and installations.wrapper_assigns(AGENTS["claude"], "ANTHROPIC_BASE_URL"):
+        return not has_custom_endpoint(noted)
+    if clues.provider == CUSTOM_ENDPOINT and "ANTHROPIC_BASE_URL=" in installations.wrapper_scripts(AGENTS["claude"]):
         return True
-    return has_own_endpoint(noted)
-
-
-def _refuse_project_helper(home: Path, folder: Path) -> None:
-    if any(settings.get("apiKeyHelper") for settings in _project_settings(home, folder)):
-        raise AccountUnavailable(
-            f"Its key comes from the apiKeyHelper of {folder}, and Pilot runs no project's command."
-        )
+    return has_custom_endpoint(noted)
 
 
 def user_settings(home: Path) -> dict[str, Any]:
@@ -261,12 +252,11 @@ def settings_variables(settings: dict[str, Any]) -> dict[str, str]:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
+    """Return a settings file's object, or {} if there is no file. Raise AccountUnavailable if it is damaged."""
     try:
         content = files.read_limited(path.resolve(), MAX_SETTINGS_BYTES)
         source = files.decode_text(content).strip()
-        if not source:
-            return {}
-        return as_dict(json.loads(source))
+        return as_dict(json.loads(source)) if source else {}
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:
@@ -274,7 +264,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def _project_settings(home: Path, folder: Path | None) -> list[dict[str, Any]]:
-    """The weakest first. Local settings are also read from the top of the main checkout."""
+    """Return the project settings that apply in a folder, weakest first. Those of the main checkout count too."""
     if not folder:
         return []
     projects = [folder]
@@ -283,12 +273,8 @@ def _project_settings(home: Path, folder: Path | None) -> list[dict[str, Any]]:
         projects = [repository.common_dir.parent, repository.root, folder]
     settings_folders = []
     for project in dict.fromkeys(projects):
-        is_the_users = project == Path.home() or project / ".claude" == home
-        if not is_the_users:
+        is_user_level = project == Path.home() or project / ".claude" == home
+        if not is_user_level:
             settings_folders.append(project / ".claude")
 
-    found = []
-    for name in PROJECT_SETTINGS_FILES:
-        for settings_folder in settings_folders:
-            found.append(read_settings(settings_folder / name))
-    return found
+    return [read_settings(place / name) for name in PROJECT_SETTINGS_FILES for place in settings_folders]

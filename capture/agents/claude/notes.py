@@ -1,4 +1,8 @@
-"""Claude Code's auto memory: `projects/<slug>/memory/`, with a MEMORY.md and a file for each topic."""
+"""What Claude Code has remembered without Pilot: its auto memory, and the prompts in claude-mem's database.
+
+Auto memory is in `projects/SLUG/memory/`: a MEMORY.md, and a file for each topic. SLUG is the project's path, with a
+dash for every character that is not a letter or a digit.
+"""
 
 import os
 import re
@@ -7,7 +11,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from capture.agents.claude import messages
@@ -30,68 +33,13 @@ from memories.projects import resolver
 from memories.text import frontmatter
 from memories.text.timestamps import parse_time
 
-# JOINED: The prompts in claude-mem's database. Columns have been renamed, and the oldest stores keep only a first
-# JOINED: prompt.
-
-OBSERVER_PROJECT = "observer-sessions"  # where its note-taker runs
-NO_WORDS = "[media prompt]"
-AGENT_BY_PLATFORM = {"": "claude", "claude-code": "claude"}
-
-
-def claude_mem_sessions(store: SourceDatabase) -> Iterator[StoredSession]:
-    # Newer stores name a session by its row, since two agents' ids may be the same.
-    by_row: dict[object, list[Row]] = defaultdict(list)
-    by_key: dict[str, list[Row]] = defaultdict(list)
-    for row in store.rows("user_prompts"):
-        if row.get("session_db_id"):
-            by_row[row["session_db_id"]].append(row)
-        else:
-            by_key[_session_key(row)].append(row)
-    for session in store.rows("sdk_sessions"):
-        key = _session_key(session)
-        rows = by_row[session.get("id")] + by_key.pop(key, [])
-        prompts = _prompts(session, rows)
-        if key and prompts and session.get("project") != OBSERVER_PROJECT:
-            yield StoredSession(_agent(session), key, session, prompts)
-
-
-def _prompts(session: Row, rows: list[Row]) -> list[StoredPrompt]:
-    """`rows` has the newest first, and the result the oldest."""
-    started = row_time(session, "started_at")
-    prompts = []
-    for row in reversed(rows):
-        at = row_time(row, "created_at") or started
-        prompts.append(StoredPrompt(_typed(row.get("prompt_text")), at))
-    if not rows:
-        prompts.append(StoredPrompt(_typed(session.get("user_prompt")), started))
-    return [prompt for prompt in prompts if prompt.text]
-
-
-def _session_key(row: Row) -> str:
-    return str(row.get("content_session_id") or row.get("claude_session_id") or "")
-
-
-def _agent(session: Row) -> str:
-    platform = as_text(session.get("platform_source")).strip().lower()
-    return AGENT_BY_PLATFORM.get(platform, platform)
-
-
-def _typed(stored: object) -> str:
-    """What the user typed. claude-mem's hook also records what Claude Code says in the user's name."""
-    words = messages.typed_text(as_text(stored)).strip()
-    first_word, _, _ = words.partition(" ")
-    if first_word in messages.HOUSEKEEPING_COMMANDS or words == NO_WORDS:
-        return ""
-    return words
-
-
 FOLDER = "memory"
 INDEX = "MEMORY.md"
-SLUG = re.compile(r"-|[A-Za-z]--")  # how one begins: with the root, or a Windows drive
+SLUG = re.compile(r"-|[A-Za-z]--")  # how a slug begins: with the root, or a Windows drive
 NOT_IN_A_SLUG = re.compile("[^A-Za-z0-9]")
 LAST_BASIC_CHARACTER = "\uffff"
-SLUG_CHARS = 200  # a longer one is cut here, and given a hash
-MAX_TRANSCRIPTS = 20  # that are asked where they were recorded
+SLUG_CHARS = 200  # Claude Code cuts a longer slug here, and adds a hash
+MAX_TRANSCRIPTS = 20  # how many are read to learn a slug's folder
 MAX_TITLE_CHARS = 200
 TYPES = {"feedback": "decision"}
 # A line that opens with a file: "- [Title](file.md) — blurb", "- See `file.md` for ..." or "| file.md | ... |".
@@ -109,12 +57,10 @@ QUOTED = re.compile(r"""\A(["'])(.*)\1\Z""")
 EMPTY_HEADING = re.compile(r"^#{3,6} .*\n*(?=^#{3} |\Z)", re.MULTILINE)
 FILE_HEADING = re.compile(r"(?:.*\W)?memory(?:\.md| index)?|memory [-–—:].*", re.IGNORECASE)
 
-
-class NoteFolders(NamedTuple):
-    """As in `Note`."""
-
-    folders: tuple[str, ...] = ()
-    related: tuple[str, ...] = ()
+# In claude-mem's database.
+OBSERVER_PROJECT = "observer-sessions"  # the project in which its own note-taker runs
+NO_WORDS = "[media prompt]"
+AGENT_BY_PLATFORM = {"": "claude", "claude-code": "claude"}
 
 
 class ClaudeNotes(NoteReader):
@@ -123,32 +69,33 @@ class ClaudeNotes(NoteReader):
         candidates = [path, path / FOLDER]
         candidates += path.glob(f"*/{FOLDER}")
         candidates += path.glob(f"projects/*/{FOLDER}")
-        return sorted(folder for folder in candidates if _slug_of(folder) and folder.is_dir())
+        return sorted(folder for folder in candidates if _project_slug(folder) and folder.is_dir())
 
     @staticmethod
     def could_read(folder: Path) -> bool:
-        """The setting autoMemoryDirectory can put it anywhere."""
+        """Judge by the files in it, since the setting autoMemoryDirectory can put it anywhere."""
         if find_ignoring_case(folder, INDEX).is_file():
             return True
         return folder.name == FOLDER and any(folder.glob("*.[mM][dD]"))
 
     def notes(self, folder: Path) -> Iterator[Note]:
-        pages = {page.path: page for page in self.pages(folder)}
-        if not pages:
+        topics = {file.path: file for file in self.read_files(folder)}
+        if not topics:
             return
-        index = pages.pop(find_ignoring_case(folder, INDEX), None)
+        index = topics.pop(find_ignoring_case(folder, INDEX), None)
         blurbs: dict[Path, str] = {}
-        found: list[Note] = []
+        notes: list[Note] = []
         if index:
-            rest, blurbs = _without_pointers(index, set(pages))
-            found += self._written_in_index(index, rest)
-        for page in pages.values():
-            found.append(_topic(page, blurbs.get(page.path, "")))
-        whereabouts = _note_folders(folder)
-        for note in found:
-            yield replace(note, folders=whereabouts.folders, related=whereabouts.related)
+            rest, blurbs = _without_pointers(index, set(topics))
+            notes += self._index_notes(index, rest)
+        for topic in topics.values():
+            notes.append(_topic_note(topic, blurbs.get(topic.path, "")))
+        folders, related = _project_folders(folder)
+        for note in notes:
+            yield replace(note, folders=folders, related=related)
 
-    def _written_in_index(self, index: NoteFile, text: str) -> Iterator[Note]:
+    def _index_notes(self, index: NoteFile, text: str) -> Iterator[Note]:
+        """Yield a note for each section that was written straight into MEMORY.md."""
         for section in self.within_limit(index, split_sections(text)):
             body = EMPTY_HEADING.sub("", section.body).strip()
             if not re.search(r"\w", body):
@@ -160,7 +107,7 @@ class ClaudeNotes(NoteReader):
 
 
 def _without_pointers(index: NoteFile, topics: set[Path]) -> tuple[str, dict[Path, str]]:
-    """The index without the lines that only lead to a topic file, and what those lines say of each topic."""
+    """Return the index without the lines that only point to a topic file, and what those say of each topic."""
     kept = []
     blurbs = {}
     by_name = {str(topic).lower(): topic for topic in topics}
@@ -176,26 +123,24 @@ def _without_pointers(index: NoteFile, topics: set[Path]) -> tuple[str, dict[Pat
     return "\n".join(kept), blurbs
 
 
-def _topic(page: NoteFile, blurb: str) -> Note:
-    head, body = _frontmatter(page.text)
+def _topic_note(file: NoteFile, blurb: str) -> Note:
+    head, body = _split_frontmatter(file.text)
     name = head.get("name", "")
     description = head.get("description", "")
     kind = head.get("type", "")
     opening = split_heading(body)
-    title = _title(name, description, opening.heading, page.path)
-    subtitle = description or blurb
-    if description == title:
-        subtitle = ""
+    title = _choose_title(name, description, opening.heading, file.path)
+    subtitle = "" if description == title else description or blurb
     tags = [tag for tag in (kind, name) if tag and tag != title]
     has_content = bool(body or description)
     if opening.heading == title:
         body = opening.body
     return Note(
-        page.path,
+        file.path,
         part="",
         title=title if has_content else "",
         text=body,
-        at=parse_time(head.get("modified")) or page.modified_at,
+        at=parse_time(head.get("modified")) or file.modified_at,
         subtitle=subtitle,
         type=TYPES.get(kind.lower(), "discovery"),
         tags=tuple(tags),
@@ -203,8 +148,8 @@ def _topic(page: NoteFile, blurb: str) -> Note:
     )
 
 
-def _title(name: str, description: str, heading: str, path: Path) -> str:
-    """A name of one word is only a file name, and is the last resort."""
+def _choose_title(name: str, description: str, heading: str, path: Path) -> str:
+    """Return the best title for a topic. A `name` of one word is only a file name, so it is the last resort."""
     if len(name.split()) > 1:
         return name
     if 0 < len(description) <= MAX_TITLE_CHARS:
@@ -214,10 +159,10 @@ def _title(name: str, description: str, heading: str, path: Path) -> str:
     return re.sub("[-_]", " ", name or path.stem).capitalize()
 
 
-def _frontmatter(text: str) -> tuple[dict[str, str], str]:
-    """Its scalar fields by their names in lower case, those under `metadata` included, and the body.
+def _split_frontmatter(text: str) -> tuple[dict[str, str], str]:
+    """Return the scalar fields by their lower-case names, those under `metadata` included, and the body.
 
-    It is often no valid YAML, as with a colon in a description, or YAML would cut a value at a `#`.
+    The lines are read by pattern too, since they are often not valid YAML, or YAML would cut a value at a `#`.
     """
     text = text.lstrip()
     closing = frontmatter.OPENING.match(text) and frontmatter.CLOSING.search(text, 1)
@@ -244,62 +189,54 @@ def _yaml_fields(text: str) -> dict[str, str]:
     return head
 
 
-def _slug_of(folder: Path) -> str:
-    """Of the project that a memory folder is in. Empty for any other folder."""
+def _project_folders(folder: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the `folders` and `related` of a memory folder's notes.
+
+    If its slug fits no path or several, the slug itself is the placeholder. The excluded folders that it may be under
+    are then among `related`, so that the import can leave the notes out.
+    """
+    slug = _project_slug(folder)
+    if not slug:
+        return (), ()
+    paths = sorted(map(str, _paths_fitting(slug, folder.parent)))
+    if len(paths) == 1:
+        return tuple(paths), ()
+    for exclusion in exclusions.current_exclusions():
+        paths += [excluded for excluded in exclusion.folders if f"{slug}-".startswith(f"{_slugify(excluded)}-")]
+    return (slug,), tuple(paths)
+
+
+def _project_slug(folder: Path) -> str:
+    """Return the slug of the project that a memory folder belongs to, or "" for any other folder."""
     name = folder.parent.name
-    if folder.name == FOLDER and SLUG.match(name):
-        return name
-    return ""
+    return name if folder.name == FOLDER and SLUG.match(name) else ""
 
 
-def _slug(path: Path | str) -> str:
-    return NOT_IN_A_SLUG.sub(_dashes, str(path))
-
-
-def _dashes(character: re.Match[str]) -> str:
-    """JavaScript counts a character outside the basic plane as two."""
-    return "--" if character[0] > LAST_BASIC_CHARACTER else "-"
+def _slugify(path: Path | str) -> str:
+    # JavaScript counts a character outside the basic plane as two.
+    return NOT_IN_A_SLUG.sub(lambda character: "--" if character[0] > LAST_BASIC_CHARACTER else "-", str(path))
 
 
 def _fits(path: Path, slug: str) -> bool:
-    own = _slug(path)
-    if len(own) > SLUG_CHARS:
-        return slug.startswith(own[:SLUG_CHARS])
-    return own == slug
-
-
-def _note_folders(folder: Path) -> NoteFolders:
-    """If the slug fits no path or several, it stands in for the note's folder."""
-    slug = _slug_of(folder)
-    if not slug:
-        return NoteFolders()
-    paths = sorted(map(str, _paths_fitting(slug, folder.parent)))
-    if len(paths) == 1:
-        return NoteFolders(folders=tuple(paths))
-    return NoteFolders(folders=(slug,), related=(*paths, *_excluded_above(slug)))
+    paths_slug = _slugify(path)
+    if len(paths_slug) > SLUG_CHARS:
+        return slug.startswith(paths_slug[:SLUG_CHARS])
+    return paths_slug == slug
 
 
 def _paths_fitting(slug: str, project: Path) -> set[Path]:
-    """A slug cannot be turned back into a path, so paths are tried against it, from the surest source on."""
-    recorded = {path for path in _recorded_in(project) if _fits(path, slug)}
+    """Return the paths that have this slug. A slug cannot be reversed, so paths are tried, the surest first."""
+    recorded = {path for path in _recorded_folders(project) if _fits(path, slug)}
     if recorded:
         return recorded
-    on_disk = {path.resolve() for path in _on_disk(Path("/"), slug)}
+    on_disk = {path.resolve() for path in _search_disk(Path("/"), slug)}
     if on_disk:
         return on_disk
-    known = [checkout.root for checkout in resolver.all_checkouts()]
-    return {path for path in known if _fits(path, slug)}
+    return {checkout.root for checkout in resolver.all_checkouts() if _fits(checkout.root, slug)}
 
 
-def _excluded_above(slug: str) -> Iterator[str]:
-    for entry in exclusions.current_exclusions():
-        for folder in entry.folders:
-            if f"{slug}-".startswith(f"{_slug(folder)}-"):
-                yield folder
-
-
-def _recorded_in(project: Path) -> Iterator[Path]:
-    """The folders that its transcripts were recorded in, and those above them."""
+def _recorded_folders(project: Path) -> Iterator[Path]:
+    """Yield the folders in which a project's transcripts were recorded, and all the folders above them."""
     for transcript in islice(project.glob("*.jsonl"), MAX_TRANSCRIPTS):
         try:
             header = transcript_files.read_header(transcript)
@@ -311,7 +248,8 @@ def _recorded_in(project: Path) -> Iterator[Path]:
             yield from cwd.parents
 
 
-def _on_disk(folder: Path, slug: str) -> Iterator[Path]:
+def _search_disk(folder: Path, slug: str) -> Iterator[Path]:
+    """Yield the folders at or below `folder` that have this slug, entering only those that could lead to one."""
     if _fits(folder, slug):
         yield folder
         return
@@ -321,6 +259,44 @@ def _on_disk(folder: Path, slug: str) -> Iterator[Path]:
         return
     for name in names:
         child = os.path.join(folder, name)
-        start = f"{_slug(child)}-"[:SLUG_CHARS]
+        start = f"{_slugify(child)}-"[:SLUG_CHARS]
         if f"{slug}-".startswith(start) and os.path.isdir(child):
-            yield from _on_disk(Path(child), slug)
+            yield from _search_disk(Path(child), slug)
+
+
+def claude_mem_sessions(store: SourceDatabase) -> Iterator[StoredSession]:
+    """Yield each session in claude-mem's database that has prompts. Its columns differ between versions."""
+    # Newer stores link a prompt to its session's row, since two agents' ids may be the same.
+    by_row: dict[object, list[Row]] = defaultdict(list)
+    by_key: dict[str, list[Row]] = defaultdict(list)
+    for row in store.rows("user_prompts"):
+        if row.get("session_db_id"):
+            by_row[row["session_db_id"]].append(row)
+        else:
+            by_key[_session_key(row)].append(row)
+    for session in store.rows("sdk_sessions"):
+        key = _session_key(session)
+        rows = by_row[session.get("id")] + by_key.pop(key, [])
+        prompts = _stored_prompts(session, rows)
+        if key and prompts and session.get("project") != OBSERVER_PROJECT:
+            platform = as_text(session.get("platform_source")).strip().lower()
+            yield StoredSession(AGENT_BY_PLATFORM.get(platform, platform), key, session, prompts)
+
+
+def _session_key(row: Row) -> str:
+    return str(row.get("content_session_id") or row.get("claude_session_id") or "")
+
+
+def _stored_prompts(session: Row, newest_first: list[Row]) -> list[StoredPrompt]:
+    """Return what the user typed, oldest first. claude-mem also records what Claude Code says in the user's name."""
+    started = row_time(session, "started_at")
+    stored = [(row.get("prompt_text"), row_time(row, "created_at") or started) for row in reversed(newest_first)]
+    if not stored:  # the oldest versions keep only a session's first prompt
+        stored = [(session.get("user_prompt"), started)]
+    prompts = []
+    for text, at in stored:
+        typed = messages.typed_text(as_text(text)).strip()
+        first_word, _, _ = typed.partition(" ")
+        if typed and typed != NO_WORDS and first_word not in messages.HOUSEKEEPING_COMMANDS:
+            prompts.append(StoredPrompt(typed, at))
+    return prompts

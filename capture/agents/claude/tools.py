@@ -1,4 +1,4 @@
-"""What is kept of a call to each of Claude Code's tools."""
+"""What is kept of a call to each of Claude Code's tools, and of an output that was too long for the transcript."""
 
 import json
 import re
@@ -13,9 +13,14 @@ from capture.transcripts.stream import Entry
 from memories.lib import files
 
 HOUSEKEEPING_TOOLS = {"TodoWrite", "TodoRead", "ToolSearch", "Skill", "KillBash", "KillShell", "EnterPlanMode"}
+END_BYTES = 512 << 10  # read from each end of a file that holds a long output
+PREVIEW = re.compile(
+    r"\A(?P<status>Exit code \d+\n)?<persisted-output>\n.*saved to: .*[/\\](?P<name>[\w-]+\.\w+)\n(?s:.*)"
+)
 
 
 def parse_call(name: str, arguments: Entry) -> ToolCall | None:
+    """Return what to keep of a tool call, or None if it is only housekeeping."""
     path = _first_given(arguments, "file_path", "notebook_path", "path")
     match name:
         case "Bash" | "PowerShell":
@@ -24,7 +29,12 @@ def parse_call(name: str, arguments: Entry) -> ToolCall | None:
         case "BashOutput" | "TaskOutput":
             return factory.other_tool_call("output of a background command", "")
         case "Edit" | "MultiEdit":
-            return factory.edit_call([path], _differences(arguments))
+            differences = []
+            for edit in as_dicts(arguments.get("edits")) or [arguments]:
+                old = as_text(edit.get("old_string"))
+                new = as_text(edit.get("new_string"))
+                differences.append(factory.differing_lines(old, new))
+            return factory.edit_call([path], "\n".join(differences))
         case "Write" | "NotebookEdit":
             content = _first_given(arguments, "content", "new_source")
             return factory.edit_call([path], content, verb="Wrote")
@@ -49,33 +59,15 @@ def _first_given(arguments: Entry, *names: str) -> str:
     return ""
 
 
-def _differences(arguments: Entry) -> str:
-    edits = as_dicts(arguments.get("edits")) or [arguments]
-    differences = []
-    for edit in edits:
-        old = as_text(edit.get("old_string"))
-        new = as_text(edit.get("new_string"))
-        differences.append(factory.differing_lines(old, new))
-    return "\n".join(differences)
-
-
-# JOINED: A long output, which Claude Code puts in a file of its own. The transcript then has only its start.
-
-END_BYTES = 512 << 10  # read from the start of such a file, and from its end
-PREVIEW = re.compile(
-    r"\A(?P<status>Exit code \d+\n)?<persisted-output>\n.*saved to: .*[/\\](?P<name>[\w-]+\.\w+)\n(?s:.*)"
-)
-
-
 def read_whole_output(output: str, transcript: Path) -> str:
-    """Unchanged unless it is a preview, and its file is still there."""
+    """Return a tool's output or, if the transcript has only a preview of it, the file in which Claude Code saved it."""
     preview = PREVIEW.match(output)
     if not preview:
         return output
     # A command can print a preview too, so only the name is taken from it, never the folder.
     path = _session_folder(transcript) / "tool-results" / preview["name"]
     try:
-        return (preview["status"] or "") + _both_ends(path)
+        return (preview["status"] or "") + _read_both_ends(path)
     except OSError:
         return output
 
@@ -87,7 +79,8 @@ def _session_folder(transcript: Path) -> Path:
     return transcript.with_suffix("")
 
 
-def _both_ends(path: Path) -> str:
+def _read_both_ends(path: Path) -> str:
+    """Return a file's text, without the middle if it is very long."""
     with stream.open_transcript(path) as file:
         size = path.stat().st_size
         if size <= 2 * END_BYTES:

@@ -1,4 +1,4 @@
-"""Claude Code's transcripts, from 1.0 on."""
+"""Reads Claude Code's transcripts, from version 1.0 on."""
 
 import os
 import re
@@ -7,20 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from capture.agents.claude import tools
-from capture.agents.claude.messages import (
-    answer_events,
-    apply_queue_operation,
-    detect_rewind,
-    discard_queued,
-    is_from_user,
-    is_observer,
-    prompt_events,
-    record_line_id,
-    strip_injected,
-    take_absorbed,
-    typed_text,
-)
+from capture.agents.claude import messages, tools
 from capture.events import factory
 from capture.events.factory import Event, RawEvent, ToolCall
 from capture.events.shell_commands import condense_output
@@ -59,6 +46,14 @@ ANTHROPICS_SPELLING = re.compile(r"(?:msg_\w+)? (?:claude-[a-z\d-]+(?:\[1m\])?)?
 
 
 class ClaudeReader(TranscriptReader):
+    """Beside the keys that all readers share, this one keeps these in its state:
+
+    folder                    the folder of the latest line
+    early                     tool results that were written before their calls
+    queued, absorbed          prompts typed during a turn; see `messages.apply_queue_operation`
+    tails, forks, is_chained  the tree of turns; see `messages.detect_rewind`
+    """
+
     MEMORY_FILES = (
         r"claude[^/\s]{0,40}/projects/[^/\s]{1,300}/memory\b|/projects/-[^/\s]{1,300}/memory\b"
         r"|(?<![\w-])CLAUDE(?:\.local)?\.md\b"
@@ -86,7 +81,7 @@ class ClaudeReader(TranscriptReader):
 
     @staticmethod
     def locate(path: Path) -> Path:
-        """A transcript moves to another project's folder when its session enters or leaves a worktree."""
+        """Search the other projects' folders: a transcript moves when its session enters or leaves a worktree."""
         projects = path.parent.parent
         if path.exists() or projects.name != "projects":
             return path
@@ -101,8 +96,25 @@ class ClaudeReader(TranscriptReader):
         subagents = path.parent / path.stem / "subagents"
         return sorted(subagents.rglob("*.jsonl"))
 
+    @staticmethod
+    def folder_of_call(path: Path, meta: Mapping[str, str]) -> str:
+        """Look among the subagents first: they share their parent's MCP servers, and one may have its own worktree."""
+        current = ClaudeReader.locate(path)
+        if current != path:  # it has just entered or left a worktree, and the lines that say so may not be written yet
+            time.sleep(FLUSH_SECONDS)
+        call_id = meta.get("claudecode/toolUseId")
+        if call_id:
+            for child in stream.recently_written(ClaudeReader.children(current)):
+                for entry in stream.read_last_entries(child):
+                    if any(block.get("id") == call_id for block in _blocks(entry)):
+                        return as_text(entry.get("cwd"))
+        for entry in stream.read_last_entries(current):
+            if entry.get("cwd") and not entry.get("isSidechain"):
+                return as_text(entry["cwd"])
+        return ""
+
     def complete(self, entry: Entry, path: Path) -> None:
-        for block in _of_type("tool_result", _blocks(as_dict(entry.get("message")))):
+        for block in _blocks_of_type("tool_result", _blocks(entry)):
             block["content"] = tools.read_whole_output(content_text(block.get("content")), path)
 
     def folder(self, entry: Entry) -> str:
@@ -112,41 +124,25 @@ class ClaudeReader(TranscriptReader):
         raw = RawEvent(self.folder(entry))
         attachment = as_dict(entry.get("attachment"))
         raw.add_arguments([attachment.get("filename"), attachment.get("path")])
-        messages = [content_text(attachment.get("prompt"))]
-        blocks = _blocks(as_dict(entry.get("message")))
+        texts = [content_text(attachment.get("prompt"))]
+        blocks = _blocks(entry)
         if entry.get("type") == "user":
-            messages.append(content_text(blocks))
-        for message in messages:
-            raw.add_message(message, typed_text(message))
+            texts.append(content_text(blocks))
+        for message in texts:
+            raw.add_message(message, messages.typed_text(message))
             if message.startswith("<bash-input>"):
                 raw.requests.append(message)
-        for block in _of_type("tool_use", blocks):
+        for block in _blocks_of_type("tool_use", blocks):
             raw.add_arguments(block.get("input"))
             raw.is_search |= block.get("name") in SEARCH_TOOLS
-        for block in _of_type("tool_result", blocks):
+        for block in _blocks_of_type("tool_result", blocks):
             raw.outputs.append(content_text(block.get("content")))
         return raw
 
     def note_provider(self, entry: Entry) -> None:
-        """The first that is not Anthropic stays, since some of the session's evidence was made there."""
+        """Keep the first provider that is not Anthropic, since some of the session's evidence was made there."""
         if self.state.get("provider", ANTHROPIC) == ANTHROPIC:
-            self.note(provider=_provider_of(entry))
-
-    @staticmethod
-    def folder_of_call(path: Path, meta: Mapping[str, str]) -> str:
-        """Subagents share their parent's MCP servers, and one may have a worktree of its own."""
-        current = ClaudeReader.locate(path)
-        if current != path:  # it has just entered or left a worktree, and the lines that say so may not be written yet
-            time.sleep(FLUSH_SECONDS)
-        call_id = meta.get("claudecode/toolUseId")
-        if call_id:
-            line = _line_of_call(ClaudeReader.children(current), call_id)
-            if line:
-                return as_text(line.get("cwd"))
-        for entry in stream.read_last_entries(current):
-            if entry.get("cwd") and not entry.get("isSidechain"):
-                return as_text(entry["cwd"])
-        return ""
+            self.note(provider=_provider_shown(entry))
 
     def events(self, entry: Entry) -> Iterator[Event]:
         folder = self.folder(entry)
@@ -156,31 +152,34 @@ class ClaudeReader(TranscriptReader):
         if not self.state.get("cwd"):
             self.note(cwd=folder)
         self.note(branch=branch)
-        self.state["subagent"] = bool(entry.get("isSidechain"))  # for each line: 1.0 has no separate files
+        self.state["subagent"] = bool(entry.get("isSidechain"))  # line by line: 1.0 has no files for subagents
 
-        key = _key(entry)
+        key = as_text(entry.get("uuid")) or f"{entry.get('sessionId')} {entry.get('timestamp')}"
         kind = as_text(entry.get("type"))
-        message = as_dict(entry.get("message"))
         attachment = as_dict(entry.get("attachment"))
-        blocks = _blocks(message)
+        blocks = _blocks(entry)
+        is_bookkeeping = kind.startswith(BOOKKEEPING_PREFIXES) or kind.endswith(BOOKKEEPING_SUFFIXES)
         if attachment.get("type") == "queued_command":
-            yield from self._interjection(key, attachment)
+            yield from self._mid_turn_events(key, attachment)
         elif kind == "queue-operation":
-            apply_queue_operation(self.state, entry)
+            messages.apply_queue_operation(self.state, entry)
         elif kind == "assistant" and blocks:
             self.state["recognised"] = True
-            yield from self._assistant(key, entry, blocks)
+            yield from self._assistant_events(key, entry, blocks)
         elif kind == "user" and blocks:
             self.state["recognised"] = True
-            yield from self._user(key, entry, blocks)
+            yield from self._user_events(key, entry, blocks)
         elif entry.get("subtype") == "turn_duration" and self.state.get("phase") == Phase.WORKING:
-            self.enter(Phase.IDLE)
-        elif message or not _is_bookkeeping(kind):
+            self.set_phase(Phase.IDLE)
+        elif as_dict(entry.get("message")) or not is_bookkeeping:
             self.state["strange"] = True
-        record_line_id(self, entry)
+        messages.record_line_id(self, entry)
 
     def _follow_folder(self, folder: str, branch: str) -> None:
-        """A folder that came with another branch may have been a worktree. Git knows those that are still there."""
+        """Set `entered` while the session is in a worktree that has since been removed. Git knows the others.
+
+        The sign of one is a new folder that came with another branch, and that no longer exists.
+        """
         state = self.state
         entered = state.get("entered")
         if entered and not f"{folder}/".startswith(f"{entered}/"):
@@ -192,11 +191,11 @@ class ClaudeReader(TranscriptReader):
                 self.note(entered=folder)
         self.note(folder=folder)
 
-    def _assistant(self, key: str, entry: Entry, blocks: list[Entry]) -> Iterator[Event]:
+    def _assistant_events(self, key: str, entry: Entry, blocks: list[Entry]) -> Iterator[Event]:
         message = as_dict(entry.get("message"))
-        said = content_text(_of_type("text", blocks))
+        reply = content_text(_blocks_of_type("text", blocks))
         if entry.get("isApiErrorMessage"):
-            self.enter(Phase.FAILED, said)
+            self.set_phase(Phase.FAILED, reply)
             return
         if message.get("model") == "<synthetic>":
             return
@@ -205,18 +204,20 @@ class ClaudeReader(TranscriptReader):
 
         ends_with_text = blocks[-1].get("type") == "text"
         if ends_with_text and message.get("stop_reason") != "tool_use":
-            self.enter(Phase.IDLE)
+            self.set_phase(Phase.IDLE)
         else:
-            self.enter(Phase.WORKING)
+            self.set_phase(Phase.WORKING)
         if self.state["subagent"]:
-            yield from _report(said)
+            yield from _subagent_reply_events(reply)
         else:
-            yield from self._absorbed(key)
-            yield from factory.message_events(key, "reply", said)
-        for block in _of_type("tool_use", blocks):
-            yield from self._tool_use(key, block)
+            for prompt in self.state.pop("absorbed", []):  # typed during the turn, and recorded only in the queue
+                self.continue_turn(prompt)
+                yield from factory.message_events(f"queued {key}", "prompt", prompt)
+            yield from factory.message_events(key, "reply", reply)
+        for block in _blocks_of_type("tool_use", blocks):
+            yield from self._call_events(key, block)
 
-    def _tool_use(self, key: str, block: Entry) -> Iterator[Event]:
+    def _call_events(self, key: str, block: Entry) -> Iterator[Event]:
         call_id = as_text(block.get("id"))
         name = as_text(block.get("name"))
         arguments = as_dict(block.get("input"))
@@ -226,65 +227,66 @@ class ClaudeReader(TranscriptReader):
         early_results = self.state.get("early", {})
         early = early_results.pop(call_key(call_id), None)
         if early:
-            yield from self._result(call_id, early, details={})
+            yield from self._result_events(call_id, early, details={})
         if name == "ExitPlanMode" and as_text(arguments.get("plan")):
             yield from factory.message_events(key, "reply", f"Proposed plan:\n{arguments['plan']}")
 
-    def _user(self, key: str, entry: Entry, blocks: list[Entry]) -> Iterator[Event]:
-        results = _of_type("tool_result", blocks)
+    def _user_events(self, key: str, entry: Entry, blocks: list[Entry]) -> Iterator[Event]:
+        results = _blocks_of_type("tool_result", blocks)
         details = as_dict(entry.get("toolUseResult"))
         for block in results:
-            yield from self._result(as_text(block.get("tool_use_id")), block, details)
+            yield from self._result_events(as_text(block.get("tool_use_id")), block, details)
         message = content_text(blocks)
         if message.startswith("[Request interrupted by user"):
-            self.enter(Phase.IDLE)
-        if is_observer(entry, message):
+            self.set_phase(Phase.IDLE)
+        if messages.is_observer(entry, message):
             self.disown()
-        if _is_injected(entry) or not is_from_user(entry):
+        is_injected = entry.get("isMeta") or entry.get("isCompactSummary") or entry.get("isSidechain")
+        if is_injected or not messages.is_from_user(entry):
             return
-        typed = typed_text(message)
+        typed = messages.typed_text(message)
         if not typed:
             return
 
-        discard_queued(self.state, typed)
+        messages.discard_queued(self.state, typed)
         if results:
-            self.interject(typed)
+            self.continue_turn(typed)
         else:
-            detect_rewind(self, entry)
+            messages.detect_rewind(self, entry)
             self.begin_turn(typed)
-            self.state["tails"].append([])
-        is_local = typed.startswith(("/", "<bash-input>"))  # the model may never hear of it
-        if not is_local:
-            self.enter(Phase.WORKING)
-        yield from prompt_events(key, typed)
+            self.state["tails"].append([])  # see `messages.detect_rewind`
+        is_local_command = typed.startswith(("/", "<bash-input>"))  # the model may never hear of it
+        if not is_local_command:
+            self.set_phase(Phase.WORKING)
+        yield from messages.prompt_events(key, typed)
 
-    def _result(self, call_id: str, block: Entry, details: Entry) -> Iterator[Event]:
-        output = strip_injected(content_text(block.get("content")))
+    def _result_events(self, call_id: str, block: Entry, details: Entry) -> Iterator[Event]:
+        output = messages.strip_injected(content_text(block.get("content")))
         failed = bool(block.get("is_error"))
         call = self.close_call(call_id)
         if not call:
-            self._keep_early(call_id, output, failed)
+            self._keep_early_result(call_id, output, failed)
         elif failed and output.startswith("The user doesn't want"):
-            yield from self._rejection(call_id, call, output)
+            yield from self._rejection_events(call_id, call, output)
         elif call.kind == "question" and not failed:
-            yield from answer_events(call_id, output, details)
+            yield from messages.answer_events(call_id, output, details)
         elif call.kind == "subagent" and not failed:
-            yield from _report(content_text(details.get("content")))
+            yield from _subagent_reply_events(content_text(details.get("content")))
         else:
-            yield from _outcome(call_id, call, output, failed)
+            yield from _tool_events(call_id, call, output, failed)
 
-    def _rejection(self, call_id: str, call: ToolCall, output: str) -> Iterator[Event]:
-        """The user's reason for refusing a call is a prompt."""
+    def _rejection_events(self, call_id: str, call: ToolCall, output: str) -> Iterator[Event]:
+        """Return the user's reason for refusing a call, as a prompt. With no reason, return the call as failed."""
         lead_in = REJECTION.search(output)
         if not lead_in:
-            self.enter(Phase.IDLE)  # the agent now waits for the user
-            return _outcome(call_id, call, output, failed=True)
+            self.set_phase(Phase.IDLE)  # the agent now waits for the user
+            return _tool_events(call_id, call, output, failed=True)
         written = output[lead_in.end() :]
         reason, _, _ = written.partition("\n\nNote: The user's next")
         return factory.message_events(call_id, "prompt", reason, written)
 
-    def _keep_early(self, call_id: str, output: str, failed: bool) -> None:
-        """A quick tool's result can be written before its call."""
+    def _keep_early_result(self, call_id: str, output: str, failed: bool) -> None:
+        """Keep a result in `early` until its call arrives: a quick tool's result can be written first."""
         if self.state.get("private"):
             return
         early = self.state.setdefault("early", {})
@@ -293,26 +295,20 @@ class ClaudeReader(TranscriptReader):
         if len(early) > MAX_EARLY_RESULTS:
             drop_oldest(early)
 
-    # Prompts typed during a turn.
-
-    def _interjection(self, line_key: str, attachment: Entry) -> Iterator[Event]:
+    def _mid_turn_events(self, line_key: str, attachment: Entry) -> Iterator[Event]:
+        """Yield a prompt that the user typed during a turn."""
         is_prompt = attachment.get("commandMode", "prompt") == "prompt"
-        if not is_prompt or not is_from_user(attachment):
+        if not is_prompt or not messages.is_from_user(attachment):
             return
-        typed = typed_text(content_text(attachment.get("prompt")))
-        discard_queued(self.state, typed)
-        self.interject(typed)
+        typed = messages.typed_text(content_text(attachment.get("prompt")))
+        messages.discard_queued(self.state, typed)
+        self.continue_turn(typed)
         key = as_text(attachment.get("source_uuid")) or line_key
         yield from factory.message_events(key, "prompt", typed)
 
-    def _absorbed(self, key: str) -> Iterator[Event]:
-        for words in take_absorbed(self.state):
-            self.interject(words)
-            yield from factory.message_events(f"queued {key}", "prompt", words)
 
-
-def _provider_of(entry: Entry) -> str:
-    """Empty if the line does not show one."""
+def _provider_shown(entry: Entry) -> str:
+    """Return the provider that a line shows to have served the session, or "" if it shows none."""
     if entry.get("type") == "api-request-route":
         return as_text(entry.get("provider"))
     message = as_dict(entry.get("message"))
@@ -328,49 +324,24 @@ def _provider_of(entry: Entry) -> str:
     return "a gateway"
 
 
-def _key(entry: Entry) -> str:
-    uuid = as_text(entry.get("uuid"))
-    if uuid:
-        return uuid
-    session = entry.get("sessionId")
-    timestamp = entry.get("timestamp")
-    return f"{session} {timestamp}"
-
-
-def _blocks(message: Entry) -> list[Entry]:
-    content = message.get("content")
+def _blocks(entry: Entry) -> list[Entry]:
+    """Return the content blocks of a line's message."""
+    content = as_dict(entry.get("message")).get("content")
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
     return as_dicts(content)
 
 
-def _of_type(kind: str, blocks: list[Entry]) -> list[Entry]:
+def _blocks_of_type(kind: str, blocks: list[Entry]) -> list[Entry]:
     return [block for block in blocks if block.get("type") == kind]
 
 
-def _is_injected(entry: Entry) -> bool:
-    return bool(entry.get("isMeta") or entry.get("isCompactSummary") or entry.get("isSidechain"))
-
-
-def _is_bookkeeping(kind: str) -> bool:
-    return kind.startswith(BOOKKEEPING_PREFIXES) or kind.endswith(BOOKKEEPING_SUFFIXES)
-
-
-def _line_of_call(transcripts: list[Path], call_id: str) -> Entry | None:
-    for path in stream.recently_written(transcripts):
-        for entry in stream.read_last_entries(path):
-            blocks = _blocks(as_dict(entry.get("message")))
-            if any(block.get("id") == call_id for block in blocks):
-                return entry
-    return None
-
-
-def _outcome(call_id: str, call: ToolCall, output: str, failed: bool) -> Iterator[Event]:
+def _tool_events(call_id: str, call: ToolCall, output: str, failed: bool) -> Iterator[Event]:
     if call.kind in ("command", "edit", "read"):
         yield factory.tool_event(call_id, call, output, failed)
 
 
-def _report(said: str) -> Iterator[Event]:
-    """A subagent's answer is in its own transcript and in its parent's. One key makes the two copies one."""
-    for event in factory.message_events("subagent", "reply", said):
+def _subagent_reply_events(reply: str) -> Iterator[Event]:
+    """Yield a subagent's answer. It is in its own transcript and its parent's, so a fixed key stores it only once."""
+    for event in factory.message_events("subagent", "reply", reply):
         yield replace(event, subagent=True)

@@ -1,1 +1,1 @@
-"""Codex: connecting it, reading its transcripts and notes, and using it as a provider."""
+"""Codex. Start at `integration.Codex`; `capture.agents` says what each module is for."""

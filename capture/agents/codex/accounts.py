@@ -11,7 +11,8 @@ from capture.providers.failures import AccountUnavailable
 from capture.providers.interface import (
     NETWORK_VARIABLES,
     AccountClues,
-    AccountVariables,
+    AccountRules,
+    NeededVariables,
     select_variables,
     variables_used_by,
 )
@@ -21,6 +22,8 @@ from memories.lib import files
 
 Config = dict[str, Any]
 
+HOME_VARIABLE = "CODEX_HOME"
+HOME_NAME = ".codex"
 MAX_CONFIG_BYTES = 16 << 20
 PIN_CHARS = 8
 API_KEY = "CODEX_API_KEY"
@@ -28,38 +31,22 @@ OPENAI = "openai"
 OPENAIS_MODEL = re.compile(r"(?!gpt-oss)(?:gpt-|chatgpt-|codex-|o\d)[\w.-]*")
 BEDROCK = "amazon-bedrock"
 BUILT_IN = (OPENAI, "ollama", "lmstudio", BEDROCK)
+ADDRESSES = ("openai_base_url", "chatgpt_base_url")
 HOME_FILES = ("config.toml", "auth.json")
 TRANSCRIPT_FOLDERS = ("sessions", "archived_sessions")
 NO_PROFILE = ""  # the base configuration
 PROFILE_SUFFIX = ".config.toml"
+# The keys under which a hook notes options of the command line.
 PROFILE = f"{OPTION}--profile"
 PROFILES = (PROFILE, f"{OPTION}-p")
 DAEMON = f"{OPTION}app-server"  # it runs sessions that were started with options of their own
 OVERRIDES = (f"{OPTION}-c ", f"{OPTION}--config ")
 PROVIDER = f"{OPTION}-c model_provider"
 MODEL = f"{OPTION}-c model"
-ADDRESSES = ("openai_base_url", "chatgpt_base_url")
-
-
-def _overrides_of(*keys: str) -> list[str]:
-    """The names under which a hook notes these keys, if the command line sets them."""
-    names = []
-    for flag in OVERRIDES:
-        for key in keys:
-            names.append(flag + key)
-    return names
-
-
-DEFINITIONS = _overrides_of("model_providers*")
-NOTED = AccountVariables(
-    endpoint=[
-        "OPENAI_BASE_URL",
-        "CODEX_OSS_BASE_URL",
-        "CODEX_OSS_PORT",
-        *PROFILES,
-        *DEFINITIONS,
-        *_overrides_of(*ADDRESSES, "model_provider"),
-    ],
+DEFINITIONS = [f"{flag}model_providers*" for flag in OVERRIDES]
+ENDPOINT_OVERRIDES = [flag + key for flag in OVERRIDES for key in (*ADDRESSES, "model_provider")]
+ANY_ACCOUNT = NeededVariables(
+    endpoint=["OPENAI_BASE_URL", "CODEX_OSS_BASE_URL", "CODEX_OSS_PORT", *PROFILES, *DEFINITIONS, *ENDPOINT_OVERRIDES],
     companions=[
         *NETWORK_VARIABLES,
         "CODEX_CA_CERTIFICATE",
@@ -73,69 +60,79 @@ NOTED = AccountVariables(
 )
 
 
-def needs(home: Path, noted: Environment) -> AccountVariables:
-    settings = effective_config(home, noted)
-    definition = provider_definition(settings)
-    required = []
-    if definition.get("env_key"):
-        required.append(as_text(definition["env_key"]))
+class CodexAccounts(AccountRules):
+    """Codex's configuration sets no variables, and a project's may not choose an endpoint, so those defaults stay."""
 
-    credentials = [*NOTED.credentials, *required]
-    headers = as_dict(definition.get("env_http_headers"))
-    credentials += map(as_text, headers.values())
-    if provider_name(settings) == BEDROCK:
-        credentials.append("AWS_*")
-    credentials += variables_used_by(_helper_command(definition))
-    return replace(NOTED, companions=[*NOTED.companions, MODEL], credentials=credentials, required=required)
+    hook_variables = ANY_ACCOUNT
 
+    def needed_variables(self, home: Path, noted: Environment) -> NeededVariables:
+        config = effective_config(home, noted)
+        definition = provider_definition(config)
+        required = [as_text(definition["env_key"])] if definition.get("env_key") else []
+        credentials = [*ANY_ACCOUNT.credentials, *required]
+        credentials += map(as_text, as_dict(definition.get("env_http_headers")).values())
+        if provider_name(config) == BEDROCK:
+            credentials.append("AWS_*")
+        helper = as_dict(definition.get("auth"))  # a command that prints the provider's token
+        helper_words = [helper.get("command", ""), *helper.get("args", [])]
+        credentials += variables_used_by(" ".join(map(str, helper_words)))
+        companions = [*ANY_ACCOUNT.companions, MODEL]
+        return replace(ANY_ACCOUNT, companions=companions, credentials=credentials, required=required)
 
-def _helper_command(definition: Config) -> str:
-    """The command, if any, that prints a provider's token."""
-    helper = as_dict(definition.get("auth"))
-    words = [helper.get("command", ""), *helper.get("args", [])]
-    return " ".join(map(str, words))
+    def custom_endpoints(self, home: Path, noted: Environment) -> list[str]:
+        config = effective_config(home, noted)
+        if has_custom_provider(config):
+            return [provider_name(config)]
+        return [as_text(address) for address in select_variables(config, ADDRESSES).values()]
 
+    def is_home_of(self, folder: Path, transcript: Path) -> bool:
+        has_files = any((folder / name).exists() for name in HOME_FILES)
+        return has_files and transcript.relative_to(folder).parts[0] in TRANSCRIPT_FOLDERS
 
-def own_endpoints(home: Path, noted: Environment) -> list[str]:
-    settings = effective_config(home, noted)
-    if has_custom_provider(settings):
-        return [provider_name(settings)]
-    return [as_text(address) for address in select_variables(settings, ADDRESSES).values()]
+    def apply_clues(self, home: Path, noted: Environment, clues: AccountClues) -> Environment:
+        """Add the options that lead to the rollout's provider and model. It names no profile, so that is inferred."""
+        refined = dict(noted)
+        is_command_line_known = PROGRAM in noted and DAEMON not in noted
+        if not is_command_line_known and not _profile_in(noted):
+            profile = _likely_profile(home, clues)
+            if profile:
+                refined[PROFILE] = profile
 
+        config = effective_config(home, refined)
+        provider = clues.provider or provider_name(config)
+        is_defined = provider in BUILT_IN or provider in provider_definitions(config)
+        if not is_defined and not select_variables(noted, DEFINITIONS):
+            raise AccountUnavailable(f"It ran on the provider {provider}, which {home}/config.toml does not define.")
+        pin_key = _pin_key(_profile_in(refined), provider)
+        if pin_key in noted and noted[pin_key] != self.pin_endpoints(home).get(pin_key):
+            raise AccountUnavailable(f"Its endpoint has since been changed in {home}. It goes on if that is put back.")
 
-def configured(home: Path, folder: Path | None) -> dict[str, str]:
-    return {}  # its configuration sets no variables
+        if provider != provider_name(config):
+            refined[PROVIDER] = provider
+        has_configured_model = PROVIDER not in refined and config.get("model")
+        if clues.model and provider != OPENAI and not has_configured_model:
+            refined[MODEL] = clues.model
+        is_foreign_model = clues.model and not OPENAIS_MODEL.fullmatch(clues.model)
+        if is_foreign_model and not clues.was_hooked and not self.custom_endpoints(home, refined):
+            raise AccountUnavailable.at_another_endpoint(clues.model)
+        return refined
 
-
-def project_with_account(home: Path, noted: Environment, folder: Path | None) -> Path | None:
-    return None  # a project's configuration may not choose an endpoint
-
-
-def project_variables(home: Path, environment: Environment) -> list[str]:
-    return []
-
-
-def pin(home: Path) -> dict[str, str]:
-    """For each profile and provider, since only the rollout says which the session used."""
-    pins = {}
-    for profile in _profiles(home):
-        settings = effective_config(home, {PROFILE: profile})
-        for provider in {OPENAI, *_definitions(settings)}:
-            address = repr(_address_of(provider, settings))
-            digest = hashlib.sha256(address.encode()).hexdigest()
-            pins[_pin_key(profile, provider)] = digest[:PIN_CHARS]
-    return pins
+    def pin_endpoints(self, home: Path) -> dict[str, str]:
+        """Pin every provider of every profile, since only the rollout will say which the session used."""
+        pins = {}
+        for profile in _profiles(home):
+            config = effective_config(home, {PROFILE: profile})
+            definitions = provider_definitions(config)
+            addresses = {name: as_dict(definition).get("base_url") for name, definition in definitions.items()}
+            addresses[OPENAI] = [config.get(key) for key in ADDRESSES]
+            for provider, address in addresses.items():
+                digest = hashlib.sha256(repr(address).encode()).hexdigest()
+                pins[_pin_key(profile, provider)] = digest[:PIN_CHARS]
+        return pins
 
 
 def _pin_key(profile: str, provider: str) -> str:
     return f"{PINNED}{profile}/{provider}"
-
-
-def _address_of(provider: str, settings: Config) -> object:
-    if provider == OPENAI:
-        return [settings.get(key) for key in ADDRESSES]
-    definition = as_dict(_definitions(settings).get(provider))
-    return definition.get("base_url")
 
 
 def _profiles(home: Path) -> list[str]:
@@ -144,58 +141,24 @@ def _profiles(home: Path) -> list[str]:
     return [NO_PROFILE, *names]
 
 
-def _profile_in(surroundings: Environment) -> str:
-    named = select_variables(surroundings, PROFILES)
+def _profile_in(environment: Environment) -> str:
+    named = select_variables(environment, PROFILES)
     return next(iter(named.values()), NO_PROFILE)
 
 
-def is_home_of(folder: Path, transcript: Path) -> bool:
-    has_files = any((folder / name).exists() for name in HOME_FILES)
-    return has_files and transcript.relative_to(folder).parts[0] in TRANSCRIPT_FOLDERS
-
-
-def refine(home: Path, noted: Environment, clues: AccountClues) -> Environment:
-    """A rollout names its provider and model, but not its profile."""
-    refined = dict(noted)
-    is_command_line_known = PROGRAM in noted and DAEMON not in noted
-    if not is_command_line_known and not _profile_in(noted):
-        profile = _likely_profile(home, clues)
-        if profile:
-            refined[PROFILE] = profile
-
-    settings = effective_config(home, refined)
-    provider = clues.provider or provider_name(settings)
-    is_defined = provider in BUILT_IN or provider in _definitions(settings)
-    if not is_defined and not select_variables(noted, DEFINITIONS):
-        raise AccountUnavailable(f"It ran on the provider {provider}, which {home}/config.toml does not define.")
-    pin_key = _pin_key(_profile_in(refined), provider)
-    if pin_key in noted and noted[pin_key] != pin(home).get(pin_key):
-        raise AccountUnavailable(f"Its endpoint has since been changed in {home}. It goes on if that is put back.")
-
-    if provider != provider_name(settings):
-        refined[PROVIDER] = provider
-    has_configured_model = PROVIDER not in refined and settings.get("model")
-    if clues.model and provider != OPENAI and not has_configured_model:
-        refined[MODEL] = clues.model
-    is_foreign_model = clues.model and not OPENAIS_MODEL.fullmatch(clues.model)
-    if is_foreign_model and not clues.was_hooked and not own_endpoints(home, refined):
-        raise AccountUnavailable.at_another_endpoint(clues.model)
-    return refined
-
-
 def _likely_profile(home: Path, clues: AccountClues) -> str:
-    """NO_PROFILE if the base configuration fits. Raises Unreproducible if several fit that go to different places."""
+    """Return the profile that fits a rollout's provider and model. Refuse if several fit, with different endpoints."""
     if not clues.provider:
         return NO_PROFILE
     with_its_provider = {}
     with_its_model = {}
     for profile in _profiles(home):
-        settings = effective_config(home, {PROFILE: profile})
-        if provider_name(settings) != clues.provider:
+        config = effective_config(home, {PROFILE: profile})
+        if provider_name(config) != clues.provider:
             continue
-        endpoint = repr((provider_definition(settings), select_variables(settings, ADDRESSES)))
+        endpoint = repr((provider_definition(config), select_variables(config, ADDRESSES)))
         with_its_provider[profile] = endpoint
-        if settings.get("model") in (clues.model, None):
+        if config.get("model") in (clues.model, None):
             with_its_model[profile] = endpoint
 
     endpoints = with_its_model or with_its_provider
@@ -205,47 +168,43 @@ def _likely_profile(home: Path, clues: AccountClues) -> str:
     return next(iter(endpoints), NO_PROFILE)
 
 
-def effective_config(home: Path, surroundings: Environment) -> Config:
-    """The base configuration, under the profile's, under what the command line sets."""
-    merged = read_config(home / "config.toml")
-    profile = _profile_in(surroundings) or as_text(merged.get("profile"))
-    if profile:
-        merged = _with_profile(merged, home, profile)
-    for name, value in surroundings.items():
+def effective_config(home: Path, environment: Environment) -> Config:
+    """Return a session's configuration: the base file, overridden by its profile and then by its command line."""
+    config = read_config(home / "config.toml")
+    profile = _profile_in(environment) or as_text(config.get("profile"))
+    if profile:  # a file of its own or, in older versions, a table in the base file
+        tables = as_dict(config.get("profiles"))
+        path = home / f"{profile}{PROFILE_SUFFIX}"
+        if not path.exists() and profile not in tables:
+            raise AccountUnavailable(f"It ran under the profile {profile}, and {path} is gone.")
+        config = _merge(config, as_dict(tables.get(profile)))
+        config = _merge(config, read_config(path))
+    for name, value in environment.items():
         if name.startswith(OVERRIDES) and not value.startswith(WITHHELD):
             _flag, _, key = name.rpartition(" ")
-            merged = _layered(merged, _override(key, value))
-    return merged
+            config = _merge(config, _parse_override(key, value))
+    return config
 
 
-def _with_profile(settings: Config, home: Path, profile: str) -> Config:
-    """A profile is a file of its own or, in older versions, a table in the base configuration."""
-    tables = as_dict(settings.get("profiles"))
-    path = home / f"{profile}{PROFILE_SUFFIX}"
-    if not path.exists() and profile not in tables:
-        raise AccountUnavailable(f"It ran under the profile {profile}, and {path} is gone.")
-    settings = _layered(settings, as_dict(tables.get(profile)))
-    return _layered(settings, read_config(path))
+def provider_name(config: Config) -> str:
+    return as_text(config.get("model_provider")) or OPENAI
 
 
-def provider_name(settings: Config) -> str:
-    return as_text(settings.get("model_provider")) or OPENAI
+def provider_definition(config: Config) -> Config:
+    name = provider_name(config)
+    return as_dict(provider_definitions(config).get(name))
 
 
-def provider_definition(settings: Config) -> Config:
-    name = provider_name(settings)
-    return as_dict(_definitions(settings).get(name))
+def has_custom_provider(config: Config) -> bool:
+    return provider_name(config) != OPENAI
 
 
-def has_custom_provider(settings: Config) -> bool:
-    return provider_name(settings) != OPENAI
-
-
-def _definitions(settings: Config) -> Config:
-    return as_dict(settings.get("model_providers"))
+def provider_definitions(config: Config) -> Config:
+    return as_dict(config.get("model_providers"))
 
 
 def read_config(path: Path) -> Config:
+    """Return a TOML file's tables, or none if there is no file. Raise AccountUnavailable if it is damaged."""
     try:
         content = files.read_limited(path.resolve(), MAX_CONFIG_BYTES)
         return tomllib.loads(files.decode_text(content))
@@ -255,8 +214,8 @@ def read_config(path: Path) -> Config:
         raise AccountUnavailable(f"{path} cannot be read, so its endpoint is not known.") from error
 
 
-def _override(key: str, value: str) -> Config:
-    """As Codex reads `-c`: a value that is not TOML is a string."""
+def _parse_override(key: str, value: str) -> Config:
+    """Return `-c key=value` as nested tables. As in Codex, a value that is not TOML is a string."""
     try:
         nested: Any = tomllib.loads(f"value = {value}")["value"]
     except ValueError:
@@ -266,11 +225,11 @@ def _override(key: str, value: str) -> Config:
     return dict(nested)
 
 
-def _layered(below: Config, above: Config) -> Config:
+def _merge(below: Config, above: Config) -> Config:
     merged = dict(below)
     for key, value in above.items():
         if isinstance(value, dict) and isinstance(merged.get(key), dict):
-            merged[key] = _layered(merged[key], value)
+            merged[key] = _merge(merged[key], value)
         else:
             merged[key] = value
     return merged

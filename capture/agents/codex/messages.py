@@ -1,12 +1,14 @@
 """What the user and the agent said, without what Codex and its front ends add to a message."""
 
+import json
 import re
 from collections.abc import Iterator
 
 from capture.events import factory
-from capture.events.factory import Event
+from capture.events.factory import Event, ToolCall
 from capture.transcripts.reader import accepted_plan_events, as_dict, as_dicts, as_text, format_answers
 from capture.transcripts.stream import Entry
+from memories.text.strings import redact_and_strip
 
 PREAMBLE_END = "## My request for Codex:"
 PLAN_OPENING = "PLEASE IMPLEMENT THIS PLAN:"
@@ -30,7 +32,7 @@ CITATIONS = re.compile(r"<oai-mem-citation>.*?(?:</oai-mem-citation>|\Z)", re.DO
 
 
 def typed_text(message: str) -> str:
-    """The user's own words in a message, if it has any."""
+    """Return the user's own words in a message, or "" if Codex wrote all of it."""
     message = message.strip()
     if message.startswith("#") and PREAMBLE_END in message:
         _preamble, _, request = message.rpartition(PREAMBLE_END)
@@ -41,39 +43,38 @@ def typed_text(message: str) -> str:
 
 
 def prompt_events(key: str, message: str) -> Iterator[Event]:
-    words = typed_text(message)
-    if words.startswith(f"{PLAN_OPENING}\n"):
-        return accepted_plan_events(key, words, PLAN_OPENING)
-    return factory.message_events(key, "prompt", words, written=message)
+    typed = typed_text(message)
+    if typed.startswith(f"{PLAN_OPENING}\n"):
+        return accepted_plan_events(key, typed, PLAN_OPENING)
+    return factory.message_events(key, "prompt", typed, written=message)
 
 
 def reply_events(key: str, message: str) -> Iterator[Event]:
     return factory.message_events(key, "reply", CITATIONS.sub("", message), written=message)
 
 
-def questions_by_id(arguments: Entry) -> dict[str, str]:
-    """The text of each question in a call of `request_user_input`, by its id."""
-    by_id = {}
-    for asked in as_dicts(arguments.get("questions")):
-        question_id = as_text(asked.get("id"))
-        by_id[question_id] = as_text(asked.get("question"))
-    return by_id
+def question_call(arguments: Entry) -> ToolCall:
+    """Return a call of `request_user_input` that holds its questions by id, redacted since it waits in the state."""
+    questions = {}
+    for question in as_dicts(arguments.get("questions")):
+        questions[as_text(question.get("id"))] = redact_and_strip(as_text(question.get("question")))
+    return ToolCall("question", json.dumps(questions), [])
 
 
-def answers_in_output(asked: Entry, output: Entry) -> str:
+def answer_events(key: str, questions: Entry, output: Entry) -> Iterator[Event]:
+    """Return the answers in the output of `request_user_input` as a prompt."""
     pairs = []
     for question_id, answer in as_dict(output.get("answers")).items():
         choices = as_dict(answer).get("answers")
         if isinstance(choices, list):
-            question = as_text(asked.get(question_id)) or question_id
+            question = as_text(questions.get(question_id)) or question_id
             pairs.append((question, "; ".join(map(as_text, choices))))
-    return format_answers(pairs)
+    return factory.message_events(key, "prompt", format_answers(pairs), written="answers")
 
 
-def answers_in_context(payload: Entry) -> str:
-    pairs = []
-    for answered in as_dicts(payload.get("questions")):
-        question = as_text(answered.get("question"))
-        answer = as_text(answered.get("answer"))
-        pairs.append((question, answer))
-    return format_answers(pairs)
+def verified_answer_events(key: str, payload: Entry) -> Iterator[Event]:
+    """Return the same prompt from a `verified_answer` line, which has both the questions and the answers."""
+    pairs = [
+        (as_text(pair.get("question")), as_text(pair.get("answer"))) for pair in as_dicts(payload.get("questions"))
+    ]
+    return factory.message_events(key, "prompt", format_answers(pairs), written="answers")

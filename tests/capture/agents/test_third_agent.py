@@ -41,8 +41,8 @@ class Wren(Integration):
     home_name = ".wren"
     reader = WrenReader
 
-    def paths(self, surroundings):
-        settings = self.home(surroundings) / "settings.json"
+    def config_paths(self, environment):
+        settings = self.home(environment) / "settings.json"
         return settings, settings
 
 

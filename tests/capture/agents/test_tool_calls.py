@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import tool_calls
 from capture.models import Evidence
+from tests.capture.agents.steps import said, script
 from tests.support.machine import claude_lines, codex_lines
 
 STATUS = "Exit code: {}\nWall time: 1.0 seconds\nOutput:\n"
@@ -17,11 +18,9 @@ def kept():
 
 
 @pytest.fixture
-def script(pilot, capture):
+def run_script(codex):
     def run(code, printed, status="Script completed"):
-        call = {"type": "custom_tool_call", "name": "exec", "call_id": "c1", "input": code}
-        output = {"type": "custom_tool_call_output", "call_id": "c1", "output": f"{status}\nOutput:\n{printed}"}
-        capture(pilot.write("t1.jsonl", codex_lines(call, output)), "codex")
+        codex(*script(code, printed, status=status))
 
     return run
 
@@ -34,19 +33,21 @@ def script(pilot, capture):
         "text(await tools['shell_command']({ command: `make café` }))",
     ],
 )
-def test_a_scripts_shell_command_is_kept(script, code):
-    script(code, STATUS.format(0) + "Built")
+def test_a_scripts_shell_command_is_kept(run_script, code):
+    run_script(code, STATUS.format(0) + "Built")
     assert kept() == [("command", "$ make café\nBuilt", False)]
 
 
-def test_a_scripts_failed_shell_command_is_a_failure(script):
-    script('await tools.shell_command({command: "make"})', f"Script error:\n{STATUS.format(2)}No rule", "Script failed")
+def test_a_scripts_failed_shell_command_is_a_failure(run_script):
+    run_script(
+        'await tools.shell_command({command: "make"})', f"Script error:\n{STATUS.format(2)}No rule", "Script failed"
+    )
     assert kept() == [("command", "$ make\nExit code 2\nNo rule", True)]
 
 
-def test_commands_that_a_script_computes_are_kept_as_its_code(script):
+def test_commands_that_a_script_computes_are_kept_as_its_code(run_script):
     code = 'for (const command of ["make a", "make b"]) text(await tools.shell_command({command}))'
-    script(code, f"{STATUS.format(0)}A\n{STATUS.format(1)}B")
+    run_script(code, f"{STATUS.format(0)}A\n{STATUS.format(1)}B")
     assert kept() == [("command", f"$ {code}\nExit code 1\nA\nB", True)]
 
 
@@ -58,8 +59,8 @@ def test_commands_that_a_script_computes_are_kept_as_its_code(script):
         'const {shell_command} = tools; await shell_command({command: "./deploy"})',
     ],
 )
-def test_no_command_of_a_script_hides_behind_another(script, code):
-    script(code, STATUS.format(0) + "Done")
+def test_no_command_of_a_script_hides_behind_another(run_script, code):
+    run_script(code, STATUS.format(0) + "Done")
     assert Evidence.objects.filter(kind="command", text__contains="deploy", text__endswith="Done").exists()
 
 
@@ -70,18 +71,18 @@ def test_a_windows_session_has_its_files_spelled_from_its_folder(pilot, shop):
     assert Evidence.objects.values_list("files", "text").get() == (["src/a.py"], "Edited src\\a.py\n- a\n+ b")
 
 
-def test_a_script_that_patches_and_then_fails_a_command_gives_both(script):
+def test_a_script_that_patches_and_then_fails_a_command_gives_both(run_script):
     code = f'await tools.apply_patch({PATCH}); await tools.shell_command({{command: "make"}})'
-    script(code, f"Script error:\n{STATUS.format(1)}No", "Script failed")
+    run_script(code, f"Script error:\n{STATUS.format(1)}No", "Script failed")
     assert kept() == [
         ("edit", "Edited ci.yml\n+ command: 'deploy'", False),
         ("command", "$ make\nExit code 1\nNo", True),
     ]
 
 
-def test_a_patch_keeps_its_windows_path(script):
+def test_a_patch_keeps_its_windows_path(run_script):
     patch = json.dumps("*** Begin Patch\n*** Add File: src\\new.py\n+x\n*** End Patch")
-    script(f"await tools.apply_patch({patch})", "{}")
+    run_script(f"await tools.apply_patch({patch})", "{}")
     assert kept() == [("edit", "Edited src\\new.py\n+ x", False)]
 
 
@@ -98,6 +99,51 @@ def test_a_function_call_is_kept(pilot, capture, name, arguments, expected):
     output = {"type": "function_call_output", "call_id": "c1", "output": STATUS.format(0) + "Done"}
     capture(pilot.write("t1.jsonl", codex_lines(call, output)), "codex")
     assert Evidence.objects.get().text == expected
+
+
+def test_code_mode_without_items_keeps_a_command(codex):
+    codex(*script('text((await tools.exec_command({cmd: "make \\"ui\\""})).output)', "built"))
+    assert said("command", failed=False) == ['$ make "ui"\nbuilt']
+
+
+def test_code_mode_without_items_keeps_an_exit_code(codex):
+    codex(*script("text(await tools.exec_command({cmd: 'go test'}))", '{"exit_code": 1, "output": "no ui"}'))
+    assert said("command", failed=True) == ["$ go test\nExit code 1\nno ui"]
+
+
+def test_code_mode_follows_a_command_that_outlasts_its_script(codex):
+    codex(
+        *script("text(await tools.exec_command({cmd: 'make'}))", '{"session_id": 7, "output": ""}'),
+        *script("text(await tools.write_stdin({session_id: 7}))", "", "c2", "Script running with cell ID 9"),
+        {"type": "function_call", "name": "wait", "call_id": "c3", "arguments": '{"cell_id": "9"}'},
+        script("", '{"exit_code": 2, "output": "no rule"}', "c3")[1],
+    )
+    assert said("command") == ["$ make\nExit code 2\nno rule"]
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("cat -A a.py | head", "cat: illegal option -- A"),
+        ("git log nope | head", "fatal: ambiguous argument 'nope'"),
+        ("rg x | head", "bash: rg: command not found"),
+    ],
+)
+def test_a_pipe_does_not_hide_the_error_of_a_command_that_only_reads(claude, command, output):
+    claude(("Bash", {"command": command}, output))
+    assert said("command", failed=True) == [f"$ {command}\n{output}"]
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("cat build.log | tail", "error: it broke yesterday"),
+        ("grep -n Error a.py | head", "12: raise Error('cannot: no')"),
+    ],
+)
+def test_an_error_in_a_file_that_is_read_is_no_failure(claude, command, output):
+    claude(("Bash", {"command": command}, output))
+    assert not said("command", failed=True)
 
 
 def preview_of(path):

@@ -1,33 +1,22 @@
 """From a transcript to evidence, and on to a provider's request."""
 
 import json
-import shutil
 
 import pytest
 import zstandard
 from django.core.management import CommandError
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from capture.models import Evidence
 from capture.providers import spend
 from capture.registry import READERS
 from capture.synthesis import backlog
 from capture.transcripts import stream
+from tests.capture.agents.steps import sample, texts
 from tests.support.machine import SAMPLES, claude_lines
 
 FINAL = "It now uses integer arithmetic on cents"
 SAID = ("test_discount fails with 929", "Do not use round()", FINAL, "command FAILED", "edit FAILED", "| OK")
 INJECTED = ("Finding 12", "MEMORY.md", "never use floats.", "vendor text", "Reproduce first", "/home/dev/shop")
 NOVEL_FORMAT = '{"type": "turn.v9", "said": "hello"}\n'
-
-
-def texts(**conditions):
-    return list(Evidence.objects.filter(**conditions).order_by("pk").values_list("text", flat=True))
-
-
-def sample(agent):
-    return SAMPLES / agent / "transcripts/1-bugfix-interactive.jsonl"
 
 
 def prompts(*words):
@@ -166,15 +155,15 @@ def test_a_result_written_before_its_call_is_kept(written):
     assert texts(failed=True) == ["$ make\nno rule"]
 
 
-def test_a_noisy_failure_is_sent_briefly_with_its_cure(pilot, written):
+def test_a_noisy_failure_is_sent_briefly_with_its_fix(pilot, written):
     pilot.provider("claude")
     noise = ""
     for number in range(500):
         noise += f"\x1b[32mCompiling part {number}\x1b[0m\n 5%\r 50%\r100% [====]\n"
     output = noise + "error: no rule for ui\n" + "word " * 2000
     failure = ("Bash", {"command": "make"}, output, True)
-    cure = ("Bash", {"command": "make"}, "built")
-    written(claude_lines(failure, failure, failure, cure))
+    fix = ("Bash", {"command": "make"}, "built")
+    written(claude_lines(failure, failure, failure, fix))
 
     request = only_request(pilot)
     assert "FAILED, 3 times" in request
@@ -273,16 +262,24 @@ def test_a_second_import_sends_nothing_again(pilot, shop):
     assert len(pilot.requests()) == 1
 
 
-def test_an_import_is_distilled_behind_live_work(pilot, shop, monkeypatch):
+@pytest.fixture
+def queued_import(pilot, shop, monkeypatch):
+    """Starts an import of three past sessions, of which two are the shop's, and returns what it printed."""
     monkeypatch.setattr(backlog, "WINDOW_BYTES", 10)
     folders = {"a": shop, "b": shop / "removed-worktree", "c": pilot.repository("unrelated")}
     for name, cwd in folders.items():
         lines = claude_lines(("user", f"LESSON past_{name}"), session=name, cwd=cwd)
         pilot.write(f".claude/projects/x/{name}.jsonl", lines)
-    assert "goes on by itself" in pilot.cli("import_transcripts", "--project", shop)
+    return pilot.cli("import_transcripts", "--project", shop)
+
+
+def test_an_import_stores_the_history_at_once_and_queues_its_synthesis(pilot, queued_import):
+    assert "goes on by itself" in queued_import
     assert len(texts()) == 2
     assert pilot.status()["transcripts_to_import"] == 2
 
+
+def test_an_import_is_distilled_behind_live_work(pilot, shop, queued_import, monkeypatch):
     pilot.tell(shop, "LESSON live")
     pilot.provider("claude", tokens=spend.IMPORT_TOKENS)
     pilot.cli("flush")
@@ -291,115 +288,3 @@ def test_an_import_is_distilled_behind_live_work(pilot, shop, monkeypatch):
     monkeypatch.setattr(spend, "IMPORT_TOKENS", 10**9)
     pilot.cli("flush")
     assert sorted(pilot.titles(shop)) == ["live", "past_a", "past_b"]
-
-
-def entries_of(path):
-    return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def said_in(path):
-    """Typed prompts and final answers, found without the readers."""
-    for entry in entries_of(path):
-        if "payload" in entry:
-            yield from said_in_codex_line(entry["payload"], is_subagent="child" in path.name)
-        else:
-            yield from said_in_claude_line(entry)
-
-
-def said_in_codex_line(payload, is_subagent):
-    item = payload.get("item", {})
-    if payload.get("type") == "user_message":
-        yield payload["message"]
-    elif item.get("type") == "UserMessage" and not is_subagent:
-        yield item["content"][0]["text"]
-    elif payload.get("last_agent_message"):
-        yield payload["last_agent_message"]
-
-
-def said_in_claude_line(entry):
-    message = entry.get("message", {})
-    attachment = entry.get("attachment", {})
-    is_injected = any(map(entry.get, ("isMeta", "isSidechain", "isCompactSummary")))
-    if attachment.get("type") == "queued_command":
-        yield attachment["prompt"]
-    elif message.get("stop_reason") == "end_turn":
-        yield from text_blocks(message["content"])
-    elif entry["type"] == "user" and not is_injected:
-        for typed in text_blocks(message["content"]):
-            if not typed.startswith(("<", "[Request")):
-                yield typed
-
-
-def text_blocks(content):
-    if isinstance(content, str):
-        return [content]
-    return [block["text"] for block in content if block["type"] == "text"]
-
-
-def folder_of(path):
-    for entry in entries_of(path):
-        fields = entry.get("payload", entry)
-        if "cwd" in fields:
-            return fields["cwd"]
-    raise AssertionError(f"{path} names no folder")
-
-
-def check_said_once(pilot, folder):
-    for number, path in enumerate(sorted(folder.rglob("*.jsonl"))):
-        project = pilot.folder / f"project-{number}"
-        project.mkdir()
-        pilot.cli("import_transcripts", shutil.copy(path, project), "--project", project)
-
-        prefix = f"{folder_of(path)}/"
-        evidence = texts(session__checkout__path=str(project))
-        stored = [text.replace(prefix, "") for text in evidence]
-        said = [text.strip().replace(prefix, "") for text in said_in(path)]
-        assert stored, path
-        for text in said:
-            assert stored.count(text) == said.count(text), path
-    status = pilot.status()
-    assert not status["unrecognised_transcripts"]
-    assert not status["unreadable_transcript_lines"]
-
-
-def test_all_that_is_said_in_the_samples_is_there_once(pilot):
-    check_said_once(pilot, SAMPLES)
-
-
-@pytest.mark.slow
-def test_all_that_is_said_in_public_transcripts_is_there_once(pilot, public):
-    check_said_once(pilot, public / "transcripts")
-
-
-junk = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
-    max_leaves=4,
-)
-
-
-def mutated(value, data):
-    """With junk in the place of one part, at any depth."""
-    keys = []
-    if isinstance(value, dict):
-        keys = list(value)
-    elif isinstance(value, list):
-        keys = range(len(value))
-    if not keys or data.draw(st.integers(0, 5)) == 0:
-        return data.draw(junk)
-    key = data.draw(st.sampled_from(keys))
-    value[key] = mutated(value[key], data)
-    return value
-
-
-@pytest.mark.parametrize(("agent", "key"), [("claude", "message"), ("codex", "payload")])
-@settings(max_examples=40)
-@given(data=st.data())
-def test_no_shape_of_line_breaks_a_reader(agent, key, data):
-    reader = READERS[agent]({})
-    for entry in entries_of(sample(agent)):
-        if key in entry:
-            entry[key] = mutated(entry[key], data)
-        for event in reader.read(entry):
-            assert event.text.encode()
-    assert json.loads(json.dumps(reader.state)) == reader.state
