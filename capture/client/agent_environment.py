@@ -1,4 +1,7 @@
-"""What a session runs with, and the part of that which may be written down to tell its account."""
+"""The environment and options that an agent runs with, and the part of them that may be written down.
+
+That part tells which account a session used. It never has a credential in it.
+"""
 
 import os
 
@@ -17,7 +20,7 @@ TOKEN_CHARS = 20  # a part of a URL's path that is this long, and has a digit, m
 
 
 class NameSet:
-    """A set of names. One that ends in * stands for all that begin so."""
+    """A set of names, in which one that ends in * stands for all that begin the same way."""
 
     def __init__(self, names: object) -> None:
         self.exact: set[str] = set()
@@ -30,7 +33,7 @@ class NameSet:
 
 
 class AccountVariables:
-    """What matters of one agent's surroundings."""
+    """The variables and options that choose an agent's account: those that may be written down, and secret ones."""
 
     def __init__(self, plain: object, secret: object, session_variable: object = "") -> None:
         self.plain = NameSet(plain)
@@ -40,9 +43,10 @@ class AccountVariables:
     def __contains__(self, name: str) -> bool:
         return name in self.plain or name in self.secret
 
-    def note(self, surroundings: dict[str, str]) -> dict[str, str]:
+    def note(self, environment: dict[str, str]) -> dict[str, str]:
+        """Return the part of an environment that may be written down. Of a secret, that is only that it is set."""
         noted = {}
-        for name, value in surroundings.items():
+        for name, value in environment.items():
             if not value:
                 continue
             if name in self.secret:
@@ -52,22 +56,22 @@ class AccountVariables:
         return noted
 
 
-def load_account_variables(data: str, agent: str) -> AccountVariables | None:
-    entry = _entry(data, agent)
+def load_account_variables(data_dir: str, agent: str) -> AccountVariables | None:
+    entry = _load_entry(data_dir, agent)
     if "plain" not in entry or "secret" not in entry:
         return None
     return AccountVariables(entry["plain"], entry["secret"], entry.get("session_variable", ""))
 
 
-def project_folder_variable(data: str, agent: str) -> str:
-    """The one in which an agent names the project's folder to an MCP server, if it does."""
-    names = _entry(data, FOLDER_VARIABLES)
+def project_folder_variable(data_dir: str, agent: str) -> str:
+    """Return the variable in which an agent names the project's folder to an MCP server, if it has one."""
+    names = _load_entry(data_dir, FOLDER_VARIABLES)
     return str(names.get(agent, ""))
 
 
-def _entry(data: str, key: str) -> dict[str, object]:
+def _load_entry(data_dir: str, key: str) -> dict[str, object]:
     try:
-        entry = fastjson.load_file(os.path.join(data, FILE)).get(key)
+        entry = fastjson.load_file(os.path.join(data_dir, FILE)).get(key)
     except (OSError, ValueError):
         return {}
     if not isinstance(entry, dict):
@@ -75,49 +79,47 @@ def _entry(data: str, key: str) -> dict[str, object]:
     return entry
 
 
-def read_environment(agent: str, wanted: AccountVariables | None) -> dict[str, str]:
-    """All of the environment, but only the options that matter: a command line can also hold the user's prompt."""
-    present = dict(os.environ)
+def read_environment(agent: str, variables: AccountVariables | None) -> dict[str, str]:
+    """Return this process's whole environment, with the agent's program and the options that choose its account.
+
+    Other options are left out, since a command line can also hold the user's prompt.
+    """
+    environment = dict(os.environ)
     program, arguments = processes.agent_command_line(agent)
     if not program:
-        return present
-    present[PROGRAM] = program
-    if not wanted:
-        return present
+        return environment
+    environment[PROGRAM] = program
+    if not variables:
+        return environment
     for name in processes.agent_variable_names():
-        if name in wanted.secret:
-            present.setdefault(name, WITHHELD)  # the agent has it, and may have hidden it from this process
+        if name in variables.secret:
+            environment.setdefault(name, WITHHELD)  # the agent has it, and may have hidden it from this process
     for name, value in _options(arguments).items():
-        if name in wanted:
-            present[name] = value
-    return present
+        if name in variables:
+            environment[name] = value
+    return environment
 
 
 def _options(arguments: list[str]) -> dict[str, str]:
-    """Each argument with its value. `-c key=value` gives `-c key` too."""
-    found = {}
+    """Return each argument with its value. `-c key=value` also gives `-c key` with `value`."""
+    options = {}
     followers = [*arguments[1:], NO_VALUE]
     for argument, following in zip(arguments, followers, strict=False):
-        flag, value = _flag_and_value(argument, following)
-        found[OPTION + flag] = value
+        flag, equals, value = argument.partition("=")  # as in --profile=work
+        is_short = flag.startswith("-") and not flag.startswith("--")
+        if is_short and len(flag) > 2:  # as in -pwork
+            flag, value = argument[:2], argument[2:]
+        elif not equals:
+            value = following
+        options[OPTION + flag] = value
         key, equals, setting = value.partition("=")
         if equals:
-            found[f"{OPTION}{flag} {key.strip()}"] = setting.strip()
-    return found
-
-
-def _flag_and_value(argument: str, following: str) -> tuple[str, str]:
-    flag, equals, value = argument.partition("=")
-    is_short = flag.startswith("-") and not flag.startswith("--")
-    if is_short and len(flag) > 2:  # as in -pwork
-        return argument[:2], argument[2:]
-    if equals:  # as in --profile=work
-        return flag, value
-    return flag, following
+            options[f"{OPTION}{flag} {key.strip()}"] = setting.strip()
+    return options
 
 
 def _without_credentials(value: str) -> str:
-    """An address that may hold a credential is cut down to what still tells it from others."""
+    """Cut an address that may hold a credential down to what still tells it from other addresses."""
     login, has_login, rest = value.rpartition("@")
     is_address = "://" in value or ":" in login
     if value.startswith("/") or not is_address:

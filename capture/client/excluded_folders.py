@@ -1,4 +1,4 @@
-"""Whether the user keeps a folder out, by the list that `memories.exclusions` writes."""
+"""Whether the user has excluded a folder, by the list that `memories.exclusions` writes."""
 
 import os
 
@@ -9,8 +9,9 @@ SPARE_FILE = "kept-out.spare.json"
 WORKTREES_FILE = "kept-out-worktrees.jsonl"
 
 
-def is_excluded(data: str, cwd: str) -> bool:
-    prefixes = _prefixes_from_either_copy(data)
+def is_excluded(data_dir: str, cwd: str) -> bool:
+    """Return whether `cwd` is in an excluded folder, or in a worktree of an excluded repository."""
+    prefixes = _excluded_prefixes(data_dir)
     if not prefixes:
         return False
     if _is_below(os.path.realpath(cwd), prefixes):
@@ -18,38 +19,25 @@ def is_excluded(data: str, cwd: str) -> bool:
 
     from capture.client import saved_hints
 
-    place = saved_hints.GitLocation(cwd)
-    if place.repository and _is_below(place.repository, prefixes):
-        _note_worktree(data, place.root, place.repository)
+    location = saved_hints.GitLocation(cwd)
+    if location.repository and _is_below(location.repository, prefixes):
+        _record_worktree(data_dir, location.root, location.repository)
         return True
     return False
 
 
-def _is_below(folder: str, prefixes: tuple[str, ...]) -> bool:
-    """By its path or, since one directory can have several spellings, by device and inode."""
-    if f"{folder}/".startswith(prefixes):
-        return True
-    listed = set(map(_identity, prefixes)) - {None}
-    while folder != "/":
-        if _identity(folder) in listed:
-            return True
-        folder = os.path.dirname(folder)
-    return False
-
-
-def _identity(folder: str) -> tuple[int, int] | None:
-    try:
-        info = os.stat(folder)
-    except OSError:
-        return None
-    return info.st_dev, info.st_ino
-
-
-def _prefixes_from_either_copy(data: str) -> tuple[str, ...]:
+def _excluded_prefixes(data_dir: str) -> tuple[str, ...]:
+    """Return each excluded folder with a slash at its end, from the first copy of the list that can be read."""
     is_damaged = False
     for name in (FILE, SPARE_FILE):
         try:
-            return _listed_prefixes(os.path.join(data, name))
+            entries = fastjson.load_file(os.path.join(data_dir, name))["entries"]
+            if not isinstance(entries, list):
+                raise ValueError("the entries are not a list")
+            folders = []
+            for entry in entries:
+                folders += [entry["folder"], *entry["checkouts"]]
+            return tuple(folder.rstrip("/") + "/" for folder in folders)
         except FileNotFoundError:
             continue
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
@@ -59,28 +47,36 @@ def _prefixes_from_either_copy(data: str) -> tuple[str, ...]:
     return ()
 
 
-def _listed_prefixes(path: str) -> tuple[str, ...]:
-    """Each folder on the list, with a slash at its end."""
-    entries = fastjson.load_file(path)["entries"]
-    if not isinstance(entries, list):
-        raise ValueError("the entries are not a list")
-    prefixes = []
-    for entry in entries:
-        for folder in (entry["folder"], *entry["checkouts"]):
-            prefixes.append(folder.rstrip("/") + "/")
-    return tuple(prefixes)
+def _is_below(folder: str, prefixes: tuple[str, ...]) -> bool:
+    """Compare by path and, since one directory can have several spellings, by device and inode too."""
+    if f"{folder}/".startswith(prefixes):
+        return True
+    listed = set(map(_device_and_inode, prefixes)) - {None}
+    while folder != "/":
+        if _device_and_inode(folder) in listed:
+            return True
+        folder = os.path.dirname(folder)
+    return False
 
 
-def _note_worktree(data: str, folder: str, repository: str) -> None:
-    """Once the worktree is removed, nothing else ties its transcripts to the repository."""
+def _device_and_inode(folder: str) -> tuple[int, int] | None:
+    try:
+        info = os.stat(folder)
+    except OSError:
+        return None
+    return info.st_dev, info.st_ino
+
+
+def _record_worktree(data_dir: str, folder: str, repository: str) -> None:
+    """Record whose worktree a folder is. Once it is removed, nothing else ties its transcripts to the repository."""
     line = fastjson.dump_strings({"folder": folder, "repository": repository})
     try:
-        with open(os.path.join(data, WORKTREES_FILE), "a+b") as file:
+        with open(os.path.join(data_dir, WORKTREES_FILE), "a+b") as file:
             file.seek(0)
-            noted = file.read()
-            if line in noted:
+            recorded = file.read()
+            if line in recorded:
                 return
-            if noted and not noted.endswith(b"\n"):  # the file was cut in the middle of a line
+            if recorded and not recorded.endswith(b"\n"):  # the file was cut in the middle of a line
                 line = b"\n" + line
             file.write(line + b"\n")
     except OSError:

@@ -8,7 +8,7 @@ SAMPLE_VALUE = {"a": [1, 0.5, True, None, "é\n\t"], "b": {}}
 
 
 class _ScannerOptions:
-    """What `_json` reads from a `json.JSONDecoder`."""
+    """The attributes that `_json` reads from a `json.JSONDecoder`."""
 
     strict = False
     object_hook = None
@@ -19,28 +19,26 @@ class _ScannerOptions:
     parse_int = int
 
 
-def _private_module_works() -> bool:
-    try:
-        return _parse_quickly(SAMPLE_TEXT) == SAMPLE_VALUE and _quote_quickly('é"\n') == r'"\u00e9\"\n"'
-    except Exception:  # a private module may be absent, or fail in any way
-        return False
-
-
-def _parse_quickly(text: str) -> object:
-    import _json
-
-    scan = _json.make_scanner(_ScannerOptions)  # type: ignore[arg-type]
-    value, _end = scan(text, 0)
+def load_object(content: bytes) -> dict[str, object]:
+    """Parse a JSON object. Raises ValueError for anything else."""
+    # The "utf-8-sig" codec would cost an import.
+    text = content.decode(errors="replace").lstrip("\ufeff \t\r\n")
+    value = _parse(text)
+    if not isinstance(value, dict):
+        raise ValueError("not a JSON object")
     return value
 
 
-def _quote_quickly(text: str) -> str:
-    import _json
+def load_file(path: str) -> dict[str, object]:
+    """Parse a file's JSON object. Raises OSError if the file cannot be read, and ValueError if it is damaged."""
+    with open(path, "rb") as file:
+        return load_object(file.read())
 
-    return _json.encode_basestring_ascii(text)
 
-
-IS_QUICK = _private_module_works()
+def dump_strings(fields: dict[str, str]) -> bytes:
+    """Return a JSON object whose values are all strings."""
+    members = [f"{_quote(key)}:{_quote(value)}" for key, value in fields.items()]
+    return ("{" + ",".join(members) + "}").encode()
 
 
 def _parse(text: str) -> object:
@@ -59,22 +57,6 @@ def _parse(text: str) -> object:
     return value
 
 
-def load_object(data: bytes) -> dict[str, object]:
-    """Raises ValueError for anything but a JSON object."""
-    # The "utf-8-sig" codec would cost an import.
-    text = data.decode(errors="replace").lstrip("\ufeff \t\r\n")
-    value = _parse(text)
-    if not isinstance(value, dict):
-        raise ValueError("not a JSON object")
-    return value
-
-
-def load_file(path: str) -> dict[str, object]:
-    """Raises OSError if the file cannot be read, and ValueError if it is damaged."""
-    with open(path, "rb") as file:
-        return load_object(file.read())
-
-
 def _quote(text: str) -> str:
     if IS_QUICK:
         return _quote_quickly(text)
@@ -84,6 +66,25 @@ def _quote(text: str) -> str:
     return json.dumps(text)
 
 
-def dump_strings(fields: dict[str, str]) -> bytes:
-    members = [f"{_quote(key)}:{_quote(value)}" for key, value in fields.items()]
-    return ("{" + ",".join(members) + "}").encode()
+def _parse_quickly(text: str) -> object:
+    import _json
+
+    scan = _json.make_scanner(_ScannerOptions)  # type: ignore[arg-type]
+    value, _end = scan(text, 0)
+    return value
+
+
+def _quote_quickly(text: str) -> str:
+    import _json
+
+    return _json.encode_basestring_ascii(text)
+
+
+def _private_module_works() -> bool:
+    try:
+        return _parse_quickly(SAMPLE_TEXT) == SAMPLE_VALUE and _quote_quickly('é"\n') == r'"\u00e9\"\n"'
+    except Exception:  # a private module may be absent, or fail in any way
+        return False
+
+
+IS_QUICK = _private_module_works()

@@ -1,6 +1,7 @@
-"""Whether an output might have a known error, told from `capture.traps.known_errors`' file and with no slow import.
+"""A quick test of whether a command's output may have a known error, so that most outputs never reach the server.
 
-The file's first line lists the first word of each error. The other lines, which are sorted, have each error's words.
+`capture.traps.known_errors` writes the file. Its first line lists the first word of each error. The other lines, which
+are sorted, have each error's words.
 """
 
 import os
@@ -11,7 +12,7 @@ KEPT_BYTES = b"0123456789abcdefghijklmnopqrstuvwxyz\n"
 
 
 def _words_table() -> bytes:
-    """For `bytes.translate`: lower-cases letters, and turns all but those, digits and line ends into spaces."""
+    """Return a `bytes.translate` table that lower-cases letters, and blanks all but them, digits and line ends."""
     table = bytearray(b" " * 256)
     for byte in KEPT_BYTES:
         table[byte] = byte
@@ -23,32 +24,33 @@ def _words_table() -> bytes:
 TO_WORDS = _words_table()
 
 
-def may_have_known_error(data: str, output: str) -> bool:
-    with open(os.path.join(data, FILE), "rb") as file:
-        known = file.read()
+def may_have_known_error(data_dir: str, output: str) -> bool:
+    """Return whether one line of the output has all the words of a known error."""
+    with open(os.path.join(data_dir, FILE), "rb") as file:
+        listing = file.read()
     plain = _without_colours(output)
     text = plain.encode(errors="replace").translate(TO_WORDS)
     words = set(text.split())
     if not output.isascii():
         words.add(NOT_ASCII)
 
-    first_line = known[: known.find(b"\n")]
+    first_line = listing[: listing.find(b"\n")]
     for first_word in words.intersection(first_line.split()):
-        if _has_error_starting_with(first_word, known, words, text):
+        if _has_error_starting_with(first_word, listing, words, text):
             return True
     return False
 
 
-def _has_error_starting_with(first_word: bytes, known: bytes, words: set[bytes], text: bytes) -> bool:
+def _has_error_starting_with(first_word: bytes, listing: bytes, words: set[bytes], text: bytes) -> bool:
     line_start = b"\n" + first_word + b" "
-    start = known.find(line_start)
+    start = listing.find(line_start)
     if start < 0:
         return False
-    while known.startswith(line_start, start):
-        end = known.find(b"\n", start + 1)
+    while listing.startswith(line_start, start):
+        end = listing.find(b"\n", start + 1)
         if end < 0:  # the file was cut in the middle of a line
             return False
-        anchors = known[start:end].split()
+        anchors = listing[start:end].split()
         if words.issuperset(anchors):
             if first_word == NOT_ASCII or _share_a_line(anchors, text):
                 return True
@@ -57,7 +59,7 @@ def _has_error_starting_with(first_word: bytes, known: bytes, words: set[bytes],
 
 
 def _share_a_line(anchors: list[bytes], text: bytes) -> bool:
-    """A long output has most common words somewhere, so they count only on one line."""
+    """Return whether one line has all these words. A long output has most common words somewhere."""
     first_word = anchors[0]
     for line in text.split(b"\n"):
         if first_word in line:
@@ -67,7 +69,7 @@ def _share_a_line(anchors: list[bytes], text: bytes) -> bool:
 
 
 def _without_colours(output: str) -> str:
-    """Also where JSON has escaped the colour codes and the line ends."""
+    """Remove terminal colour codes, also where JSON has escaped them and the line ends."""
     unescaped = output.replace("\\n", " ").replace("\\u001b", "\x1b")
     first, *coloured = unescaped.split("\x1b[")
     parts = [first]

@@ -1,4 +1,4 @@
-"""The notes that the server saves for hooks. The day's first session finds the server down."""
+"""The hints that the server saves for hooks to give while it is down, as it is for the day's first session."""
 
 import os
 import time
@@ -14,108 +14,93 @@ GIT_SECONDS = 0.5
 
 
 class GitLocation:
-    """Where a folder is, read from Git's own files. A worktree that Pilot has never seen has the same `repository`."""
+    """A folder's checkout and repository, read from Git's own files. All worktrees have the same `repository`."""
 
     def __init__(self, cwd: str) -> None:
         self.root = os.path.realpath(cwd)
         self.repository = ""
         self._git_dir = ""
-        checkout = _checkout_around(self.root)
-        if not checkout:
-            return
+
+        checkout = self.root
+        while not os.path.exists(os.path.join(checkout, ".git")):
+            parent = os.path.dirname(checkout)
+            if parent == checkout:
+                return
+            checkout = parent
         self.root = checkout
-        self._git_dir = _git_dir(checkout)
-        common_dir = _read(os.path.join(self._git_dir, "commondir"))
+        self._git_dir = os.path.join(checkout, ".git")
+        pointer = _read_git_file(self._git_dir)
+        if pointer.startswith(GIT_DIR_PREFIX):  # in a worktree or a submodule, `.git` is a file
+            self._git_dir = os.path.join(checkout, pointer.removeprefix(GIT_DIR_PREFIX).strip())
+        common_dir = _read_git_file(os.path.join(self._git_dir, "commondir"))
         self.repository = os.path.realpath(os.path.join(self._git_dir, common_dir))
 
     def branch(self) -> str:
         if not self._git_dir:
             return ""
-        head = _read(os.path.join(self._git_dir, "HEAD"))
+        head = _read_git_file(os.path.join(self._git_dir, "HEAD"))
         if head == REFTABLE_HEAD:
-            head = SYMBOLIC + _ask_git(self._git_dir, "symbolic-ref", "-q", "HEAD")
+            head = SYMBOLIC + self._ask_git_for_head()
         if not head.startswith(BRANCH_PREFIX):
             return ""
         return head.removeprefix(BRANCH_PREFIX)
 
+    def _ask_git_for_head(self) -> str:
+        import subprocess  # it is slow to import, and seldom needed
 
-def _ask_git(git_dir: str, *arguments: str) -> str:
-    import subprocess  # it is slow to import, and seldom needed
-
-    try:
-        done = subprocess.run(["git", f"--git-dir={git_dir}", *arguments], capture_output=True, timeout=GIT_SECONDS)
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return done.stdout.decode(errors="replace").strip()
-
-
-def _checkout_around(folder: str) -> str | None:
-    while not os.path.exists(os.path.join(folder, ".git")):
-        parent = os.path.dirname(folder)
-        if parent == folder:
-            return None
-        folder = parent
-    return folder
+        command = ["git", f"--git-dir={self._git_dir}", "symbolic-ref", "-q", "HEAD"]
+        try:
+            done = subprocess.run(command, capture_output=True, timeout=GIT_SECONDS)
+        except (OSError, subprocess.SubprocessError):
+            return ""
+        return done.stdout.decode(errors="replace").strip()
 
 
-def _git_dir(checkout: str) -> str:
-    """In a worktree or a submodule, `.git` is a file that points to it."""
-    dot_git = os.path.join(checkout, ".git")
-    pointer = _read(dot_git)
-    if not pointer.startswith(GIT_DIR_PREFIX):
-        return dot_git
-    target = pointer.removeprefix(GIT_DIR_PREFIX).strip()
-    return os.path.join(checkout, target)
-
-
-def saved_start_hint(data: str, place: GitLocation, prefix: str = "") -> str:
-    notes = _load(data, "openings.json")
-    for key in (place.root, place.repository):
-        note = notes.get(prefix + key)
-        if note:
-            return str(note)
+def saved_start_hint(data_dir: str, location: GitLocation, prefix: str = "") -> str:
+    """Return the session-start hint for a checkout or, for a worktree that Pilot has not seen, for its repository."""
+    hints = _load_json(data_dir, "openings.json")
+    for key in (location.root, location.repository):
+        hint = hints.get(prefix + key)
+        if hint:
+            return str(hint)
     return ""
 
 
-def saved_handoff(data: str, place: GitLocation, session: str) -> str:
-    last = _last_session(data, place)
+def saved_handoff(data_dir: str, location: GitLocation, session: str) -> str:
+    """Return the hint that says where the last session here was cut short, unless that is the asking session."""
+    last = _last_session(data_dir, location)
     if last.get("session") == session:
         return ""
     return str(last.get("text", ""))
 
 
-def is_handoff_out_of_date(data: str, place: GitLocation, session: str) -> bool:
-    """Whether another session here has gone on since the server last looked, and so may have been cut short."""
-    last = _last_session(data, place)
+def is_handoff_out_of_date(data_dir: str, location: GitLocation, session: str) -> bool:
+    """Return whether another session here has gone on since the server last looked, and so may have been cut short."""
+    last = _last_session(data_dir, location)
     if last.get("is_open") and last.get("session") != session:
         return True
-    spool = os.path.join(data, "spool")
+    spool = os.path.join(data_dir, "spool")
     try:
         names = os.listdir(spool)
     except OSError:
         return False
     for name in names:
-        if name.endswith("-UserPromptSubmit.json"):
-            if _is_of_another_session_here(_load(spool, name), place, session):
-                return True
+        if not name.endswith("-UserPromptSubmit.json"):
+            continue
+        note = _load_json(spool, name)
+        is_here = os.path.realpath(str(note.get("cwd", "/"))).startswith(location.root)
+        if is_here and note.get("session") != session and os.path.isfile(str(note.get("transcript"))):
+            return True
     return False
 
 
-def _is_of_another_session_here(note: dict[str, object], place: GitLocation, session: str) -> bool:
-    cwd = str(note.get("cwd", "/"))
-    if not os.path.realpath(cwd).startswith(place.root):
-        return False
-    if note.get("session") == session:
-        return False
-    return os.path.isfile(str(note.get("transcript")))
-
-
-def _last_session(data: str, place: GitLocation) -> dict[str, object]:
-    key = place.root
-    branch = place.branch()
+def _last_session(data_dir: str, location: GitLocation) -> dict[str, object]:
+    """Return what the server saved about the last session on this branch, unless that has expired."""
+    key = location.root
+    branch = location.branch()
     if branch:
-        key = f"{place.repository} {branch}"
-    entry = _load(data, "handoffs.json").get(key)
+        key = f"{location.repository} {branch}"
+    entry = _load_json(data_dir, "handoffs.json").get(key)
     if not isinstance(entry, dict):
         return {}
     until = entry.get("until")
@@ -124,14 +109,14 @@ def _last_session(data: str, place: GitLocation) -> dict[str, object]:
     return {}
 
 
-def _load(folder: str, name: str) -> dict[str, object]:
+def _load_json(folder: str, name: str) -> dict[str, object]:
     try:
         return fastjson.load_file(os.path.join(folder, name))
     except (OSError, ValueError):
         return {}
 
 
-def _read(path: str) -> str:
+def _read_git_file(path: str) -> str:
     try:
         with open(path, "rb") as file:
             content = file.read(MAX_GIT_FILE_BYTES)

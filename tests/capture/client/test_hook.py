@@ -179,7 +179,7 @@ def test_a_deleted_spool_is_made_again(pilot, prompt):
 
 
 @pytest.mark.parametrize("name", ["agents.json", "handoffs.json", "spool/claude-s0--UserPromptSubmit.json"])
-def test_a_cut_file_does_not_cost_the_saved_opening(pilot, prompt, name):
+def test_a_cut_file_does_not_cost_the_saved_start_hint(pilot, prompt, name):
     (pilot.data / "openings.json").write_text(json.dumps({prompt["cwd"]: "There is history."}))
     (pilot.data / name).write_text('{"cut sh')
     done = run(pilot, prompt | {"hook_event_name": "SessionStart"})
@@ -202,7 +202,7 @@ def test_a_cut_list_of_errors_still_knows_its_whole_lines(pilot, stand_in, promp
     "content",
     ["", '{"entries": [{"folder": "/sec', "{}", '{"entries": null}', '{"entries": [{}]}', '{"entries": [1]}'],
 )
-def test_with_a_damaged_list_and_no_spare_every_folder_is_kept_out(pilot, content):
+def test_with_a_damaged_list_and_no_spare_every_folder_is_excluded(pilot, content):
     (pilot.data / excluded_folders.FILE).write_text(content)
     assert excluded_folders.is_excluded(str(pilot.data), str(pilot.home))
 
@@ -217,7 +217,7 @@ def test_the_spare_copy_stands_in_for_a_damaged_list(pilot, kind):
     assert not excluded_folders.is_excluded(str(pilot.data), str(pilot.home))
 
 
-def test_a_kept_out_worktree_is_noted_after_a_line_that_was_cut(pilot, shop):
+def test_an_excluded_worktree_is_noted_after_a_line_that_was_cut(pilot, shop):
     tree = pilot.folder / "tree"
     (pilot.data / excluded_folders.FILE).write_text(json.dumps({"entries": [{"folder": str(shop), "checkouts": []}]}))
     pilot.git(shop, "worktree", "add", tree)

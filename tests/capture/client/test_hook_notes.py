@@ -8,14 +8,14 @@ import pytest
 from capture.client import agent_environment, excluded_folders, hook, known_errors, server
 from memories.system import processes
 
-INTEREST = agent_environment.AccountVariables(plain=["BASE_URL", "AWS_*"], secret=["API_KEY", "AWS_SECRET"])
+VARIABLES = agent_environment.AccountVariables(plain=["BASE_URL", "AWS_*"], secret=["API_KEY", "AWS_SECRET"])
 KNOWN_ERRORS = "? no\n? \nno space left \nno such file \n"
 
 
 class Server:
     def __init__(self):
         self.questions = []
-        self.loans = []
+        self.credentials = []
         self.starts = 0
         self.is_up = True
         self.status = 200
@@ -28,10 +28,10 @@ class Server:
         self.questions.append(json.loads(body))
         return self.status, json.dumps(self.answer).encode()
 
-    def lend(self, data, present, agent, session, cwd):
-        self.loans.append((agent, session, cwd, present["HOME"]))
+    def send_credentials(self, data, environment, agent, session, cwd):
+        self.credentials.append((agent, session, cwd, environment["HOME"]))
 
-    def start_soon(self, data):
+    def start_in_background(self, data):
         self.starts += 1
 
 
@@ -39,8 +39,8 @@ class Server:
 def served(monkeypatch):
     stand_in = Server()
     monkeypatch.setattr(server, "call_api", stand_in.call)
-    monkeypatch.setattr(server, "start_in_background", stand_in.start_soon)
-    monkeypatch.setattr(server, "send_credentials", stand_in.lend)
+    monkeypatch.setattr(server, "start_in_background", stand_in.start_in_background)
+    monkeypatch.setattr(server, "send_credentials", stand_in.send_credentials)
     return stand_in
 
 
@@ -141,7 +141,7 @@ def test_a_note_has_the_accounts_variables_without_their_secrets(pilot, fire, mo
 
 
 def test_a_secret_is_withheld_even_if_a_plain_prefix_covers_it():
-    noted = INTEREST.note({"BASE_URL": "", "OTHER": "x", "AWS_SECRET": "zanzibar", "AWS_REGION": "eu"})
+    noted = VARIABLES.note({"BASE_URL": "", "OTHER": "x", "AWS_SECRET": "zanzibar", "AWS_REGION": "eu"})
     assert noted == {"AWS_SECRET": agent_environment.WITHHELD, "AWS_REGION": "eu"}
 
 
@@ -159,12 +159,12 @@ def test_a_secret_is_withheld_even_if_a_plain_prefix_covers_it():
     ],
 )
 def test_an_address_is_noted_without_what_may_be_a_credential(address, noted):
-    assert INTEREST.note({"BASE_URL": address}) == {"BASE_URL": noted}
+    assert VARIABLES.note({"BASE_URL": address}) == {"BASE_URL": noted}
 
 
-def test_the_end_of_a_turn_lends_the_sessions_environment(pilot, fire, served):
+def test_the_end_of_a_turn_sends_the_sessions_environment(pilot, fire, served):
     fire("Stop")
-    assert served.loans == [("claude", "s1", str(pilot.home), os.environ["HOME"])]
+    assert served.credentials == [("claude", "s1", str(pilot.home), os.environ["HOME"])]
 
 
 def test_a_prompt_is_sent_cut_to_its_limit(pilot, fire, served):
@@ -174,7 +174,7 @@ def test_a_prompt_is_sent_cut_to_its_limit(pilot, fire, served):
 
 
 @pytest.mark.parametrize(("source", "context"), [("startup", "A hint"), ("resume", ""), ("fork", "")])
-def test_only_a_new_session_gets_the_opening_note(fire, source, context):
+def test_only_a_new_session_gets_the_start_hint(fire, source, context):
     assert fire("SessionStart", source=source) == context
 
 
@@ -189,7 +189,7 @@ def test_an_error_from_the_server_is_not_shown_to_the_agent(fire, served):
     assert fire("UserPromptSubmit", prompt="Hello") == ""
 
 
-def test_each_hint_that_arrives_adds_its_receipt(pilot, fire, served):
+def test_each_hint_that_arrives_adds_its_log_entry(pilot, fire, served):
     for receipt in ("first", "second"):
         served.answer["receipt"] = receipt
         fire("UserPromptSubmit", prompt="Hello")
@@ -206,7 +206,7 @@ def test_a_server_that_is_down_is_started(fire, served, event):
 @pytest.mark.parametrize(
     ("event", "context"), [("SessionStart", "History.\nCarry on."), ("SubagentStart", "For subagents.")]
 )
-def test_with_the_server_down_the_saved_notes_are_given(pilot, fire, served, event, context):
+def test_with_the_server_down_the_saved_hints_are_given(pilot, fire, served, event, context):
     served.is_up = False
     home = str(pilot.home)
     (pilot.data / "openings.json").write_text(json.dumps({home: "History.", f"subagent {home}": "For subagents."}))
@@ -259,7 +259,7 @@ def test_an_output_is_sent_only_if_one_line_has_a_known_errors_words(after_comma
 @pytest.mark.parametrize(
     ("cwd", "is_covered"), [("/secret", True), ("/secret/a", True), ("/clone", True), ("/secrets", False)]
 )
-def test_a_kept_out_entry_covers_its_folder_and_checkouts_by_whole_names(pilot, cwd, is_covered):
+def test_an_excluded_entry_covers_its_folder_and_checkouts_by_whole_names(pilot, cwd, is_covered):
     entry = {"folder": "/secret/", "checkouts": ["/clone"]}
     (pilot.data / excluded_folders.FILE).write_text(json.dumps({"entries": [entry]}))
     assert excluded_folders.is_excluded(str(pilot.data), cwd) == is_covered
@@ -290,7 +290,7 @@ def test_only_the_options_that_choose_an_account_are_gathered(monkeypatch, argum
 
 
 def test_a_key_that_the_agent_hides_from_its_hook_is_known_to_exist(monkeypatch):
-    found = gathered(monkeypatch, [], INTEREST, agents_variables=["API_KEY", "BASE_URL"])
+    found = gathered(monkeypatch, [], VARIABLES, agents_variables=["API_KEY", "BASE_URL"])
     assert found == {"API_KEY": agent_environment.WITHHELD}
 
 
