@@ -20,7 +20,7 @@ REDACTED = "redacted"  # the word that stands for a secret, which the raw output
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
-    """For lower-case text."""
+    """Compile alternatives, which are all matched against lower-case text."""
     return re.compile("|".join(patterns))
 
 
@@ -102,12 +102,12 @@ class ErrorLine:
 
     @property
     def signature(self) -> int:
-        """The order of the words is left out, since shells differ in it."""
+        """A digest of its words. Their order is left out, since shells differ in it."""
         return digest_of(" ".join(sorted(self.words)))
 
     @property
     def anchors(self) -> list[str]:
-        """Its words as the hook splits them, the longest first."""
+        """The error's words as the hook splits them, the longest first."""
         pieces = set(ASCII_WORD.findall(" ".join(self.words)))
         if len(pieces) == 1:  # any output may have one word; with "error" beside it, it is rarer
             pieces |= COMMON_WORDS
@@ -117,7 +117,44 @@ class ErrorLine:
         return sorted(alphabetical, key=len, reverse=True)
 
 
+def errors_to_learn(output: str, is_certain: bool) -> list[ErrorLine]:
+    """Return the errors that may become traps. `is_certain` means that the exit code said that the command failed."""
+    lines = _visible_lines(output)
+    if TESTS_RAN.search(output.lower()):
+        chosen = _errors_beside_tests(lines)
+    else:
+        statements = list(filter(is_error_statement, lines))
+        chosen = list(filter(_is_announced, statements))
+        if not chosen and is_certain:  # weaker signs count only now
+            chosen = statements or _reasons_if_brief(lines)[:1]
+    by_signature = {error.signature: error for error in specific_errors(chosen)}
+    return first_and_last(list(by_signature.values()), MAX_LINES)
+
+
+def candidate_errors(output: str) -> list[ErrorLine]:
+    """Return every line of a raw output that `errors_to_learn` might have chosen, redacted as evidence is."""
+    lines = _visible_lines(output)
+    statements = list(filter(is_error_statement, lines))
+    chosen = dict.fromkeys(statements + _reasons_if_brief(lines))
+    return specific_errors(map(redact_and_strip, chosen))
+
+
+def specific_errors(lines: Iterable[str]) -> list[ErrorLine]:
+    """Parse lines, and keep the errors whose words are enough to tell them from others."""
+    errors = map(parse_error_line, lines)
+    return list(filter(_is_specific_error, errors))
+
+
+def first_and_last(errors: list[ErrorLine], limit: int) -> list[ErrorLine]:
+    """Return at most `limit` errors, from both ends of the list."""
+    if len(errors) <= limit:
+        return errors
+    half = limit // 2
+    return errors[:half] + errors[-half:]
+
+
 def parse_error_line(line: str) -> ErrorLine:
+    """Reduce a line to the words that recur with its error: no paths, counts, times or hashes."""
     text = " ".join(line[:MAX_LINE_CHARS].split())
     message = SHELL_PREFIX.sub("", text.lower()).lstrip()
     message = SOURCE_PREFIX.sub("", message)
@@ -132,7 +169,7 @@ def parse_error_line(line: str) -> ErrorLine:
 
 
 def _without_paths(message: str) -> str:
-    """If it says that something is missing, the name of that stays, and what follows the name goes."""
+    """Remove paths and file names. If something is said to be missing, its name stays, and what follows that goes."""
     absence = ABSENCE.search(message)
     if not absence:
         return FILE.sub(" ", PATH.sub(" ", message))
@@ -144,7 +181,7 @@ def _without_paths(message: str) -> str:
 
 
 def is_error_statement(line: str) -> bool:
-    """Whether a line says what went wrong, as against quoting code or summing up."""
+    """Return whether a line says what went wrong, as against quoting code or summing up."""
     lower = line[:MAX_LINE_CHARS].strip().lower()
     return bool(ERROR_CUE.search(lower)) and _could_be_a_reason(lower)
 
@@ -153,47 +190,14 @@ def _could_be_a_reason(lower: str) -> bool:
     return not (NOT_A_STATEMENT.search(lower) or SUMMARY.search(lower) or TEST_VERDICT.search(lower))
 
 
-def is_specific_error(error: ErrorLine) -> bool:
-    """Whether its words are enough to tell it from other errors."""
+def _is_specific_error(error: ErrorLine) -> bool:
     if len(error.words) > 1:
         return True
     return any(len(word) >= SPECIFIC_WORD_CHARS for word in error.words)
 
 
-def errors_to_learn(output: str, is_certain: bool) -> list[ErrorLine]:
-    """The errors to learn from an output. It is certain where the exit code said that the command failed."""
-    lines = _lines(output)
-    if TESTS_RAN.search(output.lower()):
-        chosen = _errors_beside_tests(lines)
-    else:
-        chosen = _likeliest_errors(lines, is_certain)
-    by_signature = {error.signature: error for error in specific_errors(chosen)}
-    return first_and_last(list(by_signature.values()), MAX_LINES)
-
-
-def candidate_errors(output: str) -> list[ErrorLine]:
-    """Every line that `errors_to_learn` might have learned. This is for raw output, so they are redacted as those were."""
-    lines = _lines(output)
-    statements = list(filter(is_error_statement, lines))
-    chosen = dict.fromkeys(statements + _reasons_if_brief(lines))
-    return specific_errors(map(redact_and_strip, chosen))
-
-
-def specific_errors(lines: Iterable[str]) -> list[ErrorLine]:
-    errors = map(parse_error_line, lines)
-    return list(filter(is_specific_error, errors))
-
-
-def first_and_last(errors: list[ErrorLine], limit: int) -> list[ErrorLine]:
-    """At most `limit` of them: the first and the last."""
-    if len(errors) <= limit:
-        return errors
-    half = limit // 2
-    return errors[:half] + errors[-half:]
-
-
 def unwrap_json_lines(output: str) -> str:
-    """Where a line is a JSON object, as in a structured log, the texts in it are what the program said."""
+    """Replace each line that is a JSON object, as in a structured log, with the texts in it."""
     if '{"' not in output:
         return output
     return JSON_LINE.sub(_texts_in, output)
@@ -209,8 +213,8 @@ def _texts_in(match: re.Match[str]) -> str:
     return printable("\n".join(texts))
 
 
-def _lines(output: str) -> list[str]:
-    """As a terminal would have left them, without blank ones."""
+def _visible_lines(output: str) -> list[str]:
+    """Return the lines as a terminal would have left them, without blank ones."""
     lines = []
     for written in unwrap_json_lines(output).split("\n"):
         _, _, last_drawn = written.rstrip("\r").rpartition("\r")
@@ -225,21 +229,10 @@ def _is_announced(line: str) -> bool:
     return bool(ANNOUNCEMENT.search(lower))
 
 
-def _likeliest_errors(lines: list[str], is_certain: bool) -> list[str]:
-    """Lines that announce an error. Weaker signs count only if the command is known to have failed."""
-    statements = list(filter(is_error_statement, lines))
-    announced = list(filter(_is_announced, statements))
-    if announced or not is_certain:
-        return announced
-    if statements:
-        return statements
-    return _reasons_if_brief(lines)[:1]
-
-
 def _errors_beside_tests(lines: list[str]) -> list[str]:
-    """An ordinary failing test is no trap, and tests log errors on purpose.
+    """Return a test run's errors of the environment, and those that come after the tests have finished.
 
-    That leaves errors of the environment, and errors that come after the tests have finished.
+    An ordinary failing test is no trap, and tests log errors on purpose.
     """
     errors = []
     last_test_line = 0
@@ -256,11 +249,11 @@ def _errors_beside_tests(lines: list[str]) -> list[str]:
 
 
 def _reasons_if_brief(lines: list[str]) -> list[str]:
-    """The lines of a brief output that could be the reason for its failure."""
+    """Return the lines of a brief output that could be the reason for its failure."""
     if len(lines) > BRIEF_LINES:
         return []
     reasons = []
     for line in lines:
-        if _could_be_a_reason(line.lower()) and is_specific_error(parse_error_line(line)):
+        if _could_be_a_reason(line.lower()) and _is_specific_error(parse_error_line(line)):
             reasons.append(line)
     return reasons

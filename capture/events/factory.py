@@ -1,4 +1,8 @@
-"""What is kept of each thing that happens in a session. Text is redacted here, before it is cut or stored."""
+"""Making events from what was said and done in a session. Text is redacted here, before it is cut or stored.
+
+A prompt or a reply goes through `message_events`. A tool's request becomes a `ToolCall` in one of the `*_call`
+functions, which return None if it is not to be kept, and `tool_event` joins that with its output.
+"""
 
 import hashlib
 import re
@@ -23,6 +27,7 @@ READ_CHARS = 160
 OTHER_TOOL_CHARS = 320
 POSTED_CHARS = 3000
 PATH_CHARS = 1000
+SMALL_TALK_CHARS = 200
 MAX_FILES = 50
 PROMPT_SIGN = "$ "  # before a shell command
 
@@ -46,6 +51,8 @@ CONTINUATION_PROMPT = re.compile(
 
 @dataclass(frozen=True)
 class Event:
+    """A prompt, a reply or a tool call, as it will be kept. `capture.evidence.intake` stores it as evidence."""
+
     key: str  # the same wherever this event is copied to
     kind: str
     text: str
@@ -64,7 +71,7 @@ class Event:
 
 @dataclass
 class RawEvent:
-    """All that an event asked for and got back, whether or not any of it is kept."""
+    """All that an event asked for and got back, whether or not it is kept. It is checked for excluded folders."""
 
     folder: str = ""  # where it ran, if it says
     requests: list[str] = field(default_factory=list)  # commands, paths and attachments
@@ -72,7 +79,7 @@ class RawEvent:
     is_search: bool = False  # its tool looks through a whole tree
 
     def add_arguments(self, value: object, is_prose: bool = False) -> None:
-        """Every string in a tool's arguments, however it is nested."""
+        """Add every string in a tool's arguments, however it is nested."""
         if isinstance(value, str):
             (self.outputs if is_prose else self.requests).append(value)
         elif isinstance(value, list):
@@ -83,7 +90,7 @@ class RawEvent:
                 self.add_arguments(item, is_prose or name in PROSE_ARGUMENTS)
 
     def add_message(self, message: str, typed: str) -> None:
-        """A message in the user's name. What they `typed` is their own, and the rest was attached to it."""
+        """Add a message in the user's name. What they `typed` is their own, and the rest was attached to it."""
         self.requests += MENTION.findall(typed)
         self.outputs.append(message.replace(typed, ""))
 
@@ -97,22 +104,8 @@ class ToolCall(NamedTuple):
     unsandboxed: bool = False
 
 
-class Result(NamedTuple):
-    """What is kept of a call and its output."""
-
-    kind: str
-    text: str
-    failed: bool = False
-
-
-def _key(identity: str, content: str) -> str:
-    """This must not change between releases, nor must what is passed to it: an import would store events twice."""
-    source = f"{identity}\0{content}".encode(errors="replace")
-    return hashlib.sha256(source).hexdigest()
-
-
 def message_events(identity: str, kind: str, words: str, written: str = "") -> Iterator[Event]:
-    """The event for a prompt or a reply, if any of it is kept.
+    """Yield the event for a prompt or a reply, or nothing if none of it is kept.
 
     `written` is the whole message, where `words` are only a part of it. The key does not depend on which part.
     """
@@ -123,7 +116,7 @@ def message_events(identity: str, kind: str, words: str, written: str = "") -> I
         words = PRIVATE_SPAN.sub(_replace_private_span, words)
     kept = redact_and_strip(words)
     if kept:
-        key = _key(identity, message.strip())
+        key = _event_key(identity, message.strip())
         yield Event(key, kind, clip_middle(kept, MESSAGE_CHARS))
 
 
@@ -134,6 +127,7 @@ def _replace_private_span(span: re.Match[str]) -> str:
 
 
 def is_wholly_private(prompt: str) -> bool:
+    """Return whether a prompt has a private span, and no words outside its private spans."""
     public, private_spans = PRIVATE_SPAN.subn("", prompt)
     if not private_spans:
         return False
@@ -141,28 +135,28 @@ def is_wholly_private(prompt: str) -> bool:
 
 
 def is_continuation_prompt(prompt: str) -> bool:
-    """Whether a prompt that follows a private turn only lets it go on."""
+    """Return whether a prompt only tells the agent to go on, so that a private turn stays private."""
     return bool(CONTINUATION_PROMPT.fullmatch(prompt.strip()))
 
 
-def names_memory_file(text: str) -> bool:
-    """Whether it has the path of Pilot's own files, or of an agent's memory."""
-    if MEMORY_FILES.search(text):
-        return True
-    return any(re.search(pattern, text) for pattern in AGENT_MEMORY_FILES.values())
-
-
-def has_secret_file(paths: Sequence[str]) -> bool:
-    return any(map(SECRET_FILE.search, paths))
+def is_small_talk(row: Evidence) -> bool:
+    """Return whether a prompt or a reply carries no information, such as "thanks" or "go on"."""
+    if row.kind not in Evidence.SAID or len(row.text) > SMALL_TALK_CHARS:
+        return False
+    for word in letters.split_words(row.text):
+        lower = word.lower()
+        if lower not in analyzer.SMALL_TALK and lower not in letters.STOP_WORDS:
+            return False
+    return True
 
 
 def shell_call(command: str, unsandboxed: bool = False) -> ToolCall | None:
-    """None, here and for the other tools, if the call is not to be kept."""
+    """Return the call for a shell command, unless the command runs Pilot or only handles memory files."""
     bare = shell_commands.without_quoted_text(command)
     if not command.strip() or shell_commands.runs_pilot(bare):
         return None
     # `cat AGENTS.md && pytest` is about more than memory.
-    if names_memory_file(command) and shell_commands.only_handles_files(bare):
+    if _names_memory_file(command) and shell_commands.only_handles_files(bare):
         return None
     kind = "read" if shell_commands.is_read_only(bare) else "command"
     text = PROMPT_SIGN + _redact_and_clip(command, COMMAND_CHARS)
@@ -170,19 +164,19 @@ def shell_call(command: str, unsandboxed: bool = False) -> ToolCall | None:
 
 
 def read_call(tool: str, subject: str, paths: list[str]) -> ToolCall | None:
-    if names_memory_file(subject):
+    if _names_memory_file(subject):
         return None
     text = f"{tool} {_redact_and_clip(subject, PATH_CHARS)}"
     return ToolCall("read", text, _kept_paths(paths))
 
 
 def edit_call(paths: list[str], change: str, verb: str = "Edited") -> ToolCall | None:
-    kept = _kept_paths([path for path in paths if not names_memory_file(path)])
+    kept = _kept_paths([path for path in paths if not _names_memory_file(path)])
     if not kept:
         return None
     text = f"{verb} {', '.join(kept)}"
     # The change is one text for all its files, so it goes if any of them is left out.
-    if len(kept) == len(paths) and not has_secret_file(kept):
+    if len(kept) == len(paths) and not _has_secret_file(kept):
         text += "\n" + _redact_and_clip(change, EDIT_CHARS)
     return ToolCall("edit", text.strip(), kept)
 
@@ -195,62 +189,47 @@ def other_tool_call(name: str, arguments: str) -> ToolCall | None:
 
 
 def tool_event(identity: str, call: ToolCall, output: str, failed: bool | None) -> Event:
-    """`failed` is None where the transcript does not give the exit code."""
+    """Return the event for a finished call, with as much of its output as is worth keeping.
+
+    `failed` is None where the transcript does not give the exit code.
+    """
     exit_is_unknown = failed is None
+    kind = call.kind
+    text = call.text
     if failed:
-        result = _failure(call, output)
-    elif call.kind == "command":
-        result = _command_result(call, output, exit_is_unknown)
-    elif call.kind == "read" and call.text.startswith(PROMPT_SIGN):
-        result = _shell_read_result(call, output, exit_is_unknown)
-    else:
-        result = Result(call.kind, call.text)
+        if _has_secret_file(call.files):  # the rest of the error quotes the text that did not match
+            output = _first_line(output.strip())
+        if kind == "edit":
+            text = _first_line(text)
+        else:
+            kind = "command"
+        text = f"{text}\n{condense_output(output, FAILURE_CHARS)}".strip()
+    elif kind == "command":
+        may_have_failed = exit_is_unknown or "|" in text
+        limit = FAILURE_CHARS if may_have_failed and has_error_word(output) else OUTPUT_CHARS
+        text = f"{text}\n{condense_output(output, limit)}".strip()
+    elif kind == "read" and text.startswith(PROMPT_SIGN):
+        # The output of a read is not kept, unless it shows a failure that the exit code hides.
+        if exit_is_unknown or shell_commands.SEVERAL_STEPS.search(text):
+            errors = shell_commands.read_command_errors(text.removeprefix(PROMPT_SIGN), output)
+            if errors:
+                kind = "command"
+                text = f"{text}\n{condense_output(errors, FAILURE_CHARS)}"
+                failed = True
     return Event(
-        key=_key(identity, call.text),
-        kind=result.kind,
-        text=result.text,
+        key=_event_key(identity, call.text),
+        kind=kind,
+        text=text,
         files=call.files,
-        failed=result.failed,
+        failed=bool(failed),
         command_lines=call.text.count("\n") + 1,
         exit_is_unknown=exit_is_unknown,
         unsandboxed=call.unsandboxed,
     )
 
 
-def _failure(call: ToolCall, output: str) -> Result:
-    if has_secret_file(call.files):  # the rest of the error quotes the text that did not match
-        output = _first_line(output.strip())
-    if call.kind == "edit":
-        text = _with_output(_first_line(call.text), output, FAILURE_CHARS)
-        return Result("edit", text, failed=True)
-    text = _with_output(call.text, output, FAILURE_CHARS)
-    return Result("command", text, failed=True)
-
-
-def _command_result(call: ToolCall, output: str, exit_is_unknown: bool) -> Result:
-    limit = OUTPUT_CHARS
-    may_have_failed = exit_is_unknown or "|" in call.text
-    if may_have_failed and has_error_word(output):
-        limit = FAILURE_CHARS
-    return Result("command", _with_output(call.text, output, limit))
-
-
-def _shell_read_result(call: ToolCall, output: str, exit_is_unknown: bool) -> Result:
-    """The output of a read is not kept, unless it shows a failure that the exit code hides."""
-    if exit_is_unknown or shell_commands.SEVERAL_STEPS.search(call.text):
-        complaints = shell_commands.read_command_errors(call.text.removeprefix(PROMPT_SIGN), output)
-        if complaints:
-            text = f"{call.text}\n{condense_output(complaints, FAILURE_CHARS)}"
-            return Result("command", text, failed=True)
-    return Result("read", call.text)
-
-
-def _with_output(subject: str, output: str, limit: int) -> str:
-    return f"{subject}\n{condense_output(output, limit)}".strip()
-
-
 def command_own_output(command: str, output: str) -> str:
-    """What a command has said itself, as against text that it only read, which may have any error in it."""
+    """Return the part of an output that the command itself wrote. A file that it printed may have any error in it."""
     call = shell_call(command)
     if not call:
         return ""
@@ -261,31 +240,24 @@ def command_own_output(command: str, output: str) -> str:
 
 
 def condense_posted_tool(kind: str, text: str, paths: list[str], failed: bool) -> tuple[str, str]:
-    """The kind and text to keep of another agent's command or edit, whose first line says what was done."""
-    if kind == "edit" and paths and not _may_keep_change(text, paths):
-        call = edit_call(paths, "")
-        if not call:
-            return kind, ""
-        return kind, call.text
+    """Return the kind and the text to keep of a command or an edit posted to the API. Its first line says what ran."""
+    if kind == "edit" and paths:
+        if not text.strip() or _has_secret_file(paths) or any(map(_names_memory_file, paths)):
+            call = edit_call(paths, change="")
+            return kind, call.text if call else ""
 
     command = _first_line(text.strip()).removeprefix(PROMPT_SIGN)
     call = shell_call(command)
     if not call:
         return kind, ""
-    only_looks = kind == "command" and call.kind == "read"
-    if only_looks and not failed and not has_error_word(text):
+    is_read_only = kind == "command" and call.kind == "read"
+    if is_read_only and not failed and not has_error_word(text):
         kind = "read"
     return kind, condense_output(text, POSTED_CHARS)
 
 
-def _may_keep_change(change: str, paths: list[str]) -> bool:
-    if not change.strip() or has_secret_file(paths):
-        return False
-    return not any(map(names_memory_file, paths))
-
-
 def differing_lines(old: str, new: str) -> str:
-    """The lines that only one of two texts has."""
+    """Return the lines that only one of two texts has, redacted and marked with - or +."""
     before = redact_and_strip(old).splitlines()
     after = redact_and_strip(new).splitlines()
     unchanged = set(before) & set(after)
@@ -295,7 +267,7 @@ def differing_lines(old: str, new: str) -> str:
 
 
 def changed_lines(diff: str) -> str:
-    """A diff without its context. A text with no changed line is kept whole."""
+    """Return a diff redacted and without its context lines. A text with no changed line is kept whole."""
     lines = redact_and_strip(diff).splitlines()
     changed = []
     for line in lines:
@@ -304,6 +276,26 @@ def changed_lines(diff: str) -> str:
             content = line[1:].strip()
             changed.append(f"{sign} {content}")
     return "\n".join(changed or lines)
+
+
+def _event_key(identity: str, content: str) -> str:
+    """Return the hash by which an event is recognised wherever it is copied to.
+
+    This must not change between releases, nor must what is passed to it: an import would store events twice.
+    """
+    source = f"{identity}\0{content}".encode(errors="replace")
+    return hashlib.sha256(source).hexdigest()
+
+
+def _names_memory_file(text: str) -> bool:
+    """Return whether a text has the path of Pilot's own files, or of an agent's memory."""
+    if MEMORY_FILES.search(text):
+        return True
+    return any(re.search(pattern, text) for pattern in AGENT_MEMORY_FILES.values())
+
+
+def _has_secret_file(paths: Sequence[str]) -> bool:
+    return any(map(SECRET_FILE.search, paths))
 
 
 def _first_line(text: str) -> str:
@@ -317,19 +309,3 @@ def _redact_and_clip(text: str, limit: int) -> str:
 def _kept_paths(paths: list[str]) -> list[str]:
     redacted = map(redact_and_strip, paths[:MAX_FILES])
     return [path[:PATH_CHARS] for path in redacted if path]
-
-
-# JOINED: Prompts and replies that carry no information.
-
-SMALL_TALK_CHARS = 200
-
-
-def is_small_talk(row: Evidence) -> bool:
-    """Such as "thanks" or "go on"."""
-    if row.kind not in Evidence.SAID or len(row.text) > SMALL_TALK_CHARS:
-        return False
-    for word in letters.split_words(row.text):
-        lower = word.lower()
-        if lower not in analyzer.SMALL_TALK and lower not in letters.STOP_WORDS:
-            return False
-    return True

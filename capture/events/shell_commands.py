@@ -1,102 +1,19 @@
-"""What can be told from the text of a shell command: whether it only reads, and which of its output is its own."""
+"""Shell commands and their output: whether a command only reads, and which of its output is worth keeping."""
 
 import re
-from collections.abc import Iterator
 from itertools import groupby
 
 from capture.events import error_lines
 from memories.text.strings import clip_middle, one_line, redact_and_strip
 
-# JOINED: Shortening a tool's output to what is worth keeping.
-
+SCANNED_CHARS = 10_000  # of a command
+BRIEF_OUTPUT_CHARS = 1000
+REFUSAL_LINES = 3  # at the start of an output, in which a program says why it will not run
 ERROR_LINE_CHARS = 300  # of one line that is kept from the middle
 PROGRESS_CHARS = 300  # at the start of a line, by which a progress bar is recognised
 COMPARED_CHARS = 200  # at the start of a line, by which it is found similar to the next
 MIN_SIMILAR_LINES = 4  # in a row, before those between the first and the last are left out
 GAP = "\n[…]\n"
-
-PILOT_LINE = re.compile(r'^.{0,300}?\{"schemaVersion":\d+,"uid":.*\n?', re.MULTILINE)  # of a shared archive
-PROGRESS = re.compile(r"[\s.=#*>\-─━█░▒▓\[\]|\u2800-\u28ff]{4,}(?:\d+%\]?)?$|npm warn |.{0,80}\d%\s?[|\[━█]")
-ERROR_WORDS = "error|fail|fatal|panic|exception|denied|not found|cannot|assert|err_|×|✘|✖"
-ALARM = re.compile(ERROR_WORDS, re.IGNORECASE)
-ERROR_WORD = re.compile(ERROR_WORDS)  # on lower-case text, several times quicker than ALARM
-DIGITS = re.compile(r"\d+")
-
-
-def condense_output(output: str, limit: int) -> str:
-    """Redacted output without its noise: the head, the tail, and the lines between that report an error."""
-    if '"schemaVersion"' in output:
-        output = PILOT_LINE.sub("", output)
-    text = "\n".join(_distinct_lines(redact_and_strip(output)))
-    if len(text) <= limit:
-        return text
-
-    third = limit // 3
-    head = _without_last_line(text[:third])
-    tail = _without_first_line(text[-third:])
-    middle = text[len(head) : -len(tail)]
-    alarms = _error_lines_in(middle)
-    if not alarms:
-        return clip_middle(text, limit)
-    room = limit - len(head) - len(tail)
-    listed = "\n".join(alarms) + "\n"
-    return GAP.join([head, _without_last_line(listed[:room]), tail])
-
-
-def has_error_word(text: str) -> bool:
-    """Whether it has a word that errors have."""
-    return bool(ERROR_WORD.search(text.lower()))
-
-
-def _distinct_lines(output: str) -> list[str]:
-    lines = []
-    for _, group in groupby(_visible_lines(output), key=_shape):
-        similar = list(group)
-        if len(similar) < MIN_SIMILAR_LINES:
-            lines += similar
-        else:
-            first, *between, last = similar
-            lines += [first, f"[… {len(between)} similar lines …]", last]
-    return lines
-
-
-def _visible_lines(output: str) -> Iterator[str]:
-    """As a terminal would have left them, without blank lines and progress bars."""
-    for written in output.split("\n"):
-        _, _, last_drawn = written.rstrip("\r").rpartition("\r")
-        line = last_drawn.rstrip()
-        if line and not PROGRESS.match(line[:PROGRESS_CHARS]):
-            yield line
-
-
-def _shape(line: str) -> str:
-    """Lines that differ only in their numbers are similar, unless they report an error."""
-    if has_error_word(line):
-        return line
-    return DIGITS.sub("0", line[:COMPARED_CHARS])
-
-
-def _without_last_line(text: str) -> str:
-    """It may be cut short, and half an error is no use. A single line stays."""
-    whole_lines, _, _ = text.rpartition("\n")
-    return whole_lines or text
-
-
-def _without_first_line(text: str) -> str:
-    _, _, whole_lines = text.partition("\n")
-    return whole_lines or text
-
-
-def _error_lines_in(middle: str) -> list[str]:
-    """Each once. Statements of an error come before code that only has such a word."""
-    whole_lines = middle.split("\n")[1:-1]
-    alarms = [one_line(line, ERROR_LINE_CHARS) for line in whole_lines if has_error_word(line)]
-    return sorted(dict.fromkeys(alarms), key=error_lines.is_error_statement, reverse=True)
-
-
-SCANNED_CHARS = 10_000
-BRIEF_OUTPUT_CHARS = 1000
-REFUSAL_LINES = 3  # at the start of an output, in which a program says why it will not run
 
 QUOTED_OR_DISCARDED = re.compile(r"'[^']*'|\"[^\"]*\"|\d?>\s?(?:/dev/null|&\d)")
 STEP_BREAK = re.compile(r"&&|[;|\n]")
@@ -121,62 +38,112 @@ SHELLS = {"bash", "eval", "sh", "zsh"}
 # As in "cat: illegal option -- A".
 PROGRAM_ERROR = re.compile(r"(?:/\S*/)?\(?(?P<program>[\w.+-]{1,40})\)?(?::\d+)?: \S.*")
 
+PILOT_LINE = re.compile(r'^.{0,300}?\{"schemaVersion":\d+,"uid":.*\n?', re.MULTILINE)  # of a shared archive
+PROGRESS = re.compile(r"[\s.=#*>\-─━█░▒▓\[\]|\u2800-\u28ff]{4,}(?:\d+%\]?)?$|npm warn |.{0,80}\d%\s?[|\[━█]")
+# Matched on lower-case text, which is several times quicker than re.IGNORECASE.
+ERROR_WORD = re.compile("error|fail|fatal|panic|exception|denied|not found|cannot|assert|err_|×|✘|✖")
+DIGITS = re.compile(r"\d+")
+
 
 def without_quoted_text(command: str) -> str:
-    """Without quoted text and harmless redirections. The next three functions take this form."""
+    """Remove quoted text and harmless redirections from a command. The next three functions take this form."""
     return QUOTED_OR_DISCARDED.sub("", command[:SCANNED_CHARS])
 
 
-def runs_pilot(bare: str) -> bool:
-    return bool(PILOT_COMMAND.search(bare))
+def runs_pilot(unquoted: str) -> bool:
+    return bool(PILOT_COMMAND.search(unquoted))
 
 
-def is_read_only(bare: str) -> bool:
-    if WRITING.search(bare):
+def is_read_only(unquoted: str) -> bool:
+    if WRITING.search(unquoted):
         return False
-    return all(map(READ_STEP.match, _steps(bare)))
+    return all(map(READ_STEP.match, _steps(unquoted)))
 
 
-def only_handles_files(bare: str) -> bool:
-    """Whether its first line does nothing but read or write files. Later lines may be a here-document."""
-    first_line, _, _ = bare.strip().partition("\n")
+def only_handles_files(unquoted: str) -> bool:
+    """Return whether a command's first line only reads or writes files. Later lines may be a here-document."""
+    first_line, _, _ = unquoted.strip().partition("\n")
     count = len(STEP_BREAK.split(first_line))
-    return all(map(_handles_files, _steps(bare)[:count]))
+    return all(READ_STEP.match(step) or FILE_STEP.match(step) for step in _steps(unquoted)[:count])
 
 
-def _handles_files(step: str) -> bool:
-    return bool(READ_STEP.match(step) or FILE_STEP.match(step))
-
-
-def _steps(bare: str) -> list[str]:
-    steps = map(str.strip, STEP_BREAK.split(bare))
+def _steps(unquoted: str) -> list[str]:
+    steps = map(str.strip, STEP_BREAK.split(unquoted))
     return [step for step in steps if step]
 
 
 def read_command_errors(command: str, output: str) -> str:
-    """The errors of a command that only reads, without the text that it read."""
-    programs = SHELLS.union(PROGRAM.findall(command))
+    """Return the errors of a command that only reads, without the text that it read."""
     lines = output.strip().split("\n")
-    found = []
-    if _may_be_a_refusal(command, output):
-        found += _refusal(lines)
+    errors = []
+    # A program that will not run says so briefly, at the start. A printed log can begin with an error too, but it has
+    # no usage text.
+    if len(output) < BRIEF_OUTPUT_CHARS and (not FILE_PRINTING.search(command) or "usage:" in output.lower()):
+        errors = lines[:REFUSAL_LINES]
+        while errors and not errors[-1].startswith(("error: ", "fatal: ")):
+            errors.pop()
+
+    programs = SHELLS.union(PROGRAM.findall(command))
     for line in lines:
-        complaint = PROGRAM_ERROR.match(line)
-        if complaint and complaint["program"] in programs:
-            found.append(line)
-    return "\n".join(dict.fromkeys(found))
+        error = PROGRAM_ERROR.match(line)
+        if error and error["program"] in programs:
+            errors.append(line)
+    return "\n".join(dict.fromkeys(errors))
 
 
-def _may_be_a_refusal(command: str, output: str) -> bool:
-    if len(output) >= BRIEF_OUTPUT_CHARS:
-        return False
-    # A log that is printed can begin with an error too, but it has no usage text.
-    return not FILE_PRINTING.search(command) or "usage:" in output.lower()
+def condense_output(output: str, limit: int) -> str:
+    """Return an output redacted and without its noise: the head, the tail, and the lines between that have an error."""
+    if '"schemaVersion"' in output:
+        output = PILOT_LINE.sub("", output)
+    text = "\n".join(_distinct_lines(redact_and_strip(output)))
+    if len(text) <= limit:
+        return text
+
+    third = limit // 3
+    head = _without_last_line(text[:third])
+    tail = text[-third:].partition("\n")[2] or text[-third:]
+    middle = text[len(head) : -len(tail)].split("\n")[1:-1]
+    errors = dict.fromkeys(one_line(line, ERROR_LINE_CHARS) for line in middle if has_error_word(line))
+    if not errors:
+        return clip_middle(text, limit)
+    # Statements of an error come before code that only has such a word.
+    listed = "\n".join(sorted(errors, key=error_lines.is_error_statement, reverse=True)) + "\n"
+    room = limit - len(head) - len(tail)
+    return GAP.join([head, _without_last_line(listed[:room]), tail])
 
 
-def _refusal(lines: list[str]) -> list[str]:
-    """The first few lines, up to the last of them that starts like an error."""
-    opening = lines[:REFUSAL_LINES]
-    while opening and not opening[-1].startswith(("error: ", "fatal: ")):
-        opening.pop()
-    return opening
+def has_error_word(text: str) -> bool:
+    return bool(ERROR_WORD.search(text.lower()))
+
+
+def _distinct_lines(output: str) -> list[str]:
+    """Return the lines as a terminal would have left them, without blanks, progress bars and runs of similar ones."""
+    visible = []
+    for written in output.split("\n"):
+        _, _, last_drawn = written.rstrip("\r").rpartition("\r")
+        line = last_drawn.rstrip()
+        if line and not PROGRESS.match(line[:PROGRESS_CHARS]):
+            visible.append(line)
+
+    lines = []
+    for _, group in groupby(visible, key=_shape):
+        similar = list(group)
+        if len(similar) < MIN_SIMILAR_LINES:
+            lines += similar
+        else:
+            first, *between, last = similar
+            lines += [first, f"[… {len(between)} similar lines …]", last]
+    return lines
+
+
+def _shape(line: str) -> str:
+    """Return what similar lines have in common. They differ only in their numbers, and report no error."""
+    if has_error_word(line):
+        return line
+    return DIGITS.sub("0", line[:COMPARED_CHARS])
+
+
+def _without_last_line(text: str) -> str:
+    """Drop a last line that may be cut short, since half an error is no use. A single line stays."""
+    whole_lines, _, _ = text.rpartition("\n")
+    return whole_lines or text
