@@ -1,5 +1,7 @@
+"""The tables of the history: sessions and their evidence, providers and their spend, and traps."""
+
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from django.db import connection, models, transaction
 from django.utils import timezone
@@ -10,50 +12,85 @@ DIGEST_BYTES = 8  # with a sign, this fits SQLite's integers
 
 
 def digest_of(key: str) -> int:
-    """The number by which an event, an error or a command is stored. It must not change between releases."""
+    """Return the number by which an event, an error or a command is stored. It must not change between releases."""
     digest = hashlib.sha256(key.encode()).digest()
     return int.from_bytes(digest[:DIGEST_BYTES], signed=True)
 
 
 class Session(models.Model):
-    """One conversation with an agent, its subagents included."""
+    """One conversation with an agent, its subagents included.
+
+    To add a field:
+
+    1. Declare it below, give it a default, and run `makemigrations capture`. Backups and the admin take it as it is.
+    2. Set it where its value comes from. The comment over each group of fields names the function.
+    3. If it can hold anything that the user wrote or did, add it to `ERASED_VALUES`.
+    4. If it should survive when two projects are joined, add it to `absorb`.
+    5. To show it, add it to `memories.schemas.SessionRow` and `capture.sessions.records.session_row`, which gives the
+       API. Then use it in `memories.render` (commands and MCP tools) and `capture/templates/capture/session.html`.
+
+    What can be worked out from the evidence needs no column, only step 5.
+    """
 
     class Phase(models.TextChoices):
-        """Where its last turn stood when the transcript was last read."""
+        """Where the session's last turn stood when its transcript was last read."""
 
         IDLE = "idle"
         WORKING = "working"
         FAILED = "failed"
 
-    is_held_back = False  # not stored: an import has left out its pruned evidence, because of a purge
-
+    # Set at creation, by `capture.evidence.intake.get_or_create_session`.
     checkout = models.ForeignKey(Checkout, models.CASCADE)
     project = models.ForeignKey(Project, models.CASCADE)
     agent = models.CharField(max_length=100)
     key = models.CharField(max_length=255, help_text="The agent's own id for it.")
-    goal = models.TextField(blank=True, help_text="What the user first asked for, to open later batches with.")
-    last_prompt = models.TextField(blank=True, help_text="The last prompt that was distilled.")
-    hinted = models.JSONField(default=list, blank=True)
-    heard_at = models.DateTimeField(default=timezone.now)
-    closed = models.BooleanField(default=False, help_text="It ended or compacted, so its evidence need not wait.")
+    created_at = models.DateTimeField(default=timezone.now, help_text="When Pilot first heard of it.")
     imported = models.BooleanField(default=False, help_text="It is past history, and goes behind live work.")
 
+    # From each hook's note (`capture.client.hook.NOTE_FIELDS`), by `capture.ingest.spool._update_session`.
+    heard_at = models.DateTimeField(default=timezone.now)
     folder = models.TextField(blank=True, help_text="The checkout or worktree that it ran in, which may be gone.")
+    exited = models.BooleanField(default=False, help_text="The agent said that the session was over.")
+    process = models.CharField(max_length=100, blank=True, help_text="The agent's process, for noticing a crash.")
+    surroundings = models.JSONField(null=True, blank=True, help_text="What its hook noted of its account.")
+
+    # From the state of the agent's transcript reader, by `capture.ingest.transcript_cursors.save_step`.
+    phase = models.CharField(max_length=10, choices=Phase, default=Phase.IDLE)
+    failure = models.TextField(blank=True, help_text="The error that ended its last turn.")
+    private_spans = models.JSONField(default=list, blank=True, help_text="When each private turn began and ended.")
+
+    # From new evidence, by `capture.evidence.intake._extend_session`.
     branch = models.CharField(max_length=255, blank=True, help_text="Of its latest evidence.")
     started_at = models.DateTimeField(null=True, blank=True)
     ended_at = models.DateTimeField(null=True, blank=True, help_text="The time of its latest evidence.")
-    phase = models.CharField(max_length=10, choices=Phase, default=Phase.IDLE)
-    failure = models.TextField(blank=True, help_text="The error that ended its last turn.")
-    exited = models.BooleanField(default=False, help_text="The agent said that the session was over.")
-    process = models.CharField(max_length=100, blank=True, help_text="The agent's process, for noticing a crash.")
-    private_spans = models.JSONField(default=list, blank=True, help_text="When each private turn began and ended.")
-    erased = models.BooleanField(default=False, help_text="Its evidence is gone, and whatever follows is ignored.")
-    created_at = models.DateTimeField(default=timezone.now, help_text="When Pilot first heard of it.")
     unlearned = models.IntegerField(default=0, db_index=True, help_text="Changes that the traps have yet to take in.")
 
-    surroundings = models.JSONField(null=True, blank=True, help_text="What its hook noted of its account.")
+    # What `capture.synthesis` keeps between batches.
+    closed = models.BooleanField(default=False, help_text="It ended or compacted, so its evidence need not wait.")
+    goal = models.TextField(blank=True, help_text="What the user first asked for, to open later batches with.")
+    last_prompt = models.TextField(blank=True, help_text="The last prompt that was distilled.")
     setbacks = models.IntegerField(default=0, help_text="Calls in a row that came to nothing. It goes behind others.")
     waits_because = models.TextField(blank=True, help_text="Why no provider could take it, when last tried.")
+
+    # By `capture.evidence.erasure_log`.
+    erased = models.BooleanField(default=False, help_text="Its evidence is gone, and whatever follows is ignored.")
+
+    hinted = models.JSONField(default=list, blank=True)  # memories that an earlier release gave it; only read now
+
+    is_held_back = False  # not stored: an import has left out its pruned evidence, because of a purge
+
+    # What erasing a session sets. Its row stays, so that it is not captured again.
+    ERASED_VALUES = {
+        "erased": True,
+        "goal": "",
+        "last_prompt": "",
+        "failure": "",
+        "branch": "",
+        "folder": "",
+        "ended_at": None,
+        "surroundings": None,
+        "waits_because": "",
+    }
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["key", "agent", "project"], name="session_once")]
@@ -70,9 +107,19 @@ class Session(models.Model):
         """The id that users and agents see."""
         return f"s{self.pk}"
 
+    def absorb(self, duplicate: "Session") -> None:
+        """Take over what another row knows of the same session, when two projects are joined. The caller saves."""
+        starts = filter(None, [self.started_at, duplicate.started_at])
+        ends = filter(None, [self.ended_at, duplicate.ended_at])
+        self.started_at = min(starts, default=None)
+        self.ended_at = max(ends, default=None)
+        self.goal = self.goal or duplicate.goal
+        self.closed = self.closed or duplicate.closed
+        self.private_spans = self.private_spans or duplicate.private_spans
+
 
 class Transcript(models.Model):
-    """A cursor in one transcript file."""
+    """How far one transcript file has been read, and what its reader remembers from line to line."""
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="transcripts")
     thread = models.CharField(max_length=255, help_text="Stays the same when the file moves.")
@@ -96,7 +143,7 @@ class Transcript(models.Model):
 
     @property
     def skipped_lines(self) -> int:
-        """With an unfinished last one, which is read if the agent ever ends it."""
+        """How many lines were not read. An unfinished last line counts, though it is read if the agent ever ends it."""
         return self.unreadable_lines + bool(self.state.get("unfinished"))
 
     @property
@@ -109,6 +156,8 @@ class Transcript(models.Model):
 
 
 class Evidence(models.Model):
+    """One prompt, reply or tool call of a session, redacted. It is pending until a provider has distilled it."""
+
     class Kind(models.TextChoices):
         PROMPT = "prompt"
         REPLY = "reply"
@@ -156,9 +205,16 @@ class Evidence(models.Model):
     def __str__(self) -> str:
         return f"e{self.pk}"
 
+    @classmethod
+    def ids_by_digest(cls, project_id: int, digests: Collection[int]) -> dict[int, int]:
+        """Return the id of the project's evidence for each of these digests that it has."""
+        # Filtered in Python: with the project in the query, SQLite walks the project's rows and not the digests.
+        rows = cls.objects.filter(digest__in=digests).values_list("digest", "pk", "session__project")
+        return {digest: pk for digest, pk, owner_id in rows if owner_id == project_id}
+
     @property
     def headline(self) -> str:
-        """Its first line, which for a tool says what was done."""
+        """The first line of the text, which for a tool says what was done."""
         return self.text.partition("\n")[0]
 
 
@@ -178,7 +234,7 @@ class Seen(models.Model):
 
     @classmethod
     def record(cls, project_id: int, digests: Iterable[int], erased: bool = False) -> None:
-        """What is marked as erased stays so."""
+        """Mark digests as captured, or as erased. One that is marked as erased stays so."""
         upsert = (
             "INSERT INTO capture_seen (project_id, digest, erased) VALUES (%s, %s, %s) "
             "ON CONFLICT (project_id, digest) DO UPDATE SET erased = erased OR excluded.erased"
@@ -229,7 +285,7 @@ class Provider(models.Model):
 
     @classmethod
     def of(cls, name: str) -> "Provider":
-        """Unsaved if there is none yet."""
+        """Return the provider with this name, unsaved if there is no row yet."""
         stored = cls.objects.filter(name=name).first()
         return stored or cls(name=name)
 
@@ -246,6 +302,8 @@ class Provider(models.Model):
 
 
 class Spend(models.Model):
+    """The calls and tokens that one provider has used in a day."""
+
     day = models.DateField()
     provider = models.CharField(max_length=20)
     calls = models.IntegerField(default=0)
@@ -325,16 +383,17 @@ class Trap(models.Model):
 
     @property
     def name(self) -> str:
-        """As it is noted among the hints that a session has had."""
+        """The name under which the trap is logged among the hints that a session has had."""
         return f"trap {self.signature}"
 
     @property
     def occasion(self) -> str:
-        """The id of the evidence in which it was last met."""
+        """The id of the evidence in which the error was last met."""
         return f"e{self.evidence_id}"
 
     @property
     def cure_occasion(self) -> str:
+        """The id of the evidence in which the fix last worked."""
         return f"e{self.cure_evidence_id}"
 
     def sightings(self) -> models.QuerySet[Sighting]:
@@ -343,10 +402,11 @@ class Trap(models.Model):
         return Sighting.objects.filter(models.Exists(owner), signature=self.signature)
 
     def occasions(self) -> models.QuerySet[Sighting]:
-        """The sightings in which a command failed."""
+        """Return the sightings in which a command failed."""
         return self.sightings().filter(is_harmless=False)
 
     def is_met_in(self, session_key: str) -> bool:
+        """Return whether a command has failed with this error in the session."""
         query = (
             "SELECT 1 FROM capture_session s CROSS JOIN capture_sighting o ON o.session_id = s.id "
             "WHERE s.key = %s AND s.project_id = %s AND +o.signature = %s AND NOT o.is_harmless LIMIT 1"

@@ -1,7 +1,9 @@
-"""The limits on waiting for a provider, and on the size of the history. Evidence that passes either is counted."""
+"""The limits on how much evidence waits for a provider and for how long, and on the size of the history.
+
+Evidence that waits too long, or does not fit in the queue, stays as history only. What passes a limit is counted.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import timedelta
 
 from django.db import transaction
@@ -34,13 +36,69 @@ def total_bytes(rows: QuerySet[Evidence]) -> int:
     return total
 
 
+def enforce_queue_size() -> None:
+    """Take the least valuable evidence out of the queue until the rest fits."""
+    excess = total_bytes(waiting_evidence()) - QUEUE_BYTES
+    _expire(_least_valuable(_waiting_live(), excess))
+
+
+def age_waiting_evidence() -> None:
+    """Count one more minute of waiting, and take what is too old out of the queue."""
+    if not waiting_evidence().exists():
+        return
+    Counter.add(MINUTES_AWAKE, 1)
+    now = Counter.read(MINUTES_AWAKE)
+    old_tools = _waiting_live().exclude(kind__in=Evidence.SAID).filter(minute__lt=now - TOOL_MINUTES)
+    old_messages = _waiting_live().filter(minute__lt=now - MESSAGE_MINUTES)
+    for too_old in (old_tools, old_messages):
+        _expire(list(too_old.values_list("pk", flat=True)))
+
+
+def enforce_history_size() -> None:
+    """Delete the least valuable evidence that is not waiting for a provider, if the history is too large."""
+    excess = total_bytes(Evidence.objects.all()) - HISTORY_BYTES
+    if excess <= 0:
+        return
+    headroom = int(HISTORY_BYTES * HISTORY_HEADROOM)
+    settled = Evidence.objects.exclude(state__in=Evidence.WAITING)
+    for pks in jobs.batched(_least_valuable(settled, excess + headroom)):
+        with transaction.atomic():
+            count = delete_evidence(Evidence.objects.filter(pk__in=pks))
+            Counter.add(DROPPED_COUNTER, count)
+
+
+def prune_history() -> None:
+    """Bound the history's size, and stop watching transcripts that no hook has named for days."""
+    enforce_history_size()
+    cutoff = timezone.now() - timedelta(days=PROCESSED_DAYS)
+    finished = Transcript.objects.filter(watched_at__lt=cutoff)
+    finished.update(watched_at=None, unrecognised=False)
+
+
+def stop_waiting(rows: QuerySet[Evidence]) -> int:
+    """Keep evidence as history only, and return how much. The index is told, since search marks what is pending."""
+    with transaction.atomic(savepoint=False):
+        _tell_index(rows)
+        return rows.update(state=Evidence.State.KEPT)
+
+
+def delete_evidence(rows: QuerySet[Evidence]) -> int:
+    """Delete evidence, tell the index and the traps, and return how much was deleted."""
+    with transaction.atomic():
+        _tell_index(rows)
+        sessions = Session.objects.filter(pk__in=rows.values("session"))
+        sessions.update(unlearned=F("unlearned") + 1)
+        count, _ = rows.delete()
+    return count
+
+
 def _waiting_live() -> QuerySet[Evidence]:
-    # An import is exempt: only a small window of its evidence waits at a time.
+    """Return the waiting evidence that the limits apply to. Of an import, only a small window waits at a time."""
     return waiting_evidence().filter(session__imported=False)
 
 
-def _least_valuable(among: QuerySet[Evidence], excess: int) -> Iterator[list[int]]:
-    """Batches of ids that add up to `excess` bytes: tool output, failures, replies, prompts, each oldest first."""
+def _least_valuable(among: QuerySet[Evidence], excess: int) -> list[int]:
+    """Return ids that add up to `excess` bytes: tool output, failures, replies, then prompts, each oldest first."""
     tools = among.exclude(kind__in=Evidence.SAID)
     groups = [
         tools.filter(failed=False),
@@ -57,66 +115,14 @@ def _least_valuable(among: QuerySet[Evidence], excess: int) -> Iterator[list[int
                 break
             chosen.append(pk)
             excess -= size
-    return jobs.batched(chosen)
-
-
-def enforce_queue_size() -> None:
-    """End the wait of what does not fit in the queue."""
-    excess = total_bytes(waiting_evidence()) - QUEUE_BYTES
-    for pks in _least_valuable(_waiting_live(), excess):
-        _expire(pks)
-
-
-def age_waiting_evidence() -> None:
-    """Age the waiting evidence, and end the wait of what is too old."""
-    if not waiting_evidence().exists():
-        return
-    Counter.add(MINUTES_AWAKE, 1)
-    now = Counter.read(MINUTES_AWAKE)
-    tools = _waiting_live().exclude(kind__in=Evidence.SAID)
-    _expire_older(tools, now - TOOL_MINUTES)
-    _expire_older(_waiting_live(), now - MESSAGE_MINUTES)
-
-
-def _expire_older(rows: QuerySet[Evidence], minute: int) -> None:
-    too_old = rows.filter(minute__lt=minute).values_list("pk", flat=True)
-    for pks in jobs.batched(list(too_old)):
-        _expire(pks)
+    return chosen
 
 
 def _expire(pks: list[int]) -> None:
-    with transaction.atomic():
-        count = stop_waiting(waiting_evidence().filter(pk__in=pks))
-        Counter.add(EXPIRED_COUNTER, count)
-
-
-def stop_waiting(rows: QuerySet[Evidence]) -> int:
-    """Keep evidence as history only. The index is told, since it lists what waits beside the memories."""
-    with transaction.atomic(savepoint=False):
-        _tell_index(rows)
-        return rows.update(state=Evidence.State.KEPT)
-
-
-def enforce_history_size() -> None:
-    excess = total_bytes(Evidence.objects.all()) - HISTORY_BYTES
-    if excess <= 0:
-        return
-    headroom = int(HISTORY_BYTES * HISTORY_HEADROOM)
-    settled = Evidence.objects.exclude(state__in=Evidence.WAITING)
-    for pks in _least_valuable(settled, excess + headroom):
+    for batch in jobs.batched(pks):
         with transaction.atomic():
-            count = delete_evidence(Evidence.objects.filter(pk__in=pks))
-            Counter.add(DROPPED_COUNTER, count)
-
-
-def delete_evidence(rows: QuerySet[Evidence]) -> int:
-    """Delete evidence, and tell the index and the traps."""
-    with transaction.atomic():
-        _tell_index(rows)
-        sessions = Session.objects.filter(pk__in=rows.values("session"))
-        sessions.update(unlearned=F("unlearned") + 1)
-        count, _ = rows.delete()
-    return count
+            count = stop_waiting(waiting_evidence().filter(pk__in=batch))
+            Counter.add(EXPIRED_COUNTER, count)
 
 
 def _tell_index(rows: QuerySet[Evidence]) -> None:
@@ -126,10 +132,3 @@ def _tell_index(rows: QuerySet[Evidence]) -> None:
     for project_id, pks in by_project.items():
         for batch in jobs.batched(pks):
             Change.record(project_id, "evidence", batch)
-
-
-def prune_history() -> None:
-    enforce_history_size()
-    cutoff = timezone.now() - timedelta(days=PROCESSED_DAYS)
-    finished = Transcript.objects.filter(watched_at__lt=cutoff)
-    finished.update(watched_at=None, unrecognised=False)

@@ -32,24 +32,14 @@ MICROSECOND = timedelta(microseconds=1)
 # Counters. The first two describe the log as it was last seen. Since it only grows, it must still begin that way.
 LOG_BYTES = "erasures_bytes"
 LOG_CHECKSUM = "erasures_checksum"
-WHOLLY_ERASED_AT = "wholly_erased_at:"  # followed by a project's sign; microseconds since the epoch
-
-ERASED_SESSION = {
-    "erased": True,
-    "goal": "",
-    "last_prompt": "",
-    "failure": "",
-    "branch": "",
-    "folder": "",
-    "ended_at": None,
-    "surroundings": None,
-    "waits_because": "",
-}
+WHOLLY_ERASED_AT = "wholly_erased_at:"  # followed by a project's hash; microseconds since the epoch
 
 logger = logging.getLogger(__name__)
 
 
 class Erasure(BaseModel):
+    """One line of the log."""
+
     digests: set[int] = set()  # of evidence
     sessions: set[tuple[str, str]] = set()  # the agent, and its own id for the session
     memories: set[str] = set()  # uids
@@ -58,22 +48,39 @@ class Erasure(BaseModel):
     at: datetime = Field(default_factory=timezone.now)
 
 
-def log_path() -> Path:
-    return Path(settings.DATA_DIR, "erased.jsonl")
-
-
 def record_erasure(project: Project, erasure: Erasure) -> None:
     """Add an erasure to the log, and apply it."""
     erasure.signs = project_hashes(project)
     with _holding_log():
         _repair_if_damaged()
         _append(erasure)
-        log = _read_and_note_checksum()
+        log = _read_and_store_checksum()
     _apply_new_entries(project, log)
 
 
+def apply_new_erasures(project: Project) -> None:
+    """Apply the entries of the log that this project has not seen."""
+    if log_size() == project.erasures_read:
+        return
+    with _holding_log():
+        _repair_if_damaged()
+        log = _read_and_store_checksum()
+    _apply_new_entries(project, log)
+
+
+def project_erasures(project: Project, start: int = 0) -> list[Erasure]:
+    """Return the project's entries in the log, from a byte offset on."""
+    repair_log()
+    with jobs.hold_lock("erasures"):
+        log = _read_log()
+    return _entries_of(project, log[start:])
+
+
 def erase_dependent_memories(project: Project, erasure: Erasure) -> list[Memory]:
-    """A memory that was distilled from the erased evidence alone says the same in other words, so it goes too."""
+    """Erase the memories that were distilled from the erasure's evidence alone, add them to it, and return them.
+
+    Such a memory says the same thing in other words.
+    """
     distilled = []
     for memory in memories_citing(project, erasure.digests):
         sources = memory.sources.exclude(excerpt=Source.ERASED)
@@ -85,43 +92,17 @@ def erase_dependent_memories(project: Project, erasure: Erasure) -> list[Memory]
 
 
 def memories_citing(project: Project, digests: Collection[int]) -> list[Memory]:
-    found = {}
+    memories = {}
     for batch in jobs.batched(digests):
         sources = Source.objects.filter(digest__in=batch)
         for source in sources.select_related("memory__project"):
             if source.memory.project_id == project.pk:
-                found[source.memory_id] = source.memory
-    return list(found.values())
-
-
-def apply_new_erasures(project: Project) -> None:
-    """Apply the entries that this project has not seen."""
-    if log_size() == project.erasures_read:
-        return
-    with _holding_log():
-        _repair_if_damaged()
-        log = _read_and_note_checksum()
-    _apply_new_entries(project, log)
-
-
-def project_erasures(project: Project, start: int = 0) -> list[Erasure]:
-    """The project's entries, from a byte offset on."""
-    repair_log()
-    with jobs.hold_lock("erasures"):
-        log = _read()
-    return _entries_of(project, log[start:])
-
-
-def repair_log() -> bool:
-    """Put back the entries that the log has lost, if it was cut, changed or deleted. Returns whether it was."""
-    if _is_intact(_read()):  # the usual case, which needs no lock
-        return False
-    with _holding_log():
-        return _repair_if_damaged()
+                memories[source.memory_id] = source.memory
+    return list(memories.values())
 
 
 def project_hashes(project: Project) -> set[str]:
-    """Hashes that identify a project.
+    """Return the hashes by which the log identifies a project.
 
     Its uid is not enough: a restore changes that, and an import after a loss makes a new project.
     """
@@ -130,109 +111,8 @@ def project_hashes(project: Project) -> set[str]:
     is_repository = any(kind == Alias.Kind.GIT_DIR for kind, _ in aliases)
     if not is_repository:
         identifying.add(Alias.Kind.PATH)
-
-    signs = {_identity_hash(project.uid)}
-    for kind, value in aliases:
-        if kind in identifying:
-            signs.add(_identity_hash(value))
-    return signs
-
-
-def _identity_hash(value: str) -> str:
-    return hashlib.sha256(value.encode()).hexdigest()[:HASH_CHARS]
-
-
-@contextmanager
-def _holding_log() -> Iterator[None]:
-    # The transaction comes first, since some callers are in one already and the other order could deadlock.
-    with transaction.atomic(), jobs.hold_lock("erasures"):
-        yield
-
-
-def log_size() -> int:
-    try:
-        return log_path().stat().st_size
-    except FileNotFoundError:
-        return 0
-
-
-def _read() -> bytes:
-    try:
-        return log_path().read_bytes()
-    except FileNotFoundError:
-        return b""
-
-
-def _append(erasure: Erasure) -> None:
-    descriptor = os.open(log_path(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    with open(descriptor, "ab") as file:
-        line = erasure.model_dump_json()
-        file.write(f"\n{line}\n".encode())  # on a new line even after a torn one
-        file.flush()
-        os.fsync(descriptor)
-
-
-def _read_and_note_checksum() -> bytes:
-    log = _read()
-    Counter.objects.update_or_create(name=LOG_BYTES, defaults={"value": len(log)})
-    Counter.objects.update_or_create(name=LOG_CHECKSUM, defaults={"value": zlib.crc32(log)})
-    return log
-
-
-def _is_intact(log: bytes) -> bool:
-    """It may be longer than the history knows, after a crash or when the history is new."""
-    known_part = log[: Counter.read(LOG_BYTES)]
-    if zlib.crc32(known_part) != Counter.read(LOG_CHECKSUM):
-        return False
-    return not Project.objects.filter(erasures_read__gt=len(log)).exists()
-
-
-def _repair_if_damaged() -> bool:
-    """What is left of the log stays, since it may be about projects that the history does not have."""
-    if _is_intact(_read()):
-        return False
-    logger.warning("%s was cut or changed. Adding its entries again from the history.", log_path().name)
-    for project in Project.objects.all():
-        erasure = _rebuild_entry(project)
-        if erasure.digests or erasure.sessions or erasure.memories or erasure.is_whole_project:
-            _append(erasure)
-    Project.objects.update(erasures_read=0)  # the old offsets could now point into the middle of an entry
-    _read_and_note_checksum()
-    return True
-
-
-def _rebuild_entry(project: Project) -> Erasure:
-    """One entry for all that the history marks as erased in a project."""
-    seen = Seen.objects.filter(project=project, erased=True)
-    sessions = Session.objects.filter(project=project, erased=True)
-    memories = Memory.objects.filter(project=project, purged=True)
-    erasure = Erasure(
-        digests=set(seen.values_list("digest", flat=True)),
-        sessions=set(sessions.values_list("agent", "key")),
-        memories=set(memories.values_list("uid", flat=True)),
-        signs=project_hashes(project),
-    )
-    erased_at = _wholly_erased_at(erasure.signs)
-    if erased_at:
-        erasure.is_whole_project = True
-        erasure.at = erased_at
-    return erasure
-
-
-def _wholly_erased_at(signs: set[str]) -> datetime | None:
-    names = [WHOLLY_ERASED_AT + sign for sign in signs]
-    latest = Counter.objects.filter(name__in=names).order_by("value").last()
-    if not latest:
-        return None
-    return EPOCH + latest.value * MICROSECOND
-
-
-def _note_whole_erasure(erasure: Erasure) -> None:
-    microseconds = (erasure.at - EPOCH) // MICROSECOND
-    for sign in erasure.signs:
-        name = WHOLLY_ERASED_AT + sign
-        latest = max(microseconds, Counter.read(name))
-        Counter.objects.update_or_create(name=name, defaults={"value": latest})
+    names = [project.uid, *(value for kind, value in aliases if kind in identifying)]
+    return {hashlib.sha256(name.encode()).hexdigest()[:HASH_CHARS] for name in names}
 
 
 def _apply_new_entries(project: Project, log: bytes) -> None:
@@ -246,7 +126,7 @@ def _apply_new_entries(project: Project, log: bytes) -> None:
 def _entries_of(project: Project, log: bytes) -> list[Erasure]:
     if not log:
         return []
-    signs = project_hashes(project)
+    hashes = project_hashes(project)
     entries = []
     for line in log.splitlines():
         if not line.strip():
@@ -256,25 +136,29 @@ def _entries_of(project: Project, log: bytes) -> list[Erasure]:
         except ValidationError:
             logger.warning("Skipped a torn line in %s", log_path().name)
             continue
-        if erasure.signs & signs:
+        if erasure.signs & hashes:
             entries.append(erasure)
     return entries
 
 
 def _apply(project: Project, erasure: Erasure) -> None:
     if erasure.is_whole_project:
-        _note_whole_erasure(erasure)
+        microseconds = (erasure.at - EPOCH) // MICROSECOND
+        for project_hash in erasure.signs:
+            name = WHOLLY_ERASED_AT + project_hash
+            latest = max(microseconds, Counter.read(name))
+            Counter.objects.update_or_create(name=name, defaults={"value": latest})
     digests = set(erasure.digests)
     for agent, key in erasure.sessions:
-        digests |= _blank_session(project, agent, key)
+        digests |= _erase_session(project, agent, key)
     for batch in jobs.batched(digests):
-        _remove_evidence(project, batch)
+        _erase_evidence(project, batch)
     for uids in jobs.batched(erasure.memories):
         writer.erase_text(project, uids)
 
 
-def _blank_session(project: Project, agent: str, key: str) -> set[int]:
-    """Leave only the row that stops the session from being captured again. Returns the digests of its evidence."""
+def _erase_session(project: Project, agent: str, key: str) -> set[int]:
+    """Leave only the row that stops the session from being captured again. Return the digests of its evidence."""
     checkout = project.checkouts.first()
     if not checkout:
         return set()
@@ -283,15 +167,15 @@ def _blank_session(project: Project, agent: str, key: str) -> set[int]:
             project=project,
             agent=agent,
             key=key,
-            defaults=ERASED_SESSION,
-            create_defaults=ERASED_SESSION | {"checkout": checkout},
+            defaults=Session.ERASED_VALUES,
+            create_defaults=Session.ERASED_VALUES | {"checkout": checkout},
         )
         session.transcripts.all().delete()
     return set(session.evidence.values_list("digest", flat=True))
 
 
-def _remove_evidence(project: Project, digests: list[int]) -> None:
-    """With the copies of its text in excerpts, sessions and readers' states."""
+def _erase_evidence(project: Project, digests: list[int]) -> None:
+    """Delete evidence, and the copies of its text in excerpts, sessions and readers' states."""
     with transaction.atomic():
         Seen.record(project.pk, digests, erased=True)
         sources = Source.objects.filter(digest__in=digests, memory__project=project)
@@ -305,3 +189,93 @@ def _remove_evidence(project: Project, digests: list[int]) -> None:
             reader.drop_waiting_text(transcript.state)
             transcript.save(update_fields=["state"])
         bounds.delete_evidence(rows)
+
+
+def repair_log() -> bool:
+    """Put back the entries that the log has lost, if it was cut, changed or deleted. Return whether it was."""
+    if _is_intact(_read_log()):  # the usual case, which needs no lock
+        return False
+    with _holding_log():
+        return _repair_if_damaged()
+
+
+def _repair_if_damaged() -> bool:
+    """Append what the history knows. The rest of the log stays: it may be about projects that the history lacks."""
+    if _is_intact(_read_log()):
+        return False
+    logger.warning("%s was cut or changed. Adding its entries again from the history.", log_path().name)
+    for project in Project.objects.all():
+        erasure = _rebuild_entry(project)
+        if erasure.digests or erasure.sessions or erasure.memories or erasure.is_whole_project:
+            _append(erasure)
+    Project.objects.update(erasures_read=0)  # the old offsets could now point into the middle of an entry
+    _read_and_store_checksum()
+    return True
+
+
+def _is_intact(log: bytes) -> bool:
+    """Return whether the log still begins as it did. It may be longer, after a crash or when the history is new."""
+    known_part = log[: Counter.read(LOG_BYTES)]
+    if zlib.crc32(known_part) != Counter.read(LOG_CHECKSUM):
+        return False
+    return not Project.objects.filter(erasures_read__gt=len(log)).exists()
+
+
+def _rebuild_entry(project: Project) -> Erasure:
+    """Return one entry for all that the history marks as erased in a project."""
+    seen = Seen.objects.filter(project=project, erased=True)
+    sessions = Session.objects.filter(project=project, erased=True)
+    memories = Memory.objects.filter(project=project, purged=True)
+    erasure = Erasure(
+        digests=set(seen.values_list("digest", flat=True)),
+        sessions=set(sessions.values_list("agent", "key")),
+        memories=set(memories.values_list("uid", flat=True)),
+        signs=project_hashes(project),
+    )
+    names = [WHOLLY_ERASED_AT + project_hash for project_hash in erasure.signs]
+    latest = Counter.objects.filter(name__in=names).order_by("value").last()
+    if latest:
+        erasure.is_whole_project = True
+        erasure.at = EPOCH + latest.value * MICROSECOND
+    return erasure
+
+
+def log_path() -> Path:
+    return Path(settings.DATA_DIR, "erased.jsonl")
+
+
+def log_size() -> int:
+    try:
+        return log_path().stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+@contextmanager
+def _holding_log() -> Iterator[None]:
+    # The transaction comes first, since some callers are in one already and the other order could deadlock.
+    with transaction.atomic(), jobs.hold_lock("erasures"):
+        yield
+
+
+def _read_log() -> bytes:
+    try:
+        return log_path().read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
+def _read_and_store_checksum() -> bytes:
+    log = _read_log()
+    Counter.objects.update_or_create(name=LOG_BYTES, defaults={"value": len(log)})
+    Counter.objects.update_or_create(name=LOG_CHECKSUM, defaults={"value": zlib.crc32(log)})
+    return log
+
+
+def _append(erasure: Erasure) -> None:
+    descriptor = os.open(log_path(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    with open(descriptor, "ab") as file:
+        line = erasure.model_dump_json()
+        file.write(f"\n{line}\n".encode())  # on a new line even after a torn one
+        file.flush()
+        os.fsync(descriptor)

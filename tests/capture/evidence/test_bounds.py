@@ -70,11 +70,11 @@ def test_a_prompt_stops_waiting_in_the_end(pilot, project, waiting):
     assert pilot.status()["lapsed_evidence"] == 2
 
 
-def test_a_kept_out_projects_evidence_is_no_longer_listed_as_pending(project, monkeypatch):
+def test_an_excluded_projects_evidence_is_no_longer_listed_as_pending(project, monkeypatch):
     project.tell(PROMPT)
     assert project.titles() == [PROMPT]
 
-    with monkeypatch.context() as restored:  # a restore can bring pending evidence of a folder that is kept out
+    with monkeypatch.context() as restored:  # a restore can bring pending evidence of an excluded folder
         restored.setattr(exclusions, "exclusion_for", lambda folder: True)
         pipeline.capture_and_distil()
 
