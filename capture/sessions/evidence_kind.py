@@ -1,4 +1,4 @@
-"""The history, as search sees it."""
+"""The history as a kind of search result: how evidence is indexed, listed and opened."""
 
 import math
 import re
@@ -15,68 +15,29 @@ from memories.schemas import EvidenceDetail, EvidenceRow, Opened
 from memories.text.strings import title_from_text
 from memories.text.timestamps import iso_utc
 
-# JOINED: Cutting a long prompt or reply into passages, so that one sentence deep in it can be found.
-
-PASSAGE_CHARS = 700
-OVERLAP_CHARS = 120  # so that a command or an error is whole in at least one passage
-
-# Where a passage may end, best first.
-LINE_BREAKS = (re.compile(r"\n\s*\n"), re.compile(r"\n"))
-BREAKS_IN_A_LINE = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"\s"))
-
-
-def split_into_passages(text: str) -> Iterator[str]:
-    """Passages overlap only where a line had to be cut."""
-    start = 0
-    while len(text) - start > PASSAGE_CHARS + OVERLAP_CHARS:
-        end = _last_break(text, start, LINE_BREAKS)
-        if end is not None:
-            yield text[start:end]
-            start = end
-            continue
-        end = _last_break(text, start, BREAKS_IN_A_LINE)
-        if end is None:
-            end = start + PASSAGE_CHARS
-        yield text[start:end]
-        start = _start_of_overlap(text, end)
-    yield text[start:]
-
-
-def _last_break(text: str, start: int, breaks: tuple[re.Pattern[str], ...]) -> int | None:
-    """In the second half of the passage that begins at `start`."""
-    middle = start + PASSAGE_CHARS // 2
-    for pattern in breaks:
-        matches = list(pattern.finditer(text, middle, start + PASSAGE_CHARS))
-        if matches:
-            return matches[-1].end()
-    return None
-
-
-def _start_of_overlap(text: str, end: int) -> int:
-    """At the start of a word, if there is one."""
-    earliest = end - OVERLAP_CHARS
-    space = text.find(" ", earliest, end)
-    if space < 0:
-        return earliest
-    return space + 1
-
-
 EVIDENCE_ID = re.compile(r"e([0-9]{1,18})")
+
 # What people and agents say explains most. Tool output repeats their words by the hundred.
-WEIGHTS = {"prompt": 1.1, "reply": 1.0, "command": 0.6, "edit": 0.6, "read": 0.4}
+KIND_WEIGHTS = {"prompt": 1.1, "reply": 1.0, "command": 0.6, "edit": 0.6, "read": 0.4}
 FAILURE_WEIGHT = 0.85
 SUBAGENT_FACTOR = 0.8
 TAKEN_BACK_FACTOR = 0.5
 SHORT_CHARS = 200  # a shorter text, such as "Running the tests now", matches easily and tells little
 SHORT_POWER = 0.2
-PLAIN = OpenOptions()
+
+PASSAGE_CHARS = 700
+OVERLAP_CHARS = 120  # so that a command or an error is whole in at least one passage
+# Where a passage may end, best first.
+LINE_BREAKS = (re.compile(r"\n\s*\n"), re.compile(r"\n"))
+BREAKS_IN_A_LINE = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"\s"))
 
 
 def evidence_documents(refs: Collection[int]) -> Iterator[Document]:
-    found = list(Evidence.objects.filter(pk__in=refs).order_by("pk"))
-    session_ids = {row.session_id for row in found}
+    """Yield what the index holds for this evidence: a document for each passage."""
+    rows = list(Evidence.objects.filter(pk__in=refs).order_by("pk"))
+    session_ids = {row.session_id for row in rows}
     agents = dict(Session.objects.filter(pk__in=session_ids).values_list("pk", "agent"))
-    for row in found:
+    for row in rows:
         is_pending = row.state in Evidence.WAITING and row.kind != Evidence.Kind.READ
         is_worth_embedding = row.kind in Evidence.SAID or row.failed
         weight = _weight(row)
@@ -97,19 +58,8 @@ def evidence_documents(refs: Collection[int]) -> Iterator[Document]:
             )
 
 
-def _passages(row: Evidence) -> Iterable[str]:
-    """Its text and the paths of its files. A tool's output is short already, so only what was said is cut."""
-    text = row.text
-    for path in row.files:
-        if path not in row.text:
-            text += f"\n{path}"
-    if row.kind in Evidence.SAID:
-        return split_into_passages(text)
-    return [text]
-
-
 def _weight(row: Evidence) -> float:
-    weight: float = FAILURE_WEIGHT if row.failed else WEIGHTS[row.kind]
+    weight: float = FAILURE_WEIGHT if row.failed else KIND_WEIGHTS[row.kind]
     if row.size < SHORT_CHARS:
         weight *= math.pow(row.size / SHORT_CHARS, SHORT_POWER)
     if row.subagent:
@@ -119,7 +69,51 @@ def _weight(row: Evidence) -> float:
     return weight
 
 
-def _row(evidence: Evidence) -> EvidenceRow:
+def _passages(row: Evidence) -> Iterable[str]:
+    """Return the evidence's text and its files' paths. Tool output is short already, so only messages are split."""
+    text = row.text
+    for path in row.files:
+        if path not in row.text:
+            text += f"\n{path}"
+    if row.kind in Evidence.SAID:
+        return split_into_passages(text)
+    return [text]
+
+
+def split_into_passages(text: str) -> Iterator[str]:
+    """Split a long message, so that one sentence deep in it can be rows. Passages overlap only where a line is cut."""
+    start = 0
+    while len(text) - start > PASSAGE_CHARS + OVERLAP_CHARS:
+        end = _last_break(text, start, LINE_BREAKS)
+        if end is not None:
+            yield text[start:end]
+            start = end
+            continue
+        end = _last_break(text, start, BREAKS_IN_A_LINE) or start + PASSAGE_CHARS
+        yield text[start:end]
+        start = end - OVERLAP_CHARS
+        space = text.find(" ", start, end)
+        if space >= 0:  # the overlap begins with a whole word, if it can
+            start = space + 1
+    yield text[start:]
+
+
+def _last_break(text: str, start: int, breaks: tuple[re.Pattern[str], ...]) -> int | None:
+    """Return the end of the best break in the second half of the passage that begins at `start`."""
+    middle = start + PASSAGE_CHARS // 2
+    for pattern in breaks:
+        matches = list(pattern.finditer(text, middle, start + PASSAGE_CHARS))
+        if matches:
+            return matches[-1].end()
+    return None
+
+
+def evidence_rows(refs: Collection[int], root: Path | None) -> dict[int, EvidenceRow]:
+    rows = Evidence.objects.filter(pk__in=refs).select_related("session")
+    return {evidence.pk: _evidence_row(evidence) for evidence in rows}
+
+
+def _evidence_row(evidence: Evidence) -> EvidenceRow:
     return {
         "kind": "evidence",
         "id": str(evidence),
@@ -142,31 +136,17 @@ def _row(evidence: Evidence) -> EvidenceRow:
     }
 
 
-def evidence_rows(refs: Collection[int], root: Path | None) -> dict[int, EvidenceRow]:
-    found = Evidence.objects.filter(pk__in=refs).select_related("session")
-    return {evidence.pk: _row(evidence) for evidence in found}
-
-
-def get_evidence(one: str, checkout: Checkout | None = None) -> Evidence:
-    """Given a checkout, only its own project's evidence is found."""
-    number = EVIDENCE_ID.fullmatch(one)
-    if number:
-        found = Evidence.objects.filter(pk=number[1])
-        if checkout:
-            found = found.filter(session__project=checkout.project_id)
-        evidence = found.select_related("session__project").first()
-        if evidence:
-            return evidence
-    raise NotFound(f"There is no evidence {one[: records.SHOWN_ID_CHARS]} here.")
-
-
-def open_evidence(one: str, checkout: Checkout | None, view: OpenOptions = PLAIN) -> EvidenceDetail | None:
-    if not EVIDENCE_ID.fullmatch(one):
+def open_history(item_id: str, checkout: Checkout | None, options: OpenOptions) -> Opened | None:
+    """Return a session or a piece of evidence in full, or None if the id is of another kind."""
+    if records.SESSION_ID.fullmatch(item_id):
+        session = records.get_session(item_id, checkout)
+        return records.session_detail(session, options.offset)
+    if not EVIDENCE_ID.fullmatch(item_id):
         return None
-    evidence = get_evidence(one, checkout)
-    before, after = records.evidence_around(evidence, view.context)
-    return {
-        **_row(evidence),
+    evidence = get_evidence(item_id, checkout)
+    before, after = records.evidence_around(evidence, options.context)
+    detail: EvidenceDetail = {
+        **_evidence_row(evidence),
         "snippet": analyzer.query_snippet(evidence.text),
         "narrative": evidence.text,
         "text": evidence.text,
@@ -177,21 +157,25 @@ def open_evidence(one: str, checkout: Checkout | None, view: OpenOptions = PLAIN
         "before": [records.evidence_piece(row) for row in before],
         "after": [records.evidence_piece(row) for row in after],
     }
+    return detail
 
 
-def open_history(one: str, checkout: Checkout | None, view: OpenOptions) -> Opened | None:
-    """None if the id is not that of a session or of evidence."""
-    if records.SESSION_ID.fullmatch(one):
-        session = records.get_session(one, checkout)
-        return records.session_detail(session, view.offset)
-    return open_evidence(one, checkout, view)
+def get_evidence(item_id: str, checkout: Checkout | None = None) -> Evidence:
+    """Return the evidence with an id such as e12, or raise NotFound. With a checkout, it must be in that project."""
+    number = EVIDENCE_ID.fullmatch(item_id)
+    if number:
+        rows = Evidence.objects.filter(pk=number[1])
+        if checkout:
+            rows = rows.filter(session__project=checkout.project_id)
+        evidence = rows.select_related("session__project").first()
+        if evidence:
+            return evidence
+    raise NotFound(f"There is no evidence {item_id[: records.SHOWN_ID_CHARS]} here.")
 
 
-def evidence_ids_by_digest(project_id: int, digests: Collection[int]) -> dict[int, str]:
-    """The id of the evidence with each digest, where the project still has it."""
-    # Filtered here: with the project in the query, SQLite walks the project's rows and not the digests.
-    found = Evidence.objects.filter(digest__in=digests).values_list("digest", "pk", "session__project")
-    return {digest: f"e{pk}" for digest, pk, owner in found if owner == project_id}
+def _cited_evidence_ids(project_id: int, digests: Collection[int]) -> dict[int, str]:
+    """Return the id, as users see it, of the evidence with each digest that the project still has."""
+    return {digest: f"e{pk}" for digest, pk in Evidence.ids_by_digest(project_id, digests).items()}
 
 
 EVIDENCE_KIND = Kind(
@@ -201,5 +185,5 @@ EVIDENCE_KIND = Kind(
     evidence_rows,
     open=open_history,
     secondary=True,
-    cited=evidence_ids_by_digest,
+    cited=_cited_evidence_ids,
 )

@@ -30,8 +30,8 @@ MAX_MEMORIES = 50
 DEFAULT_LIMIT = 20
 MAX_LIMIT = 100
 MAX_OFFSET = 10**9
-EVIDENCE_PAGE_SIZE = 50  # pieces of evidence
-LATEST_STEPS = 8  # steps, which are shown with every page
+EVIDENCE_PAGE_SIZE = 50
+LATEST_STEPS = 8  # pieces of evidence from a session's end, which are shown with every page
 CANDIDATE_PROMPTS = 10  # from either end, among which the goal or the last prompt is looked for
 GOAL_COMMAND = "/goal "
 
@@ -43,63 +43,60 @@ class SessionPage(TypedDict):
     has_more: bool
 
 
-def project_sessions(project_id: int | None) -> QuerySet[Session]:
-    """Those that have evidence, the latest first. A project that is not saved has none."""
-    if project_id is None:
-        return Session.objects.none()
-    recorded = Session.objects.filter(project=project_id, ended_at__isnull=False)
-    return recorded.select_related("checkout").order_by("-ended_at", "-pk")
+def session_row(session: Session) -> SessionRow:
+    """Return a session's record, as the API, the commands, the MCP tools and the Console all get it."""
+    present_state = session_state(session)
+    reason = ""
+    if present_state == "cut_short":
+        reason = session.failure or "It stopped in the middle of a turn."
+    return {
+        "kind": "session",
+        "id": session.label,
+        "session": session.key,
+        "agent": session.agent,
+        "branch": session.branch,
+        "checkout": session.folder or session.checkout.path,
+        "goal": session_goal(session),
+        "started_at": iso_utc(session.started_at or session.heard_at),
+        "ended_at": iso_utc(session.ended_at or session.heard_at),
+        "state": present_state,
+        "reason": reason,
+        "files": _changed_files(session),
+        "last_prompt": last_prompt(session),
+        "last_reply": _last_reply(session),
+    }
 
 
-def session_page(project: Project, branch: str, limit: int, offset: int) -> SessionPage:
-    if not (1 <= limit <= MAX_LIMIT and 0 <= offset <= MAX_OFFSET):
-        raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset from 0 to {MAX_OFFSET:,}.")
-    found = project_sessions(project.pk)
-    if branch:
-        found = found.filter(branch=printable(branch))
-    end = offset + limit
-    with_one_more = list(found[offset : end + 1])
-    results = [session_row(session) for session in with_one_more[:limit]]
-    return SessionPage(results=results, has_more=len(with_one_more) > limit)
-
-
-def current_branch(checkout: Checkout) -> str:
-    repository = repos.repository_at(checkout.root)
-    return repository.branch() if repository else ""
-
-
-def latest_sessions(checkout: Checkout, count: int) -> list[Session]:
-    """Those on the checkout's branch first."""
-    is_elsewhere = Case(When(branch=current_branch(checkout), then=0), default=1)
-    ordered = project_sessions(checkout.project_id).order_by(is_elsewhere, "-ended_at", "-pk")
-    return list(ordered[:count])
-
-
-def sessions_around(session: Session, before: int, after: int) -> list[Session]:
-    """With its neighbours in time, the latest first."""
-    others = project_sessions(session.project_id).exclude(pk=session.pk)
-    earlier = others.filter(ended_at__lte=session.ended_at)[:before]
-    later = others.filter(ended_at__gt=session.ended_at).reverse()[:after]
-    return [*reversed(later), session, *earlier]
-
-
-def get_session(one: str, checkout: Checkout | None = None) -> Session:
-    """Given a checkout, only its own project's sessions are found."""
-    number = ID_OR_NUMBER.fullmatch(one)
-    if number:
-        found = Session.objects.filter(pk=number[1], erased=False)
-        if checkout:
-            found = found.filter(project=checkout.project_id)
-        session = found.select_related("project").first()
-        if session:
-            return session
-    raise NotFound(f"There is no session {one[:SHOWN_ID_CHARS]} here.")
+def session_detail(session: Session, offset: int = 0) -> SessionDetail:
+    """Return a session's record with a page of its evidence, its latest steps and its memories."""
+    evidence = session.evidence.order_by("at", "pk")
+    total = evidence.count()
+    end = offset + EVIDENCE_PAGE_SIZE
+    steps = evidence.filter(taken_back=False).exclude(kind=Evidence.Kind.READ)
+    last_steps = steps.reverse()[:LATEST_STEPS]
+    root = session.checkout.root if session.checkout.root.is_dir() else None
+    memories = session_memories(session)[:MAX_MEMORIES]
+    return {
+        **session_row(session),
+        "evidence": [evidence_piece(row) for row in evidence[offset:end]],
+        "offset": offset,
+        "total": total,
+        "has_more": end < total,
+        "latest": [evidence_piece(step) for step in reversed(last_steps)],
+        "memories": [memory_rows.short_row(memory, root) for memory in memories],
+    }
 
 
 def session_state(session: Session) -> SessionState:
+    """Return whether a session is open, has ended, or was cut short: by an error, or by stopping within a turn."""
     if session.phase == Session.Phase.FAILED:
         return "cut_short"
-    is_over = _is_over(session)
+    is_over = (
+        session.exited
+        or not session.ended_at
+        or timezone.now() - session.ended_at > MAX_SILENCE
+        or processes.has_agent_died(session.process)
+    )
     if session.phase == Session.Phase.WORKING:
         return "cut_short" if is_over else "open"
     if is_over or session.imported:
@@ -111,35 +108,21 @@ def is_cut_short(session: Session) -> bool:
     return session_state(session) == "cut_short"
 
 
-def _is_over(session: Session) -> bool:
-    if session.exited or not session.ended_at:
-        return True
-    if timezone.now() - session.ended_at > MAX_SILENCE:
-        return True
-    return processes.has_agent_died(session.process)
-
-
-def _main_thread(session: Session, kind: str) -> QuerySet[Evidence]:
-    """Its evidence of one kind, oldest first, without subagents' and what was taken back."""
-    own = session.evidence.filter(kind=kind, subagent=False, taken_back=False)
-    return own.order_by("at", "pk")
-
-
 def session_goal(session: Session) -> str:
-    """The goal that the user last set as such, or else the first thing of substance that they asked."""
+    """Return the goal that the user last set with /goal, or else the first thing of substance that they asked."""
     prompts = _main_thread(session, Evidence.Kind.PROMPT)
     stated = prompts.filter(text__startswith=GOAL_COMMAND).last()
     if stated:
         return clip_middle(stated.text.removeprefix(GOAL_COMMAND), GOAL_CHARS)
-    opening = list(prompts[:CANDIDATE_PROMPTS])
-    if not opening:
+    earliest = list(prompts[:CANDIDATE_PROMPTS])
+    if not earliest:
         return ""
-    chosen = next(filter(_has_substance, opening), opening[0])
+    chosen = next(filter(_has_substance, earliest), earliest[0])
     return clip_middle(chosen.text, GOAL_CHARS)
 
 
 def last_prompt(session: Session) -> str:
-    """The last thing of substance that the user asked."""
+    """Return the last thing of substance that the user asked."""
     newest_first = _main_thread(session, Evidence.Kind.PROMPT).reverse()
     for prompt in newest_first[:CANDIDATE_PROMPTS]:
         if _has_substance(prompt):
@@ -162,8 +145,13 @@ def _last_reply(session: Session) -> str:
     return clip_middle(reply.text, REPLY_CHARS)
 
 
-def changed_files(session: Session) -> list[str]:
-    """Those that it changed."""
+def _main_thread(session: Session, kind: str) -> QuerySet[Evidence]:
+    """Return a session's evidence of one kind, oldest first, without its subagents' and what was taken back."""
+    own = session.evidence.filter(kind=kind, subagent=False, taken_back=False)
+    return own.order_by("at", "pk")
+
+
+def _changed_files(session: Session) -> list[str]:
     edits = session.evidence.filter(kind=Evidence.Kind.EDIT, failed=False, taken_back=False)
     paths = []
     for edited in edits.order_by("at", "pk").values_list("files", flat=True):
@@ -172,27 +160,67 @@ def changed_files(session: Session) -> list[str]:
     return distinct[-MAX_FILES:]
 
 
-def session_row(session: Session) -> SessionRow:
-    present_state = session_state(session)
-    reason = ""
-    if present_state == "cut_short":
-        reason = session.failure or "It stopped in the middle of a turn."
-    return {
-        "kind": "session",
-        "id": session.label,
-        "session": session.key,
-        "agent": session.agent,
-        "branch": session.branch,
-        "checkout": session.folder or session.checkout.path,
-        "goal": session_goal(session),
-        "started_at": iso_utc(session.started_at or session.heard_at),
-        "ended_at": iso_utc(session.ended_at or session.heard_at),
-        "state": present_state,
-        "reason": reason,
-        "files": changed_files(session),
-        "last_prompt": last_prompt(session),
-        "last_reply": _last_reply(session),
-    }
+def session_memories(session: Session) -> QuerySet[Memory]:
+    """Return the memories that a session made or confirmed, oldest first."""
+    made = Memory.objects.filter(project=session.project_id, session=session.key)
+    sources = Source.objects.filter(digest__in=session.evidence.values("digest"), session=session.key)
+    is_made = Q(pk__in=made.values("pk"))
+    is_confirmed = Q(pk__in=sources.values("memory"))
+    memories = Memory.objects.filter(is_made | is_confirmed, purged=False, project=session.project_id)
+    return memories.order_by("created_at", "pk")
+
+
+def get_session(session_id: str, checkout: Checkout | None = None) -> Session:
+    """Return the session with an id such as s12, or raise NotFound. With a checkout, it must be in that project."""
+    number = ID_OR_NUMBER.fullmatch(session_id)
+    if number:
+        sessions = Session.objects.filter(pk=number[1], erased=False)
+        if checkout:
+            sessions = sessions.filter(project=checkout.project_id)
+        session = sessions.select_related("project").first()
+        if session:
+            return session
+    raise NotFound(f"There is no session {session_id[:SHOWN_ID_CHARS]} here.")
+
+
+def project_sessions(project_id: int | None) -> QuerySet[Session]:
+    """Return a project's sessions that have evidence, the latest first. A project that is not saved has none."""
+    if project_id is None:
+        return Session.objects.none()
+    recorded = Session.objects.filter(project=project_id, ended_at__isnull=False)
+    return recorded.select_related("checkout").order_by("-ended_at", "-pk")
+
+
+def session_page(project: Project, branch: str, limit: int, offset: int) -> SessionPage:
+    if not (1 <= limit <= MAX_LIMIT and 0 <= offset <= MAX_OFFSET):
+        raise Refused(f"limit must be from 1 to {MAX_LIMIT}, and offset from 0 to {MAX_OFFSET:,}.")
+    sessions = project_sessions(project.pk)
+    if branch:
+        sessions = sessions.filter(branch=printable(branch))
+    end = offset + limit
+    with_one_more = list(sessions[offset : end + 1])
+    results = [session_row(session) for session in with_one_more[:limit]]
+    return SessionPage(results=results, has_more=len(with_one_more) > limit)
+
+
+def latest_sessions(checkout: Checkout, count: int) -> list[Session]:
+    """Return the project's latest sessions, with those on the checkout's branch first."""
+    is_elsewhere = Case(When(branch=current_branch(checkout), then=0), default=1)
+    ordered = project_sessions(checkout.project_id).order_by(is_elsewhere, "-ended_at", "-pk")
+    return list(ordered[:count])
+
+
+def current_branch(checkout: Checkout) -> str:
+    repository = repos.repository_at(checkout.root)
+    return repository.branch() if repository else ""
+
+
+def sessions_around(session: Session, before: int, after: int) -> list[Session]:
+    """Return a session with its neighbours in time, the latest first."""
+    others = project_sessions(session.project_id).exclude(pk=session.pk)
+    earlier = others.filter(ended_at__lte=session.ended_at)[:before]
+    later = others.filter(ended_at__gt=session.ended_at).reverse()[:after]
+    return [*reversed(later), session, *earlier]
 
 
 def evidence_piece(evidence: Evidence) -> Piece:
@@ -208,37 +236,8 @@ def evidence_piece(evidence: Evidence) -> Piece:
     }
 
 
-def session_memories(session: Session) -> QuerySet[Memory]:
-    """Those that it made or confirmed."""
-    made = Memory.objects.filter(project=session.project_id, session=session.key)
-    sources = Source.objects.filter(digest__in=session.evidence.values("digest"), session=session.key)
-    is_made = Q(pk__in=made.values("pk"))
-    is_confirmed = Q(pk__in=sources.values("memory"))
-    found = Memory.objects.filter(is_made | is_confirmed, purged=False, project=session.project_id)
-    return found.order_by("created_at", "pk")
-
-
-def session_detail(session: Session, offset: int = 0) -> SessionDetail:
-    evidence = session.evidence.order_by("at", "pk")
-    total = evidence.count()
-    end = offset + EVIDENCE_PAGE_SIZE
-    steps = evidence.filter(taken_back=False).exclude(kind=Evidence.Kind.READ)
-    last_steps = steps.reverse()[:LATEST_STEPS]
-    root = session.checkout.root if session.checkout.root.is_dir() else None
-    learned = session_memories(session)[:MAX_MEMORIES]
-    return {
-        **session_row(session),
-        "evidence": [evidence_piece(one) for one in evidence[offset:end]],
-        "offset": offset,
-        "total": total,
-        "has_more": end < total,
-        "latest": [evidence_piece(step) for step in reversed(last_steps)],
-        "memories": [memory_rows.short_row(memory, root) for memory in learned],
-    }
-
-
 def evidence_around(evidence: Evidence, count: int) -> tuple[list[Evidence], list[Evidence]]:
-    """What came just before and just after it in its session, without reads. Both are oldest first."""
+    """Return what came just before and just after a piece of evidence, without reads. Both are oldest first."""
     others = Evidence.objects.filter(session=evidence.session_id).exclude(kind=Evidence.Kind.READ)
     # Among evidence of the same time, the id gives the order.
     is_earlier = Q(at__lt=evidence.at) | Q(pk__lt=evidence.pk)
