@@ -5,7 +5,7 @@ Desktop apps start the bridge in the home folder, so what hooks have reported co
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from capture.ingest import spool
@@ -14,7 +14,6 @@ from capture.registry import READERS
 from memories import exclusions
 from memories.git import repos
 from memories.lib.errors import Excluded, Refused
-from memories.models import Checkout
 from memories.projects.resolver import checkout_for
 
 MAX_SESSIONS = 20  # of one process
@@ -22,7 +21,7 @@ MAX_SESSIONS = 20  # of one process
 
 @dataclass(frozen=True)
 class Caller:
-    """What the bridge knows."""
+    """What the MCP bridge knows about the session that it serves."""
 
     agent: str
     session: str
@@ -39,7 +38,7 @@ class CallerFolder:
     is_known: bool = True  # False for a plain folder that is no project yet
 
 
-@dataclass(frozen=True)
+@dataclass
 class HookedSession:
     """A session as its hooks last reported it."""
 
@@ -52,50 +51,43 @@ class HookedSession:
 
 
 def find_caller_folder(caller: Caller) -> CallerFolder:
+    """Return the folder and the session that a tool call is about. Raises Excluded for an excluded folder."""
     bridge_folder = Path(os.path.realpath(caller.cwd))
-    may_be_project = not _is_home_or_root(bridge_folder)
+    may_be_project = bridge_folder not in (Path.home().resolve(), bridge_folder.parent)  # neither home nor /
     if may_be_project:
-        # Hooks leave no note in a kept-out folder, so whatever is on record is of another session or an earlier time.
-        entry = exclusions.exclusion_for(bridge_folder)
-        if entry:
-            raise entry.refusal()
+        # Hooks leave no note in an excluded folder, so whatever is on record is of another session or an earlier time.
+        exclusion = exclusions.exclusion_for(bridge_folder)
+        if exclusion:
+            raise exclusion.refusal()
 
-    by_folder = _by_folder(caller)
+    fallback = _from_bridge_folder(caller)
     hooked = _hooked_session(caller)
     if not hooked:
-        return by_folder
+        return fallback
     folder = _present_folder(hooked, caller)
     if not folder:
-        return by_folder
+        return fallback
 
     # A process can have many sessions, so a match by process alone counts for less than a project's folder.
-    is_in_project = may_be_project and by_folder.is_known
-    if not caller.session and is_in_project and not _is_same_repository(folder, by_folder.cwd):
-        return by_folder
+    is_in_project = may_be_project and fallback.is_known
+    if not caller.session and is_in_project and not _is_same_repository(folder, fallback.cwd):
+        return fallback
     key = caller.session if hooked.exited else hooked.key
     return CallerFolder(folder, key, is_hooked=True)
 
 
-def _is_home_or_root(folder: Path) -> bool:
-    return folder in (Path.home().resolve(), folder.parent)
-
-
-def _by_folder(caller: Caller) -> CallerFolder:
+def _from_bridge_folder(caller: Caller) -> CallerFolder:
     try:
         checkout = checkout_for(caller.cwd, must_exist=False, create=False)
     except Excluded:
         return CallerFolder(caller.cwd, caller.session)  # the tool's own request is refused
     folder = _folder_or_substitute(caller.cwd) or caller.cwd
-    return CallerFolder(folder, caller.session, is_known=_is_project(checkout))
-
-
-def _is_project(checkout: Checkout) -> bool:
-    if checkout.project.pk or repos.repository_at(checkout.root):
-        return True
-    return (checkout.root / ".pilot").is_dir()
+    is_project = checkout.project.pk or repos.repository_at(checkout.root) or (checkout.root / ".pilot").is_dir()
+    return CallerFolder(folder, caller.session, is_known=bool(is_project))
 
 
 def _hooked_session(caller: Caller) -> HookedSession | None:
+    """Return the session that the caller names or, if that has exited, the only live one of its process."""
     candidates = _candidates(caller)
     named = candidates.get(caller.session)
     has_exited = named is not None and named.exited
@@ -103,31 +95,33 @@ def _hooked_session(caller: Caller) -> HookedSession | None:
         return named
 
     # When a conversation is cleared, the bridge keeps the old id, and the process goes on with a new session.
-    process = caller.process
-    if named and named.process:
-        process = named.process
-    if not process:
-        return named
-    live = [one for one in candidates.values() if one.process == process and not one.exited]
-    if len(live) == 1:
+    process = named.process if named and named.process else caller.process
+    live = [hooked for hooked in candidates.values() if hooked.process == process and not hooked.exited]
+    if process and len(live) == 1:
         return live[0]
     return named
 
 
 def _candidates(caller: Caller) -> dict[str, HookedSession]:
-    """The sessions that may be the caller's, by their ids."""
+    """Return the sessions that may be the caller's, by their ids: stored ones, updated by notes not yet taken."""
     notes = spool.waiting_notes(caller.agent)  # first, since a note leaves the spool only once it is stored
     candidates = {session.key: _from_row(session) for session in _stored_candidates(caller)}
     for note in notes:
         key = note.get("session")
-        has_folder = os.path.isabs(note.get("cwd", ""))
-        if key and has_folder and not note.get("subagent"):
-            candidates[key] = _with_note(candidates.get(key), note)
+        cwd = note.get("cwd", "")
+        if not key or not os.path.isabs(cwd) or note.get("subagent"):
+            continue
+        hooked = candidates.setdefault(key, HookedSession(key, began_in=cwd, folder=""))
+        if _is_same_repository(hooked.began_in, cwd):
+            hooked.folder = cwd
+        hooked.process = note.get("process") or hooked.process
+        hooked.transcript = note.get("transcript") or hooked.transcript
+        hooked.exited = note.get("event") == "SessionEnd"
     return candidates
 
 
 def _stored_candidates(caller: Caller) -> list[Session]:
-    """The session that the caller names, and the live ones of its process."""
+    """Return the session that the caller names, and the live ones of its process."""
     hooked = Session.objects.filter(agent=caller.agent, imported=False).select_related("checkout")
     sessions = []
     processes = {caller.process}
@@ -157,21 +151,8 @@ def _from_row(session: Session) -> HookedSession:
     )
 
 
-def _with_note(earlier: HookedSession | None, note: spool.Note) -> HookedSession:
-    cwd = note["cwd"]
-    hooked = earlier or HookedSession(note["session"], began_in=cwd, folder="")
-    if _is_same_repository(hooked.began_in, cwd):
-        hooked = replace(hooked, folder=cwd)
-    return replace(
-        hooked,
-        process=note.get("process") or hooked.process,
-        transcript=note.get("transcript") or hooked.transcript,
-        exited=note.get("event") == "SessionEnd",
-    )
-
-
 def _present_folder(hooked: HookedSession, caller: Caller) -> str:
-    """A session stays with the project where it began, and moves only among its worktrees."""
+    """Return where a session is now. It stays with the project where it began, and moves only among its worktrees."""
     began_in = _folder_or_substitute(hooked.began_in)
     from_transcript = ""
     reader = READERS.get(caller.agent)
@@ -184,7 +165,7 @@ def _present_folder(hooked: HookedSession, caller: Caller) -> str:
 
 
 def _folder_or_substitute(folder: str) -> str:
-    """The folder or, for a worktree that has been removed, another checkout of its project. Empty if there is none."""
+    """Return the folder or, for a removed worktree, another checkout of its project. Empty if there is none."""
     if os.path.isdir(folder):
         return folder
     try:
@@ -203,8 +184,8 @@ def _folder_or_substitute(folder: str) -> str:
 def _is_same_repository(first: str, second: str) -> bool:
     if not os.path.isabs(first) or not os.path.isabs(second):
         return False
-    one = repos.repository_containing(Path(os.path.realpath(first)))
-    other = repos.repository_containing(Path(os.path.realpath(second)))
-    if not one or not other:
+    first_repository = repos.repository_containing(Path(os.path.realpath(first)))
+    second_repository = repos.repository_containing(Path(os.path.realpath(second)))
+    if not first_repository or not second_repository:
         return False
-    return one.common_dir == other.common_dir
+    return first_repository.common_dir == second_repository.common_dir

@@ -1,6 +1,8 @@
-"""Whether something that an agent did touches a folder which the user keeps out.
+"""What must never be stored: turns that touch an excluded folder, and turns whose prompt is wholly private.
 
-This is decided on the raw event, its input and its output, before anything is filtered or shortened.
+Exclusion is decided on the raw event, its input and its output, before anything is filtered or shortened. Either kind
+of turn is left out whole, with its subagents and later posts. `Session.private_spans` has a pair of Unix times for each
+such turn. While the turn goes on, its end is None.
 """
 
 import glob
@@ -35,6 +37,7 @@ MAX_WORDS = 100_000  # different ones in one event; with more, it counts as touc
 MAX_FOLDERS = 50  # that a command's relative paths are tried in
 MAX_MATCHES = 1000  # of one glob
 CACHED_REPOSITORIES = 256
+NEVER = datetime(9000, 1, 1, tzinfo=UTC)  # the end of a turn that goes on
 
 PATH_CHARACTER = r"[\w@./+~-]"
 HOME = re.compile(r"\$(?:HOME\b|\{HOME\})")
@@ -58,48 +61,52 @@ NAMELESS_OUTPUT = re.compile(
     r"|(?:\bxargs|-exec)\b[^|;&\n]{0,100}\b(?:cat|head|tail|sed|awk|jq)\b"
 )
 
+logger = logging.getLogger(__name__)
+private_evidence_erased = Signal()  # evidence of a private turn had been stored, and is gone now
+
 
 class PathScope(NamedTuple):
-    """How far an event reaches. It is carried from a call to its output."""
+    """Which folders an event may have touched. It is carried from a call to its output."""
 
     folders: tuple[str, ...] = ()  # in which its relative paths may lie
-    is_search: bool = False  # it recurses or uses a glob above a kept-out folder, so its output may be from there
+    is_search: bool = False  # it recurses or uses a glob above an excluded folder, so its output may be from there
     is_excluded: bool = False
 
 
 def event_path_scope(raw: RawEvent, cwd: str, open_calls: PathScope) -> PathScope:
-    """`open_calls` is the reach of the calls that still wait for their output."""
-    entries = exclusions.current_exclusions()
-    if not entries:
+    """Work out whether an event touches an excluded folder. `open_calls` is the scope of calls that await output."""
+    excluded = exclusions.current_exclusions()
+    if not excluded:
         return PathScope()
     written = HOME.sub("~", "\n".join(raw.requests))
-    request = _plain(written)
-    output = _plain("\n".join(raw.outputs))
-    word_pattern = _word_pattern(entries)
-    named = _words(word_pattern, request)
-    output_words = _words(word_pattern, output)
-    shown = [word for word in output_words if "/" in word]
-    if len(named) + len(shown) > MAX_WORDS:
+    request = _unquoted(written)
+    word_pattern = _word_pattern(excluded)
+    request_words = _path_words(word_pattern, request)
+    output_words = _path_words(word_pattern, _unquoted("\n".join(raw.outputs)))
+    output_paths = [word for word in output_words if "/" in word]
+    if len(request_words) + len(output_paths) > MAX_WORDS:
         return PathScope(is_excluded=True)
 
     recurses = raw.is_search or bool(RECURSION.search(REMOVAL.sub("", request)))
-    if "/" in named and not (recurses and ROOT_FOLDER.search(request)):  # a division, or a separator
-        named.remove("/")
-    folders = _folders_named([raw.folder or cwd, *open_calls.folders], named)
-    globs = list(_paths(folders, _glob_patterns(written)))
+    if "/" in request_words and not (recurses and ROOT_FOLDER.search(request)):  # a division, or a separator
+        request_words.remove("/")
+    folders = _folders_named([raw.folder or cwd, *open_calls.folders], request_words)
+    globs = list(_possible_paths(folders, _glob_patterns(written)))
     searched = [os.path.dirname(WILDCARD.split(pattern)[0]) for pattern in globs]
     if recurses:
         searched += folders
     is_search = any(map(exclusions.has_excluded_subfolder, searched))
 
     # Naming the folder in a request is enough. An output must name something inside it, or every `ls` would count.
-    places = {raw.folder, *_paths(folders, named)}
-    for path in [*_paths(folders, shown), *_matches(globs)]:
-        places.add(os.path.dirname(os.path.realpath(path)))
+    touched = {raw.folder, *_possible_paths(folders, request_words)}
+    listed = list(_possible_paths(folders, output_paths))
+    for pattern in globs:
+        listed += islice(glob.iglob(pattern), MAX_MATCHES)
+    touched.update(os.path.dirname(os.path.realpath(path)) for path in listed)
     if is_search or open_calls.is_search:  # `tree` and `ls -R` give a folder's name, and then what is in it
-        places.update(_paths(folders, output_words[:MAX_WORDS]))
-    may_quote_it = is_search and bool(NAMELESS_OUTPUT.search(request))
-    if may_quote_it or _any_is_excluded(places):
+        touched.update(_possible_paths(folders, output_words[:MAX_WORDS]))
+    may_quote_excluded = is_search and bool(NAMELESS_OUTPUT.search(request))
+    if may_quote_excluded or _any_is_excluded(touched):
         return PathScope(is_excluded=True)
     return PathScope(tuple(folders), is_search or open_calls.is_search)
 
@@ -111,8 +118,8 @@ def without_output(event: Event) -> Event:
     return replace(event, text="\n".join(lines[: event.command_lines]))
 
 
-def _plain(text: str) -> str:
-    """With paths as they would be spelled without a shell."""
+def _unquoted(text: str) -> str:
+    """Return a text with its paths as they would be written without a shell's quotes, variables and colours."""
     text = HOME.sub("~", COLOUR.sub("", text))
     text = VARIABLE_FOLDER.sub(".", text)
     text = ESCAPED_BREAK.sub(" ", text)
@@ -121,17 +128,17 @@ def _plain(text: str) -> str:
 
 
 def _glob_patterns(request: str) -> list[str]:
-    """A loop's variable may be any folder, so it counts as a wildcard."""
-    with_wildcards = _plain(VARIABLE_FOLDER.sub("*", request))
+    """Return the globs in a request. A loop's variable may be any folder, so it counts as a wildcard."""
+    with_wildcards = _unquoted(VARIABLE_FOLDER.sub("*", request))
     patterns = dict.fromkeys(GLOB.findall(with_wildcards))
     return [pattern for pattern in patterns if pattern not in COMMENT_OPENERS]
 
 
-def _word_pattern(entries: list[exclusions.Exclusion]) -> re.Pattern[str]:
-    """What may be a path. A kept-out folder's own name is one word, whatever spaces or marks are in it."""
+def _word_pattern(excluded: list[exclusions.Exclusion]) -> re.Pattern[str]:
+    """Return a pattern for what may be a path. An excluded folder's name is one word, whatever marks are in it."""
     odd_names: set[str] = set()
-    for entry in entries:
-        for folder in entry.folders:
+    for exclusion in excluded:
+        for folder in exclusion.folders:
             for form in ("NFC", "NFD"):
                 names = unicodedata.normalize(form, folder).split("/")
                 odd_names.update(name for name in names if re.sub(PATH_CHARACTER, "", name))
@@ -139,22 +146,22 @@ def _word_pattern(entries: list[exclusions.Exclusion]) -> re.Pattern[str]:
     return re.compile(f"(?:{'|'.join([*pieces, PATH_CHARACTER])})++", re.IGNORECASE)
 
 
-def _words(pattern: re.Pattern[str], text: str) -> list[str]:
+def _path_words(pattern: re.Pattern[str], text: str) -> list[str]:
     words = dict.fromkeys(pattern.findall(text))
     return [NOT_OF_THE_PATH.sub("", word) for word in words if len(word) <= resolver.MAX_PATH_CHARS]
 
 
 def _folders_named(start: list[str], words: list[str]) -> list[str]:
-    """The folders that a command may have gone to, as with `cd ..` or `git -C`, after those that it began in."""
+    """Return the folders that a command began in, and then those it may have gone to, as with `cd ..` or `git -C`."""
     folders = list(dict.fromkeys(filter(os.path.isabs, start)))
     for word in words:
-        for path in list(_paths(folders, [word])):
+        for path in list(_possible_paths(folders, [word])):
             if len(folders) < MAX_FOLDERS and path not in folders and os.path.isdir(path):
                 folders.append(path)
     return folders
 
 
-def _paths(folders: list[str], words: Iterable[str]) -> Iterator[str]:
+def _possible_paths(folders: list[str], words: Iterable[str]) -> Iterator[str]:
     for word in words:
         if word == "~" or word.startswith("~/"):
             word = os.path.expanduser(word)
@@ -165,16 +172,11 @@ def _paths(folders: list[str], words: Iterable[str]) -> Iterator[str]:
             yield os.path.normpath(os.path.join(folder, word))
 
 
-def _matches(globs: list[str]) -> Iterator[str]:
-    for pattern in globs:
-        yield from islice(glob.iglob(pattern), MAX_MATCHES)
-
-
 def _any_is_excluded(paths: set[str]) -> bool:
-    entries = exclusions.current_exclusions()
+    excluded = exclusions.current_exclusions()
     existing = set()
     for path in filter(os.path.isabs, paths):
-        if any(entry.holds(path) for entry in entries):
+        if any(exclusion.holds(path) for exclusion in excluded):
             return True
         while not os.path.lexists(path):  # most words are no path at all, and come to the same few folders
             path = os.path.dirname(path)
@@ -187,14 +189,14 @@ def _any_is_excluded(paths: set[str]) -> bool:
         if not repository:
             continue
         signature = identity.checkout_signature(repository.root, repository)
-        if _is_excluded_clone(repository.root, signature, tuple(entries)):
+        if _is_excluded_clone(repository.root, signature, tuple(excluded)):
             return True
     return False
 
 
 @caches.memoize(CACHED_REPOSITORIES)
-def _is_excluded_clone(root: Path, signature: str, entries: tuple[exclusions.Exclusion, ...]) -> bool:
-    """It takes Git to recognise one that Pilot has not met. The last two arguments are only the cache's key."""
+def _is_excluded_clone(root: Path, signature: str, excluded: tuple[exclusions.Exclusion, ...]) -> bool:
+    """Ask Git whether a repository is a clone of an excluded one. The last two arguments are only the cache's key."""
     try:
         resolver.refuse_if_excluded(str(root))
     except Excluded:
@@ -202,37 +204,18 @@ def _is_excluded_clone(root: Path, signature: str, entries: tuple[exclusions.Exc
     return False
 
 
-# JOINED: A prompt that is wholly private keeps its whole turn out, including the turn's subagents and later posts.
-# JOINED: `Session.private_spans` has a pair of Unix times for each such turn. While the turn goes on, its end is
-# JOINED: None.
-
-NEVER = datetime(9000, 1, 1, tzinfo=UTC)  # the end of a turn that goes on
-
-logger = logging.getLogger(__name__)
-private_evidence_erased = Signal()  # evidence of a private turn had been stored, and is gone now
-
-
 def set_turn_privacy(session: Session, is_private: bool, at: datetime) -> None:
-    """A private turn has begun or ended. The caller saves the session."""
+    """Record that a private turn has begun or ended. The caller saves the session."""
+    moment = at.timestamp()
+    spans = session.private_spans
     if is_private:
-        _begin(session, at.timestamp())
-    else:
-        _end(session, at.timestamp())
-
-
-def _begin(session: Session, moment: float) -> None:
-    starts = [start for start, _ in session.private_spans]
-    is_known = moment in starts  # as when a transcript is read again
-    if not is_known and not is_in_private_turn(session):
-        session.private_spans.append([moment, None])
-
-
-def _end(session: Session, moment: float) -> None:
-    if not is_in_private_turn(session):
-        return
-    start, _ = session.private_spans[-1]
-    if moment >= start:
-        session.private_spans[-1] = [start, moment]
+        is_known = any(start == moment for start, _ in spans)  # as when a transcript is read again
+        if not is_known and not is_in_private_turn(session):
+            spans.append([moment, None])
+    elif is_in_private_turn(session):
+        start, _ = spans[-1]
+        if moment >= start:
+            spans[-1] = [start, moment]
 
 
 def is_in_private_turn(session: Session) -> bool:
@@ -252,13 +235,16 @@ def was_private_at(session: Session, at: datetime) -> bool:
 
 
 def end_of_turn(rows: Iterable[Evidence], at: datetime) -> datetime:
-    """When the user next spoke."""
+    """Return the time of the first prompt after `at`, or NEVER."""
     prompts = [row.at for row in rows if row.kind == Evidence.Kind.PROMPT and row.at > at]
     return min(prompts, default=NEVER)
 
 
 def erase_rest_of_turn(session: Session, at: datetime) -> None:
-    """A subagent has touched a kept-out folder. Its parent is read first, and will have repeated what it reported."""
+    """Erase a turn from the moment when a subagent touched an excluded folder.
+
+    The parent's transcript is read first, and will have repeated what the subagent reported.
+    """
     end = end_of_turn(session.evidence.filter(at__gt=at).only("kind", "at", "session"), at)
     _make_private(session, at, end)
     if end == NEVER:
@@ -290,7 +276,7 @@ def review_private_turns(transcript: Transcript) -> None:
 
 
 def _private_turns_in(transcript: Transcript, path: Path) -> list[tuple[datetime, datetime]]:
-    """As far as it has been read."""
+    """Return the start and end of each private turn in the part of a transcript that has been read."""
     if not stream.has_private_tag(path):
         return []
     reader = READERS[transcript.session.agent]({})
@@ -315,10 +301,10 @@ def _private_turns_in(transcript: Transcript, path: Path) -> list[tuple[datetime
 
 
 def _make_private(session: Session, start: datetime, end: datetime) -> None:
-    """Note the turn, and erase what is stored of it."""
+    """Record a private turn, and erase what is stored of it and what was learned from it."""
     if not was_private_at(session, start):
         span = [start.timestamp(), None if end == NEVER else end.timestamp()]
-        session.private_spans = sorted([*session.private_spans, span], key=lambda one: one[0])
+        session.private_spans = sorted([*session.private_spans, span], key=lambda span: span[0])
         session.save(update_fields=["private_spans"])
 
     excerpts = Source.objects.filter(memory__project=session.project_id, agent=session.agent, session=session.key)

@@ -1,3 +1,5 @@
+"""Finding transcripts in the agents' homes, for imports and for notes that were lost."""
+
 import os
 from collections.abc import Iterator
 from itertools import islice
@@ -12,7 +14,7 @@ HEADER_LINES = 200
 
 
 def read_header(path: Path) -> TranscriptHeader | None:
-    """Raises OSError if the file cannot be read."""
+    """Return whose transcript this is, or None if no reader knows. Raises OSError if the file cannot be read."""
     for entry, _ in islice(stream.read_entries(path), HEADER_LINES):
         if isinstance(entry, stream.UnreadableLine):
             continue
@@ -24,6 +26,7 @@ def read_header(path: Path) -> TranscriptHeader | None:
 
 
 def all_transcripts() -> Iterator[Path]:
+    """Yield the transcripts in each agent's present home, and in every home where Pilot is connected."""
     for agent in AGENTS.values():
         folders = [agent.home(os.environ), *installations.connected_homes(agent)]
         for folder in dict.fromkeys(folders):

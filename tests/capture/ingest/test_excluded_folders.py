@@ -1,4 +1,4 @@
-"""A session that began elsewhere, and the ways in which it can reach a folder that is kept out."""
+"""A session that began elsewhere, and the ways in which it can touch an excluded folder."""
 
 import json
 import shutil
@@ -73,7 +73,7 @@ def test_reading_its_instructions_ends_the_turn(pilot, client, ours, name):
     ],
     ids=lambda command: command[-40:],
 )
-def test_a_command_that_reaches_it_ends_the_turn(pilot, client, ours, command):
+def test_a_command_that_touches_it_ends_the_turn(pilot, client, ours, command):
     assert SECRET not in turn(pilot, ours, bash(command.format(client=client)))
 
 
@@ -129,7 +129,7 @@ def test_an_output_that_only_lists_its_name_is_kept(pilot, client):
     assert SECRET in turn(pilot, client.parent, bash("ls", "Café Clients/\nours/"))
 
 
-def test_another_folder_whose_name_differs_only_in_case_is_not_kept_out(pilot, client):
+def test_another_folder_whose_name_differs_only_in_case_is_not_excluded(pilot, client):
     twin = client.with_name("café clients")
     if twin.exists():
         pytest.skip("This disk does not tell letter cases apart.")
@@ -142,21 +142,21 @@ def test_it_stays_out_when_it_is_renamed(pilot, client):
     assert pilot.api("GET", "/search", cwd=renamed).status_code == 403
 
 
-def test_a_new_folder_that_gets_its_inode_is_not_kept_out(pilot, client):
+def test_a_new_folder_that_gets_its_inode_is_not_excluded(pilot, client):
     renamed = client.rename(client.with_name("new"))
     (renamed / "rates.txt").unlink()
     (renamed / "README").touch()
     assert pilot.api("GET", "/search", cwd=renamed).status_code == 200
 
 
-def test_a_codex_command_that_reaches_it_ends_the_turn(pilot, client, ours):
+def test_a_codex_command_that_touches_it_ends_the_turn(pilot, client, ours):
     command = {"type": "CommandExecution", "id": "c", "command": ["sh", "-c", f"cat '{client}/AGENTS.md'"]}
     steps = [("user", "How?"), {"type": "item_completed", "item": command}, ("agent", SECRET)]
     pilot.cli("import_transcripts", pilot.write("a.jsonl", codex_lines(*steps, cwd=ours)), "--history-only")
     assert history() == "How?"
 
 
-def test_posted_evidence_that_reaches_it_ends_the_turn(pilot, client, ours):
+def test_posted_evidence_that_touches_it_ends_the_turn(pilot, client, ours):
     pilot.post(ours, ("prompt", "How?"), ("command", f"$ make -C '{client}'\n{SECRET}"), ("reply", SECRET))
     assert history() == "How?"
 
@@ -187,7 +187,7 @@ def test_a_dry_run_does_not_show_what_a_parent_repeats(pilot, delegated):
     assert SECRET not in pilot.cli("import_transcripts", delegated, "--dry-run")
 
 
-def test_an_unreadable_line_may_have_reached_it(pilot, ours):
+def test_an_unreadable_line_may_have_touched_it(pilot, ours):
     torn = json.dumps({"type": "assistant", "message": {"content": "cat"}})[:-5] + "\n"
     lines = claude_lines(("user", "How?"), cwd=ours) + torn + claude_lines(("agent", SECRET), cwd=ours, start=1)
     pilot.cli("import_transcripts", pilot.write("a.jsonl", lines), "--history-only")

@@ -1,17 +1,15 @@
-"""What is skipped is counted and named, and a server that hangs is replaced."""
+"""Notes and transcript lines that cannot be read are made up for, or else counted and named."""
 
 import errno
 import os
 import shutil
-import signal
 from types import SimpleNamespace
 
 import pytest
 
-from capture.client import hook, server
+from capture.client import hook
 from capture.models import Evidence
-from pilot_site.mcp import api_client, tools
-from tests.support.machine import claude_lines, eventually
+from tests.support.machine import claude_lines
 
 NOTE = {"agent": "claude", "session": "s1", "subagent": "", "event": "Stop"}
 
@@ -50,7 +48,7 @@ def test_a_later_note_of_the_session_makes_up_for_a_lost_one(pilot, shop, captur
     assert pilot.status()["lost_notes"] == []
 
 
-def test_a_lost_note_lets_no_kept_out_session_in(pilot, shop, transcript, monkeypatch):
+def test_a_lost_note_lets_no_excluded_session_in(pilot, shop, transcript, monkeypatch):
     leave_note_on_a_full_disk(pilot, monkeypatch, shop)
     pilot.cli("disconnect", "--project", shop)
     pilot.cli("flush")
@@ -85,33 +83,3 @@ def test_a_line_that_is_finished_later_is_not_counted(pilot, capture, transcript
 def test_an_import_names_a_file_that_it_cannot_read(pilot, shop, transcript):
     transcript.write_text(transcript.read_text(), encoding="utf-16")
     assert f"{transcript} is UTF-16" in pilot.run("import_transcripts", cwd=shop).stderr
-
-
-@pytest.fixture
-def hung(pilot, shop):
-    pilot.provider("claude")
-    pilot.run("connect", "claude")
-    pilot.run("start")
-    pilot.save(shop, "Refunds need the ledger lock")
-    pid = pilot.address()["pid"]
-    os.kill(pid, signal.SIGSTOP)
-    return pid
-
-
-@pytest.mark.slow
-def test_a_tool_gets_its_answer_although_the_server_hangs(pilot, shop, hung, monkeypatch):
-    monkeypatch.setattr(server, "HUNG_SECONDS", 1)
-    api = api_client.ApiClient(str(pilot.data), "claude", str(shop))
-    assert "ledger lock" in tools.TOOLS["search"].call(api, {"query": "refunds"})
-
-
-@pytest.mark.slow
-def test_a_command_replaces_a_server_that_hangs(pilot, hung):
-    pilot.run("status")
-    assert pilot.address()["pid"] != hung
-
-
-@pytest.mark.slow
-def test_a_hook_has_a_server_that_hangs_replaced(pilot, shop, hung):
-    pilot.hook("UserPromptSubmit", shop, prompt="Why do refunds double?")
-    assert eventually(lambda: (pilot.data / "server.json").exists() and pilot.address()["pid"] != hung)
