@@ -21,8 +21,8 @@ class FindingLocation(NamedTuple):
     work: Work | None
 
 
-def files_in_evidence(stated: list[str], shown: list[Evidence], known: Worktrees) -> list[str]:
-    """The files of a finding that the evidence really names, as the repository spells them."""
+def files_in_evidence(stated: list[str], shown: list[Evidence], worktrees: Worktrees) -> list[str]:
+    """Return those of a finding's files that the evidence really names, relative to the repository."""
     texts = []
     touched: set[str] = set()
     for row in shown:
@@ -30,79 +30,61 @@ def files_in_evidence(stated: list[str], shown: list[Evidence], known: Worktrees
         touched.update(row.files)
     shown_text = "\n".join(texts)
 
-    found = []
+    files = []
     for name in map(redact_and_strip, stated[:MAX_FILES]):
         if not name:
             continue
-        path = known.locate(name).path
-        if _is_named_in(shown_text, path):
-            found.append(path)
-        elif _is_in_removed_folder(name):  # a worktree, say, that is gone by now
-            endings = [one for one in touched if name.endswith(f"/{one}")]
+        path = worktrees.locate(name).path
+        whole_name = rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)"  # cart.py, but not old_cart.py or cart.py.bak
+        if re.search(whole_name, shown_text):
+            files.append(path)
+        elif os.path.isabs(name) and not os.path.lexists(os.path.dirname(name)):  # as in a worktree that is gone by now
+            endings = [ending for ending in touched if name.endswith(f"/{ending}")]
             if endings:
-                found.append(max(endings, key=len))
-    return found
-
-
-def _is_named_in(text: str, path: str) -> bool:
-    """As a whole name: cart.py is not named by old_cart.py or cart.py.bak."""
-    whole_name = rf"(?<![\w.-]){re.escape(path)}(?![\w-]|\.\w)"
-    return bool(re.search(whole_name, text))
-
-
-def _is_in_removed_folder(path: str) -> bool:
-    folder = os.path.dirname(path)
-    return os.path.isabs(path) and not os.path.lexists(folder)
+                files.append(max(endings, key=len))
+    return files
 
 
 def locate_finding(
-    session: Session, last_cited: Evidence, shown: list[Evidence], files: list[str], known: Worktrees
+    session: Session, last_cited: Evidence, shown: list[Evidence], files: list[str], worktrees: Worktrees
 ) -> FindingLocation:
-    """That of the last evidence that a finding cites, unless its files were edited in another worktree."""
+    """Locate a finding by the last evidence that it cites or, if its files were edited elsewhere, by the last edit."""
     deciding = last_cited
-    edit = _latest_edit(shown, files)
-    if edit and _was_made_elsewhere(edit, last_cited, known):
-        deciding = edit
-    worktree = _worktree_of(session, deciding, known)
-    repository = worktree.repository or known.own.repository
+    edits = [row for row in shown if row.kind == Evidence.Kind.EDIT and set(files).intersection(row.files)]
+    last_edit = max(reversed(edits), key=lambda row: row.at, default=None)
+    if last_edit and _was_made_elsewhere(last_edit, last_cited, worktrees):
+        deciding = last_edit
+    worktree = _worktree_of(session, deciding, worktrees)
+    repository = worktree.repository or worktrees.own.repository
     work = None
     if repository:
         work = _work_of(session, deciding, repository, may_move=deciding is last_cited)
     return FindingLocation(worktree, deciding.branch, deciding.commit, work)
 
 
-def _latest_edit(shown: list[Evidence], files: list[str]) -> Evidence | None:
-    wanted = set(files)
-    edits = []
-    for row in shown:
-        if row.kind == Evidence.Kind.EDIT and wanted.intersection(row.files):
-            edits.append(row)
-    return max(reversed(edits), key=lambda row: row.at, default=None)
-
-
-def _was_made_elsewhere(edit: Evidence, cited: Evidence, known: Worktrees) -> bool:
-    """Whether an edit was made in another worktree than the one that the cited evidence is from."""
-    repository = known.own.repository
+def _was_made_elsewhere(edit: Evidence, cited: Evidence, worktrees: Worktrees) -> bool:
+    """Return whether an edit was made in another worktree than the one that the cited evidence is from."""
+    repository = worktrees.own.repository
     if not repository:
         return False
     if edit.branch == cited.branch and edit.commit == cited.commit:
         return False
-    edited_in = known.on(edit.branch, edit.commit)
-    cited_in = known.on(cited.branch, cited.commit)
+    edited_in = worktrees.on(edit.branch, edit.commit)
+    cited_in = worktrees.on(cited.branch, cited.commit)
     if edited_in and cited_in:
         return edited_in != cited_in
     return edit.branch != cited.branch and _is_own_branch(edit.branch, repository)
 
 
-def _worktree_of(session: Session, row: Evidence, known: Worktrees) -> Worktree:
-    """Where the files are that a piece of evidence is about."""
-    latest = known.around(session.folder or session.checkout.path) or known.own
+def _worktree_of(session: Session, row: Evidence, worktrees: Worktrees) -> Worktree:
+    """Return the worktree that now has the files which a piece of evidence is about."""
+    latest = worktrees.around(session.folder or session.checkout.path) or worktrees.own
     if _is_checked_out(row, latest):
         return latest
-    checked_out = known.on(row.branch, row.commit)
+    checked_out = worktrees.on(row.branch, row.commit)
     if checked_out:
         return checked_out
-    repository = known.own.repository
+    repository = worktrees.own.repository
     if not repository or not row.branch:
         return latest
     if latest.repository and row.branch == repository.default_branch():
@@ -117,6 +99,7 @@ def _is_checked_out(row: Evidence, worktree: Worktree) -> bool:
 
 
 def _work_of(session: Session, row: Evidence, repository: repos.Repository, may_move: bool) -> Work | None:
+    """Return the work that a piece of evidence is part of. With `may_move`, that may be the session's later branch."""
     branch = row.branch
     at = row.at
     # Work often begins on the default branch, and gets its own branch only when it is committed.
@@ -125,16 +108,12 @@ def _work_of(session: Session, row: Evidence, repository: repos.Repository, may_
         if session.branch and session.ended_at:
             branch = session.branch
             at = session.ended_at
-    if session.imported and not _exists(branch, repository):
+    if session.imported and not (branch and repository.ref(repos.BRANCH_PREFIX + branch)):
         return None  # Git cannot tell whether it was merged, and imported history is not shared unasked
     has_edits = session.evidence.filter(kind=Evidence.Kind.EDIT).exists()
     return origins.find_or_create_work(session.project, repository, branch, row.commit, at, has_edits)
 
 
 def _is_own_branch(branch: str, repository: repos.Repository) -> bool:
-    """Neither the default branch nor a detached head."""
+    """Return whether this is a branch for some work: neither the default branch nor a detached HEAD."""
     return branch not in ("", repository.default_branch())
-
-
-def _exists(branch: str, repository: repos.Repository) -> bool:
-    return bool(branch and repository.ref(repos.BRANCH_PREFIX + branch))

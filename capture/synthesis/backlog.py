@@ -1,3 +1,5 @@
+"""Imported history that is still to be distilled. It joins the queue a little at a time, so live work goes first."""
+
 from django.db import transaction
 from django.db.models import QuerySet
 
@@ -12,8 +14,64 @@ from memories.models import Change, Counter
 WINDOW_BYTES = 2 << 20  # of imported evidence that waits for a provider at one time
 
 
+def queue_more(blocked: set[int]) -> None:
+    """Make more of the imported history pending, until the window is full.
+
+    `blocked` has the sessions that no provider can take now. They use no room, and others like them are added to it.
+    """
+    if not transcripts_remaining() or not routes.is_any_provider_installed():
+        return
+    with jobs.hold_lock("reading"):
+        while not jobs.stopping.is_set():
+            window = bounds.waiting_evidence().filter(state=Evidence.State.PENDING, session__imported=True)
+            room = WINDOW_BYTES - bounds.total_bytes(window.exclude(session__in=blocked))
+            if room <= 0:
+                return
+            transcripts = Transcript.objects.filter(importing=True).exclude(session__in=blocked)
+            transcript = transcripts.select_related("session__checkout").order_by("pk").first()
+            if not transcript:
+                return
+            if routes.can_distil(transcript.session):
+                _queue_session(transcript.session, room)
+            else:
+                blocked.add(transcript.session_id)
+
+
+def _queue_session(session: Session, room: int) -> None:
+    unread = session.transcripts.filter(importing=True, signature="")
+    for transcript in unread.order_by("pk"):
+        read_as_history(transcript)
+    with transaction.atomic():
+        is_all_queued = _queue_evidence(session, room)
+        if is_all_queued and not jobs.stopping.is_set():
+            session.transcripts.update(importing=False)
+            Session.objects.filter(pk=session.pk).update(closed=True)
+
+
+def _queue_evidence(session: Session, room: int) -> bool:
+    """Queue at least `room` bytes of a session's backlog, and a batch beyond. Return whether that was all of it."""
+    backlog = list(session_backlog(session).values_list("pk", "size"))
+    room += batches.BATCH_BYTES  # or a window with less than a batch in it would never fall due
+    chosen = []
+    for pk, size in backlog:
+        if room < 0:
+            break
+        chosen.append(pk)
+        room -= size
+
+    minute = Counter.read(bounds.MINUTES_AWAKE)
+    for pks in jobs.batched(chosen):
+        rows = Evidence.objects.filter(pk__in=pks)
+        rows.update(state=Evidence.State.PENDING, part="", minute=minute)
+        Change.record(session.project_id, "evidence", pks)
+    return len(chosen) == len(backlog)
+
+
 def read_as_history(transcript: Transcript) -> int:
-    """Returns how much evidence was added. Live work is the exception, and waits for a provider as usual."""
+    """Store a transcript's evidence without queueing it, and return how much was added.
+
+    The evidence of a transcript that is being watched is the exception, and waits for a provider as usual.
+    """
     added = 0
     if transcript.needs_review:
         privacy.review_private_turns(transcript)
@@ -34,70 +92,6 @@ def session_backlog(session: Session) -> QuerySet[Evidence]:
     return undistilled_evidence().filter(session=session).order_by("pk")
 
 
-def queue_more(held: set[int] | None = None) -> None:
-    """Let more of the imported history wait for a provider, until the window is full.
-
-    `held` has the sessions that no provider can take now. They use no room, and others like them are added to it.
-    """
-    if held is None:
-        held = set()
-    if not transcripts_remaining() or not routes.is_any_provider_installed():
-        return
-    with jobs.hold_lock("reading"):
-        while not jobs.stopping.is_set():
-            room = _room_in_window(held)
-            if room <= 0:
-                return
-            session = _next_session(held)
-            if not session:
-                return
-            if routes.can_distil(session):
-                _queue_session(session, room)
-            else:
-                held.add(session.pk)
-
-
-def _room_in_window(held: set[int]) -> int:
-    window = bounds.waiting_evidence().filter(state=Evidence.State.PENDING, session__imported=True)
-    return WINDOW_BYTES - bounds.total_bytes(window.exclude(session__in=held))
-
-
-def _next_session(held: set[int]) -> Session | None:
-    transcripts = Transcript.objects.filter(importing=True).exclude(session__in=held)
-    first = transcripts.select_related("session__checkout").order_by("pk").first()
-    return first.session if first else None
-
-
-def _queue_session(session: Session, room: int) -> None:
-    unread = session.transcripts.filter(importing=True, signature="")
-    for transcript in unread.order_by("pk"):
-        read_as_history(transcript)
-    with transaction.atomic():
-        is_all_queued = _queue_evidence(session, room)
-        if is_all_queued and not jobs.stopping.is_set():
-            session.transcripts.update(importing=False)
-            Session.objects.filter(pk=session.pk).update(closed=True)
-
-
-def _queue_evidence(session: Session, room: int) -> bool:
-    """Queue at least `room` bytes of a session's backlog, and a batch beyond. Returns whether that was all of it."""
-    backlog = list(session_backlog(session).values_list("pk", "size"))
-    room += batches.BATCH_BYTES  # or a window with less than a batch in it would never fall due
-    chosen = []
-    for pk, size in backlog:
-        if room < 0:
-            break
-        chosen.append(pk)
-        room -= size
-
-    minute = Counter.read(bounds.MINUTES_AWAKE)
-    for pks in jobs.batched(chosen):
-        rows = Evidence.objects.filter(pk__in=pks)
-        rows.update(state=Evidence.State.PENDING, part="", minute=minute)
-        Change.record(session.project_id, "evidence", pks)
-    return len(chosen) == len(backlog)
-
-
 def transcripts_remaining() -> int:
-    """How many transcripts still have evidence to queue."""
+    """Return how many imported transcripts still have evidence to queue."""
     return Transcript.objects.filter(importing=True).count()

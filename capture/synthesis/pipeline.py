@@ -1,11 +1,9 @@
-"""Distilling the batches that are due, through whichever provider can run."""
+"""The way from a hook to a memory: which evidence is due, which provider gets it, and what a failure does to it."""
 
 import logging
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from math import ceil
-from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import Count, F, Min, Q, QuerySet, Sum
@@ -27,7 +25,7 @@ QUIET_SECONDS = 5 * 60
 NO_PROVIDER = "No provider can run now; the evidence stays pending and searchable."
 AT_CEILING = "Today's token ceiling is reached; the rest waits for tomorrow."
 SMALL_BATCH = 20  # pieces; an outage does not split batches smaller than this
-SETBACKS_BEFORE_SPLIT = 3  # a batch can make a sound provider fail or time out
+SETBACKS_BEFORE_SPLIT = 3  # a batch can make a working provider fail or time out
 
 # Added to `Evidence.part` at each split. Evidence is batched only with evidence of the same part.
 FIRST_HALF = "0"
@@ -44,56 +42,92 @@ class SynthesisOutcome:
     stopped_because: str = ""
 
 
-class PendingTotals(NamedTuple):
-    """A session's pending evidence."""
-
-    first_id: int
-    size: int
-    pieces: int
+class NoProviderNow(Exception):
+    """No provider can take a session's batch just now, for a reason that needs nothing of the user."""
 
 
-def pending_evidence() -> QuerySet[Evidence]:
-    return Evidence.objects.filter(state=Evidence.State.PENDING)
+def capture_and_distil() -> SynthesisOutcome:
+    """Take everything that hooks have reported all the way to stored memories, as `pilot-memory flush` does.
+
+    The server runs steps 1, 3 and 4 as the tasks in `capture.tasks`. In place of step 2, it waits until a session ends,
+    goes quiet or fills a batch.
+    """
+    with jobs.hold_lock("synthesis"):  # or a call that is under way might start a cooldown just after step 2
+        # 1. Take the notes from the spool, read the transcripts that they name, and store the new evidence, redacted.
+        transcript_cursors.read_new_evidence()
+        # 2. Make all pending evidence due.
+        make_all_due()
+    # 3. Find the errors in the new evidence. This needs no provider.
+    learner.learn_from_new_evidence()
+    # 4. Send the evidence to providers, and store their findings. `_distil_next_batch` has the steps for one batch.
+    return distil_due_batches()
 
 
-def overdue_evidence() -> QuerySet[Evidence]:
-    """What is pending though its session is over or quiet."""
-    quiet_since = timezone.now() - timedelta(seconds=QUIET_SECONDS)
-    is_closed = Q(session__closed=True)
-    is_quiet = Q(session__heard_at__lt=quiet_since)
-    return pending_evidence().filter(is_closed | is_quiet)
+def _distil_next_batch(session: Session, outcome: SynthesisOutcome) -> bool:
+    """Turn a session's next batch of evidence into memories. Return False if the session has to wait."""
+    if exclusions.exclusion_for(session.checkout.root):  # as after a restore
+        bounds.stop_waiting(pending_evidence().filter(session=session))
+        return True
+
+    # 4a. Take as much of the session's pending evidence as fits in one request.
+    batch = batches.next_batch(session)
+    if not batch:
+        return True
+    if batches.is_routine_batch(batch):
+        findings.store_findings(session, batch, batches.BatchRequest(), findings.Answer(findings=[]))
+        return True
+
+    try:
+        # 4b. Find the providers and accounts that may see this session's evidence.
+        open_routes = routes.available_routes(session)
+        if not open_routes:
+            raise NoProviderNow
+        # 4c. Write the request: the evidence, related memories, and which errors have been met before.
+        learner.learn_from_new_evidence()
+        request = batches.build_request(session, batch, batches.distilled_before(batch))
+        # 4d. Ask each provider in turn, until one answers.
+        answer = _ask_providers(open_routes, session, batch, request, outcome)
+    except NoProviderNow:
+        routes.record_wait_reason(session, "")
+        return False
+    except AccountUnavailable as obstacle:
+        routes.record_wait_reason(session, obstacle.reason)
+        return False
+
+    # 4e. Check each finding against the evidence that it cites, and store those that hold as memories.
+    if answer is not None:
+        outcome.memories += findings.store_findings(session, batch, request, answer)
+        outcome.batches += 1
+    routes.record_wait_reason(session, "")
+    return True
 
 
-def distil_due_batches(
-    timeout: float = jobs.WAIT_FOREVER, on_batch: Callable[[SynthesisOutcome], None] = lambda outcome: None
-) -> SynthesisOutcome:
-    """Work until nothing is due or no provider can run. Safe to run at any time, from any process."""
+def distil_due_batches(timeout: float = jobs.WAIT_FOREVER) -> SynthesisOutcome:
+    """Distil batches until none is due or no provider can run. It is safe to call at any time, from any process."""
     outcome = SynthesisOutcome()
-    held: set[int] = set()  # sessions that cannot go just now, and must not keep the others waiting
+    blocked: set[int] = set()  # sessions that have to wait, and must not keep the others waiting
     while not jobs.stopping.is_set() and not outcome.stopped_because:
         with jobs.hold_lock("synthesis", timeout) as is_locked:
             if not is_locked:
                 break
-            held_before = len(held)
-            backlog.queue_more(held)
-            had_turn = _distil_next(held, outcome)
-            if not had_turn and len(held) == held_before:
-                outcome.stopped_because = _why_work_is_left(held)
-                break
-        on_batch(outcome)
+            blocked_before = len(blocked)
+            backlog.queue_more(blocked)
+            for session in _due_sessions():
+                if session.pk in blocked:
+                    continue
+                if _distil_next_batch(session, outcome):
+                    break
+                blocked.add(session.pk)
+            else:
+                # No session could go. If some were blocked just now, imported history may take their room.
+                if len(blocked) == blocked_before:
+                    outcome.stopped_because = _why_work_is_left(blocked)
+                    break
     return outcome
 
 
-def capture_and_distil() -> SynthesisOutcome:
-    with jobs.hold_lock("synthesis"):  # a call that is under way might otherwise rest its provider just after this
-        transcript_cursors.read_new_evidence()
-        make_all_due()
-    learner.learn_from_new_evidence()
-    return distil_due_batches()
-
-
 def make_all_due() -> None:
-    """Make all waiting evidence due, including what was set aside, and end every provider's rest."""
+    """Make all waiting evidence due, including what was set aside, and end every provider's cooldown."""
     aside = Evidence.objects.filter(state=Evidence.State.ASIDE)
     aside.update(state=Evidence.State.PENDING, part="")
     sessions = Session.objects.filter(pk__in=pending_evidence().values("session"))
@@ -101,12 +135,45 @@ def make_all_due() -> None:
     conditions.end_cooldowns()
 
 
-def _why_work_is_left(held: set[int]) -> str:
-    """Empty if none is."""
-    if held:
+def pending_evidence() -> QuerySet[Evidence]:
+    return Evidence.objects.filter(state=Evidence.State.PENDING)
+
+
+def overdue_evidence() -> QuerySet[Evidence]:
+    """Return the evidence that is still pending, though its session is over or quiet."""
+    quiet_since = timezone.now() - timedelta(seconds=QUIET_SECONDS)
+    is_closed = Q(session__closed=True)
+    is_quiet = Q(session__heard_at__lt=quiet_since)
+    return pending_evidence().filter(is_closed | is_quiet)
+
+
+def _due_sessions() -> list[Session]:
+    """Return the sessions that are closed, quiet or have a full batch.
+
+    Live work comes before imports, then those with the fewest setbacks, then those with the oldest evidence.
+    """
+    now = timezone.now()
+    totals = pending_evidence().values_list("session").annotate(first=Min("pk"), bytes=Sum("size"), count=Count("pk"))
+    sessions = Session.objects.select_related("checkout__project", "project").in_bulk([row[0] for row in totals])
+    due = {}
+    for session_id, first_id, size, count in totals:
+        session = sessions.get(session_id)
+        if not session:  # it was deleted just now
+            continue
+        is_full = size > batches.BATCH_BYTES or count > batches.BATCH_ITEMS
+        silence = abs(now - session.heard_at)  # the clock may have been put back
+        is_quiet = not session.imported and silence.total_seconds() >= QUIET_SECONDS
+        if session.closed or is_full or is_quiet:
+            due[session.imported, session.setbacks, first_id] = session
+    return [due[priority] for priority in sorted(due)]
+
+
+def _why_work_is_left(blocked: set[int]) -> str:
+    """Return the reason to give the user, or nothing if no work is left."""
+    if blocked:
         waiting = Session.objects.exclude(waits_because="")
         for pk, reason in waiting.values_list("pk", "waits_because"):
-            if pk in held:
+            if pk in blocked:
                 return reason
         return NO_PROVIDER
     if backlog.transcripts_remaining() and not routes.is_any_provider_installed():
@@ -114,161 +181,72 @@ def _why_work_is_left(held: set[int]) -> str:
     return ""
 
 
-def _distil_next(held: set[int], outcome: SynthesisOutcome) -> bool:
-    """Returns whether a session had its turn."""
-    for session in _due_sessions():
-        if session.pk in held:
-            continue
-        if _distil(session, outcome):
-            return True
-        held.add(session.pk)
-    return False
+def _ask_providers(
+    open_routes: list[Route],
+    session: Session,
+    batch: list[Evidence],
+    request: batches.BatchRequest,
+    outcome: SynthesisOutcome,
+) -> findings.Answer | None:
+    """Return the first answer to a request. Return None if the batch was split for another try, or the ceiling is met.
 
-
-def _due_sessions() -> Iterator[Session]:
-    """Live work before imports, then those with the fewest setbacks, then the oldest."""
-    now = timezone.now()
-    loads = _loads()
-    sessions = Session.objects.select_related("checkout__project", "project").in_bulk(loads)
-
-    def priority(session: Session) -> tuple[bool, int, int]:
-        return session.imported, session.setbacks, loads[session.pk].first_id
-
-    for session in sorted(sessions.values(), key=priority):
-        if _is_due(session, loads[session.pk], now):
-            yield session
-
-
-def _loads() -> dict[int, PendingTotals]:
-    by_session = pending_evidence().values_list("session")
-    totals = by_session.annotate(first=Min("pk"), bytes=Sum("size"), count=Count("pk"))
-    return {session_id: PendingTotals(*load) for session_id, *load in totals}
-
-
-def _is_due(session: Session, load: PendingTotals, now: datetime) -> bool:
-    if session.closed:
-        return True
-    if load.size > batches.BATCH_BYTES or load.pieces > batches.BATCH_ITEMS:
-        return True
-    silence = abs(now - session.heard_at)  # the clock may have been put back
-    return not session.imported and silence.total_seconds() >= QUIET_SECONDS
-
-
-def _distil(session: Session, outcome: SynthesisOutcome) -> bool:
-    """Distil the session's next batch. Returns False if the session has to wait."""
-    if exclusions.exclusion_for(session.checkout.root):  # as after a restore
-        bounds.stop_waiting(pending_evidence().filter(session=session))
-        return True
-    batch = _next_batch(session)
-    if not batch:
-        return True
-    if batches.is_routine_batch(batch):
-        findings.store_findings(session, batch, batches.BatchRequest(), findings.Answer(findings=[]))
-        return True
-    try:
-        had_turn = _try_routes(session, batch, outcome)
-    except AccountUnavailable as obstacle:
-        routes.record_wait_reason(session, obstacle.reason)
-        return False
-    routes.record_wait_reason(session, "")
-    return had_turn
-
-
-def _next_batch(session: Session) -> list[Evidence]:
-    own = pending_evidence().filter(session=session).order_by("pk")
-    rows = list(own[: batches.BATCH_ITEMS])
-    if not rows:
-        return []
-    part = rows[0].part
-    same_part = [row for row in rows if row.part == part]
-    return next(batches.cut_into_batches(same_part))
-
-
-def _try_routes(session: Session, batch: list[Evidence], outcome: SynthesisOutcome) -> bool:
-    """Returns False if no provider could take the batch."""
-    open_routes = routes.available_routes(session)
-    if not open_routes:
-        return False
-    learner.learn_from_new_evidence()  # the request says which errors have been met before
-    request = batches.build_request(session, batch, _distilled_before(batch))
+    If no provider could be used, raise AccountUnavailable where the user must act, and otherwise NoProviderNow.
+    """
+    question = calls.Question(batches.INSTRUCTIONS, request.text, findings.ANSWER_SCHEMA, request.tokens)
     obstacle = None
     for route in open_routes:
         if not spend.can_spend(request.tokens, session.imported):
             spend.record_ceiling_met(session.imported)
             outcome.stopped_because = AT_CEILING
-            return True
+            return None
         try:
-            _ask(route, session, batch, request, outcome)
+            reply = calls.ask_provider(route.provider, question, route.account, session)
+            answer = findings.Answer.model_validate(reply)
+        except (BadAnswer, ValidationError) as error:
+            reason = str(error) if isinstance(error, BadAnswer) else ""
+            conditions.record_bad_answer(route.provider, reason)
+            _count_setback(session)
+            _split_batch(batch)
+            return None
         except AccountUnavailable as error:
             if route.account.agent.name == session.agent:
-                raise  # its own account is sound, so no other agent gets its work
+                raise  # nothing is wrong with the session's own account, so no other agent gets its work
             obstacle = error
         except ProviderFailure as failure:
             conditions.start_cooldown(route.provider, failure)
             if failure.state == State.TEMPORARY:
-                _set_back(session)
+                _count_setback(session)
                 if _is_batch_to_blame(session, batch, route):
-                    _split(batch)
-                    return True
+                    _split_batch(batch)
+                    return None
         else:
-            return True
+            conditions.record_success(route.provider)
+            Session.objects.filter(pk=session.pk).update(setbacks=0)
+            return answer
     if obstacle:
         raise obstacle
     routes.available_routes(session)  # raises if the failure is one that needs the user
-    return False
-
-
-def _ask(
-    route: Route, session: Session, batch: list[Evidence], request: batches.BatchRequest, outcome: SynthesisOutcome
-) -> None:
-    question = calls.Question(batches.INSTRUCTIONS, request.text, findings.ANSWER_SCHEMA, request.tokens)
-    try:
-        reply = calls.ask_provider(route.provider, question, route.account, session)
-        answer = findings.Answer.model_validate(reply)
-    except BadAnswer as error:
-        _after_bad_answer(route, session, batch, reason=str(error))
-    except ValidationError:
-        _after_bad_answer(route, session, batch, reason="")
-    else:
-        conditions.record_success(route.provider)
-        Session.objects.filter(pk=session.pk).update(setbacks=0)
-        outcome.memories += findings.store_findings(session, batch, request, answer)
-        outcome.batches += 1
-
-
-def _after_bad_answer(route: Route, session: Session, batch: list[Evidence], reason: str) -> None:
-    conditions.record_bad_answer(route.provider, reason)
-    _set_back(session)
-    _split(batch)
+    raise NoProviderNow
 
 
 def _is_batch_to_blame(session: Session, batch: list[Evidence], route: Route) -> bool:
-    """For repeated temporary failures. A small batch is blamed only if the provider has just done other work."""
+    """Return whether repeated temporary failures may be the batch's fault.
+
+    A small batch is blamed only if the provider has just done other work.
+    """
     if session.setbacks < SETBACKS_BEFORE_SPLIT:
         return False
     has_worked_since = route.provider.failures == 0
     return len(batch) > SMALL_BATCH or has_worked_since
 
 
-def _set_back(session: Session) -> None:
+def _count_setback(session: Session) -> None:
     session.setbacks += 1
     Session.objects.filter(pk=session.pk).update(setbacks=F("setbacks") + 1)
 
 
-def _distilled_before(batch: list[Evidence]) -> list[Evidence]:
-    """Oldest first."""
-    first = batch[0]
-    if first.part:  # it is being narrowed down to a piece that providers cannot take, so nothing is added
-        return []
-    done = Evidence.objects.filter(session=first.session_id, state=Evidence.State.DONE, taken_back=False)
-    newest_first = done.filter(at__lte=first.at).order_by("-at", "-pk")
-    rows = list(newest_first[: batches.LOOK_BACK])
-    rows.reverse()
-    return rows
-
-
-def _split(batch: list[Evidence]) -> None:
-    """Halve a batch that got a bad answer. A single item gets one more try, and is then set aside."""
+def _split_batch(batch: list[Evidence]) -> None:
+    """Halve a batch that no provider could answer. A single piece gets one more try, and is then set aside."""
     part = batch[0].part
     with transaction.atomic():
         if len(batch) > 1:

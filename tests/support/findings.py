@@ -4,6 +4,7 @@ from capture.models import Evidence, Session
 from capture.synthesis import batches, findings
 from memories.models import Memory
 
+ERROR = "ValueError: cents must be whole"
 FINDING = {
     "type": "bugfix",
     "title": "Totals use integer cents",
@@ -24,7 +25,7 @@ def pending_call(key="s1", shown=None):
 
 def answer_of(*changes):
     """A finding for each set of changes to FINDING."""
-    return findings.Answer.model_validate({"findings": [FINDING | one for one in changes]})
+    return findings.Answer.model_validate({"findings": [FINDING | change for change in changes]})
 
 
 def distil(key="s1", shown=None, **changes):

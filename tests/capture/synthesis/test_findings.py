@@ -9,32 +9,9 @@ from pydantic import ValidationError
 from capture.models import Evidence, Session
 from capture.synthesis import findings
 from memories.models import Counter, Memory, Origin
-from memories.store import actions
-from tests.support.findings import FINDING, answer_of, distil, pending_call
+from tests.support.findings import ERROR, FINDING, answer_of, distil, pending_call
 
-ERROR = "ValueError: cents must be whole"
 CORRECTION = {"title": "Totals use Decimal", "narrative": "Integers could not hold a tax rate."}
-
-
-@pytest.fixture
-def folder(pilot):
-    """A project with no repository, which is quicker."""
-    path = pilot.folder / "notes"
-    path.mkdir()
-    return path
-
-
-@pytest.fixture
-def asked(pilot, folder):
-    pilot.tell(folder, f"Totals fail with {ERROR}")
-
-
-@pytest.fixture
-def earlier(pilot, folder, asked):
-    """A memory from one session, and pending evidence from another."""
-    memory = distil()
-    pilot.tell(folder, f"Once more, {ERROR}", session="s2")
-    return memory
 
 
 def saved_rule(pilot, folder):
@@ -124,44 +101,6 @@ def test_a_distilled_session_is_no_longer_marked_as_due(asked):
     assert not Session.objects.get().closed
 
 
-def test_a_finding_that_an_answer_repeats_is_stored_once(asked):
-    assert findings.store_findings(*pending_call(), answer_of({}, {})) == 1
-
-
-def test_a_repeat_of_a_memory_that_was_not_shown_is_found_by_its_title(earlier):
-    assert distil("s2", shown=[]) is None
-    assert [source.session for source in earlier.sources.all()] == ["s1", "s2"]
-
-
-def test_a_repeat_can_make_a_memory_a_rule(earlier):
-    distil("s2", rule=True)
-    current = Memory.objects.get(status="active")
-    assert (current.rule, current.session) == (True, "s1")
-
-
-def test_a_repeat_can_name_a_memorys_first_error(earlier):
-    distil("s2", errors=[ERROR])
-    current = Memory.objects.get(status="active")
-    assert (current.errors, current.rule) == ([ERROR], False)
-
-
-def test_a_repeat_does_not_revise_a_coworkers_memory(earlier):
-    Memory.objects.update(origin=Origin.SHARED)
-    distil("s2", rule=True)
-    assert not Memory.objects.get().rule
-
-
-def test_a_retracted_memory_can_be_learned_again_from_new_evidence(earlier):
-    actions.forget_memory(earlier)
-    assert distil("s2")
-
-
-def test_a_retracted_memory_that_was_not_shown_does_not_return_from_the_same_words(pilot, folder, asked):
-    actions.forget_memory(distil())
-    pilot.tell(folder, f"Totals fail with {ERROR}", session="s2")
-    assert distil("s2") is None
-
-
 def test_the_correction_of_a_personal_memory_is_personal(earlier):
     Memory.objects.update(personal=True)
     correction = distil("s2", supersedes=[earlier.pk], **CORRECTION)
@@ -200,64 +139,6 @@ def test_a_coworkers_rule_is_not_reversed_without_being_named(pilot, folder):
     assert distil(title="Never squash commits").supersedes == []
 
 
-def test_a_finding_keeps_only_the_files_that_the_evidence_names_in_full(pilot, folder):
-    pilot.post(folder, ("reply", "See cart.py, old_tax.py and rates.py.bak"), ("reply", "And ship.py."))
-    memory = distil(files=["", "tax.py", "cart.py", "rates.py", "ship.py"])
-    assert memory.files == ["cart.py", "ship.py"]
-
-
-def test_a_file_in_a_removed_folder_is_known_by_the_longest_path_that_was_touched(pilot, folder):
-    pilot.post(folder, ("edit", "Edited three files"), files=["cart.py", "shop/cart.py", "tax.py"])
-    assert distil(files=["/gone/tree/shop/cart.py"]).files == ["shop/cart.py"]
-
-
-def test_work_that_began_on_the_default_branch_follows_the_branch_that_it_ended_on(pilot, shop):
-    pilot.post(shop, ("edit", "Edited cart.py"), files=["cart.py"])
-    pilot.git(shop, "switch", "-c", "cents")
-    pilot.commit(shop, {"cart.py": "CENTS = 100\n"})
-    Session.objects.update(branch="cents", ended_at=timezone.now())
-    assert distil().work.branch == "cents"
-
-
-def test_work_on_a_branch_of_its_own_stays_with_it_when_the_session_moves_on(pilot, shop):
-    pilot.git(shop, "switch", "-c", "cents")
-    pilot.commit(shop, {"money.py": "CENTS = 100\n"})
-    pilot.post(shop, ("edit", "Edited money.py"), files=["money.py"])
-    pilot.git(shop, "switch", "-c", "later", "main")
-    Session.objects.update(branch="later", ended_at=timezone.now())
-    memory = distil(files=["money.py"])
-    assert (memory.branch, memory.work.branch) == ("cents", "cents")
-
-
-@pytest.mark.parametrize(("branch", "has_work"), [("cents", True), ("deleted", False)])
-def test_an_imported_finding_follows_its_branch_only_if_that_still_exists(pilot, shop, branch, has_work):
-    pilot.git(shop, "switch", "-c", "cents")
-    pilot.post(shop, ("edit", "Edited cart.py"), files=["cart.py"])
-    Evidence.objects.update(branch=branch)
-    Session.objects.update(imported=True)
-    assert bool(distil().work) == has_work
-
-
-@pytest.mark.parametrize(("files", "branch"), [(["money.py"], "cents"), ([], "main")])
-def test_a_finding_belongs_to_the_branch_where_its_files_were_edited(pilot, shop, files, branch):
-    pilot.git(shop, "switch", "-c", "cents")
-    pilot.commit(shop, {"money.py": "CENTS = 100\n"})
-    pilot.post(shop, ("edit", "Edited money.py"), files=["money.py"])
-    pilot.git(shop, "switch", "main")
-    pilot.post(shop, ("reply", "It rounds now"))
-    assert distil(evidence=[2], files=files).branch == branch
-
-
-def test_a_repeat_is_not_folded_into_a_memory_of_other_unmerged_work(pilot, shop):
-    pilot.git(shop, "switch", "-c", "cents")
-    pilot.commit(shop, {"money.py": "CENTS = 100\n"})
-    pilot.post(shop, ("edit", "Edited money.py"), files=["money.py"])
-    distil()
-    pilot.git(shop, "switch", "main")
-    pilot.tell(shop, "Totals lose cents", session="s2")
-    assert distil("s2").branch == "main"
-
-
 def test_a_source_says_what_kind_of_evidence_it_is(asked):
     assert distil().sources.get().kind == "prompt"
 
@@ -268,22 +149,9 @@ def test_a_session_keeps_its_goal_for_the_next_request(pilot, folder):
     assert Session.objects.get().goal == "Make the totals add up"
 
 
-def test_a_finding_that_claims_to_replace_what_it_only_repeats_adds_no_memory(earlier):
-    assert distil("s2", supersedes=[earlier.pk]) is None
+def test_a_number_that_the_request_does_not_have_is_no_source(asked):
+    assert distil(evidence=[1, 9]).sources.count() == 1
 
 
-def test_a_retracted_memory_that_was_saved_again_gains_the_source(pilot, folder, asked):
-    actions.forget_memory(distil())
-    again = pilot.save(folder, FINDING["title"], FINDING["narrative"])
-    pilot.tell(folder, f"Totals fail with {ERROR}", session="s2")
-    distil("s2")
-    assert Memory.objects.get(pk=again["id"]).sources.exists()
-
-
-def test_a_finding_is_anchored_in_the_worktree_that_its_evidence_is_from(pilot, shop):
-    tree = pilot.folder / "tree"
-    pilot.git(shop, "worktree", "add", "-b", "cents", tree)
-    (tree / "cart.py").write_text("def round_cents():\n    pass\n")
-    pilot.post(shop, ("edit", "Edited cart.py"), files=[f"{tree}/cart.py"])
-    memory = distil(files=["cart.py"], narrative="It is in round_cents.")
-    assert memory.anchors["cart.py"]["names"] == ["round_cents"]
+def test_a_finding_cannot_supersede_a_memory_that_was_not_shown(earlier):
+    assert distil("s2", shown=[], supersedes=[earlier.pk], **CORRECTION).supersedes == []

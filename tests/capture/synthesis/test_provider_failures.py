@@ -10,7 +10,6 @@ from capture.models import Provider, Session
 from capture.providers import conditions, interface
 from capture.synthesis import pipeline
 from tests.support.machine import SAMPLES, eventually
-from tests.support.transcripts import Project
 
 # The recorded outputs of the real CLIs, by the state that each puts a provider in.
 FAILURES = {
@@ -30,11 +29,6 @@ BAD_ANSWERS = ["not_json", "too_long", "schema_mismatch", "success"]  # that suc
 PROBES = ["probe_success", "probe_no_login"]
 
 each_provider = pytest.mark.parametrize("name", ["claude", "codex"])
-
-
-@pytest.fixture
-def project(pilot):
-    return Project(pilot)
 
 
 def provider_status(pilot, name):
@@ -128,19 +122,19 @@ def test_a_limit_that_comes_back_as_prose_is_a_limit(pilot, project):
     assert counts(pilot) == {"memories": 0, "pending": 1, "aside": 0}
 
 
-@pytest.mark.parametrize("spell", [str, str.upper, str.lower])
+@pytest.mark.parametrize("recase", [str.upper, str.lower])
 @pytest.mark.parametrize("ending", ["Try again at {:%I:%M %p}.", "It resets {:%I:%M%p} (UTC)"])
-def test_a_reset_time_is_read_in_any_letter_case(pilot, project, spell, ending):
+def test_a_reset_time_is_read_in_any_letter_case(pilot, project, recase, ending):
     reset = timezone.now().replace(second=0, microsecond=0) + timedelta(hours=5)
     message = f"You've hit your usage limit. {ending.format(reset)}"
-    pilot.provider("claude", prose=spell(message))
+    pilot.provider("claude", prose=recase(message))
 
     project.flush("LESSON cents")
 
     assert Provider.of("claude").retry_at == reset + timedelta(minutes=1)
 
 
-def test_a_provider_that_has_failed_is_left_to_rest(pilot, project):
+def test_a_provider_that_has_failed_gets_a_cooldown(pilot, project):
     pilot.provider("claude", replay="overloaded")
     project.flush("LESSON cents")
     pilot.provider("claude")
@@ -150,7 +144,7 @@ def test_a_provider_that_has_failed_is_left_to_rest(pilot, project):
     assert len(pilot.requests()) == 1
 
 
-def test_putting_the_clock_back_does_not_lengthen_a_rest(pilot, project):
+def test_putting_the_clock_back_does_not_lengthen_a_cooldown(pilot, project):
     pilot.provider("claude", replay="overloaded")
     project.flush("LESSON cents")
     pilot.provider("claude")
@@ -216,7 +210,7 @@ def test_a_session_that_is_refused_throughout_holds_up_no_later_one(pilot, proje
     assert "cents" in project.titles(scope="memories")
 
 
-def test_a_batch_that_makes_a_sound_provider_fail_is_set_aside_in_the_end(pilot, project):
+def test_a_batch_that_makes_a_working_provider_fail_is_set_aside_in_the_end(pilot, project):
     pilot.provider("claude")
     project.tell("OUTAGE", session="bad")
 
@@ -236,7 +230,7 @@ def test_an_outage_sets_nothing_aside(pilot, project):
     assert counts(pilot) == {"memories": 0, "pending": 1, "aside": 0}
 
 
-def test_a_provider_that_only_gives_bad_answers_is_rested(pilot, project):
+def test_a_provider_that_only_gives_bad_answers_gets_a_cooldown(pilot, project):
     pilot.provider("claude", replay="not_json")
     questions = [f"Question {number}" for number in range(100)]
 

@@ -1,0 +1,38 @@
+"""Fixtures for the tests of synthesis."""
+
+import pytest
+
+from tests.support.findings import ERROR, distil
+from tests.support.transcripts import Project
+
+
+@pytest.fixture
+def project(pilot):
+    return Project(pilot)
+
+
+@pytest.fixture
+def claude(pilot):
+    """A provider that turns "LESSON word" into a finding."""
+    pilot.provider("claude")
+
+
+@pytest.fixture
+def folder(pilot):
+    """A project with no repository, which is quicker."""
+    path = pilot.folder / "notes"
+    path.mkdir()
+    return path
+
+
+@pytest.fixture
+def asked(pilot, folder):
+    pilot.tell(folder, f"Totals fail with {ERROR}")
+
+
+@pytest.fixture
+def earlier(pilot, folder, asked):
+    """A memory from one session, and pending evidence from another."""
+    memory = distil()
+    pilot.tell(folder, f"Once more, {ERROR}", session="s2")
+    return memory
