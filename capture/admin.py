@@ -1,3 +1,5 @@
+"""Read-only admin pages for the tables of the history."""
+
 from django.contrib import admin
 
 from capture import models

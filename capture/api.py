@@ -1,3 +1,5 @@
+"""The API for sessions: posting evidence, asking for hints and reading the history, and the hook's own calls."""
+
 from typing import Annotated, Literal
 
 from django.db import transaction
@@ -68,6 +70,13 @@ class ContextIn(Speaker):
     signs: bool = Field(False, description="For the hook: it signs the receipt itself, if the hint arrives in time")
 
 
+class SessionsIn(Schema):
+    cwd: str
+    branch: str = Field(default="", max_length=255)
+    limit: int = Field(default=records.DEFAULT_LIMIT, ge=1, le=records.MAX_LIMIT)
+    offset: Offset = 0
+
+
 class LoanIn(Here):
     agent: Name = ""
     session: str = Field("", max_length=4096)
@@ -90,6 +99,11 @@ class Context(Schema):
     text: str
     ids: list[int | str]
     receipt: str = ""
+
+
+class Timeline(TypedDict):
+    results: list[AnyRow]
+    sessions: list[SessionRow]
 
 
 class Acknowledged(Schema):
@@ -126,47 +140,43 @@ def add_evidence(request: HttpRequest, body: EvidenceIn) -> Status[Accepted]:
 
 
 def _to_event(body: EvidenceIn, number: int, checkout: Checkout) -> factory.Event:
-    """Its text is empty if nothing is kept of it."""
+    """Return a posted event redacted and shortened. Its text is empty if nothing is kept of it."""
     posted = body.events[number]
     at = parse_time(posted.at)
     if at is None and posted.at is not None:
         raise Refused(f"events.{number}.at: not a time such as 2026-03-14T09:30:00Z.")
     redacted_paths = map(redact_and_strip, posted.files)
     paths = [relative_path(path, checkout.root) for path in redacted_paths if path]
-    kind, text = _kind_and_text(posted, paths)
+    kind: str = posted.kind
+    if kind in Evidence.SAID:
+        message = next(factory.message_events("", kind, posted.text), None)
+        text = message.text if message else ""
+    else:
+        kind, text = factory.condense_posted_tool(kind, posted.text, paths, posted.failed)
     key = ascii([body.agent, body.session, str(posted.id)])
     return factory.Event(key, kind, text, paths, posted.failed, at, cwd=checkout.path)
-
-
-def _kind_and_text(posted: EventIn, paths: list[str]) -> tuple[str, str]:
-    if posted.kind not in Evidence.SAID:
-        return factory.condense_posted_tool(posted.kind, posted.text, paths, posted.failed)
-    said = next(factory.message_events("", posted.kind, posted.text), None)
-    if not said:
-        return posted.kind, ""
-    return posted.kind, said.text
 
 
 def _events_to_keep(
     session: Session, cwd: str, posted: list[EventIn], converted: list[factory.Event]
 ) -> list[factory.Event]:
-    """Without empty events, and turns that are private or touch a kept-out folder. The caller saves the session."""
+    """Drop empty events, and turns that are private or touch an excluded folder. The caller saves the session."""
     kept = []
     for original, event in zip(posted, converted, strict=True):
         if original.kind == "prompt" and not factory.is_continuation_prompt(original.text):
             is_private = factory.is_wholly_private(original.text)
             privacy.set_turn_privacy(session, is_private, timezone.now())
-        reach = privacy.event_path_scope(_raw(original), cwd, privacy.PathScope())
-        if reach.is_excluded:
+        scope = privacy.event_path_scope(_raw_event(original), cwd, privacy.PathScope())
+        if scope.is_excluded:
             privacy.set_turn_privacy(session, True, timezone.now())
-        if reach.is_search:
+        if scope.is_search:
             event = privacy.without_output(event)
         if event.text and not privacy.is_in_private_turn(session):
             kept.append(event)
     return kept
 
 
-def _raw(posted: EventIn) -> factory.RawEvent:
+def _raw_event(posted: EventIn) -> factory.RawEvent:
     raw = factory.RawEvent(requests=list(posted.files))
     if posted.kind == "prompt":
         raw.add_message(posted.text, typed=posted.text)
@@ -175,59 +185,6 @@ def _raw(posted: EventIn) -> factory.RawEvent:
         raw.requests.append(first_line)
         raw.outputs.append(rest)
     return raw
-
-
-@router.get("/ping", response=Acknowledged, include_in_schema=False)
-def ping(request: HttpRequest) -> dict[str, object]:
-    """A server that does not answer even this is replaced."""
-    return {}
-
-
-@router.post("/wake", response={202: Acknowledged}, operation_id="capture_api_wake")
-def wake(request: HttpRequest) -> Status[dict[str, object]]:
-    """Look at the spool."""
-    jobs.queue_task(tasks.read_transcripts)
-    return Status(202, {})
-
-
-@router.post("/lend", response={202: Acknowledged}, include_in_schema=False)
-def lend(request: HttpRequest, body: LoanIn) -> Status[dict[str, object]]:
-    """Keep an environment in memory, for the credentials in it. Then look at the spool."""
-    loan = keyring.Credentials(body.agent, body.session, printable(body.cwd), body.surroundings)
-    keyring.add_credentials(loan)
-    if body.session:
-        _export_soon(body.cwd)
-    jobs.queue_task(tasks.read_transcripts)
-    return Status(202, {})
-
-
-def _export_soon(cwd: str) -> None:
-    """A session may have changed branch, or made changes that waiting lines can be committed with."""
-    try:
-        project = checkout_for(cwd, create=False).project
-    except Refused:
-        return
-    if project.sharing:
-        jobs.queue_task(memory_tasks.write_shared_lines, project.pk)
-
-
-@router.post("/whereabouts", response=WhereaboutsOut, include_in_schema=False)
-def whereabouts(request: HttpRequest, body: CallerIn) -> callers.CallerFolder:
-    """For the bridge: the folder that a session's tool calls are about."""
-    caller = callers.Caller(
-        agent=body.agent,
-        session=printable(body.session),
-        process=printable(body.process),
-        cwd=printable(request_folder(request, body)),
-        meta=body.meta,
-    )
-    return callers.find_caller_folder(caller)
-
-
-@router.post("/distil", response=OutcomeOut, include_in_schema=False)
-def distil(request: HttpRequest) -> pipeline.SynthesisOutcome:
-    """For `flush`, whose own process lacks the credentials that sessions have lent to this one."""
-    return pipeline.distil_due_batches()
 
 
 @router.post("/context", response=Context, operation_id="capture_api_get_context")
@@ -239,44 +196,32 @@ def get_context(request: HttpRequest, body: ContextIn) -> Context:
         checkout = checkout_for(cwd) if body.signs else checkout_to_read(cwd)  # a hook's session is a project's first
     except Excluded:
         return Context(text="", ids=[])
-    listener = Recipient(body.agent, printable(body.session), printable(body.subagent))
-    kind, hint = _hint_for(body, checkout, listener, cwd)
+    recipient = Recipient(body.agent, printable(body.session), printable(body.subagent))
+    kind, hint = _hint_for(body, checkout, recipient, cwd)
     answer = Context(text=hint.text, ids=hint.ids)
     if hint.ids and checkout.pk:
-        receipt = recalls.hint_entry(checkout.project_id, kind, listener, hint)
+        log_entry = recalls.hint_entry(checkout.project_id, kind, recipient, hint)
         if body.signs:
-            answer.receipt = receipt.model_dump_json()
+            answer.receipt = log_entry.model_dump_json()
         else:
-            recalls.append_entry(receipt)
+            recalls.append_entry(log_entry)
     return answer
 
 
-def _hint_for(body: ContextIn, checkout: Checkout, listener: Recipient, cwd: str) -> tuple[Recall.Kind, Hint]:
+def _hint_for(body: ContextIn, checkout: Checkout, recipient: Recipient, cwd: str) -> tuple[Recall.Kind, Hint]:
     if body.command or body.output:
         if not body.signs:  # for the hook, this was done at the prompt
             incoming.read_if_changed(checkout)
         command = body.command or UNKNOWN_COMMAND
         output = clip_middle(body.output, SCANNED_CHARS)
-        return Recall.Kind.ERROR, error_hint.hint_for_error(checkout, listener, command, output)
+        return Recall.Kind.ERROR, error_hint.hint_for_error(checkout, recipient, command, output)
     if body.prompt:
         jobs.queue_task(tasks.read_transcripts)
-        return Recall.Kind.PROMPT, prompt_hint.hint_for_prompt(checkout, listener, body.prompt)
+        return Recall.Kind.PROMPT, prompt_hint.hint_for_prompt(checkout, recipient, body.prompt)
     if body.subagent:
         return Recall.Kind.OPENING, start_hint.hint_for_subagent_start(checkout.project)
     jobs.queue_task(tasks.read_transcripts)
-    return Recall.Kind.OPENING, start_hint.hint_for_session_start(checkout, listener.session, cwd)
-
-
-class SessionsIn(Schema):
-    cwd: str
-    branch: str = Field(default="", max_length=255)
-    limit: int = Field(default=records.DEFAULT_LIMIT, ge=1, le=records.MAX_LIMIT)
-    offset: Offset = 0
-
-
-class Timeline(TypedDict):
-    results: list[AnyRow]
-    sessions: list[SessionRow]
+    return Recall.Kind.OPENING, start_hint.hint_for_session_start(checkout, recipient.session, cwd)
 
 
 @router.get("/sessions", response=SessionPage, tags=["history"], operation_id="pilot_site_history_api_list_sessions")
@@ -304,14 +249,62 @@ def get_timeline(
 ) -> Timeline:
     checkout = checkout_to_read(cwd)
     results = timeline.timeline_rows(checkout, anchor, depth_before, depth_after)
-    found = _sessions_on_timeline(checkout, anchor, depth_before, depth_after)
-    return Timeline(results=results, sessions=[records.session_row(session) for session in found])
-
-
-def _sessions_on_timeline(checkout: Checkout, anchor: str | None, before: int, after: int) -> list[Session]:
-    """There are none around a memory or a piece of evidence."""
+    sessions = []  # there are none around a memory or a piece of evidence
     if not anchor:
-        return records.latest_sessions(checkout, before + after)
-    if records.SESSION_ID.fullmatch(anchor):
-        return records.sessions_around(records.get_session(anchor, checkout), before, after)
-    return []
+        sessions = records.latest_sessions(checkout, depth_before + depth_after)
+    elif records.SESSION_ID.fullmatch(anchor):
+        sessions = records.sessions_around(records.get_session(anchor, checkout), depth_before, depth_after)
+    return Timeline(results=results, sessions=[records.session_row(session) for session in sessions])
+
+
+@router.post("/wake", response={202: Acknowledged}, operation_id="capture_api_wake")
+def wake(request: HttpRequest) -> Status[dict[str, object]]:
+    """Look at the spool."""
+    jobs.queue_task(tasks.read_transcripts)
+    return Status(202, {})
+
+
+@router.get("/ping", response=Acknowledged, include_in_schema=False)
+def ping(request: HttpRequest) -> dict[str, object]:
+    """Answer at once. A server that does not answer even this is replaced."""
+    return {}
+
+
+@router.post("/lend", response={202: Acknowledged}, include_in_schema=False)
+def receive_credentials(request: HttpRequest, body: LoanIn) -> Status[dict[str, object]]:
+    """Keep a session's environment in memory, for the credentials in it. Then look at the spool."""
+    credentials = keyring.Credentials(body.agent, body.session, printable(body.cwd), body.surroundings)
+    keyring.add_credentials(credentials)
+    if body.session:
+        _share_soon(body.cwd)
+    jobs.queue_task(tasks.read_transcripts)
+    return Status(202, {})
+
+
+def _share_soon(cwd: str) -> None:
+    """Queue the project's waiting shared lines: the session may have changed branch, or made changes to commit."""
+    try:
+        project = checkout_for(cwd, create=False).project
+    except Refused:
+        return
+    if project.sharing:
+        jobs.queue_task(memory_tasks.write_shared_lines, project.pk)
+
+
+@router.post("/whereabouts", response=WhereaboutsOut, include_in_schema=False)
+def find_caller(request: HttpRequest, body: CallerIn) -> callers.CallerFolder:
+    """Tell the MCP bridge which folder a session's tool calls are about."""
+    caller = callers.Caller(
+        agent=body.agent,
+        session=printable(body.session),
+        process=printable(body.process),
+        cwd=printable(request_folder(request, body)),
+        meta=body.meta,
+    )
+    return callers.find_caller_folder(caller)
+
+
+@router.post("/distil", response=OutcomeOut, include_in_schema=False)
+def distil(request: HttpRequest) -> pipeline.SynthesisOutcome:
+    """Distil what is due on behalf of `flush`, whose own process lacks the credentials that sessions have sent here."""
+    return pipeline.distil_due_batches()

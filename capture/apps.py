@@ -5,6 +5,7 @@ class CaptureConfig(AppConfig):
     name = "capture"
 
     def ready(self) -> None:
+        """Register the agents and the history's kind of search result, and connect the receivers."""
         from capture.agents.claude.integration import ClaudeCode
         from capture.agents.codex.integration import Codex
         from capture.connections import integration

@@ -1,4 +1,7 @@
-import math
+"""The server's background work on sessions. Each task only looks for due work, so it is safe to lose or repeat.
+
+`capture.synthesis.pipeline.capture_and_distil` shows the same steps in order.
+"""
 
 from django.utils import timezone
 from huey.contrib.djhuey import db_task
@@ -13,11 +16,12 @@ from memories.lib import jobs
 
 LOOK_AGAIN_SECONDS = 1.5  # Claude writes its final answer shortly after Stop
 SWEEP_SECONDS = 60
-REST_MARGIN_SECONDS = 0.1
+COOLDOWN_MARGIN_SECONDS = 0.1
 
 
 @db_task()
 def read_transcripts() -> None:
+    """Store new evidence. After a hook's note, look once more before asking for synthesis."""
     had_notes = transcript_cursors.read_new_evidence()
     handoff.save_handoffs()
     jobs.queue_task(learn_traps)
@@ -40,19 +44,13 @@ def probe_providers(even_if_fresh: bool = False) -> None:
 
 @db_task()
 def synthesize() -> None:
+    """Distil what is due. If work is left, come back when the first cooldown ends, unless the sweep comes sooner."""
     outcome = pipeline.distil_due_batches(timeout=0)
     if not outcome.stopped_because:
         return
-    seconds = _shortest_rest()
-    if seconds < SWEEP_SECONDS:  # otherwise the sweep comes in time
-        jobs.queue_task(synthesize, delay=seconds + REST_MARGIN_SECONDS)
-
-
-def _shortest_rest() -> float:
-    """The seconds until a resting provider may be tried again. Infinite if none is resting."""
-    shortest = math.inf
-    for provider in Provider.objects.all():
-        if provider.retry_at and provider.is_resting:
-            left = provider.retry_at - timezone.now()
-            shortest = min(shortest, left.total_seconds())
-    return shortest
+    retry_times = [provider.retry_at for provider in Provider.objects.all() if provider.is_resting]
+    first_retry = min(filter(None, retry_times), default=None)
+    if first_retry:
+        seconds = (first_retry - timezone.now()).total_seconds()
+        if seconds < SWEEP_SECONDS:
+            jobs.queue_task(synthesize, delay=seconds + COOLDOWN_MARGIN_SECONDS)

@@ -38,7 +38,7 @@ def test_a_wake_up_queues_the_reading_of_transcripts(pilot, queue):
     assert queue.waiting() == ["read_transcripts"]
 
 
-def test_a_loan_queues_the_reading_of_transcripts(pilot, shop, queue):
+def test_receiving_credentials_queues_the_reading_of_transcripts(pilot, shop, queue):
     body = {"cwd": shop, "agent": "claude", "session": "s1", "surroundings": {}}
 
     response = pilot.api("POST", "/lend", body)
@@ -47,7 +47,7 @@ def test_a_loan_queues_the_reading_of_transcripts(pilot, shop, queue):
     assert queue.waiting() == ["read_transcripts"]
 
 
-def test_the_whereabouts_of_a_session_with_no_hooks_are_the_bridges_folder(pilot, shop):
+def test_the_folder_of_a_session_with_no_hooks_is_the_bridges_folder(pilot, shop):
     found = pilot.ok("POST", "/whereabouts", {"cwd": shop, "agent": "claude", "session": "s1"})
 
     assert found == {"cwd": str(shop), "session": "s1", "is_hooked": False, "is_known": True}
