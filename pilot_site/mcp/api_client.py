@@ -1,4 +1,4 @@
-"""Which checkout a tool call is about. The server knows what hooks have reported; the bridge only has a folder."""
+"""The bridge's calls to Pilot's API, and finding out which folder they are about."""
 
 import json
 import os
@@ -10,27 +10,30 @@ from capture.client import agent_environment, saved_hints, server
 from memories.system import processes
 
 FIRST_ERROR_STATUS = 400
+MAX_ID_CHARS = 255
+MAX_META_FIELDS = 50
+NO_PROJECT_REMEDY = "Ask the user to open the project's folder, or to check Pilot's hooks with `pilot-memory doctor`."
+NO_PROJECT_NOTICE = "Pilot knows no project in "  # how the server's own notice begins
 
 Json = dict[str, Any]
 
-_start_lock = threading.Lock()  # calls that run side by side start one server
+_start_lock = threading.Lock()  # so that concurrent calls start only one server
 
 
 class ToolError(Exception):
-    """Something that the agent should be told in words."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status  # of the API's answer, if that is what refused
+    """A failure whose message is the tool's reply to the agent."""
 
 
 class ApiClient(NamedTuple):
-    data: str
+    data: str  # the data folder
     agent: str
     cwd: str
-    session: str = ""  # the agent's own id for the session that is calling, if it says
+    session: str = ""  # the agent's own id for the calling session, if it gives one
+    has_project: bool = True  # False if `cwd` is in no project that Pilot knows
+    is_home_or_root: bool = False  # `cwd` is the home folder or /, where only a desktop app would start a bridge
 
     def call(self, method: str, path: str, fields: Json) -> Json:
+        """Return the API's answer. Raise ToolError if it refuses."""
         fields = {**fields, "cwd": self.cwd}
         if method in ("GET", "DELETE"):
             query = urlencode(fields, errors="replace")
@@ -41,13 +44,15 @@ class ApiClient(NamedTuple):
         try:
             answer: Json = json.loads(reply)
         except ValueError:
-            raise ToolError(f"Pilot refused the request with status {status}; it may be too large.", status) from None
+            raise ToolError(f"Pilot refused the request with status {status}; it may be too large.") from None
         if status >= FIRST_ERROR_STATUS:
-            raise ToolError(answer["detail"], status)
+            raise ToolError(answer["detail"])
+        if not self.has_project and "notices" in answer:  # the bridge adds a notice of its own to every reply
+            answer["notices"] = [notice for notice in answer["notices"] if not notice.startswith(NO_PROJECT_NOTICE)]
         return answer
 
     def _send(self, method: str, path: str, body: bytes) -> tuple[int, bytes]:
-        """Starts a server that is down or hung, and waits for one that is rewriting its server.json."""
+        """Send a request, after starting a server that is down or hung, or waiting for a rewritten server.json."""
         if server.kill_if_hung(self.data):  # first, since a request that was sent cannot safely be repeated
             with _start_lock:
                 server.start_and_wait(self.data)
@@ -59,106 +64,55 @@ class ApiClient(NamedTuple):
             return server.call_api(self.data, method, path, body)
 
 
-def url_segment(value: object) -> str:
-    """An id as one part of a URL's path."""
-    bare_id = str(value).removeprefix("#")
+def url_segment(item_id: object) -> str:
+    """Return an id quoted as one segment of a URL's path, without any leading #."""
+    bare_id = str(item_id).removeprefix("#")
     return quote(bare_id, safe="", errors="replace")
 
 
-MAX_ID_CHARS = 255
-MAX_META_FIELDS = 50
-HTTP_NOT_FOUND = 404
-NO_PROJECT_REMEDY = "Ask the user to open the project's folder, or to check Pilot's hooks with `pilot-memory doctor`."
-NO_PROJECT_NOTICE = "Pilot knows no project in "
+def locate_caller(api: ApiClient, meta: Json) -> ApiClient:
+    """Return a client for the session and folder that a tool call comes from. `meta` is the call's `_meta`.
 
+    The bridge knows only the folder that it was started in. The server knows where hooks have seen the session since.
+    """
+    api = api._replace(cwd=_bridge_folder(api), session=_session_id(api, meta))
+    ids = {}
+    for name, value in list(meta.items())[:MAX_META_FIELDS]:
+        if isinstance(value, str) and len(name + value) <= MAX_ID_CHARS:
+            ids[name] = value
+    question = {"session": api.session[:MAX_ID_CHARS], "process": processes.agent_identity(), "meta": ids}
+    answer = api.call("POST", "/whereabouts", question)
 
-class _ClientWithoutProject(ApiClient):
-    """Every reply says that the project is unknown, so a search need not say it too."""
-
-    def call(self, method: str, path: str, fields: Json) -> Json:
-        answer = super().call(method, path, fields)
-        if "notices" in answer:
-            notices = answer["notices"]
-            answer["notices"] = [notice for notice in notices if not notice.startswith(NO_PROJECT_NOTICE)]
-        return answer
-
-
-class Caller(NamedTuple):
-    api: ApiClient
-    is_known: bool = True
-    is_nowhere: bool = False  # it is the home folder or /, where only an app would start a bridge
-
-    def notice(self) -> str:
-        if self.is_known:
-            return ""
-        return (
-            "The project is unknown: no hook has reported this session, "
-            f"and Pilot was started in {self.api.cwd}, which is not a project that it knows."
-        )
-
-    def refuse_to_misfile(self, tool: str, arguments: object) -> None:
-        if self.is_nowhere and self._needs_a_project(tool, arguments):
-            raise ToolError(f"Nothing was saved. {NO_PROJECT_REMEDY}")
-
-    def _needs_a_project(self, tool: str, arguments: object) -> bool:
-        if tool == "save_memory":
-            return not self._is_for_everywhere(arguments)
-        return tool == "save_knowledge"
-
-    def _is_for_everywhere(self, arguments: object) -> bool:
-        if not isinstance(arguments, dict):
-            return False
-        if arguments.get("everywhere") is not None:
-            return arguments["everywhere"] is True
-        # A correction that does not say holds wherever the memories that it replaces did.
-        replaced = arguments.get("supersedes")
-        if not replaced or not isinstance(replaced, list):
-            return False
-        for old_id in replaced:
-            old = self.api.call("GET", f"/memories/{url_segment(old_id)}", {})
-            if not old.get("everywhere"):
-                return False
-        return True
-
-
-def locate_caller(api: ApiClient, meta: object) -> Caller:
-    api = api._replace(cwd=_bridge_folder(api))
-    answer = _ask_server(api, meta)
     cwd = answer.get("cwd", api.cwd)
-    session = answer.get("session", api.session)
-    api = api._replace(cwd=cwd, session=session)
-    if not answer.get("is_hooked") and _is_home_or_root(cwd):
-        return Caller(_ClientWithoutProject(*api), is_known=False, is_nowhere=True)
-    if not answer.get("is_known", True):
-        return Caller(_ClientWithoutProject(*api), is_known=False)
-    return Caller(api)
-
-
-def _ask_server(api: ApiClient, meta: object) -> Json:
-    question = {
-        "session": api.session[:MAX_ID_CHARS],
-        "process": processes.agent_identity(),
-        "meta": _ids_in(meta),
-    }
-    try:
-        return api.call("POST", "/whereabouts", question)
-    except ToolError as error:
-        if error.status == HTTP_NOT_FOUND:  # a server of an earlier release has no such route
-            return {}
-        raise
+    is_home_or_root = not answer.get("is_hooked") and _is_home_or_root(cwd)
+    return api._replace(
+        cwd=cwd,
+        session=answer.get("session", api.session),
+        has_project=answer.get("is_known", True) and not is_home_or_root,
+        is_home_or_root=is_home_or_root,
+    )
 
 
 def _bridge_folder(api: ApiClient) -> str:
-    """The folder that the agent names in the environment, unless the working folder is inside that."""
+    """Return the project folder that the agent names in the environment, unless the working folder is inside it."""
     variable = agent_environment.project_folder_variable(api.data, api.agent)
     named = os.environ.get(variable, "")
-    if not os.path.isabs(named) or not os.path.isdir(named):
-        return api.cwd
-    if _is_home_or_root(named):
+    if not os.path.isabs(named) or not os.path.isdir(named) or _is_home_or_root(named):
         return api.cwd
     if f"{api.cwd}/".startswith(f"{os.path.realpath(named)}/"):
         return api.cwd
     return named
+
+
+def _session_id(api: ApiClient, meta: Json) -> str:
+    """Return the session's id, which an agent gives with each call or in the bridge's environment, or ""."""
+    session_id = meta.get("sessionId") or meta.get("threadId")
+    if isinstance(session_id, str):
+        return session_id
+    variables = agent_environment.load_account_variables(api.data, api.agent)
+    if not variables:
+        return ""
+    return os.environ.get(variables.session_variable, "")
 
 
 def _is_home_or_root(folder: str) -> bool:
@@ -166,12 +120,35 @@ def _is_home_or_root(folder: str) -> bool:
     return saved_hints.GitLocation(folder).root in (home, "/")
 
 
-def _ids_in(meta: object) -> dict[str, str]:
-    if not isinstance(meta, dict):
-        return {}
-    ids = {}
-    for name in list(meta)[:MAX_META_FIELDS]:
-        value = meta[name]
-        if isinstance(value, str) and len(name + value) <= MAX_ID_CHARS:
-            ids[name] = value
-    return ids
+def unknown_project_notice(api: ApiClient) -> str:
+    if api.has_project:
+        return ""
+    return (
+        "The project is unknown: no hook has reported this session, "
+        f"and Pilot was started in {api.cwd}, which is not a project that it knows."
+    )
+
+
+def refuse_misfiled_save(api: ApiClient, tool_name: str, arguments: object) -> None:
+    """Raise ToolError if the call would save a memory or a concept under the home folder or /."""
+    if not api.is_home_or_root:
+        return
+    if tool_name == "save_knowledge" or (tool_name == "save_memory" and not _is_for_everywhere(api, arguments)):
+        raise ToolError(f"Nothing was saved. {NO_PROJECT_REMEDY}")
+
+
+def _is_for_everywhere(api: ApiClient, arguments: object) -> bool:
+    """Return whether `save_memory` with these arguments stores a memory that holds in all projects."""
+    if not isinstance(arguments, dict):
+        return False
+    if arguments.get("everywhere") is not None:
+        return arguments["everywhere"] is True
+    # A correction that does not say holds wherever the memories that it replaces did.
+    replaced_ids = arguments.get("supersedes")
+    if not replaced_ids or not isinstance(replaced_ids, list):
+        return False
+    for replaced_id in replaced_ids:
+        replaced = api.call("GET", f"/memories/{url_segment(replaced_id)}", {})
+        if not replaced.get("everywhere"):
+            return False
+    return True

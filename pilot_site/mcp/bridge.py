@@ -15,57 +15,7 @@ from capture.client import agent_environment, excluded_folders, server
 from memories.system import processes
 from pilot_site import __version__
 from pilot_site.mcp import api_client, tools
-from pilot_site.mcp.api_client import Json
-
-# JOINED: The tool calls that the bridge has yet to answer. Each has a thread, so that the bridge can go on reading.
-
-MAX_CALLS = 32  # beyond that, the bridge reads nothing more until one has ended
-
-
-class ToolCall:
-    def __init__(self, request_id: object, writes: bool) -> None:
-        self.request_id = request_id
-        self.writes = writes
-        self.is_cancelled = False
-        self.settled = threading.Event()  # it has been answered or cancelled
-
-
-class PendingCalls:
-    """Only the thread that reads the client's messages may call these methods."""
-
-    def __init__(self) -> None:
-        self._calls: list[ToolCall] = []
-        self._threads_left = threading.Semaphore(MAX_CALLS)
-
-    def start(self, call: ToolCall, work: Callable[[], None]) -> None:
-        """Reads run side by side. A write keeps its place in the order, so a search finds what was saved before it."""
-        self._threads_left.acquire()
-        self._calls = [earlier for earlier in self._calls if not earlier.settled.is_set()]
-        ahead = [earlier for earlier in self._calls if earlier.writes or call.writes]
-        self._calls.append(call)
-        threading.Thread(target=self._run, args=(call, work, ahead), daemon=True).start()
-
-    def _run(self, call: ToolCall, work: Callable[[], None], ahead: list[ToolCall]) -> None:
-        try:
-            for earlier in ahead:
-                earlier.settled.wait()
-            if not call.is_cancelled:
-                work()
-        finally:
-            call.settled.set()
-            self._threads_left.release()
-
-    def cancel(self, request_id: object) -> None:
-        for call in self._calls:
-            if call.request_id == request_id:
-                call.is_cancelled = True
-                call.settled.set()
-
-    def finish(self) -> None:
-        """Wait for the calls that the client still wants."""
-        for call in self._calls:
-            call.settled.wait()
-
+from pilot_site.mcp.api_client import ApiClient, Json, ToolError
 
 PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # those with `initialize`, the newest first
 STATELESS_PROTOCOLS = ("2026-07-28",)
@@ -77,6 +27,7 @@ INTRODUCTION = {"capabilities": {"tools": {}}, "instructions": tools.INSTRUCTION
 NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}  # an upgrade may change the tools
 HANDSHAKE_METHODS = ("initialize", "server/discover")
 MAX_MESSAGE_BYTES = 8 << 20
+MAX_CALLS = 32  # beyond that, the bridge reads nothing more until one has ended
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -84,51 +35,87 @@ METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 UNSUPPORTED_VERSION = -32022
+NOT_AN_OBJECT = "The message is not a JSON object."
 
 _stdout_lock = threading.Lock()
 
 
+class ToolCall:
+    def __init__(self, request_id: object, writes: bool) -> None:
+        self.request_id = request_id
+        self.writes = writes
+        self.is_cancelled = False
+        self.ended = threading.Event()  # set once it is answered or cancelled
+
+
+class PendingCalls:
+    """The tool calls that are not answered yet. Each has a thread, so that the bridge can go on reading.
+
+    Only the thread that reads the client's messages may call these methods.
+    """
+
+    def __init__(self) -> None:
+        self._calls: list[ToolCall] = []
+        self._threads_left = threading.Semaphore(MAX_CALLS)
+
+    def start(self, call: ToolCall, respond: Callable[[], None]) -> None:
+        """Run `respond` in a thread. Reads overlap, but a write keeps its place, so a later search finds its result."""
+        self._threads_left.acquire()
+        self._calls = [earlier for earlier in self._calls if not earlier.ended.is_set()]
+        ahead = [earlier for earlier in self._calls if earlier.writes or call.writes]
+        self._calls.append(call)
+        threading.Thread(target=self._run, args=(call, respond, ahead), daemon=True).start()
+
+    def _run(self, call: ToolCall, respond: Callable[[], None], ahead: list[ToolCall]) -> None:
+        try:
+            for earlier in ahead:
+                earlier.ended.wait()
+            if not call.is_cancelled:
+                respond()
+        finally:
+            call.ended.set()
+            self._threads_left.release()
+
+    def cancel(self, request_id: object) -> None:
+        for call in self._calls:
+            if call.request_id == request_id:
+                call.is_cancelled = True
+                call.ended.set()
+
+    def wait(self) -> None:
+        """Wait until every call is answered or cancelled."""
+        for call in self._calls:
+            call.ended.wait()
+
+
 def main(data: str, agent: str = "agent") -> None:
+    """Answer the messages on stdin, one to a line, until it closes."""
     if processes.is_windows():
         sys.exit(processes.USE_WSL)
-    api = api_client.ApiClient(data, agent, os.getcwd())
-    in_flight = PendingCalls()
-    while True:
-        line = sys.stdin.buffer.readline(MAX_MESSAGE_BYTES)
-        if not line:
-            break
+    api = ApiClient(data, agent, os.getcwd())
+    pending = PendingCalls()
+    while line := sys.stdin.buffer.readline(MAX_MESSAGE_BYTES):
         if len(line) == MAX_MESSAGE_BYTES:
-            _skip_rest_of(line)
-            write_response(None, error_outcome(INVALID_REQUEST, f"A message may be at most {MAX_MESSAGE_BYTES} bytes."))
+            while line and not line.endswith(b"\n"):  # skip the rest of it
+                line = sys.stdin.buffer.readline(MAX_MESSAGE_BYTES)
+            _write(_response(None, _error(INVALID_REQUEST, f"A message may be at most {MAX_MESSAGE_BYTES} bytes.")))
         elif line.strip():
-            _dispatch(api, line, in_flight)
-    in_flight.finish()
+            _handle_message(api, line, pending)
+    pending.wait()
 
 
-def _skip_rest_of(line: bytes) -> None:
-    while line and not line.endswith(b"\n"):
-        line = sys.stdin.buffer.readline(MAX_MESSAGE_BYTES)
-
-
-def receive(api: api_client.ApiClient, line: bytes) -> None:
-    """Handle one message, and return once it is answered."""
-    in_flight = PendingCalls()
-    _dispatch(api, line, in_flight)
-    in_flight.finish()
-
-
-def _dispatch(api: api_client.ApiClient, line: bytes, in_flight: PendingCalls) -> None:
+def _handle_message(api: ApiClient, line: bytes, pending: PendingCalls) -> None:
     try:
         message = json.loads(line)
     except (ValueError, RecursionError):
-        write_response(None, error_outcome(PARSE_ERROR, "The message is not JSON."))
+        _write(_response(None, _error(PARSE_ERROR, "The message is not JSON.")))
         return
     if message and isinstance(message, list):
-        in_flight.finish()  # so that a batch finds what was saved before it
+        pending.wait()  # so that a batch finds what was saved before it
         _answer_batch(api, message)
         return
     if not isinstance(message, dict):
-        write_response(None, error_outcome(INVALID_REQUEST, "The message is not a JSON object."))
+        _write(_response(None, _error(INVALID_REQUEST, NOT_AN_OBJECT)))
         return
     if "method" not in message:  # a response, though the bridge asks nothing
         return
@@ -137,63 +124,69 @@ def _dispatch(api: api_client.ApiClient, line: bytes, in_flight: PendingCalls) -
     params = _as_object(message.get("params"))
     if "id" not in message:
         if method == "notifications/cancelled" and "requestId" in params:
-            in_flight.cancel(params["requestId"])
+            pending.cancel(params["requestId"])
     elif method == "tools/call":
-        _start_call(api, message["id"], params, in_flight)
+        _start_call(api, message["id"], params, pending)
     else:
-        write_response(message["id"], answer_request(api, method, params))
+        _write(_response(message["id"], answer_request(api, method, params)))
         if method in HANDSHAKE_METHODS:
             _send_credentials(api)
 
 
-def _answer_batch(api: api_client.ApiClient, messages: list[object]) -> None:
-    """Revision 2025-03-26 has these. Its requests run in order, and their answers go out as one array."""
+def _answer_batch(api: ApiClient, messages: list[object]) -> None:
+    """Run a batch's requests in order, and write their responses as one array. Revision 2025-03-26 has batches."""
     responses = []
     for message in messages:
         if not isinstance(message, dict):
-            responses.append(_response(None, error_outcome(INVALID_REQUEST, "The message is not a JSON object.")))
+            responses.append(_response(None, _error(INVALID_REQUEST, NOT_AN_OBJECT)))
         elif "method" in message and "id" in message:
             outcome = _answer_or_error(api, message["method"], _as_object(message.get("params")))
             responses.append(_response(message["id"], outcome))
     if responses:
-        _write_line(responses)
+        _write(responses)
 
 
-def _answer_or_error(api: api_client.ApiClient, method: object, params: Json, request: ToolCall | None = None) -> Json:
-    try:
-        return answer_request(api, method, params, request)
-    except Exception as problem:  # or the client would wait for ever
-        return error_outcome(INTERNAL_ERROR, f"Pilot's bridge failed: {problem!r}")
-
-
-def _start_call(api: api_client.ApiClient, request_id: object, params: Json, in_flight: PendingCalls) -> None:
-    tool = _tool_named_in(params)
-    request = ToolCall(request_id, writes=tool is not None and tool.writes)
+def _start_call(api: ApiClient, request_id: object, params: Json, pending: PendingCalls) -> None:
+    tool = tools.TOOLS.get(str(params.get("name")))
+    call = ToolCall(request_id, writes=tool is not None and tool.writes)
 
     def respond() -> None:
-        outcome = _answer_or_error(api, "tools/call", params, request)
-        if not request.is_cancelled:
-            write_response(request_id, outcome)
+        outcome = _answer_or_error(api, "tools/call", params, call)
+        if not call.is_cancelled:
+            _write(_response(request_id, outcome))
 
-    in_flight.start(request, respond)
+    pending.start(call, respond)
 
 
-def _send_credentials(api: api_client.ApiClient) -> None:
+def _send_credentials(api: ApiClient) -> None:
+    """Give the server this session's account variables, with which it distils the session later."""
     if excluded_folders.is_excluded(api.data, api.cwd):
         return
     with suppress(OSError):
-        wanted = agent_environment.load_account_variables(api.data, api.agent)
-        present = agent_environment.read_environment(api.agent, wanted)
-        server.send_credentials(api.data, present, api.agent, cwd=api.cwd)
+        variables = agent_environment.load_account_variables(api.data, api.agent)
+        environment = agent_environment.read_environment(api.agent, variables)
+        server.send_credentials(api.data, environment, api.agent, cwd=api.cwd)
 
 
-def answer_request(api: api_client.ApiClient, method: object, params: Json, request: ToolCall | None = None) -> Json:
-    """A request's `result` or `error_outcome`."""
+def _answer_or_error(api: ApiClient, method: object, params: Json, call: ToolCall | None = None) -> Json:
+    try:
+        return answer_request(api, method, params, call)
+    except Exception as error:  # or the client would wait for ever
+        return _error(INTERNAL_ERROR, f"Pilot's bridge failed: {error!r}")
+
+
+def answer_request(api: ApiClient, method: object, params: Json, call: ToolCall | None = None) -> Json:
+    """Return the outcome of a request: an object with either `result` or `error`."""
     if method == "initialize":
-        return {"result": _handshake(params.get("protocolVersion"))}
+        # A client that offers an unknown version is told the newest, and decides whether to go on.
+        offered = params.get("protocolVersion")
+        agreed = offered if offered in PROTOCOLS else PROTOCOLS[0]
+        return {"result": {"protocolVersion": agreed, "serverInfo": SERVER_INFO, **INTRODUCTION}}
     version = _as_object(params.get("_meta")).get(VERSION_KEY)
     if version is not None and version not in ALL_PROTOCOLS:
-        return _unsupported(version)
+        outcome = _error(UNSUPPORTED_VERSION, "Unsupported protocol version")
+        outcome["error"]["data"] = {"supported": list(ALL_PROTOCOLS), "requested": str(version)}
+        return outcome
 
     result: Json
     match method:
@@ -204,94 +197,52 @@ def answer_request(api: api_client.ApiClient, method: object, params: Json, requ
         case "tools/list":
             result = {"tools": [tool.description for tool in tools.TOOLS.values()]}
         case "tools/call":
-            tool = _tool_named_in(params)
+            tool = tools.TOOLS.get(str(params.get("name")))
             if not tool:
-                return error_outcome(INVALID_PARAMS, f"There is no tool {params.get('name')!r}.")
-            result = _call_tool(api, tool, params, request)
+                return _error(INVALID_PARAMS, f"There is no tool {params.get('name')!r}.")
+            result = _call_tool(api, tool, params, call)
         case _:
-            return error_outcome(METHOD_NOT_FOUND, f"There is no method {method!r}.")
+            return _error(METHOD_NOT_FOUND, f"There is no method {method!r}.")
 
+    # Only for stateless clients, since older ones refuse a result with fields that they do not know.
     if version in STATELESS_PROTOCOLS or method == "server/discover":
-        result |= _stateless_fields(method)
+        result |= {"resultType": "complete", "_meta": {SERVER_INFO_KEY: SERVER_INFO}}
+        if method in ("server/discover", "tools/list"):
+            result |= NOT_CACHED
     return {"result": result}
 
 
-def _handshake(offered: object) -> Json:
-    """A client that offers an unknown version is told the newest, and decides whether to go on."""
-    version: object = PROTOCOLS[0]
-    if offered in PROTOCOLS:
-        version = offered
-    return {"protocolVersion": version, "serverInfo": SERVER_INFO, **INTRODUCTION}
-
-
-def _unsupported(version: object) -> Json:
-    outcome = error_outcome(UNSUPPORTED_VERSION, "Unsupported protocol version")
-    outcome["error"]["data"] = {"supported": list(ALL_PROTOCOLS), "requested": str(version)}
-    return outcome
-
-
-def _stateless_fields(method: object) -> Json:
-    """Older clients refuse a result with fields that they do not know."""
-    fields: Json = {"resultType": "complete", "_meta": {SERVER_INFO_KEY: SERVER_INFO}}
-    if method in ("server/discover", "tools/list"):
-        fields |= NOT_CACHED
-    return fields
-
-
-def _tool_named_in(params: Json) -> tools.Tool | None:
-    return tools.TOOLS.get(str(params.get("name")))
-
-
-def _call_tool(api: api_client.ApiClient, tool: tools.Tool, params: Json, request: ToolCall | None) -> Json:
-    meta = _as_object(params.get("_meta"))
+def _call_tool(api: ApiClient, tool: tools.Tool, params: Json, call: ToolCall | None) -> Json:
     arguments = params.get("arguments") or {}
-    caller = api._replace(session=_session_id(api, meta))
     notice = ""
     failed = False
     try:
-        place = api_client.locate_caller(caller, meta)  # this is where a call waits for the server to start
-        notice = place.notice()
-        place.refuse_to_misfile(tool.description["name"], arguments)
-        if request and request.is_cancelled:
-            raise api_client.ToolError("The call was cancelled.")
-        reply = tool.call(place.api, arguments)
-    except (api_client.ToolError, OSError) as problem:
-        reply = str(problem)
+        api = api_client.locate_caller(api, _as_object(params.get("_meta")))  # may wait for the server to start
+        notice = api_client.unknown_project_notice(api)
+        api_client.refuse_misfiled_save(api, tool.description["name"], arguments)
+        if call and call.is_cancelled:
+            raise ToolError("The call was cancelled.")
+        reply = tool.call(api, arguments)
+    except (ToolError, OSError) as error:
+        reply = str(error)
         failed = True
     text = "\n".join(filter(None, [reply, notice]))
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 
 
-def _session_id(api: api_client.ApiClient, meta: Json) -> str:
-    """An agent names the session in each call, or in the environment that it starts the bridge with."""
-    named = meta.get("sessionId") or meta.get("threadId")
-    if isinstance(named, str):
-        return named
-    wanted = agent_environment.load_account_variables(api.data, api.agent)
-    if not wanted:
-        return ""
-    return os.environ.get(wanted.session_variable, "")
-
-
 def _as_object(value: object) -> Json:
-    if isinstance(value, dict):
-        return value
-    return {}
+    return value if isinstance(value, dict) else {}
 
 
-def error_outcome(code: int, message: str) -> Json:
+def _error(code: int, message: str) -> Json:
     return {"error": {"code": code, "message": message}}
-
-
-def write_response(message_id: object, outcome: Json) -> None:
-    _write_line(_response(message_id, outcome))
 
 
 def _response(message_id: object, outcome: Json) -> Json:
     return {"jsonrpc": "2.0", "id": message_id, **outcome}
 
 
-def _write_line(message: Json | list[Json]) -> None:
+def _write(message: Json | list[Json]) -> None:
     line = json.dumps(message)
     with _stdout_lock:
         sys.stdout.buffer.write(line.encode() + b"\n")

@@ -1,11 +1,13 @@
-"""The MCP tools: what agents are told about them, and the API call behind each."""
+"""The MCP tools: what agents are told about them, and the API call behind each.
+
+A tool's name and docstring are sent to agents, so changing either changes the product.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from memories import render
-from pilot_site.mcp import api_client
-from pilot_site.mcp.api_client import ApiClient, Json, ToolError
+from pilot_site.mcp.api_client import ApiClient, Json, ToolError, url_segment
 
 INSTRUCTIONS = (
     "Pilot holds this project's history: what was said, run and decided in earlier sessions of any agent, and the "
@@ -19,7 +21,19 @@ THIS_SESSION = "this session"
 MAX_IDS = 20
 MAX_ROWS = 50
 PAGE_ROWS = 10
-MARGIN_CHARS = 500  # of a reply, for saying what is left
+MARGIN_CHARS = 500  # kept free in a reply, for saying what was left out
+
+# JSON schemas for the tools' arguments.
+TEXT: Json = {"type": "string"}
+NUMBER: Json = {"type": "integer"}
+FLAG: Json = {"type": "boolean"}
+TEXTS: Json = {"type": "array", "items": TEXT}
+NUMBERS: Json = {"type": "array", "items": NUMBER}
+DAY = TEXT | {"description": "YYYY-MM-DD"}
+ID: Json = {"type": ["integer", "string"]}
+TYPE = TEXT | {"description": "decision, discovery, bugfix, feature, refactor or change"}
+SCOPE = TEXT | {"enum": ["project", "personal"]}
+
 ToolFunction = Callable[..., str]
 
 
@@ -32,6 +46,7 @@ class Tool(NamedTuple):
         return not self.description["annotations"]["readOnlyHint"]
 
     def call(self, api: ApiClient, arguments: object) -> str:
+        """Check the arguments' names against the schema, and return the tool's reply. The API checks their values."""
         if not isinstance(arguments, dict):
             raise ToolError("The arguments must be an object.")
         given = {name: value for name, value in arguments.items() if value is not None}
@@ -39,10 +54,10 @@ class Tool(NamedTuple):
         missing = [name for name in schema["required"] if name not in given]
         if missing:
             raise ToolError(f"Missing argument: {', '.join(missing)}.")
-        known = schema["properties"]
-        unknown = [name for name in given if name not in known]
+        accepted = schema["properties"]
+        unknown = [name for name in given if name not in accepted]
         if unknown:
-            raise ToolError(f"Unknown argument: {', '.join(unknown)}. Known: {', '.join(known)}.")
+            raise ToolError(f"Unknown argument: {', '.join(unknown)}. Known: {', '.join(accepted)}.")
         return self.run(api, **given)
 
 
@@ -74,23 +89,6 @@ def tool(
         return function
 
     return register
-
-
-def _check_offset(offset: object) -> int:
-    if not isinstance(offset, int) or offset < 0:
-        raise ToolError("offset must be a whole number.")
-    return offset
-
-
-TEXT: Json = {"type": "string"}
-NUMBER: Json = {"type": "integer"}
-FLAG: Json = {"type": "boolean"}
-TEXTS: Json = {"type": "array", "items": TEXT}
-NUMBERS: Json = {"type": "array", "items": NUMBER}
-DAY = TEXT | {"description": "YYYY-MM-DD"}
-ID: Json = {"type": ["integer", "string"]}
-TYPE = TEXT | {"description": "decision, discovery, bugfix, feature, refactor or change"}
-SCOPE = TEXT | {"enum": ["project", "personal"]}
 
 
 @tool(
@@ -142,41 +140,24 @@ def timeline(api: ApiClient, **fields: Any) -> str:
 def get_observations(api: ApiClient, ids: object, context: object = 0, offset: object = None) -> str:
     """Read in full: memories, with the ids of their sources; evidence, such as e123; and sessions, such as s12, with
     what it takes to carry on."""
-    wanted = [ids]
-    if isinstance(ids, list):
-        wanted = ids
-    if not 0 < len(wanted) <= MAX_IDS:
+    item_ids = ids if isinstance(ids, list) else [ids]
+    if not 0 < len(item_ids) <= MAX_IDS:
         raise ToolError(f"Give between 1 and {MAX_IDS} ids.")
-    start = None
-    if offset is not None:
-        start = _check_offset(offset)
+    start = None if offset is None else _check_offset(offset)
     room = render.MAX_REPLY_CHARS - MARGIN_CHARS
-    limit = render.MAX_TEXT_CHARS
-    if len(wanted) == 1:
-        limit = room
+    limit = room if len(item_ids) == 1 else render.MAX_TEXT_CHARS
 
     parts = [render.DATA_NOTICE]
     used = len(render.DATA_NOTICE)
-    for position, one in enumerate(wanted):
-        text = _render_observation(api, one, context, start, limit)
+    for position, item_id in enumerate(item_ids):
+        text = _render_observation(api, item_id, context, start, limit)
         used += len(text)
         if position > 0 and used > room:
-            left = map(str, wanted[position:])
-            parts.append(f"There is more. Ask again for: {', '.join(left)}")
+            remaining = map(str, item_ids[position:])
+            parts.append(f"There is more. Ask again for: {', '.join(remaining)}")
             break
         parts.append(text)
     return "\n\n".join(parts)
-
-
-def _render_observation(api: ApiClient, one: object, context: object, offset: int | None, limit: int) -> str:
-    start = offset or 0
-    try:
-        found = api.call("GET", f"/memories/{api_client.url_segment(one)}", {"context": context, "offset": start})
-    except ToolError as error:
-        return str(error)
-    if found["kind"] == "session":  # its offset counts evidence, and every part of it is cut to size
-        return render.format_item(found, paging=offset is not None)
-    return render.page_of_text(render.format_item(found), start, limit, found["id"])
 
 
 @tool(
@@ -211,8 +192,8 @@ def forget_memory(api: ApiClient, id: object, **fields: Any) -> str:
     if str(id).strip().lower() == THIS_SESSION:
         answer = api.call("DELETE", "/sessions/this", {"agent": api.agent, "session": api.session})
     else:
-        answer = api.call("DELETE", f"/memories/{api_client.url_segment(id)}", fields)
-    if "summary" in answer:  # of what was erased
+        answer = api.call("DELETE", f"/memories/{url_segment(id)}", fields)
+    if "summary" in answer:  # evidence or a session was erased
         return "\n".join(answer["summary"])
     return " ".join([f"Retracted #{answer['id']}.", *answer.get("notices", [])])
 
@@ -221,7 +202,7 @@ def forget_memory(api: ApiClient, id: object, **fields: Any) -> str:
 def get_knowledge(api: ApiClient, id: object, offset: object = 0, **fields: Any) -> str:
     """Read a curated concept, such as decisions/money, with the revision that save_knowledge needs."""
     start = _check_offset(offset)
-    concept = api.call("GET", f"/knowledge/{api_client.url_segment(id)}", fields)
+    concept = api.call("GET", f"/knowledge/{url_segment(id)}", fields)
     text = render.format_concept(concept, start, render.MAX_REPLY_CHARS)
     return f"{render.DATA_NOTICE}\n{text}"
 
@@ -246,5 +227,22 @@ def get_knowledge(api: ApiClient, id: object, offset: object = 0, **fields: Any)
 def save_knowledge(api: ApiClient, id: object, **fields: Any) -> str:
     """Create or revise a curated concept. For deliberate, lasting knowledge only, such as an architecture decision
     or a procedure; never for session notes, which Pilot records by itself. Fields left out stay as they were."""
-    concept = api.call("PUT", f"/knowledge/{api_client.url_segment(id)}", fields)
+    concept = api.call("PUT", f"/knowledge/{url_segment(id)}", fields)
     return f"Saved {concept['id']} ({concept['scope']}), revision {concept['revision']}."
+
+
+def _render_observation(api: ApiClient, item_id: object, context: object, offset: int | None, limit: int) -> str:
+    start = offset or 0
+    try:
+        item = api.call("GET", f"/memories/{url_segment(item_id)}", {"context": context, "offset": start})
+    except ToolError as error:
+        return str(error)
+    if item["kind"] == "session":  # its offset counts evidence, and every part of it is cut to size
+        return render.format_item(item, paging=offset is not None)
+    return render.page_of_text(render.format_item(item), start, limit, item["id"])
+
+
+def _check_offset(offset: object) -> int:
+    if not isinstance(offset, int) or offset < 0:
+        raise ToolError("offset must be a whole number.")
+    return offset

@@ -1,8 +1,10 @@
 """The bridge as an MCP server, in a real process."""
 
 import asyncio
+import io
 import json
 import subprocess
+import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -157,7 +159,7 @@ def test_the_sdks_client_calls_a_tool_in_either_kind_of_protocol(pilot, stand_in
 
 
 @pytest.mark.parametrize("method", ["initialize", "server/discover"])
-def test_opening_lends_the_environment(session, stand_in, method):
+def test_a_handshake_sends_the_sessions_credentials(session, stand_in, method):
     session.ask(1, method)
     eventually(lambda: stand_in.asked)
     assert stand_in.asked == ["/lend"]
@@ -206,8 +208,9 @@ def test_tools_say_what_they_can_do(api, hint, names):
         (b'{"id": 1, "method": "tools/call", "params": {"name": "none"}}', -32602),
     ],
 )
-def test_a_bad_message_gets_its_error_code(api, capsysbinary, line, code):
-    bridge.receive(api, line)
+def test_a_bad_message_gets_its_error_code(api, capsysbinary, monkeypatch, line, code):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(line)))
+    bridge.main(api.data, api.agent)
     assert json.loads(capsysbinary.readouterr().out)["error"]["code"] == code
 
 

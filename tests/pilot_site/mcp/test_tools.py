@@ -118,7 +118,7 @@ def test_a_bridge_with_no_id_does_not_guess_between_two_sessions(pilot, shop, ca
     assert UNKNOWN in call("search", QUERY)
 
 
-def test_a_session_that_is_kept_out_is_not_taken_for_another(pilot, shop, call, note):
+def test_a_session_that_is_excluded_is_not_taken_for_another(pilot, shop, call, note):
     note(shop, process="the agent")
     secret = pilot.repository("secret")
     pilot.cli("disconnect", "--project", secret)
@@ -156,19 +156,6 @@ def test_a_first_save_in_a_plain_folder_says_that_it_was_no_project(pilot, call)
     notes.mkdir()
     assert UNKNOWN in call("save_memory", LESSON, cwd=notes)
     assert call("save_memory", LESSON, cwd=notes) == "Saved #1000002."
-
-
-def test_with_a_server_of_an_earlier_release_the_working_folder_counts(pilot, shop, call, monkeypatch):
-    current = server.call_api
-
-    def earlier(data, method, path, body):
-        if path == "/whereabouts":
-            return 404, b"<h1>Not Found</h1>"
-        return current(data, method, path, body)
-
-    monkeypatch.setattr(server, "call_api", earlier)
-    assert call("save_memory", LESSON, cwd=shop) == "Saved #1000001."
-    assert UNKNOWN in call("save_memory", LESSON)
 
 
 @pytest.mark.parametrize(
