@@ -1,6 +1,5 @@
-"""The sweep. A laptop misses any fixed hour, so each minute looks for whatever is due."""
+"""The sweep, which queues whatever work is due. It runs each minute, since a laptop misses any fixed hour."""
 
-import os
 import signal
 import time
 from dataclasses import dataclass
@@ -18,7 +17,8 @@ from capture.evidence import bounds
 from capture.hints import saved_hints
 from capture.ingest import privacy
 from capture.models import Session
-from memories import recalls, tasks
+from memories import recalls
+from memories import tasks as memory_tasks
 from memories.branches import tracker
 from memories.importers import waiting_projects
 from memories.index import embedding
@@ -27,6 +27,7 @@ from memories.lib import caches, jobs
 from memories.models import Change, Project, Work
 from memories.projects import resolver
 from memories.sharing import selection
+from memories.system import processes
 from pilot_site.erasure import cleanup, retention
 from pilot_site.storage import backup_files, concept_owners, installation, repair
 
@@ -34,14 +35,14 @@ BACKUP_SECONDS = 24 * 3600
 ACTIVE_MINUTES = 30  # waiting lines are tried each minute while a project is in use, and otherwise this often
 EXPORT_RETRY_SECONDS = (15, 30, 45)
 WORKING_DAY_SECONDS = 8 * 3600
-FROM_THE_START = 0  # as the id of a change
+FROM_THE_START = 0  # a change id before all others
 RESTART_SIGNAL = signal.SIGUSR1  # the server stops, as on SIGTERM, and then starts its successor
 
 
 @dataclass
 class SweepState:
     sweeps: int = 0
-    last_change: int | None = None  # the newest that work has been queued for
+    last_change: int | None = None  # the id of the newest change that work has been queued for
 
 
 _state = SweepState()
@@ -55,12 +56,13 @@ def _reset_state() -> None:
 
 @db_periodic_task(crontab())
 def sweep() -> None:
-    if is_outdated():
-        os.kill(os.getpid(), RESTART_SIGNAL)
+    """Restart the server if its code has changed. Otherwise queue due work, and prune and back up once a day."""
+    if installation.has_source_changed():
+        processes.signal_self(RESTART_SIGNAL)
         return
     minutes = _state.sweeps
     _state.sweeps += 1
-    if minutes:  # the first sweep comes as the server starts, and has just looked for work
+    if minutes:  # the first sweep comes as the server starts, which has just queued all due work
         jobs.forget_queued()
         jobs.queue_task(repair_files)
         jobs.queue_task(finish_erasures)
@@ -70,11 +72,6 @@ def sweep() -> None:
     if _is_backup_due():
         retention.prune_expired_data()
         backup_files.create_automatic_backup("daily")
-
-
-def is_outdated() -> bool:
-    """Whether other code has been installed or pulled in place of what is running."""
-    return installation.has_source_changed()
 
 
 def _is_backup_due() -> bool:
@@ -88,26 +85,31 @@ def _is_backup_due() -> bool:
 
 
 def fill_new_queue() -> None:
-    """The work for earlier changes may have been waiting in the queue that was lost."""
+    """Queue all due work again, including that for earlier changes, which the lost queue may have held."""
     _state.last_change = None
     queue_due_work(everywhere=True)
 
 
 def queue_due_work(everywhere: bool) -> None:
+    """Queue the tasks that have something to do. `everywhere` adds idle projects and the occasional reviews."""
     jobs.queue_task(capture_tasks.read_transcripts)
     if everywhere:
         jobs.queue_task(review_projects)
         jobs.queue_task(finish_erasures)
         jobs.queue_task(capture_tasks.probe_providers)
     if not embedding.is_model_ready():
-        tasks.fetch_model()
-    _follow_changes(everywhere)
-    _follow_unmerged_work()
+        memory_tasks.fetch_model()
+    _queue_work_for_changes(everywhere)
+    # In a project that shares, writing its lines refreshes its unmerged work.
+    unmerged = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
+    for project_id in set(unmerged.values_list("project", flat=True)):
+        jobs.queue_task(memory_tasks.refresh_works, project_id)
     for project in Project.objects.filter(sharing=True):
-        _export(project, everywhere)
+        _queue_shared_lines(project, everywhere)
 
 
-def _follow_changes(everywhere: bool) -> None:
+def _queue_work_for_changes(everywhere: bool) -> None:
+    """Queue indexing, the hooks' files and the size limit, if anything has changed since they were last queued."""
     latest = Change.objects.aggregate(latest=Max("pk", default=0))["latest"]
     if latest == _state.last_change:
         return
@@ -120,39 +122,33 @@ def _follow_changes(everywhere: bool) -> None:
     _state.last_change = latest
 
 
-def _follow_unmerged_work() -> None:
-    """In a project that shares, exporting does it."""
-    unmerged = Work.objects.filter(is_everywhere=False, is_ended=False, project__sharing=False)
-    for project_id in set(unmerged.values_list("project", flat=True)):
-        jobs.queue_task(tasks.refresh_works, project_id)
-
-
-def _export(project: Project, even_if_idle: bool) -> None:
+def _queue_shared_lines(project: Project, even_if_idle: bool) -> None:
     if even_if_idle:
-        jobs.queue_task(tasks.write_shared_lines, project.pk)
+        jobs.queue_task(memory_tasks.write_shared_lines, project.pk)
     elif _is_in_use(project):
-        jobs.queue_task(tasks.write_shared_lines, project.pk)
+        jobs.queue_task(memory_tasks.write_shared_lines, project.pk)
         if selection.has_ready_lines(project):  # an edit and its commit can be less than a minute apart
             for delay in EXPORT_RETRY_SECONDS:
-                jobs.queue_task(tasks.write_shared_lines, project.pk, delay=delay)
+                jobs.queue_task(memory_tasks.write_shared_lines, project.pk, delay=delay)
 
 
 def _is_in_use(project: Project) -> bool:
+    """Return whether the project has had a session lately, or Git activity within a working day."""
     lately = timezone.now() - timedelta(minutes=ACTIVE_MINUTES)
     if Session.objects.filter(project=project, heard_at__gt=lately).exists():
         return True
-    start_of_day = time.time() - WORKING_DAY_SECONDS
+    day_began = time.time() - WORKING_DAY_SECONDS
     for repositories in tracker.checkouts_by_clone(project).values():
         for repository in repositories:
-            if repository.moved_at() > start_of_day:
+            if repository.moved_at() > day_began:
                 return True
     return False
 
 
 @db_task()
 def review_projects() -> None:
-    with jobs.hold_lock("review", timeout=0) as mine:
-        if mine:
+    with jobs.hold_lock("review", timeout=0) as is_locked:
+        if is_locked:
             resolver.review_checkouts()
             concept_owners.record_all_identities()
             with jobs.hold_lock("reading"):  # a reader would write to the project that a session has left

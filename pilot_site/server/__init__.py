@@ -1,1 +1,5 @@
-"""The server's process: running it, and starting and stopping it from outside."""
+"""The server's process.
+
+`main.run_server` is its whole life, and `watchdog` guards its lock, history and queue meanwhile. `control` starts and
+stops it from another process. Periodic work belongs in `pilot_site.tasks`.
+"""

@@ -1,4 +1,4 @@
-"""The one process: waitress on the main thread, and Huey's workers beside it."""
+"""The server's one process: waitress on the main thread, and Huey's workers beside it."""
 
 import ctypes
 import gc
@@ -15,7 +15,7 @@ from django.core.wsgi import get_wsgi_application
 from django.utils.module_loading import autodiscover_modules
 from huey.consumer import Consumer
 from huey.contrib.djhuey import HUEY
-from waitress.server import BaseWSGIServer, MultiSocketServer, create_server
+from waitress.server import create_server
 
 from capture.client import server
 from capture.connections import launchers
@@ -23,6 +23,7 @@ from capture.hints import saved_hints
 from capture.ingest import transcript_cursors
 from memories.lib import jobs
 from memories.lib.errors import Refused
+from memories.system import processes
 from pilot_site import __version__, middleware, tasks
 from pilot_site.server import control
 from pilot_site.server.control import ServerAddress
@@ -37,7 +38,7 @@ IDLE_POLL_SECONDS = 30
 MAX_BODY_BYTES = 256 << 20
 MAX_HEADER_BYTES = 1 << 20
 WORKERS = 4  # synthesis, vectors and a large import can each keep one busy
-YOUNG_OBJECTS = 20_000  # before a collection; at the usual 700, a search has several and an import thousands
+YOUNG_OBJECTS = 20_000  # per garbage collection; at the usual 700, a search has several and an import thousands
 M_ARENA_MAX = -8  # from malloc.h
 
 logger = logging.getLogger(__name__)
@@ -46,37 +47,59 @@ _restart_requested = threading.Event()
 
 class EmbeddedConsumer(Consumer):  # type: ignore[misc]
     def _set_signal_handlers(self) -> None:
-        """Signals are the server's business."""
+        """Install none, since the server handles signals itself."""
 
 
 def run_server(port: int | None, announce: Callable[[str], None]) -> None:
+    """Serve until a signal stops it, and call `announce` with the sign-in link once requests can be made.
+
+    With no port, it takes the usual one or else any that is free. It raises Conflict if another server is running.
+    """
     data_folder.make_folders()
-    claim = ServerLock()
+    lock = ServerLock()
     try:
         data_folder.prepare_data_folder()
         repair.repair_essential_files()
         launchers.refresh_launchers()
         _limit_heap()
-        _run(claim, _listen(port), announce)
+        _serve(lock, _listen(port), announce)
     finally:
-        claim.release()
+        lock.release()
     if _restart_requested.is_set():
         server.spawn_server(str(settings.DATA_DIR))
 
 
-def _run(claim: ServerLock, listener: socket.socket, announce: Callable[[str], None]) -> None:
+def _serve(lock: ServerLock, listener: socket.socket, announce: Callable[[str], None]) -> None:
     _, port = listener.getsockname()
     url = f"http://{HOST}:{port}"
-    web = _web_server(listener)
+    address = ServerAddress(
+        url=url,
+        token=middleware.TOKEN,
+        pid=os.getpid(),
+        pid_namespace=processes.pid_namespace(),
+        version=__version__,
+        source=str(installation.ROOT),
+        fingerprint=installation.LOADED_FINGERPRINT,
+    )
+    web = create_server(
+        get_wsgi_application(),
+        sockets=[listener],
+        threads=WEB_THREADS,
+        ident="Pilot",
+        asyncore_loop_timeout=IDLE_POLL_SECONDS,
+        asyncore_use_poll=True,
+        max_request_body_size=MAX_BODY_BYTES,
+        max_request_header_size=MAX_HEADER_BYTES,
+    )
     import_module(settings.ROOT_URLCONF)  # now, and not while a hook waits
     gc.freeze()  # or each full collection walks all of Django, in the middle of some search
     gc.set_threshold(YOUNG_OBJECTS)
     consumer = _start_workers()
-    keeper = Watchdog(claim)
-    keeper.start()
+    watchdog = Watchdog(lock)
+    watchdog.start()
     _stop_on_signals()
     try:
-        claim.publish(_own_address(url))
+        lock.publish(address)
         (settings.DATA_DIR / server.STARTING_FILE).unlink(missing_ok=True)
         logger.info("Pilot %s serves %s", __version__, url)
         announce(control.console_link(url, middleware.TOKEN))
@@ -84,24 +107,12 @@ def _run(claim: ServerLock, listener: socket.socket, announce: Callable[[str], N
     finally:
         jobs.stopping.set()
         listener.close()
-        keeper.join()
-        claim.withdraw()
+        watchdog.join()
+        lock.unpublish()
         consumer.stop(graceful=True)
-        if keeper.has_history():
-            transcript_cursors.read_new_evidence()  # so that the saved notes tell how the last session ended
+        if watchdog.has_history():
+            transcript_cursors.read_new_evidence()  # so that the hooks' files tell how the last session ended
             saved_hints.save_hook_files()
-
-
-def _own_address(url: str) -> ServerAddress:
-    return ServerAddress(
-        url=url,
-        token=middleware.TOKEN,
-        pid=os.getpid(),
-        pid_namespace=server.pid_namespace(),
-        version=__version__,
-        source=str(installation.ROOT),
-        fingerprint=installation.LOADED_FINGERPRINT,
-    )
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -116,44 +127,6 @@ def _listen(port: int | None) -> socket.socket:
         raise Refused(f"Port {port} cannot be used: {error}.") from error
 
 
-def _web_server(listener: socket.socket) -> BaseWSGIServer | MultiSocketServer:
-    return create_server(
-        get_wsgi_application(),
-        sockets=[listener],
-        threads=WEB_THREADS,
-        ident="Pilot",
-        asyncore_loop_timeout=IDLE_POLL_SECONDS,
-        asyncore_use_poll=True,
-        max_request_body_size=MAX_BODY_BYTES,
-        max_request_header_size=MAX_HEADER_BYTES,
-    )
-
-
-def _stop_on_signals() -> None:
-    """As Ctrl-C does."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(tasks.RESTART_SIGNAL, _request_restart)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
-
-
-def _request_restart(*received: object) -> None:
-    _restart_requested.set()
-    raise KeyboardInterrupt
-
-
-def _limit_heap() -> None:
-    """glibc gives each thread a heap of its own, and keeps what loading and running the model has freed."""
-    libc = ctypes.CDLL(None)
-    if not hasattr(libc, "malloc_trim"):
-        return
-    libc.mallopt(M_ARENA_MAX, 1)
-
-    @HUEY.post_execute()
-    def trim(*outcome: object) -> None:
-        libc.malloc_trim(0)
-
-
 def _start_workers() -> EmbeddedConsumer:
     task_queue.recreate_queue()
     HUEY.pre_execute()(jobs.before_task)
@@ -163,3 +136,31 @@ def _start_workers() -> EmbeddedConsumer:
     consumer = EmbeddedConsumer(HUEY, workers=WORKERS, worker_type="thread", max_delay=1, backoff=1.5)
     consumer.start()
     return consumer
+
+
+def _stop_on_signals() -> None:
+    """Make each signal that should stop the server raise KeyboardInterrupt, as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(tasks.RESTART_SIGNAL, _request_restart)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup has it ignored
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
+def _request_restart(*received: object) -> None:
+    _restart_requested.set()
+    raise KeyboardInterrupt
+
+
+def _limit_heap() -> None:
+    """Have glibc use one heap, and return freed memory after each task.
+
+    Otherwise it gives each thread a heap of its own, and keeps what loading and running the model has freed.
+    """
+    libc = ctypes.CDLL(None)
+    if not hasattr(libc, "malloc_trim"):
+        return
+    libc.mallopt(M_ARENA_MAX, 1)
+
+    @HUEY.post_execute()
+    def trim(*outcome: object) -> None:
+        libc.malloc_trim(0)

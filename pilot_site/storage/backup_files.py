@@ -1,4 +1,4 @@
-"""Writing and finding backups. This runs before migrations too, so it uses no model. `backups` restores them."""
+"""Writing and finding backups. This runs before migrations too, so it uses no model."""
 
 import hashlib
 import json
@@ -29,10 +29,10 @@ FOLDERS = ("spool", "knowledge")
 FILES = (exclusions.LIST_FILE,)
 EXTERNAL_BACKUPS_FILE = "elsewhere.txt"  # lists the backups that were written outside the data folder
 KEPT_PER_REASON = {"daily": 5, "before-migration": 3, "during-migration": 1, "before-loaddata": 3}
-AUTOMATIC_NAME = re.compile(r"\d{8}-\d{6}-")  # one that the user named is never deleted
+AUTOMATIC_NAME = re.compile(r"\d{8}-\d{6}-")  # a backup that the user named is never deleted
 CHUNK_BYTES = 1 << 20
 ZIP64_BYTES = 1 << 30
-# Copies of files that Git keeps, what is worked out again, and what belongs to this installation alone.
+# These tables copy files that Git keeps, can be derived again, or belong to this installation alone.
 OMITTED_TABLES = (
     "knowledge_concept",
     "memories_archivefile",
@@ -60,111 +60,45 @@ class Checksum(TypedDict):
     sha256: str
 
 
-def backups_folder() -> Path:
-    return Path(settings.DATA_DIR, "backups")
-
-
-def written_at(path: Path) -> float:
-    return path.stat().st_mtime
-
-
-def local_backups(reason: str = "") -> list[Path]:
-    """The backups in the data folder, oldest first."""
-    paths = backups_folder().glob(f"*{reason}.zip")
-    return sorted(paths, key=written_at)
-
-
-def all_backups() -> list[Path]:
-    """Those, and the ones that were written elsewhere and are still there."""
-    paths = set(local_backups())
-    listing = backups_folder() / EXTERNAL_BACKUPS_FILE
-    if listing.exists():
-        text = files.decode_text(listing.read_bytes(), "replace")
-        for line in text.splitlines():
-            if Path(line).is_file():
-                paths.add(Path(line))
-    return sorted(paths, key=written_at)
-
-
-def default_backup_path(reason: str) -> Path:
-    now = datetime.now(UTC)
-    return backups_folder() / f"{now:%Y%m%d-%H%M%S}-{reason}.zip"
-
-
 def create_automatic_backup(reason: str) -> None:
     """Make a backup, and delete the oldest of those that were made for the same reason."""
     newest = create_backup(default_backup_path(reason))
-    # Not by its time alone: older ones look newer if the clock was ahead when they were made.
+    # The new one may not sort last: older ones look newer if the clock was ahead when they were made.
     others = [path for path in local_backups(reason) if path != newest and AUTOMATIC_NAME.match(path.name)]
     while len(others) >= KEPT_PER_REASON[reason]:
         others.pop(0).unlink()
 
 
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """A private folder for a copy of the history. One that a killed process left is cleared away by the next."""
-    with jobs.hold_lock("scratch"):
-        for leftover in backups_folder().glob("scratch-*"):
-            shutil.rmtree(leftover, ignore_errors=True)
-        for draft in backups_folder().glob(".pilot-*.tmp"):
-            draft.unlink()
-        with tempfile.TemporaryDirectory(dir=backups_folder(), prefix="scratch-") as path:
-            yield Path(path)
-
-
 def create_backup(path: Path, progress: jobs.Progress = jobs.ignore_progress) -> Path:
+    """Write a backup to `path`, and return that path. A file there is replaced only if it is itself a backup."""
     is_taken = path.is_file() and path.stat().st_size > 0
     if is_taken and not _is_backup(path):
         raise Refused(f"{path} exists and is not a backup. Choose another name.")
-    with scratch_folder() as temporary, files.atomic_writer(path, 0o600) as output:
-        with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            _write_entries(archive, temporary, progress)
+    with (
+        scratch_folder() as scratch,
+        files.atomic_writer(path, 0o600) as output,
+        zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        names = list(FILES)
+        for parent in FOLDERS:
+            names += [f"{parent}/{name}" for name, _ in files.walk_files(settings.DATA_DIR / parent)]
+        checksums = {}
+        # The spool before the history: a note that is read meanwhile is then in one or the other.
+        for name in names:
+            with suppress(FileNotFoundError):
+                checksums[name] = _add_file(archive, name, settings.DATA_DIR / name)
+        _snapshot_history(scratch / HISTORY_NAME)
+        checksums[HISTORY_NAME] = _add_file(archive, HISTORY_NAME, scratch / HISTORY_NAME, progress)
+        manifest = {
+            "format": FORMAT,
+            "version": VERSION,
+            "pilot": __version__,
+            "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+            "files": checksums,
+        }
+        archive.writestr(MANIFEST_NAME, json.dumps(manifest, indent=1))
     record_location(path)
     return path
-
-
-def _write_entries(archive: zipfile.ZipFile, temporary: Path, progress: jobs.Progress) -> None:
-    checksums = {}
-    # The spool before the history: a note that is taken meanwhile is then in one or the other.
-    for name in _loose_files():
-        with suppress(FileNotFoundError):
-            checksums[name] = _add_file(archive, name, settings.DATA_DIR / name)
-    history = _snapshot_history(temporary / HISTORY_NAME)
-    checksums[HISTORY_NAME] = _add_file(archive, HISTORY_NAME, history, progress)
-    manifest = {
-        "format": FORMAT,
-        "version": VERSION,
-        "pilot": __version__,
-        "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "files": checksums,
-    }
-    archive.writestr(MANIFEST_NAME, json.dumps(manifest, indent=1))
-
-
-def _loose_files() -> list[str]:
-    names = list(FILES)
-    for parent in FOLDERS:
-        for name, _ in files.walk_files(settings.DATA_DIR / parent):
-            names.append(f"{parent}/{name}")
-    return names
-
-
-def record_location(path: Path) -> None:
-    """Note a backup that is kept elsewhere, for `forget --purge` to name."""
-    if path not in all_backups():
-        with open(backups_folder() / EXTERNAL_BACKUPS_FILE, "a", encoding="utf-8", errors="replace") as listing:
-            print(path, file=listing)
-
-
-def may_contain(path: Path, question: Callable[[sqlite3.Connection], bool]) -> bool:
-    """Ask whether a backup's history has something. The answer for one that cannot be read is yes, to be safe."""
-    try:
-        with scratch_folder() as temporary, zipfile.ZipFile(path) as archive:
-            history = archive.extract(HISTORY_NAME, temporary)
-            with closing(sqlite3.connect(history)) as db:
-                return question(db)
-    except (*DAMAGE_ERRORS, OSError, sqlite3.Error):
-        return True
 
 
 def _is_backup(path: Path) -> bool:
@@ -176,7 +110,8 @@ def _is_backup(path: Path) -> bool:
     return MANIFEST_NAME in names and HISTORY_NAME in names
 
 
-def _snapshot_history(path: Path) -> Path:
+def _snapshot_history(path: Path) -> None:
+    """Copy the history to `path`, check the copy, and empty the tables that backups omit."""
     with closing(sqlite3.connect(path, isolation_level=None)) as copy:
         copy.execute("PRAGMA synchronous = OFF")
         with closing(sqlite3.connect(settings.HISTORY_FILE, timeout=30)) as history:
@@ -189,7 +124,6 @@ def _snapshot_history(path: Path) -> Path:
         for (table,) in copy.execute("SELECT name FROM sqlite_master").fetchall():
             if table in OMITTED_TABLES:
                 copy.execute(f"DELETE FROM {table}")
-    return path
 
 
 def _add_file(
@@ -205,3 +139,64 @@ def _add_file(
             size += len(chunk)
             progress(size, total)
     return Checksum(size=size, sha256=digest.hexdigest())
+
+
+def record_location(path: Path) -> None:
+    """Add a backup outside the data folder to the list of those that `forget` searches for erased text."""
+    if path not in all_backups():
+        with open(backups_folder() / EXTERNAL_BACKUPS_FILE, "a", encoding="utf-8", errors="replace") as listing:
+            print(path, file=listing)
+
+
+def backups_folder() -> Path:
+    return Path(settings.DATA_DIR, "backups")
+
+
+def default_backup_path(reason: str) -> Path:
+    now = datetime.now(UTC)
+    return backups_folder() / f"{now:%Y%m%d-%H%M%S}-{reason}.zip"
+
+
+def local_backups(reason: str = "") -> list[Path]:
+    """Return the backups in the data folder, oldest first: all of them, or those made for one reason."""
+    paths = backups_folder().glob(f"*{reason}.zip")
+    return sorted(paths, key=written_at)
+
+
+def all_backups() -> list[Path]:
+    """Return the local backups and those that were written elsewhere and still exist, oldest first."""
+    paths = set(local_backups())
+    listing = backups_folder() / EXTERNAL_BACKUPS_FILE
+    if listing.exists():
+        text = files.decode_text(listing.read_bytes(), "replace")
+        for line in text.splitlines():
+            if Path(line).is_file():
+                paths.add(Path(line))
+    return sorted(paths, key=written_at)
+
+
+def written_at(path: Path) -> float:
+    return path.stat().st_mtime
+
+
+def may_contain(path: Path, query: Callable[[sqlite3.Connection], bool]) -> bool:
+    """Return what `query` says of a backup's history. A backup that cannot be read gives True, to be safe."""
+    try:
+        with scratch_folder() as scratch, zipfile.ZipFile(path) as archive:
+            history = archive.extract(HISTORY_NAME, scratch)
+            with closing(sqlite3.connect(history)) as db:
+                return query(db)
+    except (*DAMAGE_ERRORS, OSError, sqlite3.Error):
+        return True
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yield a private folder for a copy of the history, after deleting any that a killed process left behind."""
+    with jobs.hold_lock("scratch"):
+        for leftover in backups_folder().glob("scratch-*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        for draft in backups_folder().glob(".pilot-*.tmp"):
+            draft.unlink()
+        with tempfile.TemporaryDirectory(dir=backups_folder(), prefix="scratch-") as path:
+            yield Path(path)

@@ -1,7 +1,7 @@
 """Giving personal concepts back to their project after the history was lost.
 
 Their folder is named for the project's uid, which only the history knows, and a project that is restored or seen
-again gets a new one. So the signs of each project are also kept in a file, by which its old folder is recognised.
+again gets a new one. So each project's identity is also kept in a file, by which its old folder is recognised.
 """
 
 import json
@@ -25,40 +25,33 @@ def _reclaim_for_new_checkout(checkout: Checkout, **signal: Any) -> None:
     reclaim_concepts(checkout.project)
 
 
+def reclaim_concepts(project: Project) -> None:
+    """Move the personal concepts that this project had under a former uid into its present folder."""
+    _record_identity(project)
+    parent = layout.personal_root(project).parent
+    if not parent.is_dir():
+        return
+    current_uids = set(Project.objects.values_list("uid", flat=True))
+    former_uids = set(project.aliases.filter(kind=Alias.Kind.BACKUP).values_list("value", flat=True))
+    identity = erasure_log.project_hashes(project)
+    for folder in sorted(parent.iterdir()):
+        uid = folder.name
+        if uid in current_uids:
+            continue
+        if uid in former_uids or identity & _recorded_identity(uid):
+            with jobs.hold_lock(f"saving-{project.uid}"):
+                project_moves.move_into_personal_bundle(folder, project)
+
+
 def record_all_identities() -> None:
-    """Signs change, and projects from before this file existed have none on record."""
+    """Bring every project's identity file up to date. Remotes and paths change, and older projects have no file."""
     for project in Project.objects.all():
         _record_identity(project)
 
 
-def reclaim_concepts(project: Project) -> None:
-    """Move the concepts that this project had under a former uid into its present folder."""
-    _record_identity(project)
-    for folder in former_concept_folders(project):
-        with jobs.hold_lock(f"saving-{project.uid}"):
-            project_moves.move_into_personal_bundle(folder, project)
-
-
-def former_concept_folders(project: Project) -> list[Path]:
-    parent = layout.personal_root(project).parent
-    if not parent.is_dir():
-        return []
-    current = set(Project.objects.values_list("uid", flat=True))
-    former = set(project.aliases.filter(kind=Alias.Kind.BACKUP).values_list("value", flat=True))
-    signs = erasure_log.project_hashes(project)
-    left = []
-    for folder in sorted(parent.iterdir()):
-        uid = folder.name
-        if uid in current:
-            continue
-        if uid in former or signs & _recorded_identity(uid):
-            left.append(folder)
-    return left
-
-
 def _record_identity(project: Project) -> None:
-    signs = sorted(erasure_log.project_hashes(project))
-    files.write_if_changed(_identity_file(project.uid), json.dumps(signs).encode())
+    hashes = sorted(erasure_log.project_hashes(project))
+    files.write_if_changed(_identity_file(project.uid), json.dumps(hashes).encode())
 
 
 def _recorded_identity(uid: str) -> set[str]:

@@ -22,15 +22,18 @@ from memories.lib.errors import Refused
 from memories.redaction.redactor import redact
 from pilot_site.storage import backup_files
 
-# JOINED: Rotating logs that hold no evidence.
-
+FOLDERS = ("spool", "logs", "locks", "backups")
+IRREPLACEABLE_APPS = ("memories", "capture")  # the rows of `knowledge` are copies of files
+GROUP_AND_OTHER_BITS = stat.S_IRWXG | stat.S_IRWXO
 MAX_LOG_BYTES = 1 << 20
 KEPT_LOGS = 3
 
 
 class RedactingFormatter(logging.Formatter):
+    """Keeps secrets and evidence out of the log."""
+
     def formatException(self, exc_info: Any) -> str:
-        # Most exceptions' messages can quote the text that caused them. The system's do not.
+        # Most exceptions' messages can quote the text that caused them. Those of the OS and SQLite do not.
         kind, error, trace = exc_info
         text = "".join(traceback.format_tb(trace)) + kind.__name__
         if isinstance(error, OSError | OperationalError | sqlite3.OperationalError):
@@ -40,6 +43,42 @@ class RedactingFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         record.exc_text = None
         return redact(super().format(record))
+
+
+def prepare_data_folder() -> None:
+    """Make the folders, start the log, and create or migrate the history."""
+    with opening_history():
+        migrate_history()
+
+
+@contextmanager
+def opening_history() -> Iterator[None]:
+    """Wrap the first use of the history, so that a lost or damaged one is refused with a remedy."""
+    make_folders()
+    try:
+        if is_history_lost():
+            raise sqlite3.DatabaseError("it is missing or empty, although there are backups")
+        yield
+    except (DatabaseError, sqlite3.DatabaseError) as error:
+        if files.is_disk_full():
+            raise Refused(files.full_disk_message()) from error
+        remedy = damaged_history_remedy()
+        raise Refused(f"The history in {settings.HISTORY_FILE} cannot be opened: {error}. {remedy}") from error
+
+
+def make_folders() -> None:
+    """Make the data folder and its subfolders, readable only by the user, and start the log."""
+    data: Path = settings.DATA_DIR
+    try:
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        mode = data.stat().st_mode
+        if mode & GROUP_AND_OTHER_BITS:
+            data.chmod(mode & stat.S_IRWXU)
+        for name in FOLDERS:
+            (data / name).mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise Refused(f"The data folder {data} cannot be used: {error.strerror}.") from error
+    start_logging()
 
 
 def start_logging() -> None:
@@ -54,52 +93,12 @@ def start_logging() -> None:
         logging.getLogger(name).setLevel(logging.ERROR)
 
 
-FOLDERS = ("spool", "logs", "locks", "backups")
-IRREPLACEABLE_APPS = ("memories", "capture")  # the rows of `knowledge` are copies of files
-GROUP_AND_OTHER_BITS = stat.S_IRWXG | stat.S_IRWXO
-
-
-def make_folders() -> None:
-    data: Path = settings.DATA_DIR
-    try:
-        data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        mode = data.stat().st_mode
-        if mode & GROUP_AND_OTHER_BITS:
-            data.chmod(mode & stat.S_IRWXU)
-        for name in FOLDERS:
-            (data / name).mkdir(mode=0o700, exist_ok=True)
-    except OSError as error:
-        raise Refused(f"The data folder {data} cannot be used: {error.strerror}.") from error
-    start_logging()
-
-
 def is_history_lost() -> bool:
-    """Whether there was a history, to judge by the backups, and is none now."""
+    """Return whether the history is missing or empty although backups show that there was one."""
     history: Path = settings.HISTORY_FILE
     if history.exists() and history.stat().st_size:
         return False
     return bool(backup_files.local_backups())
-
-
-def prepare_data_folder() -> None:
-    with opening_history():
-        migrate_history()
-
-
-@contextmanager
-def opening_history() -> Iterator[None]:
-    """Around the first use of the history. One that is lost or damaged is refused, with the remedy."""
-    make_folders()
-    try:
-        if is_history_lost():
-            raise sqlite3.DatabaseError("it is missing or empty, although there are backups")
-        yield
-    except (DatabaseError, sqlite3.DatabaseError) as error:
-        if files.is_disk_full():
-            raise Refused(files.full_disk_message()) from error
-        raise Refused(
-            f"The history in {settings.HISTORY_FILE} cannot be opened: {error}. {damaged_history_remedy()}"
-        ) from error
 
 
 def damaged_history_remedy() -> str:
@@ -110,15 +109,6 @@ def damaged_history_remedy() -> str:
     return f"It was left as it is. If it is damaged: stop Pilot, move history.sqlite3* aside, and {restore}."
 
 
-def has_unknown_migrations(executor: MigrationExecutor) -> bool:
-    """Whether a later Pilot has migrated this database."""
-    loader = executor.loader
-    for app, name in loader.applied_migrations:
-        if app in loader.migrated_apps and (app, name) not in loader.disk_migrations:
-            return True
-    return False
-
-
 def migrate_history() -> None:
     with migrating_history() as is_due:
         if is_due:
@@ -127,16 +117,18 @@ def migrate_history() -> None:
 
 @contextmanager
 def migrating_history() -> Iterator[bool]:
-    """One process at a time. Yields whether any migration is due, and has then backed the history up."""
+    """Hold the migration lock, back the history up if a migration is due, and yield whether one is."""
     unfinished = backup_files.backups_folder() / "migrating"
     with jobs.hold_lock("migrate"):
-        _create_private_file()
+        if not settings.HISTORY_FILE.exists():  # closing an existing file would drop SQLite's locks on it
+            os.close(os.open(settings.HISTORY_FILE, os.O_CREAT, 0o600))
         executor = MigrationExecutor(connection)
         if has_unknown_migrations(executor):
             raise Refused(f"{settings.HISTORY_FILE} was written by a newer Pilot. Upgrade this one.")
         latest = executor.loader.graph.leaf_nodes()
         is_due = bool(executor.migration_plan(latest))
-        if is_due and _has_tables(executor):
+        has_data = all((app, "0001_initial") in executor.loader.applied_migrations for app in IRREPLACEABLE_APPS)
+        if is_due and has_data:
             # An upgrade that was interrupted must not rotate away the backup from before it began.
             backup_files.create_automatic_backup("during-migration" if unfinished.exists() else "before-migration")
             unfinished.touch(mode=0o600)
@@ -145,15 +137,13 @@ def migrating_history() -> Iterator[bool]:
         _set_journal_mode()
 
 
-def _create_private_file() -> None:
-    if not settings.HISTORY_FILE.exists():  # closing a file would drop the locks that SQLite holds on it
-        descriptor = os.open(settings.HISTORY_FILE, os.O_CREAT, 0o600)
-        os.close(descriptor)
-
-
-def _has_tables(executor: MigrationExecutor) -> bool:
-    applied = executor.loader.applied_migrations
-    return all((app, "0001_initial") in applied for app in IRREPLACEABLE_APPS)
+def has_unknown_migrations(executor: MigrationExecutor) -> bool:
+    """Return whether a later release of Pilot has migrated this database."""
+    loader = executor.loader
+    for app, name in loader.applied_migrations:
+        if app in loader.migrated_apps and (app, name) not in loader.disk_migrations:
+            return True
+    return False
 
 
 def _set_journal_mode() -> None:

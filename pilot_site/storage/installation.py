@@ -13,7 +13,7 @@ SUFFIXES = (".py", ".html", ".css", ".js", ".md")
 
 
 def source_fingerprint() -> str:
-    """Of the files as they are now. A pull changes it even when the version number stays."""
+    """Return a hash of the source files' paths, sizes and times. A pull changes it even when the version stays."""
     digest = hashlib.sha256()
     for path in sorted(_source_files()):
         try:
@@ -27,7 +27,7 @@ def source_fingerprint() -> str:
 
 
 def _source_files() -> Iterator[str]:
-    """Links too, since an installer may link each file to its cache."""
+    """Yield the path of each source file. Links count, since an installer may link each file to its cache."""
     for top in FOLDERS:
         for folder, _, names in os.walk(ROOT / top):
             for name in names:
@@ -39,5 +39,5 @@ LOADED_FINGERPRINT = source_fingerprint()
 
 
 def has_source_changed() -> bool:
-    """Since this process began. Also if Pilot has been uninstalled."""
+    """Return whether Pilot was upgraded, pulled or uninstalled since this process began."""
     return source_fingerprint() != LOADED_FINGERPRINT

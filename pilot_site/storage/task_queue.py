@@ -16,14 +16,17 @@ def recreate_queue() -> None:
     with closing(sqlite3.connect(draft)) as db:
         db.execute("PRAGMA synchronous = OFF")
         db.executescript(";".join(storage.ddl))
-    # Whole and at once, since the workers poll it meanwhile.
+    # It is replaced in one step, since the workers poll it meanwhile.
     draft.replace(settings.QUEUE_FILE)
     storage.close()
     jobs.forget_queued()
 
 
 def is_queue_valid() -> bool:
-    """Through a connection of its own: the workers' may still be on a deleted file, or answer from its cache."""
+    """Return whether the queue's file exists and is undamaged.
+
+    This opens its own connection, since the workers' may still be on a deleted file, or answer from its cache.
+    """
     if files.inode_number(settings.QUEUE_FILE) is None:
         return False
     try:

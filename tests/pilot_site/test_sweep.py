@@ -1,6 +1,7 @@
 """What the server does each minute."""
 
 import os
+import shutil
 import signal
 import time
 from datetime import timedelta
@@ -13,10 +14,10 @@ from capture.client import hook
 from capture.evidence import bounds
 from capture.models import Evidence, Session
 from capture.tasks import read_transcripts
-from memories import recalls, tasks
+from memories import recalls
 from memories.lib import jobs
 from memories.models import Counter, Project, Recall
-from pilot_site import tasks as pilot_site_tasks
+from pilot_site import tasks
 from pilot_site.server.watchdog import Watchdog
 from pilot_site.storage import backup_files, installation
 from tests.support.machine import claude_lines
@@ -27,15 +28,15 @@ DAY = 24 * 3600
 @pytest.fixture
 def minute(queue, monkeypatch):
     """Lets a minute pass in a server that has started. Returns the tasks that its sweep queued."""
-    monkeypatch.setattr(tasks, "fetch_model", Mock())  # its thread would outlive the test
+    monkeypatch.setattr("memories.tasks.fetch_model", Mock())  # its thread would outlive the test
 
     def sweep():
-        pilot_site_tasks.sweep.call_local()
+        tasks.sweep.call_local()
         queued = queue.waiting()
         queue.drain()
         return queued
 
-    pilot_site_tasks.queue_due_work(everywhere=True)
+    tasks.queue_due_work(everywhere=True)
     sweep()
     return sweep
 
@@ -46,8 +47,8 @@ def make_old(path, seconds):
 
 
 def let_idle(shop):
-    Session.objects.update(heard_at=timezone.now() - timedelta(minutes=pilot_site_tasks.ACTIVE_MINUTES + 1))
-    make_old(shop / ".git/logs/HEAD", pilot_site_tasks.WORKING_DAY_SECONDS + 60)
+    Session.objects.update(heard_at=timezone.now() - timedelta(minutes=tasks.ACTIVE_MINUTES + 1))
+    make_old(shop / ".git/logs/HEAD", tasks.WORKING_DAY_SECONDS + 60)
 
 
 def test_a_note_whose_wake_up_was_lost_is_read(pilot, shop, minute):
@@ -66,10 +67,19 @@ def test_a_task_that_the_queue_lost_is_queued_again(minute):
 
 def test_a_new_queue_gets_the_work_for_changes_that_the_damaged_one_had(pilot, shop, queue, minute):
     pilot.save(shop, "Cents")
-    pilot_site_tasks.queue_due_work(everywhere=False)
+    tasks.queue_due_work(everywhere=False)
     (pilot.data / "queue.sqlite3").unlink()
-    Watchdog(Mock())._keep_queue()
-    assert "save_openings" in queue.waiting()
+    Watchdog(Mock()).repair_queue()
+    assert "save_start_hints" in queue.waiting()
+
+
+def test_deleted_launchers_and_folders_come_back(pilot, minute):
+    pilot.cli("connect", "claude")
+    for name in ("spool", "locks", "logs", "bin"):
+        shutil.rmtree(pilot.data / name)
+    minute()
+    for name in ("spool", "locks", "logs", "bin/pilot-hook", "bin/pilot-mcp"):
+        assert (pilot.data / name).exists(), name
 
 
 def test_waiting_evidence_ages_until_it_lapses(pilot, shop, minute):
@@ -91,7 +101,7 @@ def test_the_history_is_held_to_its_bound(pilot, shop, minute, monkeypatch):
     assert pilot.status()["dropped_evidence"] == 2
 
 
-def test_receipts_become_recalls(pilot, shop, minute):
+def test_the_recall_log_is_stored_as_rows(pilot, shop, minute):
     pilot.save(shop, "Cents")
     minute()
     pilot.search(shop, "cents")
@@ -134,15 +144,9 @@ def test_only_the_newest_daily_backups_are_kept(pilot, shop, minute):
     assert [path.name[0] for path in older] == ["5", "4", "3", "2"]
 
 
-def test_the_index_is_left_alone_while_nothing_changes(pilot, shop, minute):
-    pilot.save(shop, "Cents")
-    assert "update_index" in minute()
-    assert "update_index" not in minute()
-
-
 def test_projects_are_reviewed_every_half_hour(minute):
-    reviews = [number for number in range(1, pilot_site_tasks.ACTIVE_MINUTES + 1) if "review_projects" in minute()]
-    assert reviews == [pilot_site_tasks.ACTIVE_MINUTES]
+    reviews = [number for number in range(1, tasks.ACTIVE_MINUTES + 1) if "review_projects" in minute()]
+    assert reviews == [tasks.ACTIVE_MINUTES]
 
 
 class TestWithSharingOn:
@@ -154,15 +158,15 @@ class TestWithSharingOn:
         let_idle(shop)
 
     def test_an_idle_project_is_not_exported_each_minute(self, minute):
-        assert "export" not in minute()
+        assert "write_shared_lines" not in minute()
 
     def test_a_project_with_a_recent_session_is(self, minute):
         Session.objects.update(heard_at=timezone.now())
-        assert "export" in minute()
+        assert "write_shared_lines" in minute()
 
     def test_a_project_with_a_recent_commit_is(self, pilot, shop, minute):
         pilot.commit(shop)
-        assert "export" in minute()
+        assert "write_shared_lines" in minute()
 
 
 class TestAfterAnUpgrade:
@@ -177,19 +181,19 @@ class TestAfterAnUpgrade:
     @pytest.fixture
     def stops(self):
         received = []
-        before = signal.signal(pilot_site_tasks.RESTART_SIGNAL, lambda number, frame: received.append(number))
+        before = signal.signal(tasks.RESTART_SIGNAL, lambda number, frame: received.append(number))
         yield received
-        signal.signal(pilot_site_tasks.RESTART_SIGNAL, before)
+        signal.signal(tasks.RESTART_SIGNAL, before)
 
     def test_the_server_stops_when_its_code_has_changed(self, stops, module, minute):
         module.write_text("after_a_pull = 2\n")
         assert minute() == []
-        assert stops == [pilot_site_tasks.RESTART_SIGNAL]
+        assert stops == [tasks.RESTART_SIGNAL]
 
     def test_the_server_stops_when_it_was_uninstalled(self, stops, module, minute):
         module.unlink()
         minute()
-        assert stops == [pilot_site_tasks.RESTART_SIGNAL]
+        assert stops == [tasks.RESTART_SIGNAL]
 
     def test_the_server_stays_when_python_has_only_compiled_it(self, stops, module, minute):
         module.with_suffix(".pyc").touch()

@@ -5,11 +5,9 @@ from unittest.mock import Mock
 import pytest
 from huey.contrib.djhuey import HUEY
 
-from capture.models import Evidence
 from memories import tasks
 from memories.lib import jobs
 from memories.models import Change, Memory, Project, Work
-from pilot_site.erasure import retention
 from pilot_site.tasks import (
     EXPORT_RETRY_SECONDS,
     FROM_THE_START,
@@ -55,12 +53,12 @@ def change(project, ref):
     return Change.objects.latest("pk").pk
 
 
-def test_a_minute_always_reads_mends_and_finishes_erasures(queue, look):
+def test_a_minute_always_reads_repairs_and_finishes_erasures(queue, look):
     look()
     HUEY.flush()
     sweep.call_local()
     sweep.call_local()
-    assert sorted(queue.waiting()) == ["finish_erasures", "mend_files", "read_transcripts"]
+    assert sorted(queue.waiting()) == ["finish_erasures", "read_transcripts", "repair_files"]
 
 
 @pytest.mark.parametrize("task", ["review_projects", "probe_providers", "finish_erasures"])
@@ -73,27 +71,33 @@ def test_a_missing_search_model_is_fetched(look, fetch_model):
     fetch_model.assert_called_once()
 
 
-def test_a_change_updates_the_index_the_openings_and_the_bound(look, project):
+def test_a_change_updates_the_index_the_start_hints_and_the_size_limit(look, project):
     look()
     change(project, 1)
-    assert look().keys() == {"read_transcripts", "update_index", "save_openings", "bound_history"}
+    assert look().keys() == {"read_transcripts", "update_index", "save_start_hints", "enforce_history_size"}
+
+
+def test_a_change_queues_its_work_only_once(look, project):
+    change(project, 1)
+    look()
+    assert look().keys() == {"read_transcripts"}
 
 
 @pytest.mark.parametrize("everywhere", [False, True])
-def test_openings_are_saved_since_the_last_change_except_in_a_full_look(look, project, everywhere):
+def test_start_hints_are_saved_since_the_last_change_except_in_a_full_look(look, project, everywhere):
     last_seen = change(project, 1)
     look()
     change(project, 2)
     since = FROM_THE_START if everywhere else last_seen
-    assert look(everywhere)["save_openings"] == [(since,)]
+    assert look(everywhere)["save_start_hints"] == [(since,)]
 
 
-def test_all_openings_are_saved_when_the_history_has_gone_back(look, project):
+def test_all_start_hints_are_saved_when_the_history_has_gone_back(look, project):
     change(project, 1)
     latest = change(project, 2)
     look()
     Change.objects.filter(pk=latest).delete()
-    assert look()["save_openings"] == [(FROM_THE_START,)]
+    assert look()["save_start_hints"] == [(FROM_THE_START,)]
 
 
 def test_open_work_is_followed_only_in_projects_that_do_not_export(look, project):
@@ -102,12 +106,12 @@ def test_open_work_is_followed_only_in_projects_that_do_not_export(look, project
     Work.objects.create(project=Project.objects.create(sharing=True))
     Work.objects.create(project=Project.objects.create(), is_ended=True)
     Work.objects.create(project=Project.objects.create(), is_everywhere=True)
-    assert look()["follow_work"] == [(project.pk,)]
+    assert look()["refresh_works"] == [(project.pk,)]
 
 
 def test_a_full_look_exports_every_sharing_project_however_idle(look, project):
     sharing = Project.objects.create(sharing=True)
-    assert look(everywhere=True)["export"] == [(sharing.pk,)]
+    assert look(everywhere=True)["write_shared_lines"] == [(sharing.pk,)]
 
 
 @pytest.mark.parametrize(("has_line", "tries"), [(False, 1), (True, 1 + len(EXPORT_RETRY_SECONDS))])
@@ -117,32 +121,8 @@ def test_a_project_in_use_is_exported_again_within_the_minute_while_a_line_waits
     in_use = Project.objects.get()
     if has_line:
         Memory.objects.create(project=in_use, title="Cents")
-    assert look()["export"] == [(in_use.pk,)] * tries
-    assert sum(task.eta is None for task in HUEY.pending() if task.name == "export") == 1
-
-
-def test_pruning_drops_the_changes_of_deleted_evidence_except_the_newest(pilot):
-    pilot.save(pilot.home, "Cents")
-    pilot.tell(pilot.home, "Deleted", "Kept", "Deleted last")
-    Evidence.objects.exclude(text="Kept").delete()
-    retention.prune_expired_data()
-    changes = Change.objects.order_by("ref").values_list("kind", "ref")
-    assert list(changes) == [("evidence", 2), ("evidence", 3), ("memory", 1000001)]
-
-
-@pytest.mark.parametrize(
-    "step",
-    [
-        "capture.evidence.bounds.prune_history",
-        "memories.index.indexer.drop_orphaned_parts",
-        "pilot_site.erasure.cleanup.vacuum_databases",
-    ],
-)
-def test_pruning_takes_each_of_its_steps(monkeypatch, step):
-    stand_in = Mock()
-    monkeypatch.setattr(step, stand_in)
-    retention.prune_expired_data()
-    stand_in.assert_called()
+    assert look()["write_shared_lines"] == [(in_use.pk,)] * tries
+    assert sum(task.eta is None for task in HUEY.pending() if task.name == "write_shared_lines") == 1
 
 
 @pytest.mark.parametrize(

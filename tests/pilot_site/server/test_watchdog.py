@@ -1,14 +1,13 @@
-"""A running server puts back the small files of its data folder."""
+"""A running server keeps its lock, its address and its queue, and stops if it loses its history."""
 
 import json
-import shutil
 import subprocess
 
 import psutil
 import pytest
 
-from pilot_site.server.watchdog import ServerLock
-from pilot_site.status import doctor
+from pilot_site.server import control
+from pilot_site.storage import repair, task_queue
 from tests.support.machine import claude_lines, eventually
 
 pytestmark = pytest.mark.slow
@@ -34,12 +33,12 @@ def delete(path):
 
 
 def small_files(pilot):
-    found = []
+    paths = []
     for path in pilot.data.rglob("*"):
         name = str(path.relative_to(pilot.data))
         if path.is_file() and not name.startswith(LARGE):
-            found.append(path)
-    return found
+            paths.append(path)
+    return paths
 
 
 def is_captured(pilot, shop, words):
@@ -54,11 +53,6 @@ def search_as_an_agent(pilot, shop, query):
     bridge = [pilot.data / "bin/pilot-mcp", "claude"]
     done = subprocess.run(bridge, input=request + "\n", env=pilot.env, cwd=shop, capture_output=True, text=True)
     return done.stdout
-
-
-def launchers_work(pilot):
-    launchers = [pilot.data / "bin/pilot-hook", pilot.data / "bin/pilot-mcp"]
-    return all(path.exists() and path.read_bytes().endswith(b"exit 127\n") for path in launchers)
 
 
 @pytest.fixture
@@ -80,18 +74,11 @@ def test_capture_and_the_tools_outlast_damage_to_every_small_file(pilot, shop, s
     for path in small_files(pilot):
         if path.exists():  # a journal comes and goes
             damage(path)
-    eventually(lambda: launchers_work(pilot), seconds=20)
+    eventually(lambda: control.server_address() and task_queue.is_queue_valid())
+    repair.repair_all_files()  # as the next sweep would, up to a minute from now
     assert is_captured(pilot, shop, "after")
     assert "Totals use cents" in search_as_an_agent(pilot, shop, "totals")
     assert pilot.address()["pid"] == server.pid
-
-
-def test_deleted_folders_come_back(pilot, shop, server):
-    for name in ("spool", "locks", "logs", "bin"):
-        shutil.rmtree(pilot.data / name)
-    eventually(lambda: launchers_work(pilot), seconds=20)
-    eventually((pilot.data / "logs").is_dir, seconds=20)
-    assert is_captured(pilot, shop, "after")
 
 
 def test_a_deleted_lock_leaves_one_server(pilot, shop, server):
@@ -113,19 +100,6 @@ def test_doctor_reports_what_the_server_cannot_put_back(pilot, server):
     done = pilot.run("doctor", check=False)
     assert done.returncode == 1
     assert "server.json is missing or damaged" in done.stdout
-
-
-def test_doctor_finds_no_fault_with_a_server_that_is_stopping(pilot, monkeypatch):
-    claim = ServerLock()  # it has withdrawn its address, and still holds the lock
-    wait_for = doctor._wait_for
-
-    def end_meanwhile(condition):
-        claim.release()
-        return wait_for(condition)
-
-    monkeypatch.setattr(doctor, "_wait_for", end_meanwhile)
-    server = next(check for check in doctor.run_checks() if check.name == "Server")
-    assert server.level == doctor.OK
 
 
 def test_doctor_reports_a_queue_that_stays_damaged(pilot, server):
