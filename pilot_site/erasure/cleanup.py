@@ -20,21 +20,24 @@ from memories.lib import jobs
 from memories.models import Counter, Project
 from pilot_site.storage import backup_files
 
-CLEANED_BYTES_COUNTER = "erasures_scrubbed"  # a counter: how many bytes of the log of erasures
-FREE_SHARE = 0.2  # of a database's pages, before it is worth rewriting
+CLEANED_BYTES_COUNTER = "erasures_scrubbed"  # how far into the erasure log this cleanup has got
+FREE_SHARE = 0.2  # a database is worth rewriting once more of its pages than this are free
 VACUUM_COPIES = 2  # VACUUM needs free space for this many copies of a database
 
 
 def finish_erasures(just_erased: Project | None = None) -> None:
-    """Scrub after each erasure in the log that has not been followed by that, as when its process was killed."""
+    """Clean up after each erasure in the log that has not been cleaned up yet, as when its process was killed.
+
+    `just_erased` is cleaned whether or not the log has a new entry for it.
+    """
     size = erasure_log.log_size()
-    done = Counter.read(CLEANED_BYTES_COUNTER)
-    if done == size and not just_erased:
+    cleaned = Counter.read(CLEANED_BYTES_COUNTER)
+    if cleaned == size and not just_erased:
         return
-    if done > size:  # the log was cut
-        done = 0
+    if cleaned > size:  # the log was cut
+        cleaned = 0
     for project in Project.objects.all():
-        if project == just_erased or erasure_log.project_erasures(project, start=done):
+        if project == just_erased or erasure_log.project_erasures(project, start=cleaned):
             erasure_log.apply_new_erasures(project)
             _clean_project(project)
     Counter.objects.update_or_create(name=CLEANED_BYTES_COUNTER, defaults={"value": size})
@@ -67,13 +70,11 @@ def _vacuum(db: sqlite3.Connection, path: Path, always: bool) -> None:
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
 
-# JOINED: Erasing the copies of memories that were purged elsewhere in the team.
-
-
 @receiver(incoming.erasure_requested)
 def erase_withdrawn_memories(project: Project, uids: set[str], **kwargs: Any) -> None:
+    """Erase this machine's copies of memories that a coworker has purged."""
     erasure_log.record_erasure(project, Erasure(memories=uids))
-    jobs.queue_or_run(finish_project_erasures, project.pk)  # in the server, a search is waiting for this to return
+    jobs.queue_or_run(finish_project_erasures, project.pk)  # in the server, a search is waiting
 
 
 @db_task()

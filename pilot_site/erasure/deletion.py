@@ -27,63 +27,12 @@ from memories.text.strings import plural, printable, quote_as_data
 from pilot_site.erasure import cleanup, leftovers
 from pilot_site.erasure.leftovers import Copies
 
-# JOINED: Which session an agent means by "this session". It is about to be erased, so a guess is not good enough.
-
-MAX_CHOICES = 5
-GOAL_BYTES = 80
-
-
-def find_calling_session(checkout: Checkout, agent: str, key: str) -> Session:
-    transcript_cursors.read_new_evidence()
-    if key:
-        named = _with_key(checkout, agent, key)
-        if not named.exited:  # after /clear, Claude Code's MCP servers still have the old session's id
-            return named
-    candidates = _recently_heard(checkout, agent)
-    if not candidates:
-        raise NotFound("Pilot has not heard from this session, so it cannot tell which to erase.")
-    working = [one for one in candidates if _is_mid_turn(one)]
-    likely = working or candidates
-    if len(likely) == 1:
-        return likely[0]
-    choices = "; ".join(_described(one) for one in likely)
-    raise Conflict(f"Several sessions are open here, so nothing was erased. Give the id of this one: {choices}.")
-
-
-def _with_key(checkout: Checkout, agent: str, key: str) -> Session:
-    """From this project if possible. An unknown one is created, so that its later evidence is barred."""
-    known = Session.objects.filter(agent=agent, key=printable(key))
-    found = known.filter(project=checkout.project_id).first() or known.first()
-    if found:
-        return found
-    return intake.get_or_create_session(checkout, agent, key)
-
-
-def _recently_heard(checkout: Checkout, agent: str) -> list[Session]:
-    live = Session.objects.filter(
-        project=checkout.project_id,
-        agent=agent,
-        imported=False,
-        exited=False,
-        erased=False,
-        heard_at__gt=timezone.now() - records.MAX_SILENCE,
-    )
-    return list(live.order_by("-heard_at")[:MAX_CHOICES])
-
-
-def _is_mid_turn(session: Session) -> bool:
-    return session.phase == Session.Phase.WORKING and records.session_state(session) == "open"
-
-
-def _described(session: Session) -> str:
-    goal = quote_as_data(records.session_goal(session), GOAL_BYTES)
-    return f"{session.label} {goal}"
-
-
 DISTINCTIVE_CHARS = 20  # a shorter text turns up in unrelated evidence
 EXACT_COPY_CHARS = 8  # from this length, evidence that has nothing but the text is a copy of it
 SEARCH_TEXT_CHARS = 1000
 MAX_SEARCH_TEXTS = 8  # each takes a pass over the whole history
+MAX_CHOICES = 5  # sessions to offer when "this session" is ambiguous
+GOAL_BYTES = 80
 TRANSCRIPTS_NOTICE = (
     "The agents' own transcripts are untouched. Search for a secret, to see if other evidence repeats it."
 )
@@ -91,71 +40,20 @@ TRANSCRIPTS_NOTICE = (
 
 class Erased(TypedDict):
     id: str
-    evidence: int  # how many pieces
-    memories: list[int]  # those that were purged with it
+    evidence: int  # how many pieces were erased
+    memories: list[int]  # the ids of those that were purged with it
     copies: Copies
     summary: list[str]
 
 
-def erase_by_id(one: str, checkout: Checkout | None) -> Erased | None:
-    """None if the id is not that of evidence or a session."""
+def erase_by_id(item_id: str, checkout: Checkout | None) -> Erased | None:
+    """Erase the evidence or session with this id. Return None if it is neither kind of id, as a memory's is not."""
     cleanup.finish_erasures()  # if this is a second try, "there is no such session" must be the whole truth
-    if records.SESSION_ID.fullmatch(one):
-        return erase_session(records.get_session(one, checkout))
-    if evidence_kind.EVIDENCE_ID.fullmatch(one) and not lookup.find_by_uid_prefix(one):
-        return erase_evidence(evidence_kind.get_evidence(one, checkout))
+    if records.SESSION_ID.fullmatch(item_id):
+        return erase_session(records.get_session(item_id, checkout))
+    if evidence_kind.EVIDENCE_ID.fullmatch(item_id) and not lookup.find_by_uid_prefix(item_id):
+        return erase_evidence(evidence_kind.get_evidence(item_id, checkout))
     return None
-
-
-def purge_memory(memory: Memory) -> Copies:
-    """Erase a memory's text, with the evidence that it cites or that repeats it."""
-    transcript_cursors.read_new_evidence()
-    project = memory.project
-    twins = [memory, *_with_the_same_text(memory)]
-    for twin in twins:
-        actions.retract_memory(twin, erase=True)
-    texts = _search_texts([memory.title, memory.narrative, *memory.facts])
-    digests = _digests_cited_by(project, twins) | _digests_quoting(memory, texts)
-
-    cited_sessions = Session.objects.filter(project=project, key__in=memory.sources.values("session"))
-    cited_sessions.update(goal="", last_prompt="")
-
-    related = [
-        *lookup.memories_with_uids(project, memory.supersedes),
-        *memory_details.direct_successors(memory),
-        *erasure_log.memories_citing(project, digests),
-    ]
-    erasure = Erasure(digests=digests, memories={twin.uid for twin in twins})
-    return _erase(project, erasure, texts, _pks(related))
-
-
-def _with_the_same_text(memory: Memory) -> list[Memory]:
-    """Other memories of its project that say exactly the same, such as the version that it was restored from."""
-    alike = Memory.objects.filter(gist=memory.gist, title=memory.title, purged=False)
-    twins = []
-    for other in alike.exclude(pk=memory.pk):
-        if other.project_id == memory.project_id and other.body == memory.body:
-            twins.append(other)
-    return twins
-
-
-def _digests_cited_by(project: Project, memories: list[Memory]) -> set[int]:
-    """The digests of the evidence that these memories cite, and of its repeats."""
-    cited = _digests(Source.objects.filter(memory__in=memories))
-    evidence = Evidence.objects.filter(session__project=project, digest__in=cited)
-    return cited | _digests_with_duplicates(evidence)
-
-
-def _digests_quoting(memory: Memory, texts: list[str]) -> set[int]:
-    """The digests of the evidence and excerpts that contain one of `texts`, or are a copy of a title or narrative."""
-    evidence = Evidence.objects.filter(session__project=memory.project)
-    excerpts = Source.objects.filter(memory__project=memory.project)
-    wholes = [text for text in (memory.title, memory.narrative) if len(text) >= EXACT_COPY_CHARS]
-    digests = _digests(evidence.filter(text__in=wholes))
-    for text in texts:
-        digests |= _digests(evidence.filter(text__contains=text))
-        digests |= _digests(excerpts.filter(excerpt__contains=text))
-    return digests
 
 
 def erase_evidence(evidence: Evidence) -> Erased:
@@ -170,7 +68,8 @@ def erase_evidence(evidence: Evidence) -> Erased:
 
 
 def erase_session(session: Session) -> Erased:
-    transcript_cursors.read_new_evidence()  # so that its last lines are erased too, and cannot come back through a fork's transcript
+    # Read its last lines first, so that they are erased too, and cannot come back through a fork's transcript.
+    transcript_cursors.read_new_evidence()
     stored = _digests(session.evidence.all())
     excerpts = Source.objects.filter(memory__project=session.project_id, agent=session.agent, session=session.key)
     digests = stored | _digests(excerpts)  # an excerpt's evidence may have been pruned
@@ -187,8 +86,79 @@ def erase_session(session: Session) -> Erased:
     )
 
 
+def find_calling_session(checkout: Checkout, agent: str, key: str) -> Session:
+    """Return the session that an agent means by "this session". `key` is the agent's own id for it, if known.
+
+    The session is about to be erased, so this raises Conflict rather than guess between several.
+    """
+    transcript_cursors.read_new_evidence()
+    if key:
+        with_key = Session.objects.filter(agent=agent, key=printable(key))
+        named = with_key.filter(project=checkout.project_id).first() or with_key.first()
+        if not named:  # create it, so that erasing it bars its later evidence
+            named = intake.get_or_create_session(checkout, agent, key)
+        if not named.exited:  # after /clear, Claude Code's MCP servers still have the old session's id
+            return named
+
+    live = Session.objects.filter(
+        project=checkout.project_id,
+        agent=agent,
+        imported=False,
+        exited=False,
+        erased=False,
+        heard_at__gt=timezone.now() - records.MAX_SILENCE,
+    )
+    recent = list(live.order_by("-heard_at")[:MAX_CHOICES])
+    if not recent:
+        raise NotFound("Pilot has not heard from this session, so it cannot tell which to erase.")
+    mid_turn = [
+        session
+        for session in recent
+        if session.phase == Session.Phase.WORKING and records.session_state(session) == "open"
+    ]
+    candidates = mid_turn or recent
+    if len(candidates) == 1:
+        return candidates[0]
+    choices = "; ".join(
+        f"{session.label} {quote_as_data(records.session_goal(session), GOAL_BYTES)}" for session in candidates
+    )
+    raise Conflict(f"Several sessions are open here, so nothing was erased. Give the id of this one: {choices}.")
+
+
+def purge_memory(memory: Memory) -> Copies:
+    """Erase a memory's text, with the evidence that it cites or that repeats it. Return where copies remain."""
+    transcript_cursors.read_new_evidence()
+    project = memory.project
+    # Exact copies go too, such as the version that it was restored from.
+    identical = [memory]
+    for other in Memory.objects.filter(gist=memory.gist, title=memory.title, purged=False).exclude(pk=memory.pk):
+        if other.project_id == memory.project_id and other.body == memory.body:
+            identical.append(other)
+    for copy in identical:
+        actions.retract_memory(copy, erase=True)
+
+    texts = _search_texts([memory.title, memory.narrative, *memory.facts])
+    digests = _digests(Source.objects.filter(memory__in=identical))
+    digests |= _digests_with_duplicates(Evidence.objects.filter(session__project=project, digest__in=digests))
+    digests |= _digests_quoting(memory, texts)
+
+    cited_sessions = Session.objects.filter(project=project, key__in=memory.sources.values("session"))
+    cited_sessions.update(goal="", last_prompt="")
+
+    related = [
+        *lookup.memories_with_uids(project, memory.supersedes),
+        *memory_details.direct_successors(memory),
+        *erasure_log.memories_citing(project, digests),
+    ]
+    erasure = Erasure(digests=digests, memories={copy.uid for copy in identical})
+    return _erase(project, erasure, texts, _pks(related))
+
+
 def erase_project(project: Project) -> Erased:
-    """Nothing is retracted for the team. Coworkers' memories are dropped here, and stay in the repository."""
+    """Erase all that Pilot holds of a project, and turn its sharing off.
+
+    Nothing is retracted for the team. Coworkers' memories are dropped here, and stay in the repository.
+    """
     transcript_cursors.read_new_evidence()
     Project.objects.filter(pk=project.pk).update(sharing=False)
     count = Evidence.objects.filter(session__project=project).count()
@@ -203,57 +173,62 @@ def erase_project(project: Project) -> Erased:
     )
     _drop_shared_lines(project)
     _remove_concepts(project)
-    _forget_branches(project)
+    Memory.objects.filter(project=project).update(branch="")
+    Retraction.objects.filter(project=project, held=False, settled=False).update(branch="")
+    project.works.all().delete()
     recalls.store_logged_entries()
     Recall.objects.filter(project=project).delete()
-    left = _erase(project, erasure, texts=[], related=[])
-    return _report(project.name, project, count, sorted(uids_by_pk), left)
+    copies = _erase(project, erasure, texts=[], related=[])
+    return _report(project.name, project, count, sorted(uids_by_pk), copies)
 
 
 def _erase_history(
     name: str, project: Project, erasure: Erasure, texts: list[str], count: int, related: Collection[int] = ()
 ) -> Erased:
+    """Erase evidence, with the memories that were distilled from nothing else. `count` is the pieces to report."""
     citing = erasure_log.memories_citing(project, erasure.digests)
     distilled = erasure_log.erase_dependent_memories(project, erasure)
-    left = _erase(project, erasure, texts, [*related, *_pks(citing)])
-    return _report(name, project, count, sorted(_pks(distilled)), left)
+    copies = _erase(project, erasure, texts, [*related, *_pks(citing)])
+    return _report(name, project, count, sorted(_pks(distilled)), copies)
 
 
 def _erase(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
+    """Record and apply an erasure, clean its text off the disk, and return where copies remain."""
     with jobs.hold_lock("reading"):  # a reader would write back what it holds of these sessions
         erasure_log.record_erasure(project, erasure)
     cleanup.finish_erasures(project)
     return leftovers.find_copies(project, erasure, texts, related)
 
 
-def _report(name: str, project: Project, evidence: int, memories: list[int], left: Copies) -> Erased:
+def _report(name: str, project: Project, evidence: int, memories: list[int], copies: Copies) -> Erased:
     erased = plural(evidence, "piece") + " of evidence"
     if memories:
         erased += " and " + plural(len(memories), "memory", "memories")
     still_to_commit = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(project.pk))
-    summary = [f"Erased {name}: {erased}.", *left.in_words(), *still_to_commit, TRANSCRIPTS_NOTICE]
-    return Erased(id=name, evidence=evidence, memories=memories, copies=left, summary=summary)
-
-
-def _digests(rows: QuerySet[Evidence] | QuerySet[Source] | QuerySet[Seen]) -> set[int]:
-    return set(rows.values_list("digest", flat=True))
-
-
-def _pks(memories: list[Memory]) -> list[int]:
-    return [memory.pk for memory in memories]
+    summary = [f"Erased {name}: {erased}.", *copies.describe(), *still_to_commit, TRANSCRIPTS_NOTICE]
+    return Erased(id=name, evidence=evidence, memories=memories, copies=copies, summary=summary)
 
 
 def _search_texts(texts: Iterable[str]) -> list[str]:
-    """The texts that are distinctive enough to search other rows and files for."""
-    needles = []
-    for text in dict.fromkeys(texts):
-        if len(text) >= DISTINCTIVE_CHARS:
-            needles.append(text[:SEARCH_TEXT_CHARS])
-    return needles[:MAX_SEARCH_TEXTS]
+    """Return the texts that are distinctive enough to search other rows and files for."""
+    distinctive = [text[:SEARCH_TEXT_CHARS] for text in dict.fromkeys(texts) if len(text) >= DISTINCTIVE_CHARS]
+    return distinctive[:MAX_SEARCH_TEXTS]
+
+
+def _digests_quoting(memory: Memory, texts: list[str]) -> set[int]:
+    """Return the digests of evidence and excerpts that contain one of `texts`, or equal the title or narrative."""
+    evidence = Evidence.objects.filter(session__project=memory.project)
+    excerpts = Source.objects.filter(memory__project=memory.project)
+    whole_texts = [text for text in (memory.title, memory.narrative) if len(text) >= EXACT_COPY_CHARS]
+    digests = _digests(evidence.filter(text__in=whole_texts))
+    for text in texts:
+        digests |= _digests(evidence.filter(text__contains=text))
+        digests |= _digests(excerpts.filter(excerpt__contains=text))
+    return digests
 
 
 def _digests_with_duplicates(rows: Iterable[Evidence]) -> set[int]:
-    """Their digests, and those of evidence in the same session that has the very same text."""
+    """Return the digests of these rows, and of evidence in the same session that has the very same text."""
     digests = set()
     for row in rows:
         digests.add(row.digest)
@@ -264,7 +239,7 @@ def _digests_with_duplicates(rows: Iterable[Evidence]) -> set[int]:
 
 
 def _drop_shared_lines(project: Project) -> None:
-    """They are read from the repository again if the project is used again."""
+    """Delete what was read from the team's day files. It is read again if the project is used again."""
     with jobs.hold_lock(f"archives-{project.uid}"):
         shared = Memory.objects.filter(project=project, origin=Origin.SHARED, purged=False)
         _delete_indexed(project, "memory", shared)
@@ -277,7 +252,7 @@ def _drop_shared_lines(project: Project) -> None:
 
 
 def _remove_concepts(project: Project) -> None:
-    """The personal ones, and Pilot's copies of the repository's."""
+    """Delete the project's personal concepts, and Pilot's copies of those in the repository."""
     for uid in leftovers.project_uids(project):
         if not uid.isalnum():  # it may come from a backup, and must not lead out of the data folder
             continue
@@ -288,12 +263,6 @@ def _remove_concepts(project: Project) -> None:
     _delete_indexed(project, "concept", Concept.objects.filter(project=project))
 
 
-def _forget_branches(project: Project) -> None:
-    Memory.objects.filter(project=project).update(branch="")
-    Retraction.objects.filter(project=project, held=False, settled=False).update(branch="")
-    project.works.all().delete()
-
-
 def _delete_indexed(project: Project, kind: str, rows: QuerySet[Memory] | QuerySet[Concept]) -> None:
     """Delete rows in short transactions, and record each as a change so that the index drops it."""
     all_pks = list(rows.values_list("pk", flat=True))
@@ -301,3 +270,11 @@ def _delete_indexed(project: Project, kind: str, rows: QuerySet[Memory] | QueryS
         with transaction.atomic():
             Change.record(project.pk, kind, pks)
             rows.model.objects.filter(pk__in=pks).delete()
+
+
+def _digests(rows: QuerySet[Evidence] | QuerySet[Source] | QuerySet[Seen]) -> set[int]:
+    return set(rows.values_list("digest", flat=True))
+
+
+def _pks(memories: list[Memory]) -> list[int]:
+    return [memory.pk for memory in memories]

@@ -1,4 +1,4 @@
-"""`disconnect --project` and `connect --project`."""
+"""Excluding a folder from Pilot (`disconnect --project`), erasing what was stored of it, and including it again."""
 
 import os
 from collections.abc import Iterator
@@ -9,8 +9,9 @@ from django.db.models import Q
 from capture.hints import saved_hints
 from capture.models import Evidence, Session, Transcript
 from memories import exclusions
+from memories.exclusions import Exclusion
 from memories.git import repos
-from memories.lib import bulk, jobs
+from memories.lib import jobs
 from memories.lib.errors import Refused
 from memories.models import Change, Checkout, Memory, Project
 from memories.projects import identity, resolver
@@ -18,54 +19,57 @@ from pilot_site.erasure import deletion
 from pilot_site.erasure.deletion import Erased
 
 
-def exclude_folder(folder: Path) -> exclusions.Exclusion:
-    entry = _entry_for_folder(folder)
+def exclude_folder(folder: Path) -> Exclusion:
+    """Exclude a folder. Its transcripts are read no further, and its waiting evidence is not sent to a provider."""
+    exclusion = _exclusion_for_folder(folder)
     with jobs.hold_lock("reading"):
-        exclusions.add_exclusions(entry)
+        exclusions.add_exclusions(exclusion)
         for session in _excluded_sessions():
-            _stop_work_on(session)
+            Transcript.objects.filter(session=session).update(watched_at=None, importing=False)
+            waiting = session.evidence.filter(state__in=Evidence.WAITING)
+            Change.record(session.project_id, "evidence", waiting.values_list("pk", flat=True))
+            waiting.update(state=Evidence.State.KEPT)
     saved_hints.save_hook_files()
-    return entry
-
-
-def _stop_work_on(session: Session) -> None:
-    """Nothing more of it is read, and nothing that is waiting is sent to a provider."""
-    Transcript.objects.filter(session=session).update(watched_at=None, importing=False)
-    waiting = session.evidence.filter(state__in=Evidence.WAITING)
-    Change.record(session.project_id, "evidence", waiting.values_list("pk", flat=True))
-    waiting.update(state=Evidence.State.KEPT)
+    return exclusion
 
 
 def include_folder(folder: Path) -> str:
-    """Returns the folder that was kept out."""
+    """Remove the exclusion of a folder or of its repository, and return the folder that the exclusion named."""
     real = Path(os.path.realpath(folder))
-    by_folder = {entry.folder: entry for entry in exclusions.current_exclusions()}
-    entry = by_folder.get(str(real)) or exclusions.exclusion_for(real)
-    if not entry:
+    by_folder = {exclusion.folder: exclusion for exclusion in exclusions.current_exclusions()}
+    exclusion = by_folder.get(str(real)) or exclusions.exclusion_for(real)
+    if not exclusion:
         raise Refused(f"{folder} is not kept out. `pilot-memory connect` alone connects the agents.")
-    is_repository = bool(entry.signs)
-    if entry.folder != str(real) and not is_repository:
-        raise Refused(f"{folder} is kept out with all of {entry.folder}. Give that folder to undo it.")
-    exclusions.remove_exclusion(entry)
+    is_repository = bool(exclusion.signs)
+    if exclusion.folder != str(real) and not is_repository:
+        raise Refused(f"{folder} is kept out with all of {exclusion.folder}. Give that folder to undo it.")
+    exclusions.remove_exclusion(exclusion)
     saved_hints.save_hook_files()
     wider = exclusions.exclusion_for(real)
     if wider:
         raise Refused(f"{folder} is still kept out with all of {wider.folder}. Give that folder to undo it.")
-    return entry.folder
+    return exclusion.folder
 
 
-def projects_with_data(entry: exclusions.Exclusion) -> list[Project]:
-    found = set()
+def projects_with_data(exclusion: Exclusion) -> list[Project]:
+    """Return the projects under an exclusion of which Pilot still holds memories or evidence, by name."""
+    projects = set()
     for checkout in resolver.all_checkouts():
-        holder = exclusions.exclusion_for(checkout.root)
-        if holder and entry.holds(Path(holder.folder)):
-            found.add(checkout.project)
-    return sorted(filter(_has_data, found), key=str)
+        covering = exclusions.exclusion_for(checkout.root)
+        if covering and exclusion.holds(Path(covering.folder)):
+            projects.add(checkout.project)
+    with_data = []
+    for project in sorted(projects, key=str):
+        memories = Memory.objects.filter(project=project, purged=False)
+        evidence = Evidence.objects.filter(session__project=project)
+        if memories.exists() or evidence.exists():
+            with_data.append(project)
+    return with_data
 
 
-def erase_excluded_data(entry: exclusions.Exclusion) -> Iterator[Erased]:
-    """Of a project that also has checkouts which are not kept out, only the sessions go."""
-    for project in projects_with_data(entry):
+def erase_excluded_data(exclusion: Exclusion) -> Iterator[Erased]:
+    """Erase each excluded project. Of one that also has checkouts elsewhere, erase only the excluded sessions."""
+    for project in projects_with_data(exclusion):
         if not project.present_checkouts():
             yield deletion.erase_project(project)
             continue
@@ -74,15 +78,15 @@ def erase_excluded_data(entry: exclusions.Exclusion) -> Iterator[Erased]:
                 yield deletion.erase_session(session)
 
 
-def _entry_for_folder(folder: Path) -> exclusions.Exclusion:
-    """A folder of a repository's own files stands for the repository, as it does for every `--project`."""
+def _exclusion_for_folder(folder: Path) -> Exclusion:
+    """Build a folder's exclusion. A folder with tracked files stands for its repository, as for every `--project`."""
     real = Path(os.path.realpath(folder))
     if not real.is_dir():
         raise Refused(f"--project: there is no folder {folder}.")
     repository = repos.repository_containing(real)
-    if repository and _is_tracked(real, repository):
-        return _entry_for_repository(repository)
-    return exclusions.Exclusion(
+    if repository and (real == repository.root or repository.ask("ls-files", "--", str(real))):
+        return _exclusion_for_repository(repository)
+    return Exclusion(
         folder=str(real),
         checkouts=_removed_worktrees(real),
         inode=real.stat().st_ino,
@@ -90,23 +94,16 @@ def _entry_for_folder(folder: Path) -> exclusions.Exclusion:
     )
 
 
-def _is_tracked(folder: Path, repository: repos.Repository) -> bool:
-    if folder == repository.root:
-        return True
-    tracked_files = repository.ask("ls-files", "--", str(folder))
-    return bool(tracked_files)
-
-
-def _entry_for_repository(repository: repos.Repository) -> exclusions.Exclusion:
+def _exclusion_for_repository(repository: repos.Repository) -> Exclusion:
     git_dir = repository.common_dir.resolve()
     main = git_dir.parent if git_dir.name == ".git" else repository.root
     project = resolver.checkout_for(str(repository.root), create=False, even_kept_out=True).project
-    places = [git_dir, *repository.worktrees()]
+    paths = [git_dir, *repository.worktrees()]
     for checkout in resolver.all_checkouts():
         if checkout.project_id == project.pk:
-            places.append(checkout.root)
-    elsewhere = {str(place) for place in places if not place.is_relative_to(main)}
-    return exclusions.Exclusion(
+            paths.append(checkout.root)
+    elsewhere = {str(path) for path in paths if not path.is_relative_to(main)}
+    return Exclusion(
         folder=str(main),
         checkouts=tuple(sorted(elsewhere)),
         signs=identity.lasting_identifiers(repository),
@@ -114,7 +111,10 @@ def _entry_for_repository(repository: repos.Repository) -> exclusions.Exclusion:
 
 
 def _removed_worktrees(folder: Path) -> tuple[str, ...]:
-    """Of the repositories below a folder. One that is still there is tied to its repository by its `.git` file."""
+    """Return the removed worktrees that lay outside a folder, of the repositories inside it.
+
+    A worktree that still exists needs no listing, since its `.git` file ties it to its repository.
+    """
     projects_inside = set()
     outside = []
     for checkout in resolver.all_checkouts():
@@ -130,28 +130,18 @@ def _removed_worktrees(folder: Path) -> tuple[str, ...]:
 
 
 def _excluded_sessions() -> list[Session]:
-    """A pruned worktree's sessions refer to another checkout by now, and are found by their folder."""
+    """Return the sessions that ran in any excluded folder."""
     stored: list[Checkout] = []
-    pruned: list[Path] = []
+    pruned_roots: list[Path] = []
     for checkout in resolver.all_checkouts():
         if not exclusions.exclusion_for(checkout.root):
             continue
         if checkout.pk:
             stored.append(checkout)
         else:
-            pruned.append(checkout.root)
-    folders = bulk.in_list(_session_folders_in(pruned))
+            pruned_roots.append(checkout.root)
+    # A pruned worktree's sessions refer to another checkout by now, and are found by their folder.
+    all_folders = Session.objects.values_list("folder", flat=True).distinct()
+    folders = [folder for folder in all_folders if any(map(Path(folder).is_relative_to, pruned_roots))]
     sessions = Session.objects.filter(Q(checkout__in=stored) | Q(folder__in=folders))
     return list(sessions.select_related("project"))
-
-
-def _session_folders_in(roots: list[Path]) -> Iterator[str]:
-    for folder in Session.objects.values_list("folder", flat=True).distinct():
-        if any(map(Path(folder).is_relative_to, roots)):
-            yield folder
-
-
-def _has_data(project: Project) -> bool:
-    memories = Memory.objects.filter(project=project, purged=False)
-    evidence = Evidence.objects.filter(session__project=project)
-    return memories.exists() or evidence.exists()

@@ -18,7 +18,7 @@ from memories.models import Alias, Memory, Project, Source
 from memories.text.jsonl import ARCHIVE_FOLDER
 from pilot_site.storage import backup_files
 
-MAX_NAMED = 50  # of memories, and of evidence
+MAX_NAMED = 50  # memories in a report, and as many pieces of evidence
 MAX_RELATED = 500  # ids in one query
 MAX_UIDS = 200  # beyond this many, Git is asked for every commit that has any line
 # A list is passed as one JSON value, since SQLite limits the number of parameters.
@@ -47,12 +47,13 @@ class Copies:
     stashes: list[str] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
 
-    def in_words(self) -> list[str]:
+    def describe(self) -> list[str]:
+        """Return a line for each kind of place that still holds the text."""
         lines = []
         for name, label in LABELS.items():
-            found = getattr(self, name)
-            if found:
-                listed = ", ".join(map(str, found))
+            places = getattr(self, name)
+            if places:
+                listed = ", ".join(map(str, places))
                 lines.append(f"{label}: {listed}")
         if self.commits:
             lines.append(GIT_HISTORY_WARNING)
@@ -62,46 +63,28 @@ class Copies:
 
 
 def find_copies(project: Project, erasure: Erasure, texts: list[str], related: Collection[int]) -> Copies:
-    """`texts` are distinctive parts of what was erased. `related` are memories to name whatever their text."""
-    backups = []
-    for path in backup_files.all_backups():
-        if _backup_holds(path, project, erasure, texts):
-            backups.append(str(path))
+    """Return the backups, files, rows and Git objects that still hold what was erased.
+
+    `texts` are distinctive parts of what was erased. `related` are the ids of memories to name whatever their text.
+    """
+    quoting_memory = Q(pk__in=list(related)[:MAX_RELATED])
+    quoting_evidence = Q(pk__in=[])
+    for text in texts:
+        quoting_memory |= Q(title__contains=text) | Q(narrative__contains=text) | Q(sources__excerpt__contains=text)
+        quoting_evidence |= Q(text__contains=text)
+    memories = Memory.objects.filter(quoting_memory, purged=False).order_by("pk")
+    evidence = Evidence.objects.filter(quoting_evidence).only("pk")
+
     copies = Copies(
-        backups=backups,
+        backups=[str(path) for path in backup_files.all_backups() if _backup_holds(path, project, erasure, texts)],
         commits=[],
         files=list(_stray_files(texts)),
-        memories=_memories_holding(texts, related),
-        evidence=_evidence_holding(texts),
+        memories=list(memories.values_list("pk", flat=True).distinct()[:MAX_NAMED]),
+        evidence=[str(row) for row in evidence[:MAX_NAMED]],
     )
     if erasure.memories:
-        _add_from_git(copies, project, erasure.memories)
+        _add_git_copies(copies, project, erasure.memories)
     return copies
-
-
-def project_uids(project: Project) -> list[str]:
-    """Its own, and those that it had in restored backups."""
-    former = project.aliases.filter(kind=Alias.Kind.BACKUP)
-    return [project.uid, *former.values_list("value", flat=True)]
-
-
-def _memories_holding(texts: list[str], related: Collection[int]) -> list[int]:
-    condition = Q(pk__in=list(related)[:MAX_RELATED])
-    for text in texts:
-        condition |= Q(title__contains=text)
-        condition |= Q(narrative__contains=text)
-        condition |= Q(sources__excerpt__contains=text)
-    memories = Memory.objects.filter(condition, purged=False).order_by("pk")
-    pks = memories.values_list("pk", flat=True).distinct()
-    return list(pks[:MAX_NAMED])
-
-
-def _evidence_holding(texts: list[str]) -> list[str]:
-    condition = Q(pk__in=[])
-    for text in texts:
-        condition |= Q(text__contains=text)
-    rows = Evidence.objects.filter(condition).only("pk")
-    return [str(row) for row in rows[:MAX_NAMED]]
 
 
 def _backup_holds(path: Path, project: Project, erasure: Erasure, texts: list[str]) -> bool:
@@ -121,56 +104,16 @@ def _backup_holds(path: Path, project: Project, erasure: Erasure, texts: list[st
             if not values:
                 continue
             as_json = json.dumps(list(values))
-            found = db.execute(f"SELECT 1 FROM {search} LIMIT 1", [as_json])
-            if found.fetchall():
+            rows = db.execute(f"SELECT 1 FROM {search} LIMIT 1", [as_json])
+            if rows.fetchall():
                 return True
         return False
 
     return backup_files.may_contain(path, holds)
 
 
-def _add_from_git(copies: Copies, project: Project, uids: Collection[str]) -> None:
-    pattern = _pattern_for(uids)
-    clones = {}  # worktrees share their commits and stashes, so one of each clone is asked about those
-    for checkout in project.checkouts.all():  # also one that is kept out
-        repository = repos.repository_at(checkout.root)
-        if repository:
-            copies.files += _files_matching(repository, pattern)
-            clones[repository.common_dir] = repository
-    commits: set[str] = set()
-    for repository in clones.values():
-        commits.update(_commits_matching(repository, pattern))
-        copies.stashes += _stashes_matching(repository, pattern)
-    copies.commits = sorted(commits)
-
-
-def _pattern_for(uids: Collection[str]) -> str:
-    """A regular expression for Git. A symbol in a uid becomes a dot, which is safe in any dialect."""
-    if len(uids) > MAX_UIDS:
-        return "."
-    return "|".join(re.sub(r"[^\w-]", ".", uid) for uid in uids)
-
-
-def _files_matching(repository: repos.Repository, pattern: str) -> list[str]:
-    found = repository.ask("grep", "-lE", "--untracked", "-e", pattern, "--", ARCHIVE_FOLDER)
-    return [str(repository.root / path) for path in found.splitlines()]
-
-
-def _commits_matching(repository: repos.Repository, pattern: str) -> list[str]:
-    log = repository.ask("log", "--exclude=refs/stash", "--all", "--format=%h", f"-G{pattern}", "--", ARCHIVE_FOLDER)
-    return log.split()
-
-
-def _stashes_matching(repository: repos.Repository, pattern: str) -> Iterator[str]:
-    stashes = repository.ask("stash", "list", "--format=%gd %H %P")
-    for line in stashes.splitlines():
-        name, stash, _head, *staged_and_untracked = line.split()
-        if repository.ask("grep", "-lE", "-e", pattern, stash, *staged_and_untracked, "--", ARCHIVE_FOLDER):
-            yield f"{name} in {repository.root}"
-
-
 def _stray_files(texts: list[str]) -> Iterator[str]:
-    """What else in the data folder has the words: a personal concept, say, or a damaged history that was put aside."""
+    """Yield the other files in the data folder that have one of the texts, such as a personal concept."""
     data: Path = settings.DATA_DIR
     needles = [text.encode() for text in texts]
     for path in data.rglob("*"):
@@ -186,8 +129,39 @@ def _stray_files(texts: list[str]) -> Iterator[str]:
 
 def _file_holds(path: Path, needles: list[bytes]) -> bool:
     try:
-        with open(path, "rb") as file:
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                return any(content.find(needle) >= 0 for needle in needles)
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return any(content.find(needle) >= 0 for needle in needles)
     except (OSError, ValueError):  # an empty file cannot be mapped
         return False
+
+
+def _add_git_copies(copies: Copies, project: Project, uids: Collection[str]) -> None:
+    """Add the day files, commits and stashes that have a line with one of these uids."""
+    pattern = "."
+    if len(uids) <= MAX_UIDS:
+        # A symbol in a uid becomes a dot, which is safe in any of Git's dialects of regular expression.
+        pattern = "|".join(re.sub(r"[^\w-]", ".", uid) for uid in uids)
+
+    clones = {}  # worktrees share their commits and stashes, so only one of each clone is asked about those
+    for checkout in project.checkouts.all():  # excluded ones too
+        repository = repos.repository_at(checkout.root)
+        if repository:
+            names = repository.ask("grep", "-lE", "--untracked", "-e", pattern, "--", ARCHIVE_FOLDER)
+            copies.files += [str(repository.root / name) for name in names.splitlines()]
+            clones[repository.common_dir] = repository
+
+    commits: set[str] = set()
+    for clone in clones.values():
+        log = clone.ask("log", "--exclude=refs/stash", "--all", "--format=%h", f"-G{pattern}", "--", ARCHIVE_FOLDER)
+        commits.update(log.split())
+        for line in clone.ask("stash", "list", "--format=%gd %H %P").splitlines():
+            name, stash, _head, *staged_and_untracked = line.split()
+            if clone.ask("grep", "-lE", "-e", pattern, stash, *staged_and_untracked, "--", ARCHIVE_FOLDER):
+                copies.stashes.append(f"{name} in {clone.root}")
+    copies.commits = sorted(commits)
+
+
+def project_uids(project: Project) -> list[str]:
+    """Return the project's uid, and those that it had in restored backups."""
+    former = project.aliases.filter(kind=Alias.Kind.BACKUP)
+    return [project.uid, *former.values_list("value", flat=True)]

@@ -1,4 +1,4 @@
-"""What becomes of a removed worktree's sessions and concepts when its checkout row is pruned."""
+"""Pruning what is no longer needed: old rows once a day, and what refers to a removed worktree."""
 
 from typing import Any
 
@@ -16,9 +16,26 @@ from memories.projects.resolver import before_prune
 from pilot_site.erasure import cleanup
 
 
+def prune_expired_data() -> None:
+    bounds.prune_history()
+    recalls.prune_recalls()
+    SessionStore.clear_expired()
+    indexer.drop_orphaned_parts()
+    for project in Project.objects.all():
+        # Drop the changes of deleted evidence once the index has seen them. It compares with the newest, which stays.
+        indexer.index_history(project)
+        cursor = indexer.project_part(project, history=True).cursor
+        indexed = Change.objects.filter(project=project, kind="evidence", pk__lt=cursor)
+        indexed.exclude(ref__in=Evidence.objects.values("pk")).delete()
+    cleanup.vacuum_databases()
+
+
 @receiver(before_prune)
 def reassign_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
-    """A session that is still being read or distilled stays, since its paths start at its checkout."""
+    """Move a removed worktree's sessions to another checkout of the project.
+
+    A session that is still being read or distilled stays, since its paths are relative to its checkout.
+    """
     finished = (
         Session.objects.filter(checkout=gone)
         .exclude(evidence__state__in=Evidence.WAITING)
@@ -35,28 +52,7 @@ def reassign_sessions(gone: Checkout, heir: Checkout, **signal: Any) -> None:
 
 @receiver(before_prune)
 def drop_worktree_concepts(gone: Checkout, **signal: Any) -> None:
-    """These rows are only the index's copies of files that went with the worktree."""
+    """Delete a removed worktree's concept rows, which are only copies of files that went with it."""
     concepts = Concept.objects.filter(checkout=gone)
     Change.record(gone.project_id, "concept", concepts.values_list("pk", flat=True))
     concepts.delete()
-
-
-# JOINED: Pruning what is no longer needed. `pilot_site.erasing` has what someone wants gone.
-
-
-def prune_expired_data() -> None:
-    bounds.prune_history()
-    recalls.prune_recalls()
-    SessionStore.clear_expired()
-    indexer.drop_orphaned_parts()
-    for project in Project.objects.all():
-        _prune_changes(project)
-    cleanup.vacuum_databases()
-
-
-def _prune_changes(project: Project) -> None:
-    """Those of deleted evidence, once the index has seen it go. The newest stays, since the index compares with it."""
-    indexer.index_history(project)
-    cursor = indexer.project_part(project, history=True).cursor
-    seen = Change.objects.filter(project=project, kind="evidence", pk__lt=cursor)
-    seen.exclude(ref__in=Evidence.objects.values("pk")).delete()

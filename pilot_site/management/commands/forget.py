@@ -56,12 +56,12 @@ class Command(base.PilotCommand):
         return deletion.erase_project(project)
 
     def forget_memory(self, options: dict[str, Any]) -> None:
-        here = checkout_for(base.chosen_folder(options), create=False, even_kept_out=True)
-        if here.project.pk and here.is_present():
-            here = checkout_for(here.path)  # it may have been moved, with lines in it that must go
-            incoming.read_if_changed(here)
+        current = checkout_for(base.chosen_folder(options), create=False, even_kept_out=True)
+        if current.project.pk and current.is_present():
+            current = checkout_for(current.path)  # it may have been moved, with lines in it that must go
+            incoming.read_if_changed(current)
         memory = lookup.get_memory(options["id"])
-        checkout = here if here.project_id == memory.project_id else None
+        checkout = current if current.project_id == memory.project_id else None
         if not options["purge"]:
             actions.forget_memory(memory, options["reason"], checkout)
             detail = memory_details.detail_after_change(memory)
@@ -73,13 +73,13 @@ class Command(base.PilotCommand):
         notices = withdrawal.leftover_warnings(withdrawal.withdraw_unwanted_lines(memory.project_id, [memory.uid]))
         memory.refresh_from_db()
         data = {**memory_details.memory_detail(memory), "copies": asdict(copies), "notices": notices}
-        lines = [f"Purged #{memory.pk}.", *copies.in_words(), *notices]
+        lines = [f"Purged #{memory.pk}.", *copies.describe(), *notices]
         if memory.is_published:
-            lines.append(for_coworkers(memory))
+            lines.append(advice_for_team(memory))
         self.answer(options, data, *lines, deletion.TRANSCRIPTS_NOTICE)
 
 
-def for_coworkers(memory: Memory) -> str:
+def advice_for_team(memory: Memory) -> str:
     first = "Run `pilot-memory share now`"
     if not memory.project.sharing:
         first = "Team sharing is off: run `pilot-memory share on`"

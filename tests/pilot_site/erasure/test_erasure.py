@@ -1,3 +1,5 @@
+"""Erased text is left nowhere, and nothing brings it back."""
+
 import shutil
 
 import pytest
@@ -10,7 +12,6 @@ from tests.support.machine import archive_line, claude_lines
 
 SECRET = "zanzibar"
 STEPS = [("user", f"LESSON {SECRET} opens the vault"), ("agent", "The lights are off.")]
-ERASE_PAGES = ["/evidence/e1/erase/", "/sessions/s1/erase/", "/projects/1/erase/"]
 ERASURES = {
     "evidence": lambda shop: ["e1"],
     "session": lambda shop: ["s1"],
@@ -253,20 +254,6 @@ def test_an_agent_that_might_mean_either_of_two_sessions_erases_neither(pilot, s
     with pytest.raises(api_client.ToolError, match='s2 "Theirs"; s1 "Mine"'):
         pilot.tool(shop, "forget_memory", id="this session")
     assert len(pilot.sessions(shop)) == 2
-
-
-@pytest.mark.parametrize("path", ERASE_PAGES)
-def test_the_console_asks_before_it_erases(pilot, shop, path):
-    pilot.tell(shop, SECRET)
-    assert "cannot be undone" in pilot.browser().get(path).text
-    assert pilot.files_holding(SECRET)
-
-
-@pytest.mark.parametrize("path", ERASE_PAGES)
-def test_the_console_erases_when_that_is_confirmed(pilot, shop, path):
-    pilot.tell(shop, SECRET)
-    assert "Erased" in pilot.browser().post(path).text
-    assert not pilot.files_holding(SECRET)
 
 
 def test_a_memory_that_was_saved_in_an_erased_session_is_named(pilot, shop):

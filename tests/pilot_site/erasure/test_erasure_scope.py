@@ -82,6 +82,12 @@ def test_a_purge_takes_only_exact_copies_in_its_own_project(pilot, folder, elsew
     assert [memory.purged for memory in memories.all()] == [True, True, False, False]
 
 
+def test_the_text_of_an_exact_copy_is_left_nowhere(pilot, folder):
+    first, _ = pilot.save(folder, SAYING), pilot.save(folder, SAYING)
+    purge(pilot, first["id"])
+    assert not pilot.files_holding("zanzibar")
+
+
 def test_a_purge_names_the_versions_before_and_after(pilot, folder):
     first = pilot.save(folder, "First")["id"]
     second = pilot.save(folder, "Second", supersedes=[first])["id"]
@@ -235,13 +241,39 @@ def withdraw(pilot, folder):
     return lambda: incoming.erasure_requested.send(Project, project=memory.project, uids={memory.uid})
 
 
-def test_a_command_scrubs_a_withdrawn_memory_at_once(pilot, withdraw):
+def test_a_command_cleans_up_a_withdrawn_memory_at_once(pilot, withdraw):
     withdraw()
     assert not pilot.files_holding("zanzibar")
 
 
-def test_the_server_scrubs_a_withdrawn_memory_in_the_background(pilot, withdraw, queue):
+def test_the_server_cleans_up_a_withdrawn_memory_in_the_background(pilot, withdraw, queue):
     withdraw()
-    assert "scrub" in queue.waiting()
+    assert "finish_project_erasures" in queue.waiting()
     queue.drain()
     assert not pilot.files_holding("zanzibar")
+
+
+def test_a_purge_erases_the_text_for_good_and_names_the_copies(pilot, shop):
+    pilot.provider("claude")
+    pilot.tell(shop, "LESSON zanzibar")
+    assert pilot.search(shop, "zanzibar")
+    pilot.cli("flush")
+    assert pilot.search(shop, "zanzibar")
+    pilot.cli("share", "on", "--project", shop)
+    pilot.commit(shop)
+    pilot.cli("backup", backup := pilot.home / "backup.zip")
+    pilot.cli("export_memories", export := pilot.home / "all.jsonl", "--project", shop)
+    said = pilot.cli("forget", 1000001, "--purge")
+    assert str(backup) in said and pilot.git(shop, "log", "-1", "--format=%h") in said
+    assert not pilot.files_holding("zanzibar")
+    pilot.cli("restore", backup)
+    pilot.cli("import_memories", export, "--project", pilot.repository("second"))
+    assert not pilot.search(shop, "zanzibar", include_inactive=True) and not pilot.files_holding("zanzibar")
+
+
+def test_a_purge_leaves_other_memories_that_cite_the_same_and_names_them(pilot, shop):
+    pilot.provider("claude", findings=[{"type": "bugfix", "title": "Sibling", "narrative": "", "evidence": [1]}])
+    pilot.tell(shop, "LESSON cents")
+    pilot.cli("flush")
+    assert pilot.json("forget", 1000002, "--purge")["copies"]["memories"] == [1000001]
+    assert [source["excerpt"] for source in pilot.json("show", 1000001)["sources"]] == ["[erased]"]

@@ -1,3 +1,5 @@
+"""Nothing of an excluded folder is captured, sent, imported or hinted."""
+
 import json
 import shutil
 import sqlite3
@@ -56,7 +58,7 @@ def test_a_note_that_was_left_before_is_dropped(pilot, out, capture):
 
 
 @pytest.mark.parametrize("way", ["subfolder", "worktree", "link", "moved", "cloned again"])
-def test_the_repository_is_kept_out_however_it_is_reached(pilot, shop, way):
+def test_the_repository_is_excluded_however_it_is_reached(pilot, shop, way):
     pilot.git(shop, "remote", "add", "origin", "https://git.example/client/shop")
     pilot.cli("disconnect", "--project", shop)
     folder = shop / "src" if way == "subfolder" else pilot.folder / "elsewhere"
@@ -226,7 +228,7 @@ def test_connect_lets_it_in_again(pilot, out):
     assert not is_refused(pilot, out)
 
 
-def test_one_repository_cannot_be_let_in_from_a_folder_that_is_kept_out(pilot):
+def test_one_repository_cannot_be_let_in_from_a_folder_that_is_excluded(pilot):
     below = pilot.repository("clients/acme")
     pilot.cli("disconnect", "--project", below.parent)
     with pytest.raises(CommandError, match="with all of"):
@@ -255,7 +257,7 @@ def test_the_spare_copy_stands_in_for_a_lost_list(pilot, out, damage):
 
 @pytest.mark.parametrize("name", [exclusions.LIST_FILE, exclusions.SPARE_FILE])
 @pytest.mark.parametrize("damage", [Path.unlink, empty])
-def test_either_copy_of_the_list_is_mended_from_the_other(pilot, name, damage):
+def test_either_copy_of_the_list_is_repaired_from_the_other(pilot, name, damage):
     exclusions.add_exclusions(exclusions.Exclusion(folder="/clients"))
     path = pilot.data / name
     content = path.read_bytes()
@@ -264,7 +266,7 @@ def test_either_copy_of_the_list_is_mended_from_the_other(pilot, name, damage):
     assert path.read_bytes() == content
 
 
-def test_mending_makes_no_list_where_there_was_none(pilot):
+def test_repairing_makes_no_list_where_there_was_none(pilot):
     exclusions.repair_list()
     assert not list(pilot.data.glob("kept-out*"))
 

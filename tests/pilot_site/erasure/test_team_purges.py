@@ -48,12 +48,6 @@ def test_a_copy_that_was_restored_here_is_erased_with_its_original(pilot, shop):
     assert not pilot.files_holding("zanzibar")
 
 
-def test_a_purge_takes_the_copies_with_the_very_same_text(pilot, shop):
-    first, _ = pilot.save(shop, SECRET), pilot.save(shop, SECRET)
-    pilot.cli("forget", first["id"], "--purge")
-    assert not pilot.files_holding("zanzibar")
-
-
 def test_nobody_elses_line_erases_what_was_made_here(pilot, shop, sent):
     pull(pilot, shop, archive_line("r", retracts=sent["uid"], erase=True))
     assert pilot.titles(shop) == []
