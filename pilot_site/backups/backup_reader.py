@@ -1,15 +1,14 @@
-"""Opening a backup: everything is checked in a scratch folder before anything of the user's is touched."""
+"""Reading a backup. It is unpacked and checked in a scratch folder before anything of the user's is touched."""
 
 import hashlib
 import json
 import shutil
-import sqlite3
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.db import DatabaseError, connections
 from django.db.migrations.executor import MigrationExecutor
@@ -19,27 +18,18 @@ from memories.lib import files
 from memories.lib.errors import Refused
 from memories.text.timestamps import parse_time
 from pilot_site.storage import backup_files, data_folder
-from pilot_site.storage.backup_files import (
-    CHUNK_BYTES,
-    DAMAGE_ERRORS,
-    FILES,
-    FOLDERS,
-    FORMAT,
-    HISTORY_NAME,
-    MANIFEST_NAME,
-    VERSION,
-    Checksum,
-    may_contain,
-)
+from pilot_site.storage.backup_files import HISTORY_NAME, MANIFEST_NAME, Checksum
 
 DATABASE_ALIAS = "backup"
 MAX_MANIFEST_BYTES = 64 << 20
 MAX_UNPACKED_BYTES = 20 << 30
 
+M = TypeVar("M", bound=Model)
+
 
 @contextmanager
 def open_backup(path: Path) -> Iterator[Path]:
-    """The backup's files in a folder, and its history, migrated, as the database `DATABASE_ALIAS`."""
+    """Yield a folder with the backup's files. Meanwhile its history, migrated, is the database `DATABASE_ALIAS`."""
     with backup_files.scratch_folder() as folder:
         _extract(path, folder)
         connections.settings[DATABASE_ALIAS] = connections.settings["default"] | {"NAME": folder / HISTORY_NAME}
@@ -52,43 +42,70 @@ def open_backup(path: Path) -> Iterator[Path]:
             del connections.settings[DATABASE_ALIAS]
 
 
+def backup_time(path: Path) -> datetime | None:
+    with zipfile.ZipFile(path) as archive:
+        manifest = json.loads(archive.read(MANIFEST_NAME))
+    return parse_time(manifest.get("created_at"))
+
+
+def backup_rows(model: type[M]) -> QuerySet[M]:
+    """Return a model's rows in the open backup."""
+    return model._default_manager.using(DATABASE_ALIAS)
+
+
+def copy_row(row: M, keep_id: bool = False, **values: object) -> M:
+    """Return an unsaved copy of a backup's row for this history, with `values` in place of its own."""
+    fields = {}
+    for column in row._meta.concrete_fields:
+        if keep_id or not column.primary_key:
+            fields[column.attname] = getattr(row, column.attname)
+    fields.update(values)
+    return type(row)(**fields)
+
+
 def _extract(path: Path, folder: Path) -> None:
     if not path.is_file():
         raise Refused(f"There is no file {path}.")
     try:
         with zipfile.ZipFile(path) as archive:
             for name, checksum in _checked_listing(path, archive).items():
-                digest = _extract_one(archive, name, folder / name)
+                target = folder / name
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with archive.open(name) as source, open(target, "w+b") as copy:
+                    shutil.copyfileobj(source, copy, backup_files.CHUNK_BYTES)
+                    copy.seek(0)
+                    digest = hashlib.file_digest(copy, "sha256").hexdigest()
                 if digest != checksum["sha256"]:
                     raise Refused(f"{path} is damaged: {name} does not match its checksum.")
-    except DAMAGE_ERRORS as error:
+    except backup_files.DAMAGE_ERRORS as error:
         raise Refused(f"{path} is damaged, cut short or not a backup ({type(error).__name__}).") from error
 
 
-def _extract_one(archive: zipfile.ZipFile, name: str, target: Path) -> str:
-    """Returns the SHA-256 of what was written."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with archive.open(name) as source, open(target, "w+b") as copy:
-        shutil.copyfileobj(source, copy, CHUNK_BYTES)
-        copy.seek(0)
-        return hashlib.file_digest(copy, "sha256").hexdigest()
-
-
 def _checked_listing(path: Path, archive: zipfile.ZipFile) -> dict[str, Checksum]:
+    """Return the manifest's checksums by file name, or refuse a zip that is unsafe, too large or not as listed."""
     sizes = {}
     for entry in archive.infolist():
         if not files.is_safe_relative(entry.filename) or "\\" in entry.filename:
             raise Refused(f"{path} has an entry that points outside the data folder: {entry.filename!r}.")
         if not entry.is_dir():
             sizes[entry.filename] = entry.file_size
-    manifest_size = sizes.pop(MANIFEST_NAME, 0)
-    listing: dict[str, Checksum] = _manifest(path, archive, manifest_size)["files"]
 
+    manifest = {}
+    manifest_size = sizes.pop(MANIFEST_NAME, 0)
+    if 0 < manifest_size <= MAX_MANIFEST_BYTES:
+        manifest = json.loads(archive.read(MANIFEST_NAME))
+    if manifest.get("format") != backup_files.FORMAT:
+        raise Refused(f"{path} is not a Pilot backup: it has no manifest of one.")
+    if manifest["version"] > backup_files.VERSION:
+        raise _too_new(path)
+
+    listing: dict[str, Checksum] = manifest["files"]
     listed_sizes = {name: checksum["size"] for name, checksum in listing.items()}
     if HISTORY_NAME not in sizes or sizes != listed_sizes:
         raise Refused(f"{path} is damaged: its files are not those in its manifest.")
     for name in sizes:
-        if not _belongs_in_a_backup(name):
+        top_folder, _, _ = name.partition("/")
+        if name not in (HISTORY_NAME, *backup_files.FILES) and top_folder not in backup_files.FOLDERS:
             raise Refused(f"{path} has an entry that no backup has: {name!r}.")
     total = sum(sizes.values())
     free = shutil.disk_usage(backup_files.backups_folder()).free
@@ -97,26 +114,6 @@ def _checked_listing(path: Path, archive: zipfile.ZipFile) -> dict[str, Checksum
             f"{path} unpacks to {total:,} bytes, more than the free space or the limit of {MAX_UNPACKED_BYTES:,}."
         )
     return listing
-
-
-def _manifest(path: Path, archive: zipfile.ZipFile, size: int) -> dict[str, Any]:
-    manifest = {}
-    if 0 < size <= MAX_MANIFEST_BYTES:
-        manifest = json.loads(archive.read(MANIFEST_NAME))
-    if manifest.get("format") != FORMAT:
-        raise Refused(f"{path} is not a Pilot backup: it has no manifest of one.")
-    if manifest["version"] > VERSION:
-        raise _too_new(path)
-    return manifest
-
-
-def _belongs_in_a_backup(name: str) -> bool:
-    top, _, _ = name.partition("/")
-    return name == HISTORY_NAME or name in FILES or top in FOLDERS
-
-
-def _too_new(path: Path) -> Refused:
-    return Refused(f"{path} was made by a newer Pilot. Upgrade this one first.")
 
 
 def _migrate(path: Path) -> None:
@@ -136,37 +133,5 @@ def _migrate(path: Path) -> None:
         raise Refused(f"The history in {path} cannot be used: {error}.") from error
 
 
-def holds(path: Path, uid: str) -> bool:
-    """Whether a backup has a memory's text."""
-
-    def has_memory(db: sqlite3.Connection) -> bool:
-        rows = db.execute("SELECT 1 FROM memories_memory WHERE uid = ? AND NOT purged", [uid])
-        return bool(rows.fetchall())
-
-    return may_contain(path, has_memory)
-
-
-def backup_time(path: Path) -> datetime | None:
-    with zipfile.ZipFile(path) as archive:
-        manifest = json.loads(archive.read(MANIFEST_NAME))
-    return parse_time(manifest.get("created_at"))
-
-
-# JOINED: What the parts of a restore share.
-
-M = TypeVar("M", bound=Model)
-
-
-def backup_rows(model: type[M]) -> QuerySet[M]:
-    """The backup's rows."""
-    return model._default_manager.using(DATABASE_ALIAS)
-
-
-def copy_row(row: M, keep_id: bool = False, **values: object) -> M:
-    """A row of the backup as a new, unsaved row here."""
-    fields = {}
-    for column in row._meta.concrete_fields:
-        if keep_id or not column.primary_key:
-            fields[column.attname] = getattr(row, column.attname)
-    fields.update(values)
-    return type(row)(**fields)
+def _too_new(path: Path) -> Refused:
+    return Refused(f"{path} was made by a newer Pilot. Upgrade this one first.")

@@ -24,36 +24,7 @@ from pilot_site.backups.record_merge import RestoreReport
 from pilot_site.erasure import cleanup
 from pilot_site.storage import backup_files, concept_owners, data_folder
 
-# JOINED: Merging in which of the agents' homes were connected, and which the user had disconnected.
-
-
-def _restore_connections() -> None:
-    for old in backup_rows(Provider).filter(name__in=INTEGRATIONS):
-        with transaction.atomic():
-            _merge_connection(INTEGRATIONS[old.name], old)
-
-
-def _merge_connection(agent: Integration, old: Provider) -> None:
-    """What the user has chosen in this data folder stands."""
-    provider = Provider.of(agent.name)
-    provider.homes = installations.recorded_homes(agent, provider)
-    if not provider.homes and not old.allowed:
-        provider.allowed = False
-    for home, noted in installations.recorded_homes(agent, old).items():
-        if noted is None:
-            provider.homes.setdefault(home, None)
-        elif provider.allowed and _is_still_connected(agent, Path(home), noted):
-            provider.homes.setdefault(home, noted)
-    provider.save()
-
-
-def _is_still_connected(agent: Integration, home: Path, noted: installations.NotedEnvironment) -> bool:
-    """As after a lost history, and not on a new machine."""
-    is_of_this_machine = agent.home(noted) == home
-    return is_of_this_machine and not checks.config_fault(agent.name, noted)
-
-
-# Counters that are not totals, and would be wrong here.
+# These counters describe the state of one data folder, and would be wrong in another.
 LOCAL_COUNTERS = (
     bounds.MINUTES_AWAKE,
     erasure_log.LOG_BYTES,
@@ -63,15 +34,41 @@ LOCAL_COUNTERS = (
 
 
 def restore_backup(path: Path, dry_run: bool = False, progress: jobs.Progress = jobs.ignore_progress) -> RestoreReport:
-    """In this package, `old` is a project in the backup, and `project` is the same one here."""
+    """Merge a backup into the data folder, and return what was added. A dry run only counts."""
     report = RestoreReport()
-    if dry_run:
-        with _open_for_restore(path, dry_run=True) as folder:
+    with _open_for_restore(path, dry_run) as folder:
+        if dry_run:
             _preview(path, folder, report, progress)
-        return report
-    with _open_for_restore(path, dry_run=False) as folder:
-        with_erasures = _merge(path, folder, report, progress)
-    for project in Project.objects.filter(pk__in=with_erasures):
+            return report
+        _reserve_ids()
+
+        # The user's choices come back before any evidence, so that none goes where they had said it must not.
+        exclusion_list = folder / exclusions.LIST_FILE
+        if exclusion_list.exists():
+            exclusions.merge_list(exclusions.read_list(exclusion_list))
+        for old_provider in backup_rows(Provider).filter(name__in=INTEGRATIONS):
+            _restore_connection(INTEGRATIONS[old_provider.name], old_provider)
+
+        ids_to_clean = []
+        for old in list(backup_rows(Project).order_by("pk")):
+            project = project_merge.restore_project(old)
+            record_merge.restore_dismissals(old, project)
+            if record_merge.restore_erasures(old, project):
+                ids_to_clean.append(project.pk)
+            record_merge.restore_memories(old, project, report, progress)
+            record_merge.restore_evidence(old, project, report)
+            # Concepts that outlived a lost history are newer than the backup's, so they are put in place first.
+            concept_owners.reclaim_concepts(project)
+            if not _was_erased_since(project, path):
+                _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run=False)
+
+        backup_files.record_location(path)
+        _restore_totals()
+        for name, _ in files.walk_files(folder / "spool", ".json"):
+            note = (folder / "spool" / name).read_bytes()
+            files.write_atomically(settings.DATA_DIR / "spool" / name, note, 0o600)
+
+    for project in Project.objects.filter(pk__in=ids_to_clean):
         cleanup.finish_erasures(project)
     waiting_projects.place_waiting_history()
     return report
@@ -79,7 +76,10 @@ def restore_backup(path: Path, dry_run: bool = False, progress: jobs.Progress = 
 
 @contextmanager
 def _open_for_restore(path: Path, dry_run: bool) -> Iterator[Path]:
-    """Where the history is lost, only a real restore of a sound backup may begin a new one."""
+    """Prepare the data folder, open the backup, and yield the folder of its files.
+
+    If the history is lost, a new one is begun only once the backup proves valid, and a dry run deletes it again.
+    """
     data_folder.make_folders()
     is_lost = data_folder.is_history_lost()
     if not is_lost:
@@ -104,39 +104,8 @@ def _preview(path: Path, folder: Path, report: RestoreReport, progress: jobs.Pro
             _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run=True)
 
 
-def _merge(path: Path, folder: Path, report: RestoreReport, progress: jobs.Progress) -> list[int]:
-    """Returns the ids of the projects from which the backup's erasures may have taken something."""
-    _reserve_ids()
-    _restore_choices(folder)
-    with_erasures = []
-    for old in list(backup_rows(Project).order_by("pk")):
-        project = project_merge.restore_project(old)
-        record_merge.restore_dismissals(old, project)
-        if record_merge.restore_erasures(old, project):
-            with_erasures.append(project.pk)
-        record_merge.restore_memories(old, project, report, progress)
-        record_merge.restore_evidence(old, project, report)
-        concept_owners.reclaim_concepts(
-            project
-        )  # first, since files that outlived a lost history are newer than the backup's
-        if not _was_erased_since(project, path):
-            _restore_concepts(folder / "knowledge" / old.uid, project, report, dry_run=False)
-    backup_files.record_location(path)
-    _restore_totals()
-    _restore_spool(folder / "spool")
-    return with_erasures
-
-
-def _restore_choices(folder: Path) -> None:
-    """Before any evidence is back, so that none goes where the user had said that it must not."""
-    listing = folder / exclusions.LIST_FILE
-    if listing.exists():
-        exclusions.merge_list(exclusions.read_list(listing))
-    _restore_connections()
-
-
 def _reserve_ids() -> None:
-    """Ids that are given out from now on, here or by the server, must not be ones that the backup still needs."""
+    """Advance the id sequences past the backup's, so that no row stored meanwhile takes an id that it needs."""
     with connections[backup_reader.DATABASE_ALIAS].cursor() as source, connections["default"].cursor() as target:
         highest_ids = dict(source.execute("SELECT name, seq FROM sqlite_sequence").fetchall())
         for model in (Memory, Evidence, Session):
@@ -149,7 +118,26 @@ def _reserve_ids() -> None:
                 target.execute("INSERT INTO sqlite_sequence VALUES (%s, %s)", [table, highest])
 
 
+@transaction.atomic
+def _restore_connection(agent: Integration, old_provider: Provider) -> None:
+    """Merge in which of an agent's homes were connected or disconnected. Choices made in this data folder stand."""
+    provider = Provider.of(agent.name)
+    provider.homes = installations.recorded_homes(agent, provider)
+    if not provider.homes and not old_provider.allowed:
+        provider.allowed = False
+    for home, environment in installations.recorded_homes(agent, old_provider).items():
+        if environment is None:  # it was disconnected
+            provider.homes.setdefault(home, None)
+            continue
+        # A connection is restored only if it still works, as after a lost history and not on a new machine.
+        is_usable = provider.allowed and agent.home(environment) == Path(home)
+        if is_usable and not checks.config_fault(agent.name, environment):
+            provider.homes.setdefault(home, environment)
+    provider.save()
+
+
 def _was_erased_since(project: Project, backup: Path) -> bool:
+    """Return whether the whole project was erased after the backup was made."""
     if not project.pk:
         return False
     times = [erasure.at for erasure in erasure_log.project_erasures(project) if erasure.is_whole_project]
@@ -159,22 +147,8 @@ def _was_erased_since(project: Project, backup: Path) -> bool:
     return made_at is not None and made_at <= max(times)
 
 
-def _restore_totals() -> None:
-    spend = [copy_row(row) for row in backup_rows(Spend)]
-    Spend.objects.bulk_create(spend, ignore_conflicts=True)
-    totals = backup_rows(Counter).exclude(name__in=LOCAL_COUNTERS)
-    counters = [copy_row(row, keep_id=True) for row in totals]
-    Counter.objects.bulk_create(counters, ignore_conflicts=True)
-
-
-def _restore_spool(source: Path) -> None:
-    spool = settings.DATA_DIR / "spool"
-    for name, _ in files.walk_files(source, ".json"):
-        note = (source / name).read_bytes()
-        files.write_atomically(spool / name, note, 0o600)
-
-
 def _restore_concepts(source: Path, project: Project, report: RestoreReport, dry_run: bool) -> None:
+    """Copy personal concepts from the backup. One whose place is taken by another file is put aside."""
     root = layout.personal_root(project)
     with jobs.hold_lock(f"saving-{project.uid}"):
         for name, _ in sorted(files.walk_files(source)):
@@ -182,7 +156,7 @@ def _restore_concepts(source: Path, project: Project, report: RestoreReport, dry
             target = root / name
             if target.is_file() and target.read_bytes() == content:
                 continue
-            if _is_taken(target):
+            if target.exists() or any(map(Path.is_file, target.parents)):
                 target = layout.put_aside_path(project, name, content)
                 report.put_aside.append(str(target))
             elif spec.is_concept_path(name):
@@ -191,6 +165,9 @@ def _restore_concepts(source: Path, project: Project, report: RestoreReport, dry
                 files.write_atomically(target, content)
 
 
-def _is_taken(path: Path) -> bool:
-    """Also if a file stands where one of its folders would."""
-    return path.exists() or any(map(Path.is_file, path.parents))
+def _restore_totals() -> None:
+    spend = [copy_row(row) for row in backup_rows(Spend)]
+    Spend.objects.bulk_create(spend, ignore_conflicts=True)
+    totals = backup_rows(Counter).exclude(name__in=LOCAL_COUNTERS)
+    counters = [copy_row(row, keep_id=True) for row in totals]
+    Counter.objects.bulk_create(counters, ignore_conflicts=True)

@@ -1,6 +1,7 @@
 """No command erases the history without a question or a backup."""
 
 import json
+import zipfile
 
 import pytest
 from django.core.management import CommandError
@@ -80,3 +81,14 @@ def test_a_dump_can_be_written_elsewhere(pilot, cents):
 def test_a_dump_to_the_root_folder_is_refused_in_words(pilot):
     with pytest.raises(CommandError, match="Is a directory"):
         pilot.cli("dumpdata", "--output", "/")
+
+
+def test_any_command_makes_a_backup_before_it_migrates(pilot):
+    pilot.cli("migrate", "knowledge", "zero")
+    pilot.cli("status")
+    [backup] = backup_files.local_backups("before-migration")
+    assert zipfile.is_zipfile(backup)
+
+
+def test_the_migrations_match_the_models(pilot):
+    assert "No changes" in pilot.cli("makemigrations", "--check", "--dry-run")

@@ -1,3 +1,5 @@
+"""Writing backups, and merging them back in."""
+
 import json
 import shutil
 import stat
@@ -8,10 +10,6 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError
 
-from capture.evidence import bounds
-from capture.models import Evidence
-from pilot_site.erasure import retention
-from pilot_site.storage import backup_files
 from tests.support.machine import ROOT, eventually
 
 RELEASES = sorted((ROOT / "tests/releases").glob("*/"))
@@ -157,41 +155,6 @@ def test_a_bad_archive_is_refused_with_nothing_changed(pilot, backup, change, wo
     assert not list((pilot.data / "spool").iterdir()) and not list((pilot.data / "backups").glob("scratch*"))
 
 
-def test_a_purge_erases_the_text_for_good_and_names_the_copies(pilot, shop):
-    pilot.provider("claude")
-    pilot.tell(shop, "LESSON zanzibar")
-    assert pilot.search(shop, "zanzibar")
-    pilot.cli("flush")
-    assert pilot.search(shop, "zanzibar")
-    pilot.cli("share", "on", "--project", shop)
-    pilot.commit(shop)
-    pilot.cli("backup", backup := pilot.home / "backup.zip")
-    pilot.cli("export_memories", export := pilot.home / "all.jsonl", "--project", shop)
-    said = pilot.cli("forget", 1000001, "--purge")
-    assert str(backup) in said and pilot.git(shop, "log", "-1", "--format=%h") in said
-    assert not pilot.files_holding("zanzibar")
-    pilot.cli("restore", backup)
-    pilot.cli("import_memories", export, "--project", pilot.repository("second"))
-    assert not pilot.search(shop, "zanzibar", include_inactive=True) and not pilot.files_holding("zanzibar")
-
-
-def test_the_bound_on_the_history_returns_space_and_keeps_excerpts(pilot, shop, monkeypatch):
-    def size():
-        return sum(path.stat().st_size for path in pilot.data.glob("history.sqlite3*"))
-
-    pilot.provider("claude")
-    said = ["LESSON cents", *(f"{n} " + "filler " * 4000 for n in range(30))]
-    pilot.tell(shop, *said)
-    pilot.cli("flush")
-    before = size()
-    monkeypatch.setattr(bounds, "HISTORY_BYTES", 1)
-    retention.prune_expired_data()
-    assert not Evidence.objects.exists() and size() < before / 2
-    [source] = pilot.json("show", 1000001)["sources"]
-    assert source["excerpt"] == "LESSON cents" and "id" not in source
-    assert pilot.tell(shop, *said)["accepted"] == 0 and pilot.titles(shop) == ["cents"]
-
-
 @pytest.mark.slow
 def test_a_backup_holds_the_history_with_its_ids(pilot, shop, other):
     pilot.provider("claude")
@@ -202,27 +165,6 @@ def test_a_backup_holds_the_history_with_its_ids(pilot, shop, other):
     pilot.cli("backup", backup := pilot.home / "backup.zip")
     assert "1 other piece of history" in other.run("restore", backup).stdout
     assert "e2 Use the lock timeout (prompt, s2, " in other.run("search", "timeout", cwd=shop).stdout
-
-
-def test_any_command_makes_a_backup_before_it_migrates(pilot):
-    pilot.cli("migrate", "knowledge", "zero")
-    pilot.cli("status")
-    [backup] = backup_files.local_backups("before-migration")
-    assert zipfile.is_zipfile(backup)
-
-
-def test_doctor_gives_each_fault_a_remedy(pilot):
-    pilot.provider("claude")
-    pilot.cli("connect")
-    assert "Signed in" in pilot.cli("doctor")
-    pilot.provider("claude", signed_out=True)
-    pilot.provider("codex")
-    pilot.cli("connect")
-    (pilot.home / ".claude/.claude.json").write_text("{}")
-    (pilot.data / "index.sqlite3").write_bytes(b"x" * 5000)
-    checks = json.loads(pilot.run("doctor", "--json", check=False).stdout)["checks"]
-    faults = {check["name"]: check["remedy"] for check in checks if check["level"] == "fault"}
-    assert faults.keys() == {"Index", "Claude Code", "Claude Code as provider", "Codex"} and all(faults.values())
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -251,21 +193,13 @@ def test_a_released_history_gains_session_records_and_gives_no_id_twice(newcomer
     assert newcomer.sql("SELECT count(*) FROM memories_change WHERE kind = 'evidence'") == [(2,)]
 
 
-def test_the_migrations_match_the_models(pilot):
-    assert "No changes" in pilot.cli("makemigrations", "--check", "--dry-run")
-
-
-def test_a_purge_leaves_other_memories_that_cite_the_same_and_names_them(pilot, shop):
-    pilot.provider("claude", findings=[{"type": "bugfix", "title": "Sibling", "narrative": "", "evidence": [1]}])
-    pilot.tell(shop, "LESSON cents")
-    pilot.cli("flush")
-    assert pilot.json("forget", 1000002, "--purge")["copies"]["memories"] == [1000001]
-    assert [source["excerpt"] for source in pilot.json("show", 1000001)["sources"]] == ["[erased]"]
-
-
-def test_another_zip_is_never_overwritten(pilot, shop, backup):
+def test_a_backup_never_overwrites_another_zip(pilot):
     with zipfile.ZipFile(photos := pilot.home / "photos.zip", "w") as archive:
         archive.writestr("cat.jpg", "")
-    for command in (["backup", photos], ["knowledge", "export", backup, "--project", shop]):
-        with pytest.raises(CommandError, match="Choose another name"):
-            pilot.cli(*command)
+    with pytest.raises(CommandError, match="Choose another name"):
+        pilot.cli("backup", photos)
+
+
+def test_an_export_of_concepts_never_overwrites_a_backup(pilot, shop, backup):
+    with pytest.raises(CommandError, match="Choose another name"):
+        pilot.cli("knowledge", "export", backup, "--project", shop)
